@@ -1,0 +1,1 @@
+"""Keeps a coding agent working until its task is done."""

@@ -1,0 +1,3 @@
+from autoloop.cli.main import main
+
+main(prog_name="autoloop")

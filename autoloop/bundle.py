@@ -1,0 +1,39 @@
+"""The commands/ and skills/ folders that ship with the package."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import yaml
+from frontmatter.default_handlers import YAMLHandler
+
+_PACKAGE = Path(__file__).parent
+# A wheel has them inside the package, and a checkout beside it.
+_HOME = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent
+SKILLS = _HOME / "skills"
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    description: str
+    # The /auto-loop verb that this command is short for.
+    verb: str
+    help: str
+
+
+@cache
+def commands() -> dict[str, Command]:
+    found = {}
+    for path in sorted((_HOME / "commands").glob("*.md"), key=lambda path: path.stem):
+        header, body = YAMLHandler().split(path.read_text(encoding="utf-8"))
+        meta = yaml.safe_load(header)
+        name = meta["name"]
+        found[name] = Command(name, meta["description"], meta.get("verb", ""), body.strip())
+    return found
+
+
+def help_text() -> str:
+    return "\n\n".join(command.help for command in commands().values())

@@ -1,0 +1,54 @@
+"""Finds the project and the loop that a terminal command means."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from autoloop.controller import Controller, status
+from autoloop.core.errors import AutoloopError, UsageError
+from autoloop.store import project
+from autoloop.store.entry import Entry
+from autoloop.store.record import Record
+
+
+def open_project(*, exact: bool = False) -> Controller:
+    """Outside git nothing marks a root, so unless `exact` the nearest folder with a loop is it."""
+    record, root = Record(), project.root_of(Path.cwd())
+    if not exact and not (root / ".git").exists():
+        folders = (root, *root.parents)
+        root = next((up for up in folders if record.live(up) or project.state_files(up)), root)
+    return Controller(root, record)
+
+
+def choose(
+    controller: Controller, verb: str, session: str | None, suits: Callable[[Entry], bool]
+) -> Entry:
+    loops = controller.loops
+    entries = loops.fresh()
+    if caller := _calling_session():
+        if session not in (None, caller) or not loops.of_session(caller):
+            raise AutoloopError(
+                f"From an agent's shell, {verb} reaches only that session's own loop. "
+                "Use a terminal of your own."
+            )
+        session = caller
+    named = [entry for entry in entries if session in (None, entry.loop.session)]
+    fitting = list(filter(suits, named)) or named
+    if len(fitting) > 1:
+        raise UsageError(f"There are several loops. Add --session ID:\n{status.listing(fitting)}")
+    if not fitting:
+        where = f"for session {session}" if session else f"in {loops.root}"
+        known = status.listing(entries, loops.unknown_files())
+        raise AutoloopError(f"There is no loop to {verb} {where}.\n{known}".strip())
+    return fitting[0]
+
+
+def refuse_in_agent_shell(verb: str) -> None:
+    if _calling_session():
+        raise AutoloopError(f"Only a person can {verb} a loop: /auto-loop {verb}")
+
+
+def _calling_session() -> str:
+    return os.environ.get("OPENCODE_SESSION_ID", "")

@@ -1,0 +1,55 @@
+"""`autoloop demo`: a real loop in a real OpenCode, with a scripted model."""
+
+from __future__ import annotations
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+
+from autoloop.cli.run import exit_code, watch
+from autoloop.controller import Controller
+from autoloop.store.project import root_of
+from autoloop.store.record import Record
+
+
+@click.command()
+def demo() -> None:
+    """Watch a loop finish a sample project, with no account or key."""
+    from autoloop.demo import sample, sandbox
+    from autoloop.demo.model import ScriptedModel
+    from autoloop.hosts.opencode.api import Choice
+    from autoloop.hosts.opencode.headless import Order
+
+    click.echo("The model in this demo is scripted. OpenCode, the edits and the tests are real.")
+    if not (program := shutil.which("opencode")):
+        click.echo(f"opencode is not on PATH, so npm's copy is kept in {sandbox.cache_folder()}")
+        program = str(sandbox.fetch(2, sandbox.cache_folder()))
+    folder = Path(tempfile.mkdtemp(prefix="autoloop-demo-")).resolve()
+    sample.write_project(folder)
+    click.echo(f"Before: {_run_tests(folder)[1]}\n")
+
+    steps = sample.script(folder, Path(sys.executable).stem)
+    with (
+        ScriptedModel(*steps) as model,
+        tempfile.TemporaryDirectory(prefix="autoloop-", ignore_cleanup_errors=True) as home,
+    ):
+        environment = sandbox.seal(Path(home), model.opencode_config())
+        record = Record(Path(environment["XDG_STATE_HOME"], "autoloop"))
+        order = Order(program, folder, environment, sample.TASK, "autoloop demo", Choice())
+        code = exit_code(watch(order, Controller(root_of(folder), record), stderr=False))
+        record.close()
+
+    failed, summary = _run_tests(folder)
+    click.echo(f"\nAfter: {summary}\nThe project is in {folder}")
+    sys.exit(code or failed)
+
+
+def _run_tests(folder: Path) -> tuple[int, str]:
+    command = [sys.executable, "-B", "-m", "unittest"]
+    result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    *_, ran, _, verdict = result.stderr.splitlines()
+    return result.returncode, f"{ran.partition(' in ')[0]}: {verdict}"

@@ -1,0 +1,64 @@
+"""Shows a run: live on a terminal, and as plain lines in a pipe."""
+
+from __future__ import annotations
+
+import time
+from datetime import timedelta
+from typing import Self
+
+from rich.console import Console
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from autoloop.controller import status
+from autoloop.core.notices import PAUSE, RESUME, Level, Notice
+from autoloop.core.text import one_line, printable
+from autoloop.store.entry import Entry
+
+_STYLES = {
+    Level.INFO: "bold",
+    Level.SUCCESS: "bold green",
+    Level.WARNING: "yellow",
+    Level.ERROR: "red",
+}
+
+
+class RunDisplay:
+    def __init__(self, *, stderr: bool) -> None:
+        self._console = Console(stderr=stderr, soft_wrap=True)
+        self._spinner = Spinner("dots", Text("Starting OpenCode"))
+        self._live = Live(self._spinner, console=self._console, transient=True)
+        self._started = time.monotonic()
+        self._completed: set[str] | None = None
+
+    def __enter__(self) -> Self:
+        if self._console.is_terminal:
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._live.stop()
+
+    def notice(self, notice: Notice) -> None:
+        text = notice.text.replace(RESUME, "autoloop run --resume").replace(PAUSE, "Ctrl-C")
+        self._print(text, _STYLES[notice.level])
+
+    def activity(self, line: str) -> None:
+        self._print(f"  > {line}", "dim")
+
+    def update(self, entry: Entry) -> None:
+        loop = entry.loop
+        for item in loop.completed:
+            if self._completed is not None and item not in self._completed:
+                self._print(f"  [x] {item}", "green")
+        self._completed = set(loop.completed)
+        elapsed = timedelta(seconds=round(time.monotonic() - self._started))
+        step = f", next: {one_line(loop.next_steps[0], 200)}" if loop.next_steps else ""
+        line = Text(f"{status.headline(entry)}, {elapsed}{step}")
+        line.truncate(self._console.width - 3, overflow="ellipsis")
+        self._spinner.update(text=line)
+
+    def _print(self, text: str, style: str) -> None:
+        # As Text, so that nothing in it is read as markup.
+        self._console.print(Text(printable(text), style))

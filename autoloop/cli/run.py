@@ -1,0 +1,169 @@
+"""`autoloop run`: one loop with no TUI."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import signal
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from autoloop.cli.choose import choose, open_project, refuse_in_agent_shell
+from autoloop.controller import Controller, status
+from autoloop.core import arguments
+from autoloop.core.errors import AutoloopError, UsageError
+from autoloop.core.loop import MAX_TASK_BYTES, Loop, Reason
+from autoloop.core.settings import SETTINGS, spell
+from autoloop.core.text import one_line
+from autoloop.store.entry import Entry
+
+if TYPE_CHECKING:
+    from autoloop.hosts.opencode.headless import Order
+
+INTERRUPTED = 130
+_NEEDS_PERSON = 4
+_EXIT_CODES = {
+    Reason.DONE: 0,
+    Reason.ERROR: 1,
+    Reason.HOST_RESTARTED: 1,
+    Reason.MAX_ITERATIONS: 3,
+    Reason.BLOCKED: _NEEDS_PERSON,
+    Reason.FILE_REMOVED: _NEEDS_PERSON,
+    Reason.PLAN_MODE: _NEEDS_PERSON,
+    Reason.CANCELLED: INTERRUPTED,
+    Reason.INTERRUPTED: INTERRUPTED,
+    Reason.PAUSED: INTERRUPTED,
+    Reason.SESSION_DELETED: INTERRUPTED,
+}
+# With no terminal, nobody has seen that the state file needs mending.
+_UNATTENDED_HOLD_SECONDS = 20
+_FLAGGED = [setting for setting in SETTINGS if setting.flags]
+
+
+def _loop_options(command: Callable[..., None]) -> Callable[..., None]:
+    for setting in reversed(_FLAGGED):
+        if setting.metavar:
+            default = spell(getattr(Loop(""), setting.field))
+            kind: dict[str, Any] = {"metavar": setting.metavar}
+            text = f"{setting.help}  [default: {default}]"
+        else:
+            kind, text = {"flag_value": "true", "is_flag": True, "default": None}, setting.help
+        command = click.option(*setting.flags, setting.field, help=text, **kind)(command)
+    return command
+
+
+@click.command()
+@click.argument("words", nargs=-1, metavar="[TASK]")
+@_loop_options
+@click.option("--model", default="", metavar="PROVIDER/MODEL[#VARIANT]", help="The model to use.")
+@click.option("--agent", default="", metavar="NAME", help="The OpenCode agent to use.")
+@click.option("--resume", is_flag=True, help="Go on with a stopped loop. TASK is then a note.")
+@click.option("--session", metavar="ID", help="Which loop to resume, if there are several.")
+@click.option(
+    "--json", "as_json", is_flag=True, help="Print the result as JSON, progress on stderr."
+)
+def run(
+    words: tuple[str, ...],
+    model: str,
+    agent: str,
+    resume: bool,
+    session: str | None,
+    as_json: bool,
+    **flags: str | None,
+) -> None:
+    """Run a loop without the TUI, on a private OpenCode.
+
+    The task may also come on standard input. Ctrl-C pauses the loop.
+
+    Exits 0 when done, 1 on an error, 2 on bad usage, 3 at a limit, 4 when a person is needed, and
+    130 when interrupted or cancelled.
+    """
+    # Late, so that the other commands don't wait for an HTTP client to be imported.
+    from autoloop.hosts.opencode.api import Choice
+    from autoloop.hosts.opencode.headless import Order
+
+    choice = Choice.parse(agent, model)
+    settings = {
+        setting.field: arguments.flag_value(setting.flags[0], text)
+        for setting in _FLAGGED
+        if (text := flags[setting.field]) is not None
+    }
+    text, directory = " ".join(words), Path.cwd().resolve()
+    if resume:
+        refuse_in_agent_shell("resume")
+        if settings:
+            raise UsageError("A resumed loop keeps its settings. Change them in its state file.")
+        controller = open_project()
+        entry = _stopped_loop(controller, session)
+        request = arguments.unparse_resume(text)
+        title, session = (entry.loop.task, entry.loop.session) if entry else ("autoloop", "")
+        directory = Path(entry.seat.directory) if entry else controller.loops.root
+    else:
+        if session:
+            raise UsageError("--session goes with --resume.")
+        title = arguments.checked_task(text if text not in ("", "-") else _piped_task())
+        request = arguments.unparse(arguments.Start(title, settings))
+        controller = open_project(exact=True)
+    if not (program := shutil.which("opencode")):
+        raise AutoloopError("opencode is not on PATH. Install OpenCode, or try: autoloop demo")
+
+    order = Order(
+        program, directory, os.environ, request, one_line(title, 60), choice, session or ""
+    )
+    if not sys.stderr.isatty():
+        order = replace(order, hold_seconds=_UNATTENDED_HOLD_SECONDS)
+    entry = watch(order, controller, stderr=as_json)
+    if as_json:
+        result = status.as_json(entry) if entry else {"reason": Reason.INTERRUPTED}
+        click.echo(json.dumps(result | {"exitCode": exit_code(entry)}, indent=2))
+    sys.exit(exit_code(entry))
+
+
+def watch(order: Order, controller: Controller, *, stderr: bool) -> Entry | None:
+    from autoloop.cli.display import RunDisplay
+    from autoloop.hosts.opencode.headless import Headless
+
+    with RunDisplay(stderr=stderr) as display:
+        headless = Headless(order, controller, display)
+        for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
+            # Under nohup a hang-up is ignored, and has to stay so.
+            number = getattr(signal, name, None)
+            if number and (name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN):
+                signal.signal(number, lambda *_: setattr(headless, "interrupted", True))
+        return headless.run()
+
+
+def exit_code(entry: Entry | None) -> int:
+    if entry is None:
+        return INTERRUPTED
+    reason = Reason(entry.loop.reason)
+    if reason is Reason.MAX_ITERATIONS and entry.loop.ralph:
+        return 0
+    return _NEEDS_PERSON if entry.problem and reason is Reason.PAUSED else _EXIT_CODES[reason]
+
+
+def _piped_task() -> str:
+    data = b"" if sys.stdin.isatty() else sys.stdin.buffer.read(4 * MAX_TASK_BYTES)
+    if not data.strip():
+        raise UsageError('The task is missing. For example: autoloop run "Fix the failing tests"')
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise UsageError("The task on standard input must be UTF-8, and under 1 MiB.") from None
+
+
+def _stopped_loop(controller: Controller, session: str | None) -> Entry | None:
+    """None when only a file that no loop here wrote can be meant, which the new session adopts."""
+    has_stopped = any(not entry.loop.active for entry in controller.loops.fresh())
+    if not (session or has_stopped) and controller.loops.unknown_files():
+        return None
+    entry = choose(controller, "resume", session, lambda entry: not entry.loop.active)
+    if entry.loop.active:
+        raise AutoloopError("The loop is already running.")
+    return entry

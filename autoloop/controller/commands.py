@@ -1,0 +1,208 @@
+"""What a person can ask of a loop: start, pause, resume and cancel."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from autoloop.controller.draft import Draft
+from autoloop.controller.loops import Loops
+from autoloop.controller.status import listing
+from autoloop.core import notices
+from autoloop.core.arguments import Start
+from autoloop.core.errors import AutoloopError, StateFileError
+from autoloop.core.loop import Loop, Reason
+from autoloop.core.notices import Notice
+from autoloop.store import disk, project, statefile
+from autoloop.store.entry import Entry, Phase, Seat
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a command was typed."""
+
+    session: str
+    seat: Seat
+    planning: bool = False
+    # Said along with the news that the loop has started.
+    remark: str = ""
+
+
+class Commands:
+    def __init__(self, loops: Loops) -> None:
+        self._loops = loops
+        self._record = loops.record
+
+    def start(self, origin: Origin, start: Start) -> None:
+        session = origin.session
+
+        def retire(draft: Draft) -> None:
+            if not draft.entry.loop.active:
+                draft.entry.ended = True
+                self._record.drop_errands(draft.entry.id)
+
+        def prepare(draft: Draft) -> None:
+            draft.in_text = Loop(task="")
+            echo = notices.started(draft.entry.loop, draft.entry.file)
+            draft.tell(Notice(f"{echo}\n{origin.remark}".strip()))
+
+        if own := _of_session(self._loops.fresh(), session):
+            self._loops.change(own.id, retire)
+        with self._record.transaction():
+            if own := self._loops.of_session(session):
+                raise AutoloopError(
+                    "This session already has a running loop. End it with /auto-loop cancel, "
+                    f"or change its task in {own.file}."
+                )
+            loop = Loop(start.task, session, **start.settings)
+            entry = self._new_entry(self._free_file(session), origin, loop, statefile.BLANK)
+            # Counting on tells a leftover editor buffer of the last loop from one of this.
+            if previous := self._record.last_ended(self._loops.root, session):
+                entry.revision = previous.revision
+            self._loops.create(entry, None, prepare)
+
+    def pause(self, loop: int, reason: Reason = Reason.PAUSED) -> None:
+        def pause(draft: Draft) -> None:
+            # A host that resumes its own turn revives a host-restarted loop, and no other.
+            if not draft.entry.loop.active and draft.entry.loop.reason != Reason.HOST_RESTARTED:
+                raise AutoloopError(notices.still_paused(draft.entry.loop).text)
+            draft.stop(reason)
+
+        self._loops.change(loop, pause)
+
+    def cancel(self, loop: int) -> None:
+        def cancel(draft: Draft) -> None:
+            is_at_work = draft.entry.loop.active or draft.entry.phase is Phase.WORKING
+            draft.stop(Reason.CANCELLED, interrupt=is_at_work)
+
+        self._loops.change(loop, cancel)
+
+    def resume(self, origin: Origin, note: str = "") -> None:
+        """Resumes this session's loop, or else takes over a stopped one or an unknown file."""
+        session, seat = origin.session, origin.seat
+
+        def resume(draft: Draft) -> None:
+            entry = draft.entry
+            _refuse_resume(entry, session, seat, note)
+            if not entry.loop.active:
+                if entry.loop.session != session:
+                    draft.set(session=session)
+                    entry.phase, entry.unconfirmed = Phase.STOPPED, None
+                    entry.cursor, entry.recap, entry.first_turn = "", "", True
+                if entry.phase is not Phase.WORKING:
+                    entry.seat = seat
+                entry.started_planning = origin.planning
+            _resume_with_note(draft, note, origin.remark)
+
+        entries = self._loops.fresh()
+        choice = _of_session(entries, session) or self._orphan(entries)
+        if isinstance(choice, Entry):
+            self._loops.change(choice.id, resume)
+        else:
+            self._adopt(choice, origin, note)
+
+    def resume_from_outside(self, loop: int, note: str = "") -> None:
+        """Resumes a loop in its own session, through a host that is listening."""
+
+        def resume(draft: Draft) -> None:
+            entry = draft.entry
+            _refuse_resume(entry, entry.loop.session, entry.seat, note)
+            seats = [s for s in self._record.listeners() if s.directory == entry.seat.directory]
+            if not seats:
+                raise AutoloopError(
+                    "No agent is listening in this project, so the loop stays paused. "
+                    f"Type {notices.RESUME} in the agent, or run: autoloop run --resume"
+                )
+            if entry.phase is not Phase.WORKING and not any(map(entry.seat.is_same, seats)):
+                entry.seat = seats[-1]
+            _resume_with_note(draft, note)
+
+        self._loops.change(loop, resume)
+
+    def _orphan(self, entries: Sequence[Entry]) -> Entry | str:
+        """The one stopped loop or unknown file that `resume` can mean in a session with no loop."""
+        stopped = [entry for entry in entries if not entry.loop.active]
+        with_file = [entry for entry in stopped if entry.loop.reason != Reason.FILE_REMOVED]
+        files = self._loops.unknown_files()
+        choices: list[Entry | str] = [*with_file, *files] or [*stopped]
+        if len(choices) > 1:
+            raise AutoloopError(
+                "There is more than one loop to resume. Resume it in its own session, or first "
+                "end the others with autoloop cancel --session ID and move unknown files away.\n"
+                + listing(with_file if with_file or files else stopped, files)
+            )
+        if not choices:
+            others = f" Running elsewhere:\n{listing(entries)}" if entries else ""
+            raise AutoloopError(f"There is no stopped loop to resume.{others}")
+        return choices[0]
+
+    def _adopt(self, file: str, origin: Origin, note: str) -> None:
+        def prepare(draft: Draft) -> None:
+            draft.set(session=origin.session, active=False)
+            _resume_with_note(draft, note, origin.remark)
+
+        with self._record.transaction():
+            found = disk.read_patiently(self._loops.root / file)
+            if found is None or file not in self._loops.unknown_files():
+                raise AutoloopError(f"{file} changed hands just now. Try again.")
+            try:
+                text = statefile.decode(found)
+                parsed = statefile.parse(text)
+            except StateFileError as error:
+                raise AutoloopError(f"{file}, {error}") from None
+            entry = self._new_entry(file, origin, parsed.loop, text)
+            entry.phase = Phase.STOPPED
+            if parsed.revision is not None:
+                entry.revision = parsed.revision
+            self._record.keep_version(entry.id, entry.revision, text, by_hand=False)
+            # Before any iteration, only a person can have listed steps.
+            entry.own_steps = () if parsed.loop.iteration else parsed.loop.next_steps
+            self._loops.create(entry, found, prepare)
+
+    def _new_entry(self, file: str, origin: Origin, loop: Loop, text: str) -> Entry:
+        entry = Entry(self._record.next_id(), str(self._loops.root), file, origin.seat, loop, text)
+        return replace(entry, allowance=loop.max_iterations or 0, started_planning=origin.planning)
+
+    def _free_file(self, session: str) -> str:
+        """The main file, unless a running loop or a stranger has it. A stopped loop moves aside."""
+        entries = self._loops.recorded()
+        taken = {entry.file for entry in entries} | set(project.state_files(self._loops.root))
+        holder = next((entry for entry in entries if entry.file == project.MAIN_FILE), None)
+        if holder and not holder.loop.active:
+            old, holder.file = holder.path, _own_file(holder.loop.session, taken)
+            if old.exists():
+                old.rename(holder.path)
+            self._record.save(holder)
+        elif project.MAIN_FILE in taken:
+            return _own_file(session, taken)
+        return project.MAIN_FILE
+
+
+def _of_session(entries: Sequence[Entry], session: str) -> Entry | None:
+    return next((entry for entry in entries if entry.loop.session == session), None)
+
+
+def _own_file(session: str, taken: set[str]) -> str:
+    names = itertools.chain([session], (f"{session}-{number}" for number in itertools.count(2)))
+    return next(file for file in map(project.session_file, names) if file not in taken)
+
+
+def _refuse_resume(entry: Entry, session: str, seat: Seat, note: str) -> None:
+    if entry.problem:
+        raise AutoloopError(notices.held(entry.problem).text)
+    if entry.loop.active and not (note and entry.loop.session == session):
+        elsewhere = "" if entry.seat.is_same(seat) else ", in another window"
+        raise AutoloopError(f"The loop is already running{elsewhere}.")
+
+
+def _resume_with_note(draft: Draft, note: str, remark: str = "") -> None:
+    if note:
+        # Quoted, so that no line of it can be read as a heading or a step.
+        quoted = (f"> {line}".rstrip() for line in note.split("\n"))
+        draft.set(notes=(*draft.entry.loop.notes, *quoted))
+    if draft.entry.loop.active:
+        draft.tell(Notice("The loop is running. Your note goes with the next continuation."))
+    else:
+        draft.restore_file = True
+        draft.resume(remark)

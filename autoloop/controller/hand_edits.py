@@ -1,0 +1,86 @@
+"""Takes what a person saved in the state file into the loop."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from autoloop.controller.draft import Draft
+from autoloop.core import notices
+from autoloop.core.edits import merge, starting_point
+from autoloop.core.errors import StateFileError
+from autoloop.core.loop import Loop, Reason
+from autoloop.store import statefile
+from autoloop.store.statefile import Parsed
+
+_RESTORE = "or delete the file and resume to get this loop's own back"
+
+
+def absorb(draft: Draft, data: bytes | None) -> None:
+    entry = draft.entry
+    if data is None:
+        entry.problem = ""
+        if entry.loop.reason != Reason.FILE_REMOVED:
+            draft.stop(Reason.FILE_REMOVED)
+        return
+    if entry.loop.reason == Reason.FILE_REMOVED:
+        draft.set(reason=Reason.PAUSED.value)
+        entry.detail = ""
+    try:
+        if (text := statefile.decode(data)) != entry.text:
+            _take_save(draft, text)
+    except StateFileError as error:
+        if (problem := f"{entry.file}, {error}") != entry.problem:
+            entry.problem = problem
+            draft.tell(notices.held(problem))
+    else:
+        if entry.problem:
+            entry.problem = ""
+            if entry.loop.active:
+                draft.record.drop_errands(entry.id)  # news of the hold would now mislead
+            draft.tell(notices.MENDED)
+
+
+def _take_save(draft: Draft, text: str) -> None:
+    entry, current = draft.entry, draft.entry.loop
+    saved = statefile.parse(text, current)
+    revision = entry.revision if saved.revision is None else saved.revision
+    opened = current if revision == entry.revision else _opened(draft, saved, revision)
+    if saved.loop.session != opened.session:
+        problem = f"sessionId is not this loop's. Write {current.session}, {_RESTORE}."
+        raise StateFileError(saved.lines["session"], problem)
+
+    draft.record.keep_version(entry.id, revision, text, by_hand=True)
+    entry.text, draft.in_text = text, saved.loop
+    draft.text_is_stale = revision != entry.revision
+    edited = merge(opened, saved.loop, current)
+    entry.loop = replace(edited, active=current.active, reason=current.reason)
+
+    agents = set(current.next_steps) - set(entry.own_steps)
+    entry.own_steps = tuple(step for step in edited.next_steps if step not in agents)
+    if edited.max_iterations != current.max_iterations:
+        entry.allowance = edited.max_iterations or 0
+
+    if edited.active and not current.active:
+        draft.resume()
+    elif current.active and not edited.active:
+        draft.stop(Reason.PAUSED)
+    elif entry.loop != current and current.active:
+        draft.tell(notices.EDITED)
+    elif entry.loop != current and saved.loop.active:
+        draft.tell(notices.STALE_SAVE)
+
+
+def _opened(draft: Draft, saved: Parsed, revision: int) -> Loop:
+    """The loop as the person saw it in the older copy that they have now saved."""
+    entry = draft.entry
+    written, by_hand = (
+        text and statefile.parse(text, saved.loop).loop
+        for text in (draft.record.version(entry.id, revision, by_hand=way) for way in (False, True))
+    )
+    if not written:
+        problem = (
+            f"revision {revision} is too old to merge, or from another loop. "
+            f"Write {entry.revision} to use this text as it stands, {_RESTORE}."
+        )
+        raise StateFileError(saved.lines["revision"], problem)
+    return starting_point(written, by_hand, saved.loop) if by_hand else written

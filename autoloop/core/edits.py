@@ -1,0 +1,39 @@
+"""Works out what a person changed in a saved file, and applies only that."""
+
+from __future__ import annotations
+
+from dataclasses import fields, replace
+from typing import Any
+
+from autoloop.core.loop import Loop
+
+
+def merge(opened: Loop, saved: Loop, current: Loop) -> Loop:
+    """`current`, with the changes that lead from `opened` to `saved`."""
+    changes: dict[str, Any] = {}
+    for field in fields(Loop):
+        before, after, now = (getattr(loop, field.name) for loop in (opened, saved, current))
+        if before == after:
+            continue
+        if isinstance(after, tuple) and before != now:
+            removed, known = set(before) - set(after), {*before, *now}
+            kept = [item for item in now if item not in removed]
+            after = (*kept, *(item for item in after if item not in known))
+        changes[field.name] = after
+    return replace(current, **changes)
+
+
+def starting_point(written: Loop, earlier_save: Loop, saved: Loop) -> Loop:
+    """Which version a save grew from, when its revision has been saved by hand before.
+
+    An editor that does not reload saves the same revision again and again, and each save has to
+    be compared with the one before it, or taking an edit back would do nothing. A save that has
+    changes of its own and none of the earlier ones comes from another buffer.
+    """
+    earlier, now = _changes(written, earlier_save), _changes(written, saved)
+    return written if now and not now & earlier else earlier_save
+
+
+def _changes(before: Loop, after: Loop) -> set[str]:
+    names = (field.name for field in fields(Loop))
+    return {name for name in names if getattr(before, name) != getattr(after, name)}

@@ -1,0 +1,54 @@
+"""A loop as its state file shows it, and the reasons for which it stops."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+MAX_TASK_BYTES = 1024 * 1024
+
+
+class Reason(StrEnum):
+    DONE = "done"
+    CANCELLED = "cancelled"
+    SESSION_DELETED = "session-deleted"
+    PAUSED = "paused"
+    INTERRUPTED = "interrupted"
+    PLAN_MODE = "plan-mode"
+    FILE_REMOVED = "file-removed"
+    HOST_RESTARTED = "host-restarted"
+    ERROR = "error"
+    BLOCKED = "blocked"
+    MAX_ITERATIONS = "max-iterations"
+
+    @property
+    def is_final(self) -> bool:
+        """Whether the loop is over for good, and its file deleted."""
+        return self in (Reason.DONE, Reason.CANCELLED, Reason.SESSION_DELETED)
+
+
+@dataclass(frozen=True)
+class Loop:
+    task: str
+    session: str = ""
+    active: bool = True
+    # Continuations sent so far: the first turn is iteration 0.
+    iteration: int = 0
+    max_iterations: int | None = 25
+    debounce_ms: int = 500
+    ralph: bool = False
+    reason: str = ""
+    completed: tuple[str, ...] = ()
+    next_steps: tuple[str, ...] = ()
+    # Every line that a person wrote below the task, outside the two lists.
+    notes: tuple[str, ...] = ()
+
+    @property
+    def at_limit(self) -> bool:
+        return self.max_iterations is not None and self.iteration >= self.max_iterations
+
+    @property
+    def count(self) -> str:
+        """The iteration as people and agents are shown it."""
+        limit = "" if self.max_iterations is None else f"/{self.max_iterations}"
+        return f"{self.iteration}{limit}"

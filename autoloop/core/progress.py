@@ -1,0 +1,95 @@
+"""Keeps the Completed and Next Steps lists, and track of what the agent has been shown."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from autoloop.core.loop import Loop
+from autoloop.core.turn import Turn
+
+# A person's step is shown, and has to be reported, only up to this length.
+STEP_LENGTH = 300
+# Past this the oldest completed items go, so that the file stays within its own size limit.
+_MAX_COMPLETED_CHARACTERS = 500_000
+
+
+@dataclass(frozen=True)
+class Shown:
+    """What the agent has been sent of the things that a person may write."""
+
+    # A digest of the task and of the mode that picks its rules.
+    task: str = ""
+    notes: tuple[str, ...] = ()
+    steps: tuple[str, ...] = ()
+
+    @classmethod
+    def everything(cls, loop: Loop, own_steps: tuple[str, ...]) -> Shown:
+        return cls(_digest(loop), loop.notes, own_steps)
+
+    def has_task(self, loop: Loop) -> bool:
+        return self.task == _digest(loop)
+
+    def new_notes(self, loop: Loop) -> tuple[str, ...]:
+        seen = set(self.notes)
+        return tuple(line for line in loop.notes if line not in seen)
+
+
+def with_progress(loop: Loop, turn: Turn, own_steps: tuple[str, ...], shown: Shown) -> Loop:
+    """Completed items accumulate. Next steps are replaced, apart from the person's own."""
+    completed, next_steps, own = list(loop.completed), list(loop.next_steps), list(own_steps)
+    for reply, _ in turn.replies:
+        reported = [_key(item) for item in reply.completed]
+        # An agent repeats its old items, so only a step that it was shown can be closed by one.
+        own = [step for step in own if step not in shown.steps or not _among(step, reported)]
+        completed += reply.completed
+        if reply.next_steps is not None:
+            next_steps = list(reply.next_steps)
+        else:
+            closed = set(reported)
+            next_steps = [step for step in next_steps if _key(step) not in closed]
+    taken = {_key(step) for step in own_steps}
+    others = _unique(step for step in next_steps if _key(step) not in taken)
+    wanted = {*own, *others}
+    in_place = tuple(step for step in loop.next_steps if step in wanted)
+    only_shortened = tuple(step for step in in_place if step not in own) == others
+    return replace(
+        loop,
+        completed=_newest(_unique(completed)),
+        next_steps=in_place if only_shortened else (*own, *others),
+    )
+
+
+def _among(step: str, reported: list[str]) -> bool:
+    """Whether an item repeats the step, perhaps with a remark after it."""
+    if len(step) > STEP_LENGTH:
+        return any(item.startswith(_key(step[: STEP_LENGTH - 1])) for item in reported)
+    return any(f"{item} ".startswith(f"{_key(step)} ") for item in reported)
+
+
+@lru_cache(maxsize=8192)
+def _key(item: str) -> str:
+    """What two spellings of one item share: case, emphasis and closing punctuation aside."""
+    return " ".join(re.findall(r"[^\W_]+[+#]*", item.casefold())) or item
+
+
+def _unique(items: Iterable[str]) -> tuple[str, ...]:
+    first: dict[str, str] = {}
+    for item in items:
+        first.setdefault(_key(item), item)
+    return tuple(first.values())
+
+
+def _newest(items: tuple[str, ...]) -> tuple[str, ...]:
+    size, start = sum(map(len, items)), 0
+    while size > _MAX_COMPLETED_CHARACTERS:
+        size -= len(items[start])
+        start += 1
+    return items[start:]
+
+
+def _digest(loop: Loop) -> str:
+    return hashlib.sha256(f"{loop.ralph} {loop.task}".encode()).hexdigest()

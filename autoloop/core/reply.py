@@ -1,0 +1,152 @@
+"""Reads an agent's reply: what it promises, and the progress that it lists."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from enum import Enum
+
+from autoloop.core.prose import prose, unmask
+from autoloop.core.text import one_line
+
+MAX_ITEM_LENGTH = 500
+
+
+class Promise(Enum):
+    DONE = "done"
+    BLOCKED = "blocked"
+
+
+@dataclass(frozen=True)
+class Reply:
+    promise: Promise | None = None
+    # It looks like an attempt to claim, but is not one.
+    near_miss: bool = False
+    in_progress: bool = False
+    completed: tuple[str, ...] = ()
+    # None when the reply has no such list, which leaves the saved one as it is.
+    next_steps: tuple[str, ...] | None = None
+    unchecked: tuple[str, ...] = ()
+    # The words nearest a BLOCKED promise.
+    obstacle: str = ""
+
+
+_WORTH_PARSING = re.compile(r"promise|status|complete|done|next|remaining|to ?do", re.I)
+_TAG = re.compile(r"<promise>\s*(done|blocked)\s*</promise>", re.I)
+# Emphasis, a full stop or an emoji may stand round the tag; words, quotes and markup may not.
+_DECORATION = r"""[^\w"'`“”‘’«»<>|~()\[\]?:,;\\/=-]"""
+_AFTER_TAG = re.compile(rf"(?:{_DECORATION}|_)*")
+_SENTENCE_END = re.compile(r"""(?<!\be\.g)(?<!\bi\.e)(?<!\.\.)[.!?。！？][*_)"”'’]*""")
+_STATUS = re.compile(
+    r"^[^\w\n]*status[*_ ]*:[*_` ]*(?:(in[_ -]?progress)|completed?|done)(?![a-z])", re.I | re.M
+)
+_COMPLETED = re.compile(
+    r"(?:(?:work|tasks|steps|items) )?(?:completed|done)"
+    r"(?: (?:tasks?|steps?|items?|work|so far|(?:in )?this (?:turn|iteration|session)))?"
+)
+_NEXT = re.compile(
+    r"next(?: (?:steps?|tasks?|up|actions?))?"
+    r"|(?:remaining|todo|to do)(?: (?:tasks?|steps?|items?|work))?"
+)
+_ITEM = re.compile(
+    r"(?:- |• ?|(?=[✅✔✓☑☐⬜]|\[[ xX]\]))(?:\[([ xX]?)\](?!\()|([✅✔✓☑])|([☐⬜]))?\ufe0f?(.*)"
+)
+_NOTHING = re.compile(
+    r"(?:none|nothing|n/a|no (?:further|more|remaining|next) \w+)"
+    r"(?: (?:left|remaining|else|yet|needed|required|so far|to do))*\s*(?:$|[.,;:!)(*_–—-])",
+    re.I,
+)
+
+
+def read_reply(text: str) -> Reply:
+    if not _WORTH_PARSING.search(text):
+        return Reply()
+    said = _TAG.sub(lambda tag: f"<promise>{tag[1]}</promise>", prose(text))
+    lines = said.split("\n")
+    promises = {promise: at for at, line in enumerate(lines) if (promise := _promise(line))}
+    promise = Promise.BLOCKED if Promise.BLOCKED in promises else next(iter(promises), None)
+    statuses = _STATUS.findall(said)
+    lists = _Lists(lines)
+    attempted = "" in statuses or any(word.lower() == "done" for word in _TAG.findall(text))
+    return Reply(
+        promise=promise,
+        near_miss=promise is None and attempted,
+        in_progress=any(statuses),
+        completed=tuple(lists.completed),
+        next_steps=None if lists.next_steps is None else tuple(lists.next_steps),
+        unchecked=tuple(lists.unchecked),
+        obstacle=_obstacle(lines, promises[promise]) if promise is Promise.BLOCKED else "",
+    )
+
+
+def _promise(line: str) -> Promise | None:
+    """The promise that is the whole line, or its last sentence."""
+    tags = list(_TAG.finditer(line))
+    if not tags or not _AFTER_TAG.fullmatch(line, tags[-1].end()):
+        return None
+    before = line[: tags[-1].start()]
+    if before.startswith("- [ ]"):
+        return None
+    sentence = max((end.end() for end in _SENTENCE_END.finditer(before)), default=0)
+    return Promise(tags[-1][1].lower()) if _AFTER_TAG.fullmatch(before, sentence) else None
+
+
+def _obstacle(lines: list[str], at: int) -> str:
+    nearby = (_TAG.sub("", line) for line in [*lines[at::-1], *lines[at + 1 :]])
+    words = next((line for line in nearby if re.search(r"[^\W_]", line)), "")
+    return one_line(unmask(words.lstrip("#- ")), MAX_ITEM_LENGTH)
+
+
+class _Lists:
+    """The items under the Completed and Next Steps headings, however an agent spells them."""
+
+    def __init__(self, lines: list[str]) -> None:
+        self.completed: list[str] = []
+        self.next_steps: list[str] | None = None
+        self.unchecked: list[str] = []
+        section: re.Pattern[str] | None = None
+        has_items = False
+        for line in filter(None, _join_wrapped(lines)):
+            if heading := _section_of(line):
+                section, has_items = heading, False
+                if section is _NEXT:
+                    self.next_steps = []
+            elif section and (item := _ITEM.fullmatch(line)):
+                has_items = True
+                self._add(item, done=section is _COMPLETED)
+            elif line.startswith(("# ", "**")) or has_items or _NOTHING.match(line):
+                section = None
+
+    def _add(self, item: re.Match[str], *, done: bool) -> None:
+        box, tick, empty_box, words = item.groups()
+        text = one_line(unmask(_TAG.sub("", words)), MAX_ITEM_LENGTH)
+        if not re.search(r"\w", text) or _NOTHING.match(text.lstrip("(*_")):
+            return
+        if empty_box or box in ("", " "):
+            self.unchecked.append(text)
+        elif done or box or tick:
+            self.completed.append(text)
+            return
+        if self.next_steps is None:
+            self.next_steps = []
+        self.next_steps.append(text)
+
+
+def _join_wrapped(lines: list[str]) -> list[str]:
+    joined: list[list[str]] = []
+    for line in lines:
+        if line.startswith("  ") and joined:
+            joined[-1].append(line.strip())
+        else:
+            joined.append([line.strip()])
+    return [" ".join(parts) for parts in joined]
+
+
+def _section_of(line: str) -> re.Pattern[str] | None:
+    # "Done." is a sentence, and "- Next" an item; "- **Next steps:**" heads a nested list.
+    if len(line) > 80 or line.endswith((".", "!")):
+        return None
+    if line.startswith("- ") and not line.rstrip("*_").endswith(":"):
+        return None
+    title = " ".join(re.findall(r"[a-z]+", re.sub(r"\(.*\)", "", line).lower()))
+    return next((section for section in (_COMPLETED, _NEXT) if section.fullmatch(title)), None)

@@ -1,0 +1,39 @@
+"""Small operations on text that people and agents wrote."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def unix_lines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def printable(text: str) -> str:
+    """The text without characters that would steer a terminal."""
+    return _CONTROL.sub("", text)
+
+
+def clip(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
+
+
+def one_line(text: str, limit: int) -> str:
+    return clip(printable(" ".join(text.split())), limit).strip()
+
+
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    """The known word that is one slip of the fingers away from this one, if any."""
+    return next((candidate for candidate in known if _one_slip(word, candidate)), None)
+
+
+def _one_slip(typed: str, meant: str) -> bool:
+    same = 0
+    while same < min(len(typed), len(meant)) and typed[same] == meant[same]:
+        same += 1
+    a, b = typed[same:], meant[same:]
+    swapped = a[:2] == b[:2][::-1] and a[2:] == b[2:]
+    return swapped or a[1:] == b[1:] or a[1:] == b or a == b[1:]

@@ -1,0 +1,87 @@
+"""A real OpenCode that sees no account, none of the person's settings, and no network."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from autoloop.core.errors import AutoloopError
+from autoloop.core.text import one_line
+
+PINNED = {1: ("opencode-ai", "1.19.5"), 2: ("@opencode/cli", "2.2.5")}
+
+_SWITCHED_OFF = (
+    "AUTOUPDATE",
+    "CLAUDE_CODE",
+    "DEFAULT_PLUGINS",
+    "EXTERNAL_SKILLS",
+    "FREE_MODELS",
+    "LSP_DOWNLOAD",
+    "MODELS_FETCH",
+)
+# Programs don't start on Windows without these.
+_KEPT = ("SYSTEMROOT", "COMSPEC", "PATHEXT")
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "autoloop")
+
+
+def fetch(major: int, cache: Path) -> Path:
+    """The program of the pinned OpenCode, which npm installs into `cache` the first time."""
+    package, version = PINNED[major]
+    folder = cache / f"opencode-{version}"
+    program = folder / "node_modules" / package / "bin" / "opencode.exe"
+    if program.exists():
+        return program
+    if not (npm := shutil.which("npm")):
+        raise AutoloopError("Neither opencode nor npm is on PATH. Install one of them.")
+    cache.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=cache) as scratch:
+        (draft := Path(scratch, "draft")).mkdir()
+        # The package's install script is what puts the program in place.
+        manifest = {"dependencies": {package: version}, "allowScripts": {package: True}}
+        (draft / "package.json").write_text(json.dumps(manifest), encoding="utf-8")
+        result = subprocess.run(
+            [npm, "install", "--no-audit", "--no-fund", "--ignore-scripts=false"],
+            cwd=draft,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+        )
+        if result.returncode:
+            said = one_line(result.stderr, 600)
+            raise AutoloopError(f"npm could not install {package}@{version}: {said}")
+        with suppress(OSError):  # another process was quicker
+            draft.rename(folder)
+    return program
+
+
+def seal(home: Path, config: Mapping[str, Any]) -> dict[str, str]:
+    """Sets up a scratch HOME, and returns the whole environment for a host that lives in it."""
+    folder = home / ".config" / "opencode"
+    folder.mkdir(parents=True, exist_ok=True)
+    quiet = {"autoupdate": False, "share": "disabled", "lsp": False, "formatter": False}
+    (folder / "opencode.json").write_text(json.dumps({**quiet, **config}), encoding="utf-8")
+    (home / "tmp").mkdir(exist_ok=True)
+    return {
+        **{name: os.environ[name] for name in _KEPT if name in os.environ},
+        **dict.fromkeys(("HOME", "USERPROFILE"), str(home)),
+        **dict.fromkeys(("TMPDIR", "TEMP"), str(home / "tmp")),
+        **{f"OPENCODE_DISABLE_{name}": "1" for name in _SWITCHED_OFF},
+        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")]),
+        "LANG": "C.UTF-8",
+        "XDG_STATE_HOME": str(home / ".local" / "state"),
+        # OpenCode 1 installs a package at each start, and waits for it when there is a plugin.
+        "npm_config_offline": "true",
+        "npm_config_fetch_retries": "0",
+    }

@@ -1,0 +1,44 @@
+"""What the driver needs from a host that can be prompted from outside."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+from autoloop.core.notices import Notice
+from autoloop.core.turn import Reading
+from autoloop.store.entry import Send
+
+
+class HostError(Exception):
+    """The host refused a call."""
+
+
+class Host(Protocol):
+    # What a person should know when they start a loop on this host.
+    start_remark: str
+
+    def message_id(self, digest: str) -> str:
+        """An id that the host accepts for a message, always the same for one digest."""
+
+    async def exists(self, session: str) -> bool: ...
+
+    async def is_busy(self, session: str) -> bool:
+        """Whether a turn is under way."""
+
+    async def read(self, session: str, cursor: str, *, patient: bool = True) -> Reading | None:
+        """What follows message `cursor`. None if `patient` and the host is still writing it."""
+
+    async def resumed_by_itself(self, session: str, cursor: str) -> bool:
+        """Whether the host, on restarting, took up the turn that follows `cursor`."""
+
+    async def send(self, session: str, send: Send, title: str) -> bool:
+        """Starts a turn. True if the host has the message. Sending one twice does no harm."""
+
+    async def interrupt(self, session: str) -> None: ...
+
+    async def toast(self, session: str, notice: Notice) -> None: ...
+
+    async def can_write_line(self, session: str) -> bool:
+        """Whether a line in the transcript would cost no model call right now."""
+
+    async def write_line(self, session: str, notice: Notice) -> None: ...

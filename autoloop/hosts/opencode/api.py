@@ -1,0 +1,211 @@
+"""The few HTTP routes of OpenCode 1.x and 2.x that running without a TUI takes."""
+
+from __future__ import annotations
+
+import json
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from autoloop.core.errors import UsageError
+from autoloop.core.text import one_line
+from autoloop.hosts.opencode import transcript_v1
+from autoloop.hosts.opencode.adapter import Json
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The agent and the model. What is empty is left to the session or the person's config."""
+
+    agent: str = ""
+    provider: str = ""
+    model: str = ""
+    variant: str = ""
+
+    @classmethod
+    def parse(cls, agent: str, model: str) -> Choice:
+        name, _, variant = model.partition("#")
+        provider, _, name = name.partition("/")
+        if model and not (provider and name):
+            raise UsageError(
+                f"--model needs provider/model or provider/model#variant, not {model}."
+            )
+        return cls(agent, provider, name, variant)
+
+
+class Api(ABC):
+    prefix: str
+    health: str
+
+    def __init__(self, url: str, password: str, directory: Path) -> None:
+        self.directory = directory
+        self.http = httpx.Client(
+            base_url=url + self.prefix,
+            auth=("opencode", password),
+            headers={"x-opencode-directory": quote(str(directory))},
+            # A first request waits for OpenCode's own package install, which is slow offline.
+            timeout=300,
+            trust_env=False,
+        )
+
+    def get(self, path: str) -> Any:
+        return self._unwrap(self.http.get(path))
+
+    def post(self, path: str, **body: Any) -> Any:
+        given = {key: value for key, value in body.items() if value is not None}
+        return self._unwrap(self.http.post(path, json=given))
+
+    def has_session(self, session: str) -> bool:
+        return self.http.get(f"/session/{session}").is_success
+
+    def tool_calls(self) -> Iterator[str]:
+        """A line for each tool call from now on, until the host stops."""
+        with self.http.stream("GET", "/event", timeout=None) as response:
+            lines = (line[5:] for line in _lines(response) if line.startswith("data:"))
+            yield from self._tool_calls(map(json.loads, lines))
+
+    def refuse_prompts(self, feedback: str) -> Iterator[str]:
+        """Answers everything that waits for a person with `feedback`, and names each."""
+        for name, method, path, body in list(self._prompts(feedback)):
+            with suppress(httpx.HTTPStatusError):  # refusing one can settle the others
+                self.http.request(method, path, json=body).raise_for_status()
+                yield one_line(name, 120)
+
+    @abstractmethod
+    def create_session(self, title: str) -> str: ...
+
+    @abstractmethod
+    def command(self, session: str, name: str, arguments: str, choice: Choice) -> None:
+        """Sends a slash command. It may not return until the turn that it starts has ended."""
+
+    @abstractmethod
+    def interrupt(self, session: str) -> None: ...
+
+    @abstractmethod
+    def _prompts(self, feedback: str) -> Iterator[tuple[str, str, str, Json | None]]: ...
+
+    @abstractmethod
+    def _tool_calls(self, events: Iterator[Json]) -> Iterator[str]: ...
+
+    def _call_line(self, tool: str, given: Json) -> str:
+        keys = ("command", "path", "filePath", "pattern", "description", "url")
+        subject = str(next((given[key] for key in keys if key in given), ""))
+        return one_line(f"{tool} {subject.removeprefix(f'{self.directory}{os.sep}')}", 120)
+
+    def _unwrap(self, response: httpx.Response) -> Any:
+        return response.json() if response.raise_for_status().content else None
+
+
+class Api1(Api):
+    prefix, health = "", "/global/health"
+
+    def create_session(self, title: str) -> str:
+        return str(self.post("/session", title=title)["id"])
+
+    def command(self, session: str, name: str, arguments: str, choice: Choice) -> None:
+        if choice.agent:
+            _check_agent(choice.agent, [agent["name"] for agent in self.get("/agent")])
+        # A command with no agent or variant would reset the session's.
+        body = transcript_v1.identity(self.get(f"/session/{session}"))
+        if old := body.get("model"):
+            body["model"] = f"{old['providerID']}/{old['modelID']}"
+        if choice.agent:
+            body["agent"] = choice.agent
+        if choice.model:
+            body.pop("variant", None)
+            body["model"] = f"{choice.provider}/{choice.model}"
+            known = self.get("/config/providers")["providers"]
+            if not any(p["id"] == choice.provider and choice.model in p["models"] for p in known):
+                raise UsageError(f"OpenCode has no model {body['model']}. See: opencode models")
+        if choice.variant:
+            body["variant"] = choice.variant
+        body |= {"command": name, "arguments": arguments}
+        self._unwrap(self.http.post(f"/session/{session}/command", json=body, timeout=None))
+
+    def interrupt(self, session: str) -> None:
+        self.http.post(f"/session/{session}/abort", timeout=5)
+
+    def _prompts(self, feedback: str) -> Iterator[tuple[str, str, str, Json | None]]:
+        for asked in self.get("/permission"):
+            name = f"{asked['permission']} {', '.join(asked['patterns'])}"
+            body = {"reply": "reject", "message": feedback}
+            yield name, "POST", f"/permission/{asked['id']}/reply", body
+        for asked in self.get("/question"):
+            answers = {"answers": [[feedback] for _ in asked["questions"]]}
+            yield "a question", "POST", f"/question/{asked['id']}/reply", answers
+
+    def _tool_calls(self, events: Iterator[Json]) -> Iterator[str]:
+        seen = set()
+        for event in events:
+            part = event.get("properties", {}).get("part", {})
+            if part.get("state", {}).get("status") == "running" and part["id"] not in seen:
+                seen.add(part["id"])
+                yield self._call_line(part["tool"], part["state"]["input"])
+
+
+class Api2(Api):
+    prefix, health = "/api", "/info"
+
+    def create_session(self, title: str) -> str:
+        location = {"directory": str(self.directory)}
+        return str(self.post("/session", title=title, location=location)["id"])
+
+    def command(self, session: str, name: str, arguments: str, choice: Choice) -> None:
+        if choice.agent:
+            self.post(f"/session/{session}/agent", agent=choice.agent)
+        if choice.model:
+            variant = {"variant": choice.variant} if choice.variant else {}
+            model = {"providerID": choice.provider, "id": choice.model} | variant
+            self.post(f"/session/{session}/model", model=model)
+        self.post(f"/session/{session}/command", name=name, text=arguments)
+
+    def interrupt(self, session: str) -> None:
+        self.http.post(f"/session/{session}/interrupt", timeout=5)
+
+    def _prompts(self, feedback: str) -> Iterator[tuple[str, str, str, Json | None]]:
+        for asked in self.get("/permission/request"):
+            name = f"{asked['action']} {', '.join(asked['resources'])}"
+            path = f"/session/{asked['sessionID']}/permission/{asked['id']}/reply"
+            yield name, "POST", path, {"decision": "reject", "message": feedback}
+        for form in self.get("/form"):
+            path = f"/session/{form['sessionID']}/form/{form['id']}"
+            fields = form["fields"]
+            if form.get("metadata", {}).get("kind") == "question":
+                answer = {
+                    f["key"]: feedback if f["type"] == "string" else [feedback] for f in fields
+                }
+                yield "a question", "POST", f"{path}/reply", {"answer": answer}
+            # Also the way out when the answer above is not accepted.
+            yield "a form", "DELETE", path, None
+
+    def _tool_calls(self, events: Iterator[Json]) -> Iterator[str]:
+        names = {}
+        for event in events:
+            if event["type"] == "session.tool.input.started":
+                names[event["data"]["id"]] = event["data"]["name"]
+            elif event["type"] == "session.tool.called":
+                yield self._call_line(names.pop(event["data"]["id"], "tool"), event["data"]["input"])
+
+    def _unwrap(self, response: httpx.Response) -> Any:
+        body = super()._unwrap(response)
+        return body.get("data", body) if isinstance(body, dict) else body
+
+
+def _lines(response: httpx.Response) -> Iterator[str]:
+    """Split at newlines only: `iter_lines` also splits at separators that JSON leaves unescaped."""
+    rest = ""
+    for chunk in response.iter_text():
+        *lines, rest = (rest + chunk).split("\n")
+        yield from lines
+
+
+def _check_agent(agent: str, known: list[str]) -> None:
+    if agent not in known:
+        raise UsageError(f"OpenCode has no agent {agent}. It has: {', '.join(known)}.")

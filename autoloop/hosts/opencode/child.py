@@ -1,0 +1,102 @@
+"""The process that the plugin starts: one for each directory that OpenCode has open."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import logging
+import os
+import signal
+import sqlite3
+import sys
+import time
+from contextlib import suppress
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from autoloop.controller import Controller
+from autoloop.core.errors import AutoloopError
+from autoloop.hosts.driver import Driver
+from autoloop.hosts.opencode.v1 import OpenCode1
+from autoloop.hosts.opencode.v2 import OpenCode2
+from autoloop.hosts.opencode.wire import PROTOCOL, Wire
+from autoloop.store import project
+from autoloop.store.entry import Seat
+from autoloop.store.process import Process
+from autoloop.store.record import Record, state_folder
+from autoloop.store.watcher import Watcher
+
+# Set by `autoloop run`, to its own process id.
+RUN_VARIABLE = "AUTOLOOP_RUN"
+_HOST_EXIT_SECONDS = 2
+
+
+def main() -> None:
+    # Ctrl-C and a closed terminal are for the host. This process follows it by the end of input.
+    for name in ("SIGINT", "SIGHUP"):
+        if number := getattr(signal, name, None):
+            signal.signal(number, signal.SIG_IGN)
+    hello = json.loads(sys.stdin.buffer.readline())
+    if hello.get("protocol") != PROTOCOL:
+        sys.exit("the plugin is from another release")
+    try:
+        record = Record()
+    except (AutoloopError, OSError, sqlite3.Error) as error:
+        sys.exit(f"{state_folder()}: {error}")
+    log = RotatingFileHandler(state_folder() / "errors.log", "a", 1_000_000, 1, "utf-8", delay=True)
+    logging.basicConfig(handlers=[log], format="%(asctime)s %(name)s %(message)s")
+    asyncio.run(_serve(hello, record))
+
+
+async def _serve(hello: dict[str, Any], record: Record) -> None:
+    directory = Path(hello["directory"]).resolve()
+    controller = Controller(project.root_of(directory), record)
+    seat, myself = Seat(Process.of(hello["pid"]), str(directory)), Process.of(os.getpid())
+    runner = os.environ.get(RUN_VARIABLE)
+    is_run = next((word for word in hello["argv"][2:] if not word.startswith("-")), "") == "run"
+
+    wire = Wire(sys.stdin.buffer, sys.stdout.buffer)
+    host = OpenCode1(wire, one_shot=is_run) if hello["version"] == 1 else OpenCode2(wire)
+    guest = is_run or bool(runner)
+    driver = host.driver = Driver(controller, host, seat, guest=guest, unattended=bool(runner))
+    loop = asyncio.get_running_loop()
+    watcher = Watcher(controller.loops.root, lambda: loop.call_soon_threadsafe(driver.wake_all))
+    watcher.start()
+    if runner:
+        driver.spawn(_end_host_with(int(runner), driver))
+    if not guest:
+        record.add_listener(myself, seat)
+    driver.boot()
+    await wire.serve(host.hooks())
+    watcher.stop()
+    record.remove_listener(myself)
+    _pause_if_host_exits(controller, seat)
+
+
+async def _end_host_with(runner_pid: int, driver: Driver) -> None:
+    """If `autoloop run` is killed, its private host must not go on spending."""
+    with suppress(psutil.Error):
+        runner = Process.of(runner_pid)
+        while runner.is_alive():
+            await asyncio.sleep(1)
+    with suppress(psutil.Error):
+        psutil.Process(driver.seat.host.pid).terminate()
+
+
+def _pause_if_host_exits(controller: Controller, seat: Seat) -> None:
+    """Input also ends when the host only reloads the plugin, and then the loops go on."""
+    loops = controller.loops
+    if not any(entry.loop.active and entry.seat.is_same(seat) for entry in loops.recorded()):
+        return
+    deadline = time.monotonic() + _HOST_EXIT_SECONDS
+    while seat.host.is_alive() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    if not seat.host.is_alive():
+        loops.fresh()
+
+
+if __name__ == "__main__":
+    main()

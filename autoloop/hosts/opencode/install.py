@@ -1,0 +1,137 @@
+"""Puts the plugin and the skills where both OpenCode versions find them, and takes them out."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from autoloop import bundle
+from autoloop.core.errors import AutoloopError
+from autoloop.hosts.opencode import plugin_files
+from autoloop.hosts.opencode.plugin_files import Scope
+
+# Every file that autoloop writes says this near its top. No other file is ever touched.
+_MARK = "Written by autoloop install, and removed by autoloop uninstall."
+_PLUGIN = "plugins/autoloop.js"
+_LOOP_NAME = re.compile(r"auto-?loop|ralph|(?<![a-z])(?:loop|goal)s?(?![a-z])", re.I)
+_PLUGIN_LIST = re.compile(r'"plugins?"\s*:\s*\[')
+# A JSONC string, comment or bracket.
+_TOKEN = re.compile(r'"((?:\\.|[^"\\])*)"|//.*|/\*[\s\S]*?\*/|([\[\]])')
+
+
+@dataclass
+class Report:
+    folder: Path
+    changed: list[Path] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def user_folder() -> Path:
+    if chosen := os.environ.get("OPENCODE_CONFIG_DIR"):
+        return Path(chosen).expanduser().absolute()
+    return _xdg_folder()
+
+
+def install(root: Path, *, project: bool) -> Report:
+    report = Report(root / ".opencode" if project else user_folder())
+    files = _files("project" if project else "user")
+    for name in files:
+        if name.startswith("plugins/") and _is_foreign(path := report.folder / name):
+            raise AutoloopError(f"{path} is not autoloop's. Move it away, then install again.")
+    for name, text in files.items():
+        path, data = report.folder / name, text.encode()
+        if _is_foreign(path):
+            report.warnings.append(f"{path} is not autoloop's, so that skill was not installed.")
+        elif not path.exists() or path.read_bytes() != data:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            # OpenCode 2 reloads a plugin as soon as it changes, and must not see half of one.
+            spare = path.with_name(f"{path.name}.autoloop-tmp")
+            spare.write_bytes(data)
+            spare.replace(path)
+            report.changed.append(path)
+    report.warnings += conflicts(root)
+    return report
+
+
+def uninstall(root: Path, *, project: bool) -> Report:
+    report = Report(root / ".opencode" if project else user_folder())
+    for name in _files("project" if project else "user"):
+        if _is_foreign(path := report.folder / name):
+            report.warnings.append(f"{path} is not autoloop's, so it stays.")
+        elif path.exists():
+            path.unlink()
+            report.changed.append(path)
+            with suppress(OSError):  # not empty
+                for folder in Path(name).parents[:-1]:
+                    (report.folder / folder).rmdir()
+    other = (user_folder() if project else root / ".opencode") / _PLUGIN
+    if other.exists() and not _is_foreign(other):
+        command = "autoloop uninstall" + ("" if project else " --project")
+        report.warnings.append(f"It is still installed in {other.parent.parent}. Run: {command}")
+    return report
+
+
+def conflicts(root: Path) -> Iterator[str]:
+    """Other loop plugins, and command files with the names of autoloop's commands."""
+    folders = dict.fromkeys([user_folder(), _xdg_folder(), root / ".opencode"])
+    rival = "If that is a loop plugin, both may prompt the same session: remove one."
+    for folder in folders:
+        for name in bundle.commands():
+            for path in (folder / kind / f"{name}.md" for kind in ("command", "commands")):
+                if path.exists():
+                    yield f"{path} takes the place of /{name} on OpenCode 2. Delete or rename it."
+        for path in sorted(folder.glob("plugin*/*")):
+            entry = path / "tui.js" if path.name == "autoloop-tui" else path
+            if _LOOP_NAME.search(path.name) and _is_foreign(entry):
+                yield f"{path} is loaded too. {rival}"
+    configs = [
+        path for folder in (*folders, root) for path in sorted(folder.glob("opencode.json*"))
+    ]
+    for path in configs:
+        if path.suffix in (".json", ".jsonc"):
+            for plugin in _listed_plugins(path):
+                if _LOOP_NAME.search(re.split(r"[/\\]", plugin.rstrip("/"))[-1]):
+                    yield f"{path} loads {plugin}. {rival}"
+
+
+def _listed_plugins(config: Path) -> Iterator[str]:
+    """The strings in a config's plugin list, without those that are commented out."""
+    text = ""
+    with suppress(OSError):
+        text = config.read_text(encoding="utf-8", errors="replace")
+    depth = 0
+    for token in _TOKEN.finditer(text):
+        if depth:
+            depth += {"[": 1, "]": -1}.get(token[2], 0)
+            if token[1]:
+                yield token[1]
+            elif depth == 1 and token[2] == "]":
+                depth = 0
+        elif _PLUGIN_LIST.match(text, token.start()):
+            depth = 1
+
+
+def _xdg_folder() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "opencode")
+
+
+def _files(scope: Scope) -> dict[str, str]:
+    files = {
+        # First, so that a running OpenCode 2 has it by the time that the plugin reloads.
+        "plugins/autoloop-tui/tui.js": plugin_files.render("tui.js", scope),
+        _PLUGIN: plugin_files.render("plugin.js", scope),
+    }
+    for skill in sorted(bundle.SKILLS.glob("*/SKILL.md")):
+        text = skill.read_text(encoding="utf-8").replace("---\n", f"---\n# {_MARK}\n", 1)
+        files[f"skills/{skill.parent.name}/SKILL.md"] = text
+    return files
+
+
+def _is_foreign(path: Path) -> bool:
+    if path.is_symlink() or path.is_dir():
+        return True
+    return path.exists() and _MARK.encode() not in path.read_bytes()[:300]

@@ -1,0 +1,358 @@
+// Written by autoloop install, and removed by autoloop uninstall. Edits here are overwritten.
+//
+// One plugin for OpenCode 1.x (`server`) and 2.x (`setup`). It forwards hooks and events to a
+// Python child as JSON lines, and makes the host calls that the child asks for. It decides nothing.
+
+import { spawn } from "node:child_process"
+import { readdirSync } from "node:fs"
+import { homedir } from "node:os"
+import { join } from "node:path"
+import { createInterface } from "node:readline"
+
+/**
+ * @typedef {object} Settings
+ * @property {string} id
+ * @property {number} protocol
+ * @property {string[][]} launchers Ways to start the child. The first that exists is used.
+ * @property {{name: string, description: string}[]} commands
+ * @property {boolean} private Whether this is the copy that `autoloop run` brings.
+ *
+ * @typedef {Record<string, (input: any) => unknown>} Actions
+ */
+
+/** @type {Settings} */
+const SETTINGS = JSON.parse("SETTINGS_JSON")
+
+const RESTARTS = 3
+const STEADY_MS = 10_000
+const PING_MS = 5_000
+const MISSED_PINGS = 12
+// `opencode run` puts quotes round an argument that has spaces.
+const COMMAND = new RegExp(`^"?/(${SETTINGS.commands.map((c) => c.name).join("|")})(\\s|"?$)`)
+
+// OpenCode can load a plugin twice for one directory: from two scopes, or while it reloads.
+/** @type {Map<string, Bridge[]>} */
+const COPIES = (/** @type {any} */ (globalThis)[Symbol.for("autoloop.copies")] ??= new Map())
+
+class Bridge {
+  /** @type {import("node:child_process").ChildProcessWithoutNullStreams | undefined} */
+  #child
+  /** @type {Map<number, (reply: any) => void>} */
+  #pending = new Map()
+  #nextId = 0
+  #failures = 0
+
+  /**
+   * @param {1 | 2} version
+   * @param {string} directory
+   * @param {Actions} actions
+   */
+  constructor(version, directory, actions) {
+    this.version = version
+    this.directory = directory
+    this.actions = actions
+    const others = COPIES.get(directory) ?? []
+    COPIES.set(directory, [...others, this])
+    for (const other of others) other.retire()
+  }
+
+  /** The newest copy does all the work. */
+  get leader() {
+    return COPIES.get(this.directory)?.at(-1)
+  }
+
+  /** @param {string[]} folders */
+  startIfLooping(folders) {
+    if (this.leader === this && !this.#child && folders.some(hasStateFile)) this.#start()
+  }
+
+  /** Starts the child if need be. Undefined means that it failed, and that the person was told. */
+  async command(/** @type {string} */ hook, /** @type {object} */ input) {
+    if (!this.#child) {
+      this.#failures = 0
+      this.#start()
+    }
+    const reply = await this.ask(hook, input)
+    if (reply === undefined && this.#child) this.#complain("autoloop restarted. Type that again.")
+    return reply
+  }
+
+  /** @returns {Promise<any>} The child's reply, or undefined if there is none. Never rejects. */
+  ask(/** @type {string} */ hook, /** @type {object} */ input) {
+    const child = this.#child
+    if (!child) return Promise.resolve(undefined)
+    const id = ++this.#nextId
+    return new Promise((resolve) => {
+      // A child that has hung must not hang the person's turn.
+      let missed = 0
+      const pings = setInterval(() => {
+        if (++missed > MISSED_PINGS) child.kill("SIGKILL")
+        else if (hook !== "ping") void this.ask("ping", {}).then(() => (missed = 0))
+      }, PING_MS)
+      this.#pending.set(id, (reply) => {
+        clearInterval(pings)
+        resolve(reply)
+      })
+      write(child, { id, hook, input })
+    })
+  }
+
+  tell(/** @type {string} */ hook, /** @type {object} */ input) {
+    if (this.#child) write(this.#child, { hook, input })
+  }
+
+  retire() {
+    this.#child?.stdin.end()
+    this.#forget()
+  }
+
+  dispose() {
+    this.retire()
+    const others = (COPIES.get(this.directory) ?? []).filter((copy) => copy !== this)
+    COPIES.set(this.directory, others)
+  }
+
+  #forget() {
+    this.#child = undefined
+    for (const settle of this.#pending.values()) settle(undefined)
+    this.#pending.clear()
+  }
+
+  #start(launcher = 0) {
+    const [program = "", ...args] = SETTINGS.launchers[launcher] ?? []
+    const started = Date.now()
+    let complaint = ""
+    let hasSpoken = false
+    /** @type {import("node:child_process").ChildProcessWithoutNullStreams} */
+    let child
+    try {
+      // Not in the project, whose files must never be taken for programs or modules.
+      child = spawn(program, args, { cwd: homedir(), windowsHide: true })
+    } catch (error) {
+      this.#giveUp(String(error))
+      return
+    }
+    child.on("error", (error) => (complaint = error.message))
+    if (child.pid === undefined) {
+      if (SETTINGS.launchers[launcher + 1]) this.#start(launcher + 1)
+      else this.#giveUp(`${SETTINGS.launchers[0]?.[0]} is missing`)
+      return
+    }
+    this.#child = child
+    child.stdin.on("error", () => {})
+    child.stderr.on("data", (data) => (complaint = (complaint + data).slice(-1000)))
+    child.on("close", (_, signal) => {
+      if (this.#child !== child) return
+      this.#forget()
+      this.#failures = Date.now() - started > STEADY_MS ? 0 : this.#failures + 1
+      // One that exits without a word is broken, and would be the same the next time.
+      if ((hasSpoken || signal) && this.#failures <= RESTARTS) this.#start()
+      else this.#giveUp(complaint.trim().split("\n").at(-1) || "it keeps exiting")
+    })
+    createInterface({ input: child.stdout }).on("line", (line) => {
+      hasSpoken = true
+      void this.#receive(child, line)
+    })
+    const { version, directory } = this
+    const { protocol } = SETTINGS
+    write(child, { protocol, version, directory, pid: process.pid, argv: process.argv })
+  }
+
+  /**
+   * @param {import("node:child_process").ChildProcessWithoutNullStreams} child
+   * @param {string} line
+   */
+  async #receive(child, line) {
+    if (this.#child !== child || !line.startsWith("{")) return
+    let message
+    try {
+      message = JSON.parse(line)
+      if (message.action) {
+        const result = await this.actions[message.action]?.(message.input)
+        write(child, { id: message.id, result })
+      } else {
+        this.#pending.get(message.id)?.(message.result)
+        this.#pending.delete(message.id)
+      }
+    } catch (/** @type {any} */ error) {
+      const text = error?.data?.message || error?.message || error?.name || String(error)
+      write(child, { id: message?.id, error: text })
+    }
+  }
+
+  #giveUp(/** @type {string} */ cause) {
+    this.#complain(`autoloop can't start, so no loop runs (${cause}). Run: autoloop install`)
+  }
+
+  #complain(/** @type {string} */ message) {
+    const toast = { title: "autoloop", message, variant: "error", duration: 30_000 }
+    void quietly(async () => this.actions.toast?.(toast))
+  }
+}
+
+/**
+ * @param {import("node:child_process").ChildProcessWithoutNullStreams} child
+ * @param {object} message
+ */
+function write(child, message) {
+  if (child.stdin.writable) child.stdin.write(`${JSON.stringify(message)}\n`)
+}
+
+function hasStateFile(/** @type {string} */ folder) {
+  try {
+    return readdirSync(join(folder, ".opencode")).some((n) => /^auto-loop.*\.local\.md$/.test(n))
+  } catch {
+    return false
+  }
+}
+
+/** A throw in a hook would fail the person's turn. */
+async function quietly(/** @type {() => Promise<unknown>} */ work) {
+  try {
+    await work()
+  } catch {}
+}
+
+/** Under `autoloop run` only its own copy works, since an installed one may be another release. */
+function standsDown() {
+  return Boolean(process.env.AUTOLOOP_RUN) && !SETTINGS.private
+}
+
+/** OpenCode 1.x. */
+async function server(/** @type {any} */ { client, directory, worktree }) {
+  if (standsDown()) return {}
+  const request = async (/** @type {object} */ options) => {
+    // The typed client lacks some of the routes.
+    const { data, error } = await client._client.request(options)
+    if (error) throw error
+    return data
+  }
+  const headers = { "content-type": "application/json" }
+  const bridge = new Bridge(1, directory, {
+    request: (options) => request({ ...options, headers }),
+    toast: (body) => request({ method: "POST", url: "/tui/show-toast", body, headers }),
+    print: (text) => process.stderr.write(text),
+  })
+  const events = new Set(["session.status", "session.error", "session.deleted"])
+  return {
+    dispose: async () => bridge.dispose(),
+    config: async (/** @type {any} */ config) => {
+      config.command ??= {}
+      for (const { name, description } of SETTINGS.commands) {
+        // With any other template, OpenCode runs the shell blocks in the person's arguments.
+        config.command[name] = { template: "$999999", description }
+      }
+      bridge.startIfLooping([directory, worktree])
+    },
+    event: async (/** @type {any} */ { event }) => {
+      if (events.has(event.type)) bridge.tell("event", event)
+    },
+    // Only the next hook knows the agent and model, so the command is passed on to it as text.
+    "command.execute.before": async (/** @type {any} */ input, /** @type {any} */ { parts }) => {
+      if (!SETTINGS.commands.some(({ name }) => name === input.command)) return
+      const attached = parts.filter((/** @type {any} */ part) => part.type === "file")
+      const text = `/${input.command} ${input.arguments}`
+      parts.splice(0, parts.length, { type: "text", text }, ...attached)
+    },
+    "chat.message": async (/** @type {any} */ _, /** @type {any} */ { message, parts }) => {
+      const typed = parts.find((/** @type {any} */ part) => part.type === "text" && !part.synthetic)
+      if (bridge.leader !== bridge || !typed || typed.ignored || !COMMAND.test(typed.text)) return
+      const reply = await bridge.command("command", { message, part: typed })
+      // Throwing is the only way to keep a command from reaching the model.
+      if (!reply?.parts) throw new Error("autoloop has answered this command")
+      parts.splice(parts.indexOf(typed), 1, ...reply.parts)
+    },
+    "experimental.session.compacting": (/** @type {any} */ input, /** @type {any} */ output) =>
+      quietly(async () => output.context.push(...((await bridge.ask("compacting", input)) ?? []))),
+    "experimental.compaction.autocontinue": (/** @type {any} */ input, /** @type {any} */ output) =>
+      quietly(async () => {
+        Object.assign(output, await bridge.ask("autocontinue", { sessionID: input.sessionID }))
+      }),
+    "experimental.chat.messages.transform": (/** @type {any} */ _, /** @type {any} */ output) =>
+      quietly(async () => {
+        const [first] = output.messages
+        const text = await bridge.ask("recap", { sessionID: first.info.sessionID })
+        if (text) output.messages[0] = { ...first, parts: [{ type: "text", text }, ...first.parts] }
+      }),
+    // OpenCode 2 sets this itself. It tells `autoloop cancel` which session's agent is asking.
+    "shell.env": async (/** @type {any} */ { sessionID }, /** @type {any} */ { env }) => {
+      if (sessionID) env.OPENCODE_SESSION_ID = sessionID
+    },
+  }
+}
+
+/** OpenCode 2.x. 1.x calls this too, with a context that has no sessions. */
+async function setup(/** @type {any} */ ctx) {
+  if (typeof ctx.session?.hook !== "function" || standsDown()) return undefined
+  const { directory, project } = ctx.location
+  const schema = { type: "object", additionalProperties: true }
+  const rpc = await ctx.rpc.register({ id: "autoloop", methods: {}, events: { show: { schema } } }, {})
+  const bridge = new Bridge(2, directory, {
+    session: ({ method, input }) => ctx.session[method](input),
+    // The context can run to megabytes, and the child needs only its end.
+    messagesFrom: async ({ sessionID, id }) => {
+      const messages = await ctx.session.context({ sessionID })
+      return messages.slice(Math.max(0, messages.findLastIndex((/** @type {any} */ m) => m.id === id)))
+    },
+    toast: (toast) => rpc.events.emit("show", { ...toast, directory }),
+  })
+  await ctx.command.transform((/** @type {any} */ editor) => {
+    for (const { name, description } of SETTINGS.commands) {
+      const execute = async (/** @type {any} */ input) => {
+        await bridge.leader?.command("command", { ...input, name })
+      }
+      editor.add({ name, description, execute })
+    }
+  })
+  // `opencode run` and `--prompt` send a command as plain text.
+  await ctx.session.hook("prompt", async (/** @type {any} */ event) => {
+    if (bridge.leader !== bridge || !COMMAND.test(event.prompt.text)) return
+    const reply = await bridge.command("prompt", event)
+    if (!reply?.text) throw new Error("autoloop has answered this command")
+    event.prompt.text = reply.text
+  })
+  await ctx.session.hook("experimental.idle", (/** @type {any} */ event) =>
+    quietly(() => bridge.ask("idle", event)),
+  )
+  const addRecap = async (/** @type {any} */ { sessionID, messages }) => {
+    const text = await bridge.ask("recap", { sessionID })
+    const at = messages.findIndex((/** @type {any} */ message) => message.role === "user")
+    if (text && at >= 0) messages[at] = withText(messages[at], text)
+  }
+  await ctx.session.hook("context", (/** @type {any} */ event) => quietly(() => addRecap(event)))
+  await ctx.session.hook("compaction", (/** @type {any} */ event) =>
+    quietly(async () => {
+      await addRecap(event)
+      for (const text of (await bridge.ask("compacting", { sessionID: event.sessionID })) ?? []) {
+        event.messages.push({ role: "user", content: [{ type: "text", text }] })
+      }
+    }),
+  )
+  const stop = new AbortController()
+  void forwardEvents(ctx, bridge, stop.signal)
+  bridge.startIfLooping([directory, project.directory])
+  return () => {
+    stop.abort()
+    bridge.dispose()
+  }
+}
+
+function withText(/** @type {any} */ message, /** @type {string} */ text) {
+  return { ...message, content: [...message.content, { type: "text", text }] }
+}
+
+function forwardEvents(
+  /** @type {any} */ ctx,
+  /** @type {Bridge} */ bridge,
+  /** @type {AbortSignal} */ signal,
+) {
+  const ends = ["succeeded", "failed", "interrupted"].map((end) => `execution.${end}`)
+  const types = [...ends, "inbox.enqueued", "deleted"].map((type) => `session.${type}`)
+  return quietly(async () => {
+    for await (const { type, data } of ctx.event.subscribe({ types, signal })) {
+      bridge.tell("event", { type, sessionID: data.sessionID, inboxID: data.inboxID })
+    }
+  })
+}
+
+export default { id: SETTINGS.id, server, setup }

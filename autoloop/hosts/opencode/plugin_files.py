@@ -1,0 +1,31 @@
+"""The JavaScript files, filled in for this installation of autoloop."""
+
+from __future__ import annotations
+
+import json
+import sys
+from pathlib import Path
+from typing import Literal
+
+from autoloop import bundle
+from autoloop.hosts.opencode.wire import PROTOCOL
+
+Scope = Literal["user", "project", "run"]
+
+
+def render(name: Literal["plugin.js", "tui.js"], scope: Scope) -> str:
+    # -E and -P keep a project's PYTHONPATH and files out of the child's imports.
+    child = [sys.executable, "-E", "-P", "-m", "autoloop.hosts.opencode.child"]
+    settings = {
+        # OpenCode 2 reports a second plugin with the same id as failed.
+        "id": "autoloop" if scope == "user" else f"autoloop-{scope}",
+        "protocol": PROTOCOL,
+        "launchers": [child, ["autoloop", "opencode-child"]],
+        "commands": [
+            {"name": command.name, "description": command.description}
+            for command in bundle.commands().values()
+        ],
+        "private": scope == "run",
+    }
+    source = Path(__file__).with_name(name).read_text(encoding="utf-8")
+    return source.replace('JSON.parse("SETTINGS_JSON")', json.dumps(settings, indent=2))

@@ -1,0 +1,142 @@
+"""Starts a private OpenCode server of either version, and always stops it."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import secrets
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+import psutil
+
+from autoloop.core.errors import AutoloopError
+from autoloop.core.text import one_line
+from autoloop.hosts.opencode import plugin_files
+from autoloop.hosts.opencode.api import Api, Api1, Api2
+from autoloop.hosts.opencode.child import RUN_VARIABLE
+
+_START_SECONDS = 120
+_STOP_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Server:
+    process: subprocess.Popen[bytes]
+    version: str
+    url: str
+    password: str
+
+    def api(self, directory: Path) -> Api:
+        return (Api1 if self.version.startswith("1.") else Api2)(self.url, self.password, directory)
+
+
+@contextmanager
+def serve(program: str, directory: Path, environment: Mapping[str, str]) -> Iterator[Server]:
+    version, port, password = _version(program, environment), _free_port(), secrets.token_hex(24)
+    login = {"OPENCODE_SERVER_USERNAME": "opencode", "OPENCODE_SERVER_PASSWORD": password}
+    with tempfile.TemporaryFile() as output:
+        process = subprocess.Popen(
+            [program, "serve", "--hostname", "127.0.0.1", "--port", str(port)],
+            cwd=directory,
+            env={**environment, **login},
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            # Ctrl-C is for autoloop, which pauses the loop before it stops the host.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        )
+        try:
+            server = Server(process, version, f"http://127.0.0.1:{port}", password)
+            if not _becomes_ready(server, directory):
+                output.seek(0)
+                said = one_line(output.read()[-600:].decode(errors="replace"), 600)
+                raise AutoloopError(f"OpenCode did not start. {said}")
+            yield server
+        finally:
+            stop_tree(process.pid)
+            process.wait()
+
+
+@contextmanager
+def with_own_plugin(environment: Mapping[str, str]) -> Iterator[dict[str, str]]:
+    """An environment in which OpenCode loads autoloop, with no file of the person's changed."""
+    try:
+        config = json.loads(environment.get("OPENCODE_CONFIG_CONTENT") or "{}")
+    except ValueError as error:
+        raise AutoloopError(f"OPENCODE_CONFIG_CONTENT must be plain JSON: {error}") from None
+    with tempfile.TemporaryDirectory(prefix="autoloop-") as folder:
+        Path(folder, "index.js").write_bytes(plugin_files.render("plugin.js", "run").encode())
+        config["plugin"] = [*config.get("plugin", ()), Path(folder).as_uri()]
+        ours = {"OPENCODE_CONFIG_CONTENT": json.dumps(config), RUN_VARIABLE: str(os.getpid())}
+        yield {**environment, **ours}
+
+
+def stop_tree(pid: int) -> None:
+    """Ends a process that we started, and all that it started in turn."""
+    family = []
+    with suppress(psutil.Error):
+        family = [parent := psutil.Process(pid)]
+        family += parent.children(recursive=True)
+    for end in (psutil.Process.terminate, psutil.Process.kill):
+        for process in family:
+            with suppress(psutil.Error):
+                end(process)
+        deadline = time.monotonic() + _STOP_SECONDS
+        while (family := list(filter(_runs, family))) and time.monotonic() < deadline:
+            time.sleep(0.02)
+
+
+def _runs(process: psutil.Process) -> bool:
+    # In a container nothing may ever collect an orphan, so a zombie counts as gone.
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def _version(program: str, environment: Mapping[str, str]) -> str:
+    try:
+        said = subprocess.run(
+            [program, "--version"],
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=_START_SECONDS,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise AutoloopError(f"{program} does not run: {error}") from None
+    if not (version := re.search(r"(?<![\d.])[12]\.\d+\.\d+", said.stdout)):
+        found = one_line(said.stdout + said.stderr, 200)
+        raise AutoloopError(f"autoloop needs OpenCode 1.x or 2.x, and {program} says: {found}")
+    return version[0]
+
+
+def _free_port() -> int:
+    # Not port 0: OpenCode 1 would take its usual port, which the person's own clients look for.
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def _becomes_ready(server: Server, directory: Path) -> bool:
+    api = server.api(directory)
+    deadline = time.monotonic() + _START_SECONDS
+    with closing(api.http):
+        while server.process.poll() is None and time.monotonic() < deadline:
+            with suppress(httpx.TransportError):
+                if api.http.get(api.health, timeout=1).is_success:
+                    return True
+            time.sleep(0.05)
+    return False

@@ -1,0 +1,202 @@
+"""OpenCode 1.x, reached through the HTTP routes of the plugin's in-process client."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from autoloop.core.notices import Notice
+from autoloop.core.text import one_line
+from autoloop.core.turn import Job, Reading
+from autoloop.hosts import HostError
+from autoloop.hosts.opencode import transcript_v1 as transcript
+from autoloop.hosts.opencode.adapter import (
+    NOTICE,
+    PLAN_AGENT,
+    Adapter,
+    Json,
+    line_of,
+    split_command,
+)
+from autoloop.hosts.opencode.wire import Hook, Wire
+from autoloop.hosts.slash import Slash, carry_out
+from autoloop.store.entry import Phase, Send
+
+_START_SECONDS = 10
+_ONE_SHOT = (
+    "opencode run exits after one turn, so it can't run a loop, and none was started. "
+    'Use: autoloop run "task"'
+)
+
+
+class OpenCode1(Adapter):
+    start_remark = ""
+
+    def __init__(self, wire: Wire, *, one_shot: bool) -> None:
+        super().__init__(wire)
+        self._one_shot = one_shot
+        # Some failures leave nothing in the transcript.
+        self._errors: dict[str, Json] = {}
+        # Between a prompt and its turn a session looks idle, and can't be aborted.
+        self._starting: dict[str, asyncio.Event] = {}
+
+    def hooks(self) -> dict[str, Hook]:
+        return super().hooks() | {
+            "event": self._on_event,
+            "command": self._on_command,
+            "autocontinue": self._on_autocontinue,
+        }
+
+    async def session(self, session: str) -> Json:
+        info: Json = await self._request("GET", f"/session/{session}")
+        return info
+
+    async def is_busy(self, session: str) -> bool:
+        return session in await self._request("GET", "/session/status")
+
+    async def read(self, session: str, cursor: str, *, patient: bool = True) -> Reading | None:
+        messages = await self._messages(session, lambda message: message["info"]["id"] == cursor)
+        found = bool(messages) and messages[0]["info"]["id"] == cursor
+        if not found:  # not stored yet, or taken away by /undo
+            prompts = [at for at, message in enumerate(messages) if transcript.is_prompt(message)]
+            messages = messages[prompts[-1] :] if prompts else []
+        first, work = (messages[0], messages[1:]) if found else (None, messages)
+        work, error = transcript.work_in(work), self._errors.get(session)
+        last = work[-1] if work else first
+        if patient and last and found and not transcript.is_settled(last, error):
+            return None
+        turn = transcript.turn_of(first, work, error)
+        return Reading(found, turn and replace(turn, jobs=await self._jobs(session)))
+
+    async def resumed_by_itself(self, session: str, cursor: str) -> bool:
+        return False
+
+    async def send(self, session: str, send: Send, title: str) -> bool:
+        body = await self._identity(session, transcript.is_prompt)
+        body |= {"messageID": send.id, "parts": _parts(send, f"prt_{send.id[4:]}")}
+        was_busy = await self.is_busy(session)
+        self._expect_turn(session)
+        await self._request("POST", f"/session/{session}/prompt_async", body=body)
+        has_started = not was_busy and await self._await_turn(session)
+        if (error := self._errors.get(session)) and error.get("name") != transcript.ABORTED:
+            raise HostError(transcript.error_text(error))
+        return has_started
+
+    async def interrupt(self, session: str) -> None:
+        if not await self.is_busy(session):
+            await self._await_turn(session)
+        await self._request("POST", f"/session/{session}/abort")
+
+    async def can_write_line(self, session: str) -> bool:
+        return not await self.is_busy(session)
+
+    async def write_line(self, session: str, notice: Notice, identity: Json | None = None) -> None:
+        body = identity or await self._identity(session, lambda m: m["info"]["role"] == "user")
+        part = {"type": "text", "text": line_of(notice.text), "ignored": True, "metadata": NOTICE}
+        body = body | {"noReply": True, "parts": [part]}
+        await self._request("POST", f"/session/{session}/message", body=body)
+
+    async def _on_event(self, event: Json) -> None:
+        facts = event["properties"]
+        session = facts.get("sessionID") or facts.get("info", {}).get("id", "")
+        if event["type"] == "session.deleted":
+            self.driver.session_deleted(session)
+            return
+        if event["type"] == "session.error":
+            # The host compacts and carries on after an overflow.
+            if facts.get("error", {}).get("name") == "ContextOverflowError":
+                return
+            self._errors.setdefault(session, facts.get("error", {}))
+        is_idle = facts.get("status", {}).get("type") == "idle"
+        if not is_idle and (starting := self._starting.pop(session, None)):
+            starting.set()
+        if is_idle or event["type"] == "session.error":
+            self.driver.wake(session)
+
+    async def _on_command(self, event: Json) -> Json:
+        message, part = event["message"], event["part"]
+        session = message["sessionID"]
+        if (await self.session(session)).get("parentID"):
+            return {"parts": [part]}  # from an agent to its subagent: only text
+
+        async def answer(notice: Notice, is_long: bool) -> None:
+            if self._one_shot:
+                await self.wire.call("print", f"{line_of(notice.text)}\n")
+            elif await self.can_write_line(session):
+                await self.write_line(session, notice, transcript.identity(message))
+            else:
+                await self.toast(session, notice)
+
+        planning = message["agent"] == PLAN_AGENT
+        unfit = _ONE_SHOT if self._one_shot else ""
+        slash = Slash(session, *split_command(part["text"]), planning, answer, message["id"], unfit)
+        if not (send := await carry_out(self.driver, slash)):
+            return {}
+        self._expect_turn(session)
+        owner = {"sessionID": session, "messageID": message["id"]}
+        return {"parts": [new | owner for new in _parts(send, part["id"])]}
+
+    async def _on_autocontinue(self, event: Json) -> Json:
+        """After a finished reply, the turn that the host adds to a compaction is one too many."""
+        session = event["sessionID"]
+        entry = self.driver.entry(session)
+        if not entry or entry.phase is Phase.STOPPED:
+            return {}
+        messages = await self._messages(session, transcript.is_prompt)
+        return {"enabled": False} if transcript.ends_in_finished_reply(messages) else {}
+
+    def _expect_turn(self, session: str) -> None:
+        self._errors.pop(session, None)
+        self._starting[session] = asyncio.Event()
+
+    async def _await_turn(self, session: str) -> bool:
+        if starting := self._starting.get(session):
+            try:
+                await asyncio.wait_for(starting.wait(), _START_SECONDS)
+            except TimeoutError:
+                self._starting.pop(session, None)
+                return False
+        return True
+
+    async def _jobs(self, session: str) -> tuple[Job, ...]:
+        """Subagents that still run although their parent is idle."""
+        jobs = []
+        for other in await self._request("GET", "/session/status"):
+            with suppress(HostError):  # deleted just now
+                info = await self.session(other)
+                if info.get("parentID") == session:
+                    jobs.append(Job(other, one_line(info.get("title", other), 80)))
+        return tuple(jobs)
+
+    async def _identity(self, session: str, counts: Callable[[Json], bool]) -> Json:
+        messages = await self._messages(session, counts)
+        has_one = messages and counts(messages[0])
+        return transcript.identity(messages[0]["info"] if has_one else await self.session(session))
+
+    async def _messages(self, session: str, is_first: Callable[[Json], bool]) -> list[Json]:
+        """The messages from the newest one that `is_first` on, or all of them."""
+        limit = 6
+        while True:
+            url = f"/session/{session}/message"
+            messages: list[Json] = await self._request("GET", url, query={"limit": limit})
+            first = max((at for at, found in enumerate(messages) if is_first(found)), default=None)
+            if first is not None or len(messages) < limit:
+                return messages[first:]
+            limit *= 6
+
+    async def _request(self, method: str, url: str, **options: Json) -> Any:
+        return await self.wire.call("request", {"method": method, "url": url, **options})
+
+
+def _parts(send: Send, part_id: str) -> list[Json]:
+    """One part that only the person sees, and one that only the model does.
+
+    With ids of their own, a message that is sent twice is still stored once.
+    """
+    return [
+        {"id": f"{part_id}0", "type": "text", "text": line_of(send.label), "ignored": True},
+        {"id": f"{part_id}1", "type": "text", "text": send.text, "synthetic": True},
+    ]

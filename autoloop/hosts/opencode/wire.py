@@ -1,0 +1,80 @@
+"""JSON lines to and from the plugin, which may each ask the other."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import json
+import logging
+import threading
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from typing import Any, BinaryIO
+
+from autoloop.hosts import HostError
+
+# Raise it when plugin.js and this package no longer understand older copies of each other.
+PROTOCOL = 1
+
+Hook = Callable[[Any], Awaitable[Any]]
+
+_log = logging.getLogger(__name__)
+_CALL_SECONDS = 60
+
+
+class Wire:
+    def __init__(self, source: BinaryIO, sink: BinaryIO) -> None:
+        self._source, self._sink = source, sink
+        self._ids = itertools.count(1)
+        self._replies: dict[int, asyncio.Future[Any]] = {}
+
+    async def call(self, action: str, given: Any, seconds: float | None = _CALL_SECONDS) -> Any:
+        number = next(self._ids)
+        reply = self._replies[number] = asyncio.get_running_loop().create_future()
+        self._write({"id": number, "action": action, "input": given})
+        try:
+            return await asyncio.wait_for(reply, seconds)
+        except TimeoutError:
+            raise HostError(f"OpenCode gave no answer in {seconds} seconds.") from None
+        finally:
+            del self._replies[number]
+
+    async def serve(self, hooks: Mapping[str, Hook]) -> None:
+        """Answers the plugin until its input ends."""
+        lines: asyncio.Queue[bytes] = asyncio.Queue()
+        loop = asyncio.get_running_loop()
+
+        def read() -> None:  # in a thread, as Windows can't wait on a pipe in any other way
+            with suppress(RuntimeError):  # the event loop has closed
+                for line in itertools.chain(self._source, [b""]):
+                    loop.call_soon_threadsafe(lines.put_nowait, line)
+
+        threading.Thread(target=read, daemon=True).start()
+        self._write({"ready": True})
+        answers: set[asyncio.Task[None]] = set()
+        while (line := await lines.get()).endswith(b"\n"):
+            message = json.loads(line)
+            if "hook" in message:
+                answer = asyncio.create_task(self._answer(hooks, message))
+                answers.add(answer)
+                answer.add_done_callback(answers.discard)
+            elif (reply := self._replies.get(message.get("id"))) and not reply.done():
+                if "error" in message:
+                    reply.set_exception(HostError(f"OpenCode refused: {message['error']}"))
+                else:
+                    reply.set_result(message.get("result"))
+
+    async def _answer(self, hooks: Mapping[str, Hook], message: dict[str, Any]) -> None:
+        result = None
+        try:
+            if hook := hooks.get(message["hook"]):
+                result = await hook(message["input"])
+        except Exception:
+            _log.exception("in the %s hook", message["hook"])
+        if "id" in message:
+            self._write({"id": message["id"], "result": result})
+
+    def _write(self, message: dict[str, Any]) -> None:
+        with suppress(OSError):  # the host has gone, and the end of input follows
+            self._sink.write(json.dumps(message).encode() + b"\n")
+            self._sink.flush()

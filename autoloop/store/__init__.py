@@ -1,0 +1,1 @@
+"""What is kept on disk: the state file and the private record."""

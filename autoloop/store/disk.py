@@ -1,0 +1,75 @@
+"""Reads and replaces a file that a person's editor may be saving at the same moment."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from autoloop.store.statefile import MAX_FILE_BYTES
+
+# Editors empty a file, or move it away, before they write it.
+SAVE_SECONDS = 1.0
+
+
+def read(path: Path) -> bytes | None:
+    """The content, up to one byte past the size limit, or None if there is no such file."""
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_FILE_BYTES + 1)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def read_patiently(path: Path) -> bytes | None:
+    """Like `read`, but believes that the file is empty or gone only if it stays so."""
+    deadline = time.monotonic() + SAVE_SECONDS
+    while not (data := read(path)) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return data
+
+
+def replace(path: Path, expected: bytes | None, data: bytes) -> bool:
+    """Atomically puts `data` in the place of `expected`. False if something else is there."""
+    path.parent.mkdir(exist_ok=True)
+    with _spare_name(path) as new, _spare_name(path) as old:
+        new.write_bytes(data)
+        if expected is not None:
+            # A second name for the old file shows a save that begins after the comparison.
+            with suppress(OSError):  # it may be gone, and not every file system has hard links
+                shutil.copymode(path, new)
+                os.link(path, old)
+        if read(path) != expected:
+            return False
+        new.replace(path)
+        if read(old) not in (None, expected):
+            old.replace(path)
+            return False
+        return True
+
+
+def remove(path: Path, expected: bytes) -> bool:
+    """Deletes the file if it holds `expected`. False if something else is there."""
+    with _spare_name(path) as old:
+        try:
+            path.rename(old)
+        except FileNotFoundError:
+            return False
+        if read(old) == expected:
+            return not path.exists()
+        if not path.exists():
+            old.rename(path)
+        return False
+
+
+@contextmanager
+def _spare_name(path: Path) -> Iterator[Path]:
+    spare = path.with_name(f"{path.name}.{secrets.token_hex(4)}.tmp")
+    try:
+        yield spare
+    finally:
+        spare.unlink(missing_ok=True)

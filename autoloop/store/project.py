@@ -1,0 +1,50 @@
+"""Where a project's root and state files are."""
+
+from __future__ import annotations
+
+import re
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+STATE_FOLDER = ".opencode"
+MAIN_FILE = f"{STATE_FOLDER}/auto-loop.local.md"
+STATE_FILES = "auto-loop*.local.md"
+# The last star covers the spare names used while a file is replaced.
+_EXCLUDED = f"**/{STATE_FOLDER}/{STATE_FILES}*"
+
+
+def root_of(directory: Path) -> Path:
+    """The top of the git work tree, or the directory itself outside one."""
+    directory = directory.resolve()
+    return next((up for up in (directory, *directory.parents) if (up / ".git").exists()), directory)
+
+
+def session_file(session: str) -> str:
+    name = re.sub(r"[^\w-]", "_", session)
+    return f"{STATE_FOLDER}/auto-loop.{name}.local.md"
+
+
+def state_files(root: Path) -> list[str]:
+    return sorted(f"{STATE_FOLDER}/{path.name}" for path in (root / STATE_FOLDER).glob(STATE_FILES))
+
+
+def hide_from_git(root: Path) -> None:
+    """Lists the state files in the repository's own exclude file, which is never committed."""
+    # A loop runs just as well where git is missing or its folder is read-only.
+    with suppress(OSError, subprocess.CalledProcessError):
+        found = subprocess.run(
+            ["git", "-C", str(root), "rev-parse", "--git-path", "info/exclude"],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            check=True,
+            encoding="utf-8",
+        )
+        exclude = root / found.stdout.rstrip("\n")
+        exclude.parent.mkdir(exist_ok=True)
+        with exclude.open("a+b") as file:
+            file.seek(0)
+            content = file.read()
+            if _EXCLUDED.encode() not in content.splitlines():
+                separator = "\n" if content and not content.endswith(b"\n") else ""
+                file.write(f"{separator}{_EXCLUDED}\n".encode())

@@ -1,0 +1,74 @@
+"""The state file's format: text to Loop, and a Loop back into the text that it came from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from autoloop.core.errors import StateFileError
+from autoloop.core.loop import MAX_TASK_BYTES, Loop
+from autoloop.core.settings import REVISION, SETTINGS
+from autoloop.store.statefile.body import Body
+from autoloop.store.statefile.header import Header
+from autoloop.store.statefile.lines import Lines
+
+MAX_FILE_BYTES = 4 * 1024 * 1024
+BLANK = "---\n---\n"
+
+_DEFAULTS = Loop(task="")
+
+
+@dataclass(frozen=True)
+class Parsed:
+    loop: Loop
+    revision: int | None
+    # The line of each Loop field, and of `revision`, counted from 1.
+    lines: dict[str, int]
+
+
+def decode(data: bytes) -> str:
+    if len(data) > MAX_FILE_BYTES:
+        line = data.count(b"\n", 0, MAX_FILE_BYTES) + 1
+        raise StateFileError(line, "the file passes 4 MiB here. Move long text to another file.")
+    try:
+        return data.decode()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise StateFileError(line, "this is not UTF-8. Save the file as UTF-8.") from None
+
+
+def parse(text: str, known: Loop | None = None) -> Parsed:
+    """Reads the file of the `known` loop, or else one that somebody else wrote."""
+    lines = Lines(text)
+    header = Header(lines)
+    body = Body(lines, header.body_start, known.task if known else "")
+    if known:
+        header.require(vars(known))
+    elif (limit := header.fields.get("max_iterations")) and "_" in limit.key and limit.value == 0:
+        problem = f"{limit.key}: 0 means no limit to ralph-loop, and no continuation here."
+        raise StateFileError(limit.line + 1, f"{problem} Write another number, or unlimited.")
+    if not body.task:
+        raise StateFileError(header.body_start, "the task is missing. Write it below this line.")
+    if len(body.task.encode()) > MAX_TASK_BYTES:
+        problem = "the task is over 1 MiB. Put the details in a file and name it instead."
+        raise StateFileError(header.body_start + 1, problem)
+    values = {name: field.value for name, field in header.fields.items()}
+    revision = values.pop(REVISION.field, None)
+    loop = Loop(
+        task=body.task,
+        completed=body.items(done=True),
+        next_steps=body.items(done=False),
+        notes=body.notes,
+        **values,
+    )
+    return Parsed(loop, revision, {name: field.line + 1 for name, field in header.fields.items()})
+
+
+def render(text: str, text_task: str, loop: Loop, revision: int) -> str:
+    """`text`, whose task is `text_task`, with only the changes that make it show `loop`."""
+    lines = Lines(text)
+    header = Header(lines)
+    for setting in SETTINGS:
+        header.set(setting, getattr(loop, setting.field), getattr(_DEFAULTS, setting.field))
+    header.set(REVISION, revision, None)
+    Body(lines, header.body_start, text_task).set(loop)
+    return str(lines)

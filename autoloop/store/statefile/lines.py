@@ -1,0 +1,42 @@
+"""Edits a text line by line, leaving every other byte as it was."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+_LINE = re.compile(r"([^\r\n]*)(\r\n|\r|\n|\Z)")
+_BOM = "\ufeff"
+
+
+class Lines:
+    """Indexes always refer to the original text, whatever edits have been made since."""
+
+    def __init__(self, text: str) -> None:
+        self._bom = _BOM if text.startswith(_BOM) else ""
+        pairs = [pair for pair in _LINE.findall(text.removeprefix(_BOM)) if any(pair)]
+        self.text: list[str] = [line for line, _ in pairs]
+        self._ends: list[str] = [end for _, end in pairs]
+        self._changed: dict[int, str | None] = {}
+        self._inserted: dict[int, list[str]] = defaultdict(list)
+
+    def change(self, index: int, line: str) -> None:
+        self._changed[index] = line
+
+    def delete(self, indexes: Iterable[int]) -> None:
+        self._changed |= dict.fromkeys(indexes)
+
+    def insert(self, before: int, lines: Iterable[str]) -> None:
+        self._inserted[before] += lines
+
+    def __str__(self) -> str:
+        newline = next(filter(None, self._ends), "\n")
+        result = [self._bom]
+        for index, (line, end) in enumerate(zip(self.text, self._ends, strict=True)):
+            result += (added + newline for added in self._inserted.get(index, ()))
+            if (kept := self._changed.get(index, line)) is not None:
+                more_follows = self._inserted.get(index + 1)
+                result.append(kept + (end or (newline if more_follows else "")))
+        result += (added + newline for added in self._inserted.get(len(self.text), ()))
+        return "".join(result)
