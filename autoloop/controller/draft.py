@@ -10,6 +10,7 @@ from autoloop.core.loop import Reason
 from autoloop.core.notices import Notice
 from autoloop.core.progress import Shown, with_progress
 from autoloop.core.rules import Why
+from autoloop.core.text import digest
 from autoloop.core.turn import Turn
 from autoloop.store.entry import Entry, Phase
 from autoloop.store.record import ErrandKind, Record
@@ -36,8 +37,12 @@ class Draft:
         self.record.add_notice(entry.root, entry.loop.session, entry.id, notice, *errands)
 
     def save_progress(self, turn: Turn) -> None:
+        """A turn is read again while it waits, and that must not undo a person's edit."""
         entry = self.entry
-        entry.loop = with_progress(entry.loop, turn, entry.own_steps, entry.shown)
+        replies = [(digest(f"{entry.cursor} {reply}"), reply) for reply, _ in turn.replies]
+        new = [reply for name, reply in replies if name not in entry.replies_saved]
+        entry.replies_saved = tuple(dict.fromkeys(name for name, _ in replies))
+        entry.loop = with_progress(entry.loop, new, entry.own_steps, entry.shown)
         entry.own_steps = tuple(step for step in entry.own_steps if step in entry.loop.next_steps)
 
     def stop(self, reason: Reason, detail: str = "", *, interrupt: bool = False) -> None:

@@ -80,7 +80,7 @@ def _opened(draft: Draft, saved: Parsed, revision: int) -> Loop:
     if not written:
         problem = (
             f"revision {revision} is too old to merge, or from another loop. "
-            f"Write {entry.revision} to use this text as it stands, {_RESTORE}."
+            f"Delete this line to use the text as it stands, {_RESTORE}."
         )
         raise StateFileError(saved.lines["revision"], problem)
     return starting_point(written, by_hand, saved.loop) if by_hand else written

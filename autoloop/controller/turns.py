@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from autoloop.core.loop import Reason
 from autoloop.core.notices import Notice
 from autoloop.core.progress import Shown
 from autoloop.core.rules import Circumstances, Continue, Stop, Wait, Why, decide
+from autoloop.core.text import digest
 from autoloop.core.turn import Ending, Job, Mark, Reading, Turn
 from autoloop.store.entry import Entry, Phase, Seat, Send
 
@@ -73,7 +73,9 @@ class Turns:
             if entry.phase is Phase.STOPPED:
                 entry.recap = ""  # a resume brings the task in again
             else:
-                entry.recap = prompts.after_compaction(entry.loop, entry.file, entry.own_steps)
+                # A continuation that the agent has not answered yet may go with the summary.
+                why = entry.why if reading.turn is None else None
+                entry.recap = prompts.after_compaction(entry.loop, entry.file, entry.own_steps, why)
             return entry.recap
 
         return self._loops.change(loop, freeze) or ""
@@ -233,10 +235,10 @@ class Turns:
             text = prompts.opening(loop, entry.file, entry.own_steps)
         # The cursor names the turn that this message follows.
         identity = f"{loop.session} {entry.id} {entry.revision} {entry.cursor}"
-        message = name_message(hashlib.sha256(identity.encode()).hexdigest())
+        message = name_message(digest(identity))
         shows = Shown.everything(loop, entry.own_steps)
         send = Send(message, text, label, shows, opens=not entry.cursor)
-        entry.phase, entry.cursor, entry.why, entry.jobs = Phase.WORKING, message, None, ()
+        entry.phase, entry.cursor, entry.jobs = Phase.WORKING, message, ()
         entry.unconfirmed, entry.tries, entry.sent_at = send, 1, self.clock()
         return send
 

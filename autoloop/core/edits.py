@@ -34,6 +34,13 @@ def starting_point(written: Loop, earlier_save: Loop, saved: Loop) -> Loop:
     return written if now and not now & earlier else earlier_save
 
 
-def _changes(before: Loop, after: Loop) -> set[str]:
-    names = (field.name for field in fields(Loop))
-    return {name for name in names if getattr(before, name) != getattr(after, name)}
+def _changes(before: Loop, after: Loop) -> set[tuple[str, str]]:
+    """Each field that differs, and for a list each item."""
+    changes: set[tuple[str, str]] = set()
+    for field in fields(Loop):
+        old, new = getattr(before, field.name), getattr(after, field.name)
+        if isinstance(old, tuple):
+            changes |= {(field.name, item) for item in set(old) ^ set(new)}
+        elif old != new:
+            changes.add((field.name, ""))
+    return changes

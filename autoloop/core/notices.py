@@ -74,7 +74,8 @@ def stopped(loop: Loop, reason: Reason, detail: str) -> Notice:
     if reason.is_final:
         verb = "Done" if reason is Reason.DONE else "Cancelled"
         level = Level.SUCCESS if reason is Reason.DONE else Level.INFO
-        return Notice(f"{verb} at iteration {loop.count}. {detail}".strip(), level, lasting=True)
+        text = f"{verb} at iteration {loop.count}. {detail}".strip()
+        return Notice(text, level, lasting=reason is not Reason.SESSION_DELETED)
     level = {Reason.PAUSED: Level.INFO, Reason.ERROR: Level.ERROR}.get(reason, Level.WARNING)
     name = "" if reason is Reason.PAUSED else f" ({reason})"
     sentence = detail if detail.endswith((".", "!", "?")) or not detail else f"{detail}."

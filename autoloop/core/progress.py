@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from autoloop.core.loop import Loop
-from autoloop.core.turn import Turn
+from autoloop.core.reply import Reply
+from autoloop.core.text import digest
 
 # A person's step is shown, and has to be reported, only up to this length.
 STEP_LENGTH = 300
@@ -38,10 +38,12 @@ class Shown:
         return tuple(line for line in loop.notes if line not in seen)
 
 
-def with_progress(loop: Loop, turn: Turn, own_steps: tuple[str, ...], shown: Shown) -> Loop:
+def with_progress(
+    loop: Loop, replies: Iterable[Reply], own_steps: tuple[str, ...], shown: Shown
+) -> Loop:
     """Completed items accumulate. Next steps are replaced, apart from the person's own."""
     completed, next_steps, own = list(loop.completed), list(loop.next_steps), list(own_steps)
-    for reply, _ in turn.replies:
+    for reply in replies:
         reported = [_key(item) for item in reply.completed]
         # An agent repeats its old items, so only a step that it was shown can be closed by one.
         own = [step for step in own if step not in shown.steps or not _among(step, reported)]
@@ -92,4 +94,4 @@ def _newest(items: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _digest(loop: Loop) -> str:
-    return hashlib.sha256(f"{loop.ralph} {loop.task}".encode()).hexdigest()
+    return digest(f"{loop.ralph} {loop.task}")

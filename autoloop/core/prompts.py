@@ -89,9 +89,10 @@ def continuation(
     )
 
 
-def after_compaction(loop: Loop, file: str, own_steps: Sequence[str]) -> str:
+def after_compaction(loop: Loop, file: str, own_steps: Sequence[str], why: Why | None) -> str:
     return _join(
-        "[autoloop] You are in a loop, and the conversation was compacted. This is where it stood.",
+        f"[autoloop] Iteration {loop.count} of a loop is where the conversation was compacted.",
+        _WHY[why] if why else "",
         _brief(loop, file, _TASK_ROOM_AFTER_COMPACTION),
         _notes(loop.notes, file),
         _progress(loop, own_steps, file),

@@ -71,7 +71,9 @@ def seal(home: Path, config: Mapping[str, Any]) -> dict[str, str]:
     folder = home / ".config" / "opencode"
     folder.mkdir(parents=True, exist_ok=True)
     quiet = {"autoupdate": False, "share": "disabled", "lsp": False, "formatter": False}
-    (folder / "opencode.json").write_text(json.dumps({**quiet, **config}), encoding="utf-8")
+    # OpenCode 1 rewrites a config that names no schema.
+    whole = {"$schema": "https://opencode.ai/config.json", **quiet, **config}
+    (folder / "opencode.json").write_text(json.dumps(whole), encoding="utf-8")
     (home / "tmp").mkdir(exist_ok=True)
     return {
         **{name: os.environ[name] for name in _KEPT if name in os.environ},

@@ -104,13 +104,17 @@ class Driver:
     async def run_errands(self, session: str) -> None:
         record = self.controller.loops.record
         for errand in record.errands(self.controller.loops.root):
-            if errand.session != session or not record.entry(errand.loop).seat.is_same(self.seat):
+            if errand.session != session:
                 continue
-            if errand.kind == "line" and not await self.host.can_write_line(session):
-                continue
-            if not record.take_errand(errand):
+            if not (entry := record.entry(errand.loop)).seat.is_same(self.seat):
+                if entry.ended and not entry.seat.host.is_alive():
+                    record.take_errand(errand)  # no host will ever come for it
                 continue
             try:
+                if errand.kind == "line" and not await self.host.can_write_line(session):
+                    continue
+                if not record.take_errand(errand):
+                    continue
                 if errand.kind == "interrupt":
                     await self.host.interrupt(session)
                 elif errand.kind == "toast":
@@ -118,6 +122,7 @@ class Driver:
                 else:
                     await self.host.write_line(session, errand.notice)
             except HostError as error:  # as when the session has been deleted
+                record.take_errand(errand)
                 _log.warning("no %s in %s: %s", errand.kind, session, error)
 
     async def compacting(self, session: str) -> str:

@@ -35,8 +35,10 @@ def read_patiently(path: Path) -> bytes | None:
 
 def replace(path: Path, expected: bytes | None, data: bytes) -> bool:
     """Atomically puts `data` in the place of `expected`. False if something else is there."""
-    path.parent.mkdir(exist_ok=True)
-    with _spare_name(path) as new, _spare_name(path) as old:
+    if expected is None:
+        path.parent.mkdir(exist_ok=True)
+    # FileNotFoundError: the folder was deleted meanwhile.
+    with suppress(FileNotFoundError), _spare_name(path) as new, _spare_name(path) as old:
         new.write_bytes(data)
         if expected is not None:
             # A second name for the old file shows a save that begins after the comparison.
@@ -46,10 +48,10 @@ def replace(path: Path, expected: bytes | None, data: bytes) -> bool:
         if read(path) != expected:
             return False
         new.replace(path)
-        if read(old) not in (None, expected):
-            old.replace(path)
-            return False
-        return True
+        if read(old) in (None, expected):
+            return True
+        old.replace(path)
+    return False
 
 
 def remove(path: Path, expected: bytes) -> bool:

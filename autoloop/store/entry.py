@@ -79,6 +79,8 @@ class Entry:
     first_turn: bool = True
     started_planning: bool = False
 
+    # Digests of the current turn's replies whose progress is in the lists.
+    replies_saved: tuple[str, ...] = ()
     own_steps: tuple[str, ...] = ()
     shown: Shown = field(default_factory=Shown)
     # Added to every request since the last compaction. It never changes, so the cache holds.

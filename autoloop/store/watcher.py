@@ -10,15 +10,16 @@ from pathlib import Path
 
 from watchdog import events
 from watchdog.observers import Observer
+from watchdog.observers.api import ObservedWatch
 
 from autoloop.store.project import STATE_FILES, STATE_FOLDER
 
-# A watch dies silently with its folder, and some mounts send no events, so look now and then too.
+# Some mounts send no events, so look now and then too.
 _POLL_SECONDS = 0.7
 # One save is several events.
 _SETTLE_SECONDS = 0.03
 # Not the open and close events: reading the file would set those off again.
-_CHANGES = [
+_CHANGES: list[type[events.FileSystemEvent]] = [
     events.FileCreatedEvent,
     events.FileModifiedEvent,
     events.FileMovedEvent,
@@ -35,11 +36,15 @@ class Watcher(events.FileSystemEventHandler):
         self._hint = threading.Event()
         self._stopped = threading.Event()
         self._observer = Observer()
-        self._watched: int | None = None
+        self._watch: ObservedWatch | None = None
+        self._is_watch_stale = True
         self._seen = self._stamps()
 
     def start(self) -> None:
         self._observer.start()
+        with suppress(OSError):  # no watches left: polling covers it
+            made_or_removed = [events.DirCreatedEvent, events.DirDeletedEvent, events.DirMovedEvent]
+            self._observer.schedule(self, str(self._folder.parent), event_filter=made_or_removed)
         threading.Thread(target=self._run, daemon=True).start()
 
     def stop(self) -> None:
@@ -48,30 +53,32 @@ class Watcher(events.FileSystemEventHandler):
         self._observer.stop()
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
-        paths = (Path(str(event.src_path)), Path(str(event.dest_path)))
-        if any(fnmatch(path.name, STATE_FILES) for path in paths):
-            self._hint.set()
+        for path in (Path(str(event.src_path)), Path(str(event.dest_path))):
+            self._is_watch_stale |= path == self._folder
+            if path == self._folder or fnmatch(path.name, STATE_FILES):
+                self._hint.set()
 
     def _run(self) -> None:
         while True:
-            self._follow_folder()
+            if self._is_watch_stale:
+                self._watch_folder()
             hinted = self._hint.wait(_POLL_SECONDS)
             if self._stopped.wait(_SETTLE_SECONDS if hinted else 0):
                 return
             self._hint.clear()
             stamps = self._stamps()
-            if stamps != self._seen and not hinted:
-                self._watched = None  # a remade folder can have the old one's inode
             if hinted or stamps != self._seen:
                 self._seen = stamps
                 self._changed()
 
-    def _follow_folder(self) -> None:
-        with suppress(OSError):  # no folder yet, or no watches left: polling covers both
-            if (inode := self._folder.stat().st_ino) != self._watched:
-                self._watched = inode
-                self._observer.unschedule_all()
-                self._observer.schedule(self, str(self._folder), event_filter=list(_CHANGES))
+    def _watch_folder(self) -> None:
+        """A watch dies with its folder, so a folder that is made again needs a new one."""
+        self._is_watch_stale = False
+        with suppress(KeyError):
+            if self._watch:
+                self._observer.unschedule(self._watch)
+        with suppress(OSError):  # no such folder now
+            self._watch = self._observer.schedule(self, str(self._folder), event_filter=_CHANGES)
 
     def _stamps(self) -> set[tuple[str, int, int, int]]:
         stamps = set()

@@ -122,8 +122,7 @@ class Api1(Api):
             body.pop("variant", None)
             body["model"] = f"{choice.provider}/{choice.model}"
             known = self.get("/config/providers")["providers"]
-            if not any(p["id"] == choice.provider and choice.model in p["models"] for p in known):
-                raise UsageError(f"OpenCode has no model {body['model']}. See: opencode models")
+            _check_model(choice, [(p["id"], model) for p in known for model in p["models"]])
         if choice.variant:
             body["variant"] = choice.variant
         body |= {"command": name, "arguments": arguments}
@@ -158,9 +157,16 @@ class Api2(Api):
         return str(self.post("/session", title=title, location=location)["id"])
 
     def command(self, session: str, name: str, arguments: str, choice: Choice) -> None:
+        if choice.agent or choice.model:
+            # Until a directory has booted it lists nothing. A command waits for that.
+            self.post(f"/session/{session}/command", name="auto-loop-help", text="")
         if choice.agent:
+            _check_agent(choice.agent, [agent["id"] for agent in self.get("/agent")])
             self.post(f"/session/{session}/agent", agent=choice.agent)
         if choice.model:
+            _check_model(
+                choice, [(model["providerID"], model["id"]) for model in self.get("/model")]
+            )
             variant = {"variant": choice.variant} if choice.variant else {}
             model = {"providerID": choice.provider, "id": choice.model} | variant
             self.post(f"/session/{session}/model", model=model)
@@ -191,7 +197,9 @@ class Api2(Api):
             if event["type"] == "session.tool.input.started":
                 names[event["data"]["id"]] = event["data"]["name"]
             elif event["type"] == "session.tool.called":
-                yield self._call_line(names.pop(event["data"]["id"], "tool"), event["data"]["input"])
+                yield self._call_line(
+                    names.pop(event["data"]["id"], "tool"), event["data"]["input"]
+                )
 
     def _unwrap(self, response: httpx.Response) -> Any:
         body = super()._unwrap(response)
@@ -209,3 +217,9 @@ def _lines(response: httpx.Response) -> Iterator[str]:
 def _check_agent(agent: str, known: list[str]) -> None:
     if agent not in known:
         raise UsageError(f"OpenCode has no agent {agent}. It has: {', '.join(known)}.")
+
+
+def _check_model(choice: Choice, known: list[tuple[str, str]]) -> None:
+    if (choice.provider, choice.model) not in known:
+        name = f"{choice.provider}/{choice.model}"
+        raise UsageError(f"OpenCode has no model {name}. To list them: opencode models")

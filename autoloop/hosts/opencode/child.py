@@ -35,8 +35,9 @@ _HOST_EXIT_SECONDS = 2
 
 
 def main() -> None:
-    # Ctrl-C and a closed terminal are for the host. This process follows it by the end of input.
-    for name in ("SIGINT", "SIGHUP"):
+    # These reach the host's whole process group. This process follows the host by the end of
+    # input instead, so that it can still pause the loops.
+    for name in ("SIGINT", "SIGHUP", "SIGTERM"):
         if number := getattr(signal, name, None):
             signal.signal(number, signal.SIG_IGN)
     hello = json.loads(sys.stdin.buffer.readline())
@@ -56,10 +57,16 @@ async def _serve(hello: dict[str, Any], record: Record) -> None:
     controller = Controller(project.root_of(directory), record)
     seat, myself = Seat(Process.of(hello["pid"]), str(directory)), Process.of(os.getpid())
     runner = os.environ.get(RUN_VARIABLE)
-    is_run = next((word for word in hello["argv"][2:] if not word.startswith("-")), "") == "run"
+    # Only flags and the value of --log-level, which is in capitals, come before a subcommand.
+    words = (word for word in hello["argv"][2:] if not (word.startswith("-") or word.isupper()))
+    is_run = next(words, "") == "run"
 
     wire = Wire(sys.stdin.buffer, sys.stdout.buffer)
-    host = OpenCode1(wire, one_shot=is_run) if hello["version"] == 1 else OpenCode2(wire)
+    host = (
+        OpenCode1(wire, one_shot=is_run)
+        if hello["version"] == 1
+        else OpenCode2(wire, standalone="--stdio" in hello["argv"])
+    )
     guest = is_run or bool(runner)
     driver = host.driver = Driver(controller, host, seat, guest=guest, unattended=bool(runner))
     loop = asyncio.get_running_loop()

@@ -27,8 +27,9 @@ const RESTARTS = 3
 const STEADY_MS = 10_000
 const PING_MS = 5_000
 const MISSED_PINGS = 12
+const NAMES = SETTINGS.commands.map(({ name }) => name).join("|")
 // `opencode run` puts quotes round an argument that has spaces.
-const COMMAND = new RegExp(`^"?/(${SETTINGS.commands.map((c) => c.name).join("|")})(\\s|"?$)`)
+const COMMAND = new RegExp(`^/(${NAMES})(\\s|$)|^"/(${NAMES})\\s.*"\\s*$`, "s")
 
 // OpenCode can load a plugin twice for one directory: from two scopes, or while it reloads.
 /** @type {Map<string, Bridge[]>} */
@@ -51,6 +52,8 @@ class Bridge {
     this.version = version
     this.directory = directory
     this.actions = actions
+    // With the private server's password, an agent could approve its own permission requests.
+    if (SETTINGS.private) delete process.env.OPENCODE_SERVER_PASSWORD
     const others = COPIES.get(directory) ?? []
     COPIES.set(directory, [...others, this])
     for (const other of others) other.retire()

@@ -29,9 +29,11 @@ def was_resumed_by_host(messages: Sequence[Json]) -> bool:
 def _ending(messages: Sequence[Json], ends: Sequence[Json]) -> tuple[Ending, str]:
     if any(end["outcome"] == "interrupted" for end in ends):
         return Ending.INTERRUPTED, ""
-    last = next((m for m in reversed(messages) if m["type"] in ("assistant", "idle")), None)
-    if last is None or last.get("outcome") == "succeeded":
+    # A success says nothing: after input from the idle hook, an empty one follows even a failure.
+    telling = [m for m in messages if m["type"] == "assistant" or m.get("outcome") == "failed"]
+    if not telling:
         return Ending.FINISHED, ""
+    last = telling[-1]
     # A plain rejection ends the execution with no idle message.
     if any(map(_was_rejected, last.get("content", ()))):
         return Ending.REJECTED, ""

@@ -30,13 +30,13 @@ from autoloop.store.entry import Send
 
 _IDLE_ANSWER_SECONDS = 0.15
 _RESUME_POLLS = 15
+_OUTLIVES_TUI = "Quitting OpenCode does not stop the loop; /cancel-auto-loop does."
 
 
 class OpenCode2(Adapter):
-    start_remark = "Quitting OpenCode does not stop the loop; /cancel-auto-loop does."
-
-    def __init__(self, wire: Wire) -> None:
+    def __init__(self, wire: Wire, *, standalone: bool) -> None:
         super().__init__(wire)
+        self.start_remark = "" if standalone else _OUTLIVES_TUI
         # Sessions whose idle hook is being held, each with a token for that one call.
         self._parked: dict[str, object] = {}
         self._jobs: dict[str, tuple[Job, ...]] = {}

@@ -50,7 +50,8 @@ class Body:
     def set(self, loop: Loop) -> None:
         if loop.task != self.task:
             self._lines.delete(range(self._start, self._task_end))
-            self._lines.insert(self._start, ["", *loop.task.split("\n"), ""])
+            gap = [""] if self._headings else []
+            self._lines.insert(self._start, ["", *loop.task.split("\n"), *gap])
         self._set_list(COMPLETED, loop.completed)
         self._set_list(NEXT_STEPS, loop.next_steps)
         had, wanted = set(self.notes), set(loop.notes)
@@ -139,8 +140,8 @@ class Body:
             starts = (item.lines.start for item in self._items if item.heading == heading)
             return next(starts, self._headings[heading] + 1)
         at = self._task_end if heading == COMPLETED else len(self._lines.text)
-        after_blank = heading == COMPLETED and not self._lines.text[at - 1].strip()
-        self._lines.insert(at, [heading] if after_blank else ["", heading])
+        is_before_a_heading = at < len(self._lines.text)
+        self._lines.insert(at, [heading] if is_before_a_heading else ["", heading])
         return at
 
 

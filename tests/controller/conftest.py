@@ -1,0 +1,116 @@
+import itertools
+import os
+from dataclasses import replace
+
+import pytest
+
+from autoloop.controller import Controller
+from autoloop.controller.commands import Origin
+from autoloop.core.arguments import parse
+from autoloop.core.turn import Mark, Reading, Turn
+from autoloop.store import disk
+from autoloop.store.entry import Seat, Send
+from autoloop.store.process import Process
+from autoloop.store.record import Record
+from tests.support import edit, new_repository
+
+_TURN_IDS = itertools.count()
+
+
+class Chat:
+    """One session, with the test in the place of the host. The files and the record are real."""
+
+    def __init__(self, controller, session):
+        self.controller, self.session = controller, session
+        self.commands, self.turns = controller.commands, controller.turns
+        self.root = controller.loops.root
+        self.seat = Seat(Process.of(os.getpid()), str(self.root))
+        self.sent = []
+
+    def origin(self, **changes):
+        return replace(Origin(self.session, self.seat), **changes)
+
+    def start(self, arguments="Fix the parser --debounce 0", **origin):
+        self.commands.start(self.origin(**origin), parse(arguments))
+        return self.send()
+
+    def resume(self, note=""):
+        self.commands.resume(self.origin(), note)
+        return self.send()
+
+    def send(self):
+        """Sends what is due, and returns its text."""
+        step = self.turns.next_send(self.entry.id, str, idle=True)
+        if not isinstance(step, Send):
+            return None
+        self.turns.sent(self.entry.id, step)
+        self.sent.append(step)
+        return step.text
+
+    def finish(self, *events, tool=True, **facts):
+        turn = Turn(f"turn{next(_TURN_IDS)}", (Mark.TOOL_CALL,) * tool + events, **facts)
+        self.observe(turn)
+        return turn
+
+    def observe(self, turn):
+        self.turns.observe(self.entry.id, Reading(True, turn))
+
+    def reply(self, *events, **facts):
+        self.finish(*events, **facts)
+        return self.send()
+
+    def edit(self, old, new):
+        edit(self.file, old, new)
+        self.refresh()
+
+    def save(self, text):
+        self.file.write_bytes(text.encode())
+        self.refresh()
+
+    def refresh(self):
+        self.controller.loops.refresh(self.entry.id)
+
+    def wait(self, seconds):
+        now = self.turns.clock() + seconds
+        self.turns.clock = lambda: now
+
+    @property
+    def entry(self):
+        loops = self.controller.loops
+        return loops.of_session(self.session) or loops.record.last_ended(self.root, self.session)
+
+    @property
+    def loop(self):
+        return self.entry.loop
+
+    @property
+    def file(self):
+        return self.entry.path
+
+    @property
+    def text(self):
+        return self.file.read_bytes().decode()
+
+    @property
+    def notices(self):
+        return [notice.text for *_, notice in self.controller.loops.record.notices(self.session, 0)]
+
+
+@pytest.fixture
+def controller(tmp_path, monkeypatch):
+    monkeypatch.setattr(disk, "SAVE_SECONDS", 0)
+    record = Record()
+    controller = Controller(new_repository(tmp_path / "project"), record)
+    controller.turns.clock = lambda: 1_000_000.0
+    yield controller
+    record.close()
+
+
+@pytest.fixture
+def chat(controller):
+    return Chat(controller, "ses_a")
+
+
+@pytest.fixture
+def other(controller):
+    return Chat(controller, "ses_b")

@@ -1,0 +1,248 @@
+import pytest
+
+from autoloop.controller import turns
+from autoloop.core.errors import AutoloopError
+from autoloop.core.turn import Ending, Job
+from tests.support import DONE, edit
+
+STEPS = "## Next Steps\n"
+
+
+@pytest.fixture
+def chat(chat):
+    chat.start()
+    return chat
+
+
+def test_active_false_pauses_even_a_promise_and_true_resumes(chat):
+    chat.edit("active: true", "active: false")
+    assert chat.reply(f"## Completed\n- [x] a\n\n{DONE}") is None
+    assert (chat.loop.reason, chat.loop.completed) == ("paused", ("a",))
+    chat.edit("active: false", "active: true")
+    assert "The person has resumed the loop" in chat.send()
+    assert "reason" not in chat.text
+
+
+def test_pausing_and_resuming_within_a_turn_adds_no_message(chat):
+    chat.edit("active: true", "active: false")
+    chat.edit("active: false", "active: true")
+    assert chat.send() is None
+    assert "Iteration 1/25" in chat.reply("One.")
+
+
+def test_an_edit_just_before_the_send_is_honoured_without_a_watcher(chat):
+    chat.finish("One.")
+    edit(chat.file, "maxIterations: 25", "maxIterations: 0")
+    assert chat.send() is None
+    assert chat.loop.reason == "max-iterations"
+
+
+def test_an_edit_alone_makes_no_write(chat):
+    typed = chat.text.replace("25", "30  # more").replace("\n", "\r\n")
+    chat.save(typed)
+    assert chat.text == typed
+    assert "Iteration 1/30, 29 left" in chat.reply("One.")
+
+
+def test_raising_the_limit_by_hand_grants_just_that(chat):
+    chat.edit("maxIterations: 25", "maxIterations: 0")
+    chat.reply("One.")
+    chat.save(chat.text.replace("maxIterations: 0", "maxIterations: 2").replace("false", "true"))
+    assert "Iteration 1/2," in chat.send()
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("the parser", "Use tabs"),
+        (STEPS, f"{STEPS}Use tabs\n"),
+        (STEPS, f"{STEPS}\n## Mine\n- Use tabs\n"),
+    ],
+    ids=["task", "note", "section"],
+)
+def test_what_a_person_wrote_holds_off_done_until_it_has_been_shown_once(chat, old, new):
+    chat.edit(old, new)
+    assert "Use tabs" in chat.reply(DONE)
+    assert "Use tabs" not in chat.reply("## Next Steps\n- [ ] x")
+    assert "Use tabs" in chat.text
+    chat.reply(DONE)
+    assert chat.loop.reason == "done"
+
+
+def test_a_persons_step_stays_until_the_agent_reports_it(chat):
+    chat.edit(STEPS, f"{STEPS}- Add docs\n")
+    # Before it was shown the step, the agent can only have meant something older.
+    message = chat.reply(f"## Completed\n- [x] Add docs\n{STEPS}- None\n\n{DONE}")
+    assert "in the same words:\n```\n- [ ] Add docs" in message
+    assert "still open" in chat.reply(
+        f"## Completed\n- [x] Add docstrings\n{STEPS}- ship\n\n{DONE}"
+    )
+    assert chat.text.endswith(f"{STEPS}- Add docs\n- [ ] ship\n")
+    chat.reply(f"## Completed\n- [x] add docs (in the README)\n\n{DONE}")
+    assert chat.loop.reason == "done"
+
+
+def test_a_long_step_is_closed_by_the_words_that_were_shown(chat):
+    chat.edit(STEPS, f"{STEPS}- [ ] {'Add many docs, ' * 60}\n")
+    (shown,) = (line for line in chat.reply("One.").split("\n") if "many docs" in line)
+    chat.reply(f"## Completed\n{shown.replace('[ ]', '[x]')}\n\n{DONE}")
+    assert chat.loop.reason == "done"
+
+
+@pytest.mark.parametrize("closed", ["- [x] Add docs\n", ""], ids=["ticked", "removed"])
+def test_a_person_can_close_their_own_step(chat, closed):
+    chat.edit(STEPS, f"{STEPS}- [ ] Add docs\n")
+    chat.edit("- [ ] Add docs\n", closed)
+    chat.reply(DONE)
+    assert chat.loop.reason == "done"
+
+
+def test_an_edit_during_a_wait_is_not_undone_when_the_turn_is_read_again(chat):
+    turn = chat.finish(f"{STEPS}- [ ] a\n- [ ] b", jobs=(Job("1", "Research"),))
+    chat.edit("- [ ] a\n", "")
+    chat.observe(turn)
+    assert chat.loop.next_steps == ("b",)
+
+
+def test_unticking_a_completed_item_reopens_it(chat):
+    chat.reply("## Completed\n- [x] lexer")
+    chat.edit("[x] lexer", "[ ] lexer")
+    assert "- [ ] lexer" in chat.reply(f"## Completed\n- [x] lexer\n\n{DONE}")
+
+
+def test_a_stale_buffer_changes_only_what_the_person_changed(chat):
+    chat.reply(f"{STEPS}- [ ] lexer\n- [ ] grammar")
+    buffer = chat.text
+    chat.reply(f"## Completed\n- [x] lexer\n{STEPS}- [ ] grammar\n- [ ] errors")
+    chat.reply("Stopped.", ending=Ending.INTERRUPTED)
+    chat.save(buffer.replace("25", "40 # more").replace("- [ ] grammar\n", "- [ ] docs\n"))
+
+    loop = chat.loop
+    assert (loop.active, loop.reason, loop.iteration, loop.max_iterations) == (
+        False,
+        "interrupted",
+        2,
+        40,
+    )
+    assert (loop.completed, loop.next_steps) == (("lexer",), ("errors", "docs"))
+    assert chat.entry.own_steps == ("docs",)
+    assert "active: false\niteration: 2\nmaxIterations: 40 # more\n" in chat.text
+    assert "stays paused" in chat.notices[-1]
+
+
+def test_a_buffer_that_never_reloads_can_take_its_own_edits_back(chat):
+    buffer = chat.text
+    chat.save(buffer.replace("active: true", "active: false"))
+    chat.reply("One.")
+    chat.save(buffer)
+    assert "resumed" in chat.send()
+
+
+def test_a_buffer_that_never_reloads_does_not_add_a_finished_step_again(chat):
+    buffer = chat.text + "- [ ] Add docs\n"
+    chat.save(buffer)
+    chat.reply("One.")
+    chat.reply("## Completed\n- [x] Add docs")
+    chat.save(buffer + "- [ ] Add tests\n")
+    assert chat.loop.next_steps == ("Add tests",)
+
+
+def test_a_second_buffer_undoes_nothing_that_the_first_saved(chat):
+    buffer = chat.text
+    chat.save(buffer.replace("active: true", "active: false") + "Use tabs\n")
+    chat.reply("One.")
+    chat.save(buffer.replace("the parser", "the lexer"))
+    assert (chat.loop.active, chat.loop.task, chat.loop.notes) == (
+        False,
+        "Fix the lexer",
+        ("Use tabs",),
+    )
+
+
+def test_a_second_buffer_keeps_the_step_that_the_first_added(chat):
+    buffer = chat.text
+    chat.save(buffer + "- [ ] Add docs\n")
+    chat.reply("One.")
+    chat.save(buffer + "- [ ] Add tests\n")
+    assert chat.loop.next_steps == ("Add docs", "Add tests")
+
+
+@pytest.mark.parametrize("reply", [DONE, f"{STEPS}- [ ] ship"], ids=["promise", "progress"])
+def test_a_save_that_lands_while_the_turn_is_being_decided_is_kept(chat, monkeypatch, reply):
+    decide = turns.decide
+
+    def save_meanwhile(*facts):
+        monkeypatch.setattr(turns, "decide", decide)
+        edit(chat.file, STEPS, f"{STEPS}- [ ] Add docs\n")
+        return decide(*facts)
+
+    monkeypatch.setattr(turns, "decide", save_meanwhile)
+    assert "Add docs" in chat.reply(reply)
+    assert "Add docs" in chat.text
+
+
+def test_a_pause_that_lands_while_the_message_is_being_recorded_stops_it(chat):
+    def name_and_pause(digest):
+        edit(chat.file, "active: true", "active: false")
+        return digest
+
+    chat.finish("One.")
+    assert isinstance(chat.turns.next_send(chat.entry.id, name_and_pause, idle=True), turns.Later)
+    assert chat.loop.reason == "paused"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("true", "ture", 'line 2: active is "ture"'),
+        ("ses_a", "ses_b", "line 5: sessionId is not this loop's. Write ses_a"),
+        ("ses_a", "", "line 5: sessionId is not this loop's"),
+        ("revision: 1", "revision: 99", "revision 99 is too old to merge, or from another loop"),
+    ],
+)
+def test_a_fault_holds_the_loop_and_the_file_until_it_is_mended(chat, old, new, message):
+    good = chat.text
+    chat.edit(old, new)
+    typed = chat.text
+    turn = chat.finish(f"## Completed\n- [x] a\n\n{DONE}")
+    assert (chat.send(), chat.text, chat.loop.active) == (None, typed, True)
+    assert sum(message in notice for notice in chat.notices) == 1
+
+    chat.save(good)
+    assert "- [x] a" in chat.text
+    chat.observe(turn)
+    assert chat.loop.reason == "done"
+
+
+def test_esc_during_a_hold_still_pauses(chat):
+    chat.edit("25", "many")
+    chat.reply("One.", ending=Ending.INTERRUPTED)
+    with pytest.raises(AutoloopError, match="line 4"):
+        chat.resume()
+    chat.edit("many", "30")
+    assert (chat.send(), chat.loop.reason, chat.loop.max_iterations) == (None, "interrupted", 30)
+
+
+def test_a_removed_file_stops_the_loop_until_resume_restores_it(chat):
+    chat.edit("active: true", "active: true # mine")
+    chat.file.unlink()
+    assert chat.reply(f"## Completed\n- [x] a\n\n{DONE}") is None
+    assert (chat.loop.reason, chat.file.exists()) == ("file-removed", False)
+    assert chat.resume()
+    assert "active: true # mine" in chat.text
+    assert "- [x] a" in chat.text
+
+
+def test_saving_an_old_buffer_does_not_bring_a_cancelled_loop_back(chat, controller):
+    buffer, file = chat.text, chat.file
+    chat.commands.cancel(chat.entry.id)
+    file.write_text(buffer)
+    assert (controller.loops.fresh(), len(controller.loops.unknown_files())) == ([], 1)
+
+
+def test_a_buffer_of_the_sessions_last_loop_is_not_merged_into_its_new_one(chat):
+    buffer = chat.text
+    chat.commands.cancel(chat.entry.id)
+    chat.start("Another task")
+    chat.save(buffer)
+    assert (chat.loop.task, "from another loop" in chat.entry.problem) == ("Another task", True)

@@ -1,0 +1,50 @@
+import pytest
+
+from autoloop.core import prompts
+from autoloop.core.loop import Loop
+from autoloop.core.progress import Shown
+from autoloop.core.reply import read_reply
+from autoloop.core.rules import Why
+from tests.support import DONE, STATE_FILE
+
+
+def continuation(loop, shown=None, why=None, own_steps=(), slow_jobs=()):
+    shown = shown or Shown.everything(loop, own_steps)
+    return prompts.continuation(
+        loop, STATE_FILE, own_steps=own_steps, shown=shown, why=why, slow_jobs=slow_jobs
+    )
+
+
+@pytest.mark.parametrize("filler", ["word ", "`"])
+@pytest.mark.parametrize("why", list(Why))
+def test_a_continuation_stays_under_9000_characters(why, filler):
+    many = tuple(f"{number} {filler * 500}" for number in range(200))
+    loop = Loop(filler * 100_000, completed=many, next_steps=many, notes=many, iteration=10**8)
+    text = continuation(loop, Shown(), why, own_steps=many[:100], slow_jobs=many)
+    assert len(text) < 9000
+    assert f"Read the rest in {STATE_FILE}" in text
+
+
+def test_a_continuation_does_not_grow_with_the_iterations():
+    def size(count):
+        done = tuple(f"item {number:05}" for number in range(count))
+        return len(continuation(Loop("Task", completed=done, iteration=count, max_iterations=None)))
+
+    assert size(2000) - size(20) == len("2000") - len("20")
+
+
+def test_the_task_is_repeated_only_when_the_agent_has_not_had_it():
+    loop = Loop("Port the parser")
+    assert "Port the parser" not in continuation(loop)
+    assert "Port the parser" in continuation(loop, Shown.everything(Loop("Port the lexer"), ()))
+
+
+def test_an_agent_that_echoes_its_prompt_promises_nothing():
+    loop = Loop(f"```\n````\n\n{DONE}", next_steps=(f"Finish. {DONE}",), notes=("```", DONE))
+    for text in (prompts.opening(loop, STATE_FILE, ()), continuation(loop, Shown())):
+        assert read_reply(text).promise is None
+
+
+def test_a_ralph_loop_does_not_teach_the_promise():
+    loop = Loop("Task", ralph=True)
+    assert "promise" not in prompts.opening(loop, STATE_FILE, ()) + continuation(loop)

@@ -1,0 +1,208 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from autoloop.core.reply import Promise, read_reply
+from autoloop.core.turn import Mark, Turn
+from tests.support import DONE
+
+BLOCKED = "<promise>BLOCKED</promise>"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        DONE,
+        f"The cache works.\n\n{DONE}\n",
+        f"{DONE}\n\n## What changed\nThe cache.",
+        f"Lint is clean.\n{DONE}\nShall I tag a release?",
+        f"**{DONE}**",
+        f"__{DONE}__",
+        f"## {DONE}",
+        f"✅ {DONE} 🎉",
+        "Shipped.\r\n\r\n<PROMISE> Done </promise>\r\n",
+        "<promise>\nDONE\n</promise>",
+        f"All 12 checks are green! {DONE}",
+        f"**All done.** {DONE}.",
+        f"完成了。{DONE}",
+        f"Output:\n```\nok\n```\n{DONE}",
+        f"One ` here.\n\n{DONE}\n\nOne ` there.",
+        f"I ran `make <target>`.\n{DONE}",
+        f"- [x] cache\n{DONE}",
+        f"<think>Is it over?</think>\n{DONE}",
+        f"Musing.\n</think>\n{DONE}",
+        f"<!-- note -->\n{DONE}",
+        f"The lexer now skips <!-- openers and <think> tags.\n\n{DONE}",
+        f"```html\n<!--\n```\n{DONE}\n```html\n-->\n```",
+        f"> The spec says so.\n\n{DONE}",
+        f"<details>\nLog\n</details>\n{DONE}",
+        "".join(f"{'  ' * depth}- deep\n" for depth in range(15)) + f"\n{DONE}",
+    ],
+)
+def test_a_promise(text):
+    assert read_reply(text).promise is Promise.DONE
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"Once it builds I'll say {DONE} to you.",
+        f"When it builds I will write: {DONE}",
+        f"I can't say {DONE}",
+        f"A tag, e.g. {DONE}",
+        f"{DONE} is what I'll write later.",
+        f"Should I write it? {DONE}?",
+        f'You said "Finish up. {DONE}"',
+        f'"{DONE}"',
+        f"~~{DONE}~~",
+        f"| {DONE} |",
+        f"`{DONE}`",
+        f"``a ` b. {DONE}``",
+        f"Use `this\n{DONE}\nthing`",
+        f"```\n{DONE}\n```",
+        f"~~~xml\n{DONE}\n~~~",
+        f"````\n```\n{DONE}\n```\n````",
+        f"Like so:\n```\n{DONE}",
+        f"Like so:\n\n    {DONE}",
+        f"Like so:\n    {DONE}",
+        f"Like so:\n\n\t{DONE}",
+        f"1. Then\n   ```\n   {DONE}\n   ```",
+        f"> {DONE}",
+        f"- > {DONE}",
+        f"<think>\n{DONE}\n</think>\nNot yet.",
+        f"<think>\nLet me see.\n\n{DONE}",
+        f"{DONE}\n</think>\nNot yet.",
+        f"<!--\n\n{DONE}\n\n-->",
+        f"<pre>\n{DONE}\n</pre>",
+        f"<details>\n```\n{DONE}\n```\n</details>",
+        f"Next:\n- [ ] Wrap up. {DONE}",
+        f"What I will write:\n- {DONE}",
+        "STATUS: COMPLETE",
+        "**Status:** done",
+    ],
+)
+def test_a_near_miss(text):
+    reply = read_reply(text)
+    assert (reply.promise, reply.near_miss) == (None, True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "DONE",
+        "I am done.",
+        "<promise>NOT DONE</promise>",
+        "&lt;promise&gt;DONE&lt;/promise&gt;",
+    ],
+)
+def test_no_attempt_at_a_promise(text):
+    reply = read_reply(text)
+    assert (reply.promise, reply.near_miss) == (None, False)
+
+
+def test_blocked_beats_done_and_gives_its_reason():
+    reply = read_reply(f"{DONE}\n\nI need the `<staging>` key.\n\n{BLOCKED}")
+    assert (reply.promise, reply.obstacle) == (Promise.BLOCKED, "I need the `<staging>` key.")
+    assert read_reply(f"{BLOCKED}\nNo database.").obstacle == "No database."
+
+
+@pytest.mark.parametrize(
+    ("text", "completed", "next_steps"),
+    [
+        ("## Completed\n\n- [x] a\n- [X] b\n\n## Next Steps\n\n- [ ] c\n- [ ] d", "ab", "cd"),
+        ("### ✅ Completed work\n1. a\n2) b\n\n### Next steps:\n1. c\n\nOn I go.\n- z", "ab", "c"),
+        ("**Completed:**\n✅ a\n✔️ b\n**Remaining**\n* c", "ab", "c"),
+        ("Completed:\n- a\nTODO:\n- b", "a", "b"),
+        ("Completed\n---\n- a\n\nNext Steps (2)\n===\n+ b\n  - c", "a", "bc"),
+        ("## Completed\nThis turn I did:\n- a\n## Notes\n- z", "a", None),
+        ("## Next Steps\n- [x] a\n- [ ] b", "a", "b"),
+        ("## Completed\n- [x] a\n- [ ] b", "a", "b"),
+        ("## Next Steps\n- a\n## Next Steps\n- b", "", "b"),
+        ("## Completed\n- [x] a\n## Next Steps\n- [ ] None.", "a", ""),
+        ("## Next Steps\nNone.\n\nFiles touched:\n- z", "", ""),
+        ("## Next Steps\n- _(none — all finished)_", "", ""),
+        (f"## Completed\n- [x] a\n{DONE}", "a", None),
+        ("Done.\n- z", "", None),
+        ("```md\n## Completed\n- [x] z\n```\n> ## Next Steps\n> - z", "", None),
+        ("<think>\n## Completed\n- [x] z\n</think>", "", None),
+    ],
+)
+def test_progress(text, completed, next_steps):
+    reply = read_reply(text)
+    assert reply.completed == tuple(completed)
+    assert reply.next_steps == (None if next_steps is None else tuple(next_steps))
+
+
+@pytest.mark.parametrize(
+    ("line", "item"),
+    [
+        ("- [ ] Render `<Nav />` in\n      the header", "Render `<Nav />` in the header"),
+        ("- [x](http://example.invalid) docs", "[x](http://example.invalid) docs"),
+        ("- None of the routes has tests", "None of the routes has tests"),
+        ("- a\x1b[2Jb", "a[2Jb"),
+    ],
+)
+def test_an_item_keeps_its_words(line, item):
+    assert read_reply(f"## Next Steps\n{line}").next_steps == (item,)
+
+
+def test_only_an_empty_box_is_unchecked():
+    reply = read_reply("## Next Steps\n- Maybe add a cache\n- [x] a\n- [ ] b\n- [ ] none")
+    assert reply.unchecked == ("b",)
+
+
+@pytest.mark.parametrize(
+    "text", ["STATUS: IN_PROGRESS", "**Status:** in progress", "- status: In-Progress"]
+)
+def test_in_progress(text):
+    assert read_reply(f"{text}\n{DONE}").in_progress
+    assert not read_reply(f"```\n{text}\n```").in_progress
+
+
+@pytest.mark.parametrize(
+    ("events", "counts"),
+    [
+        ((Mark.TOOL_CALL, DONE), True),
+        ((DONE, "Anything else?"), True),
+        ((DONE, Mark.TOOL_CALL), False),
+        ((DONE, Mark.TOOL_CALL, "Checked."), False),
+        ((DONE, Mark.INPUT, "On it."), False),
+        (("```", DONE), False),
+        ((DONE, Mark.COMPACTION), True),
+        ((DONE, Mark.COMPACTION, Mark.TOOL_CALL, "## Next Steps\n- [ ] more"), True),
+        ((DONE, Mark.COMPACTION, Mark.INPUT, "On it."), False),
+        ((DONE, Mark.TOOL_CALL, Mark.COMPACTION, "Going on."), False),
+    ],
+)
+def test_what_follows_a_promise_in_the_turn(events, counts):
+    assert (Turn("t", events).last_word.promise is Promise.DONE) == counts
+
+
+PIECES = [DONE, "\n", "\n\n", "\r", "`", "```", "~~~", "> ", "- ", "[ ] ", "    ", "\t", "\\", "\0"]
+PIECES += [
+    "<!--",
+    "-->",
+    "<think>",
+    "</think>",
+    "## Completed",
+    "## Next Steps",
+    "\ud800",
+    ". ",
+    "a",
+]
+markdown = st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=30).map("".join)
+
+
+@given(markdown)
+def test_any_reply_gives_items_that_fit_on_a_line_of_a_file(text):
+    reply = read_reply(text)
+    for item in (*reply.completed, *(reply.next_steps or ())):
+        assert item.encode().splitlines() == [item.strip().encode()]
+
+
+@given(markdown)
+def test_nothing_in_a_fence_counts(text):
+    fence = "`" * (text.count("`") + 3)
+    reply = read_reply(f"{fence}\n{text}\n{DONE}\n{fence}")
+    assert (reply.promise, reply.completed, reply.next_steps) == (None, (), None)

@@ -1,0 +1,82 @@
+"""A program on a terminal, and the screen as a person would read it."""
+
+import re
+from contextlib import contextmanager
+
+import pexpect
+import pyte
+
+from autoloop.hosts.opencode.server import stop_tree
+from tests.support import until
+
+ROWS, COLUMNS = 50, 120
+ENTER, ESC = "\r", "\x1b"
+# Queries and modes that pyte would print as text or fail on.
+_UNKNOWN = re.compile(
+    rb"\x1b[P_][^\x1b]*\x1b\\|\x1b\[[>=<][\d;]*[a-z]|\x1b\[\?[\d;]*(?:\$p|[nu])|\x1b\[\d* q"
+)
+
+
+class Screen:
+    def __init__(self, process):
+        self.process = process
+        self._screen = pyte.Screen(COLUMNS, ROWS)
+        self._stream = pyte.ByteStream(self._screen)
+
+    def text(self):
+        data = b""
+        try:
+            while len(data) < 500_000:
+                data += self.process.read_nonblocking(65536, 0.01)
+        except (pexpect.TIMEOUT, pexpect.EOF):
+            pass
+        self._stream.feed(_UNKNOWN.sub(b"", data))
+        return "\n".join(row.rstrip() for row in self._screen.display)
+
+    def until(self, condition):
+        """Waits, and keeps reading so that the program never blocks on its output."""
+        return until(lambda: (self.text(), condition())[1], explain=self.text)
+
+    def shows(self, words):
+        self.until(lambda: words in self.text())
+
+    def type(self, line):
+        self.process.send(line)
+        self.shows(line[-25:])
+        # A space closes the list of completions, which would otherwise take the Enter.
+        self.process.send(" ")
+        self.until(lambda: "Keep the agent working" not in self.text())
+        self.process.send(ENTER)
+
+    def interrupt(self):
+        self.shows("esc interrupt")
+        self.process.send(ESC)
+        self.shows("again to interrupt")
+        self.process.send(ESC)
+
+
+@contextmanager
+def terminal(project, *command):
+    process = pexpect.spawn(
+        "env",  # pexpect would split a lone program's path at its spaces
+        list(map(str, command)),
+        cwd=project.folder,
+        env=project.home.environment,
+        dimensions=(ROWS, COLUMNS),
+    )
+    try:
+        yield Screen(process)
+    finally:
+        if process.isalive():
+            stop_tree(process.pid)
+        process.close(force=True)
+
+
+@contextmanager
+def tui(project, *options, home_screen=True):
+    private = ["--standalone"] if project.major == 2 else []
+    with terminal(project, project.home.program, *private, *options) as screen:
+        if home_screen:
+            screen.shows("Ask anything")
+        screen.shows("scripted")
+        yield screen

@@ -1,0 +1,119 @@
+"""Subagents, background work, other sessions and other projects."""
+
+from autoloop.demo.model import Reply
+from tests.hosts.world import AUTOLOOP, FINISH, WORK, shell
+from tests.support import DONE, STATE_FILE
+
+
+def subagent(prompt, **more):
+    arguments = {"agent": "general", "description": "Side job", "prompt": prompt}
+    return Reply(tool="subagent", arguments=arguments | more)
+
+
+def by_session(project, session, own, others):
+    """Scripts this session's replies and everyone else's apart, since they may overlap."""
+    own, others = list(own), list(others)
+
+    def answer(request):
+        sender = request.headers.get("x-opencode-session") or request.headers["x-session-id"]
+        is_own = sender == session.id and "x-parent-session-id" not in request.headers
+        return (own if is_own else others).pop(0)
+
+    project.model.otherwise = answer
+
+
+def test_a_subagent_neither_ends_nor_cancels_the_loop(project, session):
+    project.script(
+        subagent("/cancel-auto-loop"),
+        shell(f"'{AUTOLOOP}' cancel"),
+        DONE,
+        "The subagent is back.",
+        *FINISH,
+    )
+    session.start("Fix it --debounce 0")
+    assert session.stopped("done").loop.iteration == 1
+    assert "reaches only that session's own loop" in project.requests[2].messages[-1]
+    assert len(project.requests) == 6
+
+
+def test_it_waits_for_a_background_subagent(project, session):
+    gate = project.gate()
+    own = [subagent("Dig", background=True), f"Started it.\n\n{DONE}", f"It's back.\n\n{DONE}"]
+    by_session(project, session, own, [Reply("Found it.", gate=gate)])
+    session.start("Fix it --debounce 0")
+    session.in_phase("waiting")
+    assert "Side job" in session.line("Waiting up to 10 minutes")
+
+    gate.set()
+    assert session.stopped("done").loop.iteration == 0
+    assert len(project.requests) == 4
+
+
+def test_another_session_does_not_touch_the_loop(project, session):
+    gate, other = project.gate(), project.session()
+    by_session(project, session, [Reply("One.", gate=gate), *FINISH], FINISH)
+    session.start("Fix it")
+    project.request(1)
+    other.say("Hello")
+    project.request(3)
+    project.until(lambda: not other.is_busy())
+    for verb in ("cancel", "pause", "resume"):
+        other.control(verb)
+    other.line("no loop to cancel")
+    assert session.entry.loop.active
+
+    gate.set()
+    assert session.stopped("done").loop.iteration == 1
+    assert len(project.requests) == 5
+
+
+def test_two_sessions_each_run_their_own_loop(project, session):
+    gate, other = project.gate(), project.session()
+    first = [Reply("## Completed\n- [x] apples", gate=gate), *FINISH]
+    by_session(project, session, first, [Reply("Pears.", gate=gate), "More.", *FINISH])
+    session.start("Pick apples")
+    other.start("Pick pears")
+    assert "Pick apples" in project.file.read_text()
+    assert "Pick pears" in project.file.with_name(f"auto-loop.{other.id}.local.md").read_text()
+    assert other.id in project.autoloop("cancel", code=2).stderr
+
+    gate.set()
+    assert session.stopped("done").loop.iteration == 1
+    assert other.stopped("done").loop.iteration == 2
+    assert not any("apples" in r.text and "pears" in r.text for r in project.requests)
+
+
+def test_two_projects_on_one_server_keep_apart(project, session, new_project):
+    gate, elsewhere = project.gate(), new_project(project.home, "elsewhere")
+    project.script(Reply("One.", gate=gate), *FINISH)
+    elsewhere.script("One.", Reply("Never seen.", gate=elsewhere.gate()))
+    session.start("Fix this")
+    (other := elsewhere.session()).start("Fix that")
+    elsewhere.request(2)
+    other.control("cancel")
+    other.stopped("cancelled")
+
+    gate.set()
+    assert session.stopped("done").loop.iteration == 1
+    assert (len(project.requests), len(elsewhere.requests)) == (3, 2)
+
+
+def test_a_session_in_a_subfolder_keeps_its_file_at_the_root(project, session):
+    session.control("status")  # so that the root has a child of its own too
+    (subfolder := project.folder / "src").mkdir()
+    inner = project.session(subfolder)
+    project.script("One.", "Two.")
+    inner.start("Fix it --max 1")
+    inner.stopped("max-iterations")
+    assert (project.folder / STATE_FILE).exists()
+    assert len(project.requests) == 2
+
+
+def test_resume_in_another_session_takes_a_stopped_loop_over(project, session):
+    project.script("## Next Steps\n- [ ] docs", WORK, DONE)
+    session.start("Fix the parser --max 0")
+    session.stopped("max-iterations")
+    (other := project.session()).start("resume")
+    other.stopped("done")
+    assert "Fix the parser" in project.requests[1].text
+    assert "- [ ] docs" in project.requests[1].text

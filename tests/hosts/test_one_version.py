@@ -1,0 +1,123 @@
+"""What only one version of OpenCode can do."""
+
+import json
+import socket
+from contextlib import contextmanager
+
+import psutil
+import pytest
+
+from autoloop.demo.model import Reply
+from autoloop.hosts.opencode.server import Server, stop_tree
+from tests.hosts.conftest import VERSIONS
+from tests.hosts.world import FINISH
+from tests.support import DONE
+
+only_v1 = pytest.mark.parametrize("major", VERSIONS[:1], indirect=True)
+only_v2 = pytest.mark.parametrize("major", VERSIONS[1:], indirect=True)
+
+
+@only_v1
+@pytest.mark.parametrize("words", [["--command", "auto-loop", "Fix it"], ["/auto-loop Fix it"]])
+def test_opencode_run_starts_no_loop_and_points_to_autoloop_run(own_project, words):
+    project, home = own_project, own_project.home
+    home.autoloop("install")
+    result = home.run(home.program, "run", *words, cwd=project.folder, code=1)
+    assert 'autoloop run "task"' in result.stderr
+    assert not project.file.exists()
+    assert project.requests == []
+
+
+@only_v1
+def test_a_shell_command_of_the_persons_is_no_turn(project, session):
+    project.script("One.")
+    session.start("Fix it --debounce 600000")
+    before = session.in_phase("due")
+    project.api.post(f"{session.path}/shell", agent="build", command=f"echo '{DONE}'")
+    session.control("pause")
+    assert session.stopped("paused").cursor == before.cursor
+
+
+@only_v2
+def test_opencode_run_lasts_as_long_as_the_loop(own_project):
+    project, home = own_project, own_project.home
+    home.autoloop("install")
+    project.script("One.", "Two.", *FINISH)
+    command = [home.program, "run", "--standalone", '/auto-loop "Fix the parser" --max 5']
+    assert "Two." in home.run(*command, cwd=project.folder).stdout
+    loop = project.entry().loop
+    assert (loop.reason, loop.iteration, loop.task) == ("done", 2, "Fix the parser")
+
+
+@only_v2
+def test_esc_during_the_debounce_pauses(project, session):
+    project.script("One.")
+    session.start("Fix it --debounce 600000")
+    session.in_phase("due")
+    session.escape()
+    session.stopped("interrupted")
+    assert len(project.requests) == 1
+
+
+@only_v2
+def test_a_background_shell_is_waited_for_but_never_delays_a_promise(project, session):
+    server = Reply(tool="shell", arguments={"command": "sleep 600", "background": True})
+    project.script(server, "It is starting.", DONE)
+    session.start("Fix it --debounce 0")
+    assert "sleep 600" in session.line("Waiting up to 10 minutes")
+    session.say("It's up")
+    assert session.stopped("done").loop.iteration == 0
+
+
+@only_v2
+def test_an_attached_file_goes_with_the_task(project, session):
+    (notes := project.folder / "notes.txt").write_text("The answer is marzipan.")
+    project.script(*FINISH)
+    file = {"uri": notes.as_uri(), "name": "notes.txt"}
+    project.api.post(
+        f"{session.path}/command", name="auto-loop", text="Do @notes.txt", files=[file]
+    )
+    session.stopped("done")
+    assert "marzipan" in project.requests[0].text
+
+
+@contextmanager
+def service(home):
+    home.run(home.program, "service", "start")
+    info = json.loads((home.state.parent / "opencode" / "service.json").read_text())
+    try:
+        home.server = Server(None, info["version"], info["url"].rstrip("/"), info["password"])
+        yield psutil.Process(info["pid"])
+    finally:
+        home.server = None
+        stop_tree(info["pid"])
+
+
+@only_v2
+@pytest.mark.parametrize("paused", [False, True], ids=["active", "paused"])
+def test_the_services_own_resume_carries_on_only_an_active_loop(own_project, paused):
+    project, home = own_project, own_project.home
+    home.autoloop("install")
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    home.run(home.program, "service", "set", "port", str(port))
+    project.script(Reply("Never seen.", gate=project.gate()), "Back again.", *FINISH)
+    with service(home) as process:
+        (session := project.session()).start("Fix it --debounce 0")
+        project.request(1)
+        assert "Quitting OpenCode does not stop the loop" in project.notices()[0]
+        if paused:
+            session.control("pause")
+        process.kill()
+        project.until(lambda: not project.children())
+
+    with service(home):
+        if paused:
+            project.until(lambda: "still paused" in project.notices()[-1])
+            assert not session.is_busy()
+            assert (session.entry.loop.reason, len(project.requests)) == ("paused", 2)
+        else:
+            assert session.stopped("done").loop.iteration == 1
+            assert len(project.requests) == 4
+            assert not any("Paused" in line for line in session.lines())

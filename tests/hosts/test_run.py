@@ -1,0 +1,191 @@
+"""`autoloop run` and `autoloop demo`."""
+
+import json
+import signal
+import subprocess
+from contextlib import contextmanager
+
+import psutil
+import pytest
+
+from autoloop.demo.model import Reply
+from autoloop.hosts.opencode.server import stop_tree
+from tests.hosts.screen import terminal
+from tests.hosts.world import ASK, FINISH, QUESTION, WORK, shell
+from tests.support import AWKWARD, DONE, until
+
+
+@pytest.fixture
+def project(own_project):
+    return own_project
+
+
+@contextmanager
+def running(project, *arguments):
+    process = subprocess.Popen(
+        [project.home.command, "run", *arguments],
+        cwd=project.folder,
+        env=project.home.environment,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        text=True,
+    )
+    with process:
+        try:
+            yield process
+        finally:
+            if process.poll() is None:
+                stop_tree(process.pid)
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_runs_to_done_with_nothing_installed_and_no_config_changed(project):
+    config = (project.home.config / "opencode.json").read_bytes()
+    project.script("## Completed\n- [x] [bold]a\x1b[2J[/bold]", *FINISH)
+    options = ["--model", "scripted/other#high", "--debounce", "0"]
+    output = project.autoloop("run", *options, input=f"{AWKWARD}\n--max 1\n").stdout
+
+    assert f"{AWKWARD}\n--max 1" in project.requests[0].messages[-1]
+    assert {(r.body["model"], r.body["reasoning_effort"]) for r in project.requests} == {
+        ("other", "high")
+    }
+    for line in (
+        "[x] [bold]a[2J[/bold]",
+        "Iteration 1/25",
+        "echo working",
+        "Done at iteration 1/25",
+    ):
+        assert line in output
+    assert "\x1b" not in output
+    assert not project.entry().seat.host.is_alive()
+    assert not project.file.exists()
+    assert (project.home.config / "opencode.json").read_bytes() == config
+    assert not list(project.home.config.glob("plugin*"))
+
+
+def test_an_installed_plugin_and_the_persons_own_plugins_get_along_with_it(project):
+    project.autoloop("install")
+    (folder := project.home.folder / "their-plugin").mkdir()
+    (folder / "index.js").write_text(
+        'import { writeFileSync } from "node:fs"\n'
+        f"writeFileSync({json.dumps(str(folder / 'loaded'))}, '')\n"
+        'export default { id: "theirs", server: async () => ({}), setup() {} }\n'
+    )
+    path = project.home.config / "opencode.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"plugin": [folder.as_uri()]}))
+    result = project.autoloop("run", "Plan it", "--agent", "plan", "--max", "1", "--json", code=3)
+
+    report = json.loads(result.stdout)
+    assert (report["reason"], report["iteration"], report["exitCode"]) == ("max-iterations", 1, 3)
+    assert "plan mode" in result.stderr
+    assert len(project.requests) == 2
+    assert (folder / "loaded").exists()
+
+
+def test_prompts_are_refused_with_feedback_and_a_blocked_agent_exits_4(project):
+    project.script(shell(ASK), QUESTION, "I need a key.\n\n<promise>BLOCKED</promise>")
+    output = project.autoloop("run", "Fix it", code=4).stdout
+    assert "Nobody is here" in project.requests[1].messages[-1]
+    assert "Nobody is here" in project.requests[2].messages[-1]
+    assert ASK in output
+    assert "I need a key. To go on: autoloop run --resume" in output
+    assert "a form" not in output
+
+
+def test_the_agent_is_not_given_the_servers_password(project):
+    project.script(shell("env | grep ^OPENCODE_"), DONE)
+    project.autoloop("run", "Fix it")
+    assert "OPENCODE_SESSION_ID" in project.requests[1].messages[-1]
+    assert "PASSWORD" not in project.requests[1].messages[-1]
+
+
+def test_a_provider_error_exits_1(project):
+    project.script(Reply("Bad key", status=401))
+    assert "Bad key" in project.autoloop("run", "Fix it", code=1).stdout
+
+
+def test_an_unknown_model_or_agent_exits_2(project):
+    assert "no model" in project.autoloop("run", "Fix it", "--model", "a/b", code=2).stderr
+    assert "build" in project.autoloop("run", "Fix it", "--agent", "bulid", code=2).stderr
+    assert project.entry() is None
+
+
+def test_ctrl_c_pauses_and_resume_goes_on_in_the_same_session(project):
+    stuck = Reply("Never seen.", gate=project.gate())
+    project.script("## Next Steps\n- [ ] add login", stuck, *FINISH)
+    command = [project.home.command, "run", "Fix it", "--model", "scripted/other#high"]
+    with terminal(project, *command) as screen:
+        screen.shows("Running at iteration 1/25")
+        screen.shows("next: add login")
+        screen.until(lambda: len(project.requests) == 2)
+        screen.process.sendintr()
+        screen.shows("To go on: autoloop run --resume")
+        screen.until(lambda: not screen.process.isalive())
+        assert screen.process.exitstatus == 130
+    paused = project.entry()
+    assert paused.loop.reason == "interrupted"
+    assert not paused.seat.host.is_alive()
+
+    project.autoloop("run", "--resume", 'Use "tabs"')
+    assert project.entry().loop.session == paused.loop.session
+    request = project.requests[2]
+    assert 'Use "tabs"' in request.text
+    assert (request.body["model"], request.body["reasoning_effort"]) == ("other", "high")
+
+
+def test_resume_adopts_a_file_that_was_written_by_hand(project):
+    project.file.parent.mkdir()
+    project.file.write_text("---\nactive: false\n---\nWrite the docs\n")
+    project.script(WORK, DONE)
+    project.autoloop("run", "--resume")
+    assert "Write the docs" in project.requests[0].text
+
+
+def test_cancel_from_another_terminal_exits_130(project):
+    project.script(Reply("Never seen.", gate=project.gate()))
+    with running(project, "Fix it") as process:
+        project.request(1)
+        project.autoloop("cancel")
+        assert process.wait(60) == 130
+        assert "Cancelled at iteration 0/25" in process.stdout.read()
+
+
+def test_the_host_dying_exits_1(project):
+    project.script(Reply("Never seen.", gate=project.gate()))
+    with running(project, "Fix it") as process:
+        project.request(1)
+        psutil.Process(project.entry().seat.host.pid).kill()
+        assert process.wait(60) == 1
+    assert "reason: host-restarted" in project.file.read_text()
+
+
+def test_the_host_stops_even_when_run_is_killed(project):
+    project.script(Reply("Never seen.", gate=project.gate()))
+    with running(project, "Fix it") as process:
+        project.request(1)
+        family = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(signal.SIGKILL)
+        try:
+            until(lambda: all(map(is_gone, family)))
+        finally:
+            for member in family:
+                if not is_gone(member):
+                    member.kill()
+    assert "active: false" in project.file.read_text()
+
+
+def test_the_demo_really_fixes_its_project(home):
+    output = home.autoloop("demo").stdout
+    assert "model in this demo is scripted" in output
+    assert "Before: Ran 3 tests: FAILED" in output
+    assert "Iteration 2/25 (DONE refused" in output
+    assert "After: Ran 3 tests: OK" in output
+    (module,) = (home.folder / "tmp").glob("autoloop-demo-*/wordstats.py")
+    assert "NotImplementedError" not in module.read_text()
+    assert not home.state.exists()

@@ -1,0 +1,306 @@
+"""A person's home, projects and sessions, on a real OpenCode of either version."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import httpx
+import psutil
+
+from autoloop.demo import sandbox
+from autoloop.demo.model import Reply, ScriptedModel
+from autoloop.hosts.opencode.api import Choice
+from autoloop.hosts.opencode.server import serve
+from autoloop.store.process import Process
+from autoloop.store.record import Record
+from tests.support import DONE, STATE_FILE, new_repository, until
+
+AUTOLOOP = str(Path(sys.executable).with_name("autoloop"))
+ASK = "echo ask first"
+
+
+def shell(command, text="", **more):
+    return Reply(text, tool="shell", arguments={"command": command}, **more)
+
+
+WORK = shell("echo working")
+FINISH = (WORK, DONE)
+QUESTION = Reply(
+    tool="question",
+    arguments={
+        "questions": [
+            {
+                "question": "Which?",
+                "header": "Pick",
+                "options": [{"label": "a", "description": "a"}],
+            }
+        ]
+    },
+)
+
+
+class Home:
+    def __init__(self, folder, major, program, proxy):
+        self.folder, self.major = folder, major
+        self.environment = sandbox.seal(folder, {"permission": {"bash": {ASK: "ask"}}})
+        (folder / "bin").mkdir()
+        self.program = folder / "bin" / "opencode"
+        self.program.symlink_to(program)
+        (folder / "bin" / "git").symlink_to(shutil.which("git"))
+        self.environment |= {
+            # Neither autoloop nor its Python is on the host's PATH.
+            "PATH": os.pathsep.join([str(folder / "bin"), os.defpath]),
+            "TERM": "xterm-256color",
+            "SHELL": "/bin/sh",
+            "OPENCODE_EXPERIMENTAL_BACKGROUND_SUBAGENTS": "1",
+            **dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"), proxy),
+            **dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1,localhost"),
+        }
+        self.config = folder / ".config" / "opencode"
+        self.state = folder / ".local" / "state" / "autoloop"
+        self.command = AUTOLOOP
+        self.server = None
+
+    def run(self, *command, cwd=None, code=0, input=""):
+        result = subprocess.run(
+            command,
+            cwd=cwd or self.folder,
+            env=self.environment,
+            input=input,
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        assert result.returncode == code, result.stdout + result.stderr
+        return result
+
+    def autoloop(self, *arguments, **options):
+        return self.run(self.command, *arguments, **options)
+
+    @contextmanager
+    def serving(self):
+        with serve(str(self.program), self.folder, self.environment) as self.server:
+            try:
+                yield self.server
+            finally:
+                self.server = None
+
+    def errors(self):
+        log = self.state / "errors.log"
+        return log.read_text() if log.exists() else ""
+
+
+class Project:
+    def __init__(self, home, folder):
+        self.home, self.major = home, home.major
+        self.folder = new_repository(folder)
+        self.file = self.folder / STATE_FILE
+        self.model = ScriptedModel(otherwise="Unscripted reply.")
+        (self.folder / "opencode.json").write_text(json.dumps(self.model.opencode_config()))
+        self._gates, self._apis = [], {}
+
+    def __enter__(self):
+        self.model.__enter__()
+        self._earlier_errors = len(self.home.errors())
+        return self
+
+    def __exit__(self, *_):
+        errors = self.home.errors()[self._earlier_errors :]
+        for entry in self.entries():
+            self.autoloop("cancel", "--session", entry.loop.session)
+        for gate in self._gates:
+            gate.set()
+        if self.home.server:
+            self.unload()
+        for api in self._apis.values():
+            api.http.close()
+        self.model.__exit__()
+        assert "Traceback" not in errors, errors
+
+    @property
+    def api(self):
+        return self.api_for(self.folder)
+
+    def api_for(self, folder):
+        key = (self.home.server.url, folder)
+        if key not in self._apis:
+            self._apis[key] = self.home.server.api(folder)
+        return self._apis[key]
+
+    def unload(self):
+        for api in (api for (url, _), api in self._apis.items() if url == self.home.server.url):
+            if self.major == 1:
+                api.post("/instance/dispose")
+            else:
+                api.http.delete("/debug/location").raise_for_status()
+
+    def script(self, *steps):
+        self.model.steps.extend(steps)
+
+    def gate(self):
+        self._gates.append(threading.Event())
+        return self._gates[-1]
+
+    @property
+    def requests(self):
+        """What the agent's model was asked, without titles and summaries."""
+        return [request for request in self.model.requests if request.kind == "work"]
+
+    def request(self, number):
+        """Waits for the request with this number, counted from 1."""
+        self.until(lambda: len(self.requests) >= number)
+        return self.requests[number - 1]
+
+    def until(self, condition):
+        def explain():
+            said = [request.messages[-1][:200] for request in self.model.requests]
+            return f"{self.entries()}\n{self.notices()}\n{said}\n{self.home.errors()[-3000:]}"
+
+        return until(condition, explain=explain)
+
+    def autoloop(self, *arguments, **options):
+        return self.home.autoloop(*arguments, **{"cwd": self.folder} | options)
+
+    def entries(self):
+        with closing(Record(self.home.state)) as record:
+            return record.live(self.folder)
+
+    def entry(self, session=None):
+        """The session's newest loop, ended or not."""
+        live = [entry for entry in self.entries() if session in (None, entry.loop.session)]
+        with closing(Record(self.home.state)) as record:
+            return live[-1] if live else record.last_ended(self.folder, session)
+
+    def notices(self, session=None):
+        session = session or ((entry := self.entry()) and entry.loop.session)
+        with closing(Record(self.home.state)) as record:
+            return [notice.text for *_, notice in record.notices(session, 0)]
+
+    def children(self):
+        """The Python children that listen for this project."""
+        with closing(Record(self.home.state)) as record:
+            rows = record._db.execute("SELECT pid, started, seat FROM listeners").fetchall()
+        here = [row for row in rows if json.loads(row[2])["directory"] == str(self.folder)]
+        return [psutil.Process(pid) for pid, started, _ in here if Process(pid, started).is_alive()]
+
+    def session(self, folder=None):
+        return Session(self, self.api_for(folder or self.folder).create_session("test"), folder)
+
+
+class Session:
+    def __init__(self, project, identifier, folder=None):
+        self.project, self.id, self.folder = project, identifier, folder or project.folder
+        self.path = f"/session/{identifier}"
+        self.is_v1 = project.major == 1
+
+    @property
+    def api(self):
+        return self.project.api_for(self.folder)
+
+    @property
+    def entry(self):
+        return self.project.entry(self.id)
+
+    def control(self, arguments, name="auto-loop", **choice):
+        """A command that starts no turn. OpenCode 1 can only answer those with an error."""
+        try:
+            self.api.command(self.id, name, arguments, Choice(**choice))
+        except httpx.HTTPStatusError:
+            if not self.is_v1:
+                raise
+
+    def start(self, arguments, **choice):
+        """A command that starts a turn, which OpenCode 1 answers only when that has ended."""
+
+        def send():
+            with suppress(httpx.HTTPError, RuntimeError):  # the test has stopped the host
+                self.control(arguments, **choice)
+
+        before = len(self.project.notices(self.id))
+        threading.Thread(target=send, daemon=True).start()
+        self.project.until(lambda: len(self.project.notices(self.id)) > before)
+
+    def say(self, text, agent=None):
+        if self.is_v1:
+            parts = [{"type": "text", "text": text}]
+            self.api.post(f"{self.path}/prompt_async", parts=parts, agent=agent)
+        else:
+            if agent:
+                self.api.post(f"{self.path}/agent", agent=agent)
+            self.api.post(f"{self.path}/prompt", text=text)
+
+    def escape(self):
+        self.api.interrupt(self.id)
+
+    def compact(self):
+        if self.is_v1:
+            self.api.post(f"{self.path}/summarize", providerID="scripted", modelID="main")
+        else:
+            self.api.post(f"{self.path}/compact")
+
+    def compact_soon(self):
+        """Asks for a compaction during a turn, and waits until the host has the request."""
+        threading.Thread(target=self.compact, daemon=True).start()
+        self.project.until(lambda: self.has_queued('"type": "compaction"'))
+
+    def has_queued(self, words):
+        queue = self.api.get(f"{self.path}/{'message' if self.is_v1 else 'inbox'}")
+        return words in json.dumps(queue)
+
+    def reject_permission(self):
+        path = "/permission" if self.is_v1 else f"{self.path}/permission"
+        (asked,) = self.project.until(lambda: self.api.get(path))
+        self.api.post(
+            f"{path}/{asked['id']}/reply", **{"reply" if self.is_v1 else "decision": "reject"}
+        )
+
+    def dismiss_question(self):
+        path = "/question" if self.is_v1 else f"{self.path}/form"
+        (asked,) = self.project.until(lambda: self.api.get(path))
+        if self.is_v1:
+            self.api.post(f"{path}/{asked['id']}/reject")
+        else:
+            self.api.http.delete(f"{path}/{asked['id']}").raise_for_status()
+
+    def delete(self):
+        self.api.http.delete(self.path).raise_for_status()
+
+    def is_busy(self):
+        return self.id in self.api.get("/session/status" if self.is_v1 else "/session/active")
+
+    def lines(self):
+        """The one-line notices that a person sees in the transcript."""
+        if self.is_v1:
+            parts = [
+                p for message in self.api.get(f"{self.path}/message") for p in message["parts"]
+            ]
+            return [part["text"] for part in parts if part.get("ignored")]
+        messages = self.api.get(f"{self.path}/message?order=asc&limit=200")
+        waiting = [item["payload"] for item in self.api.get(f"{self.path}/inbox")]
+        return [item["description"] for item in messages + waiting if item.get("description")]
+
+    def line(self, words):
+        return self.project.until(lambda: next((x for x in self.lines() if words in x), None))
+
+    def in_phase(self, phase):
+        entry = self.project.until(lambda: (e := self.entry) and e.phase == phase and e)
+        # The file is written just after the record.
+        self.project.until(lambda: entry.path.read_bytes() == self.entry.text.encode())
+        self.project.until(lambda: not list(entry.path.parent.glob("*.tmp")))
+        return entry
+
+    def stopped(self, reason):
+        """Waits until the loop has stopped, said so in the transcript, and the session is idle."""
+        entry = self.project.until(
+            lambda: (e := self.entry) and (e.ended or e.loop.reason == reason) and e
+        )
+        assert entry.loop.reason == reason, entry.detail
+        verb = {"done": "Done", "cancelled": "Cancelled"}.get(reason, "Paused")
+        self.line(f"{verb} at iteration {entry.loop.count}")
+        self.project.until(lambda: not self.is_busy())
+        return self.entry

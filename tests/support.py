@@ -1,0 +1,39 @@
+import subprocess
+import time
+from pathlib import Path
+
+REPOSITORY = Path(__file__).parent.parent
+DONE = "<promise>DONE</promise>"
+STATE_FILE = ".opencode/auto-loop.local.md"
+AWKWARD = (
+    "fix the user's (old) $HOME bug; keep *.py $1 $& $$ $ARGUMENTS !`touch ran` @opencode.json\n"
+    '```sh\necho "hi"\n```\n---\n## Next Steps\n- [ ] mine\n\n## Constraints\nNo new files.'
+)
+
+
+def until(condition, seconds=60, explain=lambda: ""):
+    """Waits for `condition` to give something true, and returns it."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still not so after {seconds} s\n{explain()}"
+        time.sleep(0.02)
+    return value
+
+
+def git(folder, *arguments):
+    who = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    command = ["git", "-C", str(folder), *who, *arguments]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def new_repository(folder):
+    folder.mkdir(parents=True)
+    git(folder, "init", "-q")
+    return folder.resolve()
+
+
+def edit(path, old, new):
+    """Saves in place, as most editors do."""
+    text = path.read_bytes().decode()
+    assert old in text, text
+    path.write_bytes(text.replace(old, new, 1).encode())

@@ -1,0 +1,118 @@
+import pytest
+from click.testing import CliRunner
+
+from autoloop.cli.main import main
+from tests.support import new_repository
+
+OURS = {
+    "plugins/autoloop.js",
+    "plugins/autoloop-tui/tui.js",
+    "skills/auto-loop/SKILL.md",
+    "skills/auto-loop-help/SKILL.md",
+    "skills/cancel-auto-loop/SKILL.md",
+}
+
+
+@pytest.fixture
+def root(tmp_path, monkeypatch):
+    (subfolder := new_repository(tmp_path / "project") / "src").mkdir()
+    monkeypatch.chdir(subfolder)
+    return subfolder.parent
+
+
+@pytest.fixture
+def config(scratch_home, root):
+    return scratch_home / ".config" / "opencode"
+
+
+def autoloop(*arguments, code=0):
+    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result.output
+
+
+def files(folder):
+    paths = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+def write(path, text="theirs"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+def test_install_is_safe_to_repeat_and_uninstall_leaves_what_was_there(config):
+    write(config / "opencode.jsonc", "{ // mine\n}")
+    write(config / "plugins" / "notify.js")
+    before = files(config)
+    assert "Warning" not in autoloop("install")
+    assert set(files(config)) - set(before) == OURS
+
+    written = (config / "plugins/autoloop.js").stat().st_ino
+    output = autoloop("install")
+    assert ("Already up to date" in output, "Warning" in output) == (True, False)
+    assert (config / "plugins/autoloop.js").stat().st_ino == written
+
+    autoloop("uninstall")
+    assert files(config) == before
+    assert not (config / "skills").exists()
+    assert "Not installed" in autoloop("uninstall")
+
+
+def test_install_replaces_an_older_copy(config):
+    autoloop("install")
+    current = (plugin := config / "plugins/autoloop.js").read_text()
+    plugin.write_text(current.split("\n")[0] + "\nold code")
+    autoloop("install")
+    assert plugin.read_text() == current
+
+
+def test_the_project_scope_is_the_root_and_uninstall_names_the_other_scope(config, root):
+    autoloop("install", "--project")
+    assert (set(files(root / ".opencode")), config.exists()) == (OURS, False)
+    assert "autoloop uninstall --project" in autoloop("uninstall")
+    autoloop("uninstall", "--project")
+    assert files(root / ".opencode") == {}
+
+
+def test_a_strangers_plugin_of_the_same_name_stops_the_install(config):
+    write(config / "plugins/autoloop.js")
+    assert "Move it away" in autoloop("install", code=1)
+    autoloop("uninstall")
+    assert files(config) == {"plugins/autoloop.js": b"theirs"}
+
+
+def test_a_strangers_skill_of_the_same_name_is_kept(config):
+    skill = write(config / "skills/auto-loop/SKILL.md")
+    assert str(skill) in autoloop("install")
+    autoloop("uninstall")
+    assert files(config) == {"skills/auto-loop/SKILL.md": b"theirs"}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "warning"),
+    [
+        (".opencode/commands/auto-loop.md", "", "takes the place of /auto-loop"),
+        (".opencode/command/cancel-auto-loop.md", "", "takes the place of /cancel-auto-loop"),
+        (".opencode/plugin/ralph-wiggum.ts", "", "ralph-wiggum.ts is loaded too"),
+        (
+            "opencode.json",
+            '{"plugin": ["a", "opencode-auto-loop@1"]}',
+            "loads opencode-auto-loop@1",
+        ),
+        (
+            "opencode.jsonc",
+            '{"plugin": [["./a", {"b": []}], // x\n"opencode-loop",]}',
+            "opencode-loop",
+        ),
+        ("opencode.json", '{"plugins": [{"package": "@x/ralph"}]}', "loads @x/ralph"),
+        ("opencode.jsonc", '{"plugin": [\n// "opencode-auto-loop"\n], "x": ["ralph"]}', None),
+        ("opencode.json", '{"plugin": ["file:///home/ralph/notify.js", "loopback"]}', None),
+    ],
+)
+def test_install_names_what_would_get_in_the_way(root, name, text, warning):
+    path = write(root / name, text)
+    output = autoloop("install")
+    assert warning in output if warning else "Warning" not in output
+    assert path.read_text() == text
