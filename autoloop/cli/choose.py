@@ -3,19 +3,28 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
+import click
+
 from autoloop.controller import Controller, status
+from autoloop.core import notices
 from autoloop.core.errors import AutoloopError, UsageError
+from autoloop.core.text import printable
 from autoloop.store import project
 from autoloop.store.entry import Entry
 from autoloop.store.record import Record
+
+session_option = click.option("--session", metavar="ID", help="Which loop, if there are several.")
 
 
 def open_project(*, exact: bool = False) -> Controller:
     """Outside git nothing marks a root, so unless `exact` the nearest folder with a loop is it."""
     record, root = Record(), project.root_of(Path.cwd())
+    if record.set_aside:
+        click.echo(notices.record_replaced(str(record.set_aside)).text, err=True)
     if not exact and not (root / ".git").exists():
         folders = (root, *root.parents)
         root = next((up for up in folders if record.live(up) or project.state_files(up)), root)
@@ -47,7 +56,24 @@ def choose(
 
 def refuse_in_agent_shell(verb: str) -> None:
     if _calling_session():
-        raise AutoloopError(f"Only a person can {verb} a loop: /auto-loop {verb}")
+        raise AutoloopError(f"Only a person can do that, with /auto-loop {verb}")
+
+
+def confirm(question: str, verb: str) -> None:
+    """For what the agent, which has a shell too, must not be able to do by itself."""
+    refuse_in_agent_shell(verb)
+    if not sys.stdin.isatty():
+        raise AutoloopError(
+            f"That needs your confirmation, on a terminal or with /auto-loop {verb}"
+        )
+    click.confirm(printable(question), abort=True, err=True)
+
+
+def for_terminal(text: str) -> str:
+    """With the terminal's own names for the commands."""
+    for slash in (notices.RESUME, notices.PAUSE, "/auto-loop set"):
+        text = text.replace(f": {slash}", f": {slash.replace('/auto-loop', 'autoloop')}")
+    return printable(text)
 
 
 def _calling_session() -> str:

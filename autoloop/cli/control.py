@@ -1,54 +1,28 @@
-"""`autoloop status`, `pause`, `resume` and `cancel`."""
+"""The terminal commands that change a loop: `pause`, `resume`, `cancel` and `set`."""
 
 from __future__ import annotations
 
-import json
-
 import click
 
-from autoloop.cli.choose import choose, open_project, refuse_in_agent_shell
-from autoloop.controller import status as describe
-from autoloop.core.arguments import checked_task
-from autoloop.core.errors import AutoloopError
-from autoloop.core.notices import PAUSE, RESUME
+from autoloop.cli.choose import choose, confirm, open_project, refuse_in_agent_shell, session_option
+from autoloop.cli.options import loop_options
+from autoloop.controller import Controller
+from autoloop.core.arguments import Control, Verb, changes_of, checked_note
+from autoloop.core.flags import Flag
+from autoloop.core.loop import Reason
+from autoloop.core.settings import OPTIONS
 from autoloop.core.text import printable
-from autoloop.store.entry import Phase
+from autoloop.store.entry import Entry, Phase
 
-_session_option = click.option("--session", metavar="ID", help="Which loop, if there are several.")
-
-
-@click.command()
-@_session_option
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-def status(session: str | None, as_json: bool) -> None:
-    """Show the loops of this project."""
-    loops = open_project().loops
-    entries = [entry for entry in loops.fresh() if session in (None, entry.loop.session)]
-    last, unknown = loops.record.last_ended(loops.root, session), loops.unknown_files()
-    if session and not (entries or last):
-        raise AutoloopError(f"Session {session} has no loop in {loops.root}.")
-    if as_json:
-        report = {
-            "project": str(loops.root),
-            "loops": [describe.as_json(entry) for entry in entries],
-            "lastEnded": last and describe.as_json(last),
-            "unknownFiles": [str(loops.root / file) for file in unknown],
-        }
-        click.echo(json.dumps(report, indent=2))
-        return
-    parts = [f"{describe.describe(entry)}\nSession: {entry.loop.session}" for entry in entries]
-    if not entries:
-        parts = [
-            f"No loop in {loops.root}.",
-            f"The last one: {describe.describe(last)}" if last else "",
-        ]
-    text = "\n\n".join(filter(None, parts))
-    text = text.replace(RESUME, "autoloop resume").replace(PAUSE, "autoloop pause")
-    click.echo(printable(f"{text}\n\n{describe.listing([], unknown)}".strip()))
+accept_option = click.option(
+    "--accept",
+    is_flag=True,
+    help="Agree to the command or permission that the state file asks for.",
+)
 
 
 @click.command()
-@_session_option
+@session_option
 def pause(session: str | None) -> None:
     """Stop the loop after its current turn."""
     controller = open_project()
@@ -60,21 +34,67 @@ def pause(session: str | None) -> None:
 
 @click.command()
 @click.argument("note", required=False)
-@_session_option
-def resume(note: str | None, session: str | None) -> None:
+@session_option
+@accept_option
+def resume(note: str | None, session: str | None, accept: bool) -> None:
     """Go on with a stopped loop, with a NOTE for the agent if you like."""
     refuse_in_agent_shell("resume")
     controller = open_project()
     entry = choose(controller, "resume", session, lambda entry: not entry.loop.active)
-    controller.commands.resume_from_outside(entry.id, checked_task(note) if note else "")
+    controller.commands.resume_from_outside(
+        entry.id, resume_request(controller, entry, note, accept)
+    )
     click.echo(f"Resumed at iteration {controller.loops.record.entry(entry.id).loop.count}.")
 
 
+def resume_request(
+    controller: Controller, entry: Entry | None, note: str | None, accept: bool
+) -> Control:
+    asked = controller.commands.awaiting_acceptance(entry) if accept else ""
+    if asked:
+        confirm(f"{asked}\nAccept that?", "resume --accept")
+    return Control(Verb.RESUME, checked_note(note), accept=bool(asked))
+
+
 @click.command()
-@_session_option
-def cancel(session: str | None) -> None:
+@click.argument("note", required=False)
+@session_option
+@click.option(
+    "--as", "outcome", type=click.Choice(["done", "blocked"]), help="Record this as your word."
+)
+def cancel(note: str | None, session: str | None, outcome: str | None) -> None:
     """End the loop and its current turn, and delete its state file."""
+    if note and not outcome:
+        raise click.UsageError("A note goes with --as done or --as blocked.")
     controller = open_project()
     entry = choose(controller, "cancel", session, lambda _: True)
-    controller.commands.cancel(entry.id)
-    click.echo(f"Cancelled at iteration {entry.loop.count}.")
+    if outcome == Reason.DONE:
+        confirm("Record this loop as done, on your word?", "cancel --as done")
+    elif outcome:
+        refuse_in_agent_shell("cancel --as blocked")
+    controller.commands.cancel(entry.id, Reason(outcome) if outcome else None, checked_note(note))
+    verb = f"Closed as {outcome}" if outcome else "Cancelled"
+    click.echo(f"{verb} at iteration {entry.loop.count}.")
+
+
+@click.command("set")
+@loop_options(for_set=True)
+@click.option("--task", metavar="TEXT", help="Replace the task.")
+@session_option
+def set_(session: str | None, task: str | None, **given: str | None) -> None:
+    """Change the loop's flags or task. The value `default` resets a flag.
+
+    With --session and no loop there, the flags hold for that session's next loops.
+    """
+    flags = [
+        Flag(OPTIONS[name].flags[0], text, 0) for name, text in given.items() if text is not None
+    ]
+    changes = changes_of([*flags, *([] if task is None else [Flag("--task", task, 0)])])
+    controller = open_project()
+    if not session or controller.loops.of_session(session):
+        session = choose(controller, "set", session, lambda _: True).loop.session
+    else:
+        refuse_in_agent_shell("set")
+    if looser := controller.choices.loosened(session, changes):
+        confirm(f"This gives the loop more room: {', '.join(looser)}. Go ahead?", "set")
+    click.echo(printable(controller.choices.set(session, changes)))

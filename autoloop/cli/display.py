@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from datetime import timedelta
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Self
 
 from rich.console import Console
@@ -24,12 +25,24 @@ _STYLES = {
 }
 
 
+class _Console(Console):
+    def __init__(self, display: RunDisplay, *, stderr: bool) -> None:
+        super().__init__(stderr=stderr, soft_wrap=True)
+        self._display = display
+
+    def on_broken_pipe(self) -> None:
+        """As in `autoloop run | head`. rich would exit at once, without pausing the loop."""
+        with suppress(SystemExit):
+            super().on_broken_pipe()
+        self._display.on_reader_gone()
+
+
 class RunDisplay:
     def __init__(self, *, stderr: bool) -> None:
-        self._console = Console(stderr=stderr, soft_wrap=True)
+        self.on_reader_gone: Callable[[], None] = lambda: None
+        self._console = _Console(self, stderr=stderr)
         self._spinner = Spinner("dots", Text("Starting OpenCode"))
         self._live = Live(self._spinner, console=self._console, transient=True)
-        self._started = time.monotonic()
         self._completed: set[str] | None = None
 
     def __enter__(self) -> Self:
@@ -53,9 +66,8 @@ class RunDisplay:
             if self._completed is not None and item not in self._completed:
                 self._print(f"  [x] {item}", "green")
         self._completed = set(loop.completed)
-        elapsed = timedelta(seconds=round(time.monotonic() - self._started))
         step = f", next: {one_line(loop.next_steps[0], 200)}" if loop.next_steps else ""
-        line = Text(f"{status.headline(entry)}, {elapsed}{step}")
+        line = Text(f"{status.headline(entry)}, {status.used(entry, time.time())}{step}")
         line.truncate(self._console.width - 3, overflow="ellipsis")
         self._spinner.update(text=line)
 

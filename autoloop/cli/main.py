@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import io
 import sqlite3
+import sys
 from typing import Any
 
 import click
 
-from autoloop.cli import control, demo, install, run
+from autoloop.cli import control, demo, doctor, install, reports, run
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.text import printable
 from autoloop.store.record import state_folder
@@ -17,6 +19,8 @@ class _Group(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except KeyboardInterrupt:
+            raise click.exceptions.Exit(run.INTERRUPTED) from None
         except BrokenPipeError:
             raise  # click exits quietly
         except sqlite3.Error as error:
@@ -35,6 +39,9 @@ def main() -> None:
     autoloop demo       see it work, with no account or key
     autoloop install    then type /auto-loop "task" in OpenCode
     """
+    # A pipe on Windows has a legacy encoding, and an agent's emoji must not end the run.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
 
 
 @main.command("opencode-child", hidden=True)
@@ -50,7 +57,11 @@ for command in (
     install.uninstall,
     run.run,
     demo.demo,
-    control.status,
+    doctor.doctor,
+    reports.status,
+    reports.history,
+    reports.settings,
+    control.set_,
     control.pause,
     control.resume,
     control.cancel,

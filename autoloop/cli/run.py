@@ -7,19 +7,21 @@ import os
 import shutil
 import signal
 import sys
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from autoloop.cli.choose import choose, open_project, refuse_in_agent_shell
+from autoloop.cli.control import accept_option, resume_request
+from autoloop.cli.options import loop_options
 from autoloop.controller import Controller, status
 from autoloop.core import arguments
 from autoloop.core.errors import AutoloopError, UsageError
-from autoloop.core.loop import MAX_TASK_BYTES, Loop, Reason
-from autoloop.core.settings import SETTINGS, spell
+from autoloop.core.flags import flag_value
+from autoloop.core.loop import MAX_TASK_BYTES, Reason
+from autoloop.core.settings import OPTIONS
 from autoloop.core.text import one_line
 from autoloop.store.entry import Entry
 
@@ -33,6 +35,16 @@ _EXIT_CODES = {
     Reason.ERROR: 1,
     Reason.HOST_RESTARTED: 1,
     Reason.MAX_ITERATIONS: 3,
+    Reason.MAX_TOKENS: 3,
+    Reason.MAX_COST: 3,
+    Reason.MAX_DURATION: 3,
+    Reason.STALLED: 5,
+    Reason.REPEATING: 5,
+    Reason.POLLING: 5,
+    Reason.COMPACTING: 5,
+    Reason.NO_PRICES: _NEEDS_PERSON,
+    Reason.NEEDS_PERMISSION: _NEEDS_PERSON,
+    Reason.CONTRACT_CHANGED: _NEEDS_PERSON,
     Reason.BLOCKED: _NEEDS_PERSON,
     Reason.FILE_REMOVED: _NEEDS_PERSON,
     Reason.PLAN_MODE: _NEEDS_PERSON,
@@ -43,27 +55,15 @@ _EXIT_CODES = {
 }
 # With no terminal, nobody has seen that the state file needs mending.
 _UNATTENDED_HOLD_SECONDS = 20
-_FLAGGED = [setting for setting in SETTINGS if setting.flags]
-
-
-def _loop_options(command: Callable[..., None]) -> Callable[..., None]:
-    for setting in reversed(_FLAGGED):
-        if setting.metavar:
-            default = spell(getattr(Loop(""), setting.field))
-            kind: dict[str, Any] = {"metavar": setting.metavar}
-            text = f"{setting.help}  [default: {default}]"
-        else:
-            kind, text = {"flag_value": "true", "is_flag": True, "default": None}, setting.help
-        command = click.option(*setting.flags, setting.field, help=text, **kind)(command)
-    return command
 
 
 @click.command()
 @click.argument("words", nargs=-1, metavar="[TASK]")
-@_loop_options
+@loop_options(for_set=False)
 @click.option("--model", default="", metavar="PROVIDER/MODEL[#VARIANT]", help="The model to use.")
 @click.option("--agent", default="", metavar="NAME", help="The OpenCode agent to use.")
 @click.option("--resume", is_flag=True, help="Go on with a stopped loop. TASK is then a note.")
+@accept_option
 @click.option("--session", metavar="ID", help="Which loop to resume, if there are several.")
 @click.option(
     "--json", "as_json", is_flag=True, help="Print the result as JSON, progress on stderr."
@@ -73,6 +73,7 @@ def run(
     model: str,
     agent: str,
     resume: bool,
+    accept: bool,
     session: str | None,
     as_json: bool,
     **flags: str | None,
@@ -81,8 +82,8 @@ def run(
 
     The task may also come on standard input. Ctrl-C pauses the loop.
 
-    Exits 0 when done, 1 on an error, 2 on bad usage, 3 at a limit, 4 when a person is needed, and
-    130 when interrupted or cancelled.
+    Exits 0 when done, 1 on an error, 2 on bad usage, 3 at a limit, 4 when a person is needed, 5
+    with no progress, and 130 when interrupted or cancelled.
     """
     # Late, so that the other commands don't wait for an HTTP client to be imported.
     from autoloop.hosts.opencode.api import Choice
@@ -90,26 +91,27 @@ def run(
 
     choice = Choice.parse(agent, model)
     settings = {
-        setting.field: arguments.flag_value(setting.flags[0], text)
-        for setting in _FLAGGED
-        if (text := flags[setting.field]) is not None
+        name: flag_value(OPTIONS[name].flags[0], text)
+        for name, text in flags.items()
+        if text is not None
     }
     text, directory = " ".join(words), Path.cwd().resolve()
     if resume:
         refuse_in_agent_shell("resume")
         if settings:
-            raise UsageError("A resumed loop keeps its settings. Change them in its state file.")
+            raise UsageError("A resumed loop keeps its settings. Change them with autoloop set.")
         controller = open_project()
         entry = _stopped_loop(controller, session)
-        request = arguments.unparse_resume(text)
+        request = arguments.unparse(resume_request(controller, entry, text, accept))
         title, session = (entry.loop.task, entry.loop.session) if entry else ("autoloop", "")
         directory = Path(entry.seat.directory) if entry else controller.loops.root
     else:
-        if session:
-            raise UsageError("--session goes with --resume.")
+        if session or accept:
+            raise UsageError("--session and --accept go with --resume.")
         title = arguments.checked_task(text if text not in ("", "-") else _piped_task())
         request = arguments.unparse(arguments.Start(title, settings))
         controller = open_project(exact=True)
+        controller.choices.for_new_loop("", settings)  # a mistake there needs no host to show
     if not (program := shutil.which("opencode")):
         raise AutoloopError("opencode is not on PATH. Install OpenCode, or try: autoloop demo")
 
@@ -119,8 +121,15 @@ def run(
     if not sys.stderr.isatty():
         order = replace(order, hold_seconds=_UNATTENDED_HOLD_SECONDS)
     entry = watch(order, controller, stderr=as_json)
+    if entry and not as_json:
+        used = status.used(entry, controller.loops.clock())
+        click.echo(f"Used {used}. Turn by turn: autoloop history {entry.id}")
     if as_json:
-        result = status.as_json(entry) if entry else {"reason": Reason.INTERRUPTED}
+        result = (
+            status.as_json(entry, controller.loops.clock())
+            if entry
+            else {"reason": Reason.INTERRUPTED}
+        )
         click.echo(json.dumps(result | {"exitCode": exit_code(entry)}, indent=2))
     sys.exit(exit_code(entry))
 
@@ -131,11 +140,12 @@ def watch(order: Order, controller: Controller, *, stderr: bool) -> Entry | None
 
     with RunDisplay(stderr=stderr) as display:
         headless = Headless(order, controller, display)
+        display.on_reader_gone = headless.interrupt
         for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
             # Under nohup a hang-up is ignored, and has to stay so.
             number = getattr(signal, name, None)
             if number and (name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN):
-                signal.signal(number, lambda *_: setattr(headless, "interrupted", True))
+                signal.signal(number, lambda *_: headless.interrupt())
         return headless.run()
 
 

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from autoloop.controller.choices import Choices
 from autoloop.controller.commands import Commands
 from autoloop.controller.loops import Loops
+from autoloop.controller.oversight import Oversight
+from autoloop.controller.recovery import Recovery
+from autoloop.controller.sending import Sending
 from autoloop.controller.turns import Turns
 from autoloop.store.record import Record
 
@@ -15,5 +19,9 @@ class Controller:
 
     def __init__(self, root: Path, record: Record) -> None:
         self.loops = Loops(root, record)
-        self.commands = Commands(self.loops)
+        self.choices = Choices(self.loops)
+        self.commands = Commands(self.loops, self.choices)
         self.turns = Turns(self.loops)
+        self.sending = Sending(self.loops)
+        self.oversight = Oversight(self.loops)
+        self.recovery = Recovery(self.loops)

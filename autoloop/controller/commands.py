@@ -6,14 +6,18 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from autoloop.controller.choices import Choices
 from autoloop.controller.draft import Draft
 from autoloop.controller.loops import Loops
 from autoloop.controller.status import listing
 from autoloop.core import notices
-from autoloop.core.arguments import Start
+from autoloop.core.arguments import Control, Start
 from autoloop.core.errors import AutoloopError, StateFileError
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.notices import Notice
+from autoloop.core.progress import Shown
+from autoloop.core.settings import LOCKED, OPTIONS
+from autoloop.core.text import printable
 from autoloop.store import disk, project, statefile
 from autoloop.store.entry import Entry, Phase, Seat
 
@@ -30,37 +34,51 @@ class Origin:
 
 
 class Commands:
-    def __init__(self, loops: Loops) -> None:
+    def __init__(self, loops: Loops, choices: Choices) -> None:
         self._loops = loops
+        self._choices = choices
         self._record = loops.record
 
     def start(self, origin: Origin, start: Start) -> None:
         session = origin.session
+        chosen = self._choices.for_new_loop(session, start.settings)
+        remarks = [origin.remark, *chosen.warnings]
 
         def retire(draft: Draft) -> None:
-            if not draft.entry.loop.active:
-                draft.entry.ended = True
-                self._record.drop_errands(draft.entry.id)
+            if draft.entry.loop.active:
+                return
+            if start.may_mean_resume:
+                raise AutoloopError(
+                    'To resume with a note, put it in quotes: /auto-loop resume "note". '
+                    "To replace the stopped loop with this as a task, put all of it in quotes."
+                )
+            draft.entry.ended = True
+            self._record.drop_errands(draft.entry.id)
+            remarks.append(f"The stopped loop is now in /auto-loop history {draft.entry.id}.")
 
         def prepare(draft: Draft) -> None:
             draft.in_text = Loop(task="")
+            draft.choose(chosen.values, chosen.sources)
+            draft.lock()
+            draft.activate()
             echo = notices.started(draft.entry.loop, draft.entry.file)
-            draft.tell(Notice(f"{echo}\n{origin.remark}".strip()))
+            draft.tell(Notice("\n".join(filter(None, (echo, *remarks)))))
 
         if own := _of_session(self._loops.fresh(), session):
             self._loops.change(own.id, retire)
         with self._record.transaction():
-            if own := self._loops.of_session(session):
+            if self._loops.of_session(session):
                 raise AutoloopError(
                     "This session already has a running loop. End it with /auto-loop cancel, "
-                    f"or change its task in {own.file}."
+                    'or change it with /auto-loop set --task "text".'
                 )
-            loop = Loop(start.task, session, **start.settings)
+            loop = Loop(start.task, session)
             entry = self._new_entry(self._free_file(session), origin, loop, statefile.BLANK)
             # Counting on tells a leftover editor buffer of the last loop from one of this.
             if previous := self._record.last_ended(self._loops.root, session):
                 entry.revision = previous.revision
             self._loops.create(entry, None, prepare)
+            self._record.prune(self._loops.root, self._loops.clock())
 
     def pause(self, loop: int, reason: Reason = Reason.PAUSED) -> None:
         def pause(draft: Draft) -> None:
@@ -71,43 +89,48 @@ class Commands:
 
         self._loops.change(loop, pause)
 
-    def cancel(self, loop: int) -> None:
+    def cancel(self, loop: int, outcome: Reason | None = None, note: str = "") -> None:
+        """With an `outcome`, the loop is recorded as done or blocked on the person's word."""
+
         def cancel(draft: Draft) -> None:
-            is_at_work = draft.entry.loop.active or draft.entry.phase is Phase.WORKING
-            draft.stop(Reason.CANCELLED, interrupt=is_at_work)
+            entry = draft.entry
+            entry.on_persons_word = outcome is not None
+            detail = f"On your word{': ' if note else '.'}{printable(note)}" if outcome else ""
+            is_at_work = entry.loop.active or entry.phase is Phase.WORKING
+            draft.stop(outcome or Reason.CANCELLED, detail, interrupt=is_at_work)
 
         self._loops.change(loop, cancel)
 
-    def resume(self, origin: Origin, note: str = "") -> None:
+    def resume(self, origin: Origin, request: Control) -> None:
         """Resumes this session's loop, or else takes over a stopped one or an unknown file."""
         session, seat = origin.session, origin.seat
 
         def resume(draft: Draft) -> None:
             entry = draft.entry
-            _refuse_resume(entry, session, seat, note)
+            _refuse_resume(entry, session, seat, request.note)
             if not entry.loop.active:
                 if entry.loop.session != session:
                     draft.set(session=session)
                     entry.phase, entry.unconfirmed = Phase.STOPPED, None
-                    entry.cursor, entry.recap, entry.first_turn = "", "", True
+                    entry.cursor, entry.recap, entry.first_turn, entry.shown = "", "", True, Shown()
                 if entry.phase is not Phase.WORKING:
                     entry.seat = seat
                 entry.started_planning = origin.planning
-            _resume_with_note(draft, note, origin.remark)
+            _resume(draft, request, origin.remark)
 
         entries = self._loops.fresh()
         choice = _of_session(entries, session) or self._orphan(entries)
         if isinstance(choice, Entry):
             self._loops.change(choice.id, resume)
         else:
-            self._adopt(choice, origin, note)
+            self._adopt(choice, origin, request)
 
-    def resume_from_outside(self, loop: int, note: str = "") -> None:
+    def resume_from_outside(self, loop: int, request: Control) -> None:
         """Resumes a loop in its own session, through a host that is listening."""
 
         def resume(draft: Draft) -> None:
             entry = draft.entry
-            _refuse_resume(entry, entry.loop.session, entry.seat, note)
+            _refuse_resume(entry, entry.loop.session, entry.seat, request.note)
             seats = [s for s in self._record.listeners() if s.directory == entry.seat.directory]
             if not seats:
                 raise AutoloopError(
@@ -116,9 +139,23 @@ class Commands:
                 )
             if entry.phase is not Phase.WORKING and not any(map(entry.seat.is_same, seats)):
                 entry.seat = seats[-1]
-            _resume_with_note(draft, note)
+            _resume(draft, request)
 
         self._loops.change(loop, resume)
+
+    def awaiting_acceptance(self, entry: Entry | None) -> str:
+        """What `resume --accept` would agree to, for a loop or else for an unknown file."""
+        if entry:
+            return Draft(entry, self._record, self._loops.clock()).unaccepted()
+        own = self._choices.for_new_loop("", {}).values
+        for file in self._loops.unknown_files():
+            parsed = _parse_unknown(file, disk.read(self._loops.root / file) or b"")
+            given = {
+                s.field: getattr(parsed.loop, s.field) for s in LOCKED if s.field in parsed.lines
+            }
+            if asked := notices.unaccepted(given, own):
+                return asked
+        return ""
 
     def _orphan(self, entries: Sequence[Entry]) -> Entry | str:
         """The one stopped loop or unknown file that `resume` can mean in a session with no loop."""
@@ -137,20 +174,23 @@ class Commands:
             raise AutoloopError(f"There is no stopped loop to resume.{others}")
         return choices[0]
 
-    def _adopt(self, file: str, origin: Origin, note: str) -> None:
+    def _adopt(self, file: str, origin: Origin, request: Control) -> None:
         def prepare(draft: Draft) -> None:
+            in_file = {name: getattr(parsed.loop, name) for name in OPTIONS if name in parsed.lines}
+            chosen = self._choices.for_new_loop(origin.session, in_file)
+            draft.choose(chosen.values, chosen.sources)
+            # What the person's own settings would lock. Anything else needs --accept.
+            own = self._choices.for_new_loop(origin.session, {}).values
+            draft.entry.lock = {setting.field: own[setting.field] for setting in LOCKED}
             draft.set(session=origin.session, active=False)
-            _resume_with_note(draft, note, origin.remark)
+            _resume(draft, request, origin.remark)
 
         with self._record.transaction():
             found = disk.read_patiently(self._loops.root / file)
             if found is None or file not in self._loops.unknown_files():
                 raise AutoloopError(f"{file} changed hands just now. Try again.")
-            try:
-                text = statefile.decode(found)
-                parsed = statefile.parse(text)
-            except StateFileError as error:
-                raise AutoloopError(f"{file}, {error}") from None
+            parsed = _parse_unknown(file, found)
+            text = found.decode()
             entry = self._new_entry(file, origin, parsed.loop, text)
             entry.phase = Phase.STOPPED
             if parsed.revision is not None:
@@ -162,7 +202,7 @@ class Commands:
 
     def _new_entry(self, file: str, origin: Origin, loop: Loop, text: str) -> Entry:
         entry = Entry(self._record.next_id(), str(self._loops.root), file, origin.seat, loop, text)
-        return replace(entry, allowance=loop.max_iterations or 0, started_planning=origin.planning)
+        return replace(entry, started_planning=origin.planning)
 
     def _free_file(self, session: str) -> str:
         """The main file, unless a running loop or a stranger has it. A stopped loop moves aside."""
@@ -177,6 +217,13 @@ class Commands:
         elif project.MAIN_FILE in taken:
             return _own_file(session, taken)
         return project.MAIN_FILE
+
+
+def _parse_unknown(file: str, data: bytes) -> statefile.Parsed:
+    try:
+        return statefile.parse(statefile.decode(data))
+    except StateFileError as error:
+        raise AutoloopError(f"{file}, {error}") from None
 
 
 def _of_session(entries: Sequence[Entry], session: str) -> Entry | None:
@@ -196,12 +243,18 @@ def _refuse_resume(entry: Entry, session: str, seat: Seat, note: str) -> None:
         raise AutoloopError(f"The loop is already running{elsewhere}.")
 
 
-def _resume_with_note(draft: Draft, note: str, remark: str = "") -> None:
-    if note:
+def _resume(draft: Draft, request: Control, remark: str = "") -> None:
+    entry = draft.entry
+    if (unaccepted := draft.unaccepted()) and not request.accept:
+        raise AutoloopError(f"{unaccepted}\nIf you agree: {notices.RESUME} --accept")
+    draft.lock()
+    if request.note:
         # Quoted, so that no line of it can be read as a heading or a step.
-        quoted = (f"> {line}".rstrip() for line in note.split("\n"))
-        draft.set(notes=(*draft.entry.loop.notes, *quoted))
-    if draft.entry.loop.active:
+        quoted = [f"> {line}".rstrip() for line in request.note.split("\n")]
+        draft.set(notes=(*entry.loop.notes, *quoted))
+        # The same words again are news too.
+        entry.shown = replace(entry.shown, notes=tuple(set(entry.shown.notes) - set(quoted)))
+    if entry.loop.active:
         draft.tell(Notice("The loop is running. Your note goes with the next continuation."))
     else:
         draft.restore_file = True

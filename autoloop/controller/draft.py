@@ -5,40 +5,86 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from autoloop.core import notices
+from autoloop.controller import status
+from autoloop.core import budget, notices
+from autoloop.core.budget import Spent, Usage
+from autoloop.core.guards import Streaks
 from autoloop.core.loop import Reason
 from autoloop.core.notices import Notice
-from autoloop.core.progress import Shown, with_progress
+from autoloop.core.progress import with_progress
 from autoloop.core.rules import Why
+from autoloop.core.settings import LOCKED, Source
 from autoloop.core.text import digest
 from autoloop.core.turn import Turn
-from autoloop.store.entry import Entry, Phase
+from autoloop.store.entry import Delay, Entry, Phase
 from autoloop.store.record import ErrandKind, Record
 
 
 class Draft:
-    def __init__(self, entry: Entry, record: Record) -> None:
+    def __init__(self, entry: Entry, record: Record, now: float) -> None:
         self.entry = entry
         self.record = record
+        self.now = now
         # What `entry.text` says, which lags behind `entry.loop` until the draft is saved.
         self.in_text = entry.loop
         self.text_is_stale = False
         self.restore_file = False
+        self.wants_notify = False
+
+    @property
+    def spent(self) -> Spent:
+        return self.entry.spent(self.now)
 
     def set(self, **changes: Any) -> None:
         self.entry.loop = replace(self.entry.loop, **changes)
+
+    def choose(self, chosen: dict[str, Any], sources: dict[str, str] | None = None) -> None:
+        """Sets options as the person's choice, so that a resume at a limit grants that much."""
+        entry = self.entry
+        self.set(**chosen)
+        entry.allowances = entry.allowances | chosen
+        entry.sources = entry.sources | (sources or dict.fromkeys(chosen, Source.LOOP.value))
+
+    def lock(self) -> None:
+        self.entry.lock = {
+            setting.field: getattr(self.entry.loop, setting.field) for setting in LOCKED
+        }
+
+    def unaccepted(self) -> str:
+        """The commands and permissions in the file that the person has not agreed to."""
+        return notices.unaccepted(vars(self.entry.loop), self.entry.lock)
 
     def tell(self, notice: Notice, *first: ErrandKind) -> None:
         lasting: tuple[ErrandKind, ...] = ("line",) if notice.lasting else ()
         self.log(notice, *first, "toast", *lasting)
 
+    def call_person(self, notice: Notice, *first: ErrandKind) -> None:
+        """Tells the person, and runs their notify command."""
+        self.wants_notify = bool(self.entry.lock["notify"])
+        notify: tuple[ErrandKind, ...] = ("notify",) if self.wants_notify else ()
+        self.tell(notice, *first, *notify)
+
     def log(self, notice: Notice, *errands: ErrandKind) -> None:
         entry = self.entry
         self.record.add_notice(entry.root, entry.loop.session, entry.id, notice, *errands)
 
+    def wait(self, kind: str, detail: str, until: float) -> None:
+        self.entry.delay = Delay(kind, detail, until)
+        notice = notices.waiting(kind, detail, status.clock(until, self.now))
+        (self.call_person if kind in ("permission", "question") else self.tell)(notice)
+
+    def count(self, request: str, usage: Usage) -> None:
+        entry = self.entry
+        if self.record.add_request(entry.id, request):
+            entry.usage += usage
+            entry.touched_at = self.now
+            entry.unpriced |= not usage.cost and entry.loop.max_cost is not None
+
     def save_progress(self, turn: Turn) -> None:
         """A turn is read again while it waits, and that must not undo a person's edit."""
         entry = self.entry
+        for request, usage in turn.usage:
+            self.count(request, usage)
         replies = [(digest(f"{entry.cursor} {reply}"), reply) for reply, _ in turn.replies]
         new = [reply for name, reply in replies if name not in entry.replies_saved]
         entry.replies_saved = tuple(dict.fromkeys(name for name, _ in replies))
@@ -48,16 +94,21 @@ class Draft:
     def stop(self, reason: Reason, detail: str = "", *, interrupt: bool = False) -> None:
         """Stops the loop. A turn that is under way may finish, and its progress is still saved."""
         entry = self.entry
+        # A host may have been gone for days by the time that anyone notices.
+        if reason is not Reason.HOST_RESTARTED:
+            entry.touched_at = self.now
+        entry.active_seconds, entry.active_since = entry.spent(entry.touched_at).max_duration, 0
         self.set(active=False, reason=reason.value)
-        entry.detail = notices.stop_detail(reason, detail)
-        entry.ended = reason.is_final
-        entry.reminded = False
+        entry.detail = detail if entry.on_persons_word else notices.stop_detail(reason, detail)
+        entry.ended = reason.is_final or entry.on_persons_word
+        entry.reminded, entry.delay = False, None
         if entry.phase is not Phase.WORKING:
             entry.phase = Phase.STOPPED
         if entry.ended:
             self.record.drop_errands(entry.id)
         first: tuple[ErrandKind, ...] = ("interrupt",) if interrupt else ()
-        self.tell(notices.stopped(entry.loop, reason, entry.detail), *first)
+        notice = notices.stopped(entry.loop, reason, entry.detail, ended=entry.ended)
+        self.call_person(notice, *first)
 
     def halt(self, reason: Reason, detail: str = "") -> None:
         """Stops a loop whose turn is over or lost. One that is already stopped keeps its reason."""
@@ -69,17 +120,26 @@ class Draft:
         self.record.drop_errands(self.entry.id)  # news of the stop would now mislead
         self.set(active=True, reason="")
         self.entry.detail = ""
+        self.entry.active_since = self.entry.touched_at = self.now
 
     def resume(self, remark: str = "") -> None:
-        entry, loop = self.entry, self.entry.loop
+        entry = self.entry
         self.activate()
+        for name, rest in budget.left(entry.loop, self.spent).items():
+            if rest <= 0:
+                top = getattr(self.spent, name) + entry.allowances[name]
+                self.set(**{name: round(top, 6) if name == "max_cost" else round(top)})
+        entry.streaks, entry.nudge = Streaks(), None
+        entry.retries, entry.compactions, entry.unpriced = 0, 0, False
         if entry.phase is Phase.WORKING:
-            self.tell(Notice(f"Resumed at iteration {loop.count}."))
+            self.tell(Notice(f"Resumed at iteration {entry.loop.count}."))
             return
-        if loop.at_limit:
-            self.set(max_iterations=loop.iteration + max(entry.allowance, 1))
+        if entry.loop.at_limit:
+            self.set(
+                max_iterations=entry.loop.iteration + (entry.allowances["max_iterations"] or 1)
+            )
         # Anything may have been said in the session since, so the task and rules go in again.
-        entry.phase, entry.why, entry.shown = Phase.ASKED, Why.RESUMED, Shown()
-        entry.jobs = ()
+        entry.phase, entry.why, entry.jobs = Phase.ASKED, Why.RESUMED, ()
+        entry.shown = replace(entry.shown, task="")
         echo = notices.started(entry.loop, entry.file, "Resumed")
         self.tell(Notice(f"{echo}\n{remark}".strip()))

@@ -9,6 +9,7 @@ from autoloop.core import notices
 from autoloop.core.edits import merge, starting_point
 from autoloop.core.errors import StateFileError
 from autoloop.core.loop import Loop, Reason
+from autoloop.core.settings import OPTIONS
 from autoloop.store import statefile
 from autoloop.store.statefile import Parsed
 
@@ -29,15 +30,19 @@ def absorb(draft: Draft, data: bytes | None) -> None:
         if (text := statefile.decode(data)) != entry.text:
             _take_save(draft, text)
     except StateFileError as error:
-        if (problem := f"{entry.file}, {error}") != entry.problem:
-            entry.problem = problem
-            draft.tell(notices.held(problem))
+        hold(draft, f"{entry.file}, {error}")
     else:
         if entry.problem:
             entry.problem = ""
             if entry.loop.active:
                 draft.record.drop_errands(entry.id)  # news of the hold would now mislead
             draft.tell(notices.MENDED)
+
+
+def hold(draft: Draft, problem: str) -> None:
+    if problem != draft.entry.problem:
+        draft.entry.problem = problem
+        draft.call_person(notices.held(problem))
 
 
 def _take_save(draft: Draft, text: str) -> None:
@@ -57,10 +62,12 @@ def _take_save(draft: Draft, text: str) -> None:
 
     agents = set(current.next_steps) - set(entry.own_steps)
     entry.own_steps = tuple(step for step in edited.next_steps if step not in agents)
-    if edited.max_iterations != current.max_iterations:
-        entry.allowance = edited.max_iterations or 0
+    changed = (name for name in OPTIONS if getattr(edited, name) != getattr(current, name))
+    draft.choose({name: getattr(edited, name) for name in changed})
 
-    if edited.active and not current.active:
+    if (unaccepted := draft.unaccepted()) and (edited.active or current.active):
+        draft.stop(Reason.CONTRACT_CHANGED, unaccepted)
+    elif edited.active and not current.active:
         draft.resume()
     elif current.active and not edited.active:
         draft.stop(Reason.PAUSED)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import copy
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
+from autoloop.controller import notify
 from autoloop.controller.draft import Draft
-from autoloop.controller.hand_edits import absorb
+from autoloop.controller.hand_edits import absorb, hold
 from autoloop.core.errors import AutoloopError
 from autoloop.core.loop import Reason
 from autoloop.store import disk, project, statefile
@@ -27,6 +30,11 @@ class Loops:
     def __init__(self, root: Path, record: Record) -> None:
         self.root = root
         self.record = record
+        self.clock: Callable[[], float] = time.time
+        # Off in a process that is about to be stopped along with all that it started.
+        self.notifies = True
+        # Each live loop as this process last saw it, in case the record is lost.
+        self.remembered: dict[int, Entry] = {}
 
     def recorded(self) -> list[Entry]:
         """The live loops, without a look at their files."""
@@ -67,20 +75,38 @@ class Loops:
                 with self.record.transaction():
                     entry = self.record.entry(loop)
                     if entry.ended:
+                        self.remembered.pop(loop, None)
                         return None
-                    result, found = self._apply(entry, operation)
+                    draft = Draft(entry, self.record, self.clock())
+                    result, found = self._apply(draft, operation)
             except _SavedMeanwhileError:
                 continue
-            wanted = entry.text.encode()
-            is_outdated = found not in (None, wanted) and not (entry.problem or entry.ended)
-            if is_outdated and not disk.replace(entry.path, found, wanted):
-                self.refresh(loop)
+            self.remembered[loop] = entry
+            if draft.wants_notify and self.notifies:
+                notify.launch(self.root, self.record)
+            if found is not None and not (entry.problem or entry.ended):
+                self._write(entry, found)
             return result
         raise AutoloopError(f"{entry.file} keeps changing. Stop whatever writes it and try again.")
 
+    def _write(self, entry: Entry, found: bytes) -> None:
+        try:
+            is_written = found == (data := entry.text.encode()) or disk.replace(
+                entry.path, found, data
+            )
+        except OSError as error:
+            # The person could no longer see where the loop stands. A later change writes again.
+            cause = f"{entry.file} can't be written: {error.strerror}"
+            if entry.loop.active:
+                self.change(entry.id, lambda draft: draft.stop(Reason.ERROR, cause))
+        else:
+            if not is_written:
+                self.refresh(entry.id)
+
     def create(self, entry: Entry, found: bytes | None, prepare: Callable[[Draft], None]) -> None:
         """Records a new loop and writes its file over `found`. Call it inside a transaction."""
-        draft = Draft(entry, self.record)
+        draft = Draft(entry, self.record, self.clock())
+        entry.started_at = entry.touched_at = draft.now
         prepare(draft)
         project.hide_from_git(self.root)
         self._render(draft)
@@ -88,16 +114,22 @@ class Loops:
         if not disk.replace(entry.path, found, entry.text.encode()):
             raise AutoloopError(f"{entry.file} was saved just now. Try again.")
 
-    def _apply(self, entry: Entry, operation: Callable[[Draft], T]) -> tuple[T, bytes | None]:
-        before = copy.copy(entry)
+    def _apply(self, draft: Draft, operation: Callable[[Draft], T]) -> tuple[T, bytes | None]:
+        entry = draft.entry
+        before, found = copy.copy(entry), None
         is_known_bad = entry.problem or entry.loop.reason == Reason.FILE_REMOVED
-        found = disk.read(entry.path) if is_known_bad else disk.read_patiently(entry.path)
-        draft = Draft(entry, self.record)
-        absorb(draft, found)
+        try:
+            found = disk.read(entry.path) if is_known_bad else disk.read_patiently(entry.path)
+        except OSError as error:
+            hold(draft, f"{entry.file} can't be read: {error.strerror}.")
+        else:
+            absorb(draft, found)
         result = operation(draft)
         if entry.ended:
-            if found is not None and not disk.remove(entry.path, found):
-                raise _SavedMeanwhileError
+            # A file that can't be deleted stays behind, and drives nothing.
+            with suppress(OSError):
+                if found is not None and not disk.remove(entry.path, found):
+                    raise _SavedMeanwhileError
             if found and entry.problem:  # what the person typed stays in the record
                 entry.text = found.decode(errors="replace")
         elif draft.text_is_stale or entry.loop != draft.in_text:

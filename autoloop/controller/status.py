@@ -6,11 +6,24 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from autoloop.core.notices import PAUSE, RESUME
+from autoloop.core import budget, notices
+from autoloop.core.budget import Spent
+from autoloop.core.settings import OPTIONS
 from autoloop.core.text import one_line
-from autoloop.store.entry import Entry, Phase
+from autoloop.core.values import spell_dollars, spell_seconds
+from autoloop.store.entry import Entry
 
 _STEPS_SHOWN = 3
+
+
+def clock(moment: float, now: float) -> str:
+    """A time as the person's clock shows it, with the date if that is not today's."""
+    then, today = datetime.fromtimestamp(moment), datetime.fromtimestamp(now).date()
+    return then.strftime("%H:%M:%S" if then.date() == today else "%Y-%m-%d %H:%M")
+
+
+def iso(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds")
 
 
 def state(entry: Entry) -> str:
@@ -20,30 +33,36 @@ def state(entry: Entry) -> str:
         return "held"
     if not entry.loop.active:
         return "paused"
-    return "waiting" if entry.phase is Phase.WAITING else "running"
+    return "waiting" if entry.delay else "running"
 
 
 def headline(entry: Entry) -> str:
     name = "On hold" if state(entry) == "held" else state(entry).capitalize()
-    reason = entry.loop.reason
+    reason = entry.delay.kind if entry.delay else entry.loop.reason
     because = f" ({reason})" if reason and reason != state(entry) else ""
     return f"{name}{because} at iteration {entry.loop.count}"
 
 
-def describe(entry: Entry) -> str:
+def used(entry: Entry, now: float) -> str:
+    time = spell_seconds(entry.spent(now).max_duration)
+    return f"{time}, {entry.usage.total}, {spell_dollars(entry.usage.cost)}"
+
+
+def describe(entry: Entry, now: float) -> str:
     loop = entry.loop
     lines = [f"{headline(entry)}.", entry.problem or entry.detail]
-    if state(entry) == "waiting":
-        until = datetime.fromtimestamp(entry.wait_until).strftime("%H:%M")
-        jobs = one_line(", ".join(job.name for job in entry.jobs), 160)
-        lines.append(f"Until {until} at the latest, for: {jobs}. To stop: {PAUSE}")
+    if delay := entry.delay:
+        lines.append(notices.waiting(delay.kind, delay.detail, clock(delay.until, now)).text)
     lines.append(f"Task: {one_line(loop.task, 160)}")
+    lines.append(f"Used: {used(entry, now)} ({entry.usage.breakdown})")
+    if budgets := budget.spell_amounts(budget.left(loop, Spent())):
+        lines.append(f"Budget: {', '.join(budgets)}")
     lines.append(f"Completed: {len(loop.completed)}. Next steps: {len(loop.next_steps)}.")
     lines += (f"- {one_line(step, 100)}" for step in loop.next_steps[:_STEPS_SHOWN])
     if not entry.ended:
         lines.append(f"State: {entry.file}")
     if state(entry) == "paused":
-        lines.append(f"To go on: {RESUME}")
+        lines.append(notices.go_on(loop.reason))
     return "\n".join(filter(None, lines))
 
 
@@ -53,28 +72,42 @@ def listing(entries: Sequence[Entry], unknown_files: Sequence[str] = ()) -> str:
         for entry in entries
     ]
     lines += (
-        f"{one_line(file, 120)} was not started here. It drives nothing until {RESUME} adopts it."
+        f"{one_line(file, 120)} was not started here. "
+        f"It drives nothing until {notices.RESUME} adopts it."
         for file in unknown_files
     )
     return "\n".join(lines)
 
 
-def as_json(entry: Entry) -> dict[str, Any]:
-    loop, is_waiting = entry.loop, state(entry) == "waiting"
-    until = datetime.fromtimestamp(entry.wait_until, UTC).isoformat(timespec="seconds")
+def as_json(entry: Entry, now: float) -> dict[str, Any]:
+    loop, usage, delay = entry.loop, entry.usage, entry.delay
+    options = {name: getattr(loop, name) for name in OPTIONS} | entry.lock
     return {
+        "id": entry.id,
+        "project": entry.root,
         "sessionId": loop.session,
         "state": state(entry),
         "reason": loop.reason or None,
         "detail": entry.problem or entry.detail or None,
+        "onPersonsWord": entry.on_persons_word,
         "iteration": loop.iteration,
-        "maxIterations": loop.max_iterations,
-        "debounceMs": loop.debounce_ms,
-        "forceLoop": loop.ralph,
+        **{OPTIONS[name].key: value for name, value in options.items()},
         "task": loop.task,
         "completed": loop.completed,
         "nextSteps": loop.next_steps,
-        "waitingFor": [job.name for job in entry.jobs] if is_waiting else [],
-        "waitingUntil": until if is_waiting else None,
+        "startedAt": iso(entry.started_at),
+        "activeSeconds": round(entry.spent(now).max_duration, 1),
+        "usage": {
+            "tokens": usage.tokens,
+            "input": usage.input,
+            "output": usage.output,
+            "reasoning": usage.reasoning,
+            "cacheRead": usage.cache_read,
+            "cacheWrite": usage.cache_write,
+            "cost": round(usage.cost, 6),
+            "requests": usage.requests,
+            "estimatedRequests": usage.estimated,
+        },
+        "waiting": delay and {"for": delay.kind, "detail": delay.detail, "until": iso(delay.until)},
         "file": None if entry.ended else str(entry.path),
     }

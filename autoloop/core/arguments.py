@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from typing import Any
 
+from autoloop.core import flags
 from autoloop.core.errors import UsageError
-from autoloop.core.loop import MAX_TASK_BYTES
-from autoloop.core.settings import FLAGS, Setting, spell
-from autoloop.core.text import nearest, one_line, unix_lines
+from autoloop.core.flags import Flag, Word, unquote
+from autoloop.core.loop import MAX_TASK_BYTES, Reason
+from autoloop.core.settings import FLAGS, OPTIONS, Setting
+from autoloop.core.text import nearest, trim_blank_lines, unix_lines
 
 
 class Verb(StrEnum):
@@ -20,12 +22,28 @@ class Verb(StrEnum):
     RESUME = "resume"
     CANCEL = "cancel"
     HELP = "help"
+    HISTORY = "history"
+    SETTINGS = "settings"
+    SET = "set"
+
+
+class Reset(Enum):
+    """In the place of a value: take the one from the config files, or the default."""
+
+    DEFAULT = auto()
 
 
 @dataclass(frozen=True)
 class Control:
     verb: Verb
     note: str = ""
+    accept: bool = False
+    # For `cancel --as`.
+    outcome: Reason | None = None
+    # For `history LOOP`.
+    loop: int | None = None
+    # For `set`: fields of Loop, the task among them.
+    changes: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -33,45 +51,27 @@ class Start:
     task: str
     # Fields of Loop that flags set.
     settings: Mapping[str, Any] = field(default_factory=dict)
+    # Unquoted and beginning with `resume`, so perhaps meant as that verb with a note.
+    may_mean_resume: bool = field(default=False, compare=False)
 
 
 _VERBS = {verb.value: verb for verb in Verb} | {"stop": Verb.CANCEL, "clear": Verb.CANCEL}
-_QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’"}
-_WORD = re.compile(r"\S+")
-_FLAG = re.compile(r"(--?|[–—])([A-Za-z][\w-]*)(?:=(.*))?")
-
-_Word = re.Match[str]
 
 
 def parse(arguments: str) -> Start | Control:
     text = unix_lines(arguments).strip()
-    if control := _control(text):
-        return control
-    settings: dict[str, Any] = {}
-    words = list(_WORD.finditer(text))
-    first = _read_leading_flags(words, settings)
-    if first < len(words) and words[first][0] == "--":
-        return Start(checked_task(text[words[first].end() + 1 :]), settings)
-    words = words[first:]
-    end = _read_trailing_flags(words, settings)
-    typed = text[words[0].start() : words[end - 1].end()] if end else ""
-    if typed.lower() in _VERBS:
-        raise UsageError(f"{typed} takes no flags. If that is the task, put it in quotes.")
-    if len(typed) > 3 and (verb := nearest(typed.lower(), _VERBS)):
-        raise UsageError(f"Did you mean {verb}? If {typed} is the task, put it in quotes.")
-    quoted = _unquote(typed)
-    return Start(checked_task(typed if quoted is None else quoted), settings)
+    return _control(text) or _start(text)
 
 
-def unparse(start: Start) -> str:
-    """Arguments that `parse` reads back as `start`, whatever the task holds."""
-    flags = {setting.field: setting for setting in FLAGS.values()}
-    words = [f"{flags[name].flags[0]}={spell(value)}" for name, value in start.settings.items()]
-    return " ".join([*words, "--", start.task])
-
-
-def unparse_resume(note: str) -> str:
-    return f"resume -- {note}" if note.strip() else "resume"
+def unparse(request: Start | Control) -> str:
+    """Arguments that `parse` reads back as this start or resume, whatever its texts hold."""
+    if isinstance(request, Control):
+        return " ".join(["resume", *["--accept"] * request.accept, "--", request.note])
+    words = (
+        f"{OPTIONS[name].flags[0]}={flags.escape(OPTIONS[name].spell(value))}"
+        for name, value in request.settings.items()
+    )
+    return " ".join([*words, "--", request.task])
 
 
 def checked_task(text: str) -> str:
@@ -84,139 +84,119 @@ def checked_task(text: str) -> str:
     return task
 
 
-def trim_blank_lines(text: str) -> str:
-    """Strips both ends, apart from the first line's indentation, which markdown reads."""
-    first = len(text) - len(text.lstrip())
-    return text[text.rfind("\n", 0, first) + 1 :].rstrip()
+def checked_note(text: str | None) -> str:
+    return checked_task(text) if text and text.strip() else ""
 
 
-def flag_value(flag: str, text: str) -> Any:
-    try:
-        return FLAGS[flag].parse(text)
-    except ValueError as expected:
-        found = f", not {one_line(text, 40)}" if text else ""
-        raise UsageError(f"{flag} needs {expected}{found}.") from None
+def changes_of(given: Iterable[Flag]) -> dict[str, Any]:
+    """What the flags of `set` ask for."""
+    changes: dict[str, Any] = {}
+    for flag in given:
+        if flag.name == "--task":
+            changes["task"] = checked_task(flag.text or "")
+        elif flag.text == "default" and flag.name in FLAGS:
+            changes[FLAGS[flag.name].field] = Reset.DEFAULT
+        else:
+            _add(changes, *flag.read())
+    if not changes:
+        raise UsageError('set needs a flag, such as --max 50, --cost default or --task "text".')
+    return changes
+
+
+def _start(text: str) -> Start:
+    settings: dict[str, Any] = {}
+    words = flags.words_of(text)
+    for flag in (before := flags.leading(words)):
+        _add(settings, *flag.read())
+    words = words[before[-1].end if before else 0 :]
+    if words and words[0][0] == "--":
+        return Start(checked_task(text[words[0].end() + 1 :]), settings)
+
+    end, after = (len(words), []) if unquote(_span(words)) is not None else flags.trailing(words)
+    typed = _span(words[:end])
+    quoted = unquote(typed)
+    if quoted is None:
+        _refuse_doubtful_task(typed, words[:end])
+    for flag in after:
+        setting, value = flag.read()
+        if quoted is None and _is_sweeping(setting, value):
+            raise UsageError(
+                f"{flag.name} could be part of the task, and here it would run a command, grant a "
+                "permission or remove a limit. Put it before the task, or put the task in quotes."
+            )
+        _add(settings, setting, value)
+    task = checked_task(typed if quoted is None else quoted)
+    return Start(task, settings, may_mean_resume=words[0][0].lower() == Verb.RESUME)
+
+
+def _is_sweeping(setting: Setting, value: Any) -> bool:
+    if setting.locked or setting.field == "forever":
+        return setting.loosens(value, setting.default)
+    return value is None
+
+
+def _refuse_doubtful_task(typed: str, words: list[Word]) -> None:
+    if typed.lower() in _VERBS:
+        raise UsageError(
+            f"{typed} takes no such flags. To change a loop use set; for a task, use quotes."
+        )
+    if len(typed) > 3 and (verb := nearest(typed.lower(), _VERBS)):
+        raise UsageError(f"Did you mean {verb}? If {typed} is the task, put it in quotes.")
+    if closing := flags.QUOTES.get(typed[:1]):
+        # `"task" --max 3 please` would otherwise run with the default limit.
+        end = next((at + 1 for at, word in enumerate(words) if word[0].endswith(closing)), None)
+        if end and any(word[0].partition("=")[0] in FLAGS for word in words[end:]):
+            raise UsageError(
+                "Flags go before or after the whole task, and a value with spaces needs quotes."
+            )
+
+
+def _add(settings: dict[str, Any], setting: Setting, value: Any) -> None:
+    if settings.setdefault(setting.field, value) != value:
+        raise UsageError(f"{setting.flags[0]} is given twice. Keep one.")
+
+
+def _span(words: list[Word]) -> str:
+    return words[0].string[words[0].start() : words[-1].end()] if words else ""
 
 
 def _control(text: str) -> Control | None:
-    word, *rest = text.split(maxsplit=1) or ["status"]
+    word, rest = [*text.split(maxsplit=1), "", ""][:2] if text else ("status", "")
     verb = Verb.HELP if word == "-h" else _VERBS.get(word.lower().removeprefix("--"))
+    if verb is Verb.SET:
+        return _set(rest)
     if verb and not rest:
         return Control(verb)
-    if verb is not Verb.RESUME:
-        return None
-    note = rest[0][3:] if rest[0].startswith("-- ") else _unquote(rest[0])
-    return None if note is None else Control(verb, checked_task(note) if note.strip() else "")
-
-
-def _read_leading_flags(words: list[_Word], settings: dict[str, Any]) -> int:
-    """Returns the index of the first word that belongs to no flag."""
-    at = 0
-    while at < len(words) and (setting := _flag(words[at][0])):
-        width = _width(words[at][0], setting)
-        _set(settings, words[at : at + width])
-        at += width
-    return min(at, len(words))
-
-
-def _read_trailing_flags(words: list[_Word], settings: dict[str, Any]) -> int:
-    """Returns how many words the task has."""
-    end = len(words)
-    found: list[list[_Word]] = []
-    while end and _unquote_span(words, end) is None:
-        last = words[end - 1][0]
-        if _flag(last):
-            width = 1
-        elif end > 1 and _takes_value(words[end - 2][0]):
-            width = 2
-        else:
-            break
-        found.append(words[end - width : end])
-        end -= width
-    quoted = bool(end) and _unquote_span(words, end) is not None
-    if not quoted:
-        _refuse_text_after_quotes(words[:end])
-    for group in reversed(found):
-        if _set(settings, group) is None and not quoted and end:
-            typed = " ".join(word[0] for word in group)
-            raise UsageError(
-                f"{typed} removes a limit, but could be part of the task. "
-                "Put it before the task, or put the task in quotes."
-            )
-    return end
-
-
-def _refuse_text_after_quotes(words: list[_Word]) -> None:
-    """`"task" --max 3 please` would otherwise run with the default limit."""
-    if not words or not (closing := _QUOTES.get(words[0][0][0])):
-        return
-    end = next((at + 1 for at, word in enumerate(words) if word[0].endswith(closing)), len(words))
-    if any(word[0].partition("=")[0] in FLAGS for word in words[end:]):
-        raise UsageError(
-            "Flags go before or after the whole task. "
-            "Move the words that follow the closing quote inside the quotes."
-        )
-
-
-def _flag(word: str) -> Setting | None:
-    """The setting that a word names. A near spelling is refused, and any other word is text."""
-    if not (match := _FLAG.fullmatch(word)):
-        return None
-    if setting := FLAGS.get(match[1] + match[2]):
-        return setting
-    names = {_letters(flag): flag for flag in FLAGS}
-    names |= {_letters(setting.key): setting.flags[0] for setting in FLAGS.values()}
-    if name := nearest(_letters(match[2]), names):
-        raise UsageError(
-            f"{match[1]}{match[2]} is not a flag. Did you mean {names[name]}? "
-            "If it is part of the task, put the task in quotes."
-        )
+    if verb is Verb.RESUME:
+        return _resume(rest)
+    if verb is Verb.CANCEL and rest.startswith("--as"):
+        if not (match := re.fullmatch(r"--as[= ]\s*(done|blocked)(?:\s+(.*))?", rest, re.S)):
+            raise UsageError('--as needs done or blocked, as in: cancel --as done "note"')
+        note = unquote(match[2] or "") or match[2]
+        return Control(verb, checked_note(note), outcome=Reason(match[1]))
+    if verb is Verb.HISTORY and re.fullmatch(r"#?[0-9]{1,9}", rest):
+        return Control(verb, loop=int(rest.lstrip("#")))
     return None
 
 
-def _letters(name: str) -> str:
-    return name.lower().replace("-", "").replace("_", "")
+def _resume(rest: str) -> Control | None:
+    if match := re.fullmatch(r"(--accept )?--(?: (.*))?", rest, re.S):
+        return Control(Verb.RESUME, checked_note(match[2]), accept=bool(match[1]))
+    bare = rest.removeprefix("--accept").removesuffix("--accept").strip()
+    note = unquote(bare) if bare else ""
+    if note is None and rest.startswith(("-", *flags.QUOTES)):
+        raise UsageError('resume takes only --accept and a "note". To change a loop use set.')
+    return None if note is None else Control(Verb.RESUME, checked_note(note), accept=bare != rest)
 
 
-def _width(word: str, setting: Setting) -> int:
-    return 2 if setting.metavar and "=" not in word else 1
-
-
-def _takes_value(word: str) -> bool:
-    setting = _flag(word)
-    return setting is not None and _width(word, setting) == 2
-
-
-def _set(settings: dict[str, Any], words: list[_Word]) -> Any:
-    flag, equals, text = words[0][0].partition("=")
-    setting = FLAGS[flag]
-    if not equals:
-        text = "".join(word[0] for word in words[1:]) if setting.metavar else "true"
-    value = flag_value(flag, _unquote(text) or text)
-    if settings.setdefault(setting.field, value) != value:
-        raise UsageError(f"{flag} is given twice. Keep one.")
-    return value
-
-
-def _unquote_span(words: list[_Word], end: int) -> str | None:
-    first, last = words[0], words[end - 1]
-    # The first test spares copying a long task once for each trailing flag.
-    if _QUOTES.get(first[0][0]) != last[0][-1] or last[0].partition("=")[0] in FLAGS:
-        return None
-    if end > 2 and last[0][0] == first[0][0] and words[end - 2][0] in FLAGS:
-        return None  # "task" --max "3"
-    return _unquote(first.string[first.start() : last.end()])
-
-
-def _unquote(text: str) -> str | None:
-    """What lies inside one pair of quotes round the whole text, if there is such a pair."""
-    if len(text) < 2 or _QUOTES.get(text[0]) != text[-1]:
-        return None
-    inner = text[1:-1]
-    # In `"a" and "b"` the first inner quote closes a word; in `"fix "a" now"` it opens one.
-    closing = re.escape(text[-1])
-    first = re.search(rf"(?<!\w){closing}|{closing}(?!\w)", inner)
-    if first and first.start() and inner[first.start() - 1] not in " \t\n([{=:\\":
-        reopens = text[0] in inner[first.end() :] and text[0] not in inner[: first.start()]
-        return None if reopens else inner
-    return inner
+def _set(rest: str) -> Control | None:
+    if rest and not rest.startswith(("-", "–", "—")):
+        return None  # `set up the database`
+    words = flags.words_of(rest)
+    given = flags.leading(words, for_set=True)
+    if (end := given[-1].end if given else 0) < len(words):
+        raise UsageError(
+            f"set does not know {words[end][0][:40]}. Put a value with spaces in quotes. "
+            "/auto-loop settings lists the flags."
+        )
+    return Control(Verb.SET, changes=changes_of(given))

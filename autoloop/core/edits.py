@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import fields, replace
+from difflib import SequenceMatcher
 from typing import Any
 
 from autoloop.core.loop import Loop
+
+_REWORDED = 0.7
 
 
 def merge(opened: Loop, saved: Loop, current: Loop) -> Loop:
@@ -31,7 +34,16 @@ def starting_point(written: Loop, earlier_save: Loop, saved: Loop) -> Loop:
     changes of its own and none of the earlier ones comes from another buffer.
     """
     earlier, now = _changes(written, earlier_save), _changes(written, saved)
-    return written if now and not now & earlier else earlier_save
+    return written if now and not _carries_on(earlier, now) else earlier_save
+
+
+def _carries_on(earlier: set[tuple[str, str]], now: set[tuple[str, str]]) -> bool:
+    """Whether an earlier change is still there, or has only been reworded."""
+    return bool(earlier & now) or any(
+        name == other and SequenceMatcher(None, old[:200], new[:200]).ratio() > _REWORDED
+        for name, old in sorted(earlier)[:20]
+        for other, new in sorted(now)[:20]
+    )
 
 
 def _changes(before: Loop, after: Loop) -> set[tuple[str, str]]:

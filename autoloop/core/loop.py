@@ -19,7 +19,17 @@ class Reason(StrEnum):
     HOST_RESTARTED = "host-restarted"
     ERROR = "error"
     BLOCKED = "blocked"
+    NEEDS_PERMISSION = "needs-permission"
+    CONTRACT_CHANGED = "contract-changed"
+    STALLED = "stalled"
+    REPEATING = "repeating"
+    POLLING = "polling"
+    COMPACTING = "compacting"
     MAX_ITERATIONS = "max-iterations"
+    MAX_TOKENS = "max-tokens"
+    MAX_COST = "max-cost"
+    MAX_DURATION = "max-duration"
+    NO_PRICES = "no-prices"
 
     @property
     def is_final(self) -> bool:
@@ -37,6 +47,18 @@ class Loop:
     max_iterations: int | None = 25
     debounce_ms: int = 500
     ralph: bool = False
+    forever: bool = False
+    max_tokens: int | None = None
+    max_cost: float | None = None
+    stall: int | None = 3
+    poll: int | None = 3
+    permissions: str = "ask"
+    notify: str = ""
+    # In seconds.
+    max_duration: int | None = None
+    ask_timeout: int = 30 * 60
+    silence: int | None = 30 * 60
+    backoff: int = 30
     reason: str = ""
     completed: tuple[str, ...] = ()
     next_steps: tuple[str, ...] = ()

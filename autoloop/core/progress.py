@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from autoloop.core.loop import Loop
 from autoloop.core.reply import Reply
-from autoloop.core.text import digest
+from autoloop.core.text import clip, digest
 
 # A person's step is shown, and has to be reported, only up to this length.
 STEP_LENGTH = 300
@@ -44,15 +44,14 @@ def with_progress(
     """Completed items accumulate. Next steps are replaced, apart from the person's own."""
     completed, next_steps, own = list(loop.completed), list(loop.next_steps), list(own_steps)
     for reply in replies:
-        reported = [_key(item) for item in reply.completed]
-        # An agent repeats its old items, so only a step that it was shown can be closed by one.
-        own = [step for step in own if step not in shown.steps or not _among(step, reported)]
+        closed = [step for step in own if step in shown.steps and _reports(reply, step, completed)]
+        own = [step for step in own if step not in closed]
         completed += reply.completed
         if reply.next_steps is not None:
             next_steps = list(reply.next_steps)
         else:
-            closed = set(reported)
-            next_steps = [step for step in next_steps if _key(step) not in closed]
+            reported = set(map(_key, reply.completed))
+            next_steps = [step for step in next_steps if _key(step) not in reported]
     taken = {_key(step) for step in own_steps}
     others = _unique(step for step in next_steps if _key(step) not in taken)
     wanted = {*own, *others}
@@ -65,11 +64,20 @@ def with_progress(
     )
 
 
-def _among(step: str, reported: list[str]) -> bool:
-    """Whether an item repeats the step, perhaps with a remark after it."""
-    if len(step) > STEP_LENGTH:
-        return any(item.startswith(_key(step[: STEP_LENGTH - 1])) for item in reported)
-    return any(f"{item} ".startswith(f"{_key(step)} ") for item in reported)
+def _reports(reply: Reply, step: str, earlier: list[str]) -> bool:
+    """Whether the reply closes a person's step: in the same words, or a new item that adds to them.
+
+    An agent repeats its old items, so one of those closes only a step that it matches in full.
+    """
+    words = _key(clip(step, STEP_LENGTH))
+    if words in map(_key, reply.next_steps or ()):
+        return False
+    old = set(map(_key, earlier))
+    ending = "" if len(step) > STEP_LENGTH else " "
+    return any(
+        item == words or (item not in old and item.startswith(words + ending))
+        for item in map(_key, reply.completed)
+    )
 
 
 @lru_cache(maxsize=8192)
@@ -94,4 +102,4 @@ def _newest(items: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _digest(loop: Loop) -> str:
-    return digest(f"{loop.ralph} {loop.task}")
+    return digest(f"{loop.ralph} {loop.forever} {loop.task}")

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
-from autoloop.core.loop import Loop
+from autoloop.core.loop import Loop, Reason
 from autoloop.core.progress import STEP_LENGTH, Shown
 from autoloop.core.rules import Why
 from autoloop.core.text import clip, one_line
 
 # Characters for each part. Together with the fixed text they keep a continuation under 9,000.
-_TASK_ROOM = 2800
+_TASK_ROOM = 2500
 _NOTES_ROOM = 1200
 _OWN_STEPS_ROOM = 1100
 _NEXT_STEPS_ROOM = 1000
@@ -26,9 +27,11 @@ Rules of the loop:
 - Nobody may be watching. Make reversible assumptions rather than ask, and say which you made.
 - End each reply with `## Completed` (`- [x] item`) and `## Next Steps` (`- [ ] item`).
 - Leave the loop's state file alone: autoloop and the person keep it."""
-_PROMISE_RULES = f"""\
+_DONE_RULE = f"""\
 - Only when the whole task is finished and you have checked it, write {_TAG} on a line of its \
-own, outside code, with no step left unchecked. Never write it just to get out of the loop.
+own, outside code, with no step left unchecked. Never write it just to get out of the loop."""
+_FOREVER_RULE = "- This loop has no end. When the work looks finished, find the next useful step."
+_BLOCKED_RULE = """\
 - If only a person can get you further, say what you need, then write \
 <promise>BLOCKED</promise> on a line of its own."""
 _RALPH_RULE = (
@@ -45,57 +48,82 @@ _WHY = {
     Why.NEAR_MISS: "Your last reply made no promise: the tag counts only on a line of its own, "
     "outside code and quotations, with no tool call after it.",
     Why.RESUMED: "The person has resumed the loop. It is no longer paused.",
+    Why.FOREVER: "This loop has no end, so your promise changes nothing. Find more to do.",
+    Why.RETRY: "Your last turn was cut off by a failure, not by you. Pick up where it stopped.",
 }
+_OR_STOP = "or promise BLOCKED and say what you need. Otherwise the loop stops."
+_NUDGES = {
+    Reason.STALLED: f"You are not using any tool. Take a concrete step with one, {_OR_STOP}",
+    Reason.REPEATING: f"You repeat a reply and change nothing. Try another way, {_OR_STOP}",
+    Reason.POLLING: "Your tools return what they did before, and nothing changes. Do other work, "
+    f"wait inside one command, {_OR_STOP}",
+}
+_HAND_OFF = (
+    "A limit is near, so this may be your last turn. Start nothing large, leave the work in a "
+    "sound state, and write your next steps as a hand-off for whoever goes on."
+)
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What a message tells the agent beyond the state file."""
+
+    file: str
+    own_steps: Sequence[str] = ()
+    shown: Shown = field(default_factory=Shown)
+    why: Why | None = None
+    nudge: Reason | None = None
+    slow_jobs: Sequence[str] = ()
+    budgets_left: Sequence[str] = ()
+    may_be_last: bool = False
+
 
 SUMMARY_REQUEST = (
     "An autoloop is running. Keep its task, its rules and its progress in the summary."
 )
 
 
-def opening(loop: Loop, file: str, own_steps: Sequence[str]) -> str:
+def opening(loop: Loop, now: Situation) -> str:
     """The first message in a session, and the only one that holds a task of any length."""
     return _join(
         "[autoloop] Work on this task. After each reply you are prompted again, "
         f"until the loop ends.\n{_fenced(loop.task)}",
         _rules(loop),
-        _notes(loop.notes, file),
-        _progress(loop, own_steps, file),
+        _left(now),
+        *_warnings(now),
+        _notes(loop.notes, now.file, _TASK_ROOM_AFTER_COMPACTION),
+        _progress(loop, now.own_steps, now.file),
     )
 
 
-def continuation(
-    loop: Loop,
-    file: str,
-    *,
-    own_steps: Sequence[str],
-    shown: Shown,
-    why: Why | None,
-    slow_jobs: Sequence[str],
-) -> str:
+def continuation(loop: Loop, now: Situation) -> str:
     left = "" if loop.max_iterations is None else f", {loop.max_iterations - loop.iteration} left"
-    rebrief = not shown.has_task(loop)
-    new_notes = shown.new_notes(loop)
+    rebrief = not now.shown.has_task(loop)
+    new_notes = now.shown.new_notes(loop)
+    # A new note reads better among the others, but they must never crowd it out.
     all_notes_fit = sum(map(len, loop.notes)) + len(loop.notes) < _NOTES_ROOM
-    jobs = one_line(", ".join(slow_jobs), 200)
+    notes = loop.notes if all_notes_fit and (rebrief or new_notes) else new_notes
+    jobs = one_line(", ".join(now.slow_jobs), 200)
+    can_end = not (loop.ralph or loop.forever)
     return _join(
-        f"[autoloop] Iteration {loop.count}{left}. Go on with the task.",
-        _WHY[why] if why else "",
+        f"[autoloop] Iteration {loop.count}{left}. Go on with the task. {_left(now)}".strip(),
+        *_warnings(now),
         jobs and f"Still running in the background, and no longer waited for:\n{_fenced(jobs)}",
-        _brief(loop, file, _TASK_ROOM) if rebrief else "",
-        _notes(loop.notes if rebrief or (new_notes and all_notes_fit) else new_notes, file),
-        _progress(loop, own_steps, file),
+        _brief(loop, now.file, _TASK_ROOM) if rebrief else "",
+        _notes(notes, now.file, _NOTES_ROOM),
+        _progress(loop, now.own_steps, now.file),
         "End with `## Completed` and `## Next Steps`."
-        + ("" if loop.ralph else f" Once all is done, write {_TAG} on its own line."),
+        + (f" Once all is done, write {_TAG} on its own line." if can_end else ""),
     )
 
 
-def after_compaction(loop: Loop, file: str, own_steps: Sequence[str], why: Why | None) -> str:
+def after_compaction(loop: Loop, now: Situation) -> str:
     return _join(
         f"[autoloop] Iteration {loop.count} of a loop is where the conversation was compacted.",
-        _WHY[why] if why else "",
-        _brief(loop, file, _TASK_ROOM_AFTER_COMPACTION),
-        _notes(loop.notes, file),
-        _progress(loop, own_steps, file),
+        *_warnings(now),
+        _brief(loop, now.file, _TASK_ROOM_AFTER_COMPACTION),
+        _notes(loop.notes, now.file, _TASK_ROOM_AFTER_COMPACTION),
+        _progress(loop, now.own_steps, now.file),
     )
 
 
@@ -105,7 +133,21 @@ def aside(notice: str) -> str:
 
 
 def _rules(loop: Loop) -> str:
-    return f"{_RULES}\n{_RALPH_RULE if loop.ralph else _PROMISE_RULES}"
+    if loop.ralph:
+        return f"{_RULES}\n{_RALPH_RULE}"
+    return f"{_RULES}\n{_FOREVER_RULE if loop.forever else _DONE_RULE}\n{_BLOCKED_RULE}"
+
+
+def _left(now: Situation) -> str:
+    return f"Budget left: {', '.join(now.budgets_left)}." if now.budgets_left else ""
+
+
+def _warnings(now: Situation) -> tuple[str, ...]:
+    return (
+        _WHY[now.why] if now.why else "",
+        _NUDGES[now.nudge] if now.nudge else "",
+        _HAND_OFF if now.may_be_last else "",
+    )
 
 
 def _brief(loop: Loop, file: str, room: int) -> str:
@@ -113,8 +155,8 @@ def _brief(loop: Loop, file: str, room: int) -> str:
     return _join(_quote(title, loop.task, room, file), _rules(loop))
 
 
-def _notes(notes: Sequence[str], file: str) -> str:
-    return _quote("Notes from the person. Follow them:", "\n".join(notes), _NOTES_ROOM, file)
+def _notes(notes: Sequence[str], file: str, room: int) -> str:
+    return _quote("Notes from the person. Follow them:", "\n".join(notes), room, file)
 
 
 def _progress(loop: Loop, own_steps: Sequence[str], file: str) -> str:

@@ -15,15 +15,20 @@ if TYPE_CHECKING:
 # Stands for `<` inside inline code, so that no tag is seen there and list items keep their code.
 _MASK = "\ue000"
 _ASIDE = re.compile(r"<!--|-->|</?(think|thinking|reasoning|pre|code|blockquote)\b[^<>\n]*>", re.I)
+_OPENING_THOUGHT = re.compile(r"\s*<(think|thinking|reasoning)>.*?(?<![` ])</\1>", re.I | re.S)
 
 
 def prose(reply: str) -> str:
     """The reply without code blocks, quotations, comments and thinking.
 
-    Every heading comes back as `# text` and every list item as `- text`, with `  ` before each
+    Every heading comes back as `## text` and every list item as `- text`, with `  ` before each
     further line of an item.
     """
-    return _without_asides("\n".join(_blocks(unix_lines(reply))))
+    text = unix_lines(reply)
+    # Thinking is not markdown: a fence that it leaves open must not swallow the answer.
+    if thinking := _OPENING_THOUGHT.match(text):
+        text = text[thinking.end() :]
+    return _without_asides("\n".join(_blocks(text)))
 
 
 def unmask(text: str) -> str:
@@ -37,30 +42,36 @@ def _parser() -> MarkdownIt:
     # With HTML on, a line such as <details> opens a block that swallows the fence after it.
     parser = MarkdownIt("commonmark", {"html": False, "maxNesting": 100})
     parser.core.ruler.enableOnly(["block"])
+    # The rules for these take quadratic time, and a quotation is easy to know by its first line.
+    parser.block.ruler.disable(["blockquote", "reference", "lheading"])
     parser.inline.ruler.enableOnly(["text", "escape", "backticks"])
     return parser
 
 
 def _blocks(reply: str) -> Iterator[str]:
     source = reply.split("\n")
-    quoted = 0
     marker = ""
     for token in _parser().parse(reply):
-        if token.type.startswith("blockquote_"):
-            quoted += token.nesting
-        elif token.type == "list_item_open":
-            marker = "- "
-        elif token.type == "list_item_close":
-            marker = ""
-        elif token.type == "heading_open" and token.markup.startswith("#"):
-            marker = "# "
-        elif token.type == "inline" and token.map and not quoted:
-            first, *rest = _mask_code(token.content).split("\n")
-            yield marker + first
-            for line, raw in zip(rest, source[token.map[0] + 1 : token.map[1]], strict=False):
-                indent = len(raw.expandtabs(4)) - len(raw.expandtabs(4).lstrip())
+        if token.type in ("list_item_open", "list_item_close"):
+            marker = "- " if token.nesting > 0 else ""
+        elif token.type == "heading_open":
+            marker = f"{token.markup} "
+        elif token.type == "inline" and token.map:
+            lines = zip(
+                _mask_code(token.content).split("\n"), source[slice(*token.map)], strict=False
+            )
+            for number, (line, raw) in enumerate(lines):
+                text, indent = (
+                    line.strip(),
+                    len(raw.expandtabs(4)) - len(raw.expandtabs(4).lstrip()),
+                )
+                if text.startswith(">"):  # the quotation runs to the end of the paragraph
+                    break
+                if number == 0:
+                    yield marker + text
+                    continue
                 # CommonMark joins an indented line to the paragraph above; its writer meant code.
-                text = line.strip().replace("<", _MASK) if indent >= 4 else line.strip()
+                text = text.replace("<", _MASK) if indent >= 4 else text
                 yield "  " + text if indent and marker == "- " else text
             yield ""
             marker = ""
@@ -86,20 +97,27 @@ def _without_asides(text: str) -> str:
         (match, (match[1] or "--").lower(), match[0].startswith(("</", "-->")))
         for match in _ASIDE.finditer(text)
     ]
-    last_close = {name: match.start() for match, name, closes in marks if closes}
     kept: list[str] = []
     position = 0
     inside = ""
-    for match, name, closes in marks:
-        starts_line = text[match.start() - 1 : match.start()] in ("", "\n")
+    for at, (match, name, closes) in enumerate(marks):
+        before, after = text[match.start() - 1 : match.start()], text[match.end() : match.end() + 1]
         if inside:
             if closes and name == inside:
                 inside, position = "", match.end()
-        elif not closes:
-            # One that is never closed hides the rest only if it begins a line: else it's a mention.
-            if starts_line or last_close.get(name, -1) > match.start():
-                kept.append(text[position : match.start()] + ("`…`" if name == "code" else ""))
-                inside = name
-        elif name.startswith("think"):  # some providers drop the opening tag
-            kept, position = [], match.end()
+        elif closes:
+            if name.startswith("think") and before != " ":  # some providers drop the opening tag
+                kept, position = [], match.end()
+        elif before in ("", "\n") or after == "\n" or _closes_nearby(text, marks, at):
+            kept.append(text[position : match.start()] + ("`…`" if name == "code" else ""))
+            inside = name
     return "".join(kept) + ("" if inside else text[position:])
+
+
+def _closes_nearby(text: str, marks: list[tuple[re.Match[str], str, bool]], at: int) -> bool:
+    """A tag in mid-sentence that its paragraph does not close is only being talked about."""
+    opening, name, _ = marks[at]
+    return any(
+        closes and other == name and "\n\n" not in text[opening.end() : closing.start()]
+        for closing, other, closes in marks[at + 1 : at + 5]
+    )

@@ -10,6 +10,7 @@ from autoloop.core.prose import prose, unmask
 from autoloop.core.text import one_line
 
 MAX_ITEM_LENGTH = 500
+_NO_HEADING = 7
 
 
 class Promise(Enum):
@@ -45,15 +46,19 @@ _COMPLETED = re.compile(
     r"(?: (?:tasks?|steps?|items?|work|so far|(?:in )?this (?:turn|iteration|session)))?"
 )
 _NEXT = re.compile(
-    r"next(?: (?:steps?|tasks?|up|actions?))?"
+    r"(?:\w+ )?next steps?(?: .*)?|next(?: (?:tasks?|up|actions?))?"
     r"|(?:remaining|todo|to do)(?: (?:tasks?|steps?|items?|work))?"
 )
 _ITEM = re.compile(
     r"(?:- |• ?|(?=[✅✔✓☑☐⬜]|\[[ xX]\]))(?:\[([ xX]?)\](?!\()|([✅✔✓☑])|([☐⬜]))?\ufe0f?(.*)"
 )
 _NOTHING = re.compile(
-    r"(?:none|nothing|n/a|no (?:further|more|remaining|next) \w+)"
-    r"(?: (?:left|remaining|else|yet|needed|required|so far|to do))*\s*(?:$|[.,;:!)(*_–—-])",
+    r"[(*_]*(?:none|nothing|n/a"
+    r"|no (?:further|more|remaining|next) (?:step|task|work|action|item)s?)"
+    r"(?: (?:left|remaining|else|yet|needed|required|so far|to do))*[\W_]*"
+    # "None, all tests pass" says that nothing is left. "None, but the login fails" does not.
+    r"(?:(?<!\w)(?<!\w )(?!.*\b(?:but|except|apart|other than|not|still|fail\w*)\b)"
+    r".*\b(?:complete|done|finish|pass|ready|implement)\w*.*)?",
     re.I,
 )
 
@@ -105,22 +110,29 @@ class _Lists:
         self.next_steps: list[str] | None = None
         self.unchecked: list[str] = []
         section: re.Pattern[str] | None = None
-        has_items = False
+        level = 0
+        has_items = takes_bullets = False
         for line in filter(None, _join_wrapped(lines)):
+            depth = len(line) - len(line.lstrip("#")) if re.match("#+ ", line) else _NO_HEADING
+            item = _ITEM.fullmatch(line)
             if heading := _section_of(line):
-                section, has_items = heading, False
+                section, level, has_items, takes_bullets = heading, depth, False, True
                 if section is _NEXT:
                     self.next_steps = []
-            elif section and (item := _ITEM.fullmatch(line)):
-                has_items = True
-                self._add(item, done=section is _COMPLETED)
-            elif line.startswith(("# ", "**")) or has_items or _NOTHING.match(line):
+            elif depth <= level and depth != _NO_HEADING:
                 section = None
+            elif section and item:
+                has_items = True
+                # After other text, a plain bullet is about something else. A box never is.
+                if takes_bullets or any(mark is not None for mark in item.groups()[:3]):
+                    self._add(item, done=section is _COMPLETED)
+            elif has_items or _NOTHING.fullmatch(line[:MAX_ITEM_LENGTH]):
+                takes_bullets = False
 
     def _add(self, item: re.Match[str], *, done: bool) -> None:
         box, tick, empty_box, words = item.groups()
         text = one_line(unmask(_TAG.sub("", words)), MAX_ITEM_LENGTH)
-        if not re.search(r"\w", text) or _NOTHING.match(text.lstrip("(*_")):
+        if not re.search(r"\w", text) or _NOTHING.fullmatch(text):
             return
         if empty_box or box in ("", " "):
             self.unchecked.append(text)
@@ -147,6 +159,8 @@ def _section_of(line: str) -> re.Pattern[str] | None:
     if len(line) > 80 or line.endswith((".", "!")):
         return None
     if line.startswith("- ") and not line.rstrip("*_").endswith(":"):
+        return None
+    if line.partition(":")[2].strip("*_ "):  # "Next steps: none" is a whole statement
         return None
     title = " ".join(re.findall(r"[a-z]+", re.sub(r"\(.*\)", "", line).lower()))
     return next((section for section in (_COMPLETED, _NEXT) if section.fullmatch(title)), None)

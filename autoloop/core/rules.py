@@ -1,12 +1,13 @@
 """Decides what follows a turn. The first rule that applies wins:
 
 1. The person stopped it, with Esc, a rejection or a switch to plan mode.
-2. The turn failed.
+2. The turn failed: wait and retry what is passing, and pause for the rest.
 3. Background work is running: wait. A background shell never delays a claim.
 4. The agent claims to be done, and nothing speaks against it. This holds on the last turn too.
 5. The agent is blocked.
-6. The iteration limit is reached.
-7. Go on, and say why.
+6. It makes no progress, although it was nudged.
+7. A limit is reached.
+8. Go on, and say why.
 
 The controller has already saved the turn's progress, and asks only about an active loop's own
 turns, once each.
@@ -15,12 +16,22 @@ turns, once each.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from datetime import datetime
 from enum import StrEnum
 
+from autoloop.core import budget
+from autoloop.core.budget import Spent
+from autoloop.core.failures import Failure, Kind
+from autoloop.core.guards import Streaks
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.progress import Shown
 from autoloop.core.reply import Promise, Reply
 from autoloop.core.turn import Ending, Job, Turn
+
+# Retries in a row. With the default backoff, six waits add up to about half an hour.
+RETRIES = 6
+RETRIES_AT_A_STATED_TIME = 20
+LONGEST_WAIT_SECONDS = 24 * 3600
 
 
 class Why(StrEnum):
@@ -32,13 +43,21 @@ class Why(StrEnum):
     UNSEEN_EDIT = "unseen-edit"
     OWN_STEP = "own-step"
     NEAR_MISS = "near-miss"
+    FOREVER = "forever"
     RESUMED = "resumed"
+    RETRY = "retry"
 
 
 @dataclass(frozen=True)
 class Stop:
     reason: Reason
     detail: str = ""
+
+
+@dataclass(frozen=True)
+class Retry:
+    failure: Failure
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -49,48 +68,90 @@ class Wait:
 @dataclass(frozen=True)
 class Continue:
     why: Why | None = None
+    # The guard that the agent is warned of.
+    nudge: Reason | None = None
 
 
-Decision = Stop | Wait | Continue
+Decision = Stop | Retry | Wait | Continue
 
 
 @dataclass(frozen=True)
 class Circumstances:
     """What the rules need to know beyond the state file and the turn."""
 
+    now: datetime
     first_turn: bool
     started_planning: bool
     # Background work that has not yet had its time.
     jobs: tuple[Job, ...]
     own_steps: tuple[str, ...]
     shown: Shown
+    # Both include this turn.
+    spent: Spent
+    streaks: Streaks
+    was_nudged: bool
+    # Failed turns in a row before this one.
+    retries: int
+    # Whether a request came with no price since the cost budget was set.
+    unpriced: bool
+    # The last prompt that autoloop refused in this turn.
+    refused_prompt: str
 
 
 def decide(loop: Loop, turn: Turn, known: Circumstances) -> Decision:
     if turn.ending is Ending.INTERRUPTED:
         return Stop(Reason.INTERRUPTED, "You interrupted the turn.")
     if turn.ending is Ending.REJECTED:
-        return Stop(Reason.INTERRUPTED, "You rejected a permission or a question.")
+        return Stop(Reason.INTERRUPTED, f"You rejected a prompt: {turn.rejected}")
     if turn.planning and not known.started_planning:
         return Stop(Reason.PLAN_MODE)
-    if turn.ending is Ending.FAILED:
-        return Stop(Reason.ERROR, turn.error)
+    if failure := turn.failure or turn.limit_notice:
+        return _after_failure(loop, failure, known)
 
     reply = Reply() if loop.ralph else turn.last_word
     if jobs := tuple(job for job in known.jobs if not (job.is_shell and reply.promise)):
         return Wait(jobs)
 
-    why = Why.NEAR_MISS if reply.near_miss else None
+    why = Why.NEAR_MISS if reply.near_miss and not loop.forever else None
     if reply.promise is Promise.DONE and not (why := _refusal(loop, turn, reply, known)):
         return Stop(Reason.DONE)
     if reply.promise is Promise.BLOCKED:
         return Stop(Reason.BLOCKED, reply.obstacle)
-    if loop.at_limit:
-        return Stop(Reason.MAX_ITERATIONS)
-    return Continue(why)
+    if guard := known.streaks.tripped(loop, was_nudged=known.was_nudged):
+        return Stop(guard, known.refused_prompt and f"It was refused: {known.refused_prompt}")
+    if limit := limit_reached(loop, known.spent, unpriced=known.unpriced):
+        return Stop(limit)
+    return Continue(why, known.streaks.near(loop))
+
+
+def limit_reached(
+    loop: Loop, spent: Spent, *, unpriced: bool, counting_iterations: bool = True
+) -> Reason | None:
+    if loop.at_limit and counting_iterations:
+        return Reason.MAX_ITERATIONS
+    cannot_enforce = unpriced and loop.max_cost is not None
+    return budget.used_up(loop, spent) or (Reason.NO_PRICES if cannot_enforce else None)
+
+
+def _after_failure(loop: Loop, failure: Failure, known: Circumstances) -> Stop | Retry:
+    if failure.kind is Kind.LOGIN:
+        return Stop(Reason.ERROR, f"Log in to the provider again: {failure}")
+    if failure.kind is Kind.OTHER:
+        return Stop(Reason.ERROR, str(failure))
+    over_at = failure.over_at(known.now)
+    seconds = over_at.timestamp() - known.now.timestamp() if over_at else 0
+    if over_at and seconds > LONGEST_WAIT_SECONDS:
+        day = over_at.astimezone(known.now.tzinfo).strftime("%Y-%m-%d %H:%M")
+        return Stop(Reason.ERROR, f"The limit lasts until {day}, too long to wait: {failure}")
+    if known.retries >= (RETRIES_AT_A_STATED_TIME if seconds > 0 else RETRIES):
+        return Stop(Reason.ERROR, f"Still failing after {known.retries} retries: {failure}")
+    backoff = min(loop.backoff * 2**known.retries, LONGEST_WAIT_SECONDS)
+    return Retry(failure, max(seconds, 1) if seconds > 0 else backoff)
 
 
 def _refusal(loop: Loop, turn: Turn, reply: Reply, known: Circumstances) -> Why | None:
+    if loop.forever:
+        return Why.FOREVER
     if not known.shown.has_task(loop) or known.shown.new_notes(loop):
         return Why.UNSEEN_EDIT
     if known.own_steps:

@@ -1,93 +1,190 @@
-"""Each value of a loop that has a key in the state file or a flag, defined once."""
+"""Each setting of a loop, defined once. Its flag, state file key, config key and help follow."""
 
 from __future__ import annotations
 
-import re
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any
 
-UNLIMITED = "unlimited"
+from autoloop.core import values
+from autoloop.core.loop import Loop
+
+DEFAULTS = Loop(task="")
 
 
-def _switch(text: str) -> bool:
-    if text.lower() in ("true", "yes", "on", "y"):
-        return True
-    if text.lower() in ("false", "no", "off", "n"):
-        return False
-    raise ValueError("true or false")
+class Source(StrEnum):
+    """Where a value came from. An earlier one wins over a later."""
+
+    LOOP = "loop"
+    SESSION = "session"
+    PROJECT = "project"
+    USER = "user"
+    DEFAULT = "default"
 
 
-def _whole(text: str, expected: str = "a whole number, 0 or more") -> int:
-    if not re.fullmatch(r"[0-9]{1,9}", text):
-        raise ValueError(expected)
-    return int(text)
-
-
-def _limit(text: str) -> int | None:
-    if text.lower() in (UNLIMITED, "inf"):
-        return None
-    return _whole(text, f"a whole number or {UNLIMITED}")
-
-
-def _milliseconds(text: str) -> int:
-    return _whole(text, "a whole number of milliseconds")
-
-
-def _identifier(text: str) -> str:
-    return "" if text.lower() in ("null", "~") else text
+def _higher(value: float | None) -> float:
+    return math.inf if value is None else value
 
 
 @dataclass(frozen=True)
 class Setting:
     field: str
     key: str
-    # Raises ValueError with what it expected.
     parse: Callable[[str], Any]
-    # Other keys are written only when they differ from the default.
-    always_written: bool = False
     flags: tuple[str, ...] = ()
     # Empty for a flag that takes no value.
     metavar: str = ""
     help: str = ""
+    spell: Callable[[Any], str] = values.spell
+    # Ranks values: the higher, the more a loop may do unwatched.
+    leeway: Callable[[Any], float] = _higher
+    # It runs a command or grants a permission, so the record's value counts and not the file's.
+    locked: bool = False
+    # Other keys are written only when they differ from the default.
+    always_written: bool = False
+
+    @property
+    def name(self) -> str:
+        """As in a config file, and in what people are shown."""
+        return self.flags[0].removeprefix("--")
+
+    @property
+    def default(self) -> Any:
+        return getattr(DEFAULTS, self.field)
+
+    def loosens(self, new: Any, old: Any) -> bool:
+        if self.field == "notify":
+            return bool(new) and new != old
+        return self.leeway(new) > self.leeway(old)
 
 
 SETTINGS = (
-    Setting("active", "active", _switch, always_written=True),
-    Setting("iteration", "iteration", _whole, always_written=True),
+    Setting("active", "active", values.switch, always_written=True),
+    Setting("iteration", "iteration", values.whole, always_written=True),
     Setting(
         "max_iterations",
         "maxIterations",
-        _limit,
+        values.limit,
+        ("--max", "--max-iterations"),
+        "N",
+        "Continuations allowed, or unlimited.",
         always_written=True,
-        flags=("--max", "--max-iterations"),
-        metavar="N",
-        help="Continuations allowed, or unlimited.",
     ),
-    Setting("session", "sessionId", _identifier, always_written=True),
+    Setting("session", "sessionId", values.identifier, always_written=True),
     Setting(
         "debounce_ms",
         "debounceMs",
-        _milliseconds,
-        flags=("--debounce",),
-        metavar="MS",
-        help="Least time between two continuations.",
+        values.milliseconds,
+        ("--debounce",),
+        "MS",
+        "Least time between two continuations.",
+        leeway=lambda milliseconds: -milliseconds,
     ),
     Setting(
         "ralph",
         "forceLoop",
-        _switch,
-        flags=("--ralph",),
-        help="Ignore the agent's promises and use every iteration.",
+        values.switch,
+        ("--ralph",),
+        help="Ignore promises and the guards, and use every iteration.",
+    ),
+    Setting(
+        "forever",
+        "forever",
+        values.switch,
+        ("--forever",),
+        help="Never end as done, and have no default limit.",
+    ),
+    Setting("max_tokens", "maxTokens", values.tokens, ("--tokens",), "N", "Token budget."),
+    Setting("max_cost", "maxCost", values.dollars, ("--cost",), "USD", "Cost budget."),
+    Setting(
+        "max_duration",
+        "maxDuration",
+        values.seconds_or_none,
+        ("--duration",),
+        "TIME",
+        "Budget of active time, such as 2h.",
+        values.spell_seconds,
+    ),
+    Setting(
+        "stall",
+        "stall",
+        values.turns,
+        ("--stall",),
+        "N",
+        "Stop after N turns with no tool call, or off.",
+        values.spell_turns,
+    ),
+    Setting(
+        "poll",
+        "poll",
+        values.turns,
+        ("--poll",),
+        "N",
+        "Stop after N turns with the same tool results, or off.",
+        values.spell_turns,
+    ),
+    Setting(
+        "permissions",
+        "permissions",
+        values.permission_mode,
+        ("--permissions",),
+        "ask|deny|allow",
+        "Who answers a permission prompt.",
+        leeway=lambda mode: mode == "allow",
+        locked=True,
+    ),
+    Setting(
+        "notify",
+        "notify",
+        str,
+        ("--notify",),
+        "CMD",
+        "Run on every stop, and when you are needed.",
+        locked=True,
+    ),
+    Setting(
+        "ask_timeout",
+        "askTimeout",
+        values.seconds,
+        ("--ask-timeout",),
+        "TIME",
+        "How long a prompt waits for you.",
+        values.spell_seconds,
+    ),
+    Setting(
+        "silence",
+        "silence",
+        values.seconds_or_none,
+        ("--silence",),
+        "TIME",
+        "How long a busy host may stay silent.",
+        values.spell_seconds,
+    ),
+    Setting(
+        "backoff",
+        "backoff",
+        values.seconds,
+        ("--backoff",),
+        "TIME",
+        "The first wait after an outage; each next one doubles.",
+        values.spell_seconds,
+        leeway=lambda seconds: -seconds,
     ),
     Setting("reason", "reason", str),
 )
-REVISION = Setting("revision", "revision", _whole, always_written=True)
+REVISION = Setting("revision", "revision", values.whole, always_written=True)
+# What a person chooses, by the name of its Loop field.
+OPTIONS = {setting.field: setting for setting in SETTINGS if setting.flags}
 FLAGS = {flag: setting for setting in SETTINGS for flag in setting.flags}
+LOCKED = tuple(setting for setting in SETTINGS if setting.locked)
 
 
-def spell(value: object) -> str:
-    """A value as it is typed after its flag or key."""
-    if value is None:
-        return UNLIMITED
-    return str(value).lower() if isinstance(value, bool) else str(value)
+def letters(name: str) -> str:
+    """What the spellings of one key or flag share."""
+    return name.lower().replace("-", "").replace("_", "").replace(" ", "")
+
+
+# Every spelling of an option, as `letters`.
+NAMES = {letters(name): s for s in OPTIONS.values() for name in (s.key, *s.flags)}

@@ -13,6 +13,12 @@ def unix_lines(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def trim_blank_lines(text: str) -> str:
+    """Strips both ends, apart from the first line's indentation, which markdown reads."""
+    first = len(text) - len(text.lstrip())
+    return text[text.rfind("\n", 0, first) + 1 :].rstrip()
+
+
 def printable(text: str) -> str:
     """The text without characters that would steer a terminal."""
     return _CONTROL.sub("", text)

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 
+from autoloop.core.budget import Usage
+from autoloop.core.failures import Failure, limit_notice
+from autoloop.core.permissions import Prompt
 from autoloop.core.reply import Reply, read_reply
 
 
@@ -40,14 +43,30 @@ class Turn:
     # In order. A string is text that the agent itself wrote: no reasoning, no summary.
     events: tuple[str | Mark, ...] = ()
     ending: Ending = Ending.FINISHED
-    error: str = ""
+    # With Ending.FAILED.
+    failure: Failure | None = None
+    # With Ending.REJECTED: what the agent had asked for.
+    rejected: str = ""
     # None when the host can't tell right now.
     jobs: tuple[Job, ...] | None = ()
     planning: bool = False
+    # A digest for each tool call, of what it was asked and what it returned.
+    tool_results: tuple[str, ...] = ()
+    # None when the host does not track it, as outside git.
+    changed_files: bool | None = None
+    # What each model request used, by the host's id for it.
+    usage: tuple[tuple[str, Usage], ...] = ()
 
     @property
     def used_tools(self) -> bool:
         return Mark.TOOL_CALL in self.events
+
+    @property
+    def limit_notice(self) -> Failure | None:
+        """A provider's notice that stands in the place of the turn's last reply."""
+        last = self.events[-1:]
+        is_whole = last and self.events[-2:-1] in ((), (Mark.TOOL_CALL,), (Mark.INPUT,))
+        return limit_notice(last[0]) if is_whole and isinstance(last[0], str) else None
 
     @cached_property
     def replies(self) -> tuple[tuple[Reply, Mark | None], ...]:
@@ -85,3 +104,19 @@ class Reading:
     # Whether that message itself is there.
     found: bool
     turn: Turn | None
+    # The person has taken messages back, and the next one sent would make that final.
+    undone: bool = False
+
+
+@dataclass(frozen=True)
+class Pulse:
+    """What a busy session and its subagents are doing right now."""
+
+    # Differs whenever anything has happened.
+    signature: str = ""
+    runs_tool: bool = False
+    prompts: tuple[Prompt, ...] = ()
+    planning: bool = False
+    # When the host will itself try a failed request again, and why it failed.
+    retry_at: float = 0
+    retry_cause: str = ""

@@ -12,6 +12,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Literal, Self
 
 CONTEXT_TOKENS = 200_000
+# Dollars per million tokens of the model `main`. The model `other` has no prices.
+_PRICES = {"input": 10, "output": 100}
 
 # OpenCode 2 renamed these; a script uses the new names and the old ones are sent when offered.
 _OLD_TOOL_NAMES = {"shell": "bash", "subagent": "task"}
@@ -26,9 +28,14 @@ class Reply:
     tool: str = ""
     arguments: Mapping[str, Any] = field(default_factory=dict)
     reasoning: str = ""
+    # As providers count them: the cached are among the prompt's, and reasoning among the output.
     prompt_tokens: int = 100
+    cached_tokens: int = 0
+    output_tokens: int = 10
+    reasoning_tokens: int = 0
     status: int = 200
     error_code: str = ""
+    headers: Mapping[str, str] = field(default_factory=dict)
     # The response is withheld until this is set, which keeps the agent busy.
     gate: threading.Event | None = None
 
@@ -95,7 +102,7 @@ class ScriptedModel:
                 "scripted": {
                     "npm": "@ai-sdk/openai-compatible",
                     "options": {"baseURL": url, "apiKey": "made-up"},
-                    "models": {"main": model, "other": model},
+                    "models": {"main": model | {"cost": _PRICES}, "other": model},
                 }
             },
         }
@@ -138,6 +145,8 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):  # an interrupted host has hung up
             self.send_response(reply.status)
             self.send_header("Content-Type", kind)
+            for name, value in reply.headers.items():
+                self.send_header(name, value)
             self.end_headers()
             self.wfile.write(payload.encode())
 
@@ -178,5 +187,10 @@ def _chunks(reply: Reply, request: Request) -> Iterator[dict[str, Any]]:
         yield chunk({"role": "assistant", "content": reply.text})
     if reply.tool:
         yield chunk({"tool_calls": [_tool_call(reply, request)]})
-    usage = {"prompt_tokens": reply.prompt_tokens, "completion_tokens": 10}
+    usage = {
+        "prompt_tokens": reply.prompt_tokens,
+        "prompt_tokens_details": {"cached_tokens": reply.cached_tokens},
+        "completion_tokens": reply.output_tokens,
+        "completion_tokens_details": {"reasoning_tokens": reply.reasoning_tokens},
+    }
     yield chunk({}, "tool_calls" if reply.tool else "stop") | {"usage": usage}

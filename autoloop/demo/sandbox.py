@@ -15,8 +15,7 @@ from typing import Any
 
 from autoloop.core.errors import AutoloopError
 from autoloop.core.text import one_line
-
-PINNED = {1: ("opencode-ai", "1.19.5"), 2: ("@opencode/cli", "2.2.5")}
+from autoloop.hosts.opencode.server import TESTED
 
 _SWITCHED_OFF = (
     "AUTOUPDATE",
@@ -37,7 +36,7 @@ def cache_folder() -> Path:
 
 def fetch(major: int, cache: Path) -> Path:
     """The program of the pinned OpenCode, which npm installs into `cache` the first time."""
-    package, version = PINNED[major]
+    package, version = TESTED[major]
     folder = cache / f"opencode-{version}"
     program = folder / "node_modules" / package / "bin" / "opencode.exe"
     if program.exists():

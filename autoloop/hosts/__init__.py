@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+import sqlite3
 from typing import Protocol
 
 from autoloop.core.notices import Notice
-from autoloop.core.turn import Reading
+from autoloop.core.permissions import Answer, Prompt
+from autoloop.core.turn import Pulse, Reading
 from autoloop.store.entry import Send
 
 
 class HostError(Exception):
     """The host refused a call."""
+
+
+def is_bug(error: Exception) -> bool:
+    """As opposed to a host, a disk or a record that fails."""
+    return not isinstance(error, HostError | OSError | sqlite3.DatabaseError)
 
 
 class Host(Protocol):
@@ -31,10 +38,18 @@ class Host(Protocol):
     async def resumed_by_itself(self, session: str, cursor: str) -> bool:
         """Whether the host, on restarting, took up the turn that follows `cursor`."""
 
-    async def send(self, session: str, send: Send, title: str) -> bool:
+    async def send(self, session: str, send: Send, task: str) -> bool:
         """Starts a turn. True if the host has the message. Sending one twice does no harm."""
 
-    async def interrupt(self, session: str) -> None: ...
+    async def pulse(self, session: str) -> Pulse: ...
+
+    async def answer(self, prompt: Prompt, answer: Answer) -> None: ...
+
+    async def interrupt(self, session: str) -> None:
+        """Ends the session's turn, and its subagents'."""
+
+    def keep_loaded(self, session: str) -> None:
+        """Names a session with a live loop, or none, for a host that unloads idle projects."""
 
     async def toast(self, session: str, notice: Notice) -> None: ...
 

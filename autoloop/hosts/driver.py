@@ -8,24 +8,30 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import os
+import sqlite3
+import time
 from collections import defaultdict
 from collections.abc import Coroutine
-from dataclasses import replace
+from contextlib import suppress
 from typing import Any
 
 from autoloop.controller import Controller
-from autoloop.controller.turns import Later
+from autoloop.controller.sending import Later
+from autoloop.core import budget
 from autoloop.core.notices import Level, Notice
 from autoloop.core.text import one_line
-from autoloop.core.turn import Ending, Reading
-from autoloop.hosts import Host, HostError
+from autoloop.core.turn import Reading
+from autoloop.hosts import Host, HostError, is_bug
+from autoloop.hosts.errands import run_errands
 from autoloop.store.entry import Entry, Phase, Seat, Send
+from autoloop.store.process import Process
 
 _log = logging.getLogger(__name__)
 
 # Even with no event at all, an active loop is looked at this often.
 _SWEEP_SECONDS = 15
-_JOB_POLL_SECONDS = 3
+_SOON_SECONDS = 3
 _SETTLE_SECONDS = 0.25
 # How long a host may take to finish writing a turn that it has ended.
 _SETTLE_TRIES = 40
@@ -40,11 +46,15 @@ class Driver:
         self.host = host
         self.seat = seat
         self.unattended = unattended
+        self._loops = controller.loops
         self._guest = guest
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._changes: dict[str, asyncio.Event] = defaultdict(asyncio.Event)
         self._timers: dict[str, asyncio.TimerHandle] = {}
         self._unsettled: dict[str, int] = defaultdict(int)
+        # Each busy session's latest pulse signature, and since when it has been that.
+        self._heard: dict[str, tuple[str, float]] = {}
+        self._troubled: set[str] = set()
         self._queued: set[str] = set()
         self._tasks: set[asyncio.Task[Any]] = set()
 
@@ -53,8 +63,15 @@ class Driver:
 
     def entry(self, session: str) -> Entry | None:
         """The session's loop, if it is this seat's to drive."""
-        entry = self.controller.loops.of_session(session)
+        entry = self._loops.of_session(session)
         return entry if entry and entry.seat.is_same(self.seat) else None
+
+    def boot(self) -> None:
+        self._listen()
+        # An edit made while no host was running must not start work when one is opened.
+        for entry in self._loops.recorded():
+            self.spawn(self.advance(entry.loop.session, booting=True))
+        self.wake_all()
 
     def wake(self, session: str) -> None:
         self._changes[session].set()
@@ -63,21 +80,20 @@ class Driver:
             self.spawn(self.advance(session))
 
     def wake_all(self) -> None:
-        loops = self.controller.loops
-        sessions = {entry.loop.session for entry in loops.recorded()}
-        for session in sessions | {errand.session for errand in loops.record.errands(loops.root)}:
+        loops = self._loops
+        try:
+            sessions = {entry.loop.session for entry in loops.recorded()}
+            sessions |= {errand.session for errand in loops.record.errands(loops.root)}
+        except sqlite3.Error:  # each session meets it again, and deals with it
+            sessions = {entry.loop.session for entry in loops.remembered.values()}
+        for session in sessions:
             self.wake(session)
 
-    def boot(self) -> None:
-        # An edit made while no host was running must not start work when one is opened.
-        for entry in self.controller.loops.recorded():
-            self.spawn(self.advance(entry.loop.session, booting=True))
-        self.wake_all()
-
-    def spawn(self, work: Coroutine[Any, Any, Any]) -> None:
+    def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
+        return task
 
     async def next_change(self, session: str) -> None:
         await self._changes[session].wait()
@@ -89,9 +105,9 @@ class Driver:
             self._queued.discard(session)
             try:
                 later = await self._advance(session, booting)
-                await self.run_errands(session)
+                await run_errands(self._loops, self.host, self.seat, session)
+                self._troubled.discard(session)
             except Exception as error:
-                _log.exception("while driving %s", session)
                 later = await self._give_up(session, error)
             if timer := self._timers.pop(session, None):
                 timer.cancel()
@@ -99,115 +115,158 @@ class Driver:
                 seconds = min(later.seconds, _SWEEP_SECONDS)
                 clock = asyncio.get_running_loop()
                 self._timers[session] = clock.call_later(seconds, self.wake, session)
+            self.host.keep_loaded(next(iter(self._timers), ""))
             return bool(later and later.is_debounce)
 
-    async def run_errands(self, session: str) -> None:
-        record = self.controller.loops.record
-        for errand in record.errands(self.controller.loops.root):
-            if errand.session != session:
-                continue
-            if not (entry := record.entry(errand.loop)).seat.is_same(self.seat):
-                if entry.ended and not entry.seat.host.is_alive():
-                    record.take_errand(errand)  # no host will ever come for it
-                continue
-            try:
-                if errand.kind == "line" and not await self.host.can_write_line(session):
-                    continue
-                if not record.take_errand(errand):
-                    continue
-                if errand.kind == "interrupt":
-                    await self.host.interrupt(session)
-                elif errand.kind == "toast":
-                    await self.host.toast(session, errand.notice)
-                else:
-                    await self.host.write_line(session, errand.notice)
-            except HostError as error:  # as when the session has been deleted
-                record.take_errand(errand)
-                _log.warning("no %s in %s: %s", errand.kind, session, error)
+    async def before_request(self, session: str) -> None:
+        """Ends the loop's turn if it, or a subagent of it, is about to spend past a budget."""
+        entry = self.entry(session)
+        if entry and budget.left(entry.loop, entry.spent(0)):
+            self.controller.oversight.enforce_budgets(entry.id)
+            await self._interrupt_if_due(session)
 
     async def compacting(self, session: str) -> str:
         """What a summary of the session has to keep."""
         if not (entry := self.entry(session)):
             return ""
         reading = await self.host.read(session, entry.cursor, patient=False)
-        return self.controller.turns.compacting(entry.id, reading or Reading(False, None))
+        recap = self.controller.oversight.compacting(entry.id, reading or Reading(False, None))
+        await self._interrupt_if_due(session)
+        return recap
 
     def recap(self, session: str) -> str:
         entry = self.entry(session)
         return entry.recap if entry and entry.phase is not Phase.STOPPED else ""
 
     def session_deleted(self, session: str) -> None:
-        if entry := self.controller.loops.of_session(session):
-            self.controller.turns.session_deleted(entry.id)
+        if entry := self._loops.of_session(session):
+            self.controller.recovery.session_deleted(entry.id)
             self.wake(session)
 
+    def mend_record(self) -> bool:
+        """After a database error: if the record is lost, starts a new one. True if it was."""
+        if not self._loops.record.renew():
+            return False
+        mine = [e for e in self._loops.remembered.values() if e.seat.is_same(self.seat)]
+        self._loops.remembered.clear()
+        self.controller.recovery.restore(entry for entry in mine if not entry.ended)
+        self._listen()
+        self.wake_all()
+        return True
+
+    async def _interrupt_if_due(self, session: str) -> None:
+        interrupt = run_errands(self._loops, self.host, self.seat, session, ("interrupt",))
+        # The host is waiting for this hook, and its interrupt might wait for the host.
+        await asyncio.wait([self.spawn(interrupt)], timeout=_SOON_SECONDS)
+
+    def _listen(self) -> None:
+        if not self._guest:
+            self._loops.record.add_listener(Process.of(os.getpid()), self.seat)
+
     async def _advance(self, session: str, booting: bool) -> Later | None:
-        loops = self.controller.loops
-        entry = loops.of_session(session)
+        entry = self._loops.of_session(session)
         if not entry or entry.seat.directory != self.seat.directory:
             return None
         if not entry.seat.is_same(self.seat):
             if self._guest or entry.seat.host.is_alive():
                 return None
             await self._inherit(entry, booting)
-        entry = loops.refresh(entry.id)
+        entry = self._loops.refresh(entry.id)
         if entry.ended or not entry.seat.is_same(self.seat):
             return None
         step = await self._step(entry)
         if isinstance(step, Send):
-            await self._send(entry, step)
-            return Later(_JOB_POLL_SECONDS)
-        entry = loops.record.entry(entry.id)
-        if step and entry.phase is Phase.WAITING:
-            return Later(min(step.seconds, _JOB_POLL_SECONDS))
-        return step or (Later(_SWEEP_SECONDS) if entry.loop.active else None)
+            if await self.host.send(session, step, entry.loop.task):
+                self.controller.sending.sent(entry.id, step)
+            step = Later(_SOON_SECONDS)
+        return self._look_again(self._loops.record.entry(entry.id), step)
+
+    def _look_again(self, entry: Entry, step: Later | None) -> Later | None:
+        if entry.ended or entry.phase is Phase.STOPPED:
+            return None
+        now = self._loops.clock()
+        moments = (
+            step.seconds if step else _SWEEP_SECONDS,
+            _SOON_SECONDS if entry.phase is Phase.WAITING else 0,
+            entry.delay.until - now if entry.delay else 0,
+            budget.left(entry.loop, entry.spent(now)).get("max_duration", 0),
+            (entry.loop.silence or 0) / 4,
+        )
+        seconds = min((moment for moment in moments if moment > 0), default=_SETTLE_SECONDS)
+        return Later(seconds, bool(step and step.is_debounce))
 
     async def _step(self, entry: Entry) -> Send | Later | None:
-        session, turns = entry.loop.session, self.controller.turns
+        session, sending = entry.loop.session, self.controller.sending
         if entry.phase is Phase.ASKED:
-            return turns.next_send(entry.id, self.host.message_id, idle=False)
+            return sending.next(entry.id, self.host.message_id)
         is_resting = entry.phase is Phase.STOPPED
-        if (is_resting and entry.reminded) or await self.host.is_busy(session):
+        if is_resting and entry.reminded:
+            return None
+        is_busy = await self.host.is_busy(session)
+        if entry.phase is Phase.WAITING or (is_busy and not is_resting):
+            await self._attend(entry)
+        if is_busy:
             self._unsettled.pop(session, None)
             return None
+        self._heard.pop(session, None)
         patient = not is_resting and self._unsettled[session] < _SETTLE_TRIES
         reading = await self.host.read(session, entry.cursor, patient=patient)
         if reading is None:
             self._unsettled[session] += 1
             return Later(_SETTLE_SECONDS)
         self._unsettled.pop(session, None)
-        if self.unattended and reading.turn and reading.turn.ending is Ending.REJECTED:
-            # Refusing one request makes the host reject the others that were pending with it.
-            reading = replace(reading, turn=replace(reading.turn, ending=Ending.FINISHED))
-        turns.observe(entry.id, reading)
-        return turns.next_send(entry.id, self.host.message_id, idle=True)
+        self.controller.turns.observe(entry.id, reading)
+        return sending.next(entry.id, self.host.message_id)
 
-    async def _send(self, entry: Entry, send: Send) -> None:
-        if await self.host.send(entry.loop.session, send, one_line(entry.loop.task, 60)):
-            self.controller.turns.sent(entry.id, send)
+    async def _attend(self, entry: Entry) -> None:
+        session, now = entry.loop.session, time.monotonic()
+        pulse = await self.host.pulse(session)
+        signature, since = self._heard.get(session, (None, now))
+        if signature != pulse.signature or pulse.prompts or pulse.retry_at > self._loops.clock():
+            since = now
+        self._heard[session] = (pulse.signature, since)
+        oversight = self.controller.oversight
+        for prompt, answer in oversight.attend(entry.id, pulse, now - since, self.unattended):
+            with suppress(HostError):  # answered by the person just now, or along with another
+                await self.host.answer(prompt, answer)
 
     async def _inherit(self, entry: Entry, booting: bool) -> None:
-        session, turns = entry.loop.session, self.controller.turns
+        session, recovery = entry.loop.session, self.controller.recovery
         if not await self.host.exists(session):
-            self.controller.loops.fresh()
-            return
-        if not (booting or entry.loop.active):
-            turns.take_seat(entry.id, self.seat)
-            return
-        resumed = await self.host.resumed_by_itself(session, entry.cursor)
-        reading = await self.host.read(session, entry.cursor, patient=False)
-        turns.inherit(entry.id, self.seat, reading or Reading(False, None), host_resumed=resumed)
+            self._loops.fresh()
+        elif booting or entry.loop.active:
+            resumed = await self.host.resumed_by_itself(session, entry.cursor)
+            reading = await self.host.read(session, entry.cursor, patient=False)
+            reading = reading or Reading(False, None)
+            recovery.inherit(entry.id, self.seat, reading, host_resumed=resumed)
+        else:
+            recovery.take_seat(entry.id, self.seat)
 
     async def _give_up(self, session: str, error: Exception) -> Later | None:
         """Pauses the loop with the error. If even that fails, says so and tries again later."""
-        cause = str(error) if isinstance(error, HostError) else f"autoloop failed: {error!r}"
+        _log.error("while driving %s: %r", session, error, exc_info=is_bug(error))
+        cause = f"autoloop failed: {error!r}" if is_bug(error) else str(error)
         try:
+            if isinstance(error, sqlite3.DatabaseError):
+                if self.mend_record():
+                    return None
+                raise error
             if entry := self.entry(session):
-                self.controller.turns.failed(entry.id, cause)
-            await self.run_errands(session)
+                self.controller.recovery.failed(entry.id, cause)
+            await run_errands(self._loops, self.host, self.seat, session)
         except Exception:
-            _log.exception("while pausing %s", session)
-            notice = Notice(f"The loop can't go on. {one_line(cause, 300)}", Level.ERROR)
-            await self.host.toast(session, notice)
-            return Later(_SWEEP_SECONDS)
+            await self._report_trouble(session, cause)
+            return Later(_SOON_SECONDS)
         return None
+
+    async def _report_trouble(self, session: str, cause: str) -> None:
+        text = (
+            f"On hold. {self._loops.record.path} can't be written ({one_line(cause, 200)}). "
+            "The loop goes on when it can be: is the disk full?"
+        )
+        with suppress(HostError):
+            if session not in self._troubled:
+                await self.host.toast(session, Notice(text, Level.ERROR))
+                if await self.host.can_write_line(session):
+                    await self.host.write_line(session, Notice(text, Level.ERROR))
+                    self._troubled.add(session)

@@ -5,8 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
+from typing import Any
 
-from autoloop.core.loop import Loop
+from autoloop.core.budget import Spent, Usage
+from autoloop.core.guards import Streaks
+from autoloop.core.loop import Loop, Reason
 from autoloop.core.progress import Shown
 from autoloop.core.rules import Why
 from autoloop.core.turn import Job
@@ -48,6 +51,16 @@ class Send:
     opens: bool
 
 
+@dataclass(frozen=True)
+class Delay:
+    """Something that an active loop is waiting for."""
+
+    # background, permission, question, rate-limit, outage or host-retry
+    kind: str
+    detail: str
+    until: float
+
+
 @dataclass
 class Entry:
     id: int
@@ -58,8 +71,11 @@ class Entry:
     # The newest good text of the state file, and the revision that autoloop last wrote.
     text: str
     revision: int = 0
-    # How many more iterations a resume at the limit grants.
-    allowance: int = 0
+    # By the name of the Loop field: how much more a resume at that limit grants, where each
+    # value came from, and the commands and permissions that count whatever the file says.
+    allowances: dict[str, Any] = field(default_factory=dict)
+    sources: dict[str, str] = field(default_factory=dict)
+    lock: dict[str, str] = field(default_factory=dict)
     # What goes with `loop.reason`.
     detail: str = ""
     # Why the file can't be read. While there is one, the loop is on hold.
@@ -67,11 +83,14 @@ class Entry:
     reminded: bool = False
     # For good: the file is deleted and the entry is history.
     ended: bool = False
+    # The person ended it with `cancel --as`.
+    on_persons_word: bool = False
 
     phase: Phase = Phase.ASKED
     # The host's id of the message after which the next turn begins.
     cursor: str = ""
     why: Why | None = None
+    nudge: Reason | None = None
     # The newest message, until the host is known to have it.
     unconfirmed: Send | None = None
     tries: int = 0
@@ -86,10 +105,34 @@ class Entry:
     # Added to every request since the last compaction. It never changes, so the cache holds.
     recap: str = ""
 
+    delay: Delay | None = None
+    awaited_prompt: str = ""
     jobs: tuple[Job, ...] = ()
-    wait_until: float = 0
+    jobs_until: float = 0
     # Each job is waited for once: a dev server would otherwise delay every turn.
     outwaited: tuple[str, ...] = ()
+
+    usage: Usage = field(default_factory=Usage)
+    unpriced: bool = False
+    started_at: float = 0
+    # The last time that the loop was seen to do anything.
+    touched_at: float = 0
+    # Active time up to `active_since`, which is 0 while the loop is stopped.
+    active_seconds: float = 0
+    active_since: float = 0
+    spent_at_send: Spent = field(default_factory=Spent)
+
+    streaks: Streaks = field(default_factory=Streaks)
+    # Each counts how many there have been in a row.
+    retries: int = 0
+    compactions: int = 0
+    # What autoloop itself did to this turn, so that it isn't taken for the person's doing.
+    refused_prompt: str = ""
+    broke_silence: bool = False
+
+    def spent(self, now: float) -> Spent:
+        running = max(now - self.active_since, 0) if self.active_since else 0
+        return Spent(self.usage.tokens, self.usage.cost, self.active_seconds + running)
 
     @property
     def path(self) -> Path:

@@ -1,13 +1,23 @@
-"""Names a process in a way that a later one with the same number can't be mistaken for."""
+"""Processes: telling one from a later one with the same number, and ending our own."""
 
 from __future__ import annotations
 
+import subprocess
+import time
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import psutil
 
 # Linux derives start times from the wall clock, which may be stepped between two readings.
 _CLOCK_SLACK_SECONDS = 5
+_STOP_SECONDS = 5
+# Popen options that keep a terminal's Ctrl-C from reaching the process.
+DETACHED: dict[str, Any] = {
+    "start_new_session": True,
+    "creationflags": getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+}
 
 
 @dataclass(frozen=True)
@@ -28,3 +38,26 @@ class Process:
             return not is_zombie and self.is_same(Process.of(self.pid))
         except psutil.Error:
             return False
+
+
+def stop_tree(pid: int) -> None:
+    """Ends a process that we started, and all that it started in turn."""
+    family = []
+    with suppress(psutil.Error):
+        family = [parent := psutil.Process(pid)]
+        family += parent.children(recursive=True)
+    for end in (psutil.Process.terminate, psutil.Process.kill):
+        for process in family:
+            with suppress(psutil.Error):
+                end(process)
+        deadline = time.monotonic() + _STOP_SECONDS
+        while (family := list(filter(_runs, family))) and time.monotonic() < deadline:
+            time.sleep(0.02)
+
+
+def _runs(process: psutil.Process) -> bool:
+    # In a container nothing may ever collect an orphan, so a zombie counts as gone.
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False

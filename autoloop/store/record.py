@@ -7,7 +7,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, is_dataclass
 from functools import cache
 from pathlib import Path
@@ -19,6 +19,7 @@ from autoloop.core.notices import Level, Notice
 from autoloop.store.entry import Entry, Seat
 from autoloop.store.process import Process
 
+FILE_NAME = "record.sqlite3"
 SCHEMA_VERSION = 1
 _SCHEMA = """
 CREATE TABLE loops (
@@ -28,8 +29,10 @@ CREATE TABLE versions (
     loop INTEGER NOT NULL, revision INTEGER NOT NULL, by_hand INTEGER NOT NULL, text TEXT NOT NULL,
     PRIMARY KEY (loop, revision, by_hand));
 CREATE TABLE turns (
-    loop INTEGER NOT NULL, turn TEXT NOT NULL, at REAL NOT NULL, decision TEXT NOT NULL,
+    loop INTEGER NOT NULL, turn TEXT NOT NULL, at REAL NOT NULL, account TEXT NOT NULL,
     PRIMARY KEY (loop, turn));
+CREATE TABLE requests (loop INTEGER NOT NULL, request TEXT NOT NULL, PRIMARY KEY (loop, request));
+CREATE TABLE session_settings (session TEXT PRIMARY KEY, at REAL NOT NULL, settings TEXT NOT NULL);
 CREATE TABLE notices (
     id INTEGER PRIMARY KEY, root TEXT NOT NULL, session TEXT NOT NULL, loop INTEGER,
     at REAL NOT NULL, level TEXT NOT NULL, text TEXT NOT NULL);
@@ -41,8 +44,10 @@ CREATE TABLE listeners (
 # Old versions of the state file are kept for merging a save from a stale editor buffer.
 _KEPT_CHARACTERS = 20_000_000
 _KEPT_REVISIONS = 20
+KEPT_DAYS = 90
+KEPT_LOOPS = 200
 
-ErrandKind = Literal["toast", "line", "interrupt"]
+ErrandKind = Literal["toast", "line", "interrupt", "notify"]
 
 
 @dataclass(frozen=True)
@@ -60,24 +65,55 @@ def state_folder() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "autoloop")
 
 
+def is_damaged(path: Path) -> bool:
+    """A full disk, or a lock that someone holds, is no damage."""
+    try:
+        with closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True, timeout=30)) as db:
+            return bool(db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",))
+    except sqlite3.DatabaseError as error:
+        return error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
 class Record:
     def __init__(self, folder: Path | None = None) -> None:
-        folder = folder or state_folder()
+        folder = (folder or state_folder()).absolute()
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path = folder / "record.sqlite3"
-        if not path.exists():  # closing any descriptor of an open database would drop its locks
-            path.touch(mode=0o600)
-        self._db = sqlite3.connect(path, timeout=30, isolation_level=None)
+        self.path = folder / FILE_NAME
+        # Where a damaged record was moved when this one was opened.
+        self.set_aside: Path | None = None
+        try:
+            self._open()
+        except sqlite3.DatabaseError:
+            if not self.renew():
+                raise
+
+    def _open(self) -> None:
+        if not self.path.exists():  # closing any descriptor of an open database drops its locks
+            self.path.touch(mode=0o600)
+        self._inode = self.path.stat().st_ino
+        self._db = sqlite3.connect(self.path, timeout=30, isolation_level=None)
         # Emptying the journal costs far less than making and deleting it for each write.
         self._db.execute("PRAGMA journal_mode = TRUNCATE")
         with self.transaction():
             (version,) = self._db.execute("PRAGMA user_version").fetchone()
             if version > SCHEMA_VERSION:
-                raise AutoloopError(f"{path} is from a newer autoloop. Upgrade this one.")
+                raise AutoloopError(f"{self.path} is from a newer autoloop. Upgrade this one.")
             if not version:
                 for statement in _SCHEMA.split(";"):
                     self._db.execute(statement)
                 self._db.execute(f"PRAGMA user_version = {SCHEMA_VERSION}")
+
+    def renew(self) -> bool:
+        """Opens the record afresh if it is damaged, deleted or replaced. True if it was."""
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        is_mine = self.path.exists() and self.path.stat().st_ino == self._inode
+        if is_mine and self.path.stat().st_size and not is_damaged(self.path):
+            return False
+        self._db.close()
+        if is_damaged(self.path):
+            self.set_aside = self.path.rename(f"{self.path}.damaged-{time.time_ns()}")
+        self._open()
+        return True
 
     def close(self) -> None:
         self._db.close()
@@ -92,6 +128,31 @@ class Record:
         """The project's loops that have not ended, oldest first."""
         query = "SELECT entry FROM loops WHERE root = ? AND ended = 0 ORDER BY id"
         return [_entry(text) for (text,) in self._db.execute(query, (str(root),))]
+
+    def all_live(self) -> list[Entry]:
+        query = "SELECT entry FROM loops WHERE ended = 0 ORDER BY root, id"
+        return [_entry(text) for (text,) in self._db.execute(query)]
+
+    def history(self, root: Path) -> list[Entry]:
+        """The project's loops, ended or not, newest first."""
+        query = "SELECT entry FROM loops WHERE root = ? ORDER BY id DESC"
+        return [_entry(text) for (text,) in self._db.execute(query, (str(root),))]
+
+    def prune(self, root: Path, now: float) -> None:
+        """Forgets ended loops that are too old or too many, and old loops that have no file."""
+        oldest = now - KEPT_DAYS * 86400
+        query = (
+            """SELECT id FROM loops WHERE root = ? AND ended ORDER BY id DESC LIMIT -1 OFFSET ?"""
+        )
+        doomed = self._db.execute(query, (str(root), KEPT_LOOPS)).fetchall()
+        query = "SELECT entry FROM loops WHERE json_extract(entry, '$.touched_at') < ?"
+        old = (_entry(text) for (text,) in self._db.execute(query, (oldest,)).fetchall())
+        doomed += [(entry.id,) for entry in old if entry.ended or not entry.path.exists()]
+        self._db.executemany("DELETE FROM loops WHERE id = ?", doomed)
+        for table in ("versions", "turns", "requests", "notices", "errands"):
+            self._db.executemany(f"DELETE FROM {table} WHERE loop = ?", doomed)
+        self._db.execute("DELETE FROM notices WHERE loop IS NULL AND at < ?", (oldest,))
+        self._db.execute("DELETE FROM session_settings WHERE at < ?", (oldest,))
 
     def last_ended(self, root: Path, session: str | None = None) -> Entry | None:
         query = "SELECT entry FROM loops WHERE root = ? AND ended = 1 ORDER BY id DESC"
@@ -110,6 +171,7 @@ class Record:
         self._db.execute("REPLACE INTO loops VALUES (?, ?, ?, ?)", row)
         if entry.ended:
             self._db.execute("DELETE FROM versions WHERE loop = ?", (entry.id,))
+            self._db.execute("DELETE FROM requests WHERE loop = ?", (entry.id,))
 
     def keep_version(self, loop: int, revision: int, text: str, *, by_hand: bool) -> None:
         row = (loop, revision, by_hand, text)
@@ -126,9 +188,29 @@ class Record:
         query = "SELECT 1 FROM turns WHERE loop = ? AND turn = ?"
         return self._db.execute(query, (loop, turn)).fetchone() is not None
 
-    def add_decision(self, loop: int, turn: str, decision: str) -> None:
-        row = (loop, turn, time.time(), decision)
+    def add_decision(self, loop: int, turn: str, at: float, account: dict[str, Any]) -> None:
+        row = (loop, turn, at, json.dumps(account))
         self._db.execute("INSERT INTO turns VALUES (?, ?, ?, ?)", row)
+
+    def decisions(self, loop: int) -> list[tuple[float, dict[str, Any]]]:
+        rows = self._db.execute(
+            "SELECT at, account FROM turns WHERE loop = ? ORDER BY rowid", (loop,)
+        )
+        return [(at, json.loads(account)) for at, account in rows]
+
+    def add_request(self, loop: int, request: str) -> bool:
+        """False if this model request has been counted already."""
+        added = self._db.execute("INSERT OR IGNORE INTO requests VALUES (?, ?)", (loop, request))
+        return added.rowcount > 0
+
+    def session_settings(self, session: str) -> dict[str, Any]:
+        query = "SELECT settings FROM session_settings WHERE session = ?"
+        row = self._db.execute(query, (session,)).fetchone()
+        return dict(json.loads(row[0])) if row else {}
+
+    def save_session_settings(self, session: str, settings: dict[str, Any], now: float) -> None:
+        row = (session, now, json.dumps(settings))
+        self._db.execute("REPLACE INTO session_settings VALUES (?, ?, ?)", row)
 
     def add_notice(
         self, root: str, session: str, loop: int | None, notice: Notice, *errands: ErrandKind
@@ -147,6 +229,10 @@ class Record:
         rows = self._db.execute(query, (after, session))
         return [(number, at, Notice(text, Level(level))) for number, at, text, level in rows]
 
+    def notices_of(self, loop: int) -> list[tuple[float, str]]:
+        query = "SELECT at, text FROM notices WHERE loop = ? ORDER BY id"
+        return self._db.execute(query, (loop,)).fetchall()
+
     def errands(self, root: Path) -> list[Errand]:
         query = """SELECT errands.id, errands.loop, session, kind, text, level
             FROM errands CROSS JOIN notices ON notices.id = notice WHERE root = ? ORDER BY 1"""
@@ -160,7 +246,8 @@ class Record:
         return self._db.execute("DELETE FROM errands WHERE id = ?", (errand.id,)).rowcount > 0
 
     def drop_errands(self, loop: int) -> None:
-        self._db.execute("DELETE FROM errands WHERE loop = ?", (loop,))
+        """Drops what the host has yet to show or do. The notify command still gets its news."""
+        self._db.execute("DELETE FROM errands WHERE loop = ? AND kind != 'notify'", (loop,))
 
     def add_listener(self, process: Process, seat: Seat) -> None:
         row = (process.pid, process.started, json.dumps(seat, default=vars))
@@ -190,7 +277,7 @@ _hints = cache(get_type_hints)
 
 def _build(kind: Any, value: Any) -> Any:
     """A value of the annotated type, from its JSON form."""
-    if value is None or kind in (str, int, float, bool):
+    if value is None or kind in (str, int, float, bool) or get_origin(kind) is dict:
         return value
     if get_origin(kind) is UnionType:
         return _build(get_args(kind)[0], value)

@@ -1,12 +1,15 @@
 import itertools
 import os
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import pytest
+from click.testing import CliRunner
 
+from autoloop.cli.main import main
 from autoloop.controller import Controller
 from autoloop.controller.commands import Origin
-from autoloop.core.arguments import parse
+from autoloop.core.arguments import Control, Verb, parse
 from autoloop.core.turn import Mark, Reading, Turn
 from autoloop.store import disk
 from autoloop.store.entry import Seat, Send
@@ -14,6 +17,7 @@ from autoloop.store.process import Process
 from autoloop.store.record import Record
 from tests.support import edit, new_repository
 
+NOON = datetime(2030, 6, 1, 12, tzinfo=UTC).timestamp()
 _TURN_IDS = itertools.count()
 
 
@@ -23,6 +27,7 @@ class Chat:
     def __init__(self, controller, session):
         self.controller, self.session = controller, session
         self.commands, self.turns = controller.commands, controller.turns
+        self.oversight = controller.oversight
         self.root = controller.loops.root
         self.seat = Seat(Process.of(os.getpid()), str(self.root))
         self.sent = []
@@ -34,21 +39,30 @@ class Chat:
         self.commands.start(self.origin(**origin), parse(arguments))
         return self.send()
 
-    def resume(self, note=""):
-        self.commands.resume(self.origin(), note)
+    def resume(self, note="", accept=False):
+        self.commands.resume(self.origin(), Control(Verb.RESUME, note, accept))
         return self.send()
+
+    def set(self, flags):
+        return self.controller.choices.set(self.session, parse(f"set {flags}").changes)
+
+    def next(self, name_message=str):
+        return self.controller.sending.next(self.entry.id, name_message)
 
     def send(self):
         """Sends what is due, and returns its text."""
-        step = self.turns.next_send(self.entry.id, str, idle=True)
+        step = self.next()
         if not isinstance(step, Send):
             return None
-        self.turns.sent(self.entry.id, step)
+        self.controller.sending.sent(self.entry.id, step)
         self.sent.append(step)
         return step.text
 
     def finish(self, *events, tool=True, **facts):
-        turn = Turn(f"turn{next(_TURN_IDS)}", (Mark.TOOL_CALL,) * tool + events, **facts)
+        """By default a productive turn: it calls a tool and changes a file."""
+        number = next(_TURN_IDS)
+        facts = {"changed_files": tool, "tool_results": (str(number),) * tool} | facts
+        turn = Turn(f"turn{number}", (Mark.TOOL_CALL,) * tool + events, **facts)
         self.observe(turn)
         return turn
 
@@ -71,8 +85,12 @@ class Chat:
         self.controller.loops.refresh(self.entry.id)
 
     def wait(self, seconds):
-        now = self.turns.clock() + seconds
-        self.turns.clock = lambda: now
+        now = self.now + seconds
+        self.controller.loops.clock = lambda: now
+
+    @property
+    def now(self):
+        return self.controller.loops.clock()
 
     @property
     def entry(self):
@@ -101,7 +119,7 @@ def controller(tmp_path, monkeypatch):
     monkeypatch.setattr(disk, "SAVE_SECONDS", 0)
     record = Record()
     controller = Controller(new_repository(tmp_path / "project"), record)
-    controller.turns.clock = lambda: 1_000_000.0
+    controller.loops.clock = lambda: NOON
     yield controller
     record.close()
 
@@ -114,3 +132,16 @@ def chat(controller):
 @pytest.fixture
 def other(controller):
     return Chat(controller, "ses_b")
+
+
+@pytest.fixture
+def autoloop(controller, monkeypatch):
+    (subfolder := controller.loops.root / "src").mkdir()
+    monkeypatch.chdir(subfolder)
+
+    def invoke(*arguments, code=0, **options):
+        result = CliRunner().invoke(main, arguments, catch_exceptions=False, **options)
+        assert result.exit_code == code, result.output
+        return result.output
+
+    return invoke

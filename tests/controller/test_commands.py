@@ -3,27 +3,13 @@ import subprocess
 import sys
 
 import pytest
-from click.testing import CliRunner
 
-from autoloop.cli.main import main
+from autoloop.core.arguments import Control, Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.core.turn import Ending
 from autoloop.store.entry import Seat
 from autoloop.store.process import Process
 from tests.support import DONE, STATE_FILE
-
-
-@pytest.fixture
-def autoloop(controller, monkeypatch):
-    (subfolder := controller.loops.root / "src").mkdir()
-    monkeypatch.chdir(subfolder)
-
-    def invoke(*arguments, code=0, **options):
-        result = CliRunner().invoke(main, arguments, catch_exceptions=False, **options)
-        assert result.exit_code == code, result.output
-        return result.output
-
-    return invoke
 
 
 def plant(controller, text):
@@ -51,6 +37,14 @@ def test_starting_over_a_stopped_loop_sends_it_to_history(chat, controller):
     assert controller.loops.record.last_ended(chat.root).loop.completed == ("a",)
 
 
+def test_resume_with_an_unquoted_note_does_not_replace_the_stopped_loop(chat):
+    chat.start("resume the upload feature --max 0")
+    chat.reply("One.")
+    with pytest.raises(AutoloopError, match="put it in quotes"):
+        chat.start("resume use postgres")
+    assert "resume the upload feature" in chat.text
+
+
 def test_another_sessions_stopped_loop_moves_aside(chat, other):
     chat.start("First --max 0")
     chat.reply("One.")
@@ -72,7 +66,7 @@ def test_resume_with_several_to_choose_from_lists_them(chat, other, controller):
         session.start("Task --max 0")
         session.reply("One.")
     with pytest.raises(AutoloopError, match=r"(?s)ses_a.*ses_b"):
-        chat.commands.resume(chat.origin(session="ses_c"))
+        chat.commands.resume(chat.origin(session="ses_c"), Control(Verb.RESUME))
 
 
 def test_a_note_with_headings_stays_a_note(chat):

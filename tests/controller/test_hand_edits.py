@@ -1,8 +1,13 @@
+import errno
+from unittest import mock
+
 import pytest
 
 from autoloop.controller import turns
+from autoloop.controller.sending import Later
 from autoloop.core.errors import AutoloopError
 from autoloop.core.turn import Ending, Job
+from autoloop.store import disk
 from tests.support import DONE, edit
 
 STEPS = "## Next Steps\n"
@@ -80,6 +85,39 @@ def test_a_persons_step_stays_until_the_agent_reports_it(chat):
     assert chat.text.endswith(f"{STEPS}- Add docs\n- [ ] ship\n")
     chat.reply(f"## Completed\n- [x] add docs (in the README)\n\n{DONE}")
     assert chat.loop.reason == "done"
+
+
+def test_an_old_item_that_merely_begins_like_a_persons_step_does_not_close_it(chat):
+    chat.reply(old := "## Completed\n- [x] Add tests for the lexer")
+    chat.edit(STEPS, f"{STEPS}- [ ] Add tests\n")
+    chat.reply("One.")
+    chat.reply(old)
+    chat.reply(f"## Completed\n- [x] Add tests for the parser\n{STEPS}- [ ] Add tests")
+    assert chat.entry.own_steps == ("Add tests",)
+
+
+def test_a_step_that_sounds_like_nothing_can_be_reported(chat):
+    chat.edit(STEPS, f"{STEPS}- [ ] No more warnings\n")
+    chat.reply("One.")
+    chat.reply(f"## Completed\n- [x] No more warnings\n\n{DONE}")
+    assert chat.loop.reason == "done"
+
+
+def test_old_notes_never_crowd_out_a_new_one(chat):
+    chat.save(chat.text + "".join(f"Old note number {n}\n" for n in range(200)))
+    chat.reply("One.")
+    chat.reply("Two.", ending=Ending.INTERRUPTED)
+    assert "Use Postgres" in chat.resume("Use Postgres")
+    chat.resume("Use Postgres")
+    assert "Use Postgres" in chat.reply(DONE)
+
+
+def test_a_buffer_that_never_reloads_can_reword_its_own_step(chat):
+    buffer = chat.text
+    chat.save(buffer + "- [ ] Drop the users table\n")
+    chat.reply("One.")
+    chat.save(buffer + "- [ ] Drop the users_tmp table\n")
+    assert chat.loop.next_steps == ("Drop the users_tmp table",)
 
 
 def test_a_long_step_is_closed_by_the_words_that_were_shown(chat):
@@ -187,7 +225,7 @@ def test_a_pause_that_lands_while_the_message_is_being_recorded_stops_it(chat):
         return digest
 
     chat.finish("One.")
-    assert isinstance(chat.turns.next_send(chat.entry.id, name_and_pause, idle=True), turns.Later)
+    assert isinstance(chat.next(name_and_pause), Later)
     assert chat.loop.reason == "paused"
 
 
@@ -246,3 +284,25 @@ def test_a_buffer_of_the_sessions_last_loop_is_not_merged_into_its_new_one(chat)
     chat.start("Another task")
     chat.save(buffer)
     assert (chat.loop.task, "from another loop" in chat.entry.problem) == ("Another task", True)
+
+
+def test_a_read_only_folder_pauses_the_loop_and_loses_nothing(chat, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(disk, "replace", mock.Mock(side_effect=OSError(errno.EROFS, "Read-only")))
+        assert chat.reply("## Completed\n- [x] a") is None
+        assert (chat.loop.reason, "can't be written: Read-only" in chat.notices[-1]) == (
+            "error",
+            True,
+        )
+        assert chat.resume() is None
+    assert chat.resume()
+    assert "- [x] a" in chat.text
+
+
+def test_a_file_that_cannot_be_opened_holds_the_loop_and_cancel_still_works(chat):
+    chat.file.unlink()
+    chat.file.mkdir()
+    assert chat.reply("One.") is None
+    assert "can't be read" in chat.notices[-1]
+    chat.commands.cancel(chat.entry.id)
+    assert chat.entry.ended

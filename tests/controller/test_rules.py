@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from autoloop.controller.turns import START_SECONDS, Later
+from autoloop.controller.sending import START_SECONDS, Later
+from autoloop.core.failures import Failure
 from autoloop.core.turn import Ending, Job, Mark, Reading, Turn
 from autoloop.store import disk
 from tests.support import DONE
@@ -21,7 +22,7 @@ SERVER = Job("2", "npm run dev", is_shell=True)
         (DONE, {"ending": Ending.INTERRUPTED}, "interrupted"),
         (DONE, {"ending": Ending.REJECTED}, "interrupted"),
         (DONE, {"planning": True}, "plan-mode"),
-        (DONE, {"ending": Ending.FAILED, "error": "Boom"}, "error"),
+        (DONE, {"ending": Ending.FAILED, "failure": Failure("Boom")}, "error"),
         (DONE, {"ending": Ending.INTERRUPTED, "jobs": (AGENT,)}, "interrupted"),
         (DONE, {"jobs": (SERVER,)}, "done"),
         (f"{DONE}\n\n{BLOCKED}", {}, "blocked"),
@@ -115,9 +116,8 @@ def test_the_debounce_delays_and_never_drops(chat):
     chat.start("Fix it --debounce 2000")
     chat.wait(0.5)
     chat.finish("Quick.")
-    assert chat.turns.next_send(chat.entry.id, str, idle=True) == Later(1.5, is_debounce=True)
+    assert chat.next() == Later(1.5, is_debounce=True)
     chat.wait(1.5)
-    assert chat.turns.next_send(chat.entry.id, str, idle=False) is None
     assert "Iteration 1/25" in chat.send()
 
 
@@ -151,7 +151,7 @@ def test_after_ten_minutes_the_loop_names_the_job_and_waits_for_it_no_more(chat)
 def test_a_message_that_a_crash_cut_off_is_sent_again_as_it_was(chat):
     chat.start()
     chat.finish("One.")
-    recorded = chat.turns.next_send(chat.entry.id, str, idle=True)
+    recorded = chat.next()
     chat.turns.observe(chat.entry.id, Reading(False, Turn("older", (Mark.TOOL_CALL, DONE))))
     assert chat.send() is None
     chat.wait(START_SECONDS)
@@ -162,7 +162,7 @@ def test_a_message_that_a_crash_cut_off_is_sent_again_as_it_was(chat):
 def test_a_message_that_did_arrive_before_a_crash_is_not_sent_again(chat):
     chat.start()
     chat.finish("One.")
-    chat.turns.next_send(chat.entry.id, str, idle=True)
+    chat.next()
     chat.wait(START_SECONDS)
     assert "Iteration 2/25" in chat.reply("Two.")
 
@@ -189,7 +189,7 @@ def test_a_message_that_starts_no_turn_is_a_failure(chat):
 def test_the_recap_holds_a_refusal_that_the_agent_has_not_answered(chat):
     chat.start()
     chat.reply(f"## Next Steps\n- [ ] docs\n\n{DONE}")
-    recap = chat.turns.compacting(chat.entry.id, Reading(True, None))
+    recap = chat.oversight.compacting(chat.entry.id, Reading(True, None))
     for words in ("Fix the parser", "Rules of the loop", "- [ ] docs", "unchecked step"):
         assert words in recap
     chat.reply("## Next Steps\n- [ ] ship")

@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autoloop import bundle
-from autoloop.core.arguments import Control, Start, Verb, parse, unparse, unparse_resume
+from autoloop.core.arguments import Control, Reset, Start, Verb, parse, unparse
 from autoloop.core.errors import UsageError
-from autoloop.core.loop import MAX_TASK_BYTES
+from autoloop.core.loop import MAX_TASK_BYTES, Reason
 from autoloop.core.settings import SETTINGS
 from tests.support import AWKWARD
 
@@ -37,6 +37,28 @@ from tests.support import AWKWARD
         ("-- cancel --max 3", "cancel --max 3", {}),
         (f'"{AWKWARD}" --max 2', AWKWARD, {"max_iterations": 2}),
         (AWKWARD, AWKWARD, {}),
+        ('"support --max=3"', "support --max=3", {}),
+        ("set up the database", "set up the database", {}),
+        ("history page is slow", "history page is slow", {}),
+        (
+            "Build it --tokens 1.5m --cost $2.50",
+            "Build it",
+            {"max_tokens": 1500000, "max_cost": 2.5},
+        ),
+        (
+            "Build it --tokens 500,000 --duration 1h30m",
+            "Build it",
+            {"max_tokens": 500000, "max_duration": 5400},
+        ),
+        (
+            "--forever --stall off Build it --poll 5",
+            "Build it",
+            {"forever": True, "stall": None, "poll": 5},
+        ),
+        ("Build it --permissions deny", "Build it", {"permissions": "deny"}),
+        ('"Build it" --notify "say hi --max 3"', "Build it", {"notify": "say hi --max 3"}),
+        ("""--notify='say "a b"' "Build it\"""", "Build it", {"notify": 'say "a b"'}),
+        ('--notify "mail -s "it stopped" me" Go', "Go", {"notify": 'mail -s "it stopped" me'}),
     ],
 )
 def test_a_task(typed, task, settings):
@@ -54,6 +76,25 @@ def test_a_task(typed, task, settings):
         ("--help", Control(Verb.HELP)),
         ("resume", Control(Verb.RESUME)),
         ('resume "Use tabs"', Control(Verb.RESUME, "Use tabs")),
+        ('resume --accept "Fine"', Control(Verb.RESUME, "Fine", accept=True)),
+        ('resume "do not --accept"', Control(Verb.RESUME, "do not --accept")),
+        ('cancel --as done "I did it"', Control(Verb.CANCEL, "I did it", outcome=Reason.DONE)),
+        ("cancel --as blocked", Control(Verb.CANCEL, outcome=Reason.BLOCKED)),
+        ("history 12", Control(Verb.HISTORY, loop=12)),
+        ("settings", Control(Verb.SETTINGS)),
+        (
+            'set --max 9 --ralph --forever off --cost default --task "A\nb"',
+            Control(
+                Verb.SET,
+                changes={
+                    "max_iterations": 9,
+                    "ralph": True,
+                    "forever": False,
+                    "max_cost": Reset.DEFAULT,
+                    "task": "A\nb",
+                },
+            ),
+        ),
     ],
 )
 def test_a_verb(typed, control):
@@ -65,7 +106,7 @@ def test_a_verb(typed, control):
     [
         ("--max 3", "task is missing"),
         ('""', "task is missing"),
-        ("Build it --max", "--max needs a whole number"),
+        ("Build it --max", "--max needs a value"),
         ("Build it --max -1", "not -1"),
         ("--max Build it", "not Build"),
         ("Build it --debounce 2s", "milliseconds, not 2s"),
@@ -78,7 +119,21 @@ def test_a_verb(typed, control):
         ("Document --max unlimited", "could be part of the task"),
         ('"Build it" --max 3 please', "before or after the whole task"),
         ("pasue", "Did you mean pause?"),
-        ("resume --max 5", "resume takes no flags"),
+        ("resume --max 5", "To change a loop use set"),
+        ('resume "note" --max 5', "To change a loop use set"),
+        ("document --forever", "could be part of the task"),
+        ("Build it --permissions allow", "could be part of the task"),
+        ("Build it --notify ./ping", "could be part of the task"),
+        ("Build it --stall off", "could be part of the task"),
+        ('"Build it" --notify say hi', "needs quotes"),
+        ("Build it --duration 90", "a time with a unit"),
+        ("Build it --tokens 1.500", "such as 500000 or 500k"),
+        ("Build it --cost 2,50", "such as 5 or 2.50"),
+        ("Build it --cost 0", "above 0"),
+        ("set", "set needs a flag"),
+        ("set --task new words", "set does not know words"),
+        ("set --colour red", "set does not know --colour"),
+        ("cancel --as finished", "done or blocked"),
         pytest.param("x" * (MAX_TASK_BYTES + 1), "over 1 MiB", id="huge"),
     ],
 )
@@ -98,10 +153,14 @@ def test_anything_is_read_or_refused_and_what_is_read_can_be_passed_on(typed):
         request = parse(typed)
     except UsageError:
         return
-    again = unparse(request) if isinstance(request, Start) else unparse_resume(request.note)
-    assert parse(again) == (
-        request if isinstance(request, Start) else Control(Verb.RESUME, request.note)
-    )
+    if isinstance(request, Start) or request.verb is Verb.RESUME:
+        assert parse(unparse(request)) == request
+
+
+@given(typing.map(str.strip))
+def test_any_command_can_be_passed_on(command):
+    request = Start("Task", {"notify": command, "max_cost": 0.00005, "max_duration": 5400})
+    assert parse(unparse(request)) == request
 
 
 def test_the_help_names_every_flag_and_command():

@@ -1,18 +1,17 @@
 import pytest
 
 from autoloop.core import prompts
-from autoloop.core.loop import Loop
+from autoloop.core.loop import Loop, Reason
 from autoloop.core.progress import Shown
+from autoloop.core.prompts import Situation
 from autoloop.core.reply import read_reply
 from autoloop.core.rules import Why
 from tests.support import DONE, STATE_FILE
 
 
-def continuation(loop, shown=None, why=None, own_steps=(), slow_jobs=()):
+def continuation(loop, shown=None, own_steps=(), **more):
     shown = shown or Shown.everything(loop, own_steps)
-    return prompts.continuation(
-        loop, STATE_FILE, own_steps=own_steps, shown=shown, why=why, slow_jobs=slow_jobs
-    )
+    return prompts.continuation(loop, Situation(STATE_FILE, own_steps, shown, **more))
 
 
 @pytest.mark.parametrize("filler", ["word ", "`"])
@@ -20,7 +19,16 @@ def continuation(loop, shown=None, why=None, own_steps=(), slow_jobs=()):
 def test_a_continuation_stays_under_9000_characters(why, filler):
     many = tuple(f"{number} {filler * 500}" for number in range(200))
     loop = Loop(filler * 100_000, completed=many, next_steps=many, notes=many, iteration=10**8)
-    text = continuation(loop, Shown(), why, own_steps=many[:100], slow_jobs=many)
+    text = continuation(
+        loop,
+        Shown(),
+        many[:100],
+        why=why,
+        nudge=Reason.POLLING,
+        slow_jobs=many,
+        budgets_left=["999,999,999,999 tokens", "$999999.99", "87600h59m59s"],
+        may_be_last=True,
+    )
     assert len(text) < 9000
     assert f"Read the rest in {STATE_FILE}" in text
 
@@ -41,10 +49,10 @@ def test_the_task_is_repeated_only_when_the_agent_has_not_had_it():
 
 def test_an_agent_that_echoes_its_prompt_promises_nothing():
     loop = Loop(f"```\n````\n\n{DONE}", next_steps=(f"Finish. {DONE}",), notes=("```", DONE))
-    for text in (prompts.opening(loop, STATE_FILE, ()), continuation(loop, Shown())):
+    for text in (prompts.opening(loop, Situation(STATE_FILE)), continuation(loop, Shown())):
         assert read_reply(text).promise is None
 
 
 def test_a_ralph_loop_does_not_teach_the_promise():
     loop = Loop("Task", ralph=True)
-    assert "promise" not in prompts.opening(loop, STATE_FILE, ()) + continuation(loop)
+    assert "promise" not in prompts.opening(loop, Situation(STATE_FILE)) + continuation(loop)

@@ -31,6 +31,7 @@ BLOCKED = "<promise>BLOCKED</promise>"
         f"- [x] cache\n{DONE}",
         f"<think>Is it over?</think>\n{DONE}",
         f"Musing.\n</think>\n{DONE}",
+        f"<think>\n> the task\n```\n</think>\n\n{DONE}",
         f"<!-- note -->\n{DONE}",
         f"The lexer now skips <!-- openers and <think> tags.\n\n{DONE}",
         f"```html\n<!--\n```\n{DONE}\n```html\n-->\n```",
@@ -69,6 +70,8 @@ def test_a_promise(text):
         f"1. Then\n   ```\n   {DONE}\n   ```",
         f"> {DONE}",
         f"- > {DONE}",
+        f"> You wrote:\n{DONE}",
+        f"Hmm <think>\n\n{DONE}\n\n</think>",
         f"<think>\n{DONE}\n</think>\nNot yet.",
         f"<think>\nLet me see.\n\n{DONE}",
         f"{DONE}\n</think>\nNot yet.",
@@ -150,6 +153,26 @@ def test_an_item_keeps_its_words(line, item):
 def test_only_an_empty_box_is_unchecked():
     reply = read_reply("## Next Steps\n- Maybe add a cache\n- [x] a\n- [ ] b\n- [ ] none")
     assert reply.unchecked == ("b",)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "## Next Steps\n### Backend\n- [ ] open",
+        "## Next Steps\n**Backend**\n- [ ] open",
+        "## Next Steps\n- [x] a\n\nStill to do:\n- [ ] open",
+        "## Next Steps for the API\n- [ ] open",
+        "## Next Steps\n- [ ] open\n\nThe parser strips </think> tags.",
+        "## Completed\n- [x] Handle <code> tags\n## Next Steps\n- [ ] open the </code> tag",
+        "## Next Steps\n- [ ] Nothing - except the auth tests fail",
+    ],
+)
+def test_an_open_step_is_seen_however_the_list_is_laid_out(text):
+    assert len(read_reply(f"{text}\n\n{DONE}").unchecked) == 1
+
+
+def test_a_box_under_another_heading_is_no_step():
+    assert read_reply("## Next Steps\n- None\n## For the reviewer\n- [ ] Try it").unchecked == ()
 
 
 @pytest.mark.parametrize(

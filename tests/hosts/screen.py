@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pexpect
 import pyte
 
-from autoloop.hosts.opencode.server import stop_tree
+from autoloop.store.process import stop_tree
 from tests.support import until
 
 ROWS, COLUMNS = 50, 120

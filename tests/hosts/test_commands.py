@@ -14,7 +14,7 @@ def test_the_task_stays_text(project, session):
     session.start(f'"{AWKWARD}" --max 0')
     entry = session.stopped("max-iterations")
 
-    assert AWKWARD in project.requests[0].messages[-1]
+    assert AWKWARD in project.requests[0].text
     assert "made-up" not in project.requests[0].text
     assert not (project.folder / "ran").exists()
     assert entry.loop.task == AWKWARD

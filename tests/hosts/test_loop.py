@@ -69,8 +69,8 @@ def test_a_turn_shorter_than_the_debounce_is_delayed_and_not_dropped(project, se
 
 
 def test_the_limit_keeps_the_file_and_resume_allows_as_many_again(project, session):
-    project.model.otherwise = LISTS
-    session.start("Fix it --max 2 --debounce 0")
+    project.script(*"abcde")
+    session.start("--stall off Fix it --max 2 --debounce 0")
     session.stopped("max-iterations")
     assert len(project.requests) == 3
     assert "active: false" in project.file.read_text()
@@ -144,8 +144,8 @@ def test_esc_while_the_host_waits_to_retry_pauses(project, session):
 def test_a_rejected_permission_pauses(project, session, turn):
     project.script(*["One."] * (turn - 1), shell(ASK))
     session.start("Fix it --debounce 0")
-    session.reject_permission()
-    assert "rejected a permission" in session.stopped("interrupted").detail
+    session.answer_permission("reject")
+    assert ASK in session.stopped("interrupted").detail
     assert len(project.requests) == turn
 
 
@@ -212,3 +212,20 @@ def test_deleting_the_session_deletes_the_file(project, session, busy):
     project.until(lambda: session.entry.ended)
     assert session.entry.loop.reason == "session-deleted"
     assert not project.file.exists()
+
+
+def test_undo_between_turns_pauses_and_takes_back_only_the_loops_work(project, session):
+    limit = "You've hit your limit · try again in 3 hours"  # a wait that leaves both hosts idle
+    project.script(shell("touch before"), "Did.", shell("touch during"), limit)
+    session.say("Something else")
+    project.until(lambda: len(project.requests) == 2 and not session.is_busy())
+    session.start("Fix it")
+    session.line("for a rate limit")
+    session.undo()
+    project.file.touch()
+    project.until(lambda: "You undid a turn" in session.entry.detail)
+    assert project.api.get(session.path)["revert"]
+    assert ((project.folder / "before").exists(), (project.folder / "during").exists()) == (
+        True,
+        False,
+    )

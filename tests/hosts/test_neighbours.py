@@ -1,25 +1,8 @@
 """Subagents, background work, other sessions and other projects."""
 
 from autoloop.demo.model import Reply
-from tests.hosts.world import AUTOLOOP, FINISH, WORK, shell
+from tests.hosts.world import AUTOLOOP, FINISH, WORK, by_session, shell, subagent
 from tests.support import DONE, STATE_FILE
-
-
-def subagent(prompt, **more):
-    arguments = {"agent": "general", "description": "Side job", "prompt": prompt}
-    return Reply(tool="subagent", arguments=arguments | more)
-
-
-def by_session(project, session, own, others):
-    """Scripts this session's replies and everyone else's apart, since they may overlap."""
-    own, others = list(own), list(others)
-
-    def answer(request):
-        sender = request.headers.get("x-opencode-session") or request.headers["x-session-id"]
-        is_own = sender == session.id and "x-parent-session-id" not in request.headers
-        return (own if is_own else others).pop(0)
-
-    project.model.otherwise = answer
 
 
 def test_a_subagent_neither_ends_nor_cancels_the_loop(project, session):
@@ -42,7 +25,7 @@ def test_it_waits_for_a_background_subagent(project, session):
     by_session(project, session, own, [Reply("Found it.", gate=gate)])
     session.start("Fix it --debounce 0")
     session.in_phase("waiting")
-    assert "Side job" in session.line("Waiting up to 10 minutes")
+    assert "Side job" in session.line("for background work")
 
     gate.set()
     assert session.stopped("done").loop.iteration == 0

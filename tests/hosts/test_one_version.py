@@ -8,10 +8,11 @@ import psutil
 import pytest
 
 from autoloop.demo.model import Reply
-from autoloop.hosts.opencode.server import Server, stop_tree
+from autoloop.hosts.opencode.server import Server
+from autoloop.store.process import stop_tree
 from tests.hosts.conftest import VERSIONS
 from tests.hosts.world import FINISH
-from tests.support import DONE
+from tests.support import DONE, until
 
 only_v1 = pytest.mark.parametrize("major", VERSIONS[:1], indirect=True)
 only_v2 = pytest.mark.parametrize("major", VERSIONS[1:], indirect=True)
@@ -64,7 +65,7 @@ def test_a_background_shell_is_waited_for_but_never_delays_a_promise(project, se
     server = Reply(tool="shell", arguments={"command": "sleep 600", "background": True})
     project.script(server, "It is starting.", DONE)
     session.start("Fix it --debounce 0")
-    assert "sleep 600" in session.line("Waiting up to 10 minutes")
+    assert "sleep 600" in session.line("for background work")
     session.say("It's up")
     assert session.stopped("done").loop.iteration == 0
 
@@ -121,3 +122,32 @@ def test_the_services_own_resume_carries_on_only_an_active_loop(own_project, pau
             assert session.stopped("done").loop.iteration == 1
             assert len(project.requests) == 4
             assert not any("Paused" in line for line in session.lines())
+
+
+@only_v2
+def test_a_wait_outlasts_the_host_unloading_the_idle_project(own_project):
+    project, home = own_project, own_project.home
+    home.autoloop("install")
+    project.configure(experimental={"location_idle_timeout": "1 second"})
+    project.script(*project.failing("Slow down", 429, retry_after="65"), *FINISH)
+    with home.serving():
+        (session := project.session()).start("Fix it")
+        session.waits_for("rate-limit")
+        (first,) = project.children()
+        # The host looks for idle projects once a minute. Nothing here may touch it meanwhile.
+        until(lambda: session.entry.loop.reason, seconds=180)
+        assert session.entry.loop.reason == "done"
+        assert first not in project.children()
+        assert len(project.requests) == 3
+
+
+@only_v2
+def test_uninstalling_under_a_loop_pauses_it(own_project):
+    project, home = own_project, own_project.home
+    home.autoloop("install")
+    project.script(Reply("One.", gate=project.gate()))
+    with home.serving():
+        (session := project.session()).start("Fix it")
+        project.request(1)
+        home.autoloop("uninstall")
+        project.until(lambda: "unloaded autoloop" in session.entry.detail)

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from autoloop.demo.model import Reply
-from autoloop.hosts.opencode.server import stop_tree
+from autoloop.store.process import stop_tree
 from tests.hosts.screen import terminal
 from tests.hosts.world import ASK, FINISH, QUESTION, WORK, shell
 from tests.support import AWKWARD, DONE, until
@@ -189,3 +189,45 @@ def test_the_demo_really_fixes_its_project(home):
     (module,) = (home.folder / "tmp").glob("autoloop-demo-*/wordstats.py")
     assert "NotImplementedError" not in module.read_text()
     assert not home.state.exists()
+
+
+def test_allow_notify_and_the_no_progress_exit_code(project):
+    project.script(shell(ASK), "Asked.")
+    options = [
+        "--permissions",
+        "allow",
+        "--notify",
+        "sleep 1; cat > 'the facts'",
+        "--debounce",
+        "0",
+    ]
+    project.autoloop("run", "Fix it", *options, code=5)
+    assert (project.folder / "asked").exists()
+    assert json.loads((project.folder / "the facts").read_text())["reason"] == "stalled"
+
+
+def test_a_reader_that_goes_away_pauses_the_loop(project):
+    project.script(Reply("Never seen.", gate=project.gate()))
+    with running(project, "Fix it") as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert process.wait(60) == 130
+    assert project.entry().loop.reason == "interrupted"
+
+
+def test_accepting_a_files_command_takes_a_yes_on_a_terminal(project):
+    project.file.parent.mkdir()
+    project.file.write_text("---\nnotify: touch ran\n---\nWrite the docs\n")
+    assert "confirmation" in project.autoloop("run", "--resume", "--accept", code=1).stderr
+    project.script(*FINISH)
+    with terminal(project, project.home.command, "run", "--resume", "--accept") as screen:
+        screen.shows("asks for: notify touch ran")
+        screen.process.sendline("y")
+        screen.until(lambda: not screen.process.isalive())
+        assert screen.process.exitstatus == 0
+    assert (project.folder / "ran").exists()
+
+
+def test_doctor_finds_a_good_install_good(project):
+    project.autoloop("install")
+    assert f"ok      OpenCode {project.major}." in project.autoloop("doctor").stdout

@@ -21,7 +21,8 @@ from autoloop.store.record import Record
 from tests.support import DONE, STATE_FILE, new_repository, until
 
 AUTOLOOP = str(Path(sys.executable).with_name("autoloop"))
-ASK = "echo ask first"
+ASK = "touch asked"
+FORBIDDEN = "touch forbidden"
 
 
 def shell(command, text="", **more):
@@ -44,10 +45,29 @@ QUESTION = Reply(
 )
 
 
+def subagent(prompt, **more):
+    arguments = {"agent": "general", "description": "Side job", "prompt": prompt}
+    return Reply(tool="subagent", arguments=arguments | more)
+
+
+def by_session(project, session, own, others):
+    """Scripts this session's replies and everyone else's apart, since they may overlap."""
+    own, others = list(own), list(others)
+
+    def answer(request):
+        sender = request.headers.get("x-opencode-session") or request.headers["x-session-id"]
+        is_own = sender == session.id and "x-parent-session-id" not in request.headers
+        return (own if is_own else others).pop(0)
+
+    project.model.otherwise = answer
+
+
 class Home:
     def __init__(self, folder, major, program, proxy):
         self.folder, self.major = folder, major
-        self.environment = sandbox.seal(folder, {"permission": {"bash": {ASK: "ask"}}})
+        self.environment = sandbox.seal(
+            folder, {"permission": {"bash": {ASK: "ask", FORBIDDEN: "deny"}}}
+        )
         (folder / "bin").mkdir()
         self.program = folder / "bin" / "opencode"
         self.program.symlink_to(program)
@@ -101,7 +121,7 @@ class Project:
         self.folder = new_repository(folder)
         self.file = self.folder / STATE_FILE
         self.model = ScriptedModel(otherwise="Unscripted reply.")
-        (self.folder / "opencode.json").write_text(json.dumps(self.model.opencode_config()))
+        self.configure()
         self._gates, self._apis = [], {}
 
     def __enter__(self):
@@ -141,6 +161,17 @@ class Project:
 
     def script(self, *steps):
         self.model.steps.extend(steps)
+
+    def failing(self, text, status, **headers):
+        """The responses that make one turn fail, with the host's own retries used up."""
+        headers = {name.replace("_", "-"): value for name, value in headers.items()}
+        last = Reply(text, status=status, headers=headers | {"x-should-retry": "false"})
+        quick = Reply(text, status=status, headers={"retry-after-ms": "1"})
+        return [*[quick] * (5 if self.major == 1 else 0), last]
+
+    def configure(self, **settings):
+        config = self.model.opencode_config() | settings
+        (self.folder / "opencode.json").write_text(json.dumps(config))
 
     def gate(self):
         self._gates.append(threading.Event())
@@ -237,6 +268,16 @@ class Session:
     def escape(self):
         self.api.interrupt(self.id)
 
+    def undo(self):
+        """As the TUI does: back to the last message that shows as the person's."""
+        if self.is_v1:
+            messages = self.api.get(f"{self.path}/message")
+            turns = [m["info"] for m in messages if any(p.get("synthetic") for p in m["parts"])]
+            self.api.post(f"{self.path}/revert", messageID=turns[-1]["id"])
+        else:
+            (last,) = self.api.get(f"{self.path}/message?type=user&order=desc&limit=1")
+            self.api.post(f"{self.path}/revert/stage", messageID=last["id"])
+
     def compact(self):
         if self.is_v1:
             self.api.post(f"{self.path}/summarize", providerID="scripted", modelID="main")
@@ -252,11 +293,11 @@ class Session:
         queue = self.api.get(f"{self.path}/{'message' if self.is_v1 else 'inbox'}")
         return words in json.dumps(queue)
 
-    def reject_permission(self):
+    def answer_permission(self, word):
         path = "/permission" if self.is_v1 else f"{self.path}/permission"
         (asked,) = self.project.until(lambda: self.api.get(path))
         self.api.post(
-            f"{path}/{asked['id']}/reply", **{"reply" if self.is_v1 else "decision": "reject"}
+            f"{path}/{asked['id']}/reply", **{"reply" if self.is_v1 else "decision": word}
         )
 
     def dismiss_question(self):
@@ -286,6 +327,9 @@ class Session:
 
     def line(self, words):
         return self.project.until(lambda: next((x for x in self.lines() if words in x), None))
+
+    def waits_for(self, kind):
+        return self.project.until(lambda: (d := self.entry.delay) and d.kind == kind and d)
 
     def in_phase(self, phase):
         entry = self.project.until(lambda: (e := self.entry) and e.phase == phase and e)

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autoloop.core.arguments import trim_blank_lines
 from autoloop.core.errors import StateFileError
 from autoloop.core.loop import MAX_TASK_BYTES, Loop
+from autoloop.core.text import trim_blank_lines
 from autoloop.store import statefile
 from tests.support import AWKWARD
 

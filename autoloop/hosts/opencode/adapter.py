@@ -2,37 +2,44 @@
 
 from __future__ import annotations
 
+import asyncio
 import re
-from typing import Any
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Sequence
 
 from autoloop.core import prompts
 from autoloop.core.notices import Level, Notice
 from autoloop.hosts import HostError
 from autoloop.hosts.driver import Driver
+from autoloop.hosts.opencode import messages
+from autoloop.hosts.opencode.messages import Json
 from autoloop.hosts.opencode.wire import Hook, Wire
-
-Json = dict[str, Any]
-
-PLAN_AGENT = "plan"
-# Marks, in a message's metadata, a line that is for the person and is no part of any turn.
-NOTICE = {"autoloop": "notice"}
-LOST = "The host ended the turn without finishing it."
+from autoloop.store.entry import Entry
 
 
-class Adapter:
+class Adapter(ABC):
     driver: Driver
 
     def __init__(self, wire: Wire) -> None:
         self.wire = wire
+        self._parents: dict[str, str] = {}
+        # Characters in each session's latest request, for providers that report no tokens.
+        self._request_sizes: dict[str, int] = defaultdict(int)
+        # Keeps a request from starting while the one before it is still being counted.
+        self._counting = asyncio.Lock()
 
     def hooks(self) -> dict[str, Hook]:
-        return {"compacting": self._on_compacting, "recap": self._on_recap}
+        return {"compacting": self._on_compacting, "request": self._on_request}
 
     def message_id(self, digest: str) -> str:
         return f"msg_{digest[:26]}"
 
-    async def session(self, session: str) -> Json:
-        raise NotImplementedError
+    @abstractmethod
+    async def session(self, session: str) -> Json: ...
+
+    @abstractmethod
+    async def _parts_of(self, session: str, message: str) -> Sequence[Json]: ...
 
     async def exists(self, session: str) -> bool:
         try:
@@ -44,12 +51,47 @@ class Adapter:
     async def toast(self, session: str, notice: Notice) -> None:
         await self.wire.call("toast", toast_of(notice))
 
+    async def _top(self, session: str) -> str:
+        """The session that this one is a subagent of, at any depth, or else itself."""
+        if session not in self._parents:
+            try:
+                self._parents[session] = (await self.session(session)).get("parentID") or ""
+            except HostError:  # deleted just now
+                return session
+        return await self._top(parent) if (parent := self._parents[session]) else session
+
+    async def _loop_of(self, session: str) -> Entry | None:
+        """The loop that the session works for, itself or as a subagent."""
+        if not self.driver.controller.loops.recorded():
+            return None
+        return self.driver.entry(await self._top(session))
+
+    async def _wake_loop_of(self, session: str) -> None:
+        if entry := await self._loop_of(session):
+            self.driver.wake(entry.loop.session)
+
+    async def _count(self, session: str, request: str, facts: Json, *, is_work: bool) -> None:
+        async with self._counting:
+            if entry := await self._loop_of(session):
+                is_guess = is_work and not messages.usage_of(facts).tokens
+                parts = await self._parts_of(session, request) if is_guess else ()
+                usage = messages.usage_or_estimate(facts, parts, self._request_sizes[session])
+                self.driver.controller.oversight.spend(entry.id, request, usage, is_work=is_work)
+
     async def _on_compacting(self, event: Json) -> list[str]:
-        recap = await self.driver.compacting(event["sessionID"])
+        async with self._counting:
+            recap = await self.driver.compacting(event["sessionID"])
         return [f"{prompts.SUMMARY_REQUEST}\n\n{recap}"] if recap else []
 
-    async def _on_recap(self, event: Json) -> str:
-        return self.driver.recap(event["sessionID"])
+    async def _on_request(self, event: Json) -> str:
+        """Returns the text that the request has to carry since the last compaction."""
+        session = event["sessionID"]
+        async with self._counting:
+            self._request_sizes[session] = event["size"]
+        # A summary may run past a budget: stopping there would void a promise just before it.
+        if not event["isSummary"] and (entry := await self._loop_of(session)):
+            await self.driver.before_request(entry.loop.session)
+        return self.driver.recap(session)
 
 
 def toast_of(notice: Notice) -> Json:

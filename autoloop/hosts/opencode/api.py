@@ -6,7 +6,6 @@ import json
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ import httpx
 from autoloop.core.errors import UsageError
 from autoloop.core.text import one_line
 from autoloop.hosts.opencode import transcript_v1
-from autoloop.hosts.opencode.adapter import Json
+from autoloop.hosts.opencode.messages import Json, call_line
 
 
 @dataclass(frozen=True)
@@ -71,12 +70,9 @@ class Api(ABC):
             lines = (line[5:] for line in _lines(response) if line.startswith("data:"))
             yield from self._tool_calls(map(json.loads, lines))
 
-    def refuse_prompts(self, feedback: str) -> Iterator[str]:
-        """Answers everything that waits for a person with `feedback`, and names each."""
-        for name, method, path, body in list(self._prompts(feedback)):
-            with suppress(httpx.HTTPStatusError):  # refusing one can settle the others
-                self.http.request(method, path, json=body).raise_for_status()
-                yield one_line(name, 120)
+    @abstractmethod
+    def dismiss_forms(self) -> list[str]:
+        """Closes what waits for a person and the plugin can't answer. Returns the titles."""
 
     @abstractmethod
     def create_session(self, title: str) -> str: ...
@@ -89,15 +85,10 @@ class Api(ABC):
     def interrupt(self, session: str) -> None: ...
 
     @abstractmethod
-    def _prompts(self, feedback: str) -> Iterator[tuple[str, str, str, Json | None]]: ...
-
-    @abstractmethod
     def _tool_calls(self, events: Iterator[Json]) -> Iterator[str]: ...
 
     def _call_line(self, tool: str, given: Json) -> str:
-        keys = ("command", "path", "filePath", "pattern", "description", "url")
-        subject = str(next((given[key] for key in keys if key in given), ""))
-        return one_line(f"{tool} {subject.removeprefix(f'{self.directory}{os.sep}')}", 120)
+        return one_line(call_line(tool, given).replace(f"{self.directory}{os.sep}", ""), 120)
 
     def _unwrap(self, response: httpx.Response) -> Any:
         return response.json() if response.raise_for_status().content else None
@@ -131,14 +122,8 @@ class Api1(Api):
     def interrupt(self, session: str) -> None:
         self.http.post(f"/session/{session}/abort", timeout=5)
 
-    def _prompts(self, feedback: str) -> Iterator[tuple[str, str, str, Json | None]]:
-        for asked in self.get("/permission"):
-            name = f"{asked['permission']} {', '.join(asked['patterns'])}"
-            body = {"reply": "reject", "message": feedback}
-            yield name, "POST", f"/permission/{asked['id']}/reply", body
-        for asked in self.get("/question"):
-            answers = {"answers": [[feedback] for _ in asked["questions"]]}
-            yield "a question", "POST", f"/question/{asked['id']}/reply", answers
+    def dismiss_forms(self) -> list[str]:
+        return []
 
     def _tool_calls(self, events: Iterator[Json]) -> Iterator[str]:
         seen = set()
@@ -175,21 +160,11 @@ class Api2(Api):
     def interrupt(self, session: str) -> None:
         self.http.post(f"/session/{session}/interrupt", timeout=5)
 
-    def _prompts(self, feedback: str) -> Iterator[tuple[str, str, str, Json | None]]:
-        for asked in self.get("/permission/request"):
-            name = f"{asked['action']} {', '.join(asked['resources'])}"
-            path = f"/session/{asked['sessionID']}/permission/{asked['id']}/reply"
-            yield name, "POST", path, {"decision": "reject", "message": feedback}
-        for form in self.get("/form"):
-            path = f"/session/{form['sessionID']}/form/{form['id']}"
-            fields = form["fields"]
-            if form.get("metadata", {}).get("kind") == "question":
-                answer = {
-                    f["key"]: feedback if f["type"] == "string" else [feedback] for f in fields
-                }
-                yield "a question", "POST", f"{path}/reply", {"answer": answer}
-            # Also the way out when the answer above is not accepted.
-            yield "a form", "DELETE", path, None
+    def dismiss_forms(self) -> list[str]:
+        forms = self.get("/form")
+        for form in forms:
+            self.http.delete(f"/session/{form['sessionID']}/form/{form['id']}")
+        return [one_line(form["title"], 120) for form in forms]
 
     def _tool_calls(self, events: Iterator[Json]) -> Iterator[str]:
         names = {}

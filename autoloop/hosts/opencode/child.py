@@ -18,6 +18,7 @@ from typing import Any
 import psutil
 
 from autoloop.controller import Controller
+from autoloop.core import notices
 from autoloop.core.errors import AutoloopError
 from autoloop.hosts.driver import Driver
 from autoloop.hosts.opencode.v1 import OpenCode1
@@ -31,7 +32,7 @@ from autoloop.store.watcher import Watcher
 
 # Set by `autoloop run`, to its own process id.
 RUN_VARIABLE = "AUTOLOOP_RUN"
-_HOST_EXIT_SECONDS = 2
+_RELOAD_SECONDS = 15
 
 
 def main() -> None:
@@ -49,6 +50,7 @@ def main() -> None:
         sys.exit(f"{state_folder()}: {error}")
     log = RotatingFileHandler(state_folder() / "errors.log", "a", 1_000_000, 1, "utf-8", delay=True)
     logging.basicConfig(handlers=[log], format="%(asctime)s %(name)s %(message)s")
+    logging.raiseExceptions = False  # a full disk
     asyncio.run(_serve(hello, record))
 
 
@@ -74,13 +76,15 @@ async def _serve(hello: dict[str, Any], record: Record) -> None:
     watcher.start()
     if runner:
         driver.spawn(_end_host_with(int(runner), driver))
-    if not guest:
-        record.add_listener(myself, seat)
+        controller.loops.notifies = False  # `autoloop run` does, as it stops this process
+    if record.set_aside:
+        driver.spawn(host.toast("", notices.record_replaced(str(record.set_aside))))
     driver.boot()
     await wire.serve(host.hooks())
     watcher.stop()
     record.remove_listener(myself)
-    _pause_if_host_exits(controller, seat)
+    controller.loops.notifies = True
+    _pause_unless_reloaded(controller, seat)
 
 
 async def _end_host_with(runner_pid: int, driver: Driver) -> None:
@@ -93,16 +97,19 @@ async def _end_host_with(runner_pid: int, driver: Driver) -> None:
         psutil.Process(driver.seat.host.pid).terminate()
 
 
-def _pause_if_host_exits(controller: Controller, seat: Seat) -> None:
-    """Input also ends when the host only reloads the plugin, and then the loops go on."""
+def _pause_unless_reloaded(controller: Controller, seat: Seat) -> None:
+    """Input also ends when the host only reloads the plugin, and then a new child goes on."""
     loops = controller.loops
-    if not any(entry.loop.active and entry.seat.is_same(seat) for entry in loops.recorded()):
-        return
-    deadline = time.monotonic() + _HOST_EXIT_SECONDS
-    while seat.host.is_alive() and time.monotonic() < deadline:
-        time.sleep(0.02)
-    if not seat.host.is_alive():
-        loops.fresh()
+    deadline = time.monotonic() + _RELOAD_SECONDS
+    while active := [e for e in loops.recorded() if e.loop.active and e.seat.is_same(seat)]:
+        if any(map(seat.is_same, loops.record.listeners())):
+            return
+        is_host_alive = seat.host.is_alive()
+        if not is_host_alive or time.monotonic() > deadline:
+            for entry in active:
+                detail = "It unloaded autoloop and did not load it again." if is_host_alive else ""
+                controller.recovery.host_lost(entry.id, detail)
+        time.sleep(0.05)
 
 
 if __name__ == "__main__":

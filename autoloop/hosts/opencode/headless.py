@@ -14,7 +14,7 @@ from typing import Protocol
 
 import httpx
 
-from autoloop.controller import Controller
+from autoloop.controller import Controller, notify
 from autoloop.core.errors import AutoloopError
 from autoloop.core.loop import Reason
 from autoloop.core.notices import Level, Notice
@@ -25,10 +25,6 @@ from autoloop.store.entry import Entry, Phase
 from autoloop.store.process import Process
 
 _TICK_SECONDS = 0.2
-_FEEDBACK = (
-    "Nobody is here to answer or to approve this. Make a reversible assumption or find another "
-    "way. If there is none, say what you need and promise BLOCKED."
-)
 
 
 class Display(Protocol):
@@ -61,12 +57,24 @@ class Headless:
         self._seen = self._record.last_notice_id()
         self._session = ""
         self._refusal = ""
+        self._notified: set[int] = set()
         self._tool_calls: deque[tuple[float, str]] = deque()
-        # A flag, since an exception from a signal handler could land in the middle of a write.
-        self.interrupted = False
+        self._interrupted = False
+
+    def interrupt(self) -> None:
+        """Sets a flag, since an exception from a signal handler could land in mid-write."""
+        self._interrupted = True
 
     def run(self) -> Entry | None:
         """The loop as it stopped, or None if it was interrupted before it began."""
+        loops = self._controller.loops
+        loops.notifies = False
+        try:
+            return self._run()
+        finally:  # waited for, since a CI job may end with this process
+            notify.run_pending(loops.root, loops.record)
+
+    def _run(self) -> Entry | None:
         order = self._order
         with (
             with_own_plugin(order.environment) as environment,
@@ -85,7 +93,7 @@ class Headless:
         host = Process.of(server.process.pid)
         launch = _in_background(lambda: self._launch(api))
         held_since = time.monotonic()
-        while not self.interrupted:
+        while not self._interrupted:
             has_returned = launch.done()
             entry = self._entry(host)
             self._show(entry)
@@ -95,11 +103,12 @@ class Headless:
             elif entry.ended or entry.phase is Phase.STOPPED:
                 return entry
             elif server.process.poll() is not None:
-                self._controller.turns.host_lost(entry.id)
+                self._controller.recovery.host_lost(entry.id)
             elif entry.problem and time.monotonic() - held_since > self._order.hold_seconds:
                 break
             else:
-                self._refuse_prompts(api)
+                self._dismiss_forms(api)
+                self._notify()
             if not (entry and entry.problem):
                 held_since = time.monotonic()
             time.sleep(_TICK_SECONDS)
@@ -142,10 +151,17 @@ class Headless:
         for line in api.tool_calls():
             self._tool_calls.append((time.time(), line))
 
-    def _refuse_prompts(self, api: Api) -> None:
+    def _dismiss_forms(self, api: Api) -> None:
         with suppress(httpx.HTTPError):  # a host that has died is noticed at the next tick
-            for name in api.refuse_prompts(_FEEDBACK):
-                self._display.notice(Notice(f"Refused, as nobody is here: {name}", Level.WARNING))
+            for name in api.dismiss_forms():
+                self._display.notice(Notice(f"Dismissed, as nobody is here: {name}", Level.WARNING))
+
+    def _notify(self) -> None:
+        root = self._controller.loops.root
+        pending = {errand.id for errand in self._record.errands(root) if errand.kind == "notify"}
+        if pending - self._notified:
+            self._notified |= pending
+            notify.launch(root, self._record)
 
     def _failure_to_start(self, error: BaseException | None) -> AutoloopError:
         if isinstance(error, AutoloopError):
@@ -158,7 +174,7 @@ class Headless:
 
     def _pause(self, host: Process, api: Api) -> Entry | None:
         if (entry := self._entry(host)) and entry.loop.active:
-            reason = Reason.INTERRUPTED if self.interrupted else Reason.PAUSED
+            reason = Reason.INTERRUPTED if self._interrupted else Reason.PAUSED
             with suppress(AutoloopError):  # it stopped by itself just now
                 self._controller.commands.pause(entry.id, reason)
         self._interrupt(api)
@@ -176,7 +192,7 @@ class Headless:
         if server.process.poll() is None:
             entry = self._entry(Process.of(server.process.pid))
             if entry and not entry.ended:
-                self._controller.turns.host_lost(entry.id)
+                self._controller.recovery.host_lost(entry.id)
             if entry:
                 self._record.drop_errands(entry.id)  # they have been shown here
             if entry and entry.loop.reason != Reason.DONE:

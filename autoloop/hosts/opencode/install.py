@@ -53,7 +53,7 @@ def install(root: Path, *, project: bool) -> Report:
             spare.write_bytes(data)
             spare.replace(path)
             report.changed.append(path)
-    report.warnings += conflicts(root)
+    report.warnings += (f"{finding} {fix}" for finding, fix in conflicts(root))
     return report
 
 
@@ -75,19 +75,34 @@ def uninstall(root: Path, *, project: bool) -> Report:
     return report
 
 
-def conflicts(root: Path) -> Iterator[str]:
-    """Other loop plugins, and command files with the names of autoloop's commands."""
+def inspect(root: Path, *, project: bool) -> Report | None:
+    """The files that `install` would change. None if autoloop is not installed in that scope."""
+    report = Report(root / ".opencode" if project else user_folder())
+    files = {
+        report.folder / name: text
+        for name, text in _files("project" if project else "user").items()
+    }
+    ours = [path for path in files if not _is_foreign(path)]
+    report.changed = [p for p in ours if not p.exists() or p.read_bytes() != files[p].encode()]
+    return report if any(path.exists() for path in ours) else None
+
+
+def conflicts(root: Path) -> Iterator[tuple[str, str]]:
+    """Other loop plugins, and command files with the names of autoloop's commands, with fixes."""
     folders = dict.fromkeys([user_folder(), _xdg_folder(), root / ".opencode"])
     rival = "If that is a loop plugin, both may prompt the same session: remove one."
     for folder in folders:
         for name in bundle.commands():
             for path in (folder / kind / f"{name}.md" for kind in ("command", "commands")):
                 if path.exists():
-                    yield f"{path} takes the place of /{name} on OpenCode 2. Delete or rename it."
+                    yield (
+                        f"{path} takes the place of /{name} on OpenCode 2.",
+                        "Delete or rename it.",
+                    )
         for path in sorted(folder.glob("plugin*/*")):
             entry = path / "tui.js" if path.name == "autoloop-tui" else path
             if _LOOP_NAME.search(path.name) and _is_foreign(entry):
-                yield f"{path} is loaded too. {rival}"
+                yield f"{path} is loaded too.", rival
     configs = [
         path for folder in (*folders, root) for path in sorted(folder.glob("opencode.json*"))
     ]
@@ -95,7 +110,7 @@ def conflicts(root: Path) -> Iterator[str]:
         if path.suffix in (".json", ".jsonc"):
             for plugin in _listed_plugins(path):
                 if _LOOP_NAME.search(re.split(r"[/\\]", plugin.rstrip("/"))[-1]):
-                    yield f"{path} loads {plugin}. {rival}"
+                    yield f"{path} loads {plugin}.", rival
 
 
 def _listed_plugins(config: Path) -> Iterator[str]:

@@ -23,10 +23,13 @@ import { createInterface } from "node:readline"
 /** @type {Settings} */
 const SETTINGS = JSON.parse("SETTINGS_JSON")
 
-const RESTARTS = 3
+const RESTART_MS = 250
+const SLOWEST_RESTART_MS = 10_000
+const FAILURES_WORTH_A_WORD = 5
 const STEADY_MS = 10_000
 const PING_MS = 5_000
 const MISSED_PINGS = 12
+const RELOAD_MS = 1_000
 const NAMES = SETTINGS.commands.map(({ name }) => name).join("|")
 // `opencode run` puts quotes round an argument that has spaces.
 const COMMAND = new RegExp(`^/(${NAMES})(\\s|$)|^"/(${NAMES})\\s.*"\\s*$`, "s")
@@ -42,6 +45,9 @@ class Bridge {
   #pending = new Map()
   #nextId = 0
   #failures = 0
+  #hasWorked = false
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  #restart
 
   /**
    * @param {1 | 2} version
@@ -64,6 +70,10 @@ class Bridge {
     return COPIES.get(this.directory)?.at(-1)
   }
 
+  get isRunning() {
+    return this.#child !== undefined
+  }
+
   /** @param {string[]} folders */
   startIfLooping(folders) {
     if (this.leader === this && !this.#child && folders.some(hasStateFile)) this.#start()
@@ -71,12 +81,9 @@ class Bridge {
 
   /** Starts the child if need be. Undefined means that it failed, and that the person was told. */
   async command(/** @type {string} */ hook, /** @type {object} */ input) {
-    if (!this.#child) {
-      this.#failures = 0
-      this.#start()
-    }
+    if (!this.#child) this.#start()
     const reply = await this.ask(hook, input)
-    if (reply === undefined && this.#child) this.#complain("autoloop restarted. Type that again.")
+    if (reply === undefined && this.#restart) this.#complain("autoloop restarted. Type that again.")
     return reply
   }
 
@@ -116,29 +123,31 @@ class Bridge {
   }
 
   #forget() {
+    clearTimeout(this.#restart)
+    this.#restart = undefined
     this.#child = undefined
     for (const settle of this.#pending.values()) settle(undefined)
     this.#pending.clear()
   }
 
   #start(launcher = 0) {
+    this.#forget()
     const [program = "", ...args] = SETTINGS.launchers[launcher] ?? []
     const started = Date.now()
     let complaint = ""
-    let hasSpoken = false
     /** @type {import("node:child_process").ChildProcessWithoutNullStreams} */
     let child
     try {
       // Not in the project, whose files must never be taken for programs or modules.
       child = spawn(program, args, { cwd: homedir(), windowsHide: true })
     } catch (error) {
-      this.#giveUp(String(error))
+      this.#reportBroken(String(error))
       return
     }
     child.on("error", (error) => (complaint = error.message))
     if (child.pid === undefined) {
       if (SETTINGS.launchers[launcher + 1]) this.#start(launcher + 1)
-      else this.#giveUp(`${SETTINGS.launchers[0]?.[0]} is missing`)
+      else this.#reportBroken(`${SETTINGS.launchers[0]?.[0]} is missing`)
       return
     }
     this.#child = child
@@ -147,13 +156,18 @@ class Bridge {
     child.on("close", (_, signal) => {
       if (this.#child !== child) return
       this.#forget()
-      this.#failures = Date.now() - started > STEADY_MS ? 0 : this.#failures + 1
-      // One that exits without a word is broken, and would be the same the next time.
-      if ((hasSpoken || signal) && this.#failures <= RESTARTS) this.#start()
-      else this.#giveUp(complaint.trim().split("\n").at(-1) || "it keeps exiting")
+      this.#failures = Date.now() - started > STEADY_MS ? 1 : this.#failures + 1
+      // One that has never worked is broken. Any other may have a loop that depends on it.
+      const isBroken = !this.#hasWorked && !signal
+      if (isBroken || this.#failures === FAILURES_WORTH_A_WORD) {
+        this.#reportBroken(complaint.trim().split("\n").at(-1) || "it keeps exiting")
+      }
+      if (isBroken) return
+      const delay = Math.min(RESTART_MS * (this.#failures - 1), SLOWEST_RESTART_MS)
+      this.#restart = setTimeout(() => this.#start(), delay).unref()
     })
     createInterface({ input: child.stdout }).on("line", (line) => {
-      hasSpoken = true
+      this.#hasWorked = true
       void this.#receive(child, line)
     })
     const { version, directory } = this
@@ -183,7 +197,7 @@ class Bridge {
     }
   }
 
-  #giveUp(/** @type {string} */ cause) {
+  #reportBroken(/** @type {string} */ cause) {
     this.#complain(`autoloop can't start, so no loop runs (${cause}). Run: autoloop install`)
   }
 
@@ -216,6 +230,18 @@ async function quietly(/** @type {() => Promise<unknown>} */ work) {
   } catch {}
 }
 
+/**
+ * Tells the child of a model request, and returns the text that it wants in there.
+ * @param {Bridge} bridge
+ * @param {string} sessionID
+ * @param {object} request
+ * @param {boolean} isSummary
+ */
+function announce(bridge, sessionID, request, isSummary) {
+  if (!bridge.isRunning) return undefined
+  return bridge.ask("request", { sessionID, isSummary, size: JSON.stringify(request).length })
+}
+
 /** Under `autoloop run` only its own copy works, since an installed one may be another release. */
 function standsDown() {
   return Boolean(process.env.AUTOLOOP_RUN) && !SETTINGS.private
@@ -236,7 +262,9 @@ async function server(/** @type {any} */ { client, directory, worktree }) {
     toast: (body) => request({ method: "POST", url: "/tui/show-toast", body, headers }),
     print: (text) => process.stderr.write(text),
   })
-  const events = new Set(["session.status", "session.error", "session.deleted"])
+  const events = /^(session\.(status|error|deleted)|message\.updated|(permission|question)\..*)$/
+  // The summary's request goes through the same hook as any other, just after `compacting`.
+  const summarising = new Set()
   return {
     dispose: async () => bridge.dispose(),
     config: async (/** @type {any} */ config) => {
@@ -248,7 +276,7 @@ async function server(/** @type {any} */ { client, directory, worktree }) {
       bridge.startIfLooping([directory, worktree])
     },
     event: async (/** @type {any} */ { event }) => {
-      if (events.has(event.type)) bridge.tell("event", event)
+      if (events.test(event.type)) bridge.tell("event", event)
     },
     // Only the next hook knows the agent and model, so the command is passed on to it as text.
     "command.execute.before": async (/** @type {any} */ input, /** @type {any} */ { parts }) => {
@@ -266,7 +294,10 @@ async function server(/** @type {any} */ { client, directory, worktree }) {
       parts.splice(parts.indexOf(typed), 1, ...reply.parts)
     },
     "experimental.session.compacting": (/** @type {any} */ input, /** @type {any} */ output) =>
-      quietly(async () => output.context.push(...((await bridge.ask("compacting", input)) ?? []))),
+      quietly(async () => {
+        summarising.add(input.sessionID)
+        output.context.push(...((await bridge.ask("compacting", input)) ?? []))
+      }),
     "experimental.compaction.autocontinue": (/** @type {any} */ input, /** @type {any} */ output) =>
       quietly(async () => {
         Object.assign(output, await bridge.ask("autocontinue", { sessionID: input.sessionID }))
@@ -274,7 +305,8 @@ async function server(/** @type {any} */ { client, directory, worktree }) {
     "experimental.chat.messages.transform": (/** @type {any} */ _, /** @type {any} */ output) =>
       quietly(async () => {
         const [first] = output.messages
-        const text = await bridge.ask("recap", { sessionID: first.info.sessionID })
+        const { sessionID } = first.info
+        const text = await announce(bridge, sessionID, output, summarising.delete(sessionID))
         if (text) output.messages[0] = { ...first, parts: [{ type: "text", text }, ...first.parts] }
       }),
     // OpenCode 2 sets this itself. It tells `autoloop cancel` which session's agent is asking.
@@ -290,8 +322,14 @@ async function setup(/** @type {any} */ ctx) {
   const { directory, project } = ctx.location
   const schema = { type: "object", additionalProperties: true }
   const rpc = await ctx.rpc.register({ id: "autoloop", methods: {}, events: { show: { schema } } }, {})
+  let reloadFor = ""
   const bridge = new Bridge(2, directory, {
-    session: ({ method, input }) => ctx.session[method](input),
+    call: ({ domain, method, input }) => ctx[domain][method](input),
+    reloadFor: (sessionID) => (reloadFor = sessionID),
+    lastStep: async (input) =>
+      (await ctx.session.context(input))
+        .filter((/** @type {any} */ { type }) => type === "assistant" || type === "compaction")
+        .slice(-1),
     // The context can run to megabytes, and the child needs only its end.
     messagesFrom: async ({ sessionID, id }) => {
       const messages = await ctx.session.context({ sessionID })
@@ -317,15 +355,21 @@ async function setup(/** @type {any} */ ctx) {
   await ctx.session.hook("experimental.idle", (/** @type {any} */ event) =>
     quietly(() => bridge.ask("idle", event)),
   )
-  const addRecap = async (/** @type {any} */ { sessionID, messages }) => {
-    const text = await bridge.ask("recap", { sessionID })
+  await ctx.permission.hook("evaluate", (/** @type {any} */ event) =>
+    quietly(async () => {
+      if (event.action === "question") Object.assign(event, await bridge.ask("question", event))
+    }),
+  )
+  const addRecap = async (/** @type {any} */ event, isSummary = false) => {
+    const { sessionID, system, messages, tools } = event
+    const text = await announce(bridge, sessionID, { system, messages, tools }, isSummary)
     const at = messages.findIndex((/** @type {any} */ message) => message.role === "user")
     if (text && at >= 0) messages[at] = withText(messages[at], text)
   }
   await ctx.session.hook("context", (/** @type {any} */ event) => quietly(() => addRecap(event)))
   await ctx.session.hook("compaction", (/** @type {any} */ event) =>
     quietly(async () => {
-      await addRecap(event)
+      await addRecap(event, true)
       for (const text of (await bridge.ask("compacting", { sessionID: event.sessionID })) ?? []) {
         event.messages.push({ role: "user", content: [{ type: "text", text }] })
       }
@@ -337,6 +381,9 @@ async function setup(/** @type {any} */ ctx) {
   return () => {
     stop.abort()
     bridge.dispose()
+    // The host unloads an idle project, waiting loop and all. Any command loads it again.
+    const reload = () => ctx.session.command({ sessionID: reloadFor, name: "", text: "" })
+    if (reloadFor) setTimeout(() => void quietly(reload), RELOAD_MS).unref()
   }
 }
 
@@ -349,12 +396,13 @@ function forwardEvents(
   /** @type {Bridge} */ bridge,
   /** @type {AbortSignal} */ signal,
 ) {
-  const ends = ["succeeded", "failed", "interrupted"].map((end) => `execution.${end}`)
-  const types = [...ends, "inbox.enqueued", "deleted"].map((type) => `session.${type}`)
+  const ofSessions = ["succeeded", "failed", "interrupted"].map((end) => `execution.${end}`)
+  ofSessions.push("inbox.enqueued", "deleted", "step.ended", "compaction.ended", "retry.scheduled")
+  const types = ofSessions.map((type) => `session.${type}`)
+  types.push("permission.asked", "permission.replied")
+  types.push("form.created", "form.replied", "form.cancelled")
   return quietly(async () => {
-    for await (const { type, data } of ctx.event.subscribe({ types, signal })) {
-      bridge.tell("event", { type, sessionID: data.sessionID, inboxID: data.inboxID })
-    }
+    for await (const event of ctx.event.subscribe({ types, signal })) bridge.tell("event", event)
   })
 }
 

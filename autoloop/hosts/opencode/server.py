@@ -16,16 +16,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
-import psutil
 
 from autoloop.core.errors import AutoloopError
 from autoloop.core.text import one_line
 from autoloop.hosts.opencode import plugin_files
 from autoloop.hosts.opencode.api import Api, Api1, Api2
 from autoloop.hosts.opencode.child import RUN_VARIABLE
+from autoloop.store.process import DETACHED, stop_tree
 
+# The npm package and the version that each major version is tested with.
+TESTED = {1: ("opencode-ai", "1.19.5"), 2: ("@opencode/cli", "2.2.5")}
 _START_SECONDS = 120
-_STOP_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Server:
 
 @contextmanager
 def serve(program: str, directory: Path, environment: Mapping[str, str]) -> Iterator[Server]:
-    version, port, password = _version(program, environment), _free_port(), secrets.token_hex(24)
+    version, port, password = version_of(program, environment), _free_port(), secrets.token_hex(24)
     login = {"OPENCODE_SERVER_USERNAME": "opencode", "OPENCODE_SERVER_PASSWORD": password}
     with tempfile.TemporaryFile() as output:
         process = subprocess.Popen(
@@ -52,8 +53,7 @@ def serve(program: str, directory: Path, environment: Mapping[str, str]) -> Iter
             stdout=output,
             stderr=output,
             # Ctrl-C is for autoloop, which pauses the loop before it stops the host.
-            start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+            **DETACHED,
         )
         try:
             server = Server(process, version, f"http://127.0.0.1:{port}", password)
@@ -81,30 +81,7 @@ def with_own_plugin(environment: Mapping[str, str]) -> Iterator[dict[str, str]]:
         yield {**environment, **ours}
 
 
-def stop_tree(pid: int) -> None:
-    """Ends a process that we started, and all that it started in turn."""
-    family = []
-    with suppress(psutil.Error):
-        family = [parent := psutil.Process(pid)]
-        family += parent.children(recursive=True)
-    for end in (psutil.Process.terminate, psutil.Process.kill):
-        for process in family:
-            with suppress(psutil.Error):
-                end(process)
-        deadline = time.monotonic() + _STOP_SECONDS
-        while (family := list(filter(_runs, family))) and time.monotonic() < deadline:
-            time.sleep(0.02)
-
-
-def _runs(process: psutil.Process) -> bool:
-    # In a container nothing may ever collect an orphan, so a zombie counts as gone.
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return False
-
-
-def _version(program: str, environment: Mapping[str, str]) -> str:
+def version_of(program: str, environment: Mapping[str, str]) -> str:
     try:
         said = subprocess.run(
             [program, "--version"],
@@ -114,6 +91,7 @@ def _version(program: str, environment: Mapping[str, str]) -> str:
             encoding="utf-8",
             errors="replace",
             timeout=_START_SECONDS,
+            **DETACHED,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise AutoloopError(f"{program} does not run: {error}") from None

@@ -4,14 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from autoloop.core.failures import Failure
 from autoloop.core.turn import Ending, Mark, Turn
-from autoloop.hosts.opencode.adapter import LOST, NOTICE, PLAN_AGENT, Json
+from autoloop.hosts.opencode.messages import (
+    LOST,
+    PLAN_AGENT,
+    SUBAGENT_TOOLS,
+    Json,
+    call_line,
+    result_digest,
+    usage_or_estimate,
+)
 
 ABORTED = "MessageAbortedError"
 
 
 def is_notice(message: Json) -> bool:
-    return any(part.get("metadata") == NOTICE for part in message["parts"])
+    """Shown to the person and never sent to the model, by autoloop or by another plugin."""
+    return bool(message["parts"]) and all(part.get("ignored") for part in message["parts"])
 
 
 def is_prompt(message: Json) -> bool:
@@ -57,48 +67,82 @@ def is_settled(last: Json, error: Json | None) -> bool:
 
 def ends_in_finished_reply(messages: Sequence[Json]) -> bool:
     work = [m for m in work_in(messages) if not _is_compaction(m)]
-    return bool(work) and work[-1]["info"].get("finish") == "stop" and not _has_tool(work[-1])
+    return bool(work) and work[-1]["info"].get("finish") == "stop" and not _tools(work[-1])
 
 
-def turn_of(cursor: Json | None, messages: Sequence[Json], error: Json | None) -> Turn | None:
+def is_answered(info: Json) -> bool:
+    """Whether this is a model request that has ended, and so has its usage."""
+    return info["role"] == "assistant" and "completed" in info["time"] and "finish" in info
+
+
+def runs_tool(message: Json) -> bool:
+    running = (part for part in _tools(message) if part["state"]["status"] == "running")
+    return any(part["tool"] not in SUBAGENT_TOOLS for part in running)
+
+
+def turn_of(
+    cursor: Json | None, messages: Sequence[Json], error: Json | None, request_size: int
+) -> Turn | None:
     """The turn in `messages`, which follow `cursor`. `error` is the latest error event."""
     last = messages[-1] if messages else cursor
     if last is None or (not messages and last["info"]["role"] == "assistant"):
         return None
-    ending, cause = _ending(messages, last, error)
+    ending, failure = _ending(messages, last, error)
     work = [message for message in messages if not _is_compaction(message)]
     if not work and ending is Ending.FINISHED:
         return None
-    agents = [message["info"].get("agent") for message in work]
+    parts = [part for message in work for part in message["parts"]]
+    tools = [(part["tool"], part["state"]) for message in work for part in _tools(message)]
+    rejected = [call_line(tool, state["input"]) for tool, state in tools if _was_rejected(state)]
+    is_tracked = any(part.get("snapshot") for part in parts)
     return Turn(
         last["info"]["id"],
         tuple(_events(messages)),
         ending,
-        cause,
-        planning=agents[-1:] == [PLAN_AGENT],
+        failure,
+        rejected="".join(rejected[-1:]),
+        planning=[message["info"].get("agent") for message in work[-1:]] == [PLAN_AGENT],
+        tool_results=tuple(
+            result_digest(tool, state.get("input", ""), state.get("output") or state.get("error"))
+            for tool, state in tools
+        ),
+        changed_files=any(part["type"] == "patch" for part in parts) if is_tracked else None,
+        usage=tuple(
+            (m["info"]["id"], usage_or_estimate(m["info"], m["parts"], request_size))
+            for m in messages
+            if is_answered(m["info"]) and "error" not in m["info"]
+        ),
     )
 
 
-def error_text(error: Json) -> str:
+def failure_of(error: Json) -> Failure:
     data = error.get("data") or {}
-    message = str(data.get("message") or error.get("name", "")).split("\n    at ")[0]
-    return f"{message} (HTTP {data['statusCode']})" if "statusCode" in data else message
+    headers = data.get("responseHeaders") or {}
+    milliseconds = headers.get("retry-after-ms", "")
+    return Failure(
+        str(data.get("message") or error.get("name", "")).split("\n    at ")[0],
+        401 if error.get("name") == "ProviderAuthError" else data.get("statusCode"),
+        str(int(milliseconds) / 1000) if milliseconds.isdigit() else headers.get("retry-after", ""),
+        bool(data.get("isRetryable")),
+    )
 
 
-def _ending(messages: Sequence[Json], last: Json, event: Json | None) -> tuple[Ending, str]:
+def _ending(
+    messages: Sequence[Json], last: Json, event: Json | None
+) -> tuple[Ending, Failure | None]:
     info = last["info"]
     if any(m["info"].get("error", {}).get("name") == ABORTED for m in messages):
-        return Ending.INTERRUPTED, ""
+        return Ending.INTERRUPTED, None
     if error := info.get("error") or (event if "finish" not in info else None):
         was_aborted = error.get("name") == ABORTED
-        return (Ending.INTERRUPTED, "") if was_aborted else (Ending.FAILED, error_text(error))
+        return (Ending.INTERRUPTED, None) if was_aborted else (Ending.FAILED, failure_of(error))
     if info["role"] == "user" or "completed" not in info["time"]:
         return Ending.FAILED, LOST
     if "finish" not in info:  # all that Esc leaves while the host waits to retry
-        return Ending.INTERRUPTED, ""
-    if info["finish"] == "tool-calls" and any(map(_was_rejected, last["parts"])):
-        return Ending.REJECTED, ""
-    return Ending.FINISHED, ""
+        return Ending.INTERRUPTED, None
+    if any(_was_rejected(part["state"]) for part in _tools(last)):
+        return Ending.REJECTED, None
+    return Ending.FINISHED, None
 
 
 def _events(messages: Sequence[Json]) -> Iterator[str | Mark]:
@@ -112,7 +156,7 @@ def _events(messages: Sequence[Json]) -> Iterator[str | Mark]:
         elif message["info"]["role"] == "assistant":
             after_compaction = False
             yield from (p["text"] for p in parts if p["type"] == "text" and not p.get("synthetic"))
-            if _has_tool(message):
+            if _tools(message):
                 yield Mark.TOOL_CALL
         elif not (after_compaction and not is_prompt(message)):
             yield Mark.INPUT
@@ -124,10 +168,9 @@ def _is_compaction(message: Json) -> bool:
     return is_summary or any(part["type"] == "compaction" for part in message["parts"])
 
 
-def _has_tool(message: Json) -> bool:
-    return any(part["type"] == "tool" for part in message["parts"])
+def _tools(message: Json) -> list[Json]:
+    return [part for part in message["parts"] if part["type"] == "tool"]
 
 
-def _was_rejected(part: Json) -> bool:
-    error = part.get("state", {}).get("error", "")
-    return bool(error.startswith(("The user rejected", "The user dismissed")))
+def _was_rejected(state: Json) -> bool:
+    return str(state.get("error")).startswith(("The user rejected", "The user dismissed"))

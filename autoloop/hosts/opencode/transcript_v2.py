@@ -4,21 +4,61 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from autoloop.core.failures import Failure
 from autoloop.core.turn import Ending, Mark, Turn
-from autoloop.hosts.opencode.adapter import LOST, NOTICE, PLAN_AGENT, Json
+from autoloop.hosts.opencode.messages import (
+    LOST,
+    NOTICE,
+    PLAN_AGENT,
+    SUBAGENT_TOOLS,
+    Json,
+    call_line,
+    result_digest,
+    usage_or_estimate,
+)
 
 _RESTART = "The server restarted while you were working"
+_PASSING = ("provider.transport", "provider.internal", "provider.timeout")
 
 
-def turn_of(messages: Sequence[Json]) -> Turn | None:
+def turn_of(messages: Sequence[Json], request_size: int) -> Turn | None:
     steps = [message for message in messages if message["type"] == "assistant"]
     ends = [message for message in messages if message["type"] == "idle"]
     chosen = [m.get("agent") for m in messages if m["type"] in ("assistant", "agent-switched")]
     planning = chosen[-1:] == [PLAN_AGENT]
     if not (steps or planning or any(end["outcome"] != "succeeded" for end in ends)):
         return None
-    ending, cause = _ending(messages, ends)
-    return Turn(messages[-1]["id"], tuple(_events(messages)), ending, cause, planning=planning)
+    tools = [(part["name"], part["state"]) for step in steps for part in _tools(step)]
+    rejected = [call_line(tool, state["input"]) for tool, state in tools if _was_rejected(state)]
+    files = [step["snapshot"]["files"] for step in steps if "files" in step.get("snapshot", {})]
+    return Turn(
+        messages[-1]["id"],
+        tuple(_events(messages)),
+        *_ending(messages, ends),
+        rejected="".join(rejected[-1:]),
+        planning=planning,
+        tool_results=tuple(
+            result_digest(tool, state.get("input", ""), state.get("content") or state.get("error"))
+            for tool, state in tools
+        ),
+        changed_files=any(files) if files else None,
+        usage=tuple(
+            (step["id"], usage_or_estimate(step, step["content"], request_size))
+            for step in steps
+            if "tokens" in step
+        ),
+    )
+
+
+def runs_tool(message: Json) -> bool:
+    running = (part for part in _tools(message) if part["state"]["status"] == "running")
+    return any(part["name"] not in SUBAGENT_TOOLS for part in running)
+
+
+def failure_of(error: Json) -> Failure:
+    wait = str(error["retryAfterMs"] / 1000) if "retryAfterMs" in error else ""
+    message = error.get("message") or error.get("type", "")
+    return Failure(message, error.get("status"), wait, error.get("type") in _PASSING)
 
 
 def was_resumed_by_host(messages: Sequence[Json]) -> bool:
@@ -26,21 +66,20 @@ def was_resumed_by_host(messages: Sequence[Json]) -> bool:
     return bool(inputs) and inputs[-1]["type"] == "synthetic" and _RESTART in inputs[-1]["text"]
 
 
-def _ending(messages: Sequence[Json], ends: Sequence[Json]) -> tuple[Ending, str]:
+def _ending(messages: Sequence[Json], ends: Sequence[Json]) -> tuple[Ending, Failure | None]:
     if any(end["outcome"] == "interrupted" for end in ends):
-        return Ending.INTERRUPTED, ""
+        return Ending.INTERRUPTED, None
     # A success says nothing: after input from the idle hook, an empty one follows even a failure.
     telling = [m for m in messages if m["type"] == "assistant" or m.get("outcome") == "failed"]
     if not telling:
-        return Ending.FINISHED, ""
+        return Ending.FINISHED, None
     last = telling[-1]
     # A plain rejection ends the execution with no idle message.
-    if any(map(_was_rejected, last.get("content", ()))):
-        return Ending.REJECTED, ""
+    if any(_was_rejected(part["state"]) for part in _tools(last)):
+        return Ending.REJECTED, None
     if error := last.get("error"):
-        status = f" (HTTP {error['status']})" if "status" in error else ""
-        return Ending.FAILED, f"{error.get('message') or error.get('type')}{status}"
-    return (Ending.FINISHED, "") if "finish" in last else (Ending.FAILED, LOST)
+        return Ending.FAILED, failure_of(error)
+    return (Ending.FINISHED, None) if "finish" in last else (Ending.FAILED, LOST)
 
 
 def _events(messages: Sequence[Json]) -> Iterator[str | Mark]:
@@ -49,7 +88,7 @@ def _events(messages: Sequence[Json]) -> Iterator[str | Mark]:
         if message["type"] == "assistant":
             content = message["content"]
             yield from (part["text"] for part in content if part["type"] == "text")
-            if any(part["type"] == "tool" for part in content):
+            if _tools(message):
                 yield Mark.TOOL_CALL
             was_cut_off = message.get("finish") == "length"
         elif message["type"] == "compaction":
@@ -63,6 +102,10 @@ def _is_input(message: Json) -> bool:
     return message["type"] in ("user", "synthetic") and message.get("metadata") != NOTICE
 
 
-def _was_rejected(part: Json) -> bool:
-    error = part.get("state", {}).get("error", {})
+def _tools(message: Json) -> list[Json]:
+    return [part for part in message.get("content", ()) if part["type"] == "tool"]
+
+
+def _was_rejected(state: Json) -> bool:
+    error = state.get("error", {})
     return error.get("type") == "aborted" and str(error.get("message")).startswith("The user ")

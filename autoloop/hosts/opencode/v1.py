@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
-from contextlib import suppress
+import json
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from autoloop.core.notices import Notice
-from autoloop.core.text import one_line
-from autoloop.core.turn import Job, Reading
+from autoloop.core.permissions import Answer, Prompt
+from autoloop.core.text import digest, one_line
+from autoloop.core.turn import Job, Pulse, Reading
 from autoloop.hosts import HostError
 from autoloop.hosts.opencode import transcript_v1 as transcript
-from autoloop.hosts.opencode.adapter import (
-    NOTICE,
-    PLAN_AGENT,
-    Adapter,
-    Json,
-    line_of,
-    split_command,
-)
+from autoloop.hosts.opencode.adapter import Adapter, line_of, split_command
+from autoloop.hosts.opencode.messages import PLAN_AGENT, Json, permission_prompt
 from autoloop.hosts.opencode.wire import Hook, Wire
 from autoloop.hosts.slash import Slash, carry_out
 from autoloop.store.entry import Phase, Send
@@ -68,34 +63,83 @@ class OpenCode1(Adapter):
         last = work[-1] if work else first
         if patient and last and found and not transcript.is_settled(last, error):
             return None
-        turn = transcript.turn_of(first, work, error)
-        return Reading(found, turn and replace(turn, jobs=await self._jobs(session)))
+        turn = transcript.turn_of(first, work, error, self._request_sizes[session])
+        undone = "revert" in await self.session(session)
+        return Reading(found, turn and replace(turn, jobs=await self._jobs(session)), undone)
 
     async def resumed_by_itself(self, session: str, cursor: str) -> bool:
         return False
 
-    async def send(self, session: str, send: Send, title: str) -> bool:
+    async def send(self, session: str, send: Send, task: str) -> bool:
         body = await self._identity(session, transcript.is_prompt)
         body |= {"messageID": send.id, "parts": _parts(send, f"prt_{send.id[4:]}")}
         was_busy = await self.is_busy(session)
         self._expect_turn(session)
         await self._request("POST", f"/session/{session}/prompt_async", body=body)
         has_started = not was_busy and await self._await_turn(session)
-        if (error := self._errors.get(session)) and error.get("name") != transcript.ABORTED:
-            raise HostError(transcript.error_text(error))
+        # A provider's error is in the transcript, and is for the rules to judge.
+        if (error := self._errors.get(session)) and error.get("name") == "UnknownError":
+            raise HostError(str(transcript.failure_of(error)))
         return has_started
+
+    async def pulse(self, session: str) -> Pulse:
+        statuses = await self._busy_family(session)
+        lasts = [
+            message
+            for member in statuses
+            for message in await self._messages(member, lambda m: m["info"]["role"] == "assistant")
+        ]
+        root = self.driver.controller.loops.root
+        prompts = [
+            permission_prompt(asked, asked["permission"], asked["patterns"], root)
+            for asked in await self._request("GET", "/permission")
+        ]
+        prompts += (
+            Prompt(asked["id"], asked["sessionID"], asked["questions"][0]["question"], True)
+            for asked in await self._request("GET", "/question")
+        )
+        retry = max(statuses.values(), key=lambda status: status.get("next", 0), default={})
+        return Pulse(
+            digest(json.dumps([statuses, lasts])),
+            any(map(transcript.runs_tool, lasts)),
+            tuple(prompt for prompt in prompts if prompt.session in statuses),
+            any(message["info"].get("agent") == PLAN_AGENT for message in lasts),
+            retry.get("next", 0) / 1000,
+            retry.get("message", ""),
+        )
+
+    async def answer(self, prompt: Prompt, answer: Answer) -> None:
+        if prompt.is_question:
+            # Rejecting a question would end the turn, so the word to go on is its answer.
+            pending = await self._request("GET", "/question")
+            count = sum(len(asked["questions"]) for asked in pending if asked["id"] == prompt.id)
+            body: Json = {"answers": [[answer.feedback]] * count}
+        else:
+            body = (
+                {"reply": "once"}
+                if answer.approves
+                else {"reply": "reject", "message": answer.feedback}
+            )
+        kind = "question" if prompt.is_question else "permission"
+        await self._request("POST", f"/{kind}/{prompt.id}/reply", body=body)
 
     async def interrupt(self, session: str) -> None:
         if not await self.is_busy(session):
             await self._await_turn(session)
         await self._request("POST", f"/session/{session}/abort")
+        for member in await self._busy_family(session):
+            await self._request("POST", f"/session/{member}/abort")
+
+    def keep_loaded(self, session: str) -> None:
+        """OpenCode 1 never unloads a project."""
 
     async def can_write_line(self, session: str) -> bool:
-        return not await self.is_busy(session)
+        # After /undo, any new message makes it final.
+        return not ("revert" in await self.session(session) or await self.is_busy(session))
 
     async def write_line(self, session: str, notice: Notice, identity: Json | None = None) -> None:
         body = identity or await self._identity(session, lambda m: m["info"]["role"] == "user")
-        part = {"type": "text", "text": line_of(notice.text), "ignored": True, "metadata": NOTICE}
+        part = {"type": "text", "text": line_of(notice.text), "ignored": True}
         body = body | {"noReply": True, "parts": [part]}
         await self._request("POST", f"/session/{session}/message", body=body)
 
@@ -104,6 +148,17 @@ class OpenCode1(Adapter):
         session = facts.get("sessionID") or facts.get("info", {}).get("id", "")
         if event["type"] == "session.deleted":
             self.driver.session_deleted(session)
+            return
+        if event["type"] == "message.updated":
+            if transcript.is_answered(info := facts["info"]) and "error" not in info:
+                is_work = info.get("summary") is not True
+                await self._count(info["sessionID"], info["id"], info, is_work=is_work)
+            return
+        if (
+            not event["type"].startswith("session.")
+            or facts.get("status", {}).get("type") == "retry"
+        ):
+            await self._wake_loop_of(session)
             return
         if event["type"] == "session.error":
             # The host compacts and carries on after an overflow.
@@ -161,15 +216,24 @@ class OpenCode1(Adapter):
                 return False
         return True
 
+    async def _busy_family(self, session: str) -> dict[str, Json]:
+        """The status of the session and of each of its subagents, if it is busy."""
+        statuses = await self._request("GET", "/session/status")
+        return {other: statuses[other] for other in statuses if await self._top(other) == session}
+
     async def _jobs(self, session: str) -> tuple[Job, ...]:
         """Subagents that still run although their parent is idle."""
-        jobs = []
-        for other in await self._request("GET", "/session/status"):
-            with suppress(HostError):  # deleted just now
-                info = await self.session(other)
-                if info.get("parentID") == session:
-                    jobs.append(Job(other, one_line(info.get("title", other), 80)))
-        return tuple(jobs)
+        others = [other for other in await self._busy_family(session) if other != session]
+        titles = [(await self.session(other)).get("title", other) for other in others]
+        return tuple(
+            Job(other, one_line(title, 80)) for other, title in zip(others, titles, strict=True)
+        )
+
+    async def _parts_of(self, session: str, message: str) -> Sequence[Json]:
+        parts: list[Json] = (await self._request("GET", f"/session/{session}/message/{message}"))[
+            "parts"
+        ]
+        return parts
 
     async def _identity(self, session: str, counts: Callable[[Json], bool]) -> Json:
         messages = await self._messages(session, counts)

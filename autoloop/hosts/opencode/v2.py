@@ -7,30 +7,27 @@ during the debounce and `opencode run` lasts as long as the loop.
 from __future__ import annotations
 
 import asyncio
+import json
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from autoloop.core import prompts
 from autoloop.core.notices import Notice
-from autoloop.core.text import one_line
-from autoloop.core.turn import Job, Reading
+from autoloop.core.permissions import Answer, Prompt
+from autoloop.core.text import clip, digest, one_line
+from autoloop.core.turn import Job, Pulse, Reading
 from autoloop.hosts.opencode import transcript_v2 as transcript
-from autoloop.hosts.opencode.adapter import (
-    NOTICE,
-    PLAN_AGENT,
-    Adapter,
-    Json,
-    line_of,
-    split_command,
-    toast_of,
-)
+from autoloop.hosts.opencode.adapter import Adapter, line_of, split_command, toast_of
+from autoloop.hosts.opencode.messages import NOTICE, PLAN_AGENT, Json, permission_prompt
 from autoloop.hosts.opencode.wire import Hook, Wire
 from autoloop.hosts.slash import Slash, carry_out
 from autoloop.store.entry import Send
 
 _IDLE_ANSWER_SECONDS = 0.15
 _RESUME_POLLS = 15
-_OUTLIVES_TUI = "Quitting OpenCode does not stop the loop; /cancel-auto-loop does."
+_OUTLIVES_TUI = "Quitting OpenCode does not stop the loop. Pause or cancel it first."
+_TASK_SHOWN = 2000
 
 
 class OpenCode2(Adapter):
@@ -47,6 +44,9 @@ class OpenCode2(Adapter):
         # The message that is on its way to a session, and the sessions where Esc overtook it.
         self._in_flight: dict[str, str] = {}
         self._overtaken: set[str] = set()
+        # The plugin's context can neither list nor answer forms.
+        self._forms: dict[str, Prompt] = {}
+        self._kept_for = ""
 
     def hooks(self) -> dict[str, Hook]:
         return super().hooks() | {
@@ -54,6 +54,7 @@ class OpenCode2(Adapter):
             "command": self._on_command,
             "prompt": self._on_prompt,
             "idle": self._on_idle,
+            "question": self._on_question,
         }
 
     async def session(self, session: str) -> Json:
@@ -64,53 +65,95 @@ class OpenCode2(Adapter):
         return session not in self._parked and await self._is_running(session)
 
     async def read(self, session: str, cursor: str, *, patient: bool = True) -> Reading | None:
-        messages = await self.wire.call("messagesFrom", {"sessionID": session, "id": cursor})
+        token = self._parked.get(session)
+        undone = bool((await self.session(session)).get("revert"))
+        messages = await self._messages_from(session, cursor)
+        if patient and self._parked.get(session) is not token:
+            return None  # Esc, or a message from the person, came during the reading
         found = bool(messages) and messages[0]["id"] == cursor
         earlier_cursor, earlier = self._read_last.get(session, ("", []))
         if found:
             messages = messages[1:]
+        elif not messages or messages[0]["type"] != "compaction":
+            messages = []  # the message never arrived, so all this is older
         elif cursor and earlier_cursor == cursor:
             current = {message["id"] for message in messages}
             messages, found = [m for m in earlier if m["id"] not in current] + messages, True
         if found:
             self._read_last[session] = (cursor, messages)
-        turn = transcript.turn_of(messages)
-        return Reading(found, turn and replace(turn, jobs=self._jobs.get(session)))
+        turn = transcript.turn_of(messages, self._request_sizes[session])
+        return Reading(found, turn and replace(turn, jobs=self._jobs.get(session)), undone)
 
     async def resumed_by_itself(self, session: str, cursor: str) -> bool:
         # The host's own message shows only once the resumed execution has taken it in.
         for _ in range(_RESUME_POLLS):
             is_running = await self._is_running(session)
-            messages = await self.wire.call("messagesFrom", {"sessionID": session, "id": cursor})
+            messages = await self._messages_from(session, cursor)
             if (resumed := transcript.was_resumed_by_host(messages)) or not is_running:
                 return resumed
             await asyncio.sleep(0.2)
         return False
 
-    async def send(self, session: str, send: Send, title: str) -> bool:
+    async def send(self, session: str, send: Send, task: str) -> bool:
         self._in_flight[session] = send.id
         self._overtaken.discard(session)
         token = self._parked.get(session)
-        if files := self._attachments.pop(session, None):
-            await self._call("prompt", session, id=send.id, text=send.text, files=files)
+        message = {"text": send.text, "description": line_of(send.label)}
+        files = self._attachments.pop(session, [])
+        if send.opens or files:
+            # As a message of the person's, the task gets a title and is where /undo stops.
+            await self._call("synthetic", session, id=f"{send.id}0", resume=False, **message)
+            await self._call(
+                "prompt", session, id=send.id, text=clip(task, _TASK_SHOWN), files=files
+            )
         else:
-            label = line_of(send.label)
-            await self._call("synthetic", session, id=send.id, text=send.text, description=label)
-            # Only a person's prompt makes the host think up a title.
-            if send.opens and not (await self.session(session)).get("title"):
-                await self._call("update", session, title=title)
+            await self._call("synthetic", session, id=send.id, **message)
         if self._parked.get(session) is token:  # a later call of the hook is for the new turn
             self._unpark(session)
         return True
 
+    async def pulse(self, session: str) -> Pulse:
+        family = [session, *await self._subagents(session)]
+        root = self.driver.controller.loops.root
+        lasts, asked = [], []
+        for member in family:
+            lasts += await self.wire.call("lastStep", {"sessionID": member})
+            asked += await self._call("list", member, "permission")
+        prompts = [permission_prompt(one, one["action"], one["resources"], root) for one in asked]
+        prompts += (form for form in self._forms.values() if form.session in family)
+        retry: Json = max(
+            (last.get("retry", {}) for last in lasts), key=lambda r: r.get("at", 0), default={}
+        )
+        return Pulse(
+            digest(json.dumps(lasts)),
+            any(map(transcript.runs_tool, lasts)),
+            tuple(prompts),
+            any(last.get("agent") == PLAN_AGENT for last in lasts),
+            retry.get("at", 0) / 1000,
+            str(transcript.failure_of(retry["error"])) if retry else "",
+        )
+
+    async def answer(self, prompt: Prompt, answer: Answer) -> None:
+        refusal = {"decision": "reject", "message": answer.feedback}
+        reply = {"decision": "once"} if answer.approves else refusal
+        await self._call("reply", prompt.session, "permission", requestID=prompt.id, **reply)
+
     async def interrupt(self, session: str) -> None:
-        await self._call("interrupt", session)
+        for member in [session, *await self._subagents(session)]:
+            await self._call("interrupt", member)
+
+    def keep_loaded(self, session: str) -> None:
+        if session != self._kept_for:
+            self._kept_for = session
+            self.wire.tell("reloadFor", session)
 
     async def toast(self, session: str, notice: Notice, *, dialog: bool = False) -> None:
         await self.wire.call("toast", toast_of(notice) | {"sessionID": session, "dialog": dialog})
 
     async def can_write_line(self, session: str) -> bool:
-        return session not in self._parked and not await self._is_running(session)
+        if session in self._parked or (await self.session(session)).get("revert"):
+            return False  # after /undo, new input would make it final
+        return not await self._is_running(session)
 
     async def write_line(self, session: str, notice: Notice) -> None:
         line = {"text": prompts.aside(notice.text), "description": line_of(notice.text)}
@@ -133,17 +176,45 @@ class OpenCode2(Adapter):
             if self._parked.get(session) is token:
                 del self._parked[session]
 
-    async def _on_event(self, event: Json) -> None:
+    async def _on_question(self, event: Json) -> Json:
         session = event["sessionID"]
-        if event["type"] == "session.deleted":
+        if not (entry := await self._loop_of(session)):
+            return {}
+        prompt, oversight = (
+            Prompt("", session, "a question", True),
+            self.driver.controller.oversight,
+        )
+        answer = oversight.answer(entry.id, prompt, unattended=self.driver.unattended)
+        return {"effect": "deny", "message": answer.feedback} if answer else {}
+
+    async def _on_event(self, event: Json) -> None:
+        kind, data = event["type"].removeprefix("session."), event["data"]
+        session = data.get("form", data)["sessionID"]
+        if kind == "deleted":
             self._unpark(session)
             self.driver.session_deleted(session)
-        elif event["type"] != "session.inbox.enqueued":
-            if event["type"] == "session.execution.interrupted" and session in self._in_flight:
+        elif kind.startswith("execution."):
+            if kind == "execution.interrupted" and session in self._in_flight:
                 self._overtaken.add(session)
+            self._forms = {
+                key: form for key, form in self._forms.items() if form.session != session
+            }
             self._unpark(session)
             self.driver.wake(session)
-        elif event["inboxID"] == self._in_flight.get(session):
+        elif kind == "inbox.enqueued":
+            await self._on_input(session, data["inboxID"])
+        elif kind in ("step.ended", "compaction.ended"):
+            request = data.get("assistantMessageID", event["id"])
+            await self._count(session, request, data, is_work=kind == "step.ended")
+        else:
+            if kind == "form.created":
+                self._forms[data["form"]["id"]] = _form(data["form"])
+            elif kind.startswith("form."):
+                self._forms.pop(data["id"], None)
+            await self._wake_loop_of(session)
+
+    async def _on_input(self, session: str, message: str) -> None:
+        if message == self._in_flight.get(session):
             del self._in_flight[session]
             if session in self._overtaken:  # it starts a new execution, which Esc was meant for
                 await self.interrupt(session)
@@ -161,8 +232,8 @@ class OpenCode2(Adapter):
 
     async def _on_prompt(self, event: Json) -> Json:
         info, text = await self.session(event["sessionID"]), event["prompt"]["text"]
-        if info.get("parentID"):
-            return {"text": text}  # from an agent to its subagent: only text
+        if info.get("parentID") or event["messageID"] == self._in_flight.get(info["id"]):
+            return {"text": text}  # an agent's words to its subagent, or a loop's task: only text
         send = await self._carry_out(info, *split_command(text), event["messageID"])
         return {"text": send.text} if send else {}
 
@@ -188,8 +259,8 @@ class OpenCode2(Adapter):
         """The host can't be asked this, but `wait` returns at once for an idle session."""
         if session in self._until_idle:
             return True
-        call = {"method": "wait", "input": {"sessionID": session}}
-        waiting = asyncio.create_task(self.wire.call("session", call, None))
+        call = {"domain": "session", "method": "wait", "input": {"sessionID": session}}
+        waiting = asyncio.create_task(self.wire.call("call", call, None))
         await asyncio.wait([waiting], timeout=_IDLE_ANSWER_SECONDS)
         if waiting.done():
             waiting.result()
@@ -205,9 +276,35 @@ class OpenCode2(Adapter):
         waiting.add_done_callback(on_idle)
         return True
 
-    async def _call(self, method: str, session: str, **given: Any) -> Any:
-        call = {"method": method, "input": {"sessionID": session, **given}}
-        return await self.wire.call("session", call)
+    async def _subagents(self, session: str) -> list[str]:
+        """Those that are running, at any depth."""
+        call = {"domain": "session", "method": "list", "input": {"parentID": session}}
+        running = []
+        for child in (await self.wire.call("call", call))["data"]:
+            times = child["time"]
+            if child.get("parentID") == session and times.get("busy", 0) > times.get("idle", 0):
+                running += [child["id"], *await self._subagents(child["id"])]
+        return running
+
+    async def _messages_from(self, session: str, message: str) -> list[Json]:
+        """From that message on, or the whole context if it is not there."""
+        messages: list[Json] = await self.wire.call(
+            "messagesFrom", {"sessionID": session, "id": message}
+        )
+        return messages
+
+    async def _parts_of(self, session: str, message: str) -> Sequence[Json]:
+        messages = await self._messages_from(session, message)
+        return [part for m in messages if m["id"] == message for part in m["content"]]
+
+    async def _call(self, method: str, session: str, domain: str = "session", **given: Any) -> Any:
+        call = {"domain": domain, "method": method, "input": {"sessionID": session, **given}}
+        return await self.wire.call("call", call)
+
+
+def _form(form: Json) -> Prompt:
+    asks = next((field.get("description") for field in form["fields"]), None) or form["title"]
+    return Prompt(form["id"], form["sessionID"], asks, is_question=True, can_be_answered=False)
 
 
 def _job(job: Json) -> Job:

@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import Any, BinaryIO
 
-from autoloop.hosts import HostError
+from autoloop.hosts import HostError, is_bug
 
 # Raise it when plugin.js and this package no longer understand older copies of each other.
 PROTOCOL = 1
@@ -38,6 +38,9 @@ class Wire:
             raise HostError(f"OpenCode gave no answer in {seconds} seconds.") from None
         finally:
             del self._replies[number]
+
+    def tell(self, action: str, given: Any) -> None:
+        self._write({"action": action, "input": given})
 
     async def serve(self, hooks: Mapping[str, Hook]) -> None:
         """Answers the plugin until its input ends."""
@@ -69,8 +72,8 @@ class Wire:
         try:
             if hook := hooks.get(message["hook"]):
                 result = await hook(message["input"])
-        except Exception:
-            _log.exception("in the %s hook", message["hook"])
+        except Exception as error:
+            _log.error("in the %s hook: %r", message["hook"], error, exc_info=is_bug(error))
         if "id" in message:
             self._write({"id": message["id"], "result": result})
 

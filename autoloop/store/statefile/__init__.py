@@ -14,8 +14,6 @@ from autoloop.store.statefile.lines import Lines
 MAX_FILE_BYTES = 4 * 1024 * 1024
 BLANK = "---\n---\n"
 
-_DEFAULTS = Loop(task="")
-
 
 @dataclass(frozen=True)
 class Parsed:
@@ -68,7 +66,7 @@ def render(text: str, text_task: str, loop: Loop, revision: int) -> str:
     lines = Lines(text)
     header = Header(lines)
     for setting in SETTINGS:
-        header.set(setting, getattr(loop, setting.field), getattr(_DEFAULTS, setting.field))
+        header.set(setting, getattr(loop, setting.field), setting.default)
     header.set(REVISION, revision, None)
     Body(lines, header.body_start, text_task).set(loop)
     return str(lines)

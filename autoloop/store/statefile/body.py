@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
-from autoloop.core.arguments import trim_blank_lines
 from autoloop.core.loop import Loop
+from autoloop.core.text import trim_blank_lines
 from autoloop.store.statefile.lines import Lines
 
 COMPLETED, NEXT_STEPS = "## Completed", "## Next Steps"

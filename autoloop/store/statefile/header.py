@@ -11,7 +11,7 @@ import yaml
 from frontmatter.default_handlers import YAMLHandler
 
 from autoloop.core.errors import StateFileError
-from autoloop.core.settings import REVISION, SETTINGS, Setting, spell
+from autoloop.core.settings import NAMES, REVISION, SETTINGS, Setting, letters
 from autoloop.core.text import nearest, one_line
 from autoloop.store.statefile.lines import Lines
 
@@ -22,13 +22,7 @@ _FORM = "Each line between the two --- lines must read key: value."
 _SPACES = str.maketrans("\t\u00a0", "  ")
 
 
-def _plain(key: str) -> str:
-    return re.sub(r"[-_ ]", "", key).lower()
-
-
-_KNOWN = {_plain(setting.key): setting for setting in (*SETTINGS, REVISION)}
-# What a person who knows the flags may well type.
-_FLAG_NAMES = {_plain(flag): setting for setting in SETTINGS for flag in setting.flags}
+_KNOWN = {letters(setting.key): setting for setting in (*SETTINGS, REVISION)}
 
 
 @dataclass(frozen=True)
@@ -51,7 +45,7 @@ class Header:
         seen: dict[str, int] = {}
         for key, value in self._entries():
             line = self._line_of(key.start_mark.index)
-            if (first := seen.setdefault(_plain(str(key.value)), line)) != line:
+            if (first := seen.setdefault(letters(str(key.value)), line)) != line:
                 name = one_line(str(key.value), 40)
                 raise StateFileError(line + 1, f"{name} is also on line {first + 1}. Delete one.")
             if setting := _setting(str(key.value), line):
@@ -60,12 +54,12 @@ class Header:
     def require(self, example: Mapping[str, Any]) -> None:
         for setting in SETTINGS:
             if setting.always_written and setting.field not in self.fields:
-                line = f"{setting.key}: {spell(example[setting.field])}"
+                line = f"{setting.key}: {setting.spell(example[setting.field])}"
                 raise StateFileError(self._top + 1, f"{setting.key} is missing. Add: {line}")
 
     def set(self, setting: Setting, value: Any, default: Any) -> None:
         field = self.fields.get(setting.field)
-        text = _scalar(value)
+        text = _scalar(setting.spell(value))
         if field is None:
             if setting.always_written or value != default:
                 indent = " " * next((known.key_column for known in self.fields.values()), 0)
@@ -135,7 +129,7 @@ class Header:
         for match in re.finditer(
             r"^ *([\w-]+)(?::(?=\S)| *[=：] *| +(?=\w+$))(.*)", self._yaml, re.M
         ):
-            if _plain(match[1]) in _KNOWN:
+            if letters(match[1]) in _KNOWN:
                 meant = one_line(f"{match[1]}: {match[2]}", 60)
                 line = self._line_of(match.start()) + 1
                 raise StateFileError(line, f"a key needs a colon and a space. Write: {meant}")
@@ -170,18 +164,19 @@ class Header:
 
 
 def _setting(key: str, line: int) -> Setting | None:
-    name = _plain(key)
+    name = letters(key)
     if name in _KNOWN:
         return _KNOWN[name]
-    meant = _FLAG_NAMES.get(name) or _KNOWN.get(nearest(name, _KNOWN) or "")
+    meant = NAMES.get(name) or _KNOWN.get(nearest(name, _KNOWN) or "")
     if meant:
         problem = f"{one_line(key, 40)} is not a setting. Write {meant.key}, or rename it."
         raise StateFileError(line + 1, problem)
     return None
 
 
-def _scalar(value: Any) -> str:
-    text = spell(value)
+def _scalar(text: str) -> str:
     if re.fullmatch(r"\w[\w.-]*", text):
         return text
-    return yaml.safe_dump(text, default_style='"', width=_MAX_CHARACTERS).strip()
+    return yaml.safe_dump(
+        text, default_style='"', allow_unicode=True, width=_MAX_CHARACTERS
+    ).strip()

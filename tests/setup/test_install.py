@@ -1,8 +1,6 @@
 import pytest
-from click.testing import CliRunner
 
-from autoloop.cli.main import main
-from tests.support import new_repository
+from tests.setup.conftest import autoloop, write
 
 OURS = {
     "plugins/autoloop.js",
@@ -13,33 +11,9 @@ OURS = {
 }
 
 
-@pytest.fixture
-def root(tmp_path, monkeypatch):
-    (subfolder := new_repository(tmp_path / "project") / "src").mkdir()
-    monkeypatch.chdir(subfolder)
-    return subfolder.parent
-
-
-@pytest.fixture
-def config(scratch_home, root):
-    return scratch_home / ".config" / "opencode"
-
-
-def autoloop(*arguments, code=0):
-    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return result.output
-
-
 def files(folder):
     paths = (path for path in folder.rglob("*") if path.is_file())
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
-
-
-def write(path, text="theirs"):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text)
-    return path
 
 
 def test_install_is_safe_to_repeat_and_uninstall_leaves_what_was_there(config):

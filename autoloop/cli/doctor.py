@@ -1,0 +1,121 @@
+"""`autoloop doctor`: checks the set-up, and says how to fix each finding."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sqlite3
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from autoloop.cli.choose import for_terminal, open_project
+from autoloop.controller import status
+from autoloop.core import notices
+from autoloop.core.errors import AutoloopError, StateFileError
+from autoloop.hosts.opencode import install
+from autoloop.store import config, disk, project, record, statefile
+
+# What was found, and its fix if it needs one.
+Finding = tuple[str, str]
+
+
+@click.command()
+def doctor() -> None:
+    """Check OpenCode, the install, the settings and the state files. Exits 1 on a problem."""
+    root = project.root_of(Path.cwd())
+    problems = 0
+    for checks in (_host(), _install(root), _config(root), _record_and_loops()):
+        for finding, fix in checks:
+            problems += bool(fix)
+            mark = click.style("problem", fg="red") if fix else click.style("ok     ", fg="green")
+            click.echo(f"{mark} {for_terminal(finding)}")
+            if fix:
+                click.echo(f"        Fix: {for_terminal(fix)}")
+    sys.exit(1 if problems else 0)
+
+
+def _host() -> Iterator[Finding]:
+    from autoloop.hosts.opencode.server import TESTED, version_of
+
+    get_it = f"npm install -g {'@'.join(TESTED[2])}"
+    if not (program := shutil.which("opencode")):
+        yield "opencode is not on PATH.", get_it
+        return
+    try:
+        version = version_of(program, os.environ)
+    except AutoloopError as error:
+        yield str(error), get_it
+        return
+    tested = TESTED[int(version[0])][1]
+    if [*map(int, version.split("."))] < [*map(int, tested.split("."))]:
+        yield f"OpenCode {version} is older than {tested}, the oldest tested.", "opencode upgrade"
+    else:
+        note = "" if version == tested else f", newer than the tested {tested}"
+        yield f"OpenCode {version} at {program}{note}.", ""
+
+
+def _install(root: Path) -> Iterator[Finding]:
+    scopes = [(project, install.inspect(root, project=project)) for project in (False, True)]
+    if not any(report for _, report in scopes):
+        yield f"autoloop is not installed in {install.user_folder()}.", "autoloop install"
+    for is_project, report in scopes:
+        if report and report.changed:
+            stale = ", ".join(path.relative_to(report.folder).as_posix() for path in report.changed)
+            fix = "autoloop install" + " --project" * is_project
+            yield f"Missing, or from another copy of autoloop, in {report.folder}: {stale}", fix
+        elif report:
+            yield f"autoloop is installed in {report.folder}.", ""
+    yield from install.conflicts(root)
+
+
+def _config(root: Path) -> Iterator[Finding]:
+    try:
+        warnings = config.load(root).warnings
+    except (AutoloopError, OSError) as error:
+        yield str(error), "Mend or delete that file. No loop starts until then."
+        return
+    for warning in warnings:
+        yield warning, f"Delete that line, or move it to {config.user_file()}."
+    if not warnings:
+        found = [
+            str(path) for path in (config.user_file(), root / config.PROJECT_FILE) if path.is_file()
+        ]
+        yield f"Settings: {', '.join(found) or 'the defaults'}.", ""
+
+
+def _record_and_loops() -> Iterator[Finding]:
+    path = record.state_folder() / record.FILE_NAME
+    if path.exists() and record.is_damaged(path):
+        yield f"{path} is damaged.", f"Delete it, then adopt each loop with {notices.RESUME}."
+        return
+    try:
+        loops = open_project().loops
+        entries = loops.fresh()
+    except (AutoloopError, OSError, sqlite3.Error) as error:
+        yield f"{path} can't be used: {error}", "Make its folder writable, and free some space."
+        return
+    yield f"The record is at {path}.", ""
+    listening = {seat.directory for seat in loops.record.listeners()}
+    for entry in entries:
+        finding = f"{entry.file}: {status.headline(entry)}."
+        if entry.problem:
+            yield f"{finding} {entry.problem}", "Mend that line, and the loop goes on."
+        elif entry.loop.reason in ("host-restarted", "file-removed", "error"):
+            way = notices.RESUME if entry.seat.directory in listening else "autoloop run --resume"
+            clear = f"autoloop cancel --session {entry.loop.session}"
+            yield f"{finding} {entry.detail}", f"Go on with {way}, or clear it with {clear}"
+        else:
+            yield finding, ""
+    for file in loops.unknown_files():
+        fault = ""
+        try:
+            statefile.parse(statefile.decode(disk.read(loops.root / file) or b""))
+        except (StateFileError, OSError) as error:
+            fault = f" It can't be read: {error}"
+        yield (
+            f"{file} was not started here.{fault}",
+            "Adopt it with autoloop run --resume, or delete it.",
+        )

@@ -1,0 +1,98 @@
+"""Where a loop's options come from, and changing them while it runs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from autoloop.controller.draft import Draft
+from autoloop.controller.loops import Loops
+from autoloop.core import notices
+from autoloop.core.arguments import Reset
+from autoloop.core.errors import AutoloopError, UsageError
+from autoloop.core.settings import OPTIONS, Source
+from autoloop.store import config
+from autoloop.store.config import Defaults
+
+
+class Choices:
+    def __init__(self, loops: Loops) -> None:
+        self._loops = loops
+
+    def for_new_loop(self, session: str, flags: Mapping[str, Any]) -> Defaults:
+        chosen = config.load(self._loops.root)
+        chosen.override(self._loops.record.session_settings(session), Source.SESSION)
+        chosen.override(dict(flags), Source.LOOP)
+        return _settled(chosen)
+
+    def current(self, session: str) -> Defaults:
+        """The options of the session's loop, or else those that its next one would have."""
+        if not (entry := self._loops.of_session(session)):
+            return self.for_new_loop(session, {})
+        entry = self._loops.refresh(entry.id)
+        values = {name: getattr(entry.loop, name) for name in OPTIONS} | entry.lock
+        return Defaults(values, dict(entry.sources))
+
+    def preview(self, session: str, changes: Mapping[str, Any]) -> Defaults:
+        """The options as `set` would leave them."""
+        chosen, has_loop = self.current(session), self._loops.of_session(session)
+        resets = [name for name, value in changes.items() if value is Reset.DEFAULT]
+        if resets:
+            below = self.for_new_loop(session, {}) if has_loop else config.load(self._loops.root)
+            for name in resets:
+                chosen.override({name: below.values[name]}, Source(below.sources[name]))
+        given = {name: changes[name] for name in changes if name in OPTIONS and name not in resets}
+        chosen.override(given, Source.LOOP if has_loop else Source.SESSION)
+        return _settled(chosen) if {"forever", "ralph", *resets} & set(changes) else chosen
+
+    def loosened(self, session: str, changes: Mapping[str, Any]) -> list[str]:
+        """The changes that would let the loop do more unwatched."""
+        old, new = self.current(session).values, self.preview(session, changes).values
+        looser = (s for name, s in OPTIONS.items() if s.loosens(new[name], old[name]))
+        task = ["a new task"] if "task" in changes else []
+        return [*task, *(notices.option(setting, new[setting.field]) for setting in looser)]
+
+    def set(self, session: str, changes: Mapping[str, Any]) -> str:
+        """Changes the session's loop, or else its next loops. Returns what to tell the person."""
+        old, new = self.current(session), self.preview(session, changes)
+        names = [
+            name for name in OPTIONS if name in changes or new.values[name] != old.values[name]
+        ]
+        said = [notices.option(OPTIONS[name], new.values[name]) for name in names]
+
+        def apply(draft: Draft) -> None:
+            entry = draft.entry
+            if entry.problem:
+                raise AutoloopError(notices.held(entry.problem).text)
+            draft.choose({name: new.values[name] for name in names}, new.sources)
+            draft.set(task=changes.get("task", entry.loop.task))
+            # Only what was named here: another locked value may be waiting to be accepted.
+            entry.lock = entry.lock | {
+                name: new.values[name] for name in names if name in entry.lock
+            }
+
+        if entry := self._loops.of_session(session):
+            self._loops.change(entry.id, apply)
+            return f"Set for this loop: {', '.join(['the task'] * ('task' in changes) + said)}."
+        if "task" in changes:
+            raise AutoloopError('This session has no loop. Start one with /auto-loop "task".')
+        kept = {name: new.values[name] for name in OPTIONS if new.sources[name] == Source.SESSION}
+        self._loops.record.save_session_settings(session, kept, self._loops.clock())
+        return f"Set for this session's next loops: {', '.join(said)}."
+
+
+def describe(chosen: Defaults) -> str:
+    rows = (
+        f"{notices.option(setting, chosen.values[name])} ({chosen.sources[name]})"
+        for name, setting in OPTIONS.items()
+    )
+    return "\n".join([*rows, *chosen.warnings])
+
+
+def _settled(chosen: Defaults) -> Defaults:
+    values, limit = chosen.values, "max_iterations"
+    if values["forever"] and values["ralph"]:
+        raise UsageError("--forever keeps the guards and --ralph lifts them. Choose one.")
+    if chosen.sources[limit] == Source.DEFAULT:
+        values[limit] = None if values["forever"] else OPTIONS[limit].default
+    return chosen

@@ -1,0 +1,80 @@
+"""Runs a loop's notify command.
+
+This is a process of its own, so that a slow command holds nothing up, and so that it still runs
+when the host or the terminal command that stopped the loop exits.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+from autoloop.controller import status
+from autoloop.core.notices import Level, Notice
+from autoloop.core.text import one_line
+from autoloop.store.process import DETACHED, stop_tree
+from autoloop.store.record import Errand, Record
+
+_MAIN = f"from {__name__} import main; main()"
+_COMMAND_SECONDS = 60
+_HOST_SECRETS = ("OPENCODE_SERVER_PASSWORD", "OPENCODE_PASSWORD")
+
+
+def launch(root: Path, record: Record) -> None:
+    """Starts the process that runs the project's pending notifications."""
+    command = [sys.executable, "-E", "-P", "-c", _MAIN, str(root), str(record.path.parent)]
+    silent = subprocess.DEVNULL
+    process = subprocess.Popen(command, stdin=silent, stdout=silent, stderr=silent, **DETACHED)
+    threading.Thread(target=process.wait, daemon=True).start()
+
+
+def run_pending(root: Path, record: Record) -> None:
+    for errand in record.errands(root):
+        if errand.kind == "notify" and record.take_errand(errand):
+            entry = record.entry(errand.loop)
+            if failure := _run(entry.lock["notify"], errand, record):
+                notice = Notice(f"The notify command {failure}", Level.WARNING)
+                record.add_notice(entry.root, errand.session, entry.id, notice, "toast")
+
+
+def _run(command: str, errand: Errand, record: Record) -> str:
+    """Returns how it failed, if it did. The facts go on stdin, and never into the command line."""
+    entry = record.entry(errand.loop)
+    facts = {"message": errand.notice.text} | status.as_json(entry, time.time())
+    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as said:
+        given.write(json.dumps(facts).encode() + b"\n")
+        given.seek(0)
+        environment = {
+            name: value for name, value in os.environ.items() if name not in _HOST_SECRETS
+        }
+        try:
+            process = subprocess.Popen(
+                command,
+                shell=True,
+                cwd=entry.root,
+                env=environment,
+                stdin=given,
+                stdout=said,
+                stderr=said,
+            )
+            code = process.wait(_COMMAND_SECONDS)
+        except subprocess.TimeoutExpired:
+            stop_tree(process.pid)
+            process.wait()
+            return f"was stopped after {_COMMAND_SECONDS} seconds."
+        except (OSError, ValueError) as error:
+            return f"could not start: {error}"
+        said.seek(max(said.seek(0, os.SEEK_END) - 300, 0))
+        return (
+            f"exited {code}: {one_line(said.read().decode(errors='replace'), 300)}" if code else ""
+        )
+
+
+def main() -> None:
+    run_pending(Path(sys.argv[1]), Record(Path(sys.argv[2])))

@@ -1,0 +1,163 @@
+"""Keeps watch while a turn is under way: budgets, prompts, silence and compactions."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from autoloop.controller import sending
+from autoloop.controller.draft import Draft
+from autoloop.controller.loops import Loops
+from autoloop.core import budget, permissions, prompts
+from autoloop.core.budget import Usage
+from autoloop.core.loop import Reason
+from autoloop.core.notices import Level, Notice
+from autoloop.core.permissions import Answer, Prompt
+from autoloop.core.prompts import Situation
+from autoloop.core.rules import limit_reached
+from autoloop.core.text import one_line
+from autoloop.core.turn import Pulse, Reading
+from autoloop.core.values import spell_seconds
+from autoloop.store.entry import Delay, Phase
+
+_COMPACTIONS_IN_A_ROW = 3
+# A host's shorter retries pass before anyone wonders why nothing happens.
+_NOTICEABLE_SECONDS = 20
+_WITHIN_A_TURN = ("permission", "question", "host-retry")
+
+
+class Oversight:
+    def __init__(self, loops: Loops) -> None:
+        self._loops = loops
+
+    def spend(self, loop: int, request: str, usage: Usage, *, is_work: bool) -> None:
+        """Counts one model request of the session or of a subagent. A summary is not work."""
+
+        def spend(draft: Draft) -> None:
+            if draft.entry.phase not in (Phase.STOPPED, Phase.ASKED):
+                draft.count(request, usage)
+                if is_work:
+                    draft.entry.compactions = 0
+
+        self._loops.change(loop, spend)
+
+    def enforce_budgets(self, loop: int) -> None:
+        """Before each request. After a turn's last, the rules decide, so a promise counts."""
+
+        def enforce(draft: Draft) -> None:
+            entry = draft.entry
+            limit = limit_reached(
+                entry.loop, draft.spent, unpriced=entry.unpriced, counting_iterations=False
+            )
+            if limit and entry.phase not in (Phase.STOPPED, Phase.ASKED):
+                _cut_short(draft, limit)
+
+        self._loops.change(loop, enforce)
+
+    def attend(
+        self, loop: int, pulse: Pulse, silent_for: float, unattended: bool
+    ) -> list[tuple[Prompt, Answer]]:
+        """Looks at a busy session. Returns the prompts that autoloop answers."""
+
+        def attend(draft: Draft) -> list[tuple[Prompt, Answer]]:
+            entry = draft.entry
+            if entry.phase is Phase.STOPPED:
+                return []
+            if budget.left(entry.loop, draft.spent).get("max_duration", 1) <= 0:
+                _cut_short(draft, Reason.MAX_DURATION)
+                return []
+            answers = [
+                (prompt, answer)
+                for prompt in pulse.prompts
+                if (answer := _answer(draft, prompt, pulse.planning, unattended))
+            ]
+            if entry.loop.active and not answers:
+                _note_wait(draft, pulse, silent_for)
+            return answers
+
+        return self._loops.change(loop, attend) or []
+
+    def answer(self, loop: int, prompt: Prompt, *, unattended: bool) -> Answer | None:
+        """For a host that asks before it shows a prompt."""
+        return self._loops.change(loop, lambda draft: _answer(draft, prompt, False, unattended))
+
+    def compacting(self, loop: int, reading: Reading) -> str:
+        """Saves the progress of the turn so far, and returns what must outlive the compaction."""
+
+        def freeze(draft: Draft) -> str:
+            entry = draft.entry
+            if reading.found:
+                sending.confirm(entry)
+            if entry.phase is Phase.STOPPED:
+                entry.recap = ""  # a resume brings the task in again
+                return ""
+            if reading.turn and not entry.unconfirmed:
+                draft.save_progress(reading.turn)
+            # A continuation that the agent has not answered yet may go with the summary.
+            is_unanswered = reading.turn is None and entry.phase is Phase.WORKING
+            now = sending.situation(draft) if is_unanswered else Situation(entry.file)
+            entry.recap = prompts.after_compaction(
+                entry.loop, replace(now, own_steps=entry.own_steps)
+            )
+            entry.compactions += 1
+            if entry.compactions >= _COMPACTIONS_IN_A_ROW:
+                _cut_short(draft, Reason.COMPACTING)
+            return entry.recap
+
+        return self._loops.change(loop, freeze) or ""
+
+
+def _cut_short(draft: Draft, reason: Reason, detail: str = "") -> None:
+    """Also for the turn that a pause lets finish, which must not run without bound either."""
+    if draft.entry.loop.reason != reason:
+        draft.stop(reason, detail, interrupt=True)
+
+
+def _answer(draft: Draft, prompt: Prompt, planning: bool, unattended: bool) -> Answer | None:
+    entry = draft.entry
+    mode = entry.lock["permissions"] if entry.loop.active and not entry.problem else "ask"
+    if unattended and mode == "ask":
+        mode = "deny"
+    if answer := permissions.answer(prompt, mode, planning=planning):
+        if not answer.approves:
+            entry.refused_prompt = one_line(prompt.name, 160)
+        verb = "Approved" if answer.approves else "Refused"
+        level = Level.INFO if answer.approves else Level.WARNING
+        draft.log(Notice(f"{verb} (permissions {mode}): {one_line(prompt.name, 160)}", level))
+    return answer
+
+
+def _note_wait(draft: Draft, pulse: Pulse, silent_for: float) -> None:
+    entry, loop = draft.entry, draft.entry.loop
+    delay = entry.delay if entry.delay and entry.delay.kind in _WITHIN_A_TURN else None
+    if pulse.prompts:
+        prompt = pulse.prompts[0]
+        if not delay or entry.awaited_prompt != prompt.id:
+            entry.awaited_prompt = prompt.id
+            kind = "question" if prompt.is_question else "permission"
+            draft.wait(kind, prompt.name, draft.now + loop.ask_timeout)
+        elif draft.now >= delay.until:
+            _cut_short(draft, Reason.NEEDS_PERMISSION, prompt.name)
+    elif pulse.retry_at > draft.now:
+        is_new = not delay or delay.until != pulse.retry_at
+        if is_new and pulse.retry_at - draft.now >= _NOTICEABLE_SECONDS:
+            draft.wait("host-retry", pulse.retry_cause, pulse.retry_at)
+    elif delay:
+        names = ", ".join(job.name for job in entry.jobs)
+        is_waiting = entry.phase is Phase.WAITING
+        entry.delay = Delay("background", names, entry.jobs_until) if is_waiting else None
+        draft.record.drop_errands(entry.id)  # news of the wait would now mislead
+    elif _is_stuck(draft, pulse, silent_for):
+        entry.broke_silence = True
+        text = f"The host has been silent for {spell_seconds(loop.silence)}. Interrupting the turn."
+        draft.tell(Notice(text, Level.WARNING), "interrupt")
+
+
+def _is_stuck(draft: Draft, pulse: Pulse, silent_for: float) -> bool:
+    entry = draft.entry
+    if entry.loop.silence is None or pulse.runs_tool or entry.phase is Phase.WAITING:
+        return False
+    if entry.broke_silence and silent_for >= 2 * entry.loop.silence:
+        draft.halt(
+            Reason.ERROR, "The host is stuck, and does not react to an interrupt. Restart it."
+        )
+    return not entry.broke_silence and silent_for >= entry.loop.silence

@@ -1,0 +1,134 @@
+"""Records the message that a loop owes its agent, once it is time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from autoloop.controller.draft import Draft
+from autoloop.controller.loops import Loops
+from autoloop.core import budget, notices, prompts
+from autoloop.core.budget import Spent
+from autoloop.core.loop import Reason
+from autoloop.core.notices import Notice
+from autoloop.core.progress import Shown
+from autoloop.core.prompts import Situation
+from autoloop.core.rules import Why, limit_reached
+from autoloop.core.text import digest
+from autoloop.store.entry import Entry, Phase, Send
+
+# How long a host may sit idle after a message before the message counts as lost.
+START_SECONDS = 5
+_SEND_TRIES = 3
+
+
+@dataclass(frozen=True)
+class Later:
+    """Nothing to send now. Look again after this long at the latest."""
+
+    seconds: float
+    is_debounce: bool = False
+
+
+class Sending:
+    def __init__(self, loops: Loops) -> None:
+        self._loops = loops
+
+    def next(self, loop: int, name_message: Callable[[str], str]) -> Send | Later | None:
+        """For an idle session, or in phase ASKED. `name_message` makes an id of a digest."""
+        step = self._loops.change(loop, lambda draft: _next(draft, name_message))
+        # A save or a command may have landed while the message was being recorded.
+        entry = self._loops.record.entry(loop)
+        may_send = entry.loop.active and not entry.problem
+        return step if may_send else Later(START_SECONDS) if isinstance(step, Send) else step
+
+    def sent(self, loop: int, send: Send) -> None:
+        def sent(draft: Draft) -> None:
+            if draft.entry.unconfirmed == send:
+                confirm(draft.entry)
+
+        self._loops.change(loop, sent)
+
+
+def confirm(entry: Entry) -> None:
+    if entry.unconfirmed:
+        entry.shown, entry.unconfirmed = entry.unconfirmed.shows, None
+
+
+def debounce_left(draft: Draft) -> float:
+    elapsed = draft.now - draft.entry.sent_at
+    return draft.entry.loop.debounce_ms / 1000 - elapsed if elapsed >= 0 else 0  # clock set back
+
+
+def situation(draft: Draft) -> Situation:
+    entry, spent = draft.entry, draft.spent
+    # Neither a pause nor a wait after a failure says what the next turn will cost.
+    last_turn = Spent() if entry.why in (Why.RESUMED, Why.RETRY) else spent - entry.spent_at_send
+    return Situation(
+        entry.file,
+        entry.own_steps,
+        entry.shown,
+        entry.why,
+        entry.nudge,
+        slow_jobs=[job.name for job in entry.jobs],
+        budgets_left=budget.spell_amounts(budget.left(entry.loop, spent)),
+        may_be_last=budget.may_be_last_turn(entry.loop, spent, last_turn),
+    )
+
+
+def _next(draft: Draft, name_message: Callable[[str], str]) -> Send | Later | None:
+    entry = draft.entry
+    if entry.phase is Phase.STOPPED or (entry.problem and entry.loop.active):
+        return None
+    if entry.phase is Phase.ASKED:
+        return _record(draft, name_message)
+    if entry.phase is Phase.WORKING:
+        return _no_turn_yet(draft)
+    is_new_iteration = entry.phase is Phase.DUE and entry.why is not Why.RETRY
+    if limit := limit_reached(
+        entry.loop, draft.spent, unpriced=entry.unpriced, counting_iterations=is_new_iteration
+    ):
+        draft.stop(limit, interrupt=entry.phase is Phase.WAITING)
+        return None
+    if entry.phase is Phase.WAITING:
+        return Later(max(entry.jobs_until - draft.now, 0))
+    if entry.delay and entry.delay.until > draft.now:
+        return Later(entry.delay.until - draft.now)
+    if (seconds := debounce_left(draft)) > 0:
+        return Later(seconds, is_debounce=True)
+    return _record(draft, name_message)
+
+
+def _no_turn_yet(draft: Draft) -> Send | Later | None:
+    entry = draft.entry
+    if 0 <= (elapsed := draft.now - entry.sent_at) < START_SECONDS:
+        return Later(START_SECONDS - elapsed)
+    if entry.unconfirmed and entry.loop.active and entry.tries < _SEND_TRIES:
+        entry.tries, entry.sent_at = entry.tries + 1, draft.now
+        return entry.unconfirmed
+    draft.halt(Reason.ERROR, "The host was sent a message but started no turn.")
+    return None
+
+
+def _record(draft: Draft, name_message: Callable[[str], str]) -> Send:
+    entry = draft.entry
+    is_start = entry.phase is Phase.ASKED and entry.why is None
+    if not is_start and entry.why is not Why.RETRY:
+        draft.set(iteration=entry.loop.iteration + 1)
+    loop = entry.loop
+    if entry.cursor:
+        label = notices.iteration(loop, entry.why, entry.nudge)
+        draft.log(Notice(label))
+        text = prompts.continuation(loop, situation(draft))
+    else:
+        label = notices.started(loop, entry.file, "Started" if is_start else "Resumed")
+        text = prompts.opening(loop, situation(draft))
+    # The cursor names the turn that this message follows.
+    message = name_message(
+        digest(f"{loop.session} {entry.started_at} {entry.revision} {entry.cursor}")
+    )
+    send = Send(message, text, label, Shown.everything(loop, entry.own_steps), not entry.cursor)
+    entry.phase, entry.cursor, entry.jobs, entry.delay = Phase.WORKING, message, (), None
+    entry.unconfirmed, entry.tries, entry.spent_at_send = send, 1, draft.spent
+    entry.sent_at = entry.touched_at = draft.now
+    return send

@@ -1,0 +1,94 @@
+"""What a loop has used, and what its limits leave."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import astuple, dataclass
+
+from autoloop.core.loop import Loop, Reason
+from autoloop.core.values import spell_dollars, spell_seconds
+
+_CHARACTERS_PER_TOKEN = 4
+# A turn tends to cost more than the one before, since it carries that one in its context.
+_NEXT_TURN_FACTOR = 1.5
+
+
+@dataclass(frozen=True)
+class Usage:
+    """No token is in two of the counts."""
+
+    input: int = 0
+    output: int = 0
+    reasoning: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    cost: float = 0
+    requests: int = 0
+    # How many of the requests came with no token counts.
+    estimated: int = 0
+
+    @classmethod
+    def estimate(cls, sent_characters: int, written_characters: int) -> Usage:
+        sent, written = (
+            n // _CHARACTERS_PER_TOKEN + 1 for n in (sent_characters, written_characters)
+        )
+        return cls(sent, written, requests=1, estimated=1)
+
+    def __add__(self, other: Usage) -> Usage:
+        return Usage(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+
+    @property
+    def tokens(self) -> int:
+        return self.input + self.output + self.reasoning + self.cache_read + self.cache_write
+
+    @property
+    def total(self) -> str:
+        return f"{'about ' if self.estimated else ''}{self.tokens:,} tokens"
+
+    @property
+    def breakdown(self) -> str:
+        cache = self.cache_read + self.cache_write
+        parts = f"input {self.input:,}, output {self.output:,}, reasoning {self.reasoning:,}"
+        guess = "; estimated where the provider reported none" if self.estimated else ""
+        return f"{parts}, cache {cache:,}{guess}"
+
+
+@dataclass(frozen=True)
+class Spent:
+    """An amount of each budget. The fields are named after the limits in Loop."""
+
+    max_tokens: int = 0
+    max_cost: float = 0
+    max_duration: float = 0
+
+    def __sub__(self, other: Spent) -> Spent:
+        return Spent(*(a - b for a, b in zip(astuple(self), astuple(other), strict=True)))
+
+
+_BUDGETS: dict[str, tuple[Reason, Callable[[float], str]]] = {
+    "max_tokens": (Reason.MAX_TOKENS, lambda count: f"{count:,} tokens"),
+    "max_cost": (Reason.MAX_COST, spell_dollars),
+    "max_duration": (Reason.MAX_DURATION, spell_seconds),
+}
+
+
+def left(loop: Loop, spent: Spent) -> dict[str, float]:
+    """What remains of each budget that is set."""
+    limits = ((name, getattr(loop, name)) for name in _BUDGETS)
+    # Rounded, since ten costs of 0.1 add up to just under 1.
+    return {name: round(top - getattr(spent, name), 9) for name, top in limits if top is not None}
+
+
+def used_up(loop: Loop, spent: Spent) -> Reason | None:
+    return next((_BUDGETS[name][0] for name, rest in left(loop, spent).items() if rest <= 0), None)
+
+
+def may_be_last_turn(loop: Loop, spent: Spent, last_turn: Spent) -> bool:
+    return loop.at_limit or any(
+        rest <= getattr(last_turn, name) * _NEXT_TURN_FACTOR
+        for name, rest in left(loop, spent).items()
+    )
+
+
+def spell_amounts(amounts: dict[str, float]) -> list[str]:
+    return [_BUDGETS[name][1](amount) for name, amount in amounts.items()]

@@ -1,0 +1,119 @@
+"""Finds the flags before and after a task."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+from urllib.parse import unquote as unescape
+
+from autoloop.core.errors import UsageError
+from autoloop.core.settings import FLAGS, NAMES, Setting, letters
+from autoloop.core.text import nearest, one_line
+
+QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’"}
+_FLAG = re.compile(r"(--?|[–—])([A-Za-z][\w-]*)(?:=(.*))?")
+# No run of flags is longer, and looking further would make a long task slow to read.
+_TRAILING_WORDS = 200
+
+_ESCAPED = "%:"
+
+Word = re.Match[str]
+
+
+@dataclass(frozen=True)
+class Flag:
+    name: str
+    # None for a flag that was given no value.
+    text: str | None
+    # The index of the word after it.
+    end: int
+
+    def read(self) -> tuple[Setting, Any]:
+        """Refuses a near spelling of a flag, or a bad value."""
+        if not (setting := FLAGS.get(self.name)):
+            meant = NAMES[nearest(letters(self.name.lstrip("–—")), NAMES) or ""].flags[0]
+            raise UsageError(
+                f"{self.name} is not a flag. Did you mean {meant}? "
+                "If it is part of the task, put the task in quotes."
+            )
+        if self.text is None and setting.metavar:
+            raise UsageError(f"{self.name} needs a value: {self.name} {setting.metavar}")
+        return setting, flag_value(self.name, "true" if self.text is None else self.text)
+
+
+def words_of(text: str) -> list[Word]:
+    return list(re.finditer(r"\S+", text))
+
+
+def flag_value(flag: str, text: str) -> Any:
+    try:
+        return FLAGS[flag].parse(text.strip())
+    except ValueError as expected:
+        found = f", not {one_line(text, 40)}" if text else ""
+        raise UsageError(f"{flag} needs {expected}{found}.") from None
+
+
+def escape(value: str) -> str:
+    """Any value as one word. Typed quotes have no escapes, so that a command stays as typed."""
+    return _ESCAPED + quote(value, safe="")
+
+
+def leading(words: Sequence[Word], at: int = 0, *, for_set: bool = False) -> list[Flag]:
+    """The run of flags that begins at a word. Near spellings count, so that they can be refused.
+
+    `set` also has `--task`, and takes a value after a switch.
+    """
+    found = []
+    while at < len(words) and (match := _FLAG.fullmatch(words[at][0])):
+        name = match[1] + match[2]
+        setting = FLAGS.get(name) or NAMES.get(nearest(letters(match[2]), NAMES) or "")
+        if not setting and not (for_set and name == "--task"):
+            break
+        has_next = at + 1 < len(words) and not _FLAG.fullmatch(words[at + 1][0])
+        if match[3] is not None:
+            text, at = _value(words, at, words[at].start() + match.start(3))
+        elif has_next and (for_set or (setting and setting.metavar)):
+            text, at = _value(words, at + 1, words[at + 1].start())
+        else:
+            text, at = None, at + 1
+        found.append(Flag(name, text, at))
+    return found
+
+
+def trailing(words: Sequence[Word]) -> tuple[int, list[Flag]]:
+    """The run of flags that ends the words, and how many words come before it."""
+    for start in range(max(1, len(words) - _TRAILING_WORDS), len(words)):
+        if (found := leading(words, start)) and found[-1].end == len(words):
+            return start, found
+    return len(words), []
+
+
+def unquote(text: str) -> str | None:
+    """What lies inside one pair of quotes round the whole text, if there is such a pair."""
+    if len(text) < 2 or QUOTES.get(text[0]) != text[-1]:
+        return None
+    inner = text[1:-1]
+    # In `"a" and "b"` the first inner quote closes a word; in `"fix "a" now"` it opens one.
+    closing = re.escape(text[-1])
+    first = re.search(rf"(?<!\w){closing}|{closing}(?!\w)", inner)
+    if first and first.start() and inner[first.start() - 1] not in " \t\n([{=:\\":
+        reopens = text[0] in inner[first.end() :] and text[0] not in inner[: first.start()]
+        return None if reopens else inner
+    return inner
+
+
+def _value(words: Sequence[Word], at: int, start: int) -> tuple[str, int]:
+    """The value that begins in a word, and the index of the word after it."""
+    source = words[at].string
+    if closing := QUOTES.get(source[start : start + 1]):
+        quotes = 0
+        for end in range(at, len(words)):
+            text = source[max(start, words[end].start()) : words[end].end()]
+            quotes += text.count(closing) if closing == '"' else 0
+            if text.endswith(closing) and words[end].end() - start > 1 and quotes % 2 == 0:
+                return source[start + 1 : words[end].end() - 1], end + 1
+    text = source[start : words[at].end()]
+    return unescape(text.removeprefix(_ESCAPED)) if text.startswith(_ESCAPED) else text, at + 1

@@ -1,0 +1,46 @@
+"""Who answers when the agent needs a permission, or asks a question."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Prompt:
+    id: str
+    session: str
+    # What the person would be shown, such as `shell npm install`.
+    name: str
+    is_question: bool = False
+    # It reaches outside the project, or would switch one of the host's own guards off.
+    is_off_limits: bool = False
+    # Some hosts let nobody but the person answer once it is on the screen.
+    can_be_answered: bool = True
+
+
+@dataclass(frozen=True)
+class Answer:
+    approves: bool
+    # For the agent, with a refusal.
+    feedback: str = ""
+
+
+_DECLINE = (
+    "Nobody is here to answer. Make a reversible assumption, say which you made, and go on. "
+    "If there is none, say what you need and promise BLOCKED."
+)
+_REFUSE = (
+    "Nobody is here to approve this, so it is refused. Find another way that is permitted. "
+    "If there is none, say what you need and promise BLOCKED."
+)
+
+
+def answer(prompt: Prompt, mode: str, *, planning: bool) -> Answer | None:
+    """None leaves the prompt to the person. What a deny rule covers never gets here."""
+    if mode == "ask" or not prompt.can_be_answered:
+        return None
+    if prompt.is_question:
+        return Answer(False, _DECLINE)
+    if mode == "allow" and not planning and not prompt.is_off_limits:
+        return Answer(True)
+    return Answer(False, _REFUSE)

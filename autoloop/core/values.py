@@ -1,0 +1,116 @@
+"""Reads and spells the values of settings. A reader raises ValueError with what it expected."""
+
+from __future__ import annotations
+
+import re
+from decimal import Decimal
+
+UNLIMITED = "unlimited"
+_NO_LIMIT = (UNLIMITED, "inf", "off", "none")
+_NUMBER = r"[0-9]{1,12}(?:\.[0-9]{1,6})?|\.[0-9]{1,6}"
+_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_PART = re.compile(
+    rf"({_NUMBER}) ?(d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?) ?"
+)
+
+
+def switch(text: str) -> bool:
+    if text.lower() in ("true", "yes", "on", "y"):
+        return True
+    if text.lower() in ("false", "no", "off", "n"):
+        return False
+    raise ValueError("true or false")
+
+
+def whole(text: str, expected: str = "a whole number, 0 or more") -> int:
+    if not re.fullmatch(r"[0-9]{1,9}", text):
+        raise ValueError(expected)
+    return int(text)
+
+
+def limit(text: str) -> int | None:
+    return None if text.lower() in _NO_LIMIT else whole(text, f"a whole number or {UNLIMITED}")
+
+
+def turns(text: str) -> int | None:
+    expected = "a number of turns above 0, or off"
+    if text.lower() in _NO_LIMIT:
+        return None
+    if not (number := whole(text, expected)):
+        raise ValueError(expected)
+    return number
+
+
+def milliseconds(text: str) -> int:
+    return whole(text, "a whole number of milliseconds")
+
+
+def tokens(text: str) -> int | None:
+    if text.lower() in _NO_LIMIT:
+        return None
+    if re.fullmatch(r"[0-9]{1,3}(?:[,_][0-9]{3})+", text):
+        text = re.sub("[,_]", "", text)
+    match = re.fullmatch(rf"([0-9]{{1,12}})|({_NUMBER})([km])", text.lower())
+    scale = {"k": 1000, "m": 1_000_000}
+    count = match and (int(match[1]) if match[1] else int(Decimal(match[2]) * scale[match[3]]))
+    if not count:
+        raise ValueError(f"a number above 0, such as 500000 or 500k, or {UNLIMITED}")
+    return count
+
+
+def dollars(text: str) -> float | None:
+    if text.lower() in _NO_LIMIT:
+        return None
+    match = re.fullmatch(rf"\$?({_NUMBER})", text)
+    if not (match and float(match[1])):
+        raise ValueError(f"US dollars above 0, such as 5 or 2.50, or {UNLIMITED}")
+    return float(match[1])
+
+
+def seconds(text: str, expected: str = "a time with a unit, such as 30s, 45m or 1h30m") -> int:
+    text = text.lower()
+    total = sum(Decimal(number) * _UNITS[unit[0]] for number, unit in _PART.findall(text))
+    if _PART.sub("", text) or not 1 <= total <= 3650 * _UNITS["d"]:
+        raise ValueError(expected)
+    return int(total)
+
+
+def seconds_or_none(text: str) -> int | None:
+    if text.lower() in _NO_LIMIT:
+        return None
+    return seconds(text, f"a time with a unit, such as 45m or 1h30m, or {UNLIMITED}")
+
+
+def identifier(text: str) -> str:
+    return "" if text.lower() in ("null", "~") else text
+
+
+def permission_mode(text: str) -> str:
+    if text.lower() not in ("ask", "deny", "allow"):
+        raise ValueError("ask, deny or allow")
+    return text.lower()
+
+
+def spell(value: object) -> str:
+    """A value as it is typed after its flag or key."""
+    if value is None:
+        return UNLIMITED
+    if isinstance(value, float):
+        return f"{value:.6f}".rstrip("0").rstrip(".")
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def spell_turns(value: int | None) -> str:
+    return "off" if value is None else str(value)
+
+
+def spell_seconds(value: float | None) -> str:
+    if value is None:
+        return UNLIMITED
+    minutes, rest = divmod(round(value), 60)
+    parts = zip((*divmod(minutes, 60), rest), "hms", strict=True)
+    return "".join(f"{number}{unit}" for number, unit in parts if number) or "0s"
+
+
+def spell_dollars(value: float) -> str:
+    return f"${value:.2f}" if value >= 0.1 or not value else f"${value:.4f}"

@@ -1,0 +1,75 @@
+"""What the messages of OpenCode 1.x and 2.x have in common."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from autoloop.core.budget import Usage
+from autoloop.core.failures import Failure
+from autoloop.core.permissions import Prompt
+from autoloop.core.text import digest, one_line
+
+Json = dict[str, Any]
+
+PLAN_AGENT = "plan"
+# Marks, in a message's metadata, a line that is for the person and is no part of any turn.
+NOTICE = {"autoloop": "notice"}
+LOST = Failure("The host ended the turn without finishing it.")
+# They run for as long as their subagent does, which says nothing of whether that is stuck.
+SUBAGENT_TOOLS = ("task", "subagent")
+
+# Approving doom_loop would switch off OpenCode's own guard against a repeated call.
+_NEVER_APPROVED = ("external_directory", "doom_loop")
+_ABOUT_FILES = ("read", "edit", "write", "patch", "list")
+
+
+def usage_of(facts: Json) -> Usage:
+    """From anything that has `tokens` and `cost`."""
+    tokens = facts.get("tokens") or {}
+    cache = tokens.get("cache") or {}
+    return Usage(
+        input=tokens.get("input", 0),
+        output=tokens.get("output", 0),
+        reasoning=tokens.get("reasoning", 0),
+        cache_read=cache.get("read", 0),
+        cache_write=cache.get("write", 0),
+        cost=facts.get("cost") or 0,
+        requests=1,
+    )
+
+
+def usage_or_estimate(facts: Json, parts: Sequence[Json], request_size: int) -> Usage:
+    if (usage := usage_of(facts)).tokens:
+        return usage
+    written = [part["text"] for part in parts if "text" in part]
+    written += (json.dumps(part["state"].get("input")) for part in parts if "state" in part)
+    return Usage.estimate(request_size, sum(map(len, written)))
+
+
+def call_line(tool: str, given: Json | str) -> str:
+    keys = ("command", "path", "filePath", "pattern", "description", "url")
+    subject = (
+        next((given[key] for key in keys if key in given), "") if isinstance(given, dict) else ""
+    )
+    return one_line(f"{tool} {subject}", 1000)
+
+
+def result_digest(tool: str, given: Json | str, result: object) -> str:
+    """The same for two calls that ask the same and get the same, however long each sleeps first."""
+    if isinstance(given, dict) and "command" in given:
+        given = re.sub(r"\bsleep +[\d.]+[smh]?[\s;&]*", "", str(given["command"]))
+    return digest(json.dumps([tool, given, result], sort_keys=True))
+
+
+def permission_prompt(asked: Json, kind: str, subjects: Sequence[str], root: Path) -> Prompt:
+    is_outside = kind in _ABOUT_FILES and not all(
+        (root / subject).resolve().is_relative_to(root) for subject in subjects
+    )
+    name = one_line(f"{kind} {', '.join(subjects)}", 200)
+    return Prompt(
+        asked["id"], asked["sessionID"], name, is_off_limits=is_outside or kind in _NEVER_APPROVED
+    )

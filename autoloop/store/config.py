@@ -1,0 +1,89 @@
+"""Defaults from the person's TOML file and the project's."""
+
+from __future__ import annotations
+
+import os
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from autoloop.core import values
+from autoloop.core.errors import AutoloopError
+from autoloop.core.settings import NAMES, OPTIONS, Source, letters
+from autoloop.core.text import nearest, one_line
+from autoloop.store.project import STATE_FOLDER
+
+PROJECT_FILE = f"{STATE_FOLDER}/autoloop.toml"
+_MAX_BYTES = 64 * 1024
+
+
+@dataclass
+class Defaults:
+    """A value for every option, by the name of its Loop field."""
+
+    values: dict[str, Any]
+    sources: dict[str, str]
+    # What the project's file asked for and may not have.
+    warnings: list[str] = field(default_factory=list)
+
+    def override(self, chosen: dict[str, Any], source: Source) -> None:
+        self.values |= chosen
+        self.sources |= dict.fromkeys(chosen, source.value)
+
+
+def user_file() -> Path:
+    return Path(
+        os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "autoloop", "config.toml"
+    )
+
+
+def load(root: Path) -> Defaults:
+    defaults = Defaults({}, {})
+    defaults.override({name: setting.default for name, setting in OPTIONS.items()}, Source.DEFAULT)
+    defaults.override(_read(user_file()), Source.USER)
+    # A project's file may have been cloned, so it can only tighten.
+    for name, value in _read(root / PROJECT_FILE).items():
+        setting = OPTIONS[name]
+        if setting.locked:
+            refusal = "set a command or a permission"
+        elif setting.loosens(value, defaults.values[name]):
+            refusal = "loosen a limit"
+        else:
+            defaults.override({name: value}, Source.PROJECT)
+            continue
+        defaults.warnings.append(
+            f"Ignored {setting.name} in {PROJECT_FILE}, which can't {refusal}."
+        )
+    return defaults
+
+
+def _read(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        return {}
+    if path.stat().st_size > _MAX_BYTES:
+        raise AutoloopError(f"{path} is over 64 KiB. Shorten it.")
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise AutoloopError(f"{path} is not UTF-8. Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        hint = 'Each line reads like max = 50, ralph = true or duration = "2h".'
+        raise AutoloopError(f"{path}: {error}. {hint}") from None
+    chosen: dict[str, Any] = {}
+    for key, value in table.items():
+        name = one_line(key, 40)
+        if not (setting := NAMES.get(letters(key))):
+            near = NAMES.get(nearest(letters(key), NAMES) or "")
+            known = near.name if near else ", ".join(option.name for option in OPTIONS.values())
+            raise AutoloopError(f"{path}: {name} is not a setting. Write: {known}.")
+        if setting.field in chosen:
+            raise AutoloopError(f"{path}: {name} is set twice. Delete one.")
+        try:
+            if not isinstance(value, str | int | float):
+                raise ValueError("one value")
+            chosen[setting.field] = setting.parse(values.spell(value).strip())
+        except ValueError as expected:
+            found = one_line(str(value), 40)
+            raise AutoloopError(f'{path}: {name} is "{found}". Write {expected}.') from None
+    return chosen

@@ -1,0 +1,201 @@
+"""Budgets and the no-progress guards."""
+
+import os
+
+import pytest
+
+from autoloop.core.budget import Usage
+from autoloop.core.turn import Job, Mark, Pulse, Reading
+from tests.support import DONE
+
+HAND_OFF = "may be your last turn"
+DOLLAR = Usage(
+    input=600, output=200, reasoning=100, cache_read=70, cache_write=30, cost=1, requests=1
+)
+
+
+def spend(chat, usage=DOLLAR, reply="Going on."):
+    return chat.reply(reply, usage=((f"request{len(chat.sent)}", usage),))
+
+
+@pytest.mark.parametrize(
+    ("flag", "reason", "left"),
+    [
+        ("--cost 3", "max-cost", "$2.00"),
+        ("--tokens 3k", "max-tokens", "2,000 tokens"),
+        ("--duration 3m", "max-duration", "2m"),
+    ],
+)
+def test_a_budget_asks_for_a_hand_off_stops_and_is_granted_again(chat, flag, reason, left):
+    def turn():
+        chat.wait(60)
+        return spend(chat)
+
+    chat.start(f"Fix it {flag}")
+    second, third = turn(), turn()
+    assert (f"Budget left: {left}." in second, HAND_OFF in second) == (True, False)
+    assert HAND_OFF in third
+    assert (turn(), chat.loop.reason) == (None, reason)
+
+    chat.wait(9999)  # paused time is not active time
+    assert HAND_OFF not in chat.resume()
+    assert (bool(turn()), bool(turn()), turn(), chat.loop.reason) == (True, True, None, reason)
+
+
+def test_ten_dimes_use_up_a_dollar(chat):
+    chat.start("Fix it --cost 1 --debounce 0")
+    while spend(chat, Usage(input=1, cost=0.1)):
+        pass
+    assert len(chat.sent) == 10
+
+
+def test_the_last_iteration_is_asked_for_a_hand_off(chat, other):
+    assert HAND_OFF in other.start("Fix it --max 0")
+    assert HAND_OFF not in chat.start("Fix it --max 2 --debounce 0") + chat.reply("One.")
+    assert HAND_OFF in chat.reply("Two.")
+
+
+def test_a_promise_counts_in_the_turn_that_passes_a_budget(chat):
+    chat.start("Fix it --cost 0.5")
+    spend(chat, reply=DONE)
+    assert chat.loop.reason == "done"
+
+
+def test_a_request_is_counted_once_however_it_is_reported(chat):
+    chat.start()
+    for _ in range(2):
+        chat.oversight.spend(chat.entry.id, "request1", DOLLAR, is_work=True)
+    spend(chat)
+    assert chat.entry.usage == DOLLAR
+
+
+def test_chatting_while_paused_spends_no_budget(chat):
+    chat.start("Fix it --max 0")
+    chat.reply("One.")
+    chat.oversight.spend(chat.entry.id, "chat", DOLLAR, is_work=True)
+    chat.reply(Mark.INPUT, "Paris.", usage=(("chat", DOLLAR),))
+    assert chat.entry.usage == Usage()
+
+
+def test_a_budget_also_ends_the_turn_that_a_pause_lets_finish(chat, controller):
+    chat.start("Fix it --tokens 500")
+    chat.commands.pause(chat.entry.id)
+    chat.oversight.spend(chat.entry.id, "one", DOLLAR, is_work=True)
+    chat.oversight.enforce_budgets(chat.entry.id)
+    assert chat.loop.reason == "max-tokens"
+    assert "interrupt" in [errand.kind for errand in controller.loops.record.errands(chat.root)]
+
+
+def test_no_turn_starts_once_the_time_has_run_out_in_a_wait(chat):
+    chat.start("Fix it --duration 1m --debounce 90000")
+    assert chat.reply("One.") is None
+    chat.wait(90)
+    assert (chat.send(), chat.loop.reason) == (None, "max-duration")
+
+
+def test_a_cost_budget_with_no_prices_pauses_and_can_be_swapped_for_tokens(chat):
+    chat.start("Fix it --cost 5 --debounce 0")
+    assert spend(chat, Usage(input=10)) is None
+    assert (chat.loop.reason, "can't be enforced" in chat.notices[-1]) == ("no-prices", True)
+    chat.set("--cost off --tokens 1k")
+    chat.resume()
+    assert spend(chat, Usage(input=10))
+
+
+def test_forever_has_no_limit_and_no_done_but_keeps_the_guards(chat):
+    assert DONE not in chat.start("--forever --debounce 0 Tidy up")
+    for _ in range(30):
+        assert "no end" in chat.reply(DONE)
+    while chat.reply("Nothing to do.", tool=False):
+        pass
+    assert (chat.loop.reason, chat.loop.count) == ("stalled", "32")
+
+
+IDLE = {"tool": False}
+POLL = {"changed_files": False, "tool_results": ("same",)}
+READ = {"changed_files": False}
+
+
+@pytest.mark.parametrize(
+    ("flags", "same_words", "facts", "reason", "turns", "nudge"),
+    [
+        ("", False, IDLE, "stalled", 3, "not using any tool"),
+        ("--stall 5", False, IDLE, "stalled", 5, "not using any tool"),
+        ("--stall 1", False, IDLE, "stalled", 2, "not using any tool"),
+        ("--stall off", True, IDLE, "repeating", 3, "repeat a reply"),
+        ("", True, READ, "repeating", 3, "repeat a reply"),
+        ("", False, POLL, "polling", 3, "return what they did before"),
+        ("--poll 4", False, POLL, "polling", 4, "return what they did before"),
+    ],
+)
+def test_a_guard_nudges_once_and_then_stops(chat, flags, same_words, facts, reason, turns, nudge):
+    chat.start(f'"Fix it" --debounce 0 {flags}')
+    while chat.reply("Nothing to do." if same_words else f"Reply {len(chat.sent)}", **facts):
+        pass
+    assert (chat.loop.reason, len(chat.sent)) == (reason, turns)
+    assert [nudge in send.text for send in chat.sent] == [False] * (turns - 1) + [True]
+    chat.resume()
+    assert chat.reply("Nothing to do.", **facts)
+
+
+@pytest.mark.parametrize(
+    ("flags", "events", "facts"),
+    [
+        ("", ("Fixed one more.",), {"tool_results": ("same",)}),
+        ("", (), READ),
+        ("", (Mark.INPUT, "Noted."), IDLE),
+        ("--poll off", (), POLL),
+        ("--ralph", ("Nothing to do.",), IDLE),
+    ],
+    ids=["short-and-productive", "mute-reading", "steered", "poll-off", "ralph"],
+)
+def test_what_trips_no_guard(chat, flags, events, facts):
+    chat.start(f'"Fix it" --debounce 0 {flags}')
+    assert all(chat.reply(*events, **facts) for _ in range(8))
+    assert not any("Otherwise the loop stops" in send.text for send in chat.sent)
+
+
+def test_waiting_on_background_work_trips_no_guard(chat):
+    chat.start()
+    for number in range(6):
+        turn = chat.finish("Waiting.", jobs=(Job(str(number), "build"),), **POLL)
+        chat.wait(600)
+        chat.observe(turn)
+        assert chat.send()
+
+
+def test_a_nudge_that_works_starts_the_count_again(chat):
+    chat.start()
+    for _ in range(3):
+        assert chat.reply("Hm.", **IDLE)
+        assert chat.reply("Well.", **IDLE)
+        assert chat.reply("Fixed one.")
+
+
+@pytest.mark.parametrize("writes", [True, False])
+def test_where_the_host_tracks_no_files_their_times_are_used(chat, writes):
+    chat.start()
+    (output := chat.root / "output.txt").touch()
+    for _ in range(3):
+        os.utime(output, (0, chat.now + 1 if writes else 0))
+        chat.reply("Added a line.", changed_files=None)
+    assert chat.loop.reason == ("" if writes else "repeating")
+
+
+def test_compactions_in_a_row_pause_unless_there_is_work_between(chat):
+    chat.start()
+    for number in range(5):
+        chat.oversight.compacting(chat.entry.id, Reading(True, None))
+        chat.oversight.spend(chat.entry.id, f"work{number}", DOLLAR, is_work=True)
+    for number in range(3):
+        assert chat.loop.active
+        chat.oversight.compacting(chat.entry.id, Reading(True, None))
+        chat.oversight.spend(chat.entry.id, f"summary{number}", DOLLAR, is_work=False)
+    assert chat.loop.reason == "compacting"
+
+
+def test_the_time_budget_ends_a_turn_that_is_in_a_tool(chat):
+    chat.start("Fix it --duration 1h")
+    chat.wait(3600)
+    chat.oversight.attend(chat.entry.id, Pulse(runs_tool=True), 0, False)
+    assert chat.loop.reason == "max-duration"

@@ -1,0 +1,105 @@
+import json
+
+import pytest
+
+from autoloop.demo.model import Reply
+from tests.hosts.world import ASK, FORBIDDEN, QUESTION, by_session, shell, subagent
+from tests.support import DONE
+
+
+def notified(project):
+    log = project.folder / "notified"
+    return [json.loads(line) for line in log.read_text().split("\n")[:-1]] if log.exists() else []
+
+
+@pytest.mark.parametrize(
+    ("steps", "kind"),
+    [
+        ([shell(ASK)], "permission"),
+        ([subagent("Dig"), shell(ASK)], "permission"),
+        ([QUESTION], "question"),
+    ],
+    ids=["permission", "subagent", "question"],
+)
+def test_ask_shows_the_wait_notifies_and_pauses_when_nobody_comes(project, session, steps, kind):
+    project.script(*steps)
+    session.start('"Fix it" --ask-timeout 3s --notify "cat >> notified"')
+    session.waits_for(kind)
+    session.stopped("needs-permission")
+    project.until(lambda: len(notified(project)) == 2)
+    waiting, stopped = notified(project)
+    assert waiting["message"].startswith("Waiting for")
+    assert stopped["reason"] == "needs-permission"
+    assert not (project.folder / "asked").exists()
+
+
+def test_an_answer_ends_the_wait(project, session):
+    project.script(shell(ASK), Reply(DONE, gate=(gate := project.gate())))
+    session.start("Fix it")
+    assert ASK in session.waits_for("permission").detail
+    assert "Waiting for permission" in project.autoloop("status").stdout
+    session.answer_permission("once")
+    project.until(lambda: not session.entry.delay)
+    gate.set()
+    session.stopped("done")
+    assert not any("Waiting" in line for line in session.lines())
+
+
+def test_deny_refuses_with_feedback_and_declines_questions(project, session):
+    project.script(shell(ASK), QUESTION, DONE)
+    session.start("Fix it --permissions deny")
+    assert session.stopped("done").loop.iteration == 0
+    assert "Find another way" in project.requests[1].messages[-1]
+    assert "reversible assumption" in project.requests[2].messages[-1]
+    assert not (project.folder / "asked").exists()
+
+
+def test_a_command_that_is_refused_on_every_turn_stops_the_loop_and_is_named(project, session):
+    for number in range(3):
+        project.script(shell(ASK), f"Try {number} failed.")
+    session.start("Fix it --permissions deny --debounce 0")
+    assert ASK in session.stopped("polling").detail
+
+
+def test_allow_approves_for_a_subagent_but_not_over_a_deny_rule_or_outside(project, session):
+    outside = project.home.folder / "outside.txt"
+    project.configure(permission={"external_directory": "ask"})
+    write = Reply(tool="write", arguments={"path": str(outside), "content": "x"})
+    project.script(subagent("Dig"), shell(ASK), "Dug.", shell(FORBIDDEN), write, DONE)
+    project.unload()
+    session.start("--permissions allow Fix it")
+    session.stopped("done")
+    assert (project.folder / "asked").exists()
+    assert not (project.folder / "forbidden").exists()
+    assert not outside.exists()
+    assert "Find another way" in project.requests[-1].messages[-1]
+
+
+def test_allow_approves_nothing_in_plan_mode(project, session):
+    project.script(shell(ASK))
+    session.start("--permissions allow --max 0 Plan it", agent="plan")
+    session.stopped("max-iterations")
+    assert any(notice.startswith("Refused") for notice in project.notices())
+    assert not (project.folder / "asked").exists()
+
+
+def test_allow_approves_nothing_for_another_session(project, session):
+    other, gate = project.session(), project.gate()
+    by_session(project, session, [Reply("", gate=gate), shell("true"), DONE], [shell(ASK)])
+    session.start("--permissions allow Fix it")
+    other.say("Hello")
+    pending = "/permission" if other.is_v1 else f"{other.path}/permission"
+    project.until(lambda: project.api.get(pending))
+    gate.set()
+    session.stopped("done")
+    other.answer_permission("reject")
+    assert not (project.folder / "asked").exists()
+
+
+def test_set_allow_settles_a_prompt_that_is_waiting(project, session):
+    project.script(shell(ASK), DONE)
+    session.start("Fix it")
+    session.waits_for("permission")
+    session.control("set --permissions allow")
+    session.stopped("done")
+    assert (project.folder / "asked").exists()

@@ -1,0 +1,70 @@
+"""Rate limits, outages and silence."""
+
+import time
+
+import pytest
+
+from autoloop.demo.model import Reply
+from tests.hosts.world import FINISH, by_session, shell, subagent
+from tests.support import DONE
+
+
+def test_a_rate_limit_waits_for_retry_after_and_spends_no_iteration(project, session):
+    project.script(*project.failing("Slow down", 429, retry_after="2"), *FINISH)
+    session.start("Fix it --max 0")
+    until = session.waits_for("rate-limit").until
+    asked = len(project.requests)
+    project.request(asked + 1)
+    assert time.time() >= until
+    assert session.stopped("done").loop.iteration == 0
+
+
+def test_a_limit_notice_as_the_whole_reply_waits_and_can_be_cancelled(project, session):
+    project.script("You've hit your limit · try again in 3 hours")
+    session.start("Fix it")
+    assert "To stop: /auto-loop pause" in session.line("for a rate limit")
+    assert session.entry.delay.until == pytest.approx(time.time() + 3 * 3600, abs=120)
+    session.control("cancel")
+    session.stopped("cancelled")
+    assert len(project.requests) == 1
+
+
+def test_an_outage_is_waited_out(project, session):
+    project.script("One.", *project.failing("Down", 503), *project.failing("Down", 503), *FINISH)
+    session.start("Fix it --backoff 1s --debounce 0")
+    assert session.stopped("done").loop.iteration == 1
+    assert sum("to try again: Down" in notice for notice in project.notices()) == 2
+
+
+def test_a_login_error_pauses_at_once(project, session):
+    project.script(Reply("Bad key", status=401))
+    session.start("Fix it")
+    assert "Log in" in session.stopped("error").detail
+    assert len(project.requests) == 1
+
+
+def test_the_hosts_own_long_retry_is_shown_as_a_wait(project, session):
+    project.script(Reply("Slow down", status=429, headers={"retry-after": "600"}))
+    session.start("Fix it --silence 1s")
+    assert "Slow down" in session.waits_for("host-retry").detail
+    assert "Waiting until" in project.autoloop("status").stdout
+    session.escape()
+    session.stopped("interrupted")
+
+
+@pytest.mark.parametrize("where", ["session", "subagent"])
+def test_a_silent_host_is_interrupted_and_continued(project, session, where):
+    stuck = Reply("Never seen.", gate=project.gate())
+    by_session(
+        project, session, [stuck if where == "session" else subagent("Dig"), *FINISH], [stuck]
+    )
+    session.start("Fix it --silence 3s")
+    assert session.stopped("done").loop.iteration == 0
+    assert any("silent for 3s" in notice for notice in project.notices())
+
+
+def test_a_long_tool_is_not_silence(project, session):
+    project.script(shell("sleep 7; echo slept"), DONE)
+    session.start("Fix it --silence 3s")
+    session.stopped("done")
+    assert "slept" in project.requests[1].messages[-1]

@@ -1,0 +1,53 @@
+import pytest
+
+from autoloop.store import config as settings
+from autoloop.store.record import FILE_NAME, state_folder
+from tests.setup.conftest import autoloop, write
+from tests.support import STATE_FILE
+
+
+@pytest.fixture(autouse=True)
+def no_opencode(root, monkeypatch):
+    monkeypatch.setenv("PATH", str(root))
+
+
+def fixes():
+    lines = autoloop("doctor", code=1).splitlines()
+    return {lines[at - 1][8:]: line.strip() for at, line in enumerate(lines) if "Fix:" in line}
+
+
+def test_a_new_machine(config):
+    assert fixes() == {
+        "opencode is not on PATH.": "Fix: npm install -g @opencode/cli@2.2.5",
+        f"autoloop is not installed in {config}.": "Fix: autoloop install",
+    }
+
+
+@pytest.mark.parametrize(
+    ("place", "text", "finding", "fix"),
+    [
+        (
+            lambda root: root / ".opencode/plugins/ralph.js",
+            "",
+            "ralph.js is loaded too",
+            "remove one",
+        ),
+        (lambda root: root / STATE_FILE, "---\nactive: ture\n---\nx", "line 2", "Adopt it"),
+        (lambda root: root / settings.PROJECT_FILE, "max = 99", "Ignored max", "Delete that line"),
+        (lambda _: settings.user_file(), "max = ", "config.toml", "Mend or delete"),
+        (lambda _: state_folder() / FILE_NAME, "x" * 4096, "is damaged", "Delete it"),
+    ],
+    ids=["rival", "state-file", "project-config", "user-config", "record"],
+)
+def test_each_finding_has_its_fix(root, place, text, finding, fix):
+    autoloop("install")
+    assert len(fixes()) == 1
+    write(place(root), text)
+    assert any(finding in found and fix in remedy for found, remedy in fixes().items())
+
+
+def test_an_install_from_another_copy(config):
+    autoloop("install")
+    plugin = config / "plugins/autoloop.js"
+    plugin.write_text(plugin.read_text().replace("python", "older-python"))
+    assert any("plugins/autoloop.js" in finding for finding in fixes())
