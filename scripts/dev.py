@@ -62,7 +62,7 @@ def main() -> None:
     if action == "demo":
         call(PYTHON, "-m", "autoloop", "demo", *rest)
     elif action == "test":
-        call(PYTHON, "-m", "pytest", "--numprocesses=2", "--dist=loadgroup", *rest)
+        call(PYTHON, "-m", "pytest", "--numprocesses=2", "--dist=worksteal", *rest)
     else:
         lint()
 

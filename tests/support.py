@@ -16,7 +16,7 @@ def until(condition, seconds=60, explain=lambda: ""):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"still not so after {seconds} s\n{explain()}"
-        time.sleep(0.02)
+        time.sleep(0.05)
     return value
 
 

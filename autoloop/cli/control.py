@@ -8,6 +8,7 @@ from autoloop.cli.choose import choose, confirm, open_project, refuse_in_agent_s
 from autoloop.cli.options import loop_options
 from autoloop.controller import Controller
 from autoloop.core.arguments import Control, Verb, changes_of, checked_note
+from autoloop.core.errors import AutoloopError
 from autoloop.core.flags import Flag
 from autoloop.core.loop import Reason
 from autoloop.core.settings import OPTIONS
@@ -53,6 +54,9 @@ def resume_request(
     asked = controller.commands.awaiting_acceptance(entry) if accept else ""
     if asked:
         confirm(f"{asked}\nAccept that?", "resume --accept")
+        now = entry and controller.loops.refresh(entry.id)
+        if controller.commands.awaiting_acceptance(now) != asked:
+            raise AutoloopError("The state file changed again meanwhile. Try once more.")
     return Control(Verb.RESUME, checked_note(note), accept=bool(asked))
 
 

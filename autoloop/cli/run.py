@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 INTERRUPTED = 130
 _NEEDS_PERSON = 4
-_EXIT_CODES = {
+EXIT_CODES = {
     Reason.DONE: 0,
     Reason.ERROR: 1,
     Reason.HOST_RESTARTED: 1,
@@ -155,7 +155,7 @@ def exit_code(entry: Entry | None) -> int:
     reason = Reason(entry.loop.reason)
     if reason is Reason.MAX_ITERATIONS and entry.loop.ralph:
         return 0
-    return _NEEDS_PERSON if entry.problem and reason is Reason.PAUSED else _EXIT_CODES[reason]
+    return _NEEDS_PERSON if entry.problem and reason is Reason.PAUSED else EXIT_CODES[reason]
 
 
 def _piped_task() -> str:

@@ -23,7 +23,23 @@ class Choices:
         chosen = config.load(self._loops.root)
         chosen.override(self._loops.record.session_settings(session), Source.SESSION)
         chosen.override(dict(flags), Source.LOOP)
-        return _settled(chosen)
+        return _settled(chosen, sets_limit=True)
+
+    def for_unknown_file(self, session: str, in_file: Mapping[str, Any]) -> Defaults:
+        """It may have been cloned, so it can't loosen a limit that the person has chosen."""
+        own = self.for_new_loop(session, {})
+        looser = [
+            name
+            for name, value in in_file.items()
+            if own.sources[name] != Source.DEFAULT
+            and not OPTIONS[name].locked
+            and OPTIONS[name].loosens(value, own.values[name])
+        ]
+        chosen = self.for_new_loop(session, {n: v for n, v in in_file.items() if n not in looser})
+        for name in looser:
+            kept = notices.option(OPTIONS[name], own.values[name])
+            chosen.warnings.append(f"Kept your {kept}, as the file's is looser.")
+        return chosen
 
     def current(self, session: str) -> Defaults:
         """The options of the session's loop, or else those that its next one would have."""
@@ -43,7 +59,8 @@ class Choices:
                 chosen.override({name: below.values[name]}, Source(below.sources[name]))
         given = {name: changes[name] for name in changes if name in OPTIONS and name not in resets}
         chosen.override(given, Source.LOOP if has_loop else Source.SESSION)
-        return _settled(chosen) if {"forever", "ralph", *resets} & set(changes) else chosen
+        # Otherwise a limit that a resume has raised would fall back to the default.
+        return _settled(chosen, sets_limit="forever" in changes or "max_iterations" in resets)
 
     def loosened(self, session: str, changes: Mapping[str, Any]) -> list[str]:
         """The changes that would let the loop do more unwatched."""
@@ -89,10 +106,10 @@ def describe(chosen: Defaults) -> str:
     return "\n".join([*rows, *chosen.warnings])
 
 
-def _settled(chosen: Defaults) -> Defaults:
+def _settled(chosen: Defaults, *, sets_limit: bool) -> Defaults:
     values, limit = chosen.values, "max_iterations"
     if values["forever"] and values["ralph"]:
         raise UsageError("--forever keeps the guards and --ralph lifts them. Choose one.")
-    if chosen.sources[limit] == Source.DEFAULT:
+    if sets_limit and chosen.sources[limit] == Source.DEFAULT:
         values[limit] = None if values["forever"] else OPTIONS[limit].default
     return chosen

@@ -96,7 +96,7 @@ class Commands:
             entry = draft.entry
             entry.on_persons_word = outcome is not None
             detail = f"On your word{': ' if note else '.'}{printable(note)}" if outcome else ""
-            is_at_work = entry.loop.active or entry.phase is Phase.WORKING
+            is_at_work = entry.loop.active or entry.phase is Phase.WORKING or bool(entry.jobs)
             draft.stop(outcome or Reason.CANCELLED, detail, interrupt=is_at_work)
 
         self._loops.change(loop, cancel)
@@ -116,8 +116,11 @@ class Commands:
                 if entry.phase is not Phase.WORKING:
                     entry.seat = seat
                 entry.started_planning = origin.planning
-            _resume(draft, request, origin.remark)
+            # Only what the person had been shown by the time that they typed this.
+            accept = request.accept and draft.unaccepted() == shown.get(entry.id)
+            _resume(draft, replace(request, accept=accept), origin.remark)
 
+        shown = {entry.id: self.awaiting_acceptance(entry) for entry in self._loops.recorded()}
         entries = self._loops.fresh()
         choice = _of_session(entries, session) or self._orphan(entries)
         if isinstance(choice, Entry):
@@ -177,13 +180,13 @@ class Commands:
     def _adopt(self, file: str, origin: Origin, request: Control) -> None:
         def prepare(draft: Draft) -> None:
             in_file = {name: getattr(parsed.loop, name) for name in OPTIONS if name in parsed.lines}
-            chosen = self._choices.for_new_loop(origin.session, in_file)
+            chosen = self._choices.for_unknown_file(origin.session, in_file)
             draft.choose(chosen.values, chosen.sources)
             # What the person's own settings would lock. Anything else needs --accept.
             own = self._choices.for_new_loop(origin.session, {}).values
             draft.entry.lock = {setting.field: own[setting.field] for setting in LOCKED}
             draft.set(session=origin.session, active=False)
-            _resume(draft, request, origin.remark)
+            _resume(draft, request, "\n".join(filter(None, (origin.remark, *chosen.warnings))))
 
         with self._record.transaction():
             found = disk.read_patiently(self._loops.root / file)
@@ -247,7 +250,9 @@ def _resume(draft: Draft, request: Control, remark: str = "") -> None:
     entry = draft.entry
     if (unaccepted := draft.unaccepted()) and not request.accept:
         raise AutoloopError(f"{unaccepted}\nIf you agree: {notices.RESUME} --accept")
-    draft.lock()
+    if unaccepted:
+        draft.lock()
+        remark = f"{remark}\nAccepted. {unaccepted}".strip()
     if request.note:
         # Quoted, so that no line of it can be read as a heading or a step.
         quoted = [f"> {line}".rstrip() for line in request.note.split("\n")]

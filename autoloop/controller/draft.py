@@ -78,7 +78,9 @@ class Draft:
         if self.record.add_request(entry.id, request):
             entry.usage += usage
             entry.touched_at = self.now
-            entry.unpriced |= not usage.cost and entry.loop.max_cost is not None
+            # One response with no figures at all says little about a model that has had prices.
+            has_no_price = not usage.cost and not (usage.estimated and entry.usage.cost)
+            entry.unpriced |= has_no_price and entry.loop.max_cost is not None
 
     def save_progress(self, turn: Turn) -> None:
         """A turn is read again while it waits, and that must not undo a person's edit."""
@@ -91,13 +93,17 @@ class Draft:
         entry.loop = with_progress(entry.loop, new, entry.own_steps, entry.shown)
         entry.own_steps = tuple(step for step in entry.own_steps if step in entry.loop.next_steps)
 
+    def stop_clock(self, at: float | None = None) -> None:
+        entry = self.entry
+        entry.active_seconds, entry.active_since = entry.spent(at or self.now).max_duration, 0
+
     def stop(self, reason: Reason, detail: str = "", *, interrupt: bool = False) -> None:
         """Stops the loop. A turn that is under way may finish, and its progress is still saved."""
         entry = self.entry
-        # A host may have been gone for days by the time that anyone notices.
         if reason is not Reason.HOST_RESTARTED:
             entry.touched_at = self.now
-        entry.active_seconds, entry.active_since = entry.spent(entry.touched_at).max_duration, 0
+        if interrupt or reason.is_final or entry.phase is not Phase.WORKING:
+            self.stop_clock(entry.touched_at)
         self.set(active=False, reason=reason.value)
         entry.detail = detail if entry.on_persons_word else notices.stop_detail(reason, detail)
         entry.ended = reason.is_final or entry.on_persons_word
@@ -113,6 +119,8 @@ class Draft:
     def halt(self, reason: Reason, detail: str = "") -> None:
         """Stops a loop whose turn is over or lost. One that is already stopped keeps its reason."""
         self.entry.phase, self.entry.unconfirmed = Phase.STOPPED, None
+        # A host may have been gone for days by the time that anyone notices.
+        self.stop_clock(self.entry.touched_at if reason is Reason.HOST_RESTARTED else None)
         if self.entry.loop.active:
             self.stop(reason, detail)
 
@@ -120,6 +128,7 @@ class Draft:
         self.record.drop_errands(self.entry.id)  # news of the stop would now mislead
         self.set(active=True, reason="")
         self.entry.detail = ""
+        self.stop_clock()
         self.entry.active_since = self.entry.touched_at = self.now
 
     def resume(self, remark: str = "") -> None:
@@ -129,10 +138,10 @@ class Draft:
             if rest <= 0:
                 top = getattr(self.spent, name) + entry.allowances[name]
                 self.set(**{name: round(top, 6) if name == "max_cost" else round(top)})
-        entry.streaks, entry.nudge = Streaks(), None
+        entry.streaks, entry.nudge, entry.awaited_prompt = Streaks(), None, ""
         entry.retries, entry.compactions, entry.unpriced = 0, 0, False
         if entry.phase is Phase.WORKING:
-            self.tell(Notice(f"Resumed at iteration {entry.loop.count}."))
+            self.tell(Notice(f"Resumed at iteration {entry.loop.count}.\n{remark}".strip()))
             return
         if entry.loop.at_limit:
             self.set(

@@ -62,17 +62,25 @@ def _take_save(draft: Draft, text: str) -> None:
 
     agents = set(current.next_steps) - set(entry.own_steps)
     entry.own_steps = tuple(step for step in edited.next_steps if step not in agents)
-    changed = (name for name in OPTIONS if getattr(edited, name) != getattr(current, name))
+    changed = [name for name in OPTIONS if getattr(edited, name) != getattr(current, name)]
     draft.choose({name: getattr(edited, name) for name in changed})
 
-    if (unaccepted := draft.unaccepted()) and (edited.active or current.active):
+    # The agent can edit the file too, so the morning has to show what was loosened.
+    looser = [
+        notices.option(setting, getattr(edited, name))
+        for name, setting in OPTIONS.items()
+        if not setting.locked and setting.loosens(getattr(edited, name), getattr(current, name))
+    ]
+    asks_anew = any(OPTIONS[name].locked for name in changed)
+
+    if (unaccepted := draft.unaccepted()) and (edited.active or asks_anew):
         draft.stop(Reason.CONTRACT_CHANGED, unaccepted)
     elif edited.active and not current.active:
         draft.resume()
     elif current.active and not edited.active:
         draft.stop(Reason.PAUSED)
     elif entry.loop != current and current.active:
-        draft.tell(notices.EDITED)
+        draft.tell(notices.loosened(looser) if looser else notices.EDITED)
     elif entry.loop != current and saved.loop.active:
         draft.tell(notices.STALE_SAVE)
 

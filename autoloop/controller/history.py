@@ -34,7 +34,7 @@ def account(entry: Entry, turn: Turn, decision: Decision, cost: Spent) -> dict[s
             if reason.startswith("max-"):
                 evidence.append(f"limits: {', '.join(_limits(entry))}")
         case Retry(failure, seconds):
-            wait = f"next try in {spell_seconds(0 if entry.broke_silence else seconds)}"
+            wait = f"next try in {spell_seconds(0 if entry.broke_silence_at else seconds)}"
             rule, evidence = "retry", [one_line(str(failure), 400), wait]
         case Continue(why, nudge):
             rule = "continue"

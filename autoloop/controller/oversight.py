@@ -17,11 +17,12 @@ from autoloop.core.rules import limit_reached
 from autoloop.core.text import one_line
 from autoloop.core.turn import Pulse, Reading
 from autoloop.core.values import spell_seconds
-from autoloop.store.entry import Delay, Phase
+from autoloop.store.entry import Delay, Entry, Phase
 
 _COMPACTIONS_IN_A_ROW = 3
 # A host's shorter retries pass before anyone wonders why nothing happens.
 _NOTICEABLE_SECONDS = 20
+_INTERRUPT_SECONDS = 10
 _WITHIN_A_TURN = ("permission", "question", "host-retry")
 
 
@@ -29,26 +30,30 @@ class Oversight:
     def __init__(self, loops: Loops) -> None:
         self._loops = loops
 
-    def spend(self, loop: int, request: str, usage: Usage, *, is_work: bool) -> None:
-        """Counts one model request of the session or of a subagent. A summary is not work."""
+    def spend(self, loop: int, request: str, usage: Usage, *, is_work: bool, job: str = "") -> None:
+        """Counts one model request of the session or of a subagent. A summary is not work.
+
+        `job` names the background job that the request is part of, or that woke the session.
+        """
 
         def spend(draft: Draft) -> None:
-            if draft.entry.phase not in (Phase.STOPPED, Phase.ASKED):
+            if _is_loops_work(draft.entry, job):
                 draft.count(request, usage)
                 if is_work:
                     draft.entry.compactions = 0
 
         self._loops.change(loop, spend)
 
-    def enforce_budgets(self, loop: int) -> None:
+    def enforce_limits(self, loop: int, job: str = "") -> None:
         """Before each request. After a turn's last, the rules decide, so a promise counts."""
 
         def enforce(draft: Draft) -> None:
             entry = draft.entry
+            is_over = entry.loop.reason == Reason.MAX_ITERATIONS
             limit = limit_reached(
-                entry.loop, draft.spent, unpriced=entry.unpriced, counting_iterations=False
+                entry.loop, draft.spent, unpriced=entry.unpriced, counting_iterations=is_over
             )
-            if limit and entry.phase not in (Phase.STOPPED, Phase.ASKED):
+            if limit and _is_loops_work(entry, job):
                 _cut_short(draft, limit)
 
         self._loops.change(loop, enforce)
@@ -106,10 +111,18 @@ class Oversight:
         return self._loops.change(loop, freeze) or ""
 
 
+def _is_loops_work(entry: Entry, job: str) -> bool:
+    """In a stopped loop's session the person may be chatting. Only what it left running counts."""
+    is_going = entry.phase not in (Phase.STOPPED, Phase.ASKED)
+    return is_going or job in (known.id for known in entry.jobs)
+
+
 def _cut_short(draft: Draft, reason: Reason, detail: str = "") -> None:
     """Also for the turn that a pause lets finish, which must not run without bound either."""
     if draft.entry.loop.reason != reason:
         draft.stop(reason, detail, interrupt=True)
+    else:
+        draft.log(Notice(f"Interrupted work that went on after the stop ({reason})."), "interrupt")
 
 
 def _answer(draft: Draft, prompt: Prompt, planning: bool, unattended: bool) -> Answer | None:
@@ -127,37 +140,43 @@ def _answer(draft: Draft, prompt: Prompt, planning: bool, unattended: bool) -> A
 
 
 def _note_wait(draft: Draft, pulse: Pulse, silent_for: float) -> None:
-    entry, loop = draft.entry, draft.entry.loop
+    entry = draft.entry
     delay = entry.delay if entry.delay and entry.delay.kind in _WITHIN_A_TURN else None
     if pulse.prompts:
-        prompt = pulse.prompts[0]
-        if not delay or entry.awaited_prompt != prompt.id:
-            entry.awaited_prompt = prompt.id
-            kind = "question" if prompt.is_question else "permission"
-            draft.wait(kind, prompt.name, draft.now + loop.ask_timeout)
-        elif draft.now >= delay.until:
-            _cut_short(draft, Reason.NEEDS_PERMISSION, prompt.name)
+        _wait_for_person(draft, pulse.prompts)
     elif pulse.retry_at > draft.now:
         is_new = not delay or delay.until != pulse.retry_at
         if is_new and pulse.retry_at - draft.now >= _NOTICEABLE_SECONDS:
             draft.wait("host-retry", pulse.retry_cause, pulse.retry_at)
-    elif delay:
-        names = ", ".join(job.name for job in entry.jobs)
-        is_waiting = entry.phase is Phase.WAITING
-        entry.delay = Delay("background", names, entry.jobs_until) if is_waiting else None
+    elif delay or (entry.phase is Phase.WAITING and entry.delay and not pulse.is_idle):
+        entry.delay = None
         draft.record.drop_errands(entry.id)  # news of the wait would now mislead
-    elif _is_stuck(draft, pulse, silent_for):
-        entry.broke_silence = True
-        text = f"The host has been silent for {spell_seconds(loop.silence)}. Interrupting the turn."
-        draft.tell(Notice(text, Level.WARNING), "interrupt")
+    elif not (pulse.is_idle or pulse.runs_tool):
+        _break_silence(draft, silent_for)
 
 
-def _is_stuck(draft: Draft, pulse: Pulse, silent_for: float) -> bool:
+def _wait_for_person(draft: Draft, pending: tuple[Prompt, ...]) -> None:
     entry = draft.entry
-    if entry.loop.silence is None or pulse.runs_tool or entry.phase is Phase.WAITING:
-        return False
-    if entry.broke_silence and silent_for >= 2 * entry.loop.silence:
-        draft.halt(
-            Reason.ERROR, "The host is stuck, and does not react to an interrupt. Restart it."
-        )
-    return not entry.broke_silence and silent_for >= entry.loop.silence
+    prompt = next((prompt for prompt in pending if prompt.id == entry.awaited_prompt), pending[0])
+    kind = "question" if prompt.is_question else "permission"
+    entry.refused_prompt = ""  # a rejection from here on is the person's
+    if prompt.id != entry.awaited_prompt:
+        entry.awaited_prompt, entry.prompt_until = prompt.id, draft.now + entry.loop.ask_timeout
+        draft.wait(kind, prompt.name, entry.prompt_until)
+    elif draft.now >= entry.prompt_until:
+        _cut_short(draft, Reason.NEEDS_PERMISSION, prompt.name)
+    else:
+        entry.delay = Delay(kind, prompt.name, entry.prompt_until)
+
+
+def _break_silence(draft: Draft, silent_for: float) -> None:
+    entry, allowed = draft.entry, draft.entry.loop.silence
+    if allowed is None or silent_for < allowed:
+        if draft.now - entry.broke_silence_at > _INTERRUPT_SECONDS:
+            entry.broke_silence_at = 0  # the host came back instead, so an interrupt is now Esc
+    elif not entry.broke_silence_at:
+        entry.broke_silence_at = draft.now
+        text = f"The host has been silent for {spell_seconds(allowed)}. Interrupting the turn."
+        draft.tell(Notice(text, Level.WARNING), "interrupt")
+    elif silent_for >= 2 * allowed:
+        draft.halt(Reason.ERROR, "The host is stuck, and ignores an interrupt. Restart it.")

@@ -49,7 +49,7 @@ class Recovery:
             entry.seat = seat
             was_cut_off = entry.loop.active or entry.loop.reason == Reason.HOST_RESTARTED
             if was_cut_off and host_resumed and not draft.unaccepted():
-                entry.active_seconds = entry.spent(entry.touched_at).max_duration
+                draft.stop_clock(entry.touched_at)
                 draft.activate()
                 entry.phase = Phase.WORKING
                 sending.confirm(entry)

@@ -92,7 +92,7 @@ def _next(draft: Draft, name_message: Callable[[str], str]) -> Send | Later | No
         return None
     if entry.phase is Phase.WAITING:
         return Later(max(entry.jobs_until - draft.now, 0))
-    if entry.delay and entry.delay.until > draft.now:
+    if entry.why is Why.RETRY and entry.delay and entry.delay.until > draft.now:
         return Later(entry.delay.until - draft.now)
     if (seconds := debounce_left(draft)) > 0:
         return Later(seconds, is_debounce=True)

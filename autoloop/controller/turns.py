@@ -14,10 +14,10 @@ from autoloop.core.failures import Failure
 from autoloop.core.guards import Streaks
 from autoloop.core.loop import Reason
 from autoloop.core.rules import Circumstances, Continue, Decision, Retry, Stop, Wait, Why, decide
-from autoloop.core.turn import Ending, Job, Mark, Reading, Turn
+from autoloop.core.turn import Ending, Mark, Reading, Turn
 from autoloop.core.values import spell_seconds
 from autoloop.store import project
-from autoloop.store.entry import Entry, Phase
+from autoloop.store.entry import Delay, Entry, Phase
 
 # A shorter debounce passes before anyone wonders why nothing happens.
 _NOTICEABLE_SECONDS = 5
@@ -52,13 +52,15 @@ def _observe(draft: Draft, reading: Reading) -> None:
     turn = _without_own_doing(entry, turn)
     draft.save_progress(turn)
     if not entry.loop.active:
+        entry.jobs = turn.jobs or ()
+        draft.stop_clock()
         _close(draft, turn, Stop(Reason(entry.loop.reason), entry.detail), Phase.STOPPED)
     elif not (entry.problem and turn.ending is Ending.FINISHED):
         _decide(draft, turn)
 
 
 def _without_own_doing(entry: Entry, turn: Turn) -> Turn:
-    if entry.broke_silence and turn.ending is Ending.INTERRUPTED:
+    if entry.broke_silence_at and turn.ending is Ending.INTERRUPTED:
         silence = f"The host was busy but silent for {spell_seconds(entry.loop.silence)}"
         return replace(turn, ending=Ending.FAILED, failure=Failure(silence, is_passing=True))
     # Refusing one request makes a host reject the others that were pending with it.
@@ -69,42 +71,50 @@ def _without_own_doing(entry: Entry, turn: Turn) -> Turn:
 
 def _decide(draft: Draft, turn: Turn) -> None:
     entry = draft.entry
-    jobs, slow_jobs = _sort_jobs(draft, turn)
+    streaks = _streaks(entry, turn)
+    awaited = entry.jobs if entry.phase is Phase.WAITING else ()
+    running = awaited if turn.jobs is None else turn.jobs
+    slow = tuple(job for job in running if job in awaited and _has_waited_enough(draft))
+    entry.outwaited += tuple(
+        job.id for job in slow if job.is_shell and job.id not in entry.outwaited
+    )
+    # A dev server must not delay every turn, but an agent that idles beside a job is waiting.
+    skipped = () if streaks.near(entry.loop) else entry.outwaited
+    jobs = (job for job in running if job not in slow and (job in awaited or job.id not in skipped))
+    if turn.changed_files:
+        entry.retries = 0
     known = Circumstances(
         now=datetime.fromtimestamp(draft.now).astimezone(),
         first_turn=entry.first_turn,
         started_planning=entry.started_planning,
-        jobs=jobs,
+        jobs=tuple(jobs),
+        awaited=awaited,
         own_steps=entry.own_steps,
         shown=entry.shown,
         spent=draft.spent,
-        streaks=_streaks(entry, turn),
+        streaks=streaks,
         was_nudged=entry.nudge is not None,
         retries=entry.retries,
         unpriced=entry.unpriced,
         refused_prompt=entry.refused_prompt,
     )
     match decision := decide(entry.loop, turn, known):
-        case Wait(jobs):
-            if entry.phase is not Phase.WAITING or set(jobs) - set(entry.jobs):
-                until = draft.now + notices.JOB_WAIT_MINUTES * 60
-                draft.wait("background", ", ".join(job.name for job in jobs), until)
-                entry.jobs_until = until
-            entry.phase, entry.jobs = Phase.WAITING, jobs
+        case Wait():
+            _wait(draft, decision)
         case Stop(reason, detail):
-            entry.streaks = known.streaks
+            entry.streaks, entry.jobs = streaks, running
             _close(draft, turn, decision, Phase.STOPPED)
-            draft.stop(reason, detail)
+            draft.stop(reason, detail, interrupt=bool(running) and reason.startswith("max-"))
         case Retry(failure, seconds):
-            is_at_once = entry.broke_silence
+            is_at_once = entry.broke_silence_at
             _close(draft, turn, decision, Phase.DUE)
             entry.why, entry.jobs, entry.retries = Why.RETRY, (), entry.retries + 1
             if not is_at_once:
                 draft.wait(failure.kind.value, str(failure), draft.now + seconds)
         case Continue(why, nudge):
-            entry.streaks, entry.retries = known.streaks, 0
+            entry.streaks, entry.retries = streaks, 0
             _close(draft, turn, decision, Phase.DUE)
-            entry.why, entry.nudge, entry.jobs = why, nudge, slow_jobs
+            entry.why, entry.nudge, entry.jobs = why, nudge, slow
             if (seconds := sending.debounce_left(draft)) >= _NOTICEABLE_SECONDS:
                 draft.tell(notices.debouncing(seconds))
 
@@ -122,14 +132,15 @@ def _has_waited_enough(draft: Draft) -> bool:
     return draft.now >= draft.entry.jobs_until
 
 
-def _sort_jobs(draft: Draft, turn: Turn) -> tuple[tuple[Job, ...], tuple[Job, ...]]:
-    """The jobs still worth waiting for, and those whose time ran out just now."""
-    entry = draft.entry
-    awaited = entry.jobs if entry.phase is Phase.WAITING else ()
-    running = awaited if turn.jobs is None else turn.jobs
-    slow = tuple(job for job in running if job in awaited and _has_waited_enough(draft))
-    entry.outwaited += tuple(job.id for job in slow)
-    return tuple(job for job in running if job.id not in entry.outwaited), slow
+def _wait(draft: Draft, wait: Wait) -> None:
+    entry, names = draft.entry, ", ".join(job.name for job in wait.jobs)
+    if wait.spends_iteration:
+        draft.set(iteration=entry.loop.iteration + 1)
+    if wait.spends_iteration or entry.phase is not Phase.WAITING:
+        entry.jobs_until = draft.now + notices.JOB_WAIT_MINUTES * 60
+        draft.wait("background", names, entry.jobs_until)
+    entry.phase, entry.jobs = Phase.WAITING, wait.jobs
+    entry.delay = entry.delay or Delay("background", names, entry.jobs_until)
 
 
 def _close(draft: Draft, turn: Turn, decision: Decision, phase: Phase) -> None:
@@ -140,4 +151,4 @@ def _close(draft: Draft, turn: Turn, decision: Decision, phase: Phase) -> None:
     entry.started_planning &= turn.planning
     has_replied = turn.ending is Ending.FINISHED and not isinstance(decision, Retry)
     entry.first_turn &= not (has_replied or turn.used_tools)
-    entry.refused_prompt, entry.broke_silence = "", False
+    entry.refused_prompt, entry.broke_silence_at = "", 0

@@ -33,15 +33,17 @@ class Failure:
     @property
     def kind(self) -> Kind:
         # Some providers word a limit per minute like an empty account, but then name a time.
-        if _NO_CREDIT.search(self.message) and not re.search(rf"{_WHEN}\d", self.message, re.I):
+        names_time = self.retry_after or re.search(rf"{_WHEN}\d", self.message, re.I)
+        if _NO_CREDIT.search(self.message) and not names_time:
             return Kind.OTHER
         if self.status == 429 or (self.status != 401 and _LIMIT.search(self.message)):
             return Kind.RATE_LIMIT
+        if self.status and (self.status >= 500 or self.status == 408):
+            return Kind.OUTAGE
         if self.status in (401, 403) or _LOGIN.search(self.message):
             return Kind.LOGIN
-        if self.status is None:
-            return Kind.OUTAGE if self.is_passing or _OUTAGE.search(self.message) else Kind.OTHER
-        return Kind.OUTAGE if self.status >= 500 or self.status == 408 else Kind.OTHER
+        is_outage = self.status is None and (self.is_passing or _OUTAGE.search(self.message))
+        return Kind.OUTAGE if is_outage else Kind.OTHER
 
     def over_at(self, now: datetime) -> datetime | None:
         """When the provider says to try again. `now` is in the person's time zone."""
@@ -66,7 +68,8 @@ _LIMIT = re.compile(
 )
 _LOGIN = re.compile(r"api[ _-]?key|unauthori[sz]ed|authenticat|token (?:has )?expired", re.I)
 _OUTAGE = re.compile(
-    r"overloaded|unavailable|timed? ?out|socket|connect|network|fetch failed|ENOTFOUND|EAI_AGAIN",
+    r"overloaded|unavailable|timed? ?out|socket|connect|network|fetch failed|server error"
+    r"|ECONN|ENOTFOUND|EAI_AGAIN",
     re.I,
 )
 # An agent may well write about rate limits, so only a provider's stock openings count.
@@ -74,7 +77,7 @@ _LIMIT_NOTICE = re.compile(
     r"\W*(?:(?:api )?error:? (?:429 )?)?(?:"
     r"you(?:['’]ve| have) (?:hit|reached|exceeded) your [\w -]{0,30}limit"
     r"|(?:claude (?:ai )?)?(?:usage|rate|session|weekly|daily|\d+-hour) limit (?:reached|exceeded)"
-    r"|too many requests)(?=\s*(?:$|[^\w\s]|for\b))",
+    r"|too many requests)(?=\s*(?:$|[.,:;!·∙•|—–-]|for\b))",
     re.I,
 )
 _NOTICE_LENGTH = 300
@@ -82,18 +85,21 @@ _NOTICE_LENGTH = 300
 _SPAN = re.compile(r"([0-9.]+) ?(ms|milli|[dhms])[a-z]*", re.I)
 _SECONDS = {"ms": 0.001, "milli": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _WHEN = r"(?:resets?|again|retry)(?: (?:at|on|in|after))?:? "
+_ZONES = {"PT": "America/Los_Angeles", "ET": "America/New_York", "CET": "Europe/Paris"}
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _CLOCK = re.compile(
     rf"{_WHEN}(?:(?P<month>{'|'.join(_MONTHS)})[a-z]* (?P<day>\d\d?)(?:st|nd|rd|th)?,? "
     r"(?:\d{4},? )?(?:at )?)?(?P<hour>\d\d?)(?=:\d\d| ?[ap]m)(?::(?P<minute>\d\d))?"
-    r"(?: ?(?P<half>[ap])m)?(?: \(?(?P<zone>UTC|GMT|[a-z]+/[\w/+-]+))?",
+    r"(?: ?(?P<half>[ap])m)?(?: \(?(?P<zone>[a-z]+/[\w/+-]+|UTC|(?-i:[A-Z]{1,3}T)\b))?",
     re.I,
 )
 
 
 def limit_notice(reply: str) -> Failure | None:
     """Some providers send the notice of a limit as if it were the agent's whole reply."""
-    is_notice = len(reply) <= _NOTICE_LENGTH and _LIMIT_NOTICE.match(reply)
+    is_notice = (
+        len(reply) <= _NOTICE_LENGTH and _LIMIT_NOTICE.match(reply) and "<promise>" not in reply
+    )
     return Failure(f"Rate limit: {reply.strip()}") if is_notice else None
 
 
@@ -131,6 +137,8 @@ def _zone(name: str | None) -> tzinfo | None:
     if name and name.upper() in ("UTC", "GMT"):
         return UTC
     try:
+        if name and "/" not in name:  # most abbreviations are ambiguous
+            name = _ZONES[re.sub("[SD]T$", "T", name)]
         return ZoneInfo(name) if name else None
     except KeyError:
         raise ValueError(name) from None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -57,7 +57,7 @@ _STOPS = {
     Reason.NO_PRICES: "The model has no prices, so --cost can't be enforced. "
     "Use /auto-loop set --cost off --tokens N.",
 }
-_WAITS = {
+WAITS = {
     "background": "Waiting until {} at the latest for background work",
     "permission": "Waiting for permission until {}",
     "question": "Waiting for your answer until {}",
@@ -135,7 +135,7 @@ def still_paused(loop: Loop) -> Notice:
 
 def waiting(kind: str, detail: str, until: str) -> Notice:
     """`until` is a time as the person's clock shows it."""
-    text = f"{_WAITS[kind].format(until)}: {one_line(detail, 200).rstrip('.')}. To stop: {PAUSE}"
+    text = f"{WAITS[kind].format(until)}: {one_line(detail, 200).rstrip('.')}. To stop: {PAUSE}"
     return Notice(text, Level.INFO if kind == "background" else Level.WARNING, lasting=True)
 
 
@@ -146,6 +146,10 @@ def debouncing(seconds: float) -> Notice:
 def held(problem: str) -> Notice:
     text = f"On hold. {problem} The loop goes on when the file is mended."
     return Notice(text, Level.ERROR, lasting=True)
+
+
+def loosened(options: Sequence[str]) -> Notice:
+    return Notice(f"The state file was edited to allow more: {', '.join(options)}.", lasting=True)
 
 
 def record_replaced(kept_at: str) -> Notice:

@@ -26,7 +26,8 @@ _RULES = """\
 Rules of the loop:
 - Nobody may be watching. Make reversible assumptions rather than ask, and say which you made.
 - End each reply with `## Completed` (`- [x] item`) and `## Next Steps` (`- [ ] item`).
-- Leave the loop's state file alone: autoloop and the person keep it."""
+- Leave the loop's state file alone: autoloop and the person keep it.
+- A summary of this conversation must keep the task, these rules and the progress."""
 _DONE_RULE = f"""\
 - Only when the whole task is finished and you have checked it, write {_TAG} on a line of its \
 own, outside code, with no step left unchecked. Never write it just to get out of the loop."""
@@ -76,11 +77,6 @@ class Situation:
     slow_jobs: Sequence[str] = ()
     budgets_left: Sequence[str] = ()
     may_be_last: bool = False
-
-
-SUMMARY_REQUEST = (
-    "An autoloop is running. Keep its task, its rules and its progress in the summary."
-)
 
 
 def opening(loop: Loop, now: Situation) -> str:

@@ -63,6 +63,7 @@ class Retry:
 @dataclass(frozen=True)
 class Wait:
     jobs: tuple[Job, ...]
+    spends_iteration: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,13 +85,15 @@ class Circumstances:
     started_planning: bool
     # Background work that has not yet had its time.
     jobs: tuple[Job, ...]
+    # What the loop was already waiting for when the host began this turn.
+    awaited: tuple[Job, ...]
     own_steps: tuple[str, ...]
     shown: Shown
     # Both include this turn.
     spent: Spent
     streaks: Streaks
     was_nudged: bool
-    # Failed turns in a row before this one.
+    # Failed turns in a row before this one, with no file changed since.
     retries: int
     # Whether a request came with no price since the cost budget was set.
     unpriced: bool
@@ -110,7 +113,9 @@ def decide(loop: Loop, turn: Turn, known: Circumstances) -> Decision:
 
     reply = Reply() if loop.ralph else turn.last_word
     if jobs := tuple(job for job in known.jobs if not (job.is_shell and reply.promise)):
-        return Wait(jobs)
+        # An agent that starts a job whenever one ends has the host prompting it in our place.
+        is_relay = bool(known.awaited) and not set(jobs) <= set(known.awaited)
+        return Stop(Reason.MAX_ITERATIONS) if is_relay and loop.at_limit else Wait(jobs, is_relay)
 
     why = Why.NEAR_MISS if reply.near_miss and not loop.forever else None
     if reply.promise is Promise.DONE and not (why := _refusal(loop, turn, reply, known)):

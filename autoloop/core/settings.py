@@ -56,7 +56,7 @@ class Setting:
 
     def loosens(self, new: Any, old: Any) -> bool:
         if self.field == "notify":
-            return bool(new) and new != old
+            return bool(new != old)
         return self.leeway(new) > self.leeway(old)
 
 

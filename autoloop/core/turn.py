@@ -120,3 +120,5 @@ class Pulse:
     # When the host will itself try a failed request again, and why it failed.
     retry_at: float = 0
     retry_cause: str = ""
+    # Only its background work is going.
+    is_idle: bool = False

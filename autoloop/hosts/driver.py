@@ -14,6 +14,7 @@ import time
 from collections import defaultdict
 from collections.abc import Coroutine
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from autoloop.controller import Controller
@@ -118,11 +119,11 @@ class Driver:
             self.host.keep_loaded(next(iter(self._timers), ""))
             return bool(later and later.is_debounce)
 
-    async def before_request(self, session: str) -> None:
-        """Ends the loop's turn if it, or a subagent of it, is about to spend past a budget."""
+    async def before_request(self, session: str, job: str) -> None:
+        """Ends the loop's work, or a job's that it left running, if a limit has been passed."""
         entry = self.entry(session)
-        if entry and budget.left(entry.loop, entry.spent(0)):
-            self.controller.oversight.enforce_budgets(entry.id)
+        if entry and (job or budget.left(entry.loop, entry.spent(0))):
+            self.controller.oversight.enforce_limits(entry.id, job)
             await self._interrupt_if_due(session)
 
     async def compacting(self, session: str) -> str:
@@ -204,7 +205,7 @@ class Driver:
             return None
         is_busy = await self.host.is_busy(session)
         if entry.phase is Phase.WAITING or (is_busy and not is_resting):
-            await self._attend(entry)
+            await self._attend(entry, is_idle=not is_busy)
         if is_busy:
             self._unsettled.pop(session, None)
             return None
@@ -218,9 +219,9 @@ class Driver:
         self.controller.turns.observe(entry.id, reading)
         return sending.next(entry.id, self.host.message_id)
 
-    async def _attend(self, entry: Entry) -> None:
+    async def _attend(self, entry: Entry, *, is_idle: bool) -> None:
         session, now = entry.loop.session, time.monotonic()
-        pulse = await self.host.pulse(session)
+        pulse = replace(await self.host.pulse(session), is_idle=is_idle)
         signature, since = self._heard.get(session, (None, now))
         if signature != pulse.signature or pulse.prompts or pulse.retry_at > self._loops.clock():
             since = now

@@ -107,9 +107,11 @@ class Entry:
 
     delay: Delay | None = None
     awaited_prompt: str = ""
+    prompt_until: float = 0
+    # Being waited for, or in a stopped loop left running.
     jobs: tuple[Job, ...] = ()
     jobs_until: float = 0
-    # Each job is waited for once: a dev server would otherwise delay every turn.
+    # Background shells that have had their time.
     outwaited: tuple[str, ...] = ()
 
     usage: Usage = field(default_factory=Usage)
@@ -117,7 +119,7 @@ class Entry:
     started_at: float = 0
     # The last time that the loop was seen to do anything.
     touched_at: float = 0
-    # Active time up to `active_since`, which is 0 while the loop is stopped.
+    # Active time up to `active_since`, which is 0 once the loop and its turn have stopped.
     active_seconds: float = 0
     active_since: float = 0
     spent_at_send: Spent = field(default_factory=Spent)
@@ -128,7 +130,7 @@ class Entry:
     compactions: int = 0
     # What autoloop itself did to this turn, so that it isn't taken for the person's doing.
     refused_prompt: str = ""
-    broke_silence: bool = False
+    broke_silence_at: float = 0
 
     def spent(self, now: float) -> Spent:
         running = max(now - self.active_since, 0) if self.active_since else 0

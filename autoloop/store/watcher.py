@@ -37,7 +37,7 @@ class Watcher(events.FileSystemEventHandler):
         self._stopped = threading.Event()
         self._observer = Observer()
         self._watch: ObservedWatch | None = None
-        self._is_watch_stale = True
+        self._is_watch_stale = False
         self._seen = self._stamps()
 
     def start(self) -> None:
@@ -45,6 +45,7 @@ class Watcher(events.FileSystemEventHandler):
         with suppress(OSError):  # no watches left: polling covers it
             made_or_removed = [events.DirCreatedEvent, events.DirDeletedEvent, events.DirMovedEvent]
             self._observer.schedule(self, str(self._folder.parent), event_filter=made_or_removed)
+        self._watch_folder()
         threading.Thread(target=self._run, daemon=True).start()
 
     def stop(self) -> None:
@@ -54,18 +55,19 @@ class Watcher(events.FileSystemEventHandler):
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
         for path in (Path(str(event.src_path)), Path(str(event.dest_path))):
-            self._is_watch_stale |= path == self._folder
+            if path == self._folder:
+                self._is_watch_stale = True
             if path == self._folder or fnmatch(path.name, STATE_FILES):
                 self._hint.set()
 
     def _run(self) -> None:
         while True:
-            if self._is_watch_stale:
-                self._watch_folder()
             hinted = self._hint.wait(_POLL_SECONDS)
             if self._stopped.wait(_SETTLE_SECONDS if hinted else 0):
                 return
             self._hint.clear()
+            if self._is_watch_stale:
+                self._watch_folder()
             stamps = self._stamps()
             if hinted or stamps != self._seen:
                 self._seen = stamps

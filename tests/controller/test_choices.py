@@ -7,7 +7,7 @@ import pytest
 
 from autoloop.core.errors import AutoloopError
 from autoloop.store import config
-from tests.support import DONE, STATE_FILE, until
+from tests.support import DONE, STATE_FILE, edit, until
 
 
 def write(path, text):
@@ -213,3 +213,36 @@ def test_a_notify_command_that_fails_is_reported(chat):
     chat.start('"Fix it" --notify "echo no route && exit 7"')
     chat.reply(DONE)
     until(lambda: "exited 7: no route" in chat.notices[-1])
+
+
+def test_accept_takes_only_what_the_person_has_been_shown(chat):
+    chat.start()
+    chat.edit("revision", "notify: echo seen\nrevision")
+    edit(chat.file, "echo seen", "echo unseen")
+    with pytest.raises(AutoloopError, match="echo unseen"):
+        chat.resume(accept=True)
+    chat.resume(accept=True)
+    assert "Accepted. The state file asks for: notify echo unseen" in chat.notices[-1]
+
+
+def test_an_adopted_file_cannot_lift_the_persons_own_budget(chat):
+    write(config.user_file(), "cost = 5")
+    write(chat.root / STATE_FILE, "---\nmaxCost: unlimited\nmaxIterations: 40\n---\nTask\n")
+    chat.resume()
+    assert (chat.loop.max_cost, chat.loop.max_iterations) == (5, 40)
+    assert "Kept your cost 5" in chat.notices[0]
+
+
+def test_resetting_one_flag_leaves_a_limit_that_resume_raised(chat):
+    chat.start()
+    chat.edit("iteration: 0", "iteration: 25")
+    chat.reply("One.")
+    chat.resume()
+    chat.set("--cost default")
+    assert chat.loop.max_iterations == 50
+
+
+def test_a_limit_that_an_edit_lifts_is_named(chat):
+    chat.start("Fix it --cost 5")
+    chat.edit("maxCost: 5\n", "")
+    assert "allow more: cost unlimited" in chat.notices[-1]

@@ -27,6 +27,13 @@ def test_start_echoes_what_it_understood(chat):
     assert "forceLoop: true" in chat.text
 
 
+def test_a_loop_needs_nothing_on_path(chat, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    chat.start()
+    chat.reply(DONE)
+    assert chat.loop.reason == "done"
+
+
 def test_starting_over_a_stopped_loop_sends_it_to_history(chat, controller):
     chat.start("First --max 0")
     with pytest.raises(AutoloopError, match="/auto-loop cancel"):

@@ -81,7 +81,7 @@ def test_a_budget_also_ends_the_turn_that_a_pause_lets_finish(chat, controller):
     chat.start("Fix it --tokens 500")
     chat.commands.pause(chat.entry.id)
     chat.oversight.spend(chat.entry.id, "one", DOLLAR, is_work=True)
-    chat.oversight.enforce_budgets(chat.entry.id)
+    chat.oversight.enforce_limits(chat.entry.id)
     assert chat.loop.reason == "max-tokens"
     assert "interrupt" in [errand.kind for errand in controller.loops.record.errands(chat.root)]
 
@@ -199,3 +199,41 @@ def test_the_time_budget_ends_a_turn_that_is_in_a_tool(chat):
     chat.wait(3600)
     chat.oversight.attend(chat.entry.id, Pulse(runs_tool=True), 0, False)
     assert chat.loop.reason == "max-duration"
+
+
+def test_the_clock_runs_until_the_turn_that_a_pause_lets_finish_has_ended(chat, other):
+    for session in (chat, other):
+        session.start("Fix it --duration 1h")
+        session.commands.pause(session.entry.id)
+    chat.wait(60)
+    other.reply("One.")
+    chat.wait(3600)
+    chat.oversight.attend(chat.entry.id, Pulse(runs_tool=True), 0, False)
+    assert (chat.loop.reason, other.entry.spent(chat.now).max_duration) == ("max-duration", 60)
+
+
+def test_a_stopped_loop_still_pays_for_the_jobs_that_it_left_running(chat):
+    chat.start("Fix it --cost 1")
+    chat.finish("Started.", jobs=(Job("helper", "Dig"),))
+    chat.commands.pause(chat.entry.id)
+    for job, reason in (("", "paused"), ("helper", "max-cost")):
+        chat.oversight.spend(chat.entry.id, f"by {job}", DOLLAR, is_work=True, job=job)
+        chat.oversight.enforce_limits(chat.entry.id, job)
+        assert chat.loop.reason == reason
+
+
+@pytest.mark.parametrize("is_shell", [True, False], ids=["shell", "subagent"])
+def test_idling_beside_one_long_job_trips_no_guard(chat, is_shell):
+    chat.start()
+    for _ in range(8):
+        turn = chat.finish("Still running.", jobs=(Job("1", "CI", is_shell),), **IDLE)
+        if chat.entry.delay:
+            chat.wait(600)
+            chat.observe(turn)
+        assert chat.send()
+
+
+def test_one_response_with_no_figures_does_not_pause_a_priced_loop(chat):
+    chat.start("Fix it --cost 5 --debounce 0")
+    assert spend(chat)
+    assert spend(chat, Usage.estimate(100, 100))

@@ -6,7 +6,7 @@ from autoloop.controller import status
 from autoloop.controller.sending import Later
 from autoloop.core.failures import Failure
 from autoloop.core.permissions import Prompt
-from autoloop.core.turn import Ending, Pulse
+from autoloop.core.turn import Ending, Job, Pulse
 from tests.support import DONE
 
 NPM = Prompt("p1", "ses_a", "shell npm install")
@@ -179,3 +179,43 @@ def test_a_rejection_that_autoloops_own_refusal_set_off_does_not_pause(chat):
     assert chat.reply(ending=Ending.REJECTED)
     chat.reply(ending=Ending.REJECTED, rejected="shell npm install")
     assert "shell npm install" in chat.entry.detail
+
+
+def test_failures_between_real_work_are_not_in_a_row(chat):
+    chat.start()
+    for _ in range(10):
+        chat.finish(ending=Ending.FAILED, failure=Failure("Overloaded", 529))
+        assert chat.next() == Later(30)
+        chat.wait(30)
+        chat.send()
+
+
+def test_esc_counts_after_a_silent_host_has_come_back_by_itself(chat):
+    chat.start()
+    attend(chat, 1800)
+    chat.wait(60)
+    attend(chat, 0)
+    chat.reply(ending=Ending.INTERRUPTED)
+    assert chat.loop.reason == "interrupted"
+
+
+def test_the_turn_that_a_background_job_wakes_is_watched_for_silence(chat):
+    chat.start()
+    chat.finish("Started.", jobs=(Job("1", "Dig"),))
+    attend(chat, 1800, is_idle=True)
+    assert (interrupts(chat), status.state(chat.entry)) == (0, "waiting")
+    attend(chat, 0)
+    attend(chat, 1800)
+    assert (interrupts(chat), status.state(chat.entry)) == (1, "running")
+
+
+def test_a_background_subagents_prompt_times_out_across_continuations(chat):
+    chat.start()
+    for _ in range(4):
+        turn = chat.finish("Waiting.", jobs=(Job("1", "Dig"),))
+        attend(chat, prompts=(NPM,), is_idle=True)
+        chat.wait(600)
+        chat.observe(turn)
+        chat.send()
+    assert chat.loop.reason == "needs-permission"
+    assert sum("Waiting for permission" in notice for notice in chat.notices) == 1

@@ -1,3 +1,4 @@
+import functools
 import socket
 from contextlib import ExitStack
 
@@ -7,16 +8,13 @@ from autoloop.demo import sandbox
 from tests.hosts.world import Home, Project
 from tests.support import REPOSITORY
 
-# Each version's tests go to one worker, so that they can share a server.
-VERSIONS = [pytest.param(n, id=f"v{n}", marks=pytest.mark.xdist_group(f"v{n}")) for n in (1, 2)]
 
-
-@pytest.fixture(scope="session", params=VERSIONS)
+@pytest.fixture(params=[1, 2], ids=["v1", "v2"])
 def major(request):
     return request.param
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 def program(major):
     return sandbox.fetch(major, REPOSITORY / ".cache")
 
@@ -30,11 +28,18 @@ def dead_proxy():
 
 
 @pytest.fixture(scope="session")
-def shared_home(tmp_path_factory, major, program, dead_proxy):
-    home = Home(tmp_path_factory.mktemp("home"), major, program, dead_proxy)
-    home.autoloop("install")
-    with home.serving():
-        yield home
+def shared_homes(tmp_path_factory, dead_proxy):
+    """One running server for each version, started when a test first needs it."""
+
+    @functools.cache
+    def shared_home(major, program):
+        home = Home(tmp_path_factory.mktemp("home"), major, program, dead_proxy)
+        home.autoloop("install")
+        servers.enter_context(home.serving())
+        return home
+
+    with ExitStack() as servers:
+        yield shared_home
 
 
 @pytest.fixture
@@ -50,8 +55,8 @@ def new_project(tmp_path):
 
 
 @pytest.fixture
-def project(shared_home, new_project):
-    return new_project(shared_home)
+def project(shared_homes, major, program, new_project):
+    return new_project(shared_homes(major, program))
 
 
 @pytest.fixture

@@ -135,12 +135,21 @@ def test_set_settings_history_and_cancel_as_work_in_the_host(project, session):
     assert len(project.requests) == 2
 
 
-def test_a_budget_also_stops_a_background_subagent(project, session):
-    endless = [shell(f"echo {number}") for number in range(200)]
+@pytest.mark.parametrize("then", ["budget", "cancel"])
+def test_a_background_subagent_is_still_the_loops_after_a_pause(project, session, then):
+    gate = project.gate()
+    endless = [shell(f"echo {number}", gate=gate) for number in range(200)]
     by_session(project, session, [subagent("Dig", background=True), *["Started."] * 3], endless)
     session.start("Fix it --tokens 1k")
-    session.stopped("max-tokens")
-    project.until(
-        lambda: not project.api.get("/session/status" if session.is_v1 else "/session/active")
-    )
-    assert len(project.requests) <= 12
+    session.waits_for("background")
+    session.control("pause")
+    gate.set() if then == "budget" else session.control("cancel")
+    session.stopped("max-tokens" if then == "budget" else "cancelled")
+    project.until(lambda: not project.busy_sessions())
+    assert len(project.requests) <= (12 if then == "budget" else 3)
+
+
+def test_blank_replies_with_a_growing_context_are_stopped(project, session):
+    project.script(*(Reply("", prompt_tokens=size) for size in (4000, 8000, 16000)))
+    session.start("Fix it --debounce 0")
+    assert session.stopped("stalled").usage.input == 28000

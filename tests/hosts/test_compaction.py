@@ -7,6 +7,7 @@ TASK = "Port the zebra parser"
 LISTS = "## Completed\n- [x] lexer\n\n## Next Steps\n- [ ] grammar"
 # What only autoloop says: OpenCode 2 keeps a copy of the latest messages with its summary.
 RECAP = "the conversation was compacted"
+KEEP = "must keep the task, these rules and the progress"
 
 
 def summaries(project):
@@ -27,11 +28,21 @@ def test_after_a_finished_reply_there_is_one_continuation(project, session):
 
     assert (entry.loop.iteration, entry.loop.completed) == (2, ("lexer",))
     (summary,) = summaries(project)
-    assert "Keep its task, its rules and its progress" in summary.text
+    assert TASK in summary.text
+    assert KEEP in summary.text
     _, second, third, _ = project.requests
     assert_knows_the_loop(second)
     assert "Iteration 1/25" in second.text
     assert third.messages[: len(second.messages)] == second.messages
+
+
+def test_a_later_one_is_asked_to_keep_the_loop_and_renews_the_recap(project, session):
+    project.script(Reply("One.", prompt_tokens=FULL), Reply(LISTS, prompt_tokens=FULL), *FINISH)
+    session.start(f"{TASK} --debounce 0")
+    assert session.stopped("done").loop.iteration == 2
+    assert KEEP in summaries(project)[1].text
+    assert_knows_the_loop(project.requests[2])
+    assert project.requests[2].text.count(RECAP) == 1
 
 
 def test_in_the_middle_of_a_turn_the_turn_goes_on(project, session):

@@ -102,6 +102,17 @@ def test_continuations_keep_the_agent_model_and_variant(project, session):
     assert '"build"' not in json.dumps(project.api.get(f"{session.path}/message"))
 
 
+def test_continuations_follow_a_switch_of_model(project, session):
+    project.script(Reply("One.", gate=(gate := project.gate())), "Switched.", *FINISH)
+    session.start("Fix it")
+    project.request(1)
+    session.say("Use the other model", model="other")
+    project.until(lambda: session.has_queued("Use the other model"))
+    gate.set()
+    session.stopped("done")
+    assert [request.body["model"] for request in project.requests] == ["main", *["other"] * 3]
+
+
 def test_switching_to_plan_mode_pauses(project, session):
     project.script("One.", "Here is a plan.")
     session.start("Fix it --debounce 600000")

@@ -10,12 +10,11 @@ import pytest
 from autoloop.demo.model import Reply
 from autoloop.hosts.opencode.server import Server
 from autoloop.store.process import stop_tree
-from tests.hosts.conftest import VERSIONS
 from tests.hosts.world import FINISH
 from tests.support import DONE, until
 
-only_v1 = pytest.mark.parametrize("major", VERSIONS[:1], indirect=True)
-only_v2 = pytest.mark.parametrize("major", VERSIONS[1:], indirect=True)
+only_v1 = pytest.mark.parametrize("major", [1], ids=["v1"])
+only_v2 = pytest.mark.parametrize("major", [2], ids=["v2"])
 
 
 @only_v1
@@ -151,3 +150,14 @@ def test_uninstalling_under_a_loop_pauses_it(own_project):
         project.request(1)
         home.autoloop("uninstall")
         project.until(lambda: "unloaded autoloop" in session.entry.detail)
+
+
+@only_v2
+def test_a_relay_of_background_shells_ends_at_the_iteration_limit(project, session):
+    poll = Reply(tool="shell", arguments={"command": "sleep 2; echo pending", "background": True})
+    project.script(*[poll, "Still waiting."] * 20)
+    session.start("Watch CI --max 1")
+    session.stopped("max-iterations")
+    project.until(lambda: "went on after the stop" in project.notices()[-1])
+    project.until(lambda: not session.is_busy())
+    assert len(project.requests) == 6

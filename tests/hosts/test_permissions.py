@@ -103,3 +103,16 @@ def test_set_allow_settles_a_prompt_that_is_waiting(project, session):
     session.control("set --permissions allow")
     session.stopped("done")
     assert (project.folder / "asked").exists()
+
+
+def test_allow_approves_nothing_for_a_planning_sessions_background_subagent(project, session):
+    project.configure(agent={"explore": {"permission": {"bash": {ASK: "ask"}}}})
+    project.unload()
+    own = [subagent("Dig", agent="explore", background=True), "Started.", "Back."]
+    by_session(project, session, own, [shell(ASK, gate=(gate := project.gate())), "Dug."])
+    session.start("--permissions allow --max 0 Plan it", agent="plan")
+    session.waits_for("background")
+    gate.set()
+    session.stopped("max-iterations")
+    assert any(notice.startswith("Refused") for notice in project.notices())
+    assert not (project.folder / "asked").exists()

@@ -11,8 +11,8 @@ import pytest
 from autoloop.demo.model import Reply
 from autoloop.store.process import stop_tree
 from tests.hosts.screen import terminal
-from tests.hosts.world import ASK, FINISH, QUESTION, WORK, shell
-from tests.support import AWKWARD, DONE, until
+from tests.hosts.world import ASK, FINISH, QUESTION, shell
+from tests.support import AWKWARD, until
 
 
 @pytest.fixture
@@ -89,20 +89,20 @@ def test_an_installed_plugin_and_the_persons_own_plugins_get_along_with_it(proje
 
 
 def test_prompts_are_refused_with_feedback_and_a_blocked_agent_exits_4(project):
-    project.script(shell(ASK), QUESTION, "I need a key.\n\n<promise>BLOCKED</promise>")
+    project.script(
+        shell(ASK),
+        QUESTION,
+        shell("env | grep ^OPENCODE_"),
+        "I need a key.\n\n<promise>BLOCKED</promise>",
+    )
     output = project.autoloop("run", "Fix it", code=4).stdout
     assert "Nobody is here" in project.requests[1].messages[-1]
     assert "Nobody is here" in project.requests[2].messages[-1]
     assert ASK in output
     assert "I need a key. To go on: autoloop run --resume" in output
-    assert "a form" not in output
-
-
-def test_the_agent_is_not_given_the_servers_password(project):
-    project.script(shell("env | grep ^OPENCODE_"), DONE)
-    project.autoloop("run", "Fix it")
-    assert "OPENCODE_SESSION_ID" in project.requests[1].messages[-1]
-    assert "PASSWORD" not in project.requests[1].messages[-1]
+    # With the server's password the agent could answer its own prompts.
+    assert "OPENCODE_SESSION_ID" in project.requests[3].messages[-1]
+    assert "PASSWORD" not in project.requests[3].messages[-1]
 
 
 def test_a_provider_error_exits_1(project):
@@ -139,14 +139,6 @@ def test_ctrl_c_pauses_and_resume_goes_on_in_the_same_session(project):
     assert (request.body["model"], request.body["reasoning_effort"]) == ("other", "high")
 
 
-def test_resume_adopts_a_file_that_was_written_by_hand(project):
-    project.file.parent.mkdir()
-    project.file.write_text("---\nactive: false\n---\nWrite the docs\n")
-    project.script(WORK, DONE)
-    project.autoloop("run", "--resume")
-    assert "Write the docs" in project.requests[0].text
-
-
 def test_cancel_from_another_terminal_exits_130(project):
     project.script(Reply("Never seen.", gate=project.gate()))
     with running(project, "Fix it") as process:
@@ -154,6 +146,16 @@ def test_cancel_from_another_terminal_exits_130(project):
         project.autoloop("cancel")
         assert process.wait(60) == 130
         assert "Cancelled at iteration 0/25" in process.stdout.read()
+
+
+def test_a_time_budget_exits_3_and_leaves_no_tool_running(project):
+    project.script(shell("echo $$ > pid; exec sleep 600"))
+    with running(project, "Fix it", "--duration", "1h") as process:
+        pid = project.folder / "pid"
+        tool = psutil.Process(int(project.until(lambda: pid.exists() and pid.read_text())))
+        project.autoloop("set", "--duration", "1s")
+        assert process.wait(60) == 3
+    assert is_gone(tool)
 
 
 def test_the_host_dying_exits_1(project):
@@ -226,6 +228,7 @@ def test_accepting_a_files_command_takes_a_yes_on_a_terminal(project):
         screen.until(lambda: not screen.process.isalive())
         assert screen.process.exitstatus == 0
     assert (project.folder / "ran").exists()
+    assert "Write the docs" in project.requests[0].text
 
 
 def test_doctor_finds_a_good_install_good(project):

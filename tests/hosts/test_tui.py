@@ -87,6 +87,7 @@ def test_a_missing_or_broken_autoloop_says_so_and_spares_the_session(own_project
     with tui(project) as screen:
         screen.type("/auto-loop Fix it")
         screen.shows("autoloop can't start")
+        screen.until(lambda: "Ask anything" not in screen.text())  # typing is lost meanwhile
         screen.type("Say hello")
         screen.shows("Hello there.")
         assert len(project.requests) == 1

@@ -192,10 +192,19 @@ class Project:
             said = [request.messages[-1][:200] for request in self.model.requests]
             return f"{self.entries()}\n{self.notices()}\n{said}\n{self.home.errors()[-3000:]}"
 
-        return until(condition, explain=explain)
+        def holds():
+            # A bug in the child would otherwise show only as a minute's wait.
+            assert "Traceback" not in self.home.errors()[self._earlier_errors :], explain()
+            return condition()
+
+        return until(holds, explain=explain)
 
     def autoloop(self, *arguments, **options):
         return self.home.autoloop(*arguments, **{"cwd": self.folder} | options)
+
+    def busy_sessions(self, folder=None):
+        api = self.api_for(folder or self.folder)
+        return list(api.get("/session/status" if self.major == 1 else "/session/active"))
 
     def entries(self):
         with closing(Record(self.home.state)) as record:
@@ -256,11 +265,14 @@ class Session:
         threading.Thread(target=send, daemon=True).start()
         self.project.until(lambda: len(self.project.notices(self.id)) > before)
 
-    def say(self, text, agent=None):
+    def say(self, text, agent=None, model=None):
         if self.is_v1:
             parts = [{"type": "text", "text": text}]
-            self.api.post(f"{self.path}/prompt_async", parts=parts, agent=agent)
+            named = model and {"providerID": "scripted", "modelID": model}
+            self.api.post(f"{self.path}/prompt_async", parts=parts, agent=agent, model=named)
         else:
+            if model:
+                self.api.post(f"{self.path}/model", model={"providerID": "scripted", "id": model})
             if agent:
                 self.api.post(f"{self.path}/agent", agent=agent)
             self.api.post(f"{self.path}/prompt", text=text)
@@ -312,7 +324,7 @@ class Session:
         self.api.http.delete(self.path).raise_for_status()
 
     def is_busy(self):
-        return self.id in self.api.get("/session/status" if self.is_v1 else "/session/active")
+        return self.id in self.project.busy_sessions(self.folder)
 
     def lines(self):
         """The one-line notices that a person sees in the transcript."""

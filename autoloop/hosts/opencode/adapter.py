@@ -8,7 +8,6 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
 
-from autoloop.core import prompts
 from autoloop.core.notices import Level, Notice
 from autoloop.hosts import HostError
 from autoloop.hosts.driver import Driver
@@ -28,6 +27,8 @@ class Adapter(ABC):
         self._request_sizes: dict[str, int] = defaultdict(int)
         # Keeps a request from starting while the one before it is still being counted.
         self._counting = asyncio.Lock()
+        # The sessions whose turn the end of a background job has started, with that job.
+        self._woken_by: dict[str, str] = {}
 
     def hooks(self) -> dict[str, Hook]:
         return {"compacting": self._on_compacting, "request": self._on_request}
@@ -60,6 +61,12 @@ class Adapter(ABC):
                 return session
         return await self._top(parent) if (parent := self._parents[session]) else session
 
+    def _job_of(self, session: str) -> str:
+        """The job that a request of this session is part of. Call it after `_top`."""
+        if not (parent := self._parents.get(session)):
+            return self._woken_by.get(session, "")
+        return self._job_of(parent) or session
+
     async def _loop_of(self, session: str) -> Entry | None:
         """The loop that the session works for, itself or as a subagent."""
         if not self.driver.controller.loops.recorded():
@@ -76,12 +83,12 @@ class Adapter(ABC):
                 is_guess = is_work and not messages.usage_of(facts).tokens
                 parts = await self._parts_of(session, request) if is_guess else ()
                 usage = messages.usage_or_estimate(facts, parts, self._request_sizes[session])
-                self.driver.controller.oversight.spend(entry.id, request, usage, is_work=is_work)
+                oversight, job = self.driver.controller.oversight, self._job_of(session)
+                oversight.spend(entry.id, request, usage, is_work=is_work, job=job)
 
-    async def _on_compacting(self, event: Json) -> list[str]:
+    async def _on_compacting(self, event: Json) -> str:
         async with self._counting:
-            recap = await self.driver.compacting(event["sessionID"])
-        return [f"{prompts.SUMMARY_REQUEST}\n\n{recap}"] if recap else []
+            return await self.driver.compacting(event["sessionID"])
 
     async def _on_request(self, event: Json) -> str:
         """Returns the text that the request has to carry since the last compaction."""
@@ -90,7 +97,7 @@ class Adapter(ABC):
             self._request_sizes[session] = event["size"]
         # A summary may run past a budget: stopping there would void a promise just before it.
         if not event["isSummary"] and (entry := await self._loop_of(session)):
-            await self.driver.before_request(entry.loop.session)
+            await self.driver.before_request(entry.loop.session, self._job_of(session))
         return self.driver.recap(session)
 
 

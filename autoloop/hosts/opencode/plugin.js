@@ -296,7 +296,8 @@ async function server(/** @type {any} */ { client, directory, worktree }) {
     "experimental.session.compacting": (/** @type {any} */ input, /** @type {any} */ output) =>
       quietly(async () => {
         summarising.add(input.sessionID)
-        output.context.push(...((await bridge.ask("compacting", input)) ?? []))
+        const text = await bridge.ask("compacting", input)
+        if (text) output.context.push(text)
       }),
     "experimental.compaction.autocontinue": (/** @type {any} */ input, /** @type {any} */ output) =>
       quietly(async () => {
@@ -370,9 +371,8 @@ async function setup(/** @type {any} */ ctx) {
   await ctx.session.hook("compaction", (/** @type {any} */ event) =>
     quietly(async () => {
       await addRecap(event, true)
-      for (const text of (await bridge.ask("compacting", { sessionID: event.sessionID })) ?? []) {
-        event.messages.push({ role: "user", content: [{ type: "text", text }] })
-      }
+      // The summary is asked for in the conversation itself, which has the task and the rules.
+      await bridge.ask("compacting", { sessionID: event.sessionID })
     }),
   )
   const stop = new AbortController()

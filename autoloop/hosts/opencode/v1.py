@@ -103,7 +103,8 @@ class OpenCode1(Adapter):
             digest(json.dumps([statuses, lasts])),
             any(map(transcript.runs_tool, lasts)),
             tuple(prompt for prompt in prompts if prompt.session in statuses),
-            any(message["info"].get("agent") == PLAN_AGENT for message in lasts),
+            (await self.session(session)).get("agent") == PLAN_AGENT
+            or any(message["info"].get("agent") == PLAN_AGENT for message in lasts),
             retry.get("next", 0) / 1000,
             retry.get("message", ""),
         )

@@ -47,6 +47,8 @@ class OpenCode2(Adapter):
         # The plugin's context can neither list nor answer forms.
         self._forms: dict[str, Prompt] = {}
         self._kept_for = ""
+        # The jobs of a turn that was interrupted. Their end would set the agent going again.
+        self._called_off: dict[str, set[str]] = {}
 
     def hooks(self) -> dict[str, Hook]:
         return super().hooks() | {
@@ -97,6 +99,7 @@ class OpenCode2(Adapter):
     async def send(self, session: str, send: Send, task: str) -> bool:
         self._in_flight[session] = send.id
         self._overtaken.discard(session)
+        self._called_off.pop(session, None)
         token = self._parked.get(session)
         message = {"text": send.text, "description": line_of(send.label)}
         files = self._attachments.pop(session, [])
@@ -139,7 +142,9 @@ class OpenCode2(Adapter):
         await self._call("reply", prompt.session, "permission", requestID=prompt.id, **reply)
 
     async def interrupt(self, session: str) -> None:
-        for member in [session, *await self._subagents(session)]:
+        subagents = await self._subagents(session)
+        self._called_off[session] = {*subagents, *(job.id for job in self._jobs.get(session, ()))}
+        for member in [session, *subagents]:
             await self._call("interrupt", member)
 
     def keep_loaded(self, session: str) -> None:
@@ -176,6 +181,12 @@ class OpenCode2(Adapter):
             if self._parked.get(session) is token:
                 del self._parked[session]
 
+    async def _on_request(self, event: Json) -> str:
+        recap, session = await super()._on_request(event), event["sessionID"]
+        if self._woken_by.get(session) in self._called_off.get(session, ()):
+            await self._call("interrupt", session)
+        return recap
+
     async def _on_question(self, event: Json) -> Json:
         session = event["sessionID"]
         if not (entry := await self._loop_of(session)):
@@ -196,12 +207,14 @@ class OpenCode2(Adapter):
         elif kind.startswith("execution."):
             if kind == "execution.interrupted" and session in self._in_flight:
                 self._overtaken.add(session)
+            self._woken_by.pop(session, None)
             self._forms = {
                 key: form for key, form in self._forms.items() if form.session != session
             }
             self._unpark(session)
             self.driver.wake(session)
         elif kind == "inbox.enqueued":
+            self._note_cause(session, data["item"])
             await self._on_input(session, data["inboxID"])
         elif kind in ("step.ended", "compaction.ended"):
             request = data.get("assistantMessageID", event["id"])
@@ -212,6 +225,14 @@ class OpenCode2(Adapter):
             elif kind.startswith("form."):
                 self._forms.pop(data["id"], None)
             await self._wake_loop_of(session)
+
+    def _note_cause(self, session: str, item: Json) -> None:
+        facts = item.get("payload", {}).get("metadata") or {}
+        if item["type"] == "user":
+            self._woken_by[session] = ""
+            self._called_off.pop(session, None)
+        elif job := facts.get("shellID") or facts.get("childID"):
+            self._woken_by.setdefault(session, job)  # not in a turn that the person began
 
     async def _on_input(self, session: str, message: str) -> None:
         if message == self._in_flight.get(session):
