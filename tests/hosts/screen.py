@@ -1,7 +1,7 @@
 """A program on a terminal, and the screen as a person would read it."""
 
 import re
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pexpect
 import pyte
@@ -10,7 +10,7 @@ from autoloop.store.process import stop_tree
 from tests.support import until
 
 ROWS, COLUMNS = 50, 120
-ENTER, ESC = "\r", "\x1b"
+ENTER, ESC, CLEAR_LINE = "\r", "\x1b", "\x15"
 # Queries and modes that pyte would print as text or fail on.
 _UNKNOWN = re.compile(
     rb"\x1b[P_][^\x1b]*\x1b\\|\x1b\[[>=<][\d;]*[a-z]|\x1b\[\?[\d;]*(?:\$p|[nu])|\x1b\[\d* q"
@@ -20,6 +20,7 @@ _UNKNOWN = re.compile(
 class Screen:
     def __init__(self, process):
         self.process = process
+        self._text = ""
         self._screen = pyte.Screen(COLUMNS, ROWS)
         self._stream = pyte.ByteStream(self._screen)
 
@@ -30,8 +31,10 @@ class Screen:
                 data += self.process.read_nonblocking(65536, 0.01)
         except (pexpect.TIMEOUT, pexpect.EOF):
             pass
-        self._stream.feed(_UNKNOWN.sub(b"", data))
-        return "\n".join(row.rstrip() for row in self._screen.display)
+        if data:
+            self._stream.feed(_UNKNOWN.sub(b"", data))
+            self._text = "\n".join(row.rstrip() for row in self._screen.display)
+        return self._text
 
     def until(self, condition):
         """Waits, and keeps reading so that the program never blocks on its output."""
@@ -41,8 +44,13 @@ class Screen:
         self.until(lambda: words in self.text())
 
     def type(self, line):
-        self.process.send(line)
-        self.shows(line[-25:])
+        def is_typed():
+            # What is typed while the TUI changes its view is lost, so type again as a person would.
+            self.process.send(CLEAR_LINE + line)
+            with suppress(AssertionError):
+                return until(lambda: f"┃  {line}"[:40] in self.text(), seconds=5)
+
+        self.until(is_typed)
         # A space closes the list of completions, which would otherwise take the Enter.
         self.process.send(" ")
         self.until(lambda: "Keep the agent working" not in self.text())

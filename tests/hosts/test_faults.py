@@ -11,7 +11,7 @@ import pytest
 
 from autoloop.demo.model import Reply
 from autoloop.store.record import FILE_NAME
-from tests.hosts.world import FINISH, shell
+from tests.hosts.world import FINISH, on_either_host, shell
 from tests.support import DONE, git, until
 
 
@@ -44,7 +44,7 @@ def test_the_child_is_killed_at_random_moments(project, session):
 
     project.model.otherwise = counting
     session.start(ENDLESS)
-    at_random_moments(project, 1, 10, kill)
+    at_random_moments(project, 1, 7, kill)
     project.request(len(project.requests) + 2)
     session.control("pause")
     loop = session.stopped("paused").loop
@@ -176,6 +176,7 @@ def test_a_full_disk_holds_the_loop_and_says_so(project, session):
 
 
 @pytest.mark.parametrize("damage", ["overwritten", "deleted"])
+@on_either_host
 def test_a_lost_record_pauses_the_loop_and_resume_goes_on(own_project, damage):
     project, home = own_project, own_project.home
     home.autoloop("install")

@@ -10,11 +10,8 @@ import pytest
 from autoloop.demo.model import Reply
 from autoloop.hosts.opencode.server import Server
 from autoloop.store.process import stop_tree
-from tests.hosts.world import FINISH
+from tests.hosts.world import FINISH, only_v1, only_v2
 from tests.support import DONE, until
-
-only_v1 = pytest.mark.parametrize("major", [1], ids=["v1"])
-only_v2 = pytest.mark.parametrize("major", [2], ids=["v2"])
 
 
 @only_v1

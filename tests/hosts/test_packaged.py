@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.hosts.screen import tui
-from tests.hosts.world import FINISH
+from tests.hosts.world import FINISH, on_either_host
 from tests.support import REPOSITORY, edit, git, new_repository
 
 
@@ -78,6 +78,7 @@ def test_the_host_finds_each_place_that_install_can_choose(own_project, variable
         assert "auto-loop" in [skill["name"] for skill in project.api.get("/skill")]
 
 
+@on_either_host
 def test_when_its_python_has_moved_the_plugin_tries_autoloop_on_path(own_project):
     project, home = own_project, own_project.home
     project.autoloop("install")

@@ -1,7 +1,7 @@
 """The child, the plugin or the whole host goes away under a loop."""
 
 from autoloop.demo.model import Reply
-from tests.hosts.world import FINISH
+from tests.hosts.world import FINISH, on_either_host
 from tests.support import DONE, edit
 
 
@@ -54,6 +54,7 @@ def test_after_a_host_restart_the_loop_is_paused_and_says_so(own_project):
         assert session.stopped("done").loop.completed == ("a",)
 
 
+@on_either_host
 def test_a_file_set_active_while_no_host_ran_starts_nothing_at_the_next_start(own_project):
     project, home = own_project, own_project.home
     home.autoloop("install")

@@ -11,7 +11,7 @@ import pytest
 from autoloop.demo.model import Reply
 from autoloop.store.process import stop_tree
 from tests.hosts.screen import terminal
-from tests.hosts.world import ASK, FINISH, QUESTION, shell
+from tests.hosts.world import ASK, FINISH, QUESTION, on_either_host, shell
 from tests.support import AWKWARD, until
 
 
@@ -105,6 +105,7 @@ def test_prompts_are_refused_with_feedback_and_a_blocked_agent_exits_4(project):
     assert "PASSWORD" not in project.requests[3].messages[-1]
 
 
+@on_either_host
 def test_a_provider_error_exits_1(project):
     project.script(Reply("Bad key", status=401))
     assert "Bad key" in project.autoloop("run", "Fix it", code=1).stdout
@@ -139,6 +140,7 @@ def test_ctrl_c_pauses_and_resume_goes_on_in_the_same_session(project):
     assert (request.body["model"], request.body["reasoning_effort"]) == ("other", "high")
 
 
+@on_either_host
 def test_cancel_from_another_terminal_exits_130(project):
     project.script(Reply("Never seen.", gate=project.gate()))
     with running(project, "Fix it") as process:
@@ -158,6 +160,7 @@ def test_a_time_budget_exits_3_and_leaves_no_tool_running(project):
     assert is_gone(tool)
 
 
+@on_either_host
 def test_the_host_dying_exits_1(project):
     project.script(Reply("Never seen.", gate=project.gate()))
     with running(project, "Fix it") as process:
@@ -193,6 +196,7 @@ def test_the_demo_really_fixes_its_project(home):
     assert not home.state.exists()
 
 
+@on_either_host
 def test_allow_notify_and_the_no_progress_exit_code(project):
     project.script(shell(ASK), "Asked.")
     options = [
@@ -208,6 +212,7 @@ def test_allow_notify_and_the_no_progress_exit_code(project):
     assert json.loads((project.folder / "the facts").read_text())["reason"] == "stalled"
 
 
+@on_either_host
 def test_a_reader_that_goes_away_pauses_the_loop(project):
     project.script(Reply("Never seen.", gate=project.gate()))
     with running(project, "Fix it") as process:
@@ -217,6 +222,7 @@ def test_a_reader_that_goes_away_pauses_the_loop(project):
     assert project.entry().loop.reason == "interrupted"
 
 
+@on_either_host
 def test_accepting_a_files_command_takes_a_yes_on_a_terminal(project):
     project.file.parent.mkdir()
     project.file.write_text("---\nnotify: touch ran\n---\nWrite the docs\n")

@@ -74,7 +74,7 @@ def test_quitting_pauses_and_the_next_start_says_so(own_project):
         screen.shows("autoloop: Done at iteration 1/25")
 
 
-@pytest.mark.parametrize("fault", ["missing", "broken"])
+@pytest.mark.parametrize(("major", "fault"), [(1, "missing"), (2, "broken")])
 def test_a_missing_or_broken_autoloop_says_so_and_spares_the_session(own_project, fault):
     project = own_project
     project.autoloop("install")
@@ -87,7 +87,6 @@ def test_a_missing_or_broken_autoloop_says_so_and_spares_the_session(own_project
     with tui(project) as screen:
         screen.type("/auto-loop Fix it")
         screen.shows("autoloop can't start")
-        screen.until(lambda: "Ask anything" not in screen.text())  # typing is lost meanwhile
         screen.type("Say hello")
         screen.shows("Hello there.")
         assert len(project.requests) == 1

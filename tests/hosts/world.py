@@ -6,19 +6,26 @@ import shutil
 import subprocess
 import sys
 import threading
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
 import psutil
+import pytest
 
+from autoloop.controller import Controller
 from autoloop.demo import sandbox
 from autoloop.demo.model import Reply, ScriptedModel
 from autoloop.hosts.opencode.api import Choice
 from autoloop.hosts.opencode.server import serve
 from autoloop.store.process import Process
-from autoloop.store.record import Record
+from autoloop.store.record import FILE_NAME, Record
 from tests.support import DONE, STATE_FILE, new_repository, until
+
+only_v1 = pytest.mark.parametrize("major", [1], ids=["v1"])
+only_v2 = pytest.mark.parametrize("major", [2], ids=["v2"])
+# For what needs a host but does not depend on which. This one starts several times faster.
+on_either_host = only_v2
 
 AUTOLOOP = str(Path(sys.executable).with_name("autoloop"))
 ASK = "touch asked"
@@ -122,7 +129,7 @@ class Project:
         self.file = self.folder / STATE_FILE
         self.model = ScriptedModel(otherwise="Unscripted reply.")
         self.configure()
-        self._gates, self._apis = [], {}
+        self._gates, self._apis, self._record = [], {}, None
 
     def __enter__(self):
         self.model.__enter__()
@@ -131,8 +138,11 @@ class Project:
 
     def __exit__(self, *_):
         errors = self.home.errors()[self._earlier_errors :]
+        controller = Controller(self.folder, self.record)
+        controller.loops.notifies = False
         for entry in self.entries():
-            self.autoloop("cancel", "--session", entry.loop.session)
+            controller.commands.cancel(entry.id)
+        self.record.close()
         for gate in self._gates:
             gate.set()
         if self.home.server:
@@ -206,25 +216,28 @@ class Project:
         api = self.api_for(folder or self.folder)
         return list(api.get("/session/status" if self.major == 1 else "/session/active"))
 
+    @property
+    def record(self):
+        path = self.home.state / FILE_NAME
+        if not (self._record and path.exists() and path.stat().st_ino == self._record._inode):
+            self._record = Record(self.home.state)
+        return self._record
+
     def entries(self):
-        with closing(Record(self.home.state)) as record:
-            return record.live(self.folder)
+        return self.record.live(self.folder)
 
     def entry(self, session=None):
         """The session's newest loop, ended or not."""
         live = [entry for entry in self.entries() if session in (None, entry.loop.session)]
-        with closing(Record(self.home.state)) as record:
-            return live[-1] if live else record.last_ended(self.folder, session)
+        return live[-1] if live else self.record.last_ended(self.folder, session)
 
     def notices(self, session=None):
         session = session or ((entry := self.entry()) and entry.loop.session)
-        with closing(Record(self.home.state)) as record:
-            return [notice.text for *_, notice in record.notices(session, 0)]
+        return [notice.text for *_, notice in self.record.notices(session, 0)]
 
     def children(self):
         """The Python children that listen for this project."""
-        with closing(Record(self.home.state)) as record:
-            rows = record._db.execute("SELECT pid, started, seat FROM listeners").fetchall()
+        rows = self.record._db.execute("SELECT pid, started, seat FROM listeners").fetchall()
         here = [row for row in rows if json.loads(row[2])["directory"] == str(self.folder)]
         return [psutil.Process(pid) for pid, started, _ in here if Process(pid, started).is_alive()]
 
@@ -353,7 +366,11 @@ class Session:
     def stopped(self, reason):
         """Waits until the loop has stopped, said so in the transcript, and the session is idle."""
         entry = self.project.until(
-            lambda: (e := self.entry) and (e.ended or e.loop.reason == reason) and e
+            lambda: (
+                (e := self.entry)
+                and (e.ended or (e.loop.reason, e.phase) == (reason, "stopped"))
+                and e
+            )
         )
         assert entry.loop.reason == reason, entry.detail
         verb = {"done": "Done", "cancelled": "Cancelled"}.get(reason, "Paused")

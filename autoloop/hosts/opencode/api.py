@@ -41,7 +41,6 @@ class Choice:
 
 class Api(ABC):
     prefix: str
-    health: str
 
     def __init__(self, url: str, password: str, directory: Path) -> None:
         self.directory = directory
@@ -95,7 +94,7 @@ class Api(ABC):
 
 
 class Api1(Api):
-    prefix, health = "", "/global/health"
+    prefix = ""
 
     def create_session(self, title: str) -> str:
         return str(self.post("/session", title=title)["id"])
@@ -135,7 +134,7 @@ class Api1(Api):
 
 
 class Api2(Api):
-    prefix, health = "/api", "/info"
+    prefix = "/api"
 
     def create_session(self, title: str) -> str:
         location = {"directory": str(self.directory)}

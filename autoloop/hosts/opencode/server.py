@@ -11,7 +11,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,7 +42,8 @@ class Server:
 
 @contextmanager
 def serve(program: str, directory: Path, environment: Mapping[str, str]) -> Iterator[Server]:
-    version, port, password = version_of(program, environment), _free_port(), secrets.token_hex(24)
+    port, password = _free_port(), secrets.token_hex(24)
+    url = f"http://127.0.0.1:{port}"
     login = {"OPENCODE_SERVER_USERNAME": "opencode", "OPENCODE_SERVER_PASSWORD": password}
     with tempfile.TemporaryFile() as output:
         process = subprocess.Popen(
@@ -56,12 +57,13 @@ def serve(program: str, directory: Path, environment: Mapping[str, str]) -> Iter
             **DETACHED,
         )
         try:
-            server = Server(process, version, f"http://127.0.0.1:{port}", password)
-            if not _becomes_ready(server, directory):
+            if not (version := _await_version(process, url, password)):
                 output.seek(0)
                 said = one_line(output.read()[-600:].decode(errors="replace"), 600)
                 raise AutoloopError(f"OpenCode did not start. {said}")
-            yield server
+            if not version.startswith(("1.", "2.")):
+                raise AutoloopError(f"autoloop needs OpenCode 1.x or 2.x, not {version}.")
+            yield Server(process, version, url, password)
         finally:
             stop_tree(process.pid)
             process.wait()
@@ -108,13 +110,17 @@ def _free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def _becomes_ready(server: Server, directory: Path) -> bool:
-    api = server.api(directory)
+def _await_version(process: subprocess.Popen[bytes], url: str, password: str) -> str:
+    """Waits until the server answers. Empty if it never does."""
     deadline = time.monotonic() + _START_SECONDS
-    with closing(api.http):
-        while server.process.poll() is None and time.monotonic() < deadline:
+    with httpx.Client(
+        base_url=url, auth=("opencode", password), timeout=1, trust_env=False
+    ) as http:
+        while process.poll() is None and time.monotonic() < deadline:
             with suppress(httpx.TransportError):
-                if api.http.get(api.health, timeout=1).is_success:
-                    return True
+                for route in ("/global/health", "/api/info"):  # 1.x, then 2.x
+                    # 2.x gives its version with a 503 too, while it is still starting.
+                    with suppress(httpx.HTTPStatusError, ValueError, KeyError, TypeError):
+                        return str(http.get(route).raise_for_status().json()["version"])
             time.sleep(0.05)
-    return False
+    return ""
