@@ -75,7 +75,11 @@ def detail(entry: Entry, record: Record, now: float, most_turns: int | None = No
         lines.append(f"The last {most_turns} turns; autoloop history {entry.id} shows all.")
         decisions = decisions[-most_turns:]
     for at, turn in decisions:
-        seen = [turn["ending"], f"{turn['toolCalls']} tool calls", f"{turn['tokens']:,} tokens"]
+        seen = [
+            turn["ending"],
+            _counted(turn["toolCalls"], "tool call"),
+            f"{turn['tokens']:,} tokens",
+        ]
         seen += ["changed files"] * bool(turn["changedFiles"])
         seen += [f"promised {turn['promise'].upper()}"] if turn["promise"] else []
         lines.append(f"\nIteration {turn['iteration']}, {status.clock(at, now)}: {', '.join(seen)}")
@@ -95,12 +99,16 @@ def _summary(entry: Entry, now: float) -> str:
     outcome = entry.loop.reason or status.state(entry)
     whose = " (your word)" if entry.on_persons_word else ""
     facts = (
-        f"{entry.loop.iteration} iterations",
+        _counted(entry.loop.iteration, "iteration"),
         spell_seconds(entry.spent(now).max_duration),
         entry.usage.total,
         spell_dollars(entry.usage.cost),
     )
     return f"{entry.id}. {started} {outcome}{whose}: {', '.join(facts)}"
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def _limits(entry: Entry) -> list[str]:

@@ -18,12 +18,12 @@ def test_history_gives_each_turn_with_its_evidence_and_its_rule(chat, autoloop):
     chat.send()
     chat.reply(DONE, usage=(("b", Usage.estimate(396, 36)),))
 
-    assert "done: 1 iterations, 1m30s, about 1,110 tokens, $0.25\n   Fix it" in autoloop("history")
+    assert "done: 1 iteration, 1m30s, about 1,110 tokens, $0.25\n   Fix it" in autoloop("history")
     text = autoloop("history", "1")
     for words in (
         "input 700, output 210, reasoning 100, cache 100; estimated",
         "tokens 9000 (loop)",
-        "finished, 1 tool calls, 1,000 tokens, changed files, promised DONE",
+        "finished, 1 tool call, 1,000 tokens, changed files, promised DONE",
         "Rule: continue; unchecked-step; unchecked: docs",
         "Rule: retry; Down (HTTP 503); next try in 30s",
         "Rule: done",

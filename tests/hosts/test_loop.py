@@ -240,3 +240,7 @@ def test_undo_between_turns_pauses_and_takes_back_only_the_loops_work(project, s
         True,
         False,
     )
+
+    project.script(*FINISH)
+    session.start("resume")
+    session.stopped("done")

@@ -103,7 +103,10 @@ class OpenCode2(Adapter):
         token = self._parked.get(session)
         message = {"text": send.text, "description": line_of(send.label)}
         files = self._attachments.pop(session, [])
-        if send.opens or files:
+        if (await self.session(session)).get("revert"):
+            # After /undo the host takes nothing but a prompt, which makes the undo final.
+            await self._call("prompt", session, id=send.id, text=send.text, files=files)
+        elif send.opens or files:
             # As a message of the person's, the task gets a title and is where /undo stops.
             await self._call("synthetic", session, id=f"{send.id}0", resume=False, **message)
             await self._call(
