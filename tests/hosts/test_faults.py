@@ -110,11 +110,12 @@ def test_hand_saves_race_the_loops_writes(project, session):
 
 def test_repeated_idle_events_send_nothing_more(project, session):
     project.script("One.", *FINISH)
-    session.start("Fix it --debounce 3000")
+    session.start("Fix it --debounce 600000")
     session.in_phase("due")
     for _ in range(5):
         # On an idle OpenCode 1 session, an abort emits the idle event again.
         session.escape() if session.is_v1 else project.file.touch()
+    session.control("set --debounce 0")
     assert session.stopped("done").loop.iteration == 1
     assert len(project.requests) == 3
 

@@ -13,22 +13,21 @@ def notified(project):
 
 
 @pytest.mark.parametrize(
-    ("steps", "kind"),
+    ("steps", "words"),
     [
-        ([shell(ASK)], "permission"),
-        ([subagent("Dig"), shell(ASK)], "permission"),
-        ([QUESTION], "question"),
+        ([shell(ASK)], "Waiting for permission"),
+        ([subagent("Dig"), shell(ASK)], "Waiting for permission"),
+        ([QUESTION], "Waiting for your answer"),
     ],
     ids=["permission", "subagent", "question"],
 )
-def test_ask_shows_the_wait_notifies_and_pauses_when_nobody_comes(project, session, steps, kind):
+def test_ask_shows_the_wait_notifies_and_pauses_when_nobody_comes(project, session, steps, words):
     project.script(*steps)
     session.start('"Fix it" --ask-timeout 3s --notify "cat >> notified"')
-    session.waits_for(kind)
     session.stopped("needs-permission")
     project.until(lambda: len(notified(project)) == 2)
     waiting, stopped = notified(project)
-    assert waiting["message"].startswith("Waiting for")
+    assert waiting["message"].startswith(words)
     assert stopped["reason"] == "needs-permission"
     assert not (project.folder / "asked").exists()
 

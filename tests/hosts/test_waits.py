@@ -5,18 +5,22 @@ import time
 import pytest
 
 from autoloop.demo.model import Reply
-from tests.hosts.world import FINISH, by_session, shell, subagent
+from tests.hosts.world import FINISH, WORK, by_session, shell, subagent
 from tests.support import DONE
 
 
 def test_a_rate_limit_waits_for_retry_after_and_spends_no_iteration(project, session):
-    project.script(*project.failing("Slow down", 429, retry_after="2"), *FINISH)
+    times = []
+
+    def timed(reply):
+        return lambda _: (times.append(time.time()), reply)[1]
+
+    *retried, refusal = project.failing("Slow down", 429, retry_after="2")
+    project.script(*retried, timed(refusal), timed(WORK), DONE)
     session.start("Fix it --max 0")
-    until = session.waits_for("rate-limit").until
-    asked = len(project.requests)
-    project.request(asked + 1)
-    assert time.time() >= until
     assert session.stopped("done").loop.iteration == 0
+    assert times[1] - times[0] >= 2
+    assert any("for a rate limit" in notice for notice in project.notices())
 
 
 def test_a_limit_notice_as_the_whole_reply_waits_and_can_be_cancelled(project, session):
@@ -45,7 +49,7 @@ def test_a_login_error_pauses_at_once(project, session):
 
 def test_the_hosts_own_long_retry_is_shown_as_a_wait(project, session):
     project.script(Reply("Slow down", status=429, headers={"retry-after": "600"}))
-    session.start("Fix it --silence 1s")
+    session.start("Fix it")
     assert "Slow down" in session.waits_for("host-retry").detail
     assert "Waiting until" in project.autoloop("status").stdout
     session.escape()
@@ -64,7 +68,9 @@ def test_a_silent_host_is_interrupted_and_continued(project, session, where):
 
 
 def test_a_long_tool_is_not_silence(project, session):
-    project.script(shell("sleep 7; echo slept"), DONE)
-    session.start("Fix it --silence 3s")
+    project.script(shell("touch started; sleep 7; echo slept"), DONE)
+    session.start("Fix it")
+    project.until((project.folder / "started").exists)
+    session.control("set --silence 3s")
     session.stopped("done")
     assert "slept" in project.requests[1].messages[-1]
