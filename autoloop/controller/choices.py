@@ -46,8 +46,7 @@ class Choices:
         if not (entry := self._loops.of_session(session)):
             return self.for_new_loop(session, {})
         entry = self._loops.refresh(entry.id)
-        values = {name: getattr(entry.loop, name) for name in OPTIONS} | entry.lock
-        return Defaults(values, dict(entry.sources))
+        return Defaults(entry.options, dict(entry.sources))
 
     def preview(self, session: str, changes: Mapping[str, Any]) -> Defaults:
         """The options as `set` would leave them."""

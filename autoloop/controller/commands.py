@@ -16,7 +16,7 @@ from autoloop.core.errors import AutoloopError, StateFileError
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.notices import Notice
 from autoloop.core.progress import Shown
-from autoloop.core.settings import LOCKED, OPTIONS
+from autoloop.core.settings import LOCKED
 from autoloop.core.text import printable
 from autoloop.store import disk, project, statefile
 from autoloop.store.entry import Entry, Phase, Seat
@@ -117,10 +117,10 @@ class Commands:
                     entry.seat = seat
                 entry.started_planning = origin.planning
             # Only what the person had been shown by the time that they typed this.
-            accept = request.accept and draft.unaccepted() == shown.get(entry.id)
+            accept = request.accept and entry.unaccepted == shown.get(entry.id)
             _resume(draft, replace(request, accept=accept), origin.remark)
 
-        shown = {entry.id: self.awaiting_acceptance(entry) for entry in self._loops.recorded()}
+        shown = {entry.id: entry.unaccepted for entry in self._loops.recorded()}
         entries = self._loops.fresh()
         choice = _of_session(entries, session) or self._orphan(entries)
         if isinstance(choice, Entry):
@@ -149,14 +149,11 @@ class Commands:
     def awaiting_acceptance(self, entry: Entry | None) -> str:
         """What `resume --accept` would agree to, for a loop or else for an unknown file."""
         if entry:
-            return Draft(entry, self._record, self._loops.clock()).unaccepted()
+            return entry.unaccepted
         own = self._choices.for_new_loop("", {}).values
         for file in self._loops.unknown_files():
             parsed = _parse_unknown(file, disk.read(self._loops.root / file) or b"")
-            given = {
-                s.field: getattr(parsed.loop, s.field) for s in LOCKED if s.field in parsed.lines
-            }
-            if asked := notices.unaccepted(given, own):
+            if asked := notices.unaccepted(parsed.options, own):
                 return asked
         return ""
 
@@ -179,8 +176,7 @@ class Commands:
 
     def _adopt(self, file: str, origin: Origin, request: Control) -> None:
         def prepare(draft: Draft) -> None:
-            in_file = {name: getattr(parsed.loop, name) for name in OPTIONS if name in parsed.lines}
-            chosen = self._choices.for_unknown_file(origin.session, in_file)
+            chosen = self._choices.for_unknown_file(origin.session, parsed.options)
             draft.choose(chosen.values, chosen.sources)
             # What the person's own settings would lock. Anything else needs --accept.
             own = self._choices.for_new_loop(origin.session, {}).values
@@ -248,7 +244,7 @@ def _refuse_resume(entry: Entry, session: str, seat: Seat, note: str) -> None:
 
 def _resume(draft: Draft, request: Control, remark: str = "") -> None:
     entry = draft.entry
-    if (unaccepted := draft.unaccepted()) and not request.accept:
+    if (unaccepted := entry.unaccepted) and not request.accept:
         raise AutoloopError(f"{unaccepted}\nIf you agree: {notices.RESUME} --accept")
     if unaccepted:
         draft.lock()

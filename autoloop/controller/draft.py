@@ -50,10 +50,6 @@ class Draft:
             setting.field: getattr(self.entry.loop, setting.field) for setting in LOCKED
         }
 
-    def unaccepted(self) -> str:
-        """The commands and permissions in the file that the person has not agreed to."""
-        return notices.unaccepted(vars(self.entry.loop), self.entry.lock)
-
     def tell(self, notice: Notice, *first: ErrandKind) -> None:
         lasting: tuple[ErrandKind, ...] = ("line",) if notice.lasting else ()
         self.log(notice, *first, "toast", *lasting)

@@ -73,7 +73,7 @@ def _take_save(draft: Draft, text: str) -> None:
     ]
     asks_anew = any(OPTIONS[name].locked for name in changed)
 
-    if (unaccepted := draft.unaccepted()) and (edited.active or asks_anew):
+    if (unaccepted := entry.unaccepted) and (edited.active or asks_anew):
         draft.stop(Reason.CONTRACT_CHANGED, unaccepted)
     elif edited.active and not current.active:
         draft.resume()

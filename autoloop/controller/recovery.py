@@ -48,7 +48,7 @@ class Recovery:
                 return
             entry.seat = seat
             was_cut_off = entry.loop.active or entry.loop.reason == Reason.HOST_RESTARTED
-            if was_cut_off and host_resumed and not draft.unaccepted():
+            if was_cut_off and host_resumed and not entry.unaccepted:
                 draft.stop_clock(entry.touched_at)
                 draft.activate()
                 entry.phase = Phase.WORKING

@@ -81,7 +81,6 @@ def listing(entries: Sequence[Entry], unknown_files: Sequence[str] = ()) -> str:
 
 def as_json(entry: Entry, now: float) -> dict[str, Any]:
     loop, usage, delay = entry.loop, entry.usage, entry.delay
-    options = {name: getattr(loop, name) for name in OPTIONS} | entry.lock
     return {
         "id": entry.id,
         "project": entry.root,
@@ -91,7 +90,7 @@ def as_json(entry: Entry, now: float) -> dict[str, Any]:
         "detail": entry.problem or entry.detail or None,
         "onPersonsWord": entry.on_persons_word,
         "iteration": loop.iteration,
-        **{OPTIONS[name].key: value for name, value in options.items()},
+        **{OPTIONS[name].key: value for name, value in entry.options.items()},
         "task": loop.task,
         "completed": loop.completed,
         "nextSteps": loop.next_steps,

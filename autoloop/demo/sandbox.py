@@ -16,6 +16,7 @@ from typing import Any
 from autoloop.core.errors import AutoloopError
 from autoloop.core.text import one_line
 from autoloop.hosts.opencode.server import TESTED
+from autoloop.store import xdg
 
 _SWITCHED_OFF = (
     "AUTOUPDATE",
@@ -31,7 +32,7 @@ _KEPT = ("SYSTEMROOT", "COMSPEC", "PATHEXT")
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "autoloop")
+    return xdg.base("CACHE") / "autoloop"
 
 
 def fetch(major: int, cache: Path) -> Path:

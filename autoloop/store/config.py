@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +11,7 @@ from autoloop.core import values
 from autoloop.core.errors import AutoloopError
 from autoloop.core.settings import NAMES, OPTIONS, Source, letters
 from autoloop.core.text import nearest, one_line
+from autoloop.store import xdg
 from autoloop.store.project import STATE_FOLDER
 
 PROJECT_FILE = f"{STATE_FOLDER}/autoloop.toml"
@@ -33,9 +33,7 @@ class Defaults:
 
 
 def user_file() -> Path:
-    return Path(
-        os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "autoloop", "config.toml"
-    )
+    return xdg.base("CONFIG") / "autoloop" / "config.toml"
 
 
 def load(root: Path) -> Defaults:

@@ -7,11 +7,13 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+from autoloop.core import notices
 from autoloop.core.budget import Spent, Usage
 from autoloop.core.guards import Streaks
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.progress import Shown
 from autoloop.core.rules import Why
+from autoloop.core.settings import OPTIONS
 from autoloop.core.turn import Job
 from autoloop.store.process import Process
 
@@ -135,6 +137,16 @@ class Entry:
     def spent(self, now: float) -> Spent:
         running = max(now - self.active_since, 0) if self.active_since else 0
         return Spent(self.usage.tokens, self.usage.cost, self.active_seconds + running)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The values that count: the file's, apart from those that are locked."""
+        return {name: getattr(self.loop, name) for name in OPTIONS} | self.lock
+
+    @property
+    def unaccepted(self) -> str:
+        """The commands and permissions in the file that the person has not agreed to."""
+        return notices.unaccepted(vars(self.loop), self.lock)
 
     @property
     def path(self) -> Path:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -16,6 +15,7 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from autoloop.core.errors import AutoloopError
 from autoloop.core.notices import Level, Notice
+from autoloop.store import xdg
 from autoloop.store.entry import Entry, Seat
 from autoloop.store.process import Process
 
@@ -62,7 +62,7 @@ class Errand:
 
 
 def state_folder() -> Path:
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "autoloop")
+    return xdg.base("STATE") / "autoloop"
 
 
 def is_damaged(path: Path) -> bool:

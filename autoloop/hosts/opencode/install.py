@@ -13,6 +13,7 @@ from autoloop import bundle
 from autoloop.core.errors import AutoloopError
 from autoloop.hosts.opencode import plugin_files
 from autoloop.hosts.opencode.plugin_files import Scope
+from autoloop.store import xdg
 
 # Every file that autoloop writes says this near its top. No other file is ever touched.
 _MARK = "Written by autoloop install, and removed by autoloop uninstall."
@@ -131,7 +132,7 @@ def _listed_plugins(config: Path) -> Iterator[str]:
 
 
 def _xdg_folder() -> Path:
-    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "opencode")
+    return xdg.base("CONFIG") / "opencode"
 
 
 def _files(scope: Scope) -> dict[str, str]:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 from autoloop.core.errors import StateFileError
 from autoloop.core.loop import MAX_TASK_BYTES, Loop
-from autoloop.core.settings import REVISION, SETTINGS
+from autoloop.core.settings import OPTIONS, REVISION, SETTINGS
 from autoloop.store.statefile.body import Body
 from autoloop.store.statefile.header import Header
 from autoloop.store.statefile.lines import Lines
@@ -21,6 +22,11 @@ class Parsed:
     revision: int | None
     # The line of each Loop field, and of `revision`, counted from 1.
     lines: dict[str, int]
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Only those that the file itself sets."""
+        return {name: getattr(self.loop, name) for name in OPTIONS if name in self.lines}
 
 
 def decode(data: bytes) -> str:
