@@ -203,7 +203,7 @@ def test_a_question_does_not_revive_a_paused_loop_and_brings_one_reminder(projec
     session.start("Fix it --max 0")
     session.stopped("max-iterations")
     session.say("What is the capital of France?")
-    project.until(lambda: "still paused" in project.notices()[-1])
+    project.notice("still paused")
     session.say("And of Italy?")
     project.request(3)
     project.until(lambda: not session.is_busy())

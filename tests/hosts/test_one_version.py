@@ -111,7 +111,7 @@ def test_the_services_own_resume_carries_on_only_an_active_loop(own_project, pau
 
     with service(home):
         if paused:
-            project.until(lambda: "still paused" in project.notices()[-1])
+            project.notice("still paused")
             assert not session.is_busy()
             assert (session.entry.loop.reason, len(project.requests)) == ("paused", 2)
         else:
@@ -155,6 +155,6 @@ def test_a_relay_of_background_shells_ends_at_the_iteration_limit(project, sessi
     project.script(*[poll, "Still waiting."] * 20)
     session.start("Watch CI --max 1")
     session.stopped("max-iterations")
-    project.until(lambda: "went on after the stop" in project.notices()[-1])
+    project.notice("went on after the stop")
     project.until(lambda: not session.is_busy())
     assert len(project.requests) == 6

@@ -47,7 +47,8 @@ def test_after_a_host_restart_the_loop_is_paused_and_says_so(own_project):
         assert "The host stopped" in session.line("Paused at iteration 1/25 (host-restarted)")
         session.say("What is the capital of France?")
         project.request(3)
-        project.until(lambda: not session.is_busy() and "still paused" in project.notices()[-1])
+        project.notice("still paused")
+        project.until(lambda: not session.is_busy())
         assert len(project.requests) == 3
 
         project.autoloop("resume")

@@ -235,6 +235,10 @@ class Project:
         session = session or ((entry := self.entry()) and entry.loop.session)
         return [notice.text for *_, notice in self.record.notices(session, 0)]
 
+    def notice(self, words, session=None):
+        """Waits for a notice. Another may follow it at once, so any of them counts."""
+        return self.until(lambda: next((x for x in self.notices(session) if words in x), None))
+
     def children(self):
         """The Python children that listen for this project."""
         rows = self.record._db.execute("SELECT pid, started, seat FROM listeners").fetchall()
