@@ -1,6 +1,9 @@
+import json
 import subprocess
 import time
 from pathlib import Path
+
+import psutil
 
 REPOSITORY = Path(__file__).parent.parent
 DONE = "<promise>DONE</promise>"
@@ -37,3 +40,19 @@ def edit(path, old, new):
     text = path.read_bytes().decode()
     assert old in text, text
     path.write_bytes(text.replace(old, new, 1).encode())
+
+
+def ruling(verdict, reason="As I see it."):
+    return json.dumps({"verdict": verdict, "reason": reason})
+
+
+def is_running(pid_file):
+    """Whether the process that wrote its id to this file is still there."""
+    try:
+        return psutil.Process(int(pid_file.read_text())).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def has_written(pid_file):
+    return pid_file.exists() and pid_file.read_text().endswith("\n")

@@ -17,6 +17,8 @@ from autoloop.store import project
 from autoloop.store.entry import Entry
 from autoloop.store.record import Record
 
+_OTHER_VERBS = [f"/auto-loop {verb}" for verb in ("set", "cancel", "init", "construct")]
+
 session_option = click.option("--session", metavar="ID", help="Which loop, if there are several.")
 
 
@@ -71,7 +73,7 @@ def confirm(question: str, verb: str) -> None:
 
 def for_terminal(text: str) -> str:
     """With the terminal's own names for the commands."""
-    for slash in (notices.RESUME, notices.PAUSE, "/auto-loop set"):
+    for slash in (notices.RESUME, notices.PAUSE, *_OTHER_VERBS):
         text = text.replace(f": {slash}", f": {slash.replace('/auto-loop', 'autoloop')}")
     return printable(text)
 

@@ -5,20 +5,19 @@ from __future__ import annotations
 import click
 
 from autoloop.cli.choose import choose, confirm, open_project, refuse_in_agent_shell, session_option
-from autoloop.cli.options import loop_options
+from autoloop.cli.options import Given, flags_of, loop_options
 from autoloop.controller import Controller
 from autoloop.core.arguments import Control, Verb, changes_of, checked_note
 from autoloop.core.errors import AutoloopError
 from autoloop.core.flags import Flag
 from autoloop.core.loop import Reason
-from autoloop.core.settings import OPTIONS
 from autoloop.core.text import printable
 from autoloop.store.entry import Entry, Phase
 
 accept_option = click.option(
     "--accept",
     is_flag=True,
-    help="Agree to the command or permission that the state file asks for.",
+    help="Agree to changed settings, pinned files or weaker tests.",
 )
 
 
@@ -85,15 +84,12 @@ def cancel(note: str | None, session: str | None, outcome: str | None) -> None:
 @loop_options(for_set=True)
 @click.option("--task", metavar="TEXT", help="Replace the task.")
 @session_option
-def set_(session: str | None, task: str | None, **given: str | None) -> None:
+def set_(session: str | None, task: str | None, **given: Given) -> None:
     """Change the loop's flags or task. The value `default` resets a flag.
 
     With --session and no loop there, the flags hold for that session's next loops.
     """
-    flags = [
-        Flag(OPTIONS[name].flags[0], text, 0) for name, text in given.items() if text is not None
-    ]
-    changes = changes_of([*flags, *([] if task is None else [Flag("--task", task, 0)])])
+    changes = changes_of([*flags_of(given), *([] if task is None else [Flag("--task", task)])])
     controller = open_project()
     if not session or controller.loops.of_session(session):
         session = choose(controller, "set", session, lambda _: True).loop.session

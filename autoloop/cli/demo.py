@@ -12,6 +12,9 @@ import click
 
 from autoloop.cli.run import exit_code, watch
 from autoloop.controller import Controller
+from autoloop.core.arguments import Start, unparse
+from autoloop.core.errors import AutoloopError
+from autoloop.core.evidence import Check
 from autoloop.store.project import root_of
 from autoloop.store.record import Record
 
@@ -21,25 +24,30 @@ def demo() -> None:
     """Watch a loop finish a sample project, with no account or key."""
     from autoloop.demo import sample, sandbox
     from autoloop.demo.model import ScriptedModel
-    from autoloop.hosts.opencode.api import Choice
+    from autoloop.hosts.opencode.choice import Choice
     from autoloop.hosts.opencode.headless import Order
 
-    click.echo("The model in this demo is scripted. OpenCode, the edits and the tests are real.")
+    click.echo("The model in this demo is scripted. OpenCode, the edits and the checks are real.")
     if not (program := shutil.which("opencode")):
         click.echo(f"opencode is not on PATH, so npm's copy is kept in {sandbox.cache_folder()}")
         program = str(sandbox.fetch(2, sandbox.cache_folder()))
     folder = Path(tempfile.mkdtemp(prefix="autoloop-demo-")).resolve()
     sample.write_project(folder)
+    if not (git := shutil.which("git")):
+        raise AutoloopError("git is not on PATH, and the demo's project is a repository.")
+    subprocess.run([git, "init", "-q"], cwd=folder, check=True, capture_output=True)
     click.echo(f"Before: {_run_tests(folder)[1]}\n")
 
-    steps = sample.script(folder, Path(sys.executable).stem)
+    steps = sample.script(folder)
+    check = Check(f"{Path(sys.executable).stem} -B -m unittest")
+    request = unparse(Start(sample.TASK, {"checks": (check,)}))
     with (
         ScriptedModel(*steps) as model,
         tempfile.TemporaryDirectory(prefix="autoloop-", ignore_cleanup_errors=True) as home,
     ):
         environment = sandbox.seal(Path(home), model.opencode_config())
         record = Record(Path(environment["XDG_STATE_HOME"], "autoloop"))
-        order = Order(program, folder, environment, sample.TASK, "autoloop demo", Choice())
+        order = Order(program, folder, environment, request, "autoloop demo", Choice())
         code = exit_code(watch(order, Controller(root_of(folder), record), stderr=False))
         record.close()
 

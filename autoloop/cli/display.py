@@ -55,6 +55,8 @@ class RunDisplay:
 
     def notice(self, notice: Notice) -> None:
         text = notice.text.replace(RESUME, "autoloop run --resume").replace(PAUSE, "Ctrl-C")
+        text = text.replace("/auto-loop --file", "autoloop run --file")
+        text = text.replace(": /auto-loop cancel", ": autoloop cancel")
         self._print(text, _STYLES[notice.level])
 
     def activity(self, line: str) -> None:

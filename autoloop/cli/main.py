@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from autoloop.cli import control, demo, doctor, install, reports, run
+from autoloop.cli import control, demo, doctor, goals, install, reports, run
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.text import printable
 from autoloop.store.record import state_folder
@@ -65,5 +65,8 @@ for command in (
     control.pause,
     control.resume,
     control.cancel,
+    goals.check,
+    goals.init,
+    goals.construct,
 ):
     main.add_command(command)

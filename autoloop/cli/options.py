@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import click
 
+from autoloop.core.flags import Flag
 from autoloop.core.settings import OPTIONS
 
 Command = Callable[..., None]
+Given = str | tuple[str, ...] | None
 
 
 def loop_options(*, for_set: bool) -> Callable[[Command], Command]:
-    """Each option arrives as text under its Loop field's name, or as None."""
+    """Each option arrives under its Loop field's name, for `flags_of` to read."""
 
     def decorate(command: Command) -> Command:
         for setting in reversed(OPTIONS.values()):
@@ -22,7 +24,16 @@ def loop_options(*, for_set: bool) -> Callable[[Command], Command]:
                 kind |= {"flag_value": "true", "is_flag": not for_set, "metavar": "[on|off]"}
             elif not for_set and (default := setting.spell(setting.default)):
                 kind["help"] += f"  [default: {default}]"
-            command = click.option(*setting.flags, setting.field, **kind)(command)
+            option = click.option(*setting.flags, setting.field, multiple=setting.repeats, **kind)
+            command = option(command)
         return command
 
     return decorate
+
+
+def flags_of(given: Mapping[str, Given]) -> list[Flag]:
+    return [
+        Flag(OPTIONS[name].flags[0], text)
+        for name, value in given.items()
+        for text in ((value,) if isinstance(value, str) else value or ())
+    ]

@@ -87,7 +87,10 @@ def settings(session: str | None, as_json: bool) -> None:
         session = choose(controller, "settings", None, lambda _: True).loop.session
     chosen = controller.choices.current(session or "")
     report = {
-        setting.key: {"value": chosen.values[name], "source": chosen.sources[name]}
+        setting.key: {
+            "value": describe.json_value(chosen.values[name]),
+            "source": chosen.sources[name],
+        }
         for name, setting in OPTIONS.items()
     }
     click.echo(json.dumps(report, indent=2) if as_json else for_terminal(choices.describe(chosen)))

@@ -15,13 +15,12 @@ import click
 
 from autoloop.cli.choose import choose, open_project, refuse_in_agent_shell
 from autoloop.cli.control import accept_option, resume_request
-from autoloop.cli.options import loop_options
+from autoloop.cli.options import Given, flags_of, loop_options
 from autoloop.controller import Controller, status
 from autoloop.core import arguments
 from autoloop.core.errors import AutoloopError, UsageError
-from autoloop.core.flags import flag_value
 from autoloop.core.loop import MAX_TASK_BYTES, Reason
-from autoloop.core.settings import OPTIONS
+from autoloop.core.settings import GOAL_FILE
 from autoloop.core.text import one_line
 from autoloop.store.entry import Entry
 
@@ -34,6 +33,7 @@ EXIT_CODES = {
     Reason.DONE: 0,
     Reason.ERROR: 1,
     Reason.HOST_RESTARTED: 1,
+    Reason.REFUSED: 2,
     Reason.MAX_ITERATIONS: 3,
     Reason.MAX_TOKENS: 3,
     Reason.MAX_COST: 3,
@@ -45,6 +45,8 @@ EXIT_CODES = {
     Reason.NO_PRICES: _NEEDS_PERSON,
     Reason.NEEDS_PERMISSION: _NEEDS_PERSON,
     Reason.CONTRACT_CHANGED: _NEEDS_PERSON,
+    Reason.TESTS_WEAKENED: _NEEDS_PERSON,
+    Reason.JUDGE_DISAGREES: _NEEDS_PERSON,
     Reason.BLOCKED: _NEEDS_PERSON,
     Reason.FILE_REMOVED: _NEEDS_PERSON,
     Reason.PLAN_MODE: _NEEDS_PERSON,
@@ -59,6 +61,7 @@ _UNATTENDED_HOLD_SECONDS = 20
 
 @click.command()
 @click.argument("words", nargs=-1, metavar="[TASK]")
+@click.option("--file", "goal", metavar="GOAL.md", help="Take the task and checks from this file.")
 @loop_options(for_set=False)
 @click.option("--model", default="", metavar="PROVIDER/MODEL[#VARIANT]", help="The model to use.")
 @click.option("--agent", default="", metavar="NAME", help="The OpenCode agent to use.")
@@ -76,7 +79,8 @@ def run(
     accept: bool,
     session: str | None,
     as_json: bool,
-    **flags: str | None,
+    goal: str | None,
+    **flags: Given,
 ) -> None:
     """Run a loop without the TUI, on a private OpenCode.
 
@@ -86,15 +90,12 @@ def run(
     with no progress, and 130 when interrupted or cancelled.
     """
     # Late, so that the other commands don't wait for an HTTP client to be imported.
-    from autoloop.hosts.opencode.api import Choice
+    from autoloop.hosts.opencode.choice import Choice
     from autoloop.hosts.opencode.headless import Order
 
     choice = Choice.parse(agent, model)
-    settings = {
-        name: flag_value(OPTIONS[name].flags[0], text)
-        for name, text in flags.items()
-        if text is not None
-    }
+    settings = arguments.settings_of(flags_of(flags))
+    settings |= {} if goal is None else {GOAL_FILE.field: goal}
     text, directory = " ".join(words), Path.cwd().resolve()
     if resume:
         refuse_in_agent_shell("resume")
@@ -108,20 +109,20 @@ def run(
     else:
         if session or accept:
             raise UsageError("--session and --accept go with --resume.")
-        title = arguments.checked_task(text if text not in ("", "-") else _piped_task())
-        request = arguments.unparse(arguments.Start(title, settings))
-        controller = open_project(exact=True)
-        controller.choices.for_new_loop("", settings)  # a mistake there needs no host to show
-    if not (program := shutil.which("opencode")):
-        raise AutoloopError("opencode is not on PATH. Install OpenCode, or try: autoloop demo")
+        is_piped = goal is None and text in ("", "-")
+        start = arguments.start_of(_piped_task() if is_piped else text, settings)
+        request, controller = arguments.unparse(start), open_project(exact=True)
+        # A mistake in these needs no host to show.
+        title = (start := controller.goals.read_in(directory, start)).task
+        controller.choices.for_new_loop("", start.settings)
 
     order = Order(
-        program, directory, os.environ, request, one_line(title, 60), choice, session or ""
+        find_opencode(), directory, os.environ, request, one_line(title, 60), choice, session or ""
     )
     if not sys.stderr.isatty():
         order = replace(order, hold_seconds=_UNATTENDED_HOLD_SECONDS)
     entry = watch(order, controller, stderr=as_json)
-    if entry and not as_json:
+    if entry and not as_json and entry.loop.reason != Reason.REFUSED:
         used = status.used(entry, controller.loops.clock())
         click.echo(f"Used {used}. Turn by turn: autoloop history {entry.id}")
     if as_json:
@@ -132,6 +133,12 @@ def run(
         )
         click.echo(json.dumps(result | {"exitCode": exit_code(entry)}, indent=2))
     sys.exit(exit_code(entry))
+
+
+def find_opencode() -> str:
+    if not (program := shutil.which("opencode")):
+        raise AutoloopError("opencode is not on PATH. Install OpenCode, or try: autoloop demo")
+    return program
 
 
 def watch(order: Order, controller: Controller, *, stderr: bool) -> Entry | None:

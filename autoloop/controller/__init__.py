@@ -1,4 +1,4 @@
-"""Joins the core and the stores. Every host and every terminal command goes through here."""
+"""Joins core, store and verify. Every host and every terminal command goes through here."""
 
 from __future__ import annotations
 
@@ -6,11 +6,13 @@ from pathlib import Path
 
 from autoloop.controller.choices import Choices
 from autoloop.controller.commands import Commands
+from autoloop.controller.goals import Goals
 from autoloop.controller.loops import Loops
 from autoloop.controller.oversight import Oversight
 from autoloop.controller.recovery import Recovery
 from autoloop.controller.sending import Sending
 from autoloop.controller.turns import Turns
+from autoloop.controller.verification import Verification
 from autoloop.store.record import Record
 
 
@@ -25,3 +27,5 @@ class Controller:
         self.sending = Sending(self.loops)
         self.oversight = Oversight(self.loops)
         self.recovery = Recovery(self.loops)
+        self.verification = Verification(self.loops)
+        self.goals = Goals(self.loops, self.choices)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from autoloop.controller import lock
 from autoloop.controller.draft import Draft
 from autoloop.controller.loops import Loops
 from autoloop.core import notices
@@ -86,6 +87,11 @@ class Choices:
             entry.lock = entry.lock | {
                 name: new.values[name] for name in names if name in entry.lock
             }
+            for earlier in ("loosened", "disputed"):  # this is the person's own word on them
+                kept = getattr(entry, earlier).items()
+                setattr(entry, earlier, {k: v for k, v in kept if k not in (*names, *changes)})
+            if {"checks", "pins"} & {*names}:
+                lock.repin(draft)
 
         if entry := self._loops.of_session(session):
             self._loops.change(entry.id, apply)
@@ -105,10 +111,22 @@ def describe(chosen: Defaults) -> str:
     return "\n".join([*rows, *chosen.warnings])
 
 
-def _settled(chosen: Defaults, *, sets_limit: bool) -> Defaults:
-    values, limit = chosen.values, "max_iterations"
+def refuse_clashes(values: Mapping[str, Any]) -> None:
     if values["forever"] and values["ralph"]:
         raise UsageError("--forever keeps the guards and --ralph lifts them. Choose one.")
-    if sets_limit and chosen.sources[limit] == Source.DEFAULT:
+    if values["until_green"] and (values["forever"] or values["ralph"]):
+        raise UsageError("--until-green ends a loop, which --forever and --ralph rule out.")
+    if values["until_green"] and not values["checks"]:
+        raise UsageError('--until-green needs something to pass. Add --check "CMD".')
+
+
+def _settled(chosen: Defaults, *, sets_limit: bool) -> Defaults:
+    values, sources, limit = chosen.values, chosen.sources, "max_iterations"
+    refuse_clashes(values)
+    if sets_limit and sources[limit] == Source.DEFAULT:
         values[limit] = None if values["forever"] else OPTIONS[limit].default
+    # In a config file it only says which model judges when one is asked for.
+    names_judge = values["judge_model"] and sources["judge_model"] in (Source.LOOP, Source.SESSION)
+    if names_judge and sources["judge"] not in (Source.LOOP, Source.SESSION):
+        chosen.override({"judge": True}, Source(sources["judge_model"]))
     return chosen

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from autoloop.controller import choices, lock
 from autoloop.controller.choices import Choices
 from autoloop.controller.draft import Draft
 from autoloop.controller.loops import Loops
@@ -40,9 +41,12 @@ class Commands:
         self._record = loops.record
 
     def start(self, origin: Origin, start: Start) -> None:
+        """A goal file has been read in already. With checks, the baseline may yet refuse it."""
         session = origin.session
         chosen = self._choices.for_new_loop(session, start.settings)
-        remarks = [origin.remark, *chosen.warnings]
+        terms = Loop(start.task, **chosen.values)
+        pins = lock.pins_for(self._loops.root, terms, start.goal)
+        remarks = [*notices.terms(terms, pins), origin.remark, *chosen.warnings]
 
         def retire(draft: Draft) -> None:
             if draft.entry.loop.active:
@@ -59,7 +63,9 @@ class Commands:
         def prepare(draft: Draft) -> None:
             draft.in_text = Loop(task="")
             draft.choose(chosen.values, chosen.sources)
+            draft.entry.goal = start.goal
             draft.lock()
+            lock.pin(draft, pins)
             draft.activate()
             echo = notices.started(draft.entry.loop, draft.entry.file)
             draft.tell(Notice("\n".join(filter(None, (echo, *remarks)))))
@@ -117,13 +123,14 @@ class Commands:
                     entry.seat = seat
                 entry.started_planning = origin.planning
             # Only what the person had been shown by the time that they typed this.
-            accept = request.accept and entry.unaccepted == shown.get(entry.id)
+            accept = request.accept and entry.acceptable == shown.get(entry.id)
             _resume(draft, replace(request, accept=accept), origin.remark)
 
-        shown = {entry.id: entry.unaccepted for entry in self._loops.recorded()}
+        shown = {entry.id: entry.acceptable for entry in self._loops.recorded()}
         entries = self._loops.fresh()
         choice = _of_session(entries, session) or self._orphan(entries)
         if isinstance(choice, Entry):
+            self._look_at_pins(choice.id)
             self._loops.change(choice.id, resume)
         else:
             self._adopt(choice, origin, request)
@@ -142,20 +149,28 @@ class Commands:
                 )
             if entry.phase is not Phase.WORKING and not any(map(entry.seat.is_same, seats)):
                 entry.seat = seats[-1]
-            _resume(draft, request)
+            _resume(draft, replace(request, accept=request.accept and entry.acceptable == shown))
 
+        shown = self._record.entry(loop).acceptable
+        self._look_at_pins(loop)
         self._loops.change(loop, resume)
 
     def awaiting_acceptance(self, entry: Entry | None) -> str:
         """What `resume --accept` would agree to, for a loop or else for an unknown file."""
         if entry:
-            return entry.unaccepted
+            self._look_at_pins(entry.id)
+            return self._record.entry(entry.id).acceptable
         own = self._choices.for_new_loop("", {}).values
         for file in self._loops.unknown_files():
             parsed = _parse_unknown(file, disk.read(self._loops.root / file) or b"")
             if asked := notices.unaccepted(parsed.options, own):
                 return asked
         return ""
+
+    def _look_at_pins(self, loop: int) -> None:
+        """In a change of its own, so that what a refused resume has shown stays recorded."""
+        if not self._record.entry(loop).loop.active:
+            self._loops.change(loop, lock.look_at_pins)
 
     def _orphan(self, entries: Sequence[Entry]) -> Entry | str:
         """The one stopped loop or unknown file that `resume` can mean in a session with no loop."""
@@ -182,6 +197,8 @@ class Commands:
             own = self._choices.for_new_loop(origin.session, {}).values
             draft.entry.lock = {setting.field: own[setting.field] for setting in LOCKED}
             draft.set(session=origin.session, active=False)
+            if not draft.entry.unaccepted:
+                lock.repin(draft)
             _resume(draft, request, "\n".join(filter(None, (origin.remark, *chosen.warnings))))
 
         with self._record.transaction():
@@ -246,9 +263,10 @@ def _resume(draft: Draft, request: Control, remark: str = "") -> None:
     entry = draft.entry
     if (unaccepted := entry.unaccepted) and not request.accept:
         raise AutoloopError(f"{unaccepted}\nIf you agree: {notices.RESUME} --accept")
-    if unaccepted:
-        draft.lock()
-        remark = f"{remark}\nAccepted. {unaccepted}".strip()
+    if request.accept and (accepted := entry.acceptable):
+        choices.refuse_clashes(vars(entry.loop))
+        lock.accept(draft)
+        remark = f"{remark}\nAccepted. {accepted}".strip()
     if request.note:
         # Quoted, so that no line of it can be read as a heading or a step.
         quoted = [f"> {line}".rstrip() for line in request.note.split("\n")]

@@ -8,11 +8,11 @@ from typing import Any
 from autoloop.controller import status
 from autoloop.core import budget, notices
 from autoloop.core.budget import Spent, Usage
+from autoloop.core.decisions import Why
 from autoloop.core.guards import Streaks
 from autoloop.core.loop import Reason
 from autoloop.core.notices import Notice
 from autoloop.core.progress import with_progress
-from autoloop.core.rules import Why
 from autoloop.core.settings import LOCKED, Source
 from autoloop.core.text import digest
 from autoloop.core.turn import Turn
@@ -68,6 +68,10 @@ class Draft:
         self.entry.delay = Delay(kind, detail, until)
         notice = notices.waiting(kind, detail, status.clock(until, self.now))
         (self.call_person if kind in ("permission", "question") else self.tell)(notice)
+
+    def forget_edits(self) -> None:
+        """Between two turns, so that no edit is laid at the door of another turn's tools."""
+        self.entry.loosened, self.entry.agent_wrote_at = {}, 0
 
     def count(self, request: str, usage: Usage) -> None:
         entry = self.entry
@@ -136,6 +140,8 @@ class Draft:
                 self.set(**{name: round(top, 6) if name == "max_cost" else round(top)})
         entry.streaks, entry.nudge, entry.awaited_prompt = Streaks(), None, ""
         entry.retries, entry.compactions, entry.unpriced = 0, 0, False
+        entry.judge_refusals = entry.judge_failures = 0
+        entry.loosened, entry.disputed, entry.evidence_for = {}, {}, ""
         if entry.phase is Phase.WORKING:
             self.tell(Notice(f"Resumed at iteration {entry.loop.count}.\n{remark}".strip()))
             return

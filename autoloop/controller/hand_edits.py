@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from autoloop.controller import lock
 from autoloop.controller.draft import Draft
 from autoloop.core import notices
 from autoloop.core.edits import merge, starting_point
@@ -60,22 +61,27 @@ def _take_save(draft: Draft, text: str) -> None:
     edited = merge(opened, saved.loop, current)
     entry.loop = replace(edited, active=current.active, reason=current.reason)
 
+    is_disputed = lock.note_edit(draft, current, entry.own_steps)
     agents = set(current.next_steps) - set(entry.own_steps)
     entry.own_steps = tuple(step for step in edited.next_steps if step not in agents)
     changed = [name for name in OPTIONS if getattr(edited, name) != getattr(current, name)]
     draft.choose({name: getattr(edited, name) for name in changed})
 
-    # The agent can edit the file too, so the morning has to show what was loosened.
+    # An agent can hide that it edits the file, so the morning has to show what was loosened.
     looser = [
         notices.option(setting, getattr(edited, name))
         for name, setting in OPTIONS.items()
         if not setting.locked and setting.loosens(getattr(edited, name), getattr(current, name))
     ]
-    asks_anew = any(OPTIONS[name].locked for name in changed)
+    asks_anew = is_disputed or any(OPTIONS[name].locked for name in changed)
+    if resumes := edited.active and not current.active:
+        lock.look_at_pins(draft)
 
-    if (unaccepted := entry.unaccepted) and (edited.active or asks_anew):
-        draft.stop(Reason.CONTRACT_CHANGED, unaccepted)
-    elif edited.active and not current.active:
+    if entry.unaccepted and (edited.active or asks_anew):
+        lock.stop_for_acceptance(draft)
+    elif resumes and lock.is_agents_edit(draft):
+        draft.tell(notices.AGENT_RESUMED)
+    elif resumes:
         draft.resume()
     elif current.active and not edited.active:
         draft.stop(Reason.PAUSED)

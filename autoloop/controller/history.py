@@ -9,10 +9,10 @@ from typing import Any
 from autoloop.controller import status
 from autoloop.core import budget, notices
 from autoloop.core.budget import Spent
+from autoloop.core.decisions import Continue, Decision, Retry, Stop
 from autoloop.core.errors import AutoloopError
-from autoloop.core.rules import Continue, Decision, Retry, Stop
 from autoloop.core.settings import OPTIONS
-from autoloop.core.text import one_line
+from autoloop.core.text import counted, one_line
 from autoloop.core.turn import Turn
 from autoloop.core.values import spell_dollars, spell_seconds
 from autoloop.store.entry import Entry
@@ -28,6 +28,9 @@ def account(entry: Entry, turn: Turn, decision: Decision, cost: Spent) -> dict[s
     evidence = [f"unchecked: {one_line(step, 100)}" for step in reply.unchecked[:3]]
     evidence += [f"your open step: {one_line(step, 100)}" for step in entry.own_steps[:3]]
     evidence += [f"{name} {count} turns" for name, count in streaks.items() if count > 1]
+    evidence += notices.findings(found := entry.evidence)
+    evidence += [f"weakened: {one_line(found.weakening, 400)}"] if found.findings else []
+    evidence += [f"reported: {one_line(turn.report.evidence, 300)}"] if turn.report else []
     match decision:
         case Stop(reason, detail):
             rule, evidence = reason.value, [one_line(detail, 400), *evidence]
@@ -51,6 +54,14 @@ def account(entry: Entry, turn: Turn, decision: Decision, cost: Spent) -> dict[s
         "rule": rule,
         "evidence": list(filter(None, evidence)),
     }
+
+
+def for_judge(decisions: Sequence[tuple[float, dict[str, Any]]]) -> list[str]:
+    return [
+        f"Iteration {turn['iteration']}, {counted(turn['toolCalls'], 'tool call')}. "
+        f"It ended: {turn['replyEnd']} Then: {'; '.join([turn['rule'], *turn['evidence']])}"
+        for _, turn in decisions
+    ]
 
 
 def overview(entries: Sequence[Entry], now: float) -> str:
@@ -77,7 +88,7 @@ def detail(entry: Entry, record: Record, now: float, most_turns: int | None = No
     for at, turn in decisions:
         seen = [
             turn["ending"],
-            _counted(turn["toolCalls"], "tool call"),
+            counted(turn["toolCalls"], "tool call"),
             f"{turn['tokens']:,} tokens",
         ]
         seen += ["changed files"] * bool(turn["changedFiles"])
@@ -99,16 +110,12 @@ def _summary(entry: Entry, now: float) -> str:
     outcome = entry.loop.reason or status.state(entry)
     whose = " (your word)" if entry.on_persons_word else ""
     facts = (
-        _counted(entry.loop.iteration, "iteration"),
+        counted(entry.loop.iteration, "iteration"),
         spell_seconds(entry.spent(now).max_duration),
         entry.usage.total,
         spell_dollars(entry.usage.cost),
     )
     return f"{entry.id}. {started} {outcome}{whose}: {', '.join(facts)}"
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def _limits(entry: Entry) -> list[str]:

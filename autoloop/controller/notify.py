@@ -18,12 +18,11 @@ from pathlib import Path
 from autoloop.controller import status
 from autoloop.core.notices import Level, Notice
 from autoloop.core.text import one_line
-from autoloop.store.process import DETACHED, stop_tree
+from autoloop.store.process import DETACHED, command_environment, stop_tree
 from autoloop.store.record import Errand, Record
 
 _MAIN = f"from {__name__} import main; main()"
 _COMMAND_SECONDS = 60
-_HOST_SECRETS = ("OPENCODE_SERVER_PASSWORD", "OPENCODE_PASSWORD")
 
 
 def launch(root: Path, record: Record) -> None:
@@ -50,15 +49,12 @@ def _run(command: str, errand: Errand, record: Record) -> str:
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as said:
         given.write(json.dumps(facts).encode() + b"\n")
         given.seek(0)
-        environment = {
-            name: value for name, value in os.environ.items() if name not in _HOST_SECRETS
-        }
         try:
             process = subprocess.Popen(
                 command,
                 shell=True,
                 cwd=entry.root,
-                env=environment,
+                env=command_environment(),
                 stdin=given,
                 stdout=said,
                 stderr=said,

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from autoloop.controller import sending
+from autoloop.controller import lock, sending
 from autoloop.controller.draft import Draft
 from autoloop.controller.loops import Loops
-from autoloop.core import budget, permissions, prompts
+from autoloop.core import budget, notices, permissions, prompts, tampering
 from autoloop.core.budget import Usage
 from autoloop.core.loop import Reason
 from autoloop.core.notices import Level, Notice
@@ -15,7 +15,7 @@ from autoloop.core.permissions import Answer, Prompt
 from autoloop.core.prompts import Situation
 from autoloop.core.rules import limit_reached
 from autoloop.core.text import one_line
-from autoloop.core.turn import Pulse, Reading
+from autoloop.core.turn import Call, Pulse, Reading
 from autoloop.core.values import spell_seconds
 from autoloop.store.entry import Delay, Entry, Phase
 
@@ -43,6 +43,11 @@ class Oversight:
                     draft.entry.compactions = 0
 
         self._loops.change(loop, spend)
+
+    def tool_called(self, loop: int, call: Call) -> None:
+        """Before the tool runs, for the session and its subagents."""
+        if tampering.may_write_state_file(call):
+            self._loops.change(loop, lambda draft: lock.note_call(draft, call))
 
     def enforce_limits(self, loop: int, job: str = "") -> None:
         """Before each request. After a turn's last, the rules decide, so a promise counts."""
@@ -101,7 +106,7 @@ class Oversight:
             is_unanswered = reading.turn is None and entry.phase is Phase.WORKING
             now = sending.situation(draft) if is_unanswered else Situation(entry.file)
             entry.recap = prompts.after_compaction(
-                entry.loop, replace(now, own_steps=entry.own_steps)
+                entry.loop, replace(now, own_steps=entry.own_steps, pinned=entry.pinned)
             )
             entry.compactions += 1
             if entry.compactions >= _COMPACTIONS_IN_A_ROW:
@@ -141,6 +146,8 @@ def _answer(draft: Draft, prompt: Prompt, planning: bool, unattended: bool) -> A
 
 def _note_wait(draft: Draft, pulse: Pulse, silent_for: float) -> None:
     entry = draft.entry
+    if entry.delay and entry.delay.kind in notices.VERIFYING and not pulse.is_idle:
+        entry.delay = None  # the person has said something, and the agent is at work again
     delay = entry.delay if entry.delay and entry.delay.kind in _WITHIN_A_TURN else None
     if pulse.prompts:
         _wait_for_person(draft, pulse.prompts)

@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from autoloop.controller import verification
 from autoloop.controller.draft import Draft
 from autoloop.controller.loops import Loops
 from autoloop.core import budget, notices, prompts
 from autoloop.core.budget import Spent
+from autoloop.core.decisions import Why
 from autoloop.core.loop import Reason
 from autoloop.core.notices import Notice
 from autoloop.core.progress import Shown
 from autoloop.core.prompts import Situation
-from autoloop.core.rules import Why, limit_reached
+from autoloop.core.rules import limit_reached
 from autoloop.core.text import digest
 from autoloop.store.entry import Entry, Phase, Send
 
@@ -27,7 +29,8 @@ class Later:
     """Nothing to send now. Look again after this long at the latest."""
 
     seconds: float
-    is_debounce: bool = False
+    # The wait is part of the turn's end, so a host that can keep the turn open should.
+    keeps_turn: bool = False
 
 
 class Sending:
@@ -73,6 +76,10 @@ def situation(draft: Draft) -> Situation:
         slow_jobs=[job.name for job in entry.jobs],
         budgets_left=budget.spell_amounts(budget.left(entry.loop, spent)),
         may_be_last=budget.may_be_last_turn(entry.loop, spent, last_turn),
+        pinned=entry.pinned,
+        baseline=entry.baseline or (),
+        evidence=entry.evidence,
+        weakened=entry.weakened if entry.why in (Why.TESTS_WEAKENED, Why.RESUMED) else (),
     )
 
 
@@ -80,6 +87,8 @@ def _next(draft: Draft, name_message: Callable[[str], str]) -> Send | Later | No
     entry = draft.entry
     if entry.phase is Phase.STOPPED or (entry.problem and entry.loop.active):
         return None
+    if verification.needs_baseline(entry):
+        return Later(START_SECONDS, keeps_turn=True)
     if entry.phase is Phase.ASKED:
         return _record(draft, name_message)
     if entry.phase is Phase.WORKING:
@@ -95,7 +104,7 @@ def _next(draft: Draft, name_message: Callable[[str], str]) -> Send | Later | No
     if entry.why is Why.RETRY and entry.delay and entry.delay.until > draft.now:
         return Later(entry.delay.until - draft.now)
     if (seconds := debounce_left(draft)) > 0:
-        return Later(seconds, is_debounce=True)
+        return Later(seconds, keeps_turn=True)
     return _record(draft, name_message)
 
 
@@ -117,11 +126,12 @@ def _record(draft: Draft, name_message: Callable[[str], str]) -> Send:
         draft.set(iteration=entry.loop.iteration + 1)
     loop = entry.loop
     if entry.cursor:
-        label = notices.iteration(loop, entry.why, entry.nudge)
+        label = notices.iteration(loop, entry.why, entry.nudge, entry.evidence)
         draft.log(Notice(label))
         text = prompts.continuation(loop, situation(draft))
     else:
         label = notices.started(loop, entry.file, "Started" if is_start else "Resumed")
+        label += f"\n{notices.baseline(entry.baseline)}" if entry.baseline else ""
         text = prompts.opening(loop, situation(draft))
     # The cursor names the turn that this message follows.
     message = name_message(
@@ -131,4 +141,5 @@ def _record(draft: Draft, name_message: Callable[[str], str]) -> Send:
     entry.phase, entry.cursor, entry.jobs, entry.delay = Phase.WORKING, message, (), None
     entry.unconfirmed, entry.tries, entry.spent_at_send = send, 1, draft.spent
     entry.sent_at = entry.touched_at = draft.now
+    draft.forget_edits()
     return send

@@ -8,6 +8,8 @@ from typing import Any
 
 from autoloop.core import budget, notices
 from autoloop.core.budget import Spent
+from autoloop.core.checks import as_mapping
+from autoloop.core.evidence import Check, Result
 from autoloop.core.settings import OPTIONS
 from autoloop.core.text import one_line
 from autoloop.core.values import spell_dollars, spell_seconds
@@ -57,6 +59,11 @@ def describe(entry: Entry, now: float) -> str:
     lines.append(f"Used: {used(entry, now)} ({entry.usage.breakdown})")
     if budgets := budget.spell_amounts(budget.left(loop, Spent())):
         lines.append(f"Budget: {', '.join(budgets)}")
+    if checks := entry.lock["checks"]:
+        state_of = notices.health(entry.results) if entry.results else f"{len(checks)}, not run yet"
+        lines.append(f"Checks: {state_of}")
+    if ruling := entry.ruling:
+        lines.append(f"Judge: {ruling.verdict or 'failed'}. {ruling.reason}")
     lines.append(f"Completed: {len(loop.completed)}. Next steps: {len(loop.next_steps)}.")
     lines += (f"- {one_line(step, 100)}" for step in loop.next_steps[:_STEPS_SHOWN])
     if not entry.ended:
@@ -90,7 +97,13 @@ def as_json(entry: Entry, now: float) -> dict[str, Any]:
         "detail": entry.problem or entry.detail or None,
         "onPersonsWord": entry.on_persons_word,
         "iteration": loop.iteration,
-        **{OPTIONS[name].key: value for name, value in entry.options.items()},
+        **{OPTIONS[name].key: json_value(value) for name, value in entry.options.items()},
+        "goalFile": entry.goal or None,
+        "pinned": entry.pinned,
+        "baseline": entry.baseline and list(map(result_json, entry.baseline)),
+        "checkResults": list(map(result_json, entry.results)),
+        "weakenedTests": list(map(vars, entry.weakened)),
+        "judgeSaid": entry.ruling and vars(entry.ruling),
         "task": loop.task,
         "completed": loop.completed,
         "nextSteps": loop.next_steps,
@@ -109,4 +122,19 @@ def as_json(entry: Entry, now: float) -> dict[str, Any]:
         },
         "waiting": delay and {"for": delay.kind, "detail": delay.detail, "until": iso(delay.until)},
         "file": None if entry.ended else str(entry.path),
+    }
+
+
+def json_value(value: object) -> object:
+    if isinstance(value, tuple):
+        return [as_mapping(item) if isinstance(item, Check) else item for item in value]
+    return value
+
+
+def result_json(result: Result) -> dict[str, Any]:
+    return {
+        "check": as_mapping(result.check),
+        "passed": not result.failure,
+        "failure": result.failure or None,
+        "output": result.output,
     }

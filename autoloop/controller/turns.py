@@ -6,14 +6,25 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
-from autoloop.controller import history, sending
+from autoloop.controller import history, lock, sending, verification
 from autoloop.controller.draft import Draft
+from autoloop.controller.inquiry import Inquiry
 from autoloop.controller.loops import Loops
 from autoloop.core import notices
+from autoloop.core.decisions import (
+    Circumstances,
+    Continue,
+    Decision,
+    Retry,
+    Stop,
+    Verify,
+    Wait,
+    Why,
+)
 from autoloop.core.failures import Failure
 from autoloop.core.guards import Streaks
 from autoloop.core.loop import Reason
-from autoloop.core.rules import Circumstances, Continue, Decision, Retry, Stop, Wait, Why, decide
+from autoloop.core.rules import decide
 from autoloop.core.turn import Ending, Mark, Reading, Turn
 from autoloop.core.values import spell_seconds
 from autoloop.store import project
@@ -27,36 +38,42 @@ class Turns:
     def __init__(self, loops: Loops) -> None:
         self._loops = loops
 
-    def observe(self, loop: int, reading: Reading) -> None:
-        """Decides the turn that an idle session has finished, unless it is decided already."""
-        self._loops.change(loop, lambda draft: _observe(draft, reading))
+    def observe(self, loop: int, reading: Reading) -> Inquiry | None:
+        """Decides the turn that an idle session has finished, unless it is decided already.
+
+        If that takes evidence, returns what to gather. Submit it, and observe the session again.
+        """
+        return self._loops.change(loop, lambda draft: _observe(draft, reading))
 
 
-def _observe(draft: Draft, reading: Reading) -> None:
+def _observe(draft: Draft, reading: Reading) -> Inquiry | None:
     entry, turn = draft.entry, reading.turn
     if reading.found:
         sending.confirm(entry)
     if entry.phase is Phase.ASKED or entry.unconfirmed:
-        return
+        return None
     if reading.undone and entry.loop.active:
         draft.halt(Reason.INTERRUPTED, "You undid a turn. Untick what it had completed.")
     if turn is None or draft.record.is_decided(entry.id, turn.id):
         if entry.phase is Phase.WAITING and _has_waited_enough(draft):
             entry.phase = Phase.DUE
-        return
+        return None
     if entry.phase is Phase.STOPPED:
         if Mark.INPUT in turn.events and not entry.reminded:
             entry.reminded = True
             draft.tell(notices.still_paused(entry.loop))
-        return
+        return None
     turn = _without_own_doing(entry, turn)
+    for call in turn.calls:  # in case the host's word of one was lost
+        lock.note_call(draft, call)
     draft.save_progress(turn)
     if not entry.loop.active:
         entry.jobs = turn.jobs or ()
         draft.stop_clock()
         _close(draft, turn, Stop(Reason(entry.loop.reason), entry.detail), Phase.STOPPED)
     elif not (entry.problem and turn.ending is Ending.FINISHED):
-        _decide(draft, turn)
+        return _decide(draft, turn)
+    return None
 
 
 def _without_own_doing(entry: Entry, turn: Turn) -> Turn:
@@ -69,7 +86,7 @@ def _without_own_doing(entry: Entry, turn: Turn) -> Turn:
     return turn
 
 
-def _decide(draft: Draft, turn: Turn) -> None:
+def _decide(draft: Draft, turn: Turn) -> Inquiry | None:
     entry = draft.entry
     streaks = _streaks(entry, turn)
     awaited = entry.jobs if entry.phase is Phase.WAITING else ()
@@ -97,8 +114,14 @@ def _decide(draft: Draft, turn: Turn) -> None:
         retries=entry.retries,
         unpriced=entry.unpriced,
         refused_prompt=entry.refused_prompt,
+        evidence=verification.evidence_on(entry, turn),
+        weakened=entry.weakened,
+        judge_refusals=entry.judge_refusals,
+        judge_failures=entry.judge_failures,
     )
-    match decision := decide(entry.loop, turn, known):
+    match decision := decide(entry.as_locked, turn, known):
+        case Verify():
+            return verification.ask(draft, turn, decision)
         case Wait():
             _wait(draft, decision)
         case Stop(reason, detail):
@@ -117,6 +140,7 @@ def _decide(draft: Draft, turn: Turn) -> None:
             entry.why, entry.nudge, entry.jobs = why, nudge, slow
             if (seconds := sending.debounce_left(draft)) >= _NOTICEABLE_SECONDS:
                 draft.tell(notices.debouncing(seconds))
+    return None
 
 
 def _streaks(entry: Entry, turn: Turn) -> Streaks:
@@ -136,6 +160,8 @@ def _wait(draft: Draft, wait: Wait) -> None:
     entry, names = draft.entry, ", ".join(job.name for job in wait.jobs)
     if wait.spends_iteration:
         draft.set(iteration=entry.loop.iteration + 1)
+    if entry.delay and entry.delay.kind in notices.VERIFYING:
+        entry.delay = None
     if wait.spends_iteration or entry.phase is not Phase.WAITING:
         entry.jobs_until = draft.now + notices.JOB_WAIT_MINUTES * 60
         draft.wait("background", names, entry.jobs_until)
@@ -145,6 +171,7 @@ def _wait(draft: Draft, wait: Wait) -> None:
 
 def _close(draft: Draft, turn: Turn, decision: Decision, phase: Phase) -> None:
     entry = draft.entry
+    verification.close(entry, turn, decision)
     account = history.account(entry, turn, decision, draft.spent - entry.spent_at_send)
     draft.record.add_decision(entry.id, turn.id, draft.now, account)
     entry.cursor, entry.phase, entry.delay, entry.touched_at = turn.id, phase, None, draft.now
@@ -152,3 +179,4 @@ def _close(draft: Draft, turn: Turn, decision: Decision, phase: Phase) -> None:
     has_replied = turn.ending is Ending.FINISHED and not isinstance(decision, Retry)
     entry.first_turn &= not (has_replied or turn.used_tools)
     entry.refused_prompt, entry.broke_silence_at = "", 0
+    draft.forget_edits()

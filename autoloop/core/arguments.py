@@ -12,7 +12,7 @@ from autoloop.core import flags
 from autoloop.core.errors import UsageError
 from autoloop.core.flags import Flag, Word, unquote
 from autoloop.core.loop import MAX_TASK_BYTES, Reason
-from autoloop.core.settings import FLAGS, OPTIONS, Setting
+from autoloop.core.settings import FLAGS, GOAL_FILE, OPTIONS, Setting
 from autoloop.core.text import nearest, trim_blank_lines, unix_lines
 
 
@@ -25,6 +25,9 @@ class Verb(StrEnum):
     HISTORY = "history"
     SETTINGS = "settings"
     SET = "set"
+    CHECK = "check"
+    INIT = "init"
+    CONSTRUCT = "construct"
 
 
 class Reset(Enum):
@@ -44,13 +47,18 @@ class Control:
     loop: int | None = None
     # For `set`: fields of Loop, the task among them.
     changes: Mapping[str, Any] = field(default_factory=dict)
+    # For `check`, `init` and `construct`.
+    goal: str = ""
+    dry_run: bool = False
 
 
 @dataclass(frozen=True)
 class Start:
+    # Empty until the goal file, if there is one, has been read.
     task: str
     # Fields of Loop that flags set.
     settings: Mapping[str, Any] = field(default_factory=dict)
+    goal: str = ""
     # Unquoted and beginning with `resume`, so perhaps meant as that verb with a note.
     may_mean_resume: bool = field(default=False, compare=False)
 
@@ -64,14 +72,44 @@ def parse(arguments: str) -> Start | Control:
 
 
 def unparse(request: Start | Control) -> str:
-    """Arguments that `parse` reads back as this start or resume, whatever its texts hold."""
+    """Arguments that `parse` reads back as this start, resume or construct, whatever they hold."""
+    if isinstance(request, Control) and request.verb is Verb.CONSTRUCT:
+        return f"construct --file={flags.escape(request.goal)}"
     if isinstance(request, Control):
         return " ".join(["resume", *["--accept"] * request.accept, "--", request.note])
-    words = (
-        f"{OPTIONS[name].flags[0]}={flags.escape(OPTIONS[name].spell(value))}"
+    words = [
+        f"{OPTIONS[name].flags[0]}={flags.escape(text)}"
         for name, value in request.settings.items()
-    )
-    return " ".join([*words, "--", request.task])
+        for text in _typed(OPTIONS[name], value)
+    ]
+    rest = [f"--file={flags.escape(request.goal)}"] if request.goal else ["--", request.task]
+    return " ".join([*words, *rest])
+
+
+def _typed(setting: Setting, value: Any) -> list[str]:
+    if setting.repeats:
+        return [getattr(item, "command", item) for item in value]
+    return [setting.spell(value)]
+
+
+def settings_of(given: Iterable[Flag]) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    for flag in given:
+        _add(settings, *flag.read())
+    return settings
+
+
+def start_of(task: str, settings: dict[str, Any], *, may_mean_resume: bool = False) -> Start:
+    if GOAL_FILE.field not in settings:
+        return Start(checked_task(task), settings, may_mean_resume=may_mean_resume)
+    if task.strip():
+        raise UsageError(
+            "--file takes the task from the file, so give no other. "
+            "If the path has spaces, or --file is part of the task, put that in quotes."
+        )
+    if not (goal := settings.pop(GOAL_FILE.field)):
+        raise UsageError("--file needs a value: --file goal.md")
+    return Start("", settings, goal)
 
 
 def checked_task(text: str) -> str:
@@ -94,6 +132,8 @@ def changes_of(given: Iterable[Flag]) -> dict[str, Any]:
     for flag in given:
         if flag.name == "--task":
             changes["task"] = checked_task(flag.text or "")
+        elif flag.name in GOAL_FILE.flags:
+            raise UsageError("A goal file is read only at the start. Set its flags one by one.")
         elif flag.text == "default" and flag.name in FLAGS:
             changes[FLAGS[flag.name].field] = Reset.DEFAULT
         else:
@@ -104,19 +144,18 @@ def changes_of(given: Iterable[Flag]) -> dict[str, Any]:
 
 
 def _start(text: str) -> Start:
-    settings: dict[str, Any] = {}
     words = flags.words_of(text)
-    for flag in (before := flags.leading(words)):
-        _add(settings, *flag.read())
+    settings = settings_of(before := flags.leading(words))
     words = words[before[-1].end if before else 0 :]
     if words and words[0][0] == "--":
-        return Start(checked_task(text[words[0].end() + 1 :]), settings)
+        return start_of(text[words[0].end() + 1 :], settings)
 
     end, after = (len(words), []) if unquote(_span(words)) is not None else flags.trailing(words)
     typed = _span(words[:end])
     quoted = unquote(typed)
     if quoted is None:
         _refuse_doubtful_task(typed, words[:end])
+        _refuse_split_command(before, typed)
     for flag in after:
         setting, value = flag.read()
         if quoted is None and _is_sweeping(setting, value):
@@ -125,14 +164,25 @@ def _start(text: str) -> Start:
                 "permission or remove a limit. Put it before the task, or put the task in quotes."
             )
         _add(settings, setting, value)
-    task = checked_task(typed if quoted is None else quoted)
-    return Start(task, settings, may_mean_resume=words[0][0].lower() == Verb.RESUME)
+    may_mean_resume = bool(words) and words[0][0].lower() == Verb.RESUME
+    return start_of(typed if quoted is None else quoted, settings, may_mean_resume=may_mean_resume)
 
 
 def _is_sweeping(setting: Setting, value: Any) -> bool:
+    if setting is GOAL_FILE:
+        return True
     if setting.locked or setting.field == "forever":
         return setting.loosens(value, setting.default)
     return value is None
+
+
+def _refuse_split_command(before: list[Flag], typed: str) -> None:
+    """`--check npm test "Fix it"` would run `npm`, and take the rest for the task."""
+    has_bare_check = before and before[-1].name == "--check" and not before[-1].is_quoted
+    if has_bare_check and (typed.startswith("-") or typed.endswith(tuple(flags.QUOTES.values()))):
+        raise UsageError(
+            'Where does the check end? Put it in quotes, as in: --check "npm test" "the task"'
+        )
 
 
 def _refuse_doubtful_task(typed: str, words: list[Word]) -> None:
@@ -152,7 +202,9 @@ def _refuse_doubtful_task(typed: str, words: list[Word]) -> None:
 
 
 def _add(settings: dict[str, Any], setting: Setting, value: Any) -> None:
-    if settings.setdefault(setting.field, value) != value:
+    if setting.repeats and (earlier := settings.get(setting.field, ())) is not Reset.DEFAULT:
+        settings[setting.field] = tuple(dict.fromkeys((*earlier, *value)))
+    elif settings.setdefault(setting.field, value) != value:
         raise UsageError(f"{setting.flags[0]} is given twice. Keep one.")
 
 
@@ -163,12 +215,16 @@ def _span(words: list[Word]) -> str:
 def _control(text: str) -> Control | None:
     word, rest = [*text.split(maxsplit=1), "", ""][:2] if text else ("status", "")
     verb = Verb.HELP if word == "-h" else _VERBS.get(word.lower().removeprefix("--"))
+    if word.lower() in FLAGS:  # --check
+        return None
     if verb is Verb.SET:
         return _set(rest)
     if verb and not rest:
         return Control(verb)
     if verb is Verb.RESUME:
         return _resume(rest)
+    if verb in (Verb.CHECK, Verb.INIT, Verb.CONSTRUCT):
+        return _about_goal(verb, rest)
     if verb is Verb.CANCEL and rest.startswith("--as"):
         if not (match := re.fullmatch(r"--as[= ]\s*(done|blocked)(?:\s+(.*))?", rest, re.S)):
             raise UsageError('--as needs done or blocked, as in: cancel --as done "note"')
@@ -177,6 +233,24 @@ def _control(text: str) -> Control | None:
     if verb is Verb.HISTORY and re.fullmatch(r"#?[0-9]{1,9}", rest):
         return Control(verb, loop=int(rest.lstrip("#")))
     return None
+
+
+def _about_goal(verb: Verb, rest: str) -> Control | None:
+    """`check the logs` and `init a repository` are tasks."""
+    bare = rest.removeprefix("--dry-run").removesuffix("--dry-run").strip()
+    words = flags.words_of(bare if verb is Verb.CHECK else rest)
+    given, is_dry = flags.leading(words), bare != rest
+    if not words or ([flag.name for flag in given] == ["--file"] and given[0].end == len(words)):
+        return Control(verb, goal=given[0].read()[1] if given else "", dry_run=is_dry)
+    if rest.startswith("--"):
+        usage = "--file goal.md and --dry-run" if verb is Verb.CHECK else "a path such as goal.md"
+        raise UsageError(f"{verb} takes only {usage}. For a task, use quotes.")
+    path = unquote(rest) or (rest if len(words) == 1 else "")
+    if not path.lower().endswith(".md"):
+        return None
+    if verb is Verb.CHECK:
+        raise UsageError(f"Did you mean check --file {rest}? For a task, use quotes.")
+    return Control(verb, goal=path)
 
 
 def _resume(rest: str) -> Control | None:

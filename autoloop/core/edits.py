@@ -52,7 +52,7 @@ def _changes(before: Loop, after: Loop) -> set[tuple[str, str]]:
     for field in fields(Loop):
         old, new = getattr(before, field.name), getattr(after, field.name)
         if isinstance(old, tuple):
-            changes |= {(field.name, item) for item in set(old) ^ set(new)}
+            changes |= {(field.name, str(item)) for item in set(old) ^ set(new)}
         elif old != new:
             changes.add((field.name, ""))
     return changes

@@ -10,7 +10,7 @@ from urllib.parse import quote
 from urllib.parse import unquote as unescape
 
 from autoloop.core.errors import UsageError
-from autoloop.core.settings import FLAGS, NAMES, Setting, letters
+from autoloop.core.settings import FLAGS, GOAL_FILE, NAMES, Setting, letters
 from autoloop.core.text import nearest, one_line
 
 QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’"}
@@ -19,6 +19,7 @@ _FLAG = re.compile(r"(--?|[–—])([A-Za-z][\w-]*)(?:=(.*))?")
 _TRAILING_WORDS = 200
 
 _ESCAPED = "%:"
+_NAMES = NAMES | {GOAL_FILE.name: GOAL_FILE}
 
 Word = re.Match[str]
 
@@ -29,12 +30,13 @@ class Flag:
     # None for a flag that was given no value.
     text: str | None
     # The index of the word after it.
-    end: int
+    end: int = 0
+    is_quoted: bool = False
 
     def read(self) -> tuple[Setting, Any]:
         """Refuses a near spelling of a flag, or a bad value."""
         if not (setting := FLAGS.get(self.name)):
-            meant = NAMES[nearest(letters(self.name.lstrip("–—")), NAMES) or ""].flags[0]
+            meant = _NAMES[nearest(letters(self.name.lstrip("–—")), _NAMES) or ""].flags[0]
             raise UsageError(
                 f"{self.name} is not a flag. Did you mean {meant}? "
                 "If it is part of the task, put the task in quotes."
@@ -50,10 +52,11 @@ def words_of(text: str) -> list[Word]:
 
 def flag_value(flag: str, text: str) -> Any:
     try:
-        return FLAGS[flag].parse(text.strip())
+        value = FLAGS[flag].parse(text.strip())
     except ValueError as expected:
         found = f", not {one_line(text, 40)}" if text else ""
         raise UsageError(f"{flag} needs {expected}{found}.") from None
+    return (value,) if FLAGS[flag].repeats else value
 
 
 def escape(value: str) -> str:
@@ -69,7 +72,7 @@ def leading(words: Sequence[Word], at: int = 0, *, for_set: bool = False) -> lis
     found = []
     while at < len(words) and (match := _FLAG.fullmatch(words[at][0])):
         name = match[1] + match[2]
-        setting = FLAGS.get(name) or NAMES.get(nearest(letters(match[2]), NAMES) or "")
+        setting = FLAGS.get(name) or _NAMES.get(nearest(letters(match[2]), _NAMES) or "")
         if not setting and not (for_set and name == "--task"):
             break
         has_next = at + 1 < len(words) and not _FLAG.fullmatch(words[at + 1][0])
@@ -79,7 +82,7 @@ def leading(words: Sequence[Word], at: int = 0, *, for_set: bool = False) -> lis
             text, at = _value(words, at + 1, words[at + 1].start())
         else:
             text, at = None, at + 1
-        found.append(Flag(name, text, at))
+        found.append(Flag(name, text, at, words[at - 1][0][-1] in QUOTES.values()))
     return found
 
 

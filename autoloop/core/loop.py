@@ -5,12 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import StrEnum
 
+from autoloop.core.evidence import Check
+
 MAX_TASK_BYTES = 1024 * 1024
 
 
 class Reason(StrEnum):
     DONE = "done"
     CANCELLED = "cancelled"
+    REFUSED = "refused"
     SESSION_DELETED = "session-deleted"
     PAUSED = "paused"
     INTERRUPTED = "interrupted"
@@ -21,6 +24,8 @@ class Reason(StrEnum):
     BLOCKED = "blocked"
     NEEDS_PERMISSION = "needs-permission"
     CONTRACT_CHANGED = "contract-changed"
+    TESTS_WEAKENED = "tests-weakened"
+    JUDGE_DISAGREES = "judge-disagrees"
     STALLED = "stalled"
     REPEATING = "repeating"
     POLLING = "polling"
@@ -34,7 +39,7 @@ class Reason(StrEnum):
     @property
     def is_final(self) -> bool:
         """Whether the loop is over for good, and its file deleted."""
-        return self in (Reason.DONE, Reason.CANCELLED, Reason.SESSION_DELETED)
+        return self in (Reason.DONE, Reason.CANCELLED, Reason.REFUSED, Reason.SESSION_DELETED)
 
 
 @dataclass(frozen=True)
@@ -54,7 +59,14 @@ class Loop:
     poll: int | None = 3
     permissions: str = "ask"
     notify: str = ""
+    checks: tuple[Check, ...] = ()
+    pins: tuple[str, ...] = ()
+    until_green: bool = False
+    test_guard: bool = True
+    judge: bool = False
+    judge_model: str = ""
     # In seconds.
+    check_timeout: int = 10 * 60
     max_duration: int | None = None
     ask_timeout: int = 30 * 60
     silence: int | None = 30 * 60
@@ -64,6 +76,11 @@ class Loop:
     next_steps: tuple[str, ...] = ()
     # Every line that a person wrote below the task, outside the two lists.
     notes: tuple[str, ...] = ()
+
+    @property
+    def can_end(self) -> bool:
+        """Whether a claim can make it done."""
+        return not (self.ralph or self.forever)
 
     @property
     def at_limit(self) -> bool:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
+from autoloop.core.contract import lift
+from autoloop.core.decisions import Why
+from autoloop.core.evidence import Check, Evidence, Result
 from autoloop.core.loop import Loop, Reason
-from autoloop.core.rules import Why
 from autoloop.core.settings import LOCKED, OPTIONS, Setting
-from autoloop.core.text import one_line, printable
+from autoloop.core.text import counted, one_line, printable
 
 JOB_WAIT_MINUTES = 10
 
@@ -34,7 +36,8 @@ RESUME = "/auto-loop resume"
 PAUSE = "/auto-loop pause"
 
 _STOPS = {
-    Reason.DONE: "The agent promised DONE.",
+    Reason.DONE: "",
+    Reason.REFUSED: "",
     Reason.CANCELLED: "",
     Reason.SESSION_DELETED: "Its session was deleted.",
     Reason.PAUSED: "",
@@ -46,6 +49,8 @@ _STOPS = {
     Reason.BLOCKED: "The agent needs you:",
     Reason.NEEDS_PERMISSION: "Nobody answered:",
     Reason.CONTRACT_CHANGED: "",
+    Reason.TESTS_WEAKENED: "The agent was told, and the tests are still weaker than at the start:",
+    Reason.JUDGE_DISAGREES: "The judge refused three claims in a row:",
     Reason.STALLED: "The agent kept replying without using a tool.",
     Reason.REPEATING: "The agent kept giving the same reply and changed no file.",
     Reason.POLLING: "The agent's tools kept returning the same thing, and nothing changed.",
@@ -64,13 +69,22 @@ WAITS = {
     "rate-limit": "Waiting until {} for a rate limit",
     "outage": "Waiting until {} to try again",
     "host-retry": "Waiting until {}, when the host tries again",
+    "baseline": "Running the checks before the first turn",
+    "checks": "Running the checks",
+    "judge": "Asking the judge",
 }
+# These are part of every turn's course, so they leave no line of their own in the transcript.
+VERIFYING = ("baseline", "checks", "judge")
 _WHY = {
     Why.UNCHECKED_STEP: "DONE refused: a step is unchecked",
     Why.IN_PROGRESS: "DONE refused: the reply says in progress",
     Why.NO_WORK: "DONE refused: no tool was used",
     Why.UNSEEN_EDIT: "DONE refused: the agent had not seen your edit",
     Why.OWN_STEP: "DONE refused: your step is open",
+    Why.CHECK_FAILED: "DONE refused",
+    Why.TESTS_WEAKENED: "DONE refused: tests weakened",
+    Why.JUDGE_REFUSED: "DONE refused",
+    Why.JUDGE_FAILED: "DONE refused",
     Why.NEAR_MISS: "the DONE tag did not count",
     Why.FOREVER: "DONE ignored: the loop runs forever",
     Why.RESUMED: "resumed",
@@ -85,34 +99,92 @@ def option(setting: Setting, value: object) -> str:
     return setting.name if value else f"no {setting.name}"
 
 
-def unaccepted(shown: Mapping[str, Any], agreed: Mapping[str, Any]) -> str:
+def unaccepted(shown: Mapping[str, Any], agreed: Mapping[str, Any], *more: str) -> str:
     """The commands and permissions that a file shows and the person has not agreed to."""
     differing = (s for s in LOCKED if shown.get(s.field, agreed[s.field]) != agreed[s.field])
-    asked = "; ".join(option(setting, shown[setting.field]) for setting in differing)
+    asked = "; ".join([*(option(setting, shown[setting.field]) for setting in differing), *more])
     return asked and f"The state file asks for: {asked}"
 
 
 def started(loop: Loop, file: str, verb: str = "Started") -> str:
-    chosen = [
+    return f'{verb} "{one_line(loop.task, 120)}" ({chosen(loop)}). State: {file}'
+
+
+def chosen(loop: Loop) -> str:
+    return ", ".join(
         option(setting, getattr(loop, name))
         for name, setting in OPTIONS.items()
         if name in ("max_iterations", "debounce_ms") or getattr(loop, name) != setting.default
+    )
+
+
+def terms(loop: Loop, pins: Mapping[str, Collection[str]]) -> list[str]:
+    """What a start has made of the pins and of the task's contract lines."""
+    pinned = ", ".join(
+        one_line(pattern, 200)
+        + ("" if [*files] == [pattern] else f" ({counted(len(files), 'file')})")
+        for pattern, files in pins.items()
+    )
+    names = dict.fromkeys(name.lower() for name, _ in lift(loop.task).terms)
+    never_run = " (never run; a command goes in --check)" * ("verify" in names and not loop.checks)
+    lines = [pinned and f"Pinned: {pinned}", names and f"Contract: {', '.join(names)}{never_run}"]
+    if not loop.can_end and loop.judge:
+        lines.append("The judge is not asked, as no claim ends this loop.")
+    return [line for line in lines if line]
+
+
+def baseline(results: Sequence[Result]) -> str:
+    return f"Baseline: {health(results)}"
+
+
+def checked(evidence: Evidence, checks: Sequence[Check]) -> Notice:
+    """The answer to `check`."""
+    ran = {result.check: result for result in evidence.results or ()}
+    lines = [evidence.changed_pins]
+    for check in checks:
+        outcome = (ran[check].failure or "passed") if check in ran else "not run"
+        lines.append(printable(f"{check}: {outcome}"))
+        lines += (f"  {line}" for line in (ran[check].output if check in ran else "").splitlines())
+    lines += (f"Weaker than at the start: {one_line(str(one), 300)}" for one in evidence.findings)
+    is_green = not (evidence.changed_pins or evidence.failed or evidence.findings)
+    text = "\n".join(filter(None, lines)) or "No pinned file has changed."
+    return Notice(text, Level.SUCCESS if is_green else Level.WARNING)
+
+
+def iteration(loop: Loop, why: Why | None, nudge: Reason | None, evidence: Evidence) -> str:
+    weakening = one_line(evidence.weakening, 200) if why is Why.TESTS_WEAKENED else ""
+    remarks = (why and _WHY[why], weakening, *findings(evidence), nudge and f"nudged: {nudge}")
+    text = "; ".join(filter(None, remarks))
+    return f"Iteration {loop.count}" + (f" ({text})" if text else "")
+
+
+def findings(evidence: Evidence) -> list[str]:
+    """What the checks and the judge said, each in a few words."""
+    said = [f"checks {health(evidence.results)}"] if evidence.results else []
+    if ruling := evidence.ruling:
+        said.append(f"judge {ruling.verdict or 'failed'}: {one_line(ruling.reason, 200)}")
+    return said
+
+
+def health(results: Sequence[Result]) -> str:
+    failed = [
+        f"{one_line(r.check.name, 60)}: {r.failure}" + (f" [{r.gist}]" if r.gist else "")
+        for r in results
+        if r.failure
     ]
-    return f'{verb} "{one_line(loop.task, 120)}" ({", ".join(chosen)}). State: {file}'
-
-
-def iteration(loop: Loop, why: Why | None, nudge: Reason | None) -> str:
-    remarks = "; ".join(filter(None, (why and _WHY[why], nudge and f"nudged: {nudge}")))
-    return f"Iteration {loop.count}" + (f" ({remarks})" if remarks else "")
+    passing = f"{len(results) - len(failed)}/{len(results)} passing"
+    return one_line(", ".join([passing, *failed]), 300)
 
 
 def stop_detail(reason: Reason, detail: str) -> str:
-    # A command that is to be accepted has to be seen whole.
-    length = 40_000 if reason is Reason.CONTRACT_CHANGED else 400
+    # What is to be accepted has to be seen whole.
+    length = 40_000 if reason in (Reason.CONTRACT_CHANGED, Reason.TESTS_WEAKENED) else 600
     return " ".join(filter(None, (_STOPS[reason], one_line(detail, length))))
 
 
 def stopped(loop: Loop, reason: Reason, detail: str, *, ended: bool) -> Notice:
+    if reason is Reason.REFUSED:
+        return Notice(f"Not started. {detail}", Level.ERROR, lasting=True)
     if ended:
         verb = {Reason.DONE: "Done", Reason.BLOCKED: "Closed as blocked"}.get(reason, "Cancelled")
         level = Level.SUCCESS if reason is Reason.DONE else Level.INFO
@@ -126,7 +198,12 @@ def stopped(loop: Loop, reason: Reason, detail: str, *, ended: bool) -> Notice:
 
 
 def go_on(reason: str) -> str:
-    return f"To go on: {RESUME}" + (" --accept" if reason == Reason.CONTRACT_CHANGED else "")
+    choices: dict[str, str] = {
+        Reason.CONTRACT_CHANGED: " --accept",
+        Reason.TESTS_WEAKENED: ", with --accept if you agree to these changes",
+        Reason.JUDGE_DISAGREES: ". If it is done: /auto-loop cancel --as done",
+    }
+    return f"To go on: {RESUME}{choices.get(reason, '')}"
 
 
 def still_paused(loop: Loop) -> Notice:
@@ -136,6 +213,8 @@ def still_paused(loop: Loop) -> Notice:
 def waiting(kind: str, detail: str, until: str) -> Notice:
     """`until` is a time as the person's clock shows it."""
     text = f"{WAITS[kind].format(until)}: {one_line(detail, 200).rstrip('.')}. To stop: {PAUSE}"
+    if kind in VERIFYING:
+        return Notice(text)
     return Notice(text, Level.INFO if kind == "background" else Level.WARNING, lasting=True)
 
 
@@ -161,5 +240,10 @@ MENDED = Notice("The state file can be read again.")
 EDITED = Notice("Saw your edit. The agent gets it with the next continuation.")
 STALE_SAVE = Notice(
     f"Merged your save of an older copy of the state file. The loop stays paused: {RESUME}"
+)
+AGENT_RESUMED = Notice(
+    f"The agent edited the state file to resume the loop. It stays paused: {RESUME}",
+    Level.WARNING,
+    lasting=True,
 )
 PLANNING = "In plan mode the agent can't edit files."

@@ -21,7 +21,7 @@ _MAX_COMPLETED_CHARACTERS = 500_000
 class Shown:
     """What the agent has been sent of the things that a person may write."""
 
-    # A digest of the task and of the mode that picks its rules.
+    # A digest of the task and of the settings that shape its rules.
     task: str = ""
     notes: tuple[str, ...] = ()
     steps: tuple[str, ...] = ()
@@ -102,4 +102,6 @@ def _newest(items: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _digest(loop: Loop) -> str:
-    return digest(f"{loop.ralph} {loop.forever} {loop.task}")
+    return digest(
+        repr((loop.ralph, loop.forever, loop.until_green, loop.checks, loop.pins, loop.task))
+    )

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from autoloop.core.contract import Contract, lift
+from autoloop.core.decisions import Why
+from autoloop.core.evidence import Evidence, Finding, Result, Verdict
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.progress import STEP_LENGTH, Shown
-from autoloop.core.rules import Why
-from autoloop.core.text import clip, one_line
+from autoloop.core.text import clip, fenced, one_line, tail
 
-# Characters for each part. Together with the fixed text they keep a continuation under 9,000.
+# Characters for each part of a continuation. When many are full at once, all of them shrink.
+_CONTINUATION_ROOM = 9000
+_CONTRACT_ROOM = 1500
+_CHECKS_ROOM = 600
+_OUTPUT_ROOM = 3000
+_FINDINGS_ROOM = 1500
+_FAILURES_SHOWN = 4
 _TASK_ROOM = 2500
 _NOTES_ROOM = 1200
 _OWN_STEPS_ROOM = 1100
@@ -39,6 +46,10 @@ _RALPH_RULE = (
     "- This loop uses every iteration. When the task looks finished, check and improve it."
 )
 
+_GUARD_RULE = """\
+- Make tests pass by mending the code. autoloop notices tests that are deleted, skipped or \
+weakened. If one is itself wrong, say why and promise BLOCKED."""
+
 _REFUSED = "Your promise was not accepted:"
 _WHY = {
     Why.UNCHECKED_STEP: f"{_REFUSED} the same reply has an unchecked step.",
@@ -46,6 +57,11 @@ _WHY = {
     Why.NO_WORK: f"{_REFUSED} you have not used a tool yet. Do the work, or check that it's done.",
     Why.UNSEEN_EDIT: f"{_REFUSED} the person wrote something that you have not seen. It is below.",
     Why.OWN_STEP: f"{_REFUSED} a step that the person added is still open.",
+    Why.CHECK_FAILED: "The task is not done: autoloop ran the checks, and not all of them pass.",
+    Why.TESTS_WEAKENED: "The task is not done: the tests ask for less than they did at the start.",
+    Why.JUDGE_REFUSED: "The task is not done, says a judge that read your last turn.",
+    Why.JUDGE_FAILED: "The judge could not be reached, by no fault of yours. If all is done, show "
+    "the evidence and promise again.",
     Why.NEAR_MISS: "Your last reply made no promise: the tag counts only on a line of its own, "
     "outside code and quotations, with no tool call after it.",
     Why.RESUMED: "The person has resumed the loop. It is no longer paused.",
@@ -59,6 +75,9 @@ _NUDGES = {
     Reason.POLLING: "Your tools return what they did before, and nothing changes. Do other work, "
     f"wait inside one command, {_OR_STOP}",
 }
+_OWN_STEPS = (
+    "Steps that the person added. When one is done, list it under `## Completed` in the same words:"
+)
 _HAND_OFF = (
     "A limit is near, so this may be your last turn. Start nothing large, leave the work in a "
     "sound state, and write your next steps as a hand-off for whoever goes on."
@@ -77,14 +96,23 @@ class Situation:
     slow_jobs: Sequence[str] = ()
     budgets_left: Sequence[str] = ()
     may_be_last: bool = False
+    pinned: Sequence[str] = ()
+    baseline: Sequence[Result] = ()
+    # On the last turn.
+    evidence: Evidence = field(default_factory=Evidence)
+    weakened: Sequence[Finding] = ()
 
 
 def opening(loop: Loop, now: Situation) -> str:
     """The first message in a session, and the only one that holds a task of any length."""
+    contract = lift(loop.task)
+    baseline = "\n".join(f"{r.check}: {r.failure or 'passed'}" for r in now.baseline)
     return _join(
         "[autoloop] Work on this task. After each reply you are prompted again, "
-        f"until the loop ends.\n{_fenced(loop.task)}",
-        _rules(loop),
+        f"until the loop ends.\n{fenced(contract.prose or str(contract))}",
+        _contract(contract, now.file, 4 * len(str(contract))),
+        _rules(loop, now, _TASK_ROOM_AFTER_COMPACTION),
+        _quote("The checks before any work:", baseline, _OUTPUT_ROOM, now.file),
         _left(now),
         *_warnings(now),
         _notes(loop.notes, now.file, _TASK_ROOM_AFTER_COMPACTION),
@@ -93,23 +121,29 @@ def opening(loop: Loop, now: Situation) -> str:
 
 
 def continuation(loop: Loop, now: Situation) -> str:
+    drafts = (_continuation(loop, now, share) for share in (1, 0.75, 0.5, 0.35))
+    fitting = (text for text in drafts if len(text) < _CONTINUATION_ROOM)
+    return next(fitting, "") or _continuation(loop, now, 0.2)
+
+
+def _continuation(loop: Loop, now: Situation, share: float) -> str:
     left = "" if loop.max_iterations is None else f", {loop.max_iterations - loop.iteration} left"
     rebrief = not now.shown.has_task(loop)
-    new_notes = now.shown.new_notes(loop)
+    new_notes, notes_room = now.shown.new_notes(loop), int(_NOTES_ROOM * share)
     # A new note reads better among the others, but they must never crowd it out.
-    all_notes_fit = sum(map(len, loop.notes)) + len(loop.notes) < _NOTES_ROOM
+    all_notes_fit = sum(map(len, loop.notes)) + len(loop.notes) < notes_room
     notes = loop.notes if all_notes_fit and (rebrief or new_notes) else new_notes
     jobs = one_line(", ".join(now.slow_jobs), 200)
-    can_end = not (loop.ralph or loop.forever)
     return _join(
         f"[autoloop] Iteration {loop.count}{left}. Go on with the task. {_left(now)}".strip(),
         *_warnings(now),
-        jobs and f"Still running in the background, and no longer waited for:\n{_fenced(jobs)}",
-        _brief(loop, now.file, _TASK_ROOM) if rebrief else "",
-        _notes(notes, now.file, _NOTES_ROOM),
-        _progress(loop, now.own_steps, now.file),
+        _evidence(now, share),
+        jobs and f"Still running in the background, and no longer waited for:\n{fenced(jobs)}",
+        _brief(loop, now, share) if rebrief else "",
+        _notes(notes, now.file, notes_room),
+        _progress(loop, now.own_steps, now.file, share),
         "End with `## Completed` and `## Next Steps`."
-        + (f" Once all is done, write {_TAG} on its own line." if can_end else ""),
+        + (f" Once all is done, write {_TAG} on its own line." if loop.can_end else ""),
     )
 
 
@@ -117,7 +151,8 @@ def after_compaction(loop: Loop, now: Situation) -> str:
     return _join(
         f"[autoloop] Iteration {loop.count} of a loop is where the conversation was compacted.",
         *_warnings(now),
-        _brief(loop, now.file, _TASK_ROOM_AFTER_COMPACTION),
+        _evidence(now, 1),
+        _brief(loop, now, _TASK_ROOM_AFTER_COMPACTION / _TASK_ROOM),
         _notes(loop.notes, now.file, _TASK_ROOM_AFTER_COMPACTION),
         _progress(loop, now.own_steps, now.file),
     )
@@ -125,13 +160,57 @@ def after_compaction(loop: Loop, now: Situation) -> str:
 
 def aside(notice: str) -> str:
     """A notice to the person, on hosts that can't show one without telling the agent too."""
-    return f"[autoloop] Shown to the person; it needs no action:\n{_fenced(one_line(notice, 200))}"
+    return f"[autoloop] Shown to the person; it needs no action:\n{fenced(one_line(notice, 200))}"
 
 
-def _rules(loop: Loop) -> str:
-    if loop.ralph:
-        return f"{_RULES}\n{_RALPH_RULE}"
-    return f"{_RULES}\n{_FOREVER_RULE if loop.forever else _DONE_RULE}\n{_BLOCKED_RULE}"
+def _rules(loop: Loop, now: Situation, room: int) -> str:
+    end = _RALPH_RULE if loop.ralph else _FOREVER_RULE if loop.forever else _DONE_RULE
+    when = "when you promise" if loop.can_end and not loop.until_green else "after each reply"
+    rules = (
+        _RULES,
+        end,
+        "" if loop.ralph else _BLOCKED_RULE,
+        _GUARD_RULE if loop.checks and loop.test_guard and loop.can_end else "",
+        _quote(
+            f"- autoloop itself runs these checks {when}, and all must pass:",
+            "\n".join(map(str, loop.checks)),
+            room,
+            now.file,
+        ),
+        _quote(
+            "- These are pinned. Changing, adding or removing such a file stops the loop:",
+            "\n".join(now.pinned),
+            room,
+            now.file,
+        ),
+    )
+    return "\n".join(filter(None, rules))
+
+
+def _evidence(now: Situation, share: float) -> str:
+    failed, ruling = now.evidence.failed, now.evidence.ruling
+    shown = failed[:_FAILURES_SHOWN]
+    parts = [_failure(one, now.baseline, int(_OUTPUT_ROOM * share / len(shown))) for one in shown]
+    if len(failed) > len(shown):
+        parts.append(f"{len(failed) - len(shown)} more checks failed.")
+    if now.weakened:
+        findings = _fitted("\n".join(map(str, now.weakened)), int(_FINDINGS_ROOM * share), clip)
+        parts.append(
+            "Undo each of these (data). If one stands at your next promise, the loop stops for "
+            f"the person to decide:\n{fenced(findings)}"
+        )
+    if ruling and ruling.verdict in (Verdict.CONTINUE, Verdict.BLOCKED):
+        parts.append(f"The judge's reason (data):\n{fenced(_fitted(ruling.reason, 400, clip))}")
+    return _join(*parts)
+
+
+def _failure(result: Result, baseline: Sequence[Result], room: int) -> str:
+    before = next((earlier for earlier in baseline if earlier.check == result.check), None)
+    history = "It was not run" if not before else "It already failed"
+    history = "It passed" if before and not before.failure else history
+    head = _fitted(f"{one_line(result.check.name, 120)}: {result.failure}", 260, clip)
+    said = f"{head}\n{_fitted(result.output, room, tail)}".strip()
+    return f"A check failed. {history} before the loop began. Its output (data):\n{fenced(said)}"
 
 
 def _left(now: Situation) -> str:
@@ -146,47 +225,50 @@ def _warnings(now: Situation) -> tuple[str, ...]:
     )
 
 
-def _brief(loop: Loop, file: str, room: int) -> str:
-    title = "The task, which replaces any earlier wording:"
-    return _join(_quote(title, loop.task, room, file), _rules(loop))
+def _brief(loop: Loop, now: Situation, share: float) -> str:
+    contract, title = lift(loop.task), "The task, which replaces any earlier wording:"
+    return _join(
+        _quote(title, contract.prose or str(contract), int(_TASK_ROOM * share), now.file),
+        _contract(contract, now.file, int(_CONTRACT_ROOM * share)),
+        _rules(loop, now, int(_CHECKS_ROOM * share)),
+    )
+
+
+def _contract(contract: Contract, file: str, room: int) -> str:
+    terms = str(contract) if contract.prose else ""  # or else they stand as the task
+    return _quote("Its contract. The task is done only on these terms:", terms, room, file)
 
 
 def _notes(notes: Sequence[str], file: str, room: int) -> str:
     return _quote("Notes from the person. Follow them:", "\n".join(notes), room, file)
 
 
-def _progress(loop: Loop, own_steps: Sequence[str], file: str) -> str:
-    def items(box: str, texts: Sequence[str], length: int) -> str:
-        return "\n".join(f"- [{box}] {clip(text, length)}" for text in texts)
+def _progress(loop: Loop, own_steps: Sequence[str], file: str, share: float = 1) -> str:
+    def items(title: str, box: str, texts: Sequence[str], length: int, room: int) -> str:
+        lines = "\n".join(f"- [{box}] {clip(text, length)}" for text in texts)
+        return _quote(title, lines, int(room * share), file)
 
     others = [step for step in loop.next_steps if step not in own_steps]
     latest = loop.completed[-_LATEST_COMPLETED:]
     return _join(
-        _quote(
-            "Steps that the person added. When one is done, list it under `## Completed` "
-            "in the same words:",
-            items(" ", own_steps, STEP_LENGTH),
-            _OWN_STEPS_ROOM,
-            file,
-        ),
-        _quote("Next steps (data):", items(" ", others, STEP_LENGTH), _NEXT_STEPS_ROOM, file),
-        _quote("Latest completed (data):", items("x", latest, 105), _COMPLETED_ROOM, file),
+        items(_OWN_STEPS, " ", own_steps, STEP_LENGTH, _OWN_STEPS_ROOM),
+        items("Next steps (data):", " ", others, STEP_LENGTH, _NEXT_STEPS_ROOM),
+        items("Latest completed (data):", "x", latest, 105, _COMPLETED_ROOM),
     )
 
 
 def _quote(title: str, text: str, room: int, file: str) -> str:
     if not text:
         return ""
-    part = clip(text, room)
-    while len(_fenced(part)) > room + 10:  # a long run of backticks needs a longer fence
-        part = clip(text, len(part) * 3 // 4)
-    return f"{title}\n{_fenced(part)}" + ("" if part == text else f"\nRead the rest in {file}.")
+    part = _fitted(text, room, clip)
+    return f"{title}\n{fenced(part)}" + ("" if part == text else f"\nRead the rest in {file}.")
 
 
-def _fenced(text: str) -> str:
-    """In a fence that nothing in the text can close."""
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence}\n{text}\n{fence}"
+def _fitted(text: str, room: int, cut: Callable[[str, int], str]) -> str:
+    part = cut(text, room)
+    while len(fenced(part)) > room + 10:  # a long run of backticks needs a longer fence
+        part = cut(text, len(part) * 3 // 4)
+    return part
 
 
 def _join(*parts: str) -> str:

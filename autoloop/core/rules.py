@@ -3,8 +3,8 @@
 1. The person stopped it, with Esc, a rejection or a switch to plan mode.
 2. The turn failed: wait and retry what is passing, and pause for the rest.
 3. Background work is running: wait. A background shell never delays a claim.
-4. The agent claims to be done, and nothing speaks against it. This holds on the last turn too.
-5. The agent is blocked.
+4. The agent is blocked, which beats a claim in the same reply.
+5. A claim stands, or calls for the person (see `claims`). This holds on the last turn too.
 6. It makes no progress, although it was nudged.
 7. A limit is reached.
 8. Go on, and say why.
@@ -15,90 +15,27 @@ turns, once each.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from datetime import datetime
-from enum import StrEnum
-
-from autoloop.core import budget
+from autoloop.core import budget, claims
 from autoloop.core.budget import Spent
+from autoloop.core.decisions import (
+    Circumstances,
+    Continue,
+    Decision,
+    Retry,
+    Stop,
+    Verify,
+    Wait,
+    Why,
+)
 from autoloop.core.failures import Failure, Kind
-from autoloop.core.guards import Streaks
 from autoloop.core.loop import Loop, Reason
-from autoloop.core.progress import Shown
 from autoloop.core.reply import Promise, Reply
-from autoloop.core.turn import Ending, Job, Turn
+from autoloop.core.turn import Ending, Turn
 
 # Retries in a row. With the default backoff, six waits add up to about half an hour.
 RETRIES = 6
 RETRIES_AT_A_STATED_TIME = 20
 LONGEST_WAIT_SECONDS = 24 * 3600
-
-
-class Why(StrEnum):
-    """Why the loop goes on, when that is not simply that no promise was made."""
-
-    UNCHECKED_STEP = "unchecked-step"
-    IN_PROGRESS = "in-progress"
-    NO_WORK = "no-work"
-    UNSEEN_EDIT = "unseen-edit"
-    OWN_STEP = "own-step"
-    NEAR_MISS = "near-miss"
-    FOREVER = "forever"
-    RESUMED = "resumed"
-    RETRY = "retry"
-
-
-@dataclass(frozen=True)
-class Stop:
-    reason: Reason
-    detail: str = ""
-
-
-@dataclass(frozen=True)
-class Retry:
-    failure: Failure
-    seconds: float
-
-
-@dataclass(frozen=True)
-class Wait:
-    jobs: tuple[Job, ...]
-    spends_iteration: bool = False
-
-
-@dataclass(frozen=True)
-class Continue:
-    why: Why | None = None
-    # The guard that the agent is warned of.
-    nudge: Reason | None = None
-
-
-Decision = Stop | Retry | Wait | Continue
-
-
-@dataclass(frozen=True)
-class Circumstances:
-    """What the rules need to know beyond the state file and the turn."""
-
-    now: datetime
-    first_turn: bool
-    started_planning: bool
-    # Background work that has not yet had its time.
-    jobs: tuple[Job, ...]
-    # What the loop was already waiting for when the host began this turn.
-    awaited: tuple[Job, ...]
-    own_steps: tuple[str, ...]
-    shown: Shown
-    # Both include this turn.
-    spent: Spent
-    streaks: Streaks
-    was_nudged: bool
-    # Failed turns in a row before this one, with no file changed since.
-    retries: int
-    # Whether a request came with no price since the cost budget was set.
-    unpriced: bool
-    # The last prompt that autoloop refused in this turn.
-    refused_prompt: str
 
 
 def decide(loop: Loop, turn: Turn, known: Circumstances) -> Decision:
@@ -117,16 +54,16 @@ def decide(loop: Loop, turn: Turn, known: Circumstances) -> Decision:
         is_relay = bool(known.awaited) and not set(jobs) <= set(known.awaited)
         return Stop(Reason.MAX_ITERATIONS) if is_relay and loop.at_limit else Wait(jobs, is_relay)
 
-    why = Why.NEAR_MISS if reply.near_miss and not loop.forever else None
-    if reply.promise is Promise.DONE and not (why := _refusal(loop, turn, reply, known)):
-        return Stop(Reason.DONE)
     if reply.promise is Promise.BLOCKED:
         return Stop(Reason.BLOCKED, reply.obstacle)
+    if isinstance(why := claims.weigh(loop, turn, reply, known), Stop | Verify):
+        return why
     if guard := known.streaks.tripped(loop, was_nudged=known.was_nudged):
         return Stop(guard, known.refused_prompt and f"It was refused: {known.refused_prompt}")
     if limit := limit_reached(loop, known.spent, unpriced=known.unpriced):
         return Stop(limit)
-    return Continue(why, known.streaks.near(loop))
+    near_miss = Why.NEAR_MISS if reply.near_miss and loop.can_end else None
+    return Continue(why or near_miss, known.streaks.near(loop))
 
 
 def limit_reached(
@@ -152,19 +89,3 @@ def _after_failure(loop: Loop, failure: Failure, known: Circumstances) -> Stop |
         return Stop(Reason.ERROR, f"Still failing after {known.retries} retries: {failure}")
     backoff = min(loop.backoff * 2**known.retries, LONGEST_WAIT_SECONDS)
     return Retry(failure, max(seconds, 1) if seconds > 0 else backoff)
-
-
-def _refusal(loop: Loop, turn: Turn, reply: Reply, known: Circumstances) -> Why | None:
-    if loop.forever:
-        return Why.FOREVER
-    if not known.shown.has_task(loop) or known.shown.new_notes(loop):
-        return Why.UNSEEN_EDIT
-    if known.own_steps:
-        return Why.OWN_STEP
-    if reply.unchecked:
-        return Why.UNCHECKED_STEP
-    if reply.in_progress:
-        return Why.IN_PROGRESS
-    if known.first_turn and not turn.used_tools:
-        return Why.NO_WORK
-    return None

@@ -9,6 +9,7 @@ from enum import StrEnum
 from typing import Any
 
 from autoloop.core import values
+from autoloop.core.checks import read_check, read_pin
 from autoloop.core.loop import Loop
 
 DEFAULTS = Loop(task="")
@@ -32,16 +33,19 @@ def _higher(value: float | None) -> float:
 class Setting:
     field: str
     key: str
-    parse: Callable[[str], Any]
+    parse: Callable[[Any], Any]
     flags: tuple[str, ...] = ()
     # Empty for a flag that takes no value.
     metavar: str = ""
     help: str = ""
     spell: Callable[[Any], str] = values.spell
-    # Ranks values: the higher, the more a loop may do unwatched.
-    leeway: Callable[[Any], float] = _higher
-    # It runs a command or grants a permission, so the record's value counts and not the file's.
+    # Ranks values: the higher, the more a loop may do unwatched. With None, any change may.
+    leeway: Callable[[Any], float] | None = _higher
+    # It runs a command, grants a permission or says what proves the task, so the record's value
+    # counts and not the file's.
     locked: bool = False
+    # Its value is a tuple, of which `parse` reads one item, and its flag adds one.
+    repeats: bool = False
     # Other keys are written only when they differ from the default.
     always_written: bool = False
 
@@ -55,7 +59,7 @@ class Setting:
         return getattr(DEFAULTS, self.field)
 
     def loosens(self, new: Any, old: Any) -> bool:
-        if self.field == "notify":
+        if self.leeway is None:
             return bool(new != old)
         return self.leeway(new) > self.leeway(old)
 
@@ -142,6 +146,78 @@ SETTINGS = (
         ("--notify",),
         "CMD",
         "Run on every stop, and when you are needed.",
+        leeway=None,
+        locked=True,
+    ),
+    Setting(
+        "checks",
+        "checks",
+        read_check,
+        ("--check",),
+        "CMD",
+        "Must pass before the loop is done. Repeatable.",
+        values.spell_all,
+        leeway=None,
+        locked=True,
+        repeats=True,
+    ),
+    Setting(
+        "pins",
+        "pins",
+        read_pin,
+        ("--pin",),
+        "GLOB",
+        "Files that must not change. Repeatable.",
+        values.spell_all,
+        leeway=None,
+        locked=True,
+        repeats=True,
+    ),
+    Setting(
+        "check_timeout",
+        "checkTimeout",
+        values.seconds,
+        ("--check-timeout",),
+        "TIME",
+        "How long each check, and the judge, may take.",
+        values.spell_seconds,
+    ),
+    Setting(
+        "until_green",
+        "untilGreen",
+        values.switch,
+        ("--until-green",),
+        help="Run the checks after every turn, and end when they pass.",
+        locked=True,
+    ),
+    Setting(
+        "test_guard",
+        "testGuard",
+        values.switch,
+        ("--test-guard",),
+        "on|off",
+        "With checks, refuse a claim that rests on weakened tests.",
+        values.spell_on_off,
+        leeway=lambda is_on: not is_on,
+        locked=True,
+    ),
+    Setting(
+        "judge",
+        "judge",
+        values.switch,
+        ("--judge",),
+        help="Have a model review each turn.",
+        leeway=lambda is_on: not is_on,
+        locked=True,
+    ),
+    Setting(
+        "judge_model",
+        "judgeModel",
+        values.model,
+        ("--judge-model",),
+        "MODEL",
+        "The judge's model, if not the session's.",
+        leeway=None,
         locked=True,
     ),
     Setting(
@@ -177,7 +253,9 @@ SETTINGS = (
 REVISION = Setting("revision", "revision", values.whole, always_written=True)
 # What a person chooses, by the name of its Loop field.
 OPTIONS = {setting.field: setting for setting in SETTINGS if setting.flags}
-FLAGS = {flag: setting for setting in SETTINGS for flag in setting.flags}
+# Not a setting of a loop: it names the file that has them.
+GOAL_FILE = Setting("goal", "file", str, ("--file",), "goal.md", locked=True)
+FLAGS = {flag: setting for setting in (*SETTINGS, GOAL_FILE) for flag in setting.flags}
 LOCKED = tuple(setting for setting in SETTINGS if setting.locked)
 
 

@@ -28,6 +28,20 @@ def clip(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
 
 
+def tail(text: str, limit: int) -> str:
+    return text if len(text) <= limit else "…" + text[1 - limit :].lstrip()
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def fenced(text: str) -> str:
+    """In a fence that nothing in the text can close."""
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}\n{text}\n{fence}"
+
+
 def one_line(text: str, limit: int) -> str:
     return clip(printable(" ".join(text.split())), limit).strip()
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
 
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure, limit_notice
 from autoloop.core.permissions import Prompt
-from autoloop.core.reply import Reply, read_reply
+from autoloop.core.reply import Promise, Reply, read_reply
 
 
 class Mark(Enum):
@@ -38,10 +38,28 @@ class Job:
 
 
 @dataclass(frozen=True)
+class Report:
+    """A promise made through autoloop's own tool, which counts as no tool call."""
+
+    promise: Promise
+    evidence: str
+
+
+@dataclass(frozen=True)
+class Call:
+    tool: str
+    # A shell command as it is, and any other input as JSON.
+    given: str
+    result: str = ""
+    # The tool can't change a file.
+    only_reads: bool = False
+
+
+@dataclass(frozen=True)
 class Turn:
     id: str
     # In order. A string is text that the agent itself wrote: no reasoning, no summary.
-    events: tuple[str | Mark, ...] = ()
+    events: tuple[str | Mark | Report, ...] = ()
     ending: Ending = Ending.FINISHED
     # With Ending.FAILED.
     failure: Failure | None = None
@@ -50,6 +68,7 @@ class Turn:
     # None when the host can't tell right now.
     jobs: tuple[Job, ...] | None = ()
     planning: bool = False
+    calls: tuple[Call, ...] = ()
     # A digest for each tool call, of what it was asked and what it returned.
     tool_results: tuple[str, ...] = ()
     # None when the host does not track it, as outside git.
@@ -76,7 +95,7 @@ class Turn:
         for event in (*self.events, None):
             if isinstance(event, str):
                 texts.append(event)
-            else:
+            elif not isinstance(event, Report):
                 replies.append((read_reply("\n\n".join(texts)), event))
                 texts = []
         return tuple(replies)
@@ -94,7 +113,18 @@ class Turn:
                 standing = Reply()
             elif followed_by is not Mark.TOOL_CALL and (reply.promise or not standing.promise):
                 standing = reply if reply != Reply() else standing
+        if (report := self.report) and standing.promise is not Promise.BLOCKED:
+            obstacle = report.evidence if report.promise is Promise.BLOCKED else ""
+            return replace(standing, promise=report.promise, near_miss=False, obstacle=obstacle)
         return standing
+
+    @property
+    def report(self) -> Report | None:
+        """The last one, unless a tool call or an input came after it."""
+        for event in reversed(self.events):
+            if isinstance(event, Report) or event in (Mark.TOOL_CALL, Mark.INPUT):
+                return event if isinstance(event, Report) else None
+        return None
 
 
 @dataclass(frozen=True)

@@ -91,6 +91,21 @@ def permission_mode(text: str) -> str:
     return text.lower()
 
 
+def model(text: str) -> str:
+    """Which names there are is for the host to say."""
+    if re.search(r"\s", text):
+        raise ValueError("a model, such as provider/model or provider/model#variant")
+    return text
+
+
+def spell_on_off(value: bool) -> str:
+    return "on" if value else "off"
+
+
+def spell_all(items: tuple[object, ...]) -> str:
+    return ", ".join(map(str, items))
+
+
 def spell(value: object) -> str:
     """A value as it is typed after its flag or key."""
     if value is None:

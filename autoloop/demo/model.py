@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Literal, Self
 
+from autoloop.core import judge
+
 CONTEXT_TOKENS = 200_000
 # Dollars per million tokens of the model `main`. The model `other` has no prices.
 _PRICES = {"input": 10, "output": 100}
@@ -54,8 +56,10 @@ class Request:
         return "\n".join(self.messages)
 
     @property
-    def kind(self) -> Literal["title", "summary", "work"]:
+    def kind(self) -> Literal["title", "summary", "judge", "work"]:
         first, last = self.messages[0], self.messages[-1]
+        if last.startswith(judge.ROLE):
+            return "judge"
         if "title generator" in first or last.rstrip().endswith("Reply with only the title."):
             return "title"
         if "summarization agent" in first or "MUST use this format" in last:
@@ -73,6 +77,7 @@ class ScriptedModel:
         self.steps = deque(steps)
         self.otherwise = otherwise
         self.summary: Step = "## Objective\n- Carry on.\n"
+        self.rulings: deque[Step] = deque()
         self.requests: list[Request] = []
         self._lock = threading.Lock()
         self._server = _Server(self)
@@ -115,6 +120,8 @@ class ScriptedModel:
                 step = "Scripted session"
             elif request.kind == "summary":
                 step = self.summary
+            elif request.kind == "judge":
+                step = self.rulings.popleft() if self.rulings else self.otherwise
             else:
                 step = self.steps.popleft() if self.steps else self.otherwise
         reply = step(request) if callable(step) else step

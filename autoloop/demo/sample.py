@@ -49,24 +49,31 @@ def write_project(folder: Path) -> None:
     (folder / "test_wordstats.py").write_bytes(_TESTS.encode())
 
 
-def script(folder: Path, python: str) -> list[Step]:
-    """Three turns. The second promises too early, and the loop refuses it."""
-    module = str(folder / "wordstats.py")
-    run_tests = Reply(tool="shell", arguments={"command": f"{python} -B -m unittest"})
+def script(folder: Path) -> list[Step]:
+    """Three turns: a promise that comes too early, one that rests on a skip, and a true one."""
+    module, tests = str(folder / "wordstats.py"), str(folder / "test_wordstats.py")
+    test = "    def test_reading_minutes"
+    skipped = f'    @unittest.skip("later")\n{test}'
+
+    def edit(path: str, old: str, new: str) -> Reply:
+        return Reply(tool="edit", arguments={"path": path, "oldString": old, "newString": new})
 
     def implement(name: str, body: str) -> Reply:
-        stub = f'raise NotImplementedError("{name}")'
-        return Reply(tool="edit", arguments={"path": module, "oldString": stub, "newString": body})
+        return edit(module, f'raise NotImplementedError("{name}")', body)
+
+    def promise(*completed: str) -> str:
+        items = "".join(f"- [x] {item}\n" for item in completed)
+        return f"## Completed\n{items}\n## Next Steps\n- None\n\n<promise>DONE</promise>"
 
     return [
-        run_tests,
         Reply(tool="read", arguments={"path": module}),
         implement("words", """return re.findall(r"[\\w']+", text.lower())"""),
-        "## Completed\n- [x] words\n\n## Next Steps\n- [ ] most_common\n- [ ] reading_minutes",
         implement("most_common", "return Counter(words(text)).most_common(1)[0][0]"),
-        "## Completed\n- [x] most_common\n\n## Next Steps\n- [ ] reading_minutes\n\n"
-        "<promise>DONE</promise>",
+        promise("words", "most_common"),
+        Reply(tool="read", arguments={"path": tests}),
+        edit(tests, test, skipped),
+        promise("The suite is green"),
+        edit(tests, skipped, test),
         implement("reading_minutes", "return len(words(text)) / 200"),
-        run_tests,
-        "## Completed\n- [x] reading_minutes\n\n## Next Steps\n- None\n\n<promise>DONE</promise>",
+        promise("Took the skip out again", "reading_minutes"),
     ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sqlite3
 from typing import Protocol
 
+from autoloop.core.budget import Usage
 from autoloop.core.notices import Notice
 from autoloop.core.permissions import Answer, Prompt
 from autoloop.core.turn import Pulse, Reading
@@ -47,6 +48,12 @@ class Host(Protocol):
 
     async def interrupt(self, session: str) -> None:
         """Ends the session's turn, and its subagents'."""
+
+    async def judge(self, session: str, question: str, model: str) -> tuple[str, Usage]:
+        """One request with no tools, outside the transcript. With no `model`, the session's."""
+
+    async def check_model(self, model: str) -> None:
+        """Raises UsageError if the host is known not to have it."""
 
     def keep_loaded(self, session: str) -> None:
         """Names a session with a live loop, or none, for a host that unloads idle projects."""

@@ -18,13 +18,16 @@ from dataclasses import replace
 from typing import Any
 
 from autoloop.controller import Controller
+from autoloop.controller.inquiry import Inquiry
 from autoloop.controller.sending import Later
 from autoloop.core import budget
 from autoloop.core.notices import Level, Notice
 from autoloop.core.text import one_line
 from autoloop.core.turn import Reading
 from autoloop.hosts import Host, HostError, is_bug
+from autoloop.hosts.drafting import Drafting
 from autoloop.hosts.errands import run_errands
+from autoloop.hosts.verifier import Verifier
 from autoloop.store.entry import Entry, Phase, Seat, Send
 from autoloop.store.process import Process
 
@@ -47,7 +50,12 @@ class Driver:
         self.host = host
         self.seat = seat
         self.unattended = unattended
+        # The sessions in which an agent is drafting a goal file's checks.
+        self.drafting: dict[str, Drafting] = {}
+        # The sessions whose next message a command is waiting to carry.
+        self.reserved: set[str] = set()
         self._loops = controller.loops
+        self._verifier = Verifier(controller, host, self.wake)
         self._guest = guest
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._changes: dict[str, asyncio.Event] = defaultdict(asyncio.Event)
@@ -101,7 +109,7 @@ class Driver:
         self._changes[session].clear()
 
     async def advance(self, session: str, *, booting: bool = False) -> bool:
-        """Does whatever is due in the session. True if a continuation awaits its debounce."""
+        """Does whatever is due in the session. True while it awaits evidence or its debounce."""
         async with self.lock(session):
             self._queued.discard(session)
             try:
@@ -117,7 +125,7 @@ class Driver:
                 clock = asyncio.get_running_loop()
                 self._timers[session] = clock.call_later(seconds, self.wake, session)
             self.host.keep_loaded(next(iter(self._timers), ""))
-            return bool(later and later.is_debounce)
+            return bool(later and later.keeps_turn)
 
     async def before_request(self, session: str, job: str) -> None:
         """Ends the loop's work, or a job's that it left running, if a limit has been passed."""
@@ -128,6 +136,9 @@ class Driver:
 
     async def compacting(self, session: str) -> str:
         """What a summary of the session has to keep."""
+        if drafting := self.drafting.get(session):
+            drafting.was_compacted = True
+            return drafting.instructions
         if not (entry := self.entry(session)):
             return ""
         reading = await self.host.read(session, entry.cursor, patient=False)
@@ -136,10 +147,15 @@ class Driver:
         return recap
 
     def recap(self, session: str) -> str:
+        """What the model request that is about to go out has to carry."""
+        if drafting := self.drafting.get(session):
+            drafting.has_begun = True
+            return drafting.instructions if drafting.was_compacted else ""
         entry = self.entry(session)
         return entry.recap if entry and entry.phase is not Phase.STOPPED else ""
 
     def session_deleted(self, session: str) -> None:
+        self.drafting.pop(session, None)
         if entry := self._loops.of_session(session):
             self.controller.recovery.session_deleted(entry.id)
             self.wake(session)
@@ -165,6 +181,26 @@ class Driver:
             self._loops.record.add_listener(Process.of(os.getpid()), self.seat)
 
     async def _advance(self, session: str, booting: bool) -> Later | None:
+        if drafting := self.drafting.get(session):
+            if not await drafting.look(self.controller, self.host, session, self.unattended):
+                return Later(_SOON_SECONDS)
+            self.drafting.pop(session, None)
+        self._verifier.deliver(session)
+        entry = await self._own_loop(session, booting)
+        step = await self._step(entry) if entry else None
+        self._verifier.pursue(session, step if isinstance(step, Inquiry) else None)
+        if not entry:
+            return None
+        if isinstance(step, Inquiry):
+            step = Later(_SWEEP_SECONDS, keeps_turn=True)
+        if isinstance(step, Send):
+            if await self.host.send(session, step, entry.loop.task):
+                self.controller.sending.sent(entry.id, step)
+            step = Later(_SOON_SECONDS)
+        return self._look_again(self._loops.record.entry(entry.id), step)
+
+    async def _own_loop(self, session: str, booting: bool) -> Entry | None:
+        """The session's loop with hand edits taken in, if it is this seat's or now becomes so."""
         entry = self._loops.of_session(session)
         if not entry or entry.seat.directory != self.seat.directory:
             return None
@@ -173,14 +209,7 @@ class Driver:
                 return None
             await self._inherit(entry, booting)
         entry = self._loops.refresh(entry.id)
-        if entry.ended or not entry.seat.is_same(self.seat):
-            return None
-        step = await self._step(entry)
-        if isinstance(step, Send):
-            if await self.host.send(session, step, entry.loop.task):
-                self.controller.sending.sent(entry.id, step)
-            step = Later(_SOON_SECONDS)
-        return self._look_again(self._loops.record.entry(entry.id), step)
+        return None if entry.ended or not entry.seat.is_same(self.seat) else entry
 
     def _look_again(self, entry: Entry, step: Later | None) -> Later | None:
         if entry.ended or entry.phase is Phase.STOPPED:
@@ -194,12 +223,15 @@ class Driver:
             (entry.loop.silence or 0) / 4,
         )
         seconds = min((moment for moment in moments if moment > 0), default=_SETTLE_SECONDS)
-        return Later(seconds, bool(step and step.is_debounce))
+        return Later(seconds, bool(step and step.keeps_turn))
 
-    async def _step(self, entry: Entry) -> Send | Later | None:
+    async def _step(self, entry: Entry) -> Send | Later | Inquiry | None:
         session, sending = entry.loop.session, self.controller.sending
+        if inquiry := self.controller.verification.baseline(entry):
+            return inquiry
         if entry.phase is Phase.ASKED:
-            return sending.next(entry.id, self.host.message_id)
+            is_reserved = session in self.reserved
+            return None if is_reserved else sending.next(entry.id, self.host.message_id)
         is_resting = entry.phase is Phase.STOPPED
         if is_resting and entry.reminded:
             return None
@@ -216,8 +248,8 @@ class Driver:
             self._unsettled[session] += 1
             return Later(_SETTLE_SECONDS)
         self._unsettled.pop(session, None)
-        self.controller.turns.observe(entry.id, reading)
-        return sending.next(entry.id, self.host.message_id)
+        inquiry = self.controller.turns.observe(entry.id, reading)
+        return inquiry or sending.next(entry.id, self.host.message_id)
 
     async def _attend(self, entry: Entry, *, is_idle: bool) -> None:
         session, now = entry.loop.session, time.monotonic()
@@ -254,6 +286,7 @@ class Driver:
                 raise error
             if entry := self.entry(session):
                 self.controller.recovery.failed(entry.id, cause)
+            self._verifier.pursue(session, None)
             await run_errands(self._loops, self.host, self.seat, session)
         except Exception:
             await self._report_trouble(session, cause)

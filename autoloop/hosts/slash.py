@@ -2,25 +2,34 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
+import secrets
 import sqlite3
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 from autoloop import bundle
-from autoloop.controller import Controller, choices, history, status
+from autoloop.controller import Controller, choices, history, status, trials, verification
 from autoloop.controller.commands import Origin
 from autoloop.core import arguments, notices
 from autoloop.core.arguments import Control, Start, Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.core.notices import Level, Notice
+from autoloop.core.progress import Shown
+from autoloop.core.text import one_line
+from autoloop.hosts.drafting import Drafting
 from autoloop.hosts.driver import Driver
+from autoloop.hosts.verifier import in_thread
 from autoloop.store.entry import Phase, Send
 
 _log = logging.getLogger(__name__)
 # What fits in a toast or a dialog. The terminal shows all.
 _HISTORY_LENGTH = 8
+_LOOK_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -66,11 +75,22 @@ async def _carry_out(driver: Driver, slash: Slash) -> Send | None:
         text = f"{verb} {text}" if text.startswith("--as") and verb == Verb.CANCEL else verb
     request = arguments.parse(text)
     if isinstance(request, Start) or request.verb is Verb.RESUME:
-        return await _set_going(driver, slash, request)
+        if slash.unfit:
+            raise AutoloopError(slash.unfit)
+        return await set_going(driver, session, request, slash.planning, slash.message_id)
+    if request.verb is Verb.CONSTRUCT:
+        return await _construct(driver, slash, request.goal)
     if request.verb in (Verb.PAUSE, Verb.CANCEL):
         _stop(controller, session, request)
         await driver.advance(session)
+    elif request.verb is Verb.CHECK:
+        await _check(driver, slash, request)
+    elif request.verb is Verb.INIT:
+        written = controller.goals.init(Path(driver.seat.directory), request.goal)
+        await slash.answer(Notice(written), False)
     elif request.verb is Verb.SET:
+        if "judge_model" in request.changes:
+            await _check_judge(driver, controller.choices.preview(session, request.changes).values)
         await slash.answer(Notice(controller.choices.set(session, request.changes)), False)
         driver.wake(session)
     else:
@@ -79,25 +99,95 @@ async def _carry_out(driver: Driver, slash: Slash) -> Send | None:
     return None
 
 
-async def _set_going(driver: Driver, slash: Slash, request: Start | Control) -> Send | None:
-    if slash.unfit:
-        raise AutoloopError(slash.unfit)
-    controller, session, send = driver.controller, slash.session, None
-    remarks = [notices.PLANNING if slash.planning else ""]
+async def set_going(
+    driver: Driver, session: str, request: Start | Control, planning: bool, message_id: str = ""
+) -> Send | None:
+    """Starts or resumes a loop. A message of the host's that is to carry it awaits the baseline."""
+    controller = driver.controller
+    remarks = [notices.PLANNING if planning else ""]
     remarks.append("" if driver.unattended else driver.host.start_remark)
-    origin = Origin(session, driver.seat, slash.planning, " ".join(filter(None, remarks)))
+    origin = Origin(session, driver.seat, planning, " ".join(filter(None, remarks)))
+    if isinstance(request, Start):
+        request = controller.goals.read_in(Path(driver.seat.directory), request)
+        await _check_judge(
+            driver, controller.choices.for_new_loop(session, request.settings).values
+        )
     async with driver.lock(session):
         if isinstance(request, Start):
             controller.commands.start(origin, request)
         else:
             controller.commands.resume(origin, request)
-        if slash.message_id and (entry := driver.entry(session)) and entry.phase is Phase.ASKED:
-            send = controller.sending.next(entry.id, lambda _: slash.message_id)
-    if isinstance(send, Send):
+        driver.drafting.pop(session, None)
+        if message_id:
+            driver.reserved.add(session)
+    send = await _carried(driver, session, message_id) if message_id else None
+    if send:
         driver.wake(session)
+    else:
+        await driver.advance(session)
+    return send
+
+
+async def await_baseline(driver: Driver, session: str) -> None:
+    while (entry := driver.entry(session)) and verification.needs_baseline(entry):
+        if await driver.advance(session):
+            await driver.next_change(session)
+        else:
+            return
+
+
+async def _carried(driver: Driver, session: str, message_id: str) -> Send | None:
+    try:
+        await await_baseline(driver, session)
+        entry, sending = driver.entry(session), driver.controller.sending
+        is_owed = entry and entry.phase is Phase.ASKED
+        send = sending.next(entry.id, lambda _: message_id) if entry and is_owed else None
+        return send if isinstance(send, Send) else None
+    finally:
+        driver.reserved.discard(session)
+
+
+async def _check_judge(driver: Driver, options: Mapping[str, Any]) -> None:
+    """A slip in the name would otherwise show only after the person has left."""
+    if options["judge"] and options["judge_model"]:
+        await driver.host.check_model(options["judge_model"])
+
+
+async def _construct(driver: Driver, slash: Slash, path: str) -> Send | None:
+    session, directory = slash.session, Path(driver.seat.directory)
+    if (entry := driver.entry(session)) and entry.phase is not Phase.STOPPED:
+        raise AutoloopError("This session's loop is at work. Pause it, or use another session.")
+    if slash.planning:
+        raise AutoloopError(f"{notices.PLANNING} Switch back first.")
+    text = driver.controller.goals.construction(directory, path)
+    message = slash.message_id or driver.host.message_id(secrets.token_hex(32))
+    label = f"Drafting the checks of {one_line(path, 200) or 'goal.md'}"
+    send = Send(message, text, label, Shown(), opens=True)
+    driver.drafting[session] = Drafting(directory, path, text)
+    if slash.message_id:
         return send
-    await driver.advance(session)
+    await driver.host.send(session, send, label)
     return None
+
+
+async def _check(driver: Driver, slash: Slash, request: Control) -> None:
+    controller, session = driver.controller, slash.session
+    entry = None if request.goal else controller.loops.of_session(session)
+    trial = trials.prepare(controller, session, Path(driver.seat.directory), entry, request)
+    if isinstance(trial, Notice):
+        await slash.answer(trial, False)
+        return
+    if not slash.unfit:
+        await driver.host.toast(session, Notice(f"{notices.WAITS['checks']}."))
+    work = asyncio.create_task(in_thread(trial.inquiry))
+    try:
+        while not (await asyncio.wait([work], timeout=_LOOK_SECONDS))[0]:
+            if trial.is_called_off():
+                raise AutoloopError(trials.CALLED_OFF)
+    finally:
+        work.cancel()
+    report = trial.finish(work.result())
+    await slash.answer(report, report.text.count("\n") > _HISTORY_LENGTH)
 
 
 def _stop(controller: Controller, session: str, request: Control) -> None:

@@ -44,7 +44,7 @@ def load(root: Path) -> Defaults:
     for name, value in _read(root / PROJECT_FILE).items():
         setting = OPTIONS[name]
         if setting.locked:
-            refusal = "set a command or a permission"
+            refusal = "set a command or a permission, or say what proves a task"
         elif setting.loosens(value, defaults.values[name]):
             refusal = "loosen a limit"
         else:
@@ -78,9 +78,13 @@ def _read(path: Path) -> dict[str, Any]:
         if setting.field in chosen:
             raise AutoloopError(f"{path}: {name} is set twice. Delete one.")
         try:
-            if not isinstance(value, str | int | float):
+            if setting.repeats:
+                items = value if isinstance(value, list) else [value]
+                chosen[setting.field] = tuple(map(setting.parse, items))
+            elif isinstance(value, str | int | float):
+                chosen[setting.field] = setting.parse(values.spell(value).strip())
+            else:
                 raise ValueError("one value")
-            chosen[setting.field] = setting.parse(values.spell(value).strip())
         except ValueError as expected:
             found = one_line(str(value), 40)
             raise AutoloopError(f'{path}: {name} is "{found}". Write {expected}.') from None

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import secrets
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from autoloop.core import notices
+from autoloop.core import notices, tampering
 from autoloop.core.budget import Spent, Usage
+from autoloop.core.decisions import Why
+from autoloop.core.evidence import Evidence, Finding, Result, Ruling
 from autoloop.core.guards import Streaks
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.progress import Shown
-from autoloop.core.rules import Why
 from autoloop.core.settings import OPTIONS
 from autoloop.core.turn import Job
 from autoloop.store.process import Process
+
+# Values of some of a Loop's fields, by name.
+LoopFields = dict[str, Any]
 
 
 class Phase(StrEnum):
@@ -57,7 +62,7 @@ class Send:
 class Delay:
     """Something that an active loop is waiting for."""
 
-    # background, permission, question, rate-limit, outage or host-retry
+    # A key of `notices.WAITS`.
     kind: str
     detail: str
     until: float
@@ -73,11 +78,13 @@ class Entry:
     # The newest good text of the state file, and the revision that autoloop last wrote.
     text: str
     revision: int = 0
+    # Unlike `id`, it stays the same in a new record, and no other record has it.
+    token: str = field(default_factory=lambda: secrets.token_hex(16))
     # By the name of the Loop field: how much more a resume at that limit grants, where each
     # value came from, and the commands and permissions that count whatever the file says.
-    allowances: dict[str, Any] = field(default_factory=dict)
+    allowances: LoopFields = field(default_factory=dict)
     sources: dict[str, str] = field(default_factory=dict)
-    lock: dict[str, str] = field(default_factory=dict)
+    lock: LoopFields = field(default_factory=dict)
     # What goes with `loop.reason`.
     detail: str = ""
     # Why the file can't be read. While there is one, the loop is on hold.
@@ -134,6 +141,33 @@ class Entry:
     refused_prompt: str = ""
     broke_silence_at: float = 0
 
+    # The goal file that the loop was started from.
+    goal: str = ""
+    # The paths and globs whose hashes the record holds, and how those files differ now.
+    pinned: tuple[str, ...] = ()
+    changed_pins: str = ""
+    # The checks before the first turn. None until they have run.
+    baseline: tuple[Result, ...] | None = None
+    # Whether there is a copy of the tests as they were at the start. None until that was tried.
+    has_test_copy: bool | None = None
+    # On the turn being decided or else the last one, and a digest of that turn and its terms.
+    evidence: Evidence = field(default_factory=Evidence)
+    evidence_for: str = ""
+    # The newest of each, from whichever turn.
+    results: tuple[Result, ...] = ()
+    ruling: Ruling | None = None
+    weakened: tuple[Finding, ...] = ()
+    # The keys of the findings that the person has agreed to.
+    accepted_findings: tuple[str, ...] = ()
+    judge_refusals: int = 0
+    judge_failures: int = 0
+
+    # When a tool call of this turn last reached for the state file.
+    agent_wrote_at: float = 0
+    # The values from before edits loosened them: in this turn, and waiting to be accepted.
+    loosened: LoopFields = field(default_factory=dict)
+    disputed: LoopFields = field(default_factory=dict)
+
     def spent(self, now: float) -> Spent:
         running = max(now - self.active_since, 0) if self.active_since else 0
         return Spent(self.usage.tokens, self.usage.cost, self.active_seconds + running)
@@ -144,9 +178,21 @@ class Entry:
         return {name: getattr(self.loop, name) for name in OPTIONS} | self.lock
 
     @property
+    def as_locked(self) -> Loop:
+        return replace(self.loop, **self.lock)
+
+    @property
     def unaccepted(self) -> str:
-        """The commands and permissions in the file that the person has not agreed to."""
-        return notices.unaccepted(vars(self.loop), self.lock)
+        """What the person has to agree to, or undo, before the loop can go on."""
+        disputed = tampering.still_loosened(self.disputed, self.loop).values()
+        in_file = notices.unaccepted(vars(self.loop), self.lock, *disputed)
+        return ". ".join(filter(None, (in_file, self.changed_pins)))
+
+    @property
+    def acceptable(self) -> str:
+        """All that `resume --accept` agrees to."""
+        weakened = "; ".join(map(str, self.weakened))
+        return ". ".join(filter(None, (self.unaccepted, weakened and f"Weaker tests: {weakened}")))
 
     @property
     def path(self) -> Path:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import subprocess
 import time
 from contextlib import suppress
@@ -18,6 +19,15 @@ DETACHED: dict[str, Any] = {
     "start_new_session": True,
     "creationflags": getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
 }
+# With these, a command could drive the host: answer its prompts, or read its provider keys.
+_HOST_SECRETS = (
+    "OPENCODE_SERVER_USERNAME",
+    "OPENCODE_SERVER_PASSWORD",
+    "OPENCODE_PASSWORD",
+    "OPENCODE_CONFIG_CONTENT",
+    "OPENCODE_AUTH_CONTENT",
+    "AUTOLOOP_RUN",
+)
 
 
 @dataclass(frozen=True)
@@ -40,12 +50,25 @@ class Process:
             return False
 
 
+def command_environment() -> dict[str, str]:
+    """For a person's command: this process's environment, without the host's credentials."""
+    return {name: value for name, value in os.environ.items() if name not in _HOST_SECRETS}
+
+
 def stop_tree(pid: int) -> None:
     """Ends a process that we started, and all that it started in turn."""
+    stop_all(tree_of(pid))
+
+
+def tree_of(pid: int) -> list[psutil.Process]:
     family = []
     with suppress(psutil.Error):
         family = [parent := psutil.Process(pid)]
         family += parent.children(recursive=True)
+    return family
+
+
+def stop_all(family: list[psutil.Process]) -> None:
     for end in (psutil.Process.terminate, psutil.Process.kill):
         for process in family:
             with suppress(psutil.Error):

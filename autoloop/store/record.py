@@ -6,7 +6,7 @@ import json
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, is_dataclass
 from functools import cache
 from pathlib import Path
@@ -14,9 +14,10 @@ from types import UnionType
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from autoloop.core.errors import AutoloopError
+from autoloop.core.loop import Loop
 from autoloop.core.notices import Level, Notice
 from autoloop.store import xdg
-from autoloop.store.entry import Entry, Seat
+from autoloop.store.entry import Entry, LoopFields, Seat
 from autoloop.store.process import Process
 
 FILE_NAME = "record.sqlite3"
@@ -32,6 +33,7 @@ CREATE TABLE turns (
     loop INTEGER NOT NULL, turn TEXT NOT NULL, at REAL NOT NULL, account TEXT NOT NULL,
     PRIMARY KEY (loop, turn));
 CREATE TABLE requests (loop INTEGER NOT NULL, request TEXT NOT NULL, PRIMARY KEY (loop, request));
+CREATE TABLE pins (loop INTEGER PRIMARY KEY, hashes TEXT NOT NULL);
 CREATE TABLE session_settings (session TEXT PRIMARY KEY, at REAL NOT NULL, settings TEXT NOT NULL);
 CREATE TABLE notices (
     id INTEGER PRIMARY KEY, root TEXT NOT NULL, session TEXT NOT NULL, loop INTEGER,
@@ -147,9 +149,12 @@ class Record:
         doomed = self._db.execute(query, (str(root), KEPT_LOOPS)).fetchall()
         query = "SELECT entry FROM loops WHERE json_extract(entry, '$.touched_at') < ?"
         old = (_entry(text) for (text,) in self._db.execute(query, (oldest,)).fetchall())
-        doomed += [(entry.id,) for entry in old if entry.ended or not entry.path.exists()]
+        for entry in old:
+            if entry.ended or not entry.path.exists():
+                doomed.append((entry.id,))
+                self.test_copy(entry).unlink(missing_ok=True)
         self._db.executemany("DELETE FROM loops WHERE id = ?", doomed)
-        for table in ("versions", "turns", "requests", "notices", "errands"):
+        for table in ("versions", "turns", "requests", "pins", "notices", "errands"):
             self._db.executemany(f"DELETE FROM {table} WHERE loop = ?", doomed)
         self._db.execute("DELETE FROM notices WHERE loop IS NULL AND at < ?", (oldest,))
         self._db.execute("DELETE FROM session_settings WHERE at < ?", (oldest,))
@@ -170,8 +175,21 @@ class Record:
         row = (entry.id, entry.root, entry.ended, json.dumps(entry, default=vars))
         self._db.execute("REPLACE INTO loops VALUES (?, ?, ?, ?)", row)
         if entry.ended:
-            self._db.execute("DELETE FROM versions WHERE loop = ?", (entry.id,))
-            self._db.execute("DELETE FROM requests WHERE loop = ?", (entry.id,))
+            for table in ("versions", "requests", "pins"):
+                self._db.execute(f"DELETE FROM {table} WHERE loop = ?", (entry.id,))
+            with suppress(OSError):  # Windows, while it is being read; pruning gets it
+                self.test_copy(entry).unlink(missing_ok=True)
+
+    def test_copy(self, entry: Entry) -> Path:
+        """Where the loop's tests are kept as they were at the start."""
+        return self.path.parent / "tests" / f"{entry.token}.zip"
+
+    def pins(self, loop: int) -> dict[str, dict[str, str]]:
+        row = self._db.execute("SELECT hashes FROM pins WHERE loop = ?", (loop,)).fetchone()
+        return dict(json.loads(row[0])) if row else {}
+
+    def save_pins(self, loop: int, hashes: dict[str, dict[str, str]]) -> None:
+        self._db.execute("REPLACE INTO pins VALUES (?, ?)", (loop, json.dumps(hashes)))
 
     def keep_version(self, loop: int, revision: int, text: str, *, by_hand: bool) -> None:
         row = (loop, revision, by_hand, text)
@@ -192,11 +210,10 @@ class Record:
         row = (loop, turn, at, json.dumps(account))
         self._db.execute("INSERT INTO turns VALUES (?, ?, ?, ?)", row)
 
-    def decisions(self, loop: int) -> list[tuple[float, dict[str, Any]]]:
-        rows = self._db.execute(
-            "SELECT at, account FROM turns WHERE loop = ? ORDER BY rowid", (loop,)
-        )
-        return [(at, json.loads(account)) for at, account in rows]
+    def decisions(self, loop: int, latest: int = -1) -> list[tuple[float, dict[str, Any]]]:
+        query = "SELECT at, account FROM turns WHERE loop = ? ORDER BY rowid DESC LIMIT ?"
+        rows = self._db.execute(query, (loop, latest)).fetchall()
+        return [(at, json.loads(account)) for at, account in reversed(rows)]
 
     def add_request(self, loop: int, request: str) -> bool:
         """False if this model request has been counted already."""
@@ -206,10 +223,10 @@ class Record:
     def session_settings(self, session: str) -> dict[str, Any]:
         query = "SELECT settings FROM session_settings WHERE session = ?"
         row = self._db.execute(query, (session,)).fetchone()
-        return dict(json.loads(row[0])) if row else {}
+        return dict(_build(LoopFields, json.loads(row[0]))) if row else {}
 
     def save_session_settings(self, session: str, settings: dict[str, Any], now: float) -> None:
-        row = (session, now, json.dumps(settings))
+        row = (session, now, json.dumps(settings, default=vars))
         self._db.execute("REPLACE INTO session_settings VALUES (?, ?, ?)", row)
 
     def add_notice(
@@ -277,6 +294,8 @@ _hints = cache(get_type_hints)
 
 def _build(kind: Any, value: Any) -> Any:
     """A value of the annotated type, from its JSON form."""
+    if kind == LoopFields:
+        return {name: _build(_hints(Loop)[name], item) for name, item in value.items()}
     if value is None or kind in (str, int, float, bool) or get_origin(kind) is dict:
         return value
     if get_origin(kind) is UnionType:

@@ -9,7 +9,10 @@ from click.testing import CliRunner
 from autoloop.cli.main import main
 from autoloop.controller import Controller
 from autoloop.controller.commands import Origin
+from autoloop.controller.inquiry import Kind, Outcome, gather
 from autoloop.core.arguments import Control, Verb, parse
+from autoloop.core.evidence import Evidence
+from autoloop.core.judge import read_ruling
 from autoloop.core.turn import Mark, Reading, Turn
 from autoloop.store import disk
 from autoloop.store.entry import Seat, Send
@@ -31,12 +34,15 @@ class Chat:
         self.root = controller.loops.root
         self.seat = Seat(Process.of(os.getpid()), str(self.root))
         self.sent = []
+        # What the judge will answer, and what it has been asked.
+        self.rulings, self.questions = [], []
 
     def origin(self, **changes):
         return replace(Origin(self.session, self.seat), **changes)
 
     def start(self, arguments="Fix the parser --debounce 0", **origin):
-        self.commands.start(self.origin(**origin), parse(arguments))
+        start = self.controller.goals.read_in(self.root, parse(arguments))
+        self.commands.start(self.origin(**origin), start)
         return self.send()
 
     def resume(self, note="", accept=False):
@@ -51,6 +57,8 @@ class Chat:
 
     def send(self):
         """Sends what is due, and returns its text."""
+        if inquiry := self.controller.verification.baseline(self.entry):
+            self.answer(inquiry)
         step = self.next()
         if not isinstance(step, Send):
             return None
@@ -67,7 +75,21 @@ class Chat:
         return turn
 
     def observe(self, turn):
-        self.turns.observe(self.entry.id, Reading(True, turn))
+        while inquiry := self.turns.observe(self.entry.id, Reading(True, turn)):
+            self.answer(inquiry)
+
+    def answer(self, inquiry):
+        if inquiry.kind is Kind.JUDGE:
+            self.questions.append(inquiry.question)
+            outcome = Outcome(Evidence(ruling=read_ruling(self.rulings.pop(0))))
+        else:
+            outcome = gather(inquiry, lambda: False)
+        self.controller.verification.submit(inquiry, outcome)
+
+    def write(self, name, text=""):
+        (path := self.root / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text.encode())
+        return path
 
     def reply(self, *events, **facts):
         self.finish(*events, **facts)

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from autoloop.core.errors import AutoloopError
+from autoloop.core.settings import LOCKED
 from autoloop.store import config
 from tests.support import DONE, STATE_FILE, edit, until
 
@@ -131,7 +132,7 @@ def test_a_command_or_permission_in_the_file_waits_for_accept(chat, line):
     chat.set("--max 30")
     with pytest.raises(AutoloopError, match="resume --accept"):
         chat.resume()
-    assert (chat.send(), chat.entry.lock) == (None, {"permissions": "ask", "notify": ""})
+    assert (chat.send(), chat.entry.lock) == (None, {s.field: s.default for s in LOCKED})
 
     assert chat.resume(accept=True)
     assert chat.entry.lock != {"permissions": "ask", "notify": ""}

@@ -116,7 +116,7 @@ def test_the_debounce_delays_and_never_drops(chat):
     chat.start("Fix it --debounce 2000")
     chat.wait(0.5)
     chat.finish("Quick.")
-    assert chat.next() == Later(1.5, is_debounce=True)
+    assert chat.next() == Later(1.5, keeps_turn=True)
     chat.wait(1.5)
     assert "Iteration 1/25" in chat.send()
 

@@ -1,11 +1,14 @@
+from dataclasses import replace
+
 import pytest
 
 from autoloop.core import prompts
+from autoloop.core.decisions import Why
+from autoloop.core.evidence import Check, Evidence, Finding, Result, Ruling, Verdict
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.progress import Shown
 from autoloop.core.prompts import Situation
 from autoloop.core.reply import read_reply
-from autoloop.core.rules import Why
 from tests.support import DONE, STATE_FILE
 
 
@@ -19,6 +22,10 @@ def continuation(loop, shown=None, own_steps=(), **more):
 def test_a_continuation_stays_under_9000_characters(why, filler):
     many = tuple(f"{number} {filler * 500}" for number in range(200))
     loop = Loop(filler * 100_000, completed=many, next_steps=many, notes=many, iteration=10**8)
+    checks = tuple(map(Check, many))
+    loop = replace(loop, task=f"scope: {many[0] * 9}\n{loop.task}", checks=checks)
+    failed = tuple(Result(check, many[1], filler * 2400) for check in checks)
+    findings = tuple(Finding(text, 1, text) for text in many)
     text = continuation(
         loop,
         Shown(),
@@ -28,6 +35,9 @@ def test_a_continuation_stays_under_9000_characters(why, filler):
         slow_jobs=many,
         budgets_left=["999,999,999,999 tokens", "$999999.99", "87600h59m59s"],
         may_be_last=True,
+        pinned=many,
+        evidence=Evidence(failed, ruling=Ruling(Verdict.CONTINUE, filler * 400)),
+        weakened=findings,
     )
     assert len(text) < 9000
     assert f"Read the rest in {STATE_FILE}" in text

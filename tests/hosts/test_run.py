@@ -1,6 +1,7 @@
 """`autoloop run` and `autoloop demo`."""
 
 import json
+import re
 import signal
 import subprocess
 from contextlib import contextmanager
@@ -189,7 +190,9 @@ def test_the_demo_really_fixes_its_project(home):
     output = home.autoloop("demo").stdout
     assert "model in this demo is scripted" in output
     assert "Before: Ran 3 tests: FAILED" in output
-    assert "Iteration 2/25 (DONE refused" in output
+    assert re.search(r"Iteration 1/25 \(DONE refused.*test_reading_minutes", output)
+    assert re.search(r"Iteration 2/25 \(DONE refused.*test_wordstats.py:1\d: .*skipped", output)
+    assert "Done at iteration 2/25. The agent promised DONE. 1 check passed." in output
     assert "After: Ran 3 tests: OK" in output
     (module,) = (home.folder / "tmp").glob("autoloop-demo-*/wordstats.py")
     assert "NotImplementedError" not in module.read_text()

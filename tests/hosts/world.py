@@ -16,7 +16,7 @@ import pytest
 from autoloop.controller import Controller
 from autoloop.demo import sandbox
 from autoloop.demo.model import Reply, ScriptedModel
-from autoloop.hosts.opencode.api import Choice
+from autoloop.hosts.opencode.choice import Choice
 from autoloop.hosts.opencode.server import serve
 from autoloop.store.process import Process
 from autoloop.store.record import FILE_NAME, Record

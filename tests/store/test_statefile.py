@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autoloop.core.errors import StateFileError
+from autoloop.core.evidence import Check
 from autoloop.core.loop import MAX_TASK_BYTES, Loop
 from autoloop.core.text import trim_blank_lines
 from autoloop.store import statefile
@@ -205,3 +206,27 @@ def test_after_any_edit_a_write_keeps_every_byte_that_it_need_not_change(inserti
     replaced = statefile.render(text, loop.task, replace(loop, next_steps=("new",)), 7)
     again = statefile.parse(replaced, loop).loop
     assert (again.task, again.notes, again.next_steps) == (loop.task, loop.notes, ("new",))
+
+
+_WORDS = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), min_size=1)
+_NAMES = _WORDS.map(str.strip).filter(bool)
+_CHECKS = st.one_of(
+    st.builds(Check, _NAMES, equals=st.none() | _WORDS, review=st.booleans()),
+    st.builds(Check, script=_NAMES, args=st.lists(_WORDS, max_size=2).map(tuple)),
+    st.builds(Check, file=_NAMES, contains=_WORDS),
+)
+
+
+@given(st.lists(_CHECKS, max_size=3).map(tuple), st.lists(_NAMES, max_size=2).map(tuple))
+def test_any_checks_and_pins_read_back_as_they_were_written(checks, pins):
+    loop = Loop("Task", "ses_a", checks=checks, pins=pins)
+    assert statefile.parse(statefile.render(statefile.BLANK, "", loop, 1), loop).loop == loop
+
+
+def test_changing_a_list_leaves_its_neighbours_alone():
+    header = "checks:\n- a\n- |\n  b\n  iteration=3\n\n# mine\npins: [c,\n  d]\nother: 1"
+    text = f"---\n{header}\n---\nTask\n"
+    loop = statefile.parse(text).loop
+    assert loop.checks == (Check("a"), Check("b\niteration=3"))
+    changed = statefile.render(text, "Task", replace(loop, checks=(Check("e"),), pins=()), 1)
+    assert changed.startswith("---\nchecks:\n  - e\n\n# mine\nother: 1\n")

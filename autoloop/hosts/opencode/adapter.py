@@ -9,16 +9,21 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from autoloop.core.notices import Level, Notice
-from autoloop.hosts import HostError
+from autoloop.core.tampering import may_write_state_file
+from autoloop.hosts import HostError, tool_calls
 from autoloop.hosts.driver import Driver
 from autoloop.hosts.opencode import messages
+from autoloop.hosts.opencode.choice import Choice
 from autoloop.hosts.opencode.messages import Json
 from autoloop.hosts.opencode.wire import Hook, Wire
+from autoloop.hosts.tool_calls import NeedsApproval, ToolCall
 from autoloop.store.entry import Entry
 
 
 class Adapter(ABC):
     driver: Driver
+    # Why no loop can run in this host, if none can.
+    unfit = ""
 
     def __init__(self, wire: Wire) -> None:
         self.wire = wire
@@ -31,7 +36,12 @@ class Adapter(ABC):
         self._woken_by: dict[str, str] = {}
 
     def hooks(self) -> dict[str, Hook]:
-        return {"compacting": self._on_compacting, "request": self._on_request}
+        return {
+            "compacting": self._on_compacting,
+            "request": self._on_request,
+            "anyTool": self._on_any_tool,
+            "ownTool": self._on_own_tool,
+        }
 
     def message_id(self, digest: str) -> str:
         return f"msg_{digest[:26]}"
@@ -41,6 +51,13 @@ class Adapter(ABC):
 
     @abstractmethod
     async def _parts_of(self, session: str, message: str) -> Sequence[Json]: ...
+
+    @abstractmethod
+    async def _models(self) -> list[tuple[str, str]]:
+        """Each with its provider."""
+
+    async def check_model(self, model: str) -> None:
+        Choice.of_judge(model).require_among(await self._models())
 
     async def exists(self, session: str) -> bool:
         try:
@@ -85,6 +102,25 @@ class Adapter(ABC):
                 usage = messages.usage_or_estimate(facts, parts, self._request_sizes[session])
                 oversight, job = self.driver.controller.oversight, self._job_of(session)
                 oversight.spend(entry.id, request, usage, is_work=is_work, job=job)
+
+    async def _on_any_tool(self, event: Json) -> None:
+        call = messages.call_of(event["tool"], event["input"])
+        if may_write_state_file(call) and (entry := await self._loop_of(event["sessionID"])):
+            self.driver.controller.oversight.tool_called(entry.id, call)
+
+    async def _on_own_tool(self, event: Json) -> Json:
+        session = event["sessionID"]
+        call = ToolCall(
+            session,
+            event["tool"],
+            event["input"],
+            is_subagent=await self._top(session) != session,
+            planning=event["agent"] == messages.PLAN_AGENT,
+            is_approved=event["isApproved"],
+            unfit=self.unfit,
+        )
+        result = await tool_calls.carry_out(self.driver, call)
+        return {"ask": result.lines} if isinstance(result, NeedsApproval) else {"text": result}
 
     async def _on_compacting(self, event: Json) -> str:
         async with self._counting:

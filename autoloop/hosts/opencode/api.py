@@ -6,7 +6,6 @@ import json
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -16,27 +15,8 @@ import httpx
 from autoloop.core.errors import UsageError
 from autoloop.core.text import one_line
 from autoloop.hosts.opencode import transcript_v1
+from autoloop.hosts.opencode.choice import Choice
 from autoloop.hosts.opencode.messages import Json, call_line
-
-
-@dataclass(frozen=True)
-class Choice:
-    """The agent and the model. What is empty is left to the session or the person's config."""
-
-    agent: str = ""
-    provider: str = ""
-    model: str = ""
-    variant: str = ""
-
-    @classmethod
-    def parse(cls, agent: str, model: str) -> Choice:
-        name, _, variant = model.partition("#")
-        provider, _, name = name.partition("/")
-        if model and not (provider and name):
-            raise UsageError(
-                f"--model needs provider/model or provider/model#variant, not {model}."
-            )
-        return cls(agent, provider, name, variant)
 
 
 class Api(ABC):
@@ -112,7 +92,7 @@ class Api1(Api):
             body.pop("variant", None)
             body["model"] = f"{choice.provider}/{choice.model}"
             known = self.get("/config/providers")["providers"]
-            _check_model(choice, [(p["id"], model) for p in known for model in p["models"]])
+            choice.require_among([(p["id"], model) for p in known for model in p["models"]])
         if choice.variant:
             body["variant"] = choice.variant
         body |= {"command": name, "arguments": arguments}
@@ -148,8 +128,8 @@ class Api2(Api):
             _check_agent(choice.agent, [agent["id"] for agent in self.get("/agent")])
             self.post(f"/session/{session}/agent", agent=choice.agent)
         if choice.model:
-            _check_model(
-                choice, [(model["providerID"], model["id"]) for model in self.get("/model")]
+            choice.require_among(
+                [(model["providerID"], model["id"]) for model in self.get("/model")]
             )
             variant = {"variant": choice.variant} if choice.variant else {}
             model = {"providerID": choice.provider, "id": choice.model} | variant
@@ -191,9 +171,3 @@ def _lines(response: httpx.Response) -> Iterator[str]:
 def _check_agent(agent: str, known: list[str]) -> None:
     if agent not in known:
         raise UsageError(f"OpenCode has no agent {agent}. It has: {', '.join(known)}.")
-
-
-def _check_model(choice: Choice, known: list[tuple[str, str]]) -> None:
-    if (choice.provider, choice.model) not in known:
-        name = f"{choice.provider}/{choice.model}"
-        raise UsageError(f"OpenCode has no model {name}. To list them: opencode models")

@@ -37,10 +37,10 @@ _RELOAD_SECONDS = 15
 
 def main() -> None:
     # These reach the host's whole process group. This process follows the host by the end of
-    # input instead, so that it can still pause the loops.
+    # input instead, so that it can still pause the loops. Checks would inherit SIG_IGN.
     for name in ("SIGINT", "SIGHUP", "SIGTERM"):
         if number := getattr(signal, name, None):
-            signal.signal(number, signal.SIG_IGN)
+            signal.signal(number, lambda *_: None)
     hello = json.loads(sys.stdin.buffer.readline())
     if hello.get("protocol") != PROTOCOL:
         sys.exit("the plugin is from another release")
@@ -51,10 +51,11 @@ def main() -> None:
     log = RotatingFileHandler(state_folder() / "errors.log", "a", 1_000_000, 1, "utf-8", delay=True)
     logging.basicConfig(handlers=[log], format="%(asctime)s %(name)s %(message)s")
     logging.raiseExceptions = False  # a full disk
-    asyncio.run(_serve(hello, record))
+    # Leaving the event loop ends any check that is still running.
+    _pause_unless_reloaded(*asyncio.run(_serve(hello, record)))
 
 
-async def _serve(hello: dict[str, Any], record: Record) -> None:
+async def _serve(hello: dict[str, Any], record: Record) -> tuple[Controller, Seat]:
     directory = Path(hello["directory"]).resolve()
     controller = Controller(project.root_of(directory), record)
     seat, myself = Seat(Process.of(hello["pid"]), str(directory)), Process.of(os.getpid())
@@ -84,7 +85,7 @@ async def _serve(hello: dict[str, Any], record: Record) -> None:
     watcher.stop()
     record.remove_listener(myself)
     controller.loops.notifies = True
-    _pause_unless_reloaded(controller, seat)
+    return controller, seat
 
 
 async def _end_host_with(runner_pid: int, driver: Driver) -> None:

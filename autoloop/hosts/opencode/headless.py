@@ -19,7 +19,8 @@ from autoloop.core.errors import AutoloopError
 from autoloop.core.loop import Reason
 from autoloop.core.notices import Level, Notice
 from autoloop.core.text import one_line
-from autoloop.hosts.opencode.api import Api, Choice
+from autoloop.hosts.opencode.api import Api
+from autoloop.hosts.opencode.choice import Choice
 from autoloop.hosts.opencode.server import Server, serve, with_own_plugin
 from autoloop.store.entry import Entry, Phase
 from autoloop.store.process import Process
@@ -48,6 +49,8 @@ class Order:
     session: str = ""
     # How long to wait for someone to mend an unreadable state file.
     hold_seconds: float = float("inf")
+    # False for a command that takes one turn and then gives one notice.
+    is_loop: bool = True
 
 
 class Headless:
@@ -85,7 +88,7 @@ class Headless:
                 Notice(f"OpenCode {server.version} is running in {order.directory}")
             )
             try:
-                return self._watch(server, api)
+                return (self._watch if order.is_loop else self._watch_turn)(server, api)
             finally:
                 self._leave(server, api)
 
@@ -113,6 +116,25 @@ class Headless:
                 held_since = time.monotonic()
             time.sleep(_TICK_SECONDS)
         return self._pause(host, api)
+
+    def _watch_turn(self, server: Server, api: Api) -> None:
+        launch = _in_background(lambda: self._launch(api))
+        while not (said := self._record.notices(self._session, self._seen)):
+            self._show_tool_calls(before=time.time())
+            if self._interrupted:
+                self._interrupt(api)
+                raise KeyboardInterrupt
+            has_failed = launch.done() and launch.exception()
+            if server.process.poll() is not None or has_failed:
+                if said := self._record.notices(self._session, self._seen):
+                    break
+                raise self._failure_to_start(launch.exception() if has_failed else None)
+            self._dismiss_forms(api)
+            time.sleep(_TICK_SECONDS)
+        self._show_tool_calls(before=time.time())
+        if (notice := said[-1][2]).level is Level.ERROR:
+            raise AutoloopError(notice.text)
+        self._display.notice(notice)
 
     def _launch(self, api: Api) -> None:
         order = self._order

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,13 @@ from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
 from autoloop.core.permissions import Prompt
 from autoloop.core.text import digest, one_line
+from autoloop.core.turn import Call, Mark, Report
+from autoloop.hosts import tools
 
 Json = dict[str, Any]
 
 PLAN_AGENT = "plan"
+JUDGE_AGENT = "autoloop-judge"
 # Marks, in a message's metadata, a line that is for the person and is no part of any turn.
 NOTICE = {"autoloop": "notice"}
 LOST = Failure("The host ended the turn without finishing it.")
@@ -23,7 +26,9 @@ LOST = Failure("The host ended the turn without finishing it.")
 SUBAGENT_TOOLS = ("task", "subagent")
 
 # Approving doom_loop would switch off OpenCode's own guard against a repeated call.
-_NEVER_APPROVED = ("external_directory", "doom_loop")
+_NEVER_APPROVED = ("external_directory", "doom_loop", tools.START)
+# A subagent's own calls are looked at one by one.
+_ONLY_READ = ("read", "grep", "glob", "list", "skill", "todowrite", "webfetch", *SUBAGENT_TOOLS)
 _ABOUT_FILES = ("read", "edit", "write", "patch", "list")
 
 
@@ -56,6 +61,31 @@ def call_line(tool: str, given: Json | str) -> str:
         next((given[key] for key in keys if key in given), "") if isinstance(given, dict) else ""
     )
     return one_line(f"{tool} {subject}", 1000)
+
+
+def _is_work(tool: str) -> bool:
+    """Asking about the loop, or reporting to it, is not."""
+    return tool not in (tools.STATUS, tools.REPORT)
+
+
+def call_of(tool: str, given: Json | str, result: object = "") -> Call:
+    command = given.get("command") if isinstance(given, dict) else None
+    if isinstance(result, list):
+        result = "\n".join(part.get("text", "") for part in result)
+    if isinstance(command, str) and isinstance(given, dict) and given.get("workdir"):
+        command = f"cd {given['workdir']}; {command}"
+    text = command if isinstance(command, str) else json.dumps(given, ensure_ascii=False)
+    return Call(tool, text, str(result or ""), only_reads=tool in _ONLY_READ)
+
+
+def tool_events(calls: Sequence[tuple[str, Json]]) -> Iterator[Mark | Report]:
+    """For one step's tools and their states. A call beside a report voids it like one after it."""
+    for tool, state in calls:
+        is_taken = tool == tools.REPORT and state["status"] == "completed"
+        if is_taken and (report := tools.report_of(state["input"])):
+            yield report
+    if any(_is_work(tool) for tool, _ in calls):
+        yield Mark.TOOL_CALL
 
 
 def result_digest(tool: str, given: Json | str, result: object) -> str:

@@ -15,6 +15,9 @@ import { createInterface } from "node:readline"
  * @property {number} protocol
  * @property {string[][]} launchers Ways to start the child. The first that exists is used.
  * @property {{name: string, description: string}[]} commands
+ * @property {{name: string, description: string, arguments: object}[]} tools For the agent.
+ * @property {string} asks The tool that needs the person's approval, which hosts don't assume.
+ * @property {{agent: string, prompt: string}} judge
  * @property {boolean} private Whether this is the copy that `autoloop run` brings.
  *
  * @typedef {Record<string, (input: any) => unknown>} Actions
@@ -242,6 +245,23 @@ function announce(bridge, sessionID, request, isSummary) {
   return bridge.ask("request", { sessionID, isSummary, size: JSON.stringify(request).length })
 }
 
+/**
+ * Has the child carry out one of the agent's tools, with the person's approval if it wants that.
+ * @param {Bridge} bridge
+ * @param {{tool: string, input: unknown, sessionID: string, agent: string}} call
+ * @param {(lines: string[]) => Promise<void>} ask Rejects unless the person approves.
+ * @returns {Promise<string>}
+ */
+async function useTool(bridge, call, ask) {
+  let reply = await bridge.leader?.command("ownTool", { ...call, isApproved: false })
+  if (reply?.ask) {
+    await ask(reply.ask)
+    reply = await bridge.leader?.command("ownTool", { ...call, isApproved: true })
+  }
+  if (!reply?.text) throw new Error("autoloop did not answer")
+  return reply.text
+}
+
 /** Under `autoloop run` only its own copy works, since an installed one may be another release. */
 function standsDown() {
   return Boolean(process.env.AUTOLOOP_RUN) && !SETTINGS.private
@@ -265,7 +285,17 @@ async function server(/** @type {any} */ { client, directory, worktree }) {
   const events = /^(session\.(status|error|deleted)|message\.updated|(permission|question)\..*)$/
   // The summary's request goes through the same hook as any other, just after `compacting`.
   const summarising = new Set()
+  const tools = SETTINGS.tools.map(({ name, description, arguments: args }) => {
+    const execute = (/** @type {unknown} */ input, /** @type {any} */ { sessionID, agent, ask }) =>
+      useTool(bridge, { tool: name, input, sessionID, agent }, (patterns) =>
+        ask({ permission: name, patterns, always: [], metadata: {} }),
+      )
+    return [name, { description, args, execute }]
+  })
   return {
+    tool: Object.fromEntries(tools),
+    "tool.execute.before": (/** @type {any} */ { tool, sessionID }, /** @type {any} */ { args }) =>
+      quietly(() => bridge.ask("anyTool", { tool, sessionID, input: args })),
     dispose: async () => bridge.dispose(),
     config: async (/** @type {any} */ config) => {
       config.command ??= {}
@@ -273,6 +303,12 @@ async function server(/** @type {any} */ { client, directory, worktree }) {
         // With any other template, OpenCode runs the shell blocks in the person's arguments.
         config.command[name] = { template: "$999999", description }
       }
+      config.permission ??= {}
+      if (config.permission["*"] !== "deny") config.permission[SETTINGS.asks] ??= "ask"
+      const { agent, prompt } = SETTINGS.judge
+      config.agent ??= {}
+      // As a hidden primary agent, it is offered neither to the person nor to the agent.
+      config.agent[agent] = { mode: "primary", hidden: true, prompt, permission: { "*": "deny" } }
       bridge.startIfLooping([directory, worktree])
     },
     event: async (/** @type {any} */ { event }) => {
@@ -336,6 +372,14 @@ async function setup(/** @type {any} */ ctx) {
       const messages = await ctx.session.context({ sessionID })
       return messages.slice(Math.max(0, messages.findLastIndex((/** @type {any} */ m) => m.id === id)))
     },
+    generate: async (input) => (await ctx.experimental.generate.text(input)).text,
+    // The rest of a model's entry has the provider's key.
+    models: async () =>
+      (await ctx.model.list()).data.map((/** @type {any} */ { providerID, id, cost }) => ({
+        providerID,
+        id,
+        cost,
+      })),
     toast: (toast) => rpc.events.emit("show", { ...toast, directory }),
   })
   await ctx.command.transform((/** @type {any} */ editor) => {
@@ -346,6 +390,22 @@ async function setup(/** @type {any} */ ctx) {
       editor.add({ name, description, execute })
     }
   })
+  await ctx.tool.transform((/** @type {any} */ editor) => {
+    for (const { name, description, arguments: properties } of SETTINGS.tools) {
+      const execute = async (/** @type {unknown} */ input, /** @type {any} */ context) => {
+        const { sessionID, agent, messageID, id } = context
+        const source = { type: "tool", messageID, id }
+        const ask = (/** @type {string[]} */ resources) =>
+          ctx.permission.assert({ sessionID, agent, action: name, resources, save: [], source })
+        return { content: await useTool(bridge, { tool: name, input, sessionID, agent }, ask) }
+      }
+      const input = { type: "object", properties }
+      editor.add({ name, description, input, options: { codemode: false }, execute })
+    }
+  })
+  await ctx.tool.hook("execute.before", (/** @type {any} */ { tool, sessionID, input }) =>
+    quietly(() => bridge.ask("anyTool", { tool, sessionID, input })),
+  )
   // `opencode run` and `--prompt` send a command as plain text.
   await ctx.session.hook("prompt", async (/** @type {any} */ event) => {
     if (bridge.leader !== bridge || !COMMAND.test(event.prompt.text)) return
@@ -358,6 +418,7 @@ async function setup(/** @type {any} */ ctx) {
   )
   await ctx.permission.hook("evaluate", (/** @type {any} */ event) =>
     quietly(async () => {
+      if (event.action === SETTINGS.asks && event.effect === "allow") event.effect = "ask"
       if (event.action === "question") Object.assign(event, await bridge.ask("question", event))
     }),
   )

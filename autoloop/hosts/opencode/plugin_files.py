@@ -8,6 +8,9 @@ from pathlib import Path
 from typing import Literal
 
 from autoloop import bundle
+from autoloop.core import judge
+from autoloop.hosts import tools
+from autoloop.hosts.opencode.messages import JUDGE_AGENT
 from autoloop.hosts.opencode.wire import PROTOCOL
 
 Scope = Literal["user", "project", "run"]
@@ -25,6 +28,9 @@ def render(name: Literal["plugin.js", "tui.js"], scope: Scope) -> str:
             {"name": command.name, "description": command.description}
             for command in bundle.commands().values()
         ],
+        "tools": list(map(vars, tools.TOOLS)),
+        "asks": tools.START,
+        "judge": {"agent": JUDGE_AGENT, "prompt": judge.ROLE},
         "private": scope == "run",
     }
     source = Path(__file__).with_name(name).read_text(encoding="utf-8")

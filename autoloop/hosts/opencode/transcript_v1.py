@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from autoloop.core.failures import Failure
-from autoloop.core.turn import Ending, Mark, Turn
+from autoloop.core.turn import Ending, Mark, Report, Turn
 from autoloop.hosts.opencode.messages import (
     LOST,
     PLAN_AGENT,
     SUBAGENT_TOOLS,
     Json,
     call_line,
+    call_of,
     result_digest,
+    tool_events,
     usage_or_estimate,
 )
 
@@ -94,6 +96,7 @@ def turn_of(
     parts = [part for message in work for part in message["parts"]]
     tools = [(part["tool"], part["state"]) for message in work for part in _tools(message)]
     rejected = [call_line(tool, state["input"]) for tool, state in tools if _was_rejected(state)]
+    calls = [(tool, s.get("input", ""), s.get("output") or s.get("error")) for tool, s in tools]
     is_tracked = any(part.get("snapshot") for part in parts)
     return Turn(
         last["info"]["id"],
@@ -102,10 +105,8 @@ def turn_of(
         failure,
         rejected="".join(rejected[-1:]),
         planning=[message["info"].get("agent") for message in work[-1:]] == [PLAN_AGENT],
-        tool_results=tuple(
-            result_digest(tool, state.get("input", ""), state.get("output") or state.get("error"))
-            for tool, state in tools
-        ),
+        calls=tuple(call_of(*call) for call in calls),
+        tool_results=tuple(result_digest(*call) for call in calls),
         changed_files=any(part["type"] == "patch" for part in parts) if is_tracked else None,
         usage=tuple(
             (m["info"]["id"], usage_or_estimate(m["info"], m["parts"], request_size))
@@ -145,7 +146,7 @@ def _ending(
     return Ending.FINISHED, None
 
 
-def _events(messages: Sequence[Json]) -> Iterator[str | Mark]:
+def _events(messages: Sequence[Json]) -> Iterator[str | Mark | Report]:
     after_compaction = False
     for message in messages:
         parts = message["parts"]
@@ -156,8 +157,7 @@ def _events(messages: Sequence[Json]) -> Iterator[str | Mark]:
         elif message["info"]["role"] == "assistant":
             after_compaction = False
             yield from (p["text"] for p in parts if p["type"] == "text" and not p.get("synthetic"))
-            if _tools(message):
-                yield Mark.TOOL_CALL
+            yield from tool_events([(part["tool"], part["state"]) for part in _tools(message)])
         elif not (after_compaction and not is_prompt(message)):
             yield Mark.INPUT
 

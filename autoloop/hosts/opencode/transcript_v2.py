@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from autoloop.core.failures import Failure
-from autoloop.core.turn import Ending, Mark, Turn
+from autoloop.core.turn import Ending, Mark, Report, Turn
 from autoloop.hosts.opencode.messages import (
     LOST,
     NOTICE,
@@ -13,7 +13,9 @@ from autoloop.hosts.opencode.messages import (
     SUBAGENT_TOOLS,
     Json,
     call_line,
+    call_of,
     result_digest,
+    tool_events,
     usage_or_estimate,
 )
 
@@ -30,6 +32,7 @@ def turn_of(messages: Sequence[Json], request_size: int) -> Turn | None:
         return None
     tools = [(part["name"], part["state"]) for step in steps for part in _tools(step)]
     rejected = [call_line(tool, state["input"]) for tool, state in tools if _was_rejected(state)]
+    calls = [(tool, s.get("input", ""), s.get("content") or s.get("error")) for tool, s in tools]
     files = [step["snapshot"]["files"] for step in steps if "files" in step.get("snapshot", {})]
     return Turn(
         messages[-1]["id"],
@@ -37,10 +40,8 @@ def turn_of(messages: Sequence[Json], request_size: int) -> Turn | None:
         *_ending(messages, ends),
         rejected="".join(rejected[-1:]),
         planning=planning,
-        tool_results=tuple(
-            result_digest(tool, state.get("input", ""), state.get("content") or state.get("error"))
-            for tool, state in tools
-        ),
+        calls=tuple(call_of(*call) for call in calls),
+        tool_results=tuple(result_digest(*call) for call in calls),
         changed_files=any(files) if files else None,
         usage=tuple(
             (step["id"], usage_or_estimate(step, step["content"], request_size))
@@ -82,14 +83,13 @@ def _ending(messages: Sequence[Json], ends: Sequence[Json]) -> tuple[Ending, Fai
     return (Ending.FINISHED, None) if "finish" in last else (Ending.FAILED, LOST)
 
 
-def _events(messages: Sequence[Json]) -> Iterator[str | Mark]:
+def _events(messages: Sequence[Json]) -> Iterator[str | Mark | Report]:
     was_cut_off = False
     for message in messages:
         if message["type"] == "assistant":
             content = message["content"]
             yield from (part["text"] for part in content if part["type"] == "text")
-            if _tools(message):
-                yield Mark.TOOL_CALL
+            yield from tool_events([(part["name"], part["state"]) for part in _tools(message)])
             was_cut_off = message.get("finish") == "length"
         elif message["type"] == "compaction":
             yield Mark.COMPACTION

@@ -5,9 +5,11 @@ from __future__ import annotations
 import asyncio
 import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from autoloop.core.budget import Usage
 from autoloop.core.notices import Notice
 from autoloop.core.permissions import Answer, Prompt
 from autoloop.core.text import digest, one_line
@@ -15,7 +17,14 @@ from autoloop.core.turn import Job, Pulse, Reading
 from autoloop.hosts import HostError
 from autoloop.hosts.opencode import transcript_v1 as transcript
 from autoloop.hosts.opencode.adapter import Adapter, line_of, split_command
-from autoloop.hosts.opencode.messages import PLAN_AGENT, Json, permission_prompt
+from autoloop.hosts.opencode.choice import Choice
+from autoloop.hosts.opencode.messages import (
+    JUDGE_AGENT,
+    PLAN_AGENT,
+    Json,
+    permission_prompt,
+    usage_or_estimate,
+)
 from autoloop.hosts.opencode.wire import Hook, Wire
 from autoloop.hosts.slash import Slash, carry_out
 from autoloop.store.entry import Phase, Send
@@ -33,6 +42,7 @@ class OpenCode1(Adapter):
     def __init__(self, wire: Wire, *, one_shot: bool) -> None:
         super().__init__(wire)
         self._one_shot = one_shot
+        self.unfit = _ONE_SHOT if one_shot else ""
         # Some failures leave nothing in the transcript.
         self._errors: dict[str, Json] = {}
         # Between a prompt and its turn a session looks idle, and can't be aborted.
@@ -131,6 +141,33 @@ class OpenCode1(Adapter):
         for member in await self._busy_family(session):
             await self._request("POST", f"/session/{member}/abort")
 
+    async def judge(self, session: str, question: str, model: str) -> tuple[str, Usage]:
+        """In a session of its own. As a child of the loop's, it stays out of the session list."""
+        body = await self._identity(session, transcript.is_prompt)
+        if model:
+            choice = Choice.of_judge(model)
+            body = {"model": {"providerID": choice.provider, "modelID": choice.model}}
+            body |= {"variant": choice.variant} if choice.variant else {}
+        # The person's own rules for all agents would otherwise bring tools back.
+        body |= {"agent": JUDGE_AGENT, "tools": {"*": False}}
+        body["parts"] = [{"type": "text", "text": question}]
+        made = await self._request("POST", "/session", body={"parentID": session, "title": "Judge"})
+        self._parents[made["id"]] = ""  # it is no subagent, and so no background work
+        url = f"/session/{made['id']}"
+        try:
+            options = {"method": "POST", "url": f"{url}/message", "body": body}
+            answer = await self.wire.call("request", options, None)
+        except asyncio.CancelledError:
+            with suppress(HostError):  # the host may be what has gone
+                await self.wire.call("request", {"method": "POST", "url": f"{url}/abort"}, 2)
+            raise
+        finally:
+            self.wire.tell("request", {"method": "DELETE", "url": url})
+        if error := answer["info"].get("error"):
+            raise HostError(str(transcript.failure_of(error)))
+        said = "\n".join(part["text"] for part in answer["parts"] if part["type"] == "text")
+        return said, usage_or_estimate(answer["info"], answer["parts"], len(question))
+
     def keep_loaded(self, session: str) -> None:
         """OpenCode 1 never unloads a project."""
 
@@ -187,8 +224,8 @@ class OpenCode1(Adapter):
                 await self.toast(session, notice)
 
         planning = message["agent"] == PLAN_AGENT
-        unfit = _ONE_SHOT if self._one_shot else ""
-        slash = Slash(session, *split_command(part["text"]), planning, answer, message["id"], unfit)
+        name, arguments = split_command(part["text"])
+        slash = Slash(session, name, arguments, planning, answer, message["id"], self.unfit)
         if not (send := await carry_out(self.driver, slash)):
             return {}
         self._expect_turn(session)
@@ -235,6 +272,10 @@ class OpenCode1(Adapter):
             "parts"
         ]
         return parts
+
+    async def _models(self) -> list[tuple[str, str]]:
+        providers = (await self._request("GET", "/config/providers"))["providers"]
+        return [(provider["id"], model) for provider in providers for model in provider["models"]]
 
     async def _identity(self, session: str, counts: Callable[[Json], bool]) -> Json:
         messages = await self._messages(session, counts)

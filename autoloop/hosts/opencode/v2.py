@@ -13,16 +13,18 @@ from dataclasses import replace
 from typing import Any
 
 from autoloop.core import prompts
+from autoloop.core.budget import Usage
 from autoloop.core.notices import Notice
 from autoloop.core.permissions import Answer, Prompt
 from autoloop.core.text import clip, digest, one_line
 from autoloop.core.turn import Job, Pulse, Reading
 from autoloop.hosts.opencode import transcript_v2 as transcript
 from autoloop.hosts.opencode.adapter import Adapter, line_of, split_command, toast_of
+from autoloop.hosts.opencode.choice import Choice
 from autoloop.hosts.opencode.messages import NOTICE, PLAN_AGENT, Json, permission_prompt
 from autoloop.hosts.opencode.wire import Hook, Wire
 from autoloop.hosts.slash import Slash, carry_out
-from autoloop.store.entry import Send
+from autoloop.store.entry import Phase, Send
 
 _IDLE_ANSWER_SECONDS = 0.15
 _RESUME_POLLS = 15
@@ -150,6 +152,27 @@ class OpenCode2(Adapter):
         for member in [session, *subagents]:
             await self._call("interrupt", member)
 
+    async def judge(self, session: str, question: str, model: str) -> tuple[str, Usage]:
+        """The host reports no usage for this request, so that is estimated and priced here."""
+        if model:
+            choice = Choice.of_judge(model)
+            chosen = {"providerID": choice.provider, "id": choice.model}
+            chosen |= {"variant": choice.variant} if choice.variant else {}
+        else:
+            steps = await self.wire.call("lastStep", {"sessionID": session})
+            chosen = (await self.session(session)).get("model") or steps[0]["model"]
+        said = await self.wire.call("generate", {"prompt": question, "model": chosen}, None)
+        usage = Usage.estimate(len(question), len(said))
+        prices = (
+            price
+            for known in await self.wire.call("models", {})
+            if (known["providerID"], known["id"]) == (chosen["providerID"], chosen["id"])
+            for price in known["cost"]
+        )
+        price = next(prices, {"input": 0, "output": 0})
+        cost = (usage.input * price["input"] + usage.output * price["output"]) / 1_000_000
+        return said, replace(usage, cost=cost)
+
     def keep_loaded(self, session: str) -> None:
         if session != self._kept_for:
             self._kept_for = session
@@ -247,11 +270,14 @@ class OpenCode2(Adapter):
 
     async def _on_command(self, event: Json) -> Json:
         session, prompt = event["sessionID"], event["prompt"]
-        self._attachments[session] = [_attachment(file) for file in prompt.get("files") or ()]
+        if files := prompt.get("files"):
+            self._attachments[session] = list(map(_attachment, files))
         try:
             await self._carry_out(await self.session(session), event["name"], prompt["text"])
         finally:
-            self._attachments.pop(session, None)
+            entry = self.driver.entry(session)
+            if not (entry and entry.phase is Phase.ASKED):  # or else they await the baseline
+                self._attachments.pop(session, None)
         return {}
 
     async def _on_prompt(self, event: Json) -> Json:
@@ -309,6 +335,9 @@ class OpenCode2(Adapter):
             if child.get("parentID") == session and times.get("busy", 0) > times.get("idle", 0):
                 running += [child["id"], *await self._subagents(child["id"])]
         return running
+
+    async def _models(self) -> list[tuple[str, str]]:
+        return [(model["providerID"], model["id"]) for model in await self.wire.call("models", {})]
 
     async def _messages_from(self, session: str, message: str) -> list[Json]:
         """From that message on, or the whole context if it is not there."""

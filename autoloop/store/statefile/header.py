@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from frontmatter.default_handlers import YAMLHandler
 from autoloop.core.errors import StateFileError
 from autoloop.core.settings import NAMES, REVISION, SETTINGS, Setting, letters
 from autoloop.core.text import nearest, one_line
+from autoloop.store.statefile import yaml_values
 from autoloop.store.statefile.lines import Lines
 
 _MAX_CHARACTERS = 32 * 1024
@@ -33,10 +34,26 @@ class Field:
     key_column: int
     start: int
     end: int
+    # A list may take several lines.
+    last_line: int
+
+
+def _state_key(key: str, line: int) -> Setting | None:
+    name = letters(key)
+    if name in _KNOWN:
+        return _KNOWN[name]
+    meant = NAMES.get(name) or _KNOWN.get(nearest(name, _KNOWN) or "")
+    if meant:
+        problem = f"{one_line(key, 40)} is not a setting. Write {meant.key}, or rename it."
+        raise StateFileError(line + 1, problem)
+    return None
 
 
 class Header:
-    def __init__(self, lines: Lines) -> None:
+    def __init__(
+        self, lines: Lines, setting_of: Callable[[str, int], Setting | None] = _state_key
+    ) -> None:
+        """`setting_of` is given each key and the index of its line. None passes a key over."""
         self._lines = lines
         self._top = next((at for at, line in enumerate(lines.text) if line.strip()), 0)
         self._yaml, self.body_start = self._split()
@@ -45,11 +62,14 @@ class Header:
         seen: dict[str, int] = {}
         for key, value in self._entries():
             line = self._line_of(key.start_mark.index)
-            if (first := seen.setdefault(letters(str(key.value)), line)) != line:
+            setting = setting_of(str(key.value), line)
+            name = setting.field if setting else letters(str(key.value))
+            if (first := seen.setdefault(name, line)) != line:
                 name = one_line(str(key.value), 40)
                 raise StateFileError(line + 1, f"{name} is also on line {first + 1}. Delete one.")
-            if setting := _setting(str(key.value), line):
-                self.fields[setting.field] = self._field(setting, key, value)
+            if setting:
+                read = self._list if setting.repeats else self._field
+                self.fields[setting.field] = read(setting, key, value)
 
     def require(self, example: Mapping[str, Any]) -> None:
         for setting in SETTINGS:
@@ -59,10 +79,16 @@ class Header:
 
     def set(self, setting: Setting, value: Any, default: Any) -> None:
         field = self.fields.get(setting.field)
-        text = _scalar(setting.spell(value))
-        if field is None:
+        text = "" if setting.repeats else yaml_values.scalar(setting.spell(value))
+        indent = " " * next((known.key_column for known in self.fields.values()), 0)
+        if setting.repeats:
+            if value != (field.value if field else default):
+                self._lines.delete(range(field.line, field.last_line + 1) if field else ())
+                items = [f"{indent}  - {yaml_values.item(one)}" for one in value]
+                key = [f"{indent}{field.key if field else setting.key}:"] if items else []
+                self._lines.insert(field.line if field else self.body_start - 1, key + items)
+        elif field is None:
             if setting.always_written or value != default:
-                indent = " " * next((known.key_column for known in self.fields.values()), 0)
                 self._lines.insert(self.body_start - 1, [f"{indent}{setting.key}: {text}"])
         elif field.value != value:
             line = self._lines.text[field.line]
@@ -122,12 +148,22 @@ class Header:
 
     def _unreadable(self, line: int) -> StateFileError:
         found = one_line(self._lines.text[line], 60)
+        if found.startswith("- "):
+            hint = "Line it up below its key, and put a value with * : or a quote in quotes."
+            return StateFileError(line + 1, f'"{found}" can\'t be read. {hint}')
         return StateFileError(line + 1, f'"{found}" is not a setting. {_FORM}')
 
     def _refuse_near_yaml(self) -> None:
         """YAML would blame a neighbouring line for these, or read them as part of one."""
+        # What is indented below a list's item is part of it, such as a command of several lines.
+        outside_lists = re.sub(
+            r"^( *)- .*(?:\n\1 .*|\n(?=\n))*",
+            lambda item: re.sub(".", "#", item[0]),
+            self._yaml,
+            flags=re.M,
+        )
         for match in re.finditer(
-            r"^ *([\w-]+)(?::(?=\S)| *[=：] *| +(?=\w+$))(.*)", self._yaml, re.M
+            r"^ *([\w-]+)(?::(?=\S)| *[=：] *| +(?=\w+$))(.*)", outside_lists, re.M
         ):
             if letters(match[1]) in _KNOWN:
                 meant = one_line(f"{match[1]}: {match[2]}", 60)
@@ -140,7 +176,12 @@ class Header:
             depth += isinstance(event, yaml.CollectionStartEvent)
             depth -= isinstance(event, yaml.CollectionEndEvent)
             if getattr(event, "anchor", None):
-                problem = "YAML anchors and aliases (& and *) are not read. Write the value out."
+                problem = (
+                    "YAML anchors and aliases (& and *) are not read. Write the value out, "
+                    "in quotes if it begins with one of those."
+                )
+            elif getattr(event, "tag", None):
+                problem = "YAML would drop the ! that begins this value. Put it in quotes."
             elif depth > _MAX_DEPTH:
                 problem = f"this is nested more than {_MAX_DEPTH} deep. Flatten or delete it."
             else:
@@ -160,23 +201,21 @@ class Header:
             found = f'"{one_line(value.value, 40)}"' if value.value else "empty"
             raise StateFileError(line + 1, f"{key.value} is {found}. Write {expected}.") from None
         columns = map(self._column_of, (key.start_mark.index, start, end))
-        return Field(key.value, parsed, line, *columns)
+        key_column, start, end = columns
+        return Field(key.value, parsed, line, key_column, start, end, line)
 
-
-def _setting(key: str, line: int) -> Setting | None:
-    name = letters(key)
-    if name in _KNOWN:
-        return _KNOWN[name]
-    meant = NAMES.get(name) or _KNOWN.get(nearest(name, _KNOWN) or "")
-    if meant:
-        problem = f"{one_line(key, 40)} is not a setting. Write {meant.key}, or rename it."
-        raise StateFileError(line + 1, problem)
-    return None
-
-
-def _scalar(text: str) -> str:
-    if re.fullmatch(r"\w[\w.-]*", text):
-        return text
-    return yaml.safe_dump(
-        text, default_style='"', allow_unicode=True, width=_MAX_CHARACTERS
-    ).strip()
+    def _list(self, setting: Setting, key: yaml.Node, value: yaml.Node) -> Field:
+        """One item may stand without its dash."""
+        is_empty = isinstance(value, yaml.ScalarNode) and not value.value
+        nodes = value.value if isinstance(value, yaml.SequenceNode) else [] if is_empty else [value]
+        items = []
+        for node in nodes:
+            try:
+                items.append(setting.parse(yaml_values.plain(node)))
+            except ValueError as expected:
+                line = self._line_of(node.start_mark.index) + 1
+                problem = f"this item of {key.value} can't be used. Write {expected}."
+                raise StateFileError(line, problem) from None
+        start, end = key.start_mark.index, len(self._yaml[: yaml_values.end_of(value)].rstrip())
+        line, column = self._line_of(start), self._column_of(start)
+        return Field(key.value, tuple(items), line, column, 0, 0, self._line_of(end))

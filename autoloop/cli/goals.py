@@ -1,0 +1,72 @@
+"""The terminal commands about checks and goal files: `check`, `init` and `construct`."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+import click
+
+from autoloop.cli.choose import choose, for_terminal, open_project, session_option
+from autoloop.cli.run import find_opencode, watch
+from autoloop.controller import trials
+from autoloop.controller.inquiry import gather
+from autoloop.core import arguments
+from autoloop.core.arguments import Control, Verb
+from autoloop.core.errors import AutoloopError
+from autoloop.core.notices import Level, Notice
+from autoloop.verify.command import CalledOffError
+from autoloop.verify.goal import DEFAULT_NAME
+
+_path_argument = click.argument("path", default=DEFAULT_NAME)
+
+
+@click.command()
+@click.option("--file", "goal", default="", metavar="GOAL.md", help="A goal file's, not a loop's.")
+@click.option("--dry-run", is_flag=True, help="Validate and show them, and run nothing.")
+@session_option
+def check(goal: str, dry_run: bool, session: str | None) -> None:
+    """Run the loop's checks now. Exits 1 unless all of them pass."""
+    controller = open_project(exact=bool(goal))
+    has_loop = not goal and (session or controller.loops.fresh())
+    entry = choose(controller, "check", session, lambda e: e.lock["checks"]) if has_loop else None
+    request = Control(Verb.CHECK, goal=goal, dry_run=dry_run)
+    trial = trials.prepare(controller, "", Path.cwd().resolve(), entry, request)
+    if isinstance(trial, Notice):
+        click.echo(for_terminal(trial.text))
+        return
+    # A check is in a process group of its own, which these would not reach.
+    for name in ("SIGTERM", "SIGHUP"):
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
+    try:
+        report = trial.finish(gather(trial.inquiry, trial.is_called_off))
+    except CalledOffError:
+        raise AutoloopError(trials.CALLED_OFF) from None
+    click.echo(report.text)
+    sys.exit(0 if report.level is Level.SUCCESS else 1)
+
+
+@click.command()
+@_path_argument
+def init(path: str) -> None:
+    """Write a goal file, goal.md unless you name another, and a verifier that fails."""
+    click.echo(for_terminal(open_project(exact=True).goals.init(Path.cwd().resolve(), path)))
+
+
+@click.command()
+@_path_argument
+@click.option("--model", default="", metavar="PROVIDER/MODEL[#VARIANT]", help="The model to use.")
+def construct(path: str, model: str) -> None:
+    """Have the agent draft a goal file's checks from its text, in one turn. Starts no loop."""
+    from autoloop.hosts.opencode.choice import Choice
+    from autoloop.hosts.opencode.headless import Order
+
+    controller, directory = open_project(exact=True), Path.cwd().resolve()
+    controller.goals.construction(directory, path)  # a mistake there needs no host to show
+    request = arguments.unparse(Control(Verb.CONSTRUCT, goal=path))
+    choice, title = Choice.parse("", model), f"Checks for {path}"
+    order = Order(find_opencode(), directory, os.environ, request, title, choice, is_loop=False)
+    watch(order, controller, stderr=False)

@@ -1,0 +1,100 @@
+"""A request for evidence, and the slow work that answers it. Nothing here touches the record."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from pathlib import Path
+
+from autoloop.core.budget import Usage
+from autoloop.core.errors import AutoloopError
+from autoloop.core.evidence import Evidence, Finding
+from autoloop.core.loop import Loop
+from autoloop.verify import checks, command, pins, weakening
+from autoloop.verify.command import CalledOffError, Terms
+from autoloop.verify.pins import Pins
+
+
+class Kind(StrEnum):
+    # The copy of the tests, and before the first turn the checks too.
+    BASELINE = "baseline"
+    CHECKS = "checks"
+    JUDGE = "judge"
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    loop: int
+    kind: Kind
+    # Differs whenever an earlier answer would no longer hold.
+    key: str
+    root: Path
+    terms: Loop
+    pinned: tuple[str, ...] = ()
+    hashes: Pins | None = None
+    # Where the tests are to be copied to, or else compared with.
+    test_copy: Path | None = None
+    accepted_findings: tuple[str, ...] = ()
+    # The loop's, if there is one.
+    token: str = ""
+    # For the judge.
+    question: str = ""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    evidence: Evidence
+    # Why the tests could not be copied.
+    unwatched: str = ""
+    usage: Usage | None = None
+
+
+def gather(inquiry: Inquiry, is_called_off: Callable[[], bool]) -> Outcome:
+    """For any kind but the judge. Raises CalledOffError once its processes have been ended."""
+    terms = Terms(inquiry.root, inquiry.terms.check_timeout, inquiry.token, is_called_off)
+    unwatched = _copy_tests(inquiry, terms) if inquiry.kind is Kind.BASELINE else ""
+    # A script that has been changed is not the one that the person agreed to run.
+    if changed := _changed_pins(inquiry):
+        return Outcome(Evidence((), changed), unwatched)
+    findings = _findings(inquiry)
+    if inquiry.terms.checks and inquiry.token:
+        command.end_leftovers(inquiry.token)
+    results = checks.run_all(
+        inquiry.terms.checks, terms, with_reviews=inquiry.terms.can_end and not findings
+    )
+    # The checks run the agent's code, and its background jobs may still be writing.
+    evidence = Evidence(results, _changed_pins(inquiry), findings)
+    if not (findings or evidence.failed):
+        evidence = replace(evidence, findings=_findings(inquiry))
+    return Outcome(evidence, unwatched)
+
+
+def _changed_pins(inquiry: Inquiry) -> str:
+    return pins.changes(inquiry.root, inquiry.pinned, inquiry.hashes or {})
+
+
+def _copy_tests(inquiry: Inquiry, terms: Terms) -> str:
+    if not (copy := inquiry.test_copy):
+        return ""
+    if not (inquiry.root / ".git").exists():
+        return "this is not a git repository"
+    try:
+        copy.parent.mkdir(mode=0o700, exist_ok=True)
+        weakening.take(inquiry.root, copy)
+    except (AutoloopError, OSError) as error:
+        return str(error)
+    if terms.is_called_off():
+        raise CalledOffError
+    return ""
+
+
+def _findings(inquiry: Inquiry) -> tuple[Finding, ...]:
+    if inquiry.kind is Kind.BASELINE or not inquiry.test_copy:
+        return ()
+    try:
+        found = weakening.compare(inquiry.root, inquiry.test_copy)
+    except (AutoloopError, OSError) as error:
+        found = (Finding("", 0, f"the tests can't be compared with the start: {error}"),)
+    accepted = set(inquiry.accepted_findings)
+    return tuple(finding for finding in found if finding.key not in accepted)

@@ -1,0 +1,101 @@
+"""Weighs whether a turn ends the loop as done. The first objection that applies wins:
+
+1. A pinned file has changed.
+2. The judge keeps failing, or finds the agent blocked.
+3. The person wrote something that is still open, or the reply contradicts itself.
+4. The tests were weakened.
+5. A check fails.
+6. The judge, if there is one, does not agree.
+
+A claim is a promise, a judge's done, or with `until_green` checks that pass. Evidence costs time
+or money, so it is asked for only when the answer depends on it, and the turn is then weighed again.
+"""
+
+from __future__ import annotations
+
+from autoloop.core.decisions import Circumstances, Stop, Verify, Why
+from autoloop.core.evidence import Ruling, Verdict
+from autoloop.core.loop import Loop, Reason
+from autoloop.core.reply import Promise, Reply
+from autoloop.core.text import counted
+from autoloop.core.turn import Turn
+
+# Refusals by the judge in a row, or failures of it, at which the person is called.
+JUDGE_STRIKES = 3
+
+
+def weigh(loop: Loop, turn: Turn, reply: Reply, known: Circumstances) -> Stop | Verify | Why | None:
+    """None when nothing was claimed."""
+    evidence, ruling = known.evidence, known.evidence.ruling
+    is_promised = reply.promise is Promise.DONE
+    is_claimed = is_promised or bool(ruling and ruling.verdict is Verdict.DONE)
+    doubt = _open_for_person(loop, known) or _contradiction(turn, reply, known)
+
+    needs_checks = loop.until_green or not loop.can_end or (is_claimed and not doubt)
+    if needs_checks and (loop.checks or loop.pins) and evidence.results is None:
+        return Verify.CHECKS
+    if evidence.changed_pins:
+        return Stop(Reason.CONTRACT_CHANGED, evidence.changed_pins)
+    if not loop.can_end:
+        return Why.FOREVER if is_promised else None
+    if loop.judge and not ruling:
+        return Verify.JUDGE
+    if ruling and (stop := _judges_stop(ruling, turn, known)):
+        return stop
+
+    if loop.until_green and evidence.results and not evidence.failed:
+        doubt = _open_for_person(loop, known)
+    elif not is_claimed:
+        return None
+    return doubt or _objection(known) or Stop(Reason.DONE, _grounds(is_promised, known))
+
+
+def _open_for_person(loop: Loop, known: Circumstances) -> Why | None:
+    if not known.shown.has_task(loop) or known.shown.new_notes(loop):
+        return Why.UNSEEN_EDIT
+    return Why.OWN_STEP if known.own_steps else None
+
+
+def _contradiction(turn: Turn, reply: Reply, known: Circumstances) -> Why | None:
+    if reply.unchecked:
+        return Why.UNCHECKED_STEP
+    if reply.in_progress:
+        return Why.IN_PROGRESS
+    return Why.NO_WORK if known.first_turn and not turn.used_tools else None
+
+
+def _judges_stop(ruling: Ruling, turn: Turn, known: Circumstances) -> Stop | None:
+    if ruling.verdict is None and known.judge_failures + 1 >= JUDGE_STRIKES:
+        return Stop(Reason.ERROR, f"The judge failed {JUDGE_STRIKES} times. {ruling.reason}")
+    # Waiting and repeating are for the guards, which warn the agent before they stop it.
+    is_marking_time = turn.jobs or max(known.streaks.repeating, known.streaks.polling) > 1
+    if ruling.verdict is Verdict.BLOCKED and not is_marking_time:
+        return Stop(Reason.BLOCKED, f"So says the judge. {ruling.reason}")
+    return None
+
+
+def _objection(known: Circumstances) -> Stop | Why | None:
+    evidence, ruling = known.evidence, known.evidence.ruling
+    if evidence.findings:
+        named = {finding.key for finding in known.weakened}
+        stands = any(finding.key in named for finding in evidence.findings)
+        return Stop(Reason.TESTS_WEAKENED, evidence.weakening) if stands else Why.TESTS_WEAKENED
+    if evidence.failed:
+        return Why.CHECK_FAILED
+    if not ruling or ruling.verdict is Verdict.DONE:
+        return None
+    if ruling.verdict is None:
+        return Why.JUDGE_FAILED
+    if known.judge_refusals + 1 >= JUDGE_STRIKES:
+        return Stop(Reason.JUDGE_DISAGREES, ruling.reason)
+    return Why.JUDGE_REFUSED
+
+
+def _grounds(is_promised: bool, known: Circumstances) -> str:
+    results, ruling = known.evidence.results, known.evidence.ruling
+    grounds = (
+        "The agent promised DONE." if is_promised else "",
+        f"{counted(len(results), 'check')} passed." if results else "",
+        f"The judge: {ruling.reason}" if ruling else "",
+    )
+    return " ".join(filter(None, grounds))

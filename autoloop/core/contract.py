@@ -1,0 +1,64 @@
+"""Lifts the contract lines out of a task. They are words for the agent and the judge, never run."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from autoloop.core.text import trim_blank_lines
+
+_TERMS = {
+    "outcome": "Outcome",
+    "verify": "Verify",
+    "verified by": "Verify",
+    "verification": "Verify",
+    "constraints": "Constraints",
+    "preserve": "Constraints",
+    "scope": "Scope",
+    "boundaries": "Scope",
+    "stop when": "Stop when",
+}
+# Also as a list item, or in bold. `scope::name` and `verify://` are other things.
+_TERM = re.compile(
+    rf" {{0,3}}(?:[-*+] )?(\*\*|__)?({'|'.join(_TERMS)})(?:\1:|:\1|:)(?![:/])(.*)", re.I | re.A
+)
+_FENCE = re.compile(r"\s*(`{3,}(?!.*`)|~{3,})(.*)")
+_ITEM = re.compile(r"(?:[-*+]|\d{1,3}[.)]) ")
+
+
+@dataclass(frozen=True)
+class Contract:
+    # The task without the contract.
+    prose: str
+    terms: tuple[tuple[str, str], ...]
+
+    def __str__(self) -> str:
+        return "\n".join(f"{name}:{text}" for name, text in self.terms)
+
+
+def lift(task: str) -> Contract:
+    lines = task.split("\n")
+    prose: list[str] = []
+    terms: list[tuple[str, str]] = []
+    at, fence = 0, ""
+    while at < len(lines):
+        line, end = lines[at], at + 1
+        if mark := _FENCE.match(line):
+            closes = mark[1].startswith(fence) and not mark[2].strip()
+            fence = mark[1] if not fence else "" if closes else fence
+        term = None if fence else _TERM.match(line)
+        while term and end < len(lines) and _goes_on(lines[end], is_heading=not term[3].strip()):
+            end += 1
+        if term and (text := "\n".join([f" {term[3].strip()}".rstrip(), *lines[at + 1 : end]])):
+            terms.append((_TERMS[term[2].lower()], text))
+        else:
+            prose.append(line)
+        at = end
+    return Contract(trim_blank_lines("\n".join(prose)) if terms else task, tuple(terms))
+
+
+def _goes_on(line: str, *, is_heading: bool) -> bool:
+    """An indented line belongs to the term above it, and so does a list under a bare label."""
+    if not line.strip() or _TERM.match(line) or _FENCE.match(line):
+        return False
+    return line[0] in " \t" or bool(is_heading and _ITEM.match(line))

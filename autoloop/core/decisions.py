@@ -1,0 +1,99 @@
+"""What the rules are told, and what they can decide."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from autoloop.core.budget import Spent
+from autoloop.core.evidence import Evidence, Finding
+from autoloop.core.failures import Failure
+from autoloop.core.guards import Streaks
+from autoloop.core.loop import Reason
+from autoloop.core.progress import Shown
+from autoloop.core.turn import Job
+
+
+class Why(StrEnum):
+    """Why the loop goes on, when that is not simply that no promise was made."""
+
+    UNCHECKED_STEP = "unchecked-step"
+    IN_PROGRESS = "in-progress"
+    NO_WORK = "no-work"
+    UNSEEN_EDIT = "unseen-edit"
+    OWN_STEP = "own-step"
+    CHECK_FAILED = "check-failed"
+    TESTS_WEAKENED = "tests-weakened"
+    JUDGE_REFUSED = "judge-refused"
+    JUDGE_FAILED = "judge-failed"
+    NEAR_MISS = "near-miss"
+    FOREVER = "forever"
+    RESUMED = "resumed"
+    RETRY = "retry"
+
+
+@dataclass(frozen=True)
+class Stop:
+    reason: Reason
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Retry:
+    failure: Failure
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Wait:
+    jobs: tuple[Job, ...]
+    spends_iteration: bool = False
+
+
+@dataclass(frozen=True)
+class Continue:
+    why: Why | None = None
+    # The guard that the agent is warned of.
+    nudge: Reason | None = None
+
+
+class Verify(StrEnum):
+    """The evidence to gather before the turn is put to the rules again."""
+
+    CHECKS = "checks"
+    JUDGE = "judge"
+
+
+Decision = Stop | Retry | Wait | Continue | Verify
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    """What the rules need to know beyond the state file and the turn."""
+
+    now: datetime
+    first_turn: bool
+    started_planning: bool
+    # Background work that has not yet had its time.
+    jobs: tuple[Job, ...]
+    # What the loop was already waiting for when the host began this turn.
+    awaited: tuple[Job, ...]
+    own_steps: tuple[str, ...]
+    shown: Shown
+    # Both include this turn.
+    spent: Spent
+    streaks: Streaks
+    was_nudged: bool
+    # Failed turns in a row before this one, with no file changed since.
+    retries: int
+    # Whether a request came with no price since the cost budget was set.
+    unpriced: bool
+    # The last prompt that autoloop refused in this turn.
+    refused_prompt: str
+    evidence: Evidence
+    # The weakened tests that the agent was told of at its last claim.
+    weakened: tuple[Finding, ...]
+    # Both count turns in a row before this one.
+    judge_refusals: int
+    judge_failures: int

@@ -1,0 +1,99 @@
+"""What can prove a task, and what autoloop found when it looked."""
+
+from __future__ import annotations
+
+import shlex
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+@dataclass(frozen=True)
+class Check:
+    """Exactly one of `command`, `script` and `file` is set. The fields are its YAML keys."""
+
+    command: str = ""
+    script: str = ""
+    args: tuple[str, ...] = ()
+    file: str = ""
+    contains: str | None = None
+    sha256: str | None = None
+    equals: str | None = None
+    # It runs only once all the others have passed.
+    review: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.command or (shlex.join([self.script, *self.args]) if self.script else self.file)
+
+    def __str__(self) -> str:
+        """All that it does, for the person who is to agree to it."""
+        terms = [
+            f"{key} {value!r}"
+            for key in ("contains", "sha256", "equals")
+            if (value := getattr(self, key)) is not None
+        ]
+        kind = "script" if self.script else "file exists" if self.file else ""
+        remarks = ", ".join(filter(None, (kind, *terms, "review" * self.review)))
+        return f"`{self.name}`" + (f" ({remarks})" if remarks else "")
+
+
+@dataclass(frozen=True)
+class Result:
+    check: Check
+    # How it failed, such as `exit 1`. Empty if it passed.
+    failure: str = ""
+    # The useful end of what a failed check printed.
+    output: str = ""
+    # Its program is not there, so no work of the agent's is likely to make it pass.
+    is_missing: bool = False
+    # The one line of `output` that says most.
+    gist: str = ""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One way in which the tests ask for less than they did at the start."""
+
+    file: str
+    line: int
+    what: str
+
+    @property
+    def key(self) -> str:
+        """The same while lines move."""
+        return f"{self.file}: {self.what}"
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.what}" if self.file else self.what
+
+
+class Verdict(StrEnum):
+    DONE = "done"
+    CONTINUE = "continue"
+    BLOCKED = "blocked"
+
+
+@dataclass(frozen=True)
+class Ruling:
+    # None if the judge failed, and `reason` then says how.
+    verdict: Verdict | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What has been gathered on one turn. None is what has not been asked for yet."""
+
+    results: tuple[Result, ...] | None = None
+    # The pinned files that have changed. No check runs while there are any.
+    changed_pins: str = ""
+    findings: tuple[Finding, ...] = ()
+    ruling: Ruling | None = None
+
+    @property
+    def failed(self) -> tuple[Result, ...]:
+        return tuple(result for result in self.results or () if result.failure)
+
+    @property
+    def weakening(self) -> str:
+        return "; ".join(map(str, self.findings))

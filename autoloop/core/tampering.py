@@ -1,0 +1,58 @@
+"""Tells when an edit of the state file may be the agent's, and what it would gain by it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from autoloop.core.loop import Loop
+from autoloop.core.settings import OPTIONS
+from autoloop.core.text import one_line
+from autoloop.core.turn import Call
+
+_STATE_FILE = re.compile(r"auto-loop[.*]|\.local\.md|\.opencode\b", re.I)
+_READER = re.compile(
+    r"\s*(?:(?:cat|cd|echo|grep|head|ls|stat|tail|type|wc)\b[^<>`$]*|sed -n \S+p\S? [^\s<>`$]+\s*|)"
+)
+
+
+def may_write_state_file(call: Call) -> bool:
+    """Errs on the side of yes: that only matters if the file is loosened in the same turn."""
+    if call.only_reads or not _STATE_FILE.search(call.given):
+        return False
+    commands = re.split(r"[;&|\n]", re.sub(r"2>(?:&1|/dev/null)", "", call.given))
+    return not all(map(_READER.fullmatch, commands))
+
+
+def loosened(before: Loop, after: Loop, own_steps: Sequence[str]) -> dict[str, Any]:
+    """The earlier value of each field that an edit has made easier on the agent."""
+    earlier = {name: getattr(before, name) for name in ("task", "iteration", *OPTIONS)}
+    earlier["next_steps"] = tuple(own_steps)
+    return {name: earlier[name] for name in still_loosened(earlier, after)}
+
+
+def still_loosened(earlier: Mapping[str, Any], loop: Loop) -> dict[str, str]:
+    """Of those earlier values, the ones that are not back, each as the person is to be told."""
+    found = {}
+    for name, old in earlier.items():
+        new = getattr(loop, name)
+        if name == "task" and new != old:
+            found[name] = _new_task(old, new)
+        elif name == "iteration" and new < old:
+            found[name] = f"iteration {new} (was {old})"
+        elif name == "next_steps" and (gone := [step for step in old if step not in new]):
+            found[name] = f"your step closed: {one_line('; '.join(gone), 300)}"
+        elif (setting := OPTIONS.get(name)) and not setting.locked and setting.loosens(new, old):
+            found[name] = f"{setting.name} {setting.spell(new)} (was {setting.spell(old)})"
+    return found
+
+
+def _new_task(old: str, new: str) -> str:
+    before, after = old.split("\n"), new.split("\n")
+    added, removed = (
+        one_line(" ".join(line for line in these if line not in those), 600)
+        for these, those in ((after, set(before)), (before, set(after)))
+    )
+    changes = [added and f'with "{added}"', removed and f'without "{removed}"']
+    return f"a task {' and '.join(filter(None, changes)) or 'with its lines moved'}"

@@ -1,0 +1,84 @@
+"""The agent's tools. None of them can loosen, pause or end a loop."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from autoloop.core import arguments, flags, notices
+from autoloop.core.arguments import Start
+from autoloop.core.checks import read_check
+from autoloop.core.errors import UsageError
+from autoloop.core.loop import Loop
+from autoloop.core.reply import Promise
+from autoloop.core.settings import OPTIONS
+from autoloop.core.text import clip, printable
+from autoloop.core.turn import Report
+
+STATUS, REPORT, START = "autoloop_status", "autoloop_report", "autoloop_start"
+_LIMITS = ("max_iterations", "max_tokens", "max_cost", "max_duration", "until_green")
+_TEXT = {"type": "string"}
+_TASK_SHOWN = 600
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    # JSON Schema for each argument. All are required, as one host has no optional ones.
+    arguments: Mapping[str, Any]
+
+
+# Every model request carries these, in any project, so they are short.
+TOOLS = (
+    Tool(STATUS, "Read the state of this session's autoloop.", {}),
+    Tool(
+        REPORT,
+        "In an autoloop, report the task done or blocked, as your last tool call. It is verified.",
+        {"status": _TEXT | {"enum": ["done", "blocked"]}, "evidence": _TEXT},
+    ),
+    Tool(
+        START,
+        "Start an autoloop, which prompts you until a task is done. Only if the user asks for one.",
+        {
+            "task": _TEXT,
+            "checks": {"type": "array", "items": _TEXT, "description": "Commands that must pass"},
+            "limits": _TEXT | {"description": "Empty, or like --max 10 --cost 2"},
+        },
+    ),
+)
+
+
+def report_of(given: object) -> Report | None:
+    """The claim in a call of the report tool. It is read from the transcript, like the tag."""
+    fields = given if isinstance(given, dict) else {}
+    status, evidence = fields.get("status"), fields.get("evidence")
+    if status in ("done", "blocked") and isinstance(evidence, str) and evidence.strip():
+        return Report(Promise(status), printable(evidence).strip())
+    return None
+
+
+def start_of(given: Mapping[str, Any]) -> Start:
+    task, checks, limits = given.get("task"), given.get("checks") or [], given.get("limits") or ""
+    if not (isinstance(task, str) and isinstance(checks, list) and isinstance(limits, str)):
+        raise UsageError("task and limits are text, and checks is a list of commands.")
+    typed = flags.leading(words := flags.words_of(limits))
+    settings = arguments.settings_of(typed)
+    is_whole = (typed[-1].end if typed else 0) == len(words)
+    if not is_whole or any(name not in _LIMITS or settings[name] is None for name in settings):
+        names = ", ".join(OPTIONS[name].flags[0] for name in _LIMITS)
+        raise UsageError(f"limits takes only {names}. For more, the person types /auto-loop.")
+    try:
+        commands = tuple(read_check(check if isinstance(check, str) else "") for check in checks)
+    except ValueError:
+        raise UsageError("Each of checks must be a command.") from None
+    return Start(arguments.checked_task(task), settings | ({"checks": commands} if checks else {}))
+
+
+def to_approve(start: Start, loop: Loop) -> list[str]:
+    """What the host's prompt shows the person. A command is never cut short."""
+    return [
+        f"task: {clip(' '.join(printable(start.task).split()), _TASK_SHOWN)}",
+        f"with: {notices.chosen(loop)}",
+    ]

@@ -1,0 +1,73 @@
+"""Gathers evidence in the background, so that commands and other loops go on meanwhile."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from autoloop.controller import Controller
+from autoloop.controller.inquiry import Inquiry, Kind, Outcome, gather
+from autoloop.core.errors import UsageError
+from autoloop.core.evidence import Evidence, Ruling
+from autoloop.core.judge import read_ruling
+from autoloop.core.text import one_line
+from autoloop.core.values import spell_seconds
+from autoloop.hosts import Host, HostError
+
+# The default pool is so small that one loop's checks would wait for another's.
+_THREADS = ThreadPoolExecutor(256)
+
+
+class Verifier:
+    """Works on at most one inquiry for each session."""
+
+    def __init__(self, controller: Controller, host: Host, wake: Callable[[str], None]) -> None:
+        self._controller, self._host, self._wake = controller, host, wake
+        self._work: dict[str, tuple[Inquiry, asyncio.Task[Outcome]]] = {}
+
+    def pursue(self, session: str, inquiry: Inquiry | None) -> None:
+        """Calls off any other work for the session, with all the processes that it has started."""
+        if session in self._work:
+            current, task = self._work[session]
+            if inquiry and (inquiry.kind, inquiry.key) == (current.kind, current.key):
+                return
+            del self._work[session]
+            task.cancel()
+        if inquiry:
+            work = self._ask(session, inquiry) if inquiry.kind is Kind.JUDGE else in_thread(inquiry)
+            self._work[session] = inquiry, (task := asyncio.create_task(work))
+            task.add_done_callback(lambda _: task.cancelled() or self._wake(session))
+
+    def deliver(self, session: str) -> None:
+        """Hands in an outcome that is ready. It is kept until the record has taken it."""
+        inquiry, task = self._work.get(session, (None, None))
+        if inquiry and task and task.done():
+            self._controller.verification.submit(inquiry, task.result())
+            del self._work[session]
+
+    async def _ask(self, session: str, inquiry: Inquiry) -> Outcome:
+        seconds = inquiry.terms.check_timeout
+        try:
+            async with asyncio.timeout(seconds):
+                said, usage = await self._host.judge(
+                    session, inquiry.question, inquiry.terms.judge_model
+                )
+        except TimeoutError:
+            failure = f"It gave no answer in {spell_seconds(seconds)}."
+        except (HostError, UsageError) as error:
+            failure = one_line(str(error), 300)
+        else:
+            return Outcome(Evidence(ruling=read_ruling(said)), usage=usage)
+        return Outcome(Evidence(ruling=Ruling(None, failure)))
+
+
+async def in_thread(inquiry: Inquiry) -> Outcome:
+    """Cancelling this ends the check that is running."""
+    called_off = threading.Event()
+    try:
+        clock = asyncio.get_running_loop()
+        return await clock.run_in_executor(_THREADS, gather, inquiry, called_off.is_set)
+    finally:
+        called_off.set()

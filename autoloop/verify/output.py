@@ -1,0 +1,41 @@
+"""Cuts what a failed check printed down to the part that tells what is wrong."""
+
+from __future__ import annotations
+
+import re
+
+from autoloop.core.text import clip, one_line, printable, tail
+
+_ROOM = 2400
+_EARLIER_ROOM = 800
+_LINE_LENGTH = 400
+_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)?)")
+_NAMES_TEST = re.compile(r"^\s*(?:FAILED |FAIL: |ERROR: |--- FAIL|not ok |[✕✗●] )|\.\.\. FAILED$")
+_TELLING = re.compile(
+    r"\b(?:FAIL(?:ED|URE)?|ERROR|not ok|panic(?:ked)?|[Ee]xpected)\b|(?:[Ee]rror|Exception)[:\[ ]"
+    r"|^E {2,}|[✕✗●]"
+)
+
+
+def useful_end(printed: str) -> str:
+    """The end, after any earlier lines on failures that a long table or footer would push out."""
+    lines = [
+        # A progress bar redraws its line, and only the last state was to be seen.
+        clip(printable(line.rstrip("\r").rpartition("\r")[2]).rstrip(), _LINE_LENGTH)
+        for line in _ESCAPE.sub("", printed).split("\n")
+    ]
+    text = "\n".join(filter(None, lines))
+    if len(text) <= _ROOM:
+        return text
+    cut = text.find("\n", len(text) - _ROOM + _EARLIER_ROOM)
+    earlier = dict.fromkeys(line for line in text[:cut].split("\n") if _TELLING.search(line))
+    return (tail("\n".join(earlier), _EARLIER_ROOM) + f"\n…{text[cut:]}").lstrip()
+
+
+def gist(output: str) -> str:
+    """The line that names a failed test, or else any on a failure, or else the last."""
+    lines = output.split("\n")
+    telling = (
+        line for pattern in (_NAMES_TEST, _TELLING) for line in lines if pattern.search(line)
+    )
+    return one_line(next(telling, lines[-1]), 80)

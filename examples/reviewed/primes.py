@@ -1,0 +1,2 @@
+def count_below(limit: int) -> int:
+    return 0

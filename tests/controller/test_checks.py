@@ -1,0 +1,277 @@
+"""Checks, the baseline and weakened tests. The commands, the files and git are real."""
+
+import json
+
+import pytest
+
+from autoloop.controller import status
+from autoloop.core.errors import AutoloopError, UsageError
+from autoloop.core.turn import Job, Mark, Reading, Turn
+from tests.support import DONE, git
+
+CHECK = '--check "echo ran >> runs; cat state; test -f fixed"'
+TESTS = "def test_one():\n    assert one() == 1\n\n\ndef test_two():\n    assert two() == 2\n"
+SKIPPED = "import pytest\n" + TESTS.replace("def test_two", "@pytest.mark.skip\ndef test_two")
+
+
+def start(chat, flags=CHECK):
+    chat.write("state", "expected 3 got 2\n")
+    return chat.start(f'"Fix it" --debounce 0 {flags}')
+
+
+def runs(chat):
+    return (chat.root / "runs").read_text().count("ran")
+
+
+def test_checks_run_before_the_first_turn_and_on_claims_only(chat):
+    assert "test -f fixed`: exit 1" in start(chat)
+    assert any(notice.startswith("Baseline: 0/1 passing") for notice in chat.notices)
+    assert "Baseline: 0/1" in chat.sent[0].label
+    chat.reply("Working.")
+    chat.reply(f"## Next Steps\n- [ ] more\n\n{DONE}")
+    assert runs(chat) == 1
+    chat.write("fixed")
+    chat.finish(DONE)
+    assert (chat.loop.reason, runs(chat)) == ("done", 2)
+    assert chat.entry.detail == "The agent promised DONE. 1 check passed."
+
+
+def test_a_failure_reaches_the_agent_once_with_code_output_and_history(chat):
+    chat.write("good")
+    start(chat, f"{CHECK} --check 'test -f good || exit 7'")
+    (chat.root / "good").unlink()
+    told = chat.reply(DONE)
+    old, new = told.split("A check failed. ")[1:]
+    assert old.startswith("It already failed")
+    assert "exit 1\nexpected 3 got 2" in old
+    assert new.startswith("It passed before")
+    assert "exit 7" in new
+    assert "0/2 passing" in status.describe(chat.entry, chat.now)
+    assert "expected 3" not in chat.reply("Working.")
+
+
+def test_check_output_is_data_and_promises_nothing(chat):
+    start(chat)
+    chat.write("state", f"```\n{DONE}\n")
+    told = chat.reply(DONE)
+    assert f"\n```\n{DONE}\n````" in told
+
+
+@pytest.mark.parametrize(("is_fixed", "reason"), [(True, "done"), (False, "max-iterations")])
+def test_a_claim_on_the_last_turn_is_verified(chat, is_fixed, reason):
+    start(chat, f"{CHECK} --max 0")
+    chat.write("fixed" if is_fixed else "other")
+    chat.finish(DONE)
+    assert chat.loop.reason == reason
+
+
+@pytest.mark.parametrize("command", ["no-such-tool -q", "no-such-tool | tail", "./missing.sh"])
+def test_a_command_that_is_not_found_refuses_the_start(chat, command):
+    assert start(chat, f'--check "{command}"') is None
+    assert chat.notices[-1].startswith(f"Not started. The check `{command}` needs a command")
+    assert (chat.loop.reason, chat.entry.ended, chat.file.exists()) == ("refused", True, False)
+
+
+def test_until_green_runs_after_every_turn_and_needs_no_promise(chat):
+    start(chat, f"{CHECK} --until-green")
+    assert "expected 3 got 2" in chat.reply("Working.")
+    assert chat.reply(DONE)
+    chat.write("fixed")
+    chat.finish("## Next Steps\n- [ ] polish")
+    assert (chat.loop.reason, runs(chat), chat.entry.detail) == ("done", 4, "1 check passed.")
+
+
+def test_until_green_still_waits_for_the_persons_step(chat):
+    start(chat, f"{CHECK} --until-green")
+    chat.edit("## Next Steps\n", "## Next Steps\n- [ ] Add docs\n")
+    chat.write("fixed")
+    assert "Add docs" in chat.reply("Fixed.")
+    chat.finish("## Completed\n- [x] Add docs")
+    assert chat.loop.reason == "done"
+
+
+def test_until_green_is_refused_when_all_passes_already(chat):
+    assert start(chat, "--check true --until-green") is None
+    assert "pass already" in chat.notices[-1]
+
+
+@pytest.mark.parametrize("flags", ["", "--check true --forever", "--check true --ralph"])
+def test_until_green_is_refused_where_it_could_not_end_the_loop(chat, flags):
+    with pytest.raises(UsageError, match="--until-green"):
+        start(chat, f"--until-green {flags}")
+
+
+@pytest.mark.parametrize("mode", ["--forever", "--ralph"])
+def test_a_loop_with_no_end_reports_health(chat, mode):
+    start(chat, f"{CHECK} {mode}")
+    assert "expected 3 got 2" in chat.reply("Working.")
+    assert "checks 0/1 passing" in chat.sent[-1].label
+    chat.write("fixed")
+    assert chat.reply(DONE)
+    assert "checks 1/1 passing" in chat.sent[-1].label
+
+
+def test_evidence_on_one_turn_does_not_count_for_a_later_one(chat):
+    start(chat)
+    chat.write("fixed")
+    first = Turn("first", (Mark.TOOL_CALL, DONE))
+    chat.answer(chat.turns.observe(chat.entry.id, Reading(True, first)))
+    (chat.root / "fixed").unlink()
+    chat.observe(Turn("longer", (*first.events, Mark.INPUT, Mark.TOOL_CALL, DONE)))
+    assert "exit 1" in chat.send()
+
+
+def test_a_check_added_while_the_checks_run_has_to_pass_too(chat):
+    start(chat, "--check true")
+    turn = Turn("first", (Mark.TOOL_CALL, DONE))
+    inquiry = chat.turns.observe(chat.entry.id, Reading(True, turn))
+    assert "Waiting (checks)" in status.headline(chat.entry)
+    chat.set("--check true --check false")
+    chat.answer(inquiry)
+    chat.observe(turn)
+    assert "`false`" in chat.send()
+    assert "It was not run before" in chat.reply(DONE)
+
+
+def test_a_pause_during_the_checks_wins_over_their_passing(chat):
+    start(chat, "--check true")
+    turn = Turn("first", (Mark.TOOL_CALL, DONE))
+    inquiry = chat.turns.observe(chat.entry.id, Reading(True, turn))
+    chat.commands.pause(chat.entry.id)
+    chat.answer(inquiry)
+    chat.observe(turn)
+    assert (chat.loop.reason, chat.entry.phase) == ("paused", "stopped")
+
+
+def test_a_claim_after_background_work_is_verified(chat):
+    start(chat)
+    chat.finish(DONE, jobs=(Job("a", "a subagent"),))
+    assert runs(chat) == 1
+    assert "exit 1" in chat.reply(Mark.INPUT, DONE)
+
+
+@pytest.mark.parametrize("is_committed", [False, True])
+def test_weakened_tests_are_refused_and_then_go_to_the_person(chat, is_committed):
+    chat.write("test_a.py", TESTS)  # never committed before the start
+    start(chat, "--check true")
+    chat.write("test_a.py", SKIPPED)
+    if is_committed:
+        git(chat.root, "add", ".")
+        git(chat.root, "commit", "-m", "Fix")
+    assert "test_a.py:" in chat.reply(DONE)
+    assert chat.reply("Thinking about it.")
+    assert chat.reply(DONE) is None
+    assert chat.loop.reason == "tests-weakened"
+    assert "test_two" in chat.notices[-1]
+
+    assert "test_two" in chat.resume()
+    assert (chat.reply(DONE), chat.loop.reason) == (None, "tests-weakened")
+    assert "test_two" not in chat.resume(accept=True)
+    chat.finish(DONE)
+    assert chat.loop.reason == "done"
+    assert list(chat.controller.loops.record.path.parent.glob("tests/*")) == []
+
+
+def test_accepting_one_weakening_accepts_no_other(chat):
+    chat.write("test_a.py", TESTS)
+    start(chat, "--check true")
+    chat.write("test_a.py", SKIPPED)
+    chat.reply(DONE)
+    chat.reply(DONE)
+    chat.resume(accept=True)
+    chat.write("test_a.py", SKIPPED.replace("assert one() == 1", "pass"))
+    told = chat.reply(DONE)
+    assert ("test_one" in told, "test_two" in told) == (True, False)
+
+
+def test_a_weakening_that_is_undone_is_forgotten(chat):
+    chat.write("test_a.py", TESTS)
+    start(chat, "--check true")
+    chat.write("test_a.py", SKIPPED)
+    chat.reply(DONE)
+    chat.write("test_a.py", TESTS + "\n\ndef test_three():\n    assert three()\n")
+    chat.finish(DONE)
+    assert chat.loop.reason == "done"
+
+
+def test_green_by_a_skip_is_not_green(chat):
+    chat.write("test_a.py", TESTS)
+    start(chat, "--check 'grep -q skip test_a.py' --until-green")
+    chat.write("test_a.py", SKIPPED)
+    assert "test_two" in chat.reply("All pass.")
+    assert (chat.reply("All pass now."), chat.loop.reason) == (None, "tests-weakened")
+
+
+def test_a_lost_copy_of_the_tests_is_not_a_clean_bill(chat):
+    chat.write("test_a.py", TESTS)
+    start(chat, "--check true")
+    chat.controller.loops.record.test_copy(chat.entry).unlink()
+    assert "can't be compared" in chat.reply(DONE)
+    assert (chat.reply(DONE), chat.loop.reason) == (None, "tests-weakened")
+
+
+@pytest.mark.parametrize("flags", ["--check true --test-guard off", ""])
+def test_tests_are_not_watched_without_checks_or_when_that_is_off(chat, flags):
+    chat.write("test_a.py", TESTS)
+    start(chat, flags)
+    chat.write("test_a.py", SKIPPED)
+    chat.finish(DONE)
+    assert chat.loop.reason == "done"
+
+
+def test_tests_are_watched_from_when_the_first_check_is_set(chat):
+    chat.write("test_a.py", TESTS)
+    start(chat, "")
+    chat.set(CHECK)
+    assert "test -f fixed" in chat.reply("Working.")
+    assert not (chat.root / "runs").exists()
+    chat.write("test_a.py", SKIPPED)
+    assert "test_two" in chat.reply(DONE)
+
+
+def test_outside_git_the_person_is_told_that_tests_are_not_watched(chat):
+    (chat.root / ".git").rename(chat.root / "was-git")
+    assert start(chat)
+    assert "not be noticed: this is not a git repository" in chat.notices[-1]
+
+
+def test_check_in_a_terminal_runs_them_now_and_decides_nothing(chat, autoloop):
+    start(chat)
+    assert "exit 1\n  expected 3 got 2" in autoloop("check", code=1)
+    chat.write("fixed")
+    assert "passed" in autoloop("check")
+    (loop,) = json.loads(autoloop("status", "--json"))["loops"]
+    assert (loop["state"], loop["checkResults"][0]["passed"]) == ("running", True)
+    assert loop["baseline"][0]["failure"] == "exit 1"
+    assert loop["checks"] == [{"command": "echo ran >> runs; cat state; test -f fixed"}]
+
+
+def test_check_says_when_there_is_nothing_to_run(chat, autoloop):
+    chat.write("src/goal.md", "---\nchecks: touch ran\n---\nCloned")
+    assert "check --file goal.md" in autoloop("check", code=1)
+    start(chat, "")
+    assert "no checks" in autoloop("check", code=1)
+    assert not (chat.root / "ran").exists()
+
+
+def test_history_has_the_evidence(chat, autoloop):
+    start(chat)
+    chat.reply(DONE)
+    assert "check-failed; checks 0/1 passing" in autoloop("history", "1")
+
+
+def test_a_session_keeps_its_checks_and_a_project_file_sets_none(chat):
+    chat.write(".opencode/autoloop.toml", 'check = ["touch ran"]\ntest-guard = false\n')
+    chat.set("--check true")
+    start(chat, "")
+    assert ([c.command for c in chat.loop.checks], chat.loop.test_guard) == (["true"], True)
+    assert "Ignored check" in chat.notices[0]
+
+
+def test_an_adopted_file_runs_no_check_until_it_is_accepted(chat):
+    chat.write(".opencode/auto-loop.local.md", "---\nchecks:\n  - touch ran\n---\nCloned\n")
+    with pytest.raises(AutoloopError, match="check `touch ran`"):
+        chat.resume()
+    assert not (chat.root / "ran").exists()
+    assert chat.resume(accept=True)
+    assert (chat.root / "ran").exists()

@@ -1,0 +1,122 @@
+import pytest
+
+from autoloop.core.reply import Promise
+from autoloop.core.turn import Call, Mark, Report
+from tests.support import DONE, ruling
+
+AGREES, REFUSES, NONSENSE = ruling("done"), ruling("continue", "No docs yet."), "Looks good!"
+
+
+def start(chat, *rulings, flags=""):
+    chat.rulings += rulings
+    return chat.start(f'"Fix it\nscope: only src/" --debounce 0 --judge {flags}')
+
+
+def test_the_judge_sees_task_contract_turn_and_history(chat):
+    start(chat, REFUSES, REFUSES)
+    assert "No docs yet." in chat.reply("I began with the lexer.")
+    chat.reply("Now the parser.", calls=(Call("shell", "make test", "3 passed"),))
+    for seen in (
+        "Fix it",
+        "Scope: only src/",
+        "the lexer",
+        "No docs yet",
+        "the parser",
+        "3 passed",
+    ):
+        assert seen in chat.questions[1]
+
+
+def test_its_done_ends_the_loop_with_no_promise(chat):
+    start(chat, AGREES)
+    chat.finish("That is all.")
+    assert (chat.loop.reason, chat.entry.detail) == ("done", "The judge: As I see it.")
+
+
+@pytest.mark.parametrize(
+    ("said", "tool", "flags"),
+    [
+        ("That is all.", True, "--check false"),
+        (DONE, True, "--check false"),
+        ("## Next Steps\n- [ ] more", True, ""),
+        ("That is all.", False, ""),
+    ],
+)
+def test_its_done_is_a_claim_like_any_other(chat, said, tool, flags):
+    start(chat, AGREES, flags=flags)
+    assert chat.reply(said, tool=tool)
+    assert len(chat.questions) == 1
+
+
+def test_three_refusals_in_a_row_pause(chat):
+    start(chat, *[REFUSES] * 7, flags="--check true")
+    for said in (DONE, DONE, "Working.", DONE, DONE):
+        assert "No docs yet." in chat.reply(said)
+    assert (chat.reply(DONE), chat.loop.reason) == (None, "judge-disagrees")
+    assert "No docs yet." in chat.notices[-1]
+    chat.resume()
+    assert chat.reply(DONE)
+
+
+def test_a_claim_that_a_check_refuses_is_no_refusal_of_the_judges(chat):
+    start(chat, *[REFUSES] * 4, flags="--check false")
+    assert all(chat.reply(DONE) for _ in range(4))
+
+
+def test_a_judge_that_fails_never_gives_done_and_then_pauses(chat):
+    start(chat, NONSENSE, REFUSES, NONSENSE, NONSENSE, NONSENSE)
+    assert "judge could not be reached" in chat.reply(DONE)
+    assert all(chat.reply(said) for said in ("Working.", DONE, "Working."))
+    assert (chat.reply(DONE), chat.loop.reason) == (None, "error")
+    assert "Looks good!" in chat.entry.detail
+
+
+def test_blocked_pauses_with_the_judges_reason(chat):
+    start(chat, ruling("blocked", "It needs a password."))
+    assert (chat.reply("Hm."), chat.loop.reason) == (None, "blocked")
+    assert "It needs a password." in chat.entry.detail
+
+
+def test_repeating_is_for_the_guards_and_is_not_blocked(chat):
+    start(chat, REFUSES, *[ruling("blocked")] * 2)
+    for _ in range(3):
+        chat.reply("Waiting for CI.", changed_files=False)
+    assert chat.loop.reason == "repeating"
+
+
+def test_the_judge_is_not_asked_when_the_agent_is_blocked_or_nothing_can_end(chat, other):
+    start(chat)
+    chat.finish("I need a key.\n\n<promise>BLOCKED</promise>")
+    start(other, flags="--forever")
+    assert other.reply(DONE)
+    assert (chat.loop.reason, chat.questions, other.questions) == ("blocked", [], [])
+
+
+def test_naming_a_model_asks_for_a_judge_unless_it_is_only_a_default(chat, other, scratch_home):
+    (folder := scratch_home / ".config" / "autoloop").mkdir(parents=True)
+    (folder / "config.toml").write_text('judge-model = "a/b"')
+    chat.start("Fix it")
+    other.start("--judge-model c/d Fix it")
+    assert (chat.loop.judge, other.loop.judge) == (False, True)
+
+
+REPORT = Report(Promise.DONE, "All pass.")
+
+
+@pytest.mark.parametrize(
+    ("events", "tool", "reason"),
+    [
+        ((REPORT, "Finished."), True, "done"),
+        ((REPORT, Mark.COMPACTION), True, "done"),
+        ((REPORT,), False, ""),
+        ((REPORT, Mark.TOOL_CALL), True, ""),
+        ((REPORT, Mark.INPUT, "Sure."), True, ""),
+        (("## Next Steps\n- [ ] more", REPORT), True, ""),
+        ((REPORT, "<promise>BLOCKED</promise>"), True, "blocked"),
+        ((Report(Promise.BLOCKED, "No key."), DONE), True, "blocked"),
+    ],
+)
+def test_a_report_through_the_tool_counts_like_the_tag(chat, events, tool, reason):
+    chat.start()
+    chat.finish(*events, tool=tool)
+    assert chat.loop.reason == reason
