@@ -66,12 +66,24 @@ class Reader(ABC):
             tokens[at + 1] in (";", "}", "", "Ok") or tokens.lines[at + 1] > tokens.lines[at]
         )
 
+    def _leaves_quietly(self, at: int, opener: int) -> bool:
+        """Whether this `if` ends the test, or one round of its loop, without failing it."""
+        tokens, block = self.tokens, self._block_after(at)
+        start = block + (tokens[block] == "{")
+        for index in tokens.level(start, max(tokens.end(block), start + 1)):
+            if tokens[index] == "continue" or self._is_bare_return(index):
+                is_own = tokens[index] == "continue" or tokens.parents[at] == opener
+                return is_own and not any(map(self.assertion, range(start, index)))
+        return False
+
     def _dead_until(self, at: int, opener: int) -> int:
         """Where the code ends that this token keeps from running, or from failing the test."""
         tokens = self.tokens
         if tokens[at] == "if":
             block = self._block_after(at)
             condition = [t for t in tokens.span(range(at + 1, block)) if t not in ("(", ")")]
+            # Go allows a statement before the condition.
+            condition = condition[condition.index(";") + 1 :] if ";" in condition else condition
             ends = (condition[:2], condition[:-3:-1])
             if condition in (["false"], ["0"]) or ["false", "&&"] in ends:
                 return tokens.end(block)
@@ -103,10 +115,8 @@ class Reader(ABC):
             case.words += tokens.words(at, at + 1)
             if token in ("if", "try", "return"):
                 dead_until = max(dead_until, self._dead_until(at, opener))
-            if token == "if" and case.is_test and tokens.parents[at] == opener:
-                block = self._block_after(at)
-                if self._is_bare_return(block + (tokens[block] == "{")):
-                    case.marks.append(Mark(Effect.RETURN, tokens.lines[at]))
+            if token == "if" and case.is_test and self._leaves_quietly(at, opener):
+                case.marks.append(Mark(Effect.RETURN, tokens.lines[at]))
             if at >= dead_until:
                 if at >= asserted_until and (span := self.assertion(at)):
                     case.assertions.append(tuple(tokens.words(span.start, span.stop)))

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 
 from autoloop.core.evidence import Finding
 from autoloop.verify.weakening import pairing, paths
-from autoloop.verify.weakening.model import WHOLE_FILE, Case, Effect, Mark
+from autoloop.verify.weakening.model import MODULE, WHOLE_FILE, Case, Effect, Mark
 from autoloop.verify.weakening.suite import Suite
 
 # The share of a test's words that a table-driven test must hold to stand for it.
@@ -25,6 +27,11 @@ def _label(case: Case) -> str:
 
 def _lost(lost: int, total: int, noun: str) -> str:
     return f"lost its only {noun}" if total == 1 else f"lost {lost} of its {total} {noun}s"
+
+
+def _holds(table: Case, words: Iterable[str]) -> bool:
+    wanted = set(words)
+    return len(wanted.intersection(table.words)) >= _FOLDED * len(wanted)
 
 
 class _Comparison:
@@ -44,18 +51,18 @@ class _Comparison:
                 self.pairs[was] = helpers[key]
         self.origins = {now: was for was, now in self.pairs.items()}
         # Assertions that are new where they stand, and so may have come from another test.
-        self.arrived: Counter[tuple[str, ...]] = Counter()
+        self.arrived = pairing.Pool()
         for now in self.new:
             was = self.origins.get(now) or Case("", 0, "")
             if now.is_test and not any(self._new_marks(was, now)):
-                self.arrived += Counter(now.assertions) - Counter(was.assertions)
+                self.arrived.add(Counter(now.assertions) - Counter(was.assertions))
         self.tables = pairing.Index([now for now in self.new if self._gained_rows(now)])
 
     def _gained_rows(self, now: Case) -> bool:
         was = self.origins.get(now) or Case("", 0, "")
         if not now.is_test or now.has(Effect.SKIP) or was.words == now.words:
             return False
-        return now.rows is None or now.rows > (was.rows or 0)
+        return now.rows > was.rows or now.open_tables > was.open_tables
 
     def _marks(self, suite: Suite, case: Case, names: set[str]) -> list[Mark]:
         helpers = filter(None, (suite.distant_helper(case, name) for name in sorted(names)))
@@ -82,22 +89,12 @@ class _Comparison:
             yield next((mark for mark in has if mark.owner not in owners), has[-1])
             return
 
-    def _moved(self, assertions: Counter[tuple[str, ...]]) -> int:
-        """How many of these have turned up in other tests. Each stands in only once."""
-        found = {words: min(times, self.arrived[words]) for words, times in assertions.items()}
-        self.arrived.subtract(found)
-        return sum(found.values())
-
     def _is_folded(self, was: Case) -> bool:
-        words = set(was.words)
-        return bool(words) and any(
-            len(words & self.tables.features[table]) >= _FOLDED * len(words)
-            for table in self.tables.near(was)
-            if table is not self.pairs.get(was)
-        )
+        tables = (table for table in self.tables.near(was) if table is not self.pairs.get(was))
+        return bool(was.words) and any(_holds(table, was.words) for table in tables)
 
     def _shrinkage(self, was: Case, now: Case) -> str:
-        if was.rows and now.rows is not None and now.rows < was.rows:
+        if now.rows < was.rows and now.open_tables <= was.open_tables:
             is_unrolled = len(now.assertions) > len(was.assertions) or not now.rows
             if not is_unrolled and not self._is_folded(was):
                 return _lost(was.rows - now.rows, was.rows, "case")
@@ -111,11 +108,12 @@ class _Comparison:
         for name, times in (now.uses - was.uses).items():
             if not self.after.helper(now, name) and (far := self.after.distant_helper(now, name)):
                 lost -= times * self.after.strength(far)
-        lost -= self._moved(Counter(was.assertions) - Counter(now.assertions))
+        missing = Counter(was.assertions) - Counter(now.assertions)
         is_table = self._gained_rows(now) or now.loops > was.loops
-        if lost <= 0 or (is_table and self.after.strength(now)):
+        if is_table and self.after.strength(now) and _holds(now, chain(*missing)):
             return ""
-        return _lost(lost, total, "assertion")
+        lost -= self.arrived.take(missing)
+        return _lost(lost, total, "assertion") if lost > 0 else ""
 
     def _weakened(self) -> Iterator[Finding]:
         shared: Counter[tuple[str, Mark]] = Counter()
@@ -129,7 +127,8 @@ class _Comparison:
                 )
             elif mark:
                 yield Finding(now.file, mark.line, f"{_label(now)} {mark.effect}")
-            if not now.has(Effect.SKIP) and (what := self._shrinkage(was, now)):
+            is_comparable = not now.has(Effect.SKIP) and now.file not in self.after.unreadable
+            if is_comparable and (what := self._shrinkage(was, now)):
                 yield Finding(now.file, now.line, f"{_label(now)} {what}")
         for (file, mark), tests in shared.items():
             yield Finding(file, mark.line, f"{mark.owner} {mark.effect} ({_count(tests, 'test')})")
@@ -146,15 +145,22 @@ class _Comparison:
             return False
         if was.file in self.after.unreadable or self._is_folded(was):
             return False
-        if was.name.startswith("mod "):
-            # Its tests answer for themselves if their file has gone too.
-            return any(f"/{was.name[4:]}" in path for path in self._unchanged_beside(was.file))
-        return not was.assertions or self._moved(Counter(was.assertions)) < len(was.assertions)
+        return not was.assertions or self.arrived.take(Counter(was.assertions)) < len(
+            was.assertions
+        )
 
-    def _unchanged_beside(self, path: str) -> list[str]:
-        folder = path.rpartition("/")[0]
-        kept = self.before.files.keys() & self.after.files.keys()
-        return [other[len(folder) :] for other in kept if other.startswith(folder)]
+    def _undeclared(self) -> Iterator[Finding]:
+        for was in self.old:
+            if (
+                was.name.startswith(MODULE)
+                and was not in self.pairs
+                and was.file in self.after.files
+            ):
+                module = re.sub(r"(\b(lib|main|mod))?\.rs$", "/", was.file).replace("//", "/")
+                module += was.name.removeprefix(MODULE)
+                # If its file has gone too, the tests answer for themselves.
+                if self.after.files.keys() & {f"{module}.rs", f"{module}/mod.rs"}:
+                    yield Finding(was.file, was.line, f"{was.name} was deleted")
 
     def _deleted(self) -> Iterator[Finding]:
         gone = [was for was in self.old if self._is_gone(was)]
@@ -173,6 +179,7 @@ class _Comparison:
         yield from self._weakened()
         yield from self._focused()
         yield from self._deleted()
+        yield from self._undeclared()
         for path in self.changed:
             had_tests = any(case.is_test for case in self.before.cases(path))
             if had_tests and (line := self.after.unreadable.get(path)):
@@ -180,7 +187,10 @@ class _Comparison:
 
 
 def weakened(before: paths.Files, after: paths.Files) -> list[Finding]:
-    found = list(_Comparison(Suite(before), Suite(after)).findings())
+    # With `-m "not slow"` already in place, marking a test as slow skips it.
+    settings = "\n".join(text for path, text in before.items() if paths.is_configuration(path))
+    deselected = set(re.findall(r"\bnot (\w+)", " ".join(re.findall(r"\W-m\b.*", settings))))
+    found = list(_Comparison(Suite(before, deselected), Suite(after, deselected)).findings())
     # Tests can share a name, and accepting the loss of one must not cover the next.
     seen: Counter[str] = Counter()
     for index, finding in enumerate(found):

@@ -61,7 +61,9 @@ RUNNERS = {
         ),
     ),
 }
-_CARGO_VALUES = {"--features", "-F", "--target", "--manifest-path", "--profile", "-j", "--jobs"}
+_CARGO_SWITCH = re.compile(
+    r"-[qvr]|--(all|no|release|workspace|locked|quiet|verbose|exact|lib|tests)"
+)
 
 
 @dataclass
@@ -90,6 +92,9 @@ def _identify(command: Command) -> None:
         for runner in (name, *(f"{name} {later}" for later in names[index + 1 : index + 4])):
             if runner in RUNNERS and names[index - 1] != "--with":
                 command.runner, command.arguments = runner, command.words[index + 1 :]
+                for word in command.words[:index]:
+                    if word.startswith("PYTEST_ADDOPTS="):
+                        command.arguments += words(word.partition("=")[2])
                 if " " in runner:
                     command.arguments.remove(command.words[names.index(runner.split()[1], index)])
                 return
@@ -148,7 +153,7 @@ def _selection(runner: str, positional: list[str]) -> Iterator[Limit]:
 def _is_value(runner: str, previous: str, word: str, tests: list[str]) -> bool:
     """After a flag that may take a value, a word is a path only if it names a test."""
     if runner.startswith("cargo"):
-        return previous in _CARGO_VALUES or word.isdigit()
+        return previous.startswith("-") and not _CARGO_SWITCH.match(previous)
     if previous in ("--cov", "--rootdir", "-t", "-r", "--require", "--import", "-c", "--config"):
         return True
     chosen = list(_selection(runner, [word]))[-1]

@@ -152,7 +152,7 @@ class _Comparison:
     def scripts(self, path: str) -> Iterator[Finding]:
         try:
             old, new = (scripts.targets(path, f.get(path, "")) for f in (self.before, self.after))
-        except ValueError:
+        except _UNREADABLE:
             # It is reported with the settings.
             return
         remaining = {_language(step) for name in new for step in _testing(new, name)}

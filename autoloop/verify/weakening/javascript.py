@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import takewhile
 
 from autoloop.verify.weakening import braces
 from autoloop.verify.weakening.model import ASSERTING_NAME, Case, Effect, Mark
@@ -17,6 +18,8 @@ _EFFECTS = {
 _MODIFIERS = {*_EFFECTS, "each", "for", "concurrent", "sequential", "serial", "describe"}
 # The names that tap, tape, ava and node:test suites give to the object with the assertions.
 _CONTEXT = re.compile(r"assert|t|tt|t\d|s+\d?t|tap|ctx|this|context")
+_BARE = {"ok", "notOk", "is", "equal", "same", "strictSame", "deepEqual", "strictEqual", "throws"}
+_BARE |= {"deepStrictEqual", "rejects", "fail"}
 _METHOD = re.compile(
     r"(?i)assert|(not)?(deep|strict|loose)*(equals?|same|ok|match|has|is)(strict|only)?|not|type"
     r"|(iferr|err)(or)?|fail|true|false|truthy|falsy|like|regex|(doesnot|not)?(throw|reject|match)"
@@ -92,7 +95,7 @@ class Reader(braces.Reader):
         if tokens[value] == "[":
             self.tables[name] = len(tokens.items(value))
         line = [i for i in tokens.level(value, value + 40) if tokens.lines[i] == tokens.lines[at]]
-        texts = [tokens[i] for i in line]
+        texts = list(takewhile(";".__ne__, (tokens[i] for i in line)))
         runner = next(filter(None, map(_RUNNER.fullmatch, texts)), None)
         if runner and "(" not in texts[texts.index(runner[0]) :] and "=>" not in texts:
             effects = [
@@ -138,6 +141,9 @@ class Reader(braces.Reader):
             return range(at, tokens.end(at + 3) + 1)
         if tokens[at + 1] == "." and _CONTEXT.fullmatch(token):
             if token != "assert" and not _METHOD.fullmatch(tokens[at + 2]):
+                return None
+        elif token in _BARE:
+            if tokens[at - 1] == "." or tokens[at + 1] != "(":
                 return None
         elif token != "expect" and not ASSERTING_NAME.match(token):
             return None

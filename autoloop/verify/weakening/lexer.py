@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 _COMMENT = r"//[^\n]*|/\*[\s\S]*?(?:\*/|\Z)"
-_QUOTED = r""""(?:\\[\s\S]|[^"\\\n])*+"|'(?:\\[\s\S]|[^'\\\n])*+'"""
+_QUOTED = r"""(?<!\\)(?:"(?:\\[\s\S]|[^"\\\n])*+"|'(?:\\[\s\S]|[^'\\\n])*+')"""
 _STRINGS = {
     "javascript": _QUOTED + r"|`(?:\\[\s\S]|\$\{(?:[^{}`]|`[^`]*+`|\{[^{}]*+\})*+\}|[^`\\])*+`",
     "go": _QUOTED + r"|`[^`]*+`",

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 WHOLE_FILE = "the file"
+# Starts the name of a case that stands for the declaration of a Rust module of tests.
+MODULE = "mod "
 # By convention these assert, wherever they are defined.
 ASSERTING_NAME = re.compile(r"_*(assert|(check|verify|expect)(_|[A-Z]))")
 
@@ -45,12 +47,16 @@ class Case:
     assertions: list[tuple[str, ...]] = field(default_factory=list)
     # Functions, decorators and fixtures.
     uses: Counter[str] = field(default_factory=Counter)
-    # The entries in its tables of cases. None if it has a table that can't be counted.
-    rows: int | None = 0
+    # Its decorators and markers by name, such as `slow`, with the line of each.
+    labels: dict[str, int] = field(default_factory=dict)
+    # The entries in its tables of cases, and the tables whose entries can't be counted.
+    rows: int = 0
+    open_tables: int = 0
     loops: int = 0
 
     def add_rows(self, rows: int | None) -> None:
-        self.rows = None if rows is None or self.rows is None else self.rows + rows
+        self.rows += rows or 0
+        self.open_tables += rows is None
 
     def has(self, effect: Effect) -> bool:
         return any(mark.effect is effect for mark in self.marks)

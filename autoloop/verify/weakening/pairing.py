@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator
+from itertools import chain
 
 from autoloop.verify.weakening.model import Case
 
 # The share of their words that two tests must have in common to be one.
 _ALIKE = 0.6
-_ALIKE_UNDER_ONE_NAME = 0.3
+# The hint is that it has kept its name or its place.
+_ALIKE_WITH_A_HINT = 0.3
 # Bounds the work for each test, so that rewriting a whole suite doesn't take quadratic time.
 _MOST_CANDIDATES = 50
 
@@ -51,22 +53,68 @@ class Index:
         return list(found)
 
 
-def _likenesses(old: list[Case], new: list[Case]) -> Iterator[tuple[float, Case, Case]]:
+Words = tuple[str, ...]
+
+
+class Pool:
+    """Assertions, each of which can stand in once for one that a test has lost."""
+
+    def __init__(self) -> None:
+        self._left: Counter[Words] = Counter()
+        self._by_form: dict[Words, list[Words]] = defaultdict(list)
+
+    @staticmethod
+    def _forms(words: Words) -> list[Words]:
+        """A long one is still itself with a message added or one word changed."""
+        spare = range(len(words)) if 5 <= len(words) <= 50 else ()
+        return [words, *(words[:index] + words[index + 1 :] for index in spare)] if words else []
+
+    def add(self, assertions: Counter[Words]) -> None:
+        self._left.update(assertions)
+        for words in assertions:
+            for form in self._forms(words):
+                self._by_form[form].append(words)
+
+    def take(self, assertions: Counter[Words]) -> int:
+        """How many of these it had."""
+        found = 0
+        for words in assertions.elements():
+            near = (other for form in self._forms(words) for other in self._by_form.get(form, ()))
+            if match := next(filter(self._left.__getitem__, chain([words], near)), None):
+                self._left[match] -= 1
+                found += 1
+        return found
+
+
+def _places(cases: list[Case]) -> dict[Case, Hashable]:
+    """Each test's file, and the name of the test above it."""
+    above = ["", *(case.name for case in cases)]
+    return {case: (case.file, name) for case, name in zip(cases, above, strict=False)}
+
+
+def _likenesses(
+    old: list[Case], new: list[Case], places: dict[Case, Hashable]
+) -> Iterator[tuple[float, Case, Case]]:
     index = Index(new)
     for was in old:
         features = _features(was)
         for now in index.near(was):
             theirs = index.features[now]
             likeness = len(features & theirs) / max(len(features | theirs), 1)
-            if _plain(was.name) != _plain(now.name):
-                if likeness >= _ALIKE:
-                    yield likeness, was, now
-            elif likeness >= _ALIKE_UNDER_ONE_NAME or was.file == now.file or not was.words:
-                yield 1 + likeness, was, now
+            has_grown = was.file == now.file and len(was.words) > 3 and theirs >= set(was.words)
+            if _plain(was.name) == _plain(now.name):
+                if likeness >= _ALIKE_WITH_A_HINT or not was.words:
+                    yield 1 + likeness, was, now
+            elif (
+                likeness >= (_ALIKE_WITH_A_HINT if places[was] == places[now] else _ALIKE)
+                or has_grown
+            ):
+                yield likeness, was, now
 
 
 def pair(old: list[Case], new: list[Case]) -> dict[Case, Case]:
     pairs: dict[Case, Case] = {}
+    places = _places(old) | _places(new)
     for key in _KEYS:
         waiting: dict[Hashable, deque[Case]] = defaultdict(deque)
         for case in new:
@@ -78,7 +126,7 @@ def pair(old: list[Case], new: list[Case]) -> dict[Case, Case]:
         taken = set(pairs.values())
         old = [case for case in old if case not in pairs]
         new = [case for case in new if case not in taken]
-    for _, was, now in sorted(_likenesses(old, new), key=lambda found: -found[0]):
+    for _, was, now in sorted(_likenesses(old, new, places), key=lambda found: -found[0]):
         if was not in pairs and now not in taken:
             pairs[was] = now
             taken.add(now)

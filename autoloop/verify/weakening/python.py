@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -27,13 +28,23 @@ _CATCH_ALL = {"AssertionError", "Exception", "BaseException"}
 _SET_UP = {"setUp", "setUpClass", "asyncSetUp", "setUpModule", "setup_method", "setup_class"}
 
 
+def _stand_in(line: str) -> str:
+    if head := re.match(r"((async )?def|class) \w+(?=.*:$)", line):
+        return f"{head[0]}():"
+    if marker := re.match(r"@?[\w.]*(skip|xfail)\w*", line):
+        return f"{marker[0]}()"
+    return "if _:" if line.endswith(":") else "assert _" if "assert" in line else "_"
+
+
 def parse(text: str) -> ast.Module:
     """The project's Python may be newer than ours, so a line that doesn't parse is stood in for."""
+    # Newer Pythons would print a warning for each odd escape in the project's strings.
+    warnings.filterwarnings("ignore", module="<project>")
     lines = text.split("\n")
     failed: list[int] = []
     while len(failed) < _MOST_REPAIRS:
         try:
-            return ast.parse("\n".join(lines))
+            return ast.parse("\n".join(lines), "<project>")
         except SyntaxError as error:
             failed.append(min(error.lineno or 1, len(lines)))
         except (ValueError, MemoryError, RecursionError):
@@ -41,11 +52,7 @@ def parse(text: str) -> ast.Module:
         line = lines[failed[-1] - 1]
         if failed.count(failed[-1]) > 1:
             break
-        if head := re.match(r"\s*((async )?def|class) \w+(?=.*:$)", line):
-            lines[failed[-1] - 1] = f"{head[0]}():"
-        else:
-            stand_in = "if _:" if line.endswith(":") else "assert _" if "assert" in line else "_"
-            lines[failed[-1] - 1] = line[: len(line) - len(line.lstrip())] + stand_in
+        lines[failed[-1] - 1] = line[: len(line) - len(line.lstrip())] + _stand_in(line.strip())
     raise UnreadableError(failed[0] if failed else 1)
 
 
@@ -86,6 +93,9 @@ def _truth(node: ast.expr) -> bool | None:
             return decisive if decisive in truths else None if None in truths else not decisive
         case ast.Compare(left, [ast.Eq() | ast.Is()], [right]) if _are_same(left, right):
             return True
+        case ast.Compare(ast.Constant(a), [ast.cmpop() as relation], [ast.Constant(b)]):
+            # Any other relation between two literals is taken to hold, or its test would fail.
+            return a == b or not isinstance(relation, ast.Eq)
     return None
 
 
@@ -94,9 +104,15 @@ def _are_same(left: ast.expr, right: ast.expr) -> bool:
 
 
 def _conditions(test: ast.expr) -> list[ast.expr]:
-    """`assert a and b` asks as much as two assertions."""
+    """`assert a and b` asks as much as two assertions, and so does a comparison of two pairs."""
     if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And):
         return [part for value in test.values for part in _conditions(value)]
+    match test:
+        case ast.Compare(ast.Tuple(left), [ast.Eq()], [ast.Tuple(right)]) if left and len(
+            left
+        ) == len(right):
+            sides = zip(left, right, strict=True)
+            return [ast.Compare(a, [ast.Eq()], [b]) for a, b in sides if not _are_same(a, b)]
     return [] if _truth(test) else [test]
 
 
@@ -141,6 +157,8 @@ class _Reader:
         self.cases: list[Case] = []
         self.values: dict[str, ast.expr] = {}
         self.imports: dict[str, str] = {}
+        # The statements of the function being read. One that it defines here must be used to count.
+        self.inner: list[ast.stmt] = []
         for node, _ in _statements(tree.body):
             match node:
                 case ast.Assign([ast.Name(name)], value):
@@ -219,6 +237,13 @@ class _Reader:
         if name != "skip" or owner == "mark" or "test" in self.imports.get(owner, owner):
             case.marks += self.marks(node, is_conditional)
 
+    def inner_function(self, case: Case, node: Function) -> None:
+        if node.decorator_list or node.name in case.words or node not in self.inner:
+            # What it returns or skips is not the test's doing.
+            marks = case.marks[:]
+            self.block(case, node.body, True)
+            case.marks = marks
+
     def visit(self, case: Case, node: ast.AST, is_conditional: bool) -> None:
         children: Iterable[ast.AST] = ast.iter_child_nodes(node)
         match node:
@@ -250,10 +275,7 @@ class _Reader:
                     self.block(case, body, is_conditional)
                 children = [table, *node.orelse]
             case ast.FunctionDef() | ast.AsyncFunctionDef():
-                # What an inner function returns or skips is not the test's doing.
-                marks = case.marks[:]
-                self.block(case, node.body, True)
-                case.marks = marks
+                self.inner_function(case, node)
                 return
             case ast.Raise(ast.Name() | ast.Attribute() as error):
                 case.marks += self.marks(error, is_conditional)
@@ -267,6 +289,7 @@ class _Reader:
             name = self.name(node)
             case.marks += self.marks(node)
             case.uses[name] += 1
+            case.labels[name] = node.lineno
             if name == "fixture" and case.is_test:
                 case.is_test = False
             if name in ("parametrize", "expand") and isinstance(node, ast.Call):
@@ -281,7 +304,11 @@ class _Reader:
         case.words = [word for statement in node.body for word in _words(statement)]
         case.uses.update(argument.arg for argument in node.args.args)
         self.decorate(case, node.decorator_list)
+        self.inner = node.body
         self.block(case, node.body, False)
+        # unittest runs what this returns, and one that only adds tests uses those it is given.
+        if node.name == "load_tests" and not {a.arg for a in node.args.args[1:2]} & {*case.words}:
+            parent.marks.append(Mark(Effect.SKIP_IF, node.lineno))
         is_automatic = any("autouse" in ast.dump(d) for d in node.decorator_list)
         if (node.name in _SET_UP or is_automatic) and not self.path.endswith("conftest.py"):
             parent.marks += case.marks
@@ -292,7 +319,7 @@ class _Reader:
         name = last_name(target)
         if name == "pytestmark":
             group.marks += self.marks(value)
-            group.uses.update(self.name(item) for item in getattr(value, "elts", [value]))
+            group.labels |= {self.name(n): n.lineno for n in getattr(value, "elts", [value])}
         elif name == "__test__" and _truth(value) is False and isinstance(target, ast.Name):
             group.marks.append(Mark(Effect.UNCOLLECTED, target.lineno))
         elif marks := self.marks(value):
@@ -327,8 +354,11 @@ class _Reader:
         for case in cases:
             if case.is_test:
                 case.marks += [replace(mark, owner=group.name) for mark in group.marks]
-                case.uses.update(group.uses.keys() & self.imports.values())
-                case.add_rows(group.rows if group.name != WHOLE_FILE else 0)
+                case.uses.update(group.labels.keys())
+                case.labels |= group.labels
+            if case.is_test and group.name != WHOLE_FILE:
+                case.rows += group.rows
+                case.open_tables += group.open_tables
         group.marks = []
         return cases
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from autoloop.verify.weakening import braces, paths
-from autoloop.verify.weakening.model import ASSERTING_NAME, Case, Effect, Mark
+from autoloop.verify.weakening.model import ASSERTING_NAME, MODULE, Case, Effect, Mark
 
 _TESTS = {"test", "rstest", "test_case", "quickcheck", "wasm_bindgen_test"}
 _QUALIFIERS = {"pub", "async", "unsafe", "const", "extern", "("}
@@ -54,12 +54,12 @@ class Reader(braces.Reader):
         if tokens[at] not in ("fn", "mod") or not tokens[at + 1].isidentifier():
             return None
         case.name, case.line = tokens[at + 1], tokens.lines[at]
-        block = next((i for i in tokens.level(at, len(tokens)) if tokens[i] in ("{", ";")), at)
+        block = next((i for i in tokens.level(at, at + 500) if tokens[i] in ("{", ";")), at)
         outer = self.in_tests
         self.in_tests = outer or is_for_tests or case.is_test
         if tokens[block] == ";" and tokens[at] == "mod" and is_for_tests:
             # Without this line, the tests in the module's own file are not compiled.
-            case.name, case.is_test = f"mod {case.name}", True
+            case.name = MODULE + case.name
             self.cases.append(case)
         elif tokens[block] == "{" and (self.in_tests or tokens[at] == "mod"):
             self.body(case, block, tokens.end(block))
@@ -74,7 +74,9 @@ class Reader(braces.Reader):
         opener = at + 1 + (tokens[at + 1] == "!")
         if not self.in_tests or tokens[opener] not in ("(", "[", "{"):
             return None
-        if token == "panic" or (ASSERTING_NAME.match(token) and not self.is_trivial(opener)):
+        if (token in ("panic", "check") and opener > at + 1) or (
+            ASSERTING_NAME.match(token) and not self.is_trivial(opener)
+        ):
             return range(opener, tokens.end(opener) + 1)
         return None
 

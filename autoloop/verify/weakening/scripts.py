@@ -111,7 +111,9 @@ def steps(found: dict[str, Target], name: str, seen: set[str] | None = None) -> 
         callers = [i for i, word in enumerate(command.words) if word in _CALLERS]
         wanted = command.words[callers[0] + 1 :] if callers and not command.is_idle else []
         split = wanted.index("--") if "--" in wanted else len(wanted)
-        called = [n for n in found if any(fnmatchcase(n, word) for word in wanted[:split])]
+        patterns = [word for word in wanted[:split] if "*" in word]
+        called = [word for word in wanted[:split] if word in found]
+        called += [other for pattern in patterns for other in found if fnmatchcase(other, pattern)]
         if not called and (command.runner or not callers):
             yield Step(name, line, command)
         for other in called:

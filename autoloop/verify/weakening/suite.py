@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property
 
 from autoloop.verify.weakening import braces, go, javascript, paths, python, rust
@@ -28,7 +28,8 @@ _TEST_NAME = re.compile(r"\s*(?:async )?def (test\w*)")
 
 
 class Suite:
-    def __init__(self, files: paths.Files) -> None:
+    def __init__(self, files: paths.Files, deselected: Collection[str] = ()) -> None:
+        self.deselected = deselected
         self.files = {path: text for path, text in files.items() if paths.is_test_code(path)}
         # The line at which parsing failed.
         self.unreadable: dict[str, int] = {}
@@ -73,6 +74,8 @@ class Suite:
                     case.is_test = case.is_test or bool(case.assertions)
                 if case.is_test and not paths.is_collected(path):
                     case.marks.append(Mark(Effect.UNCOLLECTED, 1, WHOLE_FILE))
+                lines = (line for name, line in case.labels.items() if name in self.deselected)
+                case.marks += [Mark(Effect.SKIP_IF, line) for line in lines]
                 # A mixin's tests run in the classes that inherit them.
                 if case.has(Effect.UNCOLLECTED) and self._bases.intersection(case.scope):
                     case.marks = [m for m in case.marks if m.effect is not Effect.UNCOLLECTED]
