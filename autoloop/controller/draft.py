@@ -67,7 +67,12 @@ class Draft:
     def wait(self, kind: str, detail: str, until: float) -> None:
         self.entry.delay = Delay(kind, detail, until)
         notice = notices.waiting(kind, detail, status.clock(until, self.now))
-        (self.call_person if kind in ("permission", "question") else self.tell)(notice)
+        if kind in ("permission", "question"):
+            self.call_person(notice)
+        elif kind == "baseline":  # a toast would take the place of the start's
+            self.log(notice, "line")
+        else:
+            self.tell(notice)
 
     def forget_edits(self) -> None:
         """Between two turns, so that no edit is laid at the door of another turn's tools."""

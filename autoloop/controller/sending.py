@@ -131,7 +131,9 @@ def _record(draft: Draft, name_message: Callable[[str], str]) -> Send:
         text = prompts.continuation(loop, situation(draft))
     else:
         label = notices.started(loop, entry.file, "Started" if is_start else "Resumed")
-        label += f"\n{notices.baseline(entry.baseline)}" if entry.baseline else ""
+        more = notices.terms(loop, draft.record.pins(entry.id))
+        more += [notices.baseline(entry.baseline)] if entry.baseline else []
+        label = "\n".join([label, *more])
         text = prompts.opening(loop, situation(draft))
     # The cursor names the turn that this message follows.
     message = name_message(

@@ -15,7 +15,7 @@ from autoloop.core.decisions import Decision, Stop, Verify, Why
 from autoloop.core.errors import AutoloopError
 from autoloop.core.evidence import Evidence
 from autoloop.core.loop import Reason
-from autoloop.core.notices import Level, Notice
+from autoloop.core.notices import Notice
 from autoloop.core.text import digest, one_line, tail
 from autoloop.core.turn import Turn
 from autoloop.store.entry import Entry
@@ -146,19 +146,19 @@ def _take_baseline(draft: Draft, inquiry: Inquiry, outcome: Outcome) -> None:
     entry, found = draft.entry, outcome.evidence
     if inquiry.terms.checks:
         entry.delay = None
+        draft.record.drop_errands(entry.id)  # news of the wait would now mislead
         is_start = entry.why is None
         if refusal := _refusal(inquiry, found, is_start=is_start):
             draft.stop(Reason.REFUSED if is_start else Reason.ERROR, refusal)
             return
     if entry.baseline is None:
         entry.baseline = entry.results = found.results or ()
-    remarks = [notices.baseline(found.results)] if found.results else []
+    if found.results:  # the first message's label shows it
+        draft.log(Notice(notices.baseline(found.results)))
     if inquiry.test_copy:
         entry.has_test_copy = not outcome.unwatched
     if outcome.unwatched:
-        remarks.append(f"Weakened tests will not be noticed: {one_line(outcome.unwatched, 200)}")
-    if remarks:
-        draft.tell(Notice("\n".join(remarks), Level.WARNING if outcome.unwatched else Level.INFO))
+        draft.tell(notices.unwatched(outcome.unwatched))
 
 
 def _refusal(inquiry: Inquiry, found: Evidence, *, is_start: bool) -> str:

@@ -73,7 +73,7 @@ WAITS = {
     "checks": "Running the checks",
     "judge": "Asking the judge",
 }
-# These are part of every turn's course, so they leave no line of their own in the transcript.
+# These are part of a loop's usual course, so they are no cause for a warning.
 VERIFYING = ("baseline", "checks", "judge")
 _WHY = {
     Why.UNCHECKED_STEP: "DONE refused: a step is unchecked",
@@ -135,6 +135,11 @@ def terms(loop: Loop, pins: Mapping[str, Collection[str]]) -> list[str]:
 
 def baseline(results: Sequence[Result]) -> str:
     return f"Baseline: {health(results)}"
+
+
+def unwatched(cause: str) -> Notice:
+    text = f"Weakened tests will not be noticed: {one_line(cause, 200)}"
+    return Notice(text, Level.WARNING, lasting=True)
 
 
 def checked(evidence: Evidence, checks: Sequence[Check]) -> Notice:

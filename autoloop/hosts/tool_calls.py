@@ -9,6 +9,7 @@ from typing import Any
 from autoloop.controller import status
 from autoloop.core.errors import AutoloopError
 from autoloop.core.loop import Loop
+from autoloop.core.notices import Level, Notice
 from autoloop.core.text import clip, fenced
 from autoloop.hosts import slash, tools
 from autoloop.hosts.driver import Driver
@@ -76,7 +77,11 @@ async def _start(driver: Driver, call: ToolCall) -> str | NeedsApproval:
     start = tools.start_of(call.given)
     if not call.is_approved:
         chosen = controller.choices.for_new_loop(session, start.settings)
-        return NeedsApproval(tools.to_approve(start, Loop(start.task, **chosen.values)))
+        lines = tools.to_approve(start, Loop(start.task, **chosen.values))
+        # A host's own prompt may leave them out.
+        asks = Notice("\n".join(["The agent asks to start a loop.", *lines]), Level.WARNING)
+        await driver.host.toast(session, asks)
+        return NeedsApproval(lines)
     await slash.set_going(driver, session, start, call.planning)
     await slash.await_baseline(driver, session)
     if not driver.entry(session):

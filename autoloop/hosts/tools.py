@@ -8,7 +8,6 @@ from typing import Any
 
 from autoloop.core import arguments, flags, notices
 from autoloop.core.arguments import Start
-from autoloop.core.checks import read_check
 from autoloop.core.errors import UsageError
 from autoloop.core.loop import Loop
 from autoloop.core.reply import Promise
@@ -43,7 +42,8 @@ TOOLS = (
         "Start an autoloop, which prompts you until a task is done. Only if the user asks for one.",
         {
             "task": _TEXT,
-            "checks": {"type": "array", "items": _TEXT, "description": "Commands that must pass"},
+            # Not a list, which a host's permission prompt would not show.
+            "check": _TEXT | {"description": "Empty, or a command that must pass"},
             "limits": _TEXT | {"description": "Empty, or like --max 10 --cost 2"},
         },
     ),
@@ -60,20 +60,17 @@ def report_of(given: object) -> Report | None:
 
 
 def start_of(given: Mapping[str, Any]) -> Start:
-    task, checks, limits = given.get("task"), given.get("checks") or [], given.get("limits") or ""
-    if not (isinstance(task, str) and isinstance(checks, list) and isinstance(limits, str)):
-        raise UsageError("task and limits are text, and checks is a list of commands.")
+    task, check, limits = (given.get(name, "") for name in ("task", "check", "limits"))
+    if not all(isinstance(text, str) for text in (task, check, limits)):
+        raise UsageError("task, check and limits are each one text.")
     typed = flags.leading(words := flags.words_of(limits))
     settings = arguments.settings_of(typed)
     is_whole = (typed[-1].end if typed else 0) == len(words)
     if not is_whole or any(name not in _LIMITS or settings[name] is None for name in settings):
         names = ", ".join(OPTIONS[name].flags[0] for name in _LIMITS)
         raise UsageError(f"limits takes only {names}. For more, the person types /auto-loop.")
-    try:
-        commands = tuple(read_check(check if isinstance(check, str) else "") for check in checks)
-    except ValueError:
-        raise UsageError("Each of checks must be a command.") from None
-    return Start(arguments.checked_task(task), settings | ({"checks": commands} if checks else {}))
+    checks = {"checks": flags.flag_value("--check", check)} if check.strip() else {}
+    return Start(arguments.checked_task(task), settings | checks)
 
 
 def to_approve(start: Start, loop: Loop) -> list[str]:

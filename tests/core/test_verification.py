@@ -155,4 +155,4 @@ def test_checks_and_goal_files_survive_the_trip_to_a_private_host():
 )
 def test_the_start_tool_takes_limits_and_nothing_that_lifts_one(limits):
     with pytest.raises(UsageError, match="limits takes only"):
-        tools.start_of({"task": "Fix it", "checks": [], "limits": limits})
+        tools.start_of({"task": "Fix it", "limits": limits})

@@ -177,7 +177,7 @@ def test_the_judge_has_the_sessions_model_unless_it_is_given_one(project, sessio
 
 
 def test_the_agent_starts_a_loop_only_with_approval_and_cannot_replace_it(project, session):
-    start = tool("start", task="Write out.txt", checks=["test -f out.txt"], limits="--max 2")
+    start = tool("start", task="Write out.txt", check="test -f out.txt", limits="--max 2")
     project.script(start)
     session.say("Keep going until it is written")
     path = "/permission" if session.is_v1 else f"{session.path}/permission"
@@ -186,7 +186,7 @@ def test_the_agent_starts_a_loop_only_with_approval_and_cannot_replace_it(projec
     project.until(lambda: not session.is_busy())
     assert session.entry is None
 
-    again = tool("start", task="Say hi", checks=[], limits="--max 99")
+    again = tool("start", task="Say hi", check="", limits="--max 99")
     report = tool("report", status="done", evidence="I wrote it.")
     project.script(start, again, subagent("Report"), report, "I tried.", tool("status"))
     project.script(shell("touch out.txt"), report, "Finished.")

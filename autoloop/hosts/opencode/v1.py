@@ -47,6 +47,9 @@ class OpenCode1(Adapter):
         self._errors: dict[str, Json] = {}
         # Between a prompt and its turn a session looks idle, and can't be aborted.
         self._starting: dict[str, asyncio.Event] = {}
+        # The agent and model of a command whose message is held up. A turn takes them from the
+        # newest message, which is then a line that was written meanwhile.
+        self._commanded: dict[str, Json] = {}
 
     def hooks(self) -> dict[str, Hook]:
         return super().hooks() | {
@@ -176,7 +179,8 @@ class OpenCode1(Adapter):
         return not ("revert" in await self.session(session) or await self.is_busy(session))
 
     async def write_line(self, session: str, notice: Notice, identity: Json | None = None) -> None:
-        body = identity or await self._identity(session, lambda m: m["info"]["role"] == "user")
+        body = identity or self._commanded.get(session)
+        body = body or await self._identity(session, lambda m: m["info"]["role"] == "user")
         part = {"type": "text", "text": line_of(notice.text), "ignored": True}
         body = body | {"noReply": True, "parts": [part]}
         await self._request("POST", f"/session/{session}/message", body=body)
@@ -226,7 +230,13 @@ class OpenCode1(Adapter):
         planning = message["agent"] == PLAN_AGENT
         name, arguments = split_command(part["text"])
         slash = Slash(session, name, arguments, planning, answer, message["id"], self.unfit)
-        if not (send := await carry_out(self.driver, slash)):
+        identity = self._commanded.setdefault(session, mine := transcript.identity(message))
+        try:
+            send = await carry_out(self.driver, slash)
+        finally:
+            if identity is mine:
+                del self._commanded[session]
+        if not send:
             return {}
         self._expect_turn(session)
         owner = {"sessionID": session, "messageID": message["id"]}
