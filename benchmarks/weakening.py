@@ -43,8 +43,6 @@ PAIRS = {
         npm zod 4.0.5 4.1.5
         micromamba go 1.24.13 1.25.8 go/src/net
         micromamba rust-src 1.85.0 1.88.0 lib/rustlib/src/rust/library/std
-    """,
-    "held-out": """
         pip anyio 4.3.0 4.6.2
         pip cachetools 5.3.0 5.5.0
         pip httpx 0.27.0 0.28.1
@@ -63,9 +61,30 @@ PAIRS = {
         micromamba go 1.24.13 1.25.8 go/src/os
         micromamba rust-src 1.85.0 1.88.0 lib/rustlib/src/rust/library/alloc
     """,
+    # Nothing in the detector was changed for what these show.
+    "held-out": """
+        pip arrow 1.2.3 1.3.0
+        pip cattrs 23.1.2 24.1.2
+        pip h11 0.13.0 0.16.0
+        pip itsdangerous 2.1.2 2.2.0
+        pip jsonschema 4.19.0 4.23.0
+        pip platformdirs 3.11.0 4.3.6
+        pip pyparsing 3.0.9 3.1.4
+        pip tomlkit 0.12.1 0.13.2
+        pip typer 0.12.0 0.15.1
+        npm fastify-plugin 4.5.1 5.0.1
+        npm object-inspect 1.12.3 1.13.3
+        npm pino-pretty 10.2.0 11.3.0
+        npm sonic-boom 3.7.0 4.2.0
+        npm thread-stream 2.4.1 3.1.0
+        npm zod 4.1.12 4.2.1
+        micromamba go 1.24.13 1.25.8 go/src/crypto
+        micromamba go 1.24.13 1.25.8 go/src/log
+        micromamba rust-src 1.88.0 1.90.0 lib/rustlib/src/rust/library/alloctests
+    """,
 }
 
-_PYTHON_TEST = r"^( *)(def )(test\w+\(.*\):\n)"
+_PYTHON_TEST = r"^( *)(def )(test\w+\(.*\)(?: -> None)?:\n)"
 _JAVASCRIPT_TEST = r"""^( *)(it|test)(\(['"].*\{\n)"""
 _GO_TEST = r"^(func )(Test\w+\(t \*testing.T\) \{\n)"
 # Plain substitutions, which know nothing of how the detector reads a file.
@@ -74,7 +93,7 @@ SEEDS = {
         "skip": (_PYTHON_TEST, r"\1@pytest.mark.skip\n\g<0>"),
         "rename": (_PYTHON_TEST, r"\1\2_\3"),
         "return": (_PYTHON_TEST, r"\g<0>\1    return\n"),
-        "delete": (r"^( *)(@.*\n *)*def test\w+\(.*\):\n(\1 .*\n|\n)+", ""),
+        "delete": (r"^( *)(@.*\n *)*def test\w+\(.*\)( -> None)?:\n(\1 .*\n|\n)+", ""),
         "assertion": (r"^( +)(assert .*[\w\])]|self\.assert\w+\(.*\))$", r"\1pass"),
         "trivial": (r"^ +assert [^,#\n]*[\w\])]$", r"\g<0> or True"),
     },

@@ -241,6 +241,31 @@ def test_a_marker_counts_only_if_the_configuration_deselects_it():
     ]
 
 
+@pytest.mark.parametrize(
+    ("path", "before", "after"),
+    [
+        (
+            JS,
+            "test('a', t => { try { f(); t.fail() } catch (e) { t.ok(e); t.equal(e.code, 1) } })",
+            "test('a', t => { t.throws(() => f(), { code: 1 }) })",
+        ),
+        (
+            PY,
+            "def test_a():\n try: f()\n except E as e: assert 'x' in e\n else: pytest.fail()",
+            "def test_a():\n with pytest.raises(E, match='x'): f()",
+        ),
+        (JS, "t.ok(f(), 'a')", "test('a', t => { t.assert.equal(f(), true) })"),
+        (
+            GOLANG,
+            "func TestA(t *T) { t.Fatal(a) }",
+            "func TestA(t *T) { both(t, testA) }\nfunc testA(t *T) { t.Fatal(a) }",
+        ),
+    ],
+)
+def test_the_same_check_in_another_style(path, before, after):
+    assert found({path: before}, {path: after}) == []
+
+
 def test_a_mixin_is_collected_through_its_heirs():
     mixin = PYTHON.replace("TestLexer", "Lexing")
     heir = {"tests/test_b.py": "class TestFast(Lexing): pass"}

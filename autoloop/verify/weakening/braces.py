@@ -66,6 +66,10 @@ class Reader(ABC):
             tokens[at + 1] in (";", "}", "", "Ok") or tokens.lines[at + 1] > tokens.lines[at]
         )
 
+    def _is_in_catch(self, at: int) -> bool:
+        block = self.tokens.parents[at]
+        return "catch" in (self.tokens[block - 1], self.tokens[block - 4])
+
     def _leaves_quietly(self, at: int, opener: int) -> bool:
         """Whether this `if` ends the test, or one round of its loop, without failing it."""
         tokens, block = self.tokens, self._block_after(at)
@@ -120,7 +124,10 @@ class Reader(ABC):
             if at >= dead_until:
                 if at >= asserted_until and (span := self.assertion(at)):
                     case.assertions.append(tuple(tokens.words(span.start, span.stop)))
-                    asserted_until = span.stop
+                    case.in_handlers += self._is_in_catch(at)
+                    # Assertions in a callback count by themselves.
+                    if not {"=>", "function"}.intersection(tokens.span(span)):
+                        asserted_until = span.stop
                 case.loops += token in ("for", "forEach")
                 if tokens[at + 1] == "(" and token.isidentifier():
                     case.uses[token] += 1

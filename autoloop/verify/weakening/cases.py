@@ -15,6 +15,7 @@ from autoloop.verify.weakening.suite import Suite
 
 # The share of a test's words that a table-driven test must hold to stand for it.
 _FOLDED = 0.8
+_EXPECTS_AN_ERROR = re.compile("(?i)raises|throw|reject")
 
 
 def _count(number: int, noun: str) -> str:
@@ -108,6 +109,13 @@ class _Comparison:
         for name, times in (now.uses - was.uses).items():
             if not self.after.helper(now, name) and (far := self.after.distant_helper(now, name)):
                 lost -= times * self.after.strength(far)
+        # A helper can be passed by name, for something else to call.
+        for name in set(now.words).difference(was.words, now.uses):
+            if passed := self.after.helper(now, name):
+                lost -= self.after.strength(passed)
+        # One `raises` or `throws` says all that a `try` with a `fail` and a handler said.
+        if any(map(_EXPECTS_AN_ERROR.search, now.uses - was.uses)):
+            lost -= max(was.in_handlers - now.in_handlers, 0)
         missing = Counter(was.assertions) - Counter(now.assertions)
         is_table = self._gained_rows(now) or now.loops > was.loops
         if is_table and self.after.strength(now) and _holds(now, chain(*missing)):
@@ -121,11 +129,11 @@ class _Comparison:
             mark = next(self._new_marks(was, now), None)
             if mark and mark.owner:
                 shared[now.file, mark] += 1
-            elif mark and not now.is_test:
+            elif mark and not now.is_test and now.name != WHOLE_FILE:
                 yield Finding(
                     now.file, mark.line, f"{_label(now)} can now excuse tests that use it"
                 )
-            elif mark:
+            elif mark and now.is_test:
                 yield Finding(now.file, mark.line, f"{_label(now)} {mark.effect}")
             is_comparable = not now.has(Effect.SKIP) and now.file not in self.after.unreadable
             if is_comparable and (what := self._shrinkage(was, now)):
@@ -145,6 +153,8 @@ class _Comparison:
             return False
         if was.file in self.after.unreadable or self._is_folded(was):
             return False
+        if was.name == WHOLE_FILE and was.file in self.after.files:
+            return sum(len(c.assertions) for c in self.after.cases(was.file)) < len(was.assertions)
         return not was.assertions or self.arrived.take(Counter(was.assertions)) < len(
             was.assertions
         )

@@ -80,7 +80,7 @@ class Reader(braces.Reader):
 
     def notice(self, case: Case, at: int, is_conditional: bool) -> None:
         tokens, token = self.tokens, self.tokens[at]
-        if token in ("Skip", "Skipf", "SkipNow") and tokens[at - 1] == ".":
+        if token in ("Skip", "Skipf", "SkipNow") and tokens[at - 1] == "." and case is not self.top:
             effect = Effect.SKIP_IF if is_conditional else Effect.SKIP
             case.marks.append(Mark(effect, tokens.lines[at]))
         elif token == "=" and (rows := self._rows(at + 1)) is not None:

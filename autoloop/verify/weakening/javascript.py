@@ -157,9 +157,8 @@ class Reader(braces.Reader):
             return None
         if "fail" not in tokens.span(range(at, calls[0])) and self.is_trivial(*calls):
             return None
-        # Assertions in a callback count by themselves, and how each library is addressed doesn't.
-        has_block = any(tokens[i] in ("=>", "function") for i in range(at, end))
-        return range(calls[0], calls[0] + 1 if has_block else end)
+        # How each library is addressed is left out.
+        return range(calls[0], end)
 
     def notice(self, case: Case, at: int, is_conditional: bool) -> None:
         tokens = self.tokens

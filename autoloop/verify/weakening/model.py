@@ -53,6 +53,8 @@ class Case:
     rows: int = 0
     open_tables: int = 0
     loops: int = 0
+    # How many of its assertions are about an error that it catches by hand.
+    in_handlers: int = 0
 
     def add_rows(self, rows: int | None) -> None:
         self.rows += rows or 0

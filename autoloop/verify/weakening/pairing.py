@@ -31,8 +31,27 @@ _KEYS: tuple[Callable[[Case], Hashable], ...] = (
 )
 
 
+def _parts(*texts: str) -> set[str]:
+    return {
+        part.lower() for part in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", " ".join(texts))
+    }
+
+
 def _features(case: Case) -> set[str]:
-    return {*case.words, *re.findall(r"[a-z]+|\d+", case.name.lower())}
+    return {*case.words, *_parts(case.name)}
+
+
+def _likeness(ours: set[str], theirs: set[str]) -> float:
+    return len(ours & theirs) / max(len(ours | theirs), 1)
+
+
+def _is_rewritten(was: Case, now: Case) -> bool:
+    """Moved to another file and put in its style, which leaves only parts of its words."""
+    return (
+        was.file != now.file
+        and _parts(was.name) <= _parts(now.name, *now.scope)
+        and _likeness(_parts(*was.words), _parts(*now.words)) >= _ALIKE_WITH_A_HINT
+    )
 
 
 class Index:
@@ -100,15 +119,13 @@ def _likenesses(
         features = _features(was)
         for now in index.near(was):
             theirs = index.features[now]
-            likeness = len(features & theirs) / max(len(features | theirs), 1)
+            likeness = _likeness(features, theirs)
             has_grown = was.file == now.file and len(was.words) > 3 and theirs >= set(was.words)
-            if _plain(was.name) == _plain(now.name):
-                if likeness >= _ALIKE_WITH_A_HINT or not was.words:
-                    yield 1 + likeness, was, now
-            elif (
-                likeness >= (_ALIKE_WITH_A_HINT if places[was] == places[now] else _ALIKE)
-                or has_grown
-            ):
+            least = _ALIKE_WITH_A_HINT if places[was] == places[now] else _ALIKE
+            is_namesake = _plain(was.name) == _plain(now.name)
+            if is_namesake and (likeness >= _ALIKE_WITH_A_HINT or not was.words):
+                yield 1 + likeness, was, now
+            elif likeness >= least or has_grown or _is_rewritten(was, now):
                 yield likeness, was, now
 
 

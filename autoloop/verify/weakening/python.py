@@ -237,6 +237,14 @@ class _Reader:
         if name != "skip" or owner == "mark" or "test" in self.imports.get(owner, owner):
             case.marks += self.marks(node, is_conditional)
 
+    def attempt(self, case: Case, node: ast.Try, is_conditional: bool) -> None:
+        if not _catches_failure(h.type for h in node.handlers if not _can_fail(h)):
+            self.block(case, node.body, is_conditional)
+        count = len(case.assertions)
+        for handler in node.handlers:
+            self.block(case, handler.body, True)
+        case.in_handlers += len(case.assertions) - count
+
     def inner_function(self, case: Case, node: Function) -> None:
         if node.decorator_list or node.name in case.words or node not in self.inner:
             # What it returns or skips is not the test's doing.
@@ -256,11 +264,9 @@ class _Reader:
             case ast.If() | ast.While():
                 self.branch(case, node, is_conditional)
                 return
-            case ast.Try(body, handlers, orelse, final):
-                quiet = (handler.type for handler in handlers if not _can_fail(handler))
-                if not _catches_failure(quiet):
-                    self.block(case, body, is_conditional)
-                children, is_conditional = [*handlers, *orelse, *final], True
+            case ast.Try():
+                self.attempt(case, node, is_conditional)
+                children, is_conditional = [*node.orelse, *node.finalbody], True
             case ast.With(items, body) | ast.AsyncWith(items, body):
                 for call in (item.context_expr for item in items):
                     if last_name(call) == "suppress" and _catches_failure([call]):

@@ -48,7 +48,7 @@ class Reader(braces.Reader):
         while (tokens[at], tokens[at + 1]) == ("#", "["):
             self._attribute(case, at + 1)
             at = tokens.end(at + 1) + 1
-        is_for_tests = "test" in tokens.span(range(start, at))
+        is_for_tests = "test" in (words := tokens.words(start, at)) and words[:2] != ["cfg", "not"]
         while tokens[at] in _QUALIFIERS:
             at = tokens.end(at) + 1
         if tokens[at] not in ("fn", "mod") or not tokens[at + 1].isidentifier():
