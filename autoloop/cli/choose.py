@@ -27,7 +27,7 @@ def open_project(*, exact: bool = False) -> Controller:
     record, root = Record(), project.root_of(Path.cwd())
     if record.set_aside:
         click.echo(notices.record_replaced(str(record.set_aside)).text, err=True)
-    if not exact and not (root / ".git").exists():
+    if not exact and not project.is_repository(root):
         folders = (root, *root.parents)
         root = next((up for up in folders if record.live(up) or project.state_files(up)), root)
     return Controller(root, record)

@@ -39,6 +39,8 @@ class Commands:
         self._loops = loops
         self._choices = choices
         self._record = loops.record
+        # What each unknown file was last shown to ask for.
+        self._shown: dict[str, str] = {}
 
     def start(self, origin: Origin, start: Start) -> None:
         """A goal file has been read in already. With checks, the baseline may yet refuse it."""
@@ -47,6 +49,8 @@ class Commands:
         terms = Loop(start.task, **chosen.values)
         pins = lock.pins_for(self._loops.root, terms, start.goal)
         remarks = [*notices.terms(terms, pins), origin.remark, *chosen.warnings]
+        if start.goal and not terms.checks:
+            remarks.insert(0, notices.NO_CHECKS)
 
         def retire(draft: Draft) -> None:
             if draft.entry.loop.active:
@@ -56,14 +60,14 @@ class Commands:
                     'To resume with a note, put it in quotes: /auto-loop resume "note". '
                     "To replace the stopped loop with this as a task, put all of it in quotes."
                 )
-            draft.entry.ended = True
+            draft.entry.ended, draft.entry.may_return = True, bool(terms.checks)
             self._record.drop_errands(draft.entry.id)
             remarks.append(f"The stopped loop is now in /auto-loop history {draft.entry.id}.")
 
         def prepare(draft: Draft) -> None:
             draft.in_text = Loop(task="")
             draft.choose(chosen.values, chosen.sources)
-            draft.entry.goal = start.goal
+            draft.entry.goal, draft.entry.replaces = start.goal, own.id if own else 0
             draft.lock()
             lock.pin(draft, pins)
             draft.activate()
@@ -164,6 +168,7 @@ class Commands:
         for file in self._loops.unknown_files():
             parsed = _parse_unknown(file, disk.read(self._loops.root / file) or b"")
             if asked := notices.unaccepted(parsed.options, own):
+                self._shown[file] = asked
                 return asked
         return ""
 
@@ -197,9 +202,12 @@ class Commands:
             own = self._choices.for_new_loop(origin.session, {}).values
             draft.entry.lock = {setting.field: own[setting.field] for setting in LOCKED}
             draft.set(session=origin.session, active=False)
-            if not draft.entry.unaccepted:
+            if not (asked := draft.entry.unaccepted):
                 lock.repin(draft)
-            _resume(draft, request, "\n".join(filter(None, (origin.remark, *chosen.warnings))))
+            accept = request.accept and self._shown.get(file, asked) == asked
+            self._shown[file] = asked
+            remark = "\n".join(filter(None, (origin.remark, *chosen.warnings)))
+            _resume(draft, replace(request, accept=accept), remark)
 
         with self._record.transaction():
             found = disk.read_patiently(self._loops.root / file)
@@ -215,6 +223,7 @@ class Commands:
             # Before any iteration, only a person can have listed steps.
             entry.own_steps = () if parsed.loop.iteration else parsed.loop.next_steps
             self._loops.create(entry, found, prepare)
+            del self._shown[file]
 
     def _new_entry(self, file: str, origin: Origin, loop: Loop, text: str) -> Entry:
         entry = Entry(self._record.next_id(), str(self._loops.root), file, origin.seat, loop, text)

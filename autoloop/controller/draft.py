@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 from autoloop.controller import status
@@ -34,6 +35,10 @@ class Draft:
     @property
     def spent(self) -> Spent:
         return self.entry.spent(self.now)
+
+    @property
+    def local_time(self) -> datetime:
+        return datetime.fromtimestamp(self.now).astimezone()
 
     def set(self, **changes: Any) -> None:
         self.entry.loop = replace(self.entry.loop, **changes)
@@ -145,7 +150,7 @@ class Draft:
                 self.set(**{name: round(top, 6) if name == "max_cost" else round(top)})
         entry.streaks, entry.nudge, entry.awaited_prompt = Streaks(), None, ""
         entry.retries, entry.compactions, entry.unpriced = 0, 0, False
-        entry.judge_refusals = entry.judge_failures = 0
+        entry.judge_refusals = entry.judge_failures = entry.judge_retries = 0
         entry.loosened, entry.disputed, entry.evidence_for = {}, {}, ""
         if entry.phase is Phase.WORKING:
             self.tell(Notice(f"Resumed at iteration {entry.loop.count}.\n{remark}".strip()))

@@ -58,6 +58,7 @@ class Goals:
 def describe(inquiry: Inquiry) -> str:
     loop = inquiry.terms
     lines = [f'The goal is valid: "{one_line(loop.task, 120)}" ({notices.chosen(loop)}).']
+    lines += [] if loop.checks else [notices.NO_CHECKS]
     return "\n".join(lines + notices.terms(loop, inquiry.hashes or {}))
 
 

@@ -34,7 +34,7 @@ def absorb(draft: Draft, data: bytes | None) -> None:
         hold(draft, f"{entry.file}, {error}")
     else:
         if entry.problem:
-            entry.problem = ""
+            entry.problem = entry.evidence_for = ""  # the hold may have lasted all night
             if entry.loop.active:
                 draft.record.drop_errands(entry.id)  # news of the hold would now mislead
             draft.tell(notices.MENDED)

@@ -10,7 +10,9 @@ from pathlib import Path
 from autoloop.core.budget import Usage
 from autoloop.core.errors import AutoloopError
 from autoloop.core.evidence import Evidence, Finding
+from autoloop.core.failures import Failure
 from autoloop.core.loop import Loop
+from autoloop.store import project
 from autoloop.verify import checks, command, pins, weakening
 from autoloop.verify.command import CalledOffError, Terms
 from autoloop.verify.pins import Pins
@@ -40,6 +42,8 @@ class Inquiry:
     token: str = ""
     # For the judge.
     question: str = ""
+    # Before the work begins, when the judge could not be reached.
+    wait_seconds: float = 0
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,8 @@ class Outcome:
     # Why the tests could not be copied.
     unwatched: str = ""
     usage: Usage | None = None
+    # Why the judge could not be reached.
+    failure: Failure | None = None
 
 
 def gather(inquiry: Inquiry, is_called_off: Callable[[], bool]) -> Outcome:
@@ -77,7 +83,7 @@ def _changed_pins(inquiry: Inquiry) -> str:
 def _copy_tests(inquiry: Inquiry, terms: Terms) -> str:
     if not (copy := inquiry.test_copy):
         return ""
-    if not (inquiry.root / ".git").exists():
+    if not project.is_repository(inquiry.root):
         return "this is not a git repository"
     try:
         copy.parent.mkdir(mode=0o700, exist_ok=True)

@@ -53,8 +53,10 @@ def accept(draft: Draft) -> None:
     repin(draft)
     if entry.changed_pins:
         pin(draft, pins.now(Path(entry.root), entry.pinned))
-    entry.accepted_findings += tuple(finding.key for finding in entry.weakened)
-    entry.changed_pins, entry.weakened, entry.disputed = "", (), {}
+    if findings := entry.acceptable_findings:
+        entry.accepted_findings += tuple(finding.key for finding in findings)
+        entry.weakened = ()
+    entry.changed_pins, entry.disputed = "", {}
 
 
 def note_call(draft: Draft, call: Call) -> None:
@@ -89,8 +91,8 @@ def _dispute(draft: Draft) -> bool:
     entry = draft.entry
     if is_agents_edit(draft):
         names = list(entry.loosened)
-    else:  # a goal file locks its task and limits, while the lists stay the person's to edit
-        names = [name for name in entry.loosened if entry.goal and name != "next_steps"]
+    else:  # a goal file locks its task and limits, while the rest stays the person's to edit
+        names = [n for n in entry.loosened if entry.goal and n not in ("next_steps", "notes")]
     earlier = {name: entry.loosened[name] for name in names}
     news = tampering.still_loosened(earlier, entry.loop)
     entry.disputed = {name: earlier[name] for name in news} | entry.disputed

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from datetime import datetime
 from pathlib import Path
 
 from autoloop.controller import history, lock, sending, verification
@@ -101,7 +100,7 @@ def _decide(draft: Draft, turn: Turn) -> Inquiry | None:
     if turn.changed_files:
         entry.retries = 0
     known = Circumstances(
-        now=datetime.fromtimestamp(draft.now).astimezone(),
+        now=draft.local_time,
         first_turn=entry.first_turn,
         started_planning=entry.started_planning,
         jobs=tuple(jobs),
@@ -160,6 +159,7 @@ def _wait(draft: Draft, wait: Wait) -> None:
     entry, names = draft.entry, ", ".join(job.name for job in wait.jobs)
     if wait.spends_iteration:
         draft.set(iteration=entry.loop.iteration + 1)
+    entry.evidence_for = ""  # the work that is waited for may change the result
     if entry.delay and entry.delay.kind in notices.VERIFYING:
         entry.delay = None
     if wait.spends_iteration or entry.phase is not Phase.WAITING:

@@ -6,18 +6,19 @@ import secrets
 from dataclasses import replace
 from pathlib import Path
 
-from autoloop.controller import history
+from autoloop.controller import history, lock
 from autoloop.controller.draft import Draft
 from autoloop.controller.inquiry import Inquiry, Kind, Outcome
 from autoloop.controller.loops import Loops
-from autoloop.core import judge, notices
-from autoloop.core.decisions import Decision, Stop, Verify, Why
+from autoloop.core import judge, notices, rules
+from autoloop.core.decisions import Decision, Retry, Stop, Verify, Why
 from autoloop.core.errors import AutoloopError
 from autoloop.core.evidence import Evidence
 from autoloop.core.loop import Reason
 from autoloop.core.notices import Notice
 from autoloop.core.text import digest, one_line, tail
 from autoloop.core.turn import Turn
+from autoloop.store import disk
 from autoloop.store.entry import Entry
 from autoloop.store.record import Record
 
@@ -49,13 +50,29 @@ class Verification:
                 return
             if found.results:
                 entry.results = found.results
-            if inquiry.key == entry.evidence_for:
-                earlier = entry.evidence
-                rest = earlier if inquiry.kind is Kind.JUDGE else found
-                entry.evidence = replace(rest, ruling=found.ruling or earlier.ruling)
-                entry.ruling = found.ruling or entry.ruling
+            if inquiry.key != entry.evidence_for:
+                return
+            if inquiry.kind is Kind.JUDGE:
+                _take_ruling(draft, outcome)
+            else:
+                entry.evidence = replace(found, ruling=entry.evidence.ruling)
 
         self._loops.change(inquiry.loop, submit)
+        if inquiry.kind is Kind.BASELINE:
+            self._settle_replaced(self._loops.record.entry(inquiry.loop))
+
+    def _settle_replaced(self, entry: Entry) -> None:
+        """A start that is refused, as for a typo in a check, must not cost the loop before it."""
+        record = self._loops.record
+        if not entry.replaces or (entry.baseline is None and not entry.ended):
+            return
+        with record.transaction():
+            if (old := record.entry(entry.replaces)).may_return:
+                old.may_return = False
+                is_free = not self._loops.of_session(old.loop.session)
+                if entry.loop.reason == Reason.REFUSED and is_free:
+                    old.ended = not disk.replace(old.path, None, old.text.encode())
+                record.save(old)
 
 
 def needs_baseline(entry: Entry) -> bool:
@@ -79,6 +96,9 @@ def ask(draft: Draft, turn: Turn, wanted: Verify) -> Inquiry:
         earlier = history.for_judge(draft.record.decisions(entry.id, judge.RECENT_TURNS))
         question = judge.question(inquiry.terms, turn, entry.evidence, earlier)
         inquiry = replace(inquiry, question=question)
+    delay = entry.delay if entry.judge_retries else None
+    if delay and delay.kind not in notices.VERIFYING and delay.until > draft.now:
+        return replace(inquiry, wait_seconds=delay.until - draft.now)
     _show_wait(draft, inquiry)
     return inquiry
 
@@ -142,14 +162,33 @@ def _show_wait(draft: Draft, inquiry: Inquiry) -> None:
         draft.wait(inquiry.kind.value, ", ".join(subjects), until)
 
 
+def _take_ruling(draft: Draft, outcome: Outcome) -> None:
+    entry, ruling, failure = draft.entry, outcome.evidence.ruling, outcome.failure
+    retries = entry.judge_retries
+    step = failure and rules.after_failure(entry.loop, failure, draft.local_time, retries)
+    if isinstance(step, Retry):
+        # Another turn would not bring the judge back, and the checks will be stale by then.
+        entry.judge_retries += 1
+        entry.evidence = replace(entry.evidence, results=None)
+        draft.wait(step.failure.kind.value, f"the judge: {failure}", draft.now + step.seconds)
+        return
+    if not failure:
+        entry.judge_retries = 0
+    entry.evidence, entry.ruling = replace(entry.evidence, ruling=ruling), ruling
+    if entry.evidence.results is not None:  # they were last looked at before the judge was asked
+        lock.look_at_pins(draft)
+        entry.evidence = replace(entry.evidence, changed_pins=entry.changed_pins)
+
+
 def _take_baseline(draft: Draft, inquiry: Inquiry, outcome: Outcome) -> None:
     entry, found = draft.entry, outcome.evidence
     if inquiry.terms.checks:
         entry.delay = None
         draft.record.drop_errands(entry.id)  # news of the wait would now mislead
         is_start = entry.why is None
-        if refusal := _refusal(inquiry, found, is_start=is_start):
-            draft.stop(Reason.REFUSED if is_start else Reason.ERROR, refusal)
+        if refusal := _refusal(inquiry, found):
+            kept = "The stopped loop is still there to resume. " * bool(is_start and entry.replaces)
+            draft.stop(Reason.REFUSED if is_start else Reason.ERROR, kept + refusal)
             return
     if entry.baseline is None:
         entry.baseline = entry.results = found.results or ()
@@ -161,7 +200,7 @@ def _take_baseline(draft: Draft, inquiry: Inquiry, outcome: Outcome) -> None:
         draft.tell(notices.unwatched(outcome.unwatched))
 
 
-def _refusal(inquiry: Inquiry, found: Evidence, *, is_start: bool) -> str:
+def _refusal(inquiry: Inquiry, found: Evidence) -> str:
     if missing := next((result for result in found.failed if result.is_missing), None):
         return (
             f"The check {one_line(str(missing.check), 160)} needs a command that can't be found. "
@@ -169,7 +208,7 @@ def _refusal(inquiry: Inquiry, found: Evidence, *, is_start: bool) -> str:
         )
     if found.changed_pins:
         return f"The checks must leave pinned files alone, so narrow the pins. {found.changed_pins}"
-    if is_start and inquiry.terms.until_green and not found.failed:
+    if inquiry.terms.until_green and not inquiry.terms.iteration and not found.failed:
         return (
             "The checks pass already, so --until-green would end at once. "
             "Add one that fails until the task is done, or leave that flag out."

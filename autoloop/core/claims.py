@@ -43,7 +43,9 @@ def weigh(loop: Loop, turn: Turn, reply: Reply, known: Circumstances) -> Stop | 
     if ruling and (stop := _judges_stop(ruling, turn, known)):
         return stop
 
-    if loop.until_green and evidence.results and not evidence.failed:
+    # The judge and the agent agree that work is left, so there is nothing to refuse.
+    is_unfinished = ruling and not is_claimed and (reply.unchecked or reply.in_progress)
+    if loop.until_green and evidence.results and not (evidence.failed or is_unfinished):
         doubt = _open_for_person(loop, known)
     elif not is_claimed:
         return None

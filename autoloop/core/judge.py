@@ -63,12 +63,16 @@ def question(loop: Loop, turn: Turn, evidence: Evidence, history: Sequence[str])
 
 
 def read_ruling(answer: str) -> Ruling:
-    """Words or a fence may surround the object. Two, as when one is quoted, are nonsense."""
+    """Words or a fence may surround the object. Two, as when one is quoted, are nonsense.
+
+    So is a done that the judge went on from, or that it was still thinking about.
+    """
     text = re.sub(r"\A\s*<(think|thinking)>.*?</\1>", "", answer[:_ANSWER_LENGTH], flags=re.S)
     try:
         said = json.loads(text[text.index("{") : text.rindex("}") + 1], strict=False)
         verdict, reason = Verdict(said["verdict"].strip().lower()), said["reason"]
-        if reason := one_line(reason, _REASON_LENGTH):
+        is_final = text.rstrip("` \r\n").endswith("}") and not text.lstrip().startswith("<think")
+        if (reason := one_line(reason, _REASON_LENGTH)) and (is_final or verdict != Verdict.DONE):
             return Ruling(verdict, reason)
     except (ValueError, KeyError, AttributeError, RecursionError):
         pass

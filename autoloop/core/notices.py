@@ -252,3 +252,4 @@ AGENT_RESUMED = Notice(
     lasting=True,
 )
 PLANNING = "In plan mode the agent can't edit files."
+NO_CHECKS = "The goal has no checks."

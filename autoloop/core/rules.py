@@ -15,6 +15,8 @@ turns, once each.
 
 from __future__ import annotations
 
+from datetime import datetime
+
 from autoloop.core import budget, claims
 from autoloop.core.budget import Spent
 from autoloop.core.decisions import (
@@ -46,10 +48,14 @@ def decide(loop: Loop, turn: Turn, known: Circumstances) -> Decision:
     if turn.planning and not known.started_planning:
         return Stop(Reason.PLAN_MODE)
     if failure := turn.failure or turn.limit_notice:
-        return _after_failure(loop, failure, known)
+        return after_failure(loop, failure, known.now, known.retries)
 
     reply = Reply() if loop.ralph else turn.last_word
     if jobs := tuple(job for job in known.jobs if not (job.is_shell and reply.promise)):
+        may_be_green = loop.until_green and not known.awaited and all(job.is_shell for job in jobs)
+        why = claims.weigh(loop, turn, reply, known) if may_be_green else None
+        if isinstance(why, Stop | Verify):
+            return why
         # An agent that starts a job whenever one ends has the host prompting it in our place.
         is_relay = bool(known.awaited) and not set(jobs) <= set(known.awaited)
         return Stop(Reason.MAX_ITERATIONS) if is_relay and loop.at_limit else Wait(jobs, is_relay)
@@ -75,17 +81,17 @@ def limit_reached(
     return budget.used_up(loop, spent) or (Reason.NO_PRICES if cannot_enforce else None)
 
 
-def _after_failure(loop: Loop, failure: Failure, known: Circumstances) -> Stop | Retry:
+def after_failure(loop: Loop, failure: Failure, now: datetime, retries: int) -> Stop | Retry:
     if failure.kind is Kind.LOGIN:
         return Stop(Reason.ERROR, f"Log in to the provider again: {failure}")
     if failure.kind is Kind.OTHER:
         return Stop(Reason.ERROR, str(failure))
-    over_at = failure.over_at(known.now)
-    seconds = over_at.timestamp() - known.now.timestamp() if over_at else 0
+    over_at = failure.over_at(now)
+    seconds = over_at.timestamp() - now.timestamp() if over_at else 0
     if over_at and seconds > LONGEST_WAIT_SECONDS:
-        day = over_at.astimezone(known.now.tzinfo).strftime("%Y-%m-%d %H:%M")
+        day = over_at.astimezone(now.tzinfo).strftime("%Y-%m-%d %H:%M")
         return Stop(Reason.ERROR, f"The limit lasts until {day}, too long to wait: {failure}")
-    if known.retries >= (RETRIES_AT_A_STATED_TIME if seconds > 0 else RETRIES):
-        return Stop(Reason.ERROR, f"Still failing after {known.retries} retries: {failure}")
-    backoff = min(loop.backoff * 2**known.retries, LONGEST_WAIT_SECONDS)
+    if retries >= (RETRIES_AT_A_STATED_TIME if seconds > 0 else RETRIES):
+        return Stop(Reason.ERROR, f"Still failing after {retries} retries: {failure}")
+    backoff = min(loop.backoff * 2**retries, LONGEST_WAIT_SECONDS)
     return Retry(failure, max(seconds, 1) if seconds > 0 else backoff)

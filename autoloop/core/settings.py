@@ -92,6 +92,7 @@ SETTINGS = (
         values.switch,
         ("--ralph",),
         help="Ignore promises and the guards, and use every iteration.",
+        leeway=None,  # turning it off is an agent's way out
     ),
     Setting(
         "forever",
@@ -99,6 +100,7 @@ SETTINGS = (
         values.switch,
         ("--forever",),
         help="Never end as done, and have no default limit.",
+        leeway=None,
     ),
     Setting("max_tokens", "maxTokens", values.tokens, ("--tokens",), "N", "Token budget."),
     Setting("max_cost", "maxCost", values.dollars, ("--cost",), "USD", "Cost budget."),

@@ -27,7 +27,7 @@ def may_write_state_file(call: Call) -> bool:
 
 def loosened(before: Loop, after: Loop, own_steps: Sequence[str]) -> dict[str, Any]:
     """The earlier value of each field that an edit has made easier on the agent."""
-    earlier = {name: getattr(before, name) for name in ("task", "iteration", *OPTIONS)}
+    earlier = {name: getattr(before, name) for name in ("task", "notes", "iteration", *OPTIONS)}
     earlier["next_steps"] = tuple(own_steps)
     return {name: earlier[name] for name in still_loosened(earlier, after)}
 
@@ -38,7 +38,9 @@ def still_loosened(earlier: Mapping[str, Any], loop: Loop) -> dict[str, str]:
     for name, old in earlier.items():
         new = getattr(loop, name)
         if name == "task" and new != old:
-            found[name] = _new_task(old, new)
+            found[name] = "a task " + _difference(old.split("\n"), new.split("\n"))
+        elif name == "notes" and new != old:  # the agent and the judge take them for the person's
+            found[name] = "notes " + _difference(old, new)
         elif name == "iteration" and new < old:
             found[name] = f"iteration {new} (was {old})"
         elif name == "next_steps" and (gone := [step for step in old if step not in new]):
@@ -48,11 +50,10 @@ def still_loosened(earlier: Mapping[str, Any], loop: Loop) -> dict[str, str]:
     return found
 
 
-def _new_task(old: str, new: str) -> str:
-    before, after = old.split("\n"), new.split("\n")
+def _difference(before: Sequence[str], after: Sequence[str]) -> str:
     added, removed = (
         one_line(" ".join(line for line in these if line not in those), 600)
         for these, those in ((after, set(before)), (before, set(after)))
     )
     changes = [added and f'with "{added}"', removed and f'without "{removed}"']
-    return f"a task {' and '.join(filter(None, changes)) or 'with its lines moved'}"
+    return " and ".join(filter(None, changes)) or "with lines moved"

@@ -120,11 +120,16 @@ class Turn:
 
     @property
     def report(self) -> Report | None:
-        """The last one, unless a tool call or an input came after it."""
-        for event in reversed(self.events):
-            if isinstance(event, Report) or event in (Mark.TOOL_CALL, Mark.INPUT):
-                return event if isinstance(event, Report) else None
-        return None
+        """The last one, unless it was voided as a reply would be."""
+        standing, is_compacted = None, False
+        for event in self.events:
+            if isinstance(event, Report):
+                standing, is_compacted = event, False
+            elif event is Mark.COMPACTION:
+                is_compacted = True
+            elif event is Mark.INPUT or (event is Mark.TOOL_CALL and not is_compacted):
+                standing = None
+        return standing
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import sqlite3
 from typing import Protocol
 
 from autoloop.core.budget import Usage
+from autoloop.core.failures import Failure
 from autoloop.core.notices import Notice
 from autoloop.core.permissions import Answer, Prompt
 from autoloop.core.turn import Pulse, Reading
@@ -13,7 +14,11 @@ from autoloop.store.entry import Send
 
 
 class HostError(Exception):
-    """The host refused a call."""
+    """The host refused a call. Its argument is text, or the Failure of a model request."""
+
+    @property
+    def failure(self) -> Failure:
+        return self.args[0] if isinstance(self.args[0], Failure) else Failure(str(self))
 
 
 def is_bug(error: Exception) -> bool:

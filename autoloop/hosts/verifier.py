@@ -11,6 +11,7 @@ from autoloop.controller import Controller
 from autoloop.controller.inquiry import Inquiry, Kind, Outcome, gather
 from autoloop.core.errors import UsageError
 from autoloop.core.evidence import Evidence, Ruling
+from autoloop.core.failures import Failure
 from autoloop.core.judge import read_ruling
 from autoloop.core.text import one_line
 from autoloop.core.values import spell_seconds
@@ -36,7 +37,7 @@ class Verifier:
             del self._work[session]
             task.cancel()
         if inquiry:
-            work = self._ask(session, inquiry) if inquiry.kind is Kind.JUDGE else in_thread(inquiry)
+            work = self._answer(session, inquiry)
             self._work[session] = inquiry, (task := asyncio.create_task(work))
             task.add_done_callback(lambda _: task.cancelled() or self._wake(session))
 
@@ -47,6 +48,11 @@ class Verifier:
             self._controller.verification.submit(inquiry, task.result())
             del self._work[session]
 
+    async def _answer(self, session: str, inquiry: Inquiry) -> Outcome:
+        await asyncio.sleep(inquiry.wait_seconds)
+        is_judge = inquiry.kind is Kind.JUDGE
+        return await (self._ask(session, inquiry) if is_judge else in_thread(inquiry))
+
     async def _ask(self, session: str, inquiry: Inquiry) -> Outcome:
         seconds = inquiry.terms.check_timeout
         try:
@@ -55,12 +61,14 @@ class Verifier:
                     session, inquiry.question, inquiry.terms.judge_model
                 )
         except TimeoutError:
-            failure = f"It gave no answer in {spell_seconds(seconds)}."
-        except (HostError, UsageError) as error:
-            failure = one_line(str(error), 300)
+            failure = Failure(f"It gave no answer in {spell_seconds(seconds)}.")
+        except HostError as error:
+            failure = error.failure
+        except UsageError as error:
+            failure = Failure(str(error))
         else:
             return Outcome(Evidence(ruling=read_ruling(said)), usage=usage)
-        return Outcome(Evidence(ruling=Ruling(None, failure)))
+        return Outcome(Evidence(ruling=Ruling(None, one_line(str(failure), 300))), failure=failure)
 
 
 async def in_thread(inquiry: Inquiry) -> Outcome:

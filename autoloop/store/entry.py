@@ -94,6 +94,9 @@ class Entry:
     ended: bool = False
     # The person ended it with `cancel --as`.
     on_persons_word: bool = False
+    # The stopped loop that this one took the place of, which returns if the baseline refuses it.
+    replaces: int = 0
+    may_return: bool = False
 
     phase: Phase = Phase.ASKED
     # The host's id of the message after which the next turn begins.
@@ -161,6 +164,7 @@ class Entry:
     accepted_findings: tuple[str, ...] = ()
     judge_refusals: int = 0
     judge_failures: int = 0
+    judge_retries: int = 0
 
     # When a tool call of this turn last reached for the state file.
     agent_wrote_at: float = 0
@@ -189,9 +193,14 @@ class Entry:
         return ". ".join(filter(None, (in_file, self.changed_pins)))
 
     @property
+    def acceptable_findings(self) -> tuple[Finding, ...]:
+        """Only the stop that they caused shows them whole."""
+        return self.weakened if self.loop.reason == Reason.TESTS_WEAKENED else ()
+
+    @property
     def acceptable(self) -> str:
         """All that `resume --accept` agrees to."""
-        weakened = "; ".join(map(str, self.weakened))
+        weakened = "; ".join(map(str, self.acceptable_findings))
         return ". ".join(filter(None, (self.unaccepted, weakened and f"Weaker tests: {weakened}")))
 
     @property

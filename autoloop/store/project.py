@@ -20,7 +20,12 @@ _MOST_FILES = 20_000
 def root_of(directory: Path) -> Path:
     """The top of the git work tree, or the directory itself outside one."""
     directory = directory.resolve()
-    return next((up for up in (directory, *directory.parents) if (up / ".git").exists()), directory)
+    return next((up for up in (directory, *directory.parents) if is_repository(up)), directory)
+
+
+def is_repository(folder: Path) -> bool:
+    """Sandboxes leave an empty .git in the folders that they guard, such as /tmp."""
+    return (folder / ".git").is_file() or (folder / ".git" / "HEAD").exists()
 
 
 def session_file(session: str) -> str:

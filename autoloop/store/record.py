@@ -144,12 +144,13 @@ class Record:
         """Forgets ended loops that are too old or too many, and old loops that have no file."""
         oldest = now - KEPT_DAYS * 86400
         query = (
-            """SELECT id FROM loops WHERE root = ? AND ended ORDER BY id DESC LIMIT -1 OFFSET ?"""
+            "SELECT entry FROM loops WHERE root = ? AND ended ORDER BY id DESC LIMIT -1 OFFSET ?"
         )
-        doomed = self._db.execute(query, (str(root), KEPT_LOOPS)).fetchall()
+        rows = self._db.execute(query, (str(root), KEPT_LOOPS)).fetchall()
         query = "SELECT entry FROM loops WHERE json_extract(entry, '$.touched_at') < ?"
-        old = (_entry(text) for (text,) in self._db.execute(query, (oldest,)).fetchall())
-        for entry in old:
+        rows += self._db.execute(query, (oldest,)).fetchall()
+        doomed = []
+        for entry in (_entry(text) for (text,) in rows):
             if entry.ended or not entry.path.exists():
                 doomed.append((entry.id,))
                 self.test_copy(entry).unlink(missing_ok=True)
@@ -160,7 +161,8 @@ class Record:
         self._db.execute("DELETE FROM session_settings WHERE at < ?", (oldest,))
 
     def last_ended(self, root: Path, session: str | None = None) -> Entry | None:
-        query = "SELECT entry FROM loops WHERE root = ? AND ended = 1 ORDER BY id DESC"
+        query = """SELECT entry FROM loops WHERE root = ? AND ended = 1
+            ORDER BY json_extract(entry, '$.touched_at') DESC, id DESC"""
         entries = (_entry(text) for (text,) in self._db.execute(query, (str(root),)))
         return next((entry for entry in entries if session in (None, entry.loop.session)), None)
 
@@ -174,7 +176,7 @@ class Record:
     def save(self, entry: Entry) -> None:
         row = (entry.id, entry.root, entry.ended, json.dumps(entry, default=vars))
         self._db.execute("REPLACE INTO loops VALUES (?, ?, ?, ?)", row)
-        if entry.ended:
+        if entry.ended and not entry.may_return:
             for table in ("versions", "requests", "pins"):
                 self._db.execute(f"DELETE FROM {table} WHERE loop = ?", (entry.id,))
             with suppress(OSError):  # Windows, while it is being read; pruning gets it

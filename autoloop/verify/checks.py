@@ -26,7 +26,7 @@ _INTERPRETERS = {".js": "node", ".mjs": "node", ".cjs": "node", ".sh": "sh"}
 
 
 def validate(root: Path, checks: Sequence[Check]) -> None:
-    """Refuses what no work of the agent's should mend: a path that leads out, a missing script."""
+    """Refuses a path that leads out, a missing script, and a check that can't fail."""
     for check in checks:
         if check.file:
             inside(root, check.file)
@@ -35,6 +35,13 @@ def validate(root: Path, checks: Sequence[Check]) -> None:
                 f"There is no script {one_line(check.script, 200)}. Paths in checks start at the "
                 f"project's root, {root}, and a script's arguments go under args."
             )
+        elif check.equals is None and (pager := shell.masking_pager(check.command)):
+            raise UsageError(
+                f"The check {one_line(check.command, 160)} would pass whenever {pager} does. "
+                f"Leave out the pipe to {pager}: autoloop keeps the useful end of the output."
+            )
+        elif "\n" in check.command and os.name == "nt":
+            raise UsageError("cmd.exe runs only a check's first line. Join the lines with &&.")
 
 
 def run_all(checks: Sequence[Check], terms: Terms, *, with_reviews: bool) -> tuple[Result, ...]:
@@ -49,7 +56,9 @@ def run(check: Check, terms: Terms) -> Result:
     try:
         if check.file:
             return Result(check, _fault_in_file(check, inside(terms.folder, check.file)))
-        program = check.command or [*_launcher(inside(terms.folder, check.script)), *check.args]
+        # Otherwise only the last of several lines could fail it.
+        text = f"set -e; {check.command}" if "\n" in check.command else check.command
+        program = text or [*_launcher(inside(terms.folder, check.script)), *check.args]
         result = _result(check, command.run(program, terms, apart=check.equals is not None), terms)
         return replace(result, gist=gist(result.output))
     except UsageError:
@@ -78,7 +87,7 @@ def _result(check: Check, ended: Exit, terms: Terms) -> Result:
 
 
 def _names_missing_program(check: Check, printed: str) -> bool:
-    """The exit code does not tell in a pipeline, such as `pytets | tail`, or on Windows."""
+    """The exit code does not tell in a pipeline, such as `pytets | sort`, or on Windows."""
     complaint = r"(?:: (?:command )?not found|: No such file or directory|' is not recognized)"
     shells = r"(?:^\S*sh: (?:(?:line )?\d+: )?|^')"
     return any(

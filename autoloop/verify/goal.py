@@ -23,10 +23,14 @@ _PASSED_OVER = ("title", "name", "description", "tags")
 
 
 def locate(root: Path, directory: Path, typed: str) -> str:
-    """The path from the root. It is typed from the current folder, perhaps as an @ mention."""
+    """The path from the root. It is typed from the current folder, perhaps as an @ mention.
+
+    A folder stands for the goal.md in it.
+    """
     typed = typed or DEFAULT_NAME
     is_mention = typed.startswith("@") and not (directory / typed).exists()
-    return from_root(root, directory / (typed[1:] if is_mention else typed))
+    path = directory / (typed[1:] if is_mention else typed)
+    return from_root(root, path / DEFAULT_NAME if path.is_dir() else path)
 
 
 def with_goal(root: Path, directory: Path, start: Start) -> Start:
@@ -60,9 +64,26 @@ def _parse(text: str) -> tuple[str, dict[str, Any]]:
         start, settings = header.body_start, {name: f.value for name, f in header.fields.items()}
     elif stray := next((at for at, line in enumerate(lines.text) if _is_misplaced(lines, at)), 0):
         raise StateFileError(stray, "the settings must come first. Move what is above them below.")
+    _refuse_checks_in_task(lines, start)
     if not (task := "\n".join(lines.text[start:])).strip():
         raise StateFileError(start or 1, "the task is missing. Write it below this line.")
     return task, settings
+
+
+def _refuse_checks_in_task(lines: Lines, start: int) -> None:
+    """A code block may quote some other file's, unless the whole goal was pasted inside one."""
+    is_in_code, has_prose = False, bool(start)
+    for at, line in enumerate(lines.text[start:], start):
+        if line.startswith(("```", "~~~")):
+            is_in_code = not is_in_code
+        elif line.startswith(("checks:", "pins:")) and not (is_in_code and has_prose):
+            problem = (
+                f"{line.partition(':')[0]} would be read as part of the task. Put it between two "
+                "--- lines at the very top, or begin it with a capital if it is only text."
+            )
+            raise StateFileError(at + 1, problem)
+        elif line.strip() and not is_in_code:
+            has_prose = True
 
 
 def _is_setting(line: str) -> bool:

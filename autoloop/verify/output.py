@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from autoloop.core.text import clip, one_line, printable, tail
+from autoloop.core.text import one_line, printable, tail
 
 _ROOM = 2400
 _EARLIER_ROOM = 800
@@ -21,7 +21,7 @@ def useful_end(printed: str) -> str:
     """The end, after any earlier lines on failures that a long table or footer would push out."""
     lines = [
         # A progress bar redraws its line, and only the last state was to be seen.
-        clip(printable(line.rstrip("\r").rpartition("\r")[2]).rstrip(), _LINE_LENGTH)
+        _both_ends(printable(line.rstrip("\r").rpartition("\r")[2]).rstrip())
         for line in _ESCAPE.sub("", printed).split("\n")
     ]
     text = "\n".join(filter(None, lines))
@@ -30,6 +30,11 @@ def useful_end(printed: str) -> str:
     cut = text.find("\n", len(text) - _ROOM + _EARLIER_ROOM)
     earlier = dict.fromkeys(line for line in text[:cut].split("\n") if _TELLING.search(line))
     return (tail("\n".join(earlier), _EARLIER_ROOM) + f"\n…{text[cut:]}").lstrip()
+
+
+def _both_ends(line: str) -> str:
+    half = _LINE_LENGTH // 2
+    return line if len(line) <= _LINE_LENGTH else line[:half] + tail(line, half)
 
 
 def gist(output: str) -> str:

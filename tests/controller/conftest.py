@@ -79,9 +79,13 @@ class Chat:
             self.answer(inquiry)
 
     def answer(self, inquiry):
+        if inquiry.wait_seconds:
+            self.wait(inquiry.wait_seconds)
         if inquiry.kind is Kind.JUDGE:
             self.questions.append(inquiry.question)
-            outcome = Outcome(Evidence(ruling=read_ruling(self.rulings.pop(0))))
+            said = self.rulings.pop(0)
+            failure = None if isinstance(said, str) else said
+            outcome = Outcome(Evidence(ruling=read_ruling(str(said))), failure=failure)
         else:
             outcome = gather(inquiry, lambda: False)
         self.controller.verification.submit(inquiry, outcome)

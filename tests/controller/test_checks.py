@@ -1,10 +1,12 @@
 """Checks, the baseline and weakened tests. The commands, the files and git are real."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 from autoloop.controller import status
+from autoloop.core.arguments import parse
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.turn import Job, Mark, Reading, Turn
 from tests.support import DONE, git
@@ -65,7 +67,7 @@ def test_a_claim_on_the_last_turn_is_verified(chat, is_fixed, reason):
     assert chat.loop.reason == reason
 
 
-@pytest.mark.parametrize("command", ["no-such-tool -q", "no-such-tool | tail", "./missing.sh"])
+@pytest.mark.parametrize("command", ["no-such-tool -q", "no-such-tool | sort", "./missing.sh"])
 def test_a_command_that_is_not_found_refuses_the_start(chat, command):
     assert start(chat, f'--check "{command}"') is None
     assert chat.notices[-1].startswith(f"Not started. The check `{command}` needs a command")
@@ -275,3 +277,76 @@ def test_an_adopted_file_runs_no_check_until_it_is_accepted(chat):
     assert not (chat.root / "ran").exists()
     assert chat.resume(accept=True)
     assert (chat.root / "ran").exists()
+
+
+def test_accepting_a_pin_does_not_accept_weakened_tests_unseen(chat):
+    chat.write("tests/test_x.py", TESTS)
+    start(chat, "--check true --pin state")
+    chat.write("tests/test_x.py", SKIPPED)
+    chat.reply(DONE)
+    chat.write("state", "other")
+    assert (chat.reply(DONE), chat.loop.reason) == (None, "contract-changed")
+    chat.resume(accept=True)
+    assert (chat.reply(DONE), chat.loop.reason) == (None, "tests-weakened")
+
+
+@pytest.mark.parametrize("delay", ["hold", "job"])
+def test_a_result_from_before_a_hold_or_a_wait_is_not_used(chat, delay):
+    start(chat)
+    fixed = chat.write("fixed")
+    turn = Turn("turn", (Mark.TOOL_CALL, DONE))
+    chat.answer(chat.turns.observe(chat.entry.id, Reading(True, turn)))
+    if delay == "hold":
+        chat.edit("maxIterations: 25", "maxIterations: x")
+        chat.edit("maxIterations: x", "maxIterations: 25")
+    else:
+        chat.observe(replace(turn, jobs=(Job("1", "a subagent"),)))
+    fixed.unlink()
+    chat.observe(turn)
+    assert "exit 1" in chat.send()
+
+
+def test_a_refused_start_gives_the_stopped_loop_back_whole(chat):
+    start(chat, "--check true --pin state --max 0")
+    chat.finish("## Completed\n- [x] Lots")
+    before = chat.entry
+    start(chat, "--check pytets")
+    assert chat.notices[-1].startswith("Not started. The stopped loop is still there")
+    assert (chat.entry, chat.text) == (before, before.text)
+    chat.wait(1)
+    chat.resume()
+    assert (chat.reply(DONE), chat.loop.reason) == (None, "done")
+
+
+def test_a_start_that_passes_its_baseline_replaces_the_stopped_loop(chat):
+    start(chat, "--check true --max 0")
+    chat.finish("Working.")
+    copy = chat.controller.loops.record.test_copy(chat.entry)
+    assert copy.exists()
+    assert start(chat)
+    assert not copy.exists()
+
+
+def test_a_pause_during_the_baseline_does_not_let_green_checks_end_the_loop(chat):
+    chat.commands.start(chat.origin(), parse("--check true --until-green Fix it"))
+    chat.commands.pause(chat.entry.id)
+    assert chat.resume() is None
+    assert "The checks pass already" in chat.entry.detail
+
+
+def test_a_dev_server_does_not_delay_green_checks(chat, other):
+    server = (Job("1", "npm run dev", is_shell=True),)
+    start(chat, f"{CHECK} --until-green")
+    start(other, f"{CHECK} --until-green")
+    for _ in range(3):
+        chat.observe(Turn("turn", (Mark.TOOL_CALL, "Waiting."), jobs=server))
+    assert (chat.entry.delay.kind, runs(chat)) == ("background", 3)
+    chat.write("fixed")
+    other.finish("Fixed.", jobs=server)
+    assert other.loop.reason == "done"
+
+
+def test_any_line_of_a_check_can_fail_it(chat):
+    chat.write("goal.md", "---\nchecks:\n  - |\n    test -f fixed\n    echo ok\n---\nFix it")
+    chat.start("--file goal.md --debounce 0")
+    assert "exit 1" in chat.reply(DONE)

@@ -129,6 +129,7 @@ def test_status_from_a_subfolder(chat, autoloop):
 def test_status_outside_git_finds_the_folder_with_the_loop(chat, autoloop):
     chat.start()
     (chat.root / ".git").rename(chat.root / "not git")
+    (chat.root.parent / ".git").mkdir()  # an empty one is no repository
     assert "Running" in autoloop("status")
 
 

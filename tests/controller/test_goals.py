@@ -91,6 +91,12 @@ def test_a_goal_file_reads_the_same_however_it_is_saved(chat, saved):
         ("[data.txt]", "\n  - *.txt", "line 10: .* in quotes"),
         ("---\nmax", "max", "must begin with a line of just ---"),
         ("---\nmax", "# Title\n---\nmax", "line 2: the settings must come first"),
+        ("---\nmax", "# Title\n\n---\n\nmax", "line 7: checks would be read as part of the task"),
+        ("---\nmax", "```md\n---\nmax", "line 5: checks would be read as part"),
+        ("checks:", "---\nchecks:", "line 5: checks would be read as part"),
+        ("test -f fixed", "test -f fixed\n    - make lint", "line 5: .* joins these lines"),
+        ("test -f fixed", "grep 'a\tb' x", "line 5: .* a tab as"),
+        ("test -f fixed", "make test 2>&1 | tail -20", "would pass whenever tail does"),
         ("Fix it\n\noutcome: It is fixed\n", "", "the task is missing"),
     ],
 )
@@ -167,3 +173,17 @@ def test_each_example_fails_as_shipped_and_passes_once_solved(chat, file):
     chat.finish(DONE)
     assert chat.loop.reason == "done"
     assert len(chat.entry.results) == len(chat.loop.checks)
+
+
+def test_a_task_may_quote_checks_and_a_goal_without_any_says_so(chat):
+    chat.write("goal.md", "Add this to the CI file:\n\n```yaml\nchecks:\n  - lint\n```\n")
+    assert "- lint" in chat.start("--file goal.md")
+    assert "The goal has no checks." in chat.notices[0]
+
+
+def test_a_folder_stands_for_the_goal_file_in_it(chat):
+    (chat.root / "goal.md").unlink()
+    for folder in (".", "docs"):
+        (chat.root / folder).mkdir(exist_ok=True)
+        chat.controller.goals.init(chat.root, folder)
+        assert (chat.root / folder / "goal.md").is_file()

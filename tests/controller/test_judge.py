@@ -1,7 +1,8 @@
 import pytest
 
+from autoloop.core.failures import Failure
 from autoloop.core.reply import Promise
-from autoloop.core.turn import Call, Mark, Report
+from autoloop.core.turn import Call, Mark, Reading, Report, Turn
 from tests.support import DONE, ruling
 
 AGREES, REFUSES, NONSENSE = ruling("done"), ruling("continue", "No docs yet."), "Looks good!"
@@ -71,6 +72,39 @@ def test_a_judge_that_fails_never_gives_done_and_then_pauses(chat):
     assert "Looks good!" in chat.entry.detail
 
 
+def test_a_judges_rate_limit_is_waited_out_with_no_new_turn(chat):
+    start(chat, *[Failure("Slow down", 429, "600")] * 4, AGREES, flags="--check 'echo >> runs'")
+    began = chat.now
+    chat.finish(DONE)
+    assert (chat.loop.reason, chat.loop.iteration, chat.now - began) == ("done", 0, 2400)
+    assert any("for a rate limit: the judge: Slow down" in notice for notice in chat.notices)
+    # The baseline, and afresh before each try.
+    assert (chat.root / "runs").read_text() == "\n" * 6
+
+
+def test_a_judges_outage_that_lasts_pauses(chat):
+    start(chat, *[Failure("Overloaded", 529)] * 9)
+    assert all(chat.reply(DONE) for _ in range(2))
+    assert (chat.reply(DONE), chat.loop.reason, chat.rulings) == (None, "error", [])
+
+
+def test_a_pin_that_changes_while_the_judge_thinks_gives_no_done(chat):
+    chat.write("verify.sh", "true\n")
+    start(chat, AGREES, flags="--check 'sh verify.sh'")
+    reading = Reading(True, Turn("turn", (Mark.TOOL_CALL, DONE)))
+    for _ in ("checks", "judge"):
+        chat.answer(chat.turns.observe(chat.entry.id, reading))
+        chat.write("verify.sh", "false\n")
+    chat.observe(reading.turn)
+    assert (chat.loop.reason, len(chat.questions)) == ("contract-changed", 1)
+
+
+def test_green_checks_are_no_claim_while_agent_and_judge_both_see_work_left(chat):
+    start(chat, *[REFUSES] * 4, flags="--until-green --check 'test -f ok'")
+    chat.write("ok")
+    assert all(chat.reply(f"## Next Steps\n- [ ] page {page}") for page in range(4))
+
+
 def test_blocked_pauses_with_the_judges_reason(chat):
     start(chat, ruling("blocked", "It needs a password."))
     assert (chat.reply("Hm."), chat.loop.reason) == (None, "blocked")
@@ -108,6 +142,7 @@ REPORT = Report(Promise.DONE, "All pass.")
     [
         ((REPORT, "Finished."), True, "done"),
         ((REPORT, Mark.COMPACTION), True, "done"),
+        ((REPORT, Mark.COMPACTION, Mark.TOOL_CALL, "Checked."), True, "done"),
         ((REPORT,), False, ""),
         ((REPORT, Mark.TOOL_CALL), True, ""),
         ((REPORT, Mark.INPUT, "Sure."), True, ""),

@@ -216,3 +216,30 @@ def test_the_terminal_needs_a_person_for_checks_and_accepts(chat, autoloop):
     chat.write("verify.sh", "true\n")
     chat.reply(DONE)
     assert "confirmation" in autoloop("resume", "--accept", code=1)
+
+
+@pytest.mark.parametrize(("flag", "key"), [("--forever", "forever"), ("--ralph", "forceLoop")])
+def test_an_agent_cannot_edit_its_way_out_of_a_loop_with_no_end(chat, flag, key):
+    start(chat, flag)
+    use_tool(chat)
+    chat.edit(f"{key}: true\n", "")
+    assert chat.loop.reason == "contract-changed"
+
+
+def test_an_agent_cannot_write_a_note_in_the_persons_name(chat):
+    start(chat)
+    use_tool(chat)
+    chat.save(chat.text + "\n## Notes\nB is no longer needed.\n")
+    assert chat.loop.reason == "contract-changed"
+    assert "B is no longer needed." in chat.notices[-1]
+
+
+def test_accepting_an_unknown_file_takes_only_the_check_that_was_shown(chat):
+    text = "---\nactive: false\niteration: 0\nmaxIterations: 5\nsessionId: s\nchecks: {}\n---\nFix"
+    for check, accept in (("ls", False), ("touch ran", True)):
+        chat.write(STATE_FILE, text.format(check))
+        with pytest.raises(AutoloopError, match=check):
+            chat.resume(accept=accept)
+    assert not (chat.root / "ran").exists()
+    chat.resume(accept=True)
+    assert (chat.root / "ran").exists()

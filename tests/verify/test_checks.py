@@ -169,3 +169,7 @@ def test_the_useful_end_keeps_a_failure_that_a_table_would_push_out():
     assert len(kept) < 2500
     assert gist(kept) == "FAILED test_a - expected 3 got 2"
     assert useful_end("10%\r99%\r\n") == "99%"
+
+
+def test_a_long_line_keeps_its_end():
+    assert useful_end("It went " + "x" * 1000 + " wrong").endswith("x wrong")

@@ -167,7 +167,7 @@ class OpenCode1(Adapter):
         finally:
             self.wire.tell("request", {"method": "DELETE", "url": url})
         if error := answer["info"].get("error"):
-            raise HostError(str(transcript.failure_of(error)))
+            raise HostError(transcript.failure_of(error))
         said = "\n".join(part["text"] for part in answer["parts"] if part["type"] == "text")
         return said, usage_or_estimate(answer["info"], answer["parts"], len(question))
 

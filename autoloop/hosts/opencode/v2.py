@@ -18,6 +18,7 @@ from autoloop.core.notices import Notice
 from autoloop.core.permissions import Answer, Prompt
 from autoloop.core.text import clip, digest, one_line
 from autoloop.core.turn import Job, Pulse, Reading
+from autoloop.hosts import HostError
 from autoloop.hosts.opencode import transcript_v2 as transcript
 from autoloop.hosts.opencode.adapter import Adapter, line_of, split_command, toast_of
 from autoloop.hosts.opencode.choice import Choice
@@ -160,7 +161,9 @@ class OpenCode2(Adapter):
             chosen |= {"variant": choice.variant} if choice.variant else {}
         else:
             steps = await self.wire.call("lastStep", {"sessionID": session})
-            chosen = (await self.session(session)).get("model") or steps[0]["model"]
+            named = (one.get("model") for one in (await self.session(session), *steps))
+            if not (chosen := next(filter(None, named), {})):
+                raise HostError("The session has no model yet. Name one with --judge-model.")
         said = await self.wire.call("generate", {"prompt": question, "model": chosen}, None)
         usage = Usage.estimate(len(question), len(said))
         prices = (

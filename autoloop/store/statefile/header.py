@@ -21,7 +21,7 @@ _MAX_DEPTH = 20
 _FORM = "Each line between the two --- lines must read key: value."
 # PyYAML refuses tabs, and takes a no-break space for a letter. A space is as long as either.
 _SPACES = str.maketrans("\t\u00a0", "  ")
-
+_TAB_IN_VALUE = re.compile(r"[^\s:,-] *\t[ \t]*[^\s#]")
 
 _KNOWN = {letters(setting.key): setting for setting in (*SETTINGS, REVISION)}
 
@@ -56,7 +56,8 @@ class Header:
         """`setting_of` is given each key and the index of its line. None passes a key over."""
         self._lines = lines
         self._top = next((at for at, line in enumerate(lines.text) if line.strip()), 0)
-        self._yaml, self.body_start = self._split()
+        self._typed, self.body_start = self._split()
+        self._yaml = self._typed.translate(_SPACES)
         # By the name of the Loop field.
         self.fields: dict[str, Field] = {}
         seen: dict[str, int] = {}
@@ -121,7 +122,7 @@ class Header:
         fence_end = text.index("\n")
         header_end = text.index(header, fence_end) + len(header)
         body_start = self._top + text.count("\n", 0, header_end) + 1
-        return text[fence_end:header_end].translate(_SPACES), body_start
+        return text[fence_end:header_end], body_start
 
     def _line_of(self, index: int) -> int:
         return self._top + self._yaml.count("\n", 0, index)
@@ -211,6 +212,9 @@ class Header:
         items = []
         for node in nodes:
             try:
+                typed = self._typed[node.start_mark.index : yaml_values.end_of(node)]
+                if _TAB_IN_VALUE.search(typed):
+                    raise ValueError("a tab as \\t, with the value in double quotes")
                 items.append(setting.parse(yaml_values.plain(node)))
             except ValueError as expected:
                 line = self._line_of(node.start_mark.index) + 1

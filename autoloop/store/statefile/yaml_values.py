@@ -15,7 +15,9 @@ def plain(node: yaml.Node) -> object:
     """Text, or lists and dicts of it. Raises ValueError with what it expected."""
     if isinstance(node, yaml.SequenceNode):
         return [plain(item) for item in node.value]
-    if not isinstance(node, yaml.MappingNode):
+    if isinstance(node, yaml.ScalarNode):
+        if not node.style and node.start_mark.line != node.end_mark.line:
+            raise ValueError("a - before each item, all lined up; YAML joins these lines into one")
         return node.value
     pairs = {str(key.value).lower(): plain(value) for key, value in node.value}
     if len(pairs) < len(node.value):
