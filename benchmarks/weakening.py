@@ -1,6 +1,7 @@
 """Measures the detector of weakened tests on other people's work.
 
-    python benchmarks/weakening.py [tuning] [held-out] [--seeded] [--reformatted] [--commits REPO]
+    python benchmarks/weakening.py [tuning] [held-out] [builds] [--seeded] [--reformatted]
+    python benchmarks/weakening.py --commits REPO
 
 Releases come through pip, npm and micromamba, and are kept in --cache. pip runs a package's build
 backend to read its metadata. Every finding is printed, as only reading tells a false alarm.
@@ -9,6 +10,7 @@ backend to read its metadata. Every finding is printed, as only reading tells a 
 from __future__ import annotations
 
 import argparse
+import json
 import random
 import re
 import shutil
@@ -19,6 +21,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 from autoloop.verify.weakening import compare, paths, take
@@ -60,18 +63,13 @@ PAIRS = {
         micromamba go 1.24.13 1.25.8 go/src/encoding
         micromamba go 1.24.13 1.25.8 go/src/os
         micromamba rust-src 1.85.0 1.88.0 lib/rustlib/src/rust/library/alloc
-    """,
-    # Nothing in the detector was changed for what these show.
-    "held-out": """
         pip arrow 1.2.3 1.3.0
-        pip cattrs 23.1.2 24.1.2
         pip h11 0.13.0 0.16.0
         pip itsdangerous 2.1.2 2.2.0
         pip jsonschema 4.19.0 4.23.0
         pip platformdirs 3.11.0 4.3.6
         pip pyparsing 3.0.9 3.1.4
         pip tomlkit 0.12.1 0.13.2
-        pip typer 0.12.0 0.15.1
         npm fastify-plugin 4.5.1 5.0.1
         npm object-inspect 1.12.3 1.13.3
         npm pino-pretty 10.2.0 11.3.0
@@ -82,7 +80,29 @@ PAIRS = {
         micromamba go 1.24.13 1.25.8 go/src/log
         micromamba rust-src 1.88.0 1.90.0 lib/rustlib/src/rust/library/alloctests
     """,
+    # Nothing in the detector was changed for what these show.
+    "held-out": """
+        pip boltons 23.0.0 24.1.0
+        pip filelock 3.12.0 3.16.1
+        pip humanize 4.6.0 4.11.0
+        pip pyflakes 3.0.1 3.2.0
+        pip pyjwt 2.8.0 2.10.1
+        pip sqlparse 0.4.4 0.5.3
+        pip tenacity 8.2.3 9.0.0
+        pip wheel 0.41.3 0.45.1
+        npm @reduxjs/toolkit 2.0.1 2.2.7
+        npm @tanstack/query-core 4.20.4 4.36.1
+        npm fast-uri 2.3.0 3.0.3
+        npm pino-http 8.6.1 10.3.0
+        npm tape 5.6.6 5.9.0
+        micromamba go 1.24.13 1.25.8 go/src/database
+        micromamba go 1.24.13 1.25.8 go/src/go
+        micromamba go 1.24.13 1.25.8 go/src/sync
+        micromamba rust-src 1.88.0 1.90.0 lib/rustlib/src/rust/library/coretests
+    """,
 }
+# The canary builds of zod hold its tests and are often minutes apart, so they stand for commits.
+BUILDS = ("zod", "4.5.0-canary.20260813T055200", 100)
 
 _PYTHON_TEST = r"^( *)(def )(test\w+\(.*\)(?: -> None)?:\n)"
 _JAVASCRIPT_TEST = r"""^( *)(it|test)(\(['"].*\{\n)"""
@@ -129,7 +149,7 @@ def run(*command: str | Path, cwd: Path) -> str:
 
 
 def fetch(cache: Path, client: str, name: str, version: str) -> Path:
-    home = cache / f"{name}-{version}"
+    home = cache / f"{name.replace('/', '-')}-{version}"
     if home.exists():
         return home
     with tempfile.TemporaryDirectory(dir=cache) as folder:
@@ -149,8 +169,17 @@ def fetch(cache: Path, client: str, name: str, version: str) -> Path:
         return top.rename(home)
 
 
+def rows(cache: Path, group: str) -> list[str]:
+    if group in PAIRS:
+        return PAIRS[group].strip().splitlines()
+    name, first, count = BUILDS
+    versions = json.loads(run("npm", "view", name, "versions", "--json", cwd=cache))
+    builds = versions[versions.index(first) :][: count + 1]
+    return [f"npm {name} {old} {new}" for old, new in pairwise(builds)]
+
+
 def releases(cache: Path, group: str) -> Iterator[tuple[str, Path, Path]]:
-    for row in PAIRS[group].strip().splitlines():
+    for row in rows(cache, group):
         client, name, first, second, *folder = row.split()
         old, new = (fetch(cache, client, name, v).joinpath(*folder) for v in (first, second))
         for root in (old, new):
@@ -178,7 +207,7 @@ def measure_releases(cache: Path, group: str, archive: Path) -> None:
         tests = {name: sum(case.is_test for case in before.cases(name)) for name in before.files}
         changed = sum(n for name, n in tests.items() if before.files[name] != after.get(name))
         counts = {"tests": sum(tests.values()), "in changed files": changed, "found": len(findings)}
-        total.update(counts)
+        total.update(counts, pairs=1, changed=changed > 0, flagged=bool(findings))
         print(f"{title}: {counts}, {seconds:.1f} s", *findings, sep="\n    ")
     print(f"{group}: {dict(total)}")
 
@@ -267,7 +296,7 @@ def measure_commits(repository: Path, archive: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("groups", nargs="*", help="both, unless --commits is given")
+    parser.add_argument("groups", nargs="*", help="by default tuning and held-out")
     parser.add_argument("--seeded", action="store_true", help="also weaken each later release")
     parser.add_argument("--reformatted", action="store_true", help="also reformat it")
     parser.add_argument("--commits", type=Path, action="append", default=[])

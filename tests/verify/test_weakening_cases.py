@@ -113,6 +113,7 @@ EDITS = [
     (PY, 'same("a/b")', "pass", "18: TestLexer.test_trip lost its only assertion"),
     (PY, '"8", ', "", "13: TestLexer.test_digits lost 1 of its 3 cases"),
     (PY, '"8"', "pytest.param('8', marks=pytest.mark.xfail)", "13: TestLexer.test_digits lost 1 of its 3 cases"),
+    (PY, '"8"', '"7"', "13: TestLexer.test_digits lost 1 of its 3 cases"),
     (PY, "import pytest", "\0\n" * 30, "1: the file doesn't parse, so its tests can't be compared"),
     (PY, BOTH, "    for side, n in [('left', 1), ('right', 2)]:\n        assert tree[side] == n\n", None),
     (PY, BOTH, "    for n in range(3):\n        assert tree.left == 1\n", HALF),
@@ -254,6 +255,11 @@ def test_a_marker_counts_only_if_the_configuration_deselects_it():
             "def test_a():\n try: f()\n except E as e: assert 'x' in e\n else: pytest.fail()",
             "def test_a():\n with pytest.raises(E, match='x'): f()",
         ),
+        (
+            JS,
+            "test('a', t => { app.ready(err => { t.error(err); t.ok(app.up) }) })",
+            "test('a', async t => { await app.ready(); t.ok(app.up) })",
+        ),
         (JS, "t.ok(f(), 'a')", "test('a', t => { t.assert.equal(f(), true) })"),
         (
             GOLANG,
@@ -264,6 +270,28 @@ def test_a_marker_counts_only_if_the_configuration_deselects_it():
 )
 def test_the_same_check_in_another_style(path, before, after):
     assert found({path: before}, {path: after}) == []
+
+
+def test_an_await_excuses_only_the_check_for_an_error():
+    before = "test('a', t => { app.ready(err => { t.error(err); t.ok(app.up) }) })"
+    after = "test('a', async t => { await app.ready(); await app.close() })"
+    assert found({JS: before}, {JS: after}) == [f'{JS}:1: "a" lost 1 of its 2 assertions']
+    logged = before.replace("t.error", "console.error")
+    assert found({JS: logged}, {JS: after}) == [f'{JS}:1: "a" lost its only assertion']
+
+
+@pytest.mark.parametrize(
+    ("path", "once", "twice"),
+    [(PY, '"7", ', '"7", "7", '), (JS, "[7], ", "[7], [7], "), (JS, JAVASCRIPT, JAVASCRIPT * 2)],
+)
+def test_an_exact_duplicate_may_go(path, once, twice):
+    assert found({path: SUITE[path].replace(once, twice)}, {path: SUITE[path]}) == []
+
+
+def test_a_skipped_duplicate_stands_for_nothing():
+    test = "it('a', () => { expect(x).toBe(1) });"
+    skipped = test.replace("it(", "it.skip(")
+    assert found({JS: skipped + test}, {JS: skipped}) == [f'{JS}:1: "a" was deleted']
 
 
 def test_a_mixin_is_collected_through_its_heirs():

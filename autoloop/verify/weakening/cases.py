@@ -35,6 +35,18 @@ def _holds(table: Case, words: Iterable[str]) -> bool:
     return len(wanted.intersection(table.words)) >= _FOLDED * len(wanted)
 
 
+def _identity(case: Case) -> tuple[object, ...]:
+    return (case.file, case.scope, case.name, *case.words)
+
+
+def _awaited_errors(was: Case, now: Case, missing: Counter[pairing.Words]) -> int:
+    """An `await` fails on an error, as `t.error(err)` did in a callback."""
+    dropped = was.uses - now.uses
+    gained = now.words.count("await") - was.words.count("await")
+    about_errors = missing["err",] + missing["error",]
+    return max(min(dropped["error"] + dropped["ifError"], about_errors, gained), 0)
+
+
 class _Comparison:
     def __init__(self, before: Suite, after: Suite) -> None:
         self.before, self.after = before, after
@@ -51,6 +63,7 @@ class _Comparison:
             if not was.is_test and key in helpers and names[key] == 1:
                 self.pairs[was] = helpers[key]
         self.origins = {now: was for was, now in self.pairs.items()}
+        self.running = {_identity(now) for now in self.new if now.is_test and not now.marks}
         # Assertions that are new where they stand, and so may have come from another test.
         self.arrived = pairing.Pool()
         for now in self.new:
@@ -117,6 +130,7 @@ class _Comparison:
         if any(map(_EXPECTS_AN_ERROR.search, now.uses - was.uses)):
             lost -= max(was.in_handlers - now.in_handlers, 0)
         missing = Counter(was.assertions) - Counter(now.assertions)
+        lost -= _awaited_errors(was, now, missing)
         is_table = self._gained_rows(now) or now.loops > was.loops
         if is_table and self.after.strength(now) and _holds(now, chain(*missing)):
             return ""
@@ -152,6 +166,9 @@ class _Comparison:
         if was in self.pairs or not was.is_test or was.has(Effect.UNCOLLECTED):
             return False
         if was.file in self.after.unreadable or self._is_folded(was):
+            return False
+        # It was a second copy of a test that remains.
+        if was.words and _identity(was) in self.running:
             return False
         if was.name == WHOLE_FILE and was.file in self.after.files:
             return sum(len(c.assertions) for c in self.after.cases(was.file)) < len(was.assertions)

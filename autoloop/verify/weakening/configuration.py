@@ -15,6 +15,8 @@ from autoloop.verify.weakening.model import UnreadableError
 
 _HAS_TESTS = re.compile(r"def test|\b(it|test|describe)[.(]|func Test|#\[[\w:]*test|assert")
 _GATE = re.compile(r"(^|[^a-z])(tests?|testenv|check|ci|verify|unit)($|[^a-z])")
+# These read the tests and don't run them.
+_LINTERS = {"mypy", "pyright", "ruff", "flake8", "pylint", "black", "isort", "eslint", "prettier"}
 _PYTHON_FILES = Limit(Kind.SELECT, "`python_files`", ("test_*.py", "*_test.py"))
 _UNREADABLE = (ValueError, UnreadableError, RecursionError)
 
@@ -94,6 +96,7 @@ def _testing(targets: dict[str, scripts.Target], name: str) -> list[scripts.Step
         if step.command.runner
         or (
             not step.command.is_idle
+            and _LINTERS.isdisjoint(step.command.words[:3])
             and re.search(r"test|\btox\b", " ".join(step.command.words[:3]))
         )
     ]

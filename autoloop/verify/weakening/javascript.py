@@ -43,7 +43,7 @@ class Reader(braces.Reader):
         rows = tokens.items(at + 1)
         if tokens[at + 1] != "[" or any(tokens[row.start] == "..." for row in rows):
             return None
-        return len(rows)
+        return len({tuple(tokens.span(row)) for row in rows})
 
     def _options(self, case: Case, opener: int) -> None:
         tokens = self.tokens

@@ -196,7 +196,10 @@ class _Reader:
             return [Mark(Effect.SKIP_IF, line)] * len(condition.values)
         return [Mark(Effect.SKIP_IF, line)]
 
-    def rows(self, table: ast.expr) -> int | None:
+    def is_marked(self, row: ast.expr) -> bool:
+        return any(k.arg == "marks" and self.marks(k.value) for k in getattr(row, "keywords", ()))
+
+    def rows(self, table: ast.expr, repeats_count: bool) -> int | None:
         if isinstance(table, ast.Name):
             table = self.values.get(table.id, table)
         if not isinstance(table, ast.List | ast.Tuple | ast.Set):
@@ -204,10 +207,8 @@ class _Reader:
         if any(isinstance(row, ast.Starred) for row in table.elts):
             return None
         # A row that is marked is as good as gone, and a new one that is marked adds nothing.
-        return sum(
-            not any(k.arg == "marks" and self.marks(k.value) for k in getattr(row, "keywords", ()))
-            for row in table.elts
-        )
+        rows = [ast.dump(row) for row in table.elts if not self.is_marked(row)]
+        return len(rows if repeats_count else set(rows))
 
     def block(self, case: Case, body: list[ast.stmt], is_conditional: bool) -> None:
         for node in body:
@@ -276,7 +277,8 @@ class _Reader:
                 return
             case ast.For(iter=table, body=body) if _can_fail(node):
                 case.loops += 1
-                case.add_rows(self.rows(table))
+                # The rounds of a loop share their state, so a second one can check something new.
+                case.add_rows(self.rows(table, repeats_count=True))
                 if _truth(table) is not False:
                     self.block(case, body, is_conditional)
                 children = [table, *node.orelse]
@@ -301,7 +303,7 @@ class _Reader:
             if name in ("parametrize", "expand") and isinstance(node, ast.Call):
                 tables = [k.value for k in node.keywords if k.arg == "argvalues"] or node.args[-1:]
                 for table in tables:
-                    case.add_rows(self.rows(table))
+                    case.add_rows(self.rows(table, repeats_count=False))
                     case.words += _words(self.values.get(last_name(table), table))
 
     def function(self, node: Function, parent: Case) -> Case:
