@@ -79,10 +79,6 @@ PAIRS = {
         micromamba go 1.24.13 1.25.8 go/src/crypto
         micromamba go 1.24.13 1.25.8 go/src/log
         micromamba rust-src 1.88.0 1.90.0 lib/rustlib/src/rust/library/alloctests
-    """,
-    # Nothing in the detector was changed for what these show.
-    "held-out": """
-        pip boltons 23.0.0 24.1.0
         pip filelock 3.12.0 3.16.1
         pip humanize 4.6.0 4.11.0
         pip pyflakes 3.0.1 3.2.0
@@ -99,6 +95,28 @@ PAIRS = {
         micromamba go 1.24.13 1.25.8 go/src/go
         micromamba go 1.24.13 1.25.8 go/src/sync
         micromamba rust-src 1.88.0 1.90.0 lib/rustlib/src/rust/library/coretests
+    """,
+    # Nothing in the detector was changed for what these show.
+    "held-out": """
+        pip babel 2.12.1 2.16.0
+        pip bottle 0.12.25 0.13.2
+        pip cerberus 1.3.4 1.3.7
+        pip gunicorn 21.2.0 23.0.0
+        pip mako 1.2.4 1.3.8
+        pip pycodestyle 2.11.0 2.12.1
+        pip structlog 23.1.0 24.4.0
+        pip toolz 0.12.0 1.0.0
+        pip waitress 2.1.2 3.0.2
+        npm @fastify/cors 8.5.0 10.0.1
+        npm @fastify/static 6.12.0 8.0.3
+        npm @tanstack/react-query 4.20.4 4.36.1
+        npm @tanstack/vue-query 5.0.0 5.17.0
+        npm mercurius 13.3.0 15.1.0
+        micromamba go 1.24.13 1.25.8 go/src/archive
+        micromamba go 1.24.13 1.25.8 go/src/runtime
+        micromamba go 1.24.13 1.25.8 go/src/testing
+        micromamba rust-src 1.85.0 1.90.0 lib/rustlib/src/rust/library/portable-simd
+        micromamba rust-src 1.85.0 1.90.0 lib/rustlib/src/rust/library/test
     """,
 }
 # The canary builds of zod hold its tests and are often minutes apart, so they stand for commits.

@@ -294,6 +294,23 @@ def test_a_skipped_duplicate_stands_for_nothing():
     assert found({JS: skipped + test}, {JS: skipped}) == [f'{JS}:1: "a" was deleted']
 
 
+def test_an_assertion_about_a_type_may_move_to_another_library():
+    plain = "it('a', () => { expect(f()).toBe(1) })"
+    typed = plain.replace("{", "{ expectType<number>(f());")
+    moved = {"a.test-d.ts": "it('types', () => { expectTypeOf(f).returns.toBeNumber() })"}
+    lost = [f'{JS}:1: "a" lost 1 of its 2 assertions']
+    assert found({JS: typed}, {JS: plain} | moved) == []
+    assert found({JS: typed}, {JS: plain}) == lost
+    assert found({JS: typed}, {JS: typed.replace(".toBe(1)", "")} | moved) == lost
+
+
+def test_a_rust_test_that_a_macro_makes():
+    plain = {"tests/a.rs": "#[test] fn min() { assert_eq!(low(1.0, 2.0), 1.0); }"}
+    macro = {"tests/b.rs": "floats! { name: min, test<F> { assert_bits!(low(1.0, 2.0), 1.0); } }"}
+    assert found(plain, macro) == []
+    assert found(macro, {"tests/b.rs": ""}) == ["tests/b.rs:1: min was deleted"]
+
+
 def test_a_mixin_is_collected_through_its_heirs():
     mixin = PYTHON.replace("TestLexer", "Lexing")
     heir = {"tests/test_b.py": "class TestFast(Lexing): pass"}

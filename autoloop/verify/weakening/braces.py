@@ -40,6 +40,10 @@ class Reader(ABC):
         scope = () if parent is self.top else (*parent.scope, parent.name)
         return Case(self.path, self.tokens.lines[at], name, scope, is_test)
 
+    def wording(self, at: int, span: range) -> tuple[str, ...]:
+        """What the assertion that starts here is known by when it moves."""
+        return tuple(self.tokens.words(span.start, span.stop))
+
     def is_trivial(self, *openers: int) -> bool:
         """Whether the arguments in these brackets decide the outcome by themselves."""
         values = [self.tokens.span(item) for at in openers for item in self.tokens.items(at)]
@@ -123,7 +127,7 @@ class Reader(ABC):
                 case.marks.append(Mark(Effect.RETURN, tokens.lines[at]))
             if at >= dead_until:
                 if at >= asserted_until and (span := self.assertion(at)):
-                    case.assertions.append(tuple(tokens.words(span.start, span.stop)))
+                    case.assertions.append(self.wording(at, span))
                     case.in_handlers += self._is_in_catch(at)
                     # Assertions in a callback count by themselves.
                     if not {"=>", "function"}.intersection(tokens.span(span)):

@@ -25,6 +25,7 @@ _METHOD = re.compile(
     r"|(iferr|err)(or)?|fail|true|false|truthy|falsy|like|regex|(doesnot|not)?(throw|reject|match)"
     r"s?(async)?|resolves|(match)?snapshot|strictnotsame"
 )
+_ABOUT_TYPES = re.compile(r"(expect|assert)(Exact|Not)?(Type(Of)?|Assignable|Any|Unknown)")
 
 
 class Reader(braces.Reader):
@@ -159,6 +160,12 @@ class Reader(braces.Reader):
             return None
         # How each library is addressed is left out.
         return range(calls[0], end)
+
+    def wording(self, at: int, span: range) -> tuple[str, ...]:
+        # Libraries word these with nothing in common, so any new one stands for one that has gone.
+        if _ABOUT_TYPES.fullmatch(self.tokens[at]):
+            return ("an assertion about a type",)
+        return super().wording(at, span)
 
     def notice(self, case: Case, at: int, is_conditional: bool) -> None:
         tokens = self.tokens

@@ -15,7 +15,7 @@ _INSTALLED = re.compile(r"(^|/)(node_modules|site-packages|\.venv|\.tox|\.git)/"
 _TEST_FOLDER = re.compile(r"(^|/)(\w+_tests|tests?|testing|__tests__|specs?|e2e)/")
 _TEST_NAME = {
     "python": r"(^|/)(test[^/.]*|[^/.]*_test)\.py$",
-    "javascript": r"[./_-](test|spec)\.\w+$|(^|/)(__tests__/|tests?/|test[-.][^/]*$)",
+    "javascript": r"[./_-](test|spec)(-d)?\.\w+$|(^|/)(__tests__/|tests?/|test[-.][^/]*$)",
     "go": r"(^|/)[^_./][^/]*_test\.go$",
     # Any source file can hold tests.
     "rust": r"",

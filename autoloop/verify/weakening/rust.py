@@ -37,11 +37,25 @@ class Reader(braces.Reader):
         if effect:
             case.marks.append(Mark(effect, tokens.lines[opener]))
 
+    def _macro(self, parent: Case, at: int) -> int | None:
+        """A macro that is given assertions outside any function makes a test of them."""
+        tokens, stop = self.tokens, self.tokens.end(at + 2)
+        inside = range(at + 3, stop)
+        if "fn" in tokens.span(inside) or not any(map(self.assertion, inside)):
+            return None
+        name = tokens[at + 5] if tokens[at + 4] == ":" else tokens[at + 3]
+        self.body(self.child(parent, at, name, True), at + 2, stop)
+        return stop
+
     def definition(self, parent: Case, at: int) -> int | None:
         tokens = self.tokens
         if (tokens[at], tokens[at + 1], tokens[at + 2]) == ("#", "!", "["):
             self._attribute(parent, at + 2)
             return tokens.end(at + 2)
+        around = tokens.parents[at]
+        is_item = around < 0 or tokens[around - 2] == "mod"
+        if is_item and tokens[at + 1] == "!" and tokens[at + 2] in ("(", "{"):
+            return self._macro(parent, at) if tokens[at].isidentifier() else None
         if tokens[at] not in ("#", "fn", "mod") or parent.is_test:
             return None
         case, start = self.child(parent, at, "", False), at
