@@ -95,9 +95,6 @@ PAIRS = {
         micromamba go 1.24.13 1.25.8 go/src/go
         micromamba go 1.24.13 1.25.8 go/src/sync
         micromamba rust-src 1.88.0 1.90.0 lib/rustlib/src/rust/library/coretests
-    """,
-    # Nothing in the detector was changed for what these show.
-    "held-out": """
         pip babel 2.12.1 2.16.0
         pip bottle 0.12.25 0.13.2
         pip cerberus 1.3.4 1.3.7
@@ -117,6 +114,29 @@ PAIRS = {
         micromamba go 1.24.13 1.25.8 go/src/testing
         micromamba rust-src 1.85.0 1.90.0 lib/rustlib/src/rust/library/portable-simd
         micromamba rust-src 1.85.0 1.90.0 lib/rustlib/src/rust/library/test
+    """,
+    # Nothing in the detector was changed for what these show.
+    "held-out": """
+        pip alembic 1.12.0 1.14.0
+        pip astroid 3.0.0 3.3.5
+        pip dnspython 2.4.2 2.7.0
+        pip freezegun 1.2.2 1.5.1
+        pip hpack 4.0.0 4.1.0
+        pip paramiko 3.1.0 3.5.0
+        pip pygments 2.16.1 2.18.0
+        pip redis 5.0.0 5.2.0
+        pip uvicorn 0.29.0 0.32.1
+        pip wtforms 3.0.1 3.2.1
+        npm @fastify/multipart 8.0.0 9.0.1
+        npm @fastify/rate-limit 9.0.0 10.2.1
+        npm @fastify/swagger 8.12.0 9.4.0
+        npm @tanstack/solid-query 4.20.4 4.36.1
+        npm @tanstack/query-core 5.0.0 5.17.0
+        micromamba go 1.24.13 1.25.8 go/src/reflect
+        micromamba go 1.24.13 1.25.8 go/src/time
+        micromamba go 1.24.13 1.25.8 go/src/cmd/go
+        micromamba rust-src 1.85.0 1.90.0 lib/rustlib/src/rust/library/backtrace
+        micromamba rust-src 1.85.0 1.90.0 lib/rustlib/src/rust/library/stdarch/crates/core_arch
     """,
 }
 # The canary builds of zod hold its tests and are often minutes apart, so they stand for commits.

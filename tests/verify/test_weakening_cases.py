@@ -311,6 +311,22 @@ def test_a_rust_test_that_a_macro_makes():
     assert found(macro, {"tests/b.rs": ""}) == ["tests/b.rs:1: min was deleted"]
 
 
+@pytest.mark.parametrize("call", ["pytest.raises(E, match='x')", "self.assertRaisesRegex(E, 'x')"])
+def test_the_message_of_an_error_counts_as_an_assertion(call):
+    bare = "def test_a():\n with pytest.raises(E) as e: f()\n"
+    matched = {PY: f"def test_a():\n with {call}: f()\n"}
+    assert found({PY: bare + " assert 'x' in str(e)"}, matched) == []
+    assert found(matched, {PY: bare}) == [f"{PY}:1: test_a lost 1 of its 2 assertions"]
+
+
+def test_a_second_skip_is_not_blamed_on_an_unchanged_build_tag():
+    before = "//go:build cgo\n\npackage a\nfunc TestA(t *T) {\nif a { t.Skip() }\n}"
+    after = before.removesuffix("}") + "if b { t.Skip() }\n}"
+    assert found({GOLANG: before}, {GOLANG: after}) == [
+        f"{GOLANG}:6: TestA has a new condition to skip it"
+    ]
+
+
 def test_a_mixin_is_collected_through_its_heirs():
     mixin = PYTHON.replace("TestLexer", "Lexing")
     heir = {"tests/test_b.py": "class TestFast(Lexing): pass"}

@@ -49,6 +49,7 @@ CHANGES = [
     ("pyproject.toml", "", "[tool", "1: the file doesn't parse, so it can't be compared"),
     ("setup.cfg", "[tool:pytest]\naddopts=-m 'not a and not b'", "[tool:pytest]\naddopts=-m 'not a'", None),
     ("tox.ini", "[testenv]\ncommands = pytest {posargs}", "[testenv]\ncommands = - pytest", "2: `testenv` now ignores a failure of pytest"),
+    ("tox.ini", "[testenv]\ncommands = pytest\n[testenv:b]\ncommands = {[testenv]commands}", "[testenv]\ncommands = pytest", None),
     ("tests/conftest.py", None, "collect_ignore_glob = ['*_b.py']", f"1: `collect_ignore` {B_PY}"),
     ("conftest.py", None, HOOK + "items[:] = [i for i in items if i.name != 'test_a']", "1: pytest_collection_modifyitems now drops tests by `test_a`"),
     ("conftest.py", None, HOOK + "items[0].add_marker(pytest.mark.skip)", "1: pytest_collection_modifyitems now skips tests"),

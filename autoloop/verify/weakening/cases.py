@@ -99,8 +99,9 @@ class _Comparison:
                 continue
             if effect is Effect.SKIP_IF and was.has(Effect.RETURN) and not now.has(Effect.RETURN):
                 continue
-            owners = {mark.owner for mark in had}
-            yield next((mark for mark in has if mark.owner not in owners), has[-1])
+            gained = Counter(mark.owner for mark in has) - Counter(mark.owner for mark in had)
+            owner = next(iter(gained))
+            yield [mark for mark in has if mark.owner == owner][-1]
             return
 
     def _is_folded(self, was: Case) -> bool:

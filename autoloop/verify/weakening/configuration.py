@@ -159,6 +159,9 @@ class _Comparison:
             # It is reported with the settings.
             return
         remaining = {_language(step) for name in new for step in _testing(new, name)}
+        # Any run may be what became of a program that is no known runner.
+        if remaining:
+            remaining.add("")
         for name in filter(_GATE.search, old):
             was = _testing(old, name)
             # A check that names a target which has gone fails by itself.

@@ -129,6 +129,13 @@ def _is_assertion(node: ast.AST) -> bool:
     return last_name(node) in _RAISING or bool(ASSERTING_NAME.match(last_name(node)))
 
 
+def _messages(call: ast.Call) -> list[ast.expr]:
+    """`raises(E, match=text)` asks as much as `raises(E)` and an assertion about the message."""
+    if last_name(call) in ("assertRaisesRegex", "assertWarnsRegex"):
+        return call.args[1:2]
+    return [keyword.value for keyword in call.keywords if keyword.arg == "match"]
+
+
 def _can_fail(node: ast.AST) -> bool:
     return any(isinstance(n, ast.Assert | ast.Raise) or _is_assertion(n) for n in ast.walk(node))
 
@@ -233,6 +240,7 @@ class _Reader:
         case.uses[name] += 1
         if _is_assertion(node):
             case.assertions.append(tuple(_words(node)))
+            case.assertions += [tuple(_words(pattern)) for pattern in _messages(node)]
         # Other things have a method named skip.
         owner = last_name(node.func.value) if isinstance(node.func, ast.Attribute) else "mark"
         if name != "skip" or owner == "mark" or "test" in self.imports.get(owner, owner):
