@@ -125,7 +125,6 @@ PAIRS = {
         pip paramiko 3.1.0 3.5.0
         pip pygments 2.16.1 2.18.0
         pip redis 5.0.0 5.2.0
-        pip uvicorn 0.29.0 0.32.1
         pip wtforms 3.0.1 3.2.1
         npm @fastify/multipart 8.0.0 9.0.1
         npm @fastify/rate-limit 9.0.0 10.2.1
