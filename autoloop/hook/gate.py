@@ -1,0 +1,73 @@
+"""Ends the hook process at once, unless there is a loop or a command."""
+
+import os
+import sys
+
+# Room for a plugin's prefix before the name of a command or a tool.
+_NAME_BYTES = 60
+_WRAPPERS = ("python", "py.", "cmd.", "powershell", "pwsh", "bash", "sh.")
+
+
+def main() -> None:
+    host, kind = sys.argv[1:]
+    payload = sys.stdin.buffer.read()
+    # Claude Code runs hooks wherever the agent last went with `cd`.
+    directory = (host == "claude" and os.environ.get("CLAUDE_PROJECT_DIR")) or os.getcwd()
+    pid = host_pid(host)
+    if is_command(payload) or _names_tool(payload) or has_state_file(directory) or engines_of(pid):
+        from autoloop.hook import relay
+
+        relay.run(host, kind, pid, directory, payload)
+    os._exit(0)  # a tidy exit would take a fifth of the whole time
+
+
+def engines_folder() -> str:
+    state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+    return os.path.join(state, "autoloop", "engines")
+
+
+def engines_of(pid: int) -> list[str]:
+    """The address files of a host process, which has one for each project with an engine."""
+    folder = engines_folder()
+    return [os.path.join(folder, name) for name in _names(folder) if name.startswith(f"{pid}-")]
+
+
+def host_pid(host: str) -> int:
+    if host == "claude" and os.environ.get("CLAUDE_PID", "").isdigit():
+        return int(os.environ["CLAUDE_PID"])
+    if os.name != "nt":
+        return os.getppid()
+    import psutil  # Windows has no exec, so a shell and Python's launcher stand in between
+
+    parents = psutil.Process().parents()
+    return next(up.pid for up in parents if not up.name().lower().startswith(_WRAPPERS))
+
+
+def is_command(payload: bytes) -> bool:
+    """Whether the prompt may be one. The engine looks closer."""
+    start = payload.partition(b'"prompt":')[2][:_NAME_BYTES].lstrip(b' "\\n')
+    is_named = b"auto-loop" in start and start.startswith((b"/", b"$", b"[$"))
+    return is_named or start.startswith(b"[autoloop]")
+
+
+def has_state_file(directory: str) -> bool:
+    """Up to the top of the git work tree."""
+    while True:
+        for name in _names(os.path.join(directory, ".opencode")):
+            if name.startswith("auto-loop") and name.endswith(".local.md"):
+                return True
+        parent = os.path.dirname(directory)
+        if parent == directory or os.path.exists(os.path.join(directory, ".git")):
+            return False
+        directory = parent
+
+
+def _names_tool(payload: bytes) -> bool:
+    return b"autoloop__" in payload.partition(b'"tool_name":')[2][:_NAME_BYTES]
+
+
+def _names(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []

@@ -1,0 +1,106 @@
+"""Passes a hook's payload to the engine, which it starts if need be, and prints the answer.
+
+The engine listens on loopback, as Python has no Unix sockets on Windows. Its address file, which
+only the owner can read, holds the port and two secrets, so each side proves itself to the other.
+"""
+
+import _socket
+import os
+import sys
+import time
+import zlib
+
+from autoloop.hook import gate
+
+_STARTS = 3
+_GREETING_SECONDS = 60
+_BELL_POLLS = 600
+
+
+class EngineError(Exception):
+    pass
+
+
+def run(host: str, kind: str, pid: int, directory: str, payload: bytes) -> None:
+    try:
+        answer = _answer(host, kind, pid, directory, payload)
+    except (EngineError, OSError) as error:
+        answer = b"0" + _apology(payload, str(error))
+    # The first byte is the exit code. Any but 0 goes with standard error.
+    code = int(answer[:1])
+    stream = sys.stderr.buffer if code else sys.stdout.buffer
+    stream.write(answer[1:])
+    stream.flush()
+    os._exit(code)
+
+
+def address_file(pid: int, directory: str) -> str:
+    return os.path.join(gate.engines_folder(), f"{pid}-{zlib.crc32(os.fsencode(directory)):08x}")
+
+
+def ask(address: str, kind: str, payload: bytes) -> bytes:
+    """The engine's answer, however long it takes. Empty if there is no engine, or it died."""
+    connection = _socket.socket()
+    try:
+        with open(address, "rb") as file:
+            port, ours, theirs, *_ = file.read().split()
+        connection.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
+        connection.settimeout(_GREETING_SECONDS)
+        connection.connect(("127.0.0.1", int(port)))
+        connection.sendall(ours)
+        if connection.recv(len(theirs)) != theirs:
+            return b""
+        connection.settimeout(None)
+        connection.sendall(b"%s %d\n%s" % (kind.encode(), len(payload), payload))
+        return b"".join(iter(lambda: connection.recv(65536), b""))
+    except (OSError, ValueError):
+        return b""
+    finally:
+        connection.close()
+
+
+def _answer(host: str, kind: str, pid: int, directory: str, payload: bytes) -> bytes:
+    address = address_file(pid, directory)
+    if kind == "bell":  # the hook that runs beside this one is starting the engine
+        for _ in range(_BELL_POLLS):
+            if os.path.exists(address):
+                break
+            time.sleep(0.05)
+    for _ in range(_STARTS):
+        if answer := ask(address, kind, payload):
+            return answer
+        _start_engine(host, pid, directory)
+    raise EngineError("its engine keeps stopping")
+
+
+def _start_engine(host: str, pid: int, directory: str) -> None:
+    """Returns when it listens, or raises with its last words."""
+    import subprocess
+
+    # -E and -P keep a project's PYTHONPATH and files out of the engine's imports.
+    command = [sys.executable, "-E", "-P", "-m", "autoloop.hosts.hooks"]
+    engine = subprocess.Popen(
+        [*command, host, str(pid), directory],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+        start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+    )
+    said = "its engine did not start"
+    for line in engine.stdout or ():
+        if line == "ready\n":
+            return
+        said = line.strip().rstrip(".") or said
+    raise EngineError(said)
+
+
+def _apology(payload: bytes, cause: str) -> bytes:
+    import json
+
+    text = f"autoloop can't run, so no loop goes on here: {cause}. Run: autoloop doctor"
+    # A command must not reach the model as if it were a message.
+    refusal = {"decision": "block", "reason": text}
+    return json.dumps(refusal if gate.is_command(payload) else {"systemMessage": text}).encode()

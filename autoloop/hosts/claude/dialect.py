@@ -1,0 +1,133 @@
+"""How Claude Code's hooks are answered.
+
+An idle session is woken through its *bell*: a second hook, marked `asyncRewake`, that waits in the
+background. When it exits with code 2, the host submits what it printed as a prompt.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+from autoloop.core.budget import Usage
+from autoloop.core.text import one_line
+from autoloop.core.turn import Job
+from autoloop.hosts import HostError
+from autoloop.hosts.claude import transcript
+from autoloop.hosts.hooks import prompt
+from autoloop.hosts.hooks.channel import Json, Request
+from autoloop.hosts.hooks.dialect import Dialect, decide_tool, specific
+from autoloop.hosts.hooks.session import Session
+from autoloop.hosts.hooks.transcript import Fact
+
+CAP_VARIABLE = "CLAUDE_CODE_STOP_HOOK_BLOCK_CAP"
+_DEFAULT_CAP = 8
+_EDITS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
+_OTHER_APPROVED = ("Bash", "PowerShell", "WebFetch", "WebSearch", "Skill")
+# An edit there could grant permissions or add hooks that outlive the loop.
+_PROTECTED = (".claude", ".git", ".mcp.json", ".codex", ".opencode")
+_JUDGE = (
+    *("--print", "--output-format=json", "--no-session-persistence", "--strict-mcp-config"),
+    *("--tools=", "--disable-slash-commands", '--settings={"disableAllHooks":true}'),
+    "--system-prompt=You review an agent's work.",
+)
+
+
+class Claude(Dialect):
+    name = "Claude Code"
+    hides_typing = False
+    shows_plan_mode = True
+    cap_advice = (
+        "Claude Code ends a turn after so many continuations with no tool call. "
+        f"Set {CAP_VARIABLE}=0, or use autoloop run."
+    )
+
+    def __init__(self, host: psutil.Process) -> None:
+        super().__init__(host)
+        line = " ".join(self.arguments).replace("=", " ")
+        is_print = os.environ.get("CLAUDE_CODE_ENTRYPOINT", "cli") != "cli" or any(
+            flag in self.arguments for flag in ("-p", "--print")
+        )
+        self.is_one_shot = is_print and "--input-format stream-json" not in line
+        cap = os.environ.get(CAP_VARIABLE, "")
+        self.block_cap = int(cap) if cap.isdecimal() else _DEFAULT_CAP
+        self._bells: dict[str, asyncio.Future[Json | str]] = {}
+
+    def facts(self, row: Json) -> Iterator[Fact]:
+        return transcript.facts(row)
+
+    def subagent_transcript(self, payload: Json) -> str:
+        folder = Path(payload["transcript_path"]).with_suffix("") / "subagents"
+        return str(folder / f"agent-{payload['agent_id']}.jsonl")
+
+    def jobs(self, payload: Json) -> list[Job]:
+        return [
+            Job(
+                task["id"],
+                one_line(task.get("command") or task.get("description") or task["type"], 80),
+                is_shell=task["type"] != "subagent",
+            )
+            for task in payload.get("background_tasks", ())
+            if task.get("status") == "running"
+        ]
+
+    def go_on(self, text: str) -> Json:
+        # A block would show as a problem, and reach the model twice.
+        return specific("Stop", additionalContext=text)
+
+    def refuse_prompt(self, text: str) -> Json:
+        quietly = specific("UserPromptSubmit", suppressOriginalPrompt=True)
+        return super().refuse_prompt(text) | quietly
+
+    def halt(self, reason: str) -> Json:
+        return super().halt(reason) | {"continue": False, "stopReason": "The loop has stopped."}
+
+    def may_approve(self, payload: Json, root: Path) -> bool:
+        tool, given = payload["tool_name"], payload["tool_input"]
+        # The other modes are the person's own answer to who decides.
+        if payload.get("permission_mode") not in ("default", "acceptEdits"):
+            return False
+        if tool in _EDITS:
+            named = given.get("file_path") or given.get("notebook_path", "")
+            path = Path(payload["cwd"], os.path.expanduser(named)).resolve()  # noqa: PTH111
+            parts = path.relative_to(root).parts if path.is_relative_to(root) else _PROTECTED
+            return not any(part.lower() in _PROTECTED for part in parts)
+        is_known = tool in _OTHER_APPROVED or tool.startswith("mcp__")
+        return is_known and not given.get("dangerouslyDisableSandbox")
+
+    def admit_own_tool(self, *, needs_person: bool) -> Json:
+        if needs_person:
+            return decide_tool("ask", "This starts a loop.")
+        return decide_tool("allow", "It only talks to the loop.")
+
+    async def hold_bell(self, session: Session, request: Request) -> Json | str:
+        if self.is_one_shot:  # there the host waits for the bell as for any hook
+            return {}
+        if (older := self._bells.get(session.id)) and not older.done():
+            older.set_result({})
+        bell = self._bells[session.id] = asyncio.get_running_loop().create_future()
+        await asyncio.wait([bell, request.hung_up], return_when=asyncio.FIRST_COMPLETED)
+        return {} if bell.cancel() else bell.result()
+
+    async def ring(self, session: Session) -> bool:
+        if not (bell := self._bells.get(session.id)) or bell.done():
+            return False
+        bell.set_result(prompt.WAKE)
+        return True
+
+    async def judge(self, prompt: str, model: str) -> tuple[str, Usage]:
+        name, _, effort = model.removeprefix("anthropic/").partition("#")
+        choice = [f"--model={name}"] * bool(name) + [f"--effort={effort}"] * bool(effort)
+        said = await self.run_program(*_JUDGE, *choice, given=prompt)
+        try:
+            result = json.loads(said)
+        except ValueError:
+            raise HostError(one_line(said, 300)) from None
+        if result.get("is_error"):
+            raise HostError(one_line(str(result.get("result")), 300))
+        return result["result"], transcript.usage_of(result["usage"], result["total_cost_usd"])

@@ -1,0 +1,117 @@
+"""Adds the plugin to Claude Code and takes it out, with the host's own commands."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from autoloop.hosts.hooks import marketplace, plugin_files
+from autoloop.hosts.hooks.channel import Json
+from autoloop.hosts.hooks.marketplace import PLUGIN, call
+from autoloop.hosts.setup import Finding, Report
+
+NEXT_STEP = 'Restart Claude Code, then type: /auto-loop "your task"'
+_HOST = "claude"
+_EVENTS = (
+    *("SessionStart", "UserPromptSubmit", "Stop", "PreCompact", "SubagentStop"),
+    *("PreToolUse", "PermissionRequest", "Elicitation"),
+)
+
+
+def user_folder(environment: Mapping[str, str] = os.environ) -> Path:
+    home = environment.get("HOME") or Path.home()
+    return Path(environment.get("CLAUDE_CONFIG_DIR") or Path(home, ".claude"))
+
+
+def files(*, portable: bool = False) -> dict[str, str]:
+    """`portable` is for derivatives, which may not know hooks with an argument list."""
+
+    def hook(kind: str, **more: object) -> Json:
+        command = plugin_files.hook_command(_HOST, kind)
+        line = {"command": plugin_files.shell_line(command)}
+        form = line if portable else {"command": command[0], "args": command[1:]}
+        return {"type": "command", **form, "timeout": plugin_files.UNTIL_ANSWERED, **more}
+
+    bell = hook("bell", asyncRewake=True, rewakeMessage="autoloop:", rewakeSummary="autoloop")
+    bell["async"] = True  # so that a host without asyncRewake does not wait for it
+    hooks: Json = {event: [{"hooks": [hook("hook")]}] for event in _EVENTS}
+    hooks["Stop"] = [{"hooks": [hook("hook", statusMessage="autoloop")]}]
+    hooks["SessionEnd"] = [{"hooks": [hook("hook", timeout=5)]}]
+    hooks["SessionStart"].append({"matcher": "resume", "hooks": [bell]})
+    hooks["UserPromptSubmit"].append({"hooks": [bell]})
+    hooks["PostToolUse"] = [{"matcher": "mcp__.*autoloop_start", "hooks": [bell]}]
+    return plugin_files.render(hooks, {})
+
+
+def install(program: str, root: Path, *, project: bool) -> Report:
+    wanted, scope = files(), f"--scope={_scope(project)}"
+    report = _report(root, project)
+    found = _installed(program, root, project)
+    folder = marketplace.write(_HOST, wanted)
+    if found and found["version"] == plugin_files.version_of(wanted) and found["enabled"]:
+        return report
+    call(program, root, "plugin", "marketplace", "add", str(folder), scope)
+    if found:
+        call(program, root, "plugin", "uninstall", PLUGIN, scope)
+    call(program, root, "plugin", "install", PLUGIN, scope)
+    report.changed.append(_settings(root, project))
+    return report
+
+
+def uninstall(program: str, root: Path, *, project: bool) -> Report:
+    report, scope = _report(root, project), f"--scope={_scope(project)}"
+    if _installed(program, root, project):
+        call(program, root, "plugin", "uninstall", PLUGIN, scope)
+        report.changed.append(_settings(root, project))
+    if others := _installs(program, root):
+        places = ", ".join(one.get("projectPath", str(user_folder())) for one in others)
+        report.warnings.append(f"It is still installed in {places}.")
+    elif report.changed:
+        call(program, root, "plugin", "marketplace", "remove", marketplace.NAME)
+        marketplace.remove(_HOST)
+    return report
+
+
+def findings(program: str, root: Path) -> Iterator[Finding]:
+    wanted = plugin_files.version_of(files())
+    here = [one for one in _installs(program, root) if _applies(one, root)]
+    for found in here:
+        project = found["scope"] != "user"
+        place, fix = _settings(root, project), "autoloop install claude" + " --project" * project
+        if found["version"] != wanted:
+            yield f"The plugin in {place} is from another copy of autoloop.", fix
+        elif not found["enabled"]:
+            yield f"The plugin is switched off in {place}.", fix
+        else:
+            yield f"autoloop is installed in {place}.", ""
+    if not here:
+        yield "autoloop is not installed in Claude Code.", "autoloop install claude"
+
+
+def _installs(program: str, root: Path) -> list[Json]:
+    listed = json.loads(call(program, root, "plugin", "list", "--json"))
+    return [one for one in listed if one["id"] == PLUGIN]
+
+
+def _installed(program: str, root: Path, project: bool) -> Json | None:
+    here = (one for one in _installs(program, root) if _applies(one, root))
+    return next((one for one in here if one["scope"] == _scope(project)), None)
+
+
+def _applies(found: Json, root: Path) -> bool:
+    return Path(found.get("projectPath", root)).resolve() == root
+
+
+def _scope(project: bool) -> str:
+    # Not the shared project scope: the plugin names paths of this machine.
+    return "local" if project else "user"
+
+
+def _settings(root: Path, project: bool) -> Path:
+    return root / ".claude/settings.local.json" if project else user_folder() / "settings.json"
+
+
+def _report(root: Path, project: bool) -> Report:
+    return Report(_settings(root, project).parent)

@@ -1,0 +1,80 @@
+"""How Codex's hooks are answered. Codex fails a hook whose answer has a key that it doesn't know."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+
+import psutil
+
+from autoloop.core.budget import Usage
+from autoloop.core.text import one_line
+from autoloop.hosts import HostError
+from autoloop.hosts.codex import transcript
+from autoloop.hosts.hooks import prompt
+from autoloop.hosts.hooks.channel import Json
+from autoloop.hosts.hooks.dialect import Dialect
+from autoloop.hosts.hooks.session import Session
+from autoloop.hosts.hooks.transcript import Fact, Tail
+
+_SLASH = re.compile(r"(?<![\w.])/(?=(?:cancel-)?auto-loop)")
+_ESCAPING = (
+    "This message reaches you XML-escaped. Write the promise tag with real angle brackets, "
+    "and read any entity above as its character."
+)
+_JUDGE = (
+    *("exec", "--json", "--ephemeral", "--skip-git-repo-check", "--sandbox=read-only"),
+    *(f"--disable={name}" for name in ("hooks", "plugins", "apps", "goals", "multi_agent")),
+    *(f"--disable={name}" for name in ("shell_tool", "view_image", "image_generation")),
+    '--config=web_search="disabled"',
+)
+
+
+class Codex(Dialect):
+    name = "Codex"
+    hides_typing = True
+    shows_plan_mode = False
+
+    def __init__(self, host: psutil.Process) -> None:
+        super().__init__(host)
+        self.is_one_shot = "exec" in self.arguments or self.arguments[1:2] == ["e"]
+
+    def facts(self, row: Json) -> Iterator[Fact]:
+        return transcript.facts(row)
+
+    def start_of_turn(self, tail: Tail) -> int:
+        # Only that line says whether the turn is in plan mode.
+        return tail.offset_of(transcript.TURN_START, last=True) or 0
+
+    def subagent_transcript(self, payload: Json) -> str:
+        return str(payload.get("agent_transcript_path") or payload["transcript_path"])
+
+    def last_message(self, payload: Json) -> str:
+        return transcript.unescaped(super().last_message(payload))
+
+    def spell(self, notice: str) -> str:
+        return _SLASH.sub("$", notice)
+
+    def go_on(self, text: str) -> Json:
+        return {"decision": "block", "reason": f"{text}\n{_ESCAPING}"}
+
+    async def ring(self, session: Session) -> bool:
+        if self.is_one_shot:
+            return False
+        if session.was_escaped:
+            raise HostError("After Esc, Codex starts no turn until you type something there.")
+        await self.run_program("queue", f"--thread={session.id}", f"--message={prompt.WAKE}")
+        return True
+
+    async def judge(self, prompt: str, model: str) -> tuple[str, Usage]:
+        name, _, effort = model.removeprefix("openai/").partition("#")
+        choice = [f"--model={name}"] * bool(name)
+        choice += [f"--config=model_reasoning_effort={json.dumps(effort)}"] * bool(effort)
+        said = await self.run_program(*_JUDGE, *choice, "-", given=prompt)
+        events = [json.loads(line) for line in said.split("\n") if line.startswith("{")]
+        if not events or events[-1]["type"] != "turn.completed":
+            raise HostError(one_line(said[-300:], 300))
+        items = (event.get("item", {}) for event in events)
+        texts = [item["text"] for item in items if item.get("type") == "agent_message"]
+        return "".join(texts[-1:]), transcript.usage_of(events[-1]["usage"])

@@ -1,0 +1,163 @@
+"""Adds the plugin to Codex and takes it out, with the host's own commands.
+
+Codex installs a plugin for the user only. For one project, it is switched off in the user's config
+and on in the project's.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import tomllib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from autoloop.core.errors import AutoloopError
+from autoloop.hosts.codex.server import AppServer
+from autoloop.hosts.hooks import marketplace, plugin_files
+from autoloop.hosts.hooks.channel import Json
+from autoloop.hosts.hooks.marketplace import PLUGIN, call
+from autoloop.hosts.setup import Finding, Report
+
+_TRUST = 'Start codex and, at "Hooks need review", trust the hooks of autoloop'
+NEXT_STEP = f'{_TRUST}: it runs none until you have. Then type: $auto-loop "your task"'
+_HOST = "codex"
+_EVENTS = (
+    *("SessionStart", "UserPromptSubmit", "Stop", "PreCompact", "SubagentStart", "SubagentStop"),
+    *("PreToolUse", "PermissionRequest"),
+)
+# The most that Codex allows these.
+_HURRIED = {"Interrupt": 3, "SessionEnd": 3}
+_BLOCK = f"""
+# Written by autoloop install, and removed by autoloop uninstall.
+[plugins."{PLUGIN}"]
+enabled = true
+""".encode()
+
+
+def user_folder() -> Path:
+    return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
+
+
+def files() -> dict[str, str]:
+    line = plugin_files.shell_line(plugin_files.hook_command(_HOST))
+    seconds = dict.fromkeys(_EVENTS, plugin_files.UNTIL_ANSWERED) | _HURRIED
+    hooks = {
+        event: [{"hooks": [{"type": "command", "command": line, "timeout": limit}]}]
+        for event, limit in seconds.items()
+    }
+    # A start waits for the first run of its checks.
+    server = {"env_vars": ["XDG_STATE_HOME"], "tool_timeout_sec": 24 * 3600}
+    return plugin_files.render(hooks, server)
+
+
+def install(program: str, root: Path, *, project: bool) -> Report:
+    wanted, report = files(), Report(_config(root, project).parent)
+    user_folder().mkdir(parents=True, exist_ok=True)
+    is_for_user = _setting(_config(root, False))
+    if project and _setting(config := _config(root, True)) is None:
+        config.parent.mkdir(exist_ok=True)
+        with config.open("ab") as file:
+            file.write(_BLOCK)
+        report.changed.append(config)
+    folder = marketplace.write(_HOST, wanted)
+    if _version(program, root) != plugin_files.version_of(wanted) or not (project or is_for_user):
+        call(program, root, "plugin", "marketplace", "add", str(folder))
+        call(program, root, "plugin", "add", PLUGIN)
+        if project and not is_for_user:
+            _switch_off(program, root)
+        report.changed = [_config(root, project)]
+    if project:
+        _note_project(root, is_using=True)
+    return report
+
+
+def uninstall(program: str, root: Path, *, project: bool) -> Report:
+    config = _config(root, project)
+    report, is_for_user = Report(config.parent), _setting(_config(root, False))
+    if project and config.is_file() and _BLOCK in (data := config.read_bytes()):
+        config.write_bytes(data.replace(_BLOCK, b""))
+        report.changed.append(config)
+        with suppress(OSError):  # the folder has other files
+            if data == _BLOCK:
+                config.unlink()
+                config.parent.rmdir()
+    places = _note_project(root, is_using=bool(_setting(_config(root, True))))
+    if project and is_for_user:
+        places.append(str(user_folder()))
+    if places:
+        report.warnings.append(f"It is still installed in {', '.join(places)}.")
+        if is_for_user and not project:
+            _switch_off(program, root)
+            report.changed.append(config)
+    elif is_for_user is not None:
+        call(program, root, "plugin", "remove", PLUGIN)
+        call(program, root, "plugin", "marketplace", "remove", marketplace.NAME)
+        marketplace.remove(_HOST)
+        report.changed = [config]
+    return report
+
+
+def findings(program: str, root: Path) -> Iterator[Finding]:
+    if not user_folder().is_dir():
+        yield "autoloop is not installed in Codex.", "autoloop install codex"
+        return
+    with AppServer.started(program, root, os.environ) as server:
+        yield hooks_finding(server, root)
+
+
+def own_hooks(server: AppServer, directory: Path) -> list[Json]:
+    (listed,) = server.call("hooks/list", cwds=[str(directory)])["data"]
+    return [hook for hook in listed["hooks"] if hook.get("pluginId") == PLUGIN]
+
+
+def hooks_finding(server: AppServer, directory: Path) -> Finding:
+    if not (hooks := own_hooks(server, directory)):
+        return "autoloop is not installed in Codex.", "autoloop install codex"
+    line = plugin_files.shell_line(plugin_files.hook_command(_HOST))
+    if [hook["command"] for hook in hooks] != [line] * (len(_EVENTS) + len(_HURRIED)):
+        return "The plugin in Codex is from another copy of autoloop.", "autoloop install codex"
+    if any(hook["trustStatus"] not in ("trusted", "managed") for hook in hooks):
+        return "Codex does not trust autoloop's hooks yet, so no loop can run.", f"{_TRUST}."
+    if not all(hook["enabled"] for hook in hooks):
+        return "Some of autoloop's hooks are switched off.", "Switch them on with /hooks in Codex."
+    return "autoloop is installed in Codex, and its hooks are trusted.", ""
+
+
+def _config(root: Path, project: bool) -> Path:
+    return (root / ".codex" if project else user_folder()) / "config.toml"
+
+
+def _setting(config: Path) -> bool | None:
+    """Whether the file switches the plugin on or off, if it does either."""
+    try:
+        table = tomllib.loads(config.read_text(encoding="utf-8-sig")) if config.is_file() else {}
+    except ValueError as error:
+        raise AutoloopError(f"{config}: {error}") from None
+    plugin = table.get("plugins", {}).get(PLUGIN)
+    return None if plugin is None else bool(plugin.get("enabled", True))
+
+
+def _version(program: str, root: Path) -> str:
+    if _setting(_config(root, False)) is None:
+        return ""
+    listed = json.loads(call(program, root, "plugin", "list", "--json"))["installed"]
+    return next((one["version"] for one in listed if one["pluginId"] == PLUGIN), "")
+
+
+def _switch_off(program: str, root: Path) -> None:
+    with AppServer.started(program, root, os.environ) as server:
+        key = f"plugins.{PLUGIN}.enabled"
+        server.call("config/value/write", keyPath=key, value=False, mergeStrategy="upsert")
+
+
+def _note_project(root: Path, *, is_using: bool) -> list[str]:
+    """Keeps the list of projects that have the plugin for themselves, and returns it."""
+    path = marketplace.folder_of(_HOST) / "projects.json"
+    known = set(json.loads(path.read_bytes())) if path.is_file() else set()
+    known = {place for place in known - {str(root)} if _setting(_config(Path(place), True))}
+    places = sorted(known | ({str(root)} if is_using else set()))
+    if path.parent.is_dir():
+        path.write_text(json.dumps(places), encoding="utf-8")
+    return places

@@ -1,0 +1,83 @@
+"""A Codex of autoloop's own. It runs only hooks that the person has trusted, as any other does."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from autoloop.core.errors import AutoloopError, UsageError
+from autoloop.core.text import one_line
+from autoloop.hosts.codex import install
+from autoloop.hosts.codex.server import AppServer
+from autoloop.hosts.hooks.channel import Json
+from autoloop.hosts.private import Order
+from autoloop.hosts.resident import RUN_VARIABLE
+
+
+class PrivateCodex(AppServer):
+    order: Order
+    session = turn = ""
+    on_tool_call: Callable[[str], None] = staticmethod(lambda _: None)
+    _turns_ended = 0
+
+    def on_event(self, method: str, params: Json) -> None:
+        if method == "item/started" and (line := _call_line(params["item"])):
+            self.on_tool_call(one_line(line, 1000))
+        elif method == "turn/started" and params["threadId"] == self.session:
+            self.turn = params["turn"]["id"]
+        elif method == "turn/completed" and params["threadId"] == self.session:
+            self.turn = ""
+            self._turns_ended += 1
+
+    def open_session(self, on_tool_call: Callable[[str], None]) -> str:
+        self.on_tool_call, order = on_tool_call, self.order
+        model, _, effort = order.model.partition("#")
+        chosen: Json = {"cwd": str(order.directory), "model": model or None}
+        chosen["config"] = {"model_reasoning_effort": effort} if effort else None
+        with suppress(AutoloopError):  # it may be another host's, or deleted
+            if order.session:
+                self.call("thread/resume", threadId=order.session, excludeTurns=True, **chosen)
+                self.session = order.session
+        self.session = self.session or self.call("thread/start", **chosen)["thread"]["id"]
+        return self.session
+
+    def say(self, text: str, **more: object) -> None:
+        self.call("turn/start", threadId=self.session, input=[{"type": "text", "text": text}], **more)
+
+    def command(self, arguments: str) -> None:
+        self.say(f"$auto-loop {arguments}")
+        self.wait_until(lambda: self._turns_ended)
+
+    def dismiss_forms(self) -> list[str]:
+        return []  # each is refused as it comes
+
+    def interrupt(self) -> None:
+        with suppress(AutoloopError):  # it ended just now
+            if turn := self.turn:
+                self.call("turn/interrupt", threadId=self.session, turnId=turn)
+
+
+@contextmanager
+def start(order: Order) -> Iterator[PrivateCodex]:
+    if order.agent:
+        raise UsageError("Codex has no --agent.")
+    environment = {**order.environment, RUN_VARIABLE: str(os.getpid())}
+    with PrivateCodex.started(order.program, order.directory, environment) as host:
+        problem, fix = install.hooks_finding(host, order.directory)
+        if fix:
+            raise AutoloopError(f"{problem} Fix: {fix}")
+        host.order = order
+        yield host
+
+
+def _call_line(item: Json) -> str:
+    match item["type"]:
+        case "commandExecution":
+            actions = [action["command"] for action in item.get("commandActions") or ()]
+            return f"shell {'; '.join(actions) or item['command']}"
+        case "fileChange":
+            return f"patch {', '.join(change['path'] for change in item['changes'])}"
+        case "mcpToolCall":
+            return str(item["tool"])
+    return ""

@@ -1,0 +1,105 @@
+"""Reads the lines of Codex's transcript."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+
+from autoloop.core.budget import Usage
+from autoloop.core.failures import Failure
+from autoloop.core.turn import Ending, Mark
+from autoloop.hosts.hooks import prompt
+from autoloop.hosts.hooks.channel import Json
+from autoloop.hosts.hooks.transcript import (
+    Began,
+    Called,
+    Ended,
+    Fact,
+    Returned,
+    Said,
+    Used,
+    delivered,
+    text_of,
+)
+
+TURN_START = '"type":"task_started"'
+_ESCAPED_TAG = re.compile(r"&lt;(/?promise)&gt;", re.I)
+# Different in each result, which would hide that an agent is polling.
+_NOISE = re.compile(r"^(?:Chunk ID|Wall time|Original token count): .*\n?", re.M)
+_STATUS = re.compile(r'(?:"http_status_code": |\bstatus:? )(\d{3})\b')
+_PASSING = re.compile(r"server|connection|stream")
+
+
+def facts(row: Json) -> Iterator[Fact]:
+    payload = row.get("payload", {})
+    match row.get("type"):
+        case "response_item" if not row.get("metadata", {}).get("compaction_output"):
+            yield from _item(payload)
+        case "event_msg":
+            yield from _event(payload)
+        case "token_usage_record":
+            yield Used(payload["response_id"], usage_of(payload["usage"]))
+        case "compacted":
+            yield Mark.COMPACTION
+
+
+def unescaped(text: str) -> str:
+    """The host escapes each continuation, and an agent may copy the tag as it saw it."""
+    return _ESCAPED_TAG.sub(r"<\1>", text)
+
+
+def usage_of(counts: Json) -> Usage:
+    read, written, reasoning = (
+        counts.get(f"{name}_tokens", 0)
+        for name in ("cached_input", "cache_write_input", "reasoning_output")
+    )
+    fresh, output = counts["input_tokens"] - read - written, counts["output_tokens"] - reasoning
+    return Usage(fresh, output, reasoning, read, written, requests=1)
+
+
+def _item(item: Json) -> Iterator[Fact]:
+    match item["type"]:
+        case "message" if item["role"] != "assistant":
+            yield from delivered(text_of(item["content"]))
+        case "message" if (text := text_of(item["content"])).strip():
+            yield Said(unescaped(text))
+        case "function_call" | "custom_tool_call":
+            name = "__".join(filter(None, (item.get("namespace"), item["name"])))
+            yield Called(item["call_id"], name, _given(item.get("arguments") or item.get("input")))
+        case "web_search_call" | "local_shell_call":
+            yield Called(item.get("call_id") or "", item["type"], item.get("action") or "")
+        case "function_call_output" | "custom_tool_call_output":
+            yield Returned(item.get("call_id", ""), _NOISE.sub("", text_of(item["output"])))
+
+
+def _given(text: str | None) -> Json | str:
+    try:
+        given = json.loads(text or "")
+    except ValueError:  # a patch, or a script
+        return text or ""
+    if not isinstance(given, dict):
+        return text or ""
+    return {"command" if key == "cmd" else key: value for key, value in given.items()}
+
+
+def _event(event: Json) -> Iterator[Fact]:
+    match event["type"]:
+        case "task_started":
+            yield Began(event.get("collaboration_mode_kind") == "plan")
+        case "item_completed" if event["item"]["type"] == "UserMessage":
+            text = text_of(event["item"]["content"])
+            if not (prompt.is_wake(text) or prompt.command_of(text)):
+                yield Mark.INPUT
+        case "turn_aborted":
+            yield Ended(Ending.INTERRUPTED)
+        case "task_complete":
+            error = event.get("error")
+            yield Ended(Ending.FAILED, _failure(error)) if error else Ended()
+
+
+def _failure(error: Json) -> Failure:
+    kind = json.dumps(error.get("codex_error_info"))
+    status = _STATUS.search(f"{kind} {error['message']}")
+    code = int(status[1]) if status else None
+    return Failure(error["message"], code, is_passing=bool(_PASSING.search(kind)))

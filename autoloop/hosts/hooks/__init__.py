@@ -1,0 +1,1 @@
+"""The engine for hosts that have Claude-style hooks."""

@@ -1,0 +1,217 @@
+"""The `Host` that the driver sees.
+
+Hooks can only answer. So a message or a notice waits in its session for the next hook: the Stop
+hook that is being held, or else the prompt hook of a wake-up call.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import sqlite3
+import time
+
+from autoloop.core.budget import Usage
+from autoloop.core.notices import Notice
+from autoloop.core.permissions import Answer, Prompt
+from autoloop.core.text import printable
+from autoloop.core.turn import Pulse, Reading
+from autoloop.hosts import HostError, is_bug
+from autoloop.hosts.driver import Driver
+from autoloop.hosts.errands import run_errands
+from autoloop.hosts.hooks import prompt
+from autoloop.hosts.hooks.dialect import Dialect
+from autoloop.hosts.hooks.session import Session
+from autoloop.hosts.hooks.transcript import REFERENCE, Delivered, Ended, Queued, Returned, Used
+from autoloop.hosts.slash import Slash, carry_out
+from autoloop.store.entry import Entry, Send
+
+_log = logging.getLogger(__name__)
+# Codex looks at its queue every ten seconds.
+_WAKE_SECONDS = 60
+# Of a longer text from a hook, both hosts pass on only a part.
+_ROOM = 9600
+_STOPPING = ("pause", "cancel", "stop", "clear")
+
+
+class HookHost:
+    driver: Driver
+    start_remark = ""
+
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect = dialect
+        self.sessions: dict[str, Session] = {}
+        # Notices for whichever session comes first.
+        self._unaddressed: list[str] = []
+
+    def message_id(self, digest: str) -> str:
+        return digest[:10]
+
+    async def exists(self, session: str) -> bool:
+        return session in self.sessions
+
+    async def is_busy(self, session: str) -> bool:
+        if not (known := self.sessions.get(session)):
+            return False
+        known.catch_up()
+        if known.pending and not self._is_wanted(known):
+            known.pending = None
+        if known.pending and known.due_since and time.time() > known.due_since + _WAKE_SECONDS:
+            raise HostError(f"{self.dialect.name} could not be woken to take the next message.")
+        return bool(known.pending) or (known.is_working and not known.is_parked)
+
+    async def read(self, session: str, cursor: str, *, patient: bool = True) -> Reading:
+        known = self.sessions.get(session)
+        return known.read(cursor) if known else Reading(False, None)
+
+    async def resumed_by_itself(self, session: str, cursor: str) -> bool:
+        return False
+
+    async def send(self, session: str, send: Send, task: str) -> bool:
+        if not (known := self.sessions.get(session)):
+            raise HostError(f"The loop's session is not open in {self.dialect.name}.")
+        known.pending = send
+        await self.ring_if_due(known)
+        return False
+
+    async def pulse(self, session: str) -> Pulse:
+        known = self.sessions[session]
+        asked = (known.asking,) if known.asking else ()
+        # No hook can break a silence, so the host is left to its own time limits.
+        return Pulse(runs_tool=True, prompts=asked, planning=known.planning)
+
+    async def answer(self, prompt: Prompt, answer: Answer) -> None:
+        """A prompt that has got past its hook is the person's."""
+
+    async def interrupt(self, session: str) -> None:
+        if known := self.sessions.get(session):
+            known.is_halting = True
+
+    def keep_loaded(self, session: str) -> None:
+        """Neither host unloads a session that is open."""
+
+    async def toast(self, session: str, notice: Notice) -> None:
+        known = self.sessions.get(session)
+        if known or not session:
+            (known.notices if known else self._unaddressed).append(notice.text)
+
+    async def can_write_line(self, session: str) -> bool:
+        return True
+
+    async def write_line(self, session: str, notice: Notice) -> None:
+        """What a hook shows stays in the transcript, so the toast was the line."""
+
+    async def judge(self, session: str, prompt: str, model: str) -> tuple[str, Usage]:
+        return await self.dialect.judge(prompt, model or self.sessions[session].model)
+
+    async def tick(self) -> None:
+        """Looks in the transcripts for what fires no hook: Esc, API errors, queued commands."""
+        for session in list(self.sessions.values()):
+            try:
+                facts = [item.fact for item in session.catch_up()]
+                if session.is_working:
+                    await self.stop_if_typed(session)
+                await self.ring_if_due(session)
+                is_overdue = 0 < session.expected_until < time.time()
+                if is_overdue or any(isinstance(fact, Ended | Queued | Returned) for fact in facts):
+                    session.expected_until *= not is_overdue
+                    self.driver.wake(session.id)
+            except Exception as error:
+                session.is_followed = False
+                self.fail(session, error)
+
+    def fail(self, session: Session, error: Exception) -> None:
+        _log.error("in %s: %r", session.id, error, exc_info=is_bug(error))
+        cause = f"autoloop failed: {error!r}" if is_bug(error) else str(error)
+        session.pending = None
+        try:
+            if (entry := self.driver.entry(session.id)) and entry.loop.active:
+                self.driver.controller.recovery.failed(entry.id, cause)
+                return self.driver.wake(session.id)
+        except (OSError, sqlite3.Error):
+            self.driver.wake(session.id)  # the driver mends the record, or says that it can't
+        session.notices.append(cause)
+
+    async def ring_if_due(self, session: Session) -> None:
+        # `autoloop run` shows the notices itself.
+        has_news = session.pending or (session.notices and not self.driver.unattended)
+        if not has_news or session.is_working or session.is_parked or session.open_hooks:
+            session.due_since = 0
+        elif not session.is_rung:
+            session.due_since, session.is_rung = session.due_since or time.time(), True
+            try:
+                session.is_rung = await self.dialect.ring(session)
+            except HostError:
+                if session.pending:  # a notice can wait for the next prompt
+                    session.pending, session.is_rung = None, False
+                    raise
+
+    def take_message(self, session: Session) -> str:
+        """The pending message, for a hook that is about to answer with it."""
+        entry = self._is_wanted(session)
+        send, session.pending = session.pending, None
+        if not (entry and send):
+            return ""
+        session.note(Delivered(send.id))
+        session.set_working(True)
+        session.is_halting = False
+        self.driver.controller.sending.sent(entry.id, send)
+        if not send.opens:
+            session.label = send.label
+        return f"{fitted(send.text, entry)}\n\n{REFERENCE.format(send.id)}"
+
+    def take_notices(self, session: Session) -> str:
+        lines = filter(None, [*self._unaddressed, *session.notices, session.label])
+        text = "\n".join(dict.fromkeys(lines))
+        self._unaddressed, session.notices, session.label = [], [], ""
+        session.last_shown = text or session.last_shown
+        return text and self.dialect.spell(printable(f"autoloop: {text}"))
+
+    def pass_on(self, closed: Session) -> None:
+        """Leaves a closed session's notices to the one that takes its place."""
+        self._unaddressed += closed.notices
+
+    async def run_errands(self, session: Session) -> None:
+        await run_errands(self.driver.controller.loops, self, self.driver.seat, session.id)
+
+    def count(self, session: Session, entry: Entry, job: str = "") -> None:
+        items, session.uncounted = session.uncounted, []
+        for item in items:
+            if isinstance(used := item.fact, Used) and item.at >= entry.active_since:
+                oversight = self.driver.controller.oversight
+                oversight.spend(entry.id, used.request, used.usage, is_work=True, job=job)
+
+    async def command(self, session: Session, name: str, text: str, message: str = "") -> None:
+        async def answer(notice: Notice, _: bool) -> None:
+            session.notices.append(notice.text)
+
+        slash = Slash(session.id, name, text, session.planning, answer, message)
+        session.pending = await carry_out(self.driver, slash) or session.pending
+
+    async def stop_if_typed(self, session: Session) -> None:
+        """The host would hold a pause or a cancel back until the loop has ended by itself."""
+        for at, text in session.typed_ahead:
+            if at > session.commanded_at and _is_stop(text):
+                session.commanded_at = at
+                session.done_early.append(text.strip())
+                await self.command(session, *prompt.command_of(text) or ("", ""))
+
+    def _is_wanted(self, session: Session) -> Entry | None:
+        """The loop, if it still stands by the pending message."""
+        entry = session.pending and self.driver.entry(session.id)
+        return entry if entry and entry.loop.active and entry.unconfirmed == session.pending else None
+
+
+def fitted(text: str, entry: Entry) -> str:
+    """With the end of a long task left out, so that the host cuts nothing of the rules."""
+    start = text.find(entry.loop.task[:200])
+    if len(text) <= _ROOM or start < 0:
+        return text
+    end = start + len(os.path.commonprefix([text[start:], entry.loop.task]))
+    cut = max(end - (len(text) - _ROOM), start)
+    return f"{text[:cut]}…\n[Read the rest of the task in {entry.file}.]{text[end:]}"
+
+
+def _is_stop(text: str) -> bool:
+    name, given = prompt.command_of(text) or ("", "")
+    return name == "cancel-auto-loop" or (name == "auto-loop" and given.strip() in _STOPPING)

@@ -1,0 +1,95 @@
+"""The engine's end of the connection that `autoloop.hook.relay` describes."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+import secrets
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from autoloop.store.process import Process
+
+Json = dict[str, Any]
+_GREETING_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Request:
+    # hook, bell or tool
+    kind: str
+    payload: Json
+    # Done when the host has killed the process that asks.
+    hung_up: asyncio.Future[Any]
+
+
+class Channel:
+    def __init__(self, address: Path, handle: Callable[[Request], Awaitable[Json | str]]) -> None:
+        """`handle` gives JSON to print, or a text with which the hook exits 2."""
+        self._address, self._handle = address, handle
+        self._theirs, self._ours = (secrets.token_hex(16) for _ in range(2))
+        self._open = 0
+        self.used_at = time.monotonic()
+
+    @property
+    def is_in_use(self) -> bool:
+        return self._open > 0
+
+    async def listen(self) -> None:
+        self._server = await asyncio.start_server(self._converse, "127.0.0.1", 0)
+
+    def publish(self) -> bool:
+        """Writes the address file, and clears away dead ones. False if another engine has it."""
+        folder = self._address.parent
+        folder.mkdir(mode=0o700, exist_ok=True)
+        for path in folder.iterdir():
+            if not _is_alive(path):
+                path.unlink(missing_ok=True)
+        if self._address.exists():
+            return False
+        port, myself = self._server.sockets[0].getsockname()[1], Process.of(os.getpid())
+        spare = folder / "new"
+        spare.touch(mode=0o600)
+        spare.write_text(f"{port} {self._theirs} {self._ours} {myself.pid} {myself.started}")
+        spare.replace(self._address)
+        return True
+
+    async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with closing(writer), suppress(OSError, EOFError, ValueError):
+            async with asyncio.timeout(_GREETING_SECONDS):
+                secret = await reader.readexactly(len(self._theirs))
+                if not secrets.compare_digest(secret, self._theirs.encode()):
+                    return
+                writer.write(self._ours.encode())
+                kind, size = (await reader.readline()).decode().split()
+                payload = json.loads(await reader.readexactly(int(size)))
+            hung_up = asyncio.create_task(_end_of(reader))
+            self._open += kind != "bell"
+            try:
+                answer = await self._handle(Request(kind, payload, hung_up))
+            except asyncio.CancelledError:  # the engine is ending, and must not be started again
+                answer = {}
+            self._open -= kind != "bell"
+            self.used_at = time.monotonic()
+            hung_up.cancel()
+            said = json.dumps(answer) if answer else ""
+            writer.write((f"2{answer}" if isinstance(answer, str) else f"0{said}").encode())
+            await writer.drain()
+
+
+async def _end_of(reader: asyncio.StreamReader) -> None:
+    with suppress(OSError):
+        await reader.read()
+
+
+def _is_alive(address: Path) -> bool:
+    try:
+        *_, pid, started = address.read_text().split()
+        return Process(int(pid), float(started)).is_alive()
+    except (OSError, ValueError):
+        return False

@@ -1,0 +1,114 @@
+"""All that differs between one host with hooks and another."""
+
+from __future__ import annotations
+
+import asyncio
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+from autoloop.core.budget import Usage
+from autoloop.core.text import one_line
+from autoloop.core.turn import Job
+from autoloop.hosts import HostError
+from autoloop.hosts.hooks.channel import Json, Request
+from autoloop.hosts.hooks.session import Session
+from autoloop.hosts.hooks.transcript import Fact, Tail
+from autoloop.store.process import stop_tree
+
+
+class Dialect(ABC):
+    name: str
+    # Whether the host exits when the turn ends.
+    is_one_shot: bool
+    # Whether what the person types during a turn stays unseen until a hook has returned.
+    hides_typing: bool
+    # How many times in a row a Stop hook may continue with no tool call. 0 is no limit.
+    block_cap = 0
+    cap_advice = ""
+    # Whether a hook's `permission_mode` says so.
+    shows_plan_mode: bool
+
+    def __init__(self, host: psutil.Process) -> None:
+        self.arguments = host.cmdline()
+        # The very program that is running, which need not be the one on PATH.
+        is_script = Path(host.exe()).stem in ("node", "bun")
+        self.program = [host.exe(), *(self.arguments[1:2] if is_script else ())]
+
+    @abstractmethod
+    def facts(self, row: Json) -> Iterator[Fact]:
+        """Reads one line of the transcript."""
+
+    def start_of_turn(self, tail: Tail) -> int:
+        """Where to begin reading for a loop that starts now."""
+        return tail.end()
+
+    @abstractmethod
+    def subagent_transcript(self, payload: Json) -> str: ...
+
+    def last_message(self, payload: Json) -> str:
+        return payload.get("last_assistant_message") or ""
+
+    def jobs(self, payload: Json) -> list[Job] | None:
+        """The background work that a hook lists, on a host where one does."""
+        return None
+
+    def spell(self, notice: str) -> str:
+        """With the host's own names for the commands."""
+        return notice
+
+    @abstractmethod
+    def go_on(self, text: str) -> Json:
+        """The answer to a Stop hook that continues the turn."""
+
+    def refuse_prompt(self, text: str) -> Json:
+        return {"decision": "block", "reason": text}
+
+    def halt(self, reason: str) -> Json:
+        """The answer to a tool call that comes as near as the host allows to ending the turn."""
+        return decide_tool("deny", reason)
+
+    def may_approve(self, payload: Json, root: Path) -> bool:
+        """Whether a PreToolUse hook can approve this call and leave the person's rules in force."""
+        return False
+
+    def admit_own_tool(self, *, needs_person: bool) -> Json:
+        return {}
+
+    async def hold_bell(self, session: Session, request: Request) -> Json | str:
+        return {}
+
+    @abstractmethod
+    async def ring(self, session: Session) -> bool:
+        """Has an idle session submit the wake-up call. False if it can't just yet."""
+
+    @abstractmethod
+    async def judge(self, prompt: str, model: str) -> tuple[str, Usage]: ...
+
+    async def run_program(self, *arguments: str, given: str = "") -> str:
+        """In an empty folder, where no project's instructions or settings apply."""
+        pipe = asyncio.subprocess.PIPE
+        with tempfile.TemporaryDirectory(prefix="autoloop-", ignore_cleanup_errors=True) as folder:
+            process = await asyncio.create_subprocess_exec(
+                *self.program, *arguments, cwd=folder, stdin=pipe, stdout=pipe, stderr=pipe
+            )
+            try:
+                output, errors = await process.communicate(given.encode(errors="replace"))
+            finally:
+                if process.returncode is None:
+                    await asyncio.to_thread(stop_tree, process.pid)
+        if process.returncode and not output:
+            said = one_line(errors[-300:].decode(errors="replace"), 300)
+            raise HostError(f"{self.name} exited {process.returncode}: {said}")
+        return output.decode(errors="replace")
+
+
+def specific(event: str, **fields: object) -> Json:
+    return {"hookSpecificOutput": {"hookEventName": event, **fields}}
+
+
+def decide_tool(decision: str, reason: str) -> Json:
+    return specific("PreToolUse", permissionDecision=decision, permissionDecisionReason=reason)

@@ -1,0 +1,245 @@
+"""Answers each hook."""
+
+from __future__ import annotations
+
+import asyncio
+import secrets
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any
+
+from autoloop.core import prompts
+from autoloop.core.turn import Ending, Job
+from autoloop.hosts import HostError
+from autoloop.hosts.hooks import prompt
+from autoloop.hosts.hooks.adapter import HookHost, fitted
+from autoloop.hosts.hooks.channel import Json, Request
+from autoloop.hosts.hooks.dialect import specific
+from autoloop.hosts.hooks.session import Session
+from autoloop.hosts.hooks.tool_calls import ToolCalls
+from autoloop.hosts.hooks.transcript import Ended, Tail
+from autoloop.store.entry import Phase
+
+# How long the host may take to submit what was queued, and to compact when asked to.
+_QUEUE_SECONDS = 5
+_COMPACT_SECONDS = 600
+# Through a longer debounce, a host that hides typing is let go idle.
+_LONGEST_BLIND_MS = 10_000
+_GO_ON = "Go on with the loop's task."
+
+
+class Events:
+    def __init__(self, host: HookHost) -> None:
+        self._host, self._driver, self._dialect = host, host.driver, host.dialect
+        self._tools = ToolCalls(host)
+        self._handlers: dict[str, Callable[[Session, Request], Awaitable[Json]]] = {
+            "SessionStart": self._on_session_start,
+            "SessionEnd": self._on_session_end,
+            "UserPromptSubmit": self._on_prompt,
+            "Stop": self._on_stop,
+            "Interrupt": self._on_interrupt,
+            "PreCompact": self._on_compacting,
+            "SubagentStart": self._on_subagent,
+            "SubagentStop": self._on_subagent,
+            "PreToolUse": self._tools.before,
+            "PermissionRequest": self._tools.permission,
+            "Elicitation": self._tools.elicitation,
+        }
+
+    async def handle(self, request: Request) -> Json | str:
+        if request.kind == "tool":
+            return await self._tools.execute(request.payload)
+        session, event = self._session(request.payload), request.payload["hook_event_name"]
+        if request.kind == "bell":
+            return await self._dialect.hold_bell(session, request)
+        session.open_hooks += 1
+        try:
+            await self._take_stock(session, request.payload)
+            answer = await self._handlers[event](session, request)
+        except Exception as error:
+            self._host.fail(session, error)
+            await self._driver.advance(session.id)
+            is_command = prompt.command_of(request.payload.get("prompt", ""))
+            answer = self._refuse(session) if is_command else {}
+        finally:
+            session.open_hooks -= 1
+        is_seen = event in ("UserPromptSubmit", "Stop", "Interrupt", "PreToolUse")
+        if is_seen and not (request.hung_up.done() or "agent_id" in request.payload):
+            shown = self._host.take_notices(session)
+            answer |= {"systemMessage": shown} if shown else {}
+        return answer
+
+    def _session(self, payload: Json) -> Session:
+        name = payload["session_id"]
+        if name not in self._host.sessions:
+            self._host.sessions[name] = Session(name, Tail(Path(), self._dialect.facts))
+        session = self._host.sessions[name]
+        if "agent_id" not in payload and payload.get("transcript_path"):
+            session.tail.path = Path(payload["transcript_path"])
+        if not session.is_followed and (entry := self._driver.controller.loops.of_session(name)):
+            if not session.rewind(entry.cursor):
+                session.follow(self._dialect.start_of_turn(session.tail))
+            if not entry.seat.is_same(self._driver.seat):  # all that happened in an earlier host
+                session.set_working(False)
+            self._driver.spawn(self._driver.advance(name, booting=True))
+        return session
+
+    async def _take_stock(self, session: Session, payload: Json) -> None:
+        await asyncio.sleep(0)  # a loop that this host inherits is taken over first
+        if "agent_id" not in payload:
+            if payload["hook_event_name"] in ("Stop", "PreToolUse"):
+                session.turn = payload.get("turn_id", "")
+            session.model = payload.get("model") or session.model
+            if self._dialect.shows_plan_mode and "permission_mode" in payload:
+                session.planning = payload["permission_mode"] == "plan"
+
+    async def _on_session_start(self, session: Session, request: Request) -> Json:
+        if request.payload["source"] != "compact" or "agent_id" in request.payload:
+            return {}
+        session.expected_until = time.time()
+        entry, recap = self._driver.entry(session.id), self._driver.recap(session.id)
+        if not (entry and recap):
+            return {}
+        return specific("SessionStart", additionalContext=fitted(recap, entry))
+
+    async def _on_session_end(self, session: Session, request: Request) -> Json:
+        if entry := self._driver.entry(session.id):
+            was_cleared = request.payload.get("reason") == "clear"
+            detail = "You cleared its session." if was_cleared else ""
+            self._driver.controller.recovery.host_lost(entry.id, detail)
+            await self._driver.advance(session.id)
+        del self._host.sessions[session.id]
+        self._host.pass_on(session)
+        return {}
+
+    async def _on_prompt(self, session: Session, request: Request) -> Json:
+        if "agent_id" in request.payload:  # an agent's words to its subagent are only text
+            return {}
+        text = request.payload["prompt"]
+        session.catch_up()
+        session.expected_until, session.is_rung = 0, False
+        is_mid_turn = "turn_id" in request.payload and request.payload["turn_id"] == session.turn
+        session.turn = request.payload.get("turn_id", "")
+        if command := prompt.command_of(text):
+            await self._command(session, text, *command)
+        elif not prompt.is_from_host(text) and not prompt.is_wake(text):
+            session.is_halting = False
+        if message := self._host.take_message(session):
+            session.blocks = 0
+            await self._host.run_errands(session)
+            return specific("UserPromptSubmit", additionalContext=message)
+        if not (command or prompt.is_wake(text)):
+            session.set_working(True)
+            return {}
+        entry = self._driver.entry(session.id)
+        if command and is_mid_turn and entry and entry.loop.active:  # a refusal would end the turn
+            aside = prompts.aside("\n".join(session.notices))
+            return specific("UserPromptSubmit", additionalContext=f"{aside}\n{_GO_ON}")
+        if command:
+            session.set_working(False)
+            session.commanded_at = time.time()
+        await self._host.run_errands(session)
+        self._driver.wake(session.id)
+        return self._refuse(session)
+
+    async def _command(self, session: Session, text: str, name: str, given: str) -> None:
+        session.commanded_at = time.time()
+        if text.strip() in session.done_early:
+            session.done_early.remove(text.strip())
+            session.notices = session.notices or [session.last_shown]
+            return
+        if not self._driver.entry(session.id):
+            session.follow(self._dialect.start_of_turn(session.tail))
+            session.catch_up()
+        await self._host.command(session, name, given, secrets.token_hex(5))
+
+    def _refuse(self, session: Session) -> Json:
+        shown = self._host.take_notices(session)
+        return self._dialect.refuse_prompt(shown or "autoloop: Nothing new.")
+
+    async def _on_stop(self, session: Session, request: Request) -> Json:
+        payload, driver = request.payload, self._driver
+        if (jobs := self._dialect.jobs(payload)) is not None:
+            session.jobs = {job.id: job for job in jobs}
+        if not driver.entry(session.id):
+            session.set_working(False)
+            session.is_followed = False
+            await self._host.run_errands(session)
+            return {}
+        session.set_working(True)
+        await session.await_reply(self._dialect.last_message(payload))
+        session.blocks *= bool(payload.get("stop_hook_active"))
+        if not (session.typed_ahead or session.pending):
+            await self._park(session, request.hung_up)
+        if request.hung_up.done():
+            return {}
+        session.set_working(False)
+        if session.typed_ahead:  # the host submits it only when the turn has ended
+            await self._host.stop_if_typed(session)
+            session.queue, session.expected_until = [], time.time() + _QUEUE_SECONDS
+            return {}
+        if 0 < self._dialect.block_cap <= session.blocks:
+            # The host would drop this one without a word. A wake-up call starts a new count.
+            if session.pending and self._dialect.is_one_shot:
+                raise HostError(self._dialect.cap_advice)
+            return {}
+        if not (message := self._host.take_message(session)):
+            return {}
+        session.blocks += 1
+        return self._dialect.go_on(message)
+
+    async def _park(self, session: Session, hung_up: asyncio.Future[Any]) -> None:
+        """Keeps the turn open through the debounce and the checks, so that Esc works."""
+
+        def on_escape(future: asyncio.Future[Any]) -> None:
+            if not future.cancelled():
+                session.is_parked = False
+                session.note(Ended(Ending.INTERRUPTED))
+                session.pending = None
+                self._driver.wake(session.id)
+
+        hung_up.add_done_callback(on_escape)
+        session.is_parked = True
+        try:
+            while await self._driver.advance(session.id) and self._may_stay_parked(session):
+                await self._driver.next_change(session.id)
+                if not self._may_stay_parked(session):
+                    break
+        finally:
+            session.is_parked = False
+
+    def _may_stay_parked(self, session: Session) -> bool:
+        if session.pending or session.typed_ahead or not session.is_parked:
+            return False
+        entry, dialect = self._driver.entry(session.id), self._dialect
+        is_long = entry and entry.phase is Phase.DUE and entry.loop.debounce_ms > _LONGEST_BLIND_MS
+        return not (is_long and dialect.hides_typing and not dialect.is_one_shot)
+
+    async def _on_interrupt(self, session: Session, request: Request) -> Json:
+        if "agent_id" not in request.payload:
+            session.note(Ended(Ending.INTERRUPTED))
+            await self._driver.advance(session.id)
+        return {}
+
+    async def _on_compacting(self, session: Session, request: Request) -> Json:
+        if "agent_id" not in request.payload and (entry := self._driver.entry(session.id)):
+            if not session.is_working:
+                session.expected_until = time.time() + _COMPACT_SECONDS
+            session.catch_up()
+            self._host.count(session, entry)
+            await self._driver.compacting(session.id)
+        return {}
+
+    async def _on_subagent(self, session: Session, request: Request) -> Json:
+        payload = request.payload
+        agent = payload["agent_id"]
+        if payload["hook_event_name"] == "SubagentStart":
+            session.jobs[agent] = Job(agent, f"subagent {payload.get('agent_type', '')}".strip())
+        elif entry := self._driver.entry(session.id):
+            session.read_subagent(self._dialect.subagent_transcript(payload))
+            self._host.count(session, entry, agent)
+        if payload["hook_event_name"] == "SubagentStop" and self._dialect.jobs(payload) is None:
+            session.jobs.pop(agent, None)
+            self._driver.wake(session.id)
+        return {}

@@ -1,0 +1,61 @@
+"""A host installs plugins only from a marketplace, so autoloop keeps a local one for each."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from autoloop.core.errors import AutoloopError
+from autoloop.core.text import one_line
+from autoloop.hosts.hooks import plugin_files
+from autoloop.store.record import state_folder
+
+NAME = "autoloop-local"
+PLUGIN = f"{plugin_files.NAME}@{NAME}"
+_COMMAND_SECONDS = 120
+
+
+def folder_of(host: str) -> Path:
+    return state_folder().absolute() / "plugins" / host
+
+
+def write(host: str, files: Mapping[str, str]) -> Path:
+    state_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    listing = {
+        "name": NAME,
+        "owner": {"name": plugin_files.NAME},
+        "plugins": [{"name": plugin_files.NAME, "source": "./"}],
+    }
+    ours = {**files, ".claude-plugin/marketplace.json": json.dumps(listing, indent=2)}
+    plugin_files.write(folder_of(host), ours)
+    return folder_of(host)
+
+
+def remove(host: str) -> None:
+    if plugin_files.is_ours(folder_of(host)):
+        shutil.rmtree(folder_of(host))
+
+
+def call(program: str, root: Path, *arguments: str, env: Mapping[str, str] = os.environ) -> str:
+    """Runs one of the host's own commands, which edit the person's settings as the host sees fit."""
+    line = " ".join([Path(program).stem, *arguments])
+    try:
+        result = subprocess.run(
+            [program, *arguments],
+            cwd=root,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=_COMMAND_SECONDS,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise AutoloopError(f"{line} does not run: {error}") from None
+    if result.returncode:
+        raise AutoloopError(f"{line} failed: {one_line(result.stderr + result.stdout, 600)}")
+    return result.stdout

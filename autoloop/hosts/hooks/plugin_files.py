@@ -1,0 +1,81 @@
+"""The plugin folder, filled in for this installation of autoloop. Both hosts take one layout."""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+
+import yaml
+from frontmatter.default_handlers import YAMLHandler
+
+from autoloop import bundle, hook
+from autoloop.core.errors import AutoloopError
+from autoloop.core.text import digest
+from autoloop.hosts.hooks.channel import Json
+
+NAME = "autoloop"
+MANIFEST = ".claude-plugin/plugin.json"
+# Marks the folder as autoloop's. No other is ever written to.
+_DESCRIPTION = "Keeps the agent working until its task is done. Written by autoloop install."
+# For a hook that waits on checks or for news. A longer time overflows Claude Code's timers.
+UNTIL_ANSWERED = 23 * 24 * 3600
+
+
+def hook_command(host: str, kind: str = "hook") -> list[str]:
+    # -S halves Python's start. On Windows the hook needs psutil, and so the site packages.
+    flags = ["-I"] if os.name == "nt" else ["-I", "-S"]
+    return [sys.executable, *flags, str(Path(hook.__file__).with_name("start.py")), host, kind]
+
+
+def shell_line(command: list[str]) -> str:
+    """For a host that takes no argument list. With `exec`, the hook is the host's own child."""
+    return subprocess.list2cmdline(command) if os.name == "nt" else f"exec {shlex.join(command)}"
+
+
+def render(hooks: Json, server: Json) -> dict[str, str]:
+    arguments = ["-E", "-P", "-m", "autoloop.hosts.hooks.mcp_server"]
+    servers = {NAME: {"command": sys.executable, "args": arguments, **server}}
+    files = {
+        "hooks/hooks.json": json.dumps({"hooks": hooks}, indent=2),
+        ".mcp.json": json.dumps({"mcpServers": servers}, indent=2),
+    }
+    # On these hosts a skill is a command too, so one file has to be both.
+    for name, command in bundle.commands().items():
+        text = (bundle.SKILLS / name / "SKILL.md").read_text(encoding="utf-8")
+        header, body = YAMLHandler().split(text)
+        description = f"{command.description}. {yaml.safe_load(header)['description']}"
+        meta = f"name: {name}\ndescription: {json.dumps(description)}"
+        files[f"skills/{name}/SKILL.md"] = f"---\n{meta}\n---\n\n{body.strip()}\n"
+    # A host copies a plugin again only when its version differs.
+    stamp = f"{version('opencode-autoloop')}+{digest(json.dumps(files))[:8]}"
+    manifest = {"name": NAME, "version": stamp, "description": _DESCRIPTION}
+    return {MANIFEST: json.dumps(manifest | {"author": {"name": NAME}}, indent=2), **files}
+
+
+def version_of(files: Mapping[str, str]) -> str:
+    return str(json.loads(files[MANIFEST])["version"])
+
+
+def write(folder: Path, files: Mapping[str, str]) -> list[Path]:
+    """Returns those that changed."""
+    if folder.is_dir() and any(folder.iterdir()) and not is_ours(folder):
+        raise AutoloopError(f"{folder} has other files in it. Choose an empty folder.")
+    changed = []
+    for name, text in files.items():
+        path = folder / name
+        if not path.exists() or path.read_bytes() != text.encode():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(text.encode())
+            changed.append(path)
+    return changed
+
+
+def is_ours(folder: Path) -> bool:
+    manifest = folder / MANIFEST
+    return manifest.is_file() and _DESCRIPTION.encode() in manifest.read_bytes()

@@ -1,0 +1,25 @@
+"""Tells autoloop's commands, and its own wake-up call, from what else is submitted as a prompt."""
+
+from __future__ import annotations
+
+import re
+
+# All that an idle host is sent. The prompt hook then adds the message, or shows a notice instead.
+WAKE = "[autoloop] The loop has news."
+_NAME = r"(?:autoloop:)?(auto-loop-help|cancel-auto-loop|auto-loop)"
+# The second form is a link, as Codex writes a skill that was picked from a list.
+_COMMAND = re.compile(rf"\s*(?:[/$]{_NAME}|\[\${_NAME}\]\([^)]*\))(?:\s+(.*))?", re.S)
+
+
+def command_of(text: str) -> tuple[str, str] | None:
+    """Its name and its arguments."""
+    match = _COMMAND.fullmatch(text)
+    return (match[1] or match[2], match[3] or "") if match else None
+
+
+def is_from_host(text: str) -> bool:
+    return text.startswith("<task-notification>")
+
+
+def is_wake(text: str) -> bool:
+    return text == WAKE or (is_from_host(text) and WAKE in text and "<task-id>" not in text)

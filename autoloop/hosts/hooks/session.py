@@ -1,0 +1,193 @@
+"""What the engine knows of one session, from its hooks and its transcript."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+import time
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from autoloop.core.permissions import Prompt
+from autoloop.core.turn import Ending, Job, Reading
+from autoloop.hosts.hooks import prompt
+from autoloop.hosts.hooks.transcript import (
+    REFERENCE,
+    Began,
+    Called,
+    Delivered,
+    Ended,
+    Fact,
+    Item,
+    Queued,
+    Replied,
+    Returned,
+    Said,
+    Tail,
+    Used,
+    turn_of,
+)
+from autoloop.store.entry import Send
+
+# Claude Code writes its transcript about ten times a second.
+_LAG_SECONDS = 3
+_LAG_POLL_SECONDS = 0.004
+
+
+@dataclass
+class Session:
+    id: str
+    tail: Tail
+    items: list[Item] = field(default_factory=list)
+    # The subagents' transcripts, which only their usage is taken from.
+    side_tails: dict[str, Tail] = field(default_factory=dict)
+    uncounted: list[Item] = field(default_factory=list)
+    # Whether there is a loop to read the transcript for.
+    is_followed: bool = False
+
+    # The host's id for the turn, where a prompt can come in the middle of one.
+    turn: str = ""
+    model: str = ""
+    planning: bool = False
+    jobs: dict[str, Job] = field(default_factory=dict)
+    # The latest tool call's id, and the prompt that the person is being shown for it.
+    last_call: str = ""
+    asking: Prompt | None = None
+    # What the person has typed and the host holds back until the turn ends.
+    queue: list[Item] = field(default_factory=list)
+    # Commands from that queue that have been carried out already, and when the last one came.
+    done_early: list[str] = field(default_factory=list)
+    commanded_at: float = 0
+
+    open_hooks: int = 0
+    # One of them is a Stop hook that is being held.
+    is_parked: bool = False
+    # The session counts as busy until then, as the host is about to do something.
+    expected_until: float = 0
+    was_escaped: bool = False
+    # Tool calls are refused, which is as near to an interrupt as a hook gets.
+    is_halting: bool = False
+    # Continuations in a row from the Stop hook with no tool call between them.
+    blocks: int = 0
+
+    # What the next hook's answer is to carry.
+    pending: Send | None = None
+    notices: list[str] = field(default_factory=list)
+    label: str = ""
+    last_shown: str = ""
+    # Since when the host has been due to take them, and whether it has been woken for that.
+    due_since: float = 0
+    is_rung: bool = False
+
+    _is_working: bool = False
+    _known_at: float = 0
+    _last_reply: str = ""
+
+    @property
+    def is_working(self) -> bool:
+        return self._is_working or time.time() < self.expected_until
+
+    def set_working(self, is_working: bool, at: float | None = None) -> None:
+        """The transcript lags behind the hooks, so the later news wins and not the later read."""
+        if at is None or at > self._known_at:
+            self._is_working, self._known_at = is_working, at or time.time()
+            self.expected_until = 0 if is_working else self.expected_until
+            self.asking = self.asking if is_working else None
+
+    def follow(self, offset: int) -> None:
+        self.tail.offset, self.is_followed = offset, True
+        self.items, self.uncounted, self.queue = [], [], []
+
+    def catch_up(self) -> list[Item]:
+        items = self.tail.read() if self.is_followed else []
+        for item in items:
+            self._take(item)
+        return items
+
+    def note(self, fact: Fact) -> None:
+        """Adds what a hook has told, and the transcript may never."""
+        self.catch_up()
+        self._take(Item(f"@{self.tail.offset}.{time.time_ns()}", time.time(), fact))
+
+    async def await_reply(self, text: str) -> None:
+        """A Stop hook has only the last block of a reply, and a claim is read with all of it."""
+        deadline, text = time.monotonic() + _LAG_SECONDS, text.strip()
+        self.catch_up()
+        while text and not self._ends_with(text) and time.monotonic() < deadline:
+            await asyncio.sleep(_LAG_POLL_SECONDS)
+            self.catch_up()
+        # After an empty reply the hook is given the one before it again.
+        if text and text != self._last_reply and not self._ends_with(text):
+            self.note(Said(text))
+        self._last_reply = text
+        self.note(Replied())
+
+    def read(self, cursor: str) -> Reading:
+        self.catch_up()
+        if (start := self._index_after(cursor)) is None:
+            if not self.rewind(cursor):
+                return Reading(False, None)
+            start = self._index_after(cursor) or 0
+        self.items = self.items[max(start - 1, 0) :]
+        turn = turn_of(self.items[min(start, 1) :])
+        jobs = tuple(self.jobs.values())
+        return Reading(True, turn and replace(turn, jobs=jobs, planning=self.planning))
+
+    def rewind(self, cursor: str) -> bool:
+        """Reads again from a place that an earlier engine left. False if there is none."""
+        if turn := re.match(r"@(\d+)", cursor):
+            offset: int | None = int(turn[1])
+        else:
+            offset = self.tail.offset_of(REFERENCE.format(cursor)) if cursor else None
+        if offset is None:
+            return False
+        self.follow(offset)
+        self.items.append(Item(cursor, 0, Ended()))
+        self.catch_up()
+        return True
+
+    def _index_after(self, cursor: str) -> int | None:
+        # The last: a message is noted as it is sent, and again where the transcript has it.
+        for index, item in reversed(list(enumerate(self.items))):
+            if item.id == cursor or item.fact == Delivered(cursor):
+                return index + 1
+        return None
+
+    def _ends_with(self, text: str) -> bool:
+        for item in reversed(self.items):
+            if isinstance(item.fact, Said):
+                return text.endswith(item.fact.text.strip())
+            if isinstance(item.fact, Called | Delivered | Replied):
+                break
+        return False
+
+    def _take(self, item: Item) -> None:
+        self.items.append(item)
+        match item.fact:
+            case Said() | Delivered():
+                self.set_working(True, item.at)
+            case Called():
+                self.blocks = 0
+                self.set_working(True, item.at)
+            case Returned(id=call) if self.asking and self.asking.id == call:
+                self.asking = None
+            case Used():
+                self.uncounted.append(item)
+            case Began(planning):
+                self.planning = planning
+            case Queued(None):
+                del self.queue[:1]
+            case Queued():
+                self.queue.append(item)
+            case Ended(ending):
+                self.was_escaped = ending is Ending.INTERRUPTED
+                self.set_working(False, item.at)
+
+    @property
+    def typed_ahead(self) -> list[tuple[float, str]]:
+        texts = ((item.at, item.fact.text) for item in self.queue if isinstance(item.fact, Queued))
+        return [(at, text or "") for at, text in texts if not prompt.is_from_host(text or "")]
+
+    def read_subagent(self, path: str) -> None:
+        tail = self.side_tails.setdefault(path, self.tail.sibling(Path(path)))
+        self.uncounted += (item for item in tail.read() if isinstance(item.fact, Used))

@@ -1,0 +1,189 @@
+"""Follows a host's transcript file, and reads a stretch of it as a turn."""
+
+from __future__ import annotations
+
+import json
+import mmap
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from autoloop.core.budget import Usage
+from autoloop.core.failures import Failure
+from autoloop.core.turn import Ending, Mark, Turn
+from autoloop.hosts.hooks.channel import Json
+from autoloop.hosts.opencode.messages import result_digest
+
+# Ends each message to the agent. Hooks give a message no id, so this is how it is found again.
+REFERENCE = "[autoloop ref {}]"
+_REFERENCE = re.compile(r"\[autoloop ref (\w+)\]")
+
+
+@dataclass(frozen=True)
+class Said:
+    text: str
+
+
+@dataclass(frozen=True)
+class Called:
+    id: str
+    tool: str
+    given: Json | str
+
+
+@dataclass(frozen=True)
+class Returned:
+    id: str
+    result: str
+
+
+@dataclass(frozen=True)
+class Used:
+    request: str
+    usage: Usage
+
+
+@dataclass(frozen=True)
+class Delivered:
+    """One of autoloop's own messages."""
+
+    id: str
+
+
+@dataclass(frozen=True)
+class Queued:
+    """Something typed has joined the host's queue or, with no text, left it."""
+
+    text: str | None
+
+
+@dataclass(frozen=True)
+class Began:
+    planning: bool
+
+
+@dataclass(frozen=True)
+class Ended:
+    ending: Ending = Ending.FINISHED
+    failure: Failure | None = None
+
+
+@dataclass(frozen=True)
+class Replied:
+    """A Stop hook has said that there was a reply, if only an empty one."""
+
+
+Fact = Said | Called | Returned | Used | Delivered | Queued | Began | Ended | Replied | Mark
+Parse = Callable[[Json], Iterator[Fact]]
+
+
+@dataclass(frozen=True)
+class Item:
+    # `@`, then the offset at which reading goes on after it.
+    id: str
+    at: float
+    fact: Fact
+
+
+class Tail:
+    """Reads each line of a growing file once."""
+
+    def __init__(self, path: Path, parse: Parse, offset: int = 0) -> None:
+        self.path, self.offset = path, offset
+        self._parse = parse
+
+    def sibling(self, path: Path) -> Tail:
+        return Tail(path, self._parse)
+
+    def read(self) -> list[Item]:
+        items: list[Item] = []
+        with suppress(FileNotFoundError), self.path.open("rb") as file:
+            file.seek(self.offset)
+            for line in file:
+                if not line.endswith(b"\n"):  # still being written
+                    break
+                self.offset += len(line)
+                items += self._items(line)
+        return items
+
+    def offset_of(self, words: str, *, last: bool = False) -> int | None:
+        """Where the first or the last line with these words begins."""
+        with self._mapped() as data:
+            found = (data.rfind if last else data.find)(words.encode())
+            return data.rfind(b"\n", 0, found) + 1 if found >= 0 else None
+
+    def end(self) -> int:
+        with self._mapped() as data:
+            return data.rfind(b"\n") + 1
+
+    @contextmanager
+    def _mapped(self) -> Iterator[mmap.mmap | bytes]:
+        if not (self.path.is_file() and self.path.stat().st_size):
+            yield b""
+            return
+        with (
+            self.path.open("rb") as file,
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+        ):
+            yield data
+
+    def _items(self, line: bytes) -> list[Item]:
+        try:
+            row = json.loads(line)
+        except ValueError:  # as a host that was killed leaves behind
+            return []
+        facts = list(self._parse(row))
+        at = datetime.fromisoformat(row["timestamp"]).timestamp() if facts else 0
+        return [Item(f"@{self.offset}.{number}", at, fact) for number, fact in enumerate(facts)]
+
+
+def delivered(text: str) -> Iterator[Delivered]:
+    yield from map(Delivered, _REFERENCE.findall(text)[-1:])
+
+
+def text_of(content: str | list[Json] | None) -> str:
+    if isinstance(content, list):
+        return "\n".join(block["text"] for block in content if "text" in block)
+    return content or ""
+
+
+def turn_of(items: Sequence[Item]) -> Turn | None:
+    telling = [item for item in items if _is_telling(item.fact)]
+    if not telling:
+        return None
+    facts = [item.fact for item in items]
+    ends = [fact for fact in facts if isinstance(fact, Ended)]
+    last = telling[-1].fact
+    end = next((end for end in ends if end.ending is Ending.INTERRUPTED), last)
+    end = end if isinstance(end, Ended) else Ended()
+    results = {fact.id: fact.result for fact in facts if isinstance(fact, Returned)}
+    calls = [fact for fact in facts if isinstance(fact, Called)]
+    return Turn(
+        telling[-1].id,
+        tuple(_events(facts)),
+        end.ending,
+        end.failure,
+        tool_results=tuple(
+            result_digest(call.tool, call.given, results.get(call.id)) for call in calls
+        ),
+        usage=tuple({fact.request: fact.usage for fact in facts if isinstance(fact, Used)}.items()),
+    )
+
+
+def _is_telling(fact: Fact) -> bool:
+    is_cut_off = isinstance(fact, Ended) and fact.ending is not Ending.FINISHED
+    return is_cut_off or isinstance(fact, Said | Called | Replied)
+
+
+def _events(facts: Sequence[Fact]) -> Iterator[str | Mark]:
+    for fact in facts:
+        if isinstance(fact, Said):
+            # Half of a surrogate pair can arrive in JSON, and no file can hold it.
+            yield fact.text.encode(errors="replace").decode()
+        elif isinstance(fact, Called):
+            yield Mark.TOOL_CALL
+        elif isinstance(fact, Mark):
+            yield fact

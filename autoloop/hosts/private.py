@@ -1,0 +1,43 @@
+"""What `autoloop run` needs from a host that it has started for itself."""
+
+from __future__ import annotations
+
+import subprocess
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+
+@dataclass(frozen=True)
+class Order:
+    host: str
+    program: str
+    directory: Path
+    environment: Mapping[str, str]
+    # What would follow /auto-loop.
+    arguments: str
+    title: str
+    # As the host spells them. What is empty is left to the person's config.
+    agent: str = ""
+    model: str = ""
+    # The session to go on in, if the host still has it.
+    session: str = ""
+    # How long to wait for someone to mend an unreadable state file.
+    hold_seconds: float = float("inf")
+
+
+class PrivateHost(Protocol):
+    @property
+    def process(self) -> subprocess.Popen[bytes]: ...
+
+    def open_session(self, on_tool_call: Callable[[str], None]) -> str:
+        """Returns its id. From then on each tool call is reported as a line, from any thread."""
+
+    def command(self, arguments: str) -> None:
+        """Sends /auto-loop. Returns no sooner than the loop has started or been refused."""
+
+    def dismiss_forms(self) -> list[str]:
+        """Closes what waits for a person and the plugin can't answer. Returns the titles."""
+
+    def interrupt(self) -> None: ...
