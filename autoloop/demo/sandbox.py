@@ -1,4 +1,4 @@
-"""A real OpenCode that sees no account, none of the person's settings, and no network."""
+"""A real host that sees no account, none of the person's settings, and no network."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from typing import Any
 
 from autoloop.core.errors import AutoloopError
 from autoloop.core.text import one_line
+from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.opencode.server import TESTED
 from autoloop.store import xdg
 
@@ -27,6 +28,7 @@ _SWITCHED_OFF = (
     "LSP_DOWNLOAD",
     "MODELS_FETCH",
 )
+_PROGRAMS = {"opencode": "opencode.exe", "claude": "claude.exe", "codex": "codex.js"}
 # Programs don't start on Windows without these.
 _KEPT = ("SYSTEMROOT", "COMSPEC", "PATHEXT")
 
@@ -35,11 +37,15 @@ def cache_folder() -> Path:
     return xdg.base("CACHE") / "autoloop"
 
 
-def fetch(major: int, cache: Path) -> Path:
-    """The program of the pinned OpenCode, which npm installs into `cache` the first time."""
-    package, version = TESTED[major]
-    folder = cache / f"opencode-{version}"
-    program = folder / "node_modules" / package / "bin" / "opencode.exe"
+def fetch(host: int | str, cache: Path) -> Path:
+    """A pinned host's program, which npm installs into `cache` the first time.
+
+    A number is a major version of OpenCode.
+    """
+    name = "opencode" if isinstance(host, int) else host
+    package, version = TESTED[host] if isinstance(host, int) else HOSTS[host].tested
+    folder = cache / f"{name}-{version}"
+    program = folder / "node_modules" / package / "bin" / _PROGRAMS[name]
     if program.exists():
         return program
     if not (npm := shutil.which("npm")):

@@ -10,6 +10,7 @@ import asyncio
 import json
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -19,6 +20,7 @@ from autoloop.core.text import one_line
 from autoloop.core.turn import Job
 from autoloop.hosts import HostError
 from autoloop.hosts.claude import transcript
+from autoloop.hosts.claude.install import user_folder
 from autoloop.hosts.hooks import prompt
 from autoloop.hosts.hooks.channel import Json, Request
 from autoloop.hosts.hooks.dialect import Dialect, decide_tool, specific
@@ -56,6 +58,7 @@ class Claude(Dialect):
         self.is_one_shot = is_print and "--input-format stream-json" not in line
         cap = os.environ.get(CAP_VARIABLE, "")
         self.block_cap = int(cap) if cap.isdecimal() else _DEFAULT_CAP
+        self._status_file = user_folder() / "sessions" / f"{host.pid}.json"
         self._bells: dict[str, asyncio.Future[Json | str]] = {}
 
     def facts(self, row: Json) -> Iterator[Fact]:
@@ -64,6 +67,14 @@ class Claude(Dialect):
     def subagent_transcript(self, payload: Json) -> str:
         folder = Path(payload["transcript_path"]).with_suffix("") / "subagents"
         return str(folder / f"agent-{payload['agent_id']}.jsonl")
+
+    def status(self, session: Session) -> tuple[str, float]:
+        # Absent in print mode, and half-written now and then.
+        with suppress(OSError, ValueError, KeyError):
+            said = json.loads(self._status_file.read_bytes())
+            if said["sessionId"] == session.id:
+                return said["status"], said["statusUpdatedAt"] / 1000
+        return "", 0
 
     def jobs(self, payload: Json) -> list[Job]:
         return [

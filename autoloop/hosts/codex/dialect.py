@@ -47,6 +47,9 @@ class Codex(Dialect):
         # Only that line says whether the turn is in plan mode.
         return tail.offset_of(transcript.TURN_START, last=True) or 0
 
+    def is_mid_turn(self, tail: Tail) -> bool:
+        return (tail.offset_of(transcript.PROMPT, last=True) or 0) > self.start_of_turn(tail)
+
     def subagent_transcript(self, payload: Json) -> str:
         return str(payload.get("agent_transcript_path") or payload["transcript_path"])
 

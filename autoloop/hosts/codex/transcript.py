@@ -24,6 +24,7 @@ from autoloop.hosts.hooks.transcript import (
 )
 
 TURN_START = '"type":"task_started"'
+PROMPT = '"type":"UserMessage"'
 _ESCAPED_TAG = re.compile(r"&lt;(/?promise)&gt;", re.I)
 # Different in each result, which would hide that an agent is polling.
 _NOISE = re.compile(r"^(?:Chunk ID|Wall time|Original token count): .*\n?", re.M)

@@ -22,7 +22,7 @@ from autoloop.hosts.errands import run_errands
 from autoloop.hosts.hooks import prompt
 from autoloop.hosts.hooks.dialect import Dialect
 from autoloop.hosts.hooks.session import Session
-from autoloop.hosts.hooks.transcript import REFERENCE, Delivered, Ended, Queued, Returned, Used
+from autoloop.hosts.hooks.transcript import REFERENCE, Delivered, Used
 from autoloop.hosts.slash import Slash, carry_out
 from autoloop.store.entry import Entry, Send
 
@@ -108,17 +108,22 @@ class HookHost:
         """Looks in the transcripts for what fires no hook: Esc, API errors, queued commands."""
         for session in list(self.sessions.values()):
             try:
-                facts = [item.fact for item in session.catch_up()]
-                if session.is_working:
-                    await self.stop_if_typed(session)
-                await self.ring_if_due(session)
-                is_overdue = 0 < session.expected_until < time.time()
-                if is_overdue or any(isinstance(fact, Ended | Queued | Returned) for fact in facts):
-                    session.expected_until *= not is_overdue
-                    self.driver.wake(session.id)
+                await self._look_at(session)
             except Exception as error:
                 session.is_followed = False
                 self.fail(session, error)
+
+    async def _look_at(self, session: Session) -> None:
+        session.catch_up()
+        if session.is_followed and session.is_working:
+            if not session.open_hooks:
+                session.take_status(*self.dialect.status(session))
+            await self.stop_if_typed(session)
+        await self.ring_if_due(session)
+        standing = (session.is_working, session.asking, len(session.queue))
+        if standing != session.standing:
+            session.standing = standing
+            self.driver.wake(session.id)
 
     def fail(self, session: Session, error: Exception) -> None:
         _log.error("in %s: %r", session.id, error, exc_info=is_bug(error))

@@ -49,6 +49,14 @@ class Dialect(ABC):
     @abstractmethod
     def subagent_transcript(self, payload: Json) -> str: ...
 
+    def status(self, session: Session) -> tuple[str, float]:
+        """`idle` or `busy`, and since when, on a host that says so."""
+        return "", 0
+
+    def is_mid_turn(self, tail: Tail) -> bool:
+        """Whether a prompt that comes now joins a turn, which refusing it would end."""
+        return False
+
     def last_message(self, payload: Json) -> str:
         return payload.get("last_assistant_message") or ""
 

@@ -17,7 +17,7 @@ from autoloop.hosts.hooks.adapter import HookHost, fitted
 from autoloop.hosts.hooks.channel import Json, Request
 from autoloop.hosts.hooks.dialect import specific
 from autoloop.hosts.hooks.session import Session
-from autoloop.hosts.hooks.tool_calls import ToolCalls
+from autoloop.hosts.hooks.tool_calls import HALTED, ToolCalls
 from autoloop.hosts.hooks.transcript import Ended, Tail
 from autoloop.store.entry import Phase
 
@@ -26,7 +26,7 @@ _QUEUE_SECONDS = 5
 _COMPACT_SECONDS = 600
 # Through a longer debounce, a host that hides typing is let go idle.
 _LONGEST_BLIND_MS = 10_000
-_GO_ON = "Go on with the loop's task."
+_GO_ON = "autoloop has dealt with that command. Go on with what you were doing."
 
 
 class Events:
@@ -88,8 +88,6 @@ class Events:
     async def _take_stock(self, session: Session, payload: Json) -> None:
         await asyncio.sleep(0)  # a loop that this host inherits is taken over first
         if "agent_id" not in payload:
-            if payload["hook_event_name"] in ("Stop", "PreToolUse"):
-                session.turn = payload.get("turn_id", "")
             session.model = payload.get("model") or session.model
             if self._dialect.shows_plan_mode and "permission_mode" in payload:
                 session.planning = payload["permission_mode"] == "plan"
@@ -119,8 +117,6 @@ class Events:
         text = request.payload["prompt"]
         session.catch_up()
         session.expected_until, session.is_rung = 0, False
-        is_mid_turn = "turn_id" in request.payload and request.payload["turn_id"] == session.turn
-        session.turn = request.payload.get("turn_id", "")
         if command := prompt.command_of(text):
             await self._command(session, text, *command)
         elif not prompt.is_from_host(text) and not prompt.is_wake(text):
@@ -132,15 +128,15 @@ class Events:
         if not (command or prompt.is_wake(text)):
             session.set_working(True)
             return {}
-        entry = self._driver.entry(session.id)
-        if command and is_mid_turn and entry and entry.loop.active:  # a refusal would end the turn
-            aside = prompts.aside("\n".join(session.notices))
-            return specific("UserPromptSubmit", additionalContext=f"{aside}\n{_GO_ON}")
-        if command:
-            session.set_working(False)
-            session.commanded_at = time.time()
         await self._host.run_errands(session)
         self._driver.wake(session.id)
+        # A refusal would end the turn with no Stop hook, and the TUI would keep the prompt queued.
+        if command and self._dialect.is_mid_turn(session.tail):
+            aside = prompts.aside("\n".join(session.notices))
+            order = HALTED if session.is_halting else _GO_ON
+            return specific("UserPromptSubmit", additionalContext=f"{aside}\n{order}")
+        if command:
+            session.set_working(False)
         return self._refuse(session)
 
     async def _command(self, session: Session, text: str, name: str, given: str) -> None:

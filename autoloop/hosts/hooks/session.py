@@ -32,6 +32,7 @@ from autoloop.store.entry import Send
 # Claude Code writes its transcript about ten times a second.
 _LAG_SECONDS = 3
 _LAG_POLL_SECONDS = 0.004
+_SETTLE_SECONDS = 0.7
 
 
 @dataclass
@@ -45,14 +46,13 @@ class Session:
     # Whether there is a loop to read the transcript for.
     is_followed: bool = False
 
-    # The host's id for the turn, where a prompt can come in the middle of one.
-    turn: str = ""
     model: str = ""
     planning: bool = False
     jobs: dict[str, Job] = field(default_factory=dict)
     # The latest tool call's id, and the prompt that the person is being shown for it.
     last_call: str = ""
     asking: Prompt | None = None
+    asked_at: float = 0
     # What the person has typed and the host holds back until the turn ends.
     queue: list[Item] = field(default_factory=list)
     # Commands from that queue that have been carried out already, and when the last one came.
@@ -79,6 +79,9 @@ class Session:
     due_since: float = 0
     is_rung: bool = False
 
+    # What the driver was last woken for.
+    standing: tuple[object, ...] = ()
+
     _is_working: bool = False
     _known_at: float = 0
     _last_reply: str = ""
@@ -93,6 +96,14 @@ class Session:
             self._is_working, self._known_at = is_working, at or time.time()
             self.expected_until = 0 if is_working else self.expected_until
             self.asking = self.asking if is_working else None
+
+    def take_status(self, status: str, since: float) -> None:
+        """Esc before the agent's first output takes the prompt back, and leaves no other trace."""
+        is_settled = self._known_at < since < time.time() - _SETTLE_SECONDS
+        if status == "idle" and is_settled and self._is_working:
+            self.note(Ended(Ending.INTERRUPTED))
+        elif status == "busy" and since > self.asked_at + _SETTLE_SECONDS:
+            self.asking = None
 
     def follow(self, offset: int) -> None:
         self.tail.offset, self.is_followed = offset, True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import replace
 
 from autoloop.core.permissions import Answer, Prompt
@@ -13,7 +14,7 @@ from autoloop.hosts.hooks.session import Session
 from autoloop.hosts.opencode.messages import call_line
 
 _QUESTIONS = ("AskUserQuestion", "request_user_input")
-_HALTED = "The loop has been stopped. Call no more tools, and end your turn."
+HALTED = "The loop has been stopped. Call no more tools, and end your turn."
 
 
 class ToolCalls:
@@ -35,7 +36,7 @@ class ToolCalls:
             await driver.before_request(session.id, job)
         await self._host.run_errands(session)
         if session.is_halting:
-            return self._dialect.halt(_HALTED)
+            return self._dialect.halt(HALTED)
         asked = _prompt(session, payload)
         if asked.is_question and (answer := self._answer(session, asked)):
             return decide_tool("deny", answer.feedback)
@@ -71,6 +72,7 @@ class ToolCalls:
         answer = driver.controller.oversight.answer(entry.id, asked, unattended=driver.unattended)
         if not answer:
             session.asking = replace(asked, can_be_answered=False)
+            session.asked_at = time.time()
             driver.wake(session.id)
         return answer
 
