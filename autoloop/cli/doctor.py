@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import shutil
 import sqlite3
 import sys
 from collections.abc import Iterator
@@ -15,19 +13,17 @@ from autoloop.cli.choose import for_terminal, open_project
 from autoloop.controller import status
 from autoloop.core import notices
 from autoloop.core.errors import AutoloopError, StateFileError
-from autoloop.hosts.opencode import install
+from autoloop.hosts import catalog
+from autoloop.hosts.setup import Finding
 from autoloop.store import config, disk, project, record, statefile
-
-# What was found, and its fix if it needs one.
-Finding = tuple[str, str]
 
 
 @click.command()
 def doctor() -> None:
-    """Check OpenCode, the install, the settings and the state files. Exits 1 on a problem."""
+    """Check the hosts, the install, the settings and the state files. Exits 1 on a problem."""
     root = project.root_of(Path.cwd())
     problems = 0
-    for checks in (_host(), _install(root), _config(root), _record_and_loops()):
+    for checks in (_hosts(root), _config(root), _record_and_loops()):
         for finding, fix in checks:
             problems += bool(fix)
             mark = click.style("problem", fg="red") if fix else click.style("ok     ", fg="green")
@@ -37,38 +33,12 @@ def doctor() -> None:
     sys.exit(1 if problems else 0)
 
 
-def _host() -> Iterator[Finding]:
-    from autoloop.hosts.opencode.server import TESTED, version_of
-
-    get_it = f"npm install -g {'@'.join(TESTED[2])}"
-    if not (program := shutil.which("opencode")):
-        yield "opencode is not on PATH.", get_it
-        return
-    try:
-        version = version_of(program, os.environ)
-    except AutoloopError as error:
-        yield str(error), get_it
-        return
-    tested = TESTED[int(version[0])][1]
-    if [*map(int, version.split("."))] < [*map(int, tested.split("."))]:
-        yield f"OpenCode {version} is older than {tested}, the oldest tested.", "opencode upgrade"
-    else:
-        note = "" if version == tested else f", newer than the tested {tested}"
-        yield f"OpenCode {version} at {program}{note}.", ""
-
-
-def _install(root: Path) -> Iterator[Finding]:
-    scopes = [(project, install.inspect(root, project=project)) for project in (False, True)]
-    if not any(report for _, report in scopes):
-        yield f"autoloop is not installed in {install.user_folder()}.", "autoloop install"
-    for is_project, report in scopes:
-        if report and report.changed:
-            stale = ", ".join(path.relative_to(report.folder).as_posix() for path in report.changed)
-            fix = "autoloop install" + " --project" * is_project
-            yield f"Missing, or from another copy of autoloop, in {report.folder}: {stale}", fix
-        elif report:
-            yield f"autoloop is installed in {report.folder}.", ""
-    yield from install.conflicts(root)
+def _hosts(root: Path) -> Iterator[Finding]:
+    for kind in catalog.in_use():
+        try:
+            yield from kind.module("install").findings(root)
+        except AutoloopError as error:
+            yield str(error), kind.get_it
 
 
 def _config(root: Path) -> Iterator[Finding]:

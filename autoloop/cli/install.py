@@ -2,37 +2,91 @@
 
 from __future__ import annotations
 
+import shutil
+import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import click
 
+from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.text import printable
-from autoloop.hosts.opencode import install as opencode
+from autoloop.hosts import catalog
+from autoloop.hosts.catalog import HOSTS, Kind
+from autoloop.hosts.setup import Report
 from autoloop.store.project import root_of
 
+_host_argument = click.argument("host", required=False, type=click.Choice(list(HOSTS)))
 _project_option = click.option("--project", is_flag=True, help="For this project only.")
 
 
 @click.command()
+@_host_argument
 @_project_option
-def install(project: bool) -> None:
-    """Add autoloop to OpenCode 1.x and 2.x, for all your projects."""
-    report = opencode.install(root_of(Path.cwd()), project=project)
-    done = "Installed in" if report.changed else "Already up to date in"
-    _show(f"{done} {report.folder}", report)
-    click.echo('Restart OpenCode, then type: /auto-loop "your task"')
+@click.option(
+    "--dir",
+    "folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="With claude: only write the plugin there, for --plugin-dir or a derivative.",
+)
+def install(host: str | None, project: bool, folder: Path | None) -> None:
+    """Add autoloop to a host, or to each one that is found, for all your projects."""
+    if folder:
+        if host != "claude" or project:
+            raise UsageError("--dir goes with claude, and not with --project.")
+        _write_folder(folder.absolute())
+        return
+
+    def install(kind: Kind) -> None:
+        module = kind.module("install")
+        report = module.install(root_of(Path.cwd()), project=project)
+        _show(kind, "Installed in" if report.changed else "Already up to date in", report)
+        click.echo(module.NEXT_STEP)
+
+    if not (host or catalog.on_path()):
+        click.echo(f"None of {', '.join(HOSTS)} is on PATH, so this is for OpenCode.")
+    _for_each([HOSTS[host]] if host else catalog.in_use(), install)
 
 
 @click.command()
+@_host_argument
 @_project_option
-def uninstall(project: bool) -> None:
-    """Remove the files that install wrote, and nothing else."""
-    report = opencode.uninstall(root_of(Path.cwd()), project=project)
-    _show(f"{'Removed from' if report.changed else 'Not installed in'} {report.folder}", report)
+def uninstall(host: str | None, project: bool) -> None:
+    """Take out what install put in, and nothing else."""
+
+    def uninstall(kind: Kind) -> None:
+        report = kind.module("install").uninstall(root_of(Path.cwd()), project=project)
+        _show(kind, "Removed from" if report.changed else "Not installed in", report)
+
+    # Only OpenCode's files can be taken out without its program.
+    found = [kind for kind in HOSTS.values() if kind.name == "opencode" or shutil.which(kind.name)]
+    _for_each([HOSTS[host]] if host else found, uninstall)
 
 
-def _show(headline: str, report: opencode.Report) -> None:
-    click.echo(headline)
+def _for_each(kinds: list[Kind], action: Callable[[Kind], None]) -> None:
+    """One host's failure does not keep the others from their turn."""
+    has_failed = False
+    for kind in kinds:
+        try:
+            action(kind)
+        except AutoloopError as error:
+            has_failed = True
+            click.echo(f"Error: {kind.title}: {printable(str(error))}", err=True)
+    if has_failed:
+        sys.exit(1)
+
+
+def _write_folder(folder: Path) -> None:
+    from autoloop.hosts.claude import install
+    from autoloop.hosts.hooks import plugin_files
+
+    changed = plugin_files.write(folder, install.files(portable=True))
+    _show(HOSTS["claude"], "Wrote" if changed else "Already up to date in", Report(folder, changed))
+    click.echo("Name that folder after --plugin-dir. To uninstall it, delete it.")
+
+
+def _show(kind: Kind, verb: str, report: Report) -> None:
+    click.echo(f"{kind.title}: {verb} {report.folder}")
     for path in report.changed:
         click.echo(f"  {path.relative_to(report.folder)}")
     for warning in report.warnings:

@@ -50,3 +50,10 @@ HOSTS = {
 
 def on_path() -> list[Kind]:
     return [kind for kind in HOSTS.values() if shutil.which(kind.name)]
+
+
+def in_use() -> list[Kind]:
+    """Those on PATH. OpenCode's desktop app is on none, so its folder counts too."""
+    found, opencode = on_path(), HOSTS["opencode"]
+    is_there = not found or opencode.module("install").user_folder().is_dir()
+    return [opencode, *found] if is_there and opencode not in found else found

@@ -25,6 +25,8 @@ class Order:
     session: str = ""
     # How long to wait for someone to mend an unreadable state file.
     hold_seconds: float = float("inf")
+    # False for a command that takes one turn and then gives one notice.
+    is_loop: bool = True
 
 
 class PrivateHost(Protocol):

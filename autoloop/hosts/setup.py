@@ -1,4 +1,8 @@
-"""What `install`, `uninstall` and `doctor` need from each host."""
+"""What the hosts' installers have in common.
+
+Each has `install(root, project=...)` and `uninstall`, which give a Report, `findings(root)` for
+the doctor, and `NEXT_STEP`.
+"""
 
 from __future__ import annotations
 
@@ -15,3 +19,10 @@ class Report:
     folder: Path
     changed: list[Path] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+
+
+def version_finding(title: str, program: str, version: str, tested: str, fix: str) -> Finding:
+    if [*map(int, version.split("."))] < [*map(int, tested.split("."))]:
+        return f"{title} {version} is older than {tested}, the oldest tested.", fix
+    note = "" if version == tested else f", newer than the tested {tested}"
+    return f"{title} {version} at {program}{note}.", ""

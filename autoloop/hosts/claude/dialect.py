@@ -111,10 +111,8 @@ class Claude(Dialect):
         is_known = tool in _OTHER_APPROVED or tool.startswith("mcp__")
         return is_known and not given.get("dangerouslyDisableSandbox")
 
-    def admit_own_tool(self, *, needs_person: bool) -> Json:
-        if needs_person:
-            return decide_tool("ask", "This starts a loop.")
-        return decide_tool("allow", "It only talks to the loop.")
+    def admit_own_tool(self, question: str) -> Json:
+        return decide_tool("ask" if question else "allow", question or "It only talks to the loop.")
 
     async def hold_bell(self, session: Session, request: Request) -> Json | str:
         if self.is_one_shot:  # there the host waits for the bell as for any hook
@@ -131,10 +129,10 @@ class Claude(Dialect):
         bell.set_result(prompt.WAKE)
         return True
 
-    async def judge(self, prompt: str, model: str) -> tuple[str, Usage]:
+    async def judge(self, question: str, model: str) -> tuple[str, Usage]:
         name, _, effort = model.removeprefix("anthropic/").partition("#")
         choice = [f"--model={name}"] * bool(name) + [f"--effort={effort}"] * bool(effort)
-        said = await self.run_program(*_JUDGE, *choice, given=prompt)
+        said = await self.run_program(*_JUDGE, *choice, given=question)
         try:
             result = json.loads(said)
         except ValueError:

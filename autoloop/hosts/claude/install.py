@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.hooks import marketplace, plugin_files
 from autoloop.hosts.hooks.channel import Json
 from autoloop.hosts.hooks.marketplace import PLUGIN, call
@@ -45,7 +46,8 @@ def files(*, portable: bool = False) -> dict[str, str]:
     return plugin_files.render(hooks, {})
 
 
-def install(program: str, root: Path, *, project: bool) -> Report:
+def install(root: Path, *, project: bool) -> Report:
+    program = HOSTS[_HOST].program()
     wanted, scope = files(), f"--scope={_scope(project)}"
     report = _report(root, project)
     found = _installed(program, root, project)
@@ -60,7 +62,8 @@ def install(program: str, root: Path, *, project: bool) -> Report:
     return report
 
 
-def uninstall(program: str, root: Path, *, project: bool) -> Report:
+def uninstall(root: Path, *, project: bool) -> Report:
+    program = HOSTS[_HOST].program()
     report, scope = _report(root, project), f"--scope={_scope(project)}"
     if _installed(program, root, project):
         call(program, root, "plugin", "uninstall", PLUGIN, scope)
@@ -74,7 +77,9 @@ def uninstall(program: str, root: Path, *, project: bool) -> Report:
     return report
 
 
-def findings(program: str, root: Path) -> Iterator[Finding]:
+def findings(root: Path) -> Iterator[Finding]:
+    program = HOSTS[_HOST].program()
+    yield marketplace.version_finding(HOSTS[_HOST], program, root)
     wanted = plugin_files.version_of(files())
     here = [one for one in _installs(program, root) if _applies(one, root)]
     for found in here:

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from autoloop.hosts.calls import call_line
 from autoloop.hosts.claude import install
 from autoloop.hosts.claude.dialect import CAP_VARIABLE
 from autoloop.hosts.hooks import plugin_files
 from autoloop.hosts.hooks.channel import Json
 from autoloop.hosts.hooks.piped import Piped
-from autoloop.hosts.opencode.messages import call_line
 from autoloop.hosts.private import Order
 from autoloop.hosts.resident import RUN_VARIABLE
 

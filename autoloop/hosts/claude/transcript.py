@@ -19,6 +19,7 @@ from autoloop.hosts.hooks.transcript import (
     Said,
     Used,
     delivered,
+    reported,
     text_of,
 )
 
@@ -68,6 +69,7 @@ def _assistant(row: Json) -> Iterator[Fact]:
                 yield Said(block["text"])
             elif block["type"] == "tool_use":
                 yield Called(block["id"], block["name"], block["input"])
+                yield from reported(block["name"], block["input"])
 
 
 def _user(row: Json) -> Iterator[Fact]:

@@ -70,11 +70,11 @@ class Codex(Dialect):
         await self.run_program("queue", f"--thread={session.id}", f"--message={prompt.WAKE}")
         return True
 
-    async def judge(self, prompt: str, model: str) -> tuple[str, Usage]:
+    async def judge(self, question: str, model: str) -> tuple[str, Usage]:
         name, _, effort = model.removeprefix("openai/").partition("#")
         choice = [f"--model={name}"] * bool(name)
         choice += [f"--config=model_reasoning_effort={json.dumps(effort)}"] * bool(effort)
-        said = await self.run_program(*_JUDGE, *choice, "-", given=prompt)
+        said = await self.run_program(*_JUDGE, *choice, "-", given=question)
         events = [json.loads(line) for line in said.split("\n") if line.startswith("{")]
         if not events or events[-1]["type"] != "turn.completed":
             raise HostError(one_line(said[-300:], 300))

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from autoloop.core.errors import AutoloopError
 from autoloop.hosts.codex.server import AppServer
+from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.hooks import marketplace, plugin_files
 from autoloop.hosts.hooks.channel import Json
 from autoloop.hosts.hooks.marketplace import PLUGIN, call
@@ -52,7 +53,8 @@ def files() -> dict[str, str]:
     return plugin_files.render(hooks, server)
 
 
-def install(program: str, root: Path, *, project: bool) -> Report:
+def install(root: Path, *, project: bool) -> Report:
+    program = HOSTS[_HOST].program()
     wanted, report = files(), Report(_config(root, project).parent)
     user_folder().mkdir(parents=True, exist_ok=True)
     is_for_user = _setting(_config(root, False))
@@ -73,7 +75,8 @@ def install(program: str, root: Path, *, project: bool) -> Report:
     return report
 
 
-def uninstall(program: str, root: Path, *, project: bool) -> Report:
+def uninstall(root: Path, *, project: bool) -> Report:
+    program = HOSTS[_HOST].program()
     config = _config(root, project)
     report, is_for_user = Report(config.parent), _setting(_config(root, False))
     if project and config.is_file() and _BLOCK in (data := config.read_bytes()):
@@ -99,7 +102,9 @@ def uninstall(program: str, root: Path, *, project: bool) -> Report:
     return report
 
 
-def findings(program: str, root: Path) -> Iterator[Finding]:
+def findings(root: Path) -> Iterator[Finding]:
+    program = HOSTS[_HOST].program()
+    yield marketplace.version_finding(HOSTS[_HOST], program, root)
     if not user_folder().is_dir():
         yield "autoloop is not installed in Codex.", "autoloop install codex"
         return

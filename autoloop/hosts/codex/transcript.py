@@ -20,6 +20,7 @@ from autoloop.hosts.hooks.transcript import (
     Said,
     Used,
     delivered,
+    reported,
     text_of,
 )
 
@@ -92,6 +93,9 @@ def _event(event: Json) -> Iterator[Fact]:
             text = text_of(event["item"]["content"])
             if not (prompt.is_wake(text) or prompt.command_of(text)):
                 yield Mark.INPUT
+        case "item_completed" if (call := event["item"])["type"] == "McpToolCall":
+            # Not from the function call: a model may call tools from inside a script.
+            yield from reported(f"mcp__{call['server']}__{call['tool']}", call.get("arguments"))
         case "turn_aborted":
             yield Ended(Ending.INTERRUPTED)
         case "task_complete":

@@ -92,17 +92,27 @@ class HookHost:
 
     async def toast(self, session: str, notice: Notice) -> None:
         known = self.sessions.get(session)
-        if known or not session:
-            (known.notices if known else self._unaddressed).append(notice.text)
+        waiting = known.notices if known else self._unaddressed
+        if (known or not session) and notice.text not in waiting:
+            waiting.append(notice.text)
 
     async def can_write_line(self, session: str) -> bool:
         return True
 
     async def write_line(self, session: str, notice: Notice) -> None:
-        """What a hook shows stays in the transcript, so the toast was the line."""
+        await self.toast(session, notice)  # all that a hook shows stays in the transcript
 
-    async def judge(self, session: str, prompt: str, model: str) -> tuple[str, Usage]:
-        return await self.dialect.judge(prompt, model or self.sessions[session].model)
+    async def judge(self, session: str, question: str, model: str) -> tuple[str, Usage]:
+        return await self.dialect.judge(question, model or self.sessions[session].model)
+
+    async def check_model(self, model: str) -> None:
+        """Both hosts pass any name on to the provider."""
+
+    def follow(self, session: Session) -> None:
+        """Reads the transcript from here on, as a loop may be about to start."""
+        if not session.is_followed:
+            session.follow(self.dialect.start_of_turn(session.tail))
+            session.catch_up()
 
     async def tick(self) -> None:
         """Looks in the transcripts for what fires no hook: Esc, API errors, queued commands."""
@@ -153,21 +163,21 @@ class HookHost:
 
     def take_message(self, session: Session) -> str:
         """The pending message, for a hook that is about to answer with it."""
-        entry = self._is_wanted(session)
-        send, session.pending = session.pending, None
-        if not (entry and send):
+        send, is_wanted, session.pending = session.pending, self._is_wanted(session), None
+        if not (send and is_wanted):
             return ""
         session.note(Delivered(send.id))
         session.set_working(True)
         session.is_halting = False
-        self.driver.controller.sending.sent(entry.id, send)
-        if not send.opens:
-            session.label = send.label
+        if drafting := self.driver.drafting.get(session.id):
+            drafting.has_begun, session.label = True, send.label
+        if (entry := self.driver.entry(session.id)) and not drafting:
+            self.driver.controller.sending.sent(entry.id, send)
+            session.label = "" if send.opens else send.label
         return f"{fitted(send.text, entry)}\n\n{REFERENCE.format(send.id)}"
 
     def take_notices(self, session: Session) -> str:
-        lines = filter(None, [*self._unaddressed, *session.notices, session.label])
-        text = "\n".join(dict.fromkeys(lines))
+        text = "\n".join(filter(None, [*self._unaddressed, *session.notices, session.label]))
         self._unaddressed, session.notices, session.label = [], [], ""
         session.last_shown = text or session.last_shown
         return text and self.dialect.spell(printable(f"autoloop: {text}"))
@@ -201,16 +211,17 @@ class HookHost:
                 session.done_early.append(text.strip())
                 await self.command(session, *prompt.command_of(text) or ("", ""))
 
-    def _is_wanted(self, session: Session) -> Entry | None:
-        """The loop, if it still stands by the pending message."""
-        entry = session.pending and self.driver.entry(session.id)
-        return entry if entry and entry.loop.active and entry.unconfirmed == session.pending else None
+    def _is_wanted(self, session: Session) -> bool:
+        """Whether the loop still stands by the pending message."""
+        if not session.pending or session.id in self.driver.drafting:
+            return bool(session.pending)
+        entry = self.driver.entry(session.id)
+        return bool(entry and entry.loop.active and entry.unconfirmed == session.pending)
 
 
-def fitted(text: str, entry: Entry) -> str:
+def fitted(text: str, entry: Entry | None) -> str:
     """With the end of a long task left out, so that the host cuts nothing of the rules."""
-    start = text.find(entry.loop.task[:200])
-    if len(text) <= _ROOM or start < 0:
+    if not entry or len(text) <= _ROOM or (start := text.find(entry.loop.task[:200])) < 0:
         return text
     end = start + len(os.path.commonprefix([text[start:], entry.loop.task]))
     cut = max(end - (len(text) - _ROOM), start)

@@ -83,7 +83,8 @@ class Dialect(ABC):
         """Whether a PreToolUse hook can approve this call and leave the person's rules in force."""
         return False
 
-    def admit_own_tool(self, *, needs_person: bool) -> Json:
+    def admit_own_tool(self, question: str) -> Json:
+        """Lets a call through, or with a `question` has the person asked."""
         return {}
 
     async def hold_bell(self, session: Session, request: Request) -> Json | str:
@@ -94,7 +95,7 @@ class Dialect(ABC):
         """Has an idle session submit the wake-up call. False if it can't just yet."""
 
     @abstractmethod
-    async def judge(self, prompt: str, model: str) -> tuple[str, Usage]: ...
+    async def judge(self, question: str, model: str) -> tuple[str, Usage]: ...
 
     async def run_program(self, *arguments: str, given: str = "") -> str:
         """In an empty folder, where no project's instructions or settings apply."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from autoloop.core import prompts
+from autoloop.core.loop import Reason
 from autoloop.core.turn import Ending, Job
 from autoloop.hosts import HostError
 from autoloop.hosts.hooks import prompt
@@ -17,7 +18,7 @@ from autoloop.hosts.hooks.adapter import HookHost, fitted
 from autoloop.hosts.hooks.channel import Json, Request
 from autoloop.hosts.hooks.dialect import specific
 from autoloop.hosts.hooks.session import Session
-from autoloop.hosts.hooks.tool_calls import HALTED, ToolCalls
+from autoloop.hosts.hooks.tool_hooks import HALTED, ToolHooks
 from autoloop.hosts.hooks.transcript import Ended, Tail
 from autoloop.store.entry import Phase
 
@@ -32,7 +33,7 @@ _GO_ON = "autoloop has dealt with that command. Go on with what you were doing."
 class Events:
     def __init__(self, host: HookHost) -> None:
         self._host, self._driver, self._dialect = host, host.driver, host.dialect
-        self._tools = ToolCalls(host)
+        self._tools = ToolHooks(host)
         self._handlers: dict[str, Callable[[Session, Request], Awaitable[Json]]] = {
             "SessionStart": self._on_session_start,
             "SessionEnd": self._on_session_end,
@@ -79,7 +80,7 @@ class Events:
             session.tail.path = Path(payload["transcript_path"])
         if not session.is_followed and (entry := self._driver.controller.loops.of_session(name)):
             if not session.rewind(entry.cursor):
-                session.follow(self._dialect.start_of_turn(session.tail))
+                self._host.follow(session)
             if not entry.seat.is_same(self._driver.seat):  # all that happened in an earlier host
                 session.set_working(False)
             self._driver.spawn(self._driver.advance(name, booting=True))
@@ -97,9 +98,7 @@ class Events:
             return {}
         session.expected_until = time.time()
         entry, recap = self._driver.entry(session.id), self._driver.recap(session.id)
-        if not (entry and recap):
-            return {}
-        return specific("SessionStart", additionalContext=fitted(recap, entry))
+        return specific("SessionStart", additionalContext=fitted(recap, entry)) if recap else {}
 
     async def _on_session_end(self, session: Session, request: Request) -> Json:
         if entry := self._driver.entry(session.id):
@@ -118,7 +117,12 @@ class Events:
         session.catch_up()
         session.expected_until, session.is_rung = 0, False
         if command := prompt.command_of(text):
-            await self._command(session, text, *command)
+            work = self._driver.spawn(self._command(session, text, *command))
+            await asyncio.wait([work, request.hung_up], return_when=asyncio.FIRST_COMPLETED)
+            if not work.done():  # Esc, while checks were running
+                work.cancel()
+                return self._pause(session)
+            work.result()
         elif not prompt.is_from_host(text) and not prompt.is_wake(text):
             session.is_halting = False
         if message := self._host.take_message(session):
@@ -145,10 +149,14 @@ class Events:
             session.done_early.remove(text.strip())
             session.notices = session.notices or [session.last_shown]
             return
-        if not self._driver.entry(session.id):
-            session.follow(self._dialect.start_of_turn(session.tail))
-            session.catch_up()
+        self._host.follow(session)
         await self._host.command(session, name, given, secrets.token_hex(5))
+
+    def _pause(self, session: Session) -> Json:
+        if (entry := self._driver.entry(session.id)) and entry.loop.active:
+            self._driver.controller.commands.pause(entry.id, Reason.INTERRUPTED)
+        self._driver.wake(session.id)
+        return {}
 
     def _refuse(self, session: Session) -> Json:
         shown = self._host.take_notices(session)
@@ -161,7 +169,7 @@ class Events:
         if not driver.entry(session.id):
             session.set_working(False)
             session.is_followed = False
-            await self._host.run_errands(session)
+            await driver.advance(session.id)
             return {}
         session.set_working(True)
         await session.await_reply(self._dialect.last_message(payload))
@@ -219,12 +227,14 @@ class Events:
         return {}
 
     async def _on_compacting(self, session: Session, request: Request) -> Json:
-        if "agent_id" not in request.payload and (entry := self._driver.entry(session.id)):
-            if not session.is_working:
-                session.expected_until = time.time() + _COMPACT_SECONDS
+        if "agent_id" in request.payload:
+            return {}
+        if not session.is_working:
+            session.expected_until = time.time() + _COMPACT_SECONDS
+        if entry := self._driver.entry(session.id):
             session.catch_up()
             self._host.count(session, entry)
-            await self._driver.compacting(session.id)
+        await self._driver.compacting(session.id)
         return {}
 
     async def _on_subagent(self, session: Session, request: Request) -> Json:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-import os
+import re
 import shutil
 import subprocess
 from collections.abc import Mapping
@@ -11,7 +11,10 @@ from pathlib import Path
 
 from autoloop.core.errors import AutoloopError
 from autoloop.core.text import one_line
+from autoloop.hosts import setup
+from autoloop.hosts.catalog import Kind
 from autoloop.hosts.hooks import plugin_files
+from autoloop.hosts.setup import Finding
 from autoloop.store.record import state_folder
 
 NAME = "autoloop-local"
@@ -40,14 +43,20 @@ def remove(host: str) -> None:
         shutil.rmtree(folder_of(host))
 
 
-def call(program: str, root: Path, *arguments: str, env: Mapping[str, str] = os.environ) -> str:
-    """Runs one of the host's own commands, which edit the person's settings as the host sees fit."""
+def version_finding(kind: Kind, program: str, root: Path) -> Finding:
+    found = re.search(r"\d+\.\d+\.\d+", call(program, root, "--version"))
+    if not found:
+        return f"{program} does not say its version.", kind.get_it
+    return setup.version_finding(kind.title, program, found[0], kind.tested[1], kind.get_it)
+
+
+def call(program: str, root: Path, *arguments: str) -> str:
+    """Runs one of the host's own commands, which are what edits the person's settings."""
     line = " ".join([Path(program).stem, *arguments])
     try:
         result = subprocess.run(
             [program, *arguments],
             cwd=root,
-            env=env,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",

@@ -31,20 +31,19 @@ def _describe(tool: tools.Tool) -> types.Tool:
 
 async def _call_tool(_: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
     answer = await anyio.to_thread.run_sync(_forward, call, abandon_on_cancel=True)
-    content = types.TextContent(type="text", text=answer["text"])
-    return types.CallToolResult(content=[content], is_error=answer["isError"])
+    return types.CallToolResult(content=[types.TextContent(type="text", text=answer)])
 
 
-def _forward(call: types.CallToolRequestParams) -> dict[str, Any]:
+def _forward(call: types.CallToolRequestParams) -> str:
     """The hook before the call has started an engine, and told it which session is calling."""
     meta: Any = call.meta or {}
     identity = meta.get("claudecode/toolUseId") or meta.get("callId")
-    payload = json.dumps({"id": identity, "name": call.name, "arguments": call.arguments or {}})
+    payload = json.dumps({"id": identity, "arguments": call.arguments or {}})
     # Not CLAUDE_PID, which here may be that of a host further out.
     for address in gate.engines_of(gate.host_pid("")):
         if said := relay.ask(address, "tool", payload.encode())[1:]:
-            return dict(json.loads(said))
-    return {"text": _NO_ENGINE, "isError": True}
+            return str(json.loads(said)["text"])
+    return _NO_ENGINE
 
 
 async def _serve() -> None:

@@ -13,9 +13,10 @@ from pathlib import Path
 
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
-from autoloop.core.turn import Ending, Mark, Turn
+from autoloop.core.turn import Ending, Mark, Report, Turn
+from autoloop.hosts import tools
+from autoloop.hosts.calls import call_of, result_digest
 from autoloop.hosts.hooks.channel import Json
-from autoloop.hosts.opencode.messages import result_digest
 
 # Ends each message to the agent. Hooks give a message no id, so this is how it is found again.
 REFERENCE = "[autoloop ref {}]"
@@ -76,7 +77,9 @@ class Replied:
     """A Stop hook has said that there was a reply, if only an empty one."""
 
 
-Fact = Said | Called | Returned | Used | Delivered | Queued | Began | Ended | Replied | Mark
+Fact = (
+    Said | Called | Returned | Used | Delivered | Queued | Began | Ended | Replied | Mark | Report
+)
 Parse = Callable[[Json], Iterator[Fact]]
 
 
@@ -144,6 +147,18 @@ def delivered(text: str) -> Iterator[Delivered]:
     yield from map(Delivered, _REFERENCE.findall(text)[-1:])
 
 
+def own_tool(name: str) -> str:
+    """Which of autoloop's tools the host means by this name, if any."""
+    server, _, tool = name.rpartition("__")
+    is_ours = server in ("mcp__autoloop", "mcp__plugin_autoloop_autoloop")
+    return tool if is_ours and tool in (tools.STATUS, tools.REPORT, tools.START) else ""
+
+
+def reported(name: str, given: object) -> Iterator[Report]:
+    if own_tool(name) == tools.REPORT and (report := tools.report_of(given)):
+        yield report
+
+
 def text_of(content: str | list[Json] | None) -> str:
     if isinstance(content, list):
         return "\n".join(block["text"] for block in content if "text" in block)
@@ -160,15 +175,14 @@ def turn_of(items: Sequence[Item]) -> Turn | None:
     end = next((end for end in ends if end.ending is Ending.INTERRUPTED), last)
     end = end if isinstance(end, Ended) else Ended()
     results = {fact.id: fact.result for fact in facts if isinstance(fact, Returned)}
-    calls = [fact for fact in facts if isinstance(fact, Called)]
+    calls = [(f.tool, f.given, results.get(f.id)) for f in facts if isinstance(f, Called)]
     return Turn(
         telling[-1].id,
         tuple(_events(facts)),
         end.ending,
         end.failure,
-        tool_results=tuple(
-            result_digest(call.tool, call.given, results.get(call.id)) for call in calls
-        ),
+        calls=tuple(call_of(*call) for call in calls),
+        tool_results=tuple(result_digest(*call) for call in calls),
         usage=tuple({fact.request: fact.usage for fact in facts if isinstance(fact, Used)}.items()),
     )
 
@@ -178,12 +192,12 @@ def _is_telling(fact: Fact) -> bool:
     return is_cut_off or isinstance(fact, Said | Called | Replied)
 
 
-def _events(facts: Sequence[Fact]) -> Iterator[str | Mark]:
+def _events(facts: Sequence[Fact]) -> Iterator[str | Mark | Report]:
     for fact in facts:
         if isinstance(fact, Said):
             # Half of a surrogate pair can arrive in JSON, and no file can hold it.
             yield fact.text.encode(errors="replace").decode()
-        elif isinstance(fact, Called):
+        elif isinstance(fact, Called) and not own_tool(fact.tool):
             yield Mark.TOOL_CALL
-        elif isinstance(fact, Mark):
+        elif isinstance(fact, Mark | Report):
             yield fact

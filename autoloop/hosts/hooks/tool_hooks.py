@@ -6,20 +6,27 @@ import time
 from dataclasses import replace
 
 from autoloop.core.permissions import Answer, Prompt
+from autoloop.core.tampering import may_write_state_file
 from autoloop.core.text import one_line
+from autoloop.hosts import tool_calls, tools
+from autoloop.hosts.calls import call_line, call_of
 from autoloop.hosts.hooks.adapter import HookHost
 from autoloop.hosts.hooks.channel import Json, Request
 from autoloop.hosts.hooks.dialect import decide_tool, specific
 from autoloop.hosts.hooks.session import Session
-from autoloop.hosts.opencode.messages import call_line
+from autoloop.hosts.hooks.transcript import own_tool
+from autoloop.hosts.tool_calls import NeedsApproval, ToolCall
 
 _QUESTIONS = ("AskUserQuestion", "request_user_input")
+_NOT_ASKED = "Refused. The host did not ask the person. They can type: /auto-loop \"task\""
 HALTED = "The loop has been stopped. Call no more tools, and end your turn."
 
 
-class ToolCalls:
+class ToolHooks:
     def __init__(self, host: HookHost) -> None:
         self._host, self._driver, self._dialect = host, host.driver, host.dialect
+        # The MCP server is not told which session calls it, and so matches a call by its id.
+        self._announced: dict[str, ToolCall] = {}
 
     async def before(self, session: Session, request: Request) -> Json:
         payload, driver = request.payload, self._driver
@@ -32,11 +39,16 @@ class ToolCalls:
             if job:
                 session.read_subagent(self._dialect.subagent_transcript(payload))
             self._host.count(session, entry, job)
+            call = call_of(payload["tool_name"], payload.get("tool_input", ""))
+            if may_write_state_file(call):
+                driver.controller.oversight.tool_called(entry.id, call)
             await self._host.stop_if_typed(session)
             await driver.before_request(session.id, job)
         await self._host.run_errands(session)
         if session.is_halting:
             return self._dialect.halt(HALTED)
+        if name := own_tool(payload["tool_name"]):
+            return await self._announce(session, name, payload)
         asked = _prompt(session, payload)
         if asked.is_question and (answer := self._answer(session, asked)):
             return decide_tool("deny", answer.feedback)
@@ -48,6 +60,11 @@ class ToolCalls:
         return {}
 
     async def permission(self, session: Session, request: Request) -> Json:
+        if own_tool(request.payload["tool_name"]) == tools.START:
+            # The call goes ahead only on a yes.
+            for key, call in self._announced.items():
+                if (call.session, call.given) == (session.id, request.payload["tool_input"]):
+                    self._announced[key] = replace(call, is_approved=True)
         # An approval from here would beat the person's ask rules and let a command out of the
         # sandbox, and the payload does not say which of those it is.
         asked = replace(_prompt(session, request.payload), is_off_limits=True)
@@ -61,8 +78,30 @@ class ToolCalls:
         answer = self._answer(session, Prompt(session.last_call, session.id, name, True))
         return specific("Elicitation", action="decline") if answer else {}
 
-    async def execute(self, call: Json) -> Json:
-        return {}
+    async def execute(self, asked: Json) -> Json:
+        """For the MCP server. Empty if the call is for another project's engine."""
+        if not (call := self._announced.pop(asked["id"], None)):
+            return {}
+        if asked["arguments"] != call.given:  # another hook has changed them since the prompt
+            call = replace(call, given=asked["arguments"], is_approved=False)
+        session = self._host.sessions[call.session]
+        self._host.follow(session)
+        result = await tool_calls.carry_out(self._driver, call)
+        if isinstance(result, NeedsApproval):
+            return {"text": self._dialect.spell(_NOT_ASKED)}
+        opening = self._host.take_message(session) if call.name == tools.START else ""
+        return {"text": f"{result}\n\n{opening}".strip()}
+
+    async def _announce(self, session: Session, name: str, payload: Json) -> Json:
+        given, is_subagent = payload["tool_input"], "agent_id" in payload
+        call = ToolCall(session.id, name, given, is_subagent, session.planning)
+        self._announced[payload["tool_use_id"]] = call
+        if name != tools.START:
+            return self._dialect.admit_own_tool("")
+        result = await tool_calls.carry_out(self._driver, call)
+        if isinstance(result, NeedsApproval):
+            return self._dialect.admit_own_tool("\n".join(["Start a loop?", *result.lines]))
+        return decide_tool("deny", result)
 
     def _answer(self, session: Session, asked: Prompt) -> Answer | None:
         """None leaves it to the person, and has the driver wait for them."""

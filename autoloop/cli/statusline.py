@@ -1,0 +1,29 @@
+"""`autoloop statusline`: one line for Claude Code to show under its prompt."""
+
+from __future__ import annotations
+
+import json
+import sys
+
+import click
+
+from autoloop.controller import status
+from autoloop.core.text import one_line
+from autoloop.store.record import Record
+
+
+@click.command()
+def statusline() -> None:
+    """Print the session's loop in one line, or nothing. For Claude Code's statusLine setting."""
+    try:
+        session = json.loads("" if sys.stdin.isatty() else sys.stdin.buffer.read())["session_id"]
+    except (ValueError, KeyError, TypeError):
+        raise click.UsageError(
+            "This reads Claude Code's JSON on standard input. In a terminal: autoloop status"
+        ) from None
+    # By session and not by folder, since the agent may have left the project with `cd`.
+    for entry in Record().all_live():
+        if entry.loop.session == session:
+            steps = entry.loop.next_steps if entry.loop.active else ()
+            step = f", next: {one_line(steps[0], 60)}" if steps else ""
+            click.echo(f"autoloop: {status.headline(entry)}, {entry.usage.total}{step}")

@@ -1,0 +1,39 @@
+"""An agent's tool calls, whose names and arguments are much alike on every host."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any
+
+from autoloop.core.text import digest, one_line
+from autoloop.core.turn import Call
+
+Json = dict[str, Any]
+
+_ONLY_READ = ("read", "grep", "glob", "list", "skill", "todowrite", "webfetch", "view_image")
+# A subagent's own calls are looked at one by one.
+_DELEGATE = ("task", "subagent", "agent", "spawn_agent")
+_SUBJECTS = ("command", "path", "filePath", "file_path", "pattern", "description", "url")
+
+
+def call_line(tool: str, given: Json | str) -> str:
+    subjects = (given[key] for key in _SUBJECTS if isinstance(given, dict) and key in given)
+    return one_line(f"{tool} {next(subjects, '')}", 1000)
+
+
+def call_of(tool: str, given: Json | str, result: object = "") -> Call:
+    command = given.get("command") if isinstance(given, dict) else None
+    if isinstance(result, list):
+        result = "\n".join(part.get("text", "") for part in result)
+    if isinstance(command, str) and isinstance(given, dict) and given.get("workdir"):
+        command = f"cd {given['workdir']}; {command}"
+    text = command if isinstance(command, str) else json.dumps(given, ensure_ascii=False)
+    return Call(tool, text, str(result or ""), only_reads=tool.lower() in (*_ONLY_READ, *_DELEGATE))
+
+
+def result_digest(tool: str, given: Json | str, result: object) -> str:
+    """The same for two calls that ask the same and get the same, however long each sleeps first."""
+    if isinstance(given, dict) and "command" in given:
+        given = re.sub(r"\bsleep +[\d.]+[smh]?[\s;&]*", "", str(given["command"]))
+    return digest(json.dumps([tool, given, result], sort_keys=True))

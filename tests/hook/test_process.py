@@ -1,0 +1,104 @@
+"""The hook process by itself, with this test as its host."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from autoloop.hook import gate
+from autoloop.hosts.hooks.plugin_files import hook_command
+from autoloop.store.process import stop_all
+from autoloop.store.record import state_folder
+from tests.support import STATE_FILE, new_repository
+
+# Beyond what Python imports to start at all.
+WITH_NO_LOOP = {
+    *("autoloop", "autoloop.hook", "autoloop.hook.gate"),
+    *("os", "os.path", "stat", "_stat", "posixpath", "genericpath", "_collections_abc"),
+}
+WITH_A_LOOP = WITH_NO_LOOP | {"autoloop.hook.relay", "_socket", "zlib"}
+
+
+@pytest.fixture
+def root(tmp_path):
+    yield new_repository(tmp_path / "project")
+    stop_all([psutil.Process(int(address(path)[3])) for path in gate.engines_of(os.getpid())])
+
+
+def address(path):
+    with open(path) as file:  # noqa: PTH123
+        return file.read().split()
+
+
+def hook(root, event, *flags, **fields):
+    python, *arguments = hook_command("codex")
+    payload = {"session_id": "one", "transcript_path": None, "hook_event_name": event, **fields}
+    return subprocess.run(
+        [python, *flags, *arguments],
+        cwd=root,
+        input=json.dumps(payload),
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+
+
+def imports(root, event, **fields):
+    def names(said):
+        return {line.split("|")[-1].strip() for line in said.splitlines()}
+
+    bare = [sys.executable, "-X", "importtime", "-I", "-S", "-c", ""]
+    always = names(subprocess.run(bare, capture_output=True, text=True).stderr)
+    return names(hook(root, event, "-X", "importtime", **fields).stderr) - always
+
+
+def test_its_imports_are_on_an_allow_list(root):
+    assert "autoloop.hook.gate" in (idle := imports(root, "Stop"))
+    assert idle | imports(root, "UserPromptSubmit", prompt="Is auto-loop on?") <= WITH_NO_LOOP
+    assert not state_folder().exists()
+
+    hook(root, "UserPromptSubmit", prompt="$auto-loop Fix it")
+    assert "autoloop.hook.relay" in (busy := imports(root, "Stop"))
+    assert busy <= WITH_A_LOOP
+
+
+def test_the_engine_answers_only_whoever_can_read_its_address(root):
+    assert "No loop" in hook(root, "UserPromptSubmit", prompt="$auto-loop").stdout
+    (path,) = gate.engines_of(os.getpid())
+    assert os.stat(path).st_mode & 0o077 == 0  # noqa: PTH116
+    port, secret, *_ = address(path)
+    with socket.create_connection(("127.0.0.1", int(port))) as connection:
+        connection.sendall(b"x" * len(secret))
+        assert connection.recv(100) == b""
+
+
+def test_a_hook_that_cannot_work_lets_the_turn_stop_and_says_why(root):
+    state_folder().parent.mkdir(parents=True)
+    state_folder().write_text("a file in the way")
+    refusal = json.loads(hook(root, "UserPromptSubmit", prompt="$auto-loop Fix it").stdout)
+    assert (refusal["decision"], str(state_folder()) in refusal["reason"]) == ("block", True)
+
+    (root / STATE_FILE).parent.mkdir()
+    (root / STATE_FILE).touch()
+    (deep := root / "deep").mkdir()
+    assert json.loads(hook(deep, "Stop").stdout) == {"systemMessage": refusal["reason"]}
+
+
+def test_a_failure_in_the_engine_pauses_the_loop_and_says_so(root):
+    (transcript := root / "transcript").touch()
+    hook(root, "UserPromptSubmit", prompt="$auto-loop Fix it", transcript_path=str(transcript))
+    transcript.write_text('{"type": "token_usage_record", "payload": {}}\n')
+    answer = json.loads(hook(root, "Stop", last_assistant_message="One.").stdout)
+    assert list(answer) == ["systemMessage"]
+    assert "Paused at iteration 0/25 (error). autoloop failed" in answer["systemMessage"]
+
+
+def test_a_reply_that_never_reaches_the_transcript_is_taken_from_the_hook(root):
+    hook(root, "UserPromptSubmit", prompt="$auto-loop Fix it --debounce 0")
+    reply = "## Completed\n- [x] lexer\n\n<promise>BLOCKED</promise>"
+    assert "(blocked)" in hook(root, "Stop", last_assistant_message=reply).stdout
+    assert "- [x] lexer" in (root / STATE_FILE).read_text()

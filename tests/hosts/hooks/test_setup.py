@@ -1,0 +1,127 @@
+"""Installing, `doctor`, `run`, and both TUIs as a new user meets them."""
+
+import json
+import signal
+import tomllib
+
+from autoloop.demo.model import Reply
+from tests.hosts.hooks.world import on_hook_hosts, only_claude
+from tests.hosts.screen import CLEAR_LINE, ENTER, ESC, terminal
+from tests.hosts.test_run import running
+from tests.hosts.world import ASK, FINISH, shell
+from tests.support import AWKWARD
+
+
+def settings_of(home):
+    """Without the empty tables, and the trust, that a host leaves behind."""
+    text = home.settings.read_text()
+    table = json.loads(text) if home.host == "claude" else tomllib.loads(text)
+    return {key: value for key, value in table.items() if value and key != "hooks"}
+
+
+def enter(screen, line):
+    screen.process.send(f"{CLEAR_LINE}{line} ")
+    screen.until(lambda: any(line in row for row in screen.text().split("\n")[-12:] + prompts(screen)))
+    screen.settle()
+    screen.process.send(ENTER)
+
+
+def prompts(screen):
+    return [row for row in screen.text().split("\n") if row.startswith(("❯", "›"))][-1:]
+
+
+@on_hook_hosts
+def test_install_then_start_esc_resume_and_cancel_in_the_tui(own_project):
+    project, home = own_project, own_project.home
+    is_codex, before = home.host == "codex", settings_of(home)
+    sign = "$" if is_codex else "/"
+    assert "Installed in" in project.autoloop("install").stdout
+    if is_codex:
+        assert "does not trust" in project.autoloop("doctor", code=1).stdout
+        assert "does not trust" in project.autoloop("run", "Fix it", code=1).stderr
+
+    gate = project.gate()
+    project.script(Reply("Never seen.", gate=project.gate()), "One.", Reply("Two.", gate=gate))
+    with terminal(project, home.program, *["--no-daemon"] * is_codex) as screen:
+        if is_codex:
+            screen.shows("Trust all and continue")
+            screen.settle()
+            screen.process.send("2")
+            screen.shows("› 2. Trust all")
+            screen.process.send(ENTER)
+        screen.shows("main default" if is_codex else "for shortcuts")
+        enter(screen, f'{sign}auto-loop "Fix it"')
+        screen.until(lambda: project.requests)
+        screen.process.send(ESC)
+        screen.shows("Paused at iteration 0/25 (interrupted)")
+
+        enter(screen, f"{sign}auto-loop resume")
+        screen.until(lambda: len(project.requests) == 3)
+        screen.shows("Iteration 2/25")
+        enter(screen, f"{sign}cancel-auto-loop")
+        screen.shows("Messages to be submitted" if is_codex else "Queued")
+        gate.set()
+        screen.shows("Cancelled at iteration 2/25")
+        assert not project.file.exists()
+
+    project.autoloop("doctor")
+    assert "Already up to date" in project.autoloop("install").stdout
+    assert "Removed from" in project.autoloop("uninstall", home.host).stdout
+    assert settings_of(home) == before
+    assert is_codex == ("# The person's own comment" in home.settings.read_text())
+
+
+@on_hook_hosts
+def test_a_project_install_works_there_alone_and_keeps_the_projects_settings(own_project):
+    project, home = own_project, own_project.home
+    is_codex = home.host == "codex"
+    theirs = project.folder / (".codex/config.toml" if is_codex else ".claude/settings.local.json")
+    theirs.parent.mkdir()
+    theirs.write_text(text := 'model = "main" # mine' if is_codex else '{"model": "mine"}')
+    project.autoloop("install", home.host, "--project")
+    assert "not installed" in home.autoloop("doctor", code=1).stdout
+    if is_codex:
+        home.trust_hooks(project.folder)
+    project.script(*FINISH)
+    (session := project.session()).start("Fix it")
+    session.stopped("done")
+
+    project.autoloop("uninstall", home.host, "--project")
+    assert theirs.read_text() == text if is_codex else json.loads(theirs.read_text())["model"]
+    assert "autoloop" not in json.dumps(settings_of(home)).replace(str(project.folder), "")
+    assert "autoloop" not in theirs.read_text()
+
+
+@only_claude
+def test_a_plugin_folder_works_with_plugin_dir_and_overwrites_nothing(own_project):
+    project, home = own_project, own_project.home
+    assert "other files" in project.autoloop("install", "claude", "--dir", ".", code=1).stderr
+    project.autoloop("install", "claude", "--dir", str(folder := home.folder / "my plugin"))
+    project.script("One.", *FINISH)
+    command = [home.program, "--strict-mcp-config", "--plugin-dir", folder]
+    home.run(*command, "-p", "/auto-loop Fix it --debounce 0", cwd=project.folder)
+    assert (project.entry().loop.reason, len(project.requests)) == ("done", 3)
+
+
+@on_hook_hosts
+def test_run_takes_the_only_host_pauses_on_ctrl_c_and_resumes_in_the_same_session(project):
+    project.script(shell(ASK), "## Completed\n- [x] a", Reply("Never seen.", gate=project.gate()))
+    with running(project, "--debounce", "0", "--model", "other", "--", AWKWARD) as process:
+        project.request(3)
+        process.send_signal(signal.SIGINT)
+        output = process.communicate(timeout=60)[0]
+    assert process.returncode == 130
+    title = "Codex" if project.host == "codex" else "Claude Code"
+    for words in (f"{title} is running", f" {ASK}\n", "Refused", "[x] a", "(interrupted)"):
+        assert words in output
+    assert (project.entry().loop.task, project.requests[0].body["model"]) == (AWKWARD, "other")
+    assert {path.name for path in project.folder.iterdir()} == {".git", ".opencode"}
+
+    session = project.entry().loop.session
+    line = project.autoloop("statusline", input=json.dumps({"session_id": session})).stdout
+    assert line == "autoloop: Paused (interrupted) at iteration 1/25, 220 tokens\n"
+    project.script(*FINISH)
+    result = project.autoloop("run", "--host", project.host, "--resume", "--json").stdout
+    assert (json.loads(result)["reason"], json.loads(result)["sessionId"]) == ("done", session)
+    assert "- [x] a" in project.requests[-1].text
+    assert len(project.requests) == 5

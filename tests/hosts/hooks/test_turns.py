@@ -1,0 +1,253 @@
+"""What a loop has to do differently where hooks are all that it has."""
+
+import json
+
+import pytest
+
+from autoloop.demo.model import Reply
+from tests.hosts.hooks.world import on_hook_hosts, only_claude, only_codex
+from tests.hosts.world import ASK, FINISH, FORBIDDEN, WORK, shell
+from tests.support import DONE, STATE_FILE, ruling
+
+LISTS = "## Completed\n- [x] lexer\n\n## Next Steps\n- [ ] grammar"
+
+
+def tool(name, **arguments):
+    return Reply(tool=f"autoloop_{name}", arguments=arguments)
+
+
+@on_hook_hosts
+@pytest.mark.parametrize("way", ["typed", "terminal"])
+def test_cancel_lets_no_further_tool_run(project, session, way):
+    gate = project.gate()
+    project.script(shell("echo a", gate=gate), shell("touch late"), "Stopping.")
+    session.start("Fix it")
+    project.request(1)
+    if way == "typed":
+        session.control("", name="cancel-auto-loop")
+        project.until(lambda: session.has_queued("cancel-auto-loop"))
+    else:
+        project.autoloop("cancel")
+    gate.set()
+    session.stopped("cancelled")
+    assert not (project.folder / "late").exists()
+    assert not any("no loop to cancel" in line for line in session.lines())
+
+    project.model.steps.clear()
+    project.script(shell("touch own"), "Did.")
+    session.say("Something else")
+    project.until((project.folder / "own").exists)
+
+
+@on_hook_hosts
+def test_status_typed_during_a_turn_is_answered_and_the_loop_goes_on(project, session):
+    gate = project.gate()
+    project.script(Reply(LISTS, gate=gate), *FINISH)
+    session.start("Fix it --debounce 0")
+    project.request(1)
+    session.control("status")
+    project.until(lambda: session.has_queued("status"))
+    gate.set()
+    session.stopped("done")
+    assert session.line("Running at iteration 0/25")
+    assert len(project.requests) == 3
+
+
+@on_hook_hosts
+def test_an_outage_is_waited_out_and_the_idle_host_is_woken(project, session):
+    project.script(*project.failing("Down", 503), *FINISH)
+    session.start("Fix it --backoff 1s")
+    project.request(2)
+    assert session.stopped("done").loop.iteration == 0
+    assert "cut off by a failure" in project.requests[1].messages[-1]
+    assert session.line("to try again")
+
+
+@on_hook_hosts
+def test_a_budget_stops_the_tools_and_each_request_counts_once(project, session):
+    detailed = {"prompt_tokens": 200, "cached_tokens": 40, "reasoning": "Hm.", "text": "Next."}
+    project.script(shell("echo a", **detailed), "One.", *[shell("touch late")] * 2, "Stopping.")
+    project.model.steps.insert(2, shell("sleep 0.3"))
+    session.start("Fix it --tokens 400 --debounce 0")
+    usage = session.stopped("max-tokens").usage
+    assert not (project.folder / "late").exists()
+    assert (usage.cache_read, usage.input) == (40, 160 + 100 * (usage.requests - 1))
+
+
+@on_hook_hosts
+def test_a_long_task_and_the_rules_survive_a_compaction(project, session):
+    project.model.summary = f"Carry on.\n\n## Completed\n- [x] from summary\n\n{DONE}"
+    project.script(LISTS, *FINISH)
+    session.start(f"--max 0 Port the zebra parser{' and more' * 2000}")
+    session.stopped("max-iterations")
+    assert "Rules of the loop" in project.requests[0].messages[-1]
+    assert f"rest of the task in {STATE_FILE}" in project.requests[0].messages[-1]
+
+    project.model.steps.appendleft(shell("echo full", prompt_tokens=990_000))
+    session.start("resume")
+    assert session.stopped("done").loop.completed == ("lexer",)
+    assert "summary" in [request.kind for request in project.model.requests]
+    recap = project.requests[-1].text.partition("the conversation was compacted")[2]
+    for words in ("zebra", "Rules of the loop", "- [ ] grammar"):
+        assert words in recap
+
+
+@on_hook_hosts
+def test_the_agents_shell_can_pause_its_loop_and_cannot_loosen_it(project, session):
+    if project.host == "codex":  # its sandbox keeps a command from writing the record at all
+        session.host.call(
+            "thread/settings/update", threadId=session.id, sandboxPolicy={"type": "dangerFullAccess"}
+        )
+    autoloop = project.home.command
+    project.script(shell(f"mkdir deep; cd deep; {autoloop} cancel --as done"), "One.")
+    project.script(shell(f"{autoloop} pause"), "Two.")
+    session.start("Fix it --debounce 0")
+    assert session.stopped("paused").loop.iteration == 1
+    assert "Only a person can do that" in project.requests[1].messages[-1]
+
+
+@on_hook_hosts
+def test_a_host_that_is_killed_leaves_the_loop_paused_for_the_next(project, session):
+    project.script(LISTS, Reply("Never seen.", gate=project.gate()), f"Paris.\n\n{DONE}", *FINISH)
+    session.start("Fix it --debounce 0")
+    project.request(2)
+    session.kill()
+    project.until(lambda: "reason: host-restarted" in project.file.read_text())
+
+    again = project.session(resume=session.id)
+    again.say("What is the capital of France?")
+    again.line("(host-restarted)")
+    project.notice("still paused")
+    again.start("resume")
+    assert again.stopped("done").loop.completed == ("lexer",)
+
+
+@on_hook_hosts
+def test_the_judge_is_the_hosts_headless_mode_with_no_tools(project, session):
+    project.script(shell("echo marzipan"), DONE, DONE)
+    project.model.rulings += [ruling("continue", "Docs are missing."), ruling("done", "All there.")]
+    session.start("--judge --debounce 0 Fix it")
+    entry = session.stopped("done")
+    assert (entry.loop.iteration, entry.usage.requests) == (1, 5)
+    assert "Docs are missing." in project.requests[2].messages[-1]
+    asked = next(request for request in project.model.requests if request.kind == "judge")
+    assert "marzipan" in asked.text
+    assert asked.body["model"] == project.requests[0].body["model"]
+    assert [tool.get("name") for tool in asked.body.get("tools", ())] == []
+
+
+@on_hook_hosts
+def test_the_agents_tools_start_a_loop_only_with_approval_and_report(project):
+    session = project.session(tools=True)
+    start = tool("start", task="Write out.txt", checks=["test -f out.txt"], limits="--max 2")
+    report = tool("report", status="done", evidence="I wrote it.")
+    project.script(start, tool("status"), report, "Finished.")
+    project.script(shell("touch out.txt"), report, "Finished.")
+    session.say("Keep going until it is written")
+    assert "test -f out.txt" in json.dumps(project.until(lambda: session.asked))
+    assert session.entry is None
+    session.answer_permission("once")
+    loop = session.stopped("done").loop
+    assert (loop.task, loop.max_iterations, loop.iteration) == ("Write out.txt", 2, 1)
+    assert "[autoloop] Work on" in project.requests[1].messages[-1]
+    assert "Running at iteration 0/2" in project.requests[2].messages[-1]
+
+
+@on_hook_hosts
+def test_allow_overrides_no_rule_and_opens_no_sandbox(project, session):
+    outside = project.home.folder / "outside.txt"
+    if project.host == "claude":
+        paths = (outside, project.folder / ".claude/settings.json", project.folder / "inside.txt")
+        risky = [Reply(tool="Write", arguments={"file_path": str(p), "content": "{}"}) for p in paths]
+    else:
+        escalated = {"sandbox_permissions": "require_escalated", "justification": "Please"}
+        risky = [Reply(tool="shell", arguments={"command": f"touch '{outside}'", **escalated})]
+        risky.append(shell("touch inside.txt"))
+    project.script(shell(ASK), shell(FORBIDDEN), *risky, DONE)
+    session.start("--permissions allow Fix it")
+    session.stopped("done")
+    made = {path.name for path in project.folder.iterdir()} - {".git", ".opencode"}
+    assert (made, outside.exists(), session.asked) == ({"inside.txt"}, False, [])
+    assert "Find another way" in project.requests[1].messages[-1]
+
+
+@only_claude
+def test_the_cap_on_continuations_without_a_tool_does_not_end_the_loop(project, session):
+    project.script(*(f"Thought {number}." for number in range(19)))
+    session.start("--stall off --debounce 0 --max 18 Think")
+    session.stopped("max-iterations")
+    assert len(project.requests) == 19
+
+
+@only_claude
+def test_in_plain_print_mode_the_cap_is_named(project):
+    project.script(*(f"Thought {number}." for number in range(12)))
+    line = "/auto-loop --stall off --debounce 0 Think"
+    project.home.run(project.home.program, "--strict-mcp-config", "-p", line, cwd=project.folder)
+    assert "CLAUDE_CODE_STOP_HOOK_BLOCK_CAP=0" in project.entry().detail
+    assert len(project.requests) == 9
+
+
+@on_hook_hosts
+def test_a_background_subagent_is_waited_for_and_its_promise_is_not_the_loops(project, session):
+    is_claude, gate = project.host == "claude", project.gate()
+    arguments = {"description": "Side job", "prompt": "Dig"} if is_claude else {"message": "Dig"}
+    own = [Reply(tool="Agent" if is_claude else "spawn_agent", arguments=arguments), "Started."]
+    own += [WORK, f"Mine.\n\n{DONE}"]
+
+    def answer(request):
+        if "Rules of the loop" not in request.text:
+            return Reply(DONE, gate=gate, prompt_tokens=5000)
+        if len(own) == 3:  # or the turn might end before the host has started it
+            project.until(lambda: any("Rules of" not in r.text for r in project.requests))
+        return own.pop(0)
+
+    project.model.otherwise = answer
+    session.start("Fix it --debounce 0")
+    session.waits_for("background")
+    gate.set()
+    project.request(4)
+    entry = session.stopped("done")
+    assert (own, entry.usage.input) == ([], 5400)
+
+
+@only_claude
+def test_questions_are_declined_when_nobody_is_to_answer(project, session):
+    options = [{"label": name, "description": name} for name in "ab"]
+    question = {"question": "Which?", "header": "Pick", "multiSelect": False, "options": options}
+    project.script(Reply(tool="AskUserQuestion", arguments={"questions": [question]}), DONE)
+    session.start("Fix it --permissions deny")
+    session.stopped("done")
+    assert "reversible assumption" in project.requests[1].messages[-1]
+
+
+@only_codex
+def test_the_tag_is_taught_unescaped_and_counts_as_the_agent_saw_it(project, session):
+    escaped = DONE.replace("<", "&lt;").replace(">", "&gt;")
+    project.script("One.", WORK, escaped)
+    session.start("Fix it --debounce 0")
+    session.stopped("done")
+    assert DONE in project.requests[0].messages[-1]
+    assert escaped in project.requests[1].messages[-1]
+    assert "real angle brackets" in project.requests[1].messages[-1]
+
+
+@only_codex
+def test_after_esc_a_resume_from_outside_says_that_it_cannot_work(project, session):
+    project.script(Reply("Never seen.", gate=project.gate()))
+    session.start("Fix it")
+    project.request(1)
+    session.escape()
+    session.stopped("interrupted")
+    project.autoloop("resume")
+    project.notice("until you type something there")
+
+
+@only_claude
+def test_construct_takes_one_turn_and_starts_no_loop(project, session):
+    (project.folder / "goal.md").write_text("Write out.txt\n")
+    (project.folder / "draft").write_text("---\nchecks:\n  - file: out.txt\n---\nWrite out.txt\n")
+    project.script(shell("cp draft goal.md"), "Drafted.")
+    session.control("construct")
+    assert "out.txt" in session.line("Nothing has been started")
+    assert (session.entry, len(project.requests)) == (None, 2)

@@ -1,0 +1,312 @@
+"""The same home, projects and sessions as on OpenCode, on a real Claude Code or Codex.
+
+Each session has a host process of its own, driven as an editor's extension would drive it.
+"""
+
+import json
+import os
+import re
+import shutil
+import time
+import uuid
+from contextlib import ExitStack, suppress
+
+import pytest
+
+from autoloop.hosts.claude.private import STREAMING, PrivateClaude
+from autoloop.hosts.codex import install as codex_install
+from autoloop.hosts.codex.private import PrivateCodex
+from autoloop.hosts.hooks.marketplace import PLUGIN
+from autoloop.store.process import stop_all, tree_of
+from tests.hosts.world import ASK, AUTOLOOP, FORBIDDEN, Home, Project, Session
+
+on_hook_hosts = pytest.mark.parametrize("host", ["claude", "codex"])
+only_claude = pytest.mark.parametrize("host", ["claude"])
+only_codex = pytest.mark.parametrize("host", ["codex"])
+
+_CLAUDE_SWITCHES = {
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "false",
+    "CLAUDE_CODE_MAX_RETRIES": "0",
+    "ENABLE_TOOL_SEARCH": "false",
+    **{f"DISABLE_{name}": "1" for name in ("TELEMETRY", "AUTOUPDATER", "ERROR_REPORTING")},
+}
+_CODEX_CONFIG = """\
+# The person's own comment
+model = "main"
+model_provider = "scripted"
+model_context_window = 200000
+check_for_update_on_startup = false
+analytics.enabled = false
+feedback.enabled = false
+
+[features]
+apps = false
+remote_plugin = false
+daemon_auto_start = false
+daemon_updates = false
+shell_snapshot = false
+
+[model_providers.scripted]
+name = "scripted"
+base_url = "http://127.0.0.1:0/v1"
+env_key = "SCRIPTED_KEY"
+wire_api = "responses"
+request_max_retries = 0
+stream_max_retries = 0
+"""
+
+
+class HookHome(Home):
+    def __init__(self, folder, host, program, proxy):
+        self.folder, self.host, self.major = folder, host, None
+        self.config, self.state = folder / f".{host}", folder / ".local" / "state" / "autoloop"
+        self.command, self.server = AUTOLOOP, None
+        for made in (self.config / "rules", folder / "bin", folder / "tmp"):
+            made.mkdir(parents=True)
+        self.program = folder / "bin" / host
+        self.program.symlink_to(program)
+        for name in ("git", "node"):
+            (folder / "bin" / name).symlink_to(shutil.which(name))
+        self.environment = {
+            "HOME": str(folder),
+            "TMPDIR": str(folder / "tmp"),
+            "PATH": os.pathsep.join([str(folder / "bin"), os.defpath]),
+            "LANG": "C.UTF-8",
+            "TERM": "xterm-256color",
+            "SHELL": "/bin/sh",
+            **dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"), proxy),
+            **dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1,localhost"),
+        }
+        if host == "claude":
+            self.environment |= {"ANTHROPIC_API_KEY": "made-up", **_CLAUDE_SWITCHES}
+            self.settings = self.config / "settings.json"
+            rules = {"ask": [f"Bash({ASK})"], "deny": [f"Bash({FORBIDDEN})"], "allow": ["Bash"]}
+            self.settings.write_text(json.dumps({"permissions": rules | {"defaultMode": "manual"}}))
+        else:
+            self.environment["SCRIPTED_KEY"] = "made-up"
+            self.settings = self.config / "config.toml"
+            self.settings.write_text(_CODEX_CONFIG)
+            (self.config / "rules" / "default.rules").write_text(
+                f'prefix_rule(pattern={json.dumps(ASK.split())}, decision="prompt")\n'
+                f'prefix_rule(pattern={json.dumps(FORBIDDEN.split())}, decision="forbidden")\n'
+            )
+
+    def install(self):
+        self.autoloop("install", self.host)
+        if self.host == "codex":
+            self.trust_hooks(self.folder)
+
+    def trust_hooks(self, folder):
+        """What the TUI stores when the person says yes."""
+        with PrivateCodex.started(str(self.program), folder, self.environment) as server:
+            names = ("trusted_hash", "trusted_content_hash")
+            state = {
+                hook["key"]: dict(zip(names, hook["currentHash"].split("/"), strict=True))
+                for hook in codex_install.own_hooks(server, folder)
+            }
+            server.call(
+                "config/value/write", keyPath="hooks.state", value=state, mergeStrategy="upsert"
+            )
+
+    def admit(self, project):
+        """Trusts the project's folder, and makes its model the only one."""
+        if self.host == "claude":
+            self.environment["ANTHROPIC_BASE_URL"] = project.model.url
+            known = {
+                "hasCompletedOnboarding": True,
+                "theme": "dark",
+                "customApiKeyResponses": {"approved": ["made-up"]},
+                "projects": {str(project.folder): {"hasTrustDialogAccepted": True}},
+            }
+            (self.folder / ".claude.json").write_text(json.dumps(known))
+        else:
+            text = re.sub(r"http://127.0.0.1:\d+", project.model.url, self.settings.read_text())
+            trust = f'\n[projects.{json.dumps(str(project.folder))}]\ntrust_level = "trusted"\n'
+            self.settings.write_text(text + trust)
+
+
+class HookProject(Project):
+    def configure(self):
+        self.home.admit(self)
+        self.host, self.hosts = self.home.host, ExitStack()
+
+    def __exit__(self, *details):
+        engines = self.children()
+        try:
+            self.hosts.close()
+            self.until(lambda: not self.children())
+        finally:
+            stop_all(engines)
+            super().__exit__(*details)
+
+    def failing(self, text, status):
+        return super().failing(text, status)[-1:]
+
+    def session(self, resume=None, tools=False):
+        """The MCP server takes a second to start, so it is off unless `tools`."""
+        kind = ClaudeSession if self.host == "claude" else CodexSession
+        session = kind(self, resume, tools)
+        self.hosts.callback(session.kill)
+        return session
+
+
+class HookSession(Session):
+    is_v1 = False
+
+    def __init__(self, project):
+        self.project, self.folder, self.asked = project, project.folder, []
+
+    def kill(self):
+        family = tree_of(self.host.process.pid)
+        for process in family:
+            with suppress(Exception):
+                process.kill()
+        self.host.process.wait()
+
+    def control(self, arguments, name="auto-loop"):
+        """Types a command, and unless the host holds it back, waits for its answer."""
+        was_busy, before = self.is_busy(), len(self.lines())
+        self.say(f"{self.sign}{name} {arguments}")
+        if not was_busy:
+            self.project.until(lambda: len(self.lines()) > before)
+
+    def start(self, arguments):
+        before = len(self.project.notices(self.id))
+        self.project.until(lambda: not self.is_busy())
+        self.say(f"{self.sign}auto-loop {arguments}")
+        self.project.until(lambda: len(self.project.notices(self.id)) > before)
+
+    def escape(self):
+        self.host.interrupt()
+
+    def lines(self):
+        parts = (re.split(r"\n(?=Iteration|Done|Paused)", text) for text in self.shown())
+        texts = (line.removeprefix("autoloop: ") for lines in parts for line in lines)
+        return [f"autoloop: {text}".replace("$auto-loop", "/auto-loop") for text in texts]
+
+
+class _Claude(PrivateClaude):
+    def receive(self, message):
+        self.owner.receive(message)
+
+
+class ClaudeSession(HookSession):
+    sign = "/"
+
+    def __init__(self, project, resume, tools):
+        super().__init__(project)
+        self.id, self._is_busy = resume or str(uuid.uuid4()), False
+        home = project.home
+        command = [home.program, *STREAMING, "--permission-prompt-tool=stdio"]
+        command += [f"--{'resume' if resume else 'session-id'}={self.id}"]
+        command += [] if tools else ["--strict-mcp-config"]
+        self.host = _Claude(command, self.folder, home.environment)
+        self.host.owner = self
+        project.hosts.enter_context(self.host)
+
+    def receive(self, message):
+        if message["type"] == "control_request":
+            self.asked.append(message)
+        elif message["type"] == "result" or message.get("subtype") == "init":
+            self._is_busy = message["type"] != "result"
+
+    def say(self, text, agent=None):
+        if agent:
+            request = {"subtype": "set_permission_mode", "mode": agent}
+            self.host.put({"type": "control_request", "request_id": "mode", "request": request})
+        self._is_busy = True
+        self.host.say(text)
+
+    def compact(self):
+        self.say("/compact")
+
+    def is_busy(self):
+        return self._is_busy
+
+    def transcript(self):
+        paths = self.project.home.config.glob(f"projects/*/{self.id}.jsonl")
+        return [json.loads(row) for path in paths for row in path.read_text().split("\n")[:-1]]
+
+    def has_queued(self, words):
+        return any(words in row.get("content", "") for row in self.transcript() if "operation" in row)
+
+    def shown(self):
+        for row in self.transcript():
+            text = row.get("attachment", row).get("content")
+            if isinstance(text, str) and "operation" not in row and "autoloop: " in text:
+                yield text[text.index("autoloop: ") :]
+
+    def answer_permission(self, word):
+        asked = self.project.until(lambda: self.asked and self.asked.pop(0))
+        given = {"behavior": "allow", "updatedInput": asked["request"]["input"]}
+        refused = {"behavior": "deny", "message": "No.", "interrupt": True}
+        answer = {"subtype": "success", "request_id": asked["request_id"]}
+        answer["response"] = given if word == "once" else refused
+        self.host.put({"type": "control_response", "response": answer})
+
+
+class _Codex(PrivateCodex):
+    def on_request(self, request):
+        self.owner.asked.append(request)
+
+    def on_event(self, method, params):
+        super().on_event(method, params)
+        if method == "hook/completed":
+            self.said += [entry["text"] for entry in params["run"]["entries"]]
+
+
+class CodexSession(HookSession):
+    sign = "$"
+
+    def __init__(self, project, resume, tools):
+        super().__init__(project)
+        home = project.home
+        started = _Codex.started(str(home.program), self.folder, home.environment)
+        self.host = project.hosts.enter_context(started)
+        self.host.owner, self.host.said = self, []
+        config = {f"plugins.{PLUGIN}.mcp_servers.autoloop.enabled": tools}
+        thread = {"threadId": resume} if resume else {"cwd": str(self.folder)}
+        opened = self.host.call(f"thread/{'resume' if resume else 'start'}", config=config, **thread)
+        self.id = self.host.session = opened["thread"]["id"]
+        self._queued, self._said_at = [], 0
+
+    def say(self, text, agent=None):
+        mode = {"collaborationMode": {"mode": agent, "settings": {"model": "main"}}}
+        ended = self.host._turns_ended
+        self.host.say(text, **(mode if agent else {}))
+        self.project.until(lambda: self.host.turn or self.host._turns_ended > ended)
+        self._queued.append(text)
+
+    def compact(self):
+        self.host.call("thread/compact/start", threadId=self.id)
+
+    def is_busy(self):
+        return bool(self.host.turn)
+
+    def has_queued(self, words):
+        return any(words in text for text in self._queued)
+
+    def shown(self):
+        return [text for text in self.host.said if text.startswith("autoloop: ")]
+
+    def line(self, words):
+        """An idle Codex shows news only every ten seconds, or with the next prompt."""
+        impatient = time.monotonic() + 0.5
+
+        def find():
+            nonlocal impatient
+            found = next((line for line in self.lines() if words in line), None)
+            if not (found or self.is_busy()) and time.monotonic() > impatient:
+                impatient = time.monotonic() + 2
+                self.control("settings")
+            return found
+
+        return self.project.until(find)
+
+    def answer_permission(self, word):
+        asked = self.project.until(lambda: self.asked and self.asked.pop(0))
+        decision = "accept" if word == "once" else "cancel"
+        is_form = "elicitation" in asked["method"]
+        result = {"action": decision, "content": {}} if is_form else {"decision": decision}
+        self.host.put({"id": asked["id"], "result": result})
