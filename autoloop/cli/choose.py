@@ -13,6 +13,7 @@ from autoloop.controller import Controller, status
 from autoloop.core import notices
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.text import printable
+from autoloop.hosts.catalog import HOSTS
 from autoloop.store import project
 from autoloop.store.entry import Entry
 from autoloop.store.record import Record
@@ -38,7 +39,8 @@ def choose(
 ) -> Entry:
     loops = controller.loops
     entries = loops.fresh()
-    if caller := _calling_session():
+    if callers := _calling_sessions():
+        caller = next(filter(loops.of_session, callers), callers[0])
         if session not in (None, caller) or not loops.of_session(caller):
             raise AutoloopError(
                 f"From an agent's shell, {verb} reaches only that session's own loop. "
@@ -57,7 +59,7 @@ def choose(
 
 
 def refuse_in_agent_shell(verb: str) -> None:
-    if _calling_session():
+    if _calling_sessions():
         raise AutoloopError(f"Only a person can do that, with /auto-loop {verb}")
 
 
@@ -78,5 +80,7 @@ def for_terminal(text: str) -> str:
     return printable(text)
 
 
-def _calling_session() -> str:
-    return os.environ.get("OPENCODE_SESSION_ID", "")
+def _calling_sessions() -> list[str]:
+    """Several, when one host was started from the shell of another's agent."""
+    names = (kind.session_variable for kind in HOSTS.values())
+    return [os.environ[name] for name in names if os.environ.get(name)]

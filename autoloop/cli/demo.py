@@ -15,6 +15,7 @@ from autoloop.controller import Controller
 from autoloop.core.arguments import Start, unparse
 from autoloop.core.errors import AutoloopError
 from autoloop.core.evidence import Check
+from autoloop.hosts.private import Order
 from autoloop.store.project import root_of
 from autoloop.store.record import Record
 
@@ -24,8 +25,6 @@ def demo() -> None:
     """Watch a loop finish a sample project, with no account or key."""
     from autoloop.demo import sample, sandbox
     from autoloop.demo.model import ScriptedModel
-    from autoloop.hosts.opencode.choice import Choice
-    from autoloop.hosts.opencode.headless import Order
 
     click.echo("The model in this demo is scripted. OpenCode, the edits and the checks are real.")
     if not (program := shutil.which("opencode")):
@@ -47,7 +46,7 @@ def demo() -> None:
     ):
         environment = sandbox.seal(Path(home), model.opencode_config())
         record = Record(Path(environment["XDG_STATE_HOME"], "autoloop"))
-        order = Order(program, folder, environment, request, "autoloop demo", Choice())
+        order = Order("opencode", program, folder, environment, request, "autoloop demo")
         code = exit_code(watch(order, Controller(root_of(folder), record), stderr=False))
         record.close()
 

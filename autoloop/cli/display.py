@@ -41,7 +41,7 @@ class RunDisplay:
     def __init__(self, *, stderr: bool) -> None:
         self.on_reader_gone: Callable[[], None] = lambda: None
         self._console = _Console(self, stderr=stderr)
-        self._spinner = Spinner("dots", Text("Starting OpenCode"))
+        self._spinner = Spinner("dots", Text("Starting the host"))
         self._live = Live(self._spinner, console=self._console, transient=True)
         self._completed: set[str] | None = None
 

@@ -5,18 +5,20 @@ from __future__ import annotations
 import os
 import signal
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from autoloop.cli.choose import choose, for_terminal, open_project, session_option
-from autoloop.cli.run import find_opencode, watch
+from autoloop.cli.run import choose_host, host_option, model_option, watch
 from autoloop.controller import trials
 from autoloop.controller.inquiry import gather
 from autoloop.core import arguments
 from autoloop.core.arguments import Control, Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.core.notices import Level, Notice
+from autoloop.hosts.private import Order
 from autoloop.verify.command import CalledOffError
 from autoloop.verify.goal import DEFAULT_NAME
 
@@ -58,15 +60,13 @@ def init(path: str) -> None:
 
 @click.command()
 @_path_argument
-@click.option("--model", default="", metavar="PROVIDER/MODEL[#VARIANT]", help="The model to use.")
-def construct(path: str, model: str) -> None:
+@host_option
+@model_option
+def construct(path: str, host: str | None, model: str) -> None:
     """Have the agent draft a goal file's checks from its text, in one turn. Starts no loop."""
-    from autoloop.hosts.opencode.choice import Choice
-    from autoloop.hosts.opencode.headless import Order
-
     controller, directory = open_project(exact=True), Path.cwd().resolve()
     controller.goals.construction(directory, path)  # a mistake there needs no host to show
     request = arguments.unparse(Control(Verb.CONSTRUCT, goal=path))
-    choice, title = Choice.parse("", model), f"Checks for {path}"
-    order = Order(find_opencode(), directory, os.environ, request, title, choice, is_loop=False)
-    watch(order, controller, stderr=False)
+    kind, title = choose_host(host), f"Checks for {path}"
+    order = Order(kind.name, kind.program(), directory, os.environ, request, title, model=model)
+    watch(replace(order, is_loop=False), controller, stderr=False)

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from autoloop.cli import control, demo, doctor, goals, install, reports, run
+from autoloop.cli import control, demo, doctor, goals, install, reports, run, statusline
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.text import printable
 from autoloop.store.record import state_folder
@@ -37,7 +37,7 @@ def main() -> None:
 
     \b
     autoloop demo       see it work, with no account or key
-    autoloop install    then type /auto-loop "task" in OpenCode
+    autoloop install    then type /auto-loop "task" in your agent
     """
     # A pipe on Windows has a legacy encoding, and an agent's emoji must not end the run.
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -59,6 +59,7 @@ for command in (
     demo.demo,
     doctor.doctor,
     reports.status,
+    statusline.statusline,
     reports.history,
     reports.settings,
     control.set_,

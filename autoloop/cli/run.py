@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import json
 import os
-import shutil
 import signal
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -22,10 +20,11 @@ from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.loop import MAX_TASK_BYTES, Reason
 from autoloop.core.settings import GOAL_FILE
 from autoloop.core.text import one_line
+from autoloop.hosts import catalog
+from autoloop.hosts.catalog import HOSTS, Kind
+from autoloop.hosts.private import Order
+from autoloop.store import config
 from autoloop.store.entry import Entry
-
-if TYPE_CHECKING:
-    from autoloop.hosts.opencode.headless import Order
 
 INTERRUPTED = 130
 _NEEDS_PERSON = 4
@@ -58,13 +57,21 @@ EXIT_CODES = {
 # With no terminal, nobody has seen that the state file needs mending.
 _UNATTENDED_HOLD_SECONDS = 20
 
+host_option = click.option(
+    "--host", type=click.Choice(list(HOSTS)), help="Needed only if you have several."
+)
+model_option = click.option(
+    "--model", default="", metavar="MODEL[#VARIANT]", help="On OpenCode, PROVIDER/MODEL."
+)
+
 
 @click.command()
 @click.argument("words", nargs=-1, metavar="[TASK]")
 @click.option("--file", "goal", metavar="GOAL.md", help="Take the task and checks from this file.")
 @loop_options(for_set=False)
-@click.option("--model", default="", metavar="PROVIDER/MODEL[#VARIANT]", help="The model to use.")
-@click.option("--agent", default="", metavar="NAME", help="The OpenCode agent to use.")
+@host_option
+@model_option
+@click.option("--agent", default="", metavar="NAME", help="The host's agent to use.")
 @click.option("--resume", is_flag=True, help="Go on with a stopped loop. TASK is then a note.")
 @accept_option
 @click.option("--session", metavar="ID", help="Which loop to resume, if there are several.")
@@ -73,6 +80,7 @@ _UNATTENDED_HOLD_SECONDS = 20
 )
 def run(
     words: tuple[str, ...],
+    host: str | None,
     model: str,
     agent: str,
     resume: bool,
@@ -82,18 +90,13 @@ def run(
     goal: str | None,
     **flags: Given,
 ) -> None:
-    """Run a loop without the TUI, on a private OpenCode.
+    """Run a loop without the TUI, on a private host.
 
     The task may also come on standard input. Ctrl-C pauses the loop.
 
     Exits 0 when done, 1 on an error, 2 on bad usage, 3 at a limit, 4 when a person is needed, 5
     with no progress, and 130 when interrupted or cancelled.
     """
-    # Late, so that the other commands don't wait for an HTTP client to be imported.
-    from autoloop.hosts.opencode.choice import Choice
-    from autoloop.hosts.opencode.headless import Order
-
-    choice = Choice.parse(agent, model)
     settings = arguments.settings_of(flags_of(flags))
     settings |= {} if goal is None else {GOAL_FILE.field: goal}
     text, directory = " ".join(words), Path.cwd().resolve()
@@ -116,9 +119,9 @@ def run(
         title = (start := controller.goals.read_in(directory, start)).task
         controller.choices.for_new_loop("", start.settings)
 
-    order = Order(
-        find_opencode(), directory, os.environ, request, one_line(title, 60), choice, session or ""
-    )
+    kind, title = choose_host(host), one_line(title, 60)
+    order = Order(kind.name, kind.program(), directory, os.environ, request, title, agent, model)
+    order = replace(order, session=session or "")
     if not sys.stderr.isatty():
         order = replace(order, hold_seconds=_UNATTENDED_HOLD_SECONDS)
     entry = watch(order, controller, stderr=as_json)
@@ -135,15 +138,27 @@ def run(
     sys.exit(exit_code(entry))
 
 
-def find_opencode() -> str:
-    if not (program := shutil.which("opencode")):
-        raise AutoloopError("opencode is not on PATH. Install OpenCode, or try: autoloop demo")
-    return program
+def choose_host(name: str | None) -> Kind:
+    if name := name or config.host():
+        if name not in HOSTS:
+            known = ", ".join(HOSTS)
+            raise AutoloopError(f'{config.user_file()}: host is "{name}". Write one of {known}.')
+        return HOSTS[name]
+    if not (found := catalog.on_path()):
+        raise AutoloopError(
+            f"None of {', '.join(HOSTS)} is on PATH. Get one, or try: autoloop demo"
+        )
+    if len(found) > 1:
+        raise UsageError(
+            f"There are several hosts: {', '.join(kind.name for kind in found)}. "
+            f'Add --host NAME, or write host = "NAME" in {config.user_file()}'
+        )
+    return found[0]
 
 
 def watch(order: Order, controller: Controller, *, stderr: bool) -> Entry | None:
     from autoloop.cli.display import RunDisplay
-    from autoloop.hosts.opencode.headless import Headless
+    from autoloop.hosts.headless import Headless
 
     with RunDisplay(stderr=stderr) as display:
         headless = Headless(order, controller, display)

@@ -1,4 +1,4 @@
-"""A scripted model behind an OpenAI-compatible endpoint on loopback, for the demo and the tests."""
+"""A scripted model on loopback, in each host's protocol, for the demo and the tests."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Literal, Self
 
 from autoloop.core import judge
+from autoloop.demo import protocols
 
 CONTEXT_TOKENS = 200_000
 # Dollars per million tokens of the model `main`. The model `other` has no prices.
@@ -49,7 +50,8 @@ class Request:
 
     @property
     def messages(self) -> list[str]:
-        return [_text_of(message.get("content")) for message in self.body["messages"]]
+        items = self.body.get("messages") or self.body["input"]
+        return [_text_of(item.get("content") or item.get("output")) for item in items]
 
     @property
     def text(self) -> str:
@@ -58,13 +60,18 @@ class Request:
     @property
     def kind(self) -> Literal["title", "summary", "judge", "work"]:
         first, last = self.messages[0], self.messages[-1]
-        if last.startswith(judge.ROLE):
+        if any(f"\n{judge.ROLE}" in f"\n{message}" for message in self.messages[-2:]):
             return "judge"
         if "title generator" in first or last.rstrip().endswith("Reply with only the title."):
             return "title"
         if "summarization agent" in first or "MUST use this format" in last:
             return "summary"
-        return "work"
+        latest = "".join(self.messages[-2:])
+        if "CHECKPOINT COMPACTION" in latest or "create a detailed summary" in latest:
+            return "summary"
+        # Claude Code and Codex ask for a title and the like with no tools.
+        is_chore = ("system" in self.body or "input" in self.body) and not self.body.get("tools")
+        return "title" if is_chore else "work"
 
 
 Step = Reply | str | Callable[[Request], Reply | str]
@@ -90,6 +97,10 @@ class ScriptedModel:
         self._server.shutdown()
         self._server.server_close()
 
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self._server.server_port}"
+
     def opencode_config(self) -> dict[str, Any]:
         """Settings that make this the only model of OpenCode 1.x or 2.x."""
         model = {
@@ -98,7 +109,6 @@ class ScriptedModel:
             "limit": {"context": CONTEXT_TOKENS, "output": 4000},
             "variants": {"high": {"reasoningEffort": "high"}},
         }
-        url = f"http://127.0.0.1:{self._server.server_port}/v1"
         return {
             "model": "scripted/main",
             "small_model": "scripted/main",
@@ -106,7 +116,7 @@ class ScriptedModel:
             "provider": {
                 "scripted": {
                     "npm": "@ai-sdk/openai-compatible",
-                    "options": {"baseURL": url, "apiKey": "made-up"},
+                    "options": {"baseURL": f"{self.url}/v1", "apiKey": "made-up"},
                     "models": {"main": model | {"cost": _PRICES}, "other": model},
                 }
             },
@@ -144,8 +154,7 @@ class _Handler(BaseHTTPRequestHandler):
         if reply.gate:
             reply.gate.wait()
         if reply.status == 200:
-            events = [*map(json.dumps, _chunks(reply, request)), "[DONE]"]
-            kind, payload = "text/event-stream", "".join(f"data: {event}\n\n" for event in events)
+            kind, payload = "text/event-stream", _stream(self.path, reply, request)
         else:
             error = {"message": reply.text, "code": reply.error_code}
             kind, payload = "application/json", json.dumps({"error": error})
@@ -161,9 +170,18 @@ class _Handler(BaseHTTPRequestHandler):
         """Stay off the terminal, which shows the loop."""
 
 
+def _stream(path: str, reply: Reply, request: Request) -> str:
+    if "/chat/" in path:
+        chunks = [*map(json.dumps, _chunks(reply, request)), "[DONE]"]
+        return "".join(f"data: {chunk}\n\n" for chunk in chunks)
+    speak = protocols.anthropic_events if "/messages" in path else protocols.responses_events
+    events = speak(reply, request.body)
+    return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
+
+
 def _text_of(content: str | list[dict[str, Any]] | None) -> str:
     if isinstance(content, list):
-        return "\n".join(part.get("text", "") for part in content)
+        return "\n".join(part.get("text") or _text_of(part.get("content")) for part in content)
     return content or ""
 
 

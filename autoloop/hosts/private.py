@@ -30,6 +30,8 @@ class Order:
 
 
 class PrivateHost(Protocol):
+    title: str
+
     @property
     def process(self) -> subprocess.Popen[bytes]: ...
 

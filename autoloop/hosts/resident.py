@@ -27,10 +27,10 @@ RUN_VARIABLE = "AUTOLOOP_RUN"
 
 def set_up() -> Record:
     # These reach the host's whole process group. This process follows the host by other means,
-    # so that it can still pause the loops.
+    # so that it can still pause the loops. Checks would inherit SIG_IGN.
     for name in ("SIGINT", "SIGHUP", "SIGTERM"):
         if number := getattr(signal, name, None):
-            signal.signal(number, signal.SIG_IGN)
+            signal.signal(number, lambda *_: None)
     try:
         record = Record()
     except (AutoloopError, OSError, sqlite3.Error) as error:

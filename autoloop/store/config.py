@@ -15,6 +15,7 @@ from autoloop.store import xdg
 from autoloop.store.project import STATE_FOLDER
 
 PROJECT_FILE = f"{STATE_FOLDER}/autoloop.toml"
+_HOST = "host"
 _MAX_BYTES = 64 * 1024
 
 
@@ -56,20 +57,30 @@ def load(root: Path) -> Defaults:
     return defaults
 
 
-def _read(path: Path) -> dict[str, Any]:
+def host() -> str:
+    """The host for `autoloop run`. It is no setting of a loop, and only the person's to choose."""
+    return str(_table(user_file()).get(_HOST, ""))
+
+
+def _table(path: Path) -> dict[str, Any]:
     if not path.is_file():
         return {}
     if path.stat().st_size > _MAX_BYTES:
         raise AutoloopError(f"{path} is over 64 KiB. Shorten it.")
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
         raise AutoloopError(f"{path} is not UTF-8. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         hint = 'Each line reads like max = 50, ralph = true or duration = "2h".'
         raise AutoloopError(f"{path}: {error}. {hint}") from None
+
+
+def _read(path: Path) -> dict[str, Any]:
     chosen: dict[str, Any] = {}
-    for key, value in table.items():
+    for key, value in _table(path).items():
+        if key == _HOST and path == user_file():
+            continue
         name = one_line(key, 40)
         if not (setting := NAMES.get(letters(key))):
             near = NAMES.get(nearest(letters(key), NAMES) or "")

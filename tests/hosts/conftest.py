@@ -5,8 +5,13 @@ from contextlib import ExitStack
 import pytest
 
 from autoloop.demo import sandbox
+from tests.hosts.hooks.world import HookHome, HookProject
 from tests.hosts.world import Home, Project
 from tests.support import REPOSITORY
+
+
+def new_home(folder, host, program, proxy):
+    return (Home if isinstance(host, int) else HookHome)(folder, host, program, proxy)
 
 
 @pytest.fixture(params=[1, 2], ids=["v1", "v2"])
@@ -15,8 +20,14 @@ def major(request):
 
 
 @pytest.fixture
-def program(major):
-    return sandbox.fetch(major, REPOSITORY / ".cache")
+def host(major):
+    """A major version of OpenCode, unless the test names other hosts."""
+    return major
+
+
+@pytest.fixture
+def program(host):
+    return sandbox.fetch(host, REPOSITORY / ".cache")
 
 
 @pytest.fixture(scope="session")
@@ -32,8 +43,10 @@ def shared_homes(tmp_path_factory, dead_proxy):
     """One running server for each version, started when a test first needs it."""
 
     @functools.cache
-    def shared_home(major, program):
-        home = Home(tmp_path_factory.mktemp("home"), major, program, dead_proxy)
+    def shared_home(host, program):
+        home = new_home(tmp_path_factory.mktemp("home"), host, program, dead_proxy)
+        if isinstance(home, HookHome):
+            return home.installed()
         home.autoloop("install")
         servers.enter_context(home.serving())
         return home
@@ -43,20 +56,24 @@ def shared_homes(tmp_path_factory, dead_proxy):
 
 
 @pytest.fixture
-def home(tmp_path, major, program, dead_proxy):
+def home(tmp_path, host, program, dead_proxy):
     """A home of its own, with nothing installed and no host running."""
-    return Home(tmp_path / "own home", major, program, dead_proxy)
+    return new_home(tmp_path / "own home", host, program, dead_proxy)
 
 
 @pytest.fixture
 def new_project(tmp_path):
+    def new_project(home, name="my project"):
+        kind = HookProject if isinstance(home, HookHome) else Project
+        return stack.enter_context(kind(home, tmp_path / name))
+
     with ExitStack() as stack:
-        yield lambda home, name="my project": stack.enter_context(Project(home, tmp_path / name))
+        yield new_project
 
 
 @pytest.fixture
-def project(shared_homes, major, program, new_project):
-    return new_project(shared_homes(major, program))
+def project(shared_homes, host, program, new_project):
+    return new_project(shared_homes(host, program))
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """A program on a terminal, and the screen as a person would read it."""
 
 import re
+import time
 from contextlib import contextmanager, suppress
 
 import pexpect
@@ -42,6 +43,11 @@ class Screen:
 
     def shows(self, words):
         self.until(lambda: words in self.text())
+
+    def settle(self):
+        """A TUI takes keys that come too soon after others for a paste, or for a slip."""
+        deadline = time.monotonic() + 0.5
+        self.until(lambda: time.monotonic() > deadline)
 
     def type(self, line):
         def is_typed():

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 from click.testing import CliRunner
 
@@ -9,6 +11,10 @@ from tests.support import new_repository
 def root(tmp_path, monkeypatch):
     (subfolder := new_repository(tmp_path / "project") / "src").mkdir()
     monkeypatch.chdir(subfolder)
+    # No host of the machine's own is to be found.
+    (tools := tmp_path / "bin").mkdir()
+    (tools / "git").symlink_to(shutil.which("git"))
+    monkeypatch.setenv("PATH", str(tools))
     return subfolder.parent
 
 

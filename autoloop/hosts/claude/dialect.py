@@ -105,7 +105,7 @@ class Claude(Dialect):
             return False
         if tool in _EDITS:
             named = given.get("file_path") or given.get("notebook_path", "")
-            path = Path(payload["cwd"], os.path.expanduser(named)).resolve()  # noqa: PTH111
+            path = Path(payload["cwd"], Path(named).expanduser()).resolve()
             parts = path.relative_to(root).parts if path.is_relative_to(root) else _PROTECTED
             return not any(part.lower() in _PROTECTED for part in parts)
         is_known = tool in _OTHER_APPROVED or tool.startswith("mcp__")

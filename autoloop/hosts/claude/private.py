@@ -22,18 +22,22 @@ STREAMING = ("--print", "--input-format=stream-json", "--output-format=stream-js
 
 
 class PrivateClaude(Piped):
+    title = "Claude Code"
     session = ""
     on_tool_call: Callable[[str], None] = staticmethod(lambda _: None)
-    _results = 0
+    _results = _answers = 0
 
     def receive(self, message: Json) -> None:
         self._results += message["type"] == "result"
+        self._answers += message["type"] == "control_response"
         for block in message["message"]["content"] if message["type"] == "assistant" else ():
             if block["type"] == "tool_use":
                 self.on_tool_call(call_line(block["name"], block["input"]))
 
     def open_session(self, on_tool_call: Callable[[str], None]) -> str:
         self.on_tool_call = on_tool_call
+        self._request("initialize")
+        self.wait_until(lambda: self._answers)
         return self.session
 
     def say(self, text: str) -> None:
@@ -47,7 +51,10 @@ class PrivateClaude(Piped):
         return []  # the hooks do
 
     def interrupt(self) -> None:
-        request = {"request_id": str(uuid.uuid4()), "request": {"subtype": "interrupt"}}
+        self._request("interrupt")
+
+    def _request(self, kind: str) -> None:
+        request = {"request_id": str(uuid.uuid4()), "request": {"subtype": kind}}
         self.put({"type": "control_request", **request})
 
 

@@ -1,4 +1,4 @@
-"""How Codex's hooks are answered. Codex fails a hook whose answer has a key that it doesn't know."""
+"""How Codex's hooks are answered. An answer with a key that Codex doesn't know fails."""
 
 from __future__ import annotations
 

@@ -14,8 +14,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from autoloop.core.errors import AutoloopError
-from autoloop.hosts.codex.server import AppServer
 from autoloop.hosts.catalog import HOSTS
+from autoloop.hosts.codex.server import AppServer
 from autoloop.hosts.hooks import marketplace, plugin_files
 from autoloop.hosts.hooks.channel import Json
 from autoloop.hosts.hooks.marketplace import PLUGIN, call

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from autoloop.core.errors import AutoloopError, UsageError
-from autoloop.core.text import one_line
 from autoloop.hosts.codex import install
 from autoloop.hosts.codex.server import AppServer
 from autoloop.hosts.hooks.channel import Json
@@ -16,6 +15,7 @@ from autoloop.hosts.resident import RUN_VARIABLE
 
 
 class PrivateCodex(AppServer):
+    title = "Codex"
     order: Order
     session = turn = ""
     on_tool_call: Callable[[str], None] = staticmethod(lambda _: None)
@@ -23,7 +23,7 @@ class PrivateCodex(AppServer):
 
     def on_event(self, method: str, params: Json) -> None:
         if method == "item/started" and (line := _call_line(params["item"])):
-            self.on_tool_call(one_line(line, 1000))
+            self.on_tool_call(line)
         elif method == "turn/started" and params["threadId"] == self.session:
             self.turn = params["turn"]["id"]
         elif method == "turn/completed" and params["threadId"] == self.session:
@@ -43,7 +43,9 @@ class PrivateCodex(AppServer):
         return self.session
 
     def say(self, text: str, **more: object) -> None:
-        self.call("turn/start", threadId=self.session, input=[{"type": "text", "text": text}], **more)
+        self.call(
+            "turn/start", threadId=self.session, input=[{"type": "text", "text": text}], **more
+        )
 
     def command(self, arguments: str) -> None:
         self.say(f"$auto-loop {arguments}")

@@ -142,7 +142,8 @@ class HookHost:
         try:
             if (entry := self.driver.entry(session.id)) and entry.loop.active:
                 self.driver.controller.recovery.failed(entry.id, cause)
-                return self.driver.wake(session.id)
+                self.driver.wake(session.id)
+                return
         except (OSError, sqlite3.Error):
             self.driver.wake(session.id)  # the driver mends the record, or says that it can't
         session.notices.append(cause)
@@ -223,7 +224,7 @@ def fitted(text: str, entry: Entry | None) -> str:
     """With the end of a long task left out, so that the host cuts nothing of the rules."""
     if not entry or len(text) <= _ROOM or (start := text.find(entry.loop.task[:200])) < 0:
         return text
-    end = start + len(os.path.commonprefix([text[start:], entry.loop.task]))
+    end = start + len(os.path.commonprefix([text[start:], entry.loop.task]))  # noqa: RUF071
     cut = max(end - (len(text) - _ROOM), start)
     return f"{text[:cut]}…\n[Read the rest of the task in {entry.file}.]{text[end:]}"
 

@@ -14,11 +14,11 @@ from autoloop.hosts.hooks.adapter import HookHost
 from autoloop.hosts.hooks.channel import Json, Request
 from autoloop.hosts.hooks.dialect import decide_tool, specific
 from autoloop.hosts.hooks.session import Session
-from autoloop.hosts.hooks.transcript import own_tool
+from autoloop.hosts.hooks.transcript import Called, own_tool
 from autoloop.hosts.tool_calls import NeedsApproval, ToolCall
 
 _QUESTIONS = ("AskUserQuestion", "request_user_input")
-_NOT_ASKED = "Refused. The host did not ask the person. They can type: /auto-loop \"task\""
+_NOT_ASKED = 'Refused. The host did not ask the person. They can type: /auto-loop "task"'
 HALTED = "The loop has been stopped. Call no more tools, and end your turn."
 
 
@@ -35,6 +35,8 @@ class ToolHooks:
         session.last_call, session.asking = payload.get("tool_use_id", ""), None
         if not job:
             session.set_working(True)
+            if session.is_followed and not session.tail.path.is_file():  # the host keeps none
+                session.note(Called("", payload["tool_name"], payload.get("tool_input", "")))
         if entry := driver.entry(session.id):
             if job:
                 session.read_subagent(self._dialect.subagent_transcript(payload))

@@ -6,7 +6,7 @@ import json
 import mmap
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -20,6 +20,7 @@ from autoloop.hosts.hooks.channel import Json
 
 # Ends each message to the agent. Hooks give a message no id, so this is how it is found again.
 REFERENCE = "[autoloop ref {}]"
+_CONTEXT_BYTES = 800_000
 _REFERENCE = re.compile(r"\[autoloop ref (\w+)\]")
 
 
@@ -103,7 +104,9 @@ class Tail:
 
     def read(self) -> list[Item]:
         items: list[Item] = []
-        with suppress(FileNotFoundError), self.path.open("rb") as file:
+        if not self.path.is_file():
+            return items
+        with self.path.open("rb") as file:
             file.seek(self.offset)
             for line in file:
                 if not line.endswith(b"\n"):  # still being written
@@ -138,9 +141,15 @@ class Tail:
             row = json.loads(line)
         except ValueError:  # as a host that was killed leaves behind
             return []
-        facts = list(self._parse(row))
+        facts = [self._or_estimate(fact, len(line)) for fact in self._parse(row)]
         at = datetime.fromisoformat(row["timestamp"]).timestamp() if facts else 0
         return [Item(f"@{self.offset}.{number}", at, fact) for number, fact in enumerate(facts)]
+
+    def _or_estimate(self, fact: Fact, size: int) -> Fact:
+        """Some providers report no tokens, and a budget must still run out."""
+        if isinstance(fact, Used) and not fact.usage.tokens:
+            return Used(fact.request, Usage.estimate(min(self.offset, _CONTEXT_BYTES), size))
+        return fact
 
 
 def delivered(text: str) -> Iterator[Delivered]:

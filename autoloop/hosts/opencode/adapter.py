@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from autoloop.core.notices import Level, Notice
 from autoloop.core.tampering import may_write_state_file
 from autoloop.hosts import HostError, tool_calls
+from autoloop.hosts.calls import call_of
 from autoloop.hosts.driver import Driver
 from autoloop.hosts.opencode import messages
 from autoloop.hosts.opencode.choice import Choice
@@ -104,7 +105,7 @@ class Adapter(ABC):
                 oversight.spend(entry.id, request, usage, is_work=is_work, job=job)
 
     async def _on_any_tool(self, event: Json) -> None:
-        call = messages.call_of(event["tool"], event["input"])
+        call = call_of(event["tool"], event["input"])
         if may_write_state_file(call) and (entry := await self._loop_of(event["sessionID"])):
             self.driver.controller.oversight.tool_called(entry.id, call)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,9 +13,10 @@ import httpx
 
 from autoloop.core.errors import UsageError
 from autoloop.core.text import one_line
+from autoloop.hosts.calls import call_line
 from autoloop.hosts.opencode import transcript_v1
 from autoloop.hosts.opencode.choice import Choice
-from autoloop.hosts.opencode.messages import Json, call_line
+from autoloop.hosts.opencode.messages import Json
 
 
 class Api(ABC):
@@ -66,9 +66,6 @@ class Api(ABC):
     @abstractmethod
     def _tool_calls(self, events: Iterator[Json]) -> Iterator[str]: ...
 
-    def _call_line(self, tool: str, given: Json) -> str:
-        return one_line(call_line(tool, given).replace(f"{self.directory}{os.sep}", ""), 120)
-
     def _unwrap(self, response: httpx.Response) -> Any:
         return response.json() if response.raise_for_status().content else None
 
@@ -110,7 +107,7 @@ class Api1(Api):
             part = event.get("properties", {}).get("part", {})
             if part.get("state", {}).get("status") == "running" and part["id"] not in seen:
                 seen.add(part["id"])
-                yield self._call_line(part["tool"], part["state"]["input"])
+                yield call_line(part["tool"], part["state"]["input"])
 
 
 class Api2(Api):
@@ -151,9 +148,7 @@ class Api2(Api):
             if event["type"] == "session.tool.input.started":
                 names[event["data"]["id"]] = event["data"]["name"]
             elif event["type"] == "session.tool.called":
-                yield self._call_line(
-                    names.pop(event["data"]["id"], "tool"), event["data"]["input"]
-                )
+                yield call_line(names.pop(event["data"]["id"], "tool"), event["data"]["input"])
 
     def _unwrap(self, response: httpx.Response) -> Any:
         body = super()._unwrap(response)

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from autoloop import bundle
 from autoloop.core.errors import AutoloopError
+from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.opencode import plugin_files
 from autoloop.hosts.opencode.plugin_files import Scope
+from autoloop.hosts.setup import Finding, Report, version_finding
 from autoloop.store import xdg
 
+NEXT_STEP = 'Restart OpenCode, then type: /auto-loop "your task"'
 # Every file that autoloop writes says this near its top. No other file is ever touched.
 _MARK = "Written by autoloop install, and removed by autoloop uninstall."
 _PLUGIN = "plugins/autoloop.js"
@@ -22,13 +25,6 @@ _LOOP_NAME = re.compile(r"auto-?loop|ralph|(?<![a-z])(?:loop|goal)s?(?![a-z])", 
 _PLUGIN_LIST = re.compile(r'"plugins?"\s*:\s*\[')
 # A JSONC string, comment or bracket.
 _TOKEN = re.compile(r'"((?:\\.|[^"\\])*)"|//.*|/\*[\s\S]*?\*/|([\[\]])')
-
-
-@dataclass
-class Report:
-    folder: Path
-    changed: list[Path] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
 
 
 def user_folder() -> Path:
@@ -76,7 +72,35 @@ def uninstall(root: Path, *, project: bool) -> Report:
     return report
 
 
-def inspect(root: Path, *, project: bool) -> Report | None:
+def findings(root: Path) -> Iterator[Finding]:
+    yield _version()
+    scopes = [(project, _inspect(root, project=project)) for project in (False, True)]
+    if not any(report for _, report in scopes):
+        yield f"autoloop is not installed in {user_folder()}.", "autoloop install"
+    for is_project, report in scopes:
+        if report and report.changed:
+            stale = ", ".join(path.relative_to(report.folder).as_posix() for path in report.changed)
+            fix = "autoloop install" + " --project" * is_project
+            yield f"Missing, or from another copy of autoloop, in {report.folder}: {stale}", fix
+        elif report:
+            yield f"autoloop is installed in {report.folder}.", ""
+    yield from conflicts(root)
+
+
+def _version() -> Finding:
+    from autoloop.hosts.opencode.server import TESTED, version_of  # it imports an HTTP client
+
+    if not (program := shutil.which("opencode")):
+        return "opencode is not on PATH.", HOSTS["opencode"].get_it
+    try:
+        version = version_of(program, os.environ)
+    except AutoloopError as error:
+        return str(error), HOSTS["opencode"].get_it
+    tested = TESTED[int(version[0])][1]
+    return version_finding("OpenCode", program, version, tested, "opencode upgrade")
+
+
+def _inspect(root: Path, *, project: bool) -> Report | None:
     """The files that `install` would change. None if autoloop is not installed in that scope."""
     report = Report(root / ".opencode" if project else user_folder())
     files = {

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,8 @@ from typing import Any
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
 from autoloop.core.permissions import Prompt
-from autoloop.core.text import digest, one_line
-from autoloop.core.turn import Call, Mark, Report
+from autoloop.core.text import one_line
+from autoloop.core.turn import Mark, Report
 from autoloop.hosts import tools
 
 Json = dict[str, Any]
@@ -27,8 +26,6 @@ SUBAGENT_TOOLS = ("task", "subagent")
 
 # Approving doom_loop would switch off OpenCode's own guard against a repeated call.
 _NEVER_APPROVED = ("external_directory", "doom_loop", tools.START)
-# A subagent's own calls are looked at one by one.
-_ONLY_READ = ("read", "grep", "glob", "list", "skill", "todowrite", "webfetch", *SUBAGENT_TOOLS)
 _ABOUT_FILES = ("read", "edit", "write", "patch", "list")
 
 
@@ -55,27 +52,9 @@ def usage_or_estimate(facts: Json, parts: Sequence[Json], request_size: int) -> 
     return Usage.estimate(request_size, sum(map(len, written)))
 
 
-def call_line(tool: str, given: Json | str) -> str:
-    keys = ("command", "path", "filePath", "pattern", "description", "url")
-    subject = (
-        next((given[key] for key in keys if key in given), "") if isinstance(given, dict) else ""
-    )
-    return one_line(f"{tool} {subject}", 1000)
-
-
 def _is_work(tool: str) -> bool:
     """Asking about the loop, or reporting to it, is not."""
     return tool not in (tools.STATUS, tools.REPORT)
-
-
-def call_of(tool: str, given: Json | str, result: object = "") -> Call:
-    command = given.get("command") if isinstance(given, dict) else None
-    if isinstance(result, list):
-        result = "\n".join(part.get("text", "") for part in result)
-    if isinstance(command, str) and isinstance(given, dict) and given.get("workdir"):
-        command = f"cd {given['workdir']}; {command}"
-    text = command if isinstance(command, str) else json.dumps(given, ensure_ascii=False)
-    return Call(tool, text, str(result or ""), only_reads=tool in _ONLY_READ)
 
 
 def tool_events(calls: Sequence[tuple[str, Json]]) -> Iterator[Mark | Report]:
@@ -86,13 +65,6 @@ def tool_events(calls: Sequence[tuple[str, Json]]) -> Iterator[Mark | Report]:
             yield report
     if any(_is_work(tool) for tool, _ in calls):
         yield Mark.TOOL_CALL
-
-
-def result_digest(tool: str, given: Json | str, result: object) -> str:
-    """The same for two calls that ask the same and get the same, however long each sleeps first."""
-    if isinstance(given, dict) and "command" in given:
-        given = re.sub(r"\bsleep +[\d.]+[smh]?[\s;&]*", "", str(given["command"]))
-    return digest(json.dumps([tool, given, result], sort_keys=True))
 
 
 def permission_prompt(asked: Json, kind: str, subjects: Sequence[str], root: Path) -> Prompt:

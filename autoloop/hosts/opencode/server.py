@@ -19,13 +19,14 @@ import httpx
 
 from autoloop.core.errors import AutoloopError
 from autoloop.core.text import one_line
+from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.opencode import plugin_files
 from autoloop.hosts.opencode.api import Api, Api1, Api2
-from autoloop.hosts.opencode.child import RUN_VARIABLE
+from autoloop.hosts.resident import RUN_VARIABLE
 from autoloop.store.process import DETACHED, stop_tree
 
 # The npm package and the version that each major version is tested with.
-TESTED = {1: ("opencode-ai", "1.19.5"), 2: ("@opencode/cli", "2.2.5")}
+TESTED = {1: ("opencode-ai", "1.19.5"), 2: HOSTS["opencode"].tested}
 _START_SECONDS = 120
 
 

@@ -6,15 +6,13 @@ from collections.abc import Iterator, Sequence
 
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Ending, Mark, Report, Turn
+from autoloop.hosts.calls import call_line, call_of, result_digest
 from autoloop.hosts.opencode.messages import (
     LOST,
     NOTICE,
     PLAN_AGENT,
     SUBAGENT_TOOLS,
     Json,
-    call_line,
-    call_of,
-    result_digest,
     tool_events,
     usage_or_estimate,
 )

@@ -21,7 +21,7 @@ def settings_of(home):
 
 def enter(screen, line):
     screen.process.send(f"{CLEAR_LINE}{line} ")
-    screen.until(lambda: any(line in row for row in screen.text().split("\n")[-12:] + prompts(screen)))
+    screen.until(lambda: any(line in row for row in prompts(screen)))
     screen.settle()
     screen.process.send(ENTER)
 

@@ -96,7 +96,9 @@ def test_a_long_task_and_the_rules_survive_a_compaction(project, session):
 def test_the_agents_shell_can_pause_its_loop_and_cannot_loosen_it(project, session):
     if project.host == "codex":  # its sandbox keeps a command from writing the record at all
         session.host.call(
-            "thread/settings/update", threadId=session.id, sandboxPolicy={"type": "dangerFullAccess"}
+            "thread/settings/update",
+            threadId=session.id,
+            sandboxPolicy={"type": "dangerFullAccess"},
         )
     autoloop = project.home.command
     project.script(shell(f"mkdir deep; cd deep; {autoloop} cancel --as done"), "One.")
@@ -158,7 +160,9 @@ def test_allow_overrides_no_rule_and_opens_no_sandbox(project, session):
     outside = project.home.folder / "outside.txt"
     if project.host == "claude":
         paths = (outside, project.folder / ".claude/settings.json", project.folder / "inside.txt")
-        risky = [Reply(tool="Write", arguments={"file_path": str(p), "content": "{}"}) for p in paths]
+        risky = [
+            Reply(tool="Write", arguments={"file_path": str(p), "content": "{}"}) for p in paths
+        ]
     else:
         escalated = {"sandbox_permissions": "require_escalated", "justification": "Please"}
         risky = [Reply(tool="shell", arguments={"command": f"touch '{outside}'", **escalated})]

@@ -92,10 +92,11 @@ class HookHome(Home):
                 f'prefix_rule(pattern={json.dumps(FORBIDDEN.split())}, decision="forbidden")\n'
             )
 
-    def install(self):
+    def installed(self):
         self.autoloop("install", self.host)
         if self.host == "codex":
             self.trust_hooks(self.folder)
+        return self
 
     def trust_hooks(self, folder):
         """What the TUI stores when the person says yes."""
@@ -229,7 +230,9 @@ class ClaudeSession(HookSession):
         return [json.loads(row) for path in paths for row in path.read_text().split("\n")[:-1]]
 
     def has_queued(self, words):
-        return any(words in row.get("content", "") for row in self.transcript() if "operation" in row)
+        return any(
+            words in row.get("content", "") for row in self.transcript() if "operation" in row
+        )
 
     def shown(self):
         for row in self.transcript():
@@ -267,7 +270,9 @@ class CodexSession(HookSession):
         self.host.owner, self.host.said = self, []
         config = {f"plugins.{PLUGIN}.mcp_servers.autoloop.enabled": tools}
         thread = {"threadId": resume} if resume else {"cwd": str(self.folder)}
-        opened = self.host.call(f"thread/{'resume' if resume else 'start'}", config=config, **thread)
+        opened = self.host.call(
+            f"thread/{'resume' if resume else 'start'}", config=config, **thread
+        )
         self.id = self.host.session = opened["thread"]["id"]
         self._queued, self._said_at = [], 0
 

@@ -1,29 +1,27 @@
-"""Runs one loop on a private OpenCode, with nobody there to answer it."""
+"""Runs one loop on a private host, with nobody there to answer it."""
 
 from __future__ import annotations
 
+import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import closing, suppress
-from dataclasses import dataclass
-from pathlib import Path
+from contextlib import suppress
 from typing import Protocol
 
-import httpx
+import psutil
 
 from autoloop.controller import Controller, notify
 from autoloop.core.errors import AutoloopError
 from autoloop.core.loop import Reason
 from autoloop.core.notices import Level, Notice
 from autoloop.core.text import one_line
-from autoloop.hosts.opencode.api import Api
-from autoloop.hosts.opencode.choice import Choice
-from autoloop.hosts.opencode.server import Server, serve, with_own_plugin
+from autoloop.hosts.catalog import HOSTS
+from autoloop.hosts.private import Order, PrivateHost
 from autoloop.store.entry import Entry, Phase
-from autoloop.store.process import Process
+from autoloop.store.process import Process, tree_of
 
 _TICK_SECONDS = 0.2
 
@@ -36,29 +34,13 @@ class Display(Protocol):
     def update(self, entry: Entry) -> None: ...
 
 
-@dataclass(frozen=True)
-class Order:
-    program: str
-    directory: Path
-    environment: Mapping[str, str]
-    # What would follow /auto-loop.
-    arguments: str
-    title: str
-    choice: Choice
-    # The session to go on in, if the host still has it.
-    session: str = ""
-    # How long to wait for someone to mend an unreadable state file.
-    hold_seconds: float = float("inf")
-    # False for a command that takes one turn and then gives one notice.
-    is_loop: bool = True
-
-
 class Headless:
     def __init__(self, order: Order, controller: Controller, display: Display) -> None:
         self._order, self._controller, self._display = order, controller, display
         self._record = controller.loops.record
         self._seen = self._record.last_notice_id()
         self._session = ""
+        self._family: list[Process] = []
         self._refusal = ""
         self._notified: set[int] = set()
         self._tool_calls: deque[tuple[float, str]] = deque()
@@ -79,76 +61,75 @@ class Headless:
 
     def _run(self) -> Entry | None:
         order = self._order
-        with (
-            with_own_plugin(order.environment) as environment,
-            serve(order.program, order.directory, environment) as server,
-            closing((api := server.api(order.directory)).http),
-        ):
-            self._display.notice(
-                Notice(f"OpenCode {server.version} is running in {order.directory}")
-            )
+        with HOSTS[order.host].module("private").start(order) as host:
+            self._display.notice(Notice(f"{host.title} is running in {order.directory}"))
+            self._family = [Process.of(host.process.pid)]
             try:
-                return (self._watch if order.is_loop else self._watch_turn)(server, api)
+                return (self._watch if order.is_loop else self._watch_turn)(host)
             finally:
-                self._leave(server, api)
+                self._leave(host)
 
-    def _watch(self, server: Server, api: Api) -> Entry | None:
-        host = Process.of(server.process.pid)
-        launch = _in_background(lambda: self._launch(api))
+    def _watch(self, host: PrivateHost) -> Entry | None:
+        launch = _in_background(lambda: self._launch(host))
         held_since = time.monotonic()
         while not self._interrupted:
             has_returned = launch.done()
-            entry = self._entry(host)
+            entry = self._entry()
             self._show(entry)
             if entry is None:
                 if has_returned:
                     raise self._failure_to_start(launch.exception())
             elif entry.ended or entry.phase is Phase.STOPPED:
                 return entry
-            elif server.process.poll() is not None:
+            elif host.process.poll() is not None:
                 self._controller.recovery.host_lost(entry.id)
             elif entry.problem and time.monotonic() - held_since > self._order.hold_seconds:
                 break
             else:
-                self._dismiss_forms(api)
+                self._dismiss_forms(host)
                 self._notify()
             if not (entry and entry.problem):
                 held_since = time.monotonic()
             time.sleep(_TICK_SECONDS)
-        return self._pause(host, api)
+        return self._pause(host)
 
-    def _watch_turn(self, server: Server, api: Api) -> None:
-        launch = _in_background(lambda: self._launch(api))
+    def _watch_turn(self, host: PrivateHost) -> None:
+        launch = _in_background(lambda: self._launch(host))
         while not (said := self._record.notices(self._session, self._seen)):
             self._show_tool_calls(before=time.time())
             if self._interrupted:
-                self._interrupt(api)
+                self._interrupt(host)
                 raise KeyboardInterrupt
             has_failed = launch.done() and launch.exception()
-            if server.process.poll() is not None or has_failed:
+            if host.process.poll() is not None or has_failed:
                 if said := self._record.notices(self._session, self._seen):
                     break
                 raise self._failure_to_start(launch.exception() if has_failed else None)
-            self._dismiss_forms(api)
+            self._dismiss_forms(host)
             time.sleep(_TICK_SECONDS)
         self._show_tool_calls(before=time.time())
         if (notice := said[-1][2]).level is Level.ERROR:
             raise AutoloopError(notice.text)
         self._display.notice(notice)
 
-    def _launch(self, api: Api) -> None:
-        order = self._order
-        is_there = bool(order.session) and api.has_session(order.session)
-        self._session = order.session if is_there else api.create_session(order.title)
-        _in_background(lambda: self._collect_tool_calls(api))
-        api.command(self._session, "auto-loop", order.arguments, order.choice)
+    def _launch(self, host: PrivateHost) -> None:
+        def on_tool_call(line: str) -> None:
+            short = line.replace(f"{self._order.directory}{os.sep}", "")
+            self._tool_calls.append((time.time(), one_line(short, 120)))
 
-    def _entry(self, host: Process) -> Entry | None:
+        self._session = host.open_session(on_tool_call)
+        # What is on PATH may be only a launcher, with the host itself as its child.
+        for process in tree_of(host.process.pid):
+            with suppress(psutil.Error):
+                self._family.append(Process.of(process.pid))
+        host.command(self._order.arguments)
+
+    def _entry(self) -> Entry | None:
         loops = self._controller.loops
         entry = loops.of_session(self._session) or self._record.last_ended(
             loops.root, self._session
         )
-        return entry if entry and entry.seat.host.is_same(host) else None
+        return entry if entry and any(map(entry.seat.host.is_same, self._family)) else None
 
     def _show(self, entry: Entry | None) -> None:
         """Shows the notices and tool calls since the last time, in the order that they happened."""
@@ -169,14 +150,9 @@ class Headless:
         while self._tool_calls and self._tool_calls[0][0] <= before:
             self._display.activity(self._tool_calls.popleft()[1])
 
-    def _collect_tool_calls(self, api: Api) -> None:
-        for line in api.tool_calls():
-            self._tool_calls.append((time.time(), line))
-
-    def _dismiss_forms(self, api: Api) -> None:
-        with suppress(httpx.HTTPError):  # a host that has died is noticed at the next tick
-            for name in api.dismiss_forms():
-                self._display.notice(Notice(f"Dismissed, as nobody is here: {name}", Level.WARNING))
+    def _dismiss_forms(self, host: PrivateHost) -> None:
+        for name in host.dismiss_forms():
+            self._display.notice(Notice(f"Dismissed, as nobody is here: {name}", Level.WARNING))
 
     def _notify(self) -> None:
         root = self._controller.loops.root
@@ -190,40 +166,38 @@ class Headless:
             return error
         if self._refusal:
             return AutoloopError(self._refusal)
-        said = error.response.text if isinstance(error, httpx.HTTPStatusError) else error
-        cause = one_line(str(said or "its autoloop plugin did not answer"), 600)
-        return AutoloopError(f"OpenCode did not start the loop: {cause}")
+        cause = one_line(str(error or "its autoloop plugin did not answer"), 600)
+        return AutoloopError(f"{HOSTS[self._order.host].title} did not start the loop: {cause}")
 
-    def _pause(self, host: Process, api: Api) -> Entry | None:
-        if (entry := self._entry(host)) and entry.loop.active:
+    def _pause(self, host: PrivateHost) -> Entry | None:
+        if (entry := self._entry()) and entry.loop.active:
             reason = Reason.INTERRUPTED if self._interrupted else Reason.PAUSED
             with suppress(AutoloopError):  # it stopped by itself just now
                 self._controller.commands.pause(entry.id, reason)
-        self._interrupt(api)
+        self._interrupt(host)
         # The progress of the cut-off turn is saved when the host reports its end.
         deadline = time.monotonic() + 3
-        while (entry := self._entry(host)) and time.monotonic() < deadline:
+        while (entry := self._entry()) and time.monotonic() < deadline:
             if entry.ended or entry.phase is Phase.STOPPED:
                 break
             time.sleep(0.05)
         self._show(entry)
         return entry
 
-    def _leave(self, server: Server, api: Api) -> None:
+    def _leave(self, host: PrivateHost) -> None:
         """However the run ends, no loop stays active and no turn is left for a host to resume."""
-        if server.process.poll() is None:
-            entry = self._entry(Process.of(server.process.pid))
+        if host.process.poll() is None:
+            entry = self._entry()
             if entry and not entry.ended:
                 self._controller.recovery.host_lost(entry.id)
             if entry:
                 self._record.drop_errands(entry.id)  # they have been shown here
             if entry and entry.loop.reason != Reason.DONE:
-                self._interrupt(api)
+                self._interrupt(host)
 
-    def _interrupt(self, api: Api) -> None:
+    def _interrupt(self, host: PrivateHost) -> None:
         if self._session:
-            with suppress(httpx.HTTPError):
-                api.interrupt(self._session)
+            host.interrupt()
 
 
 def _in_background(work: Callable[[], None]) -> Future[None]:
