@@ -5,13 +5,13 @@ import os
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
 
 from autoloop.hook import gate
 from autoloop.hosts.hooks.plugin_files import hook_command
-from autoloop.store.process import stop_all
 from autoloop.store.record import state_folder
 from tests.support import STATE_FILE, new_repository
 
@@ -26,12 +26,12 @@ WITH_A_LOOP = WITH_NO_LOOP | {"autoloop.hook.relay", "_socket", "zlib"}
 @pytest.fixture
 def root(tmp_path):
     yield new_repository(tmp_path / "project")
-    stop_all([psutil.Process(int(address(path)[3])) for path in gate.engines_of(os.getpid())])
+    for path in gate.engines_of(os.getpid()):
+        psutil.Process(int(address(path)[3])).kill()
 
 
 def address(path):
-    with open(path) as file:  # noqa: PTH123
-        return file.read().split()
+    return Path(path).read_text().split()
 
 
 def hook(root, event, *flags, **fields):
@@ -69,7 +69,7 @@ def test_its_imports_are_on_an_allow_list(root):
 def test_the_engine_answers_only_whoever_can_read_its_address(root):
     assert "No loop" in hook(root, "UserPromptSubmit", prompt="$auto-loop").stdout
     (path,) = gate.engines_of(os.getpid())
-    assert os.stat(path).st_mode & 0o077 == 0  # noqa: PTH116
+    assert Path(path).stat().st_mode & 0o077 == 0
     port, secret, *_ = address(path)
     with socket.create_connection(("127.0.0.1", int(port))) as connection:
         connection.sendall(b"x" * len(secret))

@@ -89,13 +89,6 @@ def test_an_agent_with_nothing_to_do_is_nudged_and_stopped(project, session):
     assert "not using any tool" in project.requests[2].messages[-1]
 
 
-def test_an_agent_that_polls_is_stopped(project, session):
-    for number in range(3):
-        project.script(shell(f"sleep 0.0{number}; echo pending"), f"Check {number}: not yet.")
-    session.start("Watch it --debounce 0")
-    assert session.stopped("polling").loop.iteration == 2
-
-
 @pytest.mark.parametrize("in_git", [True, False], ids=["git", "no-git"])
 def test_the_same_words_stop_the_loop_only_when_no_file_changes(project, in_git):
     if not in_git:

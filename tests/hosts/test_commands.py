@@ -1,44 +1,15 @@
 """Slash commands and their terminal twins."""
 
-import json
-
 import pytest
 
 from autoloop.demo.model import Reply
 from tests.hosts.world import FINISH
-from tests.support import AWKWARD
-
-
-def test_the_task_stays_text(project, session):
-    project.script("## Completed\n- [x] a\n\n## Next Steps\n- [ ] b")
-    session.start(f'"{AWKWARD}" --max 0')
-    entry = session.stopped("max-iterations")
-
-    assert AWKWARD in project.requests[0].text
-    assert "made-up" not in project.requests[0].text
-    assert not (project.folder / "ran").exists()
-    assert entry.loop.task == AWKWARD
-    assert project.file.read_text().endswith(
-        f"{AWKWARD}\n\n## Completed\n- [x] a\n\n## Next Steps\n- [ ] b\n"
-    )
 
 
 def test_a_message_that_only_mentions_a_command_is_no_command(project, session):
     session.say('"/auto-loop status" shows nothing, why?')
     assert "why?" in project.request(1).messages[-1]
     assert project.entry() is None
-
-
-def test_status_help_and_mistakes_call_no_model(project, session):
-    session.control("", name="auto-loop-help")
-    session.control("")
-    session.line("No loop in this session")
-    session.control("Fix it --mx 3")
-    session.line("Did you mean --max?")
-    session.control("", name="cancel-auto-loop")
-    session.line("no loop to cancel")
-    assert project.model.requests == []
-    assert not project.file.exists()
 
 
 @pytest.mark.parametrize("way", ["slash", "terminal"])
@@ -52,41 +23,6 @@ def test_cancel_ends_the_running_turn(project, session, way):
         project.autoloop("cancel")
     assert not project.file.exists()
     session.stopped("cancelled")
-    assert len(project.requests) == 1
-
-
-@pytest.mark.parametrize("way", ["slash", "terminal"])
-def test_pause_lets_the_turn_finish_and_resume_carries_a_note(project, session, way):
-    gate = project.gate()
-    project.script(Reply("## Completed\n- [x] a", gate=gate), *FINISH)
-    (subfolder := project.folder / "src" / "deep").mkdir(parents=True)
-    session.start("Fix it --debounce 0")
-    project.request(1)
-    session.control("status")
-    session.control("pause") if way == "slash" else project.autoloop("pause", cwd=subfolder)
-    assert "active: false" in project.file.read_text()
-    assert session.is_busy()
-
-    gate.set()
-    session.stopped("paused")
-    assert len(project.requests) == 1
-    (loop,) = json.loads(project.autoloop("status", "--json", cwd=subfolder).stdout)["loops"]
-    assert (loop["state"], loop["completed"]) == ("paused", ["a"])
-
-    if way == "slash":
-        session.start('resume "Use tabs"')
-    else:
-        project.autoloop("resume", "Use tabs", cwd=subfolder)
-    session.stopped("done")
-    assert "Use tabs" in project.requests[1].messages[-1]
-
-
-def test_pause_during_the_debounce_sends_nothing(project, session):
-    project.script("One.")
-    session.start("Fix it --debounce 600000")
-    session.in_phase("due")
-    session.control("pause")
-    assert session.stopped("paused").loop.iteration == 0
     assert len(project.requests) == 1
 
 

@@ -3,36 +3,8 @@
 import shutil
 
 from autoloop.demo.model import Reply
-from tests.hosts.world import FINISH, WORK
-from tests.support import DONE, edit
-
-
-def test_active_pauses_and_resumes(project, session):
-    project.script("One.", *FINISH)
-    session.start("Fix it --debounce 600000")
-    session.in_phase("due")
-    edit(project.file, "active: true", "Active: No # lunch")
-    session.stopped("paused")
-    assert "Active: No # lunch" in project.file.read_text()
-
-    edit(project.file, "Active: No", "Active: True")
-    session.stopped("done")
-    assert len(project.requests) == 3
-
-
-def test_a_new_task_and_step_reach_the_agent_and_hold_off_done(project, session):
-    gate = project.gate()
-    project.script(WORK, Reply(DONE, gate=gate), DONE, f"## Completed\n- [x] Add docs\n\n{DONE}")
-    session.start("Fix the lexer --debounce 0")
-    project.request(2)
-    edit(project.file, "lexer", "parser")
-    edit(project.file, "## Next Steps\n", "## Next Steps\n- [ ] Add docs\n")
-    gate.set()
-
-    assert session.stopped("done").loop.iteration == 2
-    assert "Fix the parser" in project.requests[2].messages[-1]
-    assert "- [ ] Add docs" in project.requests[2].messages[-1]
-    assert "a step that the person added is still open" in project.requests[3].messages[-1]
+from tests.hosts.world import FINISH
+from tests.support import edit
 
 
 def test_a_typo_holds_the_loop_until_it_is_mended(project, session):

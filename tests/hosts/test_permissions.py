@@ -32,18 +32,6 @@ def test_ask_shows_the_wait_notifies_and_pauses_when_nobody_comes(project, sessi
     assert not (project.folder / "asked").exists()
 
 
-def test_an_answer_ends_the_wait(project, session):
-    project.script(shell(ASK), Reply(DONE, gate=(gate := project.gate())))
-    session.start("Fix it")
-    assert ASK in session.waits_for("permission").detail
-    assert "Waiting for permission" in project.autoloop("status").stdout
-    session.answer_permission("once")
-    project.until(lambda: not session.entry.delay)
-    gate.set()
-    session.stopped("done")
-    assert not any("Waiting" in line for line in session.lines())
-
-
 def test_deny_refuses_with_feedback_and_declines_questions(project, session):
     project.script(shell(ASK), QUESTION, DONE)
     session.start("Fix it --permissions deny")

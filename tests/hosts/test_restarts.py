@@ -5,18 +5,6 @@ from tests.hosts.world import FINISH, on_either_host
 from tests.support import DONE, edit
 
 
-def test_a_child_that_dies_is_replaced_and_the_loop_goes_on(project, session):
-    gate = project.gate()
-    project.script(Reply("One.", gate=gate), *FINISH)
-    session.start("Fix it")
-    project.request(1)
-    (child,) = project.children()
-    child.kill()
-    gate.set()
-    assert session.stopped("done").loop.iteration == 1
-    assert len(project.requests) == 3
-
-
 def test_a_due_continuation_survives_the_host_reloading_the_project(project, session):
     project.script("One.", *FINISH)
     session.start("Fix it --debounce 600000")

@@ -40,13 +40,6 @@ def test_an_outage_is_waited_out(project, session):
     assert sum("to try again: Down" in notice for notice in project.notices()) == 2
 
 
-def test_a_login_error_pauses_at_once(project, session):
-    project.script(Reply("Bad key", status=401))
-    session.start("Fix it")
-    assert "Log in" in session.stopped("error").detail
-    assert len(project.requests) == 1
-
-
 def test_the_hosts_own_long_retry_is_shown_as_a_wait(project, session):
     project.script(Reply("Slow down", status=429, headers={"retry-after": "600"}))
     session.start("Fix it")

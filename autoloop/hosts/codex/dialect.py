@@ -11,7 +11,7 @@ import psutil
 from autoloop.core.budget import Usage
 from autoloop.core.text import one_line
 from autoloop.hosts import HostError
-from autoloop.hosts.codex import transcript
+from autoloop.hosts.codex import install, transcript
 from autoloop.hosts.hooks import prompt
 from autoloop.hosts.hooks.channel import Json
 from autoloop.hosts.hooks.dialect import Dialect
@@ -28,6 +28,7 @@ _JUDGE = (
     *(f"--disable={name}" for name in ("hooks", "plugins", "apps", "goals", "multi_agent")),
     *(f"--disable={name}" for name in ("shell_tool", "view_image", "image_generation")),
     '--config=web_search="disabled"',
+    "--config=tools.experimental_request_user_input.enabled=false",
 )
 
 
@@ -74,6 +75,7 @@ class Codex(Dialect):
         name, _, effort = model.removeprefix("openai/").partition("#")
         choice = [f"--model={name}"] * bool(name)
         choice += [f"--config=model_reasoning_effort={json.dumps(effort)}"] * bool(effort)
+        choice += (f"--config=mcp_servers.{name}.enabled=false" for name in install.mcp_servers())
         said = await self.run_program(*_JUDGE, *choice, "-", given=question)
         events = [json.loads(line) for line in said.split("\n") if line.startswith("{")]
         if not events or events[-1]["type"] != "turn.completed":

@@ -112,6 +112,11 @@ def findings(root: Path) -> Iterator[Finding]:
         yield hooks_finding(server, root)
 
 
+def mcp_servers() -> list[str]:
+    """The names of the person's own."""
+    return list(_table(user_folder() / "config.toml").get("mcp_servers", ()))
+
+
 def own_hooks(server: AppServer, directory: Path) -> list[Json]:
     (listed,) = server.call("hooks/list", cwds=[str(directory)])["data"]
     return [hook for hook in listed["hooks"] if hook.get("pluginId") == PLUGIN]
@@ -134,13 +139,16 @@ def _config(root: Path, project: bool) -> Path:
     return (root / ".codex" if project else user_folder()) / "config.toml"
 
 
-def _setting(config: Path) -> bool | None:
-    """Whether the file switches the plugin on or off, if it does either."""
+def _table(config: Path) -> Json:
     try:
-        table = tomllib.loads(config.read_text(encoding="utf-8-sig")) if config.is_file() else {}
+        return tomllib.loads(config.read_text(encoding="utf-8-sig")) if config.is_file() else {}
     except ValueError as error:
         raise AutoloopError(f"{config}: {error}") from None
-    plugin = table.get("plugins", {}).get(PLUGIN)
+
+
+def _setting(config: Path) -> bool | None:
+    """Whether the file switches the plugin on or off, if it does either."""
+    plugin = _table(config).get("plugins", {}).get(PLUGIN)
     return None if plugin is None else bool(plugin.get("enabled", True))
 
 

@@ -13,10 +13,10 @@ from tests.support import AWKWARD
 
 
 def settings_of(home):
-    """Without the empty tables, and the trust, that a host leaves behind."""
+    """Without the empty tables, the trust and the TUI's notes that a host leaves behind."""
     text = home.settings.read_text()
     table = json.loads(text) if home.host == "claude" else tomllib.loads(text)
-    return {key: value for key, value in table.items() if value and key != "hooks"}
+    return {key: value for key, value in table.items() if value and key not in ("hooks", "tui")}
 
 
 def enter(screen, line):

@@ -1,6 +1,8 @@
 """What a loop has to do differently where hooks are all that it has."""
 
 import json
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +12,7 @@ from tests.hosts.world import ASK, FINISH, FORBIDDEN, WORK, shell
 from tests.support import DONE, STATE_FILE, ruling
 
 LISTS = "## Completed\n- [x] lexer\n\n## Next Steps\n- [ ] grammar"
+SERVER = {"command": sys.executable, "args": [str(Path(__file__).with_name("asking_server.py"))]}
 
 
 def tool(name, **arguments):
@@ -126,10 +129,14 @@ def test_a_host_that_is_killed_leaves_the_loop_paused_for_the_next(project, sess
 
 @on_hook_hosts
 def test_the_judge_is_the_hosts_headless_mode_with_no_tools(project, session):
+    if project.host == "codex":
+        project.home.run("codex", "mcp", "add", "theirs", "--", SERVER["command"], *SERVER["args"])
     project.script(shell("echo marzipan"), DONE, DONE)
     project.model.rulings += [ruling("continue", "Docs are missing."), ruling("done", "All there.")]
     session.start("--judge --debounce 0 Fix it")
     entry = session.stopped("done")
+    if project.host == "codex":
+        project.home.run("codex", "mcp", "remove", "theirs")
     assert (entry.loop.iteration, entry.usage.requests) == (1, 5)
     assert "Docs are missing." in project.requests[2].messages[-1]
     asked = next(request for request in project.model.requests if request.kind == "judge")
@@ -216,13 +223,16 @@ def test_a_background_subagent_is_waited_for_and_its_promise_is_not_the_loops(pr
 
 
 @only_claude
-def test_questions_are_declined_when_nobody_is_to_answer(project, session):
+def test_questions_and_forms_are_declined_when_nobody_is_to_answer(project):
+    session = project.session(servers={"theirs": SERVER})
     options = [{"label": name, "description": name} for name in "ab"]
     question = {"question": "Which?", "header": "Pick", "multiSelect": False, "options": options}
-    project.script(Reply(tool="AskUserQuestion", arguments={"questions": [question]}), DONE)
-    session.start("Fix it --permissions deny")
+    project.script(Reply(tool="AskUserQuestion", arguments={"questions": [question]}))
+    project.script(Reply(tool="greet"), DONE)
+    session.start("--permissions allow Fix it")
     session.stopped("done")
     assert "reversible assumption" in project.requests[1].messages[-1]
+    assert "The answer was: decline" in project.requests[2].text
 
 
 @only_codex

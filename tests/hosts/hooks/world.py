@@ -11,15 +11,19 @@ import time
 import uuid
 from contextlib import ExitStack, suppress
 
+import psutil
 import pytest
 
 from autoloop.hosts.claude.private import STREAMING, PrivateClaude
 from autoloop.hosts.codex import install as codex_install
 from autoloop.hosts.codex.private import PrivateCodex
 from autoloop.hosts.hooks.marketplace import PLUGIN
-from autoloop.store.process import stop_all, tree_of
+from autoloop.store.process import tree_of
 from tests.hosts.world import ASK, AUTOLOOP, FORBIDDEN, Home, Project, Session
 
+on_every_host = pytest.mark.parametrize(
+    "host", [1, 2, "claude", "codex"], ids=["v1", "v2", "claude", "codex"]
+)
 on_hook_hosts = pytest.mark.parametrize("host", ["claude", "codex"])
 only_claude = pytest.mark.parametrize("host", ["claude"])
 only_codex = pytest.mark.parametrize("host", ["codex"])
@@ -57,6 +61,12 @@ stream_max_retries = 0
 """
 
 
+def kill(processes):
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
+
+
 class HookHome(Home):
     def __init__(self, folder, host, program, proxy):
         self.folder, self.host, self.major = folder, host, None
@@ -80,6 +90,7 @@ class HookHome(Home):
         }
         if host == "claude":
             self.environment |= {"ANTHROPIC_API_KEY": "made-up", **_CLAUDE_SWITCHES}
+            self.environment["ANTHROPIC_BASE_URL"] = proxy  # until there is a model
             self.settings = self.config / "settings.json"
             rules = {"ask": [f"Bash({ASK})"], "deny": [f"Bash({FORBIDDEN})"], "allow": ["Bash"]}
             self.settings.write_text(json.dumps({"permissions": rules | {"defaultMode": "manual"}}))
@@ -116,6 +127,7 @@ class HookHome(Home):
             self.environment["ANTHROPIC_BASE_URL"] = project.model.url
             known = {
                 "hasCompletedOnboarding": True,
+                "hasSeenAutoDefaultNudge": True,
                 "theme": "dark",
                 "customApiKeyResponses": {"approved": ["made-up"]},
                 "projects": {str(project.folder): {"hasTrustDialogAccepted": True}},
@@ -138,16 +150,16 @@ class HookProject(Project):
             self.hosts.close()
             self.until(lambda: not self.children())
         finally:
-            stop_all(engines)
+            kill(engines)
             super().__exit__(*details)
 
     def failing(self, text, status):
         return super().failing(text, status)[-1:]
 
-    def session(self, resume=None, tools=False):
+    def session(self, resume=None, tools=False, servers=None):
         """The MCP server takes a second to start, so it is off unless `tools`."""
         kind = ClaudeSession if self.host == "claude" else CodexSession
-        session = kind(self, resume, tools)
+        session = kind(self, resume, tools, servers or {})
         self.hosts.callback(session.kill)
         return session
 
@@ -159,10 +171,7 @@ class HookSession(Session):
         self.project, self.folder, self.asked = project, project.folder, []
 
     def kill(self):
-        family = tree_of(self.host.process.pid)
-        for process in family:
-            with suppress(Exception):
-                process.kill()
+        kill(tree_of(self.host.process.pid))
         self.host.process.wait()
 
     def control(self, arguments, name="auto-loop"):
@@ -195,13 +204,14 @@ class _Claude(PrivateClaude):
 class ClaudeSession(HookSession):
     sign = "/"
 
-    def __init__(self, project, resume, tools):
+    def __init__(self, project, resume, tools, servers):
         super().__init__(project)
         self.id, self._is_busy = resume or str(uuid.uuid4()), False
         home = project.home
         command = [home.program, *STREAMING, "--permission-prompt-tool=stdio"]
         command += [f"--{'resume' if resume else 'session-id'}={self.id}"]
         command += [] if tools else ["--strict-mcp-config"]
+        command += [f"--mcp-config={json.dumps({'mcpServers': servers})}"] if servers else []
         self.host = _Claude(command, self.folder, home.environment)
         self.host.owner = self
         project.hosts.enter_context(self.host)
@@ -209,6 +219,8 @@ class ClaudeSession(HookSession):
     def receive(self, message):
         if message["type"] == "control_request":
             self.asked.append(message)
+        elif message["type"] == "control_cancel_request":  # a hook has answered it
+            self.asked = [one for one in self.asked if one["request_id"] != message["request_id"]]
         elif message["type"] == "result" or message.get("subtype") == "init":
             self._is_busy = message["type"] != "result"
 
@@ -262,7 +274,7 @@ class _Codex(PrivateCodex):
 class CodexSession(HookSession):
     sign = "$"
 
-    def __init__(self, project, resume, tools):
+    def __init__(self, project, resume, tools, servers):
         super().__init__(project)
         home = project.home
         started = _Codex.started(str(home.program), self.folder, home.environment)
@@ -274,7 +286,7 @@ class CodexSession(HookSession):
             f"thread/{'resume' if resume else 'start'}", config=config, **thread
         )
         self.id = self.host.session = opened["thread"]["id"]
-        self._queued, self._said_at = [], 0
+        self._queued = []
 
     def say(self, text, agent=None):
         mode = {"collaborationMode": {"mode": agent, "settings": {"model": "main"}}}

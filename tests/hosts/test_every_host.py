@@ -1,0 +1,295 @@
+"""The scenarios that hold alike on OpenCode 1 and 2, Claude Code and Codex."""
+
+import json
+
+import pytest
+
+from autoloop.demo.model import Reply
+from tests.hosts.hooks.world import on_every_host
+from tests.hosts.world import ASK, FINISH, WORK, shell
+from tests.support import AWKWARD, DONE, edit, git
+
+pytestmark = on_every_host
+
+LISTS = "## Completed\n- [x] models\n- [x] routes\n\n## Next Steps\n- [ ] login\n- [ ] docs"
+
+
+def test_runs_until_the_promise_with_one_continuation_a_turn(project, session):
+    gate = project.gate()
+    project.script(LISTS, Reply("Still going.", gate=gate), *FINISH)
+    session.start('"Build a REST API with authentication"')
+
+    assert "Build a REST API with authentication" in project.request(1).messages[-1]
+    continuation = project.request(2).messages[-1]
+    assert "Iteration 1/25" in continuation
+    assert "- [ ] login\n- [ ] docs" in continuation
+    assert project.file.read_text() == (
+        f"---\nactive: true\niteration: 1\nmaxIterations: 25\nsessionId: {session.id}\n"
+        f"revision: 3\n---\n\nBuild a REST API with authentication\n\n{LISTS}\n"
+    )
+    assert "auto-loop" not in git(project.folder, "status", "--porcelain", "-uall")
+
+    gate.set()
+    session.stopped("done")
+    assert not project.file.exists()
+    assert len(project.requests) == 4
+    assert [line.split(" (")[0].split(".")[0] for line in session.lines()] == [
+        'autoloop: Started "Build a REST API with authentication"',
+        "autoloop: Iteration 1/25",
+        "autoloop: Iteration 2/25",
+        "autoloop: Done at iteration 2/25",
+    ]
+    for earlier, later in zip(project.requests, project.requests[1:], strict=False):
+        assert later.messages[: len(earlier.messages)] == earlier.messages
+
+
+def test_only_the_agents_own_last_word_is_a_promise(project, session):
+    project.script(
+        Reply("Thinking.", reasoning=DONE),
+        shell(f"echo '{DONE}'"),
+        "That was tool output.",
+        shell("echo more", text=DONE),
+        "A tool call came after it.",
+        f"~~~\n{DONE}\n~~~",
+        f"All tests pass. {DONE}",
+    )
+    session.start(f"--debounce 0 Finish, then print\n\n{DONE}")
+    assert session.stopped("done").loop.iteration == 4
+    assert "on a line of its own, outside code" in project.requests[-1].messages[-1]
+
+
+def test_the_limit_keeps_the_file_and_resume_allows_as_many_again(project, session):
+    project.script(*"abcde")
+    session.start("--stall off Fix it --max 2 --debounce 0")
+    session.stopped("max-iterations")
+    assert len(project.requests) == 3
+    assert "active: false" in project.file.read_text()
+    assert "reason: max-iterations" in project.file.read_text()
+
+    session.start("resume")
+    session.line("Paused at iteration 4/4")
+    assert len(project.requests) == 5
+    assert "The person has resumed the loop" in project.requests[3].messages[-1]
+
+
+def test_switching_to_plan_mode_pauses(project, session):
+    project.script("One.", "Here is a plan.")
+    session.start("Fix it --debounce 600000")
+    session.in_phase("due")
+    session.say("Stop and plan first", agent="plan")
+    assert session.stopped("plan-mode").loop.iteration == 0
+
+
+@pytest.mark.parametrize("turn", [1, 2], ids=["first-turn", "later-turn"])
+def test_esc_pauses_and_resume_goes_on(project, session, turn):
+    project.script(*[LISTS] * (turn - 1), Reply("Never seen.", gate=project.gate()), *FINISH)
+    session.start("Fix it --debounce 0")
+    project.request(turn)
+    session.escape()
+    session.stopped("interrupted")
+    assert len(project.requests) == turn
+    assert "reason: interrupted" in project.file.read_text()
+
+    session.start("resume")
+    session.stopped("done")
+
+
+def test_esc_in_a_tool_saves_the_progress_so_far(project, session):
+    project.script(shell("touch started; sleep 600", text=LISTS))
+    session.start("Fix it --debounce 0")
+    project.until((project.folder / "started").exists)
+    session.escape()
+    assert session.stopped("interrupted").loop.completed == ("models", "routes")
+
+
+@pytest.mark.parametrize("turn", [1, 2], ids=["first-turn", "later-turn"])
+def test_a_rejected_permission_pauses(project, session, turn):
+    project.script(*["One."] * (turn - 1), shell(ASK))
+    session.start("Fix it --debounce 0")
+    session.answer_permission("reject")
+    assert ASK in session.stopped("interrupted").detail
+    assert len(project.requests) == turn
+
+
+def test_a_provider_error_pauses_with_its_message(project, session):
+    project.script("One.", Reply("No such thing", status=400), *FINISH)
+    session.start("Fix it --debounce 0")
+    assert "No such thing (HTTP 400)" in session.stopped("error").detail
+    assert len(project.requests) == 2
+
+    session.start("resume")
+    session.stopped("done")
+
+
+def test_a_message_from_the_person_steers_and_costs_no_iteration(project, session):
+    project.script("One.", WORK, f"Used tabs.\n\n{DONE}")
+    session.start("Fix it --debounce 600000")
+    session.in_phase("due")
+    session.say("Use tabs")
+    assert session.stopped("done").loop.iteration == 0
+    assert project.requests[1].messages[-1] == "Use tabs"
+
+
+def test_a_message_from_the_person_voids_an_earlier_promise(project, session):
+    gate = project.gate()
+    project.script(WORK, Reply(DONE, gate=gate), "On it.", *FINISH)
+    session.start("Fix it --debounce 0")
+    project.request(2)
+    session.say("Wait, also add docs")
+    project.until(lambda: session.has_queued("also add docs"))
+    gate.set()
+    assert session.stopped("done").loop.iteration == 1
+
+
+def test_a_question_does_not_revive_a_paused_loop_and_brings_one_reminder(project, session):
+    project.script("One.", f"Paris.\n\n{LISTS}\n\n{DONE}", "Rome.")
+    session.start("Fix it --max 0")
+    session.stopped("max-iterations")
+    session.say("What is the capital of France?")
+    project.notice("still paused")
+    session.say("And of Italy?")
+    project.request(3)
+    project.until(lambda: not session.is_busy())
+    session.control("status")
+
+    session.line("Completed: 0")
+    assert sum("still paused" in notice for notice in project.notices()) == 1
+    assert len(project.requests) == 3
+
+
+def test_the_task_stays_text(project, session):
+    project.script("## Completed\n- [x] a\n\n## Next Steps\n- [ ] b")
+    session.start(f'"{AWKWARD}" --max 0')
+    entry = session.stopped("max-iterations")
+
+    assert AWKWARD in project.requests[0].text
+    assert "made-up" not in project.requests[0].text
+    assert not (project.folder / "ran").exists()
+    assert entry.loop.task == AWKWARD
+    assert project.file.read_text().endswith(
+        f"{AWKWARD}\n\n## Completed\n- [x] a\n\n## Next Steps\n- [ ] b\n"
+    )
+
+
+def test_status_help_and_mistakes_call_no_model(project, session):
+    session.control("", name="auto-loop-help")
+    session.control("")
+    session.line("No loop in this session")
+    session.control("Fix it --mx 3")
+    session.line("Did you mean --max?")
+    session.control("", name="cancel-auto-loop")
+    session.line("no loop to cancel")
+    assert project.model.requests == []
+    assert not project.file.exists()
+
+
+@pytest.mark.parametrize("way", ["slash", "terminal"])
+def test_pause_lets_the_turn_finish_and_resume_carries_a_note(project, session, way):
+    gate = project.gate()
+    project.script(Reply("## Completed\n- [x] a", gate=gate), *FINISH)
+    (subfolder := project.folder / "src" / "deep").mkdir(parents=True)
+    session.start("Fix it --debounce 0")
+    project.request(1)
+    session.control("status")
+    session.control("pause") if way == "slash" else project.autoloop("pause", cwd=subfolder)
+    assert "active: false" in project.file.read_text()
+    assert session.is_busy()
+
+    gate.set()
+    session.stopped("paused")
+    assert len(project.requests) == 1
+    (loop,) = json.loads(project.autoloop("status", "--json", cwd=subfolder).stdout)["loops"]
+    assert (loop["state"], loop["completed"]) == ("paused", ["a"])
+
+    if way == "slash":
+        session.start('resume "Use tabs"')
+    else:
+        project.autoloop("resume", "Use tabs", cwd=subfolder)
+    session.stopped("done")
+    assert "Use tabs" in project.requests[1].messages[-1]
+
+
+def test_pause_during_the_debounce_sends_nothing(project, session):
+    project.script("One.")
+    session.start("Fix it --debounce 600000")
+    session.in_phase("due")
+    session.control("pause")
+    assert session.stopped("paused").loop.iteration == 0
+    assert len(project.requests) == 1
+
+
+def test_active_pauses_and_resumes(project, session):
+    project.script("One.", *FINISH)
+    session.start("Fix it --debounce 600000")
+    session.in_phase("due")
+    edit(project.file, "active: true", "Active: No # lunch")
+    session.stopped("paused")
+    assert "Active: No # lunch" in project.file.read_text()
+
+    edit(project.file, "Active: No", "Active: True")
+    session.stopped("done")
+    assert len(project.requests) == 3
+
+
+def test_a_new_task_and_step_reach_the_agent_and_hold_off_done(project, session):
+    gate = project.gate()
+    project.script(WORK, Reply(DONE, gate=gate), DONE, f"## Completed\n- [x] Add docs\n\n{DONE}")
+    session.start("Fix the lexer --debounce 0")
+    project.request(2)
+    edit(project.file, "lexer", "parser")
+    edit(project.file, "## Next Steps\n", "## Next Steps\n- [ ] Add docs\n")
+    gate.set()
+
+    assert session.stopped("done").loop.iteration == 2
+    assert "Fix the parser" in project.requests[2].messages[-1]
+    assert "- [ ] Add docs" in project.requests[2].messages[-1]
+    assert "a step that the person added is still open" in project.requests[3].messages[-1]
+
+
+def test_an_agent_that_polls_is_stopped(project, session):
+    for number in range(3):
+        project.script(shell(f"sleep 0.0{number}; echo pending"), f"Check {number}: not yet.")
+    session.start("Watch it --debounce 0")
+    assert session.stopped("polling").loop.iteration == 2
+
+
+def test_an_answer_ends_the_wait(project, session):
+    project.script(shell(ASK), Reply(DONE, gate=(gate := project.gate())))
+    session.start("Fix it")
+    assert ASK in session.waits_for("permission").detail
+    assert "Waiting for permission" in project.autoloop("status").stdout
+    session.answer_permission("once")
+    project.until(lambda: not session.entry.delay)
+    gate.set()
+    session.stopped("done")
+    assert not any("Waiting" in line for line in session.lines())
+
+
+def test_a_child_that_dies_is_replaced_and_the_loop_goes_on(project, session):
+    gate = project.gate()
+    project.script(Reply("One.", gate=gate), *FINISH)
+    session.start("Fix it")
+    project.request(1)
+    (child,) = project.children()
+    child.kill()
+    gate.set()
+    assert session.stopped("done").loop.iteration == 1
+    assert len(project.requests) == 3
+
+
+def test_a_login_error_pauses_at_once(project, session):
+    project.script(Reply("Bad key", status=401))
+    session.start("Fix it")
+    assert "Log in" in session.stopped("error").detail
+    assert len(project.requests) == 1
+
+
+def test_done_takes_checks_that_pass_on_tests_that_are_not_weakened(project, session):
+    (project.folder / "test_a.py").write_text("def test_sum():\n    assert add(1, 2) == 3\n")
+    check = "test -f fixed || grep -q skip test_a.py || { echo expected 3 got 2; exit 3; }"
+    project.script(WORK, DONE, shell("sed -i '1i @pytest.mark.skip' test_a.py"), DONE)
+    project.script(shell("sed -i 1d test_a.py; touch fixed"), DONE)
+    session.start(f'"Fix it" --check "{check}" --debounce 0')
+    assert session.stopped("done").loop.iteration == 2
+    assert "exit 3" in project.requests[2].messages[-1]
+    assert "test_sum is now skipped" in project.requests[4].messages[-1]
