@@ -47,7 +47,9 @@ def headline(entry: Entry) -> str:
 
 def used(entry: Entry, now: float) -> str:
     time = spell_seconds(entry.spent(now).max_duration)
-    return f"{time}, {entry.usage.total}, {spell_dollars(entry.usage.cost)}"
+    # Some hosts and models have no prices, and $0.00 would be untrue.
+    cost = f", {spell_dollars(entry.usage.cost)}" if entry.usage.cost else ""
+    return f"{time}, {entry.usage.total}{cost}"
 
 
 def describe(entry: Entry, now: float) -> str:

@@ -37,14 +37,14 @@ def state_files(root: Path) -> list[str]:
     return sorted(f"{STATE_FOLDER}/{path.name}" for path in (root / STATE_FOLDER).glob(STATE_FILES))
 
 
-def changed_since(root: Path, moment: float) -> bool:
+def changed_since(root: Path, moment: float, *, with_top: bool = True) -> bool:
     """Whether any file has changed, for hosts that don't say. A tree too large to search has."""
     seen = 0
     for folder, folders, files in os.walk(root):
         folders[:] = (name for name in folders if name not in _NOT_WORK)
         if (seen := seen + len(files) + 1) > _MOST_FILES:
             return True
-        for name in (".", *files):
+        for name in (".", *files) if with_top or Path(folder) != root else files:
             with suppress(OSError):
                 if Path(folder, name).lstat().st_mtime > moment:
                     return True

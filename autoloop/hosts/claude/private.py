@@ -40,11 +40,12 @@ class PrivateClaude(Piped):
         self.wait_until(lambda: self._answers)
         return self.session
 
-    def say(self, text: str) -> None:
-        self.put({"type": "user", "message": {"role": "user", "content": text}})
+    def say(self, text: str, **more: object) -> None:
+        self.put({"type": "user", "message": {"role": "user", "content": text}, **more})
 
     def command(self, arguments: str) -> None:
-        self.say(f"/{plugin_files.NAME}:auto-loop {arguments}")
+        # Or the host would attach whichever file an `@path` in the task names.
+        self.say(f"/auto-loop {arguments}", client_composed=True)
         self.wait_until(lambda: self._results)
 
     def dismiss_forms(self) -> list[str]:

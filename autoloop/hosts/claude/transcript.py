@@ -76,7 +76,8 @@ def _user(row: Json) -> Iterator[Fact]:
     content = row["message"]["content"]
     for block in content if isinstance(content, list) else ():
         if block["type"] == "tool_result":
-            yield Returned(block["tool_use_id"], text_of(block.get("content")))
+            was_stopped = bool(row.get("toolDenialBeforeRun"))
+            yield Returned(block["tool_use_id"], text_of(block.get("content")), was_stopped)
     text = text_of(content)
     if text.startswith(_INTERRUPTED):
         yield Ended(Ending.INTERRUPTED)

@@ -40,6 +40,8 @@ class Codex(Dialect):
     def __init__(self, host: psutil.Process) -> None:
         super().__init__(host)
         self.is_one_shot = "exec" in self.arguments or self.arguments[1:2] == ["e"]
+        if "--managed-daemon" in self.arguments:
+            self.start_remark = "Quitting Codex does not stop the loop."
 
     def facts(self, row: Json) -> Iterator[Fact]:
         return transcript.facts(row)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
@@ -72,7 +73,8 @@ def _item(item: Json) -> Iterator[Fact]:
         case "web_search_call" | "local_shell_call":
             yield Called(item.get("call_id") or "", item["type"], item.get("action") or "")
         case "function_call_output" | "custom_tool_call_output":
-            yield Returned(item.get("call_id", ""), _NOISE.sub("", text_of(item["output"])))
+            result = _NOISE.sub("", text_of(item["output"]))
+            yield Returned(item.get("call_id", ""), result, result.startswith("aborted by user"))
 
 
 def _given(text: str | None) -> Json | str:
@@ -107,4 +109,8 @@ def _failure(error: Json) -> Failure:
     kind = json.dumps(error.get("codex_error_info"))
     status = _STATUS.search(f"{kind} {error['message']}")
     code = int(status[1]) if status else None
-    return Failure(error["message"], code, is_passing=bool(_PASSING.search(kind)))
+    message = error["message"]
+    # Only for a bad request does Codex pass on the provider's body, and then with no status.
+    with suppress(ValueError, KeyError, TypeError):
+        message, code = str(json.loads(message)["error"]["message"]), code or 400
+    return Failure(message, code, is_passing=bool(_PASSING.search(kind)))

@@ -10,9 +10,10 @@ import logging
 import os
 import sqlite3
 import time
+from dataclasses import replace
 
 from autoloop.core.budget import Usage
-from autoloop.core.notices import Notice
+from autoloop.core.notices import WAITS, Notice
 from autoloop.core.permissions import Answer, Prompt
 from autoloop.core.text import printable
 from autoloop.core.turn import Pulse, Reading
@@ -24,6 +25,7 @@ from autoloop.hosts.hooks.dialect import Dialect
 from autoloop.hosts.hooks.session import Session
 from autoloop.hosts.hooks.transcript import REFERENCE, Delivered, Used
 from autoloop.hosts.slash import Slash, carry_out
+from autoloop.store import project
 from autoloop.store.entry import Entry, Send
 
 _log = logging.getLogger(__name__)
@@ -32,14 +34,15 @@ _WAKE_SECONDS = 60
 # Of a longer text from a hook, both hosts pass on only a part.
 _ROOM = 9600
 _STOPPING = ("pause", "cancel", "stop", "clear")
+# No hook could show these before the person has answered the prompt that they tell of.
+_ON_SCREEN = tuple(WAITS[kind].partition("{")[0] for kind in ("permission", "question"))
 
 
 class HookHost:
     driver: Driver
-    start_remark = ""
 
     def __init__(self, dialect: Dialect) -> None:
-        self.dialect = dialect
+        self.dialect, self.start_remark = dialect, dialect.start_remark
         self.sessions: dict[str, Session] = {}
         # Notices for whichever session comes first.
         self._unaddressed: list[str] = []
@@ -62,7 +65,16 @@ class HookHost:
 
     async def read(self, session: str, cursor: str, *, patient: bool = True) -> Reading:
         known = self.sessions.get(session)
-        return known.read(cursor) if known else Reading(False, None)
+        reading = known.read(cursor) if known else Reading(False, None)
+        turn = reading.turn
+        if not (known and turn and turn.used_tools and (entry := self.driver.entry(session))):
+            return reading
+        # A sandbox makes and removes hidden mount points in the top folder for each command, so
+        # that folder's own time says nothing.
+        has_changed = self._top_names() != known.top_names or project.changed_since(
+            self.driver.controller.loops.root, entry.sent_at, with_top=False
+        )
+        return replace(reading, turn=replace(turn, changed_files=has_changed))
 
     async def resumed_by_itself(self, session: str, cursor: str) -> bool:
         return False
@@ -91,6 +103,8 @@ class HookHost:
         """Neither host unloads a session that is open."""
 
     async def toast(self, session: str, notice: Notice) -> None:
+        if notice.text.startswith(_ON_SCREEN):
+            return
         known = self.sessions.get(session)
         waiting = known.notices if known else self._unaddressed
         if (known or not session) and notice.text not in waiting:
@@ -169,7 +183,7 @@ class HookHost:
             return ""
         session.note(Delivered(send.id))
         session.set_working(True)
-        session.is_halting = False
+        session.is_halting, session.top_names = False, self._top_names()
         if drafting := self.driver.drafting.get(session.id):
             drafting.has_begun, session.label = True, send.label
         if (entry := self.driver.entry(session.id)) and not drafting:
@@ -211,6 +225,9 @@ class HookHost:
                 session.commanded_at = at
                 session.done_early.append(text.strip())
                 await self.command(session, *prompt.command_of(text) or ("", ""))
+
+    def _top_names(self) -> frozenset[str]:
+        return frozenset(path.name for path in self.driver.controller.loops.root.glob("[!.]*"))
 
     def _is_wanted(self, session: Session) -> bool:
         """Whether the loop still stands by the pending message."""

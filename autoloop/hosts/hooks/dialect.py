@@ -29,6 +29,7 @@ class Dialect(ABC):
     # How many times in a row a Stop hook may continue with no tool call. 0 is no limit.
     block_cap = 0
     cap_advice = ""
+    start_remark = ""
     # Whether a hook's `permission_mode` says so.
     shows_plan_mode: bool
 

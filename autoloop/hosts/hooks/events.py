@@ -19,7 +19,7 @@ from autoloop.hosts.hooks.channel import Json, Request
 from autoloop.hosts.hooks.dialect import specific
 from autoloop.hosts.hooks.session import Session
 from autoloop.hosts.hooks.tool_hooks import HALTED, ToolHooks
-from autoloop.hosts.hooks.transcript import Ended, Tail
+from autoloop.hosts.hooks.transcript import Delivered, Ended, Tail
 from autoloop.store.entry import Phase
 
 # How long the host may take to submit what was queued, and to compact when asked to.
@@ -79,9 +79,12 @@ class Events:
         if "agent_id" not in payload and payload.get("transcript_path"):
             session.tail.path = Path(payload["transcript_path"])
         if not session.is_followed and (entry := self._driver.controller.loops.of_session(name)):
+            is_inherited = not entry.seat.is_same(self._driver.seat)
             if not session.rewind(entry.cursor):
                 self._host.follow(session)
-            if not entry.seat.is_same(self._driver.seat):  # all that happened in an earlier host
+                if is_inherited and not entry.unconfirmed:  # it died before it wrote the message
+                    session.note(Delivered(entry.cursor))
+            if is_inherited:  # all that happened in an earlier host
                 session.set_working(False)
             self._driver.spawn(self._driver.advance(name, booting=True))
         return session
@@ -137,7 +140,9 @@ class Events:
         # A refusal would end the turn with no Stop hook, and the TUI would keep the prompt queued.
         if command and self._dialect.is_mid_turn(session.tail):
             aside = prompts.aside("\n".join(session.notices))
-            order = HALTED if session.is_halting else _GO_ON
+            entry = self._driver.entry(session.id)
+            is_over = entry and not entry.loop.active and session.has_replied
+            order = HALTED if session.is_halting or is_over else _GO_ON
             return specific("UserPromptSubmit", additionalContext=f"{aside}\n{order}")
         if command:
             session.set_working(False)

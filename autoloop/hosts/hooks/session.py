@@ -53,6 +53,11 @@ class Session:
     last_call: str = ""
     asking: Prompt | None = None
     asked_at: float = 0
+    # The latest such prompt, and what it was for if the person has said no.
+    last_asked: Prompt | None = None
+    rejected: str = ""
+    # What the project's top folder held when the turn began.
+    top_names: frozenset[str] = frozenset()
     # What the person has typed and the host holds back until the turn ends.
     queue: list[Item] = field(default_factory=list)
     # Commands from that queue that have been carried out already, and when the last one came.
@@ -141,6 +146,8 @@ class Session:
             start = self._index_after(cursor) or 0
         self.items = self.items[max(start - 1, 0) :]
         turn = turn_of(self.items[min(start, 1) :])
+        if turn and turn.ending is Ending.INTERRUPTED and self.rejected:
+            turn = replace(turn, ending=Ending.REJECTED, rejected=self.rejected)
         jobs = tuple(self.jobs.values())
         return Reading(True, turn and replace(turn, jobs=jobs, planning=self.planning))
 
@@ -176,12 +183,13 @@ class Session:
         self.items.append(item)
         match item.fact:
             case Said() | Delivered():
+                self.rejected = ""
                 self.set_working(True, item.at)
             case Called():
-                self.blocks = 0
+                self.blocks, self.rejected = 0, ""
                 self.set_working(True, item.at)
-            case Returned(id=call) if self.asking and self.asking.id == call:
-                self.asking = None
+            case Returned(call, _, was_stopped) if self.last_asked and self.last_asked.id == call:
+                self.asking, self.rejected = None, self.last_asked.name * was_stopped
             case Used():
                 self.uncounted.append(item)
             case Began(planning):
@@ -193,6 +201,12 @@ class Session:
             case Ended(ending):
                 self.was_escaped = ending is Ending.INTERRUPTED
                 self.set_working(False, item.at)
+
+    @property
+    def has_replied(self) -> bool:
+        """Whether the agent's last act was a reply, and not a call whose result it awaits."""
+        acts = (item.fact for item in reversed(self.items) if isinstance(item.fact, Said | Called))
+        return isinstance(next(acts, None), Said)
 
     @property
     def typed_ahead(self) -> list[tuple[float, str]]:

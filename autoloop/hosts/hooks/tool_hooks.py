@@ -18,6 +18,8 @@ from autoloop.hosts.hooks.transcript import Called, own_tool
 from autoloop.hosts.tool_calls import NeedsApproval, ToolCall
 
 _QUESTIONS = ("AskUserQuestion", "request_user_input")
+# It shows no prompt, but only a person can let the agent out again.
+_STARTS_PLANNING = "EnterPlanMode"
 _NOT_ASKED = 'Refused. The host did not ask the person. They can type: /auto-loop "task"'
 HALTED = "The loop has been stopped. Call no more tools, and end your turn."
 
@@ -54,6 +56,11 @@ class ToolHooks:
         asked = _prompt(session, payload)
         if asked.is_question and (answer := self._answer(session, asked)):
             return decide_tool("deny", answer.feedback)
+        if entry and payload["tool_name"] == _STARTS_PLANNING:
+            unattended, oversight = driver.unattended, driver.controller.oversight
+            asked = replace(asked, is_question=True)
+            if answer := oversight.answer(entry.id, asked, unattended=unattended):
+                return decide_tool("deny", answer.feedback)
         is_allowed = entry and entry.loop.active and entry.lock["permissions"] == "allow"
         root = driver.controller.loops.root
         if is_allowed and self._dialect.may_approve(payload, root):
@@ -112,7 +119,7 @@ class ToolHooks:
             return None
         answer = driver.controller.oversight.answer(entry.id, asked, unattended=driver.unattended)
         if not answer:
-            session.asking = replace(asked, can_be_answered=False)
+            session.asking = session.last_asked = replace(asked, can_be_answered=False)
             session.asked_at = time.time()
             driver.wake(session.id)
         return answer

@@ -40,6 +40,8 @@ class Called:
 class Returned:
     id: str
     result: str
+    # The person ended the call, perhaps by saying no to it.
+    was_stopped: bool = False
 
 
 @dataclass(frozen=True)

@@ -148,7 +148,7 @@ def test_the_judge_is_the_hosts_headless_mode_with_no_tools(project, session):
 @on_hook_hosts
 def test_the_agents_tools_start_a_loop_only_with_approval_and_report(project):
     session = project.session(tools=True)
-    start = tool("start", task="Write out.txt", checks=["test -f out.txt"], limits="--max 2")
+    start = tool("start", task="Write out.txt", check="test -f out.txt", limits="--max 2")
     report = tool("report", status="done", evidence="I wrote it.")
     project.script(start, tool("status"), report, "Finished.")
     project.script(shell("touch out.txt"), report, "Finished.")
