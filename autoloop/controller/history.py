@@ -113,7 +113,7 @@ def _summary(entry: Entry, now: float) -> str:
         counted(entry.loop.iteration, "iteration"),
         spell_seconds(entry.spent(now).max_duration),
         entry.usage.total,
-        spell_dollars(entry.usage.cost),
+        spell_dollars(entry.usage.cost) if entry.usage.cost else "-",
     )
     return f"{entry.id}. {started} {outcome}{whose}: {', '.join(facts)}"
 

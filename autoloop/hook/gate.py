@@ -57,7 +57,8 @@ def has_state_file(directory: str) -> bool:
             if name.startswith("auto-loop") and name.endswith(".local.md"):
                 return True
         parent = os.path.dirname(directory)
-        if parent == directory or os.path.exists(os.path.join(directory, ".git")):
+        git = os.path.join(directory, ".git")  # a sandbox may leave an empty one
+        if parent == directory or os.path.isfile(git) or os.path.exists(os.path.join(git, "HEAD")):
             return False
         directory = parent
 

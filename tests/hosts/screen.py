@@ -25,14 +25,17 @@ class Screen:
         self._screen = pyte.Screen(COLUMNS, ROWS)
         self._stream = pyte.ByteStream(self._screen)
 
-    def text(self):
+    def read(self):
         data = b""
         try:
             while len(data) < 500_000:
                 data += self.process.read_nonblocking(65536, 0.01)
         except (pexpect.TIMEOUT, pexpect.EOF):
             pass
-        if data:
+        return data
+
+    def text(self):
+        if data := self.read():
             self._stream.feed(_UNKNOWN.sub(b"", data))
             self._text = "\n".join(row.rstrip() for row in self._screen.display)
         return self._text
@@ -61,6 +64,24 @@ class Screen:
         self.process.send(" ")
         self.until(lambda: "Keep the agent working" not in self.text())
         self.process.send(ENTER)
+
+    def enter(self, line):
+        """As `type`, for Claude Code and Codex."""
+
+        def is_typed():
+            prompts = [row for row in self.text().split("\n") if row.startswith(("❯", "›"))]
+            return line in "".join(prompts[-1:])
+
+        def is_taken():
+            # A busy TUI takes an Enter that it reads along with the text for part of a paste.
+            self.settle()
+            self.process.send(ENTER)
+            with suppress(AssertionError):
+                return until(lambda: not is_typed(), seconds=3)
+
+        self.process.send(f"{CLEAR_LINE}{line} ")
+        self.until(is_typed)
+        self.until(is_taken)
 
     def interrupt(self):
         self.shows("esc interrupt")

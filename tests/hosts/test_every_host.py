@@ -112,10 +112,11 @@ def test_a_rejected_permission_pauses(project, session, turn):
 
 
 def test_a_provider_error_pauses_with_its_message(project, session):
-    project.script("One.", Reply("No such thing", status=400), *FINISH)
+    tries = 4 if project.host == "claude" else 1  # it asks again, with fewer features each time
+    project.script("One.", *[Reply("No such thing", status=400)] * tries, *FINISH)
     session.start("Fix it --debounce 0")
     assert "No such thing (HTTP 400)" in session.stopped("error").detail
-    assert len(project.requests) == 2
+    assert len(project.requests) == 1 + tries
 
     session.start("resume")
     session.stopped("done")
@@ -186,18 +187,23 @@ def test_status_help_and_mistakes_call_no_model(project, session):
 @pytest.mark.parametrize("way", ["slash", "terminal"])
 def test_pause_lets_the_turn_finish_and_resume_carries_a_note(project, session, way):
     gate = project.gate()
-    project.script(Reply("## Completed\n- [x] a", gate=gate), *FINISH)
+    # Codex holds a command until the model's stream opens, and then asks the model again.
+    is_held = project.host == "codex" and way == "slash"
+    project.script(*[Reply("## Completed\n- [x] a", gate=gate)] * (1 + is_held), *FINISH)
     (subfolder := project.folder / "src" / "deep").mkdir(parents=True)
     session.start("Fix it --debounce 0")
     project.request(1)
-    session.control("status")
+    if project.host != "codex":
+        session.control("status")
     session.control("pause") if way == "slash" else project.autoloop("pause", cwd=subfolder)
-    assert "active: false" in project.file.read_text()
+    if project.host == "claude":  # it gives no answer to wait for while it is busy
+        project.until(lambda: "active: false" in project.file.read_text())
+    assert ("active: false" in project.file.read_text()) != is_held
     assert session.is_busy()
 
     gate.set()
     session.stopped("paused")
-    assert len(project.requests) == 1
+    assert len(project.requests) == 1 + is_held
     (loop,) = json.loads(project.autoloop("status", "--json", cwd=subfolder).stdout)["loops"]
     assert (loop["state"], loop["completed"]) == ("paused", ["a"])
 
@@ -206,7 +212,7 @@ def test_pause_lets_the_turn_finish_and_resume_carries_a_note(project, session, 
     else:
         project.autoloop("resume", "Use tabs", cwd=subfolder)
     session.stopped("done")
-    assert "Use tabs" in project.requests[1].messages[-1]
+    assert "Use tabs" in project.requests[1 + is_held].messages[-1]
 
 
 def test_pause_during_the_debounce_sends_nothing(project, session):
@@ -293,3 +299,4 @@ def test_done_takes_checks_that_pass_on_tests_that_are_not_weakened(project, ses
     assert session.stopped("done").loop.iteration == 2
     assert "exit 3" in project.requests[2].messages[-1]
     assert "test_sum is now skipped" in project.requests[4].messages[-1]
+    assert session.line("Baseline: 0/1 passing")

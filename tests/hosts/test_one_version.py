@@ -112,7 +112,7 @@ def test_the_services_own_resume_carries_on_only_an_active_loop(own_project, pau
     with service(home):
         if paused:
             project.notice("still paused")
-            assert not session.is_busy()
+            project.until(lambda: not session.is_busy())
             assert (session.entry.loop.reason, len(project.requests)) == ("paused", 2)
         else:
             assert session.stopped("done").loop.iteration == 1

@@ -71,7 +71,7 @@ def by_session(project, session, own, others):
 
 class Home:
     def __init__(self, folder, major, program, proxy):
-        self.folder, self.major = folder, major
+        self.folder, self.host, self.major = folder, "opencode", major
         self.environment = sandbox.seal(
             folder, {"permission": {"bash": {ASK: "ask", FORBIDDEN: "deny"}}}
         )
@@ -124,7 +124,7 @@ class Home:
 
 class Project:
     def __init__(self, home, folder):
-        self.home, self.major = home, home.major
+        self.home, self.host, self.major = home, home.host, home.major
         self.folder = new_repository(folder)
         self.file = self.folder / STATE_FILE
         self.model = ScriptedModel(otherwise="Unscripted reply.")

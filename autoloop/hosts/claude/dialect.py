@@ -16,6 +16,7 @@ from pathlib import Path
 import psutil
 
 from autoloop.core.budget import Usage
+from autoloop.core.failures import Failure
 from autoloop.core.text import one_line
 from autoloop.core.turn import Job
 from autoloop.hosts import HostError
@@ -138,5 +139,6 @@ class Claude(Dialect):
         except ValueError:
             raise HostError(one_line(said, 300)) from None
         if result.get("is_error"):
-            raise HostError(one_line(str(result.get("result")), 300))
-        return result["result"], transcript.usage_of(result["usage"], result["total_cost_usd"])
+            raise HostError(Failure(str(result.get("result")), result.get("api_error_status")))
+        # Not its cost, which would pass for the loop's: the host gives none for the agent's work.
+        return result["result"], transcript.usage_of(result["usage"])

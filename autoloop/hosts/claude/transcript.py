@@ -44,13 +44,12 @@ def facts(row: Json) -> Iterator[Fact]:
             yield Ended()
 
 
-def usage_of(counts: Json, cost: float = 0) -> Usage:
+def usage_of(counts: Json) -> Usage:
     return Usage(
         input=counts.get("input_tokens") or 0,
         output=counts.get("output_tokens") or 0,
         cache_read=counts.get("cache_read_input_tokens") or 0,
         cache_write=counts.get("cache_creation_input_tokens") or 0,
-        cost=cost,
         requests=1,
     )
 

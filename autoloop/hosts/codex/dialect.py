@@ -80,6 +80,8 @@ class Codex(Dialect):
         choice += (f"--config=mcp_servers.{name}.enabled=false" for name in install.mcp_servers())
         said = await self.run_program(*_JUDGE, *choice, "-", given=question)
         events = [json.loads(line) for line in said.split("\n") if line.startswith("{")]
+        if events and events[-1]["type"] == "turn.failed":
+            raise HostError(transcript.failure_of(events[-1]["error"]))
         if not events or events[-1]["type"] != "turn.completed":
             raise HostError(one_line(said[-300:], 300))
         items = (event.get("item", {}) for event in events)

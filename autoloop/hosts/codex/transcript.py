@@ -102,10 +102,10 @@ def _event(event: Json) -> Iterator[Fact]:
             yield Ended(Ending.INTERRUPTED)
         case "task_complete":
             error = event.get("error")
-            yield Ended(Ending.FAILED, _failure(error)) if error else Ended()
+            yield Ended(Ending.FAILED, failure_of(error)) if error else Ended()
 
 
-def _failure(error: Json) -> Failure:
+def failure_of(error: Json) -> Failure:
     kind = json.dumps(error.get("codex_error_info"))
     status = _STATUS.search(f"{kind} {error['message']}")
     code = int(status[1]) if status else None

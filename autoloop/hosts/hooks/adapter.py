@@ -12,8 +12,9 @@ import sqlite3
 import time
 from dataclasses import replace
 
+from autoloop.core import notices
 from autoloop.core.budget import Usage
-from autoloop.core.notices import WAITS, Notice
+from autoloop.core.notices import Notice
 from autoloop.core.permissions import Answer, Prompt
 from autoloop.core.text import printable
 from autoloop.core.turn import Pulse, Reading
@@ -34,8 +35,10 @@ _WAKE_SECONDS = 60
 # Of a longer text from a hook, both hosts pass on only a part.
 _ROOM = 9600
 _STOPPING = ("pause", "cancel", "stop", "clear")
-# No hook could show these before the person has answered the prompt that they tell of.
-_ON_SCREEN = tuple(WAITS[kind].partition("{")[0] for kind in ("permission", "question"))
+# A hook shows its notices as it ends, and by then these waits are over.
+_STALE = tuple(
+    notices.WAITS[kind].partition("{")[0] for kind in ("permission", "question", *notices.VERIFYING)
+)
 
 
 class HookHost:
@@ -103,7 +106,7 @@ class HookHost:
         """Neither host unloads a session that is open."""
 
     async def toast(self, session: str, notice: Notice) -> None:
-        if notice.text.startswith(_ON_SCREEN):
+        if notice.text.startswith(_STALE):
             return
         known = self.sessions.get(session)
         waiting = known.notices if known else self._unaddressed
@@ -188,7 +191,9 @@ class HookHost:
             drafting.has_begun, session.label = True, send.label
         if (entry := self.driver.entry(session.id)) and not drafting:
             self.driver.controller.sending.sent(entry.id, send)
-            session.label = "" if send.opens else send.label
+            # The start's own notice has said the rest of an opening label.
+            baseline = notices.baseline(entry.baseline) if entry.baseline else ""
+            session.label = baseline if send.opens else send.label
         return f"{fitted(send.text, entry)}\n\n{REFERENCE.format(send.id)}"
 
     def take_notices(self, session: Session) -> str:

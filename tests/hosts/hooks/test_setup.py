@@ -6,7 +6,7 @@ import tomllib
 
 from autoloop.demo.model import Reply
 from tests.hosts.hooks.world import on_hook_hosts, only_claude
-from tests.hosts.screen import CLEAR_LINE, ENTER, ESC, terminal
+from tests.hosts.screen import ENTER, ESC, terminal
 from tests.hosts.test_run import running
 from tests.hosts.world import ASK, FINISH, shell
 from tests.support import AWKWARD
@@ -17,17 +17,6 @@ def settings_of(home):
     text = home.settings.read_text()
     table = json.loads(text) if home.host == "claude" else tomllib.loads(text)
     return {key: value for key, value in table.items() if value and key not in ("hooks", "tui")}
-
-
-def enter(screen, line):
-    screen.process.send(f"{CLEAR_LINE}{line} ")
-    screen.until(lambda: any(line in row for row in prompts(screen)))
-    screen.settle()
-    screen.process.send(ENTER)
-
-
-def prompts(screen):
-    return [row for row in screen.text().split("\n") if row.startswith(("❯", "›"))][-1:]
 
 
 @on_hook_hosts
@@ -50,19 +39,26 @@ def test_install_then_start_esc_resume_and_cancel_in_the_tui(own_project):
             screen.shows("› 2. Trust all")
             screen.process.send(ENTER)
         screen.shows("main default" if is_codex else "for shortcuts")
-        enter(screen, f'{sign}auto-loop "Fix it"')
+        screen.enter(f'{sign}auto-loop "Fix it"')
         screen.until(lambda: project.requests)
         screen.process.send(ESC)
         screen.shows("Paused at iteration 0/25 (interrupted)")
 
-        enter(screen, f"{sign}auto-loop resume")
+        screen.enter(f"{sign}auto-loop resume")
         screen.until(lambda: len(project.requests) == 3)
         screen.shows("Iteration 2/25")
-        enter(screen, f"{sign}cancel-auto-loop")
+        screen.enter(f"{sign}cancel-auto-loop")
         screen.shows("Messages to be submitted" if is_codex else "Queued")
         gate.set()
         screen.shows("Cancelled at iteration 2/25")
         assert not project.file.exists()
+
+        if not is_codex:
+            project.script("Three.")
+            screen.enter("/auto-loop Another --debounce 600000")
+            screen.until(lambda: project.entry().phase == "due")
+            screen.process.send(ESC)
+            screen.until(lambda: project.entry().loop.reason == "interrupted")
 
     project.autoloop("doctor")
     assert "Already up to date" in project.autoloop("install").stdout
@@ -106,6 +102,9 @@ def test_a_plugin_folder_works_with_plugin_dir_and_overwrites_nothing(own_projec
 @on_hook_hosts
 def test_run_takes_the_only_host_pauses_on_ctrl_c_and_resumes_in_the_same_session(project):
     project.script(shell(ASK), "## Completed\n- [x] a", Reply("Never seen.", gate=project.gate()))
+    (project.folder / "opencode.json").write_text("marzipan")  # the task names it with an @
+    (project.folder / ("AGENTS.md" if project.host == "codex" else "CLAUDE.md")).write_text("Tabs!")
+    before = set(project.folder.iterdir())
     with running(project, "--debounce", "0", "--model", "other", "--", AWKWARD) as process:
         project.request(3)
         process.send_signal(signal.SIGINT)
@@ -115,7 +114,8 @@ def test_run_takes_the_only_host_pauses_on_ctrl_c_and_resumes_in_the_same_sessio
     for words in (f"{title} is running", f" {ASK}\n", "Refused", "[x] a", "(interrupted)"):
         assert words in output
     assert (project.entry().loop.task, project.requests[0].body["model"]) == (AWKWARD, "other")
-    assert {path.name for path in project.folder.iterdir()} == {".git", ".opencode"}
+    assert set(project.folder.iterdir()) - before == {project.file.parent}
+    assert [word in project.requests[0].text for word in ("marzipan", "Tabs!")] == [False, True]
 
     session = project.entry().loop.session
     line = project.autoloop("statusline", input=json.dumps({"session_id": session})).stdout

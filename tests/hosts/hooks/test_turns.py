@@ -59,6 +59,7 @@ def test_status_typed_during_a_turn_is_answered_and_the_loop_goes_on(project, se
 @on_hook_hosts
 def test_an_outage_is_waited_out_and_the_idle_host_is_woken(project, session):
     project.script(*project.failing("Down", 503), *FINISH)
+    project.sessions.clear()  # so that nothing but autoloop wakes it
     session.start("Fix it --backoff 1s")
     project.request(2)
     assert session.stopped("done").loop.iteration == 0
@@ -75,6 +76,10 @@ def test_a_budget_stops_the_tools_and_each_request_counts_once(project, session)
     usage = session.stopped("max-tokens").usage
     assert not (project.folder / "late").exists()
     assert (usage.cache_read, usage.input) == (40, 160 + 100 * (usage.requests - 1))
+
+    project.model.steps.clear()
+    session.start("Another task --cost 5")
+    assert "can't be enforced" in session.stopped("no-prices").detail
 
 
 @on_hook_hosts
@@ -128,12 +133,27 @@ def test_a_host_that_is_killed_leaves_the_loop_paused_for_the_next(project, sess
 
 
 @on_hook_hosts
+def test_a_fork_has_no_loop_until_it_takes_the_stopped_one_over(project, session):
+    project.script(LISTS, f"Paris.\n\n{DONE}", *FINISH)
+    session.start("Fix it --max 0")
+    before = session.stopped("max-iterations")
+    (fork := project.session(resume=session.id, fork=True)).say("What is the capital of France?")
+    assert "- [x] lexer" in project.request(2).text
+    project.until(lambda: not fork.is_busy())
+    assert (fork.entry, session.entry.loop) == (None, before.loop)
+
+    fork.start("resume")
+    assert fork.stopped("done").loop.completed == ("lexer",)
+
+
+@on_hook_hosts
 def test_the_judge_is_the_hosts_headless_mode_with_no_tools(project, session):
     if project.host == "codex":
         project.home.run("codex", "mcp", "add", "theirs", "--", SERVER["command"], *SERVER["args"])
     project.script(shell("echo marzipan"), DONE, DONE)
+    project.model.rulings += project.failing("Down", 503)
     project.model.rulings += [ruling("continue", "Docs are missing."), ruling("done", "All there.")]
-    session.start("--judge --debounce 0 Fix it")
+    session.start("--judge --debounce 0 --backoff 1s Fix it")
     entry = session.stopped("done")
     if project.host == "codex":
         project.home.run("codex", "mcp", "remove", "theirs")
@@ -223,16 +243,17 @@ def test_a_background_subagent_is_waited_for_and_its_promise_is_not_the_loops(pr
 
 
 @only_claude
-def test_questions_and_forms_are_declined_when_nobody_is_to_answer(project):
+def test_questions_forms_and_plan_mode_are_declined_when_nobody_is_to_answer(project):
     session = project.session(servers={"theirs": SERVER})
     options = [{"label": name, "description": name} for name in "ab"]
     question = {"question": "Which?", "header": "Pick", "multiSelect": False, "options": options}
     project.script(Reply(tool="AskUserQuestion", arguments={"questions": [question]}))
-    project.script(Reply(tool="greet"), DONE)
+    project.script(Reply(tool="greet"), Reply(tool="EnterPlanMode"), DONE)
     session.start("--permissions allow Fix it")
     session.stopped("done")
     assert "reversible assumption" in project.requests[1].messages[-1]
     assert "The answer was: decline" in project.requests[2].text
+    assert "reversible assumption" in project.requests[3].messages[-1]
 
 
 @only_codex
@@ -244,6 +265,19 @@ def test_the_tag_is_taught_unescaped_and_counts_as_the_agent_saw_it(project, ses
     assert DONE in project.requests[0].messages[-1]
     assert escaped in project.requests[1].messages[-1]
     assert "real angle brackets" in project.requests[1].messages[-1]
+
+
+@only_codex
+def test_a_pause_typed_during_the_checks_is_taken_when_they_end(project, session):
+    check = "test -f hang && until test -f go; do sleep 0.05; done; false"
+    project.script(shell("touch hang"), DONE, "Stopping.")
+    session.start(f'"Fix it" --check "{check}" --debounce 0')
+    session.waits_for("checks")
+    session.control("pause")
+    (project.folder / "go").touch()
+    session.stopped("paused")
+    assert "end your turn" in project.requests[-1].messages[-1]
+    assert len(project.requests) == 3
 
 
 @only_codex

@@ -7,13 +7,13 @@ import json
 import os
 import re
 import shutil
-import time
 import uuid
 from contextlib import ExitStack, suppress
 
 import psutil
 import pytest
 
+from autoloop.core.errors import AutoloopError
 from autoloop.hosts.claude.private import STREAMING, PrivateClaude
 from autoloop.hosts.codex import install as codex_install
 from autoloop.hosts.codex.private import PrivateCodex
@@ -43,6 +43,7 @@ model_context_window = 200000
 check_for_update_on_startup = false
 analytics.enabled = false
 feedback.enabled = false
+sandbox_workspace_write.exclude_slash_tmp = true
 
 [features]
 apps = false
@@ -93,7 +94,9 @@ class HookHome(Home):
             self.environment["ANTHROPIC_BASE_URL"] = proxy  # until there is a model
             self.settings = self.config / "settings.json"
             rules = {"ask": [f"Bash({ASK})"], "deny": [f"Bash({FORBIDDEN})"], "allow": ["Bash"]}
-            self.settings.write_text(json.dumps({"permissions": rules | {"defaultMode": "manual"}}))
+            self.settings.write_text(
+                json.dumps({"permissions": rules | {"defaultMode": "default"}})
+            )
         else:
             self.environment["SCRIPTED_KEY"] = "made-up"
             self.settings = self.config / "config.toml"
@@ -142,10 +145,18 @@ class HookHome(Home):
 class HookProject(Project):
     def configure(self):
         self.home.admit(self)
-        self.host, self.hosts = self.home.host, ExitStack()
+        self.hosts, self.sessions = ExitStack(), []
+
+    def until(self, condition):
+        def hurried():
+            for session in self.sessions:
+                session.hurry()
+            return condition()
+
+        return super().until(hurried)
 
     def __exit__(self, *details):
-        engines = self.children()
+        engines, self.sessions = self.children(), []
         try:
             self.hosts.close()
             self.until(lambda: not self.children())
@@ -156,11 +167,14 @@ class HookProject(Project):
     def failing(self, text, status):
         return super().failing(text, status)[-1:]
 
-    def session(self, resume=None, tools=False, servers=None):
+    def session(self, resume=None, tools=False, servers=None, fork=False):
         """The MCP server takes a second to start, so it is off unless `tools`."""
         kind = ClaudeSession if self.host == "claude" else CodexSession
-        session = kind(self, resume, tools, servers or {})
+        session = kind(self, resume, tools, servers or {}, fork)
         self.hosts.callback(session.kill)
+        self.sessions.append(session)
+        if tools or servers:  # neither host keeps a prompt waiting for a slow server
+            self.until(session.has_tools)
         return session
 
 
@@ -170,7 +184,11 @@ class HookSession(Session):
     def __init__(self, project):
         self.project, self.folder, self.asked = project, project.folder, []
 
+    def hurry(self):
+        """Cuts short a wait of the host's own."""
+
     def kill(self):
+        self.project.sessions = [one for one in self.project.sessions if one is not self]
         kill(tree_of(self.host.process.pid))
         self.host.process.wait()
 
@@ -204,12 +222,14 @@ class _Claude(PrivateClaude):
 class ClaudeSession(HookSession):
     sign = "/"
 
-    def __init__(self, project, resume, tools, servers):
+    def __init__(self, project, resume, tools, servers, fork):
         super().__init__(project)
-        self.id, self._is_busy = resume or str(uuid.uuid4()), False
+        self.id = resume if resume and not fork else str(uuid.uuid4())
+        self._is_busy, self._servers = False, []
         home = project.home
         command = [home.program, *STREAMING, "--permission-prompt-tool=stdio"]
-        command += [f"--{'resume' if resume else 'session-id'}={self.id}"]
+        command += [f"--resume={resume}"] * bool(resume) + ["--fork-session"] * fork
+        command += [f"--session-id={self.id}"] * (self.id != resume)
         command += [] if tools else ["--strict-mcp-config"]
         command += [f"--mcp-config={json.dumps({'mcpServers': servers})}"] if servers else []
         self.host = _Claude(command, self.folder, home.environment)
@@ -221,8 +241,14 @@ class ClaudeSession(HookSession):
             self.asked.append(message)
         elif message["type"] == "control_cancel_request":  # a hook has answered it
             self.asked = [one for one in self.asked if one["request_id"] != message["request_id"]]
+        elif message["type"] == "control_response":
+            self._servers = message["response"].get("response", {}).get("mcpServers", [])
         elif message["type"] == "result" or message.get("subtype") == "init":
             self._is_busy = message["type"] != "result"
+
+    def has_tools(self):
+        self.host._request("mcp_status")
+        return {server["status"] for server in self._servers} == {"connected"}
 
     def say(self, text, agent=None):
         if agent:
@@ -262,6 +288,8 @@ class ClaudeSession(HookSession):
 
 
 class _Codex(PrivateCodex):
+    has_tools = False
+
     def on_request(self, request):
         self.owner.asked.append(request)
 
@@ -269,12 +297,14 @@ class _Codex(PrivateCodex):
         super().on_event(method, params)
         if method == "hook/completed":
             self.said += [entry["text"] for entry in params["run"]["entries"]]
+        elif method == "mcpServer/startupStatus/updated":
+            self.has_tools = params["status"] == "ready"
 
 
 class CodexSession(HookSession):
     sign = "$"
 
-    def __init__(self, project, resume, tools, servers):
+    def __init__(self, project, resume, tools, servers, fork):
         super().__init__(project)
         home = project.home
         started = _Codex.started(str(home.program), self.folder, home.environment)
@@ -282,13 +312,23 @@ class CodexSession(HookSession):
         self.host.owner, self.host.said = self, []
         config = {f"plugins.{PLUGIN}.mcp_servers.autoloop.enabled": tools}
         thread = {"threadId": resume} if resume else {"cwd": str(self.folder)}
-        opened = self.host.call(
-            f"thread/{'resume' if resume else 'start'}", config=config, **thread
-        )
+        way = "fork" if fork else "resume" if resume else "start"
+        opened = self.host.call(f"thread/{way}", config=config, **thread)
         self.id = self.host.session = opened["thread"]["id"]
         self._queued = []
 
+    def has_tools(self):
+        return self.host.has_tools
+
+    def hurry(self):
+        """Left alone, an idle Codex looks at its queue every ten seconds."""
+        if not self.is_busy() and self.host.call("thread/queue/list", threadId=self.id)["data"]:
+            with suppress(AutoloopError):  # it has just looked by itself
+                self.host.call("thread/queue/start", threadId=self.id)
+
     def say(self, text, agent=None):
+        if agent:  # a message that joins a turn keeps that turn's mode
+            self.project.until(lambda: not self.is_busy())
         mode = {"collaborationMode": {"mode": agent, "settings": {"model": "main"}}}
         ended = self.host._turns_ended
         self.host.say(text, **(mode if agent else {}))
@@ -306,20 +346,6 @@ class CodexSession(HookSession):
 
     def shown(self):
         return [text for text in self.host.said if text.startswith("autoloop: ")]
-
-    def line(self, words):
-        """An idle Codex shows news only every ten seconds, or with the next prompt."""
-        impatient = time.monotonic() + 0.5
-
-        def find():
-            nonlocal impatient
-            found = next((line for line in self.lines() if words in line), None)
-            if not (found or self.is_busy()) and time.monotonic() > impatient:
-                impatient = time.monotonic() + 2
-                self.control("settings")
-            return found
-
-        return self.project.until(find)
 
     def answer_permission(self, word):
         asked = self.project.until(lambda: self.asked and self.asked.pop(0))
