@@ -80,15 +80,16 @@ def test_switching_to_plan_mode_pauses(project, session):
     assert session.stopped("plan-mode").loop.iteration == 0
 
 
-@pytest.mark.parametrize("turn", [1, 2], ids=["first-turn", "later-turn"])
-def test_esc_pauses_and_resume_goes_on(project, session, turn):
-    project.script(*[LISTS] * (turn - 1), Reply("Never seen.", gate=project.gate()), *FINISH)
-    session.start("Fix it --debounce 0")
-    project.request(turn)
-    session.escape()
-    session.stopped("interrupted")
-    assert len(project.requests) == turn
-    assert "reason: interrupted" in project.file.read_text()
+def test_esc_in_the_first_turn_or_a_later_one_pauses_and_resume_goes_on(project, session):
+    stuck = Reply("Never seen.", gate=project.gate())
+    project.script(stuck, LISTS, stuck, *FINISH)
+    for command, requests in (("Fix it --debounce 0", 1), ("resume", 3)):
+        session.start(command)
+        project.request(requests)
+        session.escape()
+        session.stopped("interrupted")
+        assert len(project.requests) == requests
+        assert "reason: interrupted" in project.file.read_text()
 
     session.start("resume")
     session.stopped("done")
@@ -102,21 +103,26 @@ def test_esc_in_a_tool_saves_the_progress_so_far(project, session):
     assert session.stopped("interrupted").loop.completed == ("models", "routes")
 
 
-@pytest.mark.parametrize("turn", [1, 2], ids=["first-turn", "later-turn"])
-def test_a_rejected_permission_pauses(project, session, turn):
-    project.script(*["One."] * (turn - 1), shell(ASK))
+def test_a_permission_rejected_in_the_first_turn_or_a_later_one_pauses(project, session):
+    project.script(shell(ASK), "One.", shell(ASK))
+    for command, requests in (("Fix it --debounce 0", 1), ("resume", 3)):
+        session.start(command)
+        session.answer_permission("reject")
+        assert ASK in session.stopped("interrupted").detail
+        assert len(project.requests) == requests
+
+
+def test_a_login_error_or_a_bad_request_pauses_at_once_with_its_message(project, session):
+    project.script(Reply("Bad key", status=401))
     session.start("Fix it --debounce 0")
-    session.answer_permission("reject")
-    assert ASK in session.stopped("interrupted").detail
-    assert len(project.requests) == turn
+    assert "Log in" in session.stopped("error").detail
+    assert len(project.requests) == 1
 
-
-def test_a_provider_error_pauses_with_its_message(project, session):
     tries = 4 if project.host == "claude" else 1  # it asks again, with fewer features each time
     project.script("One.", *[Reply("No such thing", status=400)] * tries, *FINISH)
-    session.start("Fix it --debounce 0")
+    session.start("resume")
     assert "No such thing (HTTP 400)" in session.stopped("error").detail
-    assert len(project.requests) == 1 + tries
+    assert len(project.requests) == 2 + tries
 
     session.start("resume")
     session.stopped("done")
@@ -158,7 +164,17 @@ def test_a_question_does_not_revive_a_paused_loop_and_brings_one_reminder(projec
     assert len(project.requests) == 3
 
 
-def test_the_task_stays_text(project, session):
+def test_status_help_and_mistakes_call_no_model_and_the_task_stays_text(project, session):
+    session.control("", name="auto-loop-help")
+    session.control("")
+    session.line("No loop in this session")
+    session.control("Fix it --mx 3")
+    session.line("Did you mean --max?")
+    session.control("", name="cancel-auto-loop")
+    session.line("no loop to cancel")
+    assert project.model.requests == []
+    assert not project.file.exists()
+
     project.script("## Completed\n- [x] a\n\n## Next Steps\n- [ ] b")
     session.start(f'"{AWKWARD}" --max 0')
     entry = session.stopped("max-iterations")
@@ -170,18 +186,6 @@ def test_the_task_stays_text(project, session):
     assert project.file.read_text().endswith(
         f"{AWKWARD}\n\n## Completed\n- [x] a\n\n## Next Steps\n- [ ] b\n"
     )
-
-
-def test_status_help_and_mistakes_call_no_model(project, session):
-    session.control("", name="auto-loop-help")
-    session.control("")
-    session.line("No loop in this session")
-    session.control("Fix it --mx 3")
-    session.line("Did you mean --max?")
-    session.control("", name="cancel-auto-loop")
-    session.line("no loop to cancel")
-    assert project.model.requests == []
-    assert not project.file.exists()
 
 
 @pytest.mark.parametrize("way", ["slash", "terminal"])
@@ -215,18 +219,16 @@ def test_pause_lets_the_turn_finish_and_resume_carries_a_note(project, session, 
     assert "Use tabs" in project.requests[1 + is_held].messages[-1]
 
 
-def test_pause_during_the_debounce_sends_nothing(project, session):
-    project.script("One.")
+def test_pause_and_active_stop_the_debounce_and_active_resumes(project, session):
+    project.script("One.", "Two.", *FINISH)
     session.start("Fix it --debounce 600000")
     session.in_phase("due")
     session.control("pause")
     assert session.stopped("paused").loop.iteration == 0
     assert len(project.requests) == 1
 
-
-def test_active_pauses_and_resumes(project, session):
-    project.script("One.", *FINISH)
-    session.start("Fix it --debounce 600000")
+    session.start("resume")
+    project.request(2)
     session.in_phase("due")
     edit(project.file, "active: true", "Active: No # lunch")
     session.stopped("paused")
@@ -234,7 +236,7 @@ def test_active_pauses_and_resumes(project, session):
 
     edit(project.file, "Active: No", "Active: True")
     session.stopped("done")
-    assert len(project.requests) == 3
+    assert len(project.requests) == 4
 
 
 def test_a_new_task_and_step_reach_the_agent_and_hold_off_done(project, session):
@@ -281,13 +283,6 @@ def test_a_child_that_dies_is_replaced_and_the_loop_goes_on(project, session):
     gate.set()
     assert session.stopped("done").loop.iteration == 1
     assert len(project.requests) == 3
-
-
-def test_a_login_error_pauses_at_once(project, session):
-    project.script(Reply("Bad key", status=401))
-    session.start("Fix it")
-    assert "Log in" in session.stopped("error").detail
-    assert len(project.requests) == 1
 
 
 def test_done_takes_checks_that_pass_on_tests_that_are_not_weakened(project, session):

@@ -7,11 +7,34 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
+from autoloop.demo import sandbox
 from autoloop.demo.model import Reply
 from autoloop.hosts.opencode.server import Server
 from autoloop.store.process import stop_tree
-from tests.hosts.world import FINISH, only_v1, only_v2
-from tests.support import DONE, until
+from tests.hosts.world import FINISH, Home, Project, only_v1, only_v2
+from tests.support import DONE, REPOSITORY, until
+
+
+@pytest.fixture(scope="module")
+def long_wait(tmp_path_factory, dead_proxy):
+    """A loop that waits for over a minute, on a host of its own, and its first child."""
+    folder = tmp_path_factory.mktemp("long wait")
+    home = Home(folder / "home", 2, sandbox.fetch(2, REPOSITORY / ".cache"), dead_proxy)
+    home.autoloop("install")
+    with Project(home, folder / "my project") as project, home.serving():
+        project.configure(experimental={"location_idle_timeout": "1 second"})
+        project.script(*project.failing("Slow down", 429, retry_after="65"), *FINISH)
+        (session := project.session()).start("Fix it")
+        session.waits_for("rate-limit")
+        (first,) = project.children()
+        yield project, session, first
+
+
+@pytest.fixture(scope="module", autouse=True)
+def head_start(request):
+    """The last test's wait passes while the others run."""
+    if any("long_wait" in item.fixturenames for item in request.session.items):
+        request.getfixturevalue("long_wait")
 
 
 @only_v1
@@ -121,23 +144,6 @@ def test_the_services_own_resume_carries_on_only_an_active_loop(own_project, pau
 
 
 @only_v2
-def test_a_wait_outlasts_the_host_unloading_the_idle_project(own_project):
-    project, home = own_project, own_project.home
-    home.autoloop("install")
-    project.configure(experimental={"location_idle_timeout": "1 second"})
-    project.script(*project.failing("Slow down", 429, retry_after="65"), *FINISH)
-    with home.serving():
-        (session := project.session()).start("Fix it")
-        session.waits_for("rate-limit")
-        (first,) = project.children()
-        # The host looks for idle projects once a minute. Nothing here may touch it meanwhile.
-        until(lambda: session.entry.loop.reason, seconds=180)
-        assert session.entry.loop.reason == "done"
-        assert first not in project.children()
-        assert len(project.requests) == 3
-
-
-@only_v2
 def test_uninstalling_under_a_loop_pauses_it(own_project):
     project, home = own_project, own_project.home
     home.autoloop("install")
@@ -158,3 +164,12 @@ def test_a_relay_of_background_shells_ends_at_the_iteration_limit(project, sessi
     project.notice("went on after the stop")
     project.until(lambda: not session.is_busy())
     assert len(project.requests) == 6
+
+
+def test_a_wait_outlasts_the_host_unloading_the_idle_project(long_wait):
+    project, session, first = long_wait
+    # The host looks for idle projects once a minute. Nothing here may touch it meanwhile.
+    until(lambda: session.entry.loop.reason, seconds=180)
+    assert session.entry.loop.reason == "done"
+    assert first not in project.children()
+    assert len(project.requests) == 3

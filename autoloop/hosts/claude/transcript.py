@@ -75,8 +75,8 @@ def _user(row: Json) -> Iterator[Fact]:
     content = row["message"]["content"]
     for block in content if isinstance(content, list) else ():
         if block["type"] == "tool_result":
-            was_stopped = bool(row.get("toolDenialBeforeRun"))
-            yield Returned(block["tool_use_id"], text_of(block.get("content")), was_stopped)
+            is_no = row.get("toolDenialKind") == "user-rejected" and "toolDenialBeforeRun" in row
+            yield Returned(block["tool_use_id"], text_of(block.get("content")), is_no)
     text = text_of(content)
     if text.startswith(_INTERRUPTED):
         yield Ended(Ending.INTERRUPTED)

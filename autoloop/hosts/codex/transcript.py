@@ -74,7 +74,8 @@ def _item(item: Json) -> Iterator[Fact]:
             yield Called(item.get("call_id") or "", item["type"], item.get("action") or "")
         case "function_call_output" | "custom_tool_call_output":
             result = _NOISE.sub("", text_of(item["output"]))
-            yield Returned(item.get("call_id", ""), result, result.startswith("aborted by user"))
+            was_rejected = None if result.startswith("aborted by user") else False
+            yield Returned(item.get("call_id", ""), result, was_rejected)
 
 
 def _given(text: str | None) -> Json | str:

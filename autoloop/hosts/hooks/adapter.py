@@ -6,10 +6,12 @@ hook that is being held, or else the prompt hook of a wake-up call.
 
 from __future__ import annotations
 
+import asyncio
 import logging
 import os
 import sqlite3
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 from autoloop.core import notices
@@ -190,7 +192,7 @@ class HookHost:
         if drafting := self.driver.drafting.get(session.id):
             drafting.has_begun, session.label = True, send.label
         if (entry := self.driver.entry(session.id)) and not drafting:
-            self.driver.controller.sending.sent(entry.id, send)
+            asyncio.get_running_loop().call_soon(self._confirm, entry.id, send)
             # The start's own notice has said the rest of an opening label.
             baseline = notices.baseline(entry.baseline) if entry.baseline else ""
             session.label = baseline if send.opens else send.label
@@ -230,6 +232,11 @@ class HookHost:
                 session.commanded_at = at
                 session.done_early.append(text.strip())
                 await self.command(session, *prompt.command_of(text) or ("", ""))
+
+    def _confirm(self, loop: int, send: Send) -> None:
+        """After the hook's answer, which need not wait for the disk. Reading the turn does too."""
+        with suppress(OSError, sqlite3.Error):
+            self.driver.controller.sending.sent(loop, send)
 
     def _top_names(self) -> frozenset[str]:
         return frozenset(path.name for path in self.driver.controller.loops.root.glob("[!.]*"))

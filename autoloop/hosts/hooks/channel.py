@@ -79,6 +79,7 @@ class Channel:
             hung_up.cancel()
             said = json.dumps(answer) if answer else ""
             writer.write((f"2{answer}" if isinstance(answer, str) else f"0{said}").encode())
+            writer.write_eof()  # a close would wait behind the engine's other work
             await writer.drain()
 
 

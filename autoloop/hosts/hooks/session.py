@@ -10,6 +10,7 @@ from pathlib import Path
 
 from autoloop.core.permissions import Prompt
 from autoloop.core.turn import Ending, Job, Reading
+from autoloop.hosts.calls import call_line
 from autoloop.hosts.hooks import prompt
 from autoloop.hosts.hooks.transcript import (
     REFERENCE,
@@ -53,8 +54,7 @@ class Session:
     last_call: str = ""
     asking: Prompt | None = None
     asked_at: float = 0
-    # The latest such prompt, and what it was for if the person has said no.
-    last_asked: Prompt | None = None
+    # The call that they have said no to, if the turn ended on that.
     rejected: str = ""
     # What the project's top folder held when the turn began.
     top_names: frozenset[str] = frozenset()
@@ -127,7 +127,8 @@ class Session:
 
     async def await_reply(self, text: str) -> None:
         """A Stop hook has only the last block of a reply, and a claim is read with all of it."""
-        deadline, text = time.monotonic() + _LAG_SECONDS, text.strip()
+        is_kept = bool(self.tail.path.name)
+        deadline, text = time.monotonic() + _LAG_SECONDS * is_kept, text.strip()
         self.catch_up()
         while text and not self._ends_with(text) and time.monotonic() < deadline:
             await asyncio.sleep(_LAG_POLL_SECONDS)
@@ -188,8 +189,8 @@ class Session:
             case Called():
                 self.blocks, self.rejected = 0, ""
                 self.set_working(True, item.at)
-            case Returned(call, _, was_stopped) if self.last_asked and self.last_asked.id == call:
-                self.asking, self.rejected = None, self.last_asked.name * was_stopped
+            case Returned() as returned:
+                self._take_result(returned)
             case Used():
                 self.uncounted.append(item)
             case Began(planning):
@@ -201,6 +202,14 @@ class Session:
             case Ended(ending):
                 self.was_escaped = ending is Ending.INTERRUPTED
                 self.set_working(False, item.at)
+
+    def _take_result(self, returned: Returned) -> None:
+        was_asked = bool(self.asking and self.asking.id == returned.id)
+        self.asking = None if was_asked else self.asking
+        if returned.was_rejected or (was_asked and returned.was_rejected is None):
+            calls = (item.fact for item in self.items if isinstance(item.fact, Called))
+            lines = (call_line(call.tool, call.given) for call in calls if call.id == returned.id)
+            self.rejected = next(lines, "")
 
     @property
     def has_replied(self) -> bool:

@@ -119,7 +119,7 @@ class ToolHooks:
             return None
         answer = driver.controller.oversight.answer(entry.id, asked, unattended=driver.unattended)
         if not answer:
-            session.asking = session.last_asked = replace(asked, can_be_answered=False)
+            session.asking = replace(asked, can_be_answered=False)
             session.asked_at = time.time()
             driver.wake(session.id)
         return answer

@@ -40,8 +40,8 @@ class Called:
 class Returned:
     id: str
     result: str
-    # The person ended the call, perhaps by saying no to it.
-    was_stopped: bool = False
+    # The person said no to it. None if they ended it, and the host does not say how.
+    was_rejected: bool | None = False
 
 
 @dataclass(frozen=True)
