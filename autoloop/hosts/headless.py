@@ -24,6 +24,7 @@ from autoloop.store.entry import Entry, Phase
 from autoloop.store.process import Process, tree_of
 
 _TICK_SECONDS = 0.2
+_LET_THE_TURN_FINISH = (Reason.PAUSED, Reason.FILE_REMOVED)
 
 
 class Display(Protocol):
@@ -44,7 +45,7 @@ class Headless:
         self._refusal = ""
         self._notified: set[int] = set()
         self._tool_calls: deque[tuple[float, str]] = deque()
-        self._interrupted = False
+        self._interrupted = self._has_cut_short = False
 
     def interrupt(self) -> None:
         """Sets a flag, since an exception from a signal handler could land in mid-write."""
@@ -87,6 +88,7 @@ class Headless:
                 break
             else:
                 self._dismiss_forms(host)
+                self._cut_short(host, entry)
                 self._notify()
             if not (entry and entry.problem):
                 held_since = time.monotonic()
@@ -153,6 +155,13 @@ class Headless:
     def _dismiss_forms(self, host: PrivateHost) -> None:
         for name in host.dismiss_forms():
             self._display.notice(Notice(f"Dismissed, as nobody is here: {name}", Level.WARNING))
+
+    def _cut_short(self, host: PrivateHost, entry: Entry) -> None:
+        """A hook can only refuse the next tool call, which may be a long way off."""
+        is_due = not entry.loop.active and entry.loop.reason not in _LET_THE_TURN_FINISH
+        if is_due and not self._has_cut_short:
+            self._interrupt(host)
+        self._has_cut_short = is_due
 
     def _notify(self) -> None:
         root = self._controller.loops.root

@@ -13,7 +13,7 @@ import pytest
 from autoloop.hook import gate
 from autoloop.hosts.hooks.plugin_files import hook_command
 from autoloop.store.record import state_folder
-from tests.support import STATE_FILE, new_repository
+from tests.support import REPOSITORY, STATE_FILE, new_repository
 
 # Beyond what Python imports to start at all.
 WITH_NO_LOOP = {
@@ -86,6 +86,13 @@ def test_a_hook_that_cannot_work_lets_the_turn_stop_and_says_why(root):
     (root / STATE_FILE).touch()
     (deep := root / "deep").mkdir()
     assert json.loads(hook(deep, "Stop").stdout) == {"systemMessage": refusal["reason"]}
+
+
+def test_a_hook_whose_autoloop_has_gone_neither_blocks_nor_continues(root):
+    command = [part.replace(str(REPOSITORY), str(root)) for part in hook_command("codex")[1:]]
+    result = subprocess.run([sys.executable, *command], input="{}", capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "No module named 'autoloop'" in result.stderr
 
 
 def test_a_failure_in_the_engine_pauses_the_loop_and_says_so(root):

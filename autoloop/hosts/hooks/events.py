@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
-from autoloop.core import prompts
+from autoloop.core import notices, prompts
 from autoloop.core.loop import Reason
 from autoloop.core.turn import Ending, Job
 from autoloop.hosts import HostError
@@ -186,7 +186,10 @@ class Events:
         session.set_working(False)
         if session.typed_ahead:  # the host submits it only when the turn has ended
             await self._host.stop_if_typed(session)
-            session.queue, session.expected_until = [], time.time() + _QUEUE_SECONDS
+            # A busy session would have its checks called off, and start them all over.
+            if not self._only_asks_while_verifying(session):
+                session.expected_until = time.time() + _QUEUE_SECONDS
+            session.queue = []
             return {}
         if 0 < self._dialect.block_cap <= session.blocks:
             # The host would drop this one without a word. A wake-up call starts a new count.
@@ -197,6 +200,11 @@ class Events:
             return {}
         session.blocks += 1
         return self._dialect.go_on(message)
+
+    def _only_asks_while_verifying(self, session: Session) -> bool:
+        entry = self._driver.entry(session.id)
+        is_verifying = bool(entry and entry.delay and entry.delay.kind in notices.VERIFYING)
+        return is_verifying and all(prompt.command_of(text) for _, text in session.typed_ahead)
 
     async def _park(self, session: Session, hung_up: asyncio.Future[Any]) -> None:
         """Keeps the turn open through the debounce and the checks, so that Esc works."""

@@ -25,12 +25,14 @@ MANIFEST = ".claude-plugin/plugin.json"
 _DESCRIPTION = "Keeps the agent working until its task is done. Written by autoloop install."
 # For a hook that waits on checks or for news. A longer time overflows Claude Code's timers.
 UNTIL_ANSWERED = 23 * 24 * 3600
+# Not a script: for one that has gone Python exits 2, which a host takes for an order to go on.
+_START = "import sys; sys.path.append(sys.argv.pop(1)); import autoloop.hook.gate as g; g.main()"
 
 
 def hook_command(host: str, kind: str = "hook") -> list[str]:
     # -S halves Python's start. On Windows the hook needs psutil, and so the site packages.
     flags = ["-I"] if os.name == "nt" else ["-I", "-S"]
-    return [sys.executable, *flags, str(Path(hook.__file__).with_name("start.py")), host, kind]
+    return [sys.executable, *flags, "-c", _START, str(Path(hook.__file__).parents[2]), host, kind]
 
 
 def shell_line(command: list[str]) -> str:

@@ -4,10 +4,12 @@ import json
 import signal
 import tomllib
 
+import psutil
+
 from autoloop.demo.model import Reply
 from tests.hosts.hooks.world import on_hook_hosts, only_claude
 from tests.hosts.screen import ENTER, ESC, terminal
-from tests.hosts.test_run import running
+from tests.hosts.test_run import is_gone, running
 from tests.hosts.world import ASK, FINISH, shell
 from tests.support import AWKWARD
 
@@ -16,12 +18,25 @@ def settings_of(home):
     """Without the empty tables, the trust and the TUI's notes that a host leaves behind."""
     text = home.settings.read_text()
     table = json.loads(text) if home.host == "claude" else tomllib.loads(text)
-    return {key: value for key, value in table.items() if value and key not in ("hooks", "tui")}
+    table.get("hooks", {}).pop("state", None)
+    return {key: value for key, value in table.items() if value and key != "tui"}
+
+
+def add_own_hook(home):
+    hook = {"type": "command", "command": "touch theirs-ran"}
+    if home.host == "claude":
+        hooks = {"hooks": {"Stop": [{"hooks": [hook]}]}}
+        home.settings.write_text(json.dumps(settings_of(home) | hooks))
+    else:
+        lines = "".join(f'{key} = "{value}"\n' for key, value in hook.items())
+        table = f"\n[[hooks.Stop]]\n[[hooks.Stop.hooks]]\n{lines}"
+        home.settings.write_text(home.settings.read_text() + table)
 
 
 @on_hook_hosts
 def test_install_then_start_esc_resume_and_cancel_in_the_tui(own_project):
     project, home = own_project, own_project.home
+    add_own_hook(home)
     is_codex, before = home.host == "codex", settings_of(home)
     sign = "$" if is_codex else "/"
     assert "Installed in" in project.autoloop("install").stdout
@@ -52,6 +67,7 @@ def test_install_then_start_esc_resume_and_cancel_in_the_tui(own_project):
         gate.set()
         screen.shows("Cancelled at iteration 2/25")
         assert not project.file.exists()
+        assert (project.folder / "theirs-ran").exists()
 
         if not is_codex:
             project.script("Three.")
@@ -125,3 +141,19 @@ def test_run_takes_the_only_host_pauses_on_ctrl_c_and_resumes_in_the_same_sessio
     assert (json.loads(result)["reason"], json.loads(result)["sessionId"]) == ("done", session)
     assert "- [x] a" in project.requests[-1].text
     assert len(project.requests) == 5
+
+
+@on_hook_hosts
+def test_under_run_a_time_budget_exits_3_and_leaves_no_tool_running(project):
+    def tools():
+        family = psutil.Process(process.pid).children(recursive=True)
+        return [one for one in family if not is_gone(one) and one.cmdline() == ["sleep", "600"]]
+
+    project.script(shell("touch started; sleep 600"))
+    project.model.otherwise = Reply("Never seen.", gate=project.gate())
+    with running(project, "Fix it", "--duration", "1h") as process:
+        project.until((project.folder / "started").exists)
+        (tool,) = project.until(tools)
+        project.autoloop("set", "--duration", "1s")
+        assert process.wait(60) == 3
+    project.until(lambda: is_gone(tool))

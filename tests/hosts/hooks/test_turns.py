@@ -9,7 +9,7 @@ import pytest
 from autoloop.demo.model import Reply
 from tests.hosts.hooks.world import on_hook_hosts, only_claude, only_codex
 from tests.hosts.world import ASK, FINISH, FORBIDDEN, WORK, shell
-from tests.support import DONE, STATE_FILE, ruling
+from tests.support import DONE, STATE_FILE, ruling, until
 
 LISTS = "## Completed\n- [x] lexer\n\n## Next Steps\n- [ ] grammar"
 SERVER = {"command": sys.executable, "args": [str(Path(__file__).with_name("asking_server.py"))]}
@@ -70,8 +70,13 @@ def test_an_outage_is_waited_out_and_the_idle_host_is_woken(project, session):
 @on_hook_hosts
 def test_a_budget_stops_the_tools_and_each_request_counts_once(project, session):
     detailed = {"prompt_tokens": 200, "cached_tokens": 40, "reasoning": "Hm.", "text": "Next."}
-    project.script(shell("echo a", **detailed), "One.", *[shell("touch late")] * 2, "Stopping.")
-    project.model.steps.insert(2, shell("sleep 0.3"))
+
+    def once_reported(_):  # Claude Code writes a request's usage a moment after its tool starts
+        until(lambda: project.host == "codex" or "echo over" in json.dumps(session.transcript()))
+        return shell("touch late")
+
+    project.script(shell("echo a", **detailed), "One.", shell("echo over"), once_reported)
+    project.script(shell("touch late"), "Stopping.")
     session.start("Fix it --tokens 400 --debounce 0")
     usage = session.stopped("max-tokens").usage
     assert not (project.folder / "late").exists()
@@ -200,6 +205,33 @@ def test_allow_overrides_no_rule_and_opens_no_sandbox(project, session):
     made = {path.name for path in project.folder.iterdir()} - {".git", ".opencode"}
     assert (made, outside.exists(), session.asked) == ({"inside.txt"}, False, [])
     assert "Find another way" in project.requests[1].messages[-1]
+
+
+@only_claude
+def test_status_leaves_a_check_running_and_a_background_shell_delays_no_promise(project, session):
+    check = "echo >> runs; test -f hang && until test -f go; do sleep 0.05; done"
+    server = {"command": "touch hang; sleep 600", "run_in_background": True}
+    project.script(Reply(tool="Bash", arguments=server), "It is starting.", DONE)
+    session.start(f'"Fix it" --check "{check}"')
+    assert "sleep 600" in session.waits_for("background").detail
+    project.until((project.folder / "hang").exists)
+    session.say("It's up")
+    project.until(lambda: (project.folder / "runs").read_text() == "\n" * 2)
+    session.control("status")
+    assert "Running the checks" in session.line("Task: Fix it")
+    (project.folder / "go").touch()
+    assert session.stopped("done").loop.iteration == 0
+    assert (project.folder / "runs").read_text() == "\n" * 2
+
+
+@only_claude
+def test_clearing_the_session_pauses_the_loop(project, session):
+    project.script("You've hit your limit · try again in 3 hours")
+    session.start("Fix it")
+    session.line("for a rate limit")
+    session.say("/clear")
+    project.notice("You cleared its session", session.id)
+    project.until(lambda: "active: false" in project.file.read_text())
 
 
 @only_claude
