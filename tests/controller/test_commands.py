@@ -167,10 +167,9 @@ def test_an_agents_shell_can_only_stop_its_own_loop(chat, autoloop):
     [
         ([], 2, "task is missing"),
         (["Fix it", "--max", "many"], 2, "--max needs a whole number"),
-        (["Fix it", "--model", "gpt"], 2, "provider/model"),
         (["--resume", "--max", "3"], 2, "keeps its settings"),
         (["--resume"], 1, "no loop to resume"),
-        (["Fix it"], 1, "opencode is not on PATH"),
+        (["Fix it", "--host", "opencode"], 1, "opencode is not on PATH"),
     ],
 )
 def test_run_refuses_before_it_starts_a_host(autoloop, arguments, code, message):

@@ -25,6 +25,12 @@ def test_of_several_it_takes_the_named_one_or_else_the_configured_one(both):
     assert 'host is "kodex"' in autoloop("run", "Fix it", code=1)
 
 
+def test_what_a_host_cannot_take_is_refused_before_it_starts(root, both):
+    write(root.parent / "bin" / "opencode").chmod(0o755)
+    assert "provider/model" in autoloop("run", "Fix it", "--host=opencode", "--model=gpt", code=2)
+    assert "no --agent" in autoloop("run", "Fix it", "--host=codex", "--agent=plan", code=2)
+
+
 def test_a_projects_file_cannot_choose(root, both):
     write(root / config.PROJECT_FILE, 'host = "codex"\n')
     assert "host is not a setting" in autoloop("run", "Fix it", code=1)

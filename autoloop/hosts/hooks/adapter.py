@@ -34,6 +34,8 @@ from autoloop.store.entry import Entry, Send
 _log = logging.getLogger(__name__)
 # Codex looks at its queue every ten seconds.
 _WAKE_SECONDS = 60
+# An engine that replaces another knows the loop before its session's hook has come through.
+_FIRST_HOOK_SECONDS = 10
 # Of a longer text from a hook, both hosts pass on only a part.
 _ROOM = 9600
 _STOPPING = ("pause", "cancel", "stop", "clear")
@@ -51,6 +53,7 @@ class HookHost:
         self.sessions: dict[str, Session] = {}
         # Notices for whichever session comes first.
         self._unaddressed: list[str] = []
+        self._started_at = time.monotonic()
 
     def message_id(self, digest: str) -> str:
         return digest[:10]
@@ -60,7 +63,7 @@ class HookHost:
 
     async def is_busy(self, session: str) -> bool:
         if not (known := self.sessions.get(session)):
-            return False
+            return time.monotonic() < self._started_at + _FIRST_HOOK_SECONDS
         known.catch_up()
         if known.pending and not self._is_wanted(known):
             known.pending = None
@@ -92,7 +95,8 @@ class HookHost:
         return False
 
     async def pulse(self, session: str) -> Pulse:
-        known = self.sessions[session]
+        if not (known := self.sessions.get(session)):
+            return Pulse(runs_tool=True)
         asked = (known.asking,) if known.asking else ()
         # No hook can break a silence, so the host is left to its own time limits.
         return Pulse(runs_tool=True, prompts=asked, planning=known.planning)

@@ -80,6 +80,8 @@ class Events:
             session.tail.path = Path(payload["transcript_path"])
         if not session.is_followed and (entry := self._driver.controller.loops.of_session(name)):
             is_inherited = not entry.seat.is_same(self._driver.seat)
+            if not self._dialect.is_one_shot:  # the count is lost, and a wake-up starts a new one
+                session.blocks = self._dialect.block_cap
             if not session.rewind(entry.cursor):
                 self._host.follow(session)
                 if is_inherited and not entry.unconfirmed:  # it died before it wrote the message

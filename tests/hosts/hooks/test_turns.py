@@ -9,7 +9,7 @@ import pytest
 from autoloop.demo.model import Reply
 from tests.hosts.hooks.world import on_hook_hosts, only_claude, only_codex
 from tests.hosts.world import ASK, FINISH, FORBIDDEN, WORK, shell
-from tests.support import DONE, STATE_FILE, ruling, until
+from tests.support import DONE, STATE_FILE, edit, ruling, until
 
 LISTS = "## Completed\n- [x] lexer\n\n## Next Steps\n- [ ] grammar"
 SERVER = {"command": sys.executable, "args": [str(Path(__file__).with_name("asking_server.py"))]}
@@ -236,8 +236,12 @@ def test_clearing_the_session_pauses_the_loop(project, session):
 
 @only_claude
 def test_the_cap_on_continuations_without_a_tool_does_not_end_the_loop(project, session):
-    project.script(*(f"Thought {number}." for number in range(19)))
+    project.script(*(f"Thought {number}." for number in range(18)))
+    project.model.steps.insert(12, Reply("Meanwhile.", gate=(gate := project.gate())))
     session.start("--stall off --debounce 0 --max 18 Think")
+    project.request(13)
+    project.children()[0].kill()  # and with it the count of continuations in a row
+    gate.set()
     session.stopped("max-iterations")
     assert len(project.requests) == 19
 
@@ -309,6 +313,19 @@ def test_a_pause_typed_during_the_checks_is_taken_when_they_end(project, session
     (project.folder / "go").touch()
     session.stopped("paused")
     assert "end your turn" in project.requests[-1].messages[-1]
+    assert len(project.requests) == 3
+
+
+@only_codex
+def test_an_engine_that_dies_while_it_holds_the_turn_open_is_replaced(project, session):
+    project.script("One.", *FINISH)
+    session.start("Fix it --debounce 9000")
+    session.in_phase("due")
+    (engine,) = project.children()
+    engine.suspend()
+    edit(project.file, "9000", "0")
+    engine.kill()
+    assert session.stopped("done").loop.iteration == 1
     assert len(project.requests) == 3
 
 
