@@ -15,13 +15,19 @@ from tests.hosts.world import FINISH, Home, Project, only_v1, only_v2
 from tests.support import DONE, REPOSITORY, until
 
 
-@pytest.fixture(scope="module")
-def long_wait(tmp_path_factory, dead_proxy):
-    """A loop that waits for over a minute, on a host of its own, and its first child."""
-    folder = tmp_path_factory.mktemp("long wait")
+@contextmanager
+def on_own_server(tmp_path_factory, dead_proxy):
+    folder = tmp_path_factory.mktemp("waiting")
     home = Home(folder / "home", 2, sandbox.fetch(2, REPOSITORY / ".cache"), dead_proxy)
     home.autoloop("install")
     with Project(home, folder / "my project") as project, home.serving():
+        yield project
+
+
+@pytest.fixture(scope="module")
+def long_wait(tmp_path_factory, dead_proxy):
+    """A loop that waits for over a minute, and its first child."""
+    with on_own_server(tmp_path_factory, dead_proxy) as project:
         project.configure(experimental={"location_idle_timeout": "1 second"})
         project.script(*project.failing("Slow down", 429, retry_after="65"), *FINISH)
         (session := project.session()).start("Fix it")
@@ -30,11 +36,23 @@ def long_wait(tmp_path_factory, dead_proxy):
         yield project, session, first
 
 
+@pytest.fixture(scope="module")
+def uninstalled(tmp_path_factory, dead_proxy):
+    """A loop whose child waits a while for the plugin to come back."""
+    with on_own_server(tmp_path_factory, dead_proxy) as project:
+        project.script(Reply("One.", gate=project.gate()))
+        (session := project.session()).start("Fix it")
+        project.request(1)
+        project.home.autoloop("uninstall")
+        yield session
+
+
 @pytest.fixture(scope="module", autouse=True)
 def head_start(request):
-    """The last test's wait passes while the others run."""
-    if any("long_wait" in item.fixturenames for item in request.session.items):
-        request.getfixturevalue("long_wait")
+    """The waits of the last two tests pass while the others run."""
+    for name in ("long_wait", "uninstalled"):
+        if any(name in item.fixturenames for item in request.session.items):
+            request.getfixturevalue(name)
 
 
 @only_v1
@@ -144,18 +162,6 @@ def test_the_services_own_resume_carries_on_only_an_active_loop(own_project, pau
 
 
 @only_v2
-def test_uninstalling_under_a_loop_pauses_it(own_project):
-    project, home = own_project, own_project.home
-    home.autoloop("install")
-    project.script(Reply("One.", gate=project.gate()))
-    with home.serving():
-        (session := project.session()).start("Fix it")
-        project.request(1)
-        home.autoloop("uninstall")
-        project.until(lambda: "unloaded autoloop" in session.entry.detail)
-
-
-@only_v2
 def test_a_relay_of_background_shells_ends_at_the_iteration_limit(project, session):
     poll = Reply(tool="shell", arguments={"command": "sleep 2; echo pending", "background": True})
     project.script(*[poll, "Still waiting."] * 20)
@@ -164,6 +170,10 @@ def test_a_relay_of_background_shells_ends_at_the_iteration_limit(project, sessi
     project.notice("went on after the stop")
     project.until(lambda: not session.is_busy())
     assert len(project.requests) == 6
+
+
+def test_uninstalling_under_a_loop_pauses_it(uninstalled):
+    uninstalled.project.until(lambda: "unloaded autoloop" in uninstalled.entry.detail)
 
 
 def test_a_wait_outlasts_the_host_unloading_the_idle_project(long_wait):

@@ -1,7 +1,5 @@
 import json
 
-import pytest
-
 from autoloop.demo.model import Reply
 from tests.hosts.world import ASK, FORBIDDEN, QUESTION, by_session, shell, subagent
 from tests.support import DONE
@@ -12,24 +10,23 @@ def notified(project):
     return [json.loads(line) for line in log.read_text().split("\n")[:-1]] if log.exists() else []
 
 
-@pytest.mark.parametrize(
-    ("steps", "words"),
-    [
-        ([shell(ASK)], "Waiting for permission"),
-        ([subagent("Dig"), shell(ASK)], "Waiting for permission"),
-        ([QUESTION], "Waiting for your answer"),
-    ],
-    ids=["permission", "subagent", "question"],
-)
-def test_ask_shows_the_wait_notifies_and_pauses_when_nobody_comes(project, session, steps, words):
-    project.script(*steps)
-    session.start('"Fix it" --ask-timeout 3s --notify "cat >> notified"')
-    session.stopped("needs-permission")
-    project.until(lambda: len(notified(project)) == 2)
-    waiting, stopped = notified(project)
-    assert waiting["message"].startswith(words)
-    assert stopped["reason"] == "needs-permission"
-    assert not (project.folder / "asked").exists()
+def test_ask_shows_the_wait_notifies_and_pauses_when_nobody_comes(project, new_project):
+    cases = {
+        project: ([shell(ASK)], "Waiting for permission"),
+        new_project(project.home, "sub"): ([subagent("Dig"), shell(ASK)], "Waiting for permission"),
+        new_project(project.home, "question"): ([QUESTION], "Waiting for your answer"),
+    }
+    sessions = {one: one.session() for one in cases}
+    for one, (steps, _) in cases.items():  # side by side, so that the waits overlap
+        one.script(*steps)
+        sessions[one].start('"Fix it" --ask-timeout 3s --notify "cat >> notified"')
+    for one, (_, words) in cases.items():
+        sessions[one].stopped("needs-permission")
+        one.until(lambda one=one: len(notified(one)) == 2)
+        waiting, stopped = notified(one)
+        assert waiting["message"].startswith(words)
+        assert stopped["reason"] == "needs-permission"
+        assert not (one.folder / "asked").exists()
 
 
 def test_deny_refuses_with_feedback_and_declines_questions(project, session):

@@ -61,6 +61,8 @@ class Claude(Dialect):
         self.block_cap = int(cap) if cap.isdecimal() else _DEFAULT_CAP
         self._status_file = user_folder() / "sessions" / f"{host.pid}.json"
         self._bells: dict[str, asyncio.Future[Json | str]] = {}
+        # The prompt that each came with.
+        self._prompts: dict[str, str] = {}
 
     def facts(self, row: Json) -> Iterator[Fact]:
         return transcript.facts(row)
@@ -118,11 +120,21 @@ class Claude(Dialect):
     async def hold_bell(self, session: Session, request: Request) -> Json | str:
         if self.is_one_shot:  # there the host waits for the bell as for any hook
             return {}
-        if (older := self._bells.get(session.id)) and not older.done():
-            older.set_result({})
+        self._release(session)
+        self._prompts[session.id] = request.payload.get("prompt_id", "")
         bell = self._bells[session.id] = asyncio.get_running_loop().create_future()
         await asyncio.wait([bell, request.hung_up], return_when=asyncio.FIRST_COMPLETED)
         return {} if bell.cancel() else bell.result()
+
+    def rest(self, session: Session) -> None:
+        # In print mode the host would wait for the bell before it exits. One that has come ahead
+        # of its prompt's own hook stays, as that may start a loop.
+        if self._prompts.get(session.id) == session.prompt_id:
+            self._release(session)
+
+    def _release(self, session: Session) -> None:
+        if (bell := self._bells.get(session.id)) and not bell.done():
+            bell.set_result({})
 
     async def ring(self, session: Session) -> bool:
         if not (bell := self._bells.get(session.id)) or bell.done():

@@ -153,6 +153,9 @@ class HookHost:
                 session.take_status(*self.dialect.status(session))
             await self.stop_if_typed(session)
         await self.ring_if_due(session)
+        is_quiet = not (session.is_working or session.open_hooks or session.notices)
+        if is_quiet and not (session.pending or self._has_work(session)):
+            self.dialect.rest(session)
         standing = (session.is_working, session.asking, len(session.queue))
         if standing != session.standing:
             session.standing = standing
@@ -236,6 +239,13 @@ class HookHost:
                 session.commanded_at = at
                 session.done_early.append(text.strip())
                 await self.command(session, *prompt.command_of(text) or ("", ""))
+
+    def _has_work(self, session: Session) -> bool:
+        """A loop, a draft, or news of either that is still in the record."""
+        loops = self.driver.controller.loops
+        if session.id in self.driver.drafting or loops.of_session(session.id):
+            return True
+        return any(errand.session == session.id for errand in loops.record.errands(loops.root))
 
     def _confirm(self, loop: int, send: Send) -> None:
         """After the hook's answer, which need not wait for the disk. Reading the turn does too."""

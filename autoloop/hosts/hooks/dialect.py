@@ -91,6 +91,9 @@ class Dialect(ABC):
     async def hold_bell(self, session: Session, request: Request) -> Json | str:
         return {}
 
+    def rest(self, session: Session) -> None:  # noqa: B027 (most hosts hold nothing)
+        """Lets go of whatever is held for waking the session."""
+
     @abstractmethod
     async def ring(self, session: Session) -> bool:
         """Has an idle session submit the wake-up call. False if it can't just yet."""

@@ -95,6 +95,7 @@ class Events:
         await asyncio.sleep(0)  # a loop that this host inherits is taken over first
         if "agent_id" not in payload:
             session.model = payload.get("model") or session.model
+            session.prompt_id = payload.get("prompt_id", session.prompt_id)
             if self._dialect.shows_plan_mode and "permission_mode" in payload:
                 session.planning = payload["permission_mode"] == "plan"
 

@@ -48,6 +48,7 @@ class Session:
     is_followed: bool = False
 
     model: str = ""
+    prompt_id: str = ""
     planning: bool = False
     jobs: dict[str, Job] = field(default_factory=dict)
     # The latest tool call's id, and the prompt that the person is being shown for it.

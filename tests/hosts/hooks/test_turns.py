@@ -348,3 +348,6 @@ def test_construct_takes_one_turn_and_starts_no_loop(project, session):
     session.control("construct")
     assert "out.txt" in session.line("Nothing has been started")
     assert (session.entry, len(project.requests)) == (None, 2)
+    # The host would wait half a minute for a wake-up hook that was still being held.
+    session.host.process.stdin.close()
+    project.until(lambda: session.host.process.poll() is not None)

@@ -225,9 +225,14 @@ class ClaudeSession(HookSession):
     def __init__(self, project, resume, tools, servers, fork):
         super().__init__(project)
         self.id = resume if resume and not fork else str(uuid.uuid4())
-        self._is_busy, self._servers = False, []
+        self._is_busy, self._servers, self._last_hook = False, [], ""
         home = project.home
-        command = [home.program, *STREAMING, "--permission-prompt-tool=stdio"]
+        command = [
+            home.program,
+            *STREAMING,
+            "--permission-prompt-tool=stdio",
+            "--include-hook-events",
+        ]
         command += [f"--resume={resume}"] * bool(resume) + ["--fork-session"] * fork
         command += [f"--session-id={self.id}"] * (self.id != resume)
         command += [] if tools else ["--strict-mcp-config"]
@@ -241,6 +246,8 @@ class ClaudeSession(HookSession):
             self.asked.append(message)
         elif message["type"] == "control_cancel_request":  # a hook has answered it
             self.asked = [one for one in self.asked if one["request_id"] != message["request_id"]]
+        elif message.get("subtype") == "hook_response":
+            self._last_hook = message["hook_event"]
         elif message["type"] == "control_response":
             self._servers = message["response"].get("response", {}).get("mcpServers", [])
         elif message["type"] == "result" or message.get("subtype") == "init":
@@ -280,6 +287,8 @@ class ClaudeSession(HookSession):
 
     def answer_permission(self, word):
         asked = self.project.until(lambda: self.asked and self.asked.pop(0))
+        if word == "once":  # the hook runs beside the prompt, and a person is slower than it
+            self.project.until(lambda: self._last_hook == "PermissionRequest")
         given = {"behavior": "allow", "updatedInput": asked["request"]["input"]}
         refused = {"behavior": "deny", "message": "No.", "interrupt": True}
         answer = {"subtype": "success", "request_id": asked["request_id"]}
