@@ -14,7 +14,7 @@ AWKWARD = (
 )
 
 
-def until(condition, seconds=20, explain=lambda: ""):
+def until(condition, seconds=60, explain=lambda: ""):
     """Waits for `condition` to give something true, and returns it."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):

@@ -18,7 +18,7 @@ from autoloop.store import project
 from autoloop.store.entry import Entry
 from autoloop.store.record import Record
 
-_OTHER_VERBS = [f"/auto-loop {verb}" for verb in ("set", "cancel", "init", "construct")]
+_OTHER_VERBS = [f"/auto-loop {verb}" for verb in ("status", "set", "cancel", "init", "construct")]
 
 session_option = click.option("--session", metavar="ID", help="Which loop, if there are several.")
 
@@ -58,8 +58,12 @@ def choose(
     return fitting[0]
 
 
+def is_agent_shell() -> bool:
+    return bool(_calling_sessions())
+
+
 def refuse_in_agent_shell(verb: str) -> None:
-    if _calling_sessions():
+    if is_agent_shell():
         raise AutoloopError(f"Only a person can do that, with /auto-loop {verb}")
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Self
 
 from rich.console import Console
@@ -12,9 +13,11 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from autoloop.controller import status
+from autoloop.cli import drawing
+from autoloop.cli.choose import for_terminal
+from autoloop.controller import view
 from autoloop.core.notices import PAUSE, RESUME, Level, Notice
-from autoloop.core.text import one_line, printable
+from autoloop.core.text import printable
 from autoloop.store.entry import Entry
 
 _STYLES = {
@@ -25,9 +28,15 @@ _STYLES = {
 }
 
 
+def for_run(text: str) -> str:
+    text = text.replace(f'{RESUME} "note"', 'autoloop resume "note"')
+    text = text.replace(RESUME, "autoloop run --resume").replace(PAUSE, "Ctrl-C")
+    return for_terminal(text.replace("/auto-loop --file", "autoloop run --file"))
+
+
 class _Console(Console):
     def __init__(self, display: RunDisplay, *, stderr: bool) -> None:
-        super().__init__(stderr=stderr, soft_wrap=True)
+        super().__init__(stderr=stderr)
         self._display = display
 
     def on_broken_pipe(self) -> None:
@@ -41,8 +50,9 @@ class RunDisplay:
     def __init__(self, *, stderr: bool) -> None:
         self.on_reader_gone: Callable[[], None] = lambda: None
         self._console = _Console(self, stderr=stderr)
-        self._spinner = Spinner("dots", Text("Starting the host"))
-        self._live = Live(self._spinner, console=self._console, transient=True)
+        self._live = Live(
+            Spinner("dots", "Starting the host"), console=self._console, transient=True
+        )
         self._completed: set[str] | None = None
 
     def __enter__(self) -> Self:
@@ -54,10 +64,7 @@ class RunDisplay:
         self._live.stop()
 
     def notice(self, notice: Notice) -> None:
-        text = notice.text.replace(RESUME, "autoloop run --resume").replace(PAUSE, "Ctrl-C")
-        text = text.replace("/auto-loop --file", "autoloop run --file")
-        text = text.replace(": /auto-loop cancel", ": autoloop cancel")
-        self._print(text, _STYLES[notice.level])
+        self._print(for_run(notice.text), _STYLES[notice.level])
 
     def activity(self, line: str) -> None:
         self._print(f"  > {line}", "dim")
@@ -68,11 +75,18 @@ class RunDisplay:
             if self._completed is not None and item not in self._completed:
                 self._print(f"  [x] {item}", "green")
         self._completed = set(loop.completed)
-        step = f", next: {one_line(loop.next_steps[0], 200)}" if loop.next_steps else ""
-        line = Text(f"{status.headline(entry)}, {status.used(entry, time.time())}{step}")
-        line.truncate(self._console.width - 3, overflow="ellipsis")
-        self._spinner.update(text=line)
+        self._live.update(drawing.boxed(view.of(entry, time.time()), self._console.width, for_run))
+
+    def summary(self, entry: Entry) -> None:
+        self._live.stop()
+        seen, name = view.of(entry, time.time()), f"Turn by turn: autoloop history {entry.id}"
+        seen = replace(seen, head=seen.head[:1])  # the last notice has said the rest
+        if self._console.is_terminal:
+            self._console.print(drawing.boxed(seen, self._console.width, for_run))
+        else:
+            self._print(drawing.plain(seen, for_run), "")
+        self._print(name, "dim")
 
     def _print(self, text: str, style: str) -> None:
         # As Text, so that nothing in it is read as markup.
-        self._console.print(Text(printable(text), style))
+        self._console.print(Text(printable(text), style), soft_wrap=True)

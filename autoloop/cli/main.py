@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from autoloop.cli import control, demo, doctor, goals, install, reports, run, statusline
+from autoloop.cli import control, demo, doctor, goals, install, reports, run, statusline, watch
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.text import printable
 from autoloop.store.record import state_folder
@@ -59,6 +59,7 @@ for command in (
     demo.demo,
     doctor.doctor,
     reports.status,
+    watch.watch,
     statusline.statusline,
     reports.history,
     reports.settings,

@@ -125,9 +125,6 @@ def run(
     if not sys.stderr.isatty():
         order = replace(order, hold_seconds=_UNATTENDED_HOLD_SECONDS)
     entry = watch(order, controller, stderr=as_json)
-    if entry and not as_json and entry.loop.reason != Reason.REFUSED:
-        used = status.used(entry, controller.loops.clock())
-        click.echo(f"Used {used}. Turn by turn: autoloop history {entry.id}")
     if as_json:
         result = (
             status.as_json(entry, controller.loops.clock())
@@ -168,7 +165,10 @@ def watch(order: Order, controller: Controller, *, stderr: bool) -> Entry | None
             number = getattr(signal, name, None)
             if number and (name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN):
                 signal.signal(number, lambda *_: headless.interrupt())
-        return headless.run()
+        entry = headless.run()
+        if entry and entry.loop.reason != Reason.REFUSED:
+            display.summary(entry)
+        return entry
 
 
 def exit_code(entry: Entry | None) -> int:

@@ -16,7 +16,6 @@ from autoloop.core.arguments import Control, Start
 from autoloop.core.errors import AutoloopError, StateFileError
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.notices import Notice
-from autoloop.core.progress import Shown
 from autoloop.core.settings import LOCKED
 from autoloop.core.text import printable
 from autoloop.store import disk, project, statefile
@@ -120,9 +119,8 @@ class Commands:
             _refuse_resume(entry, session, seat, request.note)
             if not entry.loop.active:
                 if entry.loop.session != session:
-                    draft.set(session=session)
-                    entry.phase, entry.unconfirmed = Phase.STOPPED, None
-                    entry.cursor, entry.recap, entry.first_turn, entry.shown = "", "", True, Shown()
+                    draft.move(session)
+                    entry.phase, entry.first_turn = Phase.STOPPED, True
                 if entry.phase is not Phase.WORKING:
                     entry.seat = seat
                 entry.started_planning = origin.planning
@@ -146,12 +144,13 @@ class Commands:
             entry = draft.entry
             _refuse_resume(entry, entry.loop.session, entry.seat, request.note)
             seats = [s for s in self._record.listeners() if s.directory == entry.seat.directory]
-            if not seats:
+            if not (seats or entry.loop.active):
                 raise AutoloopError(
                     "No agent is listening in this project, so the loop stays paused. "
                     f"Type {notices.RESUME} in the agent, or run: autoloop run --resume"
                 )
-            if entry.phase is not Phase.WORKING and not any(map(entry.seat.is_same, seats)):
+            is_free = not entry.loop.active and entry.phase is not Phase.WORKING
+            if is_free and not any(map(entry.seat.is_same, seats)):
                 entry.seat = seats[-1]
             _resume(draft, replace(request, accept=request.accept and entry.acceptable == shown))
 

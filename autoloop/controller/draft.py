@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from autoloop.controller import status
@@ -13,10 +14,11 @@ from autoloop.core.decisions import Why
 from autoloop.core.guards import Streaks
 from autoloop.core.loop import Reason
 from autoloop.core.notices import Notice
-from autoloop.core.progress import with_progress
+from autoloop.core.progress import Shown, with_progress
 from autoloop.core.settings import LOCKED, Source
 from autoloop.core.text import digest
 from autoloop.core.turn import Turn
+from autoloop.store import changes
 from autoloop.store.entry import Delay, Entry, Phase
 from autoloop.store.record import ErrandKind, Record
 
@@ -40,8 +42,8 @@ class Draft:
     def local_time(self) -> datetime:
         return datetime.fromtimestamp(self.now).astimezone()
 
-    def set(self, **changes: Any) -> None:
-        self.entry.loop = replace(self.entry.loop, **changes)
+    def set(self, **values: Any) -> None:
+        self.entry.loop = replace(self.entry.loop, **values)
 
     def choose(self, chosen: dict[str, Any], sources: dict[str, str] | None = None) -> None:
         """Sets options as the person's choice, so that a resume at a limit grants that much."""
@@ -76,8 +78,17 @@ class Draft:
             self.call_person(notice)
         elif kind == "baseline":  # a toast would take the place of the start's
             self.log(notice, "line")
+        elif kind in notices.VERIFYING:
+            self.log(notice, "tick")
         else:
             self.tell(notice)
+
+    def move(self, session: str) -> None:
+        """To a session that knows nothing of the loop."""
+        entry = self.entry
+        self.set(session=session)
+        entry.cursor, entry.recap, entry.shown, entry.todos = "", "", Shown(), ()
+        entry.unconfirmed, entry.awaits_session = None, False
 
     def forget_edits(self) -> None:
         """Between two turns, so that no edit is laid at the door of another turn's tools."""
@@ -120,6 +131,9 @@ class Draft:
         entry.reminded, entry.delay = False, None
         if entry.phase is not Phase.WORKING:
             entry.phase = Phase.STOPPED
+        is_at_once = reason in (Reason.PAUSED, Reason.INTERRUPTED, Reason.REFUSED)
+        entry.changes = None if is_at_once else changes.since(Path(entry.root), entry.outset)
+        entry.awaits_session = False
         if entry.ended:
             self.record.drop_errands(entry.id)
         first: tuple[ErrandKind, ...] = ("interrupt",) if interrupt else ()

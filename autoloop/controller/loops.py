@@ -14,7 +14,7 @@ from autoloop.controller.draft import Draft
 from autoloop.controller.hand_edits import absorb, hold
 from autoloop.core.errors import AutoloopError
 from autoloop.core.loop import Reason
-from autoloop.store import disk, project, statefile
+from autoloop.store import changes, disk, project, statefile
 from autoloop.store.entry import Entry
 from autoloop.store.record import Record
 
@@ -107,6 +107,7 @@ class Loops:
         """Records a new loop and writes its file over `found`. Call it inside a transaction."""
         draft = Draft(entry, self.record, self.clock())
         entry.started_at = entry.touched_at = draft.now
+        entry.outset = changes.outset(self.root)
         prepare(draft)
         project.hide_from_git(self.root)
         self._render(draft)

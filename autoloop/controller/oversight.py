@@ -15,7 +15,7 @@ from autoloop.core.permissions import Answer, Prompt
 from autoloop.core.prompts import Situation
 from autoloop.core.rules import limit_reached
 from autoloop.core.text import one_line
-from autoloop.core.turn import Call, Pulse, Reading
+from autoloop.core.turn import Call, Pulse, Reading, Todo
 from autoloop.core.values import spell_seconds
 from autoloop.store.entry import Delay, Entry, Phase
 
@@ -48,6 +48,9 @@ class Oversight:
         """Before the tool runs, for the session and its subagents."""
         if tampering.may_write_state_file(call):
             self._loops.change(loop, lambda draft: lock.note_call(draft, call))
+
+    def planned(self, loop: int, todos: tuple[Todo, ...]) -> None:
+        self._loops.change(loop, lambda draft: setattr(draft.entry, "todos", todos))
 
     def enforce_limits(self, loop: int, job: str = "") -> None:
         """Before each request. After a turn's last, the rules decide, so a promise counts."""

@@ -16,8 +16,8 @@ from autoloop.core.notices import Notice
 from autoloop.core.progress import Shown
 from autoloop.core.prompts import Situation
 from autoloop.core.rules import limit_reached
-from autoloop.core.text import digest
-from autoloop.store.entry import Entry, Phase, Send
+from autoloop.core.text import digest, one_line
+from autoloop.store.entry import Entry, Phase, Seat, Send
 
 # How long a host may sit idle after a message before the message counts as lost.
 START_SECONDS = 5
@@ -33,11 +33,18 @@ class Later:
     keeps_turn: bool = False
 
 
+@dataclass(frozen=True)
+class Renew:
+    """The next message is for a new session."""
+
+    title: str
+
+
 class Sending:
     def __init__(self, loops: Loops) -> None:
         self._loops = loops
 
-    def next(self, loop: int, name_message: Callable[[str], str]) -> Send | Later | None:
+    def next(self, loop: int, name_message: Callable[[str], str]) -> Send | Later | Renew | None:
         """For an idle session, or in phase ASKED. `name_message` makes an id of a digest."""
         step = self._loops.change(loop, lambda draft: _next(draft, name_message))
         # A save or a command may have landed while the message was being recorded.
@@ -51,6 +58,27 @@ class Sending:
                 confirm(draft.entry)
 
         self._loops.change(loop, sent)
+
+    def move(self, loop: int, session: str, seat: Seat) -> bool:
+        """After a Renew. False if the person has stopped the loop or spoken to it meanwhile."""
+
+        def move(draft: Draft) -> bool:
+            entry = draft.entry
+            if may_move := entry.awaits_session and entry.phase is Phase.DUE:
+                draft.move(session)
+                entry.seat = seat
+            return may_move
+
+        return bool(self._loops.change(loop, move))
+
+    def take_over(self, loop: int, seat: Seat) -> None:
+        """By the host of the session that the loop was moved to. It never resumes a loop."""
+
+        def take_over(draft: Draft) -> None:
+            if draft.entry.phase is Phase.DUE and not draft.entry.cursor:
+                draft.entry.seat, draft.entry.phase = seat, Phase.ASKED
+
+        self._loops.change(loop, take_over)
 
 
 def confirm(entry: Entry) -> None:
@@ -83,7 +111,7 @@ def situation(draft: Draft) -> Situation:
     )
 
 
-def _next(draft: Draft, name_message: Callable[[str], str]) -> Send | Later | None:
+def _next(draft: Draft, name_message: Callable[[str], str]) -> Send | Later | Renew | None:
     entry = draft.entry
     if entry.phase is Phase.STOPPED or (entry.problem and entry.loop.active):
         return None
@@ -105,6 +133,9 @@ def _next(draft: Draft, name_message: Callable[[str], str]) -> Send | Later | No
         return Later(entry.delay.until - draft.now)
     if (seconds := debounce_left(draft)) > 0:
         return Later(seconds, keeps_turn=True)
+    entry.awaits_session = entry.loop.fresh and is_new_iteration and bool(entry.cursor)
+    if entry.awaits_session:
+        return Renew(f"{one_line(entry.loop.task, 40)} ({entry.loop.iteration + 1})")
     return _record(draft, name_message)
 
 
@@ -121,20 +152,19 @@ def _no_turn_yet(draft: Draft) -> Send | Later | None:
 
 def _record(draft: Draft, name_message: Callable[[str], str]) -> Send:
     entry = draft.entry
-    is_start = entry.phase is Phase.ASKED and entry.why is None
+    is_start = entry.phase is Phase.ASKED and entry.why is None and not entry.sent_at
     if not is_start and entry.why is not Why.RETRY:
         draft.set(iteration=entry.loop.iteration + 1)
     loop = entry.loop
-    if entry.cursor:
+    text = (prompts.continuation if entry.cursor else prompts.opening)(loop, situation(draft))
+    if entry.cursor or not (is_start or entry.why is Why.RESUMED):
         label = notices.iteration(loop, entry.why, entry.nudge, entry.evidence)
         draft.log(Notice(label))
-        text = prompts.continuation(loop, situation(draft))
     else:
         label = notices.started(loop, entry.file, "Started" if is_start else "Resumed")
         more = notices.terms(loop, draft.record.pins(entry.id))
         more += [notices.baseline(entry.baseline)] if entry.baseline else []
         label = "\n".join([label, *more])
-        text = prompts.opening(loop, situation(draft))
     # The cursor names the turn that this message follows.
     message = name_message(
         digest(f"{loop.session} {entry.started_at} {entry.revision} {entry.cursor}")

@@ -109,6 +109,7 @@ def as_json(entry: Entry, now: float) -> dict[str, Any]:
         "task": loop.task,
         "completed": loop.completed,
         "nextSteps": loop.next_steps,
+        "changedFiles": entry.changes and vars(entry.changes),
         "startedAt": iso(entry.started_at),
         "activeSeconds": round(entry.spent(now).max_duration, 1),
         "usage": {

@@ -26,7 +26,7 @@ from autoloop.core.loop import Reason
 from autoloop.core.rules import decide
 from autoloop.core.turn import Ending, Mark, Reading, Turn
 from autoloop.core.values import spell_seconds
-from autoloop.store import project
+from autoloop.store import changes
 from autoloop.store.entry import Delay, Entry, Phase
 
 # A shorter debounce passes before anyone wonders why nothing happens.
@@ -138,7 +138,7 @@ def _decide(draft: Draft, turn: Turn) -> Inquiry | None:
             _close(draft, turn, decision, Phase.DUE)
             entry.why, entry.nudge, entry.jobs = why, nudge, slow
             if (seconds := sending.debounce_left(draft)) >= _NOTICEABLE_SECONDS:
-                draft.tell(notices.debouncing(seconds))
+                draft.log(notices.debouncing(seconds), "tick")
     return None
 
 
@@ -147,7 +147,7 @@ def _streaks(entry: Entry, turn: Turn) -> Streaks:
         return Streaks()
     changed = turn.changed_files
     if changed is None:
-        changed = turn.used_tools and project.changed_since(Path(entry.root), entry.sent_at)
+        changed = turn.used_tools and changes.any_since(Path(entry.root), entry.sent_at)
     return entry.streaks.after(turn, changed_files=changed)
 
 

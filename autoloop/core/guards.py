@@ -9,7 +9,7 @@ from autoloop.core.loop import Loop, Reason
 from autoloop.core.text import digest
 from autoloop.core.turn import Mark, Turn
 
-_REPEATS = 3
+REPEATS = 3
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Streaks:
     def _first(self, loop: Loop, applies: Callable[[int, int], bool]) -> Reason | None:
         guards = (
             (Reason.STALLED, self.stalled, loop.stall),
-            (Reason.REPEATING, self.repeating, _REPEATS),
+            (Reason.REPEATING, self.repeating, REPEATS),
             # It takes two turns to have the same results.
             (Reason.POLLING, self.polling, loop.poll and max(loop.poll, 2)),
         )

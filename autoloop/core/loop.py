@@ -65,6 +65,10 @@ class Loop:
     test_guard: bool = True
     judge: bool = False
     judge_model: str = ""
+    fresh: bool = False
+    # How many images a request keeps. None keeps all.
+    images: int | None = None
+    display: str = "panel,footer,notices"
     # In seconds.
     check_timeout: int = 10 * 60
     max_duration: int | None = None

@@ -128,6 +128,8 @@ def terms(loop: Loop, pins: Mapping[str, Collection[str]]) -> list[str]:
     names = dict.fromkeys(name.lower() for name, _ in lift(loop.task).terms)
     never_run = " (never run; a command goes in --check)" * ("verify" in names and not loop.checks)
     lines = [pinned and f"Pinned: {pinned}", names and f"Contract: {', '.join(names)}{never_run}"]
+    if loop.fresh:
+        lines.append(f'A message lasts for one iteration. For one that stays: {RESUME} "note"')
     if not loop.can_end and loop.judge:
         lines.append("The judge is not asked, as no claim ends this loop.")
     return [line for line in lines if line]

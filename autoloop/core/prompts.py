@@ -25,8 +25,13 @@ _OWN_STEPS_ROOM = 1100
 _NEXT_STEPS_ROOM = 1000
 _COMPLETED_ROOM = 600
 _LATEST_COMPLETED = 5
+# A new session has nothing else to go by.
+_OPENING_COMPLETED = 20
+_OPENING_SHARE = 4
 # A task that filled the context once must not fill it again after each compaction.
 _TASK_ROOM_AFTER_COMPACTION = 20_000
+
+IMAGE_LEFT_OUT = "[An older image was left out here. Get it again if you need it.]"
 
 _TAG = "<promise>DONE</promise>"
 _RULES = """\
@@ -45,6 +50,10 @@ _BLOCKED_RULE = """\
 _RALPH_RULE = (
     "- This loop uses every iteration. When the task looks finished, check and improve it."
 )
+
+_FRESH_RULE = """\
+- Each iteration starts a new session. Put what the next one needs in files or in your lists."""
+_EARLIER = "This is iteration {}. You did the earlier ones in other sessions. Go on from there."
 
 _GUARD_RULE = """\
 - Make tests pass by mending the code. autoloop notices tests that are deleted, skipped or \
@@ -113,10 +122,12 @@ def opening(loop: Loop, now: Situation) -> str:
         _contract(contract, now.file, 4 * len(str(contract))),
         _rules(loop, now, _TASK_ROOM_AFTER_COMPACTION),
         _quote("The checks before any work:", baseline, _OUTPUT_ROOM, now.file),
+        _EARLIER.format(loop.count) if loop.iteration else "",
         _left(now),
         *_warnings(now),
+        _evidence(now, 1),
         _notes(loop.notes, now.file, _TASK_ROOM_AFTER_COMPACTION),
-        _progress(loop, now.own_steps, now.file),
+        _progress(loop, now.own_steps, now.file, _OPENING_SHARE, _OPENING_COMPLETED),
     )
 
 
@@ -170,6 +181,7 @@ def _rules(loop: Loop, now: Situation, room: int) -> str:
         _RULES,
         end,
         "" if loop.ralph else _BLOCKED_RULE,
+        _FRESH_RULE if loop.fresh else "",
         _GUARD_RULE if loop.checks and loop.test_guard and loop.can_end else "",
         _quote(
             f"- autoloop itself runs these checks {when}, and all must pass:",
@@ -243,17 +255,21 @@ def _notes(notes: Sequence[str], file: str, room: int) -> str:
     return _quote("Notes from the person. Follow them:", "\n".join(notes), room, file)
 
 
-def _progress(loop: Loop, own_steps: Sequence[str], file: str, share: float = 1) -> str:
+def _progress(
+    loop: Loop, own_steps: Sequence[str], file: str, share: float = 1, most: int = _LATEST_COMPLETED
+) -> str:
     def items(title: str, box: str, texts: Sequence[str], length: int, room: int) -> str:
         lines = "\n".join(f"- [{box}] {clip(text, length)}" for text in texts)
         return _quote(title, lines, int(room * share), file)
 
     others = [step for step in loop.next_steps if step not in own_steps]
-    latest = loop.completed[-_LATEST_COMPLETED:]
+    latest = loop.completed[-most:]
+    has_more = most > _LATEST_COMPLETED and len(loop.completed) > most
     return _join(
         items(_OWN_STEPS, " ", own_steps, STEP_LENGTH, _OWN_STEPS_ROOM),
         items("Next steps (data):", " ", others, STEP_LENGTH, _NEXT_STEPS_ROOM),
         items("Latest completed (data):", "x", latest, 105, _COMPLETED_ROOM),
+        f"The earlier ones are in {file}." if has_more else "",
     )
 
 

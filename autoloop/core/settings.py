@@ -29,6 +29,10 @@ def _higher(value: float | None) -> float:
     return math.inf if value is None else value
 
 
+def _harmless(_: object) -> float:
+    return 0
+
+
 @dataclass(frozen=True)
 class Setting:
     field: str
@@ -221,6 +225,33 @@ SETTINGS = (
         "The judge's model, if not the session's.",
         leeway=None,
         locked=True,
+    ),
+    Setting(
+        "fresh",
+        "fresh",
+        values.switch,
+        ("--fresh",),
+        help="Start each iteration in a new session.",
+        leeway=_harmless,
+    ),
+    Setting(
+        "images",
+        "images",
+        values.images,
+        ("--images",),
+        "N",
+        "Send only the newest N images with each request, or off. For OpenCode.",
+        values.spell_turns,
+        leeway=_harmless,
+    ),
+    Setting(
+        "display",
+        "display",
+        values.places,
+        ("--display",),
+        "PLACES",
+        "Where OpenCode shows the loop.",
+        leeway=_harmless,
     ),
     Setting(
         "ask_timeout",

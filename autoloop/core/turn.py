@@ -38,6 +38,14 @@ class Job:
 
 
 @dataclass(frozen=True)
+class Todo:
+    """An item of the list that the host keeps for its agent."""
+
+    text: str
+    status: str
+
+
+@dataclass(frozen=True)
 class Report:
     """A promise made through autoloop's own tool, which counts as no tool call."""
 

@@ -7,6 +7,7 @@ from decimal import Decimal
 
 UNLIMITED = "unlimited"
 _NO_LIMIT = (UNLIMITED, "inf", "off", "none")
+_PLACES = ("panel", "footer", "notices")
 _NUMBER = r"[0-9]{1,12}(?:\.[0-9]{1,6})?|\.[0-9]{1,6}"
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _PART = re.compile(
@@ -89,6 +90,19 @@ def permission_mode(text: str) -> str:
     if text.lower() not in ("ask", "deny", "allow"):
         raise ValueError("ask, deny or allow")
     return text.lower()
+
+
+def images(text: str) -> int | None:
+    return None if text.lower() in _NO_LIMIT else whole(text, "a whole number, 0 or more, or off")
+
+
+def places(text: str) -> str:
+    words = set(text.lower().replace(",", " ").split())
+    if words in ({"none"}, {"off"}):
+        return "none"
+    if not words or not words <= {*_PLACES, "all"}:
+        raise ValueError(f"some of {','.join(_PLACES)}, or all, or none")
+    return ",".join(place for place in _PLACES if words & {place, "all"})
 
 
 def model(text: str) -> str:

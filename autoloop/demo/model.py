@@ -106,6 +106,7 @@ class ScriptedModel:
         model = {
             "tool_call": True,
             "reasoning": True,
+            "modalities": {"input": ["text", "image"], "output": ["text"]},
             "limit": {"context": CONTEXT_TOKENS, "output": 4000},
             "variants": {"high": {"reasoningEffort": "high"}},
         }

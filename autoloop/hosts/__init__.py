@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
+from collections.abc import Mapping
 from typing import Protocol
 
 from autoloop.core.budget import Usage
@@ -10,7 +11,7 @@ from autoloop.core.failures import Failure
 from autoloop.core.notices import Notice
 from autoloop.core.permissions import Answer, Prompt
 from autoloop.core.turn import Pulse, Reading
-from autoloop.store.entry import Send
+from autoloop.store.entry import Entry, Send
 
 
 class HostError(Exception):
@@ -30,6 +31,10 @@ class Host(Protocol):
     # What a person should know when they start a loop on this host.
     start_remark: str
 
+    @property
+    def lacks(self) -> Mapping[str, str]:
+        """The options that a loop can't have here, by their fields, each with why."""
+
     def message_id(self, digest: str) -> str:
         """An id that the host accepts for a message, always the same for one digest."""
 
@@ -46,6 +51,12 @@ class Host(Protocol):
 
     async def send(self, session: str, send: Send, task: str) -> bool:
         """Starts a turn. True if the host has the message. Sending one twice does no harm."""
+
+    async def renew(self, session: str, title: str) -> str:
+        """A new session with this one's agent, model and permissions.
+
+        Empty if the person has stepped in meanwhile, or if it is for `autoloop run` to open.
+        """
 
     async def pulse(self, session: str) -> Pulse: ...
 
@@ -69,3 +80,15 @@ class Host(Protocol):
         """Whether a line in the transcript would cost no model call right now."""
 
     async def write_line(self, session: str, notice: Notice) -> None: ...
+
+
+class Screen(Protocol):
+    """A place in the host that shows a loop's state for as long as the person looks at it."""
+
+    def refresh(self, session: str) -> None: ...
+
+    def follow(self, old: str, new: str) -> None:
+        """The loop has moved from one session to another."""
+
+    def replaces_notices(self, entry: Entry) -> bool:
+        """Whether the person wants no word on each iteration, and can really see the state."""

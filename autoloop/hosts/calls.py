@@ -7,13 +7,16 @@ import re
 from typing import Any
 
 from autoloop.core.text import digest, one_line
-from autoloop.core.turn import Call
+from autoloop.core.turn import Call, Todo
 
 Json = dict[str, Any]
 
 _ONLY_READ = ("read", "grep", "glob", "list", "skill", "todowrite", "webfetch", "view_image")
 # A subagent's own calls are looked at one by one.
 _DELEGATE = ("task", "subagent", "agent", "spawn_agent")
+# The keys of the list, and of an item's text.
+_TODO_KEYS = {"todowrite": ("todos", "content"), "update_plan": ("plan", "step")}
+_MOST_TODOS = 100
 _SUBJECTS = ("command", "path", "filePath", "file_path", "pattern", "description", "url")
 
 
@@ -30,6 +33,18 @@ def call_of(tool: str, given: Json | str, result: object = "") -> Call:
         command = f"cd {given['workdir']}; {command}"
     text = command if isinstance(command, str) else json.dumps(given, ensure_ascii=False)
     return Call(tool, text, str(result or ""), only_reads=tool.lower() in (*_ONLY_READ, *_DELEGATE))
+
+
+def todos_of(tool: str, given: Json | str) -> tuple[Todo, ...] | None:
+    """The host's whole list, if this call writes it."""
+    keys = _TODO_KEYS.get(tool.lower())
+    if not (keys and isinstance(given, dict) and isinstance(items := given.get(keys[0]), list)):
+        return None
+    return tuple(
+        Todo(one_line(str(item.get(keys[1], "")), 200), str(item.get("status")))
+        for item in items[:_MOST_TODOS]
+        if isinstance(item, dict) and item.get("status") != "cancelled"
+    )
 
 
 def result_digest(tool: str, given: Json | str, result: object) -> str:

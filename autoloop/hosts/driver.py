@@ -19,12 +19,12 @@ from typing import Any
 
 from autoloop.controller import Controller
 from autoloop.controller.inquiry import Inquiry
-from autoloop.controller.sending import Later
+from autoloop.controller.sending import Later, Renew
 from autoloop.core import budget
 from autoloop.core.notices import Level, Notice
 from autoloop.core.text import one_line
 from autoloop.core.turn import Reading
-from autoloop.hosts import Host, HostError, is_bug
+from autoloop.hosts import Host, HostError, Screen, is_bug
 from autoloop.hosts.drafting import Drafting
 from autoloop.hosts.errands import run_errands
 from autoloop.hosts.verifier import Verifier
@@ -50,6 +50,7 @@ class Driver:
         self.host = host
         self.seat = seat
         self.unattended = unattended
+        self.screen: Screen | None = None
         # The sessions in which an agent is drafting a goal file's checks.
         self.drafting: dict[str, Drafting] = {}
         # The sessions whose next message a command is waiting to carry.
@@ -114,7 +115,8 @@ class Driver:
             self._queued.discard(session)
             try:
                 later = await self._advance(session, booting)
-                await run_errands(self._loops, self.host, self.seat, session)
+                self.redraw(session)
+                await run_errands(self._loops, self.host, self.seat, session, screen=self.screen)
                 self._troubled.discard(session)
             except Exception as error:
                 later = await self._give_up(session, error)
@@ -126,6 +128,10 @@ class Driver:
                 self._timers[session] = clock.call_later(seconds, self.wake, session)
             self.host.keep_loaded(next(iter(self._timers), ""))
             return bool(later and later.keeps_turn)
+
+    def redraw(self, session: str) -> None:
+        if self.screen:
+            self.screen.refresh(session)
 
     async def before_request(self, session: str, job: str) -> None:
         """Ends the loop's work, or a job's that it left running, if a limit has been passed."""
@@ -193,11 +199,23 @@ class Driver:
             return None
         if isinstance(step, Inquiry):
             step = Later(_SWEEP_SECONDS, keeps_turn=True)
+        if isinstance(step, Renew):
+            return await self._renew(entry, step.title)
         if isinstance(step, Send):
             if await self.host.send(session, step, entry.loop.task):
                 self.controller.sending.sent(entry.id, step)
             step = Later(_SOON_SECONDS)
         return self._look_again(self._loops.record.entry(entry.id), step)
+
+    async def _renew(self, entry: Entry, title: str) -> Later | None:
+        old = entry.loop.session
+        new = await self.host.renew(old, title)
+        if not (new and self.controller.sending.move(entry.id, new, self.seat)):
+            return Later(_SOON_SECONDS)
+        if self.screen:
+            self.screen.follow(old, new)
+        self.wake(new)
+        return None
 
     async def _own_loop(self, session: str, booting: bool) -> Entry | None:
         """The session's loop with hand edits taken in, if it is this seat's or now becomes so."""
@@ -225,7 +243,7 @@ class Driver:
         seconds = min((moment for moment in moments if moment > 0), default=_SETTLE_SECONDS)
         return Later(seconds, bool(step and step.keeps_turn))
 
-    async def _step(self, entry: Entry) -> Send | Later | Inquiry | None:
+    async def _step(self, entry: Entry) -> Send | Later | Renew | Inquiry | None:
         session, sending = entry.loop.session, self.controller.sending
         if inquiry := self.controller.verification.baseline(entry):
             return inquiry
@@ -287,6 +305,7 @@ class Driver:
             if entry := self.entry(session):
                 self.controller.recovery.failed(entry.id, cause)
             self._verifier.pursue(session, None)
+            self.redraw(session)
             await run_errands(self._loops, self.host, self.seat, session)
         except Exception:
             await self._report_trouble(session, cause)

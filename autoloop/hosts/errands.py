@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 
 from autoloop.controller.loops import Loops
-from autoloop.hosts import Host, HostError
+from autoloop.hosts import Host, HostError, Screen
 from autoloop.store.entry import Seat
 from autoloop.store.record import ErrandKind
 
@@ -17,7 +17,8 @@ async def run_errands(
     host: Host,
     seat: Seat,
     session: str,
-    kinds: tuple[ErrandKind, ...] = ("interrupt", "toast", "line"),
+    kinds: tuple[ErrandKind, ...] = ("interrupt", "toast", "tick", "line"),
+    screen: Screen | None = None,
 ) -> None:
     record = loops.record
     for errand in record.errands(loops.root):
@@ -36,8 +37,10 @@ async def run_errands(
                 await host.interrupt(session)
             elif errand.kind == "toast":
                 await host.toast(session, errand.notice)
-            else:
+            elif errand.kind == "line":
                 await host.write_line(session, errand.notice)
+            elif not (screen and screen.replaces_notices(entry)):
+                await host.toast(session, errand.notice)
         except HostError as error:  # as when the session has been deleted
             record.take_errand(errand)
             _log.warning("no %s in %s: %s", errand.kind, session, error)

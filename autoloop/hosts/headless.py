@@ -8,12 +8,14 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from typing import Protocol
 
 import psutil
 
 from autoloop.controller import Controller, notify
+from autoloop.core.arguments import Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.core.loop import Reason
 from autoloop.core.notices import Level, Notice
@@ -40,7 +42,11 @@ class Headless:
         self._order, self._controller, self._display = order, controller, display
         self._record = controller.loops.record
         self._seen = self._record.last_notice_id()
-        self._session = ""
+        self._host: PrivateHost
+        self._running = ExitStack()
+        self._runner = Process.of(os.getpid())
+        # The first session, and the loop once it has started.
+        self._session, self._loop = "", 0
         self._family: list[Process] = []
         self._refusal = ""
         self._notified: set[int] = set()
@@ -61,17 +67,24 @@ class Headless:
             notify.run_pending(loops.root, loops.record)
 
     def _run(self) -> Entry | None:
-        order = self._order
-        with HOSTS[order.host].module("private").start(order) as host:
-            self._display.notice(Notice(f"{host.title} is running in {order.directory}"))
-            self._family = [Process.of(host.process.pid)]
+        try:
+            self._host = self._start(self._order, self._running)
+            self._display.notice(
+                Notice(f"{self._host.title} is running in {self._order.directory}")
+            )
             try:
-                return (self._watch if order.is_loop else self._watch_turn)(host)
+                return (self._watch if self._order.is_loop else self._watch_turn)()
             finally:
-                self._leave(host)
+                self._leave()
+        finally:
+            self._running.close()
 
-    def _watch(self, host: PrivateHost) -> Entry | None:
-        launch = _in_background(lambda: self._launch(host))
+    def _start(self, order: Order, running: ExitStack) -> PrivateHost:
+        host: PrivateHost = running.enter_context(HOSTS[order.host].module("private").start(order))
+        return host
+
+    def _watch(self) -> Entry | None:
+        launch = _in_background(self._launch)
         held_since = time.monotonic()
         while not self._interrupted:
             has_returned = launch.done()
@@ -82,61 +95,86 @@ class Headless:
                     raise self._failure_to_start(launch.exception())
             elif entry.ended or entry.phase is Phase.STOPPED:
                 return entry
-            elif host.process.poll() is not None:
+            elif self._host.process.poll() is not None:
                 self._controller.recovery.host_lost(entry.id)
             elif entry.problem and time.monotonic() - held_since > self._order.hold_seconds:
                 break
+            elif has_returned and entry.seat.host.is_same(self._runner):
+                cause = launch.exception() or "it gave no answer"
+                self._controller.recovery.failed(entry.id, f"The new session failed: {cause}")
+            elif entry.awaits_session and not (self._host.opens_sessions or entry.problem):
+                launch = self._hand_over(entry) or launch
             else:
-                self._dismiss_forms(host)
-                self._cut_short(host, entry)
+                self._dismiss_forms()
+                self._cut_short(entry)
                 self._notify()
             if not (entry and entry.problem):
                 held_since = time.monotonic()
             time.sleep(_TICK_SECONDS)
-        return self._pause(host)
+        return self._pause()
 
-    def _watch_turn(self, host: PrivateHost) -> None:
-        launch = _in_background(lambda: self._launch(host))
+    def _hand_over(self, entry: Entry) -> Future[None] | None:
+        """Moves a fresh loop to a new host. This process holds it until that one takes it over."""
+        order = replace(self._order, session="", agent=entry.run_agent, model=entry.run_model)
+        with ExitStack() as running:
+            host = self._start(order, running)
+            session, seat = self._open_session(host), replace(entry.seat, host=self._runner)
+            if self._interrupted or not self._controller.sending.move(entry.id, session, seat):
+                return None
+            self._running.close()
+            self._host, self._running = host, running.pop_all()
+        return _in_background(lambda: host.command(Verb.TAKE_OVER))
+
+    def _watch_turn(self) -> None:
+        launch = _in_background(self._launch)
         while not (said := self._record.notices(self._session, self._seen)):
             self._show_tool_calls(before=time.time())
             if self._interrupted:
-                self._interrupt(host)
+                self._interrupt()
                 raise KeyboardInterrupt
             has_failed = launch.done() and launch.exception()
-            if host.process.poll() is not None or has_failed:
+            if self._host.process.poll() is not None or has_failed:
                 if said := self._record.notices(self._session, self._seen):
                     break
                 raise self._failure_to_start(launch.exception() if has_failed else None)
-            self._dismiss_forms(host)
+            self._dismiss_forms()
             time.sleep(_TICK_SECONDS)
         self._show_tool_calls(before=time.time())
         if (notice := said[-1][2]).level is Level.ERROR:
             raise AutoloopError(notice.text)
         self._display.notice(notice)
 
-    def _launch(self, host: PrivateHost) -> None:
+    def _launch(self) -> None:
+        self._session = self._open_session(self._host)
+        self._host.command(self._order.arguments)
+
+    def _open_session(self, host: PrivateHost) -> str:
         def on_tool_call(line: str) -> None:
             short = line.replace(f"{self._order.directory}{os.sep}", "")
             self._tool_calls.append((time.time(), one_line(short, 120)))
 
-        self._session = host.open_session(on_tool_call)
+        session = host.open_session(on_tool_call)
         # What is on PATH may be only a launcher, with the host itself as its child.
         for process in tree_of(host.process.pid):
             with suppress(psutil.Error):
                 self._family.append(Process.of(process.pid))
-        host.command(self._order.arguments)
+        return session
 
     def _entry(self) -> Entry | None:
         loops = self._controller.loops
-        entry = loops.of_session(self._session) or self._record.last_ended(
-            loops.root, self._session
-        )
-        return entry if entry and any(map(entry.seat.host.is_same, self._family)) else None
+        entry = self._record.entry(self._loop) if self._loop else None
+        entry = entry or self._record.passed_through(loops.root, self._session)
+        if not (entry and any(map(entry.seat.host.is_same, [self._runner, *self._family]))):
+            return None
+        if not self._loop:
+            self._loop = entry.id
+            self._controller.choices.keep_run(entry.id, self._order.agent, self._order.model)
+        return entry
 
     def _show(self, entry: Entry | None) -> None:
         """Shows the notices and tool calls since the last time, in the order that they happened."""
         now = time.time()
-        for number, at, notice in self._record.notices(self._session, self._seen):
+        for number, at, notice in self._record.notices(self._session, self._seen, self._loop):
             if entry:
                 self._seen = number
                 self._show_tool_calls(before=at)
@@ -152,15 +190,15 @@ class Headless:
         while self._tool_calls and self._tool_calls[0][0] <= before:
             self._display.activity(self._tool_calls.popleft()[1])
 
-    def _dismiss_forms(self, host: PrivateHost) -> None:
-        for name in host.dismiss_forms():
+    def _dismiss_forms(self) -> None:
+        for name in self._host.dismiss_forms():
             self._display.notice(Notice(f"Dismissed, as nobody is here: {name}", Level.WARNING))
 
-    def _cut_short(self, host: PrivateHost, entry: Entry) -> None:
+    def _cut_short(self, entry: Entry) -> None:
         """A hook can only refuse the next tool call, which may be a long way off."""
         is_due = not entry.loop.active and entry.loop.reason not in _LET_THE_TURN_FINISH
         if is_due and not self._has_cut_short:
-            self._interrupt(host)
+            self._interrupt()
         self._has_cut_short = is_due
 
     def _notify(self) -> None:
@@ -178,12 +216,12 @@ class Headless:
         cause = one_line(str(error or "its autoloop plugin did not answer"), 600)
         return AutoloopError(f"{HOSTS[self._order.host].title} did not start the loop: {cause}")
 
-    def _pause(self, host: PrivateHost) -> Entry | None:
+    def _pause(self) -> Entry | None:
         if (entry := self._entry()) and entry.loop.active:
             reason = Reason.INTERRUPTED if self._interrupted else Reason.PAUSED
             with suppress(AutoloopError):  # it stopped by itself just now
                 self._controller.commands.pause(entry.id, reason)
-        self._interrupt(host)
+        self._interrupt()
         # The progress of the cut-off turn is saved when the host reports its end.
         deadline = time.monotonic() + 3
         while (entry := self._entry()) and time.monotonic() < deadline:
@@ -193,20 +231,21 @@ class Headless:
         self._show(entry)
         return entry
 
-    def _leave(self, host: PrivateHost) -> None:
+    def _leave(self) -> None:
         """However the run ends, no loop stays active and no turn is left for a host to resume."""
-        if host.process.poll() is None:
+        if self._host.process.poll() is None:
             entry = self._entry()
             if entry and not entry.ended:
                 self._controller.recovery.host_lost(entry.id)
             if entry:
                 self._record.drop_errands(entry.id)  # they have been shown here
             if entry and entry.loop.reason != Reason.DONE:
-                self._interrupt(host)
+                self._interrupt()
 
-    def _interrupt(self, host: PrivateHost) -> None:
-        if self._session:
-            host.interrupt()
+    def _interrupt(self) -> None:
+        entry = self._entry()
+        if session := entry.loop.session if entry else self._session:
+            self._host.interrupt(session)
 
 
 def _in_background(work: Callable[[], None]) -> Future[None]:

@@ -31,6 +31,8 @@ class Order:
 
 class PrivateHost(Protocol):
     title: str
+    # Whether its plugin can open the sessions of a fresh loop. If not, each gets a new host.
+    opens_sessions: bool
 
     @property
     def process(self) -> subprocess.Popen[bytes]: ...
@@ -44,4 +46,4 @@ class PrivateHost(Protocol):
     def dismiss_forms(self) -> list[str]:
         """Closes what waits for a person and the plugin can't answer. Returns the titles."""
 
-    def interrupt(self) -> None: ...
+    def interrupt(self, session: str) -> None: ...

@@ -20,6 +20,7 @@ from autoloop.core.arguments import Control, Start, Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.core.notices import Level, Notice
 from autoloop.core.progress import Shown
+from autoloop.core.settings import OPTIONS
 from autoloop.core.text import one_line
 from autoloop.hosts.drafting import Drafting
 from autoloop.hosts.driver import Driver
@@ -30,6 +31,7 @@ _log = logging.getLogger(__name__)
 # What fits in a toast or a dialog. The terminal shows all.
 _HISTORY_LENGTH = 8
 _LOOK_SECONDS = 0.2
+_FOLLOW_THE_LOOP = (Verb.STATUS, Verb.PAUSE, Verb.RESUME, Verb.CANCEL, Verb.SET, Verb.SETTINGS)
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Slash:
     name: str
     arguments: str
     planning: bool
-    # Shows an answer that belongs to no loop. The flag says that it is long.
+    # Shows an answer that belongs to no loop. The flag says that it is a report to read.
     answer: Callable[[Notice, bool], Awaitable[None]]
     # Set when the host is already making a message of the command, which can start the turn.
     message_id: str = ""
@@ -74,10 +76,15 @@ async def _carry_out(driver: Driver, slash: Slash) -> Send | None:
     if verb := bundle.commands()[slash.name].verb:
         text = f"{verb} {text}" if text.startswith("--as") and verb == Verb.CANCEL else verb
     request = arguments.parse(text)
+    if isinstance(request, Control) and request.verb is Verb.TAKE_OVER:
+        return await _take_over(driver, slash)
+    if isinstance(request, Control) and request.verb in _FOLLOW_THE_LOOP:
+        session = _present_session(controller, session)
     if isinstance(request, Start) or request.verb is Verb.RESUME:
         if slash.unfit:
             raise AutoloopError(slash.unfit)
-        return await set_going(driver, session, request, slash.planning, slash.message_id)
+        message = slash.message_id if session == slash.session else ""
+        return await set_going(driver, session, request, slash.planning, message)
     if request.verb is Verb.CONSTRUCT:
         return await _construct(driver, slash, request.goal)
     if request.verb in (Verb.PAUSE, Verb.CANCEL):
@@ -89,13 +96,15 @@ async def _carry_out(driver: Driver, slash: Slash) -> Send | None:
         written = controller.goals.init(Path(driver.seat.directory), request.goal)
         await slash.answer(Notice(written), False)
     elif request.verb is Verb.SET:
+        options = controller.choices.preview(session, request.changes).values
+        _refuse_lacking(driver, {name: options.get(name) for name in request.changes})
         if "judge_model" in request.changes:
-            await _check_judge(driver, controller.choices.preview(session, request.changes).values)
+            await _check_judge(driver, options)
         await slash.answer(Notice(controller.choices.set(session, request.changes)), False)
         driver.wake(session)
     else:
         report = Notice(_report(controller, session, request))
-        await slash.answer(report, request.verb is not Verb.STATUS)
+        await slash.answer(report, True)
     return None
 
 
@@ -109,9 +118,10 @@ async def set_going(
     origin = Origin(session, driver.seat, planning, " ".join(filter(None, remarks)))
     if isinstance(request, Start):
         request = controller.goals.read_in(Path(driver.seat.directory), request)
-        await _check_judge(
-            driver, controller.choices.for_new_loop(session, request.settings).values
-        )
+        _refuse_lacking(driver, request.settings)
+        options = controller.choices.for_new_loop(session, request.settings).values
+        _refuse_lacking(driver, {"fresh": options["fresh"]})  # a default would stop it later
+        await _check_judge(driver, options)
     async with driver.lock(session):
         if isinstance(request, Start):
             controller.commands.start(origin, request)
@@ -145,6 +155,31 @@ async def _carried(driver: Driver, session: str, message_id: str) -> Send | None
         return send if isinstance(send, Send) else None
     finally:
         driver.reserved.discard(session)
+
+
+def _present_session(controller: Controller, session: str) -> str:
+    """A fresh loop may have moved on while the person was typing."""
+    loops = controller.loops
+    entry = loops.of_session(session) or loops.record.passed_through(loops.root, session)
+    return entry.loop.session if entry and entry.loop.fresh else session
+
+
+async def _take_over(driver: Driver, slash: Slash) -> Send | None:
+    session, loops = slash.session, driver.controller.loops
+    if not (driver.unattended and (entry := loops.of_session(session))):
+        raise AutoloopError("There is no loop to take over. To go on with one: /auto-loop resume")
+    async with driver.lock(session):
+        driver.controller.sending.take_over(entry.id, driver.seat)
+        driver.reserved.add(session)
+    send = await _carried(driver, session, slash.message_id)
+    driver.wake(session)
+    return send
+
+
+def _refuse_lacking(driver: Driver, options: Mapping[str, Any]) -> None:
+    for name, cause in driver.host.lacks.items():
+        if options.get(name) not in (None, OPTIONS[name].default):
+            raise AutoloopError(cause)
 
 
 async def _check_judge(driver: Driver, options: Mapping[str, Any]) -> None:

@@ -40,7 +40,7 @@ def user_file() -> Path:
 def load(root: Path) -> Defaults:
     defaults = Defaults({}, {})
     defaults.override({name: setting.default for name, setting in OPTIONS.items()}, Source.DEFAULT)
-    defaults.override(_read(user_file()), Source.USER)
+    defaults.override(of_user(), Source.USER)
     # A project's file may have been cloned, so it can only tighten.
     for name, value in _read(root / PROJECT_FILE).items():
         setting = OPTIONS[name]
@@ -55,6 +55,10 @@ def load(root: Path) -> Defaults:
             f"Ignored {setting.name} in {PROJECT_FILE}, which can't {refusal}."
         )
     return defaults
+
+
+def of_user() -> dict[str, Any]:
+    return _read(user_file())
 
 
 def host() -> str:

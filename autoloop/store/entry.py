@@ -16,7 +16,8 @@ from autoloop.core.guards import Streaks
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.progress import Shown
 from autoloop.core.settings import OPTIONS
-from autoloop.core.turn import Job
+from autoloop.core.turn import Job, Todo
+from autoloop.store.changes import Changes, Outset
 from autoloop.store.process import Process
 
 # Values of some of a Loop's fields, by name.
@@ -116,6 +117,16 @@ class Entry:
     shown: Shown = field(default_factory=Shown)
     # Added to every request since the last compaction. It never changes, so the cache holds.
     recap: str = ""
+
+    todos: tuple[Todo, ...] = ()
+    # A fresh iteration is due, and has no session yet.
+    awaits_session: bool = False
+    # The agent and the model that `autoloop run` was given, for the sessions that it opens.
+    run_agent: str = ""
+    run_model: str = ""
+    outset: Outset = field(default_factory=Outset)
+    # As they were when it last stopped, unless the person had asked for that.
+    changes: Changes | None = None
 
     delay: Delay | None = None
     awaited_prompt: str = ""

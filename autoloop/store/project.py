@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import subprocess
 from contextlib import suppress
@@ -13,8 +12,6 @@ MAIN_FILE = f"{STATE_FOLDER}/auto-loop.local.md"
 STATE_FILES = "auto-loop*.local.md"
 # The outer stars cover editors' swap files, and the spare names used while a file is replaced.
 _EXCLUDED = f"**/{STATE_FOLDER}/*{STATE_FILES}*"
-_NOT_WORK = (STATE_FOLDER, ".git", ".venv", "node_modules", "__pycache__", ".pytest_cache")
-_MOST_FILES = 20_000
 
 
 def root_of(directory: Path) -> Path:
@@ -35,20 +32,6 @@ def session_file(session: str) -> str:
 
 def state_files(root: Path) -> list[str]:
     return sorted(f"{STATE_FOLDER}/{path.name}" for path in (root / STATE_FOLDER).glob(STATE_FILES))
-
-
-def changed_since(root: Path, moment: float, *, with_top: bool = True) -> bool:
-    """Whether any file has changed, for hosts that don't say. A tree too large to search has."""
-    seen = 0
-    for folder, folders, files in os.walk(root):
-        folders[:] = (name for name in folders if name not in _NOT_WORK)
-        if (seen := seen + len(files) + 1) > _MOST_FILES:
-            return True
-        for name in (".", *files) if with_top or Path(folder) != root else files:
-            with suppress(OSError):
-                if Path(folder, name).lstat().st_mtime > moment:
-                    return True
-    return False
 
 
 def hide_from_git(root: Path) -> None:

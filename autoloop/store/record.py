@@ -49,7 +49,8 @@ _KEPT_REVISIONS = 20
 KEPT_DAYS = 90
 KEPT_LOOPS = 200
 
-ErrandKind = Literal["toast", "line", "interrupt", "notify"]
+# A tick is a toast about the usual course of an iteration.
+ErrandKind = Literal["toast", "tick", "line", "interrupt", "notify"]
 
 
 @dataclass(frozen=True)
@@ -162,9 +163,17 @@ class Record:
 
     def last_ended(self, root: Path, session: str | None = None) -> Entry | None:
         query = """SELECT entry FROM loops WHERE root = ? AND ended = 1
-            ORDER BY json_extract(entry, '$.touched_at') DESC, id DESC"""
-        entries = (_entry(text) for (text,) in self._db.execute(query, (str(root),)))
-        return next((entry for entry in entries if session in (None, entry.loop.session)), None)
+            AND ifnull(json_extract(entry, '$.loop.session') = ?, 1)
+            ORDER BY json_extract(entry, '$.touched_at') DESC, id DESC LIMIT 1"""
+        row = self._db.execute(query, (str(root), session)).fetchone()
+        return _entry(row[0]) if row else None
+
+    def passed_through(self, root: Path, session: str) -> Entry | None:
+        """The loop that last did anything in this session, wherever it is now."""
+        query = """SELECT entry FROM loops WHERE root = ? AND id = (
+            SELECT loop FROM notices WHERE session = ? AND loop ORDER BY id DESC)"""
+        row = self._db.execute(query, (str(root), session)).fetchone()
+        return _entry(row[0]) if row else None
 
     def entry(self, loop: int) -> Entry:
         (text,) = self._db.execute("SELECT entry FROM loops WHERE id = ?", (loop,)).fetchone()
@@ -242,10 +251,11 @@ class Record:
     def last_notice_id(self) -> int:
         return int(self._db.execute("SELECT ifnull(max(id), 0) FROM notices").fetchone()[0])
 
-    def notices(self, session: str, after: int) -> list[tuple[int, float, Notice]]:
-        """Each notice since number `after`, with its number and its time."""
-        query = "SELECT id, at, text, level FROM notices WHERE id > ? AND session = ? ORDER BY id"
-        rows = self._db.execute(query, (after, session))
+    def notices(self, session: str, after: int, loop: int = 0) -> list[tuple[int, float, Notice]]:
+        """Those of the session or the loop since number `after`, each with its number and time."""
+        query = """SELECT id, at, text, level FROM notices
+            WHERE id > ? AND (session = ? OR loop = ?) ORDER BY id"""
+        rows = self._db.execute(query, (after, session, loop))
         return [(number, at, Notice(text, Level(level))) for number, at, text, level in rows]
 
     def notices_of(self, loop: int) -> list[tuple[float, str]]:

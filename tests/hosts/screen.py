@@ -19,10 +19,10 @@ _UNKNOWN = re.compile(
 
 
 class Screen:
-    def __init__(self, process):
+    def __init__(self, process, size=(ROWS, COLUMNS)):
         self.process = process
         self._text = ""
-        self._screen = pyte.Screen(COLUMNS, ROWS)
+        self._screen = pyte.Screen(*reversed(size))
         self._stream = pyte.ByteStream(self._screen)
 
     def read(self):
@@ -46,6 +46,16 @@ class Screen:
 
     def shows(self, words):
         self.until(lambda: words in self.text())
+
+    def colors(self):
+        return {cell.fg for row in self._screen.buffer.values() for cell in row.values()}
+
+    def hides(self, words):
+        self.until(lambda: words not in self.text())
+
+    def resize(self, rows, columns):
+        self._screen.resize(rows, columns)
+        self.process.setwinsize(rows, columns)
 
     def settle(self):
         """A TUI takes keys that come too soon after others for a paste, or for a slip."""
@@ -83,6 +93,13 @@ class Screen:
         self.until(is_typed)
         self.until(is_taken)
 
+    def dialog(self, command, words):
+        self.type(command)
+        self.shows("esc close")
+        self.shows(words)
+        self.process.send(ESC)
+        self.hides("esc close")
+
     def interrupt(self):
         self.shows("esc interrupt")
         self.process.send(ESC)
@@ -91,16 +108,16 @@ class Screen:
 
 
 @contextmanager
-def terminal(project, *command):
+def terminal(project, *command, size=(ROWS, COLUMNS)):
     process = pexpect.spawn(
         "env",  # pexpect would split a lone program's path at its spaces
         list(map(str, command)),
         cwd=project.folder,
         env=project.home.environment,
-        dimensions=(ROWS, COLUMNS),
+        dimensions=size,
     )
     try:
-        yield Screen(process)
+        yield Screen(process, size)
     finally:
         if process.isalive():
             stop_tree(process.pid)
@@ -108,9 +125,9 @@ def terminal(project, *command):
 
 
 @contextmanager
-def tui(project, *options, home_screen=True):
+def tui(project, *options, home_screen=True, size=(ROWS, COLUMNS)):
     private = ["--standalone"] if project.major == 2 else []
-    with terminal(project, project.home.program, *private, *options) as screen:
+    with terminal(project, project.home.program, *private, *options, size=size) as screen:
         if home_screen:
             screen.shows("Ask anything")
         screen.shows("scripted")

@@ -4,37 +4,69 @@ import pytest
 
 from autoloop.demo.model import Reply
 from tests.hosts.screen import ENTER, tui
-from tests.hosts.world import FINISH
-from tests.support import edit
+from tests.hosts.world import ASK, FINISH, shell
+from tests.support import DONE, edit
+
+WIDE, NARROW = (50, 160), (24, 80)
 
 
-def test_start_status_esc_resume_cancel_and_help(own_project):
+def test_a_loop_from_start_to_cancel_with_its_panel_footer_and_dialogs(own_project):
     project = own_project
     project.autoloop("install")
-    stuck = Reply("Never seen.", gate=project.gate())
-    project.script("## Next Steps\n- [ ] add login", stuck, stuck)
-    with tui(project) as screen:
-        screen.type('/auto-loop "Build a REST API" --max 5')
+    stuck, gate = Reply("Never seen.", gate=project.gate()), project.gate()
+    project.script("## Next Steps\n- [ ] add <b>login</b>", shell(ASK, gate=gate), stuck, stuck)
+    with tui(project, size=WIDE) as screen:
+        screen.type('/auto-loop "Build a REST API" --max 5 --cost 2 --check false')
         screen.shows('Started "Build a REST API" (max 5')
         screen.shows("autoloop: Iteration 1/5")
         screen.until(lambda: len(project.requests) == 2)
         assert "Rules of the loop" not in screen.text()
+        for row in ("Iteration ███░░░░░░░░░ 1/5", "$0.0020 of $2.00", "Checks    0/1 passing"):
+            screen.shows(row)
+        screen.shows("• add <b>login</b>")
+        assert "Running 1/5 ·" not in screen.text()
 
-        screen.type("/auto-loop status")
-        screen.shows("Running at iteration 1/5")
+        screen.resize(*NARROW)
+        screen.shows("autoloop · Running 1/5 · $0.0020 · ")
+        screen.dialog("/auto-loop status", "Running at iteration 1/5")
+        screen.dialog("/auto-loop-help", "--debounce MS")
+        gate.set()
+        screen.shows("autoloop · Needs you (permission) 1/5")
+        screen.resize(*WIDE)
+        screen.shows(", then it pauses")
+        screen.process.send(ENTER)
+        screen.until(lambda: len(project.requests) == 3)
+
         screen.interrupt()
         screen.shows("autoloop: Paused at iteration 1/5 (interrupted)")
-        assert len(project.requests) == 2
+        screen.shows("autoloop · Paused (interrupted)\n")
+        screen.type("/auto-loop set --display footer")
+        screen.shows("autoloop · Paused (interrupted) 1/5 · $0.0040 · To go on: /auto-loop resume")
+        screen.hides("0/1 passing\n")
+        assert len(project.requests) == 3
 
         screen.type("/auto-loop resume")
-        screen.until(lambda: len(project.requests) == 3)
+        screen.until(lambda: len(project.requests) == 4)
+        screen.shows("autoloop · Running 2/5")
         screen.type("/cancel-auto-loop")
         screen.shows("autoloop: Cancelled at iteration 2/5")
-        assert not project.file.exists()
+        assert "autoloop: Iteration 2/5" not in screen.text()
+        assert (project.file.exists(), len(project.requests)) == (False, 4)
 
-        screen.type("/auto-loop-help")
-        screen.shows("--debounce MS")
-        assert len(project.requests) == 3
+        # The window follows a fresh loop, and keeps what the person is typing.
+        first, second = project.gate(), project.gate()
+        project.script(Reply("## Completed\n- [x] Lexer", gate=first))
+        project.script(shell("touch parser.py", "In the second.", gate=second), DONE)
+        screen.type("/auto-loop --fresh Write a parser")
+        screen.until(lambda: len(project.requests) == 5)
+        screen.process.send("half a thought")
+        screen.shows("half a thought")
+        first.set()
+        screen.hides("Build a REST API")
+        second.set()
+        for words in ("In the second.", "autoloop · Done", "✓ Lexer", "1 file changed"):
+            screen.shows(words)
+        screen.shows("half a thought")
 
 
 def test_both_scopes_give_one_continuation_a_turn(own_project):
@@ -52,6 +84,8 @@ def test_both_scopes_give_one_continuation_a_turn(own_project):
         edit(project.file, "active: false", "active: true")
         screen.shows("autoloop: Done at iteration 2/2")
         assert len(project.requests) == 4
+        screen.shows("autoloop · Done 2/2")
+        assert screen.text().count("autoloop · Done") == 1
         assert "fail" not in screen.text().lower()
 
 

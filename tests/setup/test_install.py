@@ -3,6 +3,7 @@ import pytest
 from tests.setup.conftest import autoloop, write
 
 OURS = {
+    "tui.jsonc",
     "plugins/autoloop.js",
     "plugins/autoloop-tui/tui.js",
     "skills/auto-loop/SKILL.md",
@@ -90,3 +91,17 @@ def test_install_names_what_would_get_in_the_way(root, name, text, warning):
     output = autoloop("install")
     assert warning in output if warning else "Warning" not in output
     assert path.read_text() == text
+
+
+def test_the_persons_tui_settings_are_never_changed(config):
+    write(config / "tui.jsonc", '{"theme": "nord"}')
+    autoloop("install")
+    ours = (config / "tui.json").read_text()
+    write(config / "tui.json", ours.replace("{", '{"mouse": false,'))
+    before = {name: data for name, data in files(config).items() if name.startswith("tui.")}
+    assert "Warning" not in autoloop("install")
+    assert "has your edits, so it stays" in autoloop("uninstall")
+    assert (files(config), before["tui.jsonc"]) == (before, b'{"theme": "nord"}')
+
+    write(config / "tui.json", "{}")
+    assert 'Add "./plugins/autoloop-tui/tui.js"' in autoloop("install")

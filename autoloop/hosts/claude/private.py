@@ -23,6 +23,7 @@ STREAMING = ("--print", "--input-format=stream-json", "--output-format=stream-js
 
 class PrivateClaude(Piped):
     title = "Claude Code"
+    opens_sessions = False
     session = ""
     on_tool_call: Callable[[str], None] = staticmethod(lambda _: None)
     _results = _answers = 0
@@ -51,7 +52,7 @@ class PrivateClaude(Piped):
     def dismiss_forms(self) -> list[str]:
         return []  # the hooks do
 
-    def interrupt(self) -> None:
+    def interrupt(self, session: str) -> None:
         self._request("interrupt")
 
     def _request(self, kind: str) -> None:

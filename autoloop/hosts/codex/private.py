@@ -16,6 +16,7 @@ from autoloop.hosts.resident import RUN_VARIABLE
 
 class PrivateCodex(AppServer):
     title = "Codex"
+    opens_sessions = False
     order: Order
     session = turn = ""
     on_tool_call: Callable[[str], None] = staticmethod(lambda _: None)
@@ -54,10 +55,10 @@ class PrivateCodex(AppServer):
     def dismiss_forms(self) -> list[str]:
         return []  # each is refused as it comes
 
-    def interrupt(self) -> None:
+    def interrupt(self, session: str) -> None:
         with suppress(AutoloopError):  # it ended just now
             if turn := self.turn:
-                self.call("turn/interrupt", threadId=self.session, turnId=turn)
+                self.call("turn/interrupt", threadId=session, turnId=turn)
 
 
 @contextmanager

@@ -28,7 +28,7 @@ from autoloop.hosts.hooks.dialect import Dialect
 from autoloop.hosts.hooks.session import Session
 from autoloop.hosts.hooks.transcript import REFERENCE, Delivered, Used
 from autoloop.hosts.slash import Slash, carry_out
-from autoloop.store import project
+from autoloop.store import changes
 from autoloop.store.entry import Entry, Send
 
 _log = logging.getLogger(__name__)
@@ -79,7 +79,7 @@ class HookHost:
             return reading
         # A sandbox makes and removes hidden mount points in the top folder for each command, so
         # that folder's own time says nothing.
-        has_changed = self._top_names() != known.top_names or project.changed_since(
+        has_changed = self._top_names() != known.top_names or changes.any_since(
             self.driver.controller.loops.root, entry.sent_at, with_top=False
         )
         return replace(reading, turn=replace(turn, changed_files=has_changed))
@@ -93,6 +93,20 @@ class HookHost:
         known.pending = send
         await self.ring_if_due(known)
         return False
+
+    @property
+    def lacks(self) -> dict[str, str]:
+        name = self.dialect.name
+        lacks = {"images": f"{name} lets no plugin change a request, so --images needs OpenCode."}
+        fresh = (
+            f"{name} lets no plugin open a session. Use autoloop run --fresh, or --fresh=off here."
+        )
+        return lacks if self.driver.unattended else lacks | {"fresh": fresh}
+
+    async def renew(self, session: str, title: str) -> str:
+        if cause := self.lacks.get("fresh"):
+            raise HostError(cause)
+        return ""
 
     async def pulse(self, session: str) -> Pulse:
         if not (known := self.sessions.get(session)):

@@ -9,7 +9,7 @@ from autoloop.core.permissions import Answer, Prompt
 from autoloop.core.tampering import may_write_state_file
 from autoloop.core.text import one_line
 from autoloop.hosts import tool_calls, tools
-from autoloop.hosts.calls import call_line, call_of
+from autoloop.hosts.calls import call_line, call_of, todos_of
 from autoloop.hosts.hooks.adapter import HookHost
 from autoloop.hosts.hooks.channel import Json, Request
 from autoloop.hosts.hooks.dialect import decide_tool, specific
@@ -46,6 +46,9 @@ class ToolHooks:
             call = call_of(payload["tool_name"], payload.get("tool_input", ""))
             if may_write_state_file(call):
                 driver.controller.oversight.tool_called(entry.id, call)
+            todos = todos_of(payload["tool_name"], payload.get("tool_input", ""))
+            if todos is not None and not job:
+                driver.controller.oversight.planned(entry.id, todos)
             await self._host.stop_if_typed(session)
             await driver.before_request(session.id, job)
         await self._host.run_errands(session)

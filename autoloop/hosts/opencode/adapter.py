@@ -7,18 +7,23 @@ import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 
+from autoloop.core.errors import AutoloopError
 from autoloop.core.notices import Level, Notice
+from autoloop.core.prompts import IMAGE_LEFT_OUT
 from autoloop.core.tampering import may_write_state_file
 from autoloop.hosts import HostError, tool_calls
-from autoloop.hosts.calls import call_of
+from autoloop.hosts.calls import call_of, todos_of
 from autoloop.hosts.driver import Driver
 from autoloop.hosts.opencode import messages
 from autoloop.hosts.opencode.choice import Choice
 from autoloop.hosts.opencode.messages import Json
+from autoloop.hosts.opencode.screen import Screen
 from autoloop.hosts.opencode.wire import Hook, Wire
 from autoloop.hosts.tool_calls import NeedsApproval, ToolCall
-from autoloop.store.entry import Entry
+from autoloop.store import config
+from autoloop.store.entry import Entry, Send
 
 
 class Adapter(ABC):
@@ -28,6 +33,9 @@ class Adapter(ABC):
 
     def __init__(self, wire: Wire) -> None:
         self.wire = wire
+        self.lacks: dict[str, str] = {}
+        # None where there can be no TUI.
+        self.screen: Screen | None = None
         self._parents: dict[str, str] = {}
         # Characters in each session's latest request, for providers that report no tokens.
         self._request_sizes: dict[str, int] = defaultdict(int)
@@ -42,7 +50,7 @@ class Adapter(ABC):
             "request": self._on_request,
             "anyTool": self._on_any_tool,
             "ownTool": self._on_own_tool,
-        }
+        } | ({"screen": self.screen.hear} if self.screen else {})
 
     def message_id(self, digest: str) -> str:
         return f"msg_{digest[:26]}"
@@ -69,6 +77,14 @@ class Adapter(ABC):
 
     async def toast(self, session: str, notice: Notice) -> None:
         await self.wire.call("toast", toast_of(notice))
+
+    async def _dialog(self, session: str, notice: Notice) -> bool:
+        return bool(self.screen and await self.screen.dialog(session, notice.text))
+
+    def _label(self, session: str, send: Send) -> str:
+        entry = None if send.opens else self.driver.entry(session)
+        is_quiet = entry and self.screen and self.screen.replaces_notices(entry)
+        return "" if is_quiet else line_of(send.label)
 
     async def _top(self, session: str) -> str:
         """The session that this one is a subagent of, at any depth, or else itself."""
@@ -103,11 +119,17 @@ class Adapter(ABC):
                 usage = messages.usage_or_estimate(facts, parts, self._request_sizes[session])
                 oversight, job = self.driver.controller.oversight, self._job_of(session)
                 oversight.spend(entry.id, request, usage, is_work=is_work, job=job)
+                self.driver.redraw(entry.loop.session)
 
     async def _on_any_tool(self, event: Json) -> None:
+        session, oversight = event["sessionID"], self.driver.controller.oversight
         call = call_of(event["tool"], event["input"])
-        if may_write_state_file(call) and (entry := await self._loop_of(event["sessionID"])):
-            self.driver.controller.oversight.tool_called(entry.id, call)
+        if may_write_state_file(call) and (entry := await self._loop_of(session)):
+            oversight.tool_called(entry.id, call)
+        todos = todos_of(event["tool"], event["input"])
+        if todos is not None and (entry := self.driver.entry(session)):
+            oversight.planned(entry.id, todos)
+            self.driver.redraw(session)
 
     async def _on_own_tool(self, event: Json) -> Json:
         session = event["sessionID"]
@@ -127,15 +149,22 @@ class Adapter(ABC):
         async with self._counting:
             return await self.driver.compacting(event["sessionID"])
 
-    async def _on_request(self, event: Json) -> str:
-        """Returns the text that the request has to carry since the last compaction."""
+    async def _on_request(self, event: Json) -> Json:
+        """Returns what the request has to carry since the last compaction, and how many images."""
         session = event["sessionID"]
         async with self._counting:
             self._request_sizes[session] = event["size"]
         # A summary may run past a budget: stopping there would void a promise just before it.
-        if not event["isSummary"] and (entry := await self._loop_of(session)):
+        if (entry := await self._loop_of(session)) and not event["isSummary"]:
             await self.driver.before_request(entry.loop.session, self._job_of(session))
-        return self.driver.recap(session)
+        images = entry.loop.images if entry else _images_everywhere()
+        return {"text": self.driver.recap(session), "images": images, "instead": IMAGE_LEFT_OUT}
+
+
+def _images_everywhere() -> int | None:
+    with suppress(AutoloopError):  # a start, or doctor, says what is wrong with the file
+        return config.of_user().get("images")
+    return None
 
 
 def toast_of(notice: Notice) -> Json:

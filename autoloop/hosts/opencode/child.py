@@ -13,6 +13,7 @@ from typing import Any
 from autoloop.controller import Controller
 from autoloop.hosts import resident
 from autoloop.hosts.driver import Driver
+from autoloop.hosts.opencode.screen import Screen
 from autoloop.hosts.opencode.v1 import OpenCode1
 from autoloop.hosts.opencode.v2 import OpenCode2
 from autoloop.hosts.opencode.wire import PROTOCOL, Wire
@@ -50,6 +51,8 @@ async def _serve(hello: dict[str, Any], record: Record) -> tuple[Controller, Sea
     )
     guest = is_run or bool(runner)
     driver = host.driver = Driver(controller, host, seat, guest=guest, unattended=bool(runner))
+    if not guest:
+        driver.screen = host.screen = Screen(wire, controller.loops)
     with resident.driving(driver):
         await wire.serve(host.hooks())
     return controller, seat

@@ -12,7 +12,7 @@ from pathlib import Path
 from autoloop import bundle
 from autoloop.core.errors import AutoloopError
 from autoloop.hosts.catalog import HOSTS
-from autoloop.hosts.opencode import plugin_files
+from autoloop.hosts.opencode import plugin_files, tui_list
 from autoloop.hosts.opencode.plugin_files import Scope
 from autoloop.hosts.setup import Finding, Report, version_finding
 from autoloop.store import xdg
@@ -50,6 +50,7 @@ def install(root: Path, *, project: bool) -> Report:
             spare.write_bytes(data)
             spare.replace(path)
             report.changed.append(path)
+    tui_list.add(report)
     report.warnings += (f"{finding} {fix}" for finding, fix in conflicts(root))
     return report
 
@@ -65,6 +66,7 @@ def uninstall(root: Path, *, project: bool) -> Report:
             with suppress(OSError):  # not empty
                 for folder in Path(name).parents[:-1]:
                     (report.folder / folder).rmdir()
+    tui_list.remove(report)
     other = (user_folder() if project else root / ".opencode") / _PLUGIN
     if other.exists() and not _is_foreign(other):
         command = "autoloop uninstall" + ("" if project else " --project")
@@ -82,6 +84,9 @@ def findings(root: Path) -> Iterator[Finding]:
             stale = ", ".join(path.relative_to(report.folder).as_posix() for path in report.changed)
             fix = "autoloop install" + " --project" * is_project
             yield f"Missing, or from another copy of autoloop, in {report.folder}: {stale}", fix
+        elif report and not tui_list.is_listed(report.folder):
+            fix = tui_list.how_to_add(report.folder)
+            yield f"OpenCode 1 will show no panel from {report.folder}.", fix
         elif report:
             yield f"autoloop is installed in {report.folder}.", ""
     yield from conflicts(root)
@@ -162,7 +167,7 @@ def _xdg_folder() -> Path:
 def _files(scope: Scope) -> dict[str, str]:
     files = {
         # First, so that a running OpenCode 2 has it by the time that the plugin reloads.
-        "plugins/autoloop-tui/tui.js": plugin_files.render("tui.js", scope),
+        tui_list.PLUGIN: plugin_files.render("tui.js", scope),
         _PLUGIN: plugin_files.render("plugin.js", scope),
     }
     for skill in sorted(bundle.SKILLS.glob("*/SKILL.md")):

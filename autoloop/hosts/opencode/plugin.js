@@ -4,7 +4,7 @@
 // Python child as JSON lines, and makes the host calls that the child asks for. It decides nothing.
 
 import { spawn } from "node:child_process"
-import { readdirSync } from "node:fs"
+import { readdirSync, readFileSync } from "node:fs"
 import { homedir } from "node:os"
 import { join } from "node:path"
 import { createInterface } from "node:readline"
@@ -20,6 +20,8 @@ import { createInterface } from "node:readline"
  * @property {{agent: string, prompt: string}} judge
  * @property {boolean} private Whether this is the copy that `autoloop run` brings.
  *
+ * @typedef {{text?: string, images?: number | null, instead?: string}} Changes To a request.
+ *
  * @typedef {Record<string, (input: any) => unknown>} Actions
  */
 
@@ -33,6 +35,9 @@ const STEADY_MS = 10_000
 const PING_MS = 5_000
 const MISSED_PINGS = 12
 const RELOAD_MS = 1_000
+// On 1.x the only text that passes to and from the TUI half is the name of a command to run.
+const TO_TUI = "autoloop-draw:"
+const FROM_TUI = "autoloop-word:"
 const NAMES = SETTINGS.commands.map(({ name }) => name).join("|")
 // `opencode run` puts quotes round an argument that has spaces.
 const COMMAND = new RegExp(`^/(${NAMES})(\\s|$)|^"/(${NAMES})\\s.*"\\s*$`, "s")
@@ -80,6 +85,11 @@ class Bridge {
   /** @param {string[]} folders */
   startIfLooping(folders) {
     if (this.leader === this && !this.#child && folders.some(hasStateFile)) this.#start()
+  }
+
+  /** The person's settings can ask for a say in the requests of sessions that have no loop. */
+  startIfAskedTo() {
+    if (this.leader === this && !this.#child && !this.#failures && limitsImages()) this.#start()
   }
 
   /** Starts the child if need be. Undefined means that it failed, and that the person was told. */
@@ -226,6 +236,15 @@ function hasStateFile(/** @type {string} */ folder) {
   }
 }
 
+function limitsImages() {
+  const folder = process.env.XDG_CONFIG_HOME || join(homedir(), ".config")
+  try {
+    return /^[^#\n]*images/im.test(readFileSync(join(folder, "autoloop", "config.toml"), "utf8"))
+  } catch {
+    return false
+  }
+}
+
 /** A throw in a hook would fail the person's turn. */
 async function quietly(/** @type {() => Promise<unknown>} */ work) {
   try {
@@ -234,15 +253,60 @@ async function quietly(/** @type {() => Promise<unknown>} */ work) {
 }
 
 /**
- * Tells the child of a model request, and returns the text that it wants in there.
+ * Tells the child of a model request, and returns the changes that it wants in there.
  * @param {Bridge} bridge
  * @param {string} sessionID
  * @param {object} request
  * @param {boolean} isSummary
+ * @returns {Promise<Changes>}
  */
-function announce(bridge, sessionID, request, isSummary) {
-  if (!bridge.isRunning) return undefined
-  return bridge.ask("request", { sessionID, isSummary, size: JSON.stringify(request).length })
+async function announce(bridge, sessionID, request, isSummary) {
+  bridge.startIfAskedTo()
+  if (!bridge.isRunning) return {}
+  const size = JSON.stringify(request).length
+  return (await bridge.ask("request", { sessionID, isSummary, size })) ?? {}
+}
+
+/**
+ * Goes through a request's images from the newest. The host's own objects are left as they are.
+ * @param {any[]} messages
+ * @param {Changes} changes
+ * @param {(message: any, isOut: (type?: string) => boolean, instead: string) => any} trim
+ */
+function trimImages(messages, { images, instead = "" }, trim) {
+  if (typeof images !== "number") return
+  let room = images
+  const isOut = (type = "") => type.startsWith("image/") && room-- <= 0
+  for (let at = messages.length; at--; ) messages[at] = trim(messages[at], isOut, instead)
+}
+
+function mapBackwards(/** @type {any[]} */ items, /** @type {(item: any) => any} */ change) {
+  return items.toReversed().map(change).toReversed()
+}
+
+/** @type {Parameters<typeof trimImages>[2]} */
+function trimMessage1(message, isOut, text) {
+  const parts = mapBackwards(message.parts, (part) => {
+    if (part.type === "file") return isOut(part.mime) ? { ...part, type: "text", text } : part
+    const { state } = part
+    // The host sends nothing of a result that it has pruned.
+    if (!state?.attachments || state.time?.compacted) return part
+    const attachments = mapBackwards(state.attachments, (file) => !isOut(file.mime) && file)
+    const output = [state.output, ...attachments.filter((file) => !file).map(() => text)].join("\n")
+    return { ...part, state: { ...state, output, attachments: attachments.filter(Boolean) } }
+  })
+  return { ...message, parts }
+}
+
+/** @type {Parameters<typeof trimImages>[2]} */
+function trimMessage2(message, isOut, text) {
+  /** @type {(part: any) => any} */
+  const trim = (part) => {
+    if (isOut(part?.media?.source?.mediaType ?? part?.mime)) return { type: "text", text }
+    if (part?.type !== "tool-result" || part.result?.type !== "content") return part
+    return { ...part, result: { ...part.result, value: mapBackwards(part.result.value, trim) } }
+  }
+  return { ...message, content: mapBackwards(message.content, trim) }
 }
 
 /**
@@ -280,6 +344,11 @@ async function server(/** @type {any} */ { client, directory, worktree }) {
   const bridge = new Bridge(1, directory, {
     request: (options) => request({ ...options, headers }),
     toast: (body) => request({ method: "POST", url: "/tui/show-toast", body, headers }),
+    draw: (drawing) => {
+      const properties = { command: TO_TUI + JSON.stringify(drawing) }
+      const body = { type: "tui.command.execute", properties }
+      return request({ method: "POST", url: "/tui/publish", body, headers })
+    },
     print: (text) => process.stderr.write(text),
   })
   const events = /^(session\.(status|error|deleted)|message\.updated|(permission|question)\..*)$/
@@ -313,6 +382,8 @@ async function server(/** @type {any} */ { client, directory, worktree }) {
     },
     event: async (/** @type {any} */ { event }) => {
       if (events.test(event.type)) bridge.tell("event", event)
+      const command = event.type === "tui.command.execute" ? event.properties.command : ""
+      if (command.startsWith(FROM_TUI)) bridge.tell("screen", JSON.parse(command.slice(FROM_TUI.length)))
     },
     // Only the next hook knows the agent and model, so the command is passed on to it as text.
     "command.execute.before": async (/** @type {any} */ input, /** @type {any} */ { parts }) => {
@@ -341,9 +412,11 @@ async function server(/** @type {any} */ { client, directory, worktree }) {
       }),
     "experimental.chat.messages.transform": (/** @type {any} */ _, /** @type {any} */ output) =>
       quietly(async () => {
+        const { sessionID } = output.messages[0].info
+        const changes = await announce(bridge, sessionID, output, summarising.delete(sessionID))
+        trimImages(output.messages, changes, trimMessage1)
         const [first] = output.messages
-        const { sessionID } = first.info
-        const text = await announce(bridge, sessionID, output, summarising.delete(sessionID))
+        const { text } = changes
         if (text) output.messages[0] = { ...first, parts: [{ type: "text", text }, ...first.parts] }
       }),
     // OpenCode 2 sets this itself. It tells `autoloop cancel` which session's agent is asking.
@@ -358,7 +431,13 @@ async function setup(/** @type {any} */ ctx) {
   if (typeof ctx.session?.hook !== "function" || standsDown()) return undefined
   const { directory, project } = ctx.location
   const schema = { type: "object", additionalProperties: true }
-  const rpc = await ctx.rpc.register({ id: "autoloop", methods: {}, events: { show: { schema } } }, {})
+  const methods = { say: { input: schema, output: schema } }
+  const say = async (/** @type {object} */ word) => {
+    COPIES.get(directory)?.at(-1)?.tell("screen", word)
+    return {}
+  }
+  const events = { show: { schema }, draw: { schema } }
+  const rpc = await ctx.rpc.register({ id: "autoloop", methods, events }, { say })
   let reloadFor = ""
   const bridge = new Bridge(2, directory, {
     call: ({ domain, method, input }) => ctx[domain][method](input),
@@ -380,6 +459,7 @@ async function setup(/** @type {any} */ ctx) {
         id,
         cost,
       })),
+    draw: (drawing) => rpc.events.emit("draw", drawing),
     toast: (toast) => rpc.events.emit("show", { ...toast, directory }),
   })
   await ctx.command.transform((/** @type {any} */ editor) => {
@@ -422,16 +502,18 @@ async function setup(/** @type {any} */ ctx) {
       if (event.action === "question") Object.assign(event, await bridge.ask("question", event))
     }),
   )
-  const addRecap = async (/** @type {any} */ event, isSummary = false) => {
+  const changeRequest = async (/** @type {any} */ event, isSummary = false) => {
     const { sessionID, system, messages, tools } = event
-    const text = await announce(bridge, sessionID, { system, messages, tools }, isSummary)
+    const changes = await announce(bridge, sessionID, { system, messages, tools }, isSummary)
+    trimImages(messages, changes, trimMessage2)
+    const { text } = changes
     const at = messages.findIndex((/** @type {any} */ message) => message.role === "user")
     if (text && at >= 0) messages[at] = withText(messages[at], text)
   }
-  await ctx.session.hook("context", (/** @type {any} */ event) => quietly(() => addRecap(event)))
+  await ctx.session.hook("context", (/** @type {any} */ event) => quietly(() => changeRequest(event)))
   await ctx.session.hook("compaction", (/** @type {any} */ event) =>
     quietly(async () => {
-      await addRecap(event, true)
+      await changeRequest(event, true)
       // The summary is asked for in the conversation itself, which has the task and the rules.
       await bridge.ask("compacting", { sessionID: event.sessionID })
     }),

@@ -16,6 +16,8 @@ from autoloop.hosts.private import Order
 
 
 class PrivateOpenCode:
+    opens_sessions = True
+
     def __init__(self, server: Server, api: Api, order: Order, choice: Choice) -> None:
         self.process, self.title = server.process, f"OpenCode {server.version}"
         self._api, self._order, self._choice = api, order, choice
@@ -43,9 +45,9 @@ class PrivateOpenCode:
             return self._api.dismiss_forms()
         return []
 
-    def interrupt(self) -> None:
+    def interrupt(self, session: str) -> None:
         with suppress(httpx.HTTPError):
-            self._api.interrupt(self._session)
+            self._api.interrupt(session)
 
 
 @contextmanager

@@ -85,7 +85,7 @@ class OpenCode1(Adapter):
 
     async def send(self, session: str, send: Send, task: str) -> bool:
         body = await self._identity(session, transcript.is_prompt)
-        body |= {"messageID": send.id, "parts": _parts(send, f"prt_{send.id[4:]}")}
+        body |= {"messageID": send.id, "parts": self._parts(session, send, f"prt_{send.id[4:]}")}
         was_busy = await self.is_busy(session)
         self._expect_turn(session)
         await self._request("POST", f"/session/{session}/prompt_async", body=body)
@@ -94,6 +94,19 @@ class OpenCode1(Adapter):
         if (error := self._errors.get(session)) and error.get("name") == "UnknownError":
             raise HostError(str(transcript.failure_of(error)))
         return has_started
+
+    async def renew(self, session: str, title: str) -> str:
+        identity = await self._identity(session, transcript.is_prompt)
+        body, model = {"title": title, "agent": identity["agent"]}, identity["model"]
+        body["model"] = {"providerID": model["providerID"], "id": model["modelID"]}
+        body["model"] |= {"variant": identity["variant"]} if "variant" in identity else {}
+        if rules := (await self.session(session)).get("permission"):
+            body["permission"] = rules
+        made: str = (await self._request("POST", "/session", body=body))["id"]
+        if not await self.is_busy(session):
+            return made
+        await self._request("DELETE", f"/session/{made}")
+        return ""
 
     async def pulse(self, session: str) -> Pulse:
         statuses = await self._busy_family(session)
@@ -219,9 +232,11 @@ class OpenCode1(Adapter):
         if (await self.session(session)).get("parentID"):
             return {"parts": [part]}  # from an agent to its subagent: only text
 
-        async def answer(notice: Notice, is_long: bool) -> None:
+        async def answer(notice: Notice, is_report: bool) -> None:
             if self._one_shot:
                 await self.wire.call("print", f"{line_of(notice.text)}\n")
+            elif is_report and await self._dialog(session, notice):
+                return
             elif await self.can_write_line(session):
                 await self.write_line(session, notice, transcript.identity(message))
             else:
@@ -240,7 +255,7 @@ class OpenCode1(Adapter):
             return {}
         self._expect_turn(session)
         owner = {"sessionID": session, "messageID": message["id"]}
-        return {"parts": [new | owner for new in _parts(send, part["id"])]}
+        return {"parts": [new | owner for new in self._parts(session, send, part["id"])]}
 
     async def _on_autocontinue(self, event: Json) -> Json:
         """After a finished reply, the turn that the host adds to a compaction is one too many."""
@@ -306,13 +321,13 @@ class OpenCode1(Adapter):
     async def _request(self, method: str, url: str, **options: Json) -> Any:
         return await self.wire.call("request", {"method": method, "url": url, **options})
 
+    def _parts(self, session: str, send: Send, part_id: str) -> list[Json]:
+        """One part that only the person sees, and one that only the model does.
 
-def _parts(send: Send, part_id: str) -> list[Json]:
-    """One part that only the person sees, and one that only the model does.
-
-    With ids of their own, a message that is sent twice is still stored once.
-    """
-    return [
-        {"id": f"{part_id}0", "type": "text", "text": line_of(send.label), "ignored": True},
-        {"id": f"{part_id}1", "type": "text", "text": send.text, "synthetic": True},
-    ]
+        With ids of their own, a message that is sent twice is still stored once.
+        """
+        label = self._label(session, send)
+        return [
+            {"id": f"{part_id}0", "type": "text", "text": label, "ignored": True},
+            {"id": f"{part_id}1", "type": "text", "text": send.text, "synthetic": True},
+        ]

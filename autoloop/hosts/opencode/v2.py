@@ -104,7 +104,8 @@ class OpenCode2(Adapter):
         self._overtaken.discard(session)
         self._called_off.pop(session, None)
         token = self._parked.get(session)
-        message = {"text": send.text, "description": line_of(send.label)}
+        label = self._label(session, send)
+        message = {"text": send.text} | ({"description": label} if label else {})
         files = self._attachments.pop(session, [])
         if (await self.session(session)).get("revert"):
             # After /undo the host takes nothing but a prompt, which makes the undo final.
@@ -120,6 +121,22 @@ class OpenCode2(Adapter):
         if self._parked.get(session) is token:  # a later call of the hook is for the new turn
             self._unpark(session)
         return True
+
+    async def renew(self, session: str, title: str) -> str:
+        token, info = self._parked.get(session), await self.session(session)
+        steps = await self.wire.call("lastStep", {"sessionID": session})
+        # A session that was given none has used the default, which may have changed since.
+        known: Json = next((step for step in steps if step["type"] == "assistant"), {}) | info
+        given = {key: known[key] for key in ("agent", "model", "permissions") if known.get(key)}
+        call = {"domain": "session", "method": "create", "input": {"title": title, **given}}
+        made: str = (await self.wire.call("call", call))["id"]
+        if self._parked.get(session) is not token or await self.is_busy(session):
+            await self._call("remove", made)
+            return ""
+        # Their end would set the old session's agent going, beside the new one.
+        self._called_off[session] = {job.id for job in self._jobs.pop(session, ())}
+        self._read_last.pop(session, None)
+        return made
 
     async def pulse(self, session: str) -> Pulse:
         family = [session, *await self._subagents(session)]
@@ -181,8 +198,8 @@ class OpenCode2(Adapter):
             self._kept_for = session
             self.wire.tell("reloadFor", session)
 
-    async def toast(self, session: str, notice: Notice, *, dialog: bool = False) -> None:
-        await self.wire.call("toast", toast_of(notice) | {"sessionID": session, "dialog": dialog})
+    async def toast(self, session: str, notice: Notice) -> None:
+        await self.wire.call("toast", toast_of(notice) | {"sessionID": session})
 
     async def can_write_line(self, session: str) -> bool:
         if session in self._parked or (await self.session(session)).get("revert"):
@@ -210,11 +227,11 @@ class OpenCode2(Adapter):
             if self._parked.get(session) is token:
                 del self._parked[session]
 
-    async def _on_request(self, event: Json) -> str:
-        recap, session = await super()._on_request(event), event["sessionID"]
+    async def _on_request(self, event: Json) -> Json:
+        changes, session = await super()._on_request(event), event["sessionID"]
         if self._woken_by.get(session) in self._called_off.get(session, ()):
             await self._call("interrupt", session)
-        return recap
+        return changes
 
     async def _on_question(self, event: Json) -> Json:
         session = event["sessionID"]
@@ -293,11 +310,13 @@ class OpenCode2(Adapter):
     async def _carry_out(self, info: Json, name: str, text: str, message: str = "") -> Send | None:
         session = info["id"]
 
-        async def answer(notice: Notice, is_long: bool) -> None:
-            if not is_long and await self.can_write_line(session):
+        async def answer(notice: Notice, is_report: bool) -> None:
+            if is_report and await self._dialog(session, notice):
+                return
+            if await self.can_write_line(session):
                 await self.write_line(session, notice)
             else:
-                await self.toast(session, notice, dialog=is_long)
+                await self.toast(session, notice)
 
         unfit = "A subagent's session can't have a loop." if info.get("parentID") else ""
         planning = info.get("agent") == PLAN_AGENT

@@ -1,0 +1,88 @@
+"""Tells the plugin's TUI half what to draw, and hears from it what is on screen."""
+
+from __future__ import annotations
+
+import asyncio
+import secrets
+import time
+from contextlib import suppress
+
+from autoloop.controller import view
+from autoloop.controller.loops import Loops
+from autoloop.controller.view import Row
+from autoloop.hosts.opencode.messages import Json
+from autoloop.hosts.opencode.wire import Wire
+from autoloop.store.entry import Entry
+
+# A window answers each view that it is sent, and an active loop is looked at more often than this.
+_TRUSTED_SECONDS = 20
+# With no answer by then there is no TUI, as in the desktop app.
+_DIALOG_SECONDS = 0.7
+
+
+class Screen:
+    def __init__(self, wire: Wire, loops: Loops) -> None:
+        self._wire, self._loops = wire, loops
+        self._sent: dict[str, Json] = {}
+        # For each window, the session whose loop it shows, and when it said so.
+        self._windows: dict[str, tuple[str, float]] = {}
+        self._dialogs: dict[str, asyncio.Event] = {}
+
+    async def hear(self, word: Json) -> None:
+        if word["kind"] == "opened":
+            self._sent[word["session"]] = {}
+            self.refresh(word["session"])
+        elif word["kind"] == "shows":
+            self._windows[word["window"]] = word["session"], time.monotonic()
+        elif shown := self._dialogs.get(word["id"]):
+            shown.set()
+
+    def refresh(self, session: str) -> None:
+        loops = self._loops
+        entry = loops.of_session(session)
+        if not entry and session not in self._sent:
+            return
+        entry = entry or loops.record.last_ended(loops.root, session)
+        drawing = {"kind": "view", "session": session} | self._drawing(entry)
+        wants_answer = entry and entry.loop.active and "notices" not in entry.loop.display
+        if drawing != self._sent.pop(session, None) or wants_answer:
+            self._wire.tell("draw", drawing)
+        if entry:
+            self._sent[session] = drawing
+
+    def replaces_notices(self, entry: Entry) -> bool:
+        since = time.monotonic() - _TRUSTED_SECONDS
+        return "notices" not in entry.loop.display and any(
+            session == entry.loop.session and at > since for session, at in self._windows.values()
+        )
+
+    def follow(self, old: str, new: str) -> None:
+        """Only a window that shows the old session moves."""
+        self._wire.tell("draw", {"kind": "follow", "session": old, "to": new})
+        for window, (session, at) in self._windows.items():
+            self._windows[window] = new if session == old else session, at
+
+    async def dialog(self, session: str, text: str) -> bool:
+        """False if no window has shown it."""
+        name = secrets.token_hex(8)
+        shown = self._dialogs[name] = asyncio.Event()
+        self._wire.tell("draw", {"kind": "dialog", "session": session, "id": name, "text": text})
+        with suppress(TimeoutError):
+            await asyncio.wait_for(shown.wait(), _DIALOG_SECONDS)
+        return self._dialogs.pop(name).is_set()
+
+    def _drawing(self, entry: Entry | None) -> Json:
+        if not entry:
+            return {}
+        seen, places = view.of(entry, self._loops.clock(), in_seconds=False), entry.loop.display
+        title = Row(f"autoloop · {seen.state.text}", seen.state.tone)
+        footer = Row(f"autoloop · {seen.footer.text}", seen.footer.tone)
+        rows = (title, *seen.head, *seen.figures, *seen.lists)
+        return {
+            "panel": [_json(row) for row in rows if "panel" in places],
+            "footer": _json(footer) if "footer" in places else None,
+        }
+
+
+def _json(row: Row) -> Json:
+    return {"text": row.text, "tone": row.tone, "label": row.label.ljust(row.label_width)}

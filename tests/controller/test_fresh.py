@@ -1,0 +1,83 @@
+"""A loop that moves to a new session for each iteration."""
+
+from dataclasses import replace
+
+import pytest
+
+from autoloop.controller.sending import Renew
+from autoloop.core.arguments import Control, Verb, parse
+from autoloop.core.errors import UsageError
+from autoloop.core.failures import Failure
+from autoloop.core.turn import Ending
+
+
+def move(chat, session):
+    assert isinstance(chat.next(), Renew)
+    assert chat.controller.sending.move(chat.entry.id, session, chat.seat)
+    chat.session = session
+    return chat.send()
+
+
+def test_a_new_session_is_told_no_more_as_the_loop_grows(chat):
+    chat.start("--fresh --debounce 0 --max 100 Fix it")
+    sizes = []
+    for number in range(100, 160):
+        chat.finish(f"## Completed\n- [x] Part {number} works\n## Next Steps\n- [ ] More")
+        sizes.append(len(told := move(chat, f"ses_{number}")))
+    assert sizes[29] == sizes[59] < 2 * sizes[1]
+    for words in ("Fix it", "iteration 60/100", "Part 159", "The earlier ones are in .opencode"):
+        assert words in told
+    assert "sessionId: ses_159" in chat.text
+
+
+def test_a_pause_while_the_session_is_made_wins(chat):
+    chat.start("--fresh --debounce 0 Fix it")
+    chat.finish("One.")
+    assert isinstance(chat.next(), Renew)
+    chat.commands.pause(chat.entry.id)
+    assert not chat.controller.sending.move(chat.entry.id, "ses_new", chat.seat)
+    assert chat.loop.session == "ses_a"
+
+
+def test_taking_over_never_resumes(chat):
+    chat.start("--fresh --debounce 0 Fix it")
+    chat.finish("One.")
+    chat.next()
+    sending, loop = chat.controller.sending, chat.entry.id
+    sending.move(loop, "ses_new", replace(chat.seat, directory="the runner"))
+    chat.commands.pause(loop)
+    sending.take_over(loop, chat.seat)
+    chat.session = "ses_new"
+    assert (chat.send(), chat.loop.reason) == (None, "paused")
+
+
+def test_a_retry_and_a_last_turn_make_no_session(chat):
+    chat.start("--fresh --debounce 0 --max 0 Fix it")
+    chat.finish(ending=Ending.FAILED, failure=Failure("Overloaded", 529))
+    chat.wait(60)
+    assert "cut off by a failure" in chat.send()
+    chat.finish("One.")
+    assert (chat.next(), chat.loop.reason) == (None, "max-iterations")
+
+
+def test_a_save_from_a_buffer_of_an_earlier_session_is_merged(chat):
+    chat.start("--fresh --debounce 0 Fix it")
+    opened = chat.text
+    chat.finish("One.")
+    move(chat, "ses_b")
+    chat.save(opened.replace("Fix it", "Fix both"))
+    assert (chat.loop.task, chat.loop.session, chat.entry.problem) == ("Fix both", "ses_b", "")
+
+
+def test_a_note_from_a_terminal_reaches_every_later_session(chat):
+    chat.start("--fresh --debounce 0 Fix it")
+    chat.commands.resume_from_outside(chat.entry.id, Control(Verb.RESUME, "Use tabs"))
+    for session in ("ses_b", "ses_c"):
+        chat.finish("One.")
+        assert "Use tabs" in move(chat, session)
+
+
+@pytest.mark.parametrize("flag", ["--images -1", "--images 1.5", "--display sidebar"])
+def test_a_bad_value_is_refused(flag):
+    with pytest.raises(UsageError, match=f"{flag.split()[0]} needs"):
+        parse(f"{flag} Fix it")
