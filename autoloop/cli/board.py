@@ -45,7 +45,10 @@ class Board:
             Loops(Path(root), record).fresh()
         known = (number for number, entry in self.entries.items() if not entry.ended)
         for number in [*known, *(entry.id for entry in live)]:
-            self.entries[number] = record.entry(number)
+            if record.has(number):
+                self.entries[number] = record.entry(number)
+            else:  # pruned
+                self.entries.pop(number, None)
         if self._selected not in self.entries:
             self._selected = next((entry.id for entry in live), 0)
 

@@ -102,11 +102,13 @@ class Choices:
         self._loops.record.save_session_settings(session, kept, self._loops.clock())
         return f"Set for this session's next loops: {', '.join(said)}."
 
-    def keep_run(self, loop: int, agent: str, model: str) -> None:
+    def keep_run(self, loop: int, host: str, agent: str, model: str) -> None:
         """So that a later `run --resume` opens its sessions as this run did."""
 
         def keep(draft: Draft) -> None:
             entry = draft.entry
+            if host != entry.run_host:
+                entry.run_host, entry.run_agent, entry.run_model = host, "", ""
             entry.run_agent, entry.run_model = agent or entry.run_agent, model or entry.run_model
 
         self._loops.change(loop, keep)

@@ -120,7 +120,7 @@ class Commands:
             if not entry.loop.active:
                 if entry.loop.session != session:
                     draft.move(session)
-                    entry.phase, entry.first_turn = Phase.STOPPED, True
+                    entry.phase, entry.first_turn, entry.has_moved = Phase.STOPPED, True, False
                 if entry.phase is not Phase.WORKING:
                     entry.seat = seat
                 entry.started_planning = origin.planning

@@ -132,7 +132,8 @@ class Draft:
         if entry.phase is not Phase.WORKING:
             entry.phase = Phase.STOPPED
         is_at_once = reason in (Reason.PAUSED, Reason.INTERRUPTED, Reason.REFUSED)
-        entry.changes = None if is_at_once else changes.since(Path(entry.root), entry.outset)
+        root, start = Path(entry.root), entry.outset
+        entry.changes = None if is_at_once else changes.since(root, start, in_a_hurry=interrupt)
         entry.awaits_session = False
         if entry.ended:
             self.record.drop_errands(entry.id)

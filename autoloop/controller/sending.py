@@ -66,7 +66,7 @@ class Sending:
             entry = draft.entry
             if may_move := entry.awaits_session and entry.phase is Phase.DUE:
                 draft.move(session)
-                entry.seat = seat
+                entry.seat, entry.has_moved = seat, True
             return may_move
 
         return bool(self._loops.change(loop, move))
@@ -133,7 +133,9 @@ def _next(draft: Draft, name_message: Callable[[str], str]) -> Send | Later | Re
         return Later(entry.delay.until - draft.now)
     if (seconds := debounce_left(draft)) > 0:
         return Later(seconds, keeps_turn=True)
-    entry.awaits_session = entry.loop.fresh and is_new_iteration and bool(entry.cursor)
+    # A subagent that was left behind would be beyond the budgets, and beyond a cancel.
+    may_leave = is_new_iteration and all(job.is_shell for job in entry.jobs)
+    entry.awaits_session = entry.loop.fresh and may_leave and bool(entry.cursor)
     if entry.awaits_session:
         return Renew(f"{one_line(entry.loop.task, 40)} ({entry.loop.iteration + 1})")
     return _record(draft, name_message)

@@ -168,7 +168,8 @@ class Headless:
             return None
         if not self._loop:
             self._loop = entry.id
-            self._controller.choices.keep_run(entry.id, self._order.agent, self._order.model)
+            order = self._order
+            self._controller.choices.keep_run(entry.id, order.host, order.agent, order.model)
         return entry
 
     def _show(self, entry: Entry | None) -> None:

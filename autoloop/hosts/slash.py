@@ -46,6 +46,8 @@ class Slash:
     message_id: str = ""
     # Why no loop can run here, if none can.
     unfit: str = ""
+    # Why this command can't start a fresh loop, although the host could.
+    not_fresh: str = ""
 
 
 async def carry_out(driver: Driver, slash: Slash) -> Send | None:
@@ -83,6 +85,10 @@ async def _carry_out(driver: Driver, slash: Slash) -> Send | None:
     if isinstance(request, Start) or request.verb is Verb.RESUME:
         if slash.unfit:
             raise AutoloopError(slash.unfit)
+        if slash.not_fresh and isinstance(request, Start):
+            start = controller.goals.read_in(Path(driver.seat.directory), request)
+            if controller.choices.for_new_loop(session, start.settings).values["fresh"]:
+                raise AutoloopError(slash.not_fresh)
         message = slash.message_id if session == slash.session else ""
         return await set_going(driver, session, request, slash.planning, message)
     if request.verb is Verb.CONSTRUCT:
@@ -161,7 +167,7 @@ def _present_session(controller: Controller, session: str) -> str:
     """A fresh loop may have moved on while the person was typing."""
     loops = controller.loops
     entry = loops.of_session(session) or loops.record.passed_through(loops.root, session)
-    return entry.loop.session if entry and entry.loop.fresh else session
+    return entry.loop.session if entry and entry.has_moved and not entry.ended else session
 
 
 async def _take_over(driver: Driver, slash: Slash) -> Send | None:

@@ -15,8 +15,8 @@ from autoloop.store.project import STATE_FOLDER
 _NOT_WORK = (STATE_FOLDER, ".git", ".venv", "node_modules", "__pycache__", ".pytest_cache")
 _MOST_FILES = 20_000
 _MOST_NAMES = 50
-# A stop waits for this.
-_GIT_SECONDS = 3
+# A stop waits for git, and one that has work to interrupt can't wait long.
+_GIT_SECONDS, _HURRIED_SECONDS = 3, 0.5
 
 
 @dataclass(frozen=True)
@@ -39,17 +39,19 @@ class Changes:
 def outset(root: Path) -> Outset:
     at = time.time()
     with suppress(OSError, subprocess.SubprocessError):
-        commit = _git(root, "rev-parse", "--verify", "HEAD")[0].strip()
-        return Outset(at, commit, (*_differing(root, commit, "--diff-filter=D")[:_MOST_FILES],))
+        commit = _git(root, _GIT_SECONDS, "rev-parse", "--verify", "HEAD")[0].strip()
+        deleted = _differing(root, _GIT_SECONDS, "--diff-filter=D", commit)
+        return Outset(at, commit, (*deleted[:_MOST_FILES],))
     return Outset(at)
 
 
-def since(root: Path, start: Outset) -> Changes | None:
+def since(root: Path, start: Outset, *, in_a_hurry: bool) -> Changes | None:
     """Committed or not. None if that can't be told in time."""
+    seconds = _HURRIED_SECONDS if in_a_hurry else _GIT_SECONDS
     try:
         if start.commit:
-            untracked = _git(root, "ls-files", "-z", "--others", "--exclude-standard")
-            paths = [root / name for name in (*_differing(root, start.commit), *untracked)]
+            untracked = _git(root, seconds, "ls-files", "-z", "--others", "--exclude-standard")
+            paths = [root / name for name in (*_differing(root, seconds, start.commit), *untracked)]
         else:
             paths = [path for path in _walk(root) if not path.is_dir()]
     except (OSError, subprocess.SubprocessError):
@@ -58,7 +60,11 @@ def since(root: Path, start: Outset) -> Changes | None:
     names = sorted(
         path.relative_to(root).as_posix()
         for path in set(paths)
-        if (_is_newer(path, start.at) if os.path.lexists(path) else path not in deleted)
+        if (
+            _is_newer(path, start.at, with_renames=True)
+            if os.path.lexists(path)
+            else path not in deleted
+        )
     )
     return Changes(len(names), (*names[:_MOST_NAMES],))
 
@@ -81,23 +87,26 @@ def _walk(root: Path) -> Iterator[Path]:
         yield from (Path(folder, name) for name in (".", *files))
 
 
-def _is_newer(path: Path, moment: float) -> bool:
+def _is_newer(path: Path, moment: float, *, with_renames: bool = False) -> bool:
     with suppress(OSError):
-        return path.lstat().st_mtime > moment
+        status = path.lstat()
+        return max(status.st_mtime, status.st_ctime * with_renames) > moment
     return False
 
 
-def _differing(root: Path, commit: str, *more: str) -> list[str]:
-    return _git(root, "diff", "-z", "--name-only", "--no-renames", *more, commit, "--")
+def _differing(root: Path, seconds: float, *arguments: str) -> list[str]:
+    """With only their names asked for, git would list files that were merely written again."""
+    rows = _git(root, seconds, "diff", "-z", "--numstat", "--no-renames", *arguments, "--")
+    return [row.split("\t", 2)[-1] for row in rows]
 
 
-def _git(root: Path, *arguments: str) -> list[str]:
+def _git(root: Path, seconds: float, *arguments: str) -> list[str]:
     said = subprocess.run(
         # The agent's own git must not find the index locked.
         ["git", "--no-optional-locks", "-c", "diff.autoRefreshIndex=false", "-C", root, *arguments],
         stdin=subprocess.DEVNULL,
         capture_output=True,
         check=True,
-        timeout=_GIT_SECONDS,
+        timeout=seconds,
     )
     return [*filter(None, said.stdout.decode(errors="replace").split("\0"))]

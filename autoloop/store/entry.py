@@ -121,7 +121,10 @@ class Entry:
     todos: tuple[Todo, ...] = ()
     # A fresh iteration is due, and has no session yet.
     awaits_session: bool = False
-    # The agent and the model that `autoloop run` was given, for the sessions that it opens.
+    # It left a session by itself, so commands that are typed there still mean it.
+    has_moved: bool = False
+    # What `autoloop run` was given, for the sessions that it opens.
+    run_host: str = ""
     run_agent: str = ""
     run_model: str = ""
     outset: Outset = field(default_factory=Outset)

@@ -179,6 +179,9 @@ class Record:
         (text,) = self._db.execute("SELECT entry FROM loops WHERE id = ?", (loop,)).fetchone()
         return _entry(text)
 
+    def has(self, loop: int) -> bool:
+        return self._db.execute("SELECT 1 FROM loops WHERE id = ?", (loop,)).fetchone() is not None
+
     def next_id(self) -> int:
         return int(self._db.execute("SELECT ifnull(max(id), 0) + 1 FROM loops").fetchone()[0])
 

@@ -8,7 +8,7 @@ from autoloop.controller.sending import Renew
 from autoloop.core.arguments import Control, Verb, parse
 from autoloop.core.errors import UsageError
 from autoloop.core.failures import Failure
-from autoloop.core.turn import Ending
+from autoloop.core.turn import Ending, Job
 
 
 def move(chat, session):
@@ -58,6 +58,23 @@ def test_a_retry_and_a_last_turn_make_no_session(chat):
     assert "cut off by a failure" in chat.send()
     chat.finish("One.")
     assert (chat.next(), chat.loop.reason) == (None, "max-iterations")
+
+
+def test_a_loop_stays_in_the_session_in_which_a_subagent_still_runs(chat):
+    chat.start("--fresh --debounce 0 Fix it")
+    turn = chat.finish("One.", jobs=(Job("sub", "a long search"),))
+    chat.wait(601)
+    chat.observe(turn)
+    assert "no longer waited for" in chat.send()
+
+
+def test_a_run_keeps_its_model_only_for_its_own_host(chat):
+    chat.start()
+    kept = []
+    for host, model in (("one", "small"), ("one", ""), ("two", "")):
+        chat.controller.choices.keep_run(chat.entry.id, host, "", model)
+        kept.append(chat.entry.run_model)
+    assert kept == ["small", "small", ""]
 
 
 def test_a_save_from_a_buffer_of_an_earlier_session_is_merged(chat):

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from autoloop.cli.board import Board
 from autoloop.controller import view
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
@@ -108,10 +109,10 @@ def test_guards_and_the_judge_show_once_there_is_something_to_say(chat):
 
 def test_the_files_changed_are_those_since_the_start_committed_or_not(chat):
     def commit():
-        git(chat.root, "add", "kept", "edited", "gone before", "gone")
+        git(chat.root, "add", "--all", "--", ":!untracked before", ":!src")
         git(chat.root, "-c", "user.name=t", "-c", "user.email=t@example.com", "commit", "-m", "x")
 
-    for name in ("kept", "edited", "gone before", "gone", "untracked before"):
+    for name in ("kept", "edited", "gone before", "gone", "untracked before", "moved", "same"):
         chat.write(name, "old")
     commit()
     chat.write("kept", "changed before")
@@ -120,6 +121,18 @@ def test_the_files_changed_are_those_since_the_start_committed_or_not(chat):
     for name in ("edited", "src/né w.py"):
         chat.write(name, "new")
     (chat.root / "gone").unlink()
+    (chat.root / "moved").rename(chat.root / "here")
     commit()
+    chat.write("same", "old")
     chat.finish(DONE)
-    assert chat.entry.changes.names == ("edited", "gone", "src/né w.py")
+    assert chat.entry.changes.names == ("edited", "gone", "here", "moved", "src/né w.py")
+
+
+def test_a_loop_that_is_pruned_leaves_the_board(chat):
+    chat.start()
+    chat.commands.pause(chat.entry.id)
+    board = Board(chat.controller.loops, everywhere=True)
+    chat.file.unlink()
+    chat.controller.loops.record.prune(chat.root, chat.now + 100 * 86400)
+    board.look()
+    assert board.entries == {}

@@ -72,6 +72,9 @@ def test_esc_budgets_and_a_cancel_typed_in_an_earlier_session_reach_a_fresh_loop
     current(project).stopped("cancelled")
     assert (project.busy_sessions(), len(project.requests)) == ([], 6)
 
+    session.control("set --max 3")
+    assert project.record.session_settings(session.id) == {"max_iterations": 3}
+
 
 @on_every_host
 def test_run_has_fresh_iterations_on_every_host(project):

@@ -12,6 +12,7 @@ from contextlib import suppress
 from autoloop.core.errors import AutoloopError
 from autoloop.core.notices import Level, Notice
 from autoloop.core.prompts import IMAGE_LEFT_OUT
+from autoloop.core.settings import Source
 from autoloop.core.tampering import may_write_state_file
 from autoloop.hosts import HostError, tool_calls
 from autoloop.hosts.calls import call_of, todos_of
@@ -157,7 +158,8 @@ class Adapter(ABC):
         # A summary may run past a budget: stopping there would void a promise just before it.
         if (entry := await self._loop_of(session)) and not event["isSummary"]:
             await self.driver.before_request(entry.loop.session, self._job_of(session))
-        images = entry.loop.images if entry else _images_everywhere()
+        is_own = entry and entry.sources["images"] not in (Source.USER, Source.DEFAULT)
+        images = entry.loop.images if entry and is_own else _images_everywhere()
         return {"text": self.driver.recap(session), "images": images, "instead": IMAGE_LEFT_OUT}
 
 

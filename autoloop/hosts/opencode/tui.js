@@ -63,7 +63,8 @@ function screen(host, terminal) {
     void host.say(session, word).catch(() => {})
 
   function report(session = "") {
-    const isShown = hasPanel(session) || (footers() > 0 && viewOf(session).footer)
+    const isDrawn = hasPanel(session) || (footers() > 0 && viewOf(session).footer)
+    const isShown = isDrawn && host.session() === session
     if (session in views()) say(session, { kind: "shows", window, session: isShown ? session : "" })
   }
 

@@ -30,12 +30,14 @@ from autoloop.store.entry import Phase, Send
 _IDLE_ANSWER_SECONDS = 0.15
 _RESUME_POLLS = 15
 _OUTLIVES_TUI = "Quitting OpenCode does not stop the loop. Pause or cancel it first."
+_ENDS_WITH_SESSION = "opencode run exits with its first session. Use: autoloop run --fresh"
 _TASK_SHOWN = 2000
 
 
 class OpenCode2(Adapter):
     def __init__(self, wire: Wire, *, standalone: bool) -> None:
         super().__init__(wire)
+        self._standalone = standalone
         self.start_remark = "" if standalone else _OUTLIVES_TUI
         # Sessions whose idle hook is being held, each with a token for that one call.
         self._parked: dict[str, object] = {}
@@ -321,6 +323,8 @@ class OpenCode2(Adapter):
         unfit = "A subagent's session can't have a loop." if info.get("parentID") else ""
         planning = info.get("agent") == PLAN_AGENT
         slash = Slash(session, name, text, planning, answer, message, unfit)
+        if message and self._standalone:  # as `opencode run` sends it
+            slash = replace(slash, not_fresh=_ENDS_WITH_SESSION)
         return await carry_out(self.driver, slash)
 
     def _unpark(self, session: str) -> None:
