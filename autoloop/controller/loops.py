@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import sqlite3
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -35,6 +36,8 @@ class Loops:
         self.notifies = True
         # Each live loop as this process last saw it, in case the record is lost.
         self.remembered: dict[int, Entry] = {}
+        # What this process last wrote to each state file.
+        self._written: dict[str, bytes] = {}
 
     def recorded(self) -> list[Entry]:
         """The live loops, without a look at their files."""
@@ -58,6 +61,20 @@ class Loops:
         """State files that no loop on this machine wrote. They drive nothing."""
         known = {entry.file for entry in self.recorded()}
         return [file for file in project.state_files(self.root) if file not in known]
+
+    def has_news(self) -> bool:
+        """After the state files have changed: False if this process did it, and all is said."""
+
+        def is_own(entry: Entry) -> bool:
+            is_going = entry.loop.active and not entry.problem
+            written = self._written.get(entry.file)
+            return is_going and disk.read(entry.path) == written == entry.text.encode()
+
+        try:
+            live = self.recorded()
+            return not (live and all(map(is_own, live))) or bool(self.record.errands(self.root))
+        except (OSError, sqlite3.Error):
+            return True
 
     def refresh(self, loop: int) -> Entry:
         self.change(loop, lambda _: None)
@@ -102,6 +119,8 @@ class Loops:
         else:
             if not is_written:
                 self.refresh(entry.id)
+            elif found != data:
+                self._written[entry.file] = data
 
     def create(self, entry: Entry, found: bytes | None, prepare: Callable[[Draft], None]) -> None:
         """Records a new loop and writes its file over `found`. Call it inside a transaction."""

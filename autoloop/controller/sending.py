@@ -40,17 +40,17 @@ class Renew:
     title: str
 
 
+Step = Send | Later | Renew | None
+
+
 class Sending:
     def __init__(self, loops: Loops) -> None:
         self._loops = loops
 
-    def next(self, loop: int, name_message: Callable[[str], str]) -> Send | Later | Renew | None:
+    def next(self, loop: int, name_message: Callable[[str], str]) -> Step:
         """For an idle session, or in phase ASKED. `name_message` makes an id of a digest."""
-        step = self._loops.change(loop, lambda draft: _next(draft, name_message))
-        # A save or a command may have landed while the message was being recorded.
-        entry = self._loops.record.entry(loop)
-        may_send = entry.loop.active and not entry.problem
-        return step if may_send else Later(START_SECONDS) if isinstance(step, Send) else step
+        step = self._loops.change(loop, lambda draft: next_step(draft, name_message))
+        return unless_stopped(self._loops.record.entry(loop), step)
 
     def sent(self, loop: int, send: Send) -> None:
         def sent(draft: Draft) -> None:
@@ -79,6 +79,12 @@ class Sending:
                 draft.entry.seat, draft.entry.phase = seat, Phase.ASKED
 
         self._loops.change(loop, take_over)
+
+
+def unless_stopped(entry: Entry, step: Step) -> Step:
+    """A save or a command may have landed while the message was being recorded."""
+    is_held = isinstance(step, Send) and (entry.problem or not entry.loop.active)
+    return Later(START_SECONDS) if is_held else step
 
 
 def confirm(entry: Entry) -> None:
@@ -111,7 +117,7 @@ def situation(draft: Draft) -> Situation:
     )
 
 
-def _next(draft: Draft, name_message: Callable[[str], str]) -> Send | Later | Renew | None:
+def next_step(draft: Draft, name_message: Callable[[str], str]) -> Step:
     entry = draft.entry
     if entry.phase is Phase.STOPPED or (entry.problem and entry.loop.active):
         return None

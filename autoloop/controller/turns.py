@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -43,6 +44,18 @@ class Turns:
         If that takes evidence, returns what to gather. Submit it, and observe the session again.
         """
         return self._loops.change(loop, lambda draft: _observe(draft, reading))
+
+    def proceed(
+        self, loop: int, reading: Reading, name_message: Callable[[str], str]
+    ) -> Inquiry | sending.Step:
+        """`observe` and then `Sending.next`, with one write for both."""
+
+        def proceed(draft: Draft) -> Inquiry | sending.Step:
+            return _observe(draft, reading) or sending.next_step(draft, name_message)
+
+        if isinstance(step := self._loops.change(loop, proceed), Inquiry):
+            return step
+        return sending.unless_stopped(self._loops.record.entry(loop), step)
 
 
 def _observe(draft: Draft, reading: Reading) -> Inquiry | None:

@@ -19,7 +19,7 @@ from typing import Any
 
 from autoloop.controller import Controller
 from autoloop.controller.inquiry import Inquiry
-from autoloop.controller.sending import Later, Renew
+from autoloop.controller.sending import Later, Renew, Step
 from autoloop.core import budget
 from autoloop.core.notices import Level, Notice
 from autoloop.core.text import one_line
@@ -243,7 +243,7 @@ class Driver:
         seconds = min((moment for moment in moments if moment > 0), default=_SETTLE_SECONDS)
         return Later(seconds, bool(step and step.keeps_turn))
 
-    async def _step(self, entry: Entry) -> Send | Later | Renew | Inquiry | None:
+    async def _step(self, entry: Entry) -> Step | Inquiry:
         session, sending = entry.loop.session, self.controller.sending
         if inquiry := self.controller.verification.baseline(entry):
             return inquiry
@@ -266,8 +266,7 @@ class Driver:
             self._unsettled[session] += 1
             return Later(_SETTLE_SECONDS)
         self._unsettled.pop(session, None)
-        inquiry = self.controller.turns.observe(entry.id, reading)
-        return inquiry or sending.next(entry.id, self.host.message_id)
+        return self.controller.turns.proceed(entry.id, reading, self.host.message_id)
 
     async def _attend(self, entry: Entry, *, is_idle: bool) -> None:
         session, now = entry.loop.session, time.monotonic()

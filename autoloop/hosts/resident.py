@@ -45,7 +45,12 @@ def set_up() -> Record:
 def driving(driver: Driver) -> Iterator[None]:
     """Keeps the driver listening to the project's state files."""
     loops, clock = driver.controller.loops, asyncio.get_running_loop()
-    watcher = Watcher(loops.root, lambda: clock.call_soon_threadsafe(driver.wake_all))
+
+    def on_change() -> None:
+        if loops.has_news():
+            driver.wake_all()
+
+    watcher = Watcher(loops.root, lambda: clock.call_soon_threadsafe(on_change))
     watcher.start()
     if runner := os.environ.get(RUN_VARIABLE):
         driver.spawn(_end_host_with(int(runner), driver))

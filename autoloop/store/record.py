@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, is_dataclass
-from functools import cache
+from dataclasses import dataclass
 from pathlib import Path
-from types import UnionType
-from typing import Any, Literal, get_args, get_origin, get_type_hints
+from typing import Any, Literal
 
 from autoloop.core.errors import AutoloopError
-from autoloop.core.loop import Loop
 from autoloop.core.notices import Level, Notice
 from autoloop.store import xdg
+from autoloop.store.codec import build
 from autoloop.store.entry import Entry, LoopFields, Seat
 from autoloop.store.process import Process
 
@@ -84,6 +83,8 @@ class Record:
         self.path = folder / FILE_NAME
         # Where a damaged record was moved when this one was opened.
         self.set_aside: Path | None = None
+        # Each live loop as it was last read or saved, by its JSON. One turn reads it many times.
+        self._built: dict[str, Entry] = {}
         try:
             self._open()
         except sqlite3.DatabaseError:
@@ -97,6 +98,8 @@ class Record:
         self._db = sqlite3.connect(self.path, timeout=30, isolation_level=None)
         # Emptying the journal costs far less than making and deleting it for each write.
         self._db.execute("PRAGMA journal_mode = TRUNCATE")
+        # Half as many waits for the disk, and the journal is still there before the data is.
+        self._db.execute("PRAGMA synchronous = NORMAL")
         with self.transaction():
             (version,) = self._db.execute("PRAGMA user_version").fetchone()
             if version > SCHEMA_VERSION:
@@ -130,16 +133,16 @@ class Record:
     def live(self, root: Path) -> list[Entry]:
         """The project's loops that have not ended, oldest first."""
         query = "SELECT entry FROM loops WHERE root = ? AND ended = 0 ORDER BY id"
-        return [_entry(text) for (text,) in self._db.execute(query, (str(root),))]
+        return [self._entry(text) for (text,) in self._db.execute(query, (str(root),))]
 
     def all_live(self) -> list[Entry]:
         query = "SELECT entry FROM loops WHERE ended = 0 ORDER BY root, id"
-        return [_entry(text) for (text,) in self._db.execute(query)]
+        return [self._entry(text) for (text,) in self._db.execute(query)]
 
     def history(self, root: Path) -> list[Entry]:
         """The project's loops, ended or not, newest first."""
         query = "SELECT entry FROM loops WHERE root = ? ORDER BY id DESC"
-        return [_entry(text) for (text,) in self._db.execute(query, (str(root),))]
+        return [self._entry(text) for (text,) in self._db.execute(query, (str(root),))]
 
     def prune(self, root: Path, now: float) -> None:
         """Forgets ended loops that are too old or too many, and old loops that have no file."""
@@ -151,7 +154,7 @@ class Record:
         query = "SELECT entry FROM loops WHERE json_extract(entry, '$.touched_at') < ?"
         rows += self._db.execute(query, (oldest,)).fetchall()
         doomed = []
-        for entry in (_entry(text) for (text,) in rows):
+        for entry in (self._entry(text) for (text,) in rows):
             if entry.ended or not entry.path.exists():
                 doomed.append((entry.id,))
                 self.test_copy(entry).unlink(missing_ok=True)
@@ -166,18 +169,18 @@ class Record:
             AND ifnull(json_extract(entry, '$.loop.session') = ?, 1)
             ORDER BY json_extract(entry, '$.touched_at') DESC, id DESC LIMIT 1"""
         row = self._db.execute(query, (str(root), session)).fetchone()
-        return _entry(row[0]) if row else None
+        return self._entry(row[0]) if row else None
 
     def passed_through(self, root: Path, session: str) -> Entry | None:
         """The loop that last did anything in this session, wherever it is now."""
         query = """SELECT entry FROM loops WHERE root = ? AND id = (
             SELECT loop FROM notices WHERE session = ? AND loop ORDER BY id DESC)"""
         row = self._db.execute(query, (str(root), session)).fetchone()
-        return _entry(row[0]) if row else None
+        return self._entry(row[0]) if row else None
 
     def entry(self, loop: int) -> Entry:
         (text,) = self._db.execute("SELECT entry FROM loops WHERE id = ?", (loop,)).fetchone()
-        return _entry(text)
+        return self._entry(text)
 
     def has(self, loop: int) -> bool:
         return self._db.execute("SELECT 1 FROM loops WHERE id = ?", (loop,)).fetchone() is not None
@@ -186,7 +189,8 @@ class Record:
         return int(self._db.execute("SELECT ifnull(max(id), 0) + 1 FROM loops").fetchone()[0])
 
     def save(self, entry: Entry) -> None:
-        row = (entry.id, entry.root, entry.ended, json.dumps(entry, default=vars))
+        row = (entry.id, entry.root, entry.ended, text := json.dumps(entry, default=vars))
+        self._remember(text, entry)
         self._db.execute("REPLACE INTO loops VALUES (?, ?, ?, ?)", row)
         if entry.ended and not entry.may_return:
             for table in ("versions", "requests", "pins"):
@@ -237,7 +241,7 @@ class Record:
     def session_settings(self, session: str) -> dict[str, Any]:
         query = "SELECT settings FROM session_settings WHERE session = ?"
         row = self._db.execute(query, (session,)).fetchone()
-        return dict(_build(LoopFields, json.loads(row[0]))) if row else {}
+        return dict(build(LoopFields, json.loads(row[0]))) if row else {}
 
     def save_session_settings(self, session: str, settings: dict[str, Any], now: float) -> None:
         row = (session, now, json.dumps(settings, default=vars))
@@ -293,31 +297,20 @@ class Record:
         seats = []
         for pid, started, seat in self._db.execute("SELECT * FROM listeners").fetchall():
             if Process(pid, started).is_alive():
-                seats.append(_build(Seat, json.loads(seat)))
+                seats.append(build(Seat, json.loads(seat)))
             else:
                 self.remove_listener(Process(pid, started))
         return seats
 
+    def _entry(self, text: str) -> Entry:
+        """A shallow copy will do, since an entry's fields are replaced and never changed."""
+        if known := self._built.get(text):
+            return copy.copy(known)
+        entry: Entry = build(Entry, json.loads(text))
+        self._remember(text, entry)
+        return entry
 
-def _entry(text: str) -> Entry:
-    entry: Entry = _build(Entry, json.loads(text))
-    return entry
-
-
-_hints = cache(get_type_hints)
-
-
-def _build(kind: Any, value: Any) -> Any:
-    """A value of the annotated type, from its JSON form."""
-    if kind == LoopFields:
-        return {name: _build(_hints(Loop)[name], item) for name, item in value.items()}
-    if value is None or kind in (str, int, float, bool) or get_origin(kind) is dict:
-        return value
-    if get_origin(kind) is UnionType:
-        return _build(get_args(kind)[0], value)
-    if get_origin(kind) is tuple:
-        member = get_args(kind)[0]
-        return tuple(value if member is str else (_build(member, item) for item in value))
-    if isinstance(kind, type) and is_dataclass(kind):
-        return kind(**{name: _build(_hints(kind)[name], item) for name, item in value.items()})
-    return kind(value)
+    def _remember(self, text: str, entry: Entry) -> None:
+        self._built = {key: old for key, old in self._built.items() if old.id != entry.id}
+        if not entry.ended:
+            self._built[text] = copy.copy(entry)

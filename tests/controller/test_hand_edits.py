@@ -306,3 +306,19 @@ def test_a_file_that_cannot_be_opened_holds_the_loop_and_cancel_still_works(chat
     assert "can't be read" in chat.notices[-1]
     chat.commands.cancel(chat.entry.id)
     assert chat.entry.ended
+
+
+def test_only_its_own_write_is_no_news(chat):
+    loops = chat.controller.loops
+    chat.start()
+    chat.reply("One.")
+    written = chat.text
+    loops.record.drop_errands(chat.entry.id)
+    assert not loops.has_news()
+    for edited in (written.replace("25", "x"), written.replace("25", "30")):
+        chat.file.write_bytes(edited.encode())
+        assert loops.has_news()
+        chat.refresh()
+        loops.record.drop_errands(chat.entry.id)
+        chat.file.write_bytes(written.encode())
+        assert loops.has_news()

@@ -25,7 +25,7 @@ def test_runs_until_the_promise_with_one_continuation_a_turn(project, session):
     assert "- [ ] login\n- [ ] docs" in continuation
     assert project.file.read_text() == (
         f"---\nactive: true\niteration: 1\nmaxIterations: 25\nsessionId: {session.id}\n"
-        f"revision: 3\n---\n\nBuild a REST API with authentication\n\n{LISTS}\n"
+        f"revision: 2\n---\n\nBuild a REST API with authentication\n\n{LISTS}\n"
     )
     assert "auto-loop" not in git(project.folder, "status", "--porcelain", "-uall")
 

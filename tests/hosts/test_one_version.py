@@ -82,6 +82,8 @@ def test_opencode_run_lasts_as_long_as_the_loop(own_project):
     home.autoloop("install")
     project.script("One.", "Two.", *FINISH)
     command = [home.program, "run", "--standalone", '/auto-loop "Fix the parser" --max 5']
+    home.run(*command[:-1], "/auto-loop --fresh Fix it", cwd=project.folder, code=1)
+    assert (project.entry(), project.requests) == (None, [])
     assert "Two." in home.run(*command, cwd=project.folder).stdout
     loop = project.entry().loop
     assert (loop.reason, loop.iteration, loop.task) == ("done", 2, "Fix the parser")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import secrets
+import sqlite3
 import time
 from contextlib import suppress
 
@@ -18,12 +19,14 @@ from autoloop.store.entry import Entry
 _TRUSTED_SECONDS = 20
 # With no answer by then there is no TUI, as in the desktop app.
 _DIALOG_SECONDS = 0.7
+_DRAW_SECONDS = 0.3
 
 
 class Screen:
     def __init__(self, wire: Wire, loops: Loops) -> None:
         self._wire, self._loops = wire, loops
         self._sent: dict[str, Json] = {}
+        self._due: set[str] = set()
         # For each window, the session whose loop it shows, and when it said so.
         self._windows: dict[str, tuple[str, float]] = {}
         self._dialogs: dict[str, asyncio.Event] = {}
@@ -31,13 +34,24 @@ class Screen:
     async def hear(self, word: Json) -> None:
         if word["kind"] == "opened":
             self._sent[word["session"]] = {}
-            self.refresh(word["session"])
+            self._draw(word["session"])
         elif word["kind"] == "shows":
             self._windows[word["window"]] = word["session"], time.monotonic()
         elif shown := self._dialogs.get(word["id"]):
             shown.set()
 
     def refresh(self, session: str) -> None:
+        """After a moment, so that it delays no request and one turn's changes are drawn once."""
+        if session not in self._due:
+            self._due.add(session)
+            asyncio.get_running_loop().call_later(_DRAW_SECONDS, self._draw, session)
+
+    def _draw(self, session: str) -> None:
+        self._due.discard(session)
+        with suppress(sqlite3.Error):  # the driver meets it too, and says so
+            self._send(session)
+
+    def _send(self, session: str) -> None:
         loops = self._loops
         entry = loops.of_session(session)
         if not entry and session not in self._sent:

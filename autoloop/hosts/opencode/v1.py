@@ -66,7 +66,11 @@ class OpenCode1(Adapter):
         return session in await self._request("GET", "/session/status")
 
     async def read(self, session: str, cursor: str, *, patient: bool = True) -> Reading | None:
-        messages = await self._messages(session, lambda message: message["info"]["id"] == cursor)
+        messages, info, jobs = await asyncio.gather(
+            self._messages(session, lambda message: message["info"]["id"] == cursor),
+            self.session(session),
+            self._jobs(session),
+        )
         found = bool(messages) and messages[0]["info"]["id"] == cursor
         if not found:  # not stored yet, or taken away by /undo
             prompts = [at for at, message in enumerate(messages) if transcript.is_prompt(message)]
@@ -77,16 +81,16 @@ class OpenCode1(Adapter):
         if patient and last and found and not transcript.is_settled(last, error):
             return None
         turn = transcript.turn_of(first, work, error, self._request_sizes[session])
-        undone = "revert" in await self.session(session)
-        return Reading(found, turn and replace(turn, jobs=await self._jobs(session)), undone)
+        return Reading(found, turn and replace(turn, jobs=jobs), "revert" in info)
 
     async def resumed_by_itself(self, session: str, cursor: str) -> bool:
         return False
 
     async def send(self, session: str, send: Send, task: str) -> bool:
-        body = await self._identity(session, transcript.is_prompt)
+        body, was_busy = await asyncio.gather(
+            self._identity(session, transcript.is_prompt), self.is_busy(session)
+        )
         body |= {"messageID": send.id, "parts": self._parts(session, send, f"prt_{send.id[4:]}")}
-        was_busy = await self.is_busy(session)
         self._expect_turn(session)
         await self._request("POST", f"/session/{session}/prompt_async", body=body)
         has_started = not was_busy and await self._await_turn(session)

@@ -73,8 +73,9 @@ class OpenCode2(Adapter):
 
     async def read(self, session: str, cursor: str, *, patient: bool = True) -> Reading | None:
         token = self._parked.get(session)
-        undone = bool((await self.session(session)).get("revert"))
-        messages = await self._messages_from(session, cursor)
+        info, messages = await asyncio.gather(
+            self.session(session), self._messages_from(session, cursor)
+        )
         if patient and self._parked.get(session) is not token:
             return None  # Esc, or a message from the person, came during the reading
         found = bool(messages) and messages[0]["id"] == cursor
@@ -89,7 +90,9 @@ class OpenCode2(Adapter):
         if found:
             self._read_last[session] = (cursor, messages)
         turn = transcript.turn_of(messages, self._request_sizes[session])
-        return Reading(found, turn and replace(turn, jobs=self._jobs.get(session)), undone)
+        return Reading(
+            found, turn and replace(turn, jobs=self._jobs.get(session)), bool(info.get("revert"))
+        )
 
     async def resumed_by_itself(self, session: str, cursor: str) -> bool:
         # The host's own message shows only once the resumed execution has taken it in.

@@ -120,17 +120,17 @@ class Body:
         done = heading == COMPLETED
         items = [item for item in self._items if item.done == done]
         # An item that only moves keeps the way it was written.
-        written = {item.text: [self._lines.text[at] for at in item.lines] for item in items}
+        written = {item.text: item.lines for item in items}
         at = self._list_start(heading)
-        changes = SequenceMatcher(None, [item.text for item in items], wanted, autojunk=False)
-        for change, start, end, new_start, new_end in changes.get_opcodes():
+        for change, start, end, new_start, new_end in _edits([i.text for i in items], [*wanted]):
             for item in items[start:end]:
                 if change != "equal":
                     self._lines.delete(item.lines)
                 if item.heading == heading:
                     at = item.lines.stop
             for text in wanted[new_start:new_end] if change != "equal" else ():
-                self._lines.insert(at, written.get(text, [f"- [{'x' if done else ' '}] {text}"]))
+                lines = [self._lines.text[line] for line in written.get(text, ())]
+                self._lines.insert(at, lines or [f"- [{'x' if done else ' '}] {text}"])
         if heading not in self._headings and at < len(self._lines.text):
             self._lines.insert(at, [""])
 
@@ -145,6 +145,12 @@ class Body:
         return at
 
 
+def _edits(old: list[str], new: list[str]) -> Sequence[tuple[str, int, int, int, int]]:
+    if new[: (kept := len(old))] == old:  # as Completed grows
+        return [("equal", 0, kept, 0, kept), ("insert", kept, kept, kept, len(new))]
+    return SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
+
+
 def _list_heading(line: str) -> str:
-    match = _LIST_HEADING.fullmatch(line)
+    match = "##" in line and _LIST_HEADING.fullmatch(line)
     return "" if not match else COMPLETED if match[1] else NEXT_STEPS

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import yaml
@@ -21,6 +22,7 @@ _MAX_DEPTH = 20
 _FORM = "Each line between the two --- lines must read key: value."
 # PyYAML refuses tabs, and takes a no-break space for a letter. A space is as long as either.
 _SPACES = str.maketrans("\t\u00a0", "  ")
+_ONLY_PLAIN_PAIRS = re.compile(r"(?:\n\w+: \w[\w.-]*)*\n")
 _TAB_IN_VALUE = re.compile(r"[^\s:,-] *\t[ \t]*[^\s#]")
 
 _KNOWN = {letters(setting.key): setting for setting in (*SETTINGS, REVISION)}
@@ -36,6 +38,13 @@ class Field:
     end: int
     # A list may take several lines.
     last_line: int
+
+
+@lru_cache(maxsize=4)
+def _compose(text: str) -> yaml.Node | None:
+    """What was read back after one write is what the next write starts from."""
+    node: yaml.Node | None = yaml.compose(text, yaml.SafeLoader)
+    return node
 
 
 def _state_key(key: str, line: int) -> Setting | None:
@@ -133,8 +142,9 @@ class Header:
     def _entries(self) -> list[tuple[yaml.Node, yaml.Node]]:
         self._refuse_near_yaml()
         try:
-            self._refuse_aliases()
-            root = yaml.compose(self._yaml, yaml.SafeLoader)
+            if not _ONLY_PLAIN_PAIRS.fullmatch(self._yaml):
+                self._refuse_aliases()
+            root = _compose(self._yaml)
         except yaml.YAMLError as error:
             mark = getattr(error, "context_mark", None)
             if not mark or "block mapping" in getattr(error, "context", ""):
