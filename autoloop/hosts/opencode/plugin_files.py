@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import sys
 from pathlib import Path
 from typing import Literal
@@ -14,6 +15,9 @@ from autoloop.hosts.opencode.messages import JUDGE_AGENT
 from autoloop.hosts.opencode.wire import PROTOCOL
 
 Scope = Literal["user", "project", "run"]
+# OpenCode takes every file in its plugins folder for a plugin, so the parts are joined into one.
+_PARTS = {"plugin.js": ("settings", "bridge", "requests", "v1", "v2", "index"), "tui.js": ("tui",)}
+_BETWEEN_PARTS = re.compile(r'^import .* from "\./.*\n|^export (?!default)', re.M)
 
 
 def render(name: Literal["plugin.js", "tui.js"], scope: Scope) -> str:
@@ -33,5 +37,6 @@ def render(name: Literal["plugin.js", "tui.js"], scope: Scope) -> str:
         "judge": {"agent": JUDGE_AGENT, "prompt": judge.ROLE},
         "private": scope == "run",
     }
-    source = Path(__file__).with_name(name).read_text(encoding="utf-8")
+    parts = (Path(__file__).with_name("plugin") / f"{part}.js" for part in _PARTS[name])
+    source = _BETWEEN_PARTS.sub("", "\n".join(path.read_text(encoding="utf-8") for path in parts))
     return source.replace('JSON.parse("SETTINGS_JSON")', json.dumps(settings, indent=2))

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 from autoloop.hosts import HostError, is_bug
 
-# Raise it when plugin.js and this package no longer understand older copies of each other.
+# Raise it when the plugin and this package no longer understand older copies of each other.
 PROTOCOL = 1
 
 Hook = Callable[[Any], Awaitable[Any]]
