@@ -9,6 +9,8 @@ from pathlib import Path
 import yaml
 from frontmatter.default_handlers import YAMLHandler
 
+from autoloop.core.settings import OPTIONS
+
 _PACKAGE = Path(__file__).parent
 # A wheel has them inside the package, and a checkout beside it.
 _HOME = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent
@@ -36,4 +38,5 @@ def commands() -> dict[str, Command]:
 
 
 def help_text() -> str:
-    return "\n\n".join(command.help for command in commands().values())
+    flags = "\n".join(["Flags:", *(f"  {setting.usage}" for setting in OPTIONS.values())])
+    return "\n\n".join([*(command.help for command in commands().values()), flags])

@@ -12,7 +12,8 @@ from pathlib import Path
 from statistics import median
 
 from autoloop.demo import sandbox
-from autoloop.demo.model import Reply, Request
+from autoloop.demo.model import Request
+from autoloop.demo.reply import Reply
 from tests.hosts.world import Home, Project
 from tests.support import REPOSITORY
 

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import psutil
 
-from autoloop.demo.model import CONTEXT_TOKENS, Reply
+from autoloop.demo.model import CONTEXT_TOKENS
+from autoloop.demo.reply import Reply
 from benchmarks.common import ENDLESS, Agent, figure, opencode
 from tests.hosts.world import Project
 

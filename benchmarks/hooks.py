@@ -25,7 +25,8 @@ from pathlib import Path
 from statistics import median
 
 from autoloop.demo import sandbox
-from autoloop.demo.model import Reply, Request
+from autoloop.demo.model import Request
+from autoloop.demo.reply import Reply
 from autoloop.hosts.claude import install
 from autoloop.hosts.claude.dialect import CAP_VARIABLE
 from autoloop.hosts.claude.private import STREAMING, PrivateClaude

@@ -14,7 +14,8 @@ from collections import Counter
 from contextlib import ExitStack
 from itertools import pairwise
 
-from autoloop.demo.model import CONTEXT_TOKENS, Reply, Request
+from autoloop.demo.model import CONTEXT_TOKENS, Request
+from autoloop.demo.reply import Reply
 from benchmarks.common import opencode
 from tests.hosts.world import Project, Session
 from tests.support import DONE

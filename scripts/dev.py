@@ -1,8 +1,11 @@
-"""Runs the demo, the tests or the linters from a clone, in a .venv that it sets up.
+"""Runs the demo and the development tools from a clone, in a .venv that it sets up.
 
 python scripts/dev.py demo
 python scripts/dev.py test [pytest arguments]
 python scripts/dev.py lint
+python scripts/dev.py docs
+python scripts/dev.py bench [names]
+python scripts/dev.py soak [--opencode 1] [--iterations N] [--seed N]
 """
 
 from __future__ import annotations
@@ -19,6 +22,14 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 PYTHON = str(VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
+COMMANDS = {
+    "demo": ("-m", "autoloop", "demo"),
+    # More workers than cores, since a host's test spends much of its time waiting.
+    "test": ("-m", "pytest", "--numprocesses=3", "--dist=worksteal"),
+    "docs": ("scripts/reference.py",),
+    "bench": ("-m", "benchmarks"),
+    "soak": ("-m", "benchmarks.soak"),
+}
 
 
 def call(*command: str) -> None:
@@ -52,19 +63,17 @@ def lint() -> None:
 
 def main() -> None:
     action, *rest = sys.argv[1:] or [""]
-    if action not in ("demo", "test", "lint"):
+    if action not in ("lint", *COMMANDS):
         sys.exit(__doc__)
     if sys.hexversion < 0x030B0000:
         sys.exit("autoloop needs Python 3.11 or later.")
     set_up()
     # Ctrl-C reaches the command too, which has hosts to stop before it exits.
     signal.signal(signal.SIGINT, lambda *_: None)
-    if action == "demo":
-        call(PYTHON, "-m", "autoloop", "demo", *rest)
-    elif action == "test":
-        call(PYTHON, "-m", "pytest", "--numprocesses=2", "--dist=worksteal", *rest)
-    else:
+    if action == "lint":
         lint()
+    else:
+        call(PYTHON, *COMMANDS[action], *rest)
 
 
 if __name__ == "__main__":

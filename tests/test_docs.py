@@ -1,10 +1,16 @@
 """The manual's tables cover what the code has."""
 
+import re
+
+import pytest
+
 from autoloop.cli.run import EXIT_CODES
 from autoloop.core import notices
 from autoloop.core.loop import Reason
-from autoloop.core.settings import OPTIONS
+from scripts import reference
 from tests.support import REPOSITORY
+
+PAGES = sorted([*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")])
 
 
 def rows(page):
@@ -28,9 +34,17 @@ def test_every_stop_has_its_exit_code():
         assert f"`{reason}`" in row
 
 
-def test_every_setting_has_a_row_with_its_key_and_default():
-    documented = [
-        (row[0].split("`")[1].split()[0], row[1], row[-1].split("|")[-2].strip())
-        for row in rows("settings.md")
-    ]
-    assert documented == [(s.flags[0], f"`{s.key}`", s.spell(s.default)) for s in OPTIONS.values()]
+def test_the_reference_is_what_the_code_gives():
+    assert reference.PAGE.read_text(encoding="utf-8") == reference.page(), "scripts/dev.py docs"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text(encoding="utf-8")):
+        name, _, anchor = link.partition("#")
+        text = (page.parent / name if name else page).read_text(encoding="utf-8")
+        titles = re.findall(r"^#+ (.*)", text, re.M)
+        assert anchor in [
+            "",
+            *(re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles),
+        ], link

@@ -59,6 +59,13 @@ class Setting:
         return self.flags[0].removeprefix("--")
 
     @property
+    def usage(self) -> str:
+        """Its line in the help."""
+        default = self.spell(self.default) if self.metavar else ""
+        flag = f"{self.flags[0]} {self.metavar}".strip()
+        return f"{flag}: {self.help}" + (f" [{default}]" if default else "")
+
+    @property
     def default(self) -> Any:
         return getattr(DEFAULTS, self.field)
 
@@ -240,7 +247,7 @@ SETTINGS = (
         values.images,
         ("--images",),
         "N",
-        "Send only the newest N images with each request, or off. For OpenCode.",
+        "Send only the newest N images with each request, or off.",
         values.spell_turns,
         leeway=_harmless,
     ),
@@ -250,7 +257,7 @@ SETTINGS = (
         values.places,
         ("--display",),
         "PLACES",
-        "Where OpenCode shows the loop.",
+        "Where the loop shows: panel, footer, notices.",
         leeway=_harmless,
     ),
     Setting(

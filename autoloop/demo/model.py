@@ -7,12 +7,13 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Literal, Self
 
 from autoloop.core import judge
 from autoloop.demo import protocols
+from autoloop.demo.reply import Reply
 
 CONTEXT_TOKENS = 200_000
 # Dollars per million tokens of the model `main`. The model `other` has no prices.
@@ -21,26 +22,6 @@ _PRICES = {"input": 10, "output": 100}
 # OpenCode 2 renamed these; a script uses the new names and the old ones are sent when offered.
 _OLD_TOOL_NAMES = {"shell": "bash", "subagent": "task"}
 _OLD_ARGUMENT_NAMES = {"path": "filePath", "agent": "subagent_type"}
-
-
-@dataclass(frozen=True)
-class Reply:
-    """One model response: text, a tool call, or an HTTP error."""
-
-    text: str = ""
-    tool: str = ""
-    arguments: Mapping[str, Any] = field(default_factory=dict)
-    reasoning: str = ""
-    # As providers count them: the cached are among the prompt's, and reasoning among the output.
-    prompt_tokens: int = 100
-    cached_tokens: int = 0
-    output_tokens: int = 10
-    reasoning_tokens: int = 0
-    status: int = 200
-    error_code: str = ""
-    headers: Mapping[str, str] = field(default_factory=dict)
-    # The response is withheld until this is set, which keeps the agent busy.
-    gate: threading.Event | None = None
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,9 @@ from __future__ import annotations
 import json
 import uuid
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from autoloop.demo.model import Reply
+from autoloop.demo.reply import Reply
 
 Json = Mapping[str, Any]
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from autoloop.demo.model import Reply, Step
+from autoloop.demo.model import Step
+from autoloop.demo.reply import Reply
 
 TASK = "Implement the three functions in wordstats.py so that the tests pass"
 

@@ -11,7 +11,7 @@ from autoloop.store.process import stop_tree
 from tests.support import until
 
 ROWS, COLUMNS = 50, 120
-ENTER, ESC, CLEAR_LINE = "\r", "\x1b", "\x15"
+ENTER, ESC, CLEAR_LINE, DOWN = "\r", "\x1b", "\x15", "\x1b[B"
 # Queries and modes that pyte would print as text or fail on.
 _UNKNOWN = re.compile(
     rb"\x1b[P_][^\x1b]*\x1b\\|\x1b\[[>=<][\d;]*[a-z]|\x1b\[\?[\d;]*(?:\$p|[nu])|\x1b\[\d* q"
@@ -96,7 +96,7 @@ class Screen:
     def dialog(self, command, words):
         self.type(command)
         self.shows("esc close")
-        self.shows(words)
+        self.until(lambda: words in self.text() or not self.process.send(DOWN))
         self.process.send(ESC)
         self.hides("esc close")
 

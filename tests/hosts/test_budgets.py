@@ -6,7 +6,8 @@ import shutil
 
 import pytest
 
-from autoloop.demo.model import CONTEXT_TOKENS, Reply
+from autoloop.demo.model import CONTEXT_TOKENS
+from autoloop.demo.reply import Reply
 from tests.hosts.world import WORK, by_session, shell, subagent
 from tests.support import DONE
 

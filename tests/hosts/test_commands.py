@@ -2,7 +2,7 @@
 
 import pytest
 
-from autoloop.demo.model import Reply
+from autoloop.demo.reply import Reply
 from tests.hosts.world import FINISH
 
 

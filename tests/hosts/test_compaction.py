@@ -1,4 +1,5 @@
-from autoloop.demo.model import CONTEXT_TOKENS, Reply
+from autoloop.demo.model import CONTEXT_TOKENS
+from autoloop.demo.reply import Reply
 from tests.hosts.world import FINISH, WORK, shell
 from tests.support import DONE
 

@@ -6,7 +6,7 @@ import struct
 import zlib
 
 from autoloop.core.prompts import IMAGE_LEFT_OUT
-from autoloop.demo.model import Reply
+from autoloop.demo.reply import Reply
 from tests.hosts.hooks.world import on_every_host, on_hook_hosts
 from tests.hosts.world import FINISH, WORK, Session, only_v1, shell
 from tests.support import DONE

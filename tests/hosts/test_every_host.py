@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from autoloop.demo.model import Reply
+from autoloop.demo.reply import Reply
 from tests.hosts.hooks.world import on_every_host
 from tests.hosts.world import ASK, FINISH, WORK, shell
 from tests.support import AWKWARD, DONE, edit, git

@@ -9,7 +9,7 @@ from collections import Counter
 import psutil
 import pytest
 
-from autoloop.demo.model import Reply
+from autoloop.demo.reply import Reply
 from autoloop.store.record import FILE_NAME
 from tests.hosts.world import FINISH, on_either_host, shell
 from tests.support import DONE, git, until

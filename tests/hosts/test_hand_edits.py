@@ -2,7 +2,7 @@
 
 import shutil
 
-from autoloop.demo.model import Reply
+from autoloop.demo.reply import Reply
 from tests.hosts.world import FINISH
 from tests.support import edit
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from autoloop.demo.model import Reply
+from autoloop.demo.reply import Reply
 from tests.hosts.world import FINISH, QUESTION, shell
 
 LISTS = "## Completed\n- [x] models\n- [x] routes\n\n## Next Steps\n- [ ] login\n- [ ] docs"

@@ -1,6 +1,6 @@
 """Subagents, background work, other sessions and other projects."""
 
-from autoloop.demo.model import Reply
+from autoloop.demo.reply import Reply
 from tests.hosts.world import AUTOLOOP, FINISH, WORK, by_session, shell, subagent
 from tests.support import DONE, STATE_FILE
 

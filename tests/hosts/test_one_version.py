@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from autoloop.demo import sandbox
-from autoloop.demo.model import Reply
+from autoloop.demo.reply import Reply
 from autoloop.hosts.opencode.server import Server
 from autoloop.store.process import stop_tree
 from tests.hosts.world import FINISH, Home, Project, only_v1, only_v2

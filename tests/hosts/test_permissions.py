@@ -1,6 +1,6 @@
 import json
 
-from autoloop.demo.model import Reply
+from autoloop.demo.reply import Reply
 from tests.hosts.world import ASK, FORBIDDEN, QUESTION, by_session, shell, subagent
 from tests.support import DONE
 

@@ -1,6 +1,6 @@
 """The child, the plugin or the whole host goes away under a loop."""
 
-from autoloop.demo.model import Reply
+from autoloop.demo.reply import Reply
 from tests.hosts.world import FINISH, on_either_host
 from tests.support import DONE, edit
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
-from autoloop.demo.model import Reply
+from autoloop.demo.reply import Reply
 from autoloop.store.process import stop_tree
 from tests.hosts.screen import terminal
 from tests.hosts.world import ASK, FINISH, QUESTION, on_either_host, shell

@@ -2,7 +2,7 @@
 
 import pytest
 
-from autoloop.demo.model import Reply
+from autoloop.demo.reply import Reply
 from tests.hosts.screen import ENTER, tui
 from tests.hosts.world import ASK, FINISH, shell
 from tests.support import DONE, edit
@@ -29,7 +29,7 @@ def test_a_loop_from_start_to_cancel_with_its_panel_footer_and_dialogs(own_proje
         screen.resize(*NARROW)
         screen.shows("autoloop · Running 1/5 · $0.0020 · ")
         screen.dialog("/auto-loop status", "Running at iteration 1/5")
-        screen.dialog("/auto-loop-help", "--debounce MS")
+        screen.dialog("/auto-loop-help", "--backoff TIME")
         gate.set()
         screen.shows("autoloop · Needs you (permission) 1/5")
         screen.resize(*WIDE)

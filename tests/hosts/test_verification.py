@@ -3,7 +3,8 @@
 import json
 import threading
 
-from autoloop.demo.model import CONTEXT_TOKENS, Reply
+from autoloop.demo.model import CONTEXT_TOKENS
+from autoloop.demo.reply import Reply
 from tests.hosts.world import FINISH, WORK, on_either_host, shell, subagent
 from tests.support import DONE, STATE_FILE, edit, has_written, is_running, ruling
 

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from autoloop.demo.model import Reply
+from autoloop.demo.reply import Reply
 from tests.hosts.world import FINISH, WORK, by_session, shell, subagent
 from tests.support import DONE
 

@@ -15,7 +15,8 @@ import pytest
 
 from autoloop.controller import Controller
 from autoloop.demo import sandbox
-from autoloop.demo.model import Reply, ScriptedModel
+from autoloop.demo.model import ScriptedModel
+from autoloop.demo.reply import Reply
 from autoloop.hosts.opencode.choice import Choice
 from autoloop.hosts.opencode.server import serve
 from autoloop.store.process import Process

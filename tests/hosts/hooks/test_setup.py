@@ -6,7 +6,7 @@ import tomllib
 
 import psutil
 
-from autoloop.demo.model import Reply
+from autoloop.demo.reply import Reply
 from tests.hosts.hooks.world import on_hook_hosts, only_claude
 from tests.hosts.screen import ENTER, ESC, terminal
 from tests.hosts.test_run import is_gone, running

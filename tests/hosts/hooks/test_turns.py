@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from autoloop.demo.model import Reply
+from autoloop.demo.reply import Reply
 from tests.hosts.hooks.world import on_hook_hosts, only_claude, only_codex
 from tests.hosts.world import ASK, FINISH, FORBIDDEN, WORK, shell
 from tests.support import DONE, STATE_FILE, edit, ruling, until

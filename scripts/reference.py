@@ -1,0 +1,60 @@
+"""Writes docs/reference.md from the code. A test fails when that page is out of date."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from autoloop import bundle
+from autoloop.cli.main import main
+from autoloop.core.settings import OPTIONS, Setting
+
+PAGE = Path(__file__).resolve().parent.parent / "docs" / "reference.md"
+_HEAD = """\
+# Reference
+
+<!-- Written by: python3 scripts/dev.py docs -->
+
+## Slash commands
+
+[Commands](commands.md) explains them.
+
+```text
+{commands}
+```
+
+## Flags
+
+Each works with `/auto-loop`, `set` and `autoloop run`, and in a [config file](settings.md).
+
+| Flag | State file key | Meaning | Default |
+|---|---|---|---|
+{flags}
+
+## Terminal commands
+"""
+
+
+def _row(setting: Setting) -> str:
+    flags = ", ".join(f"`{f'{flag} {setting.metavar}'.strip()}`" for flag in setting.flags)
+    cells = (flags, f"`{setting.key}`", setting.help, setting.spell(setting.default))
+    return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
+
+
+def _section(name: str, command: click.Command) -> str:
+    own = [param for param in command.params if param.name not in OPTIONS]
+    shown = click.Command(name, params=own, help=command.help, add_help_option=False)
+    context = click.Context(shown, info_name=f"autoloop {name}", terminal_width=96)
+    more = "\nIt takes all the [flags](#flags) too.\n" * (len(own) < len(command.params))
+    return f"\n### autoloop {name}\n\n```text\n{shown.get_help(context)}\n```\n{more}"
+
+
+def page() -> str:
+    commands = "\n\n".join(command.help for command in bundle.commands().values())
+    head = _HEAD.format(commands=commands, flags="\n".join(map(_row, OPTIONS.values())))
+    return head + "".join(_section(n, one) for n, one in main.commands.items() if not one.hidden)
+
+
+if __name__ == "__main__":
+    PAGE.write_bytes(page().encode())
