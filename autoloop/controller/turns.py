@@ -38,27 +38,24 @@ class Turns:
     def __init__(self, loops: Loops) -> None:
         self._loops = loops
 
-    def observe(self, loop: int, reading: Reading) -> Inquiry | None:
-        """Decides the turn that an idle session has finished, unless it is decided already.
-
-        If that takes evidence, returns what to gather. Submit it, and observe the session again.
-        """
-        return self._loops.change(loop, lambda draft: _observe(draft, reading))
-
     def proceed(
         self, loop: int, reading: Reading, name_message: Callable[[str], str]
     ) -> Inquiry | sending.Step:
-        """`observe` and then `Sending.next`, with one write for both."""
+        """Decides the finished turn and records the next message, with one write for both."""
 
         def proceed(draft: Draft) -> Inquiry | sending.Step:
-            return _observe(draft, reading) or sending.next_step(draft, name_message)
+            return observe(draft, reading) or sending.next_step(draft, name_message)
 
         if isinstance(step := self._loops.change(loop, proceed), Inquiry):
             return step
         return sending.unless_stopped(self._loops.record.entry(loop), step)
 
 
-def _observe(draft: Draft, reading: Reading) -> Inquiry | None:
+def observe(draft: Draft, reading: Reading) -> Inquiry | None:
+    """Decides the turn that an idle session has finished, unless it is decided already.
+
+    If that takes evidence, returns what to gather. Submit it, and observe the session again.
+    """
     entry, turn = draft.entry, reading.turn
     if reading.found:
         sending.confirm(entry)

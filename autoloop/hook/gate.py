@@ -1,24 +1,10 @@
-"""Ends the hook process at once, unless there is a loop or a command."""
+"""Cheap signs that a hook's call concerns autoloop."""
 
 import os
-import sys
 
 # Room for a plugin's prefix before the name of a command or a tool.
 _NAME_BYTES = 60
 _WRAPPERS = ("python", "py.", "cmd.", "powershell", "pwsh", "bash", "sh.")
-
-
-def main() -> None:
-    host, kind = sys.argv[1:]
-    payload = sys.stdin.buffer.read()
-    # Claude Code runs hooks wherever the agent last went with `cd`.
-    directory = (host == "claude" and os.environ.get("CLAUDE_PROJECT_DIR")) or os.getcwd()
-    pid = host_pid(host)
-    if is_command(payload) or _names_tool(payload) or has_state_file(directory) or engines_of(pid):
-        from autoloop.hook import relay
-
-        relay.run(host, kind, pid, directory, payload)
-    os._exit(0)  # a tidy exit would take a fifth of the whole time
 
 
 def engines_folder() -> str:
@@ -63,7 +49,7 @@ def has_state_file(directory: str) -> bool:
         directory = parent
 
 
-def _names_tool(payload: bytes) -> bool:
+def names_tool(payload: bytes) -> bool:
     return b"autoloop__" in payload.partition(b'"tool_name":')[2][:_NAME_BYTES]
 
 

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from autoloop.cli.main import main
-from autoloop.controller import Controller
+from autoloop.controller import Controller, turns
 from autoloop.controller.commands import Origin
 from autoloop.controller.inquiry import Kind, Outcome, gather
 from autoloop.core.arguments import Control, Verb, parse
@@ -29,8 +29,7 @@ class Chat:
 
     def __init__(self, controller, session):
         self.controller, self.session = controller, session
-        self.commands, self.turns = controller.commands, controller.turns
-        self.oversight = controller.oversight
+        self.commands, self.oversight = controller.commands, controller.oversight
         self.root = controller.loops.root
         self.seat = Seat(Process.of(os.getpid()), str(self.root))
         self.sent = []
@@ -74,8 +73,13 @@ class Chat:
         self.observe(turn)
         return turn
 
+    def read(self, reading):
+        """Decides, and leaves the sending to the test."""
+        loops = self.controller.loops
+        return loops.change(self.entry.id, lambda draft: turns.observe(draft, reading))
+
     def observe(self, turn):
-        while inquiry := self.turns.observe(self.entry.id, Reading(True, turn)):
+        while inquiry := self.read(Reading(True, turn)):
             self.answer(inquiry)
 
     def answer(self, inquiry):

@@ -117,7 +117,7 @@ def test_evidence_on_one_turn_does_not_count_for_a_later_one(chat):
     start(chat)
     chat.write("fixed")
     first = Turn("first", (Mark.TOOL_CALL, DONE))
-    chat.answer(chat.turns.observe(chat.entry.id, Reading(True, first)))
+    chat.answer(chat.read(Reading(True, first)))
     (chat.root / "fixed").unlink()
     chat.observe(Turn("longer", (*first.events, Mark.INPUT, Mark.TOOL_CALL, DONE)))
     assert "exit 1" in chat.send()
@@ -126,7 +126,7 @@ def test_evidence_on_one_turn_does_not_count_for_a_later_one(chat):
 def test_a_check_added_while_the_checks_run_has_to_pass_too(chat):
     start(chat, "--check true")
     turn = Turn("first", (Mark.TOOL_CALL, DONE))
-    inquiry = chat.turns.observe(chat.entry.id, Reading(True, turn))
+    inquiry = chat.read(Reading(True, turn))
     assert "Waiting (checks)" in status.headline(chat.entry)
     chat.set("--check true --check false")
     chat.answer(inquiry)
@@ -138,7 +138,7 @@ def test_a_check_added_while_the_checks_run_has_to_pass_too(chat):
 def test_a_pause_during_the_checks_wins_over_their_passing(chat):
     start(chat, "--check true")
     turn = Turn("first", (Mark.TOOL_CALL, DONE))
-    inquiry = chat.turns.observe(chat.entry.id, Reading(True, turn))
+    inquiry = chat.read(Reading(True, turn))
     chat.commands.pause(chat.entry.id)
     chat.answer(inquiry)
     chat.observe(turn)
@@ -295,7 +295,7 @@ def test_a_result_from_before_a_hold_or_a_wait_is_not_used(chat, delay):
     start(chat)
     fixed = chat.write("fixed")
     turn = Turn("turn", (Mark.TOOL_CALL, DONE))
-    chat.answer(chat.turns.observe(chat.entry.id, Reading(True, turn)))
+    chat.answer(chat.read(Reading(True, turn)))
     if delay == "hold":
         chat.edit("maxIterations: 25", "maxIterations: x")
         chat.edit("maxIterations: x", "maxIterations: 25")

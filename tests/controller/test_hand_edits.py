@@ -310,7 +310,6 @@ def test_a_file_that_cannot_be_opened_holds_the_loop_and_cancel_still_works(chat
 
 def test_only_its_own_write_is_no_news(chat):
     loops = chat.controller.loops
-    chat.start()
     chat.reply("One.")
     written = chat.text
     loops.record.drop_errands(chat.entry.id)

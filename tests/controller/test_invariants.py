@@ -75,11 +75,14 @@ class LoopMachine(RuleBasedStateMachine):
         entry = chat.controller.loops.refresh(chat.entry.id)
         if entry.ended or (self.busy and entry.phase is not Phase.ASKED):
             return
-        if entry.phase is not Phase.ASKED:
+        if entry.phase is Phase.ASKED:
+            send = chat.next()
+        else:
             is_new = self.turns and self.messages[-1] == self.turns[-1].id != entry.cursor
             found = entry.cursor in self.messages
-            chat.turns.observe(entry.id, Reading(found, self.turns[-1] if is_new else None))
-        if isinstance(send := chat.next(), Send) and crash != "before sending":
+            reading = Reading(found, self.turns[-1] if is_new else None)
+            send = chat.controller.turns.proceed(entry.id, reading, str)
+        if isinstance(send, Send) and crash != "before sending":
             assert not self.busy, "a second message for one turn"
             assert send.id not in self.messages
             assert chat.loop.active
@@ -114,7 +117,7 @@ class LoopMachine(RuleBasedStateMachine):
     def an_old_event_arrives_late(self, index):
         record, entry = self.chat.controller.loops.record, self.chat.entry
         if decided := [turn for turn in self.turns if record.is_decided(entry.id, turn.id)]:
-            self.chat.turns.observe(entry.id, Reading(False, decided[index % len(decided)]))
+            self.chat.read(Reading(False, decided[index % len(decided)]))
 
     @rule(verb=st.sampled_from(["pause", "resume", "resume", "resume"]))
     def a_command(self, verb):

@@ -93,7 +93,7 @@ def test_a_pin_that_changes_while_the_judge_thinks_gives_no_done(chat):
     start(chat, AGREES, flags="--check 'sh verify.sh'")
     reading = Reading(True, Turn("turn", (Mark.TOOL_CALL, DONE)))
     for _ in ("checks", "judge"):
-        chat.answer(chat.turns.observe(chat.entry.id, reading))
+        chat.answer(chat.read(reading))
         chat.write("verify.sh", "false\n")
     chat.observe(reading.turn)
     assert (chat.loop.reason, len(chat.questions)) == ("contract-changed", 1)

@@ -152,7 +152,7 @@ def test_a_message_that_a_crash_cut_off_is_sent_again_as_it_was(chat):
     chat.start()
     chat.finish("One.")
     recorded = chat.next()
-    chat.turns.observe(chat.entry.id, Reading(False, Turn("older", (Mark.TOOL_CALL, DONE))))
+    chat.read(Reading(False, Turn("older", (Mark.TOOL_CALL, DONE))))
     assert chat.send() is None
     chat.wait(START_SECONDS)
     chat.send()

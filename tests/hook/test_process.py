@@ -17,7 +17,7 @@ from tests.support import REPOSITORY, STATE_FILE, new_repository
 
 # Beyond what Python imports to start at all.
 WITH_NO_LOOP = {
-    *("autoloop", "autoloop.hook", "autoloop.hook.gate"),
+    *("autoloop", "autoloop.hook", "autoloop.hook.main", "autoloop.hook.gate"),
     *("os", "os.path", "stat", "_stat", "posixpath", "genericpath", "_collections_abc"),
 }
 WITH_A_LOOP = WITH_NO_LOOP | {"autoloop.hook.relay", "_socket", "zlib"}

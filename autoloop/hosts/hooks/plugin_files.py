@@ -26,7 +26,7 @@ _DESCRIPTION = "Keeps the agent working until its task is done. Written by autol
 # For a hook that waits on checks or for news. A longer time overflows Claude Code's timers.
 UNTIL_ANSWERED = 23 * 24 * 3600
 # Not a script: for one that has gone Python exits 2, which a host takes for an order to go on.
-_START = "import sys; sys.path.append(sys.argv.pop(1)); import autoloop.hook.gate as g; g.main()"
+_START = "import sys; sys.path.append(sys.argv.pop(1)); import autoloop.hook.main as m; m.main()"
 
 
 def hook_command(host: str, kind: str = "hook") -> list[str]:

@@ -1,11 +1,13 @@
-"""Reads OpenCode 2.x messages as a turn."""
+"""Reads OpenCode 2.x messages as a turn, and its forms, jobs and files."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
 from autoloop.core.failures import Failure
-from autoloop.core.turn import Ending, Mark, Report, Turn
+from autoloop.core.permissions import Prompt
+from autoloop.core.text import one_line
+from autoloop.core.turn import Ending, Job, Mark, Report, Turn
 from autoloop.hosts.calls import call_line, call_of, result_digest
 from autoloop.hosts.opencode.messages import (
     LOST,
@@ -107,3 +109,19 @@ def _tools(message: Json) -> list[Json]:
 def _was_rejected(state: Json) -> bool:
     error = state.get("error", {})
     return error.get("type") == "aborted" and str(error.get("message")).startswith("The user ")
+
+
+def question_of(form: Json) -> Prompt:
+    asks = next((field.get("description") for field in form["fields"]), None) or form["title"]
+    return Prompt(form["id"], form["sessionID"], asks, is_question=True, can_be_answered=False)
+
+
+def job_of(job: Json) -> Job:
+    name = job.get("command") or job.get("description") or job["kind"]
+    identity = job.get("shellID") or job.get("childSessionID") or job.get("path") or name
+    return Job(identity, one_line(name, 80), is_shell=job["kind"] == "shell")
+
+
+def attachment_of(file: Json) -> Json:
+    # A mention gives a position in the typed text, which the model is not sent.
+    return {key: value for key, value in file.items() if key != "mention"}

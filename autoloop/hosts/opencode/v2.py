@@ -16,7 +16,7 @@ from autoloop.core import prompts
 from autoloop.core.budget import Usage
 from autoloop.core.notices import Notice
 from autoloop.core.permissions import Answer, Prompt
-from autoloop.core.text import clip, digest, one_line
+from autoloop.core.text import clip, digest
 from autoloop.core.turn import Job, Pulse, Reading
 from autoloop.hosts import HostError
 from autoloop.hosts.opencode import transcript_v2 as transcript
@@ -221,7 +221,7 @@ class OpenCode2(Adapter):
             return
         # Work that a subagent left running wakes the subagent, not this session.
         own = (job for job in event["background"] if job["sessionID"] == session)
-        self._jobs[session] = tuple(map(_job, own))
+        self._jobs[session] = tuple(map(transcript.job_of, own))
         token = self._parked[session] = object()
         try:
             while await self.driver.advance(session) and self._parked.get(session) is token:
@@ -272,7 +272,7 @@ class OpenCode2(Adapter):
             await self._count(session, request, data, is_work=kind == "step.ended")
         else:
             if kind == "form.created":
-                self._forms[data["form"]["id"]] = _form(data["form"])
+                self._forms[data["form"]["id"]] = transcript.question_of(data["form"])
             elif kind.startswith("form."):
                 self._forms.pop(data["id"], None)
             await self._wake_loop_of(session)
@@ -296,7 +296,7 @@ class OpenCode2(Adapter):
     async def _on_command(self, event: Json) -> Json:
         session, prompt = event["sessionID"], event["prompt"]
         if files := prompt.get("files"):
-            self._attachments[session] = list(map(_attachment, files))
+            self._attachments[session] = list(map(transcript.attachment_of, files))
         try:
             await self._carry_out(await self.session(session), event["name"], prompt["text"])
         finally:
@@ -382,19 +382,3 @@ class OpenCode2(Adapter):
     async def _call(self, method: str, session: str, domain: str = "session", **given: Any) -> Any:
         call = {"domain": domain, "method": method, "input": {"sessionID": session, **given}}
         return await self.wire.call("call", call)
-
-
-def _form(form: Json) -> Prompt:
-    asks = next((field.get("description") for field in form["fields"]), None) or form["title"]
-    return Prompt(form["id"], form["sessionID"], asks, is_question=True, can_be_answered=False)
-
-
-def _job(job: Json) -> Job:
-    name = job.get("command") or job.get("description") or job["kind"]
-    identity = job.get("shellID") or job.get("childSessionID") or job.get("path") or name
-    return Job(identity, one_line(name, 80), is_shell=job["kind"] == "shell")
-
-
-def _attachment(file: Json) -> Json:
-    # A mention gives a position in the typed text, which the model is not sent.
-    return {key: value for key, value in file.items() if key != "mention"}

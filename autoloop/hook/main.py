@@ -1,0 +1,20 @@
+"""Ends the hook process at once, unless there is a loop or a command."""
+
+import os
+import sys
+
+from autoloop.hook import gate
+
+
+def main() -> None:
+    host, kind = sys.argv[1:]
+    payload = sys.stdin.buffer.read()
+    # Claude Code runs hooks wherever the agent last went with `cd`.
+    directory = (host == "claude" and os.environ.get("CLAUDE_PROJECT_DIR")) or os.getcwd()
+    pid = gate.host_pid(host)
+    is_named = gate.is_command(payload) or gate.names_tool(payload)
+    if is_named or gate.has_state_file(directory) or gate.engines_of(pid):
+        from autoloop.hook import relay
+
+        relay.run(host, kind, pid, directory, payload)
+    os._exit(0)  # a tidy exit would take a fifth of the whole time
