@@ -1,28 +1,18 @@
-"""Measures what autoloop's hooks cost, on the real Claude Code with the scripted model.
-
-    python -m benchmarks.hooks [--rounds N]
-
-Each figure is a median, set against a baseline that is measured in turn with it, so that a change
-in the machine's load reaches both. It needs a POSIX system, and exits 1 if a target is missed.
-"""
+"""What the hooks cost on Claude Code, beside a trivial shell hook and the built-in /goal."""
 
 from __future__ import annotations
 
-import argparse
 import json
 import os
-import socket
 import subprocess
 import sys
-import tempfile
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
-from statistics import median
 
 from autoloop.demo import sandbox
 from autoloop.demo.model import Request
@@ -32,17 +22,19 @@ from autoloop.hosts.claude.dialect import CAP_VARIABLE
 from autoloop.hosts.claude.private import STREAMING, PrivateClaude
 from autoloop.hosts.hooks import plugin_files
 from autoloop.hosts.hooks.dialect import specific
+from benchmarks.common import Times, scratch, show
 from tests.hosts.hooks.world import HookHome, HookProject
 from tests.hosts.screen import terminal
 from tests.support import REPOSITORY, new_repository, until
 
 IDLE_TARGET, GAP_TARGET = 1.5, 5
-STARTS, CONTINUATIONS = 300, 20
+STARTS, ROUNDS, CONTINUATIONS = 300, 5, 20
 LARGE_BYTES = 50_000_000
 TRIVIAL, SMALL, LARGE = "trivial shell hook", "autoloop", "autoloop, 50 MB transcript"
-IDLE = "hook with no loop"
+GOAL, IDLE = "built-in /goal", "hook with no loop"
+_LOOP = "/auto-loop --debounce 0 --stall off Count"
+STARTS_WITH = {TRIVIAL: "Count", SMALL: _LOOP, LARGE: _LOOP, GOAL: "/goal Count"}
 
-Times = Mapping[str, list[float]]
 # Sends a prompt, and waits for a condition.
 Say = Callable[[str, Callable[[], object]], None]
 
@@ -98,14 +90,20 @@ def in_the_tui(project: HookProject, command: list[str]) -> Iterator[Say]:
 def gaps(home: HookHome, mode: Callable, variant: str) -> list[float]:
     """From each reply to the next request."""
     session, moments = str(uuid.uuid4()), []
-    plugin = home.folder / (TRIVIAL if variant == TRIVIAL else SMALL)
-    command = [str(home.program), "--strict-mcp-config", f"--plugin-dir={plugin}"]
+    command = [str(home.program), "--strict-mcp-config"]
+    if variant != GOAL:
+        command.append(f"--plugin-dir={home.folder / (TRIVIAL if variant == TRIVIAL else SMALL)}")
     with (
         HookProject(home, home.folder / session) as project,
         mode(project, [*command, f"--session-id={session}"]) as say,
     ):
 
-        def answer(_: Request) -> Reply:
+        def answer(request: Request) -> Reply:
+            if "impossible" in json.dumps(request.body.get("output_config")):  # /goal's judge
+                verdict = {"parts": [], "failing": [], "ok": False, "reason": f"{len(moments)}"}
+                return Reply(json.dumps(verdict))
+            if request.kind != "work":
+                return Reply("A title")
             moments.append(time.perf_counter())
             gate = project.gate() if len(moments) > CONTINUATIONS else None
             return Reply(f"## Completed\n- [x] Step {len(moments)}", gate=gate)
@@ -114,52 +112,29 @@ def gaps(home: HookHome, mode: Callable, variant: str) -> list[float]:
             paths = home.config.glob(f"projects/*/{session}.jsonl")
             return next((path for path in paths if b"stop_hook_summary" in path.read_bytes()), None)
 
-        if variant != TRIVIAL:
+        if variant in (SMALL, LARGE):
             say("Hello", transcript)
         if variant == LARGE and (path := transcript()):
             rows = path.read_bytes().rpartition(b"\n")[0] + b"\n"
             with path.open("ab") as file:
                 file.write(rows * (LARGE_BYTES // len(rows) + 1))
                 os.fsync(file.fileno())
-        project.model.otherwise = answer
-        start = "Count" if variant == TRIVIAL else "/auto-loop --debounce 0 --stall off Count"
-        say(start, lambda: len(moments) > CONTINUATIONS)
+        project.model.answer = answer
+        say(STARTS_WITH[variant], lambda: len(moments) > CONTINUATIONS)
     return [later - earlier for earlier, later in pairwise(moments)]
 
 
-def show(title: str, times: Times, baseline: str, target: float) -> bool:
-    """True if nothing is above the target."""
-    print(f"\n{title}")
-    ratios = {name: median(values) / median(times[baseline]) for name, values in times.items()}
-    for name, values in times.items():
-        verdict = "" if ratios[name] <= target else f"  missed: the target is {target}"
-        print(f"  {name:28}{median(values) * 1000:7.1f} ms{ratios[name]:7.2f}x{verdict}")
-    return max(ratios.values()) <= target
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5, help="loops of each kind")
-    rounds = parser.parse_args().rounds
-    program = sandbox.fetch("claude", REPOSITORY / ".cache")
-    print(f"Python {sys.version.split()[0]}, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")
-    with tempfile.TemporaryDirectory() as folder, socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))  # it refuses all outside traffic
-        proxy = f"http://127.0.0.1:{closed.getsockname()[1]}"
-        home = HookHome(Path(folder).resolve(), "claude", program, proxy)
+def measure() -> list[bool]:
+    with scratch() as (folder, proxy):
+        home = HookHome(folder, "claude", sandbox.fetch("claude", REPOSITORY / ".cache"), proxy)
         home.environment[CAP_VARIABLE] = "0"
         write_plugins(home)
-        met = [show("One process", idle_times(home), "python -c pass", IDLE_TARGET)]
-        for title, mode in (("print mode", in_print_mode), ("TUI", in_the_tui)):
+        met = [show("One process", idle_times(home), "python -c pass", IDLE_TARGET, IDLE)]
+        for name, mode in (("print mode", in_print_mode), ("TUI", in_the_tui)):
             times = defaultdict(list)
-            for _ in range(rounds):
-                for variant in (TRIVIAL, SMALL, LARGE):
+            for _ in range(ROUNDS):
+                for variant in STARTS_WITH:
                     times[variant] += gaps(home, mode, variant)
-            met.append(
-                show(f"From a reply to the next request, {title}", times, TRIVIAL, GAP_TARGET)
-            )
-    sys.exit(not all(met))
-
-
-if __name__ == "__main__":
-    main()
+            title = f"From a reply to the next request, Claude Code's {name}"
+            met.append(show(title, times, TRIVIAL, GAP_TARGET, SMALL, LARGE))
+    return met

@@ -1,3 +1,4 @@
+import fcntl
 import functools
 import socket
 from contextlib import ExitStack
@@ -27,7 +28,10 @@ def host(major):
 
 @pytest.fixture
 def program(host):
-    return sandbox.fetch(host, REPOSITORY / ".cache")
+    (cache := REPOSITORY / ".cache").mkdir(exist_ok=True)
+    with (cache / f"{host}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # or else each worker would download it
+        return sandbox.fetch(host, cache)
 
 
 @pytest.fixture(scope="session")

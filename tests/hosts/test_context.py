@@ -78,7 +78,7 @@ def test_esc_budgets_and_a_cancel_typed_in_an_earlier_session_reach_a_fresh_loop
 
 @on_every_host
 def test_run_has_fresh_iterations_on_every_host(project):
-    model = "other" if isinstance(getattr(project, "host", 0), str) else "scripted/other"
+    model = "scripted/other" if project.major else "other"
     project.script(shell("echo marzipan"), LISTS, "Two.", shell("touch made"), DONE)
     output = project.autoloop("run", "--fresh", "--debounce=0", "--model", model, "Fix it").stdout
     for words in ("Iteration 1/25", "Iteration 2/25", "Done at iteration 2/25", "1 file changed"):

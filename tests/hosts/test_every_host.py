@@ -23,9 +23,11 @@ def test_runs_until_the_promise_with_one_continuation_a_turn(project, session):
     continuation = project.request(2).messages[-1]
     assert "Iteration 1/25" in continuation
     assert "- [ ] login\n- [ ] docs" in continuation
+    # One write, or two if the turn ended within the debounce.
+    assert (revision := session.entry.revision) in (2, 3)
     assert project.file.read_text() == (
         f"---\nactive: true\niteration: 1\nmaxIterations: 25\nsessionId: {session.id}\n"
-        f"revision: 2\n---\n\nBuild a REST API with authentication\n\n{LISTS}\n"
+        f"revision: {revision}\n---\n\nBuild a REST API with authentication\n\n{LISTS}\n"
     )
     assert "auto-loop" not in git(project.folder, "status", "--porcelain", "-uall")
 

@@ -123,8 +123,8 @@ def test_ctrl_c_pauses_and_resume_goes_on_in_the_same_session(project):
     project.script("## Next Steps\n- [ ] add login", stuck, *FINISH)
     command = [project.home.command, "run", "Fix it", "--model", "scripted/other#high"]
     with terminal(project, *command) as screen:
-        screen.shows("Running at iteration 1/25")
-        screen.shows("next: add login")
+        for words in ("─ Running ─", "░ 1/25", "• add login"):
+            screen.shows(words)
         screen.until(lambda: len(project.requests) == 2)
         screen.process.sendintr()
         screen.shows("To go on: autoloop run --resume")

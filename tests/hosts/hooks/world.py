@@ -206,7 +206,7 @@ class HookSession(Session):
         self.project.until(lambda: len(self.project.notices(self.id)) > before)
 
     def escape(self):
-        self.host.interrupt()
+        self.host.interrupt(self.id)
 
     def lines(self):
         parts = (re.split(r"\n(?=Iteration|Done|Paused)", text) for text in self.shown())
