@@ -126,7 +126,8 @@ async def set_going(
         request = controller.goals.read_in(Path(driver.seat.directory), request)
         _refuse_lacking(driver, request.settings)
         options = controller.choices.for_new_loop(session, request.settings).values
-        _refuse_lacking(driver, {"fresh": options["fresh"]})  # a default would stop it later
+        # Of the defaults, only those that would stop the loop later.
+        _refuse_lacking(driver, {name: options[name] for name in ("fresh", "max_cost")})
         await _check_judge(driver, options)
     async with driver.lock(session):
         if isinstance(request, Start):

@@ -92,7 +92,12 @@ def test_run_has_fresh_iterations_on_every_host(project):
 
 @on_hook_hosts
 def test_what_a_hook_cannot_do_is_refused_at_the_start(project, session):
-    for flag, words in (("--fresh", "Use autoloop run --fresh"), ("--images 1", "needs OpenCode")):
+    for flag, words in {
+        "--fresh": "Use autoloop run --fresh",
+        "--images 1": "--images needs OpenCode",
+        "--silence 5m": "--silence needs OpenCode",
+        "--cost 5": "Use --cost off --tokens N",
+    }.items():
         session.control(f"{flag} Fix it")
         session.line(words)
     assert (project.entry(), project.requests) == (None, [])

@@ -6,7 +6,7 @@ import pytest
 
 from autoloop.demo.reply import Reply
 from tests.hosts.hooks.world import on_every_host
-from tests.hosts.world import ASK, FINISH, WORK, shell
+from tests.hosts.world import ASK, FINISH, WORK, by_session, shell
 from tests.support import AWKWARD, DONE, edit, git
 
 pytestmark = on_every_host
@@ -297,3 +297,72 @@ def test_done_takes_checks_that_pass_on_tests_that_are_not_weakened(project, ses
     assert "exit 3" in project.requests[2].messages[-1]
     assert "test_sum is now skipped" in project.requests[4].messages[-1]
     assert session.line("Baseline: 0/1 passing")
+
+
+def test_another_session_does_not_touch_the_loop(project, session):
+    gate, other = project.gate(), project.session()
+    by_session(project, session, [Reply("One.", gate=gate), *FINISH], FINISH)
+    session.start("Fix it")
+    project.request(1)
+    other.say("Hello")
+    project.request(3)
+    project.until(lambda: not other.is_busy())
+    for verb in ("cancel", "pause", "resume"):
+        other.control(verb)
+    other.line("no loop to cancel")
+    assert session.entry.loop.active
+
+    gate.set()
+    assert session.stopped("done").loop.iteration == 1
+    assert len(project.requests) == 5
+
+
+def test_two_sessions_each_run_their_own_loop(project, session):
+    gate, other = project.gate(), project.session()
+    first = [Reply("## Completed\n- [x] apples", gate=gate), *FINISH]
+    by_session(project, session, first, [Reply("Pears.", gate=gate), "More.", *FINISH])
+    session.start("Pick apples")
+    other.start("Pick pears")
+    assert "Pick apples" in project.file.read_text()
+    assert "Pick pears" in project.file.with_name(f"auto-loop.{other.id}.local.md").read_text()
+    assert other.id in project.autoloop("cancel", code=2).stderr
+
+    gate.set()
+    assert session.stopped("done").loop.iteration == 1
+    assert other.stopped("done").loop.iteration == 2
+    assert not any("apples" in r.text and "pears" in r.text for r in project.requests)
+
+
+def test_a_typo_holds_the_loop_until_it_is_mended(project, session):
+    gate = project.gate()
+    project.script(Reply("One.", gate=gate), *FINISH)
+    session.start("Fix it --debounce 0")
+    project.request(1)
+    edit(project.file, "active: true", "active: flase")
+    typed = project.file.read_bytes()
+    gate.set()
+    session.line('line 2: active is "flase". Write true or false.')
+    assert project.file.read_bytes() == typed
+    assert len(project.requests) == 1
+
+    edit(project.file, "flase", "true")
+    assert session.stopped("done").loop.iteration == 1
+
+
+def test_a_cloned_file_drives_nothing_until_it_is_adopted(project):
+    project.file.parent.mkdir()
+    project.file.write_text(
+        "---\nactive: true\nmax_iterations: 5\nsession_id:\n---\nPlanted task\n"
+    )
+    before = project.file.read_bytes()
+    project.script("Hello.", *FINISH)
+    (session := project.session()).say("Hello")
+    project.until(lambda: project.children() and project.requests and not session.is_busy())
+    session.control("status")
+    session.line("was not started here")
+    assert project.file.read_bytes() == before
+    assert len(project.requests) == 1
+
+    session.start("resume")
+    assert session.stopped("done").loop.max_iterations == 5
+    assert "Planted task" in project.requests[1].messages[-1]

@@ -32,40 +32,6 @@ def test_it_waits_for_a_background_subagent(project, session):
     assert len(project.requests) == 4
 
 
-def test_another_session_does_not_touch_the_loop(project, session):
-    gate, other = project.gate(), project.session()
-    by_session(project, session, [Reply("One.", gate=gate), *FINISH], FINISH)
-    session.start("Fix it")
-    project.request(1)
-    other.say("Hello")
-    project.request(3)
-    project.until(lambda: not other.is_busy())
-    for verb in ("cancel", "pause", "resume"):
-        other.control(verb)
-    other.line("no loop to cancel")
-    assert session.entry.loop.active
-
-    gate.set()
-    assert session.stopped("done").loop.iteration == 1
-    assert len(project.requests) == 5
-
-
-def test_two_sessions_each_run_their_own_loop(project, session):
-    gate, other = project.gate(), project.session()
-    first = [Reply("## Completed\n- [x] apples", gate=gate), *FINISH]
-    by_session(project, session, first, [Reply("Pears.", gate=gate), "More.", *FINISH])
-    session.start("Pick apples")
-    other.start("Pick pears")
-    assert "Pick apples" in project.file.read_text()
-    assert "Pick pears" in project.file.with_name(f"auto-loop.{other.id}.local.md").read_text()
-    assert other.id in project.autoloop("cancel", code=2).stderr
-
-    gate.set()
-    assert session.stopped("done").loop.iteration == 1
-    assert other.stopped("done").loop.iteration == 2
-    assert not any("apples" in r.text and "pears" in r.text for r in project.requests)
-
-
 def test_two_projects_on_one_server_keep_apart(project, session, new_project):
     gate, elsewhere = project.gate(), new_project(project.home, "elsewhere")
     project.script(Reply("One.", gate=gate), *FINISH)

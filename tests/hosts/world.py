@@ -63,8 +63,8 @@ def by_session(project, session, own, others):
     own, others = list(own), list(others)
 
     def answer(request):
-        sender = request.headers.get("x-opencode-session") or request.headers["x-session-id"]
-        is_own = sender == session.id and "x-parent-session-id" not in request.headers
+        is_named = session.id in request.headers.values()
+        is_own = is_named and "x-parent-session-id" not in request.headers
         return (own if is_own else others).pop(0)
 
     project.model.otherwise = answer

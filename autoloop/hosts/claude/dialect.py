@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 import json
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -30,21 +31,28 @@ from autoloop.hosts.hooks.transcript import Fact
 
 CAP_VARIABLE = "CLAUDE_CODE_STOP_HOOK_BLOCK_CAP"
 _DEFAULT_CAP = 8
-_EDITS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
+_EDITS = ("Edit", "Write", "NotebookEdit")
 _OTHER_APPROVED = ("Bash", "PowerShell", "WebFetch", "WebSearch", "Skill")
 # An edit there could grant permissions or add hooks that outlive the loop.
 _PROTECTED = (".claude", ".git", ".mcp.json", ".codex", ".opencode")
 _JUDGE = (
     *("--print", "--output-format=json", "--no-session-persistence", "--strict-mcp-config"),
-    *("--tools=", "--disable-slash-commands", '--settings={"disableAllHooks":true}'),
-    "--system-prompt=You review an agent's work.",
+    *("--tools=", "--disable-slash-commands", "--system-prompt=You review an agent's work."),
 )
+_PROVIDER_VARIABLES = ("ANTHROPIC_", "CLAUDE_CODE_USE_")
+_NO_SCHEDULE = "The loop prompts you again by itself, and a schedule would outlast it."
+_BARRED = {
+    "EnterWorktree": "The loop's checks see only the project's own folder, so work there.",
+    "CronCreate": _NO_SCHEDULE,
+    "ScheduleWakeup": _NO_SCHEDULE,
+}
 
 
 class Claude(Dialect):
     name = "Claude Code"
     hides_typing = False
     shows_plan_mode = True
+    barred = _BARRED
     cap_advice = (
         "Claude Code ends a turn after so many continuations with no tool call. "
         f"Set {CAP_VARIABLE}=0, or use autoloop run."
@@ -69,7 +77,20 @@ class Claude(Dialect):
 
     def subagent_transcript(self, payload: Json) -> str:
         folder = Path(payload["transcript_path"]).with_suffix("") / "subagents"
-        return str(folder / f"agent-{payload['agent_id']}.jsonl")
+        name = f"agent-{payload['agent_id']}.jsonl"
+        # A workflow keeps those of its agents in a folder of its own.
+        return str(next(folder.rglob(name), folder / name))
+
+    def unfit(self, directory: Path, root: Path) -> str:
+        if not directory.resolve().is_relative_to(root / ".claude" / "worktrees"):
+            return ""
+        return (
+            f"This session is in a worktree, and a loop here would check {root}. "
+            f"Leave the worktree, or start Claude Code in {directory}."
+        )
+
+    def size(self, text: str) -> int:
+        return len(text.encode("utf-16-le")) // 2
 
     def status(self, session: Session) -> tuple[str, float]:
         # Absent in print mode, and half-written now and then.
@@ -84,7 +105,7 @@ class Claude(Dialect):
             Job(
                 task["id"],
                 one_line(task.get("command") or task.get("description") or task["type"], 80),
-                is_shell=task["type"] != "subagent",
+                is_shell=task["type"] in ("shell", "monitor"),
             )
             for task in payload.get("background_tasks", ())
             if task.get("status") == "running"
@@ -142,10 +163,17 @@ class Claude(Dialect):
         bell.set_result(prompt.WAKE)
         return True
 
-    async def judge(self, question: str, model: str) -> tuple[str, Usage]:
+    async def judge(self, session: Session, question: str, model: str) -> tuple[str, Usage]:
         name, _, effort = model.removeprefix("anthropic/").partition("#")
         choice = [f"--model={name}"] * bool(name) + [f"--effort={effort}"] * bool(effort)
-        said = await self.run_program(*_JUDGE, *choice, given=question)
+        # The session's provider, whichever settings chose it. In a file, since there are keys.
+        provider = {k: v for k, v in os.environ.items() if k.startswith(_PROVIDER_VARIABLES)}
+        with tempfile.TemporaryDirectory(prefix="autoloop-") as folder:
+            settings = Path(folder, "settings.json")
+            settings.write_text(json.dumps({"disableAllHooks": True, "env": provider}))
+            said = await self.run_program(
+                *_JUDGE, f"--settings={settings}", *choice, given=question
+            )
         try:
             result = json.loads(said)
         except ValueError:

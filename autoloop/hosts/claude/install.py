@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from autoloop.hosts.catalog import HOSTS
@@ -14,6 +15,7 @@ from autoloop.hosts.hooks.marketplace import PLUGIN, call
 from autoloop.hosts.setup import Finding, Report
 
 NEXT_STEP = 'Restart Claude Code, then type: /auto-loop "your task"'
+HOOK_SWITCHES = ("disableAllHooks", "allowManagedHooksOnly")
 _HOST = "claude"
 _EVENTS = (
     *("SessionStart", "UserPromptSubmit", "Stop", "PreCompact", "SubagentStop"),
@@ -93,6 +95,16 @@ def findings(root: Path) -> Iterator[Finding]:
             yield f"autoloop is installed in {place}.", ""
     if not here:
         yield "autoloop is not installed in Claude Code.", "autoloop install claude"
+    if file := _disables_hooks(root):
+        yield f"{file} turns off all hooks, so no loop can run.", "Remove disableAllHooks there."
+
+
+def _disables_hooks(root: Path) -> Path | None:
+    """From the files, as a host that was started to ask would run the project's hooks."""
+    for path in (_settings(root, True), root / ".claude/settings.json", _settings(root, False)):
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            return path if json.loads(path.read_bytes())["disableAllHooks"] else None
+    return None
 
 
 def _installs(program: str, root: Path) -> list[Json]:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from autoloop.core.errors import AutoloopError
 from autoloop.hosts.calls import call_line
 from autoloop.hosts.claude import install
 from autoloop.hosts.claude.dialect import CAP_VARIABLE
@@ -19,6 +20,7 @@ from autoloop.hosts.private import Order
 from autoloop.hosts.resident import RUN_VARIABLE
 
 STREAMING = ("--print", "--input-format=stream-json", "--output-format=stream-json", "--verbose")
+_SETTINGS = "settings"
 
 
 class PrivateClaude(Piped):
@@ -26,11 +28,13 @@ class PrivateClaude(Piped):
     opens_sessions = False
     session = ""
     on_tool_call: Callable[[str], None] = staticmethod(lambda _: None)
-    _results = _answers = 0
+    _results = 0
+    _settings: Json | None = None
 
     def receive(self, message: Json) -> None:
         self._results += message["type"] == "result"
-        self._answers += message["type"] == "control_response"
+        if message["type"] == "control_response" and message["response"]["request_id"] == _SETTINGS:
+            self._settings = message["response"].get("response", {}).get("effective", {})
         for block in message["message"]["content"] if message["type"] == "assistant" else ():
             if block["type"] == "tool_use":
                 self.on_tool_call(call_line(block["name"], block["input"]))
@@ -38,7 +42,12 @@ class PrivateClaude(Piped):
     def open_session(self, on_tool_call: Callable[[str], None]) -> str:
         self.on_tool_call = on_tool_call
         self._request("initialize")
-        self.wait_until(lambda: self._answers)
+        self._request("get_settings", _SETTINGS)
+        self.wait_until(lambda: self._settings is not None)
+        # The command would reach the model as a message, and its turn would have no limits.
+        for switch in install.HOOK_SWITCHES:
+            if (self._settings or {}).get(switch):
+                raise AutoloopError(f"Claude Code runs no hook of autoloop's. Turn off {switch}.")
         return self.session
 
     def say(self, text: str, **more: object) -> None:
@@ -55,8 +64,8 @@ class PrivateClaude(Piped):
     def interrupt(self, session: str) -> None:
         self._request("interrupt")
 
-    def _request(self, kind: str) -> None:
-        request = {"request_id": str(uuid.uuid4()), "request": {"subtype": kind}}
+    def _request(self, kind: str, name: str = "") -> None:
+        request = {"request_id": name or str(uuid.uuid4()), "request": {"subtype": kind}}
         self.put({"type": "control_request", **request})
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import json
 import re
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from autoloop.hosts.hooks.session import Session
 from autoloop.hosts.hooks.transcript import Fact, Tail
 
 _SLASH = re.compile(r"(?<![\w.])/(?=(?:cancel-)?auto-loop)")
+_PROVIDER_KEY = re.compile(r"\s*(?:model_provider|\w+_base_url)")
 _ESCAPING = (
     "This message reaches you XML-escaped. Write the promise tag with real angle brackets, "
     "and read any entity above as its character."
@@ -36,6 +38,7 @@ class Codex(Dialect):
     name = "Codex"
     hides_typing = True
     shows_plan_mode = False
+    allow_remark = "In Codex, --permissions allow acts as deny: what would be asked is refused."
 
     def __init__(self, host: psutil.Process) -> None:
         super().__init__(host)
@@ -73,10 +76,13 @@ class Codex(Dialect):
         await self.run_program("queue", f"--thread={session.id}", f"--message={prompt.WAKE}")
         return True
 
-    async def judge(self, question: str, model: str) -> tuple[str, Usage]:
+    async def judge(self, session: Session, question: str, model: str) -> tuple[str, Usage]:
         name, _, effort = model.removeprefix("openai/").partition("#")
         choice = [f"--model={name}"] * bool(name)
         choice += [f"--config=model_reasoning_effort={json.dumps(effort)}"] * bool(effort)
+        choice += _provider_flags(self.arguments)
+        if provider := transcript.provider(session.tail):
+            choice.append(f"--config=model_provider={json.dumps(provider)}")
         choice += (f"--config=mcp_servers.{name}.enabled=false" for name in install.mcp_servers())
         said = await self.run_program(*_JUDGE, *choice, "-", given=question)
         events = [json.loads(line) for line in said.split("\n") if line.startswith("{")]
@@ -87,3 +93,19 @@ class Codex(Dialect):
         items = (event.get("item", {}) for event in events)
         texts = [item["text"] for item in items if item.get("type") == "agent_message"]
         return "".join(texts[-1:]), transcript.usage_of(events[-1]["usage"])
+
+
+def _provider_flags(arguments: list[str]) -> list[str]:
+    """Those of the host's own that say where its requests go."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("-c", "--config", action="append", default=[])
+    parser.add_argument("-p", "--profile")
+    parser.add_argument("--local-provider")
+    parser.add_argument("--oss", action="store_true")
+    given, _ = parser.parse_known_args(arguments[1:])
+    named = {"profile": given.profile, "local-provider": given.local_provider}
+    return [
+        *(f"--config={pair}" for pair in given.config if _PROVIDER_KEY.match(pair)),
+        *(f"--{name}={value}" for name, value in named.items() if value),
+        *["--oss"] * given.oss,
+    ]

@@ -19,6 +19,7 @@ from autoloop.hosts.hooks.transcript import (
     Fact,
     Returned,
     Said,
+    Tail,
     Used,
     delivered,
     reported,
@@ -45,6 +46,14 @@ def facts(row: Json) -> Iterator[Fact]:
             yield Used(payload["response_id"], usage_of(payload["usage"]))
         case "compacted":
             yield Mark.COMPACTION
+
+
+def provider(tail: Tail) -> str:
+    """From the session's latest settings, or else its first line."""
+    row = tail.row_at(tail.offset_of('"type":"thread_settings_applied"', last=True) or 0)
+    known = row.get("payload", {})
+    latest = known.get("thread_settings", {}).get("model_provider_id")
+    return str(latest or known.get("model_provider", ""))
 
 
 def unescaped(text: str) -> str:

@@ -11,11 +11,14 @@ import logging
 import os
 import sqlite3
 import time
+from bisect import bisect_right
 from contextlib import suppress
 from dataclasses import replace
 
-from autoloop.core import notices
+from autoloop.core import arguments, notices
+from autoloop.core.arguments import Control, Verb
 from autoloop.core.budget import Usage
+from autoloop.core.errors import AutoloopError
 from autoloop.core.notices import Notice
 from autoloop.core.permissions import Answer, Prompt
 from autoloop.core.text import printable
@@ -28,7 +31,7 @@ from autoloop.hosts.hooks.dialect import Dialect
 from autoloop.hosts.hooks.session import Session
 from autoloop.hosts.hooks.transcript import REFERENCE, Delivered, Used
 from autoloop.hosts.slash import Slash, carry_out
-from autoloop.store import changes
+from autoloop.store import changes, project
 from autoloop.store.entry import Entry, Send
 
 _log = logging.getLogger(__name__)
@@ -38,7 +41,6 @@ _WAKE_SECONDS = 60
 _FIRST_HOOK_SECONDS = 10
 # Of a longer text from a hook, both hosts pass on only a part.
 _ROOM = 9600
-_STOPPING = ("pause", "cancel", "stop", "clear")
 # A hook shows its notices as it ends, and by then these waits are over.
 _STALE = tuple(
     notices.WAITS[kind].partition("{")[0] for kind in ("permission", "question", *notices.VERIFYING)
@@ -97,7 +99,12 @@ class HookHost:
     @property
     def lacks(self) -> dict[str, str]:
         name = self.dialect.name
-        lacks = {"images": f"{name} lets no plugin change a request, so --images needs OpenCode."}
+        lacks = {
+            "images": f"{name} lets no plugin change a request, so --images needs OpenCode.",
+            "silence": f"{name} lets no hook break a silence, so --silence needs OpenCode.",
+            "max_cost": f"{name} tells hooks no cost, so a cost budget can't be enforced. "
+            "Use --cost off --tokens N.",
+        }
         fresh = (
             f"{name} lets no plugin open a session. Use autoloop run --fresh, or --fresh=off here."
         )
@@ -140,7 +147,8 @@ class HookHost:
         await self.toast(session, notice)  # all that a hook shows stays in the transcript
 
     async def judge(self, session: str, question: str, model: str) -> tuple[str, Usage]:
-        return await self.dialect.judge(question, model or self.sessions[session].model)
+        known = self.sessions[session]
+        return await self.dialect.judge(known, question, model or known.model)
 
     async def check_model(self, model: str) -> None:
         """Both hosts pass any name on to the provider."""
@@ -160,8 +168,23 @@ class HookHost:
                 session.is_followed = False
                 self.fail(session, error)
 
+    @property
+    def is_needed(self) -> bool:
+        """Whether a loop is left, or an agent that may still have to be stopped or told."""
+        loops, seat = self.driver.controller.loops, self.driver.seat
+        sessions = self.sessions.values()
+        return (
+            any(one.is_halting or (one.is_followed and one.is_working) for one in sessions)
+            or any(not one.ended and one.seat.is_same(seat) for one in loops.remembered.values())
+            or bool(project.state_files(loops.root))
+        )
+
     async def _look_at(self, session: Session) -> None:
         session.catch_up()
+        for job in session.jobs.keys() & session.job_transcripts.keys():
+            if entry := self.driver.entry(session.id):
+                session.read_subagent(session.job_transcripts[job])
+                self.count(session, entry, job)
         if session.is_followed and session.is_working:
             if not session.open_hooks:
                 session.take_status(*self.dialect.status(session))
@@ -170,7 +193,7 @@ class HookHost:
         is_quiet = not (session.is_working or session.open_hooks or session.notices)
         if is_quiet and not (session.pending or self._has_work(session)):
             self.dialect.rest(session)
-        standing = (session.is_working, session.asking, len(session.queue))
+        standing = (session.is_working, session.asking, len(session.queue), len(session.jobs))
         if standing != session.standing:
             session.standing = standing
             self.driver.wake(session.id)
@@ -210,6 +233,7 @@ class HookHost:
         session.note(Delivered(send.id))
         session.set_working(True)
         session.is_halting, session.top_names = False, self._top_names()
+        session.done_early = []  # the person has taken them back out of the queue
         if drafting := self.driver.drafting.get(session.id):
             drafting.has_begun, session.label = True, send.label
         if (entry := self.driver.entry(session.id)) and not drafting:
@@ -217,7 +241,9 @@ class HookHost:
             # The start's own notice has said the rest of an opening label.
             baseline = notices.baseline(entry.baseline) if entry.baseline else ""
             session.label = baseline if send.opens else send.label
-        return f"{fitted(send.text, entry)}\n\n{REFERENCE.format(send.id)}"
+            if send.opens and entry.lock["permissions"] == "allow":
+                session.notices += filter(None, [self.dialect.allow_remark])
+        return f"{self.fitted(send.text, entry)}\n\n{REFERENCE.format(send.id)}"
 
     def take_notices(self, session: Session) -> str:
         text = "\n".join(filter(None, [*self._unaddressed, *session.notices, session.label]))
@@ -243,8 +269,24 @@ class HookHost:
         async def answer(notice: Notice, _: bool) -> None:
             session.notices.append(notice.text)
 
-        slash = Slash(session.id, name, text, session.planning, answer, message)
+        slash = Slash(
+            session.id, name, text, session.planning, answer, message, self.unfit(session)
+        )
         session.pending = await carry_out(self.driver, slash) or session.pending
+
+    def unfit(self, session: Session) -> str:
+        return self.dialect.unfit(session.directory, self.driver.controller.loops.root)
+
+    def fitted(self, text: str, entry: Entry | None) -> str:
+        """With the end of a long task left out, so that the host cuts nothing of the rules."""
+        size = self.dialect.size
+        if not entry or size(text) <= _ROOM or (start := text.find(entry.loop.task[:200])) < 0:
+            return text
+        task = os.path.commonprefix([text[start:], entry.loop.task])  # noqa: RUF071
+        room = _ROOM - (size(text) - size(task))
+        cut = bisect_right(range(1, len(task) + 1), room, key=lambda n: size(task[:n]))
+        pointer = f"…\n[Read the rest of the task in {entry.file}.]"
+        return text[: start + cut] + pointer + text[start + len(task) :]
 
     async def stop_if_typed(self, session: Session) -> None:
         """The host would hold a pause or a cancel back until the loop has ended by itself."""
@@ -277,15 +319,9 @@ class HookHost:
         return bool(entry and entry.loop.active and entry.unconfirmed == session.pending)
 
 
-def fitted(text: str, entry: Entry | None) -> str:
-    """With the end of a long task left out, so that the host cuts nothing of the rules."""
-    if not entry or len(text) <= _ROOM or (start := text.find(entry.loop.task[:200])) < 0:
-        return text
-    end = start + len(os.path.commonprefix([text[start:], entry.loop.task]))  # noqa: RUF071
-    cut = max(end - (len(text) - _ROOM), start)
-    return f"{text[:cut]}…\n[Read the rest of the task in {entry.file}.]{text[end:]}"
-
-
 def _is_stop(text: str) -> bool:
     name, given = prompt.command_of(text) or ("", "")
-    return name == "cancel-auto-loop" or (name == "auto-loop" and given.strip() in _STOPPING)
+    with suppress(AutoloopError):
+        if name == "auto-loop" and isinstance(request := arguments.parse(given), Control):
+            return request.verb in (Verb.PAUSE, Verb.CANCEL)
+    return name == "cancel-auto-loop"

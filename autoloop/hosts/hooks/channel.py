@@ -74,9 +74,10 @@ class Channel:
                 answer = await self._handle(Request(kind, payload, hung_up))
             except asyncio.CancelledError:  # the engine is ending, and must not be started again
                 answer = {}
-            self._open -= kind != "bell"
-            self.used_at = time.monotonic()
-            hung_up.cancel()
+            finally:
+                self._open -= kind != "bell"
+                self.used_at = time.monotonic()
+                hung_up.cancel()
             said = json.dumps(answer) if answer else ""
             writer.write((f"2{answer}" if isinstance(answer, str) else f"0{said}").encode())
             writer.write_eof()  # a close would wait behind the engine's other work

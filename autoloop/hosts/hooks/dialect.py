@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import psutil
@@ -30,6 +30,10 @@ class Dialect(ABC):
     block_cap = 0
     cap_advice = ""
     start_remark = ""
+    # Said at the start of a loop with `--permissions allow`.
+    allow_remark = ""
+    # Tools that would take the work beyond the loop's reach, each with what to do instead.
+    barred: Mapping[str, str] = {}
     # Whether a hook's `permission_mode` says so.
     shows_plan_mode: bool
 
@@ -49,6 +53,14 @@ class Dialect(ABC):
 
     @abstractmethod
     def subagent_transcript(self, payload: Json) -> str: ...
+
+    def unfit(self, directory: Path, root: Path) -> str:
+        """Why no loop can run while the agent is in `directory`, if none can."""
+        return ""
+
+    def size(self, text: str) -> int:
+        """In the unit in which the host limits a hook's text."""
+        return len(text.encode())
 
     def status(self, session: Session) -> tuple[str, float]:
         """`idle` or `busy`, and since when, on a host that says so."""
@@ -99,7 +111,8 @@ class Dialect(ABC):
         """Has an idle session submit the wake-up call. False if it can't just yet."""
 
     @abstractmethod
-    async def judge(self, question: str, model: str) -> tuple[str, Usage]: ...
+    async def judge(self, session: Session, question: str, model: str) -> tuple[str, Usage]:
+        """Asks the session's own provider."""
 
     async def run_program(self, *arguments: str, given: str = "") -> str:
         """In an empty folder, where no project's instructions or settings apply."""

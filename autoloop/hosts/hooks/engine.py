@@ -62,7 +62,7 @@ async def _serve(dialect: Dialect, seat: Seat, address: Path, record: Record) ->
         for descriptor in (1, 2):
             os.dup2(nowhere.fileno(), descriptor)
     with resident.driving(driver):
-        while seat.host.is_alive() and _is_needed(driver, channel):
+        while seat.host.is_alive() and _is_needed(host, channel):
             await host.tick()
             await asyncio.sleep(_TICK_SECONDS)
         with suppress(OSError):
@@ -72,10 +72,8 @@ async def _serve(dialect: Dialect, seat: Seat, address: Path, record: Record) ->
             controller.recovery.host_lost(entry.id)
 
 
-def _is_needed(driver: Driver, channel: Channel) -> bool:
-    loops = driver.controller.loops
+def _is_needed(host: HookHost, channel: Channel) -> bool:
     if channel.is_in_use or time.monotonic() - channel.used_at < _LINGER_SECONDS:
         return True
     channel.used_at = time.monotonic()
-    is_seated = any(entry.seat.is_same(driver.seat) for entry in loops.remembered.values())
-    return is_seated or bool(project.state_files(loops.root))
+    return host.is_needed

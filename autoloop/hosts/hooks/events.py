@@ -14,7 +14,7 @@ from autoloop.core.loop import Reason
 from autoloop.core.turn import Ending, Job
 from autoloop.hosts import HostError
 from autoloop.hosts.hooks import prompt
-from autoloop.hosts.hooks.adapter import HookHost, fitted
+from autoloop.hosts.hooks.adapter import HookHost
 from autoloop.hosts.hooks.channel import Json, Request
 from autoloop.hosts.hooks.dialect import specific
 from autoloop.hosts.hooks.session import Session
@@ -22,9 +22,8 @@ from autoloop.hosts.hooks.tool_hooks import HALTED, ToolHooks
 from autoloop.hosts.hooks.transcript import Delivered, Ended, Tail
 from autoloop.store.entry import Phase
 
-# How long the host may take to submit what was queued, and to compact when asked to.
+# How long the host may take to submit what was queued.
 _QUEUE_SECONDS = 5
-_COMPACT_SECONDS = 600
 # Through a longer debounce, a host that hides typing is let go idle.
 _LONGEST_BLIND_MS = 10_000
 _GO_ON = "autoloop has dealt with that command. Go on with what you were doing."
@@ -95,6 +94,7 @@ class Events:
         await asyncio.sleep(0)  # a loop that this host inherits is taken over first
         if "agent_id" not in payload:
             session.model = payload.get("model") or session.model
+            session.directory = Path(payload.get("cwd") or session.directory)
             session.prompt_id = payload.get("prompt_id", session.prompt_id)
             if self._dialect.shows_plan_mode and "permission_mode" in payload:
                 session.planning = payload["permission_mode"] == "plan"
@@ -102,9 +102,10 @@ class Events:
     async def _on_session_start(self, session: Session, request: Request) -> Json:
         if request.payload["source"] != "compact" or "agent_id" in request.payload:
             return {}
-        session.expected_until = time.time()
+        session.expected_until = session.compacting_since = 0
         entry, recap = self._driver.entry(session.id), self._driver.recap(session.id)
-        return specific("SessionStart", additionalContext=fitted(recap, entry)) if recap else {}
+        context = self._host.fitted(recap, entry)
+        return specific("SessionStart", additionalContext=context) if recap else {}
 
     async def _on_session_end(self, session: Session, request: Request) -> Json:
         if entry := self._driver.entry(session.id):
@@ -121,7 +122,7 @@ class Events:
             return {}
         text = request.payload["prompt"]
         session.catch_up()
-        session.expected_until, session.is_rung = 0, False
+        session.expected_until, session.compacting_since, session.is_rung = 0, 0, False
         if command := prompt.command_of(text):
             work = self._driver.spawn(self._command(session, text, *command))
             await asyncio.wait([work, request.hung_up], return_when=asyncio.FIRST_COMPLETED)
@@ -245,10 +246,9 @@ class Events:
     async def _on_compacting(self, session: Session, request: Request) -> Json:
         if "agent_id" in request.payload:
             return {}
-        if not session.is_working:
-            session.expected_until = time.time() + _COMPACT_SECONDS
+        session.catch_up()
+        session.note_compacting()
         if entry := self._driver.entry(session.id):
-            session.catch_up()
             self._host.count(session, entry)
         await self._driver.compacting(session.id)
         return {}
@@ -258,6 +258,7 @@ class Events:
         agent = payload["agent_id"]
         if payload["hook_event_name"] == "SubagentStart":
             session.jobs[agent] = Job(agent, f"subagent {payload.get('agent_type', '')}".strip())
+            session.job_transcripts[agent] = self._dialect.subagent_transcript(payload)
         elif entry := self._driver.entry(session.id):
             session.read_subagent(self._dialect.subagent_transcript(payload))
             self._host.count(session, entry, agent)

@@ -34,6 +34,8 @@ from autoloop.store.entry import Send
 _LAG_SECONDS = 3
 _LAG_POLL_SECONDS = 0.004
 _SETTLE_SECONDS = 0.7
+# In case the host never says that a compaction has failed.
+_COMPACT_SECONDS = 600
 
 
 @dataclass
@@ -48,9 +50,12 @@ class Session:
     is_followed: bool = False
 
     model: str = ""
+    directory: Path = field(default_factory=Path)
     prompt_id: str = ""
     planning: bool = False
     jobs: dict[str, Job] = field(default_factory=dict)
+    # The transcripts of those whose failure no hook tells of.
+    job_transcripts: dict[str, str] = field(default_factory=dict)
     # The latest tool call's id, and the prompt that the person is being shown for it.
     last_call: str = ""
     asking: Prompt | None = None
@@ -70,6 +75,8 @@ class Session:
     is_parked: bool = False
     # The session counts as busy until then, as the host is about to do something.
     expected_until: float = 0
+    # When a compaction began outside any turn, for as long as it lasts.
+    compacting_since: float = 0
     was_escaped: bool = False
     # Tool calls are refused, which is as near to an interrupt as a hook gets.
     is_halting: bool = False
@@ -94,7 +101,11 @@ class Session:
 
     @property
     def is_working(self) -> bool:
-        return self._is_working or time.time() < self.expected_until
+        until = max(self.expected_until, self.compacting_since + _COMPACT_SECONDS)
+        return self._is_working or time.time() < until
+
+    def note_compacting(self) -> None:
+        self.compacting_since = 0 if self._is_working else time.time()
 
     def set_working(self, is_working: bool, at: float | None = None) -> None:
         """The transcript lags behind the hooks, so the later news wins and not the later read."""
@@ -102,10 +113,14 @@ class Session:
             self._is_working, self._known_at = is_working, at or time.time()
             self.expected_until = 0 if is_working else self.expected_until
             self.asking = self.asking if is_working else None
+            if not is_working and self._known_at > self.compacting_since:
+                self.compacting_since = 0
 
     def take_status(self, status: str, since: float) -> None:
         """Esc before the agent's first output takes the prompt back, and leaves no other trace."""
         is_settled = self._known_at < since < time.time() - _SETTLE_SECONDS
+        if status == "idle" and since > self.compacting_since:
+            self.compacting_since = 0
         if status == "idle" and is_settled and self._is_working:
             self.note(Ended(Ending.INTERRUPTED))
         elif status == "busy" and since > self.asked_at + _SETTLE_SECONDS:
@@ -115,11 +130,9 @@ class Session:
         self.tail.offset, self.is_followed = offset, True
         self.items, self.uncounted, self.queue = [], [], []
 
-    def catch_up(self) -> list[Item]:
-        items = self.tail.read() if self.is_followed else []
-        for item in items:
+    def catch_up(self) -> None:
+        for item in self.tail.read() if self.is_followed else ():
             self._take(item)
-        return items
 
     def note(self, fact: Fact) -> None:
         """Adds what a hook has told, and the transcript may never."""
@@ -225,4 +238,9 @@ class Session:
 
     def read_subagent(self, path: str) -> None:
         tail = self.side_tails.setdefault(path, self.tail.sibling(Path(path)))
-        self.uncounted += (item for item in tail.read() if isinstance(item.fact, Used))
+        items = tail.read()
+        self.uncounted += (item for item in items if isinstance(item.fact, Used))
+        last = items[-1].fact if items else None
+        if isinstance(last, Ended) and last.ending is not Ending.FINISHED:
+            cut_off = [job for job, known in self.job_transcripts.items() if known == path]
+            self.jobs = {name: job for name, job in self.jobs.items() if name not in cut_off}

@@ -16,6 +16,7 @@ from autoloop.hosts.hooks.dialect import decide_tool, specific
 from autoloop.hosts.hooks.session import Session
 from autoloop.hosts.hooks.transcript import Called, own_tool
 from autoloop.hosts.tool_calls import NeedsApproval, ToolCall
+from autoloop.store.entry import Phase
 
 _QUESTIONS = ("AskUserQuestion", "request_user_input")
 # It shows no prompt, but only a person can let the agent out again.
@@ -56,6 +57,9 @@ class ToolHooks:
             return self._dialect.halt(HALTED)
         if name := own_tool(payload["tool_name"]):
             return await self._announce(session, name, payload)
+        is_at_work = entry and entry.phase is not Phase.STOPPED
+        if is_at_work and (instead := self._dialect.barred.get(payload["tool_name"])):
+            return decide_tool("deny", f"Not during a loop. {instead}")
         asked = _prompt(session, payload)
         if asked.is_question and (answer := self._answer(session, asked)):
             return decide_tool("deny", answer.feedback)
@@ -106,7 +110,8 @@ class ToolHooks:
 
     async def _announce(self, session: Session, name: str, payload: Json) -> Json:
         given, is_subagent = payload["tool_input"], "agent_id" in payload
-        call = ToolCall(session.id, name, given, is_subagent, session.planning)
+        unfit = self._host.unfit(session)
+        call = ToolCall(session.id, name, given, is_subagent, session.planning, unfit=unfit)
         self._announced[payload["tool_use_id"]] = call
         if name != tools.START:
             return self._dialect.admit_own_tool("")

@@ -123,6 +123,10 @@ class Tail:
             found = (data.rfind if last else data.find)(words.encode())
             return data.rfind(b"\n", 0, found) + 1 if found >= 0 else None
 
+    def row_at(self, offset: int) -> Json:
+        with self._mapped() as data:
+            return dict(json.loads(data[offset : data.find(b"\n", offset) + 1] or "{}"))
+
     def end(self) -> int:
         with self._mapped() as data:
             return data.rfind(b"\n") + 1

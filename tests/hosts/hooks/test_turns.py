@@ -82,8 +82,9 @@ def test_a_budget_stops_the_tools_and_each_request_counts_once(project, session)
     assert not (project.folder / "late").exists()
     assert (usage.cache_read, usage.input) == (40, 160 + 100 * (usage.requests - 1))
 
+    edit(project.file, "maxTokens: 400", "maxCost: 5")
     project.model.steps.clear()
-    session.start("Another task --cost 5")
+    session.start("resume")
     assert "can't be enforced" in session.stopped("no-prices").detail
 
 
@@ -91,9 +92,10 @@ def test_a_budget_stops_the_tools_and_each_request_counts_once(project, session)
 def test_a_long_task_and_the_rules_survive_a_compaction(project, session):
     project.model.summary = f"Carry on.\n\n## Completed\n- [x] from summary\n\n{DONE}"
     project.script(LISTS, *FINISH)
-    session.start(f"--max 0 Port the zebra parser{' and more' * 2000}")
+    session.start(f"--max 0 Port the zebra parser{' и ещё 🦓' * 2000}")
     session.stopped("max-iterations")
     assert "Rules of the loop" in project.requests[0].messages[-1]
+    assert "truncated" not in project.requests[0].messages[-1]
     assert f"rest of the task in {STATE_FILE}" in project.requests[0].messages[-1]
 
     project.model.steps.appendleft(shell("echo full", prompt_tokens=990_000))
@@ -205,6 +207,7 @@ def test_allow_overrides_no_rule_and_opens_no_sandbox(project, session):
     made = {path.name for path in project.folder.iterdir()} - {".git", ".opencode"}
     assert (made, outside.exists(), session.asked) == ({"inside.txt"}, False, [])
     assert "Find another way" in project.requests[1].messages[-1]
+    assert any("acts as deny" in line for line in session.lines()) == (project.host == "codex")
 
 
 @only_claude
