@@ -129,6 +129,15 @@ class Driver:
             self.host.keep_loaded(next(iter(self._timers), ""))
             return bool(later and later.keeps_turn)
 
+    def confirm_soon(self, loop: int, send: Send) -> None:
+        """After a hook's answer, which need not wait for the disk. Reading the turn does it too."""
+
+        def confirm() -> None:
+            with suppress(OSError, sqlite3.Error):
+                self.controller.sending.sent(loop, send)
+
+        asyncio.get_running_loop().call_soon(confirm)
+
     def redraw(self, session: str) -> None:
         if self.screen:
             self.screen.refresh(session)
@@ -203,7 +212,7 @@ class Driver:
             return await self._renew(entry, step.title)
         if isinstance(step, Send):
             if await self.host.send(session, step, entry.loop.task):
-                self.controller.sending.sent(entry.id, step)
+                self.confirm_soon(entry.id, step)
             step = Later(_SOON_SECONDS)
         return self._look_again(self._loops.record.entry(entry.id), step)
 
@@ -254,6 +263,8 @@ class Driver:
         if is_resting and entry.reminded:
             return None
         is_busy = await self.host.is_busy(session)
+        if is_busy and 0 <= self._loops.clock() - entry.sent_at < _SETTLE_SECONDS:
+            return Later(_SETTLE_SECONDS)  # asking now would only hold up the turn's first request
         if entry.phase is Phase.WAITING or (is_busy and not is_resting):
             await self._attend(entry, is_idle=not is_busy)
         if is_busy:

@@ -6,7 +6,6 @@ hook that is being held, or else the prompt hook of a wake-up call.
 
 from __future__ import annotations
 
-import asyncio
 import logging
 import os
 import sqlite3
@@ -237,7 +236,7 @@ class HookHost:
         if drafting := self.driver.drafting.get(session.id):
             drafting.has_begun, session.label = True, send.label
         if (entry := self.driver.entry(session.id)) and not drafting:
-            asyncio.get_running_loop().call_soon(self._confirm, entry.id, send)
+            self.driver.confirm_soon(entry.id, send)
             # The start's own notice has said the rest of an opening label.
             baseline = notices.baseline(entry.baseline) if entry.baseline else ""
             session.label = baseline if send.opens else send.label
@@ -302,11 +301,6 @@ class HookHost:
         if session.id in self.driver.drafting or loops.of_session(session.id):
             return True
         return any(errand.session == session.id for errand in loops.record.errands(loops.root))
-
-    def _confirm(self, loop: int, send: Send) -> None:
-        """After the hook's answer, which need not wait for the disk. Reading the turn does too."""
-        with suppress(OSError, sqlite3.Error):
-            self.driver.controller.sending.sent(loop, send)
 
     def _top_names(self) -> frozenset[str]:
         return frozenset(path.name for path in self.driver.controller.loops.root.glob("[!.]*"))

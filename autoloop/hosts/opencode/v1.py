@@ -50,6 +50,8 @@ class OpenCode1(Adapter):
         # The agent and model of a command whose message is held up. A turn takes them from the
         # newest message, which is then a line that was written meanwhile.
         self._commanded: dict[str, Json] = {}
+        # Those of an idle session's last prompt, kept only for a send that follows its reading.
+        self._just_read: dict[str, Json] = {}
 
     def hooks(self) -> dict[str, Hook]:
         return super().hooks() | {
@@ -66,14 +68,18 @@ class OpenCode1(Adapter):
         return session in await self._request("GET", "/session/status")
 
     async def read(self, session: str, cursor: str, *, patient: bool = True) -> Reading | None:
-        messages, info, jobs = await asyncio.gather(
+        messages, info, busy = await asyncio.gather(
             self._messages(session, lambda message: message["info"]["id"] == cursor),
             self.session(session),
-            self._jobs(session),
+            self._busy_family(session),
         )
+        jobs = await self._jobs([other for other in busy if other != session])
+        prompts = [at for at, message in enumerate(messages) if transcript.is_prompt(message)]
+        if prompts and session not in busy:
+            self._just_read[session] = transcript.identity(messages[prompts[-1]]["info"])
+            asyncio.get_running_loop().call_soon(self._just_read.pop, session, None)
         found = bool(messages) and messages[0]["info"]["id"] == cursor
         if not found:  # not stored yet, or taken away by /undo
-            prompts = [at for at, message in enumerate(messages) if transcript.is_prompt(message)]
             messages = messages[prompts[-1] :] if prompts else []
         first, work = (messages[0], messages[1:]) if found else (None, messages)
         work, error = transcript.work_in(work), self._errors.get(session)
@@ -87,9 +93,11 @@ class OpenCode1(Adapter):
         return False
 
     async def send(self, session: str, send: Send, task: str) -> bool:
-        body, was_busy = await asyncio.gather(
-            self._identity(session, transcript.is_prompt), self.is_busy(session)
-        )
+        body, was_busy = self._just_read.pop(session, None), False
+        if not body:
+            body, was_busy = await asyncio.gather(
+                self._identity(session, transcript.is_prompt), self.is_busy(session)
+            )
         body |= {"messageID": send.id, "parts": self._parts(session, send, f"prt_{send.id[4:]}")}
         self._expect_turn(session)
         await self._request("POST", f"/session/{session}/prompt_async", body=body)
@@ -288,19 +296,16 @@ class OpenCode1(Adapter):
         statuses = await self._request("GET", "/session/status")
         return {other: statuses[other] for other in statuses if await self._top(other) == session}
 
-    async def _jobs(self, session: str) -> tuple[Job, ...]:
-        """Subagents that still run although their parent is idle."""
-        others = [other for other in await self._busy_family(session) if other != session]
+    async def _jobs(self, others: list[str]) -> tuple[Job, ...]:
+        """Of subagents that still run although their parent is idle."""
         titles = [(await self.session(other)).get("title", other) for other in others]
         return tuple(
             Job(other, one_line(title, 80)) for other, title in zip(others, titles, strict=True)
         )
 
     async def _parts_of(self, session: str, message: str) -> Sequence[Json]:
-        parts: list[Json] = (await self._request("GET", f"/session/{session}/message/{message}"))[
-            "parts"
-        ]
-        return parts
+        found = await self._request("GET", f"/session/{session}/message/{message}")
+        return list(found["parts"])
 
     async def _models(self) -> list[tuple[str, str]]:
         providers = (await self._request("GET", "/config/providers"))["providers"]

@@ -112,7 +112,7 @@ class OpenCode2(Adapter):
         label = self._label(session, send)
         message = {"text": send.text} | ({"description": label} if label else {})
         files = self._attachments.pop(session, [])
-        if (await self.session(session)).get("revert"):
+        if not token and (await self.session(session)).get("revert"):
             # After /undo the host takes nothing but a prompt, which makes the undo final.
             await self._call("prompt", session, id=send.id, text=send.text, files=files)
         elif send.opens or files:

@@ -89,18 +89,18 @@ class Header:
 
     def set(self, setting: Setting, value: Any, default: Any) -> None:
         field = self.fields.get(setting.field)
+        if value == (field.value if field else default) and (field or not setting.always_written):
+            return
         text = "" if setting.repeats else yaml_values.scalar(setting.spell(value))
         indent = " " * next((known.key_column for known in self.fields.values()), 0)
         if setting.repeats:
-            if value != (field.value if field else default):
-                self._lines.delete(range(field.line, field.last_line + 1) if field else ())
-                items = [f"{indent}  - {yaml_values.item(one)}" for one in value]
-                key = [f"{indent}{field.key if field else setting.key}:"] if items else []
-                self._lines.insert(field.line if field else self.body_start - 1, key + items)
+            self._lines.delete(range(field.line, field.last_line + 1) if field else ())
+            items = [f"{indent}  - {yaml_values.item(one)}" for one in value]
+            key = [f"{indent}{field.key if field else setting.key}:"] if items else []
+            self._lines.insert(field.line if field else self.body_start - 1, key + items)
         elif field is None:
-            if setting.always_written or value != default:
-                self._lines.insert(self.body_start - 1, [f"{indent}{setting.key}: {text}"])
-        elif field.value != value:
+            self._lines.insert(self.body_start - 1, [f"{indent}{setting.key}: {text}"])
+        else:
             line = self._lines.text[field.line]
             before, after = line[: field.start], line[field.end :]
             if value != "":
