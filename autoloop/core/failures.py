@@ -6,7 +6,6 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
-from email.utils import parsedate_to_datetime
 from enum import StrEnum
 from zoneinfo import ZoneInfo
 
@@ -51,6 +50,8 @@ class Failure:
             if re.fullmatch(r"[0-9.]+", self.retry_after):
                 return now + timedelta(seconds=float(self.retry_after))
             if self.retry_after:
+                from email.utils import parsedate_to_datetime  # late: a megabyte, seldom needed
+
                 return parsedate_to_datetime(self.retry_after).replace(tzinfo=UTC)
         with suppress(ValueError, OverflowError, OSError):
             return _stated_time(self.message[:1000], now)

@@ -100,6 +100,8 @@ class Record:
         self._db.execute("PRAGMA journal_mode = TRUNCATE")
         # Half as many waits for the disk, and the journal is still there before the data is.
         self._db.execute("PRAGMA synchronous = NORMAL")
+        # In KiB. The default would fill 2 MB with old versions that are seldom read again.
+        self._db.execute("PRAGMA cache_size = -256")
         with self.transaction():
             (version,) = self._db.execute("PRAGMA user_version").fetchone()
             if version > SCHEMA_VERSION:
