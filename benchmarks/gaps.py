@@ -15,7 +15,7 @@ from benchmarks.common import ENDLESS, Agent, opencode, show
 from tests.hosts.world import Home, Project, Session
 
 TARGET = 1.15
-ROUNDS, TURNS, WARM_UP = 5, 16, 3
+ROUNDS, TURNS, WARM_UP = 15, 16, 3
 FLOOR, OURS, GOAL = "bare client", "autoloop", "built-in /goal"
 _IDLE = ("session.idle", "session.execution.succeeded")
 

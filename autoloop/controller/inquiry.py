@@ -13,7 +13,7 @@ from autoloop.core.evidence import Evidence, Finding
 from autoloop.core.failures import Failure
 from autoloop.core.loop import Loop
 from autoloop.store import project
-from autoloop.verify import checks, command, pins, weakening
+from autoloop.verify import checks, command, pins
 from autoloop.verify.command import CalledOffError, Terms
 from autoloop.verify.pins import Pins
 
@@ -85,6 +85,8 @@ def _copy_tests(inquiry: Inquiry, terms: Terms) -> str:
         return ""
     if not project.is_repository(inquiry.root):
         return "this is not a git repository"
+    from autoloop.verify import weakening  # late: a loop without checks is spared its memory
+
     try:
         copy.parent.mkdir(mode=0o700, exist_ok=True)
         weakening.take(inquiry.root, copy)
@@ -98,6 +100,8 @@ def _copy_tests(inquiry: Inquiry, terms: Terms) -> str:
 def _findings(inquiry: Inquiry) -> tuple[Finding, ...]:
     if inquiry.kind is Kind.BASELINE or not inquiry.test_copy:
         return ()
+    from autoloop.verify import weakening
+
     try:
         found = weakening.compare(inquiry.root, inquiry.test_copy)
     except (AutoloopError, OSError) as error:
