@@ -47,7 +47,8 @@ def demo() -> None:
         environment = sandbox.seal(Path(home), model.opencode_config())
         record = Record(Path(environment["XDG_STATE_HOME"], "autoloop"))
         order = Order("opencode", program, folder, environment, request, "autoloop demo")
-        code = exit_code(watch(order, Controller(root_of(folder), record), stderr=False))
+        controller = Controller(root_of(folder), record)
+        code = exit_code(watch(order, controller, stderr=False, is_kept=False))
         record.close()
 
     failed, summary = _run_tests(folder)

@@ -77,15 +77,16 @@ class RunDisplay:
         self._completed = set(loop.completed)
         self._live.update(drawing.boxed(view.of(entry, time.time()), self._console.width, for_run))
 
-    def summary(self, entry: Entry) -> None:
+    def summary(self, entry: Entry, *, is_kept: bool) -> None:
         self._live.stop()
-        seen, name = view.of(entry, time.time()), f"Turn by turn: autoloop history {entry.id}"
+        seen = view.of(entry, time.time())
         seen = replace(seen, head=seen.head[:1])  # the last notice has said the rest
         if self._console.is_terminal:
             self._console.print(drawing.boxed(seen, self._console.width, for_run))
         else:
             self._print(drawing.plain(seen, for_run), "")
-        self._print(name, "dim")
+        if is_kept:
+            self._print(f"Turn by turn: autoloop history {entry.id}", "dim")
 
     def _print(self, text: str, style: str) -> None:
         # As Text, so that nothing in it is read as markup.

@@ -153,7 +153,9 @@ def choose_host(name: str | None) -> Kind:
     return found[0]
 
 
-def watch(order: Order, controller: Controller, *, stderr: bool) -> Entry | None:
+def watch(
+    order: Order, controller: Controller, *, stderr: bool, is_kept: bool = True
+) -> Entry | None:
     from autoloop.cli.display import RunDisplay
     from autoloop.hosts.headless import Headless
 
@@ -167,7 +169,7 @@ def watch(order: Order, controller: Controller, *, stderr: bool) -> Entry | None
                 signal.signal(number, lambda *_: headless.interrupt())
         entry = headless.run()
         if entry and entry.loop.reason != Reason.REFUSED:
-            display.summary(entry)
+            display.summary(entry, is_kept=is_kept)
         return entry
 
 

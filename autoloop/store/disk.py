@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import secrets
 import shutil
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,6 +16,9 @@ from autoloop.store.statefile import MAX_FILE_BYTES
 
 # Editors empty a file, or move it away, before they write it.
 SAVE_SECONDS = 1.0
+_SYSTEM = None if sys.platform == "win32" else ctypes.CDLL(None)
+# From the C headers. The second is RENAME_EXCHANGE on Linux, and RENAME_SWAP on macOS.
+_AT_FDCWD, _EXCHANGE = -100, 2
 
 
 def read(path: Path) -> bytes | None:
@@ -39,7 +44,10 @@ def replace(path: Path, expected: bytes | None, data: bytes) -> bool:
         path.parent.mkdir(exist_ok=True)
     # FileNotFoundError: the folder was deleted meanwhile.
     with suppress(FileNotFoundError), _spare_name(path) as new, _spare_name(path) as old:
-        new.write_bytes(data)
+        with new.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())  # or a power cut could leave the file empty
         if expected is not None:
             # A second name for the old file shows a save that begins after the comparison.
             with suppress(OSError):  # it may be gone, and not every file system has hard links
@@ -47,11 +55,22 @@ def replace(path: Path, expected: bytes | None, data: bytes) -> bool:
                 os.link(path, old)
         if read(path) != expected:
             return False
-        new.replace(path)
-        if read(old) in (None, expected):
+        if not (is_exchanged := _exchange(new, path)):
+            new.replace(path)
+        displaced = new if is_exchanged else old
+        if read(displaced) in (None, expected):
             return True
-        old.replace(path)
+        displaced.replace(path)
     return False
+
+
+def _exchange(one: Path, other: Path) -> bool:
+    """Swaps two files, where the system can. A rename would destroy a save that just beat it."""
+    first, second = bytes(one), bytes(other)
+    if on_linux := getattr(_SYSTEM, "renameat2", None):
+        return not on_linux(_AT_FDCWD, first, _AT_FDCWD, second, _EXCHANGE)
+    on_macos = getattr(_SYSTEM, "renamex_np", None)
+    return bool(on_macos and not on_macos(first, second, _EXCHANGE))
 
 
 def remove(path: Path, expected: bytes) -> bool:

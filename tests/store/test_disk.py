@@ -1,7 +1,6 @@
 import queue
 import shutil
 import stat
-from pathlib import Path
 
 import pytest
 
@@ -33,17 +32,21 @@ def test_a_save_that_came_first_is_neither_replaced_nor_removed(path):
     assert list(path.parent.iterdir()) == [path]
 
 
-def test_a_save_in_the_last_instant_before_the_rename_survives(path, monkeypatch):
-    rename = Path.replace
+@pytest.mark.parametrize(
+    ("way", "can_exchange"), [("in place", True), ("by renaming", True), ("in place", False)]
+)
+def test_a_save_in_the_last_instant_survives(path, monkeypatch, way, can_exchange):
+    exchange = disk._exchange
 
-    def save_then_rename(source, target):
-        monkeypatch.undo()
-        path.write_bytes(b"typed")
-        return rename(source, target)
+    def save_then_exchange(*paths):
+        (saved := path if way == "in place" else path.with_name("4913")).write_bytes(b"typed")
+        saved.replace(path)
+        return can_exchange and exchange(*paths)
 
-    monkeypatch.setattr(Path, "replace", save_then_rename)
+    monkeypatch.setattr(disk, "_exchange", save_then_exchange)
     assert not disk.replace(path, b"old", b"new")
     assert path.read_bytes() == b"typed"
+    assert list(path.parent.iterdir()) == [path]
 
 
 @pytest.mark.parametrize("interlude", [b"", None], ids=["empty", "absent"])
