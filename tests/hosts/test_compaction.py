@@ -1,6 +1,6 @@
 from autoloop.demo.model import CONTEXT_TOKENS
 from autoloop.demo.reply import Reply
-from tests.hosts.world import FINISH, WORK, shell
+from tests.hosts.world import FINISH, WORK, only_v1, shell
 from tests.support import DONE
 
 FULL = CONTEXT_TOKENS - 1000
@@ -104,3 +104,23 @@ def test_one_that_fails_pauses_the_loop(project, session):
     project.script(shell("echo a", prompt_tokens=FULL))
     session.start(f"{TASK} --debounce 0")
     assert "No summary today" in session.stopped("error").detail
+
+
+@only_v1
+def test_a_child_that_dies_during_it_loses_no_recap_and_adds_no_turn(project, session):
+    replied, summarised = project.gate(), project.gate()
+    project.model.summary = Reply("## Objective\n- Quince.", gate=summarised)
+    project.script(Reply(LISTS, prompt_tokens=FULL, gate=replied), *FINISH)
+    session.start(f"{TASK} --debounce 0")
+    project.request(1)
+    for gate, stored in ((replied, '"type": "compaction"'), (summarised, "Quince")):
+        (child,) = project.children()
+        child.suspend()
+        gate.set()
+        project.until(lambda words=stored: session.has_queued(words))
+        child.kill()
+        project.until(lambda: summaries(project))
+    assert session.stopped("done").loop.iteration == 1
+    assert KEEP in summaries(project)[0].text
+    assert_knows_the_loop(project.requests[1])
+    assert "Iteration 1/25" in project.requests[1].messages[-1]

@@ -30,6 +30,8 @@ export class Bridge {
   #hasWorked = false
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   #restart
+  /** @type {((value?: undefined) => void)[]} */
+  #awaitingRestart = []
 
   /**
    * @param {1 | 2} version
@@ -52,8 +54,9 @@ export class Bridge {
     return COPIES.get(this.directory)?.at(-1)
   }
 
+  /** Or about to be again. */
   get isRunning() {
-    return this.#child !== undefined
+    return Boolean(this.#child ?? this.#restart)
   }
 
   /** @param {string[]} folders */
@@ -72,6 +75,14 @@ export class Bridge {
     const reply = await this.ask(hook, input)
     if (reply === undefined && this.#restart) this.#complain("autoloop restarted. Type that again.")
     return reply
+  }
+
+  /** Like `ask`, for what is safe to ask twice: a child that has died leaves it to the next. */
+  async insist(/** @type {string} */ hook, /** @type {object} */ input) {
+    const reply = await this.ask(hook, input)
+    if (reply !== undefined || !this.#restart || this.#failures >= FAILURES_WORTH_A_WORD) return reply
+    await new Promise((resolve) => this.#awaitingRestart.push(resolve))
+    return this.ask(hook, input)
   }
 
   /** @returns {Promise<any>} The child's reply, or undefined if there is none. Never rejects. */
@@ -115,6 +126,7 @@ export class Bridge {
     this.#child = undefined
     for (const settle of this.#pending.values()) settle(undefined)
     this.#pending.clear()
+    for (const goOn of this.#awaitingRestart.splice(0)) goOn()
   }
 
   #start(launcher = 0) {

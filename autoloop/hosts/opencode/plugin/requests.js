@@ -14,7 +14,7 @@ export async function announce(bridge, sessionID, request, isSummary) {
   bridge.startIfAskedTo()
   if (!bridge.isRunning) return {}
   const size = JSON.stringify(request).length
-  return (await bridge.ask("request", { sessionID, isSummary, size })) ?? {}
+  return (await bridge.insist("request", { sessionID, isSummary, size })) ?? {}
 }
 
 /**

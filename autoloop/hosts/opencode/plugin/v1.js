@@ -40,7 +40,7 @@ export async function server(/** @type {any} */ { client, directory, worktree })
   return {
     tool: Object.fromEntries(tools),
     "tool.execute.before": (/** @type {any} */ { tool, sessionID }, /** @type {any} */ { args }) =>
-      quietly(() => bridge.ask("anyTool", { tool, sessionID, input: args })),
+      quietly(() => bridge.insist("anyTool", { tool, sessionID, input: args })),
     dispose: async () => bridge.dispose(),
     config: async (/** @type {any} */ config) => {
       config.command ??= {}
@@ -79,12 +79,12 @@ export async function server(/** @type {any} */ { client, directory, worktree })
     "experimental.session.compacting": (/** @type {any} */ input, /** @type {any} */ output) =>
       quietly(async () => {
         summarising.add(input.sessionID)
-        const text = await bridge.ask("compacting", input)
+        const text = await bridge.insist("compacting", input)
         if (text) output.context.push(text)
       }),
     "experimental.compaction.autocontinue": (/** @type {any} */ input, /** @type {any} */ output) =>
       quietly(async () => {
-        Object.assign(output, await bridge.ask("autocontinue", { sessionID: input.sessionID }))
+        Object.assign(output, await bridge.insist("autocontinue", { sessionID: input.sessionID }))
       }),
     "experimental.chat.messages.transform": (/** @type {any} */ _, /** @type {any} */ output) =>
       quietly(async () => {

@@ -64,7 +64,7 @@ export async function setup(/** @type {any} */ ctx) {
     }
   })
   await ctx.tool.hook("execute.before", (/** @type {any} */ { tool, sessionID, input }) =>
-    quietly(() => bridge.ask("anyTool", { tool, sessionID, input })),
+    quietly(() => bridge.insist("anyTool", { tool, sessionID, input })),
   )
   // `opencode run` and `--prompt` send a command as plain text.
   await ctx.session.hook("prompt", async (/** @type {any} */ event) => {
@@ -79,7 +79,7 @@ export async function setup(/** @type {any} */ ctx) {
   await ctx.permission.hook("evaluate", (/** @type {any} */ event) =>
     quietly(async () => {
       if (event.action === SETTINGS.asks && event.effect === "allow") event.effect = "ask"
-      if (event.action === "question") Object.assign(event, await bridge.ask("question", event))
+      if (event.action === "question") Object.assign(event, await bridge.insist("question", event))
     }),
   )
   const changeRequest = async (/** @type {any} */ event, isSummary = false) => {
@@ -95,7 +95,7 @@ export async function setup(/** @type {any} */ ctx) {
     quietly(async () => {
       await changeRequest(event, true)
       // The summary is asked for in the conversation itself, which has the task and the rules.
-      await bridge.ask("compacting", { sessionID: event.sessionID })
+      await bridge.insist("compacting", { sessionID: event.sessionID })
     }),
   )
   const stop = new AbortController()
