@@ -90,7 +90,7 @@ class Claude(Dialect):
         )
 
     def size(self, text: str) -> int:
-        return len(text.encode("utf-16-le")) // 2
+        return len(text.encode("utf-16-le", "replace")) // 2
 
     def status(self, session: Session) -> tuple[str, float]:
         # Absent in print mode, and half-written now and then.

@@ -60,7 +60,7 @@ class Dialect(ABC):
 
     def size(self, text: str) -> int:
         """In the unit in which the host limits a hook's text."""
-        return len(text.encode())
+        return len(text.encode(errors="replace"))
 
     def status(self, session: Session) -> tuple[str, float]:
         """`idle` or `busy`, and since when, on a host that says so."""
