@@ -19,10 +19,6 @@ CONTEXT_TOKENS = 200_000
 # Dollars per million tokens of the model `main`. The model `other` has no prices.
 _PRICES = {"input": 10, "output": 100}
 
-# OpenCode 2 renamed these; a script uses the new names and the old ones are sent when offered.
-_OLD_TOOL_NAMES = {"shell": "bash", "subagent": "task"}
-_OLD_ARGUMENT_NAMES = {"path": "filePath", "agent": "subagent_type"}
-
 
 @dataclass(frozen=True)
 class Request:
@@ -51,7 +47,8 @@ class Request:
         if "CHECKPOINT COMPACTION" in latest or "create a detailed summary" in latest:
             return "summary"
         # Claude Code and Codex ask for a title and the like with no tools.
-        is_chore = ("system" in self.body or "input" in self.body) and not self.body.get("tools")
+        has_tools = self.body.get("tools") or protocols.is_code_mode(self.body)
+        is_chore = ("system" in self.body or "input" in self.body) and not has_tools
         return "title" if is_chore else "work"
 
 
@@ -135,69 +132,46 @@ class _Handler(BaseHTTPRequestHandler):
         reply = self.server.model.answer(request)
         if reply.gate:
             reply.gate.wait()
-        if reply.status == 200:
-            kind, payload = "text/event-stream", _stream(self.path, reply, request)
-        else:
-            error = {"message": reply.text, "code": reply.error_code}
-            kind, payload = "application/json", json.dumps({"error": error})
+        is_stream = reply.status == 200
         with suppress(ConnectionError):  # an interrupted host has hung up
             self.send_response(reply.status)
-            self.send_header("Content-Type", kind)
+            self.send_header(
+                "Content-Type", "text/event-stream" if is_stream else "application/json"
+            )
             for name, value in reply.headers.items():
                 self.send_header(name, value)
+            if reply.breaks == "reset":  # so that the end of the connection is no end of the body
+                self.send_header("Content-Length", "1000000")
             self.end_headers()
-            self.wfile.write(payload.encode())
+            for text in (
+                self._stream(reply, body) if is_stream else [json.dumps({"error": reply.error})]
+            ):
+                self.wfile.write(text.encode())
+
+    def _stream(self, reply: Reply, body: protocols.Json) -> Iterator[str]:
+        """Up to the end of the reasoning, and then the rest."""
+        is_chat = "/chat/" in self.path
+        speak = (
+            protocols.anthropic_events if "/messages" in self.path else protocols.responses_events
+        )
+        lines: list[str] = []
+        for event in (protocols.chat_chunks if is_chat else speak)(reply, body):
+            if event is not protocols.THOUGHT:
+                name = "" if is_chat else f"event: {event['type']}\n"
+                lines.append(f"{name}data: {json.dumps(event)}\n\n")
+            elif reply.thinks_until:
+                yield "".join(lines)
+                lines.clear()
+                reply.thinks_until.wait()
+        if is_chat and not reply.breaks:
+            lines.append("data: [DONE]\n\n")
+        yield "".join(lines)
 
     def log_message(self, *_: Any) -> None:
         """Stay off the terminal, which shows the loop."""
-
-
-def _stream(path: str, reply: Reply, request: Request) -> str:
-    if "/chat/" in path:
-        chunks = [*map(json.dumps, _chunks(reply, request)), "[DONE]"]
-        return "".join(f"data: {chunk}\n\n" for chunk in chunks)
-    speak = protocols.anthropic_events if "/messages" in path else protocols.responses_events
-    events = speak(reply, request.body)
-    return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
 
 
 def _text_of(content: str | list[dict[str, Any]] | None) -> str:
     if isinstance(content, list):
         return "\n".join(part.get("text") or _text_of(part.get("content")) for part in content)
     return content or ""
-
-
-def _tool_call(reply: Reply, request: Request) -> dict[str, Any]:
-    offered = {tool["function"]["name"]: tool["function"] for tool in request.body["tools"]}
-    name = reply.tool if reply.tool in offered else _OLD_TOOL_NAMES.get(reply.tool, reply.tool)
-    known = offered.get(name, {}).get("parameters", {}).get("properties", {})
-    arguments = {
-        key if key in known else _OLD_ARGUMENT_NAMES.get(key, key): value
-        for key, value in reply.arguments.items()
-    }
-    return {
-        "index": 0,
-        "id": f"call_{len(request.body['messages'])}",
-        "type": "function",
-        "function": {"name": name, "arguments": json.dumps(arguments)},
-    }
-
-
-def _chunks(reply: Reply, request: Request) -> Iterator[dict[str, Any]]:
-    def chunk(delta: dict[str, Any], finish: str | None = None) -> dict[str, Any]:
-        choice = {"index": 0, "delta": delta, "finish_reason": finish}
-        return {"id": "scripted", "model": request.body["model"], "choices": [choice]}
-
-    if reply.reasoning:
-        yield chunk({"reasoning_content": reply.reasoning})
-    if reply.text:
-        yield chunk({"role": "assistant", "content": reply.text})
-    if reply.tool:
-        yield chunk({"tool_calls": [_tool_call(reply, request)]})
-    usage = {
-        "prompt_tokens": reply.prompt_tokens,
-        "prompt_tokens_details": {"cached_tokens": reply.cached_tokens},
-        "completion_tokens": reply.output_tokens,
-        "completion_tokens_details": {"reasoning_tokens": reply.reasoning_tokens},
-    }
-    yield chunk({}, "tool_calls" if reply.tool else "stop") | {"usage": usage}

@@ -1,10 +1,11 @@
-"""The scripted model's replies in the Anthropic Messages and OpenAI Responses protocols.
+"""The scripted model's replies as the event streams of each provider's protocol.
 
 A script names tools as OpenCode 2 does. Each protocol turns that into its host's own tool.
 """
 
 from __future__ import annotations
 
+import itertools
 import json
 import uuid
 from collections.abc import Iterator, Mapping
@@ -15,47 +16,100 @@ from autoloop.demo.reply import Reply
 Json = Mapping[str, Any]
 
 
-def anthropic_events(reply: Reply, body: Json) -> Iterator[Json]:
+# Stands in a stream where the reasoning has ended and the answer has not begun.
+THOUGHT: Json = {"type": "thought"}
+# OpenCode 2 renamed these; a script uses the new names and the old ones are sent when offered.
+_OLD_TOOL_NAMES = {"shell": "bash", "subagent": "task"}
+_OLD_ARGUMENT_NAMES = {"path": "filePath", "agent": "subagent_type"}
+
+
+def chat_chunks(reply: Reply, body: Json) -> Iterator[Json]:
+    def chunk(delta: Json, finish: str | None = None) -> dict[str, Any]:
+        choice = {"index": 0, "delta": delta, "finish_reason": finish}
+        return {"id": "scripted", "model": body["model"], "choices": [choice]}
+
+    yield chunk({"role": "assistant"})
+    if reply.reasoning:
+        yield chunk({"reasoning_content": reply.reasoning})
+    yield THOUGHT
+    if reply.breaks == "error":
+        yield {"error": reply.error}
+    if reply.breaks:
+        return
+    if reply.text:
+        yield chunk({"content": reply.text})
+    if reply.tool:
+        yield chunk({"tool_calls": [_opencode_tool(reply, body)]})
     usage = {
+        "prompt_tokens": reply.prompt_tokens,
+        "prompt_tokens_details": {"cached_tokens": reply.cached_tokens},
+        "completion_tokens": reply.output_tokens,
+        "completion_tokens_details": {"reasoning_tokens": reply.reasoning_tokens},
+    }
+    last = chunk({}, reply.cut or ("tool_calls" if reply.tool else "stop"))
+    yield last | {"usage": usage} if reply.reports_usage else last
+
+
+def anthropic_events(reply: Reply, body: Json) -> Iterator[Json]:
+    numbers = itertools.count()
+
+    def block(start: Json, delta: Json) -> Iterator[Json]:
+        index = next(numbers)
+        yield {"type": "content_block_start", "index": index, "content_block": start}
+        yield {"type": "content_block_delta", "index": index, "delta": delta}
+        yield {"type": "content_block_stop", "index": index}
+
+    counts = {
         "input_tokens": reply.prompt_tokens - reply.cached_tokens,
         "cache_read_input_tokens": reply.cached_tokens,
         "output_tokens": reply.output_tokens,
     }
+    # The output is known only at the end.
+    early, usage = (
+        {name: count if reply.reports_usage else 0 for name, count in figures.items()}
+        for figures in (counts | {"output_tokens": min(reply.output_tokens, 1)}, counts)
+    )
     message = {"id": _id("msg"), "type": "message", "role": "assistant", "model": body["model"]}
-    yield {"type": "message_start", "message": message | {"content": [], "usage": usage}}
-    blocks: list[tuple[Json, Json]] = []
+    yield {"type": "message_start", "message": message | {"content": [], "usage": early}}
     if reply.reasoning:
         start = {"type": "thinking", "thinking": "", "signature": "scripted"}
-        blocks.append((start, {"type": "thinking_delta", "thinking": reply.reasoning}))
+        yield from block(start, {"type": "thinking_delta", "thinking": reply.reasoning})
+    yield THOUGHT
+    if reply.breaks == "error":
+        yield {"type": "error", "error": reply.error}
+    if reply.breaks:
+        return
     if reply.text:
-        blocks.append(({"type": "text", "text": ""}, {"type": "text_delta", "text": reply.text}))
+        yield from block({"type": "text", "text": ""}, {"type": "text_delta", "text": reply.text})
     if reply.tool:
         name, arguments = _claude_tool(reply, body)
         call = {"type": "tool_use", "id": _id("toolu"), "name": name, "input": {}}
-        blocks.append((call, {"type": "input_json_delta", "partial_json": json.dumps(arguments)}))
-    for index, (block, delta) in enumerate(blocks):
-        yield {"type": "content_block_start", "index": index, "content_block": block}
-        yield {"type": "content_block_delta", "index": index, "delta": delta}
-        yield {"type": "content_block_stop", "index": index}
-    reason = "tool_use" if reply.tool else "end_turn"
+        yield from block(call, {"type": "input_json_delta", "partial_json": json.dumps(arguments)})
+    cuts = {"length": "max_tokens", "content_filter": "refusal"}
+    reason = cuts.get(reply.cut, "tool_use" if reply.tool else "end_turn")
     yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage}
     yield {"type": "message_stop"}
 
 
 def responses_events(reply: Reply, body: Json) -> Iterator[Json]:
-    response = {"id": _id("resp")}
+    def done(**item: object) -> Json:
+        return {"type": "response.output_item.done", "item": item}
+
+    response: dict[str, Any] = {"id": _id("resp")}
     yield {"type": "response.created", "response": response}
-    items: list[Json] = []
     if reply.reasoning:
         summary = [{"type": "summary_text", "text": reply.reasoning}]
-        items.append({"type": "reasoning", "id": _id("rs"), "summary": summary})
+        yield done(type="reasoning", id=_id("rs"), summary=summary)
+    yield THOUGHT
+    if reply.breaks == "error":
+        yield {"type": "response.failed", "response": response | {"error": reply.error}}
+    if reply.breaks:
+        return
     if reply.text:
         content = [{"type": "output_text", "text": reply.text}]
-        items.append({"type": "message", "id": _id("msg"), "role": "assistant", "content": content})
+        yield done(type="message", id=_id("msg"), role="assistant", content=content)
     if reply.tool:
-        items.append({"type": "function_call", "call_id": _id("call"), **_codex_tool(reply, body)})
-    for item in items:
-        yield {"type": "response.output_item.done", "item": item}
+        yield done(call_id=_id("call"), **_codex_tool(reply, body))
     usage = {
         "input_tokens": reply.prompt_tokens,
         "input_tokens_details": {"cached_tokens": reply.cached_tokens},
@@ -63,7 +117,32 @@ def responses_events(reply: Reply, body: Json) -> Iterator[Json]:
         "output_tokens_details": {"reasoning_tokens": reply.reasoning_tokens},
         "total_tokens": reply.prompt_tokens + reply.output_tokens,
     }
-    yield {"type": "response.completed", "response": response | {"usage": usage}}
+    response = response | {"usage": usage} if reply.reports_usage else response
+    if reply.cut:
+        reason = "max_output_tokens" if reply.cut == "length" else reply.cut
+        response = response | {"incomplete_details": {"reason": reason}}
+    yield {"type": f"response.{'incomplete' if reply.cut else 'completed'}", "response": response}
+
+
+def is_code_mode(body: Json) -> bool:
+    """Codex gives most real models one tool, which runs a script that calls the others."""
+    return any(item.get("type") == "additional_tools" for item in body.get("input", ()))
+
+
+def _opencode_tool(reply: Reply, body: Json) -> Json:
+    offered = {tool["function"]["name"]: tool["function"] for tool in body["tools"]}
+    name = reply.tool if reply.tool in offered else _OLD_TOOL_NAMES.get(reply.tool, reply.tool)
+    known = offered.get(name, {}).get("parameters", {}).get("properties", {})
+    arguments = {
+        key if key in known else _OLD_ARGUMENT_NAMES.get(key, key): value
+        for key, value in reply.arguments.items()
+    }
+    return {
+        "index": 0,
+        "id": f"call_{len(body['messages'])}",
+        "type": "function",
+        "function": {"name": name, "arguments": json.dumps(arguments)},
+    }
 
 
 def _claude_tool(reply: Reply, body: Json) -> tuple[str, Json]:
@@ -78,7 +157,11 @@ def _codex_tool(reply: Reply, body: Json) -> Json:
     name, arguments = reply.tool, dict(reply.arguments)
     if name == "shell":
         name, arguments["cmd"] = "exec_command", arguments.pop("command")
-    call = {"name": name, "arguments": json.dumps(arguments)}
+    if is_code_mode(body):
+        name = f"mcp__autoloop__{name}" if name.startswith("autoloop_") else name
+        script = f"text(await tools.{name}({json.dumps(arguments)}))"
+        return {"type": "custom_tool_call", "name": "exec", "input": script}
+    call = {"type": "function_call", "name": name, "arguments": json.dumps(arguments)}
     for group in body.get("tools", ()):
         if any(tool["name"] == name for tool in group.get("tools", ())):
             return call | {"namespace": group["name"]}
