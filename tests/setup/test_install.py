@@ -1,6 +1,9 @@
+import os
+
 import pytest
 
 from tests.setup.conftest import autoloop, write
+from tests.store.test_refusals import refuse_twice
 
 OURS = {
     "tui.jsonc",
@@ -105,3 +108,12 @@ def test_the_persons_tui_settings_are_never_changed(config):
 
     write(config / "tui.json", "{}")
     assert 'Add "./plugins/autoloop-tui/tui.js"' in autoloop("install")
+
+
+def test_a_rename_or_a_deletion_that_is_refused_for_a_moment(config, monkeypatch):
+    for name in ("replace", "unlink"):
+        refuse_twice(monkeypatch, os, name)
+    autoloop("install")
+    assert (config / "plugins/autoloop.js").exists()
+    autoloop("uninstall")
+    assert not (config / "plugins/autoloop.js").exists()

@@ -16,6 +16,7 @@ from autoloop.hosts.opencode import plugin_files, tui_list
 from autoloop.hosts.opencode.plugin_files import Scope
 from autoloop.hosts.setup import Finding, Report, version_finding
 from autoloop.store import xdg
+from autoloop.store.retry import while_refused
 
 NEXT_STEP = 'Restart OpenCode, then type: /auto-loop "your task"'
 # Every file that autoloop writes says this near its top. No other file is ever touched.
@@ -48,7 +49,7 @@ def install(root: Path, *, project: bool) -> Report:
             # OpenCode 2 reloads a plugin as soon as it changes, and must not see half of one.
             spare = path.with_name(f"{path.name}.autoloop-tmp")
             spare.write_bytes(data)
-            spare.replace(path)
+            while_refused(spare.replace, path)
             report.changed.append(path)
     tui_list.add(report)
     report.warnings += (f"{finding} {fix}" for finding, fix in conflicts(root))
@@ -61,12 +62,12 @@ def uninstall(root: Path, *, project: bool) -> Report:
         if _is_foreign(path := report.folder / name):
             report.warnings.append(f"{path} is not autoloop's, so it stays.")
         elif path.exists():
-            path.unlink()
+            while_refused(path.unlink)
             report.changed.append(path)
             with suppress(OSError):  # not empty
                 for folder in Path(name).parents[:-1]:
                     (report.folder / folder).rmdir()
-    tui_list.remove(report)
+    while_refused(tui_list.remove, report)
     other = (user_folder() if project else root / ".opencode") / _PLUGIN
     if other.exists() and not _is_foreign(other):
         command = "autoloop uninstall" + ("" if project else " --project")
