@@ -1,0 +1,293 @@
+"""Parses shell text with tree-sitter-bash, and refuses a tree that does not fit the text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from autoloop.core.shell.grammar import Syntax, nodes
+from autoloop.core.shell.tree import (
+    Body,
+    Command,
+    Pipeline,
+    Redirect,
+    Script,
+    ShellError,
+    Statement,
+    Word,
+)
+from autoloop.core.text import one_line
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+LONGEST = 32_000
+DEEPEST = 30
+# The grammar nests these wrongly, so they are taken apart and grouped again.
+_CHAINS = {"list", "pipeline", "negated_command", "redirected_statement", "ERROR"}
+_SIMPLE = {
+    *("command", "declaration_command", "unset_command", "test_command"),
+    *("variable_assignment", "variable_assignments"),
+}
+_COMPOUND = {
+    "subshell": "(",
+    "compound_statement": "{",
+    "do_group": "{",
+    "if_statement": "if",
+    "for_statement": "for",
+    "c_style_for_statement": "for",
+    "while_statement": "while",
+    "case_statement": "case",
+    "function_definition": "function",
+}
+_REDIRECTS = {"file_redirect", "herestring_redirect"}
+_SUBSTITUTIONS = {"command_substitution", "process_substitution"}
+_EXPANSIONS = {
+    *_SUBSTITUTIONS,
+    *("simple_expansion", "expansion", "arithmetic_expansion", "array", "ansi_c_string"),
+}
+_KEYWORDS = {
+    *("if", "then", "elif", "else", "fi", "for", "while", "until", "do", "done", "case", "esac"),
+    *("{", "}", "!", "coproc"),
+}
+_BASH_TOKENS = {
+    *("&>", "&>>", "|&", "[[", "<(", ">(", "<<<", "((", "function", ";&", ";;&", "+="),
+    *("array", "subscript", "ansi_c_string", "brace_expression"),
+}
+_BASH_EXPANSION = re.compile(r"\$\{(?:!\w|\w+(?:[/^,]|:[\d $]))|\$\{?(?:PIPESTATUS|BASH_|RANDOM\b)")
+# What a word processor or a web page puts in the place of a quote or a space.
+_PASTED = re.compile(r"(?<![^\s=])[\u201c\u201e\u2018]|\u00a0")
+
+
+def parse(text: str, *, is_strict: bool = True) -> Script:
+    """Raises ShellError. Unless `is_strict` it never does, and gives what it could make out."""
+    try:
+        if len(text) > LONGEST:
+            raise ShellError(f"it is over {LONGEST:,} characters long")
+        return _Reader(text, is_strict).script()
+    except ShellError:
+        if is_strict:
+            raise
+        return Script(text, [])
+
+
+class _Reader:
+    def __init__(self, text: str, is_strict: bool, depth: int = 0) -> None:
+        self.text, self.is_strict, self.depth = text, is_strict, depth
+        self.syntax = Syntax(text)
+        self.bash_syntax = ""
+
+    def script(self) -> Script:
+        for node in nodes(self.syntax.root):
+            if node.is_error or node.is_missing:
+                self._doubt(node.start_byte)
+            elif node.type in _BASH_TOKENS:
+                self.bash_syntax = self.text[node.start_byte : node.end_byte]
+        if self.syntax.root.has_error:
+            self._doubt(len(self.text))
+        return Script(self.text, self._body(self.syntax.root.children), self.bash_syntax)
+
+    def _doubt(self, at: int) -> None:
+        if self.is_strict:
+            rest = one_line(self.text[at:], 40)
+            raise ShellError(f"its syntax is unclear at {rest}" if rest else "it ends too early")
+
+    def _body(self, children: Sequence[Node]) -> Body:
+        if self.depth > DEEPEST:
+            raise ShellError("it is nested too deeply")
+        self.depth += 1
+        body: Body = []
+        operator, bang = "", None
+        for at, item in self._items(children):
+            if isinstance(item, Command):
+                bang = self.syntax.negations.get(at, bang)
+                pipeline = Pipeline(at if bang is None else bang, [item], bang is not None)
+                if body and operator in ("|", "|&"):
+                    body[-1].pipelines[-1].stages.append(item)
+                elif body and operator:
+                    pipeline.operator = operator
+                    body[-1].pipelines.append(pipeline)
+                else:
+                    if body and not re.search("[;&\n]", self.syntax.copy[body[-1].end : at]):
+                        self._doubt(at)
+                    body.append(Statement([pipeline]))
+                operator, bang = "", None
+            elif item == "!":
+                bang = at
+                if operator in ("|", "|&"):
+                    self._doubt(at)
+            elif item in ("&&", "||", "|", "|&"):
+                operator = item
+            elif item in (";", "&") and body and self.text[at] == item:
+                body[-1].ending = item
+        self.depth -= 1
+        return body
+
+    def _items(self, children: Sequence[Node]) -> Iterator[tuple[int, Command | str]]:
+        """Commands and operators, in the order of the text."""
+        stack, last = [*reversed(children)], None
+        while stack:
+            node = stack.pop()
+            at = node.start_byte
+            if node.type in _CHAINS:
+                stack += reversed(node.children)
+            elif node.type in _SIMPLE or node.type in _COMPOUND:
+                yield at, (last := self._command(node))
+            elif not node.is_named:
+                last = None
+                yield at, node.type
+            elif node.type != "comment":
+                # A redirection, or a word that the grammar found no place for.
+                if not last:
+                    yield at, (last := Command(at, at))
+                self._add(last, [node])
+
+    def _command(self, node: Node) -> Command:
+        command = Command(node.start_byte, node.end_byte)
+        children = node.children
+        if node.type == "variable_assignment":
+            self._add(command, [node])
+        elif children and children[0].type in ("[[", "(("):
+            opener = Word(command.start, command.start + 2, [children[0].type])
+            command.words = [opener, self._word(node, is_plain=False)]
+        elif node.type in _SIMPLE:
+            self._add(command, children)
+            if command.words and self.text[command.start : command.words[0].end] in _KEYWORDS:
+                self._doubt(command.start)
+        else:
+            command.kind = "until" if children[0].type == "until" else _COMPOUND[node.type]
+            self._fill(command, node)
+        return command
+
+    def _fill(self, command: Command, node: Node) -> None:
+        children = node.children
+        if command.kind in ("(", "{"):
+            command.bodies = [self._body(children)]
+        elif command.kind == "if":
+            clauses = [child for child in children if child.type in ("elif_clause", "else_clause")]
+            first = [child for child in children if child not in clauses]
+            for part in (first, *(clause.children for clause in clauses)):
+                then = next((i for i, child in enumerate(part) if child.type == "then"), 0)
+                if then:
+                    command.conditions.append(self._body(part[:then]))
+                command.bodies.append(self._body(part[then:]))
+        elif command.kind in ("while", "until"):
+            command.conditions = [self._body(children[:-1])]
+            command.bodies = [self._body(children[-1].children)]
+        else:
+            for child in children:
+                if child.type == "case_item":
+                    kinds = [part.type for part in child.children]
+                    start = kinds.index(")") if ")" in kinds else 0
+                    command.bodies.append(self._body(child.children[start:]))
+                elif child == node.child_by_field_name("body"):
+                    is_list = child.type in ("do_group", "compound_statement")
+                    command.bodies.append(self._body(child.children if is_list else [child]))
+                elif child.is_named and child.type != "comment":
+                    command.words.append(self._word(child, is_plain=False))
+
+    def _add(self, command: Command, children: Iterable[Node]) -> None:
+        """Gives the command these words and redirections."""
+        for node in children:
+            if node.type == "comment":
+                continue
+            command.end = max(command.end, node.end_byte)
+            if node.type in _REDIRECTS:
+                self._redirect(command, node)
+            elif node.type == "variable_assignment" and not command.words:
+                command.assignments.append(self._word(node))
+            elif (
+                (word := self._word(node))
+                and command.words[-1:]
+                and ((before := command.words[-1]).end == word.start)
+            ):
+                before.parts[-1:] = [before.parts[-1] + word.parts[0], *word.parts[1:]]
+                before.substitutions += word.substitutions
+                before.end = word.end
+            else:
+                command.words.append(word)
+
+    def _redirect(self, command: Command, node: Node) -> None:
+        children = node.children
+        sign = next((child for child in children if not child.is_named), node)
+        rest = [child for child in children if child.start_byte >= sign.end_byte]
+        operator = self.text[node.start_byte : sign.end_byte]
+        if document := self.syntax.documents.get(sign.start_byte):
+            command.redirects.append(Redirect("<<", self._document(*document), document[2]))
+        elif rest and not operator.endswith("-"):
+            command.redirects.append(Redirect(operator, self._word(rest[0])))
+        # The grammar takes the arguments after a redirection for more of its targets.
+        self._add(command, rest if operator.endswith("-") else rest[1:])
+
+    def _document(self, start: int, end: int, is_expanded: bool) -> Word:
+        word = Word(start, end, [self.text[start:end]])
+        if is_expanded and re.search(r"\$\(|`", word.text):
+            # It is expanded as if in double quotes, in which its own quotes are plain.
+            quoted = '"' + word.text.replace('"', ".") + '"'
+            with suppress(IndexError):
+                inner = self._inner(start - 1, quoted)[0].pipelines[0].stages[0]
+                word.substitutions = inner.substitutions
+        return word
+
+    def _inner(self, start: int, text: str) -> Body:
+        script = _Reader(" " * start + text, self.is_strict, self.depth + 1).script()
+        self.bash_syntax = self.bash_syntax or script.bash_syntax
+        return script.body
+
+    def _word(self, node: Node, *, is_plain: bool = True) -> Word:
+        """Unless `is_plain` it may hold blanks and operators, as `[[ a && b ]]` does."""
+        word = Word(self._start(node), node.end_byte, [""])
+        expansions: dict[int, int] = {}
+        stack = [node]
+        while stack:
+            part = stack.pop()
+            if part.type in _EXPANSIONS:
+                expansions[self._start(part)] = part.end_byte
+            if part.type in _SUBSTITUTIONS:
+                word.substitutions.append(self._body(part.children))
+            else:
+                stack += reversed(part.children)
+        inner = [range(body[0].start, body[-1].end) for body in word.substitutions if body]
+        for start, end in self.syntax.backticks.items():
+            if word.start <= start < word.end and not any(start in span for span in inner):
+                expansions[start] = end
+                code = self.text[start + 1 : end - 1].replace("\\`", " `")
+                word.substitutions.append(self._inner(start + 1, code))
+        self._unquote(word, expansions, is_plain)
+        if found := _BASH_EXPANSION.search(" ".join(word.parts[1::2])):
+            self.bash_syntax = found[0]
+        return word
+
+    def _start(self, node: Node) -> int:
+        """The grammar counts the blanks before some tokens as theirs."""
+        own = self.syntax.copy[node.start_byte : node.end_byte]
+        return node.end_byte - len(own.lstrip())
+
+    def _unquote(self, word: Word, expansions: dict[int, int], is_plain: bool) -> None:
+        """Also makes sure that the shell would take all this for one word, as the grammar has."""
+        at, quote, bare = word.start, "", ""
+        while at < word.end:
+            sign, after = self.text[at], self.text[at + 1 : at + 2]
+            step = 1
+            if at in expansions and quote != "'":
+                word.parts += [self.text[at : expansions[at]], ""]
+                step = max(1, expansions[at] - at)
+            elif sign == "\\" and after and (not quote or (quote == '"' and after in '$`"\\\n')):
+                word.parts[-1] += after.strip("\n")
+                step = 2
+            elif sign == quote or (not quote and sign in "'\""):
+                quote = "" if quote else sign
+            else:
+                word.parts[-1] += sign
+                bare += "." if quote else sign
+                if quote != "'" and (sign == "`" or sign + after == "$("):
+                    self._doubt(at)
+            at += step
+        if quote or (is_plain and re.search(r"[ \t\n;&|<>()]", bare)):
+            self._doubt(word.start)
+        if self.is_strict and _PASTED.search(bare):
+            raise ShellError("it has a curly quote or a no-break space. Type a plain one")
+        if braces := re.search(r"\{[^{}]*,[^{}]*\}", bare):
+            self.bash_syntax = braces[0]

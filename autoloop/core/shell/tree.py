@@ -1,0 +1,114 @@
+"""Shell text once it is parsed. Every `start` and `end` counts characters of that text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+
+class ShellError(ValueError):
+    """The text can't be read with certainty. The message says where or why."""
+
+
+@dataclass
+class Word:
+    start: int
+    end: int
+    # By turns text without its quotes, and an expansion as it is written, such as `$HOME`.
+    parts: list[str]
+    # What each `$(…)`, `<(…)` or pair of backticks in it runs.
+    substitutions: list[Body] = field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        return "".join(self.parts)
+
+
+@dataclass
+class Redirect:
+    # With its descriptor, as in `2>&`.
+    operator: str
+    # For `<<` it is the document.
+    target: Word
+    # Whether the shell expands that document, as it does when its name has no quotes.
+    is_expanded: bool = False
+
+
+@dataclass
+class Command:
+    start: int
+    end: int
+    # Empty for a simple command, else one of ( { if for while until case function.
+    kind: str = ""
+    assignments: list[Word] = field(default_factory=list)
+    words: list[Word] = field(default_factory=list)
+    redirects: list[Redirect] = field(default_factory=list)
+    # Each condition leads to the body of the same index. One body more is the `else`.
+    conditions: list[Body] = field(default_factory=list)
+    bodies: list[Body] = field(default_factory=list)
+
+    @property
+    def texts(self) -> list[str]:
+        return [word.text for word in self.words]
+
+    @property
+    def all_words(self) -> list[Word]:
+        return [*self.assignments, *self.words, *(each.target for each in self.redirects)]
+
+    @property
+    def substitutions(self) -> list[Body]:
+        return [body for word in self.all_words for body in word.substitutions]
+
+
+@dataclass
+class Pipeline:
+    start: int
+    stages: list[Command]
+    is_negated: bool = False
+    # What joins it to the pipeline before: `&&`, `||`, or nothing for the first.
+    operator: str = ""
+
+    @property
+    def end(self) -> int:
+        return self.stages[-1].end
+
+
+@dataclass
+class Statement:
+    pipelines: list[Pipeline]
+    # `;`, `&` or a line break.
+    ending: str = "\n"
+
+    @property
+    def start(self) -> int:
+        return self.pipelines[0].start
+
+    @property
+    def end(self) -> int:
+        return self.pipelines[-1].end
+
+
+Body = list[Statement]
+
+
+@dataclass
+class Script:
+    text: str
+    body: Body
+    # A piece of its syntax that bash has and a plain sh has not.
+    bash_syntax: str = ""
+
+
+def commands(body: Body) -> Iterator[Command]:
+    """All of them, at any depth."""
+    for statement in body:
+        for pipeline in statement.pipelines:
+            for command in pipeline.stages:
+                yield from within(command)
+
+
+def within(command: Command) -> Iterator[Command]:
+    """The command and all that it holds."""
+    yield command
+    for body in (*command.substitutions, *command.conditions, *command.bodies):
+        yield from commands(body)
