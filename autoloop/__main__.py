@@ -1,9 +1,14 @@
 """The entry point."""
 
+import io
 import sys
 
 
 def main() -> None:
+    # A pipe on Windows has a legacy encoding, which lacks the bar, the ticks and most languages.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a closed one is None
+            stream.reconfigure(encoding="utf-8", errors="replace")
     try:
         from autoloop.cli.main import main as command  # in here, since Ctrl-C may come this early
 
