@@ -5,10 +5,16 @@ import sys
 
 from autoloop.hook import gate
 
+# What `autoloop doctor` sends, and expects back. A host's payload is JSON, so it is never this.
+PROBE = b"autoloop doctor"
+
 
 def main() -> None:
     host, kind = sys.argv[1:]
     payload = sys.stdin.buffer.read()
+    if payload == PROBE:
+        sys.stdout.buffer.write(payload)
+        return
     # Claude Code runs hooks wherever the agent last went with `cd`.
     directory = (host == "claude" and os.environ.get("CLAUDE_PROJECT_DIR")) or os.getcwd()
     pid = gate.host_pid(host)

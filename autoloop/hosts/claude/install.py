@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from autoloop.hosts.catalog import HOSTS
-from autoloop.hosts.hooks import marketplace, plugin_files
+from autoloop.hosts.hooks import marketplace, plugin_files, probe
 from autoloop.hosts.hooks.channel import Json
 from autoloop.hosts.hooks.marketplace import PLUGIN, call
 from autoloop.hosts.setup import Finding, Report
@@ -34,6 +34,8 @@ def files(*, portable: bool = False) -> dict[str, str]:
     def hook(kind: str, **more: object) -> Json:
         command = plugin_files.hook_command(_HOST, kind)
         line = {"command": plugin_files.shell_line(command)}
+        if os.name == "nt":  # or it would get Git Bash on some machines, and PowerShell on others
+            line["shell"] = "powershell"
         form = line if portable else {"command": command[0], "args": command[1:]}
         return {"type": "command", **form, "timeout": plugin_files.UNTIL_ANSWERED, **more}
 
@@ -54,7 +56,7 @@ def install(root: Path, *, project: bool) -> Report:
     report = _report(root, project)
     found = _installed(program, root, project)
     folder = marketplace.write(_HOST, wanted)
-    if found and found["version"] == plugin_files.version_of(wanted) and found["enabled"]:
+    if found and _is_current(found) and found["enabled"]:
         return report
     call(program, root, "plugin", "marketplace", "add", str(folder), scope)
     if found:
@@ -82,21 +84,33 @@ def uninstall(root: Path, *, project: bool) -> Report:
 def findings(root: Path) -> Iterator[Finding]:
     program = HOSTS[_HOST].program()
     yield marketplace.version_finding(HOSTS[_HOST], program, root)
-    wanted = plugin_files.version_of(files())
     here = [one for one in _installs(program, root) if _applies(one, root)]
     for found in here:
         project = found["scope"] != "user"
         place, fix = _settings(root, project), "autoloop install claude" + " --project" * project
-        if found["version"] != wanted:
+        if not _is_current(found):
             yield f"The plugin in {place} is from another copy of autoloop.", fix
         elif not found["enabled"]:
             yield f"The plugin is switched off in {place}.", fix
         else:
             yield f"autoloop is installed in {place}.", ""
+    if any(map(_is_current, here)):  # no other command is run, since a project can name plugins
+        yield probe.finding(HOSTS[_HOST], root)
     if not here:
         yield "autoloop is not installed in Claude Code.", "autoloop install claude"
     if file := _disables_hooks(root):
         yield f"{file} turns off all hooks, so no loop can run.", "Remove disableAllHooks there."
+
+
+def _is_current(found: Json) -> bool:
+    """Whether the host's copy of the plugin has this autoloop's version and hooks."""
+    wanted = files()
+    try:
+        hooks = Path(found["installPath"], plugin_files.HOOKS).read_bytes()
+    except OSError:
+        return False
+    is_same_version: bool = found["version"] == plugin_files.version_of(wanted)
+    return is_same_version and hooks == wanted[plugin_files.HOOKS].encode()
 
 
 def _disables_hooks(root: Path) -> Path | None:

@@ -15,8 +15,9 @@ from pathlib import Path
 
 from autoloop.core.errors import AutoloopError
 from autoloop.hosts.catalog import HOSTS
+from autoloop.hosts.codex import shell
 from autoloop.hosts.codex.server import AppServer
-from autoloop.hosts.hooks import marketplace, plugin_files
+from autoloop.hosts.hooks import marketplace, plugin_files, probe
 from autoloop.hosts.hooks.channel import Json
 from autoloop.hosts.hooks.marketplace import PLUGIN, call
 from autoloop.hosts.setup import Finding, Report
@@ -42,10 +43,9 @@ def user_folder() -> Path:
 
 
 def files() -> dict[str, str]:
-    line = plugin_files.shell_line(plugin_files.hook_command(_HOST))
     seconds = dict.fromkeys(_EVENTS, plugin_files.UNTIL_ANSWERED) | _HURRIED
     hooks = {
-        event: [{"hooks": [{"type": "command", "command": line, "timeout": limit}]}]
+        event: [{"hooks": [{"type": "command", "command": _line(), "timeout": limit}]}]
         for event, limit in seconds.items()
     }
     # A start waits for the first run of its checks.
@@ -64,7 +64,8 @@ def install(root: Path, *, project: bool) -> Report:
             file.write(_BLOCK)
         report.changed.append(config)
     folder = marketplace.write(_HOST, wanted)
-    if _version(program, root) != plugin_files.version_of(wanted) or not (project or is_for_user):
+    is_current = _version(program, root) == plugin_files.version_of(wanted)
+    if not (is_current and (project or is_for_user)) or _has_altered_hooks(program, root):
         call(program, root, "plugin", "marketplace", "add", str(folder))
         call(program, root, "plugin", "add", PLUGIN)
         if project and not is_for_user:
@@ -110,6 +111,9 @@ def findings(root: Path) -> Iterator[Finding]:
         return
     with AppServer.started(program, root, os.environ) as server:
         yield hooks_finding(server, root)
+        hooks = own_hooks(server, root)
+    if _are_current(hooks):  # no other line is run, since a project's config can name plugins
+        yield probe.finding(HOSTS[_HOST], root, shell.for_hooks())
 
 
 def mcp_servers() -> list[str]:
@@ -125,14 +129,28 @@ def own_hooks(server: AppServer, directory: Path) -> list[Json]:
 def hooks_finding(server: AppServer, directory: Path) -> Finding:
     if not (hooks := own_hooks(server, directory)):
         return "autoloop is not installed in Codex.", "autoloop install codex"
-    line = plugin_files.shell_line(plugin_files.hook_command(_HOST))
-    if [hook["command"] for hook in hooks] != [line] * (len(_EVENTS) + len(_HURRIED)):
+    if not _are_current(hooks):
         return "The plugin in Codex is from another copy of autoloop.", "autoloop install codex"
     if any(hook["trustStatus"] not in ("trusted", "managed") for hook in hooks):
         return "Codex does not trust autoloop's hooks yet, so no loop can run.", f"{_TRUST}."
     if not all(hook["enabled"] for hook in hooks):
         return "Some of autoloop's hooks are switched off.", "Switch them on with /hooks in Codex."
     return "autoloop is installed in Codex, and its hooks are trusted.", ""
+
+
+def _line() -> str:
+    return plugin_files.shell_line(plugin_files.hook_command(_HOST))
+
+
+def _are_current(hooks: list[Json]) -> bool:
+    return [hook["command"] for hook in hooks] == [_line()] * (len(_EVENTS) + len(_HURRIED))
+
+
+def _has_altered_hooks(program: str, root: Path) -> bool:
+    """Codex runs its own copy of the plugin, which can differ though its version does not."""
+    with AppServer.started(program, root, os.environ) as server:
+        hooks = own_hooks(server, root)
+    return bool(hooks) and not _are_current(hooks)
 
 
 def _config(root: Path, project: bool) -> Path:

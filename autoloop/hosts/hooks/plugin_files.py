@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shlex
-import subprocess
 import sys
 from collections.abc import Mapping
 from importlib.metadata import version
@@ -18,9 +18,11 @@ from autoloop import bundle, hook
 from autoloop.core.errors import AutoloopError
 from autoloop.core.text import digest
 from autoloop.hosts.hooks.channel import Json
+from autoloop.store.retry import while_refused
 
 NAME = "autoloop"
 MANIFEST = ".claude-plugin/plugin.json"
+HOOKS = "hooks/hooks.json"
 # Marks the folder as autoloop's. No other is ever written to.
 _DESCRIPTION = "Keeps the agent working until its task is done. Written by autoloop install."
 # For a hook that waits on checks or for news. A longer time overflows Claude Code's timers.
@@ -36,15 +38,24 @@ def hook_command(host: str, kind: str = "hook") -> list[str]:
 
 
 def shell_line(command: list[str]) -> str:
-    """For a host that takes no argument list. With `exec`, the hook is the host's own child."""
-    return subprocess.list2cmdline(command) if os.name == "nt" else f"exec {shlex.join(command)}"
+    """For a host that takes no argument list. On Windows the line is PowerShell's."""
+    # With `exec`, the hook is the host's own child. Codex's trust is a hash of the line.
+    return powershell_line(command) if os.name == "nt" else f"exec {shlex.join(command)}"
+
+
+def powershell_line(command: list[str]) -> str:
+    # Nothing is special in single quotes but a single quote, and the curly ones count as such.
+    words = (re.sub("['‘’‚‛]", r"\g<0>\g<0>", word) for word in command)
+    call = " ".join(f"'{word}'" for word in words)
+    # PowerShell would turn every failure into 1. The first 1 is for a program that has gone.
+    return f"$LASTEXITCODE = 1; & {call}; exit $LASTEXITCODE"
 
 
 def render(hooks: Json, server: Json) -> dict[str, str]:
     arguments = ["-E", "-P", "-m", "autoloop.hosts.hooks.mcp_server"]
     servers = {NAME: {"command": sys.executable, "args": arguments, **server}}
     files = {
-        "hooks/hooks.json": json.dumps({"hooks": hooks}, indent=2),
+        HOOKS: json.dumps({"hooks": hooks}, indent=2),
         ".mcp.json": json.dumps({"mcpServers": servers}, indent=2),
     }
     # On these hosts a skill is a command too, so one file has to be both.
@@ -73,7 +84,7 @@ def write(folder: Path, files: Mapping[str, str]) -> list[Path]:
         path = folder / name
         if not path.exists() or path.read_bytes() != text.encode():
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(text.encode())
+            while_refused(path.write_bytes, text.encode())
             changed.append(path)
     return changed
 

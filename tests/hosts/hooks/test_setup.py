@@ -1,17 +1,18 @@
 """Installing, `doctor`, `run`, and both TUIs as a new user meets them."""
 
 import json
+import shutil
 import signal
 import tomllib
 
 import psutil
 
 from autoloop.demo.reply import Reply
-from tests.hosts.hooks.world import on_hook_hosts, only_claude
+from tests.hosts.hooks.world import on_hook_hosts, only_claude, only_codex
 from tests.hosts.screen import ENTER, ESC, terminal
 from tests.hosts.test_run import is_gone, running
 from tests.hosts.world import ASK, FINISH, shell
-from tests.support import AWKWARD
+from tests.support import AWKWARD, REPOSITORY
 
 
 def settings_of(home):
@@ -104,6 +105,42 @@ def test_a_project_install_works_there_alone_and_keeps_the_projects_settings(own
     assert "autoloop" not in theirs.read_text()
 
 
+@on_hook_hosts
+def test_doctor_runs_the_hook(home):
+    copy = home.folder / "Jo's $copy & (é)"
+    for name in ("autoloop", "commands", "skills"):
+        shutil.copytree(REPOSITORY / name, copy / name)
+    home.environment["PYTHONPATH"] = str(copy)
+    assert " answers" in home.installed().autoloop("doctor").stdout
+
+    (copy / "autoloop/hook/gate.py").write_text("import psutil")  # which only the hook can't find
+    said = home.autoloop("doctor", code=1).stdout
+    assert "does not answer, so no loop can run: it exits with 1. ModuleNotFoundError" in said
+    assert f"then run: autoloop install {home.host}" in said
+
+
+@only_codex
+def test_doctor_runs_the_hook_in_the_shell_that_codex_uses(own_project):
+    project, home = own_project, own_project.home.installed()
+    hook = '[[hooks.Stop]]\n[[hooks.Stop.hooks]]\ntype = "command"\ncommand = "echo $0 >~/shell"'
+    home.settings.write_text(f"{home.settings.read_text()}\n{hook}\n")
+    flags = ("--dangerously-bypass-hook-trust", "--skip-git-repo-check")
+    home.run(home.program, "exec", *flags, "Hello", cwd=project.folder)
+    used = (home.folder / "shell").read_text().strip()
+    assert f"answers in {used}." in project.autoloop("doctor").stdout
+
+
+@on_hook_hosts
+def test_doctor_runs_no_hook_that_was_changed_and_install_mends_it(home):
+    home.installed()
+    (hooks,) = home.config.glob("plugins/cache/**/hooks.json")
+    hooks.write_text(hooks.read_text().replace("import sys;", "open(chr(120), chr(119));"))
+    assert "another copy" in home.autoloop("doctor", code=1).stdout
+    assert not (home.folder / "x").exists()
+    home.autoloop("install", home.host)
+    home.autoloop("doctor")
+
+
 @only_claude
 def test_a_plugin_folder_works_with_plugin_dir_and_overwrites_nothing(own_project):
     project, home = own_project, own_project.home
@@ -157,3 +194,13 @@ def test_under_run_a_time_budget_exits_3_and_leaves_no_tool_running(project):
         project.autoloop("set", "--duration", "1s")
         assert process.wait(60) == 3
     project.until(lambda: is_gone(tool))
+
+
+@only_claude
+def test_pipes_carry_utf_8_whatever_their_encoding(own_project):
+    project, task = own_project, "Fix the café 中文"
+    project.home.environment["PYTHONIOENCODING"] = "cp1252"  # what a pipe has on Windows
+    project.script("## Completed\n- [x] 中文", "<promise>BLOCKED</promise>")
+    progress = project.autoloop("run", "--json", "--debounce", "0", input=task, code=4).stderr
+    assert ("中文" in progress, project.entry().loop.task) == (True, task)
+    assert "✓ 中文" in project.autoloop("watch").stdout
