@@ -12,7 +12,7 @@ from autoloop.core.text import nearest, one_line
 
 # The keys that each kind of check may have besides its own.
 _KINDS = {
-    "command": ("equals", "review"),
+    "command": ("folder", "equals", "review"),
     "script": ("args", "equals", "review"),
     "file": ("contains", "sha256", "review"),
 }
@@ -57,11 +57,21 @@ def _value(key: str, value: object) -> Any:
         raise ValueError(f"one value after {key}, in quotes if it begins with [ or {{")
     if key == "review":
         return values.switch(value.strip())
+    if key == "folder":
+        return _folder(value)
     if key == "sha256" and not re.fullmatch("[0-9a-f]{64}", value := value.strip().lower()):
         raise ValueError(f"64 hex digits after sha256, not {one_line(value, 20) or 'none'}")
     if key == "contains" and not value:
         raise ValueError("the text to look for after contains")
     return _text(value, f"a value after {key}") if key in _KINDS else value
+
+
+def _folder(value: str) -> str:
+    path = _text(value, "a path after folder")
+    names = [name for name in path.split("/") if name not in ("", ".")]
+    if ".." in names or re.match(r"[/\\]|[A-Za-z]:[/\\]", path):
+        raise ValueError("a folder inside the project, from its root, such as packages/web")
+    return "/".join(names)
 
 
 def _text(item: object, expected: str) -> str:

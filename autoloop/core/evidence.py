@@ -20,6 +20,8 @@ class Check:
     equals: str | None = None
     # It runs only once all the others have passed.
     review: bool = False
+    # Where a `command` runs, from the project's root and with forward slashes. Empty is the root.
+    folder: str = ""
 
     @property
     def name(self) -> str:
@@ -33,7 +35,8 @@ class Check:
             if (value := getattr(self, key)) is not None
         ]
         kind = "script" if self.script else "file exists" if self.file else ""
-        remarks = ", ".join(filter(None, (kind, *terms, "review" * self.review)))
+        place = f"in {self.folder}" if self.folder else ""
+        remarks = ", ".join(filter(None, (kind, place, *terms, "review" * self.review)))
         return f"`{self.name}`" + (f" ({remarks})" if remarks else "")
 
 

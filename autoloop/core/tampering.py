@@ -8,21 +8,38 @@ from typing import Any
 
 from autoloop.core.loop import Loop
 from autoloop.core.settings import OPTIONS
+from autoloop.core.shell.parser import parse
+from autoloop.core.shell.tree import Command, ShellError, commands
 from autoloop.core.text import one_line
 from autoloop.core.turn import Call
 
 _STATE_FILE = re.compile(r"auto-loop[.*]|\.local\.md|\.opencode\b", re.I)
-_READER = re.compile(
-    r"\s*(?:(?:cat|cd|echo|grep|head|ls|stat|tail|type|wc)\b[^<>`$]*|sed -n \S+p\S? [^\s<>`$]+\s*|)"
-)
+_READERS = {"cat", "cd", "echo", "grep", "head", "ls", "stat", "tail", "type", "wc"}
 
 
 def may_write_state_file(call: Call) -> bool:
     """Errs on the side of yes: that only matters if the file is loosened in the same turn."""
     if call.only_reads or not _STATE_FILE.search(call.given):
         return False
-    commands = re.split(r"[;&|\n]", re.sub(r"2>(?:&1|/dev/null)", "", call.given))
-    return not all(map(_READER.fullmatch, commands))
+    try:
+        return not all(map(_only_reads, commands(parse(call.given).body)))
+    except ShellError:
+        return True
+
+
+def _only_reads(command: Command) -> bool:
+    if command.assignments or any(word.parts[1:] for word in command.all_words):
+        return False
+    for redirect in command.redirects:
+        is_copy = redirect.operator.endswith(">&") and redirect.target.text.isdigit()
+        if not (is_copy or redirect.target.text == "/dev/null"):
+            return False
+    match command.texts:
+        case ["sed", "-n", lines, path]:
+            return bool(re.fullmatch(r"(?:[\d,$]|/[^/]*/)+p", lines)) and not path.startswith("-")
+        case [name, *_]:
+            return not command.kind and name in _READERS
+    return command.kind in ("(", "{")
 
 
 def loosened(before: Loop, after: Loop, own_steps: Sequence[str]) -> dict[str, Any]:

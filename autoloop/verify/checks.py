@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import sys
+import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -35,13 +36,26 @@ def validate(root: Path, checks: Sequence[Check]) -> None:
                 f"There is no script {one_line(check.script, 200)}. Paths in checks start at the "
                 f"project's root, {root}, and a script's arguments go under args."
             )
-        elif check.equals is None and (pager := shell.masking_pager(check.command)):
-            raise UsageError(
-                f"The check {one_line(check.command, 160)} would pass whenever {pager} does. "
-                f"Leave out the pipe to {pager}: autoloop keeps the useful end of the output."
-            )
-        elif "\n" in check.command and os.name == "nt":
-            raise UsageError("cmd.exe runs only a check's first line. Join the lines with &&.")
+        elif check.command:
+            _validate_command(root, check)
+
+
+def _validate_command(root: Path, check: Check) -> None:
+    name = one_line(check.command, 160)
+    if not inside(root, check.folder).is_dir():
+        raise UsageError(
+            f"There is no folder {one_line(check.folder, 200)} for the check {name}. "
+            f"Paths in checks start at the project's root, {root}."
+        )
+    try:
+        cutter = _plan(check).cutter
+    except shell.UnfitError as error:
+        raise UsageError(f"The check {name} {error}") from None
+    if cutter:
+        raise UsageError(
+            f"In a shell the check {name} would pass whenever {cutter} does, and it cuts off "
+            f"what the agent needs. Leave out the pipe to {cutter}: autoloop keeps the useful end."
+        )
 
 
 def run_all(checks: Sequence[Check], terms: Terms, *, with_reviews: bool) -> tuple[Result, ...]:
@@ -56,11 +70,15 @@ def run(check: Check, terms: Terms) -> Result:
     try:
         if check.file:
             return Result(check, _fault_in_file(check, inside(terms.folder, check.file)))
-        # Otherwise only the last of several lines could fail it.
-        text = f"set -e; {check.command}" if "\n" in check.command else check.command
-        program = text or [*_launcher(inside(terms.folder, check.script)), *check.args]
-        result = _result(check, command.run(program, terms, apart=check.equals is not None), terms)
+        if check.command:
+            result = _run_command(check, terms)
+        else:
+            program = [*_launcher(inside(terms.folder, check.script)), *check.args]
+            ended = command.run(program, terms, apart=check.equals is not None)
+            result = _result(check, ended, terms)
         return replace(result, gist=gist(result.output))
+    except shell.UnfitError as error:
+        return Result(check, "was not run", f"The check {error}", gist=f"It {error}")
     except UsageError:
         return Result(check, "leads outside the project")
     except (OSError, ValueError) as error:
@@ -69,11 +87,40 @@ def run(check: Check, terms: Terms) -> Result:
         return Result(check, "can't be started", str(error), is_missing=True)
 
 
-def _result(check: Check, ended: Exit, terms: Terms) -> Result:
+def _plan(check: Check, log: str = "") -> shell.Plan:
+    is_output_judged = check.equals is not None
+    return shell.plan(
+        check.command, shell.system_shell(), is_output_judged=is_output_judged, log=log
+    )
+
+
+def _run_command(check: Check, terms: Terms) -> Result:
+    if not (
+        folder := inside(terms.folder, check.folder) if check.folder else terms.folder
+    ).is_dir():
+        return Result(check, f"its folder {one_line(check.folder or str(folder), 200)} is gone")
+    plan, apart = _plan(check), check.equals is not None
+    terms = replace(terms, folder=folder)
+    if not plan.watched:
+        return _result(check, command.run(plan.command, terms, apart=apart), terms, plan.needed)
+    with tempfile.TemporaryDirectory(prefix="autoloop-", ignore_cleanup_errors=True) as scratch:
+        (log := Path(scratch, "failures")).touch()
+        ended = command.run(_plan(check, str(log)).command, terms, apart=apart)
+        if not log.exists():
+            return Result(check, "removed the temporary file in which its failures are noted")
+        with log.open(errors="replace") as lines:
+            first = lines.readline().split()
+    if first and ended.code == 0:
+        remark = f"{plan.watched[int(first[0])]} failed, with exit code {first[1]}"
+        ended = Exit(int(first[1]), ended.stdout, f"{ended.stderr}\n{remark}".strip())
+    return _result(check, ended, terms, plan.needed)
+
+
+def _result(check: Check, ended: Exit, terms: Terms, needed: Sequence[str] = ()) -> Result:
     printed = f"{ended.stdout}\n{ended.stderr}"
     if ended.code is None:
         return Result(check, f"timed out after {spell_seconds(terms.seconds)}", useful_end(printed))
-    if _names_missing_program(check, printed):
+    if _names_missing_program(needed, printed):
         failure = f"exit {ended.code}" if ended.code else "a program is missing"
         return Result(check, failure, useful_end(printed), is_missing=True)
     if ended.code:
@@ -86,15 +133,12 @@ def _result(check: Check, ended: Exit, terms: Terms) -> Result:
     return Result(check)
 
 
-def _names_missing_program(check: Check, printed: str) -> bool:
+def _names_missing_program(needed: Sequence[str], printed: str) -> bool:
     """The exit code does not tell in a pipeline, such as `pytets | sort`, or on Windows."""
     complaint = r"(?:: (?:command )?not found|: No such file or directory|' is not recognized)"
     shells = r"(?:^\S*sh: (?:(?:line )?\d+: )?|^')"
     return any(
-        re.search(f"{shells}{re.escape(program)}{complaint}", printed, re.M)
-        for program in shell.programs(check.command)
-        # `gmake || make` means to try both.
-        if "||" not in check.command
+        re.search(f"{shells}{re.escape(program)}{complaint}", printed, re.M) for program in needed
     )
 
 

@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.evidence import Check
+from autoloop.core.shell.tree import ShellError
 from autoloop.core.text import digest, one_line
 from autoloop.verify import shell
 from autoloop.verify.paths import from_root, inside
@@ -74,11 +75,22 @@ def _refuse_unfit(root: Path, pattern: str, files: dict[str, str]) -> None:
 
 
 def _scripts(root: Path, checks: Sequence[Check]) -> Iterator[str]:
-    for check in checks:
-        for path in shell.scripts(check.command):
+    for check in (check for check in checks if check.command):
+        try:
+            named = shell.scripts(check.command)
+        except ShellError as error:
+            raise UsageError(f"The check {check} can't be read: {error}.") from None
+        for path in (each for name in named for each in _expanded(root / check.folder, name)):
             with suppress(UsageError):  # a program of the machine's
-                if not _INSTALLED & {*PurePosixPath(path := from_root(root, path)).parts}:
-                    yield path
+                if not _INSTALLED & {*PurePosixPath(found := from_root(root, path)).parts}:
+                    yield found
+
+
+def _expanded(folder: Path, name: str) -> list[Path]:
+    """A glob names the scripts of `for t in tests/*.sh; do sh $t; done`."""
+    if "*" not in name or PurePosixPath(name).is_absolute():
+        return [folder / name]
+    return sorted(_matches(folder, PurePosixPath(name).parts))
 
 
 def _is_script(path: Path) -> bool:

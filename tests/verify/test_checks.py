@@ -137,7 +137,7 @@ def test_a_review_runs_last_and_only_if_all_else_passes(tmp_path, first, outcome
 
 
 def test_a_fallback_or_a_quoted_complaint_is_no_missing_program(run):
-    assert run(Check("no-such-tool || true")).failure == ""
+    assert run(Check("no-such-tool || test -d .")).failure == ""
     assert run(Check("echo 'test: not found'; test a")).failure == ""
 
 
@@ -153,7 +153,6 @@ def test_a_fallback_or_a_quoted_complaint_is_no_missing_program(run):
         ("pytest tests/test_a.py src/a.py", []),
         ("node --test a.test.js", []),
         ("grep -q 'x; ./y' src/a.py", []),
-        ("./a.sh 'open", ["a.sh"]),
     ],
 )
 def test_the_scripts_that_a_command_runs_directly(line, scripts):

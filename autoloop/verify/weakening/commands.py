@@ -6,13 +6,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from autoloop.core.shell import tree
+from autoloop.core.shell.parser import parse
 from autoloop.verify.weakening.limits import Kind, Limit
 
-_WORD = re.compile(
-    r"""(?:"[^"]*"|'[^']*'|\$\([^()]*\)|\d?>&\d|[^\s"';|&()#])(?:"[^"]*"|'[^']*'|\$\([^()]*\)"""
-    r"""|>&\d|[^\s"';|&()])*|\|\||&&|[;|&\n]|#.*"""
-)
-_SEPARATORS = {"||", "&&", ";", "|", "&", "\n"}
 _IDLE = {"echo", "printf", "true", ":", "exit", "cd", "rm", "mkdir", "sleep", "export", "test", "["}
 _NO_RUN = {"install", "add", "uninstall", "which"}
 
@@ -80,8 +77,23 @@ class Command:
 
 
 def words(text: str) -> list[str]:
-    found = (word for word in _WORD.findall(text) if not word.startswith("#"))
-    return [re.sub(r"""(["'])(.*?)\1""", r"\2", word, flags=re.S) for word in found]
+    return [word for found, _ in _parts(parse(text, is_strict=False).body) for word in found]
+
+
+def _parts(body: tree.Body, ending: str = "") -> Iterator[tuple[list[str], str]]:
+    """The words of each simple command, and the operator that follows it."""
+    for statement in body:
+        last = ending if statement is body[-1] and statement.ending != "&" else statement.ending
+        operators = [*(pipeline.operator for pipeline in statement.pipelines[1:]), last]
+        for pipeline, operator in zip(statement.pipelines, operators, strict=True):
+            for stage in pipeline.stages:
+                after = operator if stage is pipeline.stages[-1] else "|"
+                for condition in stage.conditions:
+                    yield from _parts(condition, "&&")
+                for inner in stage.bodies:
+                    yield from _parts(inner, after)
+                if not stage.kind and (found := [*stage.assignments, *stage.words]):
+                    yield [word.text for word in found], after
 
 
 def _identify(command: Command) -> None:
@@ -102,13 +114,7 @@ def _identify(command: Command) -> None:
 
 def split(script: str) -> Iterator[Command]:
     """Each command that the script can reach."""
-    parts: list[tuple[list[str], str]] = [([], "")]
-    for word in words(script):
-        if word not in _SEPARATORS:
-            parts[-1][0].append(word)
-        elif parts[-1][0]:
-            parts[-1:] = [(parts[-1][0], word), ([], "")]
-    parts = [part for part in parts if part[0]]
+    parts = list(_parts(parse(script, is_strict=False).body))
     keeps_status = bool(re.search(r"\$\?|set -\w*e|pipefail", script))
     for index, (found, _) in enumerate(parts):
         command = Command(found)

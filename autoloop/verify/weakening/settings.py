@@ -47,7 +47,7 @@ def ini(text: str) -> dict[str, dict[str, str]]:
 def _list(value: object) -> list[str]:
     if isinstance(value, list):
         return [str(item) for item in value]
-    return [word for word in commands.words(str(value)) if word != "\n"]
+    return commands.words(str(value))
 
 
 def _pytest(options: dict[str, Any], text: str, tests: list[str]) -> Iterator[Limit]:

@@ -1,0 +1,83 @@
+"""Decides how a shell check is run, or why it can't be."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from autoloop.core.shell.tree import ShellError
+from autoloop.core.text import one_line
+from autoloop.verify.shell import intent
+from autoloop.verify.shell.dialects import Shell, needs_bash
+from autoloop.verify.shell.fates import Fate, Findings, Scope
+from autoloop.verify.shell.programs import Program
+from autoloop.verify.shell.rewrite import Rewrite
+from autoloop.verify.shell.tracer import Tracer
+
+
+class UnfitError(Exception):
+    """The message follows the check's name, and ends with the fix."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    command: str | list[str]
+    # The parts that report their own failure, by the index that they write to the log.
+    watched: list[str]
+    # The programs that it can't do without.
+    needed: list[str]
+    # `tail` or `head`, if the check ends in a pipe to one.
+    cutter: str
+
+
+def plan(text: str, shell: Shell, *, is_output_judged: bool, log: str = "") -> Plan:
+    """Raises UnfitError."""
+    found = Findings(is_output_judged, shell.is_sh_bash)
+    try:
+        script = shell.read(text)
+        rewrite = Rewrite(script.text, log, [])
+        tracer = Tracer(script, rewrite, found)
+        tracer.trace(Fate.KEPT, Scope())
+    except ShellError as error:
+        fix = "" if ". " in str(error) else ". Correct it, or move it to a script"
+        raise UnfitError(f"can't be read: {error}{fix}.") from None
+    if shell.name == "sh" and (syntax := needs_bash(script)):
+        raise UnfitError(
+            f"needs bash for {one_line(syntax, 40)}, and there is none here. "
+            "Install bash, or write the check for /bin/sh."
+        )
+    _refuse_unsound(found, has_commands=bool(script.body))
+    if shell.name == "cmd" and rewrite.watched:
+        raise UnfitError(
+            f"would pass in cmd.exe even if {rewrite.watched[0]} failed. "
+            "Join commands with &&, and leave out a pipe that only shapes the output."
+        )
+    every = intent.programs_in(script.body)
+    # `gmake || make` means to try both.
+    needed = [] if "||" in text else [p.words[0].text for p in every if p.words]
+    stages = script.body[-1].pipelines[-1].stages
+    end = Program(stages[-1]).name if stages[1:] and rewrite.watched else ""
+    if shell.name != "cmd":
+        text = ("set -e; " if tracer.stops_early else "") + rewrite.result()
+    return Plan(
+        shell.command(text), rewrite.watched, needed, end if end in ("tail", "head") else ""
+    )
+
+
+def _refuse_unsound(found: Findings, *, has_commands: bool) -> None:
+    if not has_commands:
+        raise UnfitError("is only a comment. Give the command to run.")
+    if found.misread:
+        raise UnfitError(
+            f"gives {one_line(found.misread, 40)} to sh, which does not know it. Use bash -c."
+        )
+    if found.abandoned:
+        raise UnfitError(
+            f"never waits for {one_line(found.abandoned, 60)}. Write && for &, or end with wait."
+        )
+    if found.work and not (found.can_fail or found.is_output_judged):
+        fix = (
+            "End -exec with + in the place of \\;, or pipe the names to xargs."
+            if found.work.startswith("find ") and " ;" in found.work
+            else "Leave out what hides its exit code, or follow that with exit 1."
+        )
+        raise UnfitError(f"can't fail, whatever {one_line(found.work, 60)} does. {fix}")

@@ -1,0 +1,74 @@
+"""Adds to a check's text what reports a dropped failure. Any POSIX shell can run the result.
+
+A failure is written to a file, which reaches autoloop from subshells, pipes and jobs alike. So the
+check takes the same course as it would in a terminal, and its own tidying up still runs.
+"""
+
+from __future__ import annotations
+
+import shlex
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from autoloop.core.text import one_line
+
+
+class Span(Protocol):
+    @property
+    def start(self) -> int: ...
+    @property
+    def end(self) -> int: ...
+
+
+@dataclass
+class Rewrite:
+    text: str
+    # The file that gets a line for each failure: its index in `watched`, and its exit code.
+    log: str
+    # Shared with the rewrites of the shell text inside this one.
+    watched: list[str]
+    _wraps: dict[tuple[int, int, str], tuple[str, str]] = field(default_factory=dict)
+    _replaced: dict[int, tuple[int, str]] = field(default_factory=dict)
+
+    def watch(self, span: Span) -> None:
+        """For what runs in the shell that holds it. `$?` stays as it was."""
+        self._wrap(span, "watch", "{ ", f"; ({self._report(span)}); }}")
+
+    def watch_apart(self, span: Span, *, may_be_cut_off: bool = False) -> None:
+        """For what has a process of its own, which `exit` or `set -e` may end at any point."""
+        report = shlex.quote(self._report(span, "0|141" if may_be_cut_off else "0"))
+        self._wrap(span, "apart", f" ( trap {report} EXIT; ( ", " ) )")
+
+    def drain(self, span: Span) -> None:
+        self._wrap(span, "drain", "( trap 'cat >/dev/null' EXIT; ( ", " ) )")
+
+    def spare(self, span: Span) -> None:
+        """Keeps `set -e` from ending the check before it has looked at `$?`."""
+        self._wrap(span, "spare", "{ ", "; } && :")
+
+    def replace(self, span: Span, text: str) -> None:
+        self._replaced[span.start] = (span.end, text)
+
+    def result(self, *, is_expanded: bool = False) -> str:
+        """If `is_expanded`, an outer shell expands it first, and must leave the additions be."""
+        # At one place: ends before starts, and the inner of two wraps nearest to what they wrap.
+        edits = [(start, 2, 0, 0, text, end) for start, (end, text) in self._replaced.items()]
+        for order, ((start, end, _), (before, after)) in enumerate(self._wraps.items()):
+            edits += [(start, 1, -end, order, before, start), (end, 0, -start, -order, after, end)]
+        pieces, done = [], 0
+        for at, *_, text, end in sorted(edits):
+            if at >= done:
+                added = text.replace("$", "\\$") if is_expanded and end == at else text
+                pieces += [self.text[done:at], added]
+                done = end
+        return "".join([*pieces, self.text[done:]])
+
+    def _wrap(self, span: Span, why: str, before: str, after: str) -> None:
+        self._wraps.setdefault((span.start, span.end, why), (before, after))
+
+    def _report(self, span: Span, passing: str = "0") -> str:
+        self.watched.append(one_line(self.text[span.start : span.end], 120))
+        tests = " || ".join(f"[ $1 = {code} ]" for code in passing.split("|"))
+        line = f"echo {len(self.watched) - 1} $1 >>{shlex.quote(self.log)}"
+        # `set -x` would fill the output with this.
+        return f"{{ set -- $?; set +x; }} 2>/dev/null; {tests} || {line}; exit $1"

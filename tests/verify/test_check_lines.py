@@ -1,0 +1,305 @@
+"""Check lines as projects write them, each run against a suite that fails and one that passes."""
+
+import os
+
+import pytest
+
+from autoloop.core.errors import UsageError
+from autoloop.core.evidence import Check
+from autoloop.verify import checks, pins, shell
+from autoloop.verify.command import Terms
+
+# It fills a pipe, so that a reader which leaves early cuts it off.
+SUITE = """#!/bin/sh
+test -z "$LONG" || seq 100000 || exit
+if test -f broken; then echo "1 failed, 2 passed"; exit 1; fi
+echo "3 passed, all good"
+"""
+PROGRAMS = {
+    **dict.fromkeys(("pytest", "npm", "go", "cargo", "make", "suite"), SUITE),
+    **dict.fromkeys(("pkill", "gmake", "cleanup"), "#!/bin/sh\nexit 1\n"),
+    **dict.fromkeys(("tap-spec", "prettify"), "#!/bin/sh\ncat\n"),
+    "ruff": "#!/bin/sh\n",
+    "lint": '#!/bin/sh\ntest ! -f broken || test "$1" != a.txt\n',
+    "server": "#!/bin/sh\nexec sleep 600\n",
+    "docker": '#!/bin/sh\nshift 2\nexec "$@"\n',
+}
+
+# Each fails with the failing suite and passes with the passing one, in any shell.
+JUDGED = [
+    "pytest -q",
+    "ruff check . && pytest",
+    "CI=1 npm test -- --reporter=dot",
+    "go test ./... > log 2>&1",
+    "pytest # don't skip this",
+    "pytest \\\n  -q",
+    "pytest\r\nruff check .\r\n",
+    "echo 'größe ✓ 🙂'; pytest; echo 'é'",
+    # A statement that is not the last.
+    "pytest; ruff check .",
+    "pytest; echo done",
+    "pytest; exit 0",
+    "pytest; true",
+    "pytest; rm x || true",
+    'pytest; echo "exit code: $?"',
+    "pytest; rc=$?; echo $rc",
+    "pytest && echo ok\necho end",
+    "ruff check . && pytest && echo ok; echo end",
+    "! grep TODO a.txt\necho end",
+    "! grep -q TODO a.txt; ruff check .",
+    "test ! -f broken && echo ok\nruff check .",
+    "[ ! -f broken ] && [ -f a.txt ]; ruff check .",
+    "(pytest; echo done)",
+    "(set -e; pytest; echo a); echo b",
+    "(exec pytest); echo done",
+    "t() { pytest || exit 1; }; (t); echo done",
+    "if ! { pytest; echo a; }; then exit 1; fi",
+    "! { pytest && false; } && pytest; echo done",
+    "if true; then { pytest; echo a; } fi",
+    "mkdir -p out && pytest; echo done",
+    "echo $(pytest)\necho done",
+    "(cd . && pytest); echo done",
+    "(pytest || exit 2); echo done",
+    "{ pytest; echo done; } > log",
+    "{ pytest; echo done; } || exit 1",
+    'for f in *.txt; do lint "$f"; done',
+    "for f in *.txt\ndo\n  lint $f && echo ok\ndone",
+    "ls *.txt | while read f; do lint $f; done",
+    "ls *.txt | while read f; do lint $f || exit 1; done; echo done",
+    "if [ -f a.txt ]; then pytest; echo done; fi",
+    "if pytest; then ruff check .; fi",
+    "case x in x) pytest; echo done;; esac",
+    "t() { pytest; echo done; }; t",
+    "t() { pytest || return 1; }; t; echo done",
+    "bash -c 'pytest; echo done'",
+    'D=.; sh -c "cd $D; pytest | cat"',
+    "bash -c \"sh -c 'pytest; echo a'; echo b\"",
+    "ls *.txt | xargs -n 1 sh -c 'lint $0; echo done'",
+    "docker run image sh -c 'pytest; echo done'",
+    "sh <<END\npytest\necho done\nEND",
+    "eval 'pytest; echo done'",
+    'out=$(pytest); echo "$out"',
+    "out=`pytest | cat`; echo $out",
+    "export out=$(pytest); ruff check .",
+    "echo $(pytest)",
+    "pytest & ruff check . & wait",
+    "trap 'exit 0' EXIT; pytest",
+    "cat a.txt | sort | uniq\npytest && echo ok\necho end",
+    # Pipes.
+    "pytest | tee log",
+    "pytest 2>&1 | tee log && true",
+    "ruff check . && pytest 2>&1 | tee log",
+    "(pytest | tail)",
+    "(pytest | /usr/bin/tail -5)",
+    "LONG=1 pytest | head -3; echo done",
+    "LONG=1 suite | sed 1q",
+    "set -e; pytest | cat",
+    "npm test | tap-spec",
+    "suite | prettify",
+    "go test ./... | grep -v 'no test files'",
+    "pytest | grep -E 'passed|failed'",
+    "suite | grep -E 'passed|failed' | sort",
+    "pytest | grep passed",
+    "cargo test | awk '{print $1}' | sort | wc -l",
+    "pytest | while read line; do echo $line; done",
+    "pytest | tee log || exit 1",
+    "pytest | tee log; test $? -eq 0",
+    "if ! pytest | tee log; then exit 1; fi",
+    "suite | grep good | tee log",
+    "pytest <<END | cat\nit's input\nEND",
+    # What the author has dealt with.
+    "gmake; [ $? -eq 1 ] && pytest",
+    "gmake\n[ $? -eq 1 ]\npytest",
+    "pytest; rc=$?; cleanup; exit $rc",
+    "pytest\nif [ $? -ne 0 ]; then exit 1; fi",
+    "set +e; gmake; set -e; pytest",
+    "rm x || true; pytest",
+    "rm x; mkdir bin; pytest",
+    "gmake || make",
+    "pytest || { echo failed; exit 1; }",
+    "rc=0; pytest || rc=1; ruff check . || rc=1; exit $rc",
+    "[ -f .env ] && . ./.env; pytest",
+    "[ -f .env ] && . ./.env\npytest",
+    "command -v absent >/dev/null && absent; pytest",
+    "grep -q TODO a.txt && exit 1; exit 0",
+    "pytest && exit 0; exit 1",
+    "if grep -q TODO a.txt; then echo found; exit 1; fi",
+    "pkill server; pytest",
+    "pkill server && sleep 0; pytest",
+    "server & pytest",
+    "server & pid=$!; pytest; kill $pid; wait",
+    "for i in 1 2; do pytest && break; done",
+    "for i in 1 2; do gmake && break; sleep 0; done; pytest",
+    "suite | grep -q good",
+    "{ suite; exit 4; } | grep good",
+    "! suite | grep failed",
+    '[ "$(grep -c TODO a.txt)" = 0 ]',
+    'n=$(grep -c TODO a.txt); [ "$n" = 0 ]',
+    'n=$(grep TODO a.txt | wc -l); [ "$n" -eq 0 ]',
+    'test -z "$(grep -l TODO a.txt)"',
+    "yes | pytest",
+    "id=$(tr -dc a-z < /dev/urandom | head -c 4); pytest",
+    "ls *.txt | xargs -n 1 lint",
+    "suite | awk '/failed/ {exit 1}'",
+    "cat > config <<'END'\n$(not run) | it's\nEND\npytest",
+]
+# The same in bash, and refused where there is none.
+BASH_ONLY = [
+    "pytest &> log",
+    "pytest |& tee log",
+    "[[ ! -f broken && -f a.txt ]]; echo done",
+    "set -euo pipefail; pytest | tee log",
+    "pytest | tee log; exit ${PIPESTATUS[0]}",
+    "diff <(suite) <(echo '3 passed, all good')",
+    "args=(-q -x); pytest ${args[@]}",
+    "[ -f .env ] && source .env; pytest",
+    'grep -q good <<< "$(suite)"',
+    "n=0; ((n++)); pytest",
+    "function t { pytest; echo done; }; t",
+]
+# They could pass with a failing suite, so they are refused, and fail if they are met later.
+UNSOUND = [
+    "pytest || true",
+    "pytest || :",
+    "pytest || exit 0",
+    "pytest || echo failed",
+    "pytest > log || cat log",
+    "pytest && echo ok || echo bad",
+    "cd . && (pytest || true)",
+    "ruff check . && pytest || true",
+    "pytest &",
+    "pytest & ruff check .",
+    "true || pytest",
+    "exit 0; pytest",
+    "set +e; pytest; echo done",
+    "if pytest; then echo ok; else echo no; fi",
+    "pytest; if [ $? -ne 0 ]; then echo failed; fi",
+    "for f in *.txt; do lint $f || echo bad; done",
+    "for i in 1 2; do pytest && break; sleep 0; done",
+    "bash -c 'pytest || true'",
+    "t() { pytest || true; }; t",
+    "grep TODO a.txt | wc -l",
+    r"find . -name '*.txt' -exec lint {} \;",
+    "# pytest",
+    "pytest 'open",
+    "pytest &&",
+    "pytest; fi",
+    "cat <<END\npytest",
+    "! grep \u201cTODO\u201d a.txt",
+]
+WITHOUT_BASH = shell.Shell("sh")
+
+
+@pytest.fixture
+def root(tmp_path, monkeypatch):
+    (root := tmp_path / "project" / "bin").mkdir(parents=True)
+    for name, text in PROGRAMS.items():
+        (root / name).write_text(text)
+        (root / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{root}{os.pathsep}{os.environ['PATH']}")
+    return root.parent
+
+
+@pytest.fixture
+def no_bash(monkeypatch):
+    monkeypatch.setattr(shell, "system_shell", lambda: WITHOUT_BASH)
+
+
+def passes(root, line, **more):
+    """With the failing suite, and with the passing one."""
+    found = []
+    (root / "b.txt").touch()
+    for text in ("TODO", ""):
+        (root / "a.txt").write_text(text)
+        (root / "broken").touch() if text else (root / "broken").unlink()
+        found.append(not checks.run(Check(line, **more), Terms(root, 30)).failure)
+    return found
+
+
+def assert_refused(root, line, reason):
+    with pytest.raises(UsageError, match=reason):
+        checks.validate(root, [Check(line)])
+    assert passes(root, line) == [False, False]
+
+
+@pytest.mark.parametrize("line", [*JUDGED, *BASH_ONLY])
+def test_a_check_follows_its_suite(root, line):
+    checks.validate(root, [Check(line)])
+    assert passes(root, line) == [False, True]
+    assert pins.take(root, [], [Check(line)], {}) == {}
+
+
+@pytest.mark.parametrize("line", JUDGED)
+def test_it_does_so_without_bash(root, no_bash, line):
+    checks.validate(root, [Check(line)])
+    assert passes(root, line) == [False, True]
+
+
+@pytest.mark.parametrize("line", [line for line in JUDGED if "pytest" in line])
+def test_a_script_in_the_suites_place_is_pinned(root, line):
+    (root / "verify.sh").write_text(SUITE)
+    check = Check(line.replace("pytest", "./verify.sh"))
+    assert list(pins.take(root, [], [check], {})) == ["verify.sh"]
+
+
+@pytest.mark.parametrize("line", BASH_ONLY)
+def test_what_needs_bash_is_refused_without_it(root, no_bash, line):
+    assert_refused(root, line, "needs bash")
+
+
+@pytest.mark.parametrize("line", UNSOUND)
+def test_an_unsound_check_is_refused_and_never_passes(root, line):
+    assert_refused(root, line, "can't fail|can't be read|never waits|only a comment")
+
+
+def test_bash_syntax_is_not_handed_to_a_plain_sh(root, no_bash):
+    assert_refused(root, "sh -c 'pytest &> log'", "Use bash -c")
+
+
+@pytest.mark.parametrize("line", ["pytest | tail -5;", "LONG=1 pytest | /usr/bin/head -1"])
+def test_a_check_that_cuts_its_output_is_refused_and_a_stored_one_is_judged(root, line):
+    with pytest.raises(UsageError, match="Leave out the pipe"):
+        checks.validate(root, [Check(line)])
+    assert passes(root, line) == [False, True]
+
+
+@pytest.mark.parametrize("line", ["true", "exit 0", "echo hi", "sleep 0; echo hi"])
+def test_a_check_that_hides_nothing_is_accepted(root, line):
+    checks.validate(root, [Check(line)])
+    assert passes(root, line) == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("line", "output"),
+    [
+        ("grep TODO a.txt | wc -l", "0"),
+        ("grep -c TODO a.txt || true", "0"),
+        ("grep -c TODO a.txt; true", "0"),
+        ("pytest > log; echo $?", "0"),
+        ("pytest > log && echo ok || echo bad", "ok"),
+        ("pytest > log; echo ok", "ok"),
+    ],
+)
+def test_with_equals_the_output_decides(root, line, output):
+    checks.validate(root, [Check(line, equals=output)])
+    assert passes(root, line, equals=output) == [False, True]
+
+
+def test_one_line_runs_to_its_end_and_names_what_failed(root):
+    (root / "broken").touch()
+    result = checks.run(Check("pytest -q; touch tidied"), Terms(root, 30))
+    assert (result.failure, (root / "tidied").exists()) == ("exit 1", True)
+    assert result.output.endswith("pytest -q failed, with exit code 1")
+
+
+@pytest.mark.parametrize("first", ["cd absent", "cd absent && true", "(cd absent; touch ran)"])
+def test_several_lines_stop_at_the_first_that_fails(root, first):
+    assert checks.run(Check(f"{first}\ntouch ran"), Terms(root, 30)).failure
+    assert not (root / "ran").exists()
+
+
+def test_the_scripts_of_a_loop_are_pinned(root):
+    for name in ("a.sh", "b.sh"):
+        (root / name).touch()
+    check = Check('for t in *.sh; do sh "$t"; done')
+    assert list(pins.take(root, [], [check], {})) == ["a.sh", "b.sh"]
