@@ -54,5 +54,12 @@ def is_running(pid_file):
         return False
 
 
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 def has_written(pid_file):
     return pid_file.exists() and pid_file.read_text().endswith("\n")

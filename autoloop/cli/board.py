@@ -12,7 +12,7 @@ from rich.live import Live
 from rich.text import Text
 
 from autoloop.cli import drawing, keys
-from autoloop.cli.choose import for_terminal
+from autoloop.cli.spelling import for_terminal
 from autoloop.controller import Controller, view
 from autoloop.controller.loops import Loops
 from autoloop.controller.view import Row
@@ -30,6 +30,7 @@ class Board:
 
     def __init__(self, loops: Loops, *, everywhere: bool) -> None:
         self._home, self._record, self._everywhere = loops.root, loops.record, everywhere
+        self._loops = loops
         self.entries: dict[int, Entry] = {}
         self._selected = 0
         self._is_asking = False
@@ -56,6 +57,9 @@ class Board:
         project = f" in {one_line(Path(entry.root).name, 40)}" if self._everywhere else ""
         return f"loop {entry.id}{project}"
 
+    def respell(self, entry: Entry) -> drawing.Respell:
+        return lambda text: for_terminal(text, self._loops, entry)
+
     def press(self, key: str) -> None:
         entry, was_asking = self.entries.get(self._selected), self._is_asking
         self._is_asking, self._message = False, ""
@@ -79,7 +83,7 @@ class Board:
                 self._is_asking = True
                 self._message = f"Cancel {self.name(entry)} and delete its state file? y/n"
         except AutoloopError as error:
-            self._message = for_terminal(str(error))
+            self._message = self.respell(entry)(str(error))
 
     def frame(self, console: Console, *, with_keys: bool, whole: bool = False) -> RenderableType:
         """Where they don't all fit, only the selected loop has its box."""
@@ -94,9 +98,9 @@ class Board:
             mark = "› " * (entry.id == self._selected and len(self.entries) > 1 and not whole)
             seen = view.of(entry, now)
             seen = replace(seen, state=Row(mark + seen.state.text, seen.state.tone))
-            boxes.append(drawing.boxed(seen, console.width, for_terminal, self.name(entry)))
+            boxes.append(drawing.boxed(seen, console.width, self.respell(entry), self.name(entry)))
             brief = f"{self.name(entry)}: {one_line(entry.loop.task, 24)} · {seen.footer.text}"
-            lines.append(drawing.line(Row(f"  {for_terminal(brief)}", seen.footer.tone)))
+            lines.append(drawing.line(Row(f"  {self.respell(entry)(brief)}", seen.footer.tone)))
         if whole or len(console.render_lines(Group(*foot, *boxes))) <= console.height:
             return Group(*foot, *boxes)
         numbers = list(self.entries)
@@ -136,7 +140,7 @@ def print_changes(board: Board) -> None:
             news = (seen.state, seen.head, seen.lists, entry.loop.count, entry.results)
             if printed.get(entry.id) != news:
                 printed[entry.id] = news
-                click.echo(drawing.plain(seen, for_terminal, board.name(entry)))
+                click.echo(drawing.plain(seen, board.respell(entry), board.name(entry)))
         if all(e.ended or e.phase is Phase.STOPPED for e in board.entries.values()):
             return
         time.sleep(_LOOK_SECONDS)

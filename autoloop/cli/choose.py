@@ -9,6 +9,7 @@ from pathlib import Path
 
 import click
 
+from autoloop.cli.spelling import for_terminal
 from autoloop.controller import Controller, status
 from autoloop.core import notices
 from autoloop.core.errors import AutoloopError, UsageError
@@ -16,9 +17,11 @@ from autoloop.core.text import printable
 from autoloop.hosts.catalog import HOSTS
 from autoloop.store import project
 from autoloop.store.entry import Entry
+from autoloop.store.masking import masked
 from autoloop.store.record import Record
 
-_OTHER_VERBS = [f"/auto-loop {verb}" for verb in ("status", "set", "cancel", "init", "construct")]
+# In click's context: the project's loops, and the one that the command is about.
+CHOSEN = "autoloop.chosen"
 
 session_option = click.option("--session", metavar="ID", help="Which loop, if there are several.")
 
@@ -27,7 +30,7 @@ def open_project(*, exact: bool = False) -> Controller:
     """Outside git nothing marks a root, so unless `exact` the nearest folder with a loop is it."""
     record, root = Record(), project.root_of(Path.cwd())
     if record.set_aside:
-        click.echo(notices.record_replaced(str(record.set_aside)).text, err=True)
+        click.echo(for_terminal(notices.record_replaced(str(record.set_aside)).text), err=True)
     if not exact and not project.is_repository(root):
         folders = (root, *root.parents)
         root = next((up for up in folders if record.live(up) or project.state_files(up)), root)
@@ -55,6 +58,7 @@ def choose(
         where = f"for session {session}" if session else f"in {loops.root}"
         known = status.listing(entries, loops.unknown_files())
         raise AutoloopError(f"There is no loop to {verb} {where}.\n{known}".strip())
+    click.get_current_context().meta[CHOSEN] = loops, fitting[0]
     return fitting[0]
 
 
@@ -74,14 +78,7 @@ def confirm(question: str, verb: str) -> None:
         raise AutoloopError(
             f"That needs your confirmation, on a terminal or with /auto-loop {verb}"
         )
-    click.confirm(printable(question), abort=True, err=True)
-
-
-def for_terminal(text: str) -> str:
-    """With the terminal's own names for the commands."""
-    for slash in (notices.RESUME, notices.PAUSE, *_OTHER_VERBS):
-        text = text.replace(f": {slash}", f": {slash.replace('/auto-loop', 'autoloop')}")
-    return printable(text)
+    click.confirm(printable(masked(question)), abort=True, err=True)
 
 
 def _calling_sessions() -> list[str]:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 import click
 
 from autoloop.cli.choose import choose, confirm, open_project, refuse_in_agent_shell, session_option
 from autoloop.cli.options import Given, flags_of, loop_options
+from autoloop.cli.spelling import for_terminal
 from autoloop.controller import Controller
+from autoloop.core import notices
 from autoloop.core.arguments import Control, Verb, changes_of, checked_note
 from autoloop.core.errors import AutoloopError
 from autoloop.core.flags import Flag
 from autoloop.core.loop import Reason
-from autoloop.core.text import printable
 from autoloop.store.entry import Entry, Phase
 
 accept_option = click.option(
@@ -28,8 +31,11 @@ def pause(session: str | None) -> None:
     controller = open_project()
     entry = choose(controller, "pause", session, lambda entry: entry.loop.active)
     controller.commands.pause(entry.id)
-    finishing = " The current turn will finish." if entry.phase is Phase.WORKING else ""
-    click.echo(f"Paused at iteration {entry.loop.count}.{finishing} To go on: autoloop resume")
+    entry = controller.loops.record.entry(entry.id)
+    may_finish = entry.phase is Phase.WORKING and not entry.is_cut_short
+    finishing = " The current turn will finish." if may_finish else ""
+    text = f"Paused at iteration {entry.loop.count}.{finishing} {notices.go_on(Reason.PAUSED)}"
+    click.echo(for_terminal(text, controller.loops, entry))
 
 
 @click.command()
@@ -91,10 +97,13 @@ def set_(session: str | None, task: str | None, **given: Given) -> None:
     """
     changes = changes_of([*flags_of(given), *([] if task is None else [Flag("--task", task)])])
     controller = open_project()
+    directory = Path.cwd().resolve()
     if not session or controller.loops.of_session(session):
-        session = choose(controller, "set", session, lambda _: True).loop.session
+        entry = choose(controller, "set", session, lambda _: True)
+        session, directory = entry.loop.session, Path(entry.seat.directory)
     else:
         refuse_in_agent_shell("set")
+    changes = controller.goals.typed_in(directory, changes)
     if looser := controller.choices.loosened(session, changes):
         confirm(f"This gives the loop more room: {', '.join(looser)}. Go ahead?", "set")
-    click.echo(printable(controller.choices.set(session, changes)))
+    click.echo(for_terminal(controller.choices.set(session, changes)))

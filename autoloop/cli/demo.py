@@ -15,6 +15,7 @@ from autoloop.controller import Controller
 from autoloop.core.arguments import Start, unparse
 from autoloop.core.errors import AutoloopError
 from autoloop.core.evidence import Check
+from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.private import Order
 from autoloop.store.project import root_of
 from autoloop.store.record import Record
@@ -27,7 +28,7 @@ def demo() -> None:
     from autoloop.demo.model import ScriptedModel
 
     click.echo("The model in this demo is scripted. OpenCode, the edits and the checks are real.")
-    if not (program := shutil.which("opencode")):
+    if not (program := HOSTS["opencode"].find()):
         click.echo(f"opencode is not on PATH, so npm's copy is kept in {sandbox.cache_folder()}")
         program = str(sandbox.fetch(2, sandbox.cache_folder()))
     folder = Path(tempfile.mkdtemp(prefix="autoloop-demo-")).resolve()

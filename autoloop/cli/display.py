@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Self
 
@@ -14,11 +14,13 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from autoloop.cli import drawing
-from autoloop.cli.choose import for_terminal
+from autoloop.cli.spelling import for_terminal
 from autoloop.controller import view
-from autoloop.core.notices import PAUSE, RESUME, Level, Notice
+from autoloop.controller.loops import Loops
+from autoloop.core.notices import Level, Notice
 from autoloop.core.text import printable
 from autoloop.store.entry import Entry
+from autoloop.store.masking import masked
 
 _STYLES = {
     Level.INFO: "bold",
@@ -26,12 +28,6 @@ _STYLES = {
     Level.WARNING: "yellow",
     Level.ERROR: "red",
 }
-
-
-def for_run(text: str) -> str:
-    text = text.replace(f'{RESUME} "note"', 'autoloop resume "note"')
-    text = text.replace(RESUME, "autoloop run --resume").replace(PAUSE, "Ctrl-C")
-    return for_terminal(text.replace("/auto-loop --file", "autoloop run --file"))
 
 
 class _Console(Console):
@@ -47,7 +43,9 @@ class _Console(Console):
 
 
 class RunDisplay:
-    def __init__(self, *, stderr: bool) -> None:
+    def __init__(self, loops: Loops, *, stderr: bool) -> None:
+        self._loops = loops
+        self._entry: Entry | None = None
         self.on_reader_gone: Callable[[], None] = lambda: None
         self._console = _Console(self, stderr=stderr)
         self._live = Live(
@@ -63,31 +61,42 @@ class RunDisplay:
     def __exit__(self, *_: object) -> None:
         self._live.stop()
 
+    @contextmanager
+    def set_aside(self) -> Iterator[None]:
+        self.__exit__()
+        yield
+        self.__enter__()
+
     def notice(self, notice: Notice) -> None:
-        self._print(for_run(notice.text), _STYLES[notice.level])
+        self._print(self._respell(notice.text), _STYLES[notice.level])
 
     def activity(self, line: str) -> None:
         self._print(f"  > {line}", "dim")
 
     def update(self, entry: Entry) -> None:
-        loop = entry.loop
+        self._entry, loop = entry, entry.loop
         for item in loop.completed:
             if self._completed is not None and item not in self._completed:
                 self._print(f"  [x] {item}", "green")
         self._completed = set(loop.completed)
-        self._live.update(drawing.boxed(view.of(entry, time.time()), self._console.width, for_run))
+        self._live.update(
+            drawing.boxed(view.of(entry, time.time()), self._console.width, self._respell)
+        )
 
     def summary(self, entry: Entry, *, is_kept: bool) -> None:
         self._live.stop()
         seen = view.of(entry, time.time())
         seen = replace(seen, head=seen.head[:1])  # the last notice has said the rest
         if self._console.is_terminal:
-            self._console.print(drawing.boxed(seen, self._console.width, for_run))
+            self._console.print(drawing.boxed(seen, self._console.width, self._respell))
         else:
-            self._print(drawing.plain(seen, for_run), "")
+            self._print(drawing.plain(seen, self._respell), "")
         if is_kept:
             self._print(f"Turn by turn: autoloop history {entry.id}", "dim")
 
+    def _respell(self, text: str) -> str:
+        return for_terminal(text, self._loops, self._entry, in_run=True)
+
     def _print(self, text: str, style: str) -> None:
         # As Text, so that nothing in it is read as markup.
-        self._console.print(Text(printable(text), style), soft_wrap=True)
+        self._console.print(Text(printable(masked(text)), style), soft_wrap=True)

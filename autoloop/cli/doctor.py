@@ -9,7 +9,8 @@ from pathlib import Path
 
 import click
 
-from autoloop.cli.choose import for_terminal, open_project
+from autoloop.cli.choose import open_project
+from autoloop.cli.spelling import for_terminal
 from autoloop.controller import status
 from autoloop.core import notices
 from autoloop.core.errors import AutoloopError, StateFileError
@@ -59,7 +60,7 @@ def _config(root: Path) -> Iterator[Finding]:
 def _record_and_loops() -> Iterator[Finding]:
     path = record.state_folder() / record.FILE_NAME
     if path.exists() and record.is_damaged(path):
-        yield f"{path} is damaged.", f"Delete it, then adopt each loop with {notices.RESUME}."
+        yield f"{path} is damaged.", f"Delete it, then adopt each loop: {notices.RESUME}"
         return
     try:
         loops = open_project().loops
@@ -68,15 +69,13 @@ def _record_and_loops() -> Iterator[Finding]:
         yield f"{path} can't be used: {error}", "Make its folder writable, and free some space."
         return
     yield f"The record is at {path}.", ""
-    listening = {seat.directory for seat in loops.record.listeners()}
     for entry in entries:
         finding = f"{entry.file}: {status.headline(entry)}."
         if entry.problem:
             yield f"{finding} {entry.problem}", "Mend that line, and the loop goes on."
         elif entry.loop.reason in ("host-restarted", "file-removed", "error"):
-            way = notices.RESUME if entry.seat.directory in listening else "autoloop run --resume"
-            clear = f"autoloop cancel --session {entry.loop.session}"
-            yield f"{finding} {entry.detail}", f"Go on with {way}, or clear it with {clear}"
+            ways = f"Go on: {notices.RESUME}\n        Or clear it: /auto-loop cancel"
+            yield f"{finding} {entry.detail}", for_terminal(ways, loops, entry)
         else:
             yield finding, ""
     for file in loops.unknown_files():
@@ -87,5 +86,5 @@ def _record_and_loops() -> Iterator[Finding]:
             fault = f" It can't be read: {error}"
         yield (
             f"{file} was not started here.{fault}",
-            "Adopt it with autoloop run --resume, or delete it.",
+            f"Delete it, or adopt it: {notices.RESUME}",
         )

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import click
 
-from autoloop.cli.choose import choose, for_terminal, open_project, session_option
+from autoloop.cli.choose import choose, open_project, session_option
 from autoloop.cli.run import choose_host, host_option, model_option, watch
+from autoloop.cli.spelling import for_terminal
 from autoloop.controller import trials
 from autoloop.controller.inquiry import gather
 from autoloop.core import arguments

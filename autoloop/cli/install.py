@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -40,6 +39,8 @@ def install(host: str | None, project: bool, folder: Path | None) -> None:
     def install(kind: Kind) -> None:
         module = kind.module("install")
         report = module.install(root_of(Path.cwd()), project=project)
+        version, fix = next(module.findings(root_of(Path.cwd()))) if kind.find() else ("", "")
+        report.warnings += [f"{version} To upgrade: {fix}"] if fix else []
         _show(kind, "Installed in" if report.changed else "Already up to date in", report)
         click.echo(module.NEXT_STEP)
 
@@ -59,7 +60,7 @@ def uninstall(host: str | None, project: bool) -> None:
         _show(kind, "Removed from" if report.changed else "Not installed in", report)
 
     # Only OpenCode's files can be taken out without its program.
-    found = [kind for kind in HOSTS.values() if kind.name == "opencode" or shutil.which(kind.name)]
+    found = [kind for kind in HOSTS.values() if kind.name == "opencode" or kind.find()]
     _for_each([HOSTS[host]] if host else found, uninstall)
 
 

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
-import io
 import sqlite3
-import sys
 from typing import Any
 
 import click
 
+from autoloop import bundle
 from autoloop.cli import control, demo, doctor, goals, install, reports, run, statusline, watch
+from autoloop.cli.choose import CHOSEN
+from autoloop.cli.spelling import for_terminal
 from autoloop.core.errors import AutoloopError, UsageError
-from autoloop.core.text import printable
 from autoloop.store.record import state_folder
+
+# The host's other words for a command.
+_ALIASES = {"stop": "cancel", "clear": "cancel"}
 
 
 class _Group(click.Group):
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return super().get_command(ctx, _ALIASES.get(cmd_name, cmd_name))
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -27,7 +33,7 @@ class _Group(click.Group):
             raise click.ClickException(f"The record in {state_folder()}: {error}") from error
         except (AutoloopError, OSError) as error:
             failure = click.UsageError if isinstance(error, UsageError) else click.ClickException
-            raise failure(printable(str(error))) from error
+            raise failure(for_terminal(str(error), *ctx.meta.get(CHOSEN, ()))) from error
 
 
 @click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
@@ -39,9 +45,19 @@ def main() -> None:
     autoloop demo       see it work, with no account or key
     autoloop install    then type /auto-loop "task" in your agent
     """
-    # A pipe on Windows has a legacy encoding, and an agent's emoji must not end the run.
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
+
+
+@main.command("help")
+@click.argument("command", required=False)
+@click.pass_context
+def help_(ctx: click.Context, command: str | None) -> None:
+    """List the commands and flags, or explain one COMMAND."""
+    root = ctx.find_root()
+    if command:
+        name, found, _ = main.resolve_command(root, [command])
+        click.echo(found and found.get_help(click.Context(found, root, name)))
+    else:
+        click.echo(f"{root.get_help()}\n\nIn your agent:\n{bundle.help_text()}")
 
 
 @main.command("opencode-child", hidden=True)

@@ -15,7 +15,7 @@ Given = str | tuple[str, ...] | None
 
 
 def loop_options(*, for_set: bool) -> Callable[[Command], Command]:
-    """Each option arrives under its Loop field's name, for `flags_of` to read."""
+    """Each option arrives under its flag's name, for `flags_of` to read."""
 
     def decorate(command: Command) -> Command:
         for setting in reversed(OPTIONS.values()):
@@ -24,8 +24,11 @@ def loop_options(*, for_set: bool) -> Callable[[Command], Command]:
                 kind |= {"flag_value": "true", "is_flag": not for_set, "metavar": "[on|off]"}
             elif not for_set and (default := setting.spell(setting.default)):
                 kind["help"] += f"  [default: {default}]"
-            option = click.option(*setting.flags, setting.field, multiple=setting.repeats, **kind)
-            command = option(command)
+            for flag in reversed(setting.flags):
+                said: dict[str, Any] = kind | (
+                    {} if flag == setting.flags[0] else {"help": f"As {setting.flags[0]}."}
+                )
+                command = click.option(flag, multiple=setting.repeats, **said)(command)
         return command
 
     return decorate
@@ -33,7 +36,7 @@ def loop_options(*, for_set: bool) -> Callable[[Command], Command]:
 
 def flags_of(given: Mapping[str, Given]) -> list[Flag]:
     return [
-        Flag(OPTIONS[name].flags[0], text)
+        Flag(f"--{name.replace('_', '-')}", text)
         for name, value in given.items()
         for text in ((value,) if isinstance(value, str) else value or ())
     ]

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import click
 
-from autoloop.cli.choose import choose, for_terminal, open_project, session_option
+from autoloop.cli.choose import choose, open_project, session_option
+from autoloop.cli.spelling import for_terminal
 from autoloop.controller import choices
 from autoloop.controller import history as past
 from autoloop.controller import status as describe
@@ -15,6 +16,7 @@ from autoloop.controller.loops import Loops
 from autoloop.core.errors import AutoloopError
 from autoloop.core.settings import OPTIONS
 from autoloop.store.entry import Entry
+from autoloop.store.masking import masked
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -46,7 +48,7 @@ def status(session: str | None, everywhere: bool, as_json: bool) -> None:
         }
         click.echo(json.dumps(report, indent=2))
         return
-    parts = [_described(entry, now, with_project=everywhere) for entry in entries]
+    parts = [_described(loops, entry, with_project=everywhere) for entry in entries]
     if not entries:
         parts = [f"No loop in {'any project' if everywhere else loops.root}."]
         parts += (
@@ -55,9 +57,10 @@ def status(session: str | None, everywhere: bool, as_json: bool) -> None:
     click.echo(for_terminal("\n\n".join([*parts, describe.listing([], unknown)]).strip()))
 
 
-def _described(entry: Entry, now: float, *, with_project: bool) -> str:
+def _described(loops: Loops, entry: Entry, *, with_project: bool) -> str:
     project = f"Project: {entry.root}\n" if with_project else ""
-    return f"{project}{describe.describe(entry, now)}\nSession: {entry.loop.session}"
+    text = for_terminal(describe.describe(entry, loops.clock()), loops, entry)
+    return f"{project}{text}\nSession: {entry.loop.session}"
 
 
 @click.command()
@@ -74,6 +77,7 @@ def history(loop: int | None, as_json: bool) -> None:
     else:
         entry = past.find(entries, loop)
         report, text = past.as_json(entry, record, now), past.detail(entry, record, now)
+        text = for_terminal(text, loops, entry)
     click.echo(json.dumps(report, indent=2) if as_json else for_terminal(text))
 
 
@@ -93,4 +97,5 @@ def settings(session: str | None, as_json: bool) -> None:
         }
         for name, setting in OPTIONS.items()
     }
-    click.echo(json.dumps(report, indent=2) if as_json else for_terminal(choices.describe(chosen)))
+    text = for_terminal(choices.describe(chosen))
+    click.echo(json.dumps(masked(report), indent=2) if as_json else text)

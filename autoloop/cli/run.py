@@ -103,12 +103,14 @@ def run(
     if resume:
         refuse_in_agent_shell("resume")
         if settings:
-            raise UsageError("A resumed loop keeps its settings. Change them with autoloop set.")
+            raise UsageError("A resumed loop keeps its settings. Change them first, with set.")
         controller = open_project()
         entry = _stopped_loop(controller, session)
         request = arguments.unparse(resume_request(controller, entry, text, accept))
         title, session = (entry.loop.task, entry.loop.session) if entry else ("autoloop", "")
         directory = Path(entry.seat.directory) if entry else controller.loops.root
+        own = [kind.name for kind in catalog.on_path() if entry and kind.name == entry.seat.kind]
+        host = host or next(iter(own), None)
     else:
         if session or accept:
             raise UsageError("--session and --accept go with --resume.")
@@ -159,7 +161,7 @@ def watch(
     from autoloop.cli.display import RunDisplay
     from autoloop.hosts.headless import Headless
 
-    with RunDisplay(stderr=stderr) as display:
+    with RunDisplay(controller.loops, stderr=stderr) as display:
         headless = Headless(order, controller, display)
         display.on_reader_gone = headless.interrupt
         for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
@@ -167,6 +169,8 @@ def watch(
             number = getattr(signal, name, None)
             if number and (name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN):
                 signal.signal(number, lambda *_: headless.interrupt())
+        if number := getattr(signal, "SIGTSTP", None):
+            signal.signal(number, lambda *_: headless.suspend())
         entry = headless.run()
         if entry and entry.loop.reason != Reason.REFUSED:
             display.summary(entry, is_kept=is_kept)

@@ -9,6 +9,7 @@ import click
 
 from autoloop.controller import status
 from autoloop.core.text import one_line
+from autoloop.store.masking import masked
 from autoloop.store.record import Record
 
 
@@ -25,5 +26,5 @@ def statusline() -> None:
     for entry in Record().all_live():
         if entry.loop.session == session:
             steps = entry.loop.next_steps if entry.loop.active else ()
-            step = f", next: {one_line(steps[0], 60)}" if steps else ""
+            step = f", next: {one_line(masked(steps[0]), 60)}" if steps else ""
             click.echo(f"autoloop: {status.headline(entry)}, {entry.usage.total}{step}")

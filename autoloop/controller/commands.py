@@ -20,6 +20,7 @@ from autoloop.core.settings import LOCKED
 from autoloop.core.text import printable
 from autoloop.store import disk, project, statefile
 from autoloop.store.entry import Entry, Phase, Seat
+from autoloop.store.retry import while_refused
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Commands:
                 )
             draft.entry.ended, draft.entry.may_return = True, bool(terms.checks)
             self._record.drop_errands(draft.entry.id)
-            remarks.append(f"The stopped loop is now in /auto-loop history {draft.entry.id}.")
+            remarks.append(f"For the stopped loop: /auto-loop history {draft.entry.id}")
 
         def prepare(draft: Draft) -> None:
             draft.in_text = Loop(task="")
@@ -94,7 +95,9 @@ class Commands:
             # A host that resumes its own turn revives a host-restarted loop, and no other.
             if not draft.entry.loop.active and draft.entry.loop.reason != Reason.HOST_RESTARTED:
                 raise AutoloopError(notices.still_paused(draft.entry.loop).text)
-            draft.stop(reason)
+            # While the host waits to retry, there is no work under way to let finish.
+            delay = draft.entry.delay
+            draft.stop(reason, interrupt=bool(delay and delay.kind == "host-retry"))
 
         self._loops.change(loop, pause)
 
@@ -143,15 +146,15 @@ class Commands:
         def resume(draft: Draft) -> None:
             entry = draft.entry
             _refuse_resume(entry, entry.loop.session, entry.seat, request.note)
-            seats = [s for s in self._record.listeners() if s.directory == entry.seat.directory]
-            if not (seats or entry.loop.active):
+            if not ((seat := self._loops.listener_for(entry)) or entry.loop.active):
                 raise AutoloopError(
                     "No agent is listening in this project, so the loop stays paused. "
-                    f"Type {notices.RESUME} in the agent, or run: autoloop run --resume"
+                    f"Type {notices.RESUME} in the agent, or run: {notices.RESUME}"
+                    + " --accept"
+                    * request.accept
                 )
-            is_free = not entry.loop.active and entry.phase is not Phase.WORKING
-            if is_free and not any(map(entry.seat.is_same, seats)):
-                entry.seat = seats[-1]
+            if seat and not entry.loop.active and entry.phase is not Phase.WORKING:
+                entry.seat = seat
             _resume(draft, replace(request, accept=request.accept and entry.acceptable == shown))
 
         shown = self._record.entry(loop).acceptable
@@ -236,7 +239,7 @@ class Commands:
         if holder and not holder.loop.active:
             old, holder.file = holder.path, _own_file(holder.loop.session, taken)
             if old.exists():
-                old.rename(holder.path)
+                while_refused(old.rename, holder.path)
             self._record.save(holder)
         elif project.MAIN_FILE in taken:
             return _own_file(session, taken)

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import secrets
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from autoloop.controller import lock
 from autoloop.controller.choices import Choices
@@ -25,7 +28,15 @@ class Goals:
         self._choices = choices
 
     def read_in(self, directory: Path, start: Start) -> Start:
-        return goal.with_goal(self._root, directory, start)
+        typed = replace(start, settings=self.typed_in(directory, start.settings))
+        return goal.with_goal(self._root, directory, typed)
+
+    def typed_in(self, directory: Path, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """A check that is typed runs where the agent works, as the person would run it."""
+        if directory == self._root or not isinstance(checks := settings.get("checks"), tuple):
+            return dict(settings)
+        folder = directory.relative_to(self._root).as_posix()
+        return {**settings, "checks": tuple(replace(check, folder=folder) for check in checks)}
 
     def init(self, directory: Path, path: str) -> str:
         file, verifier = templates.write(self._root, goal.locate(self._root, directory, path))

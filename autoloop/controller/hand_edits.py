@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
+from pathlib import Path
 
 from autoloop.controller import lock
 from autoloop.controller.draft import Draft
@@ -11,9 +13,11 @@ from autoloop.core.edits import merge, starting_point
 from autoloop.core.errors import StateFileError
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.settings import OPTIONS
-from autoloop.store import statefile
+from autoloop.core.text import digest
+from autoloop.store import project, statefile
 from autoloop.store.statefile import Parsed
 
+_CONFLICT = re.compile(rb"^<{7} Updated upstream\r?$", re.M)
 _RESTORE = "or delete the file and resume to get this loop's own back"
 
 
@@ -31,13 +35,30 @@ def absorb(draft: Draft, data: bytes | None) -> None:
         if (text := statefile.decode(data)) != entry.text:
             _take_save(draft, text)
     except StateFileError as error:
-        hold(draft, f"{entry.file}, {error}")
+        if _is_gits_doing(draft, data):
+            draft.leaves_file, entry.problem = True, ""
+        else:
+            hold(draft, f"{entry.file}, {error}")
     else:
         if entry.problem:
             entry.problem = entry.evidence_for = ""  # the hold may have lasted all night
             if entry.loop.active:
                 draft.record.drop_errands(entry.id)  # news of the hold would now mislead
             draft.tell(notices.MENDED)
+
+
+def _is_gits_doing(draft: Draft, data: bytes) -> bool:
+    """A stash or a checkout brings back a committed copy, which git still has and nobody typed.
+
+    Writing over it at once would make `git stash pop` fail, with the agent's work in the stash.
+    """
+    entry, name = draft.entry, digest(data.decode(errors="replace"))
+    is_conflict = _CONFLICT.search(data)
+    if name != entry.gits_copy and (
+        is_conflict or project.is_in_git(Path(entry.root), entry.file, data)
+    ):
+        entry.gits_copy = name
+    return name == entry.gits_copy
 
 
 def hold(draft: Draft, problem: str) -> None:

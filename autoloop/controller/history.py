@@ -14,7 +14,7 @@ from autoloop.core.errors import AutoloopError
 from autoloop.core.settings import OPTIONS
 from autoloop.core.text import counted, one_line
 from autoloop.core.turn import Turn
-from autoloop.core.values import spell_dollars, spell_seconds
+from autoloop.core.values import spell_seconds
 from autoloop.store.entry import Entry
 from autoloop.store.record import Record
 
@@ -26,6 +26,7 @@ def account(entry: Entry, turn: Turn, decision: Decision, cost: Spent) -> dict[s
     said = next((event for event in reversed(turn.events) if isinstance(event, str)), "")
     streaks = {name: getattr(entry.streaks, name) for name in ("stalled", "repeating", "polling")}
     evidence = [f"unchecked: {one_line(step, 100)}" for step in reply.unchecked[:3]]
+    evidence += [f"not saved as completed: {one_line(item, 100)}" for item in entry.unproven[:3]]
     evidence += [f"your open step: {one_line(step, 100)}" for step in entry.own_steps[:3]]
     evidence += [f"{name} {count} turns" for name, count in streaks.items() if count > 1]
     evidence += notices.findings(found := entry.evidence)
@@ -113,7 +114,7 @@ def _summary(entry: Entry, now: float) -> str:
         counted(entry.loop.iteration, "iteration"),
         spell_seconds(entry.spent(now).max_duration),
         entry.usage.total,
-        spell_dollars(entry.usage.cost) if entry.usage.cost else "-",
+        entry.usage.dollars if entry.usage.cost else "-",
     )
     return f"{entry.id}. {started} {outcome}{whose}: {', '.join(facts)}"
 

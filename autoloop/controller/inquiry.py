@@ -13,6 +13,7 @@ from autoloop.core.evidence import Evidence, Finding
 from autoloop.core.failures import Failure
 from autoloop.core.loop import Loop
 from autoloop.store import project
+from autoloop.store.masking import masked
 from autoloop.verify import checks, command, pins
 from autoloop.verify.command import CalledOffError, Terms
 from autoloop.verify.pins import Pins
@@ -107,4 +108,4 @@ def _findings(inquiry: Inquiry) -> tuple[Finding, ...]:
     except (AutoloopError, OSError) as error:
         found = (Finding("", 0, f"the tests can't be compared with the start: {error}"),)
     accepted = set(inquiry.accepted_findings)
-    return tuple(finding for finding in found if finding.key not in accepted)
+    return tuple(finding for finding in found if masked(finding.key) not in accepted)

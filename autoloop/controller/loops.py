@@ -15,12 +15,18 @@ from autoloop.controller.draft import Draft
 from autoloop.controller.hand_edits import absorb, hold
 from autoloop.core.errors import AutoloopError
 from autoloop.core.loop import Reason
-from autoloop.store import changes, disk, project, statefile
-from autoloop.store.entry import Entry
+from autoloop.store import changes, clock, disk, project, statefile
+from autoloop.store.entry import Entry, Seat
+from autoloop.store.masking import masked
 from autoloop.store.record import Record
 
 T = TypeVar("T")
 _TRIES = 20
+# The fields that quote an agent, a provider or a check. What the person set has to stay as it is.
+_FROM_OUTSIDE = {
+    *("detail", "todos", "delay", "jobs", "refused_prompt", "refused"),
+    *("unchecked", "left_out", "baseline", "evidence", "results", "ruling", "weakened"),
+}
 
 
 class _SavedMeanwhileError(Exception):
@@ -32,6 +38,10 @@ class Loops:
         self.root = root
         self.record = record
         self.clock: Callable[[], float] = time.time
+        # The seat whose loops this process drives, and so keeps the time of.
+        self.seat: Seat | None = None
+        # Whether that seat's host would pass a message on whole.
+        self.fits: Callable[[str], bool] = lambda _: True
         # Off in a process that is about to be stopped along with all that it started.
         self.notifies = True
         # Each live loop as this process last saw it, in case the record is lost.
@@ -61,6 +71,13 @@ class Loops:
         """State files that no loop on this machine wrote. They drive nothing."""
         known = {entry.file for entry in self.recorded()}
         return [file for file in project.state_files(self.root) if file not in known]
+
+    def listener_for(self, entry: Entry) -> Seat | None:
+        """The open host that could go on in the loop's session, if there is one."""
+        seats = [seat for seat in self.record.listeners() if seat.directory == entry.seat.directory]
+        # A session that has a transcript file is open in one process, and no other knows it.
+        alike = [s for s in seats if entry.seat.kind in ("", s.kind) and not entry.transcript]
+        return next(filter(entry.seat.is_same, seats), alike[-1] if alike else None)
 
     def has_news(self) -> bool:
         """After the state files have changed: False if this process did it, and all is said."""
@@ -94,14 +111,14 @@ class Loops:
                     if entry.ended:
                         self.remembered.pop(loop, None)
                         return None
-                    draft = Draft(entry, self.record, self.clock())
+                    draft = Draft(entry, self.record, self.clock(), self.fits)
                     result, found = self._apply(draft, operation)
             except _SavedMeanwhileError:
                 continue
             self.remembered[loop] = entry
             if draft.wants_notify and self.notifies:
                 notify.launch(self.root, self.record)
-            if found is not None and not (entry.problem or entry.ended):
+            if found is not None and not (entry.problem or entry.ended or draft.leaves_file):
                 self._write(entry, found)
             return result
         raise AutoloopError(f"{entry.file} keeps changing. Stop whatever writes it and try again.")
@@ -124,7 +141,7 @@ class Loops:
 
     def create(self, entry: Entry, found: bytes | None, prepare: Callable[[Draft], None]) -> None:
         """Records a new loop and writes its file over `found`. Call it inside a transaction."""
-        draft = Draft(entry, self.record, self.clock())
+        draft = Draft(entry, self.record, self.clock(), self.fits)
         entry.started_at = entry.touched_at = draft.now
         entry.outset = changes.outset(self.root)
         prepare(draft)
@@ -138,6 +155,9 @@ class Loops:
         entry = draft.entry
         before, found = copy.copy(entry), None
         is_known_bad = entry.problem or entry.loop.reason == Reason.FILE_REMOVED
+        if self.seat and entry.seat.is_same(self.seat):
+            for sleep in clock.sleeps():
+                draft.allow_for(sleep)
         try:
             found = disk.read(entry.path) if is_known_bad else disk.read_patiently(entry.path)
         except OSError as error:
@@ -145,6 +165,9 @@ class Loops:
         else:
             absorb(draft, found)
         result = operation(draft)
+        for name, value in vars(entry).items():
+            if name in _FROM_OUTSIDE and value != getattr(before, name):
+                setattr(entry, name, masked(value))
         if entry.ended:
             # A file that can't be deleted stays behind, and drives nothing.
             with suppress(OSError):
@@ -154,6 +177,7 @@ class Loops:
                 entry.text = found.decode(errors="replace")
         elif draft.text_is_stale or entry.loop != draft.in_text:
             self._render(draft)
+            draft.leaves_file = False
         restore = draft.restore_file and found is None
         if restore and not disk.replace(entry.path, None, entry.text.encode()):
             raise _SavedMeanwhileError

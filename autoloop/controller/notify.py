@@ -18,19 +18,24 @@ from pathlib import Path
 from autoloop.controller import status
 from autoloop.core.notices import Level, Notice
 from autoloop.core.text import one_line
-from autoloop.store.process import DETACHED, command_environment, stop_tree
+from autoloop.store.process import DETACHED, FAMILY_MARK, command_environment, stop_tree
 from autoloop.store.record import Errand, Record
 
 _MAIN = f"from {__name__} import main; main()"
 _COMMAND_SECONDS = 60
 
 
-def launch(root: Path, record: Record) -> None:
-    """Starts the process that runs the project's pending notifications."""
+def launch(root: Path, record: Record) -> int:
+    """Starts the process that runs the project's pending notifications, and returns its id."""
     command = [sys.executable, "-E", "-P", "-c", _MAIN, str(root), str(record.path.parent)]
     silent = subprocess.DEVNULL
-    process = subprocess.Popen(command, stdin=silent, stdout=silent, stderr=silent, **DETACHED)
+    # It is to outlive a run, so it does not bear the run's mark.
+    environment = {name: value for name, value in os.environ.items() if name != FAMILY_MARK}
+    process = subprocess.Popen(
+        command, env=environment, stdin=silent, stdout=silent, stderr=silent, **DETACHED
+    )
     threading.Thread(target=process.wait, daemon=True).start()
+    return process.pid
 
 
 def run_pending(root: Path, record: Record) -> None:

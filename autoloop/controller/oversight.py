@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from autoloop.controller import lock, sending
@@ -11,13 +12,14 @@ from autoloop.core import budget, notices, permissions, prompts, tampering
 from autoloop.core.budget import Usage
 from autoloop.core.loop import Reason
 from autoloop.core.notices import Level, Notice
-from autoloop.core.permissions import Answer, Prompt
+from autoloop.core.permissions import Answer, Prompt, Refusal
 from autoloop.core.prompts import Situation
 from autoloop.core.rules import limit_reached
 from autoloop.core.text import one_line
 from autoloop.core.turn import Call, Pulse, Reading, Todo
 from autoloop.core.values import spell_seconds
 from autoloop.store.entry import Delay, Entry, Phase
+from autoloop.store.masking import masked
 
 _COMPACTIONS_IN_A_ROW = 3
 # A host's shorter retries pass before anyone wonders why nothing happens.
@@ -43,6 +45,24 @@ class Oversight:
                     draft.entry.compactions = 0
 
         self._loops.change(loop, spend)
+
+    def revise(self, loop: int, usages: Sequence[tuple[str, Usage]]) -> None:
+        """New figures, of which only those count that are for requests of this loop."""
+
+        def revise(draft: Draft) -> None:
+            for request, usage in usages:
+                if draft.record.has_request(loop, request):
+                    draft.count(request, usage)
+
+        self._loops.change(loop, revise)
+
+    def host_priced(self, loop: int, dollars: float) -> None:
+        """Takes the host's own figure, of which the last comes after the loop has ended."""
+        record = self._loops.record
+        with record.transaction():
+            draft = Draft(record.entry(loop), record, self._loops.clock(), self._loops.fits)
+            draft.price(reported=dollars)
+            record.save(draft.entry)
 
     def tool_called(self, loop: int, call: Call) -> None:
         """Before the tool runs, for the session and its subagents."""
@@ -85,6 +105,9 @@ class Oversight:
             ]
             if entry.loop.active and not answers:
                 _note_wait(draft, pulse, silent_for)
+            elif not entry.loop.active and pulse.retry_at > draft.now:
+                # A pause lets a turn finish, but not start again when a limit lifts.
+                _cut_short(draft, Reason(entry.loop.reason))
             return answers
 
         return self._loops.change(loop, attend) or []
@@ -107,10 +130,13 @@ class Oversight:
                 draft.save_progress(reading.turn)
             # A continuation that the agent has not answered yet may go with the summary.
             is_unanswered = reading.turn is None and entry.phase is Phase.WORKING
-            now = sending.situation(draft) if is_unanswered else Situation(entry.file)
-            entry.recap = prompts.after_compaction(
-                entry.loop, replace(now, own_steps=entry.own_steps, pinned=entry.pinned)
+            now = (
+                sending.situation(draft)
+                if is_unanswered
+                else Situation(entry.file, fits=draft.fits)
             )
+            now = replace(now, own_steps=entry.own_steps, pinned=entry.pinned)
+            entry.recap = masked(prompts.after_compaction(entry.loop, now))
             entry.compactions += 1
             if entry.compactions >= _COMPACTIONS_IN_A_ROW:
                 _cut_short(draft, Reason.COMPACTING)
@@ -130,6 +156,7 @@ def _cut_short(draft: Draft, reason: Reason, detail: str = "") -> None:
     if draft.entry.loop.reason != reason:
         draft.stop(reason, detail, interrupt=True)
     else:
+        draft.entry.is_cut_short = True
         draft.log(Notice(f"Interrupted work that went on after the stop ({reason})."), "interrupt")
 
 
@@ -141,6 +168,8 @@ def _answer(draft: Draft, prompt: Prompt, planning: bool, unattended: bool) -> A
     if answer := permissions.answer(prompt, mode, planning=planning):
         if not answer.approves:
             entry.refused_prompt = one_line(prompt.name, 160)
+            is_allowable = prompt.allow_prevents or not (prompt.is_off_limits or prompt.is_question)
+            entry.refused = Refusal(entry.refused_prompt, is_allowable and not planning)
         verb = "Approved" if answer.approves else "Refused"
         level = Level.INFO if answer.approves else Level.WARNING
         draft.log(Notice(f"{verb} (permissions {mode}): {one_line(prompt.name, 160)}", level))
@@ -174,7 +203,7 @@ def _wait_for_person(draft: Draft, pending: tuple[Prompt, ...]) -> None:
         entry.awaited_prompt, entry.prompt_until = prompt.id, draft.now + entry.loop.ask_timeout
         draft.wait(kind, prompt.name, entry.prompt_until)
     elif draft.now >= entry.prompt_until:
-        _cut_short(draft, Reason.NEEDS_PERMISSION, prompt.name)
+        _cut_short(draft, Reason.NEEDS_PERMISSION, f"Nobody answered: {prompt.name}")
     else:
         entry.delay = Delay(kind, prompt.name, entry.prompt_until)
 

@@ -27,6 +27,9 @@ class Recovery:
     def host_lost(self, loop: int, detail: str = "") -> None:
         self._loops.change(loop, lambda draft: draft.halt(Reason.HOST_RESTARTED, detail))
 
+    def keep_transcript(self, loop: int, path: str) -> None:
+        self._loops.change(loop, lambda draft: setattr(draft.entry, "transcript", path))
+
     def take_seat(self, loop: int, seat: Seat) -> None:
         """Gives a stopped loop whose host has gone to one that was already running."""
 

@@ -18,10 +18,12 @@ from autoloop.core.prompts import Situation
 from autoloop.core.rules import limit_reached
 from autoloop.core.text import digest, one_line
 from autoloop.store.entry import Entry, Phase, Seat, Send
+from autoloop.store.masking import masked
 
 # How long a host may sit idle after a message before the message counts as lost.
 START_SECONDS = 5
 _SEND_TRIES = 3
+_BEFORE_A_TURN = ("rate-limit", "outage", "idle")
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,15 @@ class Sending:
         """For an idle session, or in phase ASKED. `name_message` makes an id of a digest."""
         step = self._loops.change(loop, lambda draft: next_step(draft, name_message))
         return unless_stopped(self._loops.record.entry(loop), step)
+
+    def end_wait(self, loop: int) -> None:
+        """When the host says that the limit which the loop is waiting for has lifted."""
+
+        def end_wait(draft: Draft) -> None:
+            if draft.entry.delay and draft.entry.delay.kind in _BEFORE_A_TURN:
+                draft.entry.delay = None
+
+        self._loops.change(loop, end_wait)
 
     def sent(self, loop: int, send: Send) -> None:
         def sent(draft: Draft) -> None:
@@ -100,7 +111,9 @@ def debounce_left(draft: Draft) -> float:
 def situation(draft: Draft) -> Situation:
     entry, spent = draft.entry, draft.spent
     # Neither a pause nor a wait after a failure says what the next turn will cost.
-    last_turn = Spent() if entry.why in (Why.RESUMED, Why.RETRY) else spent - entry.spent_at_send
+    last_turn = (
+        Spent() if entry.why is Why.RESUMED or _repeats_turn(entry) else spent - entry.spent_at_send
+    )
     return Situation(
         entry.file,
         entry.own_steps,
@@ -114,7 +127,14 @@ def situation(draft: Draft) -> Situation:
         baseline=entry.baseline or (),
         evidence=entry.evidence,
         weakened=entry.weakened if entry.why in (Why.TESTS_WEAKENED, Why.RESUMED) else (),
+        unchecked=entry.unchecked if entry.why is Why.UNCHECKED_STEP else (),
+        unproven=entry.unproven,
+        fits=draft.fits,
     )
+
+
+def _repeats_turn(entry: Entry) -> bool:
+    return bool(entry.why and entry.why.repeats_turn)
 
 
 def next_step(draft: Draft, name_message: Callable[[str], str]) -> Step:
@@ -127,7 +147,7 @@ def next_step(draft: Draft, name_message: Callable[[str], str]) -> Step:
         return _record(draft, name_message)
     if entry.phase is Phase.WORKING:
         return _no_turn_yet(draft)
-    is_new_iteration = entry.phase is Phase.DUE and entry.why is not Why.RETRY
+    is_new_iteration = entry.phase is Phase.DUE and not _repeats_turn(entry)
     if limit := limit_reached(
         entry.loop, draft.spent, unpriced=entry.unpriced, counting_iterations=is_new_iteration
     ):
@@ -135,7 +155,7 @@ def next_step(draft: Draft, name_message: Callable[[str], str]) -> Step:
         return None
     if entry.phase is Phase.WAITING:
         return Later(max(entry.jobs_until - draft.now, 0))
-    if entry.why is Why.RETRY and entry.delay and entry.delay.until > draft.now:
+    if entry.delay and entry.delay.kind in _BEFORE_A_TURN and entry.delay.until > draft.now:
         return Later(entry.delay.until - draft.now)
     if (seconds := debounce_left(draft)) > 0:
         return Later(seconds, keeps_turn=True)
@@ -161,23 +181,25 @@ def _no_turn_yet(draft: Draft) -> Send | Later | None:
 def _record(draft: Draft, name_message: Callable[[str], str]) -> Send:
     entry = draft.entry
     is_start = entry.phase is Phase.ASKED and entry.why is None and not entry.sent_at
-    if not is_start and entry.why is not Why.RETRY:
+    if not (is_start or _repeats_turn(entry)):
         draft.set(iteration=entry.loop.iteration + 1)
-    loop = entry.loop
-    text = (prompts.continuation if entry.cursor else prompts.opening)(loop, situation(draft))
+    loop, now = entry.loop, situation(draft)
+    text = (prompts.continuation if entry.cursor else prompts.opening)(loop, now)
     if entry.cursor or not (is_start or entry.why is Why.RESUMED):
-        label = notices.iteration(loop, entry.why, entry.nudge, entry.evidence)
+        label = notices.iteration(loop, entry.why, entry.nudge, entry.evidence, now.unchecked)
         draft.log(Notice(label))
     else:
         label = notices.started(loop, entry.file, "Started" if is_start else "Resumed")
         more = notices.terms(loop, draft.record.pins(entry.id))
-        more += [notices.baseline(entry.baseline)] if entry.baseline else []
+        more += [notices.baseline(entry.baseline)] if entry.baseline and is_start else []
         label = "\n".join([label, *more])
     # The cursor names the turn that this message follows.
     message = name_message(
         digest(f"{loop.session} {entry.started_at} {entry.revision} {entry.cursor}")
     )
-    send = Send(message, text, label, Shown.everything(loop, entry.own_steps), not entry.cursor)
+    send = Send(
+        message, *masked((text, label)), Shown.everything(loop, entry.own_steps), not entry.cursor
+    )
     entry.phase, entry.cursor, entry.jobs, entry.delay = Phase.WORKING, message, (), None
     entry.unconfirmed, entry.tries, entry.spent_at_send = send, 1, draft.spent
     entry.sent_at = entry.touched_at = draft.now

@@ -12,6 +12,7 @@ from autoloop.core.arguments import Control
 from autoloop.core.errors import AutoloopError
 from autoloop.core.notices import Notice
 from autoloop.store.entry import Entry
+from autoloop.store.masking import masked
 
 CALLED_OFF = "The checks were ended, as their loop has stopped."
 
@@ -32,7 +33,7 @@ class Trial:
     def finish(self, outcome: Outcome) -> Notice:
         if self.entry:
             self.controller.verification.submit(self.inquiry, outcome)
-        return notices.checked(outcome.evidence, self.inquiry.terms.checks)
+        return masked(notices.checked(outcome.evidence, self.inquiry.terms.checks))
 
 
 def prepare(
@@ -44,7 +45,9 @@ def prepare(
     elif request.goal:
         inquiry = controller.goals.inquiry(session, directory, request.goal)
     else:  # a goal.md may have been cloned, so it runs only when it is named
-        raise AutoloopError("There is no loop to check. For a goal file: check --file goal.md")
+        raise AutoloopError(
+            "There is no loop to check. For a goal file: /auto-loop check --file goal.md"
+        )
     if request.dry_run:
         return Notice(goals.describe(inquiry))
     if not (entry or inquiry.terms.checks):

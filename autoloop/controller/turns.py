@@ -21,17 +21,23 @@ from autoloop.core.decisions import (
     Wait,
     Why,
 )
-from autoloop.core.failures import Failure
+from autoloop.core.evidence import Verdict
+from autoloop.core.failures import Failing, Failure, Kind
 from autoloop.core.guards import Streaks
 from autoloop.core.loop import Reason
+from autoloop.core.permissions import Refusal
+from autoloop.core.progress import without
+from autoloop.core.reply import Promise
 from autoloop.core.rules import decide
 from autoloop.core.turn import Ending, Mark, Reading, Turn
 from autoloop.core.values import spell_seconds
 from autoloop.store import changes
-from autoloop.store.entry import Delay, Entry, Phase
+from autoloop.store.entry import Entry, Phase
 
 # A shorter debounce passes before anyone wonders why nothing happens.
 _NOTICEABLE_SECONDS = 5
+# After one of these, what the claim listed as completed can't be taken for a fact.
+_DISPROVED = (Why.NO_WORK, Reason.CONTRACT_CHANGED)
 
 
 class Turns:
@@ -72,13 +78,15 @@ def observe(draft: Draft, reading: Reading) -> Inquiry | None:
             entry.reminded = True
             draft.tell(notices.still_paused(entry.loop))
         return None
-    turn = _without_own_doing(entry, turn)
+    turn = replace(_without_own_doing(entry, turn), promise=entry.loop.promise)
     for call in turn.calls:  # in case the host's word of one was lost
         lock.note_call(draft, call)
     draft.save_progress(turn)
     if not entry.loop.active:
         entry.jobs = turn.jobs or ()
         draft.stop_clock()
+        if entry.evidence_for != verification.evidence_key(entry, turn) and turn.used_tools:
+            draft.outdate_results()
         _close(draft, turn, Stop(Reason(entry.loop.reason), entry.detail), Phase.STOPPED)
     elif not (entry.problem and turn.ending is Ending.FINISHED):
         return _decide(draft, turn)
@@ -97,7 +105,9 @@ def _without_own_doing(entry: Entry, turn: Turn) -> Turn:
 
 def _decide(draft: Draft, turn: Turn) -> Inquiry | None:
     entry = draft.entry
-    streaks = _streaks(entry, turn)
+    turn = _completed(entry, turn)
+    streaks = Streaks() if entry.phase is Phase.WAITING else entry.streaks.after(turn)
+    is_new = entry.evidence_for != verification.evidence_key(entry, turn)
     awaited = entry.jobs if entry.phase is Phase.WAITING else ()
     running = awaited if turn.jobs is None else turn.jobs
     slow = tuple(job for job in running if job in awaited and _has_waited_enough(draft))
@@ -108,7 +118,9 @@ def _decide(draft: Draft, turn: Turn) -> Inquiry | None:
     skipped = () if streaks.near(entry.loop) else entry.outwaited
     jobs = (job for job in running if job not in slow and (job in awaited or job.id not in skipped))
     if turn.changed_files:
-        entry.retries = 0
+        entry.failing = Failing()
+    if is_new and (turn.changed_files or awaited):
+        draft.outdate_results()
     known = Circumstances(
         now=draft.local_time,
         first_turn=entry.first_turn,
@@ -120,9 +132,9 @@ def _decide(draft: Draft, turn: Turn) -> Inquiry | None:
         spent=draft.spent,
         streaks=streaks,
         was_nudged=entry.nudge is not None,
-        retries=entry.retries,
+        failing=entry.failing,
         unpriced=entry.unpriced,
-        refused_prompt=entry.refused_prompt,
+        refused=entry.refused,
         evidence=verification.evidence_on(entry, turn),
         weakened=entry.weakened,
         judge_refusals=entry.judge_refusals,
@@ -130,35 +142,45 @@ def _decide(draft: Draft, turn: Turn) -> Inquiry | None:
     )
     match decision := decide(entry.as_locked, turn, known):
         case Verify():
+            if turn.last_word.promise is Promise.DONE:
+                draft.doubt_progress()
             return verification.ask(draft, turn, decision)
         case Wait():
             _wait(draft, decision)
         case Stop(reason, detail):
             entry.streaks, entry.jobs = streaks, running
             _close(draft, turn, decision, Phase.STOPPED)
+            if reason is Reason.DONE:
+                detail = f"{detail} {notices.left_out(entry.left_out)}".strip()
             draft.stop(reason, detail, interrupt=bool(running) and reason.startswith("max-"))
         case Retry(failure, seconds):
-            is_at_once = entry.broke_silence_at
+            is_cut_off = failure.kind is Kind.CUT_OFF
+            is_at_once = entry.broke_silence_at or is_cut_off
             _close(draft, turn, decision, Phase.DUE)
-            entry.why, entry.jobs, entry.retries = Why.RETRY, (), entry.retries + 1
+            entry.why, entry.jobs = Why.CUT_OFF if is_cut_off else Why.RETRY, ()
+            entry.failing = entry.failing.after(failure, draft.now)
             if not is_at_once:
-                draft.wait(failure.kind.value, str(failure), draft.now + seconds)
-        case Continue(why, nudge):
-            entry.streaks, entry.retries = streaks, 0
+                draft.wait(failure.wait, str(failure), draft.now + seconds)
+        case Continue(why, nudge, seconds):
+            entry.streaks, entry.failing = streaks, Failing()
             _close(draft, turn, decision, Phase.DUE)
             entry.why, entry.nudge, entry.jobs = why, nudge, slow
-            if (seconds := sending.debounce_left(draft)) >= _NOTICEABLE_SECONDS:
+            if seconds > max(sending.debounce_left(draft), 0):
+                draft.wait("idle", "the agent says that it is waiting", draft.now + seconds)
+            elif (seconds := sending.debounce_left(draft)) >= _NOTICEABLE_SECONDS:
                 draft.log(notices.debouncing(seconds), "tick")
     return None
 
 
-def _streaks(entry: Entry, turn: Turn) -> Streaks:
-    if entry.phase is Phase.WAITING:
-        return Streaks()
+def _completed(entry: Entry, turn: Turn) -> Turn:
+    """With what the host could not tell of it."""
     changed = turn.changed_files
     if changed is None:
         changed = turn.used_tools and changes.any_since(Path(entry.root), entry.sent_at)
-    return entry.streaks.after(turn, changed_files=changed)
+    refused = entry.refused_prompt or turn.refused
+    if refused and not entry.refused_prompt:
+        entry.refused = Refusal(refused)
+    return replace(turn, changed_files=changed, refused=refused)
 
 
 def _has_waited_enough(draft: Draft) -> bool:
@@ -174,14 +196,16 @@ def _wait(draft: Draft, wait: Wait) -> None:
         entry.delay = None
     if wait.spends_iteration or entry.phase is not Phase.WAITING:
         entry.jobs_until = draft.now + notices.JOB_WAIT_MINUTES * 60
-        draft.wait("background", names, entry.jobs_until)
+        entry.delay = None
     entry.phase, entry.jobs = Phase.WAITING, wait.jobs
-    entry.delay = entry.delay or Delay("background", names, entry.jobs_until)
+    if not entry.delay:  # also after a turn in between, which has taken back the news of the wait
+        draft.wait("background", names, entry.jobs_until)
 
 
 def _close(draft: Draft, turn: Turn, decision: Decision, phase: Phase) -> None:
     entry = draft.entry
     verification.close(entry, turn, decision)
+    _settle_claim(draft, turn, decision)
     account = history.account(entry, turn, decision, draft.spent - entry.spent_at_send)
     draft.record.add_decision(entry.id, turn.id, draft.now, account)
     entry.cursor, entry.phase, entry.delay, entry.touched_at = turn.id, phase, None, draft.now
@@ -190,3 +214,20 @@ def _close(draft: Draft, turn: Turn, decision: Decision, phase: Phase) -> None:
     entry.first_turn &= not (has_replied or turn.used_tools)
     entry.refused_prompt, entry.broke_silence_at = "", 0
     draft.forget_edits()
+
+
+def _settle_claim(draft: Draft, turn: Turn, decision: Decision) -> None:
+    entry, reply = draft.entry, turn.last_word
+    outcome = decision.reason if isinstance(decision, Stop) else getattr(decision, "why", None)
+    if outcome is Reason.DONE:
+        # A step that vanished from the list with no work done was dropped, and not done.
+        dropped = () if turn.changed_files or entry.added else entry.unchecked
+        steps = (*entry.left_out, *dropped, *(reply.next_steps or ()))
+        entry.left_out = without(steps, (*entry.loop.completed, *entry.added))
+    entry.unchecked = reply.unchecked if outcome is Why.UNCHECKED_STEP else ()
+    found = entry.evidence
+    is_ruled_out = found.ruling and found.ruling.verdict in (Verdict.CONTINUE, Verdict.BLOCKED)
+    # A limit may stop the loop in the turn whose claim the evidence has refused.
+    is_disproved = outcome in _DISPROVED or found.failed or found.findings or is_ruled_out
+    is_claim = reply.promise is Promise.DONE and entry.loop.can_end
+    draft.settle_progress(is_refused=bool(is_claim and is_disproved))

@@ -10,16 +10,20 @@ from autoloop.controller import history, lock
 from autoloop.controller.draft import Draft
 from autoloop.controller.inquiry import Inquiry, Kind, Outcome
 from autoloop.controller.loops import Loops
-from autoloop.core import judge, notices, rules
+from autoloop.core import judge, notices
 from autoloop.core.decisions import Decision, Retry, Stop, Verify, Why
 from autoloop.core.errors import AutoloopError
 from autoloop.core.evidence import Evidence
+from autoloop.core.failures import Failing
+from autoloop.core.failures import Kind as Failed
 from autoloop.core.loop import Reason
 from autoloop.core.notices import Notice
+from autoloop.core.retries import after_failure
 from autoloop.core.text import digest, one_line, tail
 from autoloop.core.turn import Turn
 from autoloop.store import disk
-from autoloop.store.entry import Entry
+from autoloop.store.entry import Checked, Entry
+from autoloop.store.masking import masked
 from autoloop.store.record import Record
 
 
@@ -49,7 +53,10 @@ class Verification:
                     _take_baseline(draft, inquiry, outcome)
                 return
             if found.results:
-                entry.results = found.results
+                entry.results, entry.checked = (
+                    found.results,
+                    Checked(draft.now, entry.loop.iteration),
+                )
             if inquiry.key != entry.evidence_for:
                 return
             if inquiry.kind is Kind.JUDGE:
@@ -81,10 +88,13 @@ def needs_baseline(entry: Entry) -> bool:
     return bool(is_due and entry.loop.active and not entry.problem)
 
 
+def evidence_key(entry: Entry, turn: Turn) -> str:
+    return digest(ascii((entry.token, turn.id, entry.lock, entry.loop.task, entry.loop.notes)))
+
+
 def evidence_on(entry: Entry, turn: Turn) -> Evidence:
     """What is known of this turn under the loop's present terms. Anything else is dropped."""
-    key = digest(ascii((entry.token, turn.id, entry.lock, entry.loop.task, entry.loop.notes)))
-    if key != entry.evidence_for:
+    if (key := evidence_key(entry, turn)) != entry.evidence_for:
         entry.evidence, entry.evidence_for = Evidence(), key
     return entry.evidence
 
@@ -95,8 +105,8 @@ def ask(draft: Draft, turn: Turn, wanted: Verify) -> Inquiry:
     if wanted is Verify.JUDGE:
         earlier = history.for_judge(draft.record.decisions(entry.id, judge.RECENT_TURNS))
         question = judge.question(inquiry.terms, turn, entry.evidence, earlier)
-        inquiry = replace(inquiry, question=question)
-    delay = entry.delay if entry.judge_retries else None
+        inquiry = replace(inquiry, question=masked(question))
+    delay = entry.delay if entry.judge_failing.retries else None
     if delay and delay.kind not in notices.VERIFYING and delay.until > draft.now:
         return replace(inquiry, wait_seconds=delay.until - draft.now)
     _show_wait(draft, inquiry)
@@ -164,16 +174,15 @@ def _show_wait(draft: Draft, inquiry: Inquiry) -> None:
 
 def _take_ruling(draft: Draft, outcome: Outcome) -> None:
     entry, ruling, failure = draft.entry, outcome.evidence.ruling, outcome.failure
-    retries = entry.judge_retries
-    step = failure and rules.after_failure(entry.loop, failure, draft.local_time, retries)
-    if isinstance(step, Retry):
+    step = failure and after_failure(entry.loop, failure, draft.local_time, entry.judge_failing)
+    if isinstance(step, Retry) and step.failure.kind in (Failed.RATE_LIMIT, Failed.OUTAGE):
         # Another turn would not bring the judge back, and the checks will be stale by then.
-        entry.judge_retries += 1
+        entry.judge_failing = entry.judge_failing.after(step.failure, draft.now)
         entry.evidence = replace(entry.evidence, results=None)
-        draft.wait(step.failure.kind.value, f"the judge: {failure}", draft.now + step.seconds)
+        draft.wait(step.failure.wait, f"the judge: {failure}", draft.now + step.seconds)
         return
     if not failure:
-        entry.judge_retries = 0
+        entry.judge_failing = Failing()
     entry.evidence, entry.ruling = replace(entry.evidence, ruling=ruling), ruling
     if entry.evidence.results is not None:  # they were last looked at before the judge was asked
         lock.look_at_pins(draft)
@@ -192,6 +201,7 @@ def _take_baseline(draft: Draft, inquiry: Inquiry, outcome: Outcome) -> None:
             return
     if entry.baseline is None:
         entry.baseline = entry.results = found.results or ()
+        entry.checked = Checked(draft.now, None)
     if found.results:  # the first message's label shows it
         draft.log(Notice(notices.baseline(found.results)))
     if inquiry.test_copy:

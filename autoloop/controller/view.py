@@ -14,6 +14,7 @@ from autoloop.core.loop import Reason
 from autoloop.core.text import counted, one_line
 from autoloop.core.values import spell_dollars, spell_seconds
 from autoloop.store.entry import Entry, Phase
+from autoloop.store.masking import masked
 
 _BAR = 12
 _LISTED = 4
@@ -74,17 +75,18 @@ def of(entry: Entry, now: float, *, in_seconds: bool = True) -> View:
     task = Row(one_line(entry.loop.task, _ITEM_LENGTH))
     brief = (
         f"{state.text} {entry.loop.count}",
-        spell_dollars(entry.usage.cost) if entry.usage.cost else f"{_tokens(entry)} tokens",
-        *(_action(entry, now) or (time, _passing(entry) and f"checks {_passing(entry)}")),
+        entry.usage.dollars if entry.usage.cost else f"{_tokens(entry)} tokens",
+        *(_action(entry, now) or (time, _checks_in_brief(entry))),
         _next_step(entry),
     )
-    return View(
+    seen = View(
         state,
         (task, *(Row(text, state.tone) for text in need if text)),
         (*_budgets(entry, time, seconds), *_proof(entry), *_guards(entry)),
         tuple(_summary(entry) if entry.ended else _plans(entry)),
         Row(" · ".join(filter(None, brief)), state.tone),
     )
+    return masked(seen)
 
 
 def _state(entry: Entry) -> Row:
@@ -104,7 +106,10 @@ def _state(entry: Entry) -> Row:
         return Row("Judging" if delay.kind == "judge" else "Checking", Tone.INFO)
     if delay.kind in ("permission", "question"):
         return Row(f"Needs you ({delay.kind})", Tone.WARNING)
-    return Row(f"Waiting ({delay.kind})", Tone.INFO if delay.kind == "background" else Tone.WARNING)
+    return Row(
+        f"Waiting ({delay.kind})",
+        Tone.INFO if delay.kind in ("background", "idle") else Tone.WARNING,
+    )
 
 
 def _need(entry: Entry, now: float) -> Sequence[str]:
@@ -150,7 +155,7 @@ def _budgets(entry: Entry, time: str, seconds: float) -> Iterator[Row]:
         yield Row(f"{'█' * filled}{'░' * (_BAR - filled)} {loop.count}", label="Iteration")
     else:
         yield Row(loop.count, label="Iteration")
-    cost = spell_dollars(usage.cost) if usage.cost or not usage.tokens else "no prices"
+    cost = usage.dollars if usage.cost or not usage.tokens else "no prices"
     amounts = (
         ("Time", time, seconds, loop.max_duration, spell_seconds),
         ("Tokens", _tokens(entry), usage.tokens, loop.max_tokens, _short),
@@ -176,10 +181,17 @@ def _passing(entry: Entry) -> str:
     return f"{passed}/{total}" if entry.results else ""
 
 
+def _checks_in_brief(entry: Entry) -> str:
+    is_shown = entry.results and status.are_results_current(entry)
+    return f"checks {_passing(entry)}" if is_shown else ""
+
+
 def _proof(entry: Entry) -> Iterator[Row]:
     failed = [result for result in entry.results if result.failure]
     if entry.results:
-        yield Row(f"{_passing(entry)} passing", Tone.WARNING if failed else Tone.SUCCESS, "Checks")
+        tone = Tone.WARNING if failed else Tone.SUCCESS
+        tone = tone if status.are_results_current(entry) else Tone.MUTED
+        yield Row(status.checks_as_of(entry, f"{_passing(entry)} passing"), tone, "Checks")
     elif checks := entry.lock["checks"]:
         yield Row(f"{len(checks)}, not run yet", label="Checks")
     yield from _items([f"{r.check.name}: {r.failure}" for r in failed], "✗", Tone.WARNING)
@@ -192,13 +204,14 @@ def _guards(entry: Entry) -> Iterator[Row]:
     # One turn alone repeats nothing.
     counters = {
         "stalled": (streaks.stalled, loop.stall),
-        "repeating": (streaks.repeating * (streaks.repeating > 1), REPEATS),
+        "repeating": (streaks.repeating * (streaks.repeating > 1), streaks.most_repeats(loop)),
+        "refused": (streaks.refused, REPEATS),
         "polling": (streaks.polling * (streaks.polling > 1), loop.poll),
     }
     counters = {} if loop.ralph else counters
     counters["judge refusals"] = (entry.judge_refusals, JUDGE_STRIKES)
     said = [f"{name} {count}/{top}" for name, (count, top) in counters.items() if count and top]
-    said += [f"retry {entry.retries}"] if entry.retries else []
+    said += [f"retry {entry.failing.retries}"] if entry.failing.retries else []
     if said and not entry.ended:
         yield Row(", ".join(said), Tone.WARNING, "Guards")
 
@@ -221,6 +234,9 @@ def _summary(entry: Entry) -> Iterator[Row]:
     if completed := entry.loop.completed:
         yield Row("Completed", Tone.MUTED)
         yield from _items(completed[-_LISTED:], "✓", total=len(completed))
+    if entry.left_out:
+        yield Row("Left out", Tone.MUTED)
+        yield from _items(entry.left_out, "•")
     if changes := entry.changes:
         yield Row(f"{counted(changes.count, 'file')} changed", Tone.MUTED)
         yield from _items(changes.names, " ", total=changes.count)

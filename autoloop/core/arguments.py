@@ -65,6 +65,7 @@ class Start:
     may_mean_resume: bool = field(default=False, compare=False)
 
 
+_LOOKS_LIKE_FLAG = re.compile(r"--?[A-Za-z][\w-]{0,40}")
 _VERBS = {verb.value: verb for verb in Verb} | {"stop": Verb.CANCEL, "clear": Verb.CANCEL}
 
 
@@ -152,12 +153,14 @@ def _start(text: str) -> Start:
     if words and words[0][0] == "--":
         return start_of(text[words[0].end() + 1 :], settings)
 
-    end, after = (len(words), []) if unquote(_span(words)) is not None else flags.trailing(words)
+    is_all_quoted = flags.quoted_task(_span(words)) is not None
+    end, after = (len(words), []) if is_all_quoted else flags.trailing(words)
     typed = _span(words[:end])
-    quoted = unquote(typed)
+    quoted = flags.quoted_task(typed)
     if quoted is None:
-        _refuse_doubtful_task(typed, words[:end])
         _refuse_split_command(before, typed)
+        _refuse_doubtful_task(typed, words[:end])
+        _refuse_switch_value(before, words[:end])
     for flag in after:
         setting, value = flag.read()
         if quoted is None and _is_sweeping(setting, value):
@@ -187,20 +190,40 @@ def _refuse_split_command(before: list[Flag], typed: str) -> None:
         )
 
 
+def _refuse_switch_value(before: list[Flag], words: list[Word]) -> None:
+    """`--judge off Fix it` would switch the judge on."""
+    if before and before[-1].text is None and words and words[0][0].lower() in ("off", "false"):
+        name = before[-1].name
+        raise UsageError(f"{name} takes no value. Leave it out, or write {name}=off.")
+
+
 def _refuse_doubtful_task(typed: str, words: list[Word]) -> None:
-    if typed.lower() in _VERBS:
+    first, second = [*(word[0] for word in words[:2]), "", ""][:2]
+    if first.lower() in _VERBS and (not second or _LOOKS_LIKE_FLAG.match(second)):
         raise UsageError(
-            f"{typed} takes no such flags. To change a loop use set; for a task, use quotes."
+            f"{first} takes no such flags. To change a loop use set; for a task, use quotes."
         )
     if len(typed) > 3 and (verb := nearest(typed.lower(), _VERBS)):
         raise UsageError(f"Did you mean {verb}? If {typed} is the task, put it in quotes.")
-    if closing := flags.QUOTES.get(typed[:1]):
-        # `"task" --max 3 please` would otherwise run with the default limit.
-        end = next((at + 1 for at, word in enumerate(words) if word[0].endswith(closing)), None)
-        if end and any(word[0].partition("=")[0] in FLAGS for word in words[end:]):
-            raise UsageError(
-                "Flags go before or after the whole task, and a value with spaces needs quotes."
-            )
+    if first in ("--continue", "-c"):
+        raise UsageError(f"{first} is not a flag. To go on with a stopped loop: /auto-loop resume")
+    flags.refuse_strays(typed)
+    if unknown := _unknown_flag(typed):
+        raise UsageError(
+            f"{unknown} is not a flag. If it is part of the task, put the whole task in quotes. "
+            "To list the flags: /auto-loop help"
+        )
+
+
+def _unknown_flag(typed: str) -> str:
+    """One that no sentence holds: beside a task in quotes, or with no task at all."""
+    quotes = "".join(flags.QUOTES)
+    leading = re.match(
+        rf"({_LOOKS_LIKE_FLAG.pattern})(?:[=\s]\s*\S+)?\s*(?:$|--|[{quotes}])", typed
+    )
+    closing = flags.QUOTES.get(typed[:1])
+    trailing = closing and re.match(rf".[^{closing}]*.\s+({_LOOKS_LIKE_FLAG.pattern})", typed)
+    return match[1] if (match := leading or trailing) else ""
 
 
 def _add(settings: dict[str, Any], setting: Setting, value: Any) -> None:
@@ -273,6 +296,6 @@ def _set(rest: str) -> Control | None:
     if (end := given[-1].end if given else 0) < len(words):
         raise UsageError(
             f"set does not know {words[end][0][:40]}. Put a value with spaces in quotes. "
-            "/auto-loop settings lists the flags."
+            "To list the flags: /auto-loop settings"
         )
     return Control(Verb.SET, changes=changes_of(given))

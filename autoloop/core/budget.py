@@ -26,6 +26,8 @@ class Usage:
     requests: int = 0
     # How many of the requests came with no token counts.
     estimated: int = 0
+    # The part of the cost that is from a price list, as the host gave none.
+    estimated_cost: float = 0
 
     @classmethod
     def estimate(cls, sent_characters: int, written_characters: int) -> Usage:
@@ -36,6 +38,21 @@ class Usage:
 
     def __add__(self, other: Usage) -> Usage:
         return Usage(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+
+    def __sub__(self, other: Usage) -> Usage:
+        return Usage(*(a - b for a, b in zip(astuple(self), astuple(other), strict=True)))
+
+    def beyond(self, counted: Usage) -> Usage:
+        """What this adds to an earlier figure for the same request, given as it was streaming."""
+        return Usage(*(max(more, 0) for more in astuple(self - counted)))
+
+    @property
+    def is_cost_estimated(self) -> bool:
+        return round(self.estimated_cost, 9) > 0
+
+    @property
+    def dollars(self) -> str:
+        return f"{'about ' if self.is_cost_estimated else ''}{spell_dollars(self.cost)}"
 
     @property
     def tokens(self) -> int:
@@ -50,7 +67,8 @@ class Usage:
         cache = self.cache_read + self.cache_write
         parts = f"input {self.input:,}, output {self.output:,}, reasoning {self.reasoning:,}"
         guess = "; estimated where the provider reported none" if self.estimated else ""
-        return f"{parts}, cache {cache:,}{guess}"
+        prices = "; cost estimated from list prices" if self.is_cost_estimated else ""
+        return f"{parts}, cache {cache:,}{guess}{prices}"
 
 
 @dataclass(frozen=True)

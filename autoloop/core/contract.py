@@ -1,11 +1,9 @@
-"""Lifts the contract lines out of a task. They are words for the agent and the judge, never run."""
+"""Finds the contract lines of a task. They are words for the agent and the judge, never run."""
 
 from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-
-from autoloop.core.text import trim_blank_lines
 
 _TERMS = {
     "outcome": "Outcome",
@@ -28,17 +26,14 @@ _ITEM = re.compile(r"(?:[-*+]|\d{1,3}[.)]) ")
 
 @dataclass(frozen=True)
 class Contract:
-    # The task without the contract.
-    prose: str
     terms: tuple[tuple[str, str], ...]
 
     def __str__(self) -> str:
         return "\n".join(f"{name}:{text}" for name, text in self.terms)
 
 
-def lift(task: str) -> Contract:
+def contract_of(task: str) -> Contract:
     lines = task.split("\n")
-    prose: list[str] = []
     terms: list[tuple[str, str]] = []
     at, fence = 0, ""
     while at < len(lines):
@@ -51,10 +46,8 @@ def lift(task: str) -> Contract:
             end += 1
         if term and (text := "\n".join([f" {term[3].strip()}".rstrip(), *lines[at + 1 : end]])):
             terms.append((_TERMS[term[2].lower()], text))
-        else:
-            prose.append(line)
         at = end
-    return Contract(trim_blank_lines("\n".join(prose)) if terms else task, tuple(terms))
+    return Contract(tuple(terms))
 
 
 def _goes_on(line: str, *, is_heading: bool) -> bool:

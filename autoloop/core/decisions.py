@@ -8,9 +8,10 @@ from enum import StrEnum
 
 from autoloop.core.budget import Spent
 from autoloop.core.evidence import Evidence, Finding
-from autoloop.core.failures import Failure
+from autoloop.core.failures import Failing, Failure
 from autoloop.core.guards import Streaks
 from autoloop.core.loop import Reason
+from autoloop.core.permissions import Refusal
 from autoloop.core.progress import Shown
 from autoloop.core.turn import Job
 
@@ -31,6 +32,12 @@ class Why(StrEnum):
     FOREVER = "forever"
     RESUMED = "resumed"
     RETRY = "retry"
+    CUT_OFF = "cut-off"
+
+    @property
+    def repeats_turn(self) -> bool:
+        """The turn failed, so the next spends no iteration."""
+        return self in (Why.RETRY, Why.CUT_OFF)
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,8 @@ class Continue:
     why: Why | None = None
     # The guard that the agent is warned of.
     nudge: Reason | None = None
+    # How long to leave the agent alone first.
+    seconds: float = 0
 
 
 class Verify(StrEnum):
@@ -86,11 +95,11 @@ class Circumstances:
     streaks: Streaks
     was_nudged: bool
     # Failed turns in a row before this one, with no file changed since.
-    retries: int
+    failing: Failing
     # Whether a request came with no price since the cost budget was set.
     unpriced: bool
-    # The last prompt that autoloop refused in this turn.
-    refused_prompt: str
+    # The last call that was refused, by autoloop or by the host's rules.
+    refused: Refusal | None
     evidence: Evidence
     # The weakened tests that the agent was told of at its last claim.
     weakened: tuple[Finding, ...]

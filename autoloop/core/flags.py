@@ -18,6 +18,12 @@ _FLAG = re.compile(r"(--?|[–—])([A-Za-z][\w-]*)(?:=(.*))?")
 # No run of flags is longer, and looking further would make a long task slow to read.
 _TRAILING_WORDS = 200
 
+# Those of `autoloop run` that would be missed if they were taken for text.
+_RUN_FLAGS = ("model", "host", "agent", "resume", "session", "accept")
+_NAMED = re.compile(rf"""(?<![^\s,;({"".join(QUOTES.values())}])(?:--|[–—])([A-Za-z][\w-]*)""")
+_CODE = re.compile(r"(?<!`)(`{1,9})(?!`).{1,5000}?(?<!`)\1(?!`)", re.S)
+# A slip in a shorter name is as likely another program's flag.
+_DISTINCT_LENGTH = 5
 _ESCAPED = "%:"
 _NAMES = NAMES | {GOAL_FILE.name: GOAL_FILE}
 
@@ -43,7 +49,13 @@ class Flag:
             )
         if self.text is None and setting.metavar:
             raise UsageError(f"{self.name} needs a value: {self.name} {setting.metavar}")
-        return setting, flag_value(self.name, "true" if self.text is None else self.text)
+        value = flag_value(self.name, "true" if self.text is None else self.text)
+        if (self.name, value) == ("--max-iterations", 0):
+            raise UsageError(
+                "--max-iterations 0 means no limit to ralph-loop, and no continuation here. "
+                "Write --max unlimited, or --max 0."
+            )
+        return setting, value
 
 
 def words_of(text: str) -> list[Word]:
@@ -73,7 +85,7 @@ def leading(words: Sequence[Word], at: int = 0, *, for_set: bool = False) -> lis
     while at < len(words) and (match := _FLAG.fullmatch(words[at][0])):
         name = match[1] + match[2]
         setting = FLAGS.get(name) or _NAMES.get(nearest(letters(match[2]), _NAMES) or "")
-        if not setting and not (for_set and name == "--task"):
+        if match[2] in _RUN_FLAGS or not (setting or (for_set and name == "--task")):
             break
         has_next = at + 1 < len(words) and not _FLAG.fullmatch(words[at + 1][0])
         if match[3] is not None:
@@ -92,6 +104,35 @@ def trailing(words: Sequence[Word]) -> tuple[int, list[Flag]]:
         if (found := leading(words, start)) and found[-1].end == len(words):
             return start, found
     return len(words), []
+
+
+def refuse_strays(task: str) -> None:
+    """For a task with no quotes round it. Only in backticks is one of our flags plainly text."""
+    prose = _CODE.sub(" ", task) if "--" in task else task
+    for match in _NAMED.finditer(prose):
+        if match[1] in _RUN_FLAGS:
+            fix = "It is a flag of autoloop run: here the session's own settings count."
+        elif _is_ours(match[1]):
+            fix = "Flags go before or after the whole task, and a value with spaces needs quotes."
+        else:
+            continue
+        raise UsageError(
+            f"{match[0]} would become part of the task. {fix} "
+            "If it is only text, put the whole task in quotes."
+        )
+
+
+def quoted_task(text: str) -> str | None:
+    """As `unquote`, unless the first quote may as well end before one of our flags."""
+    if (inner := unquote(text)) is None:
+        return None
+    after_quotes = re.findall(rf"{text[-1]}\s+(?:--|[–—])([A-Za-z][\w-]*)", inner)
+    return None if any(map(_is_ours, after_quotes)) else inner
+
+
+def _is_ours(name: str) -> bool:
+    name = letters(name)
+    return name in _NAMES or (len(name) >= _DISTINCT_LENGTH and bool(nearest(name, _NAMES)))
 
 
 def unquote(text: str) -> str | None:

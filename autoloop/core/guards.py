@@ -19,11 +19,13 @@ class Streaks:
     stalled: int = 0
     repeating: int = 0
     polling: int = 0
+    refused: int = 0
     # Digests of the latest turn's text and of what its tools returned.
     said: str = ""
     results: str = ""
 
-    def after(self, turn: Turn, *, changed_files: bool) -> Streaks:
+    def after(self, turn: Turn) -> Streaks:
+        changed_files = turn.changed_files
         if Mark.INPUT in turn.events:  # a person or a background job has brought something new
             return Streaks()
         words = (
@@ -35,9 +37,10 @@ class Streaks:
         repeating = 0 if changed_files or is_mute_work else 1 + self.repeating * (said == self.said)
         is_poll = turn.used_tools and not changed_files
         polling = 1 + self.polling * (results == self.results) if is_poll else 0
-        return Streaks(
-            0 if turn.used_tools else self.stalled + 1, repeating, polling, said, results
-        )
+        # A turn in which the agent only says that it was refused changes nothing about that.
+        refused = self.refused + 1 if turn.refused else 0 if turn.used_tools else self.refused
+        stalled = 0 if turn.used_tools else self.stalled + 1
+        return Streaks(stalled, repeating, polling, 0 if changed_files else refused, said, results)
 
     def tripped(self, loop: Loop, *, was_nudged: bool) -> Reason | None:
         return self._first(loop, lambda count, limit: was_nudged and count >= limit)
@@ -46,10 +49,15 @@ class Streaks:
         """The guard that one more such turn would trip."""
         return self._first(loop, lambda count, limit: count >= max(limit - 1, 1))
 
+    def most_repeats(self, loop: Loop) -> int | None:
+        """With `--poll off` the person wants an agent that keeps looking, and saying the same."""
+        return None if loop.poll is None and not self.stalled else REPEATS
+
     def _first(self, loop: Loop, applies: Callable[[int, int], bool]) -> Reason | None:
         guards = (
+            (Reason.NEEDS_PERMISSION, self.refused, REPEATS),
             (Reason.STALLED, self.stalled, loop.stall),
-            (Reason.REPEATING, self.repeating, REPEATS),
+            (Reason.REPEATING, self.repeating, self.most_repeats(loop)),
             # It takes two turns to have the same results.
             (Reason.POLLING, self.polling, loop.poll and max(loop.poll, 2)),
         )

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Sequence
 
-from autoloop.core.contract import lift
+from autoloop.core.contract import contract_of
 from autoloop.core.evidence import Evidence, Ruling, Verdict
 from autoloop.core.loop import Loop
 from autoloop.core.text import clip, fenced, one_line, tail
@@ -37,7 +37,6 @@ and "reason" is one or two sentences."""
 
 
 def question(loop: Loop, turn: Turn, evidence: Evidence, history: Sequence[str]) -> str:
-    contract = lift(loop.task)
     said = (
         f"Reported {event.promise.value}: {event.evidence}" if isinstance(event, Report) else event
         for event in turn.events
@@ -49,8 +48,8 @@ def question(loop: Loop, turn: Turn, evidence: Evidence, history: Sequence[str])
     )
     checks = (f"{r.check}: {r.failure or 'passed'}" for r in evidence.results or ())
     sections = {
-        "The task": clip(contract.prose, _TASK_ROOM),
-        "Its contract": clip(str(contract), _TASK_ROOM),
+        "The task": clip(loop.task, _TASK_ROOM),
+        "Its contract": clip(str(contract_of(loop.task)), _TASK_ROOM),
         "Notes from the person": tail("\n".join(loop.notes), _REPLY_ROOM),
         "What the agent has listed as completed": "\n".join(loop.completed[-_LATEST_COMPLETED:]),
         "The turns before this one": "\n".join(history),

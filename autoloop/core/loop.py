@@ -53,6 +53,8 @@ class Loop:
     debounce_ms: int = 500
     ralph: bool = False
     forever: bool = False
+    # Words that claim the task as done in the promise tag, as DONE does.
+    promise: str = ""
     max_tokens: int | None = None
     max_cost: float | None = None
     stall: int | None = 3

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from autoloop.core.contract import lift
+from autoloop.core.contract import contract_of
 from autoloop.core.decisions import Why
 from autoloop.core.evidence import Check, Evidence, Result
 from autoloop.core.loop import Loop, Reason
@@ -34,6 +34,7 @@ class Notice:
 
 RESUME = "/auto-loop resume"
 PAUSE = "/auto-loop pause"
+NO_PRICES = "has no known prices, so --cost can't be enforced. Limit its tokens, for example:"
 
 _STOPS = {
     Reason.DONE: "",
@@ -47,7 +48,7 @@ _STOPS = {
     Reason.HOST_RESTARTED: "The host stopped while the loop was running.",
     Reason.ERROR: "",
     Reason.BLOCKED: "The agent needs you:",
-    Reason.NEEDS_PERMISSION: "Nobody answered:",
+    Reason.NEEDS_PERMISSION: "",
     Reason.CONTRACT_CHANGED: "",
     Reason.TESTS_WEAKENED: "The agent was told, and the tests are still weaker than at the start:",
     Reason.JUDGE_DISAGREES: "The judge refused three claims in a row:",
@@ -59,8 +60,7 @@ _STOPS = {
     Reason.MAX_TOKENS: "The token budget is used; resuming allows as much again.",
     Reason.MAX_COST: "The cost budget is used; resuming allows as much again.",
     Reason.MAX_DURATION: "The time is used; resuming allows as much again.",
-    Reason.NO_PRICES: "The model has no prices, so --cost can't be enforced. "
-    "Use /auto-loop set --cost off --tokens N.",
+    Reason.NO_PRICES: f"The model {NO_PRICES} /auto-loop set --cost off --tokens 5m",
 }
 WAITS = {
     "background": "Waiting until {} at the latest for background work",
@@ -68,6 +68,7 @@ WAITS = {
     "question": "Waiting for your answer until {}",
     "rate-limit": "Waiting until {} for a rate limit",
     "outage": "Waiting until {} to try again",
+    "idle": "Waiting until {} before the next iteration",
     "host-retry": "Waiting until {}, when the host tries again",
     "baseline": "Running the checks before the first turn",
     "checks": "Running the checks",
@@ -75,6 +76,8 @@ WAITS = {
 }
 # These are part of a loop's usual course, so they are no cause for a warning.
 VERIFYING = ("baseline", "checks", "judge")
+# These end at a time of day, however long the machine sleeps meanwhile.
+BY_THE_CLOCK = ("rate-limit", "outage", "host-retry")
 _WHY = {
     Why.UNCHECKED_STEP: "DONE refused: a step is unchecked",
     Why.IN_PROGRESS: "DONE refused: the reply says in progress",
@@ -89,6 +92,7 @@ _WHY = {
     Why.FOREVER: "DONE ignored: the loop runs forever",
     Why.RESUMED: "resumed",
     Why.RETRY: "retry",
+    Why.CUT_OFF: "retry: the reply was cut off",
 }
 
 
@@ -125,7 +129,7 @@ def terms(loop: Loop, pins: Mapping[str, Collection[str]]) -> list[str]:
         + ("" if [*files] == [pattern] else f" ({counted(len(files), 'file')})")
         for pattern, files in pins.items()
     )
-    names = dict.fromkeys(name.lower() for name, _ in lift(loop.task).terms)
+    names = dict.fromkeys(name.lower() for name, _ in contract_of(loop.task).terms)
     never_run = " (never run; a command goes in --check)" * ("verify" in names and not loop.checks)
     lines = [pinned and f"Pinned: {pinned}", names and f"Contract: {', '.join(names)}{never_run}"]
     if loop.fresh:
@@ -158,9 +162,12 @@ def checked(evidence: Evidence, checks: Sequence[Check]) -> Notice:
     return Notice(text, Level.SUCCESS if is_green else Level.WARNING)
 
 
-def iteration(loop: Loop, why: Why | None, nudge: Reason | None, evidence: Evidence) -> str:
+def iteration(
+    loop: Loop, why: Why | None, nudge: Reason | None, evidence: Evidence, unchecked: Sequence[str]
+) -> str:
     weakening = one_line(evidence.weakening, 200) if why is Why.TESTS_WEAKENED else ""
-    remarks = (why and _WHY[why], weakening, *findings(evidence), nudge and f"nudged: {nudge}")
+    cause = ": ".join(filter(None, (why and _WHY[why], one_line("; ".join(unchecked), 160))))
+    remarks = (cause, weakening, *findings(evidence), nudge and f"nudged: {nudge}")
     text = "; ".join(filter(None, remarks))
     return f"Iteration {loop.count}" + (f" ({text})" if text else "")
 
@@ -181,6 +188,18 @@ def health(results: Sequence[Result]) -> str:
     ]
     passing = f"{len(results) - len(failed)}/{len(results)} passing"
     return one_line(", ".join([passing, *failed]), 300)
+
+
+def refused(call: str, permissions: str, *, can_allow: bool) -> str:
+    flag = " Or: /auto-loop set --permissions allow" if can_allow and permissions != "allow" else ""
+    return (
+        f"The agent's calls keep being refused, last: {one_line(call, 200)}. "
+        f"To allow them, add a rule to the host's settings.{flag}"
+    )
+
+
+def left_out(steps: Sequence[str]) -> str:
+    return f"Left out: {one_line('; '.join(steps), 300)}" if steps else ""
 
 
 def stop_detail(reason: Reason, detail: str) -> str:
@@ -217,12 +236,19 @@ def still_paused(loop: Loop) -> Notice:
     return Notice(f"This session's loop is still paused ({loop.reason}). {go_on(loop.reason)}")
 
 
+def not_continued(loop: Loop, *, ended: bool) -> str:
+    text = f"The limit has lifted, but the loop has stopped ({loop.reason}), so no work goes on."
+    return text if ended else f"{text} {go_on(loop.reason)}"
+
+
 def waiting(kind: str, detail: str, until: str) -> Notice:
     """`until` is a time as the person's clock shows it."""
     text = f"{WAITS[kind].format(until)}: {one_line(detail, 200).rstrip('.')}. To stop: {PAUSE}"
     if kind in VERIFYING:
         return Notice(text)
-    return Notice(text, Level.INFO if kind == "background" else Level.WARNING, lasting=True)
+    return Notice(
+        text, Level.INFO if kind in ("background", "idle") else Level.WARNING, lasting=True
+    )
 
 
 def debouncing(seconds: float) -> Notice:
@@ -255,3 +281,4 @@ AGENT_RESUMED = Notice(
 )
 PLANNING = "In plan mode the agent can't edit files."
 NO_CHECKS = "The goal has no checks."
+RUNNER_KILLED = "Its autoloop run was killed."

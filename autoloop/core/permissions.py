@@ -16,6 +16,17 @@ class Prompt:
     is_off_limits: bool = False
     # Some hosts let nobody but the person answer once it is on the screen.
     can_be_answered: bool = True
+    # Although off limits now, it would not have come up under `--permissions allow`.
+    allow_prevents: bool = False
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """A tool call that did not run for want of a permission."""
+
+    name: str
+    # Whether `--permissions allow` would let it through.
+    could_be_allowed: bool = False
 
 
 @dataclass(frozen=True)

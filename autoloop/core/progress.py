@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -39,12 +39,17 @@ class Shown:
 
 
 def with_progress(
-    loop: Loop, replies: Iterable[Reply], own_steps: tuple[str, ...], shown: Shown
+    loop: Loop,
+    replies: Iterable[Reply],
+    own_steps: tuple[str, ...],
+    shown: Shown,
+    as_sent: Callable[[str], str] = str,
 ) -> Loop:
     """Completed items accumulate. Next steps are replaced, apart from the person's own."""
     completed, next_steps, own = list(loop.completed), list(loop.next_steps), list(own_steps)
     for reply in replies:
-        closed = [step for step in own if step in shown.steps and _reports(reply, step, completed)]
+        seen = (step for step in own if step in shown.steps)
+        closed = [step for step in seen if _reports(reply, as_sent(step), completed)]
         own = [step for step in own if step not in closed]
         completed += reply.completed
         if reply.next_steps is not None:
@@ -62,6 +67,12 @@ def with_progress(
         completed=_newest(_unique(completed)),
         next_steps=in_place if only_shortened else (*own, *others),
     )
+
+
+def without(items: Iterable[str], others: Iterable[str]) -> tuple[str, ...]:
+    """The items that are not among the others, however each is spelt."""
+    known = set(map(_key, others))
+    return tuple(item for item in _unique(items) if _key(item) not in known)
 
 
 def _reports(reply: Reply, step: str, earlier: list[str]) -> bool:
@@ -102,6 +113,5 @@ def _newest(items: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _digest(loop: Loop) -> str:
-    return digest(
-        repr((loop.ralph, loop.forever, loop.until_green, loop.checks, loop.pins, loop.task))
-    )
+    terms = (loop.ralph, loop.forever, loop.until_green, loop.checks, loop.pins, loop.task)
+    return digest(repr(terms) + loop.promise)

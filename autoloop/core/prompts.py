@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from autoloop.core.contract import Contract, lift
+from autoloop.core.contract import contract_of
 from autoloop.core.decisions import Why
 from autoloop.core.evidence import Evidence, Finding, Result, Verdict
 from autoloop.core.loop import Loop, Reason
@@ -18,6 +19,8 @@ _CONTRACT_ROOM = 1500
 _CHECKS_ROOM = 600
 _OUTPUT_ROOM = 3000
 _FINDINGS_ROOM = 1500
+_CLAIMED_ROOM = 500
+_LEAST_ROOM = 40
 _FAILURES_SHOWN = 4
 _TASK_ROOM = 2500
 _NOTES_ROOM = 1200
@@ -33,15 +36,17 @@ _TASK_ROOM_AFTER_COMPACTION = 20_000
 
 IMAGE_LEFT_OUT = "[An older image was left out here. Get it again if you need it.]"
 
-_TAG = "<promise>DONE</promise>"
+_WORK = (
+    "[autoloop] Work on this task. After each reply you are prompted again, until the loop ends."
+)
 _RULES = """\
 Rules of the loop:
 - Nobody may be watching. Make reversible assumptions rather than ask, and say which you made.
 - End each reply with `## Completed` (`- [x] item`) and `## Next Steps` (`- [ ] item`).
 - Leave the loop's state file alone: autoloop and the person keep it.
 - A summary of this conversation must keep the task, these rules and the progress."""
-_DONE_RULE = f"""\
-- Only when the whole task is finished and you have checked it, write {_TAG} on a line of its \
+_DONE_RULE = """\
+- Only when the whole task is finished and you have checked it, write {} on a line of its \
 own, outside code, with no step left unchecked. Never write it just to get out of the loop."""
 _FOREVER_RULE = "- This loop has no end. When the work looks finished, find the next useful step."
 _BLOCKED_RULE = """\
@@ -61,7 +66,8 @@ weakened. If one is itself wrong, say why and promise BLOCKED."""
 
 _REFUSED = "Your promise was not accepted:"
 _WHY = {
-    Why.UNCHECKED_STEP: f"{_REFUSED} the same reply has an unchecked step.",
+    Why.UNCHECKED_STEP: f"{_REFUSED} the same reply has an unchecked step. Do it or, if the task "
+    "does not ask for it, list it under `## Left Out` with the reason.",
     Why.IN_PROGRESS: f"{_REFUSED} the same reply gives its status as in progress.",
     Why.NO_WORK: f"{_REFUSED} you have not used a tool yet. Do the work, or check that it's done.",
     Why.UNSEEN_EDIT: f"{_REFUSED} the person wrote something that you have not seen. It is below.",
@@ -71,14 +77,17 @@ _WHY = {
     Why.JUDGE_REFUSED: "The task is not done, says a judge that read your last turn.",
     Why.JUDGE_FAILED: "The judge could not be reached, by no fault of yours. If all is done, show "
     "the evidence and promise again.",
-    Why.NEAR_MISS: "Your last reply made no promise: the tag counts only on a line of its own, "
-    "outside code and quotations, with no tool call after it.",
+    Why.NEAR_MISS: "Your last reply made no promise: the tag counts only with the words given "
+    "below, on a line of its own, outside code and quotations, with no tool call after it.",
     Why.RESUMED: "The person has resumed the loop. It is no longer paused.",
     Why.FOREVER: "This loop has no end, so your promise changes nothing. Find more to do.",
     Why.RETRY: "Your last turn was cut off by a failure, not by you. Pick up where it stopped.",
+    Why.CUT_OFF: "Your last turn was cut off at a limit on length. Pick up where it stopped, and "
+    "work in smaller pieces.",
 }
 _OR_STOP = "or promise BLOCKED and say what you need. Otherwise the loop stops."
 _NUDGES = {
+    Reason.NEEDS_PERMISSION: f"Your tool calls are refused. Use what is permitted, {_OR_STOP}",
     Reason.STALLED: f"You are not using any tool. Take a concrete step with one, {_OR_STOP}",
     Reason.REPEATING: f"You repeat a reply and change nothing. Try another way, {_OR_STOP}",
     Reason.POLLING: "Your tools return what they did before, and nothing changes. Do other work, "
@@ -87,6 +96,9 @@ _NUDGES = {
 _OWN_STEPS = (
     "Steps that the person added. When one is done, list it under `## Completed` in the same words:"
 )
+_ON_TERMS = "The task is done only on these terms"
+_UNCHECKED = "Unchecked (data):"
+_UNPROVEN = "These were not saved as completed. List again those that hold (data):"
 _HAND_OFF = (
     "A limit is near, so this may be your last turn. Start nothing large, leave the work in a "
     "sound state, and write your next steps as a hand-off for whoever goes on."
@@ -110,31 +122,55 @@ class Situation:
     # On the last turn.
     evidence: Evidence = field(default_factory=Evidence)
     weakened: Sequence[Finding] = ()
+    # Of a claim that was refused: the steps that it left unchecked, and what it listed as done.
+    unchecked: Sequence[str] = ()
+    unproven: Sequence[str] = ()
+    # Whether the host would pass a message on whole.
+    fits: Callable[[str], bool] = lambda _: True
 
 
 def opening(loop: Loop, now: Situation) -> str:
     """The first message in a session, and the only one that holds a task of any length."""
-    contract = lift(loop.task)
-    baseline = "\n".join(f"{r.check}: {r.failure or 'passed'}" for r in now.baseline)
-    return _join(
-        "[autoloop] Work on this task. After each reply you are prompted again, "
-        f"until the loop ends.\n{fenced(contract.prose or str(contract))}",
-        _contract(contract, now.file, 4 * len(str(contract))),
-        _rules(loop, now, _TASK_ROOM_AFTER_COMPACTION),
-        _quote("The checks before any work:", baseline, _OUTPUT_ROOM, now.file),
-        _EARLIER.format(loop.count) if loop.iteration else "",
-        _left(now),
-        *_warnings(now),
-        _evidence(now, 1),
-        _notes(loop.notes, now.file, _TASK_ROOM_AFTER_COMPACTION),
-        _progress(loop, now.own_steps, now.file, _OPENING_SHARE, _OPENING_COMPLETED),
+    return _largest(
+        lambda task_room, share: _opening(loop, now, task_room, share), 4 * len(loop.task), now.fits
     )
 
 
+def _opening(loop: Loop, now: Situation, task_room: int, share: float) -> str:
+    # To a later session, how the checks stood before any work would read as how they stand.
+    results = () if loop.iteration else now.baseline
+    baseline = "\n".join(f"{r.check}: {r.failure or 'passed'}" for r in results)
+    room = int(_TASK_ROOM_AFTER_COMPACTION * share)
+    return _join(
+        _task(_WORK, loop.task, task_room, int(_CONTRACT_ROOM * max(share, 0.5)), now.file),
+        _rules(loop, now, room),
+        _quote("The checks before any work:", baseline, int(_OUTPUT_ROOM * share), now.file),
+        _EARLIER.format(loop.count) if loop.iteration else "",
+        _left(now),
+        *_warnings(now),
+        _evidence(now, max(share, 0.2)),
+        _notes(loop.notes, now.file, room),
+        _progress(loop, now.own_steps, now.file, _OPENING_SHARE * share, _OPENING_COMPLETED),
+    )
+
+
+def _largest(
+    draft: Callable[[int, float], str], task_room: int, fits: Callable[[str], bool]
+) -> str:
+    """The fullest message that fits. The task gives way first, and the rules never do."""
+    if fits(whole := draft(task_room, 1)):
+        return whole
+    least = min(task_room, _TASK_ROOM // 2)
+    share = next((share for share in (1, 0.25, 0.1, 0.05) if fits(draft(least, share))), 0.02)
+    rooms = range(_TASK_ROOM // 10, min(task_room, _TASK_ROOM_AFTER_COMPACTION) + 1)
+    too_large = bisect_left(rooms, True, key=lambda room: not fits(draft(room, share)))
+    return draft(rooms.start + max(too_large - 1, 0), share)
+
+
 def continuation(loop: Loop, now: Situation) -> str:
-    drafts = (_continuation(loop, now, share) for share in (1, 0.75, 0.5, 0.35))
-    fitting = (text for text in drafts if len(text) < _CONTINUATION_ROOM)
-    return next(fitting, "") or _continuation(loop, now, 0.2)
+    drafts = (_continuation(loop, now, share) for share in (1, 0.75, 0.5, 0.35, 0.2))
+    fitting = (text for text in drafts if len(text) < _CONTINUATION_ROOM and now.fits(text))
+    return next(fitting, "") or _continuation(loop, now, 0.1)
 
 
 def _continuation(loop: Loop, now: Situation, share: float) -> str:
@@ -150,23 +186,26 @@ def _continuation(loop: Loop, now: Situation, share: float) -> str:
         *_warnings(now),
         _evidence(now, share),
         jobs and f"Still running in the background, and no longer waited for:\n{fenced(jobs)}",
-        _brief(loop, now, share) if rebrief else "",
+        _brief(loop, now, int(_TASK_ROOM * share), share) if rebrief else "",
         _notes(notes, now.file, notes_room),
         _progress(loop, now.own_steps, now.file, share),
         "End with `## Completed` and `## Next Steps`."
-        + (f" Once all is done, write {_TAG} on its own line." if loop.can_end else ""),
+        + (f" Once all is done, write {_tag(loop)} on its own line." if loop.can_end else ""),
     )
 
 
 def after_compaction(loop: Loop, now: Situation) -> str:
-    return _join(
-        f"[autoloop] Iteration {loop.count} of a loop is where the conversation was compacted.",
-        *_warnings(now),
-        _evidence(now, 1),
-        _brief(loop, now, _TASK_ROOM_AFTER_COMPACTION / _TASK_ROOM),
-        _notes(loop.notes, now.file, _TASK_ROOM_AFTER_COMPACTION),
-        _progress(loop, now.own_steps, now.file),
-    )
+    def draft(task_room: int, share: float) -> str:
+        return _join(
+            f"[autoloop] Iteration {loop.count} of a loop is where the conversation was compacted.",
+            *_warnings(now),
+            _evidence(now, max(share, 0.2)),
+            _brief(loop, now, task_room, share * _TASK_ROOM_AFTER_COMPACTION / _TASK_ROOM),
+            _notes(loop.notes, now.file, int(_TASK_ROOM_AFTER_COMPACTION * share)),
+            _progress(loop, now.own_steps, now.file, max(share, 0.2)),
+        )
+
+    return _largest(draft, _TASK_ROOM_AFTER_COMPACTION, now.fits)
 
 
 def aside(notice: str) -> str:
@@ -174,8 +213,18 @@ def aside(notice: str) -> str:
     return f"[autoloop] Shown to the person; it needs no action:\n{fenced(one_line(notice, 200))}"
 
 
+def _tag(loop: Loop) -> str:
+    return f"<promise>{loop.promise or 'DONE'}</promise>"
+
+
 def _rules(loop: Loop, now: Situation, room: int) -> str:
-    end = _RALPH_RULE if loop.ralph else _FOREVER_RULE if loop.forever else _DONE_RULE
+    end = (
+        _RALPH_RULE
+        if loop.ralph
+        else _FOREVER_RULE
+        if loop.forever
+        else _DONE_RULE.format(_tag(loop))
+    )
     when = "when you promise" if loop.can_end and not loop.until_green else "after each reply"
     rules = (
         _RULES,
@@ -213,6 +262,13 @@ def _evidence(now: Situation, share: float) -> str:
         )
     if ruling and ruling.verdict in (Verdict.CONTINUE, Verdict.BLOCKED):
         parts.append(f"The judge's reason (data):\n{fenced(_fitted(ruling.reason, 400, clip))}")
+    for title, items in ((_UNCHECKED, now.unchecked), (_UNPROVEN, now.unproven)):
+        listed = "\n".join(f"- {clip(item, 105)}" for item in items)
+        parts += (
+            [f"{title}\n{fenced(_fitted(listed, int(_CLAIMED_ROOM * share), clip))}"]
+            if items
+            else []
+        )
     return _join(*parts)
 
 
@@ -237,18 +293,23 @@ def _warnings(now: Situation) -> tuple[str, ...]:
     )
 
 
-def _brief(loop: Loop, now: Situation, share: float) -> str:
-    contract, title = lift(loop.task), "The task, which replaces any earlier wording:"
+def _brief(loop: Loop, now: Situation, task_room: int, share: float) -> str:
+    title = "The task, which replaces any earlier wording:"
     return _join(
-        _quote(title, contract.prose or str(contract), int(_TASK_ROOM * share), now.file),
-        _contract(contract, now.file, int(_CONTRACT_ROOM * share)),
+        _task(title, loop.task, task_room, int(_CONTRACT_ROOM * share), now.file),
         _rules(loop, now, int(_CHECKS_ROOM * share)),
     )
 
 
-def _contract(contract: Contract, file: str, room: int) -> str:
-    terms = str(contract) if contract.prose else ""  # or else they stand as the task
-    return _quote("Its contract. The task is done only on these terms:", terms, room, file)
+def _task(title: str, task: str, room: int, contract_room: int, file: str) -> str:
+    """Whole and in order where there is room. A contract line that is cut off is given apart."""
+    contract, shown = contract_of(task), contract_of(_fitted(task, room, clip))
+    if contract == shown:
+        names = ", ".join(dict.fromkeys(name for name, _ in contract.terms))
+        terms = names and f"Its contract is in its lines on: {names}. {_ON_TERMS}."
+    else:
+        terms = _quote(f"Its contract. {_ON_TERMS}:", str(contract), contract_room, file)
+    return _join(_quote(title, task, room, file), terms)
 
 
 def _notes(notes: Sequence[str], file: str, room: int) -> str:
@@ -276,13 +337,15 @@ def _progress(
 def _quote(title: str, text: str, room: int, file: str) -> str:
     if not text:
         return ""
-    part = _fitted(text, room, clip)
+    part = _fitted(text, max(room, _LEAST_ROOM), clip)
     return f"{title}\n{fenced(part)}" + ("" if part == text else f"\nRead the rest in {file}.")
 
 
 def _fitted(text: str, room: int, cut: Callable[[str, int], str]) -> str:
     part = cut(text, room)
-    while len(fenced(part)) > room + 10:  # a long run of backticks needs a longer fence
+    while (
+        len(fenced(part)) > room + 10 and len(part) > 3
+    ):  # a long run of backticks needs a longer fence
         part = cut(text, len(part) * 3 // 4)
     return part
 

@@ -24,15 +24,25 @@ class Reply:
     # It looks like an attempt to claim, but is not one.
     near_miss: bool = False
     in_progress: bool = False
+    is_waiting: bool = False
     completed: tuple[str, ...] = ()
     # None when the reply has no such list, which leaves the saved one as it is.
     next_steps: tuple[str, ...] | None = None
     unchecked: tuple[str, ...] = ()
-    # The words nearest a BLOCKED promise.
+    # Steps that the agent says are no part of the task.
+    left_out: tuple[str, ...] = ()
+    # What the agent says that it needs, with a BLOCKED promise.
     obstacle: str = ""
 
 
-_WORTH_PARSING = re.compile(r"promise|status|complete|done|next|remaining|to ?do", re.I)
+_WORTH_PARSING = re.compile(r"promise|status|complete|done|next|remaining|to ?do|left out", re.I)
+_WAITING = re.compile(
+    r"\b(?:wait(?:ing)? (?:for|on|until) (?!you)|still (?:running|building)"
+    r"|running in the background)",
+    re.I,
+)
+_NO_CLAIM = re.compile(r"\b(?:blocked|not|incomplete|progress|continue)\b|NOT_|_PROGRESS", re.I)
+_ANY_TAG = re.compile(r"<promise>((?:(?!</?promise>).){0,400})</promise>", re.I | re.S)
 _TAG = re.compile(r"<promise>\s*(done|blocked)\s*</promise>", re.I)
 # Emphasis, a full stop or an emoji may stand round the tag; words, quotes and markup may not.
 _DECORATION = r"""[^\w"'`“”‘’«»<>|~()\[\]?:,;\\/=-]"""
@@ -49,6 +59,7 @@ _NEXT = re.compile(
     r"(?:\w+ )?next steps?(?: .*)?|next(?: (?:tasks?|up|actions?))?"
     r"|(?:remaining|todo|to do)(?: (?:tasks?|steps?|items?|work))?"
 )
+_LEFT_OUT = re.compile("left out")
 _ITEM = re.compile(
     r"(?:- |• ?|(?=[✅✔✓☑☐⬜]|\[[ xX]\]))(?:\[([ xX]?)\](?!\()|([✅✔✓☑])|([☐⬜]))?\ufe0f?(.*)"
 )
@@ -61,26 +72,40 @@ _NOTHING = re.compile(
     r".*\b(?:complete|done|finish|pass|ready|implement)\w*.*)?",
     re.I,
 )
+_ASKS = re.compile(
+    r"\b(?:I need|need you|from you|please|(?:can|could) you|blocke[dr]|can(?:no|['’])t)\b|\?$",
+    re.I,
+)
 
 
-def read_reply(text: str) -> Reply:
+def read_reply(text: str, words: str = "") -> Reply:
+    """`words` in the tag are a promise of DONE too."""
+
+    def as_done(tag: re.Match[str]) -> str:
+        is_meant = words and tag[1].casefold().split() == words.casefold().split()
+        return "<promise>done</promise>" if is_meant else tag[0]
+
     if not _WORTH_PARSING.search(text):
-        return Reply()
+        return Reply(is_waiting=bool(_WAITING.search(text)))
+    text = _ANY_TAG.sub(as_done, text)
     said = _TAG.sub(lambda tag: f"<promise>{tag[1]}</promise>", prose(text))
     lines = said.split("\n")
-    promises = {promise: at for at, line in enumerate(lines) if (promise := _promise(line))}
+    promises = [*filter(None, map(_promise, lines))]
     promise = Promise.BLOCKED if Promise.BLOCKED in promises else next(iter(promises), None)
     statuses = _STATUS.findall(said)
     lists = _Lists(lines)
     attempted = "" in statuses or any(word.lower() == "done" for word in _TAG.findall(text))
+    attempted |= not all(map(_NO_CLAIM.search, _ANY_TAG.findall(said)))
     return Reply(
         promise=promise,
         near_miss=promise is None and attempted,
         in_progress=any(statuses),
+        is_waiting=bool(_WAITING.search(said)),
         completed=tuple(lists.completed),
         next_steps=None if lists.next_steps is None else tuple(lists.next_steps),
         unchecked=tuple(lists.unchecked),
-        obstacle=_obstacle(lines, promises[promise]) if promise is Promise.BLOCKED else "",
+        left_out=tuple(lists.left_out),
+        obstacle=_obstacle(lists) if promise is Promise.BLOCKED else "",
     )
 
 
@@ -96,10 +121,15 @@ def _promise(line: str) -> Promise | None:
     return Promise(tags[-1][1].lower()) if _AFTER_TAG.fullmatch(before, sentence) else None
 
 
-def _obstacle(lines: list[str], at: int) -> str:
-    nearby = (_TAG.sub("", line) for line in [*lines[at::-1], *lines[at + 1 :]])
-    words = next((line for line in nearby if re.search(r"[^\W_]", line)), "")
-    return one_line(unmask(words.lstrip("#- ")), MAX_ITEM_LENGTH)
+def _obstacle(lists: _Lists) -> str:
+    """All that it says outside its lists. If that is too long, the sentences that ask."""
+    lines = (_TAG.sub("", line).lstrip("#- ").strip() for line in lists.other_lines)
+    said = [line for line in lines if re.search(r"[^\W_]", line)] or (lists.next_steps or [])[:1]
+    if sum(map(len, said)) + len(said) > MAX_ITEM_LENGTH:
+        sentences = re.split(r"(?<=[.!?])\s+|\n", "\n".join(said))
+        first = next((at for at, one in enumerate(sentences) if _ASKS.search(one)), None)
+        said = said[-1:] if first is None else sentences[first:]
+    return one_line(unmask(" ".join(said)), MAX_ITEM_LENGTH)
 
 
 class _Lists:
@@ -109,6 +139,9 @@ class _Lists:
         self.completed: list[str] = []
         self.next_steps: list[str] | None = None
         self.unchecked: list[str] = []
+        self.left_out: list[str] = []
+        # What is in no list and heads none.
+        self.other_lines: list[str] = []
         section: re.Pattern[str] | None = None
         level = 0
         has_items = takes_bullets = False
@@ -121,22 +154,27 @@ class _Lists:
                     self.next_steps = []
             elif depth <= level and depth != _NO_HEADING:
                 section = None
-            elif section and item:
-                has_items = True
+            elif section and item and (takes_bullets or item.groups()[:3] != (None,) * 3):
                 # After other text, a plain bullet is about something else. A box never is.
-                if takes_bullets or any(mark is not None for mark in item.groups()[:3]):
-                    self._add(item, done=section is _COMPLETED)
-            elif has_items or _NOTHING.fullmatch(line[:MAX_ITEM_LENGTH]):
+                has_items = True
+                self._add(item, section)
+            elif section and _NOTHING.fullmatch(line[:MAX_ITEM_LENGTH]):
                 takes_bullets = False
+            else:
+                takes_bullets &= not has_items
+                self.other_lines += [line] if depth == _NO_HEADING else []
 
-    def _add(self, item: re.Match[str], *, done: bool) -> None:
+    def _add(self, item: re.Match[str], section: re.Pattern[str]) -> None:
         box, tick, empty_box, words = item.groups()
         text = one_line(unmask(_TAG.sub("", words)), MAX_ITEM_LENGTH)
         if not re.search(r"\w", text) or _NOTHING.fullmatch(text):
             return
+        if section is _LEFT_OUT:
+            self.left_out.append(text)
+            return
         if empty_box or box in ("", " "):
             self.unchecked.append(text)
-        elif done or box or tick:
+        elif section is _COMPLETED or box or tick:
             self.completed.append(text)
             return
         if self.next_steps is None:
@@ -163,4 +201,6 @@ def _section_of(line: str) -> re.Pattern[str] | None:
     if line.partition(":")[2].strip("*_ "):  # "Next steps: none" is a whole statement
         return None
     title = " ".join(re.findall(r"[a-z]+", re.sub(r"\(.*\)", "", line).lower()))
-    return next((section for section in (_COMPLETED, _NEXT) if section.fullmatch(title)), None)
+    return next(
+        (section for section in (_COMPLETED, _NEXT, _LEFT_OUT) if section.fullmatch(title)), None
+    )

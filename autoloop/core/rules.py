@@ -5,9 +5,9 @@
 3. Background work is running: wait. A background shell never delays a claim.
 4. The agent is blocked, which beats a claim in the same reply.
 5. A claim stands, or calls for the person (see `claims`). This holds on the last turn too.
-6. It makes no progress, although it was nudged.
+6. It makes no progress, although it was nudged. If that is for want of a permission, say so.
 7. A limit is reached.
-8. Go on, and say why.
+8. Go on, and say why. An agent that only says it is waiting is given time first.
 
 The controller has already saved the turn's progress, and asks only about an active loop's own
 turns, once each.
@@ -15,29 +15,23 @@ turns, once each.
 
 from __future__ import annotations
 
-from datetime import datetime
-
-from autoloop.core import budget, claims
+from autoloop.core import budget, claims, notices
 from autoloop.core.budget import Spent
 from autoloop.core.decisions import (
     Circumstances,
     Continue,
     Decision,
-    Retry,
     Stop,
     Verify,
     Wait,
     Why,
 )
-from autoloop.core.failures import Failure, Kind
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.reply import Promise, Reply
+from autoloop.core.retries import after_failure
 from autoloop.core.turn import Ending, Turn
 
-# Retries in a row. With the default backoff, six waits add up to about half an hour.
-RETRIES = 6
-RETRIES_AT_A_STATED_TIME = 20
-LONGEST_WAIT_SECONDS = 24 * 3600
+_LONGEST_IDLE_SECONDS = notices.JOB_WAIT_MINUTES * 60
 
 
 def decide(loop: Loop, turn: Turn, known: Circumstances) -> Decision:
@@ -48,7 +42,7 @@ def decide(loop: Loop, turn: Turn, known: Circumstances) -> Decision:
     if turn.planning and not known.started_planning:
         return Stop(Reason.PLAN_MODE)
     if failure := turn.failure or turn.limit_notice:
-        return after_failure(loop, failure, known.now, known.retries)
+        return after_failure(loop, failure, known.now, known.failing)
 
     reply = Reply() if loop.ralph else turn.last_word
     if jobs := tuple(job for job in known.jobs if not (job.is_shell and reply.promise)):
@@ -65,11 +59,19 @@ def decide(loop: Loop, turn: Turn, known: Circumstances) -> Decision:
     if isinstance(why := claims.weigh(loop, turn, reply, known), Stop | Verify):
         return why
     if guard := known.streaks.tripped(loop, was_nudged=known.was_nudged):
-        return Stop(guard, known.refused_prompt and f"It was refused: {known.refused_prompt}")
+        if (call := known.refused) and known.streaks.refused:
+            detail = notices.refused(call.name, loop.permissions, can_allow=call.could_be_allowed)
+            return Stop(Reason.NEEDS_PERMISSION, detail)
+        return Stop(guard)
     if limit := limit_reached(loop, known.spent, unpriced=known.unpriced):
         return Stop(limit)
     near_miss = Why.NEAR_MISS if reply.near_miss and loop.can_end else None
-    return Continue(why or near_miss, known.streaks.near(loop))
+    # What it waits for may be no job that the host knows of, such as a build on a server.
+    idle_turns = known.streaks.stalled if reply.is_waiting else 0
+    seconds = (
+        min(loop.backoff * 2 ** min(idle_turns, 20), _LONGEST_IDLE_SECONDS) if idle_turns else 0
+    )
+    return Continue(why or near_miss, known.streaks.near(loop), seconds)
 
 
 def limit_reached(
@@ -79,19 +81,3 @@ def limit_reached(
         return Reason.MAX_ITERATIONS
     cannot_enforce = unpriced and loop.max_cost is not None
     return budget.used_up(loop, spent) or (Reason.NO_PRICES if cannot_enforce else None)
-
-
-def after_failure(loop: Loop, failure: Failure, now: datetime, retries: int) -> Stop | Retry:
-    if failure.kind is Kind.LOGIN:
-        return Stop(Reason.ERROR, f"Log in to the provider again: {failure}")
-    if failure.kind is Kind.OTHER:
-        return Stop(Reason.ERROR, str(failure))
-    over_at = failure.over_at(now)
-    seconds = over_at.timestamp() - now.timestamp() if over_at else 0
-    if over_at and seconds > LONGEST_WAIT_SECONDS:
-        day = over_at.astimezone(now.tzinfo).strftime("%Y-%m-%d %H:%M")
-        return Stop(Reason.ERROR, f"The limit lasts until {day}, too long to wait: {failure}")
-    if retries >= (RETRIES_AT_A_STATED_TIME if seconds > 0 else RETRIES):
-        return Stop(Reason.ERROR, f"Still failing after {retries} retries: {failure}")
-    backoff = min(loop.backoff * 2**retries, LONGEST_WAIT_SECONDS)
-    return Retry(failure, max(seconds, 1) if seconds > 0 else backoff)

@@ -113,6 +113,15 @@ SETTINGS = (
         help="Never end as done, and have no default limit.",
         leeway=None,
     ),
+    Setting(
+        "promise",
+        "completionPromise",
+        values.promise,
+        ("--completion-promise",),
+        "TEXT",
+        "Words that count in the promise tag, as DONE does.",
+        leeway=None,
+    ),
     Setting("max_tokens", "maxTokens", values.tokens, ("--tokens",), "N", "Token budget."),
     Setting("max_cost", "maxCost", values.dollars, ("--cost",), "USD", "Cost budget."),
     Setting(

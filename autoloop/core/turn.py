@@ -77,12 +77,16 @@ class Turn:
     jobs: tuple[Job, ...] | None = ()
     planning: bool = False
     calls: tuple[Call, ...] = ()
-    # A digest for each tool call, of what it was asked and what it returned.
+    # A digest of what each tool call returned.
     tool_results: tuple[str, ...] = ()
     # None when the host does not track it, as outside git.
     changed_files: bool | None = None
     # What each model request used, by the host's id for it.
     usage: tuple[tuple[str, Usage], ...] = ()
+    # The latest call that the host's own rules refused, as the person would be shown it.
+    refused: str = ""
+    # The loop's own words for the promise tag.
+    promise: str = ""
 
     @property
     def used_tools(self) -> bool:
@@ -104,7 +108,7 @@ class Turn:
             if isinstance(event, str):
                 texts.append(event)
             elif not isinstance(event, Report):
-                replies.append((read_reply("\n\n".join(texts)), event))
+                replies.append((read_reply("\n\n".join(texts), self.promise), event))
                 texts = []
         return tuple(replies)
 

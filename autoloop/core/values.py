@@ -86,6 +86,13 @@ def identifier(text: str) -> str:
     return "" if text.lower() in ("null", "~") else text
 
 
+def promise(text: str) -> str:
+    words = " ".join(re.sub(r"(?i)^<promise>|</promise>$", "", identifier(text)).split())
+    if words.lower() == "blocked" or "promise>" in words.lower() or len(words) > 200:
+        raise ValueError("up to 200 characters other than BLOCKED, such as COMPLETE")
+    return words
+
+
 def permission_mode(text: str) -> str:
     if text.lower() not in ("ask", "deny", "allow"):
         raise ValueError("ask, deny or allow")

@@ -37,13 +37,14 @@ def cache_folder() -> Path:
     return xdg.base("CACHE") / "autoloop"
 
 
-def fetch(host: int | str, cache: Path) -> Path:
+def fetch(host: int | str, cache: Path, version: str = "") -> Path:
     """A pinned host's program, which npm installs into `cache` the first time.
 
-    A number is a major version of OpenCode.
+    A number is a major version of OpenCode. With no `version`, it is the tested one.
     """
     name = "opencode" if isinstance(host, int) else host
-    package, version = TESTED[host] if isinstance(host, int) else HOSTS[host].tested
+    package, tested = TESTED[host] if isinstance(host, int) else HOSTS[host].tested
+    version = version or tested
     folder = cache / f"{name}-{version}"
     program = folder / "node_modules" / package / "bin" / _PROGRAMS[name]
     if program.exists():

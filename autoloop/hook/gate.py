@@ -4,6 +4,8 @@ import os
 
 # Room for a plugin's prefix before the name of a command or a tool.
 _NAME_BYTES = 60
+# In each of the prompts with which Claude Code goes on by itself after a usage limit.
+AUTO_CONTINUE = b". Continue the task you were working on when the "
 _WRAPPERS = ("python", "py.", "cmd.", "powershell", "pwsh", "bash", "sh.")
 
 
@@ -36,6 +38,11 @@ def is_command(payload: bytes) -> bool:
     return is_named or start.startswith(b"[autoloop]")
 
 
+def is_auto_continue(payload: bytes) -> bool:
+    """The work that it would take up may be that of a loop which has since been cancelled."""
+    return AUTO_CONTINUE in payload.partition(b'"prompt":')[2][:200]
+
+
 def has_state_file(directory: str) -> bool:
     """Up to the top of the git work tree."""
     while True:
@@ -49,8 +56,10 @@ def has_state_file(directory: str) -> bool:
         directory = parent
 
 
-def names_tool(payload: bytes) -> bool:
-    return b"autoloop__" in payload.partition(b'"tool_name":')[2][:_NAME_BYTES]
+def needs_engine(payload: bytes) -> bool:
+    """Even in a project with no loop."""
+    names_tool = b"autoloop__" in payload.partition(b'"tool_name":')[2][:_NAME_BYTES]
+    return names_tool or is_command(payload) or is_auto_continue(payload)
 
 
 def _names(folder: str) -> list[str]:

@@ -69,11 +69,11 @@ def _answer(host: str, kind: str, pid: int, directory: str, payload: bytes) -> b
     for _ in range(_STARTS):
         if answer := ask(address, kind, payload):
             return answer
-        _start_engine(host, pid, directory)
+        start_engine(host, pid, directory)
     raise EngineError("its engine keeps stopping")
 
 
-def _start_engine(host: str, pid: int, directory: str) -> None:
+def start_engine(host: str, pid: int, directory: str) -> None:
     """Returns when it listens, or raises with its last words."""
     import subprocess
 

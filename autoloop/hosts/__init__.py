@@ -13,6 +13,8 @@ from autoloop.core.permissions import Answer, Prompt
 from autoloop.core.turn import Pulse, Reading
 from autoloop.store.entry import Entry, Send
 
+REINSTALLED = "autoloop was reinstalled or removed while it ran. Restart the host."
+
 
 class HostError(Exception):
     """The host refused a call. Its argument is text, or the Failure of a model request."""
@@ -23,13 +25,23 @@ class HostError(Exception):
 
 
 def is_bug(error: Exception) -> bool:
-    """As opposed to a host, a disk or a record that fails."""
-    return not isinstance(error, HostError | OSError | sqlite3.DatabaseError)
+    """As opposed to a host, a disk, a record or an install that fails."""
+    return not isinstance(error, HostError | OSError | sqlite3.DatabaseError | ImportError)
+
+
+def cause_of(error: Exception) -> str:
+    if isinstance(error, ImportError):  # some modules are imported only when they are first needed
+        return f"{REINSTALLED} ({error})"
+    return f"autoloop failed: {error!r}" if is_bug(error) else str(error)
 
 
 class Host(Protocol):
     # What a person should know when they start a loop on this host.
     start_remark: str
+    # Where it lists no background shells: the variable that names the session in each.
+    shell_variable: str
+
+    async def version(self) -> str: ...
 
     @property
     def lacks(self) -> Mapping[str, str]:
@@ -71,10 +83,15 @@ class Host(Protocol):
     async def check_model(self, model: str) -> None:
         """Raises UsageError if the host is known not to have it."""
 
+    async def check_prices(self, session: str) -> None:
+        """Raises UsageError if the session's model is known to have none."""
+
     def keep_loaded(self, session: str) -> None:
         """Names a session with a live loop, or none, for a host that unloads idle projects."""
 
     async def toast(self, session: str, notice: Notice) -> None: ...
+
+    async def clear_toast(self, session: str) -> None: ...
 
     async def can_write_line(self, session: str) -> bool:
         """Whether a line in the transcript would cost no model call right now."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from typing import Any
 
 from autoloop.core.text import digest, one_line
@@ -47,8 +46,5 @@ def todos_of(tool: str, given: Json | str) -> tuple[Todo, ...] | None:
     )
 
 
-def result_digest(tool: str, given: Json | str, result: object) -> str:
-    """The same for two calls that ask the same and get the same, however long each sleeps first."""
-    if isinstance(given, dict) and "command" in given:
-        given = re.sub(r"\bsleep +[\d.]+[smh]?[\s;&]*", "", str(given["command"]))
-    return digest(json.dumps([tool, given, result], sort_keys=True))
+def result_digest(result: object) -> str:
+    return digest(json.dumps(result, sort_keys=True))

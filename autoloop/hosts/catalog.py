@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import importlib
+import os
+import re
 import shutil
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
 from types import ModuleType
 
 from autoloop.core.errors import AutoloopError
@@ -18,13 +22,36 @@ class Kind:
     tested: tuple[str, str]
     # What names the session in the shell that the host gives its agent.
     session_variable: str
+    # What does not work in an older version.
+    when_old: str
+    # The tested version of each earlier major version that still works.
+    earlier_lines: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def get_it(self) -> str:
         return f"npm install -g {'@'.join(self.tested)}"
 
+    def tested_like(self, version: str) -> str:
+        return self.earlier_lines.get(version.partition(".")[0], self.tested[1])
+
+    def if_old(self, said: str) -> str:
+        """What to tell a person whose host says this of its version, if that is too old."""
+        if not (found := re.search(r"\d+\.\d+\.\d+", said)):
+            return ""
+        version, tested = found[0], self.tested_like(found[0])
+        if [*map(int, version.split("."))] >= [*map(int, tested.split("."))]:
+            return ""
+        return f"{self.title} {version} is older than {tested}, the oldest tested. {self.when_old}"
+
+    def find(self) -> str | None:
+        """By whole paths, since on Windows `which` looks for a bare name in the project first."""
+        places = (str(Path(folder, self.name)) for folder in os.get_exec_path() if folder)
+        endings = os.environ.get("PATHEXT", "").lower().split(";") if os.name == "nt" else [""]
+        found = (shutil.which(place + ending) for place in places for ending in endings)
+        return next(filter(None, found), None)
+
     def program(self) -> str:
-        if not (program := shutil.which(self.name)):
+        if not (program := self.find()):
             raise AutoloopError(f"{self.name} is not on PATH. To get it: {self.get_it}")
         return program
 
@@ -36,20 +63,34 @@ class Kind:
 HOSTS = {
     kind.name: kind
     for kind in (
-        Kind("opencode", "OpenCode", ("@opencode/cli", "2.2.5"), "OPENCODE_SESSION_ID"),
+        Kind(
+            "opencode",
+            "OpenCode",
+            ("@opencode/cli", "2.2.5"),
+            "OPENCODE_SESSION_ID",
+            "--judge does not work on 2.1, and more may not.",
+            {"1": "1.19.5"},
+        ),
         Kind(
             "claude",
             "Claude Code",
             ("@anthropic-ai/claude-code", "2.1.358"),
             "CLAUDE_CODE_SESSION_ID",
+            "It may not wake up after a wait.",
         ),
-        Kind("codex", "Codex", ("@openai/codex", "0.177.4"), "CODEX_SESSION_ID"),
+        Kind(
+            "codex",
+            "Codex",
+            ("@openai/codex", "0.177.4"),
+            "CODEX_SESSION_ID",
+            "It may pass a compaction's summary off as the agent's reply, promise and all.",
+        ),
     )
 }
 
 
 def on_path() -> list[Kind]:
-    return [kind for kind in HOSTS.values() if shutil.which(kind.name)]
+    return [kind for kind in HOSTS.values() if kind.find()]
 
 
 def in_use() -> list[Kind]:

@@ -7,10 +7,10 @@ the record each time, so an event that is late, repeated or lost changes nothing
 from __future__ import annotations
 
 import asyncio
+import importlib
 import logging
 import os
 import sqlite3
-import time
 from collections import defaultdict
 from collections.abc import Coroutine
 from contextlib import suppress
@@ -24,11 +24,13 @@ from autoloop.core import budget
 from autoloop.core.notices import Level, Notice
 from autoloop.core.text import one_line
 from autoloop.core.turn import Reading
-from autoloop.hosts import Host, HostError, Screen, is_bug
+from autoloop.hosts import Host, HostError, Screen, alarm, cause_of, is_bug, shells
 from autoloop.hosts.drafting import Drafting
 from autoloop.hosts.errands import run_errands
 from autoloop.hosts.verifier import Verifier
+from autoloop.store import clock
 from autoloop.store.entry import Entry, Phase, Seat, Send
+from autoloop.store.masking import masked
 from autoloop.store.process import Process
 
 _log = logging.getLogger(__name__)
@@ -39,6 +41,8 @@ _SOON_SECONDS = 3
 _SETTLE_SECONDS = 0.25
 # How long a host may take to finish writing a turn that it has ended.
 _SETTLE_TRIES = 40
+# While autoloop is being reinstalled, its modules are missing for a moment.
+_REINSTALL_TRIES = 20
 
 
 class Driver:
@@ -64,6 +68,9 @@ class Driver:
         self._unsettled: dict[str, int] = defaultdict(int)
         # Each busy session's latest pulse signature, and since when it has been that.
         self._heard: dict[str, tuple[str, float]] = {}
+        # The wait that each session's latest toast is about.
+        self._toasted_waits: dict[str, object] = {}
+        self._import_failures = 0
         self._troubled: set[str] = set()
         self._queued: set[str] = set()
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -116,7 +123,7 @@ class Driver:
             try:
                 later = await self._advance(session, booting)
                 self.redraw(session)
-                await run_errands(self._loops, self.host, self.seat, session, screen=self.screen)
+                await self._show_news(session)
                 self._troubled.discard(session)
             except Exception as error:
                 later = await self._give_up(session, error)
@@ -124,8 +131,8 @@ class Driver:
                 timer.cancel()
             if later:
                 seconds = min(later.seconds, _SWEEP_SECONDS)
-                clock = asyncio.get_running_loop()
-                self._timers[session] = clock.call_later(seconds, self.wake, session)
+                events = asyncio.get_running_loop()
+                self._timers[session] = events.call_later(seconds, self.wake, session)
             self.host.keep_loaded(next(iter(self._timers), ""))
             return bool(later and later.keeps_turn)
 
@@ -186,6 +193,21 @@ class Driver:
         self.wake_all()
         return True
 
+    async def _show_news(self, session: str) -> None:
+        """A toast about a wait is taken down when the wait is over."""
+        has_toasted = await run_errands(
+            self._loops, self.host, self.seat, session, screen=self.screen
+        )
+        if not (has_toasted or session in self._toasted_waits):
+            return
+        entry = self.entry(session)
+        is_waiting = entry and entry.loop.active and (entry.delay or entry.phase is Phase.DUE)
+        wait = (entry.delay and entry.delay.kind, entry.cursor) if entry and is_waiting else None
+        if self._toasted_waits.pop(session, wait) != wait and not has_toasted:
+            await self.host.clear_toast(session)
+        elif wait:
+            self._toasted_waits[session] = wait
+
     async def _interrupt_if_due(self, session: str) -> None:
         interrupt = run_errands(self._loops, self.host, self.seat, session, ("interrupt",))
         # The host is waiting for this hook, and its interrupt might wait for the host.
@@ -211,7 +233,7 @@ class Driver:
         if isinstance(step, Renew):
             return await self._renew(entry, step.title)
         if isinstance(step, Send):
-            if await self.host.send(session, step, entry.loop.task):
+            if await self.host.send(session, step, masked(entry.loop.task)):
                 self.confirm_soon(entry.id, step)
             step = Later(_SOON_SECONDS)
         return self._look_again(self._loops.record.entry(entry.id), step)
@@ -277,10 +299,11 @@ class Driver:
             self._unsettled[session] += 1
             return Later(_SETTLE_SECONDS)
         self._unsettled.pop(session, None)
+        reading = shells.with_jobs(reading, entry, self.host.shell_variable)
         return self.controller.turns.proceed(entry.id, reading, self.host.message_id)
 
     async def _attend(self, entry: Entry, *, is_idle: bool) -> None:
-        session, now = entry.loop.session, time.monotonic()
+        session, now = entry.loop.session, clock.awake()
         pulse = replace(await self.host.pulse(session), is_idle=is_idle)
         signature, since = self._heard.get(session, (None, now))
         if signature != pulse.signature or pulse.prompts or pulse.retry_at > self._loops.clock():
@@ -306,7 +329,12 @@ class Driver:
     async def _give_up(self, session: str, error: Exception) -> Later | None:
         """Pauses the loop with the error. If even that fails, says so and tries again later."""
         _log.error("while driving %s: %r", session, error, exc_info=is_bug(error))
-        cause = f"autoloop failed: {error!r}" if is_bug(error) else str(error)
+        cause = cause_of(error)
+        if isinstance(error, ImportError) and self._import_failures < _REINSTALL_TRIES:
+            self._import_failures += 1
+            importlib.invalidate_caches()
+            self._verifier.pursue(session, None)
+            return Later(_SOON_SECONDS)
         try:
             if isinstance(error, sqlite3.DatabaseError):
                 if self.mend_record():
@@ -327,6 +355,8 @@ class Driver:
             f"On hold. {self._loops.record.path} can't be written ({one_line(cause, 200)}). "
             "The loop goes on when it can be: is the disk full?"
         )
+        if self.unattended:  # its notices go through the record
+            alarm.send(text)
         with suppress(HostError):
             if session not in self._troubled:
                 await self.host.toast(session, Notice(text, Level.ERROR))

@@ -19,8 +19,9 @@ async def run_errands(
     session: str,
     kinds: tuple[ErrandKind, ...] = ("interrupt", "toast", "tick", "line"),
     screen: Screen | None = None,
-) -> None:
-    record = loops.record
+) -> bool:
+    """True if a toast was shown."""
+    record, has_toasted = loops.record, False
     for errand in record.errands(loops.root):
         if errand.session != session or errand.kind not in kinds:
             continue
@@ -35,12 +36,12 @@ async def run_errands(
                 continue
             if errand.kind == "interrupt":
                 await host.interrupt(session)
-            elif errand.kind == "toast":
-                await host.toast(session, errand.notice)
             elif errand.kind == "line":
                 await host.write_line(session, errand.notice)
-            elif not (screen and screen.replaces_notices(entry)):
+            elif errand.kind == "toast" or not (screen and screen.replaces_notices(entry)):
                 await host.toast(session, errand.notice)
+                has_toasted = True
         except HostError as error:  # as when the session has been deleted
             record.take_errand(errand)
             _log.warning("no %s in %s: %s", errand.kind, session, error)
+    return has_toasted

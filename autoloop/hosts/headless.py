@@ -8,7 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import replace
 from typing import Protocol
 
@@ -20,12 +20,17 @@ from autoloop.core.errors import AutoloopError
 from autoloop.core.loop import Reason
 from autoloop.core.notices import Level, Notice
 from autoloop.core.text import one_line
+from autoloop.hosts import alarm
 from autoloop.hosts.catalog import HOSTS
+from autoloop.hosts.family import Family, mark_of
 from autoloop.hosts.private import Order, PrivateHost
+from autoloop.hosts.resident import RUN_VARIABLE
+from autoloop.store import clock
 from autoloop.store.entry import Entry, Phase
-from autoloop.store.process import Process, tree_of
+from autoloop.store.process import FAMILY_MARK, Process, tree_of
 
 _TICK_SECONDS = 0.2
+_LOOKS_IN_A_TICK = 10
 _LET_THE_TURN_FINISH = (Reason.PAUSED, Reason.FILE_REMOVED)
 
 
@@ -36,26 +41,38 @@ class Display(Protocol):
 
     def update(self, entry: Entry) -> None: ...
 
+    def set_aside(self) -> AbstractContextManager[None]:
+        """Leaves the terminal to the shell meanwhile."""
+
 
 class Headless:
     def __init__(self, order: Order, controller: Controller, display: Display) -> None:
-        self._order, self._controller, self._display = order, controller, display
+        self._runner, self._alarm = Process.of(os.getpid()), alarm.Alarm()
+        ours = {RUN_VARIABLE: str(os.getpid()), FAMILY_MARK: mark_of(self._runner)}
+        environment = {**order.environment, **ours, alarm.VARIABLE: self._alarm.address}
+        self._order = replace(order, environment=environment)
+        self._controller, self._display = controller, display
         self._record = controller.loops.record
         self._seen = self._record.last_notice_id()
         self._host: PrivateHost
         self._running = ExitStack()
-        self._runner = Process.of(os.getpid())
+        self._family = Family(self._runner)
         # The first session, and the loop once it has started.
         self._session, self._loop = "", 0
-        self._family: list[Process] = []
-        self._refusal = ""
+        # The processes that may be the host itself.
+        self._hosts: list[Process] = []
+        self._refusal = self._trouble = ""
+        self._cost = 0.0
         self._notified: set[int] = set()
         self._tool_calls: deque[tuple[float, str]] = deque()
-        self._interrupted = self._has_cut_short = False
+        self._interrupted = self._is_suspended = self._has_cut_short = False
 
     def interrupt(self) -> None:
         """Sets a flag, since an exception from a signal handler could land in mid-write."""
         self._interrupted = True
+
+    def suspend(self) -> None:
+        self._is_suspended = True
 
     def run(self) -> Entry | None:
         """The loop as it stopped, or None if it was interrupted before it began."""
@@ -78,6 +95,8 @@ class Headless:
                 self._leave()
         finally:
             self._running.close()
+            self._family.stop()
+            self._alarm.close()
 
     def _start(self, order: Order, running: ExitStack) -> PrivateHost:
         host: PrivateHost = running.enter_context(HOSTS[order.host].module("private").start(order))
@@ -85,7 +104,7 @@ class Headless:
 
     def _watch(self) -> Entry | None:
         launch = _in_background(self._launch)
-        held_since = time.monotonic()
+        held_since = clock.awake()
         while not self._interrupted:
             has_returned = launch.done()
             entry = self._entry()
@@ -94,12 +113,13 @@ class Headless:
                 if has_returned:
                     raise self._failure_to_start(launch.exception())
             elif entry.ended or entry.phase is Phase.STOPPED:
-                return entry
+                self._take_cost(is_last=True)
+                return self._entry()
             elif self._host.process.poll() is not None:
                 self._controller.recovery.host_lost(entry.id)
-            elif entry.problem and time.monotonic() - held_since > self._order.hold_seconds:
+            elif entry.problem and clock.awake() - held_since > self._order.hold_seconds:
                 break
-            elif has_returned and entry.seat.host.is_same(self._runner):
+            elif has_returned and entry.seat.host == self._runner:
                 cause = launch.exception() or "it gave no answer"
                 self._controller.recovery.failed(entry.id, f"The new session failed: {cause}")
             elif entry.awaits_session and not (self._host.opens_sessions or entry.problem):
@@ -109,13 +129,40 @@ class Headless:
                 self._cut_short(entry)
                 self._notify()
             if not (entry and entry.problem):
-                held_since = time.monotonic()
-            time.sleep(_TICK_SECONDS)
+                held_since = clock.awake()
+            self._take_cost()
+            self._tick()
         return self._pause()
+
+    def _tick(self) -> None:
+        # A signal's handler can't end a sleep, and Ctrl-Z should not have to wait for one.
+        for _ in range(_LOOKS_IN_A_TICK):
+            if self._is_suspended:
+                self._stand_still()
+            time.sleep(_TICK_SECONDS / _LOOKS_IN_A_TICK)
+        self._family.bury(but=[self._host.process.pid])
+        if (trouble := self._alarm.heard()) and trouble != self._trouble:
+            self._trouble = trouble
+            self._display.notice(Notice(trouble, Level.ERROR))
+
+    def _stand_still(self) -> None:
+        """For Ctrl-Z, which reaches only this process."""
+        self._is_suspended = False
+        with ExitStack() as still:
+            with self._record.transaction():  # or one might be frozen with the record's lock
+                still.enter_context(self._family.frozen())
+            still.enter_context(self._display.set_aside())
+            psutil.Process().suspend()
+
+    def _take_cost(self, *, is_last: bool = False) -> None:
+        if self._loop and (cost := self._host.cost(is_last=is_last)) != self._cost:
+            self._cost = cost
+            self._controller.oversight.host_priced(self._loop, cost)
 
     def _hand_over(self, entry: Entry) -> Future[None] | None:
         """Moves a fresh loop to a new host. This process holds it until that one takes it over."""
         order = replace(self._order, session="", agent=entry.run_agent, model=entry.run_model)
+        self._take_cost(is_last=True)
         with ExitStack() as running:
             host = self._start(order, running)
             session, seat = self._open_session(host), replace(entry.seat, host=self._runner)
@@ -138,7 +185,7 @@ class Headless:
                     break
                 raise self._failure_to_start(launch.exception() if has_failed else None)
             self._dismiss_forms()
-            time.sleep(_TICK_SECONDS)
+            self._tick()
         self._show_tool_calls(before=time.time())
         if (notice := said[-1][2]).level is Level.ERROR:
             raise AutoloopError(notice.text)
@@ -157,14 +204,14 @@ class Headless:
         # What is on PATH may be only a launcher, with the host itself as its child.
         for process in tree_of(host.process.pid):
             with suppress(psutil.Error):
-                self._family.append(Process.of(process.pid))
+                self._hosts.append(Process.of(process.pid))
         return session
 
     def _entry(self) -> Entry | None:
         loops = self._controller.loops
         entry = self._record.entry(self._loop) if self._loop else None
         entry = entry or self._record.passed_through(loops.root, self._session)
-        if not (entry and any(map(entry.seat.host.is_same, [self._runner, *self._family]))):
+        if not (entry and entry.seat.host in (self._runner, *self._hosts)):
             return None
         if not self._loop:
             self._loop = entry.id
@@ -197,7 +244,8 @@ class Headless:
 
     def _cut_short(self, entry: Entry) -> None:
         """A hook can only refuse the next tool call, which may be a long way off."""
-        is_due = not entry.loop.active and entry.loop.reason not in _LET_THE_TURN_FINISH
+        may_finish = entry.loop.reason in _LET_THE_TURN_FINISH and not entry.is_cut_short
+        is_due = not entry.loop.active and (self._host.is_retrying or not may_finish)
         if is_due and not self._has_cut_short:
             self._interrupt()
         self._has_cut_short = is_due
@@ -207,7 +255,7 @@ class Headless:
         pending = {errand.id for errand in self._record.errands(root) if errand.kind == "notify"}
         if pending - self._notified:
             self._notified |= pending
-            notify.launch(root, self._record)
+            self._family.leave_out(notify.launch(root, self._record))
 
     def _failure_to_start(self, error: BaseException | None) -> AutoloopError:
         if isinstance(error, AutoloopError):
@@ -224,8 +272,8 @@ class Headless:
                 self._controller.commands.pause(entry.id, reason)
         self._interrupt()
         # The progress of the cut-off turn is saved when the host reports its end.
-        deadline = time.monotonic() + 3
-        while (entry := self._entry()) and time.monotonic() < deadline:
+        deadline = clock.awake() + 3
+        while (entry := self._entry()) and clock.awake() < deadline:
             if entry.ended or entry.phase is Phase.STOPPED:
                 break
             time.sleep(0.05)

@@ -33,6 +33,8 @@ class PrivateHost(Protocol):
     title: str
     # Whether its plugin can open the sessions of a fresh loop. If not, each gets a new host.
     opens_sessions: bool
+    # It is waiting to repeat a request, and tells that to nobody else.
+    is_retrying: bool
 
     @property
     def process(self) -> subprocess.Popen[bytes]: ...
@@ -47,3 +49,6 @@ class PrivateHost(Protocol):
         """Closes what waits for a person and the plugin can't answer. Returns the titles."""
 
     def interrupt(self, session: str) -> None: ...
+
+    def cost(self, *, is_last: bool) -> float:
+        """Its own figure for all since it started, or 0. Only the last is waited for."""

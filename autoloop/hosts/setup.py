@@ -1,13 +1,15 @@
 """What the hosts' installers have in common.
 
 Each has `install(root, project=...)` and `uninstall`, which give a Report, `findings(root)` for
-the doctor, and `NEXT_STEP`.
+the doctor, of which the first is on the host's version, and `NEXT_STEP`.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from autoloop.hosts.catalog import Kind
 
 # What was found, and its fix if it needs one.
 Finding = tuple[str, str]
@@ -21,8 +23,9 @@ class Report:
     warnings: list[str] = field(default_factory=list)
 
 
-def version_finding(title: str, program: str, version: str, tested: str, fix: str) -> Finding:
-    if [*map(int, version.split("."))] < [*map(int, tested.split("."))]:
-        return f"{title} {version} is older than {tested}, the oldest tested.", fix
+def version_finding(kind: Kind, program: str, version: str, fix: str) -> Finding:
+    if warning := kind.if_old(version):
+        return warning, fix
+    tested = kind.tested_like(version)
     note = "" if version == tested else f", newer than the tested {tested}"
-    return f"{title} {version} at {program}{note}.", ""
+    return f"{kind.title} {version} at {program}{note}.", ""

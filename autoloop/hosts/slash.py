@@ -8,7 +8,7 @@ import secrets
 import sqlite3
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +22,12 @@ from autoloop.core.notices import Level, Notice
 from autoloop.core.progress import Shown
 from autoloop.core.settings import OPTIONS
 from autoloop.core.text import one_line
+from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.drafting import Drafting
 from autoloop.hosts.driver import Driver
 from autoloop.hosts.verifier import in_thread
 from autoloop.store.entry import Phase, Send
+from autoloop.store.masking import masked
 
 _log = logging.getLogger(__name__)
 # What fits in a toast or a dialog. The terminal shows all.
@@ -52,7 +54,8 @@ class Slash:
 
 async def carry_out(driver: Driver, slash: Slash) -> Send | None:
     """Returns what to put in the message `slash.message_id`, if a turn is to start with it."""
-    loops = driver.controller.loops
+    loops, answer = driver.controller.loops, slash.answer
+    slash = replace(slash, answer=lambda notice, is_report: answer(masked(notice), is_report))
     try:
         return await _carry_out(driver, slash)
     except AutoloopError as error:
@@ -106,7 +109,8 @@ async def _carry_out(driver: Driver, slash: Slash) -> Send | None:
         _refuse_lacking(driver, {name: options.get(name) for name in request.changes})
         if "judge_model" in request.changes:
             await _check_judge(driver, options)
-        await slash.answer(Notice(controller.choices.set(session, request.changes)), False)
+        changes = controller.goals.typed_in(Path(driver.seat.directory), request.changes)
+        await slash.answer(Notice(controller.choices.set(session, changes)), False)
         driver.wake(session)
     else:
         report = Notice(_report(controller, session, request))
@@ -121,14 +125,17 @@ async def set_going(
     controller = driver.controller
     remarks = [notices.PLANNING if planning else ""]
     remarks.append("" if driver.unattended else driver.host.start_remark)
+    remarks.append(HOSTS[driver.seat.kind].if_old(await driver.host.version()))
     origin = Origin(session, driver.seat, planning, " ".join(filter(None, remarks)))
     if isinstance(request, Start):
         request = controller.goals.read_in(Path(driver.seat.directory), request)
         _refuse_lacking(driver, request.settings)
         options = controller.choices.for_new_loop(session, request.settings).values
         # Of the defaults, only those that would stop the loop later.
-        _refuse_lacking(driver, {name: options[name] for name in ("fresh", "max_cost")})
+        _refuse_lacking(driver, {name: options[name] for name in ("fresh", "judge")})
         await _check_judge(driver, options)
+        if options["max_cost"] is not None:
+            await driver.host.check_prices(session)
     async with driver.lock(session):
         if isinstance(request, Start):
             controller.commands.start(origin, request)
@@ -228,6 +235,7 @@ async def _check(driver: Driver, slash: Slash, request: Control) -> None:
                 raise AutoloopError(trials.CALLED_OFF)
     finally:
         work.cancel()
+        await driver.host.clear_toast(session)
     report = trial.finish(work.result())
     await slash.answer(report, report.text.count("\n") > _HISTORY_LENGTH)
 

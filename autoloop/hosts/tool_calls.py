@@ -13,6 +13,7 @@ from autoloop.core.notices import Level, Notice
 from autoloop.core.text import clip, fenced
 from autoloop.hosts import slash, tools
 from autoloop.hosts.driver import Driver
+from autoloop.store.masking import masked
 
 _LISTED = 8000
 
@@ -57,7 +58,9 @@ def _status(driver: Driver, session: str) -> str:
     lists += (f"- [ ] {step}" for step in entry.loop.next_steps)
     texts = (status.describe(entry, loops.clock()), entry.loop.task, "\n".join(lists))
     parts = zip(("State", "Task", "Progress"), texts, strict=True)
-    return "\n\n".join(f"{name} (data):\n{fenced(clip(text, _LISTED))}" for name, text in parts)
+    return "\n\n".join(
+        f"{name} (data):\n{fenced(clip(masked(text), _LISTED))}" for name, text in parts
+    )
 
 
 def _report(driver: Driver, call: ToolCall) -> str:

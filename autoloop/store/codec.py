@@ -16,7 +16,8 @@ _hints = cache(get_type_hints)
 def build(kind: Any, value: Any) -> Any:
     """A value of the annotated type, from its JSON form."""
     if kind == LoopFields:
-        return {name: build(_hints(Loop)[name], item) for name, item in value.items()}
+        known = _hints(Loop)
+        return {name: build(known[name], value[name]) for name in value if name in known}
     if value is None or kind in (str, int, float, bool) or get_origin(kind) is dict:
         return value
     if get_origin(kind) is UnionType:
@@ -25,5 +26,6 @@ def build(kind: Any, value: Any) -> Any:
         member = get_args(kind)[0]
         return tuple(value if member is str else (build(member, item) for item in value))
     if isinstance(kind, type) and is_dataclass(kind):
-        return kind(**{name: build(_hints(kind)[name], item) for name, item in value.items()})
+        hints = _hints(kind)  # another release may have stored fields that this one lacks
+        return kind(**{name: build(hints[name], value[name]) for name in value if name in hints})
     return kind(value)

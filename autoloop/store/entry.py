@@ -12,8 +12,10 @@ from autoloop.core import notices, tampering
 from autoloop.core.budget import Spent, Usage
 from autoloop.core.decisions import Why
 from autoloop.core.evidence import Evidence, Finding, Result, Ruling
+from autoloop.core.failures import Failing
 from autoloop.core.guards import Streaks
 from autoloop.core.loop import Loop, Reason
+from autoloop.core.permissions import Refusal
 from autoloop.core.progress import Shown
 from autoloop.core.settings import OPTIONS
 from autoloop.core.turn import Job, Todo
@@ -41,9 +43,14 @@ class Seat:
 
     host: Process
     directory: str
+    # Its name in the catalog of hosts.
+    kind: str = ""
+    # The `autoloop run` that started the host, and whether that passes on the host's own costs.
+    runner: Process | None = None
+    reports_cost: bool = False
 
     def is_same(self, other: Seat) -> bool:
-        return self.directory == other.directory and self.host.is_same(other.host)
+        return self.directory == other.directory and self.host == other.host
 
 
 @dataclass(frozen=True)
@@ -69,6 +76,31 @@ class Delay:
     until: float
 
 
+@dataclass(frozen=True)
+class Checked:
+    """When the checks last ran."""
+
+    at: float
+    # None before the first turn.
+    iteration: int | None
+    # Files have changed since, or may have.
+    is_stale: bool = False
+
+
+@dataclass(frozen=True)
+class HostCost:
+    """What one host process has cost. Its own figure lags, so the larger of the two counts."""
+
+    host: Process | None = None
+    listed: float = 0
+    reported: float = 0
+
+    @property
+    def usage(self) -> Usage:
+        is_estimate = self.listed > self.reported + 0.01  # the host rounds to cents
+        return Usage(cost=max(self.listed, self.reported), estimated_cost=self.listed * is_estimate)
+
+
 @dataclass
 class Entry:
     id: int
@@ -90,7 +122,11 @@ class Entry:
     detail: str = ""
     # Why the file can't be read. While there is one, the loop is on hold.
     problem: str = ""
+    # A digest of the last content of the file that was found to be git's doing.
+    gits_copy: str = ""
     reminded: bool = False
+    # The stop did not let the turn finish.
+    is_cut_short: bool = False
     # For good: the file is deleted and the entry is history.
     ended: bool = False
     # The person ended it with `cancel --as`.
@@ -100,6 +136,8 @@ class Entry:
     may_return: bool = False
 
     phase: Phase = Phase.ASKED
+    # Where a host with hooks keeps the session, for an engine that starts with no hook to say so.
+    transcript: str = ""
     # The host's id of the message after which the next turn begins.
     cursor: str = ""
     why: Why | None = None
@@ -114,6 +152,14 @@ class Entry:
     # Digests of the current turn's replies whose progress is in the lists.
     replies_saved: tuple[str, ...] = ()
     own_steps: tuple[str, ...] = ()
+    # What this turn has added to Completed, and which of the person's steps it has closed. While
+    # its claim is in doubt, and after a refusal, the items are `unproven` and not in the list.
+    added: tuple[str, ...] = ()
+    closed_steps: tuple[str, ...] = ()
+    unproven: tuple[str, ...] = ()
+    # The steps for which the last claim was refused, and those that the agent has not done.
+    unchecked: tuple[str, ...] = ()
+    left_out: tuple[str, ...] = ()
     shown: Shown = field(default_factory=Shown)
     # Added to every request since the last compaction. It never changes, so the cache holds.
     recap: str = ""
@@ -141,6 +187,7 @@ class Entry:
     outwaited: tuple[str, ...] = ()
 
     usage: Usage = field(default_factory=Usage)
+    host_cost: HostCost = field(default_factory=HostCost)
     unpriced: bool = False
     started_at: float = 0
     # The last time that the loop was seen to do anything.
@@ -148,11 +195,15 @@ class Entry:
     # Active time up to `active_since`, which is 0 once the loop and its turn have stopped.
     active_seconds: float = 0
     active_since: float = 0
+    # By `time.monotonic`: no sleep of the machine before this is left to allow for.
+    woke_at: float = 0
     spent_at_send: Spent = field(default_factory=Spent)
 
     streaks: Streaks = field(default_factory=Streaks)
-    # Each counts how many there have been in a row.
-    retries: int = 0
+    failing: Failing = field(default_factory=Failing)
+    # The latest call of the turns that `streaks.refused` counts.
+    refused: Refusal | None = None
+    # In a row, with no work between them.
     compactions: int = 0
     # What autoloop itself did to this turn, so that it isn't taken for the person's doing.
     refused_prompt: str = ""
@@ -172,13 +223,14 @@ class Entry:
     evidence_for: str = ""
     # The newest of each, from whichever turn.
     results: tuple[Result, ...] = ()
+    checked: Checked | None = None
     ruling: Ruling | None = None
     weakened: tuple[Finding, ...] = ()
     # The keys of the findings that the person has agreed to.
     accepted_findings: tuple[str, ...] = ()
     judge_refusals: int = 0
     judge_failures: int = 0
-    judge_retries: int = 0
+    judge_failing: Failing = field(default_factory=Failing)
 
     # When a tool call of this turn last reached for the state file.
     agent_wrote_at: float = 0

@@ -5,20 +5,24 @@ from __future__ import annotations
 import os
 import subprocess
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import psutil
 
-# Linux derives start times from the wall clock, which may be stepped between two readings.
-_CLOCK_SLACK_SECONDS = 5
+_BOOT = Path("/proc/sys/kernel/random/boot_id")
 _STOP_SECONDS = 5
 # Popen options that keep a terminal's Ctrl-C from reaching the process.
 DETACHED: dict[str, Any] = {
     "start_new_session": True,
     "creationflags": getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
 }
+# In the environment of all that one `autoloop run` starts, with that run's identity as its value.
+FAMILY_MARK = "AUTOLOOP_FAMILY"
 # With these, a command could drive the host: answer its prompts, or read its provider keys.
 _HOST_SECRETS = (
     "OPENCODE_SERVER_USERNAME",
@@ -40,21 +44,26 @@ _HOST_SECRETS = (
 @dataclass(frozen=True)
 class Process:
     pid: int
-    started: float
+    # Which boot and when in it, so that no change of the wall clock makes it another.
+    started: str
 
     @classmethod
     def of(cls, pid: int) -> Process:
-        return cls(pid, psutil.Process(pid).create_time())
-
-    def is_same(self, other: Process) -> bool:
-        return self.pid == other.pid and abs(self.started - other.started) < _CLOCK_SLACK_SECONDS
+        # psutil gives the start since boot only as part of a process's hash.
+        return cls(pid, f"{_boot()}/{hash(psutil.Process(pid)):x}")
 
     def is_alive(self) -> bool:
         try:
             is_zombie = psutil.Process(self.pid).status() == psutil.STATUS_ZOMBIE
-            return not is_zombie and self.is_same(Process.of(self.pid))
+            return not is_zombie and self == Process.of(self.pid)
         except psutil.Error:
             return False
+
+
+@cache
+def _boot() -> str:
+    """Other systems count a start from 1970."""
+    return _BOOT.read_text()[:8] if _BOOT.exists() else ""
 
 
 def command_environment() -> dict[str, str]:
@@ -73,6 +82,16 @@ def tree_of(pid: int) -> list[psutil.Process]:
         family = [parent := psutil.Process(pid)]
         family += parent.children(recursive=True)
     return family
+
+
+def having(variable: str, fits: Callable[[str], bool]) -> list[psutil.Process]:
+    """The processes whose environment has such a value, which finds those that left their tree."""
+    found = []
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            if fits((process := psutil.Process(pid)).environ().get(variable, "")):
+                found.append(process)
+    return found
 
 
 def stop_all(family: list[psutil.Process]) -> None:

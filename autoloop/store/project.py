@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import re
 import subprocess
 from contextlib import suppress
 from pathlib import Path
+
+from autoloop.core.errors import AutoloopError
 
 STATE_FOLDER = ".opencode"
 MAIN_FILE = f"{STATE_FOLDER}/auto-loop.local.md"
@@ -17,6 +20,8 @@ _EXCLUDED = f"**/{STATE_FOLDER}/*{STATE_FILES}*"
 def root_of(directory: Path) -> Path:
     """The top of the git work tree, or the directory itself outside one."""
     directory = directory.resolve()
+    if (shown := os.fsencode(directory).decode(errors="backslashreplace")) != str(directory):
+        raise AutoloopError(f"{shown} has a name that is not UTF-8. Rename or move the folder.")
     return next((up for up in (directory, *directory.parents) if is_repository(up)), directory)
 
 
@@ -53,3 +58,17 @@ def hide_from_git(root: Path) -> None:
             if _EXCLUDED.encode() not in content.splitlines():
                 separator = "\n" if content and not content.endswith(b"\n") else ""
                 file.write(f"{separator}{_EXCLUDED}\n".encode())
+
+
+def is_in_git(root: Path, file: str, data: bytes) -> bool:
+    """Whether a commit or a stash has had this content for the file."""
+
+    def git(*arguments: str, given: bytes = b"") -> str:
+        command = ["git", "-C", str(root), *arguments]
+        said = subprocess.run(command, input=given, capture_output=True, check=True, timeout=5)
+        return said.stdout.decode().strip()
+
+    with suppress(OSError, subprocess.SubprocessError):
+        git("cat-file", "-e", git("hash-object", "--stdin", f"--path={file}", given=data))
+        return True
+    return False

@@ -12,15 +12,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from autoloop.core.budget import Usage
 from autoloop.core.errors import AutoloopError
 from autoloop.core.notices import Level, Notice
-from autoloop.store import xdg
+from autoloop.store import migration, xdg
 from autoloop.store.codec import build
 from autoloop.store.entry import Entry, LoopFields, Seat
+from autoloop.store.masking import masked
 from autoloop.store.process import Process
 
 FILE_NAME = "record.sqlite3"
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 _SCHEMA = """
 CREATE TABLE loops (
     id INTEGER PRIMARY KEY, root TEXT NOT NULL, ended INTEGER NOT NULL, entry TEXT NOT NULL);
@@ -31,7 +33,8 @@ CREATE TABLE versions (
 CREATE TABLE turns (
     loop INTEGER NOT NULL, turn TEXT NOT NULL, at REAL NOT NULL, account TEXT NOT NULL,
     PRIMARY KEY (loop, turn));
-CREATE TABLE requests (loop INTEGER NOT NULL, request TEXT NOT NULL, PRIMARY KEY (loop, request));
+CREATE TABLE requests (
+    loop INTEGER NOT NULL, request TEXT NOT NULL, usage TEXT, PRIMARY KEY (loop, request));
 CREATE TABLE pins (loop INTEGER PRIMARY KEY, hashes TEXT NOT NULL);
 CREATE TABLE session_settings (session TEXT PRIMARY KEY, at REAL NOT NULL, settings TEXT NOT NULL);
 CREATE TABLE notices (
@@ -40,7 +43,7 @@ CREATE TABLE notices (
 CREATE TABLE errands (
     id INTEGER PRIMARY KEY, loop INTEGER NOT NULL, notice INTEGER NOT NULL, kind TEXT NOT NULL);
 CREATE TABLE listeners (
-    pid INTEGER PRIMARY KEY, started REAL NOT NULL, seat TEXT NOT NULL)
+    pid INTEGER PRIMARY KEY, started TEXT NOT NULL, seat TEXT NOT NULL)
 """
 # Old versions of the state file are kept for merging a save from a stale editor buffer.
 _KEPT_CHARACTERS = 20_000_000
@@ -109,6 +112,9 @@ class Record:
             if not version:
                 for statement in _SCHEMA.split(";"):
                     self._db.execute(statement)
+            elif version == 1:
+                migration.from_schema_1(self._db)
+            if version != SCHEMA_VERSION:
                 self._db.execute(f"PRAGMA user_version = {SCHEMA_VERSION}")
 
     def renew(self) -> bool:
@@ -132,7 +138,7 @@ class Record:
         with self._db:
             yield
 
-    def live(self, root: Path) -> list[Entry]:
+    def live(self, root: Path | str) -> list[Entry]:
         """The project's loops that have not ended, oldest first."""
         query = "SELECT entry FROM loops WHERE root = ? AND ended = 0 ORDER BY id"
         return [self._entry(text) for (text,) in self._db.execute(query, (str(root),))]
@@ -227,7 +233,7 @@ class Record:
         return self._db.execute(query, (loop, turn)).fetchone() is not None
 
     def add_decision(self, loop: int, turn: str, at: float, account: dict[str, Any]) -> None:
-        row = (loop, turn, at, json.dumps(account))
+        row = (loop, turn, at, json.dumps(masked(account)))
         self._db.execute("INSERT INTO turns VALUES (?, ?, ?, ?)", row)
 
     def decisions(self, loop: int, latest: int = -1) -> list[tuple[float, dict[str, Any]]]:
@@ -235,10 +241,20 @@ class Record:
         rows = self._db.execute(query, (loop, latest)).fetchall()
         return [(at, json.loads(account)) for at, account in reversed(rows)]
 
-    def add_request(self, loop: int, request: str) -> bool:
-        """False if this model request has been counted already."""
-        added = self._db.execute("INSERT OR IGNORE INTO requests VALUES (?, ?)", (loop, request))
-        return added.rowcount > 0
+    def has_request(self, loop: int, request: str) -> bool:
+        query = "SELECT 1 FROM requests WHERE loop = ? AND request = ?"
+        return self._db.execute(query, (loop, request)).fetchone() is not None
+
+    def add_request(self, loop: int, request: str, usage: Usage) -> Usage:
+        """What it adds. A request may be reported again, and its largest figures count."""
+        query = "SELECT usage FROM requests WHERE loop = ? AND request = ?"
+        row = self._db.execute(query, (loop, request)).fetchone()
+        # With no figures, it was counted before the record kept any.
+        counted = Usage() if not row else build(Usage, json.loads(row[0])) if row[0] else usage
+        if (more := usage.beyond(counted)) != Usage():
+            total = json.dumps(vars(counted + more))
+            self._db.execute("REPLACE INTO requests VALUES (?, ?, ?)", (loop, request, total))
+        return more
 
     def session_settings(self, session: str) -> dict[str, Any]:
         query = "SELECT settings FROM session_settings WHERE session = ?"
@@ -252,7 +268,7 @@ class Record:
     def add_notice(
         self, root: str, session: str, loop: int | None, notice: Notice, *errands: ErrandKind
     ) -> None:
-        row = (root, session, loop, time.time(), notice.level, notice.text)
+        row = (root, session, loop, time.time(), notice.level, masked(notice.text))
         added = self._db.execute("INSERT INTO notices VALUES (NULL, ?, ?, ?, ?, ?, ?)", row)
         rows = [(loop, added.lastrowid, kind) for kind in errands]
         self._db.executemany("INSERT INTO errands VALUES (NULL, ?, ?, ?)", rows)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import queue
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -42,7 +43,7 @@ class Watcher(events.FileSystemEventHandler):
 
     def start(self) -> None:
         self._observer.start()
-        with suppress(OSError):  # no watches left: polling covers it
+        with suppress(OSError, queue.Empty):  # no watches left: polling covers it
             made_or_removed = [events.DirCreatedEvent, events.DirDeletedEvent, events.DirMovedEvent]
             self._observer.schedule(self, str(self._folder.parent), event_filter=made_or_removed)
         self._watch_folder()
@@ -79,7 +80,10 @@ class Watcher(events.FileSystemEventHandler):
         with suppress(KeyError):
             if self._watch:
                 self._observer.unschedule(self._watch)
-        with suppress(OSError):  # no such folder now
+        if not self._folder.is_dir():
+            return
+        # It may go just now. On Windows, watchdog then waits two seconds and raises Empty.
+        with suppress(OSError, queue.Empty):
             self._watch = self._observer.schedule(self, str(self._folder), event_filter=_CHANGES)
 
     def _stamps(self) -> set[tuple[str, int, int, int]]:

@@ -8,7 +8,6 @@ import secrets
 import signal
 import subprocess
 import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,7 +16,8 @@ from typing import IO
 
 import psutil
 
-from autoloop.store.process import DETACHED, command_environment, stop_all, tree_of
+from autoloop.store import clock
+from autoloop.store.process import DETACHED, command_environment, having, stop_all, tree_of
 
 KEPT_BYTES = 256 * 1024
 # In the environment of all that a check starts, which finds even what has left its process tree.
@@ -70,7 +70,7 @@ def run(command: str | list[str], terms: Terms, *, apart: bool) -> Exit:
     finally:
         # A check that ends by itself may leave a daemon, as build tools do. Its jobs go either way.
         if code is None:
-            stop_all([*tree_of(process.pid), *_marked(lambda found: found == mark)])
+            stop_all([*tree_of(process.pid), *having(_MARK, mark.__eq__)])
         if hasattr(os, "killpg"):
             with suppress(OSError):
                 os.killpg(process.pid, signal.SIGKILL)
@@ -85,26 +85,17 @@ def end_leftovers(mark: str) -> None:
         runner = re.fullmatch(rf"{re.escape(mark)}:(\d{{1,9}}):\w+", found)
         return bool(runner and not psutil.pid_exists(int(runner[1])))
 
-    stop_all(_marked(is_left_over))
+    stop_all(having(_MARK, is_left_over))
 
 
 def _wait(process: subprocess.Popen[bytes], terms: Terms) -> int | None:
-    deadline = time.monotonic() + terms.seconds
-    while time.monotonic() < deadline:
+    deadline = clock.awake() + terms.seconds
+    while clock.awake() < deadline:
         if terms.is_called_off():
             raise CalledOffError
         with suppress(subprocess.TimeoutExpired):
             return process.wait(_LOOK_SECONDS)
     return None
-
-
-def _marked(fits: Callable[[str], bool]) -> list[psutil.Process]:
-    found = []
-    for pid in psutil.pids():
-        with suppress(psutil.Error, OSError):
-            if fits((process := psutil.Process(pid)).environ().get(_MARK, "")):
-                found.append(process)
-    return found
 
 
 class _Tail:

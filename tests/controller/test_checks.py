@@ -80,7 +80,11 @@ def test_until_green_runs_after_every_turn_and_needs_no_promise(chat):
     assert chat.reply(DONE)
     chat.write("fixed")
     chat.finish("## Next Steps\n- [ ] polish")
-    assert (chat.loop.reason, runs(chat), chat.entry.detail) == ("done", 4, "1 check passed.")
+    assert (chat.loop.reason, runs(chat), chat.entry.detail) == (
+        "done",
+        4,
+        "1 check passed. Left out: polish",
+    )
 
 
 def test_until_green_still_waits_for_the_persons_step(chat):

@@ -33,7 +33,7 @@ def files(chat):
 
 
 def test_a_goal_file_gives_task_limits_checks_and_pins_and_echoes_them(chat):
-    assert "Outcome: It is fixed" in chat.start("--file goal.md --debounce 0")
+    assert "outcome: It is fixed" in chat.start("--file goal.md --debounce 0")
     loop = chat.loop
     assert (loop.max_iterations, loop.max_cost, loop.checks) == (7, 2.5, CHECKS)
     assert loop.task == "Fix it\n\noutcome: It is fixed"

@@ -94,7 +94,7 @@ def test_pinning_more_does_not_take_in_a_change(chat):
 
 def test_a_pin_counts_without_checks_and_when_the_checks_change_it(chat, other):
     start(chat, "--pin data/*.txt")
-    start(other, "--pin data --check '! test -f fixed || echo b > data/a.txt'")
+    start(other, "--pin data --check 'test -f fixed && echo b > data/a.txt'")
     other.write("fixed")
     for one in (other, chat):
         assert (one.reply(DONE), one.loop.reason) == (None, "contract-changed")

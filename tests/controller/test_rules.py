@@ -22,7 +22,7 @@ SERVER = Job("2", "npm run dev", is_shell=True)
         (DONE, {"ending": Ending.INTERRUPTED}, "interrupted"),
         (DONE, {"ending": Ending.REJECTED}, "interrupted"),
         (DONE, {"planning": True}, "plan-mode"),
-        (DONE, {"ending": Ending.FAILED, "failure": Failure("Boom")}, "error"),
+        (DONE, {"ending": Ending.FAILED, "failure": Failure("Boom", 400)}, "error"),
         (DONE, {"ending": Ending.INTERRUPTED, "jobs": (AGENT,)}, "interrupted"),
         (DONE, {"jobs": (SERVER,)}, "done"),
         (f"{DONE}\n\n{BLOCKED}", {}, "blocked"),

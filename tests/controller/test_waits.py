@@ -1,5 +1,7 @@
 """Failures that pass, silence, and prompts."""
 
+import time
+
 import pytest
 
 from autoloop.controller import status
@@ -7,6 +9,7 @@ from autoloop.controller.sending import Later
 from autoloop.core.failures import Failure
 from autoloop.core.permissions import Prompt
 from autoloop.core.turn import Ending, Job, Pulse
+from autoloop.store import clock
 from tests.support import DONE
 
 NPM = Prompt("p1", "ses_a", "shell npm install")
@@ -72,12 +75,87 @@ def test_a_good_turn_starts_the_backoff_again(chat):
         chat.reply("One.")
 
 
-def test_a_limit_that_never_lifts_is_not_retried_for_ever(chat):
+def waits_until_it_pauses(chat, *facts, **more):
+    waits = []
+    while wait := fail(chat, *facts, **more):
+        waits.append(wait.seconds)
+        chat.wait(wait.seconds)
+        assert chat.send()
+    assert (chat.loop.reason, chat.loop.iteration) == ("error", 0)
+    return waits
+
+
+@pytest.mark.parametrize("retry_after", ["", "1"])
+def test_a_limit_that_never_lifts_is_tried_now_and_then_for_a_day(chat, retry_after):
     chat.start()
-    while fail(chat, "Slow down", 429, retry_after="1"):
-        chat.wait(1)
+    waits = waits_until_it_pauses(chat, "Daily limit reached", 429, retry_after=retry_after)
+    assert (max(waits), round(sum(waits) / 3600), len(waits) < 110) == (900, 24, True)
+    assert "lasted for a day" in chat.entry.detail
+
+
+def test_a_long_limit_leaves_an_outage_after_it_all_its_retries(chat):
+    chat.start()
+    for _ in range(10):
+        chat.wait(fail(chat, "Slow down", 429).seconds)
         chat.send()
-    assert (chat.loop.reason, len(chat.sent)) == ("error", 21)
+    assert waits_until_it_pauses(chat, "Down", 503) == [30, 60, 120, 240, 480, 960]
+
+
+def test_a_failure_that_nothing_explains_is_tried_twice_more(chat):
+    chat.start()
+    assert waits_until_it_pauses(chat, "Something odd") == [30, 60]
+
+
+@pytest.mark.parametrize("time", ["2030-06-02 08:17:42", "2030-06-02 20:00", "11pm"])
+def test_a_time_with_no_zone_is_only_a_hint(chat, time):
+    chat.start()
+    assert fail(chat, f"Your limit will reset at {time}", 429) == Later(30)
+
+
+def test_a_reply_that_is_cut_off_goes_on_at_once_a_few_times(chat):
+    chat.start("Fix it --debounce 0 --max 0")
+    cut = {"tool": False, "ending": Ending.FAILED, "failure": Failure("max_output_tokens")}
+    while text := chat.reply(**cut):
+        assert "work in smaller pieces" in text
+    assert (chat.loop.reason, len(chat.sent)) == ("error", 7)
+
+
+def test_an_agent_that_only_says_it_is_waiting_is_given_time(chat):
+    chat.start()
+    waits = []
+    while chat.loop.active:
+        chat.finish(f"Still waiting for the deploy, {len(waits)}.", tool=False)
+        if wait := chat.next():
+            waits.append(wait.seconds)
+            chat.wait(wait.seconds)
+            chat.send()
+    assert (waits, chat.loop.reason) == ([60, 120], "stalled")
+
+
+@pytest.mark.parametrize("is_paused_first", [False, True])
+def test_a_pause_does_not_sit_through_the_hosts_own_retry(chat, is_paused_first):
+    chat.start()
+    for step in ("pause", "retry")[:: 1 if is_paused_first else -1]:
+        if step == "pause":
+            chat.commands.pause(chat.entry.id)
+        else:
+            attend(chat, retry_at=chat.now + 5 * 3600, retry_cause="Slow down")
+    assert (interrupts(chat), chat.entry.is_cut_short, chat.loop.reason) == (1, True, "paused")
+
+
+def test_a_sleep_spends_no_budget_and_passes_no_deadline(chat, monkeypatch):
+    chat.start("Fix it --duration 10m --ask-timeout 5m")
+    chat.controller.loops.seat = chat.seat
+    attend(chat, prompts=(NPM,))
+    night = [clock.Sleep(8 * 3600, time.monotonic())]
+    monkeypatch.setattr(clock, "sleeps", lambda: night)
+    chat.wait(8 * 3600 + 60)
+    for _ in range(2):
+        attend(chat, prompts=(NPM,))
+        assert (chat.loop.active, chat.entry.spent(chat.now).max_duration) == (True, 60)
+    chat.wait(240)
+    attend(chat, prompts=(NPM,))
+    assert chat.loop.reason == "needs-permission"
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,13 @@ def test_a_loop_through_its_states_with_the_keys(chat, size):
         screen.shows("No loop in")
         chat.start("--debounce 0 --max 4 --cost 5 --check 'test -f ok' Fix the parser")
         chat.reply(LISTS, usage=(("a", Usage(12_000, 300, cost=1.5)),))
-        for words in ("Running", "███░░░░░░░░░ 1/4", "12.3k", "$1.50 of $5.00", "0/1 passing"):
+        for words in (
+            "Running",
+            "███░░░░░░░░░ 1/4",
+            "12.3k",
+            "$1.50 of $5.00",
+            "not run since the last",
+        ):
             screen.shows(words)
         screen.shows("[red]Grammar[/red] [2J :smile:")
 

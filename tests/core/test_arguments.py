@@ -1,3 +1,6 @@
+import re
+from contextlib import suppress
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -26,7 +29,7 @@ from tests.support import AWKWARD
         ('"Build it" --max inf', "Build it", {"max_iterations": None}),
         ('"Document --max 3"', "Document --max 3", {}),
         ('"Document --mx now"', "Document --mx now", {}),
-        ("Make --max 3 the default", "Make --max 3 the default", {}),
+        ("Make `--max 3` the default", "Make `--max 3` the default", {}),
         ("add support for --dry-run", "add support for --dry-run", {}),
         ("--verbose is broken", "--verbose is broken", {}),
         ("add --dry-run --max 2", "add --dry-run", {"max_iterations": 2}),
@@ -54,6 +57,22 @@ from tests.support import AWKWARD
             "--forever --stall off Build it --poll 5",
             "Build it",
             {"forever": True, "stall": None, "poll": 5},
+        ),
+        (
+            '"Build it" --completion-promise "ALL GREEN" --max-iterations 20',
+            "Build it",
+            {"promise": "ALL GREEN", "max_iterations": 20},
+        ),
+        (
+            "Build it --max-iterations 20 --completion-promise COMPLETE",
+            "Build it",
+            {"promise": "COMPLETE", "max_iterations": 20},
+        ),
+        ("--completion-promise '<promise>OK</promise>' Go", "Go", {"promise": "OK"}),
+        (
+            "Run\n```\nruff format --check .\n```\nnow",
+            "Run\n```\nruff format --check .\n```\nnow",
+            {},
         ),
         ("Build it --permissions deny", "Build it", {"permissions": "deny"}),
         ('"Build it" --notify "say hi --max 3"', "Build it", {"notify": "say hi --max 3"}),
@@ -130,6 +149,25 @@ def test_a_verb(typed, control):
         ("Build it --tokens 1.500", "such as 500000 or 500k"),
         ("Build it --cost 2,50", "such as 5 or 2.50"),
         ("Build it --cost 0", "above 0"),
+        ('fix it --check "false" --criteria "no skips"', "--check would become part of the task"),
+        ('"fix it" --check "false" --criteria "no skips"', "--check would become"),
+        ("'fix the user's bug' --max 3 --criteria 'no skips'", "--max would become"),
+        ("fix it --check pytest -q", "--check would become"),
+        ("fix it --max 3 and be quick", "--max would become"),
+        ("fix it —check false please", "—check would become"),
+        ("fix it --max_iterations=3 please", "--max_iterations would become"),
+        ('--criteria "no skips" --cost 5 fix it', "--cost would become"),
+        ('fix it --checks "false" now', "--checks would become"),
+        ("fix it --model opus", "flag of autoloop run"),
+        ("fix it --host claude", "flag of autoloop run"),
+        ('"fix it" --criteria "no skips"', "--criteria is not a flag"),
+        ('--criteria strict "fix it"', "--criteria is not a flag"),
+        ("--continue", "/auto-loop resume"),
+        ("--verbose", "--verbose is not a flag"),
+        ("status --json", "takes no such flags"),
+        ("--judge off Fix it", "--judge=off"),
+        ("Fix it --max-iterations 0", "Write --max unlimited, or --max 0"),
+        ("Fix it --completion-promise BLOCKED", "other than BLOCKED"),
         ("set", "set needs a flag"),
         ("set --task new words", "set does not know words"),
         ("set --colour red", "set does not know --colour"),
@@ -161,6 +199,15 @@ def test_anything_is_read_or_refused_and_what_is_read_can_be_passed_on(typed):
 def test_any_command_can_be_passed_on(command):
     request = Start("Task", {"notify": command, "max_cost": 0.00005, "max_duration": 5400})
     assert parse(unparse(request)) == request
+
+
+pieces = ["fix", "it's", '"a b"', "'c'", "“d”", "--criteria", "-q", "3", "--max 3", '--check "x y"']
+
+
+@given(st.lists(st.sampled_from(pieces), min_size=1, max_size=7).map(" ".join))
+def test_a_flag_of_ours_is_applied_or_refused_and_never_becomes_text(typed):
+    with suppress(UsageError):
+        assert not re.search("--max|--check", parse(typed).task)
 
 
 def test_the_help_names_every_flag_and_command():

@@ -5,9 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autoloop.core.failures import Failure, Kind, limit_notice
+from autoloop.demo.reply import usage_limit
 
 NOW = datetime(2030, 6, 1, 14, 0, tzinfo=timezone(timedelta(hours=2)))
 MINUTE, HOUR = 60, 3600
+of_response = Failure.of_response
 
 
 @pytest.mark.parametrize(
@@ -15,7 +17,7 @@ MINUTE, HOUR = 60, 3600
     [
         (Failure("Slow down", 429), Kind.RATE_LIMIT),
         (Failure("Usage limit reached, resets 5pm", 403), Kind.RATE_LIMIT),
-        (Failure("You exceeded your quota, check your plan and billing", 429), Kind.OTHER),
+        (Failure("You exceeded your quota, check your plan and billing", 429), Kind.LASTING),
         (Failure("Check your plan and billing. Please retry in 31s", 429), Kind.RATE_LIMIT),
         (Failure("Check your plan and billing", 429, "30"), Kind.RATE_LIMIT),
         (Failure("Authentication service unavailable", 503), Kind.OUTAGE),
@@ -25,8 +27,24 @@ MINUTE, HOUR = 60, 3600
         (Failure("Something odd", is_passing=True), Kind.OUTAGE),
         (Failure("No", 401), Kind.LOGIN),
         (Failure("API key is missing"), Kind.LOGIN),
-        (Failure("The timeout parameter is invalid", 400), Kind.OTHER),
-        (Failure("Model not found"), Kind.OTHER),
+        (Failure("The timeout parameter is invalid", 400), Kind.LASTING),
+        (Failure("Model not found"), Kind.UNKNOWN),
+        (of_response("overloaded_error: Overloaded", 200), Kind.OUTAGE),
+        (of_response("Stream ended without finish_reason", 200), Kind.OUTAGE),
+        (of_response("Something odd", 200, is_passing=True), Kind.OUTAGE),
+        (of_response("Conflict", 409, is_passing=True), Kind.OUTAGE),
+        (of_response("terminated", None), Kind.OUTAGE),
+        (of_response('{"code":502,"message":"Provider returned error"}', None), Kind.OUTAGE),
+        (of_response("Error", 200, body='{"error": {"code": 429}}'), Kind.RATE_LIMIT),
+        (of_response("Error", 200, body='{"error": {"code": 401}}'), Kind.LOGIN),
+        (of_response("No", 429, body='{"error":{"code":"insufficient_quota"}}'), Kind.LASTING),
+        (of_response("You're out of extra usage", 400), Kind.RATE_LIMIT),
+        (Failure("stream disconnected before completion: reason: content_filter"), Kind.LASTING),
+        (Failure("Blocked", code="provider.content-filter", is_passing=True), Kind.LASTING),
+        (Failure("stream disconnected before completion: stream closed"), Kind.OUTAGE),
+        (Failure("Incomplete response returned, reason: max_output_tokens"), Kind.CUT_OFF),
+        (Failure("Ran out of room in the model's context window"), Kind.CUT_OFF),
+        (Failure("max_tokens must be under 8192", 400), Kind.LASTING),
     ],
 )
 def test_kinds(failure, kind):
@@ -57,11 +75,21 @@ def test_kinds(failure, kind):
         (Failure("resets 7pm (Nowhere/Land)"), None),
         (Failure("resets at 99:99", retry_after="soon"), None),
         (Failure("Slow down"), None),
+        (Failure("Please wait 71 minutes"), 71 * MINUTE),
+        (Failure("Resets at 2030-06-01 20:00:00 +0800"), 0),
+        (of_response("resets 5pm", 429, body='{"resets_in_seconds": 7200}'), 2 * HOUR),
+        (of_response("", 429, body=f'{{"resets_at":{NOW.timestamp() + 99:.0f}}}'), 99),
+        (of_response("", 429, body='[{"retryDelay": "34.5s"}]'), 34.5),
+        (of_response("", 429, body=r'{"raw": "{\"quotaResetDelay\": \"2h1m\"}"}'), 121 * MINUTE),
+        (of_response("", 429, body=f'{{"X-RateLimit-Reset":"{NOW.timestamp() + 5:.0f}000"}}'), 5),
+        (of_response("", 429, body='{"resets_at": null}', headers={"retry-after": "7"}), 7),
+        (of_response("", 429, headers=usage_limit(int(NOW.timestamp()) + 88).headers), 88),
+        (of_response("", 529, headers={"anthropic-ratelimit-unified-reset": "1906599999"}), None),
     ],
 )
 def test_when_it_is_over(failure, seconds):
-    over_at = failure.over_at(NOW)
-    assert (over_at and (over_at - NOW).total_seconds()) == seconds
+    reset = failure.reset(NOW)
+    assert (reset and (reset.at - NOW).total_seconds()) == seconds
 
 
 @pytest.mark.parametrize(
@@ -70,6 +98,11 @@ def test_when_it_is_over(failure, seconds):
         ("You've hit your limit · resets 5pm", True),
         ("Claude AI usage limit reached|1906545600", True),
         ("API Error: 429 Rate limit exceeded.", True),
+        ("You're out of extra usage · resets 7pm (Europe/Oslo)", True),
+        ("You've hit your org's monthly spend limit · ask your admin", True),
+        ("You’ve hit your Opus limit · resets Jun 3, 2pm", True),
+        ("The usage limit has been reached", True),
+        ("You're out of usage examples in the docs, so I added two.", False),
         ("5-hour limit reached ∙ resets 3am", True),
         ("Rate limit exceeded (429) responses are retried.", False),
         ("Rate limit exceeded: handled.\n<promise>DONE</promise>", False),
@@ -104,5 +137,5 @@ pieces = [
     st.lists(st.sampled_from(pieces), max_size=12).map("".join), st.text("0123456789.", max_size=30)
 )
 def test_any_message_gives_a_time_with_a_zone_or_none(message, retry_after):
-    over_at = Failure(message, retry_after=retry_after).over_at(NOW)
-    assert over_at is None or over_at.tzinfo
+    reset = Failure(message, retry_after=retry_after).reset(NOW)
+    assert reset is None or reset.at.tzinfo

@@ -229,3 +229,43 @@ def test_nothing_in_a_fence_counts(text):
     fence = "`" * (text.count("`") + 3)
     reply = read_reply(f"{fence}\n{text}\n{DONE}\n{fence}")
     assert (reply.promise, reply.completed, reply.next_steps) == (None, (), None)
+
+
+LISTS = "## Completed\n- [x] Item 1\n\n## Next Steps\n- [ ] Item 5\n- [ ] Item 6"
+NEED, BLOCKED_TAG = "I need vendor/acme.csv from you.", "<promise>BLOCKED</promise>"
+
+
+@pytest.mark.parametrize(
+    ("text", "obstacle"),
+    [
+        (f"{NEED}\n\n{LISTS}\n\n{BLOCKED_TAG}", NEED),
+        (f"{LISTS}\n\n{NEED}\n\n{BLOCKED_TAG}", NEED),
+        (f"{LISTS}\n\n{BLOCKED_TAG}\n\n{NEED}", NEED),
+        (f"## Blocked\n{NEED}\n\n{LISTS}\n\n{BLOCKED_TAG}", NEED),
+        (
+            f"{'I parsed a file. ' * 60}\n\n{NEED}\n\nThanks.\n\n{LISTS}\n\n{BLOCKED_TAG}",
+            f"{NEED} Thanks.",
+        ),
+        (f"I need:\n- a key\n- a host\n\n{LISTS}\n\n{BLOCKED_TAG}", "I need: a key a host"),
+        (f"{LISTS}\n\n{BLOCKED_TAG}", "Item 5"),
+    ],
+)
+def test_what_a_blocked_agent_needs_is_not_taken_from_its_lists(text, obstacle):
+    assert read_reply(text).obstacle == obstacle
+
+
+@pytest.mark.parametrize(
+    ("text", "words", "is_claim"),
+    [
+        ("<promise>TESTS GREEN</promise>", "TESTS GREEN", True),
+        ("**<promise> tests\ngreen </promise>**", "TESTS GREEN", True),
+        ("<promise>DONE</promise>", "TESTS GREEN", True),
+        ("<promise>100% (c++)</promise>", "100% (c++)", True),
+        ("`<promise>TESTS GREEN</promise>`", "TESTS GREEN", False),
+        ("<promise>TESTS GREEN</promise>", "", False),
+        ("<promise>COMPLETE</promise>", "TESTS GREEN", False),
+    ],
+)
+def test_the_loops_own_words_are_a_claim_and_any_others_a_near_miss(text, words, is_claim):
+    reply = read_reply(text, words)
+    assert (bool(reply.promise), reply.near_miss) == (is_claim, not is_claim)

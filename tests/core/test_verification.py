@@ -4,7 +4,7 @@ import pytest
 
 from autoloop.core import prompts
 from autoloop.core.arguments import Control, Start, Verb, parse, unparse
-from autoloop.core.contract import lift
+from autoloop.core.contract import contract_of
 from autoloop.core.errors import UsageError
 from autoloop.core.evidence import Check
 from autoloop.core.judge import read_ruling
@@ -30,9 +30,8 @@ from tests.support import STATE_FILE, ruling
         ("stop when: x", "Stop when"),
     ],
 )
-def test_a_contract_line_is_lifted_out(line, name):
-    contract = lift(f"Fix it\n{line}\nNote: soon")
-    assert (contract.prose, str(contract)) == ("Fix it\nNote: soon", f"{name}: x")
+def test_a_contract_line_is_found(line, name):
+    assert str(contract_of(f"Fix it\n{line}\nNote: soon")) == f"{name}: x"
 
 
 @pytest.mark.parametrize(
@@ -48,21 +47,18 @@ def test_a_contract_line_is_lifted_out(line, name):
     ],
 )
 def test_any_other_colon_is_text(task):
-    assert (lift(task).prose, lift(task).terms) == (task, ())
+    assert contract_of(task).terms == ()
 
 
 def test_a_list_or_an_indented_line_goes_with_its_label():
-    contract = lift("constraints:\n- a\n- b\nscope: c\n  and d\n- a step")
-    assert (contract.prose, str(contract)) == (
-        "- a step",
-        "Constraints:\n- a\n- b\nScope: c\n  and d",
-    )
+    contract = contract_of("constraints:\n- a\n- b\nscope: c\n  and d\n- a step")
+    assert str(contract) == "Constraints:\n- a\n- b\nScope: c\n  and d"
 
 
 def test_the_contract_outlasts_a_task_too_long_to_repeat():
     loop = Loop("word " * 10_000 + "\nstop when: the API would change")
     for tell in (prompts.opening, prompts.continuation, prompts.after_compaction):
-        assert tell(loop, Situation(STATE_FILE)).count("Stop when: the API would change") == 1
+        assert tell(loop, Situation(STATE_FILE)).count("top when: the API would change") == 1
 
 
 @pytest.mark.parametrize(

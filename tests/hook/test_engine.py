@@ -26,7 +26,10 @@ class Engine:
         self.transcript, self.run = root.parent / "transcript", runner.run
         self.transcript.touch()
         self.host = HookHost(Claude(psutil.Process()))
-        self.controller, seat = Controller(root, Record()), Seat(Process.of(os.getpid()), str(root))
+        self.controller, seat = (
+            Controller(root, Record()),
+            Seat(Process.of(os.getpid()), str(root), "claude"),
+        )
         self.host.driver = Driver(self.controller, self.host, seat, guest=False, unattended=False)
         self.events = Events(self.host)
 

@@ -26,12 +26,16 @@ def host(major):
     return major
 
 
-@pytest.fixture
-def program(host):
+def fetched(host, version=""):
     (cache := REPOSITORY / ".cache").mkdir(exist_ok=True)
     with (cache / f"{host}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # or else each worker would download it
-        return sandbox.fetch(host, cache)
+        return sandbox.fetch(host, cache, version)
+
+
+@pytest.fixture
+def program(host):
+    return fetched(host)
 
 
 @pytest.fixture(scope="session")

@@ -96,7 +96,6 @@ def test_what_a_hook_cannot_do_is_refused_at_the_start(project, session):
         "--fresh": "Use autoloop run --fresh",
         "--images 1": "--images needs OpenCode",
         "--silence 5m": "--silence needs OpenCode",
-        "--cost 5": "Use --cost off --tokens N",
     }.items():
         session.control(f"{flag} Fix it")
         session.line(words)

@@ -11,8 +11,8 @@ def test_a_due_continuation_survives_the_host_reloading_the_project(project, ses
     session.in_phase("due")
     (child,) = project.children()
     project.api.post("/instance/dispose" if session.is_v1 else "/location/reload")
-    project.api.get("/command")
-    project.until(lambda: (now := project.children()) and child not in now)
+    # A request loads the project again, unless it comes before the host has got round to unloading.
+    project.until(lambda: project.api.get("/command") and {*project.children()} - {child})
     edit(project.file, "600000", "0")
     assert session.stopped("done").loop.iteration == 1
     assert len(project.requests) == 3

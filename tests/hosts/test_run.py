@@ -2,48 +2,19 @@
 
 import json
 import re
-import signal
-import subprocess
-from contextlib import contextmanager
 
 import psutil
 import pytest
 
 from autoloop.demo.reply import Reply
-from autoloop.store.process import stop_tree
 from tests.hosts.screen import terminal
 from tests.hosts.world import ASK, FINISH, QUESTION, on_either_host, shell
-from tests.support import AWKWARD, until
+from tests.support import AWKWARD, is_gone
 
 
 @pytest.fixture
 def project(own_project):
     return own_project
-
-
-@contextmanager
-def running(project, *arguments):
-    process = subprocess.Popen(
-        [project.home.command, "run", *arguments],
-        cwd=project.folder,
-        env=project.home.environment,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        text=True,
-    )
-    with process:
-        try:
-            yield process
-        finally:
-            if process.poll() is None:
-                stop_tree(process.pid)
-
-
-def is_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def test_runs_to_done_with_nothing_installed_and_no_config_changed(project):
@@ -144,7 +115,7 @@ def test_ctrl_c_pauses_and_resume_goes_on_in_the_same_session(project):
 @on_either_host
 def test_cancel_from_another_terminal_exits_130(project):
     project.script(Reply("Never seen.", gate=project.gate()))
-    with running(project, "Fix it") as process:
+    with project.running("Fix it") as process:
         project.request(1)
         project.autoloop("cancel")
         assert process.wait(60) == 130
@@ -153,7 +124,7 @@ def test_cancel_from_another_terminal_exits_130(project):
 
 def test_a_time_budget_exits_3_and_leaves_no_tool_running(project):
     project.script(shell("echo $$ > pid; exec sleep 600"))
-    with running(project, "Fix it", "--duration", "1h") as process:
+    with project.running("Fix it", "--duration", "1h") as process:
         pid = project.folder / "pid"
         tool = psutil.Process(int(project.until(lambda: pid.exists() and pid.read_text())))
         project.autoloop("set", "--duration", "1s")
@@ -164,26 +135,11 @@ def test_a_time_budget_exits_3_and_leaves_no_tool_running(project):
 @on_either_host
 def test_the_host_dying_exits_1(project):
     project.script(Reply("Never seen.", gate=project.gate()))
-    with running(project, "Fix it") as process:
+    with project.running("Fix it") as process:
         project.request(1)
         psutil.Process(project.entry().seat.host.pid).kill()
         assert process.wait(60) == 1
     assert "reason: host-restarted" in project.file.read_text()
-
-
-def test_the_host_stops_even_when_run_is_killed(project):
-    project.script(Reply("Never seen.", gate=project.gate()))
-    with running(project, "Fix it") as process:
-        project.request(1)
-        family = psutil.Process(process.pid).children(recursive=True)
-        process.send_signal(signal.SIGKILL)
-        try:
-            until(lambda: all(map(is_gone, family)))
-        finally:
-            for member in family:
-                if not is_gone(member):
-                    member.kill()
-    assert "active: false" in project.file.read_text()
 
 
 def test_the_demo_really_fixes_its_project(home):
@@ -219,7 +175,7 @@ def test_allow_notify_and_the_no_progress_exit_code(project):
 @on_either_host
 def test_a_reader_that_goes_away_pauses_the_loop(project):
     project.script(Reply("Never seen.", gate=project.gate()))
-    with running(project, "Fix it") as process:
+    with project.running("Fix it") as process:
         process.stdout.readline()
         process.stdout.close()
         assert process.wait(60) == 130

@@ -5,7 +5,7 @@ import pytest
 from autoloop.demo.reply import Reply
 from tests.hosts.screen import ENTER, tui
 from tests.hosts.world import ASK, FINISH, shell
-from tests.support import DONE, edit
+from tests.support import DONE, edit, until
 
 WIDE, NARROW = (50, 160), (24, 80)
 
@@ -42,7 +42,7 @@ def test_a_loop_from_start_to_cancel_with_its_panel_footer_and_dialogs(own_proje
         screen.shows("autoloop · Paused (interrupted)\n")
         screen.type("/auto-loop set --display footer")
         screen.shows("autoloop · Paused (interrupted) 1/5 · $0.0040 · To go on: /auto-loop resume")
-        screen.hides("0/1 passing\n")
+        screen.hides("Checks    ")
         assert len(project.requests) == 3
 
         screen.type("/auto-loop resume")
@@ -124,3 +124,17 @@ def test_a_missing_or_broken_autoloop_says_so_and_spares_the_session(own_project
         screen.type("Say hello")
         screen.shows("Hello there.")
         assert len(project.requests) == 1
+
+
+def test_no_toast_outlives_the_wait_that_it_tells_of(own_project):
+    project = own_project
+    project.autoloop("install")
+    project.script(shell("touch slow"), DONE, Reply("Never seen.", gate=project.gate()))
+    # A long command, as a toast stays for as long as it takes to read.
+    check = f"test -f slow && until test -f go; do sleep 0.1; done; false {'word ' * 30}"
+    with tui(project) as screen:
+        screen.type(f"/auto-loop --check '{check}' Fix it")
+        screen.shows("Running the checks: ")
+        (project.folder / "go").touch()
+        screen.until(lambda: len(project.requests) == 3)
+        until(lambda: "Running the checks: " not in screen.text(), 8, screen.text)

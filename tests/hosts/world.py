@@ -19,7 +19,7 @@ from autoloop.demo.model import ScriptedModel
 from autoloop.demo.reply import Reply
 from autoloop.hosts.opencode.choice import Choice
 from autoloop.hosts.opencode.server import serve
-from autoloop.store.process import Process
+from autoloop.store.process import Process, stop_tree
 from autoloop.store.record import FILE_NAME, Record
 from tests.support import DONE, STATE_FILE, new_repository, until
 
@@ -183,6 +183,28 @@ class Project:
     def configure(self, **settings):
         config = self.model.opencode_config() | settings
         (self.folder / "opencode.json").write_text(json.dumps(config))
+
+    def use_real_model(self):
+        """One that has prices, as the scripted one has here."""
+
+    @contextmanager
+    def running(self, *arguments):
+        """`autoloop run`, in a process group of its own as under a shell."""
+        process = subprocess.Popen(
+            [self.home.command, "run", *arguments],
+            cwd=self.folder,
+            env=self.home.environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            text=True,
+            process_group=0,
+        )
+        with process:
+            try:
+                yield process
+            finally:
+                if process.poll() is None:
+                    stop_tree(process.pid)
 
     def gate(self):
         self._gates.append(threading.Event())

@@ -32,7 +32,12 @@ def test_a_new_machine(config):
             "ralph.js is loaded too",
             "remove one",
         ),
-        (lambda root: root / STATE_FILE, "---\nactive: ture\n---\nx", "line 2", "Adopt it"),
+        (
+            lambda root: root / STATE_FILE,
+            "---\nactive: ture\n---\nx",
+            "line 2",
+            "adopt it: autoloop run --resume",
+        ),
         (lambda root: root / settings.PROJECT_FILE, "max = 99", "Ignored max", "Delete that line"),
         (lambda _: settings.user_file(), "max = ", "config.toml", "Mend or delete"),
         (lambda _: state_folder() / FILE_NAME, "x" * 4096, "is damaged", "Delete it"),

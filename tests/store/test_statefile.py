@@ -230,3 +230,13 @@ def test_changing_a_list_leaves_its_neighbours_alone():
     assert loop.checks == (Check("a"), Check("b\niteration=3"))
     changed = statefile.render(text, "Task", replace(loop, checks=(Check("e"),), pins=()), 1)
     assert changed.startswith("---\nchecks:\n  - e\n\n# mine\nother: 1\n")
+
+
+@pytest.mark.parametrize("known", [Loop("Fix it", "s"), None])
+def test_a_second_completed_heading_is_progress_too(known):
+    head = "---\nactive: true\niteration: 1\nmaxIterations: 5\nsessionId: s\n---\n\nFix it\n\n"
+    lists = "## Completed\n- [x] a\n\n## Completed\n- [x] b\n\n## Next Steps\n- [ ] c\n"
+    loop = statefile.parse(head + lists, known).loop
+    assert (loop.task, loop.completed, loop.next_steps) == ("Fix it", ("a", "b"), ("c",))
+    more = replace(loop, completed=("a", "b", "d"))
+    assert statefile.parse(statefile.render(head + lists, "Fix it", more, 2), loop).loop == more

@@ -9,9 +9,12 @@ from __future__ import annotations
 import asyncio
 import json
 import os
+import shlex
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 import psutil
@@ -21,13 +24,13 @@ from autoloop.core.failures import Failure
 from autoloop.core.text import one_line
 from autoloop.core.turn import Job
 from autoloop.hosts import HostError
-from autoloop.hosts.claude import transcript
+from autoloop.hosts.claude import settings, transcript
 from autoloop.hosts.claude.install import user_folder
 from autoloop.hosts.hooks import prompt
 from autoloop.hosts.hooks.channel import Json, Request
 from autoloop.hosts.hooks.dialect import Dialect, decide_tool, specific
 from autoloop.hosts.hooks.session import Session
-from autoloop.hosts.hooks.transcript import Fact
+from autoloop.hosts.hooks.transcript import Fact, Tail
 
 CAP_VARIABLE = "CLAUDE_CODE_STOP_HOOK_BLOCK_CAP"
 _DEFAULT_CAP = 8
@@ -40,6 +43,16 @@ _JUDGE = (
     *("--tools=", "--disable-slash-commands", "--system-prompt=You review an agent's work."),
 )
 _PROVIDER_VARIABLES = ("ANTHROPIC_", "CLAUDE_CODE_USE_")
+# The host keeps these from its hooks.
+_LOGIN_VARIABLES = ("CLAUDE_CODE_OAUTH_", "ANTHROPIC_", "AWS_")
+# Commands that give a login, which may be scripts of the project's.
+_LOGIN_HELPERS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh")
+_AUTO_CONTINUE = "autoContinueAtUsageLimit"
+_CLOSE_MENU = "Press Esc in Claude Code to close its menu, or the loop can't go on."
+_MENU_REMARK = (
+    f"With {_AUTO_CONTINUE} off, a usage limit opens a menu, and the loop can't go on until you "
+    "close that. To leave it alone, turn the setting on or use autoloop run."
+)
 _NO_SCHEDULE = "The loop prompts you again by itself, and a schedule would outlast it."
 _BARRED = {
     "EnterWorktree": "The loop's checks see only the project's own folder, so work there.",
@@ -49,7 +62,8 @@ _BARRED = {
 
 
 class Claude(Dialect):
-    name = "Claude Code"
+    name, command = "Claude Code", "claude"
+    reports_cost = True
     hides_typing = False
     shows_plan_mode = True
     barred = _BARRED
@@ -67,6 +81,9 @@ class Claude(Dialect):
         self.is_one_shot = is_print and "--input-format stream-json" not in line
         cap = os.environ.get(CAP_VARIABLE, "")
         self.block_cap = int(cap) if cap.isdecimal() else _DEFAULT_CAP
+        self._host, self._project = host, Path(os.environ.get("CLAUDE_PROJECT_DIR", "")).absolute()
+        self._has_menu = not is_print and self._settings().get(_AUTO_CONTINUE) is False
+        self.start_remark = _MENU_REMARK if self._has_menu else ""
         self._status_file = user_folder() / "sessions" / f"{host.pid}.json"
         self._bells: dict[str, asyncio.Future[Json | str]] = {}
         # The prompt that each came with.
@@ -99,6 +116,25 @@ class Claude(Dialect):
             if said["sessionId"] == session.id:
                 return said["status"], said["statusUpdatedAt"] / 1000
         return "", 0
+
+    def open_menu(self, session: Session) -> str:
+        return (
+            _CLOSE_MENU if not session.is_working and self.status(session)[0] == "waiting" else ""
+        )
+
+    def with_advice(self, failure: Failure) -> Failure:
+        opens_menu = self._has_menu and "usage_limit_reached" in failure.code
+        return (
+            replace(failure, message=f"{_CLOSE_MENU} {failure.message}") if opens_menu else failure
+        )
+
+    def typed_at(self, tail: Tail) -> float:
+        if (offset := tail.offset_of('"origin":{"kind":"human"', last=True)) is None:
+            return 0
+        return datetime.fromisoformat(tail.row_at(offset)["timestamp"]).timestamp()
+
+    def _settings(self) -> Json:
+        return settings.in_effect(self.arguments, self._project)
 
     def jobs(self, payload: Json) -> list[Job]:
         return [
@@ -168,11 +204,12 @@ class Claude(Dialect):
         choice = [f"--model={name}"] * bool(name) + [f"--effort={effort}"] * bool(effort)
         # The session's provider, whichever settings chose it. In a file, since there are keys.
         provider = {k: v for k, v in os.environ.items() if k.startswith(_PROVIDER_VARIABLES)}
+        chosen = {"disableAllHooks": True, "env": provider} | self._login_helpers()
+        login = {k: v for k, v in self._host.environ().items() if k.startswith(_LOGIN_VARIABLES)}
         with tempfile.TemporaryDirectory(prefix="autoloop-") as folder:
-            settings = Path(folder, "settings.json")
-            settings.write_text(json.dumps({"disableAllHooks": True, "env": provider}))
+            (file := Path(folder, "settings.json")).write_text(json.dumps(chosen))
             said = await self.run_program(
-                *_JUDGE, f"--settings={settings}", *choice, given=question
+                *_JUDGE, f"--settings={file}", *choice, given=question, more=login | provider
             )
         try:
             result = json.loads(said)
@@ -180,5 +217,13 @@ class Claude(Dialect):
             raise HostError(one_line(said, 300)) from None
         if result.get("is_error"):
             raise HostError(Failure(str(result.get("result")), result.get("api_error_status")))
-        # Not its cost, which would pass for the loop's: the host gives none for the agent's work.
-        return result["result"], transcript.usage_of(result["usage"])
+        usage = replace(
+            transcript.usage_of(result["usage"]), cost=result.get("total_cost_usd") or 0
+        )
+        return result["result"], usage
+
+    def _login_helpers(self) -> Json:
+        """The session's own, run where the session runs them."""
+        chosen, folder = self._settings(), str(self._project)
+        enter = f'cd /d "{folder}"' if os.name == "nt" else f"cd {shlex.quote(folder)}"
+        return {key: f"{enter} && {chosen[key]}" for key in _LOGIN_HELPERS if chosen.get(key)}

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
+import re
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from autoloop.core.errors import AutoloopError
@@ -17,24 +17,33 @@ from autoloop.hosts.hooks import plugin_files
 from autoloop.hosts.hooks.channel import Json
 from autoloop.hosts.hooks.piped import Piped
 from autoloop.hosts.private import Order
-from autoloop.hosts.resident import RUN_VARIABLE
 
 STREAMING = ("--print", "--input-format=stream-json", "--output-format=stream-json", "--verbose")
-_SETTINGS = "settings"
+_SETTINGS, _COST = "settings", "cost"
+_COST_SECONDS = 2
 
 
 class PrivateClaude(Piped):
     title = "Claude Code"
     opens_sessions = False
+    is_retrying = False
     session = ""
     on_tool_call: Callable[[str], None] = staticmethod(lambda _: None)
     _results = 0
     _settings: Json | None = None
+    # The host's figures, the first of which is what a resumed session had cost before.
+    _first_cost: float | None = None
+    _cost = 0.0
+    _is_asking_cost = _has_news = False
 
     def receive(self, message: Json) -> None:
         self._results += message["type"] == "result"
         if message["type"] == "control_response" and message["response"]["request_id"] == _SETTINGS:
             self._settings = message["response"].get("response", {}).get("effective", {})
+        if message["type"] == "control_response" and message["response"]["request_id"] == _COST:
+            self._take_cost(message["response"].get("response", {}).get("text", ""))
+        else:
+            self._has_news = True
         for block in message["message"]["content"] if message["type"] == "assistant" else ():
             if block["type"] == "tool_use":
                 self.on_tool_call(call_line(block["name"], block["input"]))
@@ -44,6 +53,7 @@ class PrivateClaude(Piped):
         self._request("initialize")
         self._request("get_settings", _SETTINGS)
         self.wait_until(lambda: self._settings is not None)
+        self.cost(is_last=True)
         # The command would reach the model as a message, and its turn would have no limits.
         for switch in install.HOOK_SWITCHES:
             if (self._settings or {}).get(switch):
@@ -64,6 +74,27 @@ class PrivateClaude(Piped):
     def interrupt(self, session: str) -> None:
         self._request("interrupt")
 
+    def cost(self, *, is_last: bool) -> float:
+        if is_last:
+            with suppress(AutoloopError):  # it has gone
+                self.wait_until(lambda: not self._is_asking_cost, _COST_SECONDS)
+                self._ask_cost()
+                self.wait_until(lambda: not self._is_asking_cost, _COST_SECONDS)
+        elif self._has_news and not self._is_asking_cost:
+            self._ask_cost()
+        return self._cost - (self._first_cost or 0)
+
+    def _ask_cost(self) -> None:
+        # A turn's result has it too, but a whole loop is one turn.
+        self._is_asking_cost, self._has_news = True, False
+        self._request("get_session_cost", _COST)
+
+    def _take_cost(self, report: str) -> None:
+        if total := re.search(r"cost: +\$([0-9,.]+)", report):
+            self._cost = float(total[1].replace(",", ""))
+        self._first_cost = self._cost if self._first_cost is None else self._first_cost
+        self._is_asking_cost = False
+
     def _request(self, kind: str, name: str = "") -> None:
         request = {"request_id": name or str(uuid.uuid4()), "request": {"subtype": kind}}
         self.put({"type": "control_request", **request})
@@ -77,7 +108,7 @@ def start(order: Order) -> Iterator[PrivateClaude]:
     model, _, effort = order.model.partition("#")
     chosen = {"resume" if is_there else "session-id": session, "agent": order.agent}
     chosen |= {"model": model, "effort": effort}
-    environment = {**order.environment, RUN_VARIABLE: str(os.getpid()), CAP_VARIABLE: "0"}
+    environment = {**order.environment, CAP_VARIABLE: "0"}
     with tempfile.TemporaryDirectory(prefix="autoloop-") as folder:
         # It takes the place of an installed plugin of the same name.
         plugin_files.write(Path(folder), install.files())

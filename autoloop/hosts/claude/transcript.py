@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
@@ -15,6 +16,7 @@ from autoloop.hosts.hooks.transcript import (
     Ended,
     Fact,
     Queued,
+    Retrying,
     Returned,
     Said,
     Used,
@@ -40,6 +42,9 @@ def facts(row: Json) -> Iterator[Fact]:
             yield Queued(row.get("content", "") if row["operation"] == "enqueue" else None)
         case "system" if row.get("subtype") == "compact_boundary":
             yield Mark.COMPACTION
+        case "system" if row.get("subtype") == "api_error" and "retryInMs" in row:
+            error = row.get("error") or {}
+            yield Retrying(row["retryInMs"] / 1000, str(error.get("formatted", "a failed request")))
         case "system" if row.get("subtype") == "turn_duration" or row.get("preventContinuation"):
             yield Ended()
 
@@ -54,15 +59,29 @@ def usage_of(counts: Json) -> Usage:
     )
 
 
+def _failure(row: Json) -> Failure:
+    quota, message = row.get("quotaLimits") or {}, row["message"]
+    names = (*map(row.get, ("error", "apiError", "apiErrorType")), message.get("stop_reason"))
+    failure = Failure.of_response(
+        text_of(message["content"]),
+        row.get("apiErrorStatus"),
+        is_passing=row.get("apiErrorIsTransient")
+        or row.get("error") in ("server_error", "overloaded"),
+        code=" ".join(filter(None, names)),
+    )
+    resets_at = quota.get("status") == "rejected" and quota.get("resetsAt")
+    return replace(failure, retry_after=str(resets_at)) if resets_at else failure
+
+
 def _assistant(row: Json) -> Iterator[Fact]:
     message = row["message"]
     if row.get("isApiErrorMessage"):
-        is_passing = row.get("error") in ("server_error", "rate_limit")
-        text = text_of(message["content"])
-        yield Ended(Ending.FAILED, Failure(text, row.get("apiErrorStatus"), is_passing=is_passing))
+        yield Ended(Ending.FAILED, _failure(row))
     elif message.get("model") != "<synthetic>":
-        # Each block has a line of its own, which repeats the whole response's usage.
-        yield Used(message["id"], usage_of(message.get("usage", {})))
+        # Each block has a line of its own, with the whole response's usage as far as it is known.
+        counts = message.get("usage", {})
+        kept_long = (counts.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or 0
+        yield Used(message["id"], usage_of(counts), message.get("model", ""), kept_long)
         for block in message["content"]:
             if block["type"] == "text" and block["text"].strip():
                 yield Said(block["text"])
@@ -76,7 +95,8 @@ def _user(row: Json) -> Iterator[Fact]:
     for block in content if isinstance(content, list) else ():
         if block["type"] == "tool_result":
             is_no = row.get("toolDenialKind") == "user-rejected" and "toolDenialBeforeRun" in row
-            yield Returned(block["tool_use_id"], text_of(block.get("content")), is_no)
+            is_denied = row.get("permissionDecision", {}).get("decision") == "reject" and not is_no
+            yield Returned(block["tool_use_id"], text_of(block.get("content")), is_no, is_denied)
     text = text_of(content)
     if text.startswith(_INTERRUPTED):
         yield Ended(Ending.INTERRUPTED)
@@ -91,6 +111,8 @@ def _attachment(attachment: Json) -> Iterator[Fact]:
                 yield from delivered(text)
         case "queued_command":
             yield from _input(text_of(attachment.get("prompt")))
+        case "hook_non_blocking_error" if attachment.get("hookEvent") == "Stop":
+            yield from [Ended()] if attachment.get("command") == "autoloop" else []
         case "hook_stopped_continuation":
             yield Ended(Ending.FAILED, Failure(f"A hook ended the turn: {attachment['message']}"))
 

@@ -12,6 +12,7 @@ import psutil
 from autoloop.core.budget import Usage
 from autoloop.core.text import one_line
 from autoloop.hosts import HostError
+from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.codex import install, transcript
 from autoloop.hosts.hooks import prompt
 from autoloop.hosts.hooks.channel import Json
@@ -35,7 +36,9 @@ _JUDGE = (
 
 
 class Codex(Dialect):
-    name = "Codex"
+    name, command = "Codex", "codex"
+    shell_variable = HOSTS["codex"].session_variable
+    needs_keeper = True
     hides_typing = True
     shows_plan_mode = False
     allow_remark = "In Codex, --permissions allow acts as deny: what would be asked is refused."
@@ -92,7 +95,8 @@ class Codex(Dialect):
             raise HostError(one_line(said[-300:], 300))
         items = (event.get("item", {}) for event in events)
         texts = [item["text"] for item in items if item.get("type") == "agent_message"]
-        return "".join(texts[-1:]), transcript.usage_of(events[-1]["usage"])
+        answer, usage = "".join(texts[-1:]), transcript.usage_of(events[-1]["usage"])
+        return answer, usage if usage.tokens else Usage.estimate(len(question), len(answer))
 
 
 def _provider_flags(arguments: list[str]) -> list[str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -11,18 +10,20 @@ from autoloop.hosts.codex import install
 from autoloop.hosts.codex.server import AppServer
 from autoloop.hosts.hooks.channel import Json
 from autoloop.hosts.private import Order
-from autoloop.hosts.resident import RUN_VARIABLE
 
 
 class PrivateCodex(AppServer):
     title = "Codex"
     opens_sessions = False
+    is_retrying = False
     order: Order
     session = turn = ""
     on_tool_call: Callable[[str], None] = staticmethod(lambda _: None)
     _turns_ended = 0
 
     def on_event(self, method: str, params: Json) -> None:
+        if method == "error" or method.startswith(("item/", "turn/")):
+            self.is_retrying = bool(params.get("willRetry"))
         if method == "item/started" and (line := _call_line(params["item"])):
             self.on_tool_call(line)
         elif method == "turn/started" and params["threadId"] == self.session:
@@ -55,6 +56,9 @@ class PrivateCodex(AppServer):
     def dismiss_forms(self) -> list[str]:
         return []  # each is refused as it comes
 
+    def cost(self, *, is_last: bool) -> float:
+        return 0  # it knows none
+
     def interrupt(self, session: str) -> None:
         with suppress(AutoloopError):  # it ended just now
             if turn := self.turn:
@@ -65,8 +69,7 @@ class PrivateCodex(AppServer):
 def start(order: Order) -> Iterator[PrivateCodex]:
     if order.agent:
         raise UsageError("Codex has no --agent.")
-    environment = {**order.environment, RUN_VARIABLE: str(os.getpid())}
-    with PrivateCodex.started(order.program, order.directory, environment) as host:
+    with PrivateCodex.started(order.program, order.directory, order.environment) as host:
         problem, fix = install.hooks_finding(host, order.directory)
         if fix:
             raise AutoloopError(f"{problem} Fix: {fix}")

@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
@@ -13,6 +14,7 @@ from autoloop.core.turn import Ending, Mark
 from autoloop.hosts.hooks import prompt
 from autoloop.hosts.hooks.channel import Json
 from autoloop.hosts.hooks.transcript import (
+    Answered,
     Began,
     Called,
     Ended,
@@ -30,7 +32,16 @@ TURN_START = '"type":"task_started"'
 PROMPT = '"type":"UserMessage"'
 _ESCAPED_TAG = re.compile(r"&lt;(/?promise)&gt;", re.I)
 # Different in each result, which would hide that an agent is polling.
-_NOISE = re.compile(r"^(?:Chunk ID|Wall time|Original token count): .*\n?", re.M)
+_NOISE = re.compile(
+    r"^(?:Chunk ID|Wall time|Original token count|Process running with session ID"
+    r"|Script running with cell ID)\b.*\n?"
+    # In code mode the same comes as the keys of whatever the script has printed.
+    r"""|"?\b(?:chunk_id|wall_time_seconds|original_token_count|session_id)"?: ?["']?[\w.+-]+""",
+    re.M,
+)
+_REFUSED = re.compile(r"\w+ failed[^\n]*\bRejected\(|(?:patch|command) rejected", re.I)
+# The one call that most scripts make.
+_SCRIPTED_COMMAND = re.compile(r"""exec_command\(\{[^{}]*?\bcmd"?: *("(?:[^"\\]|\\.)*")""")
 _STATUS = re.compile(r'(?:"http_status_code": |\bstatus:? )(\d{3})\b')
 _PASSING = re.compile(r"server|connection|stream")
 
@@ -43,7 +54,7 @@ def facts(row: Json) -> Iterator[Fact]:
         case "event_msg":
             yield from _event(payload)
         case "token_usage_record":
-            yield Used(payload["response_id"], usage_of(payload["usage"]))
+            yield Used(payload["response_id"], usage_of(payload["usage"]), payload.get("model", ""))
         case "compacted":
             yield Mark.COMPACTION
 
@@ -84,17 +95,25 @@ def _item(item: Json) -> Iterator[Fact]:
         case "function_call_output" | "custom_tool_call_output":
             result = _NOISE.sub("", text_of(item["output"]))
             was_rejected = None if result.startswith("aborted by user") else False
-            yield Returned(item.get("call_id", ""), result, was_rejected)
+            was_refused = bool(_REFUSED.match(result.rpartition("Script error:\n")[2]))
+            yield Returned(item.get("call_id", ""), result, was_rejected, was_refused)
 
 
 def _given(text: str | None) -> Json | str:
     try:
         given = json.loads(text or "")
     except ValueError:  # a patch, or a script
-        return text or ""
+        return _command_in(text or "") or text or ""
     if not isinstance(given, dict):
         return text or ""
     return {"command" if key == "cmd" else key: value for key, value in given.items()}
+
+
+def _command_in(script: str) -> Json:
+    with suppress(ValueError):
+        if script.count("tools.") == 1 and (found := _SCRIPTED_COMMAND.search(script)):
+            return {"command": json.loads(found[1])}
+    return {}
 
 
 def _event(event: Json) -> Iterator[Fact]:
@@ -108,6 +127,9 @@ def _event(event: Json) -> Iterator[Fact]:
         case "item_completed" if (call := event["item"])["type"] == "McpToolCall":
             # Not from the function call: a model may call tools from inside a script.
             yield from reported(f"mcp__{call['server']}__{call['tool']}", call.get("arguments"))
+        case "token_count":
+            last = (event.get("info") or {}).get("last_token_usage")
+            yield Answered(usage_of(last) if last else Usage())
         case "turn_aborted":
             yield Ended(Ending.INTERRUPTED)
         case "task_complete":
@@ -119,8 +141,11 @@ def failure_of(error: Json) -> Failure:
     kind = json.dumps(error.get("codex_error_info"))
     status = _STATUS.search(f"{kind} {error['message']}")
     code = int(status[1]) if status else None
-    message = error["message"]
+    message = body = error["message"]
     # Only for a bad request does Codex pass on the provider's body, and then with no status.
     with suppress(ValueError, KeyError, TypeError):
         message, code = str(json.loads(message)["error"]["message"]), code or 400
-    return Failure(message, code, is_passing=bool(_PASSING.search(kind)))
+    is_passing = bool(_PASSING.search(kind))
+    failure = Failure.of_response(message, code, is_passing=is_passing, code=kind, body=body)
+    # It has turned the provider's `resets_at` into words.
+    return replace(failure, is_local_time="usage_limit" in kind)

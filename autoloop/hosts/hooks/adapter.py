@@ -7,31 +7,31 @@ hook that is being held, or else the prompt hook of a wake-up call.
 from __future__ import annotations
 
 import logging
-import os
 import sqlite3
-import time
-from bisect import bisect_right
+import sys
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from autoloop.core import arguments, notices
 from autoloop.core.arguments import Control, Verb
 from autoloop.core.budget import Usage
-from autoloop.core.errors import AutoloopError
+from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.notices import Notice
 from autoloop.core.permissions import Answer, Prompt
 from autoloop.core.text import printable
 from autoloop.core.turn import Pulse, Reading
-from autoloop.hosts import HostError, is_bug
+from autoloop.hosts import REINSTALLED, HostError, cause_of, is_bug
 from autoloop.hosts.driver import Driver
 from autoloop.hosts.errands import run_errands
-from autoloop.hosts.hooks import prompt
+from autoloop.hosts.hooks import prices, prompt
 from autoloop.hosts.hooks.dialect import Dialect
 from autoloop.hosts.hooks.session import Session
 from autoloop.hosts.hooks.transcript import REFERENCE, Delivered, Used
 from autoloop.hosts.slash import Slash, carry_out
-from autoloop.store import changes, project
+from autoloop.store import changes, clock, project
 from autoloop.store.entry import Entry, Send
+from autoloop.store.masking import masked
 
 _log = logging.getLogger(__name__)
 # Codex looks at its queue every ten seconds.
@@ -51,10 +51,11 @@ class HookHost:
 
     def __init__(self, dialect: Dialect) -> None:
         self.dialect, self.start_remark = dialect, dialect.start_remark
+        self.shell_variable = dialect.shell_variable
         self.sessions: dict[str, Session] = {}
         # Notices for whichever session comes first.
         self._unaddressed: list[str] = []
-        self._started_at = time.monotonic()
+        self._started_at = clock.awake()
 
     def message_id(self, digest: str) -> str:
         return digest[:10]
@@ -64,20 +65,30 @@ class HookHost:
 
     async def is_busy(self, session: str) -> bool:
         if not (known := self.sessions.get(session)):
-            return time.monotonic() < self._started_at + _FIRST_HOOK_SECONDS
+            return clock.awake() < self._started_at + _FIRST_HOOK_SECONDS
         known.catch_up()
         if known.pending and not self._is_wanted(known):
             known.pending = None
-        if known.pending and known.due_since and time.time() > known.due_since + _WAKE_SECONDS:
-            raise HostError(f"{self.dialect.name} could not be woken to take the next message.")
+        if known.due_since and self.dialect.open_menu(known):
+            known.due_since = clock.awake()
+        if known.pending and known.due_since and clock.awake() > known.due_since + _WAKE_SECONDS:
+            asleep = f"{self.dialect.name} could not be woken to take the next message."
+            raise HostError(asleep if _is_installed() else REINSTALLED)
         return bool(known.pending) or (known.is_working and not known.is_parked)
 
     async def read(self, session: str, cursor: str, *, patient: bool = True) -> Reading:
-        known = self.sessions.get(session)
-        reading = known.read(cursor) if known else Reading(False, None)
-        turn = reading.turn
-        if not (known and turn and turn.used_tools and (entry := self.driver.entry(session))):
+        known, entry = self.sessions.get(session), self.driver.entry(session)
+        if not known:
+            return Reading(False, None)
+        reading = known.read(cursor, lambda used: self._priced(known, entry, used))
+        if entry:
+            self._price_earlier(known, entry)
+        if not (entry and (turn := reading.turn)):
             return reading
+        if turn.failure:
+            turn = replace(turn, failure=self.dialect.with_advice(turn.failure))
+        if not turn.used_tools:
+            return replace(reading, turn=turn)
         # A sandbox makes and removes hidden mount points in the top folder for each command, so
         # that folder's own time says nothing.
         has_changed = self._top_names() != known.top_names or changes.any_since(
@@ -101,8 +112,6 @@ class HookHost:
         lacks = {
             "images": f"{name} lets no plugin change a request, so --images needs OpenCode.",
             "silence": f"{name} lets no hook break a silence, so --silence needs OpenCode.",
-            "max_cost": f"{name} tells hooks no cost, so a cost budget can't be enforced. "
-            "Use --cost off --tokens N.",
         }
         fresh = (
             f"{name} lets no plugin open a session. Use autoloop run --fresh, or --fresh=off here."
@@ -118,8 +127,10 @@ class HookHost:
         if not (known := self.sessions.get(session)):
             return Pulse(runs_tool=True)
         asked = (known.asking,) if known.asking else ()
+        if known.pending and (menu := self.dialect.open_menu(known)):
+            asked = (Prompt(known.pending.id, session, menu, True, can_be_answered=False),)
         # No hook can break a silence, so the host is left to its own time limits.
-        return Pulse(runs_tool=True, prompts=asked, planning=known.planning)
+        return Pulse("", True, asked, known.planning, known.retry_at, known.retry_cause)
 
     async def answer(self, prompt: Prompt, answer: Answer) -> None:
         """A prompt that has got past its hook is the person's."""
@@ -139,6 +150,9 @@ class HookHost:
         if (known or not session) and notice.text not in waiting:
             waiting.append(notice.text)
 
+    async def clear_toast(self, session: str) -> None:
+        """A hook shows lines, and no toasts."""
+
     async def can_write_line(self, session: str) -> bool:
         return True
 
@@ -147,10 +161,23 @@ class HookHost:
 
     async def judge(self, session: str, question: str, model: str) -> tuple[str, Usage]:
         known = self.sessions[session]
-        return await self.dialect.judge(known, question, model or known.model)
+        said, usage = await self.dialect.judge(known, question, model := model or known.model)
+        entry, name = self.driver.entry(session), model.partition("#")[0]
+        if entry and entry.loop.max_cost is not None:
+            return said, usage if usage.cost else prices.priced(usage, name)
+        # Alone, the judge's cost would pass for the loop's.
+        return said, usage if self.driver.seat.reports_cost else replace(usage, cost=0)
 
     async def check_model(self, model: str) -> None:
         """Both hosts pass any name on to the provider."""
+
+    async def check_prices(self, session: str) -> None:
+        model = self.sessions[session].model
+        if model and not (self.driver.seat.reports_cost or prices.knows(model)):
+            raise UsageError(f"{model} {notices.NO_PRICES} --cost off --tokens 5m")
+
+    async def version(self) -> str:
+        return await self.dialect.version()
 
     def follow(self, session: Session) -> None:
         """Reads the transcript from here on, as a loop may be about to start."""
@@ -180,6 +207,7 @@ class HookHost:
 
     async def _look_at(self, session: Session) -> None:
         session.catch_up()
+        session.take_hang_up()
         for job in session.jobs.keys() & session.job_transcripts.keys():
             if entry := self.driver.entry(session.id):
                 session.read_subagent(session.job_transcripts[job])
@@ -192,14 +220,20 @@ class HookHost:
         is_quiet = not (session.is_working or session.open_hooks or session.notices)
         if is_quiet and not (session.pending or self._has_work(session)):
             self.dialect.rest(session)
-        standing = (session.is_working, session.asking, len(session.queue), len(session.jobs))
+        standing = (
+            session.is_working,
+            session.asking,
+            len(session.queue),
+            len(session.jobs),
+            session.retry_at,
+        )
         if standing != session.standing:
             session.standing = standing
             self.driver.wake(session.id)
 
     def fail(self, session: Session, error: Exception) -> None:
         _log.error("in %s: %r", session.id, error, exc_info=is_bug(error))
-        cause = f"autoloop failed: {error!r}" if is_bug(error) else str(error)
+        cause = cause_of(error)
         session.pending = None
         try:
             if (entry := self.driver.entry(session.id)) and entry.loop.active:
@@ -215,8 +249,11 @@ class HookHost:
         has_news = session.pending or (session.notices and not self.driver.unattended)
         if not has_news or session.is_working or session.is_parked or session.open_hooks:
             session.due_since = 0
-        elif not session.is_rung:
-            session.due_since, session.is_rung = session.due_since or time.time(), True
+            return
+        session.due_since = session.due_since or clock.awake()
+        # With no hook to replace it, the wake-up call would set the agent to work unwatched.
+        if not session.is_rung and _is_installed():
+            session.is_rung = True
             try:
                 session.is_rung = await self.dialect.ring(session)
             except HostError:
@@ -237,18 +274,20 @@ class HookHost:
             drafting.has_begun, session.label = True, send.label
         if (entry := self.driver.entry(session.id)) and not drafting:
             self.driver.confirm_soon(entry.id, send)
+            if entry.transcript != (path := str(session.tail.path)):
+                self.driver.controller.recovery.keep_transcript(entry.id, path)
             # The start's own notice has said the rest of an opening label.
             baseline = notices.baseline(entry.baseline) if entry.baseline else ""
-            session.label = baseline if send.opens else send.label
+            session.label = baseline if send.opens and not entry.loop.iteration else send.label
             if send.opens and entry.lock["permissions"] == "allow":
                 session.notices += filter(None, [self.dialect.allow_remark])
-        return f"{self.fitted(send.text, entry)}\n\n{REFERENCE.format(send.id)}"
+        return f"{send.text}\n\n{REFERENCE.format(send.id)}"
 
     def take_notices(self, session: Session) -> str:
         text = "\n".join(filter(None, [*self._unaddressed, *session.notices, session.label]))
         self._unaddressed, session.notices, session.label = [], [], ""
         session.last_shown = text or session.last_shown
-        return text and self.dialect.spell(printable(f"autoloop: {text}"))
+        return text and self.dialect.spell(printable(masked(f"autoloop: {text}")))
 
     def pass_on(self, closed: Session) -> None:
         """Leaves a closed session's notices to the one that takes its place."""
@@ -262,7 +301,23 @@ class HookHost:
         for item in items:
             if isinstance(used := item.fact, Used) and item.at >= entry.active_since:
                 oversight = self.driver.controller.oversight
-                oversight.spend(entry.id, used.request, used.usage, is_work=True, job=job)
+                usage = self._priced(session, entry, used)
+                oversight.spend(entry.id, used.request, usage, is_work=True, job=job)
+        self._price_earlier(session, entry)
+
+    def _priced(self, session: Session, entry: Entry | None, used: Used) -> Usage:
+        """Only for a cost budget, since the price list takes 20 MB."""
+        if entry and entry.loop.max_cost is not None:
+            return prices.priced(used.usage, used.model or session.model, used.kept_long)
+        session.unpriced[used.request] = used
+        return used.usage
+
+    def _price_earlier(self, session: Session, entry: Entry) -> None:
+        """A cost budget that is set in mid-loop counts what came before it."""
+        if entry.loop.max_cost is not None and session.unpriced:
+            earlier, session.unpriced = session.unpriced.values(), {}
+            usages = [(used.request, self._priced(session, entry, used)) for used in earlier]
+            self.driver.controller.oversight.revise(entry.id, usages)
 
     async def command(self, session: Session, name: str, text: str, message: str = "") -> None:
         async def answer(notice: Notice, _: bool) -> None:
@@ -276,16 +331,8 @@ class HookHost:
     def unfit(self, session: Session) -> str:
         return self.dialect.unfit(session.directory, self.driver.controller.loops.root)
 
-    def fitted(self, text: str, entry: Entry | None) -> str:
-        """With the end of a long task left out, so that the host cuts nothing of the rules."""
-        size = self.dialect.size
-        if not entry or size(text) <= _ROOM or (start := text.find(entry.loop.task[:200])) < 0:
-            return text
-        task = os.path.commonprefix([text[start:], entry.loop.task])  # noqa: RUF071
-        room = _ROOM - (size(text) - size(task))
-        cut = bisect_right(range(1, len(task) + 1), room, key=lambda n: size(task[:n]))
-        pointer = f"…\n[Read the rest of the task in {entry.file}.]"
-        return text[: start + cut] + pointer + text[start + len(task) :]
+    def fits(self, text: str) -> bool:
+        return self.dialect.size(text) <= _ROOM
 
     async def stop_if_typed(self, session: Session) -> None:
         """The host would hold a pause or a cancel back until the loop has ended by itself."""
@@ -311,6 +358,10 @@ class HookHost:
             return bool(session.pending)
         entry = self.driver.entry(session.id)
         return bool(entry and entry.loop.active and entry.unconfirmed == session.pending)
+
+
+def _is_installed() -> bool:
+    return Path(sys.executable).exists() and Path(__file__).exists()
 
 
 def _is_stop(text: str) -> bool:

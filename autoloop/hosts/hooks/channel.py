@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from autoloop.store.process import Process
+from autoloop.store.retry import while_refused
 
 Json = dict[str, Any]
 _GREETING_SECONDS = 30
@@ -49,14 +50,14 @@ class Channel:
         folder.mkdir(mode=0o700, exist_ok=True)
         for path in folder.iterdir():
             if not _is_alive(path):
-                path.unlink(missing_ok=True)
+                while_refused(path.unlink, missing_ok=True)
         if self._address.exists():
             return False
         port, myself = self._server.sockets[0].getsockname()[1], Process.of(os.getpid())
         spare = folder / "new"
         spare.touch(mode=0o600)
         spare.write_text(f"{port} {self._theirs} {self._ours} {myself.pid} {myself.started}")
-        spare.replace(self._address)
+        while_refused(spare.replace, self._address)
         return True
 
     async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -92,6 +93,6 @@ async def _end_of(reader: asyncio.StreamReader) -> None:
 def _is_alive(address: Path) -> bool:
     try:
         *_, pid, started = address.read_text().split()
-        return Process(int(pid), float(started)).is_alive()
+        return Process(int(pid), started).is_alive()
     except (OSError, ValueError):
         return False

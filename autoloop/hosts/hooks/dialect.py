@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
 from autoloop.core.budget import Usage
+from autoloop.core.failures import Failure
 from autoloop.core.text import one_line
 from autoloop.core.turn import Job
 from autoloop.hosts import HostError
+from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.hooks.channel import Json, Request
 from autoloop.hosts.hooks.session import Session
 from autoloop.hosts.hooks.transcript import Fact, Tail
@@ -22,6 +26,13 @@ from autoloop.store.process import stop_tree
 
 class Dialect(ABC):
     name: str
+    # Its program's name on PATH.
+    command: str
+    shell_variable = ""
+    # Whether `autoloop run` can ask it for its own figure of the cost.
+    reports_cost = False
+    # Whether nothing of the host's would start another engine while the session is idle or silent.
+    needs_keeper = False
     # Whether the host exits when the turn ends.
     is_one_shot: bool
     # Whether what the person types during a turn stays unseen until a hook has returned.
@@ -39,9 +50,21 @@ class Dialect(ABC):
 
     def __init__(self, host: psutil.Process) -> None:
         self.arguments = host.cmdline()
-        # The very program that is running, which need not be the one on PATH.
         is_script = Path(host.exe()).stem in ("node", "bun")
-        self.program = [host.exe(), *(self.arguments[1:2] if is_script else ())]
+        self._program = [host.exe(), *(self.arguments[1:2] if is_script else ())]
+        self._version = ""
+
+    @property
+    def program(self) -> list[str]:
+        """The very one that is running, which need not be on PATH, unless an upgrade removed it."""
+        is_there = all(Path(part).exists() for part in self._program)
+        return self._program if is_there else [HOSTS[self.command].find() or self.command]
+
+    async def version(self) -> str:
+        if not self._version:
+            with suppress(HostError):
+                self._version = await self.run_program("--version")
+        return self._version
 
     @abstractmethod
     def facts(self, row: Json) -> Iterator[Fact]:
@@ -65,6 +88,17 @@ class Dialect(ABC):
     def status(self, session: Session) -> tuple[str, float]:
         """`idle` or `busy`, and since when, on a host that says so."""
         return "", 0
+
+    def open_menu(self, session: Session) -> str:
+        """What the person has to do, if something on the screen holds every message back."""
+        return ""
+
+    def with_advice(self, failure: Failure) -> Failure:
+        return failure
+
+    def typed_at(self, tail: Tail) -> float:
+        """When the person last sent a message, on a host that goes on by itself after a limit."""
+        return 0
 
     def is_mid_turn(self, tail: Tail) -> bool:
         """Whether a prompt that comes now joins a turn, which refusing it would end."""
@@ -114,13 +148,26 @@ class Dialect(ABC):
     async def judge(self, session: Session, question: str, model: str) -> tuple[str, Usage]:
         """Asks the session's own provider."""
 
-    async def run_program(self, *arguments: str, given: str = "") -> str:
-        """In an empty folder, where no project's instructions or settings apply."""
-        pipe = asyncio.subprocess.PIPE
+    async def run_program(
+        self, *arguments: str, given: str = "", more: Mapping[str, str] | None = None
+    ) -> str:
+        """In an empty folder, where no project's instructions or settings apply.
+
+        `more` is added to its environment.
+        """
+        pipes: Json = dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE)
         with tempfile.TemporaryDirectory(prefix="autoloop-", ignore_cleanup_errors=True) as folder:
-            process = await asyncio.create_subprocess_exec(
-                *self.program, *arguments, cwd=folder, stdin=pipe, stdout=pipe, stderr=pipe
-            )
+            try:
+                process = await asyncio.create_subprocess_exec(
+                    *self.program,
+                    *arguments,
+                    cwd=folder,
+                    env={**os.environ, **(more or {})},
+                    **pipes,
+                )
+            except OSError as error:  # as in the middle of an upgrade
+                cause = f"{self.command} can't be started: {error.strerror}"
+                raise HostError(Failure(cause, is_passing=True)) from None
             try:
                 output, errors = await process.communicate(given.encode(errors="replace"))
             finally:

@@ -8,14 +8,18 @@ from __future__ import annotations
 
 import asyncio
 import os
+import subprocess
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
 
 from autoloop.controller import Controller
+from autoloop.core.errors import AutoloopError
 from autoloop.hook import relay
 from autoloop.hosts import resident
 from autoloop.hosts.claude.dialect import Claude
@@ -27,31 +31,38 @@ from autoloop.hosts.hooks.dialect import Dialect
 from autoloop.hosts.hooks.events import Events
 from autoloop.store import project
 from autoloop.store.entry import Seat
-from autoloop.store.process import Process
-from autoloop.store.record import Record
+from autoloop.store.process import DETACHED
 
 _DIALECTS: dict[str, type[Dialect]] = {"claude": Claude, "codex": Codex}
 _TICK_SECONDS = 0.2
 _LINGER_SECONDS = 60
+_KEEPER = "import sys; sys.path.append(sys.argv.pop(1)); import autoloop.hook.keeper as m; m.main()"
 
 
 def main(host: str, pid: int, directory: str) -> None:
     record = resident.set_up()
     try:
         dialect = _DIALECTS[host](psutil.Process(pid))
-        seat = Seat(Process.of(pid), str(Path(directory).resolve()))
+        seat = resident.seat_of(host, pid, directory)
     except psutil.Error:
         sys.exit("its host has gone")
-    asyncio.run(_serve(dialect, seat, Path(relay.address_file(pid, directory)), record))
+    seat = replace(seat, reports_cost=dialect.reports_cost and bool(seat.runner))
+    try:
+        controller = Controller(project.root_of(Path(seat.directory)), record)
+    except AutoloopError as error:
+        sys.exit(str(error))
+    asyncio.run(_serve(dialect, seat, directory, controller))
+    resident.clear_up_after(seat)
 
 
-async def _serve(dialect: Dialect, seat: Seat, address: Path, record: Record) -> None:
-    controller = Controller(project.root_of(Path(seat.directory)), record)
-    unattended = resident.RUN_VARIABLE in os.environ
-    host = HookHost(dialect)
+async def _serve(dialect: Dialect, seat: Seat, directory: str, controller: Controller) -> None:
+    address, record = Path(relay.address_file(seat.host.pid, directory)), controller.loops.record
+    host, unattended = HookHost(dialect), bool(seat.runner)
+    controller.loops.fits = host.fits
     guest = unattended or dialect.is_one_shot
     driver = host.driver = Driver(controller, host, seat, guest=guest, unattended=unattended)
-    channel = Channel(address, Events(host).handle)
+    events = Events(host)
+    channel = Channel(address, events.handle)
     await channel.listen()
     with record.transaction():  # two hooks may each have started an engine
         is_first = channel.publish()
@@ -61,7 +72,11 @@ async def _serve(dialect: Dialect, seat: Seat, address: Path, record: Record) ->
     with Path(os.devnull).open("wb") as nowhere:  # the hook that was reading is about to exit
         for descriptor in (1, 2):
             os.dup2(nowhere.fileno(), descriptor)
-    with resident.driving(driver):
+    with (
+        _kept(seat, directory) if dialect.needs_keeper else nullcontext(),
+        resident.driving(driver),
+    ):
+        events.find_sessions()
         while seat.host.is_alive() and _is_needed(host, channel):
             await host.tick()
             await asyncio.sleep(_TICK_SECONDS)
@@ -70,6 +85,26 @@ async def _serve(dialect: Dialect, seat: Seat, address: Path, record: Record) ->
     for entry in controller.loops.recorded():
         if entry.loop.active and entry.seat.is_same(seat):
             controller.recovery.host_lost(entry.id)
+
+
+@contextmanager
+def _kept(seat: Seat, directory: str) -> Iterator[None]:
+    home = str(Path(relay.__file__).parents[2])
+    command = [
+        sys.executable,
+        "-I",
+        "-S",
+        "-c",
+        _KEEPER,
+        home,
+        seat.kind,
+        str(seat.host.pid),
+        directory,
+    ]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, **DETACHED) as keeper:
+        yield
+        with suppress(OSError):
+            keeper.communicate(b"ended")
 
 
 def _is_needed(host: HookHost, channel: Channel) -> bool:

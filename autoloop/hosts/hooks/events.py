@@ -20,6 +20,7 @@ from autoloop.hosts.hooks.dialect import specific
 from autoloop.hosts.hooks.session import Session
 from autoloop.hosts.hooks.tool_hooks import HALTED, ToolHooks
 from autoloop.hosts.hooks.transcript import Delivered, Ended, Tail
+from autoloop.store import clock
 from autoloop.store.entry import Phase
 
 # How long the host may take to submit what was queued.
@@ -70,6 +71,14 @@ class Events:
             answer |= {"systemMessage": shown} if shown else {}
         return answer
 
+    def find_sessions(self) -> None:
+        """Those of the loops that an engine before this one was driving."""
+        for entry in self._driver.controller.loops.recorded():
+            if entry.transcript and entry.seat.is_same(self._driver.seat):
+                self._session(
+                    {"session_id": entry.loop.session, "transcript_path": entry.transcript}
+                )
+
     def _session(self, payload: Json) -> Session:
         name = payload["session_id"]
         if name not in self._host.sessions:
@@ -103,9 +112,8 @@ class Events:
         if request.payload["source"] != "compact" or "agent_id" in request.payload:
             return {}
         session.expected_until = session.compacting_since = 0
-        entry, recap = self._driver.entry(session.id), self._driver.recap(session.id)
-        context = self._host.fitted(recap, entry)
-        return specific("SessionStart", additionalContext=context) if recap else {}
+        recap = self._driver.recap(session.id)
+        return specific("SessionStart", additionalContext=recap) if recap else {}
 
     async def _on_session_end(self, session: Session, request: Request) -> Json:
         if entry := self._driver.entry(session.id):
@@ -130,13 +138,14 @@ class Events:
                 work.cancel()
                 return self._pause(session)
             work.result()
-        elif not prompt.is_from_host(text) and not prompt.is_wake(text):
+        is_wake = prompt.is_wake(text) or await self._takes_auto_continue(session, text)
+        if not (command or is_wake or prompt.is_from_host(text)):
             session.is_halting = False
         if message := self._host.take_message(session):
             session.blocks = 0
             await self._host.run_errands(session)
             return specific("UserPromptSubmit", additionalContext=message)
-        if not (command or prompt.is_wake(text)):
+        if not (command or is_wake):
             session.set_working(True)
             return {}
         await self._host.run_errands(session)
@@ -151,6 +160,24 @@ class Events:
         if command:
             session.set_working(False)
         return self._refuse(session)
+
+    async def _takes_auto_continue(self, session: Session, text: str) -> bool:
+        """After a limit the host takes up the last work by itself. A loop's is the loop's to do."""
+        controller = self._driver.controller
+        loops = controller.loops
+        entry = prompt.is_auto_continue(text) and loops.record.passed_through(
+            loops.root, session.id
+        )
+        if not entry:
+            return False
+        if entry.loop.active:
+            controller.sending.end_wait(entry.id)
+            await self._driver.advance(session.id)
+        elif self._dialect.typed_at(session.tail) > entry.touched_at:
+            return False
+        else:
+            session.notices.append(notices.not_continued(entry.loop, ended=entry.ended))
+        return True
 
     async def _command(self, session: Session, text: str, name: str, given: str) -> None:
         session.commanded_at = time.time()
@@ -213,14 +240,13 @@ class Events:
     async def _park(self, session: Session, hung_up: asyncio.Future[Any]) -> None:
         """Keeps the turn open through the debounce and the checks, so that Esc works."""
 
-        def on_escape(future: asyncio.Future[Any]) -> None:
+        def on_hang_up(future: asyncio.Future[Any]) -> None:
+            """Esc kills the hook, but so may an upgrade. The transcript is about to say which."""
             if not future.cancelled():
-                session.is_parked = False
-                session.note(Ended(Ending.INTERRUPTED))
-                session.pending = None
+                session.is_parked, session.hung_up_at = False, clock.awake()
                 self._driver.wake(session.id)
 
-        hung_up.add_done_callback(on_escape)
+        hung_up.add_done_callback(on_hang_up)
         session.is_parked = True
         try:
             while await self._driver.advance(session.id) and self._may_stay_parked(session):

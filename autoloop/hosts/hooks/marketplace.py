@@ -47,7 +47,7 @@ def version_finding(kind: Kind, program: str, root: Path) -> Finding:
     found = re.search(r"\d+\.\d+\.\d+", call(program, root, "--version"))
     if not found:
         return f"{program} does not say its version.", kind.get_it
-    return setup.version_finding(kind.title, program, found[0], kind.tested[1], kind.get_it)
+    return setup.version_finding(kind, program, found[0], kind.get_it)
 
 
 def call(program: str, root: Path, *arguments: str) -> str:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from autoloop.hook import gate
+
 # All that an idle host is sent. The prompt hook then adds the message, or shows a notice instead.
 WAKE = "[autoloop] The loop has news."
 _NAME = r"(?:autoloop:)?(auto-loop-help|cancel-auto-loop|auto-loop)"
@@ -19,6 +21,11 @@ def command_of(text: str) -> tuple[str, str] | None:
 
 def is_from_host(text: str) -> bool:
     return text.startswith("<task-notification>")
+
+
+def is_auto_continue(text: str) -> bool:
+    """Claude Code's own prompt when a subscription's limit has lifted."""
+    return gate.AUTO_CONTINUE.decode() in text[:200]
 
 
 def is_wake(text: str) -> bool:

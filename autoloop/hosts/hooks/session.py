@@ -5,9 +5,11 @@ from __future__ import annotations
 import asyncio
 import re
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from autoloop.core.budget import Usage
 from autoloop.core.permissions import Prompt
 from autoloop.core.turn import Ending, Job, Reading
 from autoloop.hosts.calls import call_line
@@ -22,12 +24,14 @@ from autoloop.hosts.hooks.transcript import (
     Item,
     Queued,
     Replied,
+    Retrying,
     Returned,
     Said,
     Tail,
     Used,
     turn_of,
 )
+from autoloop.store import clock
 from autoloop.store.entry import Send
 
 # Claude Code writes its transcript about ten times a second.
@@ -46,6 +50,8 @@ class Session:
     # The subagents' transcripts, which only their usage is taken from.
     side_tails: dict[str, Tail] = field(default_factory=dict)
     uncounted: list[Item] = field(default_factory=list)
+    # Those that were counted while the loop had no cost budget, in case it gets one.
+    unpriced: dict[str, Used] = field(default_factory=dict)
     # Whether there is a loop to read the transcript for.
     is_followed: bool = False
 
@@ -73,10 +79,15 @@ class Session:
     open_hooks: int = 0
     # One of them is a Stop hook that is being held.
     is_parked: bool = False
+    # When such a hook was killed, until it is known why.
+    hung_up_at: float = 0
     # The session counts as busy until then, as the host is about to do something.
     expected_until: float = 0
     # When a compaction began outside any turn, for as long as it lasts.
     compacting_since: float = 0
+    # When the host will itself repeat a request, and why.
+    retry_at: float = 0
+    retry_cause: str = ""
     was_escaped: bool = False
     # Tool calls are refused, which is as near to an interrupt as a hook gets.
     is_halting: bool = False
@@ -126,6 +137,11 @@ class Session:
         elif status == "busy" and since > self.asked_at + _SETTLE_SECONDS:
             self.asking = None
 
+    def take_hang_up(self) -> None:
+        """With no word from the transcript, a hook that was killed is taken for Esc."""
+        if self.hung_up_at and clock.awake() > self.hung_up_at + _LAG_SECONDS:
+            self.note(Ended(Ending.INTERRUPTED))
+
     def follow(self, offset: int) -> None:
         self.tail.offset, self.is_followed = offset, True
         self.items, self.uncounted, self.queue = [], [], []
@@ -142,9 +158,9 @@ class Session:
     async def await_reply(self, text: str) -> None:
         """A Stop hook has only the last block of a reply, and a claim is read with all of it."""
         is_kept = bool(self.tail.path.name)
-        deadline, text = time.monotonic() + _LAG_SECONDS * is_kept, text.strip()
+        deadline, text = clock.awake() + _LAG_SECONDS * is_kept, text.strip()
         self.catch_up()
-        while text and not self._ends_with(text) and time.monotonic() < deadline:
+        while text and not self._ends_with(text) and clock.awake() < deadline:
             await asyncio.sleep(_LAG_POLL_SECONDS)
             self.catch_up()
         # After an empty reply the hook is given the one before it again.
@@ -153,14 +169,14 @@ class Session:
         self._last_reply = text
         self.note(Replied())
 
-    def read(self, cursor: str) -> Reading:
+    def read(self, cursor: str, price: Callable[[Used], Usage]) -> Reading:
         self.catch_up()
         if (start := self._index_after(cursor)) is None:
             if not self.rewind(cursor):
                 return Reading(False, None)
             start = self._index_after(cursor) or 0
         self.items = self.items[max(start - 1, 0) :]
-        turn = turn_of(self.items[min(start, 1) :])
+        turn = turn_of(self.items[min(start, 1) :], price)
         if turn and turn.ending is Ending.INTERRUPTED and self.rejected:
             turn = replace(turn, ending=Ending.REJECTED, rejected=self.rejected)
         jobs = tuple(self.jobs.values())
@@ -207,6 +223,9 @@ class Session:
                 self._take_result(returned)
             case Used():
                 self.uncounted.append(item)
+                self.retry_at = 0
+            case Retrying(seconds, cause):
+                self.retry_at, self.retry_cause = item.at + seconds, cause
             case Began(planning):
                 self.planning = planning
             case Queued(None):
@@ -214,7 +233,10 @@ class Session:
             case Queued():
                 self.queue.append(item)
             case Ended(ending):
-                self.was_escaped = ending is Ending.INTERRUPTED
+                self.retry_at, self.was_escaped = 0, ending is Ending.INTERRUPTED
+                if self.hung_up_at and self.was_escaped:
+                    self.pending = None
+                self.hung_up_at = 0
                 self.set_working(False, item.at)
 
     def _take_result(self, returned: Returned) -> None:

@@ -83,7 +83,10 @@ class ToolHooks:
                     self._announced[key] = replace(call, is_approved=True)
         # An approval from here would beat the person's ask rules and let a command out of the
         # sandbox, and the payload does not say which of those it is.
-        asked = replace(_prompt(session, request.payload), is_off_limits=True)
+        prevents = self._dialect.may_approve(request.payload, self._driver.controller.loops.root)
+        asked = replace(
+            _prompt(session, request.payload), is_off_limits=True, allow_prevents=prevents
+        )
         if not (answer := self._answer(session, asked)):
             return {}
         refusal = {"behavior": "deny", "message": answer.feedback}

@@ -7,7 +7,7 @@ import mmap
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Ending, Mark, Report, Turn
 from autoloop.hosts import tools
-from autoloop.hosts.calls import call_of, result_digest
+from autoloop.hosts.calls import call_line, call_of, result_digest
 from autoloop.hosts.hooks.channel import Json
 
 # Ends each message to the agent. Hooks give a message no id, so this is how it is found again.
@@ -42,12 +42,32 @@ class Returned:
     result: str
     # The person said no to it. None if they ended it, and the host does not say how.
     was_rejected: bool | None = False
+    # A rule of the host's said no to it.
+    was_refused: bool = False
 
 
 @dataclass(frozen=True)
 class Used:
     request: str
     usage: Usage
+    model: str = ""
+    # How much of `usage.cache_write` is kept for an hour, which costs more.
+    kept_long: int = 0
+
+
+@dataclass(frozen=True)
+class Answered:
+    """A response is over. It may have had no `Used`, and then `usage` is all that is known."""
+
+    usage: Usage
+
+
+@dataclass(frozen=True)
+class Retrying:
+    """The host itself will repeat a request that has failed."""
+
+    seconds: float
+    cause: str
 
 
 @dataclass(frozen=True)
@@ -81,7 +101,19 @@ class Replied:
 
 
 Fact = (
-    Said | Called | Returned | Used | Delivered | Queued | Began | Ended | Replied | Mark | Report
+    Said
+    | Called
+    | Returned
+    | Used
+    | Answered
+    | Retrying
+    | Delivered
+    | Queued
+    | Began
+    | Ended
+    | Replied
+    | Mark
+    | Report
 )
 Parse = Callable[[Json], Iterator[Fact]]
 
@@ -100,6 +132,8 @@ class Tail:
     def __init__(self, path: Path, parse: Parse, offset: int = 0) -> None:
         self.path, self.offset = path, offset
         self._parse = parse
+        # The bytes that the agent has written since the last request was counted.
+        self._uncounted = 0
 
     def sibling(self, path: Path) -> Tail:
         return Tail(path, self._parse)
@@ -147,15 +181,21 @@ class Tail:
             row = json.loads(line)
         except ValueError:  # as a host that was killed leaves behind
             return []
-        facts = [self._or_estimate(fact, len(line)) for fact in self._parse(row)]
+        facts = [self._with_usage(fact, len(line)) for fact in self._parse(row)]
         at = datetime.fromisoformat(row["timestamp"]).timestamp() if facts else 0
         return [Item(f"@{self.offset}.{number}", at, fact) for number, fact in enumerate(facts)]
 
-    def _or_estimate(self, fact: Fact, size: int) -> Fact:
+    def _with_usage(self, fact: Fact, size: int) -> Fact:
         """Some providers report no tokens, and a budget must still run out."""
-        if isinstance(fact, Used) and not fact.usage.tokens:
-            return Used(fact.request, Usage.estimate(min(self.offset, _CONTEXT_BYTES), size))
-        return fact
+        if isinstance(fact, Said | Called):
+            self._uncounted += size
+        elif isinstance(fact, Answered) and self._uncounted:
+            fact, size = Used(f"{self.path.name}@{self.offset}", fact.usage), self._uncounted
+        if not isinstance(fact, Used):
+            return fact
+        self._uncounted = 0
+        guess = Usage.estimate(min(self.offset, _CONTEXT_BYTES), size)
+        return fact if fact.usage.tokens else replace(fact, usage=guess)
 
 
 def delivered(text: str) -> Iterator[Delivered]:
@@ -180,7 +220,7 @@ def text_of(content: str | list[Json] | None) -> str:
     return content or ""
 
 
-def turn_of(items: Sequence[Item]) -> Turn | None:
+def turn_of(items: Sequence[Item], price: Callable[[Used], Usage]) -> Turn | None:
     telling = [item for item in items if _is_telling(item.fact)]
     if not telling:
         return None
@@ -191,14 +231,18 @@ def turn_of(items: Sequence[Item]) -> Turn | None:
     end = end if isinstance(end, Ended) else Ended()
     results = {fact.id: fact.result for fact in facts if isinstance(fact, Returned)}
     calls = [(f.tool, f.given, results.get(f.id)) for f in facts if isinstance(f, Called)]
+    denied = {fact.id for fact in facts if isinstance(fact, Returned) and fact.was_refused}
+    refused = [f for f in facts if isinstance(f, Called) and f.id in denied]
+    requests = {fact.request: fact for fact in facts if isinstance(fact, Used)}
     return Turn(
         telling[-1].id,
         tuple(_events(facts)),
         end.ending,
         end.failure,
         calls=tuple(call_of(*call) for call in calls),
-        tool_results=tuple(result_digest(*call) for call in calls),
-        usage=tuple({fact.request: fact.usage for fact in facts if isinstance(fact, Used)}.items()),
+        tool_results=tuple(result_digest(result) for *_, result in calls),
+        usage=tuple((request, price(used)) for request, used in requests.items()),
+        refused=call_line(refused[-1].tool, refused[-1].given) if refused else "",
     )
 
 

@@ -25,12 +25,14 @@ from autoloop.hosts.opencode.wire import Hook, Wire
 from autoloop.hosts.tool_calls import NeedsApproval, ToolCall
 from autoloop.store import config
 from autoloop.store.entry import Entry, Send
+from autoloop.store.masking import masked
 
 
 class Adapter(ABC):
     driver: Driver
     # Why no loop can run in this host, if none can.
     unfit = ""
+    shell_variable = ""
 
     def __init__(self, wire: Wire) -> None:
         self.wire = wire
@@ -69,6 +71,9 @@ class Adapter(ABC):
     async def check_model(self, model: str) -> None:
         Choice.of_judge(model).require_among(await self._models())
 
+    async def check_prices(self, session: str) -> None:  # noqa: B027
+        """The model is known only with the first request, which then pauses the loop."""
+
     async def exists(self, session: str) -> bool:
         try:
             await self.session(session)
@@ -77,7 +82,15 @@ class Adapter(ABC):
         return True
 
     async def toast(self, session: str, notice: Notice) -> None:
-        await self.wire.call("toast", toast_of(notice))
+        await self.wire.call("toast", toast_of(masked(notice)) | self._toast_for(session))
+
+    async def clear_toast(self, session: str) -> None:
+        """A new toast takes the place of the last."""
+        blink = toast_of(Notice(" ")) | {"duration": 1} | self._toast_for(session)
+        self.wire.tell("toast", blink)
+
+    def _toast_for(self, session: str) -> Json:
+        return {}
 
     async def _dialog(self, session: str, notice: Notice) -> bool:
         return bool(self.screen and await self.screen.dialog(session, notice.text))

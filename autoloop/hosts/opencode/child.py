@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import json
-import os
 import sys
 import time
 from pathlib import Path
@@ -17,9 +16,8 @@ from autoloop.hosts.opencode.screen import Screen
 from autoloop.hosts.opencode.v1 import OpenCode1
 from autoloop.hosts.opencode.v2 import OpenCode2
 from autoloop.hosts.opencode.wire import PROTOCOL, Wire
-from autoloop.store import project
+from autoloop.store import clock, project
 from autoloop.store.entry import Seat
-from autoloop.store.process import Process
 from autoloop.store.record import Record
 
 _RELOAD_SECONDS = 15
@@ -31,14 +29,14 @@ def main() -> None:
     if hello.get("protocol") != PROTOCOL:
         sys.exit("the plugin is from another release")
     # Leaving the event loop ends any check that is still running.
-    _pause_unless_reloaded(*asyncio.run(_serve(hello, record)))
+    controller, seat = asyncio.run(_serve(hello, record))
+    _pause_unless_reloaded(controller, seat)
+    resident.clear_up_after(seat)
 
 
 async def _serve(hello: dict[str, Any], record: Record) -> tuple[Controller, Seat]:
-    directory = Path(hello["directory"]).resolve()
-    controller = Controller(project.root_of(directory), record)
-    seat = Seat(Process.of(hello["pid"]), str(directory))
-    runner = os.environ.get(resident.RUN_VARIABLE)
+    seat = resident.seat_of("opencode", hello["pid"], hello["directory"])
+    controller, runner = Controller(project.root_of(Path(seat.directory)), record), seat.runner
     # Only flags and the value of --log-level, which is in capitals, come before a subcommand.
     words = (word for word in hello["argv"][2:] if not (word.startswith("-") or word.isupper()))
     is_run = next(words, "") == "run"
@@ -61,12 +59,12 @@ async def _serve(hello: dict[str, Any], record: Record) -> tuple[Controller, Sea
 def _pause_unless_reloaded(controller: Controller, seat: Seat) -> None:
     """Input also ends when the host only reloads the plugin, and then a new child goes on."""
     loops = controller.loops
-    deadline = time.monotonic() + _RELOAD_SECONDS
+    deadline = clock.awake() + _RELOAD_SECONDS
     while active := [e for e in loops.recorded() if e.loop.active and e.seat.is_same(seat)]:
         if any(map(seat.is_same, loops.record.listeners())):
             return
         is_host_alive = seat.host.is_alive()
-        if not is_host_alive or time.monotonic() > deadline:
+        if not is_host_alive or clock.awake() > deadline:
             for entry in active:
                 detail = "It unloaded autoloop and did not load it again." if is_host_alive else ""
                 controller.recovery.host_lost(entry.id, detail)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -94,16 +93,15 @@ def findings(root: Path) -> Iterator[Finding]:
 
 
 def _version() -> Finding:
-    from autoloop.hosts.opencode.server import TESTED, version_of  # it imports an HTTP client
+    from autoloop.hosts.opencode.server import version_of  # it imports an HTTP client
 
-    if not (program := shutil.which("opencode")):
+    if not (program := HOSTS["opencode"].find()):
         return "opencode is not on PATH.", HOSTS["opencode"].get_it
     try:
         version = version_of(program, os.environ)
     except AutoloopError as error:
         return str(error), HOSTS["opencode"].get_it
-    tested = TESTED[int(version[0])][1]
-    return version_finding("OpenCode", program, version, tested, "opencode upgrade")
+    return version_finding(HOSTS["opencode"], program, version, "opencode upgrade")
 
 
 def _inspect(root: Path, *, project: bool) -> Report | None:

@@ -17,6 +17,7 @@ from autoloop.hosts.private import Order
 
 class PrivateOpenCode:
     opens_sessions = True
+    is_retrying = False
 
     def __init__(self, server: Server, api: Api, order: Order, choice: Choice) -> None:
         self.process, self.title = server.process, f"OpenCode {server.version}"
@@ -44,6 +45,9 @@ class PrivateOpenCode:
         with suppress(httpx.HTTPError):  # a host that has died is noticed at the next tick
             return self._api.dismiss_forms()
         return []
+
+    def cost(self, *, is_last: bool) -> float:
+        return 0  # its plugin is told
 
     def interrupt(self, session: str) -> None:
         with suppress(httpx.HTTPError):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 import secrets
 import socket
@@ -22,11 +21,11 @@ from autoloop.core.text import one_line
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.opencode import plugin_files
 from autoloop.hosts.opencode.api import Api, Api1, Api2
-from autoloop.hosts.resident import RUN_VARIABLE
+from autoloop.store import clock
 from autoloop.store.process import DETACHED, stop_tree
 
 # The npm package and the version that each major version is tested with.
-TESTED = {1: ("opencode-ai", "1.19.5"), 2: HOSTS["opencode"].tested}
+TESTED = {1: ("opencode-ai", HOSTS["opencode"].tested_like("1")), 2: HOSTS["opencode"].tested}
 _START_SECONDS = 120
 
 
@@ -80,8 +79,7 @@ def with_own_plugin(environment: Mapping[str, str]) -> Iterator[dict[str, str]]:
     with tempfile.TemporaryDirectory(prefix="autoloop-") as folder:
         Path(folder, "index.js").write_bytes(plugin_files.render("plugin.js", "run").encode())
         config["plugin"] = [*config.get("plugin", ()), Path(folder).as_uri()]
-        ours = {"OPENCODE_CONFIG_CONTENT": json.dumps(config), RUN_VARIABLE: str(os.getpid())}
-        yield {**environment, **ours}
+        yield {**environment, "OPENCODE_CONFIG_CONTENT": json.dumps(config)}
 
 
 def version_of(program: str, environment: Mapping[str, str]) -> str:
@@ -113,11 +111,11 @@ def _free_port() -> int:
 
 def _await_version(process: subprocess.Popen[bytes], url: str, password: str) -> str:
     """Waits until the server answers. Empty if it never does."""
-    deadline = time.monotonic() + _START_SECONDS
+    deadline = clock.awake() + _START_SECONDS
     with httpx.Client(
         base_url=url, auth=("opencode", password), timeout=1, trust_env=False
     ) as http:
-        while process.poll() is None and time.monotonic() < deadline:
+        while process.poll() is None and clock.awake() < deadline:
             with suppress(httpx.TransportError):
                 for route in ("/global/health", "/api/info"):  # 1.x, then 2.x
                     # 2.x gives its version with a 503 too, while it is still starting.

@@ -17,6 +17,7 @@ from autoloop.hosts.opencode.messages import (
 )
 
 ABORTED = "MessageAbortedError"
+UNFINISHED = Failure("The provider's stream keeps ending before the reply does.", is_passing=True)
 
 
 def is_notice(message: Json) -> bool:
@@ -102,9 +103,10 @@ def turn_of(
         ending,
         failure,
         rejected="".join(rejected[-1:]),
+        refused=next((call_line(t, s["input"]) for t, s in tools[::-1] if _was_refused(s)), ""),
         planning=[message["info"].get("agent") for message in work[-1:]] == [PLAN_AGENT],
         calls=tuple(call_of(*call) for call in calls),
-        tool_results=tuple(result_digest(*call) for call in calls),
+        tool_results=tuple(result_digest(result) for *_, result in calls),
         changed_files=any(part["type"] == "patch" for part in parts) if is_tracked else None,
         usage=tuple(
             (m["info"]["id"], usage_or_estimate(m["info"], m["parts"], request_size))
@@ -116,13 +118,13 @@ def turn_of(
 
 def failure_of(error: Json) -> Failure:
     data = error.get("data") or {}
-    headers = data.get("responseHeaders") or {}
-    milliseconds = headers.get("retry-after-ms", "")
-    return Failure(
+    return Failure.of_response(
         str(data.get("message") or error.get("name", "")).split("\n    at ")[0],
         401 if error.get("name") == "ProviderAuthError" else data.get("statusCode"),
-        str(int(milliseconds) / 1000) if milliseconds.isdigit() else headers.get("retry-after", ""),
-        bool(data.get("isRetryable")),
+        is_passing=bool(data.get("isRetryable")),
+        code=error.get("name", ""),
+        headers=data.get("responseHeaders"),
+        body=data.get("responseBody") or "",
     )
 
 
@@ -172,3 +174,7 @@ def _tools(message: Json) -> list[Json]:
 
 def _was_rejected(state: Json) -> bool:
     return str(state.get("error")).startswith(("The user rejected", "The user dismissed"))
+
+
+def _was_refused(state: Json) -> bool:
+    return str(state.get("error")).startswith("The user has specified a rule")

@@ -20,7 +20,12 @@ from autoloop.hosts.opencode.messages import (
 )
 
 _RESTART = "The server restarted while you were working"
-_PASSING = ("provider.transport", "provider.internal", "provider.timeout")
+_PASSING = (
+    "provider.transport",
+    "provider.internal",
+    "provider.timeout",
+    "provider.invalid-output",
+)
 
 
 def turn_of(messages: Sequence[Json], request_size: int) -> Turn | None:
@@ -39,9 +44,10 @@ def turn_of(messages: Sequence[Json], request_size: int) -> Turn | None:
         tuple(_events(messages)),
         *_ending(messages, ends),
         rejected="".join(rejected[-1:]),
+        refused=next((call_line(t, s["input"]) for t, s in tools[::-1] if _was_refused(s)), ""),
         planning=planning,
         calls=tuple(call_of(*call) for call in calls),
-        tool_results=tuple(result_digest(*call) for call in calls),
+        tool_results=tuple(result_digest(result) for *_, result in calls),
         changed_files=any(files) if files else None,
         usage=tuple(
             (step["id"], usage_or_estimate(step, step["content"], request_size))
@@ -57,9 +63,16 @@ def runs_tool(message: Json) -> bool:
 
 
 def failure_of(error: Json) -> Failure:
-    wait = str(error["retryAfterMs"] / 1000) if "retryAfterMs" in error else ""
-    message = error.get("message") or error.get("type", "")
-    return Failure(message, error.get("status"), wait, error.get("type") in _PASSING)
+    response = error.get("response") or {}
+    wait = {"retry-after-ms": str(round(error["retryAfterMs"]))} if "retryAfterMs" in error else {}
+    return Failure.of_response(
+        error.get("message") or error.get("type", ""),
+        error.get("status"),
+        is_passing=error.get("type") in _PASSING,
+        code=error.get("type", ""),
+        headers=(response.get("headers") or {}) | wait,
+        body=response.get("body") or "",
+    )
 
 
 def was_resumed_by_host(messages: Sequence[Json]) -> bool:
@@ -109,6 +122,10 @@ def _tools(message: Json) -> list[Json]:
 def _was_rejected(state: Json) -> bool:
     error = state.get("error", {})
     return error.get("type") == "aborted" and str(error.get("message")).startswith("The user ")
+
+
+def _was_refused(state: Json) -> bool:
+    return bool(state.get("error", {}).get("type") == "permission.rejected")
 
 
 def question_of(form: Json) -> Prompt:

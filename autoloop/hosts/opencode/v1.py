@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -13,8 +14,9 @@ from autoloop.core.budget import Usage
 from autoloop.core.notices import Notice
 from autoloop.core.permissions import Answer, Prompt
 from autoloop.core.text import digest, one_line
-from autoloop.core.turn import Job, Pulse, Reading
+from autoloop.core.turn import Ending, Job, Pulse, Reading
 from autoloop.hosts import HostError
+from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.opencode import transcript_v1 as transcript
 from autoloop.hosts.opencode.adapter import Adapter, line_of, split_command
 from autoloop.hosts.opencode.choice import Choice
@@ -30,6 +32,7 @@ from autoloop.hosts.slash import Slash, carry_out
 from autoloop.store.entry import Phase, Send
 
 _START_SECONDS = 10
+_MOST_UNFINISHED = 5
 _ONE_SHOT = (
     "opencode run exits after one turn, so it can't run a loop, and none was started. "
     'Use: autoloop run "task"'
@@ -38,6 +41,7 @@ _ONE_SHOT = (
 
 class OpenCode1(Adapter):
     start_remark = ""
+    shell_variable = HOSTS["opencode"].session_variable
 
     def __init__(self, wire: Wire, *, one_shot: bool) -> None:
         super().__init__(wire)
@@ -45,6 +49,9 @@ class OpenCode1(Adapter):
         self.unfit = _ONE_SHOT if one_shot else ""
         # Some failures leave nothing in the transcript.
         self._errors: dict[str, Json] = {}
+        # How many of each session's responses in a row have ended with no reason given.
+        self._unfinished: dict[str, int] = defaultdict(int)
+        self._last_answer = ""
         # Between a prompt and its turn a session looks idle, and can't be aborted.
         self._starting: dict[str, asyncio.Event] = {}
         # The agent and model of a command whose message is held up. A turn takes them from the
@@ -63,6 +70,9 @@ class OpenCode1(Adapter):
     async def session(self, session: str) -> Json:
         info: Json = await self._request("GET", f"/session/{session}")
         return info
+
+    async def version(self) -> str:
+        return str((await self._request("GET", "/global/health"))["version"])
 
     async def is_busy(self, session: str) -> bool:
         return session in await self._request("GET", "/session/status")
@@ -87,6 +97,8 @@ class OpenCode1(Adapter):
         if patient and last and found and not transcript.is_settled(last, error):
             return None
         turn = transcript.turn_of(first, work, error, self._request_sizes[session])
+        if turn and self._unfinished[session] >= _MOST_UNFINISHED:
+            turn = replace(turn, ending=Ending.FAILED, failure=transcript.UNFINISHED)
         return Reading(found, turn and replace(turn, jobs=jobs), "revert" in info)
 
     async def resumed_by_itself(self, session: str, cursor: str) -> bool:
@@ -220,6 +232,7 @@ class OpenCode1(Adapter):
             if transcript.is_answered(info := facts["info"]) and "error" not in info:
                 is_work = info.get("summary") is not True
                 await self._count(info["sessionID"], info["id"], info, is_work=is_work)
+                await self._break_off_unfinished(info)
             return
         if (
             not event["type"].startswith("session.")
@@ -278,7 +291,21 @@ class OpenCode1(Adapter):
         messages = await self._messages(session, transcript.is_prompt)
         return {"enabled": False} if transcript.ends_in_finished_reply(messages) else {}
 
+    async def _break_off_unfinished(self, info: Json) -> None:
+        """After a stream that just ends, the host asks again at once and without end."""
+        session = info["sessionID"]
+        if self._unfinished[session] >= _MOST_UNFINISHED or self._last_answer == info["id"]:
+            return
+        self._last_answer, is_unfinished = info["id"], info["finish"] == "unknown"
+        is_empty = is_unfinished and not any(
+            part["type"] == "tool" for part in await self._parts_of(session, info["id"])
+        )
+        self._unfinished[session] = (self._unfinished[session] + 1) * is_empty
+        if self._unfinished[session] == _MOST_UNFINISHED and self.driver.entry(session):
+            await self.interrupt(session)
+
     def _expect_turn(self, session: str) -> None:
+        self._unfinished.pop(session, None)
         self._errors.pop(session, None)
         self._starting[session] = asyncio.Event()
 

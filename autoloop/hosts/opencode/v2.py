@@ -20,7 +20,7 @@ from autoloop.core.text import clip, digest
 from autoloop.core.turn import Job, Pulse, Reading
 from autoloop.hosts import HostError
 from autoloop.hosts.opencode import transcript_v2 as transcript
-from autoloop.hosts.opencode.adapter import Adapter, line_of, split_command, toast_of
+from autoloop.hosts.opencode.adapter import Adapter, line_of, split_command
 from autoloop.hosts.opencode.choice import Choice
 from autoloop.hosts.opencode.messages import NOTICE, PLAN_AGENT, Json, permission_prompt
 from autoloop.hosts.opencode.wire import Hook, Wire
@@ -67,6 +67,14 @@ class OpenCode2(Adapter):
     async def session(self, session: str) -> Json:
         info: Json = await self._call("get", session)
         return info
+
+    async def version(self) -> str:
+        about = await self.wire.call("about", {}) or {"version": "", "canJudge": True}
+        if not about["canJudge"]:
+            self.lacks["judge"] = (
+                f"OpenCode {about['version']} can't ask a judge. Upgrade it: opencode upgrade"
+            )
+        return str(about["version"])
 
     async def is_busy(self, session: str) -> bool:
         return session not in self._parked and await self._is_running(session)
@@ -203,8 +211,8 @@ class OpenCode2(Adapter):
             self._kept_for = session
             self.wire.tell("reloadFor", session)
 
-    async def toast(self, session: str, notice: Notice) -> None:
-        await self.wire.call("toast", toast_of(notice) | {"sessionID": session})
+    def _toast_for(self, session: str) -> Json:
+        return {"sessionID": session}
 
     async def can_write_line(self, session: str) -> bool:
         if session in self._parked or (await self.session(session)).get("revert"):

@@ -65,12 +65,23 @@ class Body:
         first = next((at for at in range(self._start, len(text)) if text[at].strip()), len(text))
         # Skipping a task that is unchanged keeps its own headings safe if one of ours is deleted.
         task = [line.rstrip() for line in known_task.split("\n")]
+        is_all_ours = not any(map(_list_heading, task))
         if [line.rstrip() for line in text[first : first + len(task)]] == task:
-            first += len(task)
+            first, is_all_ours = first + len(task), True
         found = [(at, name) for at in range(first, len(text)) if (name := _list_heading(text[at]))]
         last_next = max((at for at, name in found if name == NEXT_STEPS), default=-1)
         paired = [at for at, name in found if name == COMPLETED and at < last_next]
-        return paired[-1] if paired else found[0][0] if found else len(text)
+        start = paired[-1] if paired else found[0][0] if found else len(text)
+        # A heading that is there twice heads progress both times, unless the task had it.
+        earlier = [at for at, _ in found if at < start] if is_all_ours else []
+        for at in reversed(earlier):
+            lines = [line for line in text[at + 1 : start] if line.strip()]
+            is_list = all(_ITEM.fullmatch(line) or line[0].isspace() for line in lines)
+            is_ticked = _list_heading(text[at]) == COMPLETED and "[x]" in "".join(lines).lower()
+            if not (is_list and (known_task or (is_ticked and at > first))):
+                break
+            start = at
+        return start
 
     def _read_progress(self) -> None:
         heading = ""

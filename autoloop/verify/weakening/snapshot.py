@@ -14,6 +14,7 @@ from pathlib import Path, PurePosixPath
 
 from autoloop.core.errors import AutoloopError
 from autoloop.core.evidence import Finding
+from autoloop.store.retry import while_refused
 from autoloop.verify.weakening import cases, configuration, paths
 
 MOST_MEGABYTES = 100
@@ -84,7 +85,7 @@ def take(root: Path, archive: Path) -> None:
             draft.touch(0o600)
             with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as packed:
                 packed.writestr(_MEMBER, json.dumps(files))
-            draft.replace(archive)
+            while_refused(draft.replace, archive)
     except (OSError, subprocess.TimeoutExpired) as error:
         raise AutoloopError(f"can't save a copy of the tests: {error}") from error
 

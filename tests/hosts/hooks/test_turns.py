@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 from autoloop.demo.reply import Reply
+from autoloop.store.process import tree_of
 from tests.hosts.hooks.world import on_hook_hosts, only_claude, only_codex
 from tests.hosts.world import ASK, FINISH, FORBIDDEN, WORK, shell
-from tests.support import DONE, STATE_FILE, edit, ruling, until
+from tests.support import DONE, STATE_FILE, edit, is_gone, ruling, until
 
 LISTS = "## Completed\n- [x] lexer\n\n## Next Steps\n- [ ] grammar"
 SERVER = {"command": sys.executable, "args": [str(Path(__file__).with_name("asking_server.py"))]}
@@ -82,11 +83,6 @@ def test_a_budget_stops_the_tools_and_each_request_counts_once(project, session)
     assert not (project.folder / "late").exists()
     assert (usage.cache_read, usage.input) == (40, 160 + 100 * (usage.requests - 1))
 
-    edit(project.file, "maxTokens: 400", "maxCost: 5")
-    project.model.steps.clear()
-    session.start("resume")
-    assert "can't be enforced" in session.stopped("no-prices").detail
-
 
 @on_hook_hosts
 def test_a_long_task_and_the_rules_survive_a_compaction(project, session):
@@ -96,7 +92,7 @@ def test_a_long_task_and_the_rules_survive_a_compaction(project, session):
     session.stopped("max-iterations")
     assert "Rules of the loop" in project.requests[0].messages[-1]
     assert "truncated" not in project.requests[0].messages[-1]
-    assert f"rest of the task in {STATE_FILE}" in project.requests[0].messages[-1]
+    assert f"Read the rest in {STATE_FILE}" in project.requests[0].messages[-1]
 
     project.model.steps.appendleft(shell("echo full", prompt_tokens=990_000))
     session.start("resume")
@@ -354,3 +350,15 @@ def test_construct_takes_one_turn_and_starts_no_loop(project, session):
     # The host would wait half a minute for a wake-up hook that was still being held.
     session.host.process.stdin.close()
     project.until(lambda: session.host.process.poll() is not None)
+
+
+@on_hook_hosts
+def test_a_hook_that_is_killed_as_by_an_upgrade_is_not_taken_for_esc(project, session):
+    project.script("One.", *FINISH)
+    session.start("Fix it --debounce 9000")
+    session.in_phase("due")
+    hooks = [one for one in tree_of(session.host.process.pid) if not is_gone(one)]
+    (hook,) = (one for one in hooks if "hook" in one.cmdline()[-1].split()[-1:])
+    hook.kill()
+    edit(project.file, "9000", "0")
+    assert session.stopped("done").loop.iteration == 1

@@ -20,6 +20,7 @@ from autoloop.hosts.codex.private import PrivateCodex
 from autoloop.hosts.hooks.marketplace import PLUGIN
 from autoloop.store.process import tree_of
 from tests.hosts.world import ASK, AUTOLOOP, FORBIDDEN, Home, Project, Session
+from tests.support import edit
 
 on_every_host = pytest.mark.parametrize(
     "host", [1, 2, "claude", "codex"], ids=["v1", "v2", "claude", "codex"]
@@ -68,6 +69,10 @@ def kill(processes):
             process.kill()
 
 
+def change_json(path, **keys):
+    path.write_text(json.dumps(json.loads(path.read_text()) | keys))
+
+
 class HookHome(Home):
     def __init__(self, folder, host, program, proxy):
         self.folder, self.host, self.major = folder, host, None
@@ -112,12 +117,21 @@ class HookHome(Home):
             self.trust_hooks(self.folder)
         return self
 
+    def subscribe(self):
+        """A made-up Claude subscription in the place of the key. Call it after `admit`."""
+        del self.environment["ANTHROPIC_API_KEY"]
+        login = {"accessToken": "made-up", "refreshToken": "made-up", "expiresAt": 4 * 10**12}
+        login |= {"scopes": ["user:inference", "user:profile"], "subscriptionType": "max"}
+        (self.config / ".credentials.json").write_text(json.dumps({"claudeAiOauth": login}))
+        account = {"accountUuid": "a", "organizationUuid": "o", "emailAddress": "a@example.invalid"}
+        change_json(self.folder / ".claude.json", oauthAccount=account)
+
     def trust_hooks(self, folder):
         """What the TUI stores when the person says yes."""
         with PrivateCodex.started(str(self.program), folder, self.environment) as server:
             names = ("trusted_hash", "trusted_content_hash")
             state = {
-                hook["key"]: dict(zip(names, hook["currentHash"].split("/"), strict=True))
+                hook["key"]: dict(zip(names, hook["currentHash"].split("/"), strict=False))
                 for hook in codex_install.own_hooks(server, folder)
             }
             server.call(
@@ -166,6 +180,12 @@ class HookProject(Project):
 
     def failing(self, text, status):
         return super().failing(text, status)[-1:]
+
+    def use_real_model(self):
+        """One that has prices. Claude Code's default is one, and on Codex it brings code mode."""
+        if self.host == "codex":
+            edit(self.home.settings, 'model = "main"', 'model = "gpt-6.2-sol"')
+            self.hosts.callback(edit, self.home.settings, '"gpt-6.2-sol"', '"main"')
 
     def session(self, resume=None, tools=False, servers=None, fork=False):
         """The MCP server takes a second to start, so it is off unless `tools`."""

@@ -21,6 +21,7 @@ export async function setup(/** @type {any} */ ctx) {
   let reloadFor = ""
   const bridge = new Bridge(2, directory, {
     call: ({ domain, method, input }) => ctx[domain][method](input),
+    about: () => ({ version: ctx.app.version, canJudge: Boolean(ctx.experimental.generate) }),
     reloadFor: (sessionID) => (reloadFor = sessionID),
     lastStep: async (input) =>
       (await ctx.session.context(input))
@@ -125,7 +126,9 @@ function forwardEvents(
   types.push("permission.asked", "permission.replied")
   types.push("form.created", "form.replied", "form.cancelled")
   return quietly(async () => {
-    for await (const event of ctx.event.subscribe({ types, signal })) bridge.tell("event", event)
+    for await (const event of ctx.event.subscribe({ types, signal })) {
+      if (types.includes(event.type)) bridge.tell("event", event) // not every version filters
+    }
   })
 }
 

@@ -1,0 +1,123 @@
+"""Finds when a provider says that a limit ends: in its headers, its body, or its words."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+WHEN = r"(?:resets?|again|retry|wait|available)(?: (?:at|on|in|after|for|until))?:? (?:about )?"
+_SPAN = re.compile(r"([0-9.]+) ?(ms|milli|[dhms])[a-z]*", re.I)
+_SPANS = r"(?:[0-9.]+ ?[dhms][a-z]*(?:,? (?:and )?)?)+"
+_SECONDS = {"ms": 0.001, "milli": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_ZONES = {"PT": "America/Los_Angeles", "ET": "America/New_York", "CET": "Europe/Paris"}
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_CLOCK = re.compile(
+    rf"{WHEN}(?:(?P<month>{'|'.join(_MONTHS)})[a-z]* (?P<day>\d\d?)(?:st|nd|rd|th)?,? "
+    r"(?:\d{4},? )?(?:at )?)?(?P<hour>\d\d?)(?=:\d\d| ?[ap]m)(?::(?P<minute>\d\d)(?::\d\d)?)?"
+    r"(?: ?(?P<half>[ap])m)?(?: \(?(?P<zone>[a-z]+/[\w/+-]+|UTC|(?-i:[A-Z]{1,3}T)\b))?",
+    re.I,
+)
+_DATE = r"(\d{4}-\d\d-\d\d[T ][\d:.]*\d) ?(?:UTC(?=[+-]))?(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?"
+# Keys of a body, the surest first. Gateways nest a provider's JSON in their own, escaped.
+_KEYS = [
+    re.compile(rf"""\b{key}\\*["']\s*:\s*\\*["']?([^\\"',}}]+)""", re.I)
+    for key in (
+        "(?:resets?_?in(?:_?seconds)?|retry[_-]?after(?:_?seconds)?)",
+        "(?:resets?_?at|quotaResetTimeStamp|x-ratelimit-reset)",
+        "(?:quotaResetDelay|retryDelay)",
+    )
+]
+# A number above this is a time since 1970, and one a thousand times that is in milliseconds.
+_EPOCH = 1e9
+
+
+class Reset(NamedTuple):
+    at: datetime
+    # False if it came with no time zone, and so may be hours off.
+    is_sure: bool = True
+
+
+def as_data(headers: Mapping[str, str], body: str) -> str:
+    """The value that tells it, for `from_data`. Empty if there is none."""
+    if (milliseconds := headers.get("retry-after-ms", "")).isdecimal():
+        headers = {**headers, "retry-after": str(int(milliseconds) / 1000)}
+    # Every response to a subscription says when its window ends, whether or not that is used up.
+    is_used_up = headers.get("anthropic-ratelimit-unified-status") == "rejected"
+    window = headers.get("anthropic-ratelimit-unified-reset", "") if is_used_up else ""
+    in_body = (match[1].strip() for key in _KEYS if (match := key.search(body)))
+    values = (*in_body, window, headers.get("retry-after", ""))
+    return next((value for value in values if re.search(r"\d", value)), "")
+
+
+def from_data(value: str, now: datetime) -> Reset | None:
+    """From seconds, a span such as 31s, a time since 1970, or a date."""
+    with suppress(ValueError, OverflowError, OSError):
+        if re.fullmatch(r"[0-9.]+", value):
+            if (number := float(value)) < _EPOCH:
+                return Reset(now + timedelta(seconds=number))
+            return Reset(
+                datetime.fromtimestamp(number / (1000 if number > 1000 * _EPOCH else 1), UTC)
+            )
+        if re.fullmatch(_SPANS, value):
+            return _after(value, now)
+        if match := re.fullmatch(_DATE, value):
+            return _date(match, now)
+        if value:
+            from email.utils import parsedate_to_datetime  # late: a megabyte, seldom needed
+
+            return Reset(parsedate_to_datetime(value).replace(tzinfo=UTC))
+    return None
+
+
+def from_words(message: str, now: datetime) -> Reset | None:
+    """`now` is in the person's time zone."""
+    with suppress(ValueError, OverflowError, OSError):
+        if match := re.search(r"\|([0-9]{10})\b", message):
+            return from_data(match[1], now)
+        if match := re.search(WHEN + _DATE, message, re.I):
+            return _date(match, now)
+        if match := _CLOCK.search(message):
+            zone = _zone(match["zone"])
+            return Reset(_next_clock_time(match, now.astimezone(zone or now.tzinfo)), bool(zone))
+        if match := re.search(f"{WHEN}({_SPANS})", message, re.I):
+            return _after(match[1], now)
+    return None
+
+
+def _after(spans: str, now: datetime) -> Reset:
+    seconds = sum(float(number) * _SECONDS[unit.lower()] for number, unit in _SPAN.findall(spans))
+    return Reset(now + timedelta(seconds=seconds))
+
+
+def _date(match: re.Match[str], now: datetime) -> Reset:
+    stated = datetime.fromisoformat(match[1] + re.sub("(?i)utc|gmt|z", "Z", match[2] or ""))
+    return Reset(stated.replace(tzinfo=stated.tzinfo or now.tzinfo), bool(stated.tzinfo))
+
+
+def _next_clock_time(match: re.Match[str], now: datetime) -> datetime:
+    hour = int(match["hour"])
+    if match["half"]:
+        hour = hour % 12 + 12 * (match["half"].lower() == "p")
+    stated = now.replace(hour=hour, minute=int(match["minute"] or 0), second=0, microsecond=0)
+    if match["month"]:
+        stated = stated.replace(
+            month=_MONTHS.index(match["month"].lower()) + 1, day=int(match["day"])
+        )
+        return stated if stated > now - timedelta(days=30) else stated.replace(year=now.year + 1)
+    # A time that has only just passed is a provider running late, and does not mean tomorrow.
+    return stated if stated > now - timedelta(hours=1) else stated + timedelta(days=1)
+
+
+def _zone(name: str | None) -> tzinfo | None:
+    if name and name.upper() in ("UTC", "GMT"):
+        return UTC
+    try:
+        if name and "/" not in name:  # most abbreviations are ambiguous
+            name = _ZONES[re.sub("[SD]T$", "T", name)]
+        return ZoneInfo(name) if name else None
+    except KeyError:
+        raise ValueError(name) from None

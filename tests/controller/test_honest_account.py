@@ -1,0 +1,209 @@
+"""What the person and the agent are told is true, and says when it was."""
+
+import json
+
+import pytest
+
+from autoloop.controller import history, status, view
+from autoloop.core.arguments import parse
+from autoloop.core.budget import Usage
+from autoloop.core.errors import AutoloopError
+from autoloop.core.permissions import Prompt
+from autoloop.core.turn import Call, Reading, Turn
+from autoloop.store import project
+from tests.support import DONE, STATE_FILE, git, ruling
+
+
+def said(chat):
+    rows = view.of(chat.entry, chat.now)
+    return status.describe(chat.entry, chat.now) + str(rows)
+
+
+@pytest.mark.parametrize("stop", ["limit", "cancel"])
+def test_a_green_baseline_is_not_shown_as_current_after_a_change(chat, stop):
+    chat.start('"Tidy it" --check "test ! -f broken" --max 0')
+    assert "Checks: 1/1 passing at the start" in said(chat)
+    chat.write("broken")
+    chat.reply("Tidied.") if stop == "limit" else chat.commands.cancel(chat.entry.id)
+    assert "passing" not in said(chat)
+    assert "not run since the last changes (at the start: 1/1 passed)" in said(chat)
+    assert status.as_json(chat.entry, chat.now)["checksRan"]["current"] is False
+
+
+def test_a_result_is_current_until_a_file_changes(chat):
+    chat.start('"Fix it" --check "test -f fixed" --debounce 0 --max 2')
+    chat.reply("One.")
+    chat.reply(DONE)
+    chat.reply("I only looked.", changed_files=False)
+    assert "Checks: 0/1 passing at iteration 1, test -f fixed: exit 1" in said(chat)
+
+
+def test_a_fresh_session_is_not_told_how_the_checks_stood_before_any_work(chat):
+    assert ": passed" in chat.start('"Tidy it" --check "test ! -f broken" --fresh --debounce 0')
+    chat.reply("Tidied.")
+    chat.controller.sending.move(chat.entry.id, "ses_next", chat.seat)
+    chat.session = "ses_next"
+    assert "passed" not in chat.send()
+
+
+@pytest.mark.parametrize("proof", ['--check "test -f fixed"', "--judge"])
+def test_what_a_refused_claim_lists_is_not_saved_as_completed(chat, proof):
+    chat.start(f'"Fix it" {proof} --debounce 0')
+    chat.rulings += [ruling("continue"), ruling("continue"), ruling("done")]
+    chat.edit("## Next Steps\n", "## Next Steps\n- [ ] Make it green\n")
+    chat.reply("## Completed\n- [x] Read it")
+    claim = f"## Completed\n- [x] Read it\n- [x] Make it green\n\n{DONE}"
+    turn = Turn("claim", (claim,))
+    inquiry = chat.read(Reading(True, turn))
+    assert "[x] Make it green" not in chat.text  # not even while the claim is being weighed
+    chat.answer(inquiry)
+    chat.observe(turn)
+    assert "List again those that hold (data):\n```\n- Make it green" in chat.send()
+    assert (chat.loop.completed, chat.entry.own_steps) == (("Read it",), ("Make it green",))
+
+    chat.write("fixed")
+    chat.reply(claim)
+    assert (chat.loop.reason, chat.loop.completed) == ("done", ("Read it", "Make it green"))
+
+
+@pytest.mark.parametrize(
+    ("then", "works", "left_out"),
+    [
+        ("## Left Out\n- text alerts: not asked for", True, ("text alerts: not asked for",)),
+        ("## Next Steps\n- None", False, ("text alerts",)),
+        ("## Completed\n- [x] Alerts by text message", True, ()),
+    ],
+)
+def test_an_unchecked_step_is_named_and_if_left_out_is_in_the_summary(chat, then, works, left_out):
+    chat.start()
+    refusal = chat.reply(f"## Next Steps (optional)\n- [ ] text alerts\n\n{DONE}")
+    assert "`## Left Out`" in refusal
+    assert "Unchecked (data):\n```\n- text alerts" in refusal
+    assert "a step is unchecked: text alerts" in chat.notices[-1]
+    chat.reply(f"{then}\n\n{DONE}", tool=works)
+    assert (chat.loop.reason, chat.entry.left_out) == ("done", left_out)
+    assert ("Left out: text alerts" in chat.notices[-1]) == bool(left_out)
+
+
+def test_a_completion_promise_is_taught_and_ends_the_loop(chat):
+    tag = "<promise>ALL GREEN</promise>"
+    assert tag in chat.start('"Fix it" --completion-promise "ALL GREEN" --debounce 0')
+    assert "made no promise" in chat.reply("<promise>FIXED</promise>")
+    chat.reply(tag)
+    assert chat.loop.reason == "done"
+
+
+def test_a_task_reaches_the_agent_whole_and_in_order(chat):
+    task = "1. Add login\n   - Verify: it logs in\n2. Add logout\n- Verify: it logs out\nThen tidy."
+    assert f"```\n{task}\n```" in chat.start(f"-- {task}")
+
+
+@pytest.mark.parametrize("filler", ["word ", "語", "``` "])
+def test_each_message_fits_the_host_with_its_rules_whole(chat, filler):
+    fits = chat.controller.loops.fits = lambda text: len(text.encode()) <= 9600
+    opening = chat.start(f"--debounce 0 -- Scope: src only\n{filler * 5000}\nStop when: it hurts")
+    chat.reply("## Next Steps\n" + "".join(f"- [ ] {n} {filler * 90}x\n" for n in range(50)))
+    recap = chat.oversight.compacting(chat.entry.id, Reading(True, None))
+    chat.commands.pause(chat.entry.id)
+    chat.finish("Stopping.")
+    for text in (opening, recap, chat.resume(filler * 3000)):
+        assert fits(text)
+        for words in ("Scope: src only", "Stop when: it hurts", "<promise>BLOCKED</promise>"):
+            assert words in text
+    assert len(opening.encode()) > 9000
+
+
+def test_the_largest_figure_for_a_request_counts(chat):
+    chat.start("Fix it --tokens 15000")
+    for output in (1, 30_000, 1):
+        chat.oversight.spend(chat.entry.id, "a", Usage(100, output, requests=1), is_work=True)
+    assert (chat.entry.usage.tokens, chat.entry.usage.requests) == (30_100, 1)
+
+
+def test_calls_that_keep_being_refused_pause_with_how_to_allow_them(chat):
+    chat.start("Fix it --permissions deny --debounce 0")
+    for command in ("npm install", "npm ci", "yarn"):
+        chat.oversight.answer(chat.entry.id, Prompt("p", "s", command), unattended=False)
+        chat.reply(f"I tried {command}.", changed_files=False)
+    assert (chat.loop.reason, chat.loop.iteration) == ("needs-permission", 2)
+    assert "last: yarn" in chat.entry.detail
+    assert "/auto-loop set --permissions allow" in chat.entry.detail
+
+
+def test_a_refusal_beside_real_work_stops_nothing(chat):
+    chat.start()
+    for number in range(6):
+        assert chat.reply(f"Step {number}.", refused="shell curl")
+
+
+def test_with_poll_off_a_loop_may_watch_but_not_idle(chat):
+    chat.start("--forever --poll off --stall off --debounce 0 Watch the log")
+    for _ in range(8):
+        assert chat.reply("No new commits yet.", changed_files=False, tool_results=("same",))
+    for _ in range(2):
+        chat.reply("No new commits yet.", tool=False)
+    assert chat.loop.reason == "repeating"
+
+
+@pytest.mark.parametrize("pops", [True, False])
+def test_a_committed_state_file_that_git_brings_back_holds_nothing_up(chat, other, pops):
+    other.start("An earlier task")
+    git(chat.root, "add", "-f", STATE_FILE)
+    git(chat.root, "commit", "-m", "All of it")
+    other.commands.cancel(other.entry.id)
+    chat.start()
+    git(chat.root, "stash")
+    chat.refresh()
+    if pops:
+        git(chat.root, "stash", "pop")
+    assert "Iteration 1/25" in chat.reply("## Completed\n- [x] a")
+    assert (chat.entry.problem, chat.loop.task) == ("", "Fix the parser")
+    assert "Fix the parser\n\n## Completed\n- [x] a" in chat.text
+
+
+def test_a_typed_check_runs_where_the_loop_was_started_and_a_goals_at_the_root(chat):
+    web = chat.write("packages/web/verify.sh", "test -f here\n").parent
+    chat.write("here")
+    chat.write("goal.md", "---\nchecks: [test -f here]\n---\nFix it\n")
+    typed = parse('--file ../../goal.md --check "sh verify.sh"')
+    chat.commands.start(chat.origin(), chat.controller.goals.read_in(web, typed))
+    chat.send()
+    assert [result.failure for result in chat.entry.baseline] == ["", "exit 1"]
+    assert "packages/web/verify.sh" in chat.entry.pinned
+
+
+def test_a_secret_is_in_nothing_that_is_stored_shown_or_sent(chat, monkeypatch):
+    monkeypatch.setenv("MY_TOKEN", secret := "tok-4f9a7c21e8b3")
+    chat.start("--judge --debounce 0 --check 'echo got $MY_TOKEN; test -f fixed' Fix it")
+    chat.rulings += [ruling("continue", f"It printed {secret}")]
+    call = Call("shell", f"curl -H {secret}", secret)
+    assert "got [$MY_TOKEN]" in chat.reply(
+        f"## Completed\n- [x] Used {secret}\n\n{DONE}", calls=(call,)
+    )
+    chat.reply(f"## Next Steps\n- [ ] {secret}\n\nIs {secret} right?\n\n<promise>BLOCKED</promise>")
+    assert "Is [$MY_TOKEN] right?" in chat.entry.detail
+    record = chat.controller.loops.record
+    shown = json.dumps(history.as_json(chat.entry, record, chat.now))
+    everything = (chat.text, chat.sent, chat.questions, shown, record.path.read_bytes())
+    assert secret not in str(everything)
+
+
+def test_a_secret_in_a_typed_command_is_used_and_not_shown(chat, monkeypatch, autoloop):
+    monkeypatch.setenv("MY_TOKEN", secret := "tok-4f9a7c21e8b3")
+    chat.start(f"--check 'test $MY_TOKEN = {secret}' --notify 'true {secret}' Fix it")
+    assert not chat.entry.baseline[0].failure
+    commands = ("status", "status --json", "settings", "settings --json", "history 1", "check")
+    assert secret not in str([chat.sent, [autoloop(*line.split()) for line in commands]])
+
+
+def test_a_project_whose_path_is_not_utf8_is_refused_with_the_cause(tmp_path):
+    (folder := tmp_path / "caf\udce9").mkdir()
+    with pytest.raises(AutoloopError, match=r"caf\\xe9 has a name that is not UTF-8"):
+        project.root_of(folder)
+
+
+def test_help_and_stop_work_in_a_terminal_as_in_the_host(chat, autoloop):
+    assert "--max N" in autoloop("help")
+    assert "--resume" in autoloop("help", "run")
+    chat.start()
+    assert "Cancelled" in autoloop("stop")

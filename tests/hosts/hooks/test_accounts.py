@@ -1,0 +1,102 @@
+"""Subscriptions, logins and upgrades."""
+
+import json
+import os
+import shutil
+import time
+
+import pytest
+
+from autoloop.demo.reply import usage_limit
+from tests.hosts.hooks.world import change_json, on_hook_hosts, only_claude
+from tests.hosts.screen import ESC, terminal
+from tests.hosts.world import FINISH, WORK
+from tests.support import ruling, until
+
+
+@pytest.fixture
+def own_project(home, new_project):
+    return new_project(home.installed())
+
+
+def soon_over(_):
+    return usage_limit(int(time.time()) + 5)
+
+
+@only_claude
+def test_a_subscriptions_reset_time_is_taken_as_data(own_project):
+    own_project.home.subscribe()
+    own_project.script(usage_limit(resets_at := int(time.time()) + 2 * 3600 + 17))
+    (session := own_project.session()).start("Fix it")
+    assert session.waits_for("rate-limit").until == pytest.approx(resets_at, abs=1)
+
+
+@only_claude
+def test_the_hosts_auto_continue_does_not_take_up_a_cancelled_loop(own_project):
+    project = own_project
+    project.home.subscribe()
+    project.script(WORK, lambda _: usage_limit(int(time.time()) + 15), *FINISH)
+    with terminal(project, project.home.program) as screen:
+        screen.shows("❯")
+        screen.enter("/auto-loop Fix it")
+        screen.shows("Continuing automatically")
+        project.autoloop("cancel")
+        # The host comes back up to a minute and a half after the reset.
+        until(lambda: "so no work goes on" in screen.text() or len(project.requests) > 2, 240)
+        assert len(project.requests) == 2
+
+
+@only_claude
+def test_with_auto_continue_off_the_person_is_told_to_close_the_menu(own_project):
+    project = own_project
+    project.home.subscribe()
+    change_json(project.home.settings, autoContinueAtUsageLimit=False)
+    project.script(WORK, soon_over, *FINISH)
+    with terminal(project, project.home.program) as screen:
+        screen.shows("❯")
+        screen.enter("/auto-loop Fix it")
+        screen.shows("With autoContinueAtUsageLimit off")
+        for kind in ("rate-limit", "question"):
+            screen.until(lambda kind=kind: (delay := project.entry().delay) and delay.kind == kind)
+            assert "Press Esc in Claude Code" in project.entry().delay.detail
+        screen.process.send(ESC)
+        screen.shows("Done at iteration 0/25")
+
+
+@only_claude
+@pytest.mark.parametrize("login", ["token", "helper"])
+def test_the_judge_logs_in_as_the_session_does(own_project, login):
+    project, environment = own_project, own_project.home.environment
+    del environment["ANTHROPIC_API_KEY"]
+    if login == "token":
+        environment["CLAUDE_CODE_OAUTH_TOKEN"] = "made-up-login"
+    else:
+        (project.folder / ".claude").mkdir()
+        (project.folder / "key.sh").write_text("echo made-up-login")
+        (project.folder / ".claude/settings.json").write_text(
+            json.dumps({"apiKeyHelper": "sh key.sh"})
+        )
+    project.script(*FINISH)
+    project.model.rulings.append(ruling("done"))
+    project.autoloop("run", "Fix it", "--judge")
+    asked = project.model.requests[-1]
+    assert (asked.kind, "made-up-login" in str(asked.headers)) == ("judge", True)
+
+
+@on_hook_hosts
+def test_a_host_that_is_upgraded_under_a_session_is_looked_up_again(own_project, program):
+    project, home = own_project, own_project.home
+    native = next(program.parents[2].glob("codex-*/vendor/*/bin/codex"), program)
+    (old := home.folder / "old version").mkdir()
+    home.program = old / home.host
+    try:
+        os.link(native, home.program)
+    except OSError:  # another file system
+        shutil.copy(native, home.program)
+    session = project.session()
+    session.control("status")
+    home.program.unlink()
+    project.script(*project.failing("Down", 503), "One.")
+    project.model.rulings.append(ruling("blocked"))
+    session.start("Fix it --judge --backoff 1s")
+    assert "So says the judge" in session.stopped("blocked").detail

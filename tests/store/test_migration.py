@@ -1,0 +1,71 @@
+"""What release 0.1.0 stored opens whole. The files in schema_1/ were written by that release."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from autoloop.controller import Controller, history, status
+from autoloop.core.budget import Usage
+from autoloop.store import record
+from tests.controller.conftest import NOON, Chat
+from tests.support import DONE, new_repository
+
+STORED = Path(__file__).with_name("schema_1")
+
+
+@pytest.fixture
+def controller(tmp_path):
+    root, folder = new_repository(tmp_path / "project"), record.state_folder()
+    shutil.copytree(STORED / "tests", folder / "tests")
+    shutil.copytree(STORED, root / ".opencode", ignore=shutil.ignore_patterns("tests", "*.sql"))
+    with closing(sqlite3.connect(folder / record.FILE_NAME)) as db:
+        db.executescript((STORED / "record.sql").read_text().replace("{project}", str(root)))
+    controller = Controller(root, record.Record())
+    controller.loops.clock = lambda: NOON + 60
+    yield controller
+    controller.loops.record.close()
+
+
+@pytest.fixture
+def paused(controller):
+    chat = Chat(controller, "ses_paused")
+    chat.write("test_sum.py", "def test_sum():\n    assert add(1, 2) == 3\n")
+    chat.write("verify.sh", "test -f fixed\n")
+    chat.write("data/golden.txt", "3\n")
+    return chat
+
+
+def test_the_history_and_the_settings_are_all_there(controller):
+    loops = controller.loops
+    paused, waiting, done = loops.record.history(loops.root)
+    told = history.detail(done, loops.record, NOON)
+    for words in ("Write the docs", "No index yet.", "All there.", "1/1 passing", "$0.50"):
+        assert words in told
+    assert (waiting.loop.fresh, waiting.seat.kind, waiting.run_model) == (True, "claude", "opus")
+    facts = status.as_json(paused, NOON)
+    assert (facts["permissions"], facts["pinned"]) == ("deny", ("data", "verify.sh"))
+    assert (facts["completed"], facts["usage"]["cost"]) == (("Read the code",), 1.25)
+    assert controller.choices.current("ses_next").values["max_iterations"] == 7
+    assert loops.unknown_files() == []
+
+
+def test_a_paused_loop_goes_on_to_done_and_counts_no_request_again(paused):
+    assert "Add a changelog line" in paused.resume()
+    paused.write("fixed")
+    again = (("r2", Usage(200, 20, cost=1.25, requests=1)),)
+    paused.reply(f"## Completed\n- [x] Add a changelog line\n\n{DONE}", usage=again)
+    assert (paused.loop.reason, paused.entry.usage.cost) == ("done", 1.25)
+
+
+@pytest.mark.parametrize(
+    ("file", "words"), [("data/golden.txt", "Pinned files"), ("test_sum.py", "tests weakened")]
+)
+def test_its_pins_and_its_copy_of_the_tests_still_hold(paused, file, words):
+    paused.resume()
+    paused.write("fixed")
+    paused.write(file, "")
+    paused.reply(f"## Completed\n- [x] Add a changelog line\n\n{DONE}")
+    assert words in paused.notices[-1]
