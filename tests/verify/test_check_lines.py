@@ -85,7 +85,22 @@ JUDGED = [
     "pytest & ruff check . & wait",
     "trap 'exit 0' EXIT; pytest",
     "cat a.txt | sort | uniq\npytest && echo ok\necho end",
+    "set +e; pytest; echo done",
+    "set +e; gmake; pytest; ruff check",
+    "test ! -f broken || rm a.txt; test -f a.txt && ruff check; ruff check",
+    # An exit code that is looked at, and reaches no failing exit.
+    'pytest\necho "rc=$?" >> log\nruff check',
+    "pytest\nif [ $? -ne 0 ]; then echo FAILED; fi\nruff check",
+    "pytest; if [ $? -ne 0 ]; then echo failed; fi",
+    'pytest > log 2>&1; echo "EXIT: $?" >> log; tail log',
+    'suite; echo "exit=$?" | tee log',
+    "pytest; [ $? -eq 0 ] && echo PASS || echo FAIL",
+    "pytest; if [ $? -eq 0 ]; then ruff check; fi",
+    "pytest; rc=$?; if [ $rc -ne 0 ]; then echo failed; fi; ruff check",
     # Pipes.
+    "suite | grep passed",
+    "pytest | xargs -n 1 basename",
+    "ls | grep absent | xargs -r ruff check; pytest",
     "pytest | tee log",
     "pytest 2>&1 | tee log && true",
     "ruff check . && pytest 2>&1 | tee log",
@@ -116,6 +131,24 @@ JUDGED = [
     "rm x || true; pytest",
     "rm x; mkdir bin; pytest",
     "gmake || make",
+    "pytest || true; ruff check; suite",
+    "pytest || npm test",
+    "make || gmake",
+    "gmake test; if [ $? -ne 0 ]; then make test; fi",
+    "pytest || [ $? -eq 5 ]",
+    "die() { exit 1; }; pytest || die; ruff check",
+    "pytest || touch bad; test ! -f bad && ruff check || { rm bad; exit 1; }",
+    "n=0; pytest || n=$((n+1)); [ $n -eq 0 ]",
+    "ok=0; pytest && ok=1; [ $ok = 1 ]",
+    "gmake; rc=$?; if [ $rc -ne 1 ]; then exit 1; fi; pytest",
+    "gmake; if [ $? -ne 0 ]; then make; fi",
+    "pytest; gmake; [ $? -ne 0 ] && echo rejected",
+    "for i in 1 2; do pytest && exit 0 || sleep 0; done; exit 1",
+    "n=0; until pytest; do n=$((n+1)); [ $n -lt 2 ] || exit 1; done",
+    "if pytest; then echo PASS; else echo FAIL; exit 1; fi",
+    "command -v mypy-absent && mypy-absent && gmake lint; pytest",
+    r"find . -name '*.pyc' -exec rm {} \; && pytest",
+    "server & pid=$!; pytest & wait $!; kill $pid",
     "pytest || { echo failed; exit 1; }",
     "rc=0; pytest || rc=1; ruff check . || rc=1; exit $rc",
     "[ -f .env ] && . ./.env; pytest",
@@ -127,11 +160,14 @@ JUDGED = [
     "pkill server; pytest",
     "pkill server && sleep 0; pytest",
     "server & pytest",
+    "npm run build && server & pytest",
+    "npm run build:watch & pytest",
+    "trap 'exit $rc' EXIT; rc=0; pytest || rc=1",
     "server & pid=$!; pytest; kill $pid; wait",
     "for i in 1 2; do pytest && break; done",
     "for i in 1 2; do gmake && break; sleep 0; done; pytest",
     "suite | grep -q good",
-    "{ suite; exit 4; } | grep good",
+    "{ suite; exit 4; } | grep -q good",
     "! suite | grep failed",
     '[ "$(grep -c TODO a.txt)" = 0 ]',
     'n=$(grep -c TODO a.txt); [ "$n" = 0 ]',
@@ -155,6 +191,8 @@ BASH_ONLY = [
     "[ -f .env ] && source .env; pytest",
     'grep -q good <<< "$(suite)"',
     "n=0; ((n++)); pytest",
+    "n=0; pytest || ((++n)); exit $n",
+    "cat <(pytest)",
     "function t { pytest; echo done; }; t",
 ]
 # They could pass with a failing suite, so they are refused, and fail if they are met later.
@@ -168,12 +206,35 @@ UNSOUND = [
     "cd . && (pytest || true)",
     "ruff check . && pytest || true",
     "pytest &",
+    "./test.sh & ruff check",
+    "npm run build & ruff check",
+    "pytest & ruff check; kill $!",
+    "make || echo failed; ruff check",
+    "python3 run_tests.py & ruff check",
+    "pytest || git diff",
+    "pytest || git status --short",
+    "pytest || find . -name '*.log'",
+    "pytest || ruff check",
+    "pytest 2>&1 | grep FAIL",
+    "npm run build 2>&1 | grep -i error",
+    "./test.sh 2>&1 | grep failed",
+    "while pytest; do break; done",
+    "i=0; until pytest || [ $i -ge 2 ]; do i=$((i+1)); done",
+    # Another command can fail, and that does not make up for it.
+    "pytest || echo failed; ruff check",
+    "./test.sh || echo failed; ruff check",
+    "t() { pytest; }; t || echo failed; ruff check",
+    "ruff check && if pytest; then echo PASS; else echo FAIL; fi",
+    "ruff check && if ! pytest; then echo FAIL; fi",
+    r"ruff check && find . -name '*.txt' -exec pytest {} \;",
+    "for i in 1 2 3; do pytest || break; done; ruff check",
+    "pytest && exit 0; ruff check",
+    "pytest && ok=1; ruff check",
+    "pytest || rc=1; echo $rc; ruff check",
     "pytest & ruff check .",
     "true || pytest",
     "exit 0; pytest",
-    "set +e; pytest; echo done",
     "if pytest; then echo ok; else echo no; fi",
-    "pytest; if [ $? -ne 0 ]; then echo failed; fi",
     "for f in *.txt; do lint $f || echo bad; done",
     "for i in 1 2; do pytest && break; sleep 0; done",
     "bash -c 'pytest || true'",
@@ -249,7 +310,7 @@ def test_what_needs_bash_is_refused_without_it(root, no_bash, line):
 
 @pytest.mark.parametrize("line", UNSOUND)
 def test_an_unsound_check_is_refused_and_never_passes(root, line):
-    assert_refused(root, line, "can't fail|can't be read|never waits|only a comment")
+    assert_refused(root, line, "can't fail|can't be read|never waits|only a comment|only when")
 
 
 def test_bash_syntax_is_not_handed_to_a_plain_sh(root, no_bash):
@@ -283,6 +344,11 @@ def test_a_check_that_hides_nothing_is_accepted(root, line):
 def test_with_equals_the_output_decides(root, line, output):
     checks.validate(root, [Check(line, equals=output)])
     assert passes(root, line, equals=output) == [False, True]
+
+
+@pytest.mark.parametrize("line", [". .venv/bin/activate", "source .venv/bin/activate", ". ./.env"])
+def test_settings_that_are_missing_fail_the_check(root, line):
+    assert passes(root, f"{line}; ruff check") == [False, False]
 
 
 def test_one_line_runs_to_its_end_and_names_what_failed(root):

@@ -34,6 +34,10 @@ class Findings:
     can_fail: bool = False
     # The first real work that was met.
     work: str = ""
+    # A suite whose failure would be lost, whatever else in the check can fail.
+    hidden: str = ""
+    # A pipe that searches a suite's output for failures, and succeeds if it finds one.
+    inverted: str = ""
     # A suite that is started with `&` and never waited for.
     abandoned: str = ""
     # Shell text inside the check that is given to sh, and needs bash.

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from autoloop.core.shell.tree import Body, Command, Pipeline, Statement, commands, within
-from autoloop.verify.shell.programs import DECLARES, JUMPS, SEARCHES, SHOWS, Program
-
-_STATUS = re.compile(r"\$\{?(?:\?|PIPESTATUS)")
+from autoloop.verify.shell.programs import JUMPS, SEARCHES, SHOWS, Program
 
 
 def programs(*pipelines: Pipeline) -> list[Program]:
@@ -54,6 +51,11 @@ def only_reports(handler: Sequence[Program]) -> bool:
     )
 
 
+def waives(handler: Sequence[Program]) -> bool:
+    """`|| true` is the person's word that a failure does not matter."""
+    return bool(handler) and all(p.line in ("true", ":") for p in handler)
+
+
 def is_condition(asked: Sequence[Pipeline], then: Sequence[Pipeline], goes_on: bool) -> bool:
     """Whether `asked && then` is a short `if`. `goes_on` says that real work comes later."""
     if not then:
@@ -61,7 +63,11 @@ def is_condition(asked: Sequence[Pipeline], then: Sequence[Pipeline], goes_on: b
     actions = programs(*then)
     if any(p.name in (*JUMPS, "false") or _sets_flag(p) for p in programs(then[-1])):
         return True
-    is_asked = all(Program(pipeline.stages[-1]).is_question for pipeline in asked)
+    questions = [Program(pipeline.stages[-1]) for pipeline in asked]
+    # A suite may be optional, by a setting or for want of its tool. It is not for want of a file.
+    if any(p.is_suite for p in actions) and any(p.asks_for_a_file for p in questions):
+        return False
+    is_asked = all(p.is_question for p in questions)
     return is_asked and goes_on and not all(p.only_prints or p.is_question for p in actions)
 
 
@@ -69,52 +75,10 @@ def _sets_flag(program: Program) -> bool:
     return not program.name and not program.command.substitutions
 
 
-def status_use(later: Body, *, is_output_judged: bool) -> str:
-    """`$?` or `PIPESTATUS`, if the next statement takes it for more than printing it."""
-    if not later:
-        return ""
-    for pipeline in later[0].pipelines[:1]:
-        for command in _run_first(pipeline.stages[0]):
-            for word in command.all_words:
-                if not (found := _STATUS.search(_expansions(command, word.parts))):
-                    continue
-                program = Program(command)
-                is_kept = bool(command.redirects or pipeline.stages[1:]) or is_output_judged
-                is_saved = not command.kind and program.name in ("", *DECLARES)
-                if is_saved and not is_output_judged:
-                    is_used = _decides(word.text.partition("=")[0].rstrip("+"), later[1:])
-                else:
-                    is_used = is_kept or not program.only_prints
-                if is_used:
-                    return found[0].lstrip("${")
-    return ""
-
-
 def exits_with_variable(later: Body) -> bool:
     """As in `rc=$?; tidy up; exit $rc`."""
     ending = programs(later[-1].pipelines[0])[:1]
     return any(p.name in ("exit", "return", "[", "test") and "$" in p.line for p in ending)
-
-
-def _run_first(command: Command) -> Iterator[Command]:
-    yield command
-    for body in command.conditions[:1] or (command.bodies if command.kind in "({" else []):
-        if body:
-            yield from _run_first(body[0].pipelines[0].stages[0])
-
-
-def _expansions(command: Command, parts: list[str]) -> str:
-    return " ".join(parts if command.texts[:1] == ["(("] else parts[1::2])
-
-
-def _decides(variable: str, later: Body) -> bool:
-    name = re.compile(rf"\b{re.escape(variable)}\b")
-    return any(
-        name.search(_expansions(command, word.parts))
-        for command in commands(later)
-        for word in command.all_words
-        if not Program(command).only_prints
-    )
 
 
 @dataclass
@@ -138,7 +102,7 @@ def read_pipe(stages: Sequence[Command], *, is_captured: bool) -> Pipe:
         program, reader = every[index], every[index + 1]
         # A search that finds nothing has not failed, where it only picks the lines to show.
         picks = index + 2 < len(every) and _picks(reader, is_captured)
-        is_judge = reader.judges(source) if not reader.command.kind else not source.is_suite
+        is_judge = reader.judges(program) if not reader.command.kind else not source.is_suite
         takes_sample = reader.name == "head" and not all(idle[index + 1 :]) and not source.is_suite
         if (is_judge and not (idle[index + 1] or picks)) or takes_sample:
             break

@@ -74,10 +74,17 @@ def _refuse_unsound(found: Findings, *, has_commands: bool) -> None:
         raise UnfitError(
             f"never waits for {one_line(found.abandoned, 60)}. Write && for &, or end with wait."
         )
-    if found.work and not (found.can_fail or found.is_output_judged):
+    if found.is_output_judged:
+        return
+    if found.inverted:
+        raise UnfitError(
+            f"would pass only when {one_line(found.inverted, 60)} reports a failure. "
+            "Leave out the search: autoloop keeps the lines that name a failure."
+        )
+    if work := found.hidden or ("" if found.can_fail else found.work):
         fix = (
             "End -exec with + in the place of \\;, or pipe the names to xargs."
-            if found.work.startswith("find ") and " ;" in found.work
+            if work.startswith("find ") and " ;" in work
             else "Leave out what hides its exit code, or follow that with exit 1."
         )
-        raise UnfitError(f"can't fail, whatever {one_line(found.work, 60)} does. {fix}")
+        raise UnfitError(f"can't fail when {one_line(work, 60)} does. {fix}")

@@ -34,6 +34,7 @@ _SETS_UP = {
     *("", "cd", "pushd", "popd", "set", "shopt", "trap", "sleep", "read", "shift", "umask", "pwd"),
     *("date", "touch", "yes", "seq", "break", "continue", "wait"),
 }
+_LOADS_SETTINGS = re.compile(r"(?:source|\.) \S*(?:activate|\.env[\w.]*|/env)")
 # Preparing and tidying up, which fail when there is nothing to do.
 _BEST_EFFORT = re.compile(
     r"(?:p?kill|killall|fuser|rm|rmdir|unlink|mkdir|unset|unalias|deactivate|clear|tput|ulimit"
@@ -45,7 +46,7 @@ _BEST_EFFORT = re.compile(
     r"|(?:make|npm run|yarn|pnpm(?: run)?) (?:dist)?clean|git (?:fetch|stash)(?: .*)?"
     r"|(?:pm2|systemctl|service|supervisorctl|pg_ctl|tmux)(?: \S+)*? "
     r"(?:stop|delete|kill-\w+)(?: .*)?"
-    r"|(?:source|\.) \S*(?:activate|\.env[\w.]*|/env|rc|profile|nvm\.sh)|nvm use.*",
+    r"|(?:source|\.) \S*(?:rc|profile|nvm\.sh)|nvm use.*",
     re.S,
 )
 SEARCHES = {"grep", "egrep", "fgrep", "zgrep", "rg", "ag", "findstr"}
@@ -61,12 +62,23 @@ _RESHAPES = {
 _JUDGES = {"diff", "cmp", "read", "mypy-baseline", "reviewdog", "ifne", *_ASKS}
 _SUITE = re.compile(
     r"(?:.* )?(?:py\.?test|unittest|tox|nox|jest|vitest|mocha|rspec|phpunit|ctest|bats|nextest"
-    r"|ruff|mypy|flake8|eslint|tsc|clippy)(?: .*)?"
-    r"|(?:make|just|npm|yarn|pnpm|bun|deno|node|go|cargo|mvnw?|gradlew?|dotnet|mix|swift|rake)"
-    r" (?:.* )?(?:--)?(?:tests?|check|lint|verify)(?:[: ].*)?",
+    r"|ruff|mypy|flake8|(?:es|py|style|yaml|golangci-)lint|tsc|clippy|pyright|shellcheck)(?: .*)?"
+    r"|(?:g?make|just|npm|yarn|pnpm|bun|deno|node|go|cargo|mvnw?|gradlew?|dotnet|mix|swift|rake)"
+    r" (?:.* )?(?:--)?(?:tests?|(?:type-?)?check|lint|verify|vet|build)(?:[: ].*)?"
+    r"|make(?: -j ?\d*| all)*"
+    # A project's own script, by its name.
+    rf"|(?:(?:{INTERPRETER.pattern}) (?:\S*/)?)?(?:(?:run|[\w-]+[-_.])?tests?|test_(?!\w*serve)\w+"
+    r"|(?:run[-_]?)?(?:checks?|verify|lint|build|ci))(?:\.\w+)?(?: .*)?",
     re.S,
 )
+# With one of these, a suite's name is only installed, looked up or left running.
+_NOT_A_RUN = re.compile(
+    r" (?:install|add|show|list|ls|-c import|--version|--help)(?: |$)"
+    r"|(?:--|:)(?:watch|server?)(?: |$)"
+)
+_LINTS = re.compile(r"ruff|mypy|flake8|lint|tsc|clippy|pyright|shellcheck|typecheck|\bvet\b")
 _BAD_NEWS = re.compile(r"fail|error|warn|not ok|panic", re.I)
+_ONLY_BAD_NEWS = re.compile(rf"\W*(?:{_BAD_NEWS.pattern})[^0]*", re.I)
 
 
 @dataclass
@@ -127,7 +139,8 @@ class Program:
         """Whether its success can be what a check is about."""
         if self.name == "wait":
             return bool(self.arguments)
-        return not (self.only_prints or self.name in _SETS_UP or self.is_best_effort)
+        sets_up = self.name in _SETS_UP or _LOADS_SETTINGS.fullmatch(self.line)
+        return not (self.only_prints or sets_up or self.is_best_effort)
 
     @property
     def is_question(self) -> bool:
@@ -135,11 +148,25 @@ class Program:
         return self.name in (*_ASKS, *SEARCHES, "command") or self.line.startswith("git grep")
 
     @property
+    def asks_for_a_file(self) -> bool:
+        is_test = self.name in ("[", "[[", "test") and "$" not in self.line
+        return is_test and bool(re.search(r"(?<!! )-[defsx] ", self.line))
+
+    @cached_property
     def is_suite(self) -> bool:
-        """A known test runner or linter, whose failure no one takes for a mere answer."""
-        is_other = {"install", "--version", "--help", "--watch"} & {*self.arguments}
+        """A known test runner, linter or build, whose failure no one takes for a mere answer."""
+        is_other = _NOT_A_RUN.search(self.line)
         is_run = self.is_work and not (is_other or self.is_question or self.name in SHOWS)
         return is_run and bool(_SUITE.fullmatch(self.line))
+
+    @property
+    def is_build(self) -> bool:
+        return self.is_suite and bool(re.search(r"\bbuild\b|^make(?: -j.*| all)?$", self.line))
+
+    def repeats(self, suite: Program) -> bool:
+        """Whether it is another attempt at that suite. A linter is none at the tests."""
+        is_alike = bool(_LINTS.search(self.line)) == bool(_LINTS.search(suite.line))
+        return is_alike and (self.is_suite or self.name == "gmake")
 
     @property
     def is_endless(self) -> bool:
@@ -161,13 +188,30 @@ class Program:
         return self.name == "find" and ";" in self.arguments and "+" not in self.arguments
 
     @property
+    def executed(self) -> Program:
+        """What `find` runs."""
+        at = next((i for i, word in enumerate(self.words) if word.text.startswith("-exec")), 0)
+        return Program(Command(0, 0, words=self.words[at + 1 :]))
+
+    @property
+    def is_quiet(self) -> bool:
+        return self.has("q", "--quiet", "--silent")
+
+    @property
+    def needs_bad_news(self) -> bool:
+        """A search that finds nothing, and so fails, when all is well."""
+        patterns = "|".join(word for word in self.arguments if not re.fullmatch(r"-.*|\d+", word))
+        is_plain = self.name in SEARCHES and not (self.is_quiet or self.has("v", "--invert-match"))
+        return is_plain and all(map(_ONLY_BAD_NEWS.fullmatch, patterns.split("|")))
+
+    @property
     def seeks_bad_news(self) -> bool:
         return self.name in SEARCHES and bool(_BAD_NEWS.search(" ".join(self.arguments)))
 
     def reshapes(self, source: Program) -> bool:
         """In a pipe from `source`, whether it only changes how the output looks."""
         if self.name in SEARCHES:
-            if self.has("q", "--quiet", "--silent"):
+            if self.is_quiet:
                 return False
             patterns = [word for word in self.arguments if not word.startswith("-")]
             is_either = "|" in "".join(patterns) or self.arguments.count("-e") > 1
@@ -184,8 +228,11 @@ class Program:
     def judges(self, source: Program) -> bool:
         """In a pipe from `source`, whether it is there to give the verdict on what it reads."""
         code = " ".join(self.arguments)
-        if self.name in (*SEARCHES, "xargs"):
-            return not self.reshapes(source)
+        if self.name in SEARCHES:
+            # findstr has no -q.
+            return self.is_quiet or (self.name == "findstr" and not source.is_suite)
+        if self.name == "xargs":
+            return not (self.reshapes(source) or source.is_suite)
         if self.name in ("jq", "yq"):
             return self.has("e", "--exit-status")
         if self.name == "sed":
@@ -193,7 +240,7 @@ class Program:
         if self.name in ("awk", "gawk"):
             return bool(re.search(r"\bexit\b(?!\s*(?:0?\s*[;}]|$))", code))
         if INTERPRETER.fullmatch(self.name) or self.name.startswith("./"):
-            return bool(re.search(r"\b(?:exit|assert|die|throw)\b", code))
+            return bool(re.search(r"\b(?:exit(?!\(0?\))|assert|die|throw)\b", code))
         return self.name in _JUDGES
 
     @property

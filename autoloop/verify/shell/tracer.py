@@ -9,9 +9,10 @@ from dataclasses import replace
 from autoloop.core.shell.parser import DEEPEST, parse
 from autoloop.core.shell.tree import Body, Command, Pipeline, Script, ShellError, Statement, Word
 from autoloop.verify.shell import intent
+from autoloop.verify.shell.answers import Answers
 from autoloop.verify.shell.dialects import needs_bash
 from autoloop.verify.shell.fates import Fate, Findings, Scope
-from autoloop.verify.shell.programs import DECLARES, Program
+from autoloop.verify.shell.programs import DECLARES, INTERPRETER, SHOWS, Program
 from autoloop.verify.shell.rewrite import Rewrite
 
 # Each is weighed against those after it, so the time grows faster than their number.
@@ -31,6 +32,7 @@ class Tracer:
         )
         self._waits = [p.arguments for p in every if p.name == "wait"]
         self._traps_exit = any(p.name == "trap" and "exit 0" in p.line for p in every)
+        self._answers = Answers(script.body)
         self._called: set[tuple[int, Fate]] = set()
 
     def trace(self, fate: Fate, scope: Scope) -> None:
@@ -45,17 +47,20 @@ class Tracer:
         for index, statement in enumerate(body):
             later, program = body[index + 1 :], intent.sole(statement)
             scope.goes_on = outer.goes_on or (bool(working) and index < working[-1])
-            use = intent.status_use(later, is_output_judged=self.found.is_output_judged)
+            use = self._answers.status_use(
+                statement, later, is_output_judged=self.found.is_output_judged
+            )
             fate = last
             if use:
                 fate = Fate.EXCUSED if last is Fate.EXCUSED else Fate.TESTED
                 if self.stops_early and statement.ending != "&":
                     self.rewrite.spare(statement)
             elif later:
-                is_tidying = has_saved and not any(
-                    p.is_suite for p in intent.programs_in([statement])
+                # After `set +e` or `rc=$?` the check means to go on, but a suite still counts.
+                goes_on = scope.is_lenient or has_saved
+                is_excused = self._is_excused(statement, later) or (
+                    goes_on and not self._answers.suite_in(intent.programs_in([statement]))
                 )
-                is_excused = scope.is_lenient or is_tidying or self._is_excused(statement, later)
                 fate = Fate.EXCUSED if is_excused else last.inside
             has_saved |= bool(use) and intent.exits_with_variable(later)
             if statement.ending == "&":
@@ -77,18 +82,30 @@ class Tracer:
 
     def _job(self, statement: Statement, last: Fate, scope: Scope) -> None:
         """A job counts if the check waits for it. Otherwise it is a server or the like."""
-        is_awaited = bool(self._waits) and not self._kills and last is not Fate.EXCUSED
+        work = [p for p in intent.programs_in([statement]) if p.is_work and p.name not in SHOWS]
+        # In `make && ./server &` the build is part of starting the server.
+        suite = self._answers.suite_in([p for p in work if p is work[-1] or not p.is_build])
+        is_awaited = self._waits and (suite or not self._kills) and last is not Fate.EXCUSED
         # `wait` gives the exit code of one job at most.
-        if is_awaited and any(len(given) != 1 or given == ["-n"] for given in self._waits):
+        if is_awaited and (self._kills or any(len(w) != 1 or w == ["-n"] for w in self._waits)):
             self.rewrite.watch_apart(statement)
             self._statement(statement, Fate.KEPT, scope)
             return
         self._statement(
             statement, Fate.TESTED if is_awaited else Fate.EXCUSED, replace(scope, can_exit=False)
         )
-        for program in intent.programs_in([statement]):
-            if program.is_suite and not (self._waits or self._kills):
-                self.found.abandoned = program.line
+        if suite and not self._waits:
+            self.found.abandoned = suite.line
+
+    def _demand_answer(
+        self, tried: list[Program], on_failure: list[Program], on_success: list[Program]
+    ) -> None:
+        """For a failure that the check looks at, and that the shell then forgets."""
+        suite = self._answers.suite_in(tried)
+        if suite and not (
+            intent.waives(on_failure) or self._answers.is_answered(suite, on_failure, on_success)
+        ):
+            self.found.hidden = suite.line
 
     def _statement(self, statement: Statement, fate: Fate, scope: Scope) -> None:
         pipelines = statement.pipelines
@@ -105,11 +122,15 @@ class Tracer:
                 actions = intent.programs(*rest[handler:])
                 is_noted = any(not action.name for action in actions)
                 own = Fate.EXCUSED if intent.only_reports(actions) and not is_noted else Fate.TESTED
+                then = intent.programs(*rest[:handler])
+                self._demand_answer(intent.programs(pipeline), actions, then)
             elif fate is Fate.DROPPED and intent.is_condition(
                 pipelines[: index + 1], rest, scope.goes_on
             ):
                 is_way_out = any(p.line in ("exit 0", "break") for p in intent.programs(*rest))
                 own = Fate.TESTED if is_way_out else Fate.EXCUSED
+                if not Program(pipeline.stages[-1]).is_question:
+                    self._demand_answer(intent.programs(pipeline), [], intent.programs(*rest))
             if pipeline.operator == "||":
                 is_unreached = index == 1 and all(p.only_prints for p in before)
                 is_report = intent.only_reports(intent.programs(pipeline))
@@ -151,6 +172,8 @@ class Tracer:
                 self.rewrite.watch(pipeline)
                 fate = Fate.KEPT
         counts = fate is not Fate.EXCUSED and not self.found.is_output_judged
+        if fate is Fate.KEPT and end.needs_bad_news and Program(stages[0]).is_suite:
+            self.found.inverted = Program(stages[0]).line
         for stage in stages:
             own = Fate.EXCUSED
             if stage is stages[-1]:
@@ -203,6 +226,11 @@ class Tracer:
                     command.bodies[index:][:1] if is_negated else command.bodies[index + 1 :]
                 )
                 actions = [program for body in on_failure for program in intent.programs_in(body)]
+                tried = intent.programs_in(condition)
+                if on_failure:
+                    on_success = [b for b in command.bodies[index:] if b not in on_failure]
+                    then = [program for body in on_success for program in intent.programs_in(body)]
+                    self._demand_answer(tried, actions, then)
                 if any(intent.gives_up(action) or not action.name for action in actions):
                     own = Fate.TESTED
                     if is_negated:
@@ -222,10 +250,24 @@ class Tracer:
             self._body(condition, Fate.EXCUSED, scope)
             # A loop that waits for something fails by running out of time.
             self.found.can_fail |= all(p.name != "read" for p in intent.programs_in(condition))
+            suite = self._answers.suite_in(intent.programs_in(condition))
+            if suite and fate is not Fate.EXCUSED and self._may_leave(command, suite, inner):
+                self.found.hidden = suite.line
         is_retry = any(p.line in ("break", "exit 0") for p in inner)
-        own = fate if is_retry or scope.is_lenient else fate.inside
+        is_lenient = scope.is_lenient and not self._answers.suite_in(inner)
+        own = fate if is_retry or is_lenient else fate.inside
         for body in command.bodies:
             self._body(body, own, replace(scope, goes_on=True))
+
+    def _may_leave(self, loop: Command, suite: Program, inner: list[Program]) -> bool:
+        """Whether a loop can end while the suite in its condition fails, and nothing minds."""
+        first, *more = loop.conditions[0][-1].pipelines
+        waits_for_it = (loop.kind == "until") != first.is_negated
+        if waits_for_it and not more and all(p.name != "break" for p in inner):
+            return False
+        return not (
+            any(map(intent.gives_up, inner)) or self._answers.is_answered_after(suite, loop.end)
+        )
 
     def _simple(self, program: Program, fate: Fate, scope: Scope) -> None:
         command, name = program.command, program.name
@@ -250,6 +292,10 @@ class Tracer:
                 self._body(body, fate, scope)
         elif program.ignores_its_command:
             self.found.work = self.found.work or program.line
+            run = program.executed
+            is_check = run.is_suite or run.name.startswith("./") or INTERPRETER.fullmatch(run.name)
+            if is_check and fate is Fate.KEPT and program.arguments[-1] == ";":
+                self.found.hidden = program.line
         elif name in ("exit", "return"):
             counts = scope.can_exit if name == "exit" else fate is not Fate.EXCUSED
             self.found.can_fail |= counts and intent.gives_up(program)
@@ -264,7 +310,7 @@ class Tracer:
     def _substitutions(self, program: Program, fate: Fate, scope: Scope) -> None:
         """They count where their output is only kept or shown, not where it is an argument."""
         bodies = [body for body in program.command.substitutions if body]
-        is_shown = program.only_prints or program.name in DECLARES
+        is_shown = program.only_prints or program.name in ("cat", *DECLARES)
         for body in bodies:
             own, inner = Fate.EXCUSED, intent.programs_in(body)
             is_remark = all(not p.is_work or p.is_question or p.name == "git" for p in inner)
