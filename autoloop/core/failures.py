@@ -67,11 +67,13 @@ class Failure:
         names_time = self.retry_after or re.search(rf"{reset_time.WHEN}\d", said, re.I)
         if _FILTERED.search(said) or (_NO_CREDIT.search(said) and not names_time):
             return Kind.LASTING
+        if _MAYBE_NO_CREDIT.search(said) and not names_time:
+            return Kind.LASTING if status in _BAD_REQUEST else Kind.OUTAGE
         if status == 429 or (status != 401 and _LIMIT.search(said)):
             return Kind.RATE_LIMIT
         if status >= 500 or status == 408:
             return Kind.OUTAGE
-        if status < 400 and _CUT_OFF.search(said):
+        if _FULL.search(said) or (status < 400 and _CUT_OFF.search(said)):
             return Kind.CUT_OFF
         if status in (401, 403) or (_LOGIN.search(said) and not self.is_passing):
             return Kind.LOGIN
@@ -111,20 +113,25 @@ _INNER_STATUS = re.compile(r""""(?:code|status|status_?code)\\*"\s*:\s*\\*"?([45
 _INNER_CODE = re.compile(r'"(?:code|type|status)"\s*:\s*"([a-z_]{1,60})"', re.I)
 _FILTERED = re.compile(r"content[ _-]?(?:filter|policy)|\brefusal\b|usage polic", re.I)
 _NO_CREDIT = re.compile(
-    r"insufficient[_ ](?:quota|credit|balance|funds)|credit balance|check your plan and billing"
-    r"|request too large",
-    re.I,
+    r"insufficient[_ ](?:quota|credit|balance|funds)|credit balance|request too large", re.I
 )
-_HIT_LIMIT = r"(?:hit|reached|exceeded) your [\w '’-]{0,40}(?:limit|quota)"
+# Said both of an empty account and of a limit per minute, so a few retries have to tell.
+_MAYBE_NO_CREDIT = re.compile(r"check your plan and billing|extra usage is required", re.I)
+_HIT_LIMIT = r"(?:hit|reached|exceeded) your [\w '’()-]{0,40}(?:limit|quota)"
 _OUT_OF = r"out of (?:[\w-]+ ){0,2}usage(?: credits)?"
 _LIMIT = re.compile(
     rf"rate[ _-]?limit|too many requests|(?:usage|spend(?:ing)?)[ _]limit|{_HIT_LIMIT}|{_OUT_OF}"
-    r"|limit (?:reached|exhausted).*reset|resource_exhausted|(?:daily|weekly|hour) (?:limit|quota)",
+    r"|limit (?:reached|exhausted).*reset|resource_exhausted|(?:daily|weekly|hour) (?:limit|quota)"
+    r"|quota (?:reached|exceeded)|\(429\)|\b429 status",
     re.I,
 )
 _CUT_OFF = re.compile(
     r"max_(?:output_)?tokens|output[ -]?(?:limit|length)|context[ _]?(?:window|length|overflow)",
     re.I,
+)
+# A full context window, which comes with the status of a bad request.
+_FULL = re.compile(
+    r"input token count.{0,20} exceeds|prompt is too long|context_length_exceeded", re.I
 )
 _LOGIN = re.compile(
     r"api[ _-]?key|unauthori[sz]ed|authenticat|token (?:has )?expired|not logged in", re.I
@@ -136,11 +143,11 @@ _OUTAGE = re.compile(
 )
 # An agent may well write about rate limits, so only a provider's stock openings count.
 _LIMIT_NOTICE = re.compile(
-    r"\W*(?:(?:api )?error:? (?:429 )?)?(?:"
+    r"\W*(?:(?:api )?error:? (?:429 )?|usage_limit_reached: )?(?:"
     rf"you(?:['’]ve| have) {_HIT_LIMIT}|you(?:['’]re| are|r (?:org\w*|team|account) is) {_OUT_OF}"
     r"|(?:claude (?:ai )?|the )?(?:(?:usage|rate|session|spend|monthly|weekly|daily|opus|sonnet"
     r"|\d+-hour) ){1,3}limit (?:has been )?(?:reached|exceeded)"
-    r"|too many requests)(?=\s*(?:$|[.,:;!·∙•|—–-]|for\b))",
+    r"|too many requests|request rejected \(429\))(?=\s*(?:$|[.,:;!·∙•|—–-]|for\b))",
     re.I,
 )
 _NOTICE_LENGTH = 300
