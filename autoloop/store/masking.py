@@ -15,22 +15,36 @@ from urllib.parse import quote, unquote
 T = TypeVar("T")
 
 _SECRET_NAME = re.compile(
-    r"(?:TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|APIKEY|WEBHOOK|COOKIE)(?![A-Z])"
-    r"|(?<![A-Z])(?:(?:ACCESS|SECRET|PRIVATE)?KEYS?|PASS|PAT|AUTH(?:ORIZATION)?|DSN|BEARER)(?![A-Z])"
-    r"|_PWD?$",
+    r"(?:TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|AP?IKEY|WEBHOOK|COOKIE)(?![A-Z])"
+    r"|(?<![A-Z])(?:(?:ACCESS|SECRET|PRIVATE|ACCOUNT)?KEYS?|(?:SSH|DB|PG|SMTP|STORE|KEY)?PASS|PAT"
+    r"|AUTH(?:ORIZATION)?|DSN|BEARER|CREDS|MNEMONIC)(?![A-Z])|_PWD?$|^(?:BW|OP)_SESSION",
     re.I,
 )
 # These only say where a secret is, or how it is used.
 _ABOUT_A_SECRET = re.compile(
     r"^GIT_CONFIG_KEY|_(?:FILE|PATH|DIR|SOCK|NAME|TYPE|MODE|METHOD|HOST|USER(?:NAME)?|PROVIDER"
-    r"|BACKEND|HELPER|TTL(?:_MS)?|LIMIT|TIMEOUT|DOMAIN)$",
+    r"|BACKEND|HELPER|TTL(?:_MS)?|LIMIT|TIMEOUT|DOMAIN|SESSION_ID|(?:PROJECT|CACHE)_KEY)$",
     re.I,
 )
-_PASSWORD_IN_URL = re.compile(r"://[^/@\s:]*:([^@\s]+)@")
+_LOGIN_IN_URL = re.compile(r"://([^/@\s:]*)(?::([^@\s]*))?@[^/\s]*/?([\w-]*)")
+# A header, a JSON member, or a part of a query or a connection string.
+_SETTING = re.compile(
+    r"""(?<![\w/-])([\w-]+)(?=\\?["']?\s*[:=]\s*\\?["']?(?:(?:bearer|basic|token) +)?"""
+    r"""([^\s"'\\,;&}]{1,4096}))""",
+    re.I,
+)
+# A setting may name the variable or the file that holds its secret.
+_REFERENCE = re.compile(r"[${\[].*|[~.]?/[a-z/._-]+")
+# As long as this with no break, a part of a URL is taken for a token.
+_TOKEN = re.compile(r"[A-Za-z0-9]{16}")
+# Such a value may well be the name of a project, a file or a tool too.
+_WORD = r"[A-Z]?[a-z]{1,12}\d{0,4}"
+_WORDS = re.compile(rf"[-_. ]?{_WORD}(?:[-_. ]{_WORD})*[-_. ]?")
+_LONGEST_NAME = 20
 # Stock passwords hide nothing, and masking them would garble ordinary sentences.
 _ORDINARY = re.compile(
     r"password|postgres(?:ql)?|mariadb|secret|example|changeme|testing|develop(?:ment)?|default"
-    r"|(?:dis|en)abled|required|placeholder",
+    r"|(?:dis|en)abled|required|placeholder|ollama|lm-?studio",
     re.I,
 )
 _SHORTEST = 6
@@ -44,6 +58,7 @@ _also: dict[str, str] = {}
 
 def know(environment: Mapping[str, str]) -> None:
     _also.update(environment)
+    _secrets_for.cache_clear()
 
 
 def masked(value: T) -> T:
@@ -53,15 +68,16 @@ def masked(value: T) -> T:
 
 
 def _secrets() -> dict[str, str]:
-    return _secrets_among(tuple((_also | dict(os.environ)).items()))
+    # To see whether it has changed, the environment need not be decoded, which is the slow part.
+    return _secrets_for(tuple(getattr(os.environ, "_data", os.environ).items()))
 
 
 @lru_cache(maxsize=1)
-def _secrets_among(variables: tuple[tuple[str, str], ...]) -> dict[str, str]:
+def _secrets_for(_environment: object) -> dict[str, str]:
     """Each form in which one may be printed, the longest first, with its variable's name."""
     found = {
         form: name
-        for name, value in variables
+        for name, value in (_also | dict(os.environ)).items()
         for secret in _secrets_in(name, value.strip())
         if len(secret) >= _SHORTEST and not _ORDINARY.fullmatch(secret)
         for form in _forms(secret)
@@ -69,10 +85,26 @@ def _secrets_among(variables: tuple[tuple[str, str], ...]) -> dict[str, str]:
     return dict(sorted(found.items(), key=lambda item: -len(item[0])))
 
 
+def _is_secret(name: str, value: str) -> bool:
+    is_address = re.match(r"https?://", value) and not _TOKEN.search(value)
+    if is_address and not re.search("WEBHOOK|DSN", name, re.I):
+        return False
+    return bool(_SECRET_NAME.search(name)) and not _ABOUT_A_SECRET.search(name)
+
+
 def _secrets_in(name: str, value: str) -> Iterator[str]:
-    for password in _PASSWORD_IN_URL.findall(value):
-        yield from (password, unquote(password))
-    if _SECRET_NAME.search(name) and not _ABOUT_A_SECRET.search(name):
+    for user, password, database in _LOGIN_IN_URL.findall(value):
+        if password not in (user, database):
+            yield from (password, unquote(password))
+        if _TOKEN.search(user) or not (password or _WORDS.fullmatch(user)):
+            yield user
+    for key, given in _SETTING.findall(value) + _SETTING.findall(unquote(value)):
+        # These two also name what is no secret, as in `"key": "colour"` and `auth=kerberos`.
+        is_vague = key.lower() in ("key", "auth") and _WORDS.fullmatch(given)
+        spelt = re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", key)
+        if _is_secret(spelt, given) and not (is_vague or _REFERENCE.fullmatch(given)):
+            yield given
+    if _is_secret(name, value):
         yield value
         yield re.sub(r"(?i)^(?:bearer|basic|token) +", "", value)
         # The lines of a key in PEM form, which may be printed indented.
@@ -101,7 +133,8 @@ def _walk(value: Any, secrets: Mapping[str, str]) -> Any:
 
 def _mask(text: str, secrets: Mapping[str, str]) -> str:
     for secret, name in secrets.items():
-        text = text.replace(secret, f"[${name}]")
+        if secret in text:
+            text = _mask_whole(text, secret, f"[${name}]")
     for cut in (cut for cut in _CUTS if cut in text):
         parts = text.split(cut)
         for secret, name in secrets.items():
@@ -111,12 +144,21 @@ def _mask(text: str, secrets: Mapping[str, str]) -> str:
     return text
 
 
+def _mask_whole(text: str, secret: str, mask: str) -> str:
+    if len(secret) > _LONGEST_NAME or not _WORDS.fullmatch(secret):
+        return text.replace(secret, mask)
+    # Not as part of a longer name or a path. An escaped line break or a colour code is neither.
+    before = r"(?:(?<![\w/\\-])(?<!\w\.)|(?<=\\[nt])|(?<=[\d\[]m))"
+    after = r"(?![\w/-]|\.\w|\\(?![nrt]\b|n)\w)"
+    return re.sub(before + re.escape(secret) + after, lambda _: mask, text)
+
+
 def _mask_ends(part: str, secret: str, mask: str) -> str:
     """Where the text between two cuts ends with the secret's start, or starts with its end."""
     start = part.rfind(secret[:_PIECE])
-    if start >= 0 and secret.startswith(part[start:]):
+    if start >= 0 and secret.startswith(piece := part[start:]) and not _WORDS.fullmatch(piece):
         part = part[:start] + mask
     end = part.find(secret[-_PIECE:])
-    if end >= 0 and secret.endswith(part[: end + _PIECE]):
+    if end >= 0 and secret.endswith(piece := part[: end + _PIECE]) and not _WORDS.fullmatch(piece):
         part = mask + part[end + _PIECE :]
     return part

@@ -16,6 +16,7 @@ KEY = "sk-made-up/0123+456789abcdefXYZ"
         *("ANTHROPIC_API_KEY", "MY_TOKEN", "GITHUB_PAT", "AWS_SECRET_ACCESS_KEY", "PGPASSWORD"),
         *("DB_PASS", "MYSQL_PWD", "SECRET_KEY_BASE", "SLACK_WEBHOOK_URL", "SENTRY_DSN", "apikey"),
         *("npm_config__authToken", "OPENAI_KEY_2", "HTTP_AUTHORIZATION"),
+        *("SSHPASS", "DBPASS", "BW_SESSION", "OP_SESSION_me", "OPENAIKEY", "NPM_CREDS"),
     ],
 )
 def test_the_value_of_a_secret_looking_variable_is_masked(monkeypatch, name):
@@ -35,6 +36,15 @@ def test_the_value_of_a_secret_looking_variable_is_masked(monkeypatch, name):
         ("GIT_CONFIG_KEY_0", "safe.directory"),
         ("POSTGRES_PASSWORD", "postgres"),
         ("USE_AUTH", "true"),
+        ("GIT_ASKPASS", "/opt/ask.sh"),
+        ("OP_SESSION_ID", "ses_4f9Kq2"),
+        ("SONAR_PROJECT_KEY", "myshop"),
+        ("AUTH_URL", "http://localhost:3000"),
+        ("OPENAI_API_KEY", "lm-studio"),
+        ("DATABASE_URL", "postgres://itsdangerous:itsdangerous@localhost/x"),
+        ("DATABASE_URL", "postgres://app:myshop@localhost/myshop"),
+        ("SEARCH_PATH", "/opt/secret:/usr/local/bin"),
+        ("CONFIG", '{"apiKey": "{env:OTHER}", "maxTokens": 200000, "key": "colour"}'),
     ],
 )
 def test_an_ordinary_value_is_not(monkeypatch, name, value):
@@ -68,3 +78,41 @@ def test_a_password_in_a_url_and_a_key_of_many_lines(monkeypatch):
     assert masked({"a": [("no h@rd2guess",)]}) == {"a": [("no [$DATABASE_URL]",)]}
     for printed in (pem, json.dumps(pem), pem.replace("\n", "\nE   ")):
         assert "aB3" not in masked(printed)
+
+
+@pytest.mark.parametrize("value", ["hunter2", "supersecret", "made-up-key"])
+def test_a_word_is_masked_only_where_it_stands_alone(monkeypatch, value):
+    monkeypatch.setenv("MY_TOKEN", value)
+    for text in ("{}", "MY_TOKEN={}", "It is {}.", "'{}'", "db://a:{}@h", r"a\n{}\nb"):
+        assert masked(text.format(value)) == text.format("[$MY_TOKEN]")
+    for text in ("{}_client.py", "src/{}", "{}/a.py", "{}.md", "my-{}", "app.{}"):
+        assert masked(text.format(value)) == text.format(value)
+
+
+def test_a_word_at_a_cut_is_not_taken_for_a_piece(monkeypatch):
+    monkeypatch.setenv("JWT_SECRET", "development_jwt_secret_phase1")
+    assert masked("In development\nok") == "In development\nok"
+    assert masked("a/development_jwt_secret_phase1") == "a/[$JWT_SECRET]"
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "x-team: a\nx-litellm-api-key: Bearer SECRET",
+        "a=b,Authorization=Bearer%20SECRET",
+        '{"provider": {"options": {"apiKey": "SECRET"}}}',
+        "AUTHORIZATION: basic SECRET",
+        "AccountName=a;AccountKey=SECRET;EndpointSuffix=b",
+        "jdbc:postgresql://h/d?user=a&password=SECRET&ssl=true",
+        "https://SECRET@host/simple",
+        "https://SECRET:x-oauth-basic@host",
+    ],
+)
+def test_a_secret_inside_another_variable_is_masked(monkeypatch, value):
+    monkeypatch.setenv("SETTINGS", value.replace("SECRET", secret := "Zq8xW3vB7nM1kL5pR9tY2"))
+    assert masked(f"got {secret}.") == "got [$SETTINGS]."
+
+
+def test_the_url_of_a_webhook_is_a_secret(monkeypatch):
+    monkeypatch.setenv("CHAT_WEBHOOK", "https://chat.example/hooks/a1")
+    assert masked("to https://chat.example/hooks/a1") == "to [$CHAT_WEBHOOK]"
