@@ -36,12 +36,14 @@ _NOISE = re.compile(
     r"^(?:Chunk ID|Wall time|Original token count|Process running with session ID"
     r"|Script running with cell ID)\b.*\n?"
     # In code mode the same comes as the keys of whatever the script has printed.
-    r"""|"?\b(?:chunk_id|wall_time_seconds|original_token_count|session_id)"?: ?["']?[\w.+-]+""",
+    r"""|"?\b(?:chunk_id|wall_time_seconds|original_token_count|session_id)"?: ?"""
+    r"""["']?[\w.+-]+["']?,?""",
     re.M,
 )
 _REFUSED = re.compile(r"\w+ failed[^\n]*\bRejected\(|(?:patch|command) rejected", re.I)
 # The one call that most scripts make.
 _SCRIPTED_COMMAND = re.compile(r"""exec_command\(\{[^{}]*?\bcmd"?: *("(?:[^"\\]|\\.)*")""")
+_SCRIPTED_OWN_TOOL = re.compile(r"\bawait tools\.(mcp__\w*autoloop\w*)\(")
 _STATUS = re.compile(r'(?:"http_status_code": |\bstatus:? )(\d{3})\b')
 _PASSING = re.compile(r"server|connection|stream")
 
@@ -89,7 +91,10 @@ def _item(item: Json) -> Iterator[Fact]:
             yield Said(unescaped(text))
         case "function_call" | "custom_tool_call":
             name = "__".join(filter(None, (item.get("namespace"), item["name"])))
-            yield Called(item["call_id"], name, _given(item.get("arguments") or item.get("input")))
+            text = item.get("arguments") or item.get("input") or ""
+            if text.count("tools.") == 1 and (own := _SCRIPTED_OWN_TOOL.search(text)):
+                name = own[1]
+            yield Called(item["call_id"], name, _given(text))
         case "web_search_call" | "local_shell_call":
             yield Called(item.get("call_id") or "", item["type"], item.get("action") or "")
         case "function_call_output" | "custom_tool_call_output":
@@ -99,13 +104,13 @@ def _item(item: Json) -> Iterator[Fact]:
             yield Returned(item.get("call_id", ""), result, was_rejected, was_refused)
 
 
-def _given(text: str | None) -> Json | str:
+def _given(text: str) -> Json | str:
     try:
-        given = json.loads(text or "")
+        given = json.loads(text)
     except ValueError:  # a patch, or a script
-        return _command_in(text or "") or text or ""
+        return _command_in(text) or text
     if not isinstance(given, dict):
-        return text or ""
+        return text
     return {"command" if key == "cmd" else key: value for key, value in given.items()}
 
 

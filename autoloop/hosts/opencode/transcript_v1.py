@@ -71,6 +71,11 @@ def ends_in_finished_reply(messages: Sequence[Json]) -> bool:
     return bool(work) and work[-1]["info"].get("finish") == "stop" and not _tools(work[-1])
 
 
+def is_billed(info: Json) -> bool:
+    """A failed request counts if the provider gave figures, as for a filtered reply."""
+    return is_answered(info) and ("error" not in info or bool(info["tokens"]["output"]))
+
+
 def is_answered(info: Json) -> bool:
     """Whether this is a model request that has ended, and so has its usage."""
     return info["role"] == "assistant" and "completed" in info["time"] and "finish" in info
@@ -111,7 +116,7 @@ def turn_of(
         usage=tuple(
             (m["info"]["id"], usage_or_estimate(m["info"], m["parts"], request_size))
             for m in messages
-            if is_answered(m["info"]) and "error" not in m["info"]
+            if is_billed(m["info"])
         ),
     )
 

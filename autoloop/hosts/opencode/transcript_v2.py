@@ -37,7 +37,10 @@ def turn_of(messages: Sequence[Json], request_size: int) -> Turn | None:
         return None
     tools = [(part["name"], part["state"]) for step in steps for part in _tools(step)]
     rejected = [call_line(tool, state["input"]) for tool, state in tools if _was_rejected(state)]
-    calls = [(tool, s.get("input", ""), s.get("content") or s.get("error")) for tool, s in tools]
+    calls = [
+        (tool, s.get("input", ""), s.get("content") or s.get("error", {}).get("message"))
+        for tool, s in tools
+    ]
     files = [step["snapshot"]["files"] for step in steps if "files" in step.get("snapshot", {})]
     return Turn(
         messages[-1]["id"],

@@ -229,7 +229,7 @@ class OpenCode1(Adapter):
             self.driver.session_deleted(session)
             return
         if event["type"] == "message.updated":
-            if transcript.is_answered(info := facts["info"]) and "error" not in info:
+            if transcript.is_billed(info := facts["info"]):
                 is_work = info.get("summary") is not True
                 await self._count(info["sessionID"], info["id"], info, is_work=is_work)
                 await self._break_off_unfinished(info)
