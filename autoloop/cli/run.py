@@ -116,14 +116,15 @@ def run(
             raise UsageError("--session and --accept go with --resume.")
         is_piped = goal is None and text in ("", "-")
         start = arguments.start_of(_piped_task() if is_piped else text, settings)
-        request, controller = arguments.unparse(start), open_project(exact=True)
+        request, settings = arguments.unparse(replace(start, settings={})), dict(start.settings)
+        controller = open_project(exact=True)
         # A mistake in these needs no host to show.
         title = (start := controller.goals.read_in(directory, start)).task
         controller.choices.for_new_loop("", start.settings)
 
     kind, title = choose_host(host), one_line(title, 60)
     order = Order(kind.name, kind.program(), directory, os.environ, request, title, agent, model)
-    order = replace(order, session=session or "")
+    order = replace(order, session=session or "", flags=arguments.as_flags(settings))
     if not sys.stderr.isatty():
         order = replace(order, hold_seconds=_UNATTENDED_HOLD_SECONDS)
     entry = watch(order, controller, stderr=as_json)

@@ -80,13 +80,16 @@ def unparse(request: Start | Control) -> str:
         return f"construct --file={flags.escape(request.goal)}"
     if isinstance(request, Control):
         return " ".join(["resume", *["--accept"] * request.accept, "--", request.note])
-    words = [
+    rest = f"--file={flags.escape(request.goal)}" if request.goal else f"-- {request.task}"
+    return f"{as_flags(request.settings)} {rest}".lstrip()
+
+
+def as_flags(settings: Mapping[str, Any]) -> str:
+    return " ".join(
         f"{OPTIONS[name].flags[0]}={flags.escape(text)}"
-        for name, value in request.settings.items()
+        for name, value in settings.items()
         for text in _typed(OPTIONS[name], value)
-    ]
-    rest = [f"--file={flags.escape(request.goal)}"] if request.goal else ["--", request.task]
-    return " ".join([*words, *rest])
+    )
 
 
 def _typed(setting: Setting, value: Any) -> list[str]:

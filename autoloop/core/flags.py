@@ -59,7 +59,8 @@ class Flag:
 
 
 def words_of(text: str) -> list[Word]:
-    return list(re.finditer(r"\S+", text))
+    """A backslash that continues a line, as in a shell script, is no word."""
+    return list(re.finditer(r"(?!\\\n)\S+", text))
 
 
 def flag_value(flag: str, text: str) -> Any:

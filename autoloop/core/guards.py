@@ -39,6 +39,8 @@ class Streaks:
         polling = 1 + self.polling * (results == self.results) if is_poll else 0
         # A turn in which the agent only says that it was refused changes nothing about that.
         refused = self.refused + 1 if turn.refused else 0 if turn.used_tools else self.refused
+        if results != self.results and len(set(turn.tool_results)) > 1:
+            refused = min(refused, 1)  # its other calls still bring something new
         stalled = 0 if turn.used_tools else self.stalled + 1
         return Streaks(stalled, repeating, polling, 0 if changed_files else refused, said, results)
 

@@ -38,7 +38,8 @@ class Family:
 
     def __init__(self, runner: Process) -> None:
         self._runner = runner
-        self._strangers = set(psutil.Process().children())
+        # A run that a shell has exec'd is heir to the shell's jobs, and to their orphans.
+        self._strangers = set(psutil.Process().children(recursive=True))
         # Daemons such as redis write over their environment, but here their orphans come to us.
         if sys.platform == "linux":
             ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)

@@ -24,7 +24,7 @@ from autoloop.hosts import alarm
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.family import Family, mark_of
 from autoloop.hosts.private import Order, PrivateHost
-from autoloop.hosts.resident import RUN_VARIABLE
+from autoloop.hosts.resident import FLAGS_VARIABLE, RUN_VARIABLE
 from autoloop.store import clock
 from autoloop.store.entry import Entry, Phase
 from autoloop.store.process import FAMILY_MARK, Process, tree_of
@@ -49,6 +49,7 @@ class Headless:
     def __init__(self, order: Order, controller: Controller, display: Display) -> None:
         self._runner, self._alarm = Process.of(os.getpid()), alarm.Alarm()
         ours = {RUN_VARIABLE: str(os.getpid()), FAMILY_MARK: mark_of(self._runner)}
+        ours[FLAGS_VARIABLE] = order.flags
         environment = {**order.environment, **ours, alarm.VARIABLE: self._alarm.address}
         self._order = replace(order, environment=environment)
         self._controller, self._display = controller, display

@@ -27,6 +27,8 @@ class Order:
     hold_seconds: float = float("inf")
     # False for a command that takes one turn and then gives one notice.
     is_loop: bool = True
+    # The flags of a new loop. They are not typed, since the model may be shown what is.
+    flags: str = ""
 
 
 class PrivateHost(Protocol):

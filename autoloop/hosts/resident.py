@@ -26,7 +26,7 @@ from autoloop.store.record import Record, state_folder
 from autoloop.store.watcher import Watcher
 
 # Set by `autoloop run`, to its own process id.
-RUN_VARIABLE = "AUTOLOOP_RUN"
+RUN_VARIABLE, FLAGS_VARIABLE = "AUTOLOOP_RUN", "AUTOLOOP_RUN_FLAGS"
 _RUNNER_SECONDS = 0.5
 
 

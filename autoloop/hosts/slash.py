@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import os
 import secrets
 import sqlite3
 from collections.abc import Awaitable, Callable, Mapping
@@ -25,6 +26,7 @@ from autoloop.core.text import one_line
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.drafting import Drafting
 from autoloop.hosts.driver import Driver
+from autoloop.hosts.resident import FLAGS_VARIABLE
 from autoloop.hosts.verifier import in_thread
 from autoloop.store.entry import Phase, Send
 from autoloop.store.masking import masked
@@ -76,11 +78,18 @@ async def carry_out(driver: Driver, slash: Slash) -> Send | None:
     return None
 
 
-async def _carry_out(driver: Driver, slash: Slash) -> Send | None:
-    controller, session, text = driver.controller, slash.session, slash.arguments.strip()
+def _request(driver: Driver, slash: Slash) -> Start | Control:
+    text = slash.arguments.strip()
     if verb := bundle.commands()[slash.name].verb:
         text = f"{verb} {text}" if text.startswith("--as") and verb == Verb.CANCEL else verb
     request = arguments.parse(text)
+    if isinstance(request, Start) and driver.unattended:
+        return arguments.parse(f"{os.environ.get(FLAGS_VARIABLE, '')} {text}")
+    return request
+
+
+async def _carry_out(driver: Driver, slash: Slash) -> Send | None:
+    controller, session, request = driver.controller, slash.session, _request(driver, slash)
     if isinstance(request, Control) and request.verb is Verb.TAKE_OVER:
         return await _take_over(driver, slash)
     if isinstance(request, Control) and request.verb in _FOLLOW_THE_LOOP:

@@ -207,3 +207,11 @@ def test_help_and_stop_work_in_a_terminal_as_in_the_host(chat, autoloop):
     assert "--resume" in autoloop("help", "run")
     chat.start()
     assert "Cancelled" in autoloop("stop")
+
+
+def test_a_refused_call_beside_others_that_bring_news_does_not_pause(chat):
+    chat.start("Study it --permissions deny --debounce 0")
+    for number in range(5):
+        chat.oversight.answer(chat.entry.id, Prompt("p", "s", "curl x"), unattended=False)
+        chat.reply(f"Read {number}.", changed_files=False, tool_results=("no", f"file {number}"))
+    assert (chat.loop.active, chat.loop.iteration) == (True, 5)

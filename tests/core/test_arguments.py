@@ -27,6 +27,12 @@ from tests.support import AWKWARD
         ('"Build it" --max-iterations "7"', "Build it", {"max_iterations": 7}),
         ("--max unlimited Build it", "Build it", {"max_iterations": None}),
         ('"Build it" --max inf', "Build it", {"max_iterations": None}),
+        (
+            '"Build it" \\\n  --max 3 \\\n  --ralph',
+            "Build it",
+            {"max_iterations": 3, "ralph": True},
+        ),
+        ('--max 3 \\\n  "Run a \\\n b"', "Run a \\\n b", {"max_iterations": 3}),
         ('"Document --max 3"', "Document --max 3", {}),
         ('"Document --mx now"', "Document --mx now", {}),
         ("Make `--max 3` the default", "Make `--max 3` the default", {}),

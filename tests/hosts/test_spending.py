@@ -170,3 +170,11 @@ def test_a_printed_key_reaches_neither_the_model_nor_the_record_nor_any_output(
     asked = [request.text for request in project.model.requests]
     stored = [*project.record._db.iterdump(), project.file.read_text()]
     assert secret not in str([result.stdout, result.stderr, told, asked, stored])
+
+
+@on_every_host
+def test_the_flags_of_a_run_do_not_reach_the_model(project):
+    project.script(*FINISH)
+    project.autoloop("run", "Fix it", "--notify", "echo hook4821 > told")
+    assert (project.folder / "told").read_text().strip() == "hook4821"
+    assert "hook4821" not in str([request.text for request in project.model.requests])

@@ -10,9 +10,8 @@ import psutil
 from autoloop.demo.reply import Reply
 from tests.hosts.hooks.world import on_hook_hosts, only_claude, only_codex
 from tests.hosts.screen import ENTER, ESC, terminal
-from tests.hosts.test_run import is_gone, running
 from tests.hosts.world import ASK, FINISH, shell
-from tests.support import AWKWARD, REPOSITORY
+from tests.support import AWKWARD, REPOSITORY, is_gone
 
 
 def settings_of(home):
@@ -158,7 +157,7 @@ def test_run_takes_the_only_host_pauses_on_ctrl_c_and_resumes_in_the_same_sessio
     (project.folder / "opencode.json").write_text("marzipan")  # the task names it with an @
     (project.folder / ("AGENTS.md" if project.host == "codex" else "CLAUDE.md")).write_text("Tabs!")
     before = set(project.folder.iterdir())
-    with running(project, "--debounce", "0", "--model", "other", "--", AWKWARD) as process:
+    with project.running("--debounce", "0", "--model", "other", "--", AWKWARD) as process:
         project.request(3)
         process.send_signal(signal.SIGINT)
         output = process.communicate(timeout=60)[0]
@@ -188,7 +187,7 @@ def test_under_run_a_time_budget_exits_3_and_leaves_no_tool_running(project):
 
     project.script(shell("touch started; sleep 600"))
     project.model.otherwise = Reply("Never seen.", gate=project.gate())
-    with running(project, "Fix it", "--duration", "1h") as process:
+    with project.running("Fix it", "--duration", "1h") as process:
         project.until((project.folder / "started").exists)
         (tool,) = project.until(tools)
         project.autoloop("set", "--duration", "1s")
