@@ -130,9 +130,7 @@ _CUT_OFF = re.compile(
     re.I,
 )
 # A full context window, which comes with the status of a bad request.
-_FULL = re.compile(
-    r"input token count.{0,20} exceeds|prompt is too long|context_length_exceeded", re.I
-)
+_FULL = re.compile(r"input token count.{0,20} exceeds|prompt is too long", re.I)
 _LOGIN = re.compile(
     r"api[ _-]?key|unauthori[sz]ed|authenticat|token (?:has )?expired|not logged in", re.I
 )

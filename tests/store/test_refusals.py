@@ -3,6 +3,7 @@
 import errno
 import io
 import os
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -44,6 +45,12 @@ def refuse_twice(monkeypatch, module, name):
     return calls
 
 
+def between_tries(monkeypatch, act):
+    """Not through `time.sleep` itself, which other threads call too."""
+    clock = SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: act())
+    monkeypatch.setattr(retry, "time", clock)
+
+
 def contents(path):
     return sorted(file.read_bytes() for file in path.parent.iterdir())
 
@@ -69,7 +76,7 @@ def test_each_operation_is_tried_again(path, monkeypatch, module, name):
 @pytest.mark.parametrize("way", ["in place", "by renaming"])
 def test_a_save_between_two_tries_survives(path, monkeypatch, way):
     refuse_twice(monkeypatch, os, "replace")
-    monkeypatch.setattr(retry.time, "sleep", lambda _: save(path, way))
+    between_tries(monkeypatch, lambda: save(path, way))
     assert not disk.replace(path, b"old", b"new")
     assert contents(path) == [b"typed"]
 
@@ -86,7 +93,7 @@ def test_a_save_in_the_last_instant_of_a_later_try_survives(path, monkeypatch):
 def test_a_save_that_is_put_back_late_does_not_overwrite_a_later_one(path, monkeypatch):
     monkeypatch.setattr(disk, "_exchange", lambda *_: save(path, "in place"))
     refuse(monkeypatch, os, "replace", lambda *_: path.read_bytes() == b"new")
-    monkeypatch.setattr(retry.time, "sleep", lambda _: save(path, "by renaming", b"later"))
+    between_tries(monkeypatch, lambda: save(path, "by renaming", b"later"))
     assert not disk.replace(path, b"old", b"new")
     assert contents(path) == [b"later"]
 
