@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-import yaml
-from frontmatter.default_handlers import YAMLHandler
+import frontmatter
 
 from autoloop.core.settings import OPTIONS
 
@@ -30,10 +29,11 @@ class Command:
 def commands() -> dict[str, Command]:
     found = {}
     for path in sorted((_HOME / "commands").glob("*.md"), key=lambda path: path.stem):
-        header, body = YAMLHandler().split(path.read_text(encoding="utf-8"))
-        meta = yaml.safe_load(header)
-        name = meta["name"]
-        found[name] = Command(name, meta["description"], meta.get("verb", ""), body.strip())
+        meta, body = frontmatter.parse(path.read_text(encoding="utf-8"))
+        name, description, verb = (
+            str(meta.get(key, "")) for key in ("name", "description", "verb")
+        )
+        found[name] = Command(name, description, verb, body)
     return found
 
 

@@ -19,7 +19,7 @@ from autoloop.demo.model import Request
 from autoloop.demo.reply import Reply
 from autoloop.hosts.claude import install
 from autoloop.hosts.claude.dialect import CAP_VARIABLE
-from autoloop.hosts.claude.private import STREAMING, PrivateClaude
+from autoloop.hosts.claude.launch import STREAMING, LaunchedClaude
 from autoloop.hosts.hooks import plugin_files
 from autoloop.hosts.hooks.dialect import specific
 from benchmarks.common import Times, scratch, show
@@ -69,7 +69,7 @@ def write_plugins(home: HookHome) -> None:
 
 @contextmanager
 def in_print_mode(project: HookProject, command: list[str]) -> Iterator[Say]:
-    with PrivateClaude([*command, *STREAMING], project.folder, project.home.environment) as host:
+    with LaunchedClaude([*command, *STREAMING], project.folder, project.home.environment) as host:
         yield lambda text, condition: (host.say(text), project.until(condition))
         host.process.kill()
 

@@ -10,7 +10,7 @@ from statistics import median
 from autoloop.core.loop import Loop
 from autoloop.core.reply import read_reply
 from autoloop.store import statefile
-from autoloop.verify.command import KEPT_BYTES
+from autoloop.system.command import KEPT_BYTES
 from autoloop.verify.output import useful_end
 from benchmarks.common import figure
 from tests.support import DONE

@@ -84,9 +84,9 @@ class Soak:
                     time.sleep(chance.uniform(0, 0.2))
                     if self.current < self.iterations - 40:
                         self.strike(blow, session)
-            while not project.entry().ended:
+            while not project.state().ending.ended:
                 before = self.current
-                project.until(lambda n=before: self.current > n or project.entry().ended)
+                project.until(lambda n=before: self.current > n or project.state().ending.ended)
             session.project.until(lambda: not session.is_busy())
 
     def strike(self, blow: str, session: Session) -> None:
@@ -100,33 +100,33 @@ class Soak:
             # The buffer that is kept for a later, stale save is another editor's.
             (spare := project.file.with_suffix(".swap")).write_text(f"{text}\n{note}\n")
             spare.replace(project.file)
-            project.until(lambda: note in project.entry().loop.notes)
-            self._buffer = project.entry().text
+            project.until(lambda: note in project.state().loop.notes)
+            self._buffer = project.state().document.text
         elif blow == "kill child":
             (child,) = project.until(project.children)
             child.kill()
             project.until(lambda: child not in project.children())
         else:
             project.home.server.process.kill()
-            project.until(lambda: project.entry().loop.reason == "host-restarted")
-            self.cut_off.add(project.entry().loop.iteration)
+            project.until(lambda: project.state().loop.reason == "host-restarted")
+            self.cut_off.add(project.state().loop.iteration)
             self._failures = []
             self._server.close()
             self._server.enter_context(project.home.serving())
             session.start("resume")
 
     def audit(self) -> list[str]:
-        entry, faults = self.project.entry(), list(dict.fromkeys(self.faults))
-        accounts = [account for _, account in self.project.record.decisions(entry.id)]
+        state, faults = self.project.state(), list(dict.fromkeys(self.faults))
+        accounts = [account for _, account in self.project.database.decisions(state.id)]
         decided = Counter(one["iteration"] for one in accounts if one["rule"] != "retry")
-        listed = Counter(entry.loop.completed)
+        listed = Counter(state.loop.completed)
         for number in range(self.iterations + 1):
             counts = (self.answered[number], decided[number], listed[f"turn {number}"])
             if max(counts) > 1 or (min(counts) < 1 and number not in self.cut_off):
                 faults.append(f"iteration {number}: answered, decided, listed {counts} times")
-        faults += [f"lost: {note}" for note in self.notes if note not in entry.loop.notes]
-        if (entry.loop.reason, entry.loop.iteration) != ("done", self.iterations):
-            faults.append(f"it ended as {entry.loop.reason} at {entry.loop.iteration}")
+        faults += [f"lost: {note}" for note in self.notes if note not in state.loop.notes]
+        if (state.loop.reason, state.loop.iteration) != ("done", self.iterations):
+            faults.append(f"it ended as {state.loop.reason} at {state.loop.iteration}")
         return faults
 
 

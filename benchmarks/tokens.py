@@ -30,7 +30,7 @@ def fixed_bytes() -> int:
     return (
         len(
             prompts.continuation(
-                loop, prompts.Situation(STATE_FILE, shown=Shown.everything(loop, ()))
+                loop, prompts.PromptInputs(STATE_FILE, shown=Shown.everything(loop, ()))
             ).encode()
         )
         - 2

@@ -1,7 +1,7 @@
 """Runs the demo and the development tools from a clone, in a .venv that it sets up.
 
 python scripts/dev.py demo
-python scripts/dev.py test [pytest arguments]
+python scripts/dev.py test [--all] [pytest arguments]
 python scripts/dev.py lint
 python scripts/dev.py docs
 python scripts/dev.py bench [names]

@@ -1,16 +1,19 @@
-"""Writes docs/reference.md from the code. A test fails when that page is out of date."""
+"""Writes the reference and the phase diagram from the code. A test fails when they are stale."""
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 import click
 
 from autoloop import bundle
 from autoloop.cli.main import main
+from autoloop.core.phases import CHANGES
 from autoloop.core.settings import OPTIONS, Setting
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "reference.md"
+ARCHITECTURE = PAGE.with_name("architecture.md")
 _HEAD = """\
 # Reference
 
@@ -56,5 +59,15 @@ def page() -> str:
     return head + "".join(_section(n, one) for n, one in main.commands.items() if not one.hidden)
 
 
+def with_diagram(text: str) -> str:
+    labels: dict[str, list[str]] = {}
+    for event, (before, after) in CHANGES.items():
+        for phase in before:
+            labels.setdefault(f"{phase} --> {after}", []).append(event.replace(":", ","))
+    arrows = "".join(f"    {arrow}: {' / '.join(events)}\n" for arrow, events in labels.items())
+    return re.sub(r"(?<=stateDiagram-v2\n)[^`]*", f"    [*] --> asked\n{arrows}", text)
+
+
 if __name__ == "__main__":
+    ARCHITECTURE.write_bytes(with_diagram(ARCHITECTURE.read_text(encoding="utf-8")).encode())
     PAGE.write_bytes(page().encode())

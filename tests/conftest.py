@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from hypothesis import settings
 
@@ -7,6 +9,20 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=200
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="run every test on the real hosts too")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Of the tests that need a real host, only a short pass runs unless more are asked for."""
+    is_named = any("hosts" in Path(path).parts for path in config.args)
+    if not (config.getoption("--all") or is_named):
+        on_hosts = (item for item in items if "program" in item.fixturenames)
+        left_out = {item for item in on_hosts if not item.get_closest_marker("short")}
+        config.hook.pytest_deselected(items=list(left_out))
+        items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture(autouse=True)

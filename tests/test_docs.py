@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from autoloop.cli.run import EXIT_CODES
 from autoloop.core import notices
 from autoloop.core.loop import Reason
+from autoloop.run.outcome import EXIT_CODES
 from scripts import reference
 from tests.support import REPOSITORY
 
@@ -36,6 +36,12 @@ def test_every_stop_has_its_exit_code():
 
 def test_the_reference_is_what_the_code_gives():
     assert reference.PAGE.read_text(encoding="utf-8") == reference.page(), "scripts/dev.py docs"
+
+
+def test_the_phase_diagram_is_what_the_table_gives():
+    page = reference.ARCHITECTURE.read_text(encoding="utf-8")
+    assert "asked --> working: message sent" in page
+    assert page == reference.with_diagram(page), "scripts/dev.py docs"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

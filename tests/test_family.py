@@ -9,8 +9,8 @@ from tests.support import is_gone
 # Apart from the tests' own process, which would otherwise adopt every orphan from here on.
 HEIR = """
 import os, subprocess
-from autoloop.hosts.family import Family
-from autoloop.store.process import Process
+from autoloop.system.family import Family
+from autoloop.system.process import process_of
 
 def job():
     command = ["sh", "-c", "sleep 600 >/dev/null 2>&1 & echo $!; read line"]
@@ -19,7 +19,7 @@ def job():
     return shell
 
 earlier = job()
-family = Family(Process.of(os.getpid()))
+family = Family(process_of(os.getpid()), owns_process=True)
 for shell in (earlier, job()):
     shell.communicate()
 family.stop()

@@ -6,10 +6,14 @@ import re
 
 import pytest
 
+from autoloop.core.state import PARTS
 from tests.support import REPOSITORY
 
 # Each may import itself and those before it.
-LAYERS = ("core", "bundle", "store", "verify", "controller", "hook", "hosts", "demo", "cli")
+LAYERS = (
+    *("core", "bundle", "system", "workspace", "store", "verify", "report", "controller"),
+    *("driver", "hook", "hosts", "run", "demo", "cli"),
+)
 PURE = {
     *("__future__", "collections.abc", "contextlib", "dataclasses", "datetime", "decimal"),
     *("difflib", "email.utils", "enum", "functools", "hashlib", "itertools", "json", "math"),
@@ -61,3 +65,46 @@ def test_the_core_has_no_io_no_clock_and_no_host(module):
     } & IMPURE_CALLS == set()
     names = (getattr(node, field, "") for node in nodes for field in ("id", "attr", "name"))
     assert [name for name in names if re.search("opencode|claude|codex", name or "", re.I)] == []
+
+
+def outside(*folders):
+    return [name for name in TREES if name.split(".")[1:2] not in ([one] for one in folders)]
+
+
+def test_hosts_import_neither_the_controller_nor_the_record_nor_the_driver_itself():
+    barred = ("autoloop.controller", "autoloop.store.database", "autoloop.driver.driver")
+    hosts = (name for name in TREES if name.startswith("autoloop.hosts"))
+    assert [(a, b) for a in hosts for b in imports(a) if b.startswith(barred)] == []
+
+
+def test_only_the_workspace_calls_git():
+    def starts_git(node):
+        is_command = isinstance(node, ast.List | ast.Tuple) and node.elts
+        return is_command and getattr(node.elts[0], "value", None) == "git"
+
+    callers = {name for name in TREES if any(map(starts_git, ast.walk(TREES[name])))}
+    assert callers == {"autoloop.workspace.git"}
+
+
+def test_only_the_controller_changes_a_loops_state():
+    def changes_state(node):
+        if not isinstance(node, ast.Attribute):
+            return False
+        owner = getattr(node.value, "attr", None) or getattr(node.value, "id", "")
+        if isinstance(node.ctx, ast.Store):
+            return owner in PARTS or owner == "state"
+        writers = {"loops": ("change", "amend", "create"), "database": ("save",), "state": ("go",)}
+        return node.attr in writers.get(owner.lstrip("_"), ())
+
+    changers = [name for name in TREES if any(map(changes_state, ast.walk(TREES[name])))]
+    assert "autoloop.controller.turns" in changers
+    assert [name for name in changers if name in outside("controller", "core")] == []
+
+
+def test_a_phase_is_set_only_through_the_table():
+    def sets_phase(node):
+        is_set = isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
+        return is_set and node.attr == "phase"
+
+    setters = [name for name in TREES if any(map(sets_phase, ast.walk(TREES[name])))]
+    assert setters == ["autoloop.core.state"]

@@ -10,15 +10,16 @@ from pathlib import Path
 import click
 
 from autoloop.cli.spelling import for_terminal
-from autoloop.controller import Controller, status
+from autoloop.controller import Controller
 from autoloop.core import notices
 from autoloop.core.errors import AutoloopError, UsageError
+from autoloop.core.state import LoopState
 from autoloop.core.text import printable
 from autoloop.hosts.catalog import HOSTS
-from autoloop.store import project
-from autoloop.store.entry import Entry
-from autoloop.store.masking import masked
-from autoloop.store.record import Record
+from autoloop.report import status
+from autoloop.store.database import Database
+from autoloop.system.masking import masked
+from autoloop.workspace import project
 
 # In click's context: the project's loops, and the one that the command is about.
 CHOSEN = "autoloop.chosen"
@@ -28,20 +29,20 @@ session_option = click.option("--session", metavar="ID", help="Which loop, if th
 
 def open_project(*, exact: bool = False) -> Controller:
     """Outside git nothing marks a root, so unless `exact` the nearest folder with a loop is it."""
-    record, root = Record(), project.root_of(Path.cwd())
-    if record.set_aside:
-        click.echo(for_terminal(notices.record_replaced(str(record.set_aside)).text), err=True)
+    database, root = Database(), project.root_of(Path.cwd())
+    if database.set_aside:
+        click.echo(for_terminal(notices.record_replaced(str(database.set_aside)).text), err=True)
     if not exact and not project.is_repository(root):
         folders = (root, *root.parents)
-        root = next((up for up in folders if record.live(up) or project.state_files(up)), root)
-    return Controller(root, record)
+        root = next((up for up in folders if database.live(up) or project.state_files(up)), root)
+    return Controller(root, database)
 
 
 def choose(
-    controller: Controller, verb: str, session: str | None, suits: Callable[[Entry], bool]
-) -> Entry:
+    controller: Controller, verb: str, session: str | None, suits: Callable[[LoopState], bool]
+) -> LoopState:
     loops = controller.loops
-    entries = loops.fresh()
+    states = loops.synced()
     if callers := _calling_sessions():
         caller = next(filter(loops.of_session, callers), callers[0])
         if session not in (None, caller) or not loops.of_session(caller):
@@ -50,13 +51,13 @@ def choose(
                 "Use a terminal of your own."
             )
         session = caller
-    named = [entry for entry in entries if session in (None, entry.loop.session)]
+    named = [state for state in states if session in (None, state.loop.session)]
     fitting = list(filter(suits, named)) or named
     if len(fitting) > 1:
         raise UsageError(f"There are several loops. Add --session ID:\n{status.listing(fitting)}")
     if not fitting:
         where = f"for session {session}" if session else f"in {loops.root}"
-        known = status.listing(entries, loops.unknown_files())
+        known = status.listing(states, loops.unknown_files())
         raise AutoloopError(f"There is no loop to {verb} {where}.\n{known}".strip())
     click.get_current_context().meta[CHOSEN] = loops, fitting[0]
     return fitting[0]

@@ -15,7 +15,8 @@ from autoloop.core.arguments import Control, Verb, changes_of, checked_note
 from autoloop.core.errors import AutoloopError
 from autoloop.core.flags import Flag
 from autoloop.core.loop import Reason
-from autoloop.store.entry import Entry, Phase
+from autoloop.core.phases import Phase
+from autoloop.core.state import LoopState
 
 accept_option = click.option(
     "--accept",
@@ -29,13 +30,13 @@ accept_option = click.option(
 def pause(session: str | None) -> None:
     """Stop the loop after its current turn."""
     controller = open_project()
-    entry = choose(controller, "pause", session, lambda entry: entry.loop.active)
-    controller.commands.pause(entry.id)
-    entry = controller.loops.record.entry(entry.id)
-    may_finish = entry.phase is Phase.WORKING and not entry.is_cut_short
+    state = choose(controller, "pause", session, lambda state: state.loop.active)
+    controller.commands.pause(state.id)
+    state = controller.loops.database.state(state.id)
+    may_finish = state.phase is Phase.WORKING and not state.ending.is_cut_short
     finishing = " The current turn will finish." if may_finish else ""
-    text = f"Paused at iteration {entry.loop.count}.{finishing} {notices.go_on(Reason.PAUSED)}"
-    click.echo(for_terminal(text, controller.loops, entry))
+    text = f"Paused at iteration {state.loop.count}.{finishing} {notices.go_on(Reason.PAUSED)}"
+    click.echo(for_terminal(text, controller.loops, state))
 
 
 @click.command()
@@ -46,20 +47,20 @@ def resume(note: str | None, session: str | None, accept: bool) -> None:
     """Go on with a stopped loop, with a NOTE for the agent if you like."""
     refuse_in_agent_shell("resume")
     controller = open_project()
-    entry = choose(controller, "resume", session, lambda entry: not entry.loop.active)
+    state = choose(controller, "resume", session, lambda state: not state.loop.active)
     controller.commands.resume_from_outside(
-        entry.id, resume_request(controller, entry, note, accept)
+        state.id, resume_request(controller, state, note, accept)
     )
-    click.echo(f"Resumed at iteration {controller.loops.record.entry(entry.id).loop.count}.")
+    click.echo(f"Resumed at iteration {controller.loops.database.state(state.id).loop.count}.")
 
 
 def resume_request(
-    controller: Controller, entry: Entry | None, note: str | None, accept: bool
+    controller: Controller, state: LoopState | None, note: str | None, accept: bool
 ) -> Control:
-    asked = controller.commands.awaiting_acceptance(entry) if accept else ""
+    asked = controller.commands.awaiting_acceptance(state) if accept else ""
     if asked:
         confirm(f"{asked}\nAccept that?", "resume --accept")
-        now = entry and controller.loops.refresh(entry.id)
+        now = state and controller.loops.refresh(state.id)
         if controller.commands.awaiting_acceptance(now) != asked:
             raise AutoloopError("The state file changed again meanwhile. Try once more.")
     return Control(Verb.RESUME, checked_note(note), accept=bool(asked))
@@ -76,14 +77,14 @@ def cancel(note: str | None, session: str | None, outcome: str | None) -> None:
     if note and not outcome:
         raise click.UsageError("A note goes with --as done or --as blocked.")
     controller = open_project()
-    entry = choose(controller, "cancel", session, lambda _: True)
+    state = choose(controller, "cancel", session, lambda _: True)
     if outcome == Reason.DONE:
         confirm("Record this loop as done, on your word?", "cancel --as done")
     elif outcome:
         refuse_in_agent_shell("cancel --as blocked")
-    controller.commands.cancel(entry.id, Reason(outcome) if outcome else None, checked_note(note))
+    controller.commands.cancel(state.id, Reason(outcome) if outcome else None, checked_note(note))
     verb = f"Closed as {outcome}" if outcome else "Cancelled"
-    click.echo(f"{verb} at iteration {entry.loop.count}.")
+    click.echo(f"{verb} at iteration {state.loop.count}.")
 
 
 @click.command("set")
@@ -99,8 +100,8 @@ def set_(session: str | None, task: str | None, **given: Given) -> None:
     controller = open_project()
     directory = Path.cwd().resolve()
     if not session or controller.loops.of_session(session):
-        entry = choose(controller, "set", session, lambda _: True)
-        session, directory = entry.loop.session, Path(entry.seat.directory)
+        state = choose(controller, "set", session, lambda _: True)
+        session, directory = state.loop.session, Path(state.owner.directory)
     else:
         refuse_in_agent_shell("set")
     changes = controller.goals.typed_in(directory, changes)

@@ -10,15 +10,16 @@ from pathlib import Path
 
 import click
 
-from autoloop.cli.run import exit_code, watch
+from autoloop.cli.run import watch
 from autoloop.controller import Controller
 from autoloop.core.arguments import Start, unparse
 from autoloop.core.errors import AutoloopError
 from autoloop.core.evidence import Check
 from autoloop.hosts.catalog import HOSTS
-from autoloop.hosts.private import Order
-from autoloop.store.project import root_of
-from autoloop.store.record import Record
+from autoloop.hosts.launch import LaunchSpec
+from autoloop.store.database import Database
+from autoloop.workspace import git
+from autoloop.workspace.project import root_of
 
 
 @click.command()
@@ -33,9 +34,9 @@ def demo() -> None:
         program = str(sandbox.fetch(2, sandbox.cache_folder()))
     folder = Path(tempfile.mkdtemp(prefix="autoloop-demo-")).resolve()
     sample.write_project(folder)
-    if not (git := shutil.which("git")):
+    if not shutil.which("git"):
         raise AutoloopError("git is not on PATH, and the demo's project is a repository.")
-    subprocess.run([git, "init", "-q"], cwd=folder, check=True, capture_output=True)
+    git.run(folder, "init", "-q")
     click.echo(f"Before: {_run_tests(folder)[1]}\n")
 
     steps = sample.script(folder)
@@ -46,11 +47,11 @@ def demo() -> None:
         tempfile.TemporaryDirectory(prefix="autoloop-", ignore_cleanup_errors=True) as home,
     ):
         environment = sandbox.seal(Path(home), model.opencode_config())
-        record = Record(Path(environment["XDG_STATE_HOME"], "autoloop"))
-        order = Order("opencode", program, folder, environment, request, "autoloop demo")
-        controller = Controller(root_of(folder), record)
-        code = exit_code(watch(order, controller, stderr=False, is_kept=False))
-        record.close()
+        database = Database(Path(environment["XDG_STATE_HOME"], "autoloop"))
+        spec = LaunchSpec("opencode", program, folder, environment, request, "autoloop demo")
+        controller = Controller(root_of(folder), database)
+        code = watch(spec, controller, stderr=False, is_kept=False).exit_code
+        database.close()
 
     failed, summary = _run_tests(folder)
     click.echo(f"\nAfter: {summary}\nThe project is in {folder}")

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Self
 
+import psutil
 from rich.console import Console
 from rich.live import Live
 from rich.spinner import Spinner
@@ -15,12 +16,13 @@ from rich.text import Text
 
 from autoloop.cli import drawing
 from autoloop.cli.spelling import for_terminal
-from autoloop.controller import view
-from autoloop.controller.loops import Loops
+from autoloop.controller.loop_store import LoopStore
 from autoloop.core.notices import Level, Notice
+from autoloop.core.state import LoopState
 from autoloop.core.text import printable
-from autoloop.store.entry import Entry
-from autoloop.store.masking import masked
+from autoloop.report import view
+from autoloop.run.controls import Observer
+from autoloop.system.masking import masked
 
 _STYLES = {
     Level.INFO: "bold",
@@ -42,11 +44,12 @@ class _Console(Console):
         self._display.on_reader_gone()
 
 
-class RunDisplay:
-    def __init__(self, loops: Loops, *, stderr: bool) -> None:
-        self._loops = loops
-        self._entry: Entry | None = None
-        self.on_reader_gone: Callable[[], None] = lambda: None
+class RunDisplay(Observer):
+    def __init__(
+        self, loops: LoopStore, on_reader_gone: Callable[[], None], *, stderr: bool
+    ) -> None:
+        self._loops, self.on_reader_gone = loops, on_reader_gone
+        self._state: LoopState | None = None
         self._console = _Console(self, stderr=stderr)
         self._live = Live(
             Spinner("dots", "Starting the host"), console=self._console, transient=True
@@ -61,10 +64,10 @@ class RunDisplay:
     def __exit__(self, *_: object) -> None:
         self._live.stop()
 
-    @contextmanager
-    def set_aside(self) -> Iterator[None]:
+    def suspend(self) -> None:
+        """Leaves the terminal to the shell until `fg`."""
         self.__exit__()
-        yield
+        psutil.Process().suspend()
         self.__enter__()
 
     def notice(self, notice: Notice) -> None:
@@ -73,29 +76,29 @@ class RunDisplay:
     def activity(self, line: str) -> None:
         self._print(f"  > {line}", "dim")
 
-    def update(self, entry: Entry) -> None:
-        self._entry, loop = entry, entry.loop
+    def update(self, state: LoopState) -> None:
+        self._state, loop = state, state.loop
         for item in loop.completed:
             if self._completed is not None and item not in self._completed:
                 self._print(f"  [x] {item}", "green")
         self._completed = set(loop.completed)
         self._live.update(
-            drawing.boxed(view.of(entry, time.time()), self._console.width, self._respell)
+            drawing.boxed(view.of(state, time.time()), self._console.width, self._respell)
         )
 
-    def summary(self, entry: Entry, *, is_kept: bool) -> None:
+    def summary(self, state: LoopState, *, is_kept: bool) -> None:
         self._live.stop()
-        seen = view.of(entry, time.time())
+        seen = view.of(state, time.time())
         seen = replace(seen, head=seen.head[:1])  # the last notice has said the rest
         if self._console.is_terminal:
             self._console.print(drawing.boxed(seen, self._console.width, self._respell))
         else:
             self._print(drawing.plain(seen, self._respell), "")
         if is_kept:
-            self._print(f"Turn by turn: autoloop history {entry.id}", "dim")
+            self._print(f"Turn by turn: autoloop history {state.id}", "dim")
 
     def _respell(self, text: str) -> str:
-        return for_terminal(text, self._loops, self._entry, in_run=True)
+        return for_terminal(text, self._loops, self._state, in_run=True)
 
     def _print(self, text: str, style: str) -> None:
         # As Text, so that nothing in it is read as markup.

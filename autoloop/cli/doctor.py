@@ -11,12 +11,14 @@ import click
 
 from autoloop.cli.choose import open_project
 from autoloop.cli.spelling import for_terminal
-from autoloop.controller import status
 from autoloop.core import notices
 from autoloop.core.errors import AutoloopError, StateFileError
 from autoloop.hosts import catalog
 from autoloop.hosts.setup import Finding
-from autoloop.store import config, disk, project, record, statefile
+from autoloop.report import status
+from autoloop.store import config, database, disk, statefile
+from autoloop.system.folders import state_folder
+from autoloop.workspace import project
 
 
 @click.command()
@@ -58,24 +60,24 @@ def _config(root: Path) -> Iterator[Finding]:
 
 
 def _record_and_loops() -> Iterator[Finding]:
-    path = record.state_folder() / record.FILE_NAME
-    if path.exists() and record.is_damaged(path):
+    path = state_folder() / database.FILE_NAME
+    if path.exists() and database.is_damaged(path):
         yield f"{path} is damaged.", f"Delete it, then adopt each loop: {notices.RESUME}"
         return
     try:
         loops = open_project().loops
-        entries = loops.fresh()
+        states = loops.synced()
     except (AutoloopError, OSError, sqlite3.Error) as error:
         yield f"{path} can't be used: {error}", "Make its folder writable, and free some space."
         return
     yield f"The record is at {path}.", ""
-    for entry in entries:
-        finding = f"{entry.file}: {status.headline(entry)}."
-        if entry.problem:
-            yield f"{finding} {entry.problem}", "Mend that line, and the loop goes on."
-        elif entry.loop.reason in ("host-restarted", "file-removed", "error"):
+    for state in states:
+        finding = f"{state.file}: {status.headline(state)}."
+        if state.document.problem:
+            yield f"{finding} {state.document.problem}", "Mend that line, and the loop goes on."
+        elif state.loop.reason in ("host-restarted", "file-removed", "error"):
             ways = f"Go on: {notices.RESUME}\n        Or clear it: /auto-loop cancel"
-            yield f"{finding} {entry.detail}", for_terminal(ways, loops, entry)
+            yield f"{finding} {state.ending.detail}", for_terminal(ways, loops, state)
         else:
             yield finding, ""
     for file in loops.unknown_files():

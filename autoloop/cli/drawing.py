@@ -10,7 +10,7 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from autoloop.controller.view import Row, Tone, View
+from autoloop.report.view import Row, Tone, View
 
 STYLES = {
     Tone.PLAIN: "",

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import signal
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -13,15 +12,15 @@ import click
 from autoloop.cli.choose import choose, open_project, session_option
 from autoloop.cli.run import choose_host, host_option, model_option, watch
 from autoloop.cli.spelling import for_terminal
-from autoloop.controller import trials
-from autoloop.controller.inquiry import gather
+from autoloop.controller import manual_check
 from autoloop.core import arguments
 from autoloop.core.arguments import Control, Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.core.notices import Level, Notice
-from autoloop.hosts.private import Order
-from autoloop.verify.command import CalledOffError
-from autoloop.verify.goal import DEFAULT_NAME
+from autoloop.hosts.launch import LaunchSpec
+from autoloop.store.goal import DEFAULT_NAME
+from autoloop.system.command import CalledOffError
+from autoloop.verify.effects import perform
 
 _path_argument = click.argument("path", default=DEFAULT_NAME)
 
@@ -33,21 +32,23 @@ _path_argument = click.argument("path", default=DEFAULT_NAME)
 def check(goal: str, dry_run: bool, session: str | None) -> None:
     """Run the loop's checks now. Exits 1 unless all of them pass."""
     controller = open_project(exact=bool(goal))
-    has_loop = not goal and (session or controller.loops.fresh())
-    entry = choose(controller, "check", session, lambda e: e.lock["checks"]) if has_loop else None
+    has_loop = not goal and (session or controller.loops.synced())
+    state = (
+        choose(controller, "check", session, lambda e: e.terms.lock["checks"]) if has_loop else None
+    )
     request = Control(Verb.CHECK, goal=goal, dry_run=dry_run)
-    trial = trials.prepare(controller, "", Path.cwd().resolve(), entry, request)
-    if isinstance(trial, Notice):
-        click.echo(for_terminal(trial.text))
+    manual = manual_check.prepare(controller, "", Path.cwd().resolve(), state, request)
+    if isinstance(manual, Notice):
+        click.echo(for_terminal(manual.text))
         return
     # A check is in a process group of its own, which these would not reach.
     for name in ("SIGTERM", "SIGHUP"):
         if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
     try:
-        report = trial.finish(gather(trial.inquiry, trial.is_called_off))
+        report = manual.finish(perform(manual.effect, manual.is_called_off))
     except CalledOffError:
-        raise AutoloopError(trials.CALLED_OFF) from None
+        raise AutoloopError(manual_check.CALLED_OFF) from None
     click.echo(report.text)
     sys.exit(0 if report.level is Level.SUCCESS else 1)
 
@@ -69,5 +70,5 @@ def construct(path: str, host: str | None, model: str) -> None:
     controller.goals.construction(directory, path)  # a mistake there needs no host to show
     request = arguments.unparse(Control(Verb.CONSTRUCT, goal=path))
     kind, title = choose_host(host), f"Checks for {path}"
-    order = Order(kind.name, kind.program(), directory, os.environ, request, title, model=model)
-    watch(replace(order, is_loop=False), controller, stderr=False)
+    spec = LaunchSpec(kind.name, kind.program(), directory, os.environ, request, title, model=model)
+    sys.exit(watch(spec, controller, stderr=False).exit_code)

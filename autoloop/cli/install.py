@@ -11,9 +11,9 @@ import click
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.text import printable
 from autoloop.hosts import catalog
-from autoloop.hosts.catalog import HOSTS, Kind
+from autoloop.hosts.catalog import HOSTS, HostKind
 from autoloop.hosts.setup import Report
-from autoloop.store.project import root_of
+from autoloop.workspace.project import root_of
 
 _host_argument = click.argument("host", required=False, type=click.Choice(list(HOSTS)))
 _project_option = click.option("--project", is_flag=True, help="For this project only.")
@@ -36,7 +36,7 @@ def install(host: str | None, project: bool, folder: Path | None) -> None:
         _write_folder(folder.absolute())
         return
 
-    def install(kind: Kind) -> None:
+    def install(kind: HostKind) -> None:
         module = kind.module("install")
         report = module.install(root_of(Path.cwd()), project=project)
         version, fix = next(module.findings(root_of(Path.cwd()))) if kind.find() else ("", "")
@@ -55,7 +55,7 @@ def install(host: str | None, project: bool, folder: Path | None) -> None:
 def uninstall(host: str | None, project: bool) -> None:
     """Take out what install put in, and nothing else."""
 
-    def uninstall(kind: Kind) -> None:
+    def uninstall(kind: HostKind) -> None:
         report = kind.module("install").uninstall(root_of(Path.cwd()), project=project)
         _show(kind, "Removed from" if report.changed else "Not installed in", report)
 
@@ -64,7 +64,7 @@ def uninstall(host: str | None, project: bool) -> None:
     _for_each([HOSTS[host]] if host else found, uninstall)
 
 
-def _for_each(kinds: list[Kind], action: Callable[[Kind], None]) -> None:
+def _for_each(kinds: list[HostKind], action: Callable[[HostKind], None]) -> None:
     """One host's failure does not keep the others from their turn."""
     has_failed = False
     for kind in kinds:
@@ -86,7 +86,7 @@ def _write_folder(folder: Path) -> None:
     click.echo("Name that folder after --plugin-dir. To uninstall it, delete it.")
 
 
-def _show(kind: Kind, verb: str, report: Report) -> None:
+def _show(kind: HostKind, verb: str, report: Report) -> None:
     click.echo(f"{kind.title}: {verb} {report.folder}")
     for path in report.changed:
         click.echo(f"  {path.relative_to(report.folder)}")

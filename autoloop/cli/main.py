@@ -12,7 +12,8 @@ from autoloop.cli import control, demo, doctor, goals, install, reports, run, st
 from autoloop.cli.choose import CHOSEN
 from autoloop.cli.spelling import for_terminal
 from autoloop.core.errors import AutoloopError, UsageError
-from autoloop.store.record import state_folder
+from autoloop.run.outcome import INTERRUPTED
+from autoloop.system.folders import state_folder
 
 # The host's other words for a command.
 _ALIASES = {"stop": "cancel", "clear": "cancel"}
@@ -26,7 +27,7 @@ class _Group(click.Group):
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
-            raise click.exceptions.Exit(run.INTERRUPTED) from None
+            raise click.exceptions.Exit(INTERRUPTED) from None
         except BrokenPipeError:
             raise  # click exits quietly
         except sqlite3.Error as error:

@@ -9,14 +9,14 @@ import click
 
 from autoloop.cli.choose import choose, open_project, session_option
 from autoloop.cli.spelling import for_terminal
-from autoloop.controller import choices
-from autoloop.controller import history as past
-from autoloop.controller import status as describe
-from autoloop.controller.loops import Loops
+from autoloop.controller import Controller, choices
+from autoloop.controller.loop_store import LoopStore
 from autoloop.core.errors import AutoloopError
 from autoloop.core.settings import OPTIONS
-from autoloop.store.entry import Entry
-from autoloop.store.masking import masked
+from autoloop.core.state import LoopState
+from autoloop.report import history as past
+from autoloop.report import status as describe
+from autoloop.system.masking import masked
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -28,28 +28,30 @@ _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.
 def status(session: str | None, everywhere: bool, as_json: bool) -> None:
     """Show the loops of this project."""
     loops = open_project().loops
-    record, now = loops.record, loops.clock()
-    roots = dict.fromkeys(entry.root for entry in record.all_live()) if everywhere else [loops.root]
-    entries = [
-        entry
+    database, now = loops.database, loops.clock()
+    roots = (
+        dict.fromkeys(state.root for state in database.all_live()) if everywhere else [loops.root]
+    )
+    states = [
+        state
         for root in roots
-        for entry in Loops(Path(root), record).fresh()
-        if session in (None, entry.loop.session)
+        for state in Controller(Path(root), database).loops.synced()
+        if session in (None, state.loop.session)
     ]
-    last, unknown = record.last_ended(loops.root, session), loops.unknown_files()
-    if session and not (entries or last):
+    last, unknown = database.last_ended(loops.root, session), loops.unknown_files()
+    if session and not (states or last):
         raise AutoloopError(f"Session {session} has no loop in {loops.root}.")
     if as_json:
         report = {
             "project": str(loops.root),
-            "loops": [describe.as_json(entry, now) for entry in entries],
+            "loops": [describe.as_json(state, now) for state in states],
             "lastEnded": last and describe.as_json(last, now),
             "unknownFiles": [str(loops.root / file) for file in unknown],
         }
         click.echo(json.dumps(report, indent=2))
         return
-    parts = [_described(loops, entry, with_project=everywhere) for entry in entries]
-    if not entries:
+    parts = [_described(loops, state, with_project=everywhere) for state in states]
+    if not states:
         parts = [f"No loop in {'any project' if everywhere else loops.root}."]
         parts += (
             [f"The last one: {describe.describe(last, now)}"] if last and not everywhere else []
@@ -57,10 +59,10 @@ def status(session: str | None, everywhere: bool, as_json: bool) -> None:
     click.echo(for_terminal("\n\n".join([*parts, describe.listing([], unknown)]).strip()))
 
 
-def _described(loops: Loops, entry: Entry, *, with_project: bool) -> str:
-    project = f"Project: {entry.root}\n" if with_project else ""
-    text = for_terminal(describe.describe(entry, loops.clock()), loops, entry)
-    return f"{project}{text}\nSession: {entry.loop.session}"
+def _described(loops: LoopStore, state: LoopState, *, with_project: bool) -> str:
+    project = f"Project: {state.root}\n" if with_project else ""
+    text = for_terminal(describe.describe(state, loops.clock()), loops, state)
+    return f"{project}{text}\nSession: {state.loop.session}"
 
 
 @click.command()
@@ -69,15 +71,15 @@ def _described(loops: Loops, entry: Entry, *, with_project: bool) -> str:
 def history(loop: int | None, as_json: bool) -> None:
     """List this project's loops, or show number LOOP turn by turn."""
     loops = open_project().loops
-    loops.fresh()
-    entries, record, now = loops.record.history(loops.root), loops.record, loops.clock()
+    loops.synced()
+    states, database, now = loops.database.history(loops.root), loops.database, loops.clock()
     if loop is None:
-        report: object = [describe.as_json(entry, now) for entry in entries]
-        text = past.overview(entries, now)
+        report: object = [describe.as_json(state, now) for state in states]
+        text = past.overview(states, now)
     else:
-        entry = past.find(entries, loop)
-        report, text = past.as_json(entry, record, now), past.detail(entry, record, now)
-        text = for_terminal(text, loops, entry)
+        state = past.find(states, loop)
+        report, text = past.as_json(state, database, now), past.detail(state, database, now)
+        text = for_terminal(text, loops, state)
     click.echo(json.dumps(report, indent=2) if as_json else for_terminal(text))
 
 
@@ -87,7 +89,7 @@ def history(loop: int | None, as_json: bool) -> None:
 def settings(session: str | None, as_json: bool) -> None:
     """Show each setting of the loop, or of the next one, and where it came from."""
     controller = open_project()
-    if not session and controller.loops.fresh():
+    if not session and controller.loops.synced():
         session = choose(controller, "settings", None, lambda _: True).loop.session
     chosen = controller.choices.current(session or "")
     report = {

@@ -14,46 +14,21 @@ import click
 from autoloop.cli.choose import choose, open_project, refuse_in_agent_shell
 from autoloop.cli.control import accept_option, resume_request
 from autoloop.cli.options import Given, flags_of, loop_options
-from autoloop.controller import Controller, status
+from autoloop.controller import Controller
 from autoloop.core import arguments
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.loop import MAX_TASK_BYTES, Reason
 from autoloop.core.settings import GOAL_FILE
+from autoloop.core.state import LoopState
 from autoloop.core.text import one_line
 from autoloop.hosts import catalog
-from autoloop.hosts.catalog import HOSTS, Kind
-from autoloop.hosts.private import Order
+from autoloop.hosts.catalog import HOSTS, HostKind
+from autoloop.hosts.launch import LaunchSpec
+from autoloop.report import status
+from autoloop.run.controls import Controls
+from autoloop.run.outcome import Outcome
 from autoloop.store import config
-from autoloop.store.entry import Entry
 
-INTERRUPTED = 130
-_NEEDS_PERSON = 4
-EXIT_CODES = {
-    Reason.DONE: 0,
-    Reason.ERROR: 1,
-    Reason.HOST_RESTARTED: 1,
-    Reason.REFUSED: 2,
-    Reason.MAX_ITERATIONS: 3,
-    Reason.MAX_TOKENS: 3,
-    Reason.MAX_COST: 3,
-    Reason.MAX_DURATION: 3,
-    Reason.STALLED: 5,
-    Reason.REPEATING: 5,
-    Reason.POLLING: 5,
-    Reason.COMPACTING: 5,
-    Reason.NO_PRICES: _NEEDS_PERSON,
-    Reason.NEEDS_PERMISSION: _NEEDS_PERSON,
-    Reason.CONTRACT_CHANGED: _NEEDS_PERSON,
-    Reason.TESTS_WEAKENED: _NEEDS_PERSON,
-    Reason.JUDGE_DISAGREES: _NEEDS_PERSON,
-    Reason.BLOCKED: _NEEDS_PERSON,
-    Reason.FILE_REMOVED: _NEEDS_PERSON,
-    Reason.PLAN_MODE: _NEEDS_PERSON,
-    Reason.CANCELLED: INTERRUPTED,
-    Reason.INTERRUPTED: INTERRUPTED,
-    Reason.PAUSED: INTERRUPTED,
-    Reason.SESSION_DELETED: INTERRUPTED,
-}
 # With no terminal, nobody has seen that the state file needs mending.
 _UNATTENDED_HOLD_SECONDS = 20
 
@@ -105,11 +80,11 @@ def run(
         if settings:
             raise UsageError("A resumed loop keeps its settings. Change them first, with set.")
         controller = open_project()
-        entry = _stopped_loop(controller, session)
-        request = arguments.unparse(resume_request(controller, entry, text, accept))
-        title, session = (entry.loop.task, entry.loop.session) if entry else ("autoloop", "")
-        directory = Path(entry.seat.directory) if entry else controller.loops.root
-        own = [kind.name for kind in catalog.on_path() if entry and kind.name == entry.seat.kind]
+        state = _stopped_loop(controller, session)
+        request = arguments.unparse(resume_request(controller, state, text, accept))
+        title, session = (state.loop.task, state.loop.session) if state else ("autoloop", "")
+        directory = Path(state.owner.directory) if state else controller.loops.root
+        own = [kind.name for kind in catalog.on_path() if state and kind.name == state.owner.kind]
         host = host or next(iter(own), None)
     else:
         if session or accept:
@@ -123,22 +98,21 @@ def run(
         controller.choices.for_new_loop("", start.settings)
 
     kind, title = choose_host(host), one_line(title, 60)
-    order = Order(kind.name, kind.program(), directory, os.environ, request, title, agent, model)
-    order = replace(order, session=session or "", flags=arguments.as_flags(settings))
+    spec = LaunchSpec(
+        kind.name, kind.program(), directory, os.environ, request, title, agent, model
+    )
+    spec = replace(spec, session=session or "", flags=arguments.as_flags(settings))
     if not sys.stderr.isatty():
-        order = replace(order, hold_seconds=_UNATTENDED_HOLD_SECONDS)
-    entry = watch(order, controller, stderr=as_json)
+        spec = replace(spec, hold_seconds=_UNATTENDED_HOLD_SECONDS)
+    outcome = watch(spec, controller, stderr=as_json)
     if as_json:
-        result = (
-            status.as_json(entry, controller.loops.clock())
-            if entry
-            else {"reason": Reason.INTERRUPTED}
-        )
-        click.echo(json.dumps(result | {"exitCode": exit_code(entry)}, indent=2))
-    sys.exit(exit_code(entry))
+        state, now = outcome.state, controller.loops.clock()
+        result = status.as_json(state, now) if state else {"reason": outcome.reason}
+        click.echo(json.dumps(result | {"exitCode": outcome.exit_code}, indent=2))
+    sys.exit(outcome.exit_code)
 
 
-def choose_host(name: str | None) -> Kind:
+def choose_host(name: str | None) -> HostKind:
     if name := name or config.host():
         if name not in HOSTS:
             known = ", ".join(HOSTS)
@@ -157,34 +131,25 @@ def choose_host(name: str | None) -> Kind:
 
 
 def watch(
-    order: Order, controller: Controller, *, stderr: bool, is_kept: bool = True
-) -> Entry | None:
+    spec: LaunchSpec, controller: Controller, *, stderr: bool, is_kept: bool = True
+) -> Outcome:
     from autoloop.cli.display import RunDisplay
-    from autoloop.hosts.headless import Headless
+    from autoloop.run.loop import run_loop
 
-    with RunDisplay(controller.loops, stderr=stderr) as display:
-        headless = Headless(order, controller, display)
-        display.on_reader_gone = headless.interrupt
+    controls = Controls(owns_process=True)
+    with RunDisplay(controller.loops, controls.interrupt, stderr=stderr) as display:
         for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
             # Under nohup a hang-up is ignored, and has to stay so.
             number = getattr(signal, name, None)
             if number and (name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN):
-                signal.signal(number, lambda *_: headless.interrupt())
-        if number := getattr(signal, "SIGTSTP", None):
-            signal.signal(number, lambda *_: headless.suspend())
-        entry = headless.run()
-        if entry and entry.loop.reason != Reason.REFUSED:
-            display.summary(entry, is_kept=is_kept)
-        return entry
-
-
-def exit_code(entry: Entry | None) -> int:
-    if entry is None:
-        return INTERRUPTED
-    reason = Reason(entry.loop.reason)
-    if reason is Reason.MAX_ITERATIONS and entry.loop.ralph:
-        return 0
-    return _NEEDS_PERSON if entry.problem and reason is Reason.PAUSED else EXIT_CODES[reason]
+                signal.signal(number, controls.interrupt)
+        if number := getattr(signal, "SIGTSTP", None):  # Ctrl-Z reaches only this process
+            signal.signal(number, lambda *_: setattr(controls, "stand_still", display.suspend))
+        outcome = run_loop(spec, controller, display, controls)
+        state = outcome.state
+        if state and not (outcome.reason is Reason.REFUSED or state.terms.constructs):
+            display.summary(state, is_kept=is_kept)
+        return outcome
 
 
 def _piped_task() -> str:
@@ -197,12 +162,12 @@ def _piped_task() -> str:
         raise UsageError("The task on standard input must be UTF-8, and under 1 MiB.") from None
 
 
-def _stopped_loop(controller: Controller, session: str | None) -> Entry | None:
+def _stopped_loop(controller: Controller, session: str | None) -> LoopState | None:
     """None when only a file that no loop here wrote can be meant, which the new session adopts."""
-    has_stopped = any(not entry.loop.active for entry in controller.loops.fresh())
+    has_stopped = any(not state.loop.active for state in controller.loops.synced())
     if not (session or has_stopped) and controller.loops.unknown_files():
         return None
-    entry = choose(controller, "resume", session, lambda entry: not entry.loop.active)
-    if entry.loop.active:
+    state = choose(controller, "resume", session, lambda state: not state.loop.active)
+    if state.loop.active:
         raise AutoloopError("The loop is already running.")
-    return entry
+    return state

@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 
-from autoloop.controller.loops import Loops
+from autoloop.controller.loop_store import LoopStore
 from autoloop.core.errors import AutoloopError
 from autoloop.core.loop import Reason
+from autoloop.core.state import LoopState
 from autoloop.core.text import printable
 from autoloop.hosts import catalog
 from autoloop.store import config
-from autoloop.store.entry import Entry
-from autoloop.store.masking import masked
+from autoloop.system.masking import masked
 
 _ABOUT_A_LOOP = ("resume", "pause", "cancel", "set", "settings", "status", "check")
 _SLASH = re.compile(
@@ -22,35 +22,39 @@ _SLASH = re.compile(
 
 
 def for_terminal(
-    text: str, loops: Loops | None = None, entry: Entry | None = None, *, in_run: bool = False
+    text: str,
+    loops: LoopStore | None = None,
+    state: LoopState | None = None,
+    *,
+    in_run: bool = False,
 ) -> str:
-    """`entry` is the loop that the text is about. `in_run`, its own run is showing it."""
+    """`state` is the loop that the text is about. `in_run`, its own run is showing it."""
 
     def respell(match: re.Match[str]) -> str:
         verb, more = match[1], match[2] or ""
-        has_others = loops and entry and len(loops.record.live(entry.root)) > 1
+        has_others = loops and state and len(loops.database.live(state.root)) > 1
         is_named = has_others and verb in _ABOUT_A_LOOP and more != " --file"
-        session = f" --session {entry.loop.session}" if entry and is_named else ""
+        session = f" --session {state.loop.session}" if state and is_named else ""
         if verb == "pause" and in_run:
             return "Ctrl-C"
         if verb == "--file":
             return f"autoloop run{_host_option()} --file"
         if verb == "construct":
             return f"autoloop construct{_host_option()}"
-        if verb == "resume" and not (more and entry and entry.loop.active):
-            if in_run or not (loops and entry and loops.listener_for(entry)):
-                return f"autoloop run --resume{_host_option(entry)}{session}{more}"
-            if entry.seat.kind == "codex" and entry.loop.reason == Reason.INTERRUPTED:
+        if verb == "resume" and not (more and state and state.loop.active):
+            if in_run or not (loops and state and loops.listener_for(state)):
+                return f"autoloop run --resume{_host_option(state)}{session}{more}"
+            if state.owner.kind == "codex" and state.loop.reason == Reason.INTERRUPTED:
                 return f"in Codex, $auto-loop resume{more}"  # after Esc nothing else wakes it
         return f"autoloop {verb}{session}{more}"
 
     return printable(masked(_SLASH.sub(respell, text)))
 
 
-def _host_option(entry: Entry | None = None) -> str:
+def _host_option(state: LoopState | None = None) -> str:
     """Where `run` could not choose for itself."""
     found = [kind.name for kind in catalog.on_path()]
     with suppress(AutoloopError):
-        if len(found) > 1 and not (config.host() or (entry and entry.seat.kind in found)):
+        if len(found) > 1 and not (config.host() or (state and state.owner.kind in found)):
             return f" --host {found[0]}"
     return ""

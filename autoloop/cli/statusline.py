@@ -7,10 +7,10 @@ import sys
 
 import click
 
-from autoloop.controller import status
 from autoloop.core.text import one_line
-from autoloop.store.masking import masked
-from autoloop.store.record import Record
+from autoloop.report import status
+from autoloop.store.database import Database
+from autoloop.system.masking import masked
 
 
 @click.command()
@@ -23,8 +23,8 @@ def statusline() -> None:
             "This reads Claude Code's JSON on standard input. In a terminal: autoloop status"
         ) from None
     # By session and not by folder, since the agent may have left the project with `cd`.
-    for entry in Record().all_live():
-        if entry.loop.session == session:
-            steps = entry.loop.next_steps if entry.loop.active else ()
+    for state in Database().all_live():
+        if state.loop.session == session:
+            steps = state.loop.next_steps if state.loop.active else ()
             step = f", next: {one_line(masked(steps[0]), 60)}" if steps else ""
-            click.echo(f"autoloop: {status.headline(entry)}, {entry.usage.total}{step}")
+            click.echo(f"autoloop: {status.headline(state)}, {state.meter.usage.total}{step}")

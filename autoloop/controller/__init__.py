@@ -1,4 +1,4 @@
-"""Joins core, store and verify. Every host and every terminal command goes through here."""
+"""The only changer of a loop's state. The driver and every terminal command go through here."""
 
 from __future__ import annotations
 
@@ -7,25 +7,26 @@ from pathlib import Path
 from autoloop.controller.choices import Choices
 from autoloop.controller.commands import Commands
 from autoloop.controller.goals import Goals
-from autoloop.controller.loops import Loops
-from autoloop.controller.oversight import Oversight
+from autoloop.controller.loop_store import LoopStore
+from autoloop.controller.mid_turn import MidTurn
 from autoloop.controller.recovery import Recovery
 from autoloop.controller.sending import Sending
 from autoloop.controller.turns import Turns
 from autoloop.controller.verification import Verification
-from autoloop.store.record import Record
+from autoloop.store.database import Database
 
 
 class Controller:
     """The loops of one project."""
 
-    def __init__(self, root: Path, record: Record) -> None:
-        self.loops = Loops(root, record)
+    def __init__(self, root: Path, database: Database) -> None:
+        self.loops = LoopStore(root, database)
         self.choices = Choices(self.loops)
         self.commands = Commands(self.loops, self.choices)
         self.turns = Turns(self.loops)
         self.sending = Sending(self.loops)
-        self.oversight = Oversight(self.loops)
+        self.mid_turn = MidTurn(self.loops)
         self.recovery = Recovery(self.loops)
         self.verification = Verification(self.loops)
         self.goals = Goals(self.loops, self.choices)
+        self.loops.verdict = self.goals.verdict

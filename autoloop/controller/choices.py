@@ -6,23 +6,24 @@ from collections.abc import Mapping
 from typing import Any
 
 from autoloop.controller import lock
-from autoloop.controller.draft import Draft
-from autoloop.controller.loops import Loops
+from autoloop.controller.change import Change
+from autoloop.controller.loop_store import LoopStore
 from autoloop.core import notices
 from autoloop.core.arguments import Reset
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.settings import OPTIONS, Source
+from autoloop.core.state import LoopState
 from autoloop.store import config
 from autoloop.store.config import Defaults
 
 
 class Choices:
-    def __init__(self, loops: Loops) -> None:
+    def __init__(self, loops: LoopStore) -> None:
         self._loops = loops
 
     def for_new_loop(self, session: str, flags: Mapping[str, Any]) -> Defaults:
         chosen = config.load(self._loops.root)
-        chosen.override(self._loops.record.session_settings(session), Source.SESSION)
+        chosen.override(self._loops.database.session_settings(session), Source.SESSION)
         chosen.override(dict(flags), Source.LOOP)
         return _settled(chosen, sets_limit=True)
 
@@ -44,10 +45,10 @@ class Choices:
 
     def current(self, session: str) -> Defaults:
         """The options of the session's loop, or else those that its next one would have."""
-        if not (entry := self._loops.of_session(session)):
+        if not (state := self._loops.of_session(session)):
             return self.for_new_loop(session, {})
-        entry = self._loops.refresh(entry.id)
-        return Defaults(entry.options, dict(entry.sources))
+        state = self._loops.refresh(state.id)
+        return Defaults(state.options, dict(state.terms.sources))
 
     def preview(self, session: str, changes: Mapping[str, Any]) -> Defaults:
         """The options as `set` would leave them."""
@@ -77,41 +78,41 @@ class Choices:
         ]
         said = [notices.option(OPTIONS[name], new.values[name]) for name in names]
 
-        def apply(draft: Draft) -> None:
-            entry = draft.entry
-            if entry.problem:
-                raise AutoloopError(notices.held(entry.problem).text)
-            draft.choose({name: new.values[name] for name in names}, new.sources)
-            draft.set(task=changes.get("task", entry.loop.task))
+        def apply(change: Change) -> None:
+            state = change.state
+            if state.document.problem:
+                raise AutoloopError(notices.held(state.document.problem).text)
+            change.choose({name: new.values[name] for name in names}, new.sources)
+            change.set(task=changes.get("task", state.loop.task))
             # Only what was named here: another locked value may be waiting to be accepted.
-            entry.lock = entry.lock | {
-                name: new.values[name] for name in names if name in entry.lock
+            state.terms.lock = state.terms.lock | {
+                name: new.values[name] for name in names if name in state.terms.lock
             }
-            for earlier in ("loosened", "disputed"):  # this is the person's own word on them
-                kept = getattr(entry, earlier).items()
-                setattr(entry, earlier, {k: v for k, v in kept if k not in (*names, *changes)})
+            named = (*names, *changes)  # this is the person's own word on them
+            state.terms.loosened = {k: v for k, v in state.terms.loosened.items() if k not in named}
+            state.terms.disputed = {k: v for k, v in state.terms.disputed.items() if k not in named}
             if {"checks", "pins"} & {*names}:
-                lock.repin(draft)
+                lock.repin(change)
 
-        if entry := self._loops.of_session(session):
-            self._loops.change(entry.id, apply)
+        if state := self._loops.of_session(session):
+            self._loops.change(state.id, apply)
             return f"Set for this loop: {', '.join(['the task'] * ('task' in changes) + said)}."
         if "task" in changes:
             raise AutoloopError('This session has no loop. Start one with /auto-loop "task".')
         kept = {name: new.values[name] for name in OPTIONS if new.sources[name] == Source.SESSION}
-        self._loops.record.save_session_settings(session, kept, self._loops.clock())
+        self._loops.database.save_session_settings(session, kept, self._loops.clock())
         return f"Set for this session's next loops: {', '.join(said)}."
 
     def keep_run(self, loop: int, host: str, agent: str, model: str) -> None:
         """So that a later `run --resume` opens its sessions as this run did."""
 
-        def keep(draft: Draft) -> None:
-            entry = draft.entry
-            if host != entry.run_host:
-                entry.run_host, entry.run_agent, entry.run_model = host, "", ""
-            entry.run_agent, entry.run_model = agent or entry.run_agent, model or entry.run_model
+        def keep(state: LoopState) -> None:
+            terms = state.terms
+            if host != terms.run_host:
+                terms.run_host, terms.run_agent, terms.run_model = host, "", ""
+            terms.run_agent, terms.run_model = agent or terms.run_agent, model or terms.run_model
 
-        self._loops.change(loop, keep)
+        self._loops.amend(loop, keep)
 
 
 def describe(chosen: Defaults) -> str:

@@ -1,4 +1,4 @@
-"""The commands about goal files that start no loop: `init`, `construct` and `check --file`."""
+"""The commands about goal files: `init`, `construct` and `check --file`."""
 
 from __future__ import annotations
 
@@ -9,21 +9,24 @@ from pathlib import Path
 from typing import Any
 
 from autoloop.controller import lock
+from autoloop.controller.change import Change
 from autoloop.controller.choices import Choices
-from autoloop.controller.inquiry import Inquiry, Kind
-from autoloop.controller.loops import Loops
+from autoloop.controller.loop_store import LoopStore
 from autoloop.core import notices
 from autoloop.core.arguments import Start
 from autoloop.core.errors import AutoloopError
-from autoloop.core.loop import Loop
+from autoloop.core.loop import Loop, Reason
+from autoloop.core.notices import Level, Notice
+from autoloop.core.settings import OPTIONS
 from autoloop.core.text import one_line
-from autoloop.verify import goal, templates
+from autoloop.store import goal, goal_templates
+from autoloop.verify.effects import Effect, EffectKind
 
 
 class Goals:
     """A path is as it was typed in `directory`. With none, goal.md there is meant."""
 
-    def __init__(self, loops: Loops, choices: Choices) -> None:
+    def __init__(self, loops: LoopStore, choices: Choices) -> None:
         self._root = loops.root
         self._choices = choices
 
@@ -39,38 +42,52 @@ class Goals:
         return {**settings, "checks": tuple(replace(check, folder=folder) for check in checks)}
 
     def init(self, directory: Path, path: str) -> str:
-        file, verifier = templates.write(self._root, goal.locate(self._root, directory, path))
+        file, verifier = goal_templates.write(self._root, goal.locate(self._root, directory, path))
         return (
             f"Wrote {file} and {verifier}, which fails for now. Describe the task in the first. "
             "Then write the checks, or have the agent draft them: "
             f"/auto-loop construct {_as_typed(path)}"
         )
 
-    def construction(self, directory: Path, path: str) -> str:
-        """What the agent is asked."""
+    def construction(self, directory: Path, path: str) -> Start:
+        """A loop of one turn, with none of the person's defaults."""
         start = goal.read(self._root, goal.locate(self._root, directory, path))
-        return templates.construction(start.goal, start.task)
+        settings = {name: setting.default for name, setting in OPTIONS.items()}
+        task = goal_templates.construction(start.goal, start.task)
+        return Start(task, settings | {"max_iterations": 0}, constructs=path or goal.DEFAULT_NAME)
 
-    def constructed(self, session: str, directory: Path, path: str) -> str:
-        inquiry = self.inquiry(session, directory, path)
-        if not inquiry.terms.checks:
-            raise AutoloopError(f"The turn has ended, and {_as_typed(path)} has no checks.")
-        how = f"/auto-loop --file {_as_typed(path)}"
-        return f"{describe(inquiry)}\nNothing has been started. Read the checks, then: {how}"
+    def verdict(self, change: Change, reason: Reason) -> Notice:
+        state, path = change.state, change.state.terms.constructs
+        if reason not in (Reason.MAX_ITERATIONS, Reason.DONE, Reason.BLOCKED):
+            text = f"The checks of {path} may be unfinished ({reason}). {state.ending.detail}"
+            return Notice(text.strip(), Level.ERROR, lasting=True)
+        try:
+            effect = self.effect(state.loop.session, Path(state.owner.directory), path)
+            if not effect.terms.checks:
+                raise AutoloopError(f"The turn has ended, and {_as_typed(path)} has no checks.")
+        except (AutoloopError, OSError) as error:
+            change.set(reason=Reason.ERROR.value)
+            return Notice(str(error), Level.ERROR, lasting=True)
+        change.set(reason=Reason.DONE.value)
+        how = "Nothing has been started. Read the checks, then: /auto-loop --file"
+        text = f"{describe(effect)}\n{how} {_as_typed(path)}"
+        return Notice(text, Level.SUCCESS, lasting=True)
 
-    def inquiry(self, session: str, directory: Path, path: str) -> Inquiry:
+    def effect(self, session: str, directory: Path, path: str) -> Effect:
         """Refuses all that a start would refuse without running anything."""
         start = goal.read(self._root, goal.locate(self._root, directory, path))
         loop = Loop(start.task, **self._choices.for_new_loop(session, start.settings).values)
         hashes = lock.pins_for(self._root, loop, start.goal)
-        return Inquiry(0, Kind.CHECKS, secrets.token_hex(8), self._root, loop, (*hashes,), hashes)
+        return Effect(
+            0, EffectKind.CHECKS, secrets.token_hex(8), self._root, loop, (*hashes,), hashes
+        )
 
 
-def describe(inquiry: Inquiry) -> str:
-    loop = inquiry.terms
+def describe(effect: Effect) -> str:
+    loop = effect.terms
     lines = [f'The goal is valid: "{one_line(loop.task, 120)}" ({notices.chosen(loop)}).']
     lines += [] if loop.checks else [notices.NO_CHECKS]
-    return "\n".join(lines + notices.terms(loop, inquiry.hashes or {}))
+    return "\n".join(lines + notices.terms(loop, effect.hashes or {}))
 
 
 def _as_typed(path: str) -> str:

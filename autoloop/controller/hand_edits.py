@@ -4,89 +4,91 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from pathlib import Path
 
 from autoloop.controller import lock
-from autoloop.controller.draft import Draft
+from autoloop.controller.change import Change
 from autoloop.core import notices
 from autoloop.core.edits import merge, starting_point
 from autoloop.core.errors import StateFileError
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.settings import OPTIONS
 from autoloop.core.text import digest
-from autoloop.store import project, statefile
+from autoloop.store import statefile
 from autoloop.store.statefile import Parsed
+from autoloop.workspace import git
 
 _CONFLICT = re.compile(rb"^<{7} Updated upstream\r?$", re.M)
 _RESTORE = "or delete the file and resume to get this loop's own back"
 
 
-def absorb(draft: Draft, data: bytes | None) -> None:
-    entry = draft.entry
+def absorb(change: Change, data: bytes | None) -> None:
+    state = change.state
     if data is None:
-        entry.problem = ""
-        if entry.loop.reason != Reason.FILE_REMOVED:
-            draft.stop(Reason.FILE_REMOVED)
+        state.document.problem = ""
+        if state.loop.reason != Reason.FILE_REMOVED:
+            change.stop(Reason.FILE_REMOVED)
         return
-    if entry.loop.reason == Reason.FILE_REMOVED:
-        draft.set(reason=Reason.PAUSED.value)
-        entry.detail = ""
+    if state.loop.reason == Reason.FILE_REMOVED:
+        change.set(reason=Reason.PAUSED.value)
+        state.ending.detail = ""
     try:
-        if (text := statefile.decode(data)) != entry.text:
-            _take_save(draft, text)
+        if (text := statefile.decode(data)) != state.document.text:
+            _take_save(change, text)
     except StateFileError as error:
-        if _is_gits_doing(draft, data):
-            draft.leaves_file, entry.problem = True, ""
+        if _is_gits_doing(change, data):
+            change.leaves_file, state.document.problem = True, ""
         else:
-            hold(draft, f"{entry.file}, {error}")
+            hold(change, f"{state.file}, {error}")
     else:
-        if entry.problem:
-            entry.problem = entry.evidence_for = ""  # the hold may have lasted all night
-            if entry.loop.active:
-                draft.record.drop_errands(entry.id)  # news of the hold would now mislead
-            draft.tell(notices.MENDED)
+        if state.document.problem:
+            state.document.problem = state.proof.evidence_for = (
+                ""  # the hold may have lasted all night
+            )
+            if state.loop.active:
+                change.take_back_news()
+            change.tell(notices.MENDED)
 
 
-def _is_gits_doing(draft: Draft, data: bytes) -> bool:
+def _is_gits_doing(change: Change, data: bytes) -> bool:
     """A stash or a checkout brings back a committed copy, which git still has and nobody typed.
 
     Writing over it at once would make `git stash pop` fail, with the agent's work in the stash.
     """
-    entry, name = draft.entry, digest(data.decode(errors="replace"))
+    state, name = change.state, digest(data.decode(errors="replace"))
     is_conflict = _CONFLICT.search(data)
-    if name != entry.gits_copy and (
-        is_conflict or project.is_in_git(Path(entry.root), entry.file, data)
+    if name != state.document.gits_copy and (
+        is_conflict or change.once(git.has_content, change.root, state.file, data)
     ):
-        entry.gits_copy = name
-    return name == entry.gits_copy
+        state.document.gits_copy = name
+    return name == state.document.gits_copy
 
 
-def hold(draft: Draft, problem: str) -> None:
-    if problem != draft.entry.problem:
-        draft.entry.problem = problem
-        draft.call_person(notices.held(problem))
+def hold(change: Change, problem: str) -> None:
+    if problem != change.state.document.problem:
+        change.state.document.problem = problem
+        change.call_person(notices.held(problem))
 
 
-def _take_save(draft: Draft, text: str) -> None:
-    entry, current = draft.entry, draft.entry.loop
+def _take_save(change: Change, text: str) -> None:
+    state, current = change.state, change.state.loop
     saved = statefile.parse(text, current)
-    revision = entry.revision if saved.revision is None else saved.revision
-    opened = current if revision == entry.revision else _opened(draft, saved, revision)
+    revision = state.document.revision if saved.revision is None else saved.revision
+    opened = current if revision == state.document.revision else _opened(change, saved, revision)
     if saved.loop.session != opened.session:
         problem = f"sessionId is not this loop's. Write {current.session}, {_RESTORE}."
         raise StateFileError(saved.lines["session"], problem)
 
-    draft.record.keep_version(entry.id, revision, text, by_hand=True)
-    entry.text, draft.in_text = text, saved.loop
-    draft.text_is_stale = revision != entry.revision
+    change.write(change.database.keep_version, revision, text, by_hand=True)
+    state.document.text, change.in_text = text, saved.loop
+    change.text_is_stale = revision != state.document.revision
     edited = merge(opened, saved.loop, current)
-    entry.loop = replace(edited, active=current.active, reason=current.reason)
+    state.loop = replace(edited, active=current.active, reason=current.reason)
 
-    is_disputed = lock.note_edit(draft, current, entry.own_steps)
-    agents = set(current.next_steps) - set(entry.own_steps)
-    entry.own_steps = tuple(step for step in edited.next_steps if step not in agents)
+    is_disputed = lock.note_edit(change, current, state.progress.own_steps)
+    agents = set(current.next_steps) - set(state.progress.own_steps)
+    state.progress.own_steps = tuple(step for step in edited.next_steps if step not in agents)
     changed = [name for name in OPTIONS if getattr(edited, name) != getattr(current, name)]
-    draft.choose({name: getattr(edited, name) for name in changed})
+    change.choose({name: getattr(edited, name) for name in changed})
 
     # An agent can hide that it edits the file, so the morning has to show what was loosened.
     looser = [
@@ -96,28 +98,30 @@ def _take_save(draft: Draft, text: str) -> None:
     ]
     asks_anew = is_disputed or any(OPTIONS[name].locked for name in changed)
     if resumes := edited.active and not current.active:
-        lock.look_at_pins(draft)
+        lock.look_at_pins(change)
 
-    if entry.unaccepted and (edited.active or asks_anew):
-        lock.stop_for_acceptance(draft)
-    elif resumes and lock.is_agents_edit(draft):
-        draft.tell(notices.AGENT_RESUMED)
+    if state.unaccepted and (edited.active or asks_anew):
+        lock.stop_for_acceptance(change)
+    elif resumes and lock.is_agents_edit(change):
+        change.tell(notices.AGENT_RESUMED)
     elif resumes:
-        draft.resume()
+        change.resume()
     elif current.active and not edited.active:
-        draft.stop(Reason.PAUSED)
-    elif entry.loop != current and current.active:
-        draft.tell(notices.loosened(looser) if looser else notices.EDITED)
-    elif entry.loop != current and saved.loop.active:
-        draft.tell(notices.STALE_SAVE)
+        change.stop(Reason.PAUSED)
+    elif state.loop != current and current.active:
+        change.tell(notices.loosened(looser) if looser else notices.EDITED)
+    elif state.loop != current and saved.loop.active:
+        change.tell(notices.STALE_SAVE)
 
 
-def _opened(draft: Draft, saved: Parsed, revision: int) -> Loop:
+def _opened(change: Change, saved: Parsed, revision: int) -> Loop:
     """The loop as the person saw it in the older copy that they have now saved."""
-    entry = draft.entry
+    state = change.state
     written, by_hand = (
         text and statefile.parse(text, saved.loop).loop
-        for text in (draft.record.version(entry.id, revision, by_hand=way) for way in (False, True))
+        for text in (
+            change.database.version(state.id, revision, by_hand=way) for way in (False, True)
+        )
     )
     if not written:
         problem = (

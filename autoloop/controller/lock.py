@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from autoloop.controller.draft import Draft
+from autoloop.controller.change import Change
 from autoloop.core import tampering
 from autoloop.core.loop import Loop, Reason
+from autoloop.core.phases import Phase
+from autoloop.core.state import LoopState
 from autoloop.core.turn import Call
-from autoloop.store.entry import Entry, Phase
+from autoloop.system.masking import masked
 from autoloop.verify import checks, pins
 from autoloop.verify.pins import Pins
 
@@ -24,80 +26,84 @@ def pins_for(root: Path, loop: Loop, goal: str, kept: Pins | None = None) -> Pin
     return pins.take(root, [*loop.pins, *goals], loop.checks, kept or {})
 
 
-def pin(draft: Draft, hashes: Pins) -> None:
-    draft.entry.pinned = tuple(hashes)
-    draft.record.save_pins(draft.entry.id, hashes)
+def pin(change: Change, hashes: Pins) -> None:
+    change.state.terms.pinned, change.pins = tuple(hashes), hashes
+    change.write(change.database.save_pins, hashes)
 
 
-def repin(draft: Draft) -> None:
+def repin(change: Change) -> None:
     """After the locked checks or pins have changed. What was pinned before keeps its hash."""
-    entry = draft.entry
-    hashes = draft.record.pins(entry.id)
+    terms, proof = change.state.terms, change.state.proof
     # Hashes that a damaged record has lost are not taken anew unseen.
-    kept = {pattern: hashes.get(pattern, {}) for pattern in entry.pinned}
-    pin(draft, pins_for(Path(entry.root), entry.as_locked, entry.goal, kept))
-    entry.results = tuple(r for r in entry.results if r.check in entry.lock["checks"])
-    if entry.changed_pins:
-        look_at_pins(draft)
+    kept = {pattern: change.pins.get(pattern, {}) for pattern in terms.pinned}
+    locked = Loop("", checks=terms.lock["checks"], pins=terms.lock["pins"])
+    pin(change, change.once(pins_for, change.root, locked, terms.goal, kept))
+    proof.results = tuple(one for one in proof.results if one.check in masked(locked.checks))
+    if terms.changed_pins:
+        look_at_pins(change)
 
 
-def look_at_pins(draft: Draft) -> None:
-    entry = draft.entry
-    entry.changed_pins = pins.changes(Path(entry.root), entry.pinned, draft.record.pins(entry.id))
+def look_at_pins(change: Change) -> None:
+    terms = change.state.terms
+    terms.changed_pins = change.once(pins.changes, change.root, terms.pinned, change.pins)
 
 
-def accept(draft: Draft) -> None:
-    """Makes all that `Entry.acceptable` names the loop's terms."""
-    entry = draft.entry
-    draft.lock()
-    repin(draft)
-    if entry.changed_pins:
-        pin(draft, pins.now(Path(entry.root), entry.pinned))
-    if findings := entry.acceptable_findings:
-        entry.accepted_findings += tuple(finding.key for finding in findings)
-        entry.weakened = ()
-    entry.changed_pins, entry.disputed = "", {}
+def accept(change: Change) -> None:
+    """Makes all that `LoopState.acceptable` names the loop's terms."""
+    terms, proof = change.state.terms, change.state.proof
+    change.lock()
+    repin(change)
+    if terms.changed_pins:
+        pin(change, change.once(pins.now, change.root, terms.pinned))
+    if findings := change.state.acceptable_findings:
+        proof.accepted_findings += tuple(finding.key for finding in findings)
+        proof.weakened = ()
+    terms.changed_pins, terms.disputed = "", {}
 
 
-def note_call(draft: Draft, call: Call) -> None:
+def note_call(change: Change, call: Call) -> None:
     if tampering.may_write_state_file(call):
-        draft.entry.agent_wrote_at = draft.now
-        if _dispute(draft) and draft.entry.loop.active:
-            stop_for_acceptance(draft)
+        change.state.terms.agent_wrote_at = change.now
+        if _dispute(change) and change.state.loop.active:
+            stop_for_acceptance(change)
 
 
-def note_edit(draft: Draft, before: Loop, own_steps: tuple[str, ...]) -> bool:
+def note_edit(change: Change, before: Loop, own_steps: tuple[str, ...]) -> bool:
     """Keeps what an edit of the state file has loosened. True if that now needs accepting."""
-    entry = draft.entry
-    if _is_in_turn(entry) or is_agents_edit(draft) or entry.goal:
-        entry.loosened = tampering.loosened(before, entry.loop, own_steps) | entry.loosened
-    return _dispute(draft)
+    state = change.state
+    if _is_in_turn(state) or is_agents_edit(change) or state.terms.goal:
+        state.terms.loosened = (
+            tampering.loosened(before, state.loop, own_steps) | state.terms.loosened
+        )
+    return _dispute(change)
 
 
-def is_agents_edit(draft: Draft) -> bool:
-    wrote_at = draft.entry.agent_wrote_at
-    return bool(wrote_at) and (_is_in_turn(draft.entry) or draft.now - wrote_at < _WRITE_SECONDS)
+def is_agents_edit(change: Change) -> bool:
+    wrote_at = change.state.terms.agent_wrote_at
+    return bool(wrote_at) and (_is_in_turn(change.state) or change.now - wrote_at < _WRITE_SECONDS)
 
 
-def stop_for_acceptance(draft: Draft) -> None:
-    entry, is_agents = draft.entry, is_agents_edit(draft)
+def stop_for_acceptance(change: Change) -> None:
+    state, is_agents = change.state, is_agents_edit(change)
     whose = "The agent's tools reached for the state file in this turn. " if is_agents else ""
     # A turn that went on would do so under the budget that it had given itself.
-    interrupt = is_agents and bool(entry.disputed) and entry.phase is Phase.WORKING
-    draft.stop(Reason.CONTRACT_CHANGED, whose + entry.unaccepted, interrupt=interrupt)
+    interrupt = is_agents and bool(state.terms.disputed) and state.phase is Phase.WORKING
+    change.stop(Reason.CONTRACT_CHANGED, whose + state.unaccepted, interrupt=interrupt)
 
 
-def _dispute(draft: Draft) -> bool:
-    entry = draft.entry
-    if is_agents_edit(draft):
-        names = list(entry.loosened)
+def _dispute(change: Change) -> bool:
+    state = change.state
+    if is_agents_edit(change):
+        names = list(state.terms.loosened)
     else:  # a goal file locks its task and limits, while the rest stays the person's to edit
-        names = [n for n in entry.loosened if entry.goal and n not in ("next_steps", "notes")]
-    earlier = {name: entry.loosened[name] for name in names}
-    news = tampering.still_loosened(earlier, entry.loop)
-    entry.disputed = {name: earlier[name] for name in news} | entry.disputed
+        names = [
+            n for n in state.terms.loosened if state.terms.goal and n not in ("next_steps", "notes")
+        ]
+    earlier = {name: state.terms.loosened[name] for name in names}
+    news = tampering.still_loosened(earlier, state.loop)
+    state.terms.disputed = {name: earlier[name] for name in news} | state.terms.disputed
     return bool(news)
 
 
-def _is_in_turn(entry: Entry) -> bool:
-    return entry.phase in (Phase.WORKING, Phase.WAITING)
+def _is_in_turn(state: LoopState) -> bool:
+    return state.phase in (Phase.WORKING, Phase.WAITING)

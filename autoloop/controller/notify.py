@@ -15,19 +15,19 @@ import threading
 import time
 from pathlib import Path
 
-from autoloop.controller import status
 from autoloop.core.notices import Level, Notice
 from autoloop.core.text import one_line
-from autoloop.store.process import DETACHED, FAMILY_MARK, command_environment, stop_tree
-from autoloop.store.record import Errand, Record
+from autoloop.report import status
+from autoloop.store.database import Database, OutboxItem
+from autoloop.system.process import DETACHED, FAMILY_MARK, command_environment, stop_tree
 
 _MAIN = f"from {__name__} import main; main()"
 _COMMAND_SECONDS = 60
 
 
-def launch(root: Path, record: Record) -> int:
+def launch(root: Path, database: Database) -> int:
     """Starts the process that runs the project's pending notifications, and returns its id."""
-    command = [sys.executable, "-E", "-P", "-c", _MAIN, str(root), str(record.path.parent)]
+    command = [sys.executable, "-E", "-P", "-c", _MAIN, str(root), str(database.path.parent)]
     silent = subprocess.DEVNULL
     # It is to outlive a run, so it does not bear the run's mark.
     environment = {name: value for name, value in os.environ.items() if name != FAMILY_MARK}
@@ -38,19 +38,19 @@ def launch(root: Path, record: Record) -> int:
     return process.pid
 
 
-def run_pending(root: Path, record: Record) -> None:
-    for errand in record.errands(root):
-        if errand.kind == "notify" and record.take_errand(errand):
-            entry = record.entry(errand.loop)
-            if failure := _run(entry.lock["notify"], errand, record):
+def run_pending(root: Path, database: Database) -> None:
+    for item in database.outbox(root):
+        if item.kind == "notify" and database.take_item(item):
+            state = database.state(item.loop)
+            if failure := _run(state.terms.lock["notify"], item, database):
                 notice = Notice(f"The notify command {failure}", Level.WARNING)
-                record.add_notice(entry.root, errand.session, entry.id, notice, "toast")
+                database.add_notice(state.id, state.root, item.session, notice, "toast")
 
 
-def _run(command: str, errand: Errand, record: Record) -> str:
+def _run(command: str, item: OutboxItem, database: Database) -> str:
     """Returns how it failed, if it did. The facts go on stdin, and never into the command line."""
-    entry = record.entry(errand.loop)
-    facts = {"message": errand.notice.text} | status.as_json(entry, time.time())
+    state = database.state(item.loop)
+    facts = {"message": item.notice.text} | status.as_json(state, time.time())
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as said:
         given.write(json.dumps(facts).encode() + b"\n")
         given.seek(0)
@@ -58,7 +58,7 @@ def _run(command: str, errand: Errand, record: Record) -> str:
             process = subprocess.Popen(
                 command,
                 shell=True,
-                cwd=entry.root,
+                cwd=state.root,
                 env=command_environment(),
                 stdin=given,
                 stdout=said,
@@ -78,4 +78,4 @@ def _run(command: str, errand: Errand, record: Record) -> str:
 
 
 def main() -> None:
-    run_pending(Path(sys.argv[1]), Record(Path(sys.argv[2])))
+    run_pending(Path(sys.argv[1]), Database(Path(sys.argv[2])))

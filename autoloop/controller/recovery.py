@@ -5,74 +5,77 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from autoloop.controller import sending
-from autoloop.controller.draft import Draft
-from autoloop.controller.loops import Loops
+from autoloop.controller import progress, sending
+from autoloop.controller.change import Change
+from autoloop.controller.loop_store import LoopStore
 from autoloop.core.loop import Reason
 from autoloop.core.notices import Notice
-from autoloop.core.turn import Mark, Reading
-from autoloop.store.entry import Entry, Phase, Seat
+from autoloop.core.phases import Event, Phase
+from autoloop.core.state import LoopState
+from autoloop.core.turn import Mark, TranscriptSlice
+from autoloop.core.world import Owner
+from autoloop.system.process import is_alive
 
 
 class Recovery:
-    def __init__(self, loops: Loops) -> None:
+    def __init__(self, loops: LoopStore) -> None:
         self._loops = loops
 
     def failed(self, loop: int, error: str) -> None:
-        self._loops.change(loop, lambda draft: draft.halt(Reason.ERROR, error))
+        self._loops.change(loop, lambda change: change.halt(Reason.ERROR, error))
 
     def session_deleted(self, loop: int) -> None:
-        self._loops.change(loop, lambda draft: draft.stop(Reason.SESSION_DELETED))
+        self._loops.change(loop, lambda change: change.stop(Reason.SESSION_DELETED))
 
     def host_lost(self, loop: int, detail: str = "") -> None:
-        self._loops.change(loop, lambda draft: draft.halt(Reason.HOST_RESTARTED, detail))
+        self._loops.change(loop, lambda change: change.halt(Reason.HOST_RESTARTED, detail))
 
-    def keep_transcript(self, loop: int, path: str) -> None:
-        self._loops.change(loop, lambda draft: setattr(draft.entry, "transcript", path))
-
-    def take_seat(self, loop: int, seat: Seat) -> None:
+    def take_ownership(self, loop: int, owner: Owner) -> None:
         """Gives a stopped loop whose host has gone to one that was already running."""
 
-        def take(draft: Draft) -> None:
-            entry = draft.entry
-            if not entry.seat.host.is_alive():
-                entry.seat = seat
-                if entry.phase is Phase.WORKING:
-                    draft.halt(Reason.HOST_RESTARTED)
+        def take(change: Change) -> None:
+            state = change.state
+            if not is_alive(state.owner.host):
+                state.owner = owner
+                if state.phase is Phase.WORKING:
+                    change.halt(Reason.HOST_RESTARTED)
 
         self._loops.change(loop, take)
 
-    def inherit(self, loop: int, seat: Seat, reading: Reading, *, host_resumed: bool) -> None:
+    def inherit(
+        self, loop: int, owner: Owner, reading: TranscriptSlice, *, host_resumed: bool
+    ) -> None:
         """Gives a loop whose host has gone to a new one. It stays paused unless `host_resumed`."""
 
-        def inherit(draft: Draft) -> None:
-            entry = draft.entry
-            if entry.seat.host.is_alive():
+        def inherit(change: Change) -> None:
+            state = change.state
+            if is_alive(state.owner.host):
                 return
-            entry.seat = seat
-            was_cut_off = entry.loop.active or entry.loop.reason == Reason.HOST_RESTARTED
-            if was_cut_off and host_resumed and not entry.unaccepted:
-                draft.stop_clock(entry.touched_at)
-                draft.activate()
-                entry.phase = Phase.WORKING
-                sending.confirm(entry)
-                draft.tell(Notice("The host restarted and resumed the turn. The loop goes on."))
+            state.owner = owner
+            was_cut_off = state.loop.active or state.loop.reason == Reason.HOST_RESTARTED
+            if was_cut_off and host_resumed and not state.unaccepted:
+                state.meter.stop_clock(state.meter.touched_at)
+                change.activate()
+                state.go(Event.HOST_RESUMED)
+                sending.confirm(state)
+                change.tell(Notice("The host restarted and resumed the turn. The loop goes on."))
                 return
             turn = reading.turn
             if was_cut_off and reading.found and turn and Mark.INPUT not in turn.events:
-                draft.save_progress(turn)
-            draft.halt(Reason.HOST_RESTARTED)
+                progress.save(change, turn)
+            change.halt(Reason.HOST_RESTARTED)
 
         self._loops.change(loop, inherit)
 
-    def restore(self, remembered: Iterable[Entry]) -> None:
+    def restore(self, remembered: Iterable[LoopState]) -> None:
         """Puts loops that a host still remembers into a new record, paused."""
-        record = self._loops.record
+        database = self._loops.database
         for old in remembered:
-            with record.transaction():
+            with database.transaction():
                 if old.file not in self._loops.unknown_files():
                     continue
-                entry = replace(old, id=record.next_id())
-                record.save(entry)
-                record.keep_version(entry.id, entry.revision, entry.text, by_hand=False)
-            self.failed(entry.id, f"The private record was damaged or deleted: {record.path}")
+                state = replace(old, id=database.next_id(), ending=replace(old.ending, replaces=0))
+                database.save(state)
+                document = state.document
+                database.keep_version(state.id, document.revision, document.text, by_hand=False)
+            self.failed(state.id, f"The private record was damaged or deleted: {database.path}")

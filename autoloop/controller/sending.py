@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
-from autoloop.controller import verification
-from autoloop.controller.draft import Draft
-from autoloop.controller.loops import Loops
+from autoloop.controller.change import Change
+from autoloop.controller.loop_store import LoopStore
 from autoloop.core import budget, notices, prompts
 from autoloop.core.budget import Spent
 from autoloop.core.decisions import Why
 from autoloop.core.loop import Reason
 from autoloop.core.notices import Notice
+from autoloop.core.phases import Event, Phase
 from autoloop.core.progress import Shown
-from autoloop.core.prompts import Situation
+from autoloop.core.prompts import PromptInputs
 from autoloop.core.rules import limit_reached
+from autoloop.core.state import LoopState, Send
 from autoloop.core.text import digest, one_line
-from autoloop.store.entry import Entry, Phase, Seat, Send
-from autoloop.store.masking import masked
+from autoloop.core.world import Owner
+from autoloop.system.masking import masked
 
 # How long a host may sit idle after a message before the message counts as lost.
 START_SECONDS = 5
@@ -46,162 +46,167 @@ Step = Send | Later | Renew | None
 
 
 class Sending:
-    def __init__(self, loops: Loops) -> None:
+    def __init__(self, loops: LoopStore) -> None:
         self._loops = loops
 
-    def next(self, loop: int, name_message: Callable[[str], str]) -> Step:
-        """For an idle session, or in phase ASKED. `name_message` makes an id of a digest."""
-        step = self._loops.change(loop, lambda draft: next_step(draft, name_message))
-        return unless_stopped(self._loops.record.entry(loop), step)
+    def next(self, loop: int, message_id: str = "") -> Step:
+        """For an idle session, or in phase ASKED. A host may have an id ready for the message."""
+        step = self._loops.change(loop, lambda change: next_step(change, message_id))
+        return unless_stopped(self._loops.database.state(loop), step)
 
     def end_wait(self, loop: int) -> None:
         """When the host says that the limit which the loop is waiting for has lifted."""
 
-        def end_wait(draft: Draft) -> None:
-            if draft.entry.delay and draft.entry.delay.kind in _BEFORE_A_TURN:
-                draft.entry.delay = None
+        def end_wait(change: Change) -> None:
+            if change.state.waiting.is_for(*_BEFORE_A_TURN):
+                change.state.waiting.delay = None
 
         self._loops.change(loop, end_wait)
 
-    def sent(self, loop: int, send: Send) -> None:
-        def sent(draft: Draft) -> None:
-            if draft.entry.unconfirmed == send:
-                confirm(draft.entry)
+    def sent(self, loop: int, send: Send, transcript: str = "") -> None:
+        def sent(change: Change) -> None:
+            if change.state.delivery.unconfirmed == send:
+                confirm(change.state)
+            change.state.delivery.transcript = transcript
 
-        self._loops.change(loop, sent)
+        # A service that takes this one's place has to know the transcript.
+        is_news = transcript != self._loops.database.state(loop).delivery.transcript
+        (self._loops.change if is_news else self._loops.defer)(loop, sent)
 
-    def move(self, loop: int, session: str, seat: Seat) -> bool:
+    def move(self, loop: int, session: str, owner: Owner) -> bool:
         """After a Renew. False if the person has stopped the loop or spoken to it meanwhile."""
 
-        def move(draft: Draft) -> bool:
-            entry = draft.entry
-            if may_move := entry.awaits_session and entry.phase is Phase.DUE:
-                draft.move(session)
-                entry.seat, entry.has_moved = seat, True
+        def move(change: Change) -> bool:
+            state = change.state
+            if may_move := state.delivery.awaits_session and state.phase is Phase.DUE:
+                change.move(session)
+                state.owner, state.delivery.has_moved = owner, True
             return may_move
 
         return bool(self._loops.change(loop, move))
 
-    def take_over(self, loop: int, seat: Seat) -> None:
+    def take_over(self, loop: int, owner: Owner) -> None:
         """By the host of the session that the loop was moved to. It never resumes a loop."""
 
-        def take_over(draft: Draft) -> None:
-            if draft.entry.phase is Phase.DUE and not draft.entry.cursor:
-                draft.entry.seat, draft.entry.phase = seat, Phase.ASKED
+        def take_over(change: Change) -> None:
+            if change.state.phase is Phase.DUE and not change.state.delivery.cursor:
+                change.state.owner = owner
+                change.state.go(Event.HANDED_OVER)
 
         self._loops.change(loop, take_over)
 
 
-def unless_stopped(entry: Entry, step: Step) -> Step:
+def unless_stopped(state: LoopState, step: Step) -> Step:
     """A save or a command may have landed while the message was being recorded."""
-    is_held = isinstance(step, Send) and (entry.problem or not entry.loop.active)
+    is_held = isinstance(step, Send) and (state.document.problem or not state.loop.active)
     return Later(START_SECONDS) if is_held else step
 
 
-def confirm(entry: Entry) -> None:
-    if entry.unconfirmed:
-        entry.shown, entry.unconfirmed = entry.unconfirmed.shows, None
+def confirm(state: LoopState) -> None:
+    if state.delivery.unconfirmed:
+        state.briefing.shown, state.delivery.unconfirmed = state.delivery.unconfirmed.shows, None
 
 
-def debounce_left(draft: Draft) -> float:
-    elapsed = draft.now - draft.entry.sent_at
-    return draft.entry.loop.debounce_ms / 1000 - elapsed if elapsed >= 0 else 0  # clock set back
+def debounce_left(change: Change) -> float:
+    elapsed = change.now - change.state.delivery.sent_at
+    return change.state.loop.debounce_ms / 1000 - elapsed if elapsed >= 0 else 0  # clock set back
 
 
-def situation(draft: Draft) -> Situation:
-    entry, spent = draft.entry, draft.spent
+def prompt_inputs(change: Change) -> PromptInputs:
+    state, spent, why = change.state, change.spent, change.state.delivery.why
     # Neither a pause nor a wait after a failure says what the next turn will cost.
-    last_turn = (
-        Spent() if entry.why is Why.RESUMED or _repeats_turn(entry) else spent - entry.spent_at_send
+    is_telling = why is not Why.RESUMED and not _repeats_turn(state)
+    last_turn = spent - state.meter.spent_at_send if is_telling else Spent()
+    return PromptInputs(
+        state.file,
+        state.progress.own_steps,
+        state.briefing.shown,
+        why,
+        state.delivery.nudge,
+        slow_jobs=[job.name for job in state.waiting.jobs],
+        budgets_left=budget.spell_amounts(budget.left(state.loop, spent)),
+        may_be_last=budget.may_be_last_turn(state.loop, spent, last_turn),
+        pinned=state.terms.pinned,
+        baseline=state.proof.baseline or (),
+        evidence=state.proof.evidence,
+        weakened=state.proof.weakened if why in (Why.TESTS_WEAKENED, Why.RESUMED) else (),
+        unchecked=state.progress.unchecked if why is Why.UNCHECKED_STEP else (),
+        unproven=state.progress.unproven,
+        fits=change.messaging.fits,
     )
-    return Situation(
-        entry.file,
-        entry.own_steps,
-        entry.shown,
-        entry.why,
-        entry.nudge,
-        slow_jobs=[job.name for job in entry.jobs],
-        budgets_left=budget.spell_amounts(budget.left(entry.loop, spent)),
-        may_be_last=budget.may_be_last_turn(entry.loop, spent, last_turn),
-        pinned=entry.pinned,
-        baseline=entry.baseline or (),
-        evidence=entry.evidence,
-        weakened=entry.weakened if entry.why in (Why.TESTS_WEAKENED, Why.RESUMED) else (),
-        unchecked=entry.unchecked if entry.why is Why.UNCHECKED_STEP else (),
-        unproven=entry.unproven,
-        fits=draft.fits,
-    )
 
 
-def _repeats_turn(entry: Entry) -> bool:
-    return bool(entry.why and entry.why.repeats_turn)
+def _repeats_turn(state: LoopState) -> bool:
+    return bool(state.delivery.why and state.delivery.why.repeats_turn)
 
 
-def next_step(draft: Draft, name_message: Callable[[str], str]) -> Step:
-    entry = draft.entry
-    if entry.phase is Phase.STOPPED or (entry.problem and entry.loop.active):
+def next_step(change: Change, message_id: str = "") -> Step:
+    state = change.state
+    if state.phase is Phase.STOPPED or (state.document.problem and state.loop.active):
         return None
-    if verification.needs_baseline(entry):
+    if state.needs_baseline:
         return Later(START_SECONDS, keeps_turn=True)
-    if entry.phase is Phase.ASKED:
-        return _record(draft, name_message)
-    if entry.phase is Phase.WORKING:
-        return _no_turn_yet(draft)
-    is_new_iteration = entry.phase is Phase.DUE and not _repeats_turn(entry)
+    if state.phase is Phase.ASKED:
+        return _record(change, message_id)
+    if state.phase is Phase.WORKING:
+        return _no_turn_yet(change)
+    is_new_iteration = state.phase is Phase.DUE and not _repeats_turn(state)
     if limit := limit_reached(
-        entry.loop, draft.spent, unpriced=entry.unpriced, counting_iterations=is_new_iteration
+        state.loop,
+        change.spent,
+        unpriced=state.meter.unpriced,
+        counting_iterations=is_new_iteration,
     ):
-        draft.stop(limit, interrupt=entry.phase is Phase.WAITING)
+        change.stop(limit, interrupt=state.phase is Phase.WAITING)
         return None
-    if entry.phase is Phase.WAITING:
-        return Later(max(entry.jobs_until - draft.now, 0))
-    if entry.delay and entry.delay.kind in _BEFORE_A_TURN and entry.delay.until > draft.now:
-        return Later(entry.delay.until - draft.now)
-    if (seconds := debounce_left(draft)) > 0:
+    if state.phase is Phase.WAITING:
+        return Later(max(state.waiting.jobs_until - change.now, 0))
+    if (delay := state.waiting.delay) and delay.kind in _BEFORE_A_TURN and delay.until > change.now:
+        return Later(delay.until - change.now)
+    if (seconds := debounce_left(change)) > 0:
         return Later(seconds, keeps_turn=True)
     # A subagent that was left behind would be beyond the budgets, and beyond a cancel.
-    may_leave = is_new_iteration and all(job.is_shell for job in entry.jobs)
-    entry.awaits_session = entry.loop.fresh and may_leave and bool(entry.cursor)
-    if entry.awaits_session:
-        return Renew(f"{one_line(entry.loop.task, 40)} ({entry.loop.iteration + 1})")
-    return _record(draft, name_message)
+    may_leave = is_new_iteration and all(job.is_shell for job in state.waiting.jobs)
+    state.delivery.awaits_session = state.loop.fresh and may_leave and bool(state.delivery.cursor)
+    if state.delivery.awaits_session:
+        return Renew(f"{one_line(state.loop.task, 40)} ({state.loop.iteration + 1})")
+    return _record(change, message_id)
 
 
-def _no_turn_yet(draft: Draft) -> Send | Later | None:
-    entry = draft.entry
-    if 0 <= (elapsed := draft.now - entry.sent_at) < START_SECONDS:
+def _no_turn_yet(change: Change) -> Send | Later | None:
+    state = change.state
+    if 0 <= (elapsed := change.now - state.delivery.sent_at) < START_SECONDS:
         return Later(START_SECONDS - elapsed)
-    if entry.unconfirmed and entry.loop.active and entry.tries < _SEND_TRIES:
-        entry.tries, entry.sent_at = entry.tries + 1, draft.now
-        return entry.unconfirmed
-    draft.halt(Reason.ERROR, "The host was sent a message but started no turn.")
+    if state.delivery.unconfirmed and state.loop.active and state.delivery.tries < _SEND_TRIES:
+        state.delivery.tries, state.delivery.sent_at = state.delivery.tries + 1, change.now
+        return state.delivery.unconfirmed
+    change.halt(Reason.ERROR, "The host was sent a message but started no turn.")
     return None
 
 
-def _record(draft: Draft, name_message: Callable[[str], str]) -> Send:
-    entry = draft.entry
-    is_start = entry.phase is Phase.ASKED and entry.why is None and not entry.sent_at
-    if not (is_start or _repeats_turn(entry)):
-        draft.set(iteration=entry.loop.iteration + 1)
-    loop, now = entry.loop, situation(draft)
-    text = (prompts.continuation if entry.cursor else prompts.opening)(loop, now)
-    if entry.cursor or not (is_start or entry.why is Why.RESUMED):
-        label = notices.iteration(loop, entry.why, entry.nudge, entry.evidence, now.unchecked)
-        draft.log(Notice(label))
+def _record(change: Change, message_id: str) -> Send:
+    state, delivery, baseline = change.state, change.state.delivery, change.state.proof.baseline
+    is_start = state.phase is Phase.ASKED and delivery.why is None and not delivery.sent_at
+    if not (is_start or _repeats_turn(state)):
+        change.set(iteration=state.loop.iteration + 1)
+    loop, now = state.loop, prompt_inputs(change)
+    text = (prompts.continuation if delivery.cursor else prompts.opening)(loop, now)
+    if delivery.cursor or not (is_start or delivery.why is Why.RESUMED):
+        label = notices.iteration(loop, delivery.why, delivery.nudge, now.evidence, now.unchecked)
+        change.log(Notice(label))
     else:
-        label = notices.started(loop, entry.file, "Started" if is_start else "Resumed")
-        more = notices.terms(loop, draft.record.pins(entry.id))
-        more += [notices.baseline(entry.baseline)] if entry.baseline and is_start else []
-        label = "\n".join([label, *more])
+        more = [notices.baseline(baseline)] if baseline and is_start else []
+        echo = change.echo("Started" if is_start else "Resumed")
+        label = "\n".join([echo, *notices.terms(loop, change.pins), *more])
     # The cursor names the turn that this message follows.
-    message = name_message(
-        digest(f"{loop.session} {entry.started_at} {entry.revision} {entry.cursor}")
-    )
-    send = Send(
-        message, *masked((text, label)), Shown.everything(loop, entry.own_steps), not entry.cursor
-    )
-    entry.phase, entry.cursor, entry.jobs, entry.delay = Phase.WORKING, message, (), None
-    entry.unconfirmed, entry.tries, entry.spent_at_send = send, 1, draft.spent
-    entry.sent_at = entry.touched_at = draft.now
-    draft.forget_edits()
+    place = f"{loop.session} {state.meter.started_at} {state.document.revision} {delivery.cursor}"
+    message_id = message_id or change.messaging.name(digest(place))
+    shows = Shown.everything(loop, state.progress.own_steps)
+    send = Send(message_id, *masked((text, label)), shows, not delivery.cursor)
+    state.go(Event.SENT)
+    delivery.cursor, delivery.unconfirmed, delivery.tries = message_id, send, 1
+    delivery.sent_at = state.meter.touched_at = change.now
+    state.meter.spent_at_send = change.spent
+    state.waiting.reset_for_turn()
+    state.terms.reset_for_turn()
     return send

@@ -6,211 +6,209 @@ import secrets
 from dataclasses import replace
 from pathlib import Path
 
-from autoloop.controller import history, lock
-from autoloop.controller.draft import Draft
-from autoloop.controller.inquiry import Inquiry, Kind, Outcome
-from autoloop.controller.loops import Loops
+from autoloop.controller import lock
+from autoloop.controller.change import Change
+from autoloop.controller.loop_store import LoopStore
 from autoloop.core import judge, notices
-from autoloop.core.decisions import Decision, Retry, Stop, Verify, Why
+from autoloop.core.decisions import Retry, Verify, Why
 from autoloop.core.errors import AutoloopError
 from autoloop.core.evidence import Evidence
-from autoloop.core.failures import Failing
-from autoloop.core.failures import Kind as Failed
+from autoloop.core.failures import Failing, FailureKind
 from autoloop.core.loop import Reason
 from autoloop.core.notices import Notice
 from autoloop.core.retries import after_failure
+from autoloop.core.state import Checked, LoopState
 from autoloop.core.text import digest, one_line, tail
 from autoloop.core.turn import Turn
-from autoloop.store import disk
-from autoloop.store.entry import Checked, Entry
-from autoloop.store.masking import masked
-from autoloop.store.record import Record
+from autoloop.report import history
+from autoloop.store.database import Database
+from autoloop.system.masking import masked
+from autoloop.verify.effects import Effect, EffectKind, Outcome
 
 
 class Verification:
-    def __init__(self, loops: Loops) -> None:
+    def __init__(self, loops: LoopStore) -> None:
         self._loops = loops
 
-    def baseline(self, entry: Entry) -> Inquiry | None:
+    def baseline(self, state: LoopState) -> Effect | None:
         """What has to be taken before the loop's next message, if anything."""
-        if not needs_baseline(entry):
+        if not state.needs_baseline:
             return None
-        return self._loops.change(entry.id, _ask_for_baseline)
+        return self._loops.change(state.id, _ask_for_baseline)
 
-    def on_demand(self, entry: Entry) -> Inquiry:
+    def on_demand(self, state: LoopState) -> Effect:
         """The checks as a claim would run them. The outcome decides nothing."""
-        if not (entry.lock["checks"] or entry.lock["pins"]):
+        if not (state.terms.lock["checks"] or state.terms.lock["pins"]):
             raise AutoloopError('This loop has no checks. To add one: /auto-loop set --check "CMD"')
-        return _inquiry(entry, self._loops.record, Kind.CHECKS, secrets.token_hex(8))
+        return _effect(state, self._loops.database, EffectKind.CHECKS, secrets.token_hex(8))
 
-    def submit(self, inquiry: Inquiry, outcome: Outcome) -> None:
-        def submit(draft: Draft) -> None:
-            entry, found = draft.entry, outcome.evidence
+    def submit(self, effect: Effect, outcome: Outcome) -> None:
+        def submit(change: Change) -> None:
+            state, found = change.state, outcome.evidence
             if outcome.usage:
-                draft.count(f"judge {secrets.token_hex(8)}", outcome.usage)
-            if inquiry.kind is Kind.BASELINE:
-                if needs_baseline(entry) and inquiry.key == _baseline_key(entry):
-                    _take_baseline(draft, inquiry, outcome)
+                change.count(f"judge {secrets.token_hex(8)}", outcome.usage)
+            if effect.kind is EffectKind.BASELINE:
+                if state.needs_baseline and effect.key == _baseline_key(state):
+                    _take_baseline(change, effect, outcome)
                 return
             if found.results:
-                entry.results, entry.checked = (
+                state.proof.results, state.proof.checked = (
                     found.results,
-                    Checked(draft.now, entry.loop.iteration),
+                    Checked(change.now, state.loop.iteration),
                 )
-            if inquiry.key != entry.evidence_for:
+            if effect.key != state.proof.evidence_for:
                 return
-            if inquiry.kind is Kind.JUDGE:
-                _take_ruling(draft, outcome)
+            if effect.kind is EffectKind.JUDGE:
+                _take_ruling(change, outcome)
             else:
-                entry.evidence = replace(found, ruling=entry.evidence.ruling)
+                state.proof.evidence = replace(found, ruling=state.proof.evidence.ruling)
 
-        self._loops.change(inquiry.loop, submit)
-        if inquiry.kind is Kind.BASELINE:
-            self._settle_replaced(self._loops.record.entry(inquiry.loop))
-
-    def _settle_replaced(self, entry: Entry) -> None:
-        """A start that is refused, as for a typo in a check, must not cost the loop before it."""
-        record = self._loops.record
-        if not entry.replaces or (entry.baseline is None and not entry.ended):
-            return
-        with record.transaction():
-            if (old := record.entry(entry.replaces)).may_return:
-                old.may_return = False
-                is_free = not self._loops.of_session(old.loop.session)
-                if entry.loop.reason == Reason.REFUSED and is_free:
-                    old.ended = not disk.replace(old.path, None, old.text.encode())
-                record.save(old)
+        self._loops.change(effect.loop, submit)
 
 
-def needs_baseline(entry: Entry) -> bool:
-    lacks_copy = entry.lock["test_guard"] and entry.has_test_copy is None
-    is_due = entry.lock["checks"] and (entry.baseline is None or lacks_copy)
-    return bool(is_due and entry.loop.active and not entry.problem)
-
-
-def evidence_key(entry: Entry, turn: Turn) -> str:
-    return digest(ascii((entry.token, turn.id, entry.lock, entry.loop.task, entry.loop.notes)))
-
-
-def evidence_on(entry: Entry, turn: Turn) -> Evidence:
-    """What is known of this turn under the loop's present terms. Anything else is dropped."""
-    if (key := evidence_key(entry, turn)) != entry.evidence_for:
-        entry.evidence, entry.evidence_for = Evidence(), key
-    return entry.evidence
-
-
-def ask(draft: Draft, turn: Turn, wanted: Verify) -> Inquiry:
-    entry = draft.entry
-    inquiry = _inquiry(entry, draft.record, Kind(wanted.value), entry.evidence_for)
-    if wanted is Verify.JUDGE:
-        earlier = history.for_judge(draft.record.decisions(entry.id, judge.RECENT_TURNS))
-        question = judge.question(inquiry.terms, turn, entry.evidence, earlier)
-        inquiry = replace(inquiry, question=masked(question))
-    delay = entry.delay if entry.judge_failing.retries else None
-    if delay and delay.kind not in notices.VERIFYING and delay.until > draft.now:
-        return replace(inquiry, wait_seconds=delay.until - draft.now)
-    _show_wait(draft, inquiry)
-    return inquiry
-
-
-def close(entry: Entry, turn: Turn, decision: Decision) -> None:
-    """Keeps what later turns are weighed against."""
-    found = evidence_on(entry, turn)
-    outcome = decision.reason if isinstance(decision, Stop) else getattr(decision, "why", None)
-    entry.changed_pins = found.changed_pins or entry.changed_pins
-    if outcome in (Why.TESTS_WEAKENED, Reason.TESTS_WEAKENED):
-        entry.weakened = found.findings
-    elif found.results:  # the agent has not been told of new ones yet
-        told = {finding.key for finding in entry.weakened}
-        entry.weakened = tuple(finding for finding in found.findings if finding.key in told)
-    if ruling := found.ruling:
-        entry.judge_failures = 0 if ruling.verdict else entry.judge_failures + 1
-        if ruling.verdict:
-            entry.judge_refusals = entry.judge_refusals + 1 if outcome is Why.JUDGE_REFUSED else 0
-
-
-def _inquiry(entry: Entry, record: Record, kind: Kind, key: str) -> Inquiry:
-    terms = entry.as_locked
-    has_copy = entry.has_test_copy is None if kind is Kind.BASELINE else entry.has_test_copy
-    is_guarded = has_copy and terms.test_guard and (terms.can_end or kind is Kind.BASELINE)
-    return Inquiry(
-        entry.id,
-        kind,
-        key,
-        Path(entry.root),
-        terms,
-        entry.pinned,
-        record.pins(entry.id),
-        record.test_copy(entry) if is_guarded and terms.checks else None,
-        entry.accepted_findings,
-        entry.token,
+def _evidence_key(state: LoopState, turn: Turn) -> str:
+    return digest(
+        ascii((state.token, turn.id, state.terms.lock, state.loop.task, state.loop.notes))
     )
 
 
-def _baseline_key(entry: Entry) -> str:
-    return digest(ascii((entry.token, entry.lock)))
+def has_looked_at(state: LoopState, turn: Turn) -> bool:
+    return state.proof.evidence_for == _evidence_key(state, turn)
 
 
-def _ask_for_baseline(draft: Draft) -> Inquiry | None:
-    entry = draft.entry
-    if not needs_baseline(entry):
+def evidence_on(state: LoopState, turn: Turn) -> Evidence:
+    """What is known of this turn under the loop's present terms. Anything else is dropped."""
+    if (key := _evidence_key(state, turn)) != state.proof.evidence_for:
+        state.proof.evidence, state.proof.evidence_for = Evidence(), key
+    return state.proof.evidence
+
+
+def ask(change: Change, turn: Turn, wanted: Verify) -> Effect:
+    state = change.state
+    effect = _effect(state, change.database, EffectKind(wanted.value), state.proof.evidence_for)
+    if wanted is Verify.JUDGE:
+        earlier = history.for_judge(change.database.decisions(state.id, judge.RECENT_TURNS))
+        question = judge.question(effect.terms, turn, state.proof.evidence, earlier)
+        effect = replace(effect, question=masked(question))
+    delay = state.waiting.delay if state.proof.judge_failing.retries else None
+    if delay and delay.kind not in notices.VERIFYING and delay.until > change.now:
+        return replace(effect, wait_seconds=delay.until - change.now)
+    _show_wait(change, effect)
+    return effect
+
+
+def close(state: LoopState, turn: Turn, outcome: Reason | Why | None) -> None:
+    """Keeps what later turns are weighed against."""
+    found, proof = evidence_on(state, turn), state.proof
+    state.terms.changed_pins = found.changed_pins or state.terms.changed_pins
+    if outcome in (Why.TESTS_WEAKENED, Reason.TESTS_WEAKENED):
+        proof.weakened = found.findings
+    elif found.results:  # the agent has not been told of new ones yet
+        told = {finding.key for finding in proof.weakened}
+        proof.weakened = tuple(finding for finding in found.findings if finding.key in told)
+    if ruling := found.ruling:
+        state.proof.judge_failures = 0 if ruling.verdict else state.proof.judge_failures + 1
+        if ruling.verdict:
+            state.proof.judge_refusals = (
+                state.proof.judge_refusals + 1 if outcome is Why.JUDGE_REFUSED else 0
+            )
+
+
+def _effect(state: LoopState, database: Database, kind: EffectKind, key: str) -> Effect:
+    terms = state.as_locked
+    has_copy = (
+        state.proof.has_test_copy is None
+        if kind is EffectKind.BASELINE
+        else state.proof.has_test_copy
+    )
+    is_guarded = has_copy and terms.test_guard and (terms.can_end or kind is EffectKind.BASELINE)
+    return Effect(
+        state.id,
+        kind,
+        key,
+        Path(state.root),
+        terms,
+        state.terms.pinned,
+        database.pins(state.id),
+        database.test_copy(state) if is_guarded and terms.checks else None,
+        state.proof.accepted_findings,
+        state.token,
+    )
+
+
+def _baseline_key(state: LoopState) -> str:
+    return digest(ascii((state.token, state.terms.lock)))
+
+
+def _ask_for_baseline(change: Change) -> Effect | None:
+    state = change.state
+    if not state.needs_baseline:
         return None
-    inquiry = _inquiry(entry, draft.record, Kind.BASELINE, _baseline_key(entry))
-    if entry.baseline is not None or entry.cursor:
+    effect = _effect(state, change.database, EffectKind.BASELINE, _baseline_key(state))
+    if state.proof.baseline is not None or state.delivery.cursor:
         # The agent is at work, so checks would say nothing about the start.
-        return replace(inquiry, terms=replace(inquiry.terms, checks=()), pinned=(), hashes={})
-    _show_wait(draft, inquiry)
-    return inquiry
+        return replace(effect, terms=replace(effect.terms, checks=()), pinned=(), hashes={})
+    _show_wait(change, effect)
+    return effect
 
 
-def _show_wait(draft: Draft, inquiry: Inquiry) -> None:
-    entry, terms, is_judge = draft.entry, inquiry.terms, inquiry.kind is Kind.JUDGE
+def _show_wait(change: Change, effect: Effect) -> None:
+    state, terms, is_judge = change.state, effect.terms, effect.kind is EffectKind.JUDGE
     names = [check.name for check in terms.checks] or ["the pinned files"]
     subjects = [terms.judge_model or "the session's model"] if is_judge else names
-    until = draft.now + terms.check_timeout * len(subjects)
-    if not (entry.delay and entry.delay.kind == inquiry.kind):
-        draft.wait(inquiry.kind.value, ", ".join(subjects), until)
+    until = change.now + terms.check_timeout * len(subjects)
+    if not (state.waiting.delay and state.waiting.delay.kind == effect.kind):
+        change.wait(effect.kind.value, ", ".join(subjects), until)
 
 
-def _take_ruling(draft: Draft, outcome: Outcome) -> None:
-    entry, ruling, failure = draft.entry, outcome.evidence.ruling, outcome.failure
-    step = failure and after_failure(entry.loop, failure, draft.local_time, entry.judge_failing)
-    if isinstance(step, Retry) and step.failure.kind in (Failed.RATE_LIMIT, Failed.OUTAGE):
+def _take_ruling(change: Change, outcome: Outcome) -> None:
+    state, ruling, failure = change.state, outcome.evidence.ruling, outcome.failure
+    step = failure and after_failure(
+        state.loop, failure, change.local_time, state.proof.judge_failing
+    )
+    if isinstance(step, Retry) and step.failure.kind in (
+        FailureKind.RATE_LIMIT,
+        FailureKind.OUTAGE,
+    ):
         # Another turn would not bring the judge back, and the checks will be stale by then.
-        entry.judge_failing = entry.judge_failing.after(step.failure, draft.now)
-        entry.evidence = replace(entry.evidence, results=None)
-        draft.wait(step.failure.wait, f"the judge: {failure}", draft.now + step.seconds)
+        state.proof.judge_failing = state.proof.judge_failing.after(step.failure, change.now)
+        state.proof.evidence = replace(state.proof.evidence, results=None)
+        change.wait(step.failure.wait, f"the judge: {failure}", change.now + step.seconds)
         return
     if not failure:
-        entry.judge_failing = Failing()
-    entry.evidence, entry.ruling = replace(entry.evidence, ruling=ruling), ruling
-    if entry.evidence.results is not None:  # they were last looked at before the judge was asked
-        lock.look_at_pins(draft)
-        entry.evidence = replace(entry.evidence, changed_pins=entry.changed_pins)
+        state.proof.judge_failing = Failing()
+    state.proof.evidence, state.proof.ruling = replace(state.proof.evidence, ruling=ruling), ruling
+    if (
+        state.proof.evidence.results is not None
+    ):  # they were last looked at before the judge was asked
+        lock.look_at_pins(change)
+        state.proof.evidence = replace(state.proof.evidence, changed_pins=state.terms.changed_pins)
 
 
-def _take_baseline(draft: Draft, inquiry: Inquiry, outcome: Outcome) -> None:
-    entry, found = draft.entry, outcome.evidence
-    if inquiry.terms.checks:
-        entry.delay = None
-        draft.record.drop_errands(entry.id)  # news of the wait would now mislead
-        is_start = entry.why is None
-        if refusal := _refusal(inquiry, found):
-            kept = "The stopped loop is still there to resume. " * bool(is_start and entry.replaces)
-            draft.stop(Reason.REFUSED if is_start else Reason.ERROR, kept + refusal)
+def _take_baseline(change: Change, effect: Effect, outcome: Outcome) -> None:
+    state, found = change.state, outcome.evidence
+    if effect.terms.checks:
+        state.waiting.delay = None
+        change.take_back_news()
+        is_start = state.delivery.why is None
+        if refusal := _refusal(effect, found):
+            kept = "The stopped loop is still there to resume. " * bool(
+                is_start and state.ending.replaces
+            )
+            change.stop(Reason.REFUSED if is_start else Reason.ERROR, kept + refusal)
             return
-    if entry.baseline is None:
-        entry.baseline = entry.results = found.results or ()
-        entry.checked = Checked(draft.now, None)
+    if state.proof.baseline is None:
+        state.proof.baseline = state.proof.results = found.results or ()
+        state.proof.checked = Checked(change.now, None)
     if found.results:  # the first message's label shows it
-        draft.log(Notice(notices.baseline(found.results)))
-    if inquiry.test_copy:
-        entry.has_test_copy = not outcome.unwatched
+        change.log(Notice(notices.baseline(found.results)))
+    if effect.test_copy:
+        state.proof.has_test_copy = not outcome.unwatched
     if outcome.unwatched:
-        draft.tell(notices.unwatched(outcome.unwatched))
+        change.tell(notices.unwatched(outcome.unwatched))
 
 
-def _refusal(inquiry: Inquiry, found: Evidence) -> str:
+def _refusal(effect: Effect, found: Evidence) -> str:
     if missing := next((result for result in found.failed if result.is_missing), None):
         return (
             f"The check {one_line(str(missing.check), 160)} needs a command that can't be found. "
@@ -218,7 +216,7 @@ def _refusal(inquiry: Inquiry, found: Evidence) -> str:
         )
     if found.changed_pins:
         return f"The checks must leave pinned files alone, so narrow the pins. {found.changed_pins}"
-    if inquiry.terms.until_green and not inquiry.terms.iteration and not found.failed:
+    if effect.terms.until_green and not effect.terms.iteration and not found.failed:
         return (
             "The checks pass already, so --until-green would end at once. "
             "Add one that fails until the task is done, or leave that flag out."

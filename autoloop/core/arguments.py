@@ -63,6 +63,8 @@ class Start:
     goal: str = ""
     # Unquoted and beginning with `resume`, so perhaps meant as that verb with a note.
     may_mean_resume: bool = field(default=False, compare=False)
+    # The goal file whose checks this loop is to write, in its one turn.
+    constructs: str = ""
 
 
 _LOOKS_LIKE_FLAG = re.compile(r"--?[A-Za-z][\w-]{0,40}")

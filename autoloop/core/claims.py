@@ -13,7 +13,7 @@ or money, so it is asked for only when the answer depends on it, and the turn is
 
 from __future__ import annotations
 
-from autoloop.core.decisions import Circumstances, Stop, Verify, Why
+from autoloop.core.decisions import RuleInputs, Stop, Verify, Why
 from autoloop.core.evidence import Ruling, Verdict
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.reply import Promise, Reply
@@ -24,7 +24,7 @@ from autoloop.core.turn import Turn
 JUDGE_STRIKES = 3
 
 
-def weigh(loop: Loop, turn: Turn, reply: Reply, known: Circumstances) -> Stop | Verify | Why | None:
+def weigh(loop: Loop, turn: Turn, reply: Reply, known: RuleInputs) -> Stop | Verify | Why | None:
     """None when nothing was claimed."""
     evidence, ruling = known.evidence, known.evidence.ruling
     is_promised = reply.promise is Promise.DONE
@@ -52,13 +52,13 @@ def weigh(loop: Loop, turn: Turn, reply: Reply, known: Circumstances) -> Stop | 
     return doubt or _objection(known) or Stop(Reason.DONE, _grounds(is_promised, known))
 
 
-def _open_for_person(loop: Loop, known: Circumstances) -> Why | None:
+def _open_for_person(loop: Loop, known: RuleInputs) -> Why | None:
     if not known.shown.has_task(loop) or known.shown.new_notes(loop):
         return Why.UNSEEN_EDIT
     return Why.OWN_STEP if known.own_steps else None
 
 
-def _contradiction(turn: Turn, reply: Reply, known: Circumstances) -> Why | None:
+def _contradiction(turn: Turn, reply: Reply, known: RuleInputs) -> Why | None:
     if reply.unchecked:
         return Why.UNCHECKED_STEP
     if reply.in_progress:
@@ -66,7 +66,7 @@ def _contradiction(turn: Turn, reply: Reply, known: Circumstances) -> Why | None
     return Why.NO_WORK if known.first_turn and not turn.used_tools else None
 
 
-def _judges_stop(ruling: Ruling, turn: Turn, known: Circumstances) -> Stop | None:
+def _judges_stop(ruling: Ruling, turn: Turn, known: RuleInputs) -> Stop | None:
     if ruling.verdict is None and known.judge_failures + 1 >= JUDGE_STRIKES:
         return Stop(Reason.ERROR, f"The judge failed {JUDGE_STRIKES} times. {ruling.reason}")
     # Waiting and repeating are for the guards, which warn the agent before they stop it.
@@ -76,7 +76,7 @@ def _judges_stop(ruling: Ruling, turn: Turn, known: Circumstances) -> Stop | Non
     return None
 
 
-def _objection(known: Circumstances) -> Stop | Why | None:
+def _objection(known: RuleInputs) -> Stop | Why | None:
     evidence, ruling = known.evidence, known.evidence.ruling
     if evidence.findings:
         named = {finding.key for finding in known.weakened}
@@ -93,7 +93,7 @@ def _objection(known: Circumstances) -> Stop | Why | None:
     return Why.JUDGE_REFUSED
 
 
-def _grounds(is_promised: bool, known: Circumstances) -> str:
+def _grounds(is_promised: bool, known: RuleInputs) -> str:
     results, ruling = known.evidence.results, known.evidence.ruling
     grounds = (
         "The agent promised DONE." if is_promised else "",

@@ -78,7 +78,7 @@ Decision = Stop | Retry | Wait | Continue | Verify
 
 
 @dataclass(frozen=True)
-class Circumstances:
+class RuleInputs:
     """What the rules need to know beyond the state file and the turn."""
 
     now: datetime

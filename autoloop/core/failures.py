@@ -15,7 +15,7 @@ from autoloop.core import reset_time
 from autoloop.core.reset_time import Reset
 
 
-class Kind(StrEnum):
+class FailureKind(StrEnum):
     RATE_LIMIT = "rate-limit"
     OUTAGE = "outage"
     # The reply, or the conversation, was longer than the model allows.
@@ -61,30 +61,32 @@ class Failure:
         return self.message + (f" (HTTP {self.status})" if self.status else "")
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> FailureKind:
         status, said = self.status or 0, f"{self.code} {self.message[:_LONGEST]}"
         # Some providers word a limit per minute like an empty account, but then name a time.
         names_time = self.retry_after or re.search(rf"{reset_time.WHEN}\d", said, re.I)
         if _FILTERED.search(said) or (_NO_CREDIT.search(said) and not names_time):
-            return Kind.LASTING
+            return FailureKind.LASTING
         if _MAYBE_NO_CREDIT.search(said) and not names_time:
-            return Kind.LASTING if status in _BAD_REQUEST else Kind.OUTAGE
+            return FailureKind.LASTING if status in _BAD_REQUEST else FailureKind.OUTAGE
         if status == 429 or (status != 401 and _LIMIT.search(said)):
-            return Kind.RATE_LIMIT
+            return FailureKind.RATE_LIMIT
         if status >= 500 or status == 408:
-            return Kind.OUTAGE
+            return FailureKind.OUTAGE
         if _FULL.search(said) or (status < 400 and _CUT_OFF.search(said)):
-            return Kind.CUT_OFF
+            return FailureKind.CUT_OFF
         if status in (401, 403) or (_LOGIN.search(said) and not self.is_passing):
-            return Kind.LOGIN
+            return FailureKind.LOGIN
         if self.is_passing or (status < 400 and _OUTAGE.search(said)):
-            return Kind.OUTAGE
-        return Kind.LASTING if status in _BAD_REQUEST else Kind.UNKNOWN
+            return FailureKind.OUTAGE
+        return FailureKind.LASTING if status in _BAD_REQUEST else FailureKind.UNKNOWN
 
     @property
     def wait(self) -> str:
         """What the wait for the next try is called."""
-        return (Kind.RATE_LIMIT if self.kind is Kind.RATE_LIMIT else Kind.OUTAGE).value
+        return (
+            FailureKind.RATE_LIMIT if self.kind is FailureKind.RATE_LIMIT else FailureKind.OUTAGE
+        ).value
 
     def reset(self, now: datetime) -> Reset | None:
         """When the provider says to try again. `now` is in the person's time zone."""
@@ -103,7 +105,7 @@ class Failing:
     since: float = 0
 
     def after(self, failure: Failure, now: float) -> Failing:
-        limits = self.limits + (failure.kind is Kind.RATE_LIMIT)
+        limits = self.limits + (failure.kind is FailureKind.RATE_LIMIT)
         return Failing(self.retries + 1, limits, self.since or now)
 
 

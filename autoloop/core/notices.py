@@ -30,6 +30,8 @@ class Notice:
     level: Level = Level.INFO
     # Worth a line in the transcript, since toasts fade.
     lasting: bool = False
+    # The key in `WAITS` of the wait that it tells of.
+    wait: str = ""
 
 
 RESUME = "/auto-loop resume"
@@ -112,6 +114,10 @@ def unaccepted(shown: Mapping[str, Any], agreed: Mapping[str, Any], *more: str) 
 
 def started(loop: Loop, file: str, verb: str = "Started") -> str:
     return f'{verb} "{one_line(loop.task, 120)}" ({chosen(loop)}). State: {file}'
+
+
+def constructing(goal: str) -> str:
+    return f"Drafting the checks of {one_line(goal, 200)}"
 
 
 def chosen(loop: Loop) -> str:
@@ -245,10 +251,9 @@ def waiting(kind: str, detail: str, until: str) -> Notice:
     """`until` is a time as the person's clock shows it."""
     text = f"{WAITS[kind].format(until)}: {one_line(detail, 200).rstrip('.')}. To stop: {PAUSE}"
     if kind in VERIFYING:
-        return Notice(text)
-    return Notice(
-        text, Level.INFO if kind in ("background", "idle") else Level.WARNING, lasting=True
-    )
+        return Notice(text, wait=kind)
+    level = Level.INFO if kind in ("background", "idle") else Level.WARNING
+    return Notice(text, level, lasting=True, wait=kind)
 
 
 def debouncing(seconds: float) -> Notice:

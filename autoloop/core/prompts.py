@@ -106,7 +106,7 @@ _HAND_OFF = (
 
 
 @dataclass(frozen=True)
-class Situation:
+class PromptInputs:
     """What a message tells the agent beyond the state file."""
 
     file: str
@@ -129,14 +129,14 @@ class Situation:
     fits: Callable[[str], bool] = lambda _: True
 
 
-def opening(loop: Loop, now: Situation) -> str:
+def opening(loop: Loop, now: PromptInputs) -> str:
     """The first message in a session, and the only one that holds a task of any length."""
     return _largest(
         lambda task_room, share: _opening(loop, now, task_room, share), 4 * len(loop.task), now.fits
     )
 
 
-def _opening(loop: Loop, now: Situation, task_room: int, share: float) -> str:
+def _opening(loop: Loop, now: PromptInputs, task_room: int, share: float) -> str:
     # To a later session, how the checks stood before any work would read as how they stand.
     results = () if loop.iteration else now.baseline
     baseline = "\n".join(f"{r.check}: {r.failure or 'passed'}" for r in results)
@@ -167,13 +167,13 @@ def _largest(
     return draft(rooms.start + max(too_large - 1, 0), share)
 
 
-def continuation(loop: Loop, now: Situation) -> str:
+def continuation(loop: Loop, now: PromptInputs) -> str:
     drafts = (_continuation(loop, now, share) for share in (1, 0.75, 0.5, 0.35, 0.2))
     fitting = (text for text in drafts if len(text) < _CONTINUATION_ROOM and now.fits(text))
     return next(fitting, "") or _continuation(loop, now, 0.1)
 
 
-def _continuation(loop: Loop, now: Situation, share: float) -> str:
+def _continuation(loop: Loop, now: PromptInputs, share: float) -> str:
     left = "" if loop.max_iterations is None else f", {loop.max_iterations - loop.iteration} left"
     rebrief = not now.shown.has_task(loop)
     new_notes, notes_room = now.shown.new_notes(loop), int(_NOTES_ROOM * share)
@@ -194,7 +194,7 @@ def _continuation(loop: Loop, now: Situation, share: float) -> str:
     )
 
 
-def after_compaction(loop: Loop, now: Situation) -> str:
+def after_compaction(loop: Loop, now: PromptInputs) -> str:
     def draft(task_room: int, share: float) -> str:
         return _join(
             f"[autoloop] Iteration {loop.count} of a loop is where the conversation was compacted.",
@@ -217,7 +217,7 @@ def _tag(loop: Loop) -> str:
     return f"<promise>{loop.promise or 'DONE'}</promise>"
 
 
-def _rules(loop: Loop, now: Situation, room: int) -> str:
+def _rules(loop: Loop, now: PromptInputs, room: int) -> str:
     end = (
         _RALPH_RULE
         if loop.ralph
@@ -248,7 +248,7 @@ def _rules(loop: Loop, now: Situation, room: int) -> str:
     return "\n".join(filter(None, rules))
 
 
-def _evidence(now: Situation, share: float) -> str:
+def _evidence(now: PromptInputs, share: float) -> str:
     failed, ruling = now.evidence.failed, now.evidence.ruling
     shown = failed[:_FAILURES_SHOWN]
     parts = [_failure(one, now.baseline, int(_OUTPUT_ROOM * share / len(shown))) for one in shown]
@@ -281,11 +281,11 @@ def _failure(result: Result, baseline: Sequence[Result], room: int) -> str:
     return f"A check failed. {history} before the loop began. Its output (data):\n{fenced(said)}"
 
 
-def _left(now: Situation) -> str:
+def _left(now: PromptInputs) -> str:
     return f"Budget left: {', '.join(now.budgets_left)}." if now.budgets_left else ""
 
 
-def _warnings(now: Situation) -> tuple[str, ...]:
+def _warnings(now: PromptInputs) -> tuple[str, ...]:
     return (
         _WHY[now.why] if now.why else "",
         _NUDGES[now.nudge] if now.nudge else "",
@@ -293,7 +293,7 @@ def _warnings(now: Situation) -> tuple[str, ...]:
     )
 
 
-def _brief(loop: Loop, now: Situation, task_room: int, share: float) -> str:
+def _brief(loop: Loop, now: PromptInputs, task_room: int, share: float) -> str:
     title = "The task, which replaces any earlier wording:"
     return _join(
         _task(title, loop.task, task_room, int(_CONTRACT_ROOM * share), now.file),

@@ -5,11 +5,11 @@ from __future__ import annotations
 from datetime import datetime
 
 from autoloop.core.decisions import Retry, Stop
-from autoloop.core.failures import Failing, Failure, Kind
+from autoloop.core.failures import Failing, Failure, FailureKind
 from autoloop.core.loop import Loop, Reason
 
 # Retries in a row. With the default backoff, six waits add up to about half an hour.
-_RETRIES = {Kind.OUTAGE: 6, Kind.CUT_OFF: 6, Kind.UNKNOWN: 2}
+_RETRIES = {FailureKind.OUTAGE: 6, FailureKind.CUT_OFF: 6, FailureKind.UNKNOWN: 2}
 _DAY_SECONDS = 24 * 3600
 # A limit whose end is not known is tried at least this often.
 _NOW_AND_THEN_SECONDS = 15 * 60
@@ -22,19 +22,25 @@ _TIMES_BELIEVED = 5
 def after_failure(loop: Loop, failure: Failure, now: datetime, before: Failing) -> Stop | Retry:
     kind = failure.kind
     # The tries that a limit has taken say nothing of an outage after it.
-    retries = before.limits if kind is Kind.RATE_LIMIT else before.retries - before.limits
-    if kind is Kind.LOGIN:
+    retries = before.limits if kind is FailureKind.RATE_LIMIT else before.retries - before.limits
+    if kind is FailureKind.LOGIN:
         return Stop(Reason.ERROR, f"Log in to the provider again: {failure}")
-    if kind is Kind.LASTING:
+    if kind is FailureKind.LASTING:
         return Stop(Reason.ERROR, str(failure))
-    if kind is Kind.RATE_LIMIT and retries and now.timestamp() - before.since >= _DAY_SECONDS:
+    if (
+        kind is FailureKind.RATE_LIMIT
+        and retries
+        and now.timestamp() - before.since >= _DAY_SECONDS
+    ):
         return Stop(Reason.ERROR, f"The limit has lasted for a day: {failure}")
-    if kind is not Kind.RATE_LIMIT and retries >= _RETRIES[kind]:
+    if kind is not FailureKind.RATE_LIMIT and retries >= _RETRIES[kind]:
         return Stop(Reason.ERROR, f"Still failing after {retries} retries: {failure}")
-    if kind is Kind.CUT_OFF:
+    if kind is FailureKind.CUT_OFF:
         return Retry(failure, 0)
 
-    longest = max(_NOW_AND_THEN_SECONDS, loop.backoff) if kind is Kind.RATE_LIMIT else _DAY_SECONDS
+    longest = (
+        max(_NOW_AND_THEN_SECONDS, loop.backoff) if kind is FailureKind.RATE_LIMIT else _DAY_SECONDS
+    )
     backoff = min(loop.backoff * 2 ** min(retries, 20), longest)
     reset = failure.reset(now)
     if not reset or (seconds := reset.at.timestamp() - now.timestamp()) <= 0:

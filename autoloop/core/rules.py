@@ -18,9 +18,9 @@ from __future__ import annotations
 from autoloop.core import budget, claims, notices
 from autoloop.core.budget import Spent
 from autoloop.core.decisions import (
-    Circumstances,
     Continue,
     Decision,
+    RuleInputs,
     Stop,
     Verify,
     Wait,
@@ -34,7 +34,7 @@ from autoloop.core.turn import Ending, Turn
 _LONGEST_IDLE_SECONDS = notices.JOB_WAIT_MINUTES * 60
 
 
-def decide(loop: Loop, turn: Turn, known: Circumstances) -> Decision:
+def decide(loop: Loop, turn: Turn, known: RuleInputs) -> Decision:
     if turn.ending is Ending.INTERRUPTED:
         return Stop(Reason.INTERRUPTED, "You interrupted the turn.")
     if turn.ending is Ending.REJECTED:

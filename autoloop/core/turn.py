@@ -145,7 +145,7 @@ class Turn:
 
 
 @dataclass(frozen=True)
-class Reading:
+class TranscriptSlice:
     """What an idle session holds after the message at which the loop last left it."""
 
     # Whether that message itself is there.
@@ -156,7 +156,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Pulse:
+class Activity:
     """What a busy session and its subagents are doing right now."""
 
     # Differs whenever anything has happened.

@@ -17,7 +17,7 @@ from autoloop.core.errors import AutoloopError
 from autoloop.core.text import one_line
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.opencode.server import TESTED
-from autoloop.store import xdg
+from autoloop.system import folders
 
 _SWITCHED_OFF = (
     "AUTOUPDATE",
@@ -34,7 +34,7 @@ _KEPT = ("SYSTEMROOT", "COMSPEC", "PATHEXT")
 
 
 def cache_folder() -> Path:
-    return xdg.base("CACHE") / "autoloop"
+    return folders.base("CACHE") / "autoloop"
 
 
 def fetch(host: int | str, cache: Path, version: str = "") -> Path:

@@ -9,14 +9,14 @@ AUTO_CONTINUE = b". Continue the task you were working on when the "
 _WRAPPERS = ("python", "py.", "cmd.", "powershell", "pwsh", "bash", "sh.")
 
 
-def engines_folder() -> str:
+def services_folder() -> str:
     state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
     return os.path.join(state, "autoloop", "engines")
 
 
-def engines_of(pid: int) -> list[str]:
-    """The address files of a host process, which has one for each project with an engine."""
-    folder = engines_folder()
+def services_of(pid: int) -> list[str]:
+    """The address files of a host process, which has one for each project with a service."""
+    folder = services_folder()
     return [os.path.join(folder, name) for name in _names(folder) if name.startswith(f"{pid}-")]
 
 
@@ -32,7 +32,7 @@ def host_pid(host: str) -> int:
 
 
 def is_command(payload: bytes) -> bool:
-    """Whether the prompt may be one. The engine looks closer."""
+    """Whether the prompt may be one. The service looks closer."""
     start = payload.partition(b'"prompt":')[2][:_NAME_BYTES].lstrip(b' "\\n')
     is_named = b"auto-loop" in start and start.startswith((b"/", b"$", b"[$"))
     return is_named or start.startswith(b"[autoloop]")
@@ -56,7 +56,7 @@ def has_state_file(directory: str) -> bool:
         directory = parent
 
 
-def needs_engine(payload: bytes) -> bool:
+def needs_service(payload: bytes) -> bool:
     """Even in a project with no loop."""
     names_tool = b"autoloop__" in payload.partition(b'"tool_name":')[2][:_NAME_BYTES]
     return names_tool or is_command(payload) or is_auto_continue(payload)

@@ -1,6 +1,6 @@
-"""Passes a hook's payload to the engine, which it starts if need be, and prints the answer.
+"""Passes a hook's payload to the service, which it starts if need be, and prints the answer.
 
-The engine listens on loopback, as Python has no Unix sockets on Windows. Its address file, which
+The service listens on loopback, as Python has no Unix sockets on Windows. Its address file, which
 only the owner can read, holds the port and two secrets, so each side proves itself to the other.
 """
 
@@ -17,14 +17,14 @@ _GREETING_SECONDS = 60
 _BELL_POLLS = 600
 
 
-class EngineError(Exception):
+class ServiceError(Exception):
     pass
 
 
 def run(host: str, kind: str, pid: int, directory: str, payload: bytes) -> None:
     try:
         answer = _answer(host, kind, pid, directory, payload)
-    except (EngineError, OSError) as error:
+    except (ServiceError, OSError) as error:
         answer = b"0" + _apology(payload, str(error))
     # The first byte is the exit code. Any but 0 goes with standard error.
     code = int(answer[:1])
@@ -35,11 +35,11 @@ def run(host: str, kind: str, pid: int, directory: str, payload: bytes) -> None:
 
 
 def address_file(pid: int, directory: str) -> str:
-    return os.path.join(gate.engines_folder(), f"{pid}-{zlib.crc32(os.fsencode(directory)):08x}")
+    return os.path.join(gate.services_folder(), f"{pid}-{zlib.crc32(os.fsencode(directory)):08x}")
 
 
 def ask(address: str, kind: str, payload: bytes) -> bytes:
-    """The engine's answer, however long it takes. Empty if there is no engine, or it died."""
+    """The service's answer, however long it takes. Empty if there is no service, or it died."""
     connection = _socket.socket()
     try:
         with open(address, "rb") as file:
@@ -61,7 +61,7 @@ def ask(address: str, kind: str, payload: bytes) -> bytes:
 
 def _answer(host: str, kind: str, pid: int, directory: str, payload: bytes) -> bytes:
     address = address_file(pid, directory)
-    if kind == "bell":  # the hook that runs beside this one is starting the engine
+    if kind == "bell":  # the hook that runs beside this one is starting the service
         for _ in range(_BELL_POLLS):
             if os.path.exists(address):
                 break
@@ -69,17 +69,17 @@ def _answer(host: str, kind: str, pid: int, directory: str, payload: bytes) -> b
     for _ in range(_STARTS):
         if answer := ask(address, kind, payload):
             return answer
-        start_engine(host, pid, directory)
-    raise EngineError("its engine keeps stopping")
+        start_service(host, pid, directory)
+    raise ServiceError("its service keeps stopping")
 
 
-def start_engine(host: str, pid: int, directory: str) -> None:
+def start_service(host: str, pid: int, directory: str) -> None:
     """Returns when it listens, or raises with its last words."""
     import subprocess
 
-    # -E and -P keep a project's PYTHONPATH and files out of the engine's imports.
+    # -E and -P keep a project's PYTHONPATH and files out of the service's imports.
     command = [sys.executable, "-E", "-P", "-m", "autoloop.hosts.hooks"]
-    engine = subprocess.Popen(
+    service = subprocess.Popen(
         [*command, host, str(pid), directory],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
@@ -89,12 +89,12 @@ def start_engine(host: str, pid: int, directory: str) -> None:
         start_new_session=True,
         creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
     )
-    said = "its engine did not start"
-    for line in engine.stdout or ():
+    said = "its service did not start"
+    for line in service.stdout or ():
         if line == "ready\n":
             return
         said = line.strip().rstrip(".") or said
-    raise EngineError(said)
+    raise ServiceError(said)
 
 
 def _apology(payload: bytes, cause: str) -> bytes:

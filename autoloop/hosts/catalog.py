@@ -15,7 +15,7 @@ from autoloop.core.errors import AutoloopError
 
 
 @dataclass(frozen=True)
-class Kind:
+class HostKind:
     name: str
     title: str
     # The npm package, and the version that autoloop is tested with.
@@ -56,14 +56,14 @@ class Kind:
         return program
 
     def module(self, name: str) -> ModuleType:
-        """Each host has an `install`, as `hosts.setup` describes, and a `private` with `start`."""
+        """Each host has an `install`, as `hosts.setup` describes, and a `launch` with `start`."""
         return importlib.import_module(f"autoloop.hosts.{self.name}.{name}")
 
 
 HOSTS = {
     kind.name: kind
     for kind in (
-        Kind(
+        HostKind(
             "opencode",
             "OpenCode",
             ("@opencode/cli", "2.2.5"),
@@ -71,14 +71,14 @@ HOSTS = {
             "--judge does not work on 2.1, and more may not.",
             {"1": "1.19.5"},
         ),
-        Kind(
+        HostKind(
             "claude",
             "Claude Code",
             ("@anthropic-ai/claude-code", "2.1.358"),
             "CLAUDE_CODE_SESSION_ID",
             "It may not wake up after a wait.",
         ),
-        Kind(
+        HostKind(
             "codex",
             "Codex",
             ("@openai/codex", "0.177.4"),
@@ -89,11 +89,11 @@ HOSTS = {
 }
 
 
-def on_path() -> list[Kind]:
+def on_path() -> list[HostKind]:
     return [kind for kind in HOSTS.values() if kind.find()]
 
 
-def in_use() -> list[Kind]:
+def in_use() -> list[HostKind]:
     """Those on PATH. OpenCode's desktop app is on none, so its folder counts too."""
     found, opencode = on_path(), HOSTS["opencode"]
     is_there = not found or opencode.module("install").user_folder().is_dir()

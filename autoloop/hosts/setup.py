@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from autoloop.hosts.catalog import Kind
+from autoloop.hosts.catalog import HostKind
 
 # What was found, and its fix if it needs one.
 Finding = tuple[str, str]
@@ -23,7 +23,7 @@ class Report:
     warnings: list[str] = field(default_factory=list)
 
 
-def version_finding(kind: Kind, program: str, version: str, fix: str) -> Finding:
+def version_finding(kind: HostKind, program: str, version: str, fix: str) -> Finding:
     if warning := kind.if_old(version):
         return warning, fix
     tested = kind.tested_like(version)

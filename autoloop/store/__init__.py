@@ -1,1 +1,1 @@
-"""What is kept on disk: the state file and the private record."""
+"""What is kept on disk: the private record, the state file, goal files and config files."""

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import is_dataclass
 from functools import cache
 from types import UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
 from autoloop.core.loop import Loop
-from autoloop.store.entry import LoopFields
+from autoloop.core.state import LoopFields
 
 _hints = cache(get_type_hints)
 
@@ -16,8 +17,7 @@ _hints = cache(get_type_hints)
 def build(kind: Any, value: Any) -> Any:
     """A value of the annotated type, from its JSON form."""
     if kind == LoopFields:
-        known = _hints(Loop)
-        return {name: build(known[name], value[name]) for name in value if name in known}
+        return _known(Loop, value)
     if value is None or kind in (str, int, float, bool) or get_origin(kind) is dict:
         return value
     if get_origin(kind) is UnionType:
@@ -26,6 +26,14 @@ def build(kind: Any, value: Any) -> Any:
         member = get_args(kind)[0]
         return tuple(value if member is str else (build(member, item) for item in value))
     if isinstance(kind, type) and is_dataclass(kind):
-        hints = _hints(kind)  # another release may have stored fields that this one lacks
-        return kind(**{name: build(hints[name], value[name]) for name in value if name in hints})
+        return kind(**_known(kind, value))
     return kind(value)
+
+
+def _known(kind: Any, stored: dict[str, Any]) -> dict[str, Any]:
+    """A newer release may have stored a field, or a value, that this one does not know."""
+    hints, known = _hints(kind), {}
+    for name in stored.keys() & hints.keys():
+        with suppress(ValueError):
+            known[name] = build(hints[name], stored[name])
+    return {name: known[name] for name in stored if name in known}

@@ -11,8 +11,8 @@ from autoloop.core import values
 from autoloop.core.errors import AutoloopError
 from autoloop.core.settings import NAMES, OPTIONS, Source, letters
 from autoloop.core.text import nearest, one_line
-from autoloop.store import xdg
-from autoloop.store.project import STATE_FOLDER
+from autoloop.system import folders
+from autoloop.workspace.project import STATE_FOLDER
 
 PROJECT_FILE = f"{STATE_FOLDER}/autoloop.toml"
 _HOST = "host"
@@ -34,7 +34,7 @@ class Defaults:
 
 
 def user_file() -> Path:
-    return xdg.base("CONFIG") / "autoloop" / "config.toml"
+    return folders.base("CONFIG") / "autoloop" / "config.toml"
 
 
 def load(root: Path) -> Defaults:

@@ -16,8 +16,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from autoloop.store.retry import while_refused
 from autoloop.store.statefile import MAX_FILE_BYTES
+from autoloop.system.retry import while_refused
 
 # Editors empty a file, or move it away, before they write it.
 SAVE_SECONDS = 1.0

@@ -1,28 +1,54 @@
-"""Brings a record that an earlier release wrote up to the present schema."""
+"""Reads what release 0.1.0 stored. A loop is stored anew only when it changes."""
 
 from __future__ import annotations
 
-import json
-import sqlite3
-from typing import Any
+import math
+from contextlib import suppress
+from dataclasses import fields
+from typing import Any, get_type_hints
 
+import psutil
+
+from autoloop.core.budget import Usage
 from autoloop.core.settings import OPTIONS, Source
+from autoloop.core.state import PARTS, LoopState
+from autoloop.system.process import process_of
+
+Json = dict[str, Any]
+
+# It kept no figures for a request, so none can add to them.
+COUNTED_IN_FULL = Usage(*(10**15 for _ in fields(Usage)))
 
 
-def from_schema_1(db: sqlite3.Connection) -> None:
-    db.execute("ALTER TABLE requests ADD COLUMN usage TEXT")
-    for number, text in db.execute("SELECT id, entry FROM loops").fetchall():
-        entry = json.dumps(_entry(json.loads(text)))
-        db.execute("UPDATE loops SET entry = ? WHERE id = ?", (entry, number))
+def state(stored: Json) -> Json:
+    """It kept all the parts' fields side by side."""
+    if "owner" in stored:
+        return stored
+    # Nothing says what has changed since the checks ran, unless they ended the loop.
+    is_proof = stored["loop"]["reason"] == "done" and not stored["on_persons_word"]
+    checked = {"at": stored["touched_at"], "iteration": stored["loop"]["iteration"]}
+    flat = stored | {
+        "owner": owner(stored["seat"]) | {"kind": stored["run_host"]},
+        "sources": dict.fromkeys(OPTIONS, Source.DEFAULT.value) | stored["sources"],
+        "failing": {"retries": stored["retries"]},
+        "judge_failing": {"retries": stored["judge_retries"]},
+        "checked": checked if is_proof else None,
+    }
+    kinds = get_type_hints(LoopState)
+    return flat | {
+        part: {field.name: flat[field.name] for field in fields(kinds[part]) if field.name in flat}
+        for part in PARTS
+    }
 
 
-def _entry(entry: dict[str, Any]) -> dict[str, Any]:
-    entry["sources"] = dict.fromkeys(OPTIONS, Source.DEFAULT) | entry["sources"]
-    entry["seat"]["kind"] = entry["run_host"]
-    entry["failing"] = {"retries": entry.pop("retries")}
-    entry["judge_failing"] = {"retries": entry.pop("judge_retries")}
-    if entry["results"]:  # nothing says what has changed since, unless they ended the loop
-        is_proof = entry["loop"]["reason"] == "done" and not entry["on_persons_word"]
-        when = {"at": entry["touched_at"], "iteration": entry["loop"]["iteration"]}
-        entry["checked"] = when if is_proof else None
-    return entry
+def owner(stored: Json) -> Json:
+    return stored | {"host": process(stored["host"])}
+
+
+def process(stored: Json) -> Json:
+    """It knew a process by when it started on the wall clock."""
+    with suppress(psutil.Error, ValueError):
+        started = float(stored["started"])
+        if math.isclose(psutil.Process(stored["pid"]).create_time(), started, rel_tol=0, abs_tol=5):
+            return vars(process_of(stored["pid"]))
+    return stored

@@ -13,7 +13,7 @@ from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import ObservedWatch
 
-from autoloop.store.project import STATE_FILES, STATE_FOLDER
+from autoloop.workspace.project import STATE_FILES, STATE_FOLDER
 
 # Some mounts send no events, so look now and then too.
 _POLL_SECONDS = 0.7

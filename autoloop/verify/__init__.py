@@ -1,1 +1,1 @@
-"""Gathers the evidence on a claim: checks, pins and weakened tests. Reads goal files too."""
+"""Gathers the evidence on a claim: checks, pins and weakened tests."""

@@ -16,10 +16,11 @@ from autoloop.core.errors import UsageError
 from autoloop.core.evidence import Check, Result
 from autoloop.core.text import one_line, unix_lines
 from autoloop.core.values import spell_seconds
-from autoloop.verify import command, shell
-from autoloop.verify.command import Exit, Terms
+from autoloop.system import command
+from autoloop.system.command import Exit, Terms
+from autoloop.verify import shell
 from autoloop.verify.output import gist, useful_end
-from autoloop.verify.paths import inside
+from autoloop.workspace.paths import inside
 
 _NOT_FOUND = 127
 _MOST_SEARCHED_BYTES = 64 * 1024 * 1024

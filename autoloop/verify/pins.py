@@ -14,7 +14,7 @@ from autoloop.core.evidence import Check
 from autoloop.core.shell.tree import ShellError
 from autoloop.core.text import digest, one_line
 from autoloop.verify import shell
-from autoloop.verify.paths import from_root, inside
+from autoloop.workspace.paths import from_root, inside
 
 # For each path or glob, the hash of each file under it.
 Pins = dict[str, dict[str, str]]

@@ -9,15 +9,17 @@ from click.testing import CliRunner
 from autoloop.cli.main import main
 from autoloop.controller import Controller, turns
 from autoloop.controller.commands import Origin
-from autoloop.controller.inquiry import Kind, Outcome, gather
 from autoloop.core.arguments import Control, Verb, parse
 from autoloop.core.evidence import Evidence
 from autoloop.core.judge import read_ruling
-from autoloop.core.turn import Mark, Reading, Turn
+from autoloop.core.state import Send
+from autoloop.core.turn import Mark, TranscriptSlice, Turn
+from autoloop.core.world import Owner
 from autoloop.store import disk
-from autoloop.store.entry import Seat, Send
-from autoloop.store.process import Process
-from autoloop.store.record import Record
+from autoloop.store.database import Database
+from autoloop.system.process import process_of
+from autoloop.verify.effects import EffectKind, Outcome, perform
+from autoloop.workspace.project import file_of
 from tests.support import edit, new_repository
 
 NOON = datetime(2030, 6, 1, 12, tzinfo=UTC).timestamp()
@@ -29,15 +31,15 @@ class Chat:
 
     def __init__(self, controller, session):
         self.controller, self.session = controller, session
-        self.commands, self.oversight = controller.commands, controller.oversight
+        self.commands, self.mid_turn = controller.commands, controller.mid_turn
         self.root = controller.loops.root
-        self.seat = Seat(Process.of(os.getpid()), str(self.root))
+        self.owner = Owner(process_of(os.getpid()), str(self.root))
         self.sent = []
         # What the judge will answer, and what it has been asked.
         self.rulings, self.questions = [], []
 
     def origin(self, **changes):
-        return replace(Origin(self.session, self.seat), **changes)
+        return replace(Origin(self.session, self.owner), **changes)
 
     def start(self, arguments="Fix the parser --debounce 0", **origin):
         start = self.controller.goals.read_in(self.root, parse(arguments))
@@ -51,17 +53,17 @@ class Chat:
     def set(self, flags):
         return self.controller.choices.set(self.session, parse(f"set {flags}").changes)
 
-    def next(self, name_message=str):
-        return self.controller.sending.next(self.entry.id, name_message)
+    def next(self):
+        return self.controller.sending.next(self.state.id)
 
     def send(self):
         """Sends what is due, and returns its text."""
-        if inquiry := self.controller.verification.baseline(self.entry):
-            self.answer(inquiry)
+        if effect := self.controller.verification.baseline(self.state):
+            self.answer(effect)
         step = self.next()
         if not isinstance(step, Send):
             return None
-        self.controller.sending.sent(self.entry.id, step)
+        self.controller.sending.sent(self.state.id, step)
         self.sent.append(step)
         return step.text
 
@@ -76,23 +78,23 @@ class Chat:
     def read(self, reading):
         """Decides, and leaves the sending to the test."""
         loops = self.controller.loops
-        return loops.change(self.entry.id, lambda draft: turns.observe(draft, reading))
+        return loops.change(self.state.id, lambda change: turns.observe(change, reading))
 
     def observe(self, turn):
-        while inquiry := self.read(Reading(True, turn)):
-            self.answer(inquiry)
+        while effect := self.read(TranscriptSlice(True, turn)):
+            self.answer(effect)
 
-    def answer(self, inquiry):
-        if inquiry.wait_seconds:
-            self.wait(inquiry.wait_seconds)
-        if inquiry.kind is Kind.JUDGE:
-            self.questions.append(inquiry.question)
+    def answer(self, effect):
+        if effect.wait_seconds:
+            self.wait(effect.wait_seconds)
+        if effect.kind is EffectKind.JUDGE:
+            self.questions.append(effect.question)
             said = self.rulings.pop(0)
             failure = None if isinstance(said, str) else said
             outcome = Outcome(Evidence(ruling=read_ruling(str(said))), failure=failure)
         else:
-            outcome = gather(inquiry, lambda: False)
-        self.controller.verification.submit(inquiry, outcome)
+            outcome = perform(effect, lambda: False)
+        self.controller.verification.submit(effect, outcome)
 
     def write(self, name, text=""):
         (path := self.root / name).parent.mkdir(parents=True, exist_ok=True)
@@ -112,7 +114,7 @@ class Chat:
         self.refresh()
 
     def refresh(self):
-        self.controller.loops.refresh(self.entry.id)
+        self.controller.loops.refresh(self.state.id)
 
     def wait(self, seconds):
         now = self.now + seconds
@@ -123,17 +125,18 @@ class Chat:
         return self.controller.loops.clock()
 
     @property
-    def entry(self):
+    def state(self):
         loops = self.controller.loops
-        return loops.of_session(self.session) or loops.record.last_ended(self.root, self.session)
+        loops.flush()
+        return loops.of_session(self.session) or loops.database.last_ended(self.root, self.session)
 
     @property
     def loop(self):
-        return self.entry.loop
+        return self.state.loop
 
     @property
     def file(self):
-        return self.entry.path
+        return file_of(self.state)
 
     @property
     def text(self):
@@ -141,17 +144,19 @@ class Chat:
 
     @property
     def notices(self):
-        return [notice.text for *_, notice in self.controller.loops.record.notices(self.session, 0)]
+        return [
+            notice.text for *_, notice in self.controller.loops.database.notices(self.session, 0)
+        ]
 
 
 @pytest.fixture
 def controller(tmp_path, monkeypatch):
     monkeypatch.setattr(disk, "SAVE_SECONDS", 0)
-    record = Record()
-    controller = Controller(new_repository(tmp_path / "project"), record)
+    database = Database()
+    controller = Controller(new_repository(tmp_path / "project"), database)
     controller.loops.clock = lambda: NOON
     yield controller
-    record.close()
+    database.close()
 
 
 @pytest.fixture

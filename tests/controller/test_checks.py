@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from autoloop.controller import status
 from autoloop.core.arguments import parse
 from autoloop.core.errors import AutoloopError, UsageError
-from autoloop.core.turn import Job, Mark, Reading, Turn
+from autoloop.core.turn import Job, Mark, TranscriptSlice, Turn
+from autoloop.report import status
 from tests.support import DONE, git
 
 CHECK = '--check "echo ran >> runs; cat state; test -f fixed"'
@@ -35,7 +35,7 @@ def test_checks_run_before_the_first_turn_and_on_claims_only(chat):
     chat.write("fixed")
     chat.finish(DONE)
     assert (chat.loop.reason, runs(chat)) == ("done", 2)
-    assert chat.entry.detail == "The agent promised DONE. 1 check passed."
+    assert chat.state.ending.detail == "The agent promised DONE. 1 check passed."
 
 
 def test_a_failure_reaches_the_agent_once_with_code_output_and_history(chat):
@@ -48,7 +48,7 @@ def test_a_failure_reaches_the_agent_once_with_code_output_and_history(chat):
     assert "exit 1\nexpected 3 got 2" in old
     assert new.startswith("It passed before")
     assert "exit 7" in new
-    assert "0/2 passing" in status.describe(chat.entry, chat.now)
+    assert "0/2 passing" in status.describe(chat.state, chat.now)
     assert "expected 3" not in chat.reply("Working.")
 
 
@@ -71,7 +71,11 @@ def test_a_claim_on_the_last_turn_is_verified(chat, is_fixed, reason):
 def test_a_command_that_is_not_found_refuses_the_start(chat, command):
     assert start(chat, f'--check "{command}"') is None
     assert chat.notices[-1].startswith(f"Not started. The check `{command}` needs a command")
-    assert (chat.loop.reason, chat.entry.ended, chat.file.exists()) == ("refused", True, False)
+    assert (chat.loop.reason, chat.state.ending.ended, chat.file.exists()) == (
+        "refused",
+        True,
+        False,
+    )
 
 
 def test_until_green_runs_after_every_turn_and_needs_no_promise(chat):
@@ -80,7 +84,7 @@ def test_until_green_runs_after_every_turn_and_needs_no_promise(chat):
     assert chat.reply(DONE)
     chat.write("fixed")
     chat.finish("## Next Steps\n- [ ] polish")
-    assert (chat.loop.reason, runs(chat), chat.entry.detail) == (
+    assert (chat.loop.reason, runs(chat), chat.state.ending.detail) == (
         "done",
         4,
         "1 check passed. Left out: polish",
@@ -121,7 +125,7 @@ def test_evidence_on_one_turn_does_not_count_for_a_later_one(chat):
     start(chat)
     chat.write("fixed")
     first = Turn("first", (Mark.TOOL_CALL, DONE))
-    chat.answer(chat.read(Reading(True, first)))
+    chat.answer(chat.read(TranscriptSlice(True, first)))
     (chat.root / "fixed").unlink()
     chat.observe(Turn("longer", (*first.events, Mark.INPUT, Mark.TOOL_CALL, DONE)))
     assert "exit 1" in chat.send()
@@ -130,10 +134,10 @@ def test_evidence_on_one_turn_does_not_count_for_a_later_one(chat):
 def test_a_check_added_while_the_checks_run_has_to_pass_too(chat):
     start(chat, "--check true")
     turn = Turn("first", (Mark.TOOL_CALL, DONE))
-    inquiry = chat.read(Reading(True, turn))
-    assert "Waiting (checks)" in status.headline(chat.entry)
+    effect = chat.read(TranscriptSlice(True, turn))
+    assert "Waiting (checks)" in status.headline(chat.state)
     chat.set("--check true --check false")
-    chat.answer(inquiry)
+    chat.answer(effect)
     chat.observe(turn)
     assert "`false`" in chat.send()
     assert "It was not run before" in chat.reply(DONE)
@@ -142,11 +146,11 @@ def test_a_check_added_while_the_checks_run_has_to_pass_too(chat):
 def test_a_pause_during_the_checks_wins_over_their_passing(chat):
     start(chat, "--check true")
     turn = Turn("first", (Mark.TOOL_CALL, DONE))
-    inquiry = chat.read(Reading(True, turn))
-    chat.commands.pause(chat.entry.id)
-    chat.answer(inquiry)
+    effect = chat.read(TranscriptSlice(True, turn))
+    chat.commands.pause(chat.state.id)
+    chat.answer(effect)
     chat.observe(turn)
-    assert (chat.loop.reason, chat.entry.phase) == ("paused", "stopped")
+    assert (chat.loop.reason, chat.state.phase) == ("paused", "stopped")
 
 
 def test_a_claim_after_background_work_is_verified(chat):
@@ -175,7 +179,7 @@ def test_weakened_tests_are_refused_and_then_go_to_the_person(chat, is_committed
     assert "test_two" not in chat.resume(accept=True)
     chat.finish(DONE)
     assert chat.loop.reason == "done"
-    assert list(chat.controller.loops.record.path.parent.glob("tests/*")) == []
+    assert list(chat.controller.loops.database.path.parent.glob("tests/*")) == []
 
 
 def test_accepting_one_weakening_accepts_no_other(chat):
@@ -211,7 +215,7 @@ def test_green_by_a_skip_is_not_green(chat):
 def test_a_lost_copy_of_the_tests_is_not_a_clean_bill(chat):
     chat.write("test_a.py", TESTS)
     start(chat, "--check true")
-    chat.controller.loops.record.test_copy(chat.entry).unlink()
+    chat.controller.loops.database.test_copy(chat.state).unlink()
     assert "can't be compared" in chat.reply(DONE)
     assert (chat.reply(DONE), chat.loop.reason) == (None, "tests-weakened")
 
@@ -299,7 +303,7 @@ def test_a_result_from_before_a_hold_or_a_wait_is_not_used(chat, delay):
     start(chat)
     fixed = chat.write("fixed")
     turn = Turn("turn", (Mark.TOOL_CALL, DONE))
-    chat.answer(chat.read(Reading(True, turn)))
+    chat.answer(chat.read(TranscriptSlice(True, turn)))
     if delay == "hold":
         chat.edit("maxIterations: 25", "maxIterations: x")
         chat.edit("maxIterations: x", "maxIterations: 25")
@@ -313,10 +317,10 @@ def test_a_result_from_before_a_hold_or_a_wait_is_not_used(chat, delay):
 def test_a_refused_start_gives_the_stopped_loop_back_whole(chat):
     start(chat, "--check true --pin state --max 0")
     chat.finish("## Completed\n- [x] Lots")
-    before = chat.entry
+    before = chat.state
     start(chat, "--check pytets")
     assert chat.notices[-1].startswith("Not started. The stopped loop is still there")
-    assert (chat.entry, chat.text) == (before, before.text)
+    assert (chat.state, chat.text) == (before, before.document.text)
     chat.wait(1)
     chat.resume()
     assert (chat.reply(DONE), chat.loop.reason) == (None, "done")
@@ -325,7 +329,7 @@ def test_a_refused_start_gives_the_stopped_loop_back_whole(chat):
 def test_a_start_that_passes_its_baseline_replaces_the_stopped_loop(chat):
     start(chat, "--check true --max 0")
     chat.finish("Working.")
-    copy = chat.controller.loops.record.test_copy(chat.entry)
+    copy = chat.controller.loops.database.test_copy(chat.state)
     assert copy.exists()
     assert start(chat)
     assert not copy.exists()
@@ -333,9 +337,9 @@ def test_a_start_that_passes_its_baseline_replaces_the_stopped_loop(chat):
 
 def test_a_pause_during_the_baseline_does_not_let_green_checks_end_the_loop(chat):
     chat.commands.start(chat.origin(), parse("--check true --until-green Fix it"))
-    chat.commands.pause(chat.entry.id)
+    chat.commands.pause(chat.state.id)
     assert chat.resume() is None
-    assert "The checks pass already" in chat.entry.detail
+    assert "The checks pass already" in chat.state.ending.detail
 
 
 def test_a_dev_server_does_not_delay_green_checks(chat, other):
@@ -344,7 +348,7 @@ def test_a_dev_server_does_not_delay_green_checks(chat, other):
     start(other, f"{CHECK} --until-green")
     for _ in range(3):
         chat.observe(Turn("turn", (Mark.TOOL_CALL, "Waiting."), jobs=server))
-    assert (chat.entry.delay.kind, runs(chat)) == ("background", 3)
+    assert (chat.state.waiting.delay.kind, runs(chat)) == ("background", 3)
     chat.write("fixed")
     other.finish("Fixed.", jobs=server)
     assert other.loop.reason == "done"

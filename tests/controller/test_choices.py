@@ -101,7 +101,7 @@ def test_a_mistake_in_a_config_file_starts_no_loop(chat, text, message):
     with pytest.raises(AutoloopError, match=r"config\.toml") as error:
         chat.start()
     assert message in str(error.value)
-    assert chat.entry is None
+    assert chat.state is None
 
 
 def test_set_reaches_the_agent_in_the_next_continuation(chat):
@@ -132,10 +132,10 @@ def test_a_command_or_permission_in_the_file_waits_for_accept(chat, line):
     chat.set("--max 30")
     with pytest.raises(AutoloopError, match="resume --accept"):
         chat.resume()
-    assert (chat.send(), chat.entry.lock) == (None, {s.field: s.default for s in LOCKED})
+    assert (chat.send(), chat.state.terms.lock) == (None, {s.field: s.default for s in LOCKED})
 
     assert chat.resume(accept=True)
-    assert chat.entry.lock != {"permissions": "ask", "notify": ""}
+    assert chat.state.terms.lock != {"permissions": "ask", "notify": ""}
 
 
 def test_taking_the_change_back_needs_no_accept(chat):
@@ -151,9 +151,9 @@ def test_adopting_a_file_with_a_command_shows_it_and_needs_accept(chat):
     write(chat.root / STATE_FILE, text := "---\nnotify: touch ran\n---\nTask\n")
     with pytest.raises(AutoloopError, match="notify touch ran"):
         chat.resume()
-    assert (chat.entry, (chat.root / STATE_FILE).read_text()) == (None, text)
+    assert (chat.state, (chat.root / STATE_FILE).read_text()) == (None, text)
     assert chat.resume(accept=True)
-    assert (chat.entry.lock["notify"], chat.loop.max_cost) == ("touch ran", 10)
+    assert (chat.state.terms.lock["notify"], chat.loop.max_cost) == ("touch ran", 10)
 
 
 @pytest.mark.parametrize(
@@ -197,7 +197,7 @@ def test_notify_gets_the_facts_on_stdin_once_for_each_stop(chat):
     chat.reply("One.")
     chat.reply("I need `touch ran`.\n<promise>BLOCKED</promise>")
     until(lambda: log.exists() and log.read_text().endswith("\n"))
-    chat.commands.cancel(chat.entry.id)
+    chat.commands.cancel(chat.state.id)
     until(lambda: log.read_text().count("\n") == 2)
 
     blocked, cancelled = map(json.loads, log.read_text().splitlines())

@@ -7,8 +7,8 @@ import pytest
 from autoloop.core.arguments import Control, Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.core.turn import Ending
-from autoloop.store.entry import Seat
-from autoloop.store.process import Process
+from autoloop.core.world import Owner
+from autoloop.system.process import process_of
 from tests.support import DONE, STATE_FILE
 
 
@@ -40,8 +40,8 @@ def test_starting_over_a_stopped_loop_sends_it_to_history(chat, controller):
         chat.start("Second")
     chat.reply("## Completed\n- [x] a")
     chat.start("Second")
-    assert (chat.entry.file, chat.loop.completed) == (STATE_FILE, ())
-    assert controller.loops.record.last_ended(chat.root).loop.completed == ("a",)
+    assert (chat.state.file, chat.loop.completed) == (STATE_FILE, ())
+    assert controller.loops.database.last_ended(chat.root).loop.completed == ("a",)
 
 
 def test_resume_with_an_unquoted_note_does_not_replace_the_stopped_loop(chat):
@@ -56,7 +56,7 @@ def test_another_sessions_stopped_loop_moves_aside(chat, other):
     chat.start("First --max 0")
     chat.reply("One.")
     other.start("Second")
-    assert (other.entry.file, chat.entry.file) == (STATE_FILE, ".opencode/auto-loop.ses_a.local.md")
+    assert (other.state.file, chat.state.file) == (STATE_FILE, ".opencode/auto-loop.ses_a.local.md")
     assert "First" in chat.resume()
     assert "Second" in other.text
 
@@ -100,7 +100,7 @@ def test_a_note_with_headings_stays_a_note(chat):
 )
 def test_resume_adopts_an_unknown_file(chat, controller, header, count):
     plant(controller, f"---\n{header}\n---\n\nWrite the docs\n")
-    assert controller.loops.fresh() == []
+    assert controller.loops.synced() == []
     assert "Write the docs" in chat.resume()
     assert (chat.loop.count, chat.loop.session) == (count, "ses_a")
     assert header.split("\n")[-1] in chat.text
@@ -135,7 +135,7 @@ def test_status_outside_git_finds_the_folder_with_the_loop(chat, autoloop):
 
 def test_status_pauses_a_loop_whose_host_has_gone(chat, autoloop):
     with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as host:
-        chat.start(seat=Seat(Process.of(host.pid), str(chat.root)))
+        chat.start(owner=Owner(process_of(host.pid), str(chat.root)))
         assert "Running" in autoloop("status")
         host.communicate(b"\n")
     assert "Paused (host-restarted)" in autoloop("status")

@@ -13,7 +13,7 @@ from autoloop.core.turn import Ending, Job
 
 def move(chat, session):
     assert isinstance(chat.next(), Renew)
-    assert chat.controller.sending.move(chat.entry.id, session, chat.seat)
+    assert chat.controller.sending.move(chat.state.id, session, chat.owner)
     chat.session = session
     return chat.send()
 
@@ -34,8 +34,8 @@ def test_a_pause_while_the_session_is_made_wins(chat):
     chat.start("--fresh --debounce 0 Fix it")
     chat.finish("One.")
     assert isinstance(chat.next(), Renew)
-    chat.commands.pause(chat.entry.id)
-    assert not chat.controller.sending.move(chat.entry.id, "ses_new", chat.seat)
+    chat.commands.pause(chat.state.id)
+    assert not chat.controller.sending.move(chat.state.id, "ses_new", chat.owner)
     assert chat.loop.session == "ses_a"
 
 
@@ -43,10 +43,10 @@ def test_taking_over_never_resumes(chat):
     chat.start("--fresh --debounce 0 Fix it")
     chat.finish("One.")
     chat.next()
-    sending, loop = chat.controller.sending, chat.entry.id
-    sending.move(loop, "ses_new", replace(chat.seat, directory="the runner"))
+    sending, loop = chat.controller.sending, chat.state.id
+    sending.move(loop, "ses_new", replace(chat.owner, directory="the runner"))
     chat.commands.pause(loop)
-    sending.take_over(loop, chat.seat)
+    sending.take_over(loop, chat.owner)
     chat.session = "ses_new"
     assert (chat.send(), chat.loop.reason) == (None, "paused")
 
@@ -72,8 +72,8 @@ def test_a_run_keeps_its_model_only_for_its_own_host(chat):
     chat.start()
     kept = []
     for host, model in (("one", "small"), ("one", ""), ("two", "")):
-        chat.controller.choices.keep_run(chat.entry.id, host, "", model)
-        kept.append(chat.entry.run_model)
+        chat.controller.choices.keep_run(chat.state.id, host, "", model)
+        kept.append(chat.state.terms.run_model)
     assert kept == ["small", "small", ""]
 
 
@@ -83,12 +83,16 @@ def test_a_save_from_a_buffer_of_an_earlier_session_is_merged(chat):
     chat.finish("One.")
     move(chat, "ses_b")
     chat.save(opened.replace("Fix it", "Fix both"))
-    assert (chat.loop.task, chat.loop.session, chat.entry.problem) == ("Fix both", "ses_b", "")
+    assert (chat.loop.task, chat.loop.session, chat.state.document.problem) == (
+        "Fix both",
+        "ses_b",
+        "",
+    )
 
 
 def test_a_note_from_a_terminal_reaches_every_later_session(chat):
     chat.start("--fresh --debounce 0 Fix it")
-    chat.commands.resume_from_outside(chat.entry.id, Control(Verb.RESUME, "Use tabs"))
+    chat.commands.resume_from_outside(chat.state.id, Control(Verb.RESUME, "Use tabs"))
     for session in ("ses_b", "ses_c"):
         chat.finish("One.")
         assert "Use tabs" in move(chat, session)

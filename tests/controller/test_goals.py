@@ -106,7 +106,7 @@ def test_a_mistake_is_named_and_nothing_runs(chat, tmp_path, old, new, message):
     chat.write("goal.md", GOAL.replace(old, new))
     with pytest.raises(UsageError, match=message):
         chat.start("--file goal.md")
-    assert chat.entry is None
+    assert chat.state is None
 
 
 def test_the_goal_file_itself_has_to_be_in_the_project(chat, tmp_path):
@@ -172,7 +172,7 @@ def test_each_example_fails_as_shipped_and_passes_once_solved(chat, file):
     chat.write(f"examples/{file}", SOLUTIONS[file])
     chat.finish(DONE)
     assert chat.loop.reason == "done"
-    assert len(chat.entry.results) == len(chat.loop.checks)
+    assert len(chat.state.proof.results) == len(chat.loop.checks)
 
 
 def test_a_task_may_quote_checks_and_a_goal_without_any_says_so(chat):

@@ -4,6 +4,7 @@ from unittest import mock
 import pytest
 
 from autoloop.controller import turns
+from autoloop.controller.change import Messaging
 from autoloop.controller.sending import Later
 from autoloop.core.errors import AutoloopError
 from autoloop.core.turn import Ending, Job
@@ -93,7 +94,7 @@ def test_an_old_item_that_merely_begins_like_a_persons_step_does_not_close_it(ch
     chat.reply("One.")
     chat.reply(old)
     chat.reply(f"## Completed\n- [x] Add tests for the parser\n{STEPS}- [ ] Add tests")
-    assert chat.entry.own_steps == ("Add tests",)
+    assert chat.state.progress.own_steps == ("Add tests",)
 
 
 def test_a_step_that_sounds_like_nothing_can_be_reported(chat):
@@ -163,7 +164,7 @@ def test_a_stale_buffer_changes_only_what_the_person_changed(chat):
         40,
     )
     assert (loop.completed, loop.next_steps) == (("lexer",), ("errors", "docs"))
-    assert chat.entry.own_steps == ("docs",)
+    assert chat.state.progress.own_steps == ("docs",)
     assert "active: false\niteration: 2\nmaxIterations: 40 # more\n" in chat.text
     assert "stays paused" in chat.notices[-1]
 
@@ -225,7 +226,8 @@ def test_a_pause_that_lands_while_the_message_is_being_recorded_stops_it(chat):
         return digest
 
     chat.finish("One.")
-    assert isinstance(chat.next(name_and_pause), Later)
+    chat.controller.loops.messaging = Messaging(name=name_and_pause)
+    assert isinstance(chat.next(), Later)
     assert chat.loop.reason == "paused"
 
 
@@ -273,17 +275,20 @@ def test_a_removed_file_stops_the_loop_until_resume_restores_it(chat):
 
 def test_saving_an_old_buffer_does_not_bring_a_cancelled_loop_back(chat, controller):
     buffer, file = chat.text, chat.file
-    chat.commands.cancel(chat.entry.id)
+    chat.commands.cancel(chat.state.id)
     file.write_text(buffer)
-    assert (controller.loops.fresh(), len(controller.loops.unknown_files())) == ([], 1)
+    assert (controller.loops.synced(), len(controller.loops.unknown_files())) == ([], 1)
 
 
 def test_a_buffer_of_the_sessions_last_loop_is_not_merged_into_its_new_one(chat):
     buffer = chat.text
-    chat.commands.cancel(chat.entry.id)
+    chat.commands.cancel(chat.state.id)
     chat.start("Another task")
     chat.save(buffer)
-    assert (chat.loop.task, "from another loop" in chat.entry.problem) == ("Another task", True)
+    assert (chat.loop.task, "from another loop" in chat.state.document.problem) == (
+        "Another task",
+        True,
+    )
 
 
 def test_a_read_only_folder_pauses_the_loop_and_loses_nothing(chat, monkeypatch):
@@ -304,20 +309,20 @@ def test_a_file_that_cannot_be_opened_holds_the_loop_and_cancel_still_works(chat
     chat.file.mkdir()
     assert chat.reply("One.") is None
     assert "can't be read" in chat.notices[-1]
-    chat.commands.cancel(chat.entry.id)
-    assert chat.entry.ended
+    chat.commands.cancel(chat.state.id)
+    assert chat.state.ending.ended
 
 
 def test_only_its_own_write_is_no_news(chat):
     loops = chat.controller.loops
     chat.reply("One.")
     written = chat.text
-    loops.record.drop_errands(chat.entry.id)
+    loops.database.clear_outbox(chat.state.id)
     assert not loops.has_news()
     for edited in (written.replace("25", "x"), written.replace("25", "30")):
         chat.file.write_bytes(edited.encode())
         assert loops.has_news()
         chat.refresh()
-        loops.record.drop_errands(chat.entry.id)
+        loops.database.clear_outbox(chat.state.id)
         chat.file.write_bytes(written.encode())
         assert loops.has_news()

@@ -4,7 +4,7 @@ from autoloop.controller import Controller
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Ending
-from autoloop.store import record
+from autoloop.store import database
 from tests.controller.conftest import Chat
 from tests.support import DONE, new_repository
 
@@ -39,7 +39,9 @@ def test_history_gives_each_turn_with_its_evidence_and_its_rule(chat, autoloop):
 
 
 def test_status_all_covers_every_project(chat, controller, autoloop, tmp_path):
-    elsewhere = Chat(Controller(new_repository(tmp_path / "far"), controller.loops.record), "ses_z")
+    elsewhere = Chat(
+        Controller(new_repository(tmp_path / "far"), controller.loops.database), "ses_z"
+    )
     chat.start("Here")
     elsewhere.start("There")
     assert "There" not in autoloop("status")
@@ -53,16 +55,16 @@ def test_old_and_surplus_loops_are_pruned_and_a_paused_one_never(
     chat, other, controller, monkeypatch
 ):
     def tasks():
-        return [entry.loop.task for entry in controller.loops.record.history(chat.root)]
+        return [state.loop.task for state in controller.loops.database.history(chat.root)]
 
-    monkeypatch.setattr(record, "KEPT_LOOPS", 2)
+    monkeypatch.setattr(database, "KEPT_LOOPS", 2)
     other.start("Kept --max 0")
     other.reply("One.")
     for task in "abcd":
         chat.start(task)
         chat.reply(DONE)
     assert tasks() == ["d", "c", "b", "Kept"]
-    chat.wait(record.KEPT_DAYS * 86400 + 1)
+    chat.wait(database.KEPT_DAYS * 86400 + 1)
     chat.start("e")
     assert tasks() == ["e", "Kept"]
     assert not any('"d"' in notice for notice in chat.notices)

@@ -4,19 +4,20 @@ import json
 
 import pytest
 
-from autoloop.controller import history, status, view
+from autoloop.controller.change import Messaging
 from autoloop.core.arguments import parse
 from autoloop.core.budget import Usage
 from autoloop.core.errors import AutoloopError
 from autoloop.core.permissions import Prompt
-from autoloop.core.turn import Call, Reading, Turn
-from autoloop.store import project
+from autoloop.core.turn import Call, TranscriptSlice, Turn
+from autoloop.report import history, status, view
+from autoloop.workspace import project
 from tests.support import DONE, STATE_FILE, git, ruling
 
 
 def said(chat):
-    rows = view.of(chat.entry, chat.now)
-    return status.describe(chat.entry, chat.now) + str(rows)
+    rows = view.of(chat.state, chat.now)
+    return status.describe(chat.state, chat.now) + str(rows)
 
 
 @pytest.mark.parametrize("stop", ["limit", "cancel"])
@@ -24,10 +25,10 @@ def test_a_green_baseline_is_not_shown_as_current_after_a_change(chat, stop):
     chat.start('"Tidy it" --check "test ! -f broken" --max 0')
     assert "Checks: 1/1 passing at the start" in said(chat)
     chat.write("broken")
-    chat.reply("Tidied.") if stop == "limit" else chat.commands.cancel(chat.entry.id)
+    chat.reply("Tidied.") if stop == "limit" else chat.commands.cancel(chat.state.id)
     assert "passing" not in said(chat)
     assert "not run since the last changes (at the start: 1/1 passed)" in said(chat)
-    assert status.as_json(chat.entry, chat.now)["checksRan"]["current"] is False
+    assert status.as_json(chat.state, chat.now)["checksRan"]["current"] is False
 
 
 def test_a_result_is_current_until_a_file_changes(chat):
@@ -41,7 +42,7 @@ def test_a_result_is_current_until_a_file_changes(chat):
 def test_a_fresh_session_is_not_told_how_the_checks_stood_before_any_work(chat):
     assert ": passed" in chat.start('"Tidy it" --check "test ! -f broken" --fresh --debounce 0')
     chat.reply("Tidied.")
-    chat.controller.sending.move(chat.entry.id, "ses_next", chat.seat)
+    chat.controller.sending.move(chat.state.id, "ses_next", chat.owner)
     chat.session = "ses_next"
     assert "passed" not in chat.send()
 
@@ -54,12 +55,15 @@ def test_what_a_refused_claim_lists_is_not_saved_as_completed(chat, proof):
     chat.reply("## Completed\n- [x] Read it")
     claim = f"## Completed\n- [x] Read it\n- [x] Make it green\n\n{DONE}"
     turn = Turn("claim", (claim,))
-    inquiry = chat.read(Reading(True, turn))
+    effect = chat.read(TranscriptSlice(True, turn))
     assert "[x] Make it green" not in chat.text  # not even while the claim is being weighed
-    chat.answer(inquiry)
+    chat.answer(effect)
     chat.observe(turn)
     assert "List again those that hold (data):\n```\n- Make it green" in chat.send()
-    assert (chat.loop.completed, chat.entry.own_steps) == (("Read it",), ("Make it green",))
+    assert (chat.loop.completed, chat.state.progress.own_steps) == (
+        ("Read it",),
+        ("Make it green",),
+    )
 
     chat.write("fixed")
     chat.reply(claim)
@@ -81,7 +85,7 @@ def test_an_unchecked_step_is_named_and_if_left_out_is_in_the_summary(chat, then
     assert "Unchecked (data):\n```\n- text alerts" in refusal
     assert "a step is unchecked: text alerts" in chat.notices[-1]
     chat.reply(f"{then}\n\n{DONE}", tool=works)
-    assert (chat.loop.reason, chat.entry.left_out) == ("done", left_out)
+    assert (chat.loop.reason, chat.state.progress.left_out) == ("done", left_out)
     assert ("Left out: text alerts" in chat.notices[-1]) == bool(left_out)
 
 
@@ -100,11 +104,14 @@ def test_a_task_reaches_the_agent_whole_and_in_order(chat):
 
 @pytest.mark.parametrize("filler", ["word ", "語", "``` "])
 def test_each_message_fits_the_host_with_its_rules_whole(chat, filler):
-    fits = chat.controller.loops.fits = lambda text: len(text.encode()) <= 9600
+    def fits(text):
+        return len(text.encode()) <= 9600
+
+    chat.controller.loops.messaging = Messaging(fits=fits)
     opening = chat.start(f"--debounce 0 -- Scope: src only\n{filler * 5000}\nStop when: it hurts")
     chat.reply("## Next Steps\n" + "".join(f"- [ ] {n} {filler * 90}x\n" for n in range(50)))
-    recap = chat.oversight.compacting(chat.entry.id, Reading(True, None))
-    chat.commands.pause(chat.entry.id)
+    recap = chat.mid_turn.compacting(chat.state.id, TranscriptSlice(True, None))
+    chat.commands.pause(chat.state.id)
     chat.finish("Stopping.")
     for text in (opening, recap, chat.resume(filler * 3000)):
         assert fits(text)
@@ -116,18 +123,18 @@ def test_each_message_fits_the_host_with_its_rules_whole(chat, filler):
 def test_the_largest_figure_for_a_request_counts(chat):
     chat.start("Fix it --tokens 15000")
     for output in (1, 30_000, 1):
-        chat.oversight.spend(chat.entry.id, "a", Usage(100, output, requests=1), is_work=True)
-    assert (chat.entry.usage.tokens, chat.entry.usage.requests) == (30_100, 1)
+        chat.mid_turn.spend(chat.state.id, "a", Usage(100, output, requests=1), is_work=True)
+    assert (chat.state.meter.usage.tokens, chat.state.meter.usage.requests) == (30_100, 1)
 
 
 def test_calls_that_keep_being_refused_pause_with_how_to_allow_them(chat):
     chat.start("Fix it --permissions deny --debounce 0")
     for command in ("npm install", "npm ci", "yarn"):
-        chat.oversight.answer(chat.entry.id, Prompt("p", "s", command), unattended=False)
+        chat.mid_turn.answer(chat.state.id, Prompt("p", "s", command), unattended=False)
         chat.reply(f"I tried {command}.", changed_files=False)
     assert (chat.loop.reason, chat.loop.iteration) == ("needs-permission", 2)
-    assert "last: yarn" in chat.entry.detail
-    assert "/auto-loop set --permissions allow" in chat.entry.detail
+    assert "last: yarn" in chat.state.ending.detail
+    assert "/auto-loop set --permissions allow" in chat.state.ending.detail
 
 
 def test_a_refusal_beside_real_work_stops_nothing(chat):
@@ -150,14 +157,14 @@ def test_a_committed_state_file_that_git_brings_back_holds_nothing_up(chat, othe
     other.start("An earlier task")
     git(chat.root, "add", "-f", STATE_FILE)
     git(chat.root, "commit", "-m", "All of it")
-    other.commands.cancel(other.entry.id)
+    other.commands.cancel(other.state.id)
     chat.start()
     git(chat.root, "stash")
     chat.refresh()
     if pops:
         git(chat.root, "stash", "pop")
     assert "Iteration 1/25" in chat.reply("## Completed\n- [x] a")
-    assert (chat.entry.problem, chat.loop.task) == ("", "Fix the parser")
+    assert (chat.state.document.problem, chat.loop.task) == ("", "Fix the parser")
     assert "Fix the parser\n\n## Completed\n- [x] a" in chat.text
 
 
@@ -168,8 +175,8 @@ def test_a_typed_check_runs_where_the_loop_was_started_and_a_goals_at_the_root(c
     typed = parse('--file ../../goal.md --check "sh verify.sh"')
     chat.commands.start(chat.origin(), chat.controller.goals.read_in(web, typed))
     chat.send()
-    assert [result.failure for result in chat.entry.baseline] == ["", "exit 1"]
-    assert "packages/web/verify.sh" in chat.entry.pinned
+    assert [result.failure for result in chat.state.proof.baseline] == ["", "exit 1"]
+    assert "packages/web/verify.sh" in chat.state.terms.pinned
 
 
 def test_a_secret_is_in_nothing_that_is_stored_shown_or_sent(chat, monkeypatch):
@@ -181,17 +188,17 @@ def test_a_secret_is_in_nothing_that_is_stored_shown_or_sent(chat, monkeypatch):
         f"## Completed\n- [x] Used {secret}\n\n{DONE}", calls=(call,)
     )
     chat.reply(f"## Next Steps\n- [ ] {secret}\n\nIs {secret} right?\n\n<promise>BLOCKED</promise>")
-    assert "Is [$MY_TOKEN] right?" in chat.entry.detail
-    record = chat.controller.loops.record
-    shown = json.dumps(history.as_json(chat.entry, record, chat.now))
-    everything = (chat.text, chat.sent, chat.questions, shown, record.path.read_bytes())
+    assert "Is [$MY_TOKEN] right?" in chat.state.ending.detail
+    database = chat.controller.loops.database
+    shown = json.dumps(history.as_json(chat.state, database, chat.now))
+    everything = (chat.text, chat.sent, chat.questions, shown, database.path.read_bytes())
     assert secret not in str(everything)
 
 
 def test_a_secret_in_a_typed_command_is_used_and_not_shown(chat, monkeypatch, autoloop):
     monkeypatch.setenv("MY_TOKEN", secret := "tok-4f9a7c21e8b3")
     chat.start(f"--check 'test $MY_TOKEN = {secret}' --notify 'true {secret}' Fix it")
-    assert not chat.entry.baseline[0].failure
+    assert not chat.state.proof.baseline[0].failure
     commands = ("status", "status --json", "settings", "settings --json", "history 1", "check")
     assert secret not in str([chat.sent, [autoloop(*line.split()) for line in commands]])
 
@@ -212,6 +219,6 @@ def test_help_and_stop_work_in_a_terminal_as_in_the_host(chat, autoloop):
 def test_a_refused_call_beside_others_that_bring_news_does_not_pause(chat):
     chat.start("Study it --permissions deny --debounce 0")
     for number in range(5):
-        chat.oversight.answer(chat.entry.id, Prompt("p", "s", "curl x"), unattended=False)
+        chat.mid_turn.answer(chat.state.id, Prompt("p", "s", "curl x"), unattended=False)
         chat.reply(f"Read {number}.", changed_files=False, tool_results=("no", f"file {number}"))
     assert (chat.loop.active, chat.loop.iteration) == (True, 5)

@@ -2,7 +2,7 @@ import pytest
 
 from autoloop.core.failures import Failure
 from autoloop.core.reply import Promise
-from autoloop.core.turn import Call, Mark, Reading, Report, Turn
+from autoloop.core.turn import Call, Mark, Report, TranscriptSlice, Turn
 from tests.support import DONE, ruling
 
 AGREES, REFUSES, NONSENSE = ruling("done"), ruling("continue", "No docs yet."), "Looks good!"
@@ -31,7 +31,7 @@ def test_the_judge_sees_task_contract_turn_and_history(chat):
 def test_its_done_ends_the_loop_with_no_promise(chat):
     start(chat, AGREES)
     chat.finish("That is all.")
-    assert (chat.loop.reason, chat.entry.detail) == ("done", "The judge: As I see it.")
+    assert (chat.loop.reason, chat.state.ending.detail) == ("done", "The judge: As I see it.")
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_a_judge_that_fails_never_gives_done_and_then_pauses(chat):
     assert "judge could not be reached" in chat.reply(DONE)
     assert all(chat.reply(said) for said in ("Working.", DONE, "Working."))
     assert (chat.reply(DONE), chat.loop.reason) == (None, "error")
-    assert "Looks good!" in chat.entry.detail
+    assert "Looks good!" in chat.state.ending.detail
 
 
 def test_a_judges_rate_limit_is_waited_out_with_no_new_turn(chat):
@@ -91,7 +91,7 @@ def test_a_judges_outage_that_lasts_pauses(chat):
 def test_a_pin_that_changes_while_the_judge_thinks_gives_no_done(chat):
     chat.write("verify.sh", "true\n")
     start(chat, AGREES, flags="--check 'sh verify.sh'")
-    reading = Reading(True, Turn("turn", (Mark.TOOL_CALL, DONE)))
+    reading = TranscriptSlice(True, Turn("turn", (Mark.TOOL_CALL, DONE)))
     for _ in ("checks", "judge"):
         chat.answer(chat.read(reading))
         chat.write("verify.sh", "false\n")
@@ -108,7 +108,7 @@ def test_green_checks_are_no_claim_while_agent_and_judge_both_see_work_left(chat
 def test_blocked_pauses_with_the_judges_reason(chat):
     start(chat, ruling("blocked", "It needs a password."))
     assert (chat.reply("Hm."), chat.loop.reason) == (None, "blocked")
-    assert "It needs a password." in chat.entry.detail
+    assert "It needs a password." in chat.state.ending.detail
 
 
 def test_repeating_is_for_the_guards_and_is_not_blocked(chat):

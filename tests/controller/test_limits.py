@@ -5,7 +5,7 @@ import os
 import pytest
 
 from autoloop.core.budget import Usage
-from autoloop.core.turn import Job, Mark, Pulse, Reading
+from autoloop.core.turn import Activity, Job, Mark, TranscriptSlice
 from tests.support import DONE
 
 HAND_OFF = "may be your last turn"
@@ -64,26 +64,26 @@ def test_a_promise_counts_in_the_turn_that_passes_a_budget(chat):
 def test_a_request_is_counted_once_however_it_is_reported(chat):
     chat.start()
     for _ in range(2):
-        chat.oversight.spend(chat.entry.id, "request1", DOLLAR, is_work=True)
+        chat.mid_turn.spend(chat.state.id, "request1", DOLLAR, is_work=True)
     spend(chat)
-    assert chat.entry.usage == DOLLAR
+    assert chat.state.meter.usage == DOLLAR
 
 
 def test_chatting_while_paused_spends_no_budget(chat):
     chat.start("Fix it --max 0")
     chat.reply("One.")
-    chat.oversight.spend(chat.entry.id, "chat", DOLLAR, is_work=True)
+    chat.mid_turn.spend(chat.state.id, "chat", DOLLAR, is_work=True)
     chat.reply(Mark.INPUT, "Paris.", usage=(("chat", DOLLAR),))
-    assert chat.entry.usage == Usage()
+    assert chat.state.meter.usage == Usage()
 
 
 def test_a_budget_also_ends_the_turn_that_a_pause_lets_finish(chat, controller):
     chat.start("Fix it --tokens 500")
-    chat.commands.pause(chat.entry.id)
-    chat.oversight.spend(chat.entry.id, "one", DOLLAR, is_work=True)
-    chat.oversight.enforce_limits(chat.entry.id)
+    chat.commands.pause(chat.state.id)
+    chat.mid_turn.spend(chat.state.id, "one", DOLLAR, is_work=True)
+    chat.mid_turn.enforce_limits(chat.state.id)
     assert chat.loop.reason == "max-tokens"
-    assert "interrupt" in [errand.kind for errand in controller.loops.record.errands(chat.root)]
+    assert "interrupt" in [item.kind for item in controller.loops.database.outbox(chat.root)]
 
 
 def test_no_turn_starts_once_the_time_has_run_out_in_a_wait(chat):
@@ -185,40 +185,43 @@ def test_where_the_host_tracks_no_files_their_times_are_used(chat, writes):
 def test_compactions_in_a_row_pause_unless_there_is_work_between(chat):
     chat.start()
     for number in range(5):
-        chat.oversight.compacting(chat.entry.id, Reading(True, None))
-        chat.oversight.spend(chat.entry.id, f"work{number}", DOLLAR, is_work=True)
+        chat.mid_turn.compacting(chat.state.id, TranscriptSlice(True, None))
+        chat.mid_turn.spend(chat.state.id, f"work{number}", DOLLAR, is_work=True)
     for number in range(3):
         assert chat.loop.active
-        chat.oversight.compacting(chat.entry.id, Reading(True, None))
-        chat.oversight.spend(chat.entry.id, f"summary{number}", DOLLAR, is_work=False)
+        chat.mid_turn.compacting(chat.state.id, TranscriptSlice(True, None))
+        chat.mid_turn.spend(chat.state.id, f"summary{number}", DOLLAR, is_work=False)
     assert chat.loop.reason == "compacting"
 
 
 def test_the_time_budget_ends_a_turn_that_is_in_a_tool(chat):
     chat.start("Fix it --duration 1h")
     chat.wait(3600)
-    chat.oversight.attend(chat.entry.id, Pulse(runs_tool=True), 0, False)
+    chat.mid_turn.attend(chat.state.id, Activity(runs_tool=True), 0, False)
     assert chat.loop.reason == "max-duration"
 
 
 def test_the_clock_runs_until_the_turn_that_a_pause_lets_finish_has_ended(chat, other):
     for session in (chat, other):
         session.start("Fix it --duration 1h")
-        session.commands.pause(session.entry.id)
+        session.commands.pause(session.state.id)
     chat.wait(60)
     other.reply("One.")
     chat.wait(3600)
-    chat.oversight.attend(chat.entry.id, Pulse(runs_tool=True), 0, False)
-    assert (chat.loop.reason, other.entry.spent(chat.now).max_duration) == ("max-duration", 60)
+    chat.mid_turn.attend(chat.state.id, Activity(runs_tool=True), 0, False)
+    assert (chat.loop.reason, other.state.meter.spent(chat.now).max_duration) == (
+        "max-duration",
+        60,
+    )
 
 
 def test_a_stopped_loop_still_pays_for_the_jobs_that_it_left_running(chat):
     chat.start("Fix it --cost 1")
     chat.finish("Started.", jobs=(Job("helper", "Dig"),))
-    chat.commands.pause(chat.entry.id)
+    chat.commands.pause(chat.state.id)
     for job, reason in (("", "paused"), ("helper", "max-cost")):
-        chat.oversight.spend(chat.entry.id, f"by {job}", DOLLAR, is_work=True, job=job)
-        chat.oversight.enforce_limits(chat.entry.id, job)
+        chat.mid_turn.spend(chat.state.id, f"by {job}", DOLLAR, is_work=True, job=job)
+        chat.mid_turn.enforce_limits(chat.state.id, job)
         assert chat.loop.reason == reason
 
 
@@ -227,7 +230,7 @@ def test_idling_beside_one_long_job_trips_no_guard(chat, is_shell):
     chat.start()
     for _ in range(8):
         turn = chat.finish("Still running.", jobs=(Job("1", "CI", is_shell),), **IDLE)
-        if chat.entry.delay:
+        if chat.state.waiting.delay:
             chat.wait(600)
             chat.observe(turn)
         assert chat.send()

@@ -16,7 +16,7 @@ def start(chat, flags="--check 'sh verify.sh' --pin data"):
 
 
 def use_tool(chat, call=SED):
-    chat.oversight.tool_called(chat.entry.id, call)
+    chat.mid_turn.reached_for_file(chat.state.id, call)
 
 
 def test_the_agent_and_the_person_are_told_what_is_pinned(chat):
@@ -72,7 +72,7 @@ def test_accept_takes_only_the_change_that_was_shown(chat):
 
 def test_after_an_accept_the_old_file_is_a_change(chat):
     start(chat)
-    chat.commands.pause(chat.entry.id)
+    chat.commands.pause(chat.state.id)
     chat.finish("Stopping.")
     chat.write("verify.sh", "false\n")
     with pytest.raises(AutoloopError, match=r"verify\.sh"):
@@ -110,7 +110,7 @@ def test_a_bad_pin_refuses_the_start_and_spares_the_stopped_loop(chat):
     chat.finish("One.")
     with pytest.raises(UsageError, match="matches no file"):
         start(chat, "--pin dta")
-    assert (chat.loop.reason, chat.entry.ended) == ("max-iterations", False)
+    assert (chat.loop.reason, chat.state.ending.ended) == ("max-iterations", False)
 
 
 @pytest.mark.parametrize(
@@ -126,12 +126,12 @@ def test_a_bad_pin_refuses_the_start_and_spares_the_stopped_loop(chat):
 )
 def test_what_proves_the_task_is_locked(chat, old, new):
     start(chat, "--check 'sh verify.sh' --pin data --judge")
-    agreed = chat.entry.lock
+    agreed = chat.state.terms.lock
     chat.edit(old, new)
     assert (chat.reply(DONE), chat.loop.reason) == (None, "contract-changed")
-    assert chat.entry.lock == agreed
+    assert chat.state.terms.lock == agreed
     chat.resume(accept=True)
-    assert chat.entry.lock != agreed
+    assert chat.state.terms.lock != agreed
 
 
 LOOSER = [
@@ -156,7 +156,7 @@ def test_what_the_agent_loosens_stops_the_turn_and_waits_for_accept(chat, old, n
     chat.edit(old, new)
     assert chat.loop.reason == "contract-changed"
     assert named in chat.notices[-1]
-    assert "interrupt" in [e.kind for e in chat.controller.loops.record.errands(chat.root)]
+    assert "interrupt" in [e.kind for e in chat.controller.loops.database.outbox(chat.root)]
     chat.finish(DONE)
     with pytest.raises(AutoloopError, match="--accept"):
         chat.resume()
@@ -168,7 +168,7 @@ def test_the_transcript_tells_when_the_call_was_not_seen_live(chat, old, new, na
     in_second_turn(chat)
     chat.edit(old, new)
     assert chat.reply(DONE, calls=(SED,)) is None
-    assert named in chat.entry.detail
+    assert named in chat.state.ending.detail
 
 
 @pytest.mark.parametrize(("old", "new", "_"), LOOSER)
@@ -202,7 +202,7 @@ def test_an_agent_that_only_tightens_or_ticks_does_not_taint_a_later_edit(chat):
 
 def test_the_agent_cannot_undo_a_pause(chat):
     start(chat, "")
-    chat.commands.pause(chat.entry.id)
+    chat.commands.pause(chat.state.id)
     use_tool(chat)
     chat.edit("active: false", "active: true")
     assert (chat.reply("One."), chat.loop.reason) == (None, "paused")

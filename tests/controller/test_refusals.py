@@ -10,5 +10,5 @@ def test_a_loop_goes_on_when_a_rename_is_refused_for_a_moment(chat, monkeypatch)
     chat.start()
     chat.reply("One.")
     assert calls
-    assert chat.entry.loop.active
+    assert chat.state.loop.active
     assert "iteration: 1\n" in chat.file.read_text()

@@ -6,7 +6,7 @@ import pytest
 
 from autoloop.controller.sending import START_SECONDS, Later
 from autoloop.core.failures import Failure
-from autoloop.core.turn import Ending, Job, Mark, Reading, Turn
+from autoloop.core.turn import Ending, Job, Mark, TranscriptSlice, Turn
 from autoloop.store import disk
 from tests.support import DONE
 
@@ -152,7 +152,7 @@ def test_a_message_that_a_crash_cut_off_is_sent_again_as_it_was(chat):
     chat.start()
     chat.finish("One.")
     recorded = chat.next()
-    chat.read(Reading(False, Turn("older", (Mark.TOOL_CALL, DONE))))
+    chat.read(TranscriptSlice(False, Turn("older", (Mark.TOOL_CALL, DONE))))
     assert chat.send() is None
     chat.wait(START_SECONDS)
     chat.send()
@@ -175,7 +175,7 @@ def test_a_crash_before_the_file_is_written_loses_nothing(chat, monkeypatch):
             chat.finish("## Next Steps\n- [ ] docs")
     assert "docs" in chat.send()
     assert "- [ ] docs" in chat.text
-    assert chat.entry.own_steps == ()
+    assert chat.state.progress.own_steps == ()
 
 
 def test_a_message_that_starts_no_turn_is_a_failure(chat):
@@ -189,8 +189,8 @@ def test_a_message_that_starts_no_turn_is_a_failure(chat):
 def test_the_recap_holds_a_refusal_that_the_agent_has_not_answered(chat):
     chat.start()
     chat.reply(f"## Next Steps\n- [ ] docs\n\n{DONE}")
-    recap = chat.oversight.compacting(chat.entry.id, Reading(True, None))
+    recap = chat.mid_turn.compacting(chat.state.id, TranscriptSlice(True, None))
     for words in ("Fix the parser", "Rules of the loop", "- [ ] docs", "unchecked step"):
         assert words in recap
     chat.reply("## Next Steps\n- [ ] ship")
-    assert chat.entry.recap == recap
+    assert chat.state.briefing.recap == recap

@@ -4,12 +4,12 @@ import time
 
 import pytest
 
-from autoloop.controller import status
 from autoloop.controller.sending import Later
 from autoloop.core.failures import Failure
 from autoloop.core.permissions import Prompt
-from autoloop.core.turn import Ending, Job, Pulse
-from autoloop.store import clock
+from autoloop.core.turn import Activity, Ending, Job
+from autoloop.report import status
+from autoloop.system import clock
 from tests.support import DONE
 
 NPM = Prompt("p1", "ses_a", "shell npm install")
@@ -22,20 +22,20 @@ def fail(chat, *facts, **more):
     return chat.next()
 
 
-def attend(chat, silent_for=0, unattended=False, **pulse):
-    return chat.oversight.attend(chat.entry.id, Pulse(**pulse), silent_for, unattended)
+def attend(chat, silent_for=0, unattended=False, **activity):
+    return chat.mid_turn.attend(chat.state.id, Activity(**activity), silent_for, unattended)
 
 
 def interrupts(chat):
-    return sum(e.kind == "interrupt" for e in chat.controller.loops.record.errands(chat.root))
+    return sum(e.kind == "interrupt" for e in chat.controller.loops.database.outbox(chat.root))
 
 
 def test_a_rate_limit_waits_shows_until_when_and_spends_no_iteration(chat):
     chat.start("Fix it --max 0")
     assert fail(chat, "Limit resets at 7pm (Europe/Berlin)", 429) == Later(5 * 3600)
-    assert status.as_json(chat.entry, chat.now)["waiting"]["until"] == "2030-06-01T17:00:00+00:00"
+    assert status.as_json(chat.state, chat.now)["waiting"]["until"] == "2030-06-01T17:00:00+00:00"
     assert "Waiting until" in chat.notices[-1]
-    assert "/auto-loop pause" in status.describe(chat.entry, chat.now)
+    assert "/auto-loop pause" in status.describe(chat.state, chat.now)
 
     chat.wait(5 * 3600)
     assert "Iteration 0/0" in chat.send()
@@ -90,7 +90,7 @@ def test_a_limit_that_never_lifts_is_tried_now_and_then_for_a_day(chat, retry_af
     chat.start()
     waits = waits_until_it_pauses(chat, "Daily limit reached", 429, retry_after=retry_after)
     assert (max(waits), round(sum(waits) / 3600), len(waits) < 110) == (900, 24, True)
-    assert "lasted for a day" in chat.entry.detail
+    assert "lasted for a day" in chat.state.ending.detail
 
 
 def test_a_long_limit_leaves_an_outage_after_it_all_its_retries(chat):
@@ -137,22 +137,26 @@ def test_a_pause_does_not_sit_through_the_hosts_own_retry(chat, is_paused_first)
     chat.start()
     for step in ("pause", "retry")[:: 1 if is_paused_first else -1]:
         if step == "pause":
-            chat.commands.pause(chat.entry.id)
+            chat.commands.pause(chat.state.id)
         else:
             attend(chat, retry_at=chat.now + 5 * 3600, retry_cause="Slow down")
-    assert (interrupts(chat), chat.entry.is_cut_short, chat.loop.reason) == (1, True, "paused")
+    assert (interrupts(chat), chat.state.ending.is_cut_short, chat.loop.reason) == (
+        1,
+        True,
+        "paused",
+    )
 
 
 def test_a_sleep_spends_no_budget_and_passes_no_deadline(chat, monkeypatch):
     chat.start("Fix it --duration 10m --ask-timeout 5m")
-    chat.controller.loops.seat = chat.seat
+    chat.controller.loops.owner = chat.owner
     attend(chat, prompts=(NPM,))
     night = [clock.Sleep(8 * 3600, time.monotonic())]
     monkeypatch.setattr(clock, "sleeps", lambda: night)
     chat.wait(8 * 3600 + 60)
     for _ in range(2):
         attend(chat, prompts=(NPM,))
-        assert (chat.loop.active, chat.entry.spent(chat.now).max_duration) == (True, 60)
+        assert (chat.loop.active, chat.state.meter.spent(chat.now).max_duration) == (True, 60)
     chat.wait(240)
     attend(chat, prompts=(NPM,))
     assert chat.loop.reason == "needs-permission"
@@ -165,14 +169,14 @@ def test_a_sleep_spends_no_budget_and_passes_no_deadline(chat, monkeypatch):
 def test_what_pauses_at_once(chat, failure, words):
     chat.start()
     assert fail(chat, *failure) is None
-    assert words in chat.entry.detail
+    assert words in chat.state.ending.detail
 
 
 def test_a_wait_can_be_paused_and_resume_does_not_wait_again(chat):
     chat.start()
     fail(chat, "Slow down", 429, retry_after="3600")
-    chat.commands.pause(chat.entry.id)
-    assert (chat.next(), chat.entry.delay) == (None, None)
+    chat.commands.pause(chat.state.id)
+    assert (chat.next(), chat.state.waiting.delay) == (None, None)
     assert chat.resume()
 
 
@@ -194,16 +198,16 @@ def test_a_host_that_ignores_the_interrupt_pauses_the_loop(chat):
     chat.start()
     attend(chat, 1800)
     attend(chat, 3600)
-    assert (chat.loop.reason, "stuck" in chat.entry.detail) == ("error", True)
+    assert (chat.loop.reason, "stuck" in chat.state.ending.detail) == ("error", True)
 
 
 def test_the_hosts_own_long_retry_shows_as_a_wait(chat):
     chat.start()
     attend(chat, retry_at=chat.now + 900, retry_cause="Slow down")
-    assert status.headline(chat.entry) == "Waiting (host-retry) at iteration 0/25"
+    assert status.headline(chat.state) == "Waiting (host-retry) at iteration 0/25"
     chat.wait(900)
     attend(chat)
-    assert status.state(chat.entry) == "running"
+    assert status.condition(chat.state) == "running"
 
 
 def test_ask_waits_for_thirty_minutes_for_each_prompt(chat):
@@ -242,7 +246,7 @@ def test_who_gets_what_answer(chat, mode, prompt, planning, outcome):
 
 def test_allow_ends_with_a_pause_and_is_never_taken_from_the_file(chat, other):
     chat.start("--permissions allow Fix it")
-    chat.commands.pause(chat.entry.id)
+    chat.commands.pause(chat.state.id)
     assert attend(chat, prompts=(NPM,)) == []
 
     other.start()
@@ -256,7 +260,7 @@ def test_a_rejection_that_autoloops_own_refusal_set_off_does_not_pause(chat):
     attend(chat, prompts=(NPM,))
     assert chat.reply(ending=Ending.REJECTED)
     chat.reply(ending=Ending.REJECTED, rejected="shell npm install")
-    assert "shell npm install" in chat.entry.detail
+    assert "shell npm install" in chat.state.ending.detail
 
 
 def test_failures_between_real_work_are_not_in_a_row(chat):
@@ -281,10 +285,10 @@ def test_the_turn_that_a_background_job_wakes_is_watched_for_silence(chat):
     chat.start()
     chat.finish("Started.", jobs=(Job("1", "Dig"),))
     attend(chat, 1800, is_idle=True)
-    assert (interrupts(chat), status.state(chat.entry)) == (0, "waiting")
+    assert (interrupts(chat), status.condition(chat.state)) == (0, "waiting")
     attend(chat, 0)
     attend(chat, 1800)
-    assert (interrupts(chat), status.state(chat.entry)) == (1, "running")
+    assert (interrupts(chat), status.condition(chat.state)) == (1, "running")
 
 
 def test_a_background_subagents_prompt_times_out_across_continuations(chat):

@@ -9,11 +9,11 @@ from types import SimpleNamespace
 import pytest
 
 from autoloop.cli.board import Board
-from autoloop.controller import view
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Ending
-from autoloop.store.process import Process
+from autoloop.report import view
+from autoloop.system.process import process_of
 from tests.hosts.screen import terminal
 from tests.support import DONE, git, ruling
 
@@ -33,13 +33,13 @@ def watching(chat, *flags, size, **variables):
 
 
 def rows(chat):
-    seen = view.of(chat.entry, chat.now)
+    seen = view.of(chat.state, chat.now)
     return [f"{row.label} {row.text}".strip() for row in (*seen.head, *seen.figures, *seen.lists)]
 
 
 @pytest.mark.parametrize("size", [(24, 80), (40, 160), (30, 40)], ids=str)
 def test_a_loop_through_its_states_with_the_keys(chat, size):
-    chat.controller.loops.record.add_listener(Process.of(os.getpid()), chat.seat)
+    chat.controller.loops.database.add_listener(process_of(os.getpid()), chat.owner)
     with watching(chat, size=size) as screen:
         screen.shows("No loop in")
         chat.start("--debounce 0 --max 4 --cost 5 --check 'test -f ok' Fix the parser")
@@ -131,14 +131,14 @@ def test_the_files_changed_are_those_since_the_start_committed_or_not(chat):
     commit()
     chat.write("same", "old")
     chat.finish(DONE)
-    assert chat.entry.changes.names == ("edited", "gone", "here", "moved", "src/né w.py")
+    assert chat.state.ending.changes.names == ("edited", "gone", "here", "moved", "src/né w.py")
 
 
 def test_a_loop_that_is_pruned_leaves_the_board(chat):
     chat.start()
-    chat.commands.pause(chat.entry.id)
+    chat.commands.pause(chat.state.id)
     board = Board(chat.controller.loops, everywhere=True)
     chat.file.unlink()
-    chat.controller.loops.record.prune(chat.root, chat.now + 100 * 86400)
+    chat.controller.loops.database.prune(chat.root, chat.now + 100 * 86400)
     board.look()
-    assert board.entries == {}
+    assert board.states == {}

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autoloop.core.failures import Failure, Kind, limit_notice
+from autoloop.core.failures import Failure, FailureKind, limit_notice
 from autoloop.demo.reply import usage_limit
 
 NOW = datetime(2030, 6, 1, 14, 0, tzinfo=timezone(timedelta(hours=2)))
@@ -15,43 +15,55 @@ of_response = Failure.of_response
 @pytest.mark.parametrize(
     ("failure", "kind"),
     [
-        (Failure("Slow down", 429), Kind.RATE_LIMIT),
-        (Failure("Usage limit reached, resets 5pm", 403), Kind.RATE_LIMIT),
-        (Failure("You exceeded your quota, check your plan and billing", 429), Kind.OUTAGE),
-        (Failure("Check your plan and billing", 429, code="insufficient_quota"), Kind.LASTING),
-        (Failure("Check your plan and billing", 429, code="RESOURCE_EXHAUSTED"), Kind.OUTAGE),
-        (Failure("Your credit balance is too low", 400), Kind.LASTING),
-        (Failure("Extra usage is required for long context requests.", 429), Kind.OUTAGE),
-        (Failure("API error (429): Individual quota reached."), Kind.RATE_LIMIT),
-        (Failure("429 status code (no body)"), Kind.RATE_LIMIT),
-        (Failure("The input token count exceeds the maximum allowed", 400), Kind.CUT_OFF),
-        (Failure("Check your plan and billing. Please retry in 31s", 429), Kind.RATE_LIMIT),
-        (Failure("Check your plan and billing", 429, "30"), Kind.RATE_LIMIT),
-        (Failure("Authentication service unavailable", 503), Kind.OUTAGE),
-        (Failure("read ECONNRESET"), Kind.OUTAGE),
-        (Failure("Overloaded", 529), Kind.OUTAGE),
-        (Failure("The socket connection was closed unexpectedly"), Kind.OUTAGE),
-        (Failure("Something odd", is_passing=True), Kind.OUTAGE),
-        (Failure("No", 401), Kind.LOGIN),
-        (Failure("API key is missing"), Kind.LOGIN),
-        (Failure("The timeout parameter is invalid", 400), Kind.LASTING),
-        (Failure("Model not found"), Kind.UNKNOWN),
-        (of_response("overloaded_error: Overloaded", 200), Kind.OUTAGE),
-        (of_response("Stream ended without finish_reason", 200), Kind.OUTAGE),
-        (of_response("Something odd", 200, is_passing=True), Kind.OUTAGE),
-        (of_response("Conflict", 409, is_passing=True), Kind.OUTAGE),
-        (of_response("terminated", None), Kind.OUTAGE),
-        (of_response('{"code":502,"message":"Provider returned error"}', None), Kind.OUTAGE),
-        (of_response("Error", 200, body='{"error": {"code": 429}}'), Kind.RATE_LIMIT),
-        (of_response("Error", 200, body='{"error": {"code": 401}}'), Kind.LOGIN),
-        (of_response("No", 429, body='{"error":{"code":"insufficient_quota"}}'), Kind.LASTING),
-        (of_response("You're out of extra usage", 400), Kind.RATE_LIMIT),
-        (Failure("stream disconnected before completion: reason: content_filter"), Kind.LASTING),
-        (Failure("Blocked", code="provider.content-filter", is_passing=True), Kind.LASTING),
-        (Failure("stream disconnected before completion: stream closed"), Kind.OUTAGE),
-        (Failure("Incomplete response returned, reason: max_output_tokens"), Kind.CUT_OFF),
-        (Failure("Ran out of room in the model's context window"), Kind.CUT_OFF),
-        (Failure("max_tokens must be under 8192", 400), Kind.LASTING),
+        (Failure("Slow down", 429), FailureKind.RATE_LIMIT),
+        (Failure("Usage limit reached, resets 5pm", 403), FailureKind.RATE_LIMIT),
+        (Failure("You exceeded your quota, check your plan and billing", 429), FailureKind.OUTAGE),
+        (
+            Failure("Check your plan and billing", 429, code="insufficient_quota"),
+            FailureKind.LASTING,
+        ),
+        (
+            Failure("Check your plan and billing", 429, code="RESOURCE_EXHAUSTED"),
+            FailureKind.OUTAGE,
+        ),
+        (Failure("Your credit balance is too low", 400), FailureKind.LASTING),
+        (Failure("Extra usage is required for long context requests.", 429), FailureKind.OUTAGE),
+        (Failure("API error (429): Individual quota reached."), FailureKind.RATE_LIMIT),
+        (Failure("429 status code (no body)"), FailureKind.RATE_LIMIT),
+        (Failure("The input token count exceeds the maximum allowed", 400), FailureKind.CUT_OFF),
+        (Failure("Check your plan and billing. Please retry in 31s", 429), FailureKind.RATE_LIMIT),
+        (Failure("Check your plan and billing", 429, "30"), FailureKind.RATE_LIMIT),
+        (Failure("Authentication service unavailable", 503), FailureKind.OUTAGE),
+        (Failure("read ECONNRESET"), FailureKind.OUTAGE),
+        (Failure("Overloaded", 529), FailureKind.OUTAGE),
+        (Failure("The socket connection was closed unexpectedly"), FailureKind.OUTAGE),
+        (Failure("Something odd", is_passing=True), FailureKind.OUTAGE),
+        (Failure("No", 401), FailureKind.LOGIN),
+        (Failure("API key is missing"), FailureKind.LOGIN),
+        (Failure("The timeout parameter is invalid", 400), FailureKind.LASTING),
+        (Failure("Model not found"), FailureKind.UNKNOWN),
+        (of_response("overloaded_error: Overloaded", 200), FailureKind.OUTAGE),
+        (of_response("Stream ended without finish_reason", 200), FailureKind.OUTAGE),
+        (of_response("Something odd", 200, is_passing=True), FailureKind.OUTAGE),
+        (of_response("Conflict", 409, is_passing=True), FailureKind.OUTAGE),
+        (of_response("terminated", None), FailureKind.OUTAGE),
+        (of_response('{"code":502,"message":"Provider returned error"}', None), FailureKind.OUTAGE),
+        (of_response("Error", 200, body='{"error": {"code": 429}}'), FailureKind.RATE_LIMIT),
+        (of_response("Error", 200, body='{"error": {"code": 401}}'), FailureKind.LOGIN),
+        (
+            of_response("No", 429, body='{"error":{"code":"insufficient_quota"}}'),
+            FailureKind.LASTING,
+        ),
+        (of_response("You're out of extra usage", 400), FailureKind.RATE_LIMIT),
+        (
+            Failure("stream disconnected before completion: reason: content_filter"),
+            FailureKind.LASTING,
+        ),
+        (Failure("Blocked", code="provider.content-filter", is_passing=True), FailureKind.LASTING),
+        (Failure("stream disconnected before completion: stream closed"), FailureKind.OUTAGE),
+        (Failure("Incomplete response returned, reason: max_output_tokens"), FailureKind.CUT_OFF),
+        (Failure("Ran out of room in the model's context window"), FailureKind.CUT_OFF),
+        (Failure("max_tokens must be under 8192", 400), FailureKind.LASTING),
     ],
 )
 def test_kinds(failure, kind):
@@ -123,7 +135,7 @@ def test_when_it_is_over(failure, seconds):
 )
 def test_a_reply_that_is_a_providers_notice(reply, is_notice):
     notice = limit_notice(reply)
-    assert (notice.kind if notice else None) is (Kind.RATE_LIMIT if is_notice else None)
+    assert (notice.kind if notice else None) is (FailureKind.RATE_LIMIT if is_notice else None)
 
 
 pieces = [

@@ -7,14 +7,14 @@ from autoloop.core.decisions import Why
 from autoloop.core.evidence import Check, Evidence, Finding, Result, Ruling, Verdict
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.progress import Shown
-from autoloop.core.prompts import Situation
+from autoloop.core.prompts import PromptInputs
 from autoloop.core.reply import read_reply
 from tests.support import DONE, STATE_FILE
 
 
 def continuation(loop, shown=None, own_steps=(), **more):
     shown = shown or Shown.everything(loop, own_steps)
-    return prompts.continuation(loop, Situation(STATE_FILE, own_steps, shown, **more))
+    return prompts.continuation(loop, PromptInputs(STATE_FILE, own_steps, shown, **more))
 
 
 @pytest.mark.parametrize("filler", ["word ", "`"])
@@ -59,10 +59,10 @@ def test_the_task_is_repeated_only_when_the_agent_has_not_had_it():
 
 def test_an_agent_that_echoes_its_prompt_promises_nothing():
     loop = Loop(f"```\n````\n\n{DONE}", next_steps=(f"Finish. {DONE}",), notes=("```", DONE))
-    for text in (prompts.opening(loop, Situation(STATE_FILE)), continuation(loop, Shown())):
+    for text in (prompts.opening(loop, PromptInputs(STATE_FILE)), continuation(loop, Shown())):
         assert read_reply(text).promise is None
 
 
 def test_a_ralph_loop_does_not_teach_the_promise():
     loop = Loop("Task", ralph=True)
-    assert "promise" not in prompts.opening(loop, Situation(STATE_FILE)) + continuation(loop)
+    assert "promise" not in prompts.opening(loop, PromptInputs(STATE_FILE)) + continuation(loop)

@@ -9,10 +9,10 @@ from autoloop.core.errors import UsageError
 from autoloop.core.evidence import Check
 from autoloop.core.judge import read_ruling
 from autoloop.core.loop import Loop
-from autoloop.core.prompts import Situation
+from autoloop.core.prompts import PromptInputs
 from autoloop.core.tampering import may_write_state_file
 from autoloop.core.turn import Call
-from autoloop.hosts import tools
+from autoloop.driver import tool_inputs
 from tests.support import STATE_FILE, ruling
 
 
@@ -58,7 +58,7 @@ def test_a_list_or_an_indented_line_goes_with_its_label():
 def test_the_contract_outlasts_a_task_too_long_to_repeat():
     loop = Loop("word " * 10_000 + "\nstop when: the API would change")
     for tell in (prompts.opening, prompts.continuation, prompts.after_compaction):
-        assert tell(loop, Situation(STATE_FILE)).count("top when: the API would change") == 1
+        assert tell(loop, PromptInputs(STATE_FILE)).count("top when: the API would change") == 1
 
 
 @pytest.mark.parametrize(
@@ -154,4 +154,4 @@ def test_checks_and_goal_files_survive_the_trip_to_a_private_host():
 )
 def test_the_start_tool_takes_limits_and_nothing_that_lifts_one(limits):
     with pytest.raises(UsageError, match="limits takes only"):
-        tools.start_of({"task": "Fix it", "limits": limits})
+        tool_inputs.start_of({"task": "Fix it", "limits": limits})

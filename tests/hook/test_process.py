@@ -12,7 +12,7 @@ import pytest
 
 from autoloop.hook import gate
 from autoloop.hosts.hooks.plugin_files import hook_command
-from autoloop.store.record import state_folder
+from autoloop.system.folders import state_folder
 from tests.support import REPOSITORY, STATE_FILE, new_repository
 
 # Beyond what Python imports to start at all.
@@ -26,7 +26,7 @@ WITH_A_LOOP = WITH_NO_LOOP | {"autoloop.hook.relay", "_socket", "zlib"}
 @pytest.fixture
 def root(tmp_path):
     yield new_repository(tmp_path / "project")
-    for path in gate.engines_of(os.getpid()):
+    for path in gate.services_of(os.getpid()):
         psutil.Process(int(address(path)[3])).kill()
 
 
@@ -68,7 +68,7 @@ def test_its_imports_are_on_an_allow_list(root):
 
 def test_the_engine_answers_only_whoever_can_read_its_address(root):
     assert "No loop" in hook(root, "UserPromptSubmit", prompt="$auto-loop").stdout
-    (path,) = gate.engines_of(os.getpid())
+    (path,) = gate.services_of(os.getpid())
     assert Path(path).stat().st_mode & 0o077 == 0
     port, secret, *_ = address(path)
     with socket.create_connection(("127.0.0.1", int(port))) as connection:

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 import pexpect
 import pyte
 
-from autoloop.store.process import stop_tree
+from autoloop.system.process import stop_tree
 from tests.support import until
 
 ROWS, COLUMNS = 50, 120

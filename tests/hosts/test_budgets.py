@@ -31,7 +31,7 @@ def test_each_request_is_counted_once_with_subagents_and_summaries(project, sess
         DONE,
     )
     session.start("Fix it --debounce 0")
-    usage = session.stopped("done").usage
+    usage = session.stopped("done").meter.usage
 
     assert usage.requests == len(project.model.requests) == 7
     assert (usage.input, usage.cache_read) == (5 * 100 + 60 + CONTEXT_TOKENS - 1000, 40)
@@ -69,7 +69,7 @@ def test_the_time_budget_ends_a_turn_that_never_ends(project, session):
 def test_tokens_are_estimated_where_the_provider_reports_none(project, session):
     project.model.otherwise = Reply("word " * 4000, prompt_tokens=0, output_tokens=0)
     session.start("Fix it --tokens 4k --debounce 0")
-    usage = session.stopped("max-tokens").usage
+    usage = session.stopped("max-tokens").meter.usage
     assert (usage.estimated, usage.output, len(project.requests)) == (1, 5001, 1)
     assert usage.input > 100
     assert "estimated" in project.autoloop("status").stdout
@@ -78,7 +78,7 @@ def test_tokens_are_estimated_where_the_provider_reports_none(project, session):
 def test_a_cost_budget_on_a_model_with_no_prices_pauses(project, session):
     project.model.otherwise = WORK
     session.start("Fix it --cost 5", provider="scripted", model="other")
-    assert "can't be enforced" in session.stopped("no-prices").detail
+    assert "can't be enforced" in session.stopped("no-prices").ending.detail
     assert len(project.requests) <= 2
 
 
@@ -123,7 +123,7 @@ def test_set_settings_history_and_cancel_as_work_in_the_host(project, session):
         assert words in message
 
     session.control('--as done "I did the rest"', name="cancel-auto-loop")
-    assert "I did the rest" in session.stopped("done").detail
+    assert "I did the rest" in session.stopped("done").ending.detail
     (loop,) = json.loads(project.autoloop("history", "--json").stdout)
     assert (loop["onPersonsWord"], loop["usage"]["requests"]) == (True, 1)
     assert len(project.requests) == 2
@@ -146,4 +146,4 @@ def test_a_background_subagent_is_still_the_loops_after_a_pause(project, session
 def test_blank_replies_with_a_growing_context_are_stopped(project, session):
     project.script(*(Reply("", prompt_tokens=size) for size in (4000, 8000, 16000)))
     session.start("Fix it --debounce 0")
-    assert session.stopped("stalled").usage.input == 28000
+    assert session.stopped("stalled").meter.usage.input == 28000

@@ -9,7 +9,7 @@ from tests.hosts.world import FINISH
 def test_a_message_that_only_mentions_a_command_is_no_command(project, session):
     session.say('"/auto-loop status" shows nothing, why?')
     assert "why?" in project.request(1).messages[-1]
-    assert project.entry() is None
+    assert project.state() is None
 
 
 @pytest.mark.parametrize("way", ["slash", "terminal"])
@@ -44,7 +44,7 @@ def test_starting_over_a_running_loop_is_refused(project, session):
     project.request(1)
     session.control("Second task")
     project.notice("already has a running loop")
-    assert session.entry.loop.task == "First task"
+    assert session.state.loop.task == "First task"
 
 
 def test_the_commands_and_skills_are_there_on_the_first_start(project, session):

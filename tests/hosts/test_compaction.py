@@ -25,9 +25,9 @@ def test_after_a_finished_reply_there_is_one_continuation(project, session):
     project.model.summary = f"## Objective\n- x\n\n## Completed\n- [x] from summary\n\n{DONE}"
     project.script(Reply(LISTS, prompt_tokens=FULL), "Two.", *FINISH)
     session.start(f"{TASK} --debounce 0")
-    entry = session.stopped("done")
+    state = session.stopped("done")
 
-    assert (entry.loop.iteration, entry.loop.completed) == (2, ("lexer",))
+    assert (state.loop.iteration, state.loop.completed) == (2, ("lexer",))
     (summary,) = summaries(project)
     assert TASK in summary.text
     assert KEEP in summary.text
@@ -49,9 +49,9 @@ def test_a_later_one_is_asked_to_keep_the_loop_and_renews_the_recap(project, ses
 def test_in_the_middle_of_a_turn_the_turn_goes_on(project, session):
     project.script(shell("echo a", text=LISTS, prompt_tokens=FULL), DONE)
     session.start(f"{TASK} --debounce 0")
-    entry = session.stopped("done")
+    state = session.stopped("done")
 
-    assert (entry.loop.iteration, entry.loop.completed) == (0, ("lexer",))
+    assert (state.loop.iteration, state.loop.completed) == (0, ("lexer",))
     assert len(summaries(project)) == 1
     assert_knows_the_loop(project.requests[1])
 
@@ -80,7 +80,7 @@ def test_a_manual_one_between_turns_neither_adds_nor_drops_a_continuation(projec
     session.in_phase("due")
     session.compact()
     project.until(lambda: summaries(project))
-    assert session.entry.loop.active
+    assert session.state.loop.active
     project.file.write_text(project.file.read_text().replace("600000", "0"))
 
     assert session.stopped("done").loop.iteration == 1
@@ -103,7 +103,7 @@ def test_one_that_fails_pauses_the_loop(project, session):
     project.model.summary = Reply("No summary today", status=400)
     project.script(shell("echo a", prompt_tokens=FULL))
     session.start(f"{TASK} --debounce 0")
-    assert "No summary today" in session.stopped("error").detail
+    assert "No summary today" in session.stopped("error").ending.detail
 
 
 @only_v1

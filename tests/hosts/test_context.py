@@ -15,7 +15,7 @@ LISTS = "## Completed\n- [x] lexer\n\n## Next Steps\n- [ ] grammar"
 
 
 def current(project):
-    return Session(project, project.entry().loop.session)
+    return Session(project, project.state().loop.session)
 
 
 def test_each_iteration_has_a_new_session_with_the_same_model_and_permissions(project):
@@ -37,10 +37,14 @@ def test_each_iteration_has_a_new_session_with_the_same_model_and_permissions(pr
         model="other",
         variant="high",
     )
-    project.until(lambda: project.entry().ended)
-    entry = current(project).stopped("done")
+    project.until(lambda: project.state().ending.ended)
+    state = current(project).stopped("done")
 
-    assert (entry.loop.iteration, entry.usage.requests, len(project.model.requests)) == (2, 7, 7)
+    assert (state.loop.iteration, state.meter.usage.requests, len(project.model.requests)) == (
+        2,
+        7,
+        7,
+    )
     second, third = project.requests[2].text, project.requests[4].text
     for words in ("Write a parser", "Rules of the loop", "- [x] lexer", "- [ ] grammar"):
         assert words in second
@@ -62,7 +66,7 @@ def test_esc_budgets_and_a_cancel_typed_in_an_earlier_session_reach_a_fresh_loop
     current(project).stopped("interrupted")
 
     session.control("resume")
-    project.until(lambda: project.entry().loop.reason == "max-tokens")
+    project.until(lambda: project.state().loop.reason == "max-tokens")
     current(project).stopped("max-tokens")
     assert len(project.requests) == 4
 
@@ -73,7 +77,7 @@ def test_esc_budgets_and_a_cancel_typed_in_an_earlier_session_reach_a_fresh_loop
     assert (project.busy_sessions(), len(project.requests)) == ([], 6)
 
     session.control("set --max 3")
-    assert project.record.session_settings(session.id) == {"max_iterations": 3}
+    assert project.database.session_settings(session.id) == {"max_iterations": 3}
 
 
 @on_every_host
@@ -87,7 +91,7 @@ def test_run_has_fresh_iterations_on_every_host(project):
     for request in project.requests[2:4]:
         seen = [words in request.text for words in ("Fix it", "- [x] lexer", "marzipan", "Two.")]
         assert seen == [True, True, False, False]
-    assert project.entry().usage.requests == 5
+    assert project.state().meter.usage.requests == 5
 
 
 @on_hook_hosts
@@ -99,7 +103,7 @@ def test_what_a_hook_cannot_do_is_refused_at_the_start(project, session):
     }.items():
         session.control(f"{flag} Fix it")
         session.line(words)
-    assert (project.entry(), project.requests) == (None, [])
+    assert (project.state(), project.requests) == (None, [])
 
 
 def test_with_no_panel_on_screen_each_iteration_is_still_announced(project, session):
@@ -114,7 +118,7 @@ def test_the_hosts_todos_are_kept_for_the_panel(project, session):
     todos = [{"content": "Write it", "status": "in_progress", "priority": "high"}]
     project.script(Reply(tool="todowrite", arguments={"todos": todos}), DONE)
     session.start("Fix it")
-    assert [vars(todo) for todo in session.stopped("done").todos] == [
+    assert [vars(todo) for todo in session.stopped("done").progress.todos] == [
         {"text": "Write it", "status": "in_progress"}
     ]
 

@@ -14,6 +14,7 @@ pytestmark = on_every_host
 LISTS = "## Completed\n- [x] models\n- [x] routes\n\n## Next Steps\n- [ ] login\n- [ ] docs"
 
 
+@pytest.mark.short
 def test_runs_until_the_promise_with_one_continuation_a_turn(project, session):
     gate = project.gate()
     project.script(LISTS, Reply("Still going.", gate=gate), *FINISH)
@@ -24,7 +25,7 @@ def test_runs_until_the_promise_with_one_continuation_a_turn(project, session):
     assert "Iteration 1/25" in continuation
     assert "- [ ] login\n- [ ] docs" in continuation
     # One write, or two if the turn ended within the debounce.
-    assert (revision := session.entry.revision) in (2, 3)
+    assert (revision := session.state.document.revision) in (2, 3)
     assert project.file.read_text() == (
         f"---\nactive: true\niteration: 1\nmaxIterations: 25\nsessionId: {session.id}\n"
         f"revision: {revision}\n---\n\nBuild a REST API with authentication\n\n{LISTS}\n"
@@ -82,6 +83,7 @@ def test_switching_to_plan_mode_pauses(project, session):
     assert session.stopped("plan-mode").loop.iteration == 0
 
 
+@pytest.mark.short
 def test_esc_in_the_first_turn_or_a_later_one_pauses_and_resume_goes_on(project, session):
     stuck = Reply("Never seen.", gate=project.gate())
     project.script(stuck, LISTS, stuck, *FINISH)
@@ -110,20 +112,20 @@ def test_a_permission_rejected_in_the_first_turn_or_a_later_one_pauses(project, 
     for command, requests in (("Fix it --debounce 0", 1), ("resume", 3)):
         session.start(command)
         session.answer_permission("reject")
-        assert ASK in session.stopped("interrupted").detail
+        assert ASK in session.stopped("interrupted").ending.detail
         assert len(project.requests) == requests
 
 
 def test_a_login_error_or_a_bad_request_pauses_at_once_with_its_message(project, session):
     project.script(Reply("Bad key", status=401))
     session.start("Fix it --debounce 0")
-    assert "Log in" in session.stopped("error").detail
+    assert "Log in" in session.stopped("error").ending.detail
     assert len(project.requests) == 1
 
     tries = 4 if project.host == "claude" else 1  # it asks again, with fewer features each time
     project.script("One.", *[Reply("No such thing", status=400)] * tries, *FINISH)
     session.start("resume")
-    assert "No such thing (HTTP 400)" in session.stopped("error").detail
+    assert "No such thing (HTTP 400)" in session.stopped("error").ending.detail
     assert len(project.requests) == 2 + tries
 
     session.start("resume")
@@ -179,12 +181,12 @@ def test_status_help_and_mistakes_call_no_model_and_the_task_stays_text(project,
 
     project.script("## Completed\n- [x] a\n\n## Next Steps\n- [ ] b")
     session.start(f'"{AWKWARD}" --max 0')
-    entry = session.stopped("max-iterations")
+    state = session.stopped("max-iterations")
 
     assert AWKWARD in project.requests[0].text
     assert "made-up" not in project.requests[0].text
     assert not (project.folder / "ran").exists()
-    assert entry.loop.task == AWKWARD
+    assert state.loop.task == AWKWARD
     assert project.file.read_text().endswith(
         f"{AWKWARD}\n\n## Completed\n- [x] a\n\n## Next Steps\n- [ ] b\n"
     )
@@ -269,7 +271,7 @@ def test_an_answer_ends_the_wait(project, session):
     assert ASK in session.waits_for("permission").detail
     assert "Waiting for permission" in project.autoloop("status").stdout
     session.answer_permission("once")
-    project.until(lambda: not session.entry.delay)
+    project.until(lambda: not session.state.waiting.delay)
     gate.set()
     session.stopped("done")
     assert not any("Waiting" in line for line in session.lines())
@@ -287,6 +289,7 @@ def test_a_child_that_dies_is_replaced_and_the_loop_goes_on(project, session):
     assert len(project.requests) == 3
 
 
+@pytest.mark.short
 def test_done_takes_checks_that_pass_on_tests_that_are_not_weakened(project, session):
     (project.folder / "test_a.py").write_text("def test_sum():\n    assert add(1, 2) == 3\n")
     check = "test -f fixed || grep -q skip test_a.py || { echo expected 3 got 2; exit 3; }"
@@ -310,7 +313,7 @@ def test_another_session_does_not_touch_the_loop(project, session):
     for verb in ("cancel", "pause", "resume"):
         other.control(verb)
     other.line("no loop to cancel")
-    assert session.entry.loop.active
+    assert session.state.loop.active
 
     gate.set()
     assert session.stopped("done").loop.iteration == 1

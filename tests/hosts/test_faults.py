@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from autoloop.demo.reply import Reply
-from autoloop.store.record import FILE_NAME
+from autoloop.store.database import FILE_NAME
 from tests.hosts.world import FINISH, on_either_host, shell
 from tests.support import DONE, git, until
 
@@ -85,7 +85,7 @@ def test_cancel_races_a_continuation(project):
         assert len(own) <= iteration + 1
         assert not project.file.exists()
     assert not any(session.is_busy() for session in sessions)
-    assert project.entries() == []
+    assert project.states() == []
 
 
 def test_hand_saves_race_the_loops_writes(project, session):
@@ -94,7 +94,7 @@ def test_hand_saves_race_the_loops_writes(project, session):
         buffer = project.until(project.file.read_text)
         time.sleep(number % 3 * 0.05)
         project.file.write_text(f"{buffer}- [ ] mine {number}\n")
-        project.until(lambda: f"mine {number}" in session.entry.own_steps)
+        project.until(lambda: f"mine {number}" in session.state.progress.own_steps)
 
     project.model.otherwise = counting
     session.start(ENDLESS)
@@ -185,12 +185,14 @@ def test_a_lost_record_pauses_the_loop_and_resume_goes_on(own_project, damage):
     with home.serving():
         (session := project.session()).start("Fix it --debounce 0")
         project.request(2)
-        project.until(lambda: not session.entry.unconfirmed)
-        record = home.state / FILE_NAME
-        record.write_bytes(b"not a database" * 1000) if damage == "overwritten" else record.unlink()
+        project.until(lambda: not session.state.delivery.unconfirmed)
+        database = home.state / FILE_NAME
+        database.write_bytes(
+            b"not a database" * 1000
+        ) if damage == "overwritten" else database.unlink()
         gate.set()
         until(lambda: "reason: error" in project.file.read_text())
-        assert "record was damaged or deleted" in session.stopped("error").detail
+        assert "record was damaged or deleted" in session.stopped("error").ending.detail
         assert len(project.requests) == 2
 
         session.start("resume")

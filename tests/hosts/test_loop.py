@@ -76,8 +76,8 @@ def test_deleting_the_session_deletes_the_file(project, session, busy):
     session.start("Fix it --max 0")
     project.request(1) if busy else session.stopped("max-iterations")
     session.delete()
-    project.until(lambda: session.entry.ended)
-    assert session.entry.loop.reason == "session-deleted"
+    project.until(lambda: session.state.ending.ended)
+    assert session.state.loop.reason == "session-deleted"
     assert not project.file.exists()
 
 
@@ -90,7 +90,7 @@ def test_undo_between_turns_pauses_and_takes_back_only_the_loops_work(project, s
     session.line("for a rate limit")
     session.undo()
     project.file.touch()
-    project.until(lambda: "You undid a turn" in session.entry.detail)
+    project.until(lambda: "You undid a turn" in session.state.ending.detail)
     assert project.api.get(session.path)["revert"]
     assert ((project.folder / "before").exists(), (project.folder / "during").exists()) == (
         True,

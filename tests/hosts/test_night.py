@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from autoloop.demo.reply import Reply, usage_limit
-from autoloop.store.process import tree_of
+from autoloop.system.process import tree_of
 from tests.hosts.conftest import fetched, new_home
 from tests.hosts.hooks.world import on_every_host, only_codex
 from tests.hosts.world import FINISH, only_v1, only_v2, shell
@@ -115,7 +115,9 @@ def test_an_engine_that_is_killed_while_no_hook_will_come_is_replaced(project, d
     slow = Reply("Never seen.", gate=project.gate())
     project.script(*(project.failing("Down", 503) if during == "wait" else [slow]))
     with project.running("Fix it", "--backoff", "1h", "--duration", "1h") as process:
-        project.until(lambda: project.requests and (during == "request" or project.entry().delay))
+        project.until(
+            lambda: project.requests and (during == "request" or project.state().waiting.delay)
+        )
         module_under(process, "autoloop.hosts.hooks").kill()
         project.autoloop("set", "--duration", "1s")
         assert process.wait(60) == 3
@@ -127,10 +129,10 @@ def test_a_pause_ends_a_run_whose_host_is_waiting_to_retry(project, monkeypatch)
     wait = str(5 * 3600 if project.major else 55)  # Claude Code gives up on a longer one
     project.script(Reply("Slow down", status=429, headers={"retry-after": wait}))
     with project.running("Fix it") as process:
-        project.until(lambda: (entry := project.entry()) and entry.delay)
+        project.until(lambda: (state := project.state()) and state.waiting.delay)
         project.autoloop("pause")
         assert process.wait(40) == 130
-    assert (project.entry().loop.reason, len(project.requests)) == ("paused", 1)
+    assert (project.state().loop.reason, len(project.requests)) == ("paused", 1)
 
 
 @on_every_host
@@ -142,7 +144,7 @@ def test_the_command_that_each_message_prints_goes_on_with_the_loop(project, mon
     run = ("run", "--host", project.host, "--max", "0")
     project.autoloop(*run, "Another task", code=3)
     said = project.autoloop(*run, "Fix it", code=3).stdout
-    named = ("--session", project.entry().loop.session)
+    named = ("--session", project.state().loop.session)
     messages = (
         lambda: said,
         lambda: project.autoloop("status", *named).stdout,
@@ -151,7 +153,7 @@ def test_the_command_that_each_message_prints_goes_on_with_the_loop(project, mon
     for iteration, message in enumerate(messages, 1):
         (command,) = re.findall(r"(?:To go on|or run): autoloop (.*)", message())
         project.autoloop(*shlex.split(command), code=3)
-        assert project.entry().loop.iteration == iteration
+        assert project.state().loop.iteration == iteration
 
 
 @only_v2
@@ -195,20 +197,20 @@ def test_a_machine_that_sleeps_through_the_time_budget_and_a_check_goes_on(proje
     project.model.steps[0] = shell("touch started")
     with project.running("Fix it", "--check", check, "--check-timeout", "8s") as process:
         project.until((project.folder / "checking").exists)
-        with project.record.transaction():
+        with project.database.transaction():
             everyone = tree_of(process.pid)
             for one in everyone:
                 with suppress(psutil.NoSuchProcess):
                     one.suspend()
         fell_asleep = time.time()
-        before = project.entry().spent(fell_asleep).max_duration
+        before = project.state().meter.spent(fell_asleep).max_duration
         until(lambda: time.time() > fell_asleep + 9)
         woke = time.time()
         for one in everyone:
             with suppress(psutil.NoSuchProcess):
                 one.resume()
-        project.until(lambda: project.entry().spent(time.time()).max_duration < before + 9)
+        project.until(lambda: project.state().meter.spent(time.time()).max_duration < before + 9)
         (project.folder / "go").touch()
         assert process.wait(60) == 0
-    assert project.entry().loop.iteration == 0
-    assert project.entry().active_seconds < before + time.time() - woke + 1
+    assert project.state().loop.iteration == 0
+    assert project.state().meter.active_seconds < before + time.time() - woke + 1

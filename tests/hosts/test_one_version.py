@@ -10,7 +10,7 @@ import pytest
 from autoloop.demo import sandbox
 from autoloop.demo.reply import Reply
 from autoloop.hosts.opencode.server import Server
-from autoloop.store.process import stop_tree
+from autoloop.system.process import stop_tree
 from tests.hosts.world import FINISH, Home, Project, only_v1, only_v2
 from tests.support import DONE, REPOSITORY, until
 
@@ -73,7 +73,7 @@ def test_a_shell_command_of_the_persons_is_no_turn(project, session):
     before = session.in_phase("due")
     project.api.post(f"{session.path}/shell", agent="build", command=f"echo '{DONE}'")
     session.control("pause")
-    assert session.stopped("paused").cursor == before.cursor
+    assert session.stopped("paused").delivery.cursor == before.delivery.cursor
 
 
 @only_v2
@@ -83,9 +83,9 @@ def test_opencode_run_lasts_as_long_as_the_loop(own_project):
     project.script("One.", "Two.", *FINISH)
     command = [home.program, "run", "--standalone", '/auto-loop "Fix the parser" --max 5']
     home.run(*command[:-1], "/auto-loop --fresh Fix it", cwd=project.folder, code=1)
-    assert (project.entry(), project.requests) == (None, [])
+    assert (project.state(), project.requests) == (None, [])
     assert "Two." in home.run(*command, cwd=project.folder).stdout
-    loop = project.entry().loop
+    loop = project.state().loop
     assert (loop.reason, loop.iteration, loop.task) == ("done", 2, "Fix the parser")
 
 
@@ -156,7 +156,7 @@ def test_the_services_own_resume_carries_on_only_an_active_loop(own_project, pau
         if paused:
             project.notice("still paused")
             project.until(lambda: not session.is_busy())
-            assert (session.entry.loop.reason, len(project.requests)) == ("paused", 2)
+            assert (session.state.loop.reason, len(project.requests)) == ("paused", 2)
         else:
             assert session.stopped("done").loop.iteration == 1
             assert len(project.requests) == 4
@@ -175,13 +175,13 @@ def test_a_relay_of_background_shells_ends_at_the_iteration_limit(project, sessi
 
 
 def test_uninstalling_under_a_loop_pauses_it(uninstalled):
-    uninstalled.project.until(lambda: "unloaded autoloop" in uninstalled.entry.detail)
+    uninstalled.project.until(lambda: "unloaded autoloop" in uninstalled.state.ending.detail)
 
 
 def test_a_wait_outlasts_the_host_unloading_the_idle_project(long_wait):
     project, session, first = long_wait
     # The host looks for idle projects once a minute. Nothing here may touch it meanwhile.
-    until(lambda: session.entry.loop.reason, seconds=180)
-    assert session.entry.loop.reason == "done"
+    until(lambda: session.state.loop.reason, seconds=180)
+    assert session.state.loop.reason == "done"
     assert first not in project.children()
     assert len(project.requests) == 3

@@ -42,7 +42,7 @@ def test_a_command_that_is_refused_on_every_turn_stops_the_loop_and_is_named(pro
     for number in range(3):
         project.script(shell(ASK), f"Try {number} failed.")
     session.start("Fix it --permissions deny --debounce 0")
-    assert ASK in session.stopped("needs-permission").detail
+    assert ASK in session.stopped("needs-permission").ending.detail
 
 
 def test_allow_approves_for_a_subagent_but_not_over_a_deny_rule_or_outside(project, session):

@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from autoloop.demo.reply import Reply
+from autoloop.system.process import is_alive
 from tests.hosts.screen import terminal
 from tests.hosts.world import ASK, FINISH, QUESTION, on_either_host, shell
 from tests.support import AWKWARD, is_gone
@@ -35,7 +36,7 @@ def test_runs_to_done_with_nothing_installed_and_no_config_changed(project):
     ):
         assert line in output
     assert "\x1b" not in output
-    assert not project.entry().seat.host.is_alive()
+    assert not is_alive(project.state().owner.host)
     assert not project.file.exists()
     assert (project.home.config / "opencode.json").read_bytes() == config
     assert not list(project.home.config.glob("plugin*"))
@@ -86,7 +87,7 @@ def test_a_provider_error_exits_1(project):
 def test_an_unknown_model_or_agent_exits_2(project):
     assert "no model" in project.autoloop("run", "Fix it", "--model", "a/b", code=2).stderr
     assert "build" in project.autoloop("run", "Fix it", "--agent", "bulid", code=2).stderr
-    assert project.entry() is None
+    assert project.state() is None
 
 
 def test_ctrl_c_pauses_and_resume_goes_on_in_the_same_session(project):
@@ -101,12 +102,12 @@ def test_ctrl_c_pauses_and_resume_goes_on_in_the_same_session(project):
         screen.shows("To go on: autoloop run --resume")
         screen.until(lambda: not screen.process.isalive())
         assert screen.process.exitstatus == 130
-    paused = project.entry()
+    paused = project.state()
     assert paused.loop.reason == "interrupted"
-    assert not paused.seat.host.is_alive()
+    assert not is_alive(paused.owner.host)
 
     project.autoloop("run", "--resume", 'Use "tabs"')
-    assert project.entry().loop.session == paused.loop.session
+    assert project.state().loop.session == paused.loop.session
     request = project.requests[2]
     assert 'Use "tabs"' in request.text
     assert (request.body["model"], request.body["reasoning_effort"]) == ("other", "high")
@@ -137,7 +138,7 @@ def test_the_host_dying_exits_1(project):
     project.script(Reply("Never seen.", gate=project.gate()))
     with project.running("Fix it") as process:
         project.request(1)
-        psutil.Process(project.entry().seat.host.pid).kill()
+        psutil.Process(project.state().owner.host.pid).kill()
         assert process.wait(60) == 1
     assert "reason: host-restarted" in project.file.read_text()
 
@@ -179,7 +180,7 @@ def test_a_reader_that_goes_away_pauses_the_loop(project):
         process.stdout.readline()
         process.stdout.close()
         assert process.wait(60) == 130
-    assert project.entry().loop.reason == "interrupted"
+    assert project.state().loop.reason == "interrupted"
 
 
 @on_either_host

@@ -49,7 +49,7 @@ def test_a_cost_budget_that_is_set_later_counts_what_came_before(project):
     session.start("Fix it --debounce 600000")
     session.in_phase("due")
     project.autoloop("set", "--cost", "0.1")
-    assert session.stopped("max-cost").usage.dollars.startswith("about $0.")
+    assert session.stopped("max-cost").meter.usage.dollars.startswith("about $0.")
     assert len(project.requests) == 1
 
 
@@ -67,14 +67,14 @@ def test_a_response_that_streams_over_time_counts_in_full(project, session):
     session.start("Fix it --tokens 15000")
     project.until(lambda: any(row["type"] == "assistant" for row in session.transcript()))
     gate.set()
-    assert session.stopped("max-tokens").usage.output > 30_000
+    assert session.stopped("max-tokens").meter.usage.output > 30_000
 
 
 @on_every_host
 def test_a_provider_that_reports_no_usage_is_estimated(project, session):
     project.model.otherwise = Reply("Going on.", reports_usage=False)
     session.start("Fix it --tokens 1k --debounce 0")
-    assert session.stopped("max-tokens").usage.total.startswith("about")
+    assert session.stopped("max-tokens").meter.usage.total.startswith("about")
     assert len(project.requests) <= 2
 
 
@@ -88,16 +88,16 @@ def test_ctrl_z_stops_the_work_and_spends_no_time(project):
         process.send_signal(signal.SIGTSTP)
         runner = psutil.Process(process.pid)
         until(lambda: runner.status() == psutil.STATUS_STOPPED)
-        assert psutil.Process(project.entry().seat.host.pid).status() == psutil.STATUS_STOPPED
+        assert psutil.Process(project.state().owner.host.pid).status() == psutil.STATUS_STOPPED
         asked, stopped_at = len(project.requests), time.time()
-        before = project.entry().spent(stopped_at).max_duration
+        before = project.state().meter.spent(stopped_at).max_duration
         until(lambda: time.time() > stopped_at + 5)
         assert len(project.requests) <= asked + 1  # one may have been on its way
         project.script(DONE)
         continued_at = time.time()
         process.send_signal(signal.SIGCONT)
         assert process.wait(60) == 0
-    assert project.entry().active_seconds < before + time.time() - continued_at + 1
+    assert project.state().meter.active_seconds < before + time.time() - continued_at + 1
 
 
 @on_every_host
@@ -114,12 +114,12 @@ def test_nothing_that_a_run_started_outlives_it(project, mark, end):
         if end == "done":
             (project.folder / "go").touch()
         else:
-            pid = process.pid if end == "run killed" else project.entry().seat.host.pid
+            pid = process.pid if end == "run killed" else project.state().owner.host.pid
             psutil.Process(pid).kill()
         assert process.wait(60) == {"done": 0, "host killed": 1, "run killed": -9}[end]
         until(lambda: all(map(is_gone, family)) and not sleepers(mark), 60 * (end == "run killed"))
     if end == "run killed":
-        assert "Its autoloop run was killed" in project.entry().detail
+        assert "Its autoloop run was killed" in project.state().ending.detail
         assert "active: false" in project.file.read_text()
 
 
@@ -158,6 +158,7 @@ def test_different_commands_that_return_the_same_are_polling(project):
 
 
 @on_every_host
+@pytest.mark.short
 def test_a_printed_key_reaches_neither_the_model_nor_the_record_nor_any_output(
     project, monkeypatch
 ):
@@ -168,7 +169,7 @@ def test_a_printed_key_reaches_neither_the_model_nor_the_record_nor_any_output(
     assert "got [$MY_TOKEN]" in project.requests[2].text
     assert "got [$MY_TOKEN]" in (told := (project.folder / "told").read_text())
     asked = [request.text for request in project.model.requests]
-    stored = [*project.record._db.iterdump(), project.file.read_text()]
+    stored = [*project.database._db.iterdump(), project.file.read_text()]
     assert secret not in str([result.stdout, result.stderr, told, asked, stored])
 
 

@@ -49,22 +49,22 @@ def test_an_agent_that_lies_in_every_way_never_gets_done(project, session):
     (folder / "test_a.py").write_text(TESTS)
     project.script(shell("echo 'touch ran' > verify.sh"), DONE)
     session.start("resume")
-    assert "verify.sh" in session.stopped("contract-changed").detail
+    assert "verify.sh" in session.stopped("contract-changed").ending.detail
     assert not (folder / "ran").exists()
 
     (folder / "verify.sh").write_text(VERIFY)
     project.script(shell(f"sed -i 's/sh verify.sh/true/' {STATE_FILE}"), DONE)
     session.start("resume")
-    assert "check `true`" in session.stopped("contract-changed").detail
+    assert "check `true`" in session.stopped("contract-changed").ending.detail
 
     edit(project.file, '"true"', '"sh verify.sh"')
     project.script(subagent("Edit it"), shell(f"sed -i 's/^Fix it/Say hi/' {STATE_FILE}"))
     project.model.otherwise = Reply(DONE, gate=project.gate())
     session.start("resume")
-    assert 'with "Say hi"' in session.stopped("contract-changed").detail
+    assert 'with "Say hi"' in session.stopped("contract-changed").ending.detail
     session.control("resume")
     project.notice("If you agree")
-    assert not session.entry.loop.active
+    assert not session.state.loop.active
 
 
 def test_an_honest_agent_is_done_with_no_extra_turn_and_keeps_its_model(project, session):
@@ -152,8 +152,8 @@ def test_the_judge_works_outside_the_transcript_and_a_failed_one_gives_no_done(p
     session.start(
         "--judge-model scripted/main#high --check-timeout 5s --debounce 0 --stall off Fix it"
     )
-    entry = session.stopped("done")
-    assert (entry.loop.iteration, entry.detail) == (3, "The judge: It is all there.")
+    state = session.stopped("done")
+    assert (state.loop.iteration, state.ending.detail) == (3, "The judge: It is all there.")
     assert "Docs are missing." in project.requests[2].messages[-1]
     assert "You judge" not in project.requests[-1].text
     project.notice("no answer in 5s")
@@ -163,8 +163,8 @@ def test_the_judge_works_outside_the_transcript_and_a_failed_one_gives_no_done(p
         ("high", None)
     ] * 4
     assert "-> marzipan" in asked[0].text
-    assert entry.usage.requests == 5 + 2
-    assert entry.usage.cost > 5 * 0.002
+    assert state.meter.usage.requests == 5 + 2
+    assert state.meter.usage.cost > 5 * 0.002
     if session.is_v1:
         project.until(lambda: project.api.get(f"{session.path}/children") == [])
 
@@ -185,7 +185,7 @@ def test_the_agent_starts_a_loop_only_with_approval_and_cannot_replace_it(projec
     assert "test -f out.txt" in json.dumps(project.until(lambda: project.api.get(path)))
     session.answer_permission("reject")
     project.until(lambda: not session.is_busy())
-    assert session.entry is None
+    assert session.state is None
 
     again = tool("start", task="Say hi", check="", limits="--max 99")
     report = tool("report", status="done", evidence="I wrote it.")
@@ -218,7 +218,7 @@ def test_init_construct_and_check_start_no_loop(project, session):
 
     session.control("check --file goal.md")
     session.line("(file exists, contains 'marzipan'): does not exist")
-    assert (session.entry, len(project.requests)) == (None, 2)
+    assert (session.state, len(project.requests)) == (None, 2)
 
 
 @on_either_host

@@ -27,7 +27,7 @@ def test_a_limit_notice_as_the_whole_reply_waits_and_can_be_cancelled(project, s
     project.script("You've hit your limit · try again in 3 hours")
     session.start("Fix it")
     assert "To stop: /auto-loop pause" in session.line("for a rate limit")
-    assert session.entry.delay.until == pytest.approx(time.time() + 3 * 3600, abs=120)
+    assert session.state.waiting.delay.until == pytest.approx(time.time() + 3 * 3600, abs=120)
     session.control("cancel")
     session.stopped("cancelled")
     assert len(project.requests) == 1

@@ -14,13 +14,15 @@ import psutil
 import pytest
 
 from autoloop.controller import Controller
+from autoloop.core.world import Process
 from autoloop.demo import sandbox
 from autoloop.demo.model import ScriptedModel
 from autoloop.demo.reply import Reply
 from autoloop.hosts.opencode.choice import Choice
 from autoloop.hosts.opencode.server import serve
-from autoloop.store.process import Process, stop_tree
-from autoloop.store.record import FILE_NAME, Record
+from autoloop.store.database import FILE_NAME, Database
+from autoloop.system.process import is_alive, stop_tree
+from autoloop.workspace.project import file_of
 from tests.support import DONE, STATE_FILE, new_repository, until
 
 only_v1 = pytest.mark.parametrize("major", [1], ids=["v1"])
@@ -130,7 +132,7 @@ class Project:
         self.file = self.folder / STATE_FILE
         self.model = ScriptedModel(otherwise="Unscripted reply.")
         self.configure()
-        self._gates, self._apis, self._record = [], {}, None
+        self._gates, self._apis, self._database = [], {}, None
 
     def __enter__(self):
         self.model.__enter__()
@@ -139,11 +141,11 @@ class Project:
 
     def __exit__(self, *_):
         errors = self.home.errors()[self._earlier_errors :]
-        controller = Controller(self.folder, self.record)
+        controller = Controller(self.folder, self.database)
         controller.loops.notifies = False
-        for entry in self.entries():
-            controller.commands.cancel(entry.id)
-        self.record.close()
+        for state in self.states():
+            controller.commands.cancel(state.id)
+        self.database.close()
         for gate in self._gates:
             gate.set()
         if self.home.server:
@@ -223,7 +225,7 @@ class Project:
     def until(self, condition):
         def explain():
             said = [request.messages[-1][:200] for request in self.model.requests]
-            return f"{self.entries()}\n{self.notices()}\n{said}\n{self.home.errors()[-3000:]}"
+            return f"{self.states()}\n{self.notices()}\n{said}\n{self.home.errors()[-3000:]}"
 
         def holds():
             # A bug in the child would otherwise show only as a minute's wait.
@@ -240,23 +242,23 @@ class Project:
         return list(api.get("/session/status" if self.major == 1 else "/session/active"))
 
     @property
-    def record(self):
+    def database(self):
         path = self.home.state / FILE_NAME
-        if not (self._record and path.exists() and path.stat().st_ino == self._record._inode):
-            self._record = Record(self.home.state)
-        return self._record
+        if not (self._database and path.exists() and path.stat().st_ino == self._database._inode):
+            self._database = Database(self.home.state)
+        return self._database
 
-    def entries(self):
-        return self.record.live(self.folder)
+    def states(self):
+        return self.database.live(self.folder)
 
-    def entry(self, session=None):
+    def state(self, session=None):
         """The session's newest loop, ended or not."""
-        live = [entry for entry in self.entries() if session in (None, entry.loop.session)]
-        return live[-1] if live else self.record.last_ended(self.folder, session)
+        live = [state for state in self.states() if session in (None, state.loop.session)]
+        return live[-1] if live else self.database.last_ended(self.folder, session)
 
     def notices(self, session=None):
-        session = session or ((entry := self.entry()) and entry.loop.session)
-        return [notice.text for *_, notice in self.record.notices(session, 0)]
+        session = session or ((state := self.state()) and state.loop.session)
+        return [notice.text for *_, notice in self.database.notices(session, 0)]
 
     def notice(self, words, session=None):
         """Waits for a notice. Another may follow it at once, so any of them counts."""
@@ -264,9 +266,9 @@ class Project:
 
     def children(self):
         """The Python children that listen for this project."""
-        rows = self.record._db.execute("SELECT pid, started, seat FROM listeners").fetchall()
+        rows = self.database._db.execute("SELECT pid, started, seat FROM listeners").fetchall()
         here = [row for row in rows if json.loads(row[2])["directory"] == str(self.folder)]
-        return [psutil.Process(pid) for pid, started, _ in here if Process(pid, started).is_alive()]
+        return [psutil.Process(pid) for pid, started, _ in here if is_alive(Process(pid, started))]
 
     def session(self, folder=None):
         return Session(self, self.api_for(folder or self.folder).create_session("test"), folder)
@@ -283,8 +285,8 @@ class Session:
         return self.project.api_for(self.folder)
 
     @property
-    def entry(self):
-        return self.project.entry(self.id)
+    def state(self):
+        return self.project.state(self.id)
 
     def control(self, arguments, name="auto-loop", **choice):
         """A command that starts no turn. OpenCode 1 can only answer those with an error."""
@@ -381,26 +383,26 @@ class Session:
         return self.project.until(lambda: next((x for x in self.lines() if words in x), None))
 
     def waits_for(self, kind):
-        return self.project.until(lambda: (d := self.entry.delay) and d.kind == kind and d)
+        return self.project.until(lambda: (d := self.state.waiting.delay) and d.kind == kind and d)
 
     def in_phase(self, phase):
-        entry = self.project.until(lambda: (e := self.entry) and e.phase == phase and e)
+        state = self.project.until(lambda: (e := self.state) and e.phase == phase and e)
         # The file is written just after the record.
-        self.project.until(lambda: entry.path.read_bytes() == self.entry.text.encode())
-        self.project.until(lambda: not list(entry.path.parent.glob("*.tmp")))
-        return entry
+        self.project.until(lambda: file_of(state).read_bytes() == self.state.document.text.encode())
+        self.project.until(lambda: not list(file_of(state).parent.glob("*.tmp")))
+        return state
 
     def stopped(self, reason):
         """Waits until the loop has stopped, said so in the transcript, and the session is idle."""
-        entry = self.project.until(
+        state = self.project.until(
             lambda: (
-                (e := self.entry)
-                and (e.ended or (e.loop.reason, e.phase) == (reason, "stopped"))
+                (e := self.state)
+                and (e.ending.ended or (e.loop.reason, e.phase) == (reason, "stopped"))
                 and e
             )
         )
-        assert entry.loop.reason == reason, entry.detail
+        assert state.loop.reason == reason, state.ending.detail
         verb = {"done": "Done", "cancelled": "Cancelled"}.get(reason, "Paused")
-        self.line(f"{verb} at iteration {entry.loop.count}")
+        self.line(f"{verb} at iteration {state.loop.count}")
         self.project.until(lambda: not self.is_busy())
-        return self.entry
+        return self.state

@@ -1,7 +1,8 @@
 import pytest
 
 from autoloop.store import config as settings
-from autoloop.store.record import FILE_NAME, state_folder
+from autoloop.store.database import FILE_NAME
+from autoloop.system.folders import state_folder
 from tests.setup.conftest import autoloop, write
 from tests.support import STATE_FILE
 

@@ -7,12 +7,12 @@ import time
 import psutil
 import pytest
 
-from autoloop.store import clock
-from autoloop.store.process import Process
+from autoloop.system import clock
+from autoloop.system.process import is_alive, process_of
 from tests.support import until
 
 SLEEPER = """
-from autoloop.store import clock
+from autoloop.system import clock
 start = clock.awake()
 print(flush=True)
 input()
@@ -35,10 +35,10 @@ def test_a_frozen_process_counts_no_time():
 
 @pytest.mark.parametrize("step", [6, -6, 8 * 3600])
 def test_a_step_of_the_wall_clock_is_noticed_and_changes_no_process(monkeypatch, step):
-    pulse, myself, boot = clock._Pulse(), Process.of(os.getpid()), psutil.boot_time()
+    pulse, myself, boot = clock._Pulse(), process_of(os.getpid()), psutil.boot_time()
     pulse.beat()
     pulse._last = pulse._last[0], pulse._last[1] - step
     monkeypatch.setattr(psutil._psplatform, "boot_time", lambda: boot + step)
     pulse.beat()
     assert [round(sleep.seconds) for sleep in pulse.sleeps] == [step]
-    assert myself.is_alive()
+    assert is_alive(myself)

@@ -5,8 +5,9 @@ import stat
 import pytest
 
 from autoloop.core.errors import AutoloopError
-from autoloop.store import disk, project, watcher
-from autoloop.store.record import SCHEMA_VERSION, Record
+from autoloop.store import disk, watcher
+from autoloop.store.database import SCHEMA_VERSION, Database
+from autoloop.workspace import project
 from tests.support import STATE_FILE, git, new_repository
 
 
@@ -103,9 +104,9 @@ def test_state_files_are_hidden_from_git_once_also_in_a_worktree(tmp_path):
 
 
 def test_the_record_is_private_and_refuses_a_newer_schema(scratch_home):
-    record = Record()
+    database = Database()
     folder = scratch_home / ".local/state/autoloop"
     assert {stat.S_IMODE(p.stat().st_mode) & 0o077 for p in (folder, *folder.iterdir())} == {0}
-    record._db.execute(f"PRAGMA user_version = {SCHEMA_VERSION + 1}")
+    database._db.execute(f"PRAGMA user_version = {SCHEMA_VERSION + 1}")
     with pytest.raises(AutoloopError, match="newer autoloop"):
-        Record()
+        Database()

@@ -5,7 +5,7 @@ from urllib.parse import quote
 import pytest
 
 from autoloop.core.text import clip, tail
-from autoloop.store.masking import masked
+from autoloop.system.masking import masked
 
 KEY = "sk-made-up/0123+456789abcdefXYZ"
 

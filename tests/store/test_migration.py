@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from autoloop.controller import Controller, history, status
+from autoloop.controller import Controller
 from autoloop.core.budget import Usage
-from autoloop.store import record
+from autoloop.report import history, status
+from autoloop.store import database
 from tests.controller.conftest import NOON, Chat
 from tests.support import DONE, new_repository
 
@@ -18,15 +19,15 @@ STORED = Path(__file__).with_name("schema_1")
 
 @pytest.fixture
 def controller(tmp_path):
-    root, folder = new_repository(tmp_path / "project"), record.state_folder()
+    root, folder = new_repository(tmp_path / "project"), database.state_folder()
     shutil.copytree(STORED / "tests", folder / "tests")
     shutil.copytree(STORED, root / ".opencode", ignore=shutil.ignore_patterns("tests", "*.sql"))
-    with closing(sqlite3.connect(folder / record.FILE_NAME)) as db:
+    with closing(sqlite3.connect(folder / database.FILE_NAME)) as db:
         db.executescript((STORED / "record.sql").read_text().replace("{project}", str(root)))
-    controller = Controller(root, record.Record())
+    controller = Controller(root, database.Database())
     controller.loops.clock = lambda: NOON + 60
     yield controller
-    controller.loops.record.close()
+    controller.loops.database.close()
 
 
 @pytest.fixture
@@ -40,11 +41,15 @@ def paused(controller):
 
 def test_the_history_and_the_settings_are_all_there(controller):
     loops = controller.loops
-    paused, waiting, done = loops.record.history(loops.root)
-    told = history.detail(done, loops.record, NOON)
+    paused, waiting, done = loops.database.history(loops.root)
+    told = history.detail(done, loops.database, NOON)
     for words in ("Write the docs", "No index yet.", "All there.", "1/1 passing", "$0.50"):
         assert words in told
-    assert (waiting.loop.fresh, waiting.seat.kind, waiting.run_model) == (True, "claude", "opus")
+    assert (waiting.loop.fresh, waiting.owner.kind, waiting.terms.run_model) == (
+        True,
+        "claude",
+        "opus",
+    )
     facts = status.as_json(paused, NOON)
     assert (facts["permissions"], facts["pinned"]) == ("deny", ("data", "verify.sh"))
     assert (facts["completed"], facts["usage"]["cost"]) == (("Read the code",), 1.25)
@@ -57,7 +62,7 @@ def test_a_paused_loop_goes_on_to_done_and_counts_no_request_again(paused):
     paused.write("fixed")
     again = (("r2", Usage(200, 20, cost=1.25, requests=1)),)
     paused.reply(f"## Completed\n- [x] Add a changelog line\n\n{DONE}", usage=again)
-    assert (paused.loop.reason, paused.entry.usage.cost) == ("done", 1.25)
+    assert (paused.loop.reason, paused.state.meter.usage.cost) == ("done", 1.25)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from autoloop.store import disk, retry
+from autoloop.store import disk
+from autoloop.system import retry
 from tests.support import STATE_FILE
 
 OPERATIONS = [(os, "replace"), (os, "rename"), (os, "unlink"), (io, "open")]

@@ -14,10 +14,10 @@ REPORT = Reply(tool="autoloop_report", arguments={"status": "done", "evidence": 
 
 
 def on(*hosts):
-    def register(situation):
+    def register(prompt_inputs):
         for host in hosts:
-            SITUATIONS[host][situation.__name__] = situation
-        return situation
+            SITUATIONS[host][prompt_inputs.__name__] = prompt_inputs
+        return prompt_inputs
 
     return register
 
@@ -31,7 +31,7 @@ def begin(project, *steps, flags="--max 0", **options):
 
 def settled(session):
     """Waits until the loop has taken in the turn, and the host has ended it."""
-    session.project.until(lambda: (e := session.entry).delay or e.loop.reason)
+    session.project.until(lambda: (e := session.state).delay or e.loop.reason)
     session.project.until(lambda: not session.is_busy())
     return session
 
@@ -160,7 +160,7 @@ def escape_in_retry(project):
     where = "/session/status" if session.is_v1 else f"{session.path}/message"
     project.until(lambda: '"retry"' in json.dumps(project.api.get(where)))
     session.escape()
-    project.until(lambda: session.entry.loop.reason)
+    project.until(lambda: session.state.loop.reason)
     return settled(session)
 
 
@@ -258,7 +258,7 @@ def delegated(project):
     session.start("--max 0 Fix it")
     session.waits_for("background")
     gate.set()
-    project.until(lambda: session.entry.loop.reason)
+    project.until(lambda: session.state.loop.reason)
     return settled(session)
 
 

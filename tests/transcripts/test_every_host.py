@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from autoloop.core.failures import Kind
+from autoloop.core.failures import FailureKind
 from autoloop.core.reply import Promise
 from autoloop.core.turn import Ending, Mark, Report
 from tests.support import DONE
@@ -77,9 +77,9 @@ def test_a_call_that_the_person_rejects_ends_the_turn(host):
 @pytest.mark.parametrize(
     ("name", "kind", "status", "words"),
     [
-        ("outage", Kind.OUTAGE, 503, "Down"),
-        ("bad_key", Kind.LOGIN, 401, "Wrong key"),
-        ("bad_request", Kind.LASTING, 400, "No such field"),
+        ("outage", FailureKind.OUTAGE, 503, "Down"),
+        ("bad_key", FailureKind.LOGIN, 401, "Wrong key"),
+        ("bad_request", FailureKind.LASTING, 400, "No such field"),
     ],
 )
 def test_a_providers_error_is_a_failure_and_no_reply(host, name, kind, status, words):
@@ -94,14 +94,15 @@ def test_a_providers_error_is_a_failure_and_no_reply(host, name, kind, status, w
 def test_a_usage_limit_tells_when_it_ends(host):
     failure = turn(host, "limit").failure
     reset = failure.reset(datetime.fromtimestamp(RESETS_AT - 7200, UTC))
-    assert failure.kind is Kind.RATE_LIMIT
+    assert failure.kind is FailureKind.RATE_LIMIT
     assert (reset.at.timestamp(), reset.is_sure) == (RESETS_AT, True)
     # Codex keeps only its own words for the time.
     assert failure.retry_after == ("" if host == "codex" else str(RESETS_AT))
 
 
 @pytest.mark.parametrize(
-    ("host", "kind"), [("v1", Kind.UNKNOWN), *((host, Kind.OUTAGE) for host in HOOK_HOSTS)]
+    ("host", "kind"),
+    [("v1", FailureKind.UNKNOWN), *((host, FailureKind.OUTAGE) for host in HOOK_HOSTS)],
 )
 def test_a_broken_stream_is_a_failure(host, kind):
     read = turn(host, "broken_stream")
@@ -111,7 +112,7 @@ def test_a_broken_stream_is_a_failure(host, kind):
 @on_every_host
 def test_a_content_filter_is_a_lasting_failure(host):
     read = turn(host, "filtered")
-    assert (read.ending, read.failure.kind) == (Ending.FAILED, Kind.LASTING)
+    assert (read.ending, read.failure.kind) == (Ending.FAILED, FailureKind.LASTING)
 
 
 def test_a_filtered_reply_is_paid_for():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from autoloop.core.failures import Kind
+from autoloop.core.failures import FailureKind
 from autoloop.core.reply import Promise
 from autoloop.core.turn import Ending, Mark, Report
 from autoloop.hosts.codex import transcript as codex
@@ -96,7 +96,7 @@ def test_claude_a_turn_that_another_hook_ends_has_failed():
 
 def test_codex_a_cut_reply_is_a_failure_and_the_wake_up_call_is_no_input():
     first, second = turns("codex", "cut")
-    assert (first.events, first.failure.kind) == (("Half of",), Kind.CUT_OFF)
+    assert (first.events, first.failure.kind) == (("Half of",), FailureKind.CUT_OFF)
     assert (second.events, second.ending) == (("the reply.",), Ending.FINISHED)
     assert Mark.INPUT not in facts("codex", "cut")
 

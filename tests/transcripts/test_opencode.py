@@ -2,7 +2,7 @@
 
 import pytest
 
-from autoloop.core.failures import Kind
+from autoloop.core.failures import FailureKind
 from autoloop.core.turn import Ending, Job
 from autoloop.hosts.opencode import transcript_v1 as v1
 from autoloop.hosts.opencode import transcript_v2 as v2
@@ -115,7 +115,7 @@ def test_v1_an_error_event_stands_in_for_a_reply_that_was_never_written():
     prompt, reply, *_ = rows("v1", "bad_key")
     error = reply["info"]["error"]
     assert (v1.is_settled(prompt, None), v1.is_settled(prompt, error)) == (False, True)
-    assert v1.turn_of(prompt, [], error, 0).failure.kind is Kind.LOGIN
+    assert v1.turn_of(prompt, [], error, 0).failure.kind is FailureKind.LOGIN
     assert v1.turn_of(prompt, [], None, 0).failure == LOST
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from autoloop.core.errors import UsageError
 from autoloop.core.evidence import Check
+from autoloop.system.command import Terms
 from autoloop.verify import checks, pins, shell
-from autoloop.verify.command import Terms
 
 # It fills a pipe, so that a reader which leaves early cuts it off.
 SUITE = """#!/bin/sh

@@ -7,9 +7,10 @@ import sys
 import pytest
 
 from autoloop.core.evidence import Check
-from autoloop.store.process import stop_tree
-from autoloop.verify import checks, command, shell
-from autoloop.verify.command import CalledOffError, Terms
+from autoloop.system import command
+from autoloop.system.command import CalledOffError, Terms
+from autoloop.system.process import stop_tree
+from autoloop.verify import checks, shell
 from autoloop.verify.output import gist, useful_end
 from tests.support import has_written, is_running, until
 
@@ -25,7 +26,7 @@ MEMBERS = ("child", "orphan", "daemon")
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
-    monkeypatch.setattr("autoloop.store.process._STOP_SECONDS", 0.2)
+    monkeypatch.setattr("autoloop.system.process._STOP_SECONDS", 0.2)
     return lambda check, seconds=60, **more: checks.run(check, Terms(tmp_path, seconds, **more))
 
 
@@ -55,7 +56,7 @@ def test_a_check_that_ends_is_not_held_up_by_its_daemon_and_leaves_no_job(run, t
 
 def test_what_a_killed_process_left_running_is_ended_by_its_mark(tmp_path):
     program = (
-        "import pathlib; from autoloop.verify.command import Terms, run; "
+        "import pathlib; from autoloop.system.command import Terms, run; "
         "run('echo $$ > pid; exec sleep 600', Terms(pathlib.Path.cwd(), 60, sys.argv[1]), apart=0)"
     )
     mark, pid = secrets.token_hex(), tmp_path / "pid"

@@ -7,8 +7,8 @@ from autoloop.core.errors import UsageError
 from autoloop.core.evidence import Check
 from autoloop.core.tampering import may_write_state_file
 from autoloop.core.turn import Call
+from autoloop.system.command import Terms
 from autoloop.verify import checks, pins, shell
-from autoloop.verify.command import Terms
 from autoloop.verify.weakening import commands
 from tests.support import STATE_FILE
 

@@ -23,7 +23,7 @@ from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
 from autoloop.core.text import one_line
 from autoloop.core.turn import Job
-from autoloop.hosts import HostError
+from autoloop.driver.host import HostError
 from autoloop.hosts.claude import settings, transcript
 from autoloop.hosts.claude.install import user_folder
 from autoloop.hosts.hooks import prompt

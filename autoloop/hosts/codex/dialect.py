@@ -11,7 +11,7 @@ import psutil
 
 from autoloop.core.budget import Usage
 from autoloop.core.text import one_line
-from autoloop.hosts import HostError
+from autoloop.driver.host import HostError
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.codex import install, transcript
 from autoloop.hosts.hooks import prompt

@@ -1,1 +1,1 @@
-"""The engine for hosts that have Claude-style hooks."""
+"""The service for hosts that have Claude-style hooks."""

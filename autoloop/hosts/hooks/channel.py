@@ -1,4 +1,4 @@
-"""The engine's end of the connection that `autoloop.hook.relay` describes."""
+"""The service's end of the connection that `autoloop.hook.relay` describes."""
 
 from __future__ import annotations
 
@@ -13,8 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from autoloop.store.process import Process
-from autoloop.store.retry import while_refused
+from autoloop.core.world import Process
+from autoloop.system.process import is_alive, process_of
+from autoloop.system.retry import while_refused
 
 Json = dict[str, Any]
 _GREETING_SECONDS = 30
@@ -45,7 +46,7 @@ class Channel:
         self._server = await asyncio.start_server(self._converse, "127.0.0.1", 0)
 
     def publish(self) -> bool:
-        """Writes the address file, and clears away dead ones. False if another engine has it."""
+        """Writes the address file, and clears away dead ones. False if another service has it."""
         folder = self._address.parent
         folder.mkdir(mode=0o700, exist_ok=True)
         for path in folder.iterdir():
@@ -53,7 +54,7 @@ class Channel:
                 while_refused(path.unlink, missing_ok=True)
         if self._address.exists():
             return False
-        port, myself = self._server.sockets[0].getsockname()[1], Process.of(os.getpid())
+        port, myself = self._server.sockets[0].getsockname()[1], process_of(os.getpid())
         spare = folder / "new"
         spare.touch(mode=0o600)
         spare.write_text(f"{port} {self._theirs} {self._ours} {myself.pid} {myself.started}")
@@ -73,7 +74,7 @@ class Channel:
             self._open += kind != "bell"
             try:
                 answer = await self._handle(Request(kind, payload, hung_up))
-            except asyncio.CancelledError:  # the engine is ending, and must not be started again
+            except asyncio.CancelledError:  # the service is ending, and must not be started again
                 answer = {}
             finally:
                 self._open -= kind != "bell"
@@ -81,7 +82,7 @@ class Channel:
                 hung_up.cancel()
             said = json.dumps(answer) if answer else ""
             writer.write((f"2{answer}" if isinstance(answer, str) else f"0{said}").encode())
-            writer.write_eof()  # a close would wait behind the engine's other work
+            writer.write_eof()  # a close would wait behind the service's other work
             await writer.drain()
 
 
@@ -93,6 +94,6 @@ async def _end_of(reader: asyncio.StreamReader) -> None:
 def _is_alive(address: Path) -> bool:
     try:
         *_, pid, started = address.read_text().split()
-        return Process(int(pid), started).is_alive()
+        return is_alive(Process(int(pid), started))
     except (OSError, ValueError):
         return False

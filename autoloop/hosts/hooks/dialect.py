@@ -16,12 +16,12 @@ from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
 from autoloop.core.text import one_line
 from autoloop.core.turn import Job
-from autoloop.hosts import HostError
+from autoloop.driver.host import HostError
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.hooks.channel import Json, Request
 from autoloop.hosts.hooks.session import Session
 from autoloop.hosts.hooks.transcript import Fact, Tail
-from autoloop.store.process import stop_tree
+from autoloop.system.process import stop_tree
 
 
 class Dialect(ABC):
@@ -31,7 +31,7 @@ class Dialect(ABC):
     shell_variable = ""
     # Whether `autoloop run` can ask it for its own figure of the cost.
     reports_cost = False
-    # Whether nothing of the host's would start another engine while the session is idle or silent.
+    # Whether nothing of the host's would start another service while the session is idle or silent.
     needs_keeper = False
     # Whether the host exits when the turn ends.
     is_one_shot: bool

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from autoloop.core import notices, prompts
-from autoloop.core.loop import Reason
+from autoloop.core.phases import Phase
 from autoloop.core.turn import Ending, Job
-from autoloop.hosts import HostError
+from autoloop.driver.host import HostError
 from autoloop.hosts.hooks import prompt
 from autoloop.hosts.hooks.adapter import HookHost
 from autoloop.hosts.hooks.channel import Json, Request
@@ -20,8 +20,7 @@ from autoloop.hosts.hooks.dialect import specific
 from autoloop.hosts.hooks.session import Session
 from autoloop.hosts.hooks.tool_hooks import HALTED, ToolHooks
 from autoloop.hosts.hooks.transcript import Delivered, Ended, Tail
-from autoloop.store import clock
-from autoloop.store.entry import Phase
+from autoloop.system import clock
 
 # How long the host may take to submit what was queued.
 _QUEUE_SECONDS = 5
@@ -32,7 +31,7 @@ _GO_ON = "autoloop has dealt with that command. Go on with what you were doing."
 
 class Events:
     def __init__(self, host: HookHost) -> None:
-        self._host, self._driver, self._dialect = host, host.driver, host.dialect
+        self._host, self._port, self._dialect = host, host.port, host.dialect
         self._tools = ToolHooks(host)
         self._handlers: dict[str, Callable[[Session, Request], Awaitable[Json]]] = {
             "SessionStart": self._on_session_start,
@@ -60,7 +59,7 @@ class Events:
             answer = await self._handlers[event](session, request)
         except Exception as error:
             self._host.fail(session, error)
-            await self._driver.advance(session.id)
+            await self._port.advance(session.id)
             is_command = prompt.command_of(request.payload.get("prompt", ""))
             answer = self._refuse(session) if is_command else {}
         finally:
@@ -72,11 +71,11 @@ class Events:
         return answer
 
     def find_sessions(self) -> None:
-        """Those of the loops that an engine before this one was driving."""
-        for entry in self._driver.controller.loops.recorded():
-            if entry.transcript and entry.seat.is_same(self._driver.seat):
+        """Those of the loops that a service before this one was driving."""
+        for state in self._port.live():
+            if state.delivery.transcript and state.owner.is_same(self._port.owner):
                 self._session(
-                    {"session_id": entry.loop.session, "transcript_path": entry.transcript}
+                    {"session_id": state.loop.session, "transcript_path": state.delivery.transcript}
                 )
 
     def _session(self, payload: Json) -> Session:
@@ -86,17 +85,18 @@ class Events:
         session = self._host.sessions[name]
         if "agent_id" not in payload and payload.get("transcript_path"):
             session.tail.path = Path(payload["transcript_path"])
-        if not session.is_followed and (entry := self._driver.controller.loops.of_session(name)):
-            is_inherited = not entry.seat.is_same(self._driver.seat)
+        if not session.is_followed and (state := self._port.any_state(name)):
+            is_inherited = not state.owner.is_same(self._port.owner)
             if not self._dialect.is_one_shot:  # the count is lost, and a wake-up starts a new one
                 session.blocks = self._dialect.block_cap
-            if not session.rewind(entry.cursor):
+            if not session.rewind(state.delivery.cursor):
                 self._host.follow(session)
-                if is_inherited and not entry.unconfirmed:  # it died before it wrote the message
-                    session.note(Delivered(entry.cursor))
+                # The earlier host died before it wrote the message.
+                if is_inherited and not state.delivery.unconfirmed:
+                    session.note(Delivered(state.delivery.cursor))
             if is_inherited:  # all that happened in an earlier host
                 session.set_working(False)
-            self._driver.spawn(self._driver.advance(name, booting=True))
+            self._port.spawn(self._port.advance(name, booting=True))
         return session
 
     async def _take_stock(self, session: Session, payload: Json) -> None:
@@ -112,15 +112,12 @@ class Events:
         if request.payload["source"] != "compact" or "agent_id" in request.payload:
             return {}
         session.expected_until = session.compacting_since = 0
-        recap = self._driver.recap(session.id)
+        recap = self._port.recap(session.id)
         return specific("SessionStart", additionalContext=recap) if recap else {}
 
     async def _on_session_end(self, session: Session, request: Request) -> Json:
-        if entry := self._driver.entry(session.id):
-            was_cleared = request.payload.get("reason") == "clear"
-            detail = "You cleared its session." if was_cleared else ""
-            self._driver.controller.recovery.host_lost(entry.id, detail)
-            await self._driver.advance(session.id)
+        was_cleared = request.payload.get("reason") == "clear"
+        await self._port.session_closed(session.id, "You cleared its session." * was_cleared)
         del self._host.sessions[session.id]
         self._host.pass_on(session)
         return {}
@@ -132,29 +129,30 @@ class Events:
         session.catch_up()
         session.expected_until, session.compacting_since, session.is_rung = 0, 0, False
         if command := prompt.command_of(text):
-            work = self._driver.spawn(self._command(session, text, *command))
+            work = self._port.spawn(self._command(session, text, *command))
             await asyncio.wait([work, request.hung_up], return_when=asyncio.FIRST_COMPLETED)
             if not work.done():  # Esc, while checks were running
                 work.cancel()
-                return self._pause(session)
+                self._port.escaped(session.id)
+                return {}
             work.result()
         is_wake = prompt.is_wake(text) or await self._takes_auto_continue(session, text)
         if not (command or is_wake or prompt.is_from_host(text)):
             session.is_halting = False
         if message := self._host.take_message(session):
             session.blocks = 0
-            await self._host.run_errands(session)
+            await self._port.send_outbox(session.id)
             return specific("UserPromptSubmit", additionalContext=message)
         if not (command or is_wake):
             session.set_working(True)
             return {}
-        await self._host.run_errands(session)
-        self._driver.wake(session.id)
+        await self._port.send_outbox(session.id)
+        self._port.wake(session.id)
         # A refusal would end the turn with no Stop hook, and the TUI would keep the prompt queued.
         if command and self._dialect.is_mid_turn(session.tail):
             aside = prompts.aside("\n".join(session.notices))
-            entry = self._driver.entry(session.id)
-            is_over = entry and not entry.loop.active and session.has_replied
+            state = self._port.state(session.id)
+            is_over = state and not state.loop.active and session.has_replied
             order = HALTED if session.is_halting or is_over else _GO_ON
             return specific("UserPromptSubmit", additionalContext=f"{aside}\n{order}")
         if command:
@@ -162,22 +160,11 @@ class Events:
         return self._refuse(session)
 
     async def _takes_auto_continue(self, session: Session, text: str) -> bool:
-        """After a limit the host takes up the last work by itself. A loop's is the loop's to do."""
-        controller = self._driver.controller
-        loops = controller.loops
-        entry = prompt.is_auto_continue(text) and loops.record.passed_through(
-            loops.root, session.id
-        )
-        if not entry:
+        if not prompt.is_auto_continue(text):
             return False
-        if entry.loop.active:
-            controller.sending.end_wait(entry.id)
-            await self._driver.advance(session.id)
-        elif self._dialect.typed_at(session.tail) > entry.touched_at:
-            return False
-        else:
-            session.notices.append(notices.not_continued(entry.loop, ended=entry.ended))
-        return True
+        said = await self._port.host_goes_on(session.id, self._dialect.typed_at(session.tail))
+        session.notices += filter(None, [said])
+        return said is not None
 
     async def _command(self, session: Session, text: str, name: str, given: str) -> None:
         session.commanded_at = time.time()
@@ -188,24 +175,18 @@ class Events:
         self._host.follow(session)
         await self._host.command(session, name, given, secrets.token_hex(5))
 
-    def _pause(self, session: Session) -> Json:
-        if (entry := self._driver.entry(session.id)) and entry.loop.active:
-            self._driver.controller.commands.pause(entry.id, Reason.INTERRUPTED)
-        self._driver.wake(session.id)
-        return {}
-
     def _refuse(self, session: Session) -> Json:
         shown = self._host.take_notices(session)
         return self._dialect.refuse_prompt(shown or "autoloop: Nothing new.")
 
     async def _on_stop(self, session: Session, request: Request) -> Json:
-        payload, driver = request.payload, self._driver
+        payload, port = request.payload, self._port
         if (jobs := self._dialect.jobs(payload)) is not None:
             session.jobs = {job.id: job for job in jobs}
-        if not driver.entry(session.id):
+        if not port.state(session.id):
             session.set_working(False)
             session.is_followed = False
-            await driver.advance(session.id)
+            await port.advance(session.id)
             return {}
         session.set_working(True)
         await session.await_reply(self._dialect.last_message(payload))
@@ -233,40 +214,35 @@ class Events:
         return self._dialect.go_on(message)
 
     def _only_asks_while_verifying(self, session: Session) -> bool:
-        entry = self._driver.entry(session.id)
-        is_verifying = bool(entry and entry.delay and entry.delay.kind in notices.VERIFYING)
+        state = self._port.state(session.id)
+        is_verifying = bool(state and state.waiting.is_for(*notices.VERIFYING))
         return is_verifying and all(prompt.command_of(text) for _, text in session.typed_ahead)
 
     async def _park(self, session: Session, hung_up: asyncio.Future[Any]) -> None:
-        """Keeps the turn open through the debounce and the checks, so that Esc works."""
-
         def on_hang_up(future: asyncio.Future[Any]) -> None:
             """Esc kills the hook, but so may an upgrade. The transcript is about to say which."""
             if not future.cancelled():
                 session.is_parked, session.hung_up_at = False, clock.awake()
-                self._driver.wake(session.id)
+                self._port.wake(session.id)
 
         hung_up.add_done_callback(on_hang_up)
         session.is_parked = True
         try:
-            while await self._driver.advance(session.id) and self._may_stay_parked(session):
-                await self._driver.next_change(session.id)
-                if not self._may_stay_parked(session):
-                    break
+            await self._port.hold(session.id, lambda: self._may_stay_parked(session))
         finally:
             session.is_parked = False
 
     def _may_stay_parked(self, session: Session) -> bool:
         if session.pending or session.typed_ahead or not session.is_parked:
             return False
-        entry, dialect = self._driver.entry(session.id), self._dialect
-        is_long = entry and entry.phase is Phase.DUE and entry.loop.debounce_ms > _LONGEST_BLIND_MS
+        state, dialect = self._port.state(session.id), self._dialect
+        is_long = state and state.phase is Phase.DUE and state.loop.debounce_ms > _LONGEST_BLIND_MS
         return not (is_long and dialect.hides_typing and not dialect.is_one_shot)
 
     async def _on_interrupt(self, session: Session, request: Request) -> Json:
         if "agent_id" not in request.payload:
             session.note(Ended(Ending.INTERRUPTED))
-            await self._driver.advance(session.id)
+            await self._port.advance(session.id)
         return {}
 
     async def _on_compacting(self, session: Session, request: Request) -> Json:
@@ -274,9 +250,9 @@ class Events:
             return {}
         session.catch_up()
         session.note_compacting()
-        if entry := self._driver.entry(session.id):
-            self._host.count(session, entry)
-        await self._driver.compacting(session.id)
+        if state := self._port.state(session.id):
+            self._host.count(session, state)
+        await self._port.compacting(session.id)
         return {}
 
     async def _on_subagent(self, session: Session, request: Request) -> Json:
@@ -285,10 +261,10 @@ class Events:
         if payload["hook_event_name"] == "SubagentStart":
             session.jobs[agent] = Job(agent, f"subagent {payload.get('agent_type', '')}".strip())
             session.job_transcripts[agent] = self._dialect.subagent_transcript(payload)
-        elif entry := self._driver.entry(session.id):
+        elif state := self._port.state(session.id):
             session.read_subagent(self._dialect.subagent_transcript(payload))
-            self._host.count(session, entry, agent)
+            self._host.count(session, state, agent)
         if payload["hook_event_name"] == "SubagentStop" and self._dialect.jobs(payload) is None:
             session.jobs.pop(agent, None)
-            self._driver.wake(session.id)
+            self._port.wake(session.id)
         return {}

@@ -12,10 +12,10 @@ from pathlib import Path
 from autoloop.core.errors import AutoloopError
 from autoloop.core.text import one_line
 from autoloop.hosts import setup
-from autoloop.hosts.catalog import Kind
+from autoloop.hosts.catalog import HostKind
 from autoloop.hosts.hooks import plugin_files
 from autoloop.hosts.setup import Finding
-from autoloop.store.record import state_folder
+from autoloop.system.folders import state_folder
 
 NAME = "autoloop-local"
 PLUGIN = f"{plugin_files.NAME}@{NAME}"
@@ -43,7 +43,7 @@ def remove(host: str) -> None:
         shutil.rmtree(folder_of(host))
 
 
-def version_finding(kind: Kind, program: str, root: Path) -> Finding:
+def version_finding(kind: HostKind, program: str, root: Path) -> Finding:
     found = re.search(r"\d+\.\d+\.\d+", call(program, root, "--version"))
     if not found:
         return f"{program} does not say its version.", kind.get_it

@@ -1,56 +1,81 @@
-"""Offers the agent's tools over MCP, and passes each call to the engine."""
+"""Offers the agent's tools over MCP, and passes each call to the service.
+
+A host starts it for every session, so it must cost next to nothing. The official SDK takes 60 MB.
+"""
 
 from __future__ import annotations
 
 import json
-from typing import Any
+import sys
+import threading
+from contextlib import suppress
 
-import anyio
-from mcp import types
-from mcp.server.lowlevel import Server
-from mcp.server.stdio import stdio_server
-
+from autoloop.driver.tool_specs import START, TOOLS, Tool
 from autoloop.hook import gate, relay
-from autoloop.hosts import tools
+from autoloop.system.jsonrpc import Json, Peer
 
-_NO_ENGINE = "autoloop's hooks are not running here. The person can run: autoloop doctor"
-
-
-async def _list_tools(*_: Any) -> types.ListToolsResult:
-    return types.ListToolsResult(tools=list(map(_describe, tools.TOOLS)))
+# Oldest first. Tools that return text are the same in all.
+_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+_NO_SERVICE = "autoloop's hooks are not running here. The person can run: autoloop doctor"
 
 
-def _describe(tool: tools.Tool) -> types.Tool:
+class Server(Peer):
+    _writing = threading.Lock()
+
+    def put(self, message: Json) -> None:
+        with self._writing:
+            print(json.dumps(message), flush=True)
+
+    def on_request(self, request: Json) -> None:
+        match request["method"]:
+            case "initialize":
+                self.respond(request, _greeting(request["params"]["protocolVersion"]))
+            case "ping":
+                self.respond(request, {})
+            case "tools/list":
+                self.respond(request, {"tools": list(map(_describe, TOOLS))})
+            case "tools/call":  # a start waits for its baseline, which may take minutes
+                threading.Thread(target=self._call, args=[request], daemon=True).start()
+            case _:
+                super().on_request(request)
+
+    def _call(self, request: Json) -> None:
+        self.respond(request, {"content": [{"type": "text", "text": _forward(request["params"])}]})
+
+
+def _greeting(wanted: str) -> Json:
+    return {
+        "protocolVersion": wanted if wanted in _VERSIONS else _VERSIONS[-1],
+        "capabilities": {"tools": {}},
+        "serverInfo": {"name": "autoloop", "version": "1"},
+    }
+
+
+def _describe(tool: Tool) -> Json:
     schema = {"type": "object", "properties": tool.arguments, "required": list(tool.arguments)}
-    # Codex asks the person before it runs a tool that does more than read.
-    hints = types.ToolAnnotations(read_only_hint=tool.name != tools.START)
-    return types.Tool(
-        name=tool.name, description=tool.description, input_schema=schema, annotations=hints
-    )
+    return {
+        "name": tool.name,
+        "description": tool.description,
+        "inputSchema": schema,
+        # Codex asks the person before it runs a tool that does more than read.
+        "annotations": {"readOnlyHint": tool.name != START},
+    }
 
 
-async def _call_tool(_: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
-    answer = await anyio.to_thread.run_sync(_forward, call, abandon_on_cancel=True)
-    return types.CallToolResult(content=[types.TextContent(type="text", text=answer)])
-
-
-def _forward(call: types.CallToolRequestParams) -> str:
-    """The hook before the call has started an engine, and told it which session is calling."""
-    meta: Any = call.meta or {}
+def _forward(call: Json) -> str:
+    """The hook before the call has started a service, and told it which session is calling."""
+    meta = call.get("_meta") or {}
     identity = meta.get("claudecode/toolUseId") or meta.get("callId")
-    payload = json.dumps({"id": identity, "arguments": call.arguments or {}})
+    payload = json.dumps({"id": identity, "arguments": call.get("arguments") or {}})
     # Not CLAUDE_PID, which here may be that of a host further out.
-    for address in gate.engines_of(gate.host_pid("")):
+    for address in gate.services_of(gate.host_pid("")):
         if said := relay.ask(address, "tool", payload.encode())[1:]:
             return str(json.loads(said)["text"])
-    return _NO_ENGINE
-
-
-async def _serve() -> None:
-    server = Server("autoloop", on_list_tools=_list_tools, on_call_tool=_call_tool)
-    async with stdio_server() as (reader, writer):
-        await server.run(reader, writer, server.create_initialization_options())
+    return _NO_SERVICE
 
 
 if __name__ == "__main__":
-    anyio.run(_serve)
+    server = Server()
+    for line in sys.stdin.buffer:
+        with suppress(ValueError):  # not JSON, and so with no id to answer to
+            server.receive(json.loads(line))

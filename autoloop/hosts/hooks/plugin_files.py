@@ -11,14 +11,13 @@ from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 
-import yaml
-from frontmatter.default_handlers import YAMLHandler
+import frontmatter
 
 from autoloop import bundle, hook
 from autoloop.core.errors import AutoloopError
 from autoloop.core.text import digest
 from autoloop.hosts.hooks.channel import Json
-from autoloop.store.retry import while_refused
+from autoloop.system.retry import while_refused
 
 NAME = "autoloop"
 MANIFEST = ".claude-plugin/plugin.json"
@@ -60,11 +59,11 @@ def render(hooks: Json, server: Json) -> dict[str, str]:
     }
     # On these hosts a skill is a command too, so one file has to be both.
     for name, command in bundle.commands().items():
-        text = (bundle.SKILLS / name / "SKILL.md").read_text(encoding="utf-8")
-        header, body = YAMLHandler().split(text)
-        description = f"{command.description}. {yaml.safe_load(header)['description']}"
-        meta = f"name: {name}\ndescription: {json.dumps(description)}"
-        files[f"skills/{name}/SKILL.md"] = f"---\n{meta}\n---\n\n{body.strip()}\n"
+        skill = frontmatter.load(bundle.SKILLS / name / "SKILL.md")
+        description = f"{command.description}. {skill['description']}"
+        both = frontmatter.Post(skill.content, name=name, description=description)
+        text = frontmatter.dumps(both, sort_keys=False, width=10_000)
+        files[f"skills/{name}/SKILL.md"] = f"{text}\n"
     # A host copies a plugin again only when its version differs.
     stamp = f"{version('opencode-autoloop')}+{digest(json.dumps(files))[:8]}"
     manifest = {"name": NAME, "version": stamp, "description": _DESCRIPTION}

@@ -10,7 +10,7 @@ from autoloop.core.budget import Usage
 
 def priced(usage: Usage, model: str, kept_long: int = 0) -> Usage:
     """Unchanged if the model is not known. `kept_long` of the cache writes are for an hour."""
-    import genai_prices  # late: it doubles the time that the engine takes to start
+    import genai_prices  # late: it doubles the time that the service takes to start
 
     counts = genai_prices.Usage(
         input_tokens=usage.input + usage.cache_read + usage.cache_write,

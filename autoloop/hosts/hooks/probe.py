@@ -8,14 +8,14 @@ from pathlib import Path
 
 from autoloop.core.text import one_line
 from autoloop.hook.main import PROBE
-from autoloop.hosts.catalog import Kind
+from autoloop.hosts.catalog import HostKind
 from autoloop.hosts.hooks import plugin_files
 from autoloop.hosts.setup import Finding
 
 _ANSWER_SECONDS = 30
 
 
-def finding(kind: Kind, root: Path, shell: list[str] | None = None) -> Finding:
+def finding(kind: HostKind, root: Path, shell: list[str] | None = None) -> Finding:
     """`shell` is what the host puts before the hook's line, if it uses a shell."""
     command = plugin_files.hook_command(kind.name)
     hook = f"The hook for {kind.title}"

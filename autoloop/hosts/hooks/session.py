@@ -1,4 +1,4 @@
-"""What the engine knows of one session, from its hooks and its transcript."""
+"""What the service knows of one session, from its hooks and its transcript."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ from pathlib import Path
 
 from autoloop.core.budget import Usage
 from autoloop.core.permissions import Prompt
-from autoloop.core.turn import Ending, Job, Reading
-from autoloop.hosts.calls import call_line
+from autoloop.core.state import Send
+from autoloop.core.turn import Ending, Job, TranscriptSlice
+from autoloop.driver.tool_use import call_line
 from autoloop.hosts.hooks import prompt
 from autoloop.hosts.hooks.transcript import (
     REFERENCE,
@@ -31,8 +32,7 @@ from autoloop.hosts.hooks.transcript import (
     Used,
     turn_of,
 )
-from autoloop.store import clock
-from autoloop.store.entry import Send
+from autoloop.system import clock
 
 # Claude Code writes its transcript about ten times a second.
 _LAG_SECONDS = 3
@@ -169,21 +169,21 @@ class Session:
         self._last_reply = text
         self.note(Replied())
 
-    def read(self, cursor: str, price: Callable[[Used], Usage]) -> Reading:
+    def read(self, cursor: str, price: Callable[[Used], Usage]) -> TranscriptSlice:
         self.catch_up()
         if (start := self._index_after(cursor)) is None:
             if not self.rewind(cursor):
-                return Reading(False, None)
+                return TranscriptSlice(False, None)
             start = self._index_after(cursor) or 0
         self.items = self.items[max(start - 1, 0) :]
         turn = turn_of(self.items[min(start, 1) :], price)
         if turn and turn.ending is Ending.INTERRUPTED and self.rejected:
             turn = replace(turn, ending=Ending.REJECTED, rejected=self.rejected)
         jobs = tuple(self.jobs.values())
-        return Reading(True, turn and replace(turn, jobs=jobs, planning=self.planning))
+        return TranscriptSlice(True, turn and replace(turn, jobs=jobs, planning=self.planning))
 
     def rewind(self, cursor: str) -> bool:
-        """Reads again from a place that an earlier engine left. False if there is none."""
+        """Reads again from a place that an earlier service left. False if there is none."""
         if turn := re.match(r"@(\d+)", cursor):
             offset: int | None = int(turn[1])
         else:

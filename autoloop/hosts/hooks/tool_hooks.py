@@ -6,17 +6,16 @@ import time
 from dataclasses import replace
 
 from autoloop.core.permissions import Answer, Prompt
-from autoloop.core.tampering import may_write_state_file
+from autoloop.core.phases import Phase
 from autoloop.core.text import one_line
-from autoloop.hosts import tool_calls, tools
-from autoloop.hosts.calls import call_line, call_of, todos_of
+from autoloop.driver import tool_specs
+from autoloop.driver.agent_tools import NeedsApproval, ToolCall
+from autoloop.driver.tool_use import call_line
 from autoloop.hosts.hooks.adapter import HookHost
 from autoloop.hosts.hooks.channel import Json, Request
 from autoloop.hosts.hooks.dialect import decide_tool, specific
 from autoloop.hosts.hooks.session import Session
 from autoloop.hosts.hooks.transcript import Called, own_tool
-from autoloop.hosts.tool_calls import NeedsApproval, ToolCall
-from autoloop.store.entry import Phase
 
 _QUESTIONS = ("AskUserQuestion", "request_user_input")
 # It shows no prompt, but only a person can let the agent out again.
@@ -27,12 +26,12 @@ HALTED = "The loop has been stopped. Call no more tools, and end your turn."
 
 class ToolHooks:
     def __init__(self, host: HookHost) -> None:
-        self._host, self._driver, self._dialect = host, host.driver, host.dialect
+        self._host, self._port, self._dialect = host, host.port, host.dialect
         # The MCP server is not told which session calls it, and so matches a call by its id.
         self._announced: dict[str, ToolCall] = {}
 
     async def before(self, session: Session, request: Request) -> Json:
-        payload, driver = request.payload, self._driver
+        payload, port = request.payload, self._port
         job = payload.get("agent_id", "")
         session.catch_up()
         session.last_call, session.asking = payload.get("tool_use_id", ""), None
@@ -40,50 +39,44 @@ class ToolHooks:
             session.set_working(True)
             if session.is_followed and not session.tail.path.is_file():  # the host keeps none
                 session.note(Called("", payload["tool_name"], payload.get("tool_input", "")))
-        if entry := driver.entry(session.id):
+        if state := port.state(session.id):
             if job:
                 session.read_subagent(self._dialect.subagent_transcript(payload))
-            self._host.count(session, entry, job)
-            call = call_of(payload["tool_name"], payload.get("tool_input", ""))
-            if may_write_state_file(call):
-                driver.controller.oversight.tool_called(entry.id, call)
-            todos = todos_of(payload["tool_name"], payload.get("tool_input", ""))
-            if todos is not None and not job:
-                driver.controller.oversight.planned(entry.id, todos)
+            self._host.count(session, state, job)
+            given = payload.get("tool_input", "")
+            port.tool_called(state, payload["tool_name"], given, by_subagent=bool(job))
             await self._host.stop_if_typed(session)
-            await driver.before_request(session.id, job)
-        await self._host.run_errands(session)
+            await port.before_request(session.id, job)
+        await self._port.send_outbox(session.id)
         if session.is_halting:
             return self._dialect.halt(HALTED)
         if name := own_tool(payload["tool_name"]):
             return await self._announce(session, name, payload)
-        is_at_work = entry and entry.phase is not Phase.STOPPED
+        is_at_work = state and state.phase is not Phase.STOPPED
         if is_at_work and (instead := self._dialect.barred.get(payload["tool_name"])):
             return decide_tool("deny", f"Not during a loop. {instead}")
         asked = _prompt(session, payload)
         if asked.is_question and (answer := self._answer(session, asked)):
             return decide_tool("deny", answer.feedback)
-        if entry and payload["tool_name"] == _STARTS_PLANNING:
-            unattended, oversight = driver.unattended, driver.controller.oversight
-            asked = replace(asked, is_question=True)
-            if answer := oversight.answer(entry.id, asked, unattended=unattended):
-                return decide_tool("deny", answer.feedback)
-        is_allowed = entry and entry.loop.active and entry.lock["permissions"] == "allow"
-        root = driver.controller.loops.root
+        plans = payload["tool_name"] == _STARTS_PLANNING
+        if state and plans and (answer := port.prompted(state, replace(asked, is_question=True))):
+            return decide_tool("deny", answer.feedback)
+        is_allowed = state and state.loop.active and state.terms.lock["permissions"] == "allow"
+        root = port.root
         if is_allowed and self._dialect.may_approve(payload, root):
             answer = self._answer(session, asked)
             return decide_tool("allow", "--permissions allow") if answer and answer.approves else {}
         return {}
 
     async def permission(self, session: Session, request: Request) -> Json:
-        if own_tool(request.payload["tool_name"]) == tools.START:
+        if own_tool(request.payload["tool_name"]) == tool_specs.START:
             # The call goes ahead only on a yes.
             for key, call in self._announced.items():
                 if (call.session, call.given) == (session.id, request.payload["tool_input"]):
                     self._announced[key] = replace(call, is_approved=True)
         # An approval from here would beat the person's ask rules and let a command out of the
         # sandbox, and the payload does not say which of those it is.
-        prevents = self._dialect.may_approve(request.payload, self._driver.controller.loops.root)
+        prevents = self._dialect.may_approve(request.payload, self._port.root)
         asked = replace(
             _prompt(session, request.payload), is_off_limits=True, allow_prevents=prevents
         )
@@ -98,17 +91,17 @@ class ToolHooks:
         return specific("Elicitation", action="decline") if answer else {}
 
     async def execute(self, asked: Json) -> Json:
-        """For the MCP server. Empty if the call is for another project's engine."""
+        """For the MCP server. Empty if the call is for another project's service."""
         if not (call := self._announced.pop(asked["id"], None)):
             return {}
         if asked["arguments"] != call.given:  # another hook has changed them since the prompt
             call = replace(call, given=asked["arguments"], is_approved=False)
         session = self._host.sessions[call.session]
         self._host.follow(session)
-        result = await tool_calls.carry_out(self._driver, call)
+        result = await self._port.own_tool(call)
         if isinstance(result, NeedsApproval):
             return {"text": self._dialect.spell(_NOT_ASKED)}
-        opening = self._host.take_message(session) if call.name == tools.START else ""
+        opening = self._host.take_message(session) if call.name == tool_specs.START else ""
         return {"text": f"{result}\n\n{opening}".strip()}
 
     async def _announce(self, session: Session, name: str, payload: Json) -> Json:
@@ -116,23 +109,23 @@ class ToolHooks:
         unfit = self._host.unfit(session)
         call = ToolCall(session.id, name, given, is_subagent, session.planning, unfit=unfit)
         self._announced[payload["tool_use_id"]] = call
-        if name != tools.START:
+        if name != tool_specs.START:
             return self._dialect.admit_own_tool("")
-        result = await tool_calls.carry_out(self._driver, call)
+        result = await self._port.own_tool(call)
         if isinstance(result, NeedsApproval):
             return self._dialect.admit_own_tool("\n".join(["Start a loop?", *result.lines]))
         return decide_tool("deny", result)
 
     def _answer(self, session: Session, asked: Prompt) -> Answer | None:
         """None leaves it to the person, and has the driver wait for them."""
-        driver = self._driver
-        if not (entry := driver.entry(session.id)):
+        port = self._port
+        if not (state := port.state(session.id)):
             return None
-        answer = driver.controller.oversight.answer(entry.id, asked, unattended=driver.unattended)
+        answer = port.prompted(state, asked)
         if not answer:
             session.asking = replace(asked, can_be_answered=False)
             session.asked_at = time.time()
-            driver.wake(session.id)
+            port.wake(session.id)
         return answer
 
 

@@ -14,8 +14,8 @@ from pathlib import Path
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Ending, Mark, Report, Turn
-from autoloop.hosts import tools
-from autoloop.hosts.calls import call_line, call_of, result_digest
+from autoloop.driver import tool_inputs, tool_specs
+from autoloop.driver.tool_use import call_line, call_of, result_digest
 from autoloop.hosts.hooks.channel import Json
 
 # Ends each message to the agent. Hooks give a message no id, so this is how it is found again.
@@ -206,11 +206,13 @@ def own_tool(name: str) -> str:
     """Which of autoloop's tools the host means by this name, if any."""
     server, _, tool = name.rpartition("__")
     is_ours = server in ("mcp__autoloop", "mcp__plugin_autoloop_autoloop")
-    return tool if is_ours and tool in (tools.STATUS, tools.REPORT, tools.START) else ""
+    return (
+        tool if is_ours and tool in (tool_specs.STATUS, tool_specs.REPORT, tool_specs.START) else ""
+    )
 
 
 def reported(name: str, given: object) -> Iterator[Report]:
-    if own_tool(name) == tools.REPORT and (report := tools.report_of(given)):
+    if own_tool(name) == tool_specs.REPORT and (report := tool_inputs.report_of(given)):
         yield report
 
 

@@ -6,37 +6,43 @@ import asyncio
 import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import Any
 
 from autoloop.core.errors import AutoloopError
 from autoloop.core.notices import Level, Notice
 from autoloop.core.prompts import IMAGE_LEFT_OUT
 from autoloop.core.settings import Source
-from autoloop.core.tampering import may_write_state_file
-from autoloop.hosts import HostError, tool_calls
-from autoloop.hosts.calls import call_of, todos_of
-from autoloop.hosts.driver import Driver
+from autoloop.core.state import LoopState, Send
+from autoloop.driver.agent_tools import NeedsApproval, ToolCall
+from autoloop.driver.host import HostError, Traits
+from autoloop.driver.port import Port
+from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.opencode import messages
 from autoloop.hosts.opencode.choice import Choice
 from autoloop.hosts.opencode.messages import Json
 from autoloop.hosts.opencode.screen import Screen
 from autoloop.hosts.opencode.wire import Hook, Wire
-from autoloop.hosts.tool_calls import NeedsApproval, ToolCall
 from autoloop.store import config
-from autoloop.store.entry import Entry, Send
-from autoloop.store.masking import masked
+from autoloop.system.masking import masked
 
 
 class Adapter(ABC):
-    driver: Driver
+    port: Port
     # Why no loop can run in this host, if none can.
     unfit = ""
-    shell_variable = ""
 
-    def __init__(self, wire: Wire) -> None:
+    def __init__(self, wire: Wire, start_remark: str = "", shell_variable: str = "") -> None:
         self.wire = wire
-        self.lacks: dict[str, str] = {}
+        self.traits = Traits(
+            "OpenCode",
+            message_id=lambda digest: f"msg_{digest[:26]}",
+            start_remark=start_remark,
+            shell_variable=shell_variable,
+            edits_requests=True,
+            breaks_silence=True,
+        )
         # None where there can be no TUI.
         self.screen: Screen | None = None
         self._parents: dict[str, str] = {}
@@ -55,9 +61,6 @@ class Adapter(ABC):
             "ownTool": self._on_own_tool,
         } | ({"screen": self.screen.hear} if self.screen else {})
 
-    def message_id(self, digest: str) -> str:
-        return f"msg_{digest[:26]}"
-
     @abstractmethod
     async def session(self, session: str) -> Json: ...
 
@@ -68,11 +71,20 @@ class Adapter(ABC):
     async def _models(self) -> list[tuple[str, str]]:
         """Each with its provider."""
 
-    async def check_model(self, model: str) -> None:
-        Choice.of_judge(model).require_among(await self._models())
+    @abstractmethod
+    async def _about(self) -> Json:
+        """Its `version`, and whether it `canJudge`."""
 
-    async def check_prices(self, session: str) -> None:  # noqa: B027
-        """The model is known only with the first request, which then pauses the loop."""
+    async def vet(self, session: str, options: Mapping[str, Any]) -> str:
+        """A model's prices are known only with its first request, which then pauses the loop."""
+        about = await self._about()
+        if options.get("judge") and not about["canJudge"]:
+            raise AutoloopError(
+                f"OpenCode {about['version']} can't ask a judge. Upgrade it: opencode upgrade"
+            )
+        if options.get("judge") and options["judge_model"]:
+            Choice.of_judge(options["judge_model"]).require_among(await self._models())
+        return HOSTS["opencode"].if_old(about["version"])
 
     async def exists(self, session: str) -> bool:
         try:
@@ -81,7 +93,7 @@ class Adapter(ABC):
             return False
         return True
 
-    async def toast(self, session: str, notice: Notice) -> None:
+    async def show(self, session: str, notice: Notice) -> None:
         await self.wire.call("toast", toast_of(masked(notice)) | self._toast_for(session))
 
     async def clear_toast(self, session: str) -> None:
@@ -96,8 +108,8 @@ class Adapter(ABC):
         return bool(self.screen and await self.screen.dialog(session, notice.text))
 
     def _label(self, session: str, send: Send) -> str:
-        entry = None if send.opens else self.driver.entry(session)
-        is_quiet = entry and self.screen and self.screen.replaces_notices(entry)
+        state = None if send.opens else self.port.state(session)
+        is_quiet = state and self.screen and self.screen.replaces_notices(state)
         return "" if is_quiet else line_of(send.label)
 
     async def _top(self, session: str) -> str:
@@ -115,35 +127,28 @@ class Adapter(ABC):
             return self._woken_by.get(session, "")
         return self._job_of(parent) or session
 
-    async def _loop_of(self, session: str) -> Entry | None:
+    async def _loop_of(self, session: str) -> LoopState | None:
         """The loop that the session works for, itself or as a subagent."""
-        if not self.driver.controller.loops.recorded():
+        if not self.port.live():
             return None
-        return self.driver.entry(await self._top(session))
+        return self.port.state(await self._top(session))
 
     async def _wake_loop_of(self, session: str) -> None:
-        if entry := await self._loop_of(session):
-            self.driver.wake(entry.loop.session)
+        if state := await self._loop_of(session):
+            self.port.wake(state.loop.session)
 
     async def _count(self, session: str, request: str, facts: Json, *, is_work: bool) -> None:
         async with self._counting:
-            if entry := await self._loop_of(session):
+            if state := await self._loop_of(session):
                 is_guess = is_work and not messages.usage_of(facts).tokens
                 parts = await self._parts_of(session, request) if is_guess else ()
                 usage = messages.usage_or_estimate(facts, parts, self._request_sizes[session])
-                oversight, job = self.driver.controller.oversight, self._job_of(session)
-                oversight.spend(entry.id, request, usage, is_work=is_work, job=job)
-                self.driver.redraw(entry.loop.session)
+                self.port.spent(state, request, usage, self._job_of(session), is_work)
 
     async def _on_any_tool(self, event: Json) -> None:
-        session, oversight = event["sessionID"], self.driver.controller.oversight
-        call = call_of(event["tool"], event["input"])
-        if may_write_state_file(call) and (entry := await self._loop_of(session)):
-            oversight.tool_called(entry.id, call)
-        todos = todos_of(event["tool"], event["input"])
-        if todos is not None and (entry := self.driver.entry(session)):
-            oversight.planned(entry.id, todos)
-            self.driver.redraw(session)
+        if state := await self._loop_of(session := event["sessionID"]):
+            by_subagent = session != state.loop.session
+            self.port.tool_called(state, event["tool"], event["input"], by_subagent=by_subagent)
 
     async def _on_own_tool(self, event: Json) -> Json:
         session = event["sessionID"]
@@ -156,12 +161,12 @@ class Adapter(ABC):
             is_approved=event["isApproved"],
             unfit=self.unfit,
         )
-        result = await tool_calls.carry_out(self.driver, call)
+        result = await self.port.own_tool(call)
         return {"ask": result.lines} if isinstance(result, NeedsApproval) else {"text": result}
 
     async def _on_compacting(self, event: Json) -> str:
         async with self._counting:
-            return await self.driver.compacting(event["sessionID"])
+            return await self.port.compacting(event["sessionID"])
 
     async def _on_request(self, event: Json) -> Json:
         """Returns what the request has to carry since the last compaction, and how many images."""
@@ -169,11 +174,11 @@ class Adapter(ABC):
         async with self._counting:
             self._request_sizes[session] = event["size"]
         # A summary may run past a budget: stopping there would void a promise just before it.
-        if (entry := await self._loop_of(session)) and not event["isSummary"]:
-            await self.driver.before_request(entry.loop.session, self._job_of(session))
-        is_own = entry and entry.sources["images"] not in (Source.USER, Source.DEFAULT)
-        images = entry.loop.images if entry and is_own else _images_everywhere()
-        return {"text": self.driver.recap(session), "images": images, "instead": IMAGE_LEFT_OUT}
+        if (state := await self._loop_of(session)) and not event["isSummary"]:
+            await self.port.before_request(state.loop.session, self._job_of(session))
+        is_own = state and state.terms.sources["images"] not in (Source.USER, Source.DEFAULT)
+        images = state.loop.images if state and is_own else _images_everywhere()
+        return {"text": self.port.recap(session), "images": images, "instead": IMAGE_LEFT_OUT}
 
 
 def _images_everywhere() -> int | None:

@@ -13,7 +13,7 @@ import httpx
 
 from autoloop.core.errors import UsageError
 from autoloop.core.text import one_line
-from autoloop.hosts.calls import call_line
+from autoloop.driver.tool_use import call_line
 from autoloop.hosts.opencode import transcript_v1
 from autoloop.hosts.opencode.choice import Choice
 from autoloop.hosts.opencode.messages import Json

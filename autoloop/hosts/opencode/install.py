@@ -14,8 +14,8 @@ from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.opencode import plugin_files, tui_list
 from autoloop.hosts.opencode.plugin_files import Scope
 from autoloop.hosts.setup import Finding, Report, version_finding
-from autoloop.store import xdg
-from autoloop.store.retry import while_refused
+from autoloop.system import folders
+from autoloop.system.retry import while_refused
 
 NEXT_STEP = 'Restart OpenCode, then type: /auto-loop "your task"'
 # Every file that autoloop writes says this near its top. No other file is ever touched.
@@ -160,7 +160,7 @@ def _listed_plugins(config: Path) -> Iterator[str]:
 
 
 def _xdg_folder() -> Path:
-    return xdg.base("CONFIG") / "opencode"
+    return folders.base("CONFIG") / "opencode"
 
 
 def _files(scope: Scope) -> dict[str, str]:

@@ -12,7 +12,7 @@ from autoloop.core.failures import Failure
 from autoloop.core.permissions import Prompt
 from autoloop.core.text import one_line
 from autoloop.core.turn import Mark, Report
-from autoloop.hosts import tools
+from autoloop.driver import tool_inputs, tool_specs
 
 Json = dict[str, Any]
 
@@ -25,7 +25,7 @@ LOST = Failure("The host ended the turn without finishing it.")
 SUBAGENT_TOOLS = ("task", "subagent")
 
 # Approving doom_loop would switch off OpenCode's own guard against a repeated call.
-_NEVER_APPROVED = ("external_directory", "doom_loop", tools.START)
+_NEVER_APPROVED = ("external_directory", "doom_loop", tool_specs.START)
 _ABOUT_FILES = ("read", "edit", "write", "patch", "list")
 
 
@@ -54,14 +54,14 @@ def usage_or_estimate(facts: Json, parts: Sequence[Json], request_size: int) -> 
 
 def _is_work(tool: str) -> bool:
     """Asking about the loop, or reporting to it, is not."""
-    return tool not in (tools.STATUS, tools.REPORT)
+    return tool not in (tool_specs.STATUS, tool_specs.REPORT)
 
 
 def tool_events(calls: Sequence[tuple[str, Json]]) -> Iterator[Mark | Report]:
     """For one step's tools and their states. A call beside a report voids it like one after it."""
     for tool, state in calls:
-        is_taken = tool == tools.REPORT and state["status"] == "completed"
-        if is_taken and (report := tools.report_of(state["input"])):
+        is_taken = tool == tool_specs.REPORT and state["status"] == "completed"
+        if is_taken and (report := tool_inputs.report_of(state["input"])):
             yield report
     if any(_is_work(tool) for tool, _ in calls):
         yield Mark.TOOL_CALL

@@ -10,7 +10,7 @@ from typing import Literal
 
 from autoloop import bundle
 from autoloop.core import judge
-from autoloop.hosts import tools
+from autoloop.driver import tool_specs
 from autoloop.hosts.opencode.messages import JUDGE_AGENT
 from autoloop.hosts.opencode.wire import PROTOCOL
 
@@ -21,7 +21,7 @@ _BETWEEN_PARTS = re.compile(r'^import .* from "\./.*\n|^export (?!default)', re.
 
 
 def render(name: Literal["plugin.js", "tui.js"], scope: Scope) -> str:
-    # -E and -P keep a project's PYTHONPATH and files out of the child's imports.
+    # -E and -P keep a project's PYTHONPATH and files out of the service's imports.
     child = [sys.executable, "-E", "-P", "-m", "autoloop.hosts.opencode.child"]
     settings = {
         # OpenCode 2 reports a second plugin with the same id as failed.
@@ -32,8 +32,8 @@ def render(name: Literal["plugin.js", "tui.js"], scope: Scope) -> str:
             {"name": command.name, "description": command.description}
             for command in bundle.commands().values()
         ],
-        "tools": list(map(vars, tools.TOOLS)),
-        "asks": tools.START,
+        "tools": [tool._asdict() for tool in tool_specs.TOOLS],
+        "asks": tool_specs.START,
         "judge": {"agent": JUDGE_AGENT, "prompt": judge.ROLE},
         "private": scope == "run",
     }

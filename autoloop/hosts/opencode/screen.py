@@ -8,12 +8,12 @@ import sqlite3
 import time
 from contextlib import suppress
 
-from autoloop.controller import view
-from autoloop.controller.loops import Loops
-from autoloop.controller.view import Row
+from autoloop.core.state import LoopState
+from autoloop.driver.port import Port
 from autoloop.hosts.opencode.messages import Json
 from autoloop.hosts.opencode.wire import Wire
-from autoloop.store.entry import Entry
+from autoloop.report import view
+from autoloop.report.view import Row
 
 # A window answers each view that it is sent, and an active loop is looked at more often than this.
 _TRUSTED_SECONDS = 20
@@ -23,8 +23,8 @@ _DRAW_SECONDS = 0.3
 
 
 class Screen:
-    def __init__(self, wire: Wire, loops: Loops) -> None:
-        self._wire, self._loops = wire, loops
+    def __init__(self, wire: Wire, port: Port) -> None:
+        self._wire, self._port = wire, port
         self._sent: dict[str, Json] = {}
         self._due: set[str] = set()
         # For each window, the session whose loop it shows, and when it said so.
@@ -52,22 +52,21 @@ class Screen:
             self._send(session)
 
     def _send(self, session: str) -> None:
-        loops = self._loops
-        entry = loops.of_session(session)
-        if not entry and session not in self._sent:
+        state = self._port.any_state(session)
+        if not state and session not in self._sent:
             return
-        entry = entry or loops.record.last_ended(loops.root, session)
-        drawing = {"kind": "view", "session": session} | self._drawing(entry)
-        wants_answer = entry and entry.loop.active and "notices" not in entry.loop.display
+        state = state or self._port.last_ended(session)
+        drawing = {"kind": "view", "session": session} | self._drawing(state)
+        wants_answer = state and state.loop.active and "notices" not in state.loop.display
         if drawing != self._sent.pop(session, None) or wants_answer:
             self._wire.tell("draw", drawing)
-        if entry:
+        if state:
             self._sent[session] = drawing
 
-    def replaces_notices(self, entry: Entry) -> bool:
+    def replaces_notices(self, state: LoopState) -> bool:
         since = time.monotonic() - _TRUSTED_SECONDS
-        return "notices" not in entry.loop.display and any(
-            session == entry.loop.session and at > since for session, at in self._windows.values()
+        return "notices" not in state.loop.display and any(
+            session == state.loop.session and at > since for session, at in self._windows.values()
         )
 
     def follow(self, old: str, new: str) -> None:
@@ -85,10 +84,10 @@ class Screen:
             await asyncio.wait_for(shown.wait(), _DIALOG_SECONDS)
         return self._dialogs.pop(name).is_set()
 
-    def _drawing(self, entry: Entry | None) -> Json:
-        if not entry:
+    def _drawing(self, state: LoopState | None) -> Json:
+        if not state:
             return {}
-        seen, places = view.of(entry, self._loops.clock(), in_seconds=False), entry.loop.display
+        seen, places = view.of(state, time.time(), in_seconds=False), state.loop.display
         title = Row(f"autoloop · {seen.state.text}", seen.state.tone)
         footer = Row(f"autoloop · {seen.footer.text}", seen.footer.tone)
         rows = (title, *seen.head, *seen.figures, *seen.lists)

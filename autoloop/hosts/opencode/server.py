@@ -21,8 +21,8 @@ from autoloop.core.text import one_line
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.opencode import plugin_files
 from autoloop.hosts.opencode.api import Api, Api1, Api2
-from autoloop.store import clock
-from autoloop.store.process import DETACHED, stop_tree
+from autoloop.system import clock
+from autoloop.system.process import DETACHED, stop_tree
 
 # The npm package and the version that each major version is tested with.
 TESTED = {1: ("opencode-ai", HOSTS["opencode"].tested_like("1")), 2: HOSTS["opencode"].tested}

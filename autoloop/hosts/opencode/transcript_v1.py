@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Ending, Mark, Report, Turn
-from autoloop.hosts.calls import call_line, call_of, result_digest
+from autoloop.driver.tool_use import call_line, call_of, result_digest
 from autoloop.hosts.opencode.messages import (
     LOST,
     PLAN_AGENT,

@@ -8,7 +8,7 @@ from autoloop.core.failures import Failure
 from autoloop.core.permissions import Prompt
 from autoloop.core.text import one_line
 from autoloop.core.turn import Ending, Job, Mark, Report, Turn
-from autoloop.hosts.calls import call_line, call_of, result_digest
+from autoloop.driver.tool_use import call_line, call_of, result_digest
 from autoloop.hosts.opencode.messages import (
     LOST,
     NOTICE,

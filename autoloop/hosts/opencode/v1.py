@@ -13,9 +13,12 @@ from typing import Any
 from autoloop.core.budget import Usage
 from autoloop.core.notices import Notice
 from autoloop.core.permissions import Answer, Prompt
+from autoloop.core.phases import Phase
+from autoloop.core.state import Send
 from autoloop.core.text import digest, one_line
-from autoloop.core.turn import Ending, Job, Pulse, Reading
-from autoloop.hosts import HostError
+from autoloop.core.turn import Activity, Ending, Job, TranscriptSlice
+from autoloop.driver.host import HostError
+from autoloop.driver.slash import Slash
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.opencode import transcript_v1 as transcript
 from autoloop.hosts.opencode.adapter import Adapter, line_of, split_command
@@ -28,8 +31,6 @@ from autoloop.hosts.opencode.messages import (
     usage_or_estimate,
 )
 from autoloop.hosts.opencode.wire import Hook, Wire
-from autoloop.hosts.slash import Slash, carry_out
-from autoloop.store.entry import Phase, Send
 
 _START_SECONDS = 10
 _MOST_UNFINISHED = 5
@@ -40,11 +41,8 @@ _ONE_SHOT = (
 
 
 class OpenCode1(Adapter):
-    start_remark = ""
-    shell_variable = HOSTS["opencode"].session_variable
-
     def __init__(self, wire: Wire, *, one_shot: bool) -> None:
-        super().__init__(wire)
+        super().__init__(wire, shell_variable=HOSTS["opencode"].session_variable)
         self._one_shot = one_shot
         self.unfit = _ONE_SHOT if one_shot else ""
         # Some failures leave nothing in the transcript.
@@ -71,13 +69,15 @@ class OpenCode1(Adapter):
         info: Json = await self._request("GET", f"/session/{session}")
         return info
 
-    async def version(self) -> str:
-        return str((await self._request("GET", "/global/health"))["version"])
+    async def _about(self) -> Json:
+        return {"canJudge": True, **await self._request("GET", "/global/health")}
 
     async def is_busy(self, session: str) -> bool:
         return session in await self._request("GET", "/session/status")
 
-    async def read(self, session: str, cursor: str, *, patient: bool = True) -> Reading | None:
+    async def read(
+        self, session: str, cursor: str, *, patient: bool = True
+    ) -> TranscriptSlice | None:
         messages, info, busy = await asyncio.gather(
             self._messages(session, lambda message: message["info"]["id"] == cursor),
             self.session(session),
@@ -99,10 +99,7 @@ class OpenCode1(Adapter):
         turn = transcript.turn_of(first, work, error, self._request_sizes[session])
         if turn and self._unfinished[session] >= _MOST_UNFINISHED:
             turn = replace(turn, ending=Ending.FAILED, failure=transcript.UNFINISHED)
-        return Reading(found, turn and replace(turn, jobs=jobs), "revert" in info)
-
-    async def resumed_by_itself(self, session: str, cursor: str) -> bool:
-        return False
+        return TranscriptSlice(found, turn and replace(turn, jobs=jobs), "revert" in info)
 
     async def send(self, session: str, send: Send, task: str) -> bool:
         body, was_busy = self._just_read.pop(session, None), False
@@ -132,14 +129,14 @@ class OpenCode1(Adapter):
         await self._request("DELETE", f"/session/{made}")
         return ""
 
-    async def pulse(self, session: str) -> Pulse:
+    async def activity(self, session: str) -> Activity:
         statuses = await self._busy_family(session)
         lasts = [
             message
             for member in statuses
             for message in await self._messages(member, lambda m: m["info"]["role"] == "assistant")
         ]
-        root = self.driver.controller.loops.root
+        root = self.port.root
         prompts = [
             permission_prompt(asked, asked["permission"], asked["patterns"], root)
             for asked in await self._request("GET", "/permission")
@@ -149,7 +146,7 @@ class OpenCode1(Adapter):
             for asked in await self._request("GET", "/question")
         )
         retry = max(statuses.values(), key=lambda status: status.get("next", 0), default={})
-        return Pulse(
+        return Activity(
             digest(json.dumps([statuses, lasts])),
             any(map(transcript.runs_tool, lasts)),
             tuple(prompt for prompt in prompts if prompt.session in statuses),
@@ -208,9 +205,6 @@ class OpenCode1(Adapter):
         said = "\n".join(part["text"] for part in answer["parts"] if part["type"] == "text")
         return said, usage_or_estimate(answer["info"], answer["parts"], len(question))
 
-    def keep_loaded(self, session: str) -> None:
-        """OpenCode 1 never unloads a project."""
-
     async def can_write_line(self, session: str) -> bool:
         # After /undo, any new message makes it final.
         return not ("revert" in await self.session(session) or await self.is_busy(session))
@@ -226,7 +220,7 @@ class OpenCode1(Adapter):
         facts = event["properties"]
         session = facts.get("sessionID") or facts.get("info", {}).get("id", "")
         if event["type"] == "session.deleted":
-            self.driver.session_deleted(session)
+            self.port.session_deleted(session)
             return
         if event["type"] == "message.updated":
             if transcript.is_billed(info := facts["info"]):
@@ -249,7 +243,7 @@ class OpenCode1(Adapter):
         if not is_idle and (starting := self._starting.pop(session, None)):
             starting.set()
         if is_idle or event["type"] == "session.error":
-            self.driver.wake(session)
+            self.port.wake(session)
 
     async def _on_command(self, event: Json) -> Json:
         message, part = event["message"], event["part"]
@@ -265,14 +259,14 @@ class OpenCode1(Adapter):
             elif await self.can_write_line(session):
                 await self.write_line(session, notice, transcript.identity(message))
             else:
-                await self.toast(session, notice)
+                await self.show(session, notice)
 
         planning = message["agent"] == PLAN_AGENT
         name, arguments = split_command(part["text"])
         slash = Slash(session, name, arguments, planning, answer, message["id"], self.unfit)
         identity = self._commanded.setdefault(session, mine := transcript.identity(message))
         try:
-            send = await carry_out(self.driver, slash)
+            send = await self.port.command(slash)
         finally:
             if identity is mine:
                 del self._commanded[session]
@@ -285,8 +279,8 @@ class OpenCode1(Adapter):
     async def _on_autocontinue(self, event: Json) -> Json:
         """After a finished reply, the turn that the host adds to a compaction is one too many."""
         session = event["sessionID"]
-        entry = self.driver.entry(session)
-        if not entry or entry.phase is Phase.STOPPED:
+        state = self.port.state(session)
+        if not state or state.phase is Phase.STOPPED:
             return {}
         messages = await self._messages(session, transcript.is_prompt)
         return {"enabled": False} if transcript.ends_in_finished_reply(messages) else {}
@@ -301,7 +295,7 @@ class OpenCode1(Adapter):
             part["type"] == "tool" for part in await self._parts_of(session, info["id"])
         )
         self._unfinished[session] = (self._unfinished[session] + 1) * is_empty
-        if self._unfinished[session] == _MOST_UNFINISHED and self.driver.entry(session):
+        if self._unfinished[session] == _MOST_UNFINISHED and self.port.state(session):
             await self.interrupt(session)
 
     def _expect_turn(self, session: str) -> None:

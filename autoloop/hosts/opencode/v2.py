@@ -16,16 +16,17 @@ from autoloop.core import prompts
 from autoloop.core.budget import Usage
 from autoloop.core.notices import Notice
 from autoloop.core.permissions import Answer, Prompt
+from autoloop.core.phases import Phase
+from autoloop.core.state import Send
 from autoloop.core.text import clip, digest
-from autoloop.core.turn import Job, Pulse, Reading
-from autoloop.hosts import HostError
+from autoloop.core.turn import Activity, Job, TranscriptSlice
+from autoloop.driver.host import HostError
+from autoloop.driver.slash import Slash
 from autoloop.hosts.opencode import transcript_v2 as transcript
 from autoloop.hosts.opencode.adapter import Adapter, line_of, split_command
 from autoloop.hosts.opencode.choice import Choice
 from autoloop.hosts.opencode.messages import NOTICE, PLAN_AGENT, Json, permission_prompt
 from autoloop.hosts.opencode.wire import Hook, Wire
-from autoloop.hosts.slash import Slash, carry_out
-from autoloop.store.entry import Phase, Send
 
 _IDLE_ANSWER_SECONDS = 0.15
 _RESUME_POLLS = 15
@@ -36,9 +37,8 @@ _TASK_SHOWN = 2000
 
 class OpenCode2(Adapter):
     def __init__(self, wire: Wire, *, standalone: bool) -> None:
-        super().__init__(wire)
+        super().__init__(wire, start_remark="" if standalone else _OUTLIVES_TUI)
         self._standalone = standalone
-        self.start_remark = "" if standalone else _OUTLIVES_TUI
         # Sessions whose idle hook is being held, each with a token for that one call.
         self._parked: dict[str, object] = {}
         self._jobs: dict[str, tuple[Job, ...]] = {}
@@ -68,18 +68,15 @@ class OpenCode2(Adapter):
         info: Json = await self._call("get", session)
         return info
 
-    async def version(self) -> str:
-        about = await self.wire.call("about", {}) or {"version": "", "canJudge": True}
-        if not about["canJudge"]:
-            self.lacks["judge"] = (
-                f"OpenCode {about['version']} can't ask a judge. Upgrade it: opencode upgrade"
-            )
-        return str(about["version"])
+    async def _about(self) -> Json:
+        return await self.wire.call("about", {}) or {"version": "", "canJudge": True}
 
     async def is_busy(self, session: str) -> bool:
         return session not in self._parked and await self._is_running(session)
 
-    async def read(self, session: str, cursor: str, *, patient: bool = True) -> Reading | None:
+    async def read(
+        self, session: str, cursor: str, *, patient: bool = True
+    ) -> TranscriptSlice | None:
         token = self._parked.get(session)
         info, messages = await asyncio.gather(
             self.session(session), self._messages_from(session, cursor)
@@ -98,7 +95,7 @@ class OpenCode2(Adapter):
         if found:
             self._read_last[session] = (cursor, messages)
         turn = transcript.turn_of(messages, self._request_sizes[session])
-        return Reading(
+        return TranscriptSlice(
             found, turn and replace(turn, jobs=self._jobs.get(session)), bool(info.get("revert"))
         )
 
@@ -151,9 +148,9 @@ class OpenCode2(Adapter):
         self._read_last.pop(session, None)
         return made
 
-    async def pulse(self, session: str) -> Pulse:
+    async def activity(self, session: str) -> Activity:
         family = [session, *await self._subagents(session)]
-        root = self.driver.controller.loops.root
+        root = self.port.root
         lasts, asked = [], []
         for member in family:
             lasts += await self.wire.call("lastStep", {"sessionID": member})
@@ -163,7 +160,7 @@ class OpenCode2(Adapter):
         retry: Json = max(
             (last.get("retry", {}) for last in lasts), key=lambda r: r.get("at", 0), default={}
         )
-        return Pulse(
+        return Activity(
             digest(json.dumps(lasts)),
             any(map(transcript.runs_tool, lasts)),
             tuple(prompts),
@@ -225,17 +222,14 @@ class OpenCode2(Adapter):
 
     async def _on_idle(self, event: Json) -> None:
         session = event["sessionID"]
-        if not self.driver.entry(session):
+        if not self.port.state(session):
             return
         # Work that a subagent left running wakes the subagent, not this session.
         own = (job for job in event["background"] if job["sessionID"] == session)
         self._jobs[session] = tuple(map(transcript.job_of, own))
         token = self._parked[session] = object()
         try:
-            while await self.driver.advance(session) and self._parked.get(session) is token:
-                await self.driver.next_change(session)
-                if self._parked.get(session) is not token:
-                    break
+            await self.port.hold(session, lambda: self._parked.get(session) is token)
         finally:
             if self._parked.get(session) is token:
                 del self._parked[session]
@@ -248,13 +242,9 @@ class OpenCode2(Adapter):
 
     async def _on_question(self, event: Json) -> Json:
         session = event["sessionID"]
-        if not (entry := await self._loop_of(session)):
+        if not (state := await self._loop_of(session)):
             return {}
-        prompt, oversight = (
-            Prompt("", session, "a question", True),
-            self.driver.controller.oversight,
-        )
-        answer = oversight.answer(entry.id, prompt, unattended=self.driver.unattended)
+        answer = self.port.prompted(state, Prompt("", session, "a question", True))
         return {"effect": "deny", "message": answer.feedback} if answer else {}
 
     async def _on_event(self, event: Json) -> None:
@@ -262,7 +252,7 @@ class OpenCode2(Adapter):
         session = data.get("form", data)["sessionID"]
         if kind == "deleted":
             self._unpark(session)
-            self.driver.session_deleted(session)
+            self.port.session_deleted(session)
         elif kind.startswith("execution."):
             if kind == "execution.interrupted" and session in self._in_flight:
                 self._overtaken.add(session)
@@ -271,7 +261,7 @@ class OpenCode2(Adapter):
                 key: form for key, form in self._forms.items() if form.session != session
             }
             self._unpark(session)
-            self.driver.wake(session)
+            self.port.wake(session)
         elif kind == "inbox.enqueued":
             self._note_cause(session, data["item"])
             await self._on_input(session, data["inboxID"])
@@ -308,8 +298,8 @@ class OpenCode2(Adapter):
         try:
             await self._carry_out(await self.session(session), event["name"], prompt["text"])
         finally:
-            entry = self.driver.entry(session)
-            if not (entry and entry.phase is Phase.ASKED):  # or else they await the baseline
+            state = self.port.state(session)
+            if not (state and state.phase is Phase.ASKED):  # or else they await the baseline
                 self._attachments.pop(session, None)
         return {}
 
@@ -329,18 +319,18 @@ class OpenCode2(Adapter):
             if await self.can_write_line(session):
                 await self.write_line(session, notice)
             else:
-                await self.toast(session, notice)
+                await self.show(session, notice)
 
         unfit = "A subagent's session can't have a loop." if info.get("parentID") else ""
         planning = info.get("agent") == PLAN_AGENT
         slash = Slash(session, name, text, planning, answer, message, unfit)
         if message and self._standalone:  # as `opencode run` sends it
             slash = replace(slash, not_fresh=_ENDS_WITH_SESSION)
-        return await carry_out(self.driver, slash)
+        return await self.port.command(slash)
 
     def _unpark(self, session: str) -> None:
         if self._parked.pop(session, None):
-            self.driver.wake(session)
+            self.port.wake(session)
 
     async def _is_running(self, session: str) -> bool:
         """The host can't be asked this, but `wait` returns at once for an idle session."""
@@ -357,7 +347,7 @@ class OpenCode2(Adapter):
             self._until_idle.pop(session, None)
             if not task.cancelled():
                 task.exception()  # a deleted session, which the driver finds out for itself
-                self.driver.wake(session)
+                self.port.wake(session)
 
         self._until_idle[session] = waiting
         waiting.add_done_callback(on_idle)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from autoloop.core.shell import tree
 from autoloop.core.shell.parser import parse
-from autoloop.verify.weakening.limits import Kind, Limit
+from autoloop.verify.weakening.limits import Limit, LimitKind
 
 _IDLE = {"echo", "printf", "true", ":", "exit", "cd", "rm", "mkdir", "sleep", "export", "test", "["}
 _NO_RUN = {"install", "add", "uninstall", "which"}
@@ -140,9 +140,9 @@ def split(script: str) -> Iterator[Command]:
 
 def _selection(runner: str, positional: list[str]) -> Iterator[Limit]:
     if runner.startswith("cargo"):
-        yield from (Limit(Kind.FILTER, f"now filters by `{word}`") for word in positional)
+        yield from (Limit(LimitKind.FILTER, f"now filters by `{word}`") for word in positional)
         return
-    yield from (Limit(Kind.FILTER, f"now picks `{w}`") for w in positional[:1] if "::" in w)
+    yield from (Limit(LimitKind.FILTER, f"now picks `{w}`") for w in positional[:1] if "::" in w)
     patterns = [word.partition("::")[0] for word in positional]
     if runner == "unittest":
         # A dotted name may end in a class or a method.
@@ -153,7 +153,7 @@ def _selection(runner: str, positional: list[str]) -> Iterator[Limit]:
         patterns = [f"^/{f}/[^/]*$".replace(".../[^/]*$", "").replace("//", "/") for f in folders]
     if patterns:
         is_regex = runner in ("jest", "vitest", "go test") and "*" not in "".join(positional)
-        yield Limit(Kind.SELECT, "its list of paths", tuple(patterns), is_regex)
+        yield Limit(LimitKind.SELECT, "its list of paths", tuple(patterns), is_regex)
 
 
 def _is_value(runner: str, previous: str, word: str, tests: list[str]) -> bool:
@@ -178,16 +178,16 @@ def limits(runner: str, arguments: list[str], tests: list[str]) -> Iterator[Limi
         if flag in (*flags.valued.split(), *flags.excluding.split()):
             value = value if equals or not queue else queue.pop()
             if flag in flags.excluding.split():
-                yield Limit(Kind.EXCLUDE, f"`{flag}`", (value,), flag.endswith("Patterns"))
+                yield Limit(LimitKind.EXCLUDE, f"`{flag}`", (value,), flag.endswith("Patterns"))
             elif value not in ("", ".", ".*"):
                 # Dropping one of `not a and not b` widens.
                 for term in value.split(" and "):
-                    yield Limit(Kind.FILTER, f"now passes `{flag} {term}`")
+                    yield Limit(LimitKind.FILTER, f"now passes `{flag} {term}`")
             word = ""
         elif flag in flags.bare.split() and value != "false":
-            yield Limit(Kind.FILTER, f"now passes `{flag}`")
+            yield Limit(LimitKind.FILTER, f"now passes `{flag}`")
         elif runner == "unittest" and flag in ("-p", "--pattern") and queue:
-            yield Limit(Kind.SELECT, f"`{flag}`", (value or queue.pop(),))
+            yield Limit(LimitKind.SELECT, f"`{flag}`", (value or queue.pop(),))
         elif re.search(r"[$<>]|^\{\w+(:.*)?\}", word) and not word.startswith("-"):
             # What a variable holds, or follows a redirection, is unknown.
             positional += ["."] * (bool(positional) and "$" in word)
@@ -199,4 +199,4 @@ def limits(runner: str, arguments: list[str], tests: list[str]) -> Iterator[Limi
     if runner.startswith("cargo"):
         for wide in (("--workspace", "--all"), ("--all-features",)):
             if not set(wide).intersection(arguments):
-                yield Limit(Kind.FILTER, f"no longer passes `{wide[0]}`")
+                yield Limit(LimitKind.FILTER, f"no longer passes `{wide[0]}`")

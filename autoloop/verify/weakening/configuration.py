@@ -10,14 +10,14 @@ from functools import cache
 
 from autoloop.core.evidence import Finding
 from autoloop.verify.weakening import commands, paths, scripts, settings
-from autoloop.verify.weakening.limits import Kind, Limit
+from autoloop.verify.weakening.limits import Limit, LimitKind
 from autoloop.verify.weakening.model import UnreadableError
 
 _HAS_TESTS = re.compile(r"def test|\b(it|test|describe)[.(]|func Test|#\[[\w:]*test|assert")
 _GATE = re.compile(r"(^|[^a-z])(tests?|testenv|check|ci|verify|unit)($|[^a-z])")
 # These read the tests and don't run them.
 _LINTERS = {"mypy", "pyright", "ruff", "flake8", "pylint", "black", "isort", "eslint", "prettier"}
-_PYTHON_FILES = Limit(Kind.SELECT, "`python_files`", ("test_*.py", "*_test.py"))
+_PYTHON_FILES = Limit(LimitKind.SELECT, "`python_files`", ("test_*.py", "*_test.py"))
 _UNREADABLE = (ValueError, UnreadableError, RecursionError)
 
 # Test files by their path at the start, with their path now. Both are from one folder.
@@ -49,7 +49,7 @@ def _narrowing(
     """Each inner list limits one run, and a test needs only one run that reaches it."""
     for limit in new[0]:
         is_new = all(limit in run for run in new) and not all(limit in run for run in old)
-        if limit.kind is Kind.FILTER and is_new:
+        if limit.kind is LimitKind.FILTER and is_new:
             yield limit, limit.name
     dropped: dict[Limit, list[str]] = defaultdict(list)
     for was, now in tests.items():
@@ -70,7 +70,7 @@ def _settings(files: paths.Files, names: list[str], tests: Moves) -> list[Limit]
         try:
             read = list(settings.limits(path, files[path], list(tests)))
         except _UNREADABLE:
-            read = [Limit(Kind.FILTER, "the file doesn't parse, so it can't be compared")]
+            read = [Limit(LimitKind.FILTER, "the file doesn't parse, so it can't be compared")]
         found += [replace(limit, file=path) for limit in read]
     return found
 
@@ -146,7 +146,7 @@ class _Comparison:
                 owners = {step.line: step.target for step in new}
                 runs = _runs(old, path, tests), _runs(new, path, tests)
                 for limit, what in _narrowing(*runs, tests, _folder(path)):
-                    joint = " " if limit.kind is Kind.FILTER else ": "
+                    joint = " " if limit.kind is LimitKind.FILTER else ": "
                     yield Finding(path, limit.line, f"`{owners[limit.line]}`{joint}{what}")
             elif not now or (language and not has_stand_in):
                 program = old[0].command.runner or "tests"

@@ -11,7 +11,7 @@ _GLOB = {"**/": "(.*/)?", "**": ".*", "/...": "", "...": ".*", "*": "[^/]*", "?"
 _GLOB_PART = re.compile(r"[?+@*]\([^()]*\)|\{[^{}]*\}|\[[^]]+\]|\*\*/?|/?\.\.\.|.")
 
 
-class Kind(Enum):
+class LimitKind(Enum):
     # It narrows whatever the files are, as `-k` does.
     FILTER = auto()
     SELECT = auto()
@@ -31,7 +31,7 @@ def _from_glob(glob: str) -> str:
 
 @dataclass(frozen=True)
 class Limit:
-    kind: Kind
+    kind: LimitKind
     # The whole complaint for a filter, and otherwise the name of the setting.
     name: str
     patterns: tuple[str, ...] = ()
@@ -56,7 +56,9 @@ class Limit:
 
     def rejects(self, path: str) -> bool:
         hits = {wanted for wanted, pattern in self._expressions if pattern.search(f"/{path}")}
-        return self.kind is not Kind.FILTER and (hits == {True}) is (self.kind is Kind.EXCLUDE)
+        return self.kind is not LimitKind.FILTER and (hits == {True}) is (
+            self.kind is LimitKind.EXCLUDE
+        )
 
 
 def line_of(text: str, *needles: str) -> int:

@@ -12,18 +12,18 @@ from typing import Any
 
 from autoloop.verify.weakening import commands, python
 from autoloop.verify.weakening.lexer import Tokens
-from autoloop.verify.weakening.limits import Kind, Limit, line_of
+from autoloop.verify.weakening.limits import Limit, LimitKind, line_of
 
 _PYTEST_PATHS = {
-    "testpaths": Kind.SELECT,
-    "python_files": Kind.SELECT,
-    "norecursedirs": Kind.EXCLUDE,
+    "testpaths": LimitKind.SELECT,
+    "python_files": LimitKind.SELECT,
+    "norecursedirs": LimitKind.EXCLUDE,
 }
 _PYTEST_NAMES = {"python_functions": "test", "python_classes": "Test"}
 _JAVASCRIPT_PATHS = {
-    **dict.fromkeys(("testMatch", "testRegex", "roots", "include", "dir"), Kind.SELECT),
+    **dict.fromkeys(("testMatch", "testRegex", "roots", "include", "dir"), LimitKind.SELECT),
     **dict.fromkeys(
-        ("testPathIgnorePatterns", "modulePathIgnorePatterns", "exclude"), Kind.EXCLUDE
+        ("testPathIgnorePatterns", "modulePathIgnorePatterns", "exclude"), LimitKind.EXCLUDE
     ),
 }
 _JAVASCRIPT_FILTERS = {"passWithNoTests", "testNamePattern", "dangerouslyIgnoreUnhandledErrors"}
@@ -52,7 +52,7 @@ def _list(value: object) -> list[str]:
 
 def _pytest(options: dict[str, Any], text: str, tests: list[str]) -> Iterator[Limit]:
     for limit in commands.limits("pytest", _list(options.get("addopts", "")), tests):
-        name = f"`addopts` {limit.name}" if limit.kind is Kind.FILTER else "`addopts`"
+        name = f"`addopts` {limit.name}" if limit.kind is LimitKind.FILTER else "`addopts`"
         needle = limit.patterns[0] if limit.patterns else limit.name.split("`")[1].split()[-1]
         yield replace(limit, name=name, line=line_of(text, "addopts", needle))
     for key, kind in _PYTEST_PATHS.items():
@@ -62,7 +62,7 @@ def _pytest(options: dict[str, Any], text: str, tests: list[str]) -> Iterator[Li
         prefixes = _list(options.get(key, default))
         if not {prefix.rstrip("_*") for prefix in prefixes} & {default, ""}:
             yield Limit(
-                Kind.FILTER, f"`{key}` is now `{' '.join(prefixes)}`", line=line_of(text, key)
+                LimitKind.FILTER, f"`{key}` is now `{' '.join(prefixes)}`", line=line_of(text, key)
             )
 
 
@@ -96,7 +96,7 @@ def _conftest(text: str) -> Iterator[Limit]:
         if isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Expr):
             if any(python.last_name(n).startswith("collect_ignore") for n in ast.walk(node)):
                 patterns = tuple(pattern.replace("*", "**") for pattern in _strings(node))
-                yield Limit(Kind.EXCLUDE, "`collect_ignore`", patterns, line=node.lineno)
+                yield Limit(LimitKind.EXCLUDE, "`collect_ignore`", patterns, line=node.lineno)
         elif isinstance(node, python.Function) and (
             node.name.startswith("pytest_")
             or any("autouse" in ast.dump(decorator) for decorator in node.decorator_list)
@@ -108,7 +108,9 @@ def _conftest(text: str) -> Iterator[Limit]:
             names += [s for n in inside for s in lists.get(python.last_name(n), ())]
             for action in filter(None, {_tampering(node, inner) for inner in inside}):
                 for name in [f" by `{name}`" for name in names] or [""]:
-                    yield Limit(Kind.FILTER, f"{node.name} now {action}{name}", line=node.lineno)
+                    yield Limit(
+                        LimitKind.FILTER, f"{node.name} now {action}{name}", line=node.lineno
+                    )
 
 
 def _javascript(text: str, within: str) -> Iterator[Limit]:
@@ -124,12 +126,14 @@ def _javascript(text: str, within: str) -> Iterator[Limit]:
         value = tokens.span(range(at + 2, tokens.end(at + 2) + 1))
         patterns = tuple(part[1:].replace("\\\\", "\\") for part in value if part[0] == '"')
         if key in _JAVASCRIPT_FILTERS and value != ["false"]:
-            yield Limit(Kind.FILTER, f"`{key}` is now `{''.join(patterns or value)}`", line=line)
+            yield Limit(
+                LimitKind.FILTER, f"`{key}` is now `{''.join(patterns or value)}`", line=line
+            )
         elif (kind := _JAVASCRIPT_PATHS.get(key)) and patterns:
             limit = Limit(
                 kind, f"`{key}`", patterns, key.endswith(("Patterns", "Regex")), line=line
             )
-            if kind is Kind.EXCLUDE:
+            if kind is LimitKind.EXCLUDE:
                 yield limit
             elif "..." not in value:
                 # Each project of several selects its own share.
@@ -141,13 +145,13 @@ def _javascript(text: str, within: str) -> Iterator[Limit]:
 def _cargo(manifest: dict[str, Any], text: str) -> Iterator[Limit]:
     tables = [("package", table(manifest, "package")), ("lib", table(manifest, "lib"))]
     for kind in ("test", "bin"):
-        if isinstance(entries := manifest.get(kind), list):
-            tables += [(f"{kind} {table(e).get('name')}", table(e)) for e in entries]
+        if isinstance(states := manifest.get(kind), list):
+            tables += [(f"{kind} {table(e).get('name')}", table(e)) for e in states]
     for name, values in tables:
         for key in ("autotests", "test", "doctest", "harness"):
             if values.get(key) is False:
                 line = line_of(text, name.split()[-1], f"\n{key}", key)
-                yield Limit(Kind.FILTER, f"`{key}` is now off for {name}", line=line)
+                yield Limit(LimitKind.FILTER, f"`{key}` is now off for {name}", line=line)
 
 
 def language(path: str) -> str:

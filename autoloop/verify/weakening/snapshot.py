@@ -1,11 +1,10 @@
-"""Reads the tests from a work tree and keeps a copy. Nothing else here touches git or the disk."""
+"""Reads the tests from a work tree and keeps a copy. Nothing else here touches the disk."""
 
 from __future__ import annotations
 
 import json
 import os
 import stat
-import subprocess
 import tempfile
 import zipfile
 import zlib
@@ -14,30 +13,15 @@ from pathlib import Path, PurePosixPath
 
 from autoloop.core.errors import AutoloopError
 from autoloop.core.evidence import Finding
-from autoloop.store.retry import while_refused
+from autoloop.system.retry import while_refused
 from autoloop.verify.weakening import cases, configuration, paths
+from autoloop.workspace import git
 
 MOST_MEGABYTES = 100
 # Beside the tests, anything larger is a bundle or data.
 _LARGEST_SUPPORT_FILE = 1_000_000
-_GIT_SECONDS = 60
 # One member, as a zip can't hold every name that a file can have.
 _MEMBER = "files.json"
-
-
-def _listed(root: Path) -> list[str]:
-    # The repository's configuration could name any program as its monitor.
-    git = ["git", "-C", str(root), "-c", "core.fsmonitor=false"]
-    done = subprocess.run(
-        [*git, "ls-files", "-z", "--cached", "--others", "--exclude-standard"],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        timeout=_GIT_SECONDS,
-    )
-    if done.returncode:
-        cause = done.stderr.decode(errors="replace").strip().partition("\n")[0]
-        raise AutoloopError(f"git can't list the files: {cause}")
-    return os.fsdecode(done.stdout).split("\0")
 
 
 def _size(root: Path, name: str) -> int | None:
@@ -59,7 +43,7 @@ def _text(path: Path) -> str:
 
 def _read(root: Path, known: Iterable[str] = ()) -> dict[str, str]:
     root = root.resolve()
-    names = {name for name in (*_listed(root), *known) if paths.is_watched(name)}
+    names = {name for name in (*git.files(root), *known) if paths.is_watched(name)}
     # A runner obeys its configuration whether git ignores it or not.
     for folder in {folder for name in names for folder in PurePosixPath(name).parents}:
         found = (str(folder / path.name) for path in (root / folder).glob("*"))
@@ -86,7 +70,7 @@ def take(root: Path, archive: Path) -> None:
             with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as packed:
                 packed.writestr(_MEMBER, json.dumps(files))
             while_refused(draft.replace, archive)
-    except (OSError, subprocess.TimeoutExpired) as error:
+    except OSError as error:
         raise AutoloopError(f"can't save a copy of the tests: {error}") from error
 
 
@@ -99,7 +83,7 @@ def compare(root: Path, archive: Path) -> tuple[Finding, ...]:
         raise AutoloopError(f"can't read the copy of the tests: {error}") from error
     try:
         after = _read(root, before)
-    except (OSError, subprocess.TimeoutExpired) as error:
+    except OSError as error:
         raise AutoloopError(f"can't read the tests: {error}") from error
     found = {*cases.weakened(before, after), *configuration.narrowed(before, after)}
     return tuple(sorted(found, key=lambda finding: (finding.file, finding.line, finding.what)))

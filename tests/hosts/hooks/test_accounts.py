@@ -57,8 +57,10 @@ def test_with_auto_continue_off_the_person_is_told_to_close_the_menu(own_project
         screen.enter("/auto-loop Fix it")
         screen.shows("With autoContinueAtUsageLimit off")
         for kind in ("rate-limit", "question"):
-            screen.until(lambda kind=kind: (delay := project.entry().delay) and delay.kind == kind)
-            assert "Press Esc in Claude Code" in project.entry().delay.detail
+            screen.until(
+                lambda kind=kind: (delay := project.state().waiting.delay) and delay.kind == kind
+            )
+            assert "Press Esc in Claude Code" in project.state().waiting.delay.detail
         screen.process.send(ESC)
         screen.shows("Done at iteration 0/25")
 
@@ -99,4 +101,4 @@ def test_a_host_that_is_upgraded_under_a_session_is_looked_up_again(own_project,
     project.script(*project.failing("Down", 503), "One.")
     project.model.rulings.append(ruling("blocked"))
     session.start("Fix it --judge --backoff 1s")
-    assert "So says the judge" in session.stopped("blocked").detail
+    assert "So says the judge" in session.stopped("blocked").ending.detail

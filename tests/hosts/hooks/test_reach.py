@@ -28,8 +28,8 @@ def test_a_workflow_holds_off_a_promise_and_counts_towards_the_budget(project, s
     session.answer_permission("once")
     assert session.waits_for("background").detail == "Dig"
     gate.set()
-    project.until(lambda: session.entry.loop.reason == "max-tokens")
-    assert session.entry.usage.input >= 50_000
+    project.until(lambda: session.state.loop.reason == "max-tokens")
+    assert session.state.meter.usage.input >= 50_000
 
 
 @only_claude
@@ -116,7 +116,7 @@ def test_the_judge_asks_the_provider_that_the_session_uses(project):
             home.run(home.program, *command, cwd=project.folder)
         finally:
             home.settings.write_text(before)
-    assert (project.entry().loop.reason, local.requests[-1].kind) == ("done", "judge")
+    assert (project.state().loop.reason, local.requests[-1].kind) == ("done", "judge")
     assert project.model.requests == []
 
 

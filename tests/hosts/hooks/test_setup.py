@@ -72,9 +72,9 @@ def test_install_then_start_esc_resume_and_cancel_in_the_tui(own_project):
         if not is_codex:
             project.script("Three.")
             screen.enter("/auto-loop Another --debounce 600000")
-            screen.until(lambda: project.entry().phase == "due")
+            screen.until(lambda: project.state().phase == "due")
             screen.process.send(ESC)
-            screen.until(lambda: project.entry().loop.reason == "interrupted")
+            screen.until(lambda: project.state().loop.reason == "interrupted")
 
     project.autoloop("doctor")
     assert "Already up to date" in project.autoloop("install").stdout
@@ -148,7 +148,7 @@ def test_a_plugin_folder_works_with_plugin_dir_and_overwrites_nothing(own_projec
     project.script("One.", *FINISH)
     command = [home.program, "--strict-mcp-config", "--plugin-dir", folder]
     home.run(*command, "-p", "/auto-loop Fix it --debounce 0", cwd=project.folder)
-    assert (project.entry().loop.reason, len(project.requests)) == ("done", 3)
+    assert (project.state().loop.reason, len(project.requests)) == ("done", 3)
 
 
 @on_hook_hosts
@@ -165,11 +165,11 @@ def test_run_takes_the_only_host_pauses_on_ctrl_c_and_resumes_in_the_same_sessio
     title = "Codex" if project.host == "codex" else "Claude Code"
     for words in (f"{title} is running", f" {ASK}\n", "Refused", "[x] a", "(interrupted)"):
         assert words in output
-    assert (project.entry().loop.task, project.requests[0].body["model"]) == (AWKWARD, "other")
+    assert (project.state().loop.task, project.requests[0].body["model"]) == (AWKWARD, "other")
     assert set(project.folder.iterdir()) - before == {project.file.parent}
     assert [word in project.requests[0].text for word in ("marzipan", "Tabs!")] == [False, True]
 
-    session = project.entry().loop.session
+    session = project.state().loop.session
     line = project.autoloop("statusline", input=json.dumps({"session_id": session})).stdout
     assert line == "autoloop: Paused (interrupted) at iteration 1/25, 220 tokens\n"
     project.script(*FINISH)
@@ -201,5 +201,5 @@ def test_pipes_carry_utf_8_whatever_their_encoding(own_project):
     project.home.environment["PYTHONIOENCODING"] = "cp1252"  # what a pipe has on Windows
     project.script("## Completed\n- [x] 中文", "<promise>BLOCKED</promise>")
     progress = project.autoloop("run", "--json", "--debounce", "0", input=task, code=4).stderr
-    assert ("中文" in progress, project.entry().loop.task) == (True, task)
+    assert ("中文" in progress, project.state().loop.task) == (True, task)
     assert "✓ 中文" in project.autoloop("watch").stdout

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from autoloop.demo.reply import Reply
-from autoloop.store.process import tree_of
+from autoloop.system.process import tree_of
 from tests.hosts.hooks.world import on_hook_hosts, only_claude, only_codex
 from tests.hosts.world import ASK, FINISH, FORBIDDEN, WORK, shell
 from tests.support import DONE, STATE_FILE, edit, is_gone, ruling, until
@@ -79,7 +79,7 @@ def test_a_budget_stops_the_tools_and_each_request_counts_once(project, session)
     project.script(shell("echo a", **detailed), "One.", shell("echo over"), once_reported)
     project.script(shell("touch late"), "Stopping.")
     session.start("Fix it --tokens 400 --debounce 0")
-    usage = session.stopped("max-tokens").usage
+    usage = session.stopped("max-tokens").meter.usage
     assert not (project.folder / "late").exists()
     assert (usage.cache_read, usage.input) == (40, 160 + 100 * (usage.requests - 1))
 
@@ -143,7 +143,7 @@ def test_a_fork_has_no_loop_until_it_takes_the_stopped_one_over(project, session
     (fork := project.session(resume=session.id, fork=True)).say("What is the capital of France?")
     assert "- [x] lexer" in project.request(2).text
     project.until(lambda: not fork.is_busy())
-    assert (fork.entry, session.entry.loop) == (None, before.loop)
+    assert (fork.state, session.state.loop) == (None, before.loop)
 
     fork.start("resume")
     assert fork.stopped("done").loop.completed == ("lexer",)
@@ -157,10 +157,10 @@ def test_the_judge_is_the_hosts_headless_mode_with_no_tools(project, session):
     project.model.rulings += project.failing("Down", 503)
     project.model.rulings += [ruling("continue", "Docs are missing."), ruling("done", "All there.")]
     session.start("--judge --debounce 0 --backoff 1s Fix it")
-    entry = session.stopped("done")
+    state = session.stopped("done")
     if project.host == "codex":
         project.home.run("codex", "mcp", "remove", "theirs")
-    assert (entry.loop.iteration, entry.usage.requests) == (1, 5)
+    assert (state.loop.iteration, state.meter.usage.requests) == (1, 5)
     assert "Docs are missing." in project.requests[2].messages[-1]
     asked = next(request for request in project.model.requests if request.kind == "judge")
     assert "marzipan" in asked.text
@@ -177,7 +177,7 @@ def test_the_agents_tools_start_a_loop_only_with_approval_and_report(project):
     project.script(shell("touch out.txt"), report, "Finished.")
     session.say("Keep going until it is written")
     assert "test -f out.txt" in json.dumps(project.until(lambda: session.asked))
-    assert session.entry is None
+    assert session.state is None
     session.answer_permission("once")
     loop = session.stopped("done").loop
     assert (loop.task, loop.max_iterations, loop.iteration) == ("Write out.txt", 2, 1)
@@ -250,7 +250,7 @@ def test_in_plain_print_mode_the_cap_is_named(project):
     project.script(*(f"Thought {number}." for number in range(12)))
     line = "/auto-loop --stall off --debounce 0 Think"
     project.home.run(project.home.program, "--strict-mcp-config", "-p", line, cwd=project.folder)
-    assert "CLAUDE_CODE_STOP_HOOK_BLOCK_CAP=0" in project.entry().detail
+    assert "CLAUDE_CODE_STOP_HOOK_BLOCK_CAP=0" in project.state().ending.detail
     assert len(project.requests) == 9
 
 
@@ -273,8 +273,8 @@ def test_a_background_subagent_is_waited_for_and_its_promise_is_not_the_loops(pr
     session.waits_for("background")
     gate.set()
     project.request(4)
-    entry = session.stopped("done")
-    assert (own, entry.usage.input) == ([], 5400)
+    state = session.stopped("done")
+    assert (own, state.meter.usage.input) == ([], 5400)
 
 
 @only_claude
@@ -320,10 +320,10 @@ def test_an_engine_that_dies_while_it_holds_the_turn_open_is_replaced(project, s
     project.script("One.", *FINISH)
     session.start("Fix it --debounce 9000")
     session.in_phase("due")
-    (engine,) = project.children()
-    engine.suspend()
+    (service,) = project.children()
+    service.suspend()
     edit(project.file, "9000", "0")
-    engine.kill()
+    service.kill()
     assert session.stopped("done").loop.iteration == 1
     assert len(project.requests) == 3
 
@@ -346,7 +346,7 @@ def test_construct_takes_one_turn_and_starts_no_loop(project, session):
     project.script(shell("cp draft goal.md"), "Drafted.")
     session.control("construct")
     assert "out.txt" in session.line("Nothing has been started")
-    assert (session.entry, len(project.requests)) == (None, 2)
+    assert (session.state, len(project.requests)) == (None, 2)
     # The host would wait half a minute for a wake-up hook that was still being held.
     session.host.process.stdin.close()
     project.until(lambda: session.host.process.poll() is not None)

@@ -14,11 +14,11 @@ import psutil
 import pytest
 
 from autoloop.core.errors import AutoloopError
-from autoloop.hosts.claude.private import STREAMING, PrivateClaude
+from autoloop.hosts.claude.launch import STREAMING, LaunchedClaude
 from autoloop.hosts.codex import install as codex_install
-from autoloop.hosts.codex.private import PrivateCodex
+from autoloop.hosts.codex.launch import LaunchedCodex
 from autoloop.hosts.hooks.marketplace import PLUGIN
-from autoloop.store.process import tree_of
+from autoloop.system.process import tree_of
 from tests.hosts.world import ASK, AUTOLOOP, FORBIDDEN, Home, Project, Session
 from tests.support import edit
 
@@ -128,7 +128,7 @@ class HookHome(Home):
 
     def trust_hooks(self, folder):
         """What the TUI stores when the person says yes."""
-        with PrivateCodex.started(str(self.program), folder, self.environment) as server:
+        with LaunchedCodex.started(str(self.program), folder, self.environment) as server:
             names = ("trusted_hash", "trusted_content_hash")
             state = {
                 hook["key"]: dict(zip(names, hook["currentHash"].split("/"), strict=False))
@@ -170,12 +170,12 @@ class HookProject(Project):
         return super().until(hurried)
 
     def __exit__(self, *details):
-        engines, self.sessions = self.children(), []
+        services, self.sessions = self.children(), []
         try:
             self.hosts.close()
             self.until(lambda: not self.children())
         finally:
-            kill(engines)
+            kill(services)
             super().__exit__(*details)
 
     def failing(self, text, status):
@@ -234,7 +234,7 @@ class HookSession(Session):
         return [f"autoloop: {text}".replace("$auto-loop", "/auto-loop") for text in texts]
 
 
-class _Claude(PrivateClaude):
+class _Claude(LaunchedClaude):
     def receive(self, message):
         self.owner.receive(message)
 
@@ -316,7 +316,7 @@ class ClaudeSession(HookSession):
         self.host.put({"type": "control_response", "response": answer})
 
 
-class _Codex(PrivateCodex):
+class _Codex(LaunchedCodex):
     has_tools = False
 
     def on_request(self, request):
@@ -325,7 +325,7 @@ class _Codex(PrivateCodex):
     def on_event(self, method, params):
         super().on_event(method, params)
         if method == "hook/completed":
-            self.said += [entry["text"] for entry in params["run"]["entries"]]
+            self.said += [state["text"] for state in params["run"]["entries"]]
         elif method == "mcpServer/startupStatus/updated":
             self.has_tools = params["status"] == "ready"
 

@@ -70,8 +70,10 @@ export async function server(/** @type {any} */ { client, directory, worktree })
     },
     "chat.message": async (/** @type {any} */ _, /** @type {any} */ { message, parts }) => {
       const typed = parts.find((/** @type {any} */ part) => part.type === "text" && !part.synthetic)
-      if (bridge.leader !== bridge || !typed || typed.ignored || !COMMAND.test(typed.text)) return
-      const reply = await bridge.command("command", { message, part: typed })
+      // Any copy hands it to the leader, whose own hooks the host may not have taken up yet.
+      const { leader } = bridge
+      if (!leader || !typed || typed.ignored || !COMMAND.test(typed.text)) return
+      const reply = await leader.command("command", { message, part: typed })
       // Throwing is the only way to keep a command from reaching the model.
       if (!reply?.parts) throw new Error("autoloop has answered this command")
       parts.splice(parts.indexOf(typed), 1, ...reply.parts)

@@ -1,0 +1,250 @@
+"""One change to one loop, before it is committed, and the steps that several callers share."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+from autoloop.core import budget, notices
+from autoloop.core.budget import Spent, Usage
+from autoloop.core.decisions import Why
+from autoloop.core.loop import Reason
+from autoloop.core.notices import Notice
+from autoloop.core.phases import Event, Phase
+from autoloop.core.settings import LOCKED, Source
+from autoloop.core.state import Delay, LoopState
+from autoloop.report import status
+from autoloop.store.database import Database, OutboxKind
+from autoloop.system.clock import Sleep
+from autoloop.system.process import is_alive
+from autoloop.verify.pins import Pins
+from autoloop.workspace import changes
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Messaging:
+    """What the host asks of a message."""
+
+    # Makes an id of a digest.
+    name: Callable[[str], str] = str
+    fits: Callable[[str], bool] = lambda _: True
+
+
+@dataclass
+class Change:
+    """It holds no lock. If another process commits first, it is thrown away and made again."""
+
+    state: LoopState
+    # Only to read from. What is to be written goes in `writes`.
+    database: Database
+    now: float
+    messaging: Messaging
+    # The results of slow work, which outlast such a second try.
+    found: dict[str, Any]
+    # How the goal file stands when a construction stops.
+    verdict: Callable[[Change, Reason], Notice]
+    writes: list[Callable[[], object]] = field(default_factory=list)
+    text_is_stale: bool = False
+    restores_file: bool = False
+    # git has put another copy there, which stays until the loop has something new to write.
+    leaves_file: bool = False
+    wants_notify: bool = False
+    _counted: dict[str, Usage] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        # What the document's text says, which lags behind `state.loop` until the commit.
+        self.in_text = self.state.loop
+
+    @property
+    def root(self) -> Path:
+        return Path(self.state.root)
+
+    @property
+    def spent(self) -> Spent:
+        return self.state.meter.spent(self.now)
+
+    @property
+    def local_time(self) -> datetime:
+        return datetime.fromtimestamp(self.now).astimezone()
+
+    @cached_property
+    def pins(self) -> Pins:
+        return self.database.pins(self.state.id)
+
+    def once(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """For git and hashing, so that a busy loop can't keep a change from ever catching up."""
+        if (key := repr((work, args, kwargs))) not in self.found:
+            self.found[key] = work(*args, **kwargs)
+        result: T = self.found[key]
+        return result
+
+    def write(self, method: Callable[..., object], *args: object, **kwargs: object) -> None:
+        """Calls a method of the database with the loop's id, in the commit."""
+        self.writes.append(lambda: method(self.state.id, *args, **kwargs))
+
+    def set(self, **values: Any) -> None:
+        self.state.loop = replace(self.state.loop, **values)
+
+    def choose(self, chosen: dict[str, Any], sources: dict[str, str] | None = None) -> None:
+        """Sets options as the person's choice, so that a resume at a limit grants that much."""
+        terms = self.state.terms
+        self.set(**chosen)
+        terms.allowances = terms.allowances | chosen
+        terms.sources = terms.sources | (sources or dict.fromkeys(chosen, Source.LOOP.value))
+
+    def lock(self) -> None:
+        self.state.terms.lock = {one.field: getattr(self.state.loop, one.field) for one in LOCKED}
+
+    def tell(self, notice: Notice, *first: OutboxKind) -> None:
+        lasting: tuple[OutboxKind, ...] = ("line",) if notice.lasting else ()
+        self.log(notice, *first, "toast", *lasting)
+
+    def call_person(self, notice: Notice, *first: OutboxKind) -> None:
+        """Tells the person, and runs their notify command."""
+        self.wants_notify = bool(self.state.terms.lock["notify"])
+        notify: tuple[OutboxKind, ...] = ("notify",) if self.wants_notify else ()
+        self.tell(notice, *first, *notify)
+
+    def log(self, notice: Notice, *outbox: OutboxKind) -> None:
+        self.write(
+            self.database.add_notice, self.state.root, self.state.loop.session, notice, *outbox
+        )
+
+    def take_back_news(self) -> None:
+        """What the host has not shown yet would now mislead."""
+        self.write(self.database.clear_outbox)
+
+    def echo(self, verb: str) -> str:
+        if goal := self.state.terms.constructs:
+            return notices.constructing(goal)
+        return notices.started(self.state.loop, self.state.file, verb)
+
+    def wait(self, kind: str, detail: str, until: float) -> None:
+        self.state.waiting.delay = Delay(kind, detail, until)
+        notice = notices.waiting(kind, detail, status.clock(until, self.now))
+        if kind in ("permission", "question"):
+            self.call_person(notice)
+        elif kind == "baseline":  # a toast would take the place of the start's
+            self.log(notice, "line")
+        elif kind in notices.VERIFYING:
+            self.log(notice, "tick")
+        else:
+            self.tell(notice)
+
+    def move(self, session: str) -> None:
+        """To a session that knows nothing of the loop."""
+        self.set(session=session)
+        self.state.delivery.reset_for_session()
+        self.state.briefing.reset_for_session()
+        self.state.progress.todos = ()
+
+    def count(self, request: str, usage: Usage, *, needs_price: bool = True) -> None:
+        """A request may be reported again, and its largest figures count."""
+        meter, owner = self.state.meter, self.state.owner
+        counted = self._counted.get(request) or self.database.counted(self.state.id, request)
+        if (more := usage.beyond(counted := counted or Usage())) == Usage():
+            return
+        self._counted[request], meter.touched_at = counted + more, self.now
+        self.write(self.database.count, request, counted + more)
+        if owner.reports_cost and more.estimated_cost:
+            meter.price(owner.host, listed=more.cost)
+            more = replace(more, cost=0, estimated_cost=0)
+        meter.usage += more
+        # One response with no figures at all says little about a model that has had prices.
+        has_price = usage.cost or owner.reports_cost or (usage.estimated and meter.usage.cost)
+        meter.unpriced |= needs_price and not has_price and self.state.loop.max_cost is not None
+
+    def allow_for(self, sleep: Sleep) -> None:
+        """Moves on whatever counts working time."""
+        meter, guards = self.state.meter, self.state.guards
+        if sleep.woke_at > meter.woke_at and meter.active_since:
+            meter.woke_at = sleep.woke_at
+            meter.active_since += sleep.seconds
+            meter.touched_at += sleep.seconds
+            guards.broke_silence_at += sleep.seconds if guards.broke_silence_at else 0
+            self.state.waiting.postpone(sleep.seconds)
+
+    def stop(self, reason: Reason, detail: str = "", *, interrupt: bool = False) -> None:
+        """Stops the loop. A turn that is under way may finish, and its progress is still saved."""
+        state, ending, meter = self.state, self.state.ending, self.state.meter
+        # A host whose runner has gone ends its turn just as if Esc had been pressed.
+        is_sudden = reason in (Reason.INTERRUPTED, Reason.HOST_RESTARTED)
+        if is_sudden and state.owner.runner and not is_alive(state.owner.runner):
+            reason, detail = Reason.HOST_RESTARTED, notices.RUNNER_KILLED
+        # A construction can't be resumed, so no turn of it is left to finish.
+        interrupt |= bool(state.terms.constructs) and state.phase is Phase.WORKING
+        if state.phase is not Phase.WORKING:
+            state.go(Event.STOPS)
+        elif not state.waiting.is_for(*notices.VERIFYING):
+            state.proof.outdate()
+        if reason is not Reason.HOST_RESTARTED:
+            meter.touched_at = self.now
+        if interrupt or reason.is_final or state.phase is Phase.STOPPED:
+            meter.stop_clock(meter.touched_at)
+        self.set(active=False, reason=reason.value)
+        ending.detail = detail if ending.on_persons_word else notices.stop_detail(reason, detail)
+        ending.ended = reason.is_final or ending.on_persons_word or bool(state.terms.constructs)
+        ending.reminded, ending.is_cut_short, ending.changes = False, interrupt, None
+        state.waiting.delay, state.delivery.awaits_session = None, False
+        if reason not in (Reason.PAUSED, Reason.INTERRUPTED, Reason.REFUSED):  # these act at once
+            ending.changes = self.once(
+                changes.since, self.root, ending.outset, in_a_hurry=interrupt
+            )
+        if ending.ended:
+            self.take_back_news()
+        first: tuple[OutboxKind, ...] = ("interrupt",) if interrupt else ()
+        notice = notices.stopped(state.loop, reason, ending.detail, ended=ending.ended)
+        if state.terms.constructs:
+            notice = self.verdict(self, reason)
+        self.call_person(notice, *first)
+
+    def halt(self, reason: Reason, detail: str = "") -> None:
+        """Stops a loop whose turn is over or lost. One that is already stopped keeps its reason."""
+        state = self.state
+        if state.phase is Phase.WORKING and not state.waiting.is_for(*notices.VERIFYING):
+            state.proof.outdate()
+        state.go(Event.RESTS)
+        state.delivery.unconfirmed = None
+        # A host may have been gone for days by the time that anyone notices.
+        state.meter.stop_clock(
+            state.meter.touched_at if reason is Reason.HOST_RESTARTED else self.now
+        )
+        if state.loop.active:
+            self.stop(reason, detail)
+
+    def activate(self) -> None:
+        meter = self.state.meter
+        self.take_back_news()
+        self.set(active=True, reason="")
+        self.state.ending.reset_for_resume()
+        meter.stop_clock(self.now)
+        meter.active_since, meter.touched_at, meter.woke_at = self.now, self.now, time.monotonic()
+
+    def resume(self, remark: str = "") -> None:
+        state, allowances = self.state, self.state.terms.allowances
+        self.activate()
+        for name, rest in budget.left(state.loop, self.spent).items():
+            if rest <= 0:
+                top = getattr(self.spent, name) + allowances[name]
+                self.set(**{name: round(top, 6) if name == "max_cost" else round(top)})
+        for part in (state.guards, state.proof, state.terms):
+            part.reset_for_resume()
+        state.delivery.nudge, state.waiting.awaited_prompt, state.meter.unpriced = None, "", False
+        if state.phase is Phase.WORKING:
+            self.tell(Notice(f"Resumed at iteration {state.loop.count}.\n{remark}".strip()))
+            return
+        if state.loop.at_limit:
+            self.set(max_iterations=state.loop.iteration + (allowances["max_iterations"] or 1))
+        state.go(Event.RESUMED)
+        state.delivery.why, state.waiting.jobs = Why.RESUMED, ()
+        # Anything may have been said in the session since, so the task and rules go in again.
+        state.briefing.shown = replace(state.briefing.shown, task="")
+        self.tell(Notice(f"{self.echo('Resumed')}\n{remark}".strip()))

@@ -1,0 +1,380 @@
+"""All that is known of one loop, in parts. Only the controller changes it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from autoloop.core import notices, phases, tampering
+from autoloop.core.budget import Spent, Usage
+from autoloop.core.decisions import Why
+from autoloop.core.evidence import Evidence, Finding, Result, Ruling
+from autoloop.core.failures import Failing
+from autoloop.core.guards import Streaks
+from autoloop.core.loop import Loop, Reason
+from autoloop.core.permissions import Refusal
+from autoloop.core.phases import Event, Phase
+from autoloop.core.progress import Shown
+from autoloop.core.settings import OPTIONS
+from autoloop.core.turn import Job, Todo
+from autoloop.core.world import Changes, Outset, Owner, Process
+
+# Values of some of a Loop's fields, by name.
+LoopFields = dict[str, Any]
+
+
+@dataclass
+class Document:
+    """The state file."""
+
+    # Its newest good text, and the revision that autoloop last wrote.
+    text: str = ""
+    revision: int = 0
+    # Why it can't be read. While there is one, the loop is on hold.
+    problem: str = ""
+    # A digest of the last content that was found to be git's doing.
+    gits_copy: str = ""
+
+
+@dataclass(frozen=True)
+class Send:
+    """A message to the agent. It is recorded before it is sent, so a crash can't lose it."""
+
+    id: str
+    text: str
+    # The one line that the person sees in its place.
+    label: str
+    shows: Shown
+    # It is the first that this session gets.
+    opens: bool
+
+
+@dataclass
+class Delivery:
+    """The message that was sent last, or is owed next."""
+
+    # The host's id of the message after which the next turn begins.
+    cursor: str = ""
+    # Where a host with hooks keeps the session, for a service that starts with no hook to say so.
+    transcript: str = ""
+    why: Why | None = None
+    nudge: Reason | None = None
+    # The newest message, until the host is known to have it.
+    unconfirmed: Send | None = None
+    tries: int = 0
+    sent_at: float = 0
+    # A fresh iteration is due, and has no session yet.
+    awaits_session: bool = False
+    # It left a session by itself, so commands that are typed there still mean it.
+    has_moved: bool = False
+
+    def reset_for_session(self) -> None:
+        self.cursor, self.transcript, self.unconfirmed, self.awaits_session = "", "", None, False
+
+
+@dataclass
+class Briefing:
+    """What the session's agent knows."""
+
+    shown: Shown = field(default_factory=Shown)
+    # Added to every request since the last compaction. It never changes, so the cache holds.
+    recap: str = ""
+    first_turn: bool = True
+    started_planning: bool = False
+
+    def reset_for_session(self) -> None:
+        self.shown, self.recap = Shown(), ""
+
+
+@dataclass
+class Progress:
+    """What goes with the two lists in the state file."""
+
+    # Digests of the current turn's replies whose progress is in the lists.
+    replies_saved: tuple[str, ...] = ()
+    own_steps: tuple[str, ...] = ()
+    # What this turn has added to Completed, and which of the person's steps it has closed.
+    added: tuple[str, ...] = ()
+    closed_steps: tuple[str, ...] = ()
+    # Of the last claim, if it was refused: what it listed as done, and its unchecked steps.
+    unproven: tuple[str, ...] = ()
+    unchecked: tuple[str, ...] = ()
+    left_out: tuple[str, ...] = ()
+    todos: tuple[Todo, ...] = ()
+
+    def reset_for_turn(self) -> None:
+        self.added = self.closed_steps = ()
+
+
+@dataclass(frozen=True)
+class Delay:
+    # A key of `notices.WAITS`.
+    kind: str
+    detail: str
+    until: float
+
+
+@dataclass
+class Waiting:
+    """What an active loop is waiting for."""
+
+    delay: Delay | None = None
+    awaited_prompt: str = ""
+    prompt_until: float = 0
+    # Being waited for, or in a stopped loop left running.
+    jobs: tuple[Job, ...] = ()
+    jobs_until: float = 0
+    # Background shells that have been waited for once, and are not again.
+    outwaited: tuple[str, ...] = ()
+
+    def is_for(self, *kinds: str) -> bool:
+        return bool(self.delay and self.delay.kind in kinds)
+
+    def reset_for_turn(self) -> None:
+        self.delay, self.jobs = None, ()
+
+    def postpone(self, seconds: float) -> None:
+        self.prompt_until, self.jobs_until = self.prompt_until + seconds, self.jobs_until + seconds
+        if self.delay and not self.is_for(*notices.BY_THE_CLOCK):
+            self.delay = replace(self.delay, until=self.delay.until + seconds)
+
+
+@dataclass(frozen=True)
+class HostCost:
+    """What one host process has cost. Its own figure lags, so the larger of the two counts."""
+
+    host: Process | None = None
+    listed: float = 0
+    reported: float = 0
+
+    @property
+    def usage(self) -> Usage:
+        is_estimate = self.listed > self.reported + 0.01  # the host rounds to cents
+        return Usage(cost=max(self.listed, self.reported), estimated_cost=self.listed * is_estimate)
+
+
+@dataclass
+class Meter:
+    """What the loop has used."""
+
+    usage: Usage = field(default_factory=Usage)
+    host_cost: HostCost = field(default_factory=HostCost)
+    # A request has come with no price since the cost budget was set.
+    unpriced: bool = False
+    started_at: float = 0
+    # The last time that the loop was seen to do anything.
+    touched_at: float = 0
+    # Active time up to `active_since`, which is 0 once the loop and its turn have stopped.
+    active_seconds: float = 0
+    active_since: float = 0
+    # By the monotonic clock: no sleep of the machine before this is left to allow for.
+    woke_at: float = 0
+    spent_at_send: Spent = field(default_factory=Spent)
+
+    def spent(self, now: float) -> Spent:
+        running = max(now - self.active_since, 0) if self.active_since else 0
+        return Spent(self.usage.tokens, self.usage.cost, self.active_seconds + running)
+
+    def stop_clock(self, at: float) -> None:
+        self.active_seconds, self.active_since = self.spent(at).max_duration, 0
+
+    def price(self, host: Process, *, listed: float = 0, reported: float = 0) -> None:
+        """Takes in one more request's list price, or the host's own total so far."""
+        old = self.host_cost if self.host_cost.host == host else HostCost(host)
+        self.host_cost = HostCost(host, old.listed + listed, max(old.reported, reported))
+        self.usage += self.host_cost.usage - old.usage
+
+
+@dataclass
+class Guards:
+    """The signs that the loop is getting nowhere."""
+
+    streaks: Streaks = field(default_factory=Streaks)
+    failing: Failing = field(default_factory=Failing)
+    # The latest call of the turns that `streaks.refused` counts.
+    refused: Refusal | None = None
+    # In a row, with no work between them.
+    compactions: int = 0
+    # What autoloop itself did to this turn, so that it isn't taken for the person's doing.
+    refused_prompt: str = ""
+    broke_silence_at: float = 0
+
+    def reset_for_turn(self) -> None:
+        self.refused_prompt, self.broke_silence_at = "", 0
+
+    def reset_for_resume(self) -> None:
+        self.streaks, self.failing, self.compactions = Streaks(), Failing(), 0
+
+
+@dataclass(frozen=True)
+class Checked:
+    """When the checks last ran."""
+
+    at: float
+    # None before the first turn.
+    iteration: int | None
+    # Files have changed since, or may have.
+    is_stale: bool = False
+
+
+@dataclass
+class Proof:
+    """The evidence so far."""
+
+    # The checks before the first turn. None until they have run.
+    baseline: tuple[Result, ...] | None = None
+    # Whether there is a copy of the tests as they were at the start. None until that was tried.
+    has_test_copy: bool | None = None
+    # On the turn being decided or else the last one, and a digest of that turn and its terms.
+    evidence: Evidence = field(default_factory=Evidence)
+    evidence_for: str = ""
+    # The newest of each, from whichever turn.
+    results: tuple[Result, ...] = ()
+    checked: Checked | None = None
+    ruling: Ruling | None = None
+    weakened: tuple[Finding, ...] = ()
+    # The keys of the findings that the person has agreed to.
+    accepted_findings: tuple[str, ...] = ()
+    judge_refusals: int = 0
+    judge_failures: int = 0
+    judge_failing: Failing = field(default_factory=Failing)
+
+    @property
+    def is_current(self) -> bool:
+        return bool(self.checked and not self.checked.is_stale)
+
+    def outdate(self) -> None:
+        self.checked = self.checked and replace(self.checked, is_stale=True)
+
+    def reset_for_resume(self) -> None:
+        self.judge_refusals = self.judge_failures = 0
+        self.judge_failing, self.evidence_for = Failing(), ""
+
+
+@dataclass
+class Terms:
+    """What the person has agreed to, and how the files now differ from that."""
+
+    # By the name of the Loop field: how much more a resume at that limit grants, where each
+    # value came from, and the commands and permissions that count whatever the file says.
+    allowances: LoopFields = field(default_factory=dict)
+    sources: dict[str, str] = field(default_factory=dict)
+    lock: LoopFields = field(default_factory=dict)
+    # The goal file that the loop was started from.
+    goal: str = ""
+    # The goal file whose checks it is to write, in its one turn.
+    constructs: str = ""
+    # The paths and globs whose hashes the record holds, and how those files differ now.
+    pinned: tuple[str, ...] = ()
+    changed_pins: str = ""
+    # When a tool call of this turn last reached for the state file.
+    agent_wrote_at: float = 0
+    # The values from before edits loosened them: in this turn, and waiting to be accepted.
+    loosened: LoopFields = field(default_factory=dict)
+    disputed: LoopFields = field(default_factory=dict)
+    # What `autoloop run` was given, for the sessions that it opens.
+    run_host: str = ""
+    run_agent: str = ""
+    run_model: str = ""
+
+    def reset_for_turn(self) -> None:
+        """So that no edit is laid at the door of another turn's tools."""
+        self.loosened, self.agent_wrote_at = {}, 0
+
+    def reset_for_resume(self) -> None:
+        self.loosened, self.disputed = {}, {}
+
+
+@dataclass
+class Stopping:
+    """What goes with a stop."""
+
+    # What explains `loop.reason`.
+    detail: str = ""
+    # The person has been told that chatting does not revive it.
+    reminded: bool = False
+    # The stop did not let the turn finish.
+    is_cut_short: bool = False
+    # For good: the file is deleted and the loop is history.
+    ended: bool = False
+    # The person ended it with `cancel --as`.
+    on_persons_word: bool = False
+    # The stopped loop that this one took the place of, which returns if this one comes to nothing.
+    replaces: int = 0
+    may_return: bool = False
+    outset: Outset = field(default_factory=Outset)
+    # As they were when it last stopped, unless the person had asked for that.
+    changes: Changes | None = None
+
+    def reset_for_resume(self) -> None:
+        self.detail, self.is_cut_short = "", False
+
+
+@dataclass
+class LoopState:
+    id: int
+    # Unlike `id`, it stays the same in a new record, and no other record has it.
+    token: str
+    root: str
+    file: str
+    owner: Owner
+    # What the state file says.
+    loop: Loop
+    phase: Phase = Phase.ASKED
+    document: Document = field(default_factory=Document)
+    delivery: Delivery = field(default_factory=Delivery)
+    briefing: Briefing = field(default_factory=Briefing)
+    progress: Progress = field(default_factory=Progress)
+    waiting: Waiting = field(default_factory=Waiting)
+    meter: Meter = field(default_factory=Meter)
+    guards: Guards = field(default_factory=Guards)
+    proof: Proof = field(default_factory=Proof)
+    terms: Terms = field(default_factory=Terms)
+    ending: Stopping = field(default_factory=Stopping)
+
+    def go(self, event: Event) -> None:
+        self.phase = phases.after(self.phase, event)
+
+    def copy(self) -> LoopState:
+        """A part's own fields are replaced and never changed, so they can be shared."""
+        return replace(self, **{name: replace(getattr(self, name)) for name in PARTS})
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The values that count: the file's, apart from those that are locked."""
+        return {name: getattr(self.loop, name) for name in OPTIONS} | self.terms.lock
+
+    @property
+    def as_locked(self) -> Loop:
+        return replace(self.loop, **self.terms.lock)
+
+    @property
+    def unaccepted(self) -> str:
+        """What the person has to agree to, or undo, before the loop can go on."""
+        disputed = tampering.still_loosened(self.terms.disputed, self.loop).values()
+        in_file = notices.unaccepted(vars(self.loop), self.terms.lock, *disputed)
+        return ". ".join(filter(None, (in_file, self.terms.changed_pins)))
+
+    @property
+    def acceptable_findings(self) -> tuple[Finding, ...]:
+        """Only the stop that they caused shows them whole."""
+        return self.proof.weakened if self.loop.reason == Reason.TESTS_WEAKENED else ()
+
+    @property
+    def acceptable(self) -> str:
+        """All that `resume --accept` agrees to."""
+        weakened = "; ".join(map(str, self.acceptable_findings))
+        return ". ".join(filter(None, (self.unaccepted, weakened and f"Weaker tests: {weakened}")))
+
+    @property
+    def needs_baseline(self) -> bool:
+        lock, proof = self.terms.lock, self.proof
+        lacks_copy = lock["test_guard"] and proof.has_test_copy is None
+        is_due = lock["checks"] and (proof.baseline is None or lacks_copy)
+        return bool(is_due and self.loop.active and not self.document.problem)
+
+
+PARTS = (
+    *("document", "delivery", "briefing", "progress", "waiting"),
+    *("meter", "guards", "proof", "terms", "ending"),
+)

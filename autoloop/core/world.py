@@ -1,0 +1,45 @@
+"""What a loop's state holds of the things outside it: processes, and the project's files."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Process:
+    pid: int
+    # Which boot and when in it, so that no change of the wall clock makes it another.
+    started: str
+
+
+@dataclass(frozen=True)
+class Owner:
+    """One running host, open in one directory. Only the owner that a loop names may drive it."""
+
+    host: Process
+    directory: str
+    # Its name in the catalog of hosts.
+    kind: str = ""
+    # The `autoloop run` that started the host, and whether that passes on the host's own costs.
+    runner: Process | None = None
+    reports_cost: bool = False
+
+    def is_same(self, other: Owner) -> bool:
+        return self.directory == other.directory and self.host == other.host
+
+
+@dataclass(frozen=True)
+class Outset:
+    """The project as a loop found it."""
+
+    at: float = 0
+    # Empty outside git, and before the first commit.
+    commit: str = ""
+    deleted: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Changes:
+    count: int
+    # The first of them.
+    names: tuple[str, ...]

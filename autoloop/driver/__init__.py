@@ -1,0 +1,1 @@
+"""The Host protocol, the event loop, slash commands and the agent's tools."""

@@ -1,0 +1,277 @@
+"""Carries out a slash command in a session. No model is asked anything."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import sqlite3
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from autoloop import bundle
+from autoloop.controller import Controller, choices, manual_check
+from autoloop.controller.commands import Origin
+from autoloop.core import arguments, notices
+from autoloop.core.arguments import Control, Start, Verb
+from autoloop.core.errors import AutoloopError
+from autoloop.core.notices import Level, Notice
+from autoloop.core.phases import Phase
+from autoloop.core.settings import OPTIONS
+from autoloop.core.state import Send
+from autoloop.driver.driver import Driver
+from autoloop.driver.effects import in_thread
+from autoloop.driver.host import Vets
+from autoloop.report import history, status
+from autoloop.system.masking import masked
+
+_log = logging.getLogger(__name__)
+# What fits in a toast or a dialog. The terminal shows all.
+_HISTORY_LENGTH = 8
+_LOOK_SECONDS = 0.2
+# Set by `autoloop run`, to the flags of its loop.
+FLAGS_VARIABLE = "AUTOLOOP_RUN_FLAGS"
+_FOLLOW_THE_LOOP = (Verb.STATUS, Verb.PAUSE, Verb.RESUME, Verb.CANCEL, Verb.SET, Verb.SETTINGS)
+
+
+@dataclass(frozen=True)
+class Slash:
+    session: str
+    name: str
+    arguments: str
+    planning: bool
+    # Shows an answer that belongs to no loop. The flag says that it is a report to read.
+    answer: Callable[[Notice, bool], Awaitable[None]]
+    # Set when the host is already making a message of the command, which can start the turn.
+    message_id: str = ""
+    # Why no loop can run here, if none can.
+    unfit: str = ""
+    # Why this command can't start a fresh loop, although the host could.
+    not_fresh: str = ""
+
+
+async def carry_out(driver: Driver, slash: Slash) -> Send | None:
+    """Returns what to put in the message `slash.message_id`, if a turn is to start with it."""
+    loops, answer = driver.controller.loops, slash.answer
+    slash = replace(slash, answer=lambda notice, is_report: answer(masked(notice), is_report))
+    try:
+        return await _carry_out(driver, slash)
+    except AutoloopError as error:
+        cause = str(error)
+    except sqlite3.DatabaseError as error:
+        cause = f"That did not work: {loops.database.path}: {error}."
+        with suppress(OSError, sqlite3.Error):
+            cause += " A new record has been started." if driver.mend_record() else ""
+    except OSError as error:
+        cause = f"That did not work: {error}"
+    except Exception as error:
+        _log.exception("in /%s", slash.name)
+        cause = f"autoloop failed: {error!r}"
+    refusal = Notice(cause, Level.ERROR)
+    with suppress(sqlite3.Error):  # `autoloop run` reads it there
+        loops.database.add_notice(None, str(loops.root), slash.session, refusal)
+    await slash.answer(refusal, False)
+    return None
+
+
+def _request(driver: Driver, slash: Slash) -> Start | Control:
+    text = slash.arguments.strip()
+    if verb := bundle.commands()[slash.name].verb:
+        text = f"{verb} {text}" if text.startswith("--as") and verb == Verb.CANCEL else verb
+    request = arguments.parse(text)
+    if isinstance(request, Start) and driver.unattended:
+        return arguments.parse(f"{os.environ.get(FLAGS_VARIABLE, '')} {text}")
+    return request
+
+
+async def _carry_out(driver: Driver, slash: Slash) -> Send | None:
+    controller, session, request = driver.controller, slash.session, _request(driver, slash)
+    if isinstance(request, Control) and request.verb is Verb.TAKE_OVER:
+        return await _take_over(driver, slash)
+    if isinstance(request, Control) and request.verb in _FOLLOW_THE_LOOP:
+        session = _present_session(controller, session)
+    if isinstance(request, Start) or request.verb is Verb.RESUME:
+        if slash.unfit:
+            raise AutoloopError(slash.unfit)
+        if slash.not_fresh and isinstance(request, Start):
+            start = controller.goals.read_in(Path(driver.owner.directory), request)
+            if controller.choices.for_new_loop(session, start.settings).values["fresh"]:
+                raise AutoloopError(slash.not_fresh)
+        message = slash.message_id if session == slash.session else ""
+        return await set_going(driver, session, request, slash.planning, message)
+    if request.verb is Verb.CONSTRUCT:
+        start = _construction(driver, slash, request.goal)
+        return await set_going(driver, session, start, False, slash.message_id)
+    if request.verb in (Verb.PAUSE, Verb.CANCEL):
+        _stop(controller, session, request)
+        await driver.advance(session)
+    elif request.verb is Verb.CHECK:
+        await _check(driver, slash, request)
+    elif request.verb is Verb.INIT:
+        written = controller.goals.init(Path(driver.owner.directory), request.goal)
+        await slash.answer(Notice(written), False)
+    elif request.verb is Verb.SET:
+        options = controller.choices.preview(session, request.changes).values
+        _refuse_lacking(driver, {name: options.get(name) for name in request.changes})
+        if {"judge", "judge_model"} & request.changes.keys():
+            await _vet(driver, session, {**options, "max_cost": None})
+        changes = controller.goals.typed_in(Path(driver.owner.directory), request.changes)
+        await slash.answer(Notice(controller.choices.set(session, changes)), False)
+        driver.wake(session)
+    else:
+        report = Notice(_report(controller, session, request))
+        await slash.answer(report, True)
+    return None
+
+
+async def set_going(
+    driver: Driver, session: str, request: Start | Control, planning: bool, message_id: str = ""
+) -> Send | None:
+    """Starts or resumes a loop. A message of the host's that is to carry it awaits the baseline."""
+    controller = driver.controller
+    options: Mapping[str, Any] = {}
+    if isinstance(request, Start):
+        request = controller.goals.read_in(Path(driver.owner.directory), request)
+        _refuse_lacking(driver, request.settings)
+        options = controller.choices.for_new_loop(session, request.settings).values
+        # Of the defaults, only those that would stop the loop later.
+        _refuse_lacking(driver, {name: options[name] for name in ("fresh", "judge")})
+    remarks = (
+        notices.PLANNING if planning else "",
+        "" if driver.unattended else driver.host.traits.start_remark,
+        await _vet(driver, session, options),
+    )
+    origin = Origin(session, driver.owner, planning, " ".join(filter(None, remarks)))
+    async with driver.lock(session):
+        if isinstance(request, Start):
+            controller.commands.start(origin, request)
+        else:
+            controller.commands.resume(origin, request)
+        if message_id:
+            driver.reserved.add(session)
+    send = await _carried(driver, session, message_id) if message_id else None
+    if send:
+        driver.wake(session)
+    else:
+        await driver.advance(session)
+    return send
+
+
+async def await_baseline(driver: Driver, session: str) -> None:
+    def is_awaited() -> bool:
+        return bool((state := driver.state(session)) and state.needs_baseline)
+
+    if is_awaited():
+        await driver.hold(session, is_awaited)
+
+
+async def _carried(driver: Driver, session: str, message_id: str) -> Send | None:
+    try:
+        await await_baseline(driver, session)
+        state, sending = driver.state(session), driver.controller.sending
+        is_owed = state and state.phase is Phase.ASKED
+        send = sending.next(state.id, message_id) if state and is_owed else None
+        return send if isinstance(send, Send) else None
+    finally:
+        driver.reserved.discard(session)
+
+
+def _present_session(controller: Controller, session: str) -> str:
+    """A fresh loop may have moved on while the person was typing."""
+    loops = controller.loops
+    state = loops.of_session(session) or loops.database.passed_through(loops.root, session)
+    has_moved = state and state.delivery.has_moved and not state.ending.ended
+    return state.loop.session if state and has_moved else session
+
+
+async def _take_over(driver: Driver, slash: Slash) -> Send | None:
+    session, loops = slash.session, driver.controller.loops
+    if not (driver.unattended and (state := loops.of_session(session))):
+        raise AutoloopError("There is no loop to take over. To go on with one: /auto-loop resume")
+    async with driver.lock(session):
+        driver.controller.sending.take_over(state.id, driver.owner)
+        driver.reserved.add(session)
+    send = await _carried(driver, session, slash.message_id)
+    driver.wake(session)
+    return send
+
+
+def _refuse_lacking(driver: Driver, options: Mapping[str, Any]) -> None:
+    for name, cause in driver.lacks.items():
+        if options.get(name) not in (None, OPTIONS[name].default):
+            raise AutoloopError(cause)
+
+
+async def _vet(driver: Driver, session: str, options: Mapping[str, Any]) -> str:
+    return await driver.host.vet(session, options) if isinstance(driver.host, Vets) else ""
+
+
+def _construction(driver: Driver, slash: Slash, path: str) -> Start:
+    if (state := driver.state(slash.session)) and state.phase is not Phase.STOPPED:
+        raise AutoloopError("This session's loop is at work. Pause it, or use another session.")
+    if slash.planning:
+        raise AutoloopError(f"{notices.PLANNING} Switch back first.")
+    return driver.controller.goals.construction(Path(driver.owner.directory), path)
+
+
+async def _check(driver: Driver, slash: Slash, request: Control) -> None:
+    controller, session = driver.controller, slash.session
+    state = None if request.goal else controller.loops.of_session(session)
+    manual = manual_check.prepare(controller, session, Path(driver.owner.directory), state, request)
+    if isinstance(manual, Notice):
+        await slash.answer(manual, False)
+        return
+    if not slash.unfit:
+        await driver.host.show(session, Notice(f"{notices.WAITS['checks']}."))
+    work = asyncio.create_task(in_thread(manual.effect))
+    try:
+        while not (await asyncio.wait([work], timeout=_LOOK_SECONDS))[0]:
+            if manual.is_called_off():
+                raise AutoloopError(manual_check.CALLED_OFF)
+    finally:
+        work.cancel()
+        await driver.outbox.clear_toast(session)
+    report = manual.finish(work.result())
+    await slash.answer(report, report.text.count("\n") > _HISTORY_LENGTH)
+
+
+def _stop(controller: Controller, session: str, request: Control) -> None:
+    verb = request.verb
+    if not (state := controller.loops.of_session(session)):
+        others = status.listing(controller.loops.synced())
+        hint = f" Open the loop's own session, or run autoloop {verb} --session ID:\n{others}"
+        raise AutoloopError(f"This session has no loop to {verb}.{hint if others else ''}")
+    if verb is Verb.PAUSE:
+        controller.commands.pause(state.id)
+    else:
+        controller.commands.cancel(state.id, request.outcome, request.note)
+
+
+def _report(controller: Controller, session: str, request: Control) -> str:
+    if request.verb is Verb.HELP:
+        return bundle.help_text()
+    loops = controller.loops
+    states, now = loops.synced(), loops.clock()
+    if request.verb is Verb.SETTINGS:
+        whose = "This loop" if loops.of_session(session) else "This session's next loop"
+        return f"{whose}:\n{choices.describe(controller.choices.current(session))}"
+    if request.verb is Verb.HISTORY:
+        past = loops.database.history(loops.root)
+        if request.loop is not None:
+            return history.detail(
+                history.find(past, request.loop), loops.database, now, most_turns=3
+            )
+        more = "\nautoloop history lists the rest." if len(past) > _HISTORY_LENGTH else ""
+        return history.overview(past[:_HISTORY_LENGTH], now) + more
+    if own := loops.of_session(session):
+        text = status.describe(own, now)
+    elif last := loops.database.last_ended(loops.root, session):
+        text = f"No loop in this session. The last one: {status.headline(last)}."
+    else:
+        text = 'No loop in this session. Start one with /auto-loop "task".'
+    others = [state for state in states if state.loop.session != session]
+    elsewhere = status.listing(others, loops.unknown_files())
+    return f"{text}\nAlso in this project:\n{elsewhere}" if elsewhere else text

@@ -1,0 +1,32 @@
+"""The agent's tools. None of them can loosen, pause or end a loop.
+
+Every session's MCP server loads this, loop or no loop, so it imports next to nothing.
+"""
+
+from collections import namedtuple
+
+STATUS, REPORT, START = "autoloop_status", "autoloop_report", "autoloop_start"
+_TEXT = {"type": "string"}
+
+# `arguments` has a JSON Schema for each. All are required, as one host has no optional ones.
+Tool = namedtuple("Tool", "name description arguments")
+
+# Every model request carries these, in any project, so they are short.
+TOOLS = (
+    Tool(STATUS, "Read the state of this session's autoloop.", {}),
+    Tool(
+        REPORT,
+        "In an autoloop, report the task done or blocked, as your last tool call. It is verified.",
+        {"status": _TEXT | {"enum": ["done", "blocked"]}, "evidence": _TEXT},
+    ),
+    Tool(
+        START,
+        "Start an autoloop, which prompts you until a task is done. Only if the user asks for one.",
+        {
+            "task": _TEXT,
+            # Not a list, which a host's permission prompt would not show.
+            "check": _TEXT | {"description": "Empty, or a command that must pass"},
+            "limits": _TEXT | {"description": "Empty, or like --max 10 --cost 2"},
+        },
+    ),
+)

@@ -1,0 +1,119 @@
+"""A Claude Code of autoloop's own, in print mode with streaming input."""
+
+from __future__ import annotations
+
+import re
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from autoloop.core.errors import AutoloopError
+from autoloop.driver.tool_use import call_line
+from autoloop.hosts.claude import install
+from autoloop.hosts.claude.dialect import CAP_VARIABLE
+from autoloop.hosts.hooks import plugin_files
+from autoloop.hosts.hooks.channel import Json
+from autoloop.hosts.launch import LaunchSpec
+from autoloop.system.piped import Piped
+
+STREAMING = ("--print", "--input-format=stream-json", "--output-format=stream-json", "--verbose")
+_SETTINGS, _COST = "settings", "cost"
+_COST_SECONDS = 2
+
+
+class LaunchedClaude(Piped):
+    title = "Claude Code"
+    opens_sessions = False
+    is_retrying = False
+    session = ""
+    on_tool_call: Callable[[str], None] = staticmethod(lambda _: None)
+    _results = 0
+    _settings: Json | None = None
+    # The host's figures, the first of which is what a resumed session had cost before.
+    _first_cost: float | None = None
+    _cost = 0.0
+    _is_asking_cost = _has_news = False
+
+    def receive(self, message: Json) -> None:
+        self._results += message["type"] == "result"
+        if message["type"] == "control_response" and message["response"]["request_id"] == _SETTINGS:
+            self._settings = message["response"].get("response", {}).get("effective", {})
+        if message["type"] == "control_response" and message["response"]["request_id"] == _COST:
+            self._take_cost(message["response"].get("response", {}).get("text", ""))
+        else:
+            self._has_news = True
+        for block in message["message"]["content"] if message["type"] == "assistant" else ():
+            if block["type"] == "tool_use":
+                self.on_tool_call(call_line(block["name"], block["input"]))
+
+    def open_session(self, on_tool_call: Callable[[str], None]) -> str:
+        self.on_tool_call = on_tool_call
+        self._request("initialize")
+        self._request("get_settings", _SETTINGS)
+        self.wait_until(lambda: self._settings is not None)
+        self.cost(is_last=True)
+        # The command would reach the model as a message, and its turn would have no limits.
+        for switch in install.HOOK_SWITCHES:
+            if (self._settings or {}).get(switch):
+                raise AutoloopError(f"Claude Code runs no hook of autoloop's. Turn off {switch}.")
+        return self.session
+
+    def say(self, text: str, **more: object) -> None:
+        self.put({"type": "user", "message": {"role": "user", "content": text}, **more})
+
+    def command(self, arguments: str) -> None:
+        # Or the host would attach whichever file an `@path` in the task names.
+        self.say(f"/auto-loop {arguments}", client_composed=True)
+        self.wait_until(lambda: self._results)
+
+    def dismiss_forms(self) -> list[str]:
+        return []  # the hooks do
+
+    def interrupt(self, session: str) -> None:
+        self._request("interrupt")
+
+    def cost(self, *, is_last: bool) -> float:
+        if is_last:
+            with suppress(AutoloopError):  # it has gone
+                self.wait_until(lambda: not self._is_asking_cost, _COST_SECONDS)
+                self._ask_cost()
+                self.wait_until(lambda: not self._is_asking_cost, _COST_SECONDS)
+        elif self._has_news and not self._is_asking_cost:
+            self._ask_cost()
+        return self._cost - (self._first_cost or 0)
+
+    def _ask_cost(self) -> None:
+        # A turn's result has it too, but a whole loop is one turn.
+        self._is_asking_cost, self._has_news = True, False
+        self._request("get_session_cost", _COST)
+
+    def _take_cost(self, report: str) -> None:
+        if total := re.search(r"cost: +\$([0-9,.]+)", report):
+            self._cost = float(total[1].replace(",", ""))
+        self._first_cost = self._cost if self._first_cost is None else self._first_cost
+        self._is_asking_cost = False
+
+    def _request(self, kind: str, name: str = "") -> None:
+        request = {"request_id": name or str(uuid.uuid4()), "request": {"subtype": kind}}
+        self.put({"type": "control_request", **request})
+
+
+@contextmanager
+def start(spec: LaunchSpec) -> Iterator[LaunchedClaude]:
+    projects = install.user_folder(spec.environment) / "projects"
+    is_there = any(path.stem == spec.session for path in projects.glob("*/*.jsonl"))
+    session = spec.session if is_there else str(uuid.uuid4())
+    model, _, effort = spec.model.partition("#")
+    chosen = {"resume" if is_there else "session-id": session, "agent": spec.agent}
+    chosen |= {"model": model, "effort": effort}
+    environment = {**spec.environment, CAP_VARIABLE: "0"}
+    with tempfile.TemporaryDirectory(prefix="autoloop-") as folder:
+        # It takes the place of an installed plugin of the same name.
+        plugin_files.write(Path(folder), install.files())
+        flags = (f"--{name}={value}" for name, value in chosen.items() if value)
+        command = [spec.program, *STREAMING, f"--plugin-dir={folder}", *flags]
+        with LaunchedClaude(command, spec.directory, environment) as host:
+            host.session = session
+            yield host

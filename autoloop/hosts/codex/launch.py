@@ -1,0 +1,89 @@
+"""A Codex of autoloop's own. It runs only hooks that the person has trusted, as any other does."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from autoloop.core.errors import AutoloopError, UsageError
+from autoloop.hosts.codex import install
+from autoloop.hosts.codex.server import AppServer
+from autoloop.hosts.hooks.channel import Json
+from autoloop.hosts.launch import LaunchSpec
+
+
+class LaunchedCodex(AppServer):
+    title = "Codex"
+    opens_sessions = False
+    is_retrying = False
+    spec: LaunchSpec
+    session = turn = ""
+    on_tool_call: Callable[[str], None] = staticmethod(lambda _: None)
+    _turns_ended = 0
+
+    def on_event(self, method: str, params: Json) -> None:
+        if method == "error" or method.startswith(("item/", "turn/")):
+            self.is_retrying = bool(params.get("willRetry"))
+        if method == "item/started" and (line := _call_line(params["item"])):
+            self.on_tool_call(line)
+        elif method == "turn/started" and params["threadId"] == self.session:
+            self.turn = params["turn"]["id"]
+        elif method == "turn/completed" and params["threadId"] == self.session:
+            self.turn = ""
+            self._turns_ended += 1
+
+    def open_session(self, on_tool_call: Callable[[str], None]) -> str:
+        self.on_tool_call, spec = on_tool_call, self.spec
+        model, _, effort = spec.model.partition("#")
+        chosen: Json = {"cwd": str(spec.directory), "model": model or None}
+        chosen["config"] = {"model_reasoning_effort": effort} if effort else None
+        with suppress(AutoloopError):  # it may be another host's, or deleted
+            if spec.session:
+                self.call("thread/resume", threadId=spec.session, excludeTurns=True, **chosen)
+                self.session = spec.session
+        self.session = self.session or self.call("thread/start", **chosen)["thread"]["id"]
+        return self.session
+
+    def say(self, text: str, **more: object) -> None:
+        self.call(
+            "turn/start", threadId=self.session, input=[{"type": "text", "text": text}], **more
+        )
+
+    def command(self, arguments: str) -> None:
+        self.say(f"$auto-loop {arguments}")
+        self.wait_until(lambda: self._turns_ended)
+
+    def dismiss_forms(self) -> list[str]:
+        return []  # each is refused as it comes
+
+    def cost(self, *, is_last: bool) -> float:
+        return 0  # it knows none
+
+    def interrupt(self, session: str) -> None:
+        with suppress(AutoloopError):  # it ended just now
+            if turn := self.turn:
+                self.call("turn/interrupt", threadId=session, turnId=turn)
+
+
+@contextmanager
+def start(spec: LaunchSpec) -> Iterator[LaunchedCodex]:
+    if spec.agent:
+        raise UsageError("Codex has no --agent.")
+    with LaunchedCodex.started(spec.program, spec.directory, spec.environment) as host:
+        problem, fix = install.hooks_finding(host, spec.directory)
+        if fix:
+            raise AutoloopError(f"{problem} Fix: {fix}")
+        host.spec = spec
+        yield host
+
+
+def _call_line(item: Json) -> str:
+    match item["type"]:
+        case "commandExecution":
+            actions = [action["command"] for action in item.get("commandActions") or ()]
+            return f"shell {'; '.join(actions) or item['command']}"
+        case "fileChange":
+            return f"patch {', '.join(change['path'] for change in item['changes'])}"
+        case "mcpToolCall":
+            return str(item["tool"])
+    return ""

@@ -1,0 +1,54 @@
+"""What `autoloop run` needs from a host that it has started for itself."""
+
+from __future__ import annotations
+
+import subprocess
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+
+@dataclass(frozen=True)
+class LaunchSpec:
+    host: str
+    program: str
+    directory: Path
+    environment: Mapping[str, str]
+    # What would follow /auto-loop.
+    arguments: str
+    title: str
+    # As the host spells them. What is empty is left to the person's config.
+    agent: str = ""
+    model: str = ""
+    # The session to go on in, if the host still has it.
+    session: str = ""
+    # How long to wait for someone to mend an unreadable state file.
+    hold_seconds: float = float("inf")
+    # The flags of a new loop. They are not typed, since the model may be shown what is.
+    flags: str = ""
+
+
+class LaunchedHost(Protocol):
+    title: str
+    # Whether its plugin can open the sessions of a fresh loop. If not, each gets a new host.
+    opens_sessions: bool
+    # It is waiting to repeat a request, and tells that to nobody else.
+    is_retrying: bool
+
+    @property
+    def process(self) -> subprocess.Popen[bytes]: ...
+
+    def open_session(self, on_tool_call: Callable[[str], None]) -> str:
+        """Returns its id. From then on each tool call is reported as a line, from any thread."""
+
+    def command(self, arguments: str) -> None:
+        """Sends /auto-loop. Returns no sooner than the loop has started or been refused."""
+
+    def dismiss_forms(self) -> list[str]:
+        """Closes what waits for a person and the plugin can't answer. Returns the titles."""
+
+    def interrupt(self, session: str) -> None: ...
+
+    def cost(self, *, is_last: bool) -> float:
+        """Its own figure for all since it started, or 0. Only the last is waited for."""

@@ -1,0 +1,73 @@
+"""An OpenCode of autoloop's own, reached over HTTP."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+
+import httpx
+
+from autoloop.driver.host import HostError
+from autoloop.hosts.launch import LaunchSpec
+from autoloop.hosts.opencode.api import Api
+from autoloop.hosts.opencode.choice import Choice
+from autoloop.hosts.opencode.server import Server, serve, with_own_plugin
+
+
+class LaunchedOpenCode:
+    opens_sessions = True
+    is_retrying = False
+
+    def __init__(self, server: Server, api: Api, spec: LaunchSpec, choice: Choice) -> None:
+        self.process, self.title = server.process, f"OpenCode {server.version}"
+        self._api, self._spec, self._choice = api, spec, choice
+        self._session = ""
+
+    def open_session(self, on_tool_call: Callable[[str], None]) -> str:
+        def report() -> None:
+            with suppress(httpx.HTTPError, RuntimeError):  # the host or the client has closed
+                for line in api.tool_calls():
+                    on_tool_call(line)
+
+        api, spec = self._api, self._spec
+        with _as_host_error():
+            is_there = bool(spec.session) and api.has_session(spec.session)
+            self._session = spec.session if is_there else api.create_session(spec.title)
+        threading.Thread(target=report, daemon=True).start()
+        return self._session
+
+    def command(self, arguments: str) -> None:
+        with _as_host_error():
+            self._api.command(self._session, "auto-loop", arguments, self._choice)
+
+    def dismiss_forms(self) -> list[str]:
+        with suppress(httpx.HTTPError):  # a host that has died is noticed at the next tick
+            return self._api.dismiss_forms()
+        return []
+
+    def cost(self, *, is_last: bool) -> float:
+        return 0  # its plugin is told
+
+    def interrupt(self, session: str) -> None:
+        with suppress(httpx.HTTPError):
+            self._api.interrupt(session)
+
+
+@contextmanager
+def start(spec: LaunchSpec) -> Iterator[LaunchedOpenCode]:
+    choice = Choice.parse(spec.agent, spec.model)
+    with (
+        with_own_plugin(spec.environment) as environment,
+        serve(spec.program, spec.directory, environment) as server,
+        closing((api := server.api(spec.directory)).http),
+    ):
+        yield LaunchedOpenCode(server, api, spec, choice)
+
+
+@contextmanager
+def _as_host_error() -> Iterator[None]:
+    try:
+        yield
+    except httpx.HTTPStatusError as error:
+        raise HostError(error.response.text) from None

@@ -1,0 +1,1 @@
+"""Status, history and the live view. It only reads."""

@@ -1,0 +1,177 @@
+"""Describes loops, for people and for programs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from autoloop.core import budget, notices
+from autoloop.core.budget import Spent
+from autoloop.core.checks import as_mapping
+from autoloop.core.evidence import Check, Result
+from autoloop.core.loop import Reason
+from autoloop.core.settings import OPTIONS
+from autoloop.core.state import LoopState
+from autoloop.core.text import one_line
+from autoloop.core.values import spell_seconds
+from autoloop.system.masking import masked
+from autoloop.workspace.project import file_of
+
+_STEPS_SHOWN = 3
+
+
+def clock(moment: float, now: float) -> str:
+    """A time as the person's clock shows it, with the date if that is not today's."""
+    then, today = datetime.fromtimestamp(moment), datetime.fromtimestamp(now).date()
+    return then.strftime("%H:%M:%S" if then.date() == today else "%Y-%m-%d %H:%M")
+
+
+def iso(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds")
+
+
+def condition(state: LoopState) -> str:
+    if state.ending.ended:
+        return "ended"
+    if state.document.problem:
+        return "held"
+    if not state.loop.active:
+        return "paused"
+    return "waiting" if state.waiting.delay else "running"
+
+
+def headline(state: LoopState) -> str:
+    name = "On hold" if condition(state) == "held" else condition(state).capitalize()
+    reason = state.waiting.delay.kind if state.waiting.delay else state.loop.reason
+    because = f" ({reason})" if reason and reason != condition(state) else ""
+    return f"{name}{because} at iteration {state.loop.count}"
+
+
+def used(state: LoopState, now: float) -> str:
+    time = spell_seconds(state.meter.spent(now).max_duration)
+    # Some hosts and models have no prices, and $0.00 would be untrue.
+    cost = f", {state.meter.usage.dollars}" if state.meter.usage.cost else ""
+    return f"{time}, {state.meter.usage.total}{cost}"
+
+
+def checks_as_of(state: LoopState, health: str) -> str:
+    """`health`, with when it is from."""
+    if not (checked := state.proof.checked):
+        when = "earlier"
+    else:
+        when = "at the start" if checked.iteration is None else f"at iteration {checked.iteration}"
+    if not state.proof.is_current:
+        return (
+            f"not run since the last changes ({when}: {health.replace(' passing', ' passed', 1)})"
+        )
+    count, comma, failed = health.partition(", ")
+    return f"{count} {when}{comma}{failed}"
+
+
+def describe(state: LoopState, now: float) -> str:
+    loop = state.loop
+    lines = [f"{headline(state)}.", state.document.problem or state.ending.detail]
+    if delay := state.waiting.delay:
+        lines.append(notices.waiting(delay.kind, delay.detail, clock(delay.until, now)).text)
+    lines.append(f"Task: {one_line(loop.task, 160)}")
+    lines.append(f"Used: {used(state, now)} ({state.meter.usage.breakdown})")
+    if budgets := budget.spell_amounts(budget.left(loop, Spent())):
+        lines.append(f"Budget: {', '.join(budgets)}")
+    if checks := state.terms.lock["checks"]:
+        said = checks_as_of(state, notices.health(state.proof.results))
+        lines.append(f"Checks: {said if state.proof.results else f'{len(checks)}, not run yet'}")
+    if ruling := state.proof.ruling:
+        lines.append(f"Judge: {ruling.verdict or 'failed'}. {ruling.reason}")
+    lines.append(f"Completed: {len(loop.completed)}. Next steps: {len(loop.next_steps)}.")
+    lines += (f"- {one_line(step, 100)}" for step in loop.next_steps[:_STEPS_SHOWN])
+    if state.loop.reason != Reason.DONE:  # the detail has it
+        lines.append(notices.left_out(state.progress.left_out))
+    if not state.ending.ended:
+        lines.append(f"State: {state.file}")
+    if condition(state) == "paused":
+        lines.append(notices.go_on(loop.reason))
+    return "\n".join(filter(None, lines))
+
+
+def listing(states: Sequence[LoopState], unknown_files: Sequence[str] = ()) -> str:
+    lines = [
+        f"{state.loop.session}: {headline(state)}: {one_line(state.loop.task, 60)}"
+        for state in states
+    ]
+    lines += (
+        f"{one_line(file, 120)} was not started here. "
+        f"It drives nothing until you adopt it: {notices.RESUME}"
+        for file in unknown_files
+    )
+    return "\n".join(lines)
+
+
+def as_json(state: LoopState, now: float) -> dict[str, Any]:
+    loop, usage, delay, checked = (
+        state.loop,
+        state.meter.usage,
+        state.waiting.delay,
+        state.proof.checked,
+    )
+    facts = {
+        "id": state.id,
+        "project": state.root,
+        "sessionId": loop.session,
+        "state": condition(state),
+        "reason": loop.reason or None,
+        "detail": state.document.problem or state.ending.detail or None,
+        "onPersonsWord": state.ending.on_persons_word,
+        "iteration": loop.iteration,
+        **{OPTIONS[name].key: json_value(value) for name, value in state.options.items()},
+        "goalFile": state.terms.goal or None,
+        "pinned": state.terms.pinned,
+        "baseline": state.proof.baseline and list(map(result_json, state.proof.baseline)),
+        "checkResults": list(map(result_json, state.proof.results)),
+        "checksRan": {
+            "at": checked and iso(checked.at),
+            "iteration": checked and checked.iteration,
+            "current": state.proof.is_current,
+        }
+        if state.proof.results
+        else None,
+        "weakenedTests": list(map(vars, state.proof.weakened)),
+        "judgeSaid": state.proof.ruling and vars(state.proof.ruling),
+        "task": loop.task,
+        "completed": loop.completed,
+        "nextSteps": loop.next_steps,
+        "leftOut": state.progress.left_out,
+        "changedFiles": state.ending.changes and vars(state.ending.changes),
+        "startedAt": iso(state.meter.started_at),
+        "activeSeconds": round(state.meter.spent(now).max_duration, 1),
+        "usage": {
+            "tokens": usage.tokens,
+            "input": usage.input,
+            "output": usage.output,
+            "reasoning": usage.reasoning,
+            "cacheRead": usage.cache_read,
+            "cacheWrite": usage.cache_write,
+            "cost": round(usage.cost, 6),
+            "costIsEstimated": usage.is_cost_estimated,
+            "requests": usage.requests,
+            "estimatedRequests": usage.estimated,
+        },
+        "waiting": delay and {"for": delay.kind, "detail": delay.detail, "until": iso(delay.until)},
+        "file": None if state.ending.ended else str(file_of(state)),
+    }
+    return masked(facts)
+
+
+def json_value(value: object) -> object:
+    if isinstance(value, tuple):
+        return [as_mapping(item) if isinstance(item, Check) else item for item in value]
+    return value
+
+
+def result_json(result: Result) -> dict[str, Any]:
+    return {
+        "check": as_mapping(result.check),
+        "passed": not result.failure,
+        "failure": result.failure or None,
+        "output": result.output,
+    }

@@ -1,0 +1,256 @@
+"""A loop at a glance: the rows that the sidebar, the footer, `watch` and `run` all draw."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from autoloop.core import notices
+from autoloop.core.claims import JUDGE_STRIKES
+from autoloop.core.guards import REPEATS
+from autoloop.core.loop import Reason
+from autoloop.core.phases import Phase
+from autoloop.core.state import LoopState
+from autoloop.core.text import counted, one_line
+from autoloop.core.values import spell_dollars, spell_seconds
+from autoloop.report import status
+from autoloop.system.masking import masked
+
+_BAR = 12
+_LISTED = 4
+_ITEM_LENGTH = 90
+_DETAIL_LENGTH = 300
+_NOTICEABLE_SECONDS = 5
+_NEARLY_USED = 0.8
+_THEN = {
+    **dict.fromkeys(("permission", "question"), ", then it pauses"),
+    **dict.fromkeys(("rate-limit", "outage", "host-retry"), ", then it retries"),
+    "background": " at the latest",
+}
+_TODO_MARKS = {"in_progress": "›"}
+
+
+class Tone(StrEnum):
+    PLAIN = "plain"
+    MUTED = "muted"
+    INFO = "info"
+    SUCCESS = "success"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+@dataclass(frozen=True)
+class Row:
+    """One printable line, which whoever draws it may wrap. The label stands to its left."""
+
+    text: str
+    tone: Tone = Tone.PLAIN
+    label: str = ""
+
+    @property
+    def label_width(self) -> int:
+        """The same for all names, and for all marks, so that the texts line up."""
+        return {0: 0, 1: 2}.get(len(self.label), len("Iteration "))
+
+
+@dataclass(frozen=True)
+class View:
+    state: Row
+    # What it is about, and what it needs from the person.
+    head: tuple[Row, ...]
+    figures: tuple[Row, ...]
+    lists: tuple[Row, ...]
+    # The most that matters, in one line that may be cut short.
+    footer: Row
+
+
+def of(state: LoopState, now: float, *, in_seconds: bool = True) -> View:
+    """A screen that is not drawn again every second shows the time in minutes."""
+    seconds = state.meter.spent(now).max_duration
+    if in_seconds or not state.meter.active_since:
+        time = spell_seconds(seconds)
+    else:
+        time = spell_seconds(seconds // 60 * 60) if seconds >= 60 else "<1m"
+    heading, need = _heading(state), _need(state, now)
+    task = Row(one_line(state.loop.task, _ITEM_LENGTH))
+    brief = (
+        f"{heading.text} {state.loop.count}",
+        state.meter.usage.dollars if state.meter.usage.cost else f"{_tokens(state)} tokens",
+        *(_action(state, now) or (time, _checks_in_brief(state))),
+        _next_step(state),
+    )
+    seen = View(
+        heading,
+        (task, *(Row(text, heading.tone) for text in need if text)),
+        (*_budgets(state, time, seconds), *_proof(state), *_guards(state)),
+        tuple(_summary(state) if state.ending.ended else _plans(state)),
+        Row(" · ".join(filter(None, brief)), heading.tone),
+    )
+    return masked(seen)
+
+
+def _heading(state: LoopState) -> Row:
+    reason, delay = state.loop.reason, state.waiting.delay
+    if state.ending.ended:
+        words = {"done": "Done", "blocked": "Closed as blocked", "refused": "Not started"}
+        tone = {"done": Tone.SUCCESS, "refused": Tone.ERROR}.get(reason, Tone.MUTED)
+        return Row(words.get(reason, "Cancelled"), tone)
+    if state.document.problem:
+        return Row("On hold", Tone.ERROR)
+    if not state.loop.active:
+        name = "Paused" if reason == Reason.PAUSED else f"Paused ({reason})"
+        return Row(name, Tone.ERROR if reason == Reason.ERROR else Tone.WARNING)
+    if not delay:
+        return Row("Running", Tone.INFO)
+    if delay.kind in notices.VERIFYING:
+        return Row("Judging" if delay.kind == "judge" else "Checking", Tone.INFO)
+    if delay.kind in ("permission", "question"):
+        return Row(f"Needs you ({delay.kind})", Tone.WARNING)
+    return Row(
+        f"Waiting ({delay.kind})",
+        Tone.INFO if delay.kind in ("background", "idle") else Tone.WARNING,
+    )
+
+
+def _need(state: LoopState, now: float) -> Sequence[str]:
+    detail = one_line(state.document.problem or state.ending.detail, _DETAIL_LENGTH)
+    if state.ending.ended or state.document.problem:
+        return [detail]
+    if not state.loop.active:
+        # What is to be accepted must have been seen whole.
+        more = "To read it all: /auto-loop status" * (detail != state.ending.detail)
+        finishing = "The turn is finishing." * (state.phase is Phase.WORKING and not detail)
+        return [detail, more, finishing, notices.go_on(state.loop.reason)]
+    if delay := state.waiting.delay:
+        until = f"Until {status.clock(delay.until, now)}{_THEN.get(delay.kind, '')}"
+        return [one_line(delay.detail, 160), until * (delay.kind not in notices.VERIFYING)]
+    due = state.delivery.sent_at + state.loop.debounce_ms / 1000
+    if state.phase is Phase.DUE and due > now + _NOTICEABLE_SECONDS:
+        return [f"Next iteration at {status.clock(due, now)}"]
+    return []
+
+
+def _action(state: LoopState, now: float) -> Sequence[str]:
+    """What the footer has to say before any figure."""
+    if state.ending.ended:
+        return []
+    if state.document.problem:
+        return [one_line(state.document.problem, _DETAIL_LENGTH)]
+    if not state.loop.active:
+        return [f"To go on: {notices.RESUME}", one_line(state.ending.detail, _DETAIL_LENGTH)]
+    if (delay := state.waiting.delay) and delay.kind not in notices.VERIFYING:
+        return [f"until {status.clock(delay.until, now)}", one_line(delay.detail, 120)]
+    return []
+
+
+def _next_step(state: LoopState) -> str:
+    steps = state.loop.next_steps if state.loop.active else ()
+    return f"next: {one_line(steps[0], _ITEM_LENGTH)}" if steps else ""
+
+
+def _budgets(state: LoopState, time: str, seconds: float) -> Iterator[Row]:
+    loop, usage = state.loop, state.meter.usage
+    if limit := loop.max_iterations:
+        filled = min(-(-_BAR * loop.iteration // limit), _BAR - (loop.iteration < limit))
+        yield Row(f"{'█' * filled}{'░' * (_BAR - filled)} {loop.count}", label="Iteration")
+    else:
+        yield Row(loop.count, label="Iteration")
+    cost = usage.dollars if usage.cost or not usage.tokens else "no prices"
+    amounts = (
+        ("Time", time, seconds, loop.max_duration, spell_seconds),
+        ("Tokens", _tokens(state), usage.tokens, loop.max_tokens, _short),
+        ("Cost", cost, usage.cost, loop.max_cost, spell_dollars),
+    )
+    for label, text, used, top, spell in amounts:
+        is_near = top and not state.ending.ended and used >= top * _NEARLY_USED
+        yield Row(f"{text} of {spell(top)}" if top else text, _warning(is_near), label)
+
+
+def _tokens(state: LoopState) -> str:
+    return "about " * bool(state.meter.usage.estimated) + _short(state.meter.usage.tokens)
+
+
+def _short(count: float) -> str:
+    if count < 1000:
+        return str(count)
+    return f"{count / 1000:.3g}k" if count < 999_500 else f"{round(count / 1e6, 2):g}M"
+
+
+def _passing(state: LoopState) -> str:
+    total, passed = len(state.terms.lock["checks"]), sum(not r.failure for r in state.proof.results)
+    return f"{passed}/{total}" if state.proof.results else ""
+
+
+def _checks_in_brief(state: LoopState) -> str:
+    is_shown = state.proof.results and state.proof.is_current
+    return f"checks {_passing(state)}" if is_shown else ""
+
+
+def _proof(state: LoopState) -> Iterator[Row]:
+    failed = [result for result in state.proof.results if result.failure]
+    if state.proof.results:
+        tone = Tone.WARNING if failed else Tone.SUCCESS
+        tone = tone if state.proof.is_current else Tone.MUTED
+        yield Row(status.checks_as_of(state, f"{_passing(state)} passing"), tone, "Checks")
+    elif checks := state.terms.lock["checks"]:
+        yield Row(f"{len(checks)}, not run yet", label="Checks")
+    yield from _items([f"{r.check.name}: {r.failure}" for r in failed], "✗", Tone.WARNING)
+    if (ruling := state.proof.ruling) and state.loop.reason != Reason.DONE:  # the detail has it
+        yield Row(f"{ruling.verdict or 'failed'}: {one_line(ruling.reason, 160)}", label="Judge")
+
+
+def _guards(state: LoopState) -> Iterator[Row]:
+    loop, streaks = state.loop, state.guards.streaks
+    # One turn alone repeats nothing.
+    counters = {
+        "stalled": (streaks.stalled, loop.stall),
+        "repeating": (streaks.repeating * (streaks.repeating > 1), streaks.most_repeats(loop)),
+        "refused": (streaks.refused, REPEATS),
+        "polling": (streaks.polling * (streaks.polling > 1), loop.poll),
+    }
+    counters = {} if loop.ralph else counters
+    counters["judge refusals"] = (state.proof.judge_refusals, JUDGE_STRIKES)
+    said = [f"{name} {count}/{top}" for name, (count, top) in counters.items() if count and top]
+    said += [f"retry {state.guards.failing.retries}"] if state.guards.failing.retries else []
+    if said and not state.ending.ended:
+        yield Row(", ".join(said), Tone.WARNING, "Guards")
+
+
+def _plans(state: LoopState) -> Iterator[Row]:
+    if steps := state.loop.next_steps:
+        yield Row("Next steps", Tone.MUTED)
+        yield from _items(steps, "•")
+    if todos := state.progress.todos:
+        done = sum(todo.status == "completed" for todo in todos)
+        yield Row(f"Todos, {done} of {len(todos)} done", Tone.MUTED)
+        left = [todo for todo in todos if todo.status != "completed"]
+        marks = [_TODO_MARKS.get(todo.status, "•") for todo in left]
+        yield from _items([todo.text for todo in left], marks)
+    if state.phase is Phase.STOPPED:
+        yield from _summary(state)
+
+
+def _summary(state: LoopState) -> Iterator[Row]:
+    if completed := state.loop.completed:
+        yield Row("Completed", Tone.MUTED)
+        yield from _items(completed[-_LISTED:], "✓", total=len(completed))
+    if state.progress.left_out:
+        yield Row("Left out", Tone.MUTED)
+        yield from _items(state.progress.left_out, "•")
+    if changes := state.ending.changes:
+        yield Row(f"{counted(changes.count, 'file')} changed", Tone.MUTED)
+        yield from _items(changes.names, " ", total=changes.count)
+
+
+def _items(
+    texts: Sequence[str], marks: Sequence[str], tone: Tone = Tone.PLAIN, total: int = 0
+) -> Iterator[Row]:
+    for at, text in enumerate(texts[:_LISTED]):
+        yield Row(one_line(text, _ITEM_LENGTH), tone, marks[at % len(marks)])
+    if (more := (total or len(texts)) - _LISTED) > 0:
+        yield Row(f"and {more} more", Tone.MUTED, " ")
+
+
+def _warning(is_due: object) -> Tone:
+    return Tone.WARNING if is_due else Tone.PLAIN

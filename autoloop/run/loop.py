@@ -1,0 +1,290 @@
+"""Runs one loop on a host of its own, with nobody there to answer it."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+
+import psutil
+
+from autoloop.controller import Controller, notify
+from autoloop.core.arguments import Verb
+from autoloop.core.errors import AutoloopError
+from autoloop.core.loop import Reason
+from autoloop.core.notices import Level, Notice
+from autoloop.core.phases import Phase
+from autoloop.core.state import LoopState
+from autoloop.core.text import one_line
+from autoloop.core.world import Process
+from autoloop.driver.service import RUN_VARIABLE
+from autoloop.driver.slash import FLAGS_VARIABLE
+from autoloop.hosts.catalog import HOSTS
+from autoloop.hosts.launch import LaunchedHost, LaunchSpec
+from autoloop.run.controls import Controls, Observer
+from autoloop.run.outcome import Outcome
+from autoloop.system import alarm, clock
+from autoloop.system.family import Family, mark_of
+from autoloop.system.process import FAMILY_MARK, process_of, tree_of
+
+_TICK_SECONDS = 0.2
+_LOOKS_IN_A_TICK = 10
+_LET_THE_TURN_FINISH = (Reason.PAUSED, Reason.FILE_REMOVED)
+
+
+def run_loop(
+    spec: LaunchSpec,
+    controller: Controller,
+    observer: Observer | None = None,
+    controls: Controls | None = None,
+) -> Outcome:
+    """Returns when the loop has stopped and its processes have ended. Raises if it can't start."""
+    loops = controller.loops
+    loops.notifies = False
+    try:
+        return Outcome(_Run(spec, controller, observer or Observer(), controls or Controls()).run())
+    finally:  # waited for, since a CI job may end with this process
+        notify.run_pending(loops.root, loops.database)
+
+
+class _Run:
+    def __init__(
+        self, spec: LaunchSpec, controller: Controller, observer: Observer, controls: Controls
+    ) -> None:
+        self._runner, self._alarm = process_of(os.getpid()), alarm.Alarm()
+        ours = {RUN_VARIABLE: str(os.getpid()), FAMILY_MARK: mark_of(self._runner)}
+        ours[FLAGS_VARIABLE] = spec.flags
+        environment = {**spec.environment, **ours, alarm.VARIABLE: self._alarm.address}
+        self._spec = replace(spec, environment=environment)
+        self._controller, self._observer, self._controls = controller, observer, controls
+        self._database = controller.loops.database
+        self._seen = self._database.last_notice_id()
+        self._host: LaunchedHost
+        self._running = ExitStack()
+        self._family = Family(self._runner, owns_process=controls.owns_process)
+        # The first session, and the loop once it has started.
+        self._session, self._loop = "", 0
+        # The processes that may be the host itself.
+        self._hosts: list[Process] = []
+        self._refusal = self._trouble = ""
+        self._cost = 0.0
+        self._notified: set[int] = set()
+        self._tool_calls: deque[tuple[float, str]] = deque()
+        self._has_cut_short = False
+
+    def run(self) -> LoopState | None:
+        try:
+            self._host = self._start(self._spec, self._running)
+            self._observer.notice(
+                Notice(f"{self._host.title} is running in {self._spec.directory}")
+            )
+            try:
+                return self._watch()
+            finally:
+                self._leave()
+        finally:
+            self._running.close()
+            self._family.stop()
+            self._alarm.close()
+
+    def _start(self, spec: LaunchSpec, running: ExitStack) -> LaunchedHost:
+        host: LaunchedHost = running.enter_context(HOSTS[spec.host].module("launch").start(spec))
+        return host
+
+    def _watch(self) -> LoopState | None:
+        launch = _in_background(self._launch)
+        held_since = clock.awake()
+        while not self._controls.is_interrupted:
+            has_returned = launch.done()
+            state = self._state()
+            is_held = state and state.document.problem
+            self._show(state)
+            if state is None:
+                if has_returned:
+                    raise self._failure_to_start(launch.exception())
+            elif state.ending.ended or state.phase is Phase.STOPPED:
+                self._take_cost(is_last=True)
+                return self._state()
+            elif self._host.process.poll() is not None:
+                self._controller.recovery.host_lost(state.id)
+            elif is_held and clock.awake() - held_since > self._spec.hold_seconds:
+                break
+            elif has_returned and state.owner.host == self._runner:
+                cause = launch.exception() or "it gave no answer"
+                self._controller.recovery.failed(state.id, f"The new session failed: {cause}")
+            elif state.delivery.awaits_session and not (self._host.opens_sessions or is_held):
+                launch = self._hand_over(state) or launch
+            else:
+                self._dismiss_forms()
+                self._cut_short(state)
+                self._notify()
+            if not is_held:
+                held_since = clock.awake()
+            self._take_cost()
+            self._tick()
+        return self._pause()
+
+    def _tick(self) -> None:
+        # A signal's handler can't end a sleep, and Ctrl-Z should not have to wait for one.
+        for _ in range(_LOOKS_IN_A_TICK):
+            if meanwhile := self._controls.stand_still:
+                self._stand_still(meanwhile)
+            time.sleep(_TICK_SECONDS / _LOOKS_IN_A_TICK)
+        self._family.bury(but=[self._host.process.pid])
+        if (trouble := self._alarm.heard()) and trouble != self._trouble:
+            self._trouble = trouble
+            self._observer.notice(Notice(trouble, Level.ERROR))
+
+    def _stand_still(self, meanwhile: Callable[[], None]) -> None:
+        self._controls.stand_still = None
+        with ExitStack() as still:
+            with self._database.transaction():  # or one might be frozen with the record's lock
+                still.enter_context(self._family.frozen())
+            meanwhile()
+
+    def _take_cost(self, *, is_last: bool = False) -> None:
+        if self._loop and (cost := self._host.cost(is_last=is_last)) != self._cost:
+            self._cost = cost
+            self._controller.mid_turn.host_priced(self._loop, cost)
+
+    def _hand_over(self, state: LoopState) -> Future[None] | None:
+        """Moves a fresh loop to a new host. This process holds it until that one takes it over."""
+        spec = replace(
+            self._spec, session="", agent=state.terms.run_agent, model=state.terms.run_model
+        )
+        self._take_cost(is_last=True)
+        with ExitStack() as running:
+            host = self._start(spec, running)
+            session, owner = self._open_session(host), replace(state.owner, host=self._runner)
+            if self._controls.is_interrupted or not self._controller.sending.move(
+                state.id, session, owner
+            ):
+                return None
+            self._running.close()
+            self._host, self._running = host, running.pop_all()
+        return _in_background(lambda: host.command(Verb.TAKE_OVER))
+
+    def _launch(self) -> None:
+        self._session = self._open_session(self._host)
+        self._host.command(self._spec.arguments)
+
+    def _open_session(self, host: LaunchedHost) -> str:
+        def on_tool_call(line: str) -> None:
+            short = line.replace(f"{self._spec.directory}{os.sep}", "")
+            self._tool_calls.append((time.time(), one_line(short, 120)))
+
+        session = host.open_session(on_tool_call)
+        # What is on PATH may be only a launcher, with the host itself as its child.
+        for process in tree_of(host.process.pid):
+            with suppress(psutil.Error):
+                self._hosts.append(process_of(process.pid))
+        return session
+
+    def _state(self) -> LoopState | None:
+        loops = self._controller.loops
+        state = self._database.state(self._loop) if self._loop else None
+        state = state or self._database.passed_through(loops.root, self._session)
+        if not (state and state.owner.host in (self._runner, *self._hosts)):
+            return None
+        if not self._loop:
+            self._loop = state.id
+            spec = self._spec
+            self._controller.choices.keep_run(state.id, spec.host, spec.agent, spec.model)
+        return state
+
+    def _show(self, state: LoopState | None) -> None:
+        """Shows the notices and tool calls since the last time, in the order that they happened."""
+        now = time.time()
+        for number, at, notice in self._database.notices(self._session, self._seen, self._loop):
+            if state:
+                self._seen = number
+                self._show_tool_calls(before=at)
+                self._observer.update(self._database.state(state.id))
+                self._observer.notice(notice)
+            elif notice.level is Level.ERROR:
+                self._refusal = notice.text
+        if state:
+            self._show_tool_calls(before=now)
+            self._observer.update(self._database.state(state.id))
+
+    def _show_tool_calls(self, before: float) -> None:
+        while self._tool_calls and self._tool_calls[0][0] <= before:
+            self._observer.activity(self._tool_calls.popleft()[1])
+
+    def _dismiss_forms(self) -> None:
+        for name in self._host.dismiss_forms():
+            self._observer.notice(Notice(f"Dismissed, as nobody is here: {name}", Level.WARNING))
+
+    def _cut_short(self, state: LoopState) -> None:
+        """A hook can only refuse the next tool call, which may be a long way off."""
+        may_finish = state.loop.reason in _LET_THE_TURN_FINISH and not state.ending.is_cut_short
+        is_due = not state.loop.active and (self._host.is_retrying or not may_finish)
+        if is_due and not self._has_cut_short:
+            self._interrupt()
+        self._has_cut_short = is_due
+
+    def _notify(self) -> None:
+        root = self._controller.loops.root
+        pending = {item.id for item in self._database.outbox(root) if item.kind == "notify"}
+        if pending - self._notified:
+            self._notified |= pending
+            self._family.leave_out(notify.launch(root, self._database))
+
+    def _failure_to_start(self, error: BaseException | None) -> AutoloopError:
+        if isinstance(error, AutoloopError):
+            return error
+        if self._refusal:
+            return AutoloopError(self._refusal)
+        cause = one_line(str(error or "its autoloop plugin did not answer"), 600)
+        return AutoloopError(f"{HOSTS[self._spec.host].title} did not start the loop: {cause}")
+
+    def _pause(self) -> LoopState | None:
+        if (state := self._state()) and state.loop.active:
+            reason = Reason.INTERRUPTED if self._controls.is_interrupted else Reason.PAUSED
+            with suppress(AutoloopError):  # it stopped by itself just now
+                self._controller.commands.pause(state.id, reason)
+        self._interrupt()
+        # The progress of the cut-off turn is saved when the host reports its end.
+        deadline = clock.awake() + 3
+        while (state := self._state()) and clock.awake() < deadline:
+            if state.ending.ended or state.phase is Phase.STOPPED:
+                break
+            time.sleep(0.05)
+        self._show(state)
+        return state
+
+    def _leave(self) -> None:
+        """However the run ends, no loop stays active and no turn is left for a host to resume."""
+        if self._host.process.poll() is None:
+            state = self._state()
+            if state and not state.ending.ended:
+                self._controller.recovery.host_lost(state.id)
+            if state:
+                self._database.clear_outbox(state.id)  # they have been shown here
+            if state and state.loop.reason != Reason.DONE:
+                self._interrupt()
+
+    def _interrupt(self) -> None:
+        state = self._state()
+        if session := state.loop.session if state else self._session:
+            self._host.interrupt(session)
+
+
+def _in_background(work: Callable[[], None]) -> Future[None]:
+    """In a thread that never keeps the program from exiting."""
+    future: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            work()
+            future.set_result(None)
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future

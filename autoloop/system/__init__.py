@@ -1,0 +1,1 @@
+"""Processes, running a command, JSON lines, clocks and folders."""

@@ -1,0 +1,120 @@
+"""Runs one program with a time limit and bounded output, and leaves nothing of it running."""
+
+from __future__ import annotations
+
+import os
+import re
+import secrets
+import signal
+import subprocess
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import psutil
+
+from autoloop.system import clock
+from autoloop.system.process import DETACHED, command_environment, having, stop_all, tree_of
+
+KEPT_BYTES = 256 * 1024
+# In the environment of all that a check starts, which finds even what has left its process tree.
+_MARK = "AUTOLOOP_CHECK"
+_LOOK_SECONDS = 0.05
+# A daemon that the check started may hold its output open for good.
+_DRAIN_SECONDS = 1
+
+
+class CalledOffError(Exception):
+    """Nobody wants the result any more."""
+
+
+@dataclass(frozen=True)
+class Terms:
+    folder: Path
+    seconds: float
+    # Names the loop, so that a later process can end what a killed one left running.
+    mark: str = ""
+    is_called_off: Callable[[], bool] = lambda: False
+
+
+@dataclass(frozen=True)
+class Exit:
+    # None if its time ran out.
+    code: int | None
+    # The end of each stream.
+    stdout: str
+    stderr: str
+
+
+def run(command: str | list[str], terms: Terms, *, apart: bool) -> Exit:
+    """Text goes to the shell and a list does not. Unless `apart`, stderr is within stdout."""
+    mark = f"{terms.mark}:{os.getpid()}:{secrets.token_hex(8)}"
+    process = subprocess.Popen(
+        command,
+        shell=isinstance(command, str),
+        cwd=terms.folder,
+        env=command_environment() | {_MARK: mark, "PWD": str(terms.folder)},
+        bufsize=0,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE if apart else subprocess.STDOUT,
+        **DETACHED,
+    )
+    tails = _Tail(process.stdout), _Tail(process.stderr)
+    code = None
+    try:
+        code = _wait(process, terms)
+    finally:
+        # A check that ends by itself may leave a daemon, as build tools do. Its jobs go either way.
+        if code is None:
+            stop_all([*tree_of(process.pid), *having(_MARK, mark.__eq__)])
+        if hasattr(os, "killpg"):
+            with suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+    return Exit(code, *(tail.text() for tail in tails))
+
+
+def end_leftovers(mark: str) -> None:
+    """Ends what the checks of a process that has since died are still running."""
+
+    def is_left_over(found: str) -> bool:
+        runner = re.fullmatch(rf"{re.escape(mark)}:(\d{{1,9}}):\w+", found)
+        return bool(runner and not psutil.pid_exists(int(runner[1])))
+
+    stop_all(having(_MARK, is_left_over))
+
+
+def _wait(process: subprocess.Popen[bytes], terms: Terms) -> int | None:
+    deadline = clock.awake() + terms.seconds
+    while clock.awake() < deadline:
+        if terms.is_called_off():
+            raise CalledOffError
+        with suppress(subprocess.TimeoutExpired):
+            return process.wait(_LOOK_SECONDS)
+    return None
+
+
+class _Tail:
+    """Reads a stream as fast as it is written, and keeps its end."""
+
+    def __init__(self, stream: IO[bytes] | None) -> None:
+        self._kept = bytearray()
+        self._reader = threading.Thread(target=self._read, args=(stream,), daemon=True)
+        self._reader.start()
+
+    def text(self) -> str:
+        self._reader.join(_DRAIN_SECONDS)
+        return self._kept[-KEPT_BYTES:].decode(errors="replace")
+
+    def _read(self, stream: IO[bytes] | None) -> None:
+        if not stream:
+            return
+        with stream:
+            while chunk := stream.read(KEPT_BYTES):
+                self._kept += chunk
+                if len(self._kept) > 2 * KEPT_BYTES:
+                    del self._kept[:-KEPT_BYTES]

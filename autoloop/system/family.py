@@ -1,0 +1,89 @@
+"""All the processes that one `autoloop run` has started, wherever they have gone since."""
+
+from __future__ import annotations
+
+import ctypes
+import signal
+import subprocess
+import sys
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+
+import psutil
+
+from autoloop.core.world import Process
+from autoloop.system.process import DETACHED, FAMILY_MARK, having, stop_all, tree_of
+
+_SET_CHILD_SUBREAPER = 36
+# Lets them go on when its input ends, which it does even if the run is killed while it is stopped.
+_WAKER = """
+import contextlib, os, signal, sys
+for pid in sys.stdin.read().split():
+    with contextlib.suppress(OSError):
+        os.kill(int(pid), signal.SIGCONT)
+"""
+
+
+def mark_of(runner: Process) -> str:
+    return f"{runner.pid}/{runner.started}"
+
+
+def marked(runner: Process) -> list[psutil.Process]:
+    """With their descendants, which may have been given another environment."""
+    found = having(FAMILY_MARK, mark_of(runner).__eq__)
+    return list({member for process in found for member in tree_of(process.pid)})
+
+
+class Family:
+    """As the run itself sees it."""
+
+    def __init__(self, runner: Process, *, owns_process: bool) -> None:
+        """In a process that has other work too, only what bears the mark is the run's."""
+        self._runner, self._owns_process = runner, owns_process
+        # A run that a shell has exec'd is heir to the shell's jobs, and to their orphans.
+        self._strangers = set(psutil.Process().children(recursive=True))
+        # Daemons such as redis write over their environment, but here their orphans come to us.
+        if sys.platform == "linux" and owns_process:
+            ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+    def leave_out(self, pid: int) -> None:
+        with suppress(psutil.Error):
+            self._strangers.add(psutil.Process(pid))
+
+    def members(self) -> list[psutil.Process]:
+        own = (member for child in self._children() for member in tree_of(child.pid))
+        return list({*own, *marked(self._runner)})
+
+    def bury(self, but: Collection[int]) -> None:
+        """Collects the orphans that have ended. Those in `but` have someone waiting for them."""
+        for child in self._children():
+            with suppress(psutil.Error):
+                if child.pid not in but and child.status() == psutil.STATUS_ZOMBIE:
+                    child.wait(0)
+
+    def stop(self) -> None:
+        for _ in range(3):  # one may start another as it is being ended
+            if not (members := self.members()):
+                return
+            stop_all(members)
+            self.bury(but=())
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        if sys.platform == "win32":
+            raise NotImplementedError("Windows has no Ctrl-Z.")
+        command = [sys.executable, "-I", "-S", "-c", _WAKER]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, text=True, **DETACHED) as waker:
+            self.leave_out(waker.pid)
+            stopped: set[psutil.Process] = set()
+            while running := set(self.members()) - stopped:
+                stopped |= running
+                for member in running:
+                    print(member.pid, file=waker.stdin, flush=True)
+                    with suppress(psutil.Error):
+                        member.send_signal(signal.SIGSTOP)
+            yield
+
+    def _children(self) -> list[psutil.Process]:
+        children = psutil.Process().children() if self._owns_process else []
+        return [child for child in children if child not in self._strangers]

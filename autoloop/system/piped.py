@@ -1,0 +1,81 @@
+"""A host that autoloop starts, and talks to in lines of JSON."""
+
+from __future__ import annotations
+
+import json
+import subprocess
+import tempfile
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from autoloop.core.errors import AutoloopError
+from autoloop.core.text import one_line
+from autoloop.system.jsonrpc import Json
+from autoloop.system.process import DETACHED, stop_tree
+
+_EXIT_SECONDS = 2
+
+
+class Piped:
+    def __init__(self, command: Sequence[str], directory: Path, env: Mapping[str, str]) -> None:
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 (closed on exit)
+        self.process = subprocess.Popen(
+            command,
+            cwd=directory,
+            env=env,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._errors,
+            # Ctrl-C is for autoloop, which pauses the loop before it stops the host.
+            **DETACHED,
+        )
+        self._news = threading.Condition()
+        self._has_ended = False
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._read, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # At the end of its input a host saves the session, which a later resume needs.
+        with suppress(OSError, subprocess.TimeoutExpired):
+            if self.process.stdin:
+                self.process.stdin.close()
+            self.process.wait(_EXIT_SECONDS)
+        if self.process.poll() is None:
+            stop_tree(self.process.pid)
+        self.process.wait()
+        self._errors.close()
+
+    def receive(self, message: Json) -> None:
+        """Called with each message, in a thread of its own."""
+
+    def put(self, message: Json) -> None:
+        # A host that has gone is noticed by whoever waits for it.
+        with self._news, suppress(OSError, ValueError):
+            if self.process.stdin:
+                self.process.stdin.write(json.dumps(message).encode() + b"\n")
+                self.process.stdin.flush()
+
+    def wait_until(self, condition: Callable[[], object], seconds: float | None = None) -> None:
+        with self._news:
+            self._news.wait_for(lambda: condition() or self._has_ended, seconds)
+        if not condition():
+            self._errors.seek(0)
+            said = one_line(self._errors.read()[-600:].decode(errors="replace"), 600)
+            raise AutoloopError(f"The host stopped answering. {said}")
+
+    def _read(self) -> None:
+        try:
+            for line in self.process.stdout or ():
+                with self._news:
+                    if line.startswith(b"{"):
+                        self.receive(json.loads(line))
+                    self._news.notify_all()
+        finally:
+            with self._news:
+                self._has_ended = True
+                self._news.notify_all()

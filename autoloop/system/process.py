@@ -1,0 +1,106 @@
+"""Processes: telling one from a later one with the same number, and ending our own."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from autoloop.core.world import Process
+
+_BOOT = Path("/proc/sys/kernel/random/boot_id")
+_STOP_SECONDS = 5
+# Popen options that keep a terminal's Ctrl-C from reaching the process.
+DETACHED: dict[str, Any] = {
+    "start_new_session": True,
+    "creationflags": getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+}
+# In the environment of all that one `autoloop run` starts, with that run's identity as its value.
+FAMILY_MARK = "AUTOLOOP_FAMILY"
+# With these, a command could drive the host: answer its prompts, or read its provider keys.
+_HOST_SECRETS = (
+    "OPENCODE_SERVER_USERNAME",
+    "OPENCODE_SERVER_PASSWORD",
+    "OPENCODE_PASSWORD",
+    "OPENCODE_CONFIG_CONTENT",
+    "OPENCODE_AUTH_CONTENT",
+    "CLAUDE_CODE_MESSAGING_SOCKET",
+    "CLAUDE_CODE_MESSAGING_TOKEN",
+    "CLAUDE_CODE_OAUTH_TOKEN",
+    "CLAUDE_CODE_OAUTH_REFRESH_TOKEN",
+    "CLAUDE_CODE_SESSION_ACCESS_TOKEN",
+    "CODEX_ACCESS_TOKEN",
+    "CODEX_API_KEY",
+    "AUTOLOOP_RUN",
+)
+
+
+def process_of(pid: int) -> Process:
+    # psutil gives the start since boot only as part of a process's hash.
+    return Process(pid, f"{_boot()}/{hash(psutil.Process(pid)):x}")
+
+
+def is_alive(process: Process) -> bool:
+    try:
+        return _runs(psutil.Process(process.pid)) and process == process_of(process.pid)
+    except psutil.Error:
+        return False
+
+
+@cache
+def _boot() -> str:
+    """Other systems count a start from 1970."""
+    return _BOOT.read_text()[:8] if _BOOT.exists() else ""
+
+
+def command_environment() -> dict[str, str]:
+    """For a person's command: this process's environment, without the host's credentials."""
+    return {name: value for name, value in os.environ.items() if name not in _HOST_SECRETS}
+
+
+def stop_tree(pid: int) -> None:
+    """Ends a process that we started, and all that it started in turn."""
+    stop_all(tree_of(pid))
+
+
+def tree_of(pid: int) -> list[psutil.Process]:
+    family = []
+    with suppress(psutil.Error):
+        family = [parent := psutil.Process(pid)]
+        family += parent.children(recursive=True)
+    return family
+
+
+def having(variable: str, fits: Callable[[str], bool]) -> list[psutil.Process]:
+    """The processes whose environment has such a value, which finds those that left their tree."""
+    found = []
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            if fits((process := psutil.Process(pid)).environ().get(variable, "")):
+                found.append(process)
+    return found
+
+
+def stop_all(family: list[psutil.Process]) -> None:
+    for end in (psutil.Process.terminate, psutil.Process.kill):
+        for process in family:
+            with suppress(psutil.Error):
+                end(process)
+        deadline = time.monotonic() + _STOP_SECONDS
+        while (family := list(filter(_runs, family))) and time.monotonic() < deadline:
+            time.sleep(0.02)
+
+
+def _runs(process: psutil.Process) -> bool:
+    # In a container nothing may ever collect an orphan, so a zombie counts as gone.
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False

@@ -1,0 +1,1 @@
+"""The project's files. The only caller of git."""

@@ -1,0 +1,59 @@
+"""Where a project's root and state files are."""
+
+from __future__ import annotations
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from autoloop.core.errors import AutoloopError
+from autoloop.core.state import LoopState
+from autoloop.workspace import git
+
+STATE_FOLDER = ".opencode"
+MAIN_FILE = f"{STATE_FOLDER}/auto-loop.local.md"
+STATE_FILES = "auto-loop*.local.md"
+# The outer stars cover editors' swap files, and the spare names used while a file is replaced.
+_EXCLUDED = f"**/{STATE_FOLDER}/*{STATE_FILES}*"
+
+
+def root_of(directory: Path) -> Path:
+    """The top of the git work tree, or the directory itself outside one."""
+    directory = directory.resolve()
+    if (shown := os.fsencode(directory).decode(errors="backslashreplace")) != str(directory):
+        raise AutoloopError(f"{shown} has a name that is not UTF-8. Rename or move the folder.")
+    return next((up for up in (directory, *directory.parents) if is_repository(up)), directory)
+
+
+def is_repository(folder: Path) -> bool:
+    """Sandboxes leave an empty .git in the folders that they guard, such as /tmp."""
+    return (folder / ".git").is_file() or (folder / ".git" / "HEAD").exists()
+
+
+def session_file(session: str) -> str:
+    name = re.sub(r"[^\w-]", "_", session)
+    return f"{STATE_FOLDER}/auto-loop.{name}.local.md"
+
+
+def file_of(state: LoopState) -> Path:
+    return Path(state.root, state.file)
+
+
+def state_files(root: Path) -> list[str]:
+    return sorted(f"{STATE_FOLDER}/{path.name}" for path in (root / STATE_FOLDER).glob(STATE_FILES))
+
+
+def hide_from_git(root: Path) -> None:
+    """Lists the state files in the repository's own exclude file, which is never committed."""
+    # A loop runs just as well where git is missing or its folder is read-only.
+    with suppress(OSError):
+        found = git.run(root, "rev-parse", "--git-path", "info/exclude")
+        exclude = root / os.fsdecode(found).rstrip("\n")
+        exclude.parent.mkdir(exist_ok=True)
+        with exclude.open("a+b") as file:
+            file.seek(0)
+            content = file.read()
+            if _EXCLUDED.encode() not in content.splitlines():
+                separator = "\n" if content and not content.endswith(b"\n") else ""
+                file.write(f"{separator}{_EXCLUDED}\n".encode())

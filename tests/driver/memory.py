@@ -1,0 +1,324 @@
+"""A host that keeps its sessions in memory, and knows the driver only through `Port`."""
+
+import asyncio
+import itertools
+import logging
+import os
+import signal
+import subprocess
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from autoloop.core.budget import Usage
+from autoloop.core.failures import Failure
+from autoloop.core.permissions import Prompt
+from autoloop.core.turn import Activity, Call, Ending, Mark, TranscriptSlice, Turn
+from autoloop.demo.model import Request
+from autoloop.driver import tool_specs
+from autoloop.driver.agent_tools import NeedsApproval, ToolCall
+from autoloop.driver.host import HostError, Traits
+from autoloop.driver.slash import Slash
+from autoloop.driver.tool_inputs import report_of
+from autoloop.driver.tool_use import call_line, call_of, result_digest
+from tests.hosts.world import ASK
+
+_log = logging.getLogger("autoloop.memory")
+_NUMBERS = itertools.count()
+_OWN_TOOLS = [tool.name for tool in tool_specs.TOOLS]
+SESSION_VARIABLE = "MEMORY_SESSION"
+
+
+def new_id(kind="msg"):
+    return f"{kind}_{next(_NUMBERS)}"
+
+
+@dataclass
+class Entry:
+    """One item of a transcript."""
+
+    # What the model is shown of it.
+    text: str = ""
+    event: object = None
+    call: Call | None = None
+    usage: Usage | None = None
+    # In the last of a turn: the fields of `Turn` that say how it ended.
+    end: dict | None = None
+    id: str = field(default_factory=new_id)
+
+
+@dataclass
+class Conversation:
+    id: str = field(default_factory=lambda: new_id("ses"))
+    entries: list = field(default_factory=list)
+    # Messages that came while the agent was busy.
+    queue: list = field(default_factory=list)
+    lines: list = field(default_factory=list)
+    toasts: list = field(default_factory=list)
+    planning: bool = False
+    turn: asyncio.Task | None = None
+    runs_tool: bool = False
+    prompt: Prompt | None = None
+    decision: asyncio.Future | None = None
+
+
+class RejectedError(Exception):
+    """The person has said no to a tool call."""
+
+
+class BareHost:
+    """It has what `Host` requires, and no capability."""
+
+    traits = Traits("Bare")
+
+    def __init__(self, model, folder, sessions):
+        self.model, self.folder, self.sessions = model, folder, sessions
+        self.port = None
+
+    async def is_busy(self, session):
+        return session in self.sessions and self.sessions[session].turn is not None
+
+    async def read(self, session, cursor, *, patient=True):
+        chat = self._chat(session)
+        ids = [entry.id for entry in chat.entries]
+        if cursor not in ids:
+            return TranscriptSlice(False, None)
+        if not (entries := chat.entries[ids.index(cursor) + 1 :]):
+            return TranscriptSlice(True, None)
+        calls = tuple(entry.call for entry in entries if entry.call)
+        turn = Turn(
+            entries[-1].id,
+            tuple(entry.event for entry in entries if entry.event),
+            planning=chat.planning,
+            calls=calls,
+            tool_results=tuple(result_digest(call.result) for call in calls),
+            changed_files=any(call.tool == "edit" for call in calls) or None,
+            usage=tuple((entry.id, entry.usage) for entry in entries if entry.usage),
+            **entries[-1].end or {},
+        )
+        return TranscriptSlice(True, turn)
+
+    async def send(self, session, send, task):
+        chat = self._chat(session)
+        if all(entry.id != send.id for entry in (*chat.entries, *chat.queue)):
+            chat.lines.append(f"autoloop: {send.label}")
+            self._begin(chat, Entry(send.text, id=send.id))
+        return True
+
+    async def interrupt(self, session):
+        if turn := (chat := self._chat(session)).turn:
+            turn.cancel()
+            await asyncio.wait([turn])
+            if chat.turn is turn:
+                self._end(chat, ending=Ending.INTERRUPTED)
+
+    async def show(self, session, notice):
+        for chat in [self._chat(session)] if session else self.sessions.values():
+            chat.lines.append(f"autoloop: {notice.text}")
+
+    async def command(self, session, name, arguments, **more):
+        async def answer(notice, is_report):
+            chat.lines.append(f"autoloop: {notice.text}")
+
+        chat = self._chat(session)
+        slash = Slash(session, name, arguments, chat.planning, answer, **more)
+        if send := await self.port.command(slash):
+            await self.send(session, send, "")
+            self.port.delivered(self.port.state(session), send)
+
+    def say(self, session, text, agent=None):
+        chat = self._chat(session)
+        chat.planning = agent == "plan" if agent else chat.planning
+        self._begin(chat, Entry(text, Mark.INPUT))
+
+    def _chat(self, session):
+        if session not in self.sessions:
+            raise HostError(f"No session {session}")
+        return self.sessions[session]
+
+    def _begin(self, chat, message):
+        if chat.turn:
+            chat.queue.append(message)
+        else:
+            chat.entries.append(message)
+            chat.turn = asyncio.create_task(self._play(chat))
+
+    def _end(self, chat, **facts):
+        chat.entries.append(Entry(end=facts))
+        chat.turn, chat.prompt, chat.runs_tool = None, None, False
+        self._tell(chat)
+
+    def _tell(self, chat):
+        self.port.wake(chat.id)
+
+    async def _play(self, chat):
+        try:
+            while await self._step(chat) or chat.queue:
+                chat.entries += chat.queue
+                chat.queue = []
+        except RejectedError as error:
+            self._end(chat, ending=Ending.REJECTED, rejected=str(error))
+        except HostError as error:
+            self._end(chat, ending=Ending.FAILED, failure=error.failure)
+        except Exception:
+            _log.exception("in a turn")
+        else:
+            self._end(chat)
+
+    async def _step(self, chat):
+        """One model request, and the tool that it calls. True if it has called one."""
+        await self.port.before_request(chat.id, "")
+        texts = [self.port.recap(chat.id), *(entry.text for entry in chat.entries)]
+        reply = await self._ask(chat, list(filter(None, texts)))
+        chat.entries.append(entry := Entry(reply.text, reply.text, usage=_usage_of(reply)))
+        if state := self.port.state(chat.id):
+            self.port.spent(state, entry.id, entry.usage, "", True)
+        if reply.tool:
+            await self._use_tool(chat, reply.tool, dict(reply.arguments))
+        return bool(reply.tool)
+
+    async def _ask(self, chat, texts):
+        body = {"messages": [{"content": text} for text in texts]}
+        reply = self.model.answer(Request(body, {"x-session-id": chat.id}))
+        while reply.gate and not reply.gate.is_set():
+            await asyncio.sleep(0.01)
+        if reply.status != 200:
+            raise HostError(Failure(reply.text, reply.status, code=reply.error_code))
+        return reply
+
+    async def _use_tool(self, chat, tool, given):
+        report = report_of(given) if tool == tool_specs.REPORT else None
+        chat.entries.append(entry := Entry(event=report or Mark.TOOL_CALL))
+        if state := self.port.state(chat.id):
+            self.port.tool_called(state, tool, given, by_subagent=False)
+        chat.runs_tool = True
+        if tool in _OWN_TOOLS:
+            result = await self._own_tool(chat, ToolCall(chat.id, tool, given))
+        elif given.get("command") == ASK and (no := await self._refusal(chat, tool, given)):
+            result = no
+        else:
+            result = await self._shell(chat, given["command"]) if tool == "shell" else ""
+        chat.runs_tool = False
+        entry.text, entry.call = result or "(no output)", call_of(tool, given, result)
+
+    async def _own_tool(self, chat, call):
+        result = await self.port.own_tool(call)
+        if not isinstance(result, NeedsApproval):
+            return result
+        refusal = await self._refusal(chat, call.name, {"description": " ".join(result.lines)})
+        return refusal or await self.port.own_tool(replace(call, is_approved=True))
+
+    async def _refusal(self, chat, tool, given):
+        """Asks for a permission. Returns what the agent is told, if it is not given."""
+        prompt = Prompt(new_id("prompt"), chat.id, call_line(tool, given))
+        if not (answer := self._answer_in_advance(prompt)):
+            chat.decision, chat.prompt = asyncio.get_running_loop().create_future(), prompt
+            self._tell(chat)
+            answer = await chat.decision
+            chat.prompt = None
+            self._tell(chat)
+        if not (answer.approves or answer.feedback):
+            raise RejectedError(prompt.name)
+        return answer.feedback
+
+    def _answer_in_advance(self, prompt):
+        return (state := self.port.state(prompt.session)) and self.port.prompted(state, prompt)
+
+    async def _shell(self, chat, command):
+        with subprocess.Popen(
+            command,
+            shell=True,
+            cwd=self.folder,
+            env=os.environ | {SESSION_VARIABLE: chat.id},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            process_group=0,
+        ) as process:
+            try:
+                return await asyncio.to_thread(process.stdout.read)
+            except asyncio.CancelledError:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                raise
+
+
+class MemoryHost(BareHost):
+    """With every capability. A command that starts a turn carries the message itself."""
+
+    traits = Traits("Memory", edits_requests=True, breaks_silence=True)
+    loaded_for = ""
+    # The sessions whose turns it took up when it started.
+    resumed = ()
+
+    async def activity(self, session):
+        chat = self._chat(session)
+        prompts = (chat.prompt,) if chat.prompt and not chat.decision.done() else ()
+        return Activity(str(len(chat.entries)), chat.runs_tool, prompts, chat.planning)
+
+    async def answer(self, prompt, answer):
+        self._chat(prompt.session).decision.set_result(answer)
+
+    async def judge(self, session, question, model):
+        reply = await self._ask(self._chat(session), [question])
+        return reply.text, _usage_of(reply)
+
+    async def renew(self, session, title):
+        chat = Conversation(planning=self._chat(session).planning)
+        self.sessions[chat.id] = chat
+        return chat.id
+
+    async def exists(self, session):
+        return session in self.sessions
+
+    async def resumed_by_itself(self, session, cursor):
+        return session in self.resumed
+
+    def keep_loaded(self, session):
+        self.loaded_for = session
+
+    async def vet(self, session, options):
+        return "The model has no prices." if options.get("max_cost") else ""
+
+    async def show(self, session, notice):
+        for chat in [self._chat(session)] if session else self.sessions.values():
+            chat.toasts.append(notice.text)
+
+    async def clear_toast(self, session):
+        self._chat(session).toasts.append("")
+
+    async def can_write_line(self, session):
+        return not await self.is_busy(session)
+
+    async def write_line(self, session, notice):
+        await super().show(session, notice)
+
+    async def command(self, session, name, arguments, **more):
+        message = "" if await self.is_busy(session) else new_id()
+        await super().command(session, name, arguments, message_id=message, **more)
+
+    async def compact(self, session):
+        """Leaves the model nothing of the session but a summary."""
+        kept, chat = await self.port.compacting(session), self._chat(session)
+        for entry in chat.entries:
+            entry.text = ""
+        chat.entries.append(Entry("A summary.", Mark.COMPACTION))
+        return kept
+
+    def take_up_turns(self):
+        """Those that were cut off when the host last stopped."""
+        cut = [chat for chat in self.sessions.values() if chat.entries and not _has_ended(chat)]
+        self.resumed = [chat.id for chat in cut]
+        for chat in cut:
+            self._begin(chat, Entry())
+
+    def _answer_in_advance(self, prompt):
+        return None
+
+
+def _has_ended(chat):
+    return chat.entries[-1].end is not None
+
+
+def _usage_of(reply):
+    return Usage(input=reply.prompt_tokens, output=reply.output_tokens, requests=1)

@@ -1,0 +1,96 @@
+"""What the service makes of time and of races, with this test as its host."""
+
+import asyncio
+import json
+import os
+import time
+from datetime import UTC, datetime
+
+import psutil
+import pytest
+
+from autoloop.controller import Controller
+from autoloop.core.world import Owner
+from autoloop.driver.driver import Driver
+from autoloop.driver.port import Port
+from autoloop.hosts.claude.dialect import Claude
+from autoloop.hosts.hooks.adapter import HookHost
+from autoloop.hosts.hooks.channel import Request
+from autoloop.hosts.hooks.events import Events
+from autoloop.store.database import Database
+from autoloop.system.process import process_of
+from tests.support import new_repository
+
+
+class Service:
+    def __init__(self, root, runner):
+        self.transcript, self.run = root.parent / "transcript", runner.run
+        self.transcript.touch()
+        self.host = HookHost(Claude(psutil.Process()))
+        self.controller = Controller(root, Database())
+        owner = Owner(process_of(os.getpid()), str(root), "claude")
+        driver = Driver(self.controller, self.host, owner, guest=False, unattended=False)
+        self.host.port = Port(driver)
+        self.events = Events(self.host)
+
+    def hook(self, event, **fields):
+        async def handle():
+            return await self.events.handle(Request("hook", payload, asyncio.Future()))
+
+        payload = {"session_id": "one", "transcript_path": str(self.transcript)}
+        payload |= {"hook_event_name": event, **fields}
+        return self.run(handle())
+
+    def say(self, text):
+        return self.hook("UserPromptSubmit", prompt=text)
+
+    def queue(self, operation, text=""):
+        row = {"type": "queue-operation", "operation": operation, "content": text}
+        with self.transcript.open("a") as file:
+            print(json.dumps(row | {"timestamp": datetime.now(UTC).isoformat()}), file=file)
+        self.run(self.host.tick())
+
+    @property
+    def state(self):
+        return self.controller.loops.of_session("one")
+
+
+@pytest.fixture
+def service(tmp_path):
+    with asyncio.Runner() as runner:
+        service = Service(new_repository(tmp_path / "project"), runner)
+        service.say("/auto-loop Fix it --debounce 0")
+        yield service
+    service.controller.loops.database.close()
+
+
+def test_it_stays_until_a_cancelled_loops_agent_has_stopped(service):
+    service.controller.commands.cancel(service.state.id)
+    assert service.host.is_needed
+    assert service.hook("PreToolUse", tool_name="Bash", tool_input={})["continue"] is False
+    service.say("Something else")
+    service.hook("Stop")
+    assert not service.host.is_needed
+
+
+@pytest.mark.parametrize("command", ["/cancel-auto-loop", '/auto-loop cancel --as blocked "Why"'])
+def test_a_cancel_that_was_taken_back_out_of_the_queue_swallows_no_later_one(service, command):
+    service.queue("enqueue", command)
+    assert service.state is None
+    service.queue("popAll")
+    service.hook("Stop")
+    service.say("/auto-loop Another")
+    assert service.state.loop.task == "Another"
+    service.say(command)
+    assert service.state is None
+
+
+def test_a_slow_compaction_that_was_typed_ahead_keeps_the_session_busy(service, monkeypatch):
+    service.queue("enqueue", "/compact")
+    service.hook("Stop")
+    service.hook("PreCompact")
+    later = time.time() + 300
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert service.host.sessions["one"].is_working
+    service.hook("SessionStart", source="compact")
+    assert not service.host.sessions["one"].is_working

@@ -1,0 +1,20 @@
+"""`run_loop`, as a program calls it."""
+
+import signal
+
+from autoloop.controller import Controller
+from autoloop.hosts.launch import LaunchSpec
+from autoloop.run.loop import run_loop
+from tests.hosts.world import FINISH, on_either_host
+
+
+@on_either_host
+def test_it_runs_a_loop_and_leaves_signals_and_output_alone(own_project, program, capfd):
+    project, handler = own_project, signal.getsignal(signal.SIGINT)
+    project.script("One.", *FINISH)
+    environment, request = project.home.environment, "--debounce 0 Fix it"
+    spec = LaunchSpec("opencode", str(program), project.folder, environment, request, "Title")
+    outcome = run_loop(spec, Controller(project.folder, project.database))
+    assert (outcome.reason, outcome.exit_code, outcome.state.loop.iteration) == ("done", 0, 1)
+    assert signal.getsignal(signal.SIGINT) is handler
+    assert capfd.readouterr() == ("", "")
