@@ -94,3 +94,10 @@ def test_a_slow_compaction_that_was_typed_ahead_keeps_the_session_busy(service, 
     assert service.host.sessions["one"].is_working
     service.hook("SessionStart", source="compact")
     assert not service.host.sessions["one"].is_working
+
+
+def test_a_notice_that_the_label_repeats_is_shown_once(service):
+    service.say("Hello")
+    session = service.host.sessions["one"]
+    session.notices, session.label = ["Resumed it", "Other"], "Resumed it\nPinned: a"
+    assert service.host.take_notices(session) == "autoloop: Other\nResumed it\nPinned: a"

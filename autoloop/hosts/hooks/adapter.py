@@ -238,7 +238,9 @@ class HookHost:
         return f"{send.text}\n\n{REFERENCE.format(send.id)}"
 
     def take_notices(self, session: Session) -> str:
-        text = "\n".join(filter(None, [*self._unaddressed, *session.notices, session.label]))
+        # A resume in a new session has a label that begins with the same words as its notice.
+        own = (notice for notice in session.notices if not session.label.startswith(notice))
+        text = "\n".join(filter(None, [*self._unaddressed, *own, session.label]))
         self._unaddressed, session.notices, session.label = [], [], ""
         session.last_shown = text or session.last_shown
         return text and self.dialect.spell(printable(masked(f"autoloop: {text}")))
