@@ -22,7 +22,10 @@ def run(root: Path, *arguments: str, seconds: float = 60, given: bytes = b"") ->
 
 def files(root: Path) -> list[str]:
     """Tracked or not, without those that git ignores."""
-    listed = run(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    try:
+        listed = run(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    except OSError as error:
+        raise OSError(f"git can't list the files: {error}") from error
     return os.fsdecode(listed).split("\0")
 
 
