@@ -81,7 +81,9 @@ class Commands:
             said = (change.echo("Started"), *(() if constructs else remarks))
             change.tell(Notice("\n".join(filter(None, said))))
 
-        if own := None if constructs else _of_session(self._loops.synced(), session):
+        if not constructs:
+            self._loops.synced()
+        if own := None if constructs else self._loops.of_session(session):
             self._loops.change(own.id, retire)
             remarks.append(f"For the stopped loop: /auto-loop history {own.id}")
         file = self._free_file(session, may_be_main=not constructs)
@@ -136,7 +138,7 @@ class Commands:
 
         shown = {state.id: state.acceptable for state in self._loops.recorded()}
         states = self._loops.synced()
-        choice = _of_session(states, session) or self._orphan(states)
+        choice = self._loops.of_session(session) or self._orphan(states)
         if isinstance(choice, LoopState):
             self._look_at_pins(choice.id)
             self._loops.change(choice.id, resume)
@@ -257,10 +259,6 @@ def _parse_unknown(file: str, data: bytes) -> statefile.Parsed:
         return statefile.parse(statefile.decode(data))
     except StateFileError as error:
         raise AutoloopError(f"{file}, {error}") from None
-
-
-def _of_session(states: Sequence[LoopState], session: str) -> LoopState | None:
-    return {state.loop.session: state for state in states}.get(session)
 
 
 def _own_file(session: str, taken: set[str]) -> str:
