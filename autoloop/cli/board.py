@@ -11,7 +11,7 @@ from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
-from autoloop.cli import drawing, keys
+from autoloop.cli import choose, drawing, keys
 from autoloop.cli.spelling import for_terminal
 from autoloop.controller import Controller
 from autoloop.controller.loop_store import LoopStore
@@ -42,10 +42,7 @@ class Board:
             self.states[last.id] = last
 
     def look(self) -> None:
-        database = self._database
-        live = database.all_live() if self._everywhere else database.live(self._home)
-        for root in {state.root for state in live}:
-            Controller(Path(root), database).loops.synced()
+        database, live = self._database, choose.live(self._loops, self._everywhere)
         known = (number for number, state in self.states.items() if not state.ending.ended)
         for number in [*known, *(state.id for state in live)]:
             if database.has(number):
@@ -89,7 +86,9 @@ class Board:
 
     def frame(self, console: Console, *, with_keys: bool, whole: bool = False) -> RenderableType:
         """Where they don't all fit, only the selected loop has its box."""
-        hint = "↑↓ select  " * (len(self.states) > 1) + "p pause  r resume  c cancel  q quit"
+        hint = (
+            "↑↓ select  " if len(self.states) > 1 else ""
+        ) + "p pause  r resume  c cancel  q quit"
         hints = Text(hint if with_keys else "Ctrl-C quits", "dim")
         foot = [] if whole else [Text(self._message, "bold") if self._message else hints]
         if not self.states:
@@ -97,7 +96,7 @@ class Board:
             return Group(Text(f"No loop in {where}."), *foot)
         now, boxes, lines = time.time(), [], []
         for state in self.states.values():
-            mark = "› " * (state.id == self._selected and len(self.states) > 1 and not whole)
+            mark = "› " if state.id == self._selected and len(self.states) > 1 and not whole else ""
             seen = view.of(state, now)
             seen = replace(seen, state=Row(mark + seen.state.text, seen.state.tone))
             boxes.append(drawing.boxed(seen, console.width, self.respell(state), self.name(state)))

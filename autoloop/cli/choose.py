@@ -11,6 +11,7 @@ import click
 
 from autoloop.cli.spelling import for_terminal
 from autoloop.controller import Controller
+from autoloop.controller.loop_store import LoopStore
 from autoloop.core import notices
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.state import LoopState
@@ -36,6 +37,13 @@ def open_project(*, exact: bool = False) -> Controller:
         folders = (root, *root.parents)
         root = next((up for up in folders if database.live(up) or project.state_files(up)), root)
     return Controller(root, database)
+
+
+def live(loops: LoopStore, everywhere: bool) -> list[LoopState]:
+    """The project's loops or every project's, with hand edits taken in."""
+    roots = [Path(one.root) for one in loops.database.all_live()] if everywhere else [loops.root]
+    stores = (LoopStore(root, loops.database) for root in dict.fromkeys(roots))
+    return [state for store in stores for state in store.synced()]
 
 
 def choose(
@@ -76,9 +84,8 @@ def confirm(question: str, verb: str) -> None:
     """For what the agent, which has a shell too, must not be able to do by itself."""
     refuse_in_agent_shell(verb)
     if not sys.stdin.isatty():
-        raise AutoloopError(
-            f"That needs your confirmation, on a terminal or with /auto-loop {verb}"
-        )
+        where = f"on a terminal or with /auto-loop {verb}"
+        raise AutoloopError(f"That needs your confirmation, {where}")
     click.confirm(printable(masked(question)), abort=True, err=True)
 
 

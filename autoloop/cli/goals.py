@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from autoloop.cli.choose import choose, open_project, session_option
-from autoloop.cli.run import choose_host, host_option, model_option, watch
+from autoloop.cli.run import choose_host, host_option, model_option, on_signals, watch
 from autoloop.cli.spelling import for_terminal
 from autoloop.controller import manual_check
 from autoloop.core import arguments
@@ -42,9 +42,7 @@ def check(goal: str, dry_run: bool, session: str | None) -> None:
         click.echo(for_terminal(manual.text))
         return
     # A check is in a process group of its own, which these would not reach.
-    for name in ("SIGTERM", "SIGHUP"):
-        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, signal.default_int_handler)
+    on_signals(signal.default_int_handler)
     try:
         report = manual.finish(perform(manual.effect, manual.is_called_off))
     except CalledOffError:

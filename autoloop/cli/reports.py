@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import json
-from pathlib import Path
 
 import click
 
-from autoloop.cli.choose import choose, open_project, session_option
+from autoloop.cli.choose import choose, live, open_project, session_option
 from autoloop.cli.spelling import for_terminal
-from autoloop.controller import Controller, choices
+from autoloop.controller import choices
 from autoloop.controller.loop_store import LoopStore
 from autoloop.core.errors import AutoloopError
 from autoloop.core.settings import OPTIONS
@@ -29,15 +28,7 @@ def status(session: str | None, everywhere: bool, as_json: bool) -> None:
     """Show the loops of this project."""
     loops = open_project().loops
     database, now = loops.database, loops.clock()
-    roots = (
-        dict.fromkeys(state.root for state in database.all_live()) if everywhere else [loops.root]
-    )
-    states = [
-        state
-        for root in roots
-        for state in Controller(Path(root), database).loops.synced()
-        if session in (None, state.loop.session)
-    ]
+    states = [one for one in live(loops, everywhere) if session in (None, one.loop.session)]
     last, unknown = database.last_ended(loops.root, session), loops.unknown_files()
     if session and not (states or last):
         raise AutoloopError(f"Session {session} has no loop in {loops.root}.")
@@ -53,9 +44,8 @@ def status(session: str | None, everywhere: bool, as_json: bool) -> None:
     parts = [_described(loops, state, with_project=everywhere) for state in states]
     if not states:
         parts = [f"No loop in {'any project' if everywhere else loops.root}."]
-        parts += (
-            [f"The last one: {describe.describe(last, now)}"] if last and not everywhere else []
-        )
+        if last and not everywhere:
+            parts.append(f"The last one: {describe.describe(last, now)}")
     click.echo(for_terminal("\n\n".join([*parts, describe.listing([], unknown)]).strip()))
 
 
@@ -93,11 +83,8 @@ def settings(session: str | None, as_json: bool) -> None:
         session = choose(controller, "settings", None, lambda _: True).loop.session
     chosen = controller.choices.current(session or "")
     report = {
-        setting.key: {
-            "value": describe.json_value(chosen.values[name]),
-            "source": chosen.sources[name],
-        }
-        for name, setting in OPTIONS.items()
+        one.key: {"value": describe.json_value(chosen.values[name]), "source": chosen.sources[name]}
+        for name, one in OPTIONS.items()
     }
     text = for_terminal(choices.describe(chosen))
     click.echo(json.dumps(masked(report), indent=2) if as_json else text)

@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -98,10 +99,8 @@ def run(
         controller.choices.for_new_loop("", start.settings)
 
     kind, title = choose_host(host), one_line(title, 60)
-    spec = LaunchSpec(
-        kind.name, kind.program(), directory, os.environ, request, title, agent, model
-    )
-    spec = replace(spec, session=session or "", flags=arguments.as_flags(settings))
+    spec = LaunchSpec(kind.name, kind.program(), directory, os.environ, request, title, agent)
+    spec = replace(spec, model=model, session=session or "", flags=arguments.as_flags(settings))
     if not sys.stderr.isatty():
         spec = replace(spec, hold_seconds=_UNATTENDED_HOLD_SECONDS)
     outcome = watch(spec, controller, stderr=as_json)
@@ -130,6 +129,14 @@ def choose_host(name: str | None) -> HostKind:
     return found[0]
 
 
+def on_signals(handler: Callable[..., object]) -> None:
+    """For each one that asks a program to end. Under nohup a hang-up has to stay ignored."""
+    for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
+        number = getattr(signal, name, None)
+        if number and (name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN):
+            signal.signal(number, handler)
+
+
 def watch(
     spec: LaunchSpec, controller: Controller, *, stderr: bool, is_kept: bool = True
 ) -> Outcome:
@@ -138,16 +145,12 @@ def watch(
 
     controls = Controls(owns_process=True)
     with RunDisplay(controller.loops, controls.interrupt, stderr=stderr) as display:
-        for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
-            # Under nohup a hang-up is ignored, and has to stay so.
-            number = getattr(signal, name, None)
-            if number and (name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN):
-                signal.signal(number, controls.interrupt)
+        on_signals(controls.interrupt)
         if number := getattr(signal, "SIGTSTP", None):  # Ctrl-Z reaches only this process
             signal.signal(number, lambda *_: setattr(controls, "stand_still", display.suspend))
         outcome = run_loop(spec, controller, display, controls)
         state = outcome.state
-        if state and not (outcome.reason is Reason.REFUSED or state.terms.constructs):
+        if state and not (outcome.reason is Reason.REFUSED or state.is_one_off):
             display.summary(state, is_kept=is_kept)
         return outcome
 

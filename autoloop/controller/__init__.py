@@ -22,11 +22,10 @@ class Controller:
     def __init__(self, root: Path, database: Database) -> None:
         self.loops = LoopStore(root, database)
         self.choices = Choices(self.loops)
-        self.commands = Commands(self.loops, self.choices)
+        self.commands = Commands(self.loops)
         self.turns = Turns(self.loops)
         self.sending = Sending(self.loops)
         self.mid_turn = MidTurn(self.loops)
         self.recovery = Recovery(self.loops)
         self.verification = Verification(self.loops)
-        self.goals = Goals(self.loops, self.choices)
-        self.loops.verdict = self.goals.verdict
+        self.goals = Goals(self.loops)

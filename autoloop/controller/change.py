@@ -16,26 +16,20 @@ from autoloop.core.decisions import Why
 from autoloop.core.loop import Reason
 from autoloop.core.notices import Notice
 from autoloop.core.phases import Event, Phase
+from autoloop.core.rules import limit_reached
 from autoloop.core.settings import LOCKED, Source
 from autoloop.core.state import Delay, LoopState
+from autoloop.core.world import Traits
 from autoloop.report import status
 from autoloop.store.database import Database, OutboxKind
 from autoloop.system.clock import Sleep
 from autoloop.system.process import is_alive
+from autoloop.verify import goal_checks
 from autoloop.verify.pins import Pins
 from autoloop.workspace import changes
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Messaging:
-    """What the host asks of a message."""
-
-    # Makes an id of a digest.
-    name: Callable[[str], str] = str
-    fits: Callable[[str], bool] = lambda _: True
 
 
 @dataclass
@@ -46,11 +40,9 @@ class Change:
     # Only to read from. What is to be written goes in `writes`.
     database: Database
     now: float
-    messaging: Messaging
+    host: Traits
     # The results of slow work, which outlast such a second try.
     found: dict[str, Any]
-    # How the goal file stands when a construction stops.
-    verdict: Callable[[Change, Reason], Notice]
     writes: list[Callable[[], object]] = field(default_factory=list)
     text_is_stale: bool = False
     restores_file: bool = False
@@ -78,6 +70,10 @@ class Change:
     @cached_property
     def pins(self) -> Pins:
         return self.database.pins(self.state.id)
+
+    def limit(self, *, counting_iterations: bool) -> Reason | None:
+        loop, unpriced = self.state.loop, self.state.meter.unpriced
+        return limit_reached(loop, self.spent, unpriced, counting_iterations)
 
     def once(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """For git and hashing, so that a busy loop can't keep a change from ever catching up."""
@@ -114,18 +110,22 @@ class Change:
         self.tell(notice, *first, *notify)
 
     def log(self, notice: Notice, *outbox: OutboxKind) -> None:
-        self.write(
-            self.database.add_notice, self.state.root, self.state.loop.session, notice, *outbox
-        )
+        state = self.state
+        self.write(self.database.add_notice, state.root, state.loop.session, notice, *outbox)
 
     def take_back_news(self) -> None:
         """What the host has not shown yet would now mislead."""
         self.write(self.database.clear_outbox)
 
-    def echo(self, verb: str) -> str:
+    def keep_version(self) -> None:
+        document = self.state.document
+        self.write(self.database.keep_version, document.revision, document.text, by_hand=False)
+
+    def echo(self, verb: str, *remarks: str) -> str:
         if goal := self.state.terms.constructs:
             return notices.constructing(goal)
-        return notices.started(self.state.loop, self.state.file, verb)
+        started = notices.started(self.state.loop, self.state.file, verb)
+        return "\n".join(filter(None, (started, *remarks)))
 
     def wait(self, kind: str, detail: str, until: float) -> None:
         self.state.waiting.delay = Delay(kind, detail, until)
@@ -179,8 +179,8 @@ class Change:
         is_sudden = reason in (Reason.INTERRUPTED, Reason.HOST_RESTARTED)
         if is_sudden and state.owner.runner and not is_alive(state.owner.runner):
             reason, detail = Reason.HOST_RESTARTED, notices.RUNNER_KILLED
-        # A construction can't be resumed, so no turn of it is left to finish.
-        interrupt |= bool(state.terms.constructs) and state.phase is Phase.WORKING
+        # A loop that can't be resumed has no turn left to finish.
+        interrupt |= state.is_one_off and state.phase is Phase.WORKING
         if state.phase is not Phase.WORKING:
             state.go(Event.STOPS)
         elif not state.waiting.is_for(*notices.VERIFYING):
@@ -191,7 +191,7 @@ class Change:
             meter.stop_clock(meter.touched_at)
         self.set(active=False, reason=reason.value)
         ending.detail = detail if ending.on_persons_word else notices.stop_detail(reason, detail)
-        ending.ended = reason.is_final or ending.on_persons_word or bool(state.terms.constructs)
+        ending.ended = reason.is_final or ending.on_persons_word or state.is_one_off
         ending.reminded, ending.is_cut_short, ending.changes = False, interrupt, None
         state.waiting.delay, state.delivery.awaits_session = None, False
         if reason not in (Reason.PAUSED, Reason.INTERRUPTED, Reason.REFUSED):  # these act at once
@@ -203,7 +203,8 @@ class Change:
         first: tuple[OutboxKind, ...] = ("interrupt",) if interrupt else ()
         notice = notices.stopped(state.loop, reason, ending.detail, ended=ending.ended)
         if state.terms.constructs:
-            notice = self.verdict(self, reason)
+            reason, notice = goal_checks.verdict(state, self.database)
+            self.set(reason=reason.value)
         self.call_person(notice, *first)
 
     def halt(self, reason: Reason, detail: str = "") -> None:
@@ -247,4 +248,4 @@ class Change:
         state.delivery.why, state.waiting.jobs = Why.RESUMED, ()
         # Anything may have been said in the session since, so the task and rules go in again.
         state.briefing.shown = replace(state.briefing.shown, task="")
-        self.tell(Notice(f"{self.echo('Resumed')}\n{remark}".strip()))
+        self.tell(Notice(self.echo("Resumed", remark)))

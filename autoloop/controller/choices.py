@@ -7,25 +7,19 @@ from typing import Any
 
 from autoloop.controller import lock
 from autoloop.controller.change import Change
-from autoloop.controller.loop_store import LoopStore
+from autoloop.controller.part import Part
 from autoloop.core import notices
 from autoloop.core.arguments import Reset
-from autoloop.core.errors import AutoloopError, UsageError
+from autoloop.core.errors import AutoloopError
 from autoloop.core.settings import OPTIONS, Source
 from autoloop.core.state import LoopState
-from autoloop.store import config
+from autoloop.store import config, layers
 from autoloop.store.config import Defaults
 
 
-class Choices:
-    def __init__(self, loops: LoopStore) -> None:
-        self._loops = loops
-
+class Choices(Part):
     def for_new_loop(self, session: str, flags: Mapping[str, Any]) -> Defaults:
-        chosen = config.load(self._loops.root)
-        chosen.override(self._loops.database.session_settings(session), Source.SESSION)
-        chosen.override(dict(flags), Source.LOOP)
-        return _settled(chosen, sets_limit=True)
+        return layers.for_new_loop(self._root, self._database, session, flags)
 
     def for_unknown_file(self, session: str, in_file: Mapping[str, Any]) -> Defaults:
         """It may have been cloned, so it can't loosen a limit that the person has chosen."""
@@ -55,13 +49,13 @@ class Choices:
         chosen, has_loop = self.current(session), self._loops.of_session(session)
         resets = [name for name, value in changes.items() if value is Reset.DEFAULT]
         if resets:
-            below = self.for_new_loop(session, {}) if has_loop else config.load(self._loops.root)
+            below = self.for_new_loop(session, {}) if has_loop else config.load(self._root)
             for name in resets:
                 chosen.override({name: below.values[name]}, Source(below.sources[name]))
         given = {name: changes[name] for name in changes if name in OPTIONS and name not in resets}
         chosen.override(given, Source.LOOP if has_loop else Source.SESSION)
         # Otherwise a limit that a resume has raised would fall back to the default.
-        return _settled(chosen, sets_limit="forever" in changes or "max_iterations" in resets)
+        return layers.settled(chosen, sets_limit="forever" in changes or "max_iterations" in resets)
 
     def loosened(self, session: str, changes: Mapping[str, Any]) -> list[str]:
         """The changes that would let the loop do more unwatched."""
@@ -73,9 +67,7 @@ class Choices:
     def set(self, session: str, changes: Mapping[str, Any]) -> str:
         """Changes the session's loop, or else its next loops. Returns what to tell the person."""
         old, new = self.current(session), self.preview(session, changes)
-        names = [
-            name for name in OPTIONS if name in changes or new.values[name] != old.values[name]
-        ]
+        names = [one for one in OPTIONS if one in changes or new.values[one] != old.values[one]]
         said = [notices.option(OPTIONS[name], new.values[name]) for name in names]
 
         def apply(change: Change) -> None:
@@ -96,11 +88,12 @@ class Choices:
 
         if state := self._loops.of_session(session):
             self._loops.change(state.id, apply)
-            return f"Set for this loop: {', '.join(['the task'] * ('task' in changes) + said)}."
+            said = ["the task", *said] if "task" in changes else said
+            return f"Set for this loop: {', '.join(said)}."
         if "task" in changes:
             raise AutoloopError('This session has no loop. Start one with /auto-loop "task".')
         kept = {name: new.values[name] for name in OPTIONS if new.sources[name] == Source.SESSION}
-        self._loops.database.save_session_settings(session, kept, self._loops.clock())
+        self._database.save_session_settings(session, kept, self._loops.clock())
         return f"Set for this session's next loops: {', '.join(said)}."
 
     def keep_run(self, loop: int, host: str, agent: str, model: str) -> None:
@@ -121,24 +114,3 @@ def describe(chosen: Defaults) -> str:
         for name, setting in OPTIONS.items()
     )
     return "\n".join([*rows, *chosen.warnings])
-
-
-def refuse_clashes(values: Mapping[str, Any]) -> None:
-    if values["forever"] and values["ralph"]:
-        raise UsageError("--forever keeps the guards and --ralph lifts them. Choose one.")
-    if values["until_green"] and (values["forever"] or values["ralph"]):
-        raise UsageError("--until-green ends a loop, which --forever and --ralph rule out.")
-    if values["until_green"] and not values["checks"]:
-        raise UsageError('--until-green needs something to pass. Add --check "CMD".')
-
-
-def _settled(chosen: Defaults, *, sets_limit: bool) -> Defaults:
-    values, sources, limit = chosen.values, chosen.sources, "max_iterations"
-    refuse_clashes(values)
-    if sets_limit and sources[limit] == Source.DEFAULT:
-        values[limit] = None if values["forever"] else OPTIONS[limit].default
-    # In a config file it only says which model judges when one is asked for.
-    names_judge = values["judge_model"] and sources["judge_model"] in (Source.LOOP, Source.SESSION)
-    if names_judge and sources["judge"] not in (Source.LOOP, Source.SESSION):
-        chosen.override({"judge": True}, Source(sources["judge_model"]))
-    return chosen

@@ -7,10 +7,11 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from autoloop.controller import choices, lock
+from autoloop.controller import lock
 from autoloop.controller.change import Change
 from autoloop.controller.choices import Choices
 from autoloop.controller.loop_store import LoopStore
+from autoloop.controller.part import Part, changing
 from autoloop.core import notices
 from autoloop.core.arguments import Control, Start
 from autoloop.core.errors import AutoloopError, StateFileError
@@ -22,7 +23,8 @@ from autoloop.core.state import LoopState
 from autoloop.core.text import printable
 from autoloop.core.world import Owner
 from autoloop.report.status import listing
-from autoloop.store import disk, statefile
+from autoloop.store import disk, layers, statefile
+from autoloop.verify.effects import pins_for
 from autoloop.workspace import project
 
 
@@ -37,21 +39,20 @@ class Origin:
     remark: str = ""
 
 
-class Commands:
-    def __init__(self, loops: LoopStore, choices: Choices) -> None:
-        self._loops = loops
-        self._choices = choices
-        self._database = loops.database
+class Commands(Part):
+    def __init__(self, loops: LoopStore) -> None:
+        super().__init__(loops)
+        self._choices = Choices(loops)
         # What each unknown file was last shown to ask for.
         self._shown: dict[str, str] = {}
 
     def start(self, origin: Origin, start: Start) -> None:
         """A goal file has been read in already. With checks, the baseline may yet refuse it."""
-        session, constructs = origin.session, start.constructs
+        session = origin.session
         chosen = self._choices.for_new_loop(session, start.settings)
         terms = Loop(start.task, **chosen.values)
-        pins = lock.pins_for(self._loops.root, terms, start.goal)
-        remarks = [*notices.terms(terms, pins), origin.remark, *chosen.warnings]
+        hashes = pins_for(self._root, terms, start.goal)
+        remarks = [*notices.terms(terms, hashes), origin.remark, *chosen.warnings]
         if start.goal and not terms.checks:
             remarks.insert(0, notices.NO_CHECKS)
 
@@ -73,49 +74,40 @@ class Commands:
         def prepare(change: Change) -> None:
             state, change.in_text = change.state, Loop(task="")
             change.choose(chosen.values, chosen.sources)
-            state.terms.goal, state.terms.constructs = start.goal, constructs
+            state.terms.goal, state.terms.constructs = start.goal, start.constructs
             state.ending.replaces = own.id if own else 0
             change.lock()
-            lock.pin(change, pins)
+            lock.pin(change, hashes)
             change.activate()
-            said = (change.echo("Started"), *(() if constructs else remarks))
-            change.tell(Notice("\n".join(filter(None, said))))
+            change.tell(Notice(change.echo("Started", *remarks)))
 
-        if not constructs:
-            self._loops.synced()
-        if own := None if constructs else self._loops.of_session(session):
+        self._loops.synced()
+        if own := None if start.constructs else self._loops.of_session(session):
             self._loops.change(own.id, retire)
             remarks.append(f"For the stopped loop: /auto-loop history {own.id}")
-        file = self._free_file(session, may_be_main=not constructs)
+        file = self._free_file(session, may_be_main=not start.constructs)
         state = self._new_state(file, origin, Loop(start.task, session), statefile.BLANK)
         # Counting on tells a leftover editor buffer of the last loop from one of this.
-        if previous := self._database.last_ended(self._loops.root, session):
+        if previous := self._database.last_ended(self._root, session):
             state.document.revision = previous.document.revision
         self._loops.create(state, None, prepare)
 
-    def pause(self, loop: int, reason: Reason = Reason.PAUSED) -> None:
-        def pause(change: Change) -> None:
-            # A host that resumes its own turn revives a host-restarted loop, and no other.
-            if not change.state.loop.active and change.state.loop.reason != Reason.HOST_RESTARTED:
-                raise AutoloopError(notices.still_paused(change.state.loop).text)
-            # While the host waits to retry, there is no work under way to let finish.
-            change.stop(reason, interrupt=change.state.waiting.is_for("host-retry"))
+    @changing
+    def pause(self, change: Change, reason: Reason = Reason.PAUSED) -> None:
+        # A host that resumes its own turn revives a host-restarted loop, and no other.
+        if not change.state.loop.active and change.state.loop.reason != Reason.HOST_RESTARTED:
+            raise AutoloopError(notices.still_paused(change.state.loop).text)
+        # While the host waits to retry, there is no work under way to let finish.
+        change.stop(reason, interrupt=change.state.waiting.is_for("host-retry"))
 
-        self._loops.change(loop, pause)
-
-    def cancel(self, loop: int, outcome: Reason | None = None, note: str = "") -> None:
+    @changing
+    def cancel(self, change: Change, outcome: Reason | None = None, note: str = "") -> None:
         """With an `outcome`, the loop is recorded as done or blocked on the person's word."""
-
-        def cancel(change: Change) -> None:
-            state = change.state
-            state.ending.on_persons_word = outcome is not None
-            detail = f"On your word{': ' if note else '.'}{printable(note)}" if outcome else ""
-            is_at_work = (
-                state.loop.active or state.phase is Phase.WORKING or bool(state.waiting.jobs)
-            )
-            change.stop(outcome or Reason.CANCELLED, detail, interrupt=is_at_work)
-
-        self._loops.change(loop, cancel)
+        state = change.state
+        state.ending.on_persons_word = outcome is not None
+        detail = f"On your word{': ' if note else '.'}{printable(note)}" if outcome else ""
+        is_at_work = state.loop.active or state.phase is Phase.WORKING or bool(state.waiting.jobs)
+        change.stop(outcome or Reason.CANCELLED, detail, interrupt=is_at_work)
 
     def resume(self, origin: Origin, request: Control) -> None:
         """Resumes this session's loop, or else takes over a stopped one or an unknown file."""
@@ -154,15 +146,13 @@ class Commands:
             if not ((owner := self._loops.listener_for(state)) or state.loop.active):
                 raise AutoloopError(
                     "No agent is listening in this project, so the loop stays paused. "
-                    f"Type {notices.RESUME} in the agent, or run: {notices.RESUME}"
-                    + " --accept"
-                    * request.accept
+                    f"Type {notices.RESUME} in the agent, or run: {notices.RESUME}{accept}"
                 )
             if owner and not state.loop.active and state.phase is not Phase.WORKING:
                 state.owner = owner
             _resume(change, replace(request, accept=request.accept and state.acceptable == shown))
 
-        shown = self._database.state(loop).acceptable
+        shown, accept = self._database.state(loop).acceptable, " --accept" if request.accept else ""
         self._look_at_pins(loop)
         self._loops.change(loop, resume)
 
@@ -173,7 +163,7 @@ class Commands:
             return self._database.state(state.id).acceptable
         own = self._choices.for_new_loop("", {}).values
         for file in self._loops.unknown_files():
-            parsed = _parse_unknown(file, disk.read(self._loops.root / file) or b"")
+            parsed = _parse_unknown(file, disk.read(self._root / file) or b"")
             if asked := notices.unaccepted(parsed.options, own):
                 self._shown[file] = asked
                 return asked
@@ -203,10 +193,7 @@ class Commands:
 
     def _adopt(self, file: str, origin: Origin, request: Control) -> None:
         def prepare(change: Change) -> None:
-            document = state.document
-            change.write(
-                self._database.keep_version, document.revision, document.text, by_hand=False
-            )
+            change.keep_version()
             chosen = self._choices.for_unknown_file(origin.session, parsed.options)
             change.choose(chosen.values, chosen.sources)
             # What the person's own settings would lock. Anything else needs --accept.
@@ -220,7 +207,7 @@ class Commands:
             remark = "\n".join(filter(None, (origin.remark, *chosen.warnings)))
             _resume(change, replace(request, accept=accept), remark)
 
-        found = disk.read_patiently(self._loops.root / file)
+        found = disk.read_patiently(self._root / file)
         if found is None or file not in self._loops.unknown_files():
             raise AutoloopError(f"{file} changed hands just now. Try again.")
         parsed = _parse_unknown(file, found)
@@ -233,7 +220,7 @@ class Commands:
         del self._shown[file]
 
     def _new_state(self, file: str, origin: Origin, loop: Loop, text: str) -> LoopState:
-        state = LoopState(0, secrets.token_hex(16), str(self._loops.root), file, origin.owner, loop)
+        state = LoopState(0, secrets.token_hex(16), str(self._root), file, origin.owner, loop)
         state.document.text, state.briefing.started_planning = text, origin.planning
         return state
 
@@ -246,7 +233,7 @@ class Commands:
             return not change.state.loop.active
 
         states = self._loops.recorded()
-        taken = {state.file for state in states} | set(project.state_files(self._loops.root))
+        taken = {state.file for state in states} | set(project.state_files(self._root))
         holder = next((state for state in states if state.file == project.MAIN_FILE), None)
         is_free = project.MAIN_FILE not in taken
         if may_be_main and (is_free or (holder and self._loops.change(holder.id, move_aside))):
@@ -279,7 +266,7 @@ def _resume(change: Change, request: Control, remark: str = "") -> None:
     if (unaccepted := state.unaccepted) and not request.accept:
         raise AutoloopError(f"{unaccepted}\nIf you agree: {notices.RESUME} --accept")
     if request.accept and (accepted := state.acceptable):
-        choices.refuse_clashes(vars(state.loop))
+        layers.refuse_clashes(vars(state.loop))
         lock.accept(change)
         remark = f"{remark}\nAccepted. {accepted}".strip()
     if request.note:
@@ -287,9 +274,8 @@ def _resume(change: Change, request: Control, remark: str = "") -> None:
         quoted = [f"> {line}".rstrip() for line in request.note.split("\n")]
         change.set(notes=(*state.loop.notes, *quoted))
         # The same words again are news too.
-        state.briefing.shown = replace(
-            state.briefing.shown, notes=tuple(set(state.briefing.shown.notes) - set(quoted))
-        )
+        shown = state.briefing.shown
+        state.briefing.shown = replace(shown, notes=tuple(set(shown.notes) - set(quoted)))
     if state.loop.active:
         change.tell(Notice("The loop is running. Your note goes with the next continuation."))
     else:

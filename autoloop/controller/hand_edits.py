@@ -41,9 +41,8 @@ def absorb(change: Change, data: bytes | None) -> None:
             hold(change, f"{state.file}, {error}")
     else:
         if state.document.problem:
-            state.document.problem = state.proof.evidence_for = (
-                ""  # the hold may have lasted all night
-            )
+            state.document.problem = ""
+            state.proof.evidence_for = ""  # the hold may have lasted all night
             if state.loop.active:
                 change.take_back_news()
             change.tell(notices.MENDED)

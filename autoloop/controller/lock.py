@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 from autoloop.controller.change import Change
 from autoloop.core import tampering
 from autoloop.core.loop import Loop, Reason
@@ -11,19 +9,12 @@ from autoloop.core.phases import Phase
 from autoloop.core.state import LoopState
 from autoloop.core.turn import Call
 from autoloop.system.masking import masked
-from autoloop.verify import checks, pins
+from autoloop.verify import pins
+from autoloop.verify.effects import pins_for
 from autoloop.verify.pins import Pins
 
 # Outside a loop's turn nothing marks the end of the agent's work.
 _WRITE_SECONDS = 60
-
-
-def pins_for(root: Path, loop: Loop, goal: str, kept: Pins | None = None) -> Pins:
-    """Refuses checks and pins that can't work."""
-    checks.validate(root, loop.checks)
-    # An agent that weakened the goal file would have an easier task the next time.
-    goals = [goal] if goal and (loop.checks or loop.pins) else []
-    return pins.take(root, [*loop.pins, *goals], loop.checks, kept or {})
 
 
 def pin(change: Change, hashes: Pins) -> None:
@@ -72,9 +63,8 @@ def note_edit(change: Change, before: Loop, own_steps: tuple[str, ...]) -> bool:
     """Keeps what an edit of the state file has loosened. True if that now needs accepting."""
     state = change.state
     if _is_in_turn(state) or is_agents_edit(change) or state.terms.goal:
-        state.terms.loosened = (
-            tampering.loosened(before, state.loop, own_steps) | state.terms.loosened
-        )
+        now = tampering.loosened(before, state.loop, own_steps)
+        state.terms.loosened = now | state.terms.loosened
     return _dispute(change)
 
 
@@ -93,12 +83,10 @@ def stop_for_acceptance(change: Change) -> None:
 
 def _dispute(change: Change) -> bool:
     state = change.state
-    if is_agents_edit(change):
-        names = list(state.terms.loosened)
-    else:  # a goal file locks its task and limits, while the rest stays the person's to edit
-        names = [
-            n for n in state.terms.loosened if state.terms.goal and n not in ("next_steps", "notes")
-        ]
+    names = list(state.terms.loosened)
+    if not is_agents_edit(change):
+        # A goal file locks its task and limits, while the rest stays the person's to edit.
+        names = [n for n in names if state.terms.goal and n not in ("next_steps", "notes")]
     earlier = {name: state.terms.loosened[name] for name in names}
     news = tampering.still_loosened(earlier, state.loop)
     state.terms.disputed = {name: earlier[name] for name in news} | state.terms.disputed

@@ -11,13 +11,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from autoloop.controller import notify
-from autoloop.controller.change import Change, Messaging
+from autoloop.controller.change import Change
 from autoloop.controller.hand_edits import absorb, hold
 from autoloop.core.errors import AutoloopError
 from autoloop.core.loop import Reason
-from autoloop.core.notices import Notice
 from autoloop.core.state import LoopState
-from autoloop.core.world import Owner
+from autoloop.core.world import Owner, Traits
 from autoloop.store import disk, statefile
 from autoloop.store.database import Database
 from autoloop.system import clock
@@ -45,8 +44,7 @@ class LoopStore:
         self.clock: Callable[[], float] = time.time
         # In a service: whose loops it drives and keeps the time of, and what their host takes.
         self.owner: Owner | None = None
-        self.messaging = Messaging()
-        self.verdict: Callable[[Change, Reason], Notice]
+        self.host = Traits()
         # Off in a process that is about to be stopped along with all that it started.
         self.notifies = True
         # Each live loop as this process last saw it, in case the record is lost.
@@ -137,7 +135,7 @@ class LoopStore:
                 self.remembered.pop(loop, None)
                 self._deferred.pop(loop, None)
                 return None
-            change = self._begin(before.copy(), found)
+            change = Change(before.copy(), self.database, self.clock(), self.host, found)
             data = self._take_in_file(change)
             for earlier in self._deferred.get(loop, ()) if with_deferred else ():
                 earlier(change)
@@ -160,7 +158,7 @@ class LoopStore:
         self, state: LoopState, data: bytes | None, prepare: Callable[[Change], None]
     ) -> None:
         """Writes a new loop's file over `data`, and then records the loop."""
-        change = self._begin(state, {})
+        change = Change(state, self.database, self.clock(), self.host, {})
         state.meter.started_at = state.meter.touched_at = change.now
         state.ending.outset = changes.outset(self.root)
         prepare(change)
@@ -172,7 +170,7 @@ class LoopStore:
             with self.database.transaction():
                 own = self.of_session(state.loop.session)
                 is_taken = any(one.file == state.file for one in self.recorded())
-                if is_taken or (own and (own.loop.active or not state.terms.constructs)):
+                if is_taken or (own and (own.loop.active or not state.is_one_off)):
                     raise AutoloopError("Another loop was started here just now. Try again.")
                 state.id = self.database.next_id()
                 self._save(change)
@@ -180,9 +178,6 @@ class LoopStore:
         except Exception:
             disk.remove(path, text) if data is None else disk.replace(path, text, data)
             raise
-
-    def _begin(self, state: LoopState, found: dict[str, Any]) -> Change:
-        return Change(state, self.database, self.clock(), self.messaging, found, self.verdict)
 
     def _take_in_file(self, change: Change) -> bytes | None:
         state = change.state
@@ -292,4 +287,4 @@ class LoopStore:
         # A later save is compared with this, so it must be what the text says, order and all.
         state.loop = statefile.parse(document.text, state.loop).loop
         change.leaves_file = False
-        change.write(self.database.keep_version, document.revision, document.text, by_hand=False)
+        change.keep_version()

@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from autoloop.controller import Controller, goals
+from autoloop.controller import Controller
 from autoloop.core import notices
 from autoloop.core.arguments import Control
 from autoloop.core.errors import AutoloopError
 from autoloop.core.notices import Notice
 from autoloop.core.state import LoopState
 from autoloop.system.masking import masked
+from autoloop.verify import goal_checks
 from autoloop.verify.effects import Effect, Outcome
 
 CALLED_OFF = "The checks were ended, as their loop has stopped."
@@ -40,16 +41,17 @@ def prepare(
     controller: Controller, session: str, directory: Path, state: LoopState | None, request: Control
 ) -> ManualCheck | Notice:
     """A dry run gives its answer at once."""
+    loops = controller.loops
     if state:
         effect = controller.verification.on_demand(state)
     elif request.goal:
-        effect = controller.goals.effect(session, directory, request.goal)
+        effect = goal_checks.effect(loops.root, loops.database, session, directory, request.goal)
     else:  # a goal.md may have been cloned, so it runs only when it is named
         raise AutoloopError(
             "There is no loop to check. For a goal file: /auto-loop check --file goal.md"
         )
     if request.dry_run:
-        return Notice(goals.describe(effect))
+        return Notice(goal_checks.describe(effect))
     if not (state or effect.terms.checks):
         raise AutoloopError(f"{request.goal} has no checks. List them under checks: at its top.")
     return ManualCheck(controller, effect, state)

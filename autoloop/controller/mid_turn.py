@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from autoloop.controller import lock, progress, sending
 from autoloop.controller.change import Change
-from autoloop.controller.loop_store import LoopStore
+from autoloop.controller.part import Part, changing
 from autoloop.core import budget, notices, permissions, prompts
 from autoloop.core.budget import Usage
 from autoloop.core.loop import Reason
@@ -15,7 +15,6 @@ from autoloop.core.notices import Level, Notice
 from autoloop.core.permissions import Answer, Prompt, Refusal
 from autoloop.core.phases import Phase
 from autoloop.core.prompts import PromptInputs
-from autoloop.core.rules import limit_reached
 from autoloop.core.state import Delay, LoopState
 from autoloop.core.text import one_line
 from autoloop.core.turn import Activity, Call, Todo, TranscriptSlice
@@ -29,10 +28,7 @@ _INTERRUPT_SECONDS = 10
 _WITHIN_A_TURN = ("permission", "question", "host-retry")
 
 
-class MidTurn:
-    def __init__(self, loops: LoopStore) -> None:
-        self._loops = loops
-
+class MidTurn(Part):
     def spend(self, loop: int, request: str, usage: Usage, *, is_work: bool, job: str = "") -> None:
         """Counts one model request of the session or of a subagent. A summary is not work.
 
@@ -40,7 +36,7 @@ class MidTurn:
         """
 
         # A cost budget that is set before this is written has the request priced again.
-        needs_price = self._loops.database.state(loop).loop.max_cost is not None
+        needs_price = self._database.state(loop).loop.max_cost is not None
 
         def spend(change: Change) -> None:
             if _is_loops_work(change.state, job):
@@ -72,19 +68,13 @@ class MidTurn:
     def planned(self, loop: int, todos: tuple[Todo, ...]) -> None:
         self._loops.change(loop, lambda change: setattr(change.state.progress, "todos", todos))
 
-    def enforce_limits(self, loop: int, job: str = "") -> None:
+    @changing
+    def enforce_limits(self, change: Change, job: str = "") -> None:
         """Before each request. After a turn's last, the rules decide, so a promise counts."""
-
-        def enforce(change: Change) -> None:
-            state = change.state
-            is_over = state.loop.reason == Reason.MAX_ITERATIONS
-            limit = limit_reached(
-                state.loop, change.spent, unpriced=state.meter.unpriced, counting_iterations=is_over
-            )
-            if limit and _is_loops_work(state, job):
-                _cut_short(change, limit)
-
-        self._loops.change(loop, enforce)
+        state = change.state
+        limit = change.limit(counting_iterations=state.loop.reason == Reason.MAX_ITERATIONS)
+        if limit and _is_loops_work(state, job):
+            _cut_short(change, limit)
 
     def attend(
         self, loop: int, activity: Activity, silent_for: float, unattended: bool
@@ -116,33 +106,27 @@ class MidTurn:
         """For a host that asks before it shows a prompt."""
         return self._loops.change(loop, lambda change: _answer(change, prompt, False, unattended))
 
-    def compacting(self, loop: int, reading: TranscriptSlice) -> str:
+    @changing
+    def compacting(self, change: Change, reading: TranscriptSlice) -> str:
         """Saves the progress of the turn so far, and returns what must outlive the compaction."""
-
-        def freeze(change: Change) -> str:
-            state = change.state
-            if reading.found:
-                sending.confirm(state)
-            if state.phase is Phase.STOPPED:
-                state.briefing.recap = ""  # a resume brings the task in again
-                return ""
-            if reading.turn and not state.delivery.unconfirmed:
-                progress.save(change, reading.turn)
-            # A continuation that the agent has not answered yet may go with the summary.
-            is_unanswered = reading.turn is None and state.phase is Phase.WORKING
-            now = (
-                sending.prompt_inputs(change)
-                if is_unanswered
-                else PromptInputs(state.file, fits=change.messaging.fits)
-            )
-            now = replace(now, own_steps=state.progress.own_steps, pinned=state.terms.pinned)
-            state.briefing.recap = masked(prompts.after_compaction(state.loop, now))
-            state.guards.compactions += 1
-            if state.guards.compactions >= _COMPACTIONS_IN_A_ROW:
-                _cut_short(change, Reason.COMPACTING)
-            return state.briefing.recap
-
-        return self._loops.change(loop, freeze) or ""
+        state = change.state
+        if reading.found:
+            sending.confirm(state)
+        if state.phase is Phase.STOPPED:
+            state.briefing.recap = ""  # a resume brings the task in again
+            return ""
+        if reading.turn and not state.delivery.unconfirmed:
+            progress.save(change, reading.turn)
+        # A continuation that the agent has not answered yet may go with the summary.
+        is_unanswered = reading.turn is None and state.phase is Phase.WORKING
+        bare = PromptInputs(state.file, fits=change.host.fits)
+        now = sending.prompt_inputs(change) if is_unanswered else bare
+        now = replace(now, own_steps=state.progress.own_steps, pinned=state.terms.pinned)
+        state.briefing.recap = masked(prompts.after_compaction(state.loop, now))
+        state.guards.compactions += 1
+        if state.guards.compactions >= _COMPACTIONS_IN_A_ROW:
+            _cut_short(change, Reason.COMPACTING)
+        return state.briefing.recap
 
 
 def _is_loops_work(state: LoopState, job: str) -> bool:

@@ -14,6 +14,7 @@ import tempfile
 import threading
 import time
 from pathlib import Path
+from typing import Any
 
 from autoloop.core.notices import Level, Notice
 from autoloop.core.text import one_line
@@ -47,23 +48,17 @@ def run_pending(root: Path, database: Database) -> None:
                 database.add_notice(state.id, state.root, item.session, notice, "toast")
 
 
-def _run(command: str, item: OutboxItem, database: Database) -> str:
+def _run(line: str, item: OutboxItem, database: Database) -> str:
     """Returns how it failed, if it did. The facts go on stdin, and never into the command line."""
     state = database.state(item.loop)
     facts = {"message": item.notice.text} | status.as_json(state, time.time())
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as said:
         given.write(json.dumps(facts).encode() + b"\n")
         given.seek(0)
+        streams: dict[str, Any] = {"stdin": given, "stdout": said, "stderr": said}
+        environment = command_environment()
         try:
-            process = subprocess.Popen(
-                command,
-                shell=True,
-                cwd=state.root,
-                env=command_environment(),
-                stdin=given,
-                stdout=said,
-                stderr=said,
-            )
+            process = subprocess.Popen(line, shell=True, cwd=state.root, env=environment, **streams)
             code = process.wait(_COMMAND_SECONDS)
         except subprocess.TimeoutExpired:
             stop_tree(process.pid)
@@ -72,9 +67,8 @@ def _run(command: str, item: OutboxItem, database: Database) -> str:
         except (OSError, ValueError) as error:
             return f"could not start: {error}"
         said.seek(max(said.seek(0, os.SEEK_END) - 300, 0))
-        return (
-            f"exited {code}: {one_line(said.read().decode(errors='replace'), 300)}" if code else ""
-        )
+        last_words = one_line(said.read().decode(errors="replace"), 300)
+        return f"exited {code}: {last_words}" if code else ""
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from autoloop.controller import progress, sending
 from autoloop.controller.change import Change
-from autoloop.controller.loop_store import LoopStore
+from autoloop.controller.part import Part, changing
 from autoloop.core.loop import Reason
 from autoloop.core.notices import Notice
 from autoloop.core.phases import Event, Phase
@@ -17,10 +17,7 @@ from autoloop.core.world import Owner
 from autoloop.system.process import is_alive
 
 
-class Recovery:
-    def __init__(self, loops: LoopStore) -> None:
-        self._loops = loops
-
+class Recovery(Part):
     def failed(self, loop: int, error: str) -> None:
         self._loops.change(loop, lambda change: change.halt(Reason.ERROR, error))
 
@@ -30,46 +27,40 @@ class Recovery:
     def host_lost(self, loop: int, detail: str = "") -> None:
         self._loops.change(loop, lambda change: change.halt(Reason.HOST_RESTARTED, detail))
 
-    def take_ownership(self, loop: int, owner: Owner) -> None:
+    @changing
+    def take_ownership(self, change: Change, owner: Owner) -> None:
         """Gives a stopped loop whose host has gone to one that was already running."""
+        state = change.state
+        if not is_alive(state.owner.host):
+            state.owner = owner
+            if state.phase is Phase.WORKING:
+                change.halt(Reason.HOST_RESTARTED)
 
-        def take(change: Change) -> None:
-            state = change.state
-            if not is_alive(state.owner.host):
-                state.owner = owner
-                if state.phase is Phase.WORKING:
-                    change.halt(Reason.HOST_RESTARTED)
-
-        self._loops.change(loop, take)
-
+    @changing
     def inherit(
-        self, loop: int, owner: Owner, reading: TranscriptSlice, *, host_resumed: bool
+        self, change: Change, owner: Owner, reading: TranscriptSlice, *, host_resumed: bool
     ) -> None:
         """Gives a loop whose host has gone to a new one. It stays paused unless `host_resumed`."""
-
-        def inherit(change: Change) -> None:
-            state = change.state
-            if is_alive(state.owner.host):
-                return
-            state.owner = owner
-            was_cut_off = state.loop.active or state.loop.reason == Reason.HOST_RESTARTED
-            if was_cut_off and host_resumed and not state.unaccepted:
-                state.meter.stop_clock(state.meter.touched_at)
-                change.activate()
-                state.go(Event.HOST_RESUMED)
-                sending.confirm(state)
-                change.tell(Notice("The host restarted and resumed the turn. The loop goes on."))
-                return
-            turn = reading.turn
-            if was_cut_off and reading.found and turn and Mark.INPUT not in turn.events:
-                progress.save(change, turn)
-            change.halt(Reason.HOST_RESTARTED)
-
-        self._loops.change(loop, inherit)
+        state = change.state
+        if is_alive(state.owner.host):
+            return
+        state.owner = owner
+        was_cut_off = state.loop.active or state.loop.reason == Reason.HOST_RESTARTED
+        if was_cut_off and host_resumed and not state.unaccepted:
+            state.meter.stop_clock(state.meter.touched_at)
+            change.activate()
+            state.go(Event.HOST_RESUMED)
+            sending.confirm(state)
+            change.tell(Notice("The host restarted and resumed the turn. The loop goes on."))
+            return
+        turn = reading.turn
+        if was_cut_off and reading.found and turn and Mark.INPUT not in turn.events:
+            progress.save(change, turn)
+        change.halt(Reason.HOST_RESTARTED)
 
     def restore(self, remembered: Iterable[LoopState]) -> None:
         """Puts loops that a host still remembers into a new record, paused."""
-        database = self._loops.database
+        database = self._database
         for old in remembered:
             with database.transaction():
                 if old.file not in self._loops.unknown_files():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from autoloop.controller.change import Change
-from autoloop.controller.loop_store import LoopStore
+from autoloop.controller.part import Part, changing
 from autoloop.core import budget, notices, prompts
 from autoloop.core.budget import Spent
 from autoloop.core.decisions import Why
@@ -14,7 +14,6 @@ from autoloop.core.notices import Notice
 from autoloop.core.phases import Event, Phase
 from autoloop.core.progress import Shown
 from autoloop.core.prompts import PromptInputs
-from autoloop.core.rules import limit_reached
 from autoloop.core.state import LoopState, Send
 from autoloop.core.text import digest, one_line
 from autoloop.core.world import Owner
@@ -45,23 +44,17 @@ class Renew:
 Step = Send | Later | Renew | None
 
 
-class Sending:
-    def __init__(self, loops: LoopStore) -> None:
-        self._loops = loops
-
+class Sending(Part):
     def next(self, loop: int, message_id: str = "") -> Step:
         """For an idle session, or in phase ASKED. A host may have an id ready for the message."""
         step = self._loops.change(loop, lambda change: next_step(change, message_id))
-        return unless_stopped(self._loops.database.state(loop), step)
+        return unless_stopped(self._database.state(loop), step)
 
-    def end_wait(self, loop: int) -> None:
+    @changing
+    def end_wait(self, change: Change) -> None:
         """When the host says that the limit which the loop is waiting for has lifted."""
-
-        def end_wait(change: Change) -> None:
-            if change.state.waiting.is_for(*_BEFORE_A_TURN):
-                change.state.waiting.delay = None
-
-        self._loops.change(loop, end_wait)
+        if change.state.waiting.is_for(*_BEFORE_A_TURN):
+            change.state.waiting.delay = None
 
     def sent(self, loop: int, send: Send, transcript: str = "") -> None:
         def sent(change: Change) -> None:
@@ -70,30 +63,24 @@ class Sending:
             change.state.delivery.transcript = transcript
 
         # A service that takes this one's place has to know the transcript.
-        is_news = transcript != self._loops.database.state(loop).delivery.transcript
+        is_news = transcript != self._database.state(loop).delivery.transcript
         (self._loops.change if is_news else self._loops.defer)(loop, sent)
 
-    def move(self, loop: int, session: str, owner: Owner) -> bool:
+    @changing
+    def move(self, change: Change, session: str, owner: Owner) -> bool:
         """After a Renew. False if the person has stopped the loop or spoken to it meanwhile."""
+        state = change.state
+        if may_move := state.delivery.awaits_session and state.phase is Phase.DUE:
+            change.move(session)
+            state.owner, state.delivery.has_moved = owner, True
+        return may_move
 
-        def move(change: Change) -> bool:
-            state = change.state
-            if may_move := state.delivery.awaits_session and state.phase is Phase.DUE:
-                change.move(session)
-                state.owner, state.delivery.has_moved = owner, True
-            return may_move
-
-        return bool(self._loops.change(loop, move))
-
-    def take_over(self, loop: int, owner: Owner) -> None:
+    @changing
+    def take_over(self, change: Change, owner: Owner) -> None:
         """By the host of the session that the loop was moved to. It never resumes a loop."""
-
-        def take_over(change: Change) -> None:
-            if change.state.phase is Phase.DUE and not change.state.delivery.cursor:
-                change.state.owner = owner
-                change.state.go(Event.HANDED_OVER)
-
-        self._loops.change(loop, take_over)
+        if change.state.phase is Phase.DUE and not change.state.delivery.cursor:
+            change.state.owner = owner
+            change.state.go(Event.HANDED_OVER)
 
 
 def unless_stopped(state: LoopState, step: Step) -> Step:
@@ -132,7 +119,7 @@ def prompt_inputs(change: Change) -> PromptInputs:
         weakened=state.proof.weakened if why in (Why.TESTS_WEAKENED, Why.RESUMED) else (),
         unchecked=state.progress.unchecked if why is Why.UNCHECKED_STEP else (),
         unproven=state.progress.unproven,
-        fits=change.messaging.fits,
+        fits=change.host.fits,
     )
 
 
@@ -151,12 +138,7 @@ def next_step(change: Change, message_id: str = "") -> Step:
     if state.phase is Phase.WORKING:
         return _no_turn_yet(change)
     is_new_iteration = state.phase is Phase.DUE and not _repeats_turn(state)
-    if limit := limit_reached(
-        state.loop,
-        change.spent,
-        unpriced=state.meter.unpriced,
-        counting_iterations=is_new_iteration,
-    ):
+    if limit := change.limit(counting_iterations=is_new_iteration):
         change.stop(limit, interrupt=state.phase is Phase.WAITING)
         return None
     if state.phase is Phase.WAITING:
@@ -196,11 +178,11 @@ def _record(change: Change, message_id: str) -> Send:
         change.log(Notice(label))
     else:
         more = [notices.baseline(baseline)] if baseline and is_start else []
-        echo = change.echo("Started" if is_start else "Resumed")
-        label = "\n".join([echo, *notices.terms(loop, change.pins), *more])
+        verb = "Started" if is_start else "Resumed"
+        label = change.echo(verb, *notices.terms(loop, change.pins), *more)
     # The cursor names the turn that this message follows.
     place = f"{loop.session} {state.meter.started_at} {state.document.revision} {delivery.cursor}"
-    message_id = message_id or change.messaging.name(digest(place))
+    message_id = message_id or change.host.message_id(digest(place))
     shows = Shown.everything(loop, state.progress.own_steps)
     send = Send(message_id, *masked((text, label)), shows, not delivery.cursor)
     state.go(Event.SENT)

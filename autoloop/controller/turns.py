@@ -6,17 +6,9 @@ from dataclasses import replace
 
 from autoloop.controller import lock, progress, sending, verification
 from autoloop.controller.change import Change
-from autoloop.controller.loop_store import LoopStore
+from autoloop.controller.part import Part
 from autoloop.core import notices
-from autoloop.core.decisions import (
-    Continue,
-    Retry,
-    RuleInputs,
-    Stop,
-    Verify,
-    Wait,
-    Why,
-)
+from autoloop.core.decisions import Continue, Retry, RuleInputs, Stop, Verify, Wait, Why
 from autoloop.core.failures import Failing, Failure, FailureKind
 from autoloop.core.guards import Streaks
 from autoloop.core.loop import Reason
@@ -35,16 +27,13 @@ from autoloop.workspace import changes
 _NOTICEABLE_SECONDS = 5
 
 
-class Turns:
-    def __init__(self, loops: LoopStore) -> None:
-        self._loops = loops
-
+class Turns(Part):
     def proceed(self, loop: int, reading: TranscriptSlice) -> Effect | sending.Step:
         """Decides the finished turn and records the next message, with one write for both."""
         step = self._loops.change(loop, lambda it: observe(it, reading) or sending.next_step(it))
         if isinstance(step, Effect):
             return step
-        return sending.unless_stopped(self._loops.database.state(loop), step)
+        return sending.unless_stopped(self._database.state(loop), step)
 
 
 def observe(change: Change, reading: TranscriptSlice) -> Effect | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from autoloop.controller import lock
 from autoloop.controller.change import Change
-from autoloop.controller.loop_store import LoopStore
+from autoloop.controller.part import Part
 from autoloop.core import judge, notices
 from autoloop.core.decisions import Retry, Verify, Why
 from autoloop.core.errors import AutoloopError
@@ -26,50 +26,40 @@ from autoloop.system.masking import masked
 from autoloop.verify.effects import Effect, EffectKind, Outcome
 
 
-class Verification:
-    def __init__(self, loops: LoopStore) -> None:
-        self._loops = loops
-
+class Verification(Part):
     def baseline(self, state: LoopState) -> Effect | None:
         """What has to be taken before the loop's next message, if anything."""
-        if not state.needs_baseline:
-            return None
-        return self._loops.change(state.id, _ask_for_baseline)
+        return self._loops.change(state.id, _ask_for_baseline) if state.needs_baseline else None
 
     def on_demand(self, state: LoopState) -> Effect:
         """The checks as a claim would run them. The outcome decides nothing."""
         if not (state.terms.lock["checks"] or state.terms.lock["pins"]):
             raise AutoloopError('This loop has no checks. To add one: /auto-loop set --check "CMD"')
-        return _effect(state, self._loops.database, EffectKind.CHECKS, secrets.token_hex(8))
+        return _effect(state, self._database, EffectKind.CHECKS, secrets.token_hex(8))
 
     def submit(self, effect: Effect, outcome: Outcome) -> None:
-        def submit(change: Change) -> None:
-            state, found = change.state, outcome.evidence
-            if outcome.usage:
-                change.count(f"judge {secrets.token_hex(8)}", outcome.usage)
-            if effect.kind is EffectKind.BASELINE:
-                if state.needs_baseline and effect.key == _baseline_key(state):
-                    _take_baseline(change, effect, outcome)
-                return
-            if found.results:
-                state.proof.results, state.proof.checked = (
-                    found.results,
-                    Checked(change.now, state.loop.iteration),
-                )
-            if effect.key != state.proof.evidence_for:
-                return
-            if effect.kind is EffectKind.JUDGE:
-                _take_ruling(change, outcome)
-            else:
-                state.proof.evidence = replace(found, ruling=state.proof.evidence.ruling)
+        self._loops.change(effect.loop, lambda change: _take(change, effect, outcome))
 
-        self._loops.change(effect.loop, submit)
+
+def _take(change: Change, effect: Effect, outcome: Outcome) -> None:
+    state, proof, found = change.state, change.state.proof, outcome.evidence
+    if outcome.usage:
+        change.count(f"judge {secrets.token_hex(8)}", outcome.usage)
+    if effect.kind is EffectKind.BASELINE:
+        if state.needs_baseline and effect.key == _baseline_key(state):
+            _take_baseline(change, effect, outcome)
+        return
+    if found.results:
+        proof.results, proof.checked = found.results, Checked(change.now, state.loop.iteration)
+    if effect.key == proof.evidence_for and effect.kind is EffectKind.JUDGE:
+        _take_ruling(change, outcome)
+    elif effect.key == proof.evidence_for:
+        proof.evidence = replace(found, ruling=proof.evidence.ruling)
 
 
 def _evidence_key(state: LoopState, turn: Turn) -> str:
-    return digest(
-        ascii((state.token, turn.id, state.terms.lock, state.loop.task, state.loop.notes))
-    )
+    loop = state.loop
+    return digest(ascii((state.token, turn.id, state.terms.lock, loop.task, loop.notes)))
 
 
 def has_looked_at(state: LoopState, turn: Turn) -> bool:
@@ -107,21 +97,15 @@ def close(state: LoopState, turn: Turn, outcome: Reason | Why | None) -> None:
         told = {finding.key for finding in proof.weakened}
         proof.weakened = tuple(finding for finding in found.findings if finding.key in told)
     if ruling := found.ruling:
-        state.proof.judge_failures = 0 if ruling.verdict else state.proof.judge_failures + 1
+        proof.judge_failures = 0 if ruling.verdict else proof.judge_failures + 1
         if ruling.verdict:
-            state.proof.judge_refusals = (
-                state.proof.judge_refusals + 1 if outcome is Why.JUDGE_REFUSED else 0
-            )
+            proof.judge_refusals = proof.judge_refusals + 1 if outcome is Why.JUDGE_REFUSED else 0
 
 
 def _effect(state: LoopState, database: Database, kind: EffectKind, key: str) -> Effect:
-    terms = state.as_locked
-    has_copy = (
-        state.proof.has_test_copy is None
-        if kind is EffectKind.BASELINE
-        else state.proof.has_test_copy
-    )
-    is_guarded = has_copy and terms.test_guard and (terms.can_end or kind is EffectKind.BASELINE)
+    terms, has_copy = state.as_locked, state.proof.has_test_copy
+    is_wanted = has_copy is None if kind is EffectKind.BASELINE else has_copy and terms.can_end
+    is_guarded = is_wanted and terms.test_guard
     return Effect(
         state.id,
         kind,
@@ -162,27 +146,22 @@ def _show_wait(change: Change, effect: Effect) -> None:
 
 
 def _take_ruling(change: Change, outcome: Outcome) -> None:
-    state, ruling, failure = change.state, outcome.evidence.ruling, outcome.failure
-    step = failure and after_failure(
-        state.loop, failure, change.local_time, state.proof.judge_failing
-    )
-    if isinstance(step, Retry) and step.failure.kind in (
-        FailureKind.RATE_LIMIT,
-        FailureKind.OUTAGE,
-    ):
+    state, proof, failure = change.state, change.state.proof, outcome.failure
+    step = failure and after_failure(state.loop, failure, change.local_time, proof.judge_failing)
+    passing = (FailureKind.RATE_LIMIT, FailureKind.OUTAGE)
+    if isinstance(step, Retry) and step.failure.kind in passing:
         # Another turn would not bring the judge back, and the checks will be stale by then.
-        state.proof.judge_failing = state.proof.judge_failing.after(step.failure, change.now)
-        state.proof.evidence = replace(state.proof.evidence, results=None)
+        proof.judge_failing = proof.judge_failing.after(step.failure, change.now)
+        proof.evidence = replace(proof.evidence, results=None)
         change.wait(step.failure.wait, f"the judge: {failure}", change.now + step.seconds)
         return
     if not failure:
-        state.proof.judge_failing = Failing()
-    state.proof.evidence, state.proof.ruling = replace(state.proof.evidence, ruling=ruling), ruling
-    if (
-        state.proof.evidence.results is not None
-    ):  # they were last looked at before the judge was asked
+        proof.judge_failing = Failing()
+    proof.ruling = outcome.evidence.ruling
+    proof.evidence = replace(proof.evidence, ruling=proof.ruling)
+    if proof.evidence.results is not None:  # the pins were last looked at before the judge
         lock.look_at_pins(change)
-        state.proof.evidence = replace(state.proof.evidence, changed_pins=state.terms.changed_pins)
+        proof.evidence = replace(proof.evidence, changed_pins=state.terms.changed_pins)
 
 
 def _take_baseline(change: Change, effect: Effect, outcome: Outcome) -> None:
@@ -192,9 +171,8 @@ def _take_baseline(change: Change, effect: Effect, outcome: Outcome) -> None:
         change.take_back_news()
         is_start = state.delivery.why is None
         if refusal := _refusal(effect, found):
-            kept = "The stopped loop is still there to resume. " * bool(
-                is_start and state.ending.replaces
-            )
+            has_kept = is_start and state.ending.replaces
+            kept = "The stopped loop is still there to resume. " if has_kept else ""
             change.stop(Reason.REFUSED if is_start else Reason.ERROR, kept + refusal)
             return
     if state.proof.baseline is None:

@@ -36,7 +36,7 @@ class Check:
         ]
         kind = "script" if self.script else "file exists" if self.file else ""
         place = f"in {self.folder}" if self.folder else ""
-        remarks = ", ".join(filter(None, (kind, place, *terms, "review" * self.review)))
+        remarks = ", ".join(filter(None, (kind, place, *terms, "review" if self.review else "")))
         return f"`{self.name}`" + (f" ({remarks})" if remarks else "")
 
 

@@ -28,9 +28,8 @@ class Streaks:
         changed_files = turn.changed_files
         if Mark.INPUT in turn.events:  # a person or a background job has brought something new
             return Streaks()
-        words = (
-            " ".join(event for event in turn.events if isinstance(event, str)).casefold().split()
-        )
+        texts = (event for event in turn.events if isinstance(event, str))
+        words = " ".join(texts).casefold().split()
         said, results = digest(repr(words)), digest(repr(sorted(set(turn.tool_results))))
         # An agent that works through its tools and says nothing is not repeating itself.
         is_mute_work = turn.used_tools and not words

@@ -136,7 +136,8 @@ def terms(loop: Loop, pins: Mapping[str, Collection[str]]) -> list[str]:
         for pattern, files in pins.items()
     )
     names = dict.fromkeys(name.lower() for name, _ in contract_of(loop.task).terms)
-    never_run = " (never run; a command goes in --check)" * ("verify" in names and not loop.checks)
+    is_unproved = "verify" in names and not loop.checks
+    never_run = " (never run; a command goes in --check)" if is_unproved else ""
     lines = [pinned and f"Pinned: {pinned}", names and f"Contract: {', '.join(names)}{never_run}"]
     if loop.fresh:
         lines.append(f'A message lasts for one iteration. For one that stays: {RESUME} "note"')

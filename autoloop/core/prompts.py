@@ -64,6 +64,8 @@ _GUARD_RULE = """\
 - Make tests pass by mending the code. autoloop notices tests that are deleted, skipped or \
 weakened. If one is itself wrong, say why and promise BLOCKED."""
 
+_CHECKS_RULE = "- autoloop itself runs these checks {}, and all must pass:"
+_PINS_RULE = "- These are pinned. Changing, adding or removing such a file stops the loop:"
 _REFUSED = "Your promise was not accepted:"
 _WHY = {
     Why.UNCHECKED_STEP: f"{_REFUSED} the same reply has an unchecked step. Do it or, if the task "
@@ -218,13 +220,8 @@ def _tag(loop: Loop) -> str:
 
 
 def _rules(loop: Loop, now: PromptInputs, room: int) -> str:
-    end = (
-        _RALPH_RULE
-        if loop.ralph
-        else _FOREVER_RULE
-        if loop.forever
-        else _DONE_RULE.format(_tag(loop))
-    )
+    no_end = _RALPH_RULE if loop.ralph else _FOREVER_RULE
+    end = _DONE_RULE.format(_tag(loop)) if loop.can_end else no_end
     when = "when you promise" if loop.can_end and not loop.until_green else "after each reply"
     rules = (
         _RULES,
@@ -232,18 +229,8 @@ def _rules(loop: Loop, now: PromptInputs, room: int) -> str:
         "" if loop.ralph else _BLOCKED_RULE,
         _FRESH_RULE if loop.fresh else "",
         _GUARD_RULE if loop.checks and loop.test_guard and loop.can_end else "",
-        _quote(
-            f"- autoloop itself runs these checks {when}, and all must pass:",
-            "\n".join(map(str, loop.checks)),
-            room,
-            now.file,
-        ),
-        _quote(
-            "- These are pinned. Changing, adding or removing such a file stops the loop:",
-            "\n".join(now.pinned),
-            room,
-            now.file,
-        ),
+        _quote(_CHECKS_RULE.format(when), "\n".join(map(str, loop.checks)), room, now.file),
+        _quote(_PINS_RULE, "\n".join(now.pinned), room, now.file),
     )
     return "\n".join(filter(None, rules))
 
@@ -263,12 +250,8 @@ def _evidence(now: PromptInputs, share: float) -> str:
     if ruling and ruling.verdict in (Verdict.CONTINUE, Verdict.BLOCKED):
         parts.append(f"The judge's reason (data):\n{fenced(_fitted(ruling.reason, 400, clip))}")
     for title, items in ((_UNCHECKED, now.unchecked), (_UNPROVEN, now.unproven)):
-        listed = "\n".join(f"- {clip(item, 105)}" for item in items)
-        parts += (
-            [f"{title}\n{fenced(_fitted(listed, int(_CLAIMED_ROOM * share), clip))}"]
-            if items
-            else []
-        )
+        if listed := "\n".join(f"- {clip(item, 105)}" for item in items):
+            parts.append(f"{title}\n{fenced(_fitted(listed, int(_CLAIMED_ROOM * share), clip))}")
     return _join(*parts)
 
 
@@ -343,9 +326,8 @@ def _quote(title: str, text: str, room: int, file: str) -> str:
 
 def _fitted(text: str, room: int, cut: Callable[[str, int], str]) -> str:
     part = cut(text, room)
-    while (
-        len(fenced(part)) > room + 10 and len(part) > 3
-    ):  # a long run of backticks needs a longer fence
+    # A long run of backticks needs a longer fence.
+    while len(fenced(part)) > room + 10 and len(part) > 3:
         part = cut(text, len(part) * 3 // 4)
     return part
 

@@ -17,15 +17,7 @@ from __future__ import annotations
 
 from autoloop.core import budget, claims, notices
 from autoloop.core.budget import Spent
-from autoloop.core.decisions import (
-    Continue,
-    Decision,
-    RuleInputs,
-    Stop,
-    Verify,
-    Wait,
-    Why,
-)
+from autoloop.core.decisions import Continue, Decision, RuleInputs, Stop, Verify, Wait, Why
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.reply import Promise, Reply
 from autoloop.core.retries import after_failure
@@ -63,19 +55,17 @@ def decide(loop: Loop, turn: Turn, known: RuleInputs) -> Decision:
             detail = notices.refused(call.name, loop.permissions, can_allow=call.could_be_allowed)
             return Stop(Reason.NEEDS_PERMISSION, detail)
         return Stop(guard)
-    if limit := limit_reached(loop, known.spent, unpriced=known.unpriced):
+    if limit := limit_reached(loop, known.spent, known.unpriced):
         return Stop(limit)
     near_miss = Why.NEAR_MISS if reply.near_miss and loop.can_end else None
     # What it waits for may be no job that the host knows of, such as a build on a server.
     idle_turns = known.streaks.stalled if reply.is_waiting else 0
-    seconds = (
-        min(loop.backoff * 2 ** min(idle_turns, 20), _LONGEST_IDLE_SECONDS) if idle_turns else 0
-    )
-    return Continue(why or near_miss, known.streaks.near(loop), seconds)
+    seconds = loop.backoff * 2 ** min(idle_turns, 20) if idle_turns else 0
+    return Continue(why or near_miss, known.streaks.near(loop), min(seconds, _LONGEST_IDLE_SECONDS))
 
 
 def limit_reached(
-    loop: Loop, spent: Spent, *, unpriced: bool, counting_iterations: bool = True
+    loop: Loop, spent: Spent, unpriced: bool, counting_iterations: bool = True
 ) -> Reason | None:
     if loop.at_limit and counting_iterations:
         return Reason.MAX_ITERATIONS

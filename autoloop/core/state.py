@@ -345,6 +345,11 @@ class LoopState:
         return {name: getattr(self.loop, name) for name in OPTIONS} | self.terms.lock
 
     @property
+    def is_one_off(self) -> bool:
+        """Any stop ends it, and it may run beside its session's stopped loop."""
+        return bool(self.terms.constructs)
+
+    @property
     def as_locked(self) -> Loop:
         return replace(self.loop, **self.terms.lock)
 

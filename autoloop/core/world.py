@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 
@@ -26,6 +27,23 @@ class Owner:
 
     def is_same(self, other: Owner) -> bool:
         return self.directory == other.directory and self.host == other.host
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What a kind of host asks of a message, and what it can do."""
+
+    title: str = ""
+    # Makes an id that the host accepts for a message, always the same for one digest.
+    message_id: Callable[[str], str] = str
+    # Whether the host passes on all of such a message.
+    fits: Callable[[str], bool] = lambda _: True
+    # What a person should know when they start a loop here.
+    start_remark: str = ""
+    # Where it lists no background shells: the variable that names the session in each.
+    shell_variable: str = ""
+    edits_requests: bool = False
+    breaks_silence: bool = False
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,6 @@ from dataclasses import replace
 from typing import Any
 
 from autoloop.controller import Controller
-from autoloop.controller.change import Messaging
 from autoloop.controller.sending import Later, Renew, Step
 from autoloop.core import budget
 from autoloop.core.notices import Level, Notice
@@ -76,8 +75,7 @@ class Driver:
         # The sessions whose next message a command is waiting to carry.
         self.reserved: set[str] = set()
         self._loops = controller.loops
-        self._loops.owner = owner
-        self._loops.messaging = Messaging(host.traits.message_id, host.traits.fits)
+        self._loops.owner, self._loops.host = owner, host.traits
         self._effects = EffectRunner(controller, host, self.wake)
         self._guest = guest
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -161,6 +159,11 @@ class Driver:
             if self._unloads:
                 self._unloads.keep_loaded(next(iter(self._timers), ""))
             return bool(later and later.keeps_turn)
+
+    async def read_now(self, state: LoopState) -> TranscriptSlice:
+        """The turn as far as the host has written it."""
+        reading = await self.host.read(state.loop.session, state.delivery.cursor, patient=False)
+        return reading or TranscriptSlice(False, None)
 
     def confirm(self, state: LoopState, send: Send, transcript: str = "") -> None:
         """The host has the message. Reading the turn would show that too."""
@@ -302,9 +305,7 @@ class Driver:
             went_on = isinstance(host, ResumesTurns) and await host.resumed_by_itself(
                 session, cursor
             )
-            reading = await host.read(session, cursor, patient=False) or TranscriptSlice(
-                False, None
-            )
+            reading = await self.read_now(state)
             self.controller.recovery.inherit(state.id, self.owner, reading, host_resumed=went_on)
         else:
             self.controller.recovery.take_ownership(state.id, self.owner)

@@ -7,8 +7,7 @@ happens in the host through `driver.port.Port`.
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Any, Protocol, runtime_checkable
 
 from autoloop.core.budget import Usage
@@ -17,6 +16,7 @@ from autoloop.core.notices import Notice
 from autoloop.core.permissions import Answer, Prompt
 from autoloop.core.state import LoopState, Send
 from autoloop.core.turn import Activity, TranscriptSlice
+from autoloop.core.world import Traits as Traits
 
 REINSTALLED = "autoloop was reinstalled or removed while it ran. Restart the host."
 
@@ -38,21 +38,6 @@ def cause_of(error: Exception) -> str:
     if isinstance(error, ImportError):  # some modules are imported only when they are first needed
         return f"{REINSTALLED} ({error})"
     return f"autoloop failed: {error!r}" if is_bug(error) else str(error)
-
-
-@dataclass(frozen=True)
-class Traits:
-    title: str
-    # Makes an id that the host accepts for a message, always the same for one digest.
-    message_id: Callable[[str], str] = str
-    # Whether the host passes on all of such a message.
-    fits: Callable[[str], bool] = lambda _: True
-    # What a person should know when they start a loop here.
-    start_remark: str = ""
-    # Where it lists no background shells: the variable that names the session in each.
-    shell_variable: str = ""
-    edits_requests: bool = False
-    breaks_silence: bool = False
 
 
 class Host(Protocol):

@@ -13,7 +13,6 @@ from autoloop.core.permissions import Answer, Prompt
 from autoloop.core.phases import Phase
 from autoloop.core.state import LoopState, Send
 from autoloop.core.tampering import may_write_state_file
-from autoloop.core.turn import TranscriptSlice
 from autoloop.driver import agent_tools, slash
 from autoloop.driver.agent_tools import NeedsApproval, ToolCall
 from autoloop.driver.driver import Driver
@@ -96,8 +95,7 @@ class Port:
         """What a summary of the session has to keep."""
         if not (state := self.state(session)):
             return ""
-        reading = await self._driver.host.read(session, state.delivery.cursor, patient=False)
-        recap = self._mid_turn.compacting(state.id, reading or TranscriptSlice(False, None))
+        recap = self._mid_turn.compacting(state.id, await self._driver.read_now(state)) or ""
         await self._interrupt_if_due(session)
         return recap
 

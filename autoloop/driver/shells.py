@@ -24,10 +24,8 @@ def with_jobs(reading: TranscriptSlice, state: LoopState, variable: str) -> Tran
     processes, jobs = having(variable, state.loop.session.__eq__), []
     for process in processes:
         with suppress(psutil.Error):
-            if (
-                process.parent() not in processes
-                and process.create_time() > state.meter.started_at - 1
-            ):
+            is_new = process.create_time() > state.meter.started_at - 1
+            if is_new and process.parent() not in processes:
                 # A sandbox wraps the command in programs of its own.
                 name = " ".join([process, *process.children(recursive=True)][-1].cmdline())
                 jobs.append(Job(str(process.pid), one_line(name, 80), is_shell=True))

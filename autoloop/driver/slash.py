@@ -261,9 +261,8 @@ def _report(controller: Controller, session: str, request: Control) -> str:
     if request.verb is Verb.HISTORY:
         past = loops.database.history(loops.root)
         if request.loop is not None:
-            return history.detail(
-                history.find(past, request.loop), loops.database, now, most_turns=3
-            )
+            state = history.find(past, request.loop)
+            return history.detail(state, loops.database, now, most_turns=3)
         more = "\nautoloop history lists the rest." if len(past) > _HISTORY_LENGTH else ""
         return history.overview(past[:_HISTORY_LENGTH], now) + more
     if own := loops.of_session(session):

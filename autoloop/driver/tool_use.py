@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import json
-from typing import Any
 
 from autoloop.core.text import digest, one_line
 from autoloop.core.turn import Call, Todo
-
-Json = dict[str, Any]
+from autoloop.system.jsonrpc import Json as Json
 
 _ONLY_READ = ("read", "grep", "glob", "list", "skill", "todowrite", "webfetch", "view_image")
 # A subagent's own calls are looked at one by one.

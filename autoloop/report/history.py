@@ -24,13 +24,10 @@ _REPLY_LENGTH = 300
 def account(state: LoopState, turn: Turn, decision: Decision, cost: Spent) -> dict[str, Any]:
     reply = turn.last_word
     said = next((event for event in reversed(turn.events) if isinstance(event, str)), "")
-    streaks = {
-        name: getattr(state.guards.streaks, name) for name in ("stalled", "repeating", "polling")
-    }
+    progress, streaks = state.progress, vars(state.guards.streaks)
+    streaks = {name: streaks[name] for name in ("stalled", "repeating", "polling")}
     evidence = [f"unchecked: {one_line(step, 100)}" for step in reply.unchecked[:3]]
-    evidence += [
-        f"not saved as completed: {one_line(item, 100)}" for item in state.progress.unproven[:3]
-    ]
+    evidence += [f"not saved as completed: {one_line(item, 100)}" for item in progress.unproven[:3]]
     evidence += [f"your open step: {one_line(step, 100)}" for step in state.progress.own_steps[:3]]
     evidence += [f"{name} {count} turns" for name, count in streaks.items() if count > 1]
     evidence += notices.findings(found := state.proof.evidence)
@@ -91,12 +88,9 @@ def detail(state: LoopState, database: Database, now: float, most_turns: int | N
         lines.append(f"The last {most_turns} turns; autoloop history {state.id} shows all.")
         decisions = decisions[-most_turns:]
     for at, turn in decisions:
-        seen = [
-            turn["ending"],
-            counted(turn["toolCalls"], "tool call"),
-            f"{turn['tokens']:,} tokens",
-        ]
-        seen += ["changed files"] * bool(turn["changedFiles"])
+        calls = counted(turn["toolCalls"], "tool call")
+        seen = [turn["ending"], calls, f"{turn['tokens']:,} tokens"]
+        seen += ["changed files"] if turn["changedFiles"] else []
         seen += [f"promised {turn['promise'].upper()}"] if turn["promise"] else []
         lines.append(f"\nIteration {turn['iteration']}, {status.clock(at, now)}: {', '.join(seen)}")
         lines += [f"  Reply ends: {turn['replyEnd'][-160:]}"] if turn["replyEnd"] else []

@@ -62,9 +62,8 @@ def checks_as_of(state: LoopState, health: str) -> str:
     else:
         when = "at the start" if checked.iteration is None else f"at iteration {checked.iteration}"
     if not state.proof.is_current:
-        return (
-            f"not run since the last changes ({when}: {health.replace(' passing', ' passed', 1)})"
-        )
+        past = health.replace(" passing", " passed", 1)
+        return f"not run since the last changes ({when}: {past})"
     count, comma, failed = health.partition(", ")
     return f"{count} {when}{comma}{failed}"
 
@@ -108,12 +107,9 @@ def listing(states: Sequence[LoopState], unknown_files: Sequence[str] = ()) -> s
 
 
 def as_json(state: LoopState, now: float) -> dict[str, Any]:
-    loop, usage, delay, checked = (
-        state.loop,
-        state.meter.usage,
-        state.waiting.delay,
-        state.proof.checked,
-    )
+    loop, usage, delay = state.loop, state.meter.usage, state.waiting.delay
+    proof, checked = state.proof, state.proof.checked
+    ran = {"at": checked and iso(checked.at), "iteration": checked and checked.iteration}
     facts = {
         "id": state.id,
         "project": state.root,
@@ -128,13 +124,7 @@ def as_json(state: LoopState, now: float) -> dict[str, Any]:
         "pinned": state.terms.pinned,
         "baseline": state.proof.baseline and list(map(result_json, state.proof.baseline)),
         "checkResults": list(map(result_json, state.proof.results)),
-        "checksRan": {
-            "at": checked and iso(checked.at),
-            "iteration": checked and checked.iteration,
-            "current": state.proof.is_current,
-        }
-        if state.proof.results
-        else None,
+        "checksRan": ran | {"current": proof.is_current} if proof.results else None,
         "weakenedTests": list(map(vars, state.proof.weakened)),
         "judgeSaid": state.proof.ruling and vars(state.proof.ruling),
         "task": loop.task,

@@ -107,10 +107,8 @@ def _heading(state: LoopState) -> Row:
         return Row("Judging" if delay.kind == "judge" else "Checking", Tone.INFO)
     if delay.kind in ("permission", "question"):
         return Row(f"Needs you ({delay.kind})", Tone.WARNING)
-    return Row(
-        f"Waiting ({delay.kind})",
-        Tone.INFO if delay.kind in ("background", "idle") else Tone.WARNING,
-    )
+    tone = Tone.INFO if delay.kind in ("background", "idle") else Tone.WARNING
+    return Row(f"Waiting ({delay.kind})", tone)
 
 
 def _need(state: LoopState, now: float) -> Sequence[str]:
@@ -119,12 +117,12 @@ def _need(state: LoopState, now: float) -> Sequence[str]:
         return [detail]
     if not state.loop.active:
         # What is to be accepted must have been seen whole.
-        more = "To read it all: /auto-loop status" * (detail != state.ending.detail)
-        finishing = "The turn is finishing." * (state.phase is Phase.WORKING and not detail)
+        more = "To read it all: /auto-loop status" if detail != state.ending.detail else ""
+        finishing = "The turn is finishing." if state.phase is Phase.WORKING and not detail else ""
         return [detail, more, finishing, notices.go_on(state.loop.reason)]
     if delay := state.waiting.delay:
         until = f"Until {status.clock(delay.until, now)}{_THEN.get(delay.kind, '')}"
-        return [one_line(delay.detail, 160), until * (delay.kind not in notices.VERIFYING)]
+        return [one_line(delay.detail, 160), "" if delay.kind in notices.VERIFYING else until]
     due = state.delivery.sent_at + state.loop.debounce_ms / 1000
     if state.phase is Phase.DUE and due > now + _NOTICEABLE_SECONDS:
         return [f"Next iteration at {status.clock(due, now)}"]
@@ -164,11 +162,12 @@ def _budgets(state: LoopState, time: str, seconds: float) -> Iterator[Row]:
     )
     for label, text, used, top, spell in amounts:
         is_near = top and not state.ending.ended and used >= top * _NEARLY_USED
-        yield Row(f"{text} of {spell(top)}" if top else text, _warning(is_near), label)
+        tone = Tone.WARNING if is_near else Tone.PLAIN
+        yield Row(f"{text} of {spell(top)}" if top else text, tone, label)
 
 
 def _tokens(state: LoopState) -> str:
-    return "about " * bool(state.meter.usage.estimated) + _short(state.meter.usage.tokens)
+    return ("about " if state.meter.usage.estimated else "") + _short(state.meter.usage.tokens)
 
 
 def _short(count: float) -> str:
@@ -250,7 +249,3 @@ def _items(
         yield Row(one_line(text, _ITEM_LENGTH), tone, marks[at % len(marks)])
     if (more := (total or len(texts)) - _LISTED) > 0:
         yield Row(f"and {more} more", Tone.MUTED, " ")
-
-
-def _warning(is_due: object) -> Tone:
-    return Tone.WARNING if is_due else Tone.PLAIN

@@ -80,9 +80,8 @@ class _Run:
     def run(self) -> LoopState | None:
         try:
             self._host = self._start(self._spec, self._running)
-            self._observer.notice(
-                Notice(f"{self._host.title} is running in {self._spec.directory}")
-            )
+            where = f"{self._host.title} is running in {self._spec.directory}"
+            self._observer.notice(Notice(where))
             try:
                 return self._watch()
             finally:
@@ -154,16 +153,13 @@ class _Run:
 
     def _hand_over(self, state: LoopState) -> Future[None] | None:
         """Moves a fresh loop to a new host. This process holds it until that one takes it over."""
-        spec = replace(
-            self._spec, session="", agent=state.terms.run_agent, model=state.terms.run_model
-        )
+        terms, move = state.terms, self._controller.sending.move
+        spec = replace(self._spec, session="", agent=terms.run_agent, model=terms.run_model)
         self._take_cost(is_last=True)
         with ExitStack() as running:
             host = self._start(spec, running)
             session, owner = self._open_session(host), replace(state.owner, host=self._runner)
-            if self._controls.is_interrupted or not self._controller.sending.move(
-                state.id, session, owner
-            ):
+            if self._controls.is_interrupted or not move(state.id, session, owner):
                 return None
             self._running.close()
             self._host, self._running = host, running.pop_all()

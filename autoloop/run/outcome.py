@@ -9,32 +9,17 @@ from autoloop.core.state import LoopState
 
 INTERRUPTED = 130
 _NEEDS_PERSON = 4
-EXIT_CODES = {
-    Reason.DONE: 0,
-    Reason.ERROR: 1,
-    Reason.HOST_RESTARTED: 1,
-    Reason.REFUSED: 2,
-    Reason.MAX_ITERATIONS: 3,
-    Reason.MAX_TOKENS: 3,
-    Reason.MAX_COST: 3,
-    Reason.MAX_DURATION: 3,
-    Reason.STALLED: 5,
-    Reason.REPEATING: 5,
-    Reason.POLLING: 5,
-    Reason.COMPACTING: 5,
-    Reason.NO_PRICES: _NEEDS_PERSON,
-    Reason.NEEDS_PERMISSION: _NEEDS_PERSON,
-    Reason.CONTRACT_CHANGED: _NEEDS_PERSON,
-    Reason.TESTS_WEAKENED: _NEEDS_PERSON,
-    Reason.JUDGE_DISAGREES: _NEEDS_PERSON,
-    Reason.BLOCKED: _NEEDS_PERSON,
-    Reason.FILE_REMOVED: _NEEDS_PERSON,
-    Reason.PLAN_MODE: _NEEDS_PERSON,
-    Reason.CANCELLED: INTERRUPTED,
-    Reason.INTERRUPTED: INTERRUPTED,
-    Reason.PAUSED: INTERRUPTED,
-    Reason.SESSION_DELETED: INTERRUPTED,
+# Any other stop needs a person.
+_STOPS_BY_CODE = {
+    0: (Reason.DONE,),
+    1: (Reason.ERROR, Reason.HOST_RESTARTED),
+    2: (Reason.REFUSED,),
+    3: (Reason.MAX_ITERATIONS, Reason.MAX_TOKENS, Reason.MAX_COST, Reason.MAX_DURATION),
+    5: (Reason.STALLED, Reason.REPEATING, Reason.POLLING, Reason.COMPACTING),
+    INTERRUPTED: (Reason.CANCELLED, Reason.INTERRUPTED, Reason.PAUSED, Reason.SESSION_DELETED),
 }
+EXIT_CODES = dict.fromkeys(Reason, _NEEDS_PERSON)
+EXIT_CODES |= {reason: code for code, reasons in _STOPS_BY_CODE.items() for reason in reasons}
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,15 @@ from __future__ import annotations
 import math
 from contextlib import suppress
 from dataclasses import fields
-from typing import Any, get_type_hints
+from typing import get_type_hints
 
 import psutil
 
 from autoloop.core.budget import Usage
 from autoloop.core.settings import OPTIONS, Source
 from autoloop.core.state import PARTS, LoopState
+from autoloop.system.jsonrpc import Json
 from autoloop.system.process import process_of
-
-Json = dict[str, Any]
 
 # It kept no figures for a request, so none can add to them.
 COUNTED_IN_FULL = Usage(*(10**15 for _ in fields(Usage)))

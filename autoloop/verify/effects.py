@@ -58,6 +58,14 @@ class Outcome:
     failure: Failure | None = None
 
 
+def pins_for(root: Path, loop: Loop, goal: str, kept: Pins | None = None) -> Pins:
+    """Refuses checks and pins that can't work."""
+    checks.validate(root, loop.checks)
+    # An agent that weakened the goal file would have an easier task the next time.
+    goals = [goal] if goal and (loop.checks or loop.pins) else []
+    return pins.take(root, [*loop.pins, *goals], loop.checks, kept or {})
+
+
 def perform(effect: Effect, is_called_off: Callable[[], bool]) -> Outcome:
     """For any kind but the judge. Raises CalledOffError once its processes have been ended."""
     terms = Terms(effect.root, effect.terms.check_timeout, effect.token, is_called_off)

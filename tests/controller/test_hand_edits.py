@@ -4,10 +4,10 @@ from unittest import mock
 import pytest
 
 from autoloop.controller import turns
-from autoloop.controller.change import Messaging
 from autoloop.controller.sending import Later
 from autoloop.core.errors import AutoloopError
 from autoloop.core.turn import Ending, Job
+from autoloop.core.world import Traits
 from autoloop.store import disk
 from tests.support import DONE, edit
 
@@ -226,7 +226,7 @@ def test_a_pause_that_lands_while_the_message_is_being_recorded_stops_it(chat):
         return digest
 
     chat.finish("One.")
-    chat.controller.loops.messaging = Messaging(name=name_and_pause)
+    chat.controller.loops.host = Traits(message_id=name_and_pause)
     assert isinstance(chat.next(), Later)
     assert chat.loop.reason == "paused"
 

@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from autoloop.controller.change import Messaging
 from autoloop.core.arguments import parse
 from autoloop.core.budget import Usage
 from autoloop.core.errors import AutoloopError
 from autoloop.core.permissions import Prompt
 from autoloop.core.turn import Call, TranscriptSlice, Turn
+from autoloop.core.world import Traits
 from autoloop.report import history, status, view
 from autoloop.workspace import project
 from tests.support import DONE, STATE_FILE, git, ruling
@@ -107,7 +107,7 @@ def test_each_message_fits_the_host_with_its_rules_whole(chat, filler):
     def fits(text):
         return len(text.encode()) <= 9600
 
-    chat.controller.loops.messaging = Messaging(fits=fits)
+    chat.controller.loops.host = Traits(fits=fits)
     opening = chat.start(f"--debounce 0 -- Scope: src only\n{filler * 5000}\nStop when: it hurts")
     chat.reply("## Next Steps\n" + "".join(f"- [ ] {n} {filler * 90}x\n" for n in range(50)))
     recap = chat.mid_turn.compacting(chat.state.id, TranscriptSlice(True, None))

@@ -1,0 +1,43 @@
+"""A new loop's options: its flags, over its session's settings, over the config files."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from autoloop.core.errors import UsageError
+from autoloop.core.settings import OPTIONS, Source
+from autoloop.store import config
+from autoloop.store.config import Defaults
+from autoloop.store.database import Database
+
+
+def for_new_loop(
+    root: Path, database: Database, session: str, flags: Mapping[str, Any]
+) -> Defaults:
+    chosen = config.load(root)
+    chosen.override(database.session_settings(session), Source.SESSION)
+    chosen.override(dict(flags), Source.LOOP)
+    return settled(chosen, sets_limit=True)
+
+
+def refuse_clashes(values: Mapping[str, Any]) -> None:
+    if values["forever"] and values["ralph"]:
+        raise UsageError("--forever keeps the guards and --ralph lifts them. Choose one.")
+    if values["until_green"] and (values["forever"] or values["ralph"]):
+        raise UsageError("--until-green ends a loop, which --forever and --ralph rule out.")
+    if values["until_green"] and not values["checks"]:
+        raise UsageError('--until-green needs something to pass. Add --check "CMD".')
+
+
+def settled(chosen: Defaults, *, sets_limit: bool) -> Defaults:
+    values, sources, limit = chosen.values, chosen.sources, "max_iterations"
+    refuse_clashes(values)
+    if sets_limit and sources[limit] == Source.DEFAULT:
+        values[limit] = None if values["forever"] else OPTIONS[limit].default
+    # In a config file it only says which model judges when one is asked for.
+    names_judge = values["judge_model"] and sources["judge_model"] in (Source.LOOP, Source.SESSION)
+    if names_judge and sources["judge"] not in (Source.LOOP, Source.SESSION):
+        chosen.override({"judge": True}, Source(sources["judge_model"]))
+    return chosen
