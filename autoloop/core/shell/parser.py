@@ -198,16 +198,13 @@ class _Reader:
                 self._redirect(command, node)
             elif node.type == "variable_assignment" and not command.words:
                 command.assignments.append(self._word(node))
-            elif (
-                (word := self._word(node))
-                and command.words[-1:]
-                and ((before := command.words[-1]).end == word.start)
-            ):
+            elif command.words and command.words[-1].end == self._start(node):
+                before, word = command.words[-1], self._word(node)
                 before.parts[-1:] = [before.parts[-1] + word.parts[0], *word.parts[1:]]
                 before.substitutions += word.substitutions
                 before.end = word.end
             else:
-                command.words.append(word)
+                command.words.append(self._word(node))
 
     def _redirect(self, command: Command, node: Node) -> None:
         children = node.children

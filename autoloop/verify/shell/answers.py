@@ -14,7 +14,8 @@ _IS_NOT_ZERO = re.compile(r"(?:-ne|-gt|!=) 0\b")
 
 
 class Answers:
-    def __init__(self, body: Body) -> None:
+    def __init__(self, body: Body, *, is_output_judged: bool) -> None:
+        self._is_output_judged = is_output_judged
         self._every = intent.programs_in(body)
         inner = [each for command in commands(body) for each in command.bodies]
         self._statements = [statement for each in (body, *inner) for statement in each]
@@ -28,7 +29,7 @@ class Answers:
     def suite_in(self, programs: Sequence[Program]) -> Program | None:
         return next((p for p in self._with_functions(programs) if p.is_suite), None)
 
-    def status_use(self, statement: Statement, later: Body, *, is_output_judged: bool) -> str:
+    def status_use(self, statement: Statement, later: Body) -> str:
         """`$?` or `PIPESTATUS`, if the next statement lets it decide something."""
         if not later:
             return ""
@@ -46,7 +47,7 @@ class Answers:
                 or _is_verdict(later[0])
                 or not intent.only_reports([p for p in following if not p.is_question])
             )
-        is_used = is_output_judged or is_choice or self._can_fail(later[0])
+        is_used = self._is_output_judged or is_choice or self._can_fail(later[0])
         return found[0].lstrip("${") if is_used else ""
 
     def is_answered(
@@ -65,9 +66,8 @@ class Answers:
 
     def is_answered_after(self, suite: Program, at: int) -> bool:
         later = [p for p in self._every if p.command.start >= at]
-        return any(
-            intent.gives_up(p) or p.repeats(suite) for p in self._with_functions(later)
-        ) or self.is_answered(suite, later[-1:], [])
+        reacts = any(intent.gives_up(p) or p.repeats(suite) for p in self._with_functions(later))
+        return reacts or self.is_answered(suite, later[-1:], [])
 
     def _with_functions(self, programs: Sequence[Program]) -> list[Program]:
         return [each for p in programs for each in (p, *self._functions.get(p.name, []))]

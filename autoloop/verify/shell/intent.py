@@ -14,8 +14,8 @@ def programs(*pipelines: Pipeline) -> list[Program]:
     return programs_in([Statement(list(pipelines))])
 
 
-def programs_in(body: Body) -> list[Program]:
-    return [Program(command) for command in commands(body) if not command.kind]
+def programs_in(*bodies: Body) -> list[Program]:
+    return [Program(command) for body in bodies for command in commands(body) if not command.kind]
 
 
 def sole(statement: Statement) -> Program | None:

@@ -56,11 +56,10 @@ def plan(text: str, shell: Shell, *, is_output_judged: bool, log: str = "") -> P
     needed = [] if "||" in text else [p.words[0].text for p in every if p.words]
     stages = script.body[-1].pipelines[-1].stages
     end = Program(stages[-1]).name if stages[1:] and rewrite.watched else ""
+    cutter = end if end in ("tail", "head") else ""
     if shell.name != "cmd":
         text = ("set -e; " if tracer.stops_early else "") + rewrite.result()
-    return Plan(
-        shell.command(text), rewrite.watched, needed, end if end in ("tail", "head") else ""
-    )
+    return Plan(shell.command(text), rewrite.watched, needed, cutter)
 
 
 def _refuse_unsound(found: Findings, *, has_commands: bool) -> None:

@@ -8,16 +8,11 @@ from __future__ import annotations
 
 import shlex
 from dataclasses import dataclass, field
-from typing import Protocol
 
+from autoloop.core.shell.tree import Command, Pipeline, Statement, Word
 from autoloop.core.text import one_line
 
-
-class Span(Protocol):
-    @property
-    def start(self) -> int: ...
-    @property
-    def end(self) -> int: ...
+Span = Word | Command | Pipeline | Statement
 
 
 @dataclass

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import PurePosixPath
 
 from autoloop.core.shell.parser import DEEPEST, parse
@@ -76,10 +77,8 @@ def _in_command(command: Command, place: _Place) -> Iterator[PurePosixPath]:
             place.variables[word.text.partition("=")[0]] = [v.partition("=")[2] for v in values]
     elif program.name in ("cd", "pushd") and program.arguments:
         target = _values(program.words[-1], place)[0]
-        if target == "-":
-            place.folder, place.previous = place.previous, place.folder
-        else:
-            place.folder, place.previous = _from(place, target), place.folder
+        folder = place.previous if target == "-" else _from(place, target)
+        place.folder, place.previous = folder, place.folder
     elif program.name == "popd":
         place.folder = place.previous
     else:
@@ -121,9 +120,7 @@ def _paths(first: str, program: Program, place: _Place) -> Iterator[str]:
 
 def _handed_on(program: Program) -> list[Word]:
     """The command that xargs, find, sudo or `cmd /c` runs."""
-    for index, (before, word) in enumerate(
-        zip(["", *program.arguments], program.arguments, strict=False), 1
-    ):
+    for index, (before, word) in enumerate(pairwise(["", *program.arguments]), 1):
         if program.name in ("xargs", "sudo"):
             if not (word.startswith("-") or _XARGS_VALUE.fullmatch(before)):
                 return program.words[index:]

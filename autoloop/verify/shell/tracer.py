@@ -12,7 +12,7 @@ from autoloop.verify.shell import intent
 from autoloop.verify.shell.answers import Answers
 from autoloop.verify.shell.dialects import needs_bash
 from autoloop.verify.shell.fates import Fate, Findings, Scope
-from autoloop.verify.shell.programs import DECLARES, INTERPRETER, SHOWS, Program
+from autoloop.verify.shell.programs import DECLARES, INTERPRETER, JUMPS, SHOWS, Program
 from autoloop.verify.shell.rewrite import Rewrite
 
 # Each is weighed against those after it, so the time grows faster than their number.
@@ -27,12 +27,10 @@ class Tracer:
         every = intent.programs_in(script.body)
         if len(every) > _MOST_COMMANDS:
             raise ShellError(f"it has over {_MOST_COMMANDS} commands")
-        self._kills = any(
-            "kill" in p.name or (p.name == "trap" and "kill" in p.line) for p in every
-        )
+        self._kills = any("kill" in (p.line if p.name == "trap" else p.name) for p in every)
         self._waits = [p.arguments for p in every if p.name == "wait"]
         self._traps_exit = any(p.name == "trap" and "exit 0" in p.line for p in every)
-        self._answers = Answers(script.body)
+        self._answers = Answers(script.body, is_output_judged=found.is_output_judged)
         self._called: set[tuple[int, Fate]] = set()
 
     def trace(self, fate: Fate, scope: Scope) -> None:
@@ -47,9 +45,7 @@ class Tracer:
         for index, statement in enumerate(body):
             later, program = body[index + 1 :], intent.sole(statement)
             scope.goes_on = outer.goes_on or (bool(working) and index < working[-1])
-            use = self._answers.status_use(
-                statement, later, is_output_judged=self.found.is_output_judged
-            )
+            use = self._answers.status_use(statement, later)
             fate = last
             if use:
                 fate = Fate.EXCUSED if last is Fate.EXCUSED else Fate.TESTED
@@ -91,9 +87,8 @@ class Tracer:
             self.rewrite.watch_apart(statement)
             self._statement(statement, Fate.KEPT, scope)
             return
-        self._statement(
-            statement, Fate.TESTED if is_awaited else Fate.EXCUSED, replace(scope, can_exit=False)
-        )
+        fate = Fate.TESTED if is_awaited else Fate.EXCUSED
+        self._statement(statement, fate, replace(scope, can_exit=False))
         if suite and not self._waits:
             self.found.abandoned = suite.line
 
@@ -164,9 +159,8 @@ class Tracer:
         end = Program(stages[-1])
         if fate is Fate.DROPPED:
             # `lsof -t | xargs kill` is as much a try as `kill` is.
-            if self._may_fail(end, scope) or (
-                end.name == "xargs" and {"kill", "rm"} & {*end.arguments}
-            ):
+            tidies_up = end.name == "xargs" and {"kill", "rm"} & {*end.arguments}
+            if tidies_up or self._may_fail(end, scope):
                 fate = Fate.EXCUSED if end.name == "xargs" else Fate.TESTED
             else:
                 self.rewrite.watch(pipeline)
@@ -208,11 +202,8 @@ class Tracer:
             if fate is Fate.DROPPED and intent.needs_watching(command.bodies[0]):
                 self.rewrite.watch(command)
             self._body(command.bodies[0], fate, replace(scope, can_exit=fate is not Fate.EXCUSED))
-        elif command.kind == "if":
+        elif command.kind in ("if", "case", "{"):
             self._branches(command, fate, scope)
-        elif command.kind in ("{", "case"):
-            for body in command.bodies:
-                self._body(body, fate, scope)
         else:
             self._loop(command, fate, scope)
 
@@ -222,15 +213,12 @@ class Tracer:
             if condition and fate is not Fate.EXCUSED:
                 first = condition[-1].pipelines[0]
                 is_negated = first.is_negated and len(condition[-1].pipelines) == 1
-                on_failure = (
-                    command.bodies[index:][:1] if is_negated else command.bodies[index + 1 :]
-                )
-                actions = [program for body in on_failure for program in intent.programs_in(body)]
-                tried = intent.programs_in(condition)
+                branches = command.bodies[index:]
+                on_failure = branches[:1] if is_negated else branches[1:]
+                actions = intent.programs_in(*on_failure)
                 if on_failure:
-                    on_success = [b for b in command.bodies[index:] if b not in on_failure]
-                    then = [program for body in on_success for program in intent.programs_in(body)]
-                    self._demand_answer(tried, actions, then)
+                    then = intent.programs_in(*(b for b in branches if b not in on_failure))
+                    self._demand_answer(intent.programs_in(condition), actions, then)
                 if any(intent.gives_up(action) or not action.name for action in actions):
                     own = Fate.TESTED
                     if is_negated:
@@ -238,14 +226,14 @@ class Tracer:
                         condition = [*condition[:-1], Statement([plain])]
                 elif not on_failure and Program(first.stages[0]).is_suite:
                     # `if pytest; then lint; fi` means `pytest && lint`.
-                    then = intent.programs_in(command.bodies[index])
+                    then = intent.programs_in(branches[0])
                     own = Fate.EXCUSED if any(map(intent.gives_up, then)) else Fate.DROPPED
             self._body(condition, own, scope)
         for body in command.bodies:
             self._body(body, fate, scope)
 
     def _loop(self, command: Command, fate: Fate, scope: Scope) -> None:
-        inner = intent.programs_in(command.bodies[0]) if command.bodies else []
+        inner = intent.programs_in(*command.bodies[:1])
         for condition in command.conditions:
             self._body(condition, Fate.EXCUSED, scope)
             # A loop that waits for something fails by running out of time.
@@ -279,11 +267,7 @@ class Tracer:
             for r in command.redirects
         )
         is_sure = not opens_file and (program.only_prints or name in ("", "set", *DECLARES))
-        if (
-            fate is Fate.DROPPED
-            and not is_sure
-            and name not in ("exit", "return", "break", "continue")
-        ):
+        if fate is Fate.DROPPED and not is_sure and name not in JUMPS:
             self.rewrite.watch(command)
             fate = Fate.KEPT
         if body := scope.functions.get(name):
@@ -320,9 +304,8 @@ class Tracer:
                 own = fate.inside
             if own is Fate.DROPPED and (is_shown or intent.needs_watching(body)):
                 self.rewrite.watch_apart(Word(body[0].start, body[-1].end, []))
-            self._body(
-                body, own, replace(scope, is_captured=True, can_exit=own is not Fate.EXCUSED)
-            )
+            captured = replace(scope, is_captured=True, can_exit=own is not Fate.EXCUSED)
+            self._body(body, own, captured)
 
     def _nested(self, program: Program, word: Word, fate: Fate, scope: Scope) -> bool:
         """Follows the shell text that a command runs. False if that is only known as it runs."""
@@ -336,15 +319,11 @@ class Tracer:
         rewrite = Rewrite(script.text, self.rewrite.log, self.rewrite.watched)
         tracer = Tracer(script, rewrite, self.found)
         tracer.stops_early = False
-        inner = Scope(
-            "pipefail" in program.arguments,
-            can_exit=fate is not Fate.EXCUSED,
-            depth=scope.depth + 2,
-        )
+        has_pipefail = "pipefail" in program.arguments
+        inner = Scope(has_pipefail, can_exit=fate is not Fate.EXCUSED, depth=scope.depth + 2)
         tracer.trace(fate, scope if program.name == "eval" else inner)
-        documents = [
-            r for r in program.command.redirects if r.target is word and r.operator == "<<"
-        ]
+        redirects = program.command.redirects
+        documents = [r for r in redirects if r.target is word and r.operator == "<<"]
         is_expanded = any(document.is_expanded for document in documents)
         if (text := rewrite.result(is_expanded=is_expanded)) == script.text:
             return bool(script.body)
