@@ -46,7 +46,7 @@ class Exit:
     code: int | None
     # The end of each stream.
     stdout: str
-    stderr: str
+    stderr: str = ""
 
 
 def run(command: str | list[str], terms: Terms, *, apart: bool) -> Exit:
@@ -63,7 +63,7 @@ def run(command: str | list[str], terms: Terms, *, apart: bool) -> Exit:
         stderr=subprocess.PIPE if apart else subprocess.STDOUT,
         **DETACHED,
     )
-    tails = _Tail(process.stdout), _Tail(process.stderr)
+    tails = [_Tail(stream) for stream in (process.stdout, process.stderr) if stream]
     code = None
     try:
         code = _wait(process, terms)
@@ -101,7 +101,7 @@ def _wait(process: subprocess.Popen[bytes], terms: Terms) -> int | None:
 class _Tail:
     """Reads a stream as fast as it is written, and keeps its end."""
 
-    def __init__(self, stream: IO[bytes] | None) -> None:
+    def __init__(self, stream: IO[bytes]) -> None:
         self._kept = bytearray()
         self._reader = threading.Thread(target=self._read, args=(stream,), daemon=True)
         self._reader.start()
@@ -110,9 +110,7 @@ class _Tail:
         self._reader.join(_DRAIN_SECONDS)
         return self._kept[-KEPT_BYTES:].decode(errors="replace")
 
-    def _read(self, stream: IO[bytes] | None) -> None:
-        if not stream:
-            return
+    def _read(self, stream: IO[bytes]) -> None:
         with stream:
             while chunk := stream.read(KEPT_BYTES):
                 self._kept += chunk

@@ -63,13 +63,10 @@ def know(environment: Mapping[str, str]) -> None:
 
 def masked(value: T) -> T:
     """Text, or whatever holds text: a tuple, a list, a dict's values, a dataclass."""
-    result: T = _walk(value, secrets) if (secrets := _secrets()) else value
-    return result
-
-
-def _secrets() -> dict[str, str]:
     # To see whether it has changed, the environment need not be decoded, which is the slow part.
-    return _secrets_for(tuple(getattr(os.environ, "_data", os.environ).items()))
+    secrets = _secrets_for(tuple(getattr(os.environ, "_data", os.environ).items()))
+    result: T = _walk(value, secrets) if secrets else value
+    return result
 
 
 @lru_cache(maxsize=1)

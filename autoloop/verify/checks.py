@@ -89,16 +89,13 @@ def run(check: Check, terms: Terms) -> Result:
 
 
 def _plan(check: Check, log: str = "") -> shell.Plan:
-    is_output_judged = check.equals is not None
-    return shell.plan(
-        check.command, shell.system_shell(), is_output_judged=is_output_judged, log=log
-    )
+    is_judged = check.equals is not None
+    return shell.plan(check.command, shell.system_shell(), is_output_judged=is_judged, log=log)
 
 
 def _run_command(check: Check, terms: Terms) -> Result:
-    if not (
-        folder := inside(terms.folder, check.folder) if check.folder else terms.folder
-    ).is_dir():
+    folder = inside(terms.folder, check.folder) if check.folder else terms.folder
+    if not folder.is_dir():
         return Result(check, f"its folder {one_line(check.folder or str(folder), 200)} is gone")
     plan, apart = _plan(check), check.equals is not None
     terms = replace(terms, folder=folder)
@@ -138,9 +135,7 @@ def _names_missing_program(needed: Sequence[str], printed: str) -> bool:
     """The exit code does not tell in a pipeline, such as `pytets | sort`, or on Windows."""
     complaint = r"(?:: (?:command )?not found|: No such file or directory|' is not recognized)"
     shells = r"(?:^\S*sh: (?:(?:line )?\d+: )?|^')"
-    return any(
-        re.search(f"{shells}{re.escape(program)}{complaint}", printed, re.M) for program in needed
-    )
+    return any(re.search(shells + re.escape(name) + complaint, printed, re.M) for name in needed)
 
 
 def _launcher(script: Path) -> list[str]:
@@ -151,10 +146,8 @@ def _launcher(script: Path) -> list[str]:
                 return [str(script)]
     if script.suffix == ".py":
         # The person's Python has the project's packages, and autoloop's own may not.
-        return [
-            shutil.which("python" if os.name == "nt" else "python3") or sys.executable,
-            str(script),
-        ]
+        python = shutil.which("python" if os.name == "nt" else "python3") or sys.executable
+        return [python, str(script)]
     return [*filter(None, [_INTERPRETERS.get(script.suffix)]), str(script)]
 
 

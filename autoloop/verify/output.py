@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import chain
 
 from autoloop.core.text import one_line, printable, tail
 
@@ -40,7 +41,5 @@ def _both_ends(line: str) -> str:
 def gist(output: str) -> str:
     """The line that names a failed test, or else any on a failure, or else the last."""
     lines = output.split("\n")
-    telling = (
-        line for pattern in (_NAMES_TEST, _TELLING) for line in lines if pattern.search(line)
-    )
+    telling = chain(filter(_NAMES_TEST.search, lines), filter(_TELLING.search, lines))
     return one_line(next(telling, lines[-1]), 80)

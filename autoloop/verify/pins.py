@@ -34,12 +34,8 @@ def take(root: Path, globs: Sequence[str], checks: Sequence[Check], kept: Pins) 
     """What is in `kept` stays as it was, so that pinning more takes no change for granted."""
     scripts = (path for path in _scripts(root, checks) if path in kept or _is_script(root / path))
     named = (from_root(root, check.script) for check in checks if check.script)
-    pins = {}
-    for pattern in (*(from_root(root, glob) for glob in globs), *named, *scripts):
-        pins[pattern] = kept[pattern] if pattern in kept else _hashes(root, pattern)
-        if pattern not in kept:
-            _refuse_unfit(root, pattern, pins[pattern])
-    return pins
+    patterns = (*(from_root(root, glob) for glob in globs), *named, *scripts)
+    return {each: kept[each] if each in kept else _new_pin(root, each) for each in patterns}
 
 
 def now(root: Path, patterns: Iterable[str]) -> Pins:
@@ -64,14 +60,15 @@ def changes(root: Path, patterns: Sequence[str], pinned: Pins) -> str:
     return f"Pinned files have changed: {', '.join(names)} (now {state})" if changed else ""
 
 
-def _refuse_unfit(root: Path, pattern: str, files: dict[str, str]) -> None:
-    if not files:
+def _new_pin(root: Path, pattern: str) -> dict[str, str]:
+    if not (files := _hashes(root, pattern)):
         raise UsageError(
             f"The pin {one_line(pattern, 200)} matches no file. Pins start at the project's root, "
             f"{root}, and **/ reaches into folders."
         )
     for path in files:
         inside(root, path)
+    return files
 
 
 def _scripts(root: Path, checks: Sequence[Check]) -> Iterator[str]:
