@@ -222,12 +222,10 @@ def _refuse_doubtful_task(typed: str, words: list[Word]) -> None:
 
 def _unknown_flag(typed: str) -> str:
     """One that no sentence holds: beside a task in quotes, or with no task at all."""
-    quotes = "".join(flags.QUOTES)
-    leading = re.match(
-        rf"({_LOOKS_LIKE_FLAG.pattern})(?:[=\s]\s*\S+)?\s*(?:$|--|[{quotes}])", typed
-    )
+    flag, quotes = _LOOKS_LIKE_FLAG.pattern, "".join(flags.QUOTES)
+    leading = re.match(rf"({flag})(?:[=\s]\s*\S+)?\s*(?:$|--|[{quotes}])", typed)
     closing = flags.QUOTES.get(typed[:1])
-    trailing = closing and re.match(rf".[^{closing}]*.\s+({_LOOKS_LIKE_FLAG.pattern})", typed)
+    trailing = closing and re.match(rf".[^{closing}]*.\s+({flag})", typed)
     return match[1] if (match := leading or trailing) else ""
 
 

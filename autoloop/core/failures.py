@@ -84,9 +84,8 @@ class Failure:
     @property
     def wait(self) -> str:
         """What the wait for the next try is called."""
-        return (
-            FailureKind.RATE_LIMIT if self.kind is FailureKind.RATE_LIMIT else FailureKind.OUTAGE
-        ).value
+        is_limit = self.kind is FailureKind.RATE_LIMIT
+        return (FailureKind.RATE_LIMIT if is_limit else FailureKind.OUTAGE).value
 
     def reset(self, now: datetime) -> Reset | None:
         """When the provider says to try again. `now` is in the person's time zone."""
@@ -155,7 +154,6 @@ _NOTICE_LENGTH = 300
 
 def limit_notice(reply: str) -> Failure | None:
     """Some providers send the notice of a limit as if it were the agent's whole reply."""
-    is_notice = (
-        len(reply) <= _NOTICE_LENGTH and _LIMIT_NOTICE.match(reply) and "<promise>" not in reply
-    )
-    return Failure(f"Rate limit: {reply.strip()}") if is_notice else None
+    if len(reply) > _NOTICE_LENGTH or "<promise>" in reply or not _LIMIT_NOTICE.match(reply):
+        return None
+    return Failure(f"Rate limit: {reply.strip()}")

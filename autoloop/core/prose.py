@@ -57,14 +57,10 @@ def _blocks(reply: str) -> Iterator[str]:
         elif token.type == "heading_open":
             marker = f"{token.markup} "
         elif token.type == "inline" and token.map:
-            lines = zip(
-                _mask_code(token.content).split("\n"), source[slice(*token.map)], strict=False
-            )
-            for number, (line, raw) in enumerate(lines):
-                text, indent = (
-                    line.strip(),
-                    len(raw.expandtabs(4)) - len(raw.expandtabs(4).lstrip()),
-                )
+            lines, typed = _mask_code(token.content).split("\n"), source[slice(*token.map)]
+            for number, (line, raw) in enumerate(zip(lines, typed, strict=False)):
+                text = line.strip()
+                indent = len(raw.expandtabs(4)) - len(raw.expandtabs(4).lstrip())
                 if text.startswith(">"):  # the quotation runs to the end of the paragraph
                     break
                 if number == 0:

@@ -201,6 +201,5 @@ def _section_of(line: str) -> re.Pattern[str] | None:
     if line.partition(":")[2].strip("*_ "):  # "Next steps: none" is a whole statement
         return None
     title = " ".join(re.findall(r"[a-z]+", re.sub(r"\(.*\)", "", line).lower()))
-    return next(
-        (section for section in (_COMPLETED, _NEXT, _LEFT_OUT) if section.fullmatch(title)), None
-    )
+    sections = (_COMPLETED, _NEXT, _LEFT_OUT)
+    return next((section for section in sections if section.fullmatch(title)), None)

@@ -59,9 +59,8 @@ def from_data(value: str, now: datetime) -> Reset | None:
         if re.fullmatch(r"[0-9.]+", value):
             if (number := float(value)) < _EPOCH:
                 return Reset(now + timedelta(seconds=number))
-            return Reset(
-                datetime.fromtimestamp(number / (1000 if number > 1000 * _EPOCH else 1), UTC)
-            )
+            seconds = number / 1000 if number > 1000 * _EPOCH else number
+            return Reset(datetime.fromtimestamp(seconds, UTC))
         if re.fullmatch(_SPANS, value):
             return _after(value, now)
         if match := re.fullmatch(_DATE, value):
@@ -104,9 +103,8 @@ def _next_clock_time(match: re.Match[str], now: datetime) -> datetime:
         hour = hour % 12 + 12 * (match["half"].lower() == "p")
     stated = now.replace(hour=hour, minute=int(match["minute"] or 0), second=0, microsecond=0)
     if match["month"]:
-        stated = stated.replace(
-            month=_MONTHS.index(match["month"].lower()) + 1, day=int(match["day"])
-        )
+        month = _MONTHS.index(match["month"].lower()) + 1
+        stated = stated.replace(month=month, day=int(match["day"]))
         return stated if stated > now - timedelta(days=30) else stated.replace(year=now.year + 1)
     # A time that has only just passed is a provider running late, and does not mean tomorrow.
     return stated if stated > now - timedelta(hours=1) else stated + timedelta(days=1)

@@ -21,26 +21,21 @@ _TIMES_BELIEVED = 5
 
 def after_failure(loop: Loop, failure: Failure, now: datetime, before: Failing) -> Stop | Retry:
     kind = failure.kind
+    is_limit = kind is FailureKind.RATE_LIMIT
     # The tries that a limit has taken say nothing of an outage after it.
-    retries = before.limits if kind is FailureKind.RATE_LIMIT else before.retries - before.limits
+    retries = before.limits if is_limit else before.retries - before.limits
     if kind is FailureKind.LOGIN:
         return Stop(Reason.ERROR, f"Log in to the provider again: {failure}")
     if kind is FailureKind.LASTING:
         return Stop(Reason.ERROR, str(failure))
-    if (
-        kind is FailureKind.RATE_LIMIT
-        and retries
-        and now.timestamp() - before.since >= _DAY_SECONDS
-    ):
+    if is_limit and retries and now.timestamp() - before.since >= _DAY_SECONDS:
         return Stop(Reason.ERROR, f"The limit has lasted for a day: {failure}")
-    if kind is not FailureKind.RATE_LIMIT and retries >= _RETRIES[kind]:
+    if not is_limit and retries >= _RETRIES[kind]:
         return Stop(Reason.ERROR, f"Still failing after {retries} retries: {failure}")
     if kind is FailureKind.CUT_OFF:
         return Retry(failure, 0)
 
-    longest = (
-        max(_NOW_AND_THEN_SECONDS, loop.backoff) if kind is FailureKind.RATE_LIMIT else _DAY_SECONDS
-    )
+    longest = max(_NOW_AND_THEN_SECONDS, loop.backoff) if is_limit else _DAY_SECONDS
     backoff = min(loop.backoff * 2 ** min(retries, 20), longest)
     reset = failure.reset(now)
     if not reset or (seconds := reset.at.timestamp() - now.timestamp()) <= 0:

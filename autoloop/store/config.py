@@ -51,9 +51,8 @@ def load(root: Path) -> Defaults:
         else:
             defaults.override({name: value}, Source.PROJECT)
             continue
-        defaults.warnings.append(
-            f"Ignored {setting.name} in {PROJECT_FILE}, which can't {refusal}."
-        )
+        warning = f"Ignored {setting.name} in {PROJECT_FILE}, which can't {refusal}."
+        defaults.warnings.append(warning)
     return defaults
 
 

@@ -89,9 +89,5 @@ def write(root: Path, goal: str) -> tuple[str, str]:
 def construction(goal: str, task: str) -> str:
     if task in _GOAL.splitlines()[-1:]:
         raise AutoloopError(f"{goal} has no task yet. Describe it there first.")
-    return _CONSTRUCT.format(
-        file=scalar(goal),
-        task=fenced(clip(task, _PROSE_ROOM)),
-        verifier=scalar(verifier_of(goal)),
-        kinds=_KINDS,
-    )
+    quoted, verifier = fenced(clip(task, _PROSE_ROOM)), scalar(verifier_of(goal))
+    return _CONSTRUCT.format(file=scalar(goal), task=quoted, verifier=verifier, kinds=_KINDS)

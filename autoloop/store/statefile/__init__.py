@@ -57,13 +57,8 @@ def parse(text: str, known: Loop | None = None) -> Parsed:
         raise StateFileError(header.body_start + 1, problem)
     values = {name: field.value for name, field in header.fields.items()}
     revision = values.pop(REVISION.field, None)
-    loop = Loop(
-        task=body.task,
-        completed=body.items(done=True),
-        next_steps=body.items(done=False),
-        notes=body.notes,
-        **values,
-    )
+    done, to_do = body.items(done=True), body.items(done=False)
+    loop = Loop(task=body.task, completed=done, next_steps=to_do, notes=body.notes, **values)
     return Parsed(loop, revision, {name: field.line + 1 for name, field in header.fields.items()})
 
 

@@ -24,6 +24,9 @@ _FORM = "Each line between the two --- lines must read key: value."
 _SPACES = str.maketrans("\t\u00a0", "  ")
 _ONLY_PLAIN_PAIRS = re.compile(r"(?:\n\w+: \w[\w.-]*)*\n")
 _TAB_IN_VALUE = re.compile(r"[^\s:,-] *\t[ \t]*[^\s#]")
+# What is indented below a list's item is part of it, such as a command of several lines.
+_LIST_ITEM = re.compile(r"^( *)- .*(?:\n\1 .*|\n(?=\n))*", re.M)
+_NEAR_PAIR = re.compile(r"^ *([\w-]+)(?::(?=\S)| *[=：] *| +(?=\w+$))(.*)", re.M)
 
 _KNOWN = {letters(setting.key): setting for setting in (*SETTINGS, REVISION)}
 
@@ -51,8 +54,7 @@ def _state_key(key: str, line: int) -> Setting | None:
     name = letters(key)
     if name in _KNOWN:
         return _KNOWN[name]
-    meant = NAMES.get(name) or _KNOWN.get(nearest(name, _KNOWN) or "")
-    if meant:
+    if meant := NAMES.get(name) or _KNOWN.get(nearest(name, _KNOWN) or ""):
         problem = f"{one_line(key, 40)} is not a setting. Write {meant.key}, or rename it."
         raise StateFileError(line + 1, problem)
     return None
@@ -166,16 +168,8 @@ class Header:
 
     def _refuse_near_yaml(self) -> None:
         """YAML would blame a neighbouring line for these, or read them as part of one."""
-        # What is indented below a list's item is part of it, such as a command of several lines.
-        outside_lists = re.sub(
-            r"^( *)- .*(?:\n\1 .*|\n(?=\n))*",
-            lambda item: re.sub(".", "#", item[0]),
-            self._yaml,
-            flags=re.M,
-        )
-        for match in re.finditer(
-            r"^ *([\w-]+)(?::(?=\S)| *[=：] *| +(?=\w+$))(.*)", outside_lists, re.M
-        ):
+        outside_lists = _LIST_ITEM.sub(lambda item: re.sub(".", "#", item[0]), self._yaml)
+        for match in _NEAR_PAIR.finditer(outside_lists):
             if letters(match[1]) in _KNOWN:
                 meant = one_line(f"{match[1]}: {match[2]}", 60)
                 line = self._line_of(match.start()) + 1
@@ -211,8 +205,7 @@ class Header:
         except ValueError as expected:
             found = f'"{one_line(value.value, 40)}"' if value.value else "empty"
             raise StateFileError(line + 1, f"{key.value} is {found}. Write {expected}.") from None
-        columns = map(self._column_of, (key.start_mark.index, start, end))
-        key_column, start, end = columns
+        key_column, start, end = map(self._column_of, (key.start_mark.index, start, end))
         return Field(key.value, parsed, line, key_column, start, end, line)
 
     def _list(self, setting: Setting, key: yaml.Node, value: yaml.Node) -> Field:
