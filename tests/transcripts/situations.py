@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 
 from autoloop.demo.reply import Reply, usage_limit
+from tests.hosts.hooks.world import delegate
 from tests.hosts.world import ASK, FORBIDDEN, QUESTION, WORK, by_session, shell, subagent
 from tests.support import DONE
 from tests.transcripts.recorded import HOOK_HOSTS, HOSTS, OPENCODE, RESETS_AT
@@ -242,19 +243,7 @@ def delegated(project):
         own = [subagent("Dig", background=True), "Started.", "Back."]
         by_session(project, session, own, [theirs])
     else:
-        call = Reply(tool="Agent", arguments={"description": "Side job", "prompt": "Dig"})
-        if project.host == "codex":
-            call = Reply(tool="spawn_agent", arguments={"message": "Dig"})
-        own = [call, "Started.", "Back."]
-
-        def answer(request):
-            if "Rules of the loop" not in request.text:
-                return theirs
-            if len(own) == 2:  # or the turn might end before the host has started it
-                project.until(lambda: any("Rules of" not in r.text for r in project.requests))
-            return own.pop(0)
-
-        project.model.otherwise = answer
+        delegate(project, theirs, "Back.")
     session.start("--max 0 Fix it")
     session.waits_for("background")
     gate.set()

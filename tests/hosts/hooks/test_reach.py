@@ -4,15 +4,11 @@ import json
 
 from autoloop.demo.model import ScriptedModel
 from autoloop.demo.reply import Reply
-from tests.hosts.hooks.world import on_hook_hosts, only_claude, only_codex
+from tests.hosts.hooks.world import delegate, is_subagents, on_hook_hosts, only_claude, only_codex
 from tests.hosts.world import FINISH, WORK, shell
 from tests.support import DONE, edit, git, ruling
 
 SCRIPT = "export const meta = {name: 'dig', description: 'Dig'}\nreturn await agent('Dig deep')"
-
-
-def is_subagents(request):
-    return "Rules of the loop" not in request.text
 
 
 def has_summarised(project):
@@ -53,19 +49,7 @@ def test_the_agent_can_neither_move_to_a_worktree_nor_schedule_itself(project, s
 
 @only_codex
 def test_a_subagent_that_has_failed_is_not_waited_for(project, session):
-    gate, own = (
-        project.gate(),
-        [Reply(tool="spawn_agent", arguments={"message": "Dig"}), "Started."],
-    )
-
-    def answer(request):
-        if is_subagents(request):
-            return Reply("Down", status=503, gate=gate)
-        if len(own) == 1:  # or the turn might end before the host has started it
-            project.until(lambda: any(map(is_subagents, project.requests)))
-        return own.pop(0) if own else DONE
-
-    project.model.otherwise = answer
+    delegate(project, Reply("Down", status=503, gate=(gate := project.gate())), DONE, DONE)
     session.start("Fix it --debounce 0")
     session.waits_for("background")
     gate.set()

@@ -8,7 +8,7 @@ import pytest
 
 from autoloop.demo.reply import Reply
 from autoloop.system.process import tree_of
-from tests.hosts.hooks.world import on_hook_hosts, only_claude, only_codex
+from tests.hosts.hooks.world import delegate, on_hook_hosts, only_claude, only_codex
 from tests.hosts.world import ASK, FINISH, FORBIDDEN, WORK, shell
 from tests.support import DONE, STATE_FILE, edit, is_gone, ruling, until
 
@@ -256,19 +256,8 @@ def test_in_plain_print_mode_the_cap_is_named(project):
 
 @on_hook_hosts
 def test_a_background_subagent_is_waited_for_and_its_promise_is_not_the_loops(project, session):
-    is_claude, gate = project.host == "claude", project.gate()
-    arguments = {"description": "Side job", "prompt": "Dig"} if is_claude else {"message": "Dig"}
-    own = [Reply(tool="Agent" if is_claude else "spawn_agent", arguments=arguments), "Started."]
-    own += [WORK, f"Mine.\n\n{DONE}"]
-
-    def answer(request):
-        if "Rules of the loop" not in request.text:
-            return Reply(DONE, gate=gate, prompt_tokens=5000)
-        if len(own) == 3:  # or the turn might end before the host has started it
-            project.until(lambda: any("Rules of" not in r.text for r in project.requests))
-        return own.pop(0)
-
-    project.model.otherwise = answer
+    theirs = Reply(DONE, gate=(gate := project.gate()), prompt_tokens=5000)
+    own = delegate(project, theirs, WORK, f"Mine.\n\n{DONE}")
     session.start("Fix it --debounce 0")
     session.waits_for("background")
     gate.set()

@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 from autoloop.core.errors import AutoloopError
+from autoloop.demo.reply import Reply
 from autoloop.hosts.claude.launch import STREAMING, LaunchedClaude
 from autoloop.hosts.codex import install as codex_install
 from autoloop.hosts.codex.launch import LaunchedCodex
@@ -71,6 +72,29 @@ def kill(processes):
 
 def change_json(path, **keys):
     path.write_text(json.dumps(json.loads(path.read_text()) | keys))
+
+
+def is_subagents(request):
+    return "Rules of the loop" not in request.text
+
+
+def delegate(project, theirs, *later):
+    """Scripts a turn that leaves a subagent at work. Returns the agent's replies that are left."""
+    if project.host == "claude":
+        call = Reply(tool="Agent", arguments={"description": "Side job", "prompt": "Dig"})
+    else:
+        call = Reply(tool="spawn_agent", arguments={"message": "Dig"})
+    own = [call, "Started.", *later]
+
+    def answer(request):
+        if is_subagents(request):
+            return theirs
+        if own[0] == "Started.":  # or the turn might end before the host has started it
+            project.until(lambda: any(map(is_subagents, project.requests)))
+        return own.pop(0)
+
+    project.model.otherwise = answer
+    return own
 
 
 class HookHome(Home):
