@@ -14,6 +14,7 @@ from typing import Any, Literal, Self
 from autoloop.core import judge
 from autoloop.demo import protocols
 from autoloop.demo.reply import Reply
+from autoloop.system.jsonrpc import Json
 
 CONTEXT_TOKENS = 200_000
 # Dollars per million tokens of the model `main`. The model `other` has no prices.
@@ -22,7 +23,7 @@ _PRICES = {"input": 10, "output": 100}
 
 @dataclass(frozen=True)
 class Request:
-    body: Mapping[str, Any]
+    body: Json
     headers: Mapping[str, str]
 
     @property
@@ -79,7 +80,7 @@ class ScriptedModel:
     def url(self) -> str:
         return f"http://127.0.0.1:{self._server.server_port}"
 
-    def opencode_config(self) -> dict[str, Any]:
+    def opencode_config(self) -> Json:
         """Settings that make this the only model of OpenCode 1.x or 2.x."""
         model = {
             "tool_call": True,
@@ -132,23 +133,22 @@ class _Handler(BaseHTTPRequestHandler):
         reply = self.server.model.answer(request)
         if reply.gate:
             reply.gate.wait()
-        is_stream = reply.status == 200
+        if reply.status == 200:
+            kind, texts = "text/event-stream", self._stream(reply, body)
+        else:
+            kind, texts = "application/json", iter([json.dumps({"error": reply.error})])
         with suppress(ConnectionError):  # an interrupted host has hung up
             self.send_response(reply.status)
-            self.send_header(
-                "Content-Type", "text/event-stream" if is_stream else "application/json"
-            )
+            self.send_header("Content-Type", kind)
             for name, value in reply.headers.items():
                 self.send_header(name, value)
             if reply.breaks == "reset":  # so that the end of the connection is no end of the body
                 self.send_header("Content-Length", "1000000")
             self.end_headers()
-            for text in (
-                self._stream(reply, body) if is_stream else [json.dumps({"error": reply.error})]
-            ):
+            for text in texts:
                 self.wfile.write(text.encode())
 
-    def _stream(self, reply: Reply, body: protocols.Json) -> Iterator[str]:
+    def _stream(self, reply: Reply, body: Json) -> Iterator[str]:
         """Up to the end of the reasoning, and then the rest."""
         is_chat = "/chat/" in self.path
         speak = (
@@ -171,7 +171,7 @@ class _Handler(BaseHTTPRequestHandler):
         """Stay off the terminal, which shows the loop."""
 
 
-def _text_of(content: str | list[dict[str, Any]] | None) -> str:
+def _text_of(content: str | list[Json] | None) -> str:
     if isinstance(content, list):
         return "\n".join(part.get("text") or _text_of(part.get("content")) for part in content)
     return content or ""

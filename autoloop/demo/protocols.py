@@ -12,9 +12,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from autoloop.demo.reply import Reply
-
-Json = Mapping[str, Any]
-
+from autoloop.system.jsonrpc import Json
 
 # Stands in a stream where the reasoning has ended and the answer has not begun.
 THOUGHT: Json = {"type": "thought"}
@@ -24,7 +22,7 @@ _OLD_ARGUMENT_NAMES = {"path": "filePath", "agent": "subagent_type"}
 
 
 def chat_chunks(reply: Reply, body: Json) -> Iterator[Json]:
-    def chunk(delta: Json, finish: str | None = None) -> dict[str, Any]:
+    def chunk(delta: Json, finish: str | None = None) -> Json:
         choice = {"index": 0, "delta": delta, "finish_reason": finish}
         return {"id": "scripted", "model": body["model"], "choices": [choice]}
 
@@ -95,7 +93,7 @@ def responses_events(reply: Reply, body: Json) -> Iterator[Json]:
     def done(**item: object) -> Json:
         return {"type": "response.output_item.done", "item": item}
 
-    response: dict[str, Any] = {"id": _id("resp")}
+    response: Json = {"id": _id("resp")}
     yield {"type": "response.created", "response": response}
     if reply.reasoning:
         summary = [{"type": "summary_text", "text": reply.reasoning}]
@@ -145,7 +143,7 @@ def _opencode_tool(reply: Reply, body: Json) -> Json:
     }
 
 
-def _claude_tool(reply: Reply, body: Json) -> tuple[str, Json]:
+def _claude_tool(reply: Reply, body: Json) -> tuple[str, Mapping[str, Any]]:
     if reply.tool == "shell":
         return "Bash", reply.arguments
     offered = (tool["name"] for tool in body.get("tools", ()))

@@ -32,12 +32,10 @@ class LaunchSpec:
 class LaunchedHost(Protocol):
     title: str
     # Whether its plugin can open the sessions of a fresh loop. If not, each gets a new host.
-    opens_sessions: bool
+    opens_sessions: bool = False
     # It is waiting to repeat a request, and tells that to nobody else.
-    is_retrying: bool
-
-    @property
-    def process(self) -> subprocess.Popen[bytes]: ...
+    is_retrying: bool = False
+    process: subprocess.Popen[bytes]
 
     def open_session(self, on_tool_call: Callable[[str], None]) -> str:
         """Returns its id. From then on each tool call is reported as a line, from any thread."""
@@ -47,8 +45,15 @@ class LaunchedHost(Protocol):
 
     def dismiss_forms(self) -> list[str]:
         """Closes what waits for a person and the plugin can't answer. Returns the titles."""
+        return []
 
     def interrupt(self, session: str) -> None: ...
 
     def cost(self, *, is_last: bool) -> float:
         """Its own figure for all since it started, or 0. Only the last is waited for."""
+        return 0
+
+
+def flags(named: Mapping[str, str | None]) -> list[str]:
+    """For a host's command line. What is empty is left to the host."""
+    return [f"--{name}={value}" for name, value in named.items() if value]

@@ -6,13 +6,17 @@ the doctor, of which the first is on the host's version, and `NEXT_STEP`.
 
 from __future__ import annotations
 
+import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from autoloop.core.errors import AutoloopError
 from autoloop.hosts.catalog import HostKind
 
 # What was found, and its fix if it needs one.
 Finding = tuple[str, str]
+_COMMAND_SECONDS = 120
 
 
 @dataclass
@@ -29,3 +33,19 @@ def version_finding(kind: HostKind, program: str, version: str, fix: str) -> Fin
     tested = kind.tested_like(version)
     note = "" if version == tested else f", newer than the tested {tested}"
     return f"{kind.title} {version} at {program}{note}.", ""
+
+
+def run(name: str, command: list[str], **options: Any) -> subprocess.CompletedProcess[str]:
+    """One of a host's own commands, which an error calls by `name`."""
+    try:
+        return subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=_COMMAND_SECONDS,
+            **options,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise AutoloopError(f"{name} does not run: {error}") from None

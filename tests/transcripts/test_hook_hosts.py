@@ -16,7 +16,7 @@ on_both = pytest.mark.parametrize("host", HOOK_HOSTS)
 @on_both
 def test_a_file_that_grows_by_parts_of_lines_reads_as_the_whole_does(host, tmp_path):
     whole = path_of(host, "plain")
-    data, growing = whole.read_bytes(), tail(host, whole).sibling(tmp_path / whole.name)
+    data, growing = whole.read_bytes(), tail(host, tmp_path / whole.name)
     items = growing.read()
     assert (items, growing.end()) == ([], 0)
     for size in range(0, len(data) + 100, 100):

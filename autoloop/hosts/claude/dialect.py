@@ -11,7 +11,6 @@ import json
 import os
 import shlex
 import tempfile
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -27,10 +26,12 @@ from autoloop.driver.host import HostError
 from autoloop.hosts.claude import settings, transcript
 from autoloop.hosts.claude.install import user_folder
 from autoloop.hosts.hooks import prompt
-from autoloop.hosts.hooks.channel import Json, Request
+from autoloop.hosts.hooks.channel import Request
 from autoloop.hosts.hooks.dialect import Dialect, decide_tool, specific
 from autoloop.hosts.hooks.session import Session
-from autoloop.hosts.hooks.transcript import Fact, Tail
+from autoloop.hosts.hooks.transcript import Tail
+from autoloop.hosts.launch import flags
+from autoloop.system.jsonrpc import Json
 
 CAP_VARIABLE = "CLAUDE_CODE_STOP_HOOK_BLOCK_CAP"
 _DEFAULT_CAP = 8
@@ -67,6 +68,7 @@ class Claude(Dialect):
     hides_typing = False
     shows_plan_mode = True
     barred = _BARRED
+    facts = staticmethod(transcript.facts)
     cap_advice = (
         "Claude Code ends a turn after so many continuations with no tool call. "
         f"Set {CAP_VARIABLE}=0, or use autoloop run."
@@ -88,9 +90,6 @@ class Claude(Dialect):
         self._bells: dict[str, asyncio.Future[Json | str]] = {}
         # The prompt that each came with.
         self._prompts: dict[str, str] = {}
-
-    def facts(self, row: Json) -> Iterator[Fact]:
-        return transcript.facts(row)
 
     def subagent_transcript(self, payload: Json) -> str:
         folder = Path(payload["transcript_path"]).with_suffix("") / "subagents"
@@ -118,15 +117,13 @@ class Claude(Dialect):
         return "", 0
 
     def open_menu(self, session: Session) -> str:
-        return (
-            _CLOSE_MENU if not session.is_working and self.status(session)[0] == "waiting" else ""
-        )
+        is_open = not session.is_working and self.status(session)[0] == "waiting"
+        return _CLOSE_MENU if is_open else ""
 
     def with_advice(self, failure: Failure) -> Failure:
-        opens_menu = self._has_menu and "usage_limit_reached" in failure.code
-        return (
-            replace(failure, message=f"{_CLOSE_MENU} {failure.message}") if opens_menu else failure
-        )
+        if self._has_menu and "usage_limit_reached" in failure.code:
+            return replace(failure, message=f"{_CLOSE_MENU} {failure.message}")
+        return failure
 
     def typed_at(self, tail: Tail) -> float:
         if (offset := tail.offset_of('"origin":{"kind":"human"', last=True)) is None:
@@ -201,7 +198,7 @@ class Claude(Dialect):
 
     async def judge(self, session: Session, question: str, model: str) -> tuple[str, Usage]:
         name, _, effort = model.removeprefix("anthropic/").partition("#")
-        choice = [f"--model={name}"] * bool(name) + [f"--effort={effort}"] * bool(effort)
+        choice = flags({"model": name, "effort": effort})
         # The session's provider, whichever settings chose it. In a file, since there are keys.
         provider = {k: v for k, v in os.environ.items() if k.startswith(_PROVIDER_VARIABLES)}
         chosen = {"disableAllHooks": True, "env": provider} | self._login_helpers()
@@ -217,10 +214,8 @@ class Claude(Dialect):
             raise HostError(one_line(said, 300)) from None
         if result.get("is_error"):
             raise HostError(Failure(str(result.get("result")), result.get("api_error_status")))
-        usage = replace(
-            transcript.usage_of(result["usage"]), cost=result.get("total_cost_usd") or 0
-        )
-        return result["result"], usage
+        cost = result.get("total_cost_usd") or 0
+        return result["result"], replace(transcript.usage_of(result["usage"]), cost=cost)
 
     def _login_helpers(self) -> Json:
         """The session's own, run where the session runs them."""

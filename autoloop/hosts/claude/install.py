@@ -10,9 +10,9 @@ from pathlib import Path
 
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.hooks import marketplace, plugin_files, probe
-from autoloop.hosts.hooks.channel import Json
 from autoloop.hosts.hooks.marketplace import PLUGIN, call
 from autoloop.hosts.setup import Finding, Report
+from autoloop.system.jsonrpc import Json
 
 NEXT_STEP = 'Restart Claude Code, then type: /auto-loop "your task"'
 HOOK_SWITCHES = ("disableAllHooks", "allowManagedHooksOnly")
@@ -53,7 +53,7 @@ def files(*, portable: bool = False) -> dict[str, str]:
 def install(root: Path, *, project: bool) -> Report:
     program = HOSTS[_HOST].program()
     wanted, scope = files(), f"--scope={_scope(project)}"
-    report = _report(root, project)
+    report = Report(_settings(root, project).parent)
     found = _installed(program, root, project)
     folder = marketplace.write(_HOST, wanted)
     if found and _is_current(found) and found["enabled"]:
@@ -68,7 +68,7 @@ def install(root: Path, *, project: bool) -> Report:
 
 def uninstall(root: Path, *, project: bool) -> Report:
     program = HOSTS[_HOST].program()
-    report, scope = _report(root, project), f"--scope={_scope(project)}"
+    report, scope = Report(_settings(root, project).parent), f"--scope={_scope(project)}"
     if _installed(program, root, project):
         call(program, root, "plugin", "uninstall", PLUGIN, scope)
         report.changed.append(_settings(root, project))
@@ -84,7 +84,7 @@ def uninstall(root: Path, *, project: bool) -> Report:
 def findings(root: Path) -> Iterator[Finding]:
     program = HOSTS[_HOST].program()
     yield marketplace.version_finding(HOSTS[_HOST], program, root)
-    here = [one for one in _installs(program, root) if _applies(one, root)]
+    here = _installs_here(program, root)
     for found in here:
         project = found["scope"] != "user"
         place, fix = _settings(root, project), "autoloop install claude" + " --project" * project
@@ -127,12 +127,13 @@ def _installs(program: str, root: Path) -> list[Json]:
 
 
 def _installed(program: str, root: Path, project: bool) -> Json | None:
-    here = (one for one in _installs(program, root) if _applies(one, root))
+    here = _installs_here(program, root)
     return next((one for one in here if one["scope"] == _scope(project)), None)
 
 
-def _applies(found: Json, root: Path) -> bool:
-    return Path(found.get("projectPath", root)).resolve() == root
+def _installs_here(program: str, root: Path) -> list[Json]:
+    installs = _installs(program, root)
+    return [one for one in installs if Path(one.get("projectPath", root)).resolve() == root]
 
 
 def _scope(project: bool) -> str:
@@ -142,7 +143,3 @@ def _scope(project: bool) -> str:
 
 def _settings(root: Path, project: bool) -> Path:
     return root / ".claude/settings.local.json" if project else user_folder() / "settings.json"
-
-
-def _report(root: Path, project: bool) -> Report:
-    return Report(_settings(root, project).parent)

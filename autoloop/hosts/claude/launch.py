@@ -14,8 +14,8 @@ from autoloop.driver.tool_use import call_line
 from autoloop.hosts.claude import install
 from autoloop.hosts.claude.dialect import CAP_VARIABLE
 from autoloop.hosts.hooks import plugin_files
-from autoloop.hosts.hooks.channel import Json
-from autoloop.hosts.launch import LaunchSpec
+from autoloop.hosts.launch import LaunchedHost, LaunchSpec, flags
+from autoloop.system.jsonrpc import Json
 from autoloop.system.piped import Piped
 
 STREAMING = ("--print", "--input-format=stream-json", "--output-format=stream-json", "--verbose")
@@ -23,10 +23,10 @@ _SETTINGS, _COST = "settings", "cost"
 _COST_SECONDS = 2
 
 
-class LaunchedClaude(Piped):
+class LaunchedClaude(Piped, LaunchedHost):
+    """It has no forms to dismiss, as the hooks do that."""
+
     title = "Claude Code"
-    opens_sessions = False
-    is_retrying = False
     session = ""
     on_tool_call: Callable[[str], None] = staticmethod(lambda _: None)
     _results = 0
@@ -38,10 +38,11 @@ class LaunchedClaude(Piped):
 
     def receive(self, message: Json) -> None:
         self._results += message["type"] == "result"
-        if message["type"] == "control_response" and message["response"]["request_id"] == _SETTINGS:
-            self._settings = message["response"].get("response", {}).get("effective", {})
-        if message["type"] == "control_response" and message["response"]["request_id"] == _COST:
-            self._take_cost(message["response"].get("response", {}).get("text", ""))
+        answer = message["response"] if message["type"] == "control_response" else {}
+        if answer.get("request_id") == _SETTINGS:
+            self._settings = answer.get("response", {}).get("effective", {})
+        if answer.get("request_id") == _COST:
+            self._take_cost(answer.get("response", {}).get("text", ""))
         else:
             self._has_news = True
         for block in message["message"]["content"] if message["type"] == "assistant" else ():
@@ -67,9 +68,6 @@ class LaunchedClaude(Piped):
         # Or the host would attach whichever file an `@path` in the task names.
         self.say(f"/auto-loop {arguments}", client_composed=True)
         self.wait_until(lambda: self._results)
-
-    def dismiss_forms(self) -> list[str]:
-        return []  # the hooks do
 
     def interrupt(self, session: str) -> None:
         self._request("interrupt")
@@ -112,8 +110,7 @@ def start(spec: LaunchSpec) -> Iterator[LaunchedClaude]:
     with tempfile.TemporaryDirectory(prefix="autoloop-") as folder:
         # It takes the place of an installed plugin of the same name.
         plugin_files.write(Path(folder), install.files())
-        flags = (f"--{name}={value}" for name, value in chosen.items() if value)
-        command = [spec.program, *STREAMING, f"--plugin-dir={folder}", *flags]
+        command = [spec.program, *STREAMING, f"--plugin-dir={folder}", *flags(chosen)]
         with LaunchedClaude(command, spec.directory, environment) as host:
             host.session = session
             yield host

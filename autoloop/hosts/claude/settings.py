@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from autoloop.hosts.claude.install import user_folder
-from autoloop.hosts.hooks.channel import Json
+from autoloop.system.jsonrpc import Json
 
 
 def in_effect(arguments: Sequence[str], project: Path) -> Json:
@@ -23,11 +23,9 @@ def in_effect(arguments: Sequence[str], project: Path) -> Json:
         "project": project / ".claude" / "settings.json",
         "local": project / ".claude" / "settings.local.json",
     }
+    chosen = [file for name, file in files.items() if name in given.setting_sources]
     settings: Json = {}
-    for source in (
-        *(files[name] for name in files if name in given.setting_sources),
-        given.settings,
-    ):
+    for source in (*chosen, given.settings):
         with suppress(OSError, ValueError, TypeError):
             is_inline = str(source).lstrip().startswith("{")
             settings |= json.loads(str(source) if is_inline else (project / source).read_bytes())

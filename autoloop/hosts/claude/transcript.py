@@ -10,7 +10,6 @@ from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Ending, Mark
 from autoloop.hosts.hooks import prompt
-from autoloop.hosts.hooks.channel import Json
 from autoloop.hosts.hooks.transcript import (
     Called,
     Ended,
@@ -24,6 +23,7 @@ from autoloop.hosts.hooks.transcript import (
     reported,
     text_of,
 )
+from autoloop.system.jsonrpc import Json
 
 _INTERRUPTED = "[Request interrupted by user"
 # What a built-in command or a `!` command leaves behind. The agent is not asked to answer it.

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import json
 import re
-from collections.abc import Iterator
 
 import psutil
 
@@ -15,10 +14,11 @@ from autoloop.driver.host import HostError
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.codex import install, transcript
 from autoloop.hosts.hooks import prompt
-from autoloop.hosts.hooks.channel import Json
 from autoloop.hosts.hooks.dialect import Dialect
 from autoloop.hosts.hooks.session import Session
-from autoloop.hosts.hooks.transcript import Fact, Tail
+from autoloop.hosts.hooks.transcript import Tail
+from autoloop.hosts.launch import flags
+from autoloop.system.jsonrpc import Json
 
 _SLASH = re.compile(r"(?<![\w.])/(?=(?:cancel-)?auto-loop)")
 _PROVIDER_KEY = re.compile(r"\s*(?:model_provider|\w+_base_url)")
@@ -41,6 +41,7 @@ class Codex(Dialect):
     needs_keeper = True
     hides_typing = True
     shows_plan_mode = False
+    facts = staticmethod(transcript.facts)
     allow_remark = "In Codex, --permissions allow acts as deny: what would be asked is refused."
 
     def __init__(self, host: psutil.Process) -> None:
@@ -48,9 +49,6 @@ class Codex(Dialect):
         self.is_one_shot = "exec" in self.arguments or self.arguments[1:2] == ["e"]
         if "--managed-daemon" in self.arguments:
             self.start_remark = "Quitting Codex does not stop the loop."
-
-    def facts(self, row: Json) -> Iterator[Fact]:
-        return transcript.facts(row)
 
     def start_of_turn(self, tail: Tail) -> int:
         # Only that line says whether the turn is in plan mode.
@@ -81,7 +79,7 @@ class Codex(Dialect):
 
     async def judge(self, session: Session, question: str, model: str) -> tuple[str, Usage]:
         name, _, effort = model.removeprefix("openai/").partition("#")
-        choice = [f"--model={name}"] * bool(name)
+        choice = flags({"model": name})
         choice += [f"--config=model_reasoning_effort={json.dumps(effort)}"] * bool(effort)
         choice += _provider_flags(self.arguments)
         if provider := transcript.provider(session.tail):
@@ -107,9 +105,6 @@ def _provider_flags(arguments: list[str]) -> list[str]:
     parser.add_argument("--local-provider")
     parser.add_argument("--oss", action="store_true")
     given, _ = parser.parse_known_args(arguments[1:])
-    named = {"profile": given.profile, "local-provider": given.local_provider}
-    return [
-        *(f"--config={pair}" for pair in given.config if _PROVIDER_KEY.match(pair)),
-        *(f"--{name}={value}" for name, value in named.items() if value),
-        *["--oss"] * given.oss,
-    ]
+    chosen = [f"--config={pair}" for pair in given.config if _PROVIDER_KEY.match(pair)]
+    chosen += flags({"profile": given.profile, "local-provider": given.local_provider})
+    return [*chosen, "--oss"] if given.oss else chosen

@@ -18,9 +18,9 @@ from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.codex import shell
 from autoloop.hosts.codex.server import AppServer
 from autoloop.hosts.hooks import marketplace, plugin_files, probe
-from autoloop.hosts.hooks.channel import Json
 from autoloop.hosts.hooks.marketplace import PLUGIN, call
 from autoloop.hosts.setup import Finding, Report
+from autoloop.system.jsonrpc import Json
 
 _TRUST = 'Start codex and, at "Hooks need review", trust the hooks of autoloop'
 NEXT_STEP = f'{_TRUST}: it runs none until you have. Then type: $auto-loop "your task"'

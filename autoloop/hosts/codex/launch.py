@@ -8,14 +8,14 @@ from contextlib import contextmanager, suppress
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.hosts.codex import install
 from autoloop.hosts.codex.server import AppServer
-from autoloop.hosts.hooks.channel import Json
-from autoloop.hosts.launch import LaunchSpec
+from autoloop.hosts.launch import LaunchedHost, LaunchSpec
+from autoloop.system.jsonrpc import Json
 
 
-class LaunchedCodex(AppServer):
+class LaunchedCodex(AppServer, LaunchedHost):
+    """It knows no cost, and each of its forms is refused as it comes."""
+
     title = "Codex"
-    opens_sessions = False
-    is_retrying = False
     spec: LaunchSpec
     session = turn = ""
     on_tool_call: Callable[[str], None] = staticmethod(lambda _: None)
@@ -45,19 +45,12 @@ class LaunchedCodex(AppServer):
         return self.session
 
     def say(self, text: str, **more: object) -> None:
-        self.call(
-            "turn/start", threadId=self.session, input=[{"type": "text", "text": text}], **more
-        )
+        parts = [{"type": "text", "text": text}]
+        self.call("turn/start", threadId=self.session, input=parts, **more)
 
     def command(self, arguments: str) -> None:
         self.say(f"$auto-loop {arguments}")
         self.wait_until(lambda: self._turns_ended)
-
-    def dismiss_forms(self) -> list[str]:
-        return []  # each is refused as it comes
-
-    def cost(self, *, is_last: bool) -> float:
-        return 0  # it knows none
 
     def interrupt(self, session: str) -> None:
         with suppress(AutoloopError):  # it ended just now

@@ -12,7 +12,6 @@ from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Ending, Mark
 from autoloop.hosts.hooks import prompt
-from autoloop.hosts.hooks.channel import Json
 from autoloop.hosts.hooks.transcript import (
     Answered,
     Began,
@@ -27,6 +26,7 @@ from autoloop.hosts.hooks.transcript import (
     reported,
     text_of,
 )
+from autoloop.system.jsonrpc import Json
 
 TURN_START = '"type":"task_started"'
 PROMPT = '"type":"UserMessage"'

@@ -180,13 +180,8 @@ class HookHost:
         is_quiet = not (session.is_working or session.open_hooks or session.notices)
         if is_quiet and not (session.pending or self.port.has_work(session.id)):
             self.dialect.rest(session)
-        standing = (
-            session.is_working,
-            session.asking,
-            len(session.queue),
-            len(session.jobs),
-            session.retry_at,
-        )
+        counts = len(session.queue), len(session.jobs)
+        standing = session.is_working, session.asking, session.retry_at, counts
         if standing != session.standing:
             session.standing = standing
             self.port.wake(session.id)
@@ -274,13 +269,9 @@ class HookHost:
         async def answer(notice: Notice, _: bool) -> None:
             session.notices.append(notice.text)
 
-        slash = Slash(
-            session.id, name, text, session.planning, answer, message, self.unfit(session)
-        )
+        unfit = self.dialect.unfit(session.directory, self.port.root)
+        slash = Slash(session.id, name, text, session.planning, answer, message, unfit)
         session.pending = await self.port.command(slash) or session.pending
-
-    def unfit(self, session: Session) -> str:
-        return self.dialect.unfit(session.directory, self.port.root)
 
     async def stop_if_typed(self, session: Session) -> None:
         """The host would hold a pause or a cancel back until the loop has ended by itself."""

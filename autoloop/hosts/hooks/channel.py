@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import Any
 
 from autoloop.core.world import Process
+from autoloop.system.jsonrpc import Json
 from autoloop.system.process import is_alive, process_of
 from autoloop.system.retry import while_refused
 
-Json = dict[str, Any]
 _GREETING_SECONDS = 30
 
 
@@ -35,12 +35,8 @@ class Channel:
         """`handle` gives JSON to print, or a text with which the hook exits 2."""
         self._address, self._handle = address, handle
         self._theirs, self._ours = (secrets.token_hex(16) for _ in range(2))
-        self._open = 0
+        self.open_requests = 0
         self.used_at = time.monotonic()
-
-    @property
-    def is_in_use(self) -> bool:
-        return self._open > 0
 
     async def listen(self) -> None:
         self._server = await asyncio.start_server(self._converse, "127.0.0.1", 0)
@@ -71,13 +67,13 @@ class Channel:
                 kind, size = (await reader.readline()).decode().split()
                 payload = json.loads(await reader.readexactly(int(size)))
             hung_up = asyncio.create_task(_end_of(reader))
-            self._open += kind != "bell"
+            self.open_requests += kind != "bell"
             try:
                 answer = await self._handle(Request(kind, payload, hung_up))
             except asyncio.CancelledError:  # the service is ending, and must not be started again
                 answer = {}
             finally:
-                self._open -= kind != "bell"
+                self.open_requests -= kind != "bell"
                 self.used_at = time.monotonic()
                 hung_up.cancel()
             said = json.dumps(answer) if answer else ""

@@ -6,7 +6,7 @@ import asyncio
 import os
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,9 +18,10 @@ from autoloop.core.text import one_line
 from autoloop.core.turn import Job
 from autoloop.driver.host import HostError
 from autoloop.hosts.catalog import HOSTS
-from autoloop.hosts.hooks.channel import Json, Request
+from autoloop.hosts.hooks.channel import Request
 from autoloop.hosts.hooks.session import Session
-from autoloop.hosts.hooks.transcript import Fact, Tail
+from autoloop.hosts.hooks.transcript import Parse, Tail
+from autoloop.system.jsonrpc import Json
 from autoloop.system.process import stop_tree
 
 
@@ -47,6 +48,8 @@ class Dialect(ABC):
     barred: Mapping[str, str] = {}
     # Whether a hook's `permission_mode` says so.
     shows_plan_mode: bool
+    # Reads one line of the transcript.
+    facts: Parse
 
     def __init__(self, host: psutil.Process) -> None:
         self.arguments = host.cmdline()
@@ -65,10 +68,6 @@ class Dialect(ABC):
             with suppress(HostError):
                 self._version = await self.run_program("--version")
         return self._version
-
-    @abstractmethod
-    def facts(self, row: Json) -> Iterator[Fact]:
-        """Reads one line of the transcript."""
 
     def start_of_turn(self, tail: Tail) -> int:
         """Where to begin reading for a loop that starts now."""
@@ -156,15 +155,10 @@ class Dialect(ABC):
         `more` is added to its environment.
         """
         pipes: Json = dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE)
-        with tempfile.TemporaryDirectory(prefix="autoloop-", ignore_cleanup_errors=True) as folder:
+        command, env = [*self.program, *arguments], {**os.environ, **(more or {})}
+        with tempfile.TemporaryDirectory(prefix="autoloop-", ignore_cleanup_errors=True) as cwd:
             try:
-                process = await asyncio.create_subprocess_exec(
-                    *self.program,
-                    *arguments,
-                    cwd=folder,
-                    env={**os.environ, **(more or {})},
-                    **pipes,
-                )
+                process = await asyncio.create_subprocess_exec(*command, cwd=cwd, env=env, **pipes)
             except OSError as error:  # as in the middle of an upgrade
                 cause = f"{self.command} can't be started: {error.strerror}"
                 raise HostError(Failure(cause, is_passing=True)) from None

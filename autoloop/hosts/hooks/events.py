@@ -15,12 +15,13 @@ from autoloop.core.turn import Ending, Job
 from autoloop.driver.host import HostError
 from autoloop.hosts.hooks import prompt
 from autoloop.hosts.hooks.adapter import HookHost
-from autoloop.hosts.hooks.channel import Json, Request
+from autoloop.hosts.hooks.channel import Request
 from autoloop.hosts.hooks.dialect import specific
 from autoloop.hosts.hooks.session import Session
 from autoloop.hosts.hooks.tool_hooks import HALTED, ToolHooks
 from autoloop.hosts.hooks.transcript import Delivered, Ended, Tail
 from autoloop.system import clock
+from autoloop.system.jsonrpc import Json
 
 # How long the host may take to submit what was queued.
 _QUEUE_SECONDS = 5
@@ -73,10 +74,8 @@ class Events:
     def find_sessions(self) -> None:
         """Those of the loops that a service before this one was driving."""
         for state in self._port.live():
-            if state.delivery.transcript and state.owner.is_same(self._port.owner):
-                self._session(
-                    {"session_id": state.loop.session, "transcript_path": state.delivery.transcript}
-                )
+            if (path := state.delivery.transcript) and state.owner.is_same(self._port.owner):
+                self._session({"session_id": state.loop.session, "transcript_path": path})
 
     def _session(self, payload: Json) -> Session:
         name = payload["session_id"]

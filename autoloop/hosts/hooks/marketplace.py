@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import re
 import shutil
-import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -19,7 +18,6 @@ from autoloop.system.folders import state_folder
 
 NAME = "autoloop-local"
 PLUGIN = f"{plugin_files.NAME}@{NAME}"
-_COMMAND_SECONDS = 120
 
 
 def folder_of(host: str) -> Path:
@@ -53,18 +51,7 @@ def version_finding(kind: HostKind, program: str, root: Path) -> Finding:
 def call(program: str, root: Path, *arguments: str) -> str:
     """Runs one of the host's own commands, which are what edits the person's settings."""
     line = " ".join([Path(program).stem, *arguments])
-    try:
-        result = subprocess.run(
-            [program, *arguments],
-            cwd=root,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=_COMMAND_SECONDS,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise AutoloopError(f"{line} does not run: {error}") from None
+    result = setup.run(line, [program, *arguments], cwd=root)
     if result.returncode:
         raise AutoloopError(f"{line} failed: {one_line(result.stderr + result.stdout, 600)}")
     return result.stdout

@@ -16,7 +16,7 @@ import frontmatter
 from autoloop import bundle, hook
 from autoloop.core.errors import AutoloopError
 from autoloop.core.text import digest
-from autoloop.hosts.hooks.channel import Json
+from autoloop.system.jsonrpc import Json
 from autoloop.system.retry import while_refused
 
 NAME = "autoloop"

@@ -81,7 +81,7 @@ def _kept(owner: Owner, directory: str) -> Iterator[None]:
 
 
 def _is_needed(host: HookHost, channel: Channel) -> bool:
-    if channel.is_in_use or time.monotonic() - channel.used_at < _LINGER_SECONDS:
+    if channel.open_requests or time.monotonic() - channel.used_at < _LINGER_SECONDS:
         return True
     channel.used_at = time.monotonic()
     return host.is_needed

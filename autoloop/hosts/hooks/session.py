@@ -259,7 +259,7 @@ class Session:
         return [(at, text or "") for at, text in texts if not prompt.is_from_host(text or "")]
 
     def read_subagent(self, path: str) -> None:
-        tail = self.side_tails.setdefault(path, self.tail.sibling(Path(path)))
+        tail = self.side_tails.setdefault(path, Tail(Path(path), self.tail.parse))
         items = tail.read()
         self.uncounted += (item for item in items if isinstance(item.fact, Used))
         last = items[-1].fact if items else None

@@ -12,10 +12,11 @@ from autoloop.driver import tool_specs
 from autoloop.driver.agent_tools import NeedsApproval, ToolCall
 from autoloop.driver.tool_use import call_line
 from autoloop.hosts.hooks.adapter import HookHost
-from autoloop.hosts.hooks.channel import Json, Request
+from autoloop.hosts.hooks.channel import Request
 from autoloop.hosts.hooks.dialect import decide_tool, specific
 from autoloop.hosts.hooks.session import Session
 from autoloop.hosts.hooks.transcript import Called, own_tool
+from autoloop.system.jsonrpc import Json
 
 _QUESTIONS = ("AskUserQuestion", "request_user_input")
 # It shows no prompt, but only a person can let the agent out again.
@@ -62,24 +63,22 @@ class ToolHooks:
         if state and plans and (answer := port.prompted(state, replace(asked, is_question=True))):
             return decide_tool("deny", answer.feedback)
         is_allowed = state and state.loop.active and state.terms.lock["permissions"] == "allow"
-        root = port.root
-        if is_allowed and self._dialect.may_approve(payload, root):
+        if is_allowed and self._dialect.may_approve(payload, port.root):
             answer = self._answer(session, asked)
             return decide_tool("allow", "--permissions allow") if answer and answer.approves else {}
         return {}
 
     async def permission(self, session: Session, request: Request) -> Json:
-        if own_tool(request.payload["tool_name"]) == tool_specs.START:
+        payload = request.payload
+        if own_tool(payload["tool_name"]) == tool_specs.START:
             # The call goes ahead only on a yes.
             for key, call in self._announced.items():
-                if (call.session, call.given) == (session.id, request.payload["tool_input"]):
+                if (call.session, call.given) == (session.id, payload["tool_input"]):
                     self._announced[key] = replace(call, is_approved=True)
         # An approval from here would beat the person's ask rules and let a command out of the
         # sandbox, and the payload does not say which of those it is.
-        prevents = self._dialect.may_approve(request.payload, self._port.root)
-        asked = replace(
-            _prompt(session, request.payload), is_off_limits=True, allow_prevents=prevents
-        )
+        prevents = self._dialect.may_approve(payload, self._port.root)
+        asked = replace(_prompt(session, payload), is_off_limits=True, allow_prevents=prevents)
         if not (answer := self._answer(session, asked)):
             return {}
         refusal = {"behavior": "deny", "message": answer.feedback}
@@ -106,7 +105,7 @@ class ToolHooks:
 
     async def _announce(self, session: Session, name: str, payload: Json) -> Json:
         given, is_subagent = payload["tool_input"], "agent_id" in payload
-        unfit = self._host.unfit(session)
+        unfit = self._dialect.unfit(session.directory, self._port.root)
         call = ToolCall(session.id, name, given, is_subagent, session.planning, unfit=unfit)
         self._announced[payload["tool_use_id"]] = call
         if name != tool_specs.START:

@@ -16,7 +16,7 @@ from autoloop.core.failures import Failure
 from autoloop.core.turn import Ending, Mark, Report, Turn
 from autoloop.driver import tool_inputs, tool_specs
 from autoloop.driver.tool_use import call_line, call_of, result_digest
-from autoloop.hosts.hooks.channel import Json
+from autoloop.system.jsonrpc import Json
 
 # Ends each message to the agent. Hooks give a message no id, so this is how it is found again.
 REFERENCE = "[autoloop ref {}]"
@@ -130,13 +130,9 @@ class Tail:
     """Reads each line of a growing file once."""
 
     def __init__(self, path: Path, parse: Parse, offset: int = 0) -> None:
-        self.path, self.offset = path, offset
-        self._parse = parse
+        self.path, self.parse, self.offset = path, parse, offset
         # The bytes that the agent has written since the last request was counted.
         self._uncounted = 0
-
-    def sibling(self, path: Path) -> Tail:
-        return Tail(path, self._parse)
 
     def read(self) -> list[Item]:
         items: list[Item] = []
@@ -181,7 +177,7 @@ class Tail:
             row = json.loads(line)
         except ValueError:  # as a host that was killed leaves behind
             return []
-        facts = [self._with_usage(fact, len(line)) for fact in self._parse(row)]
+        facts = [self._with_usage(fact, len(line)) for fact in self.parse(row)]
         at = datetime.fromisoformat(row["timestamp"]).timestamp() if facts else 0
         return [Item(f"@{self.offset}.{number}", at, fact) for number, fact in enumerate(facts)]
 
@@ -206,9 +202,7 @@ def own_tool(name: str) -> str:
     """Which of autoloop's tools the host means by this name, if any."""
     server, _, tool = name.rpartition("__")
     is_ours = server in ("mcp__autoloop", "mcp__plugin_autoloop_autoloop")
-    return (
-        tool if is_ours and tool in (tool_specs.STATUS, tool_specs.REPORT, tool_specs.START) else ""
-    )
+    return tool if is_ours and any(tool == own.name for own in tool_specs.TOOLS) else ""
 
 
 def reported(name: str, given: object) -> Iterator[Report]:

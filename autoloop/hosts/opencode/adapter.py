@@ -21,10 +21,10 @@ from autoloop.driver.port import Port
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.opencode import messages
 from autoloop.hosts.opencode.choice import Choice
-from autoloop.hosts.opencode.messages import Json
 from autoloop.hosts.opencode.screen import Screen
 from autoloop.hosts.opencode.wire import Hook, Wire
 from autoloop.store import config
+from autoloop.system.jsonrpc import Json
 from autoloop.system.masking import masked
 
 
@@ -63,6 +63,12 @@ class Adapter(ABC):
 
     @abstractmethod
     async def session(self, session: str) -> Json: ...
+
+    @abstractmethod
+    async def can_write_line(self, session: str) -> bool: ...
+
+    @abstractmethod
+    async def write_line(self, session: str, notice: Notice) -> None: ...
 
     @abstractmethod
     async def _parts_of(self, session: str, message: str) -> Sequence[Json]: ...
@@ -104,8 +110,14 @@ class Adapter(ABC):
     def _toast_for(self, session: str) -> Json:
         return {}
 
-    async def _dialog(self, session: str, notice: Notice) -> bool:
-        return bool(self.screen and await self.screen.dialog(session, notice.text))
+    async def _reply(self, session: str, notice: Notice, is_report: bool, **more: Json) -> None:
+        """To a command, in the most lasting way that is free. `more` is for `write_line`."""
+        if is_report and self.screen and await self.screen.dialog(session, notice.text):
+            return
+        if await self.can_write_line(session):
+            await self.write_line(session, notice, **more)
+        else:
+            await self.show(session, notice)
 
     def _label(self, session: str, send: Send) -> str:
         state = None if send.opens else self.port.state(session)
@@ -190,13 +202,8 @@ def _images_everywhere() -> int | None:
 def toast_of(notice: Notice) -> Json:
     # Long enough to read: about fifteen characters a second, and longer for bad news.
     seconds = min(4 + len(notice.text) / 15, 30) + (5 if notice.level is Level.ERROR else 0)
-    duration = round(seconds * 1000)
-    return {
-        "title": "autoloop",
-        "message": notice.text,
-        "variant": notice.level,
-        "duration": duration,
-    }
+    toast = {"title": "autoloop", "message": notice.text, "variant": notice.level}
+    return toast | {"duration": round(seconds * 1000)}
 
 
 def line_of(text: str) -> str:

@@ -16,11 +16,12 @@ from autoloop.core.text import one_line
 from autoloop.driver.tool_use import call_line
 from autoloop.hosts.opencode import transcript_v1
 from autoloop.hosts.opencode.choice import Choice
-from autoloop.hosts.opencode.messages import Json
+from autoloop.system.jsonrpc import Json
 
 
 class Api(ABC):
     prefix: str
+    interrupt_route: str
 
     def __init__(self, url: str, password: str, directory: Path) -> None:
         self.directory = directory
@@ -49,9 +50,12 @@ class Api(ABC):
             lines = (line[5:] for line in _lines(response) if line.startswith("data:"))
             yield from self._tool_calls(map(json.loads, lines))
 
-    @abstractmethod
+    def interrupt(self, session: str) -> None:
+        self.http.post(f"/session/{session}/{self.interrupt_route}", timeout=5)
+
     def dismiss_forms(self) -> list[str]:
         """Closes what waits for a person and the plugin can't answer. Returns the titles."""
+        return []
 
     @abstractmethod
     def create_session(self, title: str) -> str: ...
@@ -61,9 +65,6 @@ class Api(ABC):
         """Sends a slash command. It may not return until the turn that it starts has ended."""
 
     @abstractmethod
-    def interrupt(self, session: str) -> None: ...
-
-    @abstractmethod
     def _tool_calls(self, events: Iterator[Json]) -> Iterator[str]: ...
 
     def _unwrap(self, response: httpx.Response) -> Any:
@@ -71,7 +72,7 @@ class Api(ABC):
 
 
 class Api1(Api):
-    prefix = ""
+    prefix, interrupt_route = "", "abort"
 
     def create_session(self, title: str) -> str:
         return str(self.post("/session", title=title)["id"])
@@ -95,12 +96,6 @@ class Api1(Api):
         body |= {"command": name, "arguments": arguments}
         self._unwrap(self.http.post(f"/session/{session}/command", json=body, timeout=None))
 
-    def interrupt(self, session: str) -> None:
-        self.http.post(f"/session/{session}/abort", timeout=5)
-
-    def dismiss_forms(self) -> list[str]:
-        return []
-
     def _tool_calls(self, events: Iterator[Json]) -> Iterator[str]:
         seen = set()
         for event in events:
@@ -111,7 +106,7 @@ class Api1(Api):
 
 
 class Api2(Api):
-    prefix = "/api"
+    prefix, interrupt_route = "/api", "interrupt"
 
     def create_session(self, title: str) -> str:
         location = {"directory": str(self.directory)}
@@ -125,16 +120,9 @@ class Api2(Api):
             _check_agent(choice.agent, [agent["id"] for agent in self.get("/agent")])
             self.post(f"/session/{session}/agent", agent=choice.agent)
         if choice.model:
-            choice.require_among(
-                [(model["providerID"], model["id"]) for model in self.get("/model")]
-            )
-            variant = {"variant": choice.variant} if choice.variant else {}
-            model = {"providerID": choice.provider, "id": choice.model} | variant
-            self.post(f"/session/{session}/model", model=model)
+            choice.require_among([(one["providerID"], one["id"]) for one in self.get("/model")])
+            self.post(f"/session/{session}/model", model=choice.reference)
         self.post(f"/session/{session}/command", name=name, text=arguments)
-
-    def interrupt(self, session: str) -> None:
-        self.http.post(f"/session/{session}/interrupt", timeout=5)
 
     def dismiss_forms(self) -> list[str]:
         forms = self.get("/form")

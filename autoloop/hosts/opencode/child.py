@@ -5,13 +5,13 @@ from __future__ import annotations
 import asyncio
 import json
 import sys
-from typing import Any
 
 from autoloop.driver.service import Service
 from autoloop.hosts.opencode.screen import Screen
 from autoloop.hosts.opencode.v1 import OpenCode1
 from autoloop.hosts.opencode.v2 import OpenCode2
 from autoloop.hosts.opencode.wire import PROTOCOL, Wire
+from autoloop.system.jsonrpc import Json
 
 # Input also ends when the host only reloads the plugin, and then a new service goes on.
 _RELOAD_SECONDS = 15
@@ -26,7 +26,7 @@ def main() -> None:
     service.leave(_RELOAD_SECONDS)
 
 
-async def _serve(hello: dict[str, Any], service: Service) -> None:
+async def _serve(hello: Json, service: Service) -> None:
     # Only flags and the value of --log-level, which is in capitals, come before a subcommand.
     words = (word for word in hello["argv"][2:] if not (word.startswith("-") or word.isupper()))
     is_run = next(words, "") == "run"

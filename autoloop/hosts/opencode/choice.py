@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from autoloop.core.errors import UsageError
+from autoloop.system.jsonrpc import Json
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,12 @@ class Choice:
     @classmethod
     def of_judge(cls, model: str) -> Choice:
         return cls.parse("", model, "--judge-model")
+
+    @property
+    def reference(self) -> Json:
+        """The model, as a session of either version names its own."""
+        variant = {"variant": self.variant} if self.variant else {}
+        return {"providerID": self.provider, "id": self.model} | variant
 
     def require_among(self, models: list[tuple[str, str]]) -> None:
         if (self.provider, self.model) not in models:

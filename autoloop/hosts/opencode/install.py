@@ -34,8 +34,8 @@ def user_folder() -> Path:
 
 
 def install(root: Path, *, project: bool) -> Report:
-    report = Report(root / ".opencode" if project else user_folder())
-    files = _files("project" if project else "user")
+    report = Report(_folder(root, project))
+    files = _files(project)
     for name in files:
         if name.startswith("plugins/") and _is_foreign(path := report.folder / name):
             raise AutoloopError(f"{path} is not autoloop's. Move it away, then install again.")
@@ -56,8 +56,8 @@ def install(root: Path, *, project: bool) -> Report:
 
 
 def uninstall(root: Path, *, project: bool) -> Report:
-    report = Report(root / ".opencode" if project else user_folder())
-    for name in _files("project" if project else "user"):
+    report = Report(_folder(root, project))
+    for name in _files(project):
         if _is_foreign(path := report.folder / name):
             report.warnings.append(f"{path} is not autoloop's, so it stays.")
         elif path.exists():
@@ -67,7 +67,7 @@ def uninstall(root: Path, *, project: bool) -> Report:
                 for folder in Path(name).parents[:-1]:
                     (report.folder / folder).rmdir()
     while_refused(tui_list.remove, report)
-    other = (user_folder() if project else root / ".opencode") / _PLUGIN
+    other = _folder(root, not project) / _PLUGIN
     if other.exists() and not _is_foreign(other):
         command = "autoloop uninstall" + ("" if project else " --project")
         report.warnings.append(f"It is still installed in {other.parent.parent}. Run: {command}")
@@ -106,11 +106,8 @@ def _version() -> Finding:
 
 def _inspect(root: Path, *, project: bool) -> Report | None:
     """The files that `install` would change. None if autoloop is not installed in that scope."""
-    report = Report(root / ".opencode" if project else user_folder())
-    files = {
-        report.folder / name: text
-        for name, text in _files("project" if project else "user").items()
-    }
+    report = Report(_folder(root, project))
+    files = {report.folder / name: text for name, text in _files(project).items()}
     ours = [path for path in files if not _is_foreign(path)]
     report.changed = [p for p in ours if not p.exists() or p.read_bytes() != files[p].encode()]
     return report if any(path.exists() for path in ours) else None
@@ -124,10 +121,8 @@ def conflicts(root: Path) -> Iterator[tuple[str, str]]:
         for name in bundle.commands():
             for path in (folder / kind / f"{name}.md" for kind in ("command", "commands")):
                 if path.exists():
-                    yield (
-                        f"{path} takes the place of /{name} on OpenCode 2.",
-                        "Delete or rename it.",
-                    )
+                    problem = f"{path} takes the place of /{name} on OpenCode 2."
+                    yield problem, "Delete or rename it."
         for path in sorted(folder.glob("plugin*/*")):
             entry = path / "tui.js" if path.name == "autoloop-tui" else path
             if _LOOP_NAME.search(path.name) and _is_foreign(entry):
@@ -163,7 +158,12 @@ def _xdg_folder() -> Path:
     return folders.base("CONFIG") / "opencode"
 
 
-def _files(scope: Scope) -> dict[str, str]:
+def _folder(root: Path, project: bool) -> Path:
+    return root / ".opencode" if project else user_folder()
+
+
+def _files(project: bool) -> dict[str, str]:
+    scope: Scope = "project" if project else "user"
     files = {
         # First, so that a running OpenCode 2 has it by the time that the plugin reloads.
         tui_list.PLUGIN: plugin_files.render("tui.js", scope),

@@ -9,15 +9,16 @@ from contextlib import closing, contextmanager, suppress
 import httpx
 
 from autoloop.driver.host import HostError
-from autoloop.hosts.launch import LaunchSpec
+from autoloop.hosts.launch import LaunchedHost, LaunchSpec
 from autoloop.hosts.opencode.api import Api
 from autoloop.hosts.opencode.choice import Choice
 from autoloop.hosts.opencode.server import Server, serve, with_own_plugin
 
 
-class LaunchedOpenCode:
+class LaunchedOpenCode(LaunchedHost):
+    """It gives no cost, as its plugin is told that."""
+
     opens_sessions = True
-    is_retrying = False
 
     def __init__(self, server: Server, api: Api, spec: LaunchSpec, choice: Choice) -> None:
         self.process, self.title = server.process, f"OpenCode {server.version}"
@@ -45,9 +46,6 @@ class LaunchedOpenCode:
         with suppress(httpx.HTTPError):  # a host that has died is noticed at the next tick
             return self._api.dismiss_forms()
         return []
-
-    def cost(self, *, is_last: bool) -> float:
-        return 0  # its plugin is told
 
     def interrupt(self, session: str) -> None:
         with suppress(httpx.HTTPError):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
@@ -13,8 +12,7 @@ from autoloop.core.permissions import Prompt
 from autoloop.core.text import one_line
 from autoloop.core.turn import Mark, Report
 from autoloop.driver import tool_inputs, tool_specs
-
-Json = dict[str, Any]
+from autoloop.system.jsonrpc import Json
 
 PLAN_AGENT = "plan"
 JUDGE_AGENT = "autoloop-judge"
@@ -22,7 +20,7 @@ JUDGE_AGENT = "autoloop-judge"
 NOTICE = {"autoloop": "notice"}
 LOST = Failure("The host ended the turn without finishing it.")
 # They run for as long as their subagent does, which says nothing of whether that is stuck.
-SUBAGENT_TOOLS = ("task", "subagent")
+_SUBAGENT_TOOLS = ("task", "subagent")
 
 # Approving doom_loop would switch off OpenCode's own guard against a repeated call.
 _NEVER_APPROVED = ("external_directory", "doom_loop", tool_specs.START)
@@ -52,19 +50,19 @@ def usage_or_estimate(facts: Json, parts: Sequence[Json], request_size: int) -> 
     return Usage.estimate(request_size, sum(map(len, written)))
 
 
-def _is_work(tool: str) -> bool:
-    """Asking about the loop, or reporting to it, is not."""
-    return tool not in (tool_specs.STATUS, tool_specs.REPORT)
-
-
 def tool_events(calls: Sequence[tuple[str, Json]]) -> Iterator[Mark | Report]:
     """For one step's tools and their states. A call beside a report voids it like one after it."""
     for tool, state in calls:
         is_taken = tool == tool_specs.REPORT and state["status"] == "completed"
         if is_taken and (report := tool_inputs.report_of(state["input"])):
             yield report
-    if any(_is_work(tool) for tool, _ in calls):
+    # Asking about the loop, or reporting to it, is no work.
+    if any(tool not in (tool_specs.STATUS, tool_specs.REPORT) for tool, _ in calls):
         yield Mark.TOOL_CALL
+
+
+def any_running(calls: Sequence[tuple[str, Json]]) -> bool:
+    return any(state["status"] == "running" for tool, state in calls if tool not in _SUBAGENT_TOOLS)
 
 
 def permission_prompt(asked: Json, kind: str, subjects: Sequence[str], root: Path) -> Prompt:

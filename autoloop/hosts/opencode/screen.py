@@ -10,10 +10,10 @@ from contextlib import suppress
 
 from autoloop.core.state import LoopState
 from autoloop.driver.port import Port
-from autoloop.hosts.opencode.messages import Json
 from autoloop.hosts.opencode.wire import Wire
 from autoloop.report import view
 from autoloop.report.view import Row
+from autoloop.system.jsonrpc import Json
 
 # A window answers each view that it is sent, and an active loop is looked at more often than this.
 _TRUSTED_SECONDS = 20

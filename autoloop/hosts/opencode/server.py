@@ -18,6 +18,7 @@ import httpx
 
 from autoloop.core.errors import AutoloopError
 from autoloop.core.text import one_line
+from autoloop.hosts import setup
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.opencode import plugin_files
 from autoloop.hosts.opencode.api import Api, Api1, Api2
@@ -83,19 +84,7 @@ def with_own_plugin(environment: Mapping[str, str]) -> Iterator[dict[str, str]]:
 
 
 def version_of(program: str, environment: Mapping[str, str]) -> str:
-    try:
-        said = subprocess.run(
-            [program, "--version"],
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=_START_SECONDS,
-            **DETACHED,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise AutoloopError(f"{program} does not run: {error}") from None
+    said = setup.run(program, [program, "--version"], env=environment, **DETACHED)
     if not (version := re.search(r"(?<![\d.])[12]\.\d+\.\d+", said.stdout)):
         found = one_line(said.stdout + said.stderr, 200)
         raise AutoloopError(f"autoloop needs OpenCode 1.x or 2.x, and {program} says: {found}")
@@ -112,9 +101,8 @@ def _free_port() -> int:
 def _await_version(process: subprocess.Popen[bytes], url: str, password: str) -> str:
     """Waits until the server answers. Empty if it never does."""
     deadline = clock.awake() + _START_SECONDS
-    with httpx.Client(
-        base_url=url, auth=("opencode", password), timeout=1, trust_env=False
-    ) as http:
+    login = ("opencode", password)
+    with httpx.Client(base_url=url, auth=login, timeout=1, trust_env=False) as http:
         while process.poll() is None and clock.awake() < deadline:
             with suppress(httpx.TransportError):
                 for route in ("/global/health", "/api/info"):  # 1.x, then 2.x

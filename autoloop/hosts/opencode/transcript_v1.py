@@ -10,11 +10,11 @@ from autoloop.driver.tool_use import call_line, call_of, result_digest
 from autoloop.hosts.opencode.messages import (
     LOST,
     PLAN_AGENT,
-    SUBAGENT_TOOLS,
-    Json,
+    any_running,
     tool_events,
     usage_or_estimate,
 )
+from autoloop.system.jsonrpc import Json
 
 ABORTED = "MessageAbortedError"
 UNFINISHED = Failure("The provider's stream keeps ending before the reply does.", is_passing=True)
@@ -73,17 +73,12 @@ def ends_in_finished_reply(messages: Sequence[Json]) -> bool:
 
 def is_billed(info: Json) -> bool:
     """A failed request counts if the provider gave figures, as for a filtered reply."""
-    return is_answered(info) and ("error" not in info or bool(info["tokens"]["output"]))
-
-
-def is_answered(info: Json) -> bool:
-    """Whether this is a model request that has ended, and so has its usage."""
-    return info["role"] == "assistant" and "completed" in info["time"] and "finish" in info
+    has_ended = info["role"] == "assistant" and "completed" in info["time"] and "finish" in info
+    return has_ended and ("error" not in info or bool(info["tokens"]["output"]))
 
 
 def runs_tool(message: Json) -> bool:
-    running = (part for part in _tools(message) if part["state"]["status"] == "running")
-    return any(part["tool"] not in SUBAGENT_TOOLS for part in running)
+    return any_running(_tools(message))
 
 
 def turn_of(
@@ -98,7 +93,7 @@ def turn_of(
     if not work and ending is Ending.FINISHED:
         return None
     parts = [part for message in work for part in message["parts"]]
-    tools = [(part["tool"], part["state"]) for message in work for part in _tools(message)]
+    tools = [tool for message in work for tool in _tools(message)]
     rejected = [call_line(tool, state["input"]) for tool, state in tools if _was_rejected(state)]
     calls = [(tool, s.get("input", ""), s.get("output") or s.get("error")) for tool, s in tools]
     is_tracked = any(part.get("snapshot") for part in parts)
@@ -146,7 +141,7 @@ def _ending(
         return Ending.FAILED, LOST
     if "finish" not in info:  # all that Esc leaves while the host waits to retry
         return Ending.INTERRUPTED, None
-    if any(_was_rejected(part["state"]) for part in _tools(last)):
+    if any(_was_rejected(state) for _, state in _tools(last)):
         return Ending.REJECTED, None
     return Ending.FINISHED, None
 
@@ -162,7 +157,7 @@ def _events(messages: Sequence[Json]) -> Iterator[str | Mark | Report]:
         elif message["info"]["role"] == "assistant":
             after_compaction = False
             yield from (p["text"] for p in parts if p["type"] == "text" and not p.get("synthetic"))
-            yield from tool_events([(part["tool"], part["state"]) for part in _tools(message)])
+            yield from tool_events(_tools(message))
         elif not (after_compaction and not is_prompt(message)):
             yield Mark.INPUT
 
@@ -173,8 +168,9 @@ def _is_compaction(message: Json) -> bool:
     return is_summary or any(part["type"] == "compaction" for part in message["parts"])
 
 
-def _tools(message: Json) -> list[Json]:
-    return [part for part in message["parts"] if part["type"] == "tool"]
+def _tools(message: Json) -> list[tuple[str, Json]]:
+    """Each with its state."""
+    return [(part["tool"], part["state"]) for part in message["parts"] if part["type"] == "tool"]
 
 
 def _was_rejected(state: Json) -> bool:

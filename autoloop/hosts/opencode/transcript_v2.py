@@ -2,30 +2,26 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Sequence
 
 from autoloop.core.failures import Failure
 from autoloop.core.permissions import Prompt
-from autoloop.core.text import one_line
-from autoloop.core.turn import Ending, Job, Mark, Report, Turn
+from autoloop.core.text import digest, one_line
+from autoloop.core.turn import Activity, Ending, Job, Mark, Report, Turn
 from autoloop.driver.tool_use import call_line, call_of, result_digest
 from autoloop.hosts.opencode.messages import (
     LOST,
     NOTICE,
     PLAN_AGENT,
-    SUBAGENT_TOOLS,
-    Json,
+    any_running,
     tool_events,
     usage_or_estimate,
 )
+from autoloop.system.jsonrpc import Json
 
 _RESTART = "The server restarted while you were working"
-_PASSING = (
-    "provider.transport",
-    "provider.internal",
-    "provider.timeout",
-    "provider.invalid-output",
-)
+_PASSING = [f"provider.{kind}" for kind in ("transport", "internal", "timeout", "invalid-output")]
 
 
 def turn_of(messages: Sequence[Json], request_size: int) -> Turn | None:
@@ -35,7 +31,7 @@ def turn_of(messages: Sequence[Json], request_size: int) -> Turn | None:
     planning = chosen[-1:] == [PLAN_AGENT]
     if not (steps or planning or any(end["outcome"] != "succeeded" for end in ends)):
         return None
-    tools = [(part["name"], part["state"]) for step in steps for part in _tools(step)]
+    tools = [tool for step in steps for tool in _tools(step)]
     rejected = [call_line(tool, state["input"]) for tool, state in tools if _was_rejected(state)]
     calls = [
         (tool, s.get("input", ""), s.get("content") or s.get("error", {}).get("message"))
@@ -60,9 +56,22 @@ def turn_of(messages: Sequence[Json], request_size: int) -> Turn | None:
     )
 
 
+def activity_of(lasts: Sequence[Json], prompts: Sequence[Prompt]) -> Activity:
+    """From the last step of a session and of each of its subagents."""
+    retries = [last.get("retry", {}) for last in lasts]
+    retry: Json = max(retries, key=lambda one: one.get("at", 0), default={})
+    return Activity(
+        digest(json.dumps(lasts)),
+        any(map(runs_tool, lasts)),
+        tuple(prompts),
+        any(last.get("agent") == PLAN_AGENT for last in lasts),
+        retry.get("at", 0) / 1000,
+        str(failure_of(retry["error"])) if retry else "",
+    )
+
+
 def runs_tool(message: Json) -> bool:
-    running = (part for part in _tools(message) if part["state"]["status"] == "running")
-    return any(part["name"] not in SUBAGENT_TOOLS for part in running)
+    return any_running(_tools(message))
 
 
 def failure_of(error: Json) -> Failure:
@@ -92,7 +101,7 @@ def _ending(messages: Sequence[Json], ends: Sequence[Json]) -> tuple[Ending, Fai
         return Ending.FINISHED, None
     last = telling[-1]
     # A plain rejection ends the execution with no idle message.
-    if any(_was_rejected(part["state"]) for part in _tools(last)):
+    if any(_was_rejected(state) for _, state in _tools(last)):
         return Ending.REJECTED, None
     if error := last.get("error"):
         return Ending.FAILED, failure_of(error)
@@ -105,7 +114,7 @@ def _events(messages: Sequence[Json]) -> Iterator[str | Mark | Report]:
         if message["type"] == "assistant":
             content = message["content"]
             yield from (part["text"] for part in content if part["type"] == "text")
-            yield from tool_events([(part["name"], part["state"]) for part in _tools(message)])
+            yield from tool_events(_tools(message))
             was_cut_off = message.get("finish") == "length"
         elif message["type"] == "compaction":
             yield Mark.COMPACTION
@@ -118,8 +127,10 @@ def _is_input(message: Json) -> bool:
     return message["type"] in ("user", "synthetic") and message.get("metadata") != NOTICE
 
 
-def _tools(message: Json) -> list[Json]:
-    return [part for part in message.get("content", ()) if part["type"] == "tool"]
+def _tools(message: Json) -> list[tuple[str, Json]]:
+    """Each with its state."""
+    parts = message.get("content", ())
+    return [(part["name"], part["state"]) for part in parts if part["type"] == "tool"]
 
 
 def _was_rejected(state: Json) -> bool:

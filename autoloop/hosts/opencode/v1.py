@@ -26,12 +26,13 @@ from autoloop.hosts.opencode.choice import Choice
 from autoloop.hosts.opencode.messages import (
     JUDGE_AGENT,
     PLAN_AGENT,
-    Json,
     permission_prompt,
     usage_or_estimate,
 )
 from autoloop.hosts.opencode.wire import Hook, Wire
+from autoloop.system.jsonrpc import Json
 
+_Test = Callable[[Json], bool]
 _START_SECONDS = 10
 _MOST_UNFINISHED = 5
 _ONE_SHOT = (
@@ -83,7 +84,7 @@ class OpenCode1(Adapter):
             self.session(session),
             self._busy_family(session),
         )
-        jobs = await self._jobs([other for other in busy if other != session])
+        jobs = tuple([await self._job(other) for other in busy if other != session])
         prompts = [at for at, message in enumerate(messages) if transcript.is_prompt(message)]
         if prompts and session not in busy:
             self._just_read[session] = transcript.identity(messages[prompts[-1]]["info"])
@@ -104,9 +105,7 @@ class OpenCode1(Adapter):
     async def send(self, session: str, send: Send, task: str) -> bool:
         body, was_busy = self._just_read.pop(session, None), False
         if not body:
-            body, was_busy = await asyncio.gather(
-                self._identity(session, transcript.is_prompt), self.is_busy(session)
-            )
+            body, was_busy = await asyncio.gather(self._identity(session), self.is_busy(session))
         body |= {"messageID": send.id, "parts": self._parts(session, send, f"prt_{send.id[4:]}")}
         self._expect_turn(session)
         await self._request("POST", f"/session/{session}/prompt_async", body=body)
@@ -117,7 +116,7 @@ class OpenCode1(Adapter):
         return has_started
 
     async def renew(self, session: str, title: str) -> str:
-        identity = await self._identity(session, transcript.is_prompt)
+        identity = await self._identity(session)
         body, model = {"title": title, "agent": identity["agent"]}, identity["model"]
         body["model"] = {"providerID": model["providerID"], "id": model["modelID"]}
         body["model"] |= {"variant": identity["variant"]} if "variant" in identity else {}
@@ -136,9 +135,8 @@ class OpenCode1(Adapter):
             for member in statuses
             for message in await self._messages(member, lambda m: m["info"]["role"] == "assistant")
         ]
-        root = self.port.root
         prompts = [
-            permission_prompt(asked, asked["permission"], asked["patterns"], root)
+            permission_prompt(asked, asked["permission"], asked["patterns"], self.port.root)
             for asked in await self._request("GET", "/permission")
         ]
         prompts += (
@@ -162,12 +160,10 @@ class OpenCode1(Adapter):
             pending = await self._request("GET", "/question")
             count = sum(len(asked["questions"]) for asked in pending if asked["id"] == prompt.id)
             body: Json = {"answers": [[answer.feedback]] * count}
+        elif answer.approves:
+            body = {"reply": "once"}
         else:
-            body = (
-                {"reply": "once"}
-                if answer.approves
-                else {"reply": "reject", "message": answer.feedback}
-            )
+            body = {"reply": "reject", "message": answer.feedback}
         kind = "question" if prompt.is_question else "permission"
         await self._request("POST", f"/{kind}/{prompt.id}/reply", body=body)
 
@@ -180,11 +176,9 @@ class OpenCode1(Adapter):
 
     async def judge(self, session: str, question: str, model: str) -> tuple[str, Usage]:
         """In a session of its own. As a child of the loop's, it stays out of the session list."""
-        body = await self._identity(session, transcript.is_prompt)
+        body = await self._identity(session)
         if model:
-            choice = Choice.of_judge(model)
-            body = {"model": {"providerID": choice.provider, "modelID": choice.model}}
-            body |= {"variant": choice.variant} if choice.variant else {}
+            body = transcript.identity({"model": Choice.of_judge(model).reference})
         # The person's own rules for all agents would otherwise bring tools back.
         body |= {"agent": JUDGE_AGENT, "tools": {"*": False}}
         body["parts"] = [{"type": "text", "text": question}]
@@ -217,33 +211,28 @@ class OpenCode1(Adapter):
         await self._request("POST", f"/session/{session}/message", body=body)
 
     async def _on_event(self, event: Json) -> None:
-        facts = event["properties"]
+        kind, facts = event["type"], event["properties"]
         session = facts.get("sessionID") or facts.get("info", {}).get("id", "")
-        if event["type"] == "session.deleted":
+        status = facts.get("status", {}).get("type")
+        if kind == "session.deleted":
             self.port.session_deleted(session)
-            return
-        if event["type"] == "message.updated":
+        elif kind == "message.updated":
             if transcript.is_billed(info := facts["info"]):
                 is_work = info.get("summary") is not True
                 await self._count(info["sessionID"], info["id"], info, is_work=is_work)
                 await self._break_off_unfinished(info)
-            return
-        if (
-            not event["type"].startswith("session.")
-            or facts.get("status", {}).get("type") == "retry"
-        ):
+        elif not kind.startswith("session.") or status == "retry":
             await self._wake_loop_of(session)
-            return
-        if event["type"] == "session.error":
+        elif kind == "session.error":
             # The host compacts and carries on after an overflow.
-            if facts.get("error", {}).get("name") == "ContextOverflowError":
-                return
-            self._errors.setdefault(session, facts.get("error", {}))
-        is_idle = facts.get("status", {}).get("type") == "idle"
-        if not is_idle and (starting := self._starting.pop(session, None)):
-            starting.set()
-        if is_idle or event["type"] == "session.error":
+            if (error := facts.get("error", {})).get("name") != "ContextOverflowError":
+                self._errors.setdefault(session, error)
+                self._end_start(session)
+                self.port.wake(session)
+        elif status == "idle":
             self.port.wake(session)
+        else:
+            self._end_start(session)
 
     async def _on_command(self, event: Json) -> Json:
         message, part = event["message"], event["part"]
@@ -254,12 +243,8 @@ class OpenCode1(Adapter):
         async def answer(notice: Notice, is_report: bool) -> None:
             if self._one_shot:
                 await self.wire.call("print", f"{line_of(notice.text)}\n")
-            elif is_report and await self._dialog(session, notice):
-                return
-            elif await self.can_write_line(session):
-                await self.write_line(session, notice, transcript.identity(message))
             else:
-                await self.show(session, notice)
+                await self._reply(session, notice, is_report, identity=transcript.identity(message))
 
         planning = message["agent"] == PLAN_AGENT
         name, arguments = split_command(part["text"])
@@ -303,6 +288,10 @@ class OpenCode1(Adapter):
         self._errors.pop(session, None)
         self._starting[session] = asyncio.Event()
 
+    def _end_start(self, session: str) -> None:
+        if starting := self._starting.pop(session, None):
+            starting.set()
+
     async def _await_turn(self, session: str) -> bool:
         if starting := self._starting.get(session):
             try:
@@ -317,12 +306,9 @@ class OpenCode1(Adapter):
         statuses = await self._request("GET", "/session/status")
         return {other: statuses[other] for other in statuses if await self._top(other) == session}
 
-    async def _jobs(self, others: list[str]) -> tuple[Job, ...]:
-        """Of subagents that still run although their parent is idle."""
-        titles = [(await self.session(other)).get("title", other) for other in others]
-        return tuple(
-            Job(other, one_line(title, 80)) for other, title in zip(others, titles, strict=True)
-        )
+    async def _job(self, subagent: str) -> Job:
+        """Of one that still runs although its parent is idle."""
+        return Job(subagent, one_line((await self.session(subagent)).get("title", subagent), 80))
 
     async def _parts_of(self, session: str, message: str) -> Sequence[Json]:
         found = await self._request("GET", f"/session/{session}/message/{message}")
@@ -332,12 +318,12 @@ class OpenCode1(Adapter):
         providers = (await self._request("GET", "/config/providers"))["providers"]
         return [(provider["id"], model) for provider in providers for model in provider["models"]]
 
-    async def _identity(self, session: str, counts: Callable[[Json], bool]) -> Json:
+    async def _identity(self, session: str, counts: _Test = transcript.is_prompt) -> Json:
         messages = await self._messages(session, counts)
         has_one = messages and counts(messages[0])
         return transcript.identity(messages[0]["info"] if has_one else await self.session(session))
 
-    async def _messages(self, session: str, is_first: Callable[[Json], bool]) -> list[Json]:
+    async def _messages(self, session: str, is_first: _Test) -> list[Json]:
         """The messages from the newest one that `is_first` on, or all of them."""
         limit = 6
         while True:

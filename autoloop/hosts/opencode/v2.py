@@ -7,9 +7,9 @@ during the debounce and `opencode run` lasts as long as the loop.
 from __future__ import annotations
 
 import asyncio
-import json
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from autoloop.core import prompts
@@ -18,15 +18,16 @@ from autoloop.core.notices import Notice
 from autoloop.core.permissions import Answer, Prompt
 from autoloop.core.phases import Phase
 from autoloop.core.state import Send
-from autoloop.core.text import clip, digest
+from autoloop.core.text import clip
 from autoloop.core.turn import Activity, Job, TranscriptSlice
 from autoloop.driver.host import HostError
 from autoloop.driver.slash import Slash
 from autoloop.hosts.opencode import transcript_v2 as transcript
 from autoloop.hosts.opencode.adapter import Adapter, line_of, split_command
 from autoloop.hosts.opencode.choice import Choice
-from autoloop.hosts.opencode.messages import NOTICE, PLAN_AGENT, Json, permission_prompt
+from autoloop.hosts.opencode.messages import NOTICE, PLAN_AGENT, permission_prompt
 from autoloop.hosts.opencode.wire import Hook, Wire
+from autoloop.system.jsonrpc import Json
 
 _IDLE_ANSWER_SECONDS = 0.15
 _RESUME_POLLS = 15
@@ -95,9 +96,8 @@ class OpenCode2(Adapter):
         if found:
             self._read_last[session] = (cursor, messages)
         turn = transcript.turn_of(messages, self._request_sizes[session])
-        return TranscriptSlice(
-            found, turn and replace(turn, jobs=self._jobs.get(session)), bool(info.get("revert"))
-        )
+        turn = turn and replace(turn, jobs=self._jobs.get(session))
+        return TranscriptSlice(found, turn, bool(info.get("revert")))
 
     async def resumed_by_itself(self, session: str, cursor: str) -> bool:
         # The host's own message shows only once the resumed execution has taken it in.
@@ -123,9 +123,8 @@ class OpenCode2(Adapter):
         elif send.opens or files:
             # As a message of the person's, the task gets a title and is where /undo stops.
             await self._call("synthetic", session, id=f"{send.id}0", resume=False, **message)
-            await self._call(
-                "prompt", session, id=send.id, text=clip(task, _TASK_SHOWN), files=files
-            )
+            shown = clip(task, _TASK_SHOWN)
+            await self._call("prompt", session, id=send.id, text=shown, files=files)
         else:
             await self._call("synthetic", session, id=send.id, **message)
         if self._parked.get(session) is token:  # a later call of the hook is for the new turn
@@ -138,8 +137,7 @@ class OpenCode2(Adapter):
         # A session that was given none has used the default, which may have changed since.
         known: Json = next((step for step in steps if step["type"] == "assistant"), {}) | info
         given = {key: known[key] for key in ("agent", "model", "permissions") if known.get(key)}
-        call = {"domain": "session", "method": "create", "input": {"title": title, **given}}
-        made: str = (await self.wire.call("call", call))["id"]
+        made: str = (await self._call("create", title=title, **given))["id"]
         if self._parked.get(session) is not token or await self.is_busy(session):
             await self._call("remove", made)
             return ""
@@ -157,17 +155,7 @@ class OpenCode2(Adapter):
             asked += await self._call("list", member, "permission")
         prompts = [permission_prompt(one, one["action"], one["resources"], root) for one in asked]
         prompts += (form for form in self._forms.values() if form.session in family)
-        retry: Json = max(
-            (last.get("retry", {}) for last in lasts), key=lambda r: r.get("at", 0), default={}
-        )
-        return Activity(
-            digest(json.dumps(lasts)),
-            any(map(transcript.runs_tool, lasts)),
-            tuple(prompts),
-            any(last.get("agent") == PLAN_AGENT for last in lasts),
-            retry.get("at", 0) / 1000,
-            str(transcript.failure_of(retry["error"])) if retry else "",
-        )
+        return transcript.activity_of(lasts, prompts)
 
     async def answer(self, prompt: Prompt, answer: Answer) -> None:
         refusal = {"decision": "reject", "message": answer.feedback}
@@ -183,9 +171,7 @@ class OpenCode2(Adapter):
     async def judge(self, session: str, question: str, model: str) -> tuple[str, Usage]:
         """The host reports no usage for this request, so that is estimated and priced here."""
         if model:
-            choice = Choice.of_judge(model)
-            chosen = {"providerID": choice.provider, "id": choice.model}
-            chosen |= {"variant": choice.variant} if choice.variant else {}
+            chosen = Choice.of_judge(model).reference
         else:
             steps = await self.wire.call("lastStep", {"sessionID": session})
             named = (one.get("model") for one in (await self.session(session), *steps))
@@ -193,12 +179,9 @@ class OpenCode2(Adapter):
                 raise HostError("The session has no model yet. Name one with --judge-model.")
         said = await self.wire.call("generate", {"prompt": question, "model": chosen}, None)
         usage = Usage.estimate(len(question), len(said))
-        prices = (
-            price
-            for known in await self.wire.call("models", {})
-            if (known["providerID"], known["id"]) == (chosen["providerID"], chosen["id"])
-            for price in known["cost"]
-        )
+        models, name = await self.wire.call("models", {}), (chosen["providerID"], chosen["id"])
+        same = (known for known in models if (known["providerID"], known["id"]) == name)
+        prices = (price for known in same for price in known["cost"])
         price = next(prices, {"input": 0, "output": 0})
         cost = (usage.input * price["input"] + usage.output * price["output"]) / 1_000_000
         return said, replace(usage, cost=cost)
@@ -241,10 +224,8 @@ class OpenCode2(Adapter):
         return changes
 
     async def _on_question(self, event: Json) -> Json:
-        session = event["sessionID"]
-        if not (state := await self._loop_of(session)):
-            return {}
-        answer = self.port.prompted(state, Prompt("", session, "a question", True))
+        state = await self._loop_of(session := event["sessionID"])
+        answer = state and self.port.prompted(state, Prompt("", session, "a question", True))
         return {"effect": "deny", "message": answer.feedback} if answer else {}
 
     async def _on_event(self, event: Json) -> None:
@@ -257,9 +238,7 @@ class OpenCode2(Adapter):
             if kind == "execution.interrupted" and session in self._in_flight:
                 self._overtaken.add(session)
             self._woken_by.pop(session, None)
-            self._forms = {
-                key: form for key, form in self._forms.items() if form.session != session
-            }
+            self._forms = {key: one for key, one in self._forms.items() if one.session != session}
             self._unpark(session)
             self.port.wake(session)
         elif kind == "inbox.enqueued":
@@ -311,16 +290,7 @@ class OpenCode2(Adapter):
         return {"text": send.text} if send else {}
 
     async def _carry_out(self, info: Json, name: str, text: str, message: str = "") -> Send | None:
-        session = info["id"]
-
-        async def answer(notice: Notice, is_report: bool) -> None:
-            if is_report and await self._dialog(session, notice):
-                return
-            if await self.can_write_line(session):
-                await self.write_line(session, notice)
-            else:
-                await self.show(session, notice)
-
+        session, answer = info["id"], partial(self._reply, info["id"])
         unfit = "A subagent's session can't have a loop." if info.get("parentID") else ""
         planning = info.get("agent") == PLAN_AGENT
         slash = Slash(session, name, text, planning, answer, message, unfit)
@@ -355,9 +325,8 @@ class OpenCode2(Adapter):
 
     async def _subagents(self, session: str) -> list[str]:
         """Those that are running, at any depth."""
-        call = {"domain": "session", "method": "list", "input": {"parentID": session}}
         running = []
-        for child in (await self.wire.call("call", call))["data"]:
+        for child in (await self._call("list", parentID=session))["data"]:
             times = child["time"]
             if child.get("parentID") == session and times.get("busy", 0) > times.get("idle", 0):
                 running += [child["id"], *await self._subagents(child["id"])]
@@ -368,15 +337,12 @@ class OpenCode2(Adapter):
 
     async def _messages_from(self, session: str, message: str) -> list[Json]:
         """From that message on, or the whole context if it is not there."""
-        messages: list[Json] = await self.wire.call(
-            "messagesFrom", {"sessionID": session, "id": message}
-        )
-        return messages
+        return list(await self.wire.call("messagesFrom", {"sessionID": session, "id": message}))
 
     async def _parts_of(self, session: str, message: str) -> Sequence[Json]:
         messages = await self._messages_from(session, message)
         return [part for m in messages if m["id"] == message for part in m["content"]]
 
-    async def _call(self, method: str, session: str, domain: str = "session", **given: Any) -> Any:
-        call = {"domain": domain, "method": method, "input": {"sessionID": session, **given}}
-        return await self.wire.call("call", call)
+    async def _call(self, method: str, session: str = "", of: str = "session", **given: Any) -> Any:
+        given |= {"sessionID": session} if session else {}
+        return await self.wire.call("call", {"domain": of, "method": method, "input": given})

@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import Any, BinaryIO
 
 from autoloop.driver.host import HostError, is_bug
+from autoloop.system.jsonrpc import Json
 
 # Raise it when the plugin and this package no longer understand older copies of each other.
 PROTOCOL = 1
@@ -67,7 +68,7 @@ class Wire:
                 else:
                     reply.set_result(message.get("result"))
 
-    async def _answer(self, hooks: Mapping[str, Hook], message: dict[str, Any]) -> None:
+    async def _answer(self, hooks: Mapping[str, Hook], message: Json) -> None:
         result = None
         try:
             if hook := hooks.get(message["hook"]):
@@ -77,7 +78,7 @@ class Wire:
         if "id" in message:
             self._write({"id": message["id"], "result": result})
 
-    def _write(self, message: dict[str, Any]) -> None:
+    def _write(self, message: Json) -> None:
         with suppress(OSError):  # the host has gone, and the end of input follows
             self._sink.write(json.dumps(message).encode() + b"\n")
             self._sink.flush()
