@@ -62,6 +62,7 @@ class ScriptedModel:
     def __init__(self, *steps: Step, otherwise: Step = "The script has ended.") -> None:
         self.steps = deque(steps)
         self.otherwise = otherwise
+        self.title: Step = "Scripted session"
         self.summary: Step = "## Objective\n- Carry on.\n"
         self.rulings: deque[Step] = deque()
         self.requests: list[Request] = []
@@ -107,7 +108,7 @@ class ScriptedModel:
         with self._lock:
             self.requests.append(request)
             if request.kind == "title":
-                step = "Scripted session"
+                step = self.title
             elif request.kind == "summary":
                 step = self.summary
             elif request.kind == "judge":

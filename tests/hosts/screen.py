@@ -85,7 +85,8 @@ class Screen:
         def is_taken():
             # A busy TUI takes an Enter that it reads along with the text for part of a paste.
             self.settle()
-            self.process.send(ENTER)
+            if is_typed():  # or it was taken late, and an Enter would answer what came next
+                self.process.send(ENTER)
             with suppress(AssertionError):
                 return until(lambda: not is_typed(), seconds=3)
 

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from autoloop.demo.reply import usage_limit
+from autoloop.demo.reply import Reply, usage_limit
 from tests.hosts.hooks.world import change_json, on_hook_hosts, only_claude
 from tests.hosts.screen import ESC, terminal
 from tests.hosts.world import FINISH, WORK
@@ -19,8 +19,15 @@ def own_project(home, new_project):
     return new_project(home.installed())
 
 
-def soon_over(_):
-    return usage_limit(int(time.time()) + 5)
+def run_into_limit(project, screen, seconds, words):
+    """Starts a loop that meets a limit of that length, and waits for the host's `words` on it."""
+    # The host asks for a title beside the work. A success just after the refusal makes it forget
+    # the limit, and open no menu.
+    project.model.title = Reply("Never seen.", gate=project.gate())
+    project.script(WORK, lambda _: usage_limit(int(time.time()) + seconds), *FINISH)
+    screen.shows("❯")
+    screen.enter("/auto-loop Fix it")
+    screen.shows(words)
 
 
 @only_claude
@@ -35,11 +42,8 @@ def test_a_subscriptions_reset_time_is_taken_as_data(own_project):
 def test_the_hosts_auto_continue_does_not_take_up_a_cancelled_loop(own_project):
     project = own_project
     project.home.subscribe()
-    project.script(WORK, lambda _: usage_limit(int(time.time()) + 15), *FINISH)
     with terminal(project, project.home.program) as screen:
-        screen.shows("❯")
-        screen.enter("/auto-loop Fix it")
-        screen.shows("Continuing automatically")
+        run_into_limit(project, screen, 15, "Continuing automatically")
         project.autoloop("cancel")
         # The host comes back up to a minute and a half after the reset.
         until(lambda: "so no work goes on" in screen.text() or len(project.requests) > 2, 240)
@@ -51,16 +55,13 @@ def test_with_auto_continue_off_the_person_is_told_to_close_the_menu(own_project
     project = own_project
     project.home.subscribe()
     change_json(project.home.settings, autoContinueAtUsageLimit=False)
-    project.script(WORK, soon_over, *FINISH)
     with terminal(project, project.home.program) as screen:
-        screen.shows("❯")
-        screen.enter("/auto-loop Fix it")
+        run_into_limit(project, screen, 5, "Stop and wait for limit to reset")
         screen.shows("With autoContinueAtUsageLimit off")
-        for kind in ("rate-limit", "question"):
-            screen.until(
-                lambda kind=kind: (delay := project.state().waiting.delay) and delay.kind == kind
-            )
-            assert "Press Esc in Claude Code" in project.state().waiting.delay.detail
+        screen.until(lambda: (delay := project.state().waiting.delay) and delay.kind == "question")
+        assert "Press Esc in Claude Code" in project.state().waiting.delay.detail
+        # The wait before that may have been too short to be seen, but its notice stays.
+        project.notice("for a rate limit: Press Esc in Claude Code")
         screen.process.send(ESC)
         screen.shows("Done at iteration 0/25")
 
