@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from autoloop.core.errors import AutoloopError
@@ -29,6 +30,12 @@ def root_of(directory: Path) -> Path:
 def is_repository(folder: Path) -> bool:
     """Sandboxes leave an empty .git in the folders that they guard, such as /tmp."""
     return (folder / ".git").is_file() or (folder / ".git" / "HEAD").exists()
+
+
+def is_state_file(path: str) -> bool:
+    """Or a spare copy of one. No checkpoint holds these, even where git tracks them."""
+    folder, _, name = path.rpartition("/")
+    return folder.endswith(STATE_FOLDER) and fnmatchcase(name, f"*{STATE_FILES}*")
 
 
 def session_file(session: str) -> str:

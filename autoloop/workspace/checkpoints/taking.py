@@ -1,0 +1,214 @@
+"""Takes a checkpoint. The cost is that of finding what has changed since the last.
+
+An index is never changed once it is in use. Each checkpoint works on a copy and then names that
+in the memo, so a kill at any moment leaves the last checkpoint's state whole.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from autoloop.workspace import project
+from autoloop.workspace.checkpoints import listing, seeding
+from autoloop.workspace.checkpoints.files import Files
+from autoloop.workspace.checkpoints.store import Point, Store, as_input, paths_in
+
+_TRIES = 3
+_FIRST_LISTING_SECONDS = 3
+_TOO_LARGE = (
+    f"this folder is no git repository, and has over {listing.MOST_NEW_FILES:,} files. "
+    "Start in the project's own folder"
+)
+
+
+@dataclass
+class Memo:
+    """What one checkpoint leaves for the next."""
+
+    # The names of the index and of the listing that go with `point`.
+    index: str = ""
+    listing: str = ""
+    point: str = ""
+    first: str = ""
+    nested: list[str] = field(default_factory=list)
+    crowded: list[str] = field(default_factory=list)
+    # Listed and not held, such as a tracked file that has been deleted.
+    unheld: list[str] = field(default_factory=list)
+    unsettled: dict[str, str] = field(default_factory=dict)
+    stored_bytes: int = 0
+
+
+def take(store: Store) -> str:
+    """Returns its name, which is the same for the same files. Raises OSError with the cause."""
+    if store.root == Path.home().resolve() or store.root in Path.home().resolve().parents:
+        raise OSError("this is your home folder. Start in the project's own folder")
+    if not shutil.which("git"):
+        raise OSError("git is not on PATH. Install it")
+    with store.locked():
+        return take_locked(store)
+
+
+def take_locked(store: Store, also: Collection[str] = ()) -> str:
+    """The paths in `also` are held even if git ignores them."""
+    for _ in range(_TRIES - 1):
+        try:
+            return _Taking(store, also).run()
+        except TimeoutError:
+            raise
+        except OSError:  # a background job may have been writing a file
+            continue
+    return _Taking(store, also).run()
+
+
+def memo_of(store: Store) -> Memo:
+    memo = Memo(**store.read("memo", {}))
+    return memo if memo.index and store.index(memo.listing).exists() else Memo()
+
+
+class _Taking:
+    def __init__(self, store: Store, also: Collection[str]) -> None:
+        self._store, self._also = store, set(also)
+        self._memo, self._files = memo_of(store), Files(store.root)
+        self._draft = secrets.token_hex(6)
+
+    def run(self) -> str:
+        store, memo, files = self._store, self._memo, self._files
+        before = store.index(memo.listing).read_bytes() if memo.index else b""
+        # Both look at every file, so they run side by side.
+        differing = memo.index and store.start(
+            "diff-files", "-z", "--name-only", "--ignore-submodules", index=memo.index
+        )
+        try:
+            listed, added, dropped = self._list(before)
+        finally:
+            changed = set(paths_in(differing())) if differing else set()
+        unseen = {p for p, was in memo.unsettled.items() if files.has_changed(p, was)} - changed
+        gone = {path for path in dropped if files.size(path) is not None} - self._also
+        gone -= self._held_at_first(gone)
+        wanted = (added | changed | unseen | self._also | (set(memo.unheld) - dropped)) - gone
+        if not memo.index:
+            wanted -= self._seed(added)
+        elif store.index(memo.index).exists():
+            _copy(store.index(memo.index), store.index(self._draft))
+        point = self._write(wanted, gone, unseen, changed)
+        memo.unsettled = files.unsettled({*memo.unsettled, *added, *wanted} - {*memo.unheld, *gone})
+        return self._publish(point, listed if listed != before or not memo.index else None)
+
+    def _list(self, before: bytes) -> tuple[bytes, set[str], set[str]]:
+        """With the paths that have come and gone. Lists again for each nested repository found."""
+        store, memo = self._store, self._memo
+        is_unknown = not (memo.index or project.is_repository(store.root))
+        quick = replace(store, seconds=_FIRST_LISTING_SECONDS) if is_unknown else store
+        while True:
+            try:
+                listed = listing.of_project(quick, memo.nested, memo.crowded)
+            except TimeoutError as error:
+                raise TimeoutError(_TOO_LARGE) if is_unknown else error from None
+            old, new = set(), set()
+            if listed != before:
+                old, new = set(paths_in(before)), set(paths_in(listed))
+            added, dropped = new - old, old - new
+            if (crowd := listing.crowd(store, added)) is not None:
+                if is_unknown or not crowd or crowd in memo.crowded:
+                    many = (
+                        f"over {listing.MOST_NEW_FILES:,} new files have come. Have git ignore some"
+                    )
+                    raise TimeoutError(_TOO_LARGE if is_unknown else many)
+                memo.crowded.append(crowd)
+                continue
+            names = {path.rstrip("/") for path in (*added, *memo.unheld)} - set(memo.nested)
+            if not (nested := list(filter(self._files.is_folder, names))):
+                return listed, added, dropped
+            memo.nested += nested
+
+    def _held_at_first(self, paths: set[str]) -> set[str]:
+        """The person's files stay held, even if the agent has git ignore them."""
+        if not (paths and self._memo.first):
+            return set()
+        tree = self._store.point(self._memo.first).tree
+        first = paths & set(paths_in(self._store.git("ls-tree", "-rz", "--name-only", tree)))
+        # Where case does not count, a renamed file still answers to its old name.
+        return {
+            path for path in first if (self._store.root / path).name in _names(self._store, path)
+        }
+
+    def _seed(self, listed: set[str]) -> set[str]:
+        """Returns the files that need not be read."""
+        store, files = self._store, self._files
+        if len(listed) < seeding.LEAST_FILES or not project.is_repository(store.root):
+            return set()
+        if not (held := seeding.seed(store, self._draft, files.size)):
+            return held
+        changed = store.git("diff-files", "-z", "--name-only", index=self._draft)
+        return held - set(paths_in(changed))
+
+    def _write(self, wanted: set[str], gone: set[str], unseen: set[str], held: set[str]) -> Point:
+        """`held` are in the index. The `unseen` are too, and git would take them for unchanged."""
+        store, memo, files = self._store, self._memo, self._files
+        last = store.point(memo.point) if memo.index else files.with_usual_mode(Point())
+        many = f"over {listing.MOST_NEW_FILES:,} new files"
+        left_out = {folder: [many, ""] for folder in memo.crowded}
+        adding = []
+        for size, path in sorted((s, p) for p in wanted if (s := files.size(p)) is not None):
+            if obstacle := files.obstacle(path, memo.stored_bytes):
+                left_out[path] = [obstacle, files.stamp(path)]
+            else:
+                adding.append(path)
+                memo.stored_bytes += size
+        was_unheld, memo.unheld = set(memo.unheld), sorted(wanted - set(adding))
+        # git drops a deleted file in the same call that adds the others.
+        deleted = {path for path in held if not os.path.lexists(store.root / path)}
+        removing = {*gone, *unseen, *(set(memo.unheld) - was_unheld - deleted)}
+        removing = {path for path in removing if not path.endswith("/")}
+        beyond_link = {path for path in deleted if not _is_plainly_gone(files, path)}
+        self._update(removing | beyond_link, "--force-remove")
+        self._update([*(deleted - beyond_link), *adding], "--add", "--remove", "--replace")
+        is_same = last.tree and not (removing or deleted or adding)
+        tree = last.tree if is_same else store.git("write-tree", index=self._draft).decode().strip()
+        files.note_modes(modes := store.modes(last), last)
+        modes = {path: mode for path, mode in modes.items() if path not in gone}
+        return Point(tree, last.usual_mode, store.keep(modes) if modes else "", left_out)
+
+    def _update(self, paths: Collection[str], *how: str) -> None:
+        if paths:
+            given = as_input(sorted(paths))
+            self._store.git("update-index", *how, "-z", "--stdin", index=self._draft, given=given)
+
+    def _publish(self, point: Point, listed: bytes | None) -> str:
+        store, memo = self._store, self._memo
+        memo.index, memo.point = self._draft, store.keep(vars(point))
+        memo.first = memo.first or memo.point
+        if listed is not None:
+            memo.listing = f"{self._draft}.listing"
+            store.index(memo.listing).write_bytes(listed)
+        store.write("memo", json.dumps(vars(memo)).encode())
+        for old in store.index("").iterdir():
+            if old.name not in (memo.index, memo.listing):
+                with suppress(OSError):
+                    old.unlink()
+        return memo.point
+
+
+def _is_plainly_gone(files: Files, path: str) -> bool:
+    """As opposed to hidden behind a link, which git refuses to look through."""
+    parent = path.rpartition("/")[0]
+    return not parent or files.is_folder(parent)
+
+
+def _names(store: Store, path: str) -> list[str]:
+    return [one.name for one in (store.root / path).parent.iterdir()]
+
+
+def _copy(index: Path, draft: Path) -> None:
+    """With its time, by which git judges its entries. git replaces an index and never edits it."""
+    try:
+        os.link(index, draft)
+    except OSError:
+        shutil.copy2(index, draft)
