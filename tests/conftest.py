@@ -21,6 +21,8 @@ def pytest_collection_modifyitems(config, items):
     if not (config.getoption("--all") or is_named):
         on_hosts = (item for item in items if "program" in item.fixturenames)
         left_out = {item for item in on_hosts if not item.get_closest_marker("short")}
+        if not any(Path(path.partition("::")[0]).is_file() for path in config.args):
+            left_out |= {item for item in items if item.get_closest_marker("toolchain")}
         config.hook.pytest_deselected(items=list(left_out))
         items[:] = [item for item in items if item not in left_out]
 

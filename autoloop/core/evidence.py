@@ -60,6 +60,9 @@ class Finding:
     file: str
     line: int
     what: str
+    # For the agent: the edit as a diff, and what the check printed without it.
+    edit: str = ""
+    output: str = ""
 
     @property
     def key(self) -> str:

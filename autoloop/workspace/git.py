@@ -57,7 +57,7 @@ def start(
             raise TimeoutError(f"git was ended, or took over {seconds:g} seconds")
         if process.returncode:
             raise OSError(complaint.decode(errors="replace").strip().partition("\n")[0])
-        return printed
+        return bytes(printed)
 
     return finish
 

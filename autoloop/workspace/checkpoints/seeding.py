@@ -45,7 +45,7 @@ def _link(theirs: Path, ours: Path) -> None:
 
 
 def _vetted(store: Store, index: str, size_of: Callable[[str], int | None]) -> set[str]:
-    """Drops each entry whose object may not be the bytes on disk, as after a change of line ends."""
+    """Drops each entry whose object may not be the bytes on disk, as with converted line ends."""
     unconverted = f":(attr:{' '.join(f'!{name}' for name in _CONVERTED)})"
     env = git.environment()
     plain = git.start(store.root, ["ls-files", "-z", "--", unconverted], env, store.seconds, b"")
