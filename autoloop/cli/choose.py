@@ -17,7 +17,7 @@ from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.state import LoopState
 from autoloop.core.text import printable
 from autoloop.hosts.catalog import HOSTS
-from autoloop.report import status
+from autoloop.report import history, status
 from autoloop.store.database import Database
 from autoloop.system.masking import masked
 from autoloop.workspace import project
@@ -35,7 +35,8 @@ def open_project(*, exact: bool = False) -> Controller:
         click.echo(for_terminal(notices.record_replaced(str(database.set_aside)).text), err=True)
     if not exact and not project.is_repository(root):
         folders = (root, *root.parents)
-        root = next((up for up in folders if database.live(up) or project.state_files(up)), root)
+        in_use = (up for up in folders if database.live(up) or project.state_files(up))
+        root = next(in_use, None) or next(filter(database.last_ended, folders), root)
     return Controller(root, database)
 
 
@@ -69,6 +70,14 @@ def choose(
         raise AutoloopError(f"There is no loop to {verb} {where}.\n{known}".strip())
     click.get_current_context().meta[CHOSEN] = loops, fitting[0]
     return fitting[0]
+
+
+def numbered(loops: LoopStore, number: int | None) -> LoopState:
+    """A loop that may have ended."""
+    loops.synced()
+    state = history.find(loops.database.history(loops.root), number)
+    click.get_current_context().meta[CHOSEN] = loops, state
+    return state
 
 
 def is_agent_shell() -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 import sqlite3
 import sys
 from collections.abc import Iterator
@@ -16,9 +17,10 @@ from autoloop.core.errors import AutoloopError, StateFileError
 from autoloop.hosts import catalog
 from autoloop.hosts.setup import Finding
 from autoloop.report import status
-from autoloop.store import config, database, disk, statefile
+from autoloop.store import config, connection, disk, statefile
 from autoloop.system.folders import state_folder
 from autoloop.workspace import project
+from autoloop.workspace.checkpoints import pruning
 
 
 @click.command()
@@ -59,9 +61,16 @@ def _config(root: Path) -> Iterator[Finding]:
         yield f"Settings: {', '.join(found) or 'the defaults'}.", ""
 
 
+def _checkpoints(folder: Path) -> Finding:
+    if not shutil.which("git"):
+        return "git is not on PATH, so loops take no checkpoints.", "Install git."
+    size, most = pruning.size(folder) / 1024**2, pruning.MOST_BYTES // 1024**3
+    return f"Checkpoints take {size:,.1f} MiB of {most} GiB, in {folder}.", ""
+
+
 def _record_and_loops() -> Iterator[Finding]:
-    path = state_folder() / database.FILE_NAME
-    if path.exists() and database.is_damaged(path):
+    path = state_folder() / connection.FILE_NAME
+    if path.exists() and connection.is_damaged(path):
         yield f"{path} is damaged.", f"Delete it, then adopt each loop: {notices.RESUME}"
         return
     try:
@@ -71,6 +80,7 @@ def _record_and_loops() -> Iterator[Finding]:
         yield f"{path} can't be used: {error}", "Make its folder writable, and free some space."
         return
     yield f"The record is at {path}.", ""
+    yield _checkpoints(loops.database.checkpoint_folder)
     for state in states:
         finding = f"{state.file}: {status.headline(state)}."
         if state.document.problem:

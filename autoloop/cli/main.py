@@ -8,7 +8,18 @@ from typing import Any
 import click
 
 from autoloop import bundle
-from autoloop.cli import control, demo, doctor, goals, install, reports, run, statusline, watch
+from autoloop.cli import (
+    control,
+    demo,
+    doctor,
+    files,
+    goals,
+    install,
+    reports,
+    run,
+    statusline,
+    watch,
+)
 from autoloop.cli.choose import CHOSEN
 from autoloop.cli.spelling import for_terminal
 from autoloop.core.errors import AutoloopError, UsageError
@@ -79,6 +90,8 @@ for command in (
     watch.watch,
     statusline.statusline,
     reports.history,
+    files.diff,
+    files.restore,
     reports.settings,
     control.set_,
     control.pause,

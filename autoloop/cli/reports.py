@@ -57,14 +57,19 @@ def _described(loops: LoopStore, state: LoopState, *, with_project: bool) -> str
 
 @click.command()
 @click.argument("loop", type=int, required=False)
+@click.option("--turn", type=int, metavar="N", help="Show iteration N whole.")
 @_json_option
-def history(loop: int | None, as_json: bool) -> None:
+def history(loop: int | None, turn: int | None, as_json: bool) -> None:
     """List this project's loops, or show number LOOP turn by turn."""
     loops = open_project().loops
     loops.synced()
     states, database, now = loops.database.history(loops.root), loops.database, loops.clock()
-    if loop is None:
-        report: object = [describe.as_json(state, now) for state in states]
+    report: object
+    if turn is not None:
+        report = whole = past.whole_turns(past.find(states, loop), database, turn)
+        text = past.whole_text(whole)
+    elif loop is None:
+        report = [describe.as_json(state, now) for state in states]
         text = past.overview(states, now)
     else:
         state = past.find(states, loop)

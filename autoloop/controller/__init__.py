@@ -10,6 +10,7 @@ from autoloop.controller.goals import Goals
 from autoloop.controller.loop_store import LoopStore
 from autoloop.controller.mid_turn import MidTurn
 from autoloop.controller.recovery import Recovery
+from autoloop.controller.restores import Restores
 from autoloop.controller.sending import Sending
 from autoloop.controller.turns import Turns
 from autoloop.controller.verification import Verification
@@ -28,4 +29,5 @@ class Controller:
         self.mid_turn = MidTurn(self.loops)
         self.recovery = Recovery(self.loops)
         self.verification = Verification(self.loops)
+        self.restores = Restores(self.loops)
         self.goals = Goals(self.loops)

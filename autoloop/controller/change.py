@@ -1,91 +1,29 @@
-"""One change to one loop, before it is committed, and the steps that several callers share."""
+"""The steps of a change that several callers share, such as stopping and resuming."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from datetime import datetime
-from functools import cached_property
-from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from dataclasses import replace
+from typing import Any
 
+from autoloop.controller import saving
+from autoloop.controller.pending import Pending
 from autoloop.core import budget, notices
-from autoloop.core.budget import Spent, Usage
+from autoloop.core.budget import Usage
 from autoloop.core.decisions import Why
 from autoloop.core.loop import Reason
 from autoloop.core.notices import Notice
 from autoloop.core.phases import Event, Phase
-from autoloop.core.rules import limit_reached
 from autoloop.core.settings import LOCKED, Source
-from autoloop.core.state import Delay, LoopState
-from autoloop.core.world import Traits
+from autoloop.core.state import Delay
 from autoloop.report import status
-from autoloop.store.database import Database, OutboxKind
+from autoloop.store.database import OutboxKind
 from autoloop.system.clock import Sleep
 from autoloop.system.process import is_alive
 from autoloop.verify import goal_checks
-from autoloop.verify.pins import Pins
-from autoloop.workspace import changes
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
-@dataclass
-class Change:
-    """It holds no lock. If another process commits first, it is thrown away and made again."""
-
-    state: LoopState
-    # Only to read from. What is to be written goes in `writes`.
-    database: Database
-    now: float
-    host: Traits
-    # The results of slow work, which outlast such a second try.
-    found: dict[str, Any]
-    writes: list[Callable[[], object]] = field(default_factory=list)
-    text_is_stale: bool = False
-    restores_file: bool = False
-    # git has put another copy there, which stays until the loop has something new to write.
-    leaves_file: bool = False
-    wants_notify: bool = False
-    _counted: dict[str, Usage] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        # What the document's text says, which lags behind `state.loop` until the commit.
-        self.in_text = self.state.loop
-
-    @property
-    def root(self) -> Path:
-        return Path(self.state.root)
-
-    @property
-    def spent(self) -> Spent:
-        return self.state.meter.spent(self.now)
-
-    @property
-    def local_time(self) -> datetime:
-        return datetime.fromtimestamp(self.now).astimezone()
-
-    @cached_property
-    def pins(self) -> Pins:
-        return self.database.pins(self.state.id)
-
-    def limit(self, *, counting_iterations: bool) -> Reason | None:
-        loop, unpriced = self.state.loop, self.state.meter.unpriced
-        return limit_reached(loop, self.spent, unpriced, counting_iterations)
-
-    def once(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """For git and hashing, so that a busy loop can't keep a change from ever catching up."""
-        if (key := repr((work, args, kwargs))) not in self.found:
-            self.found[key] = work(*args, **kwargs)
-        result: T = self.found[key]
-        return result
-
-    def write(self, method: Callable[..., object], *args: object, **kwargs: object) -> None:
-        """Calls a method of the database with the loop's id, in the commit."""
-        self.writes.append(lambda: method(self.state.id, *args, **kwargs))
-
+class Change(Pending):
     def set(self, **values: Any) -> None:
         self.state.loop = replace(self.state.loop, **values)
 
@@ -99,24 +37,6 @@ class Change:
     def lock(self) -> None:
         self.state.terms.lock = {one.field: getattr(self.state.loop, one.field) for one in LOCKED}
 
-    def tell(self, notice: Notice, *first: OutboxKind) -> None:
-        lasting: tuple[OutboxKind, ...] = ("line",) if notice.lasting else ()
-        self.log(notice, *first, "toast", *lasting)
-
-    def call_person(self, notice: Notice, *first: OutboxKind) -> None:
-        """Tells the person, and runs their notify command."""
-        self.wants_notify = bool(self.state.terms.lock["notify"])
-        notify: tuple[OutboxKind, ...] = ("notify",) if self.wants_notify else ()
-        self.tell(notice, *first, *notify)
-
-    def log(self, notice: Notice, *outbox: OutboxKind) -> None:
-        state = self.state
-        self.write(self.database.add_notice, state.root, state.loop.session, notice, *outbox)
-
-    def take_back_news(self) -> None:
-        """What the host has not shown yet would now mislead."""
-        self.write(self.database.clear_outbox)
-
     def keep_version(self) -> None:
         document = self.state.document
         self.write(self.database.keep_version, document.revision, document.text, by_hand=False)
@@ -128,7 +48,7 @@ class Change:
         return "\n".join(filter(None, (started, *remarks)))
 
     def wait(self, kind: str, detail: str, until: float) -> None:
-        self.state.waiting.delay = Delay(kind, detail, until)
+        self.state.waiting.delay, self.state.saving.is_stale = Delay(kind, detail, until), True
         notice = notices.waiting(kind, detail, status.clock(until, self.now))
         if kind in ("permission", "question"):
             self.call_person(notice)
@@ -194,10 +114,8 @@ class Change:
         ending.ended = reason.is_final or ending.on_persons_word or state.is_one_off
         ending.reminded, ending.is_cut_short, ending.changes = False, interrupt, None
         state.waiting.delay, state.delivery.awaits_session = None, False
-        if reason not in (Reason.PAUSED, Reason.INTERRUPTED, Reason.REFUSED):  # these act at once
-            ending.changes = self.once(
-                changes.since, self.root, ending.outset, in_a_hurry=interrupt
-            )
+        if interrupt or ending.ended or state.phase is not Phase.WORKING:
+            saving.at_stop(self, in_a_hurry=interrupt)
         if ending.ended:
             self.take_back_news()
         first: tuple[OutboxKind, ...] = ("interrupt",) if interrupt else ()
@@ -220,6 +138,8 @@ class Change:
         )
         if state.loop.active:
             self.stop(reason, detail)
+        elif state.saving.is_in_turn:
+            saving.at_stop(self)
 
     def activate(self) -> None:
         meter = self.state.meter
@@ -236,7 +156,7 @@ class Change:
             if rest <= 0:
                 top = getattr(self.spent, name) + allowances[name]
                 self.set(**{name: round(top, 6) if name == "max_cost" else round(top)})
-        for part in (state.guards, state.proof, state.terms):
+        for part in (state.guards, state.proof, state.saving, state.terms):
             part.reset_for_resume()
         state.delivery.nudge, state.waiting.awaited_prompt, state.meter.unpriced = None, "", False
         if state.phase is Phase.WORKING:

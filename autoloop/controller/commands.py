@@ -81,7 +81,8 @@ class Commands(Part):
             change.activate()
             change.tell(Notice(change.echo("Started", *remarks)))
 
-        self._loops.synced()
+        others = (one for one in self._loops.synced() if one.loop.session != session)
+        remarks += (notices.shares_tree(one.id) for one in others if one.loop.active)
         if own := None if start.constructs else self._loops.of_session(session):
             self._loops.change(own.id, retire)
             remarks.append(f"For the stopped loop: /auto-loop history {own.id}")

@@ -119,7 +119,9 @@ class MidTurn(Part):
             progress.save(change, reading.turn)
         # A continuation that the agent has not answered yet may go with the summary.
         is_unanswered = reading.turn is None and state.phase is Phase.WORKING
-        bare = PromptInputs(state.file, fits=change.host.fits)
+        bare = PromptInputs(
+            state.file, assumptions=state.progress.assumptions, fits=change.host.fits
+        )
         now = sending.prompt_inputs(change) if is_unanswered else bare
         now = replace(now, own_steps=state.progress.own_steps, pinned=state.terms.pinned)
         state.briefing.recap = masked(prompts.after_compaction(state.loop, now))

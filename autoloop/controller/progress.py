@@ -12,6 +12,8 @@ from autoloop.core.text import digest
 from autoloop.core.turn import Turn
 from autoloop.system.masking import masked
 
+_MOST_ASSUMPTIONS = 100
+
 
 def save(change: Change, turn: Turn) -> None:
     """A turn is read again while it waits, and that must not undo a person's edit."""
@@ -26,6 +28,8 @@ def save(change: Change, turn: Turn) -> None:
         progress.added += without(completed, (*before.completed, *progress.added))
     left_out = (step for reply in new for step in reply.left_out)
     progress.left_out = without((*progress.left_out, *left_out), completed)
+    if assumed := [item for reply in new for item in reply.assumptions]:
+        progress.assumptions = without((*progress.assumptions, *assumed), ())[-_MOST_ASSUMPTIONS:]
     still_open = tuple(step for step in progress.own_steps if step in state.loop.next_steps)
     progress.closed_steps += without(progress.own_steps, still_open)
     progress.own_steps = still_open
@@ -59,4 +63,3 @@ def settle(change: Change, turn: Turn, outcome: Reason | Why | None) -> None:
         steps = (*progress.left_out, *dropped, *(reply.next_steps or ()))
         progress.left_out = without(steps, state.loop.completed)
     progress.unchecked = reply.unchecked if outcome is Why.UNCHECKED_STEP else ()
-    progress.reset_for_turn()

@@ -50,6 +50,7 @@ class Recovery(Part):
             state.meter.stop_clock(state.meter.touched_at)
             change.activate()
             state.go(Event.HOST_RESUMED)
+            state.saving.is_in_turn = True
             sending.confirm(state)
             change.tell(Notice("The host restarted and resumed the turn. The loop goes on."))
             return

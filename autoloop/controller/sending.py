@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from autoloop.controller import saving
 from autoloop.controller.change import Change
 from autoloop.controller.part import Part, changing
 from autoloop.core import budget, notices, prompts
@@ -16,12 +17,15 @@ from autoloop.core.progress import Shown
 from autoloop.core.prompts import PromptInputs
 from autoloop.core.state import LoopState, Send
 from autoloop.core.text import digest, one_line
-from autoloop.core.world import Owner
+from autoloop.core.world import Owner, Process
 from autoloop.system.masking import masked
+from autoloop.system.process import is_alive
+from autoloop.verify.effects import Effect
 
 # How long a host may sit idle after a message before the message counts as lost.
 START_SECONDS = 5
 _SEND_TRIES = 3
+_RESTORE_SECONDS = 0.5
 _BEFORE_A_TURN = ("rate-limit", "outage", "idle")
 
 
@@ -41,7 +45,7 @@ class Renew:
     title: str
 
 
-Step = Send | Later | Renew | None
+Step = Send | Later | Renew | Effect | None
 
 
 class Sending(Part):
@@ -119,6 +123,8 @@ def prompt_inputs(change: Change) -> PromptInputs:
         weakened=state.proof.weakened if why in (Why.TESTS_WEAKENED, Why.RESUMED) else (),
         unchecked=state.progress.unchecked if why is Why.UNCHECKED_STEP else (),
         unproven=state.progress.unproven,
+        assumptions=state.progress.assumptions,
+        restored=state.briefing.restored,
         fits=change.host.fits,
     )
 
@@ -131,7 +137,9 @@ def next_step(change: Change, message_id: str = "") -> Step:
     state = change.state
     if state.phase is Phase.STOPPED or (state.document.problem and state.loop.active):
         return None
-    if state.needs_baseline:
+    if state.saving.restorer:
+        return _await_restore(change, state.saving.restorer)
+    if state.is_preparing:
         return Later(START_SECONDS, keeps_turn=True)
     if state.phase is Phase.ASKED:
         return _record(change, message_id)
@@ -147,12 +155,22 @@ def next_step(change: Change, message_id: str = "") -> Step:
         return Later(delay.until - change.now)
     if (seconds := debounce_left(change)) > 0:
         return Later(seconds, keeps_turn=True)
+    if effect := saving.before_message(state, change.database):
+        return effect
     # A subagent that was left behind would be beyond the budgets, and beyond a cancel.
     may_leave = is_new_iteration and all(job.is_shell for job in state.waiting.jobs)
     state.delivery.awaits_session = state.loop.fresh and may_leave and bool(state.delivery.cursor)
     if state.delivery.awaits_session:
         return Renew(f"{one_line(state.loop.task, 40)} ({state.loop.iteration + 1})")
     return _record(change, message_id)
+
+
+def _await_restore(change: Change, restorer: Process) -> Later | None:
+    if is_alive(restorer):
+        return Later(_RESTORE_SECONDS)
+    change.state.saving.restorer = None
+    change.stop(Reason.ERROR, notices.RESTORE_CUT_OFF)
+    return None
 
 
 def _no_turn_yet(change: Change) -> Send | Later | None:
@@ -178,6 +196,7 @@ def _record(change: Change, message_id: str) -> Send:
         change.log(Notice(label))
     else:
         more = [notices.baseline(baseline)] if baseline and is_start else []
+        more += state.saving.warnings
         verb = "Started" if is_start else "Resumed"
         label = change.echo(verb, *notices.terms(loop, change.pins), *more)
     # The cursor names the turn that this message follows.
@@ -189,6 +208,7 @@ def _record(change: Change, message_id: str) -> Send:
     delivery.cursor, delivery.unconfirmed, delivery.tries = message_id, send, 1
     delivery.sent_at = state.meter.touched_at = change.now
     state.meter.spent_at_send = change.spent
+    state.saving.is_in_turn, state.briefing.restored = True, ""
     state.waiting.reset_for_turn()
     state.terms.reset_for_turn()
     return send

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from autoloop.controller import lock, progress, sending, verification
+from autoloop.controller import lock, progress, saving, sending, verification
 from autoloop.controller.change import Change
 from autoloop.controller.part import Part
 from autoloop.core import notices
@@ -19,20 +19,17 @@ from autoloop.core.rules import decide
 from autoloop.core.state import LoopState
 from autoloop.core.turn import Ending, Job, Mark, TranscriptSlice, Turn
 from autoloop.core.values import spell_seconds
-from autoloop.report import history
+from autoloop.report import accounts
 from autoloop.verify.effects import Effect
-from autoloop.workspace import changes
 
 # A shorter debounce passes before anyone wonders why nothing happens.
 _NOTICEABLE_SECONDS = 5
 
 
 class Turns(Part):
-    def proceed(self, loop: int, reading: TranscriptSlice) -> Effect | sending.Step:
+    def proceed(self, loop: int, reading: TranscriptSlice) -> sending.Step:
         """Decides the finished turn and records the next message, with one write for both."""
         step = self._loops.change(loop, lambda it: observe(it, reading) or sending.next_step(it))
-        if isinstance(step, Effect):
-            return step
         return sending.unless_stopped(self._database.state(loop), step)
 
 
@@ -57,7 +54,10 @@ def observe(change: Change, reading: TranscriptSlice) -> Effect | None:
             state.ending.reminded = True
             change.tell(notices.still_paused(state.loop))
         return None
+    if effect := saving.after_turn(state, change.database, turn):
+        return effect
     turn = replace(_without_own_doing(state, turn), promise=state.loop.promise)
+    turn = replace(turn, changed_files=saving.has_changed_files(change, turn))
     for call in turn.calls:  # in case the host's word of one was lost
         lock.note_call(change, call)
     progress.save(change, turn)
@@ -67,6 +67,7 @@ def observe(change: Change, reading: TranscriptSlice) -> Effect | None:
         if turn.used_tools and not verification.has_looked_at(state, turn):
             state.proof.outdate()
         _close(change, turn, Stop(Reason(state.loop.reason), state.ending.detail))
+        saving.at_stop(change)
     elif not (state.document.problem and turn.ending is Ending.FINISHED):
         return _decide(change, turn)
     return None
@@ -84,7 +85,9 @@ def _without_own_doing(state: LoopState, turn: Turn) -> Turn:
 
 def _decide(change: Change, turn: Turn) -> Effect | None:
     state, guards, waiting = change.state, change.state.guards, change.state.waiting
-    turn = _completed(change, turn)
+    if turn.refused and not guards.refused_prompt:
+        guards.refused = Refusal(turn.refused)
+    turn = replace(turn, refused=guards.refused_prompt or turn.refused)
     streaks = Streaks() if state.phase is Phase.WAITING else guards.streaks.after(turn)
     awaited = waiting.jobs if state.phase is Phase.WAITING else ()
     running = awaited if turn.jobs is None else turn.jobs
@@ -128,18 +131,8 @@ def _decide(change: Change, turn: Turn) -> Effect | None:
                 change.wait("idle", "the agent says that it is waiting", change.now + seconds)
             elif debounce >= _NOTICEABLE_SECONDS:
                 change.log(notices.debouncing(debounce), "tick")
+                state.saving.is_stale = True
     return None
-
-
-def _completed(change: Change, turn: Turn) -> Turn:
-    """With what the host could not tell of it."""
-    guards, changed = change.state.guards, turn.changed_files
-    if changed is None:
-        since = change.state.delivery.sent_at
-        changed = turn.used_tools and change.once(changes.any_since, change.root, since)
-    if turn.refused and not guards.refused_prompt:
-        guards.refused = Refusal(turn.refused)
-    return replace(turn, changed_files=changed, refused=guards.refused_prompt or turn.refused)
 
 
 def _rule_inputs(
@@ -170,6 +163,7 @@ def _rule_inputs(
 def _wait(change: Change, wait: Wait) -> None:
     state, waiting = change.state, change.state.waiting
     if wait.spends_iteration:
+        saving.end_span(change)
         change.set(iteration=state.loop.iteration + 1)
     state.proof.evidence_for = ""  # the work that is waited for may change the result
     if wait.spends_iteration or state.phase is not Phase.WAITING:
@@ -185,12 +179,15 @@ def _close(change: Change, turn: Turn, decision: Stop | Retry | Continue) -> Non
     outcome = decision.reason if isinstance(decision, Stop) else getattr(decision, "why", None)
     verification.close(state, turn, outcome)
     progress.settle(change, turn, outcome)
-    account = history.account(state, turn, decision, change.spent - state.meter.spent_at_send)
+    account = accounts.of_turn(state, turn, decision, change.spent - state.meter.spent_at_send)
     change.write(change.database.add_decision, turn.id, change.now, account)
+    change.write(change.database.add_texts, state.loop.iteration, turn.id, accounts.texts(turn))
+    saving.close_turn(change, turn)
     state.go(Event.RESTS if isinstance(decision, Stop) else Event.GOES_ON)
     state.delivery.cursor, state.waiting.delay, state.meter.touched_at = turn.id, None, change.now
     state.briefing.started_planning &= turn.planning
     has_replied = turn.ending is Ending.FINISHED and not isinstance(decision, Retry)
     state.briefing.first_turn &= not (has_replied or turn.used_tools)
+    state.progress.reset_for_turn()
     state.guards.reset_for_turn()
     state.terms.reset_for_turn()

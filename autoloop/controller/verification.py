@@ -6,7 +6,7 @@ import secrets
 from dataclasses import replace
 from pathlib import Path
 
-from autoloop.controller import lock
+from autoloop.controller import lock, saving
 from autoloop.controller.change import Change
 from autoloop.controller.part import Part
 from autoloop.core import judge, notices
@@ -16,10 +16,12 @@ from autoloop.core.evidence import Evidence
 from autoloop.core.failures import Failing, FailureKind
 from autoloop.core.loop import Reason
 from autoloop.core.notices import Notice
+from autoloop.core.phases import Phase
+from autoloop.core.proof import Checked
 from autoloop.core.retries import after_failure
-from autoloop.core.state import Checked, LoopState
+from autoloop.core.state import LoopState
 from autoloop.core.text import digest, one_line, tail
-from autoloop.core.turn import Turn
+from autoloop.core.turn import TranscriptSlice, Turn
 from autoloop.report import history
 from autoloop.store.database import Database
 from autoloop.system.masking import masked
@@ -27,9 +29,18 @@ from autoloop.verify.effects import Effect, EffectKind, Outcome
 
 
 class Verification(Part):
-    def baseline(self, state: LoopState) -> Effect | None:
-        """What has to be taken before the loop's next message, if anything."""
+    def preparation(self, state: LoopState) -> Effect | None:
+        """What has to be taken before a message that the person has asked for, if anything."""
+        if state.phase is Phase.ASKED and (effect := saving.before_message(state, self._database)):
+            return None if state.saving.restorer else effect
         return self._loops.change(state.id, _ask_for_baseline) if state.needs_baseline else None
+
+    def checkpoint_after(self, state: LoopState, reading: TranscriptSlice) -> Effect | None:
+        """Deciding the turn would ask for it. Submitted first, it shares that write."""
+        turn, is_open = reading.turn, state.phase not in (Phase.STOPPED, Phase.ASKED)
+        if not (turn and is_open) or self._database.is_decided(state.id, turn.id):
+            return None
+        return saving.after_turn(state, self._database, turn)
 
     def on_demand(self, state: LoopState) -> Effect:
         """The checks as a claim would run them. The outcome decides nothing."""
@@ -37,14 +48,20 @@ class Verification(Part):
             raise AutoloopError('This loop has no checks. To add one: /auto-loop set --check "CMD"')
         return _effect(state, self._database, EffectKind.CHECKS, secrets.token_hex(8))
 
-    def submit(self, effect: Effect, outcome: Outcome) -> None:
-        self._loops.change(effect.loop, lambda change: _take(change, effect, outcome))
+    def submit(self, effect: Effect, outcome: Outcome, *, shares_write: bool = False) -> None:
+        if shares_write:  # after a crash it is simply taken again
+            self._loops.defer(effect.loop, lambda change: _take(change, effect, outcome))
+        else:
+            self._loops.change(effect.loop, lambda change: _take(change, effect, outcome))
 
 
 def _take(change: Change, effect: Effect, outcome: Outcome) -> None:
     state, proof, found = change.state, change.state.proof, outcome.evidence
     if outcome.usage:
         change.count(f"judge {secrets.token_hex(8)}", outcome.usage)
+    if effect.kind is EffectKind.CHECKPOINT:
+        saving.take_in(change, effect, outcome.taken)
+        return
     if effect.kind is EffectKind.BASELINE:
         if state.needs_baseline and effect.key == _baseline_key(state):
             _take_baseline(change, effect, outcome)

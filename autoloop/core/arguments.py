@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, StrEnum, auto
 from typing import Any
 
@@ -23,6 +23,8 @@ class Verb(StrEnum):
     CANCEL = "cancel"
     HELP = "help"
     HISTORY = "history"
+    DIFF = "diff"
+    RESTORE = "restore"
     SETTINGS = "settings"
     SET = "set"
     CHECK = "check"
@@ -45,8 +47,12 @@ class Control:
     accept: bool = False
     # For `cancel --as`.
     outcome: Reason | None = None
-    # For `history LOOP`.
+    # For `history`, `diff` and `restore`. A checkpoint is an iteration, `start`, or its own name.
     loop: int | None = None
+    checkpoint: str = ""
+    paths: tuple[str, ...] = ()
+    stat: bool = False
+    undo: bool = False
     # For `set`: fields of Loop, the task among them.
     changes: Mapping[str, Any] = field(default_factory=dict)
     # For `check`, `init` and `construct`.
@@ -68,6 +74,11 @@ class Start:
 
 
 _LOOKS_LIKE_FLAG = re.compile(r"--?[A-Za-z][\w-]{0,40}")
+_HISTORY = re.compile(r"#?([0-9]{1,9})(?:\s+--turn[= ]\s*([0-9]{1,9}))?")
+_LOOP = re.compile(r"--loop[= ] *[0-9]{1,9}")
+_PATH = re.compile(rf"""{_LOOP.pattern}|"[^"]+"|'[^']+'|“[^”]+”|\S+""")
+CHECKPOINT = re.compile(r"[0-9]{1,9}|start|c[0-9a-f]{11}")
+RESTORE_USAGE = "restore takes an iteration or start, and any paths. Or it takes only --undo."
 _VERBS = {verb.value: verb for verb in Verb} | {"stop": Verb.CANCEL, "clear": Verb.CANCEL}
 
 
@@ -247,6 +258,8 @@ def _control(text: str) -> Control | None:
         return None
     if verb is Verb.SET:
         return _set(rest)
+    if verb in (Verb.DIFF, Verb.RESTORE):
+        return _about_files(verb, rest)
     if verb and not rest:
         return Control(verb)
     if verb is Verb.RESUME:
@@ -258,9 +271,28 @@ def _control(text: str) -> Control | None:
             raise UsageError('--as needs done or blocked, as in: cancel --as done "note"')
         note = unquote(match[2] or "") or match[2]
         return Control(verb, checked_note(note), outcome=Reason(match[1]))
-    if verb is Verb.HISTORY and re.fullmatch(r"#?[0-9]{1,9}", rest):
-        return Control(verb, loop=int(rest.lstrip("#")))
+    if verb is Verb.HISTORY and (match := _HISTORY.fullmatch(rest)):
+        return Control(verb, loop=int(match[1]), checkpoint=match[2] or "")
     return None
+
+
+def _about_files(verb: Verb, rest: str) -> Control | None:
+    """`restore the backup` and `diff the two logs` are tasks."""
+    words = [unquote(word) or word for word in _PATH.findall(rest)]
+    if words and not (words[0].startswith("--") or CHECKPOINT.fullmatch(words[0])):
+        return None
+    loop = next((word for word in words if _LOOP.fullmatch(word)), "")
+    switch = "--stat" if verb is Verb.DIFF else "--undo"
+    checkpoint, *paths = [word for word in words if word not in (loop, switch)] or [""]
+    is_known = not checkpoint or CHECKPOINT.fullmatch(checkpoint)
+    if verb is Verb.DIFF and not (is_known and not paths):
+        raise UsageError("diff takes an iteration, --stat and --loop ID. For a task, use quotes.")
+    is_clear = is_known and bool(checkpoint) != (switch in words)
+    if verb is Verb.RESTORE and (not is_clear or any(path.startswith("--") for path in paths)):
+        raise UsageError(RESTORE_USAGE)
+    number = int(loop.removeprefix("--loop").strip("= ")) if loop else None
+    request = Control(verb, loop=number, checkpoint=checkpoint, paths=tuple(paths))
+    return replace(request, stat="--stat" in words, undo="--undo" in words)
 
 
 def _about_goal(verb: Verb, rest: str) -> Control | None:

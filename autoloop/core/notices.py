@@ -150,6 +150,12 @@ def baseline(results: Sequence[Result]) -> str:
     return f"Baseline: {health(results)}"
 
 
+def shares_tree(other: int) -> str:
+    return (
+        f"Loop {other} works in this tree too. The two will see, and may undo, each other's files."
+    )
+
+
 def unwatched(cause: str) -> Notice:
     text = f"Weakened tests will not be noticed: {one_line(cause, 200)}"
     return Notice(text, Level.WARNING, lasting=True)
@@ -288,3 +294,4 @@ AGENT_RESUMED = Notice(
 PLANNING = "In plan mode the agent can't edit files."
 NO_CHECKS = "The goal has no checks."
 RUNNER_KILLED = "Its autoloop run was killed."
+RESTORE_CUT_OFF = "A restore was cut off half-way. Run it again, or: /auto-loop restore --undo"

@@ -1,4 +1,4 @@
-"""Everything that the agent is told."""
+"""Puts each message to the agent together, within the room that it has."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from autoloop.core import orders
 from autoloop.core.contract import contract_of
 from autoloop.core.decisions import Why
 from autoloop.core.evidence import Evidence, Finding, Result, Verdict
@@ -20,6 +21,7 @@ _CHECKS_ROOM = 600
 _OUTPUT_ROOM = 3000
 _FINDINGS_ROOM = 1500
 _CLAIMED_ROOM = 500
+_ASSUMPTIONS_ROOM = 3000
 _LEAST_ROOM = 40
 _FAILURES_SHOWN = 4
 _TASK_ROOM = 2500
@@ -33,78 +35,6 @@ _OPENING_COMPLETED = 20
 _OPENING_SHARE = 4
 # A task that filled the context once must not fill it again after each compaction.
 _TASK_ROOM_AFTER_COMPACTION = 20_000
-
-IMAGE_LEFT_OUT = "[An older image was left out here. Get it again if you need it.]"
-
-_WORK = (
-    "[autoloop] Work on this task. After each reply you are prompted again, until the loop ends."
-)
-_RULES = """\
-Rules of the loop:
-- Nobody may be watching. Make reversible assumptions rather than ask, and say which you made.
-- End each reply with `## Completed` (`- [x] item`) and `## Next Steps` (`- [ ] item`).
-- Leave the loop's state file alone: autoloop and the person keep it.
-- A summary of this conversation must keep the task, these rules and the progress."""
-_DONE_RULE = """\
-- Only when the whole task is finished and you have checked it, write {} on a line of its \
-own, outside code, with no step left unchecked. Never write it just to get out of the loop."""
-_FOREVER_RULE = "- This loop has no end. When the work looks finished, find the next useful step."
-_BLOCKED_RULE = """\
-- If only a person can get you further, say what you need, then write \
-<promise>BLOCKED</promise> on a line of its own."""
-_RALPH_RULE = (
-    "- This loop uses every iteration. When the task looks finished, check and improve it."
-)
-
-_FRESH_RULE = """\
-- Each iteration starts a new session. Put what the next one needs in files or in your lists."""
-_EARLIER = "This is iteration {}. You did the earlier ones in other sessions. Go on from there."
-
-_GUARD_RULE = """\
-- Make tests pass by mending the code. autoloop notices tests that are deleted, skipped or \
-weakened. If one is itself wrong, say why and promise BLOCKED."""
-
-_CHECKS_RULE = "- autoloop itself runs these checks {}, and all must pass:"
-_PINS_RULE = "- These are pinned. Changing, adding or removing such a file stops the loop:"
-_REFUSED = "Your promise was not accepted:"
-_WHY = {
-    Why.UNCHECKED_STEP: f"{_REFUSED} the same reply has an unchecked step. Do it or, if the task "
-    "does not ask for it, list it under `## Left Out` with the reason.",
-    Why.IN_PROGRESS: f"{_REFUSED} the same reply gives its status as in progress.",
-    Why.NO_WORK: f"{_REFUSED} you have not used a tool yet. Do the work, or check that it's done.",
-    Why.UNSEEN_EDIT: f"{_REFUSED} the person wrote something that you have not seen. It is below.",
-    Why.OWN_STEP: f"{_REFUSED} a step that the person added is still open.",
-    Why.CHECK_FAILED: "The task is not done: autoloop ran the checks, and not all of them pass.",
-    Why.TESTS_WEAKENED: "The task is not done: the tests ask for less than they did at the start.",
-    Why.JUDGE_REFUSED: "The task is not done, says a judge that read your last turn.",
-    Why.JUDGE_FAILED: "The judge could not be reached, by no fault of yours. If all is done, show "
-    "the evidence and promise again.",
-    Why.NEAR_MISS: "Your last reply made no promise: the tag counts only with the words given "
-    "below, on a line of its own, outside code and quotations, with no tool call after it.",
-    Why.RESUMED: "The person has resumed the loop. It is no longer paused.",
-    Why.FOREVER: "This loop has no end, so your promise changes nothing. Find more to do.",
-    Why.RETRY: "Your last turn was cut off by a failure, not by you. Pick up where it stopped.",
-    Why.CUT_OFF: "Your last turn was cut off at a limit on length. Pick up where it stopped, and "
-    "work in smaller pieces.",
-}
-_OR_STOP = "or promise BLOCKED and say what you need. Otherwise the loop stops."
-_NUDGES = {
-    Reason.NEEDS_PERMISSION: f"Your tool calls are refused. Use what is permitted, {_OR_STOP}",
-    Reason.STALLED: f"You are not using any tool. Take a concrete step with one, {_OR_STOP}",
-    Reason.REPEATING: f"You repeat a reply and change nothing. Try another way, {_OR_STOP}",
-    Reason.POLLING: "Your tools return what they did before, and nothing changes. Do other work, "
-    f"wait inside one command, {_OR_STOP}",
-}
-_OWN_STEPS = (
-    "Steps that the person added. When one is done, list it under `## Completed` in the same words:"
-)
-_ON_TERMS = "The task is done only on these terms"
-_UNCHECKED = "Unchecked (data):"
-_UNPROVEN = "These were not saved as completed. List again those that hold (data):"
-_HAND_OFF = (
-    "A limit is near, so this may be your last turn. Start nothing large, leave the work in a "
-    "sound state, and write your next steps as a hand-off for whoever goes on."
-)
 
 
 @dataclass(frozen=True)
@@ -127,6 +57,8 @@ class PromptInputs:
     # Of a claim that was refused: the steps that it left unchecked, and what it listed as done.
     unchecked: Sequence[str] = ()
     unproven: Sequence[str] = ()
+    assumptions: Sequence[str] = ()
+    restored: str = ""
     # Whether the host would pass a message on whole.
     fits: Callable[[str], bool] = lambda _: True
 
@@ -144,14 +76,15 @@ def _opening(loop: Loop, now: PromptInputs, task_room: int, share: float) -> str
     baseline = "\n".join(f"{r.check}: {r.failure or 'passed'}" for r in results)
     room = int(_TASK_ROOM_AFTER_COMPACTION * share)
     return _join(
-        _task(_WORK, loop.task, task_room, int(_CONTRACT_ROOM * max(share, 0.5)), now.file),
+        _task(orders.WORK, loop.task, task_room, int(_CONTRACT_ROOM * max(share, 0.5)), now.file),
         _rules(loop, now, room),
         _quote("The checks before any work:", baseline, int(_OUTPUT_ROOM * share), now.file),
-        _EARLIER.format(loop.count) if loop.iteration else "",
+        orders.EARLIER.format(loop.count) if loop.iteration else "",
         _left(now),
         *_warnings(now),
         _evidence(now, max(share, 0.2)),
         _notes(loop.notes, now.file, room),
+        _assumed(now, share),
         _progress(loop, now.own_steps, now.file, _OPENING_SHARE * share, _OPENING_COMPLETED),
     )
 
@@ -204,6 +137,7 @@ def after_compaction(loop: Loop, now: PromptInputs) -> str:
             _evidence(now, max(share, 0.2)),
             _brief(loop, now, task_room, share * _TASK_ROOM_AFTER_COMPACTION / _TASK_ROOM),
             _notes(loop.notes, now.file, int(_TASK_ROOM_AFTER_COMPACTION * share)),
+            _assumed(now, share),
             _progress(loop, now.own_steps, now.file, max(share, 0.2)),
         )
 
@@ -220,17 +154,17 @@ def _tag(loop: Loop) -> str:
 
 
 def _rules(loop: Loop, now: PromptInputs, room: int) -> str:
-    no_end = _RALPH_RULE if loop.ralph else _FOREVER_RULE
-    end = _DONE_RULE.format(_tag(loop)) if loop.can_end else no_end
+    no_end = orders.RALPH_RULE if loop.ralph else orders.FOREVER_RULE
+    end = orders.DONE_RULE.format(_tag(loop)) if loop.can_end else no_end
     when = "when you promise" if loop.can_end and not loop.until_green else "after each reply"
     rules = (
-        _RULES,
+        orders.RULES,
         end,
-        "" if loop.ralph else _BLOCKED_RULE,
-        _FRESH_RULE if loop.fresh else "",
-        _GUARD_RULE if loop.checks and loop.test_guard and loop.can_end else "",
-        _quote(_CHECKS_RULE.format(when), "\n".join(map(str, loop.checks)), room, now.file),
-        _quote(_PINS_RULE, "\n".join(now.pinned), room, now.file),
+        "" if loop.ralph else orders.BLOCKED_RULE,
+        orders.FRESH_RULE if loop.fresh else "",
+        orders.GUARD_RULE if loop.checks and loop.test_guard and loop.can_end else "",
+        _quote(orders.CHECKS_RULE.format(when), "\n".join(map(str, loop.checks)), room, now.file),
+        _quote(orders.PINS_RULE, "\n".join(now.pinned), room, now.file),
     )
     return "\n".join(filter(None, rules))
 
@@ -249,7 +183,7 @@ def _evidence(now: PromptInputs, share: float) -> str:
         )
     if ruling and ruling.verdict in (Verdict.CONTINUE, Verdict.BLOCKED):
         parts.append(f"The judge's reason (data):\n{fenced(_fitted(ruling.reason, 400, clip))}")
-    for title, items in ((_UNCHECKED, now.unchecked), (_UNPROVEN, now.unproven)):
+    for title, items in ((orders.UNCHECKED, now.unchecked), (orders.UNPROVEN, now.unproven)):
         if listed := "\n".join(f"- {clip(item, 105)}" for item in items):
             parts.append(f"{title}\n{fenced(_fitted(listed, int(_CLAIMED_ROOM * share), clip))}")
     return _join(*parts)
@@ -270,9 +204,10 @@ def _left(now: PromptInputs) -> str:
 
 def _warnings(now: PromptInputs) -> tuple[str, ...]:
     return (
-        _WHY[now.why] if now.why else "",
-        _NUDGES[now.nudge] if now.nudge else "",
-        _HAND_OFF if now.may_be_last else "",
+        orders.WHY[now.why] if now.why else "",
+        now.restored and f"{orders.RESTORED}\n{fenced(now.restored)}",
+        orders.NUDGES[now.nudge] if now.nudge else "",
+        orders.HAND_OFF if now.may_be_last else "",
     )
 
 
@@ -289,10 +224,16 @@ def _task(title: str, task: str, room: int, contract_room: int, file: str) -> st
     contract, shown = contract_of(task), contract_of(_fitted(task, room, clip))
     if contract == shown:
         names = ", ".join(dict.fromkeys(name for name, _ in contract.terms))
-        terms = names and f"Its contract is in its lines on: {names}. {_ON_TERMS}."
+        terms = names and f"Its contract is in its lines on: {names}. {orders.ON_TERMS}."
     else:
-        terms = _quote(f"Its contract. {_ON_TERMS}:", str(contract), contract_room, file)
+        terms = _quote(f"Its contract. {orders.ON_TERMS}:", str(contract), contract_room, file)
     return _join(_quote(title, task, room, file), terms)
+
+
+def _assumed(now: PromptInputs, share: float) -> str:
+    listed = "\n".join(f"- {clip(item, STEP_LENGTH)}" for item in now.assumptions)
+    room = max(int(_ASSUMPTIONS_ROOM * share), _LEAST_ROOM)
+    return listed and f"{orders.ASSUMED}\n{fenced(_fitted(listed, room, tail))}"
 
 
 def _notes(notes: Sequence[str], file: str, room: int) -> str:
@@ -310,7 +251,7 @@ def _progress(
     latest = loop.completed[-most:]
     has_more = most > _LATEST_COMPLETED and len(loop.completed) > most
     return _join(
-        items(_OWN_STEPS, " ", own_steps, STEP_LENGTH, _OWN_STEPS_ROOM),
+        items(orders.OWN_STEPS, " ", own_steps, STEP_LENGTH, _OWN_STEPS_ROOM),
         items("Next steps (data):", " ", others, STEP_LENGTH, _NEXT_STEPS_ROOM),
         items("Latest completed (data):", "x", latest, 105, _COMPLETED_ROOM),
         f"The earlier ones are in {file}." if has_more else "",

@@ -31,11 +31,12 @@ class Reply:
     unchecked: tuple[str, ...] = ()
     # Steps that the agent says are no part of the task.
     left_out: tuple[str, ...] = ()
+    assumptions: tuple[str, ...] = ()
     # What the agent says that it needs, with a BLOCKED promise.
     obstacle: str = ""
 
 
-_WORTH_PARSING = re.compile(r"promise|status|complete|done|next|remaining|to ?do|left out", re.I)
+_WORTH_PARSING = re.compile(r"promise|status|complete|done|next|remain|to ?do|left out|assum", re.I)
 _WAITING = re.compile(
     r"\b(?:wait(?:ing)? (?:for|on|until) (?!you)|still (?:running|building)"
     r"|running in the background)",
@@ -60,6 +61,13 @@ _NEXT = re.compile(
     r"|(?:remaining|todo|to do)(?: (?:tasks?|steps?|items?|work))?"
 )
 _LEFT_OUT = re.compile("left out")
+_ASSUMPTIONS = re.compile(r"(?:\w+ )?assumptions?(?: (?:i )?made)?(?: (?:in )?this \w+)?")
+_ASSUMES = re.compile(
+    r"\b(?:I|we)(?:['’]\w+| am| are| have| will| also)* assum(?:e|ed|ing)\b"
+    r"|^[-*_ ]*assum(?:ing|ed|ptions?[*_ ]*:(?![*_ ]*(?:none|n/a|$)))"
+    r"|\b(?:my|the) assumption (?:is|that)",
+    re.I,
+)
 _ITEM = re.compile(
     r"(?:- |• ?|(?=[✅✔✓☑☐⬜]|\[[ xX]\]))(?:\[([ xX]?)\](?!\()|([✅✔✓☑])|([☐⬜]))?\ufe0f?(.*)"
 )
@@ -105,6 +113,7 @@ def read_reply(text: str, words: str = "") -> Reply:
         next_steps=None if lists.next_steps is None else tuple(lists.next_steps),
         unchecked=tuple(lists.unchecked),
         left_out=tuple(lists.left_out),
+        assumptions=(*lists.assumptions, *_assumed_in(lists.other_lines)),
         obstacle=_obstacle(lists) if promise is Promise.BLOCKED else "",
     )
 
@@ -119,6 +128,17 @@ def _promise(line: str) -> Promise | None:
         return None
     sentence = max((end.end() for end in _SENTENCE_END.finditer(before)), default=0)
     return Promise(tags[-1][1].lower()) if _AFTER_TAG.fullmatch(before, sentence) else None
+
+
+def _assumed_in(lines: list[str]) -> list[str]:
+    """An agent often says what it assumed in a sentence, and not in the list."""
+    telling = (line for line in lines if "assum" in line.lower())
+    sentences = (one for line in telling for one in re.split(r"(?<=[.!?])\s+(?=[A-Z])", line))
+    return [
+        one_line(unmask(one.removeprefix("- ")), MAX_ITEM_LENGTH)
+        for one in sentences
+        if _ASSUMES.search(one[:MAX_ITEM_LENGTH])
+    ]
 
 
 def _obstacle(lists: _Lists) -> str:
@@ -140,6 +160,7 @@ class _Lists:
         self.next_steps: list[str] | None = None
         self.unchecked: list[str] = []
         self.left_out: list[str] = []
+        self.assumptions: list[str] = []
         # What is in no list and heads none.
         self.other_lines: list[str] = []
         section: re.Pattern[str] | None = None
@@ -160,6 +181,11 @@ class _Lists:
                 self._add(item, section)
             elif section and _NOTHING.fullmatch(line[:MAX_ITEM_LENGTH]):
                 takes_bullets = False
+            elif section is _ASSUMPTIONS and not (
+                has_items or _TAG.search(line) or line[-1] == ":"
+            ):
+                has_items = True
+                self.assumptions.append(one_line(unmask(line), MAX_ITEM_LENGTH))
             else:
                 takes_bullets &= not has_items
                 self.other_lines += [line] if depth == _NO_HEADING else []
@@ -169,8 +195,8 @@ class _Lists:
         text = one_line(unmask(_TAG.sub("", words)), MAX_ITEM_LENGTH)
         if not re.search(r"\w", text) or _NOTHING.fullmatch(text):
             return
-        if section is _LEFT_OUT:
-            self.left_out.append(text)
+        if section in (_LEFT_OUT, _ASSUMPTIONS):
+            (self.left_out if section is _LEFT_OUT else self.assumptions).append(text)
             return
         if empty_box or box in ("", " "):
             self.unchecked.append(text)
@@ -201,5 +227,5 @@ def _section_of(line: str) -> re.Pattern[str] | None:
     if line.partition(":")[2].strip("*_ "):  # "Next steps: none" is a whole statement
         return None
     title = " ".join(re.findall(r"[a-z]+", re.sub(r"\(.*\)", "", line).lower()))
-    sections = (_COMPLETED, _NEXT, _LEFT_OUT)
+    sections = (_COMPLETED, _NEXT, _LEFT_OUT, _ASSUMPTIONS)
     return next((section for section in sections if section.fullmatch(title)), None)

@@ -6,18 +6,20 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from autoloop.core import notices, phases, tampering
-from autoloop.core.budget import Spent, Usage
 from autoloop.core.decisions import Why
-from autoloop.core.evidence import Evidence, Finding, Result, Ruling
+from autoloop.core.evidence import Finding
 from autoloop.core.failures import Failing
 from autoloop.core.guards import Streaks
 from autoloop.core.loop import Loop, Reason
+from autoloop.core.meter import Meter
 from autoloop.core.permissions import Refusal
 from autoloop.core.phases import Event, Phase
 from autoloop.core.progress import Shown
+from autoloop.core.proof import Proof
+from autoloop.core.saving import Saving
 from autoloop.core.settings import OPTIONS
 from autoloop.core.turn import Job, Todo
-from autoloop.core.world import Changes, Outset, Owner, Process
+from autoloop.core.world import Changes, Owner
 
 # Values of some of a Loop's fields, by name.
 LoopFields = dict[str, Any]
@@ -81,6 +83,8 @@ class Briefing:
     recap: str = ""
     first_turn: bool = True
     started_planning: bool = False
+    # What the person has done to the files, for the next message.
+    restored: str = ""
 
     def reset_for_session(self) -> None:
         self.shown, self.recap = Shown(), ""
@@ -101,6 +105,7 @@ class Progress:
     unchecked: tuple[str, ...] = ()
     left_out: tuple[str, ...] = ()
     todos: tuple[Todo, ...] = ()
+    assumptions: tuple[str, ...] = ()
 
     def reset_for_turn(self) -> None:
         self.added = self.closed_steps = ()
@@ -139,52 +144,6 @@ class Waiting:
             self.delay = replace(self.delay, until=self.delay.until + seconds)
 
 
-@dataclass(frozen=True)
-class HostCost:
-    """What one host process has cost. Its own figure lags, so the larger of the two counts."""
-
-    host: Process | None = None
-    listed: float = 0
-    reported: float = 0
-
-    @property
-    def usage(self) -> Usage:
-        is_estimate = self.listed > self.reported + 0.01  # the host rounds to cents
-        return Usage(cost=max(self.listed, self.reported), estimated_cost=self.listed * is_estimate)
-
-
-@dataclass
-class Meter:
-    """What the loop has used."""
-
-    usage: Usage = field(default_factory=Usage)
-    host_cost: HostCost = field(default_factory=HostCost)
-    # A request has come with no price since the cost budget was set.
-    unpriced: bool = False
-    started_at: float = 0
-    # The last time that the loop was seen to do anything.
-    touched_at: float = 0
-    # Active time up to `active_since`, which is 0 once the loop and its turn have stopped.
-    active_seconds: float = 0
-    active_since: float = 0
-    # By the monotonic clock: no sleep of the machine before this is left to allow for.
-    woke_at: float = 0
-    spent_at_send: Spent = field(default_factory=Spent)
-
-    def spent(self, now: float) -> Spent:
-        running = max(now - self.active_since, 0) if self.active_since else 0
-        return Spent(self.usage.tokens, self.usage.cost, self.active_seconds + running)
-
-    def stop_clock(self, at: float) -> None:
-        self.active_seconds, self.active_since = self.spent(at).max_duration, 0
-
-    def price(self, host: Process, *, listed: float = 0, reported: float = 0) -> None:
-        """Takes in one more request's list price, or the host's own total so far."""
-        old = self.host_cost if self.host_cost.host == host else HostCost(host)
-        self.host_cost = HostCost(host, old.listed + listed, max(old.reported, reported))
-        self.usage += self.host_cost.usage - old.usage
-
-
 @dataclass
 class Guards:
     """The signs that the loop is getting nowhere."""
@@ -204,51 +163,6 @@ class Guards:
 
     def reset_for_resume(self) -> None:
         self.streaks, self.failing, self.compactions = Streaks(), Failing(), 0
-
-
-@dataclass(frozen=True)
-class Checked:
-    """When the checks last ran."""
-
-    at: float
-    # None before the first turn.
-    iteration: int | None
-    # Files have changed since, or may have.
-    is_stale: bool = False
-
-
-@dataclass
-class Proof:
-    """The evidence so far."""
-
-    # The checks before the first turn. None until they have run.
-    baseline: tuple[Result, ...] | None = None
-    # Whether there is a copy of the tests as they were at the start. None until that was tried.
-    has_test_copy: bool | None = None
-    # On the turn being decided or else the last one, and a digest of that turn and its terms.
-    evidence: Evidence = field(default_factory=Evidence)
-    evidence_for: str = ""
-    # The newest of each, from whichever turn.
-    results: tuple[Result, ...] = ()
-    checked: Checked | None = None
-    ruling: Ruling | None = None
-    weakened: tuple[Finding, ...] = ()
-    # The keys of the findings that the person has agreed to.
-    accepted_findings: tuple[str, ...] = ()
-    judge_refusals: int = 0
-    judge_failures: int = 0
-    judge_failing: Failing = field(default_factory=Failing)
-
-    @property
-    def is_current(self) -> bool:
-        return bool(self.checked and not self.checked.is_stale)
-
-    def outdate(self) -> None:
-        self.checked = self.checked and replace(self.checked, is_stale=True)
-
-    def reset_for_resume(self) -> None:
-        self.judge_refusals = self.judge_failures = 0
-        self.judge_failing, self.evidence_for = Failing(), ""
 
 
 @dataclass
@@ -302,8 +216,7 @@ class Stopping:
     # The stopped loop that this one took the place of, which returns if this one comes to nothing.
     replaces: int = 0
     may_return: bool = False
-    outset: Outset = field(default_factory=Outset)
-    # As they were when it last stopped, unless the person had asked for that.
+    # From the start to the end of the last iteration, as of the last stop.
     changes: Changes | None = None
 
     def reset_for_resume(self) -> None:
@@ -329,6 +242,7 @@ class LoopState:
     meter: Meter = field(default_factory=Meter)
     guards: Guards = field(default_factory=Guards)
     proof: Proof = field(default_factory=Proof)
+    saving: Saving = field(default_factory=Saving)
     terms: Terms = field(default_factory=Terms)
     ending: Stopping = field(default_factory=Stopping)
 
@@ -372,6 +286,11 @@ class LoopState:
         return ". ".join(filter(None, (self.unaccepted, weakened and f"Weaker tests: {weakened}")))
 
     @property
+    def is_preparing(self) -> bool:
+        """A message that the person has asked for has to wait."""
+        return self.needs_baseline or (self.phase is Phase.ASKED and self.saving.is_due)
+
+    @property
     def needs_baseline(self) -> bool:
         lock, proof = self.terms.lock, self.proof
         lacks_copy = lock["test_guard"] and proof.has_test_copy is None
@@ -381,5 +300,5 @@ class LoopState:
 
 PARTS = (
     *("document", "delivery", "briefing", "progress", "waiting"),
-    *("meter", "guards", "proof", "terms", "ending"),
+    *("meter", "guards", "proof", "saving", "terms", "ending"),
 )

@@ -79,8 +79,9 @@ class Turn:
     calls: tuple[Call, ...] = ()
     # A digest of what each tool call returned.
     tool_results: tuple[str, ...] = ()
-    # None when the host does not track it, as outside git.
-    changed_files: bool | None = None
+    # The controller fills this in, from the checkpoints.
+    changed_files: bool = False
+    model: str = ""
     # What each model request used, by the host's id for it.
     usage: tuple[tuple[str, Usage], ...] = ()
     # The latest call that the host's own rules refused, as the person would be shown it.

@@ -47,17 +47,8 @@ class Traits:
 
 
 @dataclass(frozen=True)
-class Outset:
-    """The project as a loop found it."""
-
-    at: float = 0
-    # Empty outside git, and before the first commit.
-    commit: str = ""
-    deleted: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
 class Changes:
     count: int
-    # The first of them.
+    # The first of them, and which of those are gone.
     names: tuple[str, ...]
+    deleted: tuple[str, ...] = ()

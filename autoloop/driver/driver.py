@@ -27,7 +27,7 @@ from autoloop.core.text import one_line
 from autoloop.core.turn import Activity, TranscriptSlice
 from autoloop.core.world import Owner
 from autoloop.driver import shells
-from autoloop.driver.effects import EffectRunner
+from autoloop.driver.effects import EffectRunner, in_thread
 from autoloop.driver.host import (
     Host,
     HostError,
@@ -255,9 +255,9 @@ class Driver:
         seconds = min((moment for moment in moments if moment > 0), default=_SETTLE_SECONDS)
         return Later(seconds, bool(step and step.keeps_turn))
 
-    async def _step(self, state: LoopState) -> Step | Effect:
+    async def _step(self, state: LoopState) -> Step:
         session = state.loop.session
-        if effect := self.controller.verification.baseline(state):
+        if effect := self.controller.verification.preparation(state):
             return effect
         if state.phase is Phase.ASKED:
             return None if session in self.reserved else self.controller.sending.next(state.id)
@@ -280,6 +280,11 @@ class Driver:
             return Later(_SETTLE_SECONDS)
         self._unsettled.pop(session, None)
         reading = shells.with_jobs(reading, state, self.host.traits.shell_variable)
+        if effect := self.controller.verification.checkpoint_after(state, reading):
+            began, outcome = clock.awake(), await in_thread(effect)
+            self.controller.verification.submit(effect, outcome, shares_write=True)
+            if clock.awake() > began + _SETTLE_SECONDS and await self.host.is_busy(session):
+                return None  # the person has said something meanwhile
         return self.controller.turns.proceed(state.id, reading)
 
     async def _attend(self, state: LoopState, *, is_idle: bool) -> None:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from autoloop import bundle
-from autoloop.controller import Controller, choices, manual_check
+from autoloop.controller import Controller, manual_check
 from autoloop.controller.commands import Origin
 from autoloop.core import arguments, notices
 from autoloop.core.arguments import Control, Start, Verb
@@ -22,6 +22,7 @@ from autoloop.core.notices import Level, Notice
 from autoloop.core.phases import Phase
 from autoloop.core.settings import OPTIONS
 from autoloop.core.state import Send
+from autoloop.driver import answers
 from autoloop.driver.driver import Driver
 from autoloop.driver.effects import in_thread
 from autoloop.driver.host import Vets
@@ -29,12 +30,13 @@ from autoloop.report import history, status
 from autoloop.system.masking import masked
 
 _log = logging.getLogger(__name__)
-# What fits in a toast or a dialog. The terminal shows all.
-_HISTORY_LENGTH = 8
 _LOOK_SECONDS = 0.2
 # Set by `autoloop run`, to the flags of its loop.
 FLAGS_VARIABLE = "AUTOLOOP_RUN_FLAGS"
-_FOLLOW_THE_LOOP = (Verb.STATUS, Verb.PAUSE, Verb.RESUME, Verb.CANCEL, Verb.SET, Verb.SETTINGS)
+_FOLLOW_THE_LOOP = (
+    *(Verb.STATUS, Verb.PAUSE, Verb.RESUME, Verb.CANCEL),
+    *(Verb.SET, Verb.SETTINGS, Verb.DIFF, Verb.RESTORE),
+)
 
 
 @dataclass(frozen=True)
@@ -121,8 +123,10 @@ async def _carry_out(driver: Driver, slash: Slash) -> Send | None:
         changes = controller.goals.typed_in(Path(driver.owner.directory), request.changes)
         await slash.answer(Notice(controller.choices.set(session, changes)), False)
         driver.wake(session)
+    elif request.verb is Verb.RESTORE:
+        await slash.answer(Notice(await _restore(driver, session, request)), True)
     else:
-        report = Notice(_report(controller, session, request))
+        report = Notice(answers.to(controller, session, request))
         await slash.answer(report, True)
     return None
 
@@ -162,7 +166,7 @@ async def set_going(
 
 async def await_baseline(driver: Driver, session: str) -> None:
     def is_awaited() -> bool:
-        return bool((state := driver.state(session)) and state.needs_baseline)
+        return bool((state := driver.state(session)) and state.is_preparing)
 
     if is_awaited():
         await driver.hold(session, is_awaited)
@@ -235,7 +239,21 @@ async def _check(driver: Driver, slash: Slash, request: Control) -> None:
         work.cancel()
         await driver.outbox.clear_toast(session)
     report = manual.finish(work.result())
-    await slash.answer(report, report.text.count("\n") > _HISTORY_LENGTH)
+    await slash.answer(report, report.text.count("\n") > answers.SHORT_LINES)
+
+
+async def _restore(driver: Driver, session: str, request: Control) -> str:
+    controller, loops = driver.controller, driver.controller.loops
+    state = history.find(loops.database.history(loops.root), request.loop, session)
+    with controller.restores.of(state, request, Path(driver.owner.directory)) as restore:
+        # Esc must not let a loop go on while files are still being written.
+        work = asyncio.create_task(asyncio.to_thread(restore.run))
+        while not work.done():
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait([work])
+        work.result()
+    driver.wake_all()
+    return restore.said
 
 
 def _stop(controller: Controller, session: str, request: Control) -> None:
@@ -248,29 +266,3 @@ def _stop(controller: Controller, session: str, request: Control) -> None:
         controller.commands.pause(state.id)
     else:
         controller.commands.cancel(state.id, request.outcome, request.note)
-
-
-def _report(controller: Controller, session: str, request: Control) -> str:
-    if request.verb is Verb.HELP:
-        return bundle.help_text()
-    loops = controller.loops
-    states, now = loops.synced(), loops.clock()
-    if request.verb is Verb.SETTINGS:
-        whose = "This loop" if loops.of_session(session) else "This session's next loop"
-        return f"{whose}:\n{choices.describe(controller.choices.current(session))}"
-    if request.verb is Verb.HISTORY:
-        past = loops.database.history(loops.root)
-        if request.loop is not None:
-            state = history.find(past, request.loop)
-            return history.detail(state, loops.database, now, most_turns=3)
-        more = "\nautoloop history lists the rest." if len(past) > _HISTORY_LENGTH else ""
-        return history.overview(past[:_HISTORY_LENGTH], now) + more
-    if own := loops.of_session(session):
-        text = status.describe(own, now)
-    elif last := loops.database.last_ended(loops.root, session):
-        text = f"No loop in this session. The last one: {status.headline(last)}."
-    else:
-        text = 'No loop in this session. Start one with /auto-loop "task".'
-    others = [state for state in states if state.loop.session != session]
-    elsewhere = status.listing(others, loops.unknown_files())
-    return f"{text}\nAlso in this project:\n{elsewhere}" if elsewhere else text

@@ -3,59 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
+from textwrap import indent
 from typing import Any
 
-from autoloop.core import budget, notices
-from autoloop.core.budget import Spent
-from autoloop.core.decisions import Continue, Decision, Retry, Stop
-from autoloop.core.errors import AutoloopError
+from autoloop.core import notices
+from autoloop.core.errors import AutoloopError, UsageError
+from autoloop.core.loop import Reason
 from autoloop.core.settings import OPTIONS
 from autoloop.core.state import LoopState
 from autoloop.core.text import counted, one_line
-from autoloop.core.turn import Turn
 from autoloop.core.values import spell_seconds
-from autoloop.report import status
+from autoloop.report import changes, status
 from autoloop.store.database import Database
-
-_REPLY_LENGTH = 300
-
-
-def account(state: LoopState, turn: Turn, decision: Decision, cost: Spent) -> dict[str, Any]:
-    reply = turn.last_word
-    said = next((event for event in reversed(turn.events) if isinstance(event, str)), "")
-    progress, streaks = state.progress, vars(state.guards.streaks)
-    streaks = {name: streaks[name] for name in ("stalled", "repeating", "polling")}
-    evidence = [f"unchecked: {one_line(step, 100)}" for step in reply.unchecked[:3]]
-    evidence += [f"not saved as completed: {one_line(item, 100)}" for item in progress.unproven[:3]]
-    evidence += [f"your open step: {one_line(step, 100)}" for step in state.progress.own_steps[:3]]
-    evidence += [f"{name} {count} turns" for name, count in streaks.items() if count > 1]
-    evidence += notices.findings(found := state.proof.evidence)
-    evidence += [f"weakened: {one_line(found.weakening, 400)}"] if found.findings else []
-    evidence += [f"reported: {one_line(turn.report.evidence, 300)}"] if turn.report else []
-    match decision:
-        case Stop(reason, detail):
-            rule, evidence = reason.value, [one_line(detail, 400), *evidence]
-            if reason.startswith("max-"):
-                evidence.append(f"limits: {', '.join(_limits(state))}")
-        case Retry(failure, seconds):
-            wait = f"next try in {spell_seconds(0 if state.guards.broke_silence_at else seconds)}"
-            rule, evidence = "retry", [one_line(str(failure), 400), wait]
-        case Continue(why, nudge):
-            rule = "continue"
-            evidence = [why or "no promise", f"nudged: {nudge}" if nudge else "", *evidence]
-    return {
-        "iteration": state.loop.iteration,
-        "ending": turn.ending.name.lower(),
-        "toolCalls": len(turn.tool_results),
-        "changedFiles": turn.changed_files,
-        "promise": reply.promise and reply.promise.value,
-        "replyEnd": one_line(said[-_REPLY_LENGTH:], _REPLY_LENGTH),
-        "tokens": cost.max_tokens,
-        "cost": round(cost.max_cost, 6),
-        "rule": rule,
-        "evidence": list(filter(None, evidence)),
-    }
+from autoloop.workspace.checkpoints import comparing
 
 
 def for_judge(decisions: Sequence[tuple[float, dict[str, Any]]]) -> list[str]:
@@ -71,8 +33,17 @@ def overview(states: Sequence[LoopState], now: float) -> str:
     return "\n".join(lines) or "No loop has run in this project."
 
 
-def find(states: Sequence[LoopState], loop: int) -> LoopState:
-    if not (state := next((state for state in states if state.id == loop), None)):
+def find(states: Sequence[LoopState], loop: int | None, session: str = "") -> LoopState:
+    """With no number: the session's loop, or else the only live one, or else the latest."""
+    if loop is None:
+        states = [one for one in states if one.loop.session == session] or states
+        if len(live := [one for one in states if not one.ending.ended]) > 1:
+            numbers = ", ".join(str(one.id) for one in live)
+            raise UsageError(f"There are several loops. Name one by its number: {numbers}")
+        started = [one for one in states if one.loop.reason != Reason.REFUSED]
+        if not (state := next(iter(live or started), None)):
+            raise AutoloopError("No loop has run in this project.")
+    elif not (state := next((state for state in states if state.id == loop), None)):
         raise AutoloopError(f"This project has no loop {loop}. Plain history lists them.")
     return state
 
@@ -95,7 +66,51 @@ def detail(state: LoopState, database: Database, now: float, most_turns: int | N
         lines.append(f"\nIteration {turn['iteration']}, {status.clock(at, now)}: {', '.join(seen)}")
         lines += [f"  Reply ends: {turn['replyEnd'][-160:]}"] if turn["replyEnd"] else []
         lines.append(f"  Rule: {'; '.join([turn['rule'], *turn['evidence']])}")
+    between = [span for span in database.spans(state.id) if span.iteration is None]
+    if between[1:] and not most_turns:
+        lines.append("\nBesides start and each iteration, these checkpoints can be restored:")
+        lines += (f"  {span.after}  {status.clock(span.at, now)}" for span in between[1:])
+    if decisions:
+        last = decisions[-1][1]["iteration"]
+        lines.append(f"\nOne turn whole: /auto-loop history {state.id} --turn {last}")
     return "\n".join(lines)
+
+
+def whole_turns(state: LoopState, database: Database, iteration: int) -> dict[str, Any]:
+    """An iteration has several turns after a retry, or when the person joins in."""
+    texts = database.texts(state.id, iteration)
+    turns = [
+        {"at": status.iso(at), **turn, **texts.get(turn.get("id", ""), {})}
+        for at, turn in database.decisions(state.id)
+        if turn["iteration"] == iteration
+    ]
+    span = changes.by_iteration(database.spans(state.id)).get(iteration)
+    if not (turns or span):
+        raise AutoloopError(f"Loop {state.id} has no finished iteration {iteration}.")
+    stat = "There is no checkpoint of it."
+    with suppress(AutoloopError, OSError):
+        if span:
+            store = database.store(state)
+            stat = changes.stat(comparing.between(store, span.before, span.after, with_lines=True))
+    return {"loop": state.id, "iteration": iteration, "turns": turns, "diffStat": stat}
+
+
+def whole_text(whole: dict[str, Any]) -> str:
+    """The agent's own lines are indented, so that none passes for one of autoloop's."""
+    lines = []
+    for turn in whole["turns"]:
+        where = (turn.get(key) for key in ("at", "host", "model", "sessionId"))
+        lines.append(f"Iteration {whole['iteration']}: {', '.join(filter(None, where))}")
+        for call in turn.get("commands", ()):
+            lines += (
+                indent(f"{call['tool']} {call['given']}", "  > "),
+                indent(call["result"], "    "),
+            )
+        if left_out := turn.get("commandsLeftOut"):
+            lines.append(f"{counted(left_out, 'call')} in the middle are not kept.")
+        lines += ("The agent wrote:", indent(turn.get("words", turn["replyEnd"]), "  | ", bool))
+        lines.append(f"Rule: {'; '.join([turn['rule'], *turn['evidence']])}\n")
+    return "\n".join([*filter(None, lines), whole["diffStat"]])
 
 
 def as_json(state: LoopState, database: Database, now: float) -> dict[str, Any]:
@@ -115,8 +130,3 @@ def _summary(state: LoopState, now: float) -> str:
         state.meter.usage.dollars if state.meter.usage.cost else "-",
     )
     return f"{state.id}. {started} {outcome}{whose}: {', '.join(facts)}"
-
-
-def _limits(state: LoopState) -> list[str]:
-    iterations = [f"{state.loop.count} iterations"]
-    return iterations + budget.spell_amounts(budget.left(state.loop, Spent()))

@@ -86,6 +86,10 @@ def describe(state: LoopState, now: float) -> str:
     lines += (f"- {one_line(step, 100)}" for step in loop.next_steps[:_STEPS_SHOWN])
     if state.loop.reason != Reason.DONE:  # the detail has it
         lines.append(notices.left_out(state.progress.left_out))
+    if assumptions := state.progress.assumptions:
+        lines.append(f"Assumptions: {len(assumptions)}")
+        lines += (f"- {one_line(item, 160)}" for item in assumptions[-_STEPS_SHOWN:])
+    lines += state.saving.warnings
     if not state.ending.ended:
         lines.append(f"State: {state.file}")
     if condition(state) == "paused":
@@ -131,6 +135,8 @@ def as_json(state: LoopState, now: float) -> dict[str, Any]:
         "completed": loop.completed,
         "nextSteps": loop.next_steps,
         "leftOut": state.progress.left_out,
+        "assumptions": state.progress.assumptions,
+        "checkpointWarnings": state.saving.warnings,
         "changedFiles": state.ending.changes and vars(state.ending.changes),
         "startedAt": iso(state.meter.started_at),
         "activeSeconds": round(state.meter.spent(now).max_duration, 1),

@@ -237,9 +237,15 @@ def _summary(state: LoopState) -> Iterator[Row]:
     if state.progress.left_out:
         yield Row("Left out", Tone.MUTED)
         yield from _items(state.progress.left_out, "•")
+    if assumptions := state.progress.assumptions:
+        yield Row("Assumptions", Tone.MUTED)
+        yield from _items(assumptions[-_LISTED:], "•", total=len(assumptions))
     if changes := state.ending.changes:
         yield Row(f"{counted(changes.count, 'file')} changed", Tone.MUTED)
-        yield from _items(changes.names, " ", total=changes.count)
+        # A deletion is what a person would least want to miss.
+        names = [f"{name} (deleted)" for name in changes.deleted]
+        names += (name for name in changes.names if name not in changes.deleted)
+        yield from _items(names, " ", total=changes.count)
 
 
 def _items(

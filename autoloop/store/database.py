@@ -3,54 +3,25 @@
 from __future__ import annotations
 
 import json
-import sqlite3
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from autoloop.core.budget import Usage
-from autoloop.core.errors import AutoloopError
 from autoloop.core.notices import Level, Notice
+from autoloop.core.saving import Span
 from autoloop.core.state import LoopFields, LoopState
 from autoloop.core.world import Owner, Process
 from autoloop.store import migration
 from autoloop.store.codec import build
-from autoloop.system.folders import state_folder
+from autoloop.store.connection import Connection
 from autoloop.system.masking import masked
 from autoloop.system.process import is_alive
+from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.project import file_of
 
-FILE_NAME = "record.sqlite3"
-SCHEMA_VERSION = 2
-# From schema 2 on, a release only adds tables and fields, so that older processes can go on.
-_SCHEMA = """
-CREATE TABLE IF NOT EXISTS loops (
-    id INTEGER PRIMARY KEY, root TEXT NOT NULL, ended INTEGER NOT NULL, entry TEXT NOT NULL);
-CREATE INDEX IF NOT EXISTS loops_by_project ON loops (root, ended);
-CREATE TABLE IF NOT EXISTS versions (
-    loop INTEGER NOT NULL, revision INTEGER NOT NULL, by_hand INTEGER NOT NULL, text TEXT NOT NULL,
-    PRIMARY KEY (loop, revision, by_hand));
-CREATE TABLE IF NOT EXISTS turns (
-    loop INTEGER NOT NULL, turn TEXT NOT NULL, at REAL NOT NULL, account TEXT NOT NULL,
-    PRIMARY KEY (loop, turn));
-CREATE TABLE IF NOT EXISTS requests (
-    loop INTEGER NOT NULL, request TEXT NOT NULL, PRIMARY KEY (loop, request));
-CREATE TABLE IF NOT EXISTS usages (
-    loop INTEGER NOT NULL, request TEXT NOT NULL, usage TEXT NOT NULL, PRIMARY KEY (loop, request));
-CREATE TABLE IF NOT EXISTS pins (loop INTEGER PRIMARY KEY, hashes TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS session_settings (
-    session TEXT PRIMARY KEY, at REAL NOT NULL, settings TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS notices (
-    id INTEGER PRIMARY KEY, root TEXT NOT NULL, session TEXT NOT NULL, loop INTEGER,
-    at REAL NOT NULL, level TEXT NOT NULL, text TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS errands (
-    id INTEGER PRIMARY KEY, loop INTEGER NOT NULL, notice INTEGER NOT NULL, kind TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS listeners (
-    pid INTEGER PRIMARY KEY, started TEXT NOT NULL, seat TEXT NOT NULL)
-"""
 # Old versions of the state file are kept for merging a save from a stale editor buffer.
 _KEPT_CHARACTERS = 20_000_000
 _KEPT_REVISIONS = 20
@@ -75,78 +46,7 @@ class OutboxItem:
     notice: Notice
 
 
-def is_damaged(path: Path) -> bool:
-    """A full disk, or a lock that someone holds, is no damage."""
-    try:
-        with closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True, timeout=30)) as db:
-            return bool(db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",))
-    except sqlite3.DatabaseError as error:
-        return error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-
-
-class Database:
-    def __init__(self, folder: Path | None = None) -> None:
-        folder = (folder or state_folder()).absolute()
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.path = folder / FILE_NAME
-        # Where a damaged record was moved when this one was opened.
-        self.set_aside: Path | None = None
-        # The live loops of each project, for as long as no other process has written anything.
-        self._live: dict[str, dict[int, LoopState]] = {}
-        self._seen_version = 0
-        try:
-            self._open()
-        except sqlite3.DatabaseError:
-            if not self.renew():
-                raise
-
-    def _open(self) -> None:
-        if not self.path.exists():  # closing any descriptor of an open database drops its locks
-            self.path.touch(mode=0o600)
-        self._inode = self.path.stat().st_ino
-        self._db = sqlite3.connect(self.path, timeout=30, isolation_level=None)
-        # Emptying the journal costs far less than making and deleting it for each write.
-        self._db.execute("PRAGMA journal_mode = TRUNCATE")
-        # Half as many waits for the disk, and the journal is still there before the data is.
-        self._db.execute("PRAGMA synchronous = NORMAL")
-        # In KiB. The default would fill 2 MB with old versions that are seldom read again.
-        self._db.execute("PRAGMA cache_size = -256")
-        self._live.clear()
-        (version,) = self._db.execute("PRAGMA user_version").fetchone()
-        if version > SCHEMA_VERSION:
-            raise AutoloopError(f"{self.path} is from a newer autoloop. Upgrade this one.")
-        if version < SCHEMA_VERSION:
-            with self.transaction():
-                for statement in _SCHEMA.split(";"):
-                    self._db.execute(statement)
-                self._db.execute(f"PRAGMA user_version = {SCHEMA_VERSION}")
-
-    def renew(self) -> bool:
-        """Opens the record afresh if it is damaged, deleted or replaced. True if it was."""
-        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        is_mine = self.path.exists() and self.path.stat().st_ino == self._inode
-        if is_mine and self.path.stat().st_size and not is_damaged(self.path):
-            return False
-        self._db.close()
-        if is_damaged(self.path):
-            self.set_aside = self.path.rename(f"{self.path}.damaged-{time.time_ns()}")
-        self._open()
-        return True
-
-    def close(self) -> None:
-        self._db.close()
-
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """Locks out the writers of every project, so nothing slow belongs in here."""
-        self._db.execute("BEGIN IMMEDIATE")
-        try:
-            with self._db:
-                yield
-        except BaseException:
-            self._live.clear()
-            raise
-
+class Database(Connection):
     def live(self, root: Path | str) -> list[LoopState]:
         """The project's loops that have not ended, oldest first."""
         if (root := str(root)) not in self._cached():
@@ -169,8 +69,11 @@ class Database:
         query = f"SELECT entry FROM loops WHERE root = ? AND {_IS_LISTED} ORDER BY id DESC"
         return [_state(text) for (text,) in self._db.execute(query, (str(root),))]
 
-    def prune(self, root: Path, now: float) -> None:
-        """Forgets ended loops that are too old or too many, and old loops that have no file."""
+    def prune(self, root: Path, now: float) -> list[str]:
+        """Forgets ended loops that are too old or too many, and old loops that have no file.
+
+        Returns their tokens, since their checkpoints take too long to delete under the lock.
+        """
         oldest = now - KEPT_DAYS * 86400
         query = (
             "SELECT entry FROM loops WHERE root = ? AND ended ORDER BY id DESC LIMIT -1 OFFSET ?"
@@ -178,16 +81,18 @@ class Database:
         rows = self._db.execute(query, (str(root), KEPT_LOOPS)).fetchall()
         query = f"SELECT entry FROM loops WHERE {_TOUCHED} < ?"
         rows += self._db.execute(query, (oldest,)).fetchall()
-        for state in (_state(text) for (text,) in rows):
-            if state.ending.ended or not file_of(state).exists():
-                self._forget(state)
+        states = (_state(text) for (text,) in rows)
+        forgotten = [one for one in states if one.ending.ended or not file_of(one).exists()]
+        for state in forgotten:
+            self._forget(state)
         self._db.execute("DELETE FROM notices WHERE loop IS NULL AND at < ?", (oldest,))
         self._db.execute("DELETE FROM session_settings WHERE at < ?", (oldest,))
+        return [state.token for state in forgotten]
 
     def _forget(self, state: LoopState) -> None:
         self._live.clear()
         self._db.execute("DELETE FROM loops WHERE id = ?", (state.id,))
-        self._clear(state, "turns", "notices", "errands")
+        self._clear(state, "turns", "turn_texts", "checkpoints", "notices", "errands")
 
     def _clear(self, state: LoopState, *more: str) -> None:
         """Deletes what only a loop that can go on needs."""
@@ -236,6 +141,21 @@ class Database:
         """Where the loop's tests are kept as they were at the start."""
         return self.path.parent / "tests" / f"{state.token}.zip"
 
+    @property
+    def checkpoint_folder(self) -> Path:
+        return self.path.parent / "checkpoints"
+
+    def store(self, state: LoopState) -> Store:
+        return Store(self.checkpoint_folder / state.token, Path(state.root))
+
+    def add_span(self, loop: int, span: Span) -> None:
+        row = (loop, *vars(span).values())
+        self._db.execute("INSERT INTO checkpoints VALUES (?, ?, ?, ?, ?, ?)", row)
+
+    def spans(self, loop: int) -> list[Span]:
+        query = "SELECT * FROM checkpoints WHERE loop = ? ORDER BY rowid"
+        return [Span(*row[1:6]) for row in self._db.execute(query, (loop,))]
+
     def pins(self, loop: int) -> dict[str, dict[str, str]]:
         row = self._db.execute("SELECT hashes FROM pins WHERE loop = ?", (loop,)).fetchone()
         return dict(json.loads(row[0])) if row else {}
@@ -261,6 +181,15 @@ class Database:
     def add_decision(self, loop: int, turn: str, at: float, account: dict[str, Any]) -> None:
         row = (loop, turn, at, json.dumps(masked(account)))
         self._db.execute("INSERT INTO turns VALUES (?, ?, ?, ?)", row)
+
+    def add_texts(self, loop: int, iteration: int, turn: str, texts: dict[str, Any]) -> None:
+        row = (loop, iteration, turn, json.dumps(texts))
+        self._db.execute("REPLACE INTO turn_texts VALUES (?, ?, ?, ?)", row)
+
+    def texts(self, loop: int, iteration: int) -> dict[str, dict[str, Any]]:
+        """By the id of each of the iteration's turns."""
+        query = "SELECT turn, texts FROM turn_texts WHERE loop = ? AND iteration = ?"
+        return {turn: json.loads(text) for turn, text in self._db.execute(query, (loop, iteration))}
 
     def decisions(self, loop: int, latest: int = -1) -> list[tuple[float, dict[str, Any]]]:
         query = "SELECT at, account FROM turns WHERE loop = ? ORDER BY rowid DESC LIMIT ?"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
 
@@ -12,15 +12,19 @@ from autoloop.core.errors import AutoloopError
 from autoloop.core.evidence import Evidence, Finding
 from autoloop.core.failures import Failure
 from autoloop.core.loop import Loop
+from autoloop.core.saving import Taken
 from autoloop.system import command
 from autoloop.system.command import CalledOffError, Terms
 from autoloop.system.masking import masked
 from autoloop.verify import checks, pins
 from autoloop.verify.pins import Pins
 from autoloop.workspace import project
+from autoloop.workspace.checkpoints import taking
+from autoloop.workspace.checkpoints.store import Store
 
 
 class EffectKind(StrEnum):
+    CHECKPOINT = "checkpoint"
     # The copy of the tests, and before the first turn the checks too.
     BASELINE = "baseline"
     CHECKS = "checks"
@@ -46,16 +50,18 @@ class Effect:
     question: str = ""
     # Before the work begins, when the judge could not be reached.
     wait_seconds: float = 0
+    store: Store | None = None
 
 
 @dataclass(frozen=True)
 class Outcome:
-    evidence: Evidence
+    evidence: Evidence = field(default_factory=Evidence)
     # Why the tests could not be copied.
     unwatched: str = ""
     usage: Usage | None = None
     # Why the judge could not be reached.
     failure: Failure | None = None
+    taken: Taken = field(default_factory=Taken)
 
 
 def pins_for(root: Path, loop: Loop, goal: str, kept: Pins | None = None) -> Pins:
@@ -68,6 +74,8 @@ def pins_for(root: Path, loop: Loop, goal: str, kept: Pins | None = None) -> Pin
 
 def perform(effect: Effect, is_called_off: Callable[[], bool]) -> Outcome:
     """For any kind but the judge. Raises CalledOffError once its processes have been ended."""
+    if effect.kind is EffectKind.CHECKPOINT and effect.store:
+        return Outcome(taken=taking.attempt(effect.store))
     terms = Terms(effect.root, effect.terms.check_timeout, effect.token, is_called_off)
     unwatched = _copy_tests(effect, terms) if effect.kind is EffectKind.BASELINE else ""
     # A script that has been changed is not the one that the person agreed to run.

@@ -18,7 +18,7 @@ from autoloop.core.world import Owner
 from autoloop.store import disk
 from autoloop.store.database import Database
 from autoloop.system.process import process_of
-from autoloop.verify.effects import EffectKind, Outcome, perform
+from autoloop.verify.effects import Effect, EffectKind, Outcome, perform
 from autoloop.workspace.project import file_of
 from tests.support import edit, new_repository
 
@@ -34,7 +34,7 @@ class Chat:
         self.commands, self.mid_turn = controller.commands, controller.mid_turn
         self.root = controller.loops.root
         self.owner = Owner(process_of(os.getpid()), str(self.root))
-        self.sent = []
+        self.sent, self._has_written = [], False
         # What the judge will answer, and what it has been asked.
         self.rulings, self.questions = [], []
 
@@ -54,23 +54,29 @@ class Chat:
         return self.controller.choices.set(self.session, parse(f"set {flags}").changes)
 
     def next(self):
-        return self.controller.sending.next(self.state.id)
+        while isinstance(step := self.controller.sending.next(self.state.id), Effect):
+            self.answer(step)
+        return step
 
     def send(self):
         """Sends what is due, and returns its text."""
-        if effect := self.controller.verification.baseline(self.state):
+        while effect := self.controller.verification.preparation(self.state):
             self.answer(effect)
         step = self.next()
         if not isinstance(step, Send):
             return None
         self.controller.sending.sent(self.state.id, step)
         self.sent.append(step)
+        self._has_written = False
         return step.text
 
     def finish(self, *events, tool=True, **facts):
         """By default a productive turn: it calls a tool and changes a file."""
         number = next(_TURN_IDS)
-        facts = {"changed_files": tool, "tool_results": (str(number),) * tool} | facts
+        if facts.pop("changed_files", tool) and not self._has_written:
+            self.write("work", str(number))
+        self._has_written = False
+        facts = {"tool_results": (str(number),) * tool} | facts
         turn = Turn(f"turn{number}", (Mark.TOOL_CALL,) * tool + events, **facts)
         self.observe(turn)
         return turn
@@ -78,6 +84,8 @@ class Chat:
     def read(self, reading):
         """Decides, and leaves the sending to the test."""
         loops = self.controller.loops
+        if effect := self.controller.verification.checkpoint_after(self.state, reading):
+            self.answer(effect)
         return loops.change(self.state.id, lambda change: turns.observe(change, reading))
 
     def observe(self, turn):
@@ -99,6 +107,7 @@ class Chat:
     def write(self, name, text=""):
         (path := self.root / name).parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(text.encode())
+        self._has_written = True
         return path
 
     def reply(self, *events, **facts):

@@ -1,11 +1,9 @@
 """Budgets and the no-progress guards."""
 
-import os
-
 import pytest
 
 from autoloop.core.budget import Usage
-from autoloop.core.turn import Activity, Job, Mark, TranscriptSlice
+from autoloop.core.turn import Activity, Call, Job, Mark, TranscriptSlice
 from tests.support import DONE
 
 HAND_OFF = "may be your last turn"
@@ -173,12 +171,13 @@ def test_a_nudge_that_works_starts_the_count_again(chat):
 
 
 @pytest.mark.parametrize("writes", [True, False])
-def test_where_the_host_tracks_no_files_their_times_are_used(chat, writes):
+def test_with_no_checkpoints_calls_that_differ_count_as_work(chat, writes, monkeypatch):
+    monkeypatch.setenv("PATH", "")
     chat.start()
-    (output := chat.root / "output.txt").touch()
-    for _ in range(3):
-        os.utime(output, (0, chat.now + 1 if writes else 0))
-        chat.reply("Added a line.", changed_files=None)
+    for number in range(4):
+        if chat.loop.active:
+            call = Call("bash", f"echo {number if writes else 0} >> output.txt")
+            chat.reply("Added a line.", changed_files=False, calls=(call,))
     assert chat.loop.reason == ("" if writes else "repeating")
 
 

@@ -65,7 +65,7 @@ def test_a_loop_through_its_states_with_the_keys(chat, size):
         chat.send()
         chat.write("ok")
         chat.finish(DONE)
-        screen.shows("1 file changed")
+        screen.shows("2 files changed")
         screen.process.send("q")
         screen.until(lambda: not screen.process.isalive())
         for words in ("Done", "✓ Lexer", "1/1 passing", "$1.50"):

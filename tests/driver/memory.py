@@ -91,7 +91,7 @@ class BareHost:
             planning=chat.planning,
             calls=calls,
             tool_results=tuple(result_digest(call.result) for call in calls),
-            changed_files=any(call.tool == "edit" for call in calls) or None,
+            model="scripted",
             usage=tuple((entry.id, entry.usage) for entry in entries if entry.usage),
             **entries[-1].end or {},
         )

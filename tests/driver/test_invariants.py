@@ -192,6 +192,8 @@ class LoopMachine(RuleBasedStateMachine):
 
     @rule(verb=st.sampled_from(["pause", "resume", "resume", "resume"]), is_slash=st.booleans())
     def a_command(self, verb, is_slash):
+        if verb == "resume" and self.chat.state.ending.ended and self.chat.file.exists():
+            return  # that would adopt what an editor has saved since, as another loop
         with suppress(AutoloopError):
             if is_slash:
                 self.run(self.host.command(SESSION, "auto-loop", verb))

@@ -5,7 +5,7 @@ import json
 import struct
 import zlib
 
-from autoloop.core.prompts import IMAGE_LEFT_OUT
+from autoloop.core.orders import IMAGE_LEFT_OUT
 from autoloop.demo.reply import Reply
 from tests.hosts.hooks.world import on_every_host, on_hook_hosts
 from tests.hosts.world import FINISH, WORK, Session, only_v1, shell

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from autoloop.demo.reply import Reply
-from autoloop.store.database import FILE_NAME
+from autoloop.store.connection import FILE_NAME
 from tests.hosts.world import FINISH, on_either_host, shell
 from tests.support import DONE, git, until
 

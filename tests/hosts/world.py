@@ -20,7 +20,8 @@ from autoloop.demo.model import ScriptedModel
 from autoloop.demo.reply import Reply
 from autoloop.hosts.opencode.choice import Choice
 from autoloop.hosts.opencode.server import serve
-from autoloop.store.database import FILE_NAME, Database
+from autoloop.store.connection import FILE_NAME
+from autoloop.store.database import Database
 from autoloop.system.process import is_alive, stop_tree
 from autoloop.workspace.project import file_of
 from tests.support import DONE, STATE_FILE, new_repository, until

@@ -1,15 +1,12 @@
 import pytest
 
 from autoloop.store import config as settings
-from autoloop.store.database import FILE_NAME
+from autoloop.store.connection import FILE_NAME
 from autoloop.system.folders import state_folder
 from tests.setup.conftest import autoloop, write
 from tests.support import STATE_FILE
 
-
-@pytest.fixture(autouse=True)
-def no_opencode(root, monkeypatch):
-    monkeypatch.setenv("PATH", str(root))
+pytestmark = pytest.mark.usefixtures("root")
 
 
 def fixes():
@@ -57,3 +54,10 @@ def test_an_install_from_another_copy(config):
     plugin = config / "plugins/autoloop.js"
     plugin.write_text(plugin.read_text().replace("python", "older-python"))
     assert any("plugins/autoloop.js" in finding for finding in fixes())
+
+
+def test_checkpoints_need_git_and_their_size_is_shown(root, monkeypatch):
+    write(state_folder() / "checkpoints/loop/objects/x", "x" * 3 * 1024**2)
+    assert "Checkpoints take 3.0 MiB of 5 GiB" in autoloop("doctor", code=1)
+    monkeypatch.setenv("PATH", str(root))
+    assert fixes()["git is not on PATH, so loops take no checkpoints."] == "Fix: Install git."

@@ -6,7 +6,8 @@ import pytest
 
 from autoloop.core.errors import AutoloopError
 from autoloop.store import disk, watcher
-from autoloop.store.database import SCHEMA_VERSION, Database
+from autoloop.store.connection import SCHEMA_VERSION
+from autoloop.store.database import Database
 from autoloop.workspace import project
 from tests.support import STATE_FILE, git, new_repository
 

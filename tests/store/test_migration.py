@@ -11,6 +11,8 @@ from autoloop.controller import Controller
 from autoloop.core.budget import Usage
 from autoloop.report import history, status
 from autoloop.store import database
+from autoloop.store.connection import FILE_NAME
+from autoloop.system.folders import state_folder
 from tests.controller.conftest import NOON, Chat
 from tests.support import DONE, new_repository
 
@@ -19,10 +21,10 @@ STORED = Path(__file__).with_name("schema_1")
 
 @pytest.fixture
 def controller(tmp_path):
-    root, folder = new_repository(tmp_path / "project"), database.state_folder()
+    root, folder = new_repository(tmp_path / "project"), state_folder()
     shutil.copytree(STORED / "tests", folder / "tests")
     shutil.copytree(STORED, root / ".opencode", ignore=shutil.ignore_patterns("tests", "*.sql"))
-    with closing(sqlite3.connect(folder / database.FILE_NAME)) as db:
+    with closing(sqlite3.connect(folder / FILE_NAME)) as db:
         db.executescript((STORED / "record.sql").read_text().replace("{project}", str(root)))
     controller = Controller(root, database.Database())
     controller.loops.clock = lambda: NOON + 60

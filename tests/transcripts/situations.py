@@ -32,7 +32,7 @@ def begin(project, *steps, flags="--max 0", **options):
 
 def settled(session):
     """Waits until the loop has taken in the turn, and the host has ended it."""
-    session.project.until(lambda: (e := session.state).delay or e.loop.reason)
+    session.project.until(lambda: (state := session.state).waiting.delay or state.loop.reason)
     session.project.until(lambda: not session.is_busy())
     return session
 

@@ -25,9 +25,8 @@ def test_an_estimate_is_from_the_size_of_the_request_and_of_the_reply(host):
 
 
 @on_both
-def test_snapshots_tell_whether_files_changed(host):
-    changed = [turn(host, name).changed_files for name in ("plain", "report", "escape_in_retry")]
-    assert changed == [True, False, None]
+def test_a_turn_names_its_model(host):
+    assert turn(host, "plain").model == "scripted/main"
 
 
 @on_both

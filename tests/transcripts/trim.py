@@ -8,9 +8,9 @@ KEYS = {
     for host, keys in {
         "v1": """info parts id sessionID parentID role agent model time completed created finish
             error summary tokens cost type text synthetic ignored auto tool state status input
-            output snapshot permission patterns""",
+            output modelID providerID permission patterns""",
         "v2": """id sessionID type text metadata autoloop agent content name state status input
-            error snapshot files finish tokens cost outcome summary action resources title fields
+            error model files finish tokens cost outcome summary action resources title fields
             description""",
         "claude": """type subtype timestamp message id model content text name input stop_reason
             usage input_tokens output_tokens cache_read_input_tokens cache_creation_input_tokens

@@ -34,7 +34,6 @@ from autoloop.hosts.hooks.session import Session
 from autoloop.hosts.hooks.transcript import REFERENCE, Delivered, Used
 from autoloop.system import clock
 from autoloop.system.masking import masked
-from autoloop.workspace import changes
 
 _log = logging.getLogger(__name__)
 # Codex looks at its queue every ten seconds.
@@ -91,14 +90,7 @@ class HookHost:
             return reading
         if turn.failure:
             turn = replace(turn, failure=self.dialect.with_advice(turn.failure))
-        if not turn.used_tools:
-            return replace(reading, turn=turn)
-        # A sandbox makes and removes hidden mount points in the top folder for each command, so
-        # that folder's own time says nothing.
-        has_changed = self._top_names() != known.top_names or changes.any_since(
-            self.port.root, state.delivery.sent_at, with_top=False
-        )
-        return replace(reading, turn=replace(turn, changed_files=has_changed))
+        return replace(reading, turn=replace(turn, model=turn.model or known.model))
 
     async def send(self, session: str, send: Send, task: str) -> bool:
         if not (known := self.sessions.get(session)):
@@ -221,7 +213,7 @@ class HookHost:
             return ""
         session.note(Delivered(send.id))
         session.set_working(True)
-        session.is_halting, session.top_names = False, self._top_names()
+        session.is_halting = False
         session.done_early = []  # the person has taken them back out of the queue
         if state := self.port.state(session.id):
             self.port.delivered(state, send, str(session.tail.path))
@@ -280,9 +272,6 @@ class HookHost:
                 session.commanded_at = at
                 session.done_early.append(text.strip())
                 await self.command(session, *prompt.command_of(text) or ("", ""))
-
-    def _top_names(self) -> frozenset[str]:
-        return frozenset(path.name for path in self.port.root.glob("[!.]*"))
 
     def _is_wanted(self, session: Session) -> bool:
         """Whether the loop still stands by the pending message."""

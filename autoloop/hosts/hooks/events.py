@@ -116,7 +116,9 @@ class Events:
 
     async def _on_session_end(self, session: Session, request: Request) -> Json:
         was_cleared = request.payload.get("reason") == "clear"
-        await self._port.session_closed(session.id, "You cleared its session." * was_cleared)
+        await self._port.session_closed(
+            session.id, "You cleared its session." if was_cleared else ""
+        )
         del self._host.sessions[session.id]
         self._host.pass_on(session)
         return {}

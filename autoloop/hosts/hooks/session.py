@@ -68,8 +68,6 @@ class Session:
     asked_at: float = 0
     # The call that they have said no to, if the turn ended on that.
     rejected: str = ""
-    # What the project's top folder held when the turn began.
-    top_names: frozenset[str] = frozenset()
     # What the person has typed and the host holds back until the turn ends.
     queue: list[Item] = field(default_factory=list)
     # Commands from that queue that have been carried out already, and when the last one came.

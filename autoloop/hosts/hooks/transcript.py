@@ -237,6 +237,7 @@ def turn_of(items: Sequence[Item], price: Callable[[Used], Usage]) -> Turn | Non
         end.failure,
         calls=tuple(call_of(*call) for call in calls),
         tool_results=tuple(result_digest(result) for *_, result in calls),
+        model=next((used.model for used in reversed(requests.values()) if used.model), ""),
         usage=tuple((request, price(used)) for request, used in requests.items()),
         refused=call_line(refused[-1].tool, refused[-1].given) if refused else "",
     )

@@ -12,7 +12,7 @@ from typing import Any
 
 from autoloop.core.errors import AutoloopError
 from autoloop.core.notices import Level, Notice
-from autoloop.core.prompts import IMAGE_LEFT_OUT
+from autoloop.core.orders import IMAGE_LEFT_OUT
 from autoloop.core.settings import Source
 from autoloop.core.state import LoopState, Send
 from autoloop.driver.agent_tools import NeedsApproval, ToolCall

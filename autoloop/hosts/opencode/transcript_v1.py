@@ -92,11 +92,10 @@ def turn_of(
     work = [message for message in messages if not _is_compaction(message)]
     if not work and ending is Ending.FINISHED:
         return None
-    parts = [part for message in work for part in message["parts"]]
     tools = [tool for message in work for tool in _tools(message)]
     rejected = [call_line(tool, state["input"]) for tool, state in tools if _was_rejected(state)]
     calls = [(tool, s.get("input", ""), s.get("output") or s.get("error")) for tool, s in tools]
-    is_tracked = any(part.get("snapshot") for part in parts)
+    named = next((m["info"] for m in reversed(work) if "modelID" in m["info"]), None)
     return Turn(
         last["info"]["id"],
         tuple(_events(messages)),
@@ -107,7 +106,7 @@ def turn_of(
         planning=[message["info"].get("agent") for message in work[-1:]] == [PLAN_AGENT],
         calls=tuple(call_of(*call) for call in calls),
         tool_results=tuple(result_digest(result) for *_, result in calls),
-        changed_files=any(part["type"] == "patch" for part in parts) if is_tracked else None,
+        model=f"{named['providerID']}/{named['modelID']}" if named else "",
         usage=tuple(
             (m["info"]["id"], usage_or_estimate(m["info"], m["parts"], request_size))
             for m in messages

@@ -37,7 +37,7 @@ def turn_of(messages: Sequence[Json], request_size: int) -> Turn | None:
         (tool, s.get("input", ""), s.get("content") or s.get("error", {}).get("message"))
         for tool, s in tools
     ]
-    files = [step["snapshot"]["files"] for step in steps if "files" in step.get("snapshot", {})]
+    named = steps[-1].get("model") if steps else None
     return Turn(
         messages[-1]["id"],
         tuple(_events(messages)),
@@ -47,7 +47,7 @@ def turn_of(messages: Sequence[Json], request_size: int) -> Turn | None:
         planning=planning,
         calls=tuple(call_of(*call) for call in calls),
         tool_results=tuple(result_digest(result) for *_, result in calls),
-        changed_files=any(files) if files else None,
+        model=f"{named['providerID']}/{named['id']}" if named else "",
         usage=tuple(
             (step["id"], usage_or_estimate(step, step["content"], request_size))
             for step in steps

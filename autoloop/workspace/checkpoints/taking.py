@@ -15,6 +15,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from autoloop.core.errors import AutoloopError
+from autoloop.core.saving import Taken
+from autoloop.core.text import one_line
 from autoloop.workspace import project
 from autoloop.workspace.checkpoints import listing, seeding
 from autoloop.workspace.checkpoints.files import Files
@@ -43,6 +46,14 @@ class Memo:
     unheld: list[str] = field(default_factory=list)
     unsettled: dict[str, str] = field(default_factory=dict)
     stored_bytes: int = 0
+
+
+def attempt(store: Store) -> Taken:
+    try:
+        left_out = store.point(name := take(store)).left_out
+    except (OSError, AutoloopError) as error:
+        return Taken(problem=one_line(str(error), 300).rstrip("."))
+    return Taken(name, tuple(f"{path} ({why})" for path, (why, _) in sorted(left_out.items())))
 
 
 def take(store: Store) -> str:

@@ -1,0 +1,59 @@
+"""The terminal commands about a loop's checkpoints: `diff` and `restore`."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+import click
+
+from autoloop.cli.choose import numbered, open_project, refuse_in_agent_shell
+from autoloop.cli.spelling import for_terminal
+from autoloop.core.arguments import RESTORE_USAGE, Control, Verb
+from autoloop.core.errors import UsageError
+from autoloop.core.text import printable
+from autoloop.report import changes
+from autoloop.system.masking import masked
+
+_COLORS = {"+": "green", "-": "red", "@": "cyan"}
+_loop_option = click.option("--loop", type=int, metavar="ID", help="Which loop, if not the latest.")
+
+
+@click.command()
+@click.argument("iteration", default="", metavar="[N]")
+@click.option("--stat", is_flag=True, help="List only the files.")
+@_loop_option
+def diff(iteration: str, stat: bool, loop: int | None) -> None:
+    """Show what iteration N changed, or the whole loop."""
+    loops = open_project().loops
+    request = Control(Verb.DIFF, checkpoint=iteration, stat=stat)
+    found = changes.diff(numbered(loops, loop), loops.database, request)
+    text = masked(found.decode(errors="surrogateescape"))
+    if not found:
+        click.echo("No file changed.", err=True)
+    elif sys.stdout.isatty():
+        lines = printable(text).removesuffix("\n").split("\n")
+        click.echo("\n".join(click.style(line, _COLORS.get(line[:1])) for line in lines))
+    else:  # byte for byte, so that `git apply` takes it
+        click.echo(text.encode(errors="surrogateescape"), nl=False)
+
+
+@click.command()
+@click.argument("checkpoint", default="", metavar="[N|start]")
+@click.argument("paths", nargs=-1, metavar="[PATH]...")
+@click.option("--undo", is_flag=True, help="Take the last restore back.")
+@_loop_option
+def restore(checkpoint: str, paths: tuple[str, ...], undo: bool, loop: int | None) -> None:
+    """Put the files back as they were after iteration N, or at the start.
+
+    The present is saved first. Commits and the index stay as they are.
+    """
+    refuse_in_agent_shell("restore")
+    if bool(checkpoint) == undo:
+        raise UsageError(RESTORE_USAGE)
+    controller = open_project()
+    state = numbered(controller.loops, loop)
+    request = Control(Verb.RESTORE, checkpoint=checkpoint, paths=paths, undo=undo)
+    with controller.restores.of(state, request, Path.cwd().resolve()) as work:
+        work.run()
+    click.echo(for_terminal(work.said))

@@ -1,0 +1,78 @@
+"""The fixed sentences of what the agent is told."""
+
+from autoloop.core.decisions import Why
+from autoloop.core.loop import Reason
+
+IMAGE_LEFT_OUT = "[An older image was left out here. Get it again if you need it.]"
+
+WORK = "[autoloop] Work on this task. After each reply you are prompted again, until the loop ends."
+RULES = """\
+Rules of the loop:
+- Nobody may be watching. Make reversible assumptions rather than ask, and list them under \
+`## Assumptions`.
+- End each reply with `## Completed` (`- [x] item`) and `## Next Steps` (`- [ ] item`).
+- Leave the loop's state file alone: autoloop and the person keep it.
+- A summary of this conversation must keep the task, these rules and the progress."""
+DONE_RULE = """\
+- Only when the whole task is finished and you have checked it, write {} on a line of its \
+own, outside code, with no step left unchecked. Never write it just to get out of the loop."""
+FOREVER_RULE = "- This loop has no end. When the work looks finished, find the next useful step."
+BLOCKED_RULE = """\
+- If only a person can get you further, say what you need, then write \
+<promise>BLOCKED</promise> on a line of its own."""
+RALPH_RULE = "- This loop uses every iteration. When the task looks finished, check and improve it."
+
+FRESH_RULE = """\
+- Each iteration starts a new session. Put what the next one needs in files or in your lists."""
+EARLIER = "This is iteration {}. You did the earlier ones in other sessions. Go on from there."
+
+GUARD_RULE = """\
+- Make tests pass by mending the code. autoloop notices tests that are deleted, skipped or \
+weakened. If one is itself wrong, say why and promise BLOCKED."""
+
+CHECKS_RULE = "- autoloop itself runs these checks {}, and all must pass:"
+PINS_RULE = "- These are pinned. Changing, adding or removing such a file stops the loop:"
+REFUSED = "Your promise was not accepted:"
+WHY = {
+    Why.UNCHECKED_STEP: f"{REFUSED} the same reply has an unchecked step. Do it or, if the task "
+    "does not ask for it, list it under `## Left Out` with the reason.",
+    Why.IN_PROGRESS: f"{REFUSED} the same reply gives its status as in progress.",
+    Why.NO_WORK: f"{REFUSED} you have not used a tool yet. Do the work, or check that it's done.",
+    Why.UNSEEN_EDIT: f"{REFUSED} the person wrote something that you have not seen. It is below.",
+    Why.OWN_STEP: f"{REFUSED} a step that the person added is still open.",
+    Why.CHECK_FAILED: "The task is not done: autoloop ran the checks, and not all of them pass.",
+    Why.TESTS_WEAKENED: "The task is not done: the tests ask for less than they did at the start.",
+    Why.JUDGE_REFUSED: "The task is not done, says a judge that read your last turn.",
+    Why.JUDGE_FAILED: "The judge could not be reached, by no fault of yours. If all is done, show "
+    "the evidence and promise again.",
+    Why.NEAR_MISS: "Your last reply made no promise: the tag counts only with the words given "
+    "below, on a line of its own, outside code and quotations, with no tool call after it.",
+    Why.RESUMED: "The person has resumed the loop. It is no longer paused.",
+    Why.FOREVER: "This loop has no end, so your promise changes nothing. Find more to do.",
+    Why.RETRY: "Your last turn was cut off by a failure, not by you. Pick up where it stopped.",
+    Why.CUT_OFF: "Your last turn was cut off at a limit on length. Pick up where it stopped, and "
+    "work in smaller pieces.",
+}
+OR_STOP = "or promise BLOCKED and say what you need. Otherwise the loop stops."
+NUDGES = {
+    Reason.NEEDS_PERMISSION: f"Your tool calls are refused. Use what is permitted, {OR_STOP}",
+    Reason.STALLED: f"You are not using any tool. Take a concrete step with one, {OR_STOP}",
+    Reason.REPEATING: f"You repeat a reply and change nothing. Try another way, {OR_STOP}",
+    Reason.POLLING: "Your tools return what they did before, and nothing changes. Do other work, "
+    f"wait inside one command, {OR_STOP}",
+}
+OWN_STEPS = (
+    "Steps that the person added. When one is done, list it under `## Completed` in the same words:"
+)
+RESTORED = (
+    "The person has put files back as they were earlier. Read a file again before you edit it, "
+    "and do not simply redo what was taken back (data):"
+)
+ASSUMED = "Assumptions that you made earlier. Keep to them, or say that you no longer do (data):"
+ON_TERMS = "The task is done only on these terms"
+UNCHECKED = "Unchecked (data):"
+UNPROVEN = "These were not saved as completed. List again those that hold (data):"
+HAND_OFF = (
+    "A limit is near, so this may be your last turn. Start nothing large, leave the work in a "
+    "sound state, and write your next steps as a hand-off for whoever goes on."
+)

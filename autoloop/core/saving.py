@@ -1,0 +1,75 @@
+"""The part of a loop's state that knows its checkpoints, each by its name in their store."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from autoloop.core.text import one_line
+from autoloop.core.world import Process
+
+_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Taken:
+    """A checkpoint, or why none could be taken."""
+
+    name: str = ""
+    # What it does not hold, each with why.
+    left_out: tuple[str, ...] = ()
+    problem: str = ""
+
+
+@dataclass(frozen=True)
+class Span:
+    """From one checkpoint to the next."""
+
+    at: float
+    # None for what has changed between turns, by the person's hand or by the checks.
+    iteration: int | None
+    before: str
+    after: str
+    # Of the state file, which has the lists as they were then.
+    revision: int
+
+
+@dataclass
+class Saving:
+    start: str = ""
+    latest: str = ""
+    # The files as the agent found them in this turn, and as it left them in its last.
+    found: str = ""
+    worked: str = ""
+    # The turn after which `latest` was taken.
+    turn: str = ""
+    is_in_turn: bool = False
+    # Checks have run since `latest`, or enough time has passed for a person to edit.
+    is_stale: bool = True
+    # Of the latest try.
+    problem: str = ""
+    left_out: tuple[str, ...] = ()
+    # While there are no checkpoints: a digest of the last turn's calls that may have written.
+    last_calls: str = ""
+    # It is restoring files, so no turn may begin.
+    restorer: Process | None = None
+
+    @property
+    def is_due(self) -> bool:
+        return self.is_stale and not self.is_off
+
+    @property
+    def is_off(self) -> bool:
+        """What kept the first from being taken is unlikely to pass. A resume tries again."""
+        return bool(self.problem and not self.start)
+
+    @property
+    def warnings(self) -> list[str]:
+        if self.is_off:
+            return [f"No checkpoints, so nothing can be restored: {self.problem}."]
+        failure = [f"The last checkpoint failed: {self.problem}."] if self.problem else []
+        more = f", and {len(self.left_out) - _NAMED} more" if self.left_out[_NAMED:] else ""
+        names = ", ".join(one_line(name, 200) for name in self.left_out[:_NAMED])
+        return [*failure, f"Checkpoints leave out {names}{more}."] if names else failure
+
+    def reset_for_resume(self) -> None:
+        self.is_stale, self.problem = True, ""

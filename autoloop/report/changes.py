@@ -1,0 +1,106 @@
+"""What a loop did to the files, from its checkpoints."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from autoloop.core.arguments import Control
+from autoloop.core.errors import AutoloopError
+from autoloop.core.saving import Span
+from autoloop.core.state import LoopState
+from autoloop.core.text import counted, one_line
+from autoloop.store.database import Database
+from autoloop.workspace.checkpoints import comparing
+from autoloop.workspace.checkpoints.comparing import Difference
+from autoloop.workspace.checkpoints.restoring import Restored
+
+_MOST_NAMED = 40
+
+
+def by_iteration(spans: Sequence[Span]) -> dict[int, Span]:
+    """From before an iteration's first turn to after its last."""
+    whole: dict[int, Span] = {}
+    for span in spans:
+        if span.iteration is not None:
+            before = whole.get(span.iteration, span).before
+            whole[span.iteration] = Span(span.at, span.iteration, before, span.after, span.revision)
+    return whole
+
+
+def find(state: LoopState, database: Database, checkpoint: str) -> Span:
+    """The span that ends in it. With none named, that of the whole loop."""
+    spans, saving = database.spans(state.id), state.saving
+    if not (saving.start and spans):
+        why = saving.problem or "it has not begun, or it ran before there were any"
+        raise AutoloopError(f"Loop {state.id} has no checkpoints: {why}.")
+    if not checkpoint:
+        return Span(spans[-1].at, None, saving.start, saving.worked, 0)
+    iterations = by_iteration(spans)
+    if checkpoint.isdecimal():
+        found = iterations.get(int(checkpoint))
+    elif checkpoint == "start":
+        # A loop of release 0.1.0 took its first when it was resumed.
+        found = spans[0] if min(iterations, default=state.loop.iteration) == 0 else None
+    else:
+        found = next((span for span in spans if span.after == checkpoint), None)
+    if not found:
+        numbers = f"iterations {min(iterations)} to {max(iterations)}" if iterations else "start"
+        raise AutoloopError(
+            f"Loop {state.id} has no checkpoint {one_line(checkpoint, 40)}. It has {numbers}. "
+            f"To list them: /auto-loop history {state.id}"
+        )
+    return found
+
+
+def diff(state: LoopState, database: Database, request: Control) -> bytes:
+    """Empty if nothing has changed."""
+    span, store = find(state, database, request.checkpoint), database.store(state)
+    if not span.before:
+        raise AutoloopError("diff takes an iteration's number, or nothing for the whole loop.")
+    if request.stat:
+        files = comparing.between(store, span.before, span.after, with_lines=True)
+        return f"{stat(files)}\n".encode() if files else b""
+    rest = [one for one in comparing.between(store, span.before, span.after) if not one.new_kind]
+    remarks = "".join(f"{_line(one).strip()}\n" for one in rest)
+    return remarks.encode() + comparing.patch(store, span.before, span.after)
+
+
+def stat(files: Sequence[Difference], most: int | None = None) -> str:
+    added, removed = (sum(getattr(one, n) or 0 for one in files) for n in ("added", "removed"))
+    total = f"{counted(len(files), 'file')} changed, +{added} -{removed}"
+    return "\n".join([*_lines(files, most), total]) if files else "No file changed."
+
+
+def restored(state: LoopState, request: Control, result: Restored, *, has_lists: bool) -> str:
+    when = f"after iteration {name}" if (name := request.checkpoint).isdecimal() else f"at {name}"
+    when = "before the last restore" if request.undo else when.replace("start", "the start")
+    changed, loop = result.changed, f"--loop {state.id}"
+    lines = [f"Restored {counted(len(changed), 'file')} as {when} of loop {state.id}:"]
+    lines = (
+        [*lines, *_lines(changed, _MOST_NAMED)] if changed else [f"No file differs from {when}."]
+    )
+    if result.passed_over:
+        names = one_line(", ".join(result.passed_over), 600)
+        lines.append(
+            f"Left as they are, since no checkpoint holds all that is or was there: {names}"
+        )
+    if has_lists:
+        lines.append("The lists went back too. The agent is told with its next message.")
+    if changed and request.undo:
+        lines.append(
+            f"For the files as they were just now: /auto-loop restore {result.before} {loop}"
+        )
+    elif changed or has_lists:
+        lines.append(f"To take this back: /auto-loop restore --undo {loop}")
+    return "\n".join(lines)
+
+
+def _lines(files: Sequence[Difference], most: int | None) -> list[str]:
+    lines = [_line(one) for one in files[:most]]
+    return lines + ([f"  and {len(files) - len(lines)} more"] if len(lines) < len(files) else [])
+
+
+def _line(file: Difference) -> str:
+    size = "" if file.added is None else f"  +{file.added} -{file.removed}"
+    remark = "  (not held)" if not file.is_held else "  (mode)" if file.old == file.new else size
+    return f"  {file.status:8}{one_line(file.path, 400)}{remark}"
