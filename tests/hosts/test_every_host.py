@@ -369,3 +369,29 @@ def test_a_cloned_file_drives_nothing_until_it_is_adopted(project):
     session.start("resume")
     assert session.stopped("done").loop.max_iterations == 5
     assert "Planted task" in project.requests[1].messages[-1]
+
+
+@pytest.mark.short
+def test_what_the_agent_destroys_can_be_seen_and_restored_at_no_model_call(project, session):
+    (module := project.folder / "app.py").write_text("committed\n")
+    git(project.folder, "add", "app.py")
+    git(project.folder, "commit", "-qm", "Begin")
+    module.write_text("uncommitted\n")
+    (notes := project.folder / "notes.txt").write_text("untracked\n")
+    wreck = shell("git reset -q --hard; rm notes.txt; git gc -q --prune=now")
+    project.script(shell("echo 1 > lexer.py"), LISTS, wreck, "Tidied up.", *FINISH)
+    session.start("Fix it --max 1 --debounce 0")
+    assert session.stopped("max-iterations").ending.changes.deleted == ("notes.txt",)
+
+    session.control("diff 1 --stat")
+    session.control("restore 0")
+    project.until(lambda: session.state.briefing.restored)
+    assert (module.read_text(), notes.read_text()) == ("uncommitted\n", "untracked\n")
+    assert len(project.requests) == 4
+    session.start("resume")
+    session.stopped("done")
+    assert "has put files back" in project.requests[4].messages[-1]
+    [turn] = json.loads(project.autoloop("history", "--turn", "1", "--json").stdout)["turns"]
+    assert (turn["words"], turn["sessionId"]) == ("Tidied up.", session.id)
+    assert turn["model"]
+    assert "git reset -q --hard" in turn["commands"][0]["given"]
