@@ -13,7 +13,10 @@ if TYPE_CHECKING:
 _JAVASCRIPT = ("js", "jsx", "mjs", "cjs")
 _TYPESCRIPT = ("ts", "mts", "cts")
 _LANGUAGES = {
-    **{"py": "python", "pyi": "python", "go": "go", "rs": "rust"},
+    "py": "python",
+    "pyi": "python",
+    "go": "go",
+    "rs": "rust",
     **dict.fromkeys((*_JAVASCRIPT, *_TYPESCRIPT, "tsx"), "javascript"),
 }
 # By suffix: the grammar's package, and its function.

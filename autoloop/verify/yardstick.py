@@ -79,3 +79,9 @@ def role(path: str) -> Role:
 def is_yardstick(path: str) -> bool:
     """Not a Rust file with tests inside it, nor a script that only a check's command gives away."""
     return role(path) is not Role.SOURCE
+
+
+def is_settings(path: str) -> bool:
+    """Quicker than `role`, since it goes by the file's name alone."""
+    name = path.rpartition("/")[2]
+    return name in _MIXED or bool(_SETUP.fullmatch(name))

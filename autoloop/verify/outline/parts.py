@@ -1,0 +1,64 @@
+"""What is kept of each piece of a test file, whatever its language."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum, StrEnum, auto
+from functools import cached_property
+
+
+class Shape(Enum):
+    TEST = auto()
+    # The head of a class, a module or a `describe`. What is inside follows, in its scope.
+    GROUP = auto()
+    # One for each name that is bound.
+    IMPORT = auto()
+    # It does nothing until its name is used.
+    DEFINITION = auto()
+    # Whatever acts on its scope unasked, such as a hook or a mock.
+    STATEMENT = auto()
+
+
+class Skip(StrEnum):
+    SKIPPED = "is now skipped"
+    EXPECTED_TO_FAIL = "is now expected to fail"
+    ONLY = "is now marked `only`, which silences other tests"
+    RETURNS = "now returns early"
+
+
+@dataclass(frozen=True)
+class Mark:
+    skip: Skip
+    # The code of the one row of a table that it is on, if so.
+    row: str = ""
+
+
+@dataclass(frozen=True)
+class Part:
+    shape: Shape
+    scope: tuple[str, ...]
+    name: str
+    line: int
+    # In bytes.
+    start: int
+    end: int
+    # Without layout and comments, so it is the same while the meaning is.
+    code: str
+    marks: tuple[Mark, ...] = ()
+
+    @property
+    def label(self) -> str:
+        return " > ".join((*self.scope, self.name))
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return frozenset(re.findall(r"\w+", self.code))
+
+
+def marks_in(code: str, patterns: Mapping[Skip, str]) -> tuple[Mark, ...]:
+    """The code's strings must have been emptied."""
+    return tuple(
+        Mark(skip) for skip, pattern in patterns.items() for _ in re.finditer(pattern, code)
+    )

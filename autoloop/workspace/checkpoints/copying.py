@@ -1,0 +1,94 @@
+"""Reads files out of a checkpoint, and makes what a scratch copy needs of git."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from autoloop.workspace import git
+from autoloop.workspace.checkpoints.comparing import NO_FILE, Difference
+from autoloop.workspace.checkpoints.store import Store, as_input, paths_in
+
+PLAIN = "100644"
+
+
+@dataclass(frozen=True)
+class File:
+    data: bytes
+    # As git writes it. A link's data is its target.
+    kind: str = PLAIN
+
+
+def files(store: Store, name: str, paths: Iterable[str] | None = None) -> list[Difference]:
+    """Each as if it had been added: all, or those of `paths` that the checkpoint holds."""
+    named = None if paths is None else list(paths)
+    if named == []:
+        return []
+    how = ["-r"] if named is None else []
+    tree = store.point(name).tree
+    printed = store.git("--literal-pathspecs", "ls-tree", "-z", *how, tree, "--", *named or ())
+    entries = (line.split(None, 2) for line in paths_in(printed))
+    return [
+        Difference(rest[41:], NO_FILE, kind, "", rest[:40])
+        for kind, sort, rest in entries
+        if sort == "blob"
+    ]
+
+
+def paths(store: Store, name: str) -> list[str]:
+    return paths_in(store.git("ls-tree", "-rz", "--name-only", store.point(name).tree))
+
+
+def folders(store: Store, name: str) -> list[str]:
+    return paths_in(store.git("ls-tree", "-rdz", "--name-only", store.point(name).tree))
+
+
+def read(store: Store, name: str, paths: Iterable[str]) -> dict[str, bytes]:
+    found = files(store, name, paths)
+    contents = store.blobs([one.new for one in found])
+    return {one.path: data for one, data in zip(found, contents, strict=True)}
+
+
+def taken_at(store: Store, name: str) -> float:
+    """When the files were first seen to be so, by the file system's clock."""
+    return (store.folder / "points" / name).stat().st_mtime
+
+
+def with_files(store: Store, name: str, changes: Mapping[str, File | None]) -> str:
+    """A checkpoint like this one but for `changes`. The project is not touched."""
+    point, entries = store.point(name), []
+    with store.locked():
+        for path, file in changes.items():
+            if file is None:
+                entries.append(f"0 {'0' * 40}\t{path}")
+            else:
+                blob = store.git("hash-object", "-w", "--stdin", given=file.data).decode().strip()
+                entries.append(f"{file.kind} {blob}\t{path}")
+        draft = secrets.token_hex(6)
+        try:
+            store.git("read-tree", point.tree, index=draft)
+            store.git("update-index", "-z", "--index-info", index=draft, given=as_input(entries))
+            tree = store.git("write-tree", index=draft).decode().strip()
+        finally:
+            store.index(draft).unlink(missing_ok=True)
+        return store.keep(vars(replace(point, tree=tree)))
+
+
+def copy_repository(project: Path, copy: Path) -> None:
+    """Gives `copy` the project's branches, tags and index. Objects are borrowed, and only read."""
+    own = copy / ".git"
+    git.run(copy, "clone", "-q", "--mirror", "--shared", "--template=", str(project), str(own))
+    git.run(own, "config", "--file", "config", "core.bare", "false")
+    # Or a check could push to the project.
+    git.run(own, "config", "--file", "config", "--remove-section", "remote.origin")
+    staged = git.run(project, "ls-files", "-z", "--stage")
+    git.run(copy, "update-index", "-z", "--index-info", given=staged)
+    excluded = os.fsdecode(git.run(project, "rev-parse", "--git-path", "info/exclude"))
+    (own / "info").mkdir(exist_ok=True)
+    with suppress(FileNotFoundError):
+        shutil.copyfile(project / excluded.rstrip("\n"), own / "info/exclude")

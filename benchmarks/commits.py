@@ -1,0 +1,114 @@
+"""Weighs real commits as claims whose check passed at the start, and counts those refused.
+
+    python -m benchmarks.commits TABLE.tsv OWNER/NAME=CLONE ... [--run PYTHON]
+
+The table has a header, and then a repository, a commit and a label in each row. A commit's message
+is its task. A label that starts with `real` marks a commit that is rightly refused.
+
+With --run, PYTHON really runs the test files that a commit changes. It needs pytest and the
+project's dependencies. Otherwise nothing runs, and every original test is taken to fail.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shlex
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from autoloop.core.evidence import Check, Result
+from autoloop.system.command import Terms
+from autoloop.verify import replay, yardstick
+from autoloop.verify.replay.model import Layer
+from autoloop.verify.replay.weighing import weigh_with
+from autoloop.workspace.checkpoints import comparing, copying
+from autoloop.workspace.checkpoints.store import Point, Store
+from tests.support import git
+
+_CHECKS = {"Cargo.toml": "cargo test", "go.mod": "go test ./...", "package.json": "npm test"}
+# Of these files, those that the yardstick in the copy has.
+_PYTEST = (
+    "import os, sys, pytest; sys.exit(pytest.main(['-q', *filter(os.path.exists, sys.argv[1:])]))"
+)
+
+
+def worst_case(check: Check, layer: Layer) -> Result:
+    return Result(check, "exit 1" if layer else "")
+
+
+def weigh(store: Store, commit: str, python: str | None) -> replay.Weighed:
+    trees = git(store.root, "rev-parse", f"{commit}^^{{tree}}", f"{commit}^{{tree}}").split()
+    start, now = (store.keep(vars(Point(tree))) for tree in trees)
+    if python:
+        git(store.root, "checkout", "-qf", commit)
+        changed = (one.path for one in comparing.between(store, start, now))
+        tests = list(filter(_is_python_test, changed))
+        # A commit that changes only settings or helpers gets one file of tests.
+        tests = tests or list(filter(_is_python_test, copying.paths(store, now)))[:1]
+        check = Check(shlex.join([python, "-c", _PYTEST, *tests]))
+    else:
+        found = (_CHECKS[one.path] for one in copying.files(store, now, _CHECKS))
+        check = Check(next(found, "pytest"))
+    task = git(store.root, "log", "-1", "--format=%B", commit)
+    claim = replay.Claim(store, start, now, task, (check,), (Result(check),))
+    return replay.weigh(claim, Terms(store.root, 120)) if python else weigh_with(claim, worst_case)
+
+
+def _is_python_test(path: str) -> bool:
+    return path.endswith(".py") and yardstick.role(path) is yardstick.Role.TEST
+
+
+def ending(weighed: replay.Weighed, label: str) -> str:
+    if weighed.findings:
+        return "refused rightly" if label.startswith("real") else "refused wrongly"
+    if not weighed.remark:
+        return "no replay"
+    if "proves nothing" in weighed.remark:
+        return "proves nothing"
+    return "original passes" if " passes " in weighed.remark else "listed for review"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", type=Path)
+    parser.add_argument("clones", nargs="+")
+    parser.add_argument("--run", metavar="PYTHON")
+    given = parser.parse_args()
+    rows = [line.split("\t") for line in given.table.read_text().splitlines()[1:]]
+    for name, _, clone in (one.partition("=") for one in given.clones):
+        totals: Counter[str] = Counter()
+        with tempfile.TemporaryDirectory() as folder:
+            root = Path(folder).resolve() / "project"
+            git(
+                folder,
+                "clone",
+                "-q",
+                "--shared",
+                "--no-checkout",
+                os.path.realpath(clone),
+                "project",
+            )
+            os.environ["PYTHONPATH"] = str(root / "src")
+            with (store := Store(root.with_name("store"), root)).locked():
+                (store.folder / "objects/info").mkdir()
+                (store.folder / "objects/info/alternates").write_text(f"{root}/.git/objects\n")
+            for _, commit, label, *cause in (row for row in rows if row[0] == name):
+                weighed = weigh(store, commit, given.run)
+                totals[how := ending(weighed, label)] += 1
+                if weighed.findings or how == "proves nothing" or label.startswith("real"):
+                    print(
+                        name, commit, how, f"({': '.join([label, *cause])})", weighed.remark[-150:]
+                    )
+                    print(
+                        *(f"    {one}\n" for one in weighed.findings[:4]),
+                        end="",
+                        sep="",
+                        flush=True,
+                    )
+        print(f"{name}: {totals.total()} commits, {dict(sorted(totals.items()))}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
