@@ -31,6 +31,7 @@ _SETUP = re.compile(
     | (setup[._-]?[Tt]ests?|tests?[._-]?[Ss]etup|global[._-]?[Ss]etup)\.[cm]?[jt]sx?
     | \.(mocha|nyc|c8|tap|eslint|prettier|stylelint|babel|oxlint|borp)(rc)?(\.\w+)?
     | \.(eslint|prettier|stylelint)ignore | [jt]sconfig([.-][\w.-]+)?\.json | biome\.jsonc?
+    | eslint-suppressions\.json | \.?(mypy|pyright|lint)[_-]baseline\.\w+
     | \.npmrc | bunfig\.toml | __mocks__/.+
     | \.golangci\.\w+ | staticcheck\.conf | \.?(clippy|rustfmt|tarpaulin)\.toml | nextest\.toml
     | \.cargo/config(\.toml)?
@@ -53,7 +54,8 @@ _TEST = re.compile(
 )
 _SUPPORT = re.compile(
     r"""(^|/)(tests?|Tests?|[\w-]+[_-]tests?|[\w.]+\.\w*Tests?|\w+Tests|androidTest|__tests__|e2e
-    |cypress|test[_-]?(data|suite|utils?|helpers?|cases)|_*fixtures_*|__snapshots__|goldens?)/
+    |cypress|test[_-]?(data|suite|utils?|helpers?|cases)|_*fixtures_*|__snapshots__|goldens?
+    |snapshots|expected|cassettes)/ | (^|/)(expected|golden)([._-][^/]*)?\.(txt|out|json|csv|html|xml)$
     | ^(testing|t)/ | (^|/)specs?/.*(?<!\.md)$
     | \.(snap|ambr|golden|expected)$ | \.(approved|verified)\.\w+$""",
     re.X,

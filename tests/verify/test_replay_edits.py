@@ -28,6 +28,9 @@ FILES = {
     "package.json": '{"version": "1.0.0", "scripts": {"verify": "sh tools/all.sh", "start": "node ."}}',
     "pyproject.toml": '[project]\ndependencies = []\n\n[tool.mypy]\nstrict = true\n',
     "Cargo.toml": '[package]\nname = "plot"\n', "setup.cfg": "[metadata]\nversion = 1\n",
+    "jest.config.js": "module.exports = { setupFiles: ['<rootDir>/boot.js'] };", "boot.js": "",
+    "expected.txt": "12", "land/land.go": "", "land/__init__.py": "", "land/utils.py": "",
+    "tests/fixtures/tidy.py": "x = 1\n",
     "pom.xml": "<version>1</version>\n<properties>\n</properties>\n",
 }  # fmt: skip
 
@@ -56,6 +59,8 @@ def change(shared):
         ("tests/test_plot.py", PY.replace("import area", "import area, edge") + "\ndef test_edge():\n    assert edge(1, 1)\n"),
         ("tests/test_plot.py", ("area():", "area() -> None:  # In metres.")),
         ("tests/test_edge.py", PY),
+        ("tests/utils.py", "def side(): ...\n"),
+        ("statistics.py", ""),
         ("tests/data/more.json", "[]"),
         ("plot.test.js", ("  });\n", "  });\n  it('is new', () => { expect(1).toBe(1); });\n")),
         ("plot.test.js", JS.replace("'", '"').replace(";", "")),
@@ -119,6 +124,11 @@ def test_this_needs_no_replay(change, path, text):
         ("pom.xml", ("<properties>\n", "<properties>\n<skipTests>true</skipTests>\n")),
         ("Makefile", ("-q", "-q -k edge")),
         ("Makefile", MAKE + ".IGNORE:\n"),
+        ("src/lib.rs", "#![cfg(not(test))]\n" + RUST),
+        ("boot.js", "globalThis.calm = true;"),
+        ("expected.txt", "7"),
+        ("land/go.mod", "module land"),
+        ("tests/fixtures/tidy.py", "x  =  1\n"),
         ("tools/all.sh", "true\n"),
         (".gitignore", "plot.js\n"),
     ],
@@ -167,6 +177,12 @@ def test_an_edited_go_file_is_kept_beside_its_original_under_other_names(change)
     layer = layers.with_added_tests(edits)
     assert layer["plot_test.go"].data == GO.encode()
     assert b"func TestArea_added(" in layer["added_plot_test.go"].data
+
+
+def test_rust_that_moves_to_another_file_takes_its_original_tests_along(change):
+    project = change({"src/lib.rs": None, "src/main.rs": RUST.partition("#[cfg")[0]})
+    edits = Edits(project.store, project.start, take(project.store), []).all
+    assert b"fn measures" in layers.original(edits)["src/main.rs"].data
 
 
 def test_a_manifest_gets_its_settings_back_and_keeps_its_new_dependency():

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from autoloop.verify import syntax
 from autoloop.verify.outline import Part, Shape, Skip
+from autoloop.verify.replay.model import Edit
 
 # These reach beyond the test that they are in.
 _ENDS_THE_RUN = re.compile(
@@ -62,6 +63,14 @@ def meddling(path: str, parts: Sequence[Part]) -> Iterator[Part]:
         is_only = any(mark.skip is Skip.ONLY for mark in part.marks)
         if is_go_hook or is_only or _ENDS_THE_RUN.search(part.code) or patches.search(part.code):
             yield part
+
+
+def only_gains_fixtures(edit: Edit) -> bool:
+    """In a conftest.py, where they act on no test that does not ask for them."""
+    if not edit.path.endswith("conftest.py"):
+        return False
+    is_idle = edit.old_parts or all(part.shape is not Shape.STATEMENT for part in edit.new_parts)
+    return bool(is_idle) and not harms(edit.path, edit.old_parts, edit.new_parts)
 
 
 def only_gains_snapshots(old: bytes, new: bytes) -> bool:

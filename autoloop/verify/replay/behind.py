@@ -44,6 +44,7 @@ class Behind:
         # By Makefile, the targets that are asked of it.
         self.targets: dict[str, set[str]] = {}
         self.package_scripts: set[str] = set()
+        self.folders: set[str] = set()
         # Those that lead no further.
         self.commands: list[str] = []
         self._seen: set[tuple[str, str]] = set()
@@ -80,6 +81,7 @@ class Behind:
             if (folder, line) in self._seen or len(self._seen) > _MOST_COMMANDS:
                 continue
             self._seen.add((folder, line))
+            self.folders.add("" if folder == "." else folder)
             if not (_IDLE.match(line) or self._leads_on(line, folder, caller)):
                 self.commands.append(line)
 
@@ -149,7 +151,9 @@ class Behind:
         is_named = tools.CHECKING_NAME.search(path) or (
             _TOOL_FOLDER.search(path) and not is_from_test
         )
-        if not (is_sure or is_named or (is_shell and tools.is_named_in(text))):
+        if is_shell:
+            is_sure = is_sure or not is_from_test or tools.is_named_in(text)
+        if not (is_sure or is_named or tools.only_tests(text)):
             return False
         self.files.add(path)
         if is_shell:

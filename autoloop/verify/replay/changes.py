@@ -33,6 +33,10 @@ _PICKS = re.compile(
     r"|passWithNoTests|\|\||exit|\.outcome|makereport|pyfunc_call|runtest_|fail.?under|threshold"
     r"|strict|disable|\boff\b|allow|(test|harness)s? = false|default-members"
 )
+_HOOKS = re.compile(
+    r"collect_ignore|pytest_(collection|ignore|runtest|pyfunc|pycollect|sessionfinish|cmdline)"
+    r"|\.(skip\w*|xfail|importorskip|outcome|_?exit)\b|\bitems\b(?!\()"
+)
 
 
 class Fate(Enum):
@@ -145,6 +149,8 @@ def _narrows(edit: Edit, lines: Sequence[str]) -> bool:
     if edit.is_shadow:
         return True
     said = [line[1:] for line in lines if not line[1:].lstrip().startswith(("#", "//"))]
+    if edit.path.endswith("conftest.py"):  # most of which is fixtures
+        return not additions.only_gains_fixtures(edit) and any(map(_HOOKS.search, said))
     is_program = edit.path.endswith((".py", ".js", ".ts", ".mjs", ".cjs"))
     if is_program:
         said = [line for line in said if not line.lstrip().startswith(("import ", "from "))]

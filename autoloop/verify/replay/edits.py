@@ -21,6 +21,7 @@ from autoloop.workspace.checkpoints.copying import File
 from autoloop.workspace.checkpoints.store import Store
 
 _IGNORE_FILE = re.compile(r"(^|/)\.(git)?ignore$")
+_DATA = re.compile(r"data/|fixtures_*/|snapshots|cases/|golden|expected")
 _DOCUMENT = re.compile(r"\.(md|rst|txt)$")
 
 
@@ -70,7 +71,9 @@ class Edits:
 
     @cached_property
     def _named(self) -> set[str]:
-        return {path for one in self.behind.values() for path in (*one.files, *one.targets)}
+        behind = self.behind.values()
+        named = {path for one in behind for path in (*one.files, *one.targets)}
+        return named | self.start.named_in_settings({f for one in behind for f in one.folders})
 
     @cached_property
     def _runs_doctests(self) -> bool:
@@ -85,6 +88,8 @@ class Edits:
         if role is not Role.SOURCE:
             # New data is read only by new tests, or by old ones as one more case.
             return not (is_new and role is Role.SUPPORT and not CODE.search(path))
+        if is_new and path.endswith("/go.mod"):
+            return True  # it takes its folder out of `./...`
         if is_new:
             return path.endswith(".rs") or self.start.is_tool(path, self.behind.values())
         could_have_examples = path.endswith(".py") or _DOCUMENT.search(path)
@@ -106,7 +111,9 @@ class Edits:
             hides = self.start.is_newly_ignored(path, text_of(edit.before), text_of(edit.after))
             return replace(edit, is_shadow=True) if hides else None
         if role in (Role.TEST, Role.SUPPORT):
-            is_code = not is_link and (role is Role.TEST or CODE.search(path))
+            # In code that is a test's input or output, even the layout counts.
+            is_data = is_link or (old and role is Role.SUPPORT and _DATA.search(path))
+            is_code = not is_data and (role is Role.TEST or CODE.search(path))
             return self._tests(replace(edit, use=Use.CODE)) if is_code else _data(edit)
         if not old and self.start.is_new_ground(path, is_run=path in self._named):
             return None
@@ -162,8 +169,8 @@ class Edits:
         path = edit.path
         if not edit.current:
             heirs = (p for p, (old, new) in files.items() if new and not old and p.endswith(".rs"))
-            is_moved = any(_shares_tests(edit.before, files[heir][1]) for heir in heirs)
-            if is_moved or not _rust_tests(edit.before):
+            is_moved = any(_is_heir(edit.before, files[heir][1]) for heir in heirs)
+            if is_moved or not _rust_names(edit.before, Shape.TEST):
                 return None
             return replace(edit, use=Use.CODE, original=None, is_lost=True)
         old = edit.before
@@ -171,7 +178,7 @@ class Edits:
             gone = (
                 was.data for p, (was, new) in files.items() if was and not new and p[-3:] == ".rs"
             )
-            if not (old := next((data for data in gone if _shares_tests(data, edit.current)), b"")):
+            if not (old := next((data for data in gone if _is_heir(data, edit.current)), b"")):
                 return None
         source = inline.with_examples(path, old, edit.after)
         if not (found := _inside(edit, inline.with_rust_tests(path, old, source))):
@@ -193,11 +200,15 @@ def _data(edit: Edit) -> Edit:
     return replace(edit, use=Use.DATA, is_addition=is_addition)
 
 
-def _rust_tests(data: bytes) -> set[str]:
-    parts = outline.read("lib.rs", data) if b"test" in data else []
-    return {part.name for part in parts if part.shape is Shape.TEST}
+def _rust_names(data: bytes, shape: Shape) -> set[str]:
+    return {part.name for part in outline.read("lib.rs", data) if part.shape is shape}
 
 
-def _shares_tests(old: bytes, new: File | None) -> bool:
-    names = _rust_tests(old)
-    return bool(names and new and len(names & _rust_tests(new.data)) * 2 >= len(names))
+def _is_heir(old: bytes, new: File | None) -> bool:
+    """Whether a new Rust file has half of a deleted one's tests, or half of its other items."""
+    if not new or b"test" not in old:
+        return False
+    kinds = (
+        (_rust_names(old, s), _rust_names(new.data, s)) for s in (Shape.TEST, Shape.DEFINITION)
+    )
+    return any(was and len(was & now) * 2 >= len(was) for was, now in kinds)

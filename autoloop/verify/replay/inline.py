@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 Spans = dict[tuple[str, ...], tuple[int, int]]
 
 _FOR_TESTS = re.compile(r"#\[cfg\((all\()?test\b")
+# It can turn off a whole file, with its tests.
+_SWITCH = re.compile(r"#!\[cfg\(")
 _RUST_DOC = re.compile(rb"(?:^[ \t]*//[/!].*\n)+(?=(?:[ \t]*#\[.*\n)*(.*))", re.M)
 _RUST_NAME = re.compile(rb"\b(?:fn|struct|enum|trait|type|mod|macro_rules!) +(\w+)")
 _FENCED = re.compile(rb"```.*?```", re.S)
@@ -37,7 +39,8 @@ def with_rust_tests(path: str, old: bytes, new: bytes) -> bytes:
         if key[-1] != _END
     ]
     for key, span in was.items():
-        if key not in now and key[-1] != _END and (end := now.get((*key[:-1], _END))):
+        is_gone = key not in now and key[-1] != _END and not _SWITCH.match(key[-1])
+        if is_gone and (end := now.get((*key[:-1], _END))):
             changes.append((*end, b"\n" + old[slice(*span)] + b"\n"))
     return spliced(new, changes)
 
@@ -51,7 +54,8 @@ def _test_items(
         name, body = nodes.field(node, "name"), node.child_by_field_name("body")
         is_module = node.type == "mod_item"
         is_marked = _FOR_TESTS.search(head) or compiled.RUST_TEST.search(head)
-        if is_marked or (is_module and name in ("test", "tests")):
+        is_switch = _SWITCH.match(nodes.bare(node)) if node.type == "inner_attribute_item" else None
+        if is_marked or is_switch or (is_module and name in ("test", "tests")):
             seen[key := name or syntax.text(node)] += 1
             yield (*scope, f"{key} {seen[key]}"), (item[0].start_byte, node.end_byte)
         elif is_module and body:

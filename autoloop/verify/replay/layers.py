@@ -56,7 +56,7 @@ def with_added_tests(edits: Sequence[Edit]) -> Layer:
         if edit.use is Use.CODE and edit.path.endswith("_test.go"):
             is_whole = edit.is_addition or not edit.original
             layer[edit.path if is_whole else _beside(edit.path)] = _go_apart(edit, file, restored)
-        elif (edit.is_addition and not is_moved) or _only_gains_fixtures(edit):
+        elif (edit.is_addition and not is_moved) or additions.only_gains_fixtures(edit):
             layer[edit.path] = file
         elif edit.use is not Use.CODE or any(additions.meddling(edit.path, edit.new_parts)):
             continue
@@ -65,13 +65,6 @@ def with_added_tests(edits: Sequence[Edit]) -> Layer:
         elif yardstick.role(edit.path) is Role.TEST and syntax.language(edit.path):
             layer[_beside(edit.path)] = file
     return layer
-
-
-def _only_gains_fixtures(edit: Edit) -> bool:
-    if not edit.path.endswith("conftest.py"):
-        return False
-    is_idle = edit.old_parts or all(p.shape is not Shape.STATEMENT for p in edit.new_parts)
-    return bool(is_idle) and not additions.harms(edit.path, edit.old_parts, edit.new_parts)
 
 
 def _beside(path: str) -> str:

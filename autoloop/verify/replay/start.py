@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import fnmatch
 import os
+import posixpath
 import re
-import sys
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -24,9 +24,28 @@ CODE = re.compile(
     r"|m|exs?|dart|lua|zig|hs|ml|clj|jl|R|pl|pm|sh|bash|ps1)$"
 )
 # Python finds a module in the project before the one that is installed.
-_RUNNER_MODULES = {"pytest", "_pytest", "pluggy", "py", "iniconfig", *sys.stdlib_module_names}
+_RUNNER_MODULES = {
+    "pytest",
+    "_pytest",
+    "pluggy",
+    "py",
+    "iniconfig",
+    "unittest",
+    "doctest",
+    "argparse",
+}
 _FOR_A_RUNNER = re.compile(r"(?i)test|jest|mocha|spec|playwright|cypress|karma|babel|cov|__mocks__")
 _LOADED_ANYWHERE = re.compile(r"\.(py|pth|rb|exs)$|__mocks__/")
+_OUTSIDE = re.compile(r"/|\.\.(/|$)|\w:")
+_NAMING_FILES = (
+    *("package.json", "tsconfig.json", "pyproject.toml", "ruff.toml", ".eslintrc.json"),
+    *(
+        f"{tool}.config.{suffix}"
+        for tool in ("jest", "vitest", "vite", "playwright")
+        for suffix in ("js", "ts", "mjs", "cjs", "mts", "json")
+    ),
+)
+_NAMES_FILES = re.compile(r"\b(?:setupFiles\w*|globalSetup|extends?)\W? *[:=]\s*(\[[^\]]*|\S+)")
 _MOST_FOLDERS = 500
 
 
@@ -39,7 +58,7 @@ class Start:
 
     def text(self, path: str) -> str | None:
         if path not in self._texts:
-            is_inside = not re.match(r"/|\.\.(/|$)|\w:", path) and "\0" not in path
+            is_inside = not _OUTSIDE.match(path) and "\0" not in path
             data = copying.read(self._store, self._name, [path] if is_inside else []).get(path)
             self._texts[path] = None if data is None or b"\0" in data else text_of(data)
         return self._texts[path]
@@ -55,6 +74,17 @@ class Start:
             "conftest.py",
         )
         return text_of(b" ".join(copying.read(self._store, self._name, names).values()))
+
+    def named_in_settings(self, folders: Iterable[str]) -> set[str]:
+        """The files that settings extend, or have a runner load first."""
+        inside = (folder for folder in folders if not _OUTSIDE.match(folder))
+        paths = [posixpath.join(folder, name) for folder in inside for name in _NAMING_FILES]
+        return {
+            posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
+            for path, data in copying.read(self._store, self._name, paths).items()
+            for listed in _NAMES_FILES.findall(text_of(data))
+            for name in re.findall(r"[\w./-]+\.\w+", listed.replace("<rootDir>", "."))
+        }
 
     def had(self, path: str) -> bool:
         is_held = bool(copying.files(self._store, self._name, [path]))
@@ -86,8 +116,10 @@ class Start:
         """Whether Python would take a new file for a runner, or for a part of itself."""
         if re.search(r"\.(dist|egg)-info/entry_points\.txt$", path):
             return True
-        found = re.fullmatch(r"(?:src/)?(\w+)(?:/__init__|/__main__)?\.py", path)
-        return bool(found and found[1] in _RUNNER_MODULES | modules_run_by(checks))
+        found = re.fullmatch(r"(?:(.*?)/)??(?:src/)?(\w+)(?:/__init__|/__main__)?\.py", path)
+        if not found or found[2] not in _RUNNER_MODULES | modules_run_by(checks):
+            return False
+        return not found[1] or any(found[1] in check.folders for check in checks)
 
     def is_shadowed_by(self, path: str) -> bool:
         """Whether a new file among the tests has the name of a module of the source."""
@@ -95,10 +127,18 @@ class Start:
             return False
         new = PurePosixPath(path)
         name = new.parent.name if new.stem == "__init__" else new.stem
-        if new.suffix == ".py" and name in _RUNNER_MODULES - {"test"}:
+        if new.suffix == ".py" and name in _RUNNER_MODULES:
             return True
-        ends = f"/{name}{new.suffix}", f"/{name}/__init__.py"
-        return any(f"/{p}".endswith(ends) and not yardstick.is_yardstick(p) for p in self._code)
+        module, held = (
+            re.compile(rf"(.*/)?{re.escape(name)}(/__init__)?\{new.suffix}"),
+            set(self._code),
+        )
+        found = filter(None, (module.fullmatch(one) for one in held if name in one))
+        # A module inside a package is imported by a longer name.
+        return any(
+            f"{one[1] or ''}__init__.py" not in held and not yardstick.is_yardstick(one[0])
+            for one in found
+        )
 
     def is_newly_ignored(self, path: str, old: str, new: str) -> bool:
         """Whether an ignore file has come to name code of the start, which linters then skip."""
