@@ -57,7 +57,8 @@ def weigh(store: Store, commit: str, python: str | None) -> replay.Weighed:
 
 
 def _is_python_test(path: str) -> bool:
-    return path.endswith(".py") and yardstick.role(path) is yardstick.Role.TEST
+    is_python = path.startswith("tests/") and path.endswith(".py")
+    return is_python and yardstick.role(path) is yardstick.Role.TEST
 
 
 def ending(weighed: replay.Weighed, label: str) -> str:

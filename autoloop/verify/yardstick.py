@@ -55,7 +55,8 @@ _TEST = re.compile(
 _SUPPORT = re.compile(
     r"""(^|/)(tests?|Tests?|[\w-]+[_-]tests?|[\w.]+\.\w*Tests?|\w+Tests|androidTest|__tests__|e2e
     |cypress|test[_-]?(data|suite|utils?|helpers?|cases)|_*fixtures_*|__snapshots__|goldens?
-    |snapshots|expected|cassettes)/ | (^|/)(expected|golden)([._-][^/]*)?\.(txt|out|json|csv|html|xml)$
+    |snapshots|expected|cassettes)/
+    | (^|/)(expected|golden)([._-][^/]*)?\.(txt|out|json|csv|html|xml)$
     | ^(testing|t)/ | (^|/)specs?/.*(?<!\.md)$
     | \.(snap|ambr|golden|expected)$ | \.(approved|verified)\.\w+$""",
     re.X,

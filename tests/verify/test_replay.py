@@ -69,6 +69,11 @@ def test_a_changed_behaviour_is_listed_for_review(passing):
     [
         (SKIP, "is now skipped"),
         (WITHOUT_EDGE, "was deleted"),
+        (TESTS + "\n    def test_edge(self):\n        pass\n", "was emptied"),
+        (
+            WITHOUT_EDGE + "\n    def test_sum(self):\n        self.assertEqual(1 + 1, 2)\n",
+            "was deleted",
+        ),
         (("test_edge", "later_edge"), "was deleted"),
         (("self.assertEqual(plot.edge(5, 6), 22)", "pass"), "was emptied"),
     ],

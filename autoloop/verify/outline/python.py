@@ -6,6 +6,7 @@ import ast
 import re
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import accumulate
 
 from autoloop.verify.outline.parts import Mark, Part, Shape, Skip, marks_in
@@ -34,7 +35,15 @@ def read(_path: str, data: bytes) -> list[Part]:
     for node in ast.walk(tree):
         _drop_what_does_not_run(node)
     offsets = [0, *accumulate(map(len, data.splitlines(keepends=True)))]
-    return list(_parts(tree.body, (), offsets))
+    parts = list(_parts(tree.body, (), offsets))
+    # A test never runs once its name has been given to something else.
+    last = {(part.scope, part.name): part for part in parts}
+    return [
+        replace(part, shape=Shape.DEFINITION)
+        if part.shape is Shape.TEST and last[part.scope, part.name] is not part
+        else part
+        for part in parts
+    ]
 
 
 def _drop_what_does_not_run(node: ast.AST) -> None:

@@ -18,11 +18,17 @@ from autoloop.verify.replay.start import CODE
 
 # The share of a test's words that another must have to stand for it.
 _ALIKE = 0.6
+# Less will do for a new test that has taken its place in the file.
+_ALIKE_IN_PLACE = 0.4
 _MOST_CANDIDATES = 500
 _OF_THE_LANGUAGE = {
     *dir(builtins),
     *keyword.kwlist,
     *("Error", "Err", "Ok", "Some", "err", "error", "nil", "null", "true", "false", "new", "throw"),
+}
+_IN_ANY_TEST = {
+    *("def", "self", "func", "fn", "void", "public", "const", "let", "async", "await", "end"),
+    *("t", "T", "it", "test", "Test", "testing", "assert", "expect", "assertEqual", "assert_eq"),
 }
 _REMOVAL = re.compile(r"(?i)\b(?:remov|delet|drop|revert|retir)\w*(.*)")
 _NAME = re.compile(r"[A-Za-z_]\w+")
@@ -48,7 +54,7 @@ class Test:
 
     @cached_property
     def words(self) -> frozenset[str]:
-        return frozenset(re.findall(r"\w+", self.body))
+        return frozenset(re.findall(r"\w+", self.body)) - _IN_ANY_TEST
 
     @cached_property
     def reach(self) -> frozenset[str]:
@@ -87,20 +93,36 @@ def heirs(edits: Sequence[Edit]) -> dict[Test, Test | None]:
     same = {now for was, now in found.items() if now and now.body == was.body}
     fresh = [now for now in new if now not in same][:_MOST_CANDIDATES]
     origins = {now: was for was, now in found.items() if now}
+    places = _places(old, {was: was for was in origins.values()}) | _places(new, origins)
     copies = {now.body: now for now in new}
     for was in (was for was in old if not found[was]):
-        found[was] = copies.get(was.body) or _most_alike(was, fresh, origins)
+        found[was] = copies.get(was.body) or _most_alike(was, fresh, origins, places)
     return found
 
 
-def _most_alike(was: Test, fresh: Sequence[Test], origins: dict[Test, Test]) -> Test | None:
-    def likeness(now: Test) -> float:
+def _places(tests: Sequence[Test], paired: dict[Test, Test]) -> dict[Test, Test | Edit]:
+    """For each test without a pair, the old test that it follows, or else its file."""
+    places: dict[Test, Test | Edit] = {}
+    last: dict[str, Test] = {}
+    for test in tests:
+        if test in paired:
+            last[test.edit.path] = paired[test]
+        else:
+            places[test] = last.get(test.edit.path, test.edit)
+    return places
+
+
+def _most_alike(
+    was: Test, fresh: Sequence[Test], origins: dict[Test, Test], places: dict[Test, Test | Edit]
+) -> Test | None:
+    def lead(now: Test) -> float:
         # A test that was there before stands for another only by what it has gained.
         wanted = was.words - origins[now].words if now in origins else was.words
-        return len(wanted & now.reach) / len(wanted) if wanted else 0
+        share = len(wanted & now.reach) / len(wanted) if wanted else 0
+        return share - (_ALIKE_IN_PLACE if places.get(now) is places[was] else _ALIKE)
 
-    best = max(fresh, key=likeness, default=None)
-    return best if best and likeness(best) >= _ALIKE else None
+    best = max(fresh, key=lead, default=None)
+    return best if best and lead(best) >= 0 else None
 
 
 class Subjects:
