@@ -150,7 +150,8 @@ class _Replay:
         others = [(c.test.edit.path, c.test.part) for c in changes if c.test and c not in tests]
         if tests and not self._fails(layers.original_without(self._own, others)):
             tests = []
-        settings = [one for one in changes if one.fate is Fate.NARROWED]
+        # Without a run, most changes of settings look as if they could leave something out.
+        settings = [one for one in changes if one.fate is Fate.NARROWED and not self._obstacle]
         is_all_settings = all(
             one.finding.file in layers.original_settings(self._own) for one in settings
         )
