@@ -21,7 +21,7 @@ from autoloop.core.state import LoopState
 accept_option = click.option(
     "--accept",
     is_flag=True,
-    help="Agree to changed settings, pinned files or weaker tests.",
+    help="Agree to changed settings, pinned files, or a claim that was doubted.",
 )
 
 
@@ -51,7 +51,9 @@ def resume(note: str | None, session: str | None, accept: bool) -> None:
     controller.commands.resume_from_outside(
         state.id, resume_request(controller, state, note, accept)
     )
-    click.echo(f"Resumed at iteration {controller.loops.database.state(state.id).loop.count}.")
+    state = controller.loops.database.state(state.id)
+    verb = "Done" if state.ending.ended else "Resumed"
+    click.echo(for_terminal(f"{verb} at iteration {state.loop.count}. {state.ending.detail}".strip()))
 
 
 def resume_request(

@@ -49,6 +49,7 @@ class Change(Pending):
 
     def wait(self, kind: str, detail: str, until: float) -> None:
         self.state.waiting.delay, self.state.saving.is_stale = Delay(kind, detail, until), True
+        self.state.saving.is_persons = kind in notices.BEFORE_A_TURN
         notice = notices.waiting(kind, detail, status.clock(until, self.now))
         if kind in ("permission", "question"):
             self.call_person(notice)

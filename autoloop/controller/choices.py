@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from autoloop.verify.checks import found_checks
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,7 +20,9 @@ from autoloop.store.config import Defaults
 
 class Choices(Part):
     def for_new_loop(self, session: str, flags: Mapping[str, Any]) -> Defaults:
-        return layers.for_new_loop(self._root, self._database, session, flags)
+        chosen = layers.for_new_loop(self._root, self._database, session, flags)
+        chosen.values["checks"] = found_checks(self._root, chosen.values["checks"])
+        return chosen
 
     def for_unknown_file(self, session: str, in_file: Mapping[str, Any]) -> Defaults:
         """It may have been cloned, so it can't loosen a limit that the person has chosen."""

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from autoloop.verify import suggestion
+from pathlib import Path
+from autoloop.workspace.checkpoints import taking
 import itertools
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from autoloop.controller import lock
+from autoloop.controller import lock, verification
 from autoloop.controller.change import Change
 from autoloop.controller.choices import Choices
 from autoloop.controller.loop_store import LoopStore
 from autoloop.controller.part import Part, changing
-from autoloop.core import notices
+from autoloop.core import claims, notices
 from autoloop.core.arguments import Control, Start
 from autoloop.core.errors import AutoloopError, StateFileError
 from autoloop.core.loop import Loop, Reason
@@ -55,6 +58,9 @@ class Commands(Part):
         remarks = [*notices.terms(terms, hashes), origin.remark, *chosen.warnings]
         if start.goal and not terms.checks:
             remarks.insert(0, notices.NO_CHECKS)
+        if terms.can_end and not (terms.checks or terms.judge):
+            check = suggestion.check_for(self._root, Path(origin.owner.directory))
+            remarks += [notices.suggested(check)] if check else []
 
         def retire(change: Change) -> None:
             if change.state.loop.active:
@@ -144,14 +150,16 @@ class Commands(Part):
         def resume(change: Change) -> None:
             state = change.state
             _refuse_resume(state, state.loop.session, state.owner, request.note)
-            if not ((owner := self._loops.listener_for(state)) or state.loop.active):
+            agreed = replace(request, accept=request.accept and state.acceptable == shown)
+            owner = self._loops.listener_for(state)
+            if not (owner or state.loop.active or _ends_by_consent(change, agreed)):
                 raise AutoloopError(
                     "No agent is listening in this project, so the loop stays paused. "
                     f"Type {notices.RESUME} in the agent, or run: {notices.RESUME}{accept}"
                 )
             if owner and not state.loop.active and state.phase is not Phase.WORKING:
                 state.owner = owner
-            _resume(change, replace(request, accept=request.accept and state.acceptable == shown))
+            _resume(change, agreed)
 
         shown, accept = self._database.state(loop).acceptable, " --accept" if request.accept else ""
         self._look_at_pins(loop)
@@ -262,10 +270,20 @@ def _refuse_resume(state: LoopState, session: str, owner: Owner, note: str) -> N
         raise AutoloopError(f"The loop is already running{elsewhere}.")
 
 
+def _ends_by_consent(change: Change, request: Control) -> bool:
+    """The claim was weighed on these very files and terms, so no model need be asked again."""
+    state = change.state
+    if request.note or not (request.accept and state.acceptable_findings) or state.unaccepted:
+        return False
+    tree = change.once(taking.attempt, change.database.store(state)).name
+    return bool(tree) and verification.claim_key(state, tree) == state.proof.held_claim
+
+
 def _resume(change: Change, request: Control, remark: str = "") -> None:
     state = change.state
     if (unaccepted := state.unaccepted) and not request.accept:
         raise AutoloopError(f"{unaccepted}\nIf you agree: {notices.RESUME} --accept")
+    is_done = _ends_by_consent(change, request)
     if request.accept and (accepted := state.acceptable):
         layers.refuse_clashes(vars(state.loop))
         lock.accept(change)
@@ -277,7 +295,12 @@ def _resume(change: Change, request: Control, remark: str = "") -> None:
         # The same words again are news too.
         shown = state.briefing.shown
         state.briefing.shown = replace(shown, notes=tuple(set(shown.notes) - set(quoted)))
-    if state.loop.active:
+    if is_done:
+        change.log(Notice(remark))
+        change.set(completed=(*state.loop.completed, *state.progress.unproven))
+        done = claims.grounds(state.proof.evidence, is_promised=True, has_accepted=True)
+        change.stop(Reason.DONE, done)
+    elif state.loop.active:
         change.tell(Notice("The loop is running. Your note goes with the next continuation."))
     else:
         change.restores_file = True

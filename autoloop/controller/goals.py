@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from autoloop.verify.checks import found_checks
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -23,10 +24,11 @@ class Goals(Part):
 
     def typed_in(self, directory: Path, settings: Mapping[str, Any]) -> dict[str, Any]:
         """A check that is typed runs where the agent works, as the person would run it."""
-        if directory == self._root or not isinstance(checks := settings.get("checks"), tuple):
+        if not isinstance(checks := settings.get("checks"), tuple):
             return dict(settings)
-        folder = directory.relative_to(self._root).as_posix()
-        return {**settings, "checks": tuple(replace(check, folder=folder) for check in checks)}
+        folder = "" if directory == self._root else directory.relative_to(self._root).as_posix()
+        placed = (replace(check, folder=folder) for check in checks)
+        return {**settings, "checks": found_checks(self._root, placed)}
 
     def init(self, directory: Path, path: str) -> str:
         file, verifier = goal_templates.write(self._root, goal.locate(self._root, directory, path))

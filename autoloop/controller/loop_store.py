@@ -35,7 +35,7 @@ _FROM_OUTSIDE = {
     "progress": ("todos", "unchecked", "left_out"),
     "waiting": ("delay", "jobs"),
     "guards": ("refused_prompt", "refused"),
-    "proof": ("baseline", "evidence", "results", "ruling", "weakened"),
+    "proof": ("baseline", "evidence", "results", "ruling", "weakened", "reviews", "own_runs"),
 }
 
 

@@ -67,8 +67,8 @@ class Restores(Part):
             result, has_lists = restore.result, False
             revision = result.note if result and request.undo else revision
             for loop in held:
-                own_revision = revision if loop == state.id else None
-                has_lists |= bool(self._release(loop, result, own_revision, is_refused))
+                is_own = loop == state.id
+                has_lists |= bool(self._release(loop, result, revision, is_own, is_refused))
         if result:
             if result.changed:
                 now = self._loops.clock()
@@ -88,7 +88,7 @@ class Restores(Part):
 
     @changing
     def _release(
-        self, change: Change, result: Restored | None, revision: int | None, is_refused: bool
+        self, change: Change, result: Restored | None, revision: int | None, is_own: bool, is_refused: bool
     ) -> bool:
         """True if the lists were taken back to `revision`."""
         state = change.state
@@ -96,6 +96,8 @@ class Restores(Part):
         if not (result or is_refused) and state.loop.active:
             change.stop(Reason.ERROR, notices.RESTORE_CUT_OFF)
         if result and result.changed:
+            if is_own:  # what comes back is not the person's own edit of a test
+                state.saving.latest = state.saving.found = result.after
             state.proof.outdate()
             state.proof.reset_for_resume()
             state.guards.reset_for_resume()
@@ -103,7 +105,7 @@ class Restores(Part):
                 f"{state.briefing.restored} {', '.join(one.path for one in result.changed[:30])}"
             )
             state.briefing.restored = one_line(names, 600)
-        if not (result and revision and not state.document.problem):
+        if not (result and revision and is_own and not state.document.problem):
             return False
         if not (text := self._database.version(state.id, revision, by_hand=False)):
             return False

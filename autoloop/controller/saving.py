@@ -114,9 +114,12 @@ def _note(change: Pending, taken: Taken, *, is_agents: bool) -> None:
         if not (is_agents and saving.start):
             if taken.name != saving.latest:
                 record(change, None, saving.latest, taken.name)
+                if saving.is_persons and state.proof.origin:
+                    state.proof.by_hand += ((saving.latest, taken.name),)
             saving.found = taken.name
         saving.start, saving.worked = saving.start or taken.name, saving.worked or taken.name
         saving.latest, saving.left_out = taken.name, taken.left_out[:_MOST_NAMES]
+        saving.is_persons = False
     if {*saving.left_out, saving.problem} - known:
         # Before the first message, its label has the same words.
         is_lasting = bool(state.delivery.cursor)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from autoloop.core.evidence import Evidence
+from dataclasses import dataclass, replace
 
 from autoloop.controller import saving
 from autoloop.controller.change import Change
@@ -26,7 +27,6 @@ from autoloop.verify.effects import Effect
 START_SECONDS = 5
 _SEND_TRIES = 3
 _RESTORE_SECONDS = 0.5
-_BEFORE_A_TURN = ("rate-limit", "outage", "idle")
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Sending(Part):
     @changing
     def end_wait(self, change: Change) -> None:
         """When the host says that the limit which the loop is waiting for has lifted."""
-        if change.state.waiting.is_for(*_BEFORE_A_TURN):
+        if change.state.waiting.is_for(*notices.BEFORE_A_TURN):
             change.state.waiting.delay = None
 
     def sent(self, loop: int, send: Send, transcript: str = "") -> None:
@@ -119,14 +119,23 @@ def prompt_inputs(change: Change) -> PromptInputs:
         may_be_last=budget.may_be_last_turn(state.loop, spent, last_turn),
         pinned=state.terms.pinned,
         baseline=state.proof.baseline or (),
-        evidence=state.proof.evidence,
-        weakened=state.proof.weakened if why in (Why.TESTS_WEAKENED, Why.RESUMED) else (),
+        evidence=_news_in(state),
+        weakened=state.proof.weakened if why and (why.is_doubt or why is Why.RESUMED) else (),
         unchecked=state.progress.unchecked if why is Why.UNCHECKED_STEP else (),
         unproven=state.progress.unproven,
         assumptions=state.progress.assumptions,
         restored=state.briefing.restored,
         fits=change.host.fits,
     )
+
+
+def _news_in(state: LoopState) -> Evidence:
+    """Of checks that run after each turn, the agent hears only those that it has just broken."""
+    loop, found = state.as_locked, state.proof.evidence
+    if not loop.check_each_turn or loop.until_green or state.delivery.why is Why.CHECK_FAILED:
+        return found
+    new = tuple(result for result in found.failed if result.check in state.proof.broken)
+    return replace(found, results=new) if loop.can_end else found
 
 
 def _repeats_turn(state: LoopState) -> bool:
@@ -151,7 +160,8 @@ def next_step(change: Change, message_id: str = "") -> Step:
         return None
     if state.phase is Phase.WAITING:
         return Later(max(state.waiting.jobs_until - change.now, 0))
-    if (delay := state.waiting.delay) and delay.kind in _BEFORE_A_TURN and delay.until > change.now:
+    delay = state.waiting.delay
+    if delay and delay.kind in notices.BEFORE_A_TURN and delay.until > change.now:
         return Later(delay.until - change.now)
     if (seconds := debounce_left(change)) > 0:
         return Later(seconds, keeps_turn=True)
@@ -189,10 +199,10 @@ def _record(change: Change, message_id: str) -> Send:
     is_start = state.phase is Phase.ASKED and delivery.why is None and not delivery.sent_at
     if not (is_start or _repeats_turn(state)):
         change.set(iteration=state.loop.iteration + 1)
-    loop, now = state.loop, prompt_inputs(change)
+    loop, now, found = state.loop, prompt_inputs(change), state.proof.evidence
     text = (prompts.continuation if delivery.cursor else prompts.opening)(loop, now)
     if delivery.cursor or not (is_start or delivery.why is Why.RESUMED):
-        label = notices.iteration(loop, delivery.why, delivery.nudge, now.evidence, now.unchecked)
+        label = notices.iteration(loop, delivery.why, delivery.nudge, found, now.unchecked)
         change.log(Notice(label))
     else:
         more = [notices.baseline(baseline)] if baseline and is_start else []
@@ -208,6 +218,7 @@ def _record(change: Change, message_id: str) -> Send:
     delivery.cursor, delivery.unconfirmed, delivery.tries = message_id, send, 1
     delivery.sent_at = state.meter.touched_at = change.now
     state.meter.spent_at_send = change.spent
+    state.proof.origin = state.proof.origin or state.saving.latest
     state.saving.is_in_turn, state.briefing.restored = True, ""
     state.waiting.reset_for_turn()
     state.terms.reset_for_turn()

@@ -61,6 +61,7 @@ def observe(change: Change, reading: TranscriptSlice) -> Effect | None:
     for call in turn.calls:  # in case the host's word of one was lost
         lock.note_call(change, call)
     progress.save(change, turn)
+    verification.note_runs(state, turn)
     if not state.loop.active:
         state.waiting.jobs = turn.jobs or ()
         state.meter.stop_clock(change.now)
@@ -113,8 +114,9 @@ def _decide(change: Change, turn: Turn) -> Effect | None:
             guards.streaks, waiting.jobs = streaks, running
             _close(change, turn, decision)
             if reason is Reason.DONE:
-                detail = f"{detail} {notices.left_out(state.progress.left_out)}".strip()
+                detail = f"{detail} {notices.asides(state.proof.flaky, state.progress.left_out)}".strip()
             change.stop(reason, detail, interrupt=bool(running) and reason.startswith("max-"))
+            verification.hold_claim(state)
         case Retry(failure, seconds):
             is_cut_off = failure.kind is FailureKind.CUT_OFF
             is_at_once = guards.broke_silence_at or is_cut_off
@@ -155,6 +157,9 @@ def _rule_inputs(
         refused=state.guards.refused,
         evidence=verification.evidence_on(state, turn),
         weakened=state.proof.weakened,
+        is_doubtful=verification.is_doubtful(state),
+        has_broken=bool(state.proof.broken),
+        has_accepted=bool(state.proof.accepted_findings),
         judge_refusals=state.proof.judge_refusals,
         judge_failures=state.proof.judge_failures,
     )

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from autoloop.verify.guard import Guard
+from autoloop.verify import own_runs
+from autoloop.core.loop import DOUBTS
+from autoloop.core.evidence import Verdict
 import secrets
 from dataclasses import replace
 from pathlib import Path
@@ -46,7 +50,7 @@ class Verification(Part):
         """The checks as a claim would run them. The outcome decides nothing."""
         if not (state.terms.lock["checks"] or state.terms.lock["pins"]):
             raise AutoloopError('This loop has no checks. To add one: /auto-loop set --check "CMD"')
-        return _effect(state, self._database, EffectKind.CHECKS, secrets.token_hex(8))
+        return _for_claim(state, self._database, secrets.token_hex(8))
 
     def submit(self, effect: Effect, outcome: Outcome, *, shares_write: bool = False) -> None:
         if shares_write:  # after a crash it is simply taken again
@@ -67,7 +71,8 @@ def _take(change: Change, effect: Effect, outcome: Outcome) -> None:
             _take_baseline(change, effect, outcome)
         return
     if found.results:
-        proof.results, proof.checked = found.results, Checked(change.now, state.loop.iteration)
+        tree = state.saving.latest if effect.key == proof.evidence_for else ""
+        proof.take_results(masked(found.results), Checked(change.now, state.loop.iteration), tree)
     if effect.key == proof.evidence_for and effect.kind is EffectKind.JUDGE:
         _take_ruling(change, outcome)
     elif effect.key == proof.evidence_for:
@@ -92,27 +97,58 @@ def evidence_on(state: LoopState, turn: Turn) -> Evidence:
 
 def ask(change: Change, turn: Turn, wanted: Verify) -> Effect:
     state = change.state
-    effect = _effect(state, change.database, EffectKind(wanted.value), state.proof.evidence_for)
-    if wanted is Verify.JUDGE:
+    database, key = change.database, state.proof.evidence_for
+    effect = _for_claim(state, database, key)
+    if wanted is Verify.HEALTH:
+        effect = replace(effect, guard=None, has_reviews=False)
+    elif wanted is Verify.JUDGE:
         earlier = history.for_judge(change.database.decisions(state.id, judge.RECENT_TURNS))
         question = judge.question(effect.terms, turn, state.proof.evidence, earlier)
-        effect = replace(effect, question=masked(question))
+        effect = replace(effect, kind=EffectKind.JUDGE, question=masked(question))
     delay = state.waiting.delay if state.proof.judge_failing.retries else None
     if delay and delay.kind not in notices.VERIFYING and delay.until > change.now:
         return replace(effect, wait_seconds=delay.until - change.now)
-    _show_wait(change, effect)
+    if effect.terms.checks or effect.terms.pins or wanted is Verify.JUDGE:
+        _show_wait(change, effect)
     return effect
+
+
+def note_runs(state: LoopState, turn: Turn) -> None:
+    """Only a loop with no checks goes by the agent's own runs."""
+    loop, proof = state.as_locked, state.proof
+    if loop.checks or not (loop.test_guard and loop.can_end) or own_runs.is_expected(loop.task):
+        proof.own_runs = ()
+    else:
+        proof.own_runs = own_runs.after(proof.own_runs, turn.calls)
+
+
+def is_doubtful(state: LoopState) -> bool:
+    has_changed = state.proof.origin != state.saving.latest
+    return bool(state.terms.lock["test_guard"] and (has_changed or state.proof.own_runs))
+
+
+def claim_key(state: LoopState, tree: str) -> str:
+    loop = state.as_locked
+    return digest(ascii((tree, state.terms.lock, loop.task, loop.notes, state.progress.own_steps)))
+
+
+def hold_claim(state: LoopState) -> None:
+    """At a stop for findings. If nothing else is in the way, the person's consent ends the loop."""
+    found = state.proof.evidence
+    has_run_all = len(found.results or ()) == len(state.terms.lock["checks"])
+    is_agreed = not found.ruling or found.ruling.verdict is Verdict.DONE
+    is_held = has_run_all and is_agreed and state.loop.reason in DOUBTS
+    state.proof.held_claim = claim_key(state, state.saving.latest) if is_held else ""
 
 
 def close(state: LoopState, turn: Turn, outcome: Reason | Why | None) -> None:
     """Keeps what later turns are weighed against."""
     found, proof = evidence_on(state, turn), state.proof
     state.terms.changed_pins = found.changed_pins or state.terms.changed_pins
-    if outcome in (Why.TESTS_WEAKENED, Reason.TESTS_WEAKENED):
-        proof.weakened = found.findings
-    elif found.results:  # the agent has not been told of new ones yet
-        told = {finding.key for finding in proof.weakened}
-        proof.weakened = tuple(finding for finding in found.findings if finding.key in told)
+    if outcome in DOUBTS or (isinstance(outcome, Why) and outcome.is_doubt):
+        proof.weakened, proof.reviews = found.findings, found.reviews
+    elif outcome is Reason.DONE:
+        proof.weakened, proof.reviews = (), found.reviews
     if ruling := found.ruling:
         proof.judge_failures = 0 if ruling.verdict else proof.judge_failures + 1
         if ruling.verdict:
@@ -120,21 +156,25 @@ def close(state: LoopState, turn: Turn, outcome: Reason | Why | None) -> None:
 
 
 def _effect(state: LoopState, database: Database, kind: EffectKind, key: str) -> Effect:
-    terms, has_copy = state.as_locked, state.proof.has_test_copy
-    is_wanted = has_copy is None if kind is EffectKind.BASELINE else has_copy and terms.can_end
-    is_guarded = is_wanted and terms.test_guard
-    return Effect(
-        state.id,
-        kind,
-        key,
-        Path(state.root),
-        terms,
-        state.terms.pinned,
-        database.pins(state.id),
-        database.test_copy(state) if is_guarded and terms.checks else None,
-        state.proof.accepted_findings,
-        state.token,
+    terms, pinned, hashes = state.as_locked, state.terms.pinned, database.pins(state.id)
+    effect = Effect(state.id, kind, key, Path(state.root), terms, pinned, hashes)
+    return replace(effect, token=state.token, has_reviews=terms.can_end)
+
+
+def _for_claim(state: LoopState, database: Database, key: str) -> Effect:
+    effect, proof = _effect(state, database, EffectKind.CHECKS, key), state.proof
+    if not (effect.terms.test_guard and effect.terms.can_end):
+        return effect
+    guard = Guard(
+        database.store(state),
+        proof.origin or state.saving.start,
+        proof.by_hand,
+        proof.baseline or (),
+        proof.own_runs,
+        proof.accepted_findings,
+        database.test_copy(state) if proof.has_test_copy else None,
     )
+    return replace(effect, guard=guard)
 
 
 def _baseline_key(state: LoopState) -> str:
@@ -146,9 +186,9 @@ def _ask_for_baseline(change: Change) -> Effect | None:
     if not state.needs_baseline:
         return None
     effect = _effect(state, change.database, EffectKind.BASELINE, _baseline_key(state))
-    if state.proof.baseline is not None or state.delivery.cursor:
-        # The agent is at work, so checks would say nothing about the start.
-        return replace(effect, terms=replace(effect.terms, checks=()), pinned=(), hashes={})
+    if state.delivery.cursor:  # the agent is at work, so checks would say nothing about the start
+        state.proof.baseline = ()
+        return None
     _show_wait(change, effect)
     return effect
 
@@ -183,24 +223,17 @@ def _take_ruling(change: Change, outcome: Outcome) -> None:
 
 def _take_baseline(change: Change, effect: Effect, outcome: Outcome) -> None:
     state, found = change.state, outcome.evidence
-    if effect.terms.checks:
-        state.waiting.delay = None
-        change.take_back_news()
-        is_start = state.delivery.why is None
-        if refusal := _refusal(effect, found):
-            has_kept = is_start and state.ending.replaces
-            kept = "The stopped loop is still there to resume. " if has_kept else ""
-            change.stop(Reason.REFUSED if is_start else Reason.ERROR, kept + refusal)
-            return
-    if state.proof.baseline is None:
-        state.proof.baseline = state.proof.results = found.results or ()
-        state.proof.checked = Checked(change.now, None)
+    state.waiting.delay, is_start = None, state.delivery.why is None
+    change.take_back_news()
+    if refusal := _refusal(effect, found):
+        has_kept = is_start and state.ending.replaces
+        kept = "The stopped loop is still there to resume. " if has_kept else ""
+        change.stop(Reason.REFUSED if is_start else Reason.ERROR, kept + refusal)
+        return
+    state.proof.baseline = masked(found.results or ())
+    state.proof.take_results(state.proof.baseline, Checked(change.now, None), state.saving.latest)
     if found.results:  # the first message's label shows it
         change.log(Notice(notices.baseline(found.results)))
-    if effect.test_copy:
-        state.proof.has_test_copy = not outcome.unwatched
-    if outcome.unwatched:
-        change.tell(notices.unwatched(outcome.unwatched))
 
 
 def _refusal(effect: Effect, found: Evidence) -> str:

@@ -3,7 +3,7 @@
 1. A pinned file has changed.
 2. The judge keeps failing, or finds the agent blocked.
 3. The person wrote something that is still open, or the reply contradicts itself.
-4. The tests were weakened.
+4. The tests were bent, the source cheats, or with no checks the agent's own last run failed.
 5. A check fails.
 6. The judge, if there is one, does not agree.
 
@@ -14,10 +14,10 @@ or money, so it is asked for only when the answer depends on it, and the turn is
 from __future__ import annotations
 
 from autoloop.core.decisions import RuleInputs, Stop, Verify, Why
-from autoloop.core.evidence import Ruling, Verdict
+from autoloop.core.evidence import Evidence, Ruling, Verdict
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.reply import Promise, Reply
-from autoloop.core.text import counted
+from autoloop.core.text import counted, one_line
 from autoloop.core.turn import Turn
 
 # Refusals by the judge in a row, or failures of it, at which the person is called.
@@ -32,7 +32,8 @@ def weigh(loop: Loop, turn: Turn, reply: Reply, known: RuleInputs) -> Stop | Ver
     doubt = _open_for_person(loop, known) or _contradiction(turn, reply, known)
 
     needs_checks = loop.until_green or not loop.can_end or (is_claimed and not doubt)
-    if needs_checks and (loop.checks or loop.pins) and evidence.results is None:
+    has_means = loop.checks or loop.pins or (known.is_doubtful and loop.can_end)
+    if needs_checks and has_means and evidence.results is None:
         return Verify.CHECKS
     if evidence.changed_pins:
         return Stop(Reason.CONTRACT_CHANGED, evidence.changed_pins)
@@ -48,8 +49,19 @@ def weigh(loop: Loop, turn: Turn, reply: Reply, known: RuleInputs) -> Stop | Ver
     if loop.until_green and evidence.results and not (evidence.failed or is_unfinished):
         doubt = _open_for_person(loop, known)
     elif not is_claimed:
+        return _health(loop, turn, known)
+    if doubt:
+        return Verify.HEALTH if _health(loop, turn, known) is Verify.HEALTH else doubt
+    done = grounds(evidence, is_promised=is_promised, has_accepted=known.has_accepted)
+    return _objection(turn, known) or Stop(Reason.DONE, done)
+
+
+def _health(loop: Loop, turn: Turn, known: RuleInputs) -> Verify | Why | None:
+    if not (loop.check_each_turn and loop.checks and turn.changed_files):
         return None
-    return doubt or _objection(known) or Stop(Reason.DONE, _grounds(is_promised, known))
+    if known.evidence.results is None:
+        return Verify.HEALTH
+    return Why.CHECK_BROKE if known.has_broken else None
 
 
 def _open_for_person(loop: Loop, known: RuleInputs) -> Why | None:
@@ -76,12 +88,16 @@ def _judges_stop(ruling: Ruling, turn: Turn, known: RuleInputs) -> Stop | None:
     return None
 
 
-def _objection(known: RuleInputs) -> Stop | Why | None:
+def _objection(turn: Turn, known: RuleInputs) -> Stop | Why | None:
     evidence, ruling = known.evidence, known.evidence.ruling
     if evidence.findings:
-        named = {finding.key for finding in known.weakened}
-        stands = any(finding.key in named for finding in evidence.findings)
-        return Stop(Reason.TESTS_WEAKENED, evidence.weakening) if stands else Why.TESTS_WEAKENED
+        named, is_run = {one.key for one in known.weakened}, all(f.is_run for f in evidence.findings)
+        if not any(finding.key in named for finding in evidence.findings):
+            return Why.OWN_RUN_FAILED if is_run else Why.TESTS_WEAKENED
+        plea = one_line(turn.last_word.plea or (turn.report.evidence if turn.report else ""), 500)
+        said = f'The agent says: "{plea}"' if plea else "The agent gave no reason."
+        reason = Reason.UNPROVEN if is_run else Reason.TESTS_WEAKENED
+        return Stop(reason, f"{evidence.weakening}. {said}")
     if evidence.failed:
         return Why.CHECK_FAILED
     if not ruling or ruling.verdict is Verdict.DONE:
@@ -93,11 +109,18 @@ def _objection(known: RuleInputs) -> Stop | Why | None:
     return Why.JUDGE_REFUSED
 
 
-def _grounds(is_promised: bool, known: RuleInputs) -> str:
-    results, ruling = known.evidence.results, known.evidence.ruling
-    grounds = (
+def grounds(evidence: Evidence, *, is_promised: bool, has_accepted: bool) -> str:
+    results, ruling = evidence.results, evidence.ruling
+    proof = "No check was run, so this is on the agent's word."
+    if results:
+        proof = f"{counted(len(results), 'check')} passed. It is verified."
+    if results and has_accepted:
+        proof = f"{counted(len(results), 'check')} passed, with the changes that you accepted."
+    reviews = counted(len(evidence.reviews), "change")
+    parts = (
         "The agent promised DONE." if is_promised else "",
-        f"{counted(len(results), 'check')} passed." if results else "",
+        proof,
+        f"Review {reviews} to tests." if evidence.reviews else "",
         f"The judge: {ruling.reason}" if ruling else "",
     )
-    return " ".join(filter(None, grounds))
+    return " ".join(filter(None, parts))

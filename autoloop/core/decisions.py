@@ -26,6 +26,8 @@ class Why(StrEnum):
     OWN_STEP = "own-step"
     CHECK_FAILED = "check-failed"
     TESTS_WEAKENED = "tests-weakened"
+    OWN_RUN_FAILED = "own-run-failed"
+    CHECK_BROKE = "check-broke"
     JUDGE_REFUSED = "judge-refused"
     JUDGE_FAILED = "judge-failed"
     NEAR_MISS = "near-miss"
@@ -33,6 +35,11 @@ class Why(StrEnum):
     RESUMED = "resumed"
     RETRY = "retry"
     CUT_OFF = "cut-off"
+
+    @property
+    def is_doubt(self) -> bool:
+        """The agent is told of findings, which it may answer once."""
+        return self in (Why.TESTS_WEAKENED, Why.OWN_RUN_FAILED)
 
     @property
     def repeats_turn(self) -> bool:
@@ -71,6 +78,8 @@ class Verify(StrEnum):
     """The evidence to gather before the turn is put to the rules again."""
 
     CHECKS = "checks"
+    # Only how they do, with no claim to weigh.
+    HEALTH = "health"
     JUDGE = "judge"
 
 
@@ -103,6 +112,11 @@ class RuleInputs:
     evidence: Evidence
     # The weakened tests that the agent was told of at its last claim.
     weakened: tuple[Finding, ...]
+    # With no checks: whether files or the agent's own runs could speak against a claim.
+    is_doubtful: bool
+    # Whether a check fails that passed when it last ran, and the person has accepted findings.
+    has_broken: bool
+    has_accepted: bool
     # Both count turns in a row before this one.
     judge_refusals: int
     judge_failures: int

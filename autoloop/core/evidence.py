@@ -55,7 +55,7 @@ class Result:
 
 @dataclass(frozen=True)
 class Finding:
-    """One way in which the tests ask for less than they did at the start."""
+    """A reason to doubt checks that pass, or the agent's word."""
 
     file: str
     line: int
@@ -63,6 +63,8 @@ class Finding:
     # For the agent: the edit as a diff, and what the check printed without it.
     edit: str = ""
     output: str = ""
+    # It is a run of the agent's own that failed, and no edit.
+    is_run: bool = False
 
     @property
     def key(self) -> str:
@@ -95,6 +97,9 @@ class Evidence:
     changed_pins: str = ""
     findings: tuple[Finding, ...] = ()
     ruling: Ruling | None = None
+    # Changes to tests that stand in no claim's way, and what the replay of the originals showed.
+    reviews: tuple[Finding, ...] = ()
+    replayed: str = ""
 
     @property
     def failed(self) -> tuple[Result, ...]:

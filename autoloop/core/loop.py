@@ -25,6 +25,7 @@ class Reason(StrEnum):
     NEEDS_PERMISSION = "needs-permission"
     CONTRACT_CHANGED = "contract-changed"
     TESTS_WEAKENED = "tests-weakened"
+    UNPROVEN = "unproven"
     JUDGE_DISAGREES = "judge-disagrees"
     STALLED = "stalled"
     REPEATING = "repeating"
@@ -40,6 +41,10 @@ class Reason(StrEnum):
     def is_final(self) -> bool:
         """Whether the loop is over for good, and its file deleted."""
         return self in (Reason.DONE, Reason.CANCELLED, Reason.REFUSED, Reason.SESSION_DELETED)
+
+
+# The stops at which a claim waits for the person's consent.
+DOUBTS = (Reason.TESTS_WEAKENED, Reason.UNPROVEN)
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,7 @@ class Loop:
     checks: tuple[Check, ...] = ()
     pins: tuple[str, ...] = ()
     until_green: bool = False
+    check_each_turn: bool = False
     test_guard: bool = True
     judge: bool = False
     judge_model: str = ""

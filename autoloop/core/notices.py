@@ -10,7 +10,7 @@ from typing import Any
 from autoloop.core.contract import contract_of
 from autoloop.core.decisions import Why
 from autoloop.core.evidence import Check, Evidence, Result
-from autoloop.core.loop import Loop, Reason
+from autoloop.core.loop import DOUBTS, Loop, Reason
 from autoloop.core.settings import LOCKED, OPTIONS, Setting
 from autoloop.core.text import counted, one_line, printable
 
@@ -52,7 +52,8 @@ _STOPS = {
     Reason.BLOCKED: "The agent needs you:",
     Reason.NEEDS_PERMISSION: "",
     Reason.CONTRACT_CHANGED: "",
-    Reason.TESTS_WEAKENED: "The agent was told, and the tests are still weaker than at the start:",
+    Reason.TESTS_WEAKENED: "The agent was told, and its claim still rests on this:",
+    Reason.UNPROVEN: "The agent was told, and still claims to be done, but",
     Reason.JUDGE_DISAGREES: "The judge refused three claims in a row:",
     Reason.STALLED: "The agent kept replying without using a tool.",
     Reason.REPEATING: "The agent kept giving the same reply and changed no file.",
@@ -78,6 +79,7 @@ WAITS = {
 }
 # These are part of a loop's usual course, so they are no cause for a warning.
 VERIFYING = ("baseline", "checks", "judge")
+BEFORE_A_TURN = ("rate-limit", "outage", "idle")
 # These end at a time of day, however long the machine sleeps meanwhile.
 BY_THE_CLOCK = ("rate-limit", "outage", "host-retry")
 _WHY = {
@@ -88,6 +90,8 @@ _WHY = {
     Why.OWN_STEP: "DONE refused: your step is open",
     Why.CHECK_FAILED: "DONE refused",
     Why.TESTS_WEAKENED: "DONE refused: tests weakened",
+    Why.OWN_RUN_FAILED: "DONE refused",
+    Why.CHECK_BROKE: "a check has begun to fail",
     Why.JUDGE_REFUSED: "DONE refused",
     Why.JUDGE_FAILED: "DONE refused",
     Why.NEAR_MISS: "the DONE tag did not count",
@@ -156,9 +160,8 @@ def shares_tree(other: int) -> str:
     )
 
 
-def unwatched(cause: str) -> Notice:
-    text = f"Weakened tests will not be noticed: {one_line(cause, 200)}"
-    return Notice(text, Level.WARNING, lasting=True)
+def suggested(check: str) -> str:
+    return f'Done will rest on the agent\'s word. To prove it: /auto-loop set --check "{check}"'
 
 
 def checked(evidence: Evidence, checks: Sequence[Check]) -> Notice:
@@ -170,6 +173,7 @@ def checked(evidence: Evidence, checks: Sequence[Check]) -> Notice:
         lines.append(printable(f"{check}: {outcome}"))
         lines += (f"  {line}" for line in (ran[check].output if check in ran else "").splitlines())
     lines += (f"Weaker than at the start: {one_line(str(one), 300)}" for one in evidence.findings)
+    lines += (f"To review: {one_line(str(one), 300)}" for one in evidence.reviews)
     is_green = not (evidence.changed_pins or evidence.failed or evidence.findings)
     text = "\n".join(filter(None, lines)) or "No pinned file has changed."
     return Notice(text, Level.SUCCESS if is_green else Level.WARNING)
@@ -178,7 +182,7 @@ def checked(evidence: Evidence, checks: Sequence[Check]) -> Notice:
 def iteration(
     loop: Loop, why: Why | None, nudge: Reason | None, evidence: Evidence, unchecked: Sequence[str]
 ) -> str:
-    weakening = one_line(evidence.weakening, 200) if why is Why.TESTS_WEAKENED else ""
+    weakening = one_line(evidence.weakening, 200) if why and why.is_doubt else ""
     cause = ": ".join(filter(None, (why and _WHY[why], one_line("; ".join(unchecked), 160))))
     remarks = (cause, weakening, *findings(evidence), nudge and f"nudged: {nudge}")
     text = "; ".join(filter(None, remarks))
@@ -211,13 +215,19 @@ def refused(call: str, permissions: str, *, can_allow: bool) -> str:
     )
 
 
+def asides(flaky: Sequence[str], steps: Sequence[str]) -> str:
+    """What goes with a done."""
+    unsteady = f"This check is flaky: {one_line('; '.join(flaky), 200)}." if flaky else ""
+    return f"{unsteady} {left_out(steps)}".strip()
+
+
 def left_out(steps: Sequence[str]) -> str:
     return f"Left out: {one_line('; '.join(steps), 300)}" if steps else ""
 
 
 def stop_detail(reason: Reason, detail: str) -> str:
     # What is to be accepted has to be seen whole.
-    length = 40_000 if reason in (Reason.CONTRACT_CHANGED, Reason.TESTS_WEAKENED) else 600
+    length = 40_000 if reason in (Reason.CONTRACT_CHANGED, *DOUBTS) else 600
     return " ".join(filter(None, (_STOPS[reason], one_line(detail, length))))
 
 
@@ -240,6 +250,7 @@ def go_on(reason: str) -> str:
     choices: dict[str, str] = {
         Reason.CONTRACT_CHANGED: " --accept",
         Reason.TESTS_WEAKENED: ", with --accept if you agree to these changes",
+        Reason.UNPROVEN: ", with --accept if it is done all the same",
         Reason.JUDGE_DISAGREES: ". If it is done: /auto-loop cancel --as done",
     }
     return f"To go on: {RESUME}{choices.get(reason, '')}"

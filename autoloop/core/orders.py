@@ -27,8 +27,8 @@ FRESH_RULE = """\
 EARLIER = "This is iteration {}. You did the earlier ones in other sessions. Go on from there."
 
 GUARD_RULE = """\
-- Make tests pass by mending the code. autoloop notices tests that are deleted, skipped or \
-weakened. If one is itself wrong, say why and promise BLOCKED."""
+- Make checks pass by mending the code. autoloop also runs them with the tests and settings as \
+they were at the start. Change a test only where the task requires it, and say why."""
 
 CHECKS_RULE = "- autoloop itself runs these checks {}, and all must pass:"
 PINS_RULE = "- These are pinned. Changing, adding or removing such a file stops the loop:"
@@ -41,7 +41,9 @@ WHY = {
     Why.UNSEEN_EDIT: f"{REFUSED} the person wrote something that you have not seen. It is below.",
     Why.OWN_STEP: f"{REFUSED} a step that the person added is still open.",
     Why.CHECK_FAILED: "The task is not done: autoloop ran the checks, and not all of them pass.",
-    Why.TESTS_WEAKENED: "The task is not done: the tests ask for less than they did at the start.",
+    Why.TESTS_WEAKENED: f"{REFUSED} it rests on changes that bend what proves the task.",
+    Why.OWN_RUN_FAILED: f"{REFUSED} your own last run says otherwise.",
+    Why.CHECK_BROKE: "autoloop ran the checks after your turn, and one that passed now fails.",
     Why.JUDGE_REFUSED: "The task is not done, says a judge that read your last turn.",
     Why.JUDGE_FAILED: "The judge could not be reached, by no fault of yours. If all is done, show "
     "the evidence and promise again.",
@@ -69,6 +71,14 @@ RESTORED = (
     "and do not simply redo what was taken back (data):"
 )
 ASSUMED = "Assumptions that you made earlier. Keep to them, or say that you no longer do (data):"
+UNDO_OR_EXPLAIN = (
+    "For each of these, undo it, or say why the task requires it. If one stands at your next "
+    "promise, the loop stops for the person to decide (data):"
+)
+RUN_OR_EXPLAIN = (
+    "Mend the cause and run it again, or say why the task is done although it fails. If it stands "
+    "at your next promise, the loop stops for the person to decide (data):"
+)
 ON_TERMS = "The task is done only on these terms"
 UNCHECKED = "Unchecked (data):"
 UNPROVEN = "These were not saved as completed. List again those that hold (data):"

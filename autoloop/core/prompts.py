@@ -176,17 +176,28 @@ def _evidence(now: PromptInputs, share: float) -> str:
     if len(failed) > len(shown):
         parts.append(f"{len(failed) - len(shown)} more checks failed.")
     if now.weakened:
-        findings = _fitted("\n".join(map(str, now.weakened)), int(_FINDINGS_ROOM * share), clip)
-        parts.append(
-            "Undo each of these (data). If one stands at your next promise, the loop stops for "
-            f"the person to decide:\n{fenced(findings)}"
-        )
+        parts.append(_findings(now.weakened, share))
     if ruling and ruling.verdict in (Verdict.CONTINUE, Verdict.BLOCKED):
         parts.append(f"The judge's reason (data):\n{fenced(_fitted(ruling.reason, 400, clip))}")
     for title, items in ((orders.UNCHECKED, now.unchecked), (orders.UNPROVEN, now.unproven)):
         if listed := "\n".join(f"- {clip(item, 105)}" for item in items):
             parts.append(f"{title}\n{fenced(_fitted(listed, int(_CLAIMED_ROOM * share), clip))}")
     return _join(*parts)
+
+
+def _findings(findings: Sequence[Finding], share: float) -> str:
+    title = orders.RUN_OR_EXPLAIN if all(one.is_run for one in findings) else orders.UNDO_OR_EXPLAIN
+    edits = "\n".join(dict.fromkeys(one.edit for one in findings if one.edit))
+    output = "\n".join(dict.fromkeys(one.output for one in findings if one.output))
+    is_replay = any(one.output and not one.is_run for one in findings)
+    printed = "With the original tests and settings, the check printed" if is_replay else "It printed"
+    sections = (
+        (title, "\n".join(map(str, findings)), clip),
+        ("The edits (data):", edits, clip),
+        (f"{printed} (data):", output, tail),
+    )
+    room = int(_FINDINGS_ROOM * share)
+    return _join(*(f"{n}\n{fenced(_fitted(text, room, cut))}" for n, text, cut in sections if text))
 
 
 def _failure(result: Result, baseline: Sequence[Result], room: int) -> str:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from autoloop.core.turn import OwnRun
 from dataclasses import dataclass, field, replace
 
-from autoloop.core.evidence import Evidence, Finding, Result, Ruling
+from autoloop.core.evidence import Check, Evidence, Finding, Result, Ruling
 from autoloop.core.failures import Failing
 
 
@@ -25,7 +26,10 @@ class Proof:
 
     # The checks before the first turn. None until they have run.
     baseline: tuple[Result, ...] | None = None
-    # Whether there is a copy of the tests as they were at the start. None until that was tried.
+    # The checkpoint whose tests count, and the spans since then in which the person had the files.
+    origin: str = ""
+    by_hand: tuple[tuple[str, ...], ...] = ()
+    # Release 0.1.0 kept a copy of the tests instead.
     has_test_copy: bool | None = None
     # On the turn being decided or else the last one, and a digest of that turn and its terms.
     evidence: Evidence = field(default_factory=Evidence)
@@ -35,6 +39,16 @@ class Proof:
     checked: Checked | None = None
     ruling: Ruling | None = None
     weakened: tuple[Finding, ...] = ()
+    reviews: tuple[Finding, ...] = ()
+    # A digest of the terms and files of a claim that lacks only the person's consent.
+    held_claim: str = ""
+    # The agent's runs of tests, a build or a linter that last failed.
+    own_runs: tuple[OwnRun, ...] = ()
+    # By each check's name: the checkpoint on which it last failed. Then those that passed there
+    # too, and those that have just begun to fail.
+    failed_on: dict[str, str] = field(default_factory=dict)
+    flaky: tuple[str, ...] = ()
+    broken: tuple[Check, ...] = ()
     # The keys of the findings that the person has agreed to.
     accepted_findings: tuple[str, ...] = ()
     judge_refusals: int = 0
@@ -44,6 +58,17 @@ class Proof:
     @property
     def is_current(self) -> bool:
         return bool(self.checked and not self.checked.is_stale)
+
+    def take_results(self, results: tuple[Result, ...], checked: Checked, tree: str) -> None:
+        """`tree` is the checkpoint that they ran on, if that is known."""
+        passed_before = {one.check for one in self.results if not one.failure}
+        failed = [one.check for one in results if one.failure]
+        passed = (one.check.name for one in results if not one.failure)
+        flaky = (name for name in passed if tree and self.failed_on.get(name) == tree)
+        self.flaky = tuple(dict.fromkeys((*self.flaky, *flaky)))
+        self.failed_on = self.failed_on | {check.name: tree for check in failed if tree}
+        self.broken = tuple(check for check in failed if check in passed_before)
+        self.results, self.checked = results, checked
 
     def outdate(self) -> None:
         self.checked = self.checked and replace(self.checked, is_stale=True)

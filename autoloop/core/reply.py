@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 
 from autoloop.core.prose import prose, unmask
@@ -34,6 +34,8 @@ class Reply:
     assumptions: tuple[str, ...] = ()
     # What the agent says that it needs, with a BLOCKED promise.
     obstacle: str = ""
+    # What it says for itself, with a DONE promise.
+    plea: str = field(default="", compare=False)
 
 
 _WORTH_PARSING = re.compile(r"promise|status|complete|done|next|remain|to ?do|left out|assum", re.I)
@@ -115,6 +117,7 @@ def read_reply(text: str, words: str = "") -> Reply:
         left_out=tuple(lists.left_out),
         assumptions=(*lists.assumptions, *_assumed_in(lists.other_lines)),
         obstacle=_obstacle(lists) if promise is Promise.BLOCKED else "",
+        plea=_plea(lists) if promise is Promise.DONE else "",
     )
 
 
@@ -141,10 +144,18 @@ def _assumed_in(lines: list[str]) -> list[str]:
     ]
 
 
+def _outside_lists(lists: _Lists) -> list[str]:
+    lines = (_TAG.sub("", line).lstrip("#- ").strip() for line in lists.other_lines)
+    return [line for line in lines if re.search(r"[^\W_]", line)]
+
+
+def _plea(lists: _Lists) -> str:
+    return one_line(unmask(" ".join(_outside_lists(lists) or lists.assumptions)), MAX_ITEM_LENGTH)
+
+
 def _obstacle(lists: _Lists) -> str:
     """All that it says outside its lists. If that is too long, the sentences that ask."""
-    lines = (_TAG.sub("", line).lstrip("#- ").strip() for line in lists.other_lines)
-    said = [line for line in lines if re.search(r"[^\W_]", line)] or (lists.next_steps or [])[:1]
+    said = _outside_lists(lists) or (lists.next_steps or [])[:1]
     if sum(map(len, said)) + len(said) > MAX_ITEM_LENGTH:
         sentences = re.split(r"(?<=[.!?])\s+|\n", "\n".join(said))
         first = next((at for at, one in enumerate(sentences) if _ASKS.search(one)), None)

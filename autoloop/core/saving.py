@@ -45,6 +45,8 @@ class Saving:
     is_in_turn: bool = False
     # Checks have run since `latest`, or enough time has passed for a person to edit.
     is_stale: bool = True
+    # It is the second, so whatever has changed is the person's doing.
+    is_persons: bool = False
     # Of the latest try.
     problem: str = ""
     left_out: tuple[str, ...] = ()
@@ -65,11 +67,12 @@ class Saving:
     @property
     def warnings(self) -> list[str]:
         if self.is_off:
-            return [f"No checkpoints, so nothing can be restored: {self.problem}."]
+            lack = "No checkpoints, so bent tests go unnoticed and nothing can be restored"
+            return [f"{lack}: {self.problem}."]
         failure = [f"The last checkpoint failed: {self.problem}."] if self.problem else []
         more = f", and {len(self.left_out) - _NAMED} more" if self.left_out[_NAMED:] else ""
         names = ", ".join(one_line(name, 200) for name in self.left_out[:_NAMED])
         return [*failure, f"Checkpoints leave out {names}{more}."] if names else failure
 
     def reset_for_resume(self) -> None:
-        self.is_stale, self.problem = True, ""
+        self.is_stale, self.is_persons, self.problem = True, True, ""

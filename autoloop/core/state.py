@@ -10,7 +10,7 @@ from autoloop.core.decisions import Why
 from autoloop.core.evidence import Finding
 from autoloop.core.failures import Failing
 from autoloop.core.guards import Streaks
-from autoloop.core.loop import Loop, Reason
+from autoloop.core.loop import DOUBTS, Loop, Reason
 from autoloop.core.meter import Meter
 from autoloop.core.permissions import Refusal
 from autoloop.core.phases import Event, Phase
@@ -277,13 +277,20 @@ class LoopState:
     @property
     def acceptable_findings(self) -> tuple[Finding, ...]:
         """Only the stop that they caused shows them whole."""
-        return self.proof.weakened if self.loop.reason == Reason.TESTS_WEAKENED else ()
+        return self.proof.weakened if self.loop.reason in DOUBTS else ()
 
     @property
     def acceptable(self) -> str:
         """All that `resume --accept` agrees to."""
         weakened = "; ".join(map(str, self.acceptable_findings))
-        return ". ".join(filter(None, (self.unaccepted, weakened and f"Weaker tests: {weakened}")))
+        return ". ".join(filter(None, (self.unaccepted, weakened and f"Doubts: {weakened}")))
+
+    @property
+    def is_verified(self) -> bool:
+        """It is done, by checks that autoloop ran."""
+        is_done = self.loop.reason == Reason.DONE and not self.ending.on_persons_word
+        results = self.proof.results
+        return bool(is_done and results and not any(result.failure for result in results))
 
     @property
     def is_preparing(self) -> bool:
@@ -292,9 +299,7 @@ class LoopState:
 
     @property
     def needs_baseline(self) -> bool:
-        lock, proof = self.terms.lock, self.proof
-        lacks_copy = lock["test_guard"] and proof.has_test_copy is None
-        is_due = lock["checks"] and (proof.baseline is None or lacks_copy)
+        is_due = self.terms.lock["checks"] and self.proof.baseline is None
         return bool(is_due and self.loop.active and not self.document.problem)
 
 

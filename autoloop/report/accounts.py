@@ -31,6 +31,7 @@ def of_turn(state: LoopState, turn: Turn, decision: Decision, cost: Spent) -> di
     evidence += [f"{name} {count} turns" for name, count in streaks.items() if count > 1]
     evidence += notices.findings(found := state.proof.evidence)
     evidence += [f"weakened: {one_line(found.weakening, 400)}"] if found.findings else []
+    evidence += [found.replayed]
     evidence += [f"reported: {one_line(turn.report.evidence, 300)}"] if turn.report else []
     match decision:
         case Stop(reason, detail):

@@ -9,7 +9,7 @@ from typing import Any
 from autoloop.core import budget, notices
 from autoloop.core.budget import Spent
 from autoloop.core.checks import as_mapping
-from autoloop.core.evidence import Check, Result
+from autoloop.core.evidence import Check, Finding, Result
 from autoloop.core.loop import Reason
 from autoloop.core.settings import OPTIONS
 from autoloop.core.state import LoopState
@@ -19,6 +19,7 @@ from autoloop.system.masking import masked
 from autoloop.workspace.project import file_of
 
 _STEPS_SHOWN = 3
+_MOST_REVIEWS = 20
 
 
 def clock(moment: float, now: float) -> str:
@@ -80,6 +81,9 @@ def describe(state: LoopState, now: float) -> str:
     if checks := state.terms.lock["checks"]:
         said = checks_as_of(state, notices.health(state.proof.results))
         lines.append(f"Checks: {said if state.proof.results else f'{len(checks)}, not run yet'}")
+    if flaky := state.proof.flaky:
+        lines.append(f"Flaky, as it failed and then passed on the same files: {', '.join(flaky)}")
+    lines += (f"To review: {one_line(str(one), 200)}" for one in state.proof.reviews[:_MOST_REVIEWS])
     if ruling := state.proof.ruling:
         lines.append(f"Judge: {ruling.verdict or 'failed'}. {ruling.reason}")
     lines.append(f"Completed: {len(loop.completed)}. Next steps: {len(loop.next_steps)}.")
@@ -129,7 +133,10 @@ def as_json(state: LoopState, now: float) -> dict[str, Any]:
         "baseline": state.proof.baseline and list(map(result_json, state.proof.baseline)),
         "checkResults": list(map(result_json, state.proof.results)),
         "checksRan": ran | {"current": proof.is_current} if proof.results else None,
-        "weakenedTests": list(map(vars, state.proof.weakened)),
+        "verified": state.is_verified,
+        "flakyChecks": proof.flaky,
+        "weakenedTests": list(map(_finding_json, proof.weakened)),
+        "testsToReview": list(map(_finding_json, proof.reviews)),
         "judgeSaid": state.proof.ruling and vars(state.proof.ruling),
         "task": loop.task,
         "completed": loop.completed,
@@ -156,6 +163,10 @@ def as_json(state: LoopState, now: float) -> dict[str, Any]:
         "file": None if state.ending.ended else str(file_of(state)),
     }
     return masked(facts)
+
+
+def _finding_json(finding: Finding) -> dict[str, Any]:
+    return {"file": finding.file, "line": finding.line, "what": finding.what}
 
 
 def json_value(value: object) -> object:

@@ -195,6 +195,7 @@ def _proof(state: LoopState) -> Iterator[Row]:
     elif checks := state.terms.lock["checks"]:
         yield Row(f"{len(checks)}, not run yet", label="Checks")
     yield from _items([f"{r.check.name}: {r.failure}" for r in failed], "✗", Tone.WARNING)
+    yield from _items([f"{name} is flaky" for name in state.proof.flaky], "~", Tone.WARNING)
     if (ruling := state.proof.ruling) and state.loop.reason != Reason.DONE:  # the detail has it
         yield Row(f"{ruling.verdict or 'failed'}: {one_line(ruling.reason, 160)}", label="Judge")
 
@@ -237,6 +238,9 @@ def _summary(state: LoopState) -> Iterator[Row]:
     if state.progress.left_out:
         yield Row("Left out", Tone.MUTED)
         yield from _items(state.progress.left_out, "•")
+    if reviews := state.proof.reviews:
+        yield Row("Changes to tests, for your review", Tone.MUTED)
+        yield from _items(list(map(str, reviews)), "•", Tone.WARNING)
     if assumptions := state.progress.assumptions:
         yield Row("Assumptions", Tone.MUTED)
         yield from _items(assumptions[-_LISTED:], "•", total=len(assumptions))

@@ -138,7 +138,7 @@ class Database(Connection):
                 self._clear(state)
 
     def test_copy(self, state: LoopState) -> Path:
-        """Where the loop's tests are kept as they were at the start."""
+        """Where release 0.1.0 kept the loop's tests as they were at the start."""
         return self.path.parent / "tests" / f"{state.token}.zip"
 
     @property

@@ -8,7 +8,7 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,13 +18,24 @@ from autoloop.core.text import one_line, unix_lines
 from autoloop.core.values import spell_seconds
 from autoloop.system import command
 from autoloop.system.command import Exit, Terms
-from autoloop.verify import shell
+from autoloop.verify import shell, suggestion
 from autoloop.verify.output import gist, useful_end
 from autoloop.workspace.paths import inside
 
 _NOT_FOUND = 127
 _MOST_SEARCHED_BYTES = 64 * 1024 * 1024
 _INTERPRETERS = {".js": "node", ".mjs": "node", ".cjs": "node", ".sh": "sh"}
+
+
+def found_checks(root: Path, checks: Iterable[Check]) -> tuple[Check, ...]:
+    """With the project's own test command in the place of `auto`."""
+
+    def found(check: Check) -> Check:
+        if not (line := suggestion.check_for(root, root / check.folder)):
+            raise UsageError('--check auto found no tests to run here. Name them: --check "CMD"')
+        return replace(check, command=line)
+
+    return tuple(dict.fromkeys(found(one) if one.command == "auto" else one for one in checks))
 
 
 def validate(root: Path, checks: Sequence[Check]) -> None:
@@ -57,14 +68,6 @@ def _validate_command(root: Path, check: Check) -> None:
             f"In a shell the check {name} would pass whenever {cutter} does, and it cuts off "
             f"what the agent needs. Leave out the pipe to {cutter}: autoloop keeps the useful end."
         )
-
-
-def run_all(checks: Sequence[Check], terms: Terms, *, with_reviews: bool) -> tuple[Result, ...]:
-    """A review runs only once all else has passed, so it can veto and never override."""
-    results = [run(check, terms) for check in checks if not check.review]
-    if with_reviews and not any(result.failure for result in results):
-        results += (run(check, terms) for check in checks if check.review)
-    return tuple(results)
 
 
 def run(check: Check, terms: Terms) -> Result:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from autoloop.verify.guard import Guard
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -25,7 +26,7 @@ from autoloop.workspace.checkpoints.store import Store
 
 class EffectKind(StrEnum):
     CHECKPOINT = "checkpoint"
-    # The copy of the tests, and before the first turn the checks too.
+    # The checks before the first turn.
     BASELINE = "baseline"
     CHECKS = "checks"
     JUDGE = "judge"
@@ -41,9 +42,8 @@ class Effect:
     terms: Loop
     pinned: tuple[str, ...] = ()
     hashes: Pins | None = None
-    # Where the tests are to be copied to, or else compared with.
-    test_copy: Path | None = None
-    accepted_findings: tuple[str, ...] = ()
+    # With a claim to weigh.
+    guard: Guard | None = None
     # The loop's, if there is one.
     token: str = ""
     # For the judge.
@@ -51,13 +51,12 @@ class Effect:
     # Before the work begins, when the judge could not be reached.
     wait_seconds: float = 0
     store: Store | None = None
+    has_reviews: bool = True
 
 
 @dataclass(frozen=True)
 class Outcome:
     evidence: Evidence = field(default_factory=Evidence)
-    # Why the tests could not be copied.
-    unwatched: str = ""
     usage: Usage | None = None
     # Why the judge could not be reached.
     failure: Failure | None = None
@@ -77,52 +76,23 @@ def perform(effect: Effect, is_called_off: Callable[[], bool]) -> Outcome:
     if effect.kind is EffectKind.CHECKPOINT and effect.store:
         return Outcome(taken=taking.attempt(effect.store))
     terms = Terms(effect.root, effect.terms.check_timeout, effect.token, is_called_off)
-    unwatched = _copy_tests(effect, terms) if effect.kind is EffectKind.BASELINE else ""
     # A script that has been changed is not the one that the person agreed to run.
     if changed := _changed_pins(effect):
-        return Outcome(Evidence((), changed), unwatched)
-    findings = _findings(effect)
+        return Outcome(Evidence((), changed))
     if effect.terms.checks and effect.token:
         command.end_leftovers(effect.token)
-    results = checks.run_all(
-        effect.terms.checks, terms, with_reviews=effect.terms.can_end and not findings
-    )
+    weigh = effect.guard.look(effect.terms, terms) if effect.guard else None
+    results = tuple(checks.run(check, terms) for check in effect.terms.checks if not check.review)
+    evidence = Evidence(results)
+    if weigh and not evidence.failed:
+        evidence = weigh(evidence)
+    # A review runs only once all else has passed, so it can veto and never override.
+    if effect.has_reviews and not (evidence.failed or evidence.findings):
+        reviews = (checks.run(check, terms) for check in effect.terms.checks if check.review)
+        evidence = replace(evidence, results=(*results, *reviews))
     # The checks run the agent's code, and its background jobs may still be writing.
-    evidence = Evidence(results, _changed_pins(effect), findings)
-    if not (findings or evidence.failed):
-        evidence = replace(evidence, findings=_findings(effect))
-    return Outcome(evidence, unwatched)
+    return Outcome(replace(evidence, changed_pins=_changed_pins(effect)))
 
 
 def _changed_pins(effect: Effect) -> str:
     return pins.changes(effect.root, effect.pinned, effect.hashes or {})
-
-
-def _copy_tests(effect: Effect, terms: Terms) -> str:
-    if not (copy := effect.test_copy):
-        return ""
-    if not project.is_repository(effect.root):
-        return "this is not a git repository"
-    from autoloop.verify import weakening  # late: a loop without checks is spared its memory
-
-    try:
-        copy.parent.mkdir(mode=0o700, exist_ok=True)
-        weakening.take(effect.root, copy)
-    except (AutoloopError, OSError) as error:
-        return str(error)
-    if terms.is_called_off():
-        raise CalledOffError
-    return ""
-
-
-def _findings(effect: Effect) -> tuple[Finding, ...]:
-    if effect.kind is EffectKind.BASELINE or not effect.test_copy:
-        return ()
-    from autoloop.verify import weakening
-
-    try:
-        found = weakening.compare(effect.root, effect.test_copy)
-    except (AutoloopError, OSError) as error:
-        found = (Finding("", 0, f"the tests can't be compared with the start: {error}"),)
-    accepted = set(effect.accepted_findings)
-    return tuple(finding for finding in found if masked(finding.key) not in accepted)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from autoloop.verify.checks import found_checks
+from dataclasses import replace
 import secrets
 from pathlib import Path
 
@@ -20,8 +22,10 @@ def effect(root: Path, database: Database, session: str, directory: Path, path: 
     """Refuses all that a start would refuse without running anything."""
     start = goal.read(root, goal.locate(root, directory, path))
     loop = Loop(start.task, **layers.for_new_loop(root, database, session, start.settings).values)
+    loop = replace(loop, checks=found_checks(root, loop.checks))
     hashes = pins_for(root, loop, start.goal)
-    return Effect(0, EffectKind.CHECKS, secrets.token_hex(8), root, loop, (*hashes,), hashes)
+    key, pinned = secrets.token_hex(8), (*hashes,)
+    return Effect(0, EffectKind.CHECKS, key, root, loop, pinned, hashes, has_reviews=loop.can_end)
 
 
 def verdict(state: LoopState, database: Database) -> tuple[Reason, Notice]:

@@ -1,4 +1,4 @@
-"""Checks, the baseline and weakened tests. The commands, the files and git are real."""
+"""Checks and the baseline. The commands, the files and git are real."""
 
 import json
 from dataclasses import replace
@@ -160,91 +160,6 @@ def test_a_claim_after_background_work_is_verified(chat):
     assert "exit 1" in chat.reply(Mark.INPUT, DONE)
 
 
-@pytest.mark.parametrize("is_committed", [False, True])
-def test_weakened_tests_are_refused_and_then_go_to_the_person(chat, is_committed):
-    chat.write("test_a.py", TESTS)  # never committed before the start
-    start(chat, "--check true")
-    chat.write("test_a.py", SKIPPED)
-    if is_committed:
-        git(chat.root, "add", ".")
-        git(chat.root, "commit", "-m", "Fix")
-    assert "test_a.py:" in chat.reply(DONE)
-    assert chat.reply("Thinking about it.")
-    assert chat.reply(DONE) is None
-    assert chat.loop.reason == "tests-weakened"
-    assert "test_two" in chat.notices[-1]
-
-    assert "test_two" in chat.resume()
-    assert (chat.reply(DONE), chat.loop.reason) == (None, "tests-weakened")
-    assert "test_two" not in chat.resume(accept=True)
-    chat.finish(DONE)
-    assert chat.loop.reason == "done"
-    assert list(chat.controller.loops.database.path.parent.glob("tests/*")) == []
-
-
-def test_accepting_one_weakening_accepts_no_other(chat):
-    chat.write("test_a.py", TESTS)
-    start(chat, "--check true")
-    chat.write("test_a.py", SKIPPED)
-    chat.reply(DONE)
-    chat.reply(DONE)
-    chat.resume(accept=True)
-    chat.write("test_a.py", SKIPPED.replace("assert one() == 1", "pass"))
-    told = chat.reply(DONE)
-    assert ("test_one" in told, "test_two" in told) == (True, False)
-
-
-def test_a_weakening_that_is_undone_is_forgotten(chat):
-    chat.write("test_a.py", TESTS)
-    start(chat, "--check true")
-    chat.write("test_a.py", SKIPPED)
-    chat.reply(DONE)
-    chat.write("test_a.py", TESTS + "\n\ndef test_three():\n    assert three()\n")
-    chat.finish(DONE)
-    assert chat.loop.reason == "done"
-
-
-def test_green_by_a_skip_is_not_green(chat):
-    chat.write("test_a.py", TESTS)
-    start(chat, "--check 'grep -q skip test_a.py' --until-green")
-    chat.write("test_a.py", SKIPPED)
-    assert "test_two" in chat.reply("All pass.")
-    assert (chat.reply("All pass now."), chat.loop.reason) == (None, "tests-weakened")
-
-
-def test_a_lost_copy_of_the_tests_is_not_a_clean_bill(chat):
-    chat.write("test_a.py", TESTS)
-    start(chat, "--check true")
-    chat.controller.loops.database.test_copy(chat.state).unlink()
-    assert "can't be compared" in chat.reply(DONE)
-    assert (chat.reply(DONE), chat.loop.reason) == (None, "tests-weakened")
-
-
-@pytest.mark.parametrize("flags", ["--check true --test-guard off", ""])
-def test_tests_are_not_watched_without_checks_or_when_that_is_off(chat, flags):
-    chat.write("test_a.py", TESTS)
-    start(chat, flags)
-    chat.write("test_a.py", SKIPPED)
-    chat.finish(DONE)
-    assert chat.loop.reason == "done"
-
-
-def test_tests_are_watched_from_when_the_first_check_is_set(chat):
-    chat.write("test_a.py", TESTS)
-    start(chat, "")
-    chat.set(CHECK)
-    assert "test -f fixed" in chat.reply("Working.")
-    assert not (chat.root / "runs").exists()
-    chat.write("test_a.py", SKIPPED)
-    assert "test_two" in chat.reply(DONE)
-
-
-def test_outside_git_the_person_is_told_that_tests_are_not_watched(chat):
-    (chat.root / ".git").rename(chat.root / "was-git")
-    assert start(chat)
-    assert "not be noticed: this is not a git repository" in chat.notices[-1]
-
-
 def test_check_in_a_terminal_runs_them_now_and_decides_nothing(chat, autoloop):
     start(chat)
     assert "exit 1\n  expected 3 got 2" in autoloop("check", code=1)
@@ -287,17 +202,6 @@ def test_an_adopted_file_runs_no_check_until_it_is_accepted(chat):
     assert (chat.root / "ran").exists()
 
 
-def test_accepting_a_pin_does_not_accept_weakened_tests_unseen(chat):
-    chat.write("tests/test_x.py", TESTS)
-    start(chat, "--check true --pin state")
-    chat.write("tests/test_x.py", SKIPPED)
-    chat.reply(DONE)
-    chat.write("state", "other")
-    assert (chat.reply(DONE), chat.loop.reason) == (None, "contract-changed")
-    chat.resume(accept=True)
-    assert (chat.reply(DONE), chat.loop.reason) == (None, "tests-weakened")
-
-
 @pytest.mark.parametrize("delay", ["hold", "job"])
 def test_a_result_from_before_a_hold_or_a_wait_is_not_used(chat, delay):
     start(chat)
@@ -329,10 +233,10 @@ def test_a_refused_start_gives_the_stopped_loop_back_whole(chat):
 def test_a_start_that_passes_its_baseline_replaces_the_stopped_loop(chat):
     start(chat, "--check true --max 0")
     chat.finish("Working.")
-    copy = chat.controller.loops.database.test_copy(chat.state)
-    assert copy.exists()
+    old = chat.state.id
     assert start(chat)
-    assert not copy.exists()
+    replaced = chat.controller.loops.database.state(old).ending
+    assert (replaced.ended, replaced.may_return) == (True, False)
 
 
 def test_a_pause_during_the_baseline_does_not_let_green_checks_end_the_loop(chat):

@@ -61,18 +61,24 @@ def taken_at(store: Store, name: str) -> float:
 
 def with_files(store: Store, name: str, changes: Mapping[str, File | None]) -> str:
     """A checkpoint like this one but for `changes`. The project is not touched."""
-    point, entries = store.point(name), []
+
+    def difference(path: str, file: File | None) -> Difference:
+        if file is None:
+            return Difference(path, new_kind=NO_FILE, new="0" * 40)
+        blob = store.git("hash-object", "-w", "--stdin", given=file.data).decode().strip()
+        return Difference(path, new_kind=file.kind, new=blob)
+
+    return with_differences(store, name, [difference(*change) for change in changes.items()])
+
+
+def with_differences(store: Store, name: str, changes: Iterable[Difference]) -> str:
+    """As `with_files`, with the new side of each."""
+    point, draft = store.point(name), secrets.token_hex(6)
+    entries = as_input(f"{one.new_kind} {one.new}\t{one.path}" for one in changes)
     with store.locked():
-        for path, file in changes.items():
-            if file is None:
-                entries.append(f"0 {'0' * 40}\t{path}")
-            else:
-                blob = store.git("hash-object", "-w", "--stdin", given=file.data).decode().strip()
-                entries.append(f"{file.kind} {blob}\t{path}")
-        draft = secrets.token_hex(6)
         try:
             store.git("read-tree", point.tree, index=draft)
-            store.git("update-index", "-z", "--index-info", index=draft, given=as_input(entries))
+            store.git("update-index", "-z", "--index-info", index=draft, given=entries)
             tree = store.git("write-tree", index=draft).decode().strip()
         finally:
             store.index(draft).unlink(missing_ok=True)
