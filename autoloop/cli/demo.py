@@ -10,11 +10,14 @@ from pathlib import Path
 
 import click
 
+from autoloop.cli import report
 from autoloop.cli.run import watch
 from autoloop.controller import Controller
+from autoloop.controller.loop_store import LoopStore
 from autoloop.core.arguments import Start, unparse
 from autoloop.core.errors import AutoloopError
 from autoloop.core.evidence import Check
+from autoloop.core.state import LoopState
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.launch import LaunchSpec
 from autoloop.store.database import Database
@@ -50,12 +53,21 @@ def demo() -> None:
         database = Database(Path(environment["XDG_STATE_HOME"], "autoloop"))
         spec = LaunchSpec("opencode", program, folder, environment, request, "autoloop demo")
         controller = Controller(root_of(folder), database)
-        code = watch(spec, controller, stderr=False, is_kept=False).exit_code
+        outcome = watch(spec, controller, stderr=False, is_kept=False)
+        failed, summary = _run_tests(folder)
+        click.echo(f"\nAfter: {summary}\nThe project is in {folder}")
+        if outcome.state:
+            click.echo("\nAfter a loop of your own, autoloop report shows this:\n")
+            _show_report(controller.loops, outcome.state)
         database.close()
+    sys.exit(outcome.exit_code or failed)
 
-    failed, summary = _run_tests(folder)
-    click.echo(f"\nAfter: {summary}\nThe project is in {folder}")
-    sys.exit(code or failed)
+
+def _show_report(loops: LoopStore, state: LoopState) -> None:
+    """With no commands, as the demo's record is thrown away and none would work."""
+    facts, _ = report.read(loops, state)
+    needs = [need | {"commands": []} for need in facts["needs"]]
+    report.show(facts | {"needs": needs, "commands": []}, loops, state)
 
 
 def _run_tests(folder: Path) -> tuple[int, str]:

@@ -95,7 +95,7 @@ class RunDisplay(Observer):
         else:
             self._print(drawing.plain(seen, self._respell), "")
         if is_kept:
-            self._print(f"Turn by turn: autoloop history {state.id}", "dim")
+            self._print(f"The full report: autoloop report {state.id}", "dim")
 
     def _respell(self, text: str) -> str:
         return for_terminal(text, self._loops, self._state, in_run=True)

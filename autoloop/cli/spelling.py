@@ -15,7 +15,7 @@ from autoloop.store import config
 from autoloop.system.masking import masked
 
 _ABOUT_A_LOOP = ("resume", "pause", "cancel", "set", "settings", "status", "check")
-_OTHERS = ("history", "diff", "restore", "help", "init", "construct", "--file")
+_OTHERS = ("history", "report", "diff", "restore", "help", "init", "construct", "--file")
 _SLASH = re.compile(
     rf"(?<=: )/auto-loop ({'|'.join((*_ABOUT_A_LOOP, *_OTHERS))})(?![\w-])"
     r'( "note"| --file)?'

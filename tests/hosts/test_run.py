@@ -151,6 +151,7 @@ def test_the_demo_really_fixes_its_project(home):
     assert re.search(r"Iteration 2/25 \(DONE refused.*test_wordstats.py:1\d: .*skipped", output)
     assert "Done at iteration 2/25. The agent promised DONE. 1 check passed." in output
     assert "After: Ran 3 tests: OK" in output
+    assert "**Done.** Verified by checks" in output.partition("# Loop 1: Done")[2]
     assert "autoloop history" not in output  # its record is thrown away
     (module,) = (home.folder / "tmp").glob("autoloop-demo-*/wordstats.py")
     assert "NotImplementedError" not in module.read_text()

@@ -1,0 +1,155 @@
+"""The page's diffs: highlighted, bounded, and without the files that usually hold secrets."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+from pygments.lexer import Lexer
+from pygments.lexers import TextLexer, get_lexer_for_filename
+from pygments.token import Comment, Keyword, Name, Number, String
+from pygments.util import ClassNotFound
+
+from autoloop.core.errors import AutoloopError
+from autoloop.core.text import clip, printable
+from autoloop.report.morning.work import Work
+from autoloop.system.masking import masked
+from autoloop.workspace.checkpoints.comparing import Difference
+from autoloop.workspace.checkpoints.store import Store
+
+MOST_FILES = 60
+_MOST_BYTES = 300_000
+_MOST_LINES = 400
+_LINE_LENGTH = 300
+# For the whole page. Each file's frame counts too.
+_ROOM, _FRAME = 600_000, 200
+_SECRET_FILE = re.compile(
+    r"(?:^|[/\\])(?:\.env(?:rc|[._-][^/]*)?|id_(?:rsa|dsa|ecdsa|ed25519)[^/]*|[._]netrc|kubeconfig"
+    r"|\.(?:npmrc|pypirc|pgpass|htpasswd|git-credentials|dev\.vars)|\.?credentials|auth\.json"
+    r"|\.?(?:credentials|secrets?|service[-_]?account[^/]*|client_secret[^/]*)"
+    r"\.(?:json|ya?ml|toml|ini|txt|properties)|\.(?:ssh|aws|gnupg|kube|docker|secrets)/.*)$"
+    r"|\.(?:env|pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|tfvars|tfstate)(?:\.bak|\.backup|~)?$",
+    re.I,
+)
+_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY")
+_STYLES = ((Comment, "c"), (String, "s"), (Number, "n"), (Keyword, "k"), (Name.Function, "f"))
+_KINDS = {"+": "plus", "-": "minus", " ": "same"}
+SECRET = "The content is left out, since such a file usually holds secrets."
+
+
+@dataclass(frozen=True)
+class Line:
+    kind: str
+    # Each piece of text with its class in the style sheet.
+    pieces: Sequence[tuple[str, str]]
+
+
+@dataclass
+class FileDiff:
+    file: Difference
+    lines: list[Line] = field(default_factory=list)
+    # What is left out, and why.
+    remark: str = ""
+
+
+def holds_secrets(path: str) -> bool:
+    return bool(_SECRET_FILE.search(path))
+
+
+def holds_a_key(text: str) -> bool:
+    return bool(_PRIVATE_KEY.search(text))
+
+
+class Diffs:
+    """Those that are asked for first get the room."""
+
+    def __init__(self, store: Store, work: Work) -> None:
+        self._store, self._room = store, _ROOM
+        files = (one for some in (work.whole or (), *work.by_iteration.values()) for one in some)
+        # By content too, so that a renamed one stays out.
+        self._secret = {name for one in files if holds_secrets(one.path) for name in _blobs(one)}
+
+    def of(self, files: Sequence[Difference]) -> list[FileDiff]:
+        diffs = [FileDiff(file, remark=self._why_not(file)) for file in files[:MOST_FILES]]
+        wanted = [diff for diff in diffs if not diff.remark]
+        try:
+            texts = self._read([name for diff in wanted for name in _blobs(diff.file)])
+        except (AutoloopError, OSError):
+            return [FileDiff(one.file, remark=one.remark or "It can't be read.") for one in diffs]
+        for diff in wanted:
+            self._fill(diff, texts)
+        return diffs
+
+    def _why_not(self, file: Difference) -> str:
+        if holds_secrets(file.path) or self._secret.intersection(_blobs(file)):
+            return SECRET
+        if not file.is_held:
+            return "Checkpoints do not hold this file."
+        if file.old == file.new:
+            return "Only its mode changed."
+        if file.added is None:
+            return "A binary file."
+        return "Left out, to keep this page small." if self._room <= 0 else ""
+
+    def _read(self, names: Sequence[str]) -> dict[str, str]:
+        """Those that are small enough."""
+        if not names:
+            return {}
+        asked = "\n".join(names).encode()
+        sizes = self._store.git("cat-file", "--batch-check=%(objectsize)", given=asked).splitlines()
+        pairs = zip(names, sizes, strict=True)
+        small = [name for name, size in pairs if size.isdigit() and int(size) <= _MOST_BYTES]
+        texts = (masked(data.decode(errors="replace")) for data in self._store.blobs(small))
+        return dict(zip(small, texts, strict=True))
+
+    def _fill(self, diff: FileDiff, texts: dict[str, str]) -> None:
+        file = diff.file
+        old, new = texts.get(file.old, ""), texts.get(file.new, "")
+        if not all(name in texts for name in _blobs(file)):
+            diff.remark = "Too large to show here."
+        elif holds_a_key(old) or holds_a_key(new):
+            diff.remark = SECRET
+        else:
+            diff.remark = self._why_not(file)
+        if diff.remark:
+            return
+        lines = [*difflib.unified_diff(_split(old), _split(new), lineterm="")][2:]
+        shown = [clip(printable(line), _LINE_LENGTH) or " " for line in lines[:_MOST_LINES]]
+        diff.lines = [*_highlighted(shown, _lexer(file.path.rpartition("/")[2]))]
+        self._room -= _FRAME + sum(len(line) + 10 for line in shown)
+        if len(shown) < len(lines):
+            diff.remark = f"{len(lines) - len(shown):,} more lines are left out."
+        elif not lines:
+            diff.remark = "No line differs, apart from line ends or masked secrets."
+
+
+def _blobs(file: Difference) -> list[str]:
+    return [name for name in (file.old, file.new) if name.strip("0")]
+
+
+def _split(text: str) -> list[str]:
+    return text.removesuffix("\n").split("\n") if text else []
+
+
+@cache
+def _lexer(name: str) -> Lexer:
+    try:
+        return get_lexer_for_filename(name, stripnl=False)
+    except ClassNotFound:
+        return TextLexer(stripnl=False)
+
+
+def _highlighted(lines: Sequence[str], lexer: Lexer) -> Iterator[Line]:
+    """A line at a time, since a hunk may start inside a string and mixes two versions."""
+    for line in lines:
+        if line[0] not in _KINDS:
+            yield Line("hunk", [("", line)])
+            continue
+        pieces = [("", line[0])]
+        for token, text in lexer.get_tokens(line[1:]):
+            style = next((name for kind, name in _STYLES if token in kind), "")
+            pieces.append((style, text.rstrip("\n")))
+        yield Line(_KINDS[line[0]], pieces)

@@ -1,0 +1,161 @@
+"""All that a report says, as plain data. It is also what `report --json` prints."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from autoloop.core.loop import Reason
+from autoloop.core.phases import Phase
+from autoloop.core.state import LoopState
+from autoloop.report import status
+from autoloop.report.morning import needs
+from autoloop.report.morning.needs import Spell, command
+from autoloop.report.morning.work import Work
+from autoloop.store.database import Database
+from autoloop.system.masking import masked
+from autoloop.workspace.checkpoints.comparing import Difference
+
+Facts = dict[str, Any]
+
+_MOST_FILES = 500
+
+
+def gather(state: LoopState, database: Database, work: Work, now: float, spell: Spell) -> Facts:
+    """Null is for what is not known, and never stands for zero."""
+    usage, iterations = state.meter.usage, _iterations(state, database, work)
+    facts = {
+        "id": state.id,
+        "project": Path(state.root).name,
+        "task": state.loop.task,
+        "host": state.owner.kind or None,
+        "startedAt": status.iso(state.meter.started_at),
+        "reportedAt": status.iso(now),
+        "needs": needs.of(state, work, spell),
+        "outcome": {
+            "state": status.condition(state),
+            "reason": state.loop.reason or None,
+            "detail": spell(state.ending.detail) or None,
+            "waitingFor": state.waiting.delay and state.waiting.delay.kind,
+            "seconds": round(state.meter.spent(now).max_duration, 1),
+            "tokens": usage.tokens or None,
+            "tokensAreEstimated": bool(usage.estimated),
+            # Some hosts and models have no prices, and report 0.
+            "cost": round(usage.cost, 6) or None,
+            "costIsEstimated": usage.is_cost_estimated,
+            "completed": state.loop.completed,
+            "nextSteps": state.loop.next_steps,
+            "changes": _changes(work.whole),
+            "whyNoChanges": work.problem or None,
+        },
+        "proof": _proof(state),
+        "assumptions": state.progress.assumptions,
+        "iterations": iterations,
+        "commands": _commands(state, work, iterations, spell),
+    }
+    return masked(facts)
+
+
+def _proof(state: LoopState) -> Facts:
+    proof, ran = state.proof, {result.check: result for result in state.proof.results}
+    checks = [
+        {
+            "check": check.name,
+            "passed": not ran[check].failure if check in ran else None,
+            "failure": (ran[check].failure or None) if check in ran else None,
+        }
+        for check in state.terms.lock["checks"]
+    ]
+    if state.loop.reason != Reason.DONE:
+        rests_on = None
+    elif state.ending.on_persons_word:
+        rests_on = "person"
+    elif checks:
+        rests_on = "checks"
+    else:
+        rests_on = "judge" if proof.ruling and proof.ruling.verdict == "done" else "agent"
+    when = proof.checked and {
+        "at": status.iso(proof.checked.at),
+        "iteration": proof.checked.iteration,
+        "current": proof.is_current,
+    }
+    judge = proof.ruling and {"verdict": proof.ruling.verdict, "reason": proof.ruling.reason}
+    return {"restsOn": rests_on, "checks": checks, "checksRan": when, "judge": judge}
+
+
+def _changes(files: Sequence[Difference] | None) -> Facts | None:
+    if files is None:
+        return None
+    return {
+        "count": len(files),
+        "added": sum(file.added or 0 for file in files),
+        "removed": sum(file.removed or 0 for file in files),
+        "files": [
+            {"path": one.path, "status": one.status, "added": one.added, "removed": one.removed}
+            for one in files[:_MOST_FILES]
+        ],
+    }
+
+
+def _iterations(state: LoopState, database: Database, work: Work) -> list[Facts]:
+    """One may have several turns, after a retry, or none, when it was cut off."""
+    turns: dict[int, list[Facts]] = defaultdict(list)
+    ended = {number: span.at for number, span in work.spans.items()}
+    for at, turn in database.decisions(state.id):
+        turns[turn["iteration"]].append(turn)
+        ended[turn["iteration"]] = at
+    return [
+        {
+            "iteration": number,
+            "endedAt": status.iso(ended[number]),
+            **_of_turns(turns[number]),
+            "changes": _changes(work.by_iteration.get(number)),
+        }
+        for number in sorted(ended)
+    ]
+
+
+def _of_turns(turns: Sequence[Facts]) -> Facts:
+    """The turns of release 0.1.0 lack most of these keys."""
+    last = turns[-1] if turns else {}
+    seconds = [turn["seconds"] for turn in turns if "seconds" in turn]
+    return {
+        "turns": len(turns),
+        "rule": last.get("rule"),
+        "promise": last.get("promise"),
+        "evidence": last.get("evidence", []),
+        "replyEnd": last.get("replyEnd", ""),
+        "model": last.get("model") or None,
+        "seconds": round(sum(seconds), 1) if seconds else None,
+        "tokens": sum(turn.get("tokens", 0) for turn in turns) or None,
+        "cost": round(sum(turn.get("cost", 0) for turn in turns), 6) or None,
+        "checks": next((turn["checks"] for turn in reversed(turns) if turn.get("checks")), []),
+        "completed": [*dict.fromkeys(item for one in turns for item in one.get("completed", ()))],
+    }
+
+
+def _commands(
+    state: LoopState, work: Work, iterations: Sequence[Facts], spell: Spell
+) -> list[Facts]:
+    """Only those that will work on this loop."""
+    loop, offered = f"--loop {state.id}", []
+    changing = [number for number, files in work.by_iteration.items() if files]
+    if work.whole:
+        offered.append(("Review all changes", f"diff {loop}"))
+    if changing:
+        last = max(changing)
+        offered.append((f"Review iteration {last}", f"diff {last} {loop}"))
+    if iterations:
+        last = iterations[-1]["iteration"]
+        offered.append((f"Read iteration {last} whole", f"history {state.id} --turn {last}"))
+    offered.append(("List every turn", f"history {state.id}"))
+    if work.whole:
+        if state.loop.active and state.phase is not Phase.STOPPED:
+            offered.append(("Pause, and let the turn end, before you undo", "pause"))
+        if changing and (before := max(changing) - 1) in work.by_iteration:
+            offered.append((f"Go back to after iteration {before}", f"restore {before} {loop}"))
+        offered.append(("Undo the whole loop", f"restore {work.start} {loop}"))
+        offered.append(("Take a restore back", f"restore --undo {loop}"))
+    return [command(label, words, spell) for label, words in offered]

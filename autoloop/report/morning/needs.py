@@ -1,0 +1,150 @@
+"""What needs the person. For another kind, add a function to `_KINDS`: every form draws it."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import subprocess
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from autoloop.core.loop import Reason
+from autoloop.core.state import LoopState
+from autoloop.core.text import counted
+from autoloop.report import status
+from autoloop.report.morning.work import Work
+from autoloop.system.masking import masked
+
+# Turns the slash commands in a text into the terminal's.
+Spell = Callable[[str], str]
+
+_MOST_RESTORED = 20
+_LONGEST_COMMAND = 2000
+
+
+@dataclass(frozen=True)
+class Need:
+    kind: str
+    title: str
+    detail: str = ""
+    items: Sequence[str] = ()
+    # The items are paths, which are shown letter for letter.
+    are_paths: bool = False
+    # What each does, and its words after `/auto-loop`.
+    commands: Sequence[tuple[str, str]] = ()
+
+
+def of(state: LoopState, work: Work, spell: Spell) -> list[dict[str, Any]]:
+    return [
+        {
+            "kind": need.kind,
+            "title": need.title,
+            "detail": spell(need.detail) or None,
+            "items": need.items,
+            "itemsArePaths": need.are_paths,
+            "commands": [command(label, words, spell) for label, words in need.commands],
+        }
+        for kind in _KINDS
+        if (need := kind(state, work))
+    ]
+
+
+def command(label: str, words: str, spell: Spell) -> dict[str, Any]:
+    # Paths are kept from `spell`, which would take a slash command in a name for one.
+    words, dashes, paths = words.partition(" -- ")
+    spelt = spell(f": /auto-loop {words}").removeprefix(": ")
+    return {"label": label, "command": f"{spelt}{dashes}{paths}"}
+
+
+def _stop(state: LoopState, _: Work) -> Need | None:
+    reason, detail, delay = state.loop.reason, state.ending.detail, state.waiting.delay
+    if state.ending.ended:
+        is_failure = reason in (Reason.BLOCKED, Reason.REFUSED, Reason.SESSION_DELETED)
+        return Need("stopped", f"It ended unfinished ({reason})", detail) if is_failure else None
+    if problem := state.document.problem:
+        return Need("held", "It is on hold until its state file is mended", problem)
+    if state.loop.active:
+        if delay and state.waiting.is_for("permission", "question"):
+            return Need("waiting", f"It waits for you in its session ({delay.kind})", delay.detail)
+        return None
+    commands = [("Go on", "resume")]
+    if state.acceptable:
+        # Both are offered with what is to be accepted.
+        commands = []
+    elif reason == Reason.BLOCKED:
+        commands = [("Go on, with your answer as the note", 'resume "note"')]
+    elif reason == Reason.JUDGE_DISAGREES:
+        commands.append(("If it is done", "cancel --as done"))
+    elif reason == Reason.NO_PRICES:
+        commands.insert(0, ("Count tokens instead", "set --cost off --tokens 5m"))
+    return Need("stopped", status.headline(state), detail, commands=commands)
+
+
+def _to_accept(state: LoopState, _: Work) -> Need | None:
+    if state.ending.ended or not state.acceptable:
+        return None
+    items = [*filter(None, [state.unaccepted]), *map(str, state.acceptable_findings)]
+    commands = [("If you agree", "resume --accept")]
+    if not state.unaccepted:
+        commands.append(("If not, send the agent back", "resume"))
+    return Need("accept", "Changes for you to accept or undo", items=items, commands=commands)
+
+
+def _failing_checks(state: LoopState, _: Work) -> Need | None:
+    proof, checks = state.proof, state.terms.lock["checks"]
+    failed = [one for one in proof.results if one.failure and one.check in checks]
+    if not failed:
+        return None
+    title = f"{counted(len(failed), 'check')} failed"
+    detail = "" if proof.is_current else "Files may have changed since the checks last ran."
+    items = [": ".join(filter(None, (one.check.name, one.failure, one.gist))) for one in failed]
+    commands = [] if state.ending.ended else [("Run the checks now", "check")]
+    return Need("checks", title, detail, items, commands=commands)
+
+
+def _deleted(state: LoopState, work: Work) -> Need | None:
+    if work.whole is not None:
+        paths = [file.path for file in work.whole if file.status == "deleted"]
+    else:
+        paths = [*state.ending.changes.deleted] if state.ending.changes else []
+    # Those that the person has brought back since need nothing more.
+    if not (paths := [path for path in paths if not os.path.lexists(Path(state.root, path))]):
+        return None
+    title = f"Deleted: {counted(len(paths), 'file')} that existed at the start"
+    commands = []
+    if work.whole and (typed := _as_typed(state, paths)):
+        label = "Restore" if len(typed) == len(paths) else f"Restore {len(typed)} of them"
+        label += ", once the loop is paused" if state.loop.active else ""
+        commands = [(label, f"restore {work.start} --loop {state.id} -- {' '.join(typed)}")]
+    return Need("deleted", title, items=paths, are_paths=True, commands=commands)
+
+
+def _as_typed(state: LoopState, paths: Sequence[str]) -> list[str]:
+    """From the current folder, as `restore` reads them. Not those that can't be printed."""
+    folder = Path.cwd().resolve()
+    folder = folder if folder.is_relative_to(state.root) else Path(state.root)
+    typed: list[str] = []
+    for path in paths[:_MOST_RESTORED]:
+        name = os.path.relpath(Path(state.root, path), folder)
+        word = subprocess.list2cmdline([name]) if os.name == "nt" else shlex.quote(name)
+        # No quoting keeps these from both of Windows' shells.
+        is_unsafe = os.name == "nt" and not set(name).isdisjoint("&^%!$`;(){}',@#")
+        fits = sum(map(len, typed)) + len(word) <= _LONGEST_COMMAND
+        if name.isprintable() and masked(name) == name and fits and not is_unsafe:
+            typed.append(word)
+    return typed
+
+
+def _left_out(state: LoopState, _: Work) -> Need | None:
+    steps = state.progress.left_out
+    return Need("left-out", f"{counted(len(steps), 'step')} left out", "", steps) if steps else None
+
+
+def _checkpoints(state: LoopState, _: Work) -> Need | None:
+    warnings = state.saving.warnings
+    return Need("checkpoints", "Not all can be restored", items=warnings) if warnings else None
+
+
+_KINDS = (_stop, _to_accept, _failing_checks, _deleted, _left_out, _checkpoints)

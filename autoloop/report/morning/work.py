@@ -1,0 +1,60 @@
+"""What a loop changed, in all and in each iteration, as far as its checkpoints still tell."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from autoloop.core.errors import AutoloopError
+from autoloop.core.saving import Span
+from autoloop.core.state import LoopState
+from autoloop.report import changes
+from autoloop.store.database import Database
+from autoloop.workspace.checkpoints import comparing
+from autoloop.workspace.checkpoints.comparing import Difference
+from autoloop.workspace.checkpoints.store import Store
+
+
+@dataclass(frozen=True)
+class Work:
+    spans: dict[int, Span] = field(default_factory=dict)
+    by_iteration: dict[int, list[Difference]] = field(default_factory=dict)
+    # None if it is not known, and `problem` then says why.
+    whole: list[Difference] | None = None
+    problem: str = ""
+    # What `restore` calls the first checkpoint.
+    start: str = "start"
+
+
+def of(state: LoopState, database: Database) -> Work:
+    saving, store = state.saving, database.store(state)
+    if not saving.start:
+        why = saving.problem or "it has not begun, or it ran before there were any"
+        return Work(problem=f"This loop has no checkpoints: {why}.")
+    spans = changes.by_iteration(database.spans(state.id))
+    pairs: dict[int | None, tuple[str, str]] = {None: (saving.start, saving.worked)}
+    pairs |= {number: (span.before, span.after) for number, span in spans.items()}
+    try:
+        # A loop that went on after a pruning has only the later ones.
+        names = {name for pair in pairs.values() for name in pair}
+        kept = {name for name in names if _is_kept(store, name)}
+        pairs = {key: pair for key, pair in pairs.items() if kept.issuperset(pair)}
+        lists = comparing.between_each(store, [*pairs.values()], with_lines=True)
+    except (AutoloopError, OSError) as error:
+        return Work(spans, problem=f"Its checkpoints can't be read: {error}")
+    found = dict(zip(pairs, lists, strict=True))
+    return Work(
+        spans,
+        {number: files for number, files in found.items() if number is not None},
+        found.get(None),
+        "" if None in found else "Its checkpoints have been pruned, or deleted.",
+        # A loop of release 0.1.0 took its first when it was resumed.
+        "start" if min(spans, default=state.loop.iteration) == 0 else saving.start,
+    )
+
+
+def _is_kept(store: Store, name: str) -> bool:
+    try:
+        store.point(name)
+    except AutoloopError:
+        return False
+    return True
