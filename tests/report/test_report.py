@@ -70,7 +70,7 @@ def test_no_text_becomes_markup(parts):
     ("flags", "words"), [("", "On the agent's word only"), ("--check true", "are current")]
 )
 def test_a_done_says_what_it_rests_on_and_no_cost_that_is_unknown(chat, autoloop, flags, words):
-    chat.start(f"Fix it {flags}")
+    chat.start(f"{flags} Fix it")
     assert "still going" in autoloop("report")
     chat.finish(DONE)
     text = autoloop("report")
@@ -80,7 +80,7 @@ def test_a_done_says_what_it_rests_on_and_no_cost_that_is_unknown(chat, autoloop
 
 def test_what_is_to_be_accepted_comes_with_its_command(chat, autoloop):
     chat.write("golden", "1")
-    chat.start("Fix it --pin golden")
+    chat.start("--pin golden Fix it")
     chat.write("golden", "2")
     chat.finish(DONE)
     assert "autoloop run --resume --accept" in autoloop("report")

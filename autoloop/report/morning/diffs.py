@@ -10,7 +10,7 @@ from functools import cache
 
 from pygments.lexer import Lexer
 from pygments.lexers import TextLexer, get_lexer_for_filename
-from pygments.token import Comment, Keyword, Name, Number, String
+from pygments.token import Comment, Keyword, Name, Number, String, is_token_subtype
 from pygments.util import ClassNotFound
 
 from autoloop.core.errors import AutoloopError
@@ -137,9 +137,10 @@ def _split(text: str) -> list[str]:
 @cache
 def _lexer(name: str) -> Lexer:
     try:
-        return get_lexer_for_filename(name, stripnl=False)
+        lexer: Lexer = get_lexer_for_filename(name, stripnl=False)
     except ClassNotFound:
-        return TextLexer(stripnl=False)
+        lexer = TextLexer(stripnl=False)
+    return lexer
 
 
 def _highlighted(lines: Sequence[str], lexer: Lexer) -> Iterator[Line]:
@@ -150,6 +151,6 @@ def _highlighted(lines: Sequence[str], lexer: Lexer) -> Iterator[Line]:
             continue
         pieces = [("", line[0])]
         for token, text in lexer.get_tokens(line[1:]):
-            style = next((name for kind, name in _STYLES if token in kind), "")
+            style = next((name for kind, name in _STYLES if is_token_subtype(token, kind)), "")
             pieces.append((style, text.rstrip("\n")))
         yield Line(_KINDS[line[0]], pieces)

@@ -74,7 +74,7 @@ def _stop(state: LoopState, _: Work) -> Need | None:
         # Both are offered with what is to be accepted.
         commands = []
     elif reason == Reason.BLOCKED:
-        commands = [("Go on, with your answer as the note", 'resume "note"')]
+        commands = [("Go on, with your answer", 'resume "note"')]
     elif reason == Reason.JUDGE_DISAGREES:
         commands.append(("If it is done", "cancel --as done"))
     elif reason == Reason.NO_PRICES:

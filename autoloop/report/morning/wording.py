@@ -10,8 +10,8 @@ from autoloop.report.morning.facts import Facts
 
 _RESTS_ON = {
     "checks": "Verified by checks that autoloop ran itself.",
-    "judge": "The judge, a model, agreed. No check was run.",
-    "agent": "On the agent's word only. No check was run, and no judge was asked.",
+    "judge": "The judge, a model, agreed. autoloop ran no check.",
+    "agent": "On the agent's word only: autoloop ran no check and asked no judge.",
     "person": "On your word: you closed it as done.",
     None: "Nothing shows yet that the task is done.",
 }
