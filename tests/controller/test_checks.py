@@ -12,8 +12,6 @@ from autoloop.report import status
 from tests.support import DONE, git
 
 CHECK = '--check "echo ran >> runs; cat state; test -f fixed"'
-TESTS = "def test_one():\n    assert one() == 1\n\n\ndef test_two():\n    assert two() == 2\n"
-SKIPPED = "import pytest\n" + TESTS.replace("def test_two", "@pytest.mark.skip\ndef test_two")
 
 
 def start(chat, flags=CHECK):

@@ -1,3 +1,5 @@
+from autoloop.verify.effects import Effect, EffectKind, perform
+from autoloop.core.loop import Loop
 import hashlib
 import os
 import secrets
@@ -133,7 +135,8 @@ def test_file_checks(run, tmp_path, tmp_path_factory):
 @pytest.mark.parametrize(("first", "outcomes"), [("false", ["exit 1"]), ("true", ["", "exit 4"])])
 def test_a_review_runs_last_and_only_if_all_else_passes(tmp_path, first, outcomes):
     listed = [Check("exit 4", review=True), Check(first)]
-    results = checks.run_all(listed, Terms(tmp_path, 60), with_reviews=True)
+    effect = Effect(0, EffectKind.CHECKS, "", tmp_path, Loop("", checks=tuple(listed)))
+    results = perform(effect, lambda: False).evidence.results
     assert [result.failure for result in results] == outcomes
 
 

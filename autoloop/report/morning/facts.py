@@ -72,8 +72,8 @@ def _proof(state: LoopState) -> Facts:
         rests_on = None
     elif state.ending.on_persons_word:
         rests_on = "person"
-    elif checks:
-        rests_on = "checks"
+    elif state.is_verified:
+        rests_on = "accepted" if proof.accepted_findings else "checks"
     else:
         rests_on = "judge" if proof.ruling and proof.ruling.verdict == "done" else "agent"
     when = proof.checked and {

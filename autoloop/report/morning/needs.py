@@ -137,6 +137,18 @@ def _as_typed(state: LoopState, paths: Sequence[str]) -> list[str]:
     return typed
 
 
+def _to_review(state: LoopState, _: Work) -> Need | None:
+    if not (reviews := state.proof.reviews) or state.acceptable_findings:
+        return None
+    title = f"{counted(len(reviews), 'change')} to tests, for your review"
+    return Need("review", title, items=list(map(str, reviews)))
+
+
+def _flaky(state: LoopState, _: Work) -> Need | None:
+    detail = "Each failed, and then passed on the same files."
+    return Need("flaky", "Flaky checks", detail, state.proof.flaky) if state.proof.flaky else None
+
+
 def _left_out(state: LoopState, _: Work) -> Need | None:
     steps = state.progress.left_out
     return Need("left-out", f"{counted(len(steps), 'step')} left out", "", steps) if steps else None
@@ -147,4 +159,4 @@ def _checkpoints(state: LoopState, _: Work) -> Need | None:
     return Need("checkpoints", "Not all can be restored", items=warnings) if warnings else None
 
 
-_KINDS = (_stop, _to_accept, _failing_checks, _deleted, _left_out, _checkpoints)
+_KINDS = (_stop, _to_accept, _failing_checks, _to_review, _flaky, _deleted, _left_out, _checkpoints)

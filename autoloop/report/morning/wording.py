@@ -10,6 +10,7 @@ from autoloop.report.morning.facts import Facts
 
 _RESTS_ON = {
     "checks": "Verified by checks that autoloop ran itself.",
+    "accepted": "Checks that autoloop ran pass, with changes to tests that you accepted.",
     "judge": "The judge, a model, agreed. autoloop ran no check.",
     "agent": "On the agent's word only: autoloop ran no check and asked no judge.",
     "person": "On your word: you closed it as done.",
