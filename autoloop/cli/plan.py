@@ -1,0 +1,58 @@
+"""The terminal command `plan`, which shows what would run and runs nothing."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+import click
+
+from autoloop.core.plan import Plan
+from autoloop.core.text import counted, printable
+from autoloop.store import plan_file
+from autoloop.workspace import project
+
+
+@click.command()
+@click.argument("file")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def plan(file: str, as_json: bool) -> None:
+    """Show the tasks of a plan FILE in the order in which they would run. Runs nothing."""
+    # Only looking, so a plan outside the project will do.
+    path, root = Path(file).resolve(), project.root_of(Path.cwd())
+    root = root if path.is_relative_to(root) else path.parent
+    _, found = plan_file.load(root, path.relative_to(root).as_posix())
+    click.echo(json.dumps(_as_json(found), indent=2) if as_json else printable(_described(found)))
+
+
+def _as_json(found: Plan) -> dict[str, object]:
+    ready = {task.key for task in found.ready()}
+    tasks = [
+        {
+            "id": task.id,
+            "title": task.title,
+            "done": task.done,
+            "dependsOn": task.depends_on,
+            "ready": task.key in ready,
+            "phase": task.phase,
+            "line": task.line,
+        }
+        for task in found.tasks
+    ]
+    return {"kind": found.kind, "title": found.title, "tasks": tasks, "remarks": found.remarks}
+
+
+def _described(found: Plan) -> str:
+    left = sum(not task.done for task in found.tasks)
+    summary = f"{counted(len(found.tasks), 'task')}, {left} open ({found.kind})"
+    lines = [f"{found.title}: {summary}" if found.title else summary]
+    width, phase = max(len(task.id) for task in found.tasks), None
+    for task in found.tasks:
+        if task.phase != phase:
+            phase, note = task.phase, "  (later phases wait for it)" if task.blocks else ""
+            lines += ["", phase + note] if phase else [""]
+        after = f"  (after {', '.join(task.depends_on)})" if task.depends_on else ""
+        lines.append(f"  [{'x' if task.done else ' '}] {task.id:{width}}  {task.title}{after}")
+    first = found.next()
+    lines += ["", *found.remarks, f"Next: {first.id}" if first else "Nothing is left to run."]
+    return "\n".join(lines)

@@ -1,0 +1,68 @@
+"""A plan and its tasks, and which task may run.
+
+A task waits for those that it names. It also waits for each earlier phase that blocks: spec-kit's
+Setup and Foundational phases, and any other of its phases whose heading says so. No other heading
+holds anything up, since a person's "Bugs" says nothing about their "Docs".
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Task:
+    # The plan's own, such as T012, or else its position.
+    id: str
+    # Its own id, or else a digest of its title. Adding and moving other tasks leaves it as it is.
+    key: str
+    title: str
+    # With all its details, as the agent is to see it.
+    text: str
+    done: bool
+    depends_on: tuple[str, ...]
+    phase: str
+    line: int
+    # How many blocking phases come before its own, and whether its own is one.
+    stage: int = 0
+    blocks: bool = False
+
+
+@dataclass(frozen=True)
+class Plan:
+    kind: str
+    title: str
+    # All that belongs to no task.
+    prose: str
+    # In the order in which they would run.
+    tasks: tuple[Task, ...]
+    # What a person might expect to run and will not, each as a sentence.
+    remarks: tuple[str, ...] = ()
+
+    def task(self, key: str) -> Task | None:
+        return next((task for task in self.tasks if task.key == key), None)
+
+    def ready(self) -> Iterator[Task]:
+        """The open tasks that nothing holds up."""
+        undone = {task.id: task for task in self.tasks if not task.done}
+        stage = min((task.stage for task in undone.values() if task.blocks), default=None)
+        for task in undone.values():
+            if (stage is None or task.stage <= stage) and undone.keys().isdisjoint(task.depends_on):
+                yield task
+
+    def next(self, skipping: Collection[str] = ()) -> Task | None:
+        skipped = set(skipping)
+        return next((task for task in self.ready() if task.key not in skipped), None)
+
+    def waiting_for(self, task: Task, skipping: Collection[str]) -> tuple[Task, ...]:
+        """The skipped tasks that hold it up, directly or not."""
+        needed, stage, skipped, found = set(task.depends_on), task.stage, set(skipping), []
+        # Whatever a task needs comes before it, so one pass from the end finds all.
+        for other in reversed(self.tasks):
+            if not other.done and (other.id in needed or (other.blocks and other.stage < stage)):
+                needed.update(other.depends_on)
+                stage = max(stage, other.stage)
+                if other.key in skipped:
+                    found.append(other)
+        return tuple(reversed(found))
