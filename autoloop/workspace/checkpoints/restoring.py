@@ -36,19 +36,28 @@ def restore(store: Store, name: str, paths: Sequence[str] = (), note: Any = None
     """With `paths`, only those files and folders. Raises before any change if one is unknown."""
     with store.locked():
         _refuse_unknown(store, name, paths)
-        work = _Restoring(store, name, paths)
-        done = store.read("restores", [])
-        entry = {"before": work.before, "paths": [one.path for one in work.plan], "note": note}
-        # A restore that was cut off and this one are taken back together.
-        if done and done[-1].get("is_open"):
-            cut_off = done.pop()
-            entry = cut_off | {"paths": sorted({*entry["paths"], *cut_off["paths"]})}
-        if not (entry["paths"] or note):
-            return work.carry_out(spares_ignored=True)
-        store.write("restores", json.dumps([*done, entry | {"is_open": True}]).encode())
-        restored = work.carry_out(spares_ignored=True)
-        store.write("restores", json.dumps([*done, entry | {"is_open": False}]).encode())
-        return restored
+        return _undoably(store, _Restoring(store, name, paths), note)
+
+
+def put_locked(store: Store, name: str, files: Sequence[str], *, can_undo: bool) -> Restored:
+    """Restores exactly these files, for a caller that holds the lock."""
+    work = _Restoring(store, name, files or ["\0"], is_exact=True)
+    return _undoably(store, work, None) if can_undo else work.carry_out(spares_ignored=True)
+
+
+def _undoably(store: Store, work: _Restoring, note: Any) -> Restored:
+    done = store.read("restores", [])
+    entry = {"before": work.before, "paths": [one.path for one in work.plan], "note": note}
+    # A restore that was cut off and this one are taken back together.
+    if done and done[-1].get("is_open"):
+        cut_off = done.pop()
+        entry = cut_off | {"paths": sorted({*entry["paths"], *cut_off["paths"]})}
+    if not (entry["paths"] or note):
+        return work.carry_out(spares_ignored=True)
+    store.write("restores", json.dumps([*done, entry | {"is_open": True}]).encode())
+    restored = work.carry_out(spares_ignored=True)
+    store.write("restores", json.dumps([*done, entry | {"is_open": False}]).encode())
+    return restored
 
 
 def undo(store: Store) -> Restored:

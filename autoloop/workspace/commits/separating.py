@@ -1,0 +1,90 @@
+"""Tells the agent's work in one file from the person's, for the commit and for the index."""
+
+from __future__ import annotations
+
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+
+from autoloop.workspace.commits.merging import ConflictError, Objects, Step, Version
+
+
+@dataclass(frozen=True)
+class File:
+    """All as the project's repository would hold it."""
+
+    objects: Objects
+    # The agent's changes, in the order in which it made them.
+    steps: list[Step]
+    backwards: bool
+    # In HEAD when the task began, in HEAD now, and in the index.
+    first: Version
+    head: Version
+    staged: Version
+    # Whether that was staged after the task began.
+    is_staged_late: bool
+
+    @property
+    def goal(self) -> Version:
+        """With the person's work in it."""
+        return self.steps[0][0] if self.backwards else self.steps[-1][1]
+
+    def for_commit(self, on_disk: Version) -> Version:
+        """Raises ConflictError."""
+        if self.head == self.first:
+            return self.head if self.backwards else self._applied(self.head)
+        if self.head == self.goal:
+            return self.head
+        # Commits were made meanwhile, and may hold any draft of the agent's.
+        with suppress(ConflictError):
+            if self._undoes_nothing(replayed := self._replayed(), on_disk):
+                return replayed
+        return self._applied(self.head)
+
+    def for_index(self, committed: Version) -> Version:
+        """Raises ConflictError."""
+        if self.staged in (self.head, committed):
+            return committed
+        is_agents = self.is_staged_late or self.staged == self.steps[-1][1]
+        if is_agents and self.goal == committed:
+            return committed
+        if not (is_agents and self.backwards):
+            with suppress(ConflictError):
+                return self.objects.merged(self.head, self.staged, committed)
+        try:
+            return self._applied(self.staged)
+        except ConflictError:
+            if is_agents:  # a draft of the agent's, which took the person's lines along
+                return self.goal
+            raise
+
+    def _applied(self, onto: Version) -> Version:
+        back = ((new, old) for old, new in reversed(self.steps))
+        return self.objects.applied(onto, back if self.backwards else self.steps)
+
+    def _replayed(self) -> Version:
+        """From the task's beginning, with those of the person's changes that are committed."""
+        result = last = self.first
+        for old, new in self.steps:
+            if self._is_committed(last, old):
+                result = self.objects.merged(last, result, old)
+            if not self.backwards:
+                result = self.objects.merged(old, result, new)
+            last = new
+        return result
+
+    def _is_committed(self, old: Version, new: Version) -> bool:
+        try:
+            return self.objects.merged(old, self.head, new) == self.head
+        except ConflictError:
+            return False
+
+    def _undoes_nothing(self, result: Version, on_disk: Version) -> bool:
+        """A line on which HEAD and the work tree agree is someone's committed work."""
+        lines = self.objects.lines
+        ours, head, there = lines(result), lines(self.head), lines(on_disk)
+        dropped, revived = (head & there) - ours, ours - (head | there)
+        if self.backwards:
+            dropped -= sum((lines(new) - lines(old) for old, new in self.steps), Counter())
+            revived -= sum((lines(old) - lines(new) for old, new in self.steps), Counter())
+        return not (dropped or revived)

@@ -1,0 +1,137 @@
+"""Setting work aside and bringing it back, and both that and commits with kills."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from autoloop.workspace.checkpoints.carrying import carry
+from autoloop.workspace.checkpoints.restoring import undo
+from tests.workspace.conftest import contents
+from tests.workspace.working import PLAN, Desk, text
+
+# Dies without a word at the nth thing that it does to a file or a process.
+KILLED = """
+import json, os, sys
+from pathlib import Path
+from autoloop.system.command import Terms
+from autoloop.workspace import commits
+from autoloop.workspace.checkpoints import carrying, store
+folder, root, spans, left, action = json.loads(sys.argv[1])
+def count(event, _):
+    global left
+    left -= event == "open" or event.startswith(("os.", "subprocess."))
+    if left < 0:
+        os._exit(9)
+sys.addaudithook(count)
+mine = store.Store(Path(folder), Path(root))
+if action == "commit":
+    edits = {"plan.md": lambda data: data.replace(b"[ ] one", b"[x] one")}
+    commits.commit(mine, spans, "One", "loop 1", edits, Terms(mine.root, 20, "loop"))
+else:
+    carrying.carry(mine, spans, backwards=action == "out", sparing=())
+"""
+SEEDS = range(int(os.environ.get("SEEDS", "4")))
+
+
+@pytest.fixture
+def desk(store):
+    return Desk(store)
+
+
+def start(desk, steps, action):
+    given = json.dumps([str(desk.store.folder), str(desk.root), desk.spans, steps, action])
+    return subprocess.Popen([sys.executable, "-c", KILLED, given])
+
+
+def kill(desk, steps, action):
+    assert start(desk, steps, action).wait() in (0, 9)
+
+
+def work_in_turns(desk):
+    desk.write({"a": text(l0="mine")})
+    desk.git("add a")
+    desk.agent({"a": text(l0="mine", l8="draft"), "d/n": "new", "b": None})
+    desk.write({"a": text(l0="mine", l4="later", l8="draft")})
+    desk.agent({"a": text(l0="mine", l4="later", l8="agent"), "b/c": "new"})
+
+
+def test_work_is_taken_out_brought_back_and_undone(desk):
+    work_in_turns(desk)
+    desk.agent({"plan.md": "notes"})
+    whole = contents(desk.root)
+    out = carry(desk.store, desk.spans, backwards=True, sparing=["plan.md"])
+    assert (out.changed, out.conflicts) == (("a", "b", "b/c", "d/n"), ())
+    assert (desk.root / "a").read_text() == text(l0="mine", l4="later")
+    assert desk.status() == ["MM a", " M plan.md"]
+    assert carry(desk.store, desk.spans, backwards=True, sparing=["plan.md"]) == out
+    aside = contents(desk.root)
+    carry(desk.store, desk.spans, backwards=False, sparing=["plan.md"])
+    assert contents(desk.root) == whole
+    undo(desk.store)
+    assert contents(desk.root) == aside
+
+
+def test_a_file_that_conflicts_is_left_and_named(desk):
+    desk.agent({"a": text(l3="agent"), "b": "agent", "d/n": "new", "e": "new", "f": "new"})
+    carry(desk.store, desk.spans, backwards=True, sparing=())
+    desk.write({"a": text(l3="mine"), "d": "mine", "e/x": "mine", "f": "mine", ".gitignore": "f"})
+    before = contents(desk.root)
+    back = carry(desk.store, desk.spans, backwards=False, sparing=())
+    assert (back.changed, back.conflicts) == (("b",), ("a", "d/n", "e", "f"))
+    assert contents(desk.root) | {"b": None} == before | {"b": None}
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_killed_carry_is_finished_by_the_next(desk, seed):
+    dice = random.Random(seed)
+    work_in_turns(desk)
+    whole = contents(desk.root)
+    kill(desk, dice.randrange(50, 190), "out")
+    assert carry(desk.store, desk.spans, backwards=True, sparing=()).conflicts == ()
+    assert (desk.root / "a").read_text() == text(l0="mine", l4="later")
+    assert desk.status() == ["MM a"]
+    aside = contents(desk.root)
+    kill(desk, dice.randrange(50, 190), "in")
+    assert carry(desk.store, desk.spans, backwards=False, sparing=()).conflicts == ()
+    assert contents(desk.root) == whole
+    undo(desk.store)
+    assert contents(desk.root) == aside
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_killed_commit_is_made_once_and_leaves_no_lock(desk, seed):
+    dice = random.Random(seed)
+    work_in_turns(desk)
+    whole = contents(desk.root)
+    for steps in (dice.randrange(120, 220), dice.randrange(60)):
+        kill(desk, steps, "commit")
+    assert desk.commit(PLAN).outcome == "made"
+    assert desk.git("log --format=%s").split() == ["One", "Work"]
+    assert (desk.shown("HEAD:a"), desk.shown(":a")) == (
+        text(l8="agent"),
+        text(l0="mine", l8="agent"),
+    )
+    assert (desk.status(), contents(desk.root)) == (["MM a", " M plan.md"], whole)
+    assert [*desk.root.glob(".git/*.lock"), *desk.root.glob(".git/autoloop*")] == []
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs sh")
+def test_a_commit_that_outlives_its_process_is_ended_before_the_next(desk):
+    desk.agent({"a": "agent"})
+    desk.hook(
+        "pre-commit", "test -e .git/ran && exit; echo $PPID >.git/x; mv .git/x .git/ran; sleep 9"
+    )
+    with start(desk, 10**6, "commit") as first:
+        while first.poll() is None and not (desk.root / ".git/ran").exists():
+            time.sleep(0.01)
+        orphan = psutil.Process(int((desk.root / ".git/ran").read_text()))
+        first.kill()
+        assert desk.commit().files == ("a",)
+    assert not orphan.is_running() or orphan.status() == psutil.STATUS_ZOMBIE
+    assert desk.git("log --format=%s").split() == ["One", "Work"]
