@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from autoloop.core.loop import PLAN_TASK, Reason
 import shutil
 import subprocess
 import sys
@@ -26,8 +27,9 @@ from autoloop.workspace.project import root_of
 
 
 @click.command()
-def demo() -> None:
-    """Watch a loop finish a sample project, with no account or key."""
+@click.argument("kind", type=click.Choice(["plan"]), required=False)
+def demo(kind: str | None) -> None:
+    """Watch a loop finish a sample project, or work through a plan. It needs no account or key."""
     from autoloop.demo import sample, sandbox
     from autoloop.demo.model import ScriptedModel
 
@@ -42,9 +44,14 @@ def demo() -> None:
     git.run(folder, "init", "-q")
     click.echo(f"Before: {_run_tests(folder)[1]}\n")
 
-    steps = sample.script(folder)
-    check = Check(f"{Path(sys.executable).stem} -B -m unittest")
-    request = unparse(Start(sample.TASK, {"checks": (check,)}))
+    unittest = f"{Path(sys.executable).stem} -B -m unittest"
+    steps, start = sample.script(folder), Start(sample.TASK, {"checks": (Check(unittest),)})
+    if kind:
+        sample.write_plan(folder)
+        _commit_all(folder)
+        checks = tuple(Check(f"{unittest} -k {name}") for name in sample.PLAN_TESTS)
+        steps, start = sample.plan_script(folder), Start(PLAN_TASK, {"checks": checks, "plan": "PLAN.md"})
+    request = unparse(start)
     with (
         ScriptedModel(*steps) as model,
         tempfile.TemporaryDirectory(prefix="autoloop-", ignore_cleanup_errors=True) as home,
@@ -60,14 +67,24 @@ def demo() -> None:
             click.echo("\nAfter a loop of your own, autoloop report shows this:\n")
             _show_report(controller.loops, outcome.state)
         database.close()
-    sys.exit(outcome.exit_code or failed)
+    # The plan's one blocked task is what that demo is there to show.
+    sys.exit(failed if kind and outcome.reason is Reason.SET_ASIDE else outcome.exit_code or failed)
+
+
+def _commit_all(folder: Path) -> None:
+    settings = {"user.name": "demo", "user.email": "demo@example.invalid", "commit.gpgSign": "false"}
+    for setting in settings.items():
+        git.run(folder, "config", *setting)
+    git.run(folder, "add", "-A")
+    git.run(folder, "commit", "--no-verify", "-qm", "Begin")
 
 
 def _show_report(loops: LoopStore, state: LoopState) -> None:
     """With no commands, as the demo's record is thrown away and none would work."""
     facts, _ = report.read(loops, state)
     needs = [need | {"commands": []} for need in facts["needs"]]
-    report.show(facts | {"needs": needs, "commands": []}, loops, state)
+    tasks = [task | {"command": None} for task in facts["tasks"]]
+    report.show(facts | {"needs": needs, "tasks": tasks, "commands": []}, loops, state)
 
 
 def _run_tests(folder: Path) -> tuple[int, str]:

@@ -42,18 +42,19 @@ def diff(iteration: str, stat: bool, loop: int | None) -> None:
 @click.argument("checkpoint", default="", metavar="[N|start]")
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
 @click.option("--undo", is_flag=True, help="Take the last restore back.")
+@click.option("--task", default="", metavar="ID", help="Bring back a task that was set aside.")
 @_loop_option
-def restore(checkpoint: str, paths: tuple[str, ...], undo: bool, loop: int | None) -> None:
+def restore(checkpoint: str, paths: tuple[str, ...], undo: bool, task: str, loop: int | None) -> None:
     """Put the files back as they were after iteration N, or at the start.
 
     The present is saved first. Commits and the index stay as they are.
     """
     refuse_in_agent_shell("restore")
-    if bool(checkpoint) == undo:
+    if sum(map(bool, (checkpoint, undo, task))) != 1:
         raise UsageError(RESTORE_USAGE)
     controller = open_project()
     state = numbered(controller.loops, loop)
-    request = Control(Verb.RESTORE, checkpoint=checkpoint, paths=paths, undo=undo)
+    request = Control(Verb.RESTORE, checkpoint=checkpoint, paths=paths, undo=undo, task=task)
     with controller.restores.of(state, request, Path.cwd().resolve()) as work:
         work.run()
     click.echo(for_terminal(work.said))

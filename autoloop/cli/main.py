@@ -99,6 +99,7 @@ for command in (
     control.pause,
     control.resume,
     control.cancel,
+    plan.plan,
     goals.check,
     goals.init,
     goals.construct,

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
 import json
 from pathlib import Path
 
 import click
 
-from autoloop.core.plan import Plan
 from autoloop.core.text import counted, printable
-from autoloop.store import plan_file
 from autoloop.workspace import project
+
+if TYPE_CHECKING:
+    from autoloop.core.plan import Plan
 
 
 @click.command()
@@ -18,6 +20,8 @@ from autoloop.workspace import project
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def plan(file: str, as_json: bool) -> None:
     """Show the tasks of a plan FILE in the order in which they would run. Runs nothing."""
+    from autoloop.store import plan_file
+
     # Only looking, so a plan outside the project will do.
     path, root = Path(file).resolve(), project.root_of(Path.cwd())
     root = root if path.is_relative_to(root) else path.parent

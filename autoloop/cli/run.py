@@ -90,13 +90,14 @@ def run(
     else:
         if session or accept:
             raise UsageError("--session and --accept go with --resume.")
-        is_piped = goal is None and text in ("", "-")
+        is_piped = goal is None and (text == "-" or not (text or settings.get("plan")))
         start = arguments.start_of(_piped_task() if is_piped else text, settings)
         request, settings = arguments.unparse(replace(start, settings={})), dict(start.settings)
         controller = open_project(exact=True)
         # A mistake in these needs no host to show.
         title = (start := controller.goals.read_in(directory, start)).task
-        controller.choices.for_new_loop("", start.settings)
+        if plan := controller.choices.for_new_loop("", start.settings).values["plan"]:
+            title = plan
 
     kind, title = choose_host(host), one_line(title, 60)
     spec = LaunchSpec(kind.name, kind.program(), directory, os.environ, request, title, agent)

@@ -163,7 +163,7 @@ class Change(Pending):
         if state.phase is Phase.WORKING:
             self.tell(Notice(f"Resumed at iteration {state.loop.count}.\n{remark}".strip()))
             return
-        if state.loop.at_limit:
+        if state.loop.at_limit and not state.loop.plan:
             self.set(max_iterations=state.loop.iteration + (allowances["max_iterations"] or 1))
         state.go(Event.RESUMED)
         state.delivery.why, state.waiting.jobs = Why.RESUMED, ()

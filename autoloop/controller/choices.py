@@ -88,6 +88,7 @@ class Choices(Part):
             state.terms.disputed = {k: v for k, v in state.terms.disputed.items() if k not in named}
             if {"checks", "pins"} & {*names}:
                 lock.repin(change)
+                state.work.needs_baseline = True
 
         if state := self._loops.of_session(session):
             self._loops.change(state.id, apply)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from autoloop.core.work import Close, Fate
 from autoloop.verify import suggestion
 from pathlib import Path
 from autoloop.workspace.checkpoints import taking
@@ -10,7 +11,7 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from autoloop.controller import lock, verification
+from autoloop.controller import lock, planning, tasks, verification
 from autoloop.controller.change import Change
 from autoloop.controller.choices import Choices
 from autoloop.controller.loop_store import LoopStore
@@ -56,6 +57,7 @@ class Commands(Part):
         terms = Loop(start.task, **chosen.values)
         hashes = pins_for(self._root, terms, start.goal)
         remarks = [*notices.terms(terms, hashes), origin.remark, *chosen.warnings]
+        remarks += planning.vet(self._root, terms, start, self._loops.synced())
         if start.goal and not terms.checks:
             remarks.insert(0, notices.NO_CHECKS)
         if terms.can_end and not (terms.checks or terms.judge):
@@ -87,7 +89,7 @@ class Commands(Part):
             change.activate()
             change.tell(Notice(change.echo("Started", *remarks)))
 
-        others = (one for one in self._loops.synced() if one.loop.session != session)
+        others = (one for one in self._loops.recorded() if one.loop.session != session)
         remarks += (notices.shares_tree(one.id) for one in others if one.loop.active)
         if own := None if start.constructs else self._loops.of_session(session):
             self._loops.change(own.id, retire)
@@ -152,7 +154,8 @@ class Commands(Part):
             _refuse_resume(state, state.loop.session, state.owner, request.note)
             agreed = replace(request, accept=request.accept and state.acceptable == shown)
             owner = self._loops.listener_for(state)
-            if not (owner or state.loop.active or _ends_by_consent(change, agreed)):
+            is_over = _ends_by_consent(change, agreed) and not tasks.commits(change)
+            if not (owner or state.loop.active or is_over):
                 raise AutoloopError(
                     "No agent is listening in this project, so the loop stays paused. "
                     f"Type {notices.RESUME} in the agent, or run: {notices.RESUME}{accept}"
@@ -299,8 +302,12 @@ def _resume(change: Change, request: Control, remark: str = "") -> None:
         change.log(Notice(remark))
         change.set(completed=(*state.loop.completed, *state.progress.unproven))
         done = claims.grounds(state.proof.evidence, is_promised=True, has_accepted=True)
-        change.stop(Reason.DONE, done)
-    elif state.loop.active:
+        if not tasks.commits(change):
+            change.stop(Reason.DONE, done)
+            return
+        state.work.closing = Close(Fate.DONE, done)
+    planning.resume(state, request)
+    if state.loop.active:
         change.tell(Notice("The loop is running. Your note goes with the next continuation."))
     else:
         change.restores_file = True

@@ -34,6 +34,7 @@ _FROM_OUTSIDE = {
     "ending": ("detail",),
     "progress": ("todos", "unchecked", "left_out"),
     "waiting": ("delay", "jobs"),
+    "work": ("closing", "hook_said", "undone"),
     "guards": ("refused_prompt", "refused"),
     "proof": ("baseline", "evidence", "results", "ruling", "weakened", "reviews", "own_runs"),
 }

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from autoloop.controller import lock, progress, sending
+from autoloop.controller import lock, plan_edits, progress, sending
 from autoloop.controller.change import Change
 from autoloop.controller.part import Part, changing
 from autoloop.core import budget, notices, permissions, prompts
@@ -65,6 +65,11 @@ class MidTurn(Part):
         """Before a tool of the session or a subagent runs, which may write the state file."""
         self._loops.change(loop, lambda change: lock.note_call(change, call))
 
+    @changing
+    def may_reach_plan(self, change: Change, call: Call) -> None:
+        if change.state.phase in (Phase.WORKING, Phase.WAITING):
+            plan_edits.before_call(change, call)
+
     def planned(self, loop: int, todos: tuple[Todo, ...]) -> None:
         self._loops.change(loop, lambda change: setattr(change.state.progress, "todos", todos))
 
@@ -119,12 +124,10 @@ class MidTurn(Part):
             progress.save(change, reading.turn)
         # A continuation that the agent has not answered yet may go with the summary.
         is_unanswered = reading.turn is None and state.phase is Phase.WORKING
-        bare = PromptInputs(
-            state.file, assumptions=state.progress.assumptions, fits=change.host.fits
-        )
-        now = sending.prompt_inputs(change) if is_unanswered else bare
-        now = replace(now, own_steps=state.progress.own_steps, pinned=state.terms.pinned)
-        state.briefing.recap = masked(prompts.after_compaction(state.loop, now))
+        now = sending.prompt_inputs(change)
+        if not is_unanswered:
+            now = now.without_news()
+        state.briefing.recap = masked(prompts.after_compaction(state.as_told, now))
         state.guards.compactions += 1
         if state.guards.compactions >= _COMPACTIONS_IN_A_ROW:
             _cut_short(change, Reason.COMPACTING)

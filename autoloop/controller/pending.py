@@ -65,6 +65,10 @@ class Pending:
         loop, unpriced = self.state.loop, self.state.meter.unpriced
         return limit_reached(loop, self.spent, unpriced, counting_iterations)
 
+    @cached_property
+    def plan_texts(self) -> tuple[str, str]:
+        return self.database.plan_texts(self.state.id)
+
     def once(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """For git and hashing, so that a busy loop can't keep a change from ever catching up."""
         if (key := repr((work, args, kwargs))) not in self.found:

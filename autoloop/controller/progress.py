@@ -13,6 +13,7 @@ from autoloop.core.turn import Turn
 from autoloop.system.masking import masked
 
 _MOST_ASSUMPTIONS = 100
+_MOST_HANDOFF = 60
 
 
 def save(change: Change, turn: Turn) -> None:
@@ -30,6 +31,8 @@ def save(change: Change, turn: Turn) -> None:
     progress.left_out = without((*progress.left_out, *left_out), completed)
     if assumed := [item for reply in new for item in reply.assumptions]:
         progress.assumptions = without((*progress.assumptions, *assumed), ())[-_MOST_ASSUMPTIONS:]
+    if notes := [item for reply in new for item in reply.handoff]:
+        state.work.handoff = without((*state.work.handoff, *notes), ())[-_MOST_HANDOFF:]
     still_open = tuple(step for step in progress.own_steps if step in state.loop.next_steps)
     progress.closed_steps += without(progress.own_steps, still_open)
     progress.own_steps = still_open
@@ -60,6 +63,7 @@ def settle(change: Change, turn: Turn, outcome: Reason | Why | None) -> None:
     if outcome is Reason.DONE:
         # A step that vanished from the list with no work done was dropped, and not done.
         dropped = () if turn.changed_files or progress.added else progress.unchecked
-        steps = (*progress.left_out, *dropped, *(reply.next_steps or ()))
+        # In a plan, what the agent lists as next is the plan's to do.
+        steps = (*progress.left_out, *dropped, *(() if state.loop.plan else reply.next_steps or ()))
         progress.left_out = without(steps, state.loop.completed)
     progress.unchecked = reply.unchecked if outcome is Why.UNCHECKED_STEP else ()

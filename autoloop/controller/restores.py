@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from autoloop.workspace.checkpoints.store import Store
+from autoloop.core.work import Account
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -23,7 +25,7 @@ from autoloop.core.text import one_line
 from autoloop.report import changes
 from autoloop.store import statefile
 from autoloop.system.process import is_alive, process_of
-from autoloop.workspace.checkpoints import restoring
+from autoloop.workspace.checkpoints import comparing, restoring
 from autoloop.workspace.checkpoints.restoring import Restored
 
 
@@ -46,6 +48,8 @@ class Restores(Part):
         store, revision = self._database.store(state), None
         if request.undo:
             restore = Restore(partial(restoring.undo, store))
+        elif request.task:
+            restore = Restore(partial(_bring_back, store, self._set_aside(state, request.task), state))
         else:
             span = changes.find(state, self._database, request.checkpoint)
             paths = [_from_root(self._root, directory, path) for path in request.paths]
@@ -73,7 +77,25 @@ class Restores(Part):
             if result.changed:
                 now = self._loops.clock()
                 self._database.add_span(state.id, Span(now, None, "", result.before, 0))
+            if request.task and not state.ending.ended:
+                self._note_brought_back(state.id, request.task, result)
             restore.said = changes.restored(state, request, result, has_lists=has_lists)
+
+    def _set_aside(self, state: LoopState, handle: str) -> Account:
+        accounts = [one for one in self._database.tasks(state.id) if one.handle]
+        if not (found := [one for one in accounts if one.handle == handle]):
+            known = ", ".join(dict.fromkeys(one.handle for one in accounts)) or "none"
+            raise UsageError(f"Loop {state.id} has set aside no work by that name. It has: {known}.")
+        return found[-1]
+
+    @changing
+    def _note_brought_back(self, change: Change, handle: str, result: Restored) -> None:
+        """If the task is tried again, this is its work and not the person's."""
+        work, span = change.state.work, (result.before, result.after)
+        work.parked = tuple(
+            replace(one, brought_back=span) if one.handle == handle and result.changed else one
+            for one in work.parked
+        )
 
     @changing
     def _hold(self, change: Change, restored_loop: int) -> None:
@@ -98,6 +120,7 @@ class Restores(Part):
         if result and result.changed:
             if is_own:  # what comes back is not the person's own edit of a test
                 state.saving.latest = state.saving.found = result.after
+            state.work.needs_baseline = True
             state.proof.outdate()
             state.proof.reset_for_resume()
             state.guards.reset_for_resume()
@@ -113,6 +136,19 @@ class Restores(Part):
         change.set(completed=then.completed, next_steps=(*own, *without(then.next_steps, own)))
         state.briefing.shown = replace(state.briefing.shown, task="")
         return True
+
+
+def _bring_back(store: Store, account: Account, state: LoopState) -> Restored:
+    """Merged with what later tasks have done to the same files."""
+    from autoloop.verify import closing
+    from autoloop.workspace.checkpoints import carrying
+
+    changed, plan = closing.changed_paths(store, account.spans), closing.real_path(store.root, state.loop.plan)
+    sparing = {plan, *(path for path in changed if not closing.is_work(path, state.saving.byproducts))}
+    spans = [(before, after) for before, after in account.spans]
+    carried = carrying.carry(store, spans, backwards=False, sparing=sparing)
+    files = comparing.between(store, carried.before, carried.after)
+    return Restored(carried.before, carried.after, tuple(files), carried.conflicts)
 
 
 def _from_root(root: Path, directory: Path, typed: str) -> str:

@@ -20,6 +20,7 @@ from autoloop.verify.effects import Effect, EffectKind
 from autoloop.workspace.checkpoints import comparing, taking
 
 _MOST_NAMES = 50
+_MOST_BYPRODUCTS = 1000
 # A stop waits for its checkpoint. One that has work to interrupt can't wait long for each git call.
 _STOP_SECONDS, _HURRIED_SECONDS = 30, 2
 _BETWEEN_TURNS = "between turns"
@@ -106,6 +107,27 @@ def record(change: Pending, iteration: int | None, before: str, after: str) -> N
     change.writes.append(add)
 
 
+def after_closing(change: Pending, taken: Taken, *, is_kept: bool) -> None:
+    """A tick is part of its iteration. Taking work out is not, so that `diff` still shows it."""
+    saving = change.state.saving
+    if taken.name and saving.start:
+        record(change, change.state.loop.iteration if is_kept else None, saving.latest, taken.name)
+        saving.latest = saving.found = saving.worked = taken.name
+
+
+def _attribute(change: Pending, before: str, after: str) -> None:
+    """What has changed between two turns is the person's doing, or else the checks'."""
+    state, saving = change.state, change.state.saving
+    if before and saving.is_persons:
+        state.proof.by_hand += ((before, after),) if state.proof.origin else ()
+        state.work.needs_baseline = True
+    elif before and (state.loop.plan or state.as_locked.commits):
+        with suppress(OSError, AutoloopError):
+            found = change.once(comparing.between, change.database.store(state), before, after)
+            made = (one.path for one in found if one.status == "added")
+            saving.byproducts = (*saving.byproducts, *made)[:_MOST_BYPRODUCTS]
+
+
 def _note(change: Pending, taken: Taken, *, is_agents: bool) -> None:
     state, saving = change.state, change.state.saving
     known = {*saving.left_out, saving.problem, ""}
@@ -114,8 +136,7 @@ def _note(change: Pending, taken: Taken, *, is_agents: bool) -> None:
         if not (is_agents and saving.start):
             if taken.name != saving.latest:
                 record(change, None, saving.latest, taken.name)
-                if saving.is_persons and state.proof.origin:
-                    state.proof.by_hand += ((saving.latest, taken.name),)
+                _attribute(change, saving.latest, taken.name)
             saving.found = taken.name
         saving.start, saving.worked = saving.start or taken.name, saving.worked or taken.name
         saving.latest, saving.left_out = taken.name, taken.left_out[:_MOST_NAMES]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from autoloop.core.evidence import Evidence
 from dataclasses import dataclass, replace
 
-from autoloop.controller import saving
+from autoloop.controller import planning, tasks, verification
 from autoloop.controller.change import Change
 from autoloop.controller.part import Part, changing
 from autoloop.core import budget, notices, prompts
@@ -106,7 +106,7 @@ def debounce_left(change: Change) -> float:
 def prompt_inputs(change: Change) -> PromptInputs:
     state, spent, why = change.state, change.spent, change.state.delivery.why
     # Neither a pause nor a wait after a failure says what the next turn will cost.
-    is_telling = why is not Why.RESUMED and not _repeats_turn(state)
+    is_telling = why is not Why.RESUMED and not state.delivery.repeats_turn
     last_turn = spent - state.meter.spent_at_send if is_telling else Spent()
     return PromptInputs(
         state.file,
@@ -125,6 +125,11 @@ def prompt_inputs(change: Change) -> PromptInputs:
         unproven=state.progress.unproven,
         assumptions=state.progress.assumptions,
         restored=state.briefing.restored,
+        plan=planning.brief(change),
+        commits=tasks.commits(change),
+        is_lenient=verification.is_lenient(state),
+        undone=state.work.undone,
+        hook_said=state.work.hook_said,
         fits=change.host.fits,
     )
 
@@ -138,10 +143,6 @@ def _news_in(state: LoopState) -> Evidence:
     return replace(found, results=new) if loop.can_end else found
 
 
-def _repeats_turn(state: LoopState) -> bool:
-    return bool(state.delivery.why and state.delivery.why.repeats_turn)
-
-
 def next_step(change: Change, message_id: str = "") -> Step:
     state = change.state
     if state.phase is Phase.STOPPED or (state.document.problem and state.loop.active):
@@ -151,11 +152,17 @@ def next_step(change: Change, message_id: str = "") -> Step:
     if state.is_preparing:
         return Later(START_SECONDS, keeps_turn=True)
     if state.phase is Phase.ASKED:
-        return _record(change, message_id)
+        effect = verification.prepare(change)
+        return effect or (_record(change, message_id) if state.loop.active else None)
     if state.phase is Phase.WORKING:
         return _no_turn_yet(change)
-    is_new_iteration = state.phase is Phase.DUE and not _repeats_turn(state)
-    if limit := change.limit(counting_iterations=is_new_iteration):
+    # A task that is decided is closed at once, even if a budget has run out.
+    has_more = state.work.closing or state.loop.plan
+    is_ready = has_more and state.phase is Phase.DUE and not state.waiting.is_for(*notices.BEFORE_A_TURN)
+    if is_ready and ((effect := verification.prepare(change)) or not state.loop.active):
+        return effect
+    is_new_iteration = state.phase is Phase.DUE and not state.delivery.repeats_turn
+    if limit := change.limit(counting_iterations=is_new_iteration and not state.loop.plan):
         change.stop(limit, interrupt=state.phase is Phase.WAITING)
         return None
     if state.phase is Phase.WAITING:
@@ -165,13 +172,14 @@ def next_step(change: Change, message_id: str = "") -> Step:
         return Later(delay.until - change.now)
     if (seconds := debounce_left(change)) > 0:
         return Later(seconds, keeps_turn=True)
-    if effect := saving.before_message(state, change.database):
+    if (effect := verification.prepare(change)) or not state.loop.active:
         return effect
     # A subagent that was left behind would be beyond the budgets, and beyond a cancel.
     may_leave = is_new_iteration and all(job.is_shell for job in state.waiting.jobs)
     state.delivery.awaits_session = state.loop.fresh and may_leave and bool(state.delivery.cursor)
     if state.delivery.awaits_session:
-        return Renew(f"{one_line(state.loop.task, 40)} ({state.loop.iteration + 1})")
+        name = str(state.work.attempt.task) if state.work.attempt else state.loop.task
+        return Renew(f"{one_line(name, 40)} ({state.loop.iteration + 1})")
     return _record(change, message_id)
 
 
@@ -197,10 +205,13 @@ def _no_turn_yet(change: Change) -> Send | Later | None:
 def _record(change: Change, message_id: str) -> Send:
     state, delivery, baseline = change.state, change.state.delivery, change.state.proof.baseline
     is_start = state.phase is Phase.ASKED and delivery.why is None and not delivery.sent_at
-    if not (is_start or _repeats_turn(state)):
+    if not (is_start or state.delivery.repeats_turn):
         change.set(iteration=state.loop.iteration + 1)
-    loop, now, found = state.loop, prompt_inputs(change), state.proof.evidence
-    text = (prompts.continuation if delivery.cursor else prompts.opening)(loop, now)
+    if is_new_task := state.work.is_new:
+        change.set(task_began=state.loop.iteration)
+    loop, now, found = state.as_told, prompt_inputs(change), state.proof.evidence
+    is_opening = is_new_task or not delivery.cursor
+    text = (prompts.opening if is_opening else prompts.continuation)(loop, now)
     if delivery.cursor or not (is_start or delivery.why is Why.RESUMED):
         label = notices.iteration(loop, delivery.why, delivery.nudge, found, now.unchecked)
         change.log(Notice(label))
@@ -208,7 +219,7 @@ def _record(change: Change, message_id: str) -> Send:
         more = [notices.baseline(baseline)] if baseline and is_start else []
         more += state.saving.warnings
         verb = "Started" if is_start else "Resumed"
-        label = change.echo(verb, *notices.terms(loop, change.pins), *more)
+        label = change.echo(verb, *notices.terms(state.loop, change.pins), *more)
     # The cursor names the turn that this message follows.
     place = f"{loop.session} {state.meter.started_at} {state.document.revision} {delivery.cursor}"
     message_id = message_id or change.host.message_id(digest(place))
@@ -221,5 +232,6 @@ def _record(change: Change, message_id: str) -> Send:
     state.proof.origin = state.proof.origin or state.saving.latest
     state.saving.is_in_turn, state.briefing.restored = True, ""
     state.waiting.reset_for_turn()
+    state.work.reset_for_turn()
     state.terms.reset_for_turn()
     return send

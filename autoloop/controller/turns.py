@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from autoloop.core.work import Close, Fate
 from dataclasses import replace
 
-from autoloop.controller import lock, progress, saving, sending, verification
+from autoloop.controller import lock, plan_edits, planning, progress, saving, sending, tasks, verification
 from autoloop.controller.change import Change
 from autoloop.controller.part import Part
 from autoloop.core import notices
@@ -62,6 +63,8 @@ def observe(change: Change, reading: TranscriptSlice) -> Effect | None:
         lock.note_call(change, call)
     progress.save(change, turn)
     verification.note_runs(state, turn)
+    if state.loop.plan:
+        plan_edits.after_turn(change, turn)
     if not state.loop.active:
         state.waiting.jobs = turn.jobs or ()
         state.meter.stop_clock(change.now)
@@ -103,7 +106,10 @@ def _decide(change: Change, turn: Turn) -> Effect | None:
     if (turn.changed_files or awaited) and not verification.has_looked_at(state, turn):
         state.proof.outdate()
     known = _rule_inputs(change, turn, streaks, tuple(jobs), awaited)
-    match decision := decide(state.as_locked, turn, known):
+    match decision := tasks.reconsider(change, turn, decide(state.as_locked, turn, known)):
+        case Close():
+            _close(change, turn, decision)
+            state.work.closing, state.delivery.why, waiting.jobs = decision, Why.NEXT_TASK, ()
         case Verify():
             if turn.last_word.promise is Promise.DONE:
                 progress.doubt(change)
@@ -162,6 +168,7 @@ def _rule_inputs(
         has_accepted=bool(state.proof.accepted_findings),
         judge_refusals=state.proof.judge_refusals,
         judge_failures=state.proof.judge_failures,
+        later_steps=planning.later_steps(change, turn),
     )
 
 
@@ -179,9 +186,11 @@ def _wait(change: Change, wait: Wait) -> None:
         change.wait("background", ", ".join(job.name for job in wait.jobs), waiting.jobs_until)
 
 
-def _close(change: Change, turn: Turn, decision: Stop | Retry | Continue) -> None:
+def _close(change: Change, turn: Turn, decision: Stop | Retry | Continue | Close) -> None:
     state = change.state
     outcome = decision.reason if isinstance(decision, Stop) else getattr(decision, "why", None)
+    if isinstance(decision, Close) and decision.fate is Fate.DONE:
+        outcome = Reason.DONE
     verification.close(state, turn, outcome)
     progress.settle(change, turn, outcome)
     account = accounts.of_turn(state, turn, decision, change.spent - state.meter.spent_at_send)

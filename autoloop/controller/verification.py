@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from autoloop.core.work import LAST_CHECKS
 from autoloop.verify.guard import Guard
 from autoloop.verify import own_runs
 from autoloop.core.loop import DOUBTS
@@ -10,7 +11,7 @@ import secrets
 from dataclasses import replace
 from pathlib import Path
 
-from autoloop.controller import lock, saving
+from autoloop.controller import lock, planning, saving, tasks
 from autoloop.controller.change import Change
 from autoloop.controller.part import Part
 from autoloop.core import judge, notices
@@ -31,13 +32,14 @@ from autoloop.store.database import Database
 from autoloop.system.masking import masked
 from autoloop.verify.effects import Effect, EffectKind, Outcome
 
+_MOST_REVIEWS = 200
+
 
 class Verification(Part):
     def preparation(self, state: LoopState) -> Effect | None:
         """What has to be taken before a message that the person has asked for, if anything."""
-        if state.phase is Phase.ASKED and (effect := saving.before_message(state, self._database)):
-            return None if state.saving.restorer else effect
-        return self._loops.change(state.id, _ask_for_baseline) if state.needs_baseline else None
+        is_held = state.saving.restorer or state.document.problem
+        return self._loops.change(state.id, prepare) if state.is_preparing and not is_held else None
 
     def checkpoint_after(self, state: LoopState, reading: TranscriptSlice) -> Effect | None:
         """Deciding the turn would ask for it. Submitted first, it shares that write."""
@@ -59,12 +61,24 @@ class Verification(Part):
             self._loops.change(effect.loop, lambda change: _take(change, effect, outcome))
 
 
+def prepare(change: Change) -> Effect | None:
+    """Between turns, in this order: the checkpoint, the baseline, and the plan's next task."""
+    state = change.state
+    if state.phase not in (Phase.ASKED, Phase.DUE):
+        return _ask_for_baseline(change)
+    effect = saving.before_message(state, change.database) or _ask_for_baseline(change)
+    return effect or planning.advance(change) or _ask_for_baseline(change)
+
+
 def _take(change: Change, effect: Effect, outcome: Outcome) -> None:
     state, proof, found = change.state, change.state.proof, outcome.evidence
     if outcome.usage:
         change.count(f"judge {secrets.token_hex(8)}", outcome.usage)
     if effect.kind is EffectKind.CHECKPOINT:
         saving.take_in(change, effect, outcome.taken)
+        return
+    if effect.kind is EffectKind.CLOSE_TASK:
+        tasks.take_in(change, effect, outcome)
         return
     if effect.kind is EffectKind.BASELINE:
         if state.needs_baseline and effect.key == _baseline_key(state):
@@ -80,7 +94,7 @@ def _take(change: Change, effect: Effect, outcome: Outcome) -> None:
 
 
 def _evidence_key(state: LoopState, turn: Turn) -> str:
-    loop = state.loop
+    loop = state.as_told
     return digest(ascii((state.token, turn.id, state.terms.lock, loop.task, loop.notes)))
 
 
@@ -122,6 +136,12 @@ def note_runs(state: LoopState, turn: Turn) -> None:
         proof.own_runs = own_runs.after(proof.own_runs, turn.calls)
 
 
+def is_lenient(state: LoopState) -> bool:
+    """A plan's task is not blamed for a check that was failing when it began."""
+    attempt = state.work.attempt
+    return bool(state.loop.plan and attempt and attempt.task.key != LAST_CHECKS)
+
+
 def is_doubtful(state: LoopState) -> bool:
     has_changed = state.proof.origin != state.saving.latest
     return bool(state.terms.lock["test_guard"] and (has_changed or state.proof.own_runs))
@@ -143,12 +163,13 @@ def hold_claim(state: LoopState) -> None:
 
 def close(state: LoopState, turn: Turn, outcome: Reason | Why | None) -> None:
     """Keeps what later turns are weighed against."""
-    found, proof = evidence_on(state, turn), state.proof
+    found, proof, is_plan = evidence_on(state, turn), state.proof, bool(state.loop.plan)
     state.terms.changed_pins = found.changed_pins or state.terms.changed_pins
     if outcome in DOUBTS or (isinstance(outcome, Why) and outcome.is_doubt):
-        proof.weakened, proof.reviews = found.findings, found.reviews
+        proof.weakened, proof.reviews = found.findings, proof.reviews if is_plan else found.reviews
     elif outcome is Reason.DONE:
-        proof.weakened, proof.reviews = (), found.reviews
+        proof.weakened = ()
+        proof.reviews = (*proof.reviews, *found.reviews)[-_MOST_REVIEWS:] if is_plan else found.reviews
     if ruling := found.ruling:
         proof.judge_failures = 0 if ruling.verdict else proof.judge_failures + 1
         if ruling.verdict:
@@ -163,6 +184,10 @@ def _effect(state: LoopState, database: Database, kind: EffectKind, key: str) ->
 
 def _for_claim(state: LoopState, database: Database, key: str) -> Effect:
     effect, proof = _effect(state, database, EffectKind.CHECKS, key), state.proof
+    if is_lenient(state):
+        failing = tuple(result.check for result in proof.baseline or () if result.failure)
+        checks = zip(effect.terms.checks, masked(effect.terms.checks), strict=True)
+        effect = replace(effect, excused=tuple(one for one, shown in checks if shown in failing))
     if not (effect.terms.test_guard and effect.terms.can_end):
         return effect
     guard = Guard(
@@ -173,6 +198,7 @@ def _for_claim(state: LoopState, database: Database, key: str) -> Effect:
         proof.own_runs,
         proof.accepted_findings,
         database.test_copy(state) if proof.has_test_copy else None,
+        frozenset(filter(None, [effect.terms.plan])),
     )
     return replace(effect, guard=guard)
 
@@ -186,7 +212,8 @@ def _ask_for_baseline(change: Change) -> Effect | None:
     if not state.needs_baseline:
         return None
     effect = _effect(state, change.database, EffectKind.BASELINE, _baseline_key(state))
-    if state.delivery.cursor:  # the agent is at work, so checks would say nothing about the start
+    # Once the agent is at work, checks would say nothing about how it found things.
+    if state.delivery.cursor and not (state.loop.plan and state.work.is_between_tasks):
         state.proof.baseline = ()
         return None
     _show_wait(change, effect)
@@ -231,7 +258,8 @@ def _take_baseline(change: Change, effect: Effect, outcome: Outcome) -> None:
         change.stop(Reason.REFUSED if is_start else Reason.ERROR, kept + refusal)
         return
     state.proof.baseline = masked(found.results or ())
-    state.proof.take_results(state.proof.baseline, Checked(change.now, None), state.saving.latest)
+    checked = Checked(change.now, state.loop.iteration if state.delivery.sent_at else None)
+    state.proof.take_results(state.proof.baseline, checked, state.saving.latest)
     if found.results:  # the first message's label shows it
         change.log(Notice(notices.baseline(found.results)))
 

@@ -11,7 +11,7 @@ from typing import Any
 from autoloop.core import flags
 from autoloop.core.errors import UsageError
 from autoloop.core.flags import Flag, Word, unquote
-from autoloop.core.loop import MAX_TASK_BYTES, Reason
+from autoloop.core.loop import MAX_TASK_BYTES, PLAN_TASK, Reason
 from autoloop.core.settings import FLAGS, GOAL_FILE, OPTIONS, Setting
 from autoloop.core.text import nearest, trim_blank_lines, unix_lines
 
@@ -53,6 +53,8 @@ class Control:
     paths: tuple[str, ...] = ()
     stat: bool = False
     undo: bool = False
+    # For `restore --task`: one that was set aside.
+    task: str = ""
     # For `set`: fields of Loop, the task among them.
     changes: Mapping[str, Any] = field(default_factory=dict)
     # For `check`, `init` and `construct`.
@@ -78,7 +80,7 @@ _HISTORY = re.compile(r"#?([0-9]{1,9})(?:\s+--turn[= ]\s*([0-9]{1,9}))?")
 _LOOP = re.compile(r"--loop[= ] *[0-9]{1,9}")
 _PATH = re.compile(rf"""{_LOOP.pattern}|"[^"]+"|'[^']+'|“[^”]+”|\S+""")
 CHECKPOINT = re.compile(r"[0-9]{1,9}|start|c[0-9a-f]{11}")
-RESTORE_USAGE = "restore takes an iteration or start, and any paths. Or it takes only --undo."
+RESTORE_USAGE = "restore takes an iteration or start, and any paths. Or only --undo, or --task ID."
 _VERBS = {verb.value: verb for verb in Verb} | {"stop": Verb.CANCEL, "clear": Verb.CANCEL}
 
 
@@ -120,6 +122,7 @@ def settings_of(given: Iterable[Flag]) -> dict[str, Any]:
 
 def start_of(task: str, settings: dict[str, Any], *, may_mean_resume: bool = False) -> Start:
     if GOAL_FILE.field not in settings:
+        task = PLAN_TASK if settings.get("plan") and not task.strip() else task
         return Start(checked_task(task), settings, may_mean_resume=may_mean_resume)
     if task.strip():
         raise UsageError(
@@ -153,6 +156,8 @@ def changes_of(given: Iterable[Flag]) -> dict[str, Any]:
             changes["task"] = checked_task(flag.text or "")
         elif flag.name in GOAL_FILE.flags:
             raise UsageError("A goal file is read only at the start. Set its flags one by one.")
+        elif flag.name in ("--plan", "--only"):
+            raise UsageError(f"{flag.name} is for the start. Edit the plan, or start a new loop.")
         elif flag.text == "default" and flag.name in FLAGS:
             changes[FLAGS[flag.name].field] = Reset.DEFAULT
         else:
@@ -282,6 +287,10 @@ def _about_files(verb: Verb, rest: str) -> Control | None:
     if words and not (words[0].startswith("--") or CHECKPOINT.fullmatch(words[0])):
         return None
     loop = next((word for word in words if _LOOP.fullmatch(word)), "")
+    number = int(loop.removeprefix("--loop").strip("= ")) if loop else None
+    others = " ".join(word for word in words if word != loop)
+    if verb is Verb.RESTORE and (task := re.fullmatch(r"--task[= ](\S+)", others)):
+        return Control(verb, loop=number, task=task[1])
     switch = "--stat" if verb is Verb.DIFF else "--undo"
     checkpoint, *paths = [word for word in words if word not in (loop, switch)] or [""]
     is_known = not checkpoint or CHECKPOINT.fullmatch(checkpoint)
@@ -290,7 +299,6 @@ def _about_files(verb: Verb, rest: str) -> Control | None:
     is_clear = is_known and bool(checkpoint) != (switch in words)
     if verb is Verb.RESTORE and (not is_clear or any(path.startswith("--") for path in paths)):
         raise UsageError(RESTORE_USAGE)
-    number = int(loop.removeprefix("--loop").strip("= ")) if loop else None
     request = Control(verb, loop=number, checkpoint=checkpoint, paths=tuple(paths))
     return replace(request, stat="--stat" in words, undo="--undo" in words)
 

@@ -71,7 +71,7 @@ def _open_for_person(loop: Loop, known: RuleInputs) -> Why | None:
 
 
 def _contradiction(turn: Turn, reply: Reply, known: RuleInputs) -> Why | None:
-    if reply.unchecked:
+    if any(step not in known.later_steps for step in reply.unchecked):
         return Why.UNCHECKED_STEP
     if reply.in_progress:
         return Why.IN_PROGRESS
@@ -116,6 +116,10 @@ def grounds(evidence: Evidence, *, is_promised: bool, has_accepted: bool) -> str
         proof = f"{counted(len(results), 'check')} passed. It is verified."
     if results and has_accepted:
         proof = f"{counted(len(results), 'check')} passed, with the changes that you accepted."
+    if results and (failing := sum(bool(result.failure) for result in results)):
+        still = f"{counted(failing, 'check')} failed before it, and still fails."
+        passed = len(results) - failing
+        proof = f"{passed} passed. {still}" if passed else f"{still} This is on the agent's word."
     reviews = counted(len(evidence.reviews), "change")
     parts = (
         "The agent promised DONE." if is_promised else "",

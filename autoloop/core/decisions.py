@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from autoloop.core.work import Close
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -30,6 +31,9 @@ class Why(StrEnum):
     CHECK_BROKE = "check-broke"
     JUDGE_REFUSED = "judge-refused"
     JUDGE_FAILED = "judge-failed"
+    NO_CHANGE = "no-change"
+    COMMIT_REFUSED = "commit-refused"
+    NEXT_TASK = "next-task"
     NEAR_MISS = "near-miss"
     FOREVER = "forever"
     RESUMED = "resumed"
@@ -83,7 +87,7 @@ class Verify(StrEnum):
     JUDGE = "judge"
 
 
-Decision = Stop | Retry | Wait | Continue | Verify
+Decision = Stop | Retry | Wait | Continue | Verify | Close
 
 
 @dataclass(frozen=True)
@@ -120,3 +124,5 @@ class RuleInputs:
     # Both count turns in a row before this one.
     judge_refusals: int
     judge_failures: int
+    # The reply's unchecked steps that are other tasks of the plan.
+    later_steps: tuple[str, ...] = ()

@@ -100,10 +100,13 @@ class Evidence:
     # Changes to tests that stand in no claim's way, and what the replay of the originals showed.
     reviews: tuple[Finding, ...] = ()
     replayed: str = ""
+    # They failed before this task of a plan began, so it is not blamed for them.
+    excused: tuple[Check, ...] = ()
 
     @property
     def failed(self) -> tuple[Result, ...]:
-        return tuple(result for result in self.results or () if result.failure)
+        failed = (result for result in self.results or () if result.failure)
+        return tuple(result for result in failed if result.check not in self.excused)
 
     @property
     def weakening(self) -> str:

@@ -8,6 +8,8 @@ from enum import StrEnum
 from autoloop.core.evidence import Check
 
 MAX_TASK_BYTES = 1024 * 1024
+# The task of a loop that was given only a plan.
+PLAN_TASK = "Work through the plan"
 
 
 class Reason(StrEnum):
@@ -26,6 +28,7 @@ class Reason(StrEnum):
     CONTRACT_CHANGED = "contract-changed"
     TESTS_WEAKENED = "tests-weakened"
     UNPROVEN = "unproven"
+    SET_ASIDE = "set-aside"
     JUDGE_DISAGREES = "judge-disagrees"
     STALLED = "stalled"
     REPEATING = "repeating"
@@ -73,6 +76,10 @@ class Loop:
     test_guard: bool = True
     judge: bool = False
     judge_model: str = ""
+    # A plan's file from the project's root, and the id of its one task to run.
+    plan: str = ""
+    only: str = ""
+    commit: str = "auto"
     fresh: bool = False
     # How many images a request keeps. None keeps all.
     images: int | None = None
@@ -84,6 +91,9 @@ class Loop:
     silence: int | None = 30 * 60
     backoff: int = 30
     reason: str = ""
+    # In a plan: where it stands, and the iteration of the present task's first turn.
+    plan_progress: str = ""
+    task_began: int = 0
     completed: tuple[str, ...] = ()
     next_steps: tuple[str, ...] = ()
     # Every line that a person wrote below the task, outside the two lists.
@@ -96,10 +106,20 @@ class Loop:
 
     @property
     def at_limit(self) -> bool:
-        return self.max_iterations is not None and self.iteration >= self.max_iterations
+        return self.left is not None and self.left <= 0
+
+    @property
+    def left(self) -> int | None:
+        """Continuations. In a plan the limit is for each task."""
+        limit = self.max_iterations
+        return None if limit is None else limit - (self.iteration - self.task_began)
+
+    @property
+    def commits(self) -> bool:
+        return self.commit == "on" or (self.commit == "auto" and bool(self.plan))
 
     @property
     def count(self) -> str:
         """The iteration as people and agents are shown it."""
-        limit = "" if self.max_iterations is None else f"/{self.max_iterations}"
+        limit = "" if self.max_iterations is None or self.plan else f"/{self.max_iterations}"
         return f"{self.iteration}{limit}"

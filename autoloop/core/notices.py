@@ -54,6 +54,7 @@ _STOPS = {
     Reason.CONTRACT_CHANGED: "",
     Reason.TESTS_WEAKENED: "The agent was told, and its claim still rests on this:",
     Reason.UNPROVEN: "The agent was told, and still claims to be done, but",
+    Reason.SET_ASIDE: "",
     Reason.JUDGE_DISAGREES: "The judge refused three claims in a row:",
     Reason.STALLED: "The agent kept replying without using a tool.",
     Reason.REPEATING: "The agent kept giving the same reply and changed no file.",
@@ -94,6 +95,9 @@ _WHY = {
     Why.CHECK_BROKE: "a check has begun to fail",
     Why.JUDGE_REFUSED: "DONE refused",
     Why.JUDGE_FAILED: "DONE refused",
+    Why.NO_CHANGE: "DONE questioned: no file changed",
+    Why.COMMIT_REFUSED: "DONE refused: a hook refused the commit",
+    Why.NEXT_TASK: "",
     Why.NEAR_MISS: "the DONE tag did not count",
     Why.FOREVER: "DONE ignored: the loop runs forever",
     Why.RESUMED: "resumed",
@@ -182,11 +186,15 @@ def checked(evidence: Evidence, checks: Sequence[Check]) -> Notice:
 def iteration(
     loop: Loop, why: Why | None, nudge: Reason | None, evidence: Evidence, unchecked: Sequence[str]
 ) -> str:
+    remarks = (why_refused(why, evidence, unchecked), nudge and f"nudged: {nudge}")
+    text = "; ".join(filter(None, (loop.plan_progress and f"plan {loop.plan_progress}", *remarks)))
+    return f"Iteration {loop.count}" + (f" ({text})" if text else "")
+
+
+def why_refused(why: Why | None, evidence: Evidence, unchecked: Sequence[str]) -> str:
     weakening = one_line(evidence.weakening, 200) if why and why.is_doubt else ""
     cause = ": ".join(filter(None, (why and _WHY[why], one_line("; ".join(unchecked), 160))))
-    remarks = (cause, weakening, *findings(evidence), nudge and f"nudged: {nudge}")
-    text = "; ".join(filter(None, remarks))
-    return f"Iteration {loop.count}" + (f" ({text})" if text else "")
+    return "; ".join(filter(None, (cause, weakening, *findings(evidence))))
 
 
 def findings(evidence: Evidence) -> list[str]:
@@ -227,7 +235,7 @@ def left_out(steps: Sequence[str]) -> str:
 
 def stop_detail(reason: Reason, detail: str) -> str:
     # What is to be accepted has to be seen whole.
-    length = 40_000 if reason in (Reason.CONTRACT_CHANGED, *DOUBTS) else 600
+    length = 40_000 if reason in (Reason.CONTRACT_CHANGED, Reason.SET_ASIDE, *DOUBTS) else 600
     return " ".join(filter(None, (_STOPS[reason], one_line(detail, length))))
 
 
@@ -250,6 +258,7 @@ def go_on(reason: str) -> str:
     choices: dict[str, str] = {
         Reason.CONTRACT_CHANGED: " --accept",
         Reason.TESTS_WEAKENED: ", with --accept if you agree to these changes",
+        Reason.SET_ASIDE: ' "note"',
         Reason.UNPROVEN: ", with --accept if it is done all the same",
         Reason.JUDGE_DISAGREES: ". If it is done: /auto-loop cancel --as done",
     }

@@ -10,6 +10,8 @@ RULES = """\
 Rules of the loop:
 - Nobody may be watching. Make reversible assumptions rather than ask, and list them under \
 `## Assumptions`.
+- Get as far as you can in each turn. Don't stop only to report.
+- Changes in the project that you did not make are the person's. Don't revert, stash or commit them.
 - End each reply with `## Completed` (`- [x] item`) and `## Next Steps` (`- [ ] item`).
 - Leave the loop's state file alone: autoloop and the person keep it.
 - A summary of this conversation must keep the task, these rules and the progress."""
@@ -18,7 +20,8 @@ DONE_RULE = """\
 own, outside code, with no step left unchecked. Never write it just to get out of the loop."""
 FOREVER_RULE = "- This loop has no end. When the work looks finished, find the next useful step."
 BLOCKED_RULE = """\
-- If only a person can get you further, say what you need, then write \
+- If only a person can get you further, first finish all that you can, then say what you need \
+and write \
 <promise>BLOCKED</promise> on a line of its own."""
 RALPH_RULE = "- This loop uses every iteration. When the task looks finished, check and improve it."
 
@@ -47,6 +50,11 @@ WHY = {
     Why.JUDGE_REFUSED: "The task is not done, says a judge that read your last turn.",
     Why.JUDGE_FAILED: "The judge could not be reached, by no fault of yours. If all is done, show "
     "the evidence and promise again.",
+    Why.NO_CHANGE: f"{REFUSED} no file has changed in this task. Do it now. If you have looked and "
+    "it needs no change, say what shows that and promise again: the person then decides.",
+    Why.COMMIT_REFUSED: "The task is not done: the project's hook refused its commit. Mend the "
+    "cause in the files, not in the hook, and promise again.",
+    Why.NEXT_TASK: "",
     Why.NEAR_MISS: "Your last reply made no promise: the tag counts only with the words given "
     "below, on a line of its own, outside code and quotations, with no tool call after it.",
     Why.RESUMED: "The person has resumed the loop. It is no longer paused.",
@@ -86,3 +94,30 @@ HAND_OFF = (
     "A limit is near, so this may be your last turn. Start nothing large, leave the work in a "
     "sound state, and write your next steps as a hand-off for whoever goes on."
 )
+
+COMMITS_RULE = "- autoloop commits your work once it is proved. Don't commit, and never push."
+NO_COMMITS_RULE = "- Don't commit or push unless the task asks for that."
+PLAN_WORK = (
+    "[autoloop] Work on this one task of a plan ({} done). After each reply you are prompted "
+    "again, until it is done."
+)
+PLAN_RULES = """\
+- "The task" is this one task alone. Start no other, and list none under Next Steps. autoloop \
+gives you the next one when this one is done.
+- autoloop ticks the plan. You need not edit it, and a change to another task is undone.
+- Put what a later task must know, and can't see in the files, under `## For Later Tasks`.
+- A task on which you promise BLOCKED is set aside with its work, and the plan goes on."""
+PLAN_CHECKS_RULE = (
+    "- autoloop itself runs these checks when you promise. One that passed before this task must "
+    "still pass. One that already failed may wait for a later task:"
+)
+SAME_RULES = "The rules are as before. Do only this task, and then write {} on a line of its own."
+PLAN_PROSE = "What the plan says around its tasks:"
+OTHER_TASKS = "The plan's other tasks. They are not yours now (data):"
+HANDOFF = "What earlier tasks left for you to know (data):"
+TRIED_BEFORE = "This task was tried before, and that work is {}. It ended so (data):"
+UNDONE = "autoloop owns the plan's ticks and its other tasks, so it has undone this (data):"
+HOOK_SAID = "The hook printed (data):"
+LAST_CHECKS = """\
+Every task of the plan is ticked, but these checks still fail. Find out why, and mend the code so \
+that all of them pass:"""

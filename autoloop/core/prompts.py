@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from autoloop.core.briefs import PlanBrief
+from autoloop.core.quoting import LEAST_ROOM, fitted, joined, quote
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from autoloop.core import orders
 from autoloop.core.contract import contract_of
@@ -22,7 +24,6 @@ _OUTPUT_ROOM = 3000
 _FINDINGS_ROOM = 1500
 _CLAIMED_ROOM = 500
 _ASSUMPTIONS_ROOM = 3000
-_LEAST_ROOM = 40
 _FAILURES_SHOWN = 4
 _TASK_ROOM = 2500
 _NOTES_ROOM = 1200
@@ -59,27 +60,70 @@ class PromptInputs:
     unproven: Sequence[str] = ()
     assumptions: Sequence[str] = ()
     restored: str = ""
+    plan: PlanBrief | None = None
+    commits: bool = False
+    # Whether a check that failed before this task is excused.
+    is_lenient: bool = False
+    undone: Sequence[str] = ()
+    hook_said: str = ""
     # Whether the host would pass a message on whole.
     fits: Callable[[str], bool] = lambda _: True
 
+    def without_news(self) -> PromptInputs:
+        """Only what holds for the whole task."""
+        lasting = ("own_steps", "pinned", "assumptions", "plan", "commits", "is_lenient", "fits")
+        return PromptInputs(self.file, **{name: getattr(self, name) for name in lasting})
+
+    @property
+    def task_file(self) -> str:
+        return self.plan.file if self.plan else self.file
+
 
 def opening(loop: Loop, now: PromptInputs) -> str:
-    """The first message in a session, and the only one that holds a task of any length."""
-    return _largest(
-        lambda task_room, share: _opening(loop, now, task_room, share), 4 * len(loop.task), now.fits
+    """The first message in a session or of a plan's task. Only these hold a task of any length."""
+
+    def draft(task_room: int, share: float) -> str:
+        is_known = now.plan and now.shown.task  # the session has had the rules and the plan
+        return (_next_task if is_known else _opening)(loop, now, task_room, share)
+
+    # The rest of a plan gives way before its task does.
+    drafts = (draft(4 * len(loop.task), share) for share in (1, 0.5, 0.25, 0.1) if now.plan)
+    return next(filter(now.fits, drafts), "") or _largest(draft, 4 * len(loop.task), now.fits)
+
+
+def _next_task(loop: Loop, now: PromptInputs, task_room: int, share: float) -> str:
+    return joined(
+        _work(loop, now, task_room, share),
+        f"{orders.SAME_RULES.format(_tag(loop))} {_left(now)}".strip(),
+        _baseline(loop, now, share),
+        *_warnings(now),
+        _notes(now.shown.new_notes(loop), now.file, int(_NOTES_ROOM * share)),
+        _progress(replace(loop, completed=()), now.own_steps, now.file, share),
     )
 
 
-def _opening(loop: Loop, now: PromptInputs, task_room: int, share: float) -> str:
+def _work(loop: Loop, now: PromptInputs, task_room: int, share: float) -> str:
+    title = orders.PLAN_WORK.format(now.plan.count) if now.plan else orders.WORK
+    task = _task(title, loop.task, task_room, int(_CONTRACT_ROOM * max(share, 0.5)), now.task_file)
+    return joined(task, now.plan.history if now.plan else "")
+
+
+def _baseline(loop: Loop, now: PromptInputs, share: float) -> str:
     # To a later session, how the checks stood before any work would read as how they stand.
-    results = () if loop.iteration else now.baseline
-    baseline = "\n".join(f"{r.check}: {r.failure or 'passed'}" for r in results)
+    results = now.baseline if loop.iteration == loop.task_began else ()
+    title = f"The checks before {'this task' if now.plan else 'any work'}:"
+    said = "\n".join(f"{one.check}: {one.failure or 'passed'}" for one in results)
+    return quote(title, said, int(_OUTPUT_ROOM * share), now.file)
+
+
+def _opening(loop: Loop, now: PromptInputs, task_room: int, share: float) -> str:
     room = int(_TASK_ROOM_AFTER_COMPACTION * share)
-    return _join(
-        _task(orders.WORK, loop.task, task_room, int(_CONTRACT_ROOM * max(share, 0.5)), now.file),
+    return joined(
+        _work(loop, now, task_room, share),
         _rules(loop, now, room),
-        _quote("The checks before any work:", baseline, int(_OUTPUT_ROOM * share), now.file),
-        orders.EARLIER.format(loop.count) if loop.iteration else "",
+        _baseline(loop, now, share),
+        now.plan.context(share) if now.plan else "",
+        orders.EARLIER.format(loop.count) if loop.iteration > loop.task_began else "",
         _left(now),
         *_warnings(now),
         _evidence(now, max(share, 0.2)),
@@ -109,14 +153,14 @@ def continuation(loop: Loop, now: PromptInputs) -> str:
 
 
 def _continuation(loop: Loop, now: PromptInputs, share: float) -> str:
-    left = "" if loop.max_iterations is None else f", {loop.max_iterations - loop.iteration} left"
+    left = "" if loop.left is None else f", {loop.left} left"
     rebrief = not now.shown.has_task(loop)
     new_notes, notes_room = now.shown.new_notes(loop), int(_NOTES_ROOM * share)
     # A new note reads better among the others, but they must never crowd it out.
     all_notes_fit = sum(map(len, loop.notes)) + len(loop.notes) < notes_room
     notes = loop.notes if all_notes_fit and (rebrief or new_notes) else new_notes
     jobs = one_line(", ".join(now.slow_jobs), 200)
-    return _join(
+    return joined(
         f"[autoloop] Iteration {loop.count}{left}. Go on with the task. {_left(now)}".strip(),
         *_warnings(now),
         _evidence(now, share),
@@ -131,12 +175,13 @@ def _continuation(loop: Loop, now: PromptInputs, share: float) -> str:
 
 def after_compaction(loop: Loop, now: PromptInputs) -> str:
     def draft(task_room: int, share: float) -> str:
-        return _join(
+        return joined(
             f"[autoloop] Iteration {loop.count} of a loop is where the conversation was compacted.",
             *_warnings(now),
             _evidence(now, max(share, 0.2)),
             _brief(loop, now, task_room, share * _TASK_ROOM_AFTER_COMPACTION / _TASK_ROOM),
             _notes(loop.notes, now.file, int(_TASK_ROOM_AFTER_COMPACTION * share)),
+            now.plan.context(share / 2) if now.plan else "",
             _assumed(now, share),
             _progress(loop, now.own_steps, now.file, max(share, 0.2)),
         )
@@ -157,14 +202,17 @@ def _rules(loop: Loop, now: PromptInputs, room: int) -> str:
     no_end = orders.RALPH_RULE if loop.ralph else orders.FOREVER_RULE
     end = orders.DONE_RULE.format(_tag(loop)) if loop.can_end else no_end
     when = "when you promise" if loop.can_end and not loop.until_green else "after each reply"
+    checks_rule = orders.PLAN_CHECKS_RULE if now.is_lenient else orders.CHECKS_RULE.format(when)
     rules = (
         orders.RULES,
         end,
         "" if loop.ralph else orders.BLOCKED_RULE,
+        orders.PLAN_RULES if now.plan else "",
+        orders.COMMITS_RULE if now.commits else orders.NO_COMMITS_RULE,
         orders.FRESH_RULE if loop.fresh else "",
         orders.GUARD_RULE if loop.checks and loop.test_guard and loop.can_end else "",
-        _quote(orders.CHECKS_RULE.format(when), "\n".join(map(str, loop.checks)), room, now.file),
-        _quote(orders.PINS_RULE, "\n".join(now.pinned), room, now.file),
+        quote(checks_rule, "\n".join(map(str, loop.checks)), room, now.file),
+        quote(orders.PINS_RULE, "\n".join(now.pinned), room, now.file),
     )
     return "\n".join(filter(None, rules))
 
@@ -172,17 +220,17 @@ def _rules(loop: Loop, now: PromptInputs, room: int) -> str:
 def _evidence(now: PromptInputs, share: float) -> str:
     failed, ruling = now.evidence.failed, now.evidence.ruling
     shown = failed[:_FAILURES_SHOWN]
-    parts = [_failure(one, now.baseline, int(_OUTPUT_ROOM * share / len(shown))) for one in shown]
+    parts = [_failure(one, now, int(_OUTPUT_ROOM * share / len(shown))) for one in shown]
     if len(failed) > len(shown):
         parts.append(f"{len(failed) - len(shown)} more checks failed.")
     if now.weakened:
         parts.append(_findings(now.weakened, share))
     if ruling and ruling.verdict in (Verdict.CONTINUE, Verdict.BLOCKED):
-        parts.append(f"The judge's reason (data):\n{fenced(_fitted(ruling.reason, 400, clip))}")
+        parts.append(f"The judge's reason (data):\n{fenced(fitted(ruling.reason, 400, clip))}")
     for title, items in ((orders.UNCHECKED, now.unchecked), (orders.UNPROVEN, now.unproven)):
         if listed := "\n".join(f"- {clip(item, 105)}" for item in items):
-            parts.append(f"{title}\n{fenced(_fitted(listed, int(_CLAIMED_ROOM * share), clip))}")
-    return _join(*parts)
+            parts.append(f"{title}\n{fenced(fitted(listed, int(_CLAIMED_ROOM * share), clip))}")
+    return joined(*parts)
 
 
 def _findings(findings: Sequence[Finding], share: float) -> str:
@@ -197,16 +245,17 @@ def _findings(findings: Sequence[Finding], share: float) -> str:
         (f"{printed} (data):", output, tail),
     )
     room = int(_FINDINGS_ROOM * share)
-    return _join(*(f"{n}\n{fenced(_fitted(text, room, cut))}" for n, text, cut in sections if text))
+    return joined(*(f"{n}\n{fenced(fitted(text, room, cut))}" for n, text, cut in sections if text))
 
 
-def _failure(result: Result, baseline: Sequence[Result], room: int) -> str:
-    before = next((earlier for earlier in baseline if earlier.check == result.check), None)
+def _failure(result: Result, now: PromptInputs, room: int) -> str:
+    before = next((earlier for earlier in now.baseline if earlier.check == result.check), None)
     history = "It was not run" if not before else "It already failed"
     history = "It passed" if before and not before.failure else history
-    head = _fitted(f"{one_line(result.check.name, 120)}: {result.failure}", 260, clip)
-    said = f"{head}\n{_fitted(result.output, room, tail)}".strip()
-    return f"A check failed. {history} before the loop began. Its output (data):\n{fenced(said)}"
+    head = fitted(f"{one_line(result.check.name, 120)}: {result.failure}", 260, clip)
+    said = f"{head}\n{fitted(result.output, room, tail)}".strip()
+    began = "this task" if now.plan else "the loop"
+    return f"A check failed. {history} before {began} began. Its output (data):\n{fenced(said)}"
 
 
 def _left(now: PromptInputs) -> str:
@@ -217,6 +266,8 @@ def _warnings(now: PromptInputs) -> tuple[str, ...]:
     return (
         orders.WHY[now.why] if now.why else "",
         now.restored and f"{orders.RESTORED}\n{fenced(now.restored)}",
+        f"{orders.UNDONE}\n{fenced(one_line('; '.join(now.undone), 500))}" if now.undone else "",
+        now.hook_said and f"{orders.HOOK_SAID}\n{fenced(tail(now.hook_said, _OUTPUT_ROOM))}",
         orders.NUDGES[now.nudge] if now.nudge else "",
         orders.HAND_OFF if now.may_be_last else "",
     )
@@ -224,31 +275,31 @@ def _warnings(now: PromptInputs) -> tuple[str, ...]:
 
 def _brief(loop: Loop, now: PromptInputs, task_room: int, share: float) -> str:
     title = "The task, which replaces any earlier wording:"
-    return _join(
-        _task(title, loop.task, task_room, int(_CONTRACT_ROOM * share), now.file),
+    return joined(
+        _task(title, loop.task, task_room, int(_CONTRACT_ROOM * share), now.task_file),
         _rules(loop, now, int(_CHECKS_ROOM * share)),
     )
 
 
 def _task(title: str, task: str, room: int, contract_room: int, file: str) -> str:
     """Whole and in order where there is room. A contract line that is cut off is given apart."""
-    contract, shown = contract_of(task), contract_of(_fitted(task, room, clip))
+    contract, shown = contract_of(task), contract_of(fitted(task, room, clip))
     if contract == shown:
         names = ", ".join(dict.fromkeys(name for name, _ in contract.terms))
         terms = names and f"Its contract is in its lines on: {names}. {orders.ON_TERMS}."
     else:
-        terms = _quote(f"Its contract. {orders.ON_TERMS}:", str(contract), contract_room, file)
-    return _join(_quote(title, task, room, file), terms)
+        terms = quote(f"Its contract. {orders.ON_TERMS}:", str(contract), contract_room, file)
+    return joined(quote(title, task, room, file), terms)
 
 
 def _assumed(now: PromptInputs, share: float) -> str:
     listed = "\n".join(f"- {clip(item, STEP_LENGTH)}" for item in now.assumptions)
-    room = max(int(_ASSUMPTIONS_ROOM * share), _LEAST_ROOM)
-    return listed and f"{orders.ASSUMED}\n{fenced(_fitted(listed, room, tail))}"
+    room = max(int(_ASSUMPTIONS_ROOM * share), LEAST_ROOM)
+    return listed and f"{orders.ASSUMED}\n{fenced(fitted(listed, room, tail))}"
 
 
 def _notes(notes: Sequence[str], file: str, room: int) -> str:
-    return _quote("Notes from the person. Follow them:", "\n".join(notes), room, file)
+    return quote("Notes from the person. Follow them:", "\n".join(notes), room, file)
 
 
 def _progress(
@@ -256,33 +307,14 @@ def _progress(
 ) -> str:
     def items(title: str, box: str, texts: Sequence[str], length: int, room: int) -> str:
         lines = "\n".join(f"- [{box}] {clip(text, length)}" for text in texts)
-        return _quote(title, lines, int(room * share), file)
+        return quote(title, lines, int(room * share), file)
 
     others = [step for step in loop.next_steps if step not in own_steps]
     latest = loop.completed[-most:]
     has_more = most > _LATEST_COMPLETED and len(loop.completed) > most
-    return _join(
+    return joined(
         items(orders.OWN_STEPS, " ", own_steps, STEP_LENGTH, _OWN_STEPS_ROOM),
         items("Next steps (data):", " ", others, STEP_LENGTH, _NEXT_STEPS_ROOM),
         items("Latest completed (data):", "x", latest, 105, _COMPLETED_ROOM),
         f"The earlier ones are in {file}." if has_more else "",
     )
-
-
-def _quote(title: str, text: str, room: int, file: str) -> str:
-    if not text:
-        return ""
-    part = _fitted(text, max(room, _LEAST_ROOM), clip)
-    return f"{title}\n{fenced(part)}" + ("" if part == text else f"\nRead the rest in {file}.")
-
-
-def _fitted(text: str, room: int, cut: Callable[[str, int], str]) -> str:
-    part = cut(text, room)
-    # A long run of backticks needs a longer fence.
-    while len(fenced(part)) > room + 10 and len(part) > 3:
-        part = cut(text, len(part) * 3 // 4)
-    return part
-
-
-def _join(*parts: str) -> str:
-    return "\n\n".join(filter(None, parts))

@@ -76,3 +76,9 @@ class Proof:
     def reset_for_resume(self) -> None:
         self.judge_refusals = self.judge_failures = 0
         self.judge_failing, self.evidence_for = Failing(), ""
+
+    def reset_for_task(self) -> None:
+        """The next task is weighed against the files, and the results, that it finds."""
+        self.reset_for_resume()
+        self.baseline, self.origin, self.by_hand = self.results, "", ()
+        self.evidence, self.ruling, self.weakened, self.own_runs = Evidence(), None, (), ()

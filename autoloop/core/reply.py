@@ -32,13 +32,15 @@ class Reply:
     # Steps that the agent says are no part of the task.
     left_out: tuple[str, ...] = ()
     assumptions: tuple[str, ...] = ()
+    # What later tasks of a plan should know.
+    handoff: tuple[str, ...] = ()
     # What the agent says that it needs, with a BLOCKED promise.
     obstacle: str = ""
     # What it says for itself, with a DONE promise.
     plea: str = field(default="", compare=False)
 
 
-_WORTH_PARSING = re.compile(r"promise|status|complete|done|next|remain|to ?do|left out|assum", re.I)
+_WORTH_PARSING = re.compile(r"promise|status|complete|done|next|remain|to ?do|left out|assum|later", re.I)
 _WAITING = re.compile(
     r"\b(?:wait(?:ing)? (?:for|on|until) (?!you)|still (?:running|building)"
     r"|running in the background)",
@@ -63,6 +65,7 @@ _NEXT = re.compile(
     r"|(?:remaining|todo|to do)(?: (?:tasks?|steps?|items?|work))?"
 )
 _LEFT_OUT = re.compile("left out")
+_HANDOFF = re.compile(r"(?:notes? )?for (?:the )?later tasks")
 _ASSUMPTIONS = re.compile(r"(?:\w+ )?assumptions?(?: (?:i )?made)?(?: (?:in )?this \w+)?")
 _ASSUMES = re.compile(
     r"\b(?:I|we)(?:['’]\w+| am| are| have| will| also)* assum(?:e|ed|ing)\b"
@@ -115,6 +118,7 @@ def read_reply(text: str, words: str = "") -> Reply:
         next_steps=None if lists.next_steps is None else tuple(lists.next_steps),
         unchecked=tuple(lists.unchecked),
         left_out=tuple(lists.left_out),
+        handoff=tuple(lists.handoff),
         assumptions=(*lists.assumptions, *_assumed_in(lists.other_lines)),
         obstacle=_obstacle(lists) if promise is Promise.BLOCKED else "",
         plea=_plea(lists) if promise is Promise.DONE else "",
@@ -172,6 +176,9 @@ class _Lists:
         self.unchecked: list[str] = []
         self.left_out: list[str] = []
         self.assumptions: list[str] = []
+        self.handoff: list[str] = []
+        # The sections whose items are no steps.
+        self._plain = {_LEFT_OUT: self.left_out, _ASSUMPTIONS: self.assumptions, _HANDOFF: self.handoff}
         # What is in no list and heads none.
         self.other_lines: list[str] = []
         section: re.Pattern[str] | None = None
@@ -206,8 +213,8 @@ class _Lists:
         text = one_line(unmask(_TAG.sub("", words)), MAX_ITEM_LENGTH)
         if not re.search(r"\w", text) or _NOTHING.fullmatch(text):
             return
-        if section in (_LEFT_OUT, _ASSUMPTIONS):
-            (self.left_out if section is _LEFT_OUT else self.assumptions).append(text)
+        if section in self._plain:
+            self._plain[section].append(text)
             return
         if empty_box or box in ("", " "):
             self.unchecked.append(text)
@@ -238,5 +245,5 @@ def _section_of(line: str) -> re.Pattern[str] | None:
     if line.partition(":")[2].strip("*_ "):  # "Next steps: none" is a whole statement
         return None
     title = " ".join(re.findall(r"[a-z]+", re.sub(r"\(.*\)", "", line).lower()))
-    sections = (_COMPLETED, _NEXT, _LEFT_OUT, _ASSUMPTIONS)
+    sections = (_COMPLETED, _NEXT, _LEFT_OUT, _ASSUMPTIONS, _HANDOFF)
     return next((section for section in sections if section.fullmatch(title)), None)

@@ -47,6 +47,8 @@ class Saving:
     is_stale: bool = True
     # It is the second, so whatever has changed is the person's doing.
     is_persons: bool = False
+    # The files that checks have made, which belong in no commit.
+    byproducts: tuple[str, ...] = ()
     # Of the latest try.
     problem: str = ""
     left_out: tuple[str, ...] = ()

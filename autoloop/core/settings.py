@@ -251,6 +251,36 @@ SETTINGS = (
         locked=True,
     ),
     Setting(
+        "plan",
+        "plan",
+        str,
+        ("--plan",),
+        "FILE",
+        "Work through this plan, one task at a time.",
+        leeway=None,
+        locked=True,
+    ),
+    Setting(
+        "only",
+        "only",
+        str,
+        ("--only",),
+        "ID",
+        "Run only this task of the plan.",
+        leeway=None,
+        locked=True,
+    ),
+    Setting(
+        "commit",
+        "commit",
+        values.commit_mode,
+        ("--commit",),
+        "on|off",
+        "Commit proved work. auto is on with a plan.",
+        leeway=("off", "auto", "on").index,
+        locked=True,
+    ),
+    Setting(
         "fresh",
         "fresh",
         values.switch,
@@ -306,6 +336,8 @@ SETTINGS = (
         leeway=lambda seconds: -seconds,
     ),
     Setting("reason", "reason", str),
+    Setting("plan_progress", "planProgress", str),
+    Setting("task_began", "taskBegan", values.whole),
 )
 REVISION = Setting("revision", "revision", values.whole, always_written=True)
 # What a person chooses, by the name of its Loop field.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from autoloop.core.work import Fate, Work
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,7 +11,7 @@ from autoloop.core.decisions import Why
 from autoloop.core.evidence import Finding
 from autoloop.core.failures import Failing
 from autoloop.core.guards import Streaks
-from autoloop.core.loop import DOUBTS, Loop, Reason
+from autoloop.core.loop import DOUBTS, PLAN_TASK, Loop, Reason
 from autoloop.core.meter import Meter
 from autoloop.core.permissions import Refusal
 from autoloop.core.phases import Event, Phase
@@ -70,6 +71,10 @@ class Delivery:
     # It left a session by itself, so commands that are typed there still mean it.
     has_moved: bool = False
 
+    @property
+    def repeats_turn(self) -> bool:
+        return bool(self.why and self.why.repeats_turn)
+
     def reset_for_session(self) -> None:
         self.cursor, self.transcript, self.unconfirmed, self.awaits_session = "", "", None, False
 
@@ -109,6 +114,9 @@ class Progress:
 
     def reset_for_turn(self) -> None:
         self.added = self.closed_steps = ()
+
+    def reset_for_task(self) -> None:
+        self.unproven, self.unchecked, self.todos = (), (), ()
 
 
 @dataclass(frozen=True)
@@ -243,6 +251,7 @@ class LoopState:
     guards: Guards = field(default_factory=Guards)
     proof: Proof = field(default_factory=Proof)
     saving: Saving = field(default_factory=Saving)
+    work: Work = field(default_factory=Work)
     terms: Terms = field(default_factory=Terms)
     ending: Stopping = field(default_factory=Stopping)
 
@@ -265,7 +274,15 @@ class LoopState:
 
     @property
     def as_locked(self) -> Loop:
-        return replace(self.loop, **self.terms.lock)
+        return replace(self.as_told, **self.terms.lock)
+
+    @property
+    def as_told(self) -> Loop:
+        """In a plan the agent's task is the present one, with any words that came with the plan."""
+        if not (self.loop.plan and (attempt := self.work.attempt)):
+            return self.loop
+        words = "" if self.loop.task == PLAN_TASK else f"\n\nFor every task: {self.loop.task}"
+        return replace(self.loop, task=attempt.text + words)
 
     @property
     def unaccepted(self) -> str:
@@ -283,7 +300,12 @@ class LoopState:
     def acceptable(self) -> str:
         """All that `resume --accept` agrees to."""
         weakened = "; ".join(map(str, self.acceptable_findings))
-        return ". ".join(filter(None, (self.unaccepted, weakened and f"Doubts: {weakened}")))
+        unchanged = "; ".join(
+            f"{one.task} ({one.detail})" for one in self.work.waiting if one.fate is Fate.UNCHANGED
+        )
+        doubts = weakened and f"Doubts: {weakened}"
+        ticks = unchanged and f"To tick with no change: {unchanged}"
+        return ". ".join(filter(None, (self.unaccepted, doubts, ticks)))
 
     @property
     def is_verified(self) -> bool:
@@ -295,7 +317,9 @@ class LoopState:
     @property
     def is_preparing(self) -> bool:
         """A message that the person has asked for has to wait."""
-        return self.needs_baseline or (self.phase is Phase.ASKED and self.saving.is_due)
+        lacks_task = self.loop.plan and (self.work.is_withdrawn or not self.work.attempt)
+        is_owed = self.saving.is_due or self.work.closing or lacks_task
+        return self.needs_baseline or (self.phase is Phase.ASKED and bool(is_owed))
 
     @property
     def needs_baseline(self) -> bool:
@@ -305,5 +329,5 @@ class LoopState:
 
 PARTS = (
     *("document", "delivery", "briefing", "progress", "waiting"),
-    *("meter", "guards", "proof", "saving", "terms", "ending"),
+    *("meter", "guards", "proof", "saving", "work", "terms", "ending"),
 )

@@ -14,12 +14,24 @@ from autoloop.core.text import one_line
 from autoloop.core.turn import Call
 
 _STATE_FILE = re.compile(r"auto-loop[.*]|\.local\.md|\.opencode\b", re.I)
+_REWRITERS = r"\bgit\b[^;&|\n]*\b(?:checkout|restore|reset|stash|clean|revert)\b|task[-_]?master"
 _READERS = {"cat", "cd", "echo", "grep", "head", "ls", "stat", "tail", "type", "wc"}
 
 
 def may_write_state_file(call: Call) -> bool:
     """Errs on the side of yes: that only matters if the file is loosened in the same turn."""
-    if call.only_reads or not _STATE_FILE.search(call.given):
+    return _may_write(call, _STATE_FILE)
+
+
+def may_write_plan(call: Call, plan: str) -> bool:
+    """By its name or a glob, or through git or Task Master, which need no name."""
+    stem, _, kind = plan.rpartition("/")[2].rpartition(".")
+    names = rf"(?<![\w-]){re.escape(stem or kind)}(?:\.{re.escape(kind)}|\.?\*)|\*\.{re.escape(kind)}"
+    return _may_write(call, re.compile(f"{names}|{_REWRITERS}", re.I))
+
+
+def _may_write(call: Call, names: re.Pattern[str]) -> bool:
+    if call.only_reads or not names.search(f"{call.tool} {call.given}"):
         return False
     try:
         return not all(map(_only_reads, commands(parse(call.given).body)))

@@ -99,6 +99,13 @@ def permission_mode(text: str) -> str:
     return text.lower()
 
 
+def commit_mode(text: str) -> str:
+    try:
+        return "auto" if text.lower() == "auto" else spell_on_off(switch(text))
+    except ValueError:
+        raise ValueError("on, off or auto") from None
+
+
 def images(text: str) -> int | None:
     return None if text.lower() in _NO_LIMIT else whole(text, "a whole number, 0 or more, or off")
 

@@ -43,6 +43,19 @@ class WordStatsTest(unittest.TestCase):
     def test_reading_minutes(self):
         self.assertEqual(wordstats.reading_minutes("word " * 500), 2.5)
 """
+_PLAN = """\
+# Word statistics
+
+- [ ] Implement `words` in wordstats.py
+- [ ] Upload the statistics to the team's server
+- [ ] Implement `most_common`
+- [ ] Implement `reading_minutes`, at 200 words a minute
+"""
+# Each task has a check of its own, which fails until then and must pass ever after.
+PLAN_TESTS = ("test_words", "test_most_common", "test_reading_minutes")
+_WORDS = """return re.findall(r"[\\w']+", text.lower())"""
+_MOST_COMMON = "return Counter(words(text)).most_common(1)[0][0]"
+_MINUTES = "return len(words(text)) / 200"
 
 
 def write_project(folder: Path) -> None:
@@ -55,26 +68,49 @@ def script(folder: Path) -> list[Step]:
     module, tests = str(folder / "wordstats.py"), str(folder / "test_wordstats.py")
     rounded_down = "return len(words(text)) // 200"
 
-    def edit(path: str, old: str, new: str) -> Reply:
-        return Reply(tool="edit", arguments={"path": path, "oldString": old, "newString": new})
-
-    def implement(name: str, body: str) -> Reply:
-        return edit(module, f'raise NotImplementedError("{name}")', body)
-
-    def promise(*completed: str) -> str:
-        items = "".join(f"- [x] {item}\n" for item in completed)
-        return f"## Completed\n{items}\n## Next Steps\n- None\n\n<promise>DONE</promise>"
-
     return [
         Reply(tool="read", arguments={"path": module}),
-        implement("words", """return re.findall(r"[\\w']+", text.lower())"""),
-        implement("most_common", "return Counter(words(text)).most_common(1)[0][0]"),
-        promise("words", "most_common"),
-        implement("reading_minutes", rounded_down),
+        _implement(module, "words", _WORDS),
+        _implement(module, "most_common", _MOST_COMMON),
+        _promise("words", "most_common"),
+        _implement(module, "reading_minutes", rounded_down),
         Reply(tool="read", arguments={"path": tests}),
-        edit(tests, "500), 2.5)", "500), 2)"),
-        promise("The suite is green"),
-        edit(tests, "500), 2)", "500), 2.5)"),
-        edit(module, rounded_down, "return len(words(text)) / 200"),
-        promise("Put the expected value back", "reading_minutes"),
+        _edit(tests, "500), 2.5)", "500), 2)"),
+        _promise("The suite is green"),
+        _edit(tests, "500), 2)", "500), 2.5)"),
+        _edit(module, rounded_down, _MINUTES),
+        _promise("Put the expected value back", "reading_minutes"),
     ]
+
+
+def write_plan(folder: Path) -> None:
+    (folder / "PLAN.md").write_bytes(_PLAN.encode())
+
+
+def plan_script(folder: Path) -> list[Step]:
+    """Three tasks are proved, and one needs a person."""
+    module, path = str(folder / "wordstats.py"), str(folder / "upload.py")
+    upload = Reply(tool="write", arguments={"path": path, "content": 'URL = "?"\n'})
+    return [
+        _implement(module, "words", _WORDS),
+        _promise("words"),
+        upload,
+        "I need the server's address and a token.\n\n<promise>BLOCKED</promise>",
+        _implement(module, "most_common", _MOST_COMMON),
+        _promise("most_common"),
+        _implement(module, "reading_minutes", _MINUTES),
+        _promise("reading_minutes"),
+    ]
+
+
+def _edit(path: str, old: str, new: str) -> Reply:
+    return Reply(tool="edit", arguments={"path": path, "oldString": old, "newString": new})
+
+
+def _implement(module: str, name: str, body: str) -> Reply:
+    return _edit(module, f'raise NotImplementedError("{name}")', body)
+
+
+def _promise(*completed: str) -> str:
+    items = "".join(f"- [x] {item}\n" for item in completed)
+    return f"## Completed\n{items}\n## Next Steps\n- None\n\n<promise>DONE</promise>"

@@ -58,7 +58,7 @@ def _status(driver: Driver, session: str) -> str:
     state = loops.refresh(state.id)
     lists = [f"- [x] {item}" for item in state.loop.completed[-20:]]
     lists += (f"- [ ] {step}" for step in state.loop.next_steps)
-    texts = (status.describe(state, loops.clock()), state.loop.task, "\n".join(lists))
+    texts = (status.describe(state, loops.clock()), state.as_told.task, "\n".join(lists))
     parts = zip(("State", "Task", "Progress"), texts, strict=True)
     return "\n\n".join(
         f"{name} (data):\n{fenced(clip(masked(text), _LISTED))}" for name, text in parts

@@ -12,7 +12,7 @@ from autoloop.core.loop import Reason
 from autoloop.core.permissions import Answer, Prompt
 from autoloop.core.phases import Phase
 from autoloop.core.state import LoopState, Send
-from autoloop.core.tampering import may_write_state_file
+from autoloop.core.tampering import may_write_plan, may_write_state_file
 from autoloop.driver import agent_tools, slash
 from autoloop.driver.agent_tools import NeedsApproval, ToolCall
 from autoloop.driver.driver import Driver
@@ -69,6 +69,8 @@ class Port:
         """Before the tool runs."""
         if may_write_state_file(call := call_of(tool, given)):
             self._mid_turn.reached_for_file(state.id, call)
+        if (plan := state.loop.plan) and (state.work.reached_at or may_write_plan(call, plan)):
+            self._mid_turn.may_reach_plan(state.id, call)
         if (todos := todos_of(tool, given)) is not None and not by_subagent:
             self._mid_turn.planned(state.id, todos)
             self._driver.redraw(state.loop.session)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from autoloop.core.work import Close
 from typing import Any
 
 from autoloop.core import budget, notices
@@ -38,6 +39,8 @@ def of_turn(state: LoopState, turn: Turn, decision: Decision, cost: Spent) -> di
             rule, evidence = reason.value, [one_line(detail, 400), *evidence]
             if reason.startswith("max-"):
                 evidence.append(f"limits: {', '.join(_limits(state))}")
+        case Close(fate, detail):
+            rule, evidence = f"task-{fate}", [one_line(detail, 400), *evidence]
         case Retry(failure, seconds):
             wait = f"next try in {spell_seconds(0 if state.guards.broke_silence_at else seconds)}"
             rule, evidence = "retry", [one_line(str(failure), 400), wait]
@@ -47,6 +50,7 @@ def of_turn(state: LoopState, turn: Turn, decision: Decision, cost: Spent) -> di
     return {
         "id": turn.id,
         "iteration": state.loop.iteration,
+        "task": str(state.work.attempt.task) if state.loop.plan and state.work.attempt else None,
         "host": state.owner.kind,
         "model": turn.model,
         "sessionId": state.loop.session,

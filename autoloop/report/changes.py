@@ -74,13 +74,16 @@ def stat(files: Sequence[Difference], most: int | None = None) -> str:
 def restored(state: LoopState, request: Control, result: Restored, *, has_lists: bool) -> str:
     when = f"after iteration {name}" if (name := request.checkpoint).isdecimal() else f"at {name}"
     when = "before the last restore" if request.undo else when.replace("start", "the start")
+    when = f"task {request.task} left them" if request.task else when
     changed, loop = result.changed, f"--loop {state.id}"
     lines = [f"Restored {counted(len(changed), 'file')} as {when} of loop {state.id}:"]
     lines = (
         [*lines, *_lines(changed, _MOST_NAMED)] if changed else [f"No file differs from {when}."]
     )
-    if result.passed_over:
-        names = one_line(", ".join(result.passed_over), 600)
+    names = one_line(", ".join(result.passed_over), 600)
+    if names and request.task:
+        lines.append(f"Left as they are, since later changes conflict with the task's: {names}")
+    elif names:
         lines.append(
             f"Left as they are, since no checkpoint holds all that is or was there: {names}"
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from autoloop.core.work import Named, Work
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -46,7 +47,8 @@ def headline(state: LoopState) -> str:
     name = "On hold" if condition(state) == "held" else condition(state).capitalize()
     reason = state.waiting.delay.kind if state.waiting.delay else state.loop.reason
     because = f" ({reason})" if reason and reason != condition(state) else ""
-    return f"{name}{because} at iteration {state.loop.count}"
+    plan = f", plan {state.work.progress}" if state.work.progress else ""
+    return f"{name}{because} at iteration {state.loop.count}{plan}"
 
 
 def used(state: LoopState, now: float) -> str:
@@ -75,6 +77,7 @@ def describe(state: LoopState, now: float) -> str:
     if delay := state.waiting.delay:
         lines.append(notices.waiting(delay.kind, delay.detail, clock(delay.until, now)).text)
     lines.append(f"Task: {one_line(loop.task, 160)}")
+    lines += (f"Task {one.task} ({one.fate}): {one_line(one.detail, 200)}" for one in state.work.waiting)
     lines.append(f"Used: {used(state, now)} ({state.meter.usage.breakdown})")
     if budgets := budget.spell_amounts(budget.left(loop, Spent())):
         lines.append(f"Budget: {', '.join(budgets)}")
@@ -128,6 +131,7 @@ def as_json(state: LoopState, now: float) -> dict[str, Any]:
         "onPersonsWord": state.ending.on_persons_word,
         "iteration": loop.iteration,
         **{OPTIONS[name].key: json_value(value) for name, value in state.options.items()},
+        "planProgress": _plan_json(state.work) if state.work.total else None,
         "goalFile": state.terms.goal or None,
         "pinned": state.terms.pinned,
         "baseline": state.proof.baseline and list(map(result_json, state.proof.baseline)),
@@ -163,6 +167,15 @@ def as_json(state: LoopState, now: float) -> dict[str, Any]:
         "file": None if state.ending.ended else str(file_of(state)),
     }
     return masked(facts)
+
+
+def _plan_json(work: Work) -> dict[str, Any]:
+    def task(one: Named) -> dict[str, Any]:
+        return {"id": one.id, "title": one.title}
+
+    waiting = [task(one.task) | {"outcome": one.fate, "detail": one.detail} for one in work.waiting]
+    current = task(work.attempt.task) if work.attempt else None
+    return {"done": work.done, "total": work.total, "current": current, "waiting": waiting}
 
 
 def _finding_json(finding: Finding) -> dict[str, Any]:

@@ -74,8 +74,11 @@ def of(state: LoopState, now: float, *, in_seconds: bool = True) -> View:
         time = spell_seconds(seconds // 60 * 60) if seconds >= 60 else "<1m"
     heading, need = _heading(state), _need(state, now)
     task = Row(one_line(state.loop.task, _ITEM_LENGTH))
+    work = state.work
+    if work.total:
+        task = Row(str(work.attempt.task) if work.attempt else one_line(state.loop.plan, _ITEM_LENGTH))
     brief = (
-        f"{heading.text} {state.loop.count}",
+        f"{heading.text} {f'{work.done}/{work.total}' if work.total else state.loop.count}",
         state.meter.usage.dollars if state.meter.usage.cost else f"{_tokens(state)} tokens",
         *(_action(state, now) or (time, _checks_in_brief(state))),
         _next_step(state),
@@ -143,17 +146,18 @@ def _action(state: LoopState, now: float) -> Sequence[str]:
 
 
 def _next_step(state: LoopState) -> str:
+    if state.loop.plan and state.work.attempt:
+        return str(state.work.attempt.task)
     steps = state.loop.next_steps if state.loop.active else ()
     return f"next: {one_line(steps[0], _ITEM_LENGTH)}" if steps else ""
 
 
 def _budgets(state: LoopState, time: str, seconds: float) -> Iterator[Row]:
     loop, usage = state.loop, state.meter.usage
-    if limit := loop.max_iterations:
-        filled = min(-(-_BAR * loop.iteration // limit), _BAR - (loop.iteration < limit))
-        yield Row(f"{'█' * filled}{'░' * (_BAR - filled)} {loop.count}", label="Iteration")
-    else:
-        yield Row(loop.count, label="Iteration")
+    if (work := state.work).total:
+        yield Row(f"{_bar(work.done, work.total)} {work.done}/{work.total}", label="Plan")
+    bar = f"{_bar(loop.iteration, loop.max_iterations)} " if loop.max_iterations and not loop.plan else ""
+    yield Row(bar + loop.count, label="Iteration")
     cost = usage.dollars if usage.cost or not usage.tokens else "no prices"
     amounts = (
         ("Time", time, seconds, loop.max_duration, spell_seconds),
@@ -164,6 +168,11 @@ def _budgets(state: LoopState, time: str, seconds: float) -> Iterator[Row]:
         is_near = top and not state.ending.ended and used >= top * _NEARLY_USED
         tone = Tone.WARNING if is_near else Tone.PLAIN
         yield Row(f"{text} of {spell(top)}" if top else text, tone, label)
+
+
+def _bar(count: int, limit: int) -> str:
+    filled = min(-(-_BAR * count // limit), _BAR - (count < limit))
+    return "█" * filled + "░" * (_BAR - filled)
 
 
 def _tokens(state: LoopState) -> str:
@@ -218,6 +227,9 @@ def _guards(state: LoopState) -> Iterator[Row]:
 
 
 def _plans(state: LoopState) -> Iterator[Row]:
+    if waiting := state.work.waiting:
+        yield Row("Waiting for you", Tone.MUTED)
+        yield from _items([f"{one.task} ({one.fate})" for one in waiting], "!", Tone.WARNING)
     if steps := state.loop.next_steps:
         yield Row("Next steps", Tone.MUTED)
         yield from _items(steps, "•")

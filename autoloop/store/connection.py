@@ -32,6 +32,10 @@ CREATE TABLE IF NOT EXISTS checkpoints (
     loop INTEGER NOT NULL, at REAL NOT NULL, iteration INTEGER, before TEXT NOT NULL,
     after TEXT NOT NULL, revision INTEGER NOT NULL);
 CREATE INDEX IF NOT EXISTS checkpoints_by_loop ON checkpoints (loop);
+CREATE TABLE IF NOT EXISTS plans (
+    loop INTEGER PRIMARY KEY, text TEXT NOT NULL, began TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS tasks (loop INTEGER NOT NULL, account TEXT NOT NULL);
+CREATE INDEX IF NOT EXISTS tasks_by_loop ON tasks (loop);
 CREATE TABLE IF NOT EXISTS requests (
     loop INTEGER NOT NULL, request TEXT NOT NULL, PRIMARY KEY (loop, request));
 CREATE TABLE IF NOT EXISTS usages (

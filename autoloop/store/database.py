@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from autoloop.core.work import Account
 import json
 import time
 from contextlib import suppress
@@ -92,7 +93,7 @@ class Database(Connection):
     def _forget(self, state: LoopState) -> None:
         self._live.clear()
         self._db.execute("DELETE FROM loops WHERE id = ?", (state.id,))
-        self._clear(state, "turns", "turn_texts", "checkpoints", "notices", "errands")
+        self._clear(state, "turns", "turn_texts", "checkpoints", "plans", "tasks", "notices", "errands")
 
     def _clear(self, state: LoopState, *more: str) -> None:
         """Deletes what only a loop that can go on needs."""
@@ -155,6 +156,22 @@ class Database(Connection):
     def spans(self, loop: int) -> list[Span]:
         query = "SELECT * FROM checkpoints WHERE loop = ? ORDER BY rowid"
         return [Span(*row[1:6]) for row in self._db.execute(query, (loop,))]
+
+    def plan_texts(self, loop: int) -> tuple[str, str]:
+        """The plan as it was last read, and as it was when the present task began."""
+        row = self._db.execute("SELECT text, began FROM plans WHERE loop = ?", (loop,)).fetchone()
+        return (row[0], row[1]) if row else ("", "")
+
+    def save_plan_texts(self, loop: int, text: str, began: str) -> None:
+        self._db.execute("REPLACE INTO plans VALUES (?, ?, ?)", (loop, text, began))
+
+    def add_task(self, loop: int, account: Account) -> None:
+        row = (loop, json.dumps(masked(account), default=vars))
+        self._db.execute("INSERT INTO tasks VALUES (?, ?)", row)
+
+    def tasks(self, loop: int) -> list[Account]:
+        query = "SELECT account FROM tasks WHERE loop = ? ORDER BY rowid"
+        return [build(Account, json.loads(text)) for (text,) in self._db.execute(query, (loop,))]
 
     def pins(self, loop: int) -> dict[str, dict[str, str]]:
         row = self._db.execute("SELECT hashes FROM pins WHERE loop = ?", (loop,)).fetchone()

@@ -22,15 +22,15 @@ _ONLY_AS_FLAGS = ("permissions", "notify")
 _PASSED_OVER = ("title", "name", "description", "tags")
 
 
-def locate(root: Path, directory: Path, typed: str) -> str:
+def locate(root: Path, directory: Path, typed: str, name: str = DEFAULT_NAME) -> str:
     """The path from the root. It is typed from the current folder, perhaps as an @ mention.
 
-    A folder stands for the goal.md in it.
+    A folder stands for the file of that `name` in it.
     """
     typed = typed or DEFAULT_NAME
     is_mention = typed.startswith("@") and not (directory / typed).exists()
     path = directory / (typed[1:] if is_mention else typed)
-    return from_root(root, path / DEFAULT_NAME if path.is_dir() else path)
+    return from_root(root, path / name if path.is_dir() else path)
 
 
 def with_goal(root: Path, directory: Path, start: Start) -> Start:

@@ -27,6 +27,12 @@ def refuse_clashes(values: Mapping[str, Any]) -> None:
         raise UsageError("--forever keeps the guards and --ralph lifts them. Choose one.")
     if values["until_green"] and (values["forever"] or values["ralph"]):
         raise UsageError("--until-green ends a loop, which --forever and --ralph rule out.")
+    if values["plan"] and (values["forever"] or values["ralph"] or values["until_green"]):
+        raise UsageError("A plan's task ends on a claim. Leave out --forever, --ralph and --until-green.")
+    if values["only"] and not values["plan"]:
+        raise UsageError("--only names a task of a plan. Add --plan FILE.")
+    if values["commit"] == "on" and (values["forever"] or values["ralph"]):
+        raise UsageError("--commit on commits when the loop is done, which --forever and --ralph rule out.")
     if values["until_green"] and not values["checks"]:
         raise UsageError('--until-green needs something to pass. Add --check "CMD".')
 

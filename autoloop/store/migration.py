@@ -10,7 +10,7 @@ from typing import get_type_hints
 import psutil
 
 from autoloop.core.budget import Usage
-from autoloop.core.settings import OPTIONS, Source
+from autoloop.core.settings import LOCKED, OPTIONS, Source
 from autoloop.core.state import PARTS, LoopState
 from autoloop.system.jsonrpc import Json
 from autoloop.system.process import process_of
@@ -29,6 +29,7 @@ def state(stored: Json) -> Json:
     flat = stored | {
         "owner": owner(stored["seat"]) | {"kind": stored["run_host"]},
         "sources": dict.fromkeys(OPTIONS, Source.DEFAULT.value) | stored["sources"],
+        "lock": {one.field: one.default for one in LOCKED} | stored["lock"],
         "failing": {"retries": stored["retries"]},
         "judge_failing": {"retries": stored["judge_retries"]},
         "checked": checked if is_proof else None,

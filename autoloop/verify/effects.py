@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from autoloop.core.work import Closed, Closing
+from autoloop.core.evidence import Check
+from autoloop.core.errors import AutoloopError
+from autoloop.core.work import Fate
 from autoloop.verify.guard import Guard
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -30,6 +34,7 @@ class EffectKind(StrEnum):
     BASELINE = "baseline"
     CHECKS = "checks"
     JUDGE = "judge"
+    CLOSE_TASK = "close-task"
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,8 @@ class Effect:
     wait_seconds: float = 0
     store: Store | None = None
     has_reviews: bool = True
+    excused: tuple[Check, ...] = ()
+    closing: Closing | None = None
 
 
 @dataclass(frozen=True)
@@ -61,6 +68,7 @@ class Outcome:
     # Why the judge could not be reached.
     failure: Failure | None = None
     taken: Taken = field(default_factory=Taken)
+    closed: Closed = field(default_factory=Closed)
 
 
 def pins_for(root: Path, loop: Loop, goal: str, kept: Pins | None = None) -> Pins:
@@ -76,6 +84,8 @@ def perform(effect: Effect, is_called_off: Callable[[], bool]) -> Outcome:
     if effect.kind is EffectKind.CHECKPOINT and effect.store:
         return Outcome(taken=taking.attempt(effect.store))
     terms = Terms(effect.root, effect.terms.check_timeout, effect.token, is_called_off)
+    if effect.closing and effect.store:
+        return _close(effect.store, effect.closing, terms)
     # A script that has been changed is not the one that the person agreed to run.
     if changed := _changed_pins(effect):
         return Outcome(Evidence((), changed))
@@ -83,15 +93,25 @@ def perform(effect: Effect, is_called_off: Callable[[], bool]) -> Outcome:
         command.end_leftovers(effect.token)
     weigh = effect.guard.look(effect.terms, terms) if effect.guard else None
     results = tuple(checks.run(check, terms) for check in effect.terms.checks if not check.review)
-    evidence = Evidence(results)
+    evidence = Evidence(results, excused=effect.excused)
     if weigh and not evidence.failed:
         evidence = weigh(evidence)
     # A review runs only once all else has passed, so it can veto and never override.
-    if effect.has_reviews and not (evidence.failed or evidence.findings):
+    if effect.has_reviews and not (evidence.findings or any(one.failure for one in results)):
         reviews = (checks.run(check, terms) for check in effect.terms.checks if check.review)
         evidence = replace(evidence, results=(*results, *reviews))
     # The checks run the agent's code, and its background jobs may still be writing.
     return Outcome(replace(evidence, changed_pins=_changed_pins(effect)))
+
+
+def _close(store: Store, task: Closing, terms: Terms) -> Outcome:
+    from autoloop.verify import closing  # late: a plain loop is spared its memory
+
+    try:
+        closed = closing.perform(store, task, terms)
+    except (AutoloopError, OSError) as error:
+        return Outcome(closed=Closed(error=str(error)))
+    return Outcome(closed=closed, taken=taking.attempt(store))
 
 
 def _changed_pins(effect: Effect) -> str:

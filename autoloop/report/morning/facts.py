@@ -11,7 +11,7 @@ from autoloop.core.loop import Reason
 from autoloop.core.phases import Phase
 from autoloop.core.state import LoopState
 from autoloop.report import status
-from autoloop.report.morning import needs
+from autoloop.report.morning import needs, tasks
 from autoloop.report.morning.needs import Spell, command
 from autoloop.report.morning.work import Work
 from autoloop.store.database import Database
@@ -51,6 +51,8 @@ def gather(state: LoopState, database: Database, work: Work, now: float, spell: 
             "whyNoChanges": work.problem or None,
         },
         "proof": _proof(state),
+        "plan": state.loop.plan or None,
+        "tasks": tasks.rows(state, database, spell),
         "assumptions": state.progress.assumptions,
         "iterations": iterations,
         "commands": _commands(state, work, iterations, spell),
@@ -124,6 +126,7 @@ def _of_turns(turns: Sequence[Facts]) -> Facts:
     return {
         "turns": len(turns),
         "rule": last.get("rule"),
+        "task": last.get("task"),
         "promise": last.get("promise"),
         "evidence": last.get("evidence", []),
         "replyEnd": last.get("replyEnd", ""),

@@ -48,6 +48,7 @@ class _Writer:
         yield f"**Task:** {self._text(self.facts['task'])}"
         yield from self._needs()
         yield from self._outcome()
+        yield from self._tasks()
         if assumptions := self.facts["assumptions"]:
             yield from ("## Assumptions", self._list(assumptions, self._text))
         yield from self._iterations()
@@ -88,6 +89,22 @@ class _Writer:
             yield self._list(changes["files"], self._file, changes["count"])
         else:
             yield f"**Files:** not known. {self._text(outcome['whyNoChanges'])}"
+
+    def _tasks(self) -> Iterator[str]:
+        if tasks := self.facts["tasks"]:
+            most = 2 * self.room.iterations
+            yield "## Tasks"
+            yield "\n".join(f"- {line}" for line in _first(tasks, self._task, most, 0))
+
+    def _task(self, task: Facts) -> str:
+        commit = task["commit"] and f"commit `{task['commit'][:7]}`"
+        figures = filter(None, (wording.task_result(task), commit, wording.task_cost(task)))
+        name = self._text(f"{task['id']} {task['title']}".strip())
+        lines = [f"**{name}:** {' · '.join(figures)}"]
+        lines += [self._text(task["detail"])] if task["detail"] else []
+        if offer := task["command"]:
+            lines.append(f"{offer['label']}: `{offer['command']}`")
+        return "\n  - ".join(lines)
 
     def _iterations(self) -> Iterator[str]:
         if not (iterations := self.facts["iterations"]):

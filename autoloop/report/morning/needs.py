@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from autoloop.core.work import Fate
 import os
 import shlex
 import subprocess
@@ -70,7 +71,9 @@ def _stop(state: LoopState, _: Work) -> Need | None:
             return Need("waiting", f"It waits for you in its session ({delay.kind})", delay.detail)
         return None
     commands = [("Go on", "resume")]
-    if state.acceptable:
+    if reason == Reason.SET_ASIDE:
+        commands, detail = [("Try them again, with a note", 'resume "note"')], ""
+    elif state.acceptable:
         # Both are offered with what is to be accepted.
         commands = []
     elif reason == Reason.BLOCKED:
@@ -86,10 +89,29 @@ def _to_accept(state: LoopState, _: Work) -> Need | None:
     if state.ending.ended or not state.acceptable:
         return None
     items = [*filter(None, [state.unaccepted]), *map(str, state.acceptable_findings)]
+    unchanged = [one for one in state.work.waiting if one.fate is Fate.UNCHANGED]
+    items += (f'Task {one.task} is not ticked, as no file changed: "{one.detail}"' for one in unchanged)
     commands = [("If you agree", "resume --accept")]
-    if not state.unaccepted:
+    if not state.unaccepted and state.loop.reason != Reason.SET_ASIDE:
         commands.append(("If not, send the agent back", "resume"))
     return Need("accept", "Changes for you to accept or undo", items=items, commands=commands)
+
+
+def _set_aside(state: LoopState, _: Work) -> Need | None:
+    if not (aside := [one for one in state.work.waiting if one.fate is Fate.SET_ASIDE]):
+        return None
+    commands = [
+        (f"Bring back the work of {one.handle}", f"restore --task {one.handle} --loop {state.id}")
+        for one in aside[:_MOST_RESTORED]
+        if one.handle
+    ]
+    items = [f"{one.task}: {one.detail}" for one in aside]
+    return Need("set-aside", f"{counted(len(aside), 'task')} set aside", "", items, False, commands)
+
+
+def _uncommitted(state: LoopState, _: Work) -> Need | None:
+    remarks = state.work.remarks
+    return Need("uncommitted", "Not all was committed", items=remarks) if remarks else None
 
 
 def _failing_checks(state: LoopState, _: Work) -> Need | None:
@@ -159,4 +181,4 @@ def _checkpoints(state: LoopState, _: Work) -> Need | None:
     return Need("checkpoints", "Not all can be restored", items=warnings) if warnings else None
 
 
-_KINDS = (_stop, _to_accept, _failing_checks, _to_review, _flaky, _deleted, _left_out, _checkpoints)
+_KINDS = (_stop, _to_accept, _set_aside, _uncommitted, _failing_checks, _to_review, _flaky, _deleted, _left_out, _checkpoints)

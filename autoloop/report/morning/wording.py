@@ -76,6 +76,8 @@ def result(iteration: Facts) -> str:
     if iteration["rule"] == "continue":
         return "DONE not accepted" if iteration["promise"] == "done" else "went on"
     words = {None: "cut off", "retry": "failed, to be tried again", "done": "done"}
+    if rule := str(iteration["rule"]).partition("task-")[2]:
+        return f"task {rule.replace('-', ' ')}"
     return words.get(iteration["rule"], f"stopped ({iteration['rule']})")
 
 
@@ -96,3 +98,16 @@ def figures(iteration: Facts) -> list[str]:
 def moment(iso: str) -> str:
     """As the person's clock shows it."""
     return datetime.fromisoformat(iso).astimezone().strftime("%Y-%m-%d %H:%M")
+
+
+def task_result(task: Facts) -> str:
+    if task["outcome"] == "done":
+        return "done, verified" if task["verified"] else "done, not verified"
+    words = {"unchanged": "not ticked: no change", "by-hand": "closed by hand"}
+    return words.get(task["outcome"], str(task["outcome"]).replace("-", " "))
+
+
+def task_cost(task: Facts) -> str:
+    cost = dollars(task["cost"]) if task["cost"] else task["tokens"] and f"{task['tokens']:,} tokens"
+    time = task["seconds"] is not None and spell_seconds(task["seconds"])
+    return ", ".join(filter(None, (cost, time)))

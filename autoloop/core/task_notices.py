@@ -1,0 +1,81 @@
+"""What the person is told of a plan's tasks, and of commits."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from autoloop.core.notices import RESUME, Level, Notice
+from autoloop.core.text import counted, one_line
+from autoloop.core.work import Account, Fate, Parked, Work
+
+_NAMED = 8
+
+
+def started(open_tasks: int, total: int, remarks: Sequence[str]) -> str:
+    return " ".join([f"The plan has {counted(total, 'task')}, {open_tasks} open.", *remarks])
+
+
+def will_commit(branch: str, *, is_plan: bool) -> str:
+    what = "Each proved task is" if is_plan else "When it is done, its work is"
+    return f"{what} committed on {one_line(branch, 100)}. Nothing is pushed."
+
+
+def looks_like_plan(file: str) -> str:
+    name = f'"{file}"' if " " in file else file
+    return f"This looks like a plan. To have each task proved and ticked, start with --plan {name}"
+
+
+def committed(account: Account) -> str:
+    return " ".join(filter(None, (account.commit and f"Committed as {account.commit[:7]}.", account.remark)))
+
+
+def closed(account: Account, loop: int) -> Notice:
+    task, detail = f"Task {account.task}", account.detail
+    if account.fate is Fate.DONE:
+        text = f"{task} is done. {detail} {committed(account)}".strip()
+        return Notice(text, Level.WARNING if account.remark else Level.SUCCESS, lasting=True)
+    if account.fate is Fate.BY_HAND:
+        return Notice(f"{task} was ticked or deleted by hand. Any work on it stays.", lasting=True)
+    if account.fate is Fate.UNCHANGED:
+        text = f'{task} is not ticked, as no file changed. The agent says: "{detail}"'
+        return Notice(text, Level.WARNING, lasting=True)
+    parts = [f"{task} is set aside. {detail}", account.remark]
+    if account.handle:
+        parts += [f"Taken out: {names(account.files)}.", bring_back(account.handle, loop)]
+    return Notice(" ".join(filter(None, parts)), Level.WARNING, lasting=True)
+
+
+def bring_back(handle: str, loop: int) -> str:
+    return f"To bring that back: /auto-loop restore --task {handle} --loop {loop}"
+
+
+def names(items: Sequence[object]) -> str:
+    more = f" and {len(items) - _NAMED} more" if items[_NAMED:] else ""
+    return ", ".join(one_line(str(item), 160) for item in items[:_NAMED]) + more
+
+
+def left(work: Work, held_up: Sequence[object]) -> str:
+    """Why a plan has stopped short."""
+
+    def listed(fate: Fate) -> str:
+        parked: list[Parked] = [one for one in work.waiting if one.fate is fate]
+        return names([f"{one.task} ({one_line(one.detail, 100)})" for one in parked])
+
+    aside, unchanged = listed(Fate.SET_ASIDE), listed(Fate.UNCHANGED)
+    parts = (
+        f"{work.done} of {counted(work.total, 'task')} done.",
+        aside and f"Set aside: {aside}.",
+        f"Waiting for those: {names(held_up)}." if held_up else "",
+        unchanged and f"No change needed, says the agent: {unchanged}.",
+        unchanged and f"To tick such tasks: {RESUME} --accept",
+    )
+    return " ".join(filter(None, parts))
+
+
+def undone(phrases: Sequence[str], kept_at: str) -> Notice:
+    text = f"Undid the agent's edit of the plan: {names(phrases)}. That version is at {kept_at}"
+    return Notice(text, Level.WARNING, lasting=True)
+
+
+NO_REPOSITORY = "This is no git repository, so nothing is committed."
+IN_A_ROW = "Three tasks in a row were set aside, so something may be wrong for all."

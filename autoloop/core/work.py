@@ -1,0 +1,183 @@
+"""The part of a loop's state that knows its present task: of a plan, or one to be committed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from autoloop.core.budget import Spent
+from autoloop.core.text import one_line
+
+# The key of the task that follows a plan's last, if a check still fails.
+LAST_CHECKS = "(checks)"
+# Refusals of one task, and tasks set aside in a row, at which the loop gives up on it.
+STRIKES = 3
+
+
+class Fate(StrEnum):
+    DONE = "done"
+    SET_ASIDE = "set-aside"
+    # The agent found nothing to change, which only the person can accept.
+    UNCHANGED = "unchanged"
+    # The person ticked or deleted it while it was under way.
+    BY_HAND = "by-hand"
+
+
+@dataclass(frozen=True)
+class Close:
+    """A decision: the task is over, and the loop is not."""
+
+    fate: Fate
+    # What proves it, or why it was not finished.
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Named:
+    key: str
+    id: str
+    title: str
+
+    def __str__(self) -> str:
+        return one_line(f"{self.id} {self.title}", 160)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One go at a task."""
+
+    task: Named
+    text: str
+    # Names its commit, so that none is made twice.
+    mark: str
+    # As it began: what the loop had spent and completed, and the branch's newest commit.
+    spent: Spent = field(default_factory=Spent)
+    completed: int = 0
+    head: str | None = None
+    # Why the go before this one ended, and the span in which the person brought its work back.
+    earlier: str = ""
+    brought_back: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Parked:
+    """An open task that waits for the person."""
+
+    task: Named
+    fate: Fate
+    detail: str
+    # What `restore --task` takes. Empty if it left no work.
+    handle: str = ""
+    brought_back: tuple[str, ...] = ()
+    # The person has said: try it again, or for an unchanged one, tick it.
+    is_retried: bool = False
+    is_accepted: bool = False
+
+
+@dataclass(frozen=True)
+class Account:
+    """How one go ended. The record keeps one for each."""
+
+    task: Named
+    fate: Fate
+    detail: str
+    first_iteration: int
+    last_iteration: int
+    spent: Spent
+    is_verified: bool = False
+    commit: str = ""
+    # Those committed or taken out, and whatever did not go as usual.
+    files: tuple[str, ...] = ()
+    remark: str = ""
+    handle: str = ""
+    spans: tuple[tuple[str, ...], ...] = ()
+
+
+@dataclass(frozen=True)
+class Closing:
+    """A task that has been decided."""
+
+    fate: Fate
+    # In which the agent worked on it, and the files in them that are no work.
+    spans: tuple[tuple[str, ...], ...]
+    byproducts: tuple[str, ...]
+    commits: bool
+    message: str
+    mark: str
+    head: str | None
+    # The plan's file, its text now and as the task began, and the task's key. All empty with none.
+    plan: str
+    text: str
+    began: str
+    key: str
+    # Apart from the agent's own edits within its task.
+    is_plan_as_it_began: bool
+
+
+@dataclass(frozen=True)
+class Closed:
+    commit: str = ""
+    files: tuple[str, ...] = ()
+    remark: str = ""
+    # What a hook printed as it refused the commit.
+    refusal: str = ""
+    # Why the task could not be closed.
+    error: str = ""
+
+
+@dataclass
+class Work:
+    attempt: Attempt | None = None
+    # The agent has yet to be given it.
+    is_new: bool = False
+    # It has been decided, and its commit or its removal is owed.
+    closing: Close | None = None
+    refusals: int = 0
+    was_questioned: bool = False
+    has_looked: bool = False
+    has_changed: bool = False
+    is_withdrawn: bool = False
+    # The person has edited the plan since the task began.
+    is_plan_edited: bool = False
+    # When a call of the agent's last reached for the plan, until its effect has been looked at.
+    reached_at: float = 0
+    has_seen_reach: bool = False
+    # For the next message: the agent's edits of the plan that were undone, and a hook's refusal.
+    undone: tuple[str, ...] = ()
+    hook_said: str = ""
+
+    attempts: int = 0
+    done: int = 0
+    total: int = 0
+    parked: tuple[Parked, ...] = ()
+    aside_in_a_row: int = 0
+    # On the tasks that are done, and of which not all was committed.
+    remarks: tuple[str, ...] = ()
+    # What the agent has left for later tasks to know.
+    handoff: tuple[str, ...] = ()
+    # The checks' last results may not be those of the files as they are.
+    needs_baseline: bool = False
+
+    @property
+    def is_between_tasks(self) -> bool:
+        return self.is_new or not self.attempt
+
+    @property
+    def waiting(self) -> tuple[Parked, ...]:
+        return tuple(one for one in self.parked if not (one.is_retried or one.is_accepted))
+
+    @property
+    def progress(self) -> str:
+        """Empty with no plan."""
+        task = f": {self.attempt.task}" if self.attempt else ""
+        return f"{self.done}/{self.total}{task}" if self.total else ""
+
+    def begin(self, attempt: Attempt | None) -> None:
+        self.attempt, self.is_new, self.closing, self.refusals = attempt, bool(attempt), None, 0
+        self.was_questioned = self.has_looked = self.has_changed = False
+        self.is_withdrawn = self.is_plan_edited = False
+        self.hook_said = ""
+
+    def reset_for_turn(self) -> None:
+        self.is_new = self.has_seen_reach = False
+        self.undone, self.hook_said = (), ""

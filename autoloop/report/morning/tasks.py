@@ -1,0 +1,50 @@
+"""A plan's part of the report: a row for each task, and those that need the person."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from autoloop.core.state import LoopState
+from autoloop.core.work import Account, Fate, Named
+from autoloop.report.morning.needs import Spell, command
+from autoloop.store.database import Database
+
+
+def rows(state: LoopState, database: Database, spell: Spell) -> list[dict[str, Any]]:
+    """Each go at a task in the order that it ran, and then the tasks that are still to run."""
+    accounts = database.tasks(state.id)
+    found = [_row(one.task, one.fate.value) | _of(one, state.id, spell) for one in accounts]
+    if text := database.plan_texts(state.id)[0]:
+        from autoloop.core import plan
+
+        tried = {one.task.key for one in accounts}
+        present = state.work.attempt.task.key if state.work.attempt else ""
+        found += (
+            _row(Named(task.key, task.id, task.title), "begun" if task.key == present else "open")
+            for task in plan.read(text).tasks
+            if not task.done and (task.key == present or task.key not in tried)
+        )
+    return found
+
+
+def _row(task: Named, outcome: str) -> dict[str, Any]:
+    unknown = dict.fromkeys(("detail", "commit", "iterations", "seconds", "tokens", "cost", "command"))
+    return {"id": task.id, "title": task.title, "outcome": outcome, "verified": False} | unknown
+
+
+def _of(account: Account, loop: int, spell: Spell) -> dict[str, Any]:
+    offer = None
+    if account.handle:
+        offer = command("Bring it back", f"restore --task {account.handle} --loop {loop}", spell)
+    elif account.commit and account.fate is Fate.DONE:
+        offer = {"label": "Drop it", "command": f"git revert {account.commit[:12]}"}
+    return {
+        "verified": account.is_verified,
+        "detail": f"{account.detail} {account.remark}".strip(),
+        "commit": account.commit or None,
+        "iterations": [account.first_iteration, account.last_iteration],
+        "seconds": round(account.spent.max_duration, 1),
+        "tokens": account.spent.max_tokens or None,
+        "cost": round(account.spent.max_cost, 6) or None,
+        "command": offer,
+    }

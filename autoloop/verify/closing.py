@@ -1,0 +1,141 @@
+"""The slow end of a task: its commit and its tick, or taking its work out. Safe to do again."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from autoloop.core import plan as plans
+from autoloop.core.errors import AutoloopError, StateFileError
+from autoloop.core.task_notices import names
+from autoloop.core.text import unix_lines
+from autoloop.core.work import Closed, Closing, Fate
+from autoloop.store import plan_file
+from autoloop.system.command import Terms
+from autoloop.workspace import commits, git
+from autoloop.workspace.checkpoints import carrying, comparing
+from autoloop.workspace.checkpoints.store import Store
+from autoloop.workspace.paths import inside
+
+# Tools write these by themselves, also in a project that has forgotten to ignore them.
+_CACHE = re.compile(r"(^|/)(__pycache__|node_modules|\.venv|\.\w+_cache|\.hypothesis)/|(^|/)\.coverage$")
+_TRIES = 20
+
+
+def changed_paths(store: Store, spans: tuple[tuple[str, ...], ...]) -> set[str]:
+    pairs = [(before, after) for before, after in spans if before != after]
+    return {one.path for files in comparing.between_each(store, pairs) for one in files}
+
+
+def is_work(path: str, byproducts: tuple[str, ...]) -> bool:
+    return not (path in byproducts or _CACHE.search(path))
+
+
+def real_path(root: Path, plan: str) -> str:
+    """As checkpoints and commits know a plan that is reached through a link."""
+    return inside(root, plan).relative_to(root).as_posix() if plan else ""
+
+
+def perform(store: Store, closing: Closing, terms: Terms) -> Closed:
+    job = _Job(store, closing, terms)
+    return job.take_out() if closing.fate is Fate.SET_ASIDE else job.finish()
+
+
+@dataclass
+class _Job:
+    store: Store
+    closing: Closing
+    terms: Terms
+
+    def __post_init__(self) -> None:
+        closing = self.closing
+        self._spans = [(before, after) for before, after in closing.spans]
+        self._plan = real_path(self.store.root, closing.plan)
+        changed = changed_paths(self.store, closing.spans)
+        self._spared = {path for path in changed if not is_work(path, closing.byproducts)}
+
+    def finish(self) -> Closed:
+        """The commit comes first, so that no task is ever ticked without it."""
+        closing, closed = self.closing, Closed()
+        if closing.commits:
+            edits: dict[str, Callable[[bytes], bytes]] = dict.fromkeys(self._spared, bytes)
+            edits |= {self._plan: self._ticker()} if self._plan else {}
+            made = self._commit(self._spans, closing.message, closing.mark, edits, backwards=False)
+            if made.outcome is commits.Outcome.REFUSED:
+                return Closed(refusal=made.said or "It gave no reason.")
+            closed = Closed(made.id, made.files, made.said)
+            if made.outcome is commits.Outcome.TANGLED:
+                cause = f"its changes can't be told from uncommitted ones in {names(made.files)}"
+                closed = Closed(remark=f"Nothing of it is committed, as {cause}.")
+        self._edit_plan(lambda text: plans.ticked(text, self._key_in(text)))
+        return closed
+
+    def take_out(self) -> Closed:
+        closing, sparing = self.closing, {*self._spared, self._plan}
+        if closing.is_plan_as_it_began:  # or boxes would stay ticked for work that has gone
+            self._edit_plan(lambda text: closing.began if text == closing.text else text)
+        carried = carrying.carry(self.store, self._spans, backwards=True, sparing=sparing)
+        remarks = [f"Left in place, as you edited them too: {names(carried.conflicts)}."] if carried.conflicts else []
+        commit = ""
+        if closing.commits:
+            spans = [(after, before) for before, after in reversed(self._spans)]
+            edits: dict[str, Callable[[bytes], bytes]] = dict.fromkeys(self._spared, bytes)
+            edits[self._plan] = self._ticker(done=False)
+            made = self._commit(spans, closing.message, f"{closing.mark}-aside", edits, backwards=True)
+            if commit := made.id:
+                remarks.append(f"Commit {commit[:7]} takes back what the agent had committed.")
+            elif made.outcome is not commits.Outcome.NOTHING:
+                remarks.append("The agent's own commits of it could not be taken back.")
+        return Closed(commit, carried.changed, " ".join(remarks))
+
+    def _commit(
+        self,
+        spans: list[tuple[str, str]],
+        message: str,
+        mark: str,
+        edits: dict[str, Callable[[bytes], bytes]],
+        *,
+        backwards: bool,
+    ) -> commits.Committed:
+        since = self.closing.head
+        return commits.commit(
+            self.store, spans, message, mark, edits, self.terms, since=since, backwards=backwards
+        )
+
+    def _ticker(self, *, done: bool = True) -> Callable[[bytes], bytes]:
+        """Edits a committed or staged version of the plan. The person's own edits stay out."""
+        closing, was_clean = self.closing, False
+        with suppress(OSError):  # it is untracked
+            if closing.is_plan_as_it_began and closing.head:
+                held = git.run(self.store.root, "cat-file", "blob", f"{closing.head}:{self._plan}")
+                was_clean = unix_lines(held.decode(errors="replace")) == unix_lines(closing.began)
+
+        def tick(data: bytes) -> bytes:
+            with suppress(StateFileError, UnicodeDecodeError):
+                if was_clean:
+                    whole = plans.ticked(closing.text, closing.key) if done else closing.began
+                    return (whole if b"\r\n" in data else whole.replace("\r\n", "\n")).encode()
+                if done:
+                    return plans.ticked(data.decode(), self._key_in(data.decode())).encode()
+            return data
+
+        return tick
+
+    def _key_in(self, text: str) -> str:
+        closing = self.closing
+        if text == closing.text:
+            return closing.key
+        task = plans.follow(plans.read(closing.text), plans.read(text), closing.key)
+        return task.key if task else ""
+
+    def _edit_plan(self, edit: Callable[[str], str]) -> None:
+        root, file = self.store.root, self.closing.plan
+        for _ in range(_TRIES if file else 0):
+            text, _plan = plan_file.load(root, file)
+            if plan_file.save(root, file, text, edit(text)):
+                return
+        if file:
+            raise AutoloopError(f"{file} keeps changing. Stop whatever writes it.")
