@@ -5,11 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
+from typing import Literal
 
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure, limit_notice
 from autoloop.core.permissions import Prompt
 from autoloop.core.reply import Promise, Reply, read_reply
+
+RunKind = Literal["tests", "build", "linter"]
 
 
 class Mark(Enum):
@@ -61,6 +64,18 @@ class Call:
     result: str = ""
     # The tool can't change a file.
     only_reads: bool = False
+    # Of a shell command that ran to its end. None if it was refused, cut off or left running.
+    exit_code: int | None = None
+
+
+@dataclass(frozen=True)
+class OwnRun:
+    """A run of the project's tests, build or linter that the agent made, and that failed."""
+
+    kind: RunKind
+    command: str
+    # The useful end of what it printed.
+    output: str
 
 
 @dataclass(frozen=True)

@@ -22,14 +22,21 @@ def call_line(tool: str, given: Json | str) -> str:
     return one_line(f"{tool} {next(subjects, '')}", 1000)
 
 
-def call_of(tool: str, given: Json | str, result: object = "") -> Call:
+def call_of(tool: str, given: Json | str, result: object = "", exit_code: object = None) -> Call:
     command = given.get("command") if isinstance(given, dict) else None
     if isinstance(result, list):
         result = "\n".join(part.get("text", "") for part in result)
     if isinstance(command, str) and isinstance(given, dict) and given.get("workdir"):
         command = f"cd {given['workdir']}; {command}"
     text = command if isinstance(command, str) else json.dumps(given, ensure_ascii=False)
-    return Call(tool, text, str(result or ""), only_reads=tool.lower() in (*_ONLY_READ, *_DELEGATE))
+    only_reads = tool.lower() in (*_ONLY_READ, *_DELEGATE)
+    code = exit_code if isinstance(command, str) and isinstance(exit_code, int) else None
+    return Call(tool, text, str(result or ""), only_reads, code)
+
+
+def exit_code_in(state: Json) -> object:
+    """From the state of one of OpenCode's tool calls."""
+    return (state.get("metadata") or {}).get("exit")
 
 
 def todos_of(tool: str, given: Json | str) -> tuple[Todo, ...] | None:

@@ -1,6 +1,7 @@
 """What `record.py` puts each real host through. Each situation returns its session."""
 
 import json
+import re
 from dataclasses import replace
 
 from autoloop.demo.reply import Reply, usage_limit
@@ -57,6 +58,39 @@ def with_tools(project):
 def plain(project):
     first = shell("echo working | tee made", "Looking.", reasoning=f"Not yet {DONE}", **COUNTS)
     return play(project, first, f"Fixed.\n\n{DONE}")
+
+
+@on(*HOSTS)
+def exit_codes(project):
+    return play(project, shell("echo good"), shell("echo bad; exit 3"), shell(FORBIDDEN), "Ran.")
+
+
+@on("codex")
+def slow_command(project):
+    """It outlasts its call, and ends while the agent polls it."""
+
+    def answer(request):
+        nonlocal asked
+        asked += 1
+        if asked == 1:
+            command = "echo early; sleep 1.5; echo late; exit 3"
+            return Reply(tool="shell", arguments={"command": command, "yield_time_ms": 250})
+        if asked > 2:
+            return Reply("Ran.")
+        number = re.findall(r"session[ _]id\W+(\d{4,})", json.dumps(request.body), re.I)[-1]
+        arguments = {"session_id": int(number), "chars": "", "yield_time_ms": 9000}
+        return Reply(tool="write_stdin", arguments=arguments)
+
+    asked, session = 0, project.session()
+    project.model.otherwise = answer
+    session.start("--max 0 Fix it")
+    return settled(session)
+
+
+@on("codex")
+def slow_command_in_code_mode(project):
+    project.use_real_model()
+    return slow_command(project)
 
 
 @on(*HOSTS)

@@ -28,6 +28,19 @@ def test_a_plain_turn_has_the_text_and_the_calls_but_not_the_reasoning(host):
 
 
 @on_every_host
+def test_a_command_has_its_exit_code_unless_it_never_ran_to_its_end(host):
+    assert [call.exit_code for call in turn(host, "exit_codes").calls] == [0, 3, None]
+    assert [call.exit_code for call in turn(host, "escape_in_tool").calls] == [None]
+
+
+@pytest.mark.parametrize("name", ["slow_command", "slow_command_in_code_mode"])
+def test_a_command_that_outlasts_its_call_gets_its_exit_code_and_all_its_output(name):
+    command, poll = turn("codex", name).calls
+    assert (command.exit_code, command.result) == (3, "Exit code 3\nearly\nlate\n")
+    assert poll.exit_code is None
+
+
+@on_every_host
 def test_each_request_counts_once_and_no_token_twice(host):
     first, second = (usage for _, usage in turn(host, "plain").usage)
     # Anthropic's protocol has reasoning only as a part of the output.

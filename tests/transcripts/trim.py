@@ -8,21 +8,23 @@ KEYS = {
     for host, keys in {
         "v1": """info parts id sessionID parentID role agent model time completed created finish
             error summary tokens cost type text synthetic ignored auto tool state status input
-            output modelID providerID permission patterns""",
+            output modelID providerID permission patterns metadata exit""",
         "v2": """id sessionID type text metadata autoloop agent content name state status input
             error model files finish tokens cost outcome summary action resources title fields
-            description""",
+            description exit""",
         "claude": """type subtype timestamp message id model content text name input stop_reason
             usage input_tokens output_tokens cache_read_input_tokens cache_creation_input_tokens
             cache_creation ephemeral_1h_input_tokens tool_use_id toolDenialKind toolDenialBeforeRun
             permissionDecision decision isMeta isCompactSummary isApiErrorMessage error apiError
             apiErrorType apiErrorStatus apiErrorIsTransient quotaLimits status resetsAt retryInMs
-            preventContinuation operation attachment prompt hookEvent command thinking""",
+            preventContinuation operation attachment prompt hookEvent command thinking is_error
+            toolUseResult interrupted backgroundTaskId returnCodeInterpretation""",
         "codex": """type timestamp payload metadata compaction_output role content text name
             namespace call_id arguments input action output item server tool response_id model
             usage info last_token_usage input_tokens cached_input_tokens cache_write_input_tokens
             output_tokens reasoning_output_tokens error collaboration_mode_kind model_provider
-            thread_settings model_provider_id summary""",
+            thread_settings model_provider_id summary id command status aggregated_output
+            exit_code""",
     }.items()
 }
 _CLAUDE_ROWS = ("assistant", "user", "system", "queue-operation")
@@ -56,7 +58,7 @@ def _is_kept(host, row):
     if payload.get("role") in ("developer", "user"):
         return bool(_REFERENCE.search(text := str(payload))) or "<subagent_notification>" in text
     if "item" in payload:
-        return payload["item"]["type"] in ("UserMessage", "McpToolCall")
+        return payload["item"]["type"] in ("UserMessage", "McpToolCall", "CommandExecution")
     return row["type"] in _CODEX_ROWS
 
 

@@ -28,6 +28,7 @@ from autoloop.system.jsonrpc import Json
 _INTERRUPTED = "[Request interrupted by user"
 # What a built-in command or a `!` command leaves behind. The agent is not asked to answer it.
 _LOCAL = re.compile(r"<(?:command-name|local-command|bash-)")
+_EXIT_CODE = re.compile(r"Exit code (\d+)\b")
 
 
 def facts(row: Json) -> Iterator[Fact]:
@@ -96,12 +97,26 @@ def _user(row: Json) -> Iterator[Fact]:
         if block["type"] == "tool_result":
             is_no = row.get("toolDenialKind") == "user-rejected" and "toolDenialBeforeRun" in row
             is_denied = row.get("permissionDecision", {}).get("decision") == "reject" and not is_no
-            yield Returned(block["tool_use_id"], text_of(block.get("content")), is_no, is_denied)
+            result = text_of(block.get("content"))
+            code = _exit_code(row.get("toolUseResult"), result, block.get("is_error", False))
+            yield Returned(block["tool_use_id"], result, is_no, is_denied, code)
     text = text_of(content)
     if text.startswith(_INTERRUPTED):
         yield Ended(Ending.INTERRUPTED)
     elif not (row.get("isMeta") or row.get("isCompactSummary") or _LOCAL.match(text)):
         yield from _input(text)
+
+
+def _exit_code(details: object, result: str, is_error: bool) -> int | None:
+    if is_error:
+        found = _EXIT_CODE.match(result)
+        return int(found[1]) if found and _INTERRUPTED not in result else None
+    if not (isinstance(details, dict) and "interrupted" in details):
+        return None
+    if details["interrupted"] or details.get("backgroundTaskId"):
+        return None
+    # It is no error to the host when grep or diff ends with 1.
+    return 1 if details.get("returnCodeInterpretation") else 0
 
 
 def _attachment(attachment: Json) -> Iterator[Fact]:

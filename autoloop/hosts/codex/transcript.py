@@ -18,6 +18,7 @@ from autoloop.hosts.hooks.transcript import (
     Called,
     Ended,
     Fact,
+    Ran,
     Returned,
     Said,
     Tail,
@@ -132,6 +133,10 @@ def _event(event: Json) -> Iterator[Fact]:
         case "item_completed" if (call := event["item"])["type"] == "McpToolCall":
             # Not from the function call: a model may call tools from inside a script.
             yield from reported(f"mcp__{call['server']}__{call['tool']}", call.get("arguments"))
+        case "item_completed" if (run := event["item"])["type"] == "CommandExecution":
+            if isinstance(code := run.get("exit_code"), int) and run.get("status") != "declined":
+                # The words before the last only start the shell.
+                yield Ran(run["id"], run["command"][-1], run.get("aggregated_output") or "", code)
         case "token_count":
             last = (event.get("info") or {}).get("last_token_usage")
             yield Answered(usage_of(last) if last else Usage())

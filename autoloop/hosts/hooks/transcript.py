@@ -13,7 +13,7 @@ from pathlib import Path
 
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
-from autoloop.core.turn import Ending, Mark, Report, Turn
+from autoloop.core.turn import Call, Ending, Mark, Report, Turn
 from autoloop.driver import tool_inputs, tool_specs
 from autoloop.driver.tool_use import call_line, call_of, result_digest
 from autoloop.system.jsonrpc import Json
@@ -44,6 +44,17 @@ class Returned:
     was_rejected: bool | None = False
     # A rule of the host's said no to it.
     was_refused: bool = False
+    exit_code: int | None = None
+
+
+@dataclass(frozen=True)
+class Ran:
+    """A shell command has ended. Its call may have returned long before, or may be a script."""
+
+    id: str
+    command: str
+    output: str
+    exit_code: int
 
 
 @dataclass(frozen=True)
@@ -104,6 +115,7 @@ Fact = (
     Said
     | Called
     | Returned
+    | Ran
     | Used
     | Answered
     | Retrying
@@ -226,7 +238,6 @@ def turn_of(items: Sequence[Item], price: Callable[[Used], Usage]) -> Turn | Non
     end = next((end for end in ends if end.ending is Ending.INTERRUPTED), last)
     end = end if isinstance(end, Ended) else Ended()
     results = {fact.id: fact.result for fact in facts if isinstance(fact, Returned)}
-    calls = [(f.tool, f.given, results.get(f.id)) for f in facts if isinstance(f, Called)]
     denied = {fact.id for fact in facts if isinstance(fact, Returned) and fact.was_refused}
     refused = [f for f in facts if isinstance(f, Called) and f.id in denied]
     requests = {fact.request: fact for fact in facts if isinstance(fact, Used)}
@@ -235,12 +246,34 @@ def turn_of(items: Sequence[Item], price: Callable[[Used], Usage]) -> Turn | Non
         tuple(_events(facts)),
         end.ending,
         end.failure,
-        calls=tuple(call_of(*call) for call in calls),
-        tool_results=tuple(result_digest(result) for *_, result in calls),
+        calls=_calls(facts),
+        tool_results=tuple(
+            result_digest(results.get(f.id)) for f in facts if isinstance(f, Called)
+        ),
         model=next((used.model for used in reversed(requests.values()) if used.model), ""),
         usage=tuple((request, price(used)) for request, used in requests.items()),
         refused=call_line(refused[-1].tool, refused[-1].given) if refused else "",
     )
+
+
+def _calls(facts: Sequence[Fact]) -> tuple[Call, ...]:
+    returns = {fact.id: fact for fact in facts if isinstance(fact, Returned)}
+    calls: dict[str, Call] = {}
+    for fact in facts:
+        if isinstance(fact, Called):
+            back = returns.get(fact.id, Returned("", ""))
+            key = fact.id or str(len(calls))
+            calls[key] = call_of(fact.tool, fact.given, back.result, back.exit_code)
+        elif isinstance(fact, Ran):
+            # A script's command has an id of its own. If the script ran several, each is a call.
+            unended = (key for key in reversed(calls) if calls[key].exit_code is None)
+            alike = (key for key in unended if calls[key].given.endswith(fact.command))
+            key = fact.id if fact.id in calls else next(alike, fact.id)
+            code = fact.exit_code
+            result = f"Exit code {code}\n{fact.output}" if code else fact.output
+            call = calls.get(key, Call("exec_command", fact.command))
+            calls[key] = replace(call, result=result, exit_code=code)
+    return tuple(calls.values())
 
 
 def _is_telling(fact: Fact) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Ending, Mark, Report, Turn
-from autoloop.driver.tool_use import call_line, call_of, result_digest
+from autoloop.driver.tool_use import call_line, call_of, exit_code_in, result_digest
 from autoloop.hosts.opencode.messages import (
     LOST,
     PLAN_AGENT,
@@ -104,7 +104,9 @@ def turn_of(
         rejected="".join(rejected[-1:]),
         refused=next((call_line(t, s["input"]) for t, s in tools[::-1] if _was_refused(s)), ""),
         planning=[message["info"].get("agent") for message in work[-1:]] == [PLAN_AGENT],
-        calls=tuple(call_of(*call) for call in calls),
+        calls=tuple(
+            call_of(*call, exit_code_in(s)) for call, (_, s) in zip(calls, tools, strict=True)
+        ),
         tool_results=tuple(result_digest(result) for *_, result in calls),
         model=f"{named['providerID']}/{named['modelID']}" if named else "",
         usage=tuple(

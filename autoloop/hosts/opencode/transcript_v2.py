@@ -9,7 +9,7 @@ from autoloop.core.failures import Failure
 from autoloop.core.permissions import Prompt
 from autoloop.core.text import digest, one_line
 from autoloop.core.turn import Activity, Ending, Job, Mark, Report, Turn
-from autoloop.driver.tool_use import call_line, call_of, result_digest
+from autoloop.driver.tool_use import call_line, call_of, exit_code_in, result_digest
 from autoloop.hosts.opencode.messages import (
     LOST,
     NOTICE,
@@ -45,7 +45,9 @@ def turn_of(messages: Sequence[Json], request_size: int) -> Turn | None:
         rejected="".join(rejected[-1:]),
         refused=next((call_line(t, s["input"]) for t, s in tools[::-1] if _was_refused(s)), ""),
         planning=planning,
-        calls=tuple(call_of(*call) for call in calls),
+        calls=tuple(
+            call_of(*call, exit_code_in(s)) for call, (_, s) in zip(calls, tools, strict=True)
+        ),
         tool_results=tuple(result_digest(result) for *_, result in calls),
         model=f"{named['providerID']}/{named['id']}" if named else "",
         usage=tuple(
