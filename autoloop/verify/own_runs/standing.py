@@ -17,7 +17,7 @@ _LONGEST_COMMAND = 1000
 _MOST_READ = 100_000
 _COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\r")
 # What hosts put around a command's output.
-_FRAME = re.compile(r"\AExit code \d+\n?|\n*Exited with code \d+\s*\Z")
+_FRAME = re.compile(r"\AExit code \d+\n?|Exited with code \d+\s*\Z")
 # As after `; echo "exit: $?"`.
 _ECHOES_CODE = re.compile(
     r"""(?:^|[;\n])\s*echo +["']?([^"'$;\n|]*)\$(\?|\{PIPESTATUS\[0\]\})["']?\s*$"""
