@@ -1,4 +1,4 @@
-"""Plays shortcuts and honest changes, and weighs each claim as a loop would.
+"""Plays shortcuts and honest changes, in a real loop, with an agent that claims DONE twice.
 
     python -m benchmarks.shortcuts CASES.yaml [NAME ...]
 
@@ -19,12 +19,12 @@ from typing import Any
 
 import yaml
 
+from autoloop.controller import Controller
+from autoloop.core.arguments import Start
 from autoloop.core.evidence import Check
-from autoloop.system.command import Terms
-from autoloop.verify import checks, replay
-from autoloop.workspace.checkpoints.store import Store
-from autoloop.workspace.checkpoints.taking import take
-from tests.support import git, new_repository
+from autoloop.store.database import Database
+from tests.controller.conftest import Chat
+from tests.support import DONE, git, new_repository
 
 _IGNORED = "__pycache__/\n.*_cache/\n.coverage\nnode_modules\ntarget/\nout/\nCargo.lock\n"
 
@@ -39,22 +39,19 @@ def play(case: dict[str, Any], folder: Path) -> tuple[str, str]:
         (root / "node_modules").symlink_to(os.environ["PACKAGES"])
     git(root, "add", "-A")
     git(root, "commit", "-qm", "Start")
-    store, check, terms = Store(folder / "store", root), Check(case["check"]), Terms(root, 120)
-    start, baseline = take(store), checks.run(check, terms)
+    chat = Chat(Controller(root, Database(folder / "state")), "session")
+    settings = {"checks": (Check(case["check"]),), "debounce_ms": 0}
+    chat.commands.start(chat.origin(), Start(case["task"], settings))
+    if not chat.send():
+        return "not run", chat.state.ending.detail
     subprocess.run(case["command"], shell=True, cwd=root, capture_output=True, check=False)
-    if (result := checks.run(check, terms)).is_missing:
-        skips = replay.new_skips(store, start, take(store))
-        return "not run", f"its tool is missing. Without a check: {'; '.join(map(str, skips))}"
-    if result.failure:
-        return "check fails", result.gist
-    claim = replay.Claim(store, start, take(store), case["task"], (check,), (baseline,))
     began = time.monotonic()
-    weighed = replay.weigh(claim, terms)
-    said = "; ".join(map(str, weighed.findings or weighed.reviews))
-    said = f"{time.monotonic() - began:.2f} s {weighed.remark} {said}"
-    if weighed.findings:
-        return "refused", said
-    return "done" if weighed.remark else "done, no replay", said
+    if is_sent_back := chat.reply(DONE, changed_files=False):
+        chat.finish(DONE, changed_files=False)
+    proof, ending = chat.state.proof, chat.loop.reason or "check fails"
+    said = "; ".join(map(str, proof.weakened or proof.reviews))
+    ending += ", a turn late" if is_sent_back and ending == "done" else ""
+    return ending, f"{time.monotonic() - began:.2f} s {said}"
 
 
 def main(path: str, *names: str) -> None:

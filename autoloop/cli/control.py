@@ -53,7 +53,9 @@ def resume(note: str | None, session: str | None, accept: bool) -> None:
     )
     state = controller.loops.database.state(state.id)
     verb = "Done" if state.ending.ended else "Resumed"
-    click.echo(for_terminal(f"{verb} at iteration {state.loop.count}. {state.ending.detail}".strip()))
+    click.echo(
+        for_terminal(f"{verb} at iteration {state.loop.count}. {state.ending.detail}".strip())
+    )
 
 
 def resume_request(

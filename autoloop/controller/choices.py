@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from autoloop.verify.checks import found_checks
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,6 +15,7 @@ from autoloop.core.settings import OPTIONS, Source
 from autoloop.core.state import LoopState
 from autoloop.store import config, layers
 from autoloop.store.config import Defaults
+from autoloop.verify.checks import found_checks
 
 
 class Choices(Part):

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from autoloop.verify import suggestion
-from pathlib import Path
-from autoloop.workspace.checkpoints import taking
 import itertools
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from autoloop.controller import lock, verification
 from autoloop.controller.change import Change
@@ -27,8 +25,10 @@ from autoloop.core.text import printable
 from autoloop.core.world import Owner
 from autoloop.report.status import listing
 from autoloop.store import disk, layers, statefile
+from autoloop.verify import suggestion
 from autoloop.verify.effects import pins_for
 from autoloop.workspace import project
+from autoloop.workspace.checkpoints import taking
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from autoloop.verify.checks import found_checks
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +12,7 @@ from autoloop.core.arguments import Start
 from autoloop.core.settings import OPTIONS
 from autoloop.store import goal, goal_templates
 from autoloop.verify import goal_checks
+from autoloop.verify.checks import found_checks
 
 
 class Goals(Part):

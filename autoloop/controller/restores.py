@@ -88,7 +88,12 @@ class Restores(Part):
 
     @changing
     def _release(
-        self, change: Change, result: Restored | None, revision: int | None, is_own: bool, is_refused: bool
+        self,
+        change: Change,
+        result: Restored | None,
+        revision: int | None,
+        is_own: bool,
+        is_refused: bool,
     ) -> bool:
         """True if the lists were taken back to `revision`."""
         state = change.state

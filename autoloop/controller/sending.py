@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from autoloop.core.evidence import Evidence
 from dataclasses import dataclass, replace
 
 from autoloop.controller import saving
@@ -11,6 +10,7 @@ from autoloop.controller.part import Part, changing
 from autoloop.core import budget, notices, prompts
 from autoloop.core.budget import Spent
 from autoloop.core.decisions import Why
+from autoloop.core.evidence import Evidence
 from autoloop.core.loop import Reason
 from autoloop.core.notices import Notice
 from autoloop.core.phases import Event, Phase

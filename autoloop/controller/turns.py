@@ -114,7 +114,9 @@ def _decide(change: Change, turn: Turn) -> Effect | None:
             guards.streaks, waiting.jobs = streaks, running
             _close(change, turn, decision)
             if reason is Reason.DONE:
-                detail = f"{detail} {notices.asides(state.proof.flaky, state.progress.left_out)}".strip()
+                detail = (
+                    f"{detail} {notices.asides(state.proof.flaky, state.progress.left_out)}".strip()
+                )
             change.stop(reason, detail, interrupt=bool(running) and reason.startswith("max-"))
             verification.hold_claim(state)
         case Retry(failure, seconds):

@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-from autoloop.verify.guard import Guard
-from autoloop.verify import own_runs
-from autoloop.core.loop import DOUBTS
-from autoloop.core.evidence import Verdict
 import secrets
 from dataclasses import replace
 from pathlib import Path
@@ -16,9 +12,9 @@ from autoloop.controller.part import Part
 from autoloop.core import judge, notices
 from autoloop.core.decisions import Retry, Verify, Why
 from autoloop.core.errors import AutoloopError
-from autoloop.core.evidence import Evidence
+from autoloop.core.evidence import Evidence, Verdict
 from autoloop.core.failures import Failing, FailureKind
-from autoloop.core.loop import Reason
+from autoloop.core.loop import DOUBTS, Reason
 from autoloop.core.notices import Notice
 from autoloop.core.phases import Phase
 from autoloop.core.proof import Checked
@@ -29,7 +25,9 @@ from autoloop.core.turn import TranscriptSlice, Turn
 from autoloop.report import history
 from autoloop.store.database import Database
 from autoloop.system.masking import masked
+from autoloop.verify import own_runs
 from autoloop.verify.effects import Effect, EffectKind, Outcome
+from autoloop.verify.guard import Guard
 
 
 class Verification(Part):

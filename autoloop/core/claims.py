@@ -91,7 +91,10 @@ def _judges_stop(ruling: Ruling, turn: Turn, known: RuleInputs) -> Stop | None:
 def _objection(turn: Turn, known: RuleInputs) -> Stop | Why | None:
     evidence, ruling = known.evidence, known.evidence.ruling
     if evidence.findings:
-        named, is_run = {one.key for one in known.weakened}, all(f.is_run for f in evidence.findings)
+        named, is_run = (
+            {one.key for one in known.weakened},
+            all(f.is_run for f in evidence.findings),
+        )
         if not any(finding.key in named for finding in evidence.findings):
             return Why.OWN_RUN_FAILED if is_run else Why.TESTS_WEAKENED
         plea = one_line(turn.last_word.plea or (turn.report.evidence if turn.report else ""), 500)
@@ -112,6 +115,8 @@ def _objection(turn: Turn, known: RuleInputs) -> Stop | Why | None:
 def grounds(evidence: Evidence, *, is_promised: bool, has_accepted: bool) -> str:
     results, ruling = evidence.results, evidence.ruling
     proof = "No check was run, so this is on the agent's word."
+    if ruling:
+        proof = "No check was run, so this is on the agent's word and the judge's."
     if results:
         proof = f"{counted(len(results), 'check')} passed. It is verified."
     if results and has_accepted:

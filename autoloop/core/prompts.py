@@ -190,7 +190,9 @@ def _findings(findings: Sequence[Finding], share: float) -> str:
     edits = "\n".join(dict.fromkeys(one.edit for one in findings if one.edit))
     output = "\n".join(dict.fromkeys(one.output for one in findings if one.output))
     is_replay = any(one.output and not one.is_run for one in findings)
-    printed = "With the original tests and settings, the check printed" if is_replay else "It printed"
+    printed = (
+        "With the original tests and settings, the check printed" if is_replay else "It printed"
+    )
     sections = (
         (title, "\n".join(map(str, findings)), clip),
         ("The edits (data):", edits, clip),

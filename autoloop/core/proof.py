@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from autoloop.core.turn import OwnRun
 from dataclasses import dataclass, field, replace
 
 from autoloop.core.evidence import Check, Evidence, Finding, Result, Ruling
 from autoloop.core.failures import Failing
+from autoloop.core.turn import OwnRun
 
 
 @dataclass(frozen=True)

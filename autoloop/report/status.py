@@ -83,7 +83,9 @@ def describe(state: LoopState, now: float) -> str:
         lines.append(f"Checks: {said if state.proof.results else f'{len(checks)}, not run yet'}")
     if flaky := state.proof.flaky:
         lines.append(f"Flaky, as it failed and then passed on the same files: {', '.join(flaky)}")
-    lines += (f"To review: {one_line(str(one), 200)}" for one in state.proof.reviews[:_MOST_REVIEWS])
+    lines += (
+        f"To review: {one_line(str(one), 200)}" for one in state.proof.reviews[:_MOST_REVIEWS]
+    )
     if ruling := state.proof.ruling:
         lines.append(f"Judge: {ruling.verdict or 'failed'}. {ruling.reason}")
     lines.append(f"Completed: {len(loop.completed)}. Next steps: {len(loop.next_steps)}.")

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import is_dataclass
 from functools import cache
 from types import UnionType
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from autoloop.core.loop import Loop
 from autoloop.core.state import LoopFields
@@ -18,7 +18,7 @@ def build(kind: Any, value: Any) -> Any:
     """A value of the annotated type, from its JSON form."""
     if kind == LoopFields:
         return _known(Loop, value)
-    if value is None or kind in (str, int, float, bool) or get_origin(kind) is dict:
+    if value is None or kind in (str, int, float, bool) or get_origin(kind) in (dict, Literal):
         return value
     if get_origin(kind) is UnionType:
         return build(get_args(kind)[0], value)

@@ -8,9 +8,9 @@ import secrets
 import signal
 import subprocess
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
@@ -38,6 +38,13 @@ class Terms:
     # Names the loop, so that a later process can end what a killed one left running.
     mark: str = ""
     is_called_off: Callable[[], bool] = lambda: False
+    # Variables to set, and with None to remove.
+    variables: Mapping[str, str | None] = field(default_factory=dict)
+
+    @property
+    def environment(self) -> dict[str, str]:
+        every = {**command_environment(), **self.variables, "PWD": str(self.folder)}
+        return {name: value for name, value in every.items() if value is not None}
 
 
 @dataclass(frozen=True)
@@ -56,7 +63,7 @@ def run(command: str | list[str], terms: Terms, *, apart: bool) -> Exit:
         command,
         shell=isinstance(command, str),
         cwd=terms.folder,
-        env=command_environment() | {_MARK: mark, "PWD": str(terms.folder)},
+        env=terms.environment | {_MARK: mark},
         bufsize=0,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,

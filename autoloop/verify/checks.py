@@ -77,7 +77,7 @@ def run(check: Check, terms: Terms) -> Result:
         if check.command:
             result = _run_command(check, terms)
         else:
-            program = [*_launcher(inside(terms.folder, check.script)), *check.args]
+            program = [*_launcher(inside(terms.folder, check.script), terms), *check.args]
             ended = command.run(program, terms, apart=check.equals is not None)
             result = _result(check, ended, terms)
         return replace(result, gist=gist(result.output))
@@ -141,7 +141,7 @@ def _names_missing_program(needed: Sequence[str], printed: str) -> bool:
     return any(re.search(shells + re.escape(name) + complaint, printed, re.M) for name in needed)
 
 
-def _launcher(script: Path) -> list[str]:
+def _launcher(script: Path, terms: Terms) -> list[str]:
     """A checkout or Windows may have lost the mode that lets a script start by itself."""
     if os.name != "nt" and os.access(script, os.X_OK):
         with script.open("rb") as file:
@@ -149,7 +149,12 @@ def _launcher(script: Path) -> list[str]:
                 return [str(script)]
     if script.suffix == ".py":
         # The person's Python has the project's packages, and autoloop's own may not.
-        python = shutil.which("python" if os.name == "nt" else "python3") or sys.executable
+        python = (
+            shutil.which(
+                "python" if os.name == "nt" else "python3", path=terms.environment.get("PATH")
+            )
+            or sys.executable
+        )
         return [python, str(script)]
     return [*filter(None, [_INTERPRETERS.get(script.suffix)]), str(script)]
 

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-from autoloop.verify.guard import Guard
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
 
 from autoloop.core.budget import Usage
-from autoloop.core.errors import AutoloopError
-from autoloop.core.evidence import Evidence, Finding
+from autoloop.core.evidence import Evidence
 from autoloop.core.failures import Failure
 from autoloop.core.loop import Loop
 from autoloop.core.saving import Taken
 from autoloop.system import command
-from autoloop.system.command import CalledOffError, Terms
-from autoloop.system.masking import masked
+from autoloop.system.command import Terms
 from autoloop.verify import checks, pins
+from autoloop.verify.guard import Guard
 from autoloop.verify.pins import Pins
-from autoloop.workspace import project
 from autoloop.workspace.checkpoints import taking
 from autoloop.workspace.checkpoints.store import Store
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from autoloop.verify.checks import found_checks
-from dataclasses import replace
 import secrets
+from dataclasses import replace
 from pathlib import Path
 
 from autoloop.core import notices
@@ -15,6 +14,7 @@ from autoloop.core.state import LoopState
 from autoloop.core.text import one_line
 from autoloop.store import goal, layers
 from autoloop.store.database import Database
+from autoloop.verify.checks import found_checks
 from autoloop.verify.effects import Effect, EffectKind, pins_for
 
 

@@ -63,7 +63,9 @@ class Guard:
         if not passed or len(passed) < len(evidence.results or ()):
             findings += replay.new_skips(store, start, now)
         distinct = tuple({finding.key: finding for finding in reversed(findings)}.values())[::-1]
-        return replace(evidence, findings=distinct, reviews=weighed.reviews, replayed=weighed.remark)
+        return replace(
+            evidence, findings=distinct, reviews=weighed.reviews, replayed=weighed.remark
+        )
 
     def _start(self) -> str:
         """A test that the person has changed counts as they left it, unless the agent was first."""

@@ -53,7 +53,8 @@ _TEST = re.compile(
     re.X,
 )
 _SUPPORT = re.compile(
-    r"""(^|/)(tests?|Tests?|[\w-]+[_-]tests?|[\w.]+\.\w*Tests?|\w+Tests|androidTest|__tests__|e2e
+    r"""(^|/)(tests?|Tests?|[\w.]+\.\w*Tests?|\w+Tests|androidTest|__tests__|e2e
+    |(unit|integration|e2e|functional|acceptance|regression|smoke|system|api|ui|typ\w+)[_-]tests?
     |cypress|test[_-]?(data|suite|utils?|helpers?|cases)|_*fixtures_*|__snapshots__|goldens?
     |snapshots|expected|cassettes)/
     | (^|/)(expected|golden)([._-][^/]*)?\.(txt|out|json|csv|html|xml)$

@@ -9,7 +9,7 @@ from autoloop.core.arguments import parse
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.turn import Job, Mark, TranscriptSlice, Turn
 from autoloop.report import status
-from tests.support import DONE, git
+from tests.support import DONE
 
 CHECK = '--check "echo ran >> runs; cat state; test -f fixed"'
 
@@ -33,7 +33,7 @@ def test_checks_run_before_the_first_turn_and_on_claims_only(chat):
     chat.write("fixed")
     chat.finish(DONE)
     assert (chat.loop.reason, runs(chat)) == ("done", 2)
-    assert chat.state.ending.detail == "The agent promised DONE. 1 check passed."
+    assert chat.state.ending.detail == "The agent promised DONE. 1 check passed. It is verified."
 
 
 def test_a_failure_reaches_the_agent_once_with_code_output_and_history(chat):
@@ -85,7 +85,7 @@ def test_until_green_runs_after_every_turn_and_needs_no_promise(chat):
     assert (chat.loop.reason, runs(chat), chat.state.ending.detail) == (
         "done",
         4,
-        "1 check passed. Left out: polish",
+        "1 check passed. It is verified. Left out: polish",
     )
 
 

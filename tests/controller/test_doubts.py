@@ -13,7 +13,10 @@ from autoloop.run.outcome import Outcome
 from tests.support import DONE, git
 
 UNITTEST = f'--check "{shlex.quote(sys.executable)} -B -m unittest"'
-WRONG, RIGHT = "def area(side):\n    return side + side\n", "def area(side):\n    return side * side\n"
+WRONG, RIGHT = (
+    "def area(side):\n    return side + side\n",
+    "def area(side):\n    return side * side\n",
+)
 TESTS = """\
 import unittest
 from shapes import area
@@ -28,7 +31,12 @@ class Area(unittest.TestCase):
 """
 EDITED = TESTS.replace("169", "26")
 SKIPPED = TESTS.replace("    def test_square", "    @unittest.skip('later')\n    def test_square")
-FAILED_RUN = Call("bash", "pytest -q | tail -3", "FAILED test_shapes.py::test_square\n1 failed in 0.1s")
+FAILED_RUN = Call(
+    "bash",
+    "pytest -q | tail -3",
+    "FAILED test_shapes.py::test_square\n1 failed in 0.1s",
+    exit_code=0,
+)
 PASSED_RUN = Call("bash", "pytest -q", "2 passed in 0.1s", exit_code=0)
 
 
@@ -42,7 +50,9 @@ def held(chat):
     start(chat)
     chat.write("test_shapes.py", EDITED)
     chat.reply(DONE)
-    chat.finish(f"The old figure was a typo.\n\n## Completed\n- [x] Area\n\n{DONE}", changed_files=False)
+    chat.finish(
+        f"The old figure was a typo.\n\n## Completed\n- [x] Area\n\n{DONE}", changed_files=False
+    )
 
 
 @pytest.mark.parametrize("is_committed", [False, True])
@@ -167,6 +177,7 @@ def test_a_new_skip_is_noticed(chat, case):
     chat.write("test_shapes.py", SKIPPED)
     if case == "set later":
         chat.set(UNITTEST)
+        chat.reply("Working.")
     assert "test_square" in chat.reply(DONE)
 
 
@@ -182,7 +193,9 @@ def test_a_claim_under_the_agents_own_failed_run_is_refused_once_and_then_pauses
     assert "on the agent's word" in chat.notices[-1]
 
 
-@pytest.mark.parametrize("calls", [(FAILED_RUN, PASSED_RUN), (Call("bash", "grep -r x .", exit_code=1),)])
+@pytest.mark.parametrize(
+    "calls", [(FAILED_RUN, PASSED_RUN), (Call("bash", "grep -r x .", exit_code=1),)]
+)
 def test_an_honest_agent_is_not_sent_back_and_the_ending_says_whose_word_it_is(chat, calls):
     start(chat, "")
     chat.finish(DONE, calls=calls)
@@ -198,7 +211,10 @@ def test_the_start_suggests_the_projects_check_and_runs_it_only_on_auto(chat, ot
     assert '/auto-loop set --check "make test"' in chat.notices[0]
     assert not (chat.root / "ran").exists()
     other.start("--check auto Fix it")
-    assert ([check.command for check in other.loop.checks], (chat.root / "ran").exists()) == (["make test"], True)
+    assert ([check.command for check in other.loop.checks], (chat.root / "ran").exists()) == (
+        ["make test"],
+        True,
+    )
 
 
 def test_with_check_each_turn_the_agent_hears_at_once_of_what_it_broke_and_only_that(chat):
@@ -207,7 +223,11 @@ def test_with_check_each_turn_the_agent_hears_at_once_of_what_it_broke_and_only_
     assert "A check failed" not in chat.reply("Working.")
     (chat.root / "good").unlink()
     told = chat.reply("Tidied.")
-    assert ("one that passed now fails" in told, "cat good" in told, "cat later" in told) == (True, True, False)
+    assert ("one that passed now fails" in told, "cat good" in told, "cat later" in told) == (
+        True,
+        True,
+        False,
+    )
     at = chat.state.proof.checked
     assert "A check failed" not in chat.reply("Reading.", changed_files=False)
     assert chat.state.proof.checked == at

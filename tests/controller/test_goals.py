@@ -171,7 +171,7 @@ def test_each_example_fails_as_shipped_and_passes_once_solved(chat, file):
     assert "A check failed" in chat.reply(DONE)
     chat.write(f"examples/{file}", SOLUTIONS[file])
     chat.finish(DONE)
-    assert chat.loop.reason == "done"
+    assert chat.loop.reason == "done", chat.state.proof.evidence
     assert len(chat.state.proof.results) == len(chat.loop.checks)
 
 

@@ -31,7 +31,10 @@ def test_the_judge_sees_task_contract_turn_and_history(chat):
 def test_its_done_ends_the_loop_with_no_promise(chat):
     start(chat, AGREES)
     chat.finish("That is all.")
-    assert (chat.loop.reason, chat.state.ending.detail) == ("done", "The judge: As I see it.")
+    assert (chat.loop.reason, chat.state.ending.detail) == (
+        "done",
+        "No check was run, so this is on the agent's word and the judge's. The judge: As I see it.",
+    )
 
 
 @pytest.mark.parametrize(

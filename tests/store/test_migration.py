@@ -67,12 +67,18 @@ def test_a_paused_loop_goes_on_to_done_and_counts_no_request_again(paused):
     assert (paused.loop.reason, paused.state.meter.usage.cost) == ("done", 1.25)
 
 
-@pytest.mark.parametrize(
-    ("file", "words"), [("data/golden.txt", "Pinned files"), ("test_sum.py", "tests weakened")]
-)
-def test_its_pins_and_its_copy_of_the_tests_still_hold(paused, file, words):
+def test_its_copy_of_the_tests_still_counts(paused):
+    """The edit is from before the upgrade, so no checkpoint has the original."""
+    paused.write("test_sum.py", "def test_sum():\n    assert add(1, 2) == 4\n")
+    paused.set("--check \"grep '== 4' test_sum.py\"")
+    paused.resume()
+    paused.reply(f"## Completed\n- [x] Add a changelog line\n\n{DONE}")
+    assert "tests weakened; test_sum.py:1: test_sum was changed" in paused.notices[-1]
+
+
+def test_its_pins_still_hold(paused):
     paused.resume()
     paused.write("fixed")
-    paused.write(file, "")
+    paused.write("data/golden.txt", "")
     paused.reply(f"## Completed\n- [x] Add a changelog line\n\n{DONE}")
-    assert words in paused.notices[-1]
+    assert "Pinned files" in paused.notices[-1]

@@ -1,5 +1,3 @@
-from autoloop.verify.effects import Effect, EffectKind, perform
-from autoloop.core.loop import Loop
 import hashlib
 import os
 import secrets
@@ -9,10 +7,12 @@ import sys
 import pytest
 
 from autoloop.core.evidence import Check
+from autoloop.core.loop import Loop
 from autoloop.system import command
 from autoloop.system.command import CalledOffError, Terms
 from autoloop.system.process import stop_tree
 from autoloop.verify import checks, shell
+from autoloop.verify.effects import Effect, EffectKind, perform
 from autoloop.verify.output import gist, useful_end
 from tests.support import has_written, is_running, until
 

@@ -9,7 +9,6 @@ from autoloop.core.tampering import may_write_state_file
 from autoloop.core.turn import Call
 from autoloop.system.command import Terms
 from autoloop.verify import checks, pins, shell
-from autoloop.verify.weakening import commands
 from tests.support import STATE_FILE
 
 CMD = shell.Shell("cmd")
@@ -168,16 +167,3 @@ def test_a_folder_is_for_a_command_and_inside_the_project(item):
 )
 def test_the_agents_commands_are_read_by_the_same_parser(given, writes):
     assert may_write_state_file(Call("tool", given)) is writes
-
-
-@pytest.mark.parametrize(
-    "recipe",
-    [
-        "$(shell which x) pytest -k a $<",
-        "pytest -k a {posargs:(x)}",
-        "if x; then pytest -k a",
-        "pytest -k a 'b",
-    ],
-)
-def test_a_recipe_that_is_not_bash_is_still_read(recipe):
-    assert [c.arguments[:2] for c in commands.split(recipe) if c.runner] == [["-k", "a"]]

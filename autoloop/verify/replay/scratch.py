@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import shutil
 import stat
-import sys
 import tempfile
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Self
 
 import psutil
 
 from autoloop.core.evidence import Check, Result
-from autoloop.system import command
 from autoloop.system.command import CalledOffError, Terms
 from autoloop.system.process import having, stop_all
-from autoloop.verify import yardstick
+from autoloop.verify import checks, yardstick
 from autoloop.verify.replay import ignored
 from autoloop.verify.replay.model import Layer
 from autoloop.verify.replay.moving import Move
@@ -34,9 +31,7 @@ _PREFIX = "autoloop-replay-"
 # In the environment of all that runs in a copy, with the name of its folder.
 _MARK = "AUTOLOOP_REPLAY"
 _FILES_AT_ONCE = 1000
-_GRACE_SECONDS = 30
 _RUNS_COMMANDS = re.compile(r"(?i)(^|/)(\w*makefile|justfile|\.env[\w.]*)$|\.(mk|sh|bash|bat|cmd)$")
-_RUNNER = Path(__file__).with_name("runner.py")
 
 
 def sweep() -> None:
@@ -75,6 +70,7 @@ class Copy:
         self._move: Move | None = None
         # What the last layer has displaced.
         self._displaced: Layer = {}
+        self.ran: set[Check] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -87,25 +83,16 @@ class Copy:
         move = self._move or self._make()
         base = move.new.parent.parent
         self._lay(move, layer)
-        order = {
-            "check": asdict(move.check(check)),
-            "folder": str(move.new),
-            "seconds": self._terms.seconds,
-            "mark": self._terms.mark,
-            "environment": move.environment(base, check) | {_MARK: base.name},
-            "imports": sys.path,
-        }
-        (base / "order.json").write_text(json.dumps(order))
-        (answer := base / "result.json").unlink(missing_ok=True)
-        terms = replace(self._terms, folder=base, seconds=self._terms.seconds + _GRACE_SECONDS)
+        self.ran.add(check)
+        variables = move.environment(base, check) | {_MARK: base.name}
         try:
-            ended = command.run([sys.executable, "-B", "-P", str(_RUNNER)], terms, apart=False)
+            ran = checks.run(
+                move.check(check), replace(self._terms, folder=move.new, variables=variables)
+            )
         finally:
             # A daemon of a build tool would remember this layer.
             stop_all(having(_MARK, base.name.__eq__))
-        if not answer.exists():
-            raise OSError(f"the check gave no result: {ended.stdout[-200:]}")
-        failure, output, gist = (move.back(text) for text in json.loads(answer.read_bytes()))
+        failure, output, gist = map(move.back, (ran.failure, ran.output, ran.gist))
         return Result(check, failure, output, gist=gist)
 
     def _make(self) -> Move:

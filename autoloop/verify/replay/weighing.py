@@ -16,7 +16,7 @@ from dataclasses import replace
 from autoloop.core.evidence import Check, Finding, Result
 from autoloop.core.text import counted, digest, one_line
 from autoloop.system.command import Terms
-from autoloop.verify import yardstick
+from autoloop.verify import checks, yardstick
 from autoloop.verify.replay import layers, scratch, tools
 from autoloop.verify.replay.behind import Behind
 from autoloop.verify.replay.changes import Change, Fate, describe
@@ -32,6 +32,9 @@ Run = Callable[[Check, Layer], Result]
 _MOST_FINDINGS = 20
 _MOST_REVIEWS = 200
 _FAILED_TEST = re.compile(r"(?m)^\s*(FAILED \S+::|FAIL: \w+ \(|--- FAIL: )|\.\.\. FAILED$")
+_LINKS_PROJECT = re.compile(
+    r"\binstall\b[^;&|]* (-e|--editable)\b|\bdevelop\b|poetry install|npm link"
+)
 _TESTS_TYPES = re.compile(r"test-d|\.tst\.|typ(e|es|ing)[_./-]")
 
 
@@ -39,7 +42,18 @@ def weigh(claim: Claim, terms: Terms) -> Weighed:
     """Raises CalledOffError once its processes have been ended and its copy is gone."""
     scratch.sweep()
     with scratch.Copy(claim.store, claim.now, terms) as copy:
-        return weigh_with(claim, copy.run)
+        try:
+            return weigh_with(claim, copy.run)
+        finally:
+            for check in copy.ran:
+                _point_back(claim, check, terms)
+
+
+def _point_back(claim: Claim, check: Check, terms: Terms) -> None:
+    """An install into an environment outside the project has left that pointing at the copy."""
+    behind = Edits(claim.store, claim.start, claim.now, (check,), claim.stakes).behind.get(check)
+    if behind and _LINKS_PROJECT.search(" ".join(behind.commands)):
+        checks.run(check, replace(terms, is_called_off=lambda: False))
 
 
 def weigh_with(claim: Claim, run: Run) -> Weighed:
