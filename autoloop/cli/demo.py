@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from autoloop.core.loop import PLAN_TASK, Reason
 import shutil
 import subprocess
 import sys
@@ -18,6 +17,7 @@ from autoloop.controller.loop_store import LoopStore
 from autoloop.core.arguments import Start, unparse
 from autoloop.core.errors import AutoloopError
 from autoloop.core.evidence import Check
+from autoloop.core.loop import PLAN_TASK, Reason
 from autoloop.core.state import LoopState
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.launch import LaunchSpec
@@ -50,7 +50,10 @@ def demo(kind: str | None) -> None:
         sample.write_plan(folder)
         _commit_all(folder)
         checks = tuple(Check(f"{unittest} -k {name}") for name in sample.PLAN_TESTS)
-        steps, start = sample.plan_script(folder), Start(PLAN_TASK, {"checks": checks, "plan": "PLAN.md"})
+        steps, start = (
+            sample.plan_script(folder),
+            Start(PLAN_TASK, {"checks": checks, "plan": "PLAN.md"}),
+        )
     request = unparse(start)
     with (
         ScriptedModel(*steps) as model,
@@ -72,7 +75,11 @@ def demo(kind: str | None) -> None:
 
 
 def _commit_all(folder: Path) -> None:
-    settings = {"user.name": "demo", "user.email": "demo@example.invalid", "commit.gpgSign": "false"}
+    settings = {
+        "user.name": "demo",
+        "user.email": "demo@example.invalid",
+        "commit.gpgSign": "false",
+    }
     for setting in settings.items():
         git.run(folder, "config", *setting)
     git.run(folder, "add", "-A")

@@ -44,7 +44,9 @@ def diff(iteration: str, stat: bool, loop: int | None) -> None:
 @click.option("--undo", is_flag=True, help="Take the last restore back.")
 @click.option("--task", default="", metavar="ID", help="Bring back a task that was set aside.")
 @_loop_option
-def restore(checkpoint: str, paths: tuple[str, ...], undo: bool, task: str, loop: int | None) -> None:
+def restore(
+    checkpoint: str, paths: tuple[str, ...], undo: bool, task: str, loop: int | None
+) -> None:
     """Put the files back as they were after iteration N, or at the start.
 
     The present is saved first. Commits and the index stay as they are.

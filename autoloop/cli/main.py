@@ -15,6 +15,7 @@ from autoloop.cli import (
     files,
     goals,
     install,
+    plan,
     report,
     reports,
     run,

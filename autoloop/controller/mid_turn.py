@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from autoloop.controller import lock, plan_edits, progress, sending
 from autoloop.controller.change import Change
@@ -14,7 +13,6 @@ from autoloop.core.loop import Reason
 from autoloop.core.notices import Level, Notice
 from autoloop.core.permissions import Answer, Prompt, Refusal
 from autoloop.core.phases import Phase
-from autoloop.core.prompts import PromptInputs
 from autoloop.core.state import Delay, LoopState
 from autoloop.core.text import one_line
 from autoloop.core.turn import Activity, Call, Todo, TranscriptSlice

@@ -86,7 +86,9 @@ def take_in(change: Change) -> None:
         work.is_withdrawn = not task or task.done
         if task:
             # The agent's own ticks within its task are no news to it.
-            work.attempt = replace(attempt, task=named(task), text=attempt.text if is_agents else task.text)
+            work.attempt = replace(
+                attempt, task=named(task), text=attempt.text if is_agents else task.text
+            )
 
 
 def _undo_trespass(change: Change, file: str, data: bytes | None, key: str) -> str:

@@ -36,7 +36,9 @@ def vet(root: Path, loop: Loop, start: Start, others: list[LoopState]) -> list[s
     elif start.goal:
         from autoloop.core import plan
 
-        remarks += [task_notices.looks_like_plan(start.goal)] if plan.looks_like_plan(start.task) else []
+        remarks += (
+            [task_notices.looks_like_plan(start.goal)] if plan.looks_like_plan(start.task) else []
+        )
     if loop.commits and not project.is_repository(root):
         remarks.append(task_notices.NO_REPOSITORY)
     elif loop.commits:
@@ -94,7 +96,11 @@ def advance(change: Change) -> Effect | None:
         is_claimed = work.closing and work.closing.fate is Fate.DONE
         if work.attempt and work.is_withdrawn and not is_claimed:
             work.closing = Close(Fate.BY_HAND)
-        elif work.attempt and not (work.closing or work.is_new or state.delivery.repeats_turn) and state.loop.at_limit:
+        elif (
+            work.attempt
+            and not (work.closing or work.is_new or state.delivery.repeats_turn)
+            and state.loop.at_limit
+        ):
             work.closing = task_rules.OUT_OF_ITERATIONS
         if work.closing:
             effect = tasks.effect(change)
@@ -120,7 +126,9 @@ def _pick(change: Change) -> None:
     # A task that needs no change holds nothing up.
     unchanged = {one.task.key for one in work.waiting if one.fate is Fate.UNCHANGED}
     aside = {one.task.key for one in work.waiting}
-    plan = replace(plan, tasks=tuple(replace(t, done=True) if t.key in unchanged else t for t in plan.tasks))
+    plan = replace(
+        plan, tasks=tuple(replace(t, done=True) if t.key in unchanged else t for t in plan.tasks)
+    )
     only = _only(plan, state.loop) if state.loop.only else None
     left = {t.key: t for t in plan.tasks if not t.done and (t is only or not state.loop.only)}
     task = next((task for task in plan.ready() if task.key in left and task.key not in aside), None)
@@ -134,7 +142,11 @@ def _pick(change: Change) -> None:
         change.stop(Reason.SET_ASIDE, task_notices.left(work, held_up))
     elif failing and not state.loop.only:
         said = "\n\n".join(f"{one.check}: {one.failure}\n{one.output}".strip() for one in failing)
-        _begin(change, Named(LAST_CHECKS, "", "Make the checks pass"), f"{orders.LAST_CHECKS}\n\n{said}")
+        _begin(
+            change,
+            Named(LAST_CHECKS, "", "Make the checks pass"),
+            f"{orders.LAST_CHECKS}\n\n{said}",
+        )
     else:
         change.set(plan_progress=work.progress)
         change.stop(Reason.DONE, _grounds(state))
@@ -151,13 +163,23 @@ def _begin(change: Change, task: Named, text: str) -> None:
 
 def _grounds(state: LoopState) -> str:
     work, results = state.work, state.proof.results
-    done = f"Task {one_line(state.loop.only, 60)} is" if state.loop.only else f"All {work.total} tasks are"
+    done = (
+        f"Task {one_line(state.loop.only, 60)} is"
+        if state.loop.only
+        else f"All {work.total} tasks are"
+    )
     proof = "No check was run, so this is on the agent's word."
     if results:
         failing = sum(bool(result.failure) for result in results)
         proof = f"{counted(len(results), 'check')} passed. It is verified."
-        proof = f"{counted(failing, 'check')} failed before it, and still fails." if failing else proof
-    reviews = f" Review {counted(len(state.proof.reviews), 'change')} to tests." if state.proof.reviews else ""
+        proof = (
+            f"{counted(failing, 'check')} failed before it, and still fails." if failing else proof
+        )
+    reviews = (
+        f" Review {counted(len(state.proof.reviews), 'change')} to tests."
+        if state.proof.reviews
+        else ""
+    )
     return f"{done} ticked. {proof}{reviews}"
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from autoloop.workspace.checkpoints.store import Store
-from autoloop.core.work import Account
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -22,11 +20,13 @@ from autoloop.core.progress import without
 from autoloop.core.saving import Span
 from autoloop.core.state import LoopState
 from autoloop.core.text import one_line
+from autoloop.core.work import Account
 from autoloop.report import changes
 from autoloop.store import statefile
 from autoloop.system.process import is_alive, process_of
 from autoloop.workspace.checkpoints import comparing, restoring
 from autoloop.workspace.checkpoints.restoring import Restored
+from autoloop.workspace.checkpoints.store import Store
 
 
 @dataclass
@@ -49,7 +49,9 @@ class Restores(Part):
         if request.undo:
             restore = Restore(partial(restoring.undo, store))
         elif request.task:
-            restore = Restore(partial(_bring_back, store, self._set_aside(state, request.task), state))
+            restore = Restore(
+                partial(_bring_back, store, self._set_aside(state, request.task), state)
+            )
         else:
             span = changes.find(state, self._database, request.checkpoint)
             paths = [_from_root(self._root, directory, path) for path in request.paths]
@@ -85,7 +87,9 @@ class Restores(Part):
         accounts = [one for one in self._database.tasks(state.id) if one.handle]
         if not (found := [one for one in accounts if one.handle == handle]):
             known = ", ".join(dict.fromkeys(one.handle for one in accounts)) or "none"
-            raise UsageError(f"Loop {state.id} has set aside no work by that name. It has: {known}.")
+            raise UsageError(
+                f"Loop {state.id} has set aside no work by that name. It has: {known}."
+            )
         return found[-1]
 
     @changing
@@ -110,7 +114,12 @@ class Restores(Part):
 
     @changing
     def _release(
-        self, change: Change, result: Restored | None, revision: int | None, is_own: bool, is_refused: bool
+        self,
+        change: Change,
+        result: Restored | None,
+        revision: int | None,
+        is_own: bool,
+        is_refused: bool,
     ) -> bool:
         """True if the lists were taken back to `revision`."""
         state = change.state
@@ -143,8 +152,14 @@ def _bring_back(store: Store, account: Account, state: LoopState) -> Restored:
     from autoloop.verify import closing
     from autoloop.workspace.checkpoints import carrying
 
-    changed, plan = closing.changed_paths(store, account.spans), closing.real_path(store.root, state.loop.plan)
-    sparing = {plan, *(path for path in changed if not closing.is_work(path, state.saving.byproducts))}
+    changed, plan = (
+        closing.changed_paths(store, account.spans),
+        closing.real_path(store.root, state.loop.plan),
+    )
+    sparing = {
+        plan,
+        *(path for path in changed if not closing.is_work(path, state.saving.byproducts)),
+    }
     spans = [(before, after) for before, after in account.spans]
     carried = carrying.carry(store, spans, backwards=False, sparing=sparing)
     files = comparing.between(store, carried.before, carried.after)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from autoloop.core.evidence import Evidence
 from dataclasses import dataclass, replace
 
 from autoloop.controller import planning, tasks, verification
@@ -11,6 +10,7 @@ from autoloop.controller.part import Part, changing
 from autoloop.core import budget, notices, prompts
 from autoloop.core.budget import Spent
 from autoloop.core.decisions import Why
+from autoloop.core.evidence import Evidence
 from autoloop.core.loop import Reason
 from autoloop.core.notices import Notice
 from autoloop.core.phases import Event, Phase
@@ -158,7 +158,9 @@ def next_step(change: Change, message_id: str = "") -> Step:
         return _no_turn_yet(change)
     # A task that is decided is closed at once, even if a budget has run out.
     has_more = state.work.closing or state.loop.plan
-    is_ready = has_more and state.phase is Phase.DUE and not state.waiting.is_for(*notices.BEFORE_A_TURN)
+    is_ready = (
+        has_more and state.phase is Phase.DUE and not state.waiting.is_for(*notices.BEFORE_A_TURN)
+    )
     if is_ready and ((effect := verification.prepare(change)) or not state.loop.active):
         return effect
     is_new_iteration = state.phase is Phase.DUE and not state.delivery.repeats_turn

@@ -6,7 +6,7 @@ import itertools
 import re
 from dataclasses import replace
 
-from autoloop.controller import plan_edits, saving
+from autoloop.controller import saving
 from autoloop.controller.change import Change
 from autoloop.core import notices, task_notices, task_rules
 from autoloop.core.decisions import Continue, Decision, Stop, Why
@@ -16,7 +16,17 @@ from autoloop.core.loop import Reason
 from autoloop.core.state import LoopState
 from autoloop.core.text import one_line
 from autoloop.core.turn import Turn
-from autoloop.core.work import STRIKES, Account, Attempt, Close, Closed, Closing, Fate, Named, Parked
+from autoloop.core.work import (
+    STRIKES,
+    Account,
+    Attempt,
+    Close,
+    Closed,
+    Closing,
+    Fate,
+    Named,
+    Parked,
+)
 from autoloop.system.masking import masked
 from autoloop.verify.effects import Effect, EffectKind, Outcome
 from autoloop.workspace import project
@@ -65,7 +75,11 @@ def _spans(state: LoopState) -> tuple[tuple[str, ...], ...]:
     """From the task's first checkpoint to the latest, without those in which the person edited."""
     attempt, proof = state.work.attempt, state.proof
     back = (attempt.brought_back,) if attempt and attempt.brought_back else ()
-    ends = [proof.origin, *itertools.chain(*proof.by_hand), state.saving.latest] if proof.origin else []
+    ends = (
+        [proof.origin, *itertools.chain(*proof.by_hand), state.saving.latest]
+        if proof.origin
+        else []
+    )
     return (*back, *zip(ends[::2], ends[1::2], strict=True))
 
 
@@ -166,7 +180,10 @@ def _record(
     if not state.loop.plan:
         asides = notices.asides(proof.flaky, state.progress.left_out)
         work.begin(None)
-        change.stop(Reason.DONE, " ".join(filter(None, (close.detail, task_notices.committed(account), asides))))
+        change.stop(
+            Reason.DONE,
+            " ".join(filter(None, (close.detail, task_notices.committed(account), asides))),
+        )
         return
     change.tell(task_notices.closed(masked(account), state.id))
     if is_aside or close.fate is Fate.UNCHANGED:

@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
-from autoloop.core.work import Close, Fate
 from dataclasses import replace
 
-from autoloop.controller import lock, plan_edits, planning, progress, saving, sending, tasks, verification
+from autoloop.controller import (
+    lock,
+    plan_edits,
+    planning,
+    progress,
+    saving,
+    sending,
+    tasks,
+    verification,
+)
 from autoloop.controller.change import Change
 from autoloop.controller.part import Part
 from autoloop.core import notices
@@ -20,6 +28,7 @@ from autoloop.core.rules import decide
 from autoloop.core.state import LoopState
 from autoloop.core.turn import Ending, Job, Mark, TranscriptSlice, Turn
 from autoloop.core.values import spell_seconds
+from autoloop.core.work import Close, Fate
 from autoloop.report import accounts
 from autoloop.verify.effects import Effect
 
@@ -120,7 +129,9 @@ def _decide(change: Change, turn: Turn) -> Effect | None:
             guards.streaks, waiting.jobs = streaks, running
             _close(change, turn, decision)
             if reason is Reason.DONE:
-                detail = f"{detail} {notices.asides(state.proof.flaky, state.progress.left_out)}".strip()
+                detail = (
+                    f"{detail} {notices.asides(state.proof.flaky, state.progress.left_out)}".strip()
+                )
             change.stop(reason, detail, interrupt=bool(running) and reason.startswith("max-"))
             verification.hold_claim(state)
         case Retry(failure, seconds):

@@ -2,11 +2,6 @@
 
 from __future__ import annotations
 
-from autoloop.core.work import LAST_CHECKS
-from autoloop.verify.guard import Guard
-from autoloop.verify import own_runs
-from autoloop.core.loop import DOUBTS
-from autoloop.core.evidence import Verdict
 import secrets
 from dataclasses import replace
 from pathlib import Path
@@ -17,9 +12,9 @@ from autoloop.controller.part import Part
 from autoloop.core import judge, notices
 from autoloop.core.decisions import Retry, Verify, Why
 from autoloop.core.errors import AutoloopError
-from autoloop.core.evidence import Evidence
+from autoloop.core.evidence import Evidence, Verdict
 from autoloop.core.failures import Failing, FailureKind
-from autoloop.core.loop import Reason
+from autoloop.core.loop import DOUBTS, Reason
 from autoloop.core.notices import Notice
 from autoloop.core.phases import Phase
 from autoloop.core.proof import Checked
@@ -27,10 +22,13 @@ from autoloop.core.retries import after_failure
 from autoloop.core.state import LoopState
 from autoloop.core.text import digest, one_line, tail
 from autoloop.core.turn import TranscriptSlice, Turn
+from autoloop.core.work import LAST_CHECKS
 from autoloop.report import history
 from autoloop.store.database import Database
 from autoloop.system.masking import masked
+from autoloop.verify import own_runs
 from autoloop.verify.effects import Effect, EffectKind, Outcome
+from autoloop.verify.guard import Guard
 
 _MOST_REVIEWS = 200
 
@@ -169,7 +167,9 @@ def close(state: LoopState, turn: Turn, outcome: Reason | Why | None) -> None:
         proof.weakened, proof.reviews = found.findings, proof.reviews if is_plan else found.reviews
     elif outcome is Reason.DONE:
         proof.weakened = ()
-        proof.reviews = (*proof.reviews, *found.reviews)[-_MOST_REVIEWS:] if is_plan else found.reviews
+        proof.reviews = (
+            (*proof.reviews, *found.reviews)[-_MOST_REVIEWS:] if is_plan else found.reviews
+        )
     if ruling := found.ruling:
         proof.judge_failures = 0 if ruling.verdict else proof.judge_failures + 1
         if ruling.verdict:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from autoloop.core.work import Close
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -15,6 +14,7 @@ from autoloop.core.loop import Reason
 from autoloop.core.permissions import Refusal
 from autoloop.core.progress import Shown
 from autoloop.core.turn import Job
+from autoloop.core.work import Close
 
 
 class Why(StrEnum):

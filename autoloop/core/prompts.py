@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from autoloop.core.briefs import PlanBrief
-from autoloop.core.quoting import LEAST_ROOM, fitted, joined, quote
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from autoloop.core import orders
+from autoloop.core.briefs import PlanBrief
 from autoloop.core.contract import contract_of
 from autoloop.core.decisions import Why
 from autoloop.core.evidence import Evidence, Finding, Result, Verdict
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.progress import STEP_LENGTH, Shown
+from autoloop.core.quoting import LEAST_ROOM, fitted, joined, quote
 from autoloop.core.text import clip, fenced, one_line, tail
 
 # Characters for each part of a continuation. When many are full at once, all of them shrink.
@@ -238,7 +238,9 @@ def _findings(findings: Sequence[Finding], share: float) -> str:
     edits = "\n".join(dict.fromkeys(one.edit for one in findings if one.edit))
     output = "\n".join(dict.fromkeys(one.output for one in findings if one.output))
     is_replay = any(one.output and not one.is_run for one in findings)
-    printed = "With the original tests and settings, the check printed" if is_replay else "It printed"
+    printed = (
+        "With the original tests and settings, the check printed" if is_replay else "It printed"
+    )
     sections = (
         (title, "\n".join(map(str, findings)), clip),
         ("The edits (data):", edits, clip),

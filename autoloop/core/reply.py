@@ -40,7 +40,9 @@ class Reply:
     plea: str = field(default="", compare=False)
 
 
-_WORTH_PARSING = re.compile(r"promise|status|complete|done|next|remain|to ?do|left out|assum|later", re.I)
+_WORTH_PARSING = re.compile(
+    r"promise|status|complete|done|next|remain|to ?do|left out|assum|later", re.I
+)
 _WAITING = re.compile(
     r"\b(?:wait(?:ing)? (?:for|on|until) (?!you)|still (?:running|building)"
     r"|running in the background)",
@@ -178,7 +180,11 @@ class _Lists:
         self.assumptions: list[str] = []
         self.handoff: list[str] = []
         # The sections whose items are no steps.
-        self._plain = {_LEFT_OUT: self.left_out, _ASSUMPTIONS: self.assumptions, _HANDOFF: self.handoff}
+        self._plain = {
+            _LEFT_OUT: self.left_out,
+            _ASSUMPTIONS: self.assumptions,
+            _HANDOFF: self.handoff,
+        }
         # What is in no list and heads none.
         self.other_lines: list[str] = []
         section: re.Pattern[str] | None = None

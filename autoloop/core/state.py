@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from autoloop.core.work import Fate, Work
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -20,6 +19,7 @@ from autoloop.core.proof import Proof
 from autoloop.core.saving import Saving
 from autoloop.core.settings import OPTIONS
 from autoloop.core.turn import Job, Todo
+from autoloop.core.work import Fate, Work
 from autoloop.core.world import Changes, Owner
 
 # Values of some of a Loop's fields, by name.

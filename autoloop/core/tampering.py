@@ -26,7 +26,9 @@ def may_write_state_file(call: Call) -> bool:
 def may_write_plan(call: Call, plan: str) -> bool:
     """By its name or a glob, or through git or Task Master, which need no name."""
     stem, _, kind = plan.rpartition("/")[2].rpartition(".")
-    names = rf"(?<![\w-]){re.escape(stem or kind)}(?:\.{re.escape(kind)}|\.?\*)|\*\.{re.escape(kind)}"
+    names = (
+        rf"(?<![\w-]){re.escape(stem or kind)}(?:\.{re.escape(kind)}|\.?\*)|\*\.{re.escape(kind)}"
+    )
     return _may_write(call, re.compile(f"{names}|{_REWRITERS}", re.I))
 
 

@@ -26,7 +26,9 @@ def looks_like_plan(file: str) -> str:
 
 
 def committed(account: Account) -> str:
-    return " ".join(filter(None, (account.commit and f"Committed as {account.commit[:7]}.", account.remark)))
+    return " ".join(
+        filter(None, (account.commit and f"Committed as {account.commit[:7]}.", account.remark))
+    )
 
 
 def closed(account: Account, loop: int) -> Notice:

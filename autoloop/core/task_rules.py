@@ -10,7 +10,7 @@ The person's own stops, the budgets and a host's failures stop the loop, as they
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from autoloop.core import notices
 from autoloop.core.decisions import Continue, Decision, Stop, Why

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from autoloop.core.work import Close
 from typing import Any
 
 from autoloop.core import budget, notices
@@ -12,6 +11,7 @@ from autoloop.core.state import LoopState
 from autoloop.core.text import one_line
 from autoloop.core.turn import Turn
 from autoloop.core.values import spell_seconds
+from autoloop.core.work import Close
 from autoloop.system.masking import masked
 
 _REPLY_LENGTH = 300

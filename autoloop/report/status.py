@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from autoloop.core.work import Named, Work
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -16,6 +15,7 @@ from autoloop.core.settings import OPTIONS
 from autoloop.core.state import LoopState
 from autoloop.core.text import one_line
 from autoloop.core.values import spell_seconds
+from autoloop.core.work import Named, Work
 from autoloop.system.masking import masked
 from autoloop.workspace.project import file_of
 
@@ -77,7 +77,9 @@ def describe(state: LoopState, now: float) -> str:
     if delay := state.waiting.delay:
         lines.append(notices.waiting(delay.kind, delay.detail, clock(delay.until, now)).text)
     lines.append(f"Task: {one_line(loop.task, 160)}")
-    lines += (f"Task {one.task} ({one.fate}): {one_line(one.detail, 200)}" for one in state.work.waiting)
+    lines += (
+        f"Task {one.task} ({one.fate}): {one_line(one.detail, 200)}" for one in state.work.waiting
+    )
     lines.append(f"Used: {used(state, now)} ({state.meter.usage.breakdown})")
     if budgets := budget.spell_amounts(budget.left(loop, Spent())):
         lines.append(f"Budget: {', '.join(budgets)}")
@@ -86,7 +88,9 @@ def describe(state: LoopState, now: float) -> str:
         lines.append(f"Checks: {said if state.proof.results else f'{len(checks)}, not run yet'}")
     if flaky := state.proof.flaky:
         lines.append(f"Flaky, as it failed and then passed on the same files: {', '.join(flaky)}")
-    lines += (f"To review: {one_line(str(one), 200)}" for one in state.proof.reviews[:_MOST_REVIEWS])
+    lines += (
+        f"To review: {one_line(str(one), 200)}" for one in state.proof.reviews[:_MOST_REVIEWS]
+    )
     if ruling := state.proof.ruling:
         lines.append(f"Judge: {ruling.verdict or 'failed'}. {ruling.reason}")
     lines.append(f"Completed: {len(loop.completed)}. Next steps: {len(loop.next_steps)}.")

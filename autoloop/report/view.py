@@ -76,7 +76,9 @@ def of(state: LoopState, now: float, *, in_seconds: bool = True) -> View:
     task = Row(one_line(state.loop.task, _ITEM_LENGTH))
     work = state.work
     if work.total:
-        task = Row(str(work.attempt.task) if work.attempt else one_line(state.loop.plan, _ITEM_LENGTH))
+        task = Row(
+            str(work.attempt.task) if work.attempt else one_line(state.loop.plan, _ITEM_LENGTH)
+        )
     brief = (
         f"{heading.text} {f'{work.done}/{work.total}' if work.total else state.loop.count}",
         state.meter.usage.dollars if state.meter.usage.cost else f"{_tokens(state)} tokens",
@@ -156,7 +158,11 @@ def _budgets(state: LoopState, time: str, seconds: float) -> Iterator[Row]:
     loop, usage = state.loop, state.meter.usage
     if (work := state.work).total:
         yield Row(f"{_bar(work.done, work.total)} {work.done}/{work.total}", label="Plan")
-    bar = f"{_bar(loop.iteration, loop.max_iterations)} " if loop.max_iterations and not loop.plan else ""
+    bar = (
+        f"{_bar(loop.iteration, loop.max_iterations)} "
+        if loop.max_iterations and not loop.plan
+        else ""
+    )
     yield Row(bar + loop.count, label="Iteration")
     cost = usage.dollars if usage.cost or not usage.tokens else "no prices"
     amounts = (

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from autoloop.core.work import Account
 import json
 import time
 from contextlib import suppress
@@ -14,6 +13,7 @@ from autoloop.core.budget import Usage
 from autoloop.core.notices import Level, Notice
 from autoloop.core.saving import Span
 from autoloop.core.state import LoopFields, LoopState
+from autoloop.core.work import Account
 from autoloop.core.world import Owner, Process
 from autoloop.store import migration
 from autoloop.store.codec import build
@@ -93,7 +93,9 @@ class Database(Connection):
     def _forget(self, state: LoopState) -> None:
         self._live.clear()
         self._db.execute("DELETE FROM loops WHERE id = ?", (state.id,))
-        self._clear(state, "turns", "turn_texts", "checkpoints", "plans", "tasks", "notices", "errands")
+        self._clear(
+            state, "turns", "turn_texts", "checkpoints", "plans", "tasks", "notices", "errands"
+        )
 
     def _clear(self, state: LoopState, *more: str) -> None:
         """Deletes what only a loop that can go on needs."""

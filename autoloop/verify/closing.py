@@ -21,7 +21,9 @@ from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.paths import inside
 
 # Tools write these by themselves, also in a project that has forgotten to ignore them.
-_CACHE = re.compile(r"(^|/)(__pycache__|node_modules|\.venv|\.\w+_cache|\.hypothesis)/|(^|/)\.coverage$")
+_CACHE = re.compile(
+    r"(^|/)(__pycache__|node_modules|\.venv|\.\w+_cache|\.hypothesis)/|(^|/)\.coverage$"
+)
 _TRIES = 20
 
 
@@ -78,13 +80,19 @@ class _Job:
         if closing.is_plan_as_it_began:  # or boxes would stay ticked for work that has gone
             self._edit_plan(lambda text: closing.began if text == closing.text else text)
         carried = carrying.carry(self.store, self._spans, backwards=True, sparing=sparing)
-        remarks = [f"Left in place, as you edited them too: {names(carried.conflicts)}."] if carried.conflicts else []
+        remarks = (
+            [f"Left in place, as you edited them too: {names(carried.conflicts)}."]
+            if carried.conflicts
+            else []
+        )
         commit = ""
         if closing.commits:
             spans = [(after, before) for before, after in reversed(self._spans)]
             edits: dict[str, Callable[[bytes], bytes]] = dict.fromkeys(self._spared, bytes)
             edits[self._plan] = self._ticker(done=False)
-            made = self._commit(spans, closing.message, f"{closing.mark}-aside", edits, backwards=True)
+            made = self._commit(
+                spans, closing.message, f"{closing.mark}-aside", edits, backwards=True
+            )
             if commit := made.id:
                 remarks.append(f"Commit {commit[:7]} takes back what the agent had committed.")
             elif made.outcome is not commits.Outcome.NOTHING:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from autoloop.core.work import Fate
 import os
 import shlex
 import subprocess
@@ -14,6 +13,7 @@ from typing import Any
 from autoloop.core.loop import Reason
 from autoloop.core.state import LoopState
 from autoloop.core.text import counted
+from autoloop.core.work import Fate
 from autoloop.report import status
 from autoloop.report.morning.work import Work
 from autoloop.system.masking import masked
@@ -90,7 +90,9 @@ def _to_accept(state: LoopState, _: Work) -> Need | None:
         return None
     items = [*filter(None, [state.unaccepted]), *map(str, state.acceptable_findings)]
     unchanged = [one for one in state.work.waiting if one.fate is Fate.UNCHANGED]
-    items += (f'Task {one.task} is not ticked, as no file changed: "{one.detail}"' for one in unchanged)
+    items += (
+        f'Task {one.task} is not ticked, as no file changed: "{one.detail}"' for one in unchanged
+    )
     commands = [("If you agree", "resume --accept")]
     if not state.unaccepted and state.loop.reason != Reason.SET_ASIDE:
         commands.append(("If not, send the agent back", "resume"))
@@ -181,4 +183,15 @@ def _checkpoints(state: LoopState, _: Work) -> Need | None:
     return Need("checkpoints", "Not all can be restored", items=warnings) if warnings else None
 
 
-_KINDS = (_stop, _to_accept, _set_aside, _uncommitted, _failing_checks, _to_review, _flaky, _deleted, _left_out, _checkpoints)
+_KINDS = (
+    _stop,
+    _to_accept,
+    _set_aside,
+    _uncommitted,
+    _failing_checks,
+    _to_review,
+    _flaky,
+    _deleted,
+    _left_out,
+    _checkpoints,
+)

@@ -28,7 +28,9 @@ def rows(state: LoopState, database: Database, spell: Spell) -> list[dict[str, A
 
 
 def _row(task: Named, outcome: str) -> dict[str, Any]:
-    unknown = dict.fromkeys(("detail", "commit", "iterations", "seconds", "tokens", "cost", "command"))
+    unknown = dict.fromkeys(
+        ("detail", "commit", "iterations", "seconds", "tokens", "cost", "command")
+    )
     return {"id": task.id, "title": task.title, "outcome": outcome, "verified": False} | unknown
 
 

@@ -108,6 +108,8 @@ def task_result(task: Facts) -> str:
 
 
 def task_cost(task: Facts) -> str:
-    cost = dollars(task["cost"]) if task["cost"] else task["tokens"] and f"{task['tokens']:,} tokens"
+    cost = (
+        dollars(task["cost"]) if task["cost"] else task["tokens"] and f"{task['tokens']:,} tokens"
+    )
     time = task["seconds"] is not None and spell_seconds(task["seconds"])
     return ", ".join(filter(None, (cost, time)))
