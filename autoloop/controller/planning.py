@@ -211,10 +211,10 @@ def brief(change: Change) -> PlanBrief | None:
     plan, aside = plan_edits.current(change), {one.task.key for one in work.waiting}
     keys = _keys(plan)
     at = keys.index(attempt.task.key) if attempt.task.key in keys else len(keys)
-    others = [
-        f"- [{'x' if task.done else ' '}] {plan_edits.named(task)}{' (set aside)' if task.key in aside else ''}"
-        for task in (*plan.tasks[max(at - _BEFORE, 0) : at], *plan.tasks[at + 1 : at + 1 + _AFTER])
-    ]
+    others = []
+    for task in (*plan.tasks[max(at - _BEFORE, 0) : at], *plan.tasks[at + 1 : at + 1 + _AFTER]):
+        remark = " (set aside)" if task.key in aside else ""
+        others.append(f"- [{'x' if task.done else ' '}] {plan_edits.named(task)}{remark}")
     count, prose = f"{work.done}/{work.total}", plan.prose
     is_back = bool(attempt.brought_back)
     return PlanBrief(state.loop.plan, count, prose, others, work.handoff, attempt.earlier, is_back)

@@ -1,4 +1,4 @@
-"""Closes a task that has been decided: its commit and tick, or its removal, and then its account."""
+"""Closes a task that has been decided: its commit and tick or its removal, and then its account."""
 
 from __future__ import annotations
 

@@ -96,11 +96,16 @@ def _without_own_doing(state: LoopState, turn: Turn) -> Turn:
     return turn
 
 
+def _with_refusal(state: LoopState, turn: Turn) -> Turn:
+    """autoloop's own, or else the one by the host's rules."""
+    if turn.refused and not state.guards.refused_prompt:
+        state.guards.refused = Refusal(turn.refused)
+    return replace(turn, refused=state.guards.refused_prompt or turn.refused)
+
+
 def _decide(change: Change, turn: Turn) -> Effect | None:
     state, guards, waiting = change.state, change.state.guards, change.state.waiting
-    if turn.refused and not guards.refused_prompt:
-        guards.refused = Refusal(turn.refused)
-    turn = replace(turn, refused=guards.refused_prompt or turn.refused)
+    turn = _with_refusal(state, turn)
     streaks = Streaks() if state.phase is Phase.WAITING else guards.streaks.after(turn)
     awaited = waiting.jobs if state.phase is Phase.WAITING else ()
     running = awaited if turn.jobs is None else turn.jobs

@@ -18,7 +18,8 @@ Prices are in cents.
 
 - [ ] T1 Add the cart
   - It holds lines, zebra-striped.
-- [ ] T2 Add the checkout (depends on T1)
+- [ ] T2 Add the checkout
+  - Depends on: T1
   - It takes walrus cards.
 - [ ] T3 Write the manual
 """
@@ -244,7 +245,7 @@ def test_rewording_the_present_task_reaches_the_agent_and_ticking_it_moves_on(ch
 
 def test_a_plan_that_can_no_longer_be_read_pauses_with_the_line(chat):
     begin(chat)
-    edit(chat.root / "PLAN.md", "depends on T1", "depends on T7")
+    edit(chat.root / "PLAN.md", "on: T1", "on: T7")
     assert chat.reply("Working.") is None
     assert "PLAN.md, line 7" in chat.state.ending.detail
     edit(chat.root / "PLAN.md", "T7", "T1")

@@ -1,6 +1,8 @@
 """The scenarios that hold alike on OpenCode 1 and 2, Claude Code and Codex."""
 
 import json
+import shlex
+import sys
 
 import pytest
 
@@ -395,3 +397,53 @@ def test_what_the_agent_destroys_can_be_seen_and_restored_at_no_model_call(proje
     assert (turn["words"], turn["sessionId"]) == ("Tidied up.", session.id)
     assert turn["model"]
     assert "git reset -q --hard" in turn["commands"][0]["given"]
+
+
+def test_a_claim_under_the_agents_own_failed_run_pauses_and_accepting_calls_no_model(
+    project, session
+):
+    (project.folder / "test_a.py").write_text("import missing_module\n")
+    run = shell(f"{shlex.quote(sys.executable)} -B -m unittest 2>&1 | tail -20")
+    project.script(run, f"All tests pass.\n\n{DONE}", f"That is not mine.\n\n{DONE}")
+    session.start("Fix it --debounce 0")
+    assert "That is not mine." in session.stopped("unproven").ending.detail
+    assert "missing_module" in project.requests[2].messages[-1]
+    session.control("resume --accept")
+    assert "on the agent's word" in session.stopped("done").ending.detail
+    assert len(project.requests) == 3
+
+
+def write_plan(project):
+    (project.folder / "PLAN.md").write_text("- [ ] Lexer\n- [ ] Upload\n- [ ] Parser\n")
+    git(project.folder, "config", "user.name", "test")
+    git(project.folder, "config", "user.email", "test@example.invalid")
+    git(project.folder, "add", "PLAN.md")
+    git(project.folder, "commit", "-qm", "Begin")
+    project.script(
+        shell("echo 1 > lexer; sed -i 's/\\[ \\]/[x]/' PLAN.md"),
+        DONE,
+        shell("echo 1 > upload"),
+        "I need a token.\n\n<promise>BLOCKED</promise>",
+        shell("echo 1 > parser"),
+        DONE,
+    )
+
+
+def assert_plan_has_run(project):
+    assert (project.folder / "PLAN.md").read_text() == "- [x] Lexer\n- [ ] Upload\n- [x] Parser\n"
+    assert git(project.folder, "log", "--format=%s").split() == ["Parser", "Lexer", "Begin"]
+    assert not (project.folder / "upload").exists()
+    assert len(project.requests) == 6
+    assert "it has undone this" in project.requests[2].messages[-1]
+
+
+@pytest.mark.short
+def test_a_plan_is_ticked_and_committed_with_a_blocked_task_set_aside(project, session):
+    write_plan(project)
+    session.start('--plan PLAN.md --check "test ! -f broken" --debounce 0')
+    session.stopped("set-aside")
+    assert_plan_has_run(project)
+    project.script(shell("echo 2 > upload"), DONE)
+    session.start('resume "The token is in the vault"')
+    assert session.stopped("done").is_verified
+    assert "in the vault" in project.requests[6].messages[-1]

@@ -111,5 +111,5 @@ def task_cost(task: Facts) -> str:
     cost = (
         dollars(task["cost"]) if task["cost"] else task["tokens"] and f"{task['tokens']:,} tokens"
     )
-    time = task["seconds"] is not None and spell_seconds(task["seconds"])
+    time = "" if task["seconds"] is None else spell_seconds(task["seconds"])
     return ", ".join(filter(None, (cost, time)))

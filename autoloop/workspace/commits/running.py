@@ -15,4 +15,7 @@ _NO_PROMPT = {"GIT_TERMINAL_PROMPT": "0", "GIT_EDITOR": ":", "SSH_ASKPASS_REQUIR
 def run(program: str, arguments: Sequence[str], terms: command.Terms, **more: str) -> command.Exit:
     dropped = dict.fromkeys({*os.environ} - {*git.environment()} | {"GPG_TTY"})
     terms = replace(terms, variables=dropped | _NO_PROMPT | more)
-    return command.run([program, *arguments], terms, apart=False)
+    try:
+        return command.run([program, *arguments], terms, apart=False)
+    except FileNotFoundError:
+        return command.Exit(127, f"{program} is not on PATH")
