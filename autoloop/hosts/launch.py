@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+# How long `renew` lets a turn go on that is over for autoloop, but not for someone else's hook.
+TURN_END_SECONDS = 2
+
 
 @dataclass(frozen=True)
 class LaunchSpec:
@@ -31,10 +34,12 @@ class LaunchSpec:
 
 class LaunchedHost(Protocol):
     title: str
-    # Whether its plugin can open the sessions of a fresh loop. If not, each gets a new host.
+    # Whether its plugin can open the sessions of a fresh loop. If not, `renew` does.
     opens_sessions: bool = False
     # It is waiting to repeat a request, and tells that to nobody else.
     is_retrying: bool = False
+    # It has dealt with all that it was sent. Only needed with `renew`.
+    is_idle: bool = False
     process: subprocess.Popen[bytes]
 
     def open_session(self, on_tool_call: Callable[[str], None]) -> str:
@@ -42,6 +47,14 @@ class LaunchedHost(Protocol):
 
     def command(self, arguments: str) -> None:
         """Sends /auto-loop. Returns no sooner than the loop has started or been refused."""
+
+    def renew(self) -> None:
+        """Ends the session's work, and sends an empty session the prompt that fetches the loop."""
+        return
+
+    def unload(self, session: str) -> None:
+        """Frees what it still holds for a session that the loop has left."""
+        return
 
     def dismiss_forms(self) -> list[str]:
         """Closes what waits for a person and the plugin can't answer. Returns the titles."""

@@ -14,7 +14,6 @@ from dataclasses import replace
 import psutil
 
 from autoloop.controller import Controller, notify
-from autoloop.core.arguments import Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.core.loop import Reason
 from autoloop.core.notices import Level, Notice
@@ -65,10 +64,11 @@ class _Run:
         self._database = controller.loops.database
         self._seen = self._database.last_notice_id()
         self._host: LaunchedHost
-        self._running = ExitStack()
         self._family = Family(self._runner, owns_process=controls.owns_process)
         # The first session, and the loop once it has started.
         self._session, self._loop = "", 0
+        # The session for which a new one has been opened, until the loop has left it.
+        self._leaving = ""
         # The processes that may be the host itself.
         self._hosts: list[Process] = []
         self._refusal = self._trouble = ""
@@ -78,30 +78,27 @@ class _Run:
         self._has_cut_short = False
 
     def run(self) -> LoopState | None:
+        spec = self._spec
         try:
-            self._host = self._start(self._spec, self._running)
-            where = f"{self._host.title} is running in {self._spec.directory}"
-            self._observer.notice(Notice(where))
-            try:
-                return self._watch()
-            finally:
-                self._leave()
+            with HOSTS[spec.host].module("launch").start(spec) as self._host:
+                self._observer.notice(Notice(f"{self._host.title} is running in {spec.directory}"))
+                try:
+                    return self._watch()
+                finally:
+                    self._leave()
         finally:
-            self._running.close()
             self._family.stop()
             self._alarm.close()
-
-    def _start(self, spec: LaunchSpec, running: ExitStack) -> LaunchedHost:
-        host: LaunchedHost = running.enter_context(HOSTS[spec.host].module("launch").start(spec))
-        return host
 
     def _watch(self) -> LoopState | None:
         launch = _in_background(self._launch)
         held_since = clock.awake()
         while not self._controls.is_interrupted:
-            has_returned = launch.done()
+            has_returned, is_idle = launch.done(), self._host.is_idle
             state = self._state()
             is_held = state and state.document.problem
+            if state and not self._host.opens_sessions:  # first, as the next iteration waits for it
+                self._renew(state, is_idle=is_idle)
             self._show(state)
             if state is None:
                 if has_returned:
@@ -113,11 +110,6 @@ class _Run:
                 self._controller.recovery.host_lost(state.id)
             elif is_held and clock.awake() - held_since > self._spec.hold_seconds:
                 break
-            elif has_returned and state.owner.host == self._runner:
-                cause = launch.exception() or "it gave no answer"
-                self._controller.recovery.failed(state.id, f"The new session failed: {cause}")
-            elif state.delivery.awaits_session and not (self._host.opens_sessions or is_held):
-                launch = self._hand_over(state) or launch
             else:
                 self._dismiss_forms()
                 self._cut_short(state)
@@ -133,9 +125,10 @@ class _Run:
         for _ in range(_LOOKS_IN_A_TICK):
             if meanwhile := self._controls.stand_still:
                 self._stand_still(meanwhile)
-            time.sleep(_TICK_SECONDS / _LOOKS_IN_A_TICK)
+            if (trouble := self._alarm.wait(_TICK_SECONDS / _LOOKS_IN_A_TICK)) is not None:
+                break
         self._family.bury(but=[self._host.process.pid])
-        if (trouble := self._alarm.heard()) and trouble != self._trouble:
+        if trouble and trouble != self._trouble:
             self._trouble = trouble
             self._observer.notice(Notice(trouble, Level.ERROR))
 
@@ -151,41 +144,44 @@ class _Run:
             self._cost = cost
             self._controller.mid_turn.host_priced(self._loop, cost)
 
-    def _hand_over(self, state: LoopState) -> Future[None] | None:
-        """Moves a fresh loop to a new host. This process holds it until that one takes it over."""
-        terms, move = state.terms, self._controller.sending.move
-        spec = replace(self._spec, session="", agent=terms.run_agent, model=terms.run_model)
-        self._take_cost(is_last=True)
-        with ExitStack() as running:
-            host = self._start(spec, running)
-            session, owner = self._open_session(host), replace(state.owner, host=self._runner)
-            if self._controls.is_interrupted or not move(state.id, session, owner):
-                return None
-            self._running.close()
-            self._host, self._running = host, running.pop_all()
-        return _in_background(lambda: host.command(Verb.TAKE_OVER))
+    def _renew(self, state: LoopState, *, is_idle: bool) -> None:
+        """Opens the session that a fresh loop awaits. The driver moves the loop there."""
+        session, failed = state.loop.session, self._controller.recovery.failed
+        left = self._leaving if self._leaving != session else ""
+        self._leaving = "" if left else self._leaving
+        is_due = state.delivery.awaits_session and state.phase is Phase.DUE
+        if state.document.problem:  # the driver refuses the session, and will want another
+            self._leaving = "" if is_idle else self._leaving
+        elif is_due and not self._leaving:
+            self._leaving = session
+            try:
+                self._host.renew()
+            except AutoloopError as error:
+                if self._host.process.poll() is None:
+                    failed(state.id, f"The new session failed: {error}")
+        elif is_due and is_idle:
+            failed(state.id, "The new session failed: it did not take up the loop.")
+        if left:
+            _in_background(lambda: self._host.unload(left))
 
     def _launch(self) -> None:
-        self._session = self._open_session(self._host)
-        self._host.command(self._spec.arguments)
-
-    def _open_session(self, host: LaunchedHost) -> str:
         def on_tool_call(line: str) -> None:
             short = line.replace(f"{self._spec.directory}{os.sep}", "")
             self._tool_calls.append((time.time(), one_line(short, 120)))
 
-        session = host.open_session(on_tool_call)
+        session = self._host.open_session(on_tool_call)
         # What is on PATH may be only a launcher, with the host itself as its child.
-        for process in tree_of(host.process.pid):
+        for process in tree_of(self._host.process.pid):
             with suppress(psutil.Error):
                 self._hosts.append(process_of(process.pid))
-        return session
+        self._session = session
+        self._host.command(self._spec.arguments)
 
     def _state(self) -> LoopState | None:
         loops = self._controller.loops
         state = self._database.state(self._loop) if self._loop else None
         state = state or self._database.passed_through(loops.root, self._session)
-        if not (state and state.owner.host in (self._runner, *self._hosts)):
+        if not (state and state.owner.host in self._hosts):
             return None
         if not self._loop:
             self._loop = state.id

@@ -1,4 +1,7 @@
-"""The way from a driver to its `autoloop run` that needs no disk, for when the disk is full."""
+"""The way from a driver to its `autoloop run` that needs no disk.
+
+It wakes the run where it has to act, and says what a full disk keeps out of the record.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,7 @@ VARIABLE = "AUTOLOOP_ALARM"
 _BYTES = 4096
 
 
-def send(text: str) -> None:
+def send(text: str = "") -> None:
     port, _, password = os.environ.get(VARIABLE, "").partition(" ")
     with suppress(OSError, ValueError), socket.socket(type=socket.SOCK_DGRAM) as line:
         line.sendto(f"{password}{text}".encode()[:_BYTES], ("127.0.0.1", int(port)))
@@ -21,15 +24,17 @@ class Alarm:
     def __init__(self) -> None:
         self._line = socket.socket(type=socket.SOCK_DGRAM)
         self._line.bind(("127.0.0.1", 0))
-        self._line.setblocking(False)
         self._password = secrets.token_hex(8)
         self.address = f"{self._line.getsockname()[1]} {self._password}"
 
-    def heard(self) -> str:
+    def wait(self, seconds: float) -> str | None:
+        """Returns as soon as something is sent, with its text. None if nothing was."""
+        self._line.settimeout(seconds)
         with suppress(OSError):
             said = self._line.recv(_BYTES).decode(errors="replace")
-            return said.partition(self._password)[2]
-        return ""
+            if said.startswith(self._password):
+                return said.removeprefix(self._password)
+        return None
 
     def close(self) -> None:
         self._line.close()

@@ -174,7 +174,7 @@ class Claude(Dialect):
     async def hold_bell(self, session: Session, request: Request) -> Json | str:
         if self.is_one_shot:  # there the host waits for the bell as for any hook
             return {}
-        self._release(session)
+        self.release(session)
         self._prompts[session.id] = request.payload.get("prompt_id", "")
         bell = self._bells[session.id] = asyncio.get_running_loop().create_future()
         await asyncio.wait([bell, request.hung_up], return_when=asyncio.FIRST_COMPLETED)
@@ -184,9 +184,9 @@ class Claude(Dialect):
         # In print mode the host would wait for the bell before it exits. One that has come ahead
         # of its prompt's own hook stays, as that may start a loop.
         if self._prompts.get(session.id) == session.prompt_id:
-            self._release(session)
+            self.release(session)
 
-    def _release(self, session: Session) -> None:
+    def release(self, session: Session) -> None:
         if (bell := self._bells.get(session.id)) and not bell.done():
             bell.set_result({})
 

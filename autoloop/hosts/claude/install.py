@@ -28,7 +28,7 @@ def user_folder(environment: Mapping[str, str] = os.environ) -> Path:
     return Path(environment.get("CLAUDE_CONFIG_DIR") or Path(home, ".claude"))
 
 
-def files(*, portable: bool = False) -> dict[str, str]:
+def files(*, portable: bool = False, for_run: bool = False) -> dict[str, str]:
     """`portable` is for derivatives, which may not know hooks with an argument list."""
 
     def hook(kind: str, **more: object) -> Json:
@@ -43,7 +43,10 @@ def files(*, portable: bool = False) -> dict[str, str]:
     bell["async"] = True  # so that a host without asyncRewake does not wait for it
     hooks: Json = {event: [{"hooks": [hook("hook")]}] for event in _EVENTS}
     hooks["Stop"] = [{"hooks": [hook("hook", statusMessage="autoloop")]}]
-    hooks["SessionEnd"] = [{"hooks": [hook("hook", timeout=5)]}]
+    if for_run:  # it ends and clears the sessions itself, and each hook would hold up the next
+        hooks["SessionStart"][0]["matcher"] = "startup|resume|compact"
+    else:
+        hooks["SessionEnd"] = [{"hooks": [hook("hook", timeout=5)]}]
     hooks["SessionStart"].append({"matcher": "resume", "hooks": [bell]})
     hooks["UserPromptSubmit"].append({"hooks": [bell]})
     hooks["PostToolUse"] = [{"matcher": "mcp__.*autoloop_start", "hooks": [bell]}]

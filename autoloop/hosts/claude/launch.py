@@ -13,8 +13,8 @@ from autoloop.core.errors import AutoloopError
 from autoloop.driver.tool_use import call_line
 from autoloop.hosts.claude import install
 from autoloop.hosts.claude.dialect import CAP_VARIABLE
-from autoloop.hosts.hooks import plugin_files
-from autoloop.hosts.launch import LaunchedHost, LaunchSpec, flags
+from autoloop.hosts.hooks import plugin_files, prompt
+from autoloop.hosts.launch import TURN_END_SECONDS, LaunchedHost, LaunchSpec, flags
 from autoloop.system.jsonrpc import Json
 from autoloop.system.piped import Piped
 
@@ -30,14 +30,19 @@ class LaunchedClaude(Piped, LaunchedHost):
     session = ""
     on_tool_call: Callable[[str], None] = staticmethod(lambda _: None)
     _results = 0
+    # Those that are still to come for what `renew` has sent.
+    _results_owed = 0
+    _tasks: tuple[str, ...] = ()
     _settings: Json | None = None
     # The host's figures, the first of which is what a resumed session had cost before.
     _first_cost: float | None = None
     _cost = 0.0
+    # Of the sessions before this one, as the host counts each from 0.
+    _earlier_cost = 0.0
     _is_asking_cost = _has_news = False
 
     def receive(self, message: Json) -> None:
-        self._results += message["type"] == "result"
+        self._follow(message)
         answer = message["response"] if message["type"] == "control_response" else {}
         if answer.get("request_id") == _SETTINGS:
             self._settings = answer.get("response", {}).get("effective", {})
@@ -48,6 +53,19 @@ class LaunchedClaude(Piped, LaunchedHost):
         for block in message["message"]["content"] if message["type"] == "assistant" else ():
             if block["type"] == "tool_use":
                 self.on_tool_call(call_line(block["name"], block["input"]))
+
+    def _follow(self, message: Json) -> None:
+        match message["type"], message.get("subtype"):
+            case "result", _:
+                self._results, self._results_owed = self._results + 1, self._results_owed - 1
+                self.is_idle = self._results_owed <= 0
+                self._cost = max(self._cost, message.get("total_cost_usd") or 0)
+            case "conversation_reset", _:
+                self._earlier_cost, self._cost = self._earlier_cost + self._cost, 0
+            case "system", "init":
+                self.is_idle = False
+            case "system", "background_tasks_changed":
+                self._tasks = tuple(task["task_id"] for task in message["tasks"])
 
     def open_session(self, on_tool_call: Callable[[str], None]) -> str:
         self.on_tool_call = on_tool_call
@@ -69,6 +87,19 @@ class LaunchedClaude(Piped, LaunchedHost):
         self.say(f"/auto-loop {arguments}", client_composed=True)
         self.wait_until(lambda: self._results)
 
+    def renew(self) -> None:
+        try:  # what is sent sooner might join that turn
+            self.wait_until(lambda: self.is_idle, TURN_END_SECONDS)
+        except AutoloopError:
+            self._request("interrupt")
+            self.wait_until(lambda: self.is_idle, TURN_END_SECONDS)
+        # They would outlive the session, and report to the next.
+        for task in self._tasks:
+            self._request("stop_task", task_id=task)
+        self.is_idle, self._results_owed = False, 2
+        self.say("/clear")
+        self.say(prompt.NEW_SESSION)
+
     def interrupt(self, session: str) -> None:
         self._request("interrupt")
 
@@ -80,10 +111,11 @@ class LaunchedClaude(Piped, LaunchedHost):
                 self.wait_until(lambda: not self._is_asking_cost, _COST_SECONDS)
         elif self._has_news and not self._is_asking_cost:
             self._ask_cost()
-        return self._cost - (self._first_cost or 0)
+        with self._news:
+            return self._earlier_cost + self._cost - (self._first_cost or 0)
 
     def _ask_cost(self) -> None:
-        # A turn's result has it too, but a whole loop is one turn.
+        # A turn's result has it too, but a whole loop may be one turn.
         self._is_asking_cost, self._has_news = True, False
         self._request("get_session_cost", _COST)
 
@@ -93,8 +125,8 @@ class LaunchedClaude(Piped, LaunchedHost):
         self._first_cost = self._cost if self._first_cost is None else self._first_cost
         self._is_asking_cost = False
 
-    def _request(self, kind: str, name: str = "") -> None:
-        request = {"request_id": name or str(uuid.uuid4()), "request": {"subtype": kind}}
+    def _request(self, kind: str, name: str = "", **more: object) -> None:
+        request = {"request_id": name or str(uuid.uuid4()), "request": {"subtype": kind, **more}}
         self.put({"type": "control_request", **request})
 
 
@@ -109,7 +141,7 @@ def start(spec: LaunchSpec) -> Iterator[LaunchedClaude]:
     environment = {**spec.environment, CAP_VARIABLE: "0"}
     with tempfile.TemporaryDirectory(prefix="autoloop-") as folder:
         # It takes the place of an installed plugin of the same name.
-        plugin_files.write(Path(folder), install.files())
+        plugin_files.write(Path(folder), install.files(for_run=True))
         command = [spec.program, *STREAMING, f"--plugin-dir={folder}", *flags(chosen)]
         with LaunchedClaude(command, spec.directory, environment) as host:
             host.session = session

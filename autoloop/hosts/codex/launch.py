@@ -8,7 +8,8 @@ from contextlib import contextmanager, suppress
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.hosts.codex import install
 from autoloop.hosts.codex.server import AppServer
-from autoloop.hosts.launch import LaunchedHost, LaunchSpec
+from autoloop.hosts.hooks import prompt
+from autoloop.hosts.launch import TURN_END_SECONDS, LaunchedHost, LaunchSpec
 from autoloop.system.jsonrpc import Json
 
 
@@ -27,22 +28,44 @@ class LaunchedCodex(AppServer, LaunchedHost):
         if method == "item/started" and (line := _call_line(params["item"])):
             self.on_tool_call(line)
         elif method == "turn/started" and params["threadId"] == self.session:
-            self.turn = params["turn"]["id"]
+            self.turn, self.is_idle = params["turn"]["id"], False
         elif method == "turn/completed" and params["threadId"] == self.session:
-            self.turn = ""
+            self.turn, self.is_idle = "", True
             self._turns_ended += 1
 
     def open_session(self, on_tool_call: Callable[[str], None]) -> str:
-        self.on_tool_call, spec = on_tool_call, self.spec
-        model, _, effort = spec.model.partition("#")
-        chosen: Json = {"cwd": str(spec.directory), "model": model or None}
-        chosen["config"] = {"model_reasoning_effort": effort} if effort else None
+        self.on_tool_call, wanted = on_tool_call, self.spec.session
         with suppress(AutoloopError):  # it may be another host's, or deleted
-            if spec.session:
-                self.call("thread/resume", threadId=spec.session, excludeTurns=True, **chosen)
-                self.session = spec.session
-        self.session = self.session or self.call("thread/start", **chosen)["thread"]["id"]
+            if wanted:
+                self.call("thread/resume", threadId=wanted, excludeTurns=True, **self._choices())
+                self.session = wanted
+        self.session = self.session or self._new_thread()
         return self.session
+
+    def renew(self) -> None:
+        old, new = self.session, self._new_thread()
+        try:
+            self.wait_until(lambda: self.is_idle, TURN_END_SECONDS)
+        except AutoloopError:
+            self.interrupt(old)
+        self.request("thread/backgroundTerminals/clean", {"threadId": old})
+        with self._news:
+            self.session, self.turn, self.is_idle = new, "", False
+        self.say(prompt.NEW_SESSION)
+
+    def unload(self, session: str) -> None:
+        # Nothing else ends a thread's MCP servers, of which each thread has its own.
+        with suppress(AutoloopError):
+            self.call("thread/archive", threadId=session)
+            self.call("thread/unarchive", threadId=session)
+
+    def _new_thread(self) -> str:
+        return str(self.call("thread/start", **self._choices())["thread"]["id"])
+
+    def _choices(self) -> Json:
+        model, _, effort = self.spec.model.partition("#")
+        config = {"model_reasoning_effort": effort} if effort else None
+        return {"cwd": str(self.spec.directory), "model": model or None, "config": config}
 
     def say(self, text: str, **more: object) -> None:
         parts = [{"type": "text", "text": text}]

@@ -32,7 +32,7 @@ from autoloop.hosts.hooks import prices, prompt
 from autoloop.hosts.hooks.dialect import Dialect
 from autoloop.hosts.hooks.session import Session
 from autoloop.hosts.hooks.transcript import REFERENCE, Delivered, Used
-from autoloop.system import clock
+from autoloop.system import alarm, clock
 from autoloop.system.masking import masked
 
 _log = logging.getLogger(__name__)
@@ -134,6 +134,9 @@ class HookHost:
         if model and has_budget and not (self.port.owner.reports_cost or prices.knows(model)):
             raise UsageError(f"{model} {notices.NO_PRICES} --cost off --tokens 5m")
         return HOSTS[self.dialect.command].if_old(await self.dialect.version())
+
+    async def move_loop_to(self, new: Session) -> None:
+        """Has a fresh loop that awaits a session take this one, and make its message."""
 
     def follow(self, session: Session) -> None:
         """Reads the transcript from here on, as a loop may be about to start."""
@@ -277,6 +280,44 @@ class HookHost:
         """Whether the loop still stands by the pending message."""
         state = session.pending and self.port.state(session.id)
         return bool(state and state.loop.active and state.delivery.unconfirmed == session.pending)
+
+
+class HookHostOfRun(HookHost):
+    """No hook can open a session, so `autoloop run` does, and that session's prompt tells of it."""
+
+    # The session whose prompt hook is waiting for the loop.
+    _opened = ""
+
+    async def renew(self, session: str, title: str) -> str:
+        opened, self._opened = self._opened, ""
+        if not opened:
+            alarm.send()
+        return opened
+
+    async def interrupt(self, session: str) -> None:
+        await super().interrupt(session)
+        alarm.send()
+
+    async def move_loop_to(self, new: Session) -> None:
+        for state in self.port.live():
+            old = self.sessions.get(state.loop.session)
+            if not (old and state.delivery.awaits_session and state.owner.is_same(self.port.owner)):
+                continue
+            old.set_working(False)
+            self.follow(new)
+            self._opened, new.model = new.id, new.model or old.model
+            try:
+                await self.port.hold(old.id, lambda: bool(self._opened))
+            finally:
+                self._opened = ""
+            if self.port.state(new.id):
+                self._forget(old, new)
+                await self.port.hold(new.id, lambda: not new.pending)
+
+    def _forget(self, old: Session, new: Session) -> None:
+        new.unpriced = old.unpriced
+        self.sessions.pop(old.id, None)
+        self.dialect.release(old)
 
 
 def _is_installed() -> bool:

@@ -139,6 +139,9 @@ class Dialect(ABC):
     def rest(self, session: Session) -> None:  # noqa: B027 (most hosts hold nothing)
         """Lets go of whatever is held for waking the session."""
 
+    def release(self, session: Session) -> None:  # noqa: B027
+        """The same, for a session that will have no more prompts."""
+
     @abstractmethod
     async def ring(self, session: Session) -> bool:
         """Has an idle session submit the wake-up call. False if it can't just yet."""

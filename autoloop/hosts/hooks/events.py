@@ -137,6 +137,8 @@ class Events:
                 self._port.escaped(session.id)
                 return {}
             work.result()
+        elif text == prompt.NEW_SESSION:
+            await self._host.move_loop_to(session)
         is_wake = prompt.is_wake(text) or await self._takes_auto_continue(session, text)
         if not (command or is_wake or prompt.is_from_host(text)):
             session.is_halting = False

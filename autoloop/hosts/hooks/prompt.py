@@ -8,6 +8,8 @@ from autoloop.hook import gate
 
 # All that an idle host is sent. The prompt hook then adds the message, or shows a notice instead.
 WAKE = "[autoloop] The loop has news."
+# What `autoloop run` sends to the session that it has opened for a fresh iteration.
+NEW_SESSION = "[autoloop] The loop goes on in this session."
 _NAME = r"(?:autoloop:)?(auto-loop-help|cancel-auto-loop|auto-loop)"
 # The second form is a link, as Codex writes a skill that was picked from a list.
 _COMMAND = re.compile(rf"\s*(?:[/$]{_NAME}|\[\${_NAME}\]\([^)]*\))(?:\s+(.*))?", re.S)
@@ -29,4 +31,5 @@ def is_auto_continue(text: str) -> bool:
 
 
 def is_wake(text: str) -> bool:
-    return text == WAKE or (is_from_host(text) and WAKE in text and "<task-id>" not in text)
+    is_from_bell = is_from_host(text) and WAKE in text and "<task-id>" not in text
+    return is_from_bell or text in (WAKE, NEW_SESSION)

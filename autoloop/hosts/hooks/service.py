@@ -22,7 +22,7 @@ from autoloop.driver.service import Service
 from autoloop.hook import relay
 from autoloop.hosts.claude.dialect import Claude
 from autoloop.hosts.codex.dialect import Codex
-from autoloop.hosts.hooks.adapter import HookHost
+from autoloop.hosts.hooks.adapter import HookHost, HookHostOfRun
 from autoloop.hosts.hooks.channel import Channel
 from autoloop.hosts.hooks.dialect import Dialect
 from autoloop.hosts.hooks.events import Events
@@ -46,7 +46,8 @@ def main(host: str, pid: int, directory: str) -> None:
 
 async def _serve(dialect: Dialect, service: Service, directory: str) -> bool:
     """False if another service was there first."""
-    owner, host = service.owner, HookHost(dialect)
+    owner = service.owner
+    host = HookHostOfRun(dialect) if owner.runner else HookHost(dialect)
     host.port = service.connect(host, is_one_shot=dialect.is_one_shot)
     events, address = Events(host), Path(relay.address_file(owner.host.pid, directory))
     channel = Channel(address, events.handle)
