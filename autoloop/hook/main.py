@@ -18,7 +18,8 @@ def main() -> None:
     # Claude Code runs hooks wherever the agent last went with `cd`.
     directory = (host == "claude" and os.environ.get("CLAUDE_PROJECT_DIR")) or os.getcwd()
     pid = gate.host_pid(host)
-    if gate.needs_service(payload) or gate.has_state_file(directory) or gate.services_of(pid):
+    is_needed = kind == "start" or gate.needs_service(payload)
+    if is_needed or gate.has_state_file(directory) or gate.services_of(pid):
         from autoloop.hook import relay
 
         relay.run(host, kind, pid, directory, payload)

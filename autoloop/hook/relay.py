@@ -12,6 +12,8 @@ import zlib
 
 from autoloop.hook import gate
 
+# In the plugin folder of a run, where the hook that starts the service names its address file.
+ADDRESS_NOTE = "address"
 _STARTS = 3
 _GREETING_SECONDS = 60
 _BELL_POLLS = 600
@@ -25,7 +27,7 @@ def run(host: str, kind: str, pid: int, directory: str, payload: bytes) -> None:
     try:
         answer = _answer(host, kind, pid, directory, payload)
     except (ServiceError, OSError) as error:
-        answer = b"0" + _apology(payload, str(error))
+        answer = b"0" + apology(payload, str(error))
     # The first byte is the exit code. Any but 0 goes with standard error.
     code = int(answer[:1])
     stream = sys.stderr.buffer if code else sys.stdout.buffer
@@ -61,6 +63,9 @@ def ask(address: str, kind: str, payload: bytes) -> bytes:
 
 def _answer(host: str, kind: str, pid: int, directory: str, payload: bytes) -> bytes:
     address = address_file(pid, directory)
+    if kind == "start":
+        with open(os.path.join(os.environ["CLAUDE_PLUGIN_ROOT"], ADDRESS_NOTE), "wb") as note:
+            note.write(os.fsencode(address))
     if kind == "bell":  # the hook that runs beside this one is starting the service
         for _ in range(_BELL_POLLS):
             if os.path.exists(address):
@@ -97,7 +102,7 @@ def start_service(host: str, pid: int, directory: str) -> None:
     raise ServiceError(said)
 
 
-def _apology(payload: bytes, cause: str) -> bytes:
+def apology(payload: bytes, cause: str) -> bytes:
     import json
 
     text = f"autoloop can't run, so no loop goes on here: {cause}. Run: autoloop doctor"

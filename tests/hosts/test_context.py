@@ -2,13 +2,19 @@
 
 import base64
 import json
+import signal
 import struct
 import zlib
+from contextlib import suppress
+
+import psutil
+import pytest
 
 from autoloop.core.orders import IMAGE_LEFT_OUT
 from autoloop.demo.reply import Reply
-from tests.hosts.hooks.world import on_every_host, on_hook_hosts
-from tests.hosts.world import FINISH, WORK, Session, only_v1, shell
+from autoloop.system.process import tree_of
+from tests.hosts.hooks.world import kill, on_every_host, on_hook_hosts, only_claude
+from tests.hosts.world import FINISH, FORBIDDEN, WORK, Session, only_v1, shell
 from tests.support import DONE
 
 LISTS = "## Completed\n- [x] lexer\n\n## Next Steps\n- [ ] grammar"
@@ -92,6 +98,76 @@ def test_run_has_fresh_iterations_on_every_host(project):
         seen = [words in request.text for words in ("Fix it", "- [x] lexer", "marzipan", "Two.")]
         assert seen == [True, True, False, False]
     assert project.state().meter.usage.requests == 5
+
+
+FRESH = ("--fresh", "--debounce=0", "--stall=off")
+
+
+def command_lines(host):
+    for process in tree_of(host.pid):
+        with suppress(psutil.Error):
+            yield " ".join(process.cmdline())
+
+
+@on_hook_hosts
+def test_a_run_keeps_its_host_and_rules_and_nothing_else_of_an_earlier_session(project):
+    if project.host == "claude":
+        job = Reply(tool="Bash", arguments={"command": "sleep 601", "run_in_background": True})
+    else:
+        job = Reply(tool="exec_command", arguments={"cmd": "sleep 601", "yield_time_ms": 250})
+    first, last = project.gate(), project.gate()
+    project.script(job, Reply("One.", gate=first), "Two.", shell(FORBIDDEN), Reply(gate=last))
+    with project.running(*FRESH, "--job-wait=1s", "Fix it") as process:
+        project.request(2)
+        before = project.state()
+        first.set()
+        project.request(5)
+        host = project.state().owner.host
+        assert (host, project.state().loop.session != before.loop.session) == (
+            before.owner.host,
+            True,
+        )
+        project.until(lambda: sum("mcp_server" in line for line in command_lines(host)) == 1)
+        assert not any("sleep 601" in line for line in command_lines(host))
+        project.autoloop("cancel")
+        assert process.wait(60) == 130
+    assert not any("sleep 601" in request.text for request in project.requests[3:])
+    assert not (project.folder / FORBIDDEN.split()[-1]).exists()
+
+
+@on_hook_hosts
+def test_ctrl_c_in_a_later_session_pauses_and_a_resume_goes_on_there(project):
+    project.script("One.", shell("echo marzipan"), Reply(gate=project.gate()), "Two.", *FINISH)
+    with project.running(*FRESH, "Fix it") as process:
+        project.request(3)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 130
+    assert project.state().loop.reason == "interrupted"
+    project.autoloop("run", "--resume")
+    assert ["marzipan" in request.text for request in project.requests[3:]] == [True, False, False]
+
+
+@on_hook_hosts
+def test_a_fresh_run_outlasts_its_service(project):
+    project.script("One.", Reply("Two.", gate=(gate := project.gate())), *FINISH)
+    with project.running(*FRESH, "Fix it") as process:
+        project.request(2)
+        assert (services := project.children())
+        kill(services)
+        gate.set()
+        assert process.wait(60) == 0
+    assert (project.state().loop.iteration, len(project.requests)) == (2, 4)
+
+
+@only_claude
+def test_the_hosts_own_cost_adds_up_over_sessions(project):
+    costs = []
+    for flags in (FRESH[1:], FRESH):
+        project.script("One.", "Two.", *FINISH)
+        project.autoloop("run", *flags, "Fix it")
+        costs.append(project.state().meter.usage.cost)
+    assert costs[1] == pytest.approx(costs[0], abs=0.0002)
+    assert costs[0] > 0.002
 
 
 @on_hook_hosts

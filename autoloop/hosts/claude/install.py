@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from autoloop.hosts.catalog import HOSTS
+from autoloop.hosts.claude import callbacks
 from autoloop.hosts.hooks import marketplace, plugin_files, probe
 from autoloop.hosts.hooks.marketplace import PLUGIN, call
 from autoloop.hosts.setup import Finding, Report
@@ -43,13 +44,16 @@ def files(*, portable: bool = False, for_run: bool = False) -> dict[str, str]:
     bell["async"] = True  # so that a host without asyncRewake does not wait for it
     hooks: Json = {event: [{"hooks": [hook("hook")]}] for event in _EVENTS}
     hooks["Stop"] = [{"hooks": [hook("hook", statusMessage="autoloop")]}]
-    if for_run:  # it ends and clears the sessions itself, and each hook would hold up the next
-        hooks["SessionStart"][0]["matcher"] = "startup|resume|compact"
-    else:
-        hooks["SessionEnd"] = [{"hooks": [hook("hook", timeout=5)]}]
+    hooks["SessionEnd"] = [{"hooks": [hook("hook", timeout=5)]}]
     hooks["SessionStart"].append({"matcher": "resume", "hooks": [bell]})
     hooks["UserPromptSubmit"].append({"hooks": [bell]})
     hooks["PostToolUse"] = [{"matcher": "mcp__.*autoloop_start", "hooks": [bell]}]
+    if for_run:  # each process between two sessions would hold up the second
+        hooks["SessionStart"][0] = {"matcher": "startup|resume|compact", "hooks": [hook("start")]}
+        for event in ("SessionEnd", *callbacks.EVENTS):
+            del hooks[event]
+        # The host writes out its transcript for a command, and otherwise up to 100 ms later.
+        hooks["Stop"] = [{"hooks": [{"type": "command", "command": "exit", "async": True}]}]
     return plugin_files.render(hooks, {})
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from autoloop.core.errors import AutoloopError
 from autoloop.driver.tool_use import call_line
 from autoloop.hosts.claude import install
+from autoloop.hosts.claude.callbacks import HOOKS, Callbacks
 from autoloop.hosts.claude.dialect import CAP_VARIABLE
 from autoloop.hosts.hooks import plugin_files, prompt
 from autoloop.hosts.launch import TURN_END_SECONDS, LaunchedHost, LaunchSpec, flags
@@ -29,9 +30,11 @@ class LaunchedClaude(Piped, LaunchedHost):
     title = "Claude Code"
     session = ""
     on_tool_call: Callable[[str], None] = staticmethod(lambda _: None)
+    callbacks: Callbacks
     _results = 0
     # Those that are still to come for what `renew` has sent.
     _results_owed = 0
+    _is_clearing = False
     _tasks: tuple[str, ...] = ()
     _settings: Json | None = None
     # The host's figures, the first of which is what a resumed session had cost before.
@@ -58,8 +61,10 @@ class LaunchedClaude(Piped, LaunchedHost):
         match message["type"], message.get("subtype"):
             case "result", _:
                 self._results, self._results_owed = self._results + 1, self._results_owed - 1
-                self.is_idle = self._results_owed <= 0
+                self.is_idle, self._is_clearing = self._results_owed <= 0, False
                 self._cost = max(self._cost, message.get("total_cost_usd") or 0)
+            case "control_request", _ if message["request"]["subtype"] == "hook_callback":
+                self.callbacks.receive(message)
             case "conversation_reset", _:
                 self._earlier_cost, self._cost = self._earlier_cost + self._cost, 0
             case "system", "init":
@@ -69,7 +74,7 @@ class LaunchedClaude(Piped, LaunchedHost):
 
     def open_session(self, on_tool_call: Callable[[str], None]) -> str:
         self.on_tool_call = on_tool_call
-        self._request("initialize")
+        self._request("initialize", hooks=HOOKS)
         self._request("get_settings", _SETTINGS)
         self.wait_until(lambda: self._settings is not None)
         self.cost(is_last=True)
@@ -96,7 +101,7 @@ class LaunchedClaude(Piped, LaunchedHost):
         # They would outlive the session, and report to the next.
         for task in self._tasks:
             self._request("stop_task", task_id=task)
-        self.is_idle, self._results_owed = False, 2
+        self.is_idle, self._is_clearing, self._results_owed = False, True, 2
         self.say("/clear")
         self.say(prompt.NEW_SESSION)
 
@@ -109,7 +114,7 @@ class LaunchedClaude(Piped, LaunchedHost):
                 self.wait_until(lambda: not self._is_asking_cost, _COST_SECONDS)
                 self._ask_cost()
                 self.wait_until(lambda: not self._is_asking_cost, _COST_SECONDS)
-        elif self._has_news and not self._is_asking_cost:
+        elif self._has_news and not (self._is_asking_cost or self._is_clearing):
             self._ask_cost()
         with self._news:
             return self._earlier_cost + self._cost - (self._first_cost or 0)
@@ -120,7 +125,8 @@ class LaunchedClaude(Piped, LaunchedHost):
         self._request("get_session_cost", _COST)
 
     def _take_cost(self, report: str) -> None:
-        if total := re.search(r"cost: +\$([0-9,.]+)", report):
+        # While it clears, the figure may be either session's.
+        if not self._is_clearing and (total := re.search(r"cost: +\$([0-9,.]+)", report)):
             self._cost = float(total[1].replace(",", ""))
         self._first_cost = self._cost if self._first_cost is None else self._first_cost
         self._is_asking_cost = False
@@ -144,5 +150,5 @@ def start(spec: LaunchSpec) -> Iterator[LaunchedClaude]:
         plugin_files.write(Path(folder), install.files(for_run=True))
         command = [spec.program, *STREAMING, f"--plugin-dir={folder}", *flags(chosen)]
         with LaunchedClaude(command, spec.directory, environment) as host:
-            host.session = session
+            host.session, host.callbacks = session, Callbacks(host, Path(folder), host.say)
             yield host

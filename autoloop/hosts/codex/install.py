@@ -44,10 +44,12 @@ def user_folder() -> Path:
 
 def files() -> dict[str, str]:
     seconds = dict.fromkeys(_EVENTS, plugin_files.UNTIL_ANSWERED) | _HURRIED
-    hooks = {
+    hooks: Json = {
         event: [{"hooks": [{"type": "command", "command": _line(), "timeout": limit}]}]
         for event, limit in seconds.items()
     }
+    # Codex runs it just before a new session's first prompt hook, which does all that it would.
+    hooks["SessionStart"][0]["matcher"] = "resume|compact"
     # A start waits for the first run of its checks.
     server = {"env_vars": ["XDG_STATE_HOME"], "tool_timeout_sec": 24 * 3600}
     return plugin_files.render(hooks, server)

@@ -298,6 +298,11 @@ class HookHostOfRun(HookHost):
         await super().interrupt(session)
         alarm.send()
 
+    async def show(self, session: str, notice: Notice) -> None:
+        await super().show(session, notice)
+        if not ((state := self.port.state(session)) and state.loop.active):
+            alarm.send()
+
     async def move_loop_to(self, new: Session) -> None:
         for state in self.port.live():
             old = self.sessions.get(state.loop.session)

@@ -23,7 +23,7 @@ _GREETING_SECONDS = 30
 
 @dataclass(frozen=True)
 class Request:
-    # hook, bell or tool
+    # hook, start (a hook too), bell or tool
     kind: str
     payload: Json
     # Done when the host has killed the process that asks.

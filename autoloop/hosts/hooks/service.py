@@ -60,7 +60,8 @@ async def _serve(dialect: Dialect, service: Service, directory: str) -> bool:
     with Path(os.devnull).open("wb") as nowhere:  # the hook that was reading is about to exit
         for descriptor in (1, 2):
             os.dup2(nowhere.fileno(), descriptor)
-    with _kept(owner, directory) if dialect.needs_keeper else nullcontext(), service.driving():
+    is_kept = dialect.needs_keeper or owner.runner  # a run answers hooks, but starts no service
+    with _kept(owner, directory) if is_kept else nullcontext(), service.driving():
         events.find_sessions()
         while is_alive(owner.host) and _is_needed(host, channel):
             await host.tick()
