@@ -6,7 +6,7 @@ import importlib
 import os
 import sys
 
-NAMES = ("reading", "tokens", "gaps", "hooks", "idle", "checkpoints", "growth")
+NAMES = ("reading", "tokens", "gaps", "hooks", "fresh", "idle", "checkpoints", "growth")
 
 if unknown := set(sys.argv[1:]) - set(NAMES):
     sys.exit(f"There is no benchmark {min(unknown)}. There are: {', '.join(NAMES)}")

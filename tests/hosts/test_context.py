@@ -13,7 +13,7 @@ import pytest
 from autoloop.core.orders import IMAGE_LEFT_OUT
 from autoloop.demo.reply import Reply
 from autoloop.system.process import tree_of
-from tests.hosts.hooks.world import kill, on_every_host, on_hook_hosts, only_claude
+from tests.hosts.hooks.world import on_every_host, on_hook_hosts, only_claude
 from tests.hosts.world import FINISH, FORBIDDEN, WORK, Session, only_v1, shell
 from tests.support import DONE
 
@@ -116,22 +116,22 @@ def test_a_run_keeps_its_host_and_rules_and_nothing_else_of_an_earlier_session(p
     else:
         job = Reply(tool="exec_command", arguments={"cmd": "sleep 601", "yield_time_ms": 250})
     first, last = project.gate(), project.gate()
-    project.script(job, Reply("One.", gate=first), "Two.", shell(FORBIDDEN), Reply(gate=last))
-    with project.running(*FRESH, "--job-wait=1s", "Fix it") as process:
+    status = Reply(tool="autoloop_status", arguments={})
+    project.script(job, Reply(DONE, gate=first), status, "Two.")
+    project.script(shell(FORBIDDEN), status, Reply(gate=last))
+    with project.running(*FRESH, "--check=test -f never", "Fix it") as process:
         project.request(2)
         before = project.state()
         first.set()
-        project.request(5)
+        assert "2/25" in project.request(7).text.rpartition("forbidden")[2]
         host = project.state().owner.host
-        assert (host, project.state().loop.session != before.loop.session) == (
-            before.owner.host,
-            True,
-        )
+        assert host == before.owner.host
+        assert project.state().loop.session != before.loop.session
         project.until(lambda: sum("mcp_server" in line for line in command_lines(host)) == 1)
         assert not any("sleep 601" in line for line in command_lines(host))
         project.autoloop("cancel")
         assert process.wait(60) == 130
-    assert not any("sleep 601" in request.text for request in project.requests[3:])
+    assert not any("sleep 601" in request.text for request in project.requests[4:])
     assert not (project.folder / FORBIDDEN.split()[-1]).exists()
 
 
@@ -152,8 +152,8 @@ def test_a_fresh_run_outlasts_its_service(project):
     project.script("One.", Reply("Two.", gate=(gate := project.gate())), *FINISH)
     with project.running(*FRESH, "Fix it") as process:
         project.request(2)
-        assert (services := project.children())
-        kill(services)
+        (address,) = project.home.state.glob(f"engines/{project.state().owner.host.pid}-*")
+        psutil.Process(int(address.read_text().split()[3])).kill()
         gate.set()
         assert process.wait(60) == 0
     assert (project.state().loop.iteration, len(project.requests)) == (2, 4)
