@@ -116,11 +116,11 @@ class OpenCode1(Adapter):
         return has_started
 
     async def renew(self, session: str, title: str) -> str:
-        identity = await self._identity(session)
+        identity, info = await asyncio.gather(self._identity(session), self.session(session))
         body, model = {"title": title, "agent": identity["agent"]}, identity["model"]
         body["model"] = {"providerID": model["providerID"], "id": model["modelID"]}
         body["model"] |= {"variant": identity["variant"]} if "variant" in identity else {}
-        if rules := (await self.session(session)).get("permission"):
+        if rules := info.get("permission"):
             body["permission"] = rules
         made: str = (await self._request("POST", "/session", body=body))["id"]
         if not await self.is_busy(session):

@@ -132,8 +132,10 @@ class OpenCode2(Adapter):
         return True
 
     async def renew(self, session: str, title: str) -> str:
-        token, info = self._parked.get(session), await self.session(session)
-        steps = await self.wire.call("lastStep", {"sessionID": session})
+        token = self._parked.get(session)
+        info, steps = await asyncio.gather(
+            self.session(session), self.wire.call("lastStep", {"sessionID": session})
+        )
         # A session that was given none has used the default, which may have changed since.
         known: Json = next((step for step in steps if step["type"] == "assistant"), {}) | info
         given = {key: known[key] for key in ("agent", "model", "permissions") if known.get(key)}
