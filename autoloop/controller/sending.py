@@ -79,13 +79,6 @@ class Sending(Part):
             state.owner, state.delivery.has_moved = owner, True
         return may_move
 
-    @changing
-    def take_over(self, change: Change, owner: Owner) -> None:
-        """By the host of the session that the loop was moved to. It never resumes a loop."""
-        if change.state.phase is Phase.DUE and not change.state.delivery.cursor:
-            change.state.owner = owner
-            change.state.go(Event.HANDED_OVER)
-
 
 def unless_stopped(state: LoopState, step: Step) -> Step:
     """A save or a command may have landed while the message was being recorded."""

@@ -30,8 +30,6 @@ class Verb(StrEnum):
     CHECK = "check"
     INIT = "init"
     CONSTRUCT = "construct"
-    # Typed by `autoloop run`, in the session that it has opened for a fresh iteration.
-    TAKE_OVER = "take-over"
 
 
 class Reset(Enum):

@@ -27,7 +27,6 @@ class Event(StrEnum):
     # The last turn has been decided, or is lost.
     RESTS = "last turn over"
     RESUMED = "resumed"
-    HANDED_OVER = "new host takes over"
     HOST_RESUMED = "host resumed the turn"
 
 
@@ -42,7 +41,6 @@ CHANGES: dict[Event, tuple[tuple[Phase, ...], Phase]] = {
     Event.STOPS: ((ASKED, WAITING, DUE, STOPPED), STOPPED),
     Event.RESTS: (tuple(Phase), STOPPED),
     Event.RESUMED: ((STOPPED,), ASKED),
-    Event.HANDED_OVER: ((DUE,), ASKED),
     Event.HOST_RESUMED: (tuple(Phase), WORKING),
 }
 

@@ -70,7 +70,7 @@ class Driver:
         self.host = host
         self.owner = owner
         self.unattended = unattended
-        self.lacks = lacks(host, unattended=unattended)
+        self.lacks = lacks(host)
         self.outbox = Outbox(controller.loops, host, owner)
         # The sessions whose next message a command is waiting to carry.
         self.reserved: set[str] = set()
@@ -218,10 +218,9 @@ class Driver:
 
     async def _renew(self, state: LoopState, title: str) -> Later | None:
         old = state.loop.session
-        if cause := self.lacks.get("fresh"):
-            raise HostError(cause)
-        # Or else it is for `autoloop run` to open.
-        new = await self.host.renew(old, title) if isinstance(self.host, OpensSessions) else ""
+        if not isinstance(self.host, OpensSessions):
+            raise HostError(self.lacks["fresh"])
+        new = await self.host.renew(old, title)
         if not (new and self.controller.sending.move(state.id, new, self.owner)):
             return Later(_SOON_SECONDS)
         if self.outbox.screen:

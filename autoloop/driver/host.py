@@ -80,7 +80,7 @@ class Judges(Protocol):
 @runtime_checkable
 class OpensSessions(Protocol):
     async def renew(self, session: str, title: str) -> str:
-        """One with this session's agent, model and permissions. Empty if the person stepped in."""
+        """One with this session's agent, model and permissions. Empty if none is ready."""
 
 
 @runtime_checkable
@@ -132,7 +132,7 @@ class Screen(Protocol):
         """Whether the person wants no word on each iteration, and can really see the state."""
 
 
-def lacks(host: Host, *, unattended: bool) -> dict[str, str]:
+def lacks(host: Host) -> dict[str, str]:
     """The options that a loop can't have here, by their fields, each with why."""
     needs = {
         "images": (
@@ -143,9 +143,8 @@ def lacks(host: Host, *, unattended: bool) -> dict[str, str]:
             host.traits.breaks_silence,
             "lets no hook break a silence, so --silence needs OpenCode.",
         ),
-        # `autoloop run` can start a new host for each session.
         "fresh": (
-            unattended or isinstance(host, OpensSessions),
+            isinstance(host, OpensSessions),
             "lets no plugin open a session. Use autoloop run --fresh, or --fresh=off here.",
         ),
         "judge": (isinstance(host, Judges), "can't ask a judge. Use --judge=off."),

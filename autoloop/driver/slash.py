@@ -91,8 +91,6 @@ def _request(driver: Driver, slash: Slash) -> Start | Control:
 
 async def _carry_out(driver: Driver, slash: Slash) -> Send | None:
     controller, session, request = driver.controller, slash.session, _request(driver, slash)
-    if isinstance(request, Control) and request.verb is Verb.TAKE_OVER:
-        return await _take_over(driver, slash)
     if isinstance(request, Control) and request.verb in _FOLLOW_THE_LOOP:
         session = _present_session(controller, session)
     if isinstance(request, Start) or request.verb is Verb.RESUME:
@@ -189,18 +187,6 @@ def _present_session(controller: Controller, session: str) -> str:
     state = loops.of_session(session) or loops.database.passed_through(loops.root, session)
     has_moved = state and state.delivery.has_moved and not state.ending.ended
     return state.loop.session if state and has_moved else session
-
-
-async def _take_over(driver: Driver, slash: Slash) -> Send | None:
-    session, loops = slash.session, driver.controller.loops
-    if not (driver.unattended and (state := loops.of_session(session))):
-        raise AutoloopError("There is no loop to take over. To go on with one: /auto-loop resume")
-    async with driver.lock(session):
-        driver.controller.sending.take_over(state.id, driver.owner)
-        driver.reserved.add(session)
-    send = await _carried(driver, session, slash.message_id)
-    driver.wake(session)
-    return send
 
 
 def _refuse_lacking(driver: Driver, options: Mapping[str, Any]) -> None:

@@ -1,7 +1,5 @@
 """A loop that moves to a new session for each iteration."""
 
-from dataclasses import replace
-
 import pytest
 
 from autoloop.controller.sending import Renew
@@ -39,14 +37,13 @@ def test_a_pause_while_the_session_is_made_wins(chat):
     assert chat.loop.session == "ses_a"
 
 
-def test_taking_over_never_resumes(chat):
+def test_a_pause_before_the_new_sessions_first_message_wins(chat):
     chat.start("--fresh --debounce 0 Fix it")
     chat.finish("One.")
     chat.next()
     sending, loop = chat.controller.sending, chat.state.id
-    sending.move(loop, "ses_new", replace(chat.owner, directory="the runner"))
+    sending.move(loop, "ses_new", chat.owner)
     chat.commands.pause(loop)
-    sending.take_over(loop, chat.owner)
     chat.session = "ses_new"
     assert (chat.send(), chat.loop.reason) == (None, "paused")
 

@@ -64,7 +64,7 @@ def test_a_host_with_only_the_required_members_runs_a_loop_to_done(project, sess
     ],
 )
 def test_an_option_that_the_host_lacks_is_refused(project, session, flag, field):
-    cause = hosts.lacks(project.open(BareHost).adapter, unattended=False)[field]
+    cause = hosts.lacks(project.open(BareHost).adapter)[field]
     assert cause.startswith("Bare ")
     assert f"--{field}" in cause
     for command in ("Fix it", "set"):

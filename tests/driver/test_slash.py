@@ -58,7 +58,6 @@ def test_construct_gives_the_sessions_paused_loop_back(project, session):
 def test_what_can_not_run_here_is_refused(project, session):
     assert "Not here." in session.answer_to("Fix it", unfit="Not here.")
     assert "No new one." in session.answer_to("Fix it --fresh", not_fresh="No new one.")
-    assert "no loop to take over" in session.answer_to("take-over")
     session.chat.planning = True
     assert "Switch back first." in session.answer_to("construct")
     assert (session.state, project.requests) == (None, [])
@@ -114,25 +113,14 @@ def test_a_command_that_fails_says_why(project, session, monkeypatch):
 
 @pytest.fixture
 def runner(project, monkeypatch):
-    """As `autoloop run --fresh`, with a host that can open no session."""
+    """As `autoloop run`."""
     with idle_process() as runner:
         monkeypatch.setenv(service.RUN_VARIABLE, str(runner.pid))
         monkeypatch.setenv(FAMILY_MARK, f"{runner.pid}/{process_of(runner.pid).started}")
-        monkeypatch.setenv(slash.FLAGS_VARIABLE, "--fresh --debounce 0")
+        monkeypatch.setenv(slash.FLAGS_VARIABLE, "--debounce 0")
         project.open(BareHost)
         yield runner
         project.close()
-
-
-def test_an_unattended_fresh_loop_is_taken_over_in_its_runners_next_session(project, runner):
-    project.script("One.", *FINISH)
-    (first := project.session()).start("Fix it")
-    state = project.until(lambda: first.state.delivery.awaits_session and first.state)
-    second, sending = project.session(), project.driver.controller.sending
-    assert project.call(sending.move, state.id, second.id, state.owner)
-    second.control("take-over", message_id="msg_carrier")
-    assert second.stopped("done").loop.iteration == 1
-    assert second.chat.entries[0].id == "msg_carrier"
 
 
 def test_an_unattended_host_is_ended_when_its_runner_has_gone(project, runner):
