@@ -190,15 +190,15 @@ class BareHost:
         chat.entries.append(entry := Entry(event=report or Mark.TOOL_CALL))
         if state := self.port.state(chat.id):
             self.port.tool_called(state, tool, given, by_subagent=False)
-        chat.runs_tool = True
+        chat.runs_tool, code = True, None
         if tool in _OWN_TOOLS:
             result = await self._own_tool(chat, ToolCall(chat.id, tool, given))
         elif given.get("command") == ASK and (no := await self._refusal(chat, tool, given)):
             result = no
         else:
-            result = await self._shell(chat, given["command"]) if tool == "shell" else ""
+            result, code = await self._shell(chat, given["command"]) if tool == "shell" else ("", 0)
         chat.runs_tool = False
-        entry.text, entry.call = result or "(no output)", call_of(tool, given, result)
+        entry.text, entry.call = result or "(no output)", call_of(tool, given, result, code)
 
     async def _own_tool(self, chat, call):
         result = await self.port.own_tool(call)
@@ -236,7 +236,7 @@ class BareHost:
             process_group=0,
         ) as process:
             try:
-                return await asyncio.to_thread(process.stdout.read)
+                return await asyncio.to_thread(lambda: (process.stdout.read(), process.wait()))
             except asyncio.CancelledError:
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)

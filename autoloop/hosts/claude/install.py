@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from autoloop.hosts.catalog import HOSTS
+from autoloop.hosts.claude import callbacks
 from autoloop.hosts.hooks import marketplace, plugin_files, probe
 from autoloop.hosts.hooks.marketplace import PLUGIN, call
 from autoloop.hosts.setup import Finding, Report
@@ -28,7 +29,7 @@ def user_folder(environment: Mapping[str, str] = os.environ) -> Path:
     return Path(environment.get("CLAUDE_CONFIG_DIR") or Path(home, ".claude"))
 
 
-def files(*, portable: bool = False) -> dict[str, str]:
+def files(*, portable: bool = False, for_run: bool = False) -> dict[str, str]:
     """`portable` is for derivatives, which may not know hooks with an argument list."""
 
     def hook(kind: str, **more: object) -> Json:
@@ -47,6 +48,12 @@ def files(*, portable: bool = False) -> dict[str, str]:
     hooks["SessionStart"].append({"matcher": "resume", "hooks": [bell]})
     hooks["UserPromptSubmit"].append({"hooks": [bell]})
     hooks["PostToolUse"] = [{"matcher": "mcp__.*autoloop_start", "hooks": [bell]}]
+    if for_run:  # each process between two sessions would hold up the second
+        hooks["SessionStart"][0] = {"matcher": "startup|resume|compact", "hooks": [hook("start")]}
+        for event in ("SessionEnd", *callbacks.EVENTS):
+            del hooks[event]
+        # The host writes out its transcript for a command, and otherwise up to 100 ms later.
+        hooks["Stop"] = [{"hooks": [{"type": "command", "command": "exit", "async": True}]}]
     return plugin_files.render(hooks, {})
 
 
