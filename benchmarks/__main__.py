@@ -13,6 +13,7 @@ NAMES = (
     "gaps",
     "hooks",
     "fresh",
+    "plans",
     "idle",
     "checkpoints",
     "growth",
