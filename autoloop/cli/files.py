@@ -43,20 +43,23 @@ def diff(iteration: str, stat: bool, loop: int | None) -> None:
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
 @click.option("--undo", is_flag=True, help="Take the last restore back.")
 @click.option("--task", default="", metavar="ID", help="Bring back a task that was set aside.")
+@click.option("--drop", default="", metavar="ID", help="Take a finished task out, and untick it.")
 @_loop_option
 def restore(
-    checkpoint: str, paths: tuple[str, ...], undo: bool, task: str, loop: int | None
+    checkpoint: str, paths: tuple[str, ...], undo: bool, task: str, drop: str, loop: int | None
 ) -> None:
     """Put the files back as they were after iteration N, or at the start.
 
     The present is saved first. Commits and the index stay as they are.
     """
     refuse_in_agent_shell("restore")
-    if sum(map(bool, (checkpoint, undo, task))) != 1:
+    if sum(map(bool, (checkpoint, undo, task, drop))) != 1:
         raise UsageError(RESTORE_USAGE)
     controller = open_project()
     state = numbered(controller.loops, loop)
-    request = Control(Verb.RESTORE, checkpoint=checkpoint, paths=paths, undo=undo, task=task)
+    request = Control(
+        Verb.RESTORE, checkpoint=checkpoint, paths=paths, undo=undo, task=task, drop=drop
+    )
     with controller.restores.of(state, request, Path.cwd().resolve()) as work:
         work.run()
     click.echo(for_terminal(work.said))

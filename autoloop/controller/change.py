@@ -14,6 +14,7 @@ from autoloop.core.decisions import Why
 from autoloop.core.loop import Reason
 from autoloop.core.notices import Notice
 from autoloop.core.phases import Event, Phase
+from autoloop.core.saving import Author
 from autoloop.core.settings import LOCKED, Source
 from autoloop.core.state import Delay
 from autoloop.report import status
@@ -21,6 +22,8 @@ from autoloop.store.database import OutboxKind
 from autoloop.system.clock import Sleep
 from autoloop.system.process import is_alive
 from autoloop.verify import goal_checks
+
+_AUTHOR_IN_WAIT = {"rate-limit": Author.PERSON, "outage": Author.PERSON, "idle": Author.UNKNOWN}
 
 
 class Change(Pending):
@@ -49,7 +52,7 @@ class Change(Pending):
 
     def wait(self, kind: str, detail: str, until: float) -> None:
         self.state.waiting.delay, self.state.saving.is_stale = Delay(kind, detail, until), True
-        self.state.saving.is_persons = kind in notices.BEFORE_A_TURN
+        self.state.saving.author = _AUTHOR_IN_WAIT.get(kind, Author.CHECKS)
         notice = notices.waiting(kind, detail, status.clock(until, self.now))
         if kind in ("permission", "question"):
             self.call_person(notice)

@@ -216,7 +216,8 @@ class Commands(Part):
                 lock.repin(change)
             accept = request.accept and self._shown.get(file, asked) == asked
             self._shown[file] = asked
-            remark = "\n".join(filter(None, (origin.remark, *chosen.warnings)))
+            vetted = planning.vet(self._root, change.state.loop, Start(""), self._loops.recorded())
+            remark = "\n".join(filter(None, (origin.remark, *chosen.warnings, *vetted)))
             _resume(change, replace(request, accept=accept), remark)
 
         found = disk.read_patiently(self._root / file)

@@ -34,6 +34,13 @@ def repin(change: Change) -> None:
         look_at_pins(change)
 
 
+def renew_pin(change: Change, file: str) -> None:
+    """For a plan in a pinned folder, which has guards of its own."""
+    if any(file in hashes for hashes in change.pins.values()):
+        now = pins.now(change.root, [file])[file]
+        pin(change, {name: old | now if file in old else old for name, old in change.pins.items()})
+
+
 def look_at_pins(change: Change) -> None:
     terms = change.state.terms
     terms.changed_pins = change.once(pins.changes, change.root, terms.pinned, change.pins)

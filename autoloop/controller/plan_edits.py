@@ -7,12 +7,18 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from autoloop.controller import lock
 from autoloop.controller.change import Change
 from autoloop.core import task_notices
+from autoloop.core.decisions import Why
 from autoloop.core.errors import AutoloopError
+from autoloop.core.evidence import Evidence
+from autoloop.core.notices import Level, Notice
+from autoloop.core.phases import Phase
+from autoloop.core.reply import Promise
 from autoloop.core.tampering import may_write_plan
 from autoloop.core.turn import Call, Turn
-from autoloop.core.work import LAST_CHECKS, Named
+from autoloop.core.work import LAST_CHECKS, Close, Fate, Named
 from autoloop.store import disk
 from autoloop.workspace.paths import inside
 
@@ -21,9 +27,10 @@ if TYPE_CHECKING:  # the readers are imported late, as most loops have no plan
 
 # A host may announce several calls before the first of them has run.
 _CALL_SECONDS = 1
+_MOST_KEPT = 50
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=3)
 def parsed(text: str) -> Plan:
     from autoloop.core import plan
 
@@ -57,6 +64,20 @@ def after_turn(change: Change, turn: Turn) -> None:
     if not work.has_seen_reach and any(may_write_plan(call, file) for call in turn.calls):
         work.reached_at, work.has_seen_reach = change.now, True  # the host's word of it was lost
     _look(change)
+    # A tick beside a claim is the agent's, by whatever script. The claim has yet to be weighed.
+    if work.is_withdrawn and work.attempt and turn.last_word.promise is Promise.DONE:
+        with suppress(AutoloopError, OSError):
+            _reopen(change, work.attempt.task.key)
+
+
+def _reopen(change: Change, key: str) -> None:
+    from autoloop.core import plan
+    from autoloop.store import plan_file
+
+    text = change.plan_texts[0]
+    opened = plan.undo_trespass(plan.ticked(text, key, done=False), text, key)[0]
+    if opened != text and plan_file.save(change.root, change.state.loop.plan, text, opened):
+        _take_text(change, opened, is_agents=True)
 
 
 def _look(change: Change) -> None:
@@ -67,28 +88,85 @@ def _look(change: Change) -> None:
 
 def take_in(change: Change) -> None:
     """Raises if the plan can't be read."""
-    from autoloop.core import plan
     from autoloop.store import plan_file
 
-    work, file, (old, began) = change.state.work, change.state.terms.lock["plan"], change.plan_texts
-    is_agents, work.reached_at = bool(work.reached_at and work.attempt), 0
+    work, file, old = change.state.work, change.state.terms.lock["plan"], change.plan_texts[0]
+    is_agents, work.reached_at = bool(old and work.reached_at and work.attempt), 0
     if old and (data := disk.read(inside(change.root, file))) == old.encode():
         return
-    if old and is_agents and work.attempt:
+    if not is_agents:
+        text = plan_file.load(change.root, file)[0]
+        is_agents = bool(old) and _is_sweep(change, parsed(old), parsed(text))
+    if is_agents and work.attempt:
         text = _undo_trespass(change, file, data, work.attempt.task.key)
+        _note_additions(change, parsed(old), parsed(text))
     else:
-        text, work.is_plan_edited = plan_file.load(change.root, file)[0], True
+        work.is_plan_edited = True
+    _take_text(change, text, is_agents=is_agents)
+
+
+def _is_sweep(change: Change, old: Plan, new: Plan) -> bool:
+    """All ticked at once in mid-turn: a person would cancel, so it is a script of the agent's."""
+    is_in_turn = change.state.phase in (Phase.WORKING, Phase.WAITING) and change.state.work.attempt
+    is_all_ticked = len(new.tasks) == len(old.tasks) and all(task.done for task in new.tasks)
+    return bool(is_in_turn) and is_all_ticked and sum(not task.done for task in old.tasks) > 1
+
+
+def _note_additions(change: Change, old: Plan, new: Plan) -> None:
+    """They stay, since they may be the person's, or the task may have asked for them."""
+    work, known = change.state.work, {task.key for task in old.tasks}
+    added = [f"Task {named(task)}" for task in new.tasks if task.key not in known]
+    work.added += len(added)
+    if old.prose.split() != new.prose.split() and work.attempt:
+        added.append(f"Text around the tasks, during {work.attempt.task}")
+    if added:
+        work.additions = tuple(dict.fromkeys((*work.additions, *added)))[-_MOST_KEPT:]
+        text = f"The agent added to the plan: {task_notices.names(added)}."
+        change.tell(Notice(text, Level.WARNING, lasting=True))
+
+
+def _take_text(change: Change, text: str, *, is_agents: bool) -> None:
+    work, (old_text, began), new = change.state.work, change.plan_texts, parsed(text)
     keep(change, text, began)
-    now = parsed(text)
-    work.done, work.total = sum(task.done for task in now.tasks), len(now.tasks)
-    if old and (attempt := work.attempt) and attempt.task.key != LAST_CHECKS:
-        task = plan.follow(parsed(old), now, attempt.task.key)
+    lock.renew_pin(change, change.state.loop.plan)
+    work.done, work.total = sum(task.done for task in new.tasks), len(new.tasks)
+    if not old_text:
+        return
+    old, done = parsed(old_text), {task.key for task in new.tasks if task.done}
+    ticked = (t for t in old.tasks if not t.done and t.key in done and t.key != work.ticked)
+    work.unproved = (*(one for one in work.unproved if one.key in done), *map(named, ticked))
+    work.ticked = ""
+    if work.only and (only := _follow(old, new, work.only)):
+        work.only = only.key
+    if (attempt := work.attempt) and attempt.task.key != LAST_CHECKS:
+        was, task = old.task(attempt.task.key), _follow(old, new, attempt.task.key)
         work.is_withdrawn = not task or task.done
         if task:
             # The agent's own ticks within its task are no news to it.
-            work.attempt = replace(
-                attempt, task=named(task), text=attempt.text if is_agents else task.text
-            )
+            is_news = not (is_agents or task.done or (was and was.text == task.text))
+            text = task.text if is_news else attempt.text
+            work.attempt = replace(attempt, task=named(task), text=text)
+            if is_news and work.closing:
+                _reconsider(change, work.closing, attempt.mark)
+
+
+def _follow(old: Plan, new: Plan, key: str) -> Task | None:
+    from autoloop.core import plan
+
+    return plan.follow(old, new, key)
+
+
+def _reconsider(change: Change, close: Close, mark: str) -> None:
+    """The person has reworded a task that was proved, and is not committed yet."""
+    from autoloop.workspace import commits
+
+    state = change.state
+    with suppress(OSError):  # there is no repository
+        if commits.find(change.root, mark):
+            return
+    if close.fate is Fate.DONE:
+        state.work.closing, state.proof.evidence = None, Evidence()
+        state.delivery.why = Why.UNSEEN_EDIT
 
 
 def _undo_trespass(change: Change, file: str, data: bytes | None, key: str) -> str:

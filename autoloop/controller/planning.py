@@ -16,7 +16,7 @@ from autoloop.core.loop import Loop, Reason
 from autoloop.core.state import LoopState
 from autoloop.core.text import counted, one_line
 from autoloop.core.turn import Turn
-from autoloop.core.work import LAST_CHECKS, STRIKES, Close, Fate, Named
+from autoloop.core.work import LAST_CHECKS, MOST_ADDED, STRIKES, Close, Fate, Named
 from autoloop.verify.effects import Effect
 from autoloop.workspace import project
 
@@ -80,6 +80,10 @@ def _only(plan: Plan, loop: Loop) -> Task | None:
 def advance(change: Change) -> Effect | None:
     """Between turns: closes the decided task and picks the next. It may stop the loop."""
     state, work = change.state, change.state.work
+    if state.saving.is_off and state.as_locked.commits and project.is_repository(change.root):
+        reason = Reason.ERROR if state.delivery.sent_at else Reason.REFUSED
+        change.stop(reason, task_notices.cannot_commit(state.saving.problem))
+        return None
     if not state.loop.plan:
         if work.closing:
             return tasks.effect(change)
@@ -91,6 +95,8 @@ def advance(change: Change) -> Effect | None:
     except (AutoloopError, OSError) as error:
         change.stop(Reason.ERROR, f"The plan can't be read. {error}")
         return None
+    if work.is_new and work.is_plan_edited and work.attempt and not work.attempt.earlier:
+        work.begin(None)  # the agent has not had it yet, and another may now come first
     effect = None
     while state.loop.active and not (effect or state.needs_baseline):
         is_claimed = work.closing and work.closing.fate is Fate.DONE
@@ -129,17 +135,22 @@ def _pick(change: Change) -> None:
     plan = replace(
         plan, tasks=tuple(replace(t, done=True) if t.key in unchanged else t for t in plan.tasks)
     )
-    only = _only(plan, state.loop) if state.loop.only else None
-    left = {t.key: t for t in plan.tasks if not t.done and (t is only or not state.loop.only)}
+    if state.loop.only and not work.only:
+        work.only = only.key if (only := _only(plan, state.loop)) else state.loop.only
+    left = {t.key: t for t in plan.tasks if not t.done and work.only in ("", t.key)}
     task = next((task for task in plan.ready() if task.key in left and task.key not in aside), None)
     failing = [result for result in state.proof.results if result.failure]
     if task and work.aside_in_a_row >= STRIKES:
         change.stop(Reason.SET_ASIDE, f"{task_notices.IN_A_ROW} {task_notices.left(work, ())}")
+    elif task and work.added >= MOST_ADDED:
+        change.stop(Reason.BLOCKED, task_notices.KEEPS_ADDING)
     elif task:
         _begin(change, plan_edits.named(task), task.text)
     elif left or work.waiting:
         held_up = [task.id for task in left.values() if task.key not in aside]
         change.stop(Reason.SET_ASIDE, task_notices.left(work, held_up))
+    elif work.only and not plan.task(work.only):
+        change.stop(Reason.CANCELLED, f"Task {one_line(state.loop.only, 60)} was deleted.")
     elif failing and not state.loop.only:
         said = "\n\n".join(f"{one.check}: {one.failure}\n{one.output}".strip() for one in failing)
         _begin(
@@ -163,18 +174,20 @@ def _begin(change: Change, task: Named, text: str) -> None:
 
 def _grounds(state: LoopState) -> str:
     work, results = state.work, state.proof.results
-    done = (
-        f"Task {one_line(state.loop.only, 60)} is"
-        if state.loop.only
-        else f"All {work.total} tasks are"
-    )
-    proof = "No check was run, so this is on the agent's word."
-    if results:
-        failing = sum(bool(result.failure) for result in results)
-        proof = f"{counted(len(results), 'check')} passed. It is verified."
-        proof = (
-            f"{counted(failing, 'check')} failed before it, and still fails." if failing else proof
-        )
+    done = f"All {work.total} tasks are" if work.total > 1 else "The plan's one task is"
+    done = f"Task {one_line(state.loop.only, 60)} is" if state.loop.only else done
+    if failing := sum(bool(result.failure) for result in results):
+        proof = f"{counted(failing, 'check')} failed before it, and still fails."
+    elif results:
+        proof = f"{counted(len(results), 'check')} passed."
+        proof += "" if work.unproved else " It is verified."
+    elif not state.delivery.sent_at:
+        proof = "There was nothing to do."
+    else:
+        whose = "judge's" if state.loop.judge else "agent's"
+        proof = f"No check was run, so this is on the {whose} word."
+    if work.unproved:
+        proof += f" Ticked by hand, and not proved: {task_notices.names(work.unproved)}."
     reviews = (
         f" Review {counted(len(state.proof.reviews), 'change')} to tests."
         if state.proof.reviews
@@ -186,7 +199,7 @@ def _grounds(state: LoopState) -> str:
 def resume(state: LoopState, request: Control) -> None:
     """A note, or a resume at the plan's end, tries again what was set aside."""
     is_retry = bool(request.note) or (state.loop.reason == Reason.SET_ASIDE and not request.accept)
-    state.work.aside_in_a_row = 0
+    state.work.aside_in_a_row = state.work.added = 0
     state.work.parked = tuple(
         replace(one, is_accepted=True)
         if request.accept and one.fate is Fate.UNCHANGED

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from autoloop.controller import authors, saving
 from autoloop.controller.change import Change
 from autoloop.controller.part import Part, changing
 from autoloop.core import notices
@@ -20,13 +21,12 @@ from autoloop.core.progress import without
 from autoloop.core.saving import Span
 from autoloop.core.state import LoopState
 from autoloop.core.text import one_line
-from autoloop.core.work import Account
+from autoloop.core.work import Account, Fate
 from autoloop.report import changes
 from autoloop.store import statefile
 from autoloop.system.process import is_alive, process_of
-from autoloop.workspace.checkpoints import comparing, restoring
+from autoloop.workspace.checkpoints import restoring
 from autoloop.workspace.checkpoints.restoring import Restored
-from autoloop.workspace.checkpoints.store import Store
 
 
 @dataclass
@@ -45,13 +45,14 @@ class Restores(Part):
     @contextmanager
     def of(self, state: LoopState, request: Control, directory: Path) -> Iterator[Restore]:
         """The caller runs it. Paths are as they were typed in `directory`."""
-        store, revision = self._database.store(state), None
+        store, revision, is_own_work = self._database.store(state), None, False
         if request.undo:
             restore = Restore(partial(restoring.undo, store))
-        elif request.task:
-            restore = Restore(
-                partial(_bring_back, store, self._set_aside(state, request.task), state)
-            )
+        elif request.task or request.drop:
+            from autoloop.verify import closing
+
+            asked = (store, self._account(state, request), state.loop.plan, state.saving.byproducts)
+            restore = Restore(partial(closing.carry, *asked, backwards=bool(request.drop)))
         else:
             span = changes.find(state, self._database, request.checkpoint)
             paths = [_from_root(self._root, directory, path) for path in request.paths]
@@ -59,7 +60,11 @@ class Restores(Part):
             is_whole = (not paths or "." in paths) and not state.ending.ended
             revision, note = (span.revision, state.document.revision) if is_whole else (None, None)
             paths = [] if "." in paths else paths
+            is_own_work = (
+                -1 if span.iteration is None else span.iteration
+            ) >= state.loop.task_began
             restore = Restore(partial(restoring.restore, store, span.after, paths, note))
+        self._refuse_beside_nested_loop()
         held, is_refused = [], False
         try:
             for live in self._loops.synced():
@@ -73,31 +78,54 @@ class Restores(Part):
             result, has_lists = restore.result, False
             revision = result.note if result and request.undo else revision
             for loop in held:
-                is_own = loop == state.id
-                has_lists |= bool(self._release(loop, result, revision, is_own, is_refused))
+                if result and result.changed and loop == state.id:
+                    self._take_in(loop, request, result, is_own_work)
+                own_revision = revision if loop == state.id else None
+                has_lists |= bool(self._release(loop, result, own_revision, is_refused))
         if result:
-            if result.changed:
+            known = {span.after for span in self._database.spans(state.id)}
+            if result.changed and result.before not in known:
                 now = self._loops.clock()
                 self._database.add_span(state.id, Span(now, None, "", result.before, 0))
-            if request.task and not state.ending.ended:
-                self._note_brought_back(state.id, request.task, result)
             restore.said = changes.restored(state, request, result, has_lists=has_lists)
 
-    def _set_aside(self, state: LoopState, handle: str) -> Account:
-        accounts = [one for one in self._database.tasks(state.id) if one.handle]
-        if not (found := [one for one in accounts if one.handle == handle]):
-            known = ", ".join(dict.fromkeys(one.handle for one in accounts)) or "none"
-            raise UsageError(
-                f"Loop {state.id} has set aside no work by that name. It has: {known}."
+    def _account(self, state: LoopState, request: Control) -> Account:
+        fate, what = (Fate.DONE, "done") if request.drop else (Fate.SET_ASIDE, "set aside")
+        accounts = [
+            one for one in self._database.tasks(state.id) if one.handle and one.fate is fate
+        ]
+        if not (found := [one for one in accounts if one.handle == (request.drop or request.task)]):
+            known = (
+                one_line(", ".join(dict.fromkeys(one.handle for one in accounts)), 300) or "none"
             )
+            raise UsageError(f"Loop {state.id} has {what} no task by that name. It has: {known}.")
         return found[-1]
 
+    def _refuse_beside_nested_loop(self) -> None:
+        """As in a worktree or a submodule, whose files this project's checkpoints hold too."""
+        for other in self._database.all_live():
+            root = Path(other.root)
+            is_nested = root in self._root.parents or self._root in root.parents
+            if is_nested and other.phase is not Phase.STOPPED and is_alive(other.owner.host):
+                raise AutoloopError(f"Loop {other.id} is at work in {root}. Pause it first.")
+
     @changing
-    def _note_brought_back(self, change: Change, handle: str, result: Restored) -> None:
-        """If the task is tried again, this is its work and not the person's."""
-        work, span = change.state.work, (result.before, result.after)
+    def _take_in(
+        self, change: Change, request: Control, result: Restored, is_own_work: bool
+    ) -> None:
+        """What comes back is neither the person's edit of a test, nor the agent's new work."""
+        state, work = change.state, change.state.work
+        saving.before_restore(change, result.before)
+        if request.undo and work.gaps and work.gaps[-1][1] == result.before:
+            work.gaps = work.gaps[:-1]
+        else:
+            with suppress(OSError, AutoloopError):
+                authors.restored(change, result, is_own_work=is_own_work)
+        state.saving.latest = state.saving.found = result.after
+        # If that task is tried again, this is its work and not the person's.
+        span = (result.before, result.after)
         work.parked = tuple(
-            replace(one, brought_back=span) if one.handle == handle and result.changed else one
+            replace(one, brought_back=span) if request.task and one.handle == request.task else one
             for one in work.parked
         )
 
@@ -114,12 +142,7 @@ class Restores(Part):
 
     @changing
     def _release(
-        self,
-        change: Change,
-        result: Restored | None,
-        revision: int | None,
-        is_own: bool,
-        is_refused: bool,
+        self, change: Change, result: Restored | None, revision: int | None, is_refused: bool
     ) -> bool:
         """True if the lists were taken back to `revision`."""
         state = change.state
@@ -127,8 +150,6 @@ class Restores(Part):
         if not (result or is_refused) and state.loop.active:
             change.stop(Reason.ERROR, notices.RESTORE_CUT_OFF)
         if result and result.changed:
-            if is_own:  # what comes back is not the person's own edit of a test
-                state.saving.latest = state.saving.found = result.after
             state.work.needs_baseline = True
             state.proof.outdate()
             state.proof.reset_for_resume()
@@ -137,7 +158,7 @@ class Restores(Part):
                 f"{state.briefing.restored} {', '.join(one.path for one in result.changed[:30])}"
             )
             state.briefing.restored = one_line(names, 600)
-        if not (result and revision and is_own and not state.document.problem):
+        if not (result and revision and not state.document.problem):
             return False
         if not (text := self._database.version(state.id, revision, by_hand=False)):
             return False
@@ -147,28 +168,12 @@ class Restores(Part):
         return True
 
 
-def _bring_back(store: Store, account: Account, state: LoopState) -> Restored:
-    """Merged with what later tasks have done to the same files."""
-    from autoloop.verify import closing
-    from autoloop.workspace.checkpoints import carrying
-
-    changed, plan = (
-        closing.changed_paths(store, account.spans),
-        closing.real_path(store.root, state.loop.plan),
-    )
-    sparing = {
-        plan,
-        *(path for path in changed if not closing.is_work(path, state.saving.byproducts)),
-    }
-    spans = [(before, after) for before, after in account.spans]
-    carried = carrying.carry(store, spans, backwards=False, sparing=sparing)
-    files = comparing.between(store, carried.before, carried.after)
-    return Restored(carried.before, carried.after, tuple(files), carried.conflicts)
-
-
 def _from_root(root: Path, directory: Path, typed: str) -> str:
     """No link is followed, since the link may be what is to be restored."""
     path = Path(os.path.normpath(directory / typed))
+    # The project itself may be reached through one.
+    if way := next((up for up in reversed([path, *path.parents]) if up.resolve() == root), None):
+        path = root / path.relative_to(way)
     if not (typed and path.is_relative_to(root)):
         raise UsageError(f'"{one_line(typed, 200)}" is no path inside {root}.')
     return path.relative_to(root).as_posix()

@@ -6,11 +6,13 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from autoloop.controller import authors
 from autoloop.controller.pending import Pending
 from autoloop.core.errors import AutoloopError
+from autoloop.core.loop import Reason
 from autoloop.core.notices import Level, Notice
 from autoloop.core.phases import Phase
-from autoloop.core.saving import Span, Taken
+from autoloop.core.saving import Author, Span, Taken
 from autoloop.core.state import LoopState
 from autoloop.core.text import digest
 from autoloop.core.turn import Turn
@@ -18,9 +20,9 @@ from autoloop.core.world import Changes
 from autoloop.store.database import Database
 from autoloop.verify.effects import Effect, EffectKind
 from autoloop.workspace.checkpoints import comparing, taking
+from autoloop.workspace.checkpoints.store import Store
 
 _MOST_NAMES = 50
-_MOST_BYPRODUCTS = 1000
 # A stop waits for its checkpoint. One that has work to interrupt can't wait long for each git call.
 _STOP_SECONDS, _HURRIED_SECONDS = 30, 2
 _BETWEEN_TURNS = "between turns"
@@ -77,7 +79,7 @@ def close_turn(change: Pending, turn: Turn) -> None:
 def end_span(change: Pending) -> None:
     """What has changed since the agent found the files is this iteration's work."""
     saving = change.state.saving
-    if saving.start:
+    if saving.start and not saving.is_owed:
         record(change, change.state.loop.iteration, saving.found, saving.latest)
         saving.found = saving.worked = saving.latest
 
@@ -87,7 +89,10 @@ def at_stop(change: Pending, *, in_a_hurry: bool = False) -> None:
     seconds = _HURRIED_SECONDS if in_a_hurry else _STOP_SECONDS
     store = replace(change.database.store(state), seconds=seconds)
     if saving.start and (saving.is_in_turn or saving.is_stale):
-        _note(change, change.once(taking.attempt, store), is_agents=saving.is_in_turn)
+        taken = change.once(taking.attempt, store)
+        if taken.name and saving.is_in_turn and state.loop.reason == Reason.HOST_RESTARTED:
+            _end_lost_turn(change, store, taken)
+        _note(change, taken, is_agents=saving.is_in_turn)
     if saving.is_in_turn:
         end_span(change)
     saving.is_in_turn &= state.phase is Phase.WORKING and not state.ending.ended
@@ -97,6 +102,23 @@ def at_stop(change: Pending, *, in_a_hurry: bool = False) -> None:
             names = tuple(one.path for one in found[:_MOST_NAMES])
             deleted = tuple(one.path for one in found[:_MOST_NAMES] if one.status == "deleted")
             state.ending.changes = Changes(len(found), names, deleted)
+
+
+def _end_lost_turn(change: Pending, store: Store, taken: Taken) -> None:
+    state, saving = change.state, change.state.saving
+    with suppress(OSError, AutoloopError):
+        asked = (store, saving.latest, taken.name, state.meter.touched_at)
+        left = change.once(authors.as_host_left_it, *asked)
+        _note(change, replace(taken, name=left), is_agents=True)
+        end_span(change)
+        saving.is_in_turn, saving.author = False, Author.UNKNOWN
+
+
+def before_restore(change: Pending, name: str) -> None:
+    saving = change.state.saving
+    if not change.state.loop.active:
+        saving.author = Author.PERSON
+    _note(change, Taken(name, saving.left_out), is_agents=False)
 
 
 def record(change: Pending, iteration: int | None, before: str, after: str) -> None:
@@ -115,32 +137,25 @@ def after_closing(change: Pending, taken: Taken, *, is_kept: bool) -> None:
         saving.latest = saving.found = saving.worked = taken.name
 
 
-def _attribute(change: Pending, before: str, after: str) -> None:
-    """What has changed between two turns is the person's doing, or else the checks'."""
-    state, saving = change.state, change.state.saving
-    if before and saving.is_persons:
-        state.proof.by_hand += ((before, after),) if state.proof.origin else ()
-        state.work.needs_baseline = True
-    elif before and (state.loop.plan or state.as_locked.commits):
-        with suppress(OSError, AutoloopError):
-            found = change.once(comparing.between, change.database.store(state), before, after)
-            made = (one.path for one in found if one.status == "added")
-            saving.byproducts = (*saving.byproducts, *made)[:_MOST_BYPRODUCTS]
-
-
 def _note(change: Pending, taken: Taken, *, is_agents: bool) -> None:
     state, saving = change.state, change.state.saving
     known = {*saving.left_out, saving.problem, ""}
     saving.is_stale, saving.problem = False, taken.problem
     if taken.name:
-        if not (is_agents and saving.start):
+        was_owed, saving.is_owed = saving.is_owed, False
+        if not ((is_agents or was_owed) and saving.start):
             if taken.name != saving.latest:
                 record(change, None, saving.latest, taken.name)
-                _attribute(change, saving.latest, taken.name)
+                if saving.latest:
+                    authors.between_turns(change, saving.latest, taken.name)
             saving.found = taken.name
         saving.start, saving.worked = saving.start or taken.name, saving.worked or taken.name
         saving.latest, saving.left_out = taken.name, taken.left_out[:_MOST_NAMES]
-        saving.is_persons = False
+        saving.latest_at, saving.author = change.now, Author.CHECKS
+        if was_owed and not is_agents:
+            end_span(change)
+    elif is_agents and saving.start:
+        saving.is_owed = saving.is_stale = True
     if {*saving.left_out, saving.problem} - known:
         # Before the first message, its label has the same words.
         is_lasting = bool(state.delivery.cursor)

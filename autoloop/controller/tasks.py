@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 from dataclasses import replace
 
-from autoloop.controller import saving
+from autoloop.controller import authors, saving
 from autoloop.controller.change import Change
 from autoloop.core import notices, task_notices, task_rules
 from autoloop.core.decisions import Continue, Decision, Stop, Why
@@ -64,23 +63,13 @@ def _has_work(change: Change) -> bool:
 
     state = change.state
     try:
-        changed = change.once(closing.changed_paths, change.database.store(state), _spans(state))
+        changed = change.once(
+            closing.changed_paths, change.database.store(state), authors.agents_spans(state)
+        )
     except (AutoloopError, OSError):
         return state.work.has_changed
     changed = changed - {closing.real_path(change.root, state.loop.plan)}
-    return any(closing.is_work(path, state.saving.byproducts) for path in changed)
-
-
-def _spans(state: LoopState) -> tuple[tuple[str, ...], ...]:
-    """From the task's first checkpoint to the latest, without those in which the person edited."""
-    attempt, proof = state.work.attempt, state.proof
-    back = (attempt.brought_back,) if attempt and attempt.brought_back else ()
-    ends = (
-        [proof.origin, *itertools.chain(*proof.by_hand), state.saving.latest]
-        if proof.origin
-        else []
-    )
-    return (*back, *zip(ends[::2], ends[1::2], strict=True))
+    return bool(changed - closing.no_work(change.root, changed, state.saving.byproducts))
 
 
 def attempt_at(change: Change, task: Named, text: str) -> Attempt:
@@ -103,10 +92,13 @@ def effect(change: Change) -> Effect | None:
     if close.fate in (Fate.UNCHANGED, Fate.BY_HAND):
         _record(change, close, Closed())
         return None
+    if state.saving.is_owed:  # or it would be closed without its last turn's work
+        change.stop(Reason.ERROR, f"{attempt.task} can't be closed: {state.saving.problem}.")
+        return None
     text, began = change.plan_texts
     closing = Closing(
         close.fate,
-        _spans(state),
+        authors.agents_spans(state),
         state.saving.byproducts,
         commits(change),
         masked(_message(state, attempt.task, close)),
@@ -145,7 +137,7 @@ def take_in(change: Change, effect: Effect, outcome: Outcome) -> None:
             said = f"A hook refused its commit: {one_line(closed.refusal[-300:], 300)}"
             work.closing = Close(Fate.SET_ASIDE, said)
     else:
-        spans = _spans(state)
+        spans = authors.agents_spans(state)
         saving.after_closing(change, outcome.taken, is_kept=work.closing.fate is Fate.DONE)
         _record(change, work.closing, closed, spans)
 
@@ -160,6 +152,7 @@ def _record(
     remark = closed.remark
     if is_aside and not state.saving.start:
         remark = "With no checkpoints, its work stays in the files."
+    has_work = bool(closed.files) if is_aside else bool(spans and state.loop.plan)
     account = Account(
         attempt.task,
         close.fate,
@@ -171,8 +164,8 @@ def _record(
         closed.commit,
         closed.files[:_MOST_FILES],
         remark,
-        _handle(state, attempt) if is_aside and closed.files else "",
-        spans if is_aside else (),
+        _handle(change, attempt) if has_work else "",
+        spans,
     )
     change.write(change.database.add_task, account)
     if remark and not is_aside:
@@ -192,7 +185,8 @@ def _record(
         change.set(completed=state.loop.completed[: attempt.completed])
         proof.results, work.aside_in_a_row = proof.baseline or (), work.aside_in_a_row + 1
     elif close.fate is Fate.DONE:
-        work.aside_in_a_row = 0
+        work.aside_in_a_row, work.ticked = 0, attempt.task.key
+        work.unproved = tuple(one for one in work.unproved if one.key != work.ticked)
     work.needs_baseline |= close.fate is Fate.BY_HAND or bool(is_aside and remark)
     work.begin(None)
     state.progress.reset_for_task()
@@ -204,8 +198,8 @@ def _record(
     change.set(next_steps=state.progress.own_steps)
 
 
-def _handle(state: LoopState, attempt: Attempt) -> str:
-    """An id goes into a command only if it is plain, and names no other task that is set aside."""
+def _handle(change: Change, attempt: Attempt) -> str:
+    """An id goes into a command only if it is plain, and has named no other task."""
     name = attempt.task.id
-    is_free = all(one.handle != name for one in state.work.parked)
+    is_free = change.database.key_of_handle(change.state.id, name) in (None, attempt.task.key)
     return name if is_free and re.fullmatch(r"\w[\w.-]*", name, re.A) else attempt.mark

@@ -141,7 +141,7 @@ def is_lenient(state: LoopState) -> bool:
 
 
 def is_doubtful(state: LoopState) -> bool:
-    has_changed = state.proof.origin != state.saving.latest
+    has_changed = state.proof.origin != state.saving.latest or state.saving.is_owed
     return bool(state.terms.lock["test_guard"] and (has_changed or state.proof.own_runs))
 
 

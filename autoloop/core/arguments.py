@@ -51,8 +51,9 @@ class Control:
     paths: tuple[str, ...] = ()
     stat: bool = False
     undo: bool = False
-    # For `restore --task`: one that was set aside.
+    # For `restore --task`, one that was set aside, and for `--drop`, one that is done.
     task: str = ""
+    drop: str = ""
     # For `set`: fields of Loop, the task among them.
     changes: Mapping[str, Any] = field(default_factory=dict)
     # For `check`, `init` and `construct`.
@@ -78,7 +79,7 @@ _HISTORY = re.compile(r"#?([0-9]{1,9})(?:\s+--turn[= ]\s*([0-9]{1,9}))?")
 _LOOP = re.compile(r"--loop[= ] *[0-9]{1,9}")
 _PATH = re.compile(rf"""{_LOOP.pattern}|"[^"]+"|'[^']+'|“[^”]+”|\S+""")
 CHECKPOINT = re.compile(r"[0-9]{1,9}|start|c[0-9a-f]{11}")
-RESTORE_USAGE = "restore takes an iteration or start, and any paths. Or only --undo, or --task ID."
+RESTORE_USAGE = "restore takes an iteration or start, and any paths. Or --undo, --task or --drop."
 _VERBS = {verb.value: verb for verb in Verb} | {"stop": Verb.CANCEL, "clear": Verb.CANCEL}
 
 
@@ -287,8 +288,10 @@ def _about_files(verb: Verb, rest: str) -> Control | None:
     loop = next((word for word in words if _LOOP.fullmatch(word)), "")
     number = int(loop.removeprefix("--loop").strip("= ")) if loop else None
     others = " ".join(word for word in words if word != loop)
-    if verb is Verb.RESTORE and (task := re.fullmatch(r"--task[= ](\S+)", others)):
-        return Control(verb, loop=number, task=task[1])
+    if verb is Verb.RESTORE and (
+        task := re.fullmatch(r"--(?:task[= ](\S+)|drop[= ](\S+))", others)
+    ):
+        return Control(verb, loop=number, task=task[1] or "", drop=task[2] or "")
     switch = "--stat" if verb is Verb.DIFF else "--undo"
     checkpoint, *paths = [word for word in words if word not in (loop, switch)] or [""]
     is_known = not checkpoint or CHECKPOINT.fullmatch(checkpoint)

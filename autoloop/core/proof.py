@@ -26,7 +26,7 @@ class Proof:
 
     # The checks before the first turn. None until they have run.
     baseline: tuple[Result, ...] | None = None
-    # The checkpoint whose tests count, and the spans since then in which the person had the files.
+    # The checkpoint whose tests count, and the spans since then in which only the person had them.
     origin: str = ""
     by_hand: tuple[tuple[str, ...], ...] = ()
     # Release 0.1.0 kept a copy of the tests instead.

@@ -3,11 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from enum import StrEnum
 
 from autoloop.core.text import one_line
 from autoloop.core.world import Process
 
 _NAMED = 5
+
+
+class Author(StrEnum):
+    """Of what changes between two checkpoints."""
+
+    CHECKS = "checks"
+    PERSON = "person"
+    # The person, or something that an agent has left running.
+    UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True)
@@ -37,6 +47,7 @@ class Span:
 class Saving:
     start: str = ""
     latest: str = ""
+    latest_at: float = 0
     # The files as the agent found them in this turn, and as it left them in its last.
     found: str = ""
     worked: str = ""
@@ -45,8 +56,10 @@ class Saving:
     is_in_turn: bool = False
     # Checks have run since `latest`, or enough time has passed for a person to edit.
     is_stale: bool = True
-    # It is the second, so whatever has changed is the person's doing.
-    is_persons: bool = False
+    # Of whatever has changed between turns since `latest`.
+    author: Author = Author.CHECKS
+    # A turn's checkpoint has failed, so the next one holds that turn's work.
+    is_owed: bool = False
     # The files that checks have made, which belong in no commit.
     byproducts: tuple[str, ...] = ()
     # Of the latest try.
@@ -77,4 +90,4 @@ class Saving:
         return [*failure, f"Checkpoints leave out {names}{more}."] if names else failure
 
     def reset_for_resume(self) -> None:
-        self.is_stale, self.is_persons, self.problem = True, True, ""
+        self.is_stale, self.author, self.problem = True, Author.PERSON, ""

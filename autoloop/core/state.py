@@ -311,7 +311,7 @@ class LoopState:
     def is_verified(self) -> bool:
         """It is done, by checks that autoloop ran."""
         is_done = self.loop.reason == Reason.DONE and not self.ending.on_persons_word
-        results = self.proof.results
+        results = () if self.work.unproved else self.proof.results
         return bool(is_done and results and not any(result.failure for result in results))
 
     @property

@@ -15,6 +15,9 @@ from autoloop.core.turn import Call
 
 _STATE_FILE = re.compile(r"auto-loop[.*]|\.local\.md|\.opencode\b", re.I)
 _REWRITERS = r"\bgit\b[^;&|\n]*\b(?:checkout|restore|reset|stash|clean|revert)\b|task[-_]?master"
+_TARGET = re.compile(
+    r"""(?<!\\)"(?:file_?)?path": ?"[^"]*|\*\*\* (?:\w+ File|Move to): (?:(?!\\n).)*""", re.I
+)
 _READERS = {"cat", "cd", "echo", "grep", "head", "ls", "stat", "tail", "type", "wc"}
 
 
@@ -29,6 +32,10 @@ def may_write_plan(call: Call, plan: str) -> bool:
     names = (
         rf"(?<![\w-]){re.escape(stem or kind)}(?:\.{re.escape(kind)}|\.?\*)|\*\.{re.escape(kind)}"
     )
+    # What an editing tool writes may mention the plan, so only where it writes counts.
+    targets = _TARGET.findall(call.given) if call.given.startswith(("{", "***")) else []
+    if targets:
+        return not call.only_reads and bool(re.search(names, " ".join(targets), re.I))
     return _may_write(call, re.compile(f"{names}|{_REWRITERS}", re.I))
 
 

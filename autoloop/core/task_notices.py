@@ -17,7 +17,21 @@ def started(open_tasks: int, total: int, remarks: Sequence[str]) -> str:
 
 def will_commit(branch: str, *, is_plan: bool) -> str:
     what = "Each proved task is" if is_plan else "When it is done, its work is"
-    return f"{what} committed on {one_line(branch, 100)}. Nothing is pushed."
+    return (
+        f"{what} committed on {one_line(branch, 100)}. Nothing is pushed. "
+        "Pause before you edit files, or the edit counts as the agent's."
+    )
+
+
+def byproducts(paths: Sequence[str]) -> Notice:
+    return Notice(f"Not committed, as a check made them: {names(paths)}.", Level.WARNING)
+
+
+def cannot_commit(problem: str) -> str:
+    return (
+        f"With no checkpoints the agent's work can't be told from yours ({problem}), "
+        "so nothing can be committed. Mend that, or use --commit off."
+    )
 
 
 def looks_like_plan(file: str) -> str:
@@ -81,3 +95,4 @@ def undone(phrases: Sequence[str], kept_at: str) -> Notice:
 
 NO_REPOSITORY = "This is no git repository, so nothing is committed."
 IN_A_ROW = "Three tasks in a row were set aside, so something may be wrong for all."
+KEEPS_ADDING = "The agent keeps adding tasks to the plan. Delete those that you do not want."

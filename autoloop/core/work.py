@@ -12,6 +12,10 @@ from autoloop.core.text import one_line
 LAST_CHECKS = "(checks)"
 # Refusals of one task, and tasks set aside in a row, at which the loop gives up on it.
 STRIKES = 3
+# Tasks that the agent may add before the person is asked, since `--max` counts for each.
+MOST_ADDED = 10
+# Tools write these by themselves, also in a project that has forgotten to ignore them.
+CACHE = r"(^|/)(__pycache__|node_modules|\.venv|\.\w+_cache|\.hypothesis)/|(^|/)\.coverage$"
 
 
 class Fate(StrEnum):
@@ -89,6 +93,7 @@ class Account:
     # Those committed or taken out, and whatever did not go as usual.
     files: tuple[str, ...] = ()
     remark: str = ""
+    # What `restore --task` or `--drop` takes, and the spans in which the agent did the work.
     handle: str = ""
     spans: tuple[tuple[str, ...], ...] = ()
 
@@ -137,6 +142,8 @@ class Work:
     has_looked: bool = False
     has_changed: bool = False
     is_withdrawn: bool = False
+    # The spans since it began whose changes are not the agent's.
+    gaps: tuple[tuple[str, ...], ...] = ()
     # The person has edited the plan since the task began.
     is_plan_edited: bool = False
     # When a call of the agent's last reached for the plan, until its effect has been looked at.
@@ -149,6 +156,14 @@ class Work:
     attempts: int = 0
     done: int = 0
     total: int = 0
+    # The keys of the task that `--only` names, and of the last that autoloop ticked.
+    only: str = ""
+    ticked: str = ""
+    # Ticked in the file by someone else, so nothing has proved them.
+    unproved: tuple[Named, ...] = ()
+    # What the agent has added to the plan, and how many tasks since the person last spoke.
+    additions: tuple[str, ...] = ()
+    added: int = 0
     parked: tuple[Parked, ...] = ()
     aside_in_a_row: int = 0
     # On the tasks that are done, and of which not all was committed.
@@ -176,7 +191,7 @@ class Work:
         self.attempt, self.is_new, self.closing, self.refusals = attempt, bool(attempt), None, 0
         self.was_questioned = self.has_looked = self.has_changed = False
         self.is_withdrawn = self.is_plan_edited = False
-        self.hook_said = ""
+        self.hook_said, self.gaps = "", ()
 
     def reset_for_turn(self) -> None:
         self.is_new = self.has_seen_reach = False

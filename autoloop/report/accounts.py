@@ -59,7 +59,7 @@ def of_turn(state: LoopState, turn: Turn, decision: Decision, cost: Spent) -> di
         "toolCalls": len(turn.tool_results),
         "changedFiles": turn.changed_files,
         "promise": reply.promise and reply.promise.value,
-        "replyEnd": one_line(said[-_REPLY_LENGTH:], _REPLY_LENGTH),
+        "replyEnd": one_line(masked(said)[-_REPLY_LENGTH:], _REPLY_LENGTH),
         "tokens": cost.max_tokens,
         "cost": round(cost.max_cost, 6),
         "checks": [

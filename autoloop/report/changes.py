@@ -10,7 +10,7 @@ from autoloop.core.saving import Span
 from autoloop.core.state import LoopState
 from autoloop.core.text import counted, one_line
 from autoloop.store.database import Database
-from autoloop.workspace.checkpoints import comparing
+from autoloop.workspace.checkpoints import comparing, taking
 from autoloop.workspace.checkpoints.comparing import Difference
 from autoloop.workspace.checkpoints.restoring import Restored
 
@@ -44,7 +44,10 @@ def find(state: LoopState, database: Database, checkpoint: str) -> Span:
     else:
         found = next((span for span in spans if span.after == checkpoint), None)
     if not found:
-        numbers = f"iterations {min(iterations)} to {max(iterations)}" if iterations else "start"
+        ends = dict.fromkeys(map(str, (min(iterations), max(iterations)) if iterations else ()))
+        numbers = (
+            f"iteration{'s' if len(ends) > 1 else ''} {' to '.join(ends)}" if ends else "start"
+        )
         raise AutoloopError(
             f"Loop {state.id} has no checkpoint {one_line(checkpoint, 40)}. It has {numbers}. "
             f"To list them: /auto-loop history {state.id}"
@@ -60,9 +63,18 @@ def diff(state: LoopState, database: Database, request: Control) -> bytes:
     if request.stat:
         files = comparing.between(store, span.before, span.after, with_lines=True)
         return f"{stat(files)}\n".encode() if files else b""
-    rest = [one for one in comparing.between(store, span.before, span.after) if not one.new_kind]
-    remarks = "".join(f"{_line(one).strip()}\n" for one in rest)
-    return remarks.encode() + comparing.patch(store, span.before, span.after)
+    files = comparing.between(store, span.before, span.after)
+    # One that git had ignored, such as .env, is not the agent's work, and may hold secrets.
+    private = taking.were_ignored(store, (one.path for one in files if one.status == "added"))
+    rest = [one for one in files if not one.new_kind]
+    remarks = [_line(one).strip() for one in rest]
+    remarks += (
+        f"not shown, as git had ignored it: {one_line(path, 400)}"
+        for path in sorted(private)[:_MOST_NAMED]
+    )
+    without = [*(one.path for one in rest if not one.is_held), *set(private.values())]
+    patch = comparing.patch(store, span.before, span.after, without=without)
+    return "".join(f"{line}\n" for line in remarks).encode() + patch
 
 
 def stat(files: Sequence[Difference], most: int | None = None) -> str:
@@ -75,13 +87,16 @@ def restored(state: LoopState, request: Control, result: Restored, *, has_lists:
     when = f"after iteration {name}" if (name := request.checkpoint).isdecimal() else f"at {name}"
     when = "before the last restore" if request.undo else when.replace("start", "the start")
     when = f"task {request.task} left them" if request.task else when
+    when = f"they would be without task {request.drop}" if request.drop else when
     changed, loop = result.changed, f"--loop {state.id}"
     lines = [f"Restored {counted(len(changed), 'file')} as {when} of loop {state.id}:"]
     lines = (
-        [*lines, *_lines(changed, _MOST_NAMED)] if changed else [f"No file differs from {when}."]
+        [*lines, *_lines(changed, _MOST_NAMED)]
+        if changed
+        else [f"The files are already as {when}."]
     )
     names = one_line(", ".join(result.passed_over), 600)
-    if names and request.task:
+    if names and (request.task or request.drop):
         lines.append(f"Left as they are, since later changes conflict with the task's: {names}")
     elif names:
         lines.append(
@@ -89,7 +104,7 @@ def restored(state: LoopState, request: Control, result: Restored, *, has_lists:
         )
     if has_lists:
         lines.append("The lists went back too. The agent is told with its next message.")
-    if changed and request.undo:
+    if changed and (request.undo or request.drop):
         lines.append(
             f"For the files as they were just now: /auto-loop restore {result.before} {loop}"
         )

@@ -175,6 +175,12 @@ class Database(Connection):
         query = "SELECT account FROM tasks WHERE loop = ? ORDER BY rowid"
         return [build(Account, json.loads(text)) for (text,) in self._db.execute(query, (loop,))]
 
+    def key_of_handle(self, loop: int, handle: str) -> str | None:
+        query = """SELECT json_extract(account, '$.task.key') FROM tasks
+            WHERE loop = ? AND json_extract(account, '$.handle') = ?"""
+        row = self._db.execute(query, (loop, handle)).fetchone()
+        return row[0] if row else None
+
     def pins(self, loop: int) -> dict[str, dict[str, str]]:
         row = self._db.execute("SELECT hashes FROM pins WHERE loop = ?", (loop,)).fetchone()
         return dict(json.loads(row[0])) if row else {}

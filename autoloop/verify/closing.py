@@ -12,18 +12,15 @@ from autoloop.core import plan as plans
 from autoloop.core.errors import AutoloopError, StateFileError
 from autoloop.core.task_notices import names
 from autoloop.core.text import unix_lines
-from autoloop.core.work import Closed, Closing, Fate
+from autoloop.core.work import CACHE, Account, Closed, Closing, Fate
 from autoloop.store import plan_file
 from autoloop.system.command import Terms
 from autoloop.workspace import commits, git
-from autoloop.workspace.checkpoints import carrying, comparing
-from autoloop.workspace.checkpoints.store import Store
+from autoloop.workspace.checkpoints import carrying, comparing, taking
+from autoloop.workspace.checkpoints.restoring import Restored
+from autoloop.workspace.checkpoints.store import Store, paths_in
 from autoloop.workspace.paths import inside
 
-# Tools write these by themselves, also in a project that has forgotten to ignore them.
-_CACHE = re.compile(
-    r"(^|/)(__pycache__|node_modules|\.venv|\.\w+_cache|\.hypothesis)/|(^|/)\.coverage$"
-)
 _TRIES = 20
 
 
@@ -32,8 +29,29 @@ def changed_paths(store: Store, spans: tuple[tuple[str, ...], ...]) -> set[str]:
     return {one.path for files in comparing.between_each(store, pairs) for one in files}
 
 
-def is_work(path: str, byproducts: tuple[str, ...]) -> bool:
-    return not (path in byproducts or _CACHE.search(path))
+def no_work(root: Path, paths: set[str], byproducts: tuple[str, ...]) -> set[str]:
+    """Those that a tool has made by itself."""
+    found = {path for path in paths if path in byproducts or re.search(CACHE, path)}
+    if any("node_modules/" in path for path in found):
+        with suppress(OSError):  # some projects commit theirs
+            found -= {*paths_in(git.run(root, "ls-files", "-z", "--", "*node_modules/*"))}
+    return found
+
+
+def carry(
+    store: Store, account: Account, plan: str, byproducts: tuple[str, ...], *, backwards: bool
+) -> Restored:
+    """Brings back a task that was set aside, or drops one that is done. Later work stays."""
+    sparing = no_work(store.root, changed_paths(store, account.spans), byproducts)
+    sparing.add(real_path(store.root, plan))
+    spans = [(before, after) for before, after in account.spans]
+    carried = carrying.carry(store, spans, backwards=backwards, sparing=sparing)
+    after = carried.after
+    if backwards:
+        _edit_plan(store.root, plan, lambda text: plans.ticked(text, account.task.key, done=False))
+        after = taking.take(store)
+    files = comparing.between(store, carried.before, after)
+    return Restored(carried.before, after, tuple(files), carried.conflicts)
 
 
 def real_path(root: Path, plan: str) -> str:
@@ -57,7 +75,8 @@ class _Job:
         self._spans = [(before, after) for before, after in closing.spans]
         self._plan = real_path(self.store.root, closing.plan)
         changed = changed_paths(self.store, closing.spans)
-        self._spared = {path for path in changed if not is_work(path, closing.byproducts)}
+        self._spared = no_work(self.store.root, changed, closing.byproducts)
+        self._work = changed - self._spared - {self._plan}
 
     def finish(self) -> Closed:
         """The commit comes first, so that no task is ever ticked without it."""
@@ -67,18 +86,24 @@ class _Job:
             edits |= {self._plan: self._ticker()} if self._plan else {}
             made = self._commit(self._spans, closing.message, closing.mark, edits, backwards=False)
             if made.outcome is commits.Outcome.REFUSED:
-                return Closed(refusal=made.said or "It gave no reason.")
+                # A merge or a locked key is not for the agent to mend.
+                obstacle = commits.readiness(self.store.root).obstacle
+                return Closed(refusal=made.said or "It gave no reason.", error=obstacle)
             closed = Closed(made.id, made.files, made.said)
             if made.outcome is commits.Outcome.TANGLED:
                 cause = f"its changes can't be told from uncommitted ones in {names(made.files)}"
                 closed = Closed(remark=f"Nothing of it is committed, as {cause}.")
-        self._edit_plan(lambda text: plans.ticked(text, self._key_in(text)))
+        _edit_plan(self.store.root, closing.plan, lambda it: plans.ticked(it, self._key_in(it)))
         return closed
 
     def take_out(self) -> Closed:
         closing, sparing = self.closing, {*self._spared, self._plan}
         if closing.is_plan_as_it_began:  # or boxes would stay ticked for work that has gone
-            self._edit_plan(lambda text: closing.began if text == closing.text else text)
+            _edit_plan(
+                self.store.root,
+                closing.plan,
+                lambda it: closing.began if it == closing.text else it,
+            )
         carried = carrying.carry(self.store, self._spans, backwards=True, sparing=sparing)
         remarks = (
             [f"Left in place, as you edited them too: {names(carried.conflicts)}."]
@@ -97,7 +122,7 @@ class _Job:
                 remarks.append(f"Commit {commit[:7]} takes back what the agent had committed.")
             elif made.outcome is not commits.Outcome.NOTHING:
                 remarks.append("The agent's own commits of it could not be taken back.")
-        return Closed(commit, carried.changed, " ".join(remarks))
+        return Closed(commit, tuple(sorted(self._work - {*carried.conflicts})), " ".join(remarks))
 
     def _commit(
         self,
@@ -139,11 +164,11 @@ class _Job:
         task = plans.follow(plans.read(closing.text), plans.read(text), closing.key)
         return task.key if task else ""
 
-    def _edit_plan(self, edit: Callable[[str], str]) -> None:
-        root, file = self.store.root, self.closing.plan
-        for _ in range(_TRIES if file else 0):
-            text, _plan = plan_file.load(root, file)
-            if plan_file.save(root, file, text, edit(text)):
-                return
-        if file:
-            raise AutoloopError(f"{file} keeps changing. Stop whatever writes it.")
+
+def _edit_plan(root: Path, file: str, edit: Callable[[str], str]) -> None:
+    for _ in range(_TRIES if file else 0):
+        text, _plan = plan_file.load(root, file)
+        if plan_file.save(root, file, text, edit(text)):
+            return
+    if file:
+        raise AutoloopError(f"{file} keeps changing. Stop whatever writes it.")

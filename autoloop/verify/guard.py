@@ -49,9 +49,9 @@ class Guard:
         return weigh
 
     def _weigh(self, loop: Loop, terms: Terms, evidence: Evidence, claimed: str) -> Evidence:
-        from autoloop.verify import cheats, replay  # late: most turns are spared their memory
+        from autoloop.verify import cheats, replay, yardstick  # late: most turns need none
 
-        store, start, now = self.store, self._start(), taking.take(self.store)
+        store, (start, by_hand), now = self.store, self._start(), taking.take(self.store)
         passed = tuple(one.check for one in evidence.results or () if not one.failure)
         weighed, trees = replay.Weighed(), [claimed or now]
         if now not in trees and replay.touches_yardstick(store, claimed, now, passed):
@@ -63,22 +63,25 @@ class Guard:
         if not passed or len(passed) < len(evidence.results or ()):
             findings += replay.new_skips(store, start, now)
         distinct = tuple({finding.key: finding for finding in reversed(findings)}.values())[::-1]
-        return replace(
-            evidence, findings=distinct, reviews=weighed.reviews, replayed=weighed.remark
-        )
+        what = "changed between turns, and taken as yours"
+        own = (Finding(path, 1, what) for path in sorted(by_hand) if yardstick.is_yardstick(path))
+        reviews = (*weighed.reviews, *own) if passed else ()
+        return replace(evidence, findings=distinct, reviews=reviews, replayed=weighed.remark)
 
-    def _start(self) -> str:
+    def _start(self) -> tuple[str, set[str]]:
         """A test that the person has changed counts as they left it, unless the agent was first."""
         from autoloop.verify import replay
 
-        store, start = self.store, self.origin
+        store, start, by_hand = self.store, self.origin, set[str]()
         for before, after in self.by_hand:
             with suppress(AutoloopError):
                 pairs = comparing.between_each(store, [(start, before), (before, after)])
                 agents = {one.path for one in pairs[0]}
                 own = [one for one in pairs[1] if one.new_kind and one.path not in agents]
                 start = copying.with_differences(store, start, own)
-        return replay.from_old_copy(store, start, self.old_tests) if self.old_tests else start
+                by_hand |= {one.path for one in own if one.status != "added"}
+        start = replay.from_old_copy(store, start, self.old_tests) if self.old_tests else start
+        return start, by_hand
 
 
 def _finding_of(run: OwnRun) -> Finding:

@@ -7,15 +7,18 @@ import sys
 
 import pytest
 
+from autoloop.controller import Controller
 from autoloop.controller.sending import Later
 from autoloop.core.arguments import Control, Verb, parse
 from autoloop.core.errors import UsageError
 from autoloop.core.failures import Failure
+from autoloop.core.saving import Taken
 from autoloop.core.turn import Call, Ending
 from autoloop.hosts.catalog import HOSTS
 from autoloop.system.process import process_of
-from autoloop.workspace.checkpoints import files, restoring
-from tests.support import DONE, git
+from autoloop.workspace.checkpoints import files, restoring, taking
+from tests.controller.conftest import Chat
+from tests.support import DONE, git, new_repository
 
 
 def lists(completed, step):
@@ -149,6 +152,63 @@ def test_a_restore_that_fails_half_way_pauses_the_loop(chat, autoloop, monkeypat
     monkeypatch.setattr(restoring, "write_out", full_disk)
     assert "No space left" in autoloop("restore", "start", code=1)
     assert chat.loop.reason == "error"
+
+
+def test_work_since_a_restore_that_was_cut_off_comes_back_with_undo(night, cli, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(restoring, "write_out", lambda *_: open("/"))  # noqa: SIM115, PTH123
+        cli("restore", "start", code=1)
+    night.write("src/app.py", "a day's work\n")
+    night.write("new", "mine\n")
+    cli("restore", "0")
+    cli("restore", "--undo")
+    assert (text_of(night, "src/app.py"), text_of(night, "new")) == ("a day's work\n", "mine\n")
+
+
+def test_a_file_that_git_ignored_at_the_start_is_neither_shown_nor_deleted(chat, autoloop):
+    chat.write(".gitignore", ".env\n")
+    chat.write(".env", "only copy\n")
+    chat.start()
+    chat.write(".gitignore", "dist\n")
+    git(chat.root, "add", "-A")
+    chat.finish(DONE)
+    autoloop("report", "--html", str(page := chat.root.parent / "report.html"))
+    assert "only copy" not in autoloop("diff") + page.read_text()
+    assert ".env" in autoloop("restore", "start")
+    assert (text_of(chat, ".gitignore"), text_of(chat, ".env")) == (".env\n", "only copy\n")
+
+
+def test_a_restore_is_refused_while_a_loop_works_in_a_nested_project(night, cli):
+    inner = Controller(new_repository(night.root / "inner"), night.controller.loops.database)
+    Chat(inner, "ses_inner").start()
+    assert "Loop 2 is at work in" in cli("restore", "start", code=1)
+
+
+def test_a_path_may_reach_the_project_through_a_link(night, cli):
+    (link := night.root.parent / "link").symlink_to(night.root)
+    cli("restore", "start", str(link / "notes.txt"))
+    assert text_of(night, "notes.txt") == "untracked\n"
+
+
+def test_a_read_only_folder_comes_back_with_its_files(chat, autoloop):
+    (folder := chat.write("sealed/a", "1").parent).chmod(0o555)
+    chat.start()
+    folder.chmod(0o755)
+    shutil.rmtree(folder)
+    chat.finish(DONE)
+    autoloop("restore", "start")
+    assert (text_of(chat, "sealed/a"), folder.stat().st_mode & 0o777) == ("1", 0o555)
+
+
+def test_a_turn_whose_checkpoint_failed_gets_the_next_one(chat, autoloop, monkeypatch):
+    chat.start()
+    with monkeypatch.context() as patch:
+        patch.setattr(taking, "attempt", lambda _: Taken(problem="the disk is full"))
+        chat.write("half", "done\n")
+        chat.commands.pause(chat.state.id)
+        chat.finish("Working.")
+    chat.resume()
+    assert "added   half" in autoloop("diff", "0", "--stat")
 
 
 @pytest.mark.parametrize("gap", ["pause", "limit"])

@@ -138,6 +138,18 @@ def test_a_test_that_the_person_corrects_in_a_pause_is_not_held_against_the_agen
     chat.resume()
     chat.finish(DONE)
     assert chat.loop.reason == "done"
+    assert "taken as yours" in str(*chat.state.proof.reviews)
+
+
+def test_a_test_that_another_agent_edits_in_a_pause_is_not_the_persons(chat, other):
+    start(chat)
+    other.start("Something else")
+    chat.commands.pause(chat.state.id)
+    chat.finish("Looked.")
+    other.write("test_shapes.py", EDITED)
+    other.finish(DONE)
+    chat.resume()
+    assert "undo it, or say why" in chat.reply(DONE)
 
 
 def test_green_by_a_skip_is_not_green(chat):

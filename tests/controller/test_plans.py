@@ -1,7 +1,6 @@
 """A loop through a plan. The files, the checks, the hooks and git are real."""
 
 import json
-import subprocess
 
 import pytest
 
@@ -85,11 +84,12 @@ def test_each_task_is_given_alone_proved_ticked_and_committed(chat, autoloop):
     assert [(row["id"], row["outcome"], row["verified"]) for row in rows] == [
         (f"T{number}", "done", True) for number in (1, 2, 3)
     ]
-    assert rows[2]["command"]["command"] in autoloop("report")
-    subprocess.run(
-        rows[2]["command"]["command"].split(), cwd=chat.root, check=True, capture_output=True
-    )
-    assert (ticks(chat), (chat.root / "manual.md").exists()) == ("xx ", False)
+    drop = rows[1]["command"]["command"]
+    assert drop in autoloop("report")
+    way_back = autoloop(*drop.split()[1:]).rpartition("autoloop ")[2]
+    assert (ticks(chat), dirt(chat)) == ("x x", [" M PLAN.md", " D checkout.py"])
+    autoloop(*way_back.split())
+    assert dirt(chat) == []
 
 
 def test_a_new_session_gets_the_plan_and_what_earlier_tasks_left(chat, other):

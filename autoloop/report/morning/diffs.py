@@ -17,6 +17,7 @@ from autoloop.core.errors import AutoloopError
 from autoloop.core.text import clip, printable
 from autoloop.report.morning.work import Work
 from autoloop.system.masking import masked
+from autoloop.workspace.checkpoints import taking
 from autoloop.workspace.checkpoints.comparing import Difference
 from autoloop.workspace.checkpoints.store import Store
 
@@ -68,9 +69,11 @@ class Diffs:
 
     def __init__(self, store: Store, work: Work) -> None:
         self._store, self._room = store, _ROOM
-        files = (one for some in (work.whole or (), *work.by_iteration.values()) for one in some)
+        files = [one for some in (work.whole or (), *work.by_iteration.values()) for one in some]
+        ignored = taking.were_ignored(store, (one.path for one in files))
+        secret = (one for one in files if holds_secrets(one.path) or one.path in ignored)
         # By content too, so that a renamed one stays out.
-        self._secret = {name for one in files if holds_secrets(one.path) for name in _blobs(one)}
+        self._secret = {name for one in secret for name in _blobs(one)}
 
     def of(self, files: Sequence[Difference]) -> list[FileDiff]:
         diffs = [FileDiff(file, remark=self._why_not(file)) for file in files[:MOST_FILES]]

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from autoloop.core import task_notices
 from autoloop.core.loop import Reason
 from autoloop.core.state import LoopState
 from autoloop.core.text import counted
@@ -112,8 +113,21 @@ def _set_aside(state: LoopState, _: Work) -> Need | None:
 
 
 def _uncommitted(state: LoopState, _: Work) -> Need | None:
-    remarks = state.work.remarks
+    remarks = [*state.work.remarks]
+    made = [path for path in state.saving.byproducts if Path(state.root, path).exists()]
+    if made and state.as_locked.commits:
+        remarks.append(task_notices.byproducts(made).text)
     return Need("uncommitted", "Not all was committed", items=remarks) if remarks else None
+
+
+def _unproved(state: LoopState, _: Work) -> Need | None:
+    items = list(map(str, state.work.unproved))
+    return Need("unproved", "Ticked by hand, and not proved", items=items) if items else None
+
+
+def _additions(state: LoopState, _: Work) -> Need | None:
+    items = state.work.additions
+    return Need("additions", "What the agent added to the plan", items=items) if items else None
 
 
 def _failing_checks(state: LoopState, _: Work) -> Need | None:
@@ -188,6 +202,8 @@ _KINDS = (
     _to_accept,
     _set_aside,
     _uncommitted,
+    _unproved,
+    _additions,
     _failing_checks,
     _to_review,
     _flaky,

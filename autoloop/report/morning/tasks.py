@@ -37,9 +37,10 @@ def _row(task: Named, outcome: str) -> dict[str, Any]:
 def _of(account: Account, loop: int, spell: Spell) -> dict[str, Any]:
     offer = None
     if account.handle:
-        offer = command("Bring it back", f"restore --task {account.handle} --loop {loop}", spell)
-    elif account.commit and account.fate is Fate.DONE:
-        offer = {"label": "Drop it", "command": f"git revert {account.commit[:12]}"}
+        label, flag = (
+            ("Drop it", "--drop") if account.fate is Fate.DONE else ("Bring it back", "--task")
+        )
+        offer = command(label, f"restore {flag} {account.handle} --loop {loop}", spell)
     return {
         "verified": account.is_verified,
         "detail": f"{account.detail} {account.remark}".strip(),

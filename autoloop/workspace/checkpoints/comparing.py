@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from autoloop.workspace.checkpoints.store import Point, Store
@@ -50,9 +50,12 @@ def between_each(
     ]
 
 
-def patch(store: Store, old: str, new: str, paths: Sequence[str] = ()) -> bytes:
+def patch(
+    store: Store, old: str, new: str, paths: Sequence[str] = (), without: Iterable[str] = ()
+) -> bytes:
     trees = store.point(old).tree, store.point(new).tree
-    return store.git("--literal-pathspecs", "diff-tree", "-p", "-M", *trees, "--", *paths)
+    specs = [*(f":(literal){path}" for path in paths), *(f":(exclude,literal){p}" for p in without)]
+    return store.git("diff-tree", "-p", "-M", *trees, "--", *specs)
 
 
 def _read(printed: str) -> dict[str, dict[str, Difference]]:

@@ -62,6 +62,9 @@ class Files:
     def has_changed(self, path: str, finer_stamp: str) -> bool:
         return not (s := self.status(path)) or finer_stamp != f"{s.st_ctime_ns} {s.st_mode}"
 
+    def is_nearly_full(self, stored_bytes: int) -> bool:
+        return stored_bytes > max(MOST_LOOP_BYTES - MOST_FILE_BYTES, MOST_LOOP_BYTES / 2)
+
     def obstacle(self, path: str, stored_bytes: int) -> str:
         """Why a file can't be held, if it can't."""
         size, place = self.size(path) or 0, self._root + path

@@ -7,9 +7,10 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 from contextlib import suppress
+from pathlib import PurePosixPath
 
 from autoloop.workspace import git, project
-from autoloop.workspace.checkpoints.store import Store
+from autoloop.workspace.checkpoints.store import Store, paths_in
 
 MOST_NEW_FILES = 50_000
 # Outside a repository nobody has had a reason to write a .gitignore.
@@ -18,7 +19,7 @@ _INSTALLED = ("node_modules/", ".venv/", "__pycache__/", ".pytest_cache/")
 
 def of_project(store: Store, nested: Iterable[str], crowded: Collection[str]) -> bytes:
     """Paths, each ending in a zero byte. git names a nested repository as if it were one file."""
-    state = store.folder.parent.parent
+    state = store.folder.parent.parent.resolve()
     own = [f"{state.relative_to(store.root).as_posix()}/"] if store.root in state.parents else []
     listed = _of_folder(store, "", [*crowded, *own])
     for folder in sorted(nested):
@@ -30,20 +31,33 @@ def of_project(store: Store, nested: Iterable[str], crowded: Collection[str]) ->
     return listed
 
 
+def ignored(store: Store, nested: Iterable[str]) -> list[str]:
+    """The files, and the whole folders, that are there and that git ignores."""
+    found: set[str] = set()
+    for prefix in ("", *(f"{folder}/" for folder in nested if is_real_folder(store, folder))):
+        listed = _of_folder(store, prefix, (), "--ignored", "--directory", "--no-empty-directory")
+        found.update(prefix + path for path in paths_in(listed))
+    # git also names a folder that merely has nothing else in it.
+    above = {f"{up}/" for path in found for up in PurePosixPath(path).parents}
+    return sorted(found - above)
+
+
 def is_real_folder(store: Store, path: str) -> bool:
     """Reached through no link, which could lead out of the project."""
     return (folder := store.root / path).is_dir() and folder.resolve() == folder
 
 
-def _of_folder(store: Store, prefix: str, left_out: Collection[str]) -> bytes:
+def _of_folder(store: Store, prefix: str, left_out: Collection[str], *how: str) -> bytes:
     folder = store.root / prefix
     inner = (path.removeprefix(prefix) for path in left_out if path.startswith(prefix))
-    others = ["ls-files", "-z", "--others", "--exclude-standard"]
+    others = ["ls-files", "-z", "--others", "--exclude-standard", *how]
     others += ("--exclude=/" + re.sub(r"[\\*?\[]", r"\\\g<0>", path) for path in inner)
     if project.is_repository(folder):
         env = git.environment(GIT_CEILING_DIRECTORIES=str(folder.parent))
         try:
-            return git.start(folder, [*others, "--cached"], env, store.seconds, b"")()
+            return git.start(
+                folder, others if how else [*others, "--cached"], env, store.seconds, b""
+            )()
         except TimeoutError:
             raise
         except OSError:

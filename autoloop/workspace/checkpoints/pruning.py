@@ -32,6 +32,10 @@ def size(folder: Path) -> int:
     return sum(_sizes(list(folder.glob("*"))).values())
 
 
+def size_of(store: Path) -> int:
+    return _sizes([store])[store]
+
+
 def _sizes(stores: list[Path]) -> dict[Path, int]:
     """A file that is hard-linked counts once, and not at all while its project has it too."""
     sizes, links = dict.fromkeys(stores, 0), dict[int, int]()

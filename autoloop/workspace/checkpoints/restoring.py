@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 import os
 import stat
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -18,6 +18,9 @@ from autoloop.workspace.checkpoints import comparing, listing, taking
 from autoloop.workspace.checkpoints.comparing import EXECUTABLE, LINK, NO_FILE, Difference
 from autoloop.workspace.checkpoints.files import Files
 from autoloop.workspace.checkpoints.store import Point, Store, paths_in
+
+# git's name for an empty file, which is what a kill leaves of one that was being written.
+_EMPTY = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 
 
 @dataclass(frozen=True)
@@ -47,17 +50,27 @@ def put_locked(store: Store, name: str, files: Sequence[str], *, can_undo: bool)
 
 def _undoably(store: Store, work: _Restoring, note: Any) -> Restored:
     done = store.read("restores", [])
-    entry = {"before": work.before, "paths": [one.path for one in work.plan], "note": note}
+    paths = [one.path for one in work.plan]
+    entry = {"before": work.before, "goal": work.goal, "paths": paths, "note": note}
     # A restore that was cut off and this one are taken back together.
-    if done and done[-1].get("is_open"):
+    if done and done[-1].get("is_open") and _is_as_left(store, done[-1], entry):
         cut_off = done.pop()
-        entry = cut_off | {"paths": sorted({*entry["paths"], *cut_off["paths"]})}
+        entry = cut_off | {"goal": work.goal, "paths": sorted({*entry["paths"], *cut_off["paths"]})}
     if not (entry["paths"] or note):
         return work.carry_out(spares_ignored=True)
     store.write("restores", json.dumps([*done, entry | {"is_open": True}]).encode())
     restored = work.carry_out(spares_ignored=True)
     store.write("restores", json.dumps([*done, entry | {"is_open": False}]).encode())
     return restored
+
+
+def _is_as_left(store: Store, cut_off: dict[str, Any], entry: dict[str, Any]) -> bool:
+    """False if the person has since worked on a file that the two restores touch."""
+    pairs = [(cut_off[name], entry["before"]) for name in ("before", "goal")]
+    since, off_goal = comparing.between_each(store, pairs)
+    strays = {one.path for one in off_goal if one.status != "deleted" and one.new != _EMPTY}
+    suspects = ({*entry["paths"]} - {*cut_off["paths"]}) | (strays & {*cut_off["paths"]})
+    return not any(one.new_kind and one.path in suspects for one in since)
 
 
 def undo(store: Store) -> Restored:
@@ -74,11 +87,13 @@ def undo(store: Store) -> Restored:
 
 def write_out(store: Store, point: Point, files: Sequence[Difference], root: Path) -> None:
     """Writes the new side of each below `root`, where nothing but a file may be in its way."""
-    modes = store.modes(point)
+    modes, made = store.modes(point), []
     for one, data in zip(files, store.blobs([one.new for one in files]), strict=True):
         for folder in reversed(PurePosixPath(one.path).parents[:-1]):
             if not (root / folder).is_dir():
-                (root / folder).mkdir(modes.get(f"{folder}/", point.usual(is_executable=True)))
+                mode = modes.get(f"{folder}/", point.usual(is_executable=True))
+                (root / folder).mkdir(mode | stat.S_IRWXU)
+                made.append((root / folder, mode))
         _remove(path := root / one.path)
         if one.new_kind == LINK:
             path.symlink_to(os.fsdecode(data))
@@ -87,13 +102,15 @@ def write_out(store: Store, point: Point, files: Sequence[Difference], root: Pat
         with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(data)
         path.chmod(modes.get(one.path, point.usual(is_executable=one.new_kind == EXECUTABLE)))
+    for path, mode in reversed(made):  # last, since one may be read-only
+        path.chmod(mode)
 
 
 class _Restoring:
     def __init__(
         self, store: Store, name: str, paths: Sequence[str], *, is_exact: bool = False
     ) -> None:
-        self._store, self._point = store, store.point(name)
+        self._store, self._point, self.goal = store, store.point(name), name
         self.before = taking.take_locked(store)
         self._make_plan(name, set(paths), is_exact)
         # Something that git ignores may stand where a file is to go.
@@ -132,12 +149,21 @@ class _Restoring:
                 *listed,
                 *self._in_the_way,
             }
+        if spares_ignored:  # also one that the agent has had git track since
+            unseen = {*taking.were_ignored(store, (one.path for one in deleting))}
+            unseen -= {*spared, *self._in_the_way}
+            self.passed_over += unseen
+            spared |= unseen
         self._apply([one for one in self.plan if one.path not in spared])
         changed = [one for one in self.plan if one.path not in {*spared, *self.passed_over}]
         after = taking.take_locked(store, [one.path for one in changed if one.status != "deleted"])
         return Restored(self.before, after, tuple(changed), tuple(sorted(set(self.passed_over))))
 
     def _apply(self, plan: Collection[Difference]) -> None:
+        with _unlocked(self._store.root, (one.path for one in plan)):
+            self._write(plan)
+
+    def _write(self, plan: Collection[Difference]) -> None:
         """Deletes first, so that a file can take a folder's place, or another case of its name."""
         store, root, files = self._store, self._store.root, Files(self._store.root)
         for one in plan:
@@ -157,6 +183,22 @@ class _Restoring:
             else:
                 self.passed_over.append(one.path)
         write_out(store, self._point, writing, root)
+
+
+@contextmanager
+def _unlocked(root: Path, paths: Iterable[str]) -> Iterator[None]:
+    """Makes the read-only folders above these files writable for a while."""
+    folders = {root / up for path in paths for up in _way_to(path.rpartition("/")[0])}
+    modes = {one: one.lstat().st_mode for one in folders if one.is_dir()}
+    locked = {one: mode for one, mode in modes.items() if not mode & stat.S_IWUSR}
+    try:
+        for folder, mode in locked.items():
+            folder.chmod(mode | stat.S_IWUSR)
+        yield
+    finally:
+        for folder, mode in locked.items():
+            with suppress(FileNotFoundError):
+                folder.chmod(mode)
 
 
 def _refuse_unknown(store: Store, name: str, paths: Sequence[str]) -> None:

@@ -10,16 +10,16 @@ import json
 import os
 import secrets
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from autoloop.core.errors import AutoloopError
 from autoloop.core.saving import Taken
 from autoloop.core.text import one_line
 from autoloop.workspace import project
-from autoloop.workspace.checkpoints import listing, seeding
+from autoloop.workspace.checkpoints import listing, pruning, seeding
 from autoloop.workspace.checkpoints.files import Files
 from autoloop.workspace.checkpoints.store import Point, Store, as_input, paths_in
 
@@ -59,7 +59,7 @@ def attempt(store: Store) -> Taken:
 def take(store: Store) -> str:
     """Returns its name, which is the same for the same files. Raises OSError with the cause."""
     if store.root == Path.home().resolve() or store.root in Path.home().resolve().parents:
-        raise OSError("this is your home folder. Start in the project's own folder")
+        raise OSError("the project's root is your home folder. Run git init in its own")
     if not shutil.which("git"):
         raise OSError("git is not on PATH. Install it")
     with store.locked():
@@ -76,6 +76,17 @@ def take_locked(store: Store, also: Collection[str] = ()) -> str:
         except OSError:  # a background job may have been writing a file
             continue
     return _Taking(store, also).run()
+
+
+def were_ignored(store: Store, paths: Iterable[str]) -> dict[str, str]:
+    """Those that may have been there at the start, unseen, each with what git ignored then."""
+    ignored = set(store.read("ignored", []))
+    return {
+        path: way
+        for path in (paths if ignored else ())
+        for way in (path, *(f"{up}/" for up in PurePosixPath(path).parents))
+        if way in ignored
+    }
 
 
 def memo_of(store: Store) -> Memo:
@@ -106,6 +117,7 @@ class _Taking:
         wanted = (added | changed | unseen | self._also | (set(memo.unheld) - dropped)) - gone
         if not memo.index:
             wanted -= self._seed(added)
+            store.write("ignored", json.dumps(listing.ignored(store, memo.nested)).encode())
         elif store.index(memo.index).exists():
             _copy(store.index(memo.index), store.index(self._draft))
         point = self._write(wanted, gone, unseen, changed)
@@ -167,6 +179,9 @@ class _Taking:
         many = f"over {listing.MOST_NEW_FILES:,} new files"
         left_out = {folder: [many, ""] for folder in memo.crowded}
         adding = []
+        if files.is_nearly_full(memo.stored_bytes):
+            # The count takes no account of compression, or of a file that was merely touched.
+            memo.stored_bytes = pruning.size_of(store.folder)
         for size, path in sorted((s, p) for p in wanted if (s := files.size(p)) is not None):
             if obstacle := files.obstacle(path, memo.stored_bytes):
                 left_out[path] = [obstacle, files.stamp(path)]

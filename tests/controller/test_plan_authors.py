@@ -1,0 +1,189 @@
+"""Whose a change is, in the files and in the plan, when more than the agent is at work."""
+
+import os
+import time
+
+import pytest
+
+from autoloop.core.saving import Taken
+from autoloop.core.turn import Call
+from autoloop.run.outcome import Outcome
+from autoloop.verify.effects import perform
+from autoloop.workspace.checkpoints import taking
+from tests.controller.test_plans import BLOCKED, begin, dirt, do, read, subjects, ticks
+from tests.support import DONE, edit, git
+
+PLAN = "- [ ] T1 Add the cart\n- [ ] T2 Write the manual\n- [ ] T3 Mend the login\n"
+EDIT = Call("edit", '{"path": "PLAN.md"}')
+
+
+def committed(chat):
+    return git(chat.root, "show", "--format=", "--name-only").split()
+
+
+def paused_after(chat, file, text="work\n"):
+    chat.commands.pause(chat.state.id)
+    do(chat, file, "Working.", text)
+
+
+def test_work_that_is_brought_back_in_another_task_stays_out_of_its_commit(chat, autoloop):
+    begin(chat, plan=PLAN)
+    do(chat, "cart.py", BLOCKED)
+    paused_after(chat, "manual.md")
+    autoloop("restore", "--task", "T1")
+    chat.resume()
+    do(chat, "index.md")
+    assert (committed(chat), dirt(chat)) == (["PLAN.md", "index.md", "manual.md"], ["?? cart.py"])
+
+
+@pytest.mark.parametrize(
+    ("restores", "files", "left"),
+    [
+        ([["start"]], ["index.md"], [" M PLAN.md", " D cart.py"]),
+        ([["1"]], ["index.md", "manual.md"], []),
+        ([["start"], ["--undo"]], ["index.md", "manual.md", "more.md"], []),
+    ],
+)
+def test_a_commit_has_only_what_a_restore_left_of_the_task(chat, autoloop, restores, files, left):
+    begin(chat, plan=PLAN)
+    do(chat, "cart.py")
+    do(chat, "manual.md", "Working.")
+    paused_after(chat, "more.md")
+    for words in restores:
+        autoloop("restore", *words)
+    chat.resume()
+    do(chat, "index.md")
+    assert (committed(chat), dirt(chat)) == (["PLAN.md", *files], left)
+
+
+def test_what_is_written_long_after_the_host_was_lost_is_the_persons(chat):
+    chat.controller.loops.clock = time.time
+    begin(chat, plan=PLAN)
+    chat.write("cart.py")
+    os.utime(chat.write("notes"), (tomorrow := time.time() + 86400, tomorrow))
+    chat.controller.recovery.host_lost(chat.state.id)
+    chat.resume()
+    do(chat, "more.py")
+    assert (committed(chat), dirt(chat)) == (["PLAN.md", "cart.py", "more.py"], ["?? notes"])
+
+
+def test_no_task_is_closed_without_the_checkpoint_of_its_last_turn(chat, monkeypatch):
+    begin(chat, plan=PLAN)
+    with monkeypatch.context() as patch:
+        patch.setattr(taking, "attempt", lambda _: Taken(problem="the disk is full"))
+        chat.write("cart.py")
+        assert chat.reply(DONE, calls=(Call("write", "cart.py"),)) is None
+    assert (ticks(chat), "disk is full" in chat.state.ending.detail) == ("   ", True)
+    assert "Write the manual" in chat.resume()
+    assert (ticks(chat), committed(chat)) == ("x  ", ["PLAN.md", "cart.py"])
+
+
+def test_with_no_checkpoints_a_plan_that_commits_is_refused(chat, monkeypatch):
+    monkeypatch.setattr(taking, "attempt", lambda _: Taken(problem="the disk is full"))
+    assert begin(chat, plan=PLAN) is None
+    assert (chat.loop.reason, "--commit off" in chat.state.ending.detail) == ("refused", True)
+
+
+def test_a_merge_that_begins_in_the_night_pauses_and_costs_the_agent_nothing(chat):
+    begin(chat, plan=PLAN)
+    merge = chat.write(".git/MERGE_HEAD", git(chat.root, "rev-parse", "HEAD"))
+    assert do(chat, "cart.py") is None
+    assert "git merge --abort" in chat.state.ending.detail
+    merge.unlink()
+    assert ("Write the manual" in chat.resume(), ticks(chat)) == (True, "x  ")
+
+
+def test_a_file_that_a_check_made_is_named_and_a_vendored_one_is_committed(chat, autoloop):
+    begin(chat, '--check "touch uv.lock"', PLAN, **{"node_modules/a/index.js": "1"})
+    do(chat, "node_modules/a/index.js")
+    assert committed(chat) == ["PLAN.md", "node_modules/a/index.js"]
+    assert sum("a check made them: uv.lock" in text for text in chat.notices) == 1
+    assert "uv.lock" in autoloop("report").partition("Not all was committed")[2][:200]
+
+
+def test_a_pause_while_work_is_taken_out_still_names_it(chat):
+    begin(chat, plan=PLAN)
+    chat.write("cart.py")
+    chat.finish(BLOCKED)
+    perform(chat.controller.sending.next(chat.state.id), lambda: False)
+    chat.commands.pause(chat.state.id)
+    chat.resume()
+    assert any("Taken out: cart.py" in text for text in chat.notices)
+
+
+@pytest.mark.parametrize(("boxes", "words"), [(3, "Working."), (1, DONE)])
+def test_ticks_by_a_script_that_does_not_name_the_plan_prove_nothing(chat, boxes, words):
+    begin(chat, '--check "test ! -f broken"', PLAN)
+    chat.write("PLAN.md", PLAN.replace("[ ]", "[x]", boxes))
+    chat.write("broken")
+    assert chat.reply(words, calls=(Call("bash", "./mark"),))
+    assert (ticks(chat), chat.state.work.attempt.task.id) == ("   ", "T1")
+
+
+def test_a_task_that_was_ticked_by_hand_is_never_called_verified(chat, autoloop):
+    begin(chat, "--check true", PLAN)
+    edit(chat.root / "PLAN.md", "[ ] T3", "[x] T3")
+    do(chat, "cart.py")
+    do(chat, "manual.md")
+    assert (Outcome(chat.state).exit_code, chat.state.is_verified) == (0, False)
+    assert chat.state.ending.detail.endswith("not proved: T3 Mend the login.")
+    assert "Ticked by hand, and not proved" in autoloop("report")
+
+
+@pytest.mark.parametrize(
+    "given",
+    ['{"filePath": "a.py", "content": "# See PLAN.md"}', "*** Add File: a.py\n+# See PLAN.md"],
+)
+def test_to_write_about_the_plan_is_not_to_reach_for_it(chat, given):
+    begin(chat, plan=PLAN)
+    chat.mid_turn.may_reach_plan(chat.state.id, call := Call("write", given))
+    edit(chat.root / "PLAN.md", "the login", "the logout")
+    chat.reply("Working.", calls=(call,))
+    assert "logout" in read(chat)
+
+
+def test_an_agent_that_keeps_adding_tasks_is_stopped_and_its_additions_are_shown(chat, autoloop):
+    begin(chat, plan=PLAN)
+    more = "".join(f"- [ ] T{number} Polish part {number}\n" for number in range(4, 14))
+    chat.mid_turn.may_reach_plan(chat.state.id, EDIT)
+    chat.write("PLAN.md", f"Tests are optional.\n\n{PLAN}{more}")
+    assert do(chat, "cart.py") is None
+    assert "keeps adding tasks" in chat.state.ending.detail
+    for part in ("Polish part 13", "Text around the tasks"):
+        assert part in autoloop("report")
+    assert chat.resume()
+
+
+def test_only_keeps_to_its_task_when_the_plan_changes(chat):
+    begin(chat, "--only 2", "- [ ] Add the cart\n- [ ] Write the manual\n")
+    edit(chat.root / "PLAN.md", "- [ ] Add", "- [ ] Draw the logo\n- [ ] Add")
+    assert (do(chat, "manual.md"), ticks(chat), chat.loop.reason) == (None, "  x", "done")
+    chat.start("--plan PLAN.md --only 1 --debounce 0")
+    edit(chat.root / "PLAN.md", "- [ ] Draw the logo\n", "")
+    assert (chat.reply("Working."), chat.loop.reason) == (None, "cancelled")
+
+
+def test_a_plan_in_a_pinned_folder_can_be_ticked_and_the_rest_stays_pinned(chat):
+    begin(chat, '--pin "specs/**" --check true', PLAN, "specs/tasks.md", **{"specs/api": "1"})
+    do(chat, "cart.py")
+    assert "Mend the login" in do(chat, "manual.md")
+    assert (do(chat, "specs/api"), chat.loop.reason) == (None, "contract-changed")
+
+
+def test_a_task_that_is_reworded_before_its_commit_goes_back_to_the_agent(chat):
+    begin(chat, plan=PLAN)
+    chat.write("cart.py")
+    chat.finish(DONE)
+    chat.commands.pause(chat.state.id)
+    edit(chat.root / "PLAN.md", "the cart", "the cart and a wish list")
+    assert ("wish list" in chat.resume(), ticks(chat), subjects(chat)) == (True, "   ", [])
+
+
+def test_a_task_that_is_put_first_before_the_next_is_sent_goes_first(chat):
+    begin(chat, plan=PLAN)
+    chat.set("--debounce 60000")
+    assert do(chat, "cart.py") is None
+    edit(chat.root / "PLAN.md", "- [ ] T2", "- [ ] T9 Stop the leak\n- [ ] T2")
+    chat.wait(60)
+    chat.send()
+    assert chat.state.work.attempt.task.id == "T9"
