@@ -12,7 +12,6 @@ NAMES = (
     "tokens",
     "gaps",
     "hooks",
-    "fresh",
     "plans",
     "idle",
     "checkpoints",

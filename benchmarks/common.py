@@ -14,6 +14,7 @@ from statistics import median
 from autoloop.demo import sandbox
 from autoloop.demo.model import Request
 from autoloop.demo.reply import Reply
+from tests.hosts.hooks.world import HookHome, HookProject
 from tests.hosts.world import Home, Project
 from tests.support import REPOSITORY
 
@@ -37,6 +38,20 @@ def opencode(major: int, *, installed: bool = True) -> Iterator[Home]:
         if installed:
             home.autoloop("install")
         yield home
+
+
+@contextmanager
+def project_on(host: int | str) -> Iterator[Project]:
+    """For `autoloop run`."""
+    with scratch() as (folder, proxy):
+        program = sandbox.fetch(host, REPOSITORY / ".cache")
+        if isinstance(host, int):
+            project = Project(Home(folder / "home", host, program, proxy), folder / "project")
+        else:
+            home = HookHome(folder / "home", host, program, proxy).installed()
+            project = HookProject(home, folder / "project")
+        with project:
+            yield project
 
 
 class Agent:

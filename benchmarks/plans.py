@@ -17,13 +17,14 @@ from pathlib import Path
 
 from autoloop.demo.model import Request
 from autoloop.demo.reply import Reply
-from benchmarks.common import show
-from benchmarks.fresh import REPLY_SECONDS, project_on
+from benchmarks.common import project_on, show
 from tests.hosts.world import Project, shell
 from tests.support import DONE, git
 
 TASKS, WARM_UP, NOBODY = 12, 2, 65534
 _OURS = "autoloop"
+# A real reply takes a while, in which the host and autoloop finish what nothing waits for.
+REPLY_SECONDS = 0.5
 
 
 def gaps(host: int | str, run: Callable[[Project], object]) -> list[float]:

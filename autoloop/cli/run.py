@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import os
+import shlex
+import shutil
 import signal
 import sys
 from collections.abc import Callable
@@ -46,6 +48,7 @@ model_option = click.option(
 @click.option("--file", "goal", metavar="GOAL.md", help="Take the task and checks from this file.")
 @loop_options(for_set=False)
 @host_option
+@click.option("--acp", default="", metavar="COMMAND", help="Any agent that speaks ACP.")
 @model_option
 @click.option("--agent", default="", metavar="NAME", help="The host's agent to use.")
 @click.option("--resume", is_flag=True, help="Go on with a stopped loop. TASK is then a note.")
@@ -57,6 +60,7 @@ model_option = click.option(
 def run(
     words: tuple[str, ...],
     host: str | None,
+    acp: str,
     model: str,
     agent: str,
     resume: bool,
@@ -99,8 +103,21 @@ def run(
         if plan := controller.choices.for_new_loop("", start.settings).values["plan"]:
             title = plan
 
-    kind, title = choose_host(host), one_line(title, 60)
-    spec = LaunchSpec(kind.name, kind.program(), directory, os.environ, request, title, agent)
+    if acp:
+        program, *rest = shlex.split(acp)
+        spec = LaunchSpec(
+            "acp",
+            shutil.which(program) or program,
+            directory,
+            os.environ,
+            request,
+            one_line(title, 60),
+            agent,
+            words=tuple(rest),
+        )
+    else:
+        kind, title = choose_host(host), one_line(title, 60)
+        spec = LaunchSpec(kind.name, kind.program(), directory, os.environ, request, title, agent)
     spec = replace(spec, model=model, session=session or "", flags=arguments.as_flags(settings))
     if not sys.stderr.isatty():
         spec = replace(spec, hold_seconds=_UNATTENDED_HOLD_SECONDS)

@@ -30,6 +30,8 @@ class LaunchSpec:
     hold_seconds: float = float("inf")
     # The flags of a new loop. They are not typed, since the model may be shown what is.
     flags: str = ""
+    # For `--acp`: the words after the program.
+    words: tuple[str, ...] = ()
 
 
 class LaunchedHost(Protocol):
@@ -41,6 +43,10 @@ class LaunchedHost(Protocol):
     # It has dealt with all that it was sent. Only needed with `renew`.
     is_idle: bool = False
     process: subprocess.Popen[bytes]
+
+    def vet(self) -> None:
+        """Raises if its agent or model is known not to work. It asks no model."""
+        return
 
     def open_session(self, on_tool_call: Callable[[str], None]) -> str:
         """Returns its id. From then on each tool call is reported as a line, from any thread."""

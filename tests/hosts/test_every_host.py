@@ -229,6 +229,8 @@ def test_pause_and_active_stop_the_debounce_and_active_resumes(project, session)
     project.script("One.", "Two.", *FINISH)
     session.start("Fix it --debounce 600000")
     session.in_phase("due")
+    if project.host == "codex":  # what is typed before its turn has ended goes to the model
+        project.until(lambda: not session.is_busy())
     session.control("pause")
     assert session.stopped("paused").loop.iteration == 0
     assert len(project.requests) == 1
@@ -434,7 +436,7 @@ def assert_plan_has_run(project):
     assert git(project.folder, "log", "--format=%s").split() == ["Parser", "Lexer", "Begin"]
     assert not (project.folder / "upload").exists()
     assert len(project.requests) == 6
-    assert "it has undone this" in project.requests[2].messages[-1]
+    assert "it has undone this" in project.requests[2].text
 
 
 @pytest.mark.short

@@ -153,7 +153,9 @@ def test_the_judge_works_outside_the_transcript_and_a_failed_one_gives_no_done(p
         "--judge-model scripted/main#high --check-timeout 5s --debounce 0 --stall off Fix it"
     )
     state = session.stopped("done")
-    assert (state.loop.iteration, state.ending.detail) == (3, "The judge: It is all there.")
+    grounds = "No check was run, so this is on the agent's word and the judge's."
+    assert state.ending.detail == f"{grounds} The judge: It is all there."
+    assert state.loop.iteration == 3
     assert "Docs are missing." in project.requests[2].messages[-1]
     assert "You judge" not in project.requests[-1].text
     project.notice("no answer in 5s")

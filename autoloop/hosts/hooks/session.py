@@ -249,7 +249,7 @@ class Session:
     def has_replied(self) -> bool:
         """Whether the agent's last act was a reply, and not a call whose result it awaits."""
         acts = (item.fact for item in reversed(self.items) if isinstance(item.fact, Said | Called))
-        return isinstance(next(acts, None), Said)
+        return not isinstance(next(acts, None), Called)  # a turn that is decided has been dropped
 
     @property
     def typed_ahead(self) -> list[tuple[float, str]]:

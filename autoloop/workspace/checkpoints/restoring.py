@@ -68,7 +68,9 @@ def _is_as_left(store: Store, cut_off: dict[str, Any], entry: dict[str, Any]) ->
     """False if the person has since worked on a file that the two restores touch."""
     pairs = [(cut_off[name], entry["before"]) for name in ("before", "goal")]
     since, off_goal = comparing.between_each(store, pairs)
-    strays = {one.path for one in off_goal if one.status != "deleted" and one.new != _EMPTY}
+    strays = {
+        one.path for one in off_goal if one.status != "deleted" and one.new not in (_EMPTY, one.old)
+    }
     suspects = ({*entry["paths"]} - {*cut_off["paths"]}) | (strays & {*cut_off["paths"]})
     return not any(one.new_kind and one.path in suspects for one in since)
 
