@@ -46,7 +46,7 @@ def committed(account: Account) -> str:
 
 
 def closed(account: Account, loop: int) -> Notice:
-    task, detail = f"Task {account.task}", account.detail
+    task, detail = account.task.subject, account.detail
     if account.fate is Fate.DONE:
         text = f"{task} is done. {detail} {committed(account)}".strip()
         return Notice(text, Level.WARNING if account.remark else Level.SUCCESS, lasting=True)

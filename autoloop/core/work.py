@@ -45,6 +45,11 @@ class Named:
     def __str__(self) -> str:
         return one_line(f"{self.id} {self.title}", 160)
 
+    @property
+    def subject(self) -> str:
+        """To begin a sentence with."""
+        return f'Task {one_line(self.id, 60)} "{one_line(self.title, 80)}"'.replace("  ", " ")
+
 
 @dataclass(frozen=True)
 class Attempt:

@@ -88,6 +88,13 @@ def test_a_restore_takes_back_files_and_lists_tells_the_agent_and_can_be_undone(
     assert "has put files back" not in night.reply("On it.")
 
 
+def test_the_report_names_uncommitted_lines_that_were_written_over(night, cli):
+    needs = {need["kind"]: need for need in json.loads(cli("report", "--json"))["needs"]}
+    assert needs["overwritten"]["items"] == ["src/app.py"]
+    cli(*needs["overwritten"]["commands"][0]["command"].split()[1:])
+    assert text_of(night, "src/app.py") == "uncommitted\n"
+
+
 def test_paths_are_from_the_current_folder_and_leave_the_lists(night, cli):
     cli("restore", "start", "app.py")
     assert (text_of(night, "src/app.py"), (night.root / "notes.txt").exists()) == (

@@ -151,12 +151,23 @@ def _deleted(state: LoopState, work: Work) -> Need | None:
     if not (paths := [path for path in paths if not os.path.lexists(Path(state.root, path))]):
         return None
     title = f"Deleted: {counted(len(paths), 'file')} that existed at the start"
+    return Need("deleted", title, "", paths, True, _restoring(state, work, paths))
+
+
+def _overwritten(state: LoopState, work: Work) -> Need | None:
+    if not (paths := work.overwritten):
+        return None
+    title = f"Written over: lines in {counted(len(paths), 'file')} that you had not committed"
+    return Need("overwritten", title, "", paths, True, _restoring(state, work, paths))
+
+
+def _restoring(state: LoopState, work: Work, paths: Sequence[str]) -> list[tuple[str, str]]:
     commands = []
     if work.whole and (typed := _as_typed(state, paths)):
         label = "Restore" if len(typed) == len(paths) else f"Restore {len(typed)} of them"
         label += ", once the loop is paused" if state.loop.active else ""
         commands = [(label, f"restore {work.start} --loop {state.id} -- {' '.join(typed)}")]
-    return Need("deleted", title, items=paths, are_paths=True, commands=commands)
+    return commands
 
 
 def _as_typed(state: LoopState, paths: Sequence[str]) -> list[str]:
@@ -208,6 +219,7 @@ _KINDS = (
     _to_review,
     _flaky,
     _deleted,
+    _overwritten,
     _left_out,
     _checkpoints,
 )

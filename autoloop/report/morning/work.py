@@ -9,6 +9,7 @@ from autoloop.core.saving import Span
 from autoloop.core.state import LoopState
 from autoloop.report import changes
 from autoloop.store.database import Database
+from autoloop.workspace import uncommitted
 from autoloop.workspace.checkpoints import comparing
 from autoloop.workspace.checkpoints.comparing import Difference
 from autoloop.workspace.checkpoints.store import Store
@@ -23,6 +24,8 @@ class Work:
     problem: str = ""
     # What `restore` calls the first checkpoint.
     start: str = "start"
+    # Files that have lost lines which were in no commit.
+    overwritten: list[str] = field(default_factory=list)
 
 
 def of(state: LoopState, database: Database) -> Work:
@@ -49,6 +52,9 @@ def of(state: LoopState, database: Database) -> Work:
         "" if None in found else "Its checkpoints have been pruned, or deleted.",
         # A loop of release 0.1.0 took its first when it was resumed.
         "start" if min(spans, default=state.loop.iteration) == 0 else saving.start,
+        uncommitted.overwritten(
+            store, [one for one in found.get(None, ()) if one.path != state.loop.plan]
+        ),
     )
 
 
