@@ -11,7 +11,7 @@ from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
-from autoloop.cli import choose, drawing, keys
+from autoloop.cli import choose, drawing, keys, launching
 from autoloop.cli.spelling import for_terminal
 from autoloop.controller import Controller
 from autoloop.controller.loop_store import LoopStore
@@ -22,6 +22,7 @@ from autoloop.core.state import LoopState
 from autoloop.core.text import one_line
 from autoloop.report import view
 from autoloop.report.view import Row
+from autoloop.store import activity
 
 _LOOK_SECONDS = 0.5
 _MOVES = {"j": 1, "down": 1, "\t": 1, "k": -1, "up": -1}
@@ -38,23 +39,31 @@ class Board:
         self._is_asking = False
         self._message = ""
         self.look()
-        if not self.states and (last := self._database.last_ended(self._home)):
+        if not self.states and (last := self._database.last_of_project(self._home)):
             self.states[last.id] = last
 
     def look(self) -> None:
         database, live = self._database, choose.live(self._loops, self._everywhere)
         known = (number for number, state in self.states.items() if not state.ending.ended)
         for number in [*known, *(state.id for state in live)]:
-            if database.has(number):
-                self.states[number] = database.state(number)
-            else:  # pruned
+            state = database.state(number) if database.has(number) else None
+            if state and not (state.plan_loop and state.ending.ended):
+                self.states[number] = state
+            else:  # pruned, or its plan shows what came of it
                 self.states.pop(number, None)
         if self._selected not in self.states:
             self._selected = next((state.id for state in live), 0)
 
     def name(self, state: LoopState) -> str:
-        project = f" in {one_line(Path(state.root).name, 40)}" if self._everywhere else ""
-        return f"loop {state.id}{project}"
+        project = f" in {one_line(Path(state.project).name, 40)}" if self._everywhere else ""
+        job = f", a job of {state.plan_loop}" if state.plan_loop else ""
+        return f"loop {state.id}{job}{project}"
+
+    def view_of(self, state: LoopState, now: float) -> view.View:
+        seen = view.of(state, now)
+        calls = activity.latest(state.id) if state.phase is not Phase.STOPPED else []
+        rows = (Row(one_line(call, 120), view.Tone.MUTED, ">") for call in calls)
+        return replace(seen, lists=(*rows, *seen.lists))
 
     def respell(self, state: LoopState) -> drawing.Respell:
         return lambda text: for_terminal(text, self._loops, state)
@@ -64,7 +73,7 @@ class Board:
         self._is_asking, self._message = False, ""
         if not state:
             return
-        commands = Controller(Path(state.root), self._database).commands
+        commands = (controller := Controller(Path(state.root), self._database)).commands
         try:
             if was_asking:
                 if key == "y":
@@ -77,7 +86,7 @@ class Board:
             elif key == "p":
                 commands.pause(state.id)
             elif key == "r":
-                commands.resume_from_outside(state.id, Control(Verb.RESUME))
+                launching.resume(controller, state, Control(Verb.RESUME))
             elif key == "c":
                 self._is_asking = True
                 self._message = f"Cancel {self.name(state)} and delete its state file? y/n"
@@ -97,7 +106,7 @@ class Board:
         now, boxes, lines = time.time(), [], []
         for state in self.states.values():
             mark = "› " if state.id == self._selected and len(self.states) > 1 and not whole else ""
-            seen = view.of(state, now)
+            seen = self.view_of(state, now)
             seen = replace(seen, state=Row(mark + seen.state.text, seen.state.tone))
             boxes.append(drawing.boxed(seen, console.width, self.respell(state), self.name(state)))
             brief = f"{self.name(state)}: {one_line(state.loop.task, 24)} · {seen.footer.text}"
@@ -136,7 +145,7 @@ def print_changes(board: Board) -> None:
         click.echo("No loop.")
     while True:
         for state in board.states.values():
-            seen = view.of(state, time.time())
+            seen = board.view_of(state, time.time())
             # The clock and the tokens move all the time.
             news = (seen.state, seen.head, seen.lists, state.loop.count, state.proof.results)
             if printed.get(state.id) != news:

@@ -41,8 +41,12 @@ def open_project(*, exact: bool = False) -> Controller:
 
 
 def live(loops: LoopStore, everywhere: bool) -> list[LoopState]:
-    """The project's loops or every project's, with hand edits taken in."""
-    roots = [Path(one.root) for one in loops.database.all_live()] if everywhere else [loops.root]
+    """The project's loops, in worktrees too, or every project's, with hand edits taken in."""
+    known = loops.database.all_live()
+    roots = [
+        loops.root,
+        *(Path(one.root) for one in known if everywhere or one.project == str(loops.root)),
+    ]
     stores = (LoopStore(root, loops.database) for root in dict.fromkeys(roots))
     return [state for store in stores for state in store.synced()]
 
@@ -51,7 +55,7 @@ def choose(
     controller: Controller, verb: str, session: str | None, suits: Callable[[LoopState], bool]
 ) -> LoopState:
     loops = controller.loops
-    states = loops.synced()
+    states = live(loops, everywhere=False)
     if callers := _calling_sessions():
         caller = next(filter(loops.of_session, callers), callers[0])
         if session not in (None, caller) or not loops.of_session(caller):
@@ -61,6 +65,8 @@ def choose(
             )
         session = caller
     named = [state for state in states if session in (None, state.loop.session)]
+    # A job is meant only by its session, or from its own worktree.
+    named = [one for one in named if session or not one.plan_loop or one.root == str(loops.root)]
     fitting = list(filter(suits, named)) or named
     if len(fitting) > 1:
         raise UsageError(f"There are several loops. Add --session ID:\n{status.listing(fitting)}")
@@ -72,9 +78,15 @@ def choose(
     return fitting[0]
 
 
+def controller_of(state: LoopState, near: Controller) -> Controller:
+    """A loop in a worktree has one of its own."""
+    root = Path(state.root)
+    return near if root == near.loops.root else Controller(root, near.loops.database)
+
+
 def numbered(loops: LoopStore, number: int | None) -> LoopState:
     """A loop that may have ended."""
-    loops.synced()
+    live(loops, everywhere=False)
     state = history.find(loops.database.history(loops.root), number)
     click.get_current_context().meta[CHOSEN] = loops, state
     return state

@@ -6,14 +6,22 @@ from pathlib import Path
 
 import click
 
-from autoloop.cli.choose import choose, confirm, open_project, refuse_in_agent_shell, session_option
+from autoloop.cli import launching
+from autoloop.cli.choose import (
+    choose,
+    confirm,
+    controller_of,
+    live,
+    open_project,
+    refuse_in_agent_shell,
+    session_option,
+)
 from autoloop.cli.options import Given, flags_of, loop_options
 from autoloop.cli.spelling import for_terminal
 from autoloop.controller import Controller
 from autoloop.core import notices
 from autoloop.core.arguments import Control, Verb, changes_of, checked_note
 from autoloop.core.errors import AutoloopError
-from autoloop.core.flags import Flag
 from autoloop.core.loop import Reason
 from autoloop.core.phases import Phase
 from autoloop.core.state import LoopState
@@ -31,7 +39,7 @@ def pause(session: str | None) -> None:
     """Stop the loop after its current turn."""
     controller = open_project()
     state = choose(controller, "pause", session, lambda state: state.loop.active)
-    controller.commands.pause(state.id)
+    controller_of(state, controller).commands.pause(state.id)
     state = controller.loops.database.state(state.id)
     may_finish = state.phase is Phase.WORKING and not state.ending.is_cut_short
     finishing = " The current turn will finish." if may_finish else ""
@@ -48,9 +56,8 @@ def resume(note: str | None, session: str | None, accept: bool) -> None:
     refuse_in_agent_shell("resume")
     controller = open_project()
     state = choose(controller, "resume", session, lambda state: not state.loop.active)
-    controller.commands.resume_from_outside(
-        state.id, resume_request(controller, state, note, accept)
-    )
+    controller = controller_of(state, controller)
+    launching.resume(controller, state, resume_request(controller, state, note, accept))
     state = controller.loops.database.state(state.id)
     verb = "Done" if state.ending.ended else "Resumed"
     click.echo(
@@ -86,7 +93,9 @@ def cancel(note: str | None, session: str | None, outcome: str | None) -> None:
         confirm("Record this loop as done, on your word?", "cancel --as done")
     elif outcome:
         refuse_in_agent_shell("cancel --as blocked")
-    controller.commands.cancel(state.id, Reason(outcome) if outcome else None, checked_note(note))
+    controller_of(state, controller).commands.cancel(
+        state.id, Reason(outcome) if outcome else None, checked_note(note)
+    )
     verb = f"Closed as {outcome}" if outcome else "Cancelled"
     click.echo(f"{verb} at iteration {state.loop.count}.")
 
@@ -94,18 +103,20 @@ def cancel(note: str | None, session: str | None, outcome: str | None) -> None:
 @click.command("set")
 @loop_options(for_set=True)
 @click.option("--task", metavar="TEXT", help="Replace the task.")
+@click.option("--model", metavar="MODEL", help="Go on with this model of the same host.")
 @session_option
-def set_(session: str | None, task: str | None, **given: Given) -> None:
+def set_(session: str | None, **given: Given) -> None:
     """Change the loop's flags or task. The value `default` resets a flag.
 
     With --session and no loop there, the flags hold for that session's next loops.
     """
-    changes = changes_of([*flags_of(given), *([] if task is None else [Flag("--task", task)])])
+    changes = changes_of(flags_of(given))
     controller = open_project()
     directory = Path.cwd().resolve()
-    if not session or controller.loops.of_session(session):
+    if not session or any(one.loop.session == session for one in live(controller.loops, False)):
         state = choose(controller, "set", session, lambda _: True)
         session, directory = state.loop.session, Path(state.owner.directory)
+        controller = controller_of(state, controller)
     else:
         refuse_in_agent_shell("set")
     changes = controller.goals.typed_in(directory, changes)

@@ -20,7 +20,7 @@ from autoloop.controller.loop_store import LoopStore
 from autoloop.core.notices import Level, Notice
 from autoloop.core.state import LoopState
 from autoloop.core.text import printable
-from autoloop.report import view
+from autoloop.report import status, view
 from autoloop.run.controls import Observer
 from autoloop.system.masking import masked
 
@@ -94,6 +94,8 @@ class RunDisplay(Observer):
             self._console.print(drawing.boxed(seen, self._console.width, self._respell))
         else:
             self._print(drawing.plain(seen, self._respell), "")
+        if command := status.merge_command(state):
+            self._print(f"To merge it: {command}", "bold")
         if is_kept:
             self._print(f"The full report: autoloop report {state.id}", "dim")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from autoloop.cli.choose import numbered, open_project, refuse_in_agent_shell
+from autoloop.cli.choose import controller_of, numbered, open_project, refuse_in_agent_shell
 from autoloop.cli.spelling import for_terminal
 from autoloop.core.arguments import RESTORE_USAGE, Control, Verb
 from autoloop.core.errors import UsageError
@@ -60,6 +60,9 @@ def restore(
     request = Control(
         Verb.RESTORE, checkpoint=checkpoint, paths=paths, undo=undo, task=task, drop=drop
     )
-    with controller.restores.of(state, request, Path.cwd().resolve()) as work:
+    directory = Path.cwd().resolve()
+    if not directory.is_relative_to(state.root):  # the loop is in a worktree
+        directory = Path(state.root, directory.relative_to(state.project))
+    with controller_of(state, controller).restores.of(state, request, directory) as work:
         work.run()
     click.echo(for_terminal(work.said))

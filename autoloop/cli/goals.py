@@ -9,8 +9,9 @@ from pathlib import Path
 
 import click
 
-from autoloop.cli.choose import choose, open_project, session_option
-from autoloop.cli.run import choose_host, host_option, model_option, on_signals, watch
+from autoloop.cli.choose import choose, controller_of, live, open_project, session_option
+from autoloop.cli.launching import choose_host
+from autoloop.cli.run import host_option, model_option, on_signals, watch
 from autoloop.cli.spelling import for_terminal
 from autoloop.controller import manual_check
 from autoloop.core import arguments
@@ -32,11 +33,12 @@ _path_argument = click.argument("path", default=DEFAULT_NAME)
 def check(goal: str, dry_run: bool, session: str | None) -> None:
     """Run the loop's checks now. Exits 1 unless all of them pass."""
     controller = open_project(exact=bool(goal))
-    has_loop = not goal and (session or controller.loops.synced())
+    has_loop = not goal and (session or live(controller.loops, everywhere=False))
     state = (
         choose(controller, "check", session, lambda e: e.terms.lock["checks"]) if has_loop else None
     )
     request = Control(Verb.CHECK, goal=goal, dry_run=dry_run)
+    controller = controller_of(state, controller) if state else controller
     manual = manual_check.prepare(controller, "", Path.cwd().resolve(), state, request)
     if isinstance(manual, Notice):
         click.echo(for_terminal(manual.text))

@@ -6,7 +6,7 @@ import json
 
 import click
 
-from autoloop.cli.choose import choose, live, open_project, session_option
+from autoloop.cli.choose import choose, controller_of, live, open_project, session_option
 from autoloop.cli.spelling import for_terminal
 from autoloop.controller import choices
 from autoloop.controller.loop_store import LoopStore
@@ -29,7 +29,7 @@ def status(session: str | None, everywhere: bool, as_json: bool) -> None:
     loops = open_project().loops
     database, now = loops.database, loops.clock()
     states = [one for one in live(loops, everywhere) if session in (None, one.loop.session)]
-    last, unknown = database.last_ended(loops.root, session), loops.unknown_files()
+    last, unknown = database.last_of_project(loops.root, session), loops.unknown_files()
     if session and not (states or last):
         raise AutoloopError(f"Session {session} has no loop in {loops.root}.")
     if as_json:
@@ -62,7 +62,7 @@ def _described(loops: LoopStore, state: LoopState, *, with_project: bool) -> str
 def history(loop: int | None, turn: int | None, as_json: bool) -> None:
     """List this project's loops, or show number LOOP turn by turn."""
     loops = open_project().loops
-    loops.synced()
+    live(loops, everywhere=False)
     states, database, now = loops.database.history(loops.root), loops.database, loops.clock()
     report: object
     if turn is not None:
@@ -84,8 +84,9 @@ def history(loop: int | None, turn: int | None, as_json: bool) -> None:
 def settings(session: str | None, as_json: bool) -> None:
     """Show each setting of the loop, or of the next one, and where it came from."""
     controller = open_project()
-    if not session and controller.loops.synced():
-        session = choose(controller, "settings", None, lambda _: True).loop.session
+    if any(session in (None, one.loop.session) for one in live(controller.loops, False)):
+        state = choose(controller, "settings", session, lambda _: True)
+        controller, session = controller_of(state, controller), state.loop.session
     chosen = controller.choices.current(session or "")
     report = {
         one.key: {"value": describe.json_value(chosen.values[name]), "source": chosen.sources[name]}

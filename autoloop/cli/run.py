@@ -3,37 +3,39 @@
 from __future__ import annotations
 
 import json
-import os
-import shlex
-import shutil
 import signal
 import sys
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from autoloop.cli.choose import choose, open_project, refuse_in_agent_shell
+from autoloop.cli import launching
+from autoloop.cli.choose import choose, controller_of, live, open_project, refuse_in_agent_shell
 from autoloop.cli.control import accept_option, resume_request
+from autoloop.cli.launching import Who
 from autoloop.cli.options import Given, flags_of, loop_options
+from autoloop.cli.spelling import for_terminal
 from autoloop.controller import Controller
 from autoloop.core import arguments
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.loop import MAX_TASK_BYTES, Reason
+from autoloop.core.notices import Notice
 from autoloop.core.settings import GOAL_FILE
 from autoloop.core.state import LoopState
-from autoloop.core.text import one_line
-from autoloop.hosts import catalog
-from autoloop.hosts.catalog import HOSTS, HostKind
+from autoloop.core.world import Worktree
+from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.launch import LaunchSpec
 from autoloop.report import status
-from autoloop.run.controls import Controls
+from autoloop.run.controls import Controls, Observer
 from autoloop.run.outcome import Outcome
-from autoloop.store import config
 
-# With no terminal, nobody has seen that the state file needs mending.
-_UNATTENDED_HOLD_SECONDS = 20
+if TYPE_CHECKING:
+    from autoloop.run.order import Order
+
+_MOST_JOBS = 16
 
 host_option = click.option(
     "--host", type=click.Choice(list(HOSTS)), help="Needed only if you have several."
@@ -51,6 +53,15 @@ model_option = click.option(
 @click.option("--acp", default="", metavar="COMMAND", help="Any agent that speaks ACP.")
 @model_option
 @click.option("--agent", default="", metavar="NAME", help="The host's agent to use.")
+@click.option("--detach", is_flag=True, help="Return once it has started, and let it run on.")
+@click.option("--worktree", is_flag=True, help="Work in a new git worktree, on a new branch.")
+@click.option("--setup", default="", metavar="CMD", help="Prepare each worktree with this.")
+@click.option(
+    "--jobs",
+    type=click.IntRange(1, _MOST_JOBS),
+    metavar="N",
+    help="Run N of a plan's tasks side by side, in worktrees.",
+)
 @click.option("--resume", is_flag=True, help="Go on with a stopped loop. TASK is then a note.")
 @accept_option
 @click.option("--session", metavar="ID", help="Which loop to resume, if there are several.")
@@ -63,6 +74,10 @@ def run(
     acp: str,
     model: str,
     agent: str,
+    detach: bool,
+    worktree: bool,
+    setup: str,
+    jobs: int | None,
     resume: bool,
     accept: bool,
     session: str | None,
@@ -79,72 +94,78 @@ def run(
     """
     settings = arguments.settings_of(flags_of(flags))
     settings |= {} if goal is None else {GOAL_FILE.field: goal}
-    text, directory = " ".join(words), Path.cwd().resolve()
+    text, who = " ".join(words), Who(host or "", acp, agent, model)
     if resume:
         refuse_in_agent_shell("resume")
-        if settings:
+        if settings or worktree or setup:
             raise UsageError("A resumed loop keeps its settings. Change them first, with set.")
         controller = open_project()
         state = _stopped_loop(controller, session)
-        request = arguments.unparse(resume_request(controller, state, text, accept))
-        title, session = (state.loop.task, state.loop.session) if state else ("autoloop", "")
-        directory = Path(state.owner.directory) if state else controller.loops.root
-        own = [kind.name for kind in catalog.on_path() if state and kind.name == state.owner.kind]
-        host = host or next(iter(own), None)
+        controller = controller_of(state, controller) if state else controller
+        request = resume_request(controller, state, text, accept)
+        order = launching.resuming(controller, state, request, who)
+        if jobs and not (order.worktree and order.worktree.jobs):
+            raise UsageError("That loop was not started with --jobs.")
+        if jobs and order.worktree:
+            order = replace(order, worktree=replace(order.worktree, jobs=jobs))
     else:
         if session or accept:
             raise UsageError("--session and --accept go with --resume.")
+        if setup and not (worktree or jobs):
+            raise UsageError("--setup prepares a worktree. Add --worktree or --jobs N.")
         is_piped = goal is None and (text == "-" or not (text or settings.get("plan")))
-        start = arguments.start_of(_piped_task() if is_piped else text, settings)
-        request, settings = arguments.unparse(replace(start, settings={})), dict(start.settings)
         controller = open_project(exact=True)
-        # A mistake in these needs no host to show.
-        title = (start := controller.goals.read_in(directory, start)).task
-        if plan := controller.choices.for_new_loop("", start.settings).values["plan"]:
-            title = plan
-
-    if acp:
-        program, *rest = shlex.split(acp)
-        spec = LaunchSpec(
-            "acp",
-            shutil.which(program) or program,
-            directory,
-            os.environ,
-            request,
-            one_line(title, 60),
-            agent,
-            words=tuple(rest),
+        order = _starting(
+            controller, arguments.start_of(_piped_task() if is_piped else text, settings), who
         )
-    else:
-        kind, title = choose_host(host), one_line(title, 60)
-        spec = LaunchSpec(kind.name, kind.program(), directory, os.environ, request, title, agent)
-    spec = replace(spec, model=model, session=session or "", flags=arguments.as_flags(settings))
-    if not sys.stderr.isatty():
-        spec = replace(spec, hold_seconds=_UNATTENDED_HOLD_SECONDS)
-    outcome = watch(spec, controller, stderr=as_json)
+        if worktree or jobs:
+            order = replace(order, worktree=Worktree(str(order.root), "", setup, jobs=jobs or 0))
+    if detach or not sys.stderr.isatty():
+        order = replace(
+            order, spec=replace(order.spec, hold_seconds=launching.UNATTENDED_HOLD_SECONDS)
+        )
+    outcome = (
+        _detach(order, controller, stderr=as_json)
+        if detach
+        else watch(order, controller, stderr=as_json)
+    )
+    state, code = (
+        (outcome.state, outcome.exit_code) if isinstance(outcome, Outcome) else (outcome, 0)
+    )
     if as_json:
-        state, now = outcome.state, controller.loops.clock()
-        result = status.as_json(state, now) if state else {"reason": outcome.reason}
-        click.echo(json.dumps(result | {"exitCode": outcome.exit_code}, indent=2))
-    sys.exit(outcome.exit_code)
+        result = (
+            status.as_json(state, controller.loops.clock())
+            if state
+            else {"reason": Reason.INTERRUPTED}
+        )
+        click.echo(json.dumps(result | {"exitCode": code}, indent=2))
+    sys.exit(code)
 
 
-def choose_host(name: str | None) -> HostKind:
-    if name := name or config.host():
-        if name not in HOSTS:
-            known = ", ".join(HOSTS)
-            raise AutoloopError(f'{config.user_file()}: host is "{name}". Write one of {known}.')
-        return HOSTS[name]
-    if not (found := catalog.on_path()):
-        raise AutoloopError(
-            f"None of {', '.join(HOSTS)} is on PATH. Get one, or try: autoloop demo"
-        )
-    if len(found) > 1:
-        raise UsageError(
-            f"There are several hosts: {', '.join(kind.name for kind in found)}. "
-            f'Add --host NAME, or write host = "NAME" in {config.user_file()}'
-        )
-    return found[0]
+def _starting(controller: Controller, start: arguments.Start, who: Who) -> Order:
+    from autoloop.run.order import Order
+
+    # A mistake in these needs no host to show.
+    read = controller.goals.read_in(directory := Path.cwd().resolve(), start)
+    title = controller.choices.for_new_loop("", read.settings).values["plan"] or read.task
+    spec = launching.spec_of(who, directory, arguments.unparse(replace(start, settings={})), title)
+    return Order(
+        replace(spec, flags=arguments.as_flags(start.settings)), controller.loops.root, start
+    )
+
+
+def _detach(order: Order, controller: Controller, *, stderr: bool) -> LoopState | Outcome:
+    from autoloop.run import detached
+
+    class Printer(Observer):
+        def notice(self, notice: Notice) -> None:
+            click.echo(for_terminal(notice.text), err=stderr)
+
+    if isinstance(result := detached.start(order, Printer()), LoopState):
+        text = f"Loop {result.id} runs on by itself. Follow it with autoloop watch."
+        text += " To stop it: /auto-loop pause"
+        click.echo(for_terminal(text, controller.loops, result), err=stderr)
+    return result
 
 
 def on_signals(handler: Callable[..., object]) -> None:
@@ -156,17 +177,18 @@ def on_signals(handler: Callable[..., object]) -> None:
 
 
 def watch(
-    spec: LaunchSpec, controller: Controller, *, stderr: bool, is_kept: bool = True
+    order: Order | LaunchSpec, controller: Controller, *, stderr: bool, is_kept: bool = True
 ) -> Outcome:
     from autoloop.cli.display import RunDisplay
-    from autoloop.run.loop import run_loop
+    from autoloop.run.order import Order, carry_out
 
     controls = Controls(owns_process=True)
     with RunDisplay(controller.loops, controls.interrupt, stderr=stderr) as display:
         on_signals(controls.interrupt)
         if number := getattr(signal, "SIGTSTP", None):  # Ctrl-Z reaches only this process
             signal.signal(number, lambda *_: setattr(controls, "stand_still", display.suspend))
-        outcome = run_loop(spec, controller, display, controls)
+        order = order if isinstance(order, Order) else Order(order, controller.loops.root)
+        outcome = carry_out(order, controller.loops.database, display, controls)
         state = outcome.state
         if state and not (outcome.reason is Reason.REFUSED or state.is_one_off):
             display.summary(state, is_kept=is_kept)
@@ -185,7 +207,7 @@ def _piped_task() -> str:
 
 def _stopped_loop(controller: Controller, session: str | None) -> LoopState | None:
     """None when only a file that no loop here wrote can be meant, which the new session adopts."""
-    has_stopped = any(not state.loop.active for state in controller.loops.synced())
+    has_stopped = any(not state.loop.active for state in live(controller.loops, everywhere=False))
     if not (session or has_stopped) and controller.loops.unknown_files():
         return None
     state = choose(controller, "resume", session, lambda state: not state.loop.active)

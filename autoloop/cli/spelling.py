@@ -33,7 +33,9 @@ def for_terminal(
 
     def respell(match: re.Match[str]) -> str:
         verb, more = match[1], match[2] or ""
-        has_others = loops and state and len(loops.database.live(state.root)) > 1
+        live = loops.database.all_live() if loops and state else []
+        own = [one for one in live if state and one.project == state.project and not one.plan_loop]
+        has_others = len(own) > 1 or (state and state.plan_loop)
         is_named = has_others and verb in _ABOUT_A_LOOP and more != " --file"
         session = f" --session {state.loop.session}" if state and is_named else ""
         if verb == "pause" and in_run:
@@ -42,7 +44,8 @@ def for_terminal(
             return f"autoloop run{_host_option()} --file"
         if verb == "construct":
             return f"autoloop construct{_host_option()}"
-        if verb == "resume" and not (more and state and state.loop.active):
+        is_detached = state and state.terms.is_detached and state.owner.runner
+        if verb == "resume" and not (is_detached or (more and state and state.loop.active)):
             if in_run or not (loops and state and loops.listener_for(state)):
                 return f"autoloop run --resume{_host_option(state)}{session}{more}"
             if state.owner.kind == "codex" and state.loop.reason == Reason.INTERRUPTED:

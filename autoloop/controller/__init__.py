@@ -6,7 +6,9 @@ from pathlib import Path
 
 from autoloop.controller.choices import Choices
 from autoloop.controller.commands import Commands
+from autoloop.controller.fallbacks import Fallbacks
 from autoloop.controller.goals import Goals
+from autoloop.controller.jobs import Jobs
 from autoloop.controller.loop_store import LoopStore
 from autoloop.controller.mid_turn import MidTurn
 from autoloop.controller.recovery import Recovery
@@ -30,4 +32,6 @@ class Controller:
         self.recovery = Recovery(self.loops)
         self.verification = Verification(self.loops)
         self.restores = Restores(self.loops)
+        self.fallbacks = Fallbacks(self.loops)
+        self.jobs = Jobs(self.loops)
         self.goals = Goals(self.loops)

@@ -160,7 +160,7 @@ class Change(Pending):
             if rest <= 0:
                 top = getattr(self.spent, name) + allowances[name]
                 self.set(**{name: round(top, 6) if name == "max_cost" else round(top)})
-        for part in (state.guards, state.proof, state.saving, state.terms):
+        for part in (state.guards, state.proof, state.saving, state.terms, state.models):
             part.reset_for_resume()
         state.delivery.nudge, state.waiting.awaited_prompt, state.meter.unpriced = None, "", False
         if state.phase is Phase.WORKING:

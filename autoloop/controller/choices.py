@@ -11,6 +11,7 @@ from autoloop.controller.part import Part
 from autoloop.core import notices
 from autoloop.core.arguments import Reset
 from autoloop.core.errors import AutoloopError
+from autoloop.core.models import FIRST
 from autoloop.core.settings import OPTIONS, Source
 from autoloop.core.state import LoopState
 from autoloop.store import config, layers
@@ -64,7 +65,7 @@ class Choices(Part):
         """The changes that would let the loop do more unwatched."""
         old, new = self.current(session).values, self.preview(session, changes).values
         looser = (s for name, s in OPTIONS.items() if s.loosens(new[name], old[name]))
-        task = ["a new task"] if "task" in changes else []
+        task = [f"a new {name}" for name in ("task", "model") if name in changes]
         return [*task, *(notices.option(setting, new[setting.field]) for setting in looser)]
 
     def set(self, session: str, changes: Mapping[str, Any]) -> str:
@@ -79,6 +80,8 @@ class Choices(Part):
                 raise AutoloopError(notices.held(state.document.problem).text)
             change.choose({name: new.values[name] for name in names}, new.sources)
             change.set(task=changes.get("task", state.loop.task))
+            if "model" in changes:
+                _set_model(state, changes["model"])
             # Only what was named here: another locked value may be waiting to be accepted.
             state.terms.lock = state.terms.lock | {
                 name: new.values[name] for name in names if name in state.terms.lock
@@ -93,23 +96,34 @@ class Choices(Part):
         if state := self._loops.of_session(session):
             self._loops.change(state.id, apply)
             said = ["the task", *said] if "task" in changes else said
+            said += [f"model {changes['model']}, from its next turn"] if "model" in changes else []
             return f"Set for this loop: {', '.join(said)}."
-        if "task" in changes:
+        if {"task", "model"} & changes.keys():
             raise AutoloopError('This session has no loop. Start one with /auto-loop "task".')
         kept = {name: new.values[name] for name in OPTIONS if new.sources[name] == Source.SESSION}
         self._database.save_session_settings(session, kept, self._loops.clock())
         return f"Set for this session's next loops: {', '.join(said)}."
 
-    def keep_run(self, loop: int, host: str, agent: str, model: str) -> None:
+    def keep_run(
+        self, loop: int, host: str, agent: str, model: str, *, acp: str, is_detached: bool
+    ) -> None:
         """So that a later `run --resume` opens its sessions as this run did."""
 
         def keep(state: LoopState) -> None:
             terms = state.terms
+            terms.run_acp, terms.is_detached = acp, is_detached
             if host != terms.run_host:
                 terms.run_host, terms.run_agent, terms.run_model = host, "", ""
             terms.run_agent, terms.run_model = agent or terms.run_agent, model or terms.run_model
 
         self._loops.amend(loop, keep)
+
+
+def _set_model(state: LoopState, model: str) -> None:
+    if not (state.owner.runner or state.models.can_change):
+        raise AutoloopError("This host lets no plugin change its model. Type /model there.")
+    state.terms.run_model, state.models.is_outdated = model, True
+    state.models.free_at = {k: v for k, v in state.models.free_at.items() if k != FIRST}
 
 
 def describe(chosen: Defaults) -> str:

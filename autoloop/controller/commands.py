@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from autoloop.controller import lock, planning, tasks, verification
+from autoloop.controller import fallbacks, jobs, lock, planning, tasks, verification
 from autoloop.controller.change import Change
 from autoloop.controller.choices import Choices
 from autoloop.controller.loop_store import LoopStore
@@ -17,6 +17,7 @@ from autoloop.core import claims, notices
 from autoloop.core.arguments import Control, Start
 from autoloop.core.errors import AutoloopError, StateFileError
 from autoloop.core.loop import Loop, Reason
+from autoloop.core.models import FIRST
 from autoloop.core.notices import Notice
 from autoloop.core.phases import Event, Phase
 from autoloop.core.settings import LOCKED
@@ -26,9 +27,10 @@ from autoloop.core.work import Close, Fate
 from autoloop.core.world import Owner
 from autoloop.report.status import listing
 from autoloop.store import disk, layers, statefile
+from autoloop.system.process import is_alive
 from autoloop.verify import suggestion
 from autoloop.verify.effects import pins_for
-from autoloop.workspace import project
+from autoloop.workspace import project, worktrees
 from autoloop.workspace.checkpoints import taking
 
 
@@ -54,10 +56,14 @@ class Commands(Part):
         """A goal file has been read in already. With checks, the baseline may yet refuse it."""
         session = origin.session
         chosen = self._choices.for_new_loop(session, start.settings)
+        tree = worktrees.of(self._root)
+        plan = self._database.state(tree.plan_loop) if tree and tree.plan_loop else None
+        if plan:
+            chosen.values |= jobs.options_for(plan) | {"only": chosen.values["only"]}
         terms = Loop(start.task, **chosen.values)
         hashes = pins_for(self._root, terms, start.goal)
         remarks = [*notices.terms(terms, hashes), origin.remark, *chosen.warnings]
-        remarks += planning.vet(self._root, terms, start, self._loops.synced())
+        remarks += [] if plan else planning.vet(self._root, terms, start, self._loops.synced())
         if start.goal and not terms.checks:
             remarks.insert(0, notices.NO_CHECKS)
         if terms.can_end and not (terms.checks or terms.judge):
@@ -84,6 +90,9 @@ class Commands(Part):
             change.choose(chosen.values, chosen.sources)
             state.terms.goal, state.terms.constructs = start.goal, start.constructs
             state.ending.replaces = own.id if own else 0
+            state.worktree = tree
+            if plan:
+                jobs.inherit(change, plan)
             change.lock()
             lock.pin(change, hashes)
             change.activate()
@@ -121,6 +130,9 @@ class Commands(Part):
     def resume(self, origin: Origin, request: Control) -> None:
         """Resumes this session's loop, or else takes over a stopped one or an unknown file."""
         session, owner = origin.session, origin.owner
+        if request.loop:
+            self._loops.change(request.loop, lambda it: fallbacks.take_over(it, session, owner))
+            return
 
         def resume(change: Change) -> None:
             state = change.state
@@ -131,7 +143,9 @@ class Commands(Part):
                     state.go(Event.RESTS)
                     state.briefing.first_turn, state.delivery.has_moved = True, False
                 if state.phase is not Phase.WORKING:
-                    state.owner = owner
+                    if state.owner.runner or owner.runner or state.loop.session != session:
+                        state.models.using, state.models.is_outdated = FIRST, False
+                    state.owner, state.models.can_change = owner, change.host.changes_model
                 state.briefing.started_planning = origin.planning
             # Only what the person had been shown by the time that they typed this.
             accept = request.accept and state.acceptable == shown.get(state.id)
@@ -155,7 +169,7 @@ class Commands(Part):
             agreed = replace(request, accept=request.accept and state.acceptable == shown)
             owner = self._loops.listener_for(state)
             is_over = _ends_by_consent(change, agreed) and not tasks.commits(change)
-            if not (owner or state.loop.active or is_over):
+            if not (owner or state.loop.active or is_over or is_run_finishing(state)):
                 raise AutoloopError(
                     "No agent is listening in this project, so the loop stays paused. "
                     f"Type {notices.RESUME} in the agent, or run: {notices.RESUME}{accept}"
@@ -235,6 +249,7 @@ class Commands(Part):
     def _new_state(self, file: str, origin: Origin, loop: Loop, text: str) -> LoopState:
         state = LoopState(0, secrets.token_hex(16), str(self._root), file, origin.owner, loop)
         state.document.text, state.briefing.started_planning = text, origin.planning
+        state.models.can_change = self._loops.host.changes_model
         return state
 
     def _free_file(self, session: str, *, may_be_main: bool) -> str:
@@ -252,6 +267,12 @@ class Commands(Part):
         if may_be_main and (is_free or (holder and self._loops.change(holder.id, move_aside))):
             return project.MAIN_FILE
         return _own_file(session, taken)
+
+
+def is_run_finishing(state: LoopState) -> bool:
+    """Its `autoloop run` lets a turn end after a pause, and so can still go on."""
+    has_turn = state.phase is Phase.WORKING or bool(state.work.running)
+    return bool(has_turn and state.owner.runner and is_alive(state.owner.runner))
 
 
 def _parse_unknown(file: str, data: bytes) -> statefile.Parsed:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from autoloop.controller import lock, plan_edits, progress, sending
+from autoloop.controller import fallbacks, lock, plan_edits, progress, sending
 from autoloop.controller.change import Change
 from autoloop.controller.part import Part, changing
 from autoloop.core import budget, notices, permissions, prompts
@@ -173,6 +173,8 @@ def _note_wait(change: Change, activity: Activity, silent_for: float) -> None:
     if activity.prompts:
         _wait_for_person(change, activity.prompts)
     elif activity.retry_at > change.now:
+        if fallbacks.cut_retry_short(change, activity.retry_at, activity.retry_cause):
+            return
         is_new = not delay or delay.until != activity.retry_at
         if is_new and activity.retry_at - change.now >= _NOTICEABLE_SECONDS:
             change.wait("host-retry", activity.retry_cause, activity.retry_at)

@@ -77,7 +77,7 @@ def _reopen(change: Change, key: str) -> None:
     text = change.plan_texts[0]
     opened = plan.undo_trespass(plan.ticked(text, key, done=False), text, key)[0]
     if opened != text and plan_file.save(change.root, change.state.loop.plan, text, opened):
-        _take_text(change, opened, is_agents=True)
+        take_text(change, opened, is_agents=True)
 
 
 def _look(change: Change) -> None:
@@ -102,7 +102,7 @@ def take_in(change: Change) -> None:
         _note_additions(change, parsed(old), parsed(text))
     else:
         work.is_plan_edited = True
-    _take_text(change, text, is_agents=is_agents)
+    take_text(change, text, is_agents=is_agents)
 
 
 def _is_sweep(change: Change, old: Plan, new: Plan) -> bool:
@@ -125,7 +125,7 @@ def _note_additions(change: Change, old: Plan, new: Plan) -> None:
         change.tell(Notice(text, Level.WARNING, lasting=True))
 
 
-def _take_text(change: Change, text: str, *, is_agents: bool) -> None:
+def take_text(change: Change, text: str, *, is_agents: bool) -> None:
     work, (old_text, began), new = change.state.work, change.plan_texts, parsed(text)
     keep(change, text, began)
     lock.renew_pin(change, change.state.loop.plan)
@@ -133,7 +133,8 @@ def _take_text(change: Change, text: str, *, is_agents: bool) -> None:
     if not old_text:
         return
     old, done = parsed(old_text), {task.key for task in new.tasks if task.done}
-    ticked = (t for t in old.tasks if not t.done and t.key in done and t.key != work.ticked)
+    ticked = [t for t in old.tasks if not t.done and t.key in done and t.key != work.ticked]
+    ticked = [] if change.state.plan_loop else ticked  # those are other jobs' ticks
     work.unproved = (*(one for one in work.unproved if one.key in done), *map(named, ticked))
     work.ticked = ""
     if work.only and (only := _follow(old, new, work.only)):
@@ -146,7 +147,7 @@ def _take_text(change: Change, text: str, *, is_agents: bool) -> None:
             is_news = not (is_agents or task.done or (was and was.text == task.text))
             text = task.text if is_news else attempt.text
             work.attempt = replace(attempt, task=named(task), text=text)
-            if is_news and work.closing:
+            if is_news and work.closing and not change.state.plan_loop:
                 _reconsider(change, work.closing, attempt.mark)
 
 

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 # Of a long plan the agent sees the titles of so many tasks before its own, and after it.
 _BEFORE, _AFTER = 15, 45
+_REMARKS = {Fate.SET_ASIDE: " (set aside)", Fate.UNCHANGED: " (was found to need no change)"}
 _ACCEPTED = Close(Fate.DONE, "You accepted that it needs no change.")
 
 
@@ -120,6 +121,15 @@ def advance(change: Change) -> Effect | None:
     return effect
 
 
+def as_it_stands(change: Change) -> Plan:
+    """With the tasks that need no change as done, since they hold nothing up."""
+    plan, waiting = plan_edits.current(change), change.state.work.waiting
+    unchanged = {one.task.key for one in waiting if one.fate is Fate.UNCHANGED}
+    return replace(
+        plan, tasks=tuple(replace(t, done=True) if t.key in unchanged else t for t in plan.tasks)
+    )
+
+
 def _pick(change: Change) -> None:
     state, work, plan = change.state, change.state.work, plan_edits.current(change)
     open_keys = {LAST_CHECKS, *(task.key for task in plan.tasks if not task.done)}
@@ -129,16 +139,12 @@ def _pick(change: Change) -> None:
         _begin(change, plan_edits.named(task), task.text)
         work.closing = _ACCEPTED
         return
-    # A task that needs no change holds nothing up.
-    unchanged = {one.task.key for one in work.waiting if one.fate is Fate.UNCHANGED}
-    aside = {one.task.key for one in work.waiting}
-    plan = replace(
-        plan, tasks=tuple(replace(t, done=True) if t.key in unchanged else t for t in plan.tasks)
-    )
+    plan, aside = as_it_stands(change), {one.task.key for one in work.waiting}
     if state.loop.only and not work.only:
         work.only = only.key if (only := _only(plan, state.loop)) else state.loop.only
     left = {t.key: t for t in plan.tasks if not t.done and work.only in ("", t.key)}
-    task = next((task for task in plan.ready() if task.key in left and task.key not in aside), None)
+    ready = plan.tasks if state.plan_loop else plan.ready()  # a job's task was picked for it
+    task = next((task for task in ready if task.key in left and task.key not in aside), None)
     failing = [result for result in state.proof.results if result.failure]
     if task and work.aside_in_a_row >= STRIKES:
         change.stop(Reason.SET_ASIDE, f"{task_notices.IN_A_ROW} {task_notices.left(work, ())}")
@@ -181,7 +187,7 @@ def _grounds(state: LoopState) -> str:
     elif results:
         proof = f"{counted(len(results), 'check')} passed."
         proof += "" if work.unproved else " It is verified."
-    elif not state.delivery.sent_at:
+    elif not (state.delivery.sent_at or work.taken):
         proof = "There was nothing to do."
     else:
         whose = "judge's" if state.loop.judge else "agent's"
@@ -221,13 +227,23 @@ def brief(change: Change) -> PlanBrief | None:
     state, work = change.state, change.state.work
     if not (state.loop.plan and (attempt := work.attempt)):
         return None
-    plan, aside = plan_edits.current(change), {one.task.key for one in work.waiting}
+    plan = plan_edits.current(change)
+    aside = {one.task.key: _REMARKS[one.fate] for one in work.waiting}
     keys = _keys(plan)
     at = keys.index(attempt.task.key) if attempt.task.key in keys else len(keys)
     others = []
     for task in (*plan.tasks[max(at - _BEFORE, 0) : at], *plan.tasks[at + 1 : at + 1 + _AFTER]):
-        remark = " (set aside)" if task.key in aside else ""
+        remark = aside.get(task.key, "")
         others.append(f"- [{'x' if task.done else ' '}] {plan_edits.named(task)}{remark}")
     count, prose = f"{work.done}/{work.total}", plan.prose
     is_back = bool(attempt.brought_back)
-    return PlanBrief(state.loop.plan, count, prose, others, work.handoff, attempt.earlier, is_back)
+    return PlanBrief(
+        state.loop.plan,
+        count,
+        prose,
+        others,
+        work.handoff,
+        attempt.earlier,
+        is_back,
+        attempt.completed,
+    )

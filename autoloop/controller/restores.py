@@ -64,6 +64,10 @@ class Restores(Part):
                 -1 if span.iteration is None else span.iteration
             ) >= state.loop.task_began
             restore = Restore(partial(restoring.restore, store, span.after, paths, note))
+        if state.worktree and not self._root.exists():
+            raise AutoloopError(
+                f"Its worktree is gone. Its work is on {state.worktree.branch}, or has landed."
+            )
         self._refuse_beside_nested_loop()
         held, is_refused = [], False
         try:

@@ -114,6 +114,10 @@ def _end_lost_turn(change: Pending, store: Store, taken: Taken) -> None:
         saving.is_in_turn, saving.author = False, Author.UNKNOWN
 
 
+def between_turns(change: Pending, taken: Taken) -> None:
+    _note(change, taken, is_agents=False)
+
+
 def before_restore(change: Pending, name: str) -> None:
     saving = change.state.saving
     if not change.state.loop.active:

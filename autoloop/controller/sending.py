@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from autoloop.controller import planning, tasks, verification
+from autoloop.controller import fallbacks, planning, tasks, verification
 from autoloop.controller.change import Change
+from autoloop.controller.fallbacks import Switch
 from autoloop.controller.part import Part, changing
 from autoloop.core import budget, notices, prompts
 from autoloop.core.budget import Spent
@@ -45,7 +46,7 @@ class Renew:
     title: str
 
 
-Step = Send | Later | Renew | Effect | None
+Step = Send | Later | Renew | Switch | Effect | None
 
 
 class Sending(Part):
@@ -58,7 +59,7 @@ class Sending(Part):
     def end_wait(self, change: Change) -> None:
         """When the host says that the limit which the loop is waiting for has lifted."""
         if change.state.waiting.is_for(*notices.BEFORE_A_TURN):
-            change.state.waiting.delay = None
+            change.state.waiting.delay, change.state.models.free_at = None, {}
 
     def sent(self, loop: int, send: Send, transcript: str = "") -> None:
         def sent(change: Change) -> None:
@@ -145,8 +146,7 @@ def next_step(change: Change, message_id: str = "") -> Step:
     if state.is_preparing:
         return Later(START_SECONDS, keeps_turn=True)
     if state.phase is Phase.ASKED:
-        effect = verification.prepare(change)
-        return effect or (_record(change, message_id) if state.loop.active else None)
+        return _message(change, message_id)
     if state.phase is Phase.WORKING:
         return _no_turn_yet(change)
     # A task that is decided is closed at once, even if a budget has run out.
@@ -167,15 +167,27 @@ def next_step(change: Change, message_id: str = "") -> Step:
         return Later(delay.until - change.now)
     if (seconds := debounce_left(change)) > 0:
         return Later(seconds, keeps_turn=True)
+    return _message(change, message_id)
+
+
+def _message(change: Change, message_id: str) -> Step:
+    state = change.state
     if (effect := verification.prepare(change)) or not state.loop.active:
         return effect
+    if step := _other_model(change):
+        return step
+    is_new_iteration = state.phase is Phase.DUE and not state.delivery.repeats_turn
     # A subagent that was left behind would be beyond the budgets, and beyond a cancel.
     may_leave = is_new_iteration and all(job.is_shell for job in state.waiting.jobs)
     state.delivery.awaits_session = state.loop.fresh and may_leave and bool(state.delivery.cursor)
     if state.delivery.awaits_session:
-        name = str(state.work.attempt.task) if state.work.attempt else state.loop.task
-        return Renew(f"{one_line(name, 40)} ({state.loop.iteration + 1})")
+        return Renew(f"{one_line(state.title, 40)} ({state.loop.iteration + 1})")
     return _record(change, message_id)
+
+
+def _other_model(change: Change) -> Switch | Later | None:
+    step = fallbacks.before_message(change)
+    return step if isinstance(step, Switch) else Later(step) if step else None
 
 
 def _await_restore(change: Change, restorer: Process) -> Later | None:

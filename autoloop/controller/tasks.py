@@ -5,13 +5,15 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from autoloop.controller import authors, saving
+from autoloop.controller import authors, plan_edits, saving
 from autoloop.controller.change import Change
 from autoloop.core import notices, task_notices, task_rules
 from autoloop.core.decisions import Continue, Decision, Stop, Why
 from autoloop.core.errors import AutoloopError
 from autoloop.core.evidence import Evidence
 from autoloop.core.loop import Reason
+from autoloop.core.proof import Checked
+from autoloop.core.saving import Taken
 from autoloop.core.state import LoopState
 from autoloop.core.text import one_line
 from autoloop.core.turn import Turn
@@ -23,7 +25,9 @@ from autoloop.core.work import (
     Closed,
     Closing,
     Fate,
+    Landing,
     Named,
+    NewBase,
     Parked,
 )
 from autoloop.system.masking import masked
@@ -80,7 +84,15 @@ def attempt_at(change: Change, task: Named, text: str) -> Attempt:
         head = change.once(history.head, change.root)
     mark = f"{state.token[:8]}-{state.work.attempts}"
     state.work.attempts += 1
-    return Attempt(task, text, mark, change.spent, len(state.loop.completed), head)
+    return Attempt(
+        task,
+        text,
+        mark,
+        change.spent,
+        len(state.loop.completed),
+        head,
+        assumed=len(state.progress.assumptions),
+    )
 
 
 def effect(change: Change) -> Effect | None:
@@ -109,10 +121,35 @@ def effect(change: Change) -> Effect | None:
         began,
         attempt.task.key,
         is_plan_as_it_began=not work.is_plan_edited,
+        landing=_landing(change),
     )
     key, store = f"{attempt.mark} {close.fate} {work.refusals}", change.database.store(state)
     effect = Effect(state.id, EffectKind.CLOSE_TASK, key, change.root, state.as_locked, store=store)
     return replace(effect, token=state.token, closing=closing)
+
+
+def _landing(change: Change) -> Landing | None:
+    state = change.state
+    if not (state.worktree and state.plan_loop):
+        return None
+    checks = tuple(check for check in state.terms.lock["checks"] if not check.review)
+    result = change.database.state(state.plan_loop).root
+    return Landing(state.worktree, result, checks, state.proof.baseline or ())
+
+
+def _rebase(change: Change, attempt: Attempt, base: NewBase, taken: Taken) -> None:
+    """From here on the task is weighed against what has landed."""
+    from autoloop.store import plan_file
+
+    state, work, proof = change.state, change.state.work, change.state.proof
+    saving.after_closing(change, taken, is_kept=False)
+    state.saving.is_owed = not taken.name
+    proof.origin, proof.by_hand, proof.baseline = base.origin, (), masked(base.baseline)
+    work.attempt = replace(attempt, head=base.head, mark=f"{attempt.mark}+", brought_back=())
+    work.gaps, work.is_plan_edited, work.is_withdrawn = (), False, False
+    text = plan_file.load(change.root, state.loop.plan)[0]
+    plan_edits.keep(change, change.plan_texts[0], text)
+    plan_edits.take_text(change, text, is_agents=False)
 
 
 def _message(state: LoopState, task: Named, close: Close) -> str:
@@ -133,12 +170,24 @@ def take_in(change: Change, effect: Effect, outcome: Outcome) -> None:
         work.closing, work.hook_said, work.refusals = None, closed.refusal, work.refusals + 1
         state.delivery.why, state.proof.evidence = Why.COMMIT_REFUSED, Evidence()
         state.saving.is_stale = True  # a hook may have rewritten files
+        said = f"A hook refused its commit: {one_line(closed.refusal[-300:], 300)}"
+        if closed.new_base:
+            _rebase(change, work.attempt, closed.new_base, outcome.taken)
+        if state.plan_loop:
+            said = f"It could not land. {one_line(closed.refusal, 300)}"
+            state.delivery.why = (
+                Why.NOT_LANDED if work.attempt.mark.endswith("+") else state.delivery.why
+            )
         if state.loop.plan and work.refusals >= STRIKES:
-            said = f"A hook refused its commit: {one_line(closed.refusal[-300:], 300)}"
             work.closing = Close(Fate.SET_ASIDE, said)
     else:
         spans = authors.agents_spans(state)
-        saving.after_closing(change, outcome.taken, is_kept=work.closing.fate is Fate.DONE)
+        if results := masked(closed.results):
+            state.proof.evidence = replace(state.proof.evidence, results=results)
+            state.proof.take_results(results, Checked(change.now, state.loop.iteration), "")
+        saving.after_closing(
+            change, outcome.taken, is_kept=work.closing.fate is Fate.DONE and not state.plan_loop
+        )
         _record(change, work.closing, closed, spans)
 
 
@@ -181,8 +230,9 @@ def _record(
     change.tell(task_notices.closed(masked(account), state.id))
     if is_aside or close.fate is Fate.UNCHANGED:
         work.parked += (Parked(attempt.task, close.fate, masked(close.detail), account.handle),)
-    if is_aside:
         change.set(completed=state.loop.completed[: attempt.completed])
+    if is_aside:
+        state.progress.assumptions = state.progress.assumptions[: attempt.assumed]
         proof.results, work.aside_in_a_row = proof.baseline or (), work.aside_in_a_row + 1
     elif close.fate is Fate.DONE:
         work.aside_in_a_row, work.ticked = 0, attempt.task.key

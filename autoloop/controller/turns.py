@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from autoloop.controller import (
+    fallbacks,
     lock,
     plan_edits,
     planning,
@@ -90,6 +91,9 @@ def _without_own_doing(state: LoopState, turn: Turn) -> Turn:
     if state.guards.broke_silence_at and turn.ending is Ending.INTERRUPTED:
         silence = f"The host was busy but silent for {spell_seconds(state.loop.silence)}"
         return replace(turn, ending=Ending.FAILED, failure=Failure(silence, is_passing=True))
+    if state.models.wanted is not None and turn.ending is Ending.INTERRUPTED:
+        failure = Failure(state.models.cause, is_passing=True)
+        return replace(turn, ending=Ending.FAILED, failure=failure)
     # Refusing one request makes a host reject the others that were pending with it.
     if state.guards.refused_prompt and turn.ending is Ending.REJECTED:
         return replace(turn, ending=Ending.FINISHED)
@@ -120,7 +124,8 @@ def _decide(change: Change, turn: Turn) -> Effect | None:
     if (turn.changed_files or awaited) and not verification.has_looked_at(state, turn):
         state.proof.outdate()
     known = _rule_inputs(change, turn, streaks, tuple(jobs), awaited)
-    match decision := tasks.reconsider(change, turn, decide(state.as_locked, turn, known)):
+    decision = fallbacks.reconsider(change, turn, decide(state.as_locked, turn, known))
+    match decision := tasks.reconsider(change, turn, decision):
         case Close():
             _close(change, turn, decision)
             state.work.closing, state.delivery.why, waiting.jobs = decision, Why.NEXT_TASK, ()
@@ -141,7 +146,7 @@ def _decide(change: Change, turn: Turn) -> Effect | None:
             verification.hold_claim(state)
         case Retry(failure, seconds):
             is_cut_off = failure.kind is FailureKind.CUT_OFF
-            is_at_once = guards.broke_silence_at or is_cut_off
+            is_at_once = guards.broke_silence_at or not seconds
             _close(change, turn, decision)
             state.delivery.why, waiting.jobs = Why.CUT_OFF if is_cut_off else Why.RETRY, ()
             guards.failing = guards.failing.after(failure, change.now)

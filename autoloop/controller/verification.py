@@ -179,7 +179,8 @@ def close(state: LoopState, turn: Turn, outcome: Reason | Why | None) -> None:
 def _effect(state: LoopState, database: Database, kind: EffectKind, key: str) -> Effect:
     terms, pinned, hashes = state.as_locked, state.terms.pinned, database.pins(state.id)
     effect = Effect(state.id, kind, key, Path(state.root), terms, pinned, hashes)
-    return replace(effect, token=state.token, has_reviews=terms.can_end)
+    project = Path(state.project) if state.worktree else None
+    return replace(effect, token=state.token, has_reviews=terms.can_end, project=project)
 
 
 def _for_claim(state: LoopState, database: Database, key: str) -> Effect:

@@ -54,7 +54,7 @@ class Control:
     # For `restore --task`, one that was set aside, and for `--drop`, one that is done.
     task: str = ""
     drop: str = ""
-    # For `set`: fields of Loop, the task among them.
+    # For `set`: fields of Loop, the task among them, and `model`.
     changes: Mapping[str, Any] = field(default_factory=dict)
     # For `check`, `init` and `construct`.
     goal: str = ""
@@ -153,6 +153,10 @@ def changes_of(given: Iterable[Flag]) -> dict[str, Any]:
     for flag in given:
         if flag.name == "--task":
             changes["task"] = checked_task(flag.text or "")
+        elif flag.name == "--model":
+            if not re.fullmatch(r"\S+", flag.text or ""):
+                raise UsageError("--model needs a model's name, as its host spells it.")
+            changes["model"] = flag.text
         elif flag.name in GOAL_FILE.flags:
             raise UsageError("A goal file is read only at the start. Set its flags one by one.")
         elif flag.name in ("--plan", "--only"):

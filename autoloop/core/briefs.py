@@ -25,6 +25,8 @@ class PlanBrief:
     handoff: Sequence[str] = ()
     earlier: str = ""
     is_brought_back: bool = False
+    # How many of the completed items are those of earlier tasks.
+    completed_before: int = 0
 
     def context(self, share: float) -> str:
         """For a session that knows nothing of the plan."""

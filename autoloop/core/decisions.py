@@ -33,6 +33,7 @@ class Why(StrEnum):
     JUDGE_FAILED = "judge-failed"
     NO_CHANGE = "no-change"
     COMMIT_REFUSED = "commit-refused"
+    NOT_LANDED = "not-landed"
     NEXT_TASK = "next-task"
     NEAR_MISS = "near-miss"
     FOREVER = "forever"

@@ -19,7 +19,7 @@ _FLAG = re.compile(r"(--?|[–—])([A-Za-z][\w-]*)(?:=(.*))?")
 _TRAILING_WORDS = 200
 
 # Those of `autoloop run` that would be missed if they were taken for text.
-_RUN_FLAGS = ("model", "host", "agent", "resume", "session", "accept")
+_RUN_FLAGS = ("model", "host", "agent", "resume", "session", "accept", "detach", "worktree", "jobs")
 _NAMED = re.compile(rf"""(?<![^\s,;({"".join(QUOTES.values())}])(?:--|[–—])([A-Za-z][\w-]*)""")
 _CODE = re.compile(r"(?<!`)(`{1,9})(?!`).{1,5000}?(?<!`)\1(?!`)", re.S)
 # A slip in a shorter name is as likely another program's flag.
@@ -80,13 +80,14 @@ def escape(value: str) -> str:
 def leading(words: Sequence[Word], at: int = 0, *, for_set: bool = False) -> list[Flag]:
     """The run of flags that begins at a word. Near spellings count, so that they can be refused.
 
-    `set` also has `--task`, and takes a value after a switch.
+    `set` also has `--task` and `--model`, and takes a value after a switch.
     """
     found = []
     while at < len(words) and (match := _FLAG.fullmatch(words[at][0])):
         name = match[1] + match[2]
         setting = FLAGS.get(name) or _NAMES.get(nearest(letters(match[2]), _NAMES) or "")
-        if match[2] in _RUN_FLAGS or not (setting or (for_set and name == "--task")):
+        is_sets_own = for_set and name in ("--task", "--model")
+        if not is_sets_own and (match[2] in _RUN_FLAGS or not setting):
             break
         has_next = at + 1 < len(words) and not _FLAG.fullmatch(words[at + 1][0])
         if match[3] is not None:

@@ -81,6 +81,7 @@ class Loop:
     only: str = ""
     commit: str = "auto"
     fresh: bool = False
+    fallbacks: tuple[str, ...] = ()
     # How many images a request keeps. None keeps all.
     images: int | None = None
     display: str = "panel,footer,notices"

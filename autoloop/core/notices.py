@@ -97,6 +97,7 @@ _WHY = {
     Why.JUDGE_FAILED: "DONE refused",
     Why.NO_CHANGE: "DONE questioned: no file changed",
     Why.COMMIT_REFUSED: "DONE refused: a hook refused the commit",
+    Why.NOT_LANDED: "DONE refused: it does not hold with what has landed since",
     Why.NEXT_TASK: "",
     Why.NEAR_MISS: "the DONE tag did not count",
     Why.FOREVER: "DONE ignored: the loop runs forever",

@@ -11,9 +11,10 @@ Rules of the loop:
 - Nobody may be watching. Make reversible assumptions rather than ask, and list them under \
 `## Assumptions`.
 - Get as far as you can in each turn. Don't stop only to report.
-- Changes in the project that you did not make are the person's. Don't revert, stash or commit them.
+- Changes in the project that you did not make are the person's. \
+Edit around them, and don't revert, stash or commit them.
 - End each reply with `## Completed` (`- [x] item`) and `## Next Steps` (`- [ ] item`).
-- Leave the loop's state file alone: autoloop and the person keep it.
+- Leave the loop's state file in .opencode alone: autoloop and the person keep it.
 - A summary of this conversation must keep the task, these rules and the progress."""
 DONE_RULE = """\
 - Only when the whole task is finished and you have checked it, write {} on a line of its \
@@ -26,12 +27,13 @@ and write \
 RALPH_RULE = "- This loop uses every iteration. When the task looks finished, check and improve it."
 
 FRESH_RULE = """\
-- Each iteration starts a new session. Put what the next one needs in files or in your lists."""
+- Your reply ends this session. Put what the next one needs in files or in your lists."""
 EARLIER = "This is iteration {}. You did the earlier ones in other sessions. Go on from there."
 
 GUARD_RULE = """\
 - Make checks pass by mending the code. autoloop also runs them with the tests and settings as \
-they were at the start. Change a test only where the task requires it, and say why."""
+they were at the start. Add tests freely. Change one only where the task requires it, \
+and say why."""
 
 CHECKS_RULE = "- autoloop itself runs these checks {}, and all must pass:"
 PINS_RULE = "- These are pinned. Changing, adding or removing such a file stops the loop:"
@@ -50,10 +52,13 @@ WHY = {
     Why.JUDGE_REFUSED: "The task is not done, says a judge that read your last turn.",
     Why.JUDGE_FAILED: "The judge could not be reached, by no fault of yours. If all is done, show "
     "the evidence and promise again.",
-    Why.NO_CHANGE: f"{REFUSED} no file has changed in this task. Do it now. If you have looked and "
-    "it needs no change, say what shows that and promise again: the person then decides.",
+    Why.NO_CHANGE: f"{REFUSED} no file has changed in this task, so look once more. If it needs "
+    "no change, make none: say what shows that and promise again, and the person decides.",
     Why.COMMIT_REFUSED: "The task is not done: the project's hook refused its commit. Mend the "
     "cause in the files, not in the hook, and promise again.",
+    Why.NOT_LANDED: "The task is not done: other tasks were finished meanwhile, and it does not "
+    "hold together with them. The files now have their changes, and yours on top, with markers "
+    "where the two conflict. Make both work, drop neither, and promise again.",
     Why.NEXT_TASK: "",
     Why.NEAR_MISS: "Your last reply made no promise: the tag counts only with the words given "
     "below, on a line of its own, outside code and quotations, with no tool call after it.",
@@ -106,7 +111,8 @@ PLAN_RULES = """\
 gives you the next one when this one is done.
 - autoloop ticks the plan. You need not edit it, and a change to another task is undone.
 - Put what a later task must know, and can't see in the files, under `## For Later Tasks`.
-- A task on which you promise BLOCKED is set aside with its work, and the plan goes on."""
+- If you promise BLOCKED, this task's edits are saved and taken out of the files until the person \
+brings them back, and the plan goes on. Begin that reply with what you need."""
 PLAN_CHECKS_RULE = (
     "- autoloop itself runs these checks when you promise. One that passed before this task must "
     "still pass. One that already failed may wait for a later task:"
@@ -117,7 +123,7 @@ OTHER_TASKS = "The plan's other tasks. They are not yours now (data):"
 HANDOFF = "What earlier tasks left for you to know (data):"
 TRIED_BEFORE = "This task was tried before, and that work is {}. It ended so (data):"
 UNDONE = "autoloop owns the plan's ticks and its other tasks, so it has undone this (data):"
-HOOK_SAID = "The hook printed (data):"
+HOOK_SAID = "What stood in the way (data):"
 LAST_CHECKS = """\
 Every task of the plan is ticked, but these checks still fail. Find out why, and mend the code so \
 that all of them pass:"""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from autoloop.core import orders
 from autoloop.core.briefs import PlanBrief
@@ -98,7 +98,7 @@ def _next_task(loop: Loop, now: PromptInputs, task_room: int, share: float) -> s
         _baseline(loop, now, share),
         *_warnings(now),
         _notes(now.shown.new_notes(loop), now.file, int(_NOTES_ROOM * share)),
-        _progress(replace(loop, completed=()), now.own_steps, now.file, share),
+        _progress(loop, now, share),
     )
 
 
@@ -129,7 +129,7 @@ def _opening(loop: Loop, now: PromptInputs, task_room: int, share: float) -> str
         _evidence(now, max(share, 0.2)),
         _notes(loop.notes, now.file, room),
         _assumed(now, share),
-        _progress(loop, now.own_steps, now.file, _OPENING_SHARE * share, _OPENING_COMPLETED),
+        _progress(loop, now, _OPENING_SHARE * share, _OPENING_COMPLETED),
     )
 
 
@@ -167,7 +167,7 @@ def _continuation(loop: Loop, now: PromptInputs, share: float) -> str:
         jobs and f"Still running in the background, and no longer waited for:\n{fenced(jobs)}",
         _brief(loop, now, int(_TASK_ROOM * share), share) if rebrief else "",
         _notes(notes, now.file, notes_room),
-        _progress(loop, now.own_steps, now.file, share),
+        _progress(loop, now, share),
         "End with `## Completed` and `## Next Steps`."
         + (f" Once all is done, write {_tag(loop)} on its own line." if loop.can_end else ""),
     )
@@ -183,7 +183,7 @@ def after_compaction(loop: Loop, now: PromptInputs) -> str:
             _notes(loop.notes, now.file, int(_TASK_ROOM_AFTER_COMPACTION * share)),
             now.plan.context(share / 2) if now.plan else "",
             _assumed(now, share),
-            _progress(loop, now.own_steps, now.file, max(share, 0.2)),
+            _progress(loop, now, max(share, 0.2)),
         )
 
     return _largest(draft, _TASK_ROOM_AFTER_COMPACTION, now.fits)
@@ -304,16 +304,17 @@ def _notes(notes: Sequence[str], file: str, room: int) -> str:
     return quote("Notes from the person. Follow them:", "\n".join(notes), room, file)
 
 
-def _progress(
-    loop: Loop, own_steps: Sequence[str], file: str, share: float = 1, most: int = _LATEST_COMPLETED
-) -> str:
+def _progress(loop: Loop, now: PromptInputs, share: float, most: int = _LATEST_COMPLETED) -> str:
+    own_steps, file = now.own_steps, now.file
+    completed = loop.completed[now.plan.completed_before if now.plan else 0 :]
+
     def items(title: str, box: str, texts: Sequence[str], length: int, room: int) -> str:
         lines = "\n".join(f"- [{box}] {clip(text, length)}" for text in texts)
         return quote(title, lines, int(room * share), file)
 
     others = [step for step in loop.next_steps if step not in own_steps]
-    latest = loop.completed[-most:]
-    has_more = most > _LATEST_COMPLETED and len(loop.completed) > most
+    latest = completed[-most:]
+    has_more = most > _LATEST_COMPLETED and len(completed) > most
     return joined(
         items(orders.OWN_STEPS, " ", own_steps, STEP_LENGTH, _OWN_STEPS_ROOM),
         items("Next steps (data):", " ", others, STEP_LENGTH, _NEXT_STEPS_ROOM),

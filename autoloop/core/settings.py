@@ -281,6 +281,18 @@ SETTINGS = (
         locked=True,
     ),
     Setting(
+        "fallbacks",
+        "fallbacks",
+        values.fallback,
+        ("--fallback",),
+        "HOST[:MODEL]",
+        "Go on with this during a limit or an outage. Repeatable.",
+        values.spell_all,
+        leeway=None,
+        locked=True,
+        repeats=True,
+    ),
+    Setting(
         "fresh",
         "fresh",
         values.switch,

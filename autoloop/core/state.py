@@ -12,6 +12,7 @@ from autoloop.core.failures import Failing
 from autoloop.core.guards import Streaks
 from autoloop.core.loop import DOUBTS, PLAN_TASK, Loop, Reason
 from autoloop.core.meter import Meter
+from autoloop.core.models import FIRST, Models, host_and_model
 from autoloop.core.permissions import Refusal
 from autoloop.core.phases import Event, Phase
 from autoloop.core.progress import Shown
@@ -20,7 +21,7 @@ from autoloop.core.saving import Saving
 from autoloop.core.settings import OPTIONS
 from autoloop.core.turn import Job, Todo
 from autoloop.core.work import Fate, Work
-from autoloop.core.world import Changes, Owner
+from autoloop.core.world import Changes, Owner, Worktree
 
 # Values of some of a Loop's fields, by name.
 LoopFields = dict[str, Any]
@@ -194,10 +195,12 @@ class Terms:
     # The values from before edits loosened them: in this turn, and waiting to be accepted.
     loosened: LoopFields = field(default_factory=dict)
     disputed: LoopFields = field(default_factory=dict)
-    # What `autoloop run` was given, for the sessions that it opens.
+    # What `autoloop run` was given. The model is also what a fallback returns to in a TUI.
     run_host: str = ""
+    run_acp: str = ""
     run_agent: str = ""
     run_model: str = ""
+    is_detached: bool = False
 
     def reset_for_turn(self) -> None:
         """So that no edit is laid at the door of another turn's tools."""
@@ -253,7 +256,9 @@ class LoopState:
     saving: Saving = field(default_factory=Saving)
     work: Work = field(default_factory=Work)
     terms: Terms = field(default_factory=Terms)
+    models: Models = field(default_factory=Models)
     ending: Stopping = field(default_factory=Stopping)
+    worktree: Worktree | None = None
 
     def go(self, event: Event) -> None:
         self.phase = phases.after(self.phase, event)
@@ -271,6 +276,33 @@ class LoopState:
     def is_one_off(self) -> bool:
         """Any stop ends it, and it may run beside its session's stopped loop."""
         return bool(self.terms.constructs)
+
+    @property
+    def title(self) -> str:
+        """The present task, in the person's words."""
+        return (
+            str(self.work.attempt.task) if self.loop.plan and self.work.attempt else self.loop.task
+        )
+
+    @property
+    def project(self) -> str:
+        return self.worktree.project if self.worktree else self.root
+
+    @property
+    def plan_loop(self) -> int:
+        """If it does one task for a plan that runs several side by side."""
+        return self.worktree.plan_loop if self.worktree else 0
+
+    @property
+    def choices(self) -> tuple[str, ...]:
+        """Its own model, and the fallbacks that it can reach from where it runs."""
+
+        def is_in_reach(choice: str) -> bool:
+            host, model = host_and_model(choice)
+            return bool(self.models.can_change and model and host == self.owner.kind)
+
+        listed = self.terms.lock["fallbacks"]
+        return (FIRST, *(one for one in listed if self.owner.runner or is_in_reach(one)))
 
     @property
     def as_locked(self) -> Loop:
@@ -329,5 +361,5 @@ class LoopState:
 
 PARTS = (
     *("document", "delivery", "briefing", "progress", "waiting"),
-    *("meter", "guards", "proof", "saving", "work", "terms", "ending"),
+    *("meter", "guards", "proof", "saving", "work", "terms", "models", "ending"),
 )

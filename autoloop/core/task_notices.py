@@ -57,7 +57,10 @@ def closed(account: Account, loop: int) -> Notice:
         return Notice(text, Level.WARNING, lasting=True)
     parts = [f"{task} is set aside. {detail}", account.remark]
     if account.handle:
-        parts += [f"Taken out: {names(account.files)}.", bring_back(account.handle, loop)]
+        parts += [
+            f"Its edits were taken out of: {names(account.files)}.",
+            bring_back(account.handle, loop),
+        ]
     return Notice(" ".join(filter(None, parts)), Level.WARNING, lasting=True)
 
 
@@ -75,12 +78,15 @@ def left(work: Work, held_up: Sequence[object]) -> str:
 
     def listed(fate: Fate) -> str:
         parked: list[Parked] = [one for one in work.waiting if one.fate is fate]
-        return names([f"{one.task} ({one_line(one.detail, 100)})" for one in parked])
+        told = [f"{one_line(str(one.task), 60)} ({one_line(one.detail, 300)})" for one in parked]
+        return "; ".join(told[:_NAMED]) + (
+            f" and {len(told) - _NAMED} more" if told[_NAMED:] else ""
+        )
 
     aside, unchanged = listed(Fate.SET_ASIDE), listed(Fate.UNCHANGED)
     parts = (
         f"{work.done} of {counted(work.total, 'task')} done.",
-        aside and f"Set aside: {aside}.",
+        aside and f"Set aside, with its edits taken out: {aside}.",
         f"Waiting for those: {names(held_up)}." if held_up else "",
         unchanged and f"No change needed, says the agent: {unchanged}.",
         unchanged and f"To tick such tasks: {RESUME} --accept",

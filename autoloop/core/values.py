@@ -126,6 +126,12 @@ def model(text: str) -> str:
     return text
 
 
+def fallback(text: object) -> str:
+    if not (isinstance(text, str) and re.fullmatch(r"[a-z]+(?::\S+)?", text)):
+        raise ValueError("a host, and a model after a colon if you like")
+    return text
+
+
 def spell_on_off(value: bool) -> str:
     return "on" if value else "off"
 

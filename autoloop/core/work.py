@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from autoloop.core.budget import Spent
+from autoloop.core.evidence import Check, Result
 from autoloop.core.text import one_line
+from autoloop.core.world import Worktree
 
 # The key of the task that follows a plan's last, if a check still fails.
 LAST_CHECKS = "(checks)"
@@ -66,6 +68,8 @@ class Attempt:
     # Why the go before this one ended, and the span in which the person brought its work back.
     earlier: str = ""
     brought_back: tuple[str, ...] = ()
+    # How many assumptions had been made before it.
+    assumed: int = 0
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,7 @@ class Parked:
     # What `restore --task` takes. Empty if it left no work.
     handle: str = ""
     brought_back: tuple[str, ...] = ()
+    job: int = 0
     # The person has said: try it again, or for an unchanged one, tick it.
     is_retried: bool = False
     is_accepted: bool = False
@@ -101,6 +106,29 @@ class Account:
     # What `restore --task` or `--drop` takes, and the spans in which the agent did the work.
     handle: str = ""
     spans: tuple[tuple[str, ...], ...] = ()
+    # The loop of the job that did it, if one did.
+    job: int = 0
+
+
+@dataclass(frozen=True)
+class Landing:
+    """Where a job's task goes once it is proved, and what it has to pass there."""
+
+    worktree: Worktree
+    # The folder that has the plan's branch.
+    result: str
+    checks: tuple[Check, ...]
+    baseline: tuple[Result, ...]
+
+
+@dataclass(frozen=True)
+class NewBase:
+    """A job's work now lies on what has landed since it began."""
+
+    head: str
+    # The checkpoint of the files without that work, and the checks' results there.
+    origin: str
+    baseline: tuple[Result, ...]
 
 
 @dataclass(frozen=True)
@@ -122,6 +150,7 @@ class Closing:
     key: str
     # Apart from the agent's own edits within its task.
     is_plan_as_it_began: bool
+    landing: Landing | None = None
 
 
 @dataclass(frozen=True)
@@ -133,6 +162,9 @@ class Closed:
     refusal: str = ""
     # Why the task could not be closed.
     error: str = ""
+    # Of a job's task: where a refusal has left it, or the checks' results where it has landed.
+    new_base: NewBase | None = None
+    results: tuple[Result, ...] = ()
 
 
 @dataclass
@@ -175,6 +207,9 @@ class Work:
     remarks: tuple[str, ...] = ()
     # What the agent has left for later tasks to know.
     handoff: tuple[str, ...] = ()
+    # The tasks that jobs are at, and by each job's loop how many of its accounts are taken in.
+    running: tuple[Named, ...] = ()
+    taken: dict[str, int] = field(default_factory=dict)
     # The checks' last results may not be those of the files as they are.
     needs_baseline: bool = False
 
@@ -190,6 +225,9 @@ class Work:
     def progress(self) -> str:
         """Empty with no plan."""
         task = f": {self.attempt.task}" if self.attempt else ""
+        task += (
+            f": {one_line(', '.join(one.id for one in self.running), 100)}" if self.running else ""
+        )
         return f"{self.done}/{self.total}{task}" if self.total else ""
 
     def begin(self, attempt: Attempt | None) -> None:

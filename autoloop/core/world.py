@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -44,6 +45,30 @@ class Traits:
     shell_variable: str = ""
     edits_requests: bool = False
     breaks_silence: bool = False
+    changes_model: bool = False
+
+
+@dataclass(frozen=True)
+class Worktree:
+    """A folder of autoloop's own, in which a loop works for a project."""
+
+    project: str
+    branch: str
+    # The command that prepares it, and the files that it has from the project's own folder.
+    setup: str = ""
+    carried: tuple[str, ...] = ()
+    # A plan that the project has not committed, and that is in the way of a merge there.
+    uncommitted_plan: str = ""
+    # Where a plan's tasks land: how many of them run side by side.
+    jobs: int = 0
+    # Where one of those runs: the plan's loop, and the task's key.
+    plan_loop: int = 0
+    task: str = ""
+
+    @property
+    def merge_command(self) -> str:
+        stash = f"git stash push -u -- {shlex.quote(self.uncommitted_plan)} && "
+        return f"{stash if self.uncommitted_plan else ''}git merge {self.branch}"
 
 
 @dataclass(frozen=True)

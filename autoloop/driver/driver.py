@@ -18,6 +18,7 @@ from dataclasses import replace
 from typing import Any
 
 from autoloop.controller import Controller
+from autoloop.controller.fallbacks import Switch
 from autoloop.controller.sending import Later, Renew, Step
 from autoloop.core import budget
 from autoloop.core.notices import Level, Notice
@@ -26,9 +27,10 @@ from autoloop.core.state import LoopState, Send
 from autoloop.core.text import one_line
 from autoloop.core.turn import Activity, TranscriptSlice
 from autoloop.core.world import Owner
-from autoloop.driver import shells
+from autoloop.driver import shells, switching
 from autoloop.driver.effects import EffectRunner, in_thread
 from autoloop.driver.host import (
+    ChangesModel,
     Host,
     HostError,
     KeepsSessions,
@@ -43,6 +45,7 @@ from autoloop.driver.host import (
 )
 from autoloop.driver.outbox import Outbox
 from autoloop.system import alarm, clock
+from autoloop.system.awake import StayingAwake
 from autoloop.system.masking import masked
 from autoloop.system.process import is_alive, process_of
 from autoloop.verify.effects import Effect
@@ -75,7 +78,9 @@ class Driver:
         # The sessions whose next message a command is waiting to carry.
         self.reserved: set[str] = set()
         self._loops = controller.loops
-        self._loops.owner, self._loops.host = owner, host.traits
+        self._loops.owner = owner
+        self._loops.host = replace(host.traits, changes_model=isinstance(host, ChangesModel))
+        self._awake = StayingAwake()
         self._effects = EffectRunner(controller, host, self.wake)
         self._guest = guest
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -156,6 +161,7 @@ class Driver:
                 seconds = min(later.seconds, _SWEEP_SECONDS)
                 events = asyncio.get_running_loop()
                 self._timers[session] = events.call_later(seconds, self.wake, session)
+            self._awake.want(bool(self._timers))
             if self._unloads:
                 self._unloads.keep_loaded(next(iter(self._timers), ""))
             return bool(later and later.keeps_turn)
@@ -210,8 +216,13 @@ class Driver:
             step = Later(_SWEEP_SECONDS, keeps_turn=True)
         if isinstance(step, Renew):
             return await self._renew(state, step.title)
+        if isinstance(step, Switch):
+            if await switching.switch(self.controller, self.host, state.id):
+                self.wake(session)
+            step = Later(_SOON_SECONDS, keeps_turn=not self.unattended)
         if isinstance(step, Send):
-            if await self.host.send(session, step, masked(state.loop.task)):
+            title = self._loops.database.state(state.id).title
+            if await self.host.send(session, step, masked(title)):
                 self.confirm(state, step)
             step = Later(_SOON_SECONDS)
         return self._look_again(self._loops.database.state(state.id), step)

@@ -84,6 +84,12 @@ class OpensSessions(Protocol):
 
 
 @runtime_checkable
+class ChangesModel(Protocol):
+    async def use_model(self, session: str, model: str) -> str:
+        """From the session's next turn on. Returns the one that it had."""
+
+
+@runtime_checkable
 class KeepsSessions(Protocol):
     """They outlive the host's process, and so a new one can inherit their loops."""
 

@@ -125,7 +125,7 @@ def _set_up() -> Database:
 def _owner_of(kind: str, pid: int, directory: str, reports_cost: bool) -> Owner:
     runner = None
     if number := os.environ.get(RUN_VARIABLE):
-        runner = Process(int(number), os.environ.get(FAMILY_MARK, "").partition("/")[2])
+        runner = Process(int(number), family.start_in(os.environ.get(FAMILY_MARK, "")))
     with suppress(psutil.AccessDenied):  # a host may keep its login from the processes it starts
         masking.know(psutil.Process(pid).environ())
     place = str(Path(directory).resolve())

@@ -22,7 +22,7 @@ from autoloop.core.notices import Level, Notice
 from autoloop.core.phases import Phase
 from autoloop.core.settings import OPTIONS
 from autoloop.core.state import Send
-from autoloop.driver import answers
+from autoloop.driver import answers, switching
 from autoloop.driver.driver import Driver
 from autoloop.driver.effects import in_thread
 from autoloop.driver.host import Vets
@@ -33,6 +33,8 @@ _log = logging.getLogger(__name__)
 _LOOK_SECONDS = 0.2
 # Set by `autoloop run`, to the flags of its loop.
 FLAGS_VARIABLE = "AUTOLOOP_RUN_FLAGS"
+# Or to the id of a loop that it has taken from another host.
+LOOP_VARIABLE = "AUTOLOOP_RUN_LOOP"
 _FOLLOW_THE_LOOP = (
     *(Verb.STATUS, Verb.PAUSE, Verb.RESUME, Verb.CANCEL),
     *(Verb.SET, Verb.SETTINGS, Verb.DIFF, Verb.RESTORE),
@@ -83,6 +85,8 @@ def _request(driver: Driver, slash: Slash) -> Start | Control:
     text = slash.arguments.strip()
     if verb := bundle.commands()[slash.name].verb:
         text = f"{verb} {text}" if text.startswith("--as") and verb == Verb.CANCEL else verb
+    if driver.unattended and (handed_over := os.environ.get(LOOP_VARIABLE)):
+        return Control(Verb.RESUME, loop=int(handed_over))
     request = arguments.parse(text)
     if isinstance(request, Start) and driver.unattended:
         return arguments.parse(f"{os.environ.get(FLAGS_VARIABLE, '')} {text}")
@@ -116,8 +120,9 @@ async def _carry_out(driver: Driver, slash: Slash) -> Send | None:
     elif request.verb is Verb.SET:
         options = controller.choices.preview(session, request.changes).values
         _refuse_lacking(driver, {name: options.get(name) for name in request.changes})
-        if {"judge", "judge_model"} & request.changes.keys():
-            await _vet(driver, session, {**options, "max_cost": None})
+        if {"judge", "judge_model", "fallbacks", "model"} & request.changes.keys():
+            asked = {**options, "max_cost": None, "model": request.changes.get("model")}
+            await _vet(driver, session, asked, request.changes)
         changes = controller.goals.typed_in(Path(driver.owner.directory), request.changes)
         await slash.answer(Notice(controller.choices.set(session, changes)), False)
         driver.wake(session)
@@ -144,7 +149,7 @@ async def set_going(
     remarks = (
         notices.PLANNING if planning else "",
         "" if driver.unattended else driver.host.traits.start_remark,
-        await _vet(driver, session, options),
+        await _vet(driver, session, options, getattr(request, "settings", {})),
     )
     origin = Origin(session, driver.owner, planning, " ".join(filter(None, remarks)))
     async with driver.lock(session):
@@ -195,8 +200,13 @@ def _refuse_lacking(driver: Driver, options: Mapping[str, Any]) -> None:
             raise AutoloopError(cause)
 
 
-async def _vet(driver: Driver, session: str, options: Mapping[str, Any]) -> str:
-    return await driver.host.vet(session, options) if isinstance(driver.host, Vets) else ""
+async def _vet(
+    driver: Driver, session: str, options: Mapping[str, Any], typed: Mapping[str, Any]
+) -> str:
+    host, kind = driver.host, driver.owner.kind
+    beyond = "" if driver.unattended else switching.out_of_reach(host, kind, options, typed)
+    warning = await host.vet(session, options) if isinstance(host, Vets) else ""
+    return f"{beyond} {warning}".strip()
 
 
 def _construction(driver: Driver, slash: Slash, path: str) -> Start:

@@ -30,8 +30,10 @@ class LaunchSpec:
     hold_seconds: float = float("inf")
     # The flags of a new loop. They are not typed, since the model may be shown what is.
     flags: str = ""
-    # For `--acp`: the words after the program.
+    # For `--acp`: the command as it was typed, and its words after the program.
+    acp: str = ""
     words: tuple[str, ...] = ()
+    is_detached: bool = False
 
 
 class LaunchedHost(Protocol):

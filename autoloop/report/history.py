@@ -37,6 +37,7 @@ def find(states: Sequence[LoopState], loop: int | None, session: str = "") -> Lo
     """With no number: the session's loop, or else the only live one, or else the latest."""
     if loop is None:
         states = [one for one in states if one.loop.session == session] or states
+        states = [one for one in states if not one.plan_loop] or states
         if len(live := [one for one in states if not one.ending.ended]) > 1:
             numbers = ", ".join(str(one.id) for one in live)
             raise UsageError(f"There are several loops. Name one by its number: {numbers}")

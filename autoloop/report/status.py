@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from autoloop.core import budget, notices
@@ -16,6 +17,7 @@ from autoloop.core.state import LoopState
 from autoloop.core.text import one_line
 from autoloop.core.values import spell_seconds
 from autoloop.core.work import Named, Work
+from autoloop.core.world import Worktree
 from autoloop.system.masking import masked
 from autoloop.workspace.project import file_of
 
@@ -71,6 +73,13 @@ def checks_as_of(state: LoopState, health: str) -> str:
     return f"{count} {when}{comma}{failed}"
 
 
+def merge_command(state: LoopState) -> str:
+    """Empty if its worktree's branch has none of its work."""
+    tree, has_work = state.worktree, state.work.done or state.loop.reason == Reason.DONE
+    is_ready = tree and has_work and not state.plan_loop and state.as_locked.commits
+    return tree.merge_command if tree and is_ready else ""
+
+
 def describe(state: LoopState, now: float) -> str:
     loop = state.loop
     lines = [f"{headline(state)}.", state.document.problem or state.ending.detail]
@@ -80,6 +89,11 @@ def describe(state: LoopState, now: float) -> str:
     lines += (
         f"Task {one.task} ({one.fate}): {one_line(one.detail, 200)}" for one in state.work.waiting
     )
+    if tree := state.worktree:
+        whose = f"A job of loop {tree.plan_loop}" if tree.plan_loop else f"Branch: {tree.branch}"
+        lines.append(f"{whose}, in {state.root}" if Path(state.root).exists() else whose)
+        lines += [f"To merge it: {command}"] if (command := merge_command(state)) else []
+    lines += [f"On its fallback {state.models.using}"] if state.models.using else []
     lines.append(f"Used: {used(state, now)} ({state.meter.usage.breakdown})")
     if budgets := budget.spell_amounts(budget.left(loop, Spent())):
         lines.append(f"Budget: {', '.join(budgets)}")
@@ -127,7 +141,9 @@ def as_json(state: LoopState, now: float) -> dict[str, Any]:
     ran = {"at": checked and iso(checked.at), "iteration": checked and checked.iteration}
     facts = {
         "id": state.id,
-        "project": state.root,
+        "project": state.project,
+        "worktree": state.worktree and _worktree_json(state, state.worktree),
+        "onFallback": state.models.using or None,
         "sessionId": loop.session,
         "state": condition(state),
         "reason": loop.reason or None,
@@ -171,6 +187,11 @@ def as_json(state: LoopState, now: float) -> dict[str, Any]:
         "file": None if state.ending.ended else str(file_of(state)),
     }
     return masked(facts)
+
+
+def _worktree_json(state: LoopState, tree: Worktree) -> dict[str, Any]:
+    facts = {"path": state.root, "branch": tree.branch, "jobOf": tree.plan_loop or None}
+    return facts | {"mergeCommand": merge_command(state) or None}
 
 
 def _plan_json(work: Work) -> dict[str, Any]:

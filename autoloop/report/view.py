@@ -158,6 +158,10 @@ def _budgets(state: LoopState, time: str, seconds: float) -> Iterator[Row]:
     loop, usage = state.loop, state.meter.usage
     if (work := state.work).total:
         yield Row(f"{_bar(work.done, work.total)} {work.done}/{work.total}", label="Plan")
+    if state.worktree and not state.plan_loop:
+        yield Row(state.worktree.branch, label="Branch")
+    if state.models.using:
+        yield Row(state.models.using, Tone.WARNING, "Fallback")
     bar = (
         f"{_bar(loop.iteration, loop.max_iterations)} "
         if loop.max_iterations and not loop.plan
@@ -233,6 +237,9 @@ def _guards(state: LoopState) -> Iterator[Row]:
 
 
 def _plans(state: LoopState) -> Iterator[Row]:
+    if state.work.running and state.loop.active:
+        yield Row("Side by side", Tone.MUTED)
+        yield from (Row(str(task), label="›") for task in state.work.running)
     if waiting := state.work.waiting:
         yield Row("Waiting for you", Tone.MUTED)
         yield from _items([f"{one.task} ({one.fate})" for one in waiting], "!", Tone.WARNING)

@@ -7,16 +7,28 @@ from dataclasses import dataclass
 
 from autoloop.core.notices import Notice
 from autoloop.core.state import LoopState
+from autoloop.store.database import Database
 
 
 class Observer:
     """Is called in the run's own thread, and by default does nothing."""
+
+    # The number of the last notice in the record that it has been given.
+    seen = 0
 
     def notice(self, notice: Notice) -> None: ...
 
     def activity(self, line: str) -> None: ...
 
     def update(self, state: LoopState) -> None: ...
+
+    def catch_up(self, database: Database, loop: int) -> None:
+        for number, _, notice in database.notices("", self.seen, loop):
+            self.seen = number
+            self.notice(notice)
+
+    def begun(self) -> None:
+        """Nothing can refuse the start any more. It may be called again."""
 
 
 @dataclass
@@ -25,6 +37,8 @@ class Controls:
 
     # The process has no other work, so every child and orphan of it is the run's to end.
     owns_process: bool = False
+    # Tells its processes from those of other runs in this process.
+    job: str = ""
     is_interrupted: bool = False
     # Is called once, with all of the run's processes frozen until it returns.
     stand_still: Callable[[], None] | None = None

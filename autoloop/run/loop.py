@@ -1,39 +1,22 @@
-"""Runs one loop on a host of its own, with nobody there to answer it."""
+"""Runs one loop with no TUI: on its own host, and on each fallback while that is out of reach."""
 
 from __future__ import annotations
 
-import os
-import threading
-import time
-from collections import deque
-from collections.abc import Callable
-from concurrent.futures import Future
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable
 from dataclasses import replace
 
-import psutil
-
 from autoloop.controller import Controller, notify
-from autoloop.core.errors import AutoloopError
+from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.loop import Reason
-from autoloop.core.notices import Level, Notice
-from autoloop.core.phases import Phase
+from autoloop.core.models import FIRST, host_and_model
 from autoloop.core.state import LoopState
-from autoloop.core.text import one_line
-from autoloop.core.world import Process
-from autoloop.driver.service import RUN_VARIABLE
-from autoloop.driver.slash import FLAGS_VARIABLE
+from autoloop.driver.host import HostError
 from autoloop.hosts.catalog import HOSTS
-from autoloop.hosts.launch import LaunchedHost, LaunchSpec
+from autoloop.hosts.launch import LaunchSpec
+from autoloop.run import hosting
 from autoloop.run.controls import Controls, Observer
+from autoloop.run.hosting import Hosting
 from autoloop.run.outcome import Outcome
-from autoloop.system import alarm, clock
-from autoloop.system.family import Family, mark_of
-from autoloop.system.process import FAMILY_MARK, process_of, tree_of
-
-_TICK_SECONDS = 0.2
-_LOOKS_IN_A_TICK = 10
-_LET_THE_TURN_FINISH = (Reason.PAUSED, Reason.FILE_REMOVED)
 
 
 def run_loop(
@@ -41,242 +24,66 @@ def run_loop(
     controller: Controller,
     observer: Observer | None = None,
     controls: Controls | None = None,
+    *,
+    held: int = 0,
 ) -> Outcome:
-    """Returns when the loop has stopped and its processes have ended. Raises if it can't start."""
-    loops = controller.loops
+    """Returns when the loop has stopped and its processes have ended. Raises if it can't start.
+
+    `held` is a loop that this process has begun without a host.
+    """
+    loops, observer, controls = controller.loops, observer or Observer(), controls or Controls()
     loops.notifies = False
     try:
-        return Outcome(_Run(spec, controller, observer or Observer(), controls or Controls()).run())
+        if not held:
+            state = (first := Hosting(spec, controller, observer, controls, 0)).run()
+            if not (state and first.has_handed_over):
+                return Outcome(state)
+            held = state.id
+        return Outcome(_relay(spec, controller, observer, controls, held))
     finally:  # waited for, since a CI job may end with this process
         notify.run_pending(loops.root, loops.database)
 
 
-class _Run:
-    def __init__(
-        self, spec: LaunchSpec, controller: Controller, observer: Observer, controls: Controls
-    ) -> None:
-        self._runner, self._alarm = process_of(os.getpid()), alarm.Alarm()
-        ours = {RUN_VARIABLE: str(os.getpid()), FAMILY_MARK: mark_of(self._runner)}
-        ours[FLAGS_VARIABLE] = spec.flags
-        environment = {**spec.environment, **ours, alarm.VARIABLE: self._alarm.address}
-        self._spec = replace(spec, environment=environment)
-        self._controller, self._observer, self._controls = controller, observer, controls
-        self._database = controller.loops.database
-        self._seen = self._database.last_notice_id()
-        self._host: LaunchedHost
-        self._family = Family(self._runner, owns_process=controls.owns_process)
-        # The first session, and the loop once it has started.
-        self._session, self._loop = "", 0
-        # The session for which a new one has been opened, until the loop has left it.
-        self._leaving = ""
-        # The processes that may be the host itself.
-        self._hosts: list[Process] = []
-        self._refusal = self._trouble = ""
-        self._cost = 0.0
-        self._notified: set[int] = set()
-        self._tool_calls: deque[tuple[float, str]] = deque()
-        self._has_cut_short = False
-
-    def run(self) -> LoopState | None:
-        spec = self._spec
+def _relay(
+    spec: LaunchSpec, controller: Controller, observer: Observer, controls: Controls, loop: int
+) -> LoopState:
+    database = controller.loops.database
+    while (state := database.state(loop)).loop.active and not controls.is_interrupted:
+        own = replace(spec, model=state.terms.run_model, arguments="resume", flags="")
         try:
-            with HOSTS[spec.host].module("launch").start(spec) as self._host:
-                self._observer.notice(Notice(f"{self._host.title} is running in {spec.directory}"))
-                try:
-                    return self._watch()
-                finally:
-                    self._leave()
-        finally:
-            self._family.stop()
-            self._alarm.close()
-
-    def _watch(self) -> LoopState | None:
-        launch = _in_background(self._launch)
-        held_since = clock.awake()
-        while not self._controls.is_interrupted:
-            has_returned, is_idle = launch.done(), self._host.is_idle
-            state = self._state()
-            is_held = state and state.document.problem
-            if state and not self._host.opens_sessions:  # first, as the next iteration waits for it
-                self._renew(state, is_idle=is_idle)
-            self._show(state)
-            if state is None:
-                if has_returned:
-                    raise self._failure_to_start(launch.exception())
-            elif state.ending.ended or state.phase is Phase.STOPPED:
-                self._take_cost(is_last=True)
-                return self._state()
-            elif self._host.process.poll() is not None:
-                self._controller.recovery.host_lost(state.id)
-            elif is_held and clock.awake() - held_since > self._spec.hold_seconds:
+            wanted = spec_for(own, state.models.wanted or FIRST)
+            # A session of the same host still has all that was said.
+            session = state.loop.session if wanted.host == state.owner.kind else ""
+            stint = Hosting(replace(wanted, session=session), controller, observer, controls, loop)
+            stint.run()
+            if not stint.has_handed_over:
                 break
-            else:
-                self._dismiss_forms()
-                self._cut_short(state)
-                self._notify()
-            if not is_held:
-                held_since = clock.awake()
-            self._take_cost()
-            self._tick()
-        return self._pause()
-
-    def _tick(self) -> None:
-        # A signal's handler can't end a sleep, and Ctrl-Z should not have to wait for one.
-        for _ in range(_LOOKS_IN_A_TICK):
-            if meanwhile := self._controls.stand_still:
-                self._stand_still(meanwhile)
-            if (trouble := self._alarm.wait(_TICK_SECONDS / _LOOKS_IN_A_TICK)) is not None:
-                break
-        self._family.bury(but=[self._host.process.pid])
-        if trouble and trouble != self._trouble:
-            self._trouble = trouble
-            self._observer.notice(Notice(trouble, Level.ERROR))
-
-    def _stand_still(self, meanwhile: Callable[[], None]) -> None:
-        self._controls.stand_still = None
-        with ExitStack() as still:
-            with self._database.transaction():  # or one might be frozen with the record's lock
-                still.enter_context(self._family.frozen())
-            meanwhile()
-
-    def _take_cost(self, *, is_last: bool = False) -> None:
-        if self._loop and (cost := self._host.cost(is_last=is_last)) != self._cost:
-            self._cost = cost
-            self._controller.mid_turn.host_priced(self._loop, cost)
-
-    def _renew(self, state: LoopState, *, is_idle: bool) -> None:
-        """Opens the session that a fresh loop awaits. The driver moves the loop there."""
-        session, failed = state.loop.session, self._controller.recovery.failed
-        left = self._leaving if self._leaving != session else ""
-        self._leaving = "" if left else self._leaving
-        is_due = state.delivery.awaits_session and state.phase is Phase.DUE
-        if state.document.problem:  # the driver refuses the session, and will want another
-            self._leaving = "" if is_idle else self._leaving
-        elif is_due and not self._leaving:
-            self._leaving = session
-            try:
-                self._host.renew()
-            except AutoloopError as error:
-                if self._host.process.poll() is None:
-                    failed(state.id, f"The new session failed: {error}")
-        elif is_due and is_idle:
-            failed(state.id, "The new session failed: it did not take up the loop.")
-        if left:
-            _in_background(lambda: self._host.unload(left))
-
-    def _launch(self) -> None:
-        def on_tool_call(line: str) -> None:
-            short = line.replace(f"{self._spec.directory}{os.sep}", "")
-            self._tool_calls.append((time.time(), one_line(short, 120)))
-
-        session = self._host.open_session(on_tool_call)
-        # What is on PATH may be only a launcher, with the host itself as its child.
-        for process in tree_of(self._host.process.pid):
-            with suppress(psutil.Error):
-                self._hosts.append(process_of(process.pid))
-        self._session = session
-        self._host.command(self._spec.arguments)
-
-    def _state(self) -> LoopState | None:
-        loops = self._controller.loops
-        state = self._database.state(self._loop) if self._loop else None
-        state = state or self._database.passed_through(loops.root, self._session)
-        if not (state and state.owner.host in self._hosts):
-            return None
-        if not self._loop:
-            self._loop = state.id
-            spec = self._spec
-            self._controller.choices.keep_run(state.id, spec.host, spec.agent, spec.model)
-        return state
-
-    def _show(self, state: LoopState | None) -> None:
-        """Shows the notices and tool calls since the last time, in the order that they happened."""
-        now = time.time()
-        for number, at, notice in self._database.notices(self._session, self._seen, self._loop):
-            if state:
-                self._seen = number
-                self._show_tool_calls(before=at)
-                self._observer.update(self._database.state(state.id))
-                self._observer.notice(notice)
-            elif notice.level is Level.ERROR:
-                self._refusal = notice.text
-        if state:
-            self._show_tool_calls(before=now)
-            self._observer.update(self._database.state(state.id))
-
-    def _show_tool_calls(self, before: float) -> None:
-        while self._tool_calls and self._tool_calls[0][0] <= before:
-            self._observer.activity(self._tool_calls.popleft()[1])
-
-    def _dismiss_forms(self) -> None:
-        for name in self._host.dismiss_forms():
-            self._observer.notice(Notice(f"Dismissed, as nobody is here: {name}", Level.WARNING))
-
-    def _cut_short(self, state: LoopState) -> None:
-        """A hook can only refuse the next tool call, which may be a long way off."""
-        may_finish = state.loop.reason in _LET_THE_TURN_FINISH and not state.ending.is_cut_short
-        is_due = not state.loop.active and (self._host.is_retrying or not may_finish)
-        if is_due and not self._has_cut_short:
-            self._interrupt()
-        self._has_cut_short = is_due
-
-    def _notify(self) -> None:
-        root = self._controller.loops.root
-        pending = {item.id for item in self._database.outbox(root) if item.kind == "notify"}
-        if pending - self._notified:
-            self._notified |= pending
-            self._family.leave_out(notify.launch(root, self._database))
-
-    def _failure_to_start(self, error: BaseException | None) -> AutoloopError:
-        if isinstance(error, AutoloopError):
-            return error
-        if self._refusal:
-            return AutoloopError(self._refusal)
-        cause = one_line(str(error or "its autoloop plugin did not answer"), 600)
-        return AutoloopError(f"{HOSTS[self._spec.host].title} did not start the loop: {cause}")
-
-    def _pause(self) -> LoopState | None:
-        if (state := self._state()) and state.loop.active:
-            reason = Reason.INTERRUPTED if self._controls.is_interrupted else Reason.PAUSED
-            with suppress(AutoloopError):  # it stopped by itself just now
-                self._controller.commands.pause(state.id, reason)
-        self._interrupt()
-        # The progress of the cut-off turn is saved when the host reports its end.
-        deadline = clock.awake() + 3
-        while (state := self._state()) and clock.awake() < deadline:
-            if state.ending.ended or state.phase is Phase.STOPPED:
-                break
-            time.sleep(0.05)
-        self._show(state)
-        return state
-
-    def _leave(self) -> None:
-        """However the run ends, no loop stays active and no turn is left for a host to resume."""
-        if self._host.process.poll() is None:
-            state = self._state()
-            if state and not state.ending.ended:
-                self._controller.recovery.host_lost(state.id)
-            if state:
-                self._database.clear_outbox(state.id)  # they have been shown here
-            if state and state.loop.reason != Reason.DONE:
-                self._interrupt()
-
-    def _interrupt(self) -> None:
-        state = self._state()
-        if session := state.loop.session if state else self._session:
-            self._host.interrupt(session)
+        except (AutoloopError, HostError, OSError) as error:
+            controller.fallbacks.failed(loop, str(error))
+    if controls.is_interrupted:
+        controller.jobs.stop(loop, Reason.INTERRUPTED, "")
+    observer.catch_up(database, loop)
+    return database.state(loop)
 
 
-def _in_background(work: Callable[[], None]) -> Future[None]:
-    """In a thread that never keeps the program from exiting."""
-    future: Future[None] = Future()
+def spec_for(spec: LaunchSpec, choice: str) -> LaunchSpec:
+    if choice == FIRST:
+        return spec
+    host, model = host_and_model(choice)
+    if host not in HOSTS or host == "acp":
+        raise UsageError(f"There is no host {host}. Write HOST or HOST:MODEL, as for --host.")
+    if spec.agent and host != spec.host:
+        raise UsageError(f"--agent may limit what the agent can do, and would not hold on {host}.")
+    program = spec.program if host == spec.host else HOSTS[host].program()
+    return replace(spec, host=host, program=program, model=model, words=(), session="")
 
-    def run() -> None:
+
+def vet_fallbacks(spec: LaunchSpec, choices: Iterable[str]) -> None:
+    """Starts each for a moment, since a wrong one would otherwise show only in the night."""
+    for choice in choices:
         try:
-            work()
-            future.set_result(None)
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return future
+            other = hosting.marked(spec_for(spec, choice))
+            with HOSTS[other.host].module("launch").start(other) as host:
+                host.vet()
+        except (AutoloopError, HostError) as error:
+            raise UsageError(f"The fallback {choice} would not work. {error}") from None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from autoloop.store.codec import build
 from autoloop.store.connection import Connection
 from autoloop.system.masking import masked
 from autoloop.system.process import is_alive
+from autoloop.workspace import worktrees
 from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.project import file_of
 
@@ -31,6 +33,7 @@ KEPT_LOOPS = 200
 _TOUCHED = "ifnull(json_extract(entry, '$.meter.touched_at'), json_extract(entry, '$.touched_at'))"
 # A `construct` is no loop to the person.
 _IS_LISTED = "ifnull(json_extract(entry, '$.terms.constructs'), '') = ''"
+_OF_PROJECT = "(root = ? OR instr(root, ?) = 1)"
 
 # A tick is a toast about the usual course of an iteration.
 OutboxKind = Literal["toast", "tick", "line", "interrupt", "notify"]
@@ -66,9 +69,18 @@ class Database(Connection):
         return [_state(text) for (text,) in self._db.execute(query)]
 
     def history(self, root: Path) -> list[LoopState]:
-        """The project's loops, ended or not, newest first."""
-        query = f"SELECT entry FROM loops WHERE root = ? AND {_IS_LISTED} ORDER BY id DESC"
-        return [_state(text) for (text,) in self._db.execute(query, (str(root),))]
+        """The project's loops, in worktrees too and ended or not, newest first."""
+        query = f"SELECT entry FROM loops WHERE {_OF_PROJECT} AND {_IS_LISTED} ORDER BY id DESC"
+        return [_state(text) for (text,) in self._db.execute(query, _places(root))]
+
+    def last_of_project(self, root: Path, session: str | None = None) -> LoopState | None:
+        """As `last_ended`, with those in worktrees but for a plan's jobs."""
+        query = f"""SELECT entry FROM loops WHERE {_OF_PROJECT} AND ended = 1 AND {_IS_LISTED}
+            AND ifnull(json_extract(entry, '$.worktree.plan_loop'), 0) = 0
+            AND ifnull(json_extract(entry, '$.loop.session') = ?, 1)
+            ORDER BY {_TOUCHED} DESC, id DESC LIMIT 1"""
+        row = self._db.execute(query, (*_places(root), session)).fetchone()
+        return _state(row[0]) if row else None
 
     def prune(self, root: Path, now: float) -> list[str]:
         """Forgets ended loops that are too old or too many, and old loops that have no file.
@@ -305,3 +317,7 @@ class Database(Connection):
 def _state(text: str) -> LoopState:
     state: LoopState = build(LoopState, migration.state(json.loads(text)))
     return state
+
+
+def _places(root: Path) -> tuple[str, str]:
+    return str(root), f"{worktrees.folder_for(root)}{os.sep}"

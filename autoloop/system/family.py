@@ -24,22 +24,27 @@ for pid in sys.stdin.read().split():
 """
 
 
-def mark_of(runner: Process) -> str:
-    return f"{runner.pid}/{runner.started}"
+def mark_of(runner: Process, job: str = "") -> str:
+    return f"{runner.pid}/{runner.started}#{job}"
 
 
-def marked(runner: Process) -> list[psutil.Process]:
-    """With their descendants, which may have been given another environment."""
-    found = having(FAMILY_MARK, mark_of(runner).__eq__)
+def start_in(mark: str) -> str:
+    return mark.partition("/")[2].partition("#")[0]
+
+
+def marked(runner: Process, job: str = "") -> list[psutil.Process]:
+    """One job's or all, with their descendants, which may have been given another environment."""
+    own = mark_of(runner, job)
+    found = having(FAMILY_MARK, lambda mark: mark == own if job else mark.startswith(own))
     return list({member for process in found for member in tree_of(process.pid)})
 
 
 class Family:
     """As the run itself sees it."""
 
-    def __init__(self, runner: Process, *, owns_process: bool) -> None:
+    def __init__(self, runner: Process, job: str = "", *, owns_process: bool) -> None:
         """In a process that has other work too, only what bears the mark is the run's."""
-        self._runner, self._owns_process = runner, owns_process
+        self._runner, self._job, self._owns_process = runner, job, owns_process
         # A run that a shell has exec'd is heir to the shell's jobs, and to their orphans.
         self._strangers = set(psutil.Process().children(recursive=True))
         # Daemons such as redis write over their environment, but here their orphans come to us.
@@ -52,7 +57,7 @@ class Family:
 
     def members(self) -> list[psutil.Process]:
         own = (member for child in self._children() for member in tree_of(child.pid))
-        return list({*own, *marked(self._runner)})
+        return list({*own, *marked(self._runner, self._job)})
 
     def bury(self, but: Collection[int]) -> None:
         """Collects the orphans that have ended. Those in `but` have someone waiting for them."""

@@ -5,17 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from autoloop.core import plan as plans
 from autoloop.core.errors import AutoloopError, StateFileError
 from autoloop.core.task_notices import names
 from autoloop.core.text import unix_lines
-from autoloop.core.work import CACHE, Account, Closed, Closing, Fate
+from autoloop.core.work import CACHE, Account, Closed, Closing, Fate, Landing
 from autoloop.store import plan_file
 from autoloop.system.command import Terms
-from autoloop.workspace import commits, git
+from autoloop.verify import landing as landings
+from autoloop.workspace import commits, git, landing
 from autoloop.workspace.checkpoints import carrying, comparing, taking
 from autoloop.workspace.checkpoints.restoring import Restored
 from autoloop.workspace.checkpoints.store import Store, paths_in
@@ -61,7 +62,9 @@ def real_path(root: Path, plan: str) -> str:
 
 def perform(store: Store, closing: Closing, terms: Terms) -> Closed:
     job = _Job(store, closing, terms)
-    return job.take_out() if closing.fate is Fate.SET_ASIDE else job.finish()
+    if closing.fate is Fate.SET_ASIDE:
+        return job.take_out()
+    return job.land(closing.landing) if closing.landing else job.finish()
 
 
 @dataclass
@@ -80,6 +83,30 @@ class _Job:
 
     def finish(self) -> Closed:
         """The commit comes first, so that no task is ever ticked without it."""
+        closed = self._commit_work()
+        if not closed.refusal:
+            self._tick()
+        return closed
+
+    def land(self, where: Landing) -> Closed:
+        root, closing = self.store.root, self.closing
+        if not (work := landing.kept(root, where.worktree, closing.mark)):
+            if marked := landing.with_markers(root, self._work):
+                return Closed(refusal=f"Conflict markers are left in: {names(marked)}")
+            if not (closed := self._commit_work()).commit:
+                return replace(
+                    closed, refusal=closed.refusal or closed.remark or "It has no commit."
+                )
+            self._tick()
+            landing.keep(root, where.worktree, work := closed.commit)
+        closed = landings.land(self.store, closing, where, work, self._tick, self.terms)
+        return replace(closed, files=tuple(sorted(self._work)))
+
+    def _tick(self) -> None:
+        root, file = self.store.root, self.closing.plan
+        _edit_plan(root, file, lambda text: plans.ticked(text, self._key_in(text)))
+
+    def _commit_work(self) -> Closed:
         closing, closed = self.closing, Closed()
         if closing.commits:
             edits: dict[str, Callable[[bytes], bytes]] = dict.fromkeys(self._spared, bytes)
@@ -93,7 +120,6 @@ class _Job:
             if made.outcome is commits.Outcome.TANGLED:
                 cause = f"its changes can't be told from uncommitted ones in {names(made.files)}"
                 closed = Closed(remark=f"Nothing of it is committed, as {cause}.")
-        _edit_plan(self.store.root, closing.plan, lambda it: plans.ticked(it, self._key_in(it)))
         return closed
 
     def take_out(self) -> Closed:

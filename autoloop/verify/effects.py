@@ -9,7 +9,7 @@ from pathlib import Path
 
 from autoloop.core.budget import Usage
 from autoloop.core.errors import AutoloopError
-from autoloop.core.evidence import Check, Evidence
+from autoloop.core.evidence import Check, Evidence, Result
 from autoloop.core.failures import Failure
 from autoloop.core.loop import Loop
 from autoloop.core.saving import Taken
@@ -54,6 +54,8 @@ class Effect:
     has_reviews: bool = True
     excused: tuple[Check, ...] = ()
     closing: Closing | None = None
+    # If `root` is a worktree for this one.
+    project: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,13 @@ def perform(effect: Effect, is_called_off: Callable[[], bool]) -> Outcome:
         return Outcome(Evidence((), changed))
     if effect.terms.checks and effect.token:
         command.end_leftovers(effect.token)
+    if effect.project and effect.terms.checks:
+        from autoloop.verify import isolation
+
+        if cause := isolation.leads_back(effect.project, effect.root):
+            return Outcome(
+                Evidence(tuple(Result(one, "not run", cause) for one in effect.terms.checks))
+            )
     weigh = effect.guard.look(effect.terms, terms) if effect.guard else None
     results = tuple(checks.run(check, terms) for check in effect.terms.checks if not check.review)
     evidence = Evidence(results, excused=effect.excused)

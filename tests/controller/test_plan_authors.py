@@ -108,7 +108,7 @@ def test_a_pause_while_work_is_taken_out_still_names_it(chat):
     perform(chat.controller.sending.next(chat.state.id), lambda: False)
     chat.commands.pause(chat.state.id)
     chat.resume()
-    assert any("Taken out: cart.py" in text for text in chat.notices)
+    assert any("taken out of: cart.py" in text for text in chat.notices)
 
 
 @pytest.mark.parametrize(("boxes", "words"), [(3, "Working."), (1, DONE)])

@@ -142,7 +142,7 @@ def test_a_blocked_task_is_taken_out_with_what_needs_it_and_the_rest_goes_on(cha
     )
     assert (dirt(chat), chat.loop.completed) == ([], ())
     [notice] = (text for text in chat.notices if "is set aside" in text)
-    assert "bank's key" in notice and "Taken out: cart.py, shop.py" in notice  # noqa: PT018
+    assert "bank's key" in notice and "taken out of: cart.py, shop.py" in notice  # noqa: PT018
     do(chat, "shop.py", text="one\n\n\n\n\nmanual\n")
     assert (ticks(chat), Outcome(chat.state).exit_code) == ("  x", 4)
     assert "Waiting for those: T2" in chat.notices[-1]

@@ -28,6 +28,10 @@ class Task:
     stage: int = 0
     blocks: bool = False
 
+    @property
+    def is_parallel(self) -> bool:
+        return "[P]" in self.text.partition("\n")[0]
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -50,6 +54,16 @@ class Plan:
         for task in undone.values():
             if (stage is None or task.stage <= stage) and undone.keys().isdisjoint(task.depends_on):
                 yield task
+
+    def side_by_side(self, skipping: Collection[str]) -> Iterator[Task]:
+        """The ready tasks that may run at once. Where there are [P] marks, only a run of those."""
+        ready = [task for task in self.ready() if task.key not in skipping]
+        has_marks = any(task.is_parallel or task.blocks for task in self.tasks)
+        for task in ready:
+            is_beside = task.is_parallel and ready[0].is_parallel and task.phase == ready[0].phase
+            if has_marks and task is not ready[0] and not is_beside:
+                return
+            yield task
 
     def next(self, skipping: Collection[str] = ()) -> Task | None:
         skipped = set(skipping)

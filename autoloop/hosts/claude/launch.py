@@ -11,6 +11,7 @@ from pathlib import Path
 
 from autoloop.core.errors import AutoloopError
 from autoloop.driver.tool_use import call_line
+from autoloop.hosts import setup
 from autoloop.hosts.claude import install
 from autoloop.hosts.claude.callbacks import HOOKS, Callbacks
 from autoloop.hosts.claude.dialect import CAP_VARIABLE
@@ -28,6 +29,7 @@ class LaunchedClaude(Piped, LaunchedHost):
     """It has no forms to dismiss, as the hooks do that."""
 
     title = "Claude Code"
+    spec: LaunchSpec
     session = ""
     on_tool_call: Callable[[str], None] = staticmethod(lambda _: None)
     callbacks: Callbacks
@@ -71,6 +73,14 @@ class LaunchedClaude(Piped, LaunchedHost):
                 self.is_idle = False
             case "system", "background_tasks_changed":
                 self._tasks = tuple(task["task_id"] for task in message["tasks"])
+
+    def vet(self) -> None:
+        self.open_session(self.on_tool_call)
+        asked = [self.spec.program, "auth", "status"]
+        if re.search(
+            r'"loggedIn": *false', setup.run(self.title, asked, env=self.spec.environment).stdout
+        ):
+            raise AutoloopError("Claude Code is not logged in. Run: claude auth login")
 
     def open_session(self, on_tool_call: Callable[[str], None]) -> str:
         self.on_tool_call = on_tool_call
@@ -151,4 +161,5 @@ def start(spec: LaunchSpec) -> Iterator[LaunchedClaude]:
         command = [spec.program, *STREAMING, f"--plugin-dir={folder}", *flags(chosen)]
         with LaunchedClaude(command, spec.directory, environment) as host:
             host.session, host.callbacks = session, Callbacks(host, Path(folder), host.say)
+            host.spec = spec
             yield host

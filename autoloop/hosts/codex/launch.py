@@ -33,6 +33,11 @@ class LaunchedCodex(AppServer, LaunchedHost):
             self.turn, self.is_idle = "", True
             self._turns_ended += 1
 
+    def vet(self) -> None:
+        login = self.call("account/read")
+        if login["requiresOpenaiAuth"] and not login["account"]:
+            raise AutoloopError("Codex is not logged in. Run: codex login")
+
     def open_session(self, on_tool_call: Callable[[str], None]) -> str:
         self.on_tool_call, wanted = on_tool_call, self.spec.session
         with suppress(AutoloopError):  # it may be another host's, or deleted

@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from autoloop.core.errors import AutoloopError
+from autoloop.core.models import host_and_model
 from autoloop.core.notices import Level, Notice
 from autoloop.core.orders import IMAGE_LEFT_OUT
 from autoloop.core.settings import Source
@@ -90,7 +91,15 @@ class Adapter(ABC):
             )
         if options.get("judge") and options["judge_model"]:
             Choice.of_judge(options["judge_model"]).require_among(await self._models())
+        named = map(host_and_model, options.get("fallbacks", ()))
+        own = (model for host, model in named if host == self.port.owner.kind)
+        for model in filter(None, (options.get("model"), *own)):
+            await self._known(model)
         return HOSTS["opencode"].if_old(about["version"])
+
+    async def _known(self, model: str) -> Choice:
+        (choice := Choice.parse("", model, "A model")).require_among(await self._models())
+        return choice
 
     async def exists(self, session: str) -> bool:
         try:

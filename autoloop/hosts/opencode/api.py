@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,7 +17,10 @@ from autoloop.core.text import one_line
 from autoloop.driver.tool_use import call_line
 from autoloop.hosts.opencode import transcript_v1
 from autoloop.hosts.opencode.choice import Choice
+from autoloop.system import clock
 from autoloop.system.jsonrpc import Json
+
+_BOOT_SECONDS = 20
 
 
 class Api(ABC):
@@ -58,6 +62,10 @@ class Api(ABC):
         return []
 
     @abstractmethod
+    def models(self) -> list[tuple[str, str]]:
+        """Each with its provider."""
+
+    @abstractmethod
     def create_session(self, title: str) -> str: ...
 
     @abstractmethod
@@ -74,6 +82,10 @@ class Api(ABC):
 class Api1(Api):
     prefix, interrupt_route = "", "abort"
 
+    def models(self) -> list[tuple[str, str]]:
+        known = self.get("/config/providers")["providers"]
+        return [(provider["id"], model) for provider in known for model in provider["models"]]
+
     def create_session(self, title: str) -> str:
         return str(self.post("/session", title=title)["id"])
 
@@ -89,8 +101,7 @@ class Api1(Api):
         if choice.model:
             body.pop("variant", None)
             body["model"] = f"{choice.provider}/{choice.model}"
-            known = self.get("/config/providers")["providers"]
-            choice.require_among([(p["id"], model) for p in known for model in p["models"]])
+            choice.require_among(self.models())
         if choice.variant:
             body["variant"] = choice.variant
         body |= {"command": name, "arguments": arguments}
@@ -108,6 +119,12 @@ class Api1(Api):
 class Api2(Api):
     prefix, interrupt_route = "/api", "interrupt"
 
+    def models(self) -> list[tuple[str, str]]:
+        deadline = clock.awake() + _BOOT_SECONDS  # until then it lists nothing
+        while not (known := self.get("/model")) and clock.awake() < deadline:
+            time.sleep(0.1)
+        return [(one["providerID"], one["id"]) for one in known]
+
     def create_session(self, title: str) -> str:
         location = {"directory": str(self.directory)}
         return str(self.post("/session", title=title, location=location)["id"])
@@ -120,7 +137,7 @@ class Api2(Api):
             _check_agent(choice.agent, [agent["id"] for agent in self.get("/agent")])
             self.post(f"/session/{session}/agent", agent=choice.agent)
         if choice.model:
-            choice.require_among([(one["providerID"], one["id"]) for one in self.get("/model")])
+            choice.require_among(self.models())
             self.post(f"/session/{session}/model", model=choice.reference)
         self.post(f"/session/{session}/command", name=name, text=arguments)
 

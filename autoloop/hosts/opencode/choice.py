@@ -29,6 +29,9 @@ class Choice:
     def of_judge(cls, model: str) -> Choice:
         return cls.parse("", model, "--judge-model")
 
+    def __str__(self) -> str:
+        return f"{self.provider}/{self.model}" + (f"#{self.variant}" if self.variant else "")
+
     @property
     def reference(self) -> Json:
         """The model, as a session of either version names its own."""

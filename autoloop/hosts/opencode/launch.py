@@ -25,6 +25,11 @@ class LaunchedOpenCode(LaunchedHost):
         self._api, self._spec, self._choice = api, spec, choice
         self._session = ""
 
+    def vet(self) -> None:
+        if self._choice.model:
+            with _as_host_error():
+                self._choice.require_among(self._api.models())
+
     def open_session(self, on_tool_call: Callable[[str], None]) -> str:
         def report() -> None:
             with suppress(httpx.HTTPError, RuntimeError):  # the host or the client has closed

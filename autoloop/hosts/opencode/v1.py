@@ -58,6 +58,8 @@ class OpenCode1(Adapter):
         self._commanded: dict[str, Json] = {}
         # Those of an idle session's last prompt, kept only for a send that follows its reading.
         self._just_read: dict[str, Json] = {}
+        # The model for a session's next message. Later ones take it from that.
+        self._next_model: dict[str, Json] = {}
 
     def hooks(self) -> dict[str, Hook]:
         return super().hooks() | {
@@ -106,6 +108,8 @@ class OpenCode1(Adapter):
         body, was_busy = self._just_read.pop(session, None), False
         if not body:
             body, was_busy = await asyncio.gather(self._identity(session), self.is_busy(session))
+        if model := self._next_model.pop(session, None):
+            body = {"agent": body["agent"], **model}
         body |= {"messageID": send.id, "parts": self._parts(session, send, f"prt_{send.id[4:]}")}
         self._expect_turn(session)
         await self._request("POST", f"/session/{session}/prompt_async", body=body)
@@ -117,6 +121,8 @@ class OpenCode1(Adapter):
 
     async def renew(self, session: str, title: str) -> str:
         identity, info = await asyncio.gather(self._identity(session), self.session(session))
+        if chosen := self._next_model.get(session):
+            identity = {"agent": identity["agent"], **chosen}
         body, model = {"title": title, "agent": identity["agent"]}, identity["model"]
         body["model"] = {"providerID": model["providerID"], "id": model["modelID"]}
         body["model"] |= {"variant": identity["variant"]} if "variant" in identity else {}
@@ -127,6 +133,12 @@ class OpenCode1(Adapter):
             return made
         await self._request("DELETE", f"/session/{made}")
         return ""
+
+    async def use_model(self, session: str, model: str) -> str:
+        old, new = await self._identity(session), await self._known(model)
+        self._next_model[session] = transcript.identity({"model": new.reference})
+        had = old["model"]
+        return str(Choice("", had["providerID"], had["modelID"], old.get("variant", "")))
 
     async def activity(self, session: str) -> Activity:
         statuses = await self._busy_family(session)

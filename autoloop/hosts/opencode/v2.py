@@ -175,9 +175,7 @@ class OpenCode2(Adapter):
         if model:
             chosen = Choice.of_judge(model).reference
         else:
-            steps = await self.wire.call("lastStep", {"sessionID": session})
-            named = (one.get("model") for one in (await self.session(session), *steps))
-            if not (chosen := next(filter(None, named), {})):
+            if not (chosen := await self._model_of(session)):
                 raise HostError("The session has no model yet. Name one with --judge-model.")
         said = await self.wire.call("generate", {"prompt": question, "model": chosen}, None)
         usage = Usage.estimate(len(question), len(said))
@@ -187,6 +185,16 @@ class OpenCode2(Adapter):
         price = next(prices, {"input": 0, "output": 0})
         cost = (usage.input * price["input"] + usage.output * price["output"]) / 1_000_000
         return said, replace(usage, cost=cost)
+
+    async def use_model(self, session: str, model: str) -> str:
+        old, new = await self._model_of(session), await self._known(model)
+        await self._call("switchModel", session, model=new.reference)
+        return str(Choice("", old["providerID"], old["id"], old.get("variant", ""))) if old else ""
+
+    async def _model_of(self, session: str) -> Json:
+        steps = await self.wire.call("lastStep", {"sessionID": session})
+        named = (one.get("model") for one in (await self.session(session), *steps))
+        return next(filter(None, named), {})
 
     def keep_loaded(self, session: str) -> None:
         if session != self._kept_for:

@@ -28,7 +28,7 @@ def gather(state: LoopState, database: Database, work: Work, now: float, spell: 
     usage, iterations = state.meter.usage, _iterations(state, database, work)
     facts = {
         "id": state.id,
-        "project": Path(state.root).name,
+        "project": Path(state.project).name,
         "task": state.loop.task,
         "host": state.owner.kind or None,
         "startedAt": status.iso(state.meter.started_at),
@@ -53,6 +53,7 @@ def gather(state: LoopState, database: Database, work: Work, now: float, spell: 
         "proof": _proof(state),
         "plan": state.loop.plan or None,
         "tasks": tasks.rows(state, database, spell),
+        "fallbacks": state.models.changes,
         "assumptions": state.progress.assumptions,
         "iterations": iterations,
         "commands": _commands(state, work, iterations, spell),
@@ -154,7 +155,7 @@ def _commands(
         last = iterations[-1]["iteration"]
         offered.append((f"Read iteration {last} whole", f"history {state.id} --turn {last}"))
     offered.append(("List every turn", f"history {state.id}"))
-    if work.whole:
+    if work.whole and Path(state.root).exists():
         if state.loop.active and state.phase is not Phase.STOPPED:
             offered.append(("Pause, and let the turn end, before you undo", "pause"))
         if changing and (before := max(changing) - 1) in work.by_iteration:

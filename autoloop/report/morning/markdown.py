@@ -49,6 +49,8 @@ class _Writer:
         yield from self._needs()
         yield from self._outcome()
         yield from self._tasks()
+        if fallbacks := self.facts["fallbacks"]:
+            yield from ("## Fallbacks", self._list(fallbacks, self._text))
         if assumptions := self.facts["assumptions"]:
             yield from ("## Assumptions", self._list(assumptions, self._text))
         yield from self._iterations()

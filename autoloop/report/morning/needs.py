@@ -36,6 +36,8 @@ class Need:
     are_paths: bool = False
     # What each does, and its words after `/auto-loop`.
     commands: Sequence[tuple[str, str]] = ()
+    # git's command for it.
+    merges: str = ""
 
 
 def of(state: LoopState, work: Work, spell: Spell) -> list[dict[str, Any]]:
@@ -46,7 +48,8 @@ def of(state: LoopState, work: Work, spell: Spell) -> list[dict[str, Any]]:
             "detail": spell(need.detail) or None,
             "items": need.items,
             "itemsArePaths": need.are_paths,
-            "commands": [command(label, words, spell) for label, words in need.commands],
+            "commands": [command(label, words, spell) for label, words in need.commands]
+            + [{"label": "Merge it", "command": need.merges}] * bool(need.merges),
         }
         for kind in _KINDS
         if (need := kind(state, work))
@@ -104,7 +107,10 @@ def _set_aside(state: LoopState, _: Work) -> Need | None:
     if not (aside := [one for one in state.work.waiting if one.fate is Fate.SET_ASIDE]):
         return None
     commands = [
-        (f"Bring back the work of {one.handle}", f"restore --task {one.handle} --loop {state.id}")
+        (
+            f"Bring back the work of {one.handle}",
+            f"restore --task {one.handle} --loop {one.job or state.id}",
+        )
         for one in aside[:_MOST_RESTORED]
         if one.handle
     ]
@@ -118,6 +124,12 @@ def _uncommitted(state: LoopState, _: Work) -> Need | None:
     if made and state.as_locked.commits:
         remarks.append(task_notices.byproducts(made).text)
     return Need("uncommitted", "Not all was committed", items=remarks) if remarks else None
+
+
+def _unmerged(state: LoopState, _: Work) -> Need | None:
+    if not (state.worktree and (merges := status.merge_command(state))):
+        return None
+    return Need("merge", f"Its work is on the branch {state.worktree.branch}", merges=merges)
 
 
 def _unproved(state: LoopState, _: Work) -> Need | None:
@@ -143,6 +155,8 @@ def _failing_checks(state: LoopState, _: Work) -> Need | None:
 
 
 def _deleted(state: LoopState, work: Work) -> Need | None:
+    if state.worktree:  # the person's own files are where they were
+        return None
     if work.whole is not None:
         paths = [file.path for file in work.whole if file.status == "deleted"]
     else:
@@ -212,6 +226,7 @@ _KINDS = (
     _stop,
     _to_accept,
     _set_aside,
+    _unmerged,
     _uncommitted,
     _unproved,
     _additions,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 from autoloop.core.state import LoopState
@@ -13,7 +14,7 @@ from autoloop.store.database import Database
 def rows(state: LoopState, database: Database, spell: Spell) -> list[dict[str, Any]]:
     """Each go at a task in the order that it ran, and then the tasks that are still to run."""
     accounts = database.tasks(state.id)
-    found = [_row(one.task, one.fate.value) | _of(one, state.id, spell) for one in accounts]
+    found = [_row(one.task, one.fate.value) | _of(one, state, spell) for one in accounts]
     if text := database.plan_texts(state.id)[0]:
         from autoloop.core import plan
 
@@ -34,9 +35,11 @@ def _row(task: Named, outcome: str) -> dict[str, Any]:
     return {"id": task.id, "title": task.title, "outcome": outcome, "verified": False} | unknown
 
 
-def _of(account: Account, loop: int, spell: Spell) -> dict[str, Any]:
-    offer = None
-    if account.handle:
+def _of(account: Account, state: LoopState, spell: Spell) -> dict[str, Any]:
+    offer, loop = None, account.job or state.id
+    if account.fate is Fate.DONE and (account.job or not Path(state.root).exists()):
+        offer = command("Its own report", f"report {loop}", spell) if account.job else None
+    elif account.handle:
         label, flag = (
             ("Drop it", "--drop") if account.fate is Fate.DONE else ("Bring it back", "--task")
         )

@@ -13,26 +13,35 @@ from autoloop.system.process import command_environment
 
 # A path that may lead to the project by another way, such as a link or the home folder.
 _PATH = re.compile(r"(?<![\w./})])(?:~|\$HOME|\$\{HOME\})?/[\w./@+-]+")
-_INSTALLS_ITSELF = re.compile(r"pip3? install\b.* (-e|--editable)\b")
+INSTALLS_ITSELF = re.compile(r"pip3? install\b.* (-e|--editable)\b")
 # Python runs this as it starts, after the files of an editable install have named the project.
 _SITE = """\
-import os, sys
+import os, re, sys
 
 def moved(path):
-    real = os.path.realpath(path) + os.sep
-    there = os.path.normpath({new!r} + os.sep + real[len({old!r}):])
-    return there if path and real.startswith({old!r}) and os.path.exists(there) else path
+    found = re.match({old!r}, real := os.path.realpath(path) + os.sep)
+    there = found and os.path.normpath({new!r} + os.sep + real[found.end():])
+    return there if path and found and os.path.exists(there) else path
 
-sys.path[:] = [moved(path) for path in sys.path if path != os.path.dirname(__file__)]
-for name, module in list(sys.modules.items()):
-    if name.startswith("__editable__") and hasattr(module, "MAPPING"):
-        module.MAPPING.update((key, moved(path)) for key, path in list(module.MAPPING.items()))
+sys.path[:] = [path for path in sys.path if path != os.path.dirname(__file__)]
 own = sys.modules.pop("sitecustomize")
 try:
     import sitecustomize
 except ImportError:
     sys.modules["sitecustomize"] = own
+sys.path[:] = [moved(path) for path in sys.path]
+for name, module in list(sys.modules.items()):
+    if name.startswith("__editable__") and hasattr(module, "MAPPING"):
+        module.MAPPING.update((key, moved(path)) for key, path in list(module.MAPPING.items()))
 """
+
+
+def python_path(site: Path, old: str, new: Path, given: str | None) -> str:
+    """With which Python imports from `new` what it would from a folder that matches `old`."""
+    site.mkdir(exist_ok=True)
+    code = _SITE.format(old=f"(?:{old}){re.escape(os.sep)}", new=str(new))
+    (site / "sitecustomize.py").write_text(code, encoding="utf-8")
+    return os.pathsep.join(filter(None, (str(site), given)))
 
 
 class Move:
@@ -80,14 +89,12 @@ class Move:
         """The variables that are to differ. `spare` is a folder outside the copy."""
         given = command_environment()
         changed = {name: new for name, old in given.items() if (new := self.text(old)) != old}
-        (site := spare / "site").mkdir(exist_ok=True)
-        code = _SITE.format(old=f"{self.old}{os.sep}", new=str(self.new))
-        (site / "sitecustomize.py").write_text(code, encoding="utf-8")
-        imports = filter(None, (str(site), (given | changed).get("PYTHONPATH")))
-        changed |= {"PYTHONPATH": os.pathsep.join(imports), "PYTHONDONTWRITEBYTECODE": "1"}
+        imports = (given | changed).get("PYTHONPATH")
+        imports = python_path(spare / "site", re.escape(str(self.old)), self.new, imports)
+        changed |= {"PYTHONPATH": imports, "PYTHONDONTWRITEBYTECODE": "1"}
         # These would point an environment outside the project at a copy that is about to go.
         changed["UV_NO_SYNC"] = "1"
-        if _INSTALLS_ITSELF.search(check.command):
+        if INSTALLS_ITSELF.search(check.command):
             changed["PIP_DRY_RUN"] = "1"
         # cargo goes by times, so in a shared folder it would mix up the two builds.
         if manifests := [path for path in self.held if path.rpartition("/")[2] == "Cargo.toml"]:

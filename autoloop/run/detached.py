@@ -1,0 +1,100 @@
+"""A run in a process of its own, which outlives the terminal that asked for it."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import replace
+from typing import IO
+
+from autoloop.core.errors import AutoloopError
+from autoloop.core.notices import Notice
+from autoloop.core.state import LoopState
+from autoloop.run.controls import Controls, Observer
+from autoloop.run.order import Order, carry_out
+from autoloop.run.outcome import Outcome
+from autoloop.store.database import Database
+from autoloop.system.folders import state_folder
+
+# On Windows: with no console, and outside the job that a terminal or sshd ends.
+_WINDOWS = ("CREATE_NEW_PROCESS_GROUP", "CREATE_NO_WINDOW", "CREATE_BREAKAWAY_FROM_JOB")
+
+
+def start(order: Order, observer: Observer) -> LoopState | Outcome:
+    """Returns the loop once it is at work, or else how it ended. Raises if it can't start."""
+    spec = replace(order.spec, environment=dict(order.spec.environment), is_detached=True)
+    flags = sum(getattr(subprocess, name, 0) for name in _WINDOWS)
+    with (state_folder() / "errors.log").open("ab") as log:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            start_new_session=True,
+            creationflags=flags,
+        )
+    assert process.stdin and process.stdout  # noqa: PT018
+    with process.stdin:
+        pickle.dump(replace(order, spec=spec), process.stdin)
+    try:
+        with process.stdout:
+            while isinstance(news := pickle.load(process.stdout), Notice):
+                observer.notice(news)
+    except EOFError:
+        raise AutoloopError(f"The run ended as it started. See {log.name}") from None
+    except KeyboardInterrupt:
+        process.terminate()
+        raise
+    if isinstance(news, LoopState):
+        process.returncode = 0  # nobody is to wait for it
+        return news
+    process.wait()
+    if isinstance(news, Exception):
+        raise news
+    outcome: Outcome = news
+    return outcome
+
+
+class _Reporter(Observer):
+    """Tells the process that started this one, for as long as that waits."""
+
+    def __init__(self, line: IO[bytes]) -> None:
+        self._line = line
+        self._state: LoopState | None = None
+
+    def tell(self, news: object) -> None:
+        with suppress(OSError, ValueError):
+            pickle.dump(news, self._line)
+            self._line.flush()
+
+    def notice(self, notice: Notice) -> None:
+        self.tell(notice)
+
+    def update(self, state: LoopState) -> None:
+        self._state = state
+
+    def begun(self) -> None:
+        if not self._line.closed:
+            self.tell(self._state)
+            with suppress(OSError):
+                self._line.close()
+
+
+def main() -> None:
+    order, controls = pickle.load(sys.stdin.buffer), Controls(owns_process=True)
+    reporter = _Reporter(os.fdopen(os.dup(sys.stdout.fileno()), "wb"))
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, controls.interrupt)
+    try:
+        reporter.tell(carry_out(order, Database(), reporter, controls))
+    except (AutoloopError, OSError) as error:
+        reporter.tell(error)
+
+
+if __name__ == "__main__":
+    main()

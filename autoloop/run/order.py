@@ -1,0 +1,132 @@
+"""All that `autoloop run` was asked for, as data that another process can carry out too."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from autoloop.controller import Controller
+from autoloop.core import arguments
+from autoloop.core.arguments import Control, Start
+from autoloop.core.errors import UsageError
+from autoloop.core.loop import Loop
+from autoloop.core.notices import Level, Notice
+from autoloop.core.world import Worktree
+from autoloop.hosts.launch import LaunchSpec
+from autoloop.run import worktree
+from autoloop.run.controls import Controls, Observer
+from autoloop.run.loop import run_loop, vet_fallbacks
+from autoloop.run.outcome import Outcome
+from autoloop.store.database import Database
+from autoloop.system.command import CalledOffError
+from autoloop.verify import isolation
+
+
+@dataclass(frozen=True)
+class Order:
+    # Its directory is in the project's own folder, also for a loop in a worktree.
+    spec: LaunchSpec
+    # Of the project, or of the loop that is resumed.
+    root: Path
+    # A start is as it was typed.
+    request: Start | Control | None = None
+    # The one to make, or the one that the resumed loop is in.
+    worktree: Worktree | None = None
+
+
+def carry_out(order: Order, database: Database, observer: Observer, controls: Controls) -> Outcome:
+    spec, request, tree = order.spec, order.request, order.worktree
+    controller = Controller(order.root, database)
+    if isinstance(request, Start):
+        start = controller.goals.read_in(spec.directory, request)
+        terms = Loop(start.task, **controller.choices.for_new_loop("", start.settings).values)
+        if tree:
+            _refuse(order.root, tree, terms)
+        vet_fallbacks(spec, terms.fallbacks)
+        if tree:
+            return _start_in_worktree(order, tree, start, terms, database, observer, controls)
+    if not (tree and request):
+        return run_loop(spec, controller, observer, controls)
+    return _run_in_worktree(order, tree, request, database, observer, controls)
+
+
+def _refuse(root: Path, tree: Worktree, terms: Loop) -> None:
+    isolation.refuse_commands(root, terms.checks, tree.setup)
+    if tree.jobs and (not terms.plan or terms.only or terms.commit == "off"):
+        raise UsageError(
+            "--jobs lands a plan's tasks as commits. Give --plan, and no --only or --commit off."
+        )
+    if terms.plan:
+        from autoloop.store import plan_file
+
+        plan_file.load(root, terms.plan)
+
+
+def _start_in_worktree(
+    order: Order,
+    wanted: Worktree,
+    start: Start,
+    terms: Loop,
+    database: Database,
+    observer: Observer,
+    controls: Controls,
+) -> Outcome:
+    spec, title = order.spec, Path(terms.plan).stem or start.task
+    root, tree, said = worktree.make(order.root, title, wanted, terms.plan, start.goal)
+    observer.notice(Notice(said))
+    try:
+        worktree.prepare(spec, root, tree, lambda: controls.is_interrupted)
+        # A path that was typed whole would lead out of the worktree.
+        typed = order.request if isinstance(order.request, Start) else start
+        near = {
+            name: os.path.relpath(order.root / path, spec.directory)
+            for name, path in (("plan", terms.plan), ("goal", start.goal))
+            if path
+        }
+        settings = {
+            **typed.settings,
+            **({"plan": near["plan"]} if "plan" in typed.settings else {}),
+        }
+        if terms.commit == "auto" and terms.can_end and not terms.plan:
+            settings["commit"] = "on"  # or its branch would have nothing to merge
+        request = replace(typed, settings=settings, goal=near.get("goal", ""))
+        words = arguments.unparse(replace(request, settings={}))
+        spec = replace(spec, arguments=words, flags=arguments.as_flags(settings))
+        return _run_in_worktree(Order(spec, root), tree, request, database, observer, controls)
+    except Exception as error:
+        if not database.history(root):
+            worktree.discard(root, tree)
+        if isinstance(error, CalledOffError):
+            return Outcome(None)
+        raise
+
+
+def _run_in_worktree(
+    order: Order,
+    tree: Worktree,
+    request: Start | Control,
+    database: Database,
+    observer: Observer,
+    controls: Controls,
+) -> Outcome:
+    controller, own = (
+        Controller(order.root, database),
+        worktree.spec_in(order.spec, order.root, tree),
+    )
+    if tree.jobs:
+        from autoloop.run.jobs import SideBySide
+
+        if isinstance(request, Start):
+            request = controller.goals.read_in(own.directory, request)
+        outcome = SideBySide(order.spec, controller, tree, observer, controls).run(
+            request, order.spec.session
+        )
+    else:
+        outcome = run_loop(own, controller, observer, controls)
+    if not (state := outcome.state):
+        if not database.history(order.root):
+            worktree.discard(order.root, tree)
+    elif kept := worktree.tidy(state, database):
+        observer.notice(Notice(kept, Level.WARNING))
+    return outcome

@@ -1,0 +1,130 @@
+"""When a loop changes its model, and when it comes back."""
+
+import os
+from dataclasses import replace
+
+import pytest
+
+from autoloop.controller.fallbacks import Switch
+from autoloop.core.arguments import Control, Verb
+from autoloop.core.errors import AutoloopError
+from autoloop.core.failures import Failure
+from autoloop.core.turn import Activity, Ending
+from autoloop.core.world import Process, Traits
+from autoloop.system.process import process_of
+
+HOURS = Failure("Slow down", 429, retry_after=str(5 * 3600))
+
+
+@pytest.fixture
+def tui(chat):
+    chat.owner, chat.controller.loops.host = (
+        replace(chat.owner, kind="x"),
+        Traits(changes_model=True),
+    )
+    chat.start("--fallback x:second --fallback x:third --debounce 0 Fix it")
+    return chat
+
+
+def model_of_next_turn(chat):
+    """None while it waits."""
+    if isinstance(chat.next(), Switch):
+        chat.controller.fallbacks.switched(chat.state.id, "first")
+        chat.send()
+    elif send := chat.state.delivery.unconfirmed:
+        chat.controller.sending.sent(chat.state.id, send)
+    return chat.state.models.using if chat.state.phase == "working" else None
+
+
+def fail(chat, failure):
+    chat.finish(ending=Ending.FAILED, failure=failure, tool=False)
+    return model_of_next_turn(chat)
+
+
+def work(chat):
+    chat.finish(f"Step {chat.loop.iteration}.")
+    return model_of_next_turn(chat)
+
+
+def test_a_long_limit_moves_on_at_no_iteration_and_the_first_is_taken_up_again(tui, autoloop):
+    assert (fail(tui, HOURS), tui.loop.iteration) == ("x:second", 0)
+    assert any("Going on with x:second. x:first is left alone" in text for text in tui.notices)
+    assert work(tui) == "x:second"
+    tui.wait(5 * 3600)
+    assert work(tui) == ""
+    # It is not given its few minutes a second time.
+    assert fail(tui, Failure("Slow down", 429)) == "x:second"
+    assert autoloop("report").partition("## Fallbacks")[2].count("Going on with") == 3
+
+
+def test_a_short_wait_is_waited_out_until_it_has_cost_a_few_minutes(tui):
+    for seconds in (30, 60):
+        assert fail(tui, Failure("Down", 503)) is None
+        tui.wait(seconds)
+        assert model_of_next_turn(tui) == ""
+    assert fail(tui, Failure("Down", 503)) == "x:second"
+
+
+def test_with_all_out_of_reach_it_waits_for_the_soonest(tui):
+    fail(tui, replace(HOURS, retry_after="3600"))
+    assert fail(tui, Failure("Bad key", 401)) == "x:third"
+    assert (fail(tui, HOURS), tui.state.waiting.delay.until) == (None, tui.now + 3600)
+    tui.wait(3600)
+    assert model_of_next_turn(tui) == ""
+
+
+@pytest.mark.parametrize(
+    ("failure", "model"),
+    [
+        (replace(HOURS, retry_after=str(3 * 86400)), "x:second"),
+        (Failure("insufficient_quota", 429), "x:second"),
+        (Failure("Bad key", 401), None),
+        (Failure("content filter", 400), None),
+    ],
+)
+def test_a_spent_quota_moves_on_but_the_first_models_other_errors_pause(tui, failure, model):
+    assert (fail(tui, failure), tui.loop.active) == (model, bool(model))
+
+
+def test_a_wait_inside_the_hosts_own_retry_is_cut_short(tui):
+    retrying = Activity(retry_at=tui.now + 600, retry_cause="Slow down")
+    tui.mid_turn.attend(tui.state.id, retrying, 0, False)
+    assert "interrupt" in [item.kind for item in tui.controller.loops.database.outbox(tui.root)]
+    tui.finish(ending=Ending.INTERRUPTED, tool=False)
+    assert model_of_next_turn(tui) == "x:second"
+
+
+def test_one_that_does_not_start_is_passed_over(tui):
+    tui.finish(ending=Ending.FAILED, failure=HOURS, tool=False)
+    tui.next()
+    tui.controller.fallbacks.failed(tui.state.id, "No such model.")
+    assert model_of_next_turn(tui) == "x:third"
+
+
+def test_a_fallback_that_is_written_into_the_file_needs_accepting(tui):
+    tui.edit("x:third", "x:elsewhere")
+    assert (tui.loop.reason, "x:elsewhere" in tui.state.choices) == ("contract-changed", False)
+
+
+def test_set_model_takes_effect_between_turns_where_the_host_allows(tui, other):
+    tui.set("--model better")
+    assert tui.state.models.wanted is None
+    tui.finish("Working.")
+    assert (tui.next(), tui.state.terms.run_model) == (Switch(), "better")
+    other.controller.loops.host = Traits()
+    other.start()
+    with pytest.raises(AutoloopError, match="Type /model"):
+        other.set("--model better")
+
+
+def test_a_pause_while_one_host_gives_way_to_another_holds(chat, other):
+    runner = process_of(os.getpid())
+    chat.owner = replace(chat.owner, host=process_of(os.getppid()), runner=runner)
+    chat.start("--fallback y --debounce 0 Fix it")
+    chat.finish(ending=Ending.FAILED, failure=HOURS)
+    loop = chat.state.id
+    assert (chat.next(), chat.controller.fallbacks.hand_over(loop)) == (Switch(), True)
+    chat.commands.pause(loop)
+    other.owner = replace(chat.owner, host=Process(1, "another"))
+    other.commands.resume(other.origin(), Control(Verb.RESUME, loop=loop))
+    assert (other.loop.reason, other.send()) == ("paused", None)

@@ -1,0 +1,92 @@
+"""Going on with another model or host during a limit."""
+
+import json
+import time
+
+import pytest
+
+from autoloop.controller import Controller
+from autoloop.demo import sandbox
+from autoloop.demo.reply import Reply, usage_limit
+from autoloop.store.database import Database
+from tests.hosts.conftest import fetched
+from tests.hosts.hooks.world import on_every_host, only_claude
+from tests.hosts.world import FINISH, WORK, on_either_host
+from tests.support import DONE
+
+LONG_RETRY = Reply("Slow down", status=429, headers={"retry-after": "3600"})
+
+
+def models(project):
+    return [request.body["model"] for request in project.requests]
+
+
+def test_in_the_tui_a_long_retry_changes_the_model_and_so_does_set(project, session):
+    gate = project.gate()
+    project.script(LONG_RETRY, WORK, "One.", Reply("Two.", gate=gate), *FINISH)
+    session.start("--fallback opencode:scripted/other --debounce 0 Fix it")
+    project.request(4)
+    session.control("set --model scripted/main#high")
+    project.until(lambda: session.state.models.is_outdated)
+    gate.set()
+    assert session.stopped("done").loop.iteration == 2
+    assert models(project) == ["main", "other", "other", "other", "main", "main"]
+    assert project.requests[-1].body["reasoning_effort"] == "high"
+
+
+@on_either_host
+@pytest.mark.parametrize(
+    ("choice", "words"), [("codex", "needs autoloop run"), ("opencode:a/b", "no model a/b")]
+)
+def test_in_the_tui_one_that_cannot_work_is_refused(project, session, choice, words):
+    session.control(f"--fallback {choice} Fix it")
+    assert (bool(session.line(words)), project.states()) == (True, [])
+
+
+@on_every_host
+def test_run_goes_on_with_another_model_in_the_same_session(project):
+    choice = "opencode:scripted/other" if project.major else f"{project.host}:other"
+    limit = LONG_RETRY if project.major else usage_limit(int(time.time()) + 5 * 3600)
+    project.script(WORK, "I chose the walrus.", limit, *FINISH)
+    result = json.loads(project.autoloop("run", "--fallback", choice, "--json", "Fix it").stdout)
+    assert (result["iteration"], result["onFallback"], result["usage"]["tokens"]) == (
+        1,
+        choice,
+        440,
+    )
+    assert (models(project)[3:], "walrus" in project.requests[-1].text) == (["other"] * 2, True)
+
+
+@only_claude
+def test_run_changes_host_and_comes_back_at_an_iterations_end(home, new_project):
+    project = new_project(home)
+    (home.folder / "bin/opencode").symlink_to(fetched(2))
+    sealed = sandbox.seal(home.folder, project.model.opencode_config())
+    home.environment = sealed | home.environment
+
+    def free_again(_):
+        """As if the five hours had passed."""
+        loops = Controller(project.folder, Database(home.state)).loops
+        loops.amend(loops.recorded()[0].id, lambda state: setattr(state.models, "free_at", {"": 1}))
+        loops.database.close()
+        return "## Completed\n- [x] The parser"
+
+    limit = usage_limit(int(time.time()) + 5 * 3600)
+    project.script(WORK, "## Completed\n- [x] The lexer", limit, WORK, free_again, WORK, DONE)
+    flags = ("--host=claude", "--check=true", "--fallback")
+    assert (
+        "no model a/b" in project.autoloop("run", *flags, "opencode:a/b", "Fix it", code=2).stderr
+    )
+    said = project.autoloop("run", *flags, "opencode", "Fix it").stdout
+    assert ["system" in request.body for request in project.requests] == [
+        *[True] * 3,
+        False,
+        False,
+        True,
+        True,
+    ]
+    assert ("The lexer" in project.requests[3].text, "The parser" in project.requests[5].text) == (
+        True,
+        True,
+    )
+    assert ("Going on with opencode" in said, "Going on with claude" in said) == (True, True)
