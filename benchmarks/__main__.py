@@ -13,6 +13,7 @@ NAMES = (
     "gaps",
     "hooks",
     "plans",
+    "jobs",
     "idle",
     "checkpoints",
     "growth",

@@ -85,8 +85,8 @@ def _request(driver: Driver, slash: Slash) -> Start | Control:
     text = slash.arguments.strip()
     if verb := bundle.commands()[slash.name].verb:
         text = f"{verb} {text}" if text.startswith("--as") and verb == Verb.CANCEL else verb
-    if driver.unattended and (handed_over := os.environ.get(LOOP_VARIABLE)):
-        return Control(Verb.RESUME, loop=int(handed_over))
+    if driver.unattended and text == Verb.RESUME and (held := os.environ.get(LOOP_VARIABLE)):
+        return Control(Verb.RESUME, loop=int(held))
     request = arguments.parse(text)
     if isinstance(request, Start) and driver.unattended:
         return arguments.parse(f"{os.environ.get(FLAGS_VARIABLE, '')} {text}")

@@ -44,7 +44,9 @@ def make(
         for file in getattr(kind, "project_files", ("opencode.json",))
     )
     along = [file for file in (*settings, config.PROJECT_FILE, goal) if (root / file).is_file()]
-    along = [file for file in along if worktrees.uncommitted(root, file, ignored=True)]
+    along = [
+        file for file in dict.fromkeys(along) if worktrees.uncommitted(root, file, ignored=True)
+    ]
     is_new_plan = bool(plan and worktrees.uncommitted(root, plan, ignored=True))
     is_in_the_way = is_new_plan and bool(worktrees.uncommitted(root, plan))
     wanted = replace(wanted, carried=tuple(along), uncommitted_plan=plan if is_in_the_way else "")

@@ -33,7 +33,7 @@ KEPT_LOOPS = 200
 _TOUCHED = "ifnull(json_extract(entry, '$.meter.touched_at'), json_extract(entry, '$.touched_at'))"
 # A `construct` is no loop to the person.
 _IS_LISTED = "ifnull(json_extract(entry, '$.terms.constructs'), '') = ''"
-_OF_PROJECT = "(root = ? OR instr(root, ?) = 1)"
+_OF_PROJECT = "(root = ? OR instr(root, ?))"
 
 # A tick is a toast about the usual course of an iteration.
 OutboxKind = Literal["toast", "tick", "line", "interrupt", "notify"]
@@ -320,4 +320,4 @@ def _state(text: str) -> LoopState:
 
 
 def _places(root: Path) -> tuple[str, str]:
-    return str(root), f"{worktrees.folder_for(root)}{os.sep}"
+    return str(root), f"{os.sep}{worktrees.folder_for(root).name}{os.sep}"

@@ -15,6 +15,7 @@ from tests.hosts.world import FINISH, WORK, on_either_host
 from tests.support import DONE
 
 LONG_RETRY = Reply("Slow down", status=429, headers={"retry-after": "3600"})
+HOURS = Reply("Slow down. Try again in 5 hours.", status=429)
 
 
 def models(project):
@@ -46,7 +47,8 @@ def test_in_the_tui_one_that_cannot_work_is_refused(project, session, choice, wo
 @on_every_host
 def test_run_goes_on_with_another_model_in_the_same_session(project):
     choice = "opencode:scripted/other" if project.major else f"{project.host}:other"
-    limit = LONG_RETRY if project.major else usage_limit(int(time.time()) + 5 * 3600)
+    limits = {"opencode": LONG_RETRY, "codex": usage_limit(int(time.time()) + 5 * 3600)}
+    limit = limits.get(project.host, HOURS)
     project.script(WORK, "I chose the walrus.", limit, *FINISH)
     result = json.loads(project.autoloop("run", "--fallback", choice, "--json", "Fix it").stdout)
     assert (result["iteration"], result["onFallback"], result["usage"]["tokens"]) == (
@@ -71,8 +73,7 @@ def test_run_changes_host_and_comes_back_at_an_iterations_end(home, new_project)
         loops.database.close()
         return "## Completed\n- [x] The parser"
 
-    limit = usage_limit(int(time.time()) + 5 * 3600)
-    project.script(WORK, "## Completed\n- [x] The lexer", limit, WORK, free_again, WORK, DONE)
+    project.script(WORK, "## Completed\n- [x] The lexer", HOURS, WORK, free_again, WORK, DONE)
     flags = ("--host=claude", "--check=true", "--fallback")
     assert (
         "no model a/b" in project.autoloop("run", *flags, "opencode:a/b", "Fix it", code=2).stderr

@@ -82,17 +82,17 @@ def test_a_detached_run_outlives_its_terminal_and_can_be_watched_and_steered(pro
 
 @on_every_host
 def test_a_worktree_tests_its_own_code_and_leaves_the_checkout_alone(project):
-    begin(project, **{"src/shop/__init__.py": "PRICE = 1\n"})
+    begin(project, **{"src/till/__init__.py": "PRICE = 1\n"})
     # As an editable install leaves it.
     venv = project.home.folder / f"venv-{project.folder.parent.name}"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
     next(venv.glob("lib/*/site-packages")).joinpath("shop.pth").write_text(
         f"{project.folder}/src\n"
     )
-    check = f"{venv}/bin/python -B -c 'import shop; assert shop.PRICE > 0'"
+    check = f"{venv}/bin/python -B -c 'import till; assert till.PRICE > 0'"
     (project.folder / "mine").write_text("uncommitted")
     before = git(project.folder, "status", "--porcelain", "--branch")
-    price = "echo 'PRICE = {}' > src/shop/__init__.py".format
+    price = "echo 'PRICE = {}' > src/till/__init__.py".format
     project.script(shell(price(0)), DONE, shell(f"test -f made && {price(2)}"), DONE)
     said = project.autoloop(
         "run", "--worktree", "--setup=touch made", "--check", check, "Set the price"
@@ -106,7 +106,7 @@ def test_a_worktree_tests_its_own_code_and_leaves_the_checkout_alone(project):
     for command in ("status", "watch", "report"):
         assert "autoloop/set-the-price" in project.autoloop(command).stdout
     merge(project, said)
-    assert (project.folder / "src/shop/__init__.py").read_text() == "PRICE = 2\n"
+    assert (project.folder / "src/till/__init__.py").read_text() == "PRICE = 2\n"
 
 
 @on_either_host
