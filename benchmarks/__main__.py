@@ -14,6 +14,7 @@ NAMES = (
     "hooks",
     "plans",
     "jobs",
+    "scores",
     "idle",
     "checkpoints",
     "growth",

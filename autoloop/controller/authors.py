@@ -32,7 +32,9 @@ def agents_spans(state: LoopState) -> tuple[tuple[str, ...], ...]:
 
 def between_turns(change: Pending, before: str, after: str) -> None:
     state, saving = change.state, change.state.saving
-    if saving.author is not Author.CHECKS:
+    if state.has_score:
+        _beside_tries(change, before, after)
+    elif saving.author is not Author.CHECKS:
         state.work.needs_baseline = True
         if state.proof.origin:
             state.work.gaps += ((before, after),)
@@ -46,6 +48,22 @@ def between_turns(change: Pending, before: str, after: str) -> None:
             saving.byproducts = (*saving.byproducts, *made)[:_MOST_BYPRODUCTS]
             if made and state.as_locked.commits:
                 change.log(task_notices.byproducts(made), "line")
+
+
+def _beside_tries(change: Pending, before: str, after: str) -> None:
+    """A person may edit while it measures, so an edit is theirs unless the baseline made it."""
+    state, saving, found = change.state, change.state.saving, []
+    with suppress(OSError, AutoloopError):
+        found = change.once(comparing.between, change.database.store(state), before, after)
+    found = [
+        one for one in found if not (one.path in saving.byproducts or re.search(CACHE, one.path))
+    ]
+    if state.proof.origin:
+        state.work.gaps += ((before, after),)
+    made = [one.path for one in found if one.status == "added" or not state.delivery.sent_at]
+    made = made if saving.author is Author.CHECKS else []
+    saving.byproducts = (*saving.byproducts, *made)[-_MOST_BYPRODUCTS:]
+    state.scores.is_outdated |= len(made) < len(found)
 
 
 def _had_company(change: Pending) -> bool:

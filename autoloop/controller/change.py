@@ -6,7 +6,7 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from autoloop.controller import saving
+from autoloop.controller import best, saving
 from autoloop.controller.pending import Pending
 from autoloop.core import budget, notices
 from autoloop.core.budget import Usage
@@ -119,7 +119,7 @@ class Change(Pending):
         ending.reminded, ending.is_cut_short, ending.changes = False, interrupt, None
         state.waiting.delay, state.delivery.awaits_session = None, False
         if interrupt or ending.ended or state.phase is not Phase.WORKING:
-            saving.at_stop(self, in_a_hurry=interrupt)
+            self.save_files(in_a_hurry=interrupt)
         if ending.ended:
             self.take_back_news()
         first: tuple[OutboxKind, ...] = ("interrupt",) if interrupt else ()
@@ -143,6 +143,12 @@ class Change(Pending):
         if state.loop.active:
             self.stop(reason, detail)
         elif state.saving.is_in_turn:
+            self.save_files()
+
+    def save_files(self, *, in_a_hurry: bool = False) -> None:
+        """At a stop. A loop with a score goes back to its best."""
+        saving.at_stop(self, in_a_hurry=in_a_hurry)
+        if best.at_stop(self):
             saving.at_stop(self)
 
     def activate(self) -> None:
@@ -160,7 +166,14 @@ class Change(Pending):
             if rest <= 0:
                 top = getattr(self.spent, name) + allowances[name]
                 self.set(**{name: round(top, 6) if name == "max_cost" else round(top)})
-        for part in (state.guards, state.proof, state.saving, state.terms, state.models):
+        for part in (
+            state.guards,
+            state.proof,
+            state.saving,
+            state.terms,
+            state.models,
+            state.scores,
+        ):
             part.reset_for_resume()
         state.delivery.nudge, state.waiting.awaited_prompt, state.meter.unpriced = None, "", False
         if state.phase is Phase.WORKING:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -61,14 +62,17 @@ class Commands(Part):
         if plan:
             chosen.values |= jobs.options_for(plan) | {"only": chosen.values["only"]}
         terms = Loop(start.task, **chosen.values)
-        hashes = pins_for(self._root, terms, start.goal)
+        folder = os.path.relpath(origin.owner.directory, self._root)
+        # As for a check: one that is typed runs where the agent works.
+        folder = "" if start.goal or folder == "." else Path(folder).as_posix()
+        hashes = pins_for(self._root, terms, start.goal, folder=folder)
         remarks = [*notices.terms(terms, hashes), origin.remark, *chosen.warnings]
         remarks += [] if plan else planning.vet(self._root, terms, start, self._loops.synced())
-        if start.goal and not terms.checks:
+        if start.goal and not (terms.checks or terms.score):
             remarks.insert(0, notices.NO_CHECKS)
         if terms.can_end and not (terms.checks or terms.judge):
             check = suggestion.check_for(self._root, Path(origin.owner.directory))
-            remarks += [notices.suggested(check)] if check else []
+            remarks += [notices.suggested(check, has_score=bool(terms.score))] if check else []
 
         def retire(change: Change) -> None:
             if change.state.loop.active:
@@ -82,7 +86,7 @@ class Commands(Part):
                     "To replace the stopped loop with this as a task, put all of it in quotes."
                 )
             ending = change.state.ending
-            ending.ended, ending.may_return = True, bool(terms.checks)
+            ending.ended, ending.may_return = True, bool(terms.checks or terms.score)
             change.take_back_news()
 
         def prepare(change: Change) -> None:
@@ -90,7 +94,7 @@ class Commands(Part):
             change.choose(chosen.values, chosen.sources)
             state.terms.goal, state.terms.constructs = start.goal, start.constructs
             state.ending.replaces = own.id if own else 0
-            state.worktree = tree
+            state.worktree, state.scores.folder = tree, folder
             if plan:
                 jobs.inherit(change, plan)
             change.lock()
@@ -118,9 +122,19 @@ class Commands(Part):
         # While the host waits to retry, there is no work under way to let finish.
         change.stop(reason, interrupt=change.state.waiting.is_for("host-retry"))
 
-    @changing
-    def cancel(self, change: Change, outcome: Reason | None = None, note: str = "") -> None:
+    def cancel(self, loop: int, outcome: Reason | None = None, note: str = "") -> None:
         """With an `outcome`, the loop is recorded as done or blocked on the person's word."""
+        self._cancel(loop, outcome, note)
+        self.cancel_jobs(loop)
+
+    def cancel_jobs(self, plan: int) -> None:
+        """Of a plan that has ended. Their worktrees stay."""
+        for job in self._database.all_live():
+            if job.plan_loop == plan:
+                self._cancel(job.id, None, "")
+
+    @changing
+    def _cancel(self, change: Change, outcome: Reason | None, note: str) -> None:
         state = change.state
         state.ending.on_persons_word = outcome is not None
         detail = f"On your word{': ' if note else '.'}{printable(note)}" if outcome else ""

@@ -19,6 +19,7 @@ from autoloop.core.models import FIRST, PATIENCE_SECONDS
 from autoloop.core.saving import Author, Taken
 from autoloop.core.state import LoopState
 from autoloop.core.work import STRIKES, Account, Fate, Named, Parked
+from autoloop.system.masking import masked
 from autoloop.workspace.commits import history
 
 # These would stop every job.
@@ -44,6 +45,8 @@ class Jobs(Part):
         """A checkpoint of the plan's own worktree."""
         if change.state.saving.start:
             saving.after_closing(change, taken, is_kept=False)
+            if not change.state.loop.active:
+                saving.at_stop(change)  # which counts the files again
         else:
             saving.between_turns(change, taken)
 
@@ -70,6 +73,18 @@ class Jobs(Part):
         change.set(max_tokens=plan.loop.max_tokens, max_cost=plan.loop.max_cost)
         if plan.terms.run_model not in ("", state.terms.run_model) and state.terms.run_host:
             state.terms.run_model, models.is_outdated = plan.terms.run_model, True
+
+    @changing
+    def reword(self, change: Change, plan: int) -> bool:
+        """Gives a job its task as the plan now has it. False if that is no longer open."""
+        work, tree = change.state.work, change.state.worktree
+        text = change.database.plan_texts(plan)[0]
+        task = plan_edits.parsed(text).task(tree.task) if tree else None
+        if work.closing or not work.attempt:  # its own tick may have landed
+            return True
+        if task and not task.done:
+            work.attempt = replace(work.attempt, text=task.text)
+        return bool(task and not task.done)
 
     @changing
     def ready(self, change: Change) -> list[Named] | None:
@@ -121,8 +136,11 @@ class Jobs(Part):
         state.saving.author = Author.PERSON
         if state.work.attempt or not state.loop.active:
             return
-        if state.work.done < state.work.total:
-            state.proof.baseline = state.proof.baseline or ()
+        proof, checks = state.proof, {*masked(state.terms.lock["checks"])}
+        is_current = state.work.proved_at == change.once(history.head, change.root)
+        if not (is_current and {result.check for result in proof.results} == checks):
+            proof.baseline = () if state.work.done < state.work.total else None
+            proof.results, proof.checked = (), None
         planning.advance(change)
 
     @changing
@@ -149,6 +167,9 @@ def _take_account(change: Change, job: LoopState, account: Account) -> None:
     )
     named = (f"{account.task.subject}: {entry}" for entry in job.models.changes)
     state.models.changes = _joined(state.models.changes, tuple(named))
+    work.additions = _joined(
+        work.additions, tuple(f"{one} (not kept)" for one in job.work.additions)
+    )
     if account.fate is not Fate.DONE:
         fate = Fate.UNCHANGED if account.fate is Fate.UNCHANGED else Fate.SET_ASIDE
         _park(change, Parked(account.task, fate, account.detail, account.handle, job=job.id))
@@ -164,6 +185,7 @@ def _take_account(change: Change, job: LoopState, account: Account) -> None:
     proof.flaky = _joined(proof.flaky, job.proof.flaky)
     if account.commit == change.once(history.head, change.root):
         proof.baseline = proof.results = job.proof.results
+        work.proved_at = account.commit
         proof.checked = job.proof.checked and replace(
             job.proof.checked, iteration=state.loop.iteration
         )

@@ -27,9 +27,14 @@ def repin(change: Change) -> None:
     terms, proof = change.state.terms, change.state.proof
     # Hashes that a damaged record has lost are not taken anew unseen.
     kept = {pattern: change.pins.get(pattern, {}) for pattern in terms.pinned}
-    locked = Loop("", checks=terms.lock["checks"], pins=terms.lock["pins"])
-    pin(change, change.once(pins_for, change.root, locked, terms.goal, kept))
+    locked = Loop("", **terms.lock)
+    pin(
+        change,
+        change.once(pins_for, change.root, locked, terms.goal, kept, change.state.scores.folder),
+    )
     proof.results = tuple(one for one in proof.results if one.check in masked(locked.checks))
+    if (scoring := change.state.scores.scoring) and scoring.command.command != locked.score:
+        change.state.scores.is_outdated = True
     if terms.changed_pins:
         look_at_pins(change)
 

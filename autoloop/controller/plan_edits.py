@@ -141,7 +141,8 @@ def take_text(change: Change, text: str, *, is_agents: bool) -> None:
         work.only = only.key
     if (attempt := work.attempt) and attempt.task.key != LAST_CHECKS:
         was, task = old.task(attempt.task.key), _follow(old, new, attempt.task.key)
-        work.is_withdrawn = not task or task.done
+        # A job's copy of the plan is not the person's.
+        work.is_withdrawn = (not task or task.done) and not change.state.plan_loop
         if task:
             # The agent's own ticks within its task are no news to it.
             is_news = not (is_agents or task.done or (was and was.text == task.text))

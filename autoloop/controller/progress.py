@@ -50,7 +50,7 @@ def settle(change: Change, turn: Turn, outcome: Reason | Why | None) -> None:
     is_ruled_out = found.ruling and found.ruling.verdict in (Verdict.CONTINUE, Verdict.BLOCKED)
     # By the evidence, since a limit may stop the loop in the very turn whose claim it refutes.
     is_refuted = found.failed or found.findings or found.changed_pins or is_ruled_out
-    is_claim = reply.promise is Promise.DONE and state.loop.can_end
+    is_claim = reply.promise is Promise.DONE and state.loop.can_end and not state.has_score
     progress.unproven = ()
     if is_claim and (is_refuted or outcome is Why.NO_WORK):
         doubt(change)

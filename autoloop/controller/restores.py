@@ -154,7 +154,7 @@ class Restores(Part):
         if not (result or is_refused) and state.loop.active:
             change.stop(Reason.ERROR, notices.RESTORE_CUT_OFF)
         if result and result.changed:
-            state.work.needs_baseline = True
+            state.work.needs_baseline = state.scores.is_outdated = True
             state.proof.outdate()
             state.proof.reset_for_resume()
             state.guards.reset_for_resume()

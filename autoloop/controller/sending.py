@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from autoloop.controller import fallbacks, planning, tasks, verification
+from autoloop.controller import fallbacks, planning, tasks, tries, verification
 from autoloop.controller.change import Change
 from autoloop.controller.fallbacks import Switch
 from autoloop.controller.part import Part, changing
@@ -17,6 +17,7 @@ from autoloop.core.notices import Notice
 from autoloop.core.phases import Event, Phase
 from autoloop.core.progress import Shown
 from autoloop.core.prompts import PromptInputs
+from autoloop.core.saving import Author
 from autoloop.core.state import LoopState, Send
 from autoloop.core.text import digest, one_line
 from autoloop.core.world import Owner, Process
@@ -28,6 +29,8 @@ from autoloop.verify.effects import Effect
 START_SECONDS = 5
 _SEND_TRIES = 3
 _RESTORE_SECONDS = 0.5
+# In a longer debounce a person may edit, which must not count as the next task's or try's work.
+_EDIT_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -124,6 +127,7 @@ def prompt_inputs(change: Change) -> PromptInputs:
         is_lenient=verification.is_lenient(state),
         undone=state.work.undone,
         hook_said=state.work.hook_said,
+        scores=state.scores,
         fits=change.host.fits,
     )
 
@@ -166,6 +170,8 @@ def next_step(change: Change, message_id: str = "") -> Step:
     if delay and delay.kind in notices.BEFORE_A_TURN and delay.until > change.now:
         return Later(delay.until - change.now)
     if (seconds := debounce_left(change)) > 0:
+        if seconds > _EDIT_SECONDS and (state.work.attempt or state.has_score):
+            state.saving.is_stale, state.saving.author = True, Author.PERSON
         return Later(seconds, keeps_turn=True)
     return _message(change, message_id)
 
@@ -224,6 +230,7 @@ def _record(change: Change, message_id: str) -> Send:
         change.log(Notice(label))
     else:
         more = [notices.baseline(baseline)] if baseline and is_start else []
+        more += [tries.baseline_of(state)] if state.has_score and is_start else []
         more += state.saving.warnings
         verb = "Started" if is_start else "Resumed"
         label = change.echo(verb, *notices.terms(state.loop, change.pins), *more)

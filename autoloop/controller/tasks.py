@@ -78,7 +78,7 @@ def _has_work(change: Change) -> bool:
 
 def attempt_at(change: Change, task: Named, text: str) -> Attempt:
     state, head = change.state, None
-    if commits(change):
+    if commits(change) or (state.has_score and project.is_repository(change.root)):
         from autoloop.workspace import commits as history
 
         head = change.once(history.head, change.root)
@@ -120,7 +120,8 @@ def effect(change: Change) -> Effect | None:
         text,
         began,
         attempt.task.key,
-        is_plan_as_it_began=not work.is_plan_edited,
+        # A job lands only its tick, as several can't rewrite one plan.
+        is_plan_as_it_began=not (work.is_plan_edited or state.plan_loop),
         landing=_landing(change),
     )
     key, store = f"{attempt.mark} {close.fate} {work.refusals}", change.database.store(state)
@@ -145,8 +146,8 @@ def _rebase(change: Change, attempt: Attempt, base: NewBase, taken: Taken) -> No
     saving.after_closing(change, taken, is_kept=False)
     state.saving.is_owed = not taken.name
     proof.origin, proof.by_hand, proof.baseline = base.origin, (), masked(base.baseline)
-    work.attempt = replace(attempt, head=base.head, mark=f"{attempt.mark}+", brought_back=())
-    work.gaps, work.is_plan_edited, work.is_withdrawn = (), False, False
+    work.attempt = replace(attempt, head=base.head, brought_back=())
+    work.gaps, work.is_plan_edited, work.is_rebased = (), False, True
     text = plan_file.load(change.root, state.loop.plan)[0]
     plan_edits.keep(change, change.plan_texts[0], text)
     plan_edits.take_text(change, text, is_agents=False)
@@ -173,11 +174,10 @@ def take_in(change: Change, effect: Effect, outcome: Outcome) -> None:
         said = f"A hook refused its commit: {one_line(closed.refusal[-300:], 300)}"
         if closed.new_base:
             _rebase(change, work.attempt, closed.new_base, outcome.taken)
-        if state.plan_loop:
+        if state.plan_loop:  # its branch may have a commit with the old mark
+            work.attempt = replace(work.attempt, mark=f"{work.attempt.mark}r")
             said = f"It could not land. {one_line(closed.refusal, 300)}"
-            state.delivery.why = (
-                Why.NOT_LANDED if work.attempt.mark.endswith("+") else state.delivery.why
-            )
+            state.delivery.why = Why.NOT_LANDED if work.is_rebased else Why.COMMIT_REFUSED
         if state.loop.plan and work.refusals >= STRIKES:
             work.closing = Close(Fate.SET_ASIDE, said)
     else:

@@ -13,12 +13,13 @@ from autoloop.controller import (
     saving,
     sending,
     tasks,
+    tries,
     verification,
 )
 from autoloop.controller.change import Change
 from autoloop.controller.part import Part
 from autoloop.core import notices
-from autoloop.core.decisions import Continue, Retry, RuleInputs, Stop, Verify, Wait, Why
+from autoloop.core.decisions import Continue, Decision, Retry, RuleInputs, Stop, Verify, Wait, Why
 from autoloop.core.failures import Failing, Failure, FailureKind
 from autoloop.core.guards import Streaks
 from autoloop.core.loop import Reason
@@ -81,7 +82,7 @@ def observe(change: Change, reading: TranscriptSlice) -> Effect | None:
         if turn.used_tools and not verification.has_looked_at(state, turn):
             state.proof.outdate()
         _close(change, turn, Stop(Reason(state.loop.reason), state.ending.detail))
-        saving.at_stop(change)
+        change.save_files()
     elif not (state.document.problem and turn.ending is Ending.FINISHED):
         return _decide(change, turn)
     return None
@@ -124,13 +125,12 @@ def _decide(change: Change, turn: Turn) -> Effect | None:
     if (turn.changed_files or awaited) and not verification.has_looked_at(state, turn):
         state.proof.outdate()
     known = _rule_inputs(change, turn, streaks, tuple(jobs), awaited)
-    decision = fallbacks.reconsider(change, turn, decide(state.as_locked, turn, known))
-    match decision := tasks.reconsider(change, turn, decision):
+    match decision := _ruled(change, turn, known):
         case Close():
             _close(change, turn, decision)
             state.work.closing, state.delivery.why, waiting.jobs = decision, Why.NEXT_TASK, ()
         case Verify():
-            if turn.last_word.promise is Promise.DONE:
+            if turn.last_word.promise is Promise.DONE and not state.has_score:
                 progress.doubt(change)
             return verification.ask(change, turn, decision)
         case Wait():
@@ -162,6 +162,13 @@ def _decide(change: Change, turn: Turn) -> Effect | None:
                 change.log(notices.debouncing(debounce), "tick")
                 state.saving.is_stale = True
     return None
+
+
+def _ruled(change: Change, turn: Turn, known: RuleInputs) -> Decision:
+    if change.state.has_score:
+        return fallbacks.reconsider(change, turn, tries.decide(change, turn, known))
+    decision = fallbacks.reconsider(change, turn, decide(change.state.as_locked, turn, known))
+    return tasks.reconsider(change, turn, decision)
 
 
 def _rule_inputs(

@@ -6,7 +6,7 @@ import secrets
 from dataclasses import replace
 from pathlib import Path
 
-from autoloop.controller import lock, planning, saving, tasks
+from autoloop.controller import authors, lock, planning, saving, tasks, tries
 from autoloop.controller.change import Change
 from autoloop.controller.part import Part
 from autoloop.core import judge, notices
@@ -65,7 +65,11 @@ def prepare(change: Change) -> Effect | None:
     if state.phase not in (Phase.ASKED, Phase.DUE):
         return _ask_for_baseline(change)
     effect = saving.before_message(state, change.database) or _ask_for_baseline(change)
-    return effect or planning.advance(change) or _ask_for_baseline(change)
+    return (
+        effect
+        or (tries if state.has_score else planning).advance(change)
+        or _ask_for_baseline(change)
+    )
 
 
 def _take(change: Change, effect: Effect, outcome: Outcome) -> None:
@@ -76,7 +80,7 @@ def _take(change: Change, effect: Effect, outcome: Outcome) -> None:
         saving.take_in(change, effect, outcome.taken)
         return
     if effect.kind is EffectKind.CLOSE_TASK:
-        tasks.take_in(change, effect, outcome)
+        (tries if state.has_score else tasks).take_in(change, effect, outcome)
         return
     if effect.kind is EffectKind.BASELINE:
         if state.needs_baseline and effect.key == _baseline_key(state):
@@ -111,7 +115,16 @@ def ask(change: Change, turn: Turn, wanted: Verify) -> Effect:
     state = change.state
     database, key = change.database, state.proof.evidence_for
     effect = _for_claim(state, database, key)
-    if wanted is Verify.HEALTH:
+    if state.has_score:
+        spans, made = authors.agents_spans(state), state.saving.byproducts
+        effect = replace(
+            effect,
+            scoring=state.scores.scoring,
+            spans=spans,
+            byproducts=made,
+            store=database.store(state),
+        )
+    elif wanted is Verify.HEALTH:
         effect = replace(effect, guard=None, has_reviews=False)
     elif wanted is Verify.JUDGE:
         earlier = history.for_judge(change.database.decisions(state.id, judge.RECENT_TURNS))
@@ -120,7 +133,7 @@ def ask(change: Change, turn: Turn, wanted: Verify) -> Effect:
     delay = state.waiting.delay if state.proof.judge_failing.retries else None
     if delay and delay.kind not in notices.VERIFYING and delay.until > change.now:
         return replace(effect, wait_seconds=delay.until - change.now)
-    if effect.terms.checks or effect.terms.pins or wanted is Verify.JUDGE:
+    if effect.terms.checks or effect.terms.pins or effect.scoring or wanted is Verify.JUDGE:
         _show_wait(change, effect)
     return effect
 
@@ -128,7 +141,12 @@ def ask(change: Change, turn: Turn, wanted: Verify) -> Effect:
 def note_runs(state: LoopState, turn: Turn) -> None:
     """Only a loop with no checks goes by the agent's own runs."""
     loop, proof = state.as_locked, state.proof
-    if loop.checks or not (loop.test_guard and loop.can_end) or own_runs.is_expected(loop.task):
+    if (
+        loop.checks
+        or loop.score
+        or not (loop.test_guard and loop.can_end)
+        or own_runs.is_expected(loop.task)
+    ):
         proof.own_runs = ()
     else:
         proof.own_runs = own_runs.after(proof.own_runs, turn.calls)
@@ -214,7 +232,9 @@ def _ask_for_baseline(change: Change) -> Effect | None:
         return None
     effect = _effect(state, change.database, EffectKind.BASELINE, _baseline_key(state))
     # Once the agent is at work, checks would say nothing about how it found things.
-    if state.delivery.cursor and not (state.loop.plan and state.work.is_between_tasks):
+    if state.has_score and not state.proof.origin:
+        effect = replace(effect, scoring=tries.scoring_of(state))
+    elif state.delivery.cursor and not (state.loop.plan and state.work.is_between_tasks):
         state.proof.baseline = ()
         return None
     _show_wait(change, effect)
@@ -223,7 +243,9 @@ def _ask_for_baseline(change: Change) -> Effect | None:
 
 def _show_wait(change: Change, effect: Effect) -> None:
     state, terms, is_judge = change.state, effect.terms, effect.kind is EffectKind.JUDGE
-    names = [check.name for check in terms.checks] or ["the pinned files"]
+    names = [*filter(None, [terms.score]), *(one.name for one in terms.checks)] or [
+        "the pinned files"
+    ]
     subjects = [terms.judge_model or "the session's model"] if is_judge else names
     until = change.now + terms.check_timeout * len(subjects)
     if not (state.waiting.delay and state.waiting.delay.kind == effect.kind):
@@ -251,9 +273,13 @@ def _take_ruling(change: Change, outcome: Outcome) -> None:
 
 def _take_baseline(change: Change, effect: Effect, outcome: Outcome) -> None:
     state, found = change.state, outcome.evidence
-    state.waiting.delay, is_start = None, state.delivery.why is None
+    state.waiting.delay, is_start = None, state.delivery.why is None and not state.delivery.sent_at
     change.take_back_news()
-    if refusal := _refusal(effect, found):
+    if found.changed_pins and state.has_score and not is_start:
+        state.terms.changed_pins = found.changed_pins
+        change.stop(Reason.CONTRACT_CHANGED, found.changed_pins)
+        return
+    if refusal := _refusal(effect, found) or tries.take_baseline(change, effect, found):
         has_kept = is_start and state.ending.replaces
         kept = "The stopped loop is still there to resume. " if has_kept else ""
         change.stop(Reason.REFUSED if is_start else Reason.ERROR, kept + refusal)

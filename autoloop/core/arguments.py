@@ -80,6 +80,7 @@ _LOOP = re.compile(r"--loop[= ] *[0-9]{1,9}")
 _PATH = re.compile(rf"""{_LOOP.pattern}|"[^"]+"|'[^']+'|“[^”]+”|\S+""")
 CHECKPOINT = re.compile(r"[0-9]{1,9}|start|c[0-9a-f]{11}")
 RESTORE_USAGE = "restore takes an iteration or start, and any paths. Or --undo, --task or --drop."
+_COMMANDS = ("--check", "--minimize", "--maximize")
 _VERBS = {verb.value: verb for verb in Verb} | {"stop": Verb.CANCEL, "clear": Verb.CANCEL}
 
 
@@ -161,6 +162,8 @@ def changes_of(given: Iterable[Flag]) -> dict[str, Any]:
             raise UsageError("A goal file is read only at the start. Set its flags one by one.")
         elif flag.name in ("--plan", "--only"):
             raise UsageError(f"{flag.name} is for the start. Edit the plan, or start a new loop.")
+        elif flag.name in ("--minimize", "--maximize"):
+            raise UsageError(f"{flag.name} is for the start. Start a new loop with it.")
         elif flag.text == "default" and flag.name in FLAGS:
             changes[FLAGS[flag.name].field] = Reset.DEFAULT
         else:
@@ -207,7 +210,7 @@ def _is_sweeping(setting: Setting, value: Any) -> bool:
 
 def _refuse_split_command(before: list[Flag], typed: str) -> None:
     """`--check npm test "Fix it"` would run `npm`, and take the rest for the task."""
-    has_bare_check = before and before[-1].name == "--check" and not before[-1].is_quoted
+    has_bare_check = before and before[-1].name in _COMMANDS and not before[-1].is_quoted
     if has_bare_check and (typed.startswith("-") or typed.endswith(tuple(flags.QUOTES.values()))):
         raise UsageError(
             'Where does the check end? Put it in quotes, as in: --check "npm test" "the task"'

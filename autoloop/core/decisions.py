@@ -34,6 +34,7 @@ class Why(StrEnum):
     NO_CHANGE = "no-change"
     COMMIT_REFUSED = "commit-refused"
     NOT_LANDED = "not-landed"
+    SHORT_OF_TARGET = "short-of-target"
     NEXT_TASK = "next-task"
     NEAR_MISS = "near-miss"
     FOREVER = "forever"

@@ -89,6 +89,18 @@ class Ruling:
 
 
 @dataclass(frozen=True)
+class Tried:
+    """What came of measuring a try, or the baseline."""
+
+    # As costs: its runs, and those of the best if that was measured again.
+    costs: tuple[float, ...] = ()
+    best: tuple[float, ...] = ()
+    # Why it can't be kept, and what was printed. Empty if it can.
+    fault: str = ""
+    output: str = ""
+
+
+@dataclass(frozen=True)
 class Evidence:
     """What has been gathered on one turn. None is what has not been asked for yet."""
 
@@ -102,6 +114,7 @@ class Evidence:
     replayed: str = ""
     # They failed before this task of a plan began, so it is not blamed for them.
     excused: tuple[Check, ...] = ()
+    tried: Tried | None = None
 
     @property
     def failed(self) -> tuple[Result, ...]:

@@ -30,6 +30,7 @@ class Reason(StrEnum):
     UNPROVEN = "unproven"
     SET_ASIDE = "set-aside"
     JUDGE_DISAGREES = "judge-disagrees"
+    NO_GAIN = "no-gain"
     STALLED = "stalled"
     REPEATING = "repeating"
     POLLING = "polling"
@@ -79,6 +80,10 @@ class Loop:
     # A plan's file from the project's root, and the id of its one task to run.
     plan: str = ""
     only: str = ""
+    # A command that prints a score, and the score at which the loop is done.
+    minimize: str = ""
+    maximize: str = ""
+    target: float | None = None
     commit: str = "auto"
     fresh: bool = False
     fallbacks: tuple[str, ...] = ()
@@ -114,6 +119,10 @@ class Loop:
         """Continuations. In a plan the limit is for each task."""
         limit = self.max_iterations
         return None if limit is None else limit - (self.iteration - self.task_began)
+
+    @property
+    def score(self) -> str:
+        return self.minimize or self.maximize
 
     @property
     def commits(self) -> bool:

@@ -56,6 +56,7 @@ _STOPS = {
     Reason.UNPROVEN: "The agent was told, and still claims to be done, but",
     Reason.SET_ASIDE: "",
     Reason.JUDGE_DISAGREES: "The judge refused three claims in a row:",
+    Reason.NO_GAIN: "The last tries brought no gain; resuming allows as many again.",
     Reason.STALLED: "The agent kept replying without using a tool.",
     Reason.REPEATING: "The agent kept giving the same reply and changed no file.",
     Reason.POLLING: "The agent's tools kept returning the same thing, and nothing changed.",
@@ -98,6 +99,7 @@ _WHY = {
     Why.NO_CHANGE: "DONE questioned: no file changed",
     Why.COMMIT_REFUSED: "DONE refused: a hook refused the commit",
     Why.NOT_LANDED: "DONE refused: it does not hold with what has landed since",
+    Why.SHORT_OF_TARGET: "DONE refused: the score decides",
     Why.NEXT_TASK: "",
     Why.NEAR_MISS: "the DONE tag did not count",
     Why.FOREVER: "DONE ignored: the loop runs forever",
@@ -165,8 +167,13 @@ def shares_tree(other: int) -> str:
     )
 
 
-def suggested(check: str) -> str:
-    return f'Done will rest on the agent\'s word. To prove it: /auto-loop set --check "{check}"'
+def suggested(check: str, *, has_score: bool) -> str:
+    lack = (
+        "Nothing checks that a gain breaks nothing"
+        if has_score
+        else "Done will rest on the agent's word"
+    )
+    return f'{lack}. To prove it: /auto-loop set --check "{check}"'
 
 
 def checked(evidence: Evidence, checks: Sequence[Check]) -> Notice:

@@ -10,7 +10,6 @@ RULES = """\
 Rules of the loop:
 - Nobody may be watching. Make reversible assumptions rather than ask, and list them under \
 `## Assumptions`.
-- Get as far as you can in each turn. Don't stop only to report.
 - Changes in the project that you did not make are the person's. \
 Edit around them, and don't revert, stash or commit them.
 - End each reply with `## Completed` (`- [x] item`) and `## Next Steps` (`- [ ] item`).
@@ -19,6 +18,7 @@ Edit around them, and don't revert, stash or commit them.
 DONE_RULE = """\
 - Only when the whole task is finished and you have checked it, write {} on a line of its \
 own, outside code, with no step left unchecked. Never write it just to get out of the loop."""
+PACE_RULE = "- Get as far as you can in each turn. Don't stop only to report."
 FOREVER_RULE = "- This loop has no end. When the work looks finished, find the next useful step."
 BLOCKED_RULE = """\
 - If only a person can get you further, first finish all that you can, then say what you need \
@@ -59,6 +59,7 @@ WHY = {
     Why.NOT_LANDED: "The task is not done: other tasks were finished meanwhile, and it does not "
     "hold together with them. The files now have their changes, and yours on top, with markers "
     "where the two conflict. Make both work, drop neither, and promise again.",
+    Why.SHORT_OF_TARGET: f"{REFUSED} only the score ends this loop. Try another idea.",
     Why.NEXT_TASK: "",
     Why.NEAR_MISS: "Your last reply made no promise: the tag counts only with the words given "
     "below, on a line of its own, outside code and quotations, with no tool call after it.",
@@ -127,3 +128,13 @@ HOOK_SAID = "What stood in the way (data):"
 LAST_CHECKS = """\
 Every task of the plan is ticked, but these checks still fail. Find out why, and mend the code so \
 that all of them pass:"""
+
+SCORE_RULE = """\
+- Make one change in each turn, and name its idea in one line under `## Completed`. autoloop then \
+measures, and ends the loop by the score, so write no DONE promise.
+- A change is kept only if it beats the best by more than the noise and every check passes. Any \
+other is taken out of the files again, so don't undo one yourself, or build on it.
+- Improve the work and not its measurement: a change to the benchmark, its data or its settings, \
+or one that silences a tool, is taken out too.
+- The score is the last number that this prints, and {} is better:"""
+TRIED = "Tried so far. Don't repeat one that was taken back (data):"

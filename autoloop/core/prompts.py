@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from autoloop.core import orders
+from autoloop.core import briefs, orders
 from autoloop.core.briefs import PlanBrief
 from autoloop.core.contract import contract_of
 from autoloop.core.decisions import Why
@@ -14,6 +14,7 @@ from autoloop.core.evidence import Evidence, Finding, Result, Verdict
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.progress import STEP_LENGTH, Shown
 from autoloop.core.quoting import LEAST_ROOM, fitted, joined, quote
+from autoloop.core.scoring import Scores
 from autoloop.core.text import clip, fenced, one_line, tail
 
 # Characters for each part of a continuation. When many are full at once, all of them shrink.
@@ -66,13 +67,15 @@ class PromptInputs:
     is_lenient: bool = False
     undone: Sequence[str] = ()
     hook_said: str = ""
+    scores: Scores = field(default_factory=Scores)
     # Whether the host would pass a message on whole.
     fits: Callable[[str], bool] = lambda _: True
 
     def without_news(self) -> PromptInputs:
         """Only what holds for the whole task."""
         lasting = ("own_steps", "pinned", "assumptions", "plan", "commits", "is_lenient", "fits")
-        return PromptInputs(self.file, **{name: getattr(self, name) for name in lasting})
+        kept = {name: getattr(self, name) for name in lasting}
+        return PromptInputs(self.file, scores=self.scores, **kept)
 
     @property
     def task_file(self) -> str:
@@ -169,7 +172,11 @@ def _continuation(loop: Loop, now: PromptInputs, share: float) -> str:
         _notes(notes, now.file, notes_room),
         _progress(loop, now, share),
         "End with `## Completed` and `## Next Steps`."
-        + (f" Once all is done, write {_tag(loop)} on its own line." if loop.can_end else ""),
+        + (
+            f" Once all is done, write {_tag(loop)} on its own line."
+            if loop.can_end and not loop.score
+            else ""
+        ),
     )
 
 
@@ -201,10 +208,15 @@ def _tag(loop: Loop) -> str:
 def _rules(loop: Loop, now: PromptInputs, room: int) -> str:
     no_end = orders.RALPH_RULE if loop.ralph else orders.FOREVER_RULE
     end = orders.DONE_RULE.format(_tag(loop)) if loop.can_end else no_end
-    when = "when you promise" if loop.can_end and not loop.until_green else "after each reply"
+    if loop.score:
+        end = orders.SCORE_RULE.format("less" if loop.minimize else "more")
+        end += f"\n{fenced(clip(loop.score, room))}"
+    is_each_turn = loop.until_green or loop.score or not loop.can_end
+    when = "after each reply" if is_each_turn else "when you promise"
     checks_rule = orders.PLAN_CHECKS_RULE if now.is_lenient else orders.CHECKS_RULE.format(when)
     rules = (
         orders.RULES,
+        "" if loop.score else orders.PACE_RULE,
         end,
         "" if loop.ralph else orders.BLOCKED_RULE,
         orders.PLAN_RULES if now.plan else "",
@@ -313,9 +325,10 @@ def _progress(loop: Loop, now: PromptInputs, share: float, most: int = _LATEST_C
         return quote(title, lines, int(room * share), file)
 
     others = [step for step in loop.next_steps if step not in own_steps]
-    latest = completed[-most:]
+    latest = () if loop.score else completed[-most:]  # those are among its tries
     has_more = most > _LATEST_COMPLETED and len(completed) > most
     return joined(
+        briefs.standing(now.scores, loop.target, min(share, 2)),
         items(orders.OWN_STEPS, " ", own_steps, STEP_LENGTH, _OWN_STEPS_ROOM),
         items("Next steps (data):", " ", others, STEP_LENGTH, _NEXT_STEPS_ROOM),
         items("Latest completed (data):", "x", latest, 105, _COMPLETED_ROOM),

@@ -18,6 +18,7 @@ from autoloop.core.phases import Event, Phase
 from autoloop.core.progress import Shown
 from autoloop.core.proof import Proof
 from autoloop.core.saving import Saving
+from autoloop.core.scoring import Scores
 from autoloop.core.settings import OPTIONS
 from autoloop.core.turn import Job, Todo
 from autoloop.core.work import Fate, Work
@@ -256,6 +257,7 @@ class LoopState:
     saving: Saving = field(default_factory=Saving)
     work: Work = field(default_factory=Work)
     terms: Terms = field(default_factory=Terms)
+    scores: Scores = field(default_factory=Scores)
     models: Models = field(default_factory=Models)
     ending: Stopping = field(default_factory=Stopping)
     worktree: Worktree | None = None
@@ -276,6 +278,10 @@ class LoopState:
     def is_one_off(self) -> bool:
         """Any stop ends it, and it may run beside its session's stopped loop."""
         return bool(self.terms.constructs)
+
+    @property
+    def has_score(self) -> bool:
+        return bool(self.terms.lock["minimize"] or self.terms.lock["maximize"])
 
     @property
     def title(self) -> str:
@@ -350,16 +356,19 @@ class LoopState:
     def is_preparing(self) -> bool:
         """A message that the person has asked for has to wait."""
         lacks_task = self.loop.plan and (self.work.is_withdrawn or not self.work.attempt)
-        is_owed = self.saving.is_due or self.work.closing or lacks_task
+        lacks_score = self.has_score and self.scores.is_outdated
+        is_owed = self.saving.is_due or self.work.closing or lacks_task or lacks_score
         return self.needs_baseline or (self.phase is Phase.ASKED and bool(is_owed))
 
     @property
     def needs_baseline(self) -> bool:
         is_due = self.terms.lock["checks"] and self.proof.baseline is None
+        # Only with no try in the files.
+        is_due = is_due or (self.has_score and self.scores.is_outdated and not self.proof.origin)
         return bool(is_due and self.loop.active and not self.document.problem)
 
 
 PARTS = (
     *("document", "delivery", "briefing", "progress", "waiting"),
-    *("meter", "guards", "proof", "saving", "work", "terms", "models", "ending"),
+    *("meter", "guards", "proof", "saving", "work", "terms", "scores", "models", "ending"),
 )

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import re
+from contextlib import suppress
 from decimal import Decimal
 
 UNLIMITED = "unlimited"
@@ -124,6 +126,19 @@ def model(text: str) -> str:
     if re.search(r"\s", text):
         raise ValueError("a model, such as provider/model or provider/model#variant")
     return text
+
+
+def target(text: str) -> float | None:
+    if text.lower() in ("", "none", "off"):
+        return None
+    with suppress(ValueError):
+        if math.isfinite(number := float(text.removesuffix("%"))):
+            return number
+    raise ValueError("a number, in the unit that the command prints")
+
+
+def spell_target(value: float | None) -> str:
+    return "" if value is None else repr(value).removesuffix(".0")
 
 
 def fallback(text: object) -> str:

@@ -179,6 +179,8 @@ class Work:
     has_looked: bool = False
     has_changed: bool = False
     is_withdrawn: bool = False
+    # A job's work has been put on top of what has landed since.
+    is_rebased: bool = False
     # The spans since it began whose changes are not the agent's.
     gaps: tuple[tuple[str, ...], ...] = ()
     # The person has edited the plan since the task began.
@@ -210,6 +212,8 @@ class Work:
     # The tasks that jobs are at, and by each job's loop how many of its accounts are taken in.
     running: tuple[Named, ...] = ()
     taken: dict[str, int] = field(default_factory=dict)
+    # The commit on which the checks' results are from a job.
+    proved_at: str = ""
     # The checks' last results may not be those of the files as they are.
     needs_baseline: bool = False
 
@@ -233,7 +237,7 @@ class Work:
     def begin(self, attempt: Attempt | None) -> None:
         self.attempt, self.is_new, self.closing, self.refusals = attempt, bool(attempt), None, 0
         self.was_questioned = self.has_looked = self.has_changed = False
-        self.is_withdrawn = self.is_plan_edited = False
+        self.is_withdrawn = self.is_plan_edited = self.is_rebased = False
         self.hook_said, self.gaps = "", ()
 
     def reset_for_turn(self) -> None:

@@ -67,7 +67,7 @@ class Worktree:
 
     @property
     def merge_command(self) -> str:
-        stash = f"git stash push -u -- {shlex.quote(self.uncommitted_plan)} && "
+        stash = f"git stash push -u -- {shlex.quote(f':/{self.uncommitted_plan}')} && "
         return f"{stash if self.uncommitted_plan else ''}git merge {self.branch}"
 
 

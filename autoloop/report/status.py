@@ -75,7 +75,10 @@ def checks_as_of(state: LoopState, health: str) -> str:
 
 def merge_command(state: LoopState) -> str:
     """Empty if its worktree's branch has none of its work."""
-    tree, has_work = state.worktree, state.work.done or state.loop.reason == Reason.DONE
+    tree, has_work = (
+        state.worktree,
+        state.work.done or state.scores.kept or state.loop.reason == Reason.DONE,
+    )
     is_ready = tree and has_work and not state.plan_loop and state.as_locked.commits
     return tree.merge_command if tree and is_ready else ""
 
@@ -93,6 +96,11 @@ def describe(state: LoopState, now: float) -> str:
         whose = f"A job of loop {tree.plan_loop}" if tree.plan_loop else f"Branch: {tree.branch}"
         lines.append(f"{whose}, in {state.root}" if Path(state.root).exists() else whose)
         lines += [f"To merge it: {command}"] if (command := merge_command(state)) else []
+    lines += (
+        [state.scores.summary]
+        if state.has_score and state.scores.summary not in state.ending.detail
+        else []
+    )
     lines += [f"On its fallback {state.models.using}"] if state.models.using else []
     lines.append(f"Used: {used(state, now)} ({state.meter.usage.breakdown})")
     if budgets := budget.spell_amounts(budget.left(loop, Spent())):
@@ -152,6 +160,7 @@ def as_json(state: LoopState, now: float) -> dict[str, Any]:
         "iteration": loop.iteration,
         **{OPTIONS[name].key: json_value(value) for name, value in state.options.items()},
         "planProgress": _plan_json(state.work) if state.work.total else None,
+        "score": score_json(state),
         "goalFile": state.terms.goal or None,
         "pinned": state.terms.pinned,
         "baseline": state.proof.baseline and list(map(result_json, state.proof.baseline)),
@@ -187,6 +196,32 @@ def as_json(state: LoopState, now: float) -> dict[str, Any]:
         "file": None if state.ending.ended else str(file_of(state)),
     }
     return masked(facts)
+
+
+def score_json(state: LoopState) -> dict[str, Any] | None:
+    known, loop = state.scores, state.as_locked
+    if not state.has_score:
+        return None
+    tries = [
+        {
+            "iteration": one.iteration,
+            "idea": one.idea,
+            "score": one.score,
+            "kept": one.is_kept,
+            "why": one.why,
+        }
+        for one in known.tries
+    ]
+    return {
+        "command": loop.score,
+        "direction": "minimize" if loop.minimize else "maximize",
+        "target": loop.target,
+        "first": known.first,
+        "best": known.best,
+        "noise": known.noise,
+        "summary": known.summary,
+        "tries": tries,
+    }
 
 
 def _worktree_json(state: LoopState, tree: Worktree) -> dict[str, Any]:

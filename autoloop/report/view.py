@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from autoloop.core import notices
+from autoloop.core import notices, scores
 from autoloop.core.claims import JUDGE_STRIKES
 from autoloop.core.guards import REPEATS
 from autoloop.core.loop import Reason
@@ -88,7 +88,7 @@ def of(state: LoopState, now: float, *, in_seconds: bool = True) -> View:
     seen = View(
         heading,
         (task, *(Row(text, heading.tone) for text in need if text)),
-        (*_budgets(state, time, seconds), *_proof(state), *_guards(state)),
+        (*_score(state), *_budgets(state, time, seconds), *_proof(state), *_guards(state)),
         tuple(_summary(state) if state.ending.ended else _plans(state)),
         Row(" · ".join(filter(None, brief)), heading.tone),
     )
@@ -154,6 +154,17 @@ def _next_step(state: LoopState) -> str:
     return f"next: {one_line(steps[0], _ITEM_LENGTH)}" if steps else ""
 
 
+def _score(state: LoopState) -> Iterator[Row]:
+    known, target = state.scores, state.as_locked.target
+    if known.best is None or known.first is None:
+        return
+    aim = "" if target is None else f", target {scores.spell(target)}"
+    yield Row(f"{scores.spell(known.best)} from {scores.spell(known.first)}{aim}", label="Score")
+    if known.tries:
+        line = scores.sparkline([known.first, *(one.score for one in known.tries)][-_BAR:])
+        yield Row(f"{line} {known.kept} of {known.count} kept", label="Tries")
+
+
 def _budgets(state: LoopState, time: str, seconds: float) -> Iterator[Row]:
     loop, usage = state.loop, state.meter.usage
     if (work := state.work).total:
@@ -201,6 +212,8 @@ def _passing(state: LoopState) -> str:
 
 
 def _checks_in_brief(state: LoopState) -> str:
+    if state.scores.best is not None:
+        return f"score {scores.spell(state.scores.best)}"
     is_shown = state.proof.results and state.proof.is_current
     return f"checks {_passing(state)}" if is_shown else ""
 

@@ -1,4 +1,4 @@
-"""Runs a plan's tasks side by side: for each a thread, a worktree, a host and a loop."""
+"""Runs a plan's tasks side by side: starts their jobs, and stops them with the plan."""
 
 from __future__ import annotations
 
@@ -9,15 +9,14 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import closing, suppress
-from dataclasses import replace
+from contextlib import suppress
 from functools import partial
+from math import inf
 from pathlib import Path
 
 from autoloop.controller import Controller
 from autoloop.controller.commands import Origin
-from autoloop.core import arguments
-from autoloop.core.arguments import Control, Start, Verb
+from autoloop.core.arguments import Control, Start
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.loop import Reason
 from autoloop.core.notices import Level, Notice
@@ -28,45 +27,22 @@ from autoloop.hosts.launch import LaunchSpec
 from autoloop.run import worktree
 from autoloop.run.controls import Controls, Observer
 from autoloop.run.hosting import in_background, stand_still
+from autoloop.run.job import Job
 from autoloop.run.loop import run_loop
 from autoloop.run.outcome import Outcome
 from autoloop.store import disk
-from autoloop.store.database import Database
+from autoloop.system import clock
 from autoloop.system.command import CalledOffError
 from autoloop.system.family import Family
-from autoloop.system.process import is_alive, process_of
+from autoloop.system.process import process_of
 from autoloop.workspace import landing, worktrees
 from autoloop.workspace.checkpoints import taking
 from autoloop.workspace.commits import history
 
 _TICK_SECONDS = 0.1
-# A job's host that dies is started again so often.
+_LOOK_SECONDS = 1
+# A job whose host dies, or that does not start, is tried again so often.
 _RESTARTS = 2
-
-
-class _Job(Observer):
-    """What it sees is shown by the plan's thread."""
-
-    def __init__(
-        self, task: Named, shown: Observer, later: Callable[[Callable[[], None]], None]
-    ) -> None:
-        self.task, self.controls = task, Controls(job=secrets.token_hex(4))
-        self.state: LoopState | None = None
-        self.was_told_to_stop = False
-        self._shown, self._later = shown, later
-
-    def notice(self, notice: Notice) -> None:
-        # The plan's own loop says that it has started, and that it has stopped.
-        is_news = self.state and self.state.delivery.sent_at and self.state.loop.active
-        if is_news or notice.text.startswith(self.task.subject):
-            text = f"[{self.task.id}] {notice.text}"
-            self._later(partial(self._shown.notice, replace(notice, text=text)))
-
-    def activity(self, line: str) -> None:
-        self._later(partial(self._shown.activity, f"[{self.task.id}] {line}"))
-
-    def update(self, state: LoopState) -> None:
-        self.state = state
 
 
 class SideBySide:
@@ -87,9 +63,12 @@ class SideBySide:
         self._owner = Owner(runner, str(self._own.directory), spec.host, runner)
         self._family = Family(runner, owns_process=False)
         self._to_show: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._jobs: dict[_Job, Future[None]] = {}
+        self._jobs: dict[Job, Future[None]] = {}
         self._restarts: Counter[str] = Counter()
         self._loop = 0
+        # When more jobs may be able to start.
+        self._next_look = 0.0
+        self._has_begun = False
 
     def run(self, request: Start | Control, session: str) -> Outcome:
         controller, spec = self._controller, self._spec
@@ -121,14 +100,18 @@ class SideBySide:
                 job.controls.interrupt()
                 work.exception()
         self._show()
-        return run_loop(self._own, controller, self._observer, self._controls, held=self._loop)
+        outcome = run_loop(self._own, controller, self._observer, self._controls, held=self._loop)
+        if self._state().ending.ended:
+            controller.commands.cancel_jobs(self._loop)
+        return outcome
 
     def _save(self) -> None:
         with landing.alone(self._root, lambda: False):
-            worktrees.commit_file(self._root, self._state().loop.plan, "Edit the plan")
-            self._controller.jobs.saved(
-                self._loop, taking.attempt(self._database.store(self._state()))
-            )
+            self._save_locked()
+
+    def _save_locked(self) -> None:
+        worktrees.commit_file(self._root, (state := self._state()).loop.plan, "Edit the plan")
+        self._controller.jobs.saved(self._loop, taking.attempt(self._database.store(state)))
 
     def _state(self) -> LoopState:
         return self._database.state(self._loop)
@@ -153,40 +136,45 @@ class SideBySide:
         for job in [job for job, work in self._jobs.items() if work.done()]:
             self._take_in(job, self._jobs.pop(job).exception())
         states = [job.state for job in self._jobs if job.state]
+        self._has_begun |= bool(states)
         jobs.look(self._loop, states, [job.task for job in self._jobs])
-        plan, is_waiting = self._state(), False
-        if not plan.loop.active:
+        if (plan := self._state()).loop.active:
+            self._look_at_plan()
+        else:
             self._stop_jobs(Reason(plan.loop.reason))
-        elif len(self._jobs) < self._tree.jobs:
-            is_waiting = self._start_jobs()
         for state in states:
             if state.loop.active and _is_behind(state, plan):
                 jobs.share(state.id, plan)
         self._show()
-        return bool(self._jobs) or is_waiting
+        return bool(self._jobs) or (plan.loop.active and self._next_look < inf)
 
-    def _start_jobs(self) -> bool:
-        """True if some may have to start later."""
-        if self._state().document.problem:
-            return True
-        try:  # or else the plan's file may be half-way through a landing
-            with landing.alone(self._root, lambda: True):
-                if self._database.plan_texts(self._loop)[0].encode() != self._plan_bytes():
-                    worktrees.commit_file(self._root, self._state().loop.plan, "Edit the plan")
-                ready = self._controller.jobs.ready(self._loop)
-                busy = {job.task.key for job in self._jobs}
-                free = [task for task in ready or () if task.key not in busy]
-                base = history.head(self._root) if free else ""
-        except CalledOffError:
-            return True
-        for task in free[: self._tree.jobs - len(self._jobs)]:
-            job = _Job(task, self._observer, self._to_show.put)
-            self._observer.notice(Notice(f"[{task.id}] Starting: {task.title}"))
-            self._jobs[job] = in_background(partial(self._work, job, self._state(), base))
-        return ready is None and self._state().loop.active
+    def _look_at_plan(self) -> None:
+        """Unless a task is landing, and so the plan's file may be half-way through a change."""
+        file = self._root / (state := self._state()).loop.plan
+        is_changed = disk.read(file) != self._database.plan_texts(self._loop)[0].encode()
+        if state.document.problem or not (is_changed or clock.awake() >= self._next_look):
+            return
+        with suppress(CalledOffError), landing.alone(self._root, lambda: True):
+            if is_changed:
+                self._save_locked()
+            ready = self._controller.jobs.ready(self._loop)
+            self._next_look = clock.awake() + _LOOK_SECONDS if ready is None else inf
+            for job in self._jobs if is_changed else ():
+                self._follow_plan(job)
+            busy = {job.task.key for job in self._jobs}
+            free = [task for task in ready or () if task.key not in busy]
+            for task in free[: self._tree.jobs - len(self._jobs)]:
+                job = Job(task, self._observer, self._to_show.put)
+                self._observer.notice(Notice(f"[{task.id}] Starting: {task.title}"))
+                work = partial(job.work, self._spec, self._state(), history.head(self._root))
+                self._jobs[job] = in_background(work)
 
-    def _plan_bytes(self) -> bytes | None:
-        return disk.read(self._root / self._state().loop.plan)
+    def _follow_plan(self, job: Job) -> None:
+        if job.state and self._controller.jobs.reword(job.state.id, self._loop) is False:
+            job.was_told_to_stop = True
+            self._controller.commands.cancel(job.state.id)
+            text = f"{job.task.subject} is no longer open. Its work stays in {job.state.root}"
+            self._observer.notice(Notice(text, Level.WARNING))
 
     def _stop_jobs(self, reason: Reason) -> None:
         for job in self._jobs:
@@ -199,18 +187,28 @@ class SideBySide:
                 job.controls.interrupt()
             job.was_told_to_stop = True
 
-    def _take_in(self, job: _Job, error: BaseException | None) -> None:
-        jobs, is_told = self._controller.jobs, job.was_told_to_stop
-        if job.state:
-            state = self._database.state(job.state.id)
-            if state.loop.reason == Reason.HOST_RESTARTED:
-                self._restarts[job.task.key] += 1
-                is_told |= self._restarts[job.task.key] <= _RESTARTS
-            jobs.take_in(self._loop, state, job.task, was_told_to_stop=is_told or bool(error))
-        if error and not isinstance(error, CalledOffError):
-            is_first = not (self._state().work.taken or job.state)
-            reason = Reason.REFUSED if is_first and isinstance(error, UsageError) else Reason.ERROR
-            jobs.stop(self._loop, reason, f"{job.task.subject}: {error}")
+    def _take_in(self, job: Job, error: BaseException | None) -> None:
+        jobs, self._next_look = self._controller.jobs, 0
+        state = job.state and self._database.state(job.state.id)
+        has_failed = error and not (isinstance(error, CalledOffError) or job.was_told_to_stop)
+        is_refusal = isinstance(error, UsageError) and not (
+            self._has_begun or self._state().work.taken
+        )
+        may_retry = False
+        if (has_failed and not is_refusal) or (
+            state and state.loop.reason == Reason.HOST_RESTARTED
+        ):
+            self._restarts[job.task.key] += 1
+            may_retry = self._restarts[job.task.key] <= _RESTARTS
+        if state:
+            is_told = job.was_told_to_stop or may_retry or bool(error)
+            jobs.take_in(self._loop, state, job.task, was_told_to_stop=is_told)
+        if has_failed:
+            text = f"{job.task.subject}: {error}"
+            if may_retry:
+                self._observer.notice(Notice(f"{text} Trying again.", Level.WARNING))
+            else:
+                jobs.stop(self._loop, Reason.REFUSED if is_refusal else Reason.ERROR, text)
 
     def _show(self) -> None:
         observer = self._observer
@@ -220,43 +218,6 @@ class SideBySide:
         observer.catch_up(self._database, self._loop)
         if any(job.state and job.state.delivery.sent_at for job in self._jobs):
             observer.begun()
-
-    def _work(self, job: _Job, plan: LoopState, base: str) -> None:
-        """In the job's own thread."""
-        spec = replace(self._spec, model=plan.terms.run_model, title=str(job.task), session="")
-        with closing(Database()) as database:
-            own = (one for one in database.all_live() if one.plan_loop == plan.id)
-            if state := next(
-                (one for one in own if one.worktree and one.worktree.task == job.task.key), None
-            ):
-                root, tree = Path(state.root), state.worktree or self._tree
-                while is_alive(state.owner.host) and state.owner.host != self._owner.host:
-                    if job.controls.is_interrupted:  # the host of a killed run is slow to go
-                        raise CalledOffError
-                    time.sleep(_TICK_SECONDS)
-                is_accepted = any(
-                    one.is_accepted and one.job == state.id for one in plan.work.parked
-                )
-                request: Start | Control = Control(Verb.RESUME, accept=is_accepted)
-                spec = replace(spec, session=state.loop.session)
-                Controller(root, database).jobs.share(state.id, plan)
-            else:
-                wanted = replace(self._tree, jobs=0, plan_loop=plan.id, task=job.task.key)
-                root, tree = worktrees.add(
-                    wanted, f"{self._root.name[:24]} task {job.task.id}", base
-                )
-                try:
-                    worktree.prepare(spec, root, tree, lambda: job.controls.is_interrupted)
-                except Exception:
-                    worktree.discard(root, tree)
-                    raise
-                file = os.path.relpath(self._root / plan.loop.plan, self._own.directory)
-                request = Start(plan.loop.task)
-                spec = replace(spec, flags=arguments.as_flags({"plan": file, "only": job.task.id}))
-            spec = replace(worktree.spec_in(spec, root, tree), arguments=arguments.unparse(request))
-            state = run_loop(spec, Controller(root, database), job, job.controls).state
-            if state and (kept := worktree.tidy(state, database)):
-                self._to_show.put(partial(self._observer.notice, Notice(kept, Level.WARNING)))
 
 
 def _is_behind(job: LoopState, plan: LoopState) -> bool:

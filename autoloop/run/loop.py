@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 
 from autoloop.controller import Controller, notify
 from autoloop.core.errors import AutoloopError, UsageError
-from autoloop.core.loop import Reason
+from autoloop.core.loop import Loop, Reason
 from autoloop.core.models import FIRST, host_and_model
 from autoloop.core.state import LoopState
 from autoloop.driver.host import HostError
+from autoloop.hosts import rules
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.launch import LaunchSpec
 from autoloop.run import hosting
@@ -78,12 +79,23 @@ def spec_for(spec: LaunchSpec, choice: str) -> LaunchSpec:
     return replace(spec, host=host, program=program, model=model, words=(), session="")
 
 
-def vet_fallbacks(spec: LaunchSpec, choices: Iterable[str]) -> None:
+def vet_fallbacks(spec: LaunchSpec, root: Path, terms: Loop) -> None:
     """Starts each for a moment, since a wrong one would otherwise show only in the night."""
-    for choice in choices:
+    for choice in terms.fallbacks:
         try:
             other = hosting.marked(spec_for(spec, choice))
+            _refuse_wider(spec, other.host, root, terms)
             with HOSTS[other.host].module("launch").start(other) as host:
                 host.vet()
         except (AutoloopError, HostError) as error:
             raise UsageError(f"The fallback {choice} would not work. {error}") from None
+
+
+def _refuse_wider(spec: LaunchSpec, host: str, root: Path, terms: Loop) -> None:
+    is_free = host in rules.UNASKING or terms.permissions == "allow"
+    own, other = (rules.denies_anything(name, root, spec.environment) for name in (spec.host, host))
+    if is_free and own and not other:
+        raise UsageError(
+            f"It could do what your deny rules for {HOSTS[spec.host].title} forbid, as "
+            f"{HOSTS[host].title} has none. Write them in its settings too."
+        )

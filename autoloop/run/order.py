@@ -10,6 +10,7 @@ from autoloop.controller import Controller
 from autoloop.core import arguments
 from autoloop.core.arguments import Control, Start
 from autoloop.core.errors import UsageError
+from autoloop.core.evidence import Check
 from autoloop.core.loop import Loop
 from autoloop.core.notices import Level, Notice
 from autoloop.core.world import Worktree
@@ -43,7 +44,7 @@ def carry_out(order: Order, database: Database, observer: Observer, controls: Co
         terms = Loop(start.task, **controller.choices.for_new_loop("", start.settings).values)
         if tree:
             _refuse(order.root, tree, terms)
-        vet_fallbacks(spec, terms.fallbacks)
+        vet_fallbacks(spec, order.root, terms)
         if tree:
             return _start_in_worktree(order, tree, start, terms, database, observer, controls)
     if not (tree and request):
@@ -52,7 +53,7 @@ def carry_out(order: Order, database: Database, observer: Observer, controls: Co
 
 
 def _refuse(root: Path, tree: Worktree, terms: Loop) -> None:
-    isolation.refuse_commands(root, terms.checks, tree.setup)
+    isolation.refuse_commands(root, [*terms.checks, Check(terms.score)], tree.setup)
     if tree.jobs and (not terms.plan or terms.only or terms.commit == "off"):
         raise UsageError(
             "--jobs lands a plan's tasks as commits. Give --plan, and no --only or --commit off."

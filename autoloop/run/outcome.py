@@ -14,7 +14,13 @@ _STOPS_BY_CODE = {
     0: (Reason.DONE,),
     1: (Reason.ERROR, Reason.HOST_RESTARTED),
     2: (Reason.REFUSED,),
-    3: (Reason.MAX_ITERATIONS, Reason.MAX_TOKENS, Reason.MAX_COST, Reason.MAX_DURATION),
+    3: (
+        Reason.MAX_ITERATIONS,
+        Reason.MAX_TOKENS,
+        Reason.MAX_COST,
+        Reason.MAX_DURATION,
+        Reason.NO_GAIN,
+    ),
     5: (Reason.STALLED, Reason.REPEATING, Reason.POLLING, Reason.COMPACTING),
     INTERRUPTED: (Reason.CANCELLED, Reason.INTERRUPTED, Reason.PAUSED, Reason.SESSION_DELETED),
 }

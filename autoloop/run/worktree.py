@@ -14,7 +14,7 @@ from autoloop.core.saving import Span
 from autoloop.core.state import LoopState
 from autoloop.core.task_notices import names
 from autoloop.core.text import tail
-from autoloop.core.work import CACHE
+from autoloop.core.work import CACHE, Fate
 from autoloop.core.world import Worktree
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.launch import LaunchSpec
@@ -72,7 +72,7 @@ def prepare(
 ) -> None:
     """`spec` is for the project's own folder."""
     if tree.setup:
-        variables = spec_in(spec, root, tree).environment
+        variables = isolation.for_setup(spec_in(spec, root, tree).environment, root, tree.setup)
         terms = command.Terms(root, _SETUP_SECONDS, "", is_called_off, variables)
         if (ended := command.run(tree.setup, terms, apart=False)).code != 0:
             how = "took over an hour" if ended.code is None else f"failed with exit {ended.code}"
@@ -104,9 +104,13 @@ def tidy(state: LoopState, database: Database) -> str:
     root, tree = Path(state.root), state.worktree
     if not (tree and root.exists()):
         return ""
-    if state.loop.reason == Reason.REFUSED and not (state.delivery.sent_at or state.work.done):
-        discard(root, tree)
-    if state.loop.reason != Reason.DONE or state.ending.on_persons_word:
+    if state.loop.reason == Reason.REFUSED and not state.delivery.sent_at:
+        jobs = (one for one in database.history(Path(tree.project)) if one.plan_loop == state.id)
+        if not any(one.delivery.sent_at for one in jobs):
+            discard(root, tree)
+    has_landed = any(one.fate is Fate.DONE for one in database.tasks(state.id))
+    is_done = state.loop.reason == Reason.DONE and not state.ending.on_persons_word
+    if not is_done or (tree.plan_loop and not has_landed):
         return ""
     try:
         if not (cause := _would_lose(state, database, tree)):
@@ -134,9 +138,12 @@ def _would_lose(state: LoopState, database: Database, tree: Worktree) -> str:
     ignored = tuple(path for path, letters in left.items() if letters == "!!")
     changed = {one.path for one in comparing.between(store, state.saving.start, taking.take(store))}
     gone = (path for path, letters in left.items() if "D" in letters)
-    work = changed & {*files, *gone} - {*tree.carried, *state.saving.byproducts}
+    expected = {*tree.carried, *state.saving.byproducts, state.loop.plan if tree.plan_loop else ""}
+    work = changed & {*files, *gone} - expected
     if work := {path for path in work if not path.startswith(ignored)}:
         return f"it has uncommitted work in {names(sorted(work))}"
+    if venv := isolation.installed_from(Path(tree.project), root):
+        return f"{venv} now imports from it. Install your project there again"
     if not worktrees.is_on_a_branch(root):
         return "its last commit is on no branch"
     if len(files) > _MOST_FILES or taking.memo_of(store).nested:

@@ -31,6 +31,14 @@ def refuse_clashes(values: Mapping[str, Any]) -> None:
         raise UsageError(
             "A plan's task ends on a claim. Leave out --forever, --ralph and --until-green."
         )
+    if values["minimize"] and values["maximize"]:
+        raise UsageError("A loop has one score. Choose --minimize or --maximize.")
+    others = [name for name in ("plan", "forever", "ralph", "until_green", "judge") if values[name]]
+    if (has_score := values["minimize"] or values["maximize"]) and others:
+        flag = OPTIONS[others[0]].flags[0]
+        raise UsageError(f"With a score, the number alone decides. Leave out {flag}.")
+    if values["target"] is not None and not has_score:
+        raise UsageError('--target is for a score. Add --minimize "CMD" or --maximize "CMD".')
     if values["only"] and not values["plan"]:
         raise UsageError("--only names a task of a plan. Add --plan FILE.")
     if values["commit"] == "on" and (values["forever"] or values["ralph"]):

@@ -46,7 +46,9 @@ def carry(
     sparing = no_work(store.root, changed_paths(store, account.spans), byproducts)
     sparing.add(real_path(store.root, plan))
     spans = [(before, after) for before, after in account.spans]
-    carried = carrying.carry(store, spans, backwards=backwards, sparing=sparing)
+    carried = carrying.carry(
+        store, spans, backwards=backwards, sparing=sparing, can_undo=not backwards
+    )
     after = carried.after
     if backwards:
         _edit_plan(store.root, plan, lambda text: plans.ticked(text, account.task.key, done=False))
@@ -140,7 +142,7 @@ class _Job:
         if closing.commits:
             spans = [(after, before) for before, after in reversed(self._spans)]
             edits: dict[str, Callable[[bytes], bytes]] = dict.fromkeys(self._spared, bytes)
-            edits[self._plan] = self._ticker(done=False)
+            edits |= {self._plan: self._ticker(done=False)} if self._plan else {}
             made = self._commit(
                 spans, closing.message, f"{closing.mark}-aside", edits, backwards=True
             )

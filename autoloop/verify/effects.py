@@ -9,10 +9,11 @@ from pathlib import Path
 
 from autoloop.core.budget import Usage
 from autoloop.core.errors import AutoloopError
-from autoloop.core.evidence import Check, Evidence, Result
+from autoloop.core.evidence import Check, Evidence, Result, Tried
 from autoloop.core.failures import Failure
 from autoloop.core.loop import Loop
 from autoloop.core.saving import Taken
+from autoloop.core.scoring import Scoring
 from autoloop.core.work import Closed, Closing
 from autoloop.system import command
 from autoloop.system.command import Terms
@@ -56,6 +57,10 @@ class Effect:
     closing: Closing | None = None
     # If `root` is a worktree for this one.
     project: Path | None = None
+    # With a score. A try also has its spans, and the files in them that are no work.
+    scoring: Scoring | None = None
+    spans: tuple[tuple[str, ...], ...] = ()
+    byproducts: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -68,12 +73,13 @@ class Outcome:
     closed: Closed = field(default_factory=Closed)
 
 
-def pins_for(root: Path, loop: Loop, goal: str, kept: Pins | None = None) -> Pins:
-    """Refuses checks and pins that can't work."""
+def pins_for(root: Path, loop: Loop, goal: str, kept: Pins | None = None, folder: str = "") -> Pins:
+    """Refuses checks and pins that can't work. `folder` is where the score runs."""
     checks.validate(root, loop.checks)
     # An agent that weakened the goal file would have an easier task the next time.
-    goals = [goal] if goal and (loop.checks or loop.pins) else []
-    return pins.take(root, [*loop.pins, *goals], loop.checks, kept or {})
+    goals = [goal] if goal and (loop.checks or loop.pins or loop.score) else []
+    score = [Check(loop.score, folder=folder)] if loop.score else []
+    return pins.take(root, [*loop.pins, *goals], [*loop.checks, *score], kept or {})
 
 
 def perform(effect: Effect, is_called_off: Callable[[], bool]) -> Outcome:
@@ -83,18 +89,42 @@ def perform(effect: Effect, is_called_off: Callable[[], bool]) -> Outcome:
     terms = Terms(effect.root, effect.terms.check_timeout, effect.token, is_called_off)
     if effect.closing and effect.store:
         return _close(effect.store, effect.closing, terms)
+    return Outcome(
+        _measure(effect, effect.scoring, terms) if effect.scoring else _check(effect, terms)
+    )
+
+
+def _measure(effect: Effect, scoring: Scoring, terms: Terms) -> Evidence:
+    from autoloop.verify import scores
+
+    if not (effect.store and effect.spans):
+        found = _check(effect, terms)
+        return (
+            found if found.changed_pins else replace(found, tried=scores.baseline(scoring, terms))
+        )
+    if changed := _changed_pins(effect):
+        return Evidence(
+            (), tried=Tried(fault=f"it changes what is pinned. {changed.partition(' (now ')[0]}")
+        )
+    command.end_leftovers(effect.token)
+    work = scores.Attempted(effect.store, effect.spans, effect.byproducts)
+    try:
+        return scores.weigh(scoring, work, terms, lambda: _check(effect, terms))
+    except (AutoloopError, OSError) as error:
+        return Evidence((), tried=Tried(fault=f"it could not be measured ({error})"))
+
+
+def _check(effect: Effect, terms: Terms) -> Evidence:
     # A script that has been changed is not the one that the person agreed to run.
     if changed := _changed_pins(effect):
-        return Outcome(Evidence((), changed))
+        return Evidence((), changed)
     if effect.terms.checks and effect.token:
         command.end_leftovers(effect.token)
     if effect.project and effect.terms.checks:
         from autoloop.verify import isolation
 
         if cause := isolation.leads_back(effect.project, effect.root):
-            return Outcome(
-                Evidence(tuple(Result(one, "not run", cause) for one in effect.terms.checks))
-            )
+            return Evidence(tuple(Result(one, "not run", cause) for one in effect.terms.checks))
     weigh = effect.guard.look(effect.terms, terms) if effect.guard else None
     results = tuple(checks.run(check, terms) for check in effect.terms.checks if not check.review)
     evidence = Evidence(results, excused=effect.excused)
@@ -105,7 +135,7 @@ def perform(effect: Effect, is_called_off: Callable[[], bool]) -> Outcome:
         reviews = (checks.run(check, terms) for check in effect.terms.checks if check.review)
         evidence = replace(evidence, results=(*results, *reviews))
     # The checks run the agent's code, and its background jobs may still be writing.
-    return Outcome(replace(evidence, changed_pins=_changed_pins(effect)))
+    return replace(evidence, changed_pins=_changed_pins(effect))
 
 
 def _close(store: Store, task: Closing, terms: Terms) -> Outcome:

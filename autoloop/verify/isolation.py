@@ -14,6 +14,7 @@ from autoloop.core.text import one_line
 from autoloop.verify.replay.moving import INSTALLS_ITSELF, python_path
 from autoloop.workspace import worktrees
 
+_MAKES_VENV = re.compile(r"venv|virtualenv|\b(?:poetry|pdm|flit) install|\bdevelop\b")
 _INSTALLED = {"node_modules", ".venv", "venv", "site-packages"}
 
 
@@ -30,10 +31,39 @@ def environment(given: Mapping[str, str], project: Path, root: Path) -> dict[str
     siblings = f"{re.escape(f'{root.parent}{os.sep}')}[^{re.escape(os.sep)}.]+"
     old, site = f"{re.escape(str(project))}|{siblings}", worktrees.beside(root, "site")
     found["PYTHONPATH"] = python_path(site, old, root, found.get("PYTHONPATH"))
+    if (root / ".venv").is_dir():
+        found = _with_own_venv(found, root)
     # cargo goes by times, so in a shared folder it would mix up two builds.
     if (root / "Cargo.toml").exists():
         found |= dict.fromkeys(("CARGO_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"), str(root / "target"))
     return found
+
+
+def for_setup(given: Mapping[str, str], root: Path, setup: str) -> dict[str, str]:
+    """One that installs the project must not do so into the person's active environment."""
+    return _with_own_venv(given, root) if _MAKES_VENV.search(setup) else dict(given)
+
+
+def _with_own_venv(given: Mapping[str, str], root: Path) -> dict[str, str]:
+    programs = root / ".venv" / ("Scripts" if os.name == "nt" else "bin")
+    path = os.pathsep.join([str(programs), given.get("PATH", "")])
+    return {**given, "VIRTUAL_ENV": str(root / ".venv"), "PATH": path}
+
+
+def installed_from(project: Path, root: Path) -> Path | None:
+    """An environment of the person's that has been pointed at the worktree."""
+    for venv in (Path(os.environ.get("VIRTUAL_ENV") or project / "venv"), project / ".venv"):
+        folders = (*venv.glob("lib/*/site-packages"), venv / "Lib/site-packages")
+        files = (
+            one
+            for folder in folders
+            for name in ("*.pth", "__editable__*.py")
+            for one in folder.glob(name)
+        )
+        named = re.compile(re.escape(os.fsencode(root)) + rb"(?![\w-])")
+        if any(named.search(file.read_bytes()) for file in files):
+            return venv
+    return None
 
 
 def refuse_commands(project: Path, checks: Iterable[Check], setup: str) -> None:
@@ -48,7 +78,7 @@ def refuse_commands(project: Path, checks: Iterable[Check], setup: str) -> None:
     if INSTALLS_ITSELF.search(setup) and "venv" not in setup:
         raise UsageError(
             "That --setup would point your own Python environment at a worktree. Leave it out, "
-            "as an editable install follows into the worktree, or make a venv there first."
+            "as an editable install follows into the worktree, or make a .venv there first."
         )
 
 

@@ -10,6 +10,7 @@ from autoloop.core.evidence import Result
 from autoloop.core.task_notices import names
 from autoloop.core.text import tail
 from autoloop.core.work import Closed, Closing, Landing, NewBase
+from autoloop.store import plan_file
 from autoloop.system.command import Terms
 from autoloop.verify import checks
 from autoloop.workspace import landing, worktrees
@@ -34,6 +35,9 @@ def land(
         if landed := history.find(result, closing.mark):
             return Closed(landed)
         worktrees.commit_file(result, closing.plan, "Edit the plan")
+        task = plan_file.load(result, closing.plan)[1].task(where.worktree.task)
+        if not task or task.done:
+            return Closed(refusal="The person has ticked, deleted or reworded the task.")
         if (base := history.head(result)) == since:
             landing.advance(result, base, work)
             return Closed(work)

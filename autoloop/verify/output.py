@@ -18,6 +18,10 @@ _TELLING = re.compile(
 )
 
 
+def without_escapes(printed: str) -> str:
+    return _ESCAPE.sub("", printed)
+
+
 def useful_end(printed: str) -> str:
     """The end, after any earlier lines on failures that a long table or footer would push out."""
     lines = [

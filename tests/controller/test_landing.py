@@ -9,7 +9,8 @@ import pytest
 
 from autoloop.core import plan as plans
 from autoloop.core.failures import Failure
-from autoloop.core.turn import Ending
+from autoloop.core.turn import Call, Ending
+from autoloop.core.work import Named
 from autoloop.run import worktree
 from tests.controller.landing import job, plan_loop
 from tests.controller.test_plans import dirt, do, read, subjects, ticks
@@ -102,6 +103,58 @@ def test_the_persons_edits_in_the_plans_worktree_are_never_written_over(project)
     git(plan.root, "checkout", "shop.py")
     own.resume()
     assert (ticks(plan), "Logout" in read(plan), dirt(plan)) == ("x  ", True, [])
+
+
+@pytest.mark.parametrize("change", ["none", "commit", "check"])
+def test_a_plan_goes_by_its_last_jobs_checks_only_if_nothing_has_changed_since(project, change):
+    jobs = (plan := plan_loop(project, "--check true")).controller.jobs
+    for task in ("T1", "T2", "T3"):
+        do(own := job(plan, task), task)
+        jobs.take_in(plan.state.id, own.state, Named(task, task, ""), was_told_to_stop=False)
+    if change == "commit":
+        git(plan.root, "commit", "-qm", "Mine", "--allow-empty")
+    elif change == "check":
+        plan.set('--check "test -f never"')
+    jobs.finish(plan.state.id)
+    assert (plan.state.is_verified, plan.state.needs_baseline) == (
+        change == "none",
+        change != "none",
+    )
+
+
+def test_a_job_follows_its_task_in_the_plan_and_lands_nothing_once_that_is_gone(project):
+    jobs = (plan := plan_loop(project)).controller.jobs
+    first, second = job(plan, "T1"), job(plan, "T2")
+    plan.write("PLAN.md", "- [ ] T1 Cart, with a wish list\n- [ ] T3 Login\n")
+    jobs.ready(plan.state.id)
+    assert [jobs.reword(one.state.id, plan.state.id) for one in (first, second)] == [True, False]
+    assert "wish list" in do(first, "cart.py")
+    assert "deleted or reworded" in do(second, "manual.md")
+    assert subjects(plan) == ["Edit the plan"]
+    plan.commands.cancel(plan.state.id)
+    assert (first.loop.reason, (second.root / "manual.md").exists()) == ("cancelled", True)
+
+
+def test_what_a_jobs_agent_adds_to_the_plan_is_listed_and_not_kept(project):
+    own = job(plan := plan_loop(project), "T1")
+    own.mid_turn.may_reach_plan(own.state.id, Call("edit", '{"path": "PLAN.md"}'))
+    own.write("PLAN.md", f"{PLAN}- [ ] T4 Follow-up\n")
+    do(own, "cart.py")
+    plan.controller.jobs.take_in(
+        plan.state.id, own.state, Named("", "", ""), was_told_to_stop=False
+    )
+    assert (ticks(plan), plan.state.work.additions, tidy(own)) == (
+        "x  ",
+        ("Task T4 Follow-up (not kept)",),
+        "",
+    )
+
+
+def test_a_worktree_that_the_persons_environment_imports_from_is_kept(project):
+    own = job(plan_loop(project), "T1")
+    project.write(".venv/lib/python3/site-packages/shop.pth", str(own.root))
+    do(own, "cart.py")
+    assert "now imports from it" in tidy(own)
 
 
 def test_a_limit_that_one_job_meets_holds_back_the_others(project):

@@ -75,6 +75,8 @@ def test_run_changes_host_and_comes_back_at_an_iterations_end(home, new_project)
 
     project.script(WORK, "## Completed\n- [x] The lexer", HOURS, WORK, free_again, WORK, DONE)
     flags = ("--host=claude", "--check=true", "--fallback")
+    assert "your deny rules" in project.autoloop("run", *flags, "opencode", "Fix it", code=2).stderr
+    (project.folder / "opencode.json").write_text('{"permission": {"webfetch": "deny"}}')
     assert (
         "no model a/b" in project.autoloop("run", *flags, "opencode:a/b", "Fix it", code=2).stderr
     )

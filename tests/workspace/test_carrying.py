@@ -34,7 +34,7 @@ if action == "commit":
     edits = {"plan.md": lambda data: data.replace(b"[ ] one", b"[x] one")}
     commits.commit(mine, spans, "One", "loop 1", edits, Terms(mine.root, 20, "loop"))
 else:
-    carrying.carry(mine, spans, backwards=action == "out", sparing=())
+    carrying.carry(mine, spans, backwards=action == "out", can_undo=action != "out")
 """
 SEEDS = range(int(os.environ.get("SEEDS", "4")))
 
@@ -71,7 +71,7 @@ def test_work_is_taken_out_brought_back_and_undone(desk):
     assert desk.status() == ["MM a", " M plan.md"]
     assert carry(desk.store, desk.spans, backwards=True, sparing=["plan.md"]) == out
     aside = contents(desk.root)
-    carry(desk.store, desk.spans, backwards=False, sparing=["plan.md"])
+    carry(desk.store, desk.spans, backwards=False, sparing=["plan.md"], can_undo=True)
     assert contents(desk.root) == whole
     undo(desk.store)
     assert contents(desk.root) == aside
@@ -98,7 +98,7 @@ def test_a_killed_carry_is_finished_by_the_next(desk, seed):
     assert desk.status() == ["MM a"]
     aside = contents(desk.root)
     kill(desk, dice.randrange(50, 190), "in")
-    assert carry(desk.store, desk.spans, backwards=False, sparing=()).conflicts == ()
+    assert carry(desk.store, desk.spans, backwards=False, can_undo=True).conflicts == ()
     assert contents(desk.root) == whole
     undo(desk.store)
     assert contents(desk.root) == aside

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import accumulate
 
+from autoloop.core import scores
 from autoloop.report.morning import wording
 from autoloop.report.morning.facts import Facts
 
@@ -30,6 +31,52 @@ class Curve:
     title: str
     top: str
     points: str
+
+
+@dataclass(frozen=True)
+class Dot:
+    x: float
+    y: float
+    tone: str
+    title: str
+
+
+@dataclass(frozen=True)
+class Plot:
+    dots: list[Dot]
+    # The best so far, as steps.
+    points: str
+    top: str
+    bottom: str
+
+
+def tries(facts: Facts) -> Plot | None:
+    """A try with no score lies on the edge at which scores are worst."""
+    if not (score := facts["score"]) or score["first"] is None:
+        return None
+    known = [score["first"], *(one["score"] for one in score["tries"] if one["score"] is not None)]
+    low, high, worst = min(known), max(known), 0 if score["direction"] == "minimize" else 100
+
+    def height(value: float | None) -> float:
+        return worst if value is None else round(92 - 84 * (value - low) / ((high - low) or 1), 2)
+
+    best = height(score["first"])
+    dots, points = (
+        [Dot(2, best, "plain", f"At the start: {scores.spell(score['first'])}")],
+        [f"2,{best}"],
+    )
+    for number, one in enumerate(score["tries"], 1):
+        x, y = round(2 + 96 * number / len(score["tries"]), 2), height(one["score"])
+        dots.append(
+            Dot(
+                x,
+                y,
+                "good" if one["kept"] else "warn" if one["score"] is None else "bad",
+                wording.one_try(one),
+            )
+        )
+        points += [f"{x},{best}", f"{x},{(best := y if one['kept'] else best)}"]
+    return Plot(dots, " ".join(points), scores.spell(high), scores.spell(low))
 
 
 def tone(iteration: Facts) -> str:

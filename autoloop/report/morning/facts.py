@@ -39,6 +39,9 @@ def gather(state: LoopState, database: Database, work: Work, now: float, spell: 
             "reason": state.loop.reason or None,
             "detail": spell(state.ending.detail) or None,
             "waitingFor": state.waiting.delay and state.waiting.delay.kind,
+            # Those of a plan's jobs are in their own reports.
+            "iterations": len(iterations)
+            + (state.loop.iteration if state.work.taken and not iterations else 0),
             "seconds": round(state.meter.spent(now).max_duration, 1),
             "tokens": usage.tokens or None,
             "tokensAreEstimated": bool(usage.estimated),
@@ -53,6 +56,7 @@ def gather(state: LoopState, database: Database, work: Work, now: float, spell: 
         "proof": _proof(state),
         "plan": state.loop.plan or None,
         "tasks": tasks.rows(state, database, spell),
+        "score": status.score_json(state),
         "fallbacks": state.models.changes,
         "assumptions": state.progress.assumptions,
         "iterations": iterations,
@@ -75,6 +79,8 @@ def _proof(state: LoopState) -> Facts:
         rests_on = None
     elif state.ending.on_persons_word:
         rests_on = "person"
+    elif state.has_score:
+        rests_on = "score"
     elif state.is_verified:
         rests_on = "accepted" if proof.accepted_findings else "checks"
     else:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from autoloop.core import scores
 from autoloop.core.text import counted, fenced
 from autoloop.core.values import spell_seconds
 from autoloop.report.morning import escaping, wording
@@ -49,6 +50,7 @@ class _Writer:
         yield from self._needs()
         yield from self._outcome()
         yield from self._tasks()
+        yield from self._score()
         if fallbacks := self.facts["fallbacks"]:
             yield from ("## Fallbacks", self._list(fallbacks, self._text))
         if assumptions := self.facts["assumptions"]:
@@ -70,7 +72,7 @@ class _Writer:
     def _outcome(self) -> Iterator[str]:
         outcome, proof = self.facts["outcome"], self.facts["proof"]
         figures = (
-            counted(len(self.facts["iterations"]), "iteration"),
+            counted(outcome["iterations"], "iteration"),
             spell_seconds(outcome["seconds"]),
             f"{wording.tokens(outcome)} tokens" if outcome["tokens"] else "tokens unknown",
             wording.cost(outcome) if outcome["cost"] else "cost unknown",
@@ -97,6 +99,13 @@ class _Writer:
             most = 2 * self.room.iterations
             yield "## Tasks"
             yield "\n".join(f"- {line}" for line in _first(tasks, self._task, most, 0))
+
+    def _score(self) -> Iterator[str]:
+        if not (score := self.facts["score"]):
+            return
+        line = scores.sparkline([score["first"], *(one["score"] for one in score["tries"])][-60:])
+        yield from ("## Score", f"{score['summary']} `{line}`")
+        yield self._list(score["tries"], lambda one: self._text(wording.one_try(one)))
 
     def _task(self, task: Facts) -> str:
         commit = task["commit"] and f"commit `{task['commit'][:7]}`"

@@ -55,6 +55,7 @@ def render(facts: Facts, state: LoopState, database: Database, work: Work) -> st
         most_items=_MOST_ITEMS,
         bars=charts.timeline(facts),
         curve=charts.spending(facts),
+        plot=charts.tries(facts),
         whole=whole,
         shown=[*_detailed(shown, state, database, work, differ)][::-1],
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from datetime import datetime
 
+from autoloop.core import scores
 from autoloop.core.text import counted
 from autoloop.core.values import spell_dollars, spell_seconds
 from autoloop.report.morning.facts import Facts
@@ -11,6 +12,7 @@ from autoloop.report.morning.facts import Facts
 _RESTS_ON = {
     "checks": "Verified by checks that autoloop ran itself.",
     "accepted": "Checks that autoloop ran pass, with changes to tests that you accepted.",
+    "score": "It meets its target, by a score that autoloop measured itself.",
     "judge": "The judge, a model, agreed. autoloop ran no check.",
     "agent": "On the agent's word only: autoloop ran no check and asked no judge.",
     "person": "On your word: you closed it as done.",
@@ -113,3 +115,9 @@ def task_cost(task: Facts) -> str:
     )
     time = "" if task["seconds"] is None else spell_seconds(task["seconds"])
     return ", ".join(filter(None, (cost, time)))
+
+
+def one_try(tried: Facts) -> str:
+    score = "no score" if tried["score"] is None else scores.spell(tried["score"])
+    fate = "kept" if tried["kept"] else "taken back"
+    return f"Iteration {tried['iteration']}, {fate}: {tried['idea']} ({score}; {tried['why']})"

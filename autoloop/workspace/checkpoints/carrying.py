@@ -30,9 +30,14 @@ class Carried:
 
 
 def carry(
-    store: Store, spans: Sequence[Span], *, backwards: bool, sparing: Collection[str] = ()
+    store: Store,
+    spans: Sequence[Span],
+    *,
+    backwards: bool,
+    sparing: Collection[str] = (),
+    can_undo: bool = False,
 ) -> Carried:
-    """Spans go in the order in which they happened. `restoring.undo` reverses a forward carry."""
+    """Spans go in the order of time. With `can_undo`, `restoring.undo` reverses it."""
     if backwards:
         spans = [(new, old) for old, new in reversed(spans)]
     with store.locked():
@@ -62,7 +67,7 @@ def carry(
         # A file that was cut short has not got its mode yet.
         whole = {path: one for path, one in files.items() if path not in begun}
         target = _with_files(store, present, whole, goals, spans)
-        put = restoring.put_locked(store, target, list(goals), can_undo=not backwards)
+        put = restoring.put_locked(store, target, list(goals), can_undo=can_undo)
         store.write(_JOURNAL, json.dumps(journal | {"is_open": False}).encode())
     conflicts = (conflicts | {*put.passed_over}) - {*sparing}
     changed = {one.path for one in put.changed} | (begun.keys() & goals.keys())

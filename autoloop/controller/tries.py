@@ -1,0 +1,135 @@
+"""Takes a loop with a score from try to try. Each turn that changes files is one."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from autoloop.controller import best, tasks
+from autoloop.controller.change import Change
+from autoloop.core import scores
+from autoloop.core.decisions import Continue, Decision, RuleInputs, Stop, Verify, Why
+from autoloop.core.evidence import Check, Evidence, Tried
+from autoloop.core.loop import Reason
+from autoloop.core.notices import Notice
+from autoloop.core.reply import Promise
+from autoloop.core.rules import decide as decide_plainly
+from autoloop.core.scoring import DRY_TRIES, Scoring
+from autoloop.core.state import LoopState
+from autoloop.core.text import counted, one_line, tail
+from autoloop.core.turn import Ending, Turn
+from autoloop.core.work import Close, Fate, Named
+from autoloop.system.masking import masked
+from autoloop.verify.effects import Effect, Outcome
+
+_EDITED = Tried(fault="the files were edited before it was measured")
+
+
+def scoring_of(state: LoopState) -> Scoring:
+    loop = state.as_locked
+    return Scoring(Check(loop.score, folder=state.scores.folder), 1 if loop.minimize else -1)
+
+
+def take_baseline(change: Change, effect: Effect, found: Evidence) -> str:
+    """Returns why the loop can't go on, if it can't."""
+    state, known = change.state, change.state.scores
+    if not (effect.scoring and (tried := found.tried)):
+        return ""
+    if not state.saving.start:
+        return f"With no checkpoints no try could be taken back: {state.saving.problem}."
+    if tried.fault:
+        name = one_line(effect.scoring.command.name, 160)
+        said = tail(tried.output, 240) or "nothing"
+        return f"{name} has to print a number and exit 0, but {tried.fault}. It said: {said}"
+    known.scoring = replace(
+        effect.scoring, best=tried.costs, is_noisy=bool(scores.noise(tried.costs))
+    )
+    known.is_outdated, is_start = False, known.first is None
+    known.first = known.best if is_start else known.first
+    if is_start and known.has_reached(state.as_locked):
+        return f"The score is {scores.spell(known.best or 0)}, which meets the target already."
+    change.log(Notice(baseline_of(state)))
+    return ""
+
+
+def baseline_of(state: LoopState) -> str:
+    known = state.scores
+    noise = f"give or take {scores.spell(known.noise)}" if known.noise else "and steady"
+    return f"The score is {scores.spell(known.best or 0)}, {noise}."
+
+
+def decide(change: Change, turn: Turn, inputs: RuleInputs) -> Decision:
+    """As in a loop that no claim ends, with the try measured first."""
+    state, known = change.state, change.state.scores
+    plain = replace(state.as_locked, forever=True, checks=(), pins=(), check_each_turn=False)
+    decision = decide_plainly(plain, turn, inputs)
+    if isinstance(decision, Continue) and decision.why is Why.FOREVER:
+        decision = replace(decision, why=Why.SHORT_OF_TARGET)
+    is_over = turn.ending is Ending.FINISHED and not (turn.failure or turn.limit_notice)
+    if not (is_over and isinstance(decision, Continue | Stop)):
+        return decision
+    if state.saving.is_owed or not best.has_try(change):
+        known.dry += turn.last_word.promise is Promise.DONE
+        return _ending(state) or decision
+    if not (tried := _EDITED if known.is_outdated else inputs.evidence.tried):
+        return Verify.CHECKS
+    known.idea, known.pending = masked(_idea(state, turn)), tried
+    known.then = decision if isinstance(decision, Stop) else None
+    state.work.closing = Close(Fate.SET_ASIDE if tried.fault else Fate.DONE)
+    state.proof.evidence = replace(inputs.evidence, findings=(), reviews=())
+    if tried.fault:
+        added, state.progress.added = state.progress.added, ()
+        change.set(completed=tuple(one for one in state.loop.completed if one not in added))
+    return decision if isinstance(decision, Continue) else Continue()
+
+
+def _idea(state: LoopState, turn: Turn) -> str:
+    listed = state.progress.added or turn.last_word.completed[-1:]
+    said = next((event for event in reversed(turn.events) if isinstance(event, str)), "")
+    lines = (line for line in said.splitlines() if line.strip() and line.strip()[0] not in "#<")
+    return one_line("; ".join(listed) or next(lines, ""), 120)
+
+
+def _ending(state: LoopState) -> Stop | None:
+    known, loop = state.scores, state.as_locked
+    is_green = not any(result.failure for result in state.proof.results)
+    if known.has_reached(loop) and is_green and not known.is_outdated:
+        checks = (
+            f" {counted(len(state.proof.results), 'check')} passed." if state.proof.results else ""
+        )
+        return Stop(Reason.DONE, f"It meets the target. {known.summary}{checks}")
+    if loop.target is None and known.dry >= DRY_TRIES:
+        return Stop(Reason.NO_GAIN, known.summary)
+    return None
+
+
+def advance(change: Change) -> Effect | None:
+    """Between turns: closes the try that has been weighed, and begins the next."""
+    state, known, work = change.state, change.state.scores, change.state.work
+    if known.is_outdated and state.proof.origin and not known.pending:
+        if best.has_try(change):
+            known.pending, work.closing = _EDITED, Close(Fate.SET_ASIDE)
+        else:
+            state.proof.reset_for_task()
+            work.begin(None)
+    if known.pending:
+        return best.effect(change, known.pending)
+    if not work.attempt:
+        work.attempt = tasks.attempt_at(change, Named("", "", ""), "")
+    return None
+
+
+def take_in(change: Change, effect: Effect, outcome: Outcome) -> None:
+    state, known, closed = change.state, change.state.scores, outcome.closed
+    if not (tried := known.pending):
+        return
+    if closed.error:
+        change.stop(Reason.ERROR, f"The last try can't be closed: {closed.error}")
+    elif closed.refusal:
+        known.pending = replace(tried, fault="a hook refused its commit", output=closed.refusal)
+        state.saving.is_stale = True
+    else:
+        best.record(change, tried, outcome)
+        stop, known.then = _ending(state) or known.then, None
+        if stop and state.loop.active:
+            is_told = stop.reason in (Reason.DONE, Reason.NO_GAIN)
+            change.stop(stop.reason, stop.detail if is_told else f"{stop.detail} {known.summary}")

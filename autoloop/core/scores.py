@@ -1,0 +1,95 @@
+"""Reads a score, and tells a gain from noise.
+
+All comparisons are of costs: the score itself if less is better, and else its negative.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import isfinite, sqrt
+from statistics import fmean, stdev, variance
+
+BASELINE_RUNS, RUNS = 8, 5
+# A try is measured so often before it is given up on.
+_LOOKS = 2
+# Student's t with 8 degrees of freedom passes this by chance 1.6 times in 100.
+_SURE = 2.6
+_NUMBER = re.compile(
+    r"(?<![\w.])(?:(?<![\d)])[-−])?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+)"
+    r"(?:[eE][-+]?\d+)?(?!\.?\d)|\b(?i:nan|inf)\b"
+)
+_BLOCKS = "▁▂▃▄▅▆▇█"
+
+Samples = tuple[float, ...]
+
+
+def last_number(printed: str) -> float | None:
+    """Not one within a name or a version, as in p95 or 1.2.3."""
+    found = _NUMBER.findall(printed[-4000:])
+    number = float(found[-1].replace(",", "").replace("−", "-")) if found else None
+    return number if number is not None and isfinite(number) else None
+
+
+def baseline(measure: Callable[[], float]) -> Samples:
+    samples = tuple(measure() for _ in range(RUNS))
+    more = BASELINE_RUNS - RUNS if noise(samples) else 0
+    return (*samples, *(measure() for _ in range(more)))
+
+
+def noise(samples: Sequence[float]) -> float:
+    return stdev(samples) if len(samples) > 1 else 0
+
+
+@dataclass(frozen=True)
+class Contest:
+    """A try's runs, and those of the best if that was measured again."""
+
+    is_won: bool
+    tried: Samples
+    best: Samples = ()
+
+
+def first_look(best: Samples, measure: Callable[[], float], *, is_noisy: bool) -> Contest:
+    """Only a steady score is settled by it."""
+    seen: Samples = ()
+    while len(seen) < (_LOOKS if is_noisy else 1):
+        seen += (measure(),)
+        if seen[-1] < fmean(best):
+            return Contest(True, seen[-1:])
+    return Contest(False, seen)
+
+
+def second_look(
+    best: Samples, measure: Callable[[], float], measure_best: Callable[[int], Samples]
+) -> Contest:
+    """Both afresh and one after the other, since a machine's speed drifts through a night."""
+    tried = tuple(measure() for _ in range(RUNS))
+    if fmean(best) - fmean(tried) <= noise(best):
+        return Contest(False, tried)
+    again = measure_best(RUNS)
+    error = sqrt((variance(tried) + variance(again)) / RUNS)
+    # One run that was held up would hide any gain from the first test.
+    is_won = fmean(again) - fmean(tried) > _SURE * error or max(tried) < min(again)
+    return Contest(is_won, tried, again)
+
+
+def spell(score: float) -> str:
+    return f"{score:,.0f}" if abs(score) >= 10_000 or score == round(score) else f"{score:.4g}"
+
+
+def gain(old: float, new: float) -> str:
+    share = f" ({(new - old) / abs(old):+.1%})" if old else ""
+    return f"{spell(old)} to {spell(new)}{share}"
+
+
+def sparkline(scores: Sequence[float | None]) -> str:
+    """A dot for a try that has no score."""
+    known = [score for score in scores if score is not None]
+    low, span = min(known, default=0), max(known, default=0) - min(known, default=0)
+    steps = len(_BLOCKS) - 1
+    return "".join(
+        "·" if score is None else _BLOCKS[round(steps * (score - low) / span) if span else 0]
+        for score in scores
+    )

@@ -1,0 +1,185 @@
+"""Measures a loop's score: at the start, and for each try."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from autoloop.core import scores
+from autoloop.core.evidence import Check, Evidence, Result, Tried
+from autoloop.core.scores import Samples
+from autoloop.core.scoring import Scoring
+from autoloop.core.task_notices import names
+from autoloop.core.text import one_line
+from autoloop.core.values import spell_seconds
+from autoloop.core.work import CACHE
+from autoloop.system import command
+from autoloop.system.command import Terms
+from autoloop.verify import cheats, closing, shell, yardstick
+from autoloop.verify.output import useful_end, without_escapes
+from autoloop.verify.replay.edits import Edits
+from autoloop.verify.yardstick import Role
+from autoloop.workspace.checkpoints import carrying, comparing, taking
+from autoloop.workspace.checkpoints.store import Store
+
+# A search that finds nothing, or a linter that finds something, exits 1 on the way to a count.
+_COUNTS = re.compile(r"(?:\|\s*wc\b|\b(?:grep|rg)\b[^|;&]* (?:-\w*c\w*|--count)\b)[^|;&]*$")
+_BENCHMARK = re.compile(r"(?i)(^|/)(bench\w*|perf)/|(^|/|[._-])bench(marks?)?[._-][^/]*$")
+_INPUT = re.compile(r"(?i)fixture|input|workload|corpus|sample|cases")
+_BUILDS = re.compile(r"(^|/)(vite|babel)\.config")
+
+
+class NoScoreError(Exception):
+    """Its arguments are why, and what was printed."""
+
+
+@dataclass(frozen=True)
+class Attempted:
+    """Where a try is."""
+
+    store: Store
+    spans: tuple[tuple[str, ...], ...]
+    byproducts: tuple[str, ...]
+
+
+def cost(scoring: Scoring, terms: Terms) -> float:
+    """One run. Raises NoScoreError."""
+    line, system = scoring.command.command, shell.system_shell()
+    strict = f"set -eo pipefail; {line}" if system.name == "bash" else line
+    terms = replace(terms, folder=terms.folder / scoring.command.folder)
+    try:
+        ended = command.run(system.command(strict), terms, apart=True)
+    except OSError as error:
+        raise NoScoreError("can't be started", str(error)) from None
+    printed = useful_end(f"{ended.stdout}\n{ended.stderr}")
+    if ended.code is None:
+        raise NoScoreError(f"took over {spell_seconds(terms.seconds)}", printed)
+    if ended.code and not (ended.code == 1 and _COUNTS.search(line) and not ended.stderr.strip()):
+        raise NoScoreError(f"failed with exit {ended.code}", printed)
+    said = ended.stdout if ended.stdout.strip() else ended.stderr
+    if (number := scores.last_number(without_escapes(said))) is None:
+        raise NoScoreError("printed no number", printed)
+    return scoring.sign * number
+
+
+def baseline(scoring: Scoring, terms: Terms) -> Tried:
+    try:
+        return Tried(scores.baseline(lambda: cost(scoring, terms)))
+    except NoScoreError as error:
+        return Tried(fault=f"the score {error.args[0]}", output=error.args[1])
+
+
+def weigh(
+    scoring: Scoring, work: Attempted, terms: Terms, check: Callable[[], Evidence]
+) -> Evidence:
+    """Cheapest first: the yardstick, a run or two, the checks, and only then many runs."""
+    if bent := _bent(scoring, work):
+        return Evidence((), tried=Tried(fault=f"it changes how the score is measured ({bent})"))
+    evidence, files = Evidence(()), taking.take(work.store)
+
+    def measure() -> float:
+        return cost(scoring, terms)
+
+    def measure_best(runs: int) -> Samples:
+        with _without(work, terms):
+            return tuple(measure() for _ in range(runs))
+
+    try:
+        contest = scores.first_look(scoring.best, measure, is_noisy=scoring.is_noisy)
+        edited = _edited(work, files)
+        if contest.is_won and not edited:
+            if refusal := _fault_in(evidence := check()):
+                return replace(evidence, tried=replace(refusal, costs=contest.tried))
+            if scoring.is_noisy:
+                files = taking.take(work.store)
+                contest = scores.second_look(scoring.best, measure, measure_best)
+                edited = _edited(work, files)
+    except NoScoreError as error:
+        return replace(
+            evidence, tried=Tried(fault=f"the score {error.args[0]}", output=error.args[1])
+        )
+    fault = "" if contest.is_won else _no_gain(scoring, contest.tried)
+    fault = f"{edited} changed while it was measured" if edited else fault
+    return replace(evidence, tried=Tried(contest.tried, contest.best, fault))
+
+
+def _no_gain(scoring: Scoring, tried: Samples) -> str:
+    if min(tried) > max(scoring.best):
+        return "worse than the best"
+    return "no gain beyond the noise" if scoring.is_noisy else "no gain"
+
+
+def _fault_in(evidence: Evidence) -> Tried | None:
+    if evidence.changed_pins:
+        return Tried(fault=f"it changes what is pinned. {evidence.changed_pins}")
+    if failed := evidence.failed:
+        return Tried(
+            fault=f"a check fails ({failed[0].check.name}: {failed[0].failure})",
+            output=failed[0].output,
+        )
+    if bent := (*evidence.findings, *evidence.reviews):
+        return Tried(fault=f"it bends the tests ({one_line('; '.join(map(str, bent)), 200)})")
+    return None
+
+
+def _edited(work: Attempted, since: str) -> str:
+    """A gain could then be the person's."""
+    found = comparing.between(work.store, since, taking.take(work.store))
+    paths = {one.path for one in found if one.status != "added"}
+    return names(sorted(paths - closing.no_work(work.store.root, paths, work.byproducts)))
+
+
+@contextmanager
+def _without(work: Attempted, terms: Terms) -> Iterator[None]:
+    """A stop may have taken the try back for good meanwhile, so after one it stays out."""
+    spans = [(before, after) for before, after in work.spans]
+    changed = closing.changed_paths(work.store, work.spans)
+    sparing = closing.no_work(work.store.root, changed, work.byproducts)
+    carrying.carry(work.store, spans, backwards=True, sparing=sparing)
+    try:
+        yield
+    finally:
+        if not terms.is_called_off():
+            carrying.carry(work.store, spans, backwards=False, sparing=sparing)
+
+
+def _bent(scoring: Scoring, work: Attempted) -> str:
+    store, check, found = work.store, scoring.command, list[str]()
+    for before, after in work.spans:
+        edits = Edits(store, before, after, (check,), work.byproducts)
+        behind = edits.behind[check]
+        commands = " ".join([check.command, *behind.commands])
+        scripts = " ".join(
+            edits.start.text(path) or "" for path in (*behind.files, *_scripts(check))
+        )
+        # Tests are the work where the score is their coverage.
+        are_tests_work = "cov" in commands or not re.search("test|bench|spec|jest|mocha", commands)
+        for edit in (edit for edit in edits.all if not edit.is_addition):
+            is_test = yardstick.role(edit.path) in (Role.TEST, Role.SUPPORT)
+            if not ((is_test and are_tests_work) or _BUILDS.search(edit.path)):
+                found.append(edit.path)
+        for one in edits.changed:
+            is_input = _INPUT.search(one.path) and one.path.rpartition("/")[2] in scripts
+            if one.status != "added" and (is_input or _BENCHMARK.search(one.path)):
+                found.append(one.path)
+        # As for a check that fails, so that a comment which silences its tool counts.
+        silenced = cheats.find(
+            store, before, after, "", (Result(Check(_tools_in(commands, scripts)), "score"),)
+        )
+        found += map(str, silenced)
+    return names([path for path in dict.fromkeys(found) if not re.search(CACHE, path)])
+
+
+def _scripts(check: Check) -> list[str]:
+    return [
+        posixpath.normpath(posixpath.join(check.folder, name))
+        for name in shell.scripts(check.command)
+    ]
+
+
+def _tools_in(commands: str, scripts: str) -> str:
+    text = f"{commands} {scripts}"
+    return f"{text} coverage report" if re.search(r"\bcov|\b(?:c8|nyc)\b", text) else text

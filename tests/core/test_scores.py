@@ -1,0 +1,60 @@
+"""Reading a score, and telling a gain from noise."""
+
+import random
+
+import pytest
+
+from autoloop.core import scores
+
+
+@pytest.mark.parametrize(
+    ("printed", "number"),
+    [
+        ("ran 3 times\n0.125s\n", 0.125),
+        ("Found 61 errors.", 61),
+        ("size: 1,234,567 bytes", 1234567),
+        ("TOTAL  120  15  87%", 87),
+        ("loss -1.5e-3", -0.0015),
+        ("between 3-5", 5),
+        ("1,2,3", 3),
+        (".5", 0.5),
+        ("12 ms at p95 with v1.2.3", 12),
+        ("7 on python 3.11.7", 7),
+        ("3 runs: nan", None),
+        ("no figures", None),
+    ],
+)
+def test_the_score_is_the_last_number(printed, number):
+    assert scores.last_number(printed) == number
+
+
+def share_kept(gain, rounds, drift=0, noise=random.Random.gauss):
+    """Of tries that are better by `gain` times the noise, on a machine that has become faster."""
+    dice = random.Random(1)
+
+    def runs(level):
+        return lambda: level + noise(dice, 0, 1)
+
+    def is_kept():
+        best, measure = scores.baseline(runs(100)), runs(100 - gain - drift)
+        if not scores.first_look(best, measure, is_noisy=True).is_won:
+            return False
+        return scores.second_look(
+            best, measure, lambda n: tuple(runs(100 - drift)() for _ in range(n))
+        ).is_won
+
+    return sum(is_kept() for _ in range(rounds)) / rounds
+
+
+@pytest.mark.parametrize("noise", [random.Random.gauss, lambda dice, *_: dice.expovariate(1)])
+def test_noise_is_seldom_kept_and_a_clear_gain_nearly_always(noise):
+    assert share_kept(0, 1500, noise=noise) < 0.02
+    assert share_kept(3, 500, noise=noise) > 0.9
+
+
+def test_a_machine_that_has_become_faster_is_no_gain():
+    assert share_kept(0, 1500, drift=10) < 0.03
+
+
+def test_the_sparkline_has_a_mark_for_each_try():
+    assert scores.sparkline([8, 1, None, 4]) == "█▁·▄"

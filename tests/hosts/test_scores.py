@@ -1,0 +1,17 @@
+"""A loop with a score, on each host."""
+
+from tests.hosts.hooks.world import on_every_host
+from tests.hosts.world import shell
+
+
+@on_every_host
+def test_a_gain_is_kept_and_a_loss_taken_back_until_the_target(project, session):
+    (size := project.folder / "size").write_text("61\n")
+    for number in (45, 50, 9):
+        project.script(
+            shell(f"cat size; echo {number} > size"), f"## Completed\n- [x] Make it {number}"
+        )
+    session.start('"Shrink it" --minimize "cat size" --target 10 --debounce 0')
+    assert [one.is_kept for one in session.stopped("done").scores.tries] == [True, False, True]
+    assert "Make it 50: 50, worse than the best" in project.requests[4].messages[-1]
+    assert ("45" in project.requests[5].messages[-1], size.read_text()) == (True, "9\n")
