@@ -1,5 +1,6 @@
 """The entry point."""
 
+import gc
 import io
 import sys
 
@@ -9,6 +10,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a closed one is None
             stream.reconfigure(encoding="utf-8", errors="replace")
+    # Most commands end in a moment, of which a tenth would go on collecting among their imports.
+    gc.set_threshold(50_000)
     try:
         from autoloop.cli.main import main as command  # in here, since Ctrl-C may come this early
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import frontmatter
 
-from autoloop.core.settings import OPTIONS
+from autoloop.core.settings import FLAGS, GROUPS
 
 _PACKAGE = Path(__file__).parent
 # A wheel has them inside the package, and a checkout beside it.
@@ -38,5 +38,10 @@ def commands() -> dict[str, Command]:
 
 
 def help_text() -> str:
-    flags = "\n".join(["Flags:", *(f"  {setting.usage}" for setting in OPTIONS.values())])
-    return "\n\n".join([*(command.help for command in commands().values()), flags])
+    def group(title: str) -> str:
+        return "\n".join([f"{title}:", *(f"  {FLAGS[flag].usage}" for flag in GROUPS[title])])
+
+    everyday, *rest = GROUPS
+    first, _, more = commands()["auto-loop"].help.partition("\n\n")
+    others = (command.help for command in commands().values() if command.verb)
+    return "\n\n".join(["\n".join([first, *others]), group(everyday), more, *map(group, rest)])

@@ -10,7 +10,7 @@ import click
 from autoloop import bundle
 from autoloop.cli.main import main
 from autoloop.core.phases import CHANGES
-from autoloop.core.settings import OPTIONS, Setting
+from autoloop.core.settings import FLAGS, GROUPS, OPTIONS, Setting
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "reference.md"
 ARCHITECTURE = PAGE.with_name("architecture.md")
@@ -55,8 +55,13 @@ def _section(name: str, command: click.Command) -> str:
 
 def page() -> str:
     commands = "\n\n".join(command.help for command in bundle.commands().values())
-    head = _HEAD.format(commands=commands, flags="\n".join(map(_row, OPTIONS.values())))
-    return head + "".join(_section(n, one) for n, one in main.commands.items() if not one.hidden)
+    head = _HEAD.format(
+        commands=commands,
+        flags="\n".join(_row(FLAGS[flag]) for group in GROUPS.values() for flag in group),
+    )
+    context = click.Context(main)
+    found = {name: main.get_command(context, name) for name in main.list_commands(context)}
+    return head + "".join(_section(name, one) for name, one in found.items() if one)
 
 
 def with_diagram(text: str) -> str:

@@ -16,7 +16,7 @@ from autoloop.cli.choose import (
     refuse_in_agent_shell,
     session_option,
 )
-from autoloop.cli.options import Given, flags_of, loop_options
+from autoloop.cli.options import Given, Grouped, flags_of, loop_options
 from autoloop.cli.spelling import for_terminal
 from autoloop.controller import Controller
 from autoloop.core import notices
@@ -43,7 +43,7 @@ def pause(session: str | None) -> None:
     state = controller.loops.database.state(state.id)
     may_finish = state.phase is Phase.WORKING and not state.ending.is_cut_short
     finishing = " The current turn will finish." if may_finish else ""
-    text = f"Paused at iteration {state.loop.count}.{finishing} {notices.go_on(Reason.PAUSED)}"
+    text = f"Paused {state.loop.when}.{finishing} {notices.go_on(Reason.PAUSED)}"
     click.echo(for_terminal(text, controller.loops, state))
 
 
@@ -60,9 +60,7 @@ def resume(note: str | None, session: str | None, accept: bool) -> None:
     launching.resume(controller, state, resume_request(controller, state, note, accept))
     state = controller.loops.database.state(state.id)
     verb = "Done" if state.ending.ended else "Resumed"
-    click.echo(
-        for_terminal(f"{verb} at iteration {state.loop.count}. {state.ending.detail}".strip())
-    )
+    click.echo(for_terminal(f"{verb} {state.loop.when}. {state.ending.detail}".strip()))
 
 
 def resume_request(
@@ -97,10 +95,10 @@ def cancel(note: str | None, session: str | None, outcome: str | None) -> None:
         state.id, Reason(outcome) if outcome else None, checked_note(note)
     )
     verb = f"Closed as {outcome}" if outcome else "Cancelled"
-    click.echo(f"{verb} at iteration {state.loop.count}.")
+    click.echo(f"{verb} {state.loop.when}.")
 
 
-@click.command("set")
+@click.command("set", cls=Grouped)
 @loop_options(for_set=True)
 @click.option("--task", metavar="TEXT", help="Replace the task.")
 @click.option("--model", metavar="MODEL", help="Go on with this model of the same host.")

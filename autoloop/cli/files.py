@@ -40,7 +40,7 @@ def diff(iteration: str, stat: bool, loop: int | None) -> None:
 
 @click.command()
 @click.argument("checkpoint", default="", metavar="[N|start]")
-@click.argument("paths", nargs=-1, metavar="[PATH]...")
+@click.argument("paths", nargs=-1, type=click.Path(readable=False), metavar="[PATH]...")
 @click.option("--undo", is_flag=True, help="Take the last restore back.")
 @click.option("--task", default="", metavar="ID", help="Bring back a task that was set aside.")
 @click.option("--drop", default="", metavar="ID", help="Take a finished task out, and untick it.")

@@ -6,12 +6,45 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from autoloop.core.flags import Flag
-from autoloop.core.settings import OPTIONS
+from autoloop.core.settings import GROUPS, OPTIONS, Setting
 
 Command = Callable[..., None]
 Given = str | tuple[str, ...] | None
+
+
+# The flags of `run` that are no setting of a loop. Any other is listed last.
+_OF_RUN = {
+    "Everyday": ("--host", "--model", "--resume", "--detach"),
+    "Worktrees": ("--worktree", "--jobs", "--setup"),
+}
+_PATHS = ("--plan", "--pin")
+
+
+class Grouped(click.Command):
+    """Lists its flags by job."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        rows = {one.opts[0]: one.get_help_record(ctx) for one in self.get_params(ctx)}
+        groups = {
+            title: (*GROUPS.get(title, ()), *_OF_RUN.get(title, ())) for title in GROUPS | _OF_RUN
+        }
+        for title, flags in (*groups.items(), ("Other", tuple(rows))):
+            if listed := [row for flag in flags if (row := rows.pop(flag, None))]:
+                with formatter.section(title):
+                    formatter.write_dl(listed)
+
+
+def _completer(setting: Setting) -> Callable[..., list[CompletionItem]]:
+    def complete(_ctx: click.Context, _param: click.Parameter, typed: str) -> list[CompletionItem]:
+        if setting.flags[0] in _PATHS:
+            return [CompletionItem(typed, type="file")]
+        words = setting.metavar.split("|") if "|" in setting.metavar else []
+        return [CompletionItem(word) for word in words if word.startswith(typed)]
+
+    return complete
 
 
 def loop_options(*, for_set: bool) -> Callable[[Command], Command]:
@@ -20,6 +53,7 @@ def loop_options(*, for_set: bool) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for setting in reversed(OPTIONS.values()):
             kind: dict[str, Any] = {"metavar": setting.metavar, "help": setting.help}
+            kind["shell_complete"] = _completer(setting)
             if not setting.metavar:
                 kind |= {"flag_value": "true", "is_flag": not for_set, "metavar": "[on|off]"}
             elif not for_set and (default := setting.spell(setting.default)):

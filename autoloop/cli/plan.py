@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("file")
+@click.argument("file", type=click.Path(readable=False))
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def plan(file: str, as_json: bool) -> None:
     """Show the tasks of a plan FILE in the order in which they would run. Runs nothing."""

@@ -16,7 +16,7 @@ from autoloop.cli import launching
 from autoloop.cli.choose import choose, controller_of, live, open_project, refuse_in_agent_shell
 from autoloop.cli.control import accept_option, resume_request
 from autoloop.cli.launching import Who
-from autoloop.cli.options import Given, flags_of, loop_options
+from autoloop.cli.options import Given, Grouped, flags_of, loop_options
 from autoloop.cli.spelling import for_terminal
 from autoloop.controller import Controller
 from autoloop.core import arguments
@@ -45,9 +45,15 @@ model_option = click.option(
 )
 
 
-@click.command()
+@click.command(cls=Grouped)
 @click.argument("words", nargs=-1, metavar="[TASK]")
-@click.option("--file", "goal", metavar="GOAL.md", help="Take the task and checks from this file.")
+@click.option(
+    "--file",
+    "goal",
+    type=click.Path(),
+    metavar="GOAL.md",
+    help="Take the task and checks from this file.",
+)
 @loop_options(for_set=False)
 @host_option
 @click.option("--acp", default="", metavar="COMMAND", help="Any agent that speaks ACP.")

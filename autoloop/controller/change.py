@@ -177,7 +177,7 @@ class Change(Pending):
             part.reset_for_resume()
         state.delivery.nudge, state.waiting.awaited_prompt, state.meter.unpriced = None, "", False
         if state.phase is Phase.WORKING:
-            self.tell(Notice(f"Resumed at iteration {state.loop.count}.\n{remark}".strip()))
+            self.tell(Notice(f"Resumed {state.loop.when}.\n{remark}".strip()))
             return
         if state.loop.at_limit and not state.loop.plan:
             self.set(max_iterations=state.loop.iteration + (allowances["max_iterations"] or 1))

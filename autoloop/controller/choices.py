@@ -105,7 +105,14 @@ class Choices(Part):
         return f"Set for this session's next loops: {', '.join(said)}."
 
     def keep_run(
-        self, loop: int, host: str, agent: str, model: str, *, acp: str, is_detached: bool
+        self,
+        loop: int,
+        host: str,
+        agent: str,
+        model: str,
+        *,
+        acp: str = "",
+        is_detached: bool = False,
     ) -> None:
         """So that a later `run --resume` opens its sessions as this run did."""
 

@@ -124,7 +124,7 @@ def _arrive(change: Change) -> None:
         text += f" {models.using or own} is left alone until {when}: {models.cause}"
     models.is_on_trial, models.is_outdated = new in models.free_at, False
     models.using, models.wanted = new, None
-    entry = f"{status.iso(change.now)}, iteration {state.loop.iteration}: {text}"
+    entry = f"{status.iso(change.now)}, {state.loop.when}: {text}"
     models.changes = (*models.changes, entry)[-_MOST_CHANGES:]
     change.tell(Notice(text, Level.WARNING if new else Level.INFO, lasting=True))
 

@@ -287,10 +287,8 @@ class LoopStore:
     def _render(self, change: Change) -> None:
         state, document = change.state, change.state.document
         document.revision += 1
-        document.text = statefile.render(
-            document.text, change.in_text.task, state.loop, document.revision
-        )
-        # A later save is compared with this, so it must be what the text says, order and all.
-        state.loop = statefile.parse(document.text, state.loop).loop
+        # A later save is compared with the loop, so it must be what the text says, order and all.
+        asked = (document.text, change.in_text, state.loop, document.revision)
+        document.text, state.loop = statefile.rewritten(*asked)
         change.leaves_file = False
         change.keep_version()

@@ -133,3 +133,8 @@ class Loop:
         """The iteration as people and agents are shown it."""
         limit = "" if self.max_iterations is None or self.plan else f"/{self.max_iterations}"
         return f"{self.iteration}{limit}"
+
+    @property
+    def when(self) -> str:
+        """For a sentence."""
+        return f"at iteration {self.count}" if self.iteration else "in the first turn"

@@ -196,7 +196,8 @@ def iteration(
 ) -> str:
     remarks = (why_refused(why, evidence, unchecked), nudge and f"nudged: {nudge}")
     text = "; ".join(filter(None, (loop.plan_progress and f"plan {loop.plan_progress}", *remarks)))
-    return f"Iteration {loop.count}" + (f" ({text})" if text else "")
+    name = f"Iteration {loop.count}" if loop.iteration else "The first turn"
+    return name + (f" ({text})" if text else "")
 
 
 def why_refused(why: Why | None, evidence: Evidence, unchecked: Sequence[str]) -> str:
@@ -253,12 +254,12 @@ def stopped(loop: Loop, reason: Reason, detail: str, *, ended: bool) -> Notice:
     if ended:
         verb = {Reason.DONE: "Done", Reason.BLOCKED: "Closed as blocked"}.get(reason, "Cancelled")
         level = Level.SUCCESS if reason is Reason.DONE else Level.INFO
-        text = f"{verb} at iteration {loop.count}. {detail}".strip()
+        text = f"{verb} {loop.when}. {detail}".strip()
         return Notice(text, level, lasting=reason is not Reason.SESSION_DELETED)
     level = {Reason.PAUSED: Level.INFO, Reason.ERROR: Level.ERROR}.get(reason, Level.WARNING)
     name = "" if reason is Reason.PAUSED else f" ({reason})"
     sentence = detail if detail.endswith((".", "!", "?")) or not detail else f"{detail}."
-    parts = (f"Paused at iteration {loop.count}{name}.", sentence, go_on(reason))
+    parts = (f"Paused {loop.when}{name}.", sentence, go_on(reason))
     return Notice(" ".join(filter(None, parts)), level, lasting=True)
 
 

@@ -398,3 +398,37 @@ def letters(name: str) -> str:
 
 # Every spelling of an option, as `letters`.
 NAMES = {letters(name): s for s in OPTIONS.values() for name in (s.key, *s.flags)}
+
+# For the help, by each option's first flag. The first group is what most loops need.
+GROUPS = {
+    "Everyday": ("--check", "--max", "--cost", "--plan"),
+    "Proof": (
+        "--pin",
+        "--until-green",
+        "--check-each-turn",
+        "--check-timeout",
+        "--test-guard",
+        "--judge",
+        "--judge-model",
+    ),
+    "Plans and scores": ("--only", "--commit", "--minimize", "--maximize", "--target"),
+    "Overnight": (
+        "--tokens",
+        "--duration",
+        "--permissions",
+        "--fallback",
+        "--notify",
+        "--ask-timeout",
+    ),
+    "When to go on": (
+        "--forever",
+        "--ralph",
+        "--completion-promise",
+        "--debounce",
+        "--stall",
+        "--poll",
+        "--silence",
+        "--backoff",
+    ),
+    "Context and display": ("--fresh", "--images", "--display"),
+}

@@ -62,3 +62,8 @@ def _one_slip(typed: str, meant: str) -> bool:
     a, b = typed[same:], meant[same:]
     swapped = a[:2] == b[:2][::-1] and a[2:] == b[2:]
     return swapped or a[1:] == b[1:] or a[1:] == b or a == b[1:]
+
+
+def iteration_name(number: int) -> str:
+    """For a sentence. The first turn is number 0 in commands."""
+    return f"iteration {number}" if number else "the first turn"

@@ -8,7 +8,7 @@ from autoloop.core.arguments import Control
 from autoloop.core.errors import AutoloopError
 from autoloop.core.saving import Span
 from autoloop.core.state import LoopState
-from autoloop.core.text import counted, one_line
+from autoloop.core.text import counted, iteration_name, one_line
 from autoloop.store.database import Database
 from autoloop.workspace.checkpoints import comparing, taking
 from autoloop.workspace.checkpoints.comparing import Difference
@@ -84,7 +84,11 @@ def stat(files: Sequence[Difference], most: int | None = None) -> str:
 
 
 def restored(state: LoopState, request: Control, result: Restored, *, has_lists: bool) -> str:
-    when = f"after iteration {name}" if (name := request.checkpoint).isdecimal() else f"at {name}"
+    when = (
+        f"after {iteration_name(int(name))}"
+        if (name := request.checkpoint).isdecimal()
+        else f"at {name}"
+    )
     when = "before the last restore" if request.undo else when.replace("start", "the start")
     when = f"task {request.task} left them" if request.task else when
     when = f"they would be without task {request.drop}" if request.drop else when

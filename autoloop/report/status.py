@@ -14,7 +14,7 @@ from autoloop.core.evidence import Check, Finding, Result
 from autoloop.core.loop import Reason
 from autoloop.core.settings import OPTIONS
 from autoloop.core.state import LoopState
-from autoloop.core.text import one_line
+from autoloop.core.text import iteration_name, one_line
 from autoloop.core.values import spell_seconds
 from autoloop.core.work import Named, Work
 from autoloop.core.world import Worktree
@@ -50,7 +50,7 @@ def headline(state: LoopState) -> str:
     reason = state.waiting.delay.kind if state.waiting.delay else state.loop.reason
     because = f" ({reason})" if reason and reason != condition(state) else ""
     plan = f", plan {state.work.progress}" if state.work.progress else ""
-    return f"{name}{because} at iteration {state.loop.count}{plan}"
+    return f"{name}{because} {state.loop.when}{plan}"
 
 
 def used(state: LoopState, now: float) -> str:
@@ -65,7 +65,11 @@ def checks_as_of(state: LoopState, health: str) -> str:
     if not (checked := state.proof.checked):
         when = "earlier"
     else:
-        when = "at the start" if checked.iteration is None else f"at iteration {checked.iteration}"
+        when = (
+            "at the start"
+            if checked.iteration is None
+            else f"{'at' if checked.iteration else 'after'} {iteration_name(checked.iteration)}"
+        )
     if not state.proof.is_current:
         past = health.replace(" passing", " passed", 1)
         return f"not run since the last changes ({when}: {past})"

@@ -38,6 +38,7 @@ def state(stored: Json) -> Json:
     return flat | {
         part: {field.name: flat[field.name] for field in fields(kinds[part]) if field.name in flat}
         for part in PARTS
+        if part != "scores"  # its `tries` were those of a message
     }
 
 

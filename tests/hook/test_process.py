@@ -101,7 +101,7 @@ def test_a_failure_in_the_engine_pauses_the_loop_and_says_so(root):
     transcript.write_text('{"type": "token_usage_record", "payload": {}}\n')
     answer = json.loads(hook(root, "Stop", last_assistant_message="One.").stdout)
     assert list(answer) == ["systemMessage"]
-    assert "Paused at iteration 0/25 (error). autoloop failed" in answer["systemMessage"]
+    assert "Paused in the first turn (error). autoloop failed" in answer["systemMessage"]
 
 
 def test_a_reply_that_never_reaches_the_transcript_is_taken_from_the_hook(root):

@@ -120,7 +120,7 @@ def test_cancel_from_another_terminal_exits_130(project):
         project.request(1)
         project.autoloop("cancel")
         assert process.wait(60) == 130
-        assert "Cancelled at iteration 0/25" in process.stdout.read()
+        assert "Cancelled in the first turn" in process.stdout.read()
 
 
 def test_a_time_budget_exits_3_and_leaves_no_tool_running(project):

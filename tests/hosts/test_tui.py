@@ -103,7 +103,7 @@ def test_quitting_pauses_and_the_next_start_says_so(own_project):
     project.until(lambda: "active: false" in project.file.read_text())
 
     with tui(project, "--session", project.state().loop.session, home_screen=False) as screen:
-        screen.shows("autoloop: Paused at iteration 0/25")
+        screen.shows("autoloop: Paused in the first turn")
         screen.type("/auto-loop resume")
         screen.shows("autoloop: Done at iteration 1/25")
 

@@ -198,7 +198,7 @@ def test_the_agent_starts_a_loop_only_with_approval_and_cannot_replace_it(projec
     loop = session.stopped("done").loop
     assert (loop.task, loop.max_iterations, loop.iteration) == ("Write out.txt", 2, 0)
     assert "A subagent has no loop" in project.requests[5].text
-    for said in ("[autoloop] Work on", "This session has a loop", "Running at iteration 0/2"):
+    for said in ("[autoloop] Work on", "This session has a loop", "Running in the first turn"):
         assert said in project.requests[-1].text
 
 

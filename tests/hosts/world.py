@@ -404,6 +404,6 @@ class Session:
         )
         assert state.loop.reason == reason, state.ending.detail
         verb = {"done": "Done", "cancelled": "Cancelled"}.get(reason, "Paused")
-        self.line(f"{verb} at iteration {state.loop.count}")
+        self.line(f"{verb} {state.loop.when}")
         self.project.until(lambda: not self.is_busy())
         return self.state

@@ -240,3 +240,14 @@ def test_a_second_completed_heading_is_progress_too(known):
     assert (loop.task, loop.completed, loop.next_steps) == ("Fix it", ("a", "b"), ("c",))
     more = replace(loop, completed=("a", "b", "d"))
     assert statefile.parse(statefile.render(head + lists, "Fix it", more, 2), loop).loop == more
+
+
+@given(st.lists(st.tuples(st.integers(0, 20), st.sampled_from(LINES)), max_size=3), items, items)
+def test_the_quick_way_past_completed_items_gives_what_the_slow_one_does(insertions, more, steps):
+    text = statefile.render(CLEAN, LOOP.task, replace(LOOP, completed=tuple("pqrs")), 1).split("\n")
+    for at, line in insertions:
+        text.insert(len(text) - at % 12, line)
+    was = statefile.parse(text := "\n".join(text), LOOP).loop
+    loop = replace(was, completed=(*was.completed, *more), next_steps=tuple(steps))
+    slow = statefile.render(text, was.task, loop, 2)
+    assert statefile.rewritten(text, was, loop, 2) == (slow, statefile.parse(slow, loop).loop)

@@ -10,6 +10,7 @@ from typing import Any
 from autoloop.core.loop import Reason
 from autoloop.core.phases import Phase
 from autoloop.core.state import LoopState
+from autoloop.core.text import iteration_name
 from autoloop.report import status
 from autoloop.report.morning import needs, tasks
 from autoloop.report.morning.needs import Spell, command
@@ -156,16 +157,18 @@ def _commands(
         offered.append(("Review all changes", f"diff {loop}"))
     if changing:
         last = max(changing)
-        offered.append((f"Review iteration {last}", f"diff {last} {loop}"))
+        offered.append((f"Review {iteration_name(last)}", f"diff {last} {loop}"))
     if iterations:
         last = iterations[-1]["iteration"]
-        offered.append((f"Read iteration {last} whole", f"history {state.id} --turn {last}"))
+        offered.append((f"Read {iteration_name(last)} whole", f"history {state.id} --turn {last}"))
     offered.append(("List every turn", f"history {state.id}"))
     if work.whole and Path(state.root).exists():
         if state.loop.active and state.phase is not Phase.STOPPED:
             offered.append(("Pause, and let the turn end, before you undo", "pause"))
         if changing and (before := max(changing) - 1) in work.by_iteration:
-            offered.append((f"Go back to after iteration {before}", f"restore {before} {loop}"))
+            offered.append(
+                (f"Go back to after {iteration_name(before)}", f"restore {before} {loop}")
+            )
         offered.append(("Undo the whole loop", f"restore {work.start} {loop}"))
         offered.append(("Take a restore back", f"restore --undo {loop}"))
     return [command(label, words, spell) for label, words in offered]

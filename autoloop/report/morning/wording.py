@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import datetime
 
 from autoloop.core import scores
-from autoloop.core.text import counted
+from autoloop.core.text import counted, iteration_name
 from autoloop.core.values import spell_dollars, spell_seconds
 from autoloop.report.morning.facts import Facts
 
@@ -44,7 +44,9 @@ def rests_on(facts: Facts) -> str:
 def checks_ran(facts: Facts) -> str:
     if not (ran := facts["proof"]["checksRan"]):
         return "The record does not say when, or whether, the checks last ran."
-    when = "at the start" if ran["iteration"] is None else f"after iteration {ran['iteration']}"
+    when = (
+        "at the start" if ran["iteration"] is None else f"after {iteration_name(ran['iteration'])}"
+    )
     since = "the results are current" if ran["current"] else "files may have changed since"
     return f"The checks last ran {when}, and {since}."
 
@@ -120,4 +122,5 @@ def task_cost(task: Facts) -> str:
 def one_try(tried: Facts) -> str:
     score = "no score" if tried["score"] is None else scores.spell(tried["score"])
     fate = "kept" if tried["kept"] else "taken back"
-    return f"Iteration {tried['iteration']}, {fate}: {tried['idea']} ({score}; {tried['why']})"
+    name = iteration_name(tried["iteration"]).capitalize()
+    return f"{name}, {fate}: {tried['idea']} ({score}; {tried['why']})"

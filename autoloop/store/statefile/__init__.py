@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from typing import Any
 
 from autoloop.core.errors import StateFileError
 from autoloop.core.loop import MAX_TASK_BYTES, Loop
 from autoloop.core.settings import OPTIONS, REVISION, SETTINGS
-from autoloop.store.statefile.body import Body
+from autoloop.store.statefile.body import COMPLETED, Body
 from autoloop.store.statefile.header import Header
 from autoloop.store.statefile.lines import Lines
 
 MAX_FILE_BYTES = 4 * 1024 * 1024
 BLANK = "---\n---\n"
+_AGAIN = re.compile(r"##\s*completed", re.I)
 
 
 @dataclass(frozen=True)
@@ -71,3 +73,31 @@ def render(text: str, text_task: str, loop: Loop, revision: int) -> str:
     header.set(REVISION, revision, None)
     Body(lines, header.body_start, text_task).set(loop)
     return str(lines)
+
+
+def rewritten(text: str, was: Loop, loop: Loop, revision: int) -> tuple[str, Loop]:
+    """`render`, and the loop as that text has it. Completed items that stay are not read again."""
+    old = was.completed[:-1]
+    heading, block = f"\n{COMPLETED}\n", "- [x] " + "\n- [x] ".join(old) + "\n"
+    before, found, after = text.partition(heading)
+    rest = after[len(block) :]
+    is_plain = (
+        old
+        and found
+        and after.startswith(block)
+        and rest.startswith(f"- [x] {was.completed[-1]}\n")
+    )
+    is_alone = is_plain and "##" not in before and "<!--" not in before and was.task == loop.task
+    if not (
+        is_alone
+        and loop.completed[: len(was.completed)] == was.completed
+        and not _AGAIN.search(rest)
+    ):
+        text = render(text, was.task, loop, revision)
+        return text, parse(text, loop).loop
+    short = replace(loop, completed=loop.completed[len(old) :])
+    text = render(before + heading + rest, was.task, short, revision)
+    short = parse(text, short).loop
+    return text.replace(heading, heading + block, 1), replace(
+        short, completed=old + short.completed
+    )

@@ -63,7 +63,7 @@ def test_with_auto_continue_off_the_person_is_told_to_close_the_menu(own_project
         # The wait before that may have been too short to be seen, but its notice stays.
         project.notice("for a rate limit: Press Esc in Claude Code")
         screen.process.send(ESC)
-        screen.shows("Done at iteration 0/25")
+        screen.shows("Done in the first turn")
 
 
 @only_claude

@@ -57,7 +57,7 @@ def test_install_then_start_esc_resume_and_cancel_in_the_tui(own_project):
         screen.enter(f'{sign}auto-loop "Fix it"')
         screen.until(lambda: project.requests)
         screen.process.send(ESC)
-        screen.shows("Paused at iteration 0/25 (interrupted)")
+        screen.shows("Paused in the first turn (interrupted)")
 
         screen.enter(f"{sign}auto-loop resume")
         screen.until(lambda: len(project.requests) == 3)

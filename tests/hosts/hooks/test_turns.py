@@ -53,7 +53,7 @@ def test_status_typed_during_a_turn_is_answered_and_the_loop_goes_on(project, se
     project.until(lambda: session.has_queued("status"))
     gate.set()
     session.stopped("done")
-    assert session.line("Running at iteration 0/25")
+    assert session.line("Running in the first turn")
     assert len(project.requests) == 3
 
 
@@ -182,7 +182,7 @@ def test_the_agents_tools_start_a_loop_only_with_approval_and_report(project):
     loop = session.stopped("done").loop
     assert (loop.task, loop.max_iterations, loop.iteration) == ("Write out.txt", 2, 1)
     assert "[autoloop] Work on" in project.requests[1].messages[-1]
-    assert "Running at iteration 0/2" in project.requests[2].messages[-1]
+    assert "Running in the first turn" in project.requests[2].messages[-1]
 
 
 @on_hook_hosts

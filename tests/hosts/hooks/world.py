@@ -253,7 +253,9 @@ class HookSession(Session):
         self.host.interrupt(self.id)
 
     def lines(self):
-        parts = (re.split(r"\n(?=Iteration|Done|Paused)", text) for text in self.shown())
+        parts = (
+            re.split(r"\n(?=Iteration|The first turn|Done|Paused)", text) for text in self.shown()
+        )
         texts = (line.removeprefix("autoloop: ") for lines in parts for line in lines)
         return [f"autoloop: {text}".replace("$auto-loop", "/auto-loop") for text in texts]
 
