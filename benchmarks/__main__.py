@@ -15,6 +15,7 @@ NAMES = (
     "plans",
     "jobs",
     "scores",
+    "waits",
     "idle",
     "checkpoints",
     "growth",

@@ -64,15 +64,18 @@ def with_progress(
     only_shortened = tuple(step for step in in_place if step not in own) == others
     return replace(
         loop,
-        completed=_newest(_unique(completed)),
+        completed=_newest(
+            (*loop.completed, *without(completed[len(loop.completed) :], loop.completed))
+        ),
         next_steps=in_place if only_shortened else (*own, *others),
     )
 
 
 def without(items: Iterable[str], others: Iterable[str]) -> tuple[str, ...]:
     """The items that are not among the others, however each is spelt."""
-    known = set(map(_key, others))
-    return tuple(item for item in _unique(items) if _key(item) not in known)
+    unique = _unique(items)
+    known = set(map(_key, others)) if unique else ()
+    return tuple(item for item in unique if _key(item) not in known)
 
 
 def _reports(reply: Reply, step: str, earlier: list[str]) -> bool:

@@ -1,0 +1,116 @@
+"""What a person waits for, through each way to ask, in a small project and in a large one."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from math import inf
+from pathlib import Path
+from statistics import median
+from unittest.mock import patch
+
+from autoloop.controller import Controller
+from autoloop.store.database import Database
+from benchmarks.checkpoints import project_of, timed
+from benchmarks.common import figure, opencode, scratch
+from tests.controller.conftest import Chat
+from tests.hosts.world import Home, Project
+from tests.support import DONE, git, new_repository
+
+ROUNDS, MOST_MILLISECONDS, MOST_STATUSES = 5, 300, 5
+# Files, iterations and a plan's tasks.
+SIZES = {"usual": (1000, 10, 10), "large": (100_000, 2000, 1000)}
+_JUDGED = ("status", "diff --stat", "report")
+_TERMINAL = (*_JUDGED, "history 1", "report --html ../report.html", "plan PLAN.md")
+_SLASH = ("status", "diff --stat", "history 1")
+_FLAGS = "--debounce 0 --max unlimited --stall off --poll off"
+
+
+def typical(work: Callable[..., object], *arguments: object) -> float:
+    return median(timed(work, *arguments) for _ in range(ROUNDS))
+
+
+def with_a_night(project: Project, home: Home, iterations: int, tasks: int) -> None:
+    """A loop that has ended. Ten of its turns have changed a file."""
+    chat = Chat(Controller(project.folder, Database(home.state)), "night")
+    chat.write("PLAN.md", "".join(f"- [ ] Port module {number}\n" for number in range(tasks)))
+    chat.start(f"{_FLAGS} Port the modules")
+    for number in range(iterations):
+        if has_work := number % (iterations // 10) == 0:
+            chat.write(f"new/{number}.py", "value = 1\n" * 50)
+        chat.reply(f"## Completed\n- [x] Ported module {number % 200}", tool=has_work)
+    chat.commands.cancel(chat.state.id)
+
+
+def commands(name: str, files: int, iterations: int, tasks: int) -> list[bool]:
+    print(f"\n{files:,} files, {iterations:,} iterations, {tasks:,} tasks")
+    with opencode(2) as home, Project(home, project_of(home.folder / "project", files)) as project:
+        with_a_night(project, home, iterations, tasks)
+        met = []
+        for line in _TERMINAL:
+            seconds = typical(project.autoloop, *line.split())
+            most = MOST_MILLISECONDS if name == "usual" and line in _JUDGED else inf
+            met.append(figure(f"autoloop {line}", seconds * 1000, most, "ms"))
+        figure(
+            "autoloop restore start", timed(project.autoloop, "restore", "start") * 1000, inf, "ms"
+        )
+        project.model.otherwise = "Nothing."
+        figure(
+            "autoloop run, of one turn",
+            timed(lambda: project.autoloop("run", "--max=0", "Look", code=3)) * 1000,
+            inf,
+            "ms",
+        )
+        project.autoloop("cancel")
+        with home.serving():
+            session = project.session()
+            for line in _SLASH:
+                typed = f"{line} --loop 1" if "diff" in line else line
+                figure(f"/auto-loop {line}", typical(session.control, typed) * 1000, inf, "ms")
+    return met
+
+
+def claim(root: Path, edit: Callable[[Chat, int], object], check: str = "true") -> float:
+    """From the reply to done."""
+    times = []
+    for number in range(ROUNDS):
+        chat = Chat(Controller(root, Database()), f"{root.name}-{number}")
+        chat.start(f'--check "{check}" {_FLAGS} Port it')
+        edit(chat, number)
+        times.append(timed(chat.finish, DONE))
+        assert chat.loop.reason == "done", chat.state.proof.evidence
+    return median(times)
+
+
+def claims(folder: Path) -> list[bool]:
+    def edit_source(chat: Chat, number: int) -> None:
+        chat.write("src/0/0/file0.py", f"value = {number}\n")
+
+    print("\nA claim, with a check that takes no time")
+    empty, large = new_repository(folder / "empty"), project_of(folder / "large", 100_000)
+    more = claim(large, edit_source) - claim(empty, edit_source)
+    status = typical(git, large, "--no-optional-locks", "status")
+    met = figure(
+        f"At 100,000 files, in runs of git status ({status * 1000:.0f} ms)",
+        more / status,
+        MOST_STATUSES,
+    )
+
+    def edit_test(chat: Chat, number: int) -> None:
+        chat.write("tests/test_0.py", f"def test_new():\n    assert {number}\n")
+
+    for tests in (2000, 20_000):
+        root = new_repository(folder / f"tests-{tests}")
+        (root / "tests").mkdir()
+        body = "".join(f"def test_{n}():\n    assert value({n}) == {n}\n\n\n" for n in range(20))
+        for number in range(tests // 20):
+            (root / f"tests/test_{number}.py").write_text(body)
+        for what, edit in (("source", edit_source), ("a test, so with a replay", edit_test)):
+            figure(f"{tests:,} tests, and an edit of {what}", claim(root, edit) * 1000, inf, "ms")
+    return [met]
+
+
+def measure() -> list[bool]:
+    met = [is_met for name, size in SIZES.items() for is_met in commands(name, *size)]
+    with scratch() as (folder, _), patch.dict(os.environ, XDG_STATE_HOME=str(folder / "state")):
+        return [*met, *claims(folder)]
