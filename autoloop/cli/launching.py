@@ -17,6 +17,7 @@ from autoloop.core.arguments import Control
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.state import LoopState
 from autoloop.core.text import one_line
+from autoloop.core.world import Process
 from autoloop.hosts import catalog
 from autoloop.hosts.catalog import HOSTS, HostKind
 from autoloop.hosts.launch import LaunchSpec
@@ -95,8 +96,13 @@ def resuming(controller: Controller, state: LoopState | None, request: Control, 
 def _await_exit(state: LoopState) -> None:
     if is_run_finishing(state):
         raise AutoloopError("Its last run is still finishing a turn. To go on: autoloop resume")
-    deadline, runner = clock.awake() + _EXIT_SECONDS, state.owner.runner
-    while runner and is_alive(runner) and not state.plan_loop and clock.awake() < deadline:
+    if state.owner.runner and not state.plan_loop:
+        await_end(state.owner.runner)
+
+
+def await_end(process: Process) -> None:
+    deadline = clock.awake() + _EXIT_SECONDS
+    while is_alive(process) and clock.awake() < deadline:
         time.sleep(0.05)
 
 

@@ -31,6 +31,7 @@ from autoloop.hosts.launch import LaunchSpec
 from autoloop.report import status
 from autoloop.run.controls import Controls, Observer
 from autoloop.run.outcome import Outcome
+from autoloop.system.process import is_alive
 
 if TYPE_CHECKING:
     from autoloop.run.order import Order
@@ -217,6 +218,9 @@ def _stopped_loop(controller: Controller, session: str | None) -> LoopState | No
     if not (session or has_stopped) and controller.loops.unknown_files():
         return None
     state = choose(controller, "resume", session, lambda state: not state.loop.active)
+    if state.owner.runner and not is_alive(state.owner.runner):  # its host is about to follow
+        launching.await_end(state.owner.host)
+        state = choose(controller, "resume", state.loop.session, lambda _: True)
     if state.loop.active:
         raise AutoloopError("The loop is already running.")
     return state

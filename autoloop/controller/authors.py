@@ -51,7 +51,7 @@ def between_turns(change: Pending, before: str, after: str) -> None:
 
 
 def _beside_tries(change: Pending, before: str, after: str) -> None:
-    """A person may edit while it measures, so an edit is theirs unless the baseline made it."""
+    """A person may edit while it measures, after which the best has to be measured again."""
     state, saving, found = change.state, change.state.saving, []
     with suppress(OSError, AutoloopError):
         found = change.once(comparing.between, change.database.store(state), before, after)
@@ -60,10 +60,14 @@ def _beside_tries(change: Pending, before: str, after: str) -> None:
     ]
     if state.proof.origin:
         state.work.gaps += ((before, after),)
-    made = [one.path for one in found if one.status == "added" or not state.delivery.sent_at]
-    made = made if saving.author is Author.CHECKS else []
-    saving.byproducts = (*saving.byproducts, *made)[-_MOST_BYPRODUCTS:]
-    state.scores.is_outdated |= len(made) < len(found)
+    if saving.author is Author.CHECKS:
+        known = state.scores
+        edited = {one.path for one in found if one.status != "added"} - {*known.rewritten}
+        if known.is_remeasured:  # so it is a check that writes them
+            known.rewritten = (*known.rewritten, *sorted(edited))[-_MOST_BYPRODUCTS:]
+        known.is_outdated |= bool(edited) and not known.is_remeasured
+    else:
+        state.scores.is_outdated |= bool(found)
 
 
 def _had_company(change: Pending) -> bool:

@@ -23,7 +23,7 @@ from autoloop.workspace import project
 # After these the person may be at the files themselves.
 _HANDS_OFF = (Reason.INTERRUPTED, Reason.CANCELLED, Reason.SESSION_DELETED)
 _JUST_NOW_SECONDS = 120
-UNMEASURED = Tried(fault="the loop stopped before it was measured")
+UNMEASURED = Tried(fault="not measured, and may be tried again")
 
 
 def has_try(change: Pending) -> bool:
@@ -74,7 +74,7 @@ def effect(change: Pending, tried: Tried) -> Effect:
         "",
         False,
     )
-    store = change.database.store(state)
+    closing, store = replace(closing, built=state.saving.byproducts), change.database.store(state)
     asked = Effect(
         state.id, EffectKind.CLOSE_TASK, f"{mark} {fate}", change.root, state.as_locked, store=store
     )
@@ -101,11 +101,14 @@ def record(change: Pending, tried: Tried, outcome: Outcome) -> None:
     if known.scoring and (best := tried.best if tried.fault else tried.costs):
         known.scoring = replace(known.scoring, best=best)
     saving.after_closing(change, outcome.taken, is_kept=False)
+    listed, known.listed = known.listed, ()
     known.printed, known.idea, known.pending = masked(tried.output), "", None
     # What the person has edited too stays in the files.
     known.is_outdated |= bool(tried.fault and outcome.closed.remark and not outcome.closed.commit)
     if tried.fault:
         state.proof.results = state.proof.baseline or ()
+        completed = (item for item in state.loop.completed if item not in listed)
+        state.loop = replace(state.loop, completed=tuple(completed))
     state.proof.checked = state.proof.checked and replace(state.proof.checked, is_stale=False)
     state.proof.reset_for_task()
     state.work.begin(None)
@@ -133,7 +136,7 @@ def at_stop(change: Pending) -> bool:
             hint = f"The files may hold a try that was not kept. To get the best back: {way_back}"
             state.ending.detail = f"{state.ending.detail} {hint}".strip()
         return False
-    if state.phase is not Phase.STOPPED or not has_try(change):
+    if state.phase is not Phase.STOPPED or not (known.idea or has_try(change)):
         return False
     tried = known.pending or UNMEASURED
     outcome = change.once(_perform, effect(change, tried))

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from autoloop.controller import best, tasks
+from autoloop.controller import best, saving, tasks
 from autoloop.controller.change import Change
 from autoloop.core import scores
 from autoloop.core.decisions import Continue, Decision, RuleInputs, Stop, Verify, Why
-from autoloop.core.evidence import Check, Evidence, Tried
+from autoloop.core.evidence import Check, Evidence
 from autoloop.core.loop import Reason
 from autoloop.core.notices import Notice
 from autoloop.core.reply import Promise
@@ -21,12 +21,12 @@ from autoloop.core.work import Close, Fate, Named
 from autoloop.system.masking import masked
 from autoloop.verify.effects import Effect, Outcome
 
-_EDITED = Tried(fault="the files were edited before it was measured")
-
 
 def scoring_of(state: LoopState) -> Scoring:
     loop = state.as_locked
-    return Scoring(Check(loop.score, folder=state.scores.folder), 1 if loop.minimize else -1)
+    check, old = Check(loop.score, folder=state.scores.folder), state.scores.scoring
+    unit = old.unit if old and old.command == check else None
+    return Scoring(check, 1 if loop.minimize else -1, unit=unit)
 
 
 def take_baseline(change: Change, effect: Effect, found: Evidence) -> str:
@@ -39,12 +39,20 @@ def take_baseline(change: Change, effect: Effect, found: Evidence) -> str:
     if tried.fault:
         name = one_line(effect.scoring.command.name, 160)
         said = tail(tried.output, 240) or "nothing"
-        return f"{name} has to print a number and exit 0, but {tried.fault}. It said: {said}"
-    known.scoring = replace(
-        effect.scoring, best=tried.costs, is_noisy=bool(scores.noise(tried.costs))
+        fix = " If that is no fault, write (CMD || true)." if "exit" in tried.fault else ""
+        return f"{name} can't be used: {tried.fault}.{fix} It said: {said}"
+    if (is_start := not state.delivery.sent_at) and found.failed:
+        name = one_line(found.failed[0].check.name, 160)
+        return (
+            f"A try is kept only if every check passes, and {name} fails already. Mend that first."
+        )
+    is_noisy, known.is_remeasured = bool(scores.noise(tried.costs)), bool(known.scoring)
+    known.scoring = replace(effect.scoring, best=tried.costs, is_noisy=is_noisy, unit=tried.unit)
+    known.is_outdated, known.line = False, one_line(masked(tried.output), 100)
+    known.first, state.saving.byproducts = (
+        known.best if is_start else known.first,
+        tried.made[:1000],
     )
-    known.is_outdated, is_start = False, known.first is None
-    known.first = known.best if is_start else known.first
     if is_start and known.has_reached(state.as_locked):
         return f"The score is {scores.spell(known.best or 0)}, which meets the target already."
     change.log(Notice(baseline_of(state)))
@@ -54,7 +62,7 @@ def take_baseline(change: Change, effect: Effect, found: Evidence) -> str:
 def baseline_of(state: LoopState) -> str:
     known = state.scores
     noise = f"give or take {scores.spell(known.noise)}" if known.noise else "and steady"
-    return f"The score is {scores.spell(known.best or 0)}, {noise}."
+    return f'The score is {scores.spell(known.best or 0)}, {noise}, from "{known.line}".'
 
 
 def decide(change: Change, turn: Turn, inputs: RuleInputs) -> Decision:
@@ -70,15 +78,17 @@ def decide(change: Change, turn: Turn, inputs: RuleInputs) -> Decision:
     if state.saving.is_owed or not best.has_try(change):
         known.dry += turn.last_word.promise is Promise.DONE
         return _ending(state) or decision
-    if not (tried := _EDITED if known.is_outdated else inputs.evidence.tried):
+    if not known.idea:
+        known.idea, known.is_remeasured = masked(_idea(state, turn)) or "An unnamed change", False
+        # By this name `restore` finds it, even if a stop comes while it is out of the files.
+        saving.record(change, None, "", state.saving.latest)
+    known.listed = state.progress.added
+    if not (tried := best.UNMEASURED if known.is_outdated else inputs.evidence.tried):
         return Verify.CHECKS
-    known.idea, known.pending = masked(_idea(state, turn)), tried
+    known.pending = tried
     known.then = decision if isinstance(decision, Stop) else None
     state.work.closing = Close(Fate.SET_ASIDE if tried.fault else Fate.DONE)
     state.proof.evidence = replace(inputs.evidence, findings=(), reviews=())
-    if tried.fault:
-        added, state.progress.added = state.progress.added, ()
-        change.set(completed=tuple(one for one in state.loop.completed if one not in added))
     return decision if isinstance(decision, Continue) else Continue()
 
 
@@ -105,9 +115,9 @@ def _ending(state: LoopState) -> Stop | None:
 def advance(change: Change) -> Effect | None:
     """Between turns: closes the try that has been weighed, and begins the next."""
     state, known, work = change.state, change.state.scores, change.state.work
-    if known.is_outdated and state.proof.origin and not known.pending:
-        if best.has_try(change):
-            known.pending, work.closing = _EDITED, Close(Fate.SET_ASIDE)
+    if (known.is_outdated or known.idea) and state.proof.origin and not known.pending:
+        if known.idea or best.has_try(change):
+            known.pending, work.closing = best.UNMEASURED, Close(Fate.SET_ASIDE)
         else:
             state.proof.reset_for_task()
             work.begin(None)

@@ -62,7 +62,8 @@ class Verification(Part):
 def prepare(change: Change) -> Effect | None:
     """Between turns, in this order: the checkpoint, the baseline, and the plan's next task."""
     state = change.state
-    if state.phase not in (Phase.ASKED, Phase.DUE):
+    is_under_way = state.needs_baseline and state.waiting.is_for("baseline")
+    if is_under_way or state.phase not in (Phase.ASKED, Phase.DUE):
         return _ask_for_baseline(change)
     effect = saving.before_message(state, change.database) or _ask_for_baseline(change)
     return (
@@ -233,7 +234,9 @@ def _ask_for_baseline(change: Change) -> Effect | None:
     effect = _effect(state, change.database, EffectKind.BASELINE, _baseline_key(state))
     # Once the agent is at work, checks would say nothing about how it found things.
     if state.has_score and not state.proof.origin:
-        effect = replace(effect, scoring=tries.scoring_of(state))
+        effect = replace(
+            effect, scoring=tries.scoring_of(state), store=change.database.store(state)
+        )
     elif state.delivery.cursor and not (state.loop.plan and state.work.is_between_tasks):
         state.proof.baseline = ()
         return None
@@ -274,6 +277,7 @@ def _take_ruling(change: Change, outcome: Outcome) -> None:
 def _take_baseline(change: Change, effect: Effect, outcome: Outcome) -> None:
     state, found = change.state, outcome.evidence
     state.waiting.delay, is_start = None, state.delivery.why is None and not state.delivery.sent_at
+    state.saving.is_stale = True  # what was written meanwhile is not the first turn's work
     change.take_back_news()
     if found.changed_pins and state.has_score and not is_start:
         state.terms.changed_pins = found.changed_pins

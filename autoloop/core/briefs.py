@@ -61,7 +61,7 @@ def standing(known: Scores, target: float | None, share: float) -> str:
     lines, room = list[str](), _TRIES_ROOM * share
     for one in reversed(known.tries):
         score = "no score" if one.score is None else scores.spell(one.score)
-        why = "kept" if one.is_kept else one_line(one.why, 40)
+        why = "kept" if one.is_kept else one_line(one.why, 60)
         if (room := room - len(line := f"- {one_line(one.idea, 100)}: {score}, {why}")) < 0:
             break
         lines.insert(0, line)

@@ -95,9 +95,12 @@ class Tried:
     # As costs: its runs, and those of the best if that was measured again.
     costs: tuple[float, ...] = ()
     best: tuple[float, ...] = ()
-    # Why it can't be kept, and what was printed. Empty if it can.
+    # Why it can't be kept, if it can't, and what was printed.
     fault: str = ""
     output: str = ""
+    # Of the baseline: the score's unit, and the files that each run writes.
+    unit: str = ""
+    made: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -137,4 +137,5 @@ other is taken out of the files again, so don't undo one yourself, or build on i
 - Improve the work and not its measurement: a change to the benchmark, its data or its settings, \
 or one that silences a tool, is taken out too.
 - The score is the last number that this prints, and {} is better:"""
-TRIED = "Tried so far. Don't repeat one that was taken back (data):"
+TRIED = "Tried so far. Don't repeat one that has failed (data):"
+SCORE_PINS_RULE = "- These are part of the measurement:"

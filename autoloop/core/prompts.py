@@ -224,7 +224,12 @@ def _rules(loop: Loop, now: PromptInputs, room: int) -> str:
         orders.FRESH_RULE if loop.fresh else "",
         orders.GUARD_RULE if loop.checks and loop.test_guard and loop.can_end else "",
         quote(checks_rule, "\n".join(map(str, loop.checks)), room, now.file),
-        quote(orders.PINS_RULE, "\n".join(now.pinned), room, now.file),
+        quote(
+            orders.PINS_RULE if not loop.score else orders.SCORE_PINS_RULE,
+            "\n".join(now.pinned),
+            room,
+            now.file,
+        ),
     )
     return "\n".join(filter(None, rules))
 

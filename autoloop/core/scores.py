@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import isfinite, sqrt
 from statistics import fmean, stdev, variance
+from typing import NamedTuple
 
 BASELINE_RUNS, RUNS = 8, 5
 # A try is measured so often before it is given up on.
@@ -20,16 +21,49 @@ _NUMBER = re.compile(
     r"(?<![\w.])(?:(?<![\d)])[-−])?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+)"
     r"(?:[eE][-+]?\d+)?(?!\.?\d)|\b(?i:nan|inf)\b"
 )
+_SHELLS_TIME = re.compile(r"(real\s+(\d+)m([\d.,]+)s)\s+user\s+\S+\s+sys\s+\S+$")
+_TIMES = {
+    **dict.fromkeys(("ns", "nsec"), 1e-9),
+    **dict.fromkeys(("us", "µs", "μs", "usec"), 1e-6),
+    **dict.fromkeys(("ms", "msec"), 1e-3),
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
+    "min": 60,
+}
+_SIZES: dict[str, float] = dict.fromkeys(("b", "byte", "bytes"), 1) | {
+    f"{prefix}{ending}": base**power
+    for power, prefix in enumerate("kmg", 1)
+    for ending, base in (("", 1024), ("ib", 1024), ("b", 1000))
+}
 _BLOCKS = "▁▂▃▄▅▆▇█"
 
 Samples = tuple[float, ...]
 
 
-def last_number(printed: str) -> float | None:
-    """Not one within a name or a version, as in p95 or 1.2.3."""
-    found = _NUMBER.findall(printed[-4000:])
-    number = float(found[-1].replace(",", "").replace("−", "-")) if found else None
-    return number if number is not None and isfinite(number) else None
+class Reading(NamedTuple):
+    number: float
+    # Of a time or a size, and else empty.
+    unit: str
+    line: str
+
+    def in_unit(self, unit: str) -> float:
+        """timeit and du change theirs with the figure."""
+        own = self.unit or ("b" if unit in _SIZES else "")
+        table = next((one for one in (_TIMES, _SIZES) if own in one and unit in one), None)
+        return self.number * table[own] / table[unit] if table and own != unit else self.number
+
+
+def read(printed: str) -> Reading | None:
+    """The last number, and not one within a name or a version, as in p95 or 1.2.3."""
+    text = printed[-4000:].rstrip()
+    if timed := _SHELLS_TIME.search(text):
+        return Reading(int(timed[2]) * 60 + float(timed[3].replace(",", ".")), "s", timed[1])
+    if not (found := [*_NUMBER.finditer(text)]):
+        return None
+    last, number = found[-1], float(found[-1][0].replace(",", "").replace("−", "-"))
+    word = re.match(r" ?(\w*)", text[last.end() :].lower())
+    unit = word[1] if word and word[1] in _TIMES | _SIZES else ""
+    line = text[text.rfind("\n", 0, last.start()) + 1 :].partition("\n")[0]
+    return Reading(number, unit, line) if isfinite(number) else None
 
 
 def baseline(measure: Callable[[], float]) -> Samples:

@@ -40,6 +40,8 @@ class Scoring:
     # The runs of the best files, as costs. Empty for the baseline.
     best: Samples = ()
     is_noisy: bool = False
+    # Other units are turned into this, which is that of the first run.
+    unit: str | None = None
 
 
 @dataclass
@@ -49,6 +51,11 @@ class Scores:
     # What `best` was measured with. None until the files as they are have been measured.
     scoring: Scoring | None = None
     is_outdated: bool = True
+    # The line that the baseline's number is from.
+    line: str = ""
+    # It has been measured again since the last turn, and the files that changed all the same.
+    is_remeasured: bool = False
+    rewritten: tuple[str, ...] = ()
     first: float | None = None
     tries: tuple[Try, ...] = ()
     count: int = 0
@@ -56,8 +63,9 @@ class Scores:
     dry: int = 0
     # What the score or a check printed as the last try failed.
     printed: str = ""
-    # Of the try that is being committed or taken back, with the stop that is to follow.
+    # Of the present try: what the agent lists as completed, its result, and the stop to follow.
     idea: str = ""
+    listed: tuple[str, ...] = ()
     pending: Tried | None = None
     then: Stop | None = None
 

@@ -151,6 +151,8 @@ class Closing:
     # Apart from the agent's own edits within its task.
     is_plan_as_it_began: bool
     landing: Landing | None = None
+    # What a score has built from a try. Those that git tracks go back with it.
+    built: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

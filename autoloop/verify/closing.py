@@ -17,7 +17,7 @@ from autoloop.store import plan_file
 from autoloop.system.command import Terms
 from autoloop.verify import landing as landings
 from autoloop.workspace import commits, git, landing
-from autoloop.workspace.checkpoints import carrying, comparing, taking
+from autoloop.workspace.checkpoints import carrying, comparing, restoring, taking
 from autoloop.workspace.checkpoints.restoring import Restored
 from autoloop.workspace.checkpoints.store import Store, paths_in
 from autoloop.workspace.paths import inside
@@ -133,6 +133,7 @@ class _Job:
                 lambda it: closing.began if it == closing.text else it,
             )
         carried = carrying.carry(self.store, self._spans, backwards=True, sparing=sparing)
+        self._put_back_built()
         remarks = (
             [f"Left in place, as you edited them too: {names(carried.conflicts)}."]
             if carried.conflicts
@@ -151,6 +152,18 @@ class _Job:
             elif made.outcome is not commits.Outcome.NOTHING:
                 remarks.append("The agent's own commits of it could not be taken back.")
         return Closed(commit, tuple(sorted(self._work - {*carried.conflicts})), " ".join(remarks))
+
+    def _put_back_built(self) -> None:
+        tracked = set[str]()
+        with suppress(OSError):  # there is no repository
+            tracked = (
+                {*paths_in(git.run(self.store.root, "ls-files", "-z"))}
+                if self.closing.built
+                else tracked
+            )
+        if built := sorted(tracked.intersection(self.closing.built)):
+            with self.store.locked():
+                restoring.put_locked(self.store, self._spans[0][0], built, can_undo=False)
 
     def _commit(
         self,

@@ -97,15 +97,18 @@ def perform(effect: Effect, is_called_off: Callable[[], bool]) -> Outcome:
 def _measure(effect: Effect, scoring: Scoring, terms: Terms) -> Evidence:
     from autoloop.verify import scores
 
-    if not (effect.store and effect.spans):
+    if not effect.store:
+        raise ValueError("A score needs the loop's checkpoints.")
+    if not effect.spans:
         found = _check(effect, terms)
         return (
-            found if found.changed_pins else replace(found, tried=scores.baseline(scoring, terms))
+            found
+            if found.changed_pins
+            else replace(found, tried=scores.baseline(scoring, effect.store, terms))
         )
     if changed := _changed_pins(effect):
-        return Evidence(
-            (), tried=Tried(fault=f"it changes what is pinned. {changed.partition(' (now ')[0]}")
-        )
+        named = changed.partition(": ")[2].partition(" (now ")[0]
+        return Evidence((), tried=Tried(fault=f"it bends the measurement: {named}"))
     command.end_leftovers(effect.token)
     work = scores.Attempted(effect.store, effect.spans, effect.byproducts)
     try:

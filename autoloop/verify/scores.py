@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import posixpath
 import re
 from collections.abc import Callable, Iterator
@@ -10,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from autoloop.core import scores
 from autoloop.core.evidence import Check, Evidence, Result, Tried
-from autoloop.core.scores import Samples
+from autoloop.core.scores import Reading, Samples
 from autoloop.core.scoring import Scoring
 from autoloop.core.task_notices import names
 from autoloop.core.text import one_line
@@ -22,11 +23,13 @@ from autoloop.verify import cheats, closing, shell, yardstick
 from autoloop.verify.output import useful_end, without_escapes
 from autoloop.verify.replay.edits import Edits
 from autoloop.verify.yardstick import Role
-from autoloop.workspace.checkpoints import carrying, comparing, taking
+from autoloop.workspace.checkpoints import carrying, comparing, copying, taking
+from autoloop.workspace.checkpoints.files import Files
 from autoloop.workspace.checkpoints.store import Store
 
 # A search that finds nothing, or a linter that finds something, exits 1 on the way to a count.
 _COUNTS = re.compile(r"(?:\|\s*wc\b|\b(?:grep|rg)\b[^|;&]* (?:-\w*c\w*|--count)\b)[^|;&]*$")
+_COMPLAINT = re.compile(r"(?im)^(?!warn|note|help|hint|\s|-|$)")
 _BENCHMARK = re.compile(r"(?i)(^|/)(bench\w*|perf)/|(^|/|[._-])bench(marks?)?[._-][^/]*$")
 _INPUT = re.compile(r"(?i)fixture|input|workload|corpus|sample|cases")
 _BUILDS = re.compile(r"(^|/)(vite|babel)\.config")
@@ -47,6 +50,10 @@ class Attempted:
 
 def cost(scoring: Scoring, terms: Terms) -> float:
     """One run. Raises NoScoreError."""
+    return scoring.sign * _run(scoring, terms).in_unit(scoring.unit or "")
+
+
+def _run(scoring: Scoring, terms: Terms) -> Reading:
     line, system = scoring.command.command, shell.system_shell()
     strict = f"set -eo pipefail; {line}" if system.name == "bash" else line
     terms = replace(terms, folder=terms.folder / scoring.command.folder)
@@ -57,19 +64,42 @@ def cost(scoring: Scoring, terms: Terms) -> float:
     printed = useful_end(f"{ended.stdout}\n{ended.stderr}")
     if ended.code is None:
         raise NoScoreError(f"took over {spell_seconds(terms.seconds)}", printed)
-    if ended.code and not (ended.code == 1 and _COUNTS.search(line) and not ended.stderr.strip()):
+    is_count = ended.code == 1 and _COUNTS.search(line)
+    if ended.code and not (is_count and not _COMPLAINT.search(ended.stderr)):
         raise NoScoreError(f"failed with exit {ended.code}", printed)
-    said = ended.stdout if ended.stdout.strip() else ended.stderr
-    if (number := scores.last_number(without_escapes(said))) is None:
+    is_timed = line.startswith("time ") or not ended.stdout.strip()
+    if not (reading := scores.read(without_escapes(ended.stderr if is_timed else ended.stdout))):
         raise NoScoreError("printed no number", printed)
-    return scoring.sign * number
+    if scoring.sign < 0 and re.search(r"\d passed\b.* in [\d.]+s", reading.line):
+        raise NoScoreError("would be the tests' run time, and slower would win", reading.line)
+    return reading
 
 
-def baseline(scoring: Scoring, terms: Terms) -> Tried:
+def baseline(scoring: Scoring, store: Store, terms: Terms) -> Tried:
+    """A file that two runs in a row write is the score's own, and no person's."""
+    readings, stamps = list[Reading](), list[dict[str, str]]()
+
+    def measure() -> float:
+        readings.append(_run(scoring, terms))
+        if len(stamps) < 3:
+            stamps.append(_stamps(store))
+        return scoring.sign * readings[-1].in_unit(unit())
+
+    def unit() -> str:
+        return readings[0].unit if scoring.unit is None else scoring.unit
+
     try:
-        return Tried(scores.baseline(lambda: cost(scoring, terms)))
+        costs = scores.baseline(measure)
     except NoScoreError as error:
         return Tried(fault=f"the score {error.args[0]}", output=error.args[1])
+    first, second, third = stamps
+    made = (path for path, stamp in second.items() if first.get(path) != stamp != third.get(path))
+    return Tried(costs, output=readings[0].line, unit=unit(), made=tuple(made))
+
+
+def _stamps(store: Store) -> dict[str, str]:
+    files, name = Files(store.root), taking.attempt(store).name
+    return {path: files.stamp(path) for path in (copying.paths(store, name) if name else ())}
 
 
 def weigh(
@@ -77,7 +107,9 @@ def weigh(
 ) -> Evidence:
     """Cheapest first: the yardstick, a run or two, the checks, and only then many runs."""
     if bent := _bent(scoring, work):
-        return Evidence((), tried=Tried(fault=f"it changes how the score is measured ({bent})"))
+        return Evidence((), tried=Tried(fault=f"it bends the measurement: {bent}"))
+    if broken := _broken(work):
+        return Evidence((), tried=Tried(fault=f"it leaves a syntax error in {broken}"))
     evidence, files = Evidence(()), taking.take(work.store)
 
     def measure() -> float:
@@ -97,6 +129,8 @@ def weigh(
                 files = taking.take(work.store)
                 contest = scores.second_look(scoring.best, measure, measure_best)
                 edited = _edited(work, files)
+                if contest.is_won and work.byproducts:
+                    measure()  # or what it builds would be that of the old best
     except NoScoreError as error:
         return replace(
             evidence, tried=Tried(fault=f"the score {error.args[0]}", output=error.args[1])
@@ -144,6 +178,26 @@ def _without(work: Attempted, terms: Terms) -> Iterator[None]:
     finally:
         if not terms.is_called_off():
             carrying.carry(work.store, spans, backwards=False, sparing=sparing)
+
+
+def _broken(work: Attempted) -> str:
+    """A linter has little to say of a file that it can't read."""
+
+    def parses(data: bytes) -> bool:
+        try:
+            ast.parse(data)
+        except (SyntaxError, ValueError, RecursionError):
+            return False
+        return True
+
+    found = comparing.between(work.store, work.spans[0][0], work.spans[-1][1])
+    for one in (
+        one for one in found if one.path.endswith(".py") and one.status == "changed" and one.new
+    ):
+        old, new = work.store.blobs([one.old, one.new])
+        if parses(old) and not parses(new):
+            return one.path
+    return ""
 
 
 def _bent(scoring: Scoring, work: Attempted) -> str:

@@ -8,7 +8,7 @@ import pytest
 
 from autoloop.core.errors import UsageError
 from autoloop.core.failures import Failure
-from autoloop.core.turn import Ending
+from autoloop.core.turn import Ending, Mark, TranscriptSlice, Turn
 from autoloop.report import view
 from autoloop.run.outcome import Outcome
 from tests.controller.test_plans import dirt, read, subjects
@@ -80,8 +80,39 @@ def test_a_try_that_bends_the_measurement_is_taken_back_and_the_loop_goes_on(cha
     files = {"benchmarks/data.json": "[1]", "ruff.toml": "", "app.py": "import os\n"}
     files["Makefile"] = "score:\n\t@cat size # as ruff check would count\n"
     begin(chat, '--minimize "sh score.sh; make -s score"', **files)
-    assert "taken back: it changes" in attempt(chat, "Measure less", 1, **{name: text})
+    assert "taken back: it bends the measurement" in attempt(
+        chat, "Measure less", 1, **{name: text}
+    )
     assert (dirt(chat), chat.state.scores.best) == (["?? last-run"], 61)
+
+
+def test_what_the_score_builds_is_no_edit_and_goes_back_with_a_try(chat):
+    begin(
+        chat,
+        '--minimize "cp app.py bundle; wc -c app.py"',
+        **{"app.py": "a = 100\n", "bundle": "a = 100\n"},
+    )
+    assert "kept" in attempt(chat, "Shorter", **{"app.py": "a = 1\n"})
+    assert "syntax error in app.py" in attempt(chat, "Cut", **{"app.py": "a=("})
+    assert "worse" in attempt(chat, "Longer", **{"app.py": "a = 1000\n"})
+    assert read(chat, "bundle") == read(chat, "app.py") == "a = 1\n"
+
+
+def test_a_check_that_rewrites_a_file_is_measured_around_only_once(chat):
+    begin(chat, f'{SCORE} --check "date +%N > coverage"', coverage="")
+    before = runs(chat)
+    attempt(chat, "Less", 45), attempt(chat, "Less again", 40)
+    assert (before, runs(chat), chat.state.scores.kept) == (10, 12, 2)
+
+
+def test_a_stop_during_a_measurement_names_the_try_and_keeps_it_to_be_restored(chat, autoloop):
+    begin(chat)
+    chat.write("size", "45\n")
+    chat.read(TranscriptSlice(True, Turn("turn", (Mark.TOOL_CALL, "## Completed\n- [x] Less"))))
+    chat.commands.pause(chat.state.id)
+    chat.finish(changed_files=False)
+    assert "- Less: no score, not measured" in chat.resume()
+    assert (read(chat, "size"), chat.loop.completed) == ("61\n", ())
 
 
 def test_a_try_that_the_agent_committed_is_taken_back_by_a_new_commit(chat):
@@ -203,6 +234,8 @@ def test_a_count_of_nothing_is_a_score(chat, command, best):
         ('--minimize "echo fine"', "printed no number"),
         ('--minimize "echo 3; false"', "failed with exit 1"),
         ('--minimize "cat nothing | wc -c"', "failed with exit 1"),
+        (f"{SCORE} --check 'test -f never'", "fails already"),
+        ('--maximize "echo 3 passed in 1.8s"', "slower would win"),
         (f"{SCORE} --target 100", "meets the target already"),
     ],
 )

@@ -25,7 +25,22 @@ from autoloop.core import scores
     ],
 )
 def test_the_score_is_the_last_number(printed, number):
-    assert scores.last_number(printed) == number
+    reading = scores.read(printed)
+    assert (reading and reading.number) == number
+
+
+@pytest.mark.parametrize(
+    ("printed", "unit", "number"),
+    [
+        ("20 loops, best of 5: 10.1 msec per loop", "usec", 10100),
+        ("1.5M\tdist", "k", 1536),
+        ("512\tdist", "k", 0.5),
+        ("3 errors", "", 3),
+        ("real\t1m0.250s\nuser\t0m0.001s\nsys\t0m0.002s\n", "s", 60.25),
+    ],
+)
+def test_a_figure_is_turned_into_the_unit_of_the_first(printed, unit, number):
+    assert scores.read(printed).in_unit(unit) == pytest.approx(number)
 
 
 def share_kept(gain, rounds, drift=0, noise=random.Random.gauss):

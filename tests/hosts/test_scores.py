@@ -11,7 +11,11 @@ def test_a_gain_is_kept_and_a_loss_taken_back_until_the_target(project, session)
         project.script(
             shell(f"cat size; echo {number} > size"), f"## Completed\n- [x] Make it {number}"
         )
-    session.start('"Shrink it" --minimize "cat size" --target 10 --debounce 0')
+    # It writes a file of its own, and its first run makes an edit as a person might meanwhile.
+    score = "test -f log || echo mine > notes; date +%N > log; cat size"
+    (notes := project.folder / "notes").write_text("old\n")
+    session.start(f'"Shrink it" --minimize "{score}" --target 10 --debounce 0')
     assert [one.is_kept for one in session.stopped("done").scores.tries] == [True, False, True]
     assert "Make it 50: 50, worse than the best" in project.requests[4].messages[-1]
     assert ("45" in project.requests[5].messages[-1], size.read_text()) == (True, "9\n")
+    assert notes.read_text() == "mine\n"

@@ -28,6 +28,8 @@ _CONFIGURATION = re.compile(
     r"(?<!\S)(?:-c|-p|-r|--[\w-]*(?:config|rcfile|project|require|import|setup|ignore-path)[\w-]*)"
     r"[ =]['\"]?([\w./-]+)"
 )
+# Their -c and -r are not followed by a file of settings.
+_MEASURES = re.compile(r"(?:wc|gzip|brotli|xz|zstd|du|stat|grep|rg|cp|tar|head|tail) ")
 _TOOL_FOLDER = re.compile(r"(^|/)(scripts?|ci|tools|hack|\.github)/")
 _SHELL = re.compile(r"#!.*sh\b")
 # What runs elsewhere may see the project itself, and not the copy.
@@ -87,7 +89,7 @@ class Behind:
 
     def _leads_on(self, line: str, folder: str, caller: str) -> bool:
         words = [word.strip("'\"") for word in line.split()]
-        for name in _CONFIGURATION.findall(line):
+        for name in _CONFIGURATION.findall("" if _MEASURES.match(line) else line):
             if "." in (path := self._path(folder, name)).rpartition("/")[2].strip("."):
                 self.files.add(path)
         for place, word in enumerate(words[:4]):
