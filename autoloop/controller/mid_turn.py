@@ -131,6 +131,13 @@ class MidTurn(Part):
             _cut_short(change, Reason.COMPACTING)
         return state.briefing.recap
 
+    @changing
+    def reminder(self, change: Change, whole: bool) -> str:
+        """Empty if the message that is about to go out has the task and the rules itself."""
+        if not change.state.briefing.shown.task:
+            return ""
+        return masked(prompts.reminder(change.state.as_told, sending.prompt_inputs(change), whole))
+
 
 def _is_loops_work(state: LoopState, job: str) -> bool:
     """In a stopped loop's session the person may be chatting. Only what it left running counts."""

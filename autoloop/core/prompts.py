@@ -189,6 +189,17 @@ def after_compaction(loop: Loop, now: PromptInputs) -> str:
     return _largest(draft, _TASK_ROOM_AFTER_COMPACTION, now.fits)
 
 
+def reminder(loop: Loop, now: PromptInputs, whole: bool) -> str:
+    room = _TASK_ROOM_AFTER_COMPACTION if whole else _TASK_ROOM
+    return joined(
+        "[autoloop] A reminder, in case the conversation has lost it.",
+        _brief(loop, now, room, room / _TASK_ROOM),
+        _notes(loop.notes, now.file, room),
+        now.plan.context(0.5) if now.plan and whole else "",
+        _assumed(now, 1) if whole else "",
+    )
+
+
 def aside(notice: str) -> str:
     """A notice to the person, on hosts that can't show one without telling the agent too."""
     return f"[autoloop] Shown to the person; it needs no action:\n{fenced(one_line(notice, 200))}"

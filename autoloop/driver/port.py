@@ -106,6 +106,14 @@ class Port:
         state = self.state(session)
         return state.briefing.recap if state and state.phase is not Phase.STOPPED else ""
 
+    def reminder(self, session: str, *, whole: bool) -> str:
+        """For a host that tells of no compaction: the task and rules, to go with the next message.
+
+        Unless `whole`, a long task is cut as in a continuation.
+        """
+        state = self.state(session)
+        return (self._mid_turn.reminder(state.id, whole) or "") if state else ""
+
     async def host_goes_on(self, session: str, typed_at: float) -> str | None:
         """After a limit a host takes up the last work by itself. A loop's is the loop's to do.
 
