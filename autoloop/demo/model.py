@@ -19,15 +19,24 @@ from autoloop.system.jsonrpc import Json
 CONTEXT_TOKENS = 200_000
 # Dollars per million tokens of the model `main`. The model `other` has no prices.
 _PRICES = {"input": 10, "output": 100}
+# By a part of the request's path.
+_PROTOCOLS = {
+    "/chat/": protocols.chat_chunks,
+    "/messages": protocols.anthropic_events,
+    ":streamGenerateContent": protocols.gemini_chunks,
+}
 
 
 @dataclass(frozen=True)
 class Request:
     body: Json
     headers: Mapping[str, str]
+    path: str = ""
 
     @property
     def messages(self) -> list[str]:
+        if "contents" in self.body:
+            return [protocols.gemini_text(item) for item in self.body["contents"]]
         items = self.body.get("messages") or self.body["input"]
         return [_text_of(item.get("content") or item.get("output")) for item in items]
 
@@ -43,6 +52,8 @@ class Request:
         if "title generator" in first or last.rstrip().endswith("Reply with only the title."):
             return "title"
         if "summarization agent" in first or "MUST use this format" in last:
+            return "summary"
+        if "<state_snapshot>" in last[-200:]:
             return "summary"
         latest = "".join(self.messages[-2:])
         if "CHECKPOINT COMPACTION" in latest or "create a detailed summary" in latest:
@@ -130,14 +141,20 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        request = Request(body, {name.lower(): value for name, value in self.headers.items()})
-        reply = self.server.model.answer(request)
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        reply = self.server.model.answer(Request(body, headers, self.path))
         if reply.gate:
             reply.gate.wait()
-        if reply.status == 200:
-            kind, texts = "text/event-stream", self._stream(reply, body)
+        if reply.status != 200:
+            error = protocols.gemini_error(reply) if "contents" in body else reply.error
+            kind, texts = "application/json", iter([json.dumps({"error": error})])
+        elif self.path.endswith(":generateContent"):
+            *_, whole = protocols.gemini_chunks(reply, body)
+            kind, texts = "application/json", iter([json.dumps(whole)])
+        elif "/chat/" in self.path and not body.get("stream"):
+            kind, texts = "application/json", iter([json.dumps(protocols.chat_whole(reply, body))])
         else:
-            kind, texts = "application/json", iter([json.dumps({"error": reply.error})])
+            kind, texts = "text/event-stream", self._stream(reply, body)
         with suppress(ConnectionError):  # an interrupted host has hung up
             self.send_response(reply.status)
             self.send_header("Content-Type", kind)
@@ -152,13 +169,11 @@ class _Handler(BaseHTTPRequestHandler):
     def _stream(self, reply: Reply, body: Json) -> Iterator[str]:
         """Up to the end of the reasoning, and then the rest."""
         is_chat = "/chat/" in self.path
-        speak = (
-            protocols.anthropic_events if "/messages" in self.path else protocols.responses_events
-        )
+        fitting = (speak for part, speak in _PROTOCOLS.items() if part in self.path)
         lines: list[str] = []
-        for event in (protocols.chat_chunks if is_chat else speak)(reply, body):
+        for event in next(fitting, protocols.responses_events)(reply, body):
             if event is not protocols.THOUGHT:
-                name = "" if is_chat else f"event: {event['type']}\n"
+                name = f"event: {event['type']}\n" if "type" in event else ""
                 lines.append(f"{name}data: {json.dumps(event)}\n\n")
             elif reply.thinks_until:
                 yield "".join(lines)

@@ -16,9 +16,17 @@ from autoloop.system.jsonrpc import Json
 
 # Stands in a stream where the reasoning has ended and the answer has not begun.
 THOUGHT: Json = {"type": "thought"}
-# OpenCode 2 renamed these; a script uses the new names and the old ones are sent when offered.
-_OLD_TOOL_NAMES = {"shell": "bash", "subagent": "task"}
-_OLD_ARGUMENT_NAMES = {"path": "filePath", "agent": "subagent_type"}
+# What other hosts call a script's tools and arguments. The one that a host offers is sent.
+_TOOL_NAMES = {
+    "shell": ("bash", "run_shell_command"),
+    "subagent": ("task",),
+    "write": ("write_file", "create"),
+}
+_ARGUMENT_NAMES = {
+    "path": ("filePath", "file_path"),
+    "agent": ("subagent_type",),
+    "content": ("file_text",),
+}
 
 
 def chat_chunks(reply: Reply, body: Json) -> Iterator[Json]:
@@ -37,7 +45,7 @@ def chat_chunks(reply: Reply, body: Json) -> Iterator[Json]:
     if reply.text:
         yield chunk({"content": reply.text})
     if reply.tool:
-        yield chunk({"tool_calls": [_opencode_tool(reply, body)]})
+        yield chunk({"tool_calls": [_chat_tool(reply, body)]})
     usage = {
         "prompt_tokens": reply.prompt_tokens,
         "prompt_tokens_details": {"cached_tokens": reply.cached_tokens},
@@ -46,6 +54,50 @@ def chat_chunks(reply: Reply, body: Json) -> Iterator[Json]:
     }
     last = chunk({}, reply.cut or ("tool_calls" if reply.tool else "stop"))
     yield last | {"usage": usage} if reply.reports_usage else last
+
+
+def chat_whole(reply: Reply, body: Json) -> Json:
+    """For a request that asks for no stream, which none with tools does."""
+    *_, last = chat_chunks(reply, body)
+    message = {"role": "assistant", "content": reply.text}
+    return last | {"choices": [{"index": 0, "message": message, "finish_reason": "stop"}]}
+
+
+def gemini_chunks(reply: Reply, body: Json) -> Iterator[Json]:
+    def chunk(parts: list[Json], **more: str) -> Json:
+        return {"candidates": [{"content": {"role": "model", "parts": parts}, **more}]}
+
+    if reply.reasoning:
+        yield chunk([{"text": reply.reasoning, "thought": True}])
+    yield THOUGHT
+    if reply.breaks == "error":
+        yield {"error": gemini_error(reply)}
+    if reply.breaks:
+        return
+    parts: list[Json] = [{"text": reply.text}] if reply.text else []
+    if reply.tool:
+        offered = [one for tool in body["tools"] for one in tool.get("functionDeclarations", ())]
+        name, arguments = _as_offered(reply, offered)
+        parts.append({"functionCall": {"name": name, "args": arguments}})
+    usage = {
+        "promptTokenCount": reply.prompt_tokens,
+        "cachedContentTokenCount": reply.cached_tokens,
+        "candidatesTokenCount": reply.output_tokens - reply.reasoning_tokens,
+        "thoughtsTokenCount": reply.reasoning_tokens,
+        "totalTokenCount": reply.prompt_tokens + reply.output_tokens,
+    }
+    cuts = {"length": "MAX_TOKENS", "content_filter": "SAFETY"}
+    last = chunk(parts, finishReason=cuts.get(reply.cut, "STOP"))
+    yield last | {"usageMetadata": usage} if reply.reports_usage else last
+
+
+def gemini_error(reply: Reply) -> Json:
+    return reply.error | {"code": reply.status, "status": reply.error_code}
+
+
+def gemini_text(item: Json) -> str:
+    parts = (part.get("text") or part.get("functionResponse", "") for part in item["parts"])
+    return "\n".join(part if isinstance(part, str) else json.dumps(part) for part in parts)
 
 
 def anthropic_events(reply: Reply, body: Json) -> Iterator[Json]:
@@ -127,14 +179,23 @@ def is_code_mode(body: Json) -> bool:
     return any(item.get("type") == "additional_tools" for item in body.get("input", ()))
 
 
-def _opencode_tool(reply: Reply, body: Json) -> Json:
-    offered = {tool["function"]["name"]: tool["function"] for tool in body["tools"]}
-    name = reply.tool if reply.tool in offered else _OLD_TOOL_NAMES.get(reply.tool, reply.tool)
-    known = offered.get(name, {}).get("parameters", {}).get("properties", {})
-    arguments = {
-        key if key in known else _OLD_ARGUMENT_NAMES.get(key, key): value
-        for key, value in reply.arguments.items()
-    }
+def _as_offered(reply: Reply, functions: list[Json]) -> tuple[str, Json]:
+    def among(known: Mapping[str, object], name: str, others: Mapping[str, tuple[str, ...]]) -> str:
+        return next((one for one in (name, *others.get(name, ())) if one in known), name)
+
+    offered = {function["name"]: function for function in functions}
+    function = offered.get(name := among(offered, reply.tool, _TOOL_NAMES), {})
+    schema = function.get("parameters") or function.get("parametersJsonSchema") or {}
+    known = schema.get("properties", {})
+    arguments = {among(known, key, _ARGUMENT_NAMES): it for key, it in reply.arguments.items()}
+    if reply.tool == "shell" and "description" in schema.get("required", ()):
+        arguments.setdefault("description", "Run a command")
+    return name, arguments
+
+
+def _chat_tool(reply: Reply, body: Json) -> Json:
+    functions = [tool["function"] for tool in body["tools"] if "function" in tool]
+    name, arguments = _as_offered(reply, functions)
     return {
         "index": 0,
         "id": f"call_{len(body['messages'])}",

@@ -28,7 +28,14 @@ _SWITCHED_OFF = (
     "LSP_DOWNLOAD",
     "MODELS_FETCH",
 )
-_PROGRAMS = {"opencode": "opencode.exe", "claude": "claude.exe", "codex": "codex.js"}
+_PROGRAMS = {
+    "opencode": "bin/opencode.exe",
+    "claude": "bin/claude.exe",
+    "codex": "bin/codex.js",
+    "gemini": "bundle/gemini.js",
+    "copilot": "npm-loader.js",
+    "qwen": "cli-entry.js",
+}
 # Programs don't start on Windows without these.
 _KEPT = ("SYSTEMROOT", "COMSPEC", "PATHEXT")
 
@@ -45,10 +52,14 @@ def fetch(host: int | str, cache: Path, version: str = "") -> Path:
     name = "opencode" if isinstance(host, int) else host
     package, tested = TESTED[host] if isinstance(host, int) else HOSTS[host].tested
     version = version or tested
-    folder = cache / f"{name}-{version}"
-    program = folder / "node_modules" / package / "bin" / _PROGRAMS[name]
-    if program.exists():
-        return program
+    return install(package, version, cache / f"{name}-{version}") / _PROGRAMS[name]
+
+
+def install(package: str, version: str, folder: Path) -> Path:
+    """Has npm make `folder` with just this package, unless it is there. Returns the package's."""
+    installed, cache = folder / "node_modules" / package, folder.parent
+    if installed.exists():
+        return installed
     if not (npm := shutil.which("npm")):
         raise AutoloopError("Neither opencode nor npm is on PATH. Install one of them.")
     cache.mkdir(parents=True, exist_ok=True)
@@ -70,7 +81,7 @@ def fetch(host: int | str, cache: Path, version: str = "") -> Path:
             raise AutoloopError(f"npm could not install {package}@{version}: {said}")
         with suppress(OSError):  # another process was quicker
             draft.rename(folder)
-    return program
+    return installed
 
 
 def seal(home: Path, config: Mapping[str, Any]) -> dict[str, str]:
