@@ -123,7 +123,9 @@ _OUT_OF = r"out of (?:[\w-]+ ){0,2}usage(?: credits)?"
 _LIMIT = re.compile(
     rf"rate[ _-]?limit|too many requests|(?:usage|spend(?:ing)?)[ _]limit|{_HIT_LIMIT}|{_OUT_OF}"
     r"|limit (?:reached|exhausted).*reset|resource_exhausted|(?:daily|weekly|hour) (?:limit|quota)"
-    r"|quota (?:reached|exceeded)|\(429\)|\b429 status",
+    r"|no (?:remaining )?quota|exhausted your (?:\w+ )?(?:quota|capacity)"
+    r"|used all your [\w ]{0,30}requests|run out of your (?:\w+ )?credits"
+    r"|quota[ _](?:reached|exceeded)|\(429\)|\b429 status",
     re.I,
 )
 _CUT_OFF = re.compile(
