@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -15,6 +16,7 @@ from autoloop.cli.spelling import for_terminal
 from autoloop.core import notices
 from autoloop.core.errors import AutoloopError, StateFileError
 from autoloop.hosts import catalog
+from autoloop.hosts.catalog import HostKind
 from autoloop.hosts.setup import Finding
 from autoloop.report import status
 from autoloop.store import config, connection, disk, statefile
@@ -39,11 +41,28 @@ def doctor() -> None:
 
 
 def _hosts(root: Path) -> Iterator[Finding]:
+    chosen = {kind.name for kind in catalog.candidates()}
+    with suppress(AutoloopError, OSError):  # `_config` says what is wrong with the file
+        chosen.add(config.host())
     for kind in catalog.in_use():
-        try:
+        for finding, fix in _findings(kind, root):
+            # An agent that merely is on PATH is no problem until the person asks for it.
+            is_aside = fix and kind.is_acp and kind.name not in chosen
+            yield (
+                (f"{finding} Only --host {kind.name} needs that.", "")
+                if is_aside
+                else (finding, fix)
+            )
+
+
+def _findings(kind: HostKind, root: Path) -> Iterator[Finding]:
+    try:
+        if kind.is_acp:
+            yield from kind.module("doctor").findings(kind)
+        else:
             yield from kind.module("install").findings(root)
-        except AutoloopError as error:
-            yield str(error), kind.get_it
+    except AutoloopError as error:
+        yield str(error), kind.get_it
 
 
 def _config(root: Path) -> Iterator[Finding]:

@@ -15,7 +15,7 @@ from autoloop.hosts.catalog import HOSTS, HostKind
 from autoloop.hosts.setup import Report
 from autoloop.workspace.project import root_of
 
-_host_argument = click.argument("host", required=False, type=click.Choice(list(HOSTS)))
+_host_argument = click.argument("host", required=False, type=click.Choice(list(catalog.named())))
 _project_option = click.option("--project", is_flag=True, help="For this project only.")
 
 
@@ -37,6 +37,9 @@ def install(host: str | None, project: bool, folder: Path | None) -> None:
         return
 
     def install(kind: HostKind) -> None:
+        if kind.is_acp:
+            click.echo(f'{kind.title} needs no install: autoloop run --host {kind.name} "task"')
+            return
         module = kind.module("install")
         report = module.install(root_of(Path.cwd()), project=project)
         version, fix = next(module.findings(root_of(Path.cwd()))) if kind.find() else ("", "")
@@ -45,7 +48,9 @@ def install(host: str | None, project: bool, folder: Path | None) -> None:
         click.echo(module.NEXT_STEP)
 
     if not (host or catalog.on_path()):
-        click.echo(f"None of {', '.join(HOSTS)} is on PATH, so this is for OpenCode.")
+        click.echo(
+            f"None of {', '.join(catalog.with_plugin())} is on PATH, so this is for OpenCode."
+        )
     _for_each([HOSTS[host]] if host else catalog.in_use(), install)
 
 
@@ -56,11 +61,15 @@ def uninstall(host: str | None, project: bool) -> None:
     """Take out what install put in, and nothing else."""
 
     def uninstall(kind: HostKind) -> None:
+        if kind.is_acp:
+            click.echo(f"{kind.title}: Nothing is ever installed there.")
+            return
         report = kind.module("install").uninstall(root_of(Path.cwd()), project=project)
         _show(kind, "Removed from" if report.changed else "Not installed in", report)
 
     # Only OpenCode's files can be taken out without its program.
-    found = [kind for kind in HOSTS.values() if kind.name == "opencode" or kind.find()]
+    kinds = catalog.with_plugin().values()
+    found = [kind for kind in kinds if kind.name == "opencode" or kind.find()]
     _for_each([HOSTS[host]] if host else found, uninstall)
 
 

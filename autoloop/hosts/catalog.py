@@ -13,6 +13,10 @@ from types import ModuleType
 
 from autoloop.core.errors import AutoloopError
 
+# autoloop sets it for an ACP agent, since not all of them mark their shells in a way of their own.
+AGENT_VARIABLE = "AUTOLOOP_AGENT"
+_OLD_AGENT = "It may not speak ACP as autoloop expects."
+
 
 @dataclass(frozen=True)
 class HostKind:
@@ -26,6 +30,17 @@ class HostKind:
     when_old: str
     # The tested version of each earlier major version that still works.
     earlier_lines: Mapping[str, str] = field(default_factory=dict)
+    # In a project: the files that hold its settings and permission rules.
+    project_files: tuple[str, ...] = ()
+    # It is driven over the Agent Client Protocol, and so has no plugin to install.
+    is_acp: bool = False
+    # What makes its program speak that.
+    acp_words: tuple[str, ...] = ()
+
+    @property
+    def is_named(self) -> bool:
+        """As opposed to the entry for `--acp`, whose program the person gives."""
+        return bool(self.tested[0])
 
     @property
     def get_it(self) -> str:
@@ -36,7 +51,7 @@ class HostKind:
 
     def if_old(self, said: str) -> str:
         """What to tell a person whose host says this of its version, if that is too old."""
-        if not (found := re.search(r"\d+\.\d+\.\d+", said)):
+        if not (self.is_named and (found := re.search(r"\d+\.\d+\.\d+", said))):
             return ""
         version, tested = found[0], self.tested_like(found[0])
         if [*map(int, version.split("."))] >= [*map(int, tested.split("."))]:
@@ -45,19 +60,24 @@ class HostKind:
 
     def find(self) -> str | None:
         """By whole paths, since on Windows `which` looks for a bare name in the project first."""
+        if not self.is_named:
+            return None
         places = (str(Path(folder, self.name)) for folder in os.get_exec_path() if folder)
         endings = os.environ.get("PATHEXT", "").lower().split(";") if os.name == "nt" else [""]
         found = (shutil.which(place + ending) for place in places for ending in endings)
         return next(filter(None, found), None)
 
     def program(self) -> str:
+        if not self.is_named:
+            raise AutoloopError('Give the agent\'s command: --acp "COMMAND"')
         if not (program := self.find()):
             raise AutoloopError(f"{self.name} is not on PATH. To get it: {self.get_it}")
         return program
 
     def module(self, name: str) -> ModuleType:
-        """Each host has an `install`, as `hosts.setup` describes, and a `launch` with `start`."""
-        return importlib.import_module(f"autoloop.hosts.{self.name}.{name}")
+        """Each has a `launch` with `start`. One with a plugin has an `install`: see `setup`."""
+        folder = "acp" if self.is_acp else self.name
+        return importlib.import_module(f"autoloop.hosts.{folder}.{name}")
 
 
 HOSTS = {
@@ -70,6 +90,10 @@ HOSTS = {
             "OPENCODE_SESSION_ID",
             "--judge does not work on 2.1, and more may not.",
             {"1": "1.19.5"},
+            project_files=(
+                *("opencode.json", "opencode.jsonc"),
+                *(".opencode/opencode.json", ".opencode/opencode.jsonc"),
+            ),
         ),
         HostKind(
             "claude",
@@ -77,6 +101,7 @@ HOSTS = {
             ("@anthropic-ai/claude-code", "2.1.358"),
             "CLAUDE_CODE_SESSION_ID",
             "It may not wake up after a wait.",
+            project_files=(".claude/settings.json", ".claude/settings.local.json"),
         ),
         HostKind(
             "codex",
@@ -84,13 +109,60 @@ HOSTS = {
             ("@openai/codex", "0.177.4"),
             "CODEX_SESSION_ID",
             "It may pass a compaction's summary off as the agent's reply, promise and all.",
+            project_files=(".codex/config.toml", ".codex/rules/default.rules"),
         ),
+        HostKind(
+            "gemini",
+            "Gemini CLI",
+            ("@google/gemini-cli", "0.72.0"),
+            AGENT_VARIABLE,
+            _OLD_AGENT,
+            project_files=(".gemini/settings.json",),
+            is_acp=True,
+            acp_words=("--acp",),
+        ),
+        HostKind(
+            "copilot",
+            "Copilot CLI",
+            ("@github/copilot", "1.0.102"),
+            "COPILOT_AGENT_SESSION_ID",
+            _OLD_AGENT,
+            project_files=(".github/copilot/settings.json", ".github/copilot/settings.local.json"),
+            is_acp=True,
+            acp_words=("--acp",),
+        ),
+        HostKind(
+            "qwen",
+            "Qwen Code",
+            ("@qwen-code/qwen-code", "0.24.4"),
+            "QWEN_CODE_SESSION_ID",
+            _OLD_AGENT,
+            project_files=(".qwen/settings.json",),
+            is_acp=True,
+            acp_words=("--acp",),
+        ),
+        HostKind("acp", "The ACP agent", ("", ""), AGENT_VARIABLE, "", is_acp=True),
     )
 }
 
 
+def named() -> dict[str, HostKind]:
+    """Those that a person can name."""
+    return {name: kind for name, kind in HOSTS.items() if kind.is_named}
+
+
+def with_plugin() -> dict[str, HostKind]:
+    return {name: kind for name, kind in HOSTS.items() if not kind.is_acp}
+
+
 def on_path() -> list[HostKind]:
     return [kind for kind in HOSTS.values() if kind.find()]
+
+
+def candidates() -> list[HostKind]:
+    """Those that `run` chooses among when none is named: ACP agents only if there is no other."""
+    found = on_path()
+    return [kind for kind in found if not kind.is_acp] or found
 
 
 def in_use() -> list[HostKind]:

@@ -1,0 +1,133 @@
+"""A running agent, and the sessions that are open in it."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+
+from autoloop.core.failures import FailureKind
+from autoloop.core.text import one_line
+from autoloop.driver.host import HostError
+from autoloop.hosts.acp import dialects, wire
+from autoloop.hosts.acp.connection import Connection, GoneError
+from autoloop.hosts.acp.session import Session
+from autoloop.hosts.acp.settings import EFFORT, MODE, MODEL, settings_in
+from autoloop.hosts.catalog import AGENT_VARIABLE, HOSTS
+from autoloop.system.jsonrpc import Json
+
+_PROTOCOL = 1
+_HELLO_SECONDS = 60
+_CLOSE_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class AgentSpec:
+    """How to start one. It goes from `autoloop run` to the service as JSON."""
+
+    host: str
+    title: str
+    command: list[str]
+    directory: str
+    # The value of AGENT_VARIABLE, by which all that the agent starts can be found.
+    mark: str
+    # MODEL[#EFFORT], and the mode. What is empty is left to the person's config.
+    model: str = ""
+    mode: str = ""
+
+
+class Agent:
+    def __init__(self, spec: AgentSpec) -> None:
+        self.spec, self.connection = spec, Connection()
+        self.dialect = dialects.Dialect()
+        self.version = ""
+        self.sessions: dict[str, Session] = {}
+        self._abilities: Json = {}
+        self.connection.on_update = self.take
+
+    async def start(self) -> None:
+        """No file or terminal is offered, so the agent uses its own tools and its own rules."""
+        spec, model = self.spec, self.spec.model.partition("#")[0]
+        # A named agent's flag takes any model, where the protocol takes only those it lists.
+        flag = [f"--model={model}"] if model and HOSTS[spec.host].acp_words else []
+        environment = os.environ | {AGENT_VARIABLE: spec.mark}
+        await self.connection.start([*spec.command, *flag], spec.directory, environment)
+        client = {"name": "autoloop", "version": version("opencode-autoloop")}
+        hello = {"protocolVersion": _PROTOCOL, "clientCapabilities": {}, "clientInfo": client}
+        try:
+            answer = await self.connection.call("initialize", hello, _HELLO_SECONDS)
+        except HostError as error:
+            raise HostError(f"{spec.title} did not start as an ACP agent. {error}") from None
+        if (spoken := answer.get("protocolVersion")) != _PROTOCOL:
+            raise HostError(f"{spec.title} speaks version {spoken} of ACP, and autoloop version 1.")
+        self._abilities = wire.part(answer, "agentCapabilities")
+        self.dialect = dialects.of(wire.text(answer, "agentInfo", "name"))
+        self.version = one_line(wire.text(answer, "agentInfo", "version"), 40)
+
+    def take(self, params: Json) -> None:
+        if session := self.sessions.get(wire.text(params, "sessionId")):
+            session.take(wire.part(params, "update"))
+
+    async def open(self, wanted: str = "", directory: str = "") -> Session:
+        """The wanted session if the agent still has it, or else a new one."""
+        place = {"cwd": directory or self.spec.directory, "mcpServers": []}
+        try:
+            session = (await self._load(wanted, place) if wanted else None) or await self._new(
+                place
+            )
+            await self._choose(session)
+        except HostError as error:
+            is_login = error.failure.kind is FailureKind.LOGIN
+            advice = " Start it by itself and log in, then try again." if is_login else ""
+            cause = str(error).rstrip(".")
+            raise HostError(f"{self.spec.title} opened no session: {cause}.{advice}") from None
+        return session
+
+    async def close(self, session: Session) -> None:
+        self.sessions.pop(session.id, None)
+        if wire.offers(self._abilities, "sessionCapabilities", "close"):
+            with suppress(HostError):
+                await self.connection.call(
+                    "session/close", {"sessionId": session.id}, _CLOSE_SECONDS
+                )
+
+    def with_model(self, model: str) -> Agent:
+        """Another process of the same agent, in its default mode."""
+        return Agent(replace(self.spec, model=model, mode=""))
+
+    async def _new(self, place: Json) -> Session:
+        answer = await self.connection.call("session/new", place)
+        if not (name := wire.text(answer, "sessionId")):
+            raise HostError("Its answer names none")
+        session = self.sessions[name] = Session(name, self.connection, self.dialect)
+        session.settings = settings_in(answer)
+        return session
+
+    async def _load(self, name: str, place: Json) -> Session | None:
+        # Unlike a load, a resume replays nothing.
+        resumes = wire.offers(self._abilities, "sessionCapabilities", "resume")
+        if not (resumes or wire.offers(self._abilities, "loadSession")):
+            return None
+        session = self.sessions[name] = Session(name, self.connection, self.dialect)
+        try:
+            method = "session/resume" if resumes else "session/load"
+            answer = await self.connection.call(method, {"sessionId": name, **place})
+        except GoneError:
+            raise
+        except HostError:  # it may be another host's, or deleted
+            del self.sessions[name]
+            return None
+        session.settings |= settings_in(answer)
+        await session.skip_replay()
+        return session
+
+    async def _choose(self, session: Session) -> None:
+        spec = self.spec
+        model, _, effort = spec.model.partition("#")
+        if model and HOSTS[spec.host].acp_words and not session.setting(MODEL).offered:
+            session.settings[MODEL] = replace(session.setting(MODEL), current=model)
+        # Also after the flag, as an agent may ignore a name that it does not know.
+        for category, wanted in ((MODEL, model), (EFFORT, effort), (MODE, spec.mode)):
+            if wanted:
+                await session.choose(category, wanted, spec.title)

@@ -1,0 +1,159 @@
+"""An agent's process, and JSON-RPC with it.
+
+The official SDK is not used. Its `PromptResponse` drops `usage`, which is where most agents give
+their tokens, and importing it takes a second. The tests check all that is sent against its schema.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import json
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from typing import cast
+
+from autoloop.core.failures import Failure
+from autoloop.core.text import one_line
+from autoloop.core.values import spell_seconds
+from autoloop.driver.host import HostError
+from autoloop.hosts.acp import endings, wire
+from autoloop.system.jsonrpc import Json
+from autoloop.system.masking import masked
+from autoloop.system.process import stop_all, tree_of
+
+_log = logging.getLogger(__name__)
+_ANSWER_SECONDS = 120
+_EXIT_SECONDS = 1
+# For what a process wrote just before it exited. Its children may keep the pipes open for good.
+_DRAIN_SECONDS = 0.2
+_LAST_WORDS = 2000
+_NO_SUCH_METHOD = {"code": -32601, "message": "Method not found"}
+
+
+class GoneError(HostError):
+    """The agent's process has exited."""
+
+
+class Connection(asyncio.SubprocessProtocol):
+    """No write blocks, so an agent that has stopped reading can't hold the driver up."""
+
+    def __init__(self) -> None:
+        self.on_update: Callable[[Json], None] = lambda _: None
+        # Returns the outcome.
+        self.on_permission: Callable[[Json], Json] = lambda _: {"outcome": "cancelled"}
+        self.has_gone = asyncio.Event()
+        self._numbers = itertools.count(1)
+        self._waiting: dict[int, asyncio.Future[Json]] = {}
+        self._unread, self._printed = bytearray(), b""
+        self._process: asyncio.SubprocessTransport | None = None
+
+    async def start(self, command: Sequence[str], directory: str, env: Mapping[str, str]) -> None:
+        events = asyncio.get_running_loop()
+        try:
+            await events.subprocess_exec(lambda: self, *command, cwd=directory, env=env)
+        except OSError as error:
+            raise HostError(f"{command[0]} does not run: {error.strerror}.") from None
+
+    async def close(self) -> None:
+        """At the end of its input an agent saves its sessions, which a later resume needs."""
+        if not (process := self._process):
+            return
+        self._process = None
+        family = tree_of(process.get_pid()) if process.get_returncode() is None else []
+        _input_of(process).close()
+        try:
+            for _ in range(_EXIT_SECONDS * 50):
+                if process.get_returncode() is None:
+                    await asyncio.sleep(0.02)
+        finally:
+            await asyncio.to_thread(stop_all, family)
+            process.close()
+
+    @property
+    def last_words(self) -> str:
+        said = one_line(masked(self._printed.decode(errors="replace")), _LAST_WORDS)[-400:]
+        return said and f"It last printed: {said}"
+
+    def request(self, method: str, params: Json) -> asyncio.Future[Json]:
+        """Its result, or a HostError."""
+        answer = self._waiting[number := next(self._numbers)] = asyncio.Future[Json]()
+        self._put(id=number, method=method, params=params)
+        if self.has_gone.is_set():
+            self._fail_all()
+        return answer
+
+    async def call(self, method: str, params: Json, seconds: int = _ANSWER_SECONDS) -> Json:
+        try:
+            async with asyncio.timeout(seconds):
+                return await self.request(method, params)
+        except TimeoutError:
+            late = f"It did not answer {method} in {spell_seconds(seconds)}. {self.last_words}"
+            raise HostError(Failure(late.strip())) from None
+
+    def notify(self, method: str, params: Json) -> None:
+        self._put(method=method, params=params)
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._process = cast(asyncio.SubprocessTransport, transport)
+
+    def pipe_data_received(self, fd: int, data: bytes | str) -> None:
+        data = cast(bytes, data)
+        if fd != 1:
+            self._printed = (self._printed + data)[-_LAST_WORDS:]
+            return
+        self._unread += data
+        if b"\n" not in data:
+            return
+        *lines, self._unread = self._unread.split(b"\n")
+        for line in map(bytes, lines):
+            if message := wire.message_in(line):
+                self._receive(message)
+            else:
+                self._printed = (self._printed + line + b"\n")[-_LAST_WORDS:]
+
+    def process_exited(self) -> None:
+        asyncio.get_running_loop().call_later(_DRAIN_SECONDS, self._fail_all)
+
+    def _fail_all(self) -> None:
+        self.has_gone.set()
+        while self._waiting:
+            if not (answer := self._waiting.popitem()[1]).done():
+                answer.set_exception(GoneError(f"It has exited. {self.last_words}".strip()))
+
+    def _receive(self, message: Json) -> None:
+        method, params = wire.text(message, "method"), wire.part(message, "params")
+        if not method:
+            self._settle(message)
+        elif "id" not in message:
+            try:
+                if method == "session/update":
+                    self.on_update(params)
+            except Exception:  # the messages after it still have to be read
+                _log.exception("in an update")
+        elif method == "session/request_permission":
+            outcome: Json = {"outcome": "cancelled"}
+            try:
+                outcome = self.on_permission(params)
+            except Exception:  # the agent waits for an answer, whatever happens
+                _log.exception("in a request for permission")
+            self._put(id=message["id"], result={"outcome": outcome})
+        else:
+            self._put(id=message["id"], error=_NO_SUCH_METHOD)
+
+    def _settle(self, message: Json) -> None:
+        answer = self._waiting.pop(int(wire.number(message, "id")), None)
+        if answer is None or answer.done():
+            return
+        if message.get("error") is None:
+            answer.set_result(wire.part(message, "result"))
+        else:
+            answer.set_exception(HostError(endings.of_error(wire.part(message, "error"))))
+
+    def _put(self, **fields: object) -> None:
+        if self._process and not (pipe := _input_of(self._process)).is_closing():
+            pipe.write(json.dumps({"jsonrpc": "2.0", **fields}).encode() + b"\n")
+
+
+def _input_of(process: asyncio.SubprocessTransport) -> asyncio.WriteTransport:
+    return cast(asyncio.WriteTransport, process.get_pipe_transport(0))

@@ -1,0 +1,55 @@
+"""What the protocol leaves open, as each agent was seen to settle it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """The defaults are the careful ones, for an agent that is not known."""
+
+    # The modes in which it asks before it edits or runs something that no rule allows.
+    asks_in: tuple[str, ...] = ()
+    # What the `usage` in the answer to a prompt covers.
+    usage_is_of: Literal["unknown", "turn", "session", "last request"] = "unknown"
+    output_has_thoughts: bool = True
+    # It gives the context's size at every request, so a compaction shows as a drop.
+    shows_compaction: bool = False
+    # Patterns for the start of a chunk that is its own, although sent as the model's text.
+    remark: str = r"(?!)"
+    error: str = r"(?!)"
+
+
+# By the name that an agent gives itself, so they hold under `--acp` too.
+_KNOWN = {
+    "gemini-cli": Dialect(
+        asks_in=("default", "plan"),
+        usage_is_of="turn",
+        output_has_thoughts=False,
+        shows_compaction=True,
+        remark=r"\[MODE_UPDATE\] (?P<mode>\w+)$",
+    ),
+    "Copilot": Dialect(
+        asks_in=("agent", "plan"),
+        usage_is_of="session",
+        shows_compaction=True,
+        remark=r"(?:Info|Warning): \S",
+        error=r"Error: (?=\S)",
+    ),
+    "qwen-code": Dialect(
+        asks_in=("default", "plan"),
+        shows_compaction=True,
+        remark=r"IMPORTANT: This conversation .{0,200}A (?P<compacted>compressed) context",
+    ),
+    "OpenCode": Dialect(usage_is_of="last request", output_has_thoughts=False),
+    "pi-acp": Dialect(
+        remark=r"Retrying(?: \(attempt .*)?\.\.\.$|Retry finished, resuming\.$"
+        r"|Context nearing limit, running|Automatic compaction finished"
+    ),
+}
+
+
+def of(name: str) -> Dialect:
+    return _KNOWN.get(name, Dialect())

@@ -1,0 +1,79 @@
+"""An ACP agent of autoloop's own, behind the service that drives it."""
+
+from __future__ import annotations
+
+import sys
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+from autoloop.core.errors import AutoloopError, UsageError
+from autoloop.hosts.acp.agent import AgentSpec
+from autoloop.hosts.catalog import AGENT_VARIABLE, HOSTS
+from autoloop.hosts.launch import LaunchedHost, LaunchSpec
+from autoloop.system.jsonrpc import Json, Peer
+from autoloop.system.piped import Piped
+from autoloop.system.process import having, stop_all, tree_of
+
+# With -P, no module in the project is taken for one of Python's or ours.
+_SERVICE = (sys.executable, "-P", "-m", "autoloop.hosts.acp.service")
+
+
+class LaunchedAgent(Piped, Peer, LaunchedHost):
+    """It gives no cost, as its service counts that."""
+
+    opens_sessions = True
+    receive = Peer.receive
+
+    def __init__(self, spec: LaunchSpec, title: str) -> None:
+        Piped.__init__(self, _SERVICE, spec.directory, spec.environment)
+        Peer.__init__(self)
+        self.title, self._wanted = title, spec.session
+        self.session = self.version = ""
+        self._on_tool_call: Callable[[str], None] = lambda _: None
+
+    def on_event(self, method: str, params: Json) -> None:
+        self._on_tool_call(params["line"])
+
+    def vet(self) -> None:
+        """The session that this opens is the one that the loop then gets."""
+        if not self.session:
+            opened = self._call("open", session=self._wanted)
+            self.session, self.version = opened["session"], opened["version"]
+
+    def open_session(self, on_tool_call: Callable[[str], None]) -> str:
+        self._on_tool_call = on_tool_call
+        self.vet()
+        return self.session
+
+    def command(self, arguments: str) -> None:
+        self._call("command", arguments=arguments)
+
+    def interrupt(self, session: str) -> None:
+        self.request("interrupt", {"session": session})
+
+    def _call(self, method: str, **params: object) -> Json:
+        """The service has a time-out for each call that it makes."""
+        number = self.request(method, params)
+        self.wait_until(lambda: number in self.answers)
+        if error := (answer := self.answers.pop(number)).get("error"):
+            raise (UsageError if error["isUsage"] else AutoloopError)(error["message"])
+        result: Json = answer["result"]
+        return result
+
+
+@contextmanager
+def start(spec: LaunchSpec) -> Iterator[LaunchedAgent]:
+    kind, mark = HOSTS[spec.host], uuid.uuid4().hex
+    title = kind.title if kind.is_named else Path(spec.program).stem
+    command = [spec.program, *kind.acp_words, *spec.words]
+    agent = AgentSpec(spec.host, title, command, str(spec.directory), mark, spec.model, spec.agent)
+    try:
+        with LaunchedAgent(spec, title) as host:
+            host.put(asdict(agent))
+            yield host
+    finally:  # what has left the agent's tree, and the agent itself if the service was killed
+        marked = having(AGENT_VARIABLE, mark.__eq__)
+        stop_all(list({member for one in marked for member in tree_of(one.pid)}))

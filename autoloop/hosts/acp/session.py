@@ -1,0 +1,165 @@
+"""One session of an agent: its settings, its latest turn, and how a turn begins and ends."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+from autoloop.core.errors import UsageError
+from autoloop.core.failures import Failure
+from autoloop.core.text import one_line
+from autoloop.driver.host import HostError
+from autoloop.hosts.acp import wire
+from autoloop.hosts.acp.connection import Connection, GoneError
+from autoloop.hosts.acp.dialects import Dialect
+from autoloop.hosts.acp.settings import EFFORT, MODE, MODEL, Setting, settings_in
+from autoloop.hosts.acp.tokens import Tokens
+from autoloop.hosts.acp.tool_call import ToolCall
+from autoloop.hosts.acp.transcript import Transcript
+from autoloop.system.jsonrpc import Json
+
+# Updates can follow the answer that ends a turn or a load, so each waits for a quiet moment.
+_AFTER_TURN_SECONDS = 0.05
+_AFTER_LOAD_SECONDS = 0.5
+_MOST_MOMENTS = 40
+_CANCEL_SECONDS = 10
+_WORDS = {MODEL: "model", EFFORT: "effort", MODE: "mode"}
+
+
+class Session:
+    def __init__(self, identifier: str, connection: Connection, dialect: Dialect) -> None:
+        self.id, self.dialect, self._connection = identifier, dialect, connection
+        self.settings: dict[str, Setting] = {}
+        self.tokens = Tokens(dialect)
+        self.turn: Transcript | None = None
+        self.updates = 0
+        self.has_replied = False
+        self.on_call: Callable[[ToolCall], None] = lambda _: None
+        self.on_todos: Callable[[list[Json]], None] = lambda _: None
+        self._answer: asyncio.Future[Json] | None = None
+        self._given_up = asyncio.Event()
+        # The calls of the turn before, whose late updates are no new work.
+        self._earlier_calls: set[str] = set()
+        self._replayed = 0
+        self._may_replay = False
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.turn and not self.turn.has_ended)
+
+    @property
+    def mode(self) -> str:
+        return self.setting(MODE).short
+
+    def setting(self, category: str) -> Setting:
+        return self.settings.get(category) or Setting()
+
+    async def choose(self, category: str, wanted: str, title: str) -> None:
+        setting, word = self.setting(category), _WORDS[category]
+        if (value := setting.value_for(wanted)) is None:
+            known = f"It has: {one_line(setting.listing(), 400)}" if setting.offered else ""
+            advice = known or "It offers no choice of that over ACP, so set it in its own way."
+            raise UsageError(f'{title} has no {word} "{wanted}". {advice}')
+        if value == setting.current:
+            return
+        call, setting.current = self._connection.call, value
+        if setting.option:
+            method, chosen = (
+                "session/set_config_option",
+                {"configId": setting.option, "value": value},
+            )
+        else:
+            method, chosen = f"session/set_{word}", {f"{word}Id": value}
+        self.settings |= settings_in(await call(method, {"sessionId": self.id, **chosen}))
+
+    async def skip_replay(self) -> None:
+        """What comes outside a turn is never read as a reply."""
+        self._may_replay = True
+        await self._quiet(_AFTER_LOAD_SECONDS)
+        self.tokens.loaded(self._replayed)
+
+    def begin(self, message: str, text: str) -> Transcript:
+        if self._answer and not self._answer.done():
+            raise HostError("The agent is stuck, and ignores an interrupt. A resume restarts it.")
+        if self.turn:
+            self._earlier_calls, self._may_replay = set(self.turn.calls), False
+        self.turn, self._given_up = (
+            Transcript(message, text, self.dialect, self.tokens),
+            asyncio.Event(),
+        )
+        self.turn.model = self.setting(MODEL).name
+        prompt = [{"type": "text", "text": text}]
+        self._answer = self._connection.request(
+            "session/prompt", {"sessionId": self.id, "prompt": prompt}
+        )
+        return self.turn
+
+    async def finish(self) -> None:
+        """Waits for the end of the turn that has begun. Raises only if the agent has exited."""
+        if not ((turn := self.turn) and (answer := self._answer)):
+            return
+        given_up = asyncio.create_task(self._given_up.wait())
+        either: list[asyncio.Future[Any]] = [answer, given_up]
+        try:
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            given_up.cancel()
+            answer.add_done_callback(lambda it: it.cancelled() or it.exception())
+        result: Json = {}
+        failure: Failure | None = None
+        try:
+            result = answer.result() if answer.done() else {}
+        except GoneError:
+            raise
+        except HostError as error:
+            failure = error.failure
+        await self._quiet(_AFTER_TURN_SECONDS)
+        turn.end(result, failure, has_ever_replied=self.has_replied)
+        self.has_replied |= turn.has_reply
+
+    def cancel(self) -> None:
+        """It is remembered, since the stop reason may not say so."""
+        if self.turn and self.is_busy and not self.turn.is_cancelled:
+            self.turn.is_cancelled = True
+            self._connection.notify("session/cancel", {"sessionId": self.id})
+            asyncio.get_running_loop().call_later(_CANCEL_SECONDS, self._given_up.set)
+
+    def take(self, update: Json) -> None:
+        self.updates += 1
+        kind = wire.text(update, "sessionUpdate")
+        if kind == "config_option_update":
+            self.settings |= settings_in(update)
+        elif kind == "current_mode_update":
+            self.setting(MODE).current = wire.text(update, "currentModeId")
+        elif kind == "usage_update":
+            self.tokens.take_update(update)
+        elif self.turn and self.is_busy:
+            self._take_in_turn(self.turn, kind, update)
+        elif not self.turn:
+            self._replayed += len(wire.text(update, "content", "text"))
+
+    def _take_in_turn(self, turn: Transcript, kind: str, update: Json) -> None:
+        if kind == "agent_message_chunk":
+            turn.take_text(update)
+            if turn.mode:
+                self.setting(MODE).current, turn.mode = turn.mode, ""
+        elif kind == "agent_thought_chunk":
+            turn.take_thought(update)
+        elif kind == "user_message_chunk" and self._may_replay:
+            turn.take_persons_text(update)
+        elif kind == "plan":
+            self.on_todos(wire.parts(update, "entries"))
+        elif kind == "compaction_update":
+            turn.is_compacted = True
+        elif kind in ("tool_call", "tool_call_update"):
+            name, is_new = wire.text(update, "toolCallId"), kind == "tool_call"
+            if is_new or name in turn.calls or name not in self._earlier_calls:
+                self.on_call(turn.take_call(update, is_new=is_new))
+
+    async def _quiet(self, seconds: float) -> None:
+        for _ in range(_MOST_MOMENTS):
+            before = self.updates
+            await asyncio.sleep(seconds)
+            if self.updates == before:
+                return

@@ -1,0 +1,48 @@
+"""Reads an agent's JSON, in which any field may be missing, null or of another type."""
+
+from __future__ import annotations
+
+import json
+import math
+
+from autoloop.system.jsonrpc import Json
+
+
+def message_in(line: bytes) -> Json:
+    """Empty for a line that is no message, as some agents also print a banner or a log."""
+    try:
+        message = json.loads(line.decode(errors="replace"))
+        if b"\\ud" in line.lower():  # output that was cut in the middle of a character
+            message = json.loads(json.dumps(message, ensure_ascii=False).encode(errors="replace"))
+    except (ValueError, RecursionError):
+        return {}
+    return message if isinstance(message, dict) and message.get("jsonrpc") else {}
+
+
+def _at(value: object, keys: tuple[str, ...]) -> object:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def text(value: object, *keys: str) -> str:
+    return found if isinstance(found := _at(value, keys), str) else ""
+
+
+def number(value: object, *keys: str) -> float:
+    found = _at(value, keys)
+    return found if isinstance(found, int | float) and 0 < found < math.inf else 0
+
+
+def part(value: object, *keys: str) -> Json:
+    return found if isinstance(found := _at(value, keys), dict) else {}
+
+
+def parts(value: object, *keys: str) -> list[Json]:
+    found = _at(value, keys)
+    return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []
+
+
+def offers(value: object, *keys: str) -> bool:
+    """A capability is `true` or an object, which may be empty."""
+    return _at(value, keys) not in (None, False)
