@@ -36,7 +36,7 @@ from autoloop.store import config
 _UNATTENDED_HOLD_SECONDS = 20
 
 host_option = click.option(
-    "--host", type=click.Choice(list(HOSTS)), help="Needed only if you have several."
+    "--host", type=click.Choice(list(catalog.named())), help="Needed only if you have several."
 )
 model_option = click.option(
     "--model", default="", metavar="MODEL[#VARIANT]", help="On OpenCode, PROVIDER/MODEL."
@@ -91,6 +91,8 @@ def run(
         directory = Path(state.owner.directory) if state else controller.loops.root
         own = [kind.name for kind in catalog.on_path() if state and kind.name == state.owner.kind]
         host = host or next(iter(own), None)
+        if state and state.owner.kind == "acp" and not (host or acp):
+            acp = state.terms.run_command
     else:
         if session or accept:
             raise UsageError("--session and --accept go with --resume.")
@@ -131,13 +133,13 @@ def run(
 
 def choose_host(name: str | None) -> HostKind:
     if name := name or config.host():
-        if name not in HOSTS:
-            known = ", ".join(HOSTS)
+        if name not in catalog.named():
+            known = ", ".join(catalog.named())
             raise AutoloopError(f'{config.user_file()}: host is "{name}". Write one of {known}.')
         return HOSTS[name]
-    if not (found := catalog.on_path()):
+    if not (found := catalog.candidates()):
         raise AutoloopError(
-            f"None of {', '.join(HOSTS)} is on PATH. Get one, or try: autoloop demo"
+            f"None of {', '.join(catalog.named())} is on PATH. Get one, or try: autoloop demo"
         )
     if len(found) > 1:
         raise UsageError(

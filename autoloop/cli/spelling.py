@@ -54,8 +54,10 @@ def for_terminal(
 
 def _host_option(state: LoopState | None = None) -> str:
     """Where `run` could not choose for itself."""
-    found = [kind.name for kind in catalog.on_path()]
+    found = [kind.name for kind in catalog.candidates()]
+    # A resume goes back to the loop's own host, and the record has the command of `--acp`.
+    is_known = state and state.owner.kind in ("acp", *(kind.name for kind in catalog.on_path()))
     with suppress(AutoloopError):
-        if len(found) > 1 and not (config.host() or (state and state.owner.kind in found)):
+        if len(found) > 1 and not (config.host() or is_known):
             return f" --host {found[0]}"
     return ""

@@ -100,7 +100,7 @@ class Choices(Part):
         self._database.save_session_settings(session, kept, self._loops.clock())
         return f"Set for this session's next loops: {', '.join(said)}."
 
-    def keep_run(self, loop: int, host: str, agent: str, model: str) -> None:
+    def keep_run(self, loop: int, host: str, agent: str, model: str, command: str = "") -> None:
         """So that a later `run --resume` opens its sessions as this run did."""
 
         def keep(state: LoopState) -> None:
@@ -108,6 +108,7 @@ class Choices(Part):
             if host != terms.run_host:
                 terms.run_host, terms.run_agent, terms.run_model = host, "", ""
             terms.run_agent, terms.run_model = agent or terms.run_agent, model or terms.run_model
+            terms.run_command = command
 
         self._loops.amend(loop, keep)
 

@@ -198,6 +198,8 @@ class Terms:
     run_host: str = ""
     run_agent: str = ""
     run_model: str = ""
+    # What followed `--acp`.
+    run_command: str = ""
 
     def reset_for_turn(self) -> None:
         """So that no edit is laid at the door of another turn's tools."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import threading
 import time
 from collections import deque
@@ -186,7 +187,8 @@ class _Run:
         if not self._loop:
             self._loop = state.id
             spec = self._spec
-            self._controller.choices.keep_run(state.id, spec.host, spec.agent, spec.model)
+            command = shlex.join([spec.program, *spec.words]) if spec.host == "acp" else ""
+            self._controller.choices.keep_run(state.id, spec.host, spec.agent, spec.model, command)
         return state
 
     def _show(self, state: LoopState | None) -> None:
