@@ -1,5 +1,6 @@
 """What each real agent does in its own way."""
 
+import itertools
 import json
 import shlex
 
@@ -8,7 +9,7 @@ import pytest
 from autoloop.demo.reply import Reply
 from tests.hosts.acp.world import on_every_agent
 from tests.hosts.test_every_host import assert_plan_has_run, write_plan
-from tests.hosts.world import ASK, AUTOLOOP, FINISH, WORK, shell
+from tests.hosts.world import ASK, AUTOLOOP, FINISH, shell
 from tests.support import AWKWARD, DONE, git, ruling
 
 # What makes each give up at once, where it would otherwise try again for minutes.
@@ -94,7 +95,8 @@ def test_deny_holds_it_and_a_new_process_goes_on_in_its_session(project):
     project.script("Still looking.", cheat, DONE)
     second = project.session(session=first.id)
     second.start("resume")
-    assert second.stopped("done").loop.iteration == 2
+    assert second.stopped("done").loop.iteration == 3
+    assert len(project.requests) == before + 3
     assert second.id == first.id
     assert "Old news." in project.requests[before].text
     assert "Only a person can do that" in project.requests[-1].messages[-1]
@@ -103,20 +105,26 @@ def test_deny_holds_it_and_a_new_process_goes_on_in_its_session(project):
 @on_every_agent
 def test_the_task_and_the_rules_come_again_after_its_compaction_and_only_then(project):
     full = {"gemini": 900_000, "copilot": 125_000, "qwen": 170_000}[project.host]
-    numbers = " ".join(map(str, range(1500)))
-    project.model.summary = "<state_snapshot>Some work was done.</state_snapshot>"
-    project.script(WORK, f"One. {numbers}", shell("echo two", prompt_tokens=full))
-    project.script(Reply("Two.", prompt_tokens=full * (project.host == "copilot") or 100))
-    project.script(shell("echo three"), "Three.", *FINISH)
+    summary, numbers = "Some work was done.", itertools.count()
+
+    def work(request):
+        """Copilot compacts in the background, so this goes on until that has been done."""
+        if summary in request.text:
+            project.script(*FINISH)
+            return "Compacted."
+        is_summarized = any(one.kind == "summary" for one in project.model.requests)
+        return shell(f"echo {next(numbers)}", prompt_tokens=full // 2 if is_summarized else full)
+
+    project.model.summary = f"<state_snapshot>{summary}</state_snapshot>"
+    project.model.otherwise = work
+    project.script(shell("seq -s ' ' 2000"), "One.")
     session = project.session()
     session.start('"Mend the lexer" --debounce 0 --permissions allow')
-    session.stopped("done")
-    kinds = [one.kind for one in project.model.requests]
-    later = project.model.requests[kinds.index("summary") :]
-    assert "Mend the lexer" not in project.requests[2].messages[-1]
-    assert any("Mend the lexer" in one.messages[-1] for one in later if one.kind == "work")
-    assert "Mend the lexer" in project.requests[-1].text
-    assert "Rules of the loop" in project.requests[-1].text
+    assert session.stopped("done").loop.iteration == 2
+    second, third = project.requests[2].messages[-1], project.requests[-2].messages[-1]
+    assert "Mend the lexer" not in second
+    assert "Mend the lexer" in third
+    assert "Rules of the loop" in third
 
 
 @pytest.mark.parametrize("host", ["gemini"])
