@@ -5,13 +5,14 @@ from __future__ import annotations
 import importlib
 import os
 import re
+import shlex
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 
-from autoloop.core.errors import AutoloopError
+from autoloop.core.errors import AutoloopError, UsageError
 
 # autoloop sets it for an ACP agent, since not all of them mark their shells in a way of their own.
 AGENT_VARIABLE = "AUTOLOOP_AGENT"
@@ -59,13 +60,7 @@ class HostKind:
         return f"{self.title} {version} is older than {tested}, the oldest tested. {self.when_old}"
 
     def find(self) -> str | None:
-        """By whole paths, since on Windows `which` looks for a bare name in the project first."""
-        if not self.is_named:
-            return None
-        places = (str(Path(folder, self.name)) for folder in os.get_exec_path() if folder)
-        endings = os.environ.get("PATHEXT", "").lower().split(";") if os.name == "nt" else [""]
-        found = (shutil.which(place + ending) for place in places for ending in endings)
-        return next(filter(None, found), None)
+        return _find(self.name) if self.is_named else None
 
     def program(self) -> str:
         if not self.is_named:
@@ -170,3 +165,32 @@ def in_use() -> list[HostKind]:
     found, opencode = on_path(), HOSTS["opencode"]
     is_there = not found or opencode.module("install").user_folder().is_dir()
     return [opencode, *found] if is_there and opencode not in found else found
+
+
+def split_command(text: str) -> tuple[str, tuple[str, ...]]:
+    """What follows `--acp`, as the program's whole path and its words. No shell reads it."""
+    reader = shlex.shlex(text, posix=True)
+    reader.whitespace_split, reader.commenters = True, ""
+    reader.escape = "" if os.name == "nt" else reader.escape
+    try:
+        name, *words = reader
+    except ValueError:
+        raise UsageError('--acp takes a command with its quotes closed: "opencode acp"') from None
+    path = Path(name).expanduser()
+    is_bare = path.name == name
+    if not (program := _find(name) if is_bare else _runnable(path)):
+        raise AutoloopError(f"{name} is {'not on PATH' if is_bare else 'no program'}.")
+    return program, tuple(words)
+
+
+def _find(name: str) -> str | None:
+    """By whole paths, since on Windows `which` looks for a bare name in the project first."""
+    found = (_runnable(Path(folder, name)) for folder in os.get_exec_path() if folder)
+    return next(filter(None, found), None)
+
+
+def _runnable(path: Path) -> str | None:
+    endings = os.environ.get("PATHEXT", "").lower().split(";") if os.name == "nt" else [""]
+    endings = [""] if path.suffix.lower() in endings else endings
+    found = (shutil.which(f"{path.absolute()}{ending}") for ending in endings)
+    return next(filter(None, found), None)

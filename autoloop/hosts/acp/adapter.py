@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -28,6 +29,7 @@ from autoloop.hosts.hooks import prices
 from autoloop.system.jsonrpc import Json
 from autoloop.system.masking import masked
 
+_INTERRUPT_SECONDS = 1
 _REFUSED = "[autoloop] In your last turn this call got no permission (data):"
 
 
@@ -47,6 +49,7 @@ class AcpHost:
         self._refusal = ""
         # What has been counted of the turn that is under way.
         self._counted = Usage()
+        self._finishing: asyncio.Task[None] | None = None
 
     async def open(self, wanted: str = "") -> Session:
         session = self.session = await self._agent.open(wanted)
@@ -79,12 +82,15 @@ class AcpHost:
             parts = (self._reminder(known), self._refusal, send.text)
             turn = known.begin(send.id, "\n\n".join(filter(None, parts)))
             self._refusal, self._counted = "", Usage()
-            self.port.spawn(self._finish(known, turn))
+            self._finishing = self.port.spawn(self._finish(known, turn))
         return True
 
     async def interrupt(self, session: str) -> None:
         if known := self._agent.sessions.get(session):
             known.cancel()
+            # Or the driver would find it still busy, and take that for work after the stop.
+            if known is self.session and self._finishing:
+                await asyncio.wait([self._finishing], timeout=_INTERRUPT_SECONDS)
 
     async def show(self, session: str, notice: Notice) -> None:
         """`autoloop run` shows the notices, from the record."""

@@ -50,7 +50,7 @@ class Session:
 
     @property
     def mode(self) -> str:
-        return self.setting(MODE).short
+        return self.setting(MODE).name
 
     def setting(self, category: str) -> Setting:
         return self.settings.get(category) or Setting()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 
 from autoloop.hosts.acp import wire
@@ -13,6 +14,8 @@ _OLDER = {
     MODEL: ("models", "currentModelId", "availableModels", "modelId"),
     MODE: ("modes", "currentModeId", "availableModes", "id"),
 }
+# Copilot's modes are addresses that end in a name, and Qwen puts the login around a model's.
+_WRAPPING = re.compile(r"^https://[^#]*#|^\$runtime\|[^|]*\||\([\w-]+\)$")
 
 
 @dataclass
@@ -24,25 +27,21 @@ class Setting:
     option: str = ""
 
     @property
-    def short(self) -> str:
-        """Copilot's modes are addresses that end in a name."""
-        return self.current.rpartition("#")[2]
-
-    @property
     def name(self) -> str:
-        """Qwen wraps a model's name in an id of its own."""
-        name = self.offered.get(self.current, "")
-        return name if name and name in self.current else self.current
+        return _plain(self.current)
 
     def value_for(self, wanted: str) -> str | None:
-        if wanted in (self.current, *self.offered):
-            return wanted
+        """By the value, or else by the name that the agent shows."""
+        values = (one for one in (self.current, *self.offered) if wanted in (one, _plain(one)))
         named = (value for value, name in self.offered.items() if name.lower() == wanted.lower())
-        return next(named, None)
+        return next(values, None) or next(named, None)
 
     def listing(self) -> str:
-        names = (name if " " not in name else value for value, name in self.offered.items())
-        return ", ".join(dict.fromkeys(names))
+        return ", ".join(dict.fromkeys(map(_plain, self.offered)))
+
+
+def _plain(value: str) -> str:
+    return _WRAPPING.sub("", value)
 
 
 def settings_in(state: Json) -> dict[str, Setting]:

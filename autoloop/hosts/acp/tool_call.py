@@ -13,7 +13,7 @@ from autoloop.system.jsonrpc import Json
 from autoloop.verify.own_runs import summaries
 
 # The protocol's kinds, by the names that the driver knows.
-_TOOLS = {"execute": "shell", "search": "grep", "fetch": "webfetch", "think": "task"}
+_TOOLS = {"execute": "shell", "search": "grep", "fetch": "webfetch"}
 _PATHS = ("path", "file_path", "filePath", "filepath", "fileName", "absolute_path")
 # Copilot's last line, which differs for each call and would hide that an agent polls.
 _SHELL_NUMBER = re.compile(r"\n?<shellId: [^\n]*>\s*\Z")
@@ -45,9 +45,9 @@ class ToolCall:
 
     @property
     def tool(self) -> str:
-        return (
-            (self.own_name or "tool") if self.kind == "other" else _TOOLS.get(self.kind, self.kind)
-        )
+        if self.kind in ("other", "think"):  # anything from a question to a subagent
+            return self.own_name or "tool"
+        return _TOOLS.get(self.kind, self.kind)
 
     @property
     def has_ended(self) -> bool:
