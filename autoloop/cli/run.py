@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import shlex
-import shutil
 import signal
 import sys
 from collections.abc import Callable
@@ -93,6 +91,13 @@ def run(
         host = host or next(iter(own), None)
         if state and state.owner.kind == "acp" and not (host or acp):
             acp = state.terms.run_command
+        if (
+            state
+            and (last := state.terms.run_host) == ("acp" if acp else host)
+            and HOSTS[last].is_acp
+        ):
+            # An ACP agent opens even an old session with its defaults.
+            agent, model = agent or state.terms.run_agent, model or state.terms.run_model
     else:
         if session or accept:
             raise UsageError("--session and --accept go with --resume.")
@@ -106,16 +111,16 @@ def run(
             title = plan
 
     if acp:
-        program, *rest = shlex.split(acp)
+        program, rest = catalog.split_command(acp)
         spec = LaunchSpec(
             "acp",
-            shutil.which(program) or program,
+            program,
             directory,
             os.environ,
             request,
             one_line(title, 60),
             agent,
-            words=tuple(rest),
+            words=rest,
         )
     else:
         kind, title = choose_host(host), one_line(title, 60)
