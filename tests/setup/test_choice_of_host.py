@@ -3,6 +3,7 @@
 import pytest
 
 from autoloop.cli.run import choose_host
+from autoloop.hosts.catalog import split_command
 from autoloop.store import config
 from tests.setup.conftest import autoloop, write
 
@@ -71,3 +72,14 @@ def test_a_broken_acp_agent_is_a_problem_only_if_a_run_would_take_it(root):
     assert line().startswith("ok")
     write(config.user_file(), 'host = "qwen"\n')
     assert line().startswith("problem")
+
+
+def test_the_command_of_acp_is_split_without_a_shell_and_its_program_found(root):
+    (agent := write(root / "src" / "my agent")).chmod(0o755)
+    assert split_command("'./my agent' --x '$HOME; a' #b") == (
+        str(agent),
+        ("--x", "$HOME; a", "#b"),
+    )
+    for command in ("'open", " "):
+        assert "--acp takes a command" in autoloop("run", "Fix it", "--acp", command, code=2)
+    assert "my agent is not on PATH" in autoloop("run", "Fix it", "--acp='my agent'", code=1)

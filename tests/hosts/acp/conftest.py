@@ -1,6 +1,7 @@
 import fcntl
 import functools
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +10,14 @@ from tests.hosts.acp.scripted import ScriptedProject
 from tests.hosts.acp.world import AGENTS, NODE, AgentHome, AgentProject
 from tests.hosts.conftest import fetched
 from tests.support import REPOSITORY
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The agents are large downloads, so none of the shared scenarios is `short` on them."""
+    for item in items:
+        if item.path.parent == Path(__file__).parent:
+            item.own_markers = [mark for mark in item.own_markers if mark.name != "short"]
 
 
 def node():

@@ -214,3 +214,12 @@ def test_no_shape_of_update_breaks_a_turn(updates, usage):
     turn = played(opened(), *steps, usage=usage)
     assert turn.usage.tokens >= 0
     assert turn.as_turn().last_word.promise is None
+
+
+def test_a_model_is_found_by_its_id_or_its_name_also_in_a_group():
+    group = {"group": "All", "options": [{"value": "coder(openai)", "name": "The Coder"}]}
+    offered = option("model", "$runtime|openai|main(openai)") | {"options": [group]}
+    setting = settings_in({"configOptions": [offered]})["model"]
+    assert (setting.name, setting.value_for("main")) == ("main", setting.current)
+    assert {setting.value_for(name) for name in ("coder", "the coder")} == {"coder(openai)"}
+    assert setting.value_for("code") is None

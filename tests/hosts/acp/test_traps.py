@@ -84,9 +84,9 @@ def test_silence_is_broken_although_the_cancel_ends_the_turn_as_usual(scripted):
 
 
 def test_an_agent_that_ignores_a_cancel_and_the_end_of_its_input_is_ended(scripted):
-    scripted.play(
-        [{"run": "echo $PPID > agent; sleep 600 & echo $! > job"}, FOREVER], outstays=True
-    )
+    begun, ended = (call(toolCallId="a", status=status) for status in ("in_progress", "completed"))
+    work = {"run": "echo $PPID > agent; sleep 600 & echo $! > job"}
+    scripted.play([begun, work, ended, FOREVER], outstays=True)
     assert "stuck" in scripted.run("Fix it", "--silence=1s", code=1)
     assert not any(is_running(scripted.folder / name) for name in ("agent", "job"))
 
@@ -95,12 +95,18 @@ def test_an_agent_that_dies_pauses_the_loop_and_a_replay_is_no_reply(scripted):
     old = [say("Fix it", "user_message_chunk"), call(), say(DONE)]
     # Some of the history comes after the load's answer, and some even after the next prompt.
     late = [say("An older prompt", "user_message_chunk"), call(), say(DONE)]
-    load = [*old, {"result": {}}, *old]
-    scripted.play([call(), {"exit": "Out of memory"}], late, FINISH, hello=LOADS, load=load)
-    assert "Out of memory" in scripted.run("Fix it", code=1)
+    offered = [{"id": name, "name": name} for name in ("bold", "careful")]
+    modes = {"modes": {"currentModeId": "bold", "availableModes": offered}}
+    load = [*old, {"result": modes}, *old]
+    scripted.play(
+        [call(), {"exit": "Out of memory"}], late, FINISH, hello=LOADS, load=load, session=modes
+    )
+    assert "Out of memory" in scripted.run("Fix it", "--agent=careful", code=1)
     session = scripted.state().loop.session
     scripted.autoloop("run", "--resume")
     assert (len(scripted.prompts), scripted.state().loop.session) == (3, session)
+    chosen = [one["params"]["modeId"] for one in scripted.received("session/set_mode")]
+    assert chosen == ["careful"] * 2
 
 
 def test_allow_approves_one_call_at_a_time_and_nothing_that_outlasts_the_loop(scripted):
@@ -123,10 +129,11 @@ def test_an_agent_that_is_refused_again_and_again_stops_for_the_person(scripted)
     assert scripted.outcomes == ["no"] * 3
 
 
-def test_a_budget_ends_a_turn_whose_figures_would_come_only_at_its_end(scripted):
+def test_a_budget_ends_a_turn_that_gives_no_figures_and_ignores_the_cancel(scripted):
     steps = [step for _ in range(3) for step in (size(40_000), call())]
-    scripted.play([*steps, CANCEL, end("cancelled")])
+    scripted.play([*steps, CANCEL, FOREVER])
     scripted.run("Fix it", "--tokens=100k", code=3)
+    assert len(scripted.received("session/cancel")) == 1
     assert 100_000 <= scripted.state().meter.usage.tokens < 130_000
 
 
@@ -189,7 +196,7 @@ def test_one_process_can_end_an_agent_and_hand_its_loop_to_another(scripted):
             {"session": {"configOptions": [option("model", "small", "large")]}},
             {"model": "huge"},
             UsageError,
-            'no model "huge". It has: Small, Large',
+            'no model "huge". It has: small, large',
         ),
         ({"hello": {"protocolVersion": 2}}, {}, AutoloopError, "speaks version 2"),
         ({}, {"words": ("-c", "exit('No such flag')")}, AutoloopError, "ACP agent.*No such flag"),
