@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shlex
-import shutil
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -48,16 +47,10 @@ def spec_of(who: Who, directory: Path, words: str, title: str) -> LaunchSpec:
     if who.acp and who.host:
         raise UsageError("--acp names the agent, so leave --host out.")
     if who.acp:
-        try:
-            name, *rest = shlex.split(who.acp.replace("\\", "\\\\") if os.name == "nt" else who.acp)
-        except ValueError:
-            raise UsageError('--acp needs a command, such as --acp "opencode acp".') from None
-        if not (found := shutil.which(name)):
-            raise UsageError(f"{one_line(name, 100)} is not on PATH.")
-        host, program = "acp", str(Path(found).absolute())
+        host, (program, rest) = "acp", catalog.split_command(who.acp)
     else:
         kind = choose_host(who.host)
-        host, program, rest = kind.name, kind.program(), []
+        host, program, rest = kind.name, kind.program(), ()
     title = one_line(title, 60)
     return LaunchSpec(
         host,
@@ -68,13 +61,14 @@ def spec_of(who: Who, directory: Path, words: str, title: str) -> LaunchSpec:
         title,
         who.agent,
         who.model,
-        words=tuple(rest),
-        acp=who.acp,
+        words=rest,
+        acp=who.acp and shlex.join([program, *rest]),
     )
 
 
 def resuming(controller: Controller, state: LoopState | None, request: Control, who: Who) -> Order:
     """With no `state`, the new session adopts a file that no loop here wrote."""
+    from autoloop.run.loop import session_for
     from autoloop.run.order import Order
 
     words, root = arguments.unparse(request), controller.loops.root
@@ -89,7 +83,9 @@ def resuming(controller: Controller, state: LoopState | None, request: Control, 
     if (who.host or "acp") == terms.run_host:
         who = replace(who, agent=who.agent or terms.run_agent, model=who.model or terms.run_model)
     directory = Path(state.project, Path(state.owner.directory).relative_to(state.root))
-    spec = replace(spec_of(who, directory, words, state.loop.task), session=state.loop.session)
+    spec = replace(
+        spec_of(who, directory, words, state.loop.task), session=session_for(state, who.model)
+    )
     return Order(spec, root, request, state.worktree)
 
 
@@ -121,13 +117,13 @@ def resume(controller: Controller, state: LoopState, request: Control) -> None:
 
 def choose_host(name: str | None) -> HostKind:
     if name := name or config.host():
-        if name not in HOSTS:
-            known = ", ".join(HOSTS)
+        if name not in catalog.named():
+            known = ", ".join(catalog.named())
             raise AutoloopError(f'{config.user_file()}: host is "{name}". Write one of {known}.')
         return HOSTS[name]
-    if not (found := catalog.on_path()):
+    if not (found := catalog.candidates()):
         raise AutoloopError(
-            f"None of {', '.join(HOSTS)} is on PATH. Get one, or try: autoloop demo"
+            f"None of {', '.join(catalog.named())} is on PATH. Get one, or try: autoloop demo"
         )
     if len(found) > 1:
         raise UsageError(

@@ -26,7 +26,7 @@ from autoloop.core.notices import Notice
 from autoloop.core.settings import GOAL_FILE
 from autoloop.core.state import LoopState
 from autoloop.core.world import Worktree
-from autoloop.hosts.catalog import HOSTS
+from autoloop.hosts import catalog
 from autoloop.hosts.launch import LaunchSpec
 from autoloop.report import status
 from autoloop.run.controls import Controls, Observer
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 _MOST_JOBS = 16
 
 host_option = click.option(
-    "--host", type=click.Choice(list(HOSTS)), help="Needed only if you have several."
+    "--host", type=click.Choice(list(catalog.named())), help="Needed only if you have several."
 )
 model_option = click.option(
     "--model", default="", metavar="MODEL[#VARIANT]", help="On OpenCode, PROVIDER/MODEL."

@@ -20,7 +20,7 @@ UNASKING = ("opencode", "codex")
 
 
 def denies_anything(host: str, root: Path, environment: Mapping[str, str]) -> bool:
-    files = [root / name for name in getattr(HOSTS[host], "project_files", ("opencode.json",))]
+    files = [root / name for name in HOSTS[host].project_files]
     if host in _OF_USER:
         variable, usual, pattern = _OF_USER[host]
         files += Path(environment.get(variable) or Path.home() / usual).glob(pattern)

@@ -21,7 +21,7 @@ from autoloop.core.world import Worktree
 from autoloop.hosts.launch import LaunchSpec
 from autoloop.run import worktree
 from autoloop.run.controls import Controls, Observer
-from autoloop.run.loop import run_loop
+from autoloop.run.loop import run_loop, session_for
 from autoloop.store.database import Database
 from autoloop.system.process import is_alive
 from autoloop.workspace import worktrees
@@ -98,7 +98,7 @@ class Job(Observer):
         controller.jobs.share(own.id, plan)
         controller.jobs.reword(own.id, plan.id)
         is_accepted = any(one.is_accepted and one.job == own.id for one in plan.work.parked)
-        spec = replace(spec, session=own.loop.session)
+        spec = replace(spec, session=session_for(own, spec.model))
         return self._run(spec, controller, _tree_of(own), Control(Verb.RESUME, accept=is_accepted))
 
     def _run(

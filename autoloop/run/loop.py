@@ -11,7 +11,7 @@ from autoloop.core.loop import Loop, Reason
 from autoloop.core.models import FIRST, host_and_model
 from autoloop.core.state import LoopState
 from autoloop.driver.host import HostError
-from autoloop.hosts import rules
+from autoloop.hosts import catalog, rules
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.launch import LaunchSpec
 from autoloop.run import hosting
@@ -53,8 +53,7 @@ def _relay(
         own = replace(spec, model=state.terms.run_model, arguments="resume", flags="")
         try:
             wanted = spec_for(own, state.models.wanted or FIRST)
-            # A session of the same host still has all that was said.
-            session = state.loop.session if wanted.host == state.owner.kind else ""
+            session = session_for(state, wanted.model) if wanted.host == state.owner.kind else ""
             stint = Hosting(replace(wanted, session=session), controller, observer, controls, loop)
             stint.run()
             if not stint.has_handed_over:
@@ -67,11 +66,16 @@ def _relay(
     return database.state(loop)
 
 
+def session_for(state: LoopState, model: str) -> str:
+    """Its own, unless no model is named and that one would keep a fallback's."""
+    return "" if host_and_model(state.models.using)[1] and not model else state.loop.session
+
+
 def spec_for(spec: LaunchSpec, choice: str) -> LaunchSpec:
     if choice == FIRST:
         return spec
     host, model = host_and_model(choice)
-    if host not in HOSTS or host == "acp":
+    if host not in catalog.named():
         raise UsageError(f"There is no host {host}. Write HOST or HOST:MODEL, as for --host.")
     if spec.agent and host != spec.host:
         raise UsageError(f"--agent may limit what the agent can do, and would not hold on {host}.")

@@ -38,11 +38,7 @@ def make(
     if not (project.is_repository(root) and (base := history.head(root))):
         raise UsageError("A worktree needs a git repository with a commit.")
     # A host's permission rules are often ignored by git, and must hold there too.
-    settings = (
-        file
-        for kind in HOSTS.values()
-        for file in getattr(kind, "project_files", ("opencode.json",))
-    )
+    settings = (file for kind in HOSTS.values() for file in kind.project_files)
     along = [file for file in (*settings, config.PROJECT_FILE, goal) if (root / file).is_file()]
     along = [
         file for file in dict.fromkeys(along) if worktrees.uncommitted(root, file, ignored=True)

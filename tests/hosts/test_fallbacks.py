@@ -49,14 +49,17 @@ def test_run_goes_on_with_another_model_in_the_same_session(project):
     choice = "opencode:scripted/other" if project.major else f"{project.host}:other"
     limits = {"opencode": LONG_RETRY, "codex": usage_limit(int(time.time()) + 5 * 3600)}
     limit = limits.get(project.host, HOURS)
-    project.script(WORK, "I chose the walrus.", limit, *FINISH)
-    result = json.loads(project.autoloop("run", "--fallback", choice, "--json", "Fix it").stdout)
+    project.script(WORK, "I chose the walrus.", limit, WORK, "More to do.", *FINISH)
+    flags = ("--fallback", choice, "--max=1", "--json")
+    result = json.loads(project.autoloop("run", *flags, "Fix it", code=3).stdout)
     assert (result["iteration"], result["onFallback"], result["usage"]["tokens"]) == (
         1,
         choice,
         440,
     )
     assert (models(project)[3:], "walrus" in project.requests[-1].text) == (["other"] * 2, True)
+    project.autoloop("run", "--resume")
+    assert models(project)[5:] == models(project)[:2]
 
 
 @only_claude
