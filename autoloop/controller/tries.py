@@ -96,7 +96,7 @@ def _idea(state: LoopState, turn: Turn) -> str:
     listed = state.progress.added or turn.last_word.completed[-1:]
     said = next((event for event in reversed(turn.events) if isinstance(event, str)), "")
     lines = (line for line in said.splitlines() if line.strip() and line.strip()[0] not in "#<")
-    return one_line("; ".join(listed) or next(lines, ""), 120)
+    return one_line("; ".join(listed) or next(lines, ""), 120).rstrip(".:")
 
 
 def _ending(state: LoopState) -> Stop | None:

@@ -2,7 +2,10 @@
 
 import itertools
 import json
+import os
 import shlex
+import shutil
+from unittest.mock import patch
 
 import pytest
 
@@ -135,3 +138,21 @@ def test_doctor_says_whether_it_is_logged_in(project, monkeypatch):
     monkeypatch.delitem(project.home.environment, "GEMINI_API_KEY")
     assert "API key is missing" in project.autoloop("doctor", code=1).stdout
     assert project.model.requests == []
+
+
+@pytest.mark.parametrize("host", ["qwen"])
+def test_one_takes_over_a_loop_with_a_score_from_another(project, agent_homes):
+    home, other = project.home, agent_homes("gemini")
+    shutil.copytree(other.folder / ".gemini", home.folder / ".gemini", dirs_exist_ok=True)
+    path = f"{home.environment['PATH']}{os.pathsep}{other.folder / 'bin'}"
+    own = other.environment | home.environment
+    (project.folder / "size").write_text("61\n")
+    project.script(shell("echo 70 > size"), "More.")
+    later = [shell("echo 9 > size"), "Less."]
+    project.model.otherwise = lambda it: later.pop(0) if "gemini" in it.path else QUOTAS["qwen"]
+    flags = ("--host=qwen", "--fallback=gemini", "--permissions=allow", "--backoff=5m", "--json")
+    with patch.dict(home.environment, own, PATH=path, GOOGLE_GEMINI_BASE_URL=project.model.url):
+        ran = project.autoloop("run", *flags, "--minimize=cat size", "--target=10", "Shrink it")
+    result = json.loads(ran.stdout)
+    assert [one["kept"] for one in result["score"]["tries"]] == [False, True]
+    assert (result["onFallback"], "70, taken back" in project.requests[-1].text) == ("gemini", True)
