@@ -1,4 +1,4 @@
-"""The manual's tables cover what the code has."""
+"""The manual covers what the code has, and its links and commands lead somewhere."""
 
 import re
 
@@ -10,7 +10,8 @@ from autoloop.run.outcome import EXIT_CODES
 from scripts import reference
 from tests.support import REPOSITORY
 
-PAGES = sorted([*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")])
+PAGES = sorted([*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/**/*.md")])
+GUIDES = [page for page in PAGES if page.parent.name == "guides"]
 
 
 def rows(page):
@@ -48,9 +49,38 @@ def test_the_phase_diagram_is_what_the_table_gives():
 def test_every_link_leads_to_a_file_and_a_heading(page):
     for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text(encoding="utf-8")):
         name, _, anchor = link.partition("#")
-        text = (page.parent / name if name else page).read_text(encoding="utf-8")
+        target = page.parent / name if name else page
+        assert target.is_file(), link
+        text = target.read_text(encoding="utf-8") if anchor else ""
         titles = re.findall(r"^#+ (.*)", text, re.M)
         assert anchor in [
             "",
             *(re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles),
         ], link
+
+
+def test_some_page_leads_to_every_page_of_the_manual():
+    linked = {
+        (page.parent / name).resolve()
+        for page in PAGES
+        for name in re.findall(r"\]\(([^)#]+)", page.read_text(encoding="utf-8"))
+    }
+    assert [page for page in PAGES if page.parent != REPOSITORY and page not in linked] == []
+
+
+@pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.name)
+def test_a_guide_opens_with_a_command_and_its_output(page):
+    _, block, *_ = page.read_text(encoding="utf-8").split("```")
+    assert re.match(r"console\n\$ autoloop .+\n.", block)
+
+
+@pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.name)
+def test_a_guide_uses_only_commands_and_flags_that_exist(page):
+    text, known = page.read_text(encoding="utf-8"), reference.PAGE.read_text(encoding="utf-8")
+    commands = re.findall(r"(?:^\$ |`)autoloop (\w+)([^`|\n]*)", text, re.M)
+    for block in re.findall(r"```(?:sh|yaml)\n(.*?)```", text, re.S):
+        commands += re.findall(r"^ *autoloop (\w+)([^|\n]*)", block, re.M)
+    assert commands
+    for name, arguments in commands:
+        assert f"### autoloop {name}\n" in known
+        assert set(re.findall(r"--[\w-]+", arguments)) <= set(re.findall(r"--[\w-]+", known))
