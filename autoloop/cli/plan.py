@@ -56,6 +56,7 @@ def _described(found: Plan) -> str:
             phase, note = task.phase, "  (later phases wait for it)" if task.blocks else ""
             lines += ["", phase + note] if phase else [""]
         after = f"  (after {', '.join(task.depends_on)})" if task.depends_on else ""
+        after = "" if after and task.title.endswith(after.strip()) else after
         lines.append(f"  [{'x' if task.done else ' '}] {task.id:{width}}  {task.title}{after}")
     first = found.next()
     lines += ["", *found.remarks, f"Next: {first.id}" if first else "Nothing is left to run."]

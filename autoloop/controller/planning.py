@@ -47,7 +47,7 @@ def vet(root: Path, loop: Loop, start: Start, others: list[LoopState]) -> list[s
 
         if (ready := commits.readiness(root)).obstacle:
             raise UsageError(f"{ready.obstacle} Or start with --commit off.")
-        remarks.append(task_notices.will_commit(ready.branch, is_plan=bool(loop.plan)))
+        remarks.append(task_notices.will_commit(ready.branch, loop))
     return remarks
 
 

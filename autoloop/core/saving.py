@@ -82,7 +82,7 @@ class Saving:
     @property
     def warnings(self) -> list[str]:
         if self.is_off:
-            lack = "No checkpoints, so bent tests go unnoticed and nothing can be restored"
+            lack = "No checkpoints, so weakened tests go unnoticed and nothing can be restored"
             return [f"{lack}: {self.problem}."]
         failure = [f"The last checkpoint failed: {self.problem}."] if self.problem else []
         more = f", and {len(self.left_out) - _NAMED} more" if self.left_out[_NAMED:] else ""

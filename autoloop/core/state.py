@@ -341,7 +341,7 @@ class LoopState:
         unchanged = "; ".join(
             f"{one.task} ({one.detail})" for one in self.work.waiting if one.fate is Fate.UNCHANGED
         )
-        doubts = weakened and f"Doubts: {weakened}"
+        doubts = weakened and f"In spite of: {weakened}"
         ticks = unchanged and f"To tick with no change: {unchanged}"
         return ". ".join(filter(None, (self.unaccepted, doubts, ticks)))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from autoloop.core.loop import Loop
 from autoloop.core.notices import RESUME, Level, Notice
 from autoloop.core.text import counted, one_line
 from autoloop.core.work import Account, Fate, Parked, Work
@@ -15,8 +16,9 @@ def started(open_tasks: int, total: int, remarks: Sequence[str]) -> str:
     return " ".join([f"The plan has {counted(total, 'task')}, {open_tasks} open.", *remarks])
 
 
-def will_commit(branch: str, *, is_plan: bool) -> str:
-    what = "Each proved task is" if is_plan else "When it is done, its work is"
+def will_commit(branch: str, loop: Loop) -> str:
+    what = "Each proved task is" if loop.plan else "When it is done, its work is"
+    what = "Each try that is kept is" if loop.score else what
     return (
         f"{what} committed on {one_line(branch, 100)}. Nothing is pushed. "
         "Pause before you edit files, or the edit counts as the agent's."

@@ -93,7 +93,7 @@ def restored(state: LoopState, request: Control, result: Restored, *, has_lists:
     when = f"task {request.task} left them" if request.task else when
     when = f"they would be without task {request.drop}" if request.drop else when
     changed, loop = result.changed, f"--loop {state.id}"
-    lines = [f"Restored {counted(len(changed), 'file')} as {when} of loop {state.id}:"]
+    lines = [f"Restored {counted(len(changed), 'file')} of loop {state.id} as {when}:"]
     lines = (
         [*lines, *_lines(changed, _MOST_NAMED)]
         if changed
@@ -108,7 +108,7 @@ def restored(state: LoopState, request: Control, result: Restored, *, has_lists:
         )
     if has_lists:
         lines.append("The lists went back too. The agent is told with its next message.")
-    if changed and (request.undo or request.drop):
+    if changed and request.undo:
         lines.append(
             f"For the files as they were just now: /auto-loop restore {result.before} {loop}"
         )

@@ -125,7 +125,7 @@ def _summary(state: LoopState, now: float) -> str:
     outcome = state.loop.reason or status.condition(state)
     whose = " (your word)" if state.ending.on_persons_word else ""
     facts = (
-        counted(state.loop.iteration, "iteration"),
+        counted(state.loop.iteration + bool(state.delivery.sent_at), "iteration"),
         spell_seconds(state.meter.spent(now).max_duration),
         state.meter.usage.total,
         state.meter.usage.dollars if state.meter.usage.cost else "-",

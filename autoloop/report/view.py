@@ -80,7 +80,7 @@ def of(state: LoopState, now: float, *, in_seconds: bool = True) -> View:
             str(work.attempt.task) if work.attempt else one_line(state.loop.plan, _ITEM_LENGTH)
         )
     brief = (
-        f"{heading.text} {f'{work.done}/{work.total}' if work.total else state.loop.count}",
+        f"{heading.text} {f'plan {work.done}/{work.total}' if work.total else state.loop.count}",
         state.meter.usage.dollars if state.meter.usage.cost else f"{_tokens(state)} tokens",
         *(_action(state, now) or (time, _checks_in_brief(state))),
         _next_step(state),
@@ -141,7 +141,12 @@ def _action(state: LoopState, now: float) -> Sequence[str]:
     if state.document.problem:
         return [one_line(state.document.problem, _DETAIL_LENGTH)]
     if not state.loop.active:
-        return [f"To go on: {notices.RESUME}", one_line(state.ending.detail, _DETAIL_LENGTH)]
+        return [
+            notices.go_on(state.loop.reason)
+            if state.loop.reason == Reason.SET_ASIDE
+            else f"To go on: {notices.RESUME}",
+            one_line(state.ending.detail, _DETAIL_LENGTH),
+        ]
     if (delay := state.waiting.delay) and delay.kind not in notices.VERIFYING:
         return [f"until {status.clock(delay.until, now)}", one_line(delay.detail, 120)]
     return []
@@ -254,7 +259,7 @@ def _plans(state: LoopState) -> Iterator[Row]:
         yield Row("Side by side", Tone.MUTED)
         yield from (Row(str(task), label="›") for task in state.work.running)
     if waiting := state.work.waiting:
-        yield Row("Waiting for you", Tone.MUTED)
+        yield Row("Needs you", Tone.MUTED)
         yield from _items([f"{one.task} ({one.fate})" for one in waiting], "!", Tone.WARNING)
     if steps := state.loop.next_steps:
         yield Row("Next steps", Tone.MUTED)

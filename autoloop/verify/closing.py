@@ -54,6 +54,8 @@ def carry(
         _edit_plan(store.root, plan, lambda text: plans.ticked(text, account.task.key, done=False))
         after = taking.take(store)
     files = comparing.between(store, carried.before, after)
+    if backwards and files:
+        restoring.note_for_undo(store, carried.before, [one.path for one in files])
     return Restored(carried.before, after, tuple(files), carried.conflicts)
 
 

@@ -15,7 +15,8 @@ _MOST_FILES = 50
 def overwritten(store: Store, files: Sequence[Difference]) -> list[str]:
     """Those that have lost a line which the repository does not have either."""
     edited = [one for one in files if one.status == "changed" and one.removed]
-    with suppress(OSError):  # there is no repository
+    with suppress(OSError):  # there is no repository, or nothing at all is committed
+        git.run(store.root, "rev-parse", "--verify", "HEAD")
         asked = "".join(f"{one.old}\n" for one in edited).encode()
         known = git.run(store.root, "cat-file", "--batch-check", given=asked).splitlines()
         own = [one for one, row in zip(edited, known, strict=True) if row.endswith(b"missing")]

@@ -8,9 +8,10 @@ import secrets
 import socket
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,6 +29,8 @@ from autoloop.system.process import DETACHED, stop_tree
 # The npm package and the version that each major version is tested with.
 TESTED = {1: ("opencode-ai", HOSTS["opencode"].tested_like("1")), 2: HOSTS["opencode"].tested}
 _START_SECONDS = 120
+# Two that start at once in a new home both set up its database, and one of them fails.
+_ONE_AT_A_TIME = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,8 @@ def serve(program: str, directory: Path, environment: Mapping[str, str]) -> Iter
     port, password = _free_port(), secrets.token_hex(24)
     url = f"http://127.0.0.1:{port}"
     login = {"OPENCODE_SERVER_USERNAME": "opencode", "OPENCODE_SERVER_PASSWORD": password}
-    with tempfile.TemporaryFile() as output:
+    with tempfile.TemporaryFile() as output, ExitStack() as starting:
+        starting.enter_context(_ONE_AT_A_TIME)
         process = subprocess.Popen(
             [program, "serve", "--hostname", "127.0.0.1", "--port", str(port)],
             cwd=directory,
@@ -64,6 +68,7 @@ def serve(program: str, directory: Path, environment: Mapping[str, str]) -> Iter
                 raise AutoloopError(f"OpenCode did not start. {said}")
             if not version.startswith(("1.", "2.")):
                 raise AutoloopError(f"autoloop needs OpenCode 1.x or 2.x, not {version}.")
+            starting.close()
             yield Server(process, version, url, password)
         finally:
             stop_tree(process.pid)

@@ -96,7 +96,7 @@ def timeline(facts: Facts) -> list[Bar]:
         number, end = some[0]["iteration"], some[-1]["iteration"]
         title = f"Iterations {number} to {end}"
         if first == last:
-            title = f"Iteration {number}: {wording.result(some[0])}"
+            title = f"{wording.iteration_title(number)}: {wording.result(some[0])}"
         worst = min(map(tone, some), key=_TONES.index)
         width = round(max(places[last][1] - x, 0.5), 2)
         bars.append(Bar(min(x, 99.5), width, worst, title, end))

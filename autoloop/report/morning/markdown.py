@@ -141,7 +141,9 @@ class _Writer:
             "Failed": self._inline(failed, self._shell_line),
         }
         lines = [f"  - {title}: {said}" for title, said in parts.items() if said]
-        return "\n".join([f"- **Iteration {iteration['iteration']}:** {figures}", *lines])
+        return "\n".join(
+            [f"- **{wording.iteration_title(iteration['iteration'])}:** {figures}", *lines]
+        )
 
     def _commands(self, commands: Sequence[Facts]) -> Iterator[str]:
         """Each is alone on its line, since not every shell takes a comment after it."""

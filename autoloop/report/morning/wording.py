@@ -38,6 +38,8 @@ def all_clear(facts: Facts) -> str:
 def rests_on(facts: Facts) -> str:
     if facts["outcome"]["state"] == "ended" and not facts["proof"]["restsOn"]:
         return "It ended with no proof that the task is done."
+    if facts["tasks"] and not facts["proof"]["restsOn"]:
+        return "The plan is not finished. Each task below says what proves it."
     return _RESTS_ON[facts["proof"]["restsOn"]]
 
 
@@ -78,7 +80,7 @@ def changed(changes: Facts) -> str:
 def result(iteration: Facts) -> str:
     """How it ended."""
     if iteration["rule"] == "continue":
-        return "DONE not accepted" if iteration["promise"] == "done" else "went on"
+        return "DONE refused" if iteration["promise"] == "done" else "went on"
     words = {None: "cut off", "retry": "failed, to be tried again", "done": "done"}
     if rule := str(iteration["rule"]).partition("task-")[2]:
         return f"task {rule.replace('-', ' ')}"
@@ -124,3 +126,8 @@ def one_try(tried: Facts) -> str:
     fate = "kept" if tried["kept"] else "taken back"
     name = iteration_name(tried["iteration"]).capitalize()
     return f"{name}, {fate}: {tried['idea']} ({score}; {tried['why']})"
+
+
+def iteration_title(number: int) -> str:
+    """With the number that `diff` and `restore` take."""
+    return f"Iteration {number}" if number else "First turn (0)"

@@ -64,6 +64,13 @@ def _undoably(store: Store, work: _Restoring, note: Any) -> Restored:
     return restored
 
 
+def note_for_undo(store: Store, before: str, paths: Sequence[str]) -> None:
+    """For files that the caller has changed itself since the checkpoint `before`."""
+    with store.locked():
+        entry = {"before": before, "paths": paths, "note": None, "is_open": False}
+        store.write("restores", json.dumps([*store.read("restores", []), entry]).encode())
+
+
 def _is_as_left(store: Store, cut_off: dict[str, Any], entry: dict[str, Any]) -> bool:
     """False if the person has since worked on a file that the two restores touch."""
     pairs = [(cut_off[name], entry["before"]) for name in ("before", "goal")]
