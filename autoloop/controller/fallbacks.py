@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from math import inf
 
 from autoloop.controller.change import Change
 from autoloop.controller.part import Part, changing
@@ -49,7 +50,7 @@ def reconsider(change: Change, turn: Turn, decision: Decision) -> Decision:
     else:
         is_long = is_passing and (models.is_on_trial or now - since + seconds >= PATIENCE_SECONDS)
     until, others = _free_again(change, failure, is_passing), _others(state)
-    soonest = min((models.free_at.get(one, 0) for one in others), default=until)
+    soonest = min((models.free_at.get(one, 0) for one in others), default=inf)
     latest = min(until, since + _LONGEST_WAIT_SECONDS) if is_error else now + seconds
     if is_long and soonest < latest:
         _note(change, str(failure), max(until, now + seconds, now + 2 * PATIENCE_SECONDS))

@@ -34,7 +34,6 @@ def test_it_leads_with_what_needs_the_person(night, autoloop):
         "stopped",
         "checks",
         "deleted",
-        "overwritten",
     ]
 
 
@@ -46,7 +45,7 @@ def test_the_commands_work_as_printed_after_another_loop(night, autoloop):
     autoloop(*shlex.split(deleted))
     assert (night.root / HOSTILE_NAME).exists()
     assert "Deleted" not in autoloop("report", "1")
-    assert len([autoloop(*shlex.split(line)) for line in rest]) == 8
+    assert len([autoloop(*shlex.split(line)) for line in rest]) == 7
 
 
 def test_a_pipe_has_nothing_of_this_machine_and_the_agents_text_stays_text(night, other, autoloop):
