@@ -88,7 +88,9 @@ class Events:
             is_inherited = not state.owner.is_same(self._port.owner)
             if not self._dialect.is_one_shot:  # the count is lost, and a wake-up starts a new one
                 session.blocks = self._dialect.block_cap
-            if not session.rewind(state.delivery.cursor):
+            if session.rewind(state.delivery.cursor):
+                session.is_stop_owed = not is_inherited
+            else:
                 self._host.follow(session)
                 # The earlier host died before it wrote the message.
                 if is_inherited and not state.delivery.unconfirmed:
@@ -129,6 +131,7 @@ class Events:
         text = request.payload["prompt"]
         session.catch_up()
         session.expected_until, session.compacting_since, session.is_rung = 0, 0, False
+        session.is_stop_owed = False
         if command := prompt.command_of(text):
             work = self._port.spawn(self._command(session, text, *command))
             await asyncio.wait([work, request.hung_up], return_when=asyncio.FIRST_COMPLETED)

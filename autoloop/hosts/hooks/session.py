@@ -12,7 +12,7 @@ from pathlib import Path
 from autoloop.core.budget import Usage
 from autoloop.core.permissions import Prompt
 from autoloop.core.state import Send
-from autoloop.core.turn import Ending, Job, TranscriptSlice
+from autoloop.core.turn import Ending, Job, Mark, TranscriptSlice
 from autoloop.driver.tool_use import call_line
 from autoloop.hosts.hooks import prompt
 from autoloop.hosts.hooks.transcript import (
@@ -40,6 +40,8 @@ _LAG_POLL_SECONDS = 0.004
 _SETTLE_SECONDS = 0.7
 # In case the host never says that a compaction has failed.
 _COMPACT_SECONDS = 600
+# These show that another turn has begun.
+_NEWS = (Delivered, Mark, Said, Called)
 
 
 @dataclass
@@ -79,6 +81,8 @@ class Session:
     is_parked: bool = False
     # When such a hook was killed, until it is known why.
     hung_up_at: float = 0
+    # An earlier service has decided the last turn, and may have died before it answered its hook.
+    is_stop_owed: bool = False
     # The session counts as busy until then, as the host is about to do something.
     expected_until: float = 0
     # When a compaction began outside any turn, for as long as it lasts.
@@ -158,6 +162,9 @@ class Session:
         is_kept = bool(self.tail.path.name)
         deadline, text = clock.awake() + _LAG_SECONDS * is_kept, text.strip()
         self.catch_up()
+        was_owed, self.is_stop_owed = self.is_stop_owed, False
+        if was_owed and is_kept and not any(isinstance(one.fact, _NEWS) for one in self.items):
+            return  # the hook is asking again, and its reply must not pass for a new one
         while text and not self._ends_with(text) and clock.awake() < deadline:
             await asyncio.sleep(_LAG_POLL_SECONDS)
             self.catch_up()

@@ -351,3 +351,17 @@ def test_a_hook_that_is_killed_as_by_an_upgrade_is_not_taken_for_esc(project, se
     hook.kill()
     edit(project.file, "9000", "0")
     assert session.stopped("done").loop.iteration == 1
+
+
+@on_hook_hosts
+def test_a_reply_that_has_been_decided_is_not_decided_again_by_the_next_service(project, session):
+    (project.folder / "PLAN.md").write_text("- [ ] Upload\n- [ ] Parser\n")
+    project.script("I need a token.\n\n<promise>BLOCKED</promise>", shell("echo 1 > parser"), DONE)
+    session.start("--plan PLAN.md --commit off --debounce 9000")
+    project.notice("is set aside")
+    (service,) = project.children()
+    service.suspend()
+    edit(project.file, "9000", "0")
+    service.kill()
+    session.stopped("set-aside")
+    assert (project.folder / "PLAN.md").read_text() == "- [ ] Upload\n- [x] Parser\n"
