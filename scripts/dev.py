@@ -5,7 +5,7 @@ python scripts/dev.py test [--all] [pytest arguments]
 python scripts/dev.py lint
 python scripts/dev.py docs
 python scripts/dev.py bench [names]
-python scripts/dev.py soak [--opencode 1] [--iterations N] [--seed N]
+python scripts/dev.py soak [--host HOST] [--opencode 1] [--iterations N | --tasks N] [--jobs N]
 """
 
 from __future__ import annotations

@@ -1,0 +1,1 @@
+"""Long runs on real hosts, with trouble mixed in by seed."""
