@@ -5,7 +5,7 @@ The plan's loop has no agent meanwhile. It picks the tasks, and adds up what its
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -101,8 +101,10 @@ class Jobs(Part):
         waits = {one: state.models.free_at.get(one, 0) - change.now for one in state.choices}
         if 0 < waits[FIRST] < PATIENCE_SECONDS or min(waits.values()) > 0:
             return None
-        tasks = planning.as_it_stands(change).side_by_side({one.task.key for one in work.waiting})
-        return list(map(plan_edits.named, tasks))
+        aside = {one.task.key for one in work.waiting}
+        tasks = planning.as_it_stands(change).side_by_side(aside)
+        owed = [task for task in _landed_unrecorded(change) if task.key not in aside]
+        return list({one.key: one for one in (*owed, *map(plan_edits.named, tasks))}.values())
 
     @changing
     def take_in(
@@ -147,6 +149,14 @@ class Jobs(Part):
     def stop(self, change: Change, reason: Reason, detail: str) -> None:
         if change.state.loop.active:
             change.stop(reason, detail, interrupt=True)
+
+
+def _landed_unrecorded(change: Change) -> Iterator[Named]:
+    """Their jobs were cut off after the tick, and have yet to give their accounts."""
+    for job in change.database.all_live():
+        attempt = job.work.attempt if job.plan_loop == change.state.id else None
+        if attempt and job.work.closing and change.once(history.find, change.root, attempt.mark):
+            yield attempt.task
 
 
 def _later(these: dict[str, float], those: dict[str, float]) -> dict[str, float]:

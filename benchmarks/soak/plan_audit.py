@@ -28,7 +28,7 @@ def faults_of(project: Project, agent: PlanAgent, loop: int) -> Iterator[str]:
         yield f"not committed: {left}"
     for task, kind in agent.tasks.items():
         commits = [commit for commit, named in log if named == task]
-        is_done, row = task in ticked, rows[task]
+        is_done, row = task in ticked, rows.get(task, {"outcome": "missing"})
         if len(commits) != is_done or (f"{task}.txt" in held) != is_done:
             yield f"{task}: ticked is {is_done}, with {len(commits)} commits"
         if row["outcome"] != ("done" if is_done else "set-aside"):

@@ -12,6 +12,7 @@ from autoloop.core.failures import Failure
 from autoloop.core.turn import Call, Ending
 from autoloop.core.work import Named
 from autoloop.run import worktree
+from autoloop.workspace import landing
 from tests.controller.landing import job, plan_loop
 from tests.controller.test_plans import dirt, do, read, subjects, ticks
 from tests.support import DONE, REPOSITORY, edit, git
@@ -155,6 +156,24 @@ def test_a_worktree_that_the_persons_environment_imports_from_is_kept(project):
     project.write(".venv/lib/python3/site-packages/shop.pth", str(own.root))
     do(own, "cart.py")
     assert "now imports from it" in tidy(own)
+
+
+def test_a_job_that_is_cut_off_just_after_it_has_landed_still_gives_its_account(
+    project, monkeypatch
+):
+    def cut_off(*given, advance=landing.advance):
+        advance(*given)
+        raise OSError("Cut off")
+
+    own = job(plan := plan_loop(project), "T1")
+    jobs, loop = plan.controller.jobs, plan.state.id
+    monkeypatch.setattr(landing, "advance", cut_off)
+    do(own, "cart.py")
+    assert (ticks(plan), [task.id for task in jobs.ready(loop)]) == ("x  ", ["T1", "T2", "T3"])
+    own.resume()
+    jobs.take_in(loop, own.state, Named("T1", "T1", "Cart"), was_told_to_stop=False)
+    assert ([task.id for task in jobs.ready(loop)], plan.state.work.unproved) == (["T2", "T3"], ())
+    assert subjects(plan) == ["T1: Cart"]
 
 
 def test_a_limit_that_one_job_meets_holds_back_the_others(project):
