@@ -39,8 +39,11 @@ def find(state: LoopState, database: Database, checkpoint: str) -> Span:
     if checkpoint.isdecimal():
         found = iterations.get(int(checkpoint))
     elif checkpoint == "start":
-        # A loop of release 0.1.0 took its first when it was resumed.
-        found = spans[0] if min(iterations, default=state.loop.iteration) == 0 else None
+        # A loop of release 0.1.0 took its first when it was resumed. With jobs, the early
+        # iterations are theirs.
+        has_jobs = state.worktree and state.worktree.jobs
+        is_from_start = has_jobs or min(iterations, default=state.loop.iteration) == 0
+        found = spans[0] if is_from_start else None
     else:
         found = next((span for span in spans if span.after == checkpoint), None)
     if not found:
