@@ -30,7 +30,7 @@ def git(folder, *arguments):
 
 
 def new_repository(folder):
-    folder.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
     git(folder, "init", "-q")
     return folder.resolve()
 

@@ -278,7 +278,9 @@ class LoopMachine(RuleBasedStateMachine):
             assert state.phase is not Phase.STOPPED
         else:
             assert state.loop.reason
-            stops = ("Paused at", "Done at", "Cancelled at")
+            stops = tuple(
+                f"{verb} {at}" for verb in ("Paused", "Done", "Cancelled") for at in ("at", "in")
+            )
             assert any(notice.startswith(stops) for notice in self.chat.notices)
 
 
