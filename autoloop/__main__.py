@@ -11,13 +11,15 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):  # a closed one is None
             stream.reconfigure(encoding="utf-8", errors="replace")
     # Most commands end in a moment, of which a tenth would go on collecting among their imports.
-    gc.set_threshold(50_000)
+    gc.set_threshold(150_000)
     try:
         from autoloop.cli.main import main as command  # in here, since Ctrl-C may come this early
 
         command(prog_name="autoloop")
     except KeyboardInterrupt:
         sys.exit(130)
+    finally:
+        gc.freeze()  # spares the last collection, as Python exits
 
 
 if __name__ == "__main__":

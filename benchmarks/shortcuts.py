@@ -19,7 +19,7 @@ from typing import Any
 
 import yaml
 
-from autoloop.controller import Controller
+from autoloop.controller.controller import Controller
 from autoloop.core.arguments import Start
 from autoloop.core.evidence import Check
 from autoloop.store.database import Database

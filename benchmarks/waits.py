@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 from unittest.mock import patch
 
-from autoloop.controller import Controller
+from autoloop.controller.controller import Controller
 from autoloop.store.database import Database
 from benchmarks.checkpoints import project_of, timed
 from benchmarks.common import figure, opencode, scratch

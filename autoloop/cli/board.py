@@ -13,7 +13,7 @@ from rich.text import Text
 
 from autoloop.cli import choose, drawing, keys, launching
 from autoloop.cli.spelling import for_terminal
-from autoloop.controller import Controller
+from autoloop.controller.controller import Controller
 from autoloop.controller.loop_store import LoopStore
 from autoloop.core.arguments import Control, Verb
 from autoloop.core.errors import AutoloopError

@@ -6,11 +6,11 @@ import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from autoloop.cli.spelling import for_terminal
-from autoloop.controller import Controller
 from autoloop.controller.loop_store import LoopStore
 from autoloop.core import notices
 from autoloop.core.errors import AutoloopError, UsageError
@@ -22,13 +22,16 @@ from autoloop.store.database import Database
 from autoloop.system.masking import masked
 from autoloop.workspace import project
 
+if TYPE_CHECKING:
+    from autoloop.controller.controller import Controller
+
 # In click's context: the project's loops, and the one that the command is about.
 CHOSEN = "autoloop.chosen"
 
 session_option = click.option("--session", metavar="ID", help="Which loop, if there are several.")
 
 
-def open_project(*, exact: bool = False) -> Controller:
+def open_loops(*, exact: bool = False) -> LoopStore:
     """Outside git nothing marks a root, so unless `exact` the nearest folder with a loop is it."""
     database, root = Database(), project.root_of(Path.cwd())
     if database.set_aside:
@@ -37,6 +40,17 @@ def open_project(*, exact: bool = False) -> Controller:
         folders = (root, *root.parents)
         in_use = (up for up in folders if database.live(up) or project.state_files(up))
         root = next(in_use, None) or next(filter(database.last_ended, folders), root)
+    return LoopStore(root, database)
+
+
+def open_project(*, exact: bool = False) -> Controller:
+    loops = open_loops(exact=exact)
+    return _controller(loops.root, loops.database)
+
+
+def _controller(root: Path, database: Database) -> Controller:
+    from autoloop.controller.controller import Controller  # a command that only looks needs none
+
     return Controller(root, database)
 
 
@@ -81,7 +95,7 @@ def choose(
 def controller_of(state: LoopState, near: Controller) -> Controller:
     """A loop in a worktree has one of its own."""
     root = Path(state.root)
-    return near if root == near.loops.root else Controller(root, near.loops.database)
+    return near if root == near.loops.root else _controller(root, near.loops.database)
 
 
 def numbered(loops: LoopStore, number: int | None) -> LoopState:

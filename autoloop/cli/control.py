@@ -18,7 +18,7 @@ from autoloop.cli.choose import (
 )
 from autoloop.cli.options import Given, Grouped, flags_of, loop_options
 from autoloop.cli.spelling import for_terminal
-from autoloop.controller import Controller
+from autoloop.controller.controller import Controller
 from autoloop.core import notices
 from autoloop.core.arguments import Control, Verb, changes_of, checked_note
 from autoloop.core.errors import AutoloopError

@@ -12,7 +12,7 @@ import click
 
 from autoloop.cli import report
 from autoloop.cli.run import watch
-from autoloop.controller import Controller
+from autoloop.controller.controller import Controller
 from autoloop.controller.loop_store import LoopStore
 from autoloop.core.arguments import Start, unparse
 from autoloop.core.errors import AutoloopError

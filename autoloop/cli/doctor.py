@@ -11,7 +11,7 @@ from pathlib import Path
 
 import click
 
-from autoloop.cli.choose import open_project
+from autoloop.cli.choose import open_loops
 from autoloop.cli.spelling import for_terminal
 from autoloop.core import notices
 from autoloop.core.errors import AutoloopError, StateFileError
@@ -93,7 +93,7 @@ def _record_and_loops() -> Iterator[Finding]:
         yield f"{path} is damaged.", f"Delete it, then adopt each loop: {notices.RESUME}"
         return
     try:
-        loops = open_project().loops
+        loops = open_loops()
         states = loops.synced()
     except (AutoloopError, OSError, sqlite3.Error) as error:
         yield f"{path} can't be used: {error}", "Make its folder writable, and free some space."

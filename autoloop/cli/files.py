@@ -7,7 +7,13 @@ from pathlib import Path
 
 import click
 
-from autoloop.cli.choose import controller_of, numbered, open_project, refuse_in_agent_shell
+from autoloop.cli.choose import (
+    controller_of,
+    numbered,
+    open_loops,
+    open_project,
+    refuse_in_agent_shell,
+)
 from autoloop.cli.spelling import for_terminal
 from autoloop.core.arguments import RESTORE_USAGE, Control, Verb
 from autoloop.core.errors import UsageError
@@ -25,7 +31,7 @@ _loop_option = click.option("--loop", type=int, metavar="ID", help="Which loop, 
 @_loop_option
 def diff(iteration: str, stat: bool, loop: int | None) -> None:
     """Show what iteration N changed, or the whole loop."""
-    loops = open_project().loops
+    loops = open_loops()
     request = Control(Verb.DIFF, checkpoint=iteration, stat=stat)
     found = changes.diff(numbered(loops, loop), loops.database, request)
     text = masked(found.decode(errors="surrogateescape"))

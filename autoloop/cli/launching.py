@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from autoloop.controller import Controller
 from autoloop.controller.commands import is_run_finishing
+from autoloop.controller.controller import Controller
 from autoloop.core import arguments
 from autoloop.core.arguments import Control
 from autoloop.core.errors import AutoloopError, UsageError

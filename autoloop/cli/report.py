@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from autoloop.cli.choose import numbered, open_project
+from autoloop.cli.choose import numbered, open_loops
 from autoloop.cli.spelling import for_terminal
 from autoloop.controller.loop_store import LoopStore
 from autoloop.core.errors import AutoloopError
@@ -35,7 +35,7 @@ def report(loop: int | None, as_json: bool, file: Path | None) -> None:
 
     In a pipe it is markdown, for a pull request.
     """
-    loops = open_project().loops
+    loops = open_loops()
     state = numbered(loops, loop)
     facts, done = read(loops, state)
     if file:

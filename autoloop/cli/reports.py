@@ -6,9 +6,15 @@ import json
 
 import click
 
-from autoloop.cli.choose import choose, controller_of, live, open_project, session_option
+from autoloop.cli.choose import (
+    choose,
+    controller_of,
+    live,
+    open_loops,
+    open_project,
+    session_option,
+)
 from autoloop.cli.spelling import for_terminal
-from autoloop.controller import choices
 from autoloop.controller.loop_store import LoopStore
 from autoloop.core.errors import AutoloopError
 from autoloop.core.settings import OPTIONS
@@ -26,7 +32,7 @@ _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.
 @_json_option
 def status(session: str | None, everywhere: bool, as_json: bool) -> None:
     """Show the loops of this project."""
-    loops = open_project().loops
+    loops = open_loops()
     database, now = loops.database, loops.clock()
     states = [one for one in live(loops, everywhere) if session in (None, one.loop.session)]
     last, unknown = database.last_of_project(loops.root, session), loops.unknown_files()
@@ -61,7 +67,7 @@ def _described(loops: LoopStore, state: LoopState, *, with_project: bool) -> str
 @_json_option
 def history(loop: int | None, turn: int | None, as_json: bool) -> None:
     """List this project's loops, or show number LOOP turn by turn."""
-    loops = open_project().loops
+    loops = open_loops()
     live(loops, everywhere=False)
     states, database, now = loops.database.history(loops.root), loops.database, loops.clock()
     report: object
@@ -83,6 +89,8 @@ def history(loop: int | None, turn: int | None, as_json: bool) -> None:
 @_json_option
 def settings(session: str | None, as_json: bool) -> None:
     """Show each setting of the loop, or of the next one, and where it came from."""
+    from autoloop.controller import choices
+
     controller = open_project()
     if any(session in (None, one.loop.session) for one in live(controller.loops, False)):
         state = choose(controller, "settings", session, lambda _: True)

@@ -18,7 +18,7 @@ from autoloop.cli.control import accept_option, resume_request
 from autoloop.cli.launching import Who
 from autoloop.cli.options import Given, Grouped, flags_of, loop_options
 from autoloop.cli.spelling import for_terminal
-from autoloop.controller import Controller
+from autoloop.controller.controller import Controller
 from autoloop.core import arguments
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.loop import MAX_TASK_BYTES, Reason

@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from autoloop.cli.choose import is_agent_shell, open_project
+from autoloop.cli.choose import is_agent_shell, open_loops
 
 
 @click.command()
@@ -18,7 +18,7 @@ def watch(everywhere: bool) -> None:
     """
     from autoloop.cli import board
 
-    loops = board.Board(open_project().loops, everywhere=everywhere)
+    loops = board.Board(open_loops(), everywhere=everywhere)
     if board.can_draw():
         board.draw(loops, with_keys=sys.stdin.isatty() and not is_agent_shell())
     else:

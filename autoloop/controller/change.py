@@ -21,7 +21,6 @@ from autoloop.report import status
 from autoloop.store.database import OutboxKind
 from autoloop.system.clock import Sleep
 from autoloop.system.process import is_alive
-from autoloop.verify import goal_checks
 
 _AUTHOR_IN_WAIT = {"rate-limit": Author.PERSON, "outage": Author.PERSON, "idle": Author.UNKNOWN}
 
@@ -125,6 +124,8 @@ class Change(Pending):
         first: tuple[OutboxKind, ...] = ("interrupt",) if interrupt else ()
         notice = notices.stopped(state.loop, reason, ending.detail, ended=ending.ended)
         if state.terms.constructs:
+            from autoloop.verify import goal_checks
+
             reason, notice = goal_checks.verdict(state, self.database)
             self.set(reason=reason.value)
         self.call_person(notice, *first)

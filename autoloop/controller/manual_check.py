@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from autoloop.controller import Controller
+from autoloop.controller.controller import Controller
 from autoloop.core import notices
 from autoloop.core.arguments import Control
 from autoloop.core.errors import AutoloopError

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from autoloop import bundle
-from autoloop.controller import Controller, choices
+from autoloop.controller import choices
+from autoloop.controller.controller import Controller
 from autoloop.core.arguments import Control, Verb
 from autoloop.core.text import printable
 from autoloop.report import changes, history, status

@@ -17,7 +17,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from autoloop.controller import Controller
+from autoloop.controller.controller import Controller
 from autoloop.controller.fallbacks import Switch
 from autoloop.controller.sending import Later, Renew, Step
 from autoloop.core import budget

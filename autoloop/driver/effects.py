@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from autoloop.controller import Controller
+from autoloop.controller.controller import Controller
 from autoloop.core.errors import UsageError
 from autoloop.core.evidence import Evidence, Ruling
 from autoloop.core.failures import Failure

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-from autoloop.controller import Controller
+from autoloop.controller.controller import Controller
 from autoloop.core import notices
 from autoloop.core.errors import AutoloopError
 from autoloop.core.world import Owner, Process

@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from autoloop import bundle
-from autoloop.controller import Controller, manual_check
+from autoloop.controller import manual_check
 from autoloop.controller.commands import Origin
+from autoloop.controller.controller import Controller
 from autoloop.core import arguments, notices
 from autoloop.core.arguments import Control, Start, Verb
 from autoloop.core.errors import AutoloopError

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from autoloop.controller import Controller
+from autoloop.controller.controller import Controller
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.models import host_and_model
 from autoloop.driver.host import ChangesModel, Host, HostError

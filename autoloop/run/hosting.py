@@ -13,7 +13,8 @@ from dataclasses import replace
 
 import psutil
 
-from autoloop.controller import Controller, notify
+from autoloop.controller import notify
+from autoloop.controller.controller import Controller
 from autoloop.core.errors import AutoloopError
 from autoloop.core.loop import Reason
 from autoloop.core.notices import Level, Notice

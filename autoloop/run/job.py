@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from autoloop.controller import Controller
+from autoloop.controller.controller import Controller
 from autoloop.core import arguments
 from autoloop.core.arguments import Control, Start, Verb
 from autoloop.core.notices import Level, Notice

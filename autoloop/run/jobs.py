@@ -14,8 +14,8 @@ from functools import partial
 from math import inf
 from pathlib import Path
 
-from autoloop.controller import Controller
 from autoloop.controller.commands import Origin
+from autoloop.controller.controller import Controller
 from autoloop.core.arguments import Control, Start
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.loop import Reason

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from autoloop.controller import Controller, notify
+from autoloop.controller import notify
+from autoloop.controller.controller import Controller
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.models import FIRST, host_and_model

@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from autoloop.controller import Controller
+from autoloop.controller.controller import Controller
 from autoloop.core import arguments
 from autoloop.core.arguments import Control, Start
 from autoloop.core.errors import UsageError

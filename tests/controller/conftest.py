@@ -7,8 +7,9 @@ import pytest
 from click.testing import CliRunner
 
 from autoloop.cli.main import main
-from autoloop.controller import Controller, turns
+from autoloop.controller import turns
 from autoloop.controller.commands import Origin
+from autoloop.controller.controller import Controller
 from autoloop.core.arguments import Control, Verb, parse
 from autoloop.core.evidence import Evidence
 from autoloop.core.judge import read_ruling

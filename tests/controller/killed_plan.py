@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from autoloop.controller import Controller
+from autoloop.controller.controller import Controller
 from autoloop.store import disk
 from autoloop.store.database import Database
 from autoloop.verify import cheats, closing, replay  # noqa: F401 (or imports would use the steps up)

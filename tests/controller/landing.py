@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from autoloop.controller import Controller
+from autoloop.controller.controller import Controller
 from autoloop.core.arguments import parse
 from autoloop.core.world import Worktree
 from autoloop.store import disk

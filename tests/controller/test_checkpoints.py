@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from autoloop.controller import Controller
+from autoloop.controller.controller import Controller
 from autoloop.controller.sending import Later
 from autoloop.core.arguments import Control, Verb, parse
 from autoloop.core.errors import UsageError

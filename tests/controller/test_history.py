@@ -1,6 +1,6 @@
 import json
 
-from autoloop.controller import Controller
+from autoloop.controller.controller import Controller
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Ending

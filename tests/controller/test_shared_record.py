@@ -2,7 +2,7 @@
 
 import json
 
-from autoloop.controller import Controller
+from autoloop.controller.controller import Controller
 from autoloop.core.budget import Usage
 from autoloop.store.database import KEPT_DAYS, Database
 

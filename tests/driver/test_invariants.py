@@ -16,7 +16,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from autoloop.controller import Controller
+from autoloop.controller.controller import Controller
 from autoloop.core.arguments import Control, Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.core.failures import Failure

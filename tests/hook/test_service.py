@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import psutil
 import pytest
 
-from autoloop.controller import Controller
+from autoloop.controller.controller import Controller
 from autoloop.core.world import Owner
 from autoloop.driver.driver import Driver
 from autoloop.driver.port import Port

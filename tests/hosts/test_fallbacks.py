@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from autoloop.controller import Controller
+from autoloop.controller.controller import Controller
 from autoloop.demo import sandbox
 from autoloop.demo.reply import Reply, usage_limit
 from autoloop.store.database import Database

@@ -160,7 +160,7 @@ def test_the_demo_really_fixes_its_project(home):
 
 def test_the_plan_demo_sets_one_task_aside(home):
     output = home.autoloop("demo", "plan").stdout
-    assert "Task 2 Upload the statistics to the team's server is set aside" in output
+    assert """Task 2 "Upload the statistics to the team's server" is set aside""" in output
     assert "After: Ran 3 tests: OK" in output
     (plan,) = (home.folder / "tmp").glob("autoloop-demo-*/PLAN.md")
     assert re.findall(r"\[(.)\]", plan.read_text()) == ["x", " ", "x", "x"]

@@ -2,7 +2,7 @@
 
 import signal
 
-from autoloop.controller import Controller
+from autoloop.controller.controller import Controller
 from autoloop.hosts.launch import LaunchSpec
 from autoloop.run.loop import run_loop
 from tests.hosts.world import FINISH, on_either_host

@@ -13,7 +13,7 @@ import httpx
 import psutil
 import pytest
 
-from autoloop.controller import Controller
+from autoloop.controller.controller import Controller
 from autoloop.core.world import Process
 from autoloop.demo import sandbox
 from autoloop.demo.model import ScriptedModel

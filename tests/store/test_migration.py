@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from autoloop.controller import Controller
+from autoloop.controller.controller import Controller
 from autoloop.core.budget import Usage
 from autoloop.report import history, status
 from autoloop.store import database

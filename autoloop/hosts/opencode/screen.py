@@ -30,8 +30,11 @@ class Screen:
         # For each window, the session whose loop it shows, and when it said so.
         self._windows: dict[str, tuple[str, float]] = {}
         self._dialogs: dict[str, asyncio.Event] = {}
+        # Off from a dialog that nobody showed until a window speaks, so that only one is awaited.
+        self._may_have_window = True
 
     async def hear(self, word: Json) -> None:
+        self._may_have_window = True
         if word["kind"] == "opened":
             self._sent[word["session"]] = {}
             self._draw(word["session"])
@@ -77,12 +80,15 @@ class Screen:
 
     async def dialog(self, session: str, text: str) -> bool:
         """False if no window has shown it."""
+        if not self._may_have_window:
+            return False
         name = secrets.token_hex(8)
         shown = self._dialogs[name] = asyncio.Event()
         self._wire.tell("draw", {"kind": "dialog", "session": session, "id": name, "text": text})
         with suppress(TimeoutError):
             await asyncio.wait_for(shown.wait(), _DIALOG_SECONDS)
-        return self._dialogs.pop(name).is_set()
+        self._may_have_window = self._dialogs.pop(name).is_set()
+        return self._may_have_window
 
     def _drawing(self, state: LoopState | None) -> Json:
         if not state:

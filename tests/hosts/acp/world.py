@@ -124,6 +124,11 @@ class AgentSession(Session):
     def escape(self):
         self.host.interrupt(self.id)
 
+    def stopped(self, reason):
+        """Its lines are read from the record, which is written just before the file."""
+        state = super().stopped(reason)
+        return state if state.ending.ended else self.in_phase("stopped")
+
     def is_busy(self):
         return self.state.phase == "working" and not self.state.ending.ended
 
