@@ -55,9 +55,12 @@ def project_on(host: int | str) -> Iterator[Project]:
 
 
 class Agent:
-    """Each turn reads a file and then reports. It holds back its answer in turn `last`."""
+    """Each turn `reads` a file and then reports. It holds back its answer in turn `last`."""
 
-    def __init__(self, project: Project, last: int, *, new_items: bool = True) -> None:
+    def __init__(
+        self, project: Project, last: int, *, new_items: bool = True, reads: bool = True
+    ) -> None:
+        self._reads = reads
         self.turns = self.other_calls = 0
         # From the end of each turn to the first request of the next.
         self.gaps: list[float] = []
@@ -77,7 +80,8 @@ class Agent:
             self.gaps += [now - self._replied_at] if self.turns else []
             gate = self.gate if self.turns == self._last else None
             path = str(self._project.folder / "notes.txt")
-            return Reply(tool="read", arguments={"path": path}, gate=gate)
+            if self._reads or gate:
+                return Reply(tool="read", arguments={"path": path}, gate=gate)
         self.turns += 1
         item = self.turns if self._new_items else self.turns % 10
         self._replied_at = time.perf_counter()

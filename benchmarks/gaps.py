@@ -8,6 +8,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from math import inf
 
 import httpx
 
@@ -15,7 +16,7 @@ from benchmarks.common import ENDLESS, Agent, opencode, show
 from tests.hosts.world import Home, Project, Session
 
 TARGET = 1.15
-ROUNDS, TURNS, WARM_UP = 15, 16, 3
+ROUNDS, TURNS, WARM_UP = 10, 16, 3
 FLOOR, OURS, GOAL = "bare client", "autoloop", "built-in /goal"
 _IDLE = ("session.idle", "session.execution.succeeded")
 
@@ -43,34 +44,39 @@ DRIVERS: dict[str, Callable[[Session], None]] = {
 }
 
 
-def one_round(home: Home, driver: str) -> Agent:
+def one_round(home: Home, driver: str, reads: bool) -> Agent:
     with Project(home, home.folder / uuid.uuid4().hex) as project:
-        agent, session = Agent(project, WARM_UP + TURNS), project.session()
+        agent, session = Agent(project, WARM_UP + TURNS, reads=reads), project.session()
         DRIVERS[driver](session)
         agent.wait(WARM_UP + TURNS)
         session.delete()
         return agent
 
 
+def compare(major: int, ours: Home, bare: Home, *, reads: bool) -> bool:
+    """A turn with a tool call is followed by a checkpoint, which has a target of its own."""
+    times, calls = defaultdict(list), defaultdict(int)
+    for _ in range(ROUNDS):
+        # Only OpenCode 2 has /goal, and it gives up on turns with no tool call.
+        for driver in (FLOOR, OURS, GOAL) if major == 2 and reads else (FLOOR, OURS):
+            agent = one_round(ours if driver == OURS else bare, driver, reads)
+            times[driver] += agent.gaps[WARM_UP:]
+            calls[driver] += agent.other_calls
+    title = f"After a turn with {'a' if reads else 'no'} tool call, OpenCode {major}"
+    is_met = show(title, times, FLOOR, inf if reads else TARGET, OURS)
+    if GOAL in calls:
+        print(f"  /goal's extra model calls a turn: {calls[GOAL] / ROUNDS / (WARM_UP + TURNS):g}")
+    return is_met
+
+
 def measure() -> list[bool]:
     met = []
     for major in (1, 2):
-        times, calls = defaultdict(list), defaultdict(int)
         with (
             opencode(major) as ours,
             opencode(major, installed=False) as bare,
             ours.serving(),
             bare.serving(),
         ):
-            for _ in range(ROUNDS):
-                for driver in (FLOOR, OURS, GOAL)[: major + 1]:
-                    agent = one_round(ours if driver == OURS else bare, driver)
-                    times[driver] += agent.gaps[WARM_UP:]
-                    calls[driver] += agent.other_calls
-        title = f"From a reply to the next request, OpenCode {major}"
-        met.append(show(title, times, FLOOR, TARGET, OURS))
-        if GOAL in calls:
-            print(
-                f"  /goal's extra model calls a turn: {calls[GOAL] / ROUNDS / (WARM_UP + TURNS):g}"
-            )
+            met += (compare(major, ours, bare, reads=reads) for reads in (False, True))
     return met

@@ -27,7 +27,7 @@ from autoloop.core.state import LoopState, Send
 from autoloop.core.text import one_line
 from autoloop.core.turn import Activity, TranscriptSlice
 from autoloop.core.world import Owner
-from autoloop.driver import shells, switching
+from autoloop.driver import switching
 from autoloop.driver.effects import EffectRunner, in_thread
 from autoloop.driver.host import (
     ChangesModel,
@@ -44,6 +44,7 @@ from autoloop.driver.host import (
     lacks,
 )
 from autoloop.driver.outbox import Outbox
+from autoloop.driver.shells import Shells
 from autoloop.system import alarm, clock
 from autoloop.system.awake import StayingAwake
 from autoloop.system.masking import masked
@@ -82,6 +83,7 @@ class Driver:
         self._loops.host = replace(host.traits, changes_model=isinstance(host, ChangesModel))
         self._awake = StayingAwake()
         self._effects = EffectRunner(controller, host, self.wake)
+        self._shells = Shells(host.traits.shell_variable)
         self._guest = guest
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._changes: dict[str, asyncio.Event] = defaultdict(asyncio.Event)
@@ -289,7 +291,7 @@ class Driver:
             self._unsettled[session] += 1
             return Later(_SETTLE_SECONDS)
         self._unsettled.pop(session, None)
-        reading = shells.with_jobs(reading, state, self.host.traits.shell_variable)
+        reading = self._shells.added_to(reading, state)
         if effect := self.controller.verification.checkpoint_after(state, reading):
             began, outcome = clock.awake(), await in_thread(effect)
             self.controller.verification.submit(effect, outcome, shares_write=True)

@@ -174,13 +174,17 @@ def test_the_task_and_the_progress_outlive_a_compaction(project, session):
     session.stopped("done")
 
 
-def test_an_agent_that_marks_time_waits_for_a_shell_that_the_host_does_not_list(project, session):
+@pytest.mark.parametrize("before", [(), ("Thinking.", "Still thinking.")])
+def test_an_agent_that_marks_time_waits_for_a_shell_that_the_host_does_not_list(
+    project, session, before
+):
     class Host(MemoryHost):
         traits = replace(MemoryHost.traits, shell_variable=SESSION_VARIABLE)
 
-    project.open(Host).script(shell("sleep 600 >/dev/null 2>&1 & echo $!"), "Begun.", "Not yet.")
+    begin = shell("sleep 600 >/dev/null 2>&1 & echo $!")
+    project.open(Host).script(*before, begin, "Begun.", "Not yet.")
     session.start("Fix it --debounce 0")
-    pid = int(project.request(2).messages[-1])
+    pid = int(project.request(len(before) + 2).messages[-1])
     try:
         assert session.waits_for("background").detail == "sleep 600"
     finally:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import json
+import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from math import inf
 from typing import Any
 
 from autoloop.core.budget import Usage
@@ -35,6 +37,8 @@ from autoloop.system.jsonrpc import Json
 _Test = Callable[[Json], bool]
 _START_SECONDS = 10
 _MOST_UNFINISHED = 5
+# What the host said this lately is not asked again.
+_FRESH_SECONDS = 0.03
 _ONE_SHOT = (
     "opencode run exits after one turn, so it can't run a loop, and none was started. "
     'Use: autoloop run "task"'
@@ -56,8 +60,10 @@ class OpenCode1(Adapter):
         # The agent and model of a command whose message is held up. A turn takes them from the
         # newest message, which is then a line that was written meanwhile.
         self._commanded: dict[str, Json] = {}
-        # Those of an idle session's last prompt, kept only for a send that follows its reading.
-        self._just_read: dict[str, Json] = {}
+        # Those of an idle session's last prompt, for a send that follows its reading, and when.
+        self._just_read: dict[str, tuple[Json, float]] = {}
+        # When each session that has not been asked about since went idle.
+        self._idle_at: dict[str, float] = {}
         # The model for a session's next message. Later ones take it from that.
         self._next_model: dict[str, Json] = {}
 
@@ -76,6 +82,8 @@ class OpenCode1(Adapter):
         return {"canJudge": True, **await self._request("GET", "/global/health")}
 
     async def is_busy(self, session: str) -> bool:
+        if time.monotonic() < self._idle_at.pop(session, -inf) + _FRESH_SECONDS:
+            return False
         return session in await self._request("GET", "/session/status")
 
     async def read(
@@ -86,11 +94,13 @@ class OpenCode1(Adapter):
             self.session(session),
             self._busy_family(session),
         )
+        if patient and session in busy:
+            return None
         jobs = tuple([await self._job(other) for other in busy if other != session])
         prompts = [at for at, message in enumerate(messages) if transcript.is_prompt(message)]
         if prompts and session not in busy:
-            self._just_read[session] = transcript.identity(messages[prompts[-1]]["info"])
-            asyncio.get_running_loop().call_soon(self._just_read.pop, session, None)
+            identity = transcript.identity(messages[prompts[-1]]["info"])
+            self._just_read[session] = identity, time.monotonic()
         found = bool(messages) and messages[0]["info"]["id"] == cursor
         if not found:  # not stored yet, or taken away by /undo
             messages = messages[prompts[-1] :] if prompts else []
@@ -105,8 +115,8 @@ class OpenCode1(Adapter):
         return TranscriptSlice(found, turn and replace(turn, jobs=jobs), "revert" in info)
 
     async def send(self, session: str, send: Send, task: str) -> bool:
-        body, was_busy = self._just_read.pop(session, None), False
-        if not body:
+        (body, read_at), was_busy = self._just_read.pop(session, ({}, -inf)), False
+        if time.monotonic() > read_at + _FRESH_SECONDS:
             body, was_busy = await asyncio.gather(self._identity(session), self.is_busy(session))
         if model := self._next_model.pop(session, None):
             body = {"agent": body["agent"], **model}
@@ -242,8 +252,10 @@ class OpenCode1(Adapter):
                 self._end_start(session)
                 self.port.wake(session)
         elif status == "idle":
+            self._idle_at[session] = time.monotonic()
             self.port.wake(session)
         else:
+            self._idle_at.pop(session, None)
             self._end_start(session)
 
     async def _on_command(self, event: Json) -> Json:
@@ -296,6 +308,7 @@ class OpenCode1(Adapter):
             await self.interrupt(session)
 
     def _expect_turn(self, session: str) -> None:
+        self._idle_at.pop(session, None)
         self._unfinished.pop(session, None)
         self._errors.pop(session, None)
         self._starting[session] = asyncio.Event()
