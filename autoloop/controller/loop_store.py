@@ -242,6 +242,7 @@ class LoopStore:
     def _save(self, change: Change) -> None:
         for write in change.writes:
             write()
+        change.writes.clear()  # they refer to the change, which would linger with its file's text
         self.database.save(change.state)
 
     def _follow_up(self, change: Change, before: LoopState, data: bytes | None) -> None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
+from operator import add, sub
 
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.values import spell_dollars, spell_seconds
@@ -37,14 +38,14 @@ class Usage:
         return cls(sent, written, requests=1, estimated=1)
 
     def __add__(self, other: Usage) -> Usage:
-        return Usage(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+        return Usage(*map(add, vars(self).values(), vars(other).values()))
 
     def __sub__(self, other: Usage) -> Usage:
-        return Usage(*(a - b for a, b in zip(astuple(self), astuple(other), strict=True)))
+        return Usage(*map(sub, vars(self).values(), vars(other).values()))
 
     def beyond(self, counted: Usage) -> Usage:
         """What this adds to an earlier figure for the same request, given as it was streaming."""
-        return Usage(*(max(more, 0) for more in astuple(self - counted)))
+        return Usage(*(max(more, 0) for more in vars(self - counted).values()))
 
     @property
     def is_cost_estimated(self) -> bool:
@@ -80,7 +81,7 @@ class Spent:
     max_duration: float = 0
 
     def __sub__(self, other: Spent) -> Spent:
-        return Spent(*(a - b for a, b in zip(astuple(self), astuple(other), strict=True)))
+        return Spent(*map(sub, vars(self).values(), vars(other).values()))
 
 
 _BUDGETS: dict[str, tuple[Reason, Callable[[float], str]]] = {

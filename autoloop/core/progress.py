@@ -74,7 +74,7 @@ def with_progress(
 def without(items: Iterable[str], others: Iterable[str]) -> tuple[str, ...]:
     """The items that are not among the others, however each is spelt."""
     unique = _unique(items)
-    known = set(map(_key, others)) if unique else ()
+    known = _keys(tuple(others)) if unique else ()
     return tuple(item for item in unique if _key(item) not in known)
 
 
@@ -98,6 +98,12 @@ def _reports(reply: Reply, step: str, earlier: list[str]) -> bool:
 def _key(item: str) -> str:
     """What two spellings of one item share: case, emphasis and closing punctuation aside."""
     return " ".join(re.findall(r"[^\W_]+[+#]*", item.casefold())) or item
+
+
+@lru_cache(maxsize=2)
+def _keys(items: tuple[str, ...]) -> frozenset[str]:
+    """A turn asks about the same long Completed list several times."""
+    return frozenset(map(_key, items))
 
 
 def _unique(items: Iterable[str]) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -267,7 +268,7 @@ class LoopState:
 
     def copy(self) -> LoopState:
         """A part's own fields are replaced and never changed, so they can be shared."""
-        return replace(self, **{name: replace(getattr(self, name)) for name in PARTS})
+        return replace(self, **{name: copy(getattr(self, name)) for name in PARTS})
 
     @property
     def options(self) -> dict[str, Any]:

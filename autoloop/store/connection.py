@@ -87,6 +87,8 @@ class Connection:
         self._db.execute("PRAGMA journal_mode = TRUNCATE")
         # Half as many waits for the disk, and the journal is still there before the data is.
         self._db.execute("PRAGMA synchronous = NORMAL")
+        # Some builds overwrite all that is deleted, which doubles the cost of a long state file.
+        self._db.execute("PRAGMA secure_delete = FAST")
         # In KiB. The default would fill 2 MB with old versions that are seldom read again.
         self._db.execute("PRAGMA cache_size = -256")
         self._live.clear()
