@@ -27,12 +27,16 @@ def answer(request: Request) -> Reply:
     return shell(f"echo work > file{time.time_ns()}.txt; echo wrote-it")
 
 
-def own_megabytes(run: psutil.Process) -> float:
-    """Of autoloop's Python processes. A page that several share counts once."""
+def own_megabytes(home: str) -> float:
+    """Of autoloop's Python processes. A page that several share counts once.
+
+    They are known by their HOME, since a job's service is no descendant of the run.
+    """
     total = 0
-    for process in (run, *run.children(recursive=True)):
+    for process in psutil.process_iter():
         with suppress(psutil.Error):
-            total += process.memory_full_info().pss if "python" in process.exe() else 0
+            if "python" in process.exe() and process.environ().get("HOME") == home:
+                total += process.memory_full_info().pss
     return total / 1e6
 
 
@@ -43,8 +47,7 @@ def run_with(jobs: int) -> tuple[float, float]:
         project.model.otherwise, began, sizes = answer, time.perf_counter(), []
         with project.running("--plan=PLAN.md", f"--jobs={jobs}", "--check=true") as run:
             while run.poll() is None:
-                with suppress(psutil.Error):
-                    sizes.append(own_megabytes(psutil.Process(run.pid)))
+                sizes.append(own_megabytes(project.home.environment["HOME"]))
                 with suppress(subprocess.TimeoutExpired):
                     run.communicate(timeout=2)
         assert run.returncode == 0

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import sys
+
+if __name__ == "__main__":
+    # asyncio loads TLS if it can, which costs over 1 MB in a process that has only pipes.
+    sys.modules["ssl"] = None  # type: ignore[assignment]
+
 import asyncio
 import json
-import sys
 
 from autoloop.driver.service import Service
 from autoloop.hosts.opencode.screen import Screen
