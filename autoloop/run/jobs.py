@@ -206,7 +206,7 @@ class SideBySide:
         if has_failed:
             text = f"{job.task.subject}: {error}"
             if may_retry:
-                self._observer.notice(Notice(f"{text} Trying again.", Level.WARNING))
+                self._observer.notice(Notice(f"{text.rstrip('.')}. Trying again.", Level.WARNING))
             else:
                 jobs.stop(self._loop, Reason.REFUSED if is_refusal else Reason.ERROR, text)
 

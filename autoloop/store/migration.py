@@ -11,12 +11,14 @@ import psutil
 
 from autoloop.core.budget import Usage
 from autoloop.core.settings import LOCKED, OPTIONS, Source
-from autoloop.core.state import PARTS, LoopState
+from autoloop.core.state import LoopState
 from autoloop.system.jsonrpc import Json
 from autoloop.system.process import process_of
 
 # It kept no figures for a request, so none can add to them.
 COUNTED_IN_FULL = Usage(*(10**15 for _ in fields(Usage)))
+# Those that its fields went to. A later part may have a field of the same name and another meaning.
+_PARTS = "document delivery briefing progress waiting meter guards proof terms ending"
 
 
 def state(stored: Json) -> Json:
@@ -37,8 +39,7 @@ def state(stored: Json) -> Json:
     kinds = get_type_hints(LoopState)
     return flat | {
         part: {field.name: flat[field.name] for field in fields(kinds[part]) if field.name in flat}
-        for part in PARTS
-        if part != "scores"  # its `tries` were those of a message
+        for part in _PARTS.split()
     }
 
 

@@ -59,6 +59,12 @@ def test_the_history_and_the_settings_are_all_there(controller):
     assert loops.unknown_files() == []
 
 
+def test_what_it_had_no_notion_of_is_empty(controller):
+    for state in controller.loops.database.history(controller.loops.root):
+        for part in (state.saving, state.work, state.scores, state.models):
+            assert part == type(part)()
+
+
 def test_a_paused_loop_goes_on_to_done_and_counts_no_request_again(paused):
     assert "Add a changelog line" in paused.resume()
     paused.write("fixed")
