@@ -182,7 +182,9 @@ def close(state: LoopState, turn: Turn, outcome: Reason | Why | None) -> None:
     """Keeps what later turns are weighed against."""
     found, proof, is_plan = evidence_on(state, turn), state.proof, bool(state.loop.plan)
     state.terms.changed_pins = found.changed_pins or state.terms.changed_pins
-    if outcome in DOUBTS or (isinstance(outcome, Why) and outcome.is_doubt):
+    # A limit may stop the loop in the very turn whose claim is doubted.
+    is_unfinished = isinstance(outcome, Reason) and outcome is not Reason.DONE
+    if (is_unfinished and found.findings) or (isinstance(outcome, Why) and outcome.is_doubt):
         proof.weakened, proof.reviews = found.findings, proof.reviews if is_plan else found.reviews
     elif outcome is Reason.DONE:
         proof.weakened = ()

@@ -336,6 +336,11 @@ class LoopState:
         return self.proof.weakened if self.loop.reason in DOUBTS else ()
 
     @property
+    def open_findings(self) -> tuple[Finding, ...]:
+        """A claim was refused for them, and no later one has settled it."""
+        return () if self.acceptable_findings else self.proof.weakened
+
+    @property
     def acceptable(self) -> str:
         """All that `resume --accept` agrees to."""
         weakened = "; ".join(map(str, self.acceptable_findings))

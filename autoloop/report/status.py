@@ -112,6 +112,8 @@ def describe(state: LoopState, now: float) -> str:
     if checks := state.terms.lock["checks"]:
         said = checks_as_of(state, notices.health(state.proof.results))
         lines.append(f"Checks: {said if state.proof.results else f'{len(checks)}, not run yet'}")
+    refused = state.open_findings[:_MOST_REVIEWS]
+    lines += (f"A claim was refused: {one_line(str(one), 200)}" for one in refused)
     if flaky := state.proof.flaky:
         lines.append(f"Flaky, as it failed and then passed on the same files: {', '.join(flaky)}")
     lines += (

@@ -232,6 +232,7 @@ def _proof(state: LoopState) -> Iterator[Row]:
     elif checks := state.terms.lock["checks"]:
         yield Row(f"{len(checks)}, not run yet", label="Checks")
     yield from _items([f"{r.check.name}: {r.failure}" for r in failed], "✗", Tone.WARNING)
+    yield from _items([f"Refused: {one}" for one in state.open_findings], "✗", Tone.WARNING)
     yield from _items([f"{name} is flaky" for name in state.proof.flaky], "~", Tone.WARNING)
     if (ruling := state.proof.ruling) and state.loop.reason != Reason.DONE:  # the detail has it
         yield Row(f"{ruling.verdict or 'failed'}: {one_line(ruling.reason, 160)}", label="Judge")

@@ -14,6 +14,7 @@ from markdown_it import MarkdownIt
 
 from autoloop.cli import report
 from autoloop.report.morning import escaping, markdown
+from tests.controller import test_doubts as doubts
 from tests.report.conftest import HOSTILE, HOSTILE_NAME, lists
 from tests.support import DONE
 
@@ -84,6 +85,23 @@ def test_what_is_to_be_accepted_comes_with_its_command(chat, autoloop):
     chat.write("golden", "2")
     chat.finish(DONE)
     assert "autoloop run --resume --accept" in autoloop("report")
+
+
+@pytest.mark.parametrize("later_turns", [0, 1])
+def test_a_bent_test_is_named_when_a_limit_stops_the_loop(chat, autoloop, later_turns):
+    doubts.start(chat, f"--max {later_turns} {doubts.UNITTEST}")
+    chat.write("test_shapes.py", doubts.EDITED)
+    for text in [DONE, "Thinking about it."][: later_turns + 1]:
+        chat.reply(text)
+    assert chat.loop.reason == "max-iterations"
+    for command in ("report", "status", "watch"):
+        assert "test_square was changed" in autoloop(command).replace("`", "")
+
+    assert "undo it, or say why" in chat.resume()
+    chat.write("test_shapes.py", doubts.TESTS)
+    chat.write("shapes.py", doubts.RIGHT)
+    chat.finish(DONE)
+    assert (chat.loop.reason, facts_of(autoloop)["needs"]) == ("done", [])
 
 
 def test_with_pruned_checkpoints_it_offers_no_restore(night, autoloop):

@@ -103,6 +103,11 @@ def _to_accept(state: LoopState, _: Work) -> Need | None:
     return Need("accept", "Changes for you to accept or undo", items=items, commands=commands)
 
 
+def _refused(state: LoopState, _: Work) -> Need | None:
+    items, detail = list(map(str, state.open_findings)), "Nothing shows that this was put right."
+    return Need("refused", "Its claim of done was refused", detail, items) if items else None
+
+
 def _set_aside(state: LoopState, _: Work) -> Need | None:
     if not (aside := [one for one in state.work.waiting if one.fate is Fate.SET_ASIDE]):
         return None
@@ -225,6 +230,7 @@ def _checkpoints(state: LoopState, _: Work) -> Need | None:
 _KINDS = (
     _stop,
     _to_accept,
+    _refused,
     _set_aside,
     _unmerged,
     _uncommitted,
