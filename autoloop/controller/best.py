@@ -73,8 +73,10 @@ def effect(change: Pending, tried: Tried) -> Effect:
         "",
         "",
         False,
+        built=state.saving.byproducts,
+        outset=state.saving.outset,
     )
-    closing, store = replace(closing, built=state.saving.byproducts), change.database.store(state)
+    store = change.database.store(state)
     asked = Effect(
         state.id, EffectKind.CLOSE_TASK, f"{mark} {fate}", change.root, state.as_locked, store=store
     )

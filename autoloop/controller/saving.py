@@ -19,8 +19,10 @@ from autoloop.core.turn import Turn
 from autoloop.core.world import Changes
 from autoloop.store.database import Database
 from autoloop.verify.effects import Effect, EffectKind
+from autoloop.workspace import project
 from autoloop.workspace.checkpoints import comparing, taking
 from autoloop.workspace.checkpoints.store import Store
+from autoloop.workspace.commits import history
 
 _MOST_NAMES = 50
 # A stop waits for its checkpoint. One that has work to interrupt can't wait long for each git call.
@@ -98,10 +100,18 @@ def at_stop(change: Pending, *, in_a_hurry: bool = False) -> None:
     saving.is_in_turn &= state.phase is Phase.WORKING and not state.ending.ended
     with suppress(OSError, AutoloopError):
         if saving.start:
+            saving.last_head = _head(change)
             found = change.once(comparing.between, store, saving.start, saving.worked)
             names = tuple(one.path for one in found[:_MOST_NAMES])
             deleted = tuple(one.path for one in found[:_MOST_NAMES] if one.status == "deleted")
             state.ending.changes = Changes(len(found), names, deleted)
+
+
+def _head(change: Pending) -> str | None:
+    with suppress(OSError):
+        if project.is_repository(change.root):
+            return change.once(history.head, change.root)
+    return None
 
 
 def _end_lost_turn(change: Pending, store: Store, taken: Taken) -> None:
@@ -153,6 +163,8 @@ def _note(change: Pending, taken: Taken, *, is_agents: bool) -> None:
                 if saving.latest:
                     authors.between_turns(change, saving.latest, taken.name)
             saving.found = taken.name
+        if not saving.start:
+            saving.first_head = _head(change)
         saving.start, saving.worked = saving.start or taken.name, saving.worked or taken.name
         saving.latest, saving.left_out = taken.name, taken.left_out[:_MOST_NAMES]
         saving.latest_at, saving.author = change.now, Author.CHECKS

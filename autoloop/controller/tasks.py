@@ -123,6 +123,7 @@ def effect(change: Change) -> Effect | None:
         # A job lands only its tick, as several can't rewrite one plan.
         is_plan_as_it_began=not (work.is_plan_edited or state.plan_loop),
         landing=_landing(change),
+        outset=state.saving.outset,
     )
     key, store = f"{attempt.mark} {close.fate} {work.refusals}", change.database.store(state)
     effect = Effect(state.id, EffectKind.CLOSE_TASK, key, change.root, state.as_locked, store=store)

@@ -46,6 +46,10 @@ class Span:
 @dataclass
 class Saving:
     start: str = ""
+    # HEAD at `start` and at the last stop, which tell what the person had not committed.
+    # Empty before the first commit, and None with no repository.
+    first_head: str | None = None
+    last_head: str | None = None
     latest: str = ""
     latest_at: float = 0
     # The files as the agent found them in this turn, and as it left them in its last.
@@ -69,6 +73,10 @@ class Saving:
     last_calls: str = ""
     # It is restoring files, so no turn may begin.
     restorer: Process | None = None
+
+    @property
+    def outset(self) -> tuple[str, str] | None:
+        return None if self.first_head is None else (self.start, self.first_head)
 
     @property
     def is_due(self) -> bool:

@@ -153,6 +153,8 @@ class Closing:
     landing: Landing | None = None
     # What a score has built from a try. Those that git tracks go back with it.
     built: tuple[str, ...] = ()
+    # The loop's first checkpoint and HEAD then, which differ by the person's uncommitted work.
+    outset: tuple[str, str] | None = None
 
 
 @dataclass(frozen=True)

@@ -259,7 +259,8 @@ class Hosting:
             if state.ending.ended or state.phase is Phase.STOPPED:
                 break
             time.sleep(0.05)
-        self._show(state)
+        self._take_cost(is_last=True)
+        self._show(state := self._state())
         return state
 
     def _leave(self) -> None:

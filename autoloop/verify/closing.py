@@ -176,9 +176,16 @@ class _Job:
         *,
         backwards: bool,
     ) -> commits.Committed:
-        since = self.closing.head
         return commits.commit(
-            self.store, spans, message, mark, edits, self.terms, since=since, backwards=backwards
+            self.store,
+            spans,
+            message,
+            mark,
+            edits,
+            self.terms,
+            since=self.closing.head,
+            backwards=backwards,
+            outset=self.closing.outset,
         )
 
     def _ticker(self, *, done: bool = True) -> Callable[[bytes], bytes]:

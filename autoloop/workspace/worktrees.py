@@ -104,6 +104,14 @@ def is_on_a_branch(root: Path) -> bool:
     return bool(run(root, "for-each-ref", "--contains", "HEAD", "refs/heads/"))
 
 
+def is_merged(tree: Worktree) -> bool:
+    """Whether the project's own checkout has all of the branch."""
+    with suppress(OSError):
+        run(Path(tree.project), "merge-base", "--is-ancestor", f"refs/heads/{tree.branch}", "HEAD")
+        return True
+    return False
+
+
 def remove(root: Path, tree: Worktree) -> None:
     """With all that is in it."""
     with suppress(OSError):  # git was cut off while it made it

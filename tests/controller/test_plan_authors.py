@@ -1,5 +1,6 @@
 """Whose a change is, in the files and in the plan, when more than the agent is at work."""
 
+import json
 import os
 import time
 
@@ -187,3 +188,67 @@ def test_a_task_that_is_put_first_before_the_next_is_sent_goes_first(chat):
     chat.wait(60)
     chat.send()
     assert chat.state.work.attempt.task.id == "T9"
+
+
+LONG = "".join(f"line {number}\n" for number in range(20))
+
+
+def with_own_work(chat, *, is_staged=False):
+    """An edit, a deletion and an untracked file, none of them committed."""
+    for name in ("notes.md", "old.md"):
+        chat.write(name, LONG)
+    git(chat.root, "add", "notes.md", "old.md")
+    git(chat.root, "commit", "-qm", "Notes")
+    chat.write("notes.md", f"{LONG}mine\n")
+    chat.write("private.txt", "mine\n")
+    (chat.root / "old.md").unlink()
+    if is_staged:
+        git(chat.root, "add", "notes.md")
+
+
+def needs(autoloop):
+    return {one["kind"]: one["items"] for one in json.loads(autoloop("report", "--json"))["needs"]}
+
+
+def start_plan(chat):
+    git(chat.root, "config", "user.name", "test")
+    git(chat.root, "config", "user.email", "test@example.invalid")
+    chat.write("PLAN.md", PLAN)
+    git(chat.root, "add", "PLAN.md")
+    git(chat.root, "commit", "-qm", "Plan", "PLAN.md")
+    chat.start("--plan PLAN.md --debounce 0")
+
+
+def test_a_stash_that_a_later_task_pops_stays_out_of_its_commit(chat, autoloop):
+    with_own_work(chat)
+    start_plan(chat)
+    git(chat.root, "stash", "-u")
+    do(chat, "cart.py")
+    git(chat.root, "stash", "pop")
+    chat.write("notes.md", f"the agent's\n{LONG}mine\n")
+    do(chat, "manual.md")
+    assert committed(chat) == ["PLAN.md", "manual.md", "notes.md"]
+    assert git(chat.root, "show", "HEAD:notes.md") == f"the agent's\n{LONG}"
+    assert dirt(chat) == [" M notes.md", " D old.md", "?? private.txt"]
+    do(chat, "login.py")
+    assert needs(autoloop) == {}
+
+
+@pytest.mark.parametrize("is_staged", [False, True])
+def test_the_report_names_lines_that_a_task_wiped(chat, autoloop, is_staged):
+    with_own_work(chat, is_staged=is_staged)
+    start_plan(chat)
+    git(chat.root, "reset", "--hard")
+    do(chat, "cart.py")
+    assert needs(autoloop) == {"overwritten": ["notes.md"]}
+
+
+def test_the_report_names_work_that_the_agent_committed_with_its_own(chat, autoloop):
+    with_own_work(chat)
+    start_plan(chat)
+    chat.write("cart.py")
+    git(chat.root, "add", "-A")
+    git(chat.root, "commit", "-qm", "All")
+    for file in ("cart.py", "manual.md", "login.py"):
+        do(chat, file)
+    assert needs(autoloop) == {"swept-in": ["notes.md", "private.txt"]}

@@ -107,6 +107,7 @@ def test_a_worktree_tests_its_own_code_and_leaves_the_checkout_alone(project):
         assert "autoloop/set-the-price" in project.autoloop(command).stdout
     merge(project, said)
     assert (project.folder / "src/till/__init__.py").read_text() == "PRICE = 2\n"
+    assert "Nothing needs you" in project.autoloop("report").stdout
 
 
 @on_either_host
@@ -213,3 +214,30 @@ def test_jobs_outlive_ctrl_c_kills_and_a_budget_that_they_share(project):
         == sorted(path.stem for path in project.folder.glob("T*.txt"))
         == [f"T{n}" for n in range(1, 6)]
     )
+
+
+@only_claude
+def test_stopped_jobs_are_reported_and_go_on_though_their_transcripts_are_lost(project):
+    begin(project, **{"PLAN.md": "- [ ] T1 Step 1\n- [ ] T2 Step 2\n"})
+    gate = project.gate()
+
+    def writes_and_thinks(request):
+        reply = writes_its_file(request)
+        return Reply(reply, gate=gate) if reply == DONE else reply
+
+    project.model.otherwise = writes_and_thinks
+    with project.running("--plan=PLAN.md", "--jobs=2", "--debounce=0") as run:
+        project.request(4)
+        run.send_signal(2)
+        run.communicate()
+    report = json.loads(project.autoloop("report", "--json").stdout)
+    (need,) = (one for one in report["needs"] if one["kind"] == "unlanded")
+    assert sorted(need["items"]) == ["T1 Step 1", "T2 Step 2"]
+    for offer in need["commands"]:
+        assert "+work" in project.autoloop(*offer["command"].split()[1:]).stdout
+
+    for transcript in project.home.config.glob("projects/*/*.jsonl"):
+        transcript.write_text("")  # as a full disk leaves it
+    gate.set()
+    merge(project, project.autoloop("run", "--resume").stdout)
+    assert (project.folder / "PLAN.md").read_text().count("[x]") == 2

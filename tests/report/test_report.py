@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from autoloop.cli import report
+from autoloop.core.budget import Usage
 from autoloop.report.morning import escaping, markdown
 from tests.controller import test_doubts as doubts
 from tests.report.conftest import HOSTILE, HOSTILE_NAME, lists
@@ -77,6 +78,13 @@ def test_a_done_says_what_it_rests_on_and_no_cost_that_is_unknown(chat, autoloop
     text = autoloop("report")
     assert (words in text, "Nothing needs you." in text, "$0" in text) == (True, True, False)
     assert facts_of(autoloop)["outcome"]["cost"] is None
+
+
+@pytest.mark.parametrize(("cost", "words"), [(0.028, " $0.03"), (0.004, "under $0.01")])
+def test_a_cost_is_shown_no_finer_than_it_is_rounded(chat, autoloop, cost, words):
+    chat.start("Fix it")
+    chat.finish(DONE, usage=(("r1", Usage(10, 10, cost=cost, requests=1)),))
+    assert f"{words}\n" in autoloop("report")
 
 
 def test_what_is_to_be_accepted_comes_with_its_command(chat, autoloop):

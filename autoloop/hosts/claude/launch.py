@@ -146,10 +146,17 @@ class LaunchedClaude(Piped, LaunchedHost):
         self.put({"type": "control_request", **request})
 
 
+def _has_conversation(transcript: Path) -> bool:
+    """The host refuses to resume one that has none, as a full disk leaves it."""
+    with transcript.open("rb") as rows:
+        return any(b'"type":"user"' in row and row.endswith(b"\n") for row in rows)
+
+
 @contextmanager
 def start(spec: LaunchSpec) -> Iterator[LaunchedClaude]:
     projects = install.user_folder(spec.environment) / "projects"
-    is_there = any(path.stem == spec.session for path in projects.glob("*/*.jsonl"))
+    own = (path for path in projects.glob("*/*.jsonl") if path.stem == spec.session)
+    is_there = any(map(_has_conversation, own))
     session = spec.session if is_there else str(uuid.uuid4())
     model, _, effort = spec.model.partition("#")
     chosen = {"resume" if is_there else "session-id": session, "agent": spec.agent}

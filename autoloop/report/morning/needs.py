@@ -131,8 +131,18 @@ def _uncommitted(state: LoopState, _: Work) -> Need | None:
     return Need("uncommitted", "Not all was committed", items=remarks) if remarks else None
 
 
-def _unmerged(state: LoopState, _: Work) -> Need | None:
-    if not (state.worktree and (merges := status.merge_command(state))):
+def _unlanded(_: LoopState, work: Work) -> Need | None:
+    if not (loops := work.unlanded):
+        return None
+    title = f"Unfinished work is kept in {counted(len(loops), 'worktree')}"
+    items = [str(one.work.attempt.task) for one in loops if one.work.attempt]
+    commands = [(f"Review that of loop {one.id}", f"diff --loop {one.id}") for one in loops]
+    detail = "It is not committed. git worktree list shows where it is."
+    return Need("unlanded", title, detail, items, commands=commands[:_MOST_RESTORED])
+
+
+def _unmerged(state: LoopState, work: Work) -> Need | None:
+    if work.is_merged or not (state.worktree and (merges := status.merge_command(state))):
         return None
     return Need("merge", f"Its work is on the branch {state.worktree.branch}", merges=merges)
 
@@ -178,6 +188,13 @@ def _overwritten(state: LoopState, work: Work) -> Need | None:
         return None
     title = f"Written over: lines in {counted(len(paths), 'file')} that you had not committed"
     return Need("overwritten", title, "", paths, True, _restoring(state, work, paths))
+
+
+def _swept_in(_: LoopState, work: Work) -> Need | None:
+    if not (paths := work.swept_in):
+        return None
+    title = f"Now in commits: what you had not committed in {counted(len(paths), 'file')}"
+    return Need("swept-in", title, "Unless that was you, look before you push.", paths, True)
 
 
 def _restoring(state: LoopState, work: Work, paths: Sequence[str]) -> list[tuple[str, str]]:
@@ -233,6 +250,7 @@ _KINDS = (
     _refused,
     _set_aside,
     _unmerged,
+    _unlanded,
     _uncommitted,
     _unproved,
     _additions,
@@ -241,6 +259,7 @@ _KINDS = (
     _flaky,
     _deleted,
     _overwritten,
+    _swept_in,
     _left_out,
     _checkpoints,
 )

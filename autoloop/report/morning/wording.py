@@ -6,7 +6,7 @@ from datetime import datetime
 
 from autoloop.core import scores
 from autoloop.core.text import counted, iteration_name
-from autoloop.core.values import spell_dollars, spell_seconds
+from autoloop.core.values import spell_seconds
 from autoloop.report.morning.facts import Facts
 
 _RESTS_ON = {
@@ -68,7 +68,7 @@ def cost(outcome: Facts) -> str:
 
 
 def dollars(amount: float) -> str:
-    return spell_dollars(round(amount, 2)) if amount >= 0.01 else "under $0.01"
+    return f"${amount:.2f}" if amount >= 0.01 else "under $0.01"
 
 
 def changed(changes: Facts) -> str:

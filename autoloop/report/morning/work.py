@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from autoloop.core.errors import AutoloopError
+from autoloop.core.loop import Reason
 from autoloop.core.saving import Span
 from autoloop.core.state import LoopState
+from autoloop.core.work import CACHE
 from autoloop.report import changes
 from autoloop.store.database import Database
-from autoloop.workspace import uncommitted
+from autoloop.workspace import uncommitted, worktrees
 from autoloop.workspace.checkpoints import comparing
 from autoloop.workspace.checkpoints.comparing import Difference
 from autoloop.workspace.checkpoints.store import Store
@@ -26,9 +31,40 @@ class Work:
     start: str = "start"
     # Files that have lost lines which were in no commit.
     overwritten: list[str] = field(default_factory=list)
+    # Files whose uncommitted lines are now in a commit.
+    swept_in: list[str] = field(default_factory=list)
+    is_merged: bool = False
+    # The loops, its jobs or itself, whose unfinished work is only in their worktrees.
+    unlanded: list[LoopState] = field(default_factory=list)
 
 
 def of(state: LoopState, database: Database) -> Work:
+    work, saving = _changes(state, database), state.saving
+    if tree := state.worktree:
+        loops = () if state.loop.active else database.history(Path(tree.project))
+        unlanded = [
+            one for one in loops if state.id in (one.id, one.plan_loop) and _holds_work(one)
+        ]
+        return replace(work, is_merged=worktrees.is_merged(tree), unlanded=unlanded[::-1])
+    if not saving.first_head:
+        return work
+    store, plan = database.store(state), state.loop.plan
+    files = [one for one in work.whole or () if one.path != plan]
+    work = replace(work, overwritten=uncommitted.overwritten(store, files, saving.first_head))
+    if saving.last_head and saving.last_head != saving.first_head:
+        swept = uncommitted.swept_in(store, saving.start, saving.first_head, saving.last_head)
+        work = replace(work, swept_in=[path for path in swept if path != plan])
+    return work
+
+
+def _holds_work(state: LoopState) -> bool:
+    with suppress(OSError):  # its worktree has gone
+        left = worktrees.uncommitted(Path(state.root)).keys() - {*state.saving.byproducts}
+        return state.loop.reason != Reason.DONE and any(not re.search(CACHE, it) for it in left)
+    return False
+
+
+def _changes(state: LoopState, database: Database) -> Work:
     saving, store = state.saving, database.store(state)
     if not saving.start:
         why = saving.problem or "it has not begun, or it ran before there were any"
@@ -52,9 +88,6 @@ def of(state: LoopState, database: Database) -> Work:
         "" if None in found else "Its checkpoints have been pruned, or deleted.",
         # A loop of release 0.1.0 took its first when it was resumed.
         "start" if min(spans, default=state.loop.iteration) == 0 else saving.start,
-        uncommitted.overwritten(
-            store, [one for one in found.get(None, ()) if one.path != state.loop.plan]
-        ),
     )
 
 

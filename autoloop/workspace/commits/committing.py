@@ -10,7 +10,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
 
@@ -54,11 +54,13 @@ def commit(
     *,
     since: str | None = None,
     backwards: bool | None = None,
+    outset: tuple[str, str] | None = None,
 ) -> Committed:
     """HEAD plus the spans' changes and the `edits`. Raises OSError, and CalledOffError.
 
     `since` is `head(root)` as the first span began. `backwards` says that each span is given as
     (after, before), the last one first. Where either is missing, the checkpoints' times tell it.
+    `outset` is the loop's first checkpoint and HEAD then. What they differ by stays uncommitted.
     """
     if journal := store.read(_JOURNAL, None):
         # The `git commit` of a killed process may still be at work, and its index is about to go.
@@ -76,7 +78,9 @@ def commit(
             if made := history.marked(recent, mark):
                 return Committed(Outcome.MADE, made, tuple(repository.changes(made)[2]))
             work = _work(store, repository, spans, edits, recent, since, backwards)
-            if outcome := _try(store, repository, work, message, mark, terms):
+            if outcome := _try(
+                store, repository, replace(work, outset=outset), message, mark, terms
+            ):
                 return outcome
         raise OSError("HEAD keeps moving, so something else is committing here")
     finally:

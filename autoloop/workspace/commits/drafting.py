@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
+from autoloop.core.errors import AutoloopError
 from autoloop.core.text import one_line
 from autoloop.workspace import project
 from autoloop.workspace.checkpoints.store import Store
@@ -29,6 +31,7 @@ class Work:
     head: str
     # As opposed to told from times.
     is_since_known: bool
+    outset: tuple[str, str] | None = None
 
 
 @dataclass
@@ -59,6 +62,8 @@ def draft(store: Store, repository: Repository, work: Work) -> Draft:
     head, staged = repository.committed(work.head, paths), repository.staged(paths)
     first = head if work.since == work.head else repository.committed(work.since, steps)
     wanted = {(path, one) for path, each in steps.items() for step in each for one in step}
+    theirs = _uncommitted_at_outset(store, repository, work, {path: head[path] for path in steps})
+    wanted |= {(path, own) for path, (_, own) in theirs.items()}
     clean = cleaning.cleaned(store, repository, wanted, head)
     moved = {} if work.backwards else _untracked_and_gone(steps, first, head)
     for path, raw in steps.items():
@@ -71,6 +76,8 @@ def draft(store: Store, repository: Repository, work: Work) -> Draft:
                 raise ConflictError
             on_disk = _on_disk(repository, path) if head[path] != first[path] else file.goal
             committed = file.for_commit(on_disk)
+            if own := theirs.get(path):
+                committed = file.without((own[0], clean[path, own[1]]), committed)
             result.put(path, (head[path], committed), (staged[path], file.for_index(committed)))
         except ConflictError:
             result.tangled.append(path)
@@ -89,6 +96,21 @@ def draft(store: Store, repository: Repository, work: Work) -> Draft:
             now = edited.get(staged[path], staged[path])
             result.put(path, (head[path], edited[head[path]]), (staged[path], now))
     return result
+
+
+def _uncommitted_at_outset(
+    store: Store, repository: Repository, work: Work, head: Mapping[str, Version]
+) -> dict[str, Step]:
+    """From each file's version in HEAD then, to that in the loop's first checkpoint."""
+    if not work.outset:
+        return {}
+    start, first_head = work.outset
+    with suppress(AutoloopError, OSError):  # the checkpoint was pruned, or the commit
+        own = repository.held(store, start, head)
+        own = {path: one for path, one in own.items() if one.id != head[path].id}
+        first = head if first_head == work.head else repository.committed(first_head, own)
+        return {path: (first[path], one) for path, one in own.items() if one.id != first[path].id}
+    return {}
 
 
 def _drop_withdrawn(repository: Repository, work: Work, seen: list[str], result: Draft) -> None:

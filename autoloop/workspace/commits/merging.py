@@ -69,6 +69,19 @@ def index_info(entries: Mapping[str, Version], digits: int) -> bytes:
     return os.fsencode("".join(f"{v.mode} {v.id or '0' * digits}\t{p}\0" for p, v in ordered))
 
 
+def lines_of(data: bytes) -> Counter[bytes]:
+    """Without their spacing, and without the empty ones."""
+    return Counter(filter(None, (b"".join(row.split()) for row in data.splitlines())))
+
+
+def has_most_of(change: Sequence[bytes], work: Sequence[bytes]) -> bool:
+    """Whether one change to a file adds and removes most of the lines that the other does."""
+    (before, after), (old, new) = map(lines_of, change), map(lines_of, work)
+    added, removed = new - old, old - new
+    shared = (added & (after - before)) + (removed & (before - after))
+    return 2 * shared.total() > (added + removed).total()
+
+
 class Objects:
     """One repository's blobs. `git` takes arguments, and its input as `given`."""
 
@@ -97,8 +110,7 @@ class Objects:
         return name
 
     def lines(self, one: Version) -> Counter[bytes]:
-        """Without their spacing, and without the empty ones."""
-        return Counter(filter(None, (b"".join(row.split()) for row in self.read(one).splitlines())))
+        return lines_of(self.read(one))
 
     def applied(self, onto: Version, steps: Iterable[Step]) -> Version:
         for old, new in steps:

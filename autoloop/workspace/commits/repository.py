@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from autoloop.workspace import git
-from autoloop.workspace.checkpoints.store import paths_in
+from autoloop.workspace.checkpoints.store import Store, paths_in
 from autoloop.workspace.commits.merging import ABSENT, Objects, Step, Version, tree_entries, version
 
 # A clean filter may have a large file to read.
@@ -72,6 +72,15 @@ class Repository:
         for batch in _batches(paths if commit else ()):
             found |= tree_entries(self.git("ls-tree", "-rz", commit, "--", *batch))
         return {path: found.get(path, ABSENT) for path in paths}
+
+    def held(self, store: Store, checkpoint: str, paths: Collection[str]) -> dict[str, Version]:
+        """As `committed`, for a checkpoint. The versions are the store's."""
+        point, found = store.point(checkpoint), dict[str, Version]()
+        for batch in _batches(paths):
+            found |= tree_entries(
+                store.git("--literal-pathspecs", "ls-tree", "-rz", point.tree, "--", *batch)
+            )
+        return {path: found.get(path, ABSENT) for path in paths if not point.lacks(path)}
 
     def staged(self, paths: Collection[str], index: Path | None = None) -> dict[str, Version]:
         found = {}

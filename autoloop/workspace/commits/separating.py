@@ -6,7 +6,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 
-from autoloop.workspace.commits.merging import ConflictError, Objects, Step, Version
+from autoloop.workspace.commits.merging import ConflictError, Objects, Step, Version, has_most_of
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,13 @@ class File:
             if self._undoes_nothing(replayed := self._replayed(), on_disk):
                 return replayed
         return self._applied(self.head)
+
+    def without(self, uncommitted: Step, committed: Version) -> Version:
+        """Raises ConflictError. An agent that pops a stash seems to write the person's lines."""
+        read, (old, new) = self.objects.read, uncommitted
+        if has_most_of((read(self.head), read(committed)), (read(old), read(new))):
+            return self.objects.merged(new, committed, old)
+        return committed
 
     def for_index(self, committed: Version) -> Version:
         """Raises ConflictError."""
