@@ -15,6 +15,8 @@ from autoloop.hook import gate
 # In the plugin folder of a run, where the hook that starts the service names its address file.
 ADDRESS_NOTE = "address"
 _STARTS = 3
+# One bell may wait all night, and without it nothing can wake the session.
+_BELL_STARTS = 100
 _GREETING_SECONDS = 60
 _BELL_POLLS = 600
 
@@ -71,7 +73,7 @@ def _answer(host: str, kind: str, pid: int, directory: str, payload: bytes) -> b
             if os.path.exists(address):
                 break
             time.sleep(0.05)
-    for _ in range(_STARTS):
+    for _ in range(_BELL_STARTS if kind == "bell" else _STARTS):
         if answer := ask(address, kind, payload):
             return answer
         start_service(host, pid, directory)

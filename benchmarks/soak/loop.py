@@ -46,11 +46,13 @@ class LoopSoak:
         # The iteration that the model is answering, and each that it has answered in full.
         self.current, self.answered = 0, Counter[int]()
         self.notes: list[str] = []
-        # Iterations whose turn may have died with the host, and that a restore has taken back.
+        # Iterations whose turn may have died with the host or was paused after a provider's error,
+        # and those that a restore has taken back.
         self.cut_off: set[int] = set()
         self.taken_back: set[int] = set()
         # Those in which the agent has asked to write a file.
         self.wrote: set[int] = set()
+        self.failed: set[int] = set()
         self._chance = random.Random(seed)
         self._turns = deal(self._chance, TURNS, range(5, iterations))
         self._blows = deal(self._chance, BLOWS, range(10, iterations - _CALM))
@@ -66,6 +68,7 @@ class LoopSoak:
         if kind == "provider error":
             status = random.Random(number).choice([429, 500, 529])
             self._failures = self.project.failing("Not now", status)
+            self.failed.add(number)
             self.happened[kind] += 1
         if self._failures:
             return self._failures.pop(0)
@@ -168,6 +171,8 @@ class LoopSoak:
         project.autoloop("pause")
         project.until(lambda: project.state().phase is Phase.STOPPED)
         last = project.state().loop.iteration
+        if last in self.failed and not self.answered[last]:
+            self.cut_off.add(last)
         gone = self.cut_off | self.taken_back
         target = self._chance.choice([n for n in range(last) if n not in gone][-8:])
         files, listed = self._files(), self._listed()

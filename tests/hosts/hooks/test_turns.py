@@ -353,6 +353,19 @@ def test_a_hook_that_is_killed_as_by_an_upgrade_is_not_taken_for_esc(project, se
     assert session.stopped("done").loop.iteration == 1
 
 
+@only_claude
+def test_the_session_can_still_be_woken_after_many_services_were_killed(project, session):
+    project.script(Reply("One.", gate=(gate := project.gate())), *FINISH)
+    session.start("Fix it --debounce 0")
+    project.request(1)
+    for _ in range(4):
+        (service,) = project.children()
+        service.kill()
+        project.until(lambda killed=service: {*project.children()} - {killed})
+    gate.set()
+    assert session.stopped("done").loop.iteration == 1
+
+
 @on_hook_hosts
 def test_a_reply_that_has_been_decided_is_not_decided_again_by_the_next_service(project, session):
     (project.folder / "PLAN.md").write_text("- [ ] Upload\n- [ ] Parser\n")
