@@ -46,7 +46,7 @@ class LoopSoak:
         # The iteration that the model is answering, and each that it has answered in full.
         self.current, self.answered = 0, Counter[int]()
         self.notes: list[str] = []
-        # Iterations whose turn may have died with the host or was paused after a provider's error,
+        # Iterations whose turn may have died with the host or been kept from the model by a pause,
         # and those that a restore has taken back.
         self.cut_off: set[int] = set()
         self.taken_back: set[int] = set()
@@ -171,7 +171,8 @@ class LoopSoak:
         project.autoloop("pause")
         project.until(lambda: project.state().phase is Phase.STOPPED)
         last = project.state().loop.iteration
-        if last in self.failed and not self.answered[last]:
+        # The pause came before the message was delivered, or before a failure was tried again.
+        if self.current < last or (last in self.failed and not self.answered[last]):
             self.cut_off.add(last)
         gone = self.cut_off | self.taken_back
         target = self._chance.choice([n for n in range(last) if n not in gone][-8:])
