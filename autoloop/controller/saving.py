@@ -22,7 +22,6 @@ from autoloop.verify.effects import Effect, EffectKind
 from autoloop.workspace import project
 from autoloop.workspace.checkpoints import comparing, taking
 from autoloop.workspace.checkpoints.store import Store
-from autoloop.workspace.commits import history
 
 _MOST_NAMES = 50
 # A stop waits for its checkpoint. One that has work to interrupt can't wait long for each git call.
@@ -108,6 +107,8 @@ def at_stop(change: Pending, *, in_a_hurry: bool = False) -> None:
 
 
 def _head(change: Pending) -> str | None:
+    from autoloop.workspace.commits import history  # a command that only looks needs none of it
+
     with suppress(OSError):
         if project.is_repository(change.root):
             return change.once(history.head, change.root)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from operator import add, sub
 
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.values import spell_dollars, spell_seconds
@@ -38,10 +37,10 @@ class Usage:
         return cls(sent, written, requests=1, estimated=1)
 
     def __add__(self, other: Usage) -> Usage:
-        return Usage(*map(add, vars(self).values(), vars(other).values()))
+        return Usage(**{name: own + getattr(other, name) for name, own in vars(self).items()})
 
     def __sub__(self, other: Usage) -> Usage:
-        return Usage(*map(sub, vars(self).values(), vars(other).values()))
+        return Usage(**{name: own - getattr(other, name) for name, own in vars(self).items()})
 
     def beyond(self, counted: Usage) -> Usage:
         """What this adds to an earlier figure for the same request, given as it was streaming."""
@@ -81,7 +80,7 @@ class Spent:
     max_duration: float = 0
 
     def __sub__(self, other: Spent) -> Spent:
-        return Spent(*map(sub, vars(self).values(), vars(other).values()))
+        return Spent(**{name: own - getattr(other, name) for name, own in vars(self).items()})
 
 
 _BUDGETS: dict[str, tuple[Reason, Callable[[float], str]]] = {

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -268,7 +267,8 @@ class LoopState:
 
     def copy(self) -> LoopState:
         """A part's own fields are replaced and never changed, so they can be shared."""
-        return replace(self, **{name: copy(getattr(self, name)) for name in PARTS})
+        parts = ((name, getattr(self, name)) for name in PARTS)
+        return replace(self, **{name: type(part)(**vars(part)) for name, part in parts})
 
     @property
     def options(self) -> dict[str, Any]:
