@@ -26,8 +26,8 @@ _MAIN = f"from {__name__} import main; main()"
 _COMMAND_SECONDS = 60
 
 
-def launch(root: Path, database: Database) -> int:
-    """Starts the process that runs the project's pending notifications, and returns its id."""
+def launch(root: Path, database: Database) -> subprocess.Popen[bytes]:
+    """Starts the process that runs the project's pending notifications."""
     command = [sys.executable, "-E", "-P", "-c", _MAIN, str(root), str(database.path.parent)]
     silent = subprocess.DEVNULL
     # It is to outlive a run, so it does not bear the run's mark.
@@ -36,7 +36,7 @@ def launch(root: Path, database: Database) -> int:
         command, env=environment, stdin=silent, stdout=silent, stderr=silent, **DETACHED
     )
     threading.Thread(target=process.wait, daemon=True).start()
-    return process.pid
+    return process
 
 
 def run_pending(root: Path, database: Database) -> None:

@@ -13,7 +13,6 @@ from dataclasses import replace
 
 import psutil
 
-from autoloop.controller import notify
 from autoloop.controller.controller import Controller
 from autoloop.core.errors import AutoloopError
 from autoloop.core.loop import Reason
@@ -27,6 +26,7 @@ from autoloop.driver.slash import FLAGS_VARIABLE, LOOP_VARIABLE
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.launch import LaunchedHost, LaunchSpec
 from autoloop.run.controls import Controls, Observer
+from autoloop.run.notifier import Notifier
 from autoloop.store.activity import Activity
 from autoloop.store.database import Database
 from autoloop.system import alarm, clock
@@ -51,6 +51,7 @@ class Hosting:
         controller: Controller,
         observer: Observer,
         controls: Controls,
+        notifier: Notifier,
         loop: int,
     ) -> None:
         """With a `loop`, the host takes over that one, which this process holds."""
@@ -71,7 +72,7 @@ class Hosting:
         self._hosts: list[Process] = []
         self._refusal = self._trouble = ""
         self._cost = 0.0
-        self._notified: set[int] = set()
+        self._notifier = notifier
         self._tool_calls: deque[tuple[float, str]] = deque()
         self._has_cut_short = False
         # The loop goes on in another host, which is the caller's to start.
@@ -121,7 +122,8 @@ class Hosting:
             else:
                 self._dismiss_forms()
                 self._cut_short(state)
-                self._notify()
+                if notifying := self._notifier.launch_new():
+                    self._family.leave_out(notifying)
             if not is_held:
                 held_since = clock.awake()
             self._take_cost()
@@ -231,13 +233,6 @@ class Hosting:
         if is_due and not self._has_cut_short:
             self._interrupt()
         self._has_cut_short = is_due
-
-    def _notify(self) -> None:
-        root = self._controller.loops.root
-        pending = {item.id for item in self._database.outbox(root) if item.kind == "notify"}
-        if pending - self._notified:
-            self._notified |= pending
-            self._family.leave_out(notify.launch(root, self._database))
 
     def _failure_to_start(self, error: BaseException | None) -> AutoloopError:
         if isinstance(error, AutoloopError):

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from autoloop.controller import notify
 from autoloop.controller.controller import Controller
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.loop import Loop, Reason
@@ -18,6 +17,7 @@ from autoloop.hosts.launch import LaunchSpec
 from autoloop.run import hosting
 from autoloop.run.controls import Controls, Observer
 from autoloop.run.hosting import Hosting
+from autoloop.run.notifier import Notifier
 from autoloop.run.outcome import Outcome
 
 
@@ -34,20 +34,25 @@ def run_loop(
     `held` is a loop that this process has begun without a host.
     """
     loops, observer, controls = controller.loops, observer or Observer(), controls or Controls()
-    loops.notifies = False
+    loops.notifies, notifier = False, Notifier(loops.root, loops.database)
     try:
         if not held:
-            state = (first := Hosting(spec, controller, observer, controls, 0)).run()
+            state = (first := Hosting(spec, controller, observer, controls, notifier, 0)).run()
             if not (state and first.has_handed_over):
                 return Outcome(state)
             held = state.id
-        return Outcome(_relay(spec, controller, observer, controls, held))
-    finally:  # waited for, since a CI job may end with this process
-        notify.run_pending(loops.root, loops.database)
+        return Outcome(_relay(spec, controller, observer, controls, notifier, held))
+    finally:
+        notifier.finish()
 
 
 def _relay(
-    spec: LaunchSpec, controller: Controller, observer: Observer, controls: Controls, loop: int
+    spec: LaunchSpec,
+    controller: Controller,
+    observer: Observer,
+    controls: Controls,
+    notifier: Notifier,
+    loop: int,
 ) -> LoopState:
     database = controller.loops.database
     while (state := database.state(loop)).loop.active and not controls.is_interrupted:
@@ -55,7 +60,9 @@ def _relay(
         try:
             wanted = spec_for(own, state.models.wanted or FIRST)
             session = session_for(state, wanted.model) if wanted.host == state.owner.kind else ""
-            stint = Hosting(replace(wanted, session=session), controller, observer, controls, loop)
+            stint = Hosting(
+                replace(wanted, session=session), controller, observer, controls, notifier, loop
+            )
             stint.run()
             if not stint.has_handed_over:
                 break

@@ -7,6 +7,7 @@ import pytest
 
 from autoloop.core.errors import AutoloopError
 from autoloop.core.settings import LOCKED
+from autoloop.run.notifier import Notifier
 from autoloop.store import config
 from tests.support import DONE, STATE_FILE, edit, until
 
@@ -208,6 +209,20 @@ def test_notify_gets_the_facts_on_stdin_once_for_each_stop(chat):
     )
     assert "I need `touch ran`" in blocked["message"]
     assert not (chat.root / "ran").exists()
+
+
+def test_a_run_waits_for_the_notify_command_that_it_has_launched(chat):
+    loops = chat.controller.loops
+    loops.notifies, notifier = False, Notifier(chat.root, loops.database)
+    script = "import time; open('begun', 'w'); time.sleep(0.5); open('ended', 'w')"
+    chat.controller.choices.set("ses_a", {"notify": f'"{sys.executable}" -c "{script}"'})
+    chat.start()
+    chat.reply(DONE)
+    assert notifier.launch_new()
+    assert not notifier.launch_new()
+    until((chat.root / "begun").exists)
+    notifier.finish()
+    assert (chat.root / "ended").exists()
 
 
 def test_a_notify_command_that_fails_is_reported(chat):
