@@ -16,7 +16,8 @@ const STEADY_MS = 10_000
 const PING_MS = 5_000
 const MISSED_PINGS = 12
 
-// OpenCode can load a plugin twice for one directory: from two scopes, or while it reloads.
+// OpenCode can load a plugin twice for one directory: from two scopes, or while it reloads. With a
+// port, 1.x also sets up two instances of the directory, in either order, and calls only one.
 /** @type {Map<string, Bridge[]>} */
 export const COPIES = (/** @type {any} */ (globalThis)[Symbol.for("autoloop.copies")] ??= new Map())
 
@@ -37,21 +38,32 @@ export class Bridge {
    * @param {1 | 2} version
    * @param {string} directory
    * @param {Actions} actions
+   * @param {object} [instance] The same for all the copies that the host calls together.
    */
-  constructor(version, directory, actions) {
+  constructor(version, directory, actions, instance) {
     this.version = version
     this.directory = directory
     this.actions = actions
+    this.instance = instance
     // With the private server's password, an agent could approve its own permission requests.
     if (SETTINGS.private) delete process.env.OPENCODE_SERVER_PASSWORD
-    const others = COPIES.get(directory) ?? []
-    COPIES.set(directory, [...others, this])
-    for (const other of others) other.retire()
+    const copies = COPIES.get(directory) ?? []
+    // Another instance's child may be in the middle of a command, so it keeps the lead.
+    const ahead = copies.filter((copy) => copy.instance && copy.instance !== instance)
+    const replaced = copies.filter((copy) => !ahead.includes(copy))
+    COPIES.set(directory, [...replaced, this, ...ahead])
+    for (const copy of replaced) copy.retire()
   }
 
-  /** The newest copy does all the work. */
+  /** The one copy that has a child. */
   get leader() {
     return COPIES.get(this.directory)?.at(-1)
+  }
+
+  /** Where this copy's hooks go. Only the newest of an instance passes them on, so each comes once. */
+  get relay() {
+    const newest = COPIES.get(this.directory)?.findLast((copy) => copy.instance === this.instance)
+    return (newest === this && this.leader) || this
   }
 
   /** Or about to be again. */
@@ -73,7 +85,8 @@ export class Bridge {
   async command(/** @type {string} */ hook, /** @type {object} */ input) {
     if (!this.#child) this.#start()
     const reply = await this.ask(hook, input)
-    if (reply === undefined && this.#restart) this.#complain("autoloop restarted. Type that again.")
+    const wasCutOff = reply === undefined && (this.#restart || this.leader !== this)
+    if (wasCutOff) this.#complain("autoloop restarted. Type that again.")
     return reply
   }
 
@@ -115,9 +128,15 @@ export class Bridge {
   }
 
   dispose() {
-    this.retire()
     const others = (COPIES.get(this.directory) ?? []).filter((copy) => copy !== this)
     COPIES.set(this.directory, others)
+    // After a moment, since the others go too when the host exits.
+    if (this.isRunning) setTimeout(() => others.at(-1)?.takeOver(), RESTART_MS).unref()
+    this.retire()
+  }
+
+  takeOver() {
+    if (this.leader === this && !this.isRunning) this.#start()
   }
 
   #forget() {

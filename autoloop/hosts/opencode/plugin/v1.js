@@ -17,7 +17,8 @@ export async function server(/** @type {any} */ { client, directory, worktree })
     return data
   }
   const headers = { "content-type": "application/json" }
-  const bridge = new Bridge(1, directory, {
+  /** @type {import("./bridge.js").Actions} */
+  const actions = {
     request: (options) => request({ ...options, headers }),
     toast: (body) => request({ method: "POST", url: "/tui/show-toast", body, headers }),
     draw: (drawing) => {
@@ -26,7 +27,8 @@ export async function server(/** @type {any} */ { client, directory, worktree })
       return request({ method: "POST", url: "/tui/publish", body, headers })
     },
     print: (text) => process.stderr.write(text),
-  })
+  }
+  const bridge = new Bridge(1, directory, actions, client)
   const events = /^(session\.(status|error|deleted)|message\.updated|(permission|question)\..*)$/
   // The summary's request goes through the same hook as any other, just after `compacting`.
   const summarising = new Set()
@@ -40,7 +42,7 @@ export async function server(/** @type {any} */ { client, directory, worktree })
   return {
     tool: Object.fromEntries(tools),
     "tool.execute.before": (/** @type {any} */ { tool, sessionID }, /** @type {any} */ { args }) =>
-      quietly(() => bridge.insist("anyTool", { tool, sessionID, input: args })),
+      quietly(() => bridge.relay.insist("anyTool", { tool, sessionID, input: args })),
     dispose: async () => bridge.dispose(),
     config: async (/** @type {any} */ config) => {
       config.command ??= {}
@@ -54,12 +56,13 @@ export async function server(/** @type {any} */ { client, directory, worktree })
       config.agent ??= {}
       // As a hidden primary agent, it is offered neither to the person nor to the agent.
       config.agent[agent] = { mode: "primary", hidden: true, prompt, permission: { "*": "deny" } }
-      bridge.startIfLooping([directory, worktree])
+      bridge.relay.startIfLooping([directory, worktree])
     },
     event: async (/** @type {any} */ { event }) => {
-      if (events.test(event.type)) bridge.tell("event", event)
+      if (events.test(event.type)) bridge.relay.tell("event", event)
       const command = event.type === "tui.command.execute" ? event.properties.command : ""
-      if (command.startsWith(FROM_TUI)) bridge.tell("screen", JSON.parse(command.slice(FROM_TUI.length)))
+      if (!command.startsWith(FROM_TUI)) return
+      bridge.relay.tell("screen", JSON.parse(command.slice(FROM_TUI.length)))
     },
     // Only the next hook knows the agent and model, so the command is passed on to it as text.
     "command.execute.before": async (/** @type {any} */ input, /** @type {any} */ { parts }) => {
@@ -81,17 +84,19 @@ export async function server(/** @type {any} */ { client, directory, worktree })
     "experimental.session.compacting": (/** @type {any} */ input, /** @type {any} */ output) =>
       quietly(async () => {
         summarising.add(input.sessionID)
-        const text = await bridge.insist("compacting", input)
+        const text = await bridge.relay.insist("compacting", input)
         if (text) output.context.push(text)
       }),
     "experimental.compaction.autocontinue": (/** @type {any} */ input, /** @type {any} */ output) =>
       quietly(async () => {
-        Object.assign(output, await bridge.insist("autocontinue", { sessionID: input.sessionID }))
+        const { sessionID } = input
+        Object.assign(output, await bridge.relay.insist("autocontinue", { sessionID }))
       }),
     "experimental.chat.messages.transform": (/** @type {any} */ _, /** @type {any} */ output) =>
       quietly(async () => {
         const { sessionID } = output.messages[0].info
-        const changes = await announce(bridge, sessionID, output, summarising.delete(sessionID))
+        const isSummary = summarising.delete(sessionID)
+        const changes = await announce(bridge.relay, sessionID, output, isSummary)
         trimImages(output.messages, changes, trimMessage1)
         const [first] = output.messages
         const { text } = changes
