@@ -60,7 +60,10 @@ export class Bridge {
     return COPIES.get(this.directory)?.at(-1)
   }
 
-  /** Where this copy's hooks go. Only the newest of an instance passes them on, so each comes once. */
+  /**
+   * Where this copy's hooks go. Only the newest of an instance passes them on, so each comes once.
+   * @returns {Bridge}
+   */
   get relay() {
     const newest = COPIES.get(this.directory)?.findLast((copy) => copy.instance === this.instance)
     return (newest === this && this.leader) || this
