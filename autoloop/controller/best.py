@@ -19,6 +19,7 @@ from autoloop.core.work import Closed, Closing, Fate
 from autoloop.system.masking import masked
 from autoloop.verify.effects import Effect, EffectKind, Outcome, perform
 from autoloop.workspace import project
+from autoloop.workspace.byproducts import work_among
 
 # After these the person may be at the files themselves.
 _HANDS_OFF = (Reason.INTERRUPTED, Reason.CANCELLED, Reason.SESSION_DELETED)
@@ -35,16 +36,12 @@ def has_try(change: Pending) -> bool:
         changed = change.once(closing.changed_paths, change.database.store(state), spans)
     except (AutoloopError, OSError):
         return state.proof.origin != state.saving.latest
-    return bool(changed - closing.no_work(change.root, changed, state.saving.byproducts))
+    return bool(work_among(change.root, changed, state.saving.byproducts))
 
 
 def has_committed(change: Pending) -> bool:
-    from autoloop.workspace import commits
-
     attempt = change.state.work.attempt
-    if not (attempt and attempt.head is not None):
-        return False
-    return change.once(commits.head, change.root) != attempt.head
+    return bool(attempt and attempt.head is not None and change.head != attempt.head)
 
 
 def effect(change: Pending, tried: Tried) -> Effect:

@@ -139,7 +139,7 @@ class Jobs(Part):
         if state.work.attempt or not state.loop.active:
             return
         proof, checks = state.proof, {*masked(state.terms.lock["checks"])}
-        is_current = state.work.proved_at == change.once(history.head, change.root)
+        is_current = state.work.proved_at == change.head
         if not (is_current and {result.check for result in proof.results} == checks):
             proof.baseline = () if state.work.done < state.work.total else None
             proof.results, proof.checked = (), None
@@ -193,7 +193,7 @@ def _take_account(change: Change, job: LoopState, account: Account) -> None:
     state.progress.assumptions = _joined(state.progress.assumptions, job.progress.assumptions)
     proof.reviews = (*proof.reviews, *job.proof.reviews)[-_MOST_KEPT:]
     proof.flaky = _joined(proof.flaky, job.proof.flaky)
-    if account.commit == change.once(history.head, change.root):
+    if account.commit == change.head:
         proof.baseline = proof.results = job.proof.results
         work.proved_at = account.commit
         proof.checked = job.proof.checked and replace(

@@ -17,6 +17,7 @@ from autoloop.core.state import LoopState
 from autoloop.core.world import Traits
 from autoloop.store.database import Database, OutboxKind
 from autoloop.verify.pins import Pins
+from autoloop.workspace import project
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -48,6 +49,10 @@ class Pending:
     @property
     def root(self) -> Path:
         return Path(self.state.root)
+
+    @property
+    def head(self) -> str:
+        return self.once(project.head, self.root)
 
     @property
     def spent(self) -> Spent:

@@ -107,11 +107,9 @@ def at_stop(change: Pending, *, in_a_hurry: bool = False) -> None:
 
 
 def _head(change: Pending) -> str | None:
-    from autoloop.workspace.commits import history  # a command that only looks needs none of it
-
     with suppress(OSError):
         if project.is_repository(change.root):
-            return change.once(history.head, change.root)
+            return change.head
     return None
 
 

@@ -33,6 +33,7 @@ from autoloop.core.work import (
 from autoloop.system.masking import masked
 from autoloop.verify.effects import Effect, EffectKind, Outcome
 from autoloop.workspace import project
+from autoloop.workspace.byproducts import work_among
 
 _SUBJECT_LENGTH = 72
 _MOST_FILES = 200
@@ -73,15 +74,13 @@ def _has_work(change: Change) -> bool:
     except (AutoloopError, OSError):
         return state.work.has_changed
     changed = changed - {closing.real_path(change.root, state.loop.plan)}
-    return bool(changed - closing.no_work(change.root, changed, state.saving.byproducts))
+    return bool(work_among(change.root, changed, state.saving.byproducts))
 
 
 def attempt_at(change: Change, task: Named, text: str) -> Attempt:
     state, head = change.state, None
     if commits(change) or (state.has_score and project.is_repository(change.root)):
-        from autoloop.workspace import commits as history
-
-        head = change.once(history.head, change.root)
+        head = change.head
     mark = f"{state.token[:8]}-{state.work.attempts}"
     state.work.attempts += 1
     return Attempt(

@@ -35,9 +35,8 @@ from autoloop.system import clock
 from autoloop.system.command import CalledOffError
 from autoloop.system.family import Family
 from autoloop.system.process import process_of
-from autoloop.workspace import landing, worktrees
+from autoloop.workspace import landing, project, worktrees
 from autoloop.workspace.checkpoints import taking
-from autoloop.workspace.commits import history
 
 _TICK_SECONDS = 0.1
 _LOOK_SECONDS = 1
@@ -166,7 +165,7 @@ class SideBySide:
             for task in free[: self._tree.jobs - len(self._jobs)]:
                 job = Job(task, self._observer, self._to_show.put)
                 self._observer.notice(Notice(f"[{task.id}] Starting: {task.title}"))
-                work = partial(job.work, self._spec, self._state(), history.head(self._root))
+                work = partial(job.work, self._spec, self._state(), project.head(self._root))
                 self._jobs[job] = in_background(work)
 
     def _follow_plan(self, job: Job) -> None:

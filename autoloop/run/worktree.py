@@ -24,7 +24,6 @@ from autoloop.system import command
 from autoloop.verify import isolation
 from autoloop.workspace import project, worktrees
 from autoloop.workspace.checkpoints import comparing, taking
-from autoloop.workspace.commits import history
 
 _SETUP_SECONDS = 3600
 # Of what git ignores, no more is put in a checkpoint so that a worktree can go.
@@ -35,7 +34,7 @@ def make(
     root: Path, title: str, wanted: Worktree, plan: str, goal: str
 ) -> tuple[Path, Worktree, str]:
     """For the project's own loop, with what the start has to say of it."""
-    if not (project.is_repository(root) and (base := history.head(root))):
+    if not (project.is_repository(root) and (base := project.head(root))):
         raise UsageError("A worktree needs a git repository with a commit.")
     # A host's permission rules are often ignored by git, and must hold there too.
     settings = (file for kind in HOSTS.values() for file in kind.project_files)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -12,11 +11,12 @@ from autoloop.core import plan as plans
 from autoloop.core.errors import AutoloopError, StateFileError
 from autoloop.core.task_notices import names
 from autoloop.core.text import unix_lines
-from autoloop.core.work import CACHE, Account, Closed, Closing, Fate, Landing
+from autoloop.core.work import Account, Closed, Closing, Fate, Landing
 from autoloop.store import plan_file
 from autoloop.system.command import Terms
 from autoloop.verify import landing as landings
 from autoloop.workspace import commits, git, landing
+from autoloop.workspace.byproducts import no_work
 from autoloop.workspace.checkpoints import carrying, comparing, restoring, taking
 from autoloop.workspace.checkpoints.restoring import Restored
 from autoloop.workspace.checkpoints.store import Store, paths_in
@@ -28,15 +28,6 @@ _TRIES = 20
 def changed_paths(store: Store, spans: tuple[tuple[str, ...], ...]) -> set[str]:
     pairs = [(before, after) for before, after in spans if before != after]
     return {one.path for files in comparing.between_each(store, pairs) for one in files}
-
-
-def no_work(root: Path, paths: set[str], byproducts: tuple[str, ...]) -> set[str]:
-    """Those that a tool has made by itself."""
-    found = {path for path in paths if path in byproducts or re.search(CACHE, path)}
-    if any("node_modules/" in path for path in found):
-        with suppress(OSError):  # some projects commit theirs
-            found -= {*paths_in(git.run(root, "ls-files", "-z", "--", "*node_modules/*"))}
-    return found
 
 
 def carry(

@@ -13,7 +13,7 @@ from autoloop.core.work import Closed, Closing, Landing, NewBase
 from autoloop.store import plan_file
 from autoloop.system.command import Terms
 from autoloop.verify import checks
-from autoloop.workspace import landing, worktrees
+from autoloop.workspace import landing, project, worktrees
 from autoloop.workspace.checkpoints import taking
 from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.commits import history, running
@@ -38,7 +38,7 @@ def land(
         task = plan_file.load(result, closing.plan)[1].task(where.worktree.task)
         if not task or task.done:
             return Closed(refusal="The person has ticked, deleted or reworded the task.")
-        if (base := history.head(result)) == since:
+        if (base := project.head(result)) == since:
             landing.advance(result, base, work)
             return Closed(work)
         landing.go_to(root, where.worktree, work, base)
@@ -62,7 +62,7 @@ def land(
         if made.code != 0:
             (root / closing.plan).write_bytes(untouched)
             return _back_to_agent(root, moved, f"A hook refused the commit.\n{made.stdout}")
-        landing.advance(result, base, commit := history.head(root))
+        landing.advance(result, base, commit := project.head(root))
         return Closed(commit, results=results)
 
 

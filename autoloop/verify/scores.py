@@ -23,6 +23,7 @@ from autoloop.verify import cheats, closing, shell, yardstick
 from autoloop.verify.output import useful_end, without_escapes
 from autoloop.verify.replay.edits import Edits
 from autoloop.verify.yardstick import Role
+from autoloop.workspace.byproducts import no_work, work_among
 from autoloop.workspace.checkpoints import carrying, comparing, copying, taking
 from autoloop.workspace.checkpoints.files import Files
 from autoloop.workspace.checkpoints.store import Store
@@ -163,7 +164,7 @@ def _edited(work: Attempted, since: str) -> str:
     """A gain could then be the person's."""
     found = comparing.between(work.store, since, taking.take(work.store))
     paths = {one.path for one in found if one.status != "added"}
-    return names(sorted(paths - closing.no_work(work.store.root, paths, work.byproducts)))
+    return names(sorted(work_among(work.store.root, paths, work.byproducts)))
 
 
 @contextmanager
@@ -171,7 +172,7 @@ def _without(work: Attempted, terms: Terms) -> Iterator[None]:
     """A stop may have taken the try back for good meanwhile, so after one it stays out."""
     spans = [(before, after) for before, after in work.spans]
     changed = closing.changed_paths(work.store, work.spans)
-    sparing = closing.no_work(work.store.root, changed, work.byproducts)
+    sparing = no_work(work.store.root, changed, work.byproducts)
     carrying.carry(work.store, spans, backwards=True, sparing=sparing)
     try:
         yield

@@ -16,7 +16,7 @@ from pathlib import Path
 from autoloop.core.task_notices import names
 from autoloop.core.world import Worktree
 from autoloop.system.command import CalledOffError
-from autoloop.workspace import worktrees
+from autoloop.workspace import project, worktrees
 from autoloop.workspace.commits import history
 from autoloop.workspace.worktrees import run
 
@@ -40,7 +40,7 @@ def alone(result: Path, is_called_off: Callable[[], bool]) -> Iterator[None]:
                     raise CalledOffError from None
         if (journal := worktrees.beside(result, "landing")).exists():
             old, _, new = journal.read_text().partition(" ")
-            if history.head(result) == old:
+            if project.head(result) == old:
                 _move(result, old, new)
             journal.unlink()
         yield

@@ -32,6 +32,11 @@ def is_repository(folder: Path) -> bool:
     return (folder / ".git").is_file() or (folder / ".git" / "HEAD").exists()
 
 
+def head(root: Path) -> str:
+    """The newest commit. Empty on a branch with none yet."""
+    return git.run(root, "rev-list", "-1", "--ignore-missing", "HEAD", "--").decode().strip()
+
+
 def is_state_file(path: str) -> bool:
     """Or a spare copy of one. No checkpoint holds these, even where git tracks them."""
     folder, _, name = path.rpartition("/")

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from autoloop.core.errors import AutoloopError
 from autoloop.workspace import git
-from autoloop.workspace.checkpoints.comparing import Difference
+from autoloop.workspace.checkpoints.comparing import Difference, lines_of
 from autoloop.workspace.checkpoints.store import Store
 
 _MOST_FILES = 50
@@ -35,7 +35,7 @@ def _has_lost_lines(store: Store, file: Difference, committed: str) -> bool:
     for name in (committed, f"HEAD:{file.path}"):
         with suppress(OSError):  # it is untracked
             kept += b"\n" + git.run(store.root, "cat-file", "blob", name)
-    return bool({*map(bytes.strip, old.splitlines())} - {b"", *map(bytes.strip, kept.splitlines())})
+    return bool(lines_of(old).keys() - lines_of(kept).keys())
 
 
 def swept_in(store: Store, start: str, first_head: str, last_head: str) -> list[str]:

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from autoloop.workspace import commits
+from autoloop.workspace import commits, project
 from autoloop.workspace.commits import indexes
 from tests.support import new_repository
 from tests.workspace.conftest import commit, contents, write
@@ -56,11 +56,11 @@ def test_the_persons_work_stays_staged_or_unstaged_and_out_of_the_commit(desk):
 def test_what_cannot_be_told_apart_is_not_committed(desk, mine, agents, file):
     desk.write(mine)
     desk.agent(agents | {"b": "agent"})
-    head, status = commits.head(desk.root), desk.status()
+    head, status = project.head(desk.root), desk.status()
     tangled = desk.commit(PLAN)
     assert (tangled.outcome, tangled.files) == ("tangled", (file,))
     assert desk.commit(back=True).outcome == "nothing"
-    assert (commits.head(desk.root), desk.status()) == (head, status)
+    assert (project.head(desk.root), desk.status()) == (head, status)
 
 
 def test_work_that_is_only_in_the_index_is_not_lost(desk):
@@ -74,7 +74,7 @@ def test_work_that_is_only_in_the_index_is_not_lost(desk):
 @pytest.mark.parametrize("is_told", [True, False])
 @pytest.mark.parametrize("verb", ["add a n", "commit -qm draft a n"])
 def test_the_agents_drafts_are_kept_or_replaced(desk, verb, is_told):
-    since = {"since": commits.head(desk.root), "backwards": False} if is_told else {}
+    since = {"since": project.head(desk.root), "backwards": False} if is_told else {}
     draft = {"a": text(l1="debug", l8="draft"), "n": "draft"}
     desk.agent(draft, "add -N n", verb, {"a": text(l8="final"), "n": "final"})
     assert desk.commit(**since).outcome == "made"
@@ -90,7 +90,7 @@ def test_what_the_agent_committed_is_not_committed_twice(desk):
 
 
 def test_a_file_that_the_agent_committed_and_then_removed_goes(desk):
-    since = commits.head(desk.root)
+    since = project.head(desk.root)
     desk.agent({"scratch": "x", "a": "x"}, "add .", "commit -qm x", {"scratch": None, "a": text()})
     desk.agent({"b": "agent"})
     assert desk.commit(since=since).files == ("a", "b", "scratch")
@@ -187,9 +187,9 @@ def test_a_hook_cannot_sweep_the_persons_lines_in(desk, file):
     desk.write({"a": text(l0="mine"), "b": "mine"})
     desk.agent({"a": text(l0="mine", l8="agent")})
     desk.hook("pre-commit", f"git add {file}")
-    head = commits.head(desk.root)
+    head = project.head(desk.root)
     assert desk.commit().outcome == "tangled"
-    assert (commits.head(desk.root), desk.status()) == (head, [" M a", " M b"])
+    assert (project.head(desk.root), desk.status()) == (head, [" M a", " M b"])
 
 
 def test_someone_elses_lock_is_left_and_the_index_is_finished_later(desk, monkeypatch):
@@ -207,7 +207,7 @@ def test_the_start_finds_what_would_stop_a_commit(desk, monkeypatch):
     assert commits.readiness(desk.root) == commits.Readiness("work", "")
     desk.git("checkout -q --detach")
     assert commits.readiness(desk.root).branch.startswith("detached HEAD at ")
-    merging = write(desk.root, ".git/MERGE_HEAD", commits.head(desk.root))
+    merging = write(desk.root, ".git/MERGE_HEAD", project.head(desk.root))
     assert "git merge --abort" in commits.readiness(desk.root).obstacle
     assert desk.commit(PLAN).outcome == "refused"
     merging.unlink()

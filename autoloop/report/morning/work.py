@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,10 +10,10 @@ from autoloop.core.errors import AutoloopError
 from autoloop.core.loop import Reason
 from autoloop.core.saving import Span
 from autoloop.core.state import LoopState
-from autoloop.core.work import CACHE
 from autoloop.report import changes
 from autoloop.store.database import Database
 from autoloop.workspace import uncommitted, worktrees
+from autoloop.workspace.byproducts import work_among
 from autoloop.workspace.checkpoints import comparing
 from autoloop.workspace.checkpoints.comparing import Difference
 from autoloop.workspace.checkpoints.store import Store
@@ -59,8 +58,9 @@ def of(state: LoopState, database: Database) -> Work:
 
 def _holds_work(state: LoopState) -> bool:
     with suppress(OSError):  # its worktree has gone
-        left = worktrees.uncommitted(Path(state.root)).keys() - {*state.saving.byproducts}
-        return state.loop.reason != Reason.DONE and any(not re.search(CACHE, it) for it in left)
+        left = {*worktrees.uncommitted(root := Path(state.root))}
+        is_unfinished = state.loop.reason != Reason.DONE
+        return is_unfinished and bool(work_among(root, left, state.saving.byproducts))
     return False
 
 

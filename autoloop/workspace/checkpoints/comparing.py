@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -89,3 +90,8 @@ def _with_the_rest(
             unheld |= {path} if old.left_out.get(path) != new.left_out.get(path) else set()
         files |= {path: Difference(path, is_held=False) for path in unheld}
     return [files[path] for path in sorted(files)]
+
+
+def lines_of(data: bytes) -> Counter[bytes]:
+    """Without their spacing, and without the empty ones."""
+    return Counter(filter(None, (b"".join(row.split()) for row in data.splitlines())))

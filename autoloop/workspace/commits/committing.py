@@ -17,6 +17,7 @@ from typing import Any
 from autoloop.core.text import printable, tail
 from autoloop.system import command
 from autoloop.system.process import having, stop_all
+from autoloop.workspace import project
 from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.commits import drafting, history, indexes, running
 from autoloop.workspace.commits.drafting import Draft, Edits, Work, listed
@@ -134,7 +135,7 @@ def _try(
     journal = {"mark": mark, "runner": terms.mark, "index_file": str(index), **vars(draft)}
     store.write(_JOURNAL, json.dumps(journal).encode())
     # On another parent, this index would take back that parent's changes.
-    if history.head(store.root) != work.head:
+    if project.head(store.root) != work.head:
         return None
     how = ["-C", str(store.root), "commit", "--quiet", "--cleanup=whitespace", f"--file={file}"]
     ended = running.run("git", how, terms, GIT_INDEX_FILE=str(index))
@@ -162,7 +163,7 @@ def _restored(journal: dict[str, Any]) -> Draft:
 def _finish(
     store: Store, repository: Repository, made: str, draft: Draft, seen: bytes | None = None
 ) -> Committed:
-    is_head = made == "HEAD" or made == history.head(store.root)
+    is_head = made == "HEAD" or made == project.head(store.root)
     made, parent, changes = repository.changes(made)
     began = (store.folder / _JOURNAL).stat().st_mtime_ns
     if is_head and parent and (swept := _swept_in(repository, draft, changes, began)):

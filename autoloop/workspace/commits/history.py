@@ -23,11 +23,6 @@ def trailer(mark: str) -> str:
     return f"{TRAILER}: {one_line(mark, 1000)}"
 
 
-def head(root: Path) -> str:
-    """Empty on a branch with no commit yet."""
-    return git.run(root, "rev-list", "-1", "--ignore-missing", "HEAD", "--").decode().strip()
-
-
 def find(root: Path, mark: str) -> str:
     """The commit on the current branch with this mark, or nothing."""
     return marked(_listed(root, "--fixed-strings", f"--grep={trailer(mark)}"), mark)

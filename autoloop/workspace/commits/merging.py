@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from autoloop.workspace.checkpoints import comparing
-from autoloop.workspace.checkpoints.comparing import NO_FILE
+from autoloop.workspace.checkpoints.comparing import NO_FILE, lines_of
 from autoloop.workspace.checkpoints.store import Store, paths_in
 
 # The checkpoints before and after a stretch of the agent's work.
@@ -67,11 +67,6 @@ def index_info(entries: Mapping[str, Version], digits: int) -> bytes:
     """For `update-index -z --index-info`. Deletions come first, to make room."""
     ordered = sorted(entries.items(), key=lambda item: item[1] != ABSENT)
     return os.fsencode("".join(f"{v.mode} {v.id or '0' * digits}\t{p}\0" for p, v in ordered))
-
-
-def lines_of(data: bytes) -> Counter[bytes]:
-    """Without their spacing, and without the empty ones."""
-    return Counter(filter(None, (b"".join(row.split()) for row in data.splitlines())))
 
 
 def has_most_of(change: Sequence[bytes], work: Sequence[bytes]) -> bool:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
 from pathlib import Path
 
 from autoloop.workspace import git
@@ -68,18 +69,13 @@ class Repository:
         return ""
 
     def committed(self, commit: str, paths: Collection[str]) -> dict[str, Version]:
-        found: dict[str, Version] = {}
-        for batch in _batches(paths if commit else ()):
-            found |= tree_entries(self.git("ls-tree", "-rz", commit, "--", *batch))
+        found = _entries(self.git, commit, paths if commit else ())
         return {path: found.get(path, ABSENT) for path in paths}
 
     def held(self, store: Store, checkpoint: str, paths: Collection[str]) -> dict[str, Version]:
         """As `committed`, for a checkpoint. The versions are the store's."""
-        point, found = store.point(checkpoint), dict[str, Version]()
-        for batch in _batches(paths):
-            found |= tree_entries(
-                store.git("--literal-pathspecs", "ls-tree", "-rz", point.tree, "--", *batch)
-            )
+        point = store.point(checkpoint)
+        found = _entries(partial(store.git, "--literal-pathspecs"), point.tree, paths)
         return {path: found.get(path, ABSENT) for path in paths if not point.lacks(path)}
 
     def staged(self, paths: Collection[str], index: Path | None = None) -> dict[str, Version]:
@@ -115,6 +111,11 @@ def _steps(fields: list[str]) -> dict[str, Step]:
         old_mode, new_mode, old, new, _ = facts.strip("\n:").split()
         found[path] = version(old_mode, old), version(new_mode, new)
     return found
+
+
+def _entries(run: Callable[..., bytes], tree: str, paths: Collection[str]) -> dict[str, Version]:
+    listings = (run("ls-tree", "-rz", tree, "--", *batch) for batch in _batches(paths))
+    return tree_entries(b"".join(listings))
 
 
 def _batches(paths: Collection[str]) -> Iterator[list[str]]:

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from autoloop.core.text import one_line
 from autoloop.system.command import Terms
-from autoloop.workspace import git
+from autoloop.workspace import git, project
 from autoloop.workspace.checkpoints.store import paths_in
-from autoloop.workspace.commits import history, running
+from autoloop.workspace.commits import running
 from autoloop.workspace.commits.repository import Repository
 
 SIGNING_SECONDS = 5.0
@@ -31,7 +31,7 @@ class Readiness:
 
 def readiness(root: Path) -> Readiness:
     try:
-        repository, head = Repository(root, root), history.head(root)
+        repository, head = Repository(root, root), project.head(root)
     except OSError as error:
         return Readiness("", f"git can't use this repository: {one_line(str(error), 300)}")
     branch = one_line(_asked(root, "symbolic-ref", "-q", "--short", "HEAD"), 200)

@@ -1,0 +1,24 @@
+"""Tells the files that tools make by themselves from an agent's work."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from autoloop.core.work import CACHE
+from autoloop.workspace import git
+from autoloop.workspace.checkpoints.store import paths_in
+
+
+def no_work(root: Path, paths: set[str], byproducts: tuple[str, ...]) -> set[str]:
+    """Those in a cache, and those that a check has been seen to write."""
+    found = {path for path in paths if path in byproducts or re.search(CACHE, path)}
+    if any("node_modules/" in path for path in found):
+        with suppress(OSError):  # some projects commit theirs
+            found -= {*paths_in(git.run(root, "ls-files", "-z", "--", "*node_modules/*"))}
+    return found
+
+
+def work_among(root: Path, paths: set[str], byproducts: tuple[str, ...]) -> set[str]:
+    return paths - no_work(root, paths, byproducts)
