@@ -41,15 +41,16 @@ def opencode(major: int, *, installed: bool = True) -> Iterator[Home]:
 
 
 @contextmanager
-def project_on(host: int | str) -> Iterator[Project]:
+def project_on(host: int | str, root: Path | None = None) -> Iterator[Project]:
     """For `autoloop run`."""
     with scratch() as (folder, proxy):
         program = sandbox.fetch(host, REPOSITORY / ".cache")
+        root = root or folder / "project"
         if isinstance(host, int):
-            project = Project(Home(folder / "home", host, program, proxy), folder / "project")
+            project = Project(Home(folder / "home", host, program, proxy), root)
         else:
             home = HookHome(folder / "home", host, program, proxy).installed()
-            project = HookProject(home, folder / "project")
+            project = HookProject(home, root)
         with project:
             yield project
 

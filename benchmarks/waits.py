@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from contextlib import ExitStack
 from math import inf
 from pathlib import Path
 from statistics import median
@@ -12,17 +13,18 @@ from unittest.mock import patch
 from autoloop.controller.controller import Controller
 from autoloop.store.database import Database
 from benchmarks.checkpoints import project_of, timed
-from benchmarks.common import figure, opencode, scratch
+from benchmarks.common import figure, project_on, scratch
 from tests.controller.conftest import Chat
-from tests.hosts.world import Home, Project
-from tests.support import DONE, git, new_repository
+from tests.hosts.hooks.world import HookSession
+from tests.hosts.world import Project, Session
+from tests.support import DONE, git, new_repository, until
 
 ROUNDS, MOST_MILLISECONDS, MOST_STATUSES = 5, 300, 5
 # Files, iterations and a plan's tasks.
 SIZES = {"usual": (1000, 10, 10), "large": (100_000, 2000, 1000)}
 _JUDGED = ("status", "diff --stat", "report")
 _TERMINAL = (*_JUDGED, "history 1", "report --html ../report.html", "plan PLAN.md")
-_SLASH = ("status", "diff --stat", "history 1")
+_SLASH = ("status", "diff --stat --loop 1", "history 1")
 _FLAGS = "--debounce 0 --max unlimited --stall off --poll off"
 
 
@@ -30,9 +32,9 @@ def typical(work: Callable[..., object], *arguments: object) -> float:
     return median(timed(work, *arguments) for _ in range(ROUNDS))
 
 
-def with_a_night(project: Project, home: Home, iterations: int, tasks: int) -> None:
+def with_a_night(project: Project, iterations: int, tasks: int) -> None:
     """A loop that has ended. Ten of its turns have changed a file."""
-    chat = Chat(Controller(project.folder, Database(home.state)), "night")
+    chat = Chat(Controller(project.folder, Database(project.home.state)), "night")
     chat.write("PLAN.md", "".join(f"- [ ] Port module {number}\n" for number in range(tasks)))
     chat.start(f"{_FLAGS} Port the modules")
     for number in range(iterations):
@@ -42,10 +44,9 @@ def with_a_night(project: Project, home: Home, iterations: int, tasks: int) -> N
     chat.commands.cancel(chat.state.id)
 
 
-def commands(name: str, files: int, iterations: int, tasks: int) -> list[bool]:
-    print(f"\n{files:,} files, {iterations:,} iterations, {tasks:,} tasks")
-    with opencode(2) as home, Project(home, project_of(home.folder / "project", files)) as project:
-        with_a_night(project, home, iterations, tasks)
+def commands(name: str, root: Path, iterations: int, tasks: int) -> list[bool]:
+    with project_on(2, root) as project:
+        with_a_night(project, iterations, tasks)
         met = []
         for line in _TERMINAL:
             seconds = typical(project.autoloop, *line.split())
@@ -62,11 +63,38 @@ def commands(name: str, files: int, iterations: int, tasks: int) -> list[bool]:
             "ms",
         )
         project.autoloop("cancel")
-        with home.serving():
-            session = project.session()
-            for line in _SLASH:
-                typed = f"{line} --loop 1" if "diff" in line else line
-                figure(f"/auto-loop {line}", typical(session.control, typed) * 1000, inf, "ms")
+    return met
+
+
+def slash_commands(host: int | str, root: Path, iterations: int, tasks: int) -> None:
+    with project_on(host, root) as project, ExitStack() as stack:
+        with_a_night(project, iterations, tasks)
+        if isinstance(host, int):
+            project.autoloop("install")
+            stack.enter_context(project.home.serving())
+        session, where = project.session(), f"OpenCode {host}" if project.major else host
+        stack.enter_context(patch("tests.support.POLL_SECONDS", 0.001))
+        for line in _SLASH:
+            seconds = typical(answered, session, line)
+            figure(f"/auto-loop {line}, on {where}", seconds * 1000, inf, "ms")
+        assert not project.requests
+        git(root, "clean", "-qfd", "new")
+
+
+def answered(session: Session, line: str) -> None:
+    if isinstance(session, HookSession):  # its `control` would wait for the transcript too
+        session.say(f"{session.sign}auto-loop {line}")
+        until(lambda: not session.is_busy())
+    else:
+        session.control(line)
+
+
+def of_a_size(name: str, files: int, iterations: int, tasks: int) -> list[bool]:
+    print(f"\n{files:,} files, {iterations:,} iterations, {tasks:,} tasks")
+    with scratch() as (folder, _):
+        met = commands(name, root := project_of(folder / "project", files), iterations, tasks)
+        for host in (1, 2, "claude", "codex"):
+            slash_commands(host, root, iterations, tasks)
     return met
 
 
@@ -111,6 +139,6 @@ def claims(folder: Path) -> list[bool]:
 
 
 def measure() -> list[bool]:
-    met = [is_met for name, size in SIZES.items() for is_met in commands(name, *size)]
+    met = [is_met for name, size in SIZES.items() for is_met in of_a_size(name, *size)]
     with scratch() as (folder, _), patch.dict(os.environ, XDG_STATE_HOME=str(folder / "state")):
         return [*met, *claims(folder)]

@@ -12,6 +12,7 @@ AWKWARD = (
     "fix the user's (old) $HOME bug; keep *.py $1 $& $$ $ARGUMENTS !`touch ran` @opencode.json\n"
     '```sh\necho "hi"\n```\n---\n## Next Steps\n- [ ] mine\n\n## Constraints\nNo new files.'
 )
+POLL_SECONDS = 0.05
 
 
 def until(condition, seconds=60, explain=lambda: ""):
@@ -19,7 +20,7 @@ def until(condition, seconds=60, explain=lambda: ""):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"still not so after {seconds} s\n{explain()}"
-        time.sleep(0.05)
+        time.sleep(POLL_SECONDS)
     return value
 
 
