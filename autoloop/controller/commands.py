@@ -28,6 +28,7 @@ from autoloop.core.work import Close, Fate
 from autoloop.core.world import Owner
 from autoloop.report.status import listing
 from autoloop.store import disk, layers, statefile
+from autoloop.system.masking import masked
 from autoloop.system.process import is_alive
 from autoloop.verify import suggestion
 from autoloop.verify.effects import pins_for
@@ -100,7 +101,8 @@ class Commands(Part):
             change.lock()
             lock.pin(change, hashes)
             change.activate()
-            change.tell(Notice(change.echo("Started", *remarks)))
+            state.briefing.start_notice = masked(change.echo("Started", *remarks))
+            change.tell(Notice(state.briefing.start_notice))
 
         others = (one for one in self._loops.recorded() if one.loop.session != session)
         remarks += (notices.shares_tree(one.id) for one in others if one.loop.active)

@@ -228,12 +228,13 @@ def _record(change: Change, message_id: str) -> Send:
     if delivery.cursor or not (is_start or delivery.why is Why.RESUMED):
         label = notices.iteration(loop, delivery.why, delivery.nudge, found, now.unchecked)
         change.log(Notice(label))
+    elif is_start:
+        more = [notices.baseline(baseline)] if baseline else []
+        more += [tries.baseline_of(state)] if state.has_score else []
+        label = "\n".join([state.briefing.start_notice, *more, *state.saving.warnings])
     else:
-        more = [notices.baseline(baseline)] if baseline and is_start else []
-        more += [tries.baseline_of(state)] if state.has_score and is_start else []
-        more += state.saving.warnings
-        verb = "Started" if is_start else "Resumed"
-        label = change.echo(verb, *notices.terms(state.loop, change.pins), *more)
+        terms = notices.terms(state.loop, change.pins)
+        label = change.echo("Resumed", *terms, *state.saving.warnings)
     # The cursor names the turn that this message follows.
     place = f"{loop.session} {state.meter.started_at} {state.document.revision} {delivery.cursor}"
     message_id = message_id or change.host.message_id(digest(place))

@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from dataclasses import dataclass
 from enum import StrEnum
+
+# A line in which a runner names a test that has failed.
+NAMES_TEST = re.compile(r"^\s*(?:FAILED |FAIL: |ERROR: |--- FAIL|not ok |[✕✗●] )|\.\.\. FAILED$")
+# What may follow the name and differ between runs: a message, or the time taken.
+_AFTER_NAME = re.compile(r" - .*| \([\d.]+ ?m?s\)$")
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,16 @@ class Result:
     is_missing: bool = False
     # The one line of `output` that says most.
     gist: str = ""
+
+    @property
+    def tests(self) -> set[str]:
+        lines = filter(NAMES_TEST.search, self.output.split("\n"))
+        return {_AFTER_NAME.sub("", line).strip() for line in lines}
+
+    def is_worse_than(self, earlier: Result) -> bool:
+        """It has begun to fail, fails in another way, or names a failed test that it did not."""
+        is_other = self.failure != earlier.failure or self.tests - earlier.tests
+        return bool(self.failure and is_other)
 
 
 @dataclass(frozen=True)

@@ -93,7 +93,7 @@ _WHY = {
     Why.CHECK_FAILED: "DONE refused",
     Why.TESTS_WEAKENED: "DONE refused: tests weakened",
     Why.OWN_RUN_FAILED: "DONE refused",
-    Why.CHECK_BROKE: "a check has begun to fail",
+    Why.CHECK_BROKE: "a check has a new failure",
     Why.JUDGE_REFUSED: "DONE refused",
     Why.JUDGE_FAILED: "DONE refused",
     Why.NO_CHANGE: "DONE questioned: no file changed",
@@ -258,7 +258,9 @@ def stopped(loop: Loop, reason: Reason, detail: str, *, ended: bool) -> Notice:
         return Notice(text, level, lasting=reason is not Reason.SESSION_DELETED)
     level = {Reason.PAUSED: Level.INFO, Reason.ERROR: Level.ERROR}.get(reason, Level.WARNING)
     name = "" if reason is Reason.PAUSED else f" ({reason})"
-    sentence = detail if detail.endswith((".", "!", "?")) or not detail else f"{detail}."
+    sentence = (
+        detail if detail.rstrip('")').endswith((".", "!", "?")) or not detail else f"{detail}."
+    )
     parts = (f"Paused {loop.when}{name}.", sentence, go_on(reason))
     return Notice(" ".join(filter(None, parts)), level, lasting=True)
 

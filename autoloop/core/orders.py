@@ -48,7 +48,7 @@ WHY = {
     Why.CHECK_FAILED: "The task is not done: autoloop ran the checks, and not all of them pass.",
     Why.TESTS_WEAKENED: f"{REFUSED} it rests on changes that bend what proves the task.",
     Why.OWN_RUN_FAILED: f"{REFUSED} your own last run says otherwise.",
-    Why.CHECK_BROKE: "autoloop ran the checks after your turn, and one that passed now fails.",
+    Why.CHECK_BROKE: "autoloop ran the checks after your turn, and one has a new failure.",
     Why.JUDGE_REFUSED: "The task is not done, says a judge that read your last turn.",
     Why.JUDGE_FAILED: "The judge could not be reached, by no fault of yours. If all is done, show "
     "the evidence and promise again.",

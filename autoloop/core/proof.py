@@ -45,7 +45,7 @@ class Proof:
     # The agent's runs of tests, a build or a linter that last failed.
     own_runs: tuple[OwnRun, ...] = ()
     # By each check's name: the checkpoint on which it last failed. Then those that passed there
-    # too, and those that have just begun to fail.
+    # too, and those that have a new failure.
     failed_on: dict[str, str] = field(default_factory=dict)
     flaky: tuple[str, ...] = ()
     broken: tuple[Check, ...] = ()
@@ -61,13 +61,14 @@ class Proof:
 
     def take_results(self, results: tuple[Result, ...], checked: Checked, tree: str) -> None:
         """`tree` is the checkpoint that they ran on, if that is known."""
-        passed_before = {one.check for one in self.results if not one.failure}
+        before = {one.check: one for one in self.results}
         failed = [one.check for one in results if one.failure]
         passed = (one.check.name for one in results if not one.failure)
         flaky = (name for name in passed if tree and self.failed_on.get(name) == tree)
         self.flaky = tuple(dict.fromkeys((*self.flaky, *flaky)))
         self.failed_on = self.failed_on | {check.name: tree for check in failed if tree}
-        self.broken = tuple(check for check in failed if check in passed_before)
+        worse = (one for one in results if one.is_worse_than(before.get(one.check, one)))
+        self.broken = tuple(one.check for one in worse)
         self.results, self.checked = results, checked
 
     def outdate(self) -> None:

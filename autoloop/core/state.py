@@ -90,6 +90,8 @@ class Briefing:
     recap: str = ""
     first_turn: bool = True
     started_planning: bool = False
+    # What the start said to the person. The first message shows it too, as a toast soon goes.
+    start_notice: str = ""
     # What the person has done to the files, for the next message.
     restored: str = ""
 

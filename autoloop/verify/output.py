@@ -5,13 +5,15 @@ from __future__ import annotations
 import re
 from itertools import chain
 
+from autoloop.core.evidence import NAMES_TEST
 from autoloop.core.text import one_line, printable, tail
 
 _ROOM = 2400
 _EARLIER_ROOM = 800
 _LINE_LENGTH = 400
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)?)")
-_NAMES_TEST = re.compile(r"^\s*(?:FAILED |FAIL: |ERROR: |--- FAIL|not ok |[✕✗●] )|\.\.\. FAILED$")
+# As on both sides of a heading of pytest's, of which the start may have been cut off.
+_RULE = re.compile(r"^…?[_=!]{3,} | [_=!]{3,}$")
 _TELLING = re.compile(
     r"\b(?:FAIL(?:ED|URE)?|ERROR|not ok|panic(?:ked)?|[Ee]xpected)\b|(?:[Ee]rror|Exception)[:\[ ]"
     r"|^E {2,}|[✕✗●]"
@@ -45,5 +47,5 @@ def _both_ends(line: str) -> str:
 def gist(output: str) -> str:
     """The line that names a failed test, or else any on a failure, or else the last."""
     lines = output.split("\n")
-    telling = chain(filter(_NAMES_TEST.search, lines), filter(_TELLING.search, lines))
-    return one_line(next(telling, lines[-1]), 80)
+    telling = chain(filter(NAMES_TEST.search, lines), filter(_TELLING.search, lines))
+    return one_line(_RULE.sub("", next(telling, lines[-1])), 80)

@@ -68,7 +68,7 @@ def test_an_edited_expectation_is_refused_once_and_then_goes_to_the_person(chat,
     assert chat.reply("Thinking about it.")
     assert chat.reply(f"The old figure was a typo.\n\n{DONE}") is None
     assert chat.loop.reason == "tests-weakened"
-    assert 'The agent says: "The old figure was a typo."' in chat.notices[-1]
+    assert 'The agent says: "The old figure was a typo." To go on' in chat.notices[-1]
     assert "test_square" in chat.resume()
     assert (chat.reply(DONE), chat.loop.reason) == (None, "tests-weakened")
 
@@ -235,7 +235,7 @@ def test_with_check_each_turn_the_agent_hears_at_once_of_what_it_broke_and_only_
     assert "A check failed" not in chat.reply("Working.")
     (chat.root / "good").unlink()
     told = chat.reply("Tidied.")
-    assert ("one that passed now fails" in told, "cat good" in told, "cat later" in told) == (
+    assert ("one has a new failure" in told, "cat good" in told, "cat later" in told) == (
         True,
         True,
         False,
@@ -243,6 +243,30 @@ def test_with_check_each_turn_the_agent_hears_at_once_of_what_it_broke_and_only_
     at = chat.state.proof.checked
     assert "A check failed" not in chat.reply("Reading.", changed_files=False)
     assert chat.state.proof.checked == at
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "code", "is_news"),
+    [
+        ("FAILED a - got 1", "FAILED a - got 2", 1, False),
+        ("FAILED a\nFAILED b", "FAILED b", 1, False),
+        ("--- FAIL: TestA (0.01s)", "--- FAIL: TestA (0.02s)", 1, False),
+        ("1 failed in 0.1s", "1 failed in 0.2s", 1, False),
+        ("FAILED a", "FAILED a\nFAILED b", 1, True),
+        ("test a ... FAILED", "test b ... FAILED", 1, True),
+        ("FAILED a", "ERROR collecting", 2, True),
+    ],
+)
+def test_with_check_each_turn_a_failing_check_is_news_only_when_it_fails_anew(
+    chat, before, after, code, is_news
+):
+    chat.write("said", before)
+    chat.write("code", "1")
+    chat.start("'Go' --check 'cat said && exit $(cat code)' --debounce 0 --check-each-turn")
+    chat.write("said", after)
+    chat.write("code", str(code))
+    told = chat.reply("Changed it.")
+    assert ("one has a new failure" in told, after in told) == (is_news, is_news)
 
 
 def test_a_check_that_fails_and_then_passes_on_the_same_files_is_called_flaky(chat, tmp_path):

@@ -2,6 +2,7 @@
 
 from tests.hosts.hooks.world import on_every_host
 from tests.hosts.world import shell
+from tests.support import git
 
 
 @on_every_host
@@ -14,8 +15,15 @@ def test_a_gain_is_kept_and_a_loss_taken_back_until_the_target(project, session)
     # It writes a file of its own, and its first run makes an edit as a person might meanwhile.
     score = "test -f log || echo mine > notes; date +%N > log; cat size"
     (notes := project.folder / "notes").write_text("old\n")
-    session.start(f'"Shrink it" --minimize "{score}" --target 10 --debounce 0')
+    git(project.folder, "config", "user.name", "Tester")
+    git(project.folder, "config", "user.email", "tester@example.invalid")
+    git(project.folder, "add", "size")
+    git(project.folder, "commit", "-m", "Size")
+    session.start(f'"Shrink it" --minimize "{score}" --target 10 --commit on --debounce 0')
     assert [one.is_kept for one in session.stopped("done").scores.tries] == [True, False, True]
     assert "Make it 50: 50, worse than the best" in project.requests[4].messages[-1]
     assert ("45" in project.requests[5].messages[-1], size.read_text()) == (True, "9\n")
     assert notes.read_text() == "mine\n"
+    # A toast soon goes, so the transcript has all that the start said.
+    said = "\n".join(session.lines())
+    assert (said.count("that is kept is committed on"), said.count("The score is 61")) == (1, 1)

@@ -174,5 +174,9 @@ def test_the_useful_end_keeps_a_failure_that_a_table_would_push_out():
     assert useful_end("10%\r99%\r\n") == "99%"
 
 
+def test_the_gist_leaves_out_the_rules_of_a_heading():
+    assert gist("…____ ERROR collecting a.py ______\n1 error") == "ERROR collecting a.py"
+
+
 def test_a_long_line_keeps_its_end():
     assert useful_end("It went " + "x" * 1000 + " wrong").endswith("x wrong")

@@ -220,16 +220,15 @@ class HookHost:
         session.done_early = []  # the person has taken them back out of the queue
         if state := self.port.state(session.id):
             self.port.delivered(state, send, str(session.tail.path))
-            # The start's own notice has said the rest of an opening label.
-            baseline = notices.baseline(state.proof.baseline) if state.proof.baseline else ""
-            session.label = baseline if send.opens and not state.loop.iteration else send.label
+            # The start's notice is shown by itself here.
+            session.label = send.label.removeprefix(state.briefing.start_notice).strip()
             if send.opens and state.terms.lock["permissions"] == "allow":
                 session.notices += filter(None, [self.dialect.allow_remark])
         return f"{send.text}\n\n{REFERENCE.format(send.id)}"
 
     def take_notices(self, session: Session) -> str:
-        # A resume in a new session has a label that begins with the same words as its notice.
-        own = (notice for notice in session.notices if not session.label.startswith(notice))
+        # A label repeats some notices, such as that of a resume in a new session.
+        own = (notice for notice in session.notices if notice not in session.label)
         text = "\n".join(filter(None, [*self._unaddressed, *own, session.label]))
         self._unaddressed, session.notices, session.label = [], [], ""
         session.last_shown = text or session.last_shown
