@@ -156,6 +156,7 @@ def _rebase(change: Change, attempt: Attempt, base: NewBase, taken: Taken) -> No
 def _message(state: LoopState, task: Named, close: Close) -> str:
     is_own_id = task.id and task.id == task.key
     title = f"{task.id}: {task.title}" if is_own_id else task.title.strip().partition("\n")[0]
+    title = title.replace("[P] ", "", 1)  # it says only how the task may be run
     subject = f"Set aside {title}" if close.fate is Fate.SET_ASIDE else title
     source = f"Task {task.id} of {state.loop.plan}. " if state.loop.plan and task.id else ""
     return f"{one_line(subject, _SUBJECT_LENGTH)}\n\n{one_line(source + close.detail, 600)}\n"

@@ -287,7 +287,9 @@ def not_continued(loop: Loop, *, ended: bool) -> str:
 
 def waiting(kind: str, detail: str, until: str) -> Notice:
     """`until` is a time as the person's clock shows it."""
-    text = f"{WAITS[kind].format(until)}: {one_line(detail, 200).rstrip('.')}. To stop: {PAUSE}"
+    text = (
+        f"{WAITS[kind].format(until)}: {one_line(detail, 200).removesuffix('.')}. To stop: {PAUSE}"
+    )
     if kind in VERIFYING:
         return Notice(text, wait=kind)
     level = Level.INFO if kind in ("background", "idle") else Level.WARNING

@@ -92,6 +92,12 @@ def test_each_task_is_given_alone_proved_ticked_and_committed(chat, autoloop):
     assert dirt(chat) == []
 
 
+def test_a_commits_subject_has_no_mark_for_running_side_by_side(chat):
+    begin(chat, plan="- [ ] T001 [P] [US1] Add the cart\n")
+    do(chat, "cart.py")
+    assert subjects(chat) == ["T001: [US1] Add the cart"]
+
+
 def test_a_new_session_gets_the_plan_and_what_earlier_tasks_left(chat, other):
     begin(chat)
     do(chat, "cart.py", f"## For Later Tasks\n- Totals are integers\n\n{DONE}")

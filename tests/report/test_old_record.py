@@ -17,5 +17,5 @@ def test_one_that_was_resumed_can_be_undone_as_printed(paused, autoloop):  # noq
     paused.commands.pause(paused.state.id)
     paused.finish("Working.")
     text = autoloop("report", str(paused.state.id))
-    autoloop(*text.split("# Undo the whole loop\n")[1].split("\n")[0].split()[1:])
+    autoloop(*text.split("# Go back to its first checkpoint\n")[1].split("\n")[0].split()[1:])
     assert not (paused.root / "work").exists()

@@ -169,6 +169,7 @@ def _commands(
             offered.append(
                 (f"Go back to after {iteration_name(before)}", f"restore {before} {loop}")
             )
-        offered.append(("Undo the whole loop", f"restore {work.start} {loop}"))
+        undo = "Undo the whole loop" if work.start == "start" else "Go back to its first checkpoint"
+        offered.append((undo, f"restore {work.start} {loop}"))
         offered.append(("Take a restore back", f"restore --undo {loop}"))
     return [command(label, words, spell) for label, words in offered]
