@@ -68,9 +68,9 @@ def detail(state: LoopState, database: Database, now: float, most_turns: int | N
         lines += [f"  Reply ends: {turn['replyEnd'][-160:]}"] if turn["replyEnd"] else []
         lines.append(f"  Rule: {'; '.join([turn['rule'], *turn['evidence']])}")
     between = [span for span in database.spans(state.id) if span.iteration is None]
-    if between[1:] and not most_turns:
+    if (times := {span.after: span.at for span in between[1:]}) and not most_turns:
         lines.append("\nBesides start and each iteration, these checkpoints can be restored:")
-        lines += (f"  {span.after}  {status.clock(span.at, now)}" for span in between[1:])
+        lines += (f"  {name}  {status.clock(at, now)}" for name, at in times.items())
     if decisions:
         last = decisions[-1][1]["iteration"]
         lines.append(f"\nOne turn whole: /auto-loop history {state.id} --turn {last}")

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from autoloop.controller.controller import Controller
-from autoloop.core import arguments
+from autoloop.core import arguments, notices
 from autoloop.core.arguments import Control, Start, Verb
 from autoloop.core.notices import Level, Notice
 from autoloop.core.state import LoopState
@@ -41,10 +41,14 @@ class Job(Observer):
         self._shown, self._later = shown, later
 
     def notice(self, notice: Notice) -> None:
-        # The plan's own loop says that it has started, and that it has stopped.
-        is_news = self.state and self.state.delivery.sent_at and self.state.loop.active
-        if is_news or notice.text.startswith(self.task.subject):
+        if self._is_news(notice) or notice.text.startswith(self.task.subject):
             self._tell(notice)
+
+    def _is_news(self, notice: Notice) -> bool:
+        """The plan's own loop says that it has started, and that it has stopped."""
+        if not ((state := self.state) and state.delivery.sent_at and state.loop.active):
+            return False
+        return notices.started(state.loop, state.file, verb="") not in notice.text
 
     def _tell(self, notice: Notice) -> None:
         self._later(

@@ -1,5 +1,6 @@
 """How the tasks of jobs land on their plan's branch. The worktrees, checks and hooks are real."""
 
+import json
 import os
 import random
 import subprocess
@@ -12,6 +13,7 @@ from autoloop.core.failures import Failure
 from autoloop.core.turn import Call, Ending
 from autoloop.core.work import Named
 from autoloop.run import worktree
+from autoloop.verify.effects import perform
 from autoloop.workspace import landing
 from tests.controller.landing import job, plan_loop
 from tests.controller.test_plans import dirt, do, read, subjects, ticks
@@ -56,6 +58,22 @@ def test_tasks_land_one_at_a_time_and_the_persons_checkout_is_left_alone(project
     assert kept in autoloop("history", str(second.state.id))
     store = second.controller.loops.database.store(second.state)
     assert store.git("cat-file", "blob", f"{store.point(kept).tree}:.env") == b"made by the agent"
+
+
+def test_the_report_knows_of_a_task_that_landed_just_as_its_job_was_stopped(project, autoloop):
+    plan = plan_loop(project)
+    plan.controller.jobs.ready(plan.state.id)
+    first, _ = job(plan, "T1"), job(plan, "T2")
+    first.write("cart.py")
+    first.finish(DONE)
+    perform(first.controller.sending.next(first.state.id), lambda: False)
+    first.commands.pause(first.state.id)
+    tasks = json.loads(autoloop("report", str(plan.state.id), "--json"))["tasks"]
+    assert [(task["outcome"], task["commit"]) for task in tasks] == [
+        ("committed", git(plan.root, "rev-parse", "HEAD").strip()),
+        ("begun", None),
+        ("open", None),
+    ]
 
 
 def test_a_conflict_goes_back_to_the_agent_on_the_new_base_and_markers_never_land(project):

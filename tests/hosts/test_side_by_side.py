@@ -182,7 +182,8 @@ def test_jobs_outlive_ctrl_c_kills_and_a_budget_that_they_share(project):
     )
     project.model.otherwise, dice = writes_its_file, random.Random(1)
     flags = ("--plan=PLAN.md", "--jobs=2", "--debounce=0", "--tokens=300")
-    assert "max-tokens" in project.autoloop("run", *flags, code=3).stdout
+    said = project.autoloop("run", *flags, code=3).stdout
+    assert ("max-tokens" in said, said.count('Started "')) == (True, 1)
     assert loops(project)[0].work.done < 5
     for end in ("interrupt", "kill"):
         before = len(project.requests)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,8 @@ from autoloop.core.state import LoopState
 from autoloop.core.work import Account, Fate, Named
 from autoloop.report.morning.needs import Spell, command
 from autoloop.store.database import Database
+
+_CUT_OFF = "The loop stopped just after this commit, and counts it when it is resumed."
 
 
 def rows(state: LoopState, database: Database, spell: Spell) -> list[dict[str, Any]]:
@@ -18,14 +21,26 @@ def rows(state: LoopState, database: Database, spell: Spell) -> list[dict[str, A
     if text := database.plan_texts(state.id)[0]:
         from autoloop.core import plan
 
+        loops = [state, *(one for one in database.all_live() if one.plan_loop == state.id)]
+        under_way = {one.work.attempt.task.key: one for one in loops if one.work.attempt}
         tried = {one.task.key for one in accounts}
-        present = state.work.attempt.task.key if state.work.attempt else ""
-        found += (
-            _row(Named(task.key, task.id, task.title), "begun" if task.key == present else "open")
-            for task in plan.read(text).tasks
-            if not task.done and (task.key == present or task.key not in tried)
-        )
+        for task in plan.read(text).tasks:
+            named, loop = Named(task.key, task.id, task.title), under_way.get(task.key)
+            if loop and (commit := _commit_of(loop, Path(state.root))):
+                found.append(_row(named, "committed") | {"commit": commit, "detail": _CUT_OFF})
+            elif not task.done and (loop or task.key not in tried):
+                found.append(_row(named, "begun" if loop else "open"))
     return found
+
+
+def _commit_of(loop: LoopState, root: Path) -> str:
+    """That of a task whose loop stopped after making it, and before recording it."""
+    if loop.work.closing and loop.work.attempt and not loop.loop.active:
+        from autoloop.workspace.commits import history
+
+        with suppress(OSError):  # its worktree has gone, or there is no repository
+            return history.find(root, loop.work.attempt.mark)
+    return ""
 
 
 def _row(task: Named, outcome: str) -> dict[str, Any]:
