@@ -28,6 +28,7 @@ if TYPE_CHECKING:  # the readers are imported late, as most loops have no plan
 # A host may announce several calls before the first of them has run.
 _CALL_SECONDS = 1
 _MOST_KEPT = 50
+_UNDONE = "undone in the plan"
 
 
 @lru_cache(maxsize=3)
@@ -92,6 +93,7 @@ def take_in(change: Change) -> None:
 
     work, file, old = change.state.work, change.state.terms.lock["plan"], change.plan_texts[0]
     is_agents, work.reached_at = bool(old and work.reached_at and work.attempt), 0
+    _tell_of_undone(change)
     if old and (data := disk.read(inside(change.root, file))) == old.encode():
         return
     if not is_agents:
@@ -181,10 +183,18 @@ def _undo_trespass(change: Change, file: str, data: bytes | None, key: str) -> s
         folder = change.database.store(state).folder
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         (copy := folder / f"plan-{change.now:.0f}.txt").write_bytes(data or b"")
-        state.work.undone += phrases[:20]
-        change.tell(task_notices.undone(phrases, str(copy)))
+        change.found[_UNDONE] = phrases, str(copy)
+        _tell_of_undone(change)
     path = inside(change.root, file)
     path.parent.mkdir(parents=True, exist_ok=True)
     if text.encode() != data and not disk.replace(path, data, text.encode()):
         raise AutoloopError(f"{file} was saved just now.")
     return text
+
+
+def _tell_of_undone(change: Change) -> None:
+    """From what was found, since a change that is made again finds the file mended already."""
+    work, (phrases, copy) = change.state.work, change.found.get(_UNDONE, ((), ""))
+    if news := [phrase for phrase in phrases[:20] if phrase not in work.undone]:
+        work.undone += tuple(news)
+        change.tell(task_notices.undone(phrases, copy))

@@ -8,6 +8,7 @@ from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Call, Ending
 from autoloop.run.outcome import Outcome
+from autoloop.store import disk
 from tests.support import DONE, edit, git
 
 PLAN = """\
@@ -222,6 +223,25 @@ def test_the_agents_edits_of_other_tasks_are_undone_and_it_is_told(chat, is_anno
     told = chat.reply("All ticked.", calls=(call,))
     assert (read(chat), "it has undone this" in told) == (PLAN, True)
     assert "no file has changed" in chat.reply(DONE, changed_files=False)
+
+
+def test_the_agent_is_told_of_an_undone_edit_even_if_another_process_commits_meanwhile(
+    chat, monkeypatch
+):
+    def replace_beside_a_run(path, old, new):
+        if path.name == "PLAN.md":
+            chat.controller.loops.amend(
+                chat.state.id, lambda it: setattr(it.meter, "touched_at", 1)
+            )
+        return replace(path, old, new)
+
+    begin(chat)
+    replace = disk.replace
+    monkeypatch.setattr(disk, "replace", replace_beside_a_run)
+    chat.write("PLAN.md", PLAN.replace("[ ]", "[x]"))
+    told = chat.reply("All ticked.", calls=(Call("bash", "sed -i 's/ ]/x]/' PLAN.md"),))
+    assert (read(chat), told.count("ticked task T2")) == (PLAN, 1)
+    assert sum("ticked task T2" in notice for notice in chat.notices) == 1
 
 
 def test_the_person_may_edit_the_plan_in_the_very_turn_in_which_the_agent_does(chat):
