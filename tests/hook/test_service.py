@@ -10,10 +10,14 @@ import psutil
 import pytest
 
 from autoloop.controller.controller import Controller
+from autoloop.core.progress import Shown
+from autoloop.core.state import Send
 from autoloop.core.world import Owner
 from autoloop.driver.driver import Driver
+from autoloop.driver.host import HostError
 from autoloop.driver.port import Port
 from autoloop.hosts.claude.dialect import Claude
+from autoloop.hosts.codex.dialect import Codex
 from autoloop.hosts.hooks.adapter import HookHost
 from autoloop.hosts.hooks.channel import Request
 from autoloop.hosts.hooks.events import Events
@@ -101,3 +105,13 @@ def test_a_notice_that_the_label_repeats_is_shown_once(service):
     session = service.host.sessions["one"]
     session.notices, session.label = ["Resumed it", "Other"], "Resumed it\nPinned: a"
     assert service.host.take_notices(session) == "autoloop: Other\nResumed it\nPinned: a"
+
+
+def test_a_message_that_cannot_wake_the_host_fails_at_once_even_after_a_notice_could_not(service):
+    host, session = service.host, service.host.sessions["one"]
+    host.dialect, session.was_escaped = Codex(psutil.Process()), True
+    session.set_working(False)
+    session.notices.append("Resumed")
+    service.run(host.ring_if_due(session))
+    with pytest.raises(HostError, match="until you type something"):
+        service.run(host.send("one", Send("id", "Go on.", "", Shown(), False), "Fix it"))

@@ -33,6 +33,8 @@ def test_starting_while_the_agent_is_busy_ignores_what_it_said_before(project, s
     project.request(2)
     session.start("Fix it")
     project.until(lambda: session.has_queued("Rules of the loop"))
+    # OpenCode 2 gets the task as a second message, and would answer each alone.
+    project.until(lambda: session.is_v1 or session.has_queued('"type": "user"'))
     gate.set()
     assert session.stopped("done").loop.iteration == 1
     assert len(project.requests) == 5

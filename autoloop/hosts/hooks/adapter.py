@@ -199,14 +199,16 @@ class HookHost:
             session.due_since = 0
             return
         session.due_since = session.due_since or clock.awake()
+        is_worth_a_try = session.pending or not session.has_failed_to_ring
         # With no hook to replace it, the wake-up call would set the agent to work unwatched.
-        if not session.is_rung and _is_installed():
+        if is_worth_a_try and not session.is_rung and _is_installed():
             session.is_rung = True
             try:
                 session.is_rung = await self.dialect.ring(session)
             except HostError:
+                session.is_rung, session.has_failed_to_ring = False, True
                 if session.pending:  # a notice can wait for the next prompt
-                    session.pending, session.is_rung = None, False
+                    session.pending = None
                     raise
 
     def take_message(self, session: Session) -> str:

@@ -131,7 +131,7 @@ class Events:
         text = request.payload["prompt"]
         session.catch_up()
         session.expected_until, session.compacting_since, session.is_rung = 0, 0, False
-        session.is_stop_owed = False
+        session.is_stop_owed = session.has_failed_to_ring = False
         if command := prompt.command_of(text):
             work = self._port.spawn(self._command(session, text, *command))
             await asyncio.wait([work, request.hung_up], return_when=asyncio.FIRST_COMPLETED)

@@ -104,6 +104,7 @@ class Session:
     # Since when the host has been due to take them, and whether it has been woken for that.
     due_since: float = 0
     is_rung: bool = False
+    has_failed_to_ring: bool = False
 
     # What the driver was last woken for.
     standing: tuple[object, ...] = ()
