@@ -115,3 +115,16 @@ def test_a_message_that_cannot_wake_the_host_fails_at_once_even_after_a_notice_c
     service.run(host.ring_if_due(session))
     with pytest.raises(HostError, match="until you type something"):
         service.run(host.send("one", Send("id", "Go on.", "", Shown(), False), "Fix it"))
+
+
+def test_an_error_in_the_same_millisecond_as_the_last_words_ends_the_turn(service):
+    said = {
+        "type": "assistant",
+        "timestamp": datetime.fromtimestamp(time.time() + 1, UTC).isoformat(),
+    }
+    with service.transcript.open("a") as file:
+        for text, more in (("Half of", {}), ("API Error: Too long", {"isApiErrorMessage": True})):
+            message = {"id": text, "content": [{"type": "text", "text": text}]}
+            print(json.dumps(said | more | {"uuid": text, "message": message}), file=file)
+    (session := service.host.sessions["one"]).catch_up()
+    assert not session.is_working

@@ -123,7 +123,7 @@ class Session:
 
     def set_working(self, is_working: bool, at: float | None = None) -> None:
         """The transcript lags behind the hooks, so the later news wins and not the later read."""
-        if at is None or at > self._known_at:
+        if at is None or at >= self._known_at:  # of two lines in one millisecond, the second
             self._is_working, self._known_at = is_working, at or time.time()
             self.expected_until = 0 if is_working else self.expected_until
             self.asking = self.asking if is_working else None
