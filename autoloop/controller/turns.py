@@ -57,7 +57,7 @@ def observe(change: Change, reading: TranscriptSlice) -> Effect | None:
         return None
     if reading.undone and state.loop.active:
         change.halt(Reason.INTERRUPTED, "You undid a turn. Untick what it had completed.")
-    if turn is None or change.database.is_decided(state.id, turn.id):
+    if turn is None or _is_leftover(state, turn) or change.database.is_decided(state.id, turn.id):
         if state.phase is Phase.WAITING and change.now >= state.waiting.jobs_until:
             state.go(Event.WAIT_OVER)
         return None
@@ -86,6 +86,12 @@ def observe(change: Change, reading: TranscriptSlice) -> Effect | None:
     elif not (state.document.problem and turn.ending is Ending.FINISHED):
         return _decide(change, turn)
     return None
+
+
+def _is_leftover(state: LoopState, turn: Turn) -> bool:
+    """A run that opens a new session cuts off a decided turn that is slow to end. It is no Esc."""
+    is_leaving = state.owner.runner and state.delivery.awaits_session
+    return bool(is_leaving) and turn.ending is Ending.INTERRUPTED
 
 
 def _without_own_doing(state: LoopState, turn: Turn) -> Turn:

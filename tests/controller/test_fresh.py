@@ -1,5 +1,8 @@
 """A loop that moves to a new session for each iteration."""
 
+import os
+from dataclasses import replace
+
 import pytest
 
 from autoloop.controller.sending import Renew
@@ -7,6 +10,7 @@ from autoloop.core.arguments import Control, Verb, parse
 from autoloop.core.errors import UsageError
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Ending, Job
+from autoloop.system.process import process_of
 
 
 def move(chat, session):
@@ -35,6 +39,16 @@ def test_a_pause_while_the_session_is_made_wins(chat):
     chat.commands.pause(chat.state.id)
     assert not chat.controller.sending.move(chat.state.id, "ses_new", chat.owner)
     assert chat.loop.session == "ses_a"
+
+
+@pytest.mark.parametrize("is_run", [True, False])
+def test_a_run_that_cuts_off_the_old_sessions_last_turn_is_not_taken_for_esc(chat, is_run):
+    chat.owner = replace(chat.owner, runner=process_of(os.getpid()) if is_run else None)
+    chat.start("--fresh --debounce 0 Fix it")
+    chat.finish("One.")
+    assert isinstance(chat.next(), Renew)
+    chat.finish(tool=False, ending=Ending.INTERRUPTED)
+    assert (chat.loop.active, isinstance(chat.next(), Renew)) == (is_run, is_run)
 
 
 def test_a_pause_before_the_new_sessions_first_message_wins(chat):

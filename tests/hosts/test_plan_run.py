@@ -2,8 +2,9 @@
 
 import json
 
-from tests.hosts.hooks.world import on_every_host
+from tests.hosts.hooks.world import change_json, on_every_host, only_claude
 from tests.hosts.test_every_host import assert_plan_has_run, write_plan
+from tests.hosts.world import FINISH, WORK
 
 
 @on_every_host
@@ -15,3 +16,12 @@ def test_run_takes_a_plan_through_fresh_sessions(project):
     assert (progress["done"], [task["title"] for task in progress["waiting"]]) == (2, ["Upload"])
     assert "echo 1 > lexer" not in project.requests[-1].text
     assert "autoloop restore --task 2 --loop " in ran.stderr
+
+
+@only_claude
+def test_a_slow_stop_hook_of_the_persons_does_not_pause_the_run(own_project):
+    hook = {"type": "command", "command": "test -f slept || { touch slept; sleep 600; }"}
+    change_json(own_project.home.settings, hooks={"Stop": [{"hooks": [hook]}]})
+    own_project.script(WORK, "One.", *FINISH)
+    ran = own_project.autoloop("run", "--host=claude", "--fresh", "--json", "Fix it")
+    assert (json.loads(ran.stdout)["iteration"], len(own_project.requests)) == (1, 4)
