@@ -20,6 +20,12 @@ PROGRAMS = {
     **dict.fromkeys(("pkill", "gmake", "cleanup"), "#!/bin/sh\nexit 1\n"),
     **dict.fromkeys(("tap-spec", "prettify"), "#!/bin/sh\ncat\n"),
     "ruff": "#!/bin/sh\n",
+    # On broken code they crash before they have printed a finding.
+    **dict.fromkeys(
+        ("gofmt", "mypy", "git"), "#!/bin/sh\ntest ! -f broken || { echo bad >&2; exit 2; }\n"
+    ),
+    # It always has a finding, and says so by its exit code.
+    "flake8": "#!/bin/sh\necho E501; test ! -f broken || echo F401; exit 1\n",
     "lint": '#!/bin/sh\ntest ! -f broken || test "$1" != a.txt\n',
     "server": "#!/bin/sh\nexec sleep 600\n",
     "docker": '#!/bin/sh\nshift 2\nexec "$@"\n',
@@ -68,6 +74,9 @@ JUDGED = [
     "ls *.txt | while read f; do lint $f || exit 1; done; echo done",
     "if [ -f a.txt ]; then pytest; echo done; fi",
     "if pytest; then ruff check .; fi",
+    "if pytest; then ruff check . || exit 1; fi",
+    "ok=0; if pytest | tee log; then ok=1; fi; [ $ok = 1 ]",
+    "rc=0; if pytest | grep -q failed; then rc=1; fi; exit $rc",
     "case x in x) pytest; echo done;; esac",
     "t() { pytest; echo done; }; t",
     "t() { pytest || return 1; }; t; echo done",
@@ -122,6 +131,33 @@ JUDGED = [
     "if ! pytest | tee log; then exit 1; fi",
     "suite | grep good | tee log",
     "pytest <<END | cat\nit's input\nEND",
+    # Nothing is found, because the tool has crashed.
+    'test -z "$(gofmt -l .)"',
+    "test -z $(gofmt -l .)",
+    'test -z "`gofmt -l .`"',
+    'set -eu; test -z "$(git status --porcelain)"',
+    'ruff check\n[ "$(gofmt -l . | wc -l)" -eq 0 ]\necho end',
+    '[ "$(mypy . | grep -c error)" = 0 ]',
+    '[ -z "$(gofmt -l .)" ] || { echo unformatted; exit 1; }',
+    '[ -n "$(gofmt -l .)" ] && exit 1; ruff check',
+    'if [ -n "$(gofmt -l . | grep -v vendor)" ]; then gofmt -d .; exit 1; fi',
+    'rc=0; if [ -n "$(gofmt -l .)" ]; then rc=1; fi; exit $rc',
+    '(cd . && test -z "$(gofmt -l .)") || exit 1',
+    "sh -c 'test -z \"$(gofmt -l .)\"'",
+    'test -z "$(ls *.txt | xargs -n 1 gofmt -l)"',
+    "! ls *.txt | xargs gofmt -l | grep .",
+    "! gofmt -l . | grep .",
+    "! gofmt -l . | read name",
+    "gofmt -l . | (! read name)",
+    "gofmt -l . | wc -l | grep -q 0",
+    "if mypy . | grep error; then exit 1; fi",
+    "git ls-files | xargs ruff check",
+    # A tool that did print is judged by that.
+    "! flake8 | grep F401",
+    '[ "$(flake8 | wc -l)" -le 1 ]',
+    'test "$(flake8)" = E501',
+    "flake8 | wc -l | grep -q 1",
+    "docker run image bash -c 'cd .; ! pytest | grep failed'",
     # What the author has dealt with.
     "gmake; [ $? -eq 1 ] && pytest",
     "gmake\n[ $? -eq 1 ]\npytest",
@@ -193,6 +229,20 @@ BASH_ONLY = [
     "n=0; ((n++)); pytest",
     "n=0; pytest || ((++n)); exit $n",
     "cat <(pytest)",
+    "diff -u <(echo -n) <(gofmt -d .)",
+    "[[ -z $(git status --porcelain) ]]",
+    # pipefail would turn "found" into "not found".
+    "set -o pipefail; ! pytest | grep failed",
+    "set -o pipefail; ! pytest | tee log | grep failed",
+    "set -o pipefail; ! sh -c 'cat a.txt; seq 100000' | grep -q TODO",
+    "set -o pipefail; pytest | grep failed && exit 1; echo ok",
+    "set -eo pipefail\nif pytest | grep -q failed; then echo found; exit 1; fi",
+    "set -o pipefail; die() { exit 1; }; if pytest | grep -q failed; then die; fi",
+    # Where the search has to succeed, it keeps its meaning.
+    "set -o pipefail; if pytest | grep -q passed; then echo ok; else exit 1; fi",
+    "set -o pipefail; if ! pytest | grep -q passed; then exit 1; fi",
+    "set -o pipefail; ok=0; pytest | grep -q passed && ok=1; [ $ok = 1 ]",
+    "set -o pipefail; if pytest | grep -q passed; then ruff check || exit 1; else exit 1; fi",
     "function t { pytest; echo done; }; t",
 ]
 # They could pass with a failing suite, so they are refused, and fail if they are met later.
@@ -336,6 +386,8 @@ def test_a_check_that_hides_nothing_is_accepted(root, line):
         ("grep TODO a.txt | wc -l", "0"),
         ("grep -c TODO a.txt || true", "0"),
         ("grep -c TODO a.txt; true", "0"),
+        ("gofmt -l . | wc -l", "0"),
+        ("flake8 | tail -1", "E501"),
         ("pytest > log; echo $?", "0"),
         ("pytest > log && echo ok || echo bad", "ok"),
         ("pytest > log; echo ok", "ok"),
@@ -344,6 +396,22 @@ def test_a_check_that_hides_nothing_is_accepted(root, line):
 def test_with_equals_the_output_decides(root, line, output):
     checks.validate(root, [Check(line, equals=output)])
     assert passes(root, line, equals=output) == [False, True]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        '[ -n "$(git status --porcelain)" ] && git stash; ruff check',
+        'if [ -z "$(git diff)" ]; then echo clean; fi; ruff check',
+        '[ -z "$(git diff)" ] || echo dirty; ruff check',
+        'test -z "$(ls absent 2>/dev/null)"',
+        'test -z "$(git config absent)"',
+        'ruff check --label "$(git status)"',
+    ],
+)
+def test_a_crash_that_no_verdict_rests_on_fails_nothing(root, line):
+    checks.validate(root, [Check(line)])
+    assert passes(root, line) == [True, True]
 
 
 @pytest.mark.parametrize("line", [". .venv/bin/activate", "source .venv/bin/activate", ". ./.env"])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from autoloop.core.shell.tree import Body, Command, Statement, commands
+from autoloop.core.shell.tree import Body, Command, Pipeline, Statement, commands
 from autoloop.verify.shell import intent
 from autoloop.verify.shell.programs import DECLARES, SHOWS, Program
 
@@ -54,7 +54,7 @@ class Answers:
         self, suite: Program, on_failure: Sequence[Program], on_success: Sequence[Program]
     ) -> bool:
         """Whether a suite's failure leads to a failing exit, or to another attempt."""
-        if self._ends_badly(on_failure) or any(p.repeats(suite) for p in on_failure):
+        if self.ends_badly(on_failure) or any(p.repeats(suite) for p in on_failure):
             return True
         # As in `pytest || [ $? -eq 5 ]`.
         if on_failure and on_failure[-1].is_question and "$" in on_failure[-1].line:
@@ -62,21 +62,32 @@ class Answers:
         if any(p.line in ("exit 0", "return 0", "break") for p in on_success):
             return self.is_answered_after(suite, on_success[-1].command.end)
         # Its success is noted, or is itself what fails the check.
-        return not any(p.is_suite for p in on_success) and self._ends_badly(on_success)
+        return not any(p.is_suite for p in on_success) and self.ends_badly(on_success)
 
     def is_answered_after(self, suite: Program, at: int) -> bool:
         later = [p for p in self._every if p.command.start >= at]
         reacts = any(intent.gives_up(p) or p.repeats(suite) for p in self._with_functions(later))
         return reacts or self.is_answered(suite, later[-1:], [])
 
-    def _with_functions(self, programs: Sequence[Program]) -> list[Program]:
-        return [each for p in programs for each in (p, *self._functions.get(p.name, []))]
-
-    def _ends_badly(self, programs: Sequence[Program]) -> bool:
+    def ends_badly(self, programs: Sequence[Program]) -> bool:
         return any(
             intent.gives_up(p) or any(map(self._decides, _notes(p)))
             for p in self._with_functions(programs)
         )
+
+    def only_gives_up(self, programs: Sequence[Program]) -> bool:
+        """As `echo found; exit 1` does."""
+        steps = [p for p in self._with_functions(programs) if p.name not in self._functions]
+        return any(map(intent.gives_up, steps[-1:])) and intent.only_reports(steps[:-1])
+
+    def fails_on_success(self, tried: Pipeline, then: Body) -> bool:
+        """For `if tried; then …; fi`. With `then lint || exit 1` a success is the good case."""
+        if Program(tried.stages[-1]).seeks_bad_news:
+            return self.ends_badly(intent.programs_in(then))
+        return any(self.only_gives_up([step]) for step in map(intent.sole, then) if step)
+
+    def _with_functions(self, programs: Sequence[Program]) -> list[Program]:
+        return [each for p in programs for each in (p, *self._functions.get(p.name, []))]
 
     def _can_fail(self, statement: Statement) -> bool:
         """For a statement that is given an exit code."""
@@ -85,7 +96,7 @@ class Answers:
         is_inverted = rest and _IS_NOT_ZERO.search(Program(first.stages[0]).line)
         if _is_verdict(statement) and not is_inverted:
             return True
-        return self._ends_badly(intent.programs_in([statement]))
+        return self.ends_badly(intent.programs_in([statement]))
 
     def _decides(self, note: str) -> bool:
         """Whether a statement that reads this variable or file can fail by it."""

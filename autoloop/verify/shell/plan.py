@@ -46,20 +46,21 @@ def plan(text: str, shell: Shell, *, is_output_judged: bool, log: str = "") -> P
             "Install bash, or write the check for /bin/sh."
         )
     _refuse_unsound(found, has_commands=bool(script.body))
-    if shell.name == "cmd" and rewrite.watched:
+    dropped = [each.text for each in rewrite.watched if not each.if_silent]
+    if shell.name == "cmd" and dropped:
         raise UnfitError(
-            f"would pass in cmd.exe even if {rewrite.watched[0]} failed. "
+            f"would pass in cmd.exe even if {dropped[0]} failed. "
             "Join commands with &&, and leave out a pipe that only shapes the output."
         )
     every = intent.programs_in(script.body)
     # `gmake || make` means to try both.
     needed = [] if "||" in text else [p.words[0].text for p in every if p.words]
     stages = script.body[-1].pipelines[-1].stages
-    end = Program(stages[-1]).name if stages[1:] and rewrite.watched else ""
+    end = Program(stages[-1]).name if stages[1:] and dropped else ""
     cutter = end if end in ("tail", "head") else ""
     if shell.name != "cmd":
         text = ("set -e; " if tracer.stops_early else "") + rewrite.result()
-    return Plan(shell.command(text), rewrite.watched, needed, cutter)
+    return Plan(shell.command(text), [each.text for each in rewrite.watched], needed, cutter)
 
 
 def _refuse_unsound(found: Findings, *, has_commands: bool) -> None:

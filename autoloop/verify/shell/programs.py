@@ -76,6 +76,12 @@ _NOT_A_RUN = re.compile(
     r" (?:install|add|show|list|ls|-c import|--version|--help)(?: |$)"
     r"|(?:--|:)(?:watch|server?)(?: |$)"
 )
+# They list what is wrong or has changed, and say no more by their exit code.
+_LISTS = re.compile(
+    r"(?:xargs (?:\S+ )*?)?(?:gofmt|gofumpt|goimports|go fmt|golint|shfmt"
+    r"|git (?:status|diff|diff-index|ls-files))(?: .*)?",
+    re.S,
+)
 _LINTS = re.compile(r"ruff|mypy|flake8|lint|tsc|clippy|pyright|shellcheck|typecheck|\bvet\b")
 _BAD_NEWS = re.compile(r"fail|error|warn|not ok|panic", re.I)
 _ONLY_BAD_NEWS = re.compile(rf"\W*(?:{_BAD_NEWS.pattern})[^0]*", re.I)
@@ -158,6 +164,17 @@ class Program:
         is_other = _NOT_A_RUN.search(self.line)
         is_run = self.is_work and not (is_other or self.is_question or self.name in SHOWS)
         return is_run and bool(_SUITE.fullmatch(self.line))
+
+    @property
+    def prints_findings(self) -> bool:
+        """It has crashed if it fails without a word."""
+        is_list = _LISTS.fullmatch(self.line) and not self.has("z", "--quiet")
+        return self.is_suite or bool(is_list)
+
+    @property
+    def compares(self) -> bool:
+        """It gives a verdict on the text that it is handed."""
+        return self.name in ("[", "[[", "((", "test", "diff", "cmp", *SEARCHES)
 
     @property
     def is_build(self) -> bool:

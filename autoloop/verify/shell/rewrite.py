@@ -13,6 +13,14 @@ from autoloop.core.shell.tree import Command, Pipeline, Statement, Word
 from autoloop.core.text import one_line
 
 Span = Word | Command | Pipeline | Statement
+_FOR_ABSENCE = ("silence", "overrule")
+
+
+@dataclass(frozen=True)
+class Watched:
+    text: str
+    # Whether only a failure with no output counts.
+    if_silent: bool = False
 
 
 @dataclass
@@ -21,7 +29,7 @@ class Rewrite:
     # The file that gets a line for each failure: its index in `watched`, and its exit code.
     log: str
     # Shared with the rewrites of the shell text inside this one.
-    watched: list[str]
+    watched: list[Watched]
     _wraps: dict[tuple[int, int, str], tuple[str, str]] = field(default_factory=dict)
     _replaced: dict[int, tuple[int, str]] = field(default_factory=dict)
 
@@ -34,6 +42,19 @@ class Rewrite:
         report = shlex.quote(self._report(span, "0|141" if may_be_cut_off else "0"))
         self._wrap(span, "apart", f" ( trap {report} EXIT; ( ", " ) )")
 
+    def watch_silence(self, span: Span) -> None:
+        """For a command whose output is judged. The dot keeps its last line breaks."""
+        report = self._report(span, if_silent=True)
+        after = (
+            '; set -- $?; echo .; exit $1); set -- $? "${said%.}"; printf %s "$2"; '
+            f'[ -z "$2" ] || exit $1; (exit $1); {report} )'
+        )
+        self._wrap(span, "silence", " ( set +ex; said=$( ", after)
+
+    def overrule(self, span: Span) -> None:
+        """Keeps `pipefail` from giving its failure to the pipe."""
+        self._wrap(span, "overrule", "{ ", " || :; }")
+
     def drain(self, span: Span) -> None:
         self._wrap(span, "drain", "( trap 'cat >/dev/null' EXIT; ( ", " ) )")
 
@@ -43,6 +64,16 @@ class Rewrite:
 
     def replace(self, span: Span, text: str) -> None:
         self._replaced[span.start] = (span.end, text)
+
+    @property
+    def is_guarding(self) -> bool:
+        """Whether the text as it was would drop a failure."""
+        return bool(self._replaced) or any(why not in _FOR_ABSENCE for *_, why in self._wraps)
+
+    def unlogged(self) -> Rewrite:
+        """With only what needs no file of failures."""
+        wraps = {at: wrap for at, wrap in self._wraps.items() if at[2] == "overrule"}
+        return Rewrite(self.text, self.log, self.watched, wraps)
 
     def result(self, *, is_expanded: bool = False) -> str:
         """If `is_expanded`, an outer shell expands it first, and must leave the additions be."""
@@ -61,8 +92,8 @@ class Rewrite:
     def _wrap(self, span: Span, why: str, before: str, after: str) -> None:
         self._wraps.setdefault((span.start, span.end, why), (before, after))
 
-    def _report(self, span: Span, passing: str = "0") -> str:
-        self.watched.append(one_line(self.text[span.start : span.end], 120))
+    def _report(self, span: Span, passing: str = "0", *, if_silent: bool = False) -> str:
+        self.watched.append(Watched(one_line(self.text[span.start : span.end], 120), if_silent))
         tests = " || ".join(f"[ $1 = {code} ]" for code in passing.split("|"))
         line = f"echo {len(self.watched) - 1} $1 >>{shlex.quote(self.log)}"
         # `set -x` would fill the output with this.

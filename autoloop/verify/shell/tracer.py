@@ -9,6 +9,7 @@ from dataclasses import replace
 from autoloop.core.shell.parser import DEEPEST, parse
 from autoloop.core.shell.tree import Body, Command, Pipeline, Script, ShellError, Statement, Word
 from autoloop.verify.shell import intent
+from autoloop.verify.shell.absence import Absence
 from autoloop.verify.shell.answers import Answers
 from autoloop.verify.shell.dialects import needs_bash
 from autoloop.verify.shell.fates import Fate, Findings, Scope
@@ -31,6 +32,7 @@ class Tracer:
         self._waits = [p.arguments for p in every if p.name == "wait"]
         self._traps_exit = any(p.name == "trap" and "exit 0" in p.line for p in every)
         self._answers = Answers(script.body, is_output_judged=found.is_output_judged)
+        self._absence = Absence(rewrite, self._answers, found.is_output_judged)
         self._called: set[tuple[int, Fate]] = set()
 
     def trace(self, fate: Fate, scope: Scope) -> None:
@@ -104,6 +106,8 @@ class Tracer:
 
     def _statement(self, statement: Statement, fate: Fate, scope: Scope) -> None:
         pipelines = statement.pipelines
+        if fate is not Fate.EXCUSED:
+            self._absence.guard_list(pipelines, goes_on=scope.goes_on)
         if fate is Fate.DROPPED and self._stands_or_falls(pipelines, scope):
             self.rewrite.watch(statement)
             fate = Fate.KEPT
@@ -211,6 +215,7 @@ class Tracer:
         for index, condition in enumerate(command.conditions):
             own = Fate.EXCUSED
             if condition and fate is not Fate.EXCUSED:
+                self._absence.guard_if(condition, command.bodies[index:])
                 first = condition[-1].pipelines[0]
                 is_negated = first.is_negated and len(condition[-1].pipelines) == 1
                 branches = command.bodies[index:]
@@ -226,8 +231,8 @@ class Tracer:
                         condition = [*condition[:-1], Statement([plain])]
                 elif not on_failure and Program(first.stages[0]).is_suite:
                     # `if pytest; then lint; fi` means `pytest && lint`.
-                    then = intent.programs_in(branches[0])
-                    own = Fate.EXCUSED if any(map(intent.gives_up, then)) else Fate.DROPPED
+                    must_fail = self._answers.fails_on_success(first, branches[0])
+                    own = Fate.EXCUSED if must_fail else Fate.DROPPED
             self._body(condition, own, scope)
         for body in command.bodies:
             self._body(body, fate, scope)
@@ -325,11 +330,14 @@ class Tracer:
         redirects = program.command.redirects
         documents = [r for r in redirects if r.target is word and r.operator == "<<"]
         is_expanded = any(document.is_expanded for document in documents)
-        if (text := rewrite.result(is_expanded=is_expanded)) == script.text:
-            return bool(script.body)
-        if program.is_elsewhere:
+        text = (rewrite.unlogged() if program.is_elsewhere else rewrite).result(
+            is_expanded=is_expanded
+        )
+        if program.is_elsewhere and rewrite.is_guarding:
             # The file of failures is out of its reach, so its own shell has to stop at one.
-            text = f"set -e; (set -o pipefail) 2>/dev/null && set -o pipefail; {script.text}"
+            text = f"set -e; (set -o pipefail) 2>/dev/null && set -o pipefail; {text}"
+        if text == script.text:
+            return bool(script.body)
         if documents:
             self.rewrite.replace(word, text)
             return True
