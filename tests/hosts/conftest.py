@@ -12,7 +12,13 @@ from tests.support import REPOSITORY
 
 
 def new_home(folder, host, program, proxy):
-    return (Home if isinstance(host, int) else HookHome)(folder, host, program, proxy)
+    if not isinstance(host, int):
+        return HookHome(folder, host, program, proxy)
+    home = Home(folder, host, program, proxy)
+    # Reading its list of public models is over a third of OpenCode's start, and none is used.
+    (models := folder / "models.json").write_text("{}")
+    home.environment["OPENCODE_MODELS_PATH"] = str(models)
+    return home
 
 
 @pytest.fixture(params=[1, 2], ids=["v1", "v2"])

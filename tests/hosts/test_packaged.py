@@ -47,6 +47,7 @@ def packaged(tmp_path_factory):
 def test_the_loop_runs_to_done_in_the_tui_and_under_run(packaged, own_project):
     project, home = own_project, own_project.home
     home.command = packaged
+    del home.environment["OPENCODE_MODELS_PATH"]  # with its own list of models, as a person has it
     project.script("One.", *FINISH, "One.", *FINISH)
     assert "Done at iteration 1/25" in project.autoloop("run", "Fix it").stdout
 
