@@ -22,12 +22,11 @@ class Absence:
     answers: Answers
     is_output_judged: bool
 
-    def guard_list(self, pipelines: Sequence[Pipeline], *, goes_on: bool) -> None:
+    def guard_list(self, pipelines: list[Pipeline], *, goes_on: bool) -> None:
         """For `a && b || c`. `goes_on` says that real work comes later."""
         for index, pipeline in enumerate(pipelines):
             rest = pipelines[index + 1 :]
-            handler = next((i for i, later in enumerate(rest) if later.operator == "||"), len(rest))
-            then, otherwise = intent.programs(*rest[:handler]), intent.programs(*rest[handler:])
+            then, otherwise = (intent.programs(*way) for way in intent.outcomes(rest))
             is_way_out = any(p.name in JUMPS for p in then)
             if otherwise or is_way_out or intent.is_condition([pipeline], rest, goes_on):
                 self._guard_choice(pipeline, then, otherwise)

@@ -25,6 +25,12 @@ def sole(statement: Statement) -> Program | None:
     return None
 
 
+def outcomes(rest: list[Pipeline]) -> tuple[list[Pipeline], list[Pipeline]]:
+    """Splits what follows `a` in `a && b || c`: what runs if it succeeds, and if it fails."""
+    handler = next((i for i, later in enumerate(rest) if later.operator == "||"), len(rest))
+    return rest[:handler], rest[handler:]
+
+
 def gives_up(program: Program) -> bool:
     """`false`, or an `exit` or a `return` that may be a failing one."""
     is_exit = program.name in ("exit", "return") and program.arguments[-1:] != ["0"]

@@ -113,15 +113,15 @@ class Tracer:
             fate = Fate.KEPT
         for index, pipeline in enumerate(pipelines):
             rest = pipelines[index + 1 :]
-            handler = next((i for i, later in enumerate(rest) if later.operator == "||"), None)
+            on_success, handler = intent.outcomes(rest)
             own, before = fate, intent.programs(pipelines[index - 1]) if index else []
             if fate is Fate.EXCUSED:
                 pass
-            elif handler is not None:
-                actions = intent.programs(*rest[handler:])
+            elif handler:
+                actions = intent.programs(*handler)
                 is_noted = any(not action.name for action in actions)
                 own = Fate.EXCUSED if intent.only_reports(actions) and not is_noted else Fate.TESTED
-                then = intent.programs(*rest[:handler])
+                then = intent.programs(*on_success)
                 self._demand_answer(intent.programs(pipeline), actions, then)
             elif fate is Fate.DROPPED and intent.is_condition(
                 pipelines[: index + 1], rest, scope.goes_on
@@ -215,10 +215,10 @@ class Tracer:
         for index, condition in enumerate(command.conditions):
             own = Fate.EXCUSED
             if condition and fate is not Fate.EXCUSED:
-                self._absence.guard_if(condition, command.bodies[index:])
                 first = condition[-1].pipelines[0]
                 is_negated = first.is_negated and len(condition[-1].pipelines) == 1
                 branches = command.bodies[index:]
+                self._absence.guard_if(condition, branches)
                 on_failure = branches[:1] if is_negated else branches[1:]
                 actions = intent.programs_in(*on_failure)
                 if on_failure:
