@@ -27,7 +27,7 @@ _MARKER = re.compile(rb"^(<{7}|>{7}) ", re.M)
 @contextmanager
 def alone(result: Path, is_called_off: Callable[[], bool]) -> Iterator[None]:
     """One at a time for each plan. It finishes what a killed process had begun."""
-    with closing(sqlite3.connect(worktrees.beside(result, "lock"), _LOOK_SECONDS)) as lock:
+    with closing(sqlite3.connect(worktrees.beside(result, "lock"), timeout=_LOOK_SECONDS)) as lock:
         while True:
             try:
                 lock.execute("PRAGMA journal_mode = OFF")
