@@ -20,7 +20,8 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-VENV = ROOT / ".venv"
+# DEV_VENV names another folder, for a second version of Python.
+VENV = ROOT / os.environ.get("DEV_VENV", ".venv")
 PYTHON = str(VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
 COMMANDS = {
     "demo": ("-m", "autoloop", "demo"),
@@ -44,7 +45,7 @@ def set_up() -> None:
     stamp = VENV / f"ready-{hashlib.sha256(inputs + bytes(ROOT)).hexdigest()[:16]}"
     if stamp.exists():
         return
-    print("Setting up .venv", flush=True)
+    print(f"Setting up {VENV.name}", flush=True)
     venv.create(VENV, clear=True, with_pip=True, symlinks=os.name != "nt")
     install = (PYTHON, "-m", "pip", "install", "-qq", "--disable-pip-version-check")
     call(*install, "--require-hashes", "-r", "requirements.lock")

@@ -15,6 +15,11 @@ def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="run every test on the real hosts too")
 
 
+def pytest_itemcollected(item):
+    if "program" in item.fixturenames:
+        item.add_marker("real_host")
+
+
 def pytest_collection_modifyitems(config, items):
     """Of the tests that need a real host, only a short pass runs unless more are asked for."""
     is_named = any("hosts" in Path(path).parts for path in config.args)
