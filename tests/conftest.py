@@ -1,9 +1,12 @@
+import compileall
+import gc
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from autoloop.hosts.catalog import HOSTS
+from tests.support import REPOSITORY
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=200
@@ -18,6 +21,14 @@ def pytest_addoption(parser):
 def pytest_itemcollected(item):
     if "program" in item.fixturenames:
         item.add_marker("real_host")
+
+
+def pytest_configure(config):
+    # Collecting garbage among the imports and the test items was a third of a worker's start.
+    gc.set_threshold(50_000)
+    if not hasattr(config, "workerinput"):
+        # Where PYTHONDONTWRITEBYTECODE is set, every process would compile autoloop again.
+        compileall.compile_dir(REPOSITORY / "autoloop", quiet=2)
 
 
 def pytest_collection_modifyitems(config, items):

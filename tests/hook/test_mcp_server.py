@@ -5,7 +5,6 @@ import subprocess
 import sys
 
 import pytest
-from mcp import Client, MCPError, StdioServerParameters
 
 from autoloop.driver import tool_specs
 
@@ -13,6 +12,8 @@ MODULE = "autoloop.hosts.hooks.mcp_server"
 
 
 def talk(conversation):
+    from mcp import Client, StdioServerParameters  # late, or it would cost each worker a second
+
     async def connected():
         server = StdioServerParameters(command=sys.executable, args=["-E", "-P", "-m", MODULE])
         async with asyncio.timeout(60), Client(server) as client:
@@ -37,6 +38,8 @@ def test_a_call_with_no_service_says_what_to_do():
 
 
 def test_an_unknown_method_is_refused_and_the_server_goes_on():
+    from mcp import MCPError
+
     async def conversation(client):
         with pytest.raises(MCPError) as refusal:
             await client.list_prompts()
