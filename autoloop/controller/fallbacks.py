@@ -21,7 +21,7 @@ from autoloop.core.world import Owner
 from autoloop.report import status
 from autoloop.system.masking import masked
 
-# How long one is left alone that names no time: after a failure that passes, and any other.
+# How long one is left alone that names no time: after a failure that may pass, and any other.
 _AWAY_SECONDS, _LOST_SECONDS = 15 * 60, 7 * 86400
 _LONGEST_WAIT_SECONDS = 86400
 _MOST_CHANGES = 50
@@ -33,30 +33,38 @@ class Switch:
 
 
 def reconsider(change: Change, turn: Turn, decision: Decision) -> Decision:
-    """A wait or a stop for a failure becomes a retry, if another model can take it sooner."""
-    state, models, now = change.state, change.state.models, change.now
-    is_error = isinstance(decision, Stop) and decision.reason is Reason.ERROR
-    if not (
-        (failure := turn.failure or turn.limit_notice) and (is_error or isinstance(decision, Retry))
-    ):
+    """Turns a pause or a long wait for a failure into a retry, if another model can take it sooner.
+
+    What the failure says never decides this. It only tells when its model is worth another try.
+    """
+    state = change.state
+    models = state.models
+    now = change.now
+    failure = turn.failure or turn.limit_notice
+    would_pause = isinstance(decision, Stop) and decision.reason is Reason.ERROR
+    if not (failure and (would_pause or isinstance(decision, Retry))):
         models.is_on_trial = False
         return decision
     if models.wanted is not None:
         return Retry(failure, 0)
-    since, seconds = state.guards.failing.since or now, getattr(decision, "seconds", 0)
-    is_passing = failure.kind in (FailureKind.RATE_LIMIT, FailureKind.OUTAGE)
-    if is_error:  # a fallback that can't work at all is no reason to lose the night
-        is_long = is_passing or failure.status in (402, 429) or models.using != FIRST
+    if failure.is_persons_rule:
+        return decision
+
+    since = state.guards.failing.since or now
+    until = _free_again(change, failure)
+    soonest = min((models.free_at.get(one, 0) for one in _others(state)), default=inf)
+    if isinstance(decision, Retry):
+        next_try = now + decision.seconds
+        is_long = models.is_on_trial or next_try - since >= PATIENCE_SECONDS
+        moves_on = is_long and failure.kind is not FailureKind.CUT_OFF and soonest < next_try
     else:
-        is_long = is_passing and (models.is_on_trial or now - since + seconds >= PATIENCE_SECONDS)
-    until, others = _free_again(change, failure, is_passing), _others(state)
-    soonest = min((models.free_at.get(one, 0) for one in others), default=inf)
-    latest = min(until, since + _LONGEST_WAIT_SECONDS) if is_error else now + seconds
-    if is_long and soonest < latest:
-        _note(change, str(failure), max(until, now + seconds, now + 2 * PATIENCE_SECONDS))
+        next_try = now
+        moves_on = soonest < min(until, since + _LONGEST_WAIT_SECONDS)
+    if moves_on:
+        _note(change, str(failure), max(until, next_try, now + 2 * PATIENCE_SECONDS))
         return Retry(failure, 0)
-    if failure.kind is FailureKind.RATE_LIMIT and state.plan_loop and not is_error:
-        _note(change, str(failure), now + seconds)  # the plan's other jobs wait too
+    if failure.kind is FailureKind.RATE_LIMIT and state.plan_loop and not would_pause:
+        _note(change, str(failure), next_try)  # the plan's other jobs wait too
     return decision
 
 
@@ -64,11 +72,12 @@ def _others(state: LoopState) -> list[str]:
     return [one for one in state.choices if one != state.models.using]
 
 
-def _free_again(change: Change, failure: Failure, is_passing: bool) -> float:
+def _free_again(change: Change, failure: Failure) -> float:
     reset = failure.reset(change.local_time)
     if reset and reset.is_sure:
         return reset.at.timestamp()
-    return change.now + (_AWAY_SECONDS if is_passing else _LOST_SECONDS)
+    may_pass = failure.kind in (FailureKind.RATE_LIMIT, FailureKind.OUTAGE, FailureKind.UNKNOWN)
+    return change.now + (_AWAY_SECONDS if may_pass else _LOST_SECONDS)
 
 
 def _note(change: Change, cause: str, until: float) -> None:

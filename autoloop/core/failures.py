@@ -38,6 +38,8 @@ class Failure:
     code: str = ""
     # The host wrote the time in the message itself, by this machine's clock.
     is_local_time: bool = False
+    # A hook of the person's ended the turn, and a fallback must not be a way round that.
+    is_persons_rule: bool = False
 
     @classmethod
     def of_response(

@@ -317,7 +317,7 @@ SETTINGS = (
         values.fallback,
         ("--fallback",),
         "HOST[:MODEL]",
-        "Go on with this during a limit or an outage. Repeatable.",
+        "Go on with this when the model fails. Repeatable.",
         values.spell_all,
         leeway=None,
         locked=True,

@@ -78,11 +78,11 @@ def test_with_all_out_of_reach_it_waits_for_the_soonest(tui):
     [
         (replace(HOURS, retry_after=str(3 * 86400)), "x:second"),
         (Failure("insufficient_quota", 429), "x:second"),
-        (Failure("Bad key", 401), None),
-        (Failure("content filter", 400), None),
+        (Failure("Bad key", 401), "x:second"),
+        (Failure("content filter", 400), "x:second"),
     ],
 )
-def test_a_spent_quota_moves_on_but_the_first_models_other_errors_pause(tui, failure, model):
+def test_what_would_pause_the_loop_moves_it_on(tui, failure, model):
     assert (fail(tui, failure), tui.loop.active) == (model, bool(model))
 
 

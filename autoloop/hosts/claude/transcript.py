@@ -129,7 +129,8 @@ def _attachment(attachment: Json) -> Iterator[Fact]:
         case "hook_non_blocking_error" if attachment.get("hookEvent") == "Stop":
             yield from [Ended()] if attachment.get("command") == "autoloop" else []
         case "hook_stopped_continuation":
-            yield Ended(Ending.FAILED, Failure(f"A hook ended the turn: {attachment['message']}"))
+            cause = f"A hook ended the turn: {attachment['message']}"
+            yield Ended(Ending.FAILED, Failure(cause, is_persons_rule=True))
 
 
 def _input(text: str) -> Iterator[Fact]:
