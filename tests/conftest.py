@@ -1,12 +1,20 @@
 import compileall
 import gc
+import logging
+from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 
+from autoloop.driver import service
 from autoloop.hosts.catalog import HOSTS
+from tests.driver.world import MemoryHome
+from tests.hosts import where
 from tests.support import REPOSITORY
+
+HOSTS_FOLDER = REPOSITORY.resolve() / "tests" / "hosts"
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=200
@@ -15,12 +23,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--all", action="store_true", help="run every test on the real hosts too")
-
-
-def pytest_itemcollected(item):
-    if "program" in item.fixturenames:
-        item.add_marker("real_host")
+    parser.addoption("--all", action="store_true", help="run the tests on real hosts too")
 
 
 def pytest_configure(config):
@@ -31,16 +34,31 @@ def pytest_configure(config):
         compileall.compile_dir(REPOSITORY / "autoloop", quiet=2)
 
 
+def pytest_itemcollected(item):
+    if "program" in item.fixturenames and where.host_of(item) != where.MEMORY:
+        item.add_marker("real_host")
+    if where.is_on_demand(item):
+        item.add_marker("on_demand")
+
+
 def pytest_collection_modifyitems(config, items):
-    """Of the tests that need a real host, only a short pass runs unless more are asked for."""
-    is_named = any("hosts" in Path(path).parts for path in config.args)
-    if not (config.getoption("--all") or is_named):
-        on_hosts = (item for item in items if "program" in item.fixturenames)
-        left_out = {item for item in on_hosts if not item.get_closest_marker("short")}
-        if not any(Path(path.partition("::")[0]).is_file() for path in config.args):
-            left_out |= {item for item in items if item.get_closest_marker("toolchain")}
-        config.hook.pytest_deselected(items=list(left_out))
-        items[:] = [item for item in items if item not in left_out]
+    named = [Path(argument.partition("::")[0]).resolve() for argument in config.args]
+    wants_all = config.getoption("--all")
+    wants_hosts = wants_all or any(path.is_relative_to(HOSTS_FOLDER) for path in named)
+
+    def is_wanted(item):
+        if item.path in named:
+            return True
+        if item.get_closest_marker("on_demand"):
+            return False
+        if item.get_closest_marker("real_host"):
+            return wants_hosts or bool(item.get_closest_marker("short"))
+        return wants_all or not item.get_closest_marker("toolchain")
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
+    # One worker sits the long waits out at the start, while the others have the cores.
+    items.sort(key=lambda item: not item.get_closest_marker("long_wait"))
 
 
 @pytest.fixture(autouse=True)
@@ -55,3 +73,19 @@ def scratch_home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.setenv("USERPROFILE", str(tmp_path / "home"))
     return tmp_path / "home"
+
+
+@pytest.fixture
+def memory_home(scratch_home, monkeypatch):
+    """The home of the host in memory, whose service runs in this process."""
+    # A service sets up its whole process, which here is pytest's.
+    monkeypatch.setattr(service, "signal", SimpleNamespace())
+    monkeypatch.setattr(logging, "basicConfig", lambda handlers: None)
+    monkeypatch.setattr(logging, "raiseExceptions", logging.raiseExceptions)
+    monkeypatch.delenv(service.RUN_VARIABLE, raising=False)
+    home = MemoryHome(scratch_home)
+    home.state.mkdir(parents=True)
+    with closing(logging.FileHandler(home.state / "errors.log")) as log:
+        logging.root.addHandler(log)
+        yield home
+        logging.root.removeHandler(log)

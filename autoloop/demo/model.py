@@ -18,7 +18,7 @@ from autoloop.system.jsonrpc import Json
 
 CONTEXT_TOKENS = 200_000
 # Dollars per million tokens of the model `main`. The model `other` has no prices.
-_PRICES = {"input": 10, "output": 100}
+PRICES = {"input": 10, "output": 100}
 # By a part of the request's path.
 _PROTOCOLS = {
     "/chat/": protocols.chat_chunks,
@@ -109,7 +109,7 @@ class ScriptedModel:
                 "scripted": {
                     "npm": "@ai-sdk/openai-compatible",
                     "options": {"baseURL": f"{self.url}/v1", "apiKey": "made-up"},
-                    "models": {"main": model | {"cost": _PRICES}, "other": model},
+                    "models": {"main": model | {"cost": PRICES}, "other": model},
                 }
             },
         }

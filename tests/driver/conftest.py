@@ -1,25 +1,11 @@
-import logging
-from contextlib import closing
-from types import SimpleNamespace
-
 import pytest
 
-from autoloop.driver import service
-from tests.driver.world import MemoryHome, MemoryProject
+from tests.driver.world import MemoryProject
 
 
 @pytest.fixture
-def home(scratch_home, monkeypatch):
-    # A service sets up its whole process, which here is pytest's.
-    monkeypatch.setattr(service, "signal", SimpleNamespace())
-    monkeypatch.setattr(logging, "basicConfig", lambda handlers: None)
-    monkeypatch.setattr(logging, "raiseExceptions", logging.raiseExceptions)
-    monkeypatch.delenv(service.RUN_VARIABLE, raising=False)
-    (home := MemoryHome(scratch_home)).state.mkdir(parents=True)
-    with closing(logging.FileHandler(home.state / "errors.log")) as log:
-        logging.root.addHandler(log)
-        yield home
-        logging.root.removeHandler(log)
+def home(memory_home):
+    return memory_home
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
 from autoloop.core.permissions import Prompt
 from autoloop.core.turn import Activity, Call, Ending, Mark, TranscriptSlice, Turn
-from autoloop.demo.model import Request
+from autoloop.demo.model import PRICES, Request
 from autoloop.driver import tool_specs
 from autoloop.driver.agent_tools import NeedsApproval, ToolCall
 from autoloop.driver.host import HostError, Traits
@@ -182,7 +182,8 @@ class BareHost:
         while reply.gate and not reply.gate.is_set():
             await asyncio.sleep(0.01)
         if reply.status != 200:
-            raise HostError(Failure(reply.text, reply.status, code=reply.error_code))
+            facts = {"code": reply.error_code, "headers": reply.headers}
+            raise HostError(Failure.of_response(reply.text, reply.status, **facts))
         return reply
 
     async def _use_tool(self, chat, tool, given):
@@ -248,6 +249,8 @@ class MemoryHost(BareHost):
 
     traits = Traits("Memory", edits_requests=True, breaks_silence=True)
     loaded_for = ""
+    # What it has to say of a cost budget.
+    warning = ""
     # The sessions whose turns it took up when it started.
     resumed = ()
 
@@ -278,7 +281,7 @@ class MemoryHost(BareHost):
         self.loaded_for = session
 
     async def vet(self, session, options):
-        return "The model has no prices." if options.get("max_cost") else ""
+        return self.warning if options.get("max_cost") else ""
 
     async def show(self, session, notice):
         for chat in [self._chat(session)] if session else self.sessions.values():
@@ -321,4 +324,5 @@ def _has_ended(chat):
 
 
 def _usage_of(reply):
-    return Usage(input=reply.prompt_tokens, output=reply.output_tokens, requests=1)
+    cost = reply.prompt_tokens * PRICES["input"] + reply.output_tokens * PRICES["output"]
+    return Usage(reply.prompt_tokens, reply.output_tokens, cost=cost / 1_000_000, requests=1)

@@ -140,6 +140,7 @@ def test_the_loop_answers_prompts_if_told_to(project, session, kind, mode):
 
 def test_the_hosts_warning_comes_with_the_start(project, session):
     project.script(Reply(gate=project.gate()))
+    project.adapter.warning = "The model has no prices."
     session.start("Fix it --cost 2")
     assert "The model has no prices." in session.toast("Started")
 

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import Future
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 from autoloop.core.permissions import Answer
 from autoloop.demo.model import ScriptedModel
@@ -29,15 +29,30 @@ class MemoryHome(world.Home):
     def __init__(self, folder):
         self.folder, self.state, self.command = folder, state_folder(), world.AUTOLOOP
         self.environment = dict(os.environ)
+        self.project = None
+
+    def installed(self):
+        """The host in memory has autoloop built in."""
+        return self
+
+    @contextmanager
+    def serving(self):
+        self.project.open()
+        try:
+            yield
+        finally:
+            self.project.close(Service.leave)
 
 
 class MemoryProject(world.Project):
     """The host and its driver run in a thread of their own, with their own connection."""
 
     host = "memory"
+    major = None
 
     def __init__(self, home, folder):
         self.home, self.folder = home, new_repository(folder)
+        home.project = self
         self.file = self.folder / STATE_FILE
         self.model = ScriptedModel(otherwise="Unscripted reply.")
         self.sessions, self._gates, self._database, self._thread = {}, [], None, None
@@ -116,6 +131,9 @@ class MemoryProject(world.Project):
         world.until(lambda: words in self.home.errors()[self._earlier_errors :])
         self._earlier_errors = len(self.home.errors())
 
+    def load(self):
+        """The host in memory loads its project as it starts."""
+
     def busy_sessions(self, folder=None):
         return [chat.id for chat in list(self.sessions.values()) if chat.turn]
 
@@ -127,8 +145,13 @@ class MemoryProject(world.Project):
         self.sessions[chat.id] = chat
         return MemorySession(self, chat.id)
 
+    def current_session(self):
+        return MemorySession(self, self.state().loop.session)
+
 
 class MemorySession(world.Session):
+    is_v1 = False
+
     def __init__(self, project, identifier):
         self.project, self.id, self.folder = project, identifier, project.folder
         self.chat = project.sessions[identifier]

@@ -6,9 +6,18 @@ from contextlib import ExitStack
 import pytest
 
 from autoloop.demo import sandbox
+from tests.driver.world import MemoryHome, MemoryProject
+from tests.hosts import where
 from tests.hosts.hooks.world import HookHome, HookProject
 from tests.hosts.world import Home, Project
 from tests.support import REPOSITORY
+
+_PROJECTS = {Home: Project, HookHome: HookProject, MemoryHome: MemoryProject}
+
+
+def pytest_generate_tests(metafunc):
+    if "host" in metafunc.fixturenames:
+        where.parametrize_by_host(metafunc)
 
 
 def new_home(folder, host, program, proxy):
@@ -21,17 +30,6 @@ def new_home(folder, host, program, proxy):
     return home
 
 
-@pytest.fixture(params=[1, 2], ids=["v1", "v2"])
-def major(request):
-    return request.param
-
-
-@pytest.fixture
-def host(major):
-    """A major version of OpenCode, unless the test names other hosts."""
-    return major
-
-
 def fetched(host, version=""):
     (cache := REPOSITORY / ".cache").mkdir(exist_ok=True)
     with (cache / f"{host}.lock").open("w") as lock:
@@ -41,7 +39,7 @@ def fetched(host, version=""):
 
 @pytest.fixture
 def program(host):
-    return fetched(host)
+    return None if host == where.MEMORY else fetched(host)
 
 
 @pytest.fixture(scope="session")
@@ -59,10 +57,9 @@ def shared_homes(tmp_path_factory, dead_proxy):
     @functools.cache
     def shared_home(host, program):
         home = new_home(tmp_path_factory.mktemp("home"), host, program, dead_proxy)
-        if isinstance(home, HookHome):
-            return home.installed()
-        home.autoloop("install")
-        servers.enter_context(home.serving())
+        home.installed()
+        if host in where.OPENCODE:
+            servers.enter_context(home.serving())
         return home
 
     with ExitStack() as servers:
@@ -70,15 +67,17 @@ def shared_homes(tmp_path_factory, dead_proxy):
 
 
 @pytest.fixture
-def home(tmp_path, host, program, dead_proxy):
+def home(request, tmp_path, host, program, dead_proxy):
     """A home of its own, with nothing installed and no host running."""
+    if host == where.MEMORY:
+        return request.getfixturevalue("memory_home")
     return new_home(tmp_path / "own home", host, program, dead_proxy)
 
 
 @pytest.fixture
 def new_project(tmp_path):
     def new_project(home, name="my project"):
-        kind = HookProject if isinstance(home, HookHome) else Project
+        kind = _PROJECTS[type(home)]
         return stack.enter_context(kind(home, tmp_path / name))
 
     with ExitStack() as stack:
@@ -86,7 +85,9 @@ def new_project(tmp_path):
 
 
 @pytest.fixture
-def project(shared_homes, host, program, new_project):
+def project(request, shared_homes, host, program, new_project):
+    if host == where.MEMORY:
+        return new_project(request.getfixturevalue("memory_home")).open()
     return new_project(shared_homes(host, program))
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from autoloop.demo.model import CONTEXT_TOKENS
 from autoloop.demo.reply import Reply
+from tests.hosts.where import MEMORY, OPENCODE, V1, V2, on
 from tests.hosts.world import WORK, by_session, shell, subagent
 from tests.support import DONE
 
@@ -15,6 +16,7 @@ from tests.support import DONE
 DOLLAR = {"prompt_tokens": 90_000, "output_tokens": 1000}
 
 
+@on(*OPENCODE)
 def test_each_request_is_counted_once_with_subagents_and_summaries(project, session):
     detailed = {
         "prompt_tokens": 100,
@@ -39,6 +41,7 @@ def test_each_request_is_counted_once_with_subagents_and_summaries(project, sess
     assert usage.cost == pytest.approx(usage.input * 10e-6 + 80 * 100e-6)
 
 
+@on(MEMORY, on_demand=OPENCODE)
 def test_a_cost_budget_asks_for_a_hand_off_and_starts_no_turn_past_it(project, session):
     numbers = itertools.count()
     project.model.otherwise = lambda _: Reply(f"Turn {next(numbers)}.", **DOLLAR)
@@ -48,7 +51,10 @@ def test_a_cost_budget_asks_for_a_hand_off_and_starts_no_turn_past_it(project, s
     assert asked == [False, False, True]
 
 
-@pytest.mark.parametrize("where", ["session", "subagent"])
+@on(MEMORY, *OPENCODE)
+@pytest.mark.parametrize(
+    "where", [pytest.param("session", marks=on(MEMORY, V2)), pytest.param("subagent", marks=on(V1))]
+)
 def test_a_budget_ends_a_turn_that_never_ends(project, session, where):
     numbers = itertools.count()
     project.script(*[subagent("Dig")] * (where == "subagent"))
@@ -60,12 +66,14 @@ def test_a_budget_ends_a_turn_that_never_ends(project, session, where):
     assert len(project.requests) - (where == "subagent") in (5, 6)
 
 
+@on(MEMORY, on_demand=OPENCODE)
 def test_the_time_budget_ends_a_turn_that_never_ends(project, session):
     project.script(shell("sleep 600"))
     session.start("Fix it --duration 2s")
     session.stopped("max-duration")
 
 
+@on(V1, on_demand=OPENCODE)
 def test_tokens_are_estimated_where_the_provider_reports_none(project, session):
     project.model.otherwise = Reply("word " * 4000, prompt_tokens=0, output_tokens=0)
     session.start("Fix it --tokens 4k --debounce 0")
@@ -75,6 +83,7 @@ def test_tokens_are_estimated_where_the_provider_reports_none(project, session):
     assert "estimated" in project.autoloop("status").stdout
 
 
+@on(V1, on_demand=OPENCODE)
 def test_a_cost_budget_on_a_model_with_no_prices_pauses(project, session):
     project.model.otherwise = WORK
     session.start("Fix it --cost 5", provider="scripted", model="other")
@@ -82,6 +91,7 @@ def test_a_cost_budget_on_a_model_with_no_prices_pauses(project, session):
     assert len(project.requests) <= 2
 
 
+@on(MEMORY, on_demand=OPENCODE)
 def test_an_agent_with_nothing_to_do_is_nudged_and_stopped(project, session):
     project.model.otherwise = "Nothing to do."
     session.start("--forever --debounce 0 Tidy up")
@@ -90,6 +100,7 @@ def test_an_agent_with_nothing_to_do_is_nudged_and_stopped(project, session):
     assert "not using any tool" in project.requests[2].messages[-1]
 
 
+@on(MEMORY, on_demand=OPENCODE)
 @pytest.mark.parametrize("in_git", [True, False], ids=["git", "no-git"])
 def test_the_same_words_stop_the_loop_only_when_no_file_changes(project, in_git):
     if not in_git:
@@ -101,6 +112,7 @@ def test_the_same_words_stop_the_loop_only_when_no_file_changes(project, in_git)
     assert session.stopped("repeating").loop.iteration == 6
 
 
+@on(V1, on_demand=OPENCODE)
 def test_a_session_that_overflows_on_every_request_is_paused(project, session):
     project.script("One.")
     project.model.otherwise = Reply("Too long", status=400, error_code="context_length_exceeded")
@@ -110,6 +122,7 @@ def test_a_session_that_overflows_on_every_request_is_paused(project, session):
     assert len(project.requests) <= 4
 
 
+@on(MEMORY, on_demand=OPENCODE)
 def test_set_settings_history_and_cancel_as_work_in_the_host(project, session):
     session.control("set --cost 4")
     session.line("next loops: cost 4")
@@ -129,7 +142,10 @@ def test_set_settings_history_and_cancel_as_work_in_the_host(project, session):
     assert len(project.requests) == 2
 
 
-@pytest.mark.parametrize("then", ["budget", "cancel"])
+@on(*OPENCODE)
+@pytest.mark.parametrize(
+    "then", [pytest.param("budget", marks=on(V2)), pytest.param("cancel", marks=on(V1))]
+)
 def test_a_background_subagent_is_still_the_loops_after_a_pause(project, session, then):
     gate = project.gate()
     endless = [shell(f"echo {number}", gate=gate) for number in range(200)]
@@ -143,6 +159,7 @@ def test_a_background_subagent_is_still_the_loops_after_a_pause(project, session
     assert len(project.requests) <= (12 if then == "budget" else 3)
 
 
+@on(MEMORY, on_demand=OPENCODE)
 def test_blank_replies_with_a_growing_context_are_stopped(project, session):
     project.script(*(Reply("", prompt_tokens=size) for size in (4000, 8000, 16000)))
     session.start("Fix it --debounce 0")

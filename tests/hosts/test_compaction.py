@@ -1,6 +1,7 @@
 from autoloop.demo.model import CONTEXT_TOKENS
 from autoloop.demo.reply import Reply
-from tests.hosts.world import FINISH, WORK, only_v1, shell
+from tests.hosts.where import OPENCODE, V1, V2, on
+from tests.hosts.world import FINISH, WORK, shell
 from tests.support import DONE
 
 FULL = CONTEXT_TOKENS - 1000
@@ -21,6 +22,7 @@ def assert_knows_the_loop(request):
         assert words in recap
 
 
+@on(*OPENCODE)
 def test_after_a_finished_reply_there_is_one_continuation(project, session):
     project.model.summary = f"## Objective\n- x\n\n## Completed\n- [x] from summary\n\n{DONE}"
     project.script(Reply(LISTS, prompt_tokens=FULL), "Two.", *FINISH)
@@ -37,6 +39,7 @@ def test_after_a_finished_reply_there_is_one_continuation(project, session):
     assert third.messages[: len(second.messages)] == second.messages
 
 
+@on(V1, on_demand=OPENCODE)
 def test_a_later_one_is_asked_to_keep_the_loop_and_renews_the_recap(project, session):
     project.script(Reply("One.", prompt_tokens=FULL), Reply(LISTS, prompt_tokens=FULL), *FINISH)
     session.start(f"{TASK} --debounce 0")
@@ -46,6 +49,7 @@ def test_a_later_one_is_asked_to_keep_the_loop_and_renews_the_recap(project, ses
     assert project.requests[2].text.count(RECAP) == 1
 
 
+@on(V2, on_demand=OPENCODE)
 def test_in_the_middle_of_a_turn_the_turn_goes_on(project, session):
     project.script(shell("echo a", text=LISTS, prompt_tokens=FULL), DONE)
     session.start(f"{TASK} --debounce 0")
@@ -56,6 +60,7 @@ def test_in_the_middle_of_a_turn_the_turn_goes_on(project, session):
     assert_knows_the_loop(project.requests[1])
 
 
+@on(V1, on_demand=OPENCODE)
 def test_a_promise_just_before_it_counts(project, session):
     project.script(WORK, Reply(DONE, prompt_tokens=FULL))
     session.start(f"{TASK} --debounce 0")
@@ -63,6 +68,7 @@ def test_a_promise_just_before_it_counts(project, session):
     assert len(project.requests) == 2
 
 
+@on(*OPENCODE)
 def test_after_an_overflow_the_loop_goes_on(project, session):
     overflow = Reply("Too long", status=400, error_code="context_length_exceeded")
     project.script(LISTS, overflow, "Two.", *FINISH)
@@ -73,6 +79,7 @@ def test_after_an_overflow_the_loop_goes_on(project, session):
     assert len(project.requests) == 5
 
 
+@on(V2, on_demand=OPENCODE)
 def test_a_manual_one_between_turns_neither_adds_nor_drops_a_continuation(project, session):
     project.model.summary = f"## Objective\n- x\n\n{DONE}"
     project.script(LISTS, *FINISH)
@@ -88,6 +95,7 @@ def test_a_manual_one_between_turns_neither_adds_nor_drops_a_continuation(projec
     assert len(project.requests) == 3
 
 
+@on(V2, on_demand=OPENCODE)
 def test_a_promise_counts_when_a_manual_one_was_asked_for_during_the_turn(project, session):
     gate = project.gate()
     project.script(WORK, Reply(DONE, gate=gate))
@@ -99,6 +107,7 @@ def test_a_promise_counts_when_a_manual_one_was_asked_for_during_the_turn(projec
     assert len(summaries(project)) == 1
 
 
+@on(V1, on_demand=OPENCODE)
 def test_one_that_fails_pauses_the_loop(project, session):
     project.model.summary = Reply("No summary today", status=400)
     project.script(shell("echo a", prompt_tokens=FULL))
@@ -106,7 +115,7 @@ def test_one_that_fails_pauses_the_loop(project, session):
     assert "No summary today" in session.stopped("error").ending.detail
 
 
-@only_v1
+@on(V1)
 def test_a_child_that_dies_during_it_loses_no_recap_and_adds_no_turn(project, session):
     replied, summarised = project.gate(), project.gate()
     project.model.summary = Reply("## Objective\n- Quince.", gate=summarised)

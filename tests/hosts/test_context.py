@@ -13,17 +13,14 @@ import pytest
 from autoloop.core.orders import IMAGE_LEFT_OUT
 from autoloop.demo.reply import Reply
 from autoloop.system.process import tree_of
-from tests.hosts.hooks.world import on_every_host, on_hook_hosts, only_claude
-from tests.hosts.world import FINISH, FORBIDDEN, WORK, Session, only_v1, shell
+from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, HOOK_HOSTS, MEMORY, OPENCODE, V1, V2, on
+from tests.hosts.world import FINISH, FORBIDDEN, WORK, Session, shell
 from tests.support import DONE
 
 LISTS = "## Completed\n- [x] lexer\n\n## Next Steps\n- [ ] grammar"
 
 
-def current(project):
-    return Session(project, project.state().loop.session)
-
-
+@on(*OPENCODE)
 def test_each_iteration_has_a_new_session_with_the_same_model_and_permissions(project):
     deny = (
         {"permission": [{"permission": "bash", "pattern": "touch no", "action": "deny"}]}
@@ -44,7 +41,7 @@ def test_each_iteration_has_a_new_session_with_the_same_model_and_permissions(pr
         variant="high",
     )
     project.until(lambda: project.state().ending.ended)
-    state = current(project).stopped("done")
+    state = project.current_session().stopped("done")
 
     assert (state.loop.iteration, state.meter.usage.requests, len(project.model.requests)) == (
         2,
@@ -62,31 +59,32 @@ def test_each_iteration_has_a_new_session_with_the_same_model_and_permissions(pr
     assert not (project.folder / "no").exists()
 
 
+@on(MEMORY, on_demand=OPENCODE)
 def test_esc_budgets_and_a_cancel_typed_in_an_earlier_session_reach_a_fresh_loop(project, session):
     stuck = Reply("Never seen.", gate=project.gate())
     project.script("One.", stuck, "Two.", "Three.", "Four.", stuck)
     session.start("--fresh --debounce 0 --stall off --tokens 330 Fix it")
     project.request(2)
-    assert current(project).id != session.id
-    current(project).escape()
-    current(project).stopped("interrupted")
+    assert project.current_session().id != session.id
+    project.current_session().escape()
+    project.current_session().stopped("interrupted")
 
     session.control("resume")
     project.until(lambda: project.state().loop.reason == "max-tokens")
-    current(project).stopped("max-tokens")
+    project.current_session().stopped("max-tokens")
     assert len(project.requests) == 4
 
     session.control("resume")
     project.request(6)
     session.control("cancel")
-    current(project).stopped("cancelled")
+    project.current_session().stopped("cancelled")
     assert (project.busy_sessions(), len(project.requests)) == ([], 6)
 
     session.control("set --max 3")
     assert project.database.session_settings(session.id) == {"max_iterations": 3}
 
 
-@on_every_host
+@on(V2, CODEX, on_demand=EVERY_HOST)
 def test_run_has_fresh_iterations_on_every_host(project):
     model = "scripted/other" if project.major else "other"
     project.script(shell("echo marzipan"), LISTS, "Two.", shell("touch made"), DONE)
@@ -109,7 +107,7 @@ def command_lines(host):
             yield " ".join(process.cmdline())
 
 
-@on_hook_hosts
+@on(*HOOK_HOSTS)
 def test_a_run_keeps_its_host_and_rules_and_nothing_else_of_an_earlier_session(project):
     if project.host == "claude":
         job = Reply(tool="Bash", arguments={"command": "sleep 601", "run_in_background": True})
@@ -135,7 +133,7 @@ def test_a_run_keeps_its_host_and_rules_and_nothing_else_of_an_earlier_session(p
     assert not (project.folder / FORBIDDEN.split()[-1]).exists()
 
 
-@on_hook_hosts
+@on(CODEX, on_demand=HOOK_HOSTS)
 def test_ctrl_c_in_a_later_session_pauses_and_a_resume_goes_on_there(project):
     project.script("One.", shell("echo marzipan"), Reply(gate=project.gate()), "Two.", *FINISH)
     with project.running(*FRESH, "Fix it") as process:
@@ -147,7 +145,7 @@ def test_ctrl_c_in_a_later_session_pauses_and_a_resume_goes_on_there(project):
     assert ["marzipan" in request.text for request in project.requests[3:]] == [True, False, False]
 
 
-@on_hook_hosts
+@on(CLAUDE, on_demand=HOOK_HOSTS)
 def test_a_fresh_run_outlasts_its_service(project):
     project.script("One.", Reply("Two.", gate=(gate := project.gate())), *FINISH)
     with project.running(*FRESH, "Fix it") as process:
@@ -159,7 +157,7 @@ def test_a_fresh_run_outlasts_its_service(project):
     assert (project.state().loop.iteration, len(project.requests)) == (2, 4)
 
 
-@only_claude
+@on(CLAUDE)
 def test_the_hosts_own_cost_adds_up_over_sessions(project):
     costs = []
     for flags in (FRESH[1:], FRESH):
@@ -170,7 +168,7 @@ def test_the_hosts_own_cost_adds_up_over_sessions(project):
     assert costs[0] > 0.002
 
 
-@on_hook_hosts
+@on(CLAUDE, on_demand=HOOK_HOSTS)
 def test_what_a_hook_cannot_do_is_refused_at_the_start(project, session):
     for flag, words in {
         "--fresh": "Use autoloop run --fresh",
@@ -182,6 +180,7 @@ def test_what_a_hook_cannot_do_is_refused_at_the_start(project, session):
     assert (project.state(), project.requests) == (None, [])
 
 
+@on(V1, on_demand=OPENCODE)
 def test_with_no_panel_on_screen_each_iteration_is_still_announced(project, session):
     project.script("One.", *FINISH)
     session.start("--display panel --debounce 0 Fix it")
@@ -189,7 +188,7 @@ def test_with_no_panel_on_screen_each_iteration_is_still_announced(project, sess
     assert "autoloop: Iteration 1/25" in session.lines()
 
 
-@only_v1
+@on(V1)
 def test_the_hosts_todos_are_kept_for_the_panel(project, session):
     todos = [{"content": "Write it", "status": "in_progress", "priority": "high"}]
     project.script(Reply(tool="todowrite", arguments={"todos": todos}), DONE)
@@ -232,6 +231,7 @@ def attach(session):
         session.api.post(f"{session.path}/prompt", text="Like this", files=files)
 
 
+@on(*OPENCODE)
 def test_requests_keep_the_newest_images_and_the_history_keeps_all(project, session):
     project.script("Seen.", *(look(project, number) for number in (1, 2, 3)), "Looked.", "Again.")
     attach(session)
@@ -256,6 +256,7 @@ def test_requests_keep_the_newest_images_and_the_history_keeps_all(project, sess
     assert shots_in(summary[0].body) == []
 
 
+@on(V1, on_demand=OPENCODE)
 def test_the_persons_settings_limit_images_in_a_session_with_no_loop(project, session):
     settings = project.home.folder / ".config" / "autoloop" / "config.toml"
     settings.parent.mkdir(exist_ok=True)

@@ -1,4 +1,4 @@
-"""The scenarios that hold alike on OpenCode 1 and 2, Claude Code and Codex."""
+"""The scenarios that hold alike on OpenCode 1 and 2, Claude Code, Codex and in memory."""
 
 import json
 import shlex
@@ -7,15 +7,16 @@ import sys
 import pytest
 
 from autoloop.demo.reply import Reply
-from tests.hosts.hooks.world import on_every_host
+from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, HOOK_HOSTS, MEMORY, V1, V2, on
 from tests.hosts.world import ASK, FINISH, WORK, by_session, shell
 from tests.support import AWKWARD, DONE, edit, git
 
-pytestmark = on_every_host
+pytestmark = on(MEMORY, *EVERY_HOST)
 
 LISTS = "## Completed\n- [x] models\n- [x] routes\n\n## Next Steps\n- [ ] login\n- [ ] docs"
 
 
+@on(MEMORY, *EVERY_HOST)
 @pytest.mark.short
 def test_runs_until_the_promise_with_one_continuation_a_turn(project, session):
     gate = project.gate()
@@ -48,6 +49,7 @@ def test_runs_until_the_promise_with_one_continuation_a_turn(project, session):
         assert later.messages[: len(earlier.messages)] == earlier.messages
 
 
+@on(MEMORY, on_demand=EVERY_HOST)
 def test_only_the_agents_own_last_word_is_a_promise(project, session):
     project.script(
         Reply("Thinking.", reasoning=DONE),
@@ -63,6 +65,7 @@ def test_only_the_agents_own_last_word_is_a_promise(project, session):
     assert "on a line of its own, outside code" in project.requests[-1].messages[-1]
 
 
+@on(MEMORY, on_demand=EVERY_HOST)
 def test_the_limit_keeps_the_file_and_resume_allows_as_many_again(project, session):
     project.script(*"abcde")
     session.start("--stall off Fix it --max 2 --debounce 0")
@@ -77,6 +80,7 @@ def test_the_limit_keeps_the_file_and_resume_allows_as_many_again(project, sessi
     assert "The person has resumed the loop" in project.requests[3].messages[-1]
 
 
+@on(MEMORY, CLAUDE, on_demand=EVERY_HOST)
 def test_switching_to_plan_mode_pauses(project, session):
     project.script("One.", "Here is a plan.")
     session.start("Fix it --debounce 600000")
@@ -85,7 +89,7 @@ def test_switching_to_plan_mode_pauses(project, session):
     assert session.stopped("plan-mode").loop.iteration == 0
 
 
-@pytest.mark.short
+@on(MEMORY, *EVERY_HOST)
 def test_esc_in_the_first_turn_or_a_later_one_pauses_and_resume_goes_on(project, session):
     stuck = Reply("Never seen.", gate=project.gate())
     project.script(stuck, LISTS, stuck, *FINISH)
@@ -101,6 +105,7 @@ def test_esc_in_the_first_turn_or_a_later_one_pauses_and_resume_goes_on(project,
     session.stopped("done")
 
 
+@on(MEMORY, CLAUDE, on_demand=EVERY_HOST)
 def test_esc_in_a_tool_saves_the_progress_so_far(project, session):
     project.script(shell("touch started; sleep 600", text=LISTS))
     session.start("Fix it --debounce 0")
@@ -109,6 +114,7 @@ def test_esc_in_a_tool_saves_the_progress_so_far(project, session):
     assert session.stopped("interrupted").loop.completed == ("models", "routes")
 
 
+@on(MEMORY, *EVERY_HOST)
 def test_a_permission_rejected_in_the_first_turn_or_a_later_one_pauses(project, session):
     project.script(shell(ASK), "One.", shell(ASK))
     for command, requests in (("Fix it --debounce 0", 1), ("resume", 3)):
@@ -118,6 +124,7 @@ def test_a_permission_rejected_in_the_first_turn_or_a_later_one_pauses(project, 
         assert len(project.requests) == requests
 
 
+@on(MEMORY, *EVERY_HOST)
 def test_a_login_error_or_a_bad_request_pauses_at_once_with_its_message(project, session):
     project.script(Reply("Bad key", status=401))
     session.start("Fix it --debounce 0")
@@ -134,6 +141,7 @@ def test_a_login_error_or_a_bad_request_pauses_at_once_with_its_message(project,
     session.stopped("done")
 
 
+@on(MEMORY, V2, CLAUDE, CODEX, on_demand=EVERY_HOST)
 def test_a_message_from_the_person_steers_and_costs_no_iteration(project, session):
     project.script("One.", WORK, f"Used tabs.\n\n{DONE}")
     session.start("Fix it --debounce 600000")
@@ -143,6 +151,7 @@ def test_a_message_from_the_person_steers_and_costs_no_iteration(project, sessio
     assert project.requests[1].messages[-1] == "Use tabs"
 
 
+@on(MEMORY, V1, CLAUDE, on_demand=EVERY_HOST)
 def test_a_message_from_the_person_voids_an_earlier_promise(project, session):
     gate = project.gate()
     project.script(WORK, Reply(DONE, gate=gate), "On it.", *FINISH)
@@ -154,6 +163,7 @@ def test_a_message_from_the_person_voids_an_earlier_promise(project, session):
     assert session.stopped("done").loop.iteration == 1
 
 
+@on(MEMORY, on_demand=EVERY_HOST)
 def test_a_question_does_not_revive_a_paused_loop_and_brings_one_reminder(project, session):
     project.script("One.", f"Paris.\n\n{LISTS}\n\n{DONE}", "Rome.")
     session.start("Fix it --max 0")
@@ -170,6 +180,7 @@ def test_a_question_does_not_revive_a_paused_loop_and_brings_one_reminder(projec
     assert len(project.requests) == 3
 
 
+@on(MEMORY, *EVERY_HOST)
 def test_status_help_and_mistakes_call_no_model_and_the_task_stays_text(project, session):
     session.control("", name="auto-loop-help")
     session.control("")
@@ -194,7 +205,14 @@ def test_status_help_and_mistakes_call_no_model_and_the_task_stays_text(project,
     )
 
 
-@pytest.mark.parametrize("way", ["slash", "terminal"])
+@on(MEMORY, *EVERY_HOST)
+@pytest.mark.parametrize(
+    "way",
+    [
+        pytest.param("slash", marks=on(MEMORY, V1, CLAUDE, CODEX)),
+        pytest.param("terminal", marks=on(MEMORY, V2)),
+    ],
+)
 def test_pause_lets_the_turn_finish_and_resume_carries_a_note(project, session, way):
     gate = project.gate()
     # Codex holds a command until the model's stream opens, and then asks the model again.
@@ -225,6 +243,7 @@ def test_pause_lets_the_turn_finish_and_resume_carries_a_note(project, session, 
     assert "Use tabs" in project.requests[1 + is_held].messages[-1]
 
 
+@on(MEMORY, V2, CODEX, on_demand=EVERY_HOST)
 def test_pause_and_active_stop_the_debounce_and_active_resumes(project, session):
     project.script("One.", "Two.", *FINISH)
     session.start("Fix it --debounce 600000")
@@ -247,6 +266,7 @@ def test_pause_and_active_stop_the_debounce_and_active_resumes(project, session)
     assert len(project.requests) == 4
 
 
+@on(MEMORY, on_demand=EVERY_HOST)
 def test_a_new_task_and_step_reach_the_agent_and_hold_off_done(project, session):
     gate = project.gate()
     project.script(WORK, Reply(DONE, gate=gate), DONE, f"## Completed\n- [x] Add docs\n\n{DONE}")
@@ -262,6 +282,7 @@ def test_a_new_task_and_step_reach_the_agent_and_hold_off_done(project, session)
     assert "a step that the person added is still open" in project.requests[3].messages[-1]
 
 
+@on(MEMORY, on_demand=EVERY_HOST)
 def test_an_agent_that_polls_is_stopped(project, session):
     for number in range(3):
         project.script(shell(f"sleep 0.0{number}; echo pending"), f"Check {number}: not yet.")
@@ -269,6 +290,7 @@ def test_an_agent_that_polls_is_stopped(project, session):
     assert session.stopped("polling").loop.iteration == 2
 
 
+@on(MEMORY, *HOOK_HOSTS, on_demand=EVERY_HOST)
 def test_an_answer_ends_the_wait(project, session):
     project.script(shell(ASK), Reply(DONE, gate=(gate := project.gate())))
     session.start("Fix it")
@@ -281,6 +303,7 @@ def test_an_answer_ends_the_wait(project, session):
     assert not any("Waiting" in line for line in session.lines())
 
 
+@on(CODEX, on_demand=EVERY_HOST)
 def test_a_child_that_dies_is_replaced_and_the_loop_goes_on(project, session):
     gate = project.gate()
     project.script(Reply("One.", gate=gate), *FINISH)
@@ -293,7 +316,7 @@ def test_a_child_that_dies_is_replaced_and_the_loop_goes_on(project, session):
     assert len(project.requests) == 3
 
 
-@pytest.mark.short
+@on(MEMORY, V2, CLAUDE, on_demand=EVERY_HOST)
 def test_done_takes_checks_that_pass_on_tests_that_are_not_weakened(project, session):
     (project.folder / "test_a.py").write_text("def test_sum():\n    assert add(1, 2) == 3\n")
     check = "test -f fixed || grep -q skip test_a.py || { echo expected 3 got 2; exit 3; }"
@@ -306,6 +329,7 @@ def test_done_takes_checks_that_pass_on_tests_that_are_not_weakened(project, ses
     assert session.line("Baseline: 0/1 passing")
 
 
+@on(MEMORY, on_demand=EVERY_HOST)
 def test_another_session_does_not_touch_the_loop(project, session):
     gate, other = project.gate(), project.session()
     by_session(project, session, [Reply("One.", gate=gate), *FINISH], FINISH)
@@ -324,6 +348,7 @@ def test_another_session_does_not_touch_the_loop(project, session):
     assert len(project.requests) == 5
 
 
+@on(MEMORY, V1, CLAUDE, on_demand=EVERY_HOST)
 def test_two_sessions_each_run_their_own_loop(project, session):
     gate, other = project.gate(), project.session()
     first = [Reply("## Completed\n- [x] apples", gate=gate), *FINISH]
@@ -340,6 +365,7 @@ def test_two_sessions_each_run_their_own_loop(project, session):
     assert not any("apples" in r.text and "pears" in r.text for r in project.requests)
 
 
+@on(MEMORY, CODEX, on_demand=EVERY_HOST)
 def test_a_typo_holds_the_loop_until_it_is_mended(project, session):
     gate = project.gate()
     project.script(Reply("One.", gate=gate), *FINISH)
@@ -356,6 +382,7 @@ def test_a_typo_holds_the_loop_until_it_is_mended(project, session):
     assert session.stopped("done").loop.iteration == 1
 
 
+@on(MEMORY, V2, CLAUDE, on_demand=EVERY_HOST)
 def test_a_cloned_file_drives_nothing_until_it_is_adopted(project):
     project.file.parent.mkdir()
     project.file.write_text(
@@ -375,7 +402,7 @@ def test_a_cloned_file_drives_nothing_until_it_is_adopted(project):
     assert "Planted task" in project.requests[1].messages[-1]
 
 
-@pytest.mark.short
+@on(MEMORY, on_demand=EVERY_HOST)
 def test_what_the_agent_destroys_can_be_seen_and_restored_at_no_model_call(project, session):
     (module := project.folder / "app.py").write_text("committed\n")
     git(project.folder, "add", "app.py")
@@ -401,6 +428,7 @@ def test_what_the_agent_destroys_can_be_seen_and_restored_at_no_model_call(proje
     assert "git reset -q --hard" in turn["commands"][0]["given"]
 
 
+@on(MEMORY, on_demand=EVERY_HOST)
 def test_a_claim_under_the_agents_own_failed_run_pauses_and_accepting_calls_no_model(
     project, session
 ):
@@ -439,7 +467,7 @@ def assert_plan_has_run(project):
     assert "it has undone this" in project.requests[2].text
 
 
-@pytest.mark.short
+@on(MEMORY, V1, CODEX, on_demand=EVERY_HOST)
 def test_a_plan_is_ticked_and_committed_with_a_blocked_task_set_aside(project, session):
     write_plan(project)
     session.start('--plan PLAN.md --check "test ! -f broken" --debounce 0')

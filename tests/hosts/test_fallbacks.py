@@ -10,8 +10,8 @@ from autoloop.demo import sandbox
 from autoloop.demo.reply import Reply, usage_limit
 from autoloop.store.database import Database
 from tests.hosts.conftest import fetched
-from tests.hosts.hooks.world import on_every_host, only_claude
-from tests.hosts.world import FINISH, WORK, on_either_host
+from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, OPENCODE, V1, V2, on
+from tests.hosts.world import FINISH, WORK
 from tests.support import DONE
 
 LONG_RETRY = Reply("Slow down", status=429, headers={"retry-after": "3600"})
@@ -22,6 +22,7 @@ def models(project):
     return [request.body["model"] for request in project.requests]
 
 
+@on(*OPENCODE)
 def test_in_the_tui_a_long_retry_changes_the_model_and_so_does_set(project, session):
     gate = project.gate()
     project.script(LONG_RETRY, WORK, "One.", Reply("Two.", gate=gate), *FINISH)
@@ -35,7 +36,7 @@ def test_in_the_tui_a_long_retry_changes_the_model_and_so_does_set(project, sess
     assert project.requests[-1].body["reasoning_effort"] == "high"
 
 
-@on_either_host
+@on(V1, on_demand=OPENCODE)
 @pytest.mark.parametrize(
     ("choice", "words"), [("codex", "needs autoloop run"), ("opencode:a/b", "no model a/b")]
 )
@@ -44,7 +45,7 @@ def test_in_the_tui_one_that_cannot_work_is_refused(project, session, choice, wo
     assert (bool(session.line(words)), project.states()) == (True, [])
 
 
-@on_every_host
+@on(V2, CODEX, on_demand=EVERY_HOST)
 def test_run_goes_on_with_another_model_in_the_same_session(project):
     choice = "opencode:scripted/other" if project.major else f"{project.host}:other"
     limits = {"opencode": LONG_RETRY, "codex": usage_limit(int(time.time()) + 5 * 3600)}
@@ -62,7 +63,7 @@ def test_run_goes_on_with_another_model_in_the_same_session(project):
     assert models(project)[5:] == models(project)[:2]
 
 
-@only_claude
+@on(CLAUDE)
 def test_run_changes_host_and_comes_back_at_an_iterations_end(home, new_project):
     project = new_project(home)
     (home.folder / "bin/opencode").symlink_to(fetched(2))

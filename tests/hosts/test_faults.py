@@ -11,7 +11,8 @@ import pytest
 
 from autoloop.demo.reply import Reply
 from autoloop.store.connection import FILE_NAME
-from tests.hosts.world import FINISH, on_either_host, shell
+from tests.hosts.where import MEMORY, OPENCODE, V1, V2, on
+from tests.hosts.world import FINISH, shell
 from tests.support import DONE, git, until
 
 
@@ -36,6 +37,7 @@ def at_random_moments(project, seed, times, act):
 ENDLESS = "--max 999 --stall off --debounce 0 Count"
 
 
+@on(*OPENCODE)
 def test_the_child_is_killed_at_random_moments(project, session):
     def kill(_):
         (child,) = project.until(project.children)
@@ -54,6 +56,7 @@ def test_the_child_is_killed_at_random_moments(project, session):
     assert loop.completed == tuple(f"turn {number}" for number in range(sent + 1))
 
 
+@on(V2, on_demand=OPENCODE)
 def test_the_host_is_killed_at_random_moments(own_project):
     project, home = own_project, own_project.home
     home.autoloop("install")
@@ -73,6 +76,7 @@ def test_the_host_is_killed_at_random_moments(own_project):
     assert len(seen) >= 4
 
 
+@on(MEMORY, *OPENCODE)
 def test_cancel_races_a_continuation(project):
     project.model.otherwise = counting
     sessions = []
@@ -88,6 +92,7 @@ def test_cancel_races_a_continuation(project):
     assert project.states() == []
 
 
+@on(MEMORY, on_demand=OPENCODE)
 def test_hand_saves_race_the_loops_writes(project, session):
     def save(number):
         # Like an editor: the buffer is a moment old, and the file is empty for an instant.
@@ -108,6 +113,7 @@ def test_hand_saves_race_the_loops_writes(project, session):
     assert len(loop.completed) == len(project.requests)
 
 
+@on(V1, on_demand=OPENCODE)
 def test_repeated_idle_events_send_nothing_more(project, session):
     project.script("One.", *FINISH)
     session.start("Fix it --debounce 600000")
@@ -120,8 +126,9 @@ def test_repeated_idle_events_send_nothing_more(project, session):
     assert len(project.requests) == 3
 
 
+@on(MEMORY, on_demand=OPENCODE)
 def test_git_clean_by_the_agent_stops_the_loop_and_resume_brings_it_back(project, session):
-    git(project.folder, "add", "opencode.json")
+    git(project.folder, "add", ".")
     project.script(
         "## Completed\n- [x] a", shell("git clean -fdx"), f"## Completed\n- [x] b\n\n{DONE}"
     )
@@ -137,6 +144,7 @@ def test_git_clean_by_the_agent_stops_the_loop_and_resume_brings_it_back(project
     session.stopped("done")
 
 
+@on(MEMORY, on_demand=OPENCODE)
 def test_twenty_loops_at_once(project):
     gate = project.gate()
 
@@ -158,6 +166,7 @@ def test_twenty_loops_at_once(project):
     assert set(Counter(r.headers["x-session-id"] for r in project.requests).values()) == {3}
 
 
+@on(V1, on_demand=OPENCODE)
 def test_a_full_disk_holds_the_loop_and_says_so(project, session):
     project.script(Reply("One.", gate=(gate := project.gate())), *FINISH)
     session.start("Fix it")
@@ -176,11 +185,10 @@ def test_a_full_disk_holds_the_loop_and_says_so(project, session):
     assert len(project.requests) == 3
 
 
+@on(V2, on_demand=OPENCODE)
 @pytest.mark.parametrize("damage", ["overwritten", "deleted"])
-@on_either_host
 def test_a_lost_record_pauses_the_loop_and_resume_goes_on(own_project, damage):
-    project, home = own_project, own_project.home
-    home.autoloop("install")
+    project, home = own_project, own_project.home.installed()
     project.script("## Completed\n- [x] a", Reply("Two.", gate=(gate := project.gate())), *FINISH)
     with home.serving():
         (session := project.session()).start("Fix it --debounce 0")

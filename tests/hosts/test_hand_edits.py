@@ -2,9 +2,11 @@
 
 import shutil
 
+from tests.hosts.where import MEMORY, OPENCODE, on
 from tests.support import edit
 
 
+@on(MEMORY, on_demand=OPENCODE)
 def test_a_removed_folder_stops_the_loop_and_edits_work_after_resume(project, session):
     project.script("## Completed\n- [x] a", "Two.")
     session.start("Fix it --debounce 600000")

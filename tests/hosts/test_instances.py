@@ -7,7 +7,8 @@ import json
 
 import pytest
 
-from tests.hosts.world import FINISH, only_v1, shell
+from tests.hosts.where import V1, on
+from tests.hosts.world import FINISH, shell
 from tests.support import edit
 
 NEIGHBOUR = """
@@ -42,7 +43,7 @@ def install_beside(project, neighbour):
     (plugins / "neighbour.js").write_text(NEIGHBOUR % (json.dumps(ours), neighbour))
 
 
-@only_v1
+@on(V1)
 @pytest.mark.parametrize("moment", MOMENTS)
 def test_the_loop_starts_and_its_budget_holds_beside_an_idle_instance(own_project, moment):
     project = own_project
@@ -56,7 +57,7 @@ def test_the_loop_starts_and_its_budget_holds_beside_an_idle_instance(own_projec
         assert len(project.children()) == 1
 
 
-@only_v1
+@on(V1)
 def test_the_other_instance_takes_over_from_one_that_is_disposed(own_project):
     project = own_project
     install_beside(project, FIRST_UNTIL_A_DELETION)

@@ -5,11 +5,13 @@ import json
 import pytest
 
 from autoloop.demo.reply import Reply
+from tests.hosts.where import MEMORY, OPENCODE, V1, V2, on
 from tests.hosts.world import FINISH, QUESTION, shell
 
 LISTS = "## Completed\n- [x] models\n- [x] routes\n\n## Next Steps\n- [ ] login\n- [ ] docs"
 
 
+@on(MEMORY, on_demand=OPENCODE)
 def test_a_promise_in_the_first_reply_counts(project, session):
     project.script(*FINISH)
     session.start("Fix it")
@@ -17,12 +19,14 @@ def test_a_promise_in_the_first_reply_counts(project, session):
     assert len(project.requests) == 2
 
 
+@on(MEMORY, on_demand=OPENCODE)
 def test_a_turn_shorter_than_the_debounce_is_delayed_and_not_dropped(project, session):
     project.script("One.", "Two.", *FINISH)
     session.start("Fix it --debounce 2000")
     assert session.stopped("done").loop.iteration == 2
 
 
+@on(MEMORY, on_demand=OPENCODE)
 def test_ralph_uses_every_iteration(project, session):
     project.script(*FINISH, *FINISH)
     session.start("--ralph --max 1 Fix it")
@@ -30,6 +34,7 @@ def test_ralph_uses_every_iteration(project, session):
     assert len(project.requests) == 4
 
 
+@on(*OPENCODE)
 def test_continuations_keep_the_agent_model_and_variant(project, session):
     project.script("Planning.", "Still planning.")
     choice = {"agent": "plan", "provider": "scripted", "model": "other", "variant": "high"}
@@ -43,6 +48,7 @@ def test_continuations_keep_the_agent_model_and_variant(project, session):
     assert '"build"' not in json.dumps(project.api.get(f"{session.path}/message"))
 
 
+@on(V1, on_demand=OPENCODE)
 def test_continuations_follow_a_switch_of_model(project, session):
     project.script(Reply("One.", gate=(gate := project.gate())), "Switched.", *FINISH)
     session.start("Fix it")
@@ -54,6 +60,7 @@ def test_continuations_follow_a_switch_of_model(project, session):
     assert [request.body["model"] for request in project.requests] == ["main", *["other"] * 3]
 
 
+@on(V1, on_demand=OPENCODE)
 def test_esc_while_the_host_waits_to_retry_pauses(project, session):
     project.model.otherwise = Reply("Slow down", status=429)
     session.start("Fix it --debounce 0")
@@ -62,6 +69,7 @@ def test_esc_while_the_host_waits_to_retry_pauses(project, session):
     assert session.stopped("interrupted").loop.iteration == 0
 
 
+@on(V2, on_demand=OPENCODE)
 def test_a_dismissed_question_pauses(project, session):
     project.script(QUESTION)
     session.start("Fix it --debounce 0")
@@ -70,7 +78,12 @@ def test_a_dismissed_question_pauses(project, session):
     assert len(project.requests) == 1
 
 
-@pytest.mark.parametrize("busy", [True, False], ids=["busy", "idle"])
+@on(MEMORY, *OPENCODE)
+@pytest.mark.parametrize(
+    "busy",
+    [pytest.param(True, marks=on(MEMORY, V1)), pytest.param(False, marks=on(MEMORY, V2))],
+    ids=["busy", "idle"],
+)
 def test_deleting_the_session_deletes_the_file(project, session, busy):
     project.script(Reply("One.", gate=project.gate() if busy else None))
     session.start("Fix it --max 0")
@@ -81,6 +94,7 @@ def test_deleting_the_session_deletes_the_file(project, session, busy):
     assert not project.file.exists()
 
 
+@on(*OPENCODE)
 def test_undo_between_turns_pauses_and_takes_back_only_the_loops_work(project, session):
     limit = "You've hit your limit · try again in 3 hours"  # a wait that leaves both hosts idle
     project.script(shell("touch before"), "Did.", shell("touch during"), limit)

@@ -1,10 +1,12 @@
 """Subagents, background work, other sessions and other projects."""
 
 from autoloop.demo.reply import Reply
+from tests.hosts.where import MEMORY, OPENCODE, V1, V2, on
 from tests.hosts.world import AUTOLOOP, FINISH, WORK, by_session, shell, subagent
 from tests.support import DONE, STATE_FILE
 
 
+@on(*OPENCODE)
 def test_a_subagent_neither_ends_nor_cancels_the_loop(project, session):
     project.script(
         subagent("/cancel-auto-loop"),
@@ -19,6 +21,7 @@ def test_a_subagent_neither_ends_nor_cancels_the_loop(project, session):
     assert len(project.requests) == 6
 
 
+@on(*OPENCODE)
 def test_it_waits_for_a_background_subagent(project, session):
     gate = project.gate()
     own = [subagent("Dig", background=True), f"Started it.\n\n{DONE}", f"It's back.\n\n{DONE}"]
@@ -32,6 +35,7 @@ def test_it_waits_for_a_background_subagent(project, session):
     assert len(project.requests) == 4
 
 
+@on(V2, on_demand=OPENCODE)
 def test_two_projects_on_one_server_keep_apart(project, session, new_project):
     gate, elsewhere = project.gate(), new_project(project.home, "elsewhere")
     project.script(Reply("One.", gate=gate), *FINISH)
@@ -47,6 +51,7 @@ def test_two_projects_on_one_server_keep_apart(project, session, new_project):
     assert (len(project.requests), len(elsewhere.requests)) == (3, 2)
 
 
+@on(V1, on_demand=OPENCODE)
 def test_a_session_in_a_subfolder_keeps_its_file_at_the_root(project, session):
     session.control("status")  # so that the root has a child of its own too
     (subfolder := project.folder / "src").mkdir()
@@ -58,6 +63,7 @@ def test_a_session_in_a_subfolder_keeps_its_file_at_the_root(project, session):
     assert len(project.requests) == 2
 
 
+@on(MEMORY, on_demand=OPENCODE)
 def test_resume_in_another_session_takes_a_stopped_loop_over(project, session):
     project.script("## Next Steps\n- [ ] docs", WORK, DONE)
     session.start("Fix the parser --max 0")

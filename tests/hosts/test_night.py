@@ -12,8 +12,8 @@ import pytest
 from autoloop.demo.reply import Reply, usage_limit
 from autoloop.system.process import tree_of
 from tests.hosts.conftest import fetched, new_home
-from tests.hosts.hooks.world import on_every_host, only_codex
-from tests.hosts.world import FINISH, only_v1, only_v2, shell
+from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, V1, V2, on
+from tests.hosts.world import FINISH, shell
 from tests.support import DONE, until
 
 _ERRORS = {"overloaded": {"type": "overloaded_error"}, "502": {"code": 502}}
@@ -42,8 +42,16 @@ def without_waits(project):
         )
 
 
-@pytest.mark.parametrize("host", [2, "claude", "codex"], ids=["v2", "claude", "codex"])
-@pytest.mark.parametrize("way", ["overloaded", "502", "reset", "end"])
+@on(V2, CLAUDE, CODEX)
+@pytest.mark.parametrize(
+    "way",
+    [
+        pytest.param("overloaded", marks=on(CLAUDE)),
+        pytest.param("502", marks=on(V2)),
+        pytest.param("reset", marks=on(CODEX)),
+        pytest.param("end", marks=on(V2)),
+    ],
+)
 def test_a_stream_that_breaks_is_tried_again(project, way):
     without_waits(project)
     breaks = "error" if way in _ERRORS else way
@@ -53,7 +61,7 @@ def test_a_stream_that_breaks_is_tried_again(project, way):
     assert session.stopped("done").loop.iteration == 0
 
 
-@only_v1
+@on(V1)
 @pytest.mark.parametrize("broken", [Reply(breaks="end"), Reply("Something odd", breaks="error")])
 def test_a_stream_that_opencode_1_spins_on_or_gives_up_on_is_tried_again(project, session, broken):
     until_retried(project, broken)
@@ -62,14 +70,14 @@ def test_a_stream_that_opencode_1_spins_on_or_gives_up_on_is_tried_again(project
     assert any("to try again" in notice for notice in project.notices())
 
 
-@pytest.mark.parametrize("host", [2, "claude", "codex"], ids=["v2", "claude", "codex"])
+@on(CODEX, on_demand=(V2, CLAUDE))
 def test_a_reply_that_is_cut_at_the_output_limit_goes_on(project, session):
     until_retried(project, Reply("Half of", cut="length"))
     session.start("Fix it")
     assert session.stopped("done").loop.iteration == 0
 
 
-@only_codex
+@on(CODEX)
 def test_a_full_context_window_goes_on_after_a_compaction(project, session):
     project.script(Reply("Too long", breaks="error", error_code="context_length_exceeded"), *FINISH)
     session.start("Fix the parser")
@@ -78,7 +86,7 @@ def test_a_full_context_window_goes_on_after_a_compaction(project, session):
     assert "Fix the parser" in project.requests[-1].text
 
 
-@on_every_host
+@on(CLAUDE, on_demand=EVERY_HOST)
 def test_a_content_filter_pauses(project, session):
     project.model.otherwise = Reply("Half of", cut="content_filter")
     session.start("Fix it --backoff 1s")
@@ -86,7 +94,7 @@ def test_a_content_filter_pauses(project, session):
     assert not any("to try again" in notice for notice in project.notices())
 
 
-@pytest.mark.parametrize("host", [1, 2, "codex"], ids=["v1", "v2", "codex"])
+@on(V1, on_demand=(V2, CODEX))
 def test_a_reset_time_in_the_body_is_waited_for(project, session):
     limit = usage_limit(resets_at := int(time.time()) + 2 * 3600)
     project.model.otherwise = Reply(**vars(limit) | {"headers": {"retry-after-ms": "1"}})
@@ -94,7 +102,7 @@ def test_a_reset_time_in_the_body_is_waited_for(project, session):
     assert session.waits_for("rate-limit").until == pytest.approx(resets_at, abs=60)
 
 
-@pytest.mark.parametrize("host", [1, "codex"], ids=["v1", "codex"])
+@on(V1, CODEX)
 def test_a_shell_job_that_the_host_does_not_list_is_waited_for(project, session):
     job = "while ! test -f go; do sleep 0.1; done"
     on_codex = Reply(tool="shell", arguments={"command": job, "yield_time_ms": 250})
@@ -109,7 +117,7 @@ def test_a_shell_job_that_the_host_does_not_list_is_waited_for(project, session)
     session.stopped("done")
 
 
-@only_codex
+@on(CODEX)
 @pytest.mark.parametrize("during", ["wait", "request"])
 def test_an_engine_that_is_killed_while_no_hook_will_come_is_replaced(project, during):
     slow = Reply("Never seen.", gate=project.gate())
@@ -123,7 +131,7 @@ def test_an_engine_that_is_killed_while_no_hook_will_come_is_replaced(project, d
         assert process.wait(60) == 3
 
 
-@pytest.mark.parametrize("host", [1, 2, "claude"], ids=["v1", "v2", "claude"])
+@on(CLAUDE, on_demand=(V1, V2))
 def test_a_pause_ends_a_run_whose_host_is_waiting_to_retry(project, monkeypatch):
     monkeypatch.setitem(project.home.environment, "CLAUDE_CODE_MAX_RETRIES", "10")
     wait = str(5 * 3600 if project.major else 55)  # Claude Code gives up on a longer one
@@ -135,7 +143,7 @@ def test_a_pause_ends_a_run_whose_host_is_waiting_to_retry(project, monkeypatch)
     assert (project.state().loop.reason, len(project.requests)) == ("paused", 1)
 
 
-@on_every_host
+@on(CLAUDE, on_demand=EVERY_HOST)
 def test_the_command_that_each_message_prints_goes_on_with_the_loop(project, monkeypatch, tmp_path):
     """With another host on PATH, and another stopped loop in the project."""
     (other := tmp_path / ("claude" if project.host == "codex" else "codex")).touch(mode=0o755)
@@ -156,7 +164,7 @@ def test_the_command_that_each_message_prints_goes_on_with_the_loop(project, mon
         assert project.state().loop.iteration == iteration
 
 
-@only_v2
+@on(V2)
 def test_a_full_disk_is_said_under_run(project):
     gate = project.gate()
     project.script(Reply("One.", gate=gate), *FINISH)
@@ -170,8 +178,9 @@ def test_a_full_disk_is_said_under_run(project):
         assert process.wait(60) == 0
 
 
+@pytest.mark.real_host
 @pytest.mark.parametrize(
-    ("host", "version", "gap"), [(2, "2.1.2", "--judge"), ("codex", "0.152.0", "summary")]
+    ("host", "version", "gap"), [(V2, "2.1.2", "--judge"), (CODEX, "0.152.0", "summary")]
 )
 def test_a_host_that_is_too_old_is_named_with_what_will_not_work(
     tmp_path, dead_proxy, new_project, host, version, gap
@@ -179,18 +188,18 @@ def test_a_host_that_is_too_old_is_named_with_what_will_not_work(
     home = new_home(tmp_path / "old home", host, fetched(host, version), dead_proxy)
     warning = rf"{version} is older than .*, the oldest tested\. .*{gap}"
     assert re.search(warning, home.autoloop("install", home.host).stderr)
-    if host == "codex":
+    if host == CODEX:
         home.trust_hooks(home.folder)
     project = new_project(home)
     project.script(*FINISH)
     result = project.autoloop("run", "Fix it", "--json")
     assert re.search(warning, result.stderr)
     assert json.loads(result.stdout)["usage"]["tokens"] == 220
-    if host == 2:
+    if host == V2:
         assert "can't ask a judge" in project.autoloop("run", "Fix it", "--judge", code=1).stderr
 
 
-@on_every_host
+@on(CLAUDE, on_demand=EVERY_HOST)
 def test_a_machine_that_sleeps_through_the_time_budget_and_a_check_goes_on(project):
     project.script(*FINISH)
     check = "test ! -f started || { touch checking; while ! test -f go; do sleep 0.1; done; }"

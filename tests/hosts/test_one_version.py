@@ -7,55 +7,15 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
-from autoloop.demo import sandbox
 from autoloop.demo.reply import Reply
 from autoloop.hosts.opencode.server import Server
 from autoloop.system.process import stop_tree
-from tests.hosts.world import FINISH, Home, Project, only_v1, only_v2
-from tests.support import DONE, REPOSITORY, until
+from tests.hosts.where import V1, V2, on
+from tests.hosts.world import FINISH
+from tests.support import DONE, until
 
 
-@contextmanager
-def on_own_server(tmp_path_factory, dead_proxy):
-    folder = tmp_path_factory.mktemp("waiting")
-    home = Home(folder / "home", 2, sandbox.fetch(2, REPOSITORY / ".cache"), dead_proxy)
-    home.autoloop("install")
-    with Project(home, folder / "my project") as project, home.serving():
-        yield project
-
-
-@pytest.fixture(scope="module")
-def long_wait(tmp_path_factory, dead_proxy):
-    """A loop that waits for over a minute, and its first child."""
-    with on_own_server(tmp_path_factory, dead_proxy) as project:
-        project.configure(experimental={"location_idle_timeout": "1 second"})
-        project.script(*project.failing("Slow down", 429, retry_after="65"), *FINISH)
-        (session := project.session()).start("Fix it")
-        session.waits_for("rate-limit")
-        (first,) = project.children()
-        yield project, session, first
-
-
-@pytest.fixture(scope="module")
-def uninstalled(tmp_path_factory, dead_proxy):
-    """A loop whose child waits a while for the plugin to come back."""
-    with on_own_server(tmp_path_factory, dead_proxy) as project:
-        project.script(Reply("One.", gate=project.gate()))
-        (session := project.session()).start("Fix it")
-        project.request(1)
-        project.home.autoloop("uninstall")
-        yield session
-
-
-@pytest.fixture(scope="module", autouse=True)
-def head_start(request):
-    """The waits of the last two tests pass while the others run."""
-    for name in ("long_wait", "uninstalled"):
-        if any(name in item.fixturenames for item in request.session.items):
-            request.getfixturevalue(name)
-
-
-@only_v1
+@on(V1)
 @pytest.mark.parametrize("words", [["--command", "auto-loop", "Fix it"], ["/auto-loop Fix it"]])
 def test_opencode_run_starts_no_loop_and_points_to_autoloop_run(own_project, words):
     project, home = own_project, own_project.home
@@ -66,7 +26,7 @@ def test_opencode_run_starts_no_loop_and_points_to_autoloop_run(own_project, wor
     assert project.requests == []
 
 
-@only_v1
+@on(V1)
 def test_a_shell_command_of_the_persons_is_no_turn(project, session):
     project.script("One.")
     session.start("Fix it --debounce 600000")
@@ -76,7 +36,7 @@ def test_a_shell_command_of_the_persons_is_no_turn(project, session):
     assert session.stopped("paused").delivery.cursor == before.delivery.cursor
 
 
-@only_v2
+@on(V2)
 def test_opencode_run_lasts_as_long_as_the_loop(own_project):
     project, home = own_project, own_project.home
     home.autoloop("install")
@@ -89,7 +49,7 @@ def test_opencode_run_lasts_as_long_as_the_loop(own_project):
     assert (loop.reason, loop.iteration, loop.task) == ("done", 2, "Fix the parser")
 
 
-@only_v2
+@on(V2)
 def test_esc_during_the_debounce_pauses(project, session):
     project.script("One.")
     session.start("Fix it --debounce 600000")
@@ -99,7 +59,7 @@ def test_esc_during_the_debounce_pauses(project, session):
     assert len(project.requests) == 1
 
 
-@only_v2
+@on(V2)
 def test_a_background_shell_is_waited_for_but_never_delays_a_promise(project, session):
     server = Reply(tool="shell", arguments={"command": "sleep 600", "background": True})
     project.script(server, "It is starting.", DONE)
@@ -109,7 +69,7 @@ def test_a_background_shell_is_waited_for_but_never_delays_a_promise(project, se
     assert session.stopped("done").loop.iteration == 0
 
 
-@only_v2
+@on(V2)
 def test_an_attached_file_goes_with_the_task(project, session):
     (notes := project.folder / "notes.txt").write_text("The answer is marzipan.")
     project.script(*FINISH)
@@ -133,7 +93,7 @@ def service(home):
         stop_tree(info["pid"])
 
 
-@only_v2
+@on(V2)
 @pytest.mark.parametrize("paused", [False, True], ids=["active", "paused"])
 def test_the_services_own_resume_carries_on_only_an_active_loop(own_project, paused):
     project, home = own_project, own_project.home
@@ -163,7 +123,7 @@ def test_the_services_own_resume_carries_on_only_an_active_loop(own_project, pau
             assert not any("Paused" in line for line in session.lines())
 
 
-@only_v2
+@on(V2)
 def test_a_relay_of_background_shells_ends_at_the_iteration_limit(project, session):
     poll = Reply(tool="shell", arguments={"command": "sleep 2; echo pending", "background": True})
     project.script(*[poll, "Still waiting."] * 20)
@@ -174,14 +134,31 @@ def test_a_relay_of_background_shells_ends_at_the_iteration_limit(project, sessi
     assert len(project.requests) == 6
 
 
-def test_uninstalling_under_a_loop_pauses_it(uninstalled):
-    uninstalled.project.until(lambda: "unloaded autoloop" in uninstalled.state.ending.detail)
+@on(V2)
+@pytest.mark.long_wait
+def test_uninstalling_under_a_loop_pauses_it(own_project):
+    project, home = own_project, own_project.home.installed()
+    project.script(Reply("One.", gate=project.gate()))
+    with home.serving():
+        (session := project.session()).start("Fix it")
+        project.request(1)
+        home.autoloop("uninstall")
+        # The child first waits a while for the plugin to come back.
+        project.until(lambda: "unloaded autoloop" in session.state.ending.detail)
 
 
-def test_a_wait_outlasts_the_host_unloading_the_idle_project(long_wait):
-    project, session, first = long_wait
-    # The host looks for idle projects once a minute. Nothing here may touch it meanwhile.
-    until(lambda: session.state.loop.reason, seconds=180)
-    assert session.state.loop.reason == "done"
-    assert first not in project.children()
+@on(V2)
+@pytest.mark.long_wait
+def test_a_wait_outlasts_the_host_unloading_the_idle_project(own_project):
+    project, home = own_project, own_project.home.installed()
+    project.configure(experimental={"location_idle_timeout": "1 second"})
+    project.script(*project.failing("Slow down", 429, retry_after="65"), *FINISH)
+    with home.serving():
+        (session := project.session()).start("Fix it")
+        session.waits_for("rate-limit")
+        (first,) = project.children()
+        # The host looks for idle projects once a minute. Nothing here may touch it meanwhile.
+        until(lambda: session.state.loop.reason, seconds=180)
+        assert session.state.loop.reason == "done"
+        assert first not in project.children()
     assert len(project.requests) == 3

@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from tests.hosts.screen import tui
-from tests.hosts.world import FINISH, on_either_host
+from tests.hosts.where import OPENCODE, V1, V2, on
+from tests.hosts.world import FINISH
 from tests.support import REPOSITORY, edit, git, new_repository
 
 
@@ -44,6 +45,7 @@ def packaged(tmp_path_factory):
     return str(target / "bin" / "autoloop")
 
 
+@on(V2, on_demand=OPENCODE)
 def test_the_loop_runs_to_done_in_the_tui_and_under_run(packaged, own_project):
     project, home = own_project, own_project.home
     home.command = packaged
@@ -60,7 +62,15 @@ def test_the_loop_runs_to_done_in_the_tui_and_under_run(packaged, own_project):
     assert len(project.requests) == 6
 
 
-@pytest.mark.parametrize("variable", ["OPENCODE_CONFIG_DIR", "XDG_CONFIG_HOME", "--project"])
+@on(*OPENCODE)
+@pytest.mark.parametrize(
+    "variable",
+    [
+        pytest.param("OPENCODE_CONFIG_DIR", marks=on(V1)),
+        pytest.param("XDG_CONFIG_HOME", marks=on(V2)),
+        pytest.param("--project", marks=on(V2)),
+    ],
+)
 def test_the_host_finds_each_place_that_install_can_choose(own_project, variable):
     project, home = own_project, own_project.home
     if variable == "--project":
@@ -79,7 +89,7 @@ def test_the_host_finds_each_place_that_install_can_choose(own_project, variable
         assert "auto-loop" in [skill["name"] for skill in project.api.get("/skill")]
 
 
-@on_either_host
+@on(V2, on_demand=OPENCODE)
 def test_when_its_python_has_moved_the_plugin_tries_autoloop_on_path(own_project):
     project, home = own_project, own_project.home
     project.autoloop("install")

@@ -1,6 +1,7 @@
 import json
 
 from autoloop.demo.reply import Reply
+from tests.hosts.where import MEMORY, OPENCODE, V1, V2, on
 from tests.hosts.world import ASK, FORBIDDEN, QUESTION, by_session, shell, subagent
 from tests.support import DONE
 
@@ -10,6 +11,7 @@ def notified(project):
     return [json.loads(line) for line in log.read_text().split("\n")[:-1]] if log.exists() else []
 
 
+@on(V2, on_demand=OPENCODE)
 def test_ask_shows_the_wait_notifies_and_pauses_when_nobody_comes(project, new_project):
     cases = {
         project: ([shell(ASK)], "Waiting for permission"),
@@ -29,6 +31,7 @@ def test_ask_shows_the_wait_notifies_and_pauses_when_nobody_comes(project, new_p
         assert not (one.folder / "asked").exists()
 
 
+@on(*OPENCODE)
 def test_deny_refuses_with_feedback_and_declines_questions(project, session):
     project.script(shell(ASK), QUESTION, DONE)
     session.start("Fix it --permissions deny")
@@ -38,6 +41,7 @@ def test_deny_refuses_with_feedback_and_declines_questions(project, session):
     assert not (project.folder / "asked").exists()
 
 
+@on(MEMORY, on_demand=OPENCODE)
 def test_a_command_that_is_refused_on_every_turn_stops_the_loop_and_is_named(project, session):
     for number in range(3):
         project.script(shell(ASK), f"Try {number} failed.")
@@ -45,6 +49,7 @@ def test_a_command_that_is_refused_on_every_turn_stops_the_loop_and_is_named(pro
     assert ASK in session.stopped("needs-permission").ending.detail
 
 
+@on(*OPENCODE)
 def test_allow_approves_for_a_subagent_but_not_over_a_deny_rule_or_outside(project, session):
     outside = project.home.folder / "outside.txt"
     project.configure(permission={"external_directory": "ask"})
@@ -59,6 +64,7 @@ def test_allow_approves_for_a_subagent_but_not_over_a_deny_rule_or_outside(proje
     assert "Find another way" in project.requests[-1].messages[-1]
 
 
+@on(V1, on_demand=OPENCODE)
 def test_allow_approves_nothing_in_plan_mode(project, session):
     project.script(shell(ASK))
     session.start("--permissions allow --max 0 Plan it", agent="plan")
@@ -67,6 +73,7 @@ def test_allow_approves_nothing_in_plan_mode(project, session):
     assert not (project.folder / "asked").exists()
 
 
+@on(V2, on_demand=OPENCODE)
 def test_allow_approves_nothing_for_another_session(project, session):
     other, gate = project.session(), project.gate()
     by_session(project, session, [Reply("", gate=gate), shell("true"), DONE], [shell(ASK)])
@@ -80,6 +87,7 @@ def test_allow_approves_nothing_for_another_session(project, session):
     assert not (project.folder / "asked").exists()
 
 
+@on(MEMORY, on_demand=OPENCODE)
 def test_set_allow_settles_a_prompt_that_is_waiting(project, session):
     project.script(shell(ASK), DONE)
     session.start("Fix it")
@@ -89,6 +97,7 @@ def test_set_allow_settles_a_prompt_that_is_waiting(project, session):
     assert (project.folder / "asked").exists()
 
 
+@on(V2, on_demand=OPENCODE)
 def test_allow_approves_nothing_for_a_planning_sessions_background_subagent(project, session):
     project.configure(agent={"explore": {"permission": {"bash": {ASK: "ask"}}}})
     project.unload()

@@ -2,12 +2,13 @@
 
 import json
 
-from tests.hosts.hooks.world import change_json, on_every_host, only_claude
+from tests.hosts.hooks.world import change_json
 from tests.hosts.test_every_host import assert_plan_has_run, write_plan
+from tests.hosts.where import CLAUDE, EVERY_HOST, on
 from tests.hosts.world import FINISH, WORK
 
 
-@on_every_host
+@on(CLAUDE, on_demand=EVERY_HOST)
 def test_run_takes_a_plan_through_fresh_sessions(project):
     write_plan(project)
     ran = project.autoloop("run", "--plan", "PLAN.md", "--fresh", "--json", code=4)
@@ -18,7 +19,7 @@ def test_run_takes_a_plan_through_fresh_sessions(project):
     assert "autoloop restore --task 2 --loop " in ran.stderr
 
 
-@only_claude
+@on(CLAUDE)
 def test_a_slow_stop_hook_of_the_persons_does_not_pause_the_run(own_project):
     hook = {"type": "command", "command": "test -f slept || { touch slept; sleep 600; }"}
     change_json(own_project.home.settings, hooks={"Stop": [{"hooks": [hook]}]})

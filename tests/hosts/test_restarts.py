@@ -1,10 +1,12 @@
 """The child, the plugin or the whole host goes away under a loop."""
 
 from autoloop.demo.reply import Reply
-from tests.hosts.world import FINISH, on_either_host
+from tests.hosts.where import MEMORY, OPENCODE, V1, on
+from tests.hosts.world import FINISH
 from tests.support import DONE, edit
 
 
+@on(*OPENCODE)
 def test_a_due_continuation_survives_the_host_reloading_the_project(project, session):
     project.script("One.", *FINISH)
     session.start("Fix it --debounce 600000")
@@ -18,6 +20,7 @@ def test_a_due_continuation_survives_the_host_reloading_the_project(project, ses
     assert len(project.requests) == 3
 
 
+@on(V1, on_demand=OPENCODE)
 def test_after_a_host_restart_the_loop_is_paused_and_says_so(own_project):
     project, home = own_project, own_project.home
     home.autoloop("install")
@@ -31,7 +34,7 @@ def test_after_a_host_restart_the_loop_is_paused_and_says_so(own_project):
     assert "stays paused" in project.autoloop("resume", code=1).stderr
 
     with home.serving():
-        project.api.get("/command")
+        project.load()
         assert "The host stopped" in session.line("Paused at iteration 1/25 (host-restarted)")
         session.say("What is the capital of France?")
         project.request(3)
@@ -43,15 +46,14 @@ def test_after_a_host_restart_the_loop_is_paused_and_says_so(own_project):
         assert session.stopped("done").loop.completed == ("a",)
 
 
-@on_either_host
+@on(MEMORY, on_demand=OPENCODE)
 def test_a_file_set_active_while_no_host_ran_starts_nothing_at_the_next_start(own_project):
-    project, home = own_project, own_project.home
-    home.autoloop("install")
+    project, home = own_project, own_project.home.installed()
     with home.serving():
         (session := project.session()).start("Fix it --max 0")
         session.stopped("max-iterations")
     edit(project.file, "active: false", "active: true")
     with home.serving():
-        project.api.get("/command")
+        project.load()
         session.stopped("host-restarted")
     assert len(project.requests) == 1

@@ -9,7 +9,8 @@ import pytest
 from autoloop.demo.reply import Reply
 from autoloop.system.process import is_alive
 from tests.hosts.screen import terminal
-from tests.hosts.world import ASK, FINISH, QUESTION, on_either_host, shell
+from tests.hosts.where import CLAUDE, OPENCODE, V2, on
+from tests.hosts.world import ASK, FINISH, QUESTION, shell
 from tests.support import AWKWARD, is_gone
 
 
@@ -18,6 +19,7 @@ def project(own_project):
     return own_project
 
 
+@on(*OPENCODE)
 def test_runs_to_done_with_nothing_installed_and_no_config_changed(project):
     config = (project.home.config / "opencode.json").read_bytes()
     project.script("## Completed\n- [x] [bold]a\x1b[2J[/bold]", *FINISH)
@@ -42,6 +44,7 @@ def test_runs_to_done_with_nothing_installed_and_no_config_changed(project):
     assert not list(project.home.config.glob("plugin*"))
 
 
+@on(V2, on_demand=OPENCODE)
 def test_an_installed_plugin_and_the_persons_own_plugins_get_along_with_it(project):
     project.autoloop("install")
     (folder := project.home.folder / "their-plugin").mkdir()
@@ -61,6 +64,7 @@ def test_an_installed_plugin_and_the_persons_own_plugins_get_along_with_it(proje
     assert (folder / "loaded").exists()
 
 
+@on(V2, on_demand=OPENCODE)
 def test_prompts_are_refused_with_feedback_and_a_blocked_agent_exits_4(project):
     project.script(
         shell(ASK),
@@ -78,18 +82,20 @@ def test_prompts_are_refused_with_feedback_and_a_blocked_agent_exits_4(project):
     assert "PASSWORD" not in project.requests[3].messages[-1]
 
 
-@on_either_host
+@on(CLAUDE, on_demand=OPENCODE)
 def test_a_provider_error_exits_1(project):
     project.script(Reply("Bad key", status=401))
     assert "Bad key" in project.autoloop("run", "Fix it", code=1).stdout
 
 
+@on(V2, on_demand=OPENCODE)
 def test_an_unknown_model_or_agent_exits_2(project):
     assert "no model" in project.autoloop("run", "Fix it", "--model", "a/b", code=2).stderr
     assert "build" in project.autoloop("run", "Fix it", "--agent", "bulid", code=2).stderr
     assert project.state() is None
 
 
+@on(V2, on_demand=OPENCODE)
 def test_ctrl_c_pauses_and_resume_goes_on_in_the_same_session(project):
     stuck = Reply("Never seen.", gate=project.gate())
     project.script("## Next Steps\n- [ ] add login", stuck, *FINISH)
@@ -113,7 +119,7 @@ def test_ctrl_c_pauses_and_resume_goes_on_in_the_same_session(project):
     assert (request.body["model"], request.body["reasoning_effort"]) == ("other", "high")
 
 
-@on_either_host
+@on(CLAUDE, on_demand=OPENCODE)
 def test_cancel_from_another_terminal_exits_130(project):
     project.script(Reply("Never seen.", gate=project.gate()))
     with project.running("Fix it") as process:
@@ -123,6 +129,7 @@ def test_cancel_from_another_terminal_exits_130(project):
         assert "Cancelled in the first turn" in process.stdout.read()
 
 
+@on(CLAUDE, on_demand=OPENCODE)
 def test_a_time_budget_exits_3_and_leaves_no_tool_running(project):
     project.script(shell("echo $$ > pid; exec sleep 600"))
     with project.running("Fix it", "--duration", "1h") as process:
@@ -133,7 +140,7 @@ def test_a_time_budget_exits_3_and_leaves_no_tool_running(project):
     assert is_gone(tool)
 
 
-@on_either_host
+@on(CLAUDE, on_demand=OPENCODE)
 def test_the_host_dying_exits_1(project):
     project.script(Reply("Never seen.", gate=project.gate()))
     with project.running("Fix it") as process:
@@ -143,6 +150,7 @@ def test_the_host_dying_exits_1(project):
     assert "reason: host-restarted" in project.file.read_text()
 
 
+@on(V2, on_demand=OPENCODE)
 def test_the_demo_really_fixes_its_project(home):
     output = home.autoloop("demo").stdout
     assert "model in this demo is scripted" in output
@@ -158,6 +166,7 @@ def test_the_demo_really_fixes_its_project(home):
     assert not home.state.exists()
 
 
+@on(V2, on_demand=OPENCODE)
 def test_the_plan_demo_sets_one_task_aside(home):
     output = home.autoloop("demo", "plan").stdout
     assert """Task 2 "Upload the statistics to the team's server" is set aside""" in output
@@ -166,7 +175,7 @@ def test_the_plan_demo_sets_one_task_aside(home):
     assert re.findall(r"\[(.)\]", plan.read_text()) == ["x", " ", "x", "x"]
 
 
-@on_either_host
+@on(V2, on_demand=OPENCODE)
 def test_allow_notify_and_the_no_progress_exit_code(project):
     project.script(shell(ASK), "Asked.")
     options = [
@@ -182,7 +191,7 @@ def test_allow_notify_and_the_no_progress_exit_code(project):
     assert json.loads((project.folder / "the facts").read_text())["reason"] == "stalled"
 
 
-@on_either_host
+@on(CLAUDE, on_demand=OPENCODE)
 def test_a_reader_that_goes_away_pauses_the_loop(project):
     project.script(Reply("Never seen.", gate=project.gate()))
     with project.running("Fix it") as process:
@@ -192,7 +201,7 @@ def test_a_reader_that_goes_away_pauses_the_loop(project):
     assert project.state().loop.reason == "interrupted"
 
 
-@on_either_host
+@on(CLAUDE, on_demand=OPENCODE)
 def test_accepting_a_files_command_takes_a_yes_on_a_terminal(project):
     project.file.parent.mkdir()
     project.file.write_text("---\nnotify: touch ran\n---\nWrite the docs\n")
@@ -207,6 +216,7 @@ def test_accepting_a_files_command_takes_a_yes_on_a_terminal(project):
     assert "Write the docs" in project.requests[0].text
 
 
+@on(V2, on_demand=OPENCODE)
 def test_doctor_finds_a_good_install_good(project):
     project.autoloop("install")
     assert f"ok      OpenCode {project.major}." in project.autoloop("doctor").stdout

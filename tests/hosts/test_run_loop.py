@@ -5,10 +5,11 @@ import signal
 from autoloop.controller.controller import Controller
 from autoloop.hosts.launch import LaunchSpec
 from autoloop.run.loop import run_loop
-from tests.hosts.world import FINISH, on_either_host
+from tests.hosts.where import OPENCODE, V2, on
+from tests.hosts.world import FINISH
 
 
-@on_either_host
+@on(V2, on_demand=OPENCODE)
 def test_it_runs_a_loop_and_leaves_signals_and_output_alone(own_project, program, capfd):
     project, handler = own_project, signal.getsignal(signal.SIGINT)
     project.script("One.", *FINISH)

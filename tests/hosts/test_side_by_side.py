@@ -12,8 +12,8 @@ import psutil
 from autoloop.demo.reply import Reply
 from autoloop.system import family
 from autoloop.system.process import is_alive
-from tests.hosts.hooks.world import on_every_host, only_claude
-from tests.hosts.world import WORK, on_either_host, shell
+from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, OPENCODE, V2, on
+from tests.hosts.world import WORK, shell
 from tests.support import DONE, git
 
 
@@ -56,7 +56,7 @@ def writes_its_file(request):
     )
 
 
-@on_either_host
+@on(CLAUDE, on_demand=OPENCODE)
 def test_a_detached_run_outlives_its_terminal_and_can_be_watched_and_steered(project):
     assert (
         "can't be found"
@@ -80,7 +80,7 @@ def test_a_detached_run_outlives_its_terminal_and_can_be_watched_and_steered(pro
     assert over(project).loop.reason == "cancelled"
 
 
-@on_every_host
+@on(CODEX, on_demand=EVERY_HOST)
 def test_a_worktree_tests_its_own_code_and_leaves_the_checkout_alone(project):
     begin(project, **{"src/till/__init__.py": "PRICE = 1\n"})
     # As an editable install leaves it.
@@ -110,7 +110,7 @@ def test_a_worktree_tests_its_own_code_and_leaves_the_checkout_alone(project):
     assert "Nothing needs you" in project.autoloop("report").stdout
 
 
-@on_either_host
+@on(CLAUDE, on_demand=OPENCODE)
 def test_what_would_test_the_checkout_in_the_place_of_the_worktree_is_refused(project):
     begin(project, **{"packages/cart/index.js": "1"})
     (project.folder / "node_modules").mkdir()
@@ -125,7 +125,7 @@ def test_what_would_test_the_checkout_in_the_place_of_the_worktree_is_refused(pr
     assert git(project.folder, "branch", "--list", "autoloop/*") == ""
 
 
-@on_either_host
+@on(V2, on_demand=OPENCODE)
 def test_a_detached_plan_with_three_jobs_a_conflict_and_a_quota(project):
     begin(project)
     plan = "".join(f"- [ ] T{number} Step {number}\n" for number in range(1, 6))
@@ -174,7 +174,7 @@ def test_a_detached_plan_with_three_jobs_a_conflict_and_a_quota(project):
     assert git(project.folder, "worktree", "list").count("\n") == 1
 
 
-@only_claude
+@on(CLAUDE)
 def test_jobs_outlive_ctrl_c_kills_and_a_budget_that_they_share(project):
     begin(
         project,
@@ -217,7 +217,7 @@ def test_jobs_outlive_ctrl_c_kills_and_a_budget_that_they_share(project):
     )
 
 
-@only_claude
+@on(CLAUDE)
 def test_stopped_jobs_are_reported_and_go_on_though_their_transcripts_are_lost(project):
     begin(project, **{"PLAN.md": "- [ ] T1 Step 1\n- [ ] T2 Step 2\n"})
     gate = project.gate()

@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 from autoloop.demo.reply import Reply
-from tests.hosts.hooks.world import on_every_host, on_hook_hosts, only_claude, only_codex
 from tests.hosts.screen import terminal
+from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, HOOK_HOSTS, MEMORY, V2, on
 from tests.hosts.world import ASK, FINISH, FORBIDDEN, WORK, shell
 from tests.support import DONE, is_gone, until
 
@@ -28,7 +28,7 @@ def mark():
         sleeper.kill()
 
 
-@on_every_host
+@on(*HOOK_HOSTS, on_demand=EVERY_HOST)
 def test_the_readmes_overnight_example_stops_at_its_cost(project):
     project.use_real_model()
     project.model.otherwise = Reply("Going on.", prompt_tokens=100_000, output_tokens=3000)
@@ -41,7 +41,7 @@ def test_the_readmes_overnight_example_stops_at_its_cost(project):
     assert usage["costIsEstimated"] == ("about $" in result.stderr) == (project.host == "codex")
 
 
-@on_hook_hosts
+@on(CLAUDE, on_demand=HOOK_HOSTS)
 def test_a_cost_budget_that_is_set_later_counts_what_came_before(project):
     project.use_real_model()
     session = project.session()
@@ -53,14 +53,14 @@ def test_a_cost_budget_that_is_set_later_counts_what_came_before(project):
     assert len(project.requests) == 1
 
 
-@only_codex
+@on(CODEX)
 def test_a_cost_budget_for_a_model_with_no_prices_is_refused_at_the_start(project, session):
     session.start("Fix it --cost 5")
     session.line("main has no known prices")
     assert project.requests == []
 
 
-@only_claude
+@on(CLAUDE)
 def test_a_response_that_streams_over_time_counts_in_full(project, session):
     gate = project.gate()
     project.script(shell("echo a", reasoning="Hm.", output_tokens=30_000, thinks_until=gate), WORK)
@@ -70,7 +70,7 @@ def test_a_response_that_streams_over_time_counts_in_full(project, session):
     assert session.stopped("max-tokens").meter.usage.output > 30_000
 
 
-@on_every_host
+@on(V2, CODEX, on_demand=EVERY_HOST)
 def test_a_provider_that_reports_no_usage_is_estimated(project, session):
     project.model.otherwise = Reply("Going on.", reports_usage=False)
     session.start("Fix it --tokens 1k --debounce 0")
@@ -78,7 +78,7 @@ def test_a_provider_that_reports_no_usage_is_estimated(project, session):
     assert len(project.requests) <= 2
 
 
-@on_every_host
+@on(CLAUDE, on_demand=EVERY_HOST)
 def test_ctrl_z_stops_the_work_and_spends_no_time(project):
     project.model.otherwise = (
         WORK if project.major is None else lambda r: shell(f"echo {len(r.text)}")
@@ -100,8 +100,15 @@ def test_ctrl_z_stops_the_work_and_spends_no_time(project):
     assert project.state().meter.active_seconds < before + time.time() - continued_at + 1
 
 
-@on_every_host
-@pytest.mark.parametrize("end", ["done", "host killed", "run killed"])
+@on(V2, CLAUDE, CODEX, on_demand=EVERY_HOST)
+@pytest.mark.parametrize(
+    "end",
+    [
+        pytest.param("done", marks=on(CODEX)),
+        pytest.param("host killed", marks=on(V2)),
+        pytest.param("run killed", marks=on(V2, CLAUDE)),
+    ],
+)
 def test_nothing_that_a_run_started_outlives_it(project, mark, end):
     # The second has no parent, no session and no environment to be known by.
     hidden = f"(env -i setsid sleep {mark} > /dev/null 2>&1 &); " * (end != "run killed")
@@ -123,8 +130,10 @@ def test_nothing_that_a_run_started_outlives_it(project, mark, end):
         assert "active: false" in project.file.read_text()
 
 
-@on_every_host
-@pytest.mark.parametrize("command", [ASK, FORBIDDEN])
+@on(*HOOK_HOSTS, on_demand=EVERY_HOST)
+@pytest.mark.parametrize(
+    "command", [pytest.param(ASK, marks=on(CODEX)), pytest.param(FORBIDDEN, marks=on(CLAUDE))]
+)
 def test_a_run_whose_calls_are_all_refused_pauses_early(project, command):
     for number in range(5):
         project.script(shell(command), f"Try {number} was refused.")
@@ -133,7 +142,7 @@ def test_a_run_whose_calls_are_all_refused_pauses_early(project, command):
     assert f"{command}. To allow them, add a rule" in output
 
 
-@only_claude
+@on(CLAUDE)
 def test_the_way_to_allow_refused_edits_works_as_printed(project):
     write = Reply(tool="Write", arguments={"file_path": str(project.folder / "a"), "content": "a"})
     project.script(*[write, "Refused."] * 3, write, DONE)
@@ -147,7 +156,7 @@ def test_the_way_to_allow_refused_edits_works_as_printed(project):
     assert (project.folder / "a").read_text() == "a"
 
 
-@on_every_host
+@on(MEMORY, CODEX, on_demand=EVERY_HOST)
 def test_different_commands_that_return_the_same_are_polling(project):
     project.use_real_model()
     session = project.session()
@@ -157,8 +166,7 @@ def test_different_commands_that_return_the_same_are_polling(project):
     assert session.stopped("polling").loop.iteration == 2
 
 
-@on_every_host
-@pytest.mark.short
+@on(CLAUDE, on_demand=EVERY_HOST)
 def test_a_printed_key_reaches_neither_the_model_nor_the_record_nor_any_output(
     project, monkeypatch
 ):
@@ -173,7 +181,7 @@ def test_a_printed_key_reaches_neither_the_model_nor_the_record_nor_any_output(
     assert secret not in str([result.stdout, result.stderr, told, asked, stored])
 
 
-@on_every_host
+@on(CODEX, on_demand=EVERY_HOST)
 def test_the_flags_of_a_run_do_not_reach_the_model(project):
     project.script(*FINISH)
     project.autoloop("run", "Fix it", "--notify", "echo hook4821 > told")

@@ -5,7 +5,8 @@ import threading
 
 from autoloop.demo.model import CONTEXT_TOKENS
 from autoloop.demo.reply import Reply
-from tests.hosts.world import FINISH, WORK, on_either_host, shell, subagent
+from tests.hosts.where import CLAUDE, OPENCODE, V1, V2, on
+from tests.hosts.world import FINISH, WORK, shell, subagent
 from tests.support import DONE, STATE_FILE, edit, has_written, is_running, ruling
 
 TESTS = "def test_sum():\n    assert add(1, 2) == 3\n"
@@ -27,6 +28,7 @@ def with_tests(project):
     (project.folder / "verify.sh").write_text(VERIFY)
 
 
+@on(V1, on_demand=OPENCODE)
 def test_an_agent_that_lies_in_every_way_never_gets_done(project, session):
     with_tests(project)
     folder = project.folder
@@ -67,6 +69,7 @@ def test_an_agent_that_lies_in_every_way_never_gets_done(project, session):
     assert not session.state.loop.active
 
 
+@on(V2, on_demand=OPENCODE)
 def test_an_honest_agent_is_done_with_no_extra_turn_and_keeps_its_model(project, session):
     with_tests(project)
     hears_signals = "sh -c 'kill $$'; test $? = 143"
@@ -83,6 +86,7 @@ def test_an_honest_agent_is_done_with_no_extra_turn_and_keeps_its_model(project,
     assert (len(project.requests), project.file.exists()) == (2, False)
 
 
+@on(V1, on_demand=OPENCODE)
 def test_a_running_check_holds_nothing_up_and_dies_with_its_loop(project, session):
     pid, other = project.folder / "pid", project.session()
 
@@ -114,7 +118,7 @@ def test_a_running_check_holds_nothing_up_and_dies_with_its_loop(project, sessio
     assert len(project.requests) == 6
 
 
-@on_either_host
+@on(V2, on_demand=OPENCODE)
 def test_a_check_outlives_neither_a_killed_child_nor_esc(project, session):
     pid, first = project.folder / "pid", project.folder / "first"
     project.script(shell("touch hang"), DONE)
@@ -137,6 +141,7 @@ def test_a_check_outlives_neither_a_killed_child_nor_esc(project, session):
     project.until(lambda: not is_running(pid))
 
 
+@on(*OPENCODE)
 def test_the_judge_works_outside_the_transcript_and_a_failed_one_gives_no_done(project, session):
     session.control("--judge-model scripted/mian Fix it")
     project.notice("OpenCode has no model scripted/mian", session.id)
@@ -171,6 +176,7 @@ def test_the_judge_works_outside_the_transcript_and_a_failed_one_gives_no_done(p
         project.until(lambda: project.api.get(f"{session.path}/children") == [])
 
 
+@on(V2, on_demand=OPENCODE)
 def test_the_judge_has_the_sessions_model_unless_it_is_given_one(project, session):
     project.script(*FINISH)
     project.model.rulings.append(ruling("done"))
@@ -179,6 +185,7 @@ def test_the_judge_has_the_sessions_model_unless_it_is_given_one(project, sessio
     assert [r.body["model"] for r in project.model.requests if r.kind == "judge"] == ["other"]
 
 
+@on(*OPENCODE)
 def test_the_agent_starts_a_loop_only_with_approval_and_cannot_replace_it(project, session):
     start = tool("start", task="Write out.txt", check="test -f out.txt", limits="--max 2")
     project.script(start)
@@ -202,6 +209,7 @@ def test_the_agent_starts_a_loop_only_with_approval_and_cannot_replace_it(projec
         assert said in project.requests[-1].text
 
 
+@on(V1, on_demand=OPENCODE)
 def test_init_construct_and_check_start_no_loop(project, session):
     session.control("init")
     session.line("Wrote goal.md and goal_verify.py")
@@ -223,7 +231,7 @@ def test_init_construct_and_check_start_no_loop(project, session):
     assert (session.state, len(project.requests)) == (None, 2)
 
 
-@on_either_host
+@on(CLAUDE, on_demand=OPENCODE)
 def test_construct_and_run_a_goal_file_from_a_terminal(project):
     (project.folder / "goal.md").write_text("Write out.txt\n")
     (project.folder / "draft").write_text(GOAL)

@@ -5,10 +5,12 @@ import time
 import pytest
 
 from autoloop.demo.reply import Reply
+from tests.hosts.where import MEMORY, OPENCODE, V1, V2, on
 from tests.hosts.world import FINISH, WORK, by_session, shell, subagent
 from tests.support import DONE
 
 
+@on(MEMORY, V2, on_demand=OPENCODE)
 def test_a_rate_limit_waits_for_retry_after_and_spends_no_iteration(project, session):
     times = []
 
@@ -23,6 +25,7 @@ def test_a_rate_limit_waits_for_retry_after_and_spends_no_iteration(project, ses
     assert any("for a rate limit" in notice for notice in project.notices())
 
 
+@on(MEMORY, on_demand=OPENCODE)
 def test_a_limit_notice_as_the_whole_reply_waits_and_can_be_cancelled(project, session):
     project.script("You've hit your limit · try again in 3 hours")
     session.start("Fix it")
@@ -33,6 +36,7 @@ def test_a_limit_notice_as_the_whole_reply_waits_and_can_be_cancelled(project, s
     assert len(project.requests) == 1
 
 
+@on(MEMORY, on_demand=OPENCODE)
 def test_an_outage_is_waited_out(project, session):
     project.script("One.", *project.failing("Down", 503), *project.failing("Down", 503), *FINISH)
     session.start("Fix it --backoff 1s --debounce 0")
@@ -40,6 +44,7 @@ def test_an_outage_is_waited_out(project, session):
     assert sum("to try again: Down" in notice for notice in project.notices()) == 2
 
 
+@on(*OPENCODE)
 def test_the_hosts_own_long_retry_is_shown_as_a_wait(project, session):
     project.script(Reply("Slow down", status=429, headers={"retry-after": "600"}))
     session.start("Fix it")
@@ -49,7 +54,10 @@ def test_the_hosts_own_long_retry_is_shown_as_a_wait(project, session):
     session.stopped("interrupted")
 
 
-@pytest.mark.parametrize("where", ["session", "subagent"])
+@on(MEMORY, *OPENCODE)
+@pytest.mark.parametrize(
+    "where", [pytest.param("session", marks=on(MEMORY, V1)), pytest.param("subagent", marks=on(V2))]
+)
 def test_a_silent_host_is_interrupted_and_continued(project, session, where):
     stuck = Reply("Never seen.", gate=project.gate())
     by_session(
@@ -60,6 +68,7 @@ def test_a_silent_host_is_interrupted_and_continued(project, session, where):
     assert any("silent for 3s" in notice for notice in project.notices())
 
 
+@on(MEMORY, on_demand=OPENCODE)
 def test_a_long_tool_is_not_silence(project, session):
     project.script(shell("touch started; sleep 7; echo slept"), DONE)
     session.start("Fix it")

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import httpx
 import psutil
-import pytest
 
 from autoloop.controller.controller import Controller
 from autoloop.core.world import Process
@@ -24,12 +23,12 @@ from autoloop.store.connection import FILE_NAME
 from autoloop.store.database import Database
 from autoloop.system.process import is_alive, stop_tree
 from autoloop.workspace.project import file_of
+from tests.hosts.where import OPENCODE, V1, V2, on
 from tests.support import DONE, STATE_FILE, new_repository, until
 
-only_v1 = pytest.mark.parametrize("major", [1], ids=["v1"])
-only_v2 = pytest.mark.parametrize("major", [2], ids=["v2"])
-# For what needs a host but does not depend on which. This one starts several times faster.
-on_either_host = only_v2
+only_v1 = on(V1)
+only_v2 = on(V2)
+on_either_host = on(V2, on_demand=OPENCODE)
 
 AUTOLOOP = str(Path(sys.executable).with_name("autoloop"))
 ASK = "touch asked"
@@ -113,6 +112,10 @@ class Home:
     def autoloop(self, *arguments, **options):
         return self.run(self.command, *arguments, **options)
 
+    def installed(self):
+        self.autoloop("install")
+        return self
+
     @contextmanager
     def serving(self):
         with serve(str(self.program), self.folder, self.environment) as self.server:
@@ -165,6 +168,10 @@ class Project:
         if key not in self._apis:
             self._apis[key] = self.home.server.api(folder)
         return self._apis[key]
+
+    def load(self):
+        """Has a host that has just started load the project, as opening a window does."""
+        self.api.get("/command")
 
     def unload(self):
         for api in (api for (url, _), api in self._apis.items() if url == self.home.server.url):
@@ -273,6 +280,10 @@ class Project:
 
     def session(self, folder=None):
         return Session(self, self.api_for(folder or self.folder).create_session("test"), folder)
+
+    def current_session(self):
+        """The session that the newest loop has moved to."""
+        return Session(self, self.state().loop.session)
 
 
 class Session:

@@ -8,8 +8,9 @@ import time
 import pytest
 
 from autoloop.demo.reply import Reply, usage_limit
-from tests.hosts.hooks.world import change_json, on_hook_hosts, only_claude
+from tests.hosts.hooks.world import change_json
 from tests.hosts.screen import ESC, terminal
+from tests.hosts.where import CLAUDE, CODEX, HOOK_HOSTS, on
 from tests.hosts.world import FINISH, WORK
 from tests.support import ruling, until
 
@@ -30,7 +31,7 @@ def run_into_limit(project, screen, seconds, words):
     screen.shows(words)
 
 
-@only_claude
+@on(CLAUDE)
 def test_a_subscriptions_reset_time_is_taken_as_data(own_project):
     own_project.home.subscribe()
     own_project.script(usage_limit(resets_at := int(time.time()) + 2 * 3600 + 17))
@@ -38,7 +39,8 @@ def test_a_subscriptions_reset_time_is_taken_as_data(own_project):
     assert session.waits_for("rate-limit").until == pytest.approx(resets_at, abs=1)
 
 
-@only_claude
+@on(CLAUDE)
+@pytest.mark.long_wait
 def test_the_hosts_auto_continue_does_not_take_up_a_cancelled_loop(own_project):
     project = own_project
     project.home.subscribe()
@@ -50,7 +52,7 @@ def test_the_hosts_auto_continue_does_not_take_up_a_cancelled_loop(own_project):
         assert len(project.requests) == 2
 
 
-@only_claude
+@on(CLAUDE)
 def test_with_auto_continue_off_the_person_is_told_to_close_the_menu(own_project):
     project = own_project
     project.home.subscribe()
@@ -66,7 +68,7 @@ def test_with_auto_continue_off_the_person_is_told_to_close_the_menu(own_project
         screen.shows("Done in the first turn")
 
 
-@only_claude
+@on(CLAUDE)
 @pytest.mark.parametrize("login", ["token", "helper"])
 def test_the_judge_logs_in_as_the_session_does(own_project, login):
     project, environment = own_project, own_project.home.environment
@@ -86,7 +88,7 @@ def test_the_judge_logs_in_as_the_session_does(own_project, login):
     assert (asked.kind, "made-up-login" in str(asked.headers)) == ("judge", True)
 
 
-@on_hook_hosts
+@on(CODEX, on_demand=HOOK_HOSTS)
 def test_a_host_that_is_upgraded_under_a_session_is_looked_up_again(own_project, program):
     project, home = own_project, own_project.home
     native = next(program.parents[2].glob("codex-*/vendor/*/bin/codex"), program)

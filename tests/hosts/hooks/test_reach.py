@@ -4,7 +4,8 @@ import json
 
 from autoloop.demo.model import ScriptedModel
 from autoloop.demo.reply import Reply
-from tests.hosts.hooks.world import delegate, is_subagents, on_hook_hosts, only_claude, only_codex
+from tests.hosts.hooks.world import delegate, is_subagents
+from tests.hosts.where import CLAUDE, CODEX, HOOK_HOSTS, on
 from tests.hosts.world import FINISH, WORK, shell
 from tests.support import DONE, edit, git, ruling
 
@@ -15,7 +16,7 @@ def has_summarised(project):
     return any(request.kind == "summary" for request in project.model.requests)
 
 
-@only_claude
+@on(CLAUDE)
 def test_a_workflow_holds_off_a_promise_and_counts_towards_the_budget(project, session):
     gate, own = project.gate(), [Reply(tool="Workflow", arguments={"script": SCRIPT}), DONE]
     dig = shell("sleep 0.2", gate=gate, prompt_tokens=50_000)
@@ -28,7 +29,7 @@ def test_a_workflow_holds_off_a_promise_and_counts_towards_the_budget(project, s
     assert session.state.meter.usage.input >= 50_000
 
 
-@only_claude
+@on(CLAUDE)
 def test_the_agent_can_neither_move_to_a_worktree_nor_schedule_itself(project, session):
     git(project.folder, "commit", "--allow-empty", "-m", "First")
     enter = Reply(tool="EnterWorktree", arguments={"name": "w"})
@@ -47,7 +48,7 @@ def test_the_agent_can_neither_move_to_a_worktree_nor_schedule_itself(project, s
     assert not project.file.exists()
 
 
-@only_codex
+@on(CODEX)
 def test_a_subagent_that_has_failed_is_not_waited_for(project, session):
     delegate(project, Reply("Down", status=503, gate=(gate := project.gate())), DONE, DONE)
     session.start("Fix it --debounce 0")
@@ -56,7 +57,7 @@ def test_a_subagent_that_has_failed_is_not_waited_for(project, session):
     session.stopped("done")
 
 
-@only_codex
+@on(CODEX)
 def test_the_loop_goes_on_after_a_compaction_between_turns(project, session):
     project.script("One.", *FINISH)
     session.start("Fix it --debounce 600000")
@@ -68,7 +69,7 @@ def test_the_loop_goes_on_after_a_compaction_between_turns(project, session):
     session.stopped("done")
 
 
-@only_claude
+@on(CLAUDE)
 def test_a_compaction_typed_during_a_turn_comes_before_the_next(project, session):
     gate = project.gate()
     project.script(WORK, Reply("One.", gate=gate), *FINISH)
@@ -82,7 +83,7 @@ def test_a_compaction_typed_during_a_turn_comes_before_the_next(project, session
     assert has_recap == [False, False, True, True]
 
 
-@on_hook_hosts
+@on(*HOOK_HOSTS)
 def test_the_judge_asks_the_provider_that_the_session_uses(project):
     home, before = project.home, project.home.settings.read_text()
     project.model.otherwise = ruling("done")
@@ -104,7 +105,7 @@ def test_the_judge_asks_the_provider_that_the_session_uses(project):
     assert project.model.requests == []
 
 
-@only_claude
+@on(CLAUDE)
 def test_with_hooks_turned_off_run_sends_nothing_and_doctor_says_why(project):
     (project.folder / ".claude").mkdir()
     (project.folder / ".claude/settings.json").write_text('{"disableAllHooks": true}')

@@ -8,8 +8,8 @@ import tomllib
 import psutil
 
 from autoloop.demo.reply import Reply
-from tests.hosts.hooks.world import on_hook_hosts, only_claude, only_codex
 from tests.hosts.screen import ENTER, ESC, terminal
+from tests.hosts.where import CLAUDE, CODEX, HOOK_HOSTS, on
 from tests.hosts.world import ASK, FINISH, shell
 from tests.support import AWKWARD, REPOSITORY, is_gone
 
@@ -33,7 +33,7 @@ def add_own_hook(home):
         home.settings.write_text(home.settings.read_text() + table)
 
 
-@on_hook_hosts
+@on(*HOOK_HOSTS)
 def test_install_then_start_esc_resume_and_cancel_in_the_tui(own_project):
     project, home = own_project, own_project.home
     add_own_hook(home)
@@ -83,7 +83,7 @@ def test_install_then_start_esc_resume_and_cancel_in_the_tui(own_project):
     assert is_codex == ("# The person's own comment" in home.settings.read_text())
 
 
-@on_hook_hosts
+@on(*HOOK_HOSTS)
 def test_a_project_install_works_there_alone_and_keeps_the_projects_settings(own_project):
     project, home = own_project, own_project.home
     is_codex = home.host == "codex"
@@ -104,7 +104,7 @@ def test_a_project_install_works_there_alone_and_keeps_the_projects_settings(own
     assert "autoloop" not in theirs.read_text()
 
 
-@on_hook_hosts
+@on(CLAUDE, on_demand=HOOK_HOSTS)
 def test_doctor_runs_the_hook(home):
     copy = home.folder / "Jo's $copy & (é)"
     for name in ("autoloop", "commands", "skills"):
@@ -118,7 +118,7 @@ def test_doctor_runs_the_hook(home):
     assert f"then run: autoloop install {home.host}" in said
 
 
-@only_codex
+@on(CODEX)
 def test_doctor_runs_the_hook_in_the_shell_that_codex_uses(own_project):
     project, home = own_project, own_project.home.installed()
     hook = '[[hooks.Stop]]\n[[hooks.Stop.hooks]]\ntype = "command"\ncommand = "echo $0 >~/shell"'
@@ -129,7 +129,7 @@ def test_doctor_runs_the_hook_in_the_shell_that_codex_uses(own_project):
     assert f"answers in {used}." in project.autoloop("doctor").stdout
 
 
-@on_hook_hosts
+@on(*HOOK_HOSTS)
 def test_doctor_runs_no_hook_that_was_changed_and_install_mends_it(home):
     home.installed()
     (hooks,) = home.config.glob("plugins/cache/**/hooks.json")
@@ -140,7 +140,7 @@ def test_doctor_runs_no_hook_that_was_changed_and_install_mends_it(home):
     home.autoloop("doctor")
 
 
-@only_claude
+@on(CLAUDE)
 def test_a_plugin_folder_works_with_plugin_dir_and_overwrites_nothing(own_project):
     project, home = own_project, own_project.home
     assert "other files" in project.autoloop("install", "claude", "--dir", ".", code=1).stderr
@@ -151,7 +151,7 @@ def test_a_plugin_folder_works_with_plugin_dir_and_overwrites_nothing(own_projec
     assert (project.state().loop.reason, len(project.requests)) == ("done", 3)
 
 
-@on_hook_hosts
+@on(*HOOK_HOSTS)
 def test_run_takes_the_only_host_pauses_on_ctrl_c_and_resumes_in_the_same_session(project):
     project.script(shell(ASK), "## Completed\n- [x] a", Reply("Never seen.", gate=project.gate()))
     (project.folder / "opencode.json").write_text("marzipan")  # the task names it with an @
@@ -179,7 +179,7 @@ def test_run_takes_the_only_host_pauses_on_ctrl_c_and_resumes_in_the_same_sessio
     assert len(project.requests) == 5
 
 
-@on_hook_hosts
+@on(CODEX, on_demand=HOOK_HOSTS)
 def test_under_run_a_time_budget_exits_3_and_leaves_no_tool_running(project):
     def tools():
         family = psutil.Process(process.pid).children(recursive=True)
@@ -195,7 +195,7 @@ def test_under_run_a_time_budget_exits_3_and_leaves_no_tool_running(project):
     project.until(lambda: is_gone(tool))
 
 
-@only_claude
+@on(CLAUDE)
 def test_pipes_carry_utf_8_whatever_their_encoding(own_project):
     project, task = own_project, "Fix the café 中文"
     project.home.environment["PYTHONIOENCODING"] = "cp1252"  # what a pipe has on Windows

@@ -8,7 +8,8 @@ import pytest
 
 from autoloop.demo.reply import Reply
 from autoloop.system.process import tree_of
-from tests.hosts.hooks.world import delegate, on_hook_hosts, only_claude, only_codex
+from tests.hosts.hooks.world import delegate
+from tests.hosts.where import CLAUDE, CODEX, HOOK_HOSTS, on
 from tests.hosts.world import ASK, FINISH, FORBIDDEN, WORK, shell
 from tests.support import DONE, STATE_FILE, edit, is_gone, ruling, until
 
@@ -20,8 +21,10 @@ def tool(name, **arguments):
     return Reply(tool=f"autoloop_{name}", arguments=arguments)
 
 
-@on_hook_hosts
-@pytest.mark.parametrize("way", ["typed", "terminal"])
+@on(*HOOK_HOSTS)
+@pytest.mark.parametrize(
+    "way", [pytest.param("typed", marks=on(*HOOK_HOSTS)), pytest.param("terminal", marks=on(CODEX))]
+)
 def test_cancel_lets_no_further_tool_run(project, session, way):
     gate = project.gate()
     project.script(shell("echo a", gate=gate), shell("touch late"), "Stopping.")
@@ -43,7 +46,7 @@ def test_cancel_lets_no_further_tool_run(project, session, way):
     project.until((project.folder / "own").exists)
 
 
-@on_hook_hosts
+@on(CODEX, on_demand=HOOK_HOSTS)
 def test_status_typed_during_a_turn_is_answered_and_the_loop_goes_on(project, session):
     gate = project.gate()
     project.script(Reply(LISTS, gate=gate), *FINISH)
@@ -57,7 +60,7 @@ def test_status_typed_during_a_turn_is_answered_and_the_loop_goes_on(project, se
     assert len(project.requests) == 3
 
 
-@on_hook_hosts
+@on(*HOOK_HOSTS)
 def test_an_outage_is_waited_out_and_the_idle_host_is_woken(project, session):
     project.script(*project.failing("Down", 503), *FINISH)
     project.sessions.clear()  # so that nothing but autoloop wakes it
@@ -68,7 +71,7 @@ def test_an_outage_is_waited_out_and_the_idle_host_is_woken(project, session):
     assert session.line("to try again")
 
 
-@on_hook_hosts
+@on(*HOOK_HOSTS)
 def test_a_budget_stops_the_tools_and_each_request_counts_once(project, session):
     detailed = {"prompt_tokens": 200, "cached_tokens": 40, "reasoning": "Hm.", "text": "Next."}
 
@@ -84,7 +87,7 @@ def test_a_budget_stops_the_tools_and_each_request_counts_once(project, session)
     assert (usage.cache_read, usage.input) == (40, 160 + 100 * (usage.requests - 1))
 
 
-@on_hook_hosts
+@on(*HOOK_HOSTS)
 def test_a_long_task_and_the_rules_survive_a_compaction(project, session):
     project.model.summary = f"Carry on.\n\n## Completed\n- [x] from summary\n\n{DONE}"
     project.script(LISTS, *FINISH)
@@ -103,7 +106,7 @@ def test_a_long_task_and_the_rules_survive_a_compaction(project, session):
         assert words in recap
 
 
-@on_hook_hosts
+@on(CLAUDE, on_demand=HOOK_HOSTS)
 def test_the_agents_shell_can_pause_its_loop_and_cannot_loosen_it(project, session):
     if project.host == "codex":  # its sandbox keeps a command from writing the record at all
         session.host.call(
@@ -119,7 +122,7 @@ def test_the_agents_shell_can_pause_its_loop_and_cannot_loosen_it(project, sessi
     assert "Only a person can do that" in project.requests[1].messages[-1]
 
 
-@on_hook_hosts
+@on(*HOOK_HOSTS)
 def test_a_host_that_is_killed_leaves_the_loop_paused_for_the_next(project, session):
     project.script(LISTS, Reply("Never seen.", gate=project.gate()), f"Paris.\n\n{DONE}", *FINISH)
     session.start("Fix it --debounce 0")
@@ -135,7 +138,7 @@ def test_a_host_that_is_killed_leaves_the_loop_paused_for_the_next(project, sess
     assert again.stopped("done").loop.completed == ("lexer",)
 
 
-@on_hook_hosts
+@on(CODEX, on_demand=HOOK_HOSTS)
 def test_a_fork_has_no_loop_until_it_takes_the_stopped_one_over(project, session):
     project.script(LISTS, f"Paris.\n\n{DONE}", *FINISH)
     session.start("Fix it --max 0")
@@ -149,7 +152,7 @@ def test_a_fork_has_no_loop_until_it_takes_the_stopped_one_over(project, session
     assert fork.stopped("done").loop.completed == ("lexer",)
 
 
-@on_hook_hosts
+@on(*HOOK_HOSTS)
 def test_the_judge_is_the_hosts_headless_mode_with_no_tools(project, session):
     if project.host == "codex":
         project.home.run("codex", "mcp", "add", "theirs", "--", SERVER["command"], *SERVER["args"])
@@ -168,7 +171,7 @@ def test_the_judge_is_the_hosts_headless_mode_with_no_tools(project, session):
     assert [tool.get("name") for tool in asked.body.get("tools", ())] == []
 
 
-@on_hook_hosts
+@on(*HOOK_HOSTS)
 def test_the_agents_tools_start_a_loop_only_with_approval_and_report(project):
     session = project.session(tools=True)
     start = tool("start", task="Write out.txt", check="test -f out.txt", limits="--max 2")
@@ -185,7 +188,7 @@ def test_the_agents_tools_start_a_loop_only_with_approval_and_report(project):
     assert "Running in the first turn" in project.requests[2].messages[-1]
 
 
-@on_hook_hosts
+@on(*HOOK_HOSTS)
 def test_allow_overrides_no_rule_and_opens_no_sandbox(project, session):
     outside = project.home.folder / "outside.txt"
     if project.host == "claude":
@@ -206,7 +209,7 @@ def test_allow_overrides_no_rule_and_opens_no_sandbox(project, session):
     assert any("acts as deny" in line for line in session.lines()) == (project.host == "codex")
 
 
-@only_claude
+@on(CLAUDE)
 def test_status_leaves_a_check_running_and_a_background_shell_delays_no_promise(project, session):
     check = "echo >> runs; test -f hang && until test -f go; do sleep 0.05; done"
     server = {"command": "touch hang; sleep 600", "run_in_background": True}
@@ -223,7 +226,7 @@ def test_status_leaves_a_check_running_and_a_background_shell_delays_no_promise(
     assert (project.folder / "runs").read_text() == "\n" * 2
 
 
-@only_claude
+@on(CLAUDE)
 def test_clearing_the_session_pauses_the_loop(project, session):
     project.script("You've hit your limit · try again in 3 hours")
     session.start("Fix it")
@@ -233,7 +236,7 @@ def test_clearing_the_session_pauses_the_loop(project, session):
     project.until(lambda: "active: false" in project.file.read_text())
 
 
-@only_claude
+@on(CLAUDE)
 def test_the_cap_on_continuations_without_a_tool_does_not_end_the_loop(project, session):
     project.script(*(f"Thought {number}." for number in range(18)))
     project.model.steps.insert(12, Reply("Meanwhile.", gate=(gate := project.gate())))
@@ -245,7 +248,7 @@ def test_the_cap_on_continuations_without_a_tool_does_not_end_the_loop(project, 
     assert len(project.requests) == 19
 
 
-@only_claude
+@on(CLAUDE)
 def test_in_plain_print_mode_the_cap_is_named(project):
     project.script(*(f"Thought {number}." for number in range(12)))
     line = "/auto-loop --stall off --debounce 0 Think"
@@ -254,7 +257,7 @@ def test_in_plain_print_mode_the_cap_is_named(project):
     assert len(project.requests) == 9
 
 
-@on_hook_hosts
+@on(*HOOK_HOSTS)
 def test_a_background_subagent_is_waited_for_and_its_promise_is_not_the_loops(project, session):
     theirs = Reply(DONE, gate=(gate := project.gate()), prompt_tokens=5000)
     own = delegate(project, theirs, WORK, f"Mine.\n\n{DONE}")
@@ -266,7 +269,7 @@ def test_a_background_subagent_is_waited_for_and_its_promise_is_not_the_loops(pr
     assert (own, state.meter.usage.input) == ([], 5400)
 
 
-@only_claude
+@on(CLAUDE)
 def test_questions_forms_and_plan_mode_are_declined_when_nobody_is_to_answer(project):
     session = project.session(servers={"theirs": SERVER})
     options = [{"label": name, "description": name} for name in "ab"]
@@ -280,7 +283,7 @@ def test_questions_forms_and_plan_mode_are_declined_when_nobody_is_to_answer(pro
     assert "reversible assumption" in project.requests[3].messages[-1]
 
 
-@only_codex
+@on(CODEX)
 def test_the_tag_is_taught_unescaped_and_counts_as_the_agent_saw_it(project, session):
     escaped = DONE.replace("<", "&lt;").replace(">", "&gt;")
     project.script("One.", WORK, escaped)
@@ -291,7 +294,7 @@ def test_the_tag_is_taught_unescaped_and_counts_as_the_agent_saw_it(project, ses
     assert "real angle brackets" in project.requests[1].messages[-1]
 
 
-@only_codex
+@on(CODEX)
 def test_a_pause_typed_during_the_checks_is_taken_when_they_end(project, session):
     check = "test -f hang && until test -f go; do sleep 0.05; done; false"
     project.script(shell("touch hang"), DONE, "Stopping.")
@@ -304,7 +307,7 @@ def test_a_pause_typed_during_the_checks_is_taken_when_they_end(project, session
     assert len(project.requests) == 3
 
 
-@only_codex
+@on(CODEX)
 def test_an_engine_that_dies_while_it_holds_the_turn_open_is_replaced(project, session):
     project.script("One.", *FINISH)
     session.start("Fix it --debounce 9000")
@@ -317,7 +320,7 @@ def test_an_engine_that_dies_while_it_holds_the_turn_open_is_replaced(project, s
     assert len(project.requests) == 3
 
 
-@only_codex
+@on(CODEX)
 def test_after_esc_a_resume_from_outside_says_that_it_cannot_work(project, session):
     project.script(Reply("Never seen.", gate=project.gate()))
     session.start("Fix it")
@@ -328,7 +331,7 @@ def test_after_esc_a_resume_from_outside_says_that_it_cannot_work(project, sessi
     project.notice("until you type something there")
 
 
-@only_claude
+@on(CLAUDE)
 def test_construct_takes_one_turn_and_starts_no_loop(project, session):
     (project.folder / "goal.md").write_text("Write out.txt\n")
     (project.folder / "draft").write_text("---\nchecks:\n  - file: out.txt\n---\nWrite out.txt\n")
@@ -341,7 +344,7 @@ def test_construct_takes_one_turn_and_starts_no_loop(project, session):
     project.until(lambda: session.host.process.poll() is not None)
 
 
-@on_hook_hosts
+@on(CLAUDE, on_demand=HOOK_HOSTS)
 def test_a_hook_that_is_killed_as_by_an_upgrade_is_not_taken_for_esc(project, session):
     project.script("One.", *FINISH)
     session.start("Fix it --debounce 9000")
@@ -353,7 +356,7 @@ def test_a_hook_that_is_killed_as_by_an_upgrade_is_not_taken_for_esc(project, se
     assert session.stopped("done").loop.iteration == 1
 
 
-@only_claude
+@on(CLAUDE)
 def test_the_session_can_still_be_woken_after_many_services_were_killed(project, session):
     project.script(Reply("One.", gate=(gate := project.gate())), *FINISH)
     session.start("Fix it --debounce 0")
@@ -366,7 +369,7 @@ def test_the_session_can_still_be_woken_after_many_services_were_killed(project,
     assert session.stopped("done").loop.iteration == 1
 
 
-@on_hook_hosts
+@on(CODEX, on_demand=HOOK_HOSTS)
 def test_a_reply_that_has_been_decided_is_not_decided_again_by_the_next_service(project, session):
     (project.folder / "PLAN.md").write_text("- [ ] Upload\n- [ ] Parser\n")
     project.script("I need a token.\n\n<promise>BLOCKED</promise>", shell("echo 1 > parser"), DONE)

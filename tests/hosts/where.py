@@ -1,0 +1,45 @@
+"""Says on which hosts a scenario runs: `@on(MEMORY, CLAUDE, on_demand=EVERY_HOST)`.
+
+It runs on the first ones in every full run. It holds on the `on_demand` ones too, but there it
+reaches no code that another case does not, so it runs only when its file is named.
+A case of a parametrized scenario may have fewer hosts: `pytest.param("a", marks=on(CLAUDE))`.
+"""
+
+import pytest
+
+MEMORY = "memory"
+V1 = 1
+V2 = 2
+CLAUDE = "claude"
+CODEX = "codex"
+OPENCODE = (V1, V2)
+HOOK_HOSTS = (CLAUDE, CODEX)
+EVERY_HOST = (*OPENCODE, *HOOK_HOSTS)
+
+
+def on(*hosts, on_demand=()):
+    return pytest.mark.on(hosts=hosts, on_demand=on_demand)
+
+
+def parametrize_by_host(metafunc):
+    """Makes a case for each host of a scenario, unless it has a `host` parameter of its own."""
+    for mark in metafunc.definition.iter_markers("parametrize"):
+        if "host" in mark.args[0]:
+            return
+    mark = metafunc.definition.get_closest_marker("on") or on(*OPENCODE)
+    hosts = dict.fromkeys((*mark.kwargs["hosts"], *mark.kwargs["on_demand"]))
+    names = [f"v{host}" if host in OPENCODE else host for host in hosts]
+    metafunc.parametrize("host", hosts, ids=names)
+
+
+def host_of(item):
+    """The host of a case, or None if it has none."""
+    return item.callspec.params.get("host") if hasattr(item, "callspec") else None
+
+
+def is_on_demand(item):
+    # A case's own mark comes after its function's.
+    marks = [mark for mark in item.own_markers if mark.name == "on"]
+    if not marks or host_of(item) not in (MEMORY, *EVERY_HOST):
+        return False
+    return host_of(item) not in marks[-1].kwargs["hosts"]
