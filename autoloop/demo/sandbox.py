@@ -52,10 +52,12 @@ def fetch(host: int | str, cache: Path, version: str = "") -> Path:
     name = "opencode" if isinstance(host, int) else host
     package, tested = TESTED[host] if isinstance(host, int) else HOSTS[host].tested
     version = version or tested
-    return install(package, version, cache / f"{name}-{version}") / _PROGRAMS[name]
+    # npm would download up to three builds of OpenCode. Its install script gets the one that fits.
+    flags = ["--omit=optional"] if name == "opencode" else []
+    return install(package, version, cache / f"{name}-{version}", *flags) / _PROGRAMS[name]
 
 
-def install(package: str, version: str, folder: Path) -> Path:
+def install(package: str, version: str, folder: Path, *flags: str) -> Path:
     """Has npm make `folder` with just this package, unless it is there. Returns the package's."""
     installed, cache = folder / "node_modules" / package, folder.parent
     if installed.exists():
@@ -69,7 +71,7 @@ def install(package: str, version: str, folder: Path) -> Path:
         manifest = {"dependencies": {package: version}, "allowScripts": {package: True}}
         (draft / "package.json").write_text(json.dumps(manifest), encoding="utf-8")
         result = subprocess.run(
-            [npm, "install", "--no-audit", "--no-fund", "--ignore-scripts=false"],
+            [npm, "install", "--no-audit", "--no-fund", "--ignore-scripts=false", *flags],
             cwd=draft,
             stdin=subprocess.DEVNULL,
             capture_output=True,
