@@ -1,5 +1,6 @@
 """Runs the demo and the development tools from a clone, in a .venv that it sets up.
 
+python scripts/dev.py setup
 python scripts/dev.py demo
 python scripts/dev.py test [--all] [pytest arguments]
 python scripts/dev.py lint
@@ -26,7 +27,7 @@ PYTHON = str(VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
 COMMANDS = {
     "demo": ("-m", "autoloop", "demo"),
     # More workers than cores, since a host's test spends much of its time waiting.
-    "test": ("-m", "pytest", "--numprocesses=3", "--dist=worksteal"),
+    "test": ("-m", "pytest", "--numprocesses=4", "--dist=worksteal"),
     "docs": ("scripts/reference.py",),
     "bench": ("-m", "benchmarks"),
     "soak": ("-m", "benchmarks.soak"),
@@ -64,7 +65,7 @@ def lint() -> None:
 
 def main() -> None:
     action, *rest = sys.argv[1:] or [""]
-    if action not in ("lint", *COMMANDS):
+    if action not in ("setup", "lint", *COMMANDS):
         sys.exit(__doc__)
     if sys.hexversion < 0x030B0000:
         sys.exit("autoloop needs Python 3.11 or later.")
@@ -73,7 +74,7 @@ def main() -> None:
     signal.signal(signal.SIGINT, lambda *_: None)
     if action == "lint":
         lint()
-    else:
+    elif action in COMMANDS:
         call(PYTHON, *COMMANDS[action], *rest)
 
 
