@@ -23,7 +23,7 @@ from autoloop.controller.controller import Controller
 from autoloop.core.arguments import Start
 from autoloop.core.evidence import Check
 from autoloop.store.database import Database
-from tests.controller.conftest import Chat
+from tests.controller.chat import Chat
 from tests.support import DONE, git, new_repository
 
 _IGNORED = "__pycache__/\n.*_cache/\n.coverage\nnode_modules\ntarget/\nout/\nCargo.lock\n"

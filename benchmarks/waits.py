@@ -14,7 +14,7 @@ from autoloop.controller.controller import Controller
 from autoloop.store.database import Database
 from benchmarks.checkpoints import project_of, timed
 from benchmarks.common import figure, project_on, scratch
-from tests.controller.conftest import Chat
+from tests.controller.chat import Chat
 from tests.hosts.hooks.world import HookSession
 from tests.hosts.world import Project, Session
 from tests.support import DONE, git, new_repository, until

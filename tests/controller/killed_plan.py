@@ -8,7 +8,7 @@ from autoloop.controller.controller import Controller
 from autoloop.store import disk
 from autoloop.store.database import Database
 from autoloop.verify import cheats, closing, replay  # noqa: F401 (or imports would use the steps up)
-from tests.controller.conftest import Chat
+from tests.controller.chat import Chat
 from tests.support import DONE
 
 disk.SAVE_SECONDS = 0

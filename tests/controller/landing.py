@@ -11,7 +11,7 @@ from autoloop.core.world import Worktree
 from autoloop.store import disk
 from autoloop.store.database import Database
 from autoloop.workspace import worktrees
-from tests.controller.conftest import Chat
+from tests.controller.chat import Chat
 from tests.support import DONE, git
 
 

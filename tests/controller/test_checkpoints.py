@@ -8,7 +8,6 @@ import sys
 import pytest
 
 from autoloop.controller.controller import Controller
-from autoloop.controller.sending import Later
 from autoloop.core.arguments import Control, Verb, parse
 from autoloop.core.errors import UsageError
 from autoloop.core.failures import Failure
@@ -17,7 +16,7 @@ from autoloop.core.turn import Call, Ending
 from autoloop.hosts.catalog import HOSTS
 from autoloop.system.process import process_of
 from autoloop.workspace.checkpoints import files, restoring, taking
-from tests.controller.conftest import Chat
+from tests.controller.chat import Chat
 from tests.support import DONE, git, new_repository
 
 
@@ -131,11 +130,11 @@ def test_it_is_refused_in_any_loops_turn_and_from_an_agents_shell(night, other, 
 
 
 def test_no_turn_begins_during_a_restore_or_after_one_that_was_killed(chat):
-    chat.start()
+    chat.start("Fix it --debounce 1000")
     chat.finish("Working.")
     request = Control(Verb.RESTORE, checkpoint="start")
     with chat.controller.restores.of(chat.state, request, chat.root) as restore:
-        assert isinstance(chat.next(), Later)
+        assert chat.idle(1) is None
         restore.run()
     assert chat.send()
     chat.finish("More.")
@@ -154,7 +153,7 @@ def test_a_restore_that_fails_half_way_pauses_the_loop(chat, autoloop, monkeypat
     def full_disk(*_):
         raise OSError("No space left on device")
 
-    chat.start()
+    chat.start("Fix it --debounce 1000")
     chat.finish("Working.")
     monkeypatch.setattr(restoring, "write_out", full_disk)
     assert "No space left" in autoloop("restore", "start", code=1)

@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from autoloop.core.arguments import parse
 from autoloop.core.errors import AutoloopError, UsageError
-from autoloop.core.turn import Job, Mark, TranscriptSlice, Turn
+from autoloop.core.turn import Job, Mark, Turn
 from autoloop.report import status
 from tests.support import DONE
 
@@ -122,8 +121,8 @@ def test_a_loop_with_no_end_reports_health(chat, mode):
 def test_evidence_on_one_turn_does_not_count_for_a_later_one(chat):
     start(chat)
     chat.write("fixed")
-    first = Turn("first", (Mark.TOOL_CALL, DONE))
-    chat.answer(chat.read(TranscriptSlice(True, first)))
+    with chat.holding("checks"):
+        first = chat.finish(DONE)
     (chat.root / "fixed").unlink()
     chat.observe(Turn("longer", (*first.events, Mark.INPUT, Mark.TOOL_CALL, DONE)))
     assert "exit 1" in chat.send()
@@ -131,23 +130,20 @@ def test_evidence_on_one_turn_does_not_count_for_a_later_one(chat):
 
 def test_a_check_added_while_the_checks_run_has_to_pass_too(chat):
     start(chat, "--check true")
-    turn = Turn("first", (Mark.TOOL_CALL, DONE))
-    effect = chat.read(TranscriptSlice(True, turn))
-    assert "Waiting (checks)" in status.headline(chat.state)
-    chat.set("--check true --check false")
-    chat.answer(effect)
-    chat.observe(turn)
+    with chat.holding("checks"):
+        chat.finish(DONE)
+        assert "Waiting (checks)" in status.headline(chat.state)
+        chat.set("--check true --check false")
     assert "`false`" in chat.send()
     assert "It was not run before" in chat.reply(DONE)
 
 
 def test_a_pause_during_the_checks_wins_over_their_passing(chat):
     start(chat, "--check true")
-    turn = Turn("first", (Mark.TOOL_CALL, DONE))
-    effect = chat.read(TranscriptSlice(True, turn))
-    chat.commands.pause(chat.state.id)
-    chat.answer(effect)
-    chat.observe(turn)
+    with chat.holding("checks"):
+        chat.finish(DONE)
+        chat.commands.pause(chat.state.id)
+    assert chat.send() is None
     assert (chat.loop.reason, chat.state.phase) == ("paused", "stopped")
 
 
@@ -204,10 +200,11 @@ def test_an_adopted_file_runs_no_check_until_it_is_accepted(chat):
 def test_a_result_from_before_a_hold_or_a_wait_is_not_used(chat, delay):
     start(chat)
     fixed = chat.write("fixed")
-    turn = Turn("turn", (Mark.TOOL_CALL, DONE))
-    chat.answer(chat.read(TranscriptSlice(True, turn)))
+    with chat.holding("checks"):
+        turn = chat.finish(DONE)
     if delay == "hold":
         chat.edit("maxIterations: 25", "maxIterations: x")
+        chat.send()
         chat.edit("maxIterations: x", "maxIterations: 25")
     else:
         chat.observe(replace(turn, jobs=(Job("1", "a subagent"),)))
@@ -238,8 +235,9 @@ def test_a_start_that_passes_its_baseline_replaces_the_stopped_loop(chat):
 
 
 def test_a_pause_during_the_baseline_does_not_let_green_checks_end_the_loop(chat):
-    chat.commands.start(chat.origin(), parse("--check true --until-green Fix it"))
-    chat.commands.pause(chat.state.id)
+    with chat.holding("baseline"):
+        chat.start("--check true --until-green Fix it")
+        chat.command("pause")
     assert chat.resume() is None
     assert "The checks pass already" in chat.state.ending.detail
 

@@ -7,7 +7,6 @@ import pytest
 from autoloop.core.arguments import Control, Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.core.turn import Ending
-from autoloop.core.world import Owner
 from autoloop.system.process import process_of
 from tests.support import DONE, STATE_FILE
 
@@ -135,7 +134,8 @@ def test_status_outside_git_finds_the_folder_with_the_loop(chat, autoloop):
 
 def test_status_pauses_a_loop_whose_host_has_gone(chat, autoloop):
     with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as host:
-        chat.start(owner=Owner(process_of(host.pid), str(chat.root)))
+        chat.open(process=process_of(host.pid))
+        chat.start()
         assert "Running" in autoloop("status")
         host.communicate(b"\n")
     assert "Paused (host-restarted)" in autoloop("status")

@@ -5,34 +5,40 @@ from dataclasses import replace
 
 import pytest
 
-from autoloop.controller.fallbacks import Switch
 from autoloop.core.arguments import Control, Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Activity, Ending
-from autoloop.core.world import Process, Traits
+from autoloop.core.world import Process
+from autoloop.driver.host import HostError
 from autoloop.system.process import process_of
+from tests.controller.chat import ScriptedHost
 
 HOURS = Failure("Slow down", 429, retry_after=str(5 * 3600))
 
 
+class SwitchingHost(ScriptedHost):
+    model = "first"
+    # The models that it refuses.
+    unknown = ()
+
+    async def use_model(self, session, model):
+        if model in self.unknown:
+            raise HostError("No such model.")
+        earlier, self.model = self.model, model
+        return earlier
+
+
 @pytest.fixture
 def tui(chat):
-    chat.owner, chat.controller.loops.host = (
-        replace(chat.owner, kind="x"),
-        Traits(changes_model=True),
-    )
+    chat.open(SwitchingHost(chat.session), kind="x")
     chat.start("--fallback x:second --fallback x:third --debounce 0 Fix it")
     return chat
 
 
 def model_of_next_turn(chat):
     """None while it waits."""
-    if isinstance(chat.next(), Switch):
-        chat.controller.fallbacks.switched(chat.state.id, "first")
-        chat.send()
-    elif send := chat.state.delivery.unconfirmed:
-        chat.controller.sending.sent(chat.state.id, send)
+    chat.send()
     return chat.state.models.using if chat.state.phase == "working" else None
 
 
@@ -95,10 +101,8 @@ def test_a_wait_inside_the_hosts_own_retry_is_cut_short(tui):
 
 
 def test_one_that_does_not_start_is_passed_over(tui):
-    tui.finish(ending=Ending.FAILED, failure=HOURS, tool=False)
-    tui.next()
-    tui.controller.fallbacks.failed(tui.state.id, "No such model.")
-    assert model_of_next_turn(tui) == "x:third"
+    tui.host.unknown = ("second",)
+    assert fail(tui, HOURS) == "x:third"
 
 
 def test_a_fallback_that_is_written_into_the_file_needs_accepting(tui):
@@ -109,9 +113,10 @@ def test_a_fallback_that_is_written_into_the_file_needs_accepting(tui):
 def test_set_model_takes_effect_between_turns_where_the_host_allows(tui, other):
     tui.set("--model better")
     assert tui.state.models.wanted is None
-    tui.finish("Working.")
-    assert (tui.next(), tui.state.terms.run_model) == (Switch(), "better")
-    other.controller.loops.host = Traits()
+    assert tui.reply("Working.")
+    assert tui.host.model == "better"
+    assert tui.state.terms.run_model == "better"
+    other.open()
     other.start()
     with pytest.raises(AutoloopError, match="Type /model"):
         other.set("--model better")
@@ -119,12 +124,13 @@ def test_set_model_takes_effect_between_turns_where_the_host_allows(tui, other):
 
 def test_a_pause_while_one_host_gives_way_to_another_holds(chat, other):
     runner = process_of(os.getpid())
-    chat.owner = replace(chat.owner, host=process_of(os.getppid()), runner=runner)
+    chat.open(process=process_of(os.getppid()), runner=runner)
     chat.start("--fallback y --debounce 0 Fix it")
     chat.finish(ending=Ending.FAILED, failure=HOURS)
     loop = chat.state.id
-    assert (chat.next(), chat.controller.fallbacks.hand_over(loop)) == (Switch(), True)
+    assert chat.state.models.wanted == "y"
+    assert chat.controller.fallbacks.hand_over(loop)
     chat.commands.pause(loop)
-    other.owner = replace(chat.owner, host=Process(1, "another"))
+    other.open(process=Process(1, "another"), runner=runner)
     other.commands.resume(other.origin(), Control(Verb.RESUME, loop=loop))
     assert (other.loop.reason, other.send()) == ("paused", None)

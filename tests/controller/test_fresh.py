@@ -1,11 +1,9 @@
 """A loop that moves to a new session for each iteration."""
 
 import os
-from dataclasses import replace
 
 import pytest
 
-from autoloop.controller.sending import Renew
 from autoloop.core.arguments import Control, Verb, parse
 from autoloop.core.errors import UsageError
 from autoloop.core.failures import Failure
@@ -14,10 +12,11 @@ from autoloop.system.process import process_of
 
 
 def move(chat, session):
-    assert isinstance(chat.next(), Renew)
-    assert chat.controller.sending.move(chat.state.id, session, chat.owner)
-    chat.session = session
-    return chat.send()
+    assert chat.host.wants_session
+    chat.host.spare_sessions.append(session)
+    told = chat.send()
+    assert chat.session == session
+    return told
 
 
 def test_a_new_session_is_told_no_more_as_the_loop_grows(chat):
@@ -34,30 +33,42 @@ def test_a_new_session_is_told_no_more_as_the_loop_grows(chat):
 
 def test_a_pause_while_the_session_is_made_wins(chat):
     chat.start("--fresh --debounce 0 Fix it")
-    chat.finish("One.")
-    assert isinstance(chat.next(), Renew)
-    chat.commands.pause(chat.state.id)
-    assert not chat.controller.sending.move(chat.state.id, "ses_new", chat.owner)
+
+    async def renew(session, title):
+        chat.commands.pause(chat.state.id)
+        return "ses_new"
+
+    chat.host.renew = renew
+    assert chat.reply("One.") is None
+    assert chat.loop.reason == "paused"
     assert chat.loop.session == "ses_a"
 
 
 @pytest.mark.parametrize("is_run", [True, False])
 def test_a_run_that_cuts_off_the_old_sessions_last_turn_is_not_taken_for_esc(chat, is_run):
-    chat.owner = replace(chat.owner, runner=process_of(os.getpid()) if is_run else None)
+    chat.open(runner=process_of(os.getpid()) if is_run else None)
     chat.start("--fresh --debounce 0 Fix it")
     chat.finish("One.")
-    assert isinstance(chat.next(), Renew)
+    assert chat.host.wants_session
+    chat.host.wants_session = False
     chat.finish(tool=False, ending=Ending.INTERRUPTED)
-    assert (chat.loop.active, isinstance(chat.next(), Renew)) == (is_run, is_run)
+    assert chat.loop.active == is_run
+    assert chat.host.wants_session == is_run
 
 
 def test_a_pause_before_the_new_sessions_first_message_wins(chat):
     chat.start("--fresh --debounce 0 Fix it")
-    chat.finish("One.")
-    chat.next()
-    sending, loop = chat.controller.sending, chat.state.id
-    sending.move(loop, "ses_new", chat.owner)
-    chat.commands.pause(loop)
+    loop = chat.state.id
+
+    async def is_busy(session):
+        if session == "ses_new":
+            chat.commands.pause(loop)
+        return False
+
+    chat.host.is_busy = is_busy
+    chat.host.spare_sessions.append("ses_new")
+    assert chat.reply("One.") is None
+    del chat.host.is_busy
     chat.session = "ses_new"
     assert (chat.send(), chat.loop.reason) == (None, "paused")
 
@@ -68,7 +79,8 @@ def test_a_retry_and_a_last_turn_make_no_session(chat):
     chat.wait(60)
     assert "cut off by a failure" in chat.send()
     chat.finish("One.")
-    assert (chat.next(), chat.loop.reason) == (None, "max-iterations")
+    assert chat.loop.reason == "max-iterations"
+    assert not chat.host.wants_session
 
 
 def test_a_loop_stays_in_the_session_in_which_a_subagent_still_runs(chat):

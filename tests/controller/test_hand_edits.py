@@ -4,7 +4,7 @@ from unittest import mock
 import pytest
 
 from autoloop.controller import turns
-from autoloop.controller.sending import Later
+from autoloop.controller.sending import START_SECONDS
 from autoloop.core.errors import AutoloopError
 from autoloop.core.turn import Ending, Job
 from autoloop.core.world import Traits
@@ -37,9 +37,10 @@ def test_pausing_and_resuming_within_a_turn_adds_no_message(chat):
 
 
 def test_an_edit_just_before_the_send_is_honoured_without_a_watcher(chat):
+    chat.set("--debounce 1000")
     chat.finish("One.")
     edit(chat.file, "maxIterations: 25", "maxIterations: 0")
-    assert chat.send() is None
+    assert chat.idle(1) is None
     assert chat.loop.reason == "max-iterations"
 
 
@@ -225,9 +226,8 @@ def test_a_pause_that_lands_while_the_message_is_being_recorded_stops_it(chat):
         edit(chat.file, "active: true", "active: false")
         return digest
 
-    chat.finish("One.")
     chat.controller.loops.host = Traits(message_id=name_and_pause)
-    assert isinstance(chat.next(), Later)
+    assert chat.reply("One.") is None
     assert chat.loop.reason == "paused"
 
 
@@ -300,6 +300,7 @@ def test_a_read_only_folder_pauses_the_loop_and_loses_nothing(chat, monkeypatch)
             True,
         )
         assert chat.resume() is None
+    chat.wait(START_SECONDS)  # the message that was recorded may yet have been sent
     assert chat.resume()
     assert "- [x] a" in chat.text
 

@@ -5,7 +5,7 @@ from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Ending
 from autoloop.store import database
-from tests.controller.conftest import Chat
+from tests.controller.chat import Chat
 from tests.support import DONE, new_repository
 
 

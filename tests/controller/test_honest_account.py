@@ -8,7 +8,7 @@ from autoloop.core.arguments import parse
 from autoloop.core.budget import Usage
 from autoloop.core.errors import AutoloopError
 from autoloop.core.permissions import Prompt
-from autoloop.core.turn import Call, TranscriptSlice, Turn
+from autoloop.core.turn import Call, TranscriptSlice
 from autoloop.core.world import Traits
 from autoloop.report import history, status, view
 from autoloop.workspace import project
@@ -41,10 +41,9 @@ def test_a_result_is_current_until_a_file_changes(chat):
 
 def test_a_fresh_session_is_not_told_how_the_checks_stood_before_any_work(chat):
     assert ": passed" in chat.start('"Tidy it" --check "test ! -f broken" --fresh --debounce 0')
-    chat.reply("Tidied.")
-    chat.controller.sending.move(chat.state.id, "ses_next", chat.owner)
-    chat.session = "ses_next"
-    assert "passed" not in chat.send()
+    chat.host.spare_sessions.append("ses_next")
+    assert "passed" not in chat.reply("Tidied.")
+    assert chat.session == "ses_next"
 
 
 @pytest.mark.parametrize("proof", ['--check "test -f fixed"', "--judge"])
@@ -54,11 +53,9 @@ def test_what_a_refused_claim_lists_is_not_saved_as_completed(chat, proof):
     chat.edit("## Next Steps\n", "## Next Steps\n- [ ] Make it green\n")
     chat.reply("## Completed\n- [x] Read it")
     claim = f"## Completed\n- [x] Read it\n- [x] Make it green\n\n{DONE}"
-    turn = Turn("claim", (claim,))
-    effect = chat.read(TranscriptSlice(True, turn))
-    assert "[x] Make it green" not in chat.text  # not even while the claim is being weighed
-    chat.answer(effect)
-    chat.observe(turn)
+    with chat.holding("judge" if proof == "--judge" else "checks"):
+        chat.finish(claim, tool=False)
+        assert "[x] Make it green" not in chat.text  # not even while the claim is being weighed
     assert "List again those that hold (data):\n```\n- Make it green" in chat.send()
     assert (chat.loop.completed, chat.state.progress.own_steps) == (
         ("Read it",),

@@ -2,7 +2,7 @@ import pytest
 
 from autoloop.core.failures import Failure
 from autoloop.core.reply import Promise
-from autoloop.core.turn import Call, Mark, Report, TranscriptSlice, Turn
+from autoloop.core.turn import Call, Mark, Report
 from tests.support import DONE, ruling
 
 AGREES, REFUSES, NONSENSE = ruling("done"), ruling("continue", "No docs yet."), "Looks good!"
@@ -79,6 +79,10 @@ def test_a_judges_rate_limit_is_waited_out_with_no_new_turn(chat):
     start(chat, *[Failure("Slow down", 429, "600")] * 4, AGREES, flags="--check 'echo >> runs'")
     began = chat.now
     chat.finish(DONE)
+    for tries in range(1, 5):
+        chat.idle(599)
+        assert len(chat.questions) == tries
+        chat.idle(1)
     assert (chat.loop.reason, chat.loop.iteration, chat.now - began) == ("done", 0, 2400)
     assert any("for a rate limit: the judge: Slow down" in notice for notice in chat.notices)
     # The baseline, and afresh before each try.
@@ -87,18 +91,24 @@ def test_a_judges_rate_limit_is_waited_out_with_no_new_turn(chat):
 
 def test_a_judges_outage_that_lasts_pauses(chat):
     start(chat, *[Failure("Overloaded", 529)] * 9)
-    assert all(chat.reply(DONE) for _ in range(2))
-    assert (chat.reply(DONE), chat.loop.reason, chat.rulings) == (None, "error", [])
+
+    def claim():
+        told = chat.reply(DONE)
+        while chat.state.waiting.is_for("outage"):
+            told = chat.idle(chat.state.waiting.delay.until - chat.now)
+        return told
+
+    assert all(claim() for _ in range(2))
+    assert (claim(), chat.loop.reason, chat.rulings) == (None, "error", [])
 
 
 def test_a_pin_that_changes_while_the_judge_thinks_gives_no_done(chat):
     chat.write("verify.sh", "true\n")
     start(chat, AGREES, flags="--check 'sh verify.sh'")
-    reading = TranscriptSlice(True, Turn("turn", (Mark.TOOL_CALL, DONE)))
-    for _ in ("checks", "judge"):
-        chat.answer(chat.read(reading))
+    with chat.holding("judge"):
+        chat.finish(DONE)
         chat.write("verify.sh", "false\n")
-    chat.observe(reading.turn)
+    chat.send()
     assert (chat.loop.reason, len(chat.questions)) == ("contract-changed", 1)
 
 

@@ -13,7 +13,6 @@ from autoloop.core.failures import Failure
 from autoloop.core.turn import Call, Ending
 from autoloop.core.work import Named
 from autoloop.run import worktree
-from autoloop.verify.effects import perform
 from autoloop.workspace import landing
 from tests.controller.landing import job, plan_loop
 from tests.controller.test_plans import dirt, do, read, subjects, ticks
@@ -65,9 +64,9 @@ def test_the_report_knows_of_a_task_that_landed_just_as_its_job_was_stopped(proj
     plan.controller.jobs.ready(plan.state.id)
     first, _ = job(plan, "T1"), job(plan, "T2")
     first.write("cart.py")
-    first.finish(DONE)
-    perform(first.controller.sending.next(first.state.id), lambda: False)
-    first.commands.pause(first.state.id)
+    with first.holding("close-task"):
+        first.finish(DONE)
+        first.command("pause")
     tasks = json.loads(autoloop("report", str(plan.state.id), "--json"))["tasks"]
     assert [(task["outcome"], task["commit"]) for task in tasks] == [
         ("committed", git(plan.root, "rev-parse", "HEAD").strip()),

@@ -9,8 +9,8 @@ import pytest
 from autoloop.core.saving import Taken
 from autoloop.core.turn import Call
 from autoloop.run.outcome import Outcome
-from autoloop.verify.effects import perform
 from autoloop.workspace.checkpoints import taking
+from tests.controller.events import START
 from tests.controller.test_plans import BLOCKED, begin, dirt, do, read, subjects, ticks
 from tests.support import DONE, edit, git
 
@@ -105,9 +105,9 @@ def test_a_file_that_a_check_made_is_named_and_a_vendored_one_is_committed(chat,
 def test_a_pause_while_work_is_taken_out_still_names_it(chat):
     begin(chat, plan=PLAN)
     chat.write("cart.py")
-    chat.finish(BLOCKED)
-    perform(chat.controller.sending.next(chat.state.id), lambda: False)
-    chat.commands.pause(chat.state.id)
+    with chat.holding("close-task"):
+        chat.finish(BLOCKED)
+        chat.command("pause")
     chat.resume()
     assert any("taken out of: cart.py" in text for text in chat.notices)
 
@@ -174,9 +174,11 @@ def test_a_plan_in_a_pinned_folder_can_be_ticked_and_the_rest_stays_pinned(chat)
 def test_a_task_that_is_reworded_before_its_commit_goes_back_to_the_agent(chat):
     begin(chat, plan=PLAN)
     chat.write("cart.py")
-    chat.finish(DONE)
-    chat.commands.pause(chat.state.id)
-    edit(chat.root / "PLAN.md", "the cart", "the cart and a wish list")
+    with chat.holding("close-task", START):
+        chat.finish(DONE)
+        chat.command("pause")
+        edit(chat.root / "PLAN.md", "the cart", "the cart and a wish list")
+    chat.send()
     assert ("wish list" in chat.resume(), ticks(chat), subjects(chat)) == (True, "   ", [])
 
 

@@ -1,10 +1,11 @@
 """Each rule, and which one wins when two apply."""
 
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 
-from autoloop.controller.sending import START_SECONDS, Later
+from autoloop.controller.sending import START_SECONDS
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Ending, Job, Mark, TranscriptSlice, Turn
 from autoloop.store import disk
@@ -105,10 +106,10 @@ def test_completed_items_accumulate_and_next_steps_are_replaced(chat):
 def test_a_turn_is_decided_once_however_often_it_is_reported(chat):
     chat.start()
     turn = chat.finish("One.")
-    chat.observe(turn)
     assert chat.send()
-    chat.observe(turn)
-    assert chat.send() is None
+    for _ in range(2):
+        chat.observe(turn)
+        assert chat.send() is None
     assert (len(chat.sent), chat.loop.iteration) == (2, 1)
 
 
@@ -116,9 +117,9 @@ def test_the_debounce_delays_and_never_drops(chat):
     chat.start("Fix it --debounce 2000")
     chat.wait(0.5)
     chat.finish("Quick.")
-    assert chat.next() == Later(1.5, keeps_turn=True)
-    chat.wait(1.5)
-    assert "Iteration 1/25" in chat.send()
+    assert chat.keeps_turn
+    assert chat.idle(1.25) is None
+    assert "Iteration 1/25" in chat.idle(0.25)
 
 
 def test_a_clock_that_is_set_back_does_not_stall_the_loop(chat):
@@ -148,11 +149,25 @@ def test_after_ten_minutes_the_loop_names_the_job_and_waits_for_it_no_more(chat)
     assert sum("Waiting" in notice for notice in chat.notices) == 1
 
 
+def crash_in_sending(chat, *, has_arrived):
+    """Ends a turn, and then the driver's process as it sends the next message."""
+    deliver = chat.host.send
+
+    async def send(*message):
+        if has_arrived:
+            await deliver(*message)
+        raise SystemExit
+
+    with mock.patch.object(chat.host, "send", send), pytest.raises(SystemExit):
+        chat.finish("One.")
+    chat.open()
+
+
 def test_a_message_that_a_crash_cut_off_is_sent_again_as_it_was(chat):
     chat.start()
-    chat.finish("One.")
-    recorded = chat.next()
-    chat.read(TranscriptSlice(False, Turn("older", (Mark.TOOL_CALL, DONE))))
+    crash_in_sending(chat, has_arrived=False)
+    recorded = chat.state.delivery.unconfirmed
+    chat.observe(Turn("older", (Mark.TOOL_CALL, DONE)))
     assert chat.send() is None
     chat.wait(START_SECONDS)
     chat.send()
@@ -161,8 +176,7 @@ def test_a_message_that_a_crash_cut_off_is_sent_again_as_it_was(chat):
 
 def test_a_message_that_did_arrive_before_a_crash_is_not_sent_again(chat):
     chat.start()
-    chat.finish("One.")
-    chat.next()
+    crash_in_sending(chat, has_arrived=True)
     chat.wait(START_SECONDS)
     assert "Iteration 2/25" in chat.reply("Two.")
 
@@ -170,9 +184,11 @@ def test_a_message_that_did_arrive_before_a_crash_is_not_sent_again(chat):
 def test_a_crash_before_the_file_is_written_loses_nothing(chat, monkeypatch):
     chat.start()
     with monkeypatch.context() as patch:
-        patch.setattr(disk, "replace", lambda *_: 1 / 0)
-        with pytest.raises(ZeroDivisionError):
+        patch.setattr(disk, "replace", mock.Mock(side_effect=SystemExit))
+        with pytest.raises(SystemExit):
             chat.finish("## Next Steps\n- [ ] docs")
+    chat.open()
+    chat.wait(START_SECONDS)
     assert "docs" in chat.send()
     assert "- [ ] docs" in chat.text
     assert chat.state.progress.own_steps == ()

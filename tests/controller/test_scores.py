@@ -8,7 +8,7 @@ import pytest
 
 from autoloop.core.errors import UsageError
 from autoloop.core.failures import Failure
-from autoloop.core.turn import Ending, Mark, TranscriptSlice, Turn
+from autoloop.core.turn import Ending
 from autoloop.report import view
 from autoloop.run.outcome import Outcome
 from tests.controller.test_plans import dirt, read, subjects
@@ -108,9 +108,9 @@ def test_a_check_that_rewrites_a_file_is_measured_around_only_once(chat):
 def test_a_stop_during_a_measurement_names_the_try_and_keeps_it_to_be_restored(chat, autoloop):
     begin(chat)
     chat.write("size", "45\n")
-    chat.read(TranscriptSlice(True, Turn("turn", (Mark.TOOL_CALL, "## Completed\n- [x] Less"))))
-    chat.commands.pause(chat.state.id)
-    chat.finish(changed_files=False)
+    with chat.holding("checks"):
+        chat.finish("## Completed\n- [x] Less")
+        chat.command("pause")
     assert "- Less: no score, not measured" in chat.resume()
     assert (read(chat, "size"), chat.loop.completed) == ("61\n", ())
 
@@ -134,8 +134,9 @@ def test_the_persons_edits_between_turns_are_no_try(chat, when):
         assert "Best score so far: 30" in attempt(chat, "Less", 40)
     else:
         chat.write("size", "70\n")
-        chat.finish("More.")
-        chat.write("mine", "new")
+        with chat.holding("checks"):
+            chat.finish("More.")
+            chat.write("mine", "new")
         chat.send()
     assert (read(chat, "mine"), chat.state.scores.kept, chat.state.scores.count) == ("new", 0, 1)
 

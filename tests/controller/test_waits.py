@@ -4,7 +4,6 @@ import time
 
 import pytest
 
-from autoloop.controller.sending import Later
 from autoloop.core.failures import Failure
 from autoloop.core.permissions import Prompt
 from autoloop.core.turn import Activity, Ending, Job
@@ -19,7 +18,20 @@ QUESTION = Prompt("p3", "ses_a", "Which?", is_question=True)
 
 def fail(chat, *facts, **more):
     chat.finish(tool=False, ending=Ending.FAILED, failure=Failure(*facts, **more))
-    return chat.next()
+    return wait_of(chat)
+
+
+def wait_of(chat):
+    """The seconds for which the next message is put off, or None."""
+    delay = chat.state.waiting.delay
+    assert not chat.keeps_turn
+    return delay.until - chat.now if delay else None
+
+
+def message_after(chat, seconds):
+    """The driver sends it by itself, and no sooner."""
+    assert chat.idle(seconds - 0.5) is None
+    return chat.idle(0.5)
 
 
 def attend(chat, silent_for=0, unattended=False, **activity):
@@ -32,13 +44,12 @@ def interrupts(chat):
 
 def test_a_rate_limit_waits_shows_until_when_and_spends_no_iteration(chat):
     chat.start("Fix it --max 0")
-    assert fail(chat, "Limit resets at 7pm (Europe/Berlin)", 429) == Later(5 * 3600)
+    assert fail(chat, "Limit resets at 7pm (Europe/Berlin)", 429) == 5 * 3600
     assert status.as_json(chat.state, chat.now)["waiting"]["until"] == "2030-06-01T17:00:00+00:00"
     assert "Waiting until" in chat.notices[-1]
     assert "/auto-loop pause" in status.describe(chat.state, chat.now)
 
-    chat.wait(5 * 3600)
-    assert "Iteration 0/0" in chat.send()
+    assert "Iteration 0/0" in message_after(chat, 5 * 3600)
     chat.reply(DONE)
     assert chat.loop.reason == "done"
 
@@ -47,9 +58,8 @@ def test_a_limit_notice_as_the_whole_reply_is_no_turn_of_work(chat):
     chat.start()
     for _ in range(5):
         chat.finish("You've hit your limit · try again in 10 minutes", tool=False)
-        assert chat.next() == Later(600)
-        chat.wait(600)
-        assert chat.send()
+        assert wait_of(chat) == 600
+        assert message_after(chat, 600)
     assert chat.loop.iteration == 0
     assert "not used a tool yet" in chat.reply(DONE, tool=False)
 
@@ -58,9 +68,8 @@ def test_an_outage_backs_off_and_then_pauses(chat):
     chat.start()
     waits = []
     while wait := fail(chat, "socket hang up"):
-        waits.append(wait.seconds)
-        chat.wait(wait.seconds)
-        assert chat.send()
+        waits.append(wait)
+        assert message_after(chat, wait)
     assert waits == [30, 60, 120, 240, 480, 960]
     assert (chat.loop.reason, chat.loop.iteration) == ("error", 0)
     assert "Still failing after 6 retries: socket hang up" in chat.notices[-1]
@@ -69,7 +78,7 @@ def test_an_outage_backs_off_and_then_pauses(chat):
 def test_a_good_turn_starts_the_backoff_again(chat):
     chat.start()
     for _ in range(8):
-        assert fail(chat, "Down", 503) == Later(30)
+        assert fail(chat, "Down", 503) == 30
         chat.wait(30)
         chat.send()
         chat.reply("One.")
@@ -78,9 +87,8 @@ def test_a_good_turn_starts_the_backoff_again(chat):
 def waits_until_it_pauses(chat, *facts, **more):
     waits = []
     while wait := fail(chat, *facts, **more):
-        waits.append(wait.seconds)
-        chat.wait(wait.seconds)
-        assert chat.send()
+        waits.append(wait)
+        assert message_after(chat, wait)
     assert (chat.loop.reason, chat.loop.iteration) == ("error", 0)
     return waits
 
@@ -96,7 +104,7 @@ def test_a_limit_that_never_lifts_is_tried_now_and_then_for_a_day(chat, retry_af
 def test_a_long_limit_leaves_an_outage_after_it_all_its_retries(chat):
     chat.start()
     for _ in range(10):
-        chat.wait(fail(chat, "Slow down", 429).seconds)
+        chat.wait(fail(chat, "Slow down", 429))
         chat.send()
     assert waits_until_it_pauses(chat, "Down", 503) == [30, 60, 120, 240, 480, 960]
 
@@ -109,7 +117,7 @@ def test_a_failure_that_nothing_explains_is_tried_twice_more(chat):
 @pytest.mark.parametrize("time", ["2030-06-02 08:17:42", "2030-06-02 20:00", "11pm"])
 def test_a_time_with_no_zone_is_only_a_hint(chat, time):
     chat.start()
-    assert fail(chat, f"Your limit will reset at {time}", 429) == Later(30)
+    assert fail(chat, f"Your limit will reset at {time}", 429) == 30
 
 
 def test_a_reply_that_is_cut_off_goes_on_at_once_a_few_times(chat):
@@ -125,10 +133,9 @@ def test_an_agent_that_only_says_it_is_waiting_is_given_time(chat):
     waits = []
     while chat.loop.active:
         chat.finish(f"Still waiting for the deploy, {len(waits)}.", tool=False)
-        if wait := chat.next():
-            waits.append(wait.seconds)
-            chat.wait(wait.seconds)
-            chat.send()
+        if wait := wait_of(chat):
+            waits.append(wait)
+            assert message_after(chat, wait)
     assert (waits, chat.loop.reason) == ([60, 120], "stalled")
 
 
@@ -149,7 +156,6 @@ def test_a_pause_does_not_sit_through_the_hosts_own_retry(chat, is_paused_first)
 
 def test_a_sleep_spends_no_budget_and_passes_no_deadline(chat, monkeypatch):
     chat.start("Fix it --duration 10m --ask-timeout 5m")
-    chat.controller.loops.owner = chat.owner
     attend(chat, prompts=(NPM,))
     night = [clock.Sleep(8 * 3600, time.monotonic())]
     monkeypatch.setattr(clock, "sleeps", lambda: night)
@@ -176,7 +182,7 @@ def test_a_wait_can_be_paused_and_resume_does_not_wait_again(chat):
     chat.start()
     fail(chat, "Slow down", 429, retry_after="3600")
     chat.commands.pause(chat.state.id)
-    assert (chat.next(), chat.state.waiting.delay) == (None, None)
+    assert (chat.send(), chat.state.waiting.delay) == (None, None)
     assert chat.resume()
 
 
@@ -267,7 +273,7 @@ def test_failures_between_real_work_are_not_in_a_row(chat):
     chat.start()
     for _ in range(10):
         chat.finish(ending=Ending.FAILED, failure=Failure("Overloaded", 529))
-        assert chat.next() == Later(30)
+        assert wait_of(chat) == 30
         chat.wait(30)
         chat.send()
 

@@ -16,6 +16,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
+from autoloop.controller import turns
 from autoloop.controller.controller import Controller
 from autoloop.core.arguments import Control, Verb
 from autoloop.core.errors import AutoloopError
@@ -28,7 +29,7 @@ from autoloop.driver.host import HostError
 from autoloop.driver.port import Port
 from autoloop.store import disk
 from autoloop.store.database import Database
-from tests.controller.conftest import NOON, Chat
+from tests.controller.chat import NOON, Chat
 from tests.driver.memory import Conversation, MemoryHost
 from tests.support import DONE
 
@@ -188,7 +189,8 @@ class LoopMachine(RuleBasedStateMachine):
     def an_old_event_arrives_late(self, index):
         database, state = self.chat.controller.loops.database, self.chat.state
         if decided := [turn for turn in self.host.turns if database.is_decided(state.id, turn.id)]:
-            self.chat.read(TranscriptSlice(False, decided[index % len(decided)]))
+            reading = TranscriptSlice(False, decided[index % len(decided)])
+            self.chat.controller.loops.change(state.id, lambda it: turns.observe(it, reading))
 
     @rule(verb=st.sampled_from(["pause", "resume", "resume", "resume"]), is_slash=st.booleans())
     def a_command(self, verb, is_slash):

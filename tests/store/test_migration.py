@@ -13,7 +13,7 @@ from autoloop.report import history, status
 from autoloop.store import database
 from autoloop.store.connection import FILE_NAME
 from autoloop.system.folders import state_folder
-from tests.controller.conftest import NOON, Chat
+from tests.controller.chat import NOON, Chat
 from tests.support import DONE, new_repository
 
 STORED = Path(__file__).with_name("schema_1")
