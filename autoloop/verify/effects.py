@@ -84,6 +84,8 @@ def pins_for(root: Path, loop: Loop, goal: str, kept: Pins | None = None, folder
 
 def perform(effect: Effect, is_called_off: Callable[[], bool]) -> Outcome:
     """For any kind but the judge. Raises CalledOffError once its processes have been ended."""
+    if is_called_off():
+        raise command.CalledOffError
     if effect.kind is EffectKind.CHECKPOINT and effect.store:
         return Outcome(taken=taking.attempt(effect.store))
     terms = Terms(effect.root, effect.terms.check_timeout, effect.token, is_called_off)
