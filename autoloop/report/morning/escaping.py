@@ -16,6 +16,8 @@ _OPENS_A_BLOCK = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[-+=]))")
 _ABSOLUTE = re.compile(
     r"(?:(?<![\w.~/:…*-])|(?<=file://))(/[\w.-]+|[A-Za-z]:)((?:[/\\]+[\w.@+~-]+)+)"
 )
+# An id like this may well stand in a text as something else: it is tiny, a word or a number.
+_AMBIGUOUS_ID = re.compile(r".{1,4}|[A-Za-z-]{1,15}|[\d.]{1,9}")
 
 
 def text(words: str, limit: int) -> str:
@@ -50,14 +52,21 @@ class Anonymous:
     def __init__(self, root: str, sessions: Iterable[str]) -> None:
         self._root = re.compile(rf"(?<![\w.]){re.escape(root)}(?:([/\\])|(?![\w-]))")
         self._home = re.compile(rf"(?<![\w.]){re.escape(str(Path.home()))}(?![\w-])")
-        self._sessions = sorted(filter(None, set(sessions)), key=len, reverse=True)
+        ids = sorted(filter(None, set(sessions)), key=len, reverse=True)
+        self._session = re.compile("|".join(map(_as_id, ids)) or "(?!)")
 
     def __call__(self, words: str) -> str:
         words = self._root.sub(lambda match: "" if match[1] else ".", words)
         words = _ABSOLUTE.sub(_last_part, self._home.sub("~", words))
-        for session in self._sessions:
-            words = words.replace(session, "[session]")
-        return words
+        return self._session.sub("[session]", words)
+
+
+def _as_id(session: str) -> str:
+    """A pattern for the places where this text is a session's id."""
+    text = re.escape(session)
+    if not _AMBIGUOUS_ID.fullmatch(session):
+        return rf"(?<![^\W_]){text}(?![^\W_])"
+    return rf"(?<=--session[ =]){text}(?!\S)|(?<=auto-loop\.){text}(?=\.local\.md)"
 
 
 def _last_part(match: re.Match[str]) -> str:
