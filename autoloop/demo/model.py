@@ -51,6 +51,8 @@ class Request:
             return "judge"
         if "title generator" in first or last.rstrip().endswith("Reply with only the title."):
             return "title"
+        if "to generate a very short title for a conversation" in last:
+            return "title"
         if "summarization agent" in first or "MUST use this format" in last:
             return "summary"
         if "<state_snapshot>" in last[-200:]:

@@ -18,9 +18,9 @@ from autoloop.system.jsonrpc import Json
 THOUGHT: Json = {"type": "thought"}
 # What other hosts call a script's tools and arguments. The one that a host offers is sent.
 _TOOL_NAMES = {
-    "shell": ("bash", "run_shell_command"),
+    "shell": ("bash", "Bash", "run_shell_command"),
     "subagent": ("task",),
-    "write": ("write_file", "create"),
+    "write": ("write_file", "create", "Write"),
 }
 _ARGUMENT_NAMES = {
     "path": ("filePath", "file_path"),
