@@ -13,10 +13,13 @@ _OF_USER = {
     "opencode": ("OPENCODE_CONFIG_DIR", ".config/opencode", "opencode.json*"),
     "claude": ("CLAUDE_CONFIG_DIR", ".claude", "settings.json"),
     "codex": ("CODEX_HOME", ".codex", "rules/*.rules"),
+    "gemini": ("", ".gemini", "policies/*.toml"),
+    "qwen": ("QWEN_HOME", ".qwen", "settings.json"),
 }
 _DENIES = re.compile(rb'"deny"(?!\s*:\s*\[\s*\])|"forbidden"')
-# With no rules, these run a command without asking.
-UNASKING = ("opencode", "codex")
+_KNOWN_TO_ASK = ("claude", "gemini", "copilot")
+# With no rules, these may run a command without asking.
+UNASKING = tuple(name for name in HOSTS if name not in _KNOWN_TO_ASK)
 
 
 def denies_anything(host: str, root: Path, environment: Mapping[str, str]) -> bool:

@@ -220,22 +220,22 @@ class AcpHost:
 
     def _on_permission(self, request: Json) -> Json:
         self._updates += 1
-        session, asked = self.session, wire.part(request, "toolCall")
+        session = self.session
+        asked = permissions.call_in(request, session.dialect)
         turn, state = session.turn, self.port.state(session.id)
         if not (turn and state and session.is_busy) or turn.is_cancelled:
             return permissions.CANCELLED
         call = turn.take_call(asked, is_new=True)
         directory = Path(self.port.owner.directory)
-        prompt = permissions.prompt_of(request, call, session.id, directory, self.port.root)
-        is_planning = session.mode == "plan"
-        answer = self.port.prompted(
-            state, replace(prompt, is_off_limits=True) if is_planning else prompt
-        )
+        prompt = permissions.prompt_of(request, call, session, directory, self.port.root)
+        answer = self.port.prompted(state, prompt)
         call.is_approved = bool(answer and answer.approves)
         if call.is_approved:
             self._on_call(session, call)
         else:
-            turn.has_refusal, call.reported = True, call.given
+            turn.has_refusal = True
+            call.is_called_off = True
+            call.reported = call.given
             turn.take_call(asked | {"status": "failed"}, is_new=False)  # not every agent says so
             name = fenced(masked(one_line(prompt.name, 200)))
             self._refusal = f"{_REFUSED}\n{name}\n{answer.feedback if answer else ''}".strip()

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from autoloop.core.failures import FailureKind
 from autoloop.core.text import one_line
 from autoloop.driver.host import HostError
-from autoloop.hosts.acp import dialects, wire
+from autoloop.hosts.acp import dialects, login, wire
 from autoloop.hosts.acp.connection import Connection, GoneError
 from autoloop.hosts.acp.session import Session
 from autoloop.hosts.acp.settings import EFFORT, MODE, MODEL, settings_in
@@ -44,6 +44,8 @@ class Agent:
         self.version = ""
         self.sessions: dict[str, Session] = {}
         self._abilities: Json = {}
+        # The id of the way to log in that needs no person, if there is one.
+        self._login_method = ""
         self.connection.on_update = self.take
 
     async def start(self) -> None:
@@ -64,6 +66,8 @@ class Agent:
         self._abilities = wire.part(answer, "agentCapabilities")
         self.dialect = dialects.of(wire.text(answer, "agentInfo", "name"))
         self.version = one_line(wire.text(answer, "agentInfo", "version"), 40)
+        if not self.dialect.finds_own_key:
+            self._login_method = login.method_with_key(answer, environment)
 
     def take(self, params: Json) -> None:
         if session := self.sessions.get(wire.text(params, "sessionId")):
@@ -73,9 +77,7 @@ class Agent:
         """The wanted session if the agent still has it, or else a new one."""
         place = {"cwd": directory or self.spec.directory, "mcpServers": []}
         try:
-            session = (await self._load(wanted, place) if wanted else None) or await self._new(
-                place
-            )
+            session = await self._open_logged_in(wanted, place)
             await self._choose(session)
         except HostError as error:
             is_login = error.failure.kind is FailureKind.LOGIN
@@ -96,6 +98,20 @@ class Agent:
         """Another process of the same agent, in its default mode."""
         return Agent(replace(self.spec, model=model, mode=""))
 
+    async def _open_logged_in(self, wanted: str, place: Json) -> Session:
+        """It logs in only when the agent asks for that, so a login of the person's stands."""
+        try:
+            return await self._load_or_new(wanted, place)
+        except HostError as error:
+            if error.failure.kind is not FailureKind.LOGIN or not self._login_method:
+                raise
+        await self.connection.call("authenticate", {"methodId": self._login_method})
+        return await self._load_or_new(wanted, place)
+
+    async def _load_or_new(self, wanted: str, place: Json) -> Session:
+        loaded = await self._load(wanted, place) if wanted else None
+        return loaded or await self._new(place)
+
     async def _new(self, place: Json) -> Session:
         answer = await self.connection.call("session/new", place)
         if not (name := wire.text(answer, "sessionId")):
@@ -115,9 +131,11 @@ class Agent:
             answer = await self.connection.call(method, {"sessionId": name, **place})
         except GoneError:
             raise
-        except HostError:  # it may be another host's, or deleted
+        except HostError as error:
             del self.sessions[name]
-            return None
+            if error.failure.kind is FailureKind.LOGIN and self._login_method:
+                raise
+            return None  # it may be another host's, or deleted
         session.settings |= settings_in(answer)
         await session.skip_replay()
         return session

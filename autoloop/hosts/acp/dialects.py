@@ -20,6 +20,12 @@ class Dialect:
     # Patterns for the start of a chunk that is its own, although sent as the model's text.
     remark: str = r"(?!)"
     error: str = r"(?!)"
+    # A pattern for the text of a request to run a command, where nothing else says that it is one.
+    asked_command: str = r"(?!)"
+    # It runs commands in a sandbox without asking, so a yes may let one out of that.
+    has_sandbox: bool = False
+    # It finds a key in the environment by itself, and `authenticate` would drop its saved login.
+    finds_own_key: bool = False
 
 
 # By the name that an agent gives itself, so they hold under `--acp` too.
@@ -30,6 +36,7 @@ _KNOWN = {
         output_has_thoughts=False,
         shows_compaction=True,
         remark=r"\[MODE_UPDATE\] (?P<mode>\w+)$",
+        finds_own_key=True,
     ),
     "Copilot": Dialect(
         asks_in=("agent", "plan"),
@@ -44,6 +51,9 @@ _KNOWN = {
         remark=r"IMPORTANT: This conversation .{0,200}A (?P<compacted>compressed) context",
     ),
     "OpenCode": Dialect(usage_is_of="last request", output_has_thoughts=False),
+    # A subagent's calls are not announced, so its requests have only these words.
+    "Kimi Code CLI": Dialect(asked_command=r"Requesting approval to Running: (?P<command>.*)"),
+    "@agentclientprotocol/codex-acp": Dialect(usage_is_of="turn", has_sandbox=True),
     "pi-acp": Dialect(
         remark=r"Retrying(?: \(attempt .*)?\.\.\.$|Retry finished, resuming\.$"
         r"|Context nearing limit, running|Automatic compaction finished"

@@ -1,41 +1,60 @@
-"""Turns an agent's request for permission into a prompt, and an answer into one of its options."""
+"""Turns an agent's request for permission into a prompt, and an answer into one of its options.
+
+`--permissions allow` covers only a request that is understood. All others are off limits.
+"""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from autoloop.core.permissions import Prompt
+from autoloop.hosts import allowed_paths
 from autoloop.hosts.acp import wire
+from autoloop.hosts.acp.dialects import Dialect
 from autoloop.hosts.acp.session import Session
-from autoloop.hosts.acp.tool_call import ToolCall
-from autoloop.hosts.catalog import HOSTS
+from autoloop.hosts.acp.tool_call import ToolCall, texts_in
 from autoloop.system.jsonrpc import Json
 
 CANCELLED = {"outcome": "cancelled"}
-# An edit there could change what an agent is allowed, long after the loop.
-_PROTECTED = {
-    *(".git", ".mcp.json", ".claude", ".codex", ".opencode", ".gemini", ".qwen", ".copilot"),
-    *(".github/copilot", ".github/hooks"),
-    *(name for kind in HOSTS.values() for name in kind.project_files),
-}
-_ONLY_READ = ("read", "search", "execute")
-_QUESTIONS = ("ask_user", "ask_user_question")
-_MODE_TOOLS = ("enter_plan_mode", "exit_plan_mode")
+# The kinds of call that change files, with how many paths each has to name.
+_CHANGES = {"edit": 1, "delete": 1, "move": 2}
+# Of the tools that the protocol has no kind for: a subagent, a skill, and an MCP server's.
+_OTHER_TOOLS = re.compile(r"agent|task|skill|mcp_[\w.-]+", re.I)
+_QUESTIONS = ("ask_user", "ask_user_question", "AskUserQuestion")
+# The arguments of a file tool that are known to hold no path. Any other may hold one.
+_TEXT_ARGUMENT = re.compile(
+    r"(?:old|new|file|patch)?_?(?:contents?|text|string|str)|diff|patch|before|after"
+    r"|instruction|description|pattern|query|glob|include",
+    re.I,
+)
+_PATH_IN_PATCH = re.compile(r"^\*\*\* (?:\w+ File|Move to): (.+)", re.M)
 # Qwen has an option of the kind `allow_once` that also switches the session's mode.
 _LASTING = re.compile(r"always|switch|session", re.I)
 
 
-def prompt_of(request: Json, call: ToolCall, session: str, directory: Path, root: Path) -> Prompt:
-    is_question = call.own_name in _QUESTIONS or "questions" in call.given
-    is_off_limits = (
-        call.kind == "switch_mode"
-        or call.own_name in _MODE_TOOLS
-        or not _option(request, "allow_once")
-        or any(_is_barred(directory, root, path, call.kind) for path in call.paths)
+def call_in(request: Json, dialect: Dialect) -> Json:
+    """The fields of the tool call that the request is about."""
+    asked = wire.part(request, "toolCall")
+    for text in texts_in(asked):
+        worded = re.fullmatch(dialect.asked_command, text, re.S)
+        if worded:
+            return asked | {"kind": "execute", "title": worded["command"]}
+    return asked
+
+
+def prompt_of(
+    request: Json, call: ToolCall, session: Session, directory: Path, root: Path
+) -> Prompt:
+    is_question = _name_of(call) in _QUESTIONS or "questions" in call.given
+    is_covered = (
+        session.mode != "plan"
+        and bool(_option(request, "allow_once"))
+        and _is_within_limits(call, session.dialect, directory, root)
     )
     name = wire.text(request, "toolCall", "toolCallId")
-    return Prompt(name, session, call.line, is_question, is_off_limits)
+    return Prompt(name, session.id, call.line, is_question, is_off_limits=not is_covered)
 
 
 def outcome(request: Json, *, approves: bool) -> Json:
@@ -60,15 +79,51 @@ def unasked(session: Session, title: str) -> str:
 
 
 def _option(request: Json, kind: str) -> str:
+    """The id of the option of this kind. Empty if there is none."""
     fitting = (one for one in wire.parts(request, "options") if one.get("kind") == kind)
-    names = (wire.text(one, "optionId") for one in fitting)
-    return next((name for name in names if not _LASTING.search(name)), "")
+    names = [wire.text(one, "optionId") for one in fitting]
+    names = [name for name in names if not _LASTING.search(name)]
+    # Several ways to say yes are a choice, which is the person's to make.
+    if not names or (kind == "allow_once" and len(names) > 1):
+        return ""
+    return names[0]
 
 
-def _is_barred(directory: Path, root: Path, named: str, kind: str) -> bool:
-    try:
-        inside = (directory / Path(named).expanduser()).resolve().relative_to(root)
-    except (ValueError, OSError, RuntimeError):
-        return True
-    place = f"/{inside.as_posix().lower()}/"
-    return kind not in _ONLY_READ and any(f"/{name}/" in place for name in _PROTECTED)
+def _name_of(call: ToolCall) -> str:
+    """Kimi gives a tool's name only as the title of the request."""
+    return call.own_name or wire.text(call.fields, "title")
+
+
+def _is_within_limits(call: ToolCall, dialect: Dialect, directory: Path, root: Path) -> bool:
+    paths = call.paths
+    if call.kind in _CHANGES:
+        # A path that is given both whole and relative to the directory counts once.
+        is_known = len({directory / one for one in paths}) >= _CHANGES[call.kind]
+        paths += _possible_paths(call.input)
+        return is_known and all(allowed_paths.may_change(one, directory, root) for one in paths)
+    if call.kind == "other":
+        is_known = bool(_OTHER_TOOLS.fullmatch(_name_of(call)))
+        return is_known and all(allowed_paths.may_change(one, directory, root) for one in paths)
+    if call.kind in ("read", "search"):
+        is_known = bool(paths) or (call.kind == "search" and bool(call.input))
+        paths += _possible_paths(call.input)
+    elif call.kind == "execute":
+        is_known = not dialect.has_sandbox
+    else:
+        is_known = call.kind == "fetch"
+    return is_known and all(allowed_paths.may_read(one, directory, root) for one in paths)
+
+
+def _possible_paths(value: object, argument: str = "") -> Iterator[str]:
+    """Whatever in a file tool's arguments may be a path, however deep it lies."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _possible_paths(item, key)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _possible_paths(item, argument)
+    elif isinstance(value, str) and _TEXT_ARGUMENT.fullmatch(argument):
+        if value.lstrip().startswith("*** Begin Patch"):
+            yield from _PATH_IN_PATCH.findall(value)
+    elif isinstance(value, str) and value:
+        yield value

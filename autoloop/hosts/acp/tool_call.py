@@ -17,8 +17,10 @@ _TOOLS = {"execute": "shell", "search": "grep", "fetch": "webfetch"}
 _PATHS = ("path", "file_path", "filePath", "filepath", "fileName", "absolute_path")
 # Copilot's last line, which differs for each call and would hide that an agent polls.
 _SHELL_NUMBER = re.compile(r"\n?<shellId: [^\n]*>\s*\Z")
-_SAID_CODE = re.compile(r"Command exited with code:? (\d+)\.?\s*\Z")
-_NOT_ENDED = re.compile(r"Command (?:is running in|moved to) background|Command .{0,30}cancelled")
+_SAID_CODE = re.compile(r"Command (?:exited with|failed with exit) code:? (\d+)\.?\s*\Z")
+_NOT_ENDED = re.compile(
+    r"Command (?:is running in|moved to) background|Command .{0,30}cancelled|task_id: \S+\n"
+)
 _LONGEST_RESULT = 100_000
 
 
@@ -27,11 +29,26 @@ class ToolCall:
     # The latest value of each of the protocol's fields.
     fields: Json = field(default_factory=dict)
     is_approved: bool = False
+    # The loop refused it or interrupted it, so its failure says nothing of the command.
+    is_called_off: bool = False
     # The input that the loop has been told of.
     reported: Json | None = None
+    # Kimi shows the input as JSON text while the model writes it, and gives it only once it runs.
+    _draft: str = ""
+    # codex-acp gives a command's output in pieces.
+    _printed: str = ""
 
     def update(self, news: Json) -> None:
+        meta = wire.part(self.fields, "_meta") | wire.part(news, "_meta")
         self.fields |= {key: value for key, value in news.items() if value not in (None, [], {})}
+        self.fields["_meta"] = meta
+        for key in ("terminal_output_delta", "terminal_output"):
+            self._printed += wire.text(news, "_meta", key, "data")
+        self._printed = self._printed[-_LONGEST_RESULT:]
+        if not (self.is_approved or self.has_ended):
+            for text in texts_in(news):
+                if text.lstrip().startswith("{"):
+                    self._draft = text
 
     @property
     def kind(self) -> str:
@@ -57,18 +74,27 @@ class ToolCall:
     def has_begun(self) -> bool:
         """Some announce a call while the model writes it, and some stay `pending` as it runs."""
         has_input = bool(wire.part(self.fields, "rawInput").keys() - {"cwd"})
-        return has_input or self.is_approved or self.fields.get("status", "pending") != "pending"
+        if has_input or self.is_approved or self.has_ended:
+            return True
+        return not self._draft and self.fields.get("status", "pending") != "pending"
+
+    @property
+    def input(self) -> Json:
+        """The tool's arguments. Empty if the agent has not given them whole."""
+        return wire.part(self.fields, "rawInput") or wire.object_in(self._draft)
 
     @property
     def paths(self) -> list[str]:
+        """The files that the agent says the call is about."""
         places = wire.parts(self.fields, "locations") + wire.parts(self.fields, "content")
-        named = (wire.text(self.fields, "rawInput", key) for key in _PATHS)
+        arguments = self.input
+        named = (wire.text(arguments, key) for key in _PATHS)
         return list(filter(None, (*named, *(wire.text(place, "path") for place in places))))
 
     @property
     def given(self) -> Json:
         """Gemini gives no input, but has a command as the title."""
-        given, title = wire.part(self.fields, "rawInput"), wire.text(self.fields, "title")
+        given, title = self.input, wire.text(self.fields, "title")
         if self.kind == "execute":
             return given if wire.text(given, "command") else given | {"command": title}
         if paths := self.paths:
@@ -91,17 +117,32 @@ class ToolCall:
         # What is shown may name a process, where the raw output is only what was printed.
         if isinstance(printed := wire.part(raw).get("output"), str):
             shown = printed
+        shown = self._printed or shown
         lines = _SHELL_NUMBER.sub("", shown[-_LONGEST_RESULT:]).split("\n")
         return "\n".join(line.rstrip() for line in lines)
 
     def _exit_code(self, result: str) -> int | None:
+        """The command's own code where the agent gives it, and 1 for any other failure."""
+        if self.is_called_off:
+            return None
         raw = wire.part(self.fields, "rawOutput")
-        for place in (raw, wire.part(raw, "metadata"), *wire.parts(raw, "contents")):
+        terminal = wire.part(self.fields, "_meta", "terminal_exit")
+        for place in (terminal, raw, wire.part(raw, "metadata"), *wire.parts(raw, "contents")):
             for key in ("exitCode", "exit_code", "exit"):
                 if isinstance(code := place.get(key), int):
                     return code
-        if raw or self.fields.get("status") != "completed" or _NOT_ENDED.match(result):
+        if not self.has_ended or _NOT_ENDED.match(result):
             return None
-        # Gemini gives the code only if nothing was printed, so a test run's summary has to tell.
         said = _SAID_CODE.search(result[-100:])
-        return int(said[1]) if said else int(summaries.says_failed("tests", result))
+        if said:
+            return int(said[1])
+        # Gemini gives the code only if nothing was printed, so a test run's summary has to tell.
+        if self.fields["status"] == "failed" or summaries.says_failed("tests", result):
+            return 1
+        # An agent that reports in fields has one for the code, once the command has ended.
+        return None if raw else 0
+
+
+def texts_in(update: Json) -> list[str]:
+    """The pieces of plain text that an update shows of its call."""
+    return [wire.text(one, "content", "text") for one in wire.parts(update, "content")]

@@ -105,6 +105,7 @@ class Transcript:
         had_ended = call.has_ended
         call.update(update)
         if call.has_ended and not had_ended:
+            call.is_called_off |= self.is_cancelled
             whole = call.as_call()
             self._tokens.wrote(len(whole.given))
             self._tokens.read(len(whole.result))

@@ -10,13 +10,19 @@ from autoloop.system.jsonrpc import Json
 
 def message_in(line: bytes) -> Json:
     """Empty for a line that is no message, as some agents also print a banner or a log."""
+    message = object_in(line.decode(errors="replace"))
+    return message if message.get("jsonrpc") else {}
+
+
+def object_in(source: str) -> Json:
+    """Empty for a text that is not one whole JSON object."""
     try:
-        message = json.loads(line.decode(errors="replace"))
-        if b"\\ud" in line.lower():  # output that was cut in the middle of a character
-            message = json.loads(json.dumps(message, ensure_ascii=False).encode(errors="replace"))
+        found = json.loads(source)
+        if "\\ud" in source.lower():  # output that was cut in the middle of a character
+            found = json.loads(json.dumps(found, ensure_ascii=False).encode(errors="replace"))
     except (ValueError, RecursionError):
         return {}
-    return message if isinstance(message, dict) and message.get("jsonrpc") else {}
+    return part(found)
 
 
 def _at(value: object, keys: tuple[str, ...]) -> object:

@@ -23,6 +23,7 @@ from autoloop.core.failures import Failure
 from autoloop.core.text import one_line
 from autoloop.core.turn import Job
 from autoloop.driver.host import HostError
+from autoloop.hosts.allowed_paths import may_change
 from autoloop.hosts.claude import settings, transcript
 from autoloop.hosts.claude.install import user_folder
 from autoloop.hosts.hooks import prompt
@@ -37,8 +38,6 @@ CAP_VARIABLE = "CLAUDE_CODE_STOP_HOOK_BLOCK_CAP"
 _DEFAULT_CAP = 8
 _EDITS = ("Edit", "Write", "NotebookEdit")
 _OTHER_APPROVED = ("Bash", "PowerShell", "WebFetch", "WebSearch", "Skill")
-# An edit there could grant permissions or add hooks that outlive the loop.
-_PROTECTED = (".claude", ".git", ".mcp.json", ".codex", ".opencode")
 _JUDGE = (
     *("--print", "--output-format=json", "--no-session-persistence", "--strict-mcp-config"),
     *("--tools=", "--disable-slash-commands", "--system-prompt=You review an agent's work."),
@@ -162,9 +161,7 @@ class Claude(Dialect):
             return False
         if tool in _EDITS:
             named = given.get("file_path") or given.get("notebook_path", "")
-            path = Path(payload["cwd"], Path(named).expanduser()).resolve()
-            parts = path.relative_to(root).parts if path.is_relative_to(root) else _PROTECTED
-            return not any(part.lower() in _PROTECTED for part in parts)
+            return may_change(named, Path(payload["cwd"]), root)
         is_known = tool in _OTHER_APPROVED or tool.startswith("mcp__")
         return is_known and not given.get("dangerouslyDisableSandbox")
 

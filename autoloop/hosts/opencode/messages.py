@@ -12,6 +12,7 @@ from autoloop.core.permissions import Prompt
 from autoloop.core.text import one_line
 from autoloop.core.turn import Mark, Report
 from autoloop.driver import tool_inputs, tool_specs
+from autoloop.hosts.allowed_paths import may_change, may_read
 from autoloop.system.jsonrpc import Json
 
 PLAN_AGENT = "plan"
@@ -22,9 +23,14 @@ LOST = Failure("The host ended the turn without finishing it.")
 # They run for as long as their subagent does, which says nothing of whether that is stuck.
 _SUBAGENT_TOOLS = ("task", "subagent")
 
-# Approving doom_loop would switch off OpenCode's own guard against a repeated call.
-_NEVER_APPROVED = ("external_directory", "doom_loop", tool_specs.START)
-_ABOUT_FILES = ("read", "edit", "write", "patch", "list")
+# The permissions that `--permissions allow` covers. Any other may switch a guard off, as
+# `doom_loop` and `external_directory` do.
+_CHANGES_FILES = ("edit", "write", "patch")
+_READS_FILES = ("read", "list")
+_NAMES_NO_FILE = (
+    *("bash", "shell", "glob", "grep", "lsp", "skill", "todowrite"),
+    *("webfetch", "websearch", "codesearch", *_SUBAGENT_TOOLS),
+)
 
 
 def usage_of(facts: Json) -> Usage:
@@ -66,10 +72,14 @@ def any_running(calls: Sequence[tuple[str, Json]]) -> bool:
 
 
 def permission_prompt(asked: Json, kind: str, subjects: Sequence[str], root: Path) -> Prompt:
-    is_outside = kind in _ABOUT_FILES and not all(
-        (root / subject).resolve().is_relative_to(root) for subject in subjects
-    )
+    if kind in _CHANGES_FILES:
+        # Only the metadata says where a patch moves a file to.
+        files = (asked.get("metadata") or {}).get("files") or ()
+        paths = [*subjects, *(file["movePath"] for file in files if file.get("movePath"))]
+        is_covered = bool(paths) and all(may_change(path, root, root) for path in paths)
+    elif kind in _READS_FILES:
+        is_covered = bool(subjects) and all(may_read(path, root, root) for path in subjects)
+    else:
+        is_covered = kind in _NAMES_NO_FILE
     name = one_line(f"{kind} {', '.join(subjects)}", 200)
-    return Prompt(
-        asked["id"], asked["sessionID"], name, is_off_limits=is_outside or kind in _NEVER_APPROVED
-    )
+    return Prompt(asked["id"], asked["sessionID"], name, is_off_limits=not is_covered)

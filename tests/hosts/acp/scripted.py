@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tests.hosts.acp.world import AgentProject
 
+_AGENT = ("-I", "-S", str(Path(__file__).with_name("scripted_agent.py")))
 _NUMBERS = itertools.count()
 OPTIONS = [
     {"optionId": name, "name": name, "kind": kind}
@@ -39,6 +40,11 @@ def call(command="make", **more):
     return update("tool_call", **fields | more)
 
 
+def shown(text):
+    """The `content` of a tool call."""
+    return [{"type": "content", "content": {"type": "text", "text": text}}]
+
+
 def ask(command="make", options=OPTIONS, **more):
     asked = call(command, status="pending", **more)["update"]
     params = {"toolCall": asked, "options": options}
@@ -67,8 +73,16 @@ class ScriptedProject(AgentProject):
     def play(self, *turns, **more):
         self.script_file = self.home.folder / "script.json"
         self.script_file.write_text(json.dumps({"turns": turns, **more}))
-        self.words = ("-I", "-S", str(Path(__file__).with_name("scripted_agent.py")))
-        self.words += (str(self.script_file),)
+        self.words = (*_AGENT, str(self.script_file))
+
+    def stand_in(self, host, *turns, **more):
+        """Puts an agent with a script of its own on PATH, under a named agent's name."""
+        script = self.home.folder / f"{host}.json"
+        script.write_text(json.dumps({"turns": turns, **more}))
+        program = self.home.folder / "bin" / host
+        command = shlex.join([sys.executable, *_AGENT, str(script)])
+        program.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+        program.chmod(0o755)
 
     def spec(self, **fields):
         return super().spec(**{"program": sys.executable, "words": self.words} | fields)
@@ -101,6 +115,7 @@ class ScriptedProject(AgentProject):
 
         models = {
             "initialize": schema.InitializeRequest,
+            "authenticate": schema.AuthenticateRequest,
             "session/new": schema.NewSessionRequest,
             "session/load": schema.LoadSessionRequest,
             "session/resume": schema.ResumeSessionRequest,

@@ -16,6 +16,7 @@ SCRIPT = Path(sys.argv[1])
 LOG = SCRIPT.with_suffix(".log")
 script = json.loads(SCRIPT.read_text())
 inbox = queue.SimpleQueue()
+logins = []
 
 
 def put(**fields):
@@ -61,10 +62,18 @@ def play(steps, request):
     return is_answered
 
 
+def has_logged_in(method):
+    if method == "authenticate":
+        logins.append(method)
+    return bool(logins)
+
+
 def answer(request):
     method = request["method"]
     if method in script.get("errors", {}):
         put(id=request["id"], error=script["errors"][method])
+    elif method != "initialize" and script.get("needs_login") and not has_logged_in(method):
+        put(id=request["id"], error={"code": -32000, "message": "Authentication required"})
     elif method == "initialize":
         about = {"name": script.get("name", "scripted"), "version": "1.0.0"}
         hello = {"protocolVersion": 1, "agentInfo": about, "agentCapabilities": {}}
@@ -79,6 +88,9 @@ def answer(request):
         put(id=request["id"], result={})
 
 
+if "--version" in sys.argv:
+    print("1000.0.0")
+    sys.exit()
 threading.Thread(target=read, daemon=True).start()
 while True:
     answer(wait_for(lambda message: "id" in message and "method" in message))

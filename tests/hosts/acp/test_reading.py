@@ -11,10 +11,12 @@ from autoloop.hosts.acp import dialects, endings, permissions
 from autoloop.hosts.acp.session import Session
 from autoloop.hosts.acp.settings import settings_in
 from autoloop.hosts.acp.transcript import Transcript
-from tests.hosts.acp.scripted import call, option, say, size, think, update
+from tests.hosts.acp.scripted import call, option, say, shown, size, think, update
 from tests.support import DONE
 
 LOGIN, LIMIT, OUTAGE = FailureKind.LOGIN, FailureKind.RATE_LIMIT, FailureKind.OUTAGE
+KIMI_FAILED = "a\nCommand failed with exit code: 3."
+KIMI_RUNNING = "task_id: bash-wl9tfmvk\npid: 21764\nstatus: running"
 
 
 def opened(name="other"):
@@ -129,13 +131,45 @@ def test_a_running_cost_is_counted_once_and_an_earlier_runs_not_at_all():
         ({"text": "Command exited with code: 3"}, "Command exited with code: 3", 3),
         ({"text": "a    \nb"}, "a\nb", 0),
         ({"text": "Command cancelled by user."}, "Command cancelled by user.", None),
-        ({"text": "Refused", "status": "failed"}, "Refused", None),
+        ({"text": "Refused", "status": "failed"}, "Refused", 1),
+        ({"text": KIMI_FAILED, "rawOutput": KIMI_FAILED, "status": "failed"}, KIMI_FAILED, 3),
+        ({"text": KIMI_RUNNING, "rawOutput": KIMI_RUNNING}, KIMI_RUNNING, None),
+        ({"text": "a", "rawOutput": {"unheard of": 3}, "status": "failed"}, "a", 1),
+        ({"text": "a", "rawOutput": {"unheard of": 3}}, "a", None),
+        ({"text": "a", "status": "in_progress"}, "a", None),
     ],
 )
 def test_a_commands_output_and_exit_code(fields, result, code):
-    content = [{"type": "content", "content": {"type": "text", "text": fields.get("text")}}]
+    content = shown(fields.get("text"))
     (made,) = played(opened(), call("make", content=content, **fields)).as_turn().calls
     assert (made.tool, made.given, made.result, made.exit_code) == ("shell", "make", result, code)
+
+
+def test_a_terminals_output_comes_in_pieces_and_its_code_at_the_end():
+    def news(status, **meta):
+        return update("tool_call_update", toolCallId="a", status=status, _meta=meta)
+
+    steps = [
+        call(toolCallId="a", status="in_progress"),
+        news(None, terminal_output_delta={"data": "one\n"}),
+        news("failed", terminal_output_delta={"data": "two"}, terminal_exit={"exit_code": 3}),
+    ]
+    (made,) = played(opened(), *steps).as_turn().calls
+    assert made.result == "one\ntwo"
+    assert made.exit_code == 3
+
+
+def test_a_command_that_the_loop_has_interrupted_has_not_failed():
+    session = opened()
+    session.turn = Transcript("message", "", session.dialect, session.tokens)
+    session.turn.is_cancelled = True
+    session.take(call("pytest", status="failed")["update"])
+    assert session.turn.as_turn().calls[0].exit_code is None
+
+
+def test_a_call_whose_input_is_still_being_written_has_not_begun():
+    writing = call(status="in_progress", rawInput={}, content=shown('{"command": "ma'))
+    assert not played(opened(), writing).runs_tool
 
 
 def test_a_tool_at_work_is_no_silence_until_the_model_goes_on():

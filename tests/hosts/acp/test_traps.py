@@ -1,5 +1,6 @@
 """Whole loops on a scripted agent, which does what real ones seldom do on demand."""
 
+import json
 import signal
 import sys
 import time
@@ -19,6 +20,7 @@ from tests.hosts.acp.scripted import (
     end,
     option,
     say,
+    shown,
     size,
     think,
     update,
@@ -44,6 +46,8 @@ def test_a_run_bears_noise_and_says_what_it_estimates_and_cannot_hold(scripted):
     assert (state.loop.iteration, [one.text for one in state.progress.todos]) == (1, ["Lexer"])
     assert state.meter.usage.tokens > 150_000
     assert [one["error"]["code"] for one in scripted.received("")] == [-32601]
+    (turn,) = json.loads(scripted.autoloop("history", "--turn=1", "--json").stdout)["turns"]
+    assert turn["commands"][0]["given"] == "make all"
     # Nothing would show that it had compacted.
     assert "Mend the lexer" in scripted.prompts[1]
     assert "Rules of the loop" in scripted.prompts[1]
@@ -123,6 +127,28 @@ def test_allow_approves_one_call_at_a_time_and_nothing_that_outlasts_the_loop(sc
     assert "Nobody is here to approve" in scripted.prompts[1]
 
 
+def test_a_failed_run_refuses_the_claim_once_and_a_refused_run_does_not(scripted):
+    failed = call("pytest", status="failed", content=shown("No such luck"))
+    scripted.play([ask("npm test"), failed, say(DONE)], [call("pytest"), say(DONE)])
+    scripted.run("Fix it")
+    assert len(scripted.prompts) == 2
+    assert "No such luck" in scripted.prompts[1]
+
+
+def test_a_key_logs_the_agent_in_also_for_a_resume_and_no_other_way_is_tried(scripted):
+    methods = [{"id": "browser", "name": "Browser"}, {"id": "acme-api-key", "name": "Key"}]
+    scripted.play([say("One.")], FINISH, hello=LOADS | {"authMethods": methods}, needs_login=True)
+    assert "log in" in scripted.run("Fix it", code=1)
+    assert scripted.received("authenticate") == []
+
+    scripted.home.environment["ACME_API_KEY"] = "made-up"
+    scripted.run("Fix it", "--max=0", code=3)
+    scripted.autoloop("run", "--resume")
+    chosen = [one["params"]["methodId"] for one in scripted.received("authenticate")]
+    assert chosen == ["acme-api-key"] * 2
+    assert len({one["params"]["sessionId"] for one in scripted.received("session/prompt")}) == 1
+
+
 def test_an_agent_that_is_refused_again_and_again_stops_for_the_person(scripted):
     scripted.play(*[[ask("npm install")]] * 3)
     assert "set --permissions allow" in scripted.run("Fix it", code=4)
@@ -183,6 +209,26 @@ def test_one_process_can_end_an_agent_and_hand_its_loop_to_another(scripted):
     assert new.calls == ["shell make"]
 
 
+def test_one_named_agent_takes_over_a_loop_with_a_score_from_another(scripted):
+    def sets(figure):
+        return [{"run": f"echo {figure} > size"}, call(), say("Changed.")]
+
+    (scripted.folder / "size").write_text("61\n")
+    scripted.stand_in("qwen", sets(70), [{"error": {"code": 429, "message": "Slow"}}])
+    scripted.stand_in("gemini", sets(9))
+    flags = ("--host=qwen", "--fallback=gemini", "--backoff=5m", "--debounce=0", "--json")
+    ran = scripted.autoloop("run", *flags, "--minimize=cat size", "--target=10", "Shrink it")
+    result = json.loads(ran.stdout)
+    assert [one["kept"] for one in result["score"]["tries"]] == [False, True]
+    assert result["onFallback"] == "gemini"
+    assert "70, taken back" in (scripted.home.folder / "gemini.log").read_text()
+
+
+def test_doctor_says_that_an_agent_is_not_logged_in(scripted):
+    scripted.stand_in("gemini", needs_login=True)
+    assert "Authentication required" in scripted.autoloop("doctor", code=1).stdout
+
+
 @pytest.mark.parametrize(
     ("script", "spec", "error", "words"),
     [
@@ -198,14 +244,25 @@ def test_one_process_can_end_an_agent_and_hand_its_loop_to_another(scripted):
             UsageError,
             'no model "huge". It has: small, large',
         ),
+        (
+            {
+                "name": "gemini-cli",
+                "needs_login": True,
+                "hello": {"authMethods": [{"id": "gemini-api-key", "name": "Key"}]},
+            },
+            {},
+            AutoloopError,
+            "Authentication required",
+        ),
         ({"hello": {"protocolVersion": 2}}, {}, AutoloopError, "speaks version 2"),
         ({}, {"words": ("-c", "exit('No such flag')")}, AutoloopError, "ACP agent.*No such flag"),
         ({}, {"program": f"{sys.executable}-not"}, AutoloopError, "does not run"),
     ],
-    ids=["login", "model", "version", "exits", "missing"],
+    ids=["login", "model", "saved login", "version", "exits", "missing"],
 )
 def test_vet_says_why_no_session_opens(scripted, script, spec, error, words):
     scripted.play(**script)
+    scripted.home.environment["GEMINI_API_KEY"] = "made-up"
     with launch.start(scripted.spec(**spec)) as agent, pytest.raises(error, match=words):
         agent.vet()
     assert (scripted.prompts, agent.process.returncode) == ([], 0)
