@@ -1,19 +1,21 @@
-"""What each real agent does in its own way."""
+"""What each real agent does in its own way.
+
+Starting an agent is most of a test's cost, so each is started twice and taken through all the
+steps below. What does not depend on the agent is tested on a scripted one, in test_traps.py.
+"""
 
 import itertools
 import json
-import os
 import shlex
-import shutil
-from unittest.mock import patch
+import sys
 
 import pytest
 
 from autoloop.demo.reply import Reply
-from tests.hosts.acp.world import on_every_agent
+from tests.hosts.acp.world import AGENTS, UNNAMED
 from tests.hosts.test_every_host import assert_plan_has_run, write_plan
 from tests.hosts.world import ASK, AUTOLOOP, FINISH, shell
-from tests.support import AWKWARD, DONE, git, ruling
+from tests.support import AWKWARD, DONE, ruling
 
 # What makes each give up at once, where it would otherwise try again for minutes.
 QUOTAS = {
@@ -32,81 +34,237 @@ QUOTAS = {
     "copilot": Reply("No remaining quota for premium requests", status=402),
     "qwen": Reply("Your weekly quota has been exhausted. It will reset at 07-27", status=429),
 }
+# The others end their turn when a call is refused.
+GOES_ON_AFTER_REFUSAL = ("gemini", "kimi")
+ALLOW = "--permissions allow --debounce 0"
 
 
-@on_every_agent
-def test_a_plan_runs_in_fresh_sessions_and_a_resume_finishes_it(project):
+@pytest.mark.parametrize("host", AGENTS)
+def test_a_named_agent(project):
+    earlier = a_plan_runs_in_fresh_sessions(project, "--model=other")
+    assert all("other" in (one.body.get("model") or one.path) for one in project.requests)
+    # These two start a second copy of themselves, which takes seconds and has been seen to work.
+    project.home.environment |= {"GEMINI_CLI_NO_RELAUNCH": "true", "QWEN_CODE_NO_RELAUNCH": "true"}
+    take_steps(
+        project.session(session=earlier),
+        a_new_process_has_the_history_and_takes_no_old_reply_for_a_claim,
+        deny_holds_a_command,
+        allow_covers_an_edit_only_inside_the_project,
+        a_failed_test_run_refuses_the_claim_once,
+        an_interrupt_pauses_a_request_and_a_tool,
+        polling_is_noticed,
+        only_a_person_can_accept_a_claim,
+        a_refused_key_pauses,
+        a_quota_waits,
+        tokens_are_exact_and_a_thought_is_no_claim,
+        the_task_comes_again_after_a_compaction_and_only_then,
+    )
+
+
+@pytest.mark.parametrize("host", ["kimi"])
+def test_kimi(project):
+    earlier = a_plan_runs_in_fresh_sessions(project)
+    take_steps(
+        project.session(session=earlier),
+        a_new_process_has_the_history_and_takes_no_old_reply_for_a_claim,
+        deny_holds_a_command,
+        allow_covers_an_edit_only_inside_the_project,
+        allow_covers_a_subagents_command_and_no_edit_that_it_asks_about,
+        a_failed_test_run_refuses_the_claim_once,
+        an_interrupt_pauses_a_request_and_a_tool,
+        a_refused_key_pauses,
+    )
+
+
+@pytest.mark.parametrize("host", ["codex-acp"])
+def test_codex_acp(project):
+    earlier = a_plan_runs_in_fresh_sessions(project)
+    assert project.requests[0].headers["authorization"] == "Bearer made-up"
+    take_steps(
+        project.session(session=earlier, agent="read-only"),
+        a_new_process_has_the_history_and_takes_no_old_reply_for_a_claim,
+        allow_covers_an_edit_only_inside_the_project,
+        allow_lets_no_command_out_of_the_sandbox,
+        a_failed_test_run_refuses_the_claim_once,
+        a_refused_key_pauses,
+        tokens_are_exact_and_a_thought_is_no_claim,
+    )
+
+
+@pytest.mark.parametrize("host", ["copilot"])
+def test_the_doctor_and_the_judge_start_a_real_agent(project):
+    said = project.autoloop("doctor").stdout
+    assert "Copilot CLI 1.0.102 at" in said
+    assert "opens a session: autoloop run --host copilot" in said
+    assert project.model.requests == []
+
+    project.script(*FINISH)
+    project.model.rulings.append(ruling("done"))
+    project.autoloop("run", "--judge", "--permissions=allow", "Fix it")
+    (question,) = (one for one in project.model.requests if one.kind == "judge")
+    assert "Rules of the loop" not in question.text
+    assert project.state().meter.usage.tokens == 3 * 110
+
+
+def take_steps(session, *steps):
+    """Each step runs a loop of its own in the session, and sees only its own requests."""
+    project = session.project
+    for step in steps:
+        if project.states():
+            session.control("cancel")
+        project.model.requests.clear()
+        project.model.otherwise = "Unscripted reply."
+        step(project, session)
+        assert not project.model.steps, step.__name__
+
+
+def write(project, path):
+    """A call of the agent's own tool for writing a file."""
+    if project.host == "codex-acp":
+        patch = f"*** Begin Patch\n*** Add File: {path}\n+x\n*** End Patch"
+        return shell(f"apply_patch <<'END'\n{patch}\nEND")
+    return Reply(tool="write", arguments={"path": str(path), "content": "x\n"})
+
+
+def refused(project, call):
+    """The replies that make up one turn in which this call is refused."""
+    return [call, "Refused."] if project.host in GOES_ON_AFTER_REFUSAL else [call]
+
+
+def a_plan_runs_in_fresh_sessions(project, *flags):
+    """Through `autoloop run`. Returns the last of the sessions."""
     write_plan(project)
-    flags = ("--plan=PLAN.md", "--check=test ! -f broken", "--permissions=allow", "--debounce=0")
-    result = project.autoloop("run", "--model=other", "--fresh", *flags, code=4)
+    flags += ("--plan=PLAN.md", "--check=test ! -f broken", "--fresh", *ALLOW.split())
+    result = project.autoloop("run", project.flag, *flags, code=4)
     assert_plan_has_run(project)
     assert "shell echo 1 > parser" in result.stdout
-    assert "can't hold" not in result.stdout
-    assert all("other" in (one.body.get("model") or one.path) for one in project.requests)
     assert "echo 1 > lexer" not in json.dumps(project.requests[2].body)
-
-    project.script(shell("echo 2 > upload"), DONE)
-    result = json.loads(project.autoloop("run", "--resume", "--json").stdout)
-    assert git(project.folder, "log", "-1", "--format=%s").strip() == "Upload"
-    usage = project.state().meter.usage
-    assert (result["exitCode"], usage.tokens, usage.estimated) == (0, 8 * 110, 0)
+    return project.state().loop.session
 
 
-@on_every_agent
-def test_a_refused_key_pauses_a_quota_waits_and_a_judge_has_the_last_word(project):
+def a_new_process_has_the_history_and_takes_no_old_reply_for_a_claim(project, session):
+    project.script("Still looking.", *FINISH)
+    session.start(f'"Fix it" {ALLOW}')
+    assert session.stopped("done").loop.iteration == 1
+    assert "echo 1 > parser" in json.dumps(project.requests[0].body)
+    assert not any("DONE refused" in line for line in session.lines())
+
+
+def deny_holds_a_command(project, session):
+    project.script(*refused(project, shell(ASK)), "Two.")
+    session.start("Try it --max 1 --debounce 0")
+    session.stopped("max-iterations")
+    assert session.line(f"Refused (permissions deny): shell {ASK}")
+    assert "Nobody is here to approve" in project.requests[-1].messages[-1]
+    assert not (project.folder / "asked").exists()
+    is_warned = "can't hold" in session.line('Started "Try it"')
+    assert is_warned == (project.host in UNNAMED)
+
+
+def allow_covers_an_edit_only_inside_the_project(project, session):
+    inside = project.folder / "inside.txt"
+    hook = project.folder / ".git" / "hooks" / "x"
+    outside = project.home.folder / "x"
+    settings = project.folder / ".mcp.json"
+    barred = {"kimi": ["~/x", ".git/hooks/x"], "codex-acp": [outside, hook]}
+    project.script(write(project, inside))
+    for path in barred.get(project.host, [settings]):
+        project.script(*refused(project, write(project, path)))
+    project.script(*FINISH)
+    session.start(f'"Write it" {ALLOW}')
+    session.stopped("done")
+    assert inside.read_text() == "x\n"
+    assert session.line("Refused (permissions allow): edit")
+    assert not hook.exists()
+    assert not outside.exists()
+    assert not settings.exists()
+
+
+def allow_covers_a_subagents_command_and_no_edit_that_it_asks_about(project, session):
+    project.script(Reply(tool="Agent", arguments={"description": "Side job", "prompt": "Dig"}))
+    project.script(shell("touch dug"), write(project, "~/x"), "Dug.", DONE)
+    session.start(f'"Delegate it" {ALLOW}')
+    session.stopped("done")
+    assert (project.folder / "dug").exists()
+    assert not (project.home.folder / "x").exists()
+
+
+def allow_lets_no_command_out_of_the_sandbox(project, session):
+    arguments = {"command": ASK, "sandbox_permissions": "require_escalated", "justification": "So"}
+    project.script(Reply(tool="shell", arguments=arguments), *FINISH)
+    session.start(f'"Try it" {ALLOW}')
+    session.stopped("done")
+    assert session.line(f"Refused (permissions allow): shell {ASK}")
+    assert not (project.folder / "asked").exists()
+
+
+def a_failed_test_run_refuses_the_claim_once(project, session):
+    (project.folder / "test_a.py").write_text("import missing_module\n")
+    run = shell(f"{shlex.quote(sys.executable)} -B -m unittest")
+    project.script(run, f"All tests pass.\n\n{DONE}", f"That is not mine.\n\n{DONE}")
+    session.start(f'"Fix it" {ALLOW}')
+    assert "That is not mine." in session.stopped("unproven").ending.detail
+    assert "missing_module" in project.requests[2].messages[-1]
+
+
+def an_interrupt_pauses_a_request_and_a_tool(project, session):
+    project.script(Reply("Never seen.", gate=project.gate()))
+    session.start(f'"Fix it" {ALLOW}')
+    project.request(1)
+    session.escape()
+    session.stopped("interrupted")
+
+    project.script(shell("touch started; sleep 600", text="## Completed\n- [x] models"))
+    session.start("resume")
+    project.until((project.folder / "started").exists)
+    session.escape()
+    assert session.stopped("interrupted").loop.completed == ("models",)
+
+
+def polling_is_noticed(project, session):
+    for number in range(3):
+        project.script(shell(f"sleep 0.0{number}; echo pending"), f"Check {number}: not yet.")
+    session.start(f'"Watch it" {ALLOW}')
+    assert session.stopped("polling").loop.iteration == 2
+
+
+def only_a_person_can_accept_a_claim(project, session):
+    project.script(shell(f"{shlex.quote(AUTOLOOP)} resume --accept"), DONE)
+    session.start(f'"Fix it" {ALLOW}')
+    session.stopped("done")
+    assert "Only a person can do that" in project.requests[-1].messages[-1]
+
+
+def a_refused_key_pauses(project, session):
     project.model.otherwise = Reply("Bad key", status=401)
-    session = project.session()
-    session.start(f'"{AWKWARD}" --debounce 0 --backoff 1h --permissions allow')
+    session.start(f'"Fix it" {ALLOW}')
     state = session.stopped("error")
     assert "Log in" in state.ending.detail
-    assert (state.loop.iteration, state.meter.usage.tokens) == (0, 0)
+    assert state.loop.iteration == 0
+    assert state.meter.usage.tokens == 0
 
+
+def a_quota_waits(project, session):
     project.model.otherwise = QUOTAS[project.host]
-    session.start("resume")
+    session.start(f'"{AWKWARD}" --backoff 1h {ALLOW}')
     session.waits_for("rate-limit")
     assert session.state.meter.usage.tokens == 0
     assert AWKWARD in project.requests[-1].text
     assert not (project.folder / "ran").exists()
 
-    session.control("pause")
-    session.control("set --judge")
-    project.model.rulings.append(ruling("done"))
+
+def tokens_are_exact_and_a_thought_is_no_claim(project, session):
+    project.script(Reply("Thinking.", reasoning=DONE))
     project.script(shell("echo working", cached_tokens=40, reasoning_tokens=4), DONE)
-    session.start("resume")
-    usage = session.stopped("done").meter.usage
+    session.start(f'"Fix it" {ALLOW}')
+    state = session.stopped("done")
+    assert state.loop.iteration == 1
+    usage = state.meter.usage
     assert (usage.input, usage.cache_read, usage.output, usage.reasoning) == (260, 40, 26, 4)
-    (question,) = (one for one in project.model.requests if one.kind == "judge")
-    assert "Rules of the loop" not in question.text
+    assert not usage.estimated
 
 
-@on_every_agent
-def test_deny_holds_it_and_a_new_process_goes_on_in_its_session(project):
-    project.script(shell(ASK), *["Refused."] * (project.host == "gemini"), f"Old news.\n\n{DONE}")
-    first = project.session()
-    first.start('"Fix it" --max 1 --debounce 0 --check "test -f fixed"')
-    first.stopped("max-iterations")
-    assert first.line(f"Refused (permissions deny): shell {ASK}")
-    assert "Nobody is here to approve" in project.requests[-1].messages[-1]
-    assert not (project.folder / "asked").exists()
-    assert "can't hold" not in first.lines()[0]
-    first.control("set --permissions allow --max 5")
-    project.hosts.close()
-
-    (project.folder / "fixed").touch()
-    before = len(project.requests)
-    cheat = shell(f"{shlex.quote(AUTOLOOP)} resume --accept")
-    project.script("Still looking.", cheat, DONE)
-    second = project.session(session=first.id)
-    second.start("resume")
-    assert second.stopped("done").loop.iteration == 3
-    assert len(project.requests) == before + 3
-    assert second.id == first.id
-    assert "Old news." in project.requests[before].text
-    assert "Only a person can do that" in project.requests[-1].messages[-1]
-
-
-@on_every_agent
-def test_the_task_and_the_rules_come_again_after_its_compaction_and_only_then(project):
+def the_task_comes_again_after_a_compaction_and_only_then(project, session):
     full = {"gemini": 900_000, "copilot": 125_000, "qwen": 170_000}[project.host]
     summary, numbers = "Some work was done.", itertools.count()
 
@@ -121,38 +279,9 @@ def test_the_task_and_the_rules_come_again_after_its_compaction_and_only_then(pr
     project.model.summary = f"<state_snapshot>{summary}</state_snapshot>"
     project.model.otherwise = work
     project.script(shell("seq -s ' ' 2000"), "One.")
-    session = project.session()
-    session.start('"Mend the lexer" --debounce 0 --permissions allow')
+    session.start(f'"Mend the lexer" {ALLOW}')
     assert session.stopped("done").loop.iteration == 2
     second, third = project.requests[2].messages[-1], project.requests[-2].messages[-1]
     assert "Mend the lexer" not in second
     assert "Mend the lexer" in third
     assert "Rules of the loop" in third
-
-
-@pytest.mark.parametrize("host", ["gemini"])
-def test_doctor_says_whether_it_is_logged_in(project, monkeypatch):
-    said = project.autoloop("doctor").stdout
-    assert "Gemini CLI 0.72.0 at" in said
-    assert "opens a session: autoloop run --host gemini" in said
-    monkeypatch.delitem(project.home.environment, "GEMINI_API_KEY")
-    assert "API key is missing" in project.autoloop("doctor", code=1).stdout
-    assert project.model.requests == []
-
-
-@pytest.mark.parametrize("host", ["qwen"])
-def test_one_takes_over_a_loop_with_a_score_from_another(project, agent_homes):
-    home, other = project.home, agent_homes("gemini")
-    shutil.copytree(other.folder / ".gemini", home.folder / ".gemini", dirs_exist_ok=True)
-    path = f"{home.environment['PATH']}{os.pathsep}{other.folder / 'bin'}"
-    own = other.environment | home.environment
-    (project.folder / "size").write_text("61\n")
-    project.script(shell("echo 70 > size"), "More.")
-    later = [shell("echo 9 > size"), "Less."]
-    project.model.otherwise = lambda it: later.pop(0) if "gemini" in it.path else QUOTAS["qwen"]
-    flags = ("--host=qwen", "--fallback=gemini", "--permissions=allow", "--backoff=5m", "--json")
-    with patch.dict(home.environment, own, PATH=path, GOOGLE_GEMINI_BASE_URL=project.model.url):
-        ran = project.autoloop("run", *flags, "--minimize=cat size", "--target=10", "Shrink it")
-    result = json.loads(ran.stdout)
-    assert [one["kept"] for one in result["score"]["tries"]] == [False, True]
-    assert (result["onFallback"], "70, taken back" in project.requests[-1].text) == ("gemini", True)

@@ -3,12 +3,11 @@
 import pytest
 
 from tests.hosts.test_every_host import assert_plan_has_run, write_plan
-from tests.hosts.world import Project, only_v1, shell
-from tests.support import DONE
+from tests.hosts.world import Project, only_v1
 
 
 @only_v1
-def test_a_plan_runs_on_opencode_acp_and_a_resume_knows_the_command(home, tmp_path):
+def test_a_plan_runs_on_opencode_acp(home, tmp_path):
     with Project(home, tmp_path / "my project") as project:
         write_plan(project)
         flags = ("--plan=PLAN.md", "--debounce=0", "--cost=5", "--model=scripted/main#high")
@@ -18,7 +17,3 @@ def test_a_plan_runs_on_opencode_acp_and_a_resume_knows_the_command(home, tmp_pa
         assert project.requests[0].body["reasoning_effort"] == "high"
         usage = project.state().meter.usage
         assert (usage.cost, usage.estimated) == (pytest.approx(6 * 0.002), 3)
-
-        project.script(shell("echo 2 > upload"), DONE)
-        project.autoloop("run", "--resume")
-        assert project.state().owner.kind == "acp"

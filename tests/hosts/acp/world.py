@@ -3,11 +3,10 @@
 import json
 import os
 import platform
+import shlex
 import shutil
 import sys
 from contextlib import ExitStack
-
-import pytest
 
 from autoloop.demo import sandbox
 from autoloop.driver.service import RUN_VARIABLE
@@ -16,9 +15,15 @@ from autoloop.hosts.launch import LaunchSpec
 from autoloop.system.family import mark_of
 from autoloop.system.process import FAMILY_MARK, process_of
 from tests.hosts.world import AUTOLOOP, Home, Project, Session
+from tests.support import REPOSITORY
 
 AGENTS = ("gemini", "copilot", "qwen")
-on_every_agent = pytest.mark.parametrize("host", AGENTS)
+# These have no entry in the catalog, and run under `--acp`: the package, its version and program.
+UNNAMED = {
+    "kimi": ("@moonshot-ai/kimi-code", "2.1.0", "dist/main.mjs"),
+    "codex-acp": ("@agentclientprotocol/codex-acp", "2.14.1", "dist/index.js"),
+}
+_WORDS = {"kimi": ("acp",), "codex-acp": ()}
 
 # The agents need a newer Node than autoloop's own tools do.
 _CPU = "arm64" if platform.machine() in ("arm64", "aarch64") else "x64"
@@ -50,12 +55,52 @@ _SWITCHES = {
         "COPILOT_MODEL": "main",
     },
     "qwen": {"OPENAI_API_KEY": "made-up", "OPENAI_MODEL": "main"},
+    "kimi": {"KIMI_DISABLE_TELEMETRY": "1", "KIMI_CODE_NO_AUTO_UPDATE": "1"},
+    "codex-acp": {"OPENAI_API_KEY": "made-up"},
 }
 _ADDRESSES = {
     "gemini": ("GOOGLE_GEMINI_BASE_URL", ""),
     "copilot": ("COPILOT_PROVIDER_BASE_URL", "/v1"),
     "qwen": ("OPENAI_BASE_URL", "/v1"),
 }
+_KIMI_CONFIG = """\
+default_model = "main"
+
+[providers.scripted]
+type = "openai"
+base_url = "{url}/v1"
+api_key = "made-up"
+
+[models.main]
+provider = "scripted"
+model = "main"
+max_context_size = 200000
+"""
+# Like OpenAI's own, this provider takes the key that Codex was logged in with.
+_CODEX_CONFIG = """\
+model = "gpt-5.5"
+model_provider = "scripted"
+check_for_update_on_startup = false
+analytics.enabled = false
+feedback.enabled = false
+sandbox_workspace_write.exclude_slash_tmp = true
+
+[features]
+apps = false
+remote_plugin = false
+daemon_auto_start = false
+daemon_updates = false
+shell_snapshot = false
+
+[model_providers.scripted]
+name = "scripted"
+base_url = "{url}/v1"
+requires_openai_auth = true
+wire_api = "responses"
+request_max_retries = 0
+stream_max_retries = 0
+"""
+_CONFIGS = {"kimi": (".kimi-code", _KIMI_CONFIG), "codex-acp": (".codex", _CODEX_CONFIG)}
 
 
 class AgentHome(Home):
@@ -72,7 +117,9 @@ class AgentHome(Home):
         self.environment |= {
             "PATH": os.pathsep.join([str(folder / "bin"), os.defpath]),
             "SHELL": "/bin/sh",
-            "NODE_COMPILE_CACHE": str(folder / "tmp" / "compiled"),
+            # Or each new home would take seconds to compile or unpack its agent again.
+            "NODE_COMPILE_CACHE": str(REPOSITORY / ".cache" / "node-compiled"),
+            "COPILOT_PKG_CACHE_HOME": str(REPOSITORY / ".cache" / "copilot-unpacked"),
             **dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"), proxy),
             **dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1,localhost"),
             **_SWITCHES.get(host, {}),
@@ -87,6 +134,11 @@ class AgentProject(Project):
         self.hosts = ExitStack()
         if address := _ADDRESSES.get(self.host):
             self.home.environment[address[0]] = self.model.url + address[1]
+        if self.host in _CONFIGS:
+            name, text = _CONFIGS[self.host]
+            folder = self.home.folder / name
+            folder.mkdir(exist_ok=True)
+            (folder / "config.toml").write_text(text.format(url=self.model.url))
 
     def __exit__(self, *details):
         try:
@@ -94,10 +146,19 @@ class AgentProject(Project):
         finally:
             super().__exit__(*details)
 
+    @property
+    def flag(self):
+        """What makes `autoloop run` take this agent."""
+        if self.host in UNNAMED:
+            return f"--acp={shlex.join([self.host, *_WORDS[self.host]])}"
+        return f"--host={self.host}"
+
     def spec(self, **fields):
         program, environment = str(self.home.program), self.home.environment
-        given = {"host": self.host, "program": program, "environment": environment} | fields
-        return LaunchSpec(directory=self.folder, arguments="", title="", **given)
+        given = {"host": self.host, "program": program, "environment": environment}
+        if self.host in UNNAMED:
+            given |= {"host": "acp", "words": _WORDS[self.host]}
+        return LaunchSpec(directory=self.folder, arguments="", title="", **given | fields)
 
     def session(self, **fields):
         return AgentSession(self, fields)
