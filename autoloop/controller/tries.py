@@ -25,8 +25,10 @@ from autoloop.verify.effects import Effect, Outcome
 def scoring_of(state: LoopState) -> Scoring:
     loop = state.as_locked
     check, old = Check(loop.score, folder=state.scores.folder), state.scores.scoring
-    unit = old.unit if old and old.command == check else None
-    return Scoring(check, 1 if loop.minimize else -1, unit=unit)
+    fresh = Scoring(check, 1 if loop.minimize else -1)
+    if old and old.command == check:
+        return replace(fresh, unit=old.unit, findings_code=old.findings_code)
+    return fresh
 
 
 def take_baseline(change: Change, effect: Effect, found: Evidence) -> str:
@@ -47,7 +49,13 @@ def take_baseline(change: Change, effect: Effect, found: Evidence) -> str:
             f"A try is kept only if every check passes, and {name} fails already. Mend that first."
         )
     is_noisy, known.is_remeasured = bool(scores.noise(tried.costs)), bool(known.scoring)
-    known.scoring = replace(effect.scoring, best=tried.costs, is_noisy=is_noisy, unit=tried.unit)
+    known.scoring = replace(
+        effect.scoring,
+        best=tried.costs,
+        is_noisy=is_noisy,
+        unit=tried.unit,
+        findings_code=tried.findings_code,
+    )
     known.is_outdated, known.line = False, one_line(masked(tried.output), 100)
     known.first, state.saving.byproducts = (
         known.best if is_start else known.first,

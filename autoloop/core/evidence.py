@@ -117,6 +117,8 @@ class Tried:
     # Of the baseline: the score's unit, and the files that each run writes.
     unit: str = ""
     made: tuple[str, ...] = ()
+    # Also of the baseline: the exit code of a tool whose findings were counted, or 0.
+    findings_code: int = 0
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,8 @@ class Scoring:
     is_noisy: bool = False
     # Other units are turned into this, which is that of the first run.
     unit: str | None = None
+    # The exit code by which a counted tool said at the baseline that it had findings, or 0.
+    findings_code: int = 0
 
 
 @dataclass
