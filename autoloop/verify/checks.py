@@ -61,6 +61,7 @@ def _validate_command(root: Path, check: Check) -> None:
         )
     try:
         cutter = _plan(check).cutter
+        shell.refuse_unsupported(check.command, shell.system_shell())
     except shell.UnfitError as error:
         raise UsageError(f"The check {name} {error}") from None
     if cutter:
@@ -111,7 +112,7 @@ def _run_command(check: Check, terms: Terms) -> Result:
             return Result(check, "removed the temporary file in which its failures are noted")
         with log.open(errors="replace") as lines:
             first = lines.readline().split()
-    if first and ended.code == 0:
+    if first and ended.code in (0, int(first[1])):
         remark = f"{plan.watched[int(first[0])]} failed, with exit code {first[1]}"
         ended = Exit(int(first[1]), ended.stdout, f"{ended.stderr}\n{remark}".strip())
     return _result(check, ended, terms, plan.needed)

@@ -1,6 +1,7 @@
 """Check lines as projects write them, each run against a suite that fails and one that passes."""
 
 import os
+import re
 
 import pytest
 
@@ -16,18 +17,21 @@ if test -f broken; then echo "1 failed, 2 passed"; exit 1; fi
 echo "3 passed, all good"
 """
 PROGRAMS = {
-    **dict.fromkeys(("pytest", "npm", "go", "cargo", "make", "suite"), SUITE),
-    **dict.fromkeys(("pkill", "gmake", "cleanup"), "#!/bin/sh\nexit 1\n"),
+    **dict.fromkeys(("pytest", "npm", "go", "cargo", "make", "suite", "hatch"), SUITE),
+    **dict.fromkeys(("pkill", "gmake", "cleanup", "pg_isready"), "#!/bin/sh\nexit 1\n"),
     **dict.fromkeys(("tap-spec", "prettify"), "#!/bin/sh\ncat\n"),
     "ruff": "#!/bin/sh\n",
     # On broken code they crash before they have printed a finding.
     **dict.fromkeys(
-        ("gofmt", "mypy", "git"), "#!/bin/sh\ntest ! -f broken || { echo bad >&2; exit 2; }\n"
+        ("gofmt", "mypy", "git", "lister"),
+        "#!/bin/sh\ntest ! -f broken || { echo bad >&2; exit 2; }\n",
     ),
     # It always has a finding, and says so by its exit code.
     "flake8": "#!/bin/sh\necho E501; test ! -f broken || echo F401; exit 1\n",
     "lint": '#!/bin/sh\ntest ! -f broken || test "$1" != a.txt\n',
-    "server": "#!/bin/sh\nexec sleep 600\n",
+    **dict.fromkeys(("server", "app"), "#!/bin/sh\nexec sleep 600\n"),
+    "finder": '#!/bin/sh\nexec grep "$@"\n',
+    "is-empty": '#!/bin/sh\ntest -z "$1"\n',
     "docker": '#!/bin/sh\nshift 2\nexec "$@"\n',
 }
 
@@ -95,7 +99,7 @@ JUDGED = [
     "trap 'exit 0' EXIT; pytest",
     "cat a.txt | sort | uniq\npytest && echo ok\necho end",
     "set +e; pytest; echo done",
-    "set +e; gmake; pytest; ruff check",
+    "set +e; pg_isready; pytest; ruff check",
     "test ! -f broken || rm a.txt; test -f a.txt && ruff check; ruff check",
     # An exit code that is looked at, and reaches no failing exit.
     'pytest\necho "rc=$?" >> log\nruff check',
@@ -152,7 +156,16 @@ JUDGED = [
     "gofmt -l . | wc -l | grep -q 0",
     "if mypy . | grep error; then exit 1; fi",
     "git ls-files | xargs ruff check",
+    'test -z "$(lister)"',
+    'test -z "$(cd . && lister)"',
+    'is-empty "$(lister)"',
+    "! lister | finder .",
+    "! (cd . && lister) | grep .",
+    'for f in $(lister); do ruff check "$f"; done',
+    'case "$(lister)" in ?*) exit 1;; esac',
+    'n=$(mypy . 2>&1 | grep -c error); [ "$n" -eq 0 ]',
     # A tool that did print is judged by that.
+    """test "$(sh -c 'printf "a\\0b"' | wc -c)" -eq 3; pytest""",
     "! flake8 | grep F401",
     '[ "$(flake8 | wc -l)" -le 1 ]',
     'test "$(flake8)" = E501',
@@ -163,7 +176,7 @@ JUDGED = [
     "gmake\n[ $? -eq 1 ]\npytest",
     "pytest; rc=$?; cleanup; exit $rc",
     "pytest\nif [ $? -ne 0 ]; then exit 1; fi",
-    "set +e; gmake; set -e; pytest",
+    "set +e; pg_isready; set -e; pytest",
     "rm x || true; pytest",
     "rm x; mkdir bin; pytest",
     "gmake || make",
@@ -172,13 +185,26 @@ JUDGED = [
     "make || gmake",
     "gmake test; if [ $? -ne 0 ]; then make test; fi",
     "pytest || [ $? -eq 5 ]",
+    "pytest || [ $? -eq 5 ] && echo fine && exit 0",
+    "pytest || [ $? -eq 5 ] && echo fine; ruff check",
+    "pytest || [ $? -eq 5 ] && ruff check",
+    "pytest || [ $? -eq 5 ] && exit 0; exit 1",
+    "pytest || { [ $? -eq 5 ] && echo fine; }",
+    "suite || suite --again",
+    "git fetch || echo offline; pg_isready || echo down; pytest",
+    "app & pid=$!; pytest; kill $pid",
+    "trap 'kill $(jobs -p)' EXIT; app & pytest",
+    "app & pytest; pkill app; true",
+    "app || true & pytest",
+    "sh -c 'cat absent' || echo none; pytest",
     "die() { exit 1; }; pytest || die; ruff check",
     "pytest || touch bad; test ! -f bad && ruff check || { rm bad; exit 1; }",
     "n=0; pytest || n=$((n+1)); [ $n -eq 0 ]",
     "ok=0; pytest && ok=1; [ $ok = 1 ]",
     "gmake; rc=$?; if [ $rc -ne 1 ]; then exit 1; fi; pytest",
     "gmake; if [ $? -ne 0 ]; then make; fi",
-    "pytest; gmake; [ $? -ne 0 ] && echo rejected",
+    "pytest; pg_isready; [ $? -ne 0 ] && echo down",
+    "pytest; ! gmake",
     "for i in 1 2; do pytest && exit 0 || sleep 0; done; exit 1",
     "n=0; until pytest; do n=$((n+1)); [ $n -lt 2 ] || exit 1; done",
     "if pytest; then echo PASS; else echo FAIL; exit 1; fi",
@@ -201,7 +227,7 @@ JUDGED = [
     "trap 'exit $rc' EXIT; rc=0; pytest || rc=1",
     "server & pid=$!; pytest; kill $pid; wait",
     "for i in 1 2; do pytest && break; done",
-    "for i in 1 2; do gmake && break; sleep 0; done; pytest",
+    "for i in 1 2; do pg_isready && break; sleep 0; done; pytest",
     "suite | grep -q good",
     "{ suite; exit 4; } | grep -q good",
     "! suite | grep failed",
@@ -236,6 +262,7 @@ BASH_ONLY = [
     "set -o pipefail; ! pytest | tee log | grep failed",
     "set -o pipefail; ! sh -c 'cat a.txt; seq 100000' | grep -q TODO",
     "set -o pipefail; pytest | grep failed && exit 1; echo ok",
+    "set -o pipefail; ! pytest | finder failed",
     "set -eo pipefail\nif pytest | grep -q failed; then echo found; exit 1; fi",
     "set -o pipefail; die() { exit 1; }; if pytest | grep -q failed; then die; fi",
     # Where the search has to succeed, it keeps its meaning.
@@ -282,6 +309,30 @@ UNSOUND = [
     "pytest && ok=1; ruff check",
     "pytest || rc=1; echo $rc; ruff check",
     "pytest & ruff check .",
+    # A command that is not known, or only looks like a harmless one.
+    "sbt test || echo failed; ruff check",
+    "flutter test & ruff check",
+    "flutter test & ruff check; kill $!",
+    "pkill old; suite & ruff check",
+    "app & pid=$!; suite & ruff check; kill $pid",
+    "pytest & ruff check & wait $!",
+    "hatch test || echo failed; ruff check",
+    "timeout 60 hatch fmt --check || echo failed; ruff check",
+    "yarn ci || echo failed; ruff check",
+    "git clang-format --diff || echo failed; ruff check",
+    "python test_server.py & ruff check",
+    'bash -c "cd .; $CMD" || echo failed; ruff check',
+    "mvn install || echo failed; ruff check",
+    "pytest -k add || echo failed; ruff check",
+    "npm run test:server & ruff check",
+    "docker run image pytest -k stop || echo failed; ruff check",
+    "ls | xargs suite || echo failed; ruff check",
+    "a() { pytest; }; b() { a; }; b || echo failed; ruff check",
+    "pytest || ./notify.sh tests failed",
+    "suite || lister",
+    "pytest || [ $? -eq 5 ] && exit 0; ruff check",
+    "pytest || [ $? -eq 5 ] && echo fine || echo failed",
+    "pytest || [ $? -ne 0 ] && echo failed",
     "true || pytest",
     "exit 0; pytest",
     "if pytest; then echo ok; else echo no; fi",
@@ -301,14 +352,20 @@ UNSOUND = [
 WITHOUT_BASH = shell.Shell("sh")
 
 
-@pytest.fixture
-def root(tmp_path, monkeypatch):
-    (root := tmp_path / "project" / "bin").mkdir(parents=True)
+@pytest.fixture(scope="module")
+def programs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bin")
     for name, text in PROGRAMS.items():
-        (root / name).write_text(text)
-        (root / name).chmod(0o755)
-    monkeypatch.setenv("PATH", f"{root}{os.pathsep}{os.environ['PATH']}")
-    return root.parent
+        (folder / name).write_text(text)
+        (folder / name).chmod(0o755)
+    return folder
+
+
+@pytest.fixture
+def root(tmp_path, monkeypatch, programs):
+    monkeypatch.setenv("PATH", f"{programs}{os.pathsep}{os.environ['PATH']}")
+    (tmp_path / "project").mkdir()
+    return tmp_path / "project"
 
 
 @pytest.fixture
@@ -333,24 +390,65 @@ def assert_refused(root, line, reason):
     assert passes(root, line) == [False, False]
 
 
+def with_line_breaks(line):
+    return re.sub(r"(?<![\\;]); ", "\n", line)
+
+
+def verdicts(root, line):
+    checks.validate(root, [Check(line)])
+    return passes(root, line)
+
+
+def watched(line):
+    """What decides a check besides its own exit code, or None if it is refused."""
+    try:
+        return shell.plan(line, shell.system_shell(), is_output_judged=False).watched
+    except shell.UnfitError:
+        return None
+
+
 @pytest.mark.parametrize("line", [*JUDGED, *BASH_ONLY])
-def test_a_check_follows_its_suite(root, line):
-    checks.validate(root, [Check(line)])
-    assert passes(root, line) == [False, True]
+def test_a_check_follows_its_suite(root, monkeypatch, line):
+    assert verdicts(root, line) == [False, True]
     assert pins.take(root, [], [Check(line)], {}) == {}
+    on_lines = with_line_breaks(line)
+    if on_lines != line:
+        assert verdicts(root, on_lines) == [False, True], "with line breaks for semicolons"
+    if line in JUDGED:
+        monkeypatch.setattr(shell, "system_shell", lambda: WITHOUT_BASH)
+        assert verdicts(root, line) == [False, True], "without bash"
 
 
-@pytest.mark.parametrize("line", JUDGED)
-def test_it_does_so_without_bash(root, no_bash, line):
-    checks.validate(root, [Check(line)])
-    assert passes(root, line) == [False, True]
-
-
-@pytest.mark.parametrize("line", [line for line in JUDGED if "pytest" in line])
-def test_a_script_in_the_suites_place_is_pinned(root, line):
+def test_a_script_in_the_suites_place_is_pinned(root):
     (root / "verify.sh").write_text(SUITE)
-    check = Check(line.replace("pytest", "./verify.sh"))
-    assert list(pins.take(root, [], [check], {})) == ["verify.sh"]
+    for line in (line for line in JUDGED if "pytest" in line):
+        check = Check(line.replace("pytest", "./verify.sh"))
+        assert list(pins.take(root, [], [check], {})) == ["verify.sh"], line
+
+
+def test_an_unknown_command_is_treated_like_a_suite():
+    # These name pytest for what it is: as the same tests that another tool runs, or before a kill.
+    told_by_name = {"pytest || npm test", "pytest & ruff check; kill $!"}
+    for line in sorted({*JUDGED, *BASH_ONLY, *UNSOUND} - told_by_name):
+        expected = watched(line)
+        renamed = expected and [part.replace("pytest", "wibble") for part in expected]
+        assert watched(line.replace("pytest", "wibble")) == renamed, line
+
+
+def test_line_breaks_do_not_make_an_unsound_check_sound():
+    for line in UNSOUND:
+        assert watched(with_line_breaks(line)) is None, line
+
+
+@pytest.mark.parametrize(("code", "has_passed"), [(0, True), (5, True), (1, False)])
+def test_an_exit_code_that_the_check_accepts_passes_as_in_bash(root, code, has_passed):
+    (root / "test.sh").write_text(f"exit {code}")
+    line = "sh test.sh || [ $? -eq 5 ] && echo fine && exit 0"
+    assert verdicts(root, line) == [has_passed, has_passed]
+
+
+def test_a_missing_tool_has_not_found_nothing(root):
+    assert passes(root, "! absent 2>&1 | grep error || exit 1") == [False, False]
 
 
 @pytest.mark.parametrize("line", BASH_ONLY)
@@ -386,6 +484,8 @@ def test_a_check_that_hides_nothing_is_accepted(root, line):
         ("grep TODO a.txt | wc -l", "0"),
         ("grep -c TODO a.txt || true", "0"),
         ("grep -c TODO a.txt; true", "0"),
+        ("grep -c TODO a.txt\ntrue", "0"),
+        ("lister | wc -l", "0"),
         ("gofmt -l . | wc -l", "0"),
         ("flake8 | tail -1", "E501"),
         ("pytest > log; echo $?", "0"),
@@ -429,6 +529,14 @@ def test_one_line_runs_to_its_end_and_names_what_failed(root):
 @pytest.mark.parametrize("first", ["cd absent", "cd absent && true", "(cd absent; touch ran)"])
 def test_several_lines_stop_at_the_first_that_fails(root, first):
     assert checks.run(Check(f"{first}\ntouch ran"), Terms(root, 30)).failure
+    assert not (root / "ran").exists()
+
+
+def test_several_lines_keep_the_exit_code_and_name_what_failed(root):
+    (root / "broken").touch()
+    result = checks.run(Check("lister | tee log\ntouch ran"), Terms(root, 30))
+    assert result.failure == "exit 2"
+    assert result.output.endswith("lister failed, with exit code 2")
     assert not (root / "ran").exists()
 
 

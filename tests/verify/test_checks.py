@@ -3,6 +3,7 @@ import os
 import secrets
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -36,8 +37,11 @@ def survivors(folder):
     return [name for name in MEMBERS if is_running(folder / name)]
 
 
-def test_a_time_out_ends_all_that_the_check_started(run, tmp_path):
-    result = run(Check(f"{FAMILY} echo so far; wait"), seconds=2)
+def test_a_time_out_ends_all_that_the_check_started(run, tmp_path, monkeypatch):
+    # The time runs out as soon as they have all started.
+    clock = SimpleNamespace(awake=lambda: 3 if (tmp_path / "ready").exists() else 0)
+    monkeypatch.setattr(command, "clock", clock)
+    result = run(Check(f"{FAMILY} echo so far; touch ready; wait"), seconds=2)
     assert (result.failure, result.output) == ("timed out after 2s", "so far")
     until(lambda: survivors(tmp_path) == [], seconds=10)
 
@@ -48,7 +52,10 @@ def test_calling_it_off_does_too(run, tmp_path):
     until(lambda: survivors(tmp_path) == [], seconds=10)
 
 
-def test_a_check_that_ends_is_not_held_up_by_its_daemon_and_leaves_no_job(run, tmp_path):
+def test_a_check_that_ends_is_not_held_up_by_its_daemon_and_leaves_no_job(
+    run, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(command, "_DRAIN_SECONDS", 0.05)
     try:
         assert run(Check(FAMILY)).failure == ""
         until(lambda: survivors(tmp_path) == ["daemon"], seconds=10)
@@ -141,7 +148,7 @@ def test_a_review_runs_last_and_only_if_all_else_passes(tmp_path, first, outcome
 
 
 def test_a_fallback_or_a_quoted_complaint_is_no_missing_program(run):
-    assert run(Check("no-such-tool || test -d .")).failure == ""
+    assert run(Check("no-such-tool --version || test -d .")).failure == ""
     assert run(Check("echo 'test: not found'; test a")).failure == ""
 
 

@@ -77,8 +77,9 @@ def test_a_file_that_it_only_names_is_not(command):
         (r'cd web && "%CD%\my tools\v.cmd" %FLAGS%', ["web/my tools/v.cmd"]),
         (r"set PYTHONPATH=src;lib&& py tools\v.py", ["tools/v.py"]),
         (r"if not exist out\a.txt (exit /b 1) else (call tools\v.bat)", ["tools/v.bat"]),
+        (r"tools\v.cmd > out && type out | findstr ok", ["tools/v.cmd"]),
         (r"cmd /c tools\v", ["tools/v", "tools/v.bat", "tools/v.cmd"]),
-        (r'python tools\v.py "a; b" it' + "'s ^& $x | findstr ok", ["tools/v.py"]),
+        (r'python tools\v.py "a; b" it' + "'s ^& $x", ["tools/v.py"]),
     ],
 )
 def test_cmd_gets_a_check_as_it_was_written(line, scripts):
@@ -95,6 +96,7 @@ def test_cmd_gets_a_check_as_it_was_written(line, scripts):
         ("pytest\nruff check", "with &&"),
         ("pytest &> log", "> file 2>&1"),
         ("pytest | more", "leave out a pipe"),
+        ("sbt test | findstr ok", "leave out a pipe"),
         ("pytest || exit /b 0", "can't fail"),
         ("for %f in (*.py) do pytest %f", "to a script"),
     ],

@@ -84,8 +84,9 @@ class Syntax:
 
     def _repair(self) -> None:
         """Stops at a repair that changes how all the rest is read."""
-        found = list(nodes(self.root))
-        for node in found:
+        found = []
+        for node in nodes(self.root):
+            found.append(node)
             start, kind = node.start_byte, node.type
             if kind in ("<<", "<<-") and self._hide_document(node):
                 return

@@ -53,13 +53,12 @@ class Absence:
     def _guard(self, pipeline: Pipeline, *, must_fail: bool, may_fail: bool = False) -> None:
         """Whether the pipeline, without its `!`, has to fail for the check to pass, or may."""
         stages = pipeline.stages
-        if Program(stages[-1]).compares:
-            for body in stages[-1].substitutions:
-                if len(body) == 1 and len(body[0].pipelines) == 1:
-                    self._watch(body[0].pipelines[0].stages)
-        searches = [i for i, stage in enumerate(stages) if Program(stage).name in SEARCHES]
-        if must_fail and searches:
-            for stage in stages[: searches[-1]]:
+        if _may_judge_arguments(stages[-1]):
+            for body in filter(None, stages[-1].substitutions):
+                self._watch(_last_stages(body))
+        judges = [index for index, stage in enumerate(stages) if _may_judge_input(stage)]
+        if must_fail and judges:
+            for stage in stages[: judges[-1]]:
                 self.rewrite.overrule(stage)
         if stages[1:] and self._passes_on_silence(stages, may_fail=must_fail or may_fail):
             self._watch(stages[:-1])
@@ -69,13 +68,42 @@ class Absence:
         if self.is_output_judged:
             return True
         if may_fail:
-            return any(reader.is_question or reader.name == "read" for reader in readers)
+            return any(map(_may_judge_input, stages[1:]))
         if len(readers) == 1 and readers[0].name in SEARCHES:
             return False
         return stages[0] not in intent.read_pipe(stages, is_captured=False).counted
 
     def _watch(self, stages: Sequence[Command]) -> None:
         for stage in stages:
-            is_heard = all(redirect.operator.startswith("2>") for redirect in stage.redirects)
-            if is_heard and Program(stage).prints_findings:
+            is_heard = all(
+                redirect.operator.startswith(("2>", "<")) for redirect in stage.redirects
+            )
+            if is_heard and not may_fail_silently(stage):
                 self.rewrite.watch_silence(stage)
+
+
+def may_fail_silently(stage: Command) -> bool:
+    """Whether a failure of this part of a pipe, with no output, is known to be no crash."""
+    if stage.kind in ("(", "{"):
+        return all(map(may_fail_silently, _last_stages(stage.bodies[0])[-1:]))
+    return Program(stage).may_fail_silently
+
+
+def _last_stages(body: Body) -> list[Command]:
+    """The pipe that ends the body, unless the body deals with its failure."""
+    pipelines = body[-1].pipelines if body else []
+    is_handled = any(pipeline.operator == "||" or pipeline.is_negated for pipeline in pipelines)
+    return pipelines[-1].stages if pipelines and not is_handled else []
+
+
+def _may_judge_arguments(command: Command) -> bool:
+    """Whether what a `$(…)` in it prints may decide the check, as in `test -z "$(…)"`."""
+    program = Program(command)
+    is_unknown = program.may_be_suite and not program.purpose
+    return command.kind in ("for", "case") or program.compares or is_unknown
+
+
+def _may_judge_input(stage: Command) -> bool:
+    """Whether it may be what a pipe's verdict comes from. `tee` and `sort` are known not to be."""
+    program = Program(stage)
+    return program.name in SEARCHES or not program.reshapes(program)

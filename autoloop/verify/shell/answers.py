@@ -11,6 +11,7 @@ from autoloop.verify.shell.programs import DECLARES, SHOWS, Program
 
 _STATUS = re.compile(r"\$\{?(?:\?|PIPESTATUS)")
 _IS_NOT_ZERO = re.compile(r"(?:-ne|-gt|!=) 0\b")
+_ASKS_IF_FAILED = re.compile(rf"\$\? {_IS_NOT_ZERO.pattern}")
 
 
 class Answers:
@@ -27,7 +28,8 @@ class Answers:
         self._deciding: dict[str, bool] = {}
 
     def suite_in(self, programs: Sequence[Program]) -> Program | None:
-        return next((p for p in self._with_functions(programs) if p.is_suite), None)
+        called = (p for p in self._with_functions(programs) if p.name not in self._functions)
+        return next((program for program in called if program.may_be_suite), None)
 
     def status_use(self, statement: Statement, later: Body) -> str:
         """`$?` or `PIPESTATUS`, if the next statement lets it decide something."""
@@ -58,11 +60,11 @@ class Answers:
             return True
         # As in `pytest || [ $? -eq 5 ]`.
         if on_failure and on_failure[-1].is_question and "$" in on_failure[-1].line:
-            return True
+            return not _ASKS_IF_FAILED.search(on_failure[-1].line)
         if any(p.line in ("exit 0", "return 0", "break") for p in on_success):
             return self.is_answered_after(suite, on_success[-1].command.end)
         # Its success is noted, or is itself what fails the check.
-        return not any(p.is_suite for p in on_success) and self.ends_badly(on_success)
+        return not self.suite_in(on_success) and self.ends_badly(on_success)
 
     def is_answered_after(self, suite: Program, at: int) -> bool:
         later = [p for p in self._every if p.command.start >= at]
@@ -87,7 +89,14 @@ class Answers:
         return any(self.only_gives_up([step]) for step in map(intent.sole, then) if step)
 
     def _with_functions(self, programs: Sequence[Program]) -> list[Program]:
-        return [each for p in programs for each in (p, *self._functions.get(p.name, []))]
+        """The programs, each followed by those of the function that it calls, at any depth."""
+        found: list[Program] = []
+        pending = list(reversed(programs))
+        unseen = dict(self._functions)
+        while pending:
+            found.append(pending.pop())
+            pending += reversed(unseen.pop(found[-1].name, []))
+        return found
 
     def _can_fail(self, statement: Statement) -> bool:
         """For a statement that is given an exit code."""

@@ -31,6 +31,29 @@ def outcomes(rest: list[Pipeline]) -> tuple[list[Pipeline], list[Pipeline]]:
     return rest[:handler], rest[handler:]
 
 
+def handling(handler: list[Pipeline]) -> list[Program]:
+    """The programs after `||` that can give a failure its exit code.
+
+    In `|| [ $? -eq 5 ] && echo fine` a no from the question skips the rest, and is the last word.
+    """
+    every = programs(*handler)
+    question = _last_word(handler)
+    if question and question.is_question and "$" in question.line:
+        return [program for program in every if program.command.start <= question.command.start]
+    return every
+
+
+def _last_word(pipelines: list[Pipeline]) -> Program | None:
+    """The command after the last `||`, whose failure is that of the whole list."""
+    alternatives = [pipeline for pipeline in pipelines if pipeline.operator != "&&"]
+    if not alternatives or alternatives[-1].is_negated:
+        return None
+    command = alternatives[-1].stages[-1]
+    if command.kind in ("(", "{") and command.bodies[0]:
+        return _last_word(command.bodies[0][-1].pipelines)
+    return Program(command)
+
+
 def gives_up(program: Program) -> bool:
     """`false`, or an `exit` or a `return` that may be a failing one."""
     is_exit = program.name in ("exit", "return") and program.arguments[-1:] != ["0"]
@@ -71,7 +94,7 @@ def is_condition(asked: Sequence[Pipeline], then: Sequence[Pipeline], goes_on: b
         return True
     questions = [Program(pipeline.stages[-1]) for pipeline in asked]
     # A suite may be optional, by a setting or for want of its tool. It is not for want of a file.
-    if any(p.is_suite for p in actions) and any(p.asks_for_a_file for p in questions):
+    if any(p.may_be_suite for p in actions) and any(p.asks_for_a_file for p in questions):
         return False
     is_asked = all(p.is_question for p in questions)
     return is_asked and goes_on and not all(p.only_prints or p.is_question for p in actions)
@@ -101,15 +124,19 @@ class Pipe:
 
 def read_pipe(stages: Sequence[Command], *, is_captured: bool) -> Pipe:
     every = [Program(stage) for stage in stages]
-    source = next((p for s in stages for c in within(s) if (p := Program(c)).is_suite), every[0])
+    source = next(
+        (p for s in stages for c in within(s) if (p := Program(c)).may_be_suite), every[0]
+    )
     idle = [index > 0 and _reshapes(program, source) for index, program in enumerate(every)]
     pipe = Pipe(ends_idle=idle[-1] and every[-1].name not in (*SEARCHES, "jq", "yq"))
     for index in reversed(range(len(every) - 1)):
         program, reader = every[index], every[index + 1]
         # A search that finds nothing has not failed, where it only picks the lines to show.
         picks = index + 2 < len(every) and _picks(reader, is_captured)
-        is_judge = reader.judges(program) if not reader.command.kind else not source.is_suite
-        takes_sample = reader.name == "head" and not all(idle[index + 1 :]) and not source.is_suite
+        is_judge = reader.judges(program) if not reader.command.kind else not source.may_be_suite
+        takes_sample = (
+            reader.name == "head" and not all(idle[index + 1 :]) and not source.may_be_suite
+        )
         if (is_judge and not (idle[index + 1] or picks)) or takes_sample:
             break
         if any(p.is_endless for p in every[: index + 1]):
@@ -117,13 +144,13 @@ def read_pipe(stages: Sequence[Command], *, is_captured: bool) -> Pipe:
         is_pick = _picks(program, is_captured or not index)
         if not (idle[index] or is_pick or program.only_prints or program.is_best_effort):
             pipe.counted.insert(0, program.command)
-            if all(idle[index + 1 :]) or source.is_suite or picks or pipe.drained:
+            if all(idle[index + 1 :]) or source.may_be_suite or picks or pipe.drained:
                 pipe.drained = list(stages[index + 1 :])
     return pipe
 
 
 def _picks(program: Program, is_listing: bool) -> bool:
-    is_search = program.name in SEARCHES or program.line.startswith("git grep")
+    is_search = program.is_search and program.name != "xargs"
     return is_search and not program.has("q") and (is_listing or program.seeks_bad_news)
 
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 from autoloop.core.shell.tree import ShellError
 from autoloop.core.text import one_line
-from autoloop.verify.shell import intent
+from autoloop.verify.shell import intent, support
 from autoloop.verify.shell.dialects import Shell, needs_bash
 from autoloop.verify.shell.fates import Fate, Findings, Scope
 from autoloop.verify.shell.programs import Program
@@ -29,14 +30,14 @@ class Plan:
     cutter: str
 
 
+@lru_cache(maxsize=64)
 def plan(text: str, shell: Shell, *, is_output_judged: bool, log: str = "") -> Plan:
     """Raises UnfitError."""
     found = Findings(is_output_judged, shell.is_sh_bash)
     try:
         script = shell.read(text)
         rewrite = Rewrite(script.text, log, [])
-        tracer = Tracer(script, rewrite, found)
-        tracer.trace(Fate.KEPT, Scope())
+        Tracer(script, rewrite, found).trace(Fate.KEPT, Scope())
     except ShellError as error:
         fix = "" if ". " in str(error) else ". Correct it, or move it to a script"
         raise UnfitError(f"can't be read: {error}{fix}.") from None
@@ -59,8 +60,17 @@ def plan(text: str, shell: Shell, *, is_output_judged: bool, log: str = "") -> P
     end = Program(stages[-1]).name if stages[1:] and dropped else ""
     cutter = end if end in ("tail", "head") else ""
     if shell.name != "cmd":
-        text = ("set -e; " if tracer.stops_early else "") + rewrite.result()
+        text = rewrite.result()
     return Plan(shell.command(text), [each.text for each in rewrite.watched], needed, cutter)
+
+
+def refuse_unsupported(text: str, shell: Shell) -> None:
+    """Raises UnfitError if this machine's shell can't run the check, which `plan` has accepted."""
+    if complaint := support.complaint(shell.read(text), shell):
+        raise UnfitError(
+            f"can't be run by {complaint}. Write it in a way that this shell knows, such as "
+            "2>&1 | for |&, or put a newer bash first on PATH."
+        )
 
 
 def _refuse_unsound(found: Findings, *, has_commands: bool) -> None:
@@ -72,7 +82,8 @@ def _refuse_unsound(found: Findings, *, has_commands: bool) -> None:
         )
     if found.abandoned:
         raise UnfitError(
-            f"never waits for {one_line(found.abandoned, 60)}. Write && for &, or end with wait."
+            f"never waits for {one_line(found.abandoned, 60)}. Write && for &, or end with wait. "
+            "If it is a server, stop it at the end: CMD & pid=$!; …; kill $pid"
         )
     if found.is_output_judged:
         return
@@ -85,6 +96,7 @@ def _refuse_unsound(found: Findings, *, has_commands: bool) -> None:
         fix = (
             "End -exec with + in the place of \\;, or pipe the names to xargs."
             if work.startswith("find ") and " ;" in work
-            else "Leave out what hides its exit code, or follow that with exit 1."
+            else "Leave out what hides its exit code, or follow that with exit 1. "
+            "A step whose failure does not matter takes || true."
         )
         raise UnfitError(f"can't fail when {one_line(work, 60)} does. {fix}")

@@ -5,8 +5,11 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
-from autoloop.core.shell.tree import Command, Word
+from autoloop.core.shell.parser import parse
+from autoloop.core.shell.tree import Command, Word, commands
+from autoloop.verify.shell import harmless
 
 SHELL = re.compile(r"(?:ba|da|z|k|a)?sh")
 INTERPRETER = re.compile(
@@ -20,6 +23,10 @@ _LEADING = re.compile(
     re.S,
 )
 _LEADING_VALUE = re.compile(r"-[knpsu]|--(?:with[\w-]*|python|project|extra|group|env-file|name)")
+# After one of these, `test` or `fmt` is the project's task and not the system's program.
+_PROJECT_RUNNERS = {"uv", "poetry", "pipenv", "pdm", "hatch", "pixi", "bundle", "npx"}
+_XARGS_VALUE = re.compile(r"-[IndPLsa]")
+_HANDS_ON = {("find", "-exec"), ("find", "-execdir"), ("cmd", "/c")}
 # They run a command where the check's own files are out of reach.
 _ELSEWHERE = {"docker", "podman", "docker-compose", "kubectl", "ssh", "sudo", "vagrant"}
 
@@ -35,20 +42,6 @@ _SETS_UP = {
     *("date", "touch", "yes", "seq", "break", "continue", "wait"),
 }
 _LOADS_SETTINGS = re.compile(r"(?:source|\.) \S*(?:activate|\.env[\w.]*|/env)")
-# Preparing and tidying up, which fail when there is nothing to do.
-_BEST_EFFORT = re.compile(
-    r"(?:p?kill|killall|fuser|rm|rmdir|unlink|mkdir|unset|unalias|deactivate|clear|tput|ulimit"
-    r"|dropdb|createdb|umount|disown|let)(?: .*)?"
-    # Counting, as in `((n++))`, fails when the count was 0.
-    r"|\(\( .*(?:\+\+|--|[^=!<>]=[^=]).*"
-    r"|(?:docker|podman)(?:-compose)?(?: \S+)*? "
-    r"(?:rm|rmi|stop|kill|down|prune|network create)(?: .*)?"
-    r"|(?:make|npm run|yarn|pnpm(?: run)?) (?:dist)?clean|git (?:fetch|stash)(?: .*)?"
-    r"|(?:pm2|systemctl|service|supervisorctl|pg_ctl|tmux)(?: \S+)*? "
-    r"(?:stop|delete|kill-\w+)(?: .*)?"
-    r"|(?:source|\.) \S*(?:rc|profile|nvm\.sh)|nvm use.*",
-    re.S,
-)
 SEARCHES = {"grep", "egrep", "fgrep", "zgrep", "rg", "ag", "findstr"}
 _ASKS = {"[", "[[", "((", "test", "which", "type", "hash", "pgrep", "pidof", "lsof"}
 SHOWS = {"cat", "tail", "head", "ls", "less", "more", "tee"}
@@ -60,29 +53,20 @@ _RESHAPES = {
     *("tap-spec", "tap-dot", "faucet", "xcpretty", "xcbeautify", "pino-pretty", "bunyan"),
 }
 _JUDGES = {"diff", "cmp", "read", "mypy-baseline", "reviewdog", "ifne", *_ASKS}
-_SUITE = re.compile(
-    r"(?:.* )?(?:py\.?test|unittest|tox|nox|jest|vitest|mocha|rspec|phpunit|ctest|bats|nextest"
-    r"|ruff|mypy|flake8|(?:es|py|style|yaml|golangci-)lint|tsc|clippy|pyright|shellcheck)(?: .*)?"
-    r"|(?:g?make|just|npm|yarn|pnpm|bun|deno|node|go|cargo|mvnw?|gradlew?|dotnet|mix|swift|rake)"
-    r" (?:.* )?(?:--)?(?:tests?|(?:type-?)?check|lint|verify|vet|build)(?:[: ].*)?"
-    r"|make(?: -j ?\d*| all)*"
-    # A project's own script, by its name.
-    rf"|(?:(?:{INTERPRETER.pattern}) (?:\S*/)?)?(?:(?:run|[\w-]+[-_.])?tests?|test_(?!\w*serve)\w+"
-    r"|(?:run[-_]?)?(?:checks?|verify|lint|build|ci))(?:\.\w+)?(?: .*)?",
-    re.S,
-)
-# With one of these, a suite's name is only installed, looked up or left running.
-_NOT_A_RUN = re.compile(
-    r" (?:install|add|show|list|ls|-c import|--version|--help)(?: |$)"
-    r"|(?:--|:)(?:watch|server?)(?: |$)"
-)
-# They list what is wrong or has changed, and say no more by their exit code.
-_LISTS = re.compile(
-    r"(?:xargs (?:\S+ )*?)?(?:gofmt|gofumpt|goimports|go fmt|golint|shfmt"
-    r"|git (?:status|diff|diff-index|ls-files))(?: .*)?",
-    re.S,
-)
-_LINTS = re.compile(r"ruff|mypy|flake8|lint|tsc|clippy|pyright|shellcheck|typecheck|\bvet\b")
+# What a suite is for. Only a suite that is known to be for the same is another attempt at it.
+_PURPOSES = {
+    "lint": re.compile(
+        r"(?:^| )(?:ruff|mypy|flake8|[\w-]*lint|tsc|clippy|pyright|shellcheck|type-?check|vet)\b"
+    ),
+    "tests": re.compile(
+        r"(?:^|[ /]|run[-_]?)(?:--)?(?:py\.?test|unittest|tox|nox|jest|vitest|mocha|rspec|phpunit"
+        r"|ctest|bats|nextest|tests?|checks?|verify)(?:[:_ ]|\.\w+|$)"
+    ),
+    "build": re.compile(r"(?:^| )build(?:[: ]|\.\w+|$)|^g?make(?: -j ?\d*| all)*$"),
+}
+_LAUNCHER = re.compile(rf"{INTERPRETER.pattern}|g?make|just|npm|yarn|pnpm|go|cargo|mvn|gradle")
+# They answer no by failing with no output.
+_GIT_QUESTION = re.compile(r"git (?:config|check-ignore|merge-base|show-ref|.*(?:--quiet| -q\b))")
 _BAD_NEWS = re.compile(r"fail|error|warn|not ok|panic", re.I)
 _ONLY_BAD_NEWS = re.compile(rf"\W*(?:{_BAD_NEWS.pattern})[^0]*", re.I)
 
@@ -111,7 +95,9 @@ class Program:
         path = self.words[0].text if self.words else ""
         folder, _, name = path.rpartition("/")
         name = name.removesuffix(".exe")
-        is_installed = not folder or _INSTALLED.fullmatch(folder)
+        launchers = self.command.texts[: -len(self.words)]
+        is_task = name in (*_ASKS, *_RESHAPES) and not _PROJECT_RUNNERS.isdisjoint(launchers)
+        is_installed = not is_task and (not folder or _INSTALLED.fullmatch(folder))
         return name if is_installed or INTERPRETER.fullmatch(name) else f"./{name}"
 
     @cached_property
@@ -121,6 +107,22 @@ class Program:
     @cached_property
     def line(self) -> str:
         return " ".join([self.name.removeprefix("./"), *self.arguments])
+
+    @property
+    def operands(self) -> list[str]:
+        return [argument for argument in self.arguments if not argument.startswith("-")]
+
+    @cached_property
+    def handed_on(self) -> Program | None:
+        """The command that xargs, find, sudo or `cmd /c` runs."""
+        for index, (before, word) in enumerate(pairwise(["", *self.arguments]), 1):
+            if self.name in ("xargs", "sudo"):
+                is_start = not (word.startswith("-") or _XARGS_VALUE.fullmatch(before))
+            else:
+                is_start = (self.name, before.lower()) in _HANDS_ON
+            if is_start:
+                return Program(Command(0, 0, words=self.words[index:]))
+        return None
 
     def has(self, letters: str, *long: str) -> bool:
         """Whether it is given one of these options."""
@@ -138,7 +140,7 @@ class Program:
         is_hushed = any(r.target.text == "/dev/null" for r in self.command.redirects)
         if is_hushed and self.name in ("source", ".", "cp", "mv", "ln", "chmod", "wait", *SHOWS):
             return True
-        return bool(_BEST_EFFORT.fullmatch(" ".join([self.name, *self.arguments])))
+        return bool(harmless.BEST_EFFORT.fullmatch(" ".join([self.name, *self.arguments])))
 
     @property
     def is_work(self) -> bool:
@@ -159,31 +161,62 @@ class Program:
         return is_test and bool(re.search(r"(?<!! )-[defsx] ", self.line))
 
     @cached_property
-    def is_suite(self) -> bool:
-        """A known test runner, linter or build, whose failure no one takes for a mere answer."""
-        is_other = _NOT_A_RUN.search(self.line)
-        is_run = self.is_work and not (is_other or self.is_question or self.name in SHOWS)
-        return is_run and bool(_SUITE.fullmatch(self.line))
+    def may_be_suite(self) -> bool:
+        """Whether its failure may be the project's. That holds for all but the known harmless."""
+        if self.handed_on:
+            return self.handed_on.may_be_suite
+        if self.code and SHELL.fullmatch(self.name):
+            # What the outer shell fills in may be any program.
+            body = parse("_".join(self.code.parts[::2]), is_strict=False).body
+            return not body or any(Program(command).may_be_suite for command in commands(body))
+        if not self.is_work or self.is_question or self.name in (*_RESHAPES, "xargs"):
+            return False
+        # `poetry install` is known by its first word, and `env A=1 git fetch` by its program.
+        spellings = (" ".join([self.name, *self.arguments]), " ".join(self.command.texts))
+        return not any(map(harmless.CHORES.fullmatch, spellings))
+
+    @cached_property
+    def purpose(self) -> str:
+        """`tests`, `lint` or `build` if its words say so, and otherwise nothing."""
+        # In `./app --env test` the word is only an option's value.
+        words = re.sub(r" --[\w-]+ (?!-)\S+", "", self.line)
+        return _purpose_of(words) if self.may_be_suite else ""
 
     @property
-    def prints_findings(self) -> bool:
-        """It has crashed if it fails without a word."""
-        is_list = _LISTS.fullmatch(self.line) and not self.has("z", "--quiet")
-        return self.is_suite or bool(is_list)
+    def is_server(self) -> bool:
+        return bool(harmless.SERVERS.fullmatch(self.line))
+
+    @property
+    def is_search(self) -> bool:
+        if self.name == "xargs" and self.handed_on:
+            return self.handed_on.is_search
+        return self.name in SEARCHES or self.line.startswith("git grep")
+
+    @property
+    def may_fail_silently(self) -> bool:
+        """Whether a failure with no output is known to be its way to say no, and not a crash."""
+        if not self.is_work or self.is_question or self.is_search or self.is_endless:
+            return True
+        if self.name == "git":
+            return bool(_GIT_QUESTION.match(self.line))
+        is_hushed = any(r.target.text == "/dev/null" for r in self.command.redirects)
+        return self.name == "ls" or (is_hushed and not self.may_be_suite)
 
     @property
     def compares(self) -> bool:
         """It gives a verdict on the text that it is handed."""
         return self.name in ("[", "[[", "((", "test", "diff", "cmp", *SEARCHES)
 
-    @property
-    def is_build(self) -> bool:
-        return self.is_suite and bool(re.search(r"\bbuild\b|^make(?: -j.*| all)?$", self.line))
-
     def repeats(self, suite: Program) -> bool:
         """Whether it is another attempt at that suite. A linter is none at the tests."""
-        is_alike = bool(_LINTS.search(self.line)) == bool(_LINTS.search(suite.line))
-        return is_alike and (self.is_suite or self.name == "gmake")
+        is_same_program = _family(self.name) == _family(suite.name)
+        if is_same_program and self.operands == suite.operands:
+            return True
+        # In `pytest || ./notify.sh tests failed` the arguments say nothing of what is run.
+        is_launcher = is_same_program or bool(_LAUNCHER.fullmatch(self.name))
+        targets = [word for word in self.operands if word != "run"][:1] if is_launcher else []
+        purpose = _purpose_of(" ".join([self.name.removeprefix("./"), *targets]))
+        return self.may_be_suite and bool(purpose) and purpose == suite.purpose
 
     @property
     def is_endless(self) -> bool:
@@ -205,12 +238,6 @@ class Program:
         return self.name == "find" and ";" in self.arguments and "+" not in self.arguments
 
     @property
-    def executed(self) -> Program:
-        """What `find` runs."""
-        at = next((i for i, word in enumerate(self.words) if word.text.startswith("-exec")), 0)
-        return Program(Command(0, 0, words=self.words[at + 1 :]))
-
-    @property
     def is_quiet(self) -> bool:
         return self.has("q", "--quiet", "--silent")
 
@@ -230,12 +257,12 @@ class Program:
         if self.name in SEARCHES:
             if self.is_quiet:
                 return False
-            patterns = [word for word in self.arguments if not word.startswith("-")]
+            patterns = self.operands
             is_either = "|" in "".join(patterns) or self.arguments.count("-e") > 1
             return (
                 self.has("v", "--invert-match")
                 or bool({"", ".", "^", "$", ".*"} & {*patterns})
-                or (is_either if self.seeks_bad_news else source.is_suite)
+                or (is_either if self.seeks_bad_news else source.may_be_suite)
             )
         if self.name == "xargs":
             return all(word.startswith("-") for word in self.arguments) or "echo" in self.arguments
@@ -247,9 +274,9 @@ class Program:
         code = " ".join(self.arguments)
         if self.name in SEARCHES:
             # findstr has no -q.
-            return self.is_quiet or (self.name == "findstr" and not source.is_suite)
+            return self.is_quiet or (self.name == "findstr" and not source.may_be_suite)
         if self.name == "xargs":
-            return not (self.reshapes(source) or source.is_suite)
+            return not (self.reshapes(source) or source.may_be_suite)
         if self.name in ("jq", "yq"):
             return self.has("e", "--exit-status")
         if self.name == "sed":
@@ -282,6 +309,15 @@ class Program:
         if self.only_prints or self.is_question:
             return None
         return next((w for w in self.words if SHELL.fullmatch(w.text.rpartition("/")[2])), None)
+
+
+def _purpose_of(words: str) -> str:
+    return next((name for name, pattern in _PURPOSES.items() if pattern.search(words)), "")
+
+
+def _family(name: str) -> str:
+    """One name for `python` and `python3`, and for `make` and `gmake`."""
+    return "make" if name == "gmake" else name.rstrip("0123456789.")
 
 
 def _is_option(word: str) -> bool:

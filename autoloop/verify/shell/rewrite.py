@@ -14,12 +14,15 @@ from autoloop.core.text import one_line
 
 Span = Word | Command | Pipeline | Statement
 _FOR_ABSENCE = ("silence", "overrule")
+# The shell's own codes, for a program that it can't start or that a signal ended, begin here.
+_FIRST_SHELL_CODE = 126
+_STOP = "autoloop_stop_if_failed"
 
 
 @dataclass(frozen=True)
 class Watched:
     text: str
-    # Whether only a failure with no output counts.
+    # Whether only a crash counts: a failure with no output, or one that the shell reports.
     if_silent: bool = False
 
 
@@ -37,19 +40,31 @@ class Rewrite:
         """For what runs in the shell that holds it. `$?` stays as it was."""
         self._wrap(span, "watch", "{ ", f"; ({self._report(span)}); }}")
 
-    def watch_apart(self, span: Span, *, may_be_cut_off: bool = False) -> None:
-        """For what has a process of its own, which `exit` or `set -e` may end at any point."""
-        report = shlex.quote(self._report(span, "0|141" if may_be_cut_off else "0"))
+    def watch_apart(
+        self, span: Span, *, may_be_cut_off: bool = False, is_forgiven: bool = False
+    ) -> None:
+        """For what has a process of its own, which `exit` or `set -e` may end at any point.
+
+        If `is_forgiven`, the failure is only reported, and the shell sees a success.
+        """
+        report = self._report(span, "0|141" if may_be_cut_off else "0")
+        report = shlex.quote(f"({report}) || :; exit 0" if is_forgiven else report)
         self._wrap(span, "apart", f" ( trap {report} EXIT; ( ", " ) )")
 
     def watch_silence(self, span: Span) -> None:
-        """For a command whose output is judged. The dot keeps its last line breaks."""
+        """For a command whose output is judged. `tee` exits 141 once its reader has left."""
         report = self._report(span, if_silent=True)
-        after = (
-            '; set -- $?; echo .; exit $1); set -- $? "${said%.}"; printf %s "$2"; '
-            f'[ -z "$2" ] || exit $1; (exit $1); {report} )'
+        before = (
+            f" ( _flags=$-; set +ex; _said=$(mktemp {shlex.quote(self.log)}.XXXXXX); "
+            '{ ( [ "${_flags#*e}" = "$_flags" ] || set -e; '
         )
-        self._wrap(span, "silence", " ( set +ex; said=$( ", after)
+        after = (
+            ' ); echo $? >"$_said.code"; } | tee "$_said"; cut=$?; '
+            'read code <"$_said.code"; [ $cut = 141 ] && exit $code; '
+            f'[ -s "$_said" ] && [ $code -lt {_FIRST_SHELL_CODE} ] && exit $code; '
+            f"(exit $code); {report} )"
+        )
+        self._wrap(span, "silence", before, after)
 
     def overrule(self, span: Span) -> None:
         """Keeps `pipefail` from giving its failure to the pipe."""
@@ -58,9 +73,9 @@ class Rewrite:
     def drain(self, span: Span) -> None:
         self._wrap(span, "drain", "( trap 'cat >/dev/null' EXIT; ( ", " ) )")
 
-    def spare(self, span: Span) -> None:
-        """Keeps `set -e` from ending the check before it has looked at `$?`."""
-        self._wrap(span, "spare", "{ ", "; } && :")
+    def stop_after(self, span: Span) -> None:
+        """Ends the check there if a failure has been reported. Otherwise `$?` stays as it was."""
+        self._wrap(span, "stop", "{ ", f"; {_STOP} && :; }}")
 
     def replace(self, span: Span, text: str) -> None:
         self._replaced[span.start] = (span.end, text)
@@ -79,15 +94,24 @@ class Rewrite:
         """If `is_expanded`, an outer shell expands it first, and must leave the additions be."""
         # At one place: ends before starts, and the inner of two wraps nearest to what they wrap.
         edits = [(start, 2, 0, 0, text, end) for start, (end, text) in self._replaced.items()]
-        for order, ((start, end, _), (before, after)) in enumerate(self._wraps.items()):
+        for order, ((start, end, why), (before, after)) in enumerate(self._wraps.items()):
+            if why == "stop" and not self.watched:
+                continue
             edits += [(start, 1, -end, order, before, start), (end, 0, -start, -order, after, end)]
-        pieces, done = [], 0
+        pieces, done = [self._definitions()], 0
         for at, *_, text, end in sorted(edits):
             if at >= done:
                 added = text.replace("$", "\\$") if is_expanded and end == at else text
                 pieces += [self.text[done:at], added]
                 done = end
         return "".join([*pieces, self.text[done:]])
+
+    def _definitions(self) -> str:
+        if not (self.watched and any(why == "stop" for *_, why in self._wraps)):
+            return ""
+        log = shlex.quote(self.log)
+        steps = f"set -- $?; [ -s {log} ] || return $1; read _ code <{log}; exit $code"
+        return f"{_STOP}() {{ {steps}; }}; "
 
     def _wrap(self, span: Span, why: str, before: str, after: str) -> None:
         self._wraps.setdefault((span.start, span.end, why), (before, after))

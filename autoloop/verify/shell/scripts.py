@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 from pathlib import PurePosixPath
 
 from autoloop.core.shell.parser import DEEPEST, parse
@@ -16,7 +15,6 @@ from autoloop.verify.shell.programs import DECLARES, INTERPRETER, SHELL, Program
 # After one of these an interpreter runs no file of that name.
 _NO_SCRIPT = ("-m", "-c", "--eval", "--test", "test")
 _TAKES_VALUE = re.compile(r"-[WXr]|[-+][a-z]*o|--require|--import|-ExecutionPolicy")
-_XARGS_VALUE = re.compile(r"-[IndPLsa]")
 # More values than this for one word, and it is left as it is written.
 _MOST_VALUES = 64
 
@@ -91,8 +89,8 @@ def _run_by(program: Program, place: _Place) -> Iterator[PurePosixPath]:
         code = " ".join(program.arguments if program.name == "eval" else program.arguments[:1])
     if code and place.depth < DEEPEST:
         yield from _in_body(parse(code, is_strict=False).body, place.child())
-    elif handed := _handed_on(program):
-        yield from _run_by(Program(Command(0, 0, words=handed)), place)
+    elif program.handed_on:
+        yield from _run_by(program.handed_on, place)
     elif program.words:
         for first in _values(program.words[0], place):
             yield from (_from(place, path) for path in _paths(first, program, place))
@@ -116,17 +114,6 @@ def _paths(first: str, program: Program, place: _Place) -> Iterator[str]:
             yield from _values(word, place)
             return
     yield from (r.target.text for r in program.command.redirects if r.operator == "<")
-
-
-def _handed_on(program: Program) -> list[Word]:
-    """The command that xargs, find, sudo or `cmd /c` runs."""
-    for index, (before, word) in enumerate(pairwise(["", *program.arguments]), 1):
-        if program.name in ("xargs", "sudo"):
-            if not (word.startswith("-") or _XARGS_VALUE.fullmatch(before)):
-                return program.words[index:]
-        elif (program.name, before.lower()) in (("find", "-exec"), ("cmd", "/c")):
-            return program.words[index:]
-    return []
 
 
 def _values(word: Word, place: _Place) -> list[str]:

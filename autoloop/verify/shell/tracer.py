@@ -13,7 +13,8 @@ from autoloop.verify.shell.absence import Absence
 from autoloop.verify.shell.answers import Answers
 from autoloop.verify.shell.dialects import needs_bash
 from autoloop.verify.shell.fates import Fate, Findings, Scope
-from autoloop.verify.shell.programs import DECLARES, INTERPRETER, JUMPS, SHOWS, Program
+from autoloop.verify.shell.jobs import Jobs
+from autoloop.verify.shell.programs import DECLARES, JUMPS, SHOWS, Program
 from autoloop.verify.shell.rewrite import Rewrite
 
 # Each is weighed against those after it, so the time grows faster than their number.
@@ -23,13 +24,12 @@ _MOST_COMMANDS = 300
 class Tracer:
     def __init__(self, script: Script, rewrite: Rewrite, found: Findings) -> None:
         self.script, self.rewrite, self.found = script, rewrite, found
-        # As under `set -e`, a check of several lines stops at the first that fails.
+        # A check of several lines stops once it has failed. That never changes its verdict.
         self.stops_early = "\n" in script.text.strip()
         every = intent.programs_in(script.body)
         if len(every) > _MOST_COMMANDS:
             raise ShellError(f"it has over {_MOST_COMMANDS} commands")
-        self._kills = any("kill" in (p.line if p.name == "trap" else p.name) for p in every)
-        self._waits = [p.arguments for p in every if p.name == "wait"]
+        self._jobs = Jobs(script.body)
         self._traps_exit = any(p.name == "trap" and "exit 0" in p.line for p in every)
         self._answers = Answers(script.body, is_output_judged=found.is_output_judged)
         self._absence = Absence(rewrite, self._answers, found.is_output_judged)
@@ -51,8 +51,6 @@ class Tracer:
             fate = last
             if use:
                 fate = Fate.EXCUSED if last is Fate.EXCUSED else Fate.TESTED
-                if self.stops_early and statement.ending != "&":
-                    self.rewrite.spare(statement)
             elif later:
                 # After `set +e` or `rc=$?` the check means to go on, but a suite still counts.
                 goes_on = scope.is_lenient or has_saved
@@ -64,6 +62,8 @@ class Tracer:
             if statement.ending == "&":
                 self._job(statement, last, scope)
             else:
+                if self.stops_early and fate is Fate.DROPPED:
+                    self.rewrite.stop_after(statement)
                 own = replace(scope, has_pipefail=True) if use == "PIPESTATUS" else scope
                 self._statement(statement, fate, own)
             if program and program.name == "set":
@@ -76,23 +76,30 @@ class Tracer:
         """Where the output is judged, `count; true` says that only the output is."""
         following = intent.sole(later[0])
         says_so = following and following.line in ("true", ":", "exit 0")
-        return self.found.is_output_judged and bool(says_so) and statement.ending == ";"
+        return self.found.is_output_judged and bool(says_so) and statement.ending != "&"
 
     def _job(self, statement: Statement, last: Fate, scope: Scope) -> None:
-        """A job counts if the check waits for it. Otherwise it is a server or the like."""
-        work = [p for p in intent.programs_in([statement]) if p.is_work and p.name not in SHOWS]
-        # In `make && ./server &` the build is part of starting the server.
-        suite = self._answers.suite_in([p for p in work if p is work[-1] or not p.is_build])
-        is_awaited = self._waits and (suite or not self._kills) and last is not Fate.EXCUSED
-        # `wait` gives the exit code of one job at most.
-        if is_awaited and (self._kills or any(len(w) != 1 or w == ["-n"] for w in self._waits)):
+        """A job counts if the check waits for it. Otherwise it has to be a server or the like."""
+        is_awaited = self._jobs.is_awaited(statement)
+        counts = is_awaited and last is not Fate.EXCUSED
+        if counts and (self._jobs.has_kill or self._jobs.has_vague_wait):
             self.rewrite.watch_apart(statement)
             self._statement(statement, Fate.KEPT, scope)
             return
-        fate = Fate.TESTED if is_awaited else Fate.EXCUSED
+        fate = Fate.TESTED if counts else Fate.EXCUSED
         self._statement(statement, fate, replace(scope, can_exit=False))
-        if suite and not self._waits:
+        if not is_awaited and (suite := self._suite_left_running(statement)):
             self.found.abandoned = suite.line
+
+    def _suite_left_running(self, job: Statement) -> Program | None:
+        work = [p for p in intent.programs_in([job]) if p.is_work and p.name not in SHOWS]
+        # In `make && ./server &` the build is part of starting the server.
+        work = [p for p in work if (p is work[-1] or p.purpose != "build") and not p.is_server]
+        # `|| true` or a `kill` is the person's word that it is a server, unless it says otherwise.
+        handler = intent.programs(*intent.outcomes(job.pipelines)[1])
+        is_dismissed = intent.waives(handler) or self._jobs.is_stopped(job)
+        suites = (self._answers.suite_in([program]) for program in work)
+        return next((s for s in suites if s and (s.purpose or not is_dismissed)), None)
 
     def _demand_answer(
         self, tried: list[Program], on_failure: list[Program], on_success: list[Program]
@@ -118,7 +125,7 @@ class Tracer:
             if fate is Fate.EXCUSED:
                 pass
             elif handler:
-                actions = intent.programs(*handler)
+                actions = intent.handling(handler)
                 is_noted = any(not action.name for action in actions)
                 own = Fate.EXCUSED if intent.only_reports(actions) and not is_noted else Fate.TESTED
                 then = intent.programs(*on_success)
@@ -128,8 +135,11 @@ class Tracer:
             ):
                 is_way_out = any(p.line in ("exit 0", "break") for p in intent.programs(*rest))
                 own = Fate.TESTED if is_way_out else Fate.EXCUSED
-                if not Program(pipeline.stages[-1]).is_question:
-                    self._demand_answer(intent.programs(pipeline), [], intent.programs(*rest))
+                # In `pytest || [ $? -eq 5 ] && exit 0` a no is the suite's failure.
+                is_handler = pipeline.operator == "||"
+                if is_handler or not Program(pipeline.stages[-1]).is_question:
+                    tried = [*(before if is_handler else []), *intent.programs(pipeline)]
+                    self._demand_answer(tried, [], intent.programs(*rest))
             if pipeline.operator == "||":
                 is_unreached = index == 1 and all(p.only_prints for p in before)
                 is_report = intent.only_reports(intent.programs(pipeline))
@@ -139,15 +149,14 @@ class Tracer:
 
     def _stands_or_falls(self, pipelines: list[Pipeline], scope: Scope) -> bool:
         """Whether this is `a && b` that fails as a whole, even if `a` alone would be a mere try."""
-        first, *rest = pipelines
+        rest = pipelines[1:]
         if not rest or any(
             later.operator == "||"
             or intent.is_condition(pipelines[:index], pipelines[index:], scope.goes_on)
             for index, later in enumerate(rest, 1)
         ):
             return False
-        is_try = self._may_fail(Program(first.stages[-1]), scope)
-        return any(p.is_work for p in intent.programs(*rest)) or (self.stops_early and not is_try)
+        return any(p.is_work for p in intent.programs(*rest))
 
     def _pipeline(self, pipeline: Pipeline, fate: Fate, scope: Scope) -> None:
         stages = pipeline.stages
@@ -170,7 +179,7 @@ class Tracer:
                 self.rewrite.watch(pipeline)
                 fate = Fate.KEPT
         counts = fate is not Fate.EXCUSED and not self.found.is_output_judged
-        if fate is Fate.KEPT and end.needs_bad_news and Program(stages[0]).is_suite:
+        if fate is Fate.KEPT and end.needs_bad_news and Program(stages[0]).may_be_suite:
             self.found.inverted = Program(stages[0]).line
         for stage in stages:
             own = Fate.EXCUSED
@@ -192,7 +201,7 @@ class Tracer:
         if program.is_question:
             is_listing = scope.is_captured or self.found.is_output_judged
             return is_listing or (program.name == "((" and program.is_best_effort)
-        return program.is_best_effort or (program.name == "wait" and self._kills)
+        return program.is_best_effort or (program.name == "wait" and self._jobs.has_kill)
 
     def _command(self, command: Command, fate: Fate, scope: Scope) -> None:
         if not command.kind:
@@ -229,7 +238,7 @@ class Tracer:
                     if is_negated:
                         plain = replace(first, start=first.stages[0].start, is_negated=False)
                         condition = [*condition[:-1], Statement([plain])]
-                elif not on_failure and Program(first.stages[0]).is_suite:
+                elif not on_failure and self._answers.suite_in(intent.programs(first)[:1]):
                     # `if pytest; then lint; fi` means `pytest && lint`.
                     must_fail = self._answers.fails_on_success(first, branches[0])
                     own = Fate.EXCUSED if must_fail else Fate.DROPPED
@@ -281,9 +290,7 @@ class Tracer:
                 self._body(body, fate, scope)
         elif program.ignores_its_command:
             self.found.work = self.found.work or program.line
-            run = program.executed
-            is_check = run.is_suite or run.name.startswith("./") or INTERPRETER.fullmatch(run.name)
-            if is_check and fate is Fate.KEPT and program.arguments[-1] == ";":
+            if program.may_be_suite and fate is Fate.KEPT and program.arguments[-1] == ";":
                 self.found.hidden = program.line
         elif name in ("exit", "return"):
             counts = scope.can_exit if name == "exit" else fate is not Fate.EXCUSED
