@@ -11,33 +11,26 @@ from dataclasses import dataclass, replace
 
 from autoloop.core import scores
 from autoloop.core.evidence import Check, Evidence, Result, Tried
-from autoloop.core.scores import Reading, Samples
+from autoloop.core.scores import Samples
 from autoloop.core.scoring import Scoring
 from autoloop.core.task_notices import names
 from autoloop.core.text import one_line
-from autoloop.core.values import spell_seconds
 from autoloop.core.work import CACHE
-from autoloop.system import command
 from autoloop.system.command import Terms
-from autoloop.verify import cheats, closing, shell, yardstick
-from autoloop.verify.output import useful_end, without_escapes
+from autoloop.verify import cheats, closing, score_command, shell, yardstick
 from autoloop.verify.replay.edits import Edits
+from autoloop.verify.score_command import NoScoreError
 from autoloop.verify.yardstick import Role
 from autoloop.workspace.byproducts import no_work, work_among
 from autoloop.workspace.checkpoints import carrying, comparing, copying, taking
 from autoloop.workspace.checkpoints.files import Files
 from autoloop.workspace.checkpoints.store import Store
 
-# A search that finds nothing, or a linter that finds something, exits 1 on the way to a count.
-_COUNTS = re.compile(r"(?:\|\s*wc\b|\b(?:grep|rg)\b[^|;&]* (?:-\w*c\w*|--count)\b)[^|;&]*$")
-_COMPLAINT = re.compile(r"(?im)^(?!warn|note|help|hint|\s|-|$)")
 _BENCHMARK = re.compile(r"(?i)(^|/)(bench\w*|perf)/|(^|/|[._-])bench(marks?)?[._-][^/]*$")
 _INPUT = re.compile(r"(?i)fixture|input|workload|corpus|sample|cases")
 _BUILDS = re.compile(r"(^|/)(vite|babel)\.config")
-
-
-class NoScoreError(Exception):
-    """Its arguments are why, and what was printed."""
+# Scores that only read the files, so that mending a test file is as much a gain as any other.
+_READS_FILES = re.compile(r"lint|ruff|mypy|flake8|pyright|tsc|clippy|\b(?:vet|wc|grep|rg|cloc)\b")
 
 
 @dataclass(frozen=True)
@@ -51,43 +44,22 @@ class Attempted:
 
 def cost(scoring: Scoring, terms: Terms) -> float:
     """One run. Raises NoScoreError."""
-    return scoring.sign * _run(scoring, terms).in_unit(scoring.unit or "")
-
-
-def _run(scoring: Scoring, terms: Terms) -> Reading:
-    line, system = scoring.command.command, shell.system_shell()
-    strict = f"set -eo pipefail; {line}" if system.name == "bash" else line
-    terms = replace(terms, folder=terms.folder / scoring.command.folder)
-    try:
-        ended = command.run(system.command(strict), terms, apart=True)
-    except OSError as error:
-        raise NoScoreError("can't be started", str(error)) from None
-    printed = useful_end(f"{ended.stdout}\n{ended.stderr}")
-    if ended.code is None:
-        raise NoScoreError(f"took over {spell_seconds(terms.seconds)}", printed)
-    is_count = ended.code == 1 and _COUNTS.search(line)
-    if ended.code and not (is_count and not _COMPLAINT.search(ended.stderr)):
-        raise NoScoreError(f"failed with exit {ended.code}", printed)
-    is_timed = line.startswith("time ") or not ended.stdout.strip()
-    if not (reading := scores.read(without_escapes(ended.stderr if is_timed else ended.stdout))):
-        raise NoScoreError("printed no number", printed)
-    if scoring.sign < 0 and re.search(r"\d passed\b.* in [\d.]+s", reading.line):
-        raise NoScoreError("would be the tests' run time, and slower would win", reading.line)
-    return reading
+    return scoring.sign * score_command.run(scoring, terms).reading.in_unit(scoring.unit or "")
 
 
 def baseline(scoring: Scoring, store: Store, terms: Terms) -> Tried:
     """A file that two runs in a row write is the score's own, and no person's."""
-    readings, stamps = list[Reading](), list[dict[str, str]]()
+    runs: list[score_command.Run] = []
+    stamps: list[dict[str, str]] = []
 
     def measure() -> float:
-        readings.append(_run(scoring, terms))
+        runs.append(score_command.run(scoring, terms))
         if len(stamps) < 3:
             stamps.append(_stamps(store))
-        return scoring.sign * readings[-1].in_unit(unit())
+        return scoring.sign * runs[-1].reading.in_unit(unit())
 
     def unit() -> str:
-        return readings[0].unit if scoring.unit is None else scoring.unit
+        return runs[0].reading.unit if scoring.unit is None else scoring.unit
 
     try:
         costs = scores.baseline(measure)
@@ -95,7 +67,13 @@ def baseline(scoring: Scoring, store: Store, terms: Terms) -> Tried:
         return Tried(fault=f"the score {error.args[0]}", output=error.args[1])
     first, second, third = stamps
     made = (path for path, stamp in second.items() if first.get(path) != stamp != third.get(path))
-    return Tried(costs, output=readings[0].line, unit=unit(), made=tuple(made))
+    return Tried(
+        costs,
+        output=runs[0].reading.line,
+        unit=unit(),
+        made=tuple(made),
+        findings_code=runs[0].findings_code,
+    )
 
 
 def _stamps(store: Store) -> dict[str, str]:
@@ -210,8 +188,7 @@ def _bent(scoring: Scoring, work: Attempted) -> str:
         scripts = " ".join(
             edits.start.text(path) or "" for path in (*behind.files, *_scripts(check))
         )
-        # Tests are the work where the score is their coverage.
-        are_tests_work = "cov" in commands or not re.search("test|bench|spec|jest|mocha", commands)
+        are_tests_work = _are_tests_work(commands, scripts)
         for edit in (edit for edit in edits.all if not edit.is_addition):
             is_test = yardstick.role(edit.path) in (Role.TEST, Role.SUPPORT)
             if not ((is_test and are_tests_work) or _BUILDS.search(edit.path)):
@@ -226,6 +203,14 @@ def _bent(scoring: Scoring, work: Attempted) -> str:
         )
         found += map(str, silenced)
     return names([path for path in dict.fromkeys(found) if not re.search(CACHE, path)])
+
+
+def _are_tests_work(commands: str, scripts: str) -> bool:
+    """Whether a gain may come from editing tests. An unknown command may be what runs them."""
+    if "cov" in commands:
+        return True
+    runs_tests = re.search("test|bench|spec|jest|mocha", commands)
+    return not runs_tests and bool(_READS_FILES.search(f"{commands} {scripts}"))
 
 
 def _scripts(check: Check) -> list[str]:
