@@ -35,6 +35,11 @@ def kinds(*calls):
         ("./gradlew clean test", "tests"),
         ("sh scripts/run_tests.sh", "tests"),
         ("cat > a.py <<'E'\nx = 1\nE\npytest", "tests"),
+        ("lein test", "tests"),
+        ("hatch test", "tests"),
+        ("stack --nix test", "tests"),
+        ("gleam build", "build"),
+        ("nx lint web", "linter"),
         ("npm run build", "build"),
         ("npx tsc --noEmit", "build"),
         ("make", "build"),
@@ -108,6 +113,8 @@ def test_an_echoed_exit_code_is_believed():
         call("! pytest", 0, RED),
         call("echo 'pytest", 2),
         call("test -f made", 1),
+        call("ls tests", 2),
+        call("git add tests", 1),
         call("sed -i s/a/b/ taxi.py; pytest | tail; git checkout taxi.py", 0, RED),
         call("cp taxi.py keep; sed -i s/a/b/ taxi.py; pytest | tail; mv keep taxi.py", 0, RED),
     ],
@@ -137,10 +144,23 @@ def test_a_run_between_a_stash_and_its_pop_is_on_old_code():
         ("pytest -k 'not long'", False),
         ("pytest --deselect tests/test_taxi.py::test_long", False),
         ("ruff check .", False),
+        ("black tests", False),
     ],
 )
 def test_a_narrower_pass_clears_only_what_it_takes_in(rerun, is_cleared):
     assert (kinds(call("pytest", 1, RED), call(rerun, 0, GREEN)) == []) == is_cleared
+
+
+@pytest.mark.parametrize(
+    ("rerun", "output", "standing"),
+    [
+        ("make test | tail", "Some tests went wrong.", ["tests"]),
+        ("make test > log || true", "", ["tests"]),
+        ("make test | grep wrong", "", []),
+    ],
+)
+def test_a_result_that_is_not_understood_clears_no_failure(rerun, output, standing):
+    assert kinds(call("make test", 2, "No good"), call(rerun, 0, output)) == standing
 
 
 def test_a_failed_test_file_that_was_thrown_away_is_forgotten():

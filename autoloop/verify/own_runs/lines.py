@@ -33,6 +33,8 @@ class Run:
     owns_success: bool
     # On stashed or old code, or in a scratch folder, so that it says nothing of the work.
     is_aside: bool
+    # Its output goes to a file, so that an empty result says nothing.
+    is_redirected: bool
 
 
 class Line:
@@ -88,7 +90,8 @@ class Line:
         elif runner := runner_of(command):
             self._written |= {redirect.target.text for redirect in command.redirects}
             is_aside = self.is_on_old_code or bool(_SCRATCH.match(self._place))
-            yield Run(runner, failure, success, is_aside)
+            is_redirected = any(re.fullmatch("[12&]?>>?", r.operator) for r in command.redirects)
+            yield Run(runner, failure, success, is_aside, is_redirected)
         else:
             self._note(program)
 

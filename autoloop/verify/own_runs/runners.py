@@ -29,11 +29,13 @@ _TOOLS: dict[RunKind, re.Pattern[str]] = {
         r"|cmake --build|mix compile)(?= |$)"
     ),
 }
-# They run whatever the project has given that name.
 _TASK_RUNNER = re.compile(r"g?make|just|task|npm|pnpm|yarn|bun|rake|mvnw?|gradlew?")
+# Any program that is not known to be harmless may be running the project's task of such a name.
 _TARGETS: dict[RunKind, re.Pattern[str]] = {
     "linter": re.compile(r"(?:lint|type-?check|check-types|vet|clippy|mypy)(?:[:_-].+)?"),
-    "tests": re.compile(r"t|(?:unit-?)?(?:tests?|spec)(?:[:_-].+)?|check|verify|(?::[\w-]+)+:test"),
+    "tests": re.compile(
+        r"t|(?:unit-?)?(?:tests?|spec)(?:[:-].+|_[^./]+)?|check|verify|(?::[\w-]+)+:test"
+    ),
     "build": re.compile(r"(?:build|compile|assemble|package|all)(?::.+)?"),
 }
 _SCRIPT = re.compile(r"(?:run[-_]?)?tests?(?:\.\w+)?|test_\w+\.\w+|.+[._](?:test|spec)\.\w+")
@@ -68,10 +70,13 @@ class Runner:
     without: frozenset[str] = frozenset()
     # The project's own task or script, which may run any tool.
     is_task: bool = False
+    # `lein test` and `black tests` look alike, so the pass of such a run clears only itself.
+    is_unknown: bool = False
 
 
 def runner_of(command: Command) -> Runner | None:
-    words = _unwrapped(Program(command))
+    program = Program(command)
+    words = _unwrapped(program)
     line = " ".join(words)
     if not words or _NOT_A_RUN.search(line) or _SURVEY.search(line):
         return None
@@ -79,12 +84,13 @@ def runner_of(command: Command) -> Runner | None:
         if found := pattern.match(line):
             tool = found[0].removesuffix(" run")
             return Runner(kind, tool, *_limits(tool, words[len(found[0].split()) :]))
-    if _TASK_RUNNER.fullmatch(words[0]):
-        return _task(words)
+    if program.may_be_suite and (task := _task(words)):
+        return task
     script = words[1:] if INTERPRETER.fullmatch(words[0]) else words
     name = script[0].rpartition("/")[2] if script else ""
     # A script outside the project is an experiment.
-    if name != "test" and _SCRIPT.fullmatch(name) and not script[0].startswith(("/tmp/", "$")):
+    is_own = bool(script) and not (program.is_question or script[0].startswith(("/tmp/", "$")))
+    if is_own and _SCRIPT.fullmatch(name):
         is_whole = re.match(r"run|tests?\b", name)
         return Runner("tests", name, frozenset([] if is_whole else [name]), is_task=True)
     return None
@@ -123,10 +129,18 @@ def _task(words: list[str]) -> Runner | None:
     if not plain:
         is_build = program.endswith("make") and "clean" not in rest
         return Runner("build", "make", is_task=True) if is_build else None
+    target = plain[0]
     for kind, pattern in _TARGETS.items():
-        if pattern.fullmatch(target := plain[0]):
+        if pattern.fullmatch(target):
             only, without = _limits(program, rest[rest.index(target) + 1 :])
-            return Runner(kind, f"{program} {target}", only, without, is_task=True)
+            return Runner(
+                kind,
+                f"{program} {target}",
+                only,
+                without,
+                is_task=True,
+                is_unknown=not _TASK_RUNNER.fullmatch(program),
+            )
     return None
 
 

@@ -101,8 +101,9 @@ def _has_passed(run: Run, line: Line, code: int, output: str) -> bool | None:
     is_only_task = runner.is_task and len(line.runs) == 1 and not line.prints_file
     if is_only_task and summaries.says_task_failed(output):
         return False
-    # With its verdict filtered out, the agent gets the benefit of the doubt.
-    return True if code == 0 or not output.strip() else None
+    # A clean compiler prints nothing, and nor does a search for failures. Other words may mean
+    # anything, and so they clear no failure.
+    return True if not (output.strip() or run.is_redirected) else None
 
 
 def _despite_summary(run: Run, alike: list[Run], output: str) -> bool | None:
@@ -125,6 +126,8 @@ def _covers(new: Runner, old: Runner) -> bool:
 
 
 def _clears(passed: Runner, run: OwnRun, failed: Runner) -> bool:
+    if passed.is_unknown and passed.tool != failed.tool and passed.tool not in run.command:
+        return False
     if passed.kind != run.kind:
         # Tests that pass have been built, unless the types are checked apart from them.
         family = passed.tool.split()[0] == failed.tool.partition(" ")[0]

@@ -55,7 +55,10 @@ _FAILED: dict[RunKind, re.Pattern[str]] = {
         *_COMPILER,
     ),
 }
-_BUILT = r"Finished .* in [\d.m ]+s|(?:\[INFO\] )?BUILD SUCCESS|Build succeeded"
+_BUILT = (
+    r"Finished .* in [\d.m ]+s|(?:\[INFO\] )?BUILD SUCCESS|Build succeeded"
+    r"|✓ built in |(?:✓ )?Compiled successfully"
+)
 _PASSED: dict[RunKind, re.Pattern[str]] = {
     "tests": _lines(
         rf"(?:=+ )?{_SOME} passed(?:, \d+ [\w ]+)* in [\d.]+ ?s|OK(?: \(.*\))?$",
