@@ -37,6 +37,8 @@ class Project:
     def __init__(self, folder, files, check=UNITTEST):
         self.root = new_repository(folder / "project")
         self.store = Store(folder / "store", self.root)
+        # The plugins that this suite needs would only slow the start of each pytest in here.
+        self.terms = Terms(self.root, 120, variables={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
         self.check = check if isinstance(check, Check) else Check(check)
         self.write({".gitignore": "__pycache__/\n", **files})
 
@@ -61,7 +63,7 @@ class Project:
         return self
 
     def run(self):
-        return checks.run(self.check, Terms(self.root, 120))
+        return checks.run(self.check, self.terms)
 
     def claim(self, *, had_passed=False, task="Do it.", stakes=()):
         baseline = (Result(self.check),) if had_passed else ()
@@ -71,7 +73,7 @@ class Project:
         )
 
     def weigh(self, **terms):
-        return replay.weigh(self.claim(**terms), Terms(self.root, 120))
+        return replay.weigh(self.claim(**terms), self.terms)
 
     def is_touched(self):
         return replay.touches_yardstick(self.store, self.start, take(self.store), [self.check])
