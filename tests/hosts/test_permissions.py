@@ -52,14 +52,19 @@ def test_a_command_that_is_refused_on_every_turn_stops_the_loop_and_is_named(pro
 @on(*OPENCODE)
 def test_allow_approves_for_a_subagent_but_not_over_a_deny_rule_or_outside(project, session):
     outside = project.home.folder / "outside.txt"
-    project.configure(permission={"external_directory": "ask"})
-    write = Reply(tool="write", arguments={"path": str(outside), "content": "x"})
-    project.script(subagent("Dig"), shell(ASK), "Dug.", shell(FORBIDDEN), write, DONE)
+    inside, hook = project.folder / "inside.txt", project.folder / ".git" / "hooks" / "x"
+    project.configure(permission={"external_directory": "ask", "edit": "ask"})
+    project.script(subagent("Dig"), shell(ASK), "Dug.", shell(FORBIDDEN))
+    for path in (inside, hook, outside):
+        project.script(Reply(tool="write", arguments={"path": str(path), "content": "x"}))
+    project.script(DONE)
     project.unload()
     session.start("--permissions allow Fix it")
     session.stopped("done")
     assert (project.folder / "asked").exists()
     assert not (project.folder / "forbidden").exists()
+    assert inside.exists()
+    assert not hook.exists()
     assert not outside.exists()
     assert "Find another way" in project.requests[-1].messages[-1]
 
