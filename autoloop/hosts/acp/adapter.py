@@ -225,7 +225,7 @@ class AcpHost:
         turn, state = session.turn, self.port.state(session.id)
         if not (turn and state and session.is_busy) or turn.is_cancelled:
             return permissions.CANCELLED
-        call = turn.take_call(asked, is_new=True)
+        call = turn.take_request(asked)
         directory = Path(self.port.owner.directory)
         prompt = permissions.prompt_of(request, call, session, directory, self.port.root)
         answer = self.port.prompted(state, prompt)

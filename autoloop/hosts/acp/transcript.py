@@ -95,6 +95,15 @@ class Transcript:
         """An agent may echo the prompt. Any other is from history that it is still replaying."""
         self.has_replay |= wire.text(update, "content", "text").strip() not in self._prompt
 
+    def take_request(self, asked: Json) -> ToolCall:
+        """The call that a request for permission is about."""
+        name = wire.text(asked, "toolCallId")
+        known = self.calls.get(name)
+        # Two subagents may use one id, and what was approved for one says nothing of the other.
+        if known and known.is_approved and not wire.text(asked, "kind"):
+            del self.calls[name]
+        return self.take_call(asked, is_new=True)
+
     def take_call(self, update: Json, *, is_new: bool) -> ToolCall:
         name = wire.text(update, "toolCallId")
         call = self.calls.get(name)

@@ -120,16 +120,20 @@ def test_allow_approves_one_call_at_a_time_and_nothing_that_outlasts_the_loop(sc
     (scripted.folder / "link").symlink_to(scripted.home.folder)
     barred = [edit(path) for path in ("../outside", "link/x", ".gemini/settings.json", ".git/x")]
     barred += [ask(kind="switch_mode"), ask(kind="other", rawInput={"questions": []})]
+    # A subagent's request may have the id of a call that was approved and never said to end.
+    barred += [ask(toolCallId="first", title="Write", kind=None, rawInput=None)]
     only_lasting = ask(options=OPTIONS[:3])
-    scripted.play([ask(), edit("a.py"), *barred, only_lasting, end("cancelled")], FINISH)
+    scripted.play(
+        [ask(toolCallId="first"), edit("a.py"), *barred, only_lasting, end("cancelled")], FINISH
+    )
     assert "can't hold" not in scripted.run("Fix it", "--permissions=allow")
-    assert scripted.outcomes == ["yes", "yes", *["no"] * 6, "cancelled"]
+    assert scripted.outcomes == ["yes", "yes", *["no"] * 7, "cancelled"]
     assert "Nobody is here to approve" in scripted.prompts[1]
 
 
 def test_a_failed_run_refuses_the_claim_once_and_a_refused_run_does_not(scripted):
     failed = call("pytest", status="failed", content=shown("No such luck"))
-    scripted.play([ask("npm test"), failed, say(DONE)], [call("pytest"), say(DONE)])
+    scripted.play([failed, say(DONE)], [call("pytest"), ask("npm test"), say(DONE)])
     scripted.run("Fix it")
     assert len(scripted.prompts) == 2
     assert "No such luck" in scripted.prompts[1]
@@ -155,6 +159,7 @@ def test_an_agent_that_is_refused_again_and_again_stops_for_the_person(scripted)
     assert scripted.outcomes == ["no"] * 3
 
 
+@pytest.mark.long_wait
 def test_a_budget_ends_a_turn_that_gives_no_figures_and_ignores_the_cancel(scripted):
     steps = [step for _ in range(3) for step in (size(40_000), call())]
     scripted.play([*steps, CANCEL, FOREVER])
