@@ -1,4 +1,4 @@
-"""Keeps watch while a turn is under way: budgets, prompts, silence and compactions."""
+"""Keeps watch while a turn is under way: budgets, prompts, silence, circles and compactions."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from autoloop.controller.change import Change
 from autoloop.controller.part import Part, changing
 from autoloop.core import budget, notices, permissions, prompts
 from autoloop.core.budget import Usage
+from autoloop.core.circles import Circling
 from autoloop.core.loop import Reason
 from autoloop.core.notices import Level, Notice
 from autoloop.core.permissions import Answer, Prompt, Refusal
@@ -20,6 +21,7 @@ from autoloop.core.values import spell_seconds
 from autoloop.system.masking import masked
 
 _COMPACTIONS_IN_A_ROW = 3
+_INTERRUPTS_OF_A_CIRCLE = 2
 # A host's shorter retries pass before anyone wonders why nothing happens.
 _NOTICEABLE_SECONDS = 20
 _INTERRUPT_SECONDS = 10
@@ -78,6 +80,21 @@ class MidTurn(Part):
         limit = change.limit(counting_iterations=state.loop.reason == Reason.MAX_ITERATIONS)
         if limit and _is_loops_work(state, job):
             _cut_short(change, limit)
+
+    @changing
+    def break_circle(self, change: Change, cursor: str, last_call: str) -> None:
+        """Interrupts the turn that follows `cursor`. If that is of no use, calls the person."""
+        state = change.state
+        if state.delivery.cursor != cursor or state.phase in (Phase.STOPPED, Phase.ASKED):
+            return
+        earlier = state.interrupts_for_circles
+        state.guards.circling = Circling(cursor, earlier + 1)
+        if not earlier:
+            change.tell(notices.going_in_circles(masked(last_call)), "interrupt")
+        elif earlier < _INTERRUPTS_OF_A_CIRCLE:
+            change.log(Notice("The turn still goes in circles."), "interrupt")
+        elif state.loop.active:
+            change.stop(Reason.POLLING, notices.STILL_IN_CIRCLES, interrupt=True)
 
     def attend(
         self, loop: int, activity: Activity, silent_for: float, unattended: bool

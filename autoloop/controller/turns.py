@@ -68,7 +68,7 @@ def observe(change: Change, reading: TranscriptSlice) -> Effect | None:
         return None
     if effect := saving.after_turn(state, change.database, turn):
         return effect
-    turn = replace(_without_own_doing(state, turn), promise=state.loop.promise)
+    turn = replace(_without_own_doing(change, turn), promise=state.loop.promise)
     turn = replace(turn, changed_files=saving.has_changed_files(change, turn))
     for call in turn.calls:  # in case the host's word of one was lost
         lock.note_call(change, call)
@@ -94,7 +94,15 @@ def _is_leftover(state: LoopState, turn: Turn) -> bool:
     return bool(is_leaving) and turn.ending is Ending.INTERRUPTED
 
 
-def _without_own_doing(state: LoopState, turn: Turn) -> Turn:
+def _without_own_doing(change: Change, turn: Turn) -> Turn:
+    """An ending that autoloop itself has caused is not the person's Esc or rejection."""
+    state = change.state
+    if state.interrupts_for_circles:
+        turn = replace(turn, went_in_circles=True)
+        # Where autoloop can only refuse calls, an interrupt is always the person's.
+        can_interrupt = change.host.breaks_silence or state.owner.runner
+        if can_interrupt and turn.ending is Ending.INTERRUPTED:
+            return replace(turn, ending=Ending.FINISHED)
     if state.guards.broke_silence_at and turn.ending is Ending.INTERRUPTED:
         silence = f"The host was busy but silent for {spell_seconds(state.loop.silence)}"
         return replace(turn, ending=Ending.FAILED, failure=Failure(silence, is_passing=True))

@@ -41,6 +41,7 @@ class Why(StrEnum):
     RESUMED = "resumed"
     RETRY = "retry"
     CUT_OFF = "cut-off"
+    CIRCLES = "circles"
 
     @property
     def is_doubt(self) -> bool:

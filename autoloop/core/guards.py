@@ -1,4 +1,4 @@
-"""Notices a loop that turns without getting anywhere. It judges whole turns only."""
+"""Notices a loop that turns without getting anywhere. `circles` looks inside a turn."""
 
 from __future__ import annotations
 
@@ -36,6 +36,8 @@ class Streaks:
         repeating = 0 if changed_files or is_mute_work else 1 + self.repeating * (said == self.said)
         is_poll = turn.used_tools and not changed_files
         polling = 1 + self.polling * (results == self.results) if is_poll else 0
+        if turn.went_in_circles:
+            polling = 1 if changed_files else self.polling + 1
         # A turn in which the agent only says that it was refused changes nothing about that.
         refused = self.refused + 1 if turn.refused else 0 if turn.used_tools else self.refused
         if results != self.results and len(set(turn.tool_results)) > 1:

@@ -106,6 +106,7 @@ _WHY = {
     Why.RESUMED: "resumed",
     Why.RETRY: "retry",
     Why.CUT_OFF: "retry: the reply was cut off",
+    Why.CIRCLES: "the last turn went in circles",
 }
 
 
@@ -232,6 +233,14 @@ def refused(call: str, permissions: str, *, can_allow: bool) -> str:
     )
 
 
+def going_in_circles(call: str) -> Notice:
+    text = (
+        "Interrupting the turn: the agent keeps making the same calls, and no file changes. "
+        f"The last was: {one_line(call, 160)}"
+    )
+    return Notice(text, Level.WARNING)
+
+
 def asides(flaky: Sequence[str], steps: Sequence[str]) -> str:
     """What goes with a done."""
     unsteady = f"This check is flaky: {one_line('; '.join(flaky), 200)}." if flaky else ""
@@ -324,6 +333,7 @@ AGENT_RESUMED = Notice(
     Level.WARNING,
     lasting=True,
 )
+STILL_IN_CIRCLES = "The host did not let autoloop end the turn."
 PLANNING = "In plan mode the agent can't edit files."
 NO_CHECKS = "The goal has no checks."
 RUNNER_KILLED = "Its autoloop run was killed."

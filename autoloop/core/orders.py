@@ -68,6 +68,9 @@ WHY = {
     Why.RETRY: "Your last turn was cut off by a failure, not by you. Pick up where it stopped.",
     Why.CUT_OFF: "Your last turn was cut off at a limit on length. Pick up where it stopped, and "
     "work in smaller pieces.",
+    Why.CIRCLES: "autoloop interrupted your last turn, since you made the same calls again and "
+    "again and no file changed. Don't go on with them. Try another way or, if you are waiting "
+    "for something, wait inside one command.",
 }
 OR_STOP = "or promise BLOCKED and say what you need. Otherwise the loop stops."
 NUDGES = {

@@ -57,6 +57,8 @@ def decide(loop: Loop, turn: Turn, known: RuleInputs) -> Decision:
         return Stop(guard)
     if limit := limit_reached(loop, known.spent, known.unpriced):
         return Stop(limit)
+    if turn.went_in_circles and not reply.promise:
+        why = Why.CIRCLES
     near_miss = Why.NEAR_MISS if reply.near_miss and loop.can_end else None
     # What it waits for may be no job that the host knows of, such as a build on a server.
     idle_turns = known.streaks.stalled if reply.is_waiting else 0

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from autoloop.core import notices, phases, tampering
+from autoloop.core.circles import Circling
 from autoloop.core.decisions import Why
 from autoloop.core.evidence import Finding
 from autoloop.core.failures import Failing
@@ -169,6 +170,7 @@ class Guards:
     # What autoloop itself did to this turn, so that it isn't taken for the person's doing.
     refused_prompt: str = ""
     broke_silence_at: float = 0
+    circling: Circling | None = None
 
     def reset_for_turn(self) -> None:
         self.refused_prompt, self.broke_silence_at = "", 0
@@ -359,6 +361,12 @@ class LoopState:
         is_done = self.loop.reason == Reason.DONE and not self.ending.on_persons_word
         results = () if self.work.unproved else self.proof.results
         return bool(is_done and results and not any(result.failure for result in results))
+
+    @property
+    def interrupts_for_circles(self) -> int:
+        """How often autoloop has tried to end the present turn because it goes in circles."""
+        circling = self.guards.circling
+        return circling.interrupts if circling and circling.cursor == self.delivery.cursor else 0
 
     @property
     def is_preparing(self) -> bool:

@@ -103,6 +103,8 @@ class Turn:
     refused: str = ""
     # The loop's own words for the promise tag.
     promise: str = ""
+    # autoloop has interrupted it for that. The controller fills this in too.
+    went_in_circles: bool = False
 
     @property
     def used_tools(self) -> bool:

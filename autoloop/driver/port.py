@@ -15,6 +15,7 @@ from autoloop.core.state import LoopState, Send
 from autoloop.core.tampering import may_write_plan, may_write_state_file
 from autoloop.driver import agent_tools, slash
 from autoloop.driver.agent_tools import NeedsApproval, ToolCall
+from autoloop.driver.circles import CircleWatch
 from autoloop.driver.driver import Driver
 from autoloop.driver.host import Screen
 from autoloop.driver.slash import Slash
@@ -35,6 +36,7 @@ class Port:
         self.wake, self.advance, self.hold = driver.wake, driver.advance, driver.hold
         self.state, self.delivered, self.spawn = driver.state, driver.confirm, driver.spawn
         self.send_outbox = driver.outbox.send
+        self.call_ended = CircleWatch(driver).call_ended
 
     def attach(self, screen: Screen) -> None:
         self._driver.outbox.screen = screen

@@ -70,6 +70,10 @@ class LaunchedHost(Protocol):
 
     def interrupt(self, session: str) -> None: ...
 
+    def wake(self) -> None:
+        """Has it fetch the loop's message, if no hook can after an interrupt."""
+        return
+
     def cost(self, *, is_last: bool) -> float:
         """Its own figure for all since it started, or 0. Only the last is waited for."""
         return 0

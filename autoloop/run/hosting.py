@@ -122,6 +122,8 @@ class Hosting:
             else:
                 self._dismiss_forms()
                 self._cut_short(state)
+                if state.loop.active and state.delivery.unconfirmed:
+                    self._host.wake()
                 if notifying := self._notifier.launch_new():
                     self._family.leave_out(notifying)
             if not is_held:
@@ -230,6 +232,8 @@ class Hosting:
         """A hook can only refuse the next tool call, which may be a long way off."""
         may_finish = state.loop.reason in _LET_THE_TURN_FINISH and not state.ending.is_cut_short
         is_due = not state.loop.active and (self._host.is_retrying or not may_finish)
+        # An agent that goes in circles may go on calling, although each call is refused.
+        is_due = is_due or state.interrupts_for_circles > 1
         if is_due and not self._has_cut_short:
             self._interrupt()
         self._has_cut_short = is_due

@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import subprocess
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -192,6 +193,7 @@ class BareHost:
         if state := self.port.state(chat.id):
             self.port.tool_called(state, tool, given, by_subagent=False)
         chat.runs_tool, code = True, None
+        began = time.monotonic()
         if tool in _OWN_TOOLS:
             result = await self._own_tool(chat, ToolCall(chat.id, tool, given))
         elif given.get("command") == ASK and (no := await self._refusal(chat, tool, given)):
@@ -200,6 +202,8 @@ class BareHost:
             result, code = await self._shell(chat, given["command"]) if tool == "shell" else ("", 0)
         chat.runs_tool = False
         entry.text, entry.call = result or "(no output)", call_of(tool, given, result, code)
+        if state := self.port.state(chat.id):
+            self.port.call_ended(state, entry.call, time.monotonic() - began)
 
     async def _own_tool(self, chat, call):
         result = await self.port.own_tool(call)

@@ -26,6 +26,7 @@ from autoloop.hosts.acp.tool_call import ToolCall
 from autoloop.hosts.acp.transcript import Transcript
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.hooks import prices
+from autoloop.system import clock
 from autoloop.system.jsonrpc import Json
 from autoloop.system.masking import masked
 
@@ -198,11 +199,15 @@ class AcpHost:
         if not (call.has_begun and (state := self.port.state(session.id)) and session.turn):
             return
         if call.reported is None:
+            call.began_at = clock.awake()
             self._on_tool_call(masked(call.line))
         if call.reported != (given := call.given):
             call.reported = given
             self.port.tool_called(state, call.tool, given, by_subagent=False)
         if call.has_ended:
+            if not call.is_end_reported:
+                call.is_end_reported = True
+                self.port.call_ended(state, call.as_call(), clock.awake() - call.began_at)
             self._before_request(session, session.turn, state)
 
     def _before_request(self, session: Session, turn: Transcript, state: LoopState) -> None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from autoloop.core.turn import Call
 from autoloop.driver.tool_use import call_line, call_of
 from autoloop.hosts.acp import wire
+from autoloop.system import clock
 from autoloop.system.jsonrpc import Json
 from autoloop.verify.own_runs import summaries
 
@@ -33,6 +34,8 @@ class ToolCall:
     is_called_off: bool = False
     # The input that the loop has been told of.
     reported: Json | None = None
+    is_end_reported: bool = False
+    began_at: float = field(default_factory=clock.awake)
     # Kimi shows the input as JSON text while the model writes it, and gives it only once it runs.
     _draft: str = ""
     # codex-acp gives a command's output in pieces.

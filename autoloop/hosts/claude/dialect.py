@@ -152,7 +152,8 @@ class Claude(Dialect):
         return super().refuse_prompt(text) | quietly
 
     def halt(self, reason: str) -> Json:
-        return super().halt(reason) | {"continue": False, "stopReason": "The loop has stopped."}
+        ending = {"continue": False, "stopReason": transcript.ENDED_BY_AUTOLOOP}
+        return super().halt(reason) | ending
 
     def may_approve(self, payload: Json, root: Path) -> bool:
         tool, given = payload["tool_name"], payload["tool_input"]

@@ -25,6 +25,8 @@ from autoloop.hosts.hooks.transcript import (
 )
 from autoloop.system.jsonrpc import Json
 
+# What autoloop's own hook says as it ends a turn.
+ENDED_BY_AUTOLOOP = "autoloop has ended this turn."
 _INTERRUPTED = "[Request interrupted by user"
 # What a built-in command or a `!` command leaves behind. The agent is not asked to answer it.
 _LOCAL = re.compile(r"<(?:command-name|local-command|bash-)")
@@ -128,6 +130,8 @@ def _attachment(attachment: Json) -> Iterator[Fact]:
             yield from _input(text_of(attachment.get("prompt")))
         case "hook_non_blocking_error" if attachment.get("hookEvent") == "Stop":
             yield from [Ended()] if attachment.get("command") == "autoloop" else []
+        case "hook_stopped_continuation" if attachment["message"] == ENDED_BY_AUTOLOOP:
+            yield Ended()
         case "hook_stopped_continuation":
             cause = f"A hook ended the turn: {attachment['message']}"
             yield Ended(Ending.FAILED, Failure(cause, is_persons_rule=True))

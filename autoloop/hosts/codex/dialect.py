@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import re
 
 import psutil
@@ -11,6 +12,7 @@ import psutil
 from autoloop.core.budget import Usage
 from autoloop.core.text import one_line
 from autoloop.driver.host import HostError
+from autoloop.driver.service import RUN_VARIABLE
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.codex import install, transcript
 from autoloop.hosts.hooks import prompt
@@ -72,6 +74,8 @@ class Codex(Dialect):
     async def ring(self, session: Session) -> bool:
         if self.is_one_shot:
             return False
+        if session.was_escaped and RUN_VARIABLE in os.environ:
+            return True  # the run has made that interrupt, and wakes the session itself
         if session.was_escaped:
             raise HostError("After Esc, Codex starts no turn until you type something there.")
         await self.run_program("queue", f"--thread={session.id}", f"--message={prompt.WAKE}")

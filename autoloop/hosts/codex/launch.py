@@ -21,6 +21,8 @@ class LaunchedCodex(AppServer, LaunchedHost):
     session = turn = ""
     on_tool_call: Callable[[str], None] = staticmethod(lambda _: None)
     _turns_ended = 0
+    # After an interrupt a session takes nothing from its queue, so the service can't wake it.
+    _interrupted = ""
 
     def on_event(self, method: str, params: Json) -> None:
         if method == "error" or method.startswith(("item/", "turn/")):
@@ -84,6 +86,12 @@ class LaunchedCodex(AppServer, LaunchedHost):
         with suppress(AutoloopError):  # it ended just now
             if turn := self.turn:
                 self.call("turn/interrupt", threadId=session, turnId=turn)
+                self._interrupted = session
+
+    def wake(self) -> None:
+        if self._interrupted == self.session and self.is_idle:
+            self._interrupted = ""
+            self.say(prompt.WAKE)
 
 
 @contextmanager

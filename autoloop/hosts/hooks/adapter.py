@@ -167,6 +167,7 @@ class HookHost:
             if state := self.port.state(session.id):
                 session.read_subagent(session.job_transcripts[job])
                 self.count(session, state, job)
+        self.report_ended_calls(session)
         if session.is_followed and session.is_working:
             if not session.open_hooks:
                 session.take_status(*self.dialect.status(session))
@@ -246,6 +247,14 @@ class HookHost:
             if isinstance(used := item.fact, Used) and item.at >= state.meter.active_since:
                 self.port.spent(state, used.request, self._priced(session, state, used), job, True)
         self._price_earlier(session, state)
+
+    def report_ended_calls(self, session: Session) -> None:
+        calls = session.ended_calls.take()
+        state = self.port.state(session.id) if calls else None
+        for ended in calls:
+            if state and ended.began_at >= state.delivery.sent_at:
+                seconds = ended.ended_at - ended.began_at
+                self.port.call_ended(state, ended.call, seconds, ended.subagent)
 
     def _priced(self, session: Session, state: LoopState | None, used: Used) -> Usage:
         """Only for a cost budget, since the price list takes 20 MB."""

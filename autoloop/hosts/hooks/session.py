@@ -15,6 +15,7 @@ from autoloop.core.state import Send
 from autoloop.core.turn import Ending, Job, Mark, TranscriptSlice
 from autoloop.driver.tool_use import call_line
 from autoloop.hosts.hooks import prompt
+from autoloop.hosts.hooks.ended_calls import EndedCalls
 from autoloop.hosts.hooks.transcript import (
     REFERENCE,
     Began,
@@ -49,9 +50,10 @@ class Session:
     id: str
     tail: Tail
     items: list[Item] = field(default_factory=list)
-    # The subagents' transcripts, which only their usage is taken from.
+    # The subagents' transcripts, from which only their usage and their calls are taken.
     side_tails: dict[str, Tail] = field(default_factory=dict)
     uncounted: list[Item] = field(default_factory=list)
+    ended_calls: EndedCalls = field(default_factory=EndedCalls)
     # Those that were counted while the loop had no cost budget, in case it gets one.
     unpriced: dict[str, Used] = field(default_factory=dict)
     # Whether there is a loop to read the transcript for.
@@ -218,6 +220,7 @@ class Session:
 
     def _take(self, item: Item) -> None:
         self.items.append(item)
+        self.ended_calls.hear(item)
         match item.fact:
             case Said() | Delivered():
                 self.rejected = ""
@@ -268,6 +271,8 @@ class Session:
         tail = self.side_tails.setdefault(path, Tail(Path(path), self.tail.parse))
         items = tail.read()
         self.uncounted += (item for item in items if isinstance(item.fact, Used))
+        for item in items:
+            self.ended_calls.hear(item, subagent=path)
         last = items[-1].fact if items else None
         if isinstance(last, Ended) and last.ending is not Ending.FINISHED:
             cut_off = [job for job, known in self.job_transcripts.items() if known == path]

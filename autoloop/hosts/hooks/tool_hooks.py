@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 import time
+from collections import Counter
 from dataclasses import replace
 
 from autoloop.core.permissions import Answer, Prompt
@@ -23,6 +25,12 @@ _QUESTIONS = ("AskUserQuestion", "request_user_input")
 _STARTS_PLANNING = "EnterPlanMode"
 _NOT_ASKED = 'Refused. The host did not ask the person. They can type: /auto-loop "task"'
 HALTED = "The loop has been stopped. Call no more tools, and end your turn."
+_MOST_CALLS_AFTER_STOP = 10
+_HOLDING = "The agent goes on calling tools, so its next call is held. Press Esc to end the turn."
+_IN_CIRCLES = (
+    "You keep making the same calls, and no file changes. Call no more tools, and end your turn. "
+    "autoloop then prompts you again."
+)
 
 
 class ToolHooks:
@@ -30,6 +38,7 @@ class ToolHooks:
         self._host, self._port, self._dialect = host, host.port, host.dialect
         # The MCP server is not told which session calls it, and so matches a call by its id.
         self._announced: dict[str, ToolCall] = {}
+        self._calls_after_stop = Counter[str]()
 
     async def before(self, session: Session, request: Request) -> Json:
         payload, port = request.payload, self._port
@@ -44,13 +53,16 @@ class ToolHooks:
             if job:
                 session.read_subagent(self._dialect.subagent_transcript(payload))
             self._host.count(session, state, job)
+            self._host.report_ended_calls(session)
             given = payload.get("tool_input", "")
             port.tool_called(state, payload["tool_name"], given, by_subagent=bool(job))
             await self._host.stop_if_typed(session)
             await port.before_request(session.id, job)
+            session.ended_calls.admit(session.last_call)
         await self._port.send_outbox(session.id)
         if session.is_halting:
-            return self._dialect.halt(HALTED)
+            return await self._halt(session, request)
+        self._calls_after_stop.pop(session.id, None)
         if name := own_tool(payload["tool_name"]):
             return await self._announce(session, name, payload)
         is_at_work = state and state.phase is not Phase.STOPPED
@@ -67,6 +79,18 @@ class ToolHooks:
             answer = self._answer(session, asked)
             return decide_tool("allow", "--permissions allow") if answer and answer.approves else {}
         return {}
+
+    async def _halt(self, session: Session, request: Request) -> Json:
+        """Refuses a call. An agent that never stops calling gets no answer, and so waits."""
+        state = self._port.state(session.id)
+        if state and state.loop.active:
+            return self._dialect.halt(_IN_CIRCLES if state.interrupts_for_circles else HALTED)
+        self._calls_after_stop[session.id] += 1
+        if self._calls_after_stop[session.id] == _MOST_CALLS_AFTER_STOP:
+            session.notices.append(_HOLDING)
+        elif self._calls_after_stop[session.id] > _MOST_CALLS_AFTER_STOP:
+            await asyncio.wait([request.hung_up])
+        return self._dialect.halt(HALTED)
 
     async def permission(self, session: Session, request: Request) -> Json:
         payload = request.payload

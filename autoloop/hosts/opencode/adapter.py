@@ -6,7 +6,7 @@ import asyncio
 import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -16,6 +16,7 @@ from autoloop.core.notices import Level, Notice
 from autoloop.core.orders import IMAGE_LEFT_OUT
 from autoloop.core.settings import Source
 from autoloop.core.state import LoopState, Send
+from autoloop.core.turn import Call
 from autoloop.driver.agent_tools import NeedsApproval, ToolCall
 from autoloop.driver.host import HostError, Traits
 from autoloop.driver.port import Port
@@ -53,6 +54,8 @@ class Adapter(ABC):
         self._counting = asyncio.Lock()
         # The sessions whose turn the end of a background job has started, with that job.
         self._woken_by: dict[str, str] = {}
+        # The host may tell of a step's end more than once.
+        self._reported_step: dict[str, str] = {}
 
     def hooks(self) -> dict[str, Hook]:
         return {
@@ -73,6 +76,10 @@ class Adapter(ABC):
 
     @abstractmethod
     async def _parts_of(self, session: str, message: str) -> Sequence[Json]: ...
+
+    @abstractmethod
+    def _calls_in(self, parts: Sequence[Json]) -> Iterator[tuple[Call, float]]:
+        """The tool calls among a step's parts, each with the seconds that it ran."""
 
     @abstractmethod
     async def _models(self) -> list[tuple[str, str]]:
@@ -165,6 +172,20 @@ class Adapter(ABC):
                 parts = await self._parts_of(session, request) if is_guess else ()
                 usage = messages.usage_or_estimate(facts, parts, self._request_sizes[session])
                 self.port.spent(state, request, usage, self._job_of(session), is_work)
+
+    async def _report_calls(self, session: str, step: str) -> None:
+        """Tells of the tool calls in a step that has ended. No hook comes for one that failed."""
+        if self._reported_step.get(session) == step:
+            return
+        self._reported_step[session] = step
+        if not await self._loop_of(session):
+            return
+        with suppress(HostError):  # the session has been deleted
+            parts = await self._parts_of(session, step)
+            if state := await self._loop_of(session):
+                subagent = "" if session == state.loop.session else session
+                for call, seconds in self._calls_in(parts):
+                    self.port.call_ended(state, call, seconds, subagent)
 
     async def _on_any_tool(self, event: Json) -> None:
         if state := await self._loop_of(session := event["sessionID"]):

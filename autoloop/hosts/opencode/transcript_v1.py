@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from autoloop.core.failures import Failure
-from autoloop.core.turn import Ending, Mark, Report, Turn
+from autoloop.core.turn import Call, Ending, Mark, Report, Turn
 from autoloop.driver.tool_use import call_line, call_of, exit_code_in, result_digest
 from autoloop.hosts.opencode.messages import (
     LOST,
@@ -94,7 +94,6 @@ def turn_of(
         return None
     tools = [tool for message in work for tool in _tools(message)]
     rejected = [call_line(tool, state["input"]) for tool, state in tools if _was_rejected(state)]
-    calls = [(tool, s.get("input", ""), s.get("output") or s.get("error")) for tool, s in tools]
     named = next((m["info"] for m in reversed(work) if "modelID" in m["info"]), None)
     return Turn(
         last["info"]["id"],
@@ -104,10 +103,8 @@ def turn_of(
         rejected="".join(rejected[-1:]),
         refused=next((call_line(t, s["input"]) for t, s in tools[::-1] if _was_refused(s)), ""),
         planning=[message["info"].get("agent") for message in work[-1:]] == [PLAN_AGENT],
-        calls=tuple(
-            call_of(*call, exit_code_in(s)) for call, (_, s) in zip(calls, tools, strict=True)
-        ),
-        tool_results=tuple(result_digest(result) for *_, result in calls),
+        calls=tuple(_call(tool, state) for tool, state in tools),
+        tool_results=tuple(result_digest(_result(state)) for _, state in tools),
         model=f"{named['providerID']}/{named['modelID']}" if named else "",
         usage=tuple(
             (m["info"]["id"], usage_or_estimate(m["info"], m["parts"], request_size))
@@ -115,6 +112,21 @@ def turn_of(
             if is_billed(m["info"])
         ),
     )
+
+
+def timed_calls(parts: Sequence[Json]) -> Iterator[tuple[Call, float]]:
+    for tool, state in _tools({"parts": parts}):
+        times = state.get("time", {})
+        ended = times.get("end", 0)
+        yield _call(tool, state), (ended - times.get("start", ended)) / 1000
+
+
+def _call(tool: str, state: Json) -> Call:
+    return call_of(tool, state.get("input", ""), _result(state), exit_code_in(state))
+
+
+def _result(state: Json) -> object:
+    return state.get("output") or state.get("error")
 
 
 def failure_of(error: Json) -> Failure:

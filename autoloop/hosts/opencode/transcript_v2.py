@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from autoloop.core.failures import Failure
 from autoloop.core.permissions import Prompt
 from autoloop.core.text import digest, one_line
-from autoloop.core.turn import Activity, Ending, Job, Mark, Report, Turn
+from autoloop.core.turn import Activity, Call, Ending, Job, Mark, Report, Turn
 from autoloop.driver.tool_use import call_line, call_of, exit_code_in, result_digest
 from autoloop.hosts.opencode.messages import (
     LOST,
@@ -33,10 +33,6 @@ def turn_of(messages: Sequence[Json], request_size: int) -> Turn | None:
         return None
     tools = [tool for step in steps for tool in _tools(step)]
     rejected = [call_line(tool, state["input"]) for tool, state in tools if _was_rejected(state)]
-    calls = [
-        (tool, s.get("input", ""), s.get("content") or s.get("error", {}).get("message"))
-        for tool, s in tools
-    ]
     named = steps[-1].get("model") if steps else None
     return Turn(
         messages[-1]["id"],
@@ -45,10 +41,8 @@ def turn_of(messages: Sequence[Json], request_size: int) -> Turn | None:
         rejected="".join(rejected[-1:]),
         refused=next((call_line(t, s["input"]) for t, s in tools[::-1] if _was_refused(s)), ""),
         planning=planning,
-        calls=tuple(
-            call_of(*call, exit_code_in(s)) for call, (_, s) in zip(calls, tools, strict=True)
-        ),
-        tool_results=tuple(result_digest(result) for *_, result in calls),
+        calls=tuple(_call(tool, state) for tool, state in tools),
+        tool_results=tuple(result_digest(_result(state)) for _, state in tools),
         model=f"{named['providerID']}/{named['id']}" if named else "",
         usage=tuple(
             (step["id"], usage_or_estimate(step, step["content"], request_size))
@@ -56,6 +50,22 @@ def turn_of(messages: Sequence[Json], request_size: int) -> Turn | None:
             if "tokens" in step
         ),
     )
+
+
+def timed_calls(parts: Sequence[Json]) -> Iterator[tuple[Call, float]]:
+    for part in parts:
+        if part["type"] == "tool":
+            times = part.get("time", {})
+            ended = times.get("completed", 0)
+            yield _call(part["name"], part["state"]), (ended - times.get("ran", ended)) / 1000
+
+
+def _call(tool: str, state: Json) -> Call:
+    return call_of(tool, state.get("input", ""), _result(state), exit_code_in(state))
+
+
+def _result(state: Json) -> object:
+    return state.get("content") or state.get("error", {}).get("message")
 
 
 def activity_of(lasts: Sequence[Json], prompts: Sequence[Prompt]) -> Activity:

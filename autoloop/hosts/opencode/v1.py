@@ -6,7 +6,7 @@ import asyncio
 import json
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from math import inf
@@ -18,7 +18,7 @@ from autoloop.core.permissions import Answer, Prompt
 from autoloop.core.phases import Phase
 from autoloop.core.state import Send
 from autoloop.core.text import digest, one_line
-from autoloop.core.turn import Activity, Ending, Job, TranscriptSlice
+from autoloop.core.turn import Activity, Call, Ending, Job, TranscriptSlice
 from autoloop.driver.host import HostError
 from autoloop.driver.slash import Slash
 from autoloop.hosts.catalog import HOSTS
@@ -243,6 +243,8 @@ class OpenCode1(Adapter):
                 is_work = info.get("summary") is not True
                 await self._count(info["sessionID"], info["id"], info, is_work=is_work)
                 await self._break_off_unfinished(info)
+                if info["finish"] != "stop":
+                    await self._report_calls(info["sessionID"], info["id"])
         elif not kind.startswith("session.") or status == "retry":
             await self._wake_loop_of(session)
         elif kind == "session.error":
@@ -338,6 +340,9 @@ class OpenCode1(Adapter):
     async def _parts_of(self, session: str, message: str) -> Sequence[Json]:
         found = await self._request("GET", f"/session/{session}/message/{message}")
         return list(found["parts"])
+
+    def _calls_in(self, parts: Sequence[Json]) -> Iterator[tuple[Call, float]]:
+        return transcript.timed_calls(parts)
 
     async def _models(self) -> list[tuple[str, str]]:
         providers = (await self._request("GET", "/config/providers"))["providers"]

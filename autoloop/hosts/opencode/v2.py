@@ -7,7 +7,7 @@ during the debounce and `opencode run` lasts as long as the loop.
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -19,7 +19,7 @@ from autoloop.core.permissions import Answer, Prompt
 from autoloop.core.phases import Phase
 from autoloop.core.state import Send
 from autoloop.core.text import clip
-from autoloop.core.turn import Activity, Job, TranscriptSlice
+from autoloop.core.turn import Activity, Call, Job, TranscriptSlice
 from autoloop.driver.host import HostError
 from autoloop.driver.slash import Slash
 from autoloop.hosts.opencode import transcript_v2 as transcript
@@ -257,6 +257,8 @@ class OpenCode2(Adapter):
         elif kind in ("step.ended", "compaction.ended"):
             request = data.get("assistantMessageID", event["id"])
             await self._count(session, request, data, is_work=kind == "step.ended")
+            if kind == "step.ended" and data.get("finish") != "stop":
+                await self._report_calls(session, request)
         else:
             if kind == "form.created":
                 self._forms[data["form"]["id"]] = transcript.question_of(data["form"])
@@ -341,6 +343,9 @@ class OpenCode2(Adapter):
             if child.get("parentID") == session and times.get("busy", 0) > times.get("idle", 0):
                 running += [child["id"], *await self._subagents(child["id"])]
         return running
+
+    def _calls_in(self, parts: Sequence[Json]) -> Iterator[tuple[Call, float]]:
+        return transcript.timed_calls(parts)
 
     async def _models(self) -> list[tuple[str, str]]:
         return [(model["providerID"], model["id"]) for model in await self.wire.call("models", {})]
