@@ -135,3 +135,11 @@ def test_a_commit_that_outlives_its_process_is_ended_before_the_next(desk):
         assert desk.commit().files == ("a",)
     assert not orphan.is_running() or orphan.status() == psutil.STATUS_ZOMBIE
     assert desk.git("log --format=%s").split() == ["One", "Work"]
+
+
+def test_with_all_or_nothing_one_conflict_leaves_every_file_alone(desk):
+    desk.agent({"a": text(l3="agent"), "b": "agent"})
+    desk.write({"a": text(l3="mine")})
+    before = contents(desk.root)
+    assert carry(desk.store, desk.spans, backwards=True, all_or_nothing=True).conflicts == ("a",)
+    assert contents(desk.root) == before

@@ -36,8 +36,12 @@ def carry(
     backwards: bool,
     sparing: Collection[str] = (),
     can_undo: bool = False,
+    all_or_nothing: bool = False,
 ) -> Carried:
-    """Spans go in the order of time. With `can_undo`, `restoring.undo` reverses it."""
+    """Spans go in the order of time. With `can_undo`, `restoring.undo` reverses it.
+
+    With `all_or_nothing`, no file is changed if any conflicts.
+    """
     if backwards:
         spans = [(new, old) for old, new in reversed(spans)]
     with store.locked():
@@ -60,6 +64,8 @@ def carry(
             except ConflictError:
                 conflicts.add(path)
         conflicts |= _crowded_out(files, goals)
+        if all_or_nothing and conflicts - {*sparing}:
+            return Carried(present, present, (), tuple(sorted(conflicts - {*sparing})))
         goals = {path: goal for path, goal in goals.items() if path not in conflicts}
         before = journal["before"] if begun else present
         journal = {"asked": asked, "before": before, "goals": goals, "is_open": True}

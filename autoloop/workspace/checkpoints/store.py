@@ -70,11 +70,11 @@ class Store:
     seconds: float = 300
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self, name: str = "lock") -> Iterator[None]:
         """Makes the store if need be. SQLite's lock works everywhere, and dies with its holder."""
         if not (self.folder / "HEAD").exists():
             self._make()
-        with closing(sqlite3.connect(self.folder / "lock", timeout=self.seconds)) as lock:
+        with closing(sqlite3.connect(self.folder / name, timeout=self.seconds)) as lock:
             try:
                 lock.execute("PRAGMA journal_mode = OFF")
                 lock.execute("BEGIN EXCLUSIVE")
