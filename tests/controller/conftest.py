@@ -1,5 +1,6 @@
 import asyncio
 import math
+import os
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -24,7 +25,10 @@ def controller(tmp_path, monkeypatch):
     monkeypatch.setattr(driver, "clock", events_clock)
     monkeypatch.setattr(clock, "sleeps", list)
     monkeypatch.setattr(awake, "AFTER_SECONDS", math.inf)
+    # No test here cuts the power, so none has to wait for the disk.
+    monkeypatch.setattr(os, "fsync", lambda _: None)
     database = Database()
+    database._db.execute("PRAGMA synchronous = OFF")
     controller = Controller(new_repository(tmp_path / "project"), database)
     controller.loops.clock = lambda: NOON
     yield controller

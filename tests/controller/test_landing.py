@@ -3,8 +3,6 @@
 import json
 import os
 import random
-import subprocess
-import sys
 
 import pytest
 
@@ -14,9 +12,10 @@ from autoloop.core.turn import Call, Ending
 from autoloop.core.work import Named
 from autoloop.run import worktree
 from autoloop.workspace import landing
+from tests.controller import dying
 from tests.controller.landing import job, plan_loop
 from tests.controller.test_plans import dirt, do, read, subjects, ticks
-from tests.support import DONE, REPOSITORY, edit, git
+from tests.support import DONE, edit, git
 
 PLAN = "- [ ] T1 Cart\n- [ ] T2 Manual\n- [ ] T3 Login\n"
 
@@ -229,12 +228,9 @@ def test_kills_and_a_full_disk_land_nothing_twice_or_by_half_and_lose_nothing(pr
         own.finish("Looked.", changed_files=False)
     while waiting := [own for own in jobs.values() if not own.state.ending.ended]:
         own, steps = dice.choice(waiting), dice.randrange(250, 900) if failures < 8 else 10**9
-        command = [sys.executable, "-m", "tests.controller.landing", own.root, str(steps)]
-        ran = subprocess.run(
-            [*command, dice.choice(("kill", "full"))], cwd=REPOSITORY, capture_output=True
-        )
+        dying.exit_code_of(dying.land_job, own.root, steps, dice.choice(("kill", "full")))
         failures += not own.state.ending.ended
-        assert steps < 10**9 or own.state.ending.ended, (ran.stderr, own.state.ending)
+        assert steps < 10**9 or own.state.ending.ended, own.state.ending
         landed = [subject[:2] for subject in subjects(plan)]
         ticked = [
             task.id

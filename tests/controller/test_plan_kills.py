@@ -3,12 +3,11 @@
 import os
 import random
 import re
-import subprocess
-import sys
 
 import pytest
 
-from tests.support import REPOSITORY, git
+from tests.controller import dying
+from tests.support import git
 
 TASKS = ("T1", "T2", "T3", "T4")
 
@@ -28,12 +27,11 @@ def test_a_plan_outlives_kills(chat, autoloop, seed):
 
     kills = 0
     while True:
-        steps = str(dice.randrange(150, 700) if kills < 12 else 10**9)
-        command = [sys.executable, "-m", "tests.controller.killed_plan", root, steps]
-        code = subprocess.run(command, cwd=REPOSITORY).returncode
+        steps = dice.randrange(150, 700) if kills < 12 else 10**9
+        code = dying.exit_code_of(dying.work_through_plan, root, steps)
         assert set(re.findall(r"\[x\] (T\d)", plan.read_text())) <= set(committed())
         assert len(committed()) == len(set(committed()))
-        if code != 9:
+        if code != dying.KILLED:
             break
         kills += 1
 

@@ -94,7 +94,8 @@ def waits_until_it_pauses(chat, *facts, **more):
 
 
 @pytest.mark.parametrize("retry_after", ["", "1"])
-def test_a_limit_that_never_lifts_is_tried_now_and_then_for_a_day(chat, retry_after):
+def test_a_limit_that_never_lifts_is_tried_now_and_then_for_a_day(chat, monkeypatch, retry_after):
+    monkeypatch.setenv("PATH", "")  # with no git, its hundred retries take no checkpoints
     chat.start()
     waits = waits_until_it_pauses(chat, "Daily limit reached", 429, retry_after=retry_after)
     assert (max(waits), round(sum(waits) / 3600), len(waits) < 110) == (900, 24, True)
