@@ -295,9 +295,16 @@ class Driver:
         if effect := self.controller.verification.checkpoint_after(state, reading):
             began, outcome = clock.awake(), await in_thread(effect)
             self.controller.verification.submit(effect, outcome, shares_write=True)
-            if clock.awake() > began + _SETTLE_SECONDS and await self.host.is_busy(session):
-                return None  # the person has said something meanwhile
+            if clock.awake() > began + _SETTLE_SECONDS:
+                if await self.host.is_busy(session):
+                    return None  # the person has said something meanwhile
+                if await self._has_newer_turn(state, reading):  # and has had the answer too
+                    return Later(_SETTLE_SECONDS, keeps_turn=True)
         return self.controller.turns.proceed(state.id, reading)
+
+    async def _has_newer_turn(self, state: LoopState, earlier: TranscriptSlice) -> bool:
+        latest = (await self.read_now(state)).turn
+        return bool(latest and earlier.turn and latest.id != earlier.turn.id)
 
     async def _attend(self, state: LoopState, *, is_idle: bool) -> None:
         host, session, now = self.host, state.loop.session, clock.awake()
