@@ -27,6 +27,8 @@ class EffectRunner:
     def __init__(self, controller: Controller, host: Host, wake: Callable[[str], None]) -> None:
         self._controller, self._host, self._wake = controller, host, wake
         self._work: dict[str, tuple[Effect, asyncio.Task[Outcome]]] = {}
+        # Each session's thread, until it has ended. One that is called off takes a while to.
+        self._threads: dict[str, asyncio.Future[Outcome]] = {}
 
     def pursue(self, session: str, effect: Effect | None) -> None:
         """Calls off any other work for the session, with all the processes that it has started."""
@@ -50,8 +52,24 @@ class EffectRunner:
 
     async def _answer(self, session: str, effect: Effect) -> Outcome:
         await asyncio.sleep(effect.wait_seconds)
-        is_judge = effect.kind is EffectKind.JUDGE
-        return await (self._ask(session, effect) if is_judge else in_thread(effect))
+        if effect.kind is EffectKind.JUDGE:
+            return await self._ask(session, effect)
+        # Two effects must never work on the same files at once.
+        if earlier := self._threads.get(session):
+            await asyncio.wait([earlier])
+        called_off = threading.Event()
+        thread = self._threads[session] = _start_thread(effect, called_off)
+        thread.add_done_callback(lambda _: self._forget(session, thread))
+        try:
+            return await asyncio.shield(thread)
+        finally:
+            called_off.set()
+
+    def _forget(self, session: str, thread: asyncio.Future[Outcome]) -> None:
+        if not thread.cancelled():
+            thread.exception()  # or asyncio would log the error of one that was called off
+        if self._threads.get(session) is thread:
+            del self._threads[session]
 
     async def _ask(self, session: str, effect: Effect) -> Outcome:
         host, seconds = self._host, effect.terms.check_timeout
@@ -75,7 +93,10 @@ async def in_thread(effect: Effect) -> Outcome:
     """Cancelling this ends the check that is running."""
     called_off = threading.Event()
     try:
-        clock = asyncio.get_running_loop()
-        return await clock.run_in_executor(_THREADS, perform, effect, called_off.is_set)
+        return await _start_thread(effect, called_off)
     finally:
         called_off.set()
+
+
+def _start_thread(effect: Effect, called_off: threading.Event) -> asyncio.Future[Outcome]:
+    return asyncio.get_running_loop().run_in_executor(_THREADS, perform, effect, called_off.is_set)
