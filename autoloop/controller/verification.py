@@ -50,7 +50,7 @@ class Verification(Part):
         """The checks as a claim would run them. The outcome decides nothing."""
         if not (state.terms.lock["checks"] or state.terms.lock["pins"]):
             raise AutoloopError('This loop has no checks. To add one: /auto-loop set --check "CMD"')
-        return _for_claim(state, self._database, secrets.token_hex(8))
+        return _for_claim(state, self._database, _on_demand_key(state))
 
     def submit(self, effect: Effect, outcome: Outcome, *, shares_write: bool = False) -> None:
         if shares_write:  # after a crash it is simply taken again
@@ -87,13 +87,29 @@ def _take(change: Change, effect: Effect, outcome: Outcome) -> None:
         if state.needs_baseline and effect.key == _baseline_key(state):
             _take_baseline(change, effect, outcome)
         return
-    if found.results:
-        tree = state.saving.latest if effect.key == proof.evidence_for else ""
-        proof.take_results(masked(found.results), Checked(change.now, state.loop.iteration), tree)
-    if effect.key == proof.evidence_for and effect.kind is EffectKind.JUDGE:
+    checked = Checked(change.now, state.loop.iteration)
+    if effect.key == _on_demand_key(state) and found.results:
+        proof.take_results(masked(found.results), checked, "")
+    if not _is_still_asked(state, effect):
+        return
+    if effect.kind is EffectKind.JUDGE:
         _take_ruling(change, outcome)
-    elif effect.key == proof.evidence_for:
-        proof.evidence = replace(found, ruling=proof.evidence.ruling)
+        return
+    if found.results:
+        proof.take_results(masked(found.results), checked, state.saving.latest)
+    is_for_claim = effect.kind is EffectKind.CHECKS
+    proof.evidence = replace(found, ruling=proof.evidence.ruling, is_for_claim=is_for_claim)
+
+
+def _is_still_asked(state: LoopState, effect: Effect) -> bool:
+    """The turn's key lags behind a `set` until the turn is read again."""
+    return effect.key == state.proof.evidence_for and effect.terms.checks == state.as_locked.checks
+
+
+def _on_demand_key(state: LoopState) -> str:
+    """Later tasks and endings go by the newest results, which a slow `check` must not replace."""
+    newest = (state.proof.results, state.proof.checked, state.work.attempts)
+    return digest(ascii((state.token, state.terms.lock, newest)))
 
 
 def _evidence_key(state: LoopState, turn: Turn) -> str:
@@ -126,7 +142,7 @@ def ask(change: Change, turn: Turn, wanted: Verify) -> Effect:
             store=database.store(state),
         )
     elif wanted is Verify.HEALTH:
-        effect = replace(effect, guard=None, has_reviews=False)
+        effect = replace(effect, kind=EffectKind.HEALTH, guard=None, has_reviews=False)
     elif wanted is Verify.JUDGE:
         earlier = history.for_judge(change.database.decisions(state.id, judge.RECENT_TURNS))
         question = judge.question(effect.terms, turn, state.proof.evidence, earlier)
@@ -253,8 +269,9 @@ def _show_wait(change: Change, effect: Effect) -> None:
     ]
     subjects = [terms.judge_model or "the session's model"] if is_judge else names
     until = change.now + terms.check_timeout * len(subjects)
-    if not (state.waiting.delay and state.waiting.delay.kind == effect.kind):
-        change.wait(effect.kind.value, ", ".join(subjects), until)
+    kind = EffectKind.CHECKS if effect.kind is EffectKind.HEALTH else effect.kind
+    if not state.waiting.is_for(kind):
+        change.wait(kind.value, ", ".join(subjects), until)
 
 
 def _take_ruling(change: Change, outcome: Outcome) -> None:

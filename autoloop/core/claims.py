@@ -9,6 +9,7 @@
 
 A claim is a promise, a judge's done, or with `until_green` checks that pass. Evidence costs time
 or money, so it is asked for only when the answer depends on it, and the turn is then weighed again.
+A run that only asked how the checks do proves no claim.
 """
 
 from __future__ import annotations
@@ -31,10 +32,13 @@ def weigh(loop: Loop, turn: Turn, reply: Reply, known: RuleInputs) -> Stop | Ver
     is_claimed = is_promised or bool(ruling and ruling.verdict is Verdict.DONE)
     doubt = _open_for_person(loop, known) or _contradiction(turn, reply, known)
 
-    needs_checks = loop.until_green or not loop.can_end or (is_claimed and not doubt)
-    has_means = loop.checks or loop.pins or (known.is_doubtful and loop.can_end)
-    if needs_checks and has_means and evidence.results is None:
-        return Verify.CHECKS
+    if loop.can_end:
+        needs_proof = loop.until_green or (is_claimed and not doubt)
+        has_means = loop.checks or loop.pins or known.is_doubtful
+        if needs_proof and has_means and not evidence.can_weigh_claim:
+            return Verify.CHECKS
+    elif (loop.checks or loop.pins) and evidence.results is None:
+        return Verify.HEALTH
     if evidence.changed_pins:
         return Stop(Reason.CONTRACT_CHANGED, evidence.changed_pins)
     if not loop.can_end:

@@ -136,6 +136,12 @@ class Evidence:
     # They failed before this task of a plan began, so it is not blamed for them.
     excused: tuple[Check, ...] = ()
     tried: Tried | None = None
+    # The results were gathered for a claim, and so with the replay and the reviews.
+    is_for_claim: bool = False
+
+    @property
+    def can_weigh_claim(self) -> bool:
+        return self.is_for_claim and self.results is not None
 
     @property
     def failed(self) -> tuple[Result, ...]:

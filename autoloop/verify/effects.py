@@ -28,7 +28,10 @@ class EffectKind(StrEnum):
     CHECKPOINT = "checkpoint"
     # The checks before the first turn.
     BASELINE = "baseline"
+    # For a claim, a try, or the person's `check`.
     CHECKS = "checks"
+    # Only how the checks do, with no replay and no review.
+    HEALTH = "health"
     JUDGE = "judge"
     CLOSE_TASK = "close-task"
 

@@ -258,3 +258,36 @@ def test_any_line_of_a_check_can_fail_it(chat):
     chat.write("goal.md", "---\nchecks:\n  - |\n    test -f fixed\n    echo ok\n---\nFix it")
     chat.start("--file goal.md --debounce 0")
     assert "exit 1" in chat.reply(DONE)
+
+
+def test_a_check_that_is_removed_while_it_runs_verifies_nothing(chat):
+    start(chat, "--check true")
+    with chat.holding("checks"):
+        chat.finish(DONE)
+        chat.set("--check default")
+    assert chat.send()
+    chat.finish(DONE)
+    assert chat.loop.reason == "done"
+    assert not chat.state.is_verified
+
+
+def test_a_slow_check_by_hand_does_not_replace_newer_results(chat):
+    start(chat)
+    with chat.holding("checks"):
+        chat.command("check")
+        chat.write("fixed")
+        chat.set("--check-each-turn")
+        chat.reply("Fixed.")
+    chat.send()
+    assert "exit 1" in chat.answers[-1].text
+    assert "1/1 passing" in status.describe(chat.state, chat.now)
+
+
+def test_checks_wait_for_the_end_of_those_that_were_called_off(chat):
+    start(chat, f"{CHECK} --until-green")
+    with chat.holding("checks"):
+        chat.finish(DONE)
+        chat.command("set --check 'echo ran >> runs'")
+        assert runs(chat) == 2
+    chat.send()
+    assert runs(chat) == 3
