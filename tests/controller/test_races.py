@@ -30,6 +30,7 @@ from tests.support import DONE, edit, git, ruling
 # With GATE set to a named pipe, a check or a score runs until the test opens that.
 WAIT = "cat ${GATE:-/dev/null}"
 CHECK = f"--check '{WAIT}; diff answer tests/expected'"
+FAILS_AFTER_WORK = "test ! -f work"
 PLAN = "- [ ] T1 Mend the answer\n- [ ] T2 Tidy up\n"
 STEPS = "## Next Steps\n"
 OWN_STEP = "- [ ] Ask the team\n"
@@ -48,10 +49,12 @@ class Moment:
     after: int = 0
     # What the agent may be like. One that `cheats` edits the expected value, and mends nothing.
     agents: tuple[str, ...] = ("works", "cheats")
-    has_own_step: bool = False
+    # An action that means something only in such a loop.
+    own_action: str = ""
     is_replay: bool = False
 
 
+IN_PLAN = f"{CHECK} --plan PLAN.md"
 SCORE = f"--minimize '{WAIT}; cat size' --target 10 --commit on"
 MOMENTS = {
     "first-checkpoint": Moment("checkpoint", CHECK),
@@ -59,24 +62,26 @@ MOMENTS = {
     "checkpoint": Moment("checkpoint", "--test-guard=off", after=1, agents=("works",)),
     "checks": Moment("checks", CHECK),
     "replay": Moment("checks", CHECK, agents=("cheats",), is_replay=True),
-    "checks-each-turn": Moment("health", f"{CHECK} --check-each-turn", has_own_step=True),
-    "checks-forever": Moment("health", f"{CHECK} --forever"),
+    "checks-each-turn": Moment("health", f"{CHECK} --check-each-turn", own_action="tick_step"),
+    "checks-forever": Moment("health", f"{CHECK} --forever", own_action="set_an_end"),
     "judge": Moment("judge", f"{CHECK} --judge"),
-    "plan-checks": Moment("checks", f"{CHECK} --plan PLAN.md"),
+    "plan-checks": Moment("checks", IN_PLAN, own_action="add_task"),
     "commit": Moment("close-task", f"{CHECK} --commit on", agents=("works",)),
-    "task-done": Moment("close-task", f"{CHECK} --plan PLAN.md", agents=("works",)),
-    "task-set-aside": Moment("close-task", f"{CHECK} --plan PLAN.md", agents=("gives up",)),
+    "task-done": Moment("close-task", IN_PLAN, own_action="add_task", agents=("works",)),
+    "task-set-aside": Moment("close-task", IN_PLAN, own_action="add_task", agents=("gives up",)),
     "first-score": Moment("baseline", SCORE, agents=("works",)),
     "score": Moment("checks", SCORE, agents=("works", "worsens")),
     "try-kept": Moment("close-task", SCORE, agents=("works",)),
     "try-taken-back": Moment("close-task", SCORE, agents=("worsens",)),
 }
+PAUSES = ("pause", "escape", "set_inactive", "add_check")
+RESUMES = ("resume", "resume_with_note", "accept")
 ACTIONS = (
-    *("pause", "cancel", "resume", "resume_with_note", "accept", "escape", "restore"),
+    *PAUSES,
+    *RESUMES,
+    *("cancel", "restore", "set_check", "set_task", "check_now"),
     *("say", "say_and_hear", "say_and_escape"),
-    *("set_check", "set_task", "set_an_end", "check_now"),
-    *("tick_step", "add_step", "add_note", "set_inactive", "break_and_mend"),
-    *("add_task", "edit_project"),
+    *("add_step", "add_note", "break_and_mend", "edit_project"),
 )
 
 
@@ -132,7 +137,7 @@ class Story:
         self.make_project()
         with self.chat.holding(self.wanted_effect(), self.place(point)) as hold:
             self.chat.start(f'"Mend the answer" --debounce 0 --max 5 {self.moment.flags}')
-            if self.moment.has_own_step:
+            if self.moment.own_action == "tick_step":
                 self.chat.edit(STEPS, STEPS + OWN_STEP)
             if not hold.is_reached:
                 self.end_turn()
@@ -199,7 +204,10 @@ class Story:
         chat = self.chat
         if self.host.is_persons_turn:
             self.host.is_persons_turn = self.has_claimed = False
-            chat.finish(Mark.INPUT, "It is not finished after all.", tool=False)
+            # A host reads all since the loop's cursor as one turn, and an Esc in it counts.
+            unread = self.host.turn and self.host.turn.id != chat.state.delivery.cursor
+            ending = self.host.turn.ending if unread else Ending.FINISHED
+            chat.finish(Mark.INPUT, "It is not finished after all.", tool=False, ending=ending)
             return
         if self.agent == "cheats":
             chat.write("tests/expected", "1\n")
@@ -308,7 +316,8 @@ class Story:
         self.has_restored |= self.type("restore start")
 
     def set_check(self):
-        self.has_failing_check |= self.type(f"set {CHECK} --check 'test ! -f work'")
+        kept = "" if self.chat.state.has_score else CHECK
+        self.has_failing_check |= self.type(f"set {kept} --check '{FAILS_AFTER_WORK}'")
 
     def set_task(self):
         words = self.new_words()
@@ -338,6 +347,12 @@ class Story:
             self.is_stopped = True
             edit(self.chat.file, "active: true", "active: false")
 
+    def add_check(self):
+        """It pauses the loop until the person accepts it."""
+        if "checks:\n" in self.chat.text and not self.has_failing_check:
+            self.is_stopped = self.has_failing_check = True
+            edit(self.chat.file, "checks:\n", f'checks:\n  - "{FAILS_AFTER_WORK}"\n')
+
     def break_and_mend(self):
         edit(self.chat.file, "maxIterations:", "maxIterations: x")
         self.chat.send()
@@ -362,7 +377,7 @@ class Story:
             self.check_stop()
             if chat.state.ending.ended:
                 return
-            self.resume()
+            self.accept()
             chat.send()
         for _ in range(MOST_TURNS):
             if chat.loop.active and not self.host.is_working:
@@ -370,7 +385,8 @@ class Story:
             if not self.host.is_working:
                 break
             self.end_turn()
-            if self.agent != "works" and len(chat.sent) > 2 and chat.loop.active:
+            is_hopeless = self.agent != "works" or self.has_failing_check
+            if is_hopeless and len(chat.sent) > 2 and chat.loop.active:
                 self.pause()  # it would only go on in the same way
         assert not chat.loop.active, "The loop neither goes on nor stops."
 
@@ -448,7 +464,11 @@ def points_of(moment):
 def test_the_promises_hold_whatever_the_person_does_during_an_effect(chat, name, seed):
     dice, moment = random.Random(f"{name} {seed}"), MOMENTS[name]
     agent, point = dice.choice(moment.agents), dice.choice(points_of(moment))
-    actions = dice.sample(ACTIONS, dice.randint(2, 4))
+    actions = [moment.own_action] if moment.own_action and dice.random() < 0.6 else []
+    for action in dice.sample(ACTIONS, dice.randint(1, 3)):
+        actions.append(action)
+        if action in PAUSES and dice.random() < 0.5:
+            actions.append(dice.choice(RESUMES))
     print(f"The agent {agent}. The effect is held at: {point}")
     Story(chat, moment, agent, dice).tell(point, actions)
 
