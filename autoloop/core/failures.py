@@ -12,6 +12,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from autoloop.core import reset_time
+from autoloop.core.error_text import in_words
 from autoloop.core.reset_time import Reset
 
 
@@ -60,7 +61,8 @@ class Failure:
         return cls(message, status, reset_time.as_data(headers or {}, body), is_passing, codes)
 
     def __str__(self) -> str:
-        return self.message + (f" (HTTP {self.status})" if self.status else "")
+        words = in_words(self.message) or self.message
+        return words + (f" (HTTP {self.status})" if self.status else "")
 
     @property
     def kind(self) -> FailureKind:

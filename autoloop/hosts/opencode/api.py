@@ -21,6 +21,29 @@ from autoloop.system import clock
 from autoloop.system.jsonrpc import Json
 
 _BOOT_SECONDS = 20
+# A first request waits for OpenCode's own package install, which is slow offline.
+_ANSWER_SECONDS = 300
+# For the calls that a run makes between its looks at the loop.
+_BRIEF_SECONDS = 5
+_RETRY_SECONDS = 0.2
+
+
+class _WaitingTransport(httpx.HTTPTransport):
+    """Repeats a request that OpenCode is not ready for, for as long as its time-out allows.
+
+    While the server or a directory's plugins are starting, it answers 503 and does nothing.
+    """
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        deadline = clock.awake() + (request.extensions["timeout"]["read"] or _ANSWER_SECONDS)
+        while True:
+            response = super().handle_request(request)
+            if response.status_code != httpx.codes.SERVICE_UNAVAILABLE:
+                return response
+            response.close()
+            if clock.awake() >= deadline:
+                raise httpx.ReadTimeout("it is still starting", request=request)
+            time.sleep(_RETRY_SECONDS)
 
 
 class Api(ABC):
@@ -33,8 +56,8 @@ class Api(ABC):
             base_url=url + self.prefix,
             auth=("opencode", password),
             headers={"x-opencode-directory": quote(str(directory))},
-            # A first request waits for OpenCode's own package install, which is slow offline.
-            timeout=300,
+            timeout=_ANSWER_SECONDS,
+            transport=_WaitingTransport(trust_env=False),
             trust_env=False,
         )
 
@@ -55,7 +78,7 @@ class Api(ABC):
             yield from self._tool_calls(map(json.loads, lines))
 
     def interrupt(self, session: str) -> None:
-        self.http.post(f"/session/{session}/{self.interrupt_route}", timeout=5)
+        self.http.post(f"/session/{session}/{self.interrupt_route}", timeout=_BRIEF_SECONDS)
 
     def dismiss_forms(self) -> list[str]:
         """Closes what waits for a person and the plugin can't answer. Returns the titles."""
@@ -142,9 +165,10 @@ class Api2(Api):
         self.post(f"/session/{session}/command", name=name, text=arguments)
 
     def dismiss_forms(self) -> list[str]:
-        forms = self.get("/form")
+        forms = self._unwrap(self.http.get("/form", timeout=_BRIEF_SECONDS))
         for form in forms:
-            self.http.delete(f"/session/{form['sessionID']}/form/{form['id']}")
+            path = f"/session/{form['sessionID']}/form/{form['id']}"
+            self.http.delete(path, timeout=_BRIEF_SECONDS)
         return [one_line(form["title"], 120) for form in forms]
 
     def _tool_calls(self, events: Iterator[Json]) -> Iterator[str]:

@@ -8,6 +8,8 @@ from contextlib import closing, contextmanager, suppress
 
 import httpx
 
+from autoloop.core.error_text import in_words
+from autoloop.core.text import one_line
 from autoloop.driver.host import HostError
 from autoloop.hosts.launch import LaunchedHost, LaunchSpec
 from autoloop.hosts.opencode.api import Api
@@ -73,4 +75,8 @@ def _as_host_error() -> Iterator[None]:
     try:
         yield
     except httpx.HTTPStatusError as error:
-        raise HostError(error.response.text) from None
+        response = error.response
+        said = one_line(in_words(response.text), 600) or response.reason_phrase
+        raise HostError(f"OpenCode answered: {said} (HTTP {response.status_code})") from None
+    except httpx.TransportError as error:
+        raise HostError(f"OpenCode gave no answer: {error}") from None
