@@ -88,6 +88,10 @@ class Port:
     def repriced(self, state: LoopState, usages: Sequence[tuple[str, Usage]]) -> None:
         self._mid_turn.revise(state.id, usages)
 
+    def host_priced(self, state: LoopState, dollars: float) -> None:
+        """Takes the host's own figure for all that it has spent since it started."""
+        self._mid_turn.host_priced(state.id, dollars)
+
     async def before_request(self, session: str, job: str) -> None:
         """Ends the loop's work, or a job's that it left running, if a limit has been passed."""
         state = self.state(session)

@@ -128,7 +128,6 @@ class Hosting:
                     self._family.leave_out(notifying)
             if not is_held:
                 held_since = clock.awake()
-            self._take_cost()
             self._tick()
         return self._pause()
 
@@ -136,6 +135,7 @@ class Hosting:
         # A signal's handler can't end a sleep, and Ctrl-Z should not have to wait for one.
         for _ in range(_LOOKS_IN_A_TICK):
             stand_still(self._controls, self._database, self._family)
+            self._take_cost()
             if (trouble := self._alarm.wait(_TICK_SECONDS / _LOOKS_IN_A_TICK)) is not None:
                 break
         self._family.bury(but=[self._host.process.pid])

@@ -32,7 +32,8 @@ class Piped:
             # Ctrl-C is for autoloop, which pauses the loop before it stops the host.
             **DETACHED,
         )
-        self._news = threading.Condition()
+        # Held while a message is received, and notified after each.
+        self.lock = threading.Condition()
         self._has_ended = False
 
     def __enter__(self) -> Self:
@@ -55,14 +56,14 @@ class Piped:
 
     def put(self, message: Json) -> None:
         # A host that has gone is noticed by whoever waits for it.
-        with self._news, suppress(OSError, ValueError):
+        with self.lock, suppress(OSError, ValueError):
             if self.process.stdin:
                 self.process.stdin.write(json.dumps(message).encode() + b"\n")
                 self.process.stdin.flush()
 
     def wait_until(self, condition: Callable[[], object], seconds: float | None = None) -> None:
-        with self._news:
-            self._news.wait_for(lambda: condition() or self._has_ended, seconds)
+        with self.lock:
+            self.lock.wait_for(lambda: condition() or self._has_ended, seconds)
         if not condition():
             self._errors.seek(0)
             said = one_line(self._errors.read()[-600:].decode(errors="replace"), 600)
@@ -71,11 +72,11 @@ class Piped:
     def _read(self) -> None:
         try:
             for line in self.process.stdout or ():
-                with self._news:
+                with self.lock:
                     if line.startswith(b"{"):
                         self.receive(json.loads(line))
-                    self._news.notify_all()
+                    self.lock.notify_all()
         finally:
-            with self._news:
+            with self.lock:
                 self._has_ended = True
-                self._news.notify_all()
+                self.lock.notify_all()

@@ -14,7 +14,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from autoloop.hook import relay
+from autoloop.hosts.claude.cost import ReportedCost
 from autoloop.hosts.hooks import plugin_files
+from autoloop.hosts.hooks.dialect import COST_FIELD
 from autoloop.system import clock
 from autoloop.system.jsonrpc import Json
 from autoloop.system.piped import Piped
@@ -30,7 +32,10 @@ _LOOK_SECONDS = 0.05
 
 
 class Callbacks:
-    def __init__(self, host: Piped, plugin: Path, say: Callable[[str], None]) -> None:
+    def __init__(
+        self, host: Piped, plugin: Path, say: Callable[[str], None], cost: ReportedCost
+    ) -> None:
+        self._cost = cost
         self._host, self._note, self._say = host, plugin / relay.ADDRESS_NOTE, say
 
     def receive(self, message: Json) -> None:
@@ -39,6 +44,8 @@ class Callbacks:
 
     def _answer(self, message: Json) -> None:
         given = message["request"]["input"]
+        if given["hook_event_name"] == "Stop":  # a later figure would be booked to the next turn
+            given[COST_FIELD] = self._cost.settled()
         payload = json.dumps(given).encode()
         answer = {"subtype": "success", "request_id": message["request_id"]}
         answer["response"] = json.loads(self._ask("hook", payload)[1:] or "{}")

@@ -6,7 +6,7 @@ import re
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from autoloop.core.errors import AutoloopError
@@ -14,6 +14,7 @@ from autoloop.driver.tool_use import call_line
 from autoloop.hosts import setup
 from autoloop.hosts.claude import install
 from autoloop.hosts.claude.callbacks import HOOKS, Callbacks
+from autoloop.hosts.claude.cost import ReportedCost
 from autoloop.hosts.claude.dialect import CAP_VARIABLE
 from autoloop.hosts.hooks import plugin_files, prompt
 from autoloop.hosts.launch import TURN_END_SECONDS, LaunchedHost, LaunchSpec, flags
@@ -21,8 +22,8 @@ from autoloop.system.jsonrpc import Json
 from autoloop.system.piped import Piped
 
 STREAMING = ("--print", "--input-format=stream-json", "--output-format=stream-json", "--verbose")
-_SETTINGS, _COST = "settings", "cost"
-_COST_SECONDS = 2
+_INITIALIZE, _SETTINGS = "initialize", "settings"
+_INTERRUPT_SECONDS = 60
 
 
 class LaunchedClaude(Piped, LaunchedHost):
@@ -33,28 +34,23 @@ class LaunchedClaude(Piped, LaunchedHost):
     session = ""
     on_tool_call: Callable[[str], None] = staticmethod(lambda _: None)
     callbacks: Callbacks
+    reported_cost: ReportedCost
     _results = 0
     # Those that are still to come for what `renew` has sent.
     _results_owed = 0
-    _is_clearing = False
     _tasks: tuple[str, ...] = ()
     _settings: Json | None = None
-    # The host's figures, the first of which is what a resumed session had cost before.
-    _first_cost: float | None = None
-    _cost = 0.0
-    # Of the sessions before this one, as the host counts each from 0.
-    _earlier_cost = 0.0
-    _is_asking_cost = _has_news = False
 
     def receive(self, message: Json) -> None:
         self._follow(message)
+        self.reported_cost.receive(message)
         answer = message["response"] if message["type"] == "control_response" else {}
         if answer.get("request_id") == _SETTINGS:
             self._settings = answer.get("response", {}).get("effective", {})
-        if answer.get("request_id") == _COST:
-            self._take_cost(answer.get("response", {}).get("text", ""))
-        else:
-            self._has_news = True
+        if answer.get("request_id") == _INITIALIZE:
+            account = answer.get("response", {}).get("account", {})
+            if account.get("subscriptionType"):
+                self.reported_cost.spare_the_network()
         for block in message["message"]["content"] if message["type"] == "assistant" else ():
             if block["type"] == "tool_use":
                 self.on_tool_call(call_line(block["name"], block["input"]))
@@ -63,12 +59,9 @@ class LaunchedClaude(Piped, LaunchedHost):
         match message["type"], message.get("subtype"):
             case "result", _:
                 self._results, self._results_owed = self._results + 1, self._results_owed - 1
-                self.is_idle, self._is_clearing = self._results_owed <= 0, False
-                self._cost = max(self._cost, message.get("total_cost_usd") or 0)
+                self.is_idle = self._results_owed <= 0
             case "control_request", _ if message["request"]["subtype"] == "hook_callback":
                 self.callbacks.receive(message)
-            case "conversation_reset", _:
-                self._earlier_cost, self._cost = self._earlier_cost + self._cost, 0
             case "system", "init":
                 self.is_idle = False
             case "system", "background_tasks_changed":
@@ -84,10 +77,10 @@ class LaunchedClaude(Piped, LaunchedHost):
 
     def open_session(self, on_tool_call: Callable[[str], None]) -> str:
         self.on_tool_call = on_tool_call
-        self._request("initialize", hooks=HOOKS)
+        self._request("initialize", _INITIALIZE, hooks=HOOKS)
         self._request("get_settings", _SETTINGS)
         self.wait_until(lambda: self._settings is not None)
-        self.cost(is_last=True)
+        self.reported_cost.settled()  # what a resumed session has cost so far is not the run's
         # The command would reach the model as a message, and its turn would have no limits.
         for switch in install.HOOK_SWITCHES:
             if (self._settings or {}).get(switch):
@@ -107,11 +100,13 @@ class LaunchedClaude(Piped, LaunchedHost):
             self.wait_until(lambda: self.is_idle, TURN_END_SECONDS)
         except AutoloopError:
             self._request("interrupt")
-            self.wait_until(lambda: self.is_idle, TURN_END_SECONDS)
+            self.wait_until(lambda: self.is_idle, _INTERRUPT_SECONDS)
         # They would outlive the session, and report to the next.
         for task in self._tasks:
             self._request("stop_task", task_id=task)
-        self.is_idle, self._is_clearing, self._results_owed = False, True, 2
+        self.is_idle = False
+        self._results_owed = 2
+        self.reported_cost.is_clearing = True
         self.say("/clear")
         self.say(prompt.NEW_SESSION)
 
@@ -119,27 +114,7 @@ class LaunchedClaude(Piped, LaunchedHost):
         self._request("interrupt")
 
     def cost(self, *, is_last: bool) -> float:
-        if is_last:
-            with suppress(AutoloopError):  # it has gone
-                self.wait_until(lambda: not self._is_asking_cost, _COST_SECONDS)
-                self._ask_cost()
-                self.wait_until(lambda: not self._is_asking_cost, _COST_SECONDS)
-        elif self._has_news and not (self._is_asking_cost or self._is_clearing):
-            self._ask_cost()
-        with self._news:
-            return self._earlier_cost + self._cost - (self._first_cost or 0)
-
-    def _ask_cost(self) -> None:
-        # A turn's result has it too, but a whole loop may be one turn.
-        self._is_asking_cost, self._has_news = True, False
-        self._request("get_session_cost", _COST)
-
-    def _take_cost(self, report: str) -> None:
-        # While it clears, the figure may be either session's.
-        if not self._is_clearing and (total := re.search(r"cost: +\$([0-9,.]+)", report)):
-            self._cost = float(total[1].replace(",", ""))
-        self._first_cost = self._cost if self._first_cost is None else self._first_cost
-        self._is_asking_cost = False
+        return self.reported_cost.settled() if is_last else self.reported_cost.so_far
 
     def _request(self, kind: str, name: str = "", **more: object) -> None:
         request = {"request_id": name or str(uuid.uuid4()), "request": {"subtype": kind, **more}}
@@ -166,7 +141,10 @@ def start(spec: LaunchSpec) -> Iterator[LaunchedClaude]:
         # It takes the place of an installed plugin of the same name.
         plugin_files.write(Path(folder), install.files(for_run=True))
         command = [spec.program, *STREAMING, f"--plugin-dir={folder}", *flags(chosen)]
-        with LaunchedClaude(command, spec.directory, environment) as host:
-            host.session, host.callbacks = session, Callbacks(host, Path(folder), host.say)
-            host.spec = spec
+        host = LaunchedClaude(command, spec.directory, environment)
+        host.spec = spec
+        host.session = session
+        host.reported_cost = ReportedCost(host)
+        host.callbacks = Callbacks(host, Path(folder), host.say, host.reported_cost)
+        with host:
             yield host

@@ -56,7 +56,7 @@ class LaunchedCodex(AppServer, LaunchedHost):
         except AutoloopError:
             self.interrupt(old)
         self.request("thread/backgroundTerminals/clean", {"threadId": old})
-        with self._news:
+        with self.lock:
             self.session, self.turn, self.is_idle = new, "", False
         self.say(prompt.NEW_SESSION)
 

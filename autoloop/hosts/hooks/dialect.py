@@ -24,6 +24,9 @@ from autoloop.hosts.hooks.transcript import Parse, Tail
 from autoloop.system.jsonrpc import Json
 from autoloop.system.process import stop_tree
 
+# What `autoloop run` adds to a Stop hook's payload: the host's own figure of its cost so far.
+COST_FIELD = "autoloop_cost"
+
 
 class Dialect(ABC):
     name: str

@@ -16,7 +16,7 @@ from autoloop.driver.host import HostError
 from autoloop.hosts.hooks import prompt
 from autoloop.hosts.hooks.adapter import HookHost
 from autoloop.hosts.hooks.channel import Request
-from autoloop.hosts.hooks.dialect import specific
+from autoloop.hosts.hooks.dialect import COST_FIELD, specific
 from autoloop.hosts.hooks.session import Session
 from autoloop.hosts.hooks.tool_hooks import HALTED, ToolHooks
 from autoloop.hosts.hooks.transcript import Delivered, Ended, Tail
@@ -189,11 +189,14 @@ class Events:
         payload, port = request.payload, self._port
         if (jobs := self._dialect.jobs(payload)) is not None:
             session.jobs = {job.id: job for job in jobs}
-        if not port.state(session.id):
+        state = port.state(session.id)
+        if not state:
             session.set_working(False)
             session.is_followed = False
             await port.advance(session.id)
             return {}
+        if COST_FIELD in payload:
+            port.host_priced(state, payload[COST_FIELD])
         session.set_working(True)
         await session.await_reply(self._dialect.last_message(payload))
         session.blocks *= bool(payload.get("stop_hook_active"))
