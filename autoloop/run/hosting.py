@@ -83,11 +83,13 @@ class Hosting:
         spec = self._spec
         try:
             with HOSTS[spec.host].module("launch").start(spec) as self._host:
+                self._family.follow(self._host.process.pid)
                 self._observer.notice(Notice(f"{self._host.title} is running in {spec.directory}"))
                 try:
                     return self._watch()
                 finally:
                     self._leave()
+                    self._family.look()  # ending the host makes orphans of its children
         finally:
             self._family.stop()
             self._alarm.close()
@@ -138,6 +140,7 @@ class Hosting:
             self._take_cost()
             if (trouble := self._alarm.wait(_TICK_SECONDS / _LOOKS_IN_A_TICK)) is not None:
                 break
+        self._family.look()
         self._family.bury(but=[self._host.process.pid])
         if trouble and trouble != self._trouble:
             self._trouble = trouble

@@ -83,10 +83,10 @@ class Job(Observer):
         wanted = replace(_tree_of(plan), jobs=0, plan_loop=plan.id, task=self.task.key)
         root, tree = worktrees.add(wanted, f"{Path(plan.root).name[:24]} task {self.task.id}", base)
         try:
-            worktree.prepare(spec, root, tree, lambda: self.controls.is_interrupted)
             file = os.path.relpath(Path(tree.project, plan.loop.plan), spec.directory)
             spec = replace(spec, flags=arguments.as_flags({"plan": file, "only": self.task.id}))
-            return self._run(spec, Controller(root, database), tree, Start(plan.loop.task))
+            with worktree.prepared(spec, root, tree, self.controls):
+                return self._run(spec, Controller(root, database), tree, Start(plan.loop.task))
         finally:
             if not database.history(root):
                 worktree.discard(root, tree)

@@ -49,7 +49,9 @@ def carry_out(order: Order, database: Database, observer: Observer, controls: Co
             return _start_in_worktree(order, tree, start, terms, database, observer, controls)
     if not (tree and request):
         return run_loop(spec, controller, observer, controls)
-    return _run_in_worktree(order, tree, request, database, observer, controls)
+    outcome = _run_in_worktree(order, tree, request, database, observer, controls)
+    _tidy(order.root, tree, outcome, database, observer)
+    return outcome
 
 
 def _refuse(root: Path, tree: Worktree, terms: Loop) -> None:
@@ -77,7 +79,6 @@ def _start_in_worktree(
     root, tree, said = worktree.make(order.root, title, wanted, terms.plan, start.goal)
     observer.notice(Notice(said))
     try:
-        worktree.prepare(spec, root, tree, lambda: controls.is_interrupted)
         # A path that was typed whole would lead out of the worktree.
         typed = order.request if isinstance(order.request, Start) else start
         near = {
@@ -94,13 +95,17 @@ def _start_in_worktree(
         request = replace(typed, settings=settings, goal=near.get("goal", ""))
         words = arguments.unparse(replace(request, settings={}))
         spec = replace(spec, arguments=words, flags=arguments.as_flags(settings))
-        return _run_in_worktree(Order(spec, root), tree, request, database, observer, controls)
+        order = Order(spec, root)
+        with worktree.prepared(spec, root, tree, controls):
+            outcome = _run_in_worktree(order, tree, request, database, observer, controls)
     except Exception as error:
         if not database.history(root):
             worktree.discard(root, tree)
         if isinstance(error, CalledOffError):
             return Outcome(None)
         raise
+    _tidy(root, tree, outcome, database, observer)
+    return outcome
 
 
 def _run_in_worktree(
@@ -120,14 +125,16 @@ def _run_in_worktree(
 
         if isinstance(request, Start):
             request = controller.goals.read_in(own.directory, request)
-        outcome = SideBySide(order.spec, controller, tree, observer, controls).run(
-            request, order.spec.session
-        )
-    else:
-        outcome = run_loop(own, controller, observer, controls)
-    if not (state := outcome.state):
-        if not database.history(order.root):
-            worktree.discard(order.root, tree)
-    elif kept := worktree.tidy(state, database):
+        jobs = SideBySide(order.spec, controller, tree, observer, controls)
+        return jobs.run(request, order.spec.session)
+    return run_loop(own, controller, observer, controls)
+
+
+def _tidy(
+    root: Path, tree: Worktree, outcome: Outcome, database: Database, observer: Observer
+) -> None:
+    if not outcome.state:
+        if not database.history(root):
+            worktree.discard(root, tree)
+    elif kept := worktree.tidy(outcome.state, database):
         observer.notice(Notice(kept, Level.WARNING))
-    return outcome

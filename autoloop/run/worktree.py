@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,9 +20,12 @@ from autoloop.core.work import CACHE, Fate
 from autoloop.core.world import Worktree
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.launch import LaunchSpec
+from autoloop.run.controls import Controls
 from autoloop.store import config
 from autoloop.store.database import Database
-from autoloop.system import command
+from autoloop.system import adopter, command
+from autoloop.system.family import Family, mark_of
+from autoloop.system.process import FAMILY_MARK, process_of
 from autoloop.verify import isolation
 from autoloop.workspace import project, worktrees
 from autoloop.workspace.checkpoints import comparing, taking
@@ -62,18 +67,45 @@ def make(
     return folder, tree, "\n".join(said)
 
 
-def prepare(
-    spec: LaunchSpec, root: Path, tree: Worktree, is_called_off: Callable[[], bool]
+@contextmanager
+def prepared(spec: LaunchSpec, root: Path, tree: Worktree, controls: Controls) -> Iterator[None]:
+    """Runs `--setup`, whose daemons end with the block. `spec` is for the project's folder."""
+    runner = process_of(os.getpid())
+    # Its mark is not the host's, so that a change of host leaves its daemons running.
+    job = f"{controls.job}/setup"
+    family = Family(runner, job, owns_process=False)
+    try:
+        if tree.setup:
+            environment = spec_in(spec, root, tree).environment
+            variables = isolation.for_setup(environment, root, tree.setup)
+            variables[FAMILY_MARK] = mark_of(runner, job)
+            _run_setup(tree.setup, root, variables, family, controls)
+        if cause := isolation.leads_back(Path(tree.project), root):
+            raise UsageError(cause)
+        yield
+    finally:
+        family.stop()
+
+
+def _run_setup(
+    setup: str, root: Path, variables: dict[str, str], family: Family, controls: Controls
 ) -> None:
-    """`spec` is for the project's own folder."""
-    if tree.setup:
-        variables = isolation.for_setup(spec_in(spec, root, tree).environment, root, tree.setup)
-        terms = command.Terms(root, _SETUP_SECONDS, "", is_called_off, variables)
-        if (ended := command.run(tree.setup, terms, apart=False)).code != 0:
-            how = "took over an hour" if ended.code is None else f"failed with exit {ended.code}"
-            raise UsageError(f"--setup {how}. {tail(ended.stdout, 600)}")
-    if cause := isolation.leads_back(Path(tree.project), root):
-        raise UsageError(cause)
+    def look_and_ask_if_called_off() -> bool:
+        family.look()
+        return controls.is_interrupted
+
+    terms = command.Terms(
+        root,
+        _SETUP_SECONDS,
+        is_called_off=look_and_ask_if_called_off,
+        variables=variables,
+        on_start=family.follow,
+    )
+    ended = command.run(adopter.wrapped(setup), terms, apart=False)
+    family.look()
+    if ended.code != 0:
+        how = "took over an hour" if ended.code is None else f"failed with exit {ended.code}"
+        raise UsageError(f"--setup {how}. {tail(ended.stdout, 600)}")
 
 
 def spec_in(spec: LaunchSpec, root: Path, tree: Worktree) -> LaunchSpec:

@@ -40,6 +40,8 @@ class Terms:
     is_called_off: Callable[[], bool] = lambda: False
     # Variables to set, and with None to remove.
     variables: Mapping[str, str | None] = field(default_factory=dict)
+    # Is given the program's process id.
+    on_start: Callable[[int], None] = lambda _: None
 
     @property
     def environment(self) -> dict[str, str]:
@@ -73,6 +75,7 @@ def run(command: str | list[str], terms: Terms, *, apart: bool) -> Exit:
     tails = [_Tail(stream) for stream in (process.stdout, process.stderr) if stream]
     code = None
     try:
+        terms.on_start(process.pid)
         code = _wait(process, terms)
     finally:
         # A check that ends by itself may leave a daemon, as build tools do. Its jobs go either way.

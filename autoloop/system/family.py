@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import signal
 import subprocess
 import sys
@@ -12,9 +11,10 @@ from contextlib import contextmanager, suppress
 import psutil
 
 from autoloop.core.world import Process
+from autoloop.system.adopter import adopt_orphans
+from autoloop.system.descendants import Descendants
 from autoloop.system.process import DETACHED, FAMILY_MARK, having, stop_all, tree_of
 
-_SET_CHILD_SUBREAPER = 36
 # Lets them go on when its input ends, which it does even if the run is killed while it is stopped.
 _WAKER = """
 import contextlib, os, signal, sys
@@ -32,24 +32,34 @@ def start_in(mark: str) -> str:
     return mark.partition("/")[2].partition("#")[0]
 
 
-def marked(runner: Process, job: str = "") -> list[psutil.Process]:
+def marked(runner: Process, job: str | None = None) -> list[psutil.Process]:
     """One job's or all, with their descendants, which may have been given another environment."""
-    own = mark_of(runner, job)
-    found = having(FAMILY_MARK, lambda mark: mark == own if job else mark.startswith(own))
+    own = mark_of(runner, job or "")
+    found = having(FAMILY_MARK, lambda mark: mark.startswith(own) if job is None else mark == own)
     return list({member for process in found for member in tree_of(process.pid)})
 
 
 class Family:
     """As the run itself sees it."""
 
-    def __init__(self, runner: Process, job: str = "", *, owns_process: bool) -> None:
+    def __init__(self, runner: Process, job: str | None = None, *, owns_process: bool) -> None:
         """In a process that has other work too, only what bears the mark is the run's."""
         self._runner, self._job, self._owns_process = runner, job, owns_process
         # A run that a shell has exec'd is heir to the shell's jobs, and to their orphans.
         self._strangers = set(psutil.Process().children(recursive=True))
         # Daemons such as redis write over their environment, but here their orphans come to us.
         if sys.platform == "linux" and owns_process:
-            ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+            adopt_orphans()
+        # macOS hands over no orphan, and hides the environment of its own programs, such as bash.
+        self._descendants = Descendants()
+
+    def follow(self, pid: int) -> None:
+        """Takes a process that the run has started as `DETACHED`."""
+        self._descendants.follow(pid)
+
+    def look(self) -> None:
+        """Notes the new descendants of what it follows, while they can still be told as such."""
+        self._descendants.look()
 
     def leave_out(self, pid: int) -> None:
         with suppress(psutil.Error):
@@ -57,7 +67,7 @@ class Family:
 
     def members(self) -> list[psutil.Process]:
         own = (member for child in self._children() for member in tree_of(child.pid))
-        return list({*own, *marked(self._runner, self._job)})
+        return list({*own, *marked(self._runner, self._job), *self._descendants.look()})
 
     def bury(self, but: Collection[int]) -> None:
         """Collects the orphans that have ended. Those in `but` have someone waiting for them."""

@@ -49,7 +49,7 @@ def process_of(pid: int) -> Process:
 
 def is_alive(process: Process) -> bool:
     try:
-        return _runs(psutil.Process(process.pid)) and process == process_of(process.pid)
+        return runs(psutil.Process(process.pid)) and process == process_of(process.pid)
     except psutil.Error:
         return False
 
@@ -94,11 +94,11 @@ def stop_all(family: list[psutil.Process]) -> None:
             with suppress(psutil.Error):
                 end(process)
         deadline = time.monotonic() + _STOP_SECONDS
-        while (family := list(filter(_runs, family))) and time.monotonic() < deadline:
+        while (family := list(filter(runs, family))) and time.monotonic() < deadline:
             time.sleep(0.02)
 
 
-def _runs(process: psutil.Process) -> bool:
+def runs(process: psutil.Process) -> bool:
     # In a container nothing may ever collect an orphan, so a zombie counts as gone.
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
