@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import re
 import sqlite3
+import tempfile
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -108,13 +109,18 @@ def go_to(root: Path, tree: Worktree, work: str, base: str) -> None:
 
 def apply(root: Path, since: str, work: str, plan: str) -> list[str]:
     """Stages all that changed from `since` to `work` but the plan. Returns the conflicts."""
-    whole = run(root, "commit-tree", "--no-gpg-sign", "-p", since, "-m", "task", f"{work}^{{tree}}")
+    # Neighbouring ticks conflict, and a kill would leave a plan that can't be read.
+    with tempfile.TemporaryDirectory(prefix="autoloop-") as folder:
+        index = Path(folder, "index")
+        run(root, "read-tree", work, index=index)
+        run(root, "reset", "-q", since, "--", plan, index=index)
+        tree = run(root, "write-tree", index=index).strip()
+    whole = run(root, "commit-tree", "--no-gpg-sign", "-p", since, "-m", "task", tree)
     try:
         run(root, "cherry-pick", "--no-commit", whole.strip())
     except OSError:
         if not _conflicts(root):
             raise
-    run(root, "checkout", "HEAD", "--", plan)
     return _conflicts(root)
 
 

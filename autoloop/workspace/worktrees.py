@@ -48,9 +48,11 @@ def every(project: Path | str) -> Iterator[tuple[Path, Worktree]]:
             yield root, tree
 
 
-def run(root: Path, *arguments: str, given: bytes = b"") -> str:
+def run(root: Path, *arguments: str, given: bytes = b"", index: Path | None = None) -> str:
+    """With an `index`, git uses that file in the place of the worktree's own."""
     asked = (*_QUIETLY, "--literal-pathspecs", *arguments)
-    return os.fsdecode(git.run(root, *asked, seconds=_SECONDS, given=given))
+    environment = git.environment(GIT_INDEX_FILE=str(index)) if index else git.environment()
+    return os.fsdecode(git.start(root, asked, environment, _SECONDS, given)())
 
 
 def add(tree: Worktree, words: str, base: str) -> tuple[Path, Worktree]:
