@@ -15,11 +15,8 @@ from autoloop.hosts.hooks.plugin_files import hook_command
 from autoloop.system.folders import state_folder
 from tests.support import REPOSITORY, STATE_FILE, new_repository
 
-# Beyond what Python imports to start at all.
-WITH_NO_LOOP = {
-    *("autoloop", "autoloop.hook", "autoloop.hook.main", "autoloop.hook.gate"),
-    *("os", "os.path", "stat", "_stat", "posixpath", "genericpath", "_collections_abc"),
-}
+# Beyond what Python imports to start and for `os`, which differs between its versions.
+WITH_NO_LOOP = {"autoloop", "autoloop.hook", "autoloop.hook.main", "autoloop.hook.gate"}
 WITH_A_LOOP = WITH_NO_LOOP | {"autoloop.hook.relay", "_socket", "zlib"}
 
 
@@ -51,7 +48,7 @@ def imports(root, event, **fields):
     def names(said):
         return {line.split("|")[-1].strip() for line in said.splitlines()}
 
-    bare = [sys.executable, "-X", "importtime", "-I", "-S", "-c", ""]
+    bare = [sys.executable, "-X", "importtime", "-I", "-S", "-c", "import os"]
     always = names(subprocess.run(bare, capture_output=True, text=True).stderr)
     return names(hook(root, event, "-X", "importtime", **fields).stderr) - always
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from posixpath import basename, commonprefix, dirname
+from posixpath import basename, dirname
 
 from autoloop.core.text import unix_lines
 from autoloop.verify import syntax
@@ -99,7 +99,7 @@ class Project:
         if any(imports.search(edit.new) for edit in self.edits if edit.path != path):
             return True
         others = [one for one in self.files if one != path and syntax.language(one) == language]
-        others.sort(key=lambda one: (stem(path) not in one, -len(commonprefix([one, path]))))
+        others.sort(key=lambda one: (stem(path) not in one, -_shared_length(one, path)))
         return any(map(imports.search, self.read(others[:_MOST_IMPORTERS])))
 
     def failing_tests(self, output: str, path: str) -> list[str]:
@@ -120,3 +120,9 @@ class Project:
 
 def _is_for_tests(path: str) -> bool:
     return role(path) in (Role.TEST, Role.SUPPORT)
+
+
+def _shared_length(one: str, other: str) -> int:
+    """How many characters the two paths have in common at their start."""
+    pairs = list(zip(one, other, strict=False))
+    return next((index for index, (a, b) in enumerate(pairs) if a != b), len(pairs))
