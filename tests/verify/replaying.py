@@ -14,7 +14,7 @@ from tests.support import edit, git, new_repository
 PYTHON = (subprocess.list2cmdline if sys.platform == "win32" else shlex.join)([sys.executable])
 PYTEST = f"{PYTHON} -B -m pytest -q -p no:cacheprovider"
 # It starts in a fraction of pytest's time.
-UNITTEST = f"{PYTHON} -B -m unittest"
+UNITTEST = f"{PYTHON} -B -S -m unittest"
 
 BROKEN = "def area(w, h):\n    return w + h\n\n\ndef edge(w, h):\n    return 2 * (w + h)\n"
 SOUND = BROKEN.replace("return w + h", "return w * h")

@@ -411,12 +411,22 @@ def watched(line):
 def test_a_check_follows_its_suite(root, monkeypatch, line):
     assert verdicts(root, line) == [False, True]
     assert pins.take(root, [], [Check(line)], {}) == {}
-    on_lines = with_line_breaks(line)
-    if on_lines != line:
-        assert verdicts(root, on_lines) == [False, True], "with line breaks for semicolons"
     if line in JUDGED:
         monkeypatch.setattr(shell, "system_shell", lambda: WITHOUT_BASH)
-        assert verdicts(root, line) == [False, True], "without bash"
+        # A check to which nothing is added is just run, so only the others need another shell.
+        if shell.plan(line, WITHOUT_BASH, is_output_judged=False).command != line:
+            assert passes(root, line) == [False, True], "without bash"
+
+
+def test_line_breaks_give_the_same_verdict_as_semicolons(root):
+    """The same parts are watched, so all that could differ is a check that stops too soon."""
+    for name in ("a.txt", "b.txt"):
+        (root / name).touch()
+    for line in (line for line in (*JUDGED, *BASH_ONLY) if "; " in line):
+        on_lines = with_line_breaks(line)
+        parts = [part.replace(";", "") for part in watched(line)]
+        assert [part.replace(";", "") for part in watched(on_lines)] == parts, line
+        assert checks.run(Check(on_lines), Terms(root, 30)).failure == "", line
 
 
 def test_a_script_in_the_suites_place_is_pinned(root):
