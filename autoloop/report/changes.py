@@ -96,12 +96,16 @@ def restored(state: LoopState, request: Control, result: Restored, *, has_lists:
     when = f"task {request.task} left them" if request.task else when
     when = f"they would be without task {request.drop}" if request.drop else when
     changed, loop = result.changed, f"--loop {state.id}"
-    lines = [f"Restored {counted(len(changed), 'file')} of loop {state.id} as {when}:"]
-    lines = (
-        [*lines, *_lines(changed, _MOST_NAMED)]
-        if changed
-        else [f"The files are already as {when}."]
-    )
+    ignored = [f"  moved   {one_line(f'{old} to {new}', 800)}" for old, new in result.moved]
+    ignored += (f"  written {one_line(path, 400)}" for path in result.rescued)
+    count = len(changed) + len(ignored)
+    lines = [f"The files are already as {when}."]
+    if count:
+        lines = [f"Restored {counted(count, 'file')} of loop {state.id} as {when}:"]
+        lines += _lines(changed, _MOST_NAMED)
+        lines += (f"{line}  (ignored by git)" for line in ignored[:_MOST_NAMED])
+    if len(ignored) > _MOST_NAMED:
+        lines.append(f"  and {len(ignored) - _MOST_NAMED} more that git ignores")
     names = one_line(", ".join(result.passed_over), 600)
     if names and (request.task or request.drop):
         lines.append(f"Left as they are, since later changes conflict with the task's: {names}")
@@ -115,7 +119,7 @@ def restored(state: LoopState, request: Control, result: Restored, *, has_lists:
         lines.append(
             f"For the files as they were just now: /auto-loop restore {result.before} {loop}"
         )
-    elif changed or has_lists:
+    elif changed or has_lists or (result.has_undo and not request.undo):
         lines.append(f"To take this back: /auto-loop restore --undo {loop}")
     return "\n".join(lines)
 

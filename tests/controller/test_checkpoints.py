@@ -180,7 +180,7 @@ def test_a_file_that_git_ignored_at_the_start_is_neither_shown_nor_deleted(chat,
     chat.finish(DONE)
     autoloop("report", "--html", str(page := chat.root.parent / "report.html"))
     assert "only copy" not in autoloop("diff") + page.read_text()
-    assert ".env" in autoloop("restore", "start")
+    assert "Restored 1 file " in autoloop("restore", "start")
     assert (text_of(chat, ".gitignore"), text_of(chat, ".env")) == (".env\n", "only copy\n")
 
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from autoloop.workspace import commits, project
+from autoloop.workspace import commits, ignored_files, project
 from autoloop.workspace.commits import indexes
 from tests.support import new_repository
 from tests.workspace.conftest import commit, contents, write
@@ -158,7 +158,7 @@ def test_nested_repositories_and_revealed_secrets_stay_out(desk):
     made = desk.commit()
     assert made.files == (".gitignore", "a")
     assert "inner/x" in made.said
-    assert ".env" in made.said
+    assert ignored_files.exposed(desk.store) == {".env": ".env"}
 
 
 @posix

@@ -10,10 +10,12 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from autoloop.workspace.checkpoints import restoring, taking
-from autoloop.workspace.checkpoints.files import Files
-from autoloop.workspace.checkpoints.store import Store
+from autoloop.workspace.checkpoints.store import Point, Store
 from autoloop.workspace.commits import merging
 from autoloop.workspace.commits.merging import ABSENT, ConflictError, Objects, Span, Version
+from autoloop.workspace.ignored import rescuing
+from autoloop.workspace.ignored.ledger import Ledger
+from autoloop.workspace.ignored.rescuing import Move
 
 # The latest carry, by which a second try knows what the first has done.
 _JOURNAL = "carrying"
@@ -50,7 +52,7 @@ def carry(
         present, files = _present(store, steps)
         asked, objects = json.dumps(list(spans)), Objects(store.git, store.folder)
         journal = store.read(_JOURNAL, {})
-        begun = _begun(objects, journal, files) if journal.get("asked") == asked else {}
+        begun = _begun(journal, files) if journal.get("asked") == asked else {}
         point, goals = store.point(present), {}
         for path, each in steps.items():
             now = files.get(path, ABSENT)
@@ -63,50 +65,64 @@ def carry(
                     goals[path] = goal
             except ConflictError:
                 conflicts.add(path)
-        conflicts |= _crowded_out(files, goals)
+        moves = _moves(store, spans, point)
+        conflicts |= _crowded_out(files, goals) | _occupied(store, files, goals, moves)
         if all_or_nothing and conflicts - {*sparing}:
             return Carried(present, present, (), tuple(sorted(conflicts - {*sparing})))
         goals = {path: goal for path, goal in goals.items() if path not in conflicts}
+        moves = [move for move in moves if move.old not in conflicts]
         before = journal["before"] if begun else present
-        journal = {"asked": asked, "before": before, "goals": goals, "is_open": True}
+        journal = {"asked": asked, "before": before, "goals": goals}
         store.write(_JOURNAL, json.dumps(journal).encode())
-        # A file that was cut short has not got its mode yet.
-        whole = {path: one for path, one in files.items() if path not in begun}
-        target = _with_files(store, present, whole, goals, spans)
-        put = restoring.put_locked(store, target, list(goals), can_undo=can_undo)
-        store.write(_JOURNAL, json.dumps(journal | {"is_open": False}).encode())
+        target = _with_files(store, point, files, goals, spans)
+        target_name = store.keep_point(replace(target, moved=rescuing.with_moves(point, moves)))
+        paths = [*goals, *(move.new for move in moves)]
+        put = restoring.put_locked(store, target_name, paths, can_undo=can_undo)
     conflicts = (conflicts | {*put.passed_over}) - {*sparing}
     changed = {one.path for one in put.changed} | (begun.keys() & goals.keys())
     return Carried(before, put.after, tuple(sorted(changed)), tuple(sorted(conflicts)))
 
 
 def _present(store: Store, paths: Collection[str]) -> tuple[str, dict[str, Version]]:
-    """With those of `paths` that git ignores by now."""
+    """With those of `paths` that git ignores by now, unless they are the person's."""
 
     def taken(also: Collection[str]) -> tuple[str, dict[str, Version]]:
         name = taking.take_locked(store, also)
         return name, merging.tree_entries(store.git("ls-tree", "-rz", store.point(name).tree))
 
-    (name, files), disk = taken(()), Files(store.root)
-    ways = {str(up) for path in paths for up in (path, *PurePosixPath(path).parents[:-1])}
-    unsaved = [path for path in ways - files.keys() if disk.size(path) is not None]
+    name, files = taken(())
+    ledger = Ledger(store)
+    standing = {path for found in restoring.standing_at(store, paths).values() for path in found}
+    unsaved = [path for path in standing - files.keys() if not ledger.holder_of(path)]
     return taken(unsaved) if unsaved else (name, files)
 
 
-def _begun(
-    objects: Objects, journal: Mapping[str, Any], files: Mapping[str, Version]
-) -> dict[str, Version]:
-    """The files that an earlier try has written, or was cut off in, each with its goal."""
-    found = {}
-    for path, stored in journal["goals"].items():
-        goal, now = Version(*stored), files.get(path, ABSENT)
-        if now == goal or (journal["is_open"] and _is_cut_short(objects, now, goal)):
-            found[path] = goal
-    return found
+def _moves(store: Store, spans: Sequence[Span], present: Point) -> list[Move]:
+    """Where the spans took the person's ignored files, unless someone has moved them since."""
+    goal = present
+    for old, new in spans:
+        for move in rescuing.moves_between(store.point(old), store.point(new)):
+            if goal.moved.get(move.number, [move.origin])[-1] == move.old:
+                goal = replace(goal, moved=rescuing.with_moves(goal, [move]))
+    return rescuing.moves_between(present, goal)
 
 
-def _is_cut_short(objects: Objects, now: Version, goal: Version) -> bool:
-    return objects.read(goal).startswith(objects.read(now))
+def _occupied(
+    store: Store, files: Mapping[str, Version], goals: Mapping[str, Version], moves: list[Move]
+) -> set[str]:
+    """Those whose place an ignored file has, or a file whose name differs only in case."""
+    arriving = {path: path for path in goals.keys() - files.keys() if goals[path] != ABSENT}
+    arriving |= {move.new.removesuffix("/"): move.old for move in moves}
+    leaving = {path for path, goal in goals.items() if goal == ABSENT}
+    leaving |= {move.old for move in moves}
+    standing = restoring.standing_at(store, arriving)
+    return {arriving[path] for path, found in standing.items() if not leaving.issuperset(found)}
+
+
+def _begun(journal: Mapping[str, Any], files: Mapping[str, Version]) -> dict[str, Version]:
+    """The files that an earlier try has written."""
+    goals = {path: Version(*stored) for path, stored in journal["goals"].items()}
+    return {path: goal for path, goal in goals.items() if files.get(path, ABSENT) == goal}
 
 
 def _crowded_out(files: Mapping[str, Version], goals: Mapping[str, Version]) -> set[str]:
@@ -123,15 +139,15 @@ def _crowded_out(files: Mapping[str, Version], goals: Mapping[str, Version]) -> 
 
 def _with_files(
     store: Store,
-    name: str,
+    point: Point,
     files: Mapping[str, Version],
     goals: Mapping[str, Version],
     spans: Sequence[Span],
-) -> str:
-    """A checkpoint that is `name` but for `goals`. A file that comes back has its old mode."""
+) -> Point:
+    """A checkpoint that is `point` but for `goals`. A file that comes back has its old mode."""
     if not goals:
-        return name
-    point, index = store.point(name), secrets.token_hex(6)  # the next checkpoint deletes it
+        return point
+    index = secrets.token_hex(6)  # the next checkpoint deletes it
     store.git("read-tree", point.tree, index=index)
     store.git(
         "update-index", "-z", "--index-info", index=index, given=merging.index_info(goals, 40)
@@ -143,4 +159,4 @@ def _with_files(
             modes.pop(path, None)
             if goal != ABSENT and path in old_modes:
                 modes[path] = old_modes[path]
-    return store.keep(vars(replace(point, tree=tree, modes=store.keep(modes) if modes else "")))
+    return replace(point, tree=tree, modes=store.keep(modes) if modes else "")

@@ -82,7 +82,7 @@ def with_differences(store: Store, name: str, changes: Iterable[Difference]) -> 
             tree = store.git("write-tree", index=draft).decode().strip()
         finally:
             store.index(draft).unlink(missing_ok=True)
-        return store.keep(vars(replace(point, tree=tree)))
+        return store.keep_point(replace(point, tree=tree))
 
 
 def copy_repository(project: Path, copy: Path) -> None:

@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from autoloop.workspace import project
+from autoloop.workspace.checkpoints import writing
 from autoloop.workspace.checkpoints.store import Point
 
 MOST_FILE_BYTES = 100 * 1024**2
@@ -40,6 +41,11 @@ class Files:
                 self._seen[path] = None
         return self._seen[path]
 
+    def forget(self, paths: Iterable[str]) -> None:
+        """For files that the checkpoint does not hold after all, and whose modes it must not."""
+        for path in paths:
+            self._seen.pop(path, None)
+
     def is_folder(self, path: str) -> bool:
         return (found := self.status(path)) is not None and stat.S_ISDIR(found.st_mode)
 
@@ -47,7 +53,8 @@ class Files:
         """None for anything but a file of the person's, or a link."""
         found = self.status(path)
         is_file = found and (stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode))
-        return found.st_size if found and is_file and not project.is_state_file(path) else None
+        is_autoloops = project.is_state_file(path) or path.endswith(writing.DRAFT)
+        return found.st_size if found and is_file and not is_autoloops else None
 
     def stamp(self, path: str) -> str:
         found = self.status(path)

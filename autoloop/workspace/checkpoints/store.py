@@ -48,6 +48,9 @@ class Point:
     modes: str = ""
     # What is not held, each path with why, and with a stamp that differs when the file does.
     left_out: dict[str, list[str]] = field(default_factory=dict)
+    # The person's ignored files that are not where they were first seen: that path and the present
+    # one, by their numbers in the ledger. The tree holds none of them.
+    moved: dict[str, list[str]] = field(default_factory=dict)
 
     def usual(self, *, is_executable: bool) -> int:
         """A folder counts as executable."""
@@ -108,8 +111,13 @@ class Store:
 
     def write(self, name: str, data: bytes) -> None:
         """Whole or not at all."""
-        (draft := self.folder / f"draft-{secrets.token_hex(4)}").write_bytes(data)
-        while_refused(draft.replace, self.folder / name)
+        draft = self.folder / f"draft-{secrets.token_hex(4)}"
+        try:
+            draft.write_bytes(data)
+            while_refused(draft.replace, self.folder / name)
+        except OSError:
+            draft.unlink(missing_ok=True)
+            raise
 
     def read(self, name: str, default: Any) -> Any:
         try:
@@ -123,6 +131,11 @@ class Store:
         if not (self.folder / "points" / name).exists():
             self.write(f"points/{name}", text.encode())
         return name
+
+    def keep_point(self, point: Point) -> str:
+        """The same files have the same name, also in a store of a release that knew no moves."""
+        fields = {name: value for name, value in vars(point).items() if value or name != "moved"}
+        return self.keep(fields)
 
     def point(self, name: str) -> Point:
         if not (name.isalnum() and (stored := self.read(f"points/{name}", None))):

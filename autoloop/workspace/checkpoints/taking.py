@@ -19,9 +19,12 @@ from autoloop.core.errors import AutoloopError
 from autoloop.core.saving import Taken
 from autoloop.core.text import one_line
 from autoloop.workspace import project
-from autoloop.workspace.checkpoints import listing, pruning, seeding
+from autoloop.workspace.checkpoints import listing, pruning, seeding, spelling, writing
 from autoloop.workspace.checkpoints.files import Files
 from autoloop.workspace.checkpoints.store import Point, Store, as_input, paths_in
+from autoloop.workspace.ignored import finding
+from autoloop.workspace.ignored.following import Changes, Follower
+from autoloop.workspace.ignored.ledger import Ledger
 
 _TRIES = 3
 _FIRST_LISTING_SECONDS = 3
@@ -46,6 +49,10 @@ class Memo:
     unheld: list[str] = field(default_factory=list)
     unsettled: dict[str, str] = field(default_factory=dict)
     stored_bytes: int = 0
+    # Files that were held until one of the person's ignored files was copied over them, with it.
+    overwritten: dict[str, str] = field(default_factory=dict)
+    # On a disk that ignores case, what git spelt otherwise than the disk did at the start.
+    mismatches: dict[str, str] | None = None
 
 
 def attempt(store: Store) -> Taken:
@@ -68,6 +75,7 @@ def take(store: Store) -> str:
 
 def take_locked(store: Store, also: Collection[str] = ()) -> str:
     """The paths in `also` are held even if git ignores them."""
+    writing.sweep(store)
     for _ in range(_TRIES - 1):
         try:
             return _Taking(store, also).run()
@@ -94,11 +102,26 @@ def memo_of(store: Store) -> Memo:
     return memo if memo.index and store.index(memo.listing).exists() else Memo()
 
 
+def ledger_of(store: Store, memo: Memo) -> Ledger:
+    """Begins one in a store that has none yet. The caller holds the lock, and writes it."""
+    ledger = Ledger(store)
+    if ledger.exists:
+        return ledger
+    listed = listing.ignored(store, memo.nested)
+    found = finding.within(store.root, listed)
+    ledger.note(found, is_start=True)
+    ledger.is_complete = not memo.first
+    if ledger.is_complete:
+        store.write("ignored", json.dumps([*found.files, *found.folders]).encode())
+    return ledger
+
+
 class _Taking:
     def __init__(self, store: Store, also: Collection[str]) -> None:
         self._store, self._also = store, set(also)
         self._memo, self._files = memo_of(store), Files(store.root)
         self._draft = secrets.token_hex(6)
+        self._spelling = spelling.Spelling(store.root)
 
     def run(self) -> str:
         store, memo, files = self._store, self._memo, self._files
@@ -115,14 +138,42 @@ class _Taking:
         gone = {path for path in dropped if files.size(path) is not None} - self._also
         gone -= self._held_at_first(gone)
         wanted = (added | changed | unseen | self._also | (set(memo.unheld) - dropped)) - gone
+        ledger = ledger_of(store, memo)
+        wanted -= self._follow_ignored(ledger, added, dropped, changed | unseen, wanted)
         if not memo.index:
             wanted -= self._seed(added)
-            store.write("ignored", json.dumps(listing.ignored(store, memo.nested)).encode())
         elif store.index(memo.index).exists():
             _copy(store.index(memo.index), store.index(self._draft))
-        point = self._write(wanted, gone, unseen, changed)
-        memo.unsettled = files.unsettled({*memo.unsettled, *added, *wanted} - {*memo.unheld, *gone})
+        point = replace(self._write(wanted, gone, unseen, changed), moved=ledger.moved())
+        looked_at = {*memo.unsettled, *wanted, *(() if memo.index else added)}
+        memo.unsettled = files.unsettled(looked_at - {*memo.unheld, *gone})
+        ledger.write()
         return self._publish(point, listed if listed != before or not memo.index else None)
+
+    def _follow_ignored(
+        self,
+        ledger: Ledger,
+        added: set[str],
+        dropped: set[str],
+        changed: set[str],
+        wanted: set[str],
+    ) -> set[str]:
+        """Returns the added files that are the person's. The `changed` are held."""
+        store, memo = self._store, self._memo
+        for path in changed:
+            ledger.entries.pop(path, None)
+        if not (memo.index and ledger.entries):
+            return {path for path in added - self._also if ledger.holder_of(path)}
+        vanished = dropped | {path for path in changed if not self._files.status(path)}
+        trees = store.point(memo.first).tree, store.point(memo.point).tree
+        changes = Changes(added - self._also, vanished, *trees)
+        follower = Follower(store, ledger, changes)
+        persons = follower.follow()
+        self._files.forget(persons)
+        # A file that was listed and missing until now may be one of the person's as well.
+        originals = {path: follower.original_of(path) for path in wanted - added - self._also}
+        memo.overwritten = {path: old for path, old in originals.items() if old}
+        return persons
 
     def _list(self, before: bytes) -> tuple[bytes, set[str], set[str]]:
         """With the paths that have come and gone. Lists again for each nested repository found."""
@@ -134,6 +185,10 @@ class _Taking:
                 listed = listing.of_project(quick, memo.nested, memo.crowded)
             except TimeoutError as error:
                 raise TimeoutError(_TOO_LARGE) if is_unknown else error from None
+            if self._spelling.ignores_case():
+                if memo.mismatches is None:
+                    memo.mismatches = spelling.mismatches(self._spelling, listed)
+                listed = spelling.respelt(self._spelling, listed, memo.mismatches)
             old, new = set(), set()
             if listed != before:
                 old, new = set(paths_in(before)), set(paths_in(listed))
@@ -158,8 +213,11 @@ class _Taking:
         tree = self._store.point(self._memo.first).tree
         first = paths & set(paths_in(self._store.git("ls-tree", "-rz", "--name-only", tree)))
         # Where case does not count, a renamed file still answers to its old name.
+        mismatches = self._memo.mismatches or {}
         return {
-            path for path in first if (self._store.root / path).name in _names(self._store, path)
+            path
+            for path in first
+            if spelling.as_held(self._spelling.on_disk(path), mismatches) == path
         }
 
     def _seed(self, listed: set[str]) -> set[str]:
@@ -183,7 +241,10 @@ class _Taking:
             # The count takes no account of compression, or of a file that was merely touched.
             memo.stored_bytes = pruning.size_of(store.folder)
         for size, path in sorted((s, p) for p in wanted if (s := files.size(p)) is not None):
-            if obstacle := files.obstacle(path, memo.stored_bytes):
+            obstacle = files.obstacle(path, memo.stored_bytes)
+            if path in memo.overwritten:
+                obstacle = f"a copy of {memo.overwritten[path]}, which git ignored"
+            if obstacle:
                 left_out[path] = [obstacle, files.stamp(path)]
             else:
                 adding.append(path)
@@ -209,7 +270,7 @@ class _Taking:
 
     def _publish(self, point: Point, listed: bytes | None) -> str:
         store, memo = self._store, self._memo
-        memo.index, memo.point = self._draft, store.keep(vars(point))
+        memo.index, memo.point = self._draft, store.keep_point(point)
         memo.first = memo.first or memo.point
         if listed is not None:
             memo.listing = f"{self._draft}.listing"
@@ -226,10 +287,6 @@ def _is_plainly_gone(files: Files, path: str) -> bool:
     """As opposed to hidden behind a link, which git refuses to look through."""
     parent = path.rpartition("/")[0]
     return not parent or files.is_folder(parent)
-
-
-def _names(store: Store, path: str) -> list[str]:
-    return [one.name for one in (store.root / path).parent.iterdir()]
 
 
 def _copy(index: Path, draft: Path) -> None:

@@ -1,0 +1,110 @@
+"""What git ignores is the person's: never committed, and never deleted by autoloop.
+
+Checkpoints see to that by themselves. These are the questions that the rest may ask.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import dataclass
+
+from autoloop.workspace.checkpoints import copying, listing, taking
+from autoloop.workspace.checkpoints.files import Files
+from autoloop.workspace.checkpoints.store import Store, paths_in
+from autoloop.workspace.ignored import finding, rescuing
+from autoloop.workspace.ignored.ledger import Ledger, status_of
+
+# What git listed as ignored when `written` last looked.
+_LAST_LOOK = "ignored-look"
+
+
+@dataclass(frozen=True)
+class Written:
+    """The ignored files that have appeared or changed since `note`."""
+
+    new: tuple[str, ...] = ()
+    changed: tuple[str, ...] = ()
+    # The ignored folders that were not opened, as `dist/`: installed packages, build output,
+    # caches, other repositories, and folders with too many files.
+    generated: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Deleted:
+    """The ignored files that were there at the start, and went while the loop ran."""
+
+    saved: tuple[str, ...] = ()
+    unsaved: tuple[str, ...] = ()
+
+
+def note(store: Store, *, reuse: bool = False) -> None:
+    """What git ignores now is the person's from here on. Raises OSError.
+
+    `reuse` says that nothing has run since `written`, whose look then serves.
+    """
+    with store.locked():
+        memo = taking.memo_of(store)
+        if not memo.index:
+            taking.take_locked(store)
+            return
+        listed = store.read(_LAST_LOOK, None) if reuse else None
+        if listed is None:
+            listed = listing.ignored(store, memo.nested)
+        (store.folder / _LAST_LOOK).unlink(missing_ok=True)
+        ledger = taking.ledger_of(store, memo)
+        ledger.note(finding.within(store.root, listed), is_start=False)
+        ledger.write()
+
+
+def written(store: Store) -> Written:
+    """Ask after a checkpoint, which is what follows a moved file. Raises OSError."""
+    with store.locked():
+        memo = taking.memo_of(store)
+        listed = listing.ignored(store, memo.nested)
+        store.write(_LAST_LOOK, json.dumps(listed).encode())
+        ledger = taking.ledger_of(store, memo)
+    found = finding.within(store.root, listed)
+    files = Files(store.root)
+    new = []
+    changed = []
+    for path in sorted(found.files):
+        status = status_of(files, path)
+        if not status or finding.is_generated(path):
+            continue
+        holder = ledger.holder_of(path)
+        if holder is None:
+            new.append(path)
+        elif holder == path and not ledger.entries[path].is_as_noted(status):
+            changed.append(path)
+    return Written(tuple(new), tuple(changed), tuple(sorted(found.folders)))
+
+
+def exposed(store: Store) -> dict[str, str]:
+    """The person's files that git had ceased to ignore by the last checkpoint, with old paths.
+
+    A folder that was never opened is named once, as `server/node_modules/`. The old path of a
+    copy is that of its original.
+    """
+    with store.locked():
+        memo = taking.memo_of(store)
+        ledger = Ledger(store)
+        if not (memo.index and ledger.entries):
+            return {}
+        listed = paths_in(store.index(memo.listing).read_bytes())
+    holders = {path: holder for path in listed if (holder := ledger.holder_of(path))}
+    held = set(copying.paths(store, memo.point)) if holders else set()
+    found = dict(memo.overwritten)
+    for holder in {holder for path, holder in holders.items() if path not in held}:
+        entry = ledger.entries[holder]
+        if os.path.lexists(store.root / holder):
+            found[holder] = entry.copy_of or entry.origin
+    return dict(sorted(found.items()))
+
+
+def deleted(store: Store) -> Deleted:
+    """By their paths at the start. Not those that are back, nor installed or built ones."""
+    lost = rescuing.lost(store, Ledger(store))
+    saved = sorted(entry.origin for entry in lost if entry.first_copy)
+    unsaved = sorted(entry.origin for entry in lost if not entry.first_copy)
+    return Deleted(tuple(saved), tuple(unsaved))
