@@ -122,6 +122,8 @@ def terminal(project, *command, size=(ROWS, COLUMNS)):
     finally:
         if process.isalive():
             stop_tree(process.pid)
+        # Its threads may take longer to end than pexpect would wait.
+        until(lambda: not process.isalive())
         process.close(force=True)
 
 

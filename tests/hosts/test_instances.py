@@ -7,9 +7,12 @@ import json
 
 import pytest
 
-from tests.hosts.where import V1, on
+from tests.hosts.conftest import fetched, new_home
+from tests.hosts.where import V1
 from tests.hosts.world import FINISH, shell
 from tests.support import edit
+
+pytestmark = pytest.mark.real_host
 
 NEIGHBOUR = """
 import plugin from %s
@@ -21,6 +24,12 @@ export const server = async (input) => {
     return hooks
   }
   %s
+}
+"""
+THE_PROJECTS_NEIGHBOUR = """
+export const server = async (input) => {
+  const neighbour = await import(`${input.directory}/neighbour.js`)
+  return neighbour.server(input)
 }
 """
 MOMENTS = {
@@ -35,38 +44,43 @@ FIRST_UNTIL_A_DELETION = """
   return { event: async ({ event }) => event.type === "session.deleted" && hooks.dispose() }"""
 
 
+@pytest.fixture(scope="module")
+def home(tmp_path_factory, dead_proxy):
+    """One running server, with a plugin of the user's that is each project's neighbour."""
+    home = new_home(tmp_path_factory.mktemp("home"), V1, fetched(V1), dead_proxy)
+    (home.config / "plugins").mkdir()
+    (home.config / "plugins" / "neighbour.js").write_text(THE_PROJECTS_NEIGHBOUR)
+    with home.serving():
+        yield home
+
+
 def install_beside(project, neighbour):
     """The user's plugins are set up and called before the project's."""
     project.autoloop("install", "--project")
     ours = (project.folder / ".opencode" / "plugins" / "autoloop.js").as_uri()
-    (plugins := project.home.config / "plugins").mkdir(parents=True, exist_ok=True)
-    (plugins / "neighbour.js").write_text(NEIGHBOUR % (json.dumps(ours), neighbour))
+    (project.folder / "neighbour.js").write_text(NEIGHBOUR % (json.dumps(ours), neighbour))
 
 
-@on(V1)
 @pytest.mark.parametrize("moment", MOMENTS)
 def test_the_loop_starts_and_its_budget_holds_beside_an_idle_instance(own_project, moment):
     project = own_project
     install_beside(project, MOMENTS[moment])
     project.script(*[shell(f"echo {number}") for number in range(20)])
-    with project.home.serving():
-        (session := project.session()).start("Fix it --tokens 500")
-        session.stopped("max-tokens")
-        # Five requests of 110 tokens pass the budget.
-        assert len(project.requests) in (5, 6)
-        assert len(project.children()) == 1
+    (session := project.session()).start("Fix it --tokens 500")
+    session.stopped("max-tokens")
+    # Five requests of 110 tokens pass the budget.
+    assert len(project.requests) in (5, 6)
+    assert len(project.children()) == 1
 
 
-@on(V1)
 def test_the_other_instance_takes_over_from_one_that_is_disposed(own_project):
     project = own_project
     install_beside(project, FIRST_UNTIL_A_DELETION)
     project.script("One.", *FINISH)
-    with project.home.serving():
-        (session := project.session()).start("Fix it --debounce 600000")
-        session.in_phase("due")
-        (child,) = project.children()
-        project.api.http.delete(f"/session/{project.session().id}").raise_for_status()
-        project.until(lambda: {*project.children()} - {child})
-        edit(project.file, "600000", "0")
-        assert session.stopped("done").loop.iteration == 1
+    (session := project.session()).start("Fix it --debounce 600000")
+    session.in_phase("due")
+    (child,) = project.children()
+    project.api.http.delete(f"/session/{project.session().id}").raise_for_status()
+    project.until(lambda: {*project.children()} - {child})
+    edit(project.file, "600000", "0")
+    assert session.stopped("done").loop.iteration == 1

@@ -67,7 +67,9 @@ def test_a_response_that_streams_over_time_counts_in_full(project, session):
     session.start("Fix it --tokens 15000")
     project.until(lambda: any(row["type"] == "assistant" for row in session.transcript()))
     gate.set()
-    assert session.stopped("max-tokens").meter.usage.output > 30_000
+    usage = session.stopped("max-tokens").meter.usage
+    # The stop may come before the next request or after it.
+    assert usage.output == 30_000 + WORK.output_tokens * (usage.requests - 1)
 
 
 @on(V2, CODEX, on_demand=EVERY_HOST)
