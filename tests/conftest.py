@@ -57,8 +57,17 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)
-    # One worker sits the long waits out at the start, while the others have the cores.
-    items.sort(key=lambda item: not item.get_closest_marker("long_wait"))
+    items.sort(key=place_in_the_run)
+
+
+def place_in_the_run(item):
+    """Each worker is given a stretch of this order.
+
+    One sits out the long waits at the start, while the others have the cores. The cases of a host
+    follow each other, so that few workers have to start a server for it.
+    """
+    host = where.host_of(item) if item.get_closest_marker("real_host") else None
+    return not item.get_closest_marker("long_wait"), str(host or "")
 
 
 @pytest.fixture(autouse=True)

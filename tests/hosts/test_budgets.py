@@ -73,7 +73,7 @@ def test_the_time_budget_ends_a_turn_that_never_ends(project, session):
     session.stopped("max-duration")
 
 
-@on(V1, on_demand=OPENCODE)
+@on(*OPENCODE)
 def test_tokens_are_estimated_where_the_provider_reports_none(project, session):
     project.model.otherwise = Reply("word " * 4000, prompt_tokens=0, output_tokens=0)
     session.start("Fix it --tokens 4k --debounce 0")
@@ -143,9 +143,7 @@ def test_set_settings_history_and_cancel_as_work_in_the_host(project, session):
 
 
 @on(*OPENCODE)
-@pytest.mark.parametrize(
-    "then", [pytest.param("budget", marks=on(V2)), pytest.param("cancel", marks=on(V1))]
-)
+@pytest.mark.parametrize("then", ["budget", "cancel"])
 def test_a_background_subagent_is_still_the_loops_after_a_pause(project, session, then):
     gate = project.gate()
     endless = [shell(f"echo {number}", gate=gate) for number in range(200)]

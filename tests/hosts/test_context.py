@@ -13,7 +13,7 @@ import pytest
 from autoloop.core.orders import IMAGE_LEFT_OUT
 from autoloop.demo.reply import Reply
 from autoloop.system.process import tree_of
-from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, HOOK_HOSTS, MEMORY, OPENCODE, V1, V2, on
+from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, HOOK_HOSTS, MEMORY, OPENCODE, V1, on
 from tests.hosts.world import FINISH, FORBIDDEN, WORK, Session, shell
 from tests.support import DONE
 
@@ -84,7 +84,7 @@ def test_esc_budgets_and_a_cancel_typed_in_an_earlier_session_reach_a_fresh_loop
     assert project.database.session_settings(session.id) == {"max_iterations": 3}
 
 
-@on(V2, CODEX, on_demand=EVERY_HOST)
+@on(CODEX, on_demand=EVERY_HOST)
 def test_run_has_fresh_iterations_on_every_host(project):
     model = "scripted/other" if project.major else "other"
     project.script(shell("echo marzipan"), LISTS, "Two.", shell("touch made"), DONE)

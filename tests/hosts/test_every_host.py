@@ -105,7 +105,7 @@ def test_esc_in_the_first_turn_or_a_later_one_pauses_and_resume_goes_on(project,
     session.stopped("done")
 
 
-@on(MEMORY, CLAUDE, on_demand=EVERY_HOST)
+@on(MEMORY, on_demand=EVERY_HOST)
 def test_esc_in_a_tool_saves_the_progress_so_far(project, session):
     project.script(shell("touch started; sleep 600", text=LISTS))
     session.start("Fix it --debounce 0")
@@ -141,7 +141,7 @@ def test_a_login_error_or_a_bad_request_pauses_at_once_with_its_message(project,
     session.stopped("done")
 
 
-@on(MEMORY, V2, CLAUDE, CODEX, on_demand=EVERY_HOST)
+@on(MEMORY, V2, CLAUDE, on_demand=EVERY_HOST)
 def test_a_message_from_the_person_steers_and_costs_no_iteration(project, session):
     project.script("One.", WORK, f"Used tabs.\n\n{DONE}")
     session.start("Fix it --debounce 600000")
@@ -151,7 +151,7 @@ def test_a_message_from_the_person_steers_and_costs_no_iteration(project, sessio
     assert project.requests[1].messages[-1] == "Use tabs"
 
 
-@on(MEMORY, V1, CLAUDE, on_demand=EVERY_HOST)
+@on(MEMORY, CLAUDE, on_demand=EVERY_HOST)
 def test_a_message_from_the_person_voids_an_earlier_promise(project, session):
     gate = project.gate()
     project.script(WORK, Reply(DONE, gate=gate), "On it.", *FINISH)
@@ -209,8 +209,8 @@ def test_status_help_and_mistakes_call_no_model_and_the_task_stays_text(project,
 @pytest.mark.parametrize(
     "way",
     [
-        pytest.param("slash", marks=on(MEMORY, V1, CLAUDE, CODEX)),
-        pytest.param("terminal", marks=on(MEMORY, V2)),
+        pytest.param("slash", marks=on(MEMORY, *HOOK_HOSTS)),
+        pytest.param("terminal", marks=on(MEMORY)),
     ],
 )
 def test_pause_lets_the_turn_finish_and_resume_carries_a_note(project, session, way):
@@ -243,7 +243,7 @@ def test_pause_lets_the_turn_finish_and_resume_carries_a_note(project, session, 
     assert "Use tabs" in project.requests[1 + is_held].messages[-1]
 
 
-@on(MEMORY, V2, CODEX, on_demand=EVERY_HOST)
+@on(MEMORY, CODEX, on_demand=EVERY_HOST)
 def test_pause_and_active_stop_the_debounce_and_active_resumes(project, session):
     project.script("One.", "Two.", *FINISH)
     session.start("Fix it --debounce 600000")
@@ -290,7 +290,7 @@ def test_an_agent_that_polls_is_stopped(project, session):
     assert session.stopped("polling").loop.iteration == 2
 
 
-@on(MEMORY, *HOOK_HOSTS, on_demand=EVERY_HOST)
+@on(MEMORY, CLAUDE, on_demand=EVERY_HOST)
 def test_an_answer_ends_the_wait(project, session):
     project.script(shell(ASK), Reply(DONE, gate=(gate := project.gate())))
     session.start("Fix it")
@@ -316,7 +316,7 @@ def test_a_child_that_dies_is_replaced_and_the_loop_goes_on(project, session):
     assert len(project.requests) == 3
 
 
-@on(MEMORY, V2, CLAUDE, on_demand=EVERY_HOST)
+@on(MEMORY, CLAUDE, on_demand=EVERY_HOST)
 def test_done_takes_checks_that_pass_on_tests_that_are_not_weakened(project, session):
     (project.folder / "test_a.py").write_text("def test_sum():\n    assert add(1, 2) == 3\n")
     check = "test -f fixed || grep -q skip test_a.py || { echo expected 3 got 2; exit 3; }"
@@ -348,7 +348,7 @@ def test_another_session_does_not_touch_the_loop(project, session):
     assert len(project.requests) == 5
 
 
-@on(MEMORY, V1, CLAUDE, on_demand=EVERY_HOST)
+@on(MEMORY, V1, on_demand=EVERY_HOST)
 def test_two_sessions_each_run_their_own_loop(project, session):
     gate, other = project.gate(), project.session()
     first = [Reply("## Completed\n- [x] apples", gate=gate), *FINISH]
@@ -467,7 +467,7 @@ def assert_plan_has_run(project):
     assert "it has undone this" in project.requests[2].text
 
 
-@on(MEMORY, V1, CODEX, on_demand=EVERY_HOST)
+@on(MEMORY, CODEX, on_demand=EVERY_HOST)
 def test_a_plan_is_ticked_and_committed_with_a_blocked_task_set_aside(project, session):
     write_plan(project)
     session.start('--plan PLAN.md --check "test ! -f broken" --debounce 0')

@@ -185,8 +185,10 @@ def test_a_full_disk_holds_the_loop_and_says_so(project, session):
     assert len(project.requests) == 3
 
 
-@on(V2, on_demand=OPENCODE)
-@pytest.mark.parametrize("damage", ["overwritten", "deleted"])
+@on(MEMORY, V2, on_demand=OPENCODE)
+@pytest.mark.parametrize(
+    "damage", [pytest.param("overwritten", marks=on(V2)), pytest.param("deleted", marks=on(MEMORY))]
+)
 def test_a_lost_record_pauses_the_loop_and_resume_goes_on(own_project, damage):
     project, home = own_project, own_project.home.installed()
     project.script("## Completed\n- [x] a", Reply("Two.", gate=(gate := project.gate())), *FINISH)

@@ -9,7 +9,7 @@ import pytest
 from autoloop.demo.reply import Reply
 from autoloop.system.process import is_alive
 from tests.hosts.screen import terminal
-from tests.hosts.where import CLAUDE, OPENCODE, V2, on
+from tests.hosts.where import CLAUDE, OPENCODE, V1, V2, on
 from tests.hosts.world import ASK, FINISH, QUESTION, shell
 from tests.support import AWKWARD, is_gone
 
@@ -19,7 +19,7 @@ def project(own_project):
     return own_project
 
 
-@on(*OPENCODE)
+@on(V1, on_demand=OPENCODE)
 def test_runs_to_done_with_nothing_installed_and_no_config_changed(project):
     config = (project.home.config / "opencode.json").read_bytes()
     project.script("## Completed\n- [x] [bold]a\x1b[2J[/bold]", *FINISH)

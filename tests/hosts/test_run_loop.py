@@ -5,16 +5,16 @@ import signal
 from autoloop.controller.controller import Controller
 from autoloop.hosts.launch import LaunchSpec
 from autoloop.run.loop import run_loop
-from tests.hosts.where import OPENCODE, V2, on
+from tests.hosts.where import CLAUDE, OPENCODE, on
 from tests.hosts.world import FINISH
 
 
-@on(V2, on_demand=OPENCODE)
+@on(CLAUDE, on_demand=OPENCODE)
 def test_it_runs_a_loop_and_leaves_signals_and_output_alone(own_project, program, capfd):
     project, handler = own_project, signal.getsignal(signal.SIGINT)
     project.script("One.", *FINISH)
     environment, request = project.home.environment, "--debounce 0 Fix it"
-    spec = LaunchSpec("opencode", str(program), project.folder, environment, request, "Title")
+    spec = LaunchSpec(project.host, str(program), project.folder, environment, request, "Title")
     outcome = run_loop(spec, Controller(project.folder, project.database))
     assert (outcome.reason, outcome.exit_code, outcome.state.loop.iteration) == ("done", 0, 1)
     assert signal.getsignal(signal.SIGINT) is handler

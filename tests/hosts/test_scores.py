@@ -1,11 +1,11 @@
 """A loop with a score, on each host."""
 
-from tests.hosts.where import CLAUDE, EVERY_HOST, MEMORY, on
+from tests.hosts.where import EVERY_HOST, MEMORY, on
 from tests.hosts.world import shell
 from tests.support import git
 
 
-@on(MEMORY, CLAUDE, on_demand=EVERY_HOST)
+@on(MEMORY, on_demand=EVERY_HOST)
 def test_a_gain_is_kept_and_a_loss_taken_back_until_the_target(project, session):
     (size := project.folder / "size").write_text("61\n")
     for number in (45, 50, 9):

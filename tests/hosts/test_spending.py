@@ -72,7 +72,7 @@ def test_a_response_that_streams_over_time_counts_in_full(project, session):
     assert usage.output == 30_000 + WORK.output_tokens * (usage.requests - 1)
 
 
-@on(V2, CODEX, on_demand=EVERY_HOST)
+@on(CLAUDE, on_demand=EVERY_HOST)
 def test_a_provider_that_reports_no_usage_is_estimated(project, session):
     project.model.otherwise = Reply("Going on.", reports_usage=False)
     session.start("Fix it --tokens 1k --debounce 0")
@@ -107,7 +107,7 @@ def test_ctrl_z_stops_the_work_and_spends_no_time(project):
     "end",
     [
         pytest.param("done", marks=on(CODEX)),
-        pytest.param("host killed", marks=on(V2)),
+        pytest.param("host killed", marks=on(CLAUDE)),
         pytest.param("run killed", marks=on(V2, CLAUDE)),
     ],
 )
@@ -158,7 +158,7 @@ def test_the_way_to_allow_refused_edits_works_as_printed(project):
     assert (project.folder / "a").read_text() == "a"
 
 
-@on(MEMORY, CODEX, on_demand=EVERY_HOST)
+@on(MEMORY, on_demand=EVERY_HOST)
 def test_different_commands_that_return_the_same_are_polling(project):
     project.use_real_model()
     session = project.session()

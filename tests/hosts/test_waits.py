@@ -10,7 +10,7 @@ from tests.hosts.world import FINISH, WORK, by_session, shell, subagent
 from tests.support import DONE
 
 
-@on(MEMORY, V2, on_demand=OPENCODE)
+@on(MEMORY, on_demand=OPENCODE)
 def test_a_rate_limit_waits_for_retry_after_and_spends_no_iteration(project, session):
     times = []
 

@@ -369,7 +369,7 @@ def test_the_session_can_still_be_woken_after_many_services_were_killed(project,
     assert session.stopped("done").loop.iteration == 1
 
 
-@on(CODEX, on_demand=HOOK_HOSTS)
+@on(*HOOK_HOSTS)
 def test_a_reply_that_has_been_decided_is_not_decided_again_by_the_next_service(project, session):
     (project.folder / "PLAN.md").write_text("- [ ] Upload\n- [ ] Parser\n")
     project.script("I need a token.\n\n<promise>BLOCKED</promise>", shell("echo 1 > parser"), DONE)
