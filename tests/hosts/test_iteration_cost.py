@@ -5,7 +5,7 @@ import json
 import pytest
 
 from autoloop.demo.reply import Reply
-from tests.hosts.hooks.world import only_claude
+from tests.hosts.where import CLAUDE, on
 from tests.hosts.world import shell
 
 TURNS = 5
@@ -21,7 +21,7 @@ def costs_of_equal_turns(project, *flags):
     return [turn["cost"] for turn in history["turns"]], history["usage"]["cost"]
 
 
-@only_claude
+@on(CLAUDE)
 @pytest.mark.parametrize("flags", [(), ("--fresh",)], ids=["one session", "fresh"])
 def test_equal_turns_are_booked_at_the_same_cost(project, flags):
     costs, total = costs_of_equal_turns(project, *flags)
@@ -29,7 +29,7 @@ def test_equal_turns_are_booked_at_the_same_cost(project, flags):
     assert costs == pytest.approx([total / TURNS] * TURNS, abs=1e-5)
 
 
-@only_claude
+@on(CLAUDE)
 def test_on_a_subscription_they_are_the_same_to_the_cent(own_project):
     own_project.home.subscribe()
     costs, total = costs_of_equal_turns(own_project)

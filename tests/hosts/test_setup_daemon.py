@@ -4,12 +4,13 @@ import shlex
 
 import psutil
 
-from tests.hosts.world import only_v2, shell
+from tests.hosts.where import V2, on
+from tests.hosts.world import shell
 from tests.support import DONE, git, is_gone
 from tests.test_leftovers import START_DAEMON
 
 
-@only_v2
+@on(V2)
 def test_a_daemon_of_the_setup_lasts_as_long_as_the_run(project, tmp_path):
     git(project.folder, "add", "-A")
     git(project.folder, "commit", "-m", "Start")

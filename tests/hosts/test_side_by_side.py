@@ -12,7 +12,8 @@ import psutil
 from autoloop.demo.reply import Reply
 from autoloop.system import family
 from autoloop.system.process import is_alive
-from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, OPENCODE, V2, on
+from tests.hosts.test_fallbacks import HOURS, LONG_RETRY
+from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, OPENCODE, on
 from tests.hosts.world import WORK, shell
 from tests.support import DONE, git
 
@@ -125,20 +126,21 @@ def test_what_would_test_the_checkout_in_the_place_of_the_worktree_is_refused(pr
     assert git(project.folder, "branch", "--list", "autoloop/*") == ""
 
 
-@on(V2, on_demand=OPENCODE)
+@on(CLAUDE, on_demand=OPENCODE)
 def test_a_detached_plan_with_three_jobs_a_conflict_and_a_quota(project):
     begin(project)
     plan = "".join(f"- [ ] T{number} Step {number}\n" for number in range(1, 6))
     (project.folder / "PLAN.md").write_text(plan.replace("Step 5", "Step 5 (depends on T1)"))
     begun = set()
+    fallback = "opencode:scripted/other" if project.major else "claude:other"
 
     def answer(request):
         task, last = task_of(request), request.messages[-1]
         begun.add(task)
         if task == "T3":
             return "I need the bank's key.\n\n<promise>BLOCKED</promise>"
-        if task == "T4" and request.body["model"] == "main":
-            return Reply("Slow down", status=429, headers={"retry-after": "18000"})
+        if task == "T4" and request.body["model"] != "other":
+            return LONG_RETRY if project.major else HOURS
         if "conflict with theirs" in last:
             return shell("echo both > shop.py; echo wrote-it")
         if task in ("T1", "T2") and "wrote-it" not in last:
@@ -149,16 +151,14 @@ def test_a_detached_plan_with_three_jobs_a_conflict_and_a_quota(project):
 
     project.model.otherwise = answer
     flags = ("--plan=PLAN.md", "--jobs=3", "--check=test -f shop.py", "--debounce=0")
-    project.autoloop("run", "--detach", *flags, "--fallback=opencode:scripted/other")
+    project.autoloop("run", "--detach", *flags, f"--fallback={fallback}")
     project.until(lambda: len(begun) > 3)
     state = over(project)
     report = json.loads(project.autoloop("report", "--json").stdout)
     outcomes = {row["id"]: row["outcome"] for row in report["tasks"]}
     assert outcomes == {"T3": "set-aside"} | dict.fromkeys(("T1", "T2", "T4", "T5"), "done")
-    assert ("bank's key" in state.ending.detail, "scripted/other" in report["fallbacks"][0]) == (
-        True,
-        True,
-    )
+    assert "bank's key" in state.ending.detail
+    assert fallback.partition(":")[2] in report["fallbacks"][0]
     assert state.meter.usage.requests == sum(
         one.meter.usage.requests
         for one in project.database.history(project.folder)

@@ -2,7 +2,8 @@
 
 import json
 
-from tests.hosts.world import FINISH, only_v2
+from tests.hosts.where import V2, on
+from tests.hosts.world import FINISH
 
 # OpenCode 2 answers 503 after five seconds. Only the first start is slow, which is the fallback's.
 SLOW_PLUGIN = """
@@ -15,7 +16,7 @@ export default { id: "slow", setup() {} }
 """
 
 
-@only_v2
+@on(V2)
 def test_a_fallbacks_host_whose_plugins_are_slow_to_start_is_waited_for(own_project, tmp_path):
     mark = tmp_path / "was slow"
     plugins = own_project.home.config / "plugins"

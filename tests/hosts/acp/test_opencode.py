@@ -3,10 +3,11 @@
 import pytest
 
 from tests.hosts.test_every_host import assert_plan_has_run, write_plan
-from tests.hosts.world import Project, only_v1
+from tests.hosts.where import V1, on
+from tests.hosts.world import Project
 
 
-@only_v1
+@on(V1)
 def test_a_plan_runs_on_opencode_acp(home, tmp_path):
     with Project(home, tmp_path / "my project") as project:
         write_plan(project)
