@@ -64,6 +64,10 @@ class Worktree:
     # Where one of those runs: the plan's loop, and the task's key.
     plan_loop: int = 0
     task: str = ""
+    # Of a job: the worktree that has the plan's branch.
+    plan_root: str = ""
+    # A plan that git ignores. It is copied from folder to folder, and never committed.
+    local_plan: str = ""
 
     @property
     def merge_command(self) -> str:

@@ -81,6 +81,7 @@ class Job(Observer):
         self, spec: LaunchSpec, plan: LoopState, base: str, database: Database
     ) -> LoopState | None:
         wanted = replace(_tree_of(plan), jobs=0, plan_loop=plan.id, task=self.task.key)
+        wanted = replace(wanted, plan_root=plan.root)
         root, tree = worktrees.add(wanted, f"{Path(plan.root).name[:24]} task {self.task.id}", base)
         try:
             file = os.path.relpath(Path(tree.project, plan.loop.plan), spec.directory)

@@ -10,17 +10,23 @@ import os
 import re
 import sqlite3
 import tempfile
+import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager, suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+
+import psutil
 
 from autoloop.core.task_notices import names
 from autoloop.core.world import Worktree
 from autoloop.system.command import CalledOffError
-from autoloop.workspace import project, worktrees
+from autoloop.workspace import leftovers, project, worktrees
 from autoloop.workspace.commits import history
+from autoloop.workspace.commits.repository import Repository
 from autoloop.workspace.worktrees import run
 
+# How long one of git's own lock files is given to go by itself.
+LOCK_SECONDS = 2.0
 _LOOK_SECONDS = 0.1
 _MARKER = re.compile(rb"^(<{7}|>{7}) ", re.M)
 
@@ -39,52 +45,123 @@ def alone(result: Path, is_called_off: Callable[[], bool]) -> Iterator[None]:
                     raise OSError(str(error)) from error
                 if is_called_off():
                     raise CalledOffError from None
+        _require_branch(result)
         if (journal := worktrees.beside(result, "landing")).exists():
             old, _, new = journal.read_text().partition(" ")
             if project.head(result) == old:
+                _refuse_edits(result, old, new, was_cut_off=True)
                 _move(result, old, new)
             journal.unlink()
         yield
 
 
+def _require_branch(result: Path) -> None:
+    """Raises unless the plan's worktree is on its branch, with no merge or the like open."""
+    tree = worktrees.of(result)
+    if not (tree and worktrees.is_there(result)):
+        raise OSError(f"The plan's worktree, {result}, is gone")
+    if not worktrees.tip_of(tree):
+        raise OSError(f"The plan's branch, {tree.branch}, is gone")
+    if obstacle := Repository(result, result).in_progress():
+        raise OSError(f"In {result}: {obstacle}")
+    if run(result, "branch", "--show-current").strip() != tree.branch:
+        fix = f"Switch it back, there: git switch {tree.branch}"
+        raise OSError(f"{result} is no longer on the plan's branch. {fix}")
+
+
 def advance(result: Path, old: str, new: str) -> None:
     """Moves the plan's branch and its worktree's files, unless that would overwrite an edit."""
-    branch, tree = run(result, "branch", "--show-current").strip(), worktrees.of(result)
-    if not tree or branch != tree.branch:
-        raise OSError(f"{result} is no longer on the plan's branch. Switch it back")
-    dirty = worktrees.uncommitted(result)
-    changed = _between(result, old, new)
-    if edited := [one for one in changed if any(_covers(path, one, result) for path in dirty)]:
-        raise OSError(f"{result} has uncommitted edits of {names(edited)}. Commit or undo them")
-    (draft := worktrees.beside(result, "draft")).write_text(f"{old} {new}")
-    draft.replace(journal := worktrees.beside(result, "landing"))
+    _require_branch(result)  # the checks may have run for long since the lock was taken
+    if project.head(result) != old:
+        raise OSError(f"A commit was made in {result} while the task was landing. Resume the plan")
+    _refuse_edits(result, old, new, was_cut_off=False)
+    _unlock(result)
+    worktrees.write_beside(result, "landing", f"{old} {new}".encode())
     _move(result, old, new)
-    journal.unlink()
+    worktrees.beside(result, "landing").unlink()
 
 
-def _covers(dirty: str, path: str, root: Path) -> bool:
-    is_within = dirty.endswith("/") and path.startswith(dirty) and os.path.lexists(root / path)
-    return path == dirty or is_within
+def _refuse_edits(result: Path, old: str, new: str, *, was_cut_off: bool) -> None:
+    edited = _in_the_way(result, _between(result, old, new))
+    if was_cut_off:
+        edited = [path for path in edited if _is_edit(result, path, (old, new))]
+    if edited:
+        fix = "Move them away" if was_cut_off else "Commit or undo them"
+        raise OSError(f"{result} has uncommitted edits of {names(edited)}. {fix}")
+
+
+def _in_the_way(root: Path, paths: Collection[str]) -> list[str]:
+    """The files that differ from HEAD or are not in it, and that writing `paths` would destroy."""
+    dirty = {*worktrees.uncommitted(root, ignored=True)}
+    folders = tuple(path for path in dirty if path.endswith("/"))
+    # git status says nothing of a file that is marked skip-worktree or assume-unchanged.
+    flagged = (row[2:] for row in worktrees.listed(root, "ls-files", "-zv") if row[0] not in "HM")
+    hidden = {*flagged}
+    found = dirty.intersection(paths)
+    for path in paths:
+        above = (str(up) for up in PurePosixPath(path).parents[:-1])
+        files = [up for up in above if (root / up).is_symlink() or (root / up).is_file()]
+        for file in files or leftovers.files_at(root, path):
+            if file in dirty or file in hidden or file.startswith(folders):
+                found.add(file)
+    return sorted(found)
+
+
+def _is_edit(root: Path, path: str, commits: Collection[str]) -> bool:
+    """Whether a file is more than what a cut-off checkout of one of these commits would leave."""
+    if (root / path).is_symlink():
+        data = os.fsencode((root / path).readlink())
+    elif (root / path).is_file():
+        data = (root / path).read_bytes()
+    else:
+        return False
+    for commit in commits:
+        with suppress(OSError):  # that commit has no such file
+            whole = os.fsencode(run(root, "cat-file", "--filters", f"{commit}:{path}"))
+            if whole.startswith(data):
+                return False
+    return True
 
 
 def _between(root: Path, old: str, new: str) -> list[str]:
-    return run(root, "diff", "--name-only", "--no-renames", "-z", old, new).split("\0")[:-1]
+    return worktrees.listed(root, "diff", "--name-only", "--no-renames", "-z", old, new)
+
+
+def _on_paths(root: Path, paths: Collection[str], *arguments: str) -> None:
+    if paths:
+        how = ("--pathspec-from-file=-", "--pathspec-file-nul")
+        run(root, *arguments, *how, given=os.fsencode("\0".join(paths)))
 
 
 def _move(result: Path, old: str, new: str) -> None:
     _unlock(result)
-    if paths := _between(result, old, new):
-        given = os.fsencode("\0".join(paths))
-        listed = ("--pathspec-from-file=-", "--pathspec-file-nul")
-        run(result, "reset", "-q", old, *listed, given=given)  # a first try may have got further
-        run(result, "restore", f"--source={new}", "--staged", "--worktree", *listed, given=given)
+    paths = _between(result, old, new)
+    _on_paths(result, paths, "reset", "-q", old)  # a first try may have got further
+    _on_paths(result, paths, "restore", f"--source={new}", "--staged", "--worktree")
     run(result, "update-ref", "-m", "autoloop: land a task", "HEAD", new, old)
+    worktrees.write_beside(result, "landed", new.encode())
 
 
 def _unlock(root: Path) -> None:
-    """Nobody else works here now, so these are from a git that was killed."""
-    for name in ("index.lock", "HEAD.lock"):
-        (root / run(root, "rev-parse", "--git-path", name).strip()).unlink(missing_ok=True)
+    """Removes the locks of a git that was killed. Raises if one may belong to a git at work."""
+    folder = worktrees.git_folder(root)
+    locks = [folder / "index.lock", folder / "HEAD.lock"]
+    deadline = time.monotonic() + LOCK_SECONDS
+    while any(lock.exists() for lock in locks) and time.monotonic() < deadline:
+        time.sleep(_LOOK_SECONDS)  # an editor holds one for a moment, with no git process
+    for lock in filter(Path.exists, locks):
+        if _has_git_at_work(root):
+            raise OSError(f"Another git command is at work in {root}. Let it finish")
+        lock.unlink(missing_ok=True)
+
+
+def _has_git_at_work(root: Path) -> bool:
+    """git runs in the top folder of its worktree, wherever it was started."""
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if Path(process.name()).stem == "git" and Path(process.cwd()).is_relative_to(root):
+                return True
+    return False
 
 
 def kept(root: Path, tree: Worktree, mark: str) -> str:
@@ -100,11 +177,28 @@ def keep(root: Path, tree: Worktree, commit: str) -> None:
 
 
 def go_to(root: Path, tree: Worktree, work: str, base: str) -> None:
-    """Leaves the files as `base` has them. All that `work` has added goes."""
+    """Changes a job's files from `work` to `base`. An edit that is in the way is saved."""
     _unlock(root)
+    # A first try may have been cut off in the middle of `apply`.
+    _on_paths(root, _conflicts(root), "add", "--force")
+    touched = {*_unlike_index(root, work), *_between(root, work, base)}
+    edits = [
+        path
+        for path in _in_the_way(root, touched)
+        if _is_edit(root, path, (work, base)) and not worktrees.is_plain_copy(root, tree, path)
+    ]
+    leftovers.save(root, tree, edits)
+    # By way of `work`, so that all which it has added goes, even if it is untracked by now.
     for commit in (work, base):
-        run(root, "checkout", "-q", "--force", "--detach", commit)
-    worktrees.carry(root, tree, tree.carried)
+        paths = _unlike_index(root, commit)
+        _on_paths(root, paths, "restore", f"--source={commit}", "--staged", "--worktree")
+    run(root, "update-ref", "--no-deref", "-m", "autoloop: take the new base", "HEAD", base)
+    worktrees.carry(root, tree, touched.intersection(tree.carried))
+    worktrees.carry_plan(root, tree)
+
+
+def _unlike_index(root: Path, commit: str) -> list[str]:
+    return worktrees.listed(root, "diff", "--cached", "--name-only", "--no-renames", "-z", commit)
 
 
 def apply(root: Path, since: str, work: str, plan: str) -> list[str]:
@@ -126,6 +220,12 @@ def apply(root: Path, since: str, work: str, plan: str) -> list[str]:
 
 def _conflicts(root: Path) -> list[str]:
     return run(root, "diff", "--name-only", "-z", "--diff-filter=U").split("\0")[:-1]
+
+
+def stage_plan(root: Path, tree: Worktree, plan: str) -> None:
+    """Stages a job's tick, unless git ignores the plan."""
+    if not tree.local_plan:
+        run(root, "add", "--", plan)
 
 
 def unstage(root: Path) -> None:

@@ -56,8 +56,8 @@ def state_files(root: Path) -> list[str]:
     return sorted(f"{STATE_FOLDER}/{path.name}" for path in (root / STATE_FOLDER).glob(STATE_FILES))
 
 
-def hide_from_git(root: Path) -> None:
-    """Lists the state files in the repository's own exclude file, which is never committed."""
+def hide_from_git(root: Path, pattern: str = _EXCLUDED) -> None:
+    """Lists the state files, or others, in the exclude file, which is never committed."""
     # A loop runs just as well where git is missing or its folder is read-only.
     with suppress(OSError):
         found = git.run(root, "rev-parse", "--git-path", "info/exclude")
@@ -66,6 +66,6 @@ def hide_from_git(root: Path) -> None:
         with exclude.open("a+b") as file:
             file.seek(0)
             content = file.read()
-            if _EXCLUDED.encode() not in content.splitlines():
+            if pattern.encode() not in content.splitlines():
                 separator = "\n" if content and not content.endswith(b"\n") else ""
-                file.write(f"{separator}{_EXCLUDED}\n".encode())
+                file.write(f"{separator}{pattern}\n".encode())

@@ -1,0 +1,48 @@
+"""`autoloop run --worktree` with the test in the place of its host."""
+
+import os
+from unittest.mock import patch
+
+from autoloop.core.arguments import parse
+from autoloop.core.world import Worktree
+from autoloop.hosts.launch import LaunchSpec
+from autoloop.run import order
+from autoloop.run.controls import Controls, Observer
+from autoloop.run.outcome import Outcome
+from tests.controller.chat import Chat
+from tests.support import DONE, git
+
+
+class Run(Observer):
+    """Starts a loop in a new worktree of `project`, and has `agent` work in it."""
+
+    def __init__(self, project, flags, agent=lambda own: own.reply(DONE), setup=""):
+        self.said = ""
+        self.own = None
+        database = project.controller.loops.database
+        request = parse(f"--debounce 0 --stall off {flags}")
+        spec = LaunchSpec("claude", "claude", project.root, os.environ, "", "")
+        wanted = Worktree(str(project.root), "", setup)
+
+        def run_loop(spec, controller, observer, controls):
+            self.own = Chat(controller, "ses_tree")
+            self.own.start(f"{spec.flags} {spec.arguments}")
+            agent(self.own)
+            return Outcome(self.own.state)
+
+        with patch.object(order, "run_loop", run_loop):
+            asked = order.Order(spec, project.root, request, wanted)
+            order.carry_out(asked, database, self, Controls())
+
+    def notice(self, notice):
+        self.said += f"{notice.text}\n"
+
+
+def commit_files(chat, files):
+    git(chat.root, "config", "user.name", "test")
+    git(chat.root, "config", "user.email", "test@example.invalid")
+    for name, text in files.items():
+        chat.write(name, text)
+    git(chat.root, "add", "-A")
+    git(chat.root, "commit", "-qm", "Begin")
+    return chat
