@@ -25,6 +25,7 @@ from autoloop.core.errors import AutoloopError
 from autoloop.core.loop import Reason
 from autoloop.core.phases import Phase
 from autoloop.core.state import LoopState
+from autoloop.report import missing
 
 accept_option = click.option(
     "--accept",
@@ -56,6 +57,7 @@ def resume(note: str | None, session: str | None, accept: bool) -> None:
     refuse_in_agent_shell("resume")
     controller = open_project()
     state = choose(controller, "resume", session, lambda state: not state.loop.active)
+    missing.refuse_to_resume(state, controller.loops.database.all_live())
     controller = controller_of(state, controller)
     launching.resume(controller, state, resume_request(controller, state, note, accept))
     state = controller.loops.database.state(state.id)
@@ -96,6 +98,8 @@ def cancel(note: str | None, session: str | None, outcome: str | None) -> None:
     )
     verb = f"Closed as {outcome}" if outcome else "Cancelled"
     click.echo(f"{verb} {state.loop.when}.")
+    if gone := missing.of(controller.loops.database.state(state.id)):
+        click.echo(for_terminal(str(gone)))
 
 
 @click.command("set", cls=Grouped)

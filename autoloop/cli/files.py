@@ -17,9 +17,12 @@ from autoloop.cli.choose import (
 from autoloop.cli.spelling import for_terminal
 from autoloop.core.arguments import RESTORE_USAGE, Control, Verb
 from autoloop.core.errors import UsageError
+from autoloop.core.state import LoopState
 from autoloop.core.text import printable
-from autoloop.report import changes
+from autoloop.report import changes, missing
+from autoloop.store.database import Database
 from autoloop.system.masking import masked
+from autoloop.workspace import worktrees
 
 _COLORS = {"+": "green", "-": "red", "@": "cyan"}
 _loop_option = click.option("--loop", type=int, metavar="ID", help="Which loop, if not the latest.")
@@ -33,7 +36,10 @@ def diff(iteration: str, stat: bool, loop: int | None) -> None:
     """Show what iteration N changed, or the whole loop."""
     loops = open_loops()
     request = Control(Verb.DIFF, checkpoint=iteration, stat=stat)
-    found = changes.diff(numbered(loops, loop), loops.database, request)
+    state = numbered(loops, loop)
+    if gone := missing.of(state):
+        click.echo(for_terminal(str(gone)), err=True)
+    found = changes.diff(state, loops.database, request)
     text = masked(found.decode(errors="surrogateescape"))
     if not found:
         click.echo("No file changed.", err=True)
@@ -66,9 +72,38 @@ def restore(
     request = Control(
         Verb.RESTORE, checkpoint=checkpoint, paths=paths, undo=undo, task=task, drop=drop
     )
+    if state.worktree and not _has_worktree_for(state, request, controller.loops.database):
+        return
     directory = Path.cwd().resolve()
     if not directory.is_relative_to(state.root):  # the loop is in a worktree
         directory = Path(state.root, directory.relative_to(state.project))
     with controller_of(state, controller).restores.of(state, request, directory) as work:
         work.run()
     click.echo(for_terminal(work.said))
+    if gone := missing.of(state):
+        click.echo(for_terminal(str(gone)))
+
+
+def _has_worktree_for(state: LoopState, request: Control, database: Database) -> bool:
+    """Makes the loop's worktree again if it is gone. False if the restore should end with that."""
+    if not state.worktree or worktrees.is_there(Path(state.root)):
+        return True
+    from autoloop.run import worktree
+
+    if request.checkpoint:
+        # Each of these raises, for a checkpoint that is unknown or pruned.
+        database.store(state).point(changes.find(state, database, request.checkpoint).after)
+    said, has_moved_on = worktree.bring_back(state, state.worktree, database)
+    click.echo(for_terminal(said))
+    if request.checkpoint != state.saving.latest:
+        return True
+    if has_moved_on:
+        click.echo(
+            "That commit may be newer than the checkpoint, so the files are left as it has them. "
+            f"For the checkpoint's: autoloop restore {request.checkpoint} --loop {state.id}"
+        )
+    else:
+        click.echo("Its files are as the loop left them.")
+    if not state.ending.ended:
+        click.echo("To go on: autoloop run --resume")
+    return False

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,9 @@ from autoloop.core.text import iteration_name, one_line
 from autoloop.core.values import spell_seconds
 from autoloop.core.work import Named, Work
 from autoloop.core.world import Worktree
+from autoloop.report import missing
 from autoloop.system.masking import masked
+from autoloop.workspace import leftovers, worktrees
 from autoloop.workspace.project import file_of
 
 _STEPS_SHOWN = 3
@@ -78,18 +81,27 @@ def checks_as_of(state: LoopState, health: str) -> str:
 
 
 def merge_command(state: LoopState) -> str:
-    """Empty if its worktree's branch has none of its work."""
-    tree, has_work = (
-        state.worktree,
-        state.work.done or state.scores.kept or state.loop.reason == Reason.DONE,
-    )
-    is_ready = tree and has_work and not state.plan_loop and state.as_locked.commits
-    return tree.merge_command if tree and is_ready else ""
+    """Empty if its worktree's branch has none of its work, or is gone."""
+    tree = state.worktree
+    has_work = state.work.done or state.scores.kept or state.loop.reason == Reason.DONE
+    if tree and has_work and not state.plan_loop and state.as_locked.commits:
+        with suppress(OSError):  # the project itself is gone
+            return tree.merge_command if worktrees.tip_of(tree) else ""
+    return ""
+
+
+def saved_folder(state: LoopState) -> Path | None:
+    """Where the files are that were saved from its worktree, or from those of its jobs."""
+    folder = leftovers.folder_of(Path(state.root), state.worktree) if state.worktree else None
+    return folder if folder and folder.exists() else None
 
 
 def describe(state: LoopState, now: float) -> str:
     loop = state.loop
-    lines = [f"{headline(state)}.", state.document.problem or state.ending.detail]
+    gone = missing.of(state)
+    # Of a state file that has gone with its worktree, it is untrue that a resume restores it.
+    detail = "" if gone and loop.reason == Reason.FILE_REMOVED else state.ending.detail
+    lines = [f"{headline(state)}.", state.document.problem or detail]
     if delay := state.waiting.delay:
         lines.append(notices.waiting(delay.kind, delay.detail, clock(delay.until, now)).text)
     lines.append(f"Task: {one_line(loop.task, 160)}")
@@ -100,6 +112,7 @@ def describe(state: LoopState, now: float) -> str:
         whose = f"A job of loop {tree.plan_loop}" if tree.plan_loop else f"Branch: {tree.branch}"
         lines.append(f"{whose}, in {state.root}" if Path(state.root).exists() else whose)
         lines += [f"To merge it: {command}"] if (command := merge_command(state)) else []
+        lines += [f"Saved from its worktree: {saved}"] if (saved := saved_folder(state)) else []
     lines += (
         [state.scores.summary]
         if state.has_score and state.scores.summary not in state.ending.detail
@@ -129,10 +142,12 @@ def describe(state: LoopState, now: float) -> str:
         lines.append(f"Assumptions: {len(assumptions)}")
         lines += (f"- {one_line(item, 160)}" for item in assumptions[-_STEPS_SHOWN:])
     lines += state.saving.warnings
-    if not state.ending.ended:
+    if gone:
+        lines.append(str(gone))
+    elif not state.ending.ended:
         lines.append(f"State: {state.file}")
-    if condition(state) == "paused":
-        lines.append(notices.go_on(loop.reason))
+        if condition(state) == "paused":
+            lines.append(notices.go_on(loop.reason))
     return "\n".join(filter(None, lines))
 
 
@@ -232,7 +247,12 @@ def score_json(state: LoopState) -> dict[str, Any] | None:
 
 def _worktree_json(state: LoopState, tree: Worktree) -> dict[str, Any]:
     facts = {"path": state.root, "branch": tree.branch, "jobOf": tree.plan_loop or None}
-    return facts | {"mergeCommand": merge_command(state) or None}
+    gone, saved = missing.of(state), saved_folder(state)
+    return facts | {
+        "mergeCommand": merge_command(state) or None,
+        "gone": str(gone) if gone else None,
+        "savedIn": str(saved) if saved else None,
+    }
 
 
 def _plan_json(work: Work) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from autoloop.core.loop import Loop
 from autoloop.core.notices import Level, Notice
 from autoloop.core.world import Worktree
 from autoloop.hosts.launch import LaunchSpec
+from autoloop.report import missing
 from autoloop.run import worktree
 from autoloop.run.controls import Controls, Observer
 from autoloop.run.loop import run_loop, vet_fallbacks
@@ -49,6 +50,8 @@ def carry_out(order: Order, database: Database, observer: Observer, controls: Co
             return _start_in_worktree(order, tree, start, terms, database, observer, controls)
     if not (tree and request):
         return run_loop(spec, controller, observer, controls)
+    for state in controller.loops.recorded():
+        missing.refuse_to_resume(state, database.all_live())
     outcome = _run_in_worktree(order, tree, request, database, observer, controls)
     _tidy(order.root, tree, outcome, database, observer)
     return outcome
@@ -76,27 +79,30 @@ def _start_in_worktree(
     controls: Controls,
 ) -> Outcome:
     spec, title = order.spec, Path(terms.plan).stem or start.task
-    root, tree, said = worktree.make(order.root, title, wanted, terms.plan, start.goal)
+    plan = worktree.plan_for(order.root, terms.plan)
+    root, tree, said = worktree.make(order.root, title, wanted, plan, start.goal)
     observer.notice(Notice(said))
     try:
         # A path that was typed whole would lead out of the worktree.
         typed = order.request if isinstance(order.request, Start) else start
         near = {
             name: os.path.relpath(order.root / path, spec.directory)
-            for name, path in (("plan", terms.plan), ("goal", start.goal))
+            for name, path in (("plan", plan), ("goal", start.goal))
             if path
         }
-        settings = {
-            **typed.settings,
-            **({"plan": near["plan"]} if "plan" in typed.settings else {}),
-        }
+        settings = dict(typed.settings)
+        if "plan" in settings or plan != terms.plan:
+            settings["plan"] = near["plan"]
         if terms.commit == "auto" and terms.can_end and not terms.plan:
             settings["commit"] = "on"  # or its branch would have nothing to merge
+            terms = replace(terms, commit="on")
         request = replace(typed, settings=settings, goal=near.get("goal", ""))
         words = arguments.unparse(replace(request, settings={}))
         spec = replace(spec, arguments=words, flags=arguments.as_flags(settings))
         order = Order(spec, root)
         with worktree.prepared(spec, root, tree, controls):
+            if warning := worktree.vet(spec, root, tree, terms, controls):
+                observer.notice(Notice(warning, Level.WARNING))
             outcome = _run_in_worktree(order, tree, request, database, observer, controls)
     except Exception as error:
         if not database.history(root):

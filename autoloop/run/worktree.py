@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from autoloop.core.errors import AutoloopError, UsageError
-from autoloop.core.loop import Reason
-from autoloop.core.saving import Span
+from autoloop.core.loop import Loop, Reason
 from autoloop.core.state import LoopState
 from autoloop.core.task_notices import names
 from autoloop.core.text import tail
@@ -20,6 +18,7 @@ from autoloop.core.work import CACHE, Fate
 from autoloop.core.world import Worktree
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.launch import LaunchSpec
+from autoloop.report import missing
 from autoloop.run.controls import Controls
 from autoloop.store import config
 from autoloop.store.database import Database
@@ -27,12 +26,20 @@ from autoloop.system import adopter, command
 from autoloop.system.family import Family, mark_of
 from autoloop.system.process import FAMILY_MARK, process_of
 from autoloop.verify import isolation
-from autoloop.workspace import project, worktrees
-from autoloop.workspace.checkpoints import comparing, taking
+from autoloop.workspace import hook_files, leftovers, project, worktrees
+from autoloop.workspace.checkpoints import comparing, restoring, taking
+from autoloop.workspace.checkpoints.store import Store
+from autoloop.workspace.paths import inside
 
 _SETUP_SECONDS = 3600
-# Of what git ignores, no more is put in a checkpoint so that a worktree can go.
-_MOST_FILES = 1000
+
+
+def plan_for(root: Path, plan: str) -> str:
+    """The plan's path in a worktree, which would lack a link to or from what git ignores."""
+    if not (plan and project.is_repository(root)):
+        return plan
+    real = inside(root, plan).relative_to(root).as_posix()
+    return real if real != plan and worktrees.ignored(root, real, plan) else plan
 
 
 def make(
@@ -47,22 +54,30 @@ def make(
     along = [
         file for file in dict.fromkeys(along) if worktrees.uncommitted(root, file, ignored=True)
     ]
-    is_new_plan = bool(plan and worktrees.uncommitted(root, plan, ignored=True))
-    is_in_the_way = is_new_plan and bool(worktrees.uncommitted(root, plan))
-    wanted = replace(wanted, carried=tuple(along), uncommitted_plan=plan if is_in_the_way else "")
+    hooks = [file for file in hook_files.to_carry(root) if file != plan]
+    local_plan = plan if plan and worktrees.ignored(root, plan) else ""
+    new_plan = plan if plan and worktrees.uncommitted(root, plan) else ""
+    carried = tuple(dict.fromkeys([*along, *hooks]))
+    wanted = replace(wanted, carried=carried, uncommitted_plan=new_plan, local_plan=local_plan)
     folder, tree = worktrees.add(wanted, title, base)
-    if is_new_plan:
+    worktrees.keep_ignored(folder, tree)
+    said = [f"Working on the branch {tree.branch}, in {folder}"]
+    taken = [*along, *filter(None, [new_plan, "your git hooks" if hooks else ""])]
+    if taken:
+        said.append(f"Taken along: {names(taken)}.")
+    if new_plan:
         worktrees.carry(folder, tree, [plan])
         worktrees.commit_file(folder, plan, "Add the plan")
-    unseen = [path for path in worktrees.uncommitted(root) if path not in (*along, plan)]
-    said = [f"Working on the branch {tree.branch}, in {folder}"]
-    said += (
-        [f"Taken along: {names([*along, *[plan] * is_new_plan])}."] if along or is_new_plan else []
-    )
-    said += [f"It does not see your uncommitted work: {names(unseen)}."] if unseen else []
+    if local_plan:
+        worktrees.write_beside(folder, "plan", (folder / plan).read_bytes())
+        said.append(
+            f"git ignores {plan}, so it is not committed. Yours gets the ticks when the run ends."
+        )
+    if unseen := [path for path in worktrees.uncommitted(root) if path not in (*carried, plan)]:
+        said.append(f"It does not see your uncommitted work: {names(unseen)}.")
     if not tree.setup:
         said.append(
-            "It has no submodules, and nothing that git ignores. --setup CMD can add those."
+            "It has no submodules, and nothing else that git ignores. --setup CMD can add those."
         )
     return folder, tree, "\n".join(said)
 
@@ -70,18 +85,27 @@ def make(
 @contextmanager
 def prepared(spec: LaunchSpec, root: Path, tree: Worktree, controls: Controls) -> Iterator[None]:
     """Runs `--setup`, whose daemons end with the block. `spec` is for the project's folder."""
+    with _set_up(spec.environment, root, tree, controls):
+        if cause := isolation.leads_back(Path(tree.project), root):
+            raise UsageError(cause)
+        yield
+
+
+@contextmanager
+def _set_up(
+    environment: Mapping[str, str], root: Path, tree: Worktree, controls: Controls
+) -> Iterator[None]:
     runner = process_of(os.getpid())
     # Its mark is not the host's, so that a change of host leaves its daemons running.
     job = f"{controls.job}/setup"
     family = Family(runner, job, owns_process=False)
     try:
         if tree.setup:
-            environment = spec_in(spec, root, tree).environment
+            environment = isolation.environment(environment, Path(tree.project), root)
             variables = isolation.for_setup(environment, root, tree.setup)
             variables[FAMILY_MARK] = mark_of(runner, job)
             _run_setup(tree.setup, root, variables, family, controls)
-        if cause := isolation.leads_back(Path(tree.project), root):
-            raise UsageError(cause)
+            leftovers.note_setup(root)
         yield
     finally:
         family.stop()
@@ -108,10 +132,27 @@ def _run_setup(
         raise UsageError(f"--setup {how}. {tail(ended.stdout, 600)}")
 
 
+def vet(spec: LaunchSpec, root: Path, tree: Worktree, loop: Loop, controls: Controls) -> str:
+    """Refuses a prepared worktree in which the loop can't succeed. Returns a warning, or none."""
+    from autoloop.verify import worktree_trial
+
+    variables = spec_in(spec, root, tree).environment
+    terms = command.Terms(root, loop.check_timeout, "", lambda: controls.is_interrupted, variables)
+    worktree_trial.refuse_if_lacking(tree, loop.checks, terms, with_hooks=loop.commits)
+    running = hook_files.active(root)
+    silent = [name for name in hook_files.active(Path(tree.project)) if name not in running]
+    if not silent:
+        return ""
+    return (
+        f"These git hooks of yours will not run in the worktree: {names(silent)}. "
+        "Its core.hooksPath leads to none. Have --setup install them, or make that path absolute."
+    )
+
+
 def spec_in(spec: LaunchSpec, root: Path, tree: Worktree) -> LaunchSpec:
     """The same for the worktree, in the same subfolder."""
     if not root.is_dir():
-        raise AutoloopError(f"The worktree {root} is gone. What was committed is on {tree.branch}.")
+        raise AutoloopError(f"The worktree {root} is gone. For what is left: autoloop report")
     (directory := root / spec.directory.relative_to(tree.project)).mkdir(
         parents=True, exist_ok=True
     )
@@ -126,59 +167,111 @@ def discard(root: Path, tree: Worktree) -> None:
         worktrees.delete_branch(tree)
 
 
+def bring_back(state: LoopState, tree: Worktree, database: Database) -> tuple[str, bool]:
+    """Makes a worktree that is gone again, as the loop left it.
+
+    Returns what to say of that, and whether it has only its branch's files, as that has moved on.
+    """
+    root = Path(state.root)
+    if not (commit := missing.last_commit(state, tree)):
+        raise AutoloopError(str(missing.of(state) or f"The worktree {root} is gone."))
+    has_moved_on = commit not in missing.heads_seen(state)
+    leftovers.clear_remains(root, tree)
+    is_live = not state.ending.ended
+    worktrees.add_again(root, tree, commit, on_branch=is_live and not tree.plan_loop)
+    plan = database.plan_texts(state.id)[0]
+    if tree.local_plan and plan:
+        (root / tree.local_plan).parent.mkdir(parents=True, exist_ok=True)
+        (root / tree.local_plan).write_bytes(plan.encode())
+    said = f"The worktree was gone. It is made again from commit {commit[:7]}, in {root}"
+    if is_live:
+        try:
+            with _set_up(os.environ, root, tree, Controls()):
+                pass
+        except UsageError as error:
+            said += f"\n{error}"
+    if not has_moved_on:
+        # Before the loop is told anything, or it would take its own work for the person's.
+        with suppress(AutoloopError):  # that checkpoint has been pruned
+            _put_back(database.store(state), state.saving.latest)
+    return said, has_moved_on
+
+
+def _put_back(store: Store, checkpoint: str) -> None:
+    paths = [one.path for one in comparing.between(store, taking.take(store), checkpoint)]
+    with store.locked():
+        restoring.put_locked(store, checkpoint, paths, can_undo=False)
+
+
 def tidy(state: LoopState, database: Database) -> str:
-    """Removes a loop's worktree if the loop is done. Returns why it stays, if that is news."""
+    """Ends a run in a worktree, and removes that if its loop is done. Returns what is news."""
     root, tree = Path(state.root), state.worktree
-    if not (tree and root.exists()):
+    if not (tree and worktrees.is_there(root)):
         return ""
     if state.loop.reason == Reason.REFUSED and not state.delivery.sent_at:
         jobs = (one for one in database.history(Path(tree.project)) if one.plan_loop == state.id)
         if not any(one.delivery.sent_at for one in jobs):
             discard(root, tree)
+            return ""
+    with suppress(OSError):  # the disk is full
+        worktrees.note_head(root)
+    said = [_hand_back_plan(root, tree)]
     has_landed = any(one.fate is Fate.DONE for one in database.tasks(state.id))
     is_done = state.loop.reason == Reason.DONE and not state.ending.on_persons_word
-    if not is_done or (tree.plan_loop and not has_landed):
+    if is_done and (has_landed or not tree.plan_loop):
+        said.append(_remove(state, database, tree))
+    return "\n".join(filter(None, said))
+
+
+def _hand_back_plan(root: Path, tree: Worktree) -> str:
+    if tree.plan_loop or not tree.local_plan:
         return ""
+    from autoloop.store import local_plan
+
     try:
-        if not (cause := _would_lose(state, database, tree)):
-            worktrees.remove(root, tree)
-            if tree.plan_loop:
-                worktrees.delete_branch(tree)
+        has_news = local_plan.hand_back(root, tree)
     except (AutoloopError, OSError) as error:
-        cause = str(error)
-    return cause and f"The worktree {root} is kept: {cause}."
+        return f"Your {tree.local_plan} could not be given the worktree's ticks. {error}"
+    return f"Your {tree.local_plan} now has the ticks for {tree.branch}." if has_news else ""
 
 
-def _would_lose(state: LoopState, database: Database, tree: Worktree) -> str:
-    """What is on no branch goes into a checkpoint first, but for caches and what setup made."""
+def _remove(state: LoopState, database: Database, tree: Worktree) -> str:
+    root = Path(state.root)
+    try:
+        # A job's copy of the plan is not the person's.
+        own_plan = state.loop.plan if tree.plan_loop else ""
+        files = [file for file in leftovers.since_setup(root, tree) if file != own_plan]
+        if cause := _why_it_stays(state, database, tree, files):
+            return f"The worktree {root} is kept: {cause}."
+        leftovers.save(root, tree, files)
+        worktrees.remove(root, tree)
+        if tree.plan_loop:
+            worktrees.delete_branch(tree)
+    except (AutoloopError, OSError) as error:
+        return f"The worktree {root} is kept: {error}."
+    if not (worth_naming := [file for file in files if not re.search(CACHE, file)]):
+        return ""
+    folder = leftovers.folder_of(root, tree)
+    return f"Not committed, and saved from the worktree: {names(worth_naming)}. See {folder}"
+
+
+def _why_it_stays(state: LoopState, database: Database, tree: Worktree, files: list[str]) -> str:
+    """Empty if nothing is lost once `files` are saved."""
     root, store = Path(state.root), database.store(state)
-    left = worktrees.uncommitted(root, ignored=True)
-    spare = {path for path in left if path.endswith("/") and re.search(CACHE, path)}
-    spare |= {path for path in taking.were_ignored(store, left) if path.endswith("/")}
-    files = [
-        file.relative_to(root).as_posix()
-        for path in left.keys() - spare
-        for file in (root / path, *((root / path).rglob("*") if path.endswith("/") else ()))
-        if file.is_symlink() or file.is_file()
-    ]
-    files = [file for file in files if not (re.search(CACHE, file) or project.is_state_file(file))]
-    ignored = tuple(path for path, letters in left.items() if letters == "!!")
+    uncommitted = worktrees.uncommitted(root)
+    deleted = [path for path, letters in uncommitted.items() if "D" in letters]
+    unignored = {file for path in uncommitted for file in leftovers.files_at(root, path)}
     changed = {one.path for one in comparing.between(store, state.saving.start, taking.take(store))}
-    gone = (path for path, letters in left.items() if "D" in letters)
     expected = {*tree.carried, *state.saving.byproducts, state.loop.plan if tree.plan_loop else ""}
-    work = changed & {*files, *gone} - expected
-    if work := {path for path in work if not path.startswith(ignored)}:
+    work = changed & {*unignored.intersection(files), *deleted} - expected
+    if work := {path for path in work if not re.search(CACHE, path)}:
         return f"it has uncommitted work in {names(sorted(work))}"
     if venv := isolation.installed_from(Path(tree.project), root):
         return f"{venv} now imports from it. Install your project there again"
     if not worktrees.is_on_a_branch(root):
         return "its last commit is on no branch"
-    if len(files) > _MOST_FILES or taking.memo_of(store).nested:
-        return "it has a repository of its own, or very many files that git ignores"
-    with store.locked():
-        name = taking.take_locked(store, files)
-    if left_out := store.point(name).left_out:
-        return f"no checkpoint can hold {names(list(left_out))}"
-    if name != state.saving.latest:
-        database.add_span(state.id, Span(time.time(), None, "", name, 0))
+    if taking.memo_of(store).nested or any(".git" in file.split("/") for file in files):
+        return "it has a repository of its own"
+    if (worktrees.git_folder(root) / "locked").exists():
+        return "it was locked with git worktree lock"
     return ""

@@ -10,6 +10,7 @@ from autoloop.core import plan as plans
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Call, Ending
 from autoloop.core.work import Named
+from autoloop.report import status
 from autoloop.run import worktree
 from autoloop.workspace import landing
 from tests.controller import dying
@@ -38,7 +39,7 @@ def branches(chat):
     return git(chat.root, "branch", "--format=%(refname:short)", "--list", "autoloop/*").split()
 
 
-def test_tasks_land_one_at_a_time_and_the_persons_checkout_is_left_alone(project, autoloop):
+def test_tasks_land_one_at_a_time_and_the_persons_checkout_is_left_alone(project):
     plan = plan_loop(project, "--check true")
     first, second = job(plan, "T1"), job(plan, "T2")
     (
@@ -50,12 +51,12 @@ def test_tasks_land_one_at_a_time_and_the_persons_checkout_is_left_alone(project
     assert (do(second, "manual.md"), do(first, "cart.py")) == (None, None)
     assert (subjects(plan), ticks(plan), dirt(plan)) == (["T2: Manual", "T1: Cart"], "xx ", [])
     assert (subjects(project), ticks(project), dirt(project)) == (["Mine"], "   ", [])
-    assert (tidy(first), tidy(second), branches(project)) == ("", "", ["autoloop/plan"])
+    assert tidy(first) == ""
+    assert "saved from the worktree: .env" in tidy(second)
+    assert branches(project) == ["autoloop/plan"]
     assert not second.root.exists()
-    kept = second.controller.loops.database.spans(second.state.id)[-1].after
-    assert kept in autoloop("history", str(second.state.id))
-    store = second.controller.loops.database.store(second.state)
-    assert store.git("cat-file", "blob", f"{store.point(kept).tree}:.env") == b"made by the agent"
+    saved = status.saved_folder(second.state)
+    assert (saved / ".env").read_text() == "made by the agent"
 
 
 def test_the_report_knows_of_a_task_that_landed_just_as_its_job_was_stopped(project, autoloop):

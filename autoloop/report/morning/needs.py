@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import subprocess
 from collections.abc import Callable, Sequence
@@ -14,15 +15,17 @@ from autoloop.core import task_notices
 from autoloop.core.loop import Reason
 from autoloop.core.state import LoopState
 from autoloop.core.text import counted
-from autoloop.core.work import Fate
+from autoloop.core.work import CACHE, Fate
 from autoloop.report import status
 from autoloop.report.morning.work import Work
 from autoloop.system.masking import masked
+from autoloop.workspace import leftovers
 
 # Turns the slash commands in a text into the terminal's.
 Spell = Callable[[str], str]
 
 _MOST_RESTORED = 20
+_MOST_LISTED = 200
 _LONGEST_COMMAND = 2000
 
 
@@ -36,8 +39,8 @@ class Need:
     are_paths: bool = False
     # What each does, and its words after `/auto-loop`.
     commands: Sequence[tuple[str, str]] = ()
-    # git's command for it.
-    merges: str = ""
+    # The same for commands that are only for a terminal, each of them whole.
+    in_terminal: Sequence[tuple[str, str]] = ()
 
 
 def of(state: LoopState, work: Work, spell: Spell) -> list[dict[str, Any]]:
@@ -49,7 +52,7 @@ def of(state: LoopState, work: Work, spell: Spell) -> list[dict[str, Any]]:
             "items": need.items,
             "itemsArePaths": need.are_paths,
             "commands": [command(label, words, spell) for label, words in need.commands]
-            + [{"label": "Merge it", "command": need.merges}] * bool(need.merges),
+            + [{"label": label, "command": whole} for label, whole in need.in_terminal],
         }
         for kind in _KINDS
         if (need := kind(state, work))
@@ -63,7 +66,9 @@ def command(label: str, words: str, spell: Spell) -> dict[str, Any]:
     return {"label": label, "command": f"{spelt}{dashes}{paths}"}
 
 
-def _stop(state: LoopState, _: Work) -> Need | None:
+def _stop(state: LoopState, work: Work) -> Need | None:
+    if work.gone and not (state.ending.ended or state.loop.active):
+        return None  # a resume would be refused
     reason, detail, delay = state.loop.reason, state.ending.detail, state.waiting.delay
     if state.ending.ended:
         is_failure = reason in (Reason.BLOCKED, Reason.REFUSED, Reason.SESSION_DELETED)
@@ -144,7 +149,28 @@ def _unlanded(_: LoopState, work: Work) -> Need | None:
 def _unmerged(state: LoopState, work: Work) -> Need | None:
     if work.is_merged or not (state.worktree and (merges := status.merge_command(state))):
         return None
-    return Need("merge", f"Its work is on the branch {state.worktree.branch}", merges=merges)
+    title = f"Its work is on the branch {state.worktree.branch}"
+    return Need("merge", title, in_terminal=[("Merge it", merges)])
+
+
+def _gone(_: LoopState, work: Work) -> Need | None:
+    if not work.gone:
+        return None
+    title = ". ".join(one.title for one in work.gone)
+    detail = " ".join(dict.fromkeys(one.detail for one in work.gone))
+    commands = [command for one in work.gone for command in one.commands]
+    return Need("gone", title, detail, in_terminal=commands)
+
+
+def _saved(state: LoopState, _: Work) -> Need | None:
+    if not (folder := status.saved_folder(state)):
+        return None
+    files = sorted(file for file in leftovers.files_at(folder, "") if not re.search(CACHE, file))
+    if not files:
+        return None
+    title = f"Saved from its worktree: {counted(len(files), 'file')} that no commit has"
+    detail = f"Take what you need from this folder, and then delete it: {folder}"
+    return Need("saved", title, detail, files[:_MOST_LISTED], True)
 
 
 def _unproved(state: LoopState, _: Work) -> Need | None:
@@ -245,12 +271,14 @@ def _checkpoints(state: LoopState, _: Work) -> Need | None:
 
 
 _KINDS = (
+    _gone,
     _stop,
     _to_accept,
     _refused,
     _set_aside,
     _unmerged,
     _unlanded,
+    _saved,
     _uncommitted,
     _unproved,
     _additions,

@@ -10,7 +10,8 @@ from autoloop.core.errors import AutoloopError
 from autoloop.core.loop import Reason
 from autoloop.core.saving import Span
 from autoloop.core.state import LoopState
-from autoloop.report import changes
+from autoloop.report import changes, missing
+from autoloop.report.missing import Missing
 from autoloop.store.database import Database
 from autoloop.workspace import uncommitted, worktrees
 from autoloop.workspace.byproducts import work_among
@@ -35,6 +36,8 @@ class Work:
     is_merged: bool = False
     # The loops, its jobs or itself, whose unfinished work is only in their worktrees.
     unlanded: list[LoopState] = field(default_factory=list)
+    # The worktrees and the branch that have been deleted.
+    gone: list[Missing] = field(default_factory=list)
 
 
 def of(state: LoopState, database: Database) -> Work:
@@ -44,7 +47,9 @@ def of(state: LoopState, database: Database) -> Work:
         unlanded = [
             one for one in loops if state.id in (one.id, one.plan_loop) and _holds_work(one)
         ]
-        return replace(work, is_merged=worktrees.is_merged(tree), unlanded=unlanded[::-1])
+        gone = missing.with_jobs(state, database.all_live())
+        is_merged = worktrees.is_merged(tree)
+        return replace(work, is_merged=is_merged, unlanded=unlanded[::-1], gone=gone)
     if not saving.first_head:
         return work
     store, plan = database.store(state), state.loop.plan

@@ -1,0 +1,108 @@
+"""Finds a check or a hook that fails in a new worktree only for want of what git ignores.
+
+One that fails there is run again in a copy of the worktree that also has the project's ignored
+files. Nothing is run in the project's own folder.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from autoloop.core.errors import UsageError
+from autoloop.core.evidence import Check, Result
+from autoloop.core.task_notices import names
+from autoloop.core.text import one_line, tail
+from autoloop.core.work import CACHE
+from autoloop.core.world import Worktree
+from autoloop.system.command import Terms
+from autoloop.verify import checks
+from autoloop.verify.replay.model import Layer
+from autoloop.verify.replay.scratch import Copy
+from autoloop.workspace import hook_files, leftovers, project, worktrees
+from autoloop.workspace.checkpoints import restoring, taking
+from autoloop.workspace.checkpoints.store import Store
+
+
+def refuse_if_lacking(
+    tree: Worktree, own: Sequence[Check], terms: Terms, *, with_hooks: bool
+) -> None:
+    """`terms` are those of the loop's `own` checks in the worktree."""
+    root = terms.folder
+    if not (ignored := _ignored_in_project(root, tree)):
+        return
+    with tempfile.TemporaryDirectory(prefix="autoloop-", ignore_cleanup_errors=True) as folder:
+        scratch = Path(folder).resolve()
+        subjects = {one: f"The check {one_line(str(one), 160)}" for one in own if not one.review}
+        if with_hooks:
+            for name, command in hook_files.trial_commands(
+                root, Path(tree.project), scratch
+            ).items():
+                subjects[Check(command)] = f"Your {name} hook"
+        if not subjects:
+            return
+        store = Store(scratch / "checkpoints" / "trial", root)
+        if not (start := taking.attempt(store).name):
+            return  # the loop itself says that it has no checkpoints
+        with _leaving_no_changes(store, start):
+            failure = _first_that_lacks(tree, list(subjects), store, start, terms)
+    if failure:
+        raise UsageError(_refusal(subjects[failure.check], failure, ignored, root, tree))
+
+
+def _ignored_in_project(root: Path, tree: Worktree) -> list[str]:
+    """The files and whole folders that git ignores there, but for those that were carried."""
+
+    def is_lacking(file: str) -> bool:
+        return not (project.is_state_file(file) or worktrees.is_plain_copy(root, tree, file))
+
+    own = Path(tree.project)
+    return [
+        path
+        for path, letters in worktrees.uncommitted(own, ignored=True).items()
+        if letters == "!!" and any(map(is_lacking, leftovers.files_at(own, path)))
+    ]
+
+
+@contextmanager
+def _leaving_no_changes(store: Store, start: str) -> Iterator[None]:
+    """The loop has to see for itself which files its checks write, or they would count as work."""
+    yield
+    restoring.restore(store, start)
+
+
+def _first_that_lacks(
+    tree: Worktree, tried: Sequence[Check], store: Store, start: str, terms: Terms
+) -> Result | None:
+    failing = [check for check in tried if checks.run(check, terms).failure]
+    if not failing:
+        return None
+    own = Path(tree.project)
+    # The copy would have the person's untracked files too, which the start has already named.
+    untracked = {*worktrees.untracked(own)} - {*tree.carried}
+    without: Layer = {path: None for path in untracked if not os.path.lexists(store.root / path)}
+    with Copy(replace(store, root=own), start, replace(terms, variables={})) as copy:
+        passing = [check for check in failing if not copy.run(check, without).failure]
+    # One that passes on a second run lacked nothing.
+    again = (checks.run(check, terms) for check in passing)
+    return next((result for result in again if result.failure), None)
+
+
+def _refusal(subject: str, result: Result, ignored: list[str], root: Path, tree: Worktree) -> str:
+    def likelihood(path: str) -> tuple[bool, bool, str]:
+        is_named = path.rstrip("/").rpartition("/")[2] in f"{result.check} {result.output}"
+        return not is_named, bool(re.search(CACHE, path)), path
+
+    absent = [path for path in ignored if not os.path.lexists(root / path)]
+    how = "Have --setup make or copy" if tree.setup else "Add --setup CMD to make or copy"
+    said = f" It said: {tail(result.output, 400)}" if result.output else ""
+    return (
+        f"{subject} fails in a new worktree ({result.failure}), and passes once that has the files "
+        f"which git ignores in {tree.project}: {names(sorted(absent or ignored, key=likelihood))}. "
+        f"{how} what it needs.{said}"
+    )
