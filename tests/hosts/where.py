@@ -3,6 +3,7 @@
 It runs on the first ones in every full run. It holds on the `on_demand` ones too, but there it
 reaches no code that another case does not, so it runs only when its file is named.
 A case of a parametrized scenario may have fewer hosts: `pytest.param("a", marks=on(CLAUDE))`.
+A scenario that names no host runs on both versions of OpenCode.
 """
 
 import pytest

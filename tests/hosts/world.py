@@ -23,12 +23,7 @@ from autoloop.store.connection import FILE_NAME
 from autoloop.store.database import Database
 from autoloop.system.process import is_alive, stop_tree
 from autoloop.workspace.project import file_of
-from tests.hosts.where import OPENCODE, V1, V2, on
 from tests.support import DONE, STATE_FILE, new_repository, until
-
-only_v1 = on(V1)
-only_v2 = on(V2)
-on_either_host = on(V2, on_demand=OPENCODE)
 
 AUTOLOOP = str(Path(sys.executable).with_name("autoloop"))
 ASK = "touch asked"

@@ -19,14 +19,8 @@ from autoloop.hosts.codex import install as codex_install
 from autoloop.hosts.codex.launch import LaunchedCodex
 from autoloop.hosts.hooks.marketplace import PLUGIN
 from autoloop.system.process import tree_of
-from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, HOOK_HOSTS, on
 from tests.hosts.world import ASK, AUTOLOOP, FORBIDDEN, Home, Project, Session
 from tests.support import edit
-
-on_every_host = on(*EVERY_HOST)
-on_hook_hosts = on(*HOOK_HOSTS)
-only_claude = on(CLAUDE)
-only_codex = on(CODEX)
 
 _CLAUDE_SWITCHES = {
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
