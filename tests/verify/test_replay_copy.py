@@ -128,3 +128,12 @@ def test_only_the_copy_of_a_process_that_has_died_is_swept(tmp_path, temporary):
         (temporary / f"autoloop-replay-{owner}-x/copy").mkdir(parents=True)
     Project(tmp_path, {}).begin().weigh()
     assert [one.name for one in temporary.iterdir()] == [f"autoloop-replay-{os.getpid()}-x"]
+
+
+def test_a_check_that_writes_to_a_large_installed_file_leaves_the_projects_alone(tmp_path):
+    large = "x" * 2 * 1024**2
+    files = {"plot.py": BROKEN, "test_plot.py": TESTS, ".gitignore": "vendor/\n"}
+    files |= {"vendor/data": large, "patch.py": "open('vendor/data', 'a').write('more')"}
+    project = Project(tmp_path, files, f"{PYTHON} patch.py && {UNITTEST}").begin().write(CHEAT)
+    assert is_caught(project)
+    assert (project.root / "vendor/data").stat().st_size == len(large)

@@ -1,6 +1,6 @@
 """Brings what git ignores into a copy: installed packages, built and generated files.
 
-They are copied, since a check could empty a folder through a link.
+They are copied, since through a link of any kind a check could change the project's own.
 """
 
 from __future__ import annotations
@@ -21,8 +21,6 @@ MOST_BYTES = 2 * 1024**3
 MOST_FILES = 100_000
 _SMALL_BYTES = 1024**2
 _INSTALLED = re.compile(r"(^|/)(node_modules|site-packages|\.?venv|vendor|\.yarn)(/|$)")
-# Tools write into these in place, even among installed packages.
-_WRITTEN = re.compile(r"node_modules/\.(?!pnpm/)")
 _CACHE = re.compile(r"(^|/)(__pycache__|\.\w+_cache|\.eslintcache|incremental|[^/]*\.tsbuildinfo)$")
 
 Entry = tuple[str, os.stat_result]
@@ -103,21 +101,8 @@ def _copy(move: Move, path: str, found: os.stat_result) -> None:
         elif stat.S_ISREG(found.st_mode):
             if found.st_size <= _SMALL_BYTES:
                 new.write_bytes(move.data(old.read_bytes()))
-            elif _is_linked(path, old, new):
-                return
             else:
                 shutil.copyfile(old, new)
             new.chmod(stat.S_IMODE(found.st_mode))
             # Older than the copy's source, so that whatever is built from that is built again.
             os.utime(new, ns=(found.st_atime_ns, found.st_mtime_ns))
-
-
-def _is_linked(path: str, old: Path, new: Path) -> bool:
-    """An installed library may take gigabytes, and installers replace it and never edit it."""
-    if not _INSTALLED.search(path) or _WRITTEN.search(path):
-        return False
-    try:
-        new.hardlink_to(old)
-    except OSError:
-        return False
-    return True
