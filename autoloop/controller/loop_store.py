@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sqlite3
-import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -11,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from autoloop.controller import notify
+from autoloop.controller import clearing_out, notify
 from autoloop.controller.change import Change
 from autoloop.controller.hand_edits import absorb, hold
 from autoloop.core.errors import AutoloopError
@@ -19,12 +18,11 @@ from autoloop.core.loop import Reason
 from autoloop.core.state import LoopState
 from autoloop.core.world import Owner, Traits
 from autoloop.store import disk, statefile
-from autoloop.store.database import KEPT_DAYS, Database
+from autoloop.store.database import Database
 from autoloop.system import clock
 from autoloop.system.masking import masked
 from autoloop.system.process import is_alive
-from autoloop.workspace import project
-from autoloop.workspace.checkpoints import pruning
+from autoloop.workspace import env_files, project
 from autoloop.workspace.project import file_of
 
 T = TypeVar("T")
@@ -163,6 +161,7 @@ class LoopStore:
         """Writes a new loop's file over `data`, and then records the loop."""
         change = Change(state, self.database, self.clock(), self.host, {})
         state.meter.started_at = state.meter.touched_at = change.now
+        env_files.search(self.root, Path(state.project))
         prepare(change)
         project.hide_from_git(self.root)
         self._render(change)
@@ -176,14 +175,12 @@ class LoopStore:
                     raise AutoloopError("Another loop was started here just now. Try again.")
                 state.id = self.database.next_id()
                 self._save(change)
+                farewells = clearing_out.farewells(self.database)
                 forgotten = self.database.prune(self.root, change.now)
         except Exception:
             disk.remove(path, text) if data is None else disk.replace(path, text, data)
             raise
-        live = [one.token for one in self.database.all_live()]
-        if (folder := self.database.checkpoint_folder).exists():
-            pruned = (folder, forgotten, live, KEPT_DAYS)
-            threading.Thread(target=pruning.prune, args=pruned, daemon=True).start()
+        clearing_out.begin(self.database, state, forgotten, farewells)
 
     def _take_in_file(self, change: Change) -> bytes | None:
         state = change.state

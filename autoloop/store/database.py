@@ -14,14 +14,14 @@ from autoloop.core.budget import Usage
 from autoloop.core.notices import Level, Notice
 from autoloop.core.saving import Span
 from autoloop.core.state import LoopFields, LoopState
-from autoloop.core.work import Account
+from autoloop.core.work import Account, Fate
 from autoloop.core.world import Owner, Process
 from autoloop.store import migration
 from autoloop.store.codec import build
 from autoloop.store.connection import Connection
 from autoloop.system.masking import masked
 from autoloop.system.process import is_alive
-from autoloop.workspace import worktrees
+from autoloop.workspace import env_files, worktrees
 from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.project import file_of
 
@@ -55,8 +55,16 @@ class Database(Connection):
         """The project's loops that have not ended, oldest first."""
         if (root := str(root)) not in self._cached():
             rows = self._db.execute("SELECT entry FROM loops WHERE root = ? AND ended = 0", (root,))
-            self._live[root] = {state.id: state for state in (_state(text) for (text,) in rows)}
+            self._live[root] = {
+                state.id: state for state in (self._state(text) for (text,) in rows)
+            }
         return [state.copy() for _, state in sorted(self._live[root].items())]
+
+    def _state(self, text: str) -> LoopState:
+        """Whatever process reads a loop masks that loop's secrets from then on."""
+        state: LoopState = build(LoopState, migration.state(json.loads(text)))
+        env_files.recall(self.store(state))
+        return state
 
     def _cached(self) -> dict[str, dict[int, LoopState]]:
         (version,) = self._db.execute("PRAGMA data_version").fetchone()
@@ -66,12 +74,19 @@ class Database(Connection):
 
     def all_live(self) -> list[LoopState]:
         query = "SELECT entry FROM loops WHERE ended = 0 ORDER BY root, id"
-        return [_state(text) for (text,) in self._db.execute(query)]
+        return [self._state(text) for (text,) in self._db.execute(query)]
+
+    def with_work_set_aside(self) -> list[LoopState]:
+        """The loops of every project that have a task's work only in their checkpoints."""
+        query = "SELECT entry FROM loops WHERE instr(entry, ?)"
+        rows = self._db.execute(query, (json.dumps(Fate.SET_ASIDE),)).fetchall()
+        states = (self._state(text) for (text,) in rows)
+        return [state for state in states if any(one.handle for one in state.work.parked)]
 
     def history(self, root: Path) -> list[LoopState]:
         """The project's loops, in worktrees too and ended or not, newest first."""
         query = f"SELECT entry FROM loops WHERE {_OF_PROJECT} AND {_IS_LISTED} ORDER BY id DESC"
-        return [_state(text) for (text,) in self._db.execute(query, _places(root))]
+        return [self._state(text) for (text,) in self._db.execute(query, _places(root))]
 
     def last_of_project(self, root: Path, session: str | None = None) -> LoopState | None:
         """As `last_ended`, with those in worktrees but for a plan's jobs."""
@@ -80,7 +95,7 @@ class Database(Connection):
             AND ifnull(json_extract(entry, '$.loop.session') = ?, 1)
             ORDER BY {_TOUCHED} DESC, id DESC LIMIT 1"""
         row = self._db.execute(query, (*_places(root), session)).fetchone()
-        return _state(row[0]) if row else None
+        return self._state(row[0]) if row else None
 
     def prune(self, root: Path, now: float) -> list[str]:
         """Forgets ended loops that are too old or too many, and old loops that have no file.
@@ -94,7 +109,7 @@ class Database(Connection):
         rows = self._db.execute(query, (str(root), KEPT_LOOPS)).fetchall()
         query = f"SELECT entry FROM loops WHERE {_TOUCHED} < ?"
         rows += self._db.execute(query, (oldest,)).fetchall()
-        states = (_state(text) for (text,) in rows)
+        states = (self._state(text) for (text,) in rows)
         forgotten = [one for one in states if one.ending.ended or not file_of(one).exists()]
         for state in forgotten:
             self._forget(state)
@@ -121,20 +136,20 @@ class Database(Connection):
             AND ifnull(json_extract(entry, '$.loop.session') = ?, 1)
             ORDER BY {_TOUCHED} DESC, id DESC LIMIT 1"""
         row = self._db.execute(query, (str(root), session)).fetchone()
-        return _state(row[0]) if row else None
+        return self._state(row[0]) if row else None
 
     def passed_through(self, root: Path, session: str) -> LoopState | None:
         """The loop that last did anything in this session, wherever it is now."""
         query = """SELECT entry FROM loops WHERE root = ? AND id = (
             SELECT loop FROM notices WHERE session = ? AND loop ORDER BY id DESC)"""
         row = self._db.execute(query, (str(root), session)).fetchone()
-        return _state(row[0]) if row else None
+        return self._state(row[0]) if row else None
 
     def state(self, loop: int) -> LoopState:
         if known := next((live[loop] for live in self._cached().values() if loop in live), None):
             return known.copy()
         (text,) = self._db.execute("SELECT entry FROM loops WHERE id = ?", (loop,)).fetchone()
-        return _state(text)
+        return self._state(text)
 
     def has(self, loop: int) -> bool:
         return self._db.execute("SELECT 1 FROM loops WHERE id = ?", (loop,)).fetchone() is not None
@@ -312,11 +327,6 @@ class Database(Connection):
             else:
                 self.remove_listener(Process(pid, started))
         return owners
-
-
-def _state(text: str) -> LoopState:
-    state: LoopState = build(LoopState, migration.state(json.loads(text)))
-    return state
 
 
 def _places(root: Path) -> tuple[str, str]:

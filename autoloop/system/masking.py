@@ -1,4 +1,4 @@
-"""Keeps the values of secret-looking environment variables out of text. Each becomes `[$NAME]`."""
+"""Keeps the values of secret-looking variables out of text. Each becomes `[$NAME]`."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import base64
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields, is_dataclass, replace
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -54,6 +54,8 @@ _CUTS = ("…", "...", "\n")
 
 # The variables of a host that keeps some from this process.
 _also: dict[str, str] = {}
+# Those of `.env` files, where one name may have several values.
+_from_files: set[tuple[str, str]] = set()
 
 
 def know(environment: Mapping[str, str]) -> None:
@@ -61,20 +63,29 @@ def know(environment: Mapping[str, str]) -> None:
     _secrets_for.cache_clear()
 
 
+def know_from_files(variables: Iterable[tuple[str, str]]) -> None:
+    _from_files.update(variables)
+
+
+def has_secret(name: str, value: str) -> bool:
+    return any(_secrets_in(name, value.strip()))
+
+
 def masked(value: T) -> T:
     """Text, or whatever holds text: a tuple, a list, a dict's values, a dataclass."""
     # To see whether it has changed, the environment need not be decoded, which is the slow part.
-    secrets = _secrets_for(tuple(getattr(os.environ, "_data", os.environ).items()))
+    environment = tuple(getattr(os.environ, "_data", os.environ).items())
+    secrets = _secrets_for(environment, len(_from_files))
     result: T = _walk(value, secrets) if secrets else value
     return result
 
 
 @lru_cache(maxsize=1)
-def _secrets_for(_environment: object) -> dict[str, str]:
+def _secrets_for(_environment: object, _count_from_files: int) -> dict[str, str]:
     """Each form in which one may be printed, the longest first, with its variable's name."""
     found = {
         form: name
-        for name, value in (_also | dict(os.environ)).items()
+        for name, value in (*sorted(_from_files.copy()), *(_also | dict(os.environ)).items())
         for secret in _secrets_in(name, value.strip())
         if len(secret) >= _SHORTEST and not _ORDINARY.fullmatch(secret)
         for form in _forms(secret)

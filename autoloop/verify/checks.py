@@ -20,6 +20,7 @@ from autoloop.system import command
 from autoloop.system.command import Exit, Terms
 from autoloop.verify import shell, suggestion
 from autoloop.verify.output import gist, useful_end
+from autoloop.workspace import env_files
 from autoloop.workspace.paths import inside
 
 _NOT_FOUND = 127
@@ -81,6 +82,8 @@ def run(check: Check, terms: Terms) -> Result:
             program = [*_launcher(inside(terms.folder, check.script), terms), *check.args]
             ended = command.run(program, terms, apart=check.equals is not None)
             result = _result(check, ended, terms)
+        if result.failure:  # what it printed may be from a file that has only just been written
+            env_files.search(terms.folder)
         return replace(result, gist=gist(result.output))
     except shell.UnfitError as error:
         return Result(check, "was not run", f"The check {error}", gist=f"It {error}")

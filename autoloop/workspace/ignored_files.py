@@ -9,6 +9,7 @@ import json
 import os
 from dataclasses import dataclass
 
+from autoloop.workspace import env_files
 from autoloop.workspace.checkpoints import copying, listing, taking
 from autoloop.workspace.checkpoints.files import Files
 from autoloop.workspace.checkpoints.store import Store, paths_in
@@ -55,6 +56,7 @@ def note(store: Store, *, reuse: bool = False) -> None:
         ledger = taking.ledger_of(store, memo)
         ledger.note(finding.within(store.root, listed), is_start=False)
         ledger.write()
+        env_files.remember(store, ledger.entries)
 
 
 def written(store: Store) -> Written:

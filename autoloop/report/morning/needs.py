@@ -209,6 +209,20 @@ def _deleted(state: LoopState, work: Work) -> Need | None:
     return Need("deleted", title, "", paths, True, _restoring(state, work, paths))
 
 
+def _ignored_deleted(state: LoopState, work: Work) -> Need | None:
+    if not (paths := work.ignored_deleted.saved):
+        return None
+    title = f"Deleted: {counted(len(paths), 'file')} that git ignored"
+    return Need("ignored-deleted", title, "", paths, True, _restoring(state, work, paths))
+
+
+def _ignored_lost(_: LoopState, work: Work) -> Need | None:
+    if not (paths := work.ignored_deleted.unsaved):
+        return None
+    title = "Deleted, and not saved: what git ignored"
+    return Need("ignored-lost", title, "It was too large, or there were too many.", paths, True)
+
+
 def _overwritten(state: LoopState, work: Work) -> Need | None:
     if not (paths := work.overwritten):
         return None
@@ -225,7 +239,7 @@ def _swept_in(_: LoopState, work: Work) -> Need | None:
 
 def _restoring(state: LoopState, work: Work, paths: Sequence[str]) -> list[tuple[str, str]]:
     commands = []
-    if work.whole and (typed := _as_typed(state, paths)):
+    if work.whole is not None and (typed := _as_typed(state, paths)):
         label = "Restore" if len(typed) == len(paths) else f"Restore {len(typed)} of them"
         label += ", once the loop is paused" if state.loop.active else ""
         commands = [(label, f"restore {work.start} --loop {state.id} -- {' '.join(typed)}")]
@@ -286,6 +300,8 @@ _KINDS = (
     _to_review,
     _flaky,
     _deleted,
+    _ignored_deleted,
+    _ignored_lost,
     _overwritten,
     _swept_in,
     _left_out,

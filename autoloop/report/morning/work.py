@@ -13,11 +13,12 @@ from autoloop.core.state import LoopState
 from autoloop.report import changes, missing
 from autoloop.report.missing import Missing
 from autoloop.store.database import Database
-from autoloop.workspace import uncommitted, worktrees
+from autoloop.workspace import ignored_files, uncommitted, worktrees
 from autoloop.workspace.byproducts import work_among
 from autoloop.workspace.checkpoints import comparing
 from autoloop.workspace.checkpoints.comparing import Difference
 from autoloop.workspace.checkpoints.store import Store
+from autoloop.workspace.ignored_files import Deleted
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Work:
     overwritten: list[str] = field(default_factory=list)
     # Files whose uncommitted lines are now in a commit.
     swept_in: list[str] = field(default_factory=list)
+    ignored_deleted: Deleted = field(default_factory=Deleted)
     is_merged: bool = False
     # The loops, its jobs or itself, whose unfinished work is only in their worktrees.
     unlanded: list[LoopState] = field(default_factory=list)
@@ -50,9 +52,10 @@ def of(state: LoopState, database: Database) -> Work:
         gone = missing.with_jobs(state, database.all_live())
         is_merged = worktrees.is_merged(tree)
         return replace(work, is_merged=is_merged, unlanded=unlanded[::-1], gone=gone)
+    store, plan = database.store(state), state.loop.plan
+    work = replace(work, ignored_deleted=ignored_files.deleted(store))
     if not saving.first_head:
         return work
-    store, plan = database.store(state), state.loop.plan
     files = [one for one in work.whole or () if one.path != plan]
     work = replace(work, overwritten=uncommitted.overwritten(store, files, saving.first_head))
     if saving.last_head and saving.last_head != saving.first_head:

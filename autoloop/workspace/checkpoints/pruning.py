@@ -6,7 +6,7 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,17 +14,33 @@ MOST_BYTES = 5 * 1024**3
 _GOING = ".going"
 
 
-def prune(folder: Path, forgotten: Collection[str], live: Collection[str], days: int) -> None:
-    """Each is a loop's token. A store that the record has never heard of is kept for `days`."""
+def prune(
+    folder: Path,
+    forgotten: Collection[str],
+    live: Collection[str],
+    days: int,
+    precious: Collection[str] = (),
+    announce: Callable[[str], None] = lambda _: None,
+) -> None:
+    """Each is a loop's token. A store that the record has never heard of is kept for `days`.
+
+    The `precious` hold the only copy of some work. They are the last to give up their room, and
+    `announce` is told of each before it goes.
+    """
     with suppress(OSError):  # another process is pruning
-        stores = sorted(folder.iterdir(), key=lambda store: -store.stat().st_mtime)
+        times = {store: store.stat().st_mtime for store in folder.iterdir()}
+        # In the order in which they get room.
+        stores = sorted(times, key=lambda store: (store.name not in precious, -times[store]))
         sizes = _sizes(stores)
         total = sum(sizes[store] for store in stores if store.name in live)
         for store in (store for store in stores if store.name not in live):
-            total += sizes[store]
-            is_old = store.stat().st_mtime < time.time() - days * 86400
-            if is_old or total > MOST_BYTES or store.name in forgotten or store.suffix == _GOING:
-                total -= sizes[store] if total <= MOST_BYTES else 0
+            is_old = times[store] < time.time() - days * 86400
+            is_over = is_old or store.name in forgotten or store.suffix == _GOING
+            if not is_over:
+                total += sizes[store]
+            if is_over or total > MOST_BYTES:
+                if store.name in precious:
+                    announce(store.name)
                 _delete(store)
 
 
@@ -39,7 +55,7 @@ def size_of(store: Path) -> int:
 def _sizes(stores: list[Path]) -> dict[Path, int]:
     """A file that is hard-linked counts once, and not at all while its project has it too."""
     sizes, links = dict.fromkeys(stores, 0), dict[int, int]()
-    for store in reversed(stores):  # so that it falls to the newest, whose deletion frees it
+    for store in reversed(stores):  # so that it falls to the last to go, whose deletion frees it
         for folder, _, names in os.walk(store):
             for name in names:
                 with suppress(OSError):

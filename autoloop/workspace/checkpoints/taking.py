@@ -18,7 +18,7 @@ from pathlib import Path, PurePosixPath
 from autoloop.core.errors import AutoloopError
 from autoloop.core.saving import Taken
 from autoloop.core.text import one_line
-from autoloop.workspace import project
+from autoloop.workspace import env_files, project
 from autoloop.workspace.checkpoints import listing, pruning, seeding, spelling, writing
 from autoloop.workspace.checkpoints.files import Files
 from autoloop.workspace.checkpoints.store import Point, Store, as_input, paths_in
@@ -148,6 +148,7 @@ class _Taking:
         looked_at = {*memo.unsettled, *wanted, *(() if memo.index else added)}
         memo.unsettled = files.unsettled(looked_at - {*memo.unheld, *gone})
         ledger.write()
+        env_files.remember(store, (*added, *ledger.entries))
         return self._publish(point, listed if listed != before or not memo.index else None)
 
     def _follow_ignored(

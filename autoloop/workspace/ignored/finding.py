@@ -39,10 +39,10 @@ def is_generated(path: str) -> bool:
     return bool(_GENERATED.search(path))
 
 
-def within(root: Path, listed: Iterable[str]) -> Found:
+def within(root: Path, listed: Iterable[str], most_names: int | None = None) -> Found:
     """Opens the folders among what git has `listed` as ignored."""
     found = Found()
-    room = MOST_NAMES
+    room = most_names or MOST_NAMES
     waiting = deque(sorted(listed, key=lambda path: path.count("/")))
     while waiting:
         path = waiting.popleft()

@@ -1,0 +1,105 @@
+"""Has the secrets in a project's `.env` files masked, like those in the environment.
+
+A loop's store keeps the values, so that every process masks them, also after the file has gone.
+"""
+
+from __future__ import annotations
+
+import io
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from autoloop.system import masking
+from autoloop.workspace.checkpoints.store import Store
+from autoloop.workspace.ignored import finding
+
+_ENV_FILE = re.compile(r"\.env(rc|[._-].*)?|.*\.env|\.dev\.vars", re.I)
+# These have placeholders, and masking those would garble the files that quote them.
+_TEMPLATE = re.compile(r"(^|[._-])(example|sample|template|dist)(\.env)?$", re.I)
+_MOST_BYTES = 1024**2
+# How many names a search reads, the shallowest first. Checkpoints find the files beyond.
+_MOST_NAMES = 20_000
+_KEPT = "env-files"
+
+Variable = tuple[str, str]
+
+# What this process has learnt of each project, and the stores that it has asked.
+_known: dict[Path, set[Variable]] = defaultdict(set)
+_recalled: set[Path] = set()
+_searched: set[Path] = set()
+
+
+def search(root: Path, *other_folders: Path) -> None:
+    """Reads the files that are there now. What is in the other folders counts as the root's."""
+    _searched.add(root)
+    for folder in dict.fromkeys((root, *other_folders)):
+        top = finding.children_of(folder, "", _MOST_NAMES) or ()
+        # The folders in a home folder are not the project's.
+        is_home = folder == Path.home().resolve()
+        top = [name for name in top if name != ".git/" and not (is_home and name.endswith("/"))]
+        found = finding.within(folder, top, _MOST_NAMES)
+        _learn(root, _variables_in(folder, filter(_is_env_file, found.files)))
+
+
+def remember(store: Store, paths: Iterable[str]) -> None:
+    """At a checkpoint: reads those of `paths` that are such files, and those of earlier ones."""
+    kept = store.read(_KEPT, {})
+    files = sorted({*kept.get("files", ()), *filter(_is_env_file, paths)})
+    _learn(store.root, kept.get("variables", ()))
+    _learn(store.root, _variables_in(store.root, files))
+    now = {"files": files, "variables": sorted(map(list, _known[store.root].copy()))}
+    if now != kept:
+        store.write(_KEPT, json.dumps(now).encode())
+
+
+def recall(store: Store) -> None:
+    """For any process that is about to show something of this loop."""
+    if store.folder in _recalled:
+        return
+    _recalled.add(store.folder)
+    with suppress(OSError):
+        if kept := store.read(_KEPT, {}):
+            _learn(store.root, kept["variables"])
+            _learn(store.root, _variables_in(store.root, kept["files"]))
+        elif store.root not in _searched:
+            search(store.root)
+
+
+def _is_env_file(path: str) -> bool:
+    name = path.rpartition("/")[2]
+    return bool(_ENV_FILE.fullmatch(name)) and not _TEMPLATE.search(name)
+
+
+def _learn(root: Path, variables: Iterable[Variable]) -> None:
+    secret = {(name, value) for name, value in variables if masking.has_secret(name, value)}
+    _known[root] |= secret
+    masking.know_from_files(secret)
+
+
+def _variables_in(folder: Path, paths: Iterable[str]) -> Iterator[Variable]:
+    for path in paths:
+        file = folder / path
+        with suppress(OSError):
+            # A password manager may serve one through a pipe, which would block.
+            if file.is_file() and file.stat().st_size <= _MOST_BYTES:
+                yield from _parsed(file.read_text(encoding="utf-8-sig", errors="replace"))
+
+
+def _parsed(text: str) -> Iterator[Variable]:
+    """Every value of a name that is set twice, each with `${OTHER}` filled in and without."""
+    # Late, as most projects have no such file. `dotenv_values` would log each line it can't read.
+    from dotenv.parser import parse_stream
+    from dotenv.variables import Literal, parse_variables
+
+    values: dict[str, str] = {}
+    for binding in parse_stream(io.StringIO(text)):
+        if binding.key and binding.value:
+            parts = list(parse_variables(binding.value))
+            values[binding.key] = "".join(part.resolve(values) for part in parts)
+            yield binding.key, values[binding.key]
+            if any(isinstance(part, Literal) for part in parts):
+                yield binding.key, binding.value

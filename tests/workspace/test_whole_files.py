@@ -1,0 +1,40 @@
+"""A file that is put back is the old one or the new, whatever cuts the restore off."""
+
+import subprocess
+import sys
+
+import pytest
+
+from autoloop.workspace.checkpoints.carrying import carry
+from autoloop.workspace.checkpoints.taking import take
+from tests.workspace.conftest import contents, write
+
+CARRY = """
+import os, resource, signal, sys
+from pathlib import Path
+from autoloop.workspace.checkpoints import carrying, store
+folder, root, before, after, is_killed = sys.argv[1:]
+resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+if is_killed:
+    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+carrying.carry(store.Store(Path(folder), Path(root)), [(before, after)], backwards=True)
+"""
+
+
+@pytest.mark.parametrize("is_killed", ["", "killed"], ids=["disk full", "killed in mid-write"])
+def test_a_file_is_replaced_whole_or_not_at_all(root, store, is_killed):
+    file = write(root, "src/long", "line\n" * 40_000, 0o640)
+    at_first = contents(root)
+    before = take(store)
+    file.write_text("the agent's")
+    after = take(store)
+
+    command = [sys.executable, "-B", "-c", CARRY, store.folder, root, before, after, is_killed]
+    assert subprocess.run(command, capture_output=True).returncode != 0
+    assert file.read_text() == "the agent's"
+    assert take(store) == after
+    assert [*contents(root)] == ["src/long"]
+
+    assert carry(store, [(before, after)], backwards=True).conflicts == ()
+    assert contents(root) == at_first
