@@ -13,7 +13,7 @@ from autoloop.core.text import nearest, one_line
 from autoloop.store import disk, statefile
 from autoloop.store.statefile.header import Header
 from autoloop.store.statefile.lines import Lines
-from autoloop.workspace.paths import from_root
+from autoloop.workspace.paths import as_spelt, from_root
 
 DEFAULT_NAME = "goal.md"
 # A goal file may have been cloned, and these say nothing about what proves its task.
@@ -30,7 +30,7 @@ def locate(root: Path, directory: Path, typed: str, name: str = DEFAULT_NAME) ->
     typed = typed or DEFAULT_NAME
     is_mention = typed.startswith("@") and not (directory / typed).exists()
     path = directory / (typed[1:] if is_mention else typed)
-    return from_root(root, path / name if path.is_dir() else path)
+    return as_spelt(root, from_root(root, path / name if path.is_dir() else path))
 
 
 def with_goal(root: Path, directory: Path, start: Start) -> Start:

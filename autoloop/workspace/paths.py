@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from autoloop.core.errors import UsageError
 from autoloop.core.text import one_line
+from autoloop.workspace import git
+from autoloop.workspace.checkpoints.spelling import Spelling, fold
 
 
 def inside(root: Path, path: str | Path) -> Path:
@@ -25,3 +28,15 @@ def from_root(root: Path, path: str | Path) -> str:
     real, named = inside(root, path), Path(os.path.normpath(root / path))
     is_same = named.is_relative_to(root) and Path(os.path.realpath(named)) == real
     return (named if is_same else real).relative_to(root).as_posix()
+
+
+def as_spelt(root: Path, path: str) -> str:
+    """On a disk that ignores case, the name by which commits know a file, however it was typed."""
+    disk = Spelling(root)
+    if not disk.ignores_case():
+        return path
+    with suppress(OSError):  # there is no repository
+        known = [file for file in git.files(root) if fold(file) == fold(path)]
+        if known:
+            return known[0]
+    return disk.on_disk(path)
