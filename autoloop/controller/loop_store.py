@@ -22,7 +22,7 @@ from autoloop.store.database import Database
 from autoloop.system import clock
 from autoloop.system.masking import masked
 from autoloop.system.process import is_alive
-from autoloop.workspace import env_files, project
+from autoloop.workspace import env_files, project, worktrees
 from autoloop.workspace.project import file_of
 
 T = TypeVar("T")
@@ -187,6 +187,8 @@ class LoopStore:
         if self.owner and state.owner.is_same(self.owner):
             for sleep in clock.sleeps():
                 change.allow_for(sleep)
+        if state.worktree and not (state.loop.active or worktrees.is_there(Path(state.root))):
+            return None  # why it stopped still holds once its worktree is made again
         is_known_bad = state.document.problem or state.loop.reason == Reason.FILE_REMOVED
         try:
             data = (disk.read if is_known_bad else disk.read_patiently)(file_of(state))

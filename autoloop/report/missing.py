@@ -19,10 +19,12 @@ class Missing:
     detail: str
     # What each does, and the whole command. They work in this order.
     commands: tuple[tuple[str, str], ...] = ()
+    # The command that ends the loop instead, if it has not ended.
+    way_out: str = ""
 
     def __str__(self) -> str:
         offers = (f"{label}: {command}" for label, command in self.commands)
-        return "\n".join([f"{self.title}. {self.detail}", *offers])
+        return "\n".join(filter(None, [f"{self.title}. {self.detail}", *offers, self.way_out]))
 
 
 def of(state: LoopState) -> Missing | None:
@@ -49,7 +51,13 @@ def of(state: LoopState) -> Missing | None:
         ". ".join(part.title for part in parts),
         " ".join(part.detail for part in parts),
         tuple(command for part in parts for command in part.commands),
+        "" if state.ending.ended else _way_out(state),
     )
+
+
+def _way_out(state: LoopState) -> str:
+    label = "To have its task begun anew instead" if state.plan_loop else "To end the loop instead"
+    return f"{label}: autoloop cancel --session {state.loop.session}"
 
 
 def _has_served(state: LoopState) -> bool:
@@ -62,7 +70,9 @@ def last_commit(state: LoopState, tree: Worktree) -> str:
     """Where its branch is, or else where its worktree last was. Empty if git has none of that."""
     if not tree.plan_loop and (tip := worktrees.tip_of(tree)):
         return tip
-    known = heads_seen(state) or [state.saving.first_head or ""]
+    known = heads_seen(state)
+    if not known and state.saving.first_head and (tree.plan_loop or not state.work.done):
+        known = [state.saving.first_head]
     return worktrees.last_commit(Path(state.root), tree, known)
 
 
@@ -85,7 +95,7 @@ def _branch(state: LoopState, tree: Worktree, commit: str) -> Missing:
 
 
 def _worktree(state: LoopState, tree: Worktree, commit: str, lacks_branch: bool) -> Missing:
-    title = f"The worktree {state.root} is gone"
+    title = f"The worktree of loop {state.id} is gone"
     facts = [] if tree.plan_loop or lacks_branch else [f"What was committed is on {tree.branch}."]
     commands = []
     if commit and state.saving.latest:
@@ -94,9 +104,6 @@ def _worktree(state: LoopState, tree: Worktree, commit: str, lacks_branch: bool)
         commands.append(("To get the worktree back", restore))
     else:
         facts.append("The worktree can't be made again.")
-    if not state.ending.ended:
-        label = "To have its task begun anew instead" if tree.plan_loop else "To end the loop"
-        commands.append((label, f"autoloop cancel --session {state.loop.session}"))
     return Missing(title, " ".join(facts), tuple(commands))
 
 

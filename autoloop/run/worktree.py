@@ -179,6 +179,9 @@ def bring_back(state: LoopState, tree: Worktree, database: Database) -> tuple[st
     leftovers.clear_remains(root, tree)
     is_live = not state.ending.ended
     worktrees.add_again(root, tree, commit, on_branch=is_live and not tree.plan_loop)
+    if is_live:
+        project.file_of(state).parent.mkdir(exist_ok=True)
+        project.file_of(state).write_bytes(state.document.text.encode())
     plan = database.plan_texts(state.id)[0]
     if tree.local_plan and plan:
         (root / tree.local_plan).parent.mkdir(parents=True, exist_ok=True)

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from tests.controller.test_plans import dirt, do, read, subjects, ticks
+from tests.controller.test_plans import BLOCKED, dirt, do, read, subjects, ticks
 from tests.controller.worktrees import Run, commit_files
 from tests.support import git
 
@@ -76,6 +76,17 @@ def test_a_paused_loop_goes_on_after_the_printed_commands(project, paused, autol
     do(paused, "manual.md")
     assert subjects(paused) == ["T1: Cart", "T2: Manual"]
     assert dirt(paused) == []
+
+
+def test_a_task_that_was_set_aside_is_still_tried_again_by_a_resume(project, autoloop):
+    def agent(own):
+        do(own, "cart.py")
+        do(own, "manual.md", BLOCKED)
+
+    own = Run(project, "--plan PLAN.md", agent).own
+    shutil.rmtree(own.root)
+    follow(autoloop("status"), project, autoloop)
+    assert "T2 Manual" in own.resume()
 
 
 def test_a_cancel_says_what_can_still_be_had(project, paused, autoloop):

@@ -156,10 +156,10 @@ def _unmerged(state: LoopState, work: Work) -> Need | None:
 def _gone(_: LoopState, work: Work) -> Need | None:
     if not work.gone:
         return None
-    title = ". ".join(one.title for one in work.gone)
-    detail = " ".join(dict.fromkeys(one.detail for one in work.gone))
+    first, *others = work.gone
+    items = [f"{one.title}." for one in others]
     commands = [command for one in work.gone for command in one.commands]
-    return Need("gone", title, detail, in_terminal=commands)
+    return Need("gone", first.title, first.detail, items, in_terminal=commands)
 
 
 def _saved(state: LoopState, _: Work) -> Need | None:
