@@ -104,10 +104,14 @@ def test_a_reset_time_in_the_body_is_waited_for(project, session):
 
 @on(V1, CODEX)
 def test_a_shell_job_that_the_host_does_not_list_is_waited_for(project, session):
-    job = "while ! test -f go; do sleep 0.1; done"
+    def once_it_runs(_):  # the tool may return before a sandbox has started the job
+        until((project.folder / "begun").exists)
+        return "Started."
+
+    job = "touch begun; while ! test -f go; do sleep 0.1; done"
     on_codex = Reply(tool="shell", arguments={"command": job, "yield_time_ms": 250})
     start = shell(f"nohup sh -c '{job}' > /dev/null 2>&1 &") if project.major else on_codex
-    project.script(start, "Started.", "Not yet.", DONE)
+    project.script(start, once_it_runs, "Not yet.", DONE)
     session.start("Build it --debounce 0")
     try:
         session.waits_for("background")
