@@ -139,6 +139,8 @@ def vet(spec: LaunchSpec, root: Path, tree: Worktree, loop: Loop, controls: Cont
     variables = spec_in(spec, root, tree).environment
     terms = command.Terms(root, loop.check_timeout, "", lambda: controls.is_interrupted, variables)
     worktree_trial.refuse_if_lacking(tree, loop.checks, terms, with_hooks=loop.commits)
+    if loop.commits:
+        worktree_trial.refuse_if_unquoted(tree, terms)
     running = hook_files.active(root)
     silent = [name for name in hook_files.active(Path(tree.project)) if name not in running]
     if not silent:
@@ -252,10 +254,12 @@ def _remove(state: LoopState, database: Database, tree: Worktree) -> str:
             worktrees.delete_branch(tree)
     except (AutoloopError, OSError) as error:
         return f"The worktree {root} is kept: {error}."
-    if not (worth_naming := [file for file in files if not re.search(CACHE, file)]):
-        return ""
     folder = leftovers.folder_of(root, tree)
-    return f"Not committed, and saved from the worktree: {names(worth_naming)}. See {folder}"
+    if worth_naming := [file for file in files if not re.search(CACHE, file)]:
+        return f"Not committed, and saved from the worktree: {names(worth_naming)}. See {folder}"
+    if folder.exists() and not tree.plan_loop:
+        return f"What was not committed is saved in {folder}"
+    return ""
 
 
 def _why_it_stays(state: LoopState, database: Database, tree: Worktree, files: list[str]) -> str:

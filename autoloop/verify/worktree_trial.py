@@ -1,4 +1,4 @@
-"""Finds a check or a hook that fails in a new worktree only for want of what git ignores.
+"""Finds a check or a hook that fails in a new worktree only because it is one.
 
 One that fails there is run again in a copy of the worktree that also has the project's ignored
 files. Nothing is run in the project's own folder.
@@ -40,10 +40,7 @@ def refuse_if_lacking(
         scratch = Path(folder).resolve()
         subjects = {one: f"The check {one_line(str(one), 160)}" for one in own if not one.review}
         if with_hooks:
-            for name, command in hook_files.trial_commands(
-                root, Path(tree.project), scratch
-            ).items():
-                subjects[Check(command)] = f"Your {name} hook"
+            subjects |= _hooks(root, tree, scratch)
         if not subjects:
             return
         store = Store(scratch / "checkpoints" / "trial", root)
@@ -53,6 +50,40 @@ def refuse_if_lacking(
             failure = _first_that_lacks(tree, list(subjects), store, start, terms)
     if failure:
         raise UsageError(_refusal(subjects[failure.check], failure, ignored, root, tree))
+
+
+def _hooks(root: Path, tree: Worktree, scratch: Path) -> dict[Check, str]:
+    """Each hook that can refuse a commit, as a check with nothing staged, and its name."""
+    if not (active := hook_files.active(root)):
+        return {}
+    folder = hook_files.for_trial(root, scratch)
+    message = hook_files.sample_message(Path(tree.project), scratch)
+    return {
+        Check(hook_files.command(folder, hook, *arguments)): f"Your {hook} hook"
+        for hook, arguments in (("pre-commit", ()), ("commit-msg", (message,)))
+        if hook in active
+    }
+
+
+def refuse_if_unquoted(tree: Worktree, terms: Terms) -> None:
+    """In a worktree git gives commit-msg an absolute path, which an unquoted `$1` may split."""
+    root = terms.folder
+    real = worktrees.git_folder(root)
+    if " " not in str(real) or "commit-msg" not in hook_files.active(root):
+        return
+    with tempfile.TemporaryDirectory(prefix="autoloop-", ignore_cleanup_errors=True) as scratch:
+        hooks = hook_files.for_trial(root, Path(scratch))
+
+        def fails_with_message_in(folder: Path) -> bool:
+            message = hook_files.sample_message(Path(tree.project), folder)
+            command = hook_files.command(hooks, "commit-msg", message)
+            return bool(checks.run(Check(command), terms).failure)
+
+        if fails_with_message_in(real) and not fails_with_message_in(Path(scratch)):
+            raise UsageError(
+                "Your commit-msg hook fails in a worktree, where the path that git gives it has a "
+                'space. Write "$1" in it, with the quotes, and commit that.'
+            )
 
 
 def _ignored_in_project(root: Path, tree: Worktree) -> list[str]:

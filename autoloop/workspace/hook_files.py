@@ -40,24 +40,26 @@ def to_carry(project: Path) -> list[str]:
     return []
 
 
-def trial_commands(root: Path, project: Path, scratch: Path) -> dict[str, str]:
-    """By hook, a command that runs it with nothing staged, in a worktree or a copy of that."""
-    hooks = active(root)
+def for_trial(root: Path, scratch: Path) -> Path:
+    """The hooks' folder, by a path that holds both in a worktree and in a copy of that."""
     folder = _configured(root)
-    if hooks and not Path(os.path.normpath(root / folder)).is_relative_to(root):
-        # A copy of the project has no hooks in its own .git.
-        folder = shutil.copytree(root / folder, scratch / "hooks", ignore_dangling_symlinks=True)
-    # The newest message is likely to be one that the project accepts.
-    newest = worktrees.run(
-        project, "log", "-1", "--no-merges", "--no-show-signature", "--format=%B"
-    )
-    message = scratch / "message"
-    message.write_bytes(os.fsencode(newest))
-    arguments = {"pre-commit": [], "commit-msg": [message.as_posix()]}
-    how = ["-c", f"core.hooksPath={folder.as_posix()}", "hook", "run"]
+    if Path(os.path.normpath(root / folder)).is_relative_to(root):
+        return folder
+    # A copy of the project has no hooks in its own .git.
+    return shutil.copytree(root / folder, scratch / "hooks", ignore_dangling_symlinks=True)
+
+
+def sample_message(project: Path, folder: Path) -> Path:
+    """Writes the project's newest commit message, which its hooks are likely to accept."""
+    how = ("-1", "--no-merges", "--no-show-signature", "--format=%B")
+    file = folder / "COMMIT_EDITMSG"
+    file.write_bytes(os.fsencode(worktrees.run(project, "log", *how)))
+    return file
+
+
+def command(folder: Path, hook: str, *arguments: Path) -> str:
+    """A shell command that runs one of the hooks in this folder, as git would."""
+    words = ["-c", f"core.hooksPath={folder.as_posix()}", "hook", "run", hook, "--"]
+    words += (path.as_posix() for path in arguments)
     join = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    return {
-        name: f"git {join([*how, name, '--', *arguments[name]])}"
-        for name in hooks
-        if name in arguments
-    }
+    return f"git {join(words)}"

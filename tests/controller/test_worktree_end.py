@@ -35,6 +35,7 @@ def test_what_the_agent_writes_in_a_folder_of_the_setups_is_saved(project, folde
     run = Run(project, "Measure it", agent, setup)
     assert not run.own.root.exists()
     assert saved(run) == {f"{folder}/deep/results.csv": "42", f"{folder}/table": "filled in"}
+    assert str(status.saved_folder(run.own.state)) in run.said
 
 
 def test_the_run_the_status_and_the_report_say_where_the_saved_files_are(project, autoloop):

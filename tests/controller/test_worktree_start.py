@@ -3,9 +3,10 @@
 import pytest
 
 from autoloop.core.errors import UsageError
+from tests.controller.landing import chat_in
 from tests.controller.test_plans import dirt
 from tests.controller.worktrees import Run, commit_files
-from tests.support import DONE, git
+from tests.support import DONE, git, new_repository
 
 
 @pytest.fixture
@@ -73,3 +74,13 @@ def test_a_hook_that_needs_an_ignored_program_refuses_the_start(project, hook):
         Run(project, "Fix it")
     run = Run(project, "--commit off Fix it", lambda own: own.reply(DONE))
     assert run.own.loop.reason == "done"
+
+
+def test_a_hook_that_a_space_in_the_projects_path_would_break_refuses_the_start(chat, tmp_path):
+    spaced = chat_in(new_repository(tmp_path / "my shop"), chat.controller.loops.database)
+    commit_files(spaced, {"shop.py": "old\n"})
+    add_hook(spaced, ".git/hooks/commit-msg", "grep -q . $1")
+    with pytest.raises(UsageError, match="with the quotes"):
+        Run(spaced, "Fix it")
+    add_hook(spaced, ".git/hooks/commit-msg", 'grep -q . "$1"')
+    assert Run(spaced, "Fix it").own.loop.reason == "done"
