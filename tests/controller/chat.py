@@ -27,7 +27,8 @@ from tests.controller.events import END, Events
 from tests.support import edit
 
 NOON = datetime(2030, 6, 1, 12, tzinfo=UTC).timestamp()
-_NUMBERS = itertools.count()
+# Past the ids of the turns in stored records, which would count as decided.
+_NUMBERS = itertools.count(100)
 _JUDGING = Effect(0, EffectKind.JUDGE, "", Path(), Loop(""))
 
 
