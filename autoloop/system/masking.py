@@ -43,7 +43,7 @@ _WORDS = re.compile(rf"[-_. ]?{_WORD}(?:[-_. ]{_WORD})*[-_. ]?")
 _LONGEST_NAME = 20
 # Stock passwords hide nothing, and masking them would garble ordinary sentences.
 _ORDINARY = re.compile(
-    r"password|postgres(?:ql)?|mariadb|secret|example|changeme|testing|develop(?:ment)?|default"
+    r"password|postgres(?:ql)?|mariadb|secret|example|change(?:me|this)|testing|develop(?:ment)?|default"
     r"|(?:dis|en)abled|required|placeholder|ollama|lm-?studio",
     re.I,
 )
@@ -120,7 +120,7 @@ def _secrets_in(name: str, value: str) -> Iterator[str]:
 
 
 def _forms(secret: str) -> Iterator[str]:
-    data = os.fsencode(secret)
+    data = secret.encode(errors="surrogateescape")
     yield from (secret, json.dumps(secret)[1:-1], quote(data, safe=""))
     # Without the last group, which depends on whether a newline was encoded with it.
     yield base64.b64encode(data[: len(data) // 3 * 3]).decode()

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import io
 import json
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -90,16 +91,17 @@ def _variables_in(folder: Path, paths: Iterable[str]) -> Iterator[Variable]:
 
 
 def _parsed(text: str) -> Iterator[Variable]:
-    """Every value of a name that is set twice, each with `${OTHER}` filled in and without."""
+    """Every value of a name that is set twice, with each `${OTHER}` filled in."""
     # Late, as most projects have no such file. `dotenv_values` would log each line it can't read.
     from dotenv.parser import parse_stream
-    from dotenv.variables import Literal, parse_variables
+    from dotenv.variables import parse_variables
 
-    values: dict[str, str] = {}
+    values = dict(os.environ)
     for binding in parse_stream(io.StringIO(text)):
         if binding.key and binding.value:
-            parts = list(parse_variables(binding.value))
+            parts = parse_variables(binding.value)
             values[binding.key] = "".join(part.resolve(values) for part in parts)
             yield binding.key, values[binding.key]
-            if any(isinstance(part, Literal) for part in parts):
+            # In single quotes a shell fills nothing in.
+            if f"'{binding.value}'" in binding.original.string:
                 yield binding.key, binding.value

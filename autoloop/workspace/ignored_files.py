@@ -54,7 +54,7 @@ def note(store: Store, *, reuse: bool = False) -> None:
             listed = listing.ignored(store, memo.nested)
         (store.folder / _LAST_LOOK).unlink(missing_ok=True)
         ledger = taking.ledger_of(store, memo)
-        ledger.note(finding.within(store.root, listed), is_start=False)
+        ledger.note(finding.of_project(store, listed), is_start=False)
         ledger.write()
         env_files.remember(store, ledger.entries)
 
@@ -66,19 +66,17 @@ def written(store: Store) -> Written:
         listed = listing.ignored(store, memo.nested)
         store.write(_LAST_LOOK, json.dumps(listed).encode())
         ledger = taking.ledger_of(store, memo)
-    found = finding.within(store.root, listed)
+    found = finding.of_project(store, listed)
     files = Files(store.root)
-    new = []
-    changed = []
+    new: list[str] = []
+    changed: list[str] = []
     for path in sorted(found.files):
         status = status_of(files, path)
-        if not status or finding.is_generated(path):
-            continue
         holder = ledger.holder_of(path)
-        if holder is None:
-            new.append(path)
-        elif holder == path and not ledger.entries[path].is_as_noted(status):
-            changed.append(path)
+        if not status or (holder == path and ledger.entries[path].is_as_noted(status)):
+            continue
+        if holder in (None, path) and not finding.is_generated(path):
+            (changed if holder else new).append(path)
     return Written(tuple(new), tuple(changed), tuple(sorted(found.folders)))
 
 

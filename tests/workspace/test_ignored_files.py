@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 import subprocess
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
@@ -53,7 +54,7 @@ def added(store, span):
         ("mv backend/.env settings", []),
         ("mv backend/.env settings; echo DEBUG=1 >> settings", []),
         ("sed s/5432/5433/ backend/.env > settings; rm backend/.env", []),
-        ("mv backend/keys keys; echo new > keys/signing", []),
+        ("mv backend/keys keys; sed s/the/our/ keys/signing > x; mv x keys/signing", []),
         ("mv backend/node_modules packages", []),
         ("git mv backend server", ["server/app.py"]),
         ("mv backend server; echo new > x; mv x server/.env", ["server/app.py"]),
@@ -125,6 +126,29 @@ def test_what_the_agent_wrote_itself_is_work(project, store, script, work):
 def test_a_tracked_file_may_move_though_an_ignored_one_has_its_content(project, store):
     shutil.copy(project / ".env.example", project / "backend/.env")
     assert added(store, attempt(store, "git mv .env.example .env.sample")) == [".env.sample"]
+
+
+@pytest.mark.parametrize("cleaning", ["true", "rm -r lib"])
+def test_a_source_file_may_move_and_change_though_its_compiled_twin_is_ignored(
+    project, store, cleaning
+):
+    source = "const rate = 0.2\nfunction tax(price) {\n  return price * rate\n}\n"
+    write(project, "src/tax.js", source)
+    write(project, "lib/tax.js", f"'use strict'\n{source}")
+    script = f"{cleaning}; mkdir src/money; sed s/0.2/0.3/ src/tax.js > src/money/tax.js"
+    assert added(store, attempt(store, f"{script}; rm src/tax.js")) == ["src/money/tax.js"]
+
+
+def test_a_few_bytes_that_two_files_share_make_neither_a_copy(project, store):
+    write(project, "lib/state.json", "{}\n")
+    assert added(store, attempt(store, "echo {} > settings.json")) == ["settings.json"]
+
+
+def test_autoloops_own_folder_in_the_project_is_not_the_persons(project, store):
+    (project / "lib/state").mkdir(parents=True)
+    store = replace(store, folder=project / "lib/state/checkpoints/token")
+    attempt(store, "true")
+    assert ignored_files.written(store).changed == ()
 
 
 def test_a_file_stays_the_persons_in_later_attempts(project, store):

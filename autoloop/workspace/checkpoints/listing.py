@@ -19,9 +19,7 @@ _INSTALLED = ("node_modules/", ".venv/", "__pycache__/", ".pytest_cache/")
 
 def of_project(store: Store, nested: Iterable[str], crowded: Collection[str]) -> bytes:
     """Paths, each ending in a zero byte. git names a nested repository as if it were one file."""
-    state = store.folder.parent.parent.resolve()
-    own = [f"{state.relative_to(store.root).as_posix()}/"] if store.root in state.parents else []
-    listed = _of_folder(store, "", [*crowded, *own])
+    listed = _of_folder(store, "", [*crowded, *own_folders(store)])
     for folder in sorted(nested):
         prefix = os.fsencode(folder)
         is_listed = any(b"\0" + prefix + end in b"\0" + listed for end in (b"\0", b"/\0"))
@@ -29,6 +27,12 @@ def of_project(store: Store, nested: Iterable[str], crowded: Collection[str]) ->
             names = _of_folder(store, f"{folder}/", crowded).split(b"\0")[:-1]
             listed += b"".join(b"%s/%s\0" % (prefix, name) for name in names)
     return listed
+
+
+def own_folders(store: Store) -> list[str]:
+    """autoloop's state folder, if that is in the project."""
+    state = store.folder.parent.parent.resolve()
+    return [f"{state.relative_to(store.root).as_posix()}/"] if store.root in state.parents else []
 
 
 def ignored(store: Store, nested: Iterable[str]) -> list[str]:

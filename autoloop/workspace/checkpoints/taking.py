@@ -108,7 +108,7 @@ def ledger_of(store: Store, memo: Memo) -> Ledger:
     if ledger.exists:
         return ledger
     listed = listing.ignored(store, memo.nested)
-    found = finding.within(store.root, listed)
+    found = finding.of_project(store, listed)
     ledger.note(found, is_start=True)
     ledger.is_complete = not memo.first
     if ledger.is_complete:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import zlib
 from pathlib import Path
 
 from autoloop.workspace.checkpoints.store import Store
@@ -24,6 +25,22 @@ def content_of(path: Path) -> bytes:
 def name_of(data: bytes) -> str:
     """The name that git gives this content, by which a checkpoint can be searched for it."""
     return hashlib.sha1(b"blob %d\0%s" % (len(data), data), usedforsecurity=False).hexdigest()
+
+
+def lines_of(data: bytes) -> set[bytes]:
+    """Also the runs between zero bytes, which serve as lines in a database."""
+    return {line.strip() for line in data.replace(b"\0", b"\n").split(b"\n")} - {b""}
+
+
+def mark_of(line: bytes) -> int:
+    return zlib.crc32(line)
+
+
+def marks_of(data: bytes) -> list[int]:
+    """Of the first line and the last. A file that lacks either does not have all the lines."""
+    text = data.replace(b"\0", b"\n").strip()
+    ends = (text.partition(b"\n")[0], text.rpartition(b"\n")[2])
+    return [mark_of(line.strip()) for line in ends]
 
 
 def save(store: Store, data: bytes) -> str:

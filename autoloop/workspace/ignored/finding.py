@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import re
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
 from autoloop.workspace import project
+from autoloop.workspace.checkpoints import listing
+from autoloop.workspace.checkpoints.store import Store
 
 # Ignored folders are opened, the shallowest first, until this many names have been read.
 MOST_NAMES = 2000
@@ -39,13 +41,22 @@ def is_generated(path: str) -> bool:
     return bool(_GENERATED.search(path))
 
 
-def within(root: Path, listed: Iterable[str], most_names: int | None = None) -> Found:
-    """Opens the folders among what git has `listed` as ignored."""
+def of_project(store: Store, listed: Iterable[str]) -> Found:
+    """From what git has `listed` as ignored."""
+    return within(store.root, listed, MOST_NAMES, listing.own_folders(store))
+
+
+def within(
+    root: Path, listed: Iterable[str], most_names: int, without: Collection[str] = ()
+) -> Found:
+    """Opens the folders among the `listed` paths."""
     found = Found()
-    room = most_names or MOST_NAMES
+    room = most_names
     waiting = deque(sorted(listed, key=lambda path: path.count("/")))
     while waiting:
         path = waiting.popleft()
+        if path.startswith(tuple(without)):
+            continue
         if not path.endswith("/"):
             if not project.is_state_file(path):
                 found.files.append(path)

@@ -14,16 +14,25 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from autoloop.workspace.checkpoints.files import Files
+from autoloop.workspace.checkpoints.files import MOST_FILE_BYTES, Files
 from autoloop.workspace.checkpoints.spelling import Spelling
 from autoloop.workspace.checkpoints.store import Store, paths_in
-from autoloop.workspace.ignored import copies
-from autoloop.workspace.ignored.ledger import Entry, Ledger, Presence, folders_above, status_of
+from autoloop.workspace.ignored import copies, finding
+from autoloop.workspace.ignored.ledger import (
+    Entry,
+    Ledger,
+    Presence,
+    folder_inode,
+    folders_above,
+    status_of,
+)
 
 # How many files are asked where their folder went, or compared to tell that it was copied.
 _SAMPLE = 20
 # A new file that holds an ignored one's lines is that file, unless it is this many times as long.
 _GROWTH = 4
+# Two files may share fewer bytes than this by chance, as `{}` or a version number.
+_LEAST_TELLING = 5
 
 
 @dataclass(frozen=True)
@@ -47,8 +56,11 @@ class Follower:
         self._files = Files(store.root)
         self._changes = changes
         self._spelling = Spelling(store.root)
+        self._ignores_case = self._spelling.ignores_case()
         self._vanished = set(changes.vanished)
         self._new_folders: dict[str, list[str]] = {}
+        self._lines_by_copy: dict[str, set[bytes]] = {}
+        self._pieces_by_stem: dict[str, set[bytes]] = {}
 
     def follow(self) -> set[str]:
         """Returns those of the added files that are the person's."""
@@ -125,14 +137,17 @@ class Follower:
         unknown = self._unknown()
         if not unknown:
             return
-        by_inode = {entry.inode: path for path, entry in self._missing()}
+        missing = [(path, entry) for path, entry in self._missing() if not path.endswith("/")]
+        by_inode = {entry.inode: path for path, entry in missing}
+        by_place = {(entry.folder_inode, _name_of(path)): path for path, entry in missing}
         for path in unknown:
             status = status_of(self._files, path)
             if not status:
                 continue
-            old = by_inode.get(status.st_ino)
+            place = (folder_inode(self._files, path), _name_of(path))
+            old = by_inode.get(status.st_ino) or by_place.get(place)
             with suppress(OSError):
-                if not (old and self._is_edited_in_place(old, path, status.st_size)):
+                if not (old and self._is_edit_of(old, path, status.st_size)):
                     old = self._most_alike(path) if status.st_size <= self._longest else None
                 if old:
                     self._take_in(old, path)
@@ -140,9 +155,10 @@ class Follower:
     def _follow_copied_folders(self) -> None:
         unknown = self._unknown()
         for old, entry in list(self._ledger.entries.items()) if unknown else ():
-            if not entry.witnesses or self._agreeing_witnesses(entry, old) < len(entry.witnesses):
+            folders = self._folders_by_child.get(next(iter(entry.witnesses), ""), [])
+            if not folders or self._agreeing_witnesses(entry, old) < len(entry.witnesses):
                 continue
-            for folder in self._folders_by_child.get(next(iter(entry.witnesses)), ()):
+            for folder in folders:
                 is_alike = self._added_children[folder].issuperset(entry.witnesses)
                 if folder and is_alike and self._is_copy_of_folder(old, folder, unknown):
                     self._take_in(old, folder)
@@ -168,6 +184,7 @@ class Follower:
         if entry:
             copy.content = entry.content
             copy.size = entry.size
+            copy.marks = entry.marks
             copy.children = entry.children
 
     def _missing(self) -> list[tuple[str, Entry]]:
@@ -180,7 +197,9 @@ class Follower:
         return sorted(path for path in added if not self._ledger.holder_of(path))
 
     def _is_there(self, path: str) -> bool:
-        return bool(status_of(self._files, path)) and self._spelling.is_exact(path)
+        if not status_of(self._files, path):
+            return False
+        return not self._ignores_case or self._spelling.is_exact(path)
 
     def _is_free(self, path: str) -> bool:
         """Whether something is there that is no other entry, and that no checkpoint has held."""
@@ -195,62 +214,97 @@ class Follower:
         """As `old` was noted. By now it may itself be a copy of `new`, as of `.env.example`."""
         root = self._store.root
         if entry.content:
-            name = copies.name_of(copies.content_of(root / new))
-            return name == entry.content and name not in self._public
+            data = copies.content_of(root / new)
+            return copies.name_of(data) == entry.content and self._is_private(data)
         status = status_of(self._files, old)
         is_large = entry.size > copies.MOST_FILE_BYTES
         if not status:
             return is_large
         if not (entry.is_as_noted(status) and filecmp.cmp(root / old, root / new, shallow=False)):
             return False
-        return copies.name_of(copies.content_of(root / new)) not in self._public
+        return entry.size > MOST_FILE_BYTES or self._is_private(copies.content_of(root / new))
 
-    def _is_edited_in_place(self, old: str, new: str, size: int) -> bool:
-        """A new file may get a deleted one's inode, so its name or content has to agree as well."""
+    def _is_private(self, data: bytes) -> bool:
+        """False for what checkpoints hold anyway: another file with it gives nothing away."""
+        return (
+            len(data.strip()) >= _LEAST_TELLING and copies.name_of(data) not in self._held_contents
+        )
+
+    def _is_edit_of(self, old: str, new: str, size: int) -> bool:
+        """For a file that has the other's inode, as a new one may get it after a deletion."""
         entry = self._ledger.entries.get(old)
-        if not entry or old.endswith("/"):
+        if not entry:
             return False
-        if _name_of(old) == _name_of(new):
-            return True
         if not entry.content or size > 2 * copies.MOST_FILE_BYTES:
-            return min(entry.size, size) > copies.MOST_FILE_BYTES / 2
-        lines = _lines_of(copies.read(self._store, entry.content))
-        shared = lines & _lines_of(copies.content_of(self._store.root / new))
-        return bool(shared) and 2 * _weight(shared) >= _weight(lines)
+            is_large = min(entry.size, size) > copies.MOST_FILE_BYTES / 2
+            return is_large or (_name_of(old) == _name_of(new) and not finding.is_generated(old))
+        words = _words_of(copies.read(self._store, entry.content))
+        shared = words & _words_of(copies.content_of(self._store.root / new))
+        return 2 * _weight(shared) >= _weight(words) and self._are_private(shared, old, new)
 
     def _most_alike(self, path: str) -> str | None:
         """The person's file from which this one was made, by a copy or a move and then an edit."""
-        lines = _lines_of(copies.content_of(self._store.root / path))
-        shared: dict[str, int] = defaultdict(int)
-        for line in lines:
-            for old in self._files_by_line.get(line, ()):
-                shared[old] += len(line)
-        weight = _weight(lines)
-        for old in sorted(shared, key=shared.__getitem__, reverse=True):
+        data = copies.content_of(self._store.root / path)
+        lines = copies.lines_of(data)
+        # A file that is missing, or has the same name, may have been edited more freely. Beside
+        # any other, a file with only some of its lines is new: an example has all but the secrets.
+        continued = {old for line in lines for old in self._missing_by_line.get(line, ())}
+        continued.update(self._saved_by_name.get(_name_of(path), ()))
+        marks = set(map(copies.mark_of, lines))
+        contained = {
+            old
+            for mark in marks
+            for old, entry in self._saved_by_mark.get(mark, ())
+            if marks.issuperset(entry.marks)
+        }
+        least = _weight(lines) / _GROWTH
+        alike = []
+        for old in continued | contained:
             entry = self._ledger.entries.get(old)
-            if not entry or _GROWTH * shared[old] < weight:
-                continue
-            # Beside an original that is still there, a file with only some of its lines is a new
-            # one: an `.env.example` has all but the secrets.
-            is_continued = entry.presence == Presence.MISSING or _name_of(old) == _name_of(path)
-            needed = _weight(self._saved_lines[old]) * (0.5 if is_continued else 1)
-            if shared[old] >= needed and entry.content not in self._public:
-                return old
-        return None
+            if entry and least <= entry.size <= _GROWTH * len(data):
+                saved = self._saved_lines(entry)
+                shared = lines & saved
+                if _weight(shared) >= max(least, _weight(saved) * (0.5 if old in continued else 1)):
+                    alike.append((-_weight(shared), old, shared))
+        private = (old for _, old, shared in sorted(alike) if self._are_private(shared, old, path))
+        return next(private, None)
+
+    def _saved_lines(self, entry: Entry) -> set[bytes]:
+        if entry.content not in self._lines_by_copy:
+            self._lines_by_copy[entry.content] = copies.lines_of(
+                copies.read(self._store, entry.content)
+            )
+        return self._lines_by_copy[entry.content]
+
+    def _are_private(self, pieces: set[bytes], old: str, new: str) -> bool:
+        """False if held files have these lines or words too, as the source of compiled output does.
+
+        It reads the files that have just gone, and those with a name like either of these two.
+        """
+        pieces = pieces - self._vanished_pieces
+        for stem in {_stem_of(old), _stem_of(new)}:
+            if stem not in self._pieces_by_stem:
+                self._pieces_by_stem[stem] = self._pieces_in(self._held_by_stem.get(stem, ()))
+            pieces -= self._pieces_by_stem[stem]
+        return _weight(pieces) >= _LEAST_TELLING
+
+    def _pieces_in(self, paths: Iterable[str]) -> set[bytes]:
+        """The lines and words of those that the last checkpoint holds."""
+        names = {self._last_files[path] for path in paths if path in self._last_files}
+        pieces: set[bytes] = set()
+        for data in self._store.blobs(sorted(names)):
+            pieces |= copies.lines_of(data) | _words_of(data)
+        return pieces
 
     def _is_copy_of_folder(self, old: str, new: str, added: Iterable[str]) -> bool:
         root = self._store.root
         sample = [path.removeprefix(new) for path in added if path.startswith(new)][:_SAMPLE]
-        names = set()
         try:
-            for path in sample:
-                data = copies.content_of(root / new / path)
-                if data != copies.content_of(root / old / path):
-                    return False
-                names.add(copies.name_of(data))
+            if not all(filecmp.cmp(root / old / p, root / new / p, shallow=False) for p in sample):
+                return False
+            return any(self._is_private(copies.content_of(root / new / path)) for path in sample)
         except OSError:
             return False
-        return bool(names - self._public)
 
     def _agreeing_witnesses(self, entry: Entry, folder: str) -> int:
         times = entry.witnesses.items()
@@ -284,33 +338,39 @@ class Follower:
         return found
 
     @cached_property
-    def _saved_lines(self) -> dict[str, set[bytes]]:
-        return {
-            path: _lines_of(copies.read(self._store, entry.content))
-            for path, entry in self._ledger.entries.items()
-            if entry.content and entry.presence != Presence.GONE and self._could_be_in_added(entry)
-        }
-
-    def _could_be_in_added(self, entry: Entry) -> bool:
-        """Spares reading a large file for the sake of small ones."""
-        return entry.size <= _GROWTH * self._largest_added
-
-    @cached_property
-    def _largest_added(self) -> int:
-        return max((self._files.size(path) or 0 for path in self._changes.added), default=0)
+    def _saved(self) -> list[tuple[str, Entry]]:
+        entries = self._ledger.entries.items()
+        return [
+            (path, one) for path, one in entries if one.content and one.presence != Presence.GONE
+        ]
 
     @cached_property
     def _longest(self) -> int:
         """The size over which no file can have been made from a saved one."""
-        sizes = (entry.size for entry in self._ledger.entries.values() if entry.content)
-        return 2 * _GROWTH * max(sizes, default=-1)
+        return 2 * _GROWTH * max((entry.size for _, entry in self._saved), default=-1)
 
     @cached_property
-    def _files_by_line(self) -> dict[bytes, list[str]]:
+    def _saved_by_name(self) -> dict[str, list[str]]:
         found = defaultdict(list)
-        for path, lines in self._saved_lines.items():
-            for line in lines:
-                found[line].append(path)
+        for path, _ in self._saved:
+            found[_name_of(path)].append(path)
+        return found
+
+    @cached_property
+    def _saved_by_mark(self) -> dict[int, list[tuple[str, Entry]]]:
+        found = defaultdict(list)
+        for path, entry in self._saved:
+            if entry.marks:
+                found[entry.marks[0]].append((path, entry))
+        return found
+
+    @cached_property
+    def _missing_by_line(self) -> dict[bytes, list[str]]:
+        found = defaultdict(list)
+        for path, entry in self._saved:
+            if entry.presence == Presence.MISSING:
+                for line in self._saved_lines(entry):
+                    found[line].append(path)
         return found
 
     @cached_property
@@ -344,10 +404,20 @@ class Follower:
         return dict(self._files_of(self._changes.last_tree))
 
     @cached_property
-    def _public(self) -> set[str]:
-        """The contents that checkpoints hold anyway. Another file with one gives nothing away."""
+    def _held_contents(self) -> set[str]:
         first = dict(self._files_of(self._changes.first_tree))
-        return {*first.values(), *self._last_files.values(), copies.name_of(b"")}
+        return {*first.values(), *self._last_files.values()}
+
+    @cached_property
+    def _held_by_stem(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for path in self._last_files:
+            found[_stem_of(path)].append(path)
+        return found
+
+    @cached_property
+    def _vanished_pieces(self) -> set[bytes]:
+        return self._pieces_in(self._changes.vanished)
 
     def _files_of(self, tree: str) -> Iterator[tuple[str, str]]:
         """Reads a whole tree, and so is asked only on a suspicion."""
@@ -360,10 +430,14 @@ def _name_of(path: str) -> str:
     return path.rpartition("/")[2]
 
 
-def _lines_of(data: bytes) -> set[bytes]:
-    """Also the runs between zero bytes, which serve as lines in a database."""
-    return {line.strip() for line in re.split(rb"[\n\0]+", data)} - {b""}
+def _stem_of(path: str) -> str:
+    """The same for `a.ts`, `a.js` and `a.js~`, and for `.env` and `.env.example`."""
+    return _name_of(path).strip(".~").partition(".")[0]
 
 
-def _weight(lines: Iterable[bytes]) -> int:
-    return sum(map(len, lines))
+def _words_of(data: bytes) -> set[bytes]:
+    return set(re.findall(rb"[\w\x80-\xff]+", data))
+
+
+def _weight(pieces: Iterable[bytes]) -> int:
+    return sum(map(len, pieces))

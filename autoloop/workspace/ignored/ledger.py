@@ -35,6 +35,7 @@ class Entry:
     origin: str
     presence: str = Presence.HERE
     inode: int = 0
+    folder_inode: int = 0
     size: int = 0
     mtime: int = 0
     mode: int = 0
@@ -42,6 +43,8 @@ class Entry:
     content: str = ""
     newest_copy: str = ""
     first_copy: str = ""
+    # Of `content`. They spare reading it for each new file that might have been made from it.
+    marks: list[int] = field(default_factory=list)
     was_at_start: bool = False
     # For a copy that was made under a name which git does not ignore: the original's path.
     copy_of: str = ""
@@ -111,7 +114,10 @@ class Ledger:
     def note(self, found: finding.Found, *, is_start: bool) -> None:
         """Takes in what git ignores now. Entries that it has ceased to ignore stay."""
         files = Files(self._store.root)
-        opened = {up for path in (*found.files, *found.folders) for up in folders_above(path)}
+        parents = {
+            path.removesuffix("/").rpartition("/")[0] for path in (*found.files, *found.folders)
+        }
+        opened = {up for parent in parents for up in (f"{parent}/", *folders_above(parent))}
         for path, entry in list(self.entries.items()):
             if path in opened:
                 del self.entries[path]
@@ -150,6 +156,7 @@ class Ledger:
                     if status.st_size <= copies.MOST_FILE_BYTES and not finding.is_generated(path):
                         changed.append(path)
                 _describe(entry, status)
+                entry.folder_inode = folder_inode(files, path)
         # A thousand small files deep in some tool's output must not crowd out a local database.
         changed.sort(key=lambda path: (path.count("/"), self.entries[path].size))
         room = min(copies.MOST_BYTES_AT_ONCE, copies.MOST_LOOP_BYTES - self._saved_bytes)
@@ -161,7 +168,9 @@ class Ledger:
                     room -= entry.size
 
     def _save(self, path: str, entry: Entry) -> None:
-        entry.content = copies.save(self._store, copies.content_of(self._store.root / path))
+        data = copies.content_of(self._store.root / path)
+        entry.content = copies.save(self._store, data)
+        entry.marks = copies.marks_of(data)
         if entry.content != entry.newest_copy:
             self._saved_bytes += entry.size
         entry.newest_copy = entry.content
@@ -180,6 +189,11 @@ def status_of(files: Files, path: str) -> os.stat_result | None:
     status = files.status(path.removesuffix("/"))
     kinds = (stat.S_IFDIR,) if path.endswith("/") else (stat.S_IFREG, stat.S_IFLNK)
     return status if status and stat.S_IFMT(status.st_mode) in kinds else None
+
+
+def folder_inode(files: Files, path: str) -> int:
+    status = files.status(path.rpartition("/")[0])
+    return status.st_ino if status else 0
 
 
 def folders_above(path: str) -> Iterator[str]:
