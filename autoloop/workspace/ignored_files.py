@@ -10,9 +10,9 @@ import os
 from dataclasses import dataclass
 
 from autoloop.workspace import env_files
-from autoloop.workspace.checkpoints import copying, listing, taking
+from autoloop.workspace.checkpoints import listing, taking
 from autoloop.workspace.checkpoints.files import Files
-from autoloop.workspace.checkpoints.store import Store, paths_in
+from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.ignored import finding, rescuing
 from autoloop.workspace.ignored.ledger import Ledger, status_of
 
@@ -89,13 +89,8 @@ def exposed(store: Store) -> dict[str, str]:
     with store.locked():
         memo = taking.memo_of(store)
         ledger = Ledger(store)
-        if not (memo.index and ledger.entries):
-            return {}
-        listed = paths_in(store.index(memo.listing).read_bytes())
-    holders = {path: holder for path in listed if (holder := ledger.holder_of(path))}
-    held = set(copying.paths(store, memo.point)) if holders else set()
     found = dict(memo.overwritten)
-    for holder in {holder for path, holder in holders.items() if path not in held}:
+    for holder in set(filter(None, map(ledger.holder_of, memo.exposed))):
         entry = ledger.entries[holder]
         if os.path.lexists(store.root / holder):
             found[holder] = entry.copy_of or entry.origin

@@ -166,6 +166,18 @@ def test_a_file_stays_the_persons_in_later_attempts(project, store):
     assert ignored_files.exposed(store) == {}
 
 
+def test_a_file_goes_back_to_a_place_that_gits_index_still_lists(project, store):
+    start, _ = attempt(store, "git add -f backend; mv backend server")
+    assert "backend/.env" not in copying.paths(store, restore(store, start).after)
+
+
+def test_a_new_file_is_work_in_the_place_that_an_ignored_one_has_left(project, store):
+    attempt(store, "git add -f backend")
+    attempt(store, "mv backend/keys/signing key")
+    span = attempt(store, "echo See the wiki > backend/keys/signing")
+    assert added(store, span) == ["backend/keys/signing"]
+
+
 def test_a_file_that_came_between_two_attempts_is_the_persons(project, store):
     take(store)
     write(project, "lib/mine", "made during a pause")

@@ -49,6 +49,8 @@ class Memo:
     unheld: list[str] = field(default_factory=list)
     unsettled: dict[str, str] = field(default_factory=dict)
     stored_bytes: int = 0
+    # Listed, and not held since they are the person's ignored files.
+    exposed: list[str] = field(default_factory=list)
     # Files that were held until one of the person's ignored files was copied over them, with it.
     overwritten: dict[str, str] = field(default_factory=dict)
     # On a disk that ignores case, what git spelt otherwise than the disk did at the start.
@@ -139,7 +141,13 @@ class _Taking:
         gone -= self._held_at_first(gone)
         wanted = (added | changed | unseen | self._also | (set(memo.unheld) - dropped)) - gone
         ledger = ledger_of(store, memo)
-        wanted -= self._follow_ignored(ledger, added, dropped, changed | unseen, wanted)
+        # git's index may go on listing the place that one of the person's files has left.
+        exposed = set(memo.exposed) - dropped - self._also
+        vacated = {path for path in exposed if not ledger.holder_of(path)}
+        wanted |= vacated
+        persons = self._follow_ignored(ledger, wanted - self._also, dropped, changed | unseen)
+        memo.exposed = sorted(exposed - vacated | persons)
+        wanted -= persons
         if not memo.index:
             wanted -= self._seed(added)
         elif store.index(memo.index).exists():
@@ -152,27 +160,26 @@ class _Taking:
         return self._publish(point, listed if listed != before or not memo.index else None)
 
     def _follow_ignored(
-        self,
-        ledger: Ledger,
-        added: set[str],
-        dropped: set[str],
-        changed: set[str],
-        wanted: set[str],
+        self, ledger: Ledger, wanted: set[str], dropped: set[str], changed: set[str]
     ) -> set[str]:
-        """Returns the added files that are the person's. The `changed` are held."""
-        store, memo = self._store, self._memo
+        """Returns the `wanted` files that are the person's. The `changed` among them are held."""
+        store = self._store
+        memo = self._memo
         for path in changed:
             ledger.entries.pop(path, None)
-        if not (memo.index and ledger.entries):
-            return {path for path in added - self._also if ledger.holder_of(path)}
+        if not ledger.entries:
+            return set()
+        if not memo.index:
+            return {path for path in wanted if ledger.holder_of(path)}
+        last = store.point(memo.point)
+        known = changed | last.left_out.keys()
+        added = {path for path in wanted - known if self._files.size(path) is not None}
         vanished = dropped | {path for path in changed if not self._files.status(path)}
-        trees = store.point(memo.first).tree, store.point(memo.point).tree
-        changes = Changes(added - self._also, vanished, *trees)
+        changes = Changes(added, vanished, store.point(memo.first).tree, last.tree)
         follower = Follower(store, ledger, changes)
         persons = follower.follow()
         self._files.forget(persons)
-        # A file that was listed and missing until now may be one of the person's as well.
-        originals = {path: follower.original_of(path) for path in wanted - added - self._also}
+        originals = {path: follower.original_of(path) for path in wanted & known}
         memo.overwritten = {path: old for path, old in originals.items() if old}
         return persons
 

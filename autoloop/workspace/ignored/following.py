@@ -39,7 +39,7 @@ _LEAST_TELLING = 5
 class Changes:
     """What a checkpoint has found since the last."""
 
-    # The files that git lists now and did not then, and those that were held and have gone.
+    # The files that have come and that git does not ignore, and those that were held and have gone.
     added: Collection[str]
     vanished: Collection[str]
     # The trees of the first checkpoint and of the last.
