@@ -18,7 +18,7 @@ PURE = {
     *("__future__", "collections.abc", "contextlib", "dataclasses", "datetime", "decimal"),
     *("difflib", "email.utils", "enum", "functools", "hashlib", "itertools", "json", "math"),
     *("bisect", "re", "shlex", "statistics", "typing", "urllib.parse", "zoneinfo", "markdown_it"),
-    *("tree_sitter", "tree_sitter_bash"),
+    *("textwrap", "tree_sitter", "tree_sitter_bash"),
 }
 IMPURE_CALLS = {"open", "print", "input", "now", "today", "utcnow", "__import__", "exec", "eval"}
 TREES = {

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from autoloop.controller import fallbacks, jobs, lock, planning, tasks, verification
+from autoloop.controller import attempts, fallbacks, jobs, lock, planning, verification
 from autoloop.controller.change import Change
 from autoloop.controller.choices import Choices
 from autoloop.controller.loop_store import LoopStore
@@ -184,7 +184,7 @@ class Commands(Part):
             _refuse_resume(state, state.loop.session, state.owner, request.note)
             agreed = replace(request, accept=request.accept and state.acceptable == shown)
             owner = self._loops.listener_for(state)
-            is_over = _ends_by_consent(change, agreed) and not tasks.commits(change)
+            is_over = _ends_by_consent(change, agreed) and not attempts.commits(change)
             if not (owner or state.loop.active or is_over or is_run_finishing(state)):
                 raise AutoloopError(
                     "No agent is listening in this project, so the loop stays paused. "
@@ -340,10 +340,10 @@ def _resume(change: Change, request: Control, remark: str = "") -> None:
         change.log(Notice(remark))
         change.set(completed=(*state.loop.completed, *state.progress.unproven))
         done = claims.grounds(state.proof.evidence, is_promised=True, has_accepted=True)
-        if not tasks.commits(change):
+        if not attempts.commits(change):
             change.stop(Reason.DONE, done)
             return
-        state.work.closing = Close(Fate.DONE, done)
+        attempts.decide(state, Close(Fate.DONE, done))
     planning.resume(state, request)
     if state.loop.active:
         change.tell(Notice("The loop is running. Your note goes with the next continuation."))

@@ -13,12 +13,13 @@ from typing import Any
 from autoloop.controller import plan_edits, planning, saving
 from autoloop.controller.change import Change
 from autoloop.controller.part import Part, changing
+from autoloop.core.attempt import Named
 from autoloop.core.errors import AutoloopError
 from autoloop.core.loop import Reason
 from autoloop.core.models import FIRST, PATIENCE_SECONDS
 from autoloop.core.saving import Author, Taken
 from autoloop.core.state import LoopState
-from autoloop.core.work import STRIKES, Account, Fate, Named, Parked
+from autoloop.core.work import STRIKES, Account, Fate, Parked
 from autoloop.system.masking import masked
 from autoloop.workspace.commits import history
 

@@ -34,7 +34,7 @@ def repin(change: Change) -> None:
     )
     proof.results = tuple(one for one in proof.results if one.check in masked(locked.checks))
     if (scoring := change.state.scores.scoring) and scoring.command.command != locked.score:
-        change.state.scores.is_outdated = True
+        change.state.scores.outdate()
     if terms.changed_pins:
         look_at_pins(change)
 
@@ -62,6 +62,9 @@ def accept(change: Change) -> None:
         proof.accepted_findings += tuple(finding.key for finding in findings)
         proof.weakened = ()
     terms.changed_pins, terms.disputed = "", {}
+    if change.state.work.off_course:  # the next checkpoint sets a new one
+        change.state.work.course = None
+        change.state.work.off_course = ""
 
 
 def note_call(change: Change, call: Call) -> None:

@@ -67,6 +67,7 @@ class LoopStore:
 
         def notice_lost_host(change: Change) -> None:
             if not is_alive(change.state.owner.host):
+                change.state.saving.lose_sight()
                 change.halt(Reason.HOST_RESTARTED)
 
         for state in self.recorded():

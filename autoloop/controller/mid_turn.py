@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from autoloop.controller import fallbacks, lock, plan_edits, progress, sending
+from autoloop.controller import fallbacks, lock, plan_edits, progress, saving, sending
 from autoloop.controller.change import Change
 from autoloop.controller.part import Part, changing
 from autoloop.core import budget, notices, permissions, prompts
@@ -69,6 +69,16 @@ class MidTurn(Part):
     def may_reach_plan(self, change: Change, call: Call) -> None:
         if change.state.phase in (Phase.WORKING, Phase.WAITING):
             plan_edits.before_call(change, call)
+
+    def may_write(self, state: LoopState, call: Call) -> None:
+        """Before a call that may change a file of an attempt."""
+        from autoloop.workspace.attempts import calls
+
+        if state.phase in (Phase.STOPPED, Phase.ASKED):
+            return
+        if not state.saving.is_agent_at_work:
+            self._loops.change(state.id, saving.before_call)
+        calls.add(self._database.store(state), [call])
 
     def planned(self, loop: int, todos: tuple[Todo, ...]) -> None:
         self._loops.change(loop, lambda change: setattr(change.state.progress, "todos", todos))

@@ -5,20 +5,20 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
+from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
-from autoloop.controller import lock
+from autoloop.controller import attempts, lock
 from autoloop.controller.change import Change
 from autoloop.core import task_notices
-from autoloop.core.decisions import Why
+from autoloop.core.attempt import Named
 from autoloop.core.errors import AutoloopError
-from autoloop.core.evidence import Evidence
 from autoloop.core.notices import Level, Notice
 from autoloop.core.phases import Phase
 from autoloop.core.reply import Promise
 from autoloop.core.tampering import may_write_plan
 from autoloop.core.turn import Call, Turn
-from autoloop.core.work import LAST_CHECKS, Close, Fate, Named
+from autoloop.core.work import LAST_CHECKS, Fate
 from autoloop.store import disk
 from autoloop.workspace.paths import inside
 
@@ -92,9 +92,15 @@ def take_in(change: Change) -> None:
     from autoloop.store import plan_file
 
     work, file, old = change.state.work, change.state.terms.lock["plan"], change.plan_texts[0]
-    is_agents, work.reached_at = bool(old and work.reached_at and work.attempt), 0
+    is_agents = bool(old and work.reached_at and work.attempt)
     _tell_of_undone(change)
-    if old and (data := disk.read(inside(change.root, file))) == old.encode():
+    data = disk.read(inside(change.root, file)) if old else None
+    if old and data is None and change.state.saving.is_agent_at_work:
+        return  # the turn's checkpoint will show whether it has been moved
+    work.reached_at = 0
+    if old and (data == old.encode() or attempts.is_head_elsewhere(change)):
+        return
+    if old and data is None and _follow_move(change, file):
         return
     if not is_agents:
         text = plan_file.load(change.root, file)[0]
@@ -105,6 +111,37 @@ def take_in(change: Change) -> None:
     else:
         work.is_plan_edited = True
     take_text(change, text, is_agents=is_agents)
+
+
+def _follow_move(change: Change, file: str) -> bool:
+    """If the task has moved the plan, it stays in its old place too until the task is committed."""
+    state = change.state
+    work = state.work
+    if work.plan_moved_to and work.closing and work.closing.fate is Fate.DONE:
+        return True  # the task's ending has made the move
+    work.plan_moved_to = "" if state.plan_loop else _moved_copy(change)
+    if work.plan_moved_to:
+        path = inside(change.root, file)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        disk.replace(path, None, change.plan_texts[0].encode())
+    return bool(work.plan_moved_to)
+
+
+def _moved_copy(change: Change) -> str:
+    """The file that the task has written and that has all of the plan's tasks, if there is one."""
+    from autoloop.store import plan_file
+    from autoloop.workspace.attempts.ownership import changed_paths
+
+    state = change.state
+    spans = state.work.attempt.spans if state.work.attempt else ()
+    keys = [task.key for task in current(change).tasks]
+    suffix = PurePosixPath(state.loop.plan).suffix
+    for path in sorted(change.once(changed_paths, change.database.store(state), spans)):
+        if path.endswith(suffix) and (change.root / path).is_file():
+            with suppress(AutoloopError):  # it is no plan
+                if [task.key for task in plan_file.load(change.root, path)[1].tasks] == keys:
+                    return path
+    return ""
 
 
 def _is_sweep(change: Change, old: Plan, new: Plan) -> bool:
@@ -150,27 +187,14 @@ def take_text(change: Change, text: str, *, is_agents: bool) -> None:
             is_news = not (is_agents or task.done or (was and was.text == task.text))
             text = task.text if is_news else attempt.text
             work.attempt = replace(attempt, task=named(task), text=text)
-            if is_news and work.closing and not change.state.plan_loop:
-                _reconsider(change, work.closing, attempt.mark)
+            if is_news and not change.state.plan_loop:
+                work.outdate_decision()
 
 
 def _follow(old: Plan, new: Plan, key: str) -> Task | None:
     from autoloop.core import plan
 
     return plan.follow(old, new, key)
-
-
-def _reconsider(change: Change, close: Close, mark: str) -> None:
-    """The person has reworded a task that was proved, and is not committed yet."""
-    from autoloop.workspace import commits
-
-    state = change.state
-    with suppress(OSError):  # there is no repository
-        if commits.find(change.root, mark):
-            return
-    if close.fate is Fate.DONE:
-        state.work.closing, state.proof.evidence = None, Evidence()
-        state.delivery.why = Why.UNSEEN_EDIT
 
 
 def _undo_trespass(change: Change, file: str, data: bytes | None, key: str) -> str:

@@ -6,17 +6,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from autoloop.controller import plan_edits, tasks
+from autoloop.controller import attempts, plan_edits, tasks
 from autoloop.controller.change import Change
 from autoloop.core import orders, task_notices, task_rules
 from autoloop.core.arguments import Control, Start
+from autoloop.core.attempt import Named
 from autoloop.core.briefs import PlanBrief
+from autoloop.core.decisions import Why
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.state import LoopState
 from autoloop.core.text import counted, one_line
 from autoloop.core.turn import Turn
-from autoloop.core.work import LAST_CHECKS, MOST_ADDED, STRIKES, Close, Fate, Named
+from autoloop.core.work import LAST_CHECKS, MOST_ADDED, STRIKES, Close, Fate
 from autoloop.verify.effects import Effect
 from autoloop.workspace import project
 
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 # Of a long plan the agent sees the titles of so many tasks before its own, and after it.
 _BEFORE, _AFTER = 15, 45
 _REMARKS = {Fate.SET_ASIDE: " (set aside)", Fate.UNCHANGED: " (was found to need no change)"}
+_MENDING = (Why.COMMIT_REFUSED, Why.MESSAGE_REFUSED, Why.RESUMED)
 _ACCEPTED = Close(Fate.DONE, "You accepted that it needs no change.")
 
 
@@ -88,8 +91,8 @@ def advance(change: Change) -> Effect | None:
     if not state.loop.plan:
         if work.closing:
             return tasks.effect(change)
-        if tasks.commits(change) and not (work.attempt or state.delivery.sent_at):
-            work.attempt = tasks.attempt_at(change, Named("", "", state.loop.task), "")
+        if attempts.commits(change) and not work.attempt:
+            work.attempt = attempts.for_whole_loop(change)
         return None
     try:
         plan_edits.take_in(change)
@@ -100,14 +103,10 @@ def advance(change: Change) -> Effect | None:
         work.begin(None)  # the agent has not had it yet, and another may now come first
     effect = None
     while state.loop.active and not (effect or state.needs_baseline):
-        is_claimed = work.closing and work.closing.fate is Fate.DONE
+        is_claimed = work.closing and work.closing.fate is Fate.DONE and not work.is_stuck
         if work.attempt and work.is_withdrawn and not is_claimed:
             work.closing = Close(Fate.BY_HAND)
-        elif (
-            work.attempt
-            and not (work.closing or work.is_new or state.delivery.repeats_turn)
-            and state.loop.at_limit
-        ):
+        elif work.attempt and not work.closing and _is_out_of_iterations(state):
             work.closing = task_rules.OUT_OF_ITERATIONS
         if work.closing:
             effect = tasks.effect(change)
@@ -119,6 +118,13 @@ def advance(change: Change) -> Effect | None:
             _pick(change)
     change.set(plan_progress=work.progress)
     return effect
+
+
+def _is_out_of_iterations(state: LoopState) -> bool:
+    """A task that lacks only its commit gets the turn that it takes to mend that."""
+    is_mending = state.work.was_proved and state.delivery.why in _MENDING
+    is_free = state.work.is_new or state.delivery.repeats_turn or is_mending
+    return state.loop.at_limit and not is_free
 
 
 def as_it_stands(change: Change) -> Plan:
@@ -164,15 +170,31 @@ def _pick(change: Change) -> None:
             Named(LAST_CHECKS, "", "Make the checks pass"),
             f"{orders.LAST_CHECKS}\n\n{said}",
         )
+    elif state.delivery.sent_at and not attempts.has_run_every_check(state):
+        state.proof.baseline = None
+    elif _has_unheard_news(state):
+        _begin(change, Named(LAST_CHECKS, "", "Follow the last notes"), orders.LAST_NOTES)
     else:
         change.set(plan_progress=work.progress)
         change.stop(Reason.DONE, _grounds(state))
 
 
+def _has_unheard_news(state: LoopState) -> bool:
+    """Whether the person added a note or a step while the last task was being committed."""
+    news = state.progress.own_steps or state.briefing.shown.new_notes(state.loop)
+    return bool(news and state.delivery.sent_at and not state.loop.only)
+
+
 def _begin(change: Change, task: Named, text: str) -> None:
-    work, attempt = change.state.work, tasks.attempt_at(change, task, text)
+    work, attempt = change.state.work, attempts.new(change, task, text)
     if before := next((one for one in work.parked if one.task.key == task.key), None):
-        attempt = replace(attempt, earlier=before.detail, brought_back=before.brought_back)
+        attempt = replace(
+            attempt,
+            earlier=before.detail,
+            earlier_handle=before.handle,
+            is_brought_back=bool(before.stretches),
+            stretches=before.stretches,
+        )
         work.parked = tuple(one for one in work.parked if one is not before)
     work.begin(attempt)
     plan_edits.keep(change, change.plan_texts[0], change.plan_texts[0])
@@ -186,7 +208,7 @@ def _grounds(state: LoopState) -> str:
         proof = f"{counted(failing, 'check')} failed before it, and still fails."
     elif results:
         proof = f"{counted(len(results), 'check')} passed."
-        proof += "" if work.unproved else " It is verified."
+        proof += "" if work.unproved or work.has_unproved_commit else " It is verified."
     elif not (state.delivery.sent_at or work.taken):
         proof = "There was nothing to do."
     else:
@@ -236,7 +258,6 @@ def brief(change: Change) -> PlanBrief | None:
         remark = aside.get(task.key, "")
         others.append(f"- [{'x' if task.done else ' '}] {plan_edits.named(task)}{remark}")
     count, prose = f"{work.done}/{work.total}", plan.prose
-    is_back = bool(attempt.brought_back)
     return PlanBrief(
         state.loop.plan,
         count,
@@ -244,6 +265,6 @@ def brief(change: Change) -> PlanBrief | None:
         others,
         work.handoff,
         attempt.earlier,
-        is_back,
+        attempt.is_brought_back,
         attempt.completed,
     )

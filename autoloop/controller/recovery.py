@@ -33,6 +33,7 @@ class Recovery(Part):
         state = change.state
         if not is_alive(state.owner.host):
             state.owner = owner
+            state.saving.lose_sight()
             if state.phase is Phase.WORKING:
                 change.halt(Reason.HOST_RESTARTED)
 
@@ -45,12 +46,13 @@ class Recovery(Part):
         if is_alive(state.owner.host):
             return
         state.owner = owner
+        state.saving.lose_sight()
         was_cut_off = state.loop.active or state.loop.reason == Reason.HOST_RESTARTED
         if was_cut_off and host_resumed and not state.unaccepted:
             state.meter.stop_clock(state.meter.touched_at)
             change.activate()
             state.go(Event.HOST_RESUMED)
-            state.saving.is_in_turn = True
+            state.saving.begin_turn()
             sending.confirm(state)
             change.tell(Notice("The host restarted and resumed the turn. The loop goes on."))
             return

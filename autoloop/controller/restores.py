@@ -14,6 +14,7 @@ from autoloop.controller.change import Change
 from autoloop.controller.part import Part, changing
 from autoloop.core import notices
 from autoloop.core.arguments import Control
+from autoloop.core.attempt import During, Stretch
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.loop import Reason
 from autoloop.core.phases import Phase
@@ -21,7 +22,7 @@ from autoloop.core.progress import without
 from autoloop.core.saving import Span
 from autoloop.core.state import LoopState
 from autoloop.core.text import one_line
-from autoloop.core.work import Account, Fate
+from autoloop.core.work import Account, Fate, Parked
 from autoloop.report import changes
 from autoloop.store import statefile
 from autoloop.system.process import is_alive, process_of
@@ -120,18 +121,18 @@ class Restores(Part):
         """What comes back is neither the person's edit of a test, nor the agent's new work."""
         state, work = change.state, change.state.work
         saving.before_restore(change, result.before)
-        if request.undo and work.gaps and work.gaps[-1][1] == result.before:
-            work.gaps = work.gaps[:-1]
+        back = Stretch(During.RESTORE, result.before, result.after)
+        work.outdate_decision()
+        attempt = work.attempt
+        if attempt and request.undo and _is_undone_by(attempt.stretches[-1:], result):
+            work.attempt = replace(attempt, stretches=attempt.stretches[:-1])
+        elif attempt and request.task and attempt.earlier_handle == request.task:
+            work.attempt = replace(attempt.with_stretch(back), is_brought_back=True)
         else:
             with suppress(OSError, AutoloopError):
                 authors.restored(change, result, is_own_work=is_own_work)
         state.saving.latest = state.saving.found = result.after
-        # If that task is tried again, this is its work and not the person's.
-        span = (result.before, result.after)
-        work.parked = tuple(
-            replace(one, brought_back=span) if request.task and one.handle == request.task else one
-            for one in work.parked
-        )
+        work.parked = tuple(_after_restore(one, request, back, result) for one in work.parked)
 
     @changing
     def _hold(self, change: Change, restored_loop: int) -> None:
@@ -154,7 +155,8 @@ class Restores(Part):
         if not (result or is_refused) and state.loop.active:
             change.stop(Reason.ERROR, notices.RESTORE_CUT_OFF)
         if result and result.changed:
-            state.work.needs_baseline = state.scores.is_outdated = True
+            state.work.needs_baseline = True
+            state.scores.outdate()
             state.proof.outdate()
             state.proof.reset_for_resume()
             state.guards.reset_for_resume()
@@ -170,6 +172,19 @@ class Restores(Part):
         change.set(completed=then.completed, next_steps=(*own, *without(then.next_steps, own)))
         state.briefing.shown = replace(state.briefing.shown, task="")
         return True
+
+
+def _after_restore(parked: Parked, request: Control, back: Stretch, result: Restored) -> Parked:
+    """What is brought back of a task is its own work when it is tried again."""
+    if request.task and parked.handle == request.task:
+        return replace(parked, stretches=(back,))
+    if request.undo and _is_undone_by(parked.stretches, result):
+        return replace(parked, stretches=())
+    return parked
+
+
+def _is_undone_by(stretches: tuple[Stretch, ...], undo: Restored) -> bool:
+    return any(one.during is During.RESTORE and one.before == undo.after for one in stretches)
 
 
 def _from_root(root: Path, directory: Path, typed: str) -> str:

@@ -6,10 +6,9 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from autoloop.controller import authors
+from autoloop.controller import attempts, authors
 from autoloop.controller.pending import Pending
 from autoloop.core.errors import AutoloopError
-from autoloop.core.loop import Reason
 from autoloop.core.notices import Level, Notice
 from autoloop.core.phases import Phase
 from autoloop.core.saving import Author, Span, Taken
@@ -21,7 +20,6 @@ from autoloop.store.database import Database
 from autoloop.verify.effects import Effect, EffectKind
 from autoloop.workspace import project
 from autoloop.workspace.checkpoints import comparing, taking
-from autoloop.workspace.checkpoints.store import Store
 
 _MOST_NAMES = 50
 # A stop waits for its checkpoint. One that has work to interrupt can't wait long for each git call.
@@ -32,7 +30,9 @@ _BETWEEN_TURNS = "between turns"
 def before_message(state: LoopState, database: Database) -> Effect | None:
     """So that the agent can't destroy what a person has written since the last one."""
     key = f"{_BETWEEN_TURNS} {state.document.revision}"
-    return _effect(state, database, key) if state.saving.is_due else None
+    if not state.saving.is_due:
+        return None
+    return replace(_effect(state, database, key), begins_attempt=not state.proof.origin)
 
 
 def after_turn(state: LoopState, database: Database, turn: Turn) -> Effect | None:
@@ -40,21 +40,37 @@ def after_turn(state: LoopState, database: Database, turn: Turn) -> Effect | Non
     key = f"{turn.id} {len(turn.jobs or ())}"  # a job may write after the turn that started it
     may_have_written = turn.used_tools or state.phase is Phase.WAITING
     is_owed = may_have_written and key != state.saving.turn and not state.saving.is_off
-    return _effect(state, database, key) if is_owed else None
+    if not is_owed:
+        return None
+    could_write = turn.could_write or bool(turn.jobs) or state.phase is Phase.WAITING
+    return replace(_effect(state, database, key), could_write=could_write)
 
 
 def _effect(state: LoopState, database: Database, key: str) -> Effect:
     store = database.store(state)
-    return Effect(state.id, EffectKind.CHECKPOINT, key, Path(state.root), state.loop, store=store)
+    effect = Effect(state.id, EffectKind.CHECKPOINT, key, Path(state.root), state.loop, store=store)
+    return replace(effect, follows_git=state.makes_attempts)
 
 
 def take_in(change: Pending, effect: Effect, taken: Taken) -> None:
     saving = change.state.saving
     if effect.key.startswith(_BETWEEN_TURNS):
         _note(change, taken, is_agents=False)
-    else:
-        saving.turn = effect.key
-        _note(change, taken, is_agents=True)
+        return
+    saving.turn = effect.key
+    if not effect.could_write:
+        saving.author = Author.UNKNOWN
+    _note(change, taken, is_agents=effect.could_write, is_iterations=True)
+    saving.is_turn_saved = bool(taken.name)
+
+
+def before_call(change: Pending) -> None:
+    """The agent is about to write in a turn that the loop did not begin, as on a message."""
+    saving = change.state.saving
+    if saving.start and not saving.is_agent_at_work:
+        taken = _take_now(change, _STOP_SECONDS)
+        _note(change, taken, is_agents=False, is_iterations=saving.is_in_turn)
+        saving.begin_turn()
 
 
 def has_changed_files(change: Pending, turn: Turn) -> bool:
@@ -75,6 +91,10 @@ def close_turn(change: Pending, turn: Turn) -> None:
     saving.last_calls = _writing_calls(turn) if saving.problem else ""
     end_span(change)
     saving.is_in_turn = False
+    # No checkpoint follows a turn without a tool call, and nothing in it is the attempt's work.
+    if change.state.work.attempt and not (turn.used_tools or saving.is_stale):
+        saving.is_stale = True
+        saving.author = Author.UNKNOWN
 
 
 def end_span(change: Pending) -> None:
@@ -90,10 +110,8 @@ def at_stop(change: Pending, *, in_a_hurry: bool = False) -> None:
     seconds = _HURRIED_SECONDS if in_a_hurry else _STOP_SECONDS
     store = replace(change.database.store(state), seconds=seconds)
     if saving.start and (saving.is_in_turn or saving.is_stale):
-        taken = change.once(taking.attempt, store)
-        if taken.name and saving.is_in_turn and state.loop.reason == Reason.HOST_RESTARTED:
-            _end_lost_turn(change, store, taken)
-        _note(change, taken, is_agents=saving.is_in_turn)
+        taken = _take_now(change, seconds)
+        _note(change, taken, is_agents=saving.is_agent_at_work, is_iterations=saving.is_in_turn)
     if saving.is_in_turn:
         end_span(change)
     saving.is_in_turn &= state.phase is Phase.WORKING and not state.ending.ended
@@ -113,14 +131,13 @@ def _head(change: Pending) -> str | None:
     return None
 
 
-def _end_lost_turn(change: Pending, store: Store, taken: Taken) -> None:
-    state, saving = change.state, change.state.saving
-    with suppress(OSError, AutoloopError):
-        asked = (store, saving.latest, taken.name, state.meter.touched_at)
-        left = change.once(authors.as_host_left_it, *asked)
-        _note(change, replace(taken, name=left), is_agents=True)
-        end_span(change)
-        saving.is_in_turn, saving.author = False, Author.UNKNOWN
+def _take_now(change: Pending, seconds: float) -> Taken:
+    store = replace(change.database.store(change.state), seconds=seconds)
+    if not change.state.makes_attempts:
+        return change.once(taking.attempt, store)
+    from autoloop.workspace.attempts import position
+
+    return change.once(position.checkpoint, store)
 
 
 def between_turns(change: Pending, taken: Taken) -> None:
@@ -131,7 +148,7 @@ def before_restore(change: Pending, name: str) -> None:
     saving = change.state.saving
     if not change.state.loop.active:
         saving.author = Author.PERSON
-    _note(change, Taken(name, saving.left_out), is_agents=False)
+    _note(change, Taken(name, saving.left_out, position=saving.position), is_agents=False)
 
 
 def record(change: Pending, iteration: int | None, before: str, after: str) -> None:
@@ -148,26 +165,39 @@ def after_closing(change: Pending, taken: Taken, *, is_kept: bool) -> None:
     if taken.name and saving.start:
         record(change, change.state.loop.iteration if is_kept else None, saving.latest, taken.name)
         saving.latest = saving.found = saving.worked = taken.name
+        saving.latest_at = change.now
+        saving.position = taken.position
+    else:
+        saving.is_stale = True
 
 
-def _note(change: Pending, taken: Taken, *, is_agents: bool) -> None:
-    state, saving = change.state, change.state.saving
+def _note(change: Pending, taken: Taken, *, is_agents: bool, is_iterations: bool = False) -> None:
+    """Takes in a checkpoint.
+
+    `is_agents` says that the agent has been at work since the last one. What changes while its
+    turn is weighed is not the agent's, but with `is_iterations` it shows in the iteration's diff.
+    """
+    state = change.state
+    saving = state.saving
     known = {*saving.left_out, saving.problem, ""}
-    saving.is_stale, saving.problem = False, taken.problem
+    was_watched = not (saving.problem or saving.is_owed or saving.is_unwatched)
+    saving.is_stale = False
+    saving.problem = taken.problem
     if taken.name:
-        was_owed, saving.is_owed = saving.is_owed, False
-        if not ((is_agents or was_owed) and saving.start):
+        was_owed = saving.is_owed
+        if saving.latest and (is_agents or was_owed):
+            authors.in_turn(change, taken, was_watched=was_watched)
+        elif saving.latest and taken.name != saving.latest:
+            authors.between_turns(change, saving.latest, taken.name)
+        attempts.follow_head(change, taken.position, is_agents=is_agents or was_owed)
+        if not ((is_iterations or was_owed) and saving.start):
             if taken.name != saving.latest:
                 record(change, None, saving.latest, taken.name)
-                if saving.latest:
-                    authors.between_turns(change, saving.latest, taken.name)
             saving.found = taken.name
         if not saving.start:
-            saving.first_head = _head(change)
-        saving.start, saving.worked = saving.start or taken.name, saving.worked or taken.name
-        saving.latest, saving.left_out = taken.name, taken.left_out[:_MOST_NAMES]
-        saving.latest_at, saving.author = change.now, Author.CHECKS
-        if was_owed and not is_agents:
+            saving.first_head = taken.position.head if taken.position else _head(change)
+        saving.take(taken, change.now)
+        if was_owed and not is_iterations:
             end_span(change)
     elif is_agents and saving.start:
         saving.is_owed = saving.is_stale = True

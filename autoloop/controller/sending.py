@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from autoloop.controller import fallbacks, planning, tasks, tries, verification
+from autoloop.controller import attempts, fallbacks, planning, tries, verification
 from autoloop.controller.change import Change
 from autoloop.controller.fallbacks import Switch
 from autoloop.controller.part import Part, changing
@@ -29,8 +29,6 @@ from autoloop.verify.effects import Effect
 START_SECONDS = 5
 _SEND_TRIES = 3
 _RESTORE_SECONDS = 0.5
-# In a longer debounce a person may edit, which must not count as the next task's or try's work.
-_EDIT_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -123,10 +121,11 @@ def prompt_inputs(change: Change) -> PromptInputs:
         assumptions=state.progress.assumptions,
         restored=state.briefing.restored,
         plan=planning.brief(change),
-        commits=tasks.commits(change),
+        commits=attempts.commits(change),
+        subjects=state.work.subjects,
         is_lenient=verification.is_lenient(state),
         undone=state.work.undone,
-        hook_said=state.work.hook_said,
+        hook_said=state.work.off_course or state.work.hook_said,
         scores=state.scores,
         fits=change.host.fits,
     )
@@ -170,7 +169,8 @@ def next_step(change: Change, message_id: str = "") -> Step:
     if delay and delay.kind in notices.BEFORE_A_TURN and delay.until > change.now:
         return Later(delay.until - change.now)
     if (seconds := debounce_left(change)) > 0:
-        if seconds > _EDIT_SECONDS and (state.work.attempt or state.has_score):
+        # A person may edit meanwhile, which must not count as the attempt's work.
+        if state.work.attempt or state.has_score:
             state.saving.is_stale, state.saving.author = True, Author.PERSON
         return Later(seconds, keeps_turn=True)
     return _message(change, message_id)
@@ -245,7 +245,8 @@ def _record(change: Change, message_id: str) -> Send:
     delivery.sent_at = state.meter.touched_at = change.now
     state.meter.spent_at_send = change.spent
     state.proof.origin = state.proof.origin or state.saving.latest
-    state.saving.is_in_turn, state.briefing.restored = True, ""
+    state.saving.begin_turn()
+    state.briefing.restored = ""
     state.waiting.reset_for_turn()
     state.work.reset_for_turn()
     state.terms.reset_for_turn()

@@ -5,57 +5,44 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from autoloop.controller import authors, plan_edits, saving
+from autoloop.controller import attempts, plan_edits, saving
 from autoloop.controller.change import Change
-from autoloop.core import notices, task_notices, task_rules
+from autoloop.core import commit_message, notices, task_notices, task_rules
+from autoloop.core.attempt import Attempt, During, Stretch
+from autoloop.core.closing import Closed, Landing, NewBase, Objection, PlanFile
 from autoloop.core.decisions import Continue, Decision, Stop, Why
-from autoloop.core.errors import AutoloopError
 from autoloop.core.evidence import Evidence
 from autoloop.core.loop import Reason
+from autoloop.core.notices import Notice
 from autoloop.core.proof import Checked
-from autoloop.core.saving import Taken
+from autoloop.core.saving import Author, Taken
 from autoloop.core.state import LoopState
 from autoloop.core.text import one_line
 from autoloop.core.turn import Turn
-from autoloop.core.work import (
-    STRIKES,
-    Account,
-    Attempt,
-    Close,
-    Closed,
-    Closing,
-    Fate,
-    Landing,
-    Named,
-    NewBase,
-    Parked,
-)
+from autoloop.core.work import STRIKES, Account, Close, Fate, Parked
 from autoloop.system.masking import masked
-from autoloop.verify.effects import Effect, EffectKind, Outcome
-from autoloop.workspace import project
-from autoloop.workspace.byproducts import work_among
+from autoloop.verify.effects import Effect, Outcome
 
-_SUBJECT_LENGTH = 72
 _MOST_FILES = 200
 _MOST_REMARKS = 50
 
 
-def commits(change: Change) -> bool:
-    """Only checkpoints tell the agent's work from the person's."""
-    can_commit = change.state.saving.start and project.is_repository(change.root)
-    return bool(change.state.as_locked.commits and can_commit)
-
-
 def reconsider(change: Change, turn: Turn, decision: Decision) -> Decision:
-    state, work = change.state, change.state.work
+    state = change.state
+    work = state.work
     is_done = isinstance(decision, Stop) and decision.reason is Reason.DONE
     if not (state.loop.plan and work.attempt):
-        is_closing = is_done and commits(change)
-        return Close(Fate.DONE, getattr(decision, "detail", "")) if is_closing else decision
+        if not attempts.commits(change):
+            return decision
+        work.attempt = work.attempt or attempts.for_whole_loop(change)
+        return Close(Fate.DONE, getattr(decision, "detail", "")) if is_done else decision
     work.has_looked |= turn.used_tools
     work.has_changed |= turn.changed_files
+    if state.proof.evidence.failed:
+        work.was_proved = False
     if is_done and state.proof.origin and not state.saving.problem:
-        work.has_changed = _has_work(change)
+        has_work = attempts.has_work(change)
+        work.has_changed = work.has_changed if has_work is None else has_work
     decision = task_rules.reconsider(decision, turn, work, state.proof.evidence)
     if isinstance(decision, Continue) and decision.why in task_rules.REFUSALS:
         work.refusals += 1
@@ -63,70 +50,36 @@ def reconsider(change: Change, turn: Turn, decision: Decision) -> Decision:
     return decision
 
 
-def _has_work(change: Change) -> bool:
-    from autoloop.verify import closing
-
-    state = change.state
-    try:
-        changed = change.once(
-            closing.changed_paths, change.database.store(state), authors.agents_spans(state)
-        )
-    except (AutoloopError, OSError):
-        return state.work.has_changed
-    changed = changed - {closing.real_path(change.root, state.loop.plan)}
-    return bool(work_among(change.root, changed, state.saving.byproducts))
-
-
-def attempt_at(change: Change, task: Named, text: str) -> Attempt:
-    state, head = change.state, None
-    if commits(change) or (state.has_score and project.is_repository(change.root)):
-        head = change.head
-    mark = f"{state.token[:8]}-{state.work.attempts}"
-    state.work.attempts += 1
-    return Attempt(
-        task,
-        text,
-        mark,
-        change.spent,
-        len(state.loop.completed),
-        head,
-        assumed=len(state.progress.assumptions),
-    )
-
-
 def effect(change: Change) -> Effect | None:
-    """For the task that is closing. None if it needed no slow work, and is closed."""
-    state, work = change.state, change.state.work
-    if not work.attempt:  # commits were switched on in mid-loop
-        work.attempt = Attempt(Named("", "", state.loop.task), "", state.token[:8])
-    attempt, close = work.attempt, work.closing or Close(Fate.BY_HAND)
+    """For the task that is closing. None if it needed no slow work, or the loop has stopped."""
+    state = change.state
+    work = state.work
+    attempt = work.attempt = work.attempt or attempts.for_whole_loop(change)
+    close = work.closing or Close(Fate.BY_HAND)
     if close.fate in (Fate.UNCHANGED, Fate.BY_HAND):
         _record(change, close, Closed())
         return None
     if state.saving.is_owed:  # or it would be closed without its last turn's work
         change.stop(Reason.ERROR, f"{attempt.task} can't be closed: {state.saving.problem}.")
         return None
+    if close.fate is Fate.SET_ASIDE and work.was_proved:
+        work.closing = None
+        work.refusals = 0
+        change.stop(Reason.ERROR, task_notices.not_committed(attempt.task.subject, close.detail))
+        return None
+    message = masked(_message(state, attempt, close))
+    closing = attempts.closing(change, attempt, is_kept=close.fate is Fate.DONE, message=message)
+    return attempts.effect(change, replace(closing, plan=_plan(change), landing=_landing(change)))
+
+
+def _plan(change: Change) -> PlanFile | None:
+    state = change.state
+    if not state.loop.plan:
+        return None
     text, began = change.plan_texts
-    closing = Closing(
-        close.fate,
-        authors.agents_spans(state),
-        state.saving.byproducts,
-        commits(change),
-        masked(_message(state, attempt.task, close)),
-        attempt.mark,
-        attempt.head,
-        state.terms.lock["plan"],
-        text,
-        began,
-        attempt.task.key,
-        # A job lands only its tick, as several can't rewrite one plan.
-        is_plan_as_it_began=not (work.is_plan_edited or state.plan_loop),
-        landing=_landing(change),
-        outset=state.saving.outset,
-    )
-    key, store = f"{attempt.mark} {close.fate} {work.refusals}", change.database.store(state)
-    effect = Effect(state.id, EffectKind.CLOSE_TASK, key, change.root, state.as_locked, store=store)
-    return replace(effect, token=state.token, closing=closing)
+    # A job lands only its tick, as several can't rewrite one plan.
+    is_as_it_began = not (state.work.is_plan_edited or state.plan_loop)
+    return PlanFile(state.terms.lock["plan"], text, began, is_as_it_began, state.work.plan_moved_to)
 
 
 def _landing(change: Change) -> Landing | None:
@@ -138,112 +91,177 @@ def _landing(change: Change) -> Landing | None:
     return Landing(state.worktree, result, checks, state.proof.baseline or ())
 
 
+def _message(state: LoopState, attempt: Attempt, close: Close) -> str:
+    """For a task that is set aside, only the body of the commit that takes the agent's back."""
+    task = attempt.task
+    if close.fate is Fate.SET_ASIDE:
+        return f"{task.subject} was set aside. {close.detail}"
+    if attempt.message:
+        return attempt.message
+    is_own_id = task.id and task.id == task.key
+    title = f"{task.id}: {task.title}" if is_own_id else task.title.strip().partition("\n")[0]
+    title = title.replace("[P] ", "", 1)  # it says only how the task may be run
+    source = f"Task {task.id} of {state.loop.plan}. " if state.loop.plan and task.id else ""
+    return commit_message.from_title(title, source + close.detail)
+
+
+def take_in(change: Change, effect: Effect, outcome: Outcome) -> None:
+    state = change.state
+    work = state.work
+    if not (work.closing and work.attempt and attempts.is_answered_by(state, effect)):
+        return
+    if not (state.loop.active or state.loop.plan):
+        return  # the person's stop stands, and a resume finds the commit
+    closed = attempts.take_in(state, outcome.closed)
+    if closed.error:
+        _note_files(change, outcome.taken)
+        subject = work.attempt.task.subject if state.loop.plan else "The task"
+        change.stop(Reason.ERROR, attempts.cannot_close(state, subject, closed.error))
+    elif closed.objection:
+        _send_back(change, work.attempt, closed, outcome.taken)
+    else:
+        if results := masked(closed.results):
+            state.proof.evidence = replace(state.proof.evidence, results=results)
+            state.proof.take_results(results, Checked(change.now, state.loop.iteration), "")
+        is_kept = work.closing.fate is Fate.DONE and not state.plan_loop
+        saving.after_closing(change, outcome.taken, is_kept=is_kept)
+        _record(change, work.closing, closed)
+
+
+def _note_files(change: Change, taken: Taken) -> None:
+    """After an ending that did not come about. A hook may have written, and so may the person."""
+    change.state.saving.author = Author.UNKNOWN
+    saving.between_turns(change, taken)
+
+
+def _send_back(change: Change, attempt: Attempt, closed: Closed, taken: Taken) -> None:
+    state = change.state
+    work = state.work
+    attempts.send_back(state, closed)
+    if state.plan_loop and closed.objection is not Objection.WITHDRAWN:
+        # Its branch may have a commit with the old mark.
+        attempt = work.attempt = replace(attempt, mark=f"{attempt.mark}r")
+    if closed.new_base:  # another job was quicker, which is no fault of this one's
+        _rebase(change, attempt, closed.new_base, taken)
+        return
+    _note_files(change, taken)
+    if closed.objection is Objection.NOT_LANDED:
+        work.refusals += 1
+        if work.refusals >= STRIKES:
+            said = f"It could not land. {one_line(closed.refusal, 300)}"
+            work.closing = Close(Fate.SET_ASIDE, said)
+
+
 def _rebase(change: Change, attempt: Attempt, base: NewBase, taken: Taken) -> None:
     """From here on the task is weighed against what has landed."""
     from autoloop.store import plan_file
 
-    state, work, proof = change.state, change.state.work, change.state.proof
+    state = change.state
+    work = state.work
     saving.after_closing(change, taken, is_kept=False)
-    state.saving.is_owed = not taken.name
-    proof.origin, proof.by_hand, proof.baseline = base.origin, (), masked(base.baseline)
-    work.attempt = replace(attempt, head=base.head, brought_back=())
-    work.gaps, work.is_plan_edited, work.is_rebased = (), False, True
+    if not taken.name:  # the next checkpoint holds its work
+        state.saving.latest = base.origin
+        state.saving.is_owed = True
+    state.proof.origin = base.origin
+    state.proof.by_hand = ()
+    state.proof.baseline = masked(base.baseline)
+    on_top = Stretch(During.TURN, base.origin, state.saving.latest)
+    work.attempt = replace(attempt, head=base.head, stretches=(on_top,))
+    work.is_plan_edited = False
+    work.was_proved = False
+    work.course = work.course and replace(work.course, head=base.head)
     text = plan_file.load(change.root, state.loop.plan)[0]
     plan_edits.keep(change, change.plan_texts[0], text)
     plan_edits.take_text(change, text, is_agents=False)
 
 
-def _message(state: LoopState, task: Named, close: Close) -> str:
-    is_own_id = task.id and task.id == task.key
-    title = f"{task.id}: {task.title}" if is_own_id else task.title.strip().partition("\n")[0]
-    title = title.replace("[P] ", "", 1)  # it says only how the task may be run
-    subject = f"Set aside {title}" if close.fate is Fate.SET_ASIDE else title
-    source = f"Task {task.id} of {state.loop.plan}. " if state.loop.plan and task.id else ""
-    return f"{one_line(subject, _SUBJECT_LENGTH)}\n\n{one_line(source + close.detail, 600)}\n"
-
-
-def take_in(change: Change, effect: Effect, outcome: Outcome) -> None:
-    state, work, closed = change.state, change.state.work, outcome.closed
-    if not (work.closing and work.attempt and effect.key.startswith(f"{work.attempt.mark} ")):
-        return
-    if closed.error:
-        change.stop(Reason.ERROR, f"{work.attempt.task} can't be closed: {closed.error}")
-    elif closed.refusal:
-        work.closing, work.hook_said, work.refusals = None, closed.refusal, work.refusals + 1
-        state.delivery.why, state.proof.evidence = Why.COMMIT_REFUSED, Evidence()
-        state.saving.is_stale = True  # a hook may have rewritten files
-        said = f"A hook refused its commit: {one_line(closed.refusal[-300:], 300)}"
-        if closed.new_base:
-            _rebase(change, work.attempt, closed.new_base, outcome.taken)
-        if state.plan_loop:  # its branch may have a commit with the old mark
-            work.attempt = replace(work.attempt, mark=f"{work.attempt.mark}r")
-            said = f"It could not land. {one_line(closed.refusal, 300)}"
-            state.delivery.why = Why.NOT_LANDED if work.is_rebased else Why.COMMIT_REFUSED
-        if state.loop.plan and work.refusals >= STRIKES:
-            work.closing = Close(Fate.SET_ASIDE, said)
-    else:
-        spans = authors.agents_spans(state)
-        if results := masked(closed.results):
-            state.proof.evidence = replace(state.proof.evidence, results=results)
-            state.proof.take_results(results, Checked(change.now, state.loop.iteration), "")
-        saving.after_closing(
-            change, outcome.taken, is_kept=work.closing.fate is Fate.DONE and not state.plan_loop
-        )
-        _record(change, work.closing, closed, spans)
-
-
-def _record(
-    change: Change, close: Close, closed: Closed, spans: tuple[tuple[str, ...], ...] = ()
-) -> None:
-    state, work, proof = change.state, change.state.work, change.state.proof
+def _record(change: Change, close: Close, closed: Closed) -> None:
+    state = change.state
+    work = state.work
     if not (attempt := work.attempt):
         return
-    is_aside, results = close.fate is Fate.SET_ASIDE, proof.evidence.results or ()
+    account = _account(change, attempt, close, closed)
+    change.write(change.database.add_task, account)
+    if account.remark and (close.fate is Fate.DONE or closed.unclear):
+        remark = masked(f"{attempt.task}: {account.remark}")
+        work.remarks = (*work.remarks, remark)[-_MOST_REMARKS:]
+    if state.loop.plan:
+        change.tell(task_notices.closed(masked(account), state.id))
+        _move_on(change, attempt, account, is_left=bool(closed.unclear))
+        return
+    asides = notices.asides(state.proof.flaky, state.progress.left_out)
+    is_outdated = attempts.is_decision_outdated(state)
+    attempts.end(change, state.saving.position)
+    if is_outdated:  # the person's news came too late for this commit, and is for another
+        change.log(Notice(task_notices.committed(account) or "There was nothing to commit."))
+        state.proof.evidence = Evidence()
+        state.delivery.why = Why.UNSEEN_EDIT
+        work.attempt = attempts.new(change, attempt.task, "")
+        return
+    parts = (account.detail, task_notices.committed(account), asides)
+    change.stop(Reason.DONE, " ".join(filter(None, parts)))
+
+
+def _account(change: Change, attempt: Attempt, close: Close, closed: Closed) -> Account:
+    state = change.state
+    is_aside = close.fate is Fate.SET_ASIDE
     remark = closed.remark
-    if is_aside and not state.saving.start:
+    if closed.unclear:
+        remark = task_notices.left_in_place(closed.unclear)
+    elif is_aside and not state.saving.start:
         remark = "With no checkpoints, its work stays in the files."
-    has_work = bool(closed.files) if is_aside else bool(spans and state.loop.plan)
-    account = Account(
+    results = state.proof.evidence.results or ()
+    has_passed = bool(results) and not any(one.failure for one in results)
+    has_work = bool(closed.files) if is_aside else bool(closed.spans and state.loop.plan)
+    if closed.is_unproved:
+        state.work.has_unproved_commit = True
+    return Account(
         attempt.task,
         close.fate,
-        close.detail,
-        state.loop.iteration if work.is_new else state.loop.task_began,
+        task_notices.UNPROVED_COMMIT if closed.is_unproved else close.detail,
+        state.loop.iteration if state.work.is_new else state.loop.task_began,
         state.loop.iteration,
         change.spent - attempt.spent,
-        close.fate is Fate.DONE and bool(results) and not any(one.failure for one in results),
+        close.fate is Fate.DONE and has_passed and not closed.is_unproved,
         closed.commit,
         closed.files[:_MOST_FILES],
         remark,
         _handle(change, attempt) if has_work else "",
-        spans,
+        closed.spans,
     )
-    change.write(change.database.add_task, account)
-    if remark and not is_aside:
-        work.remarks = (*work.remarks, masked(f"{attempt.task}: {remark}"))[-_MOST_REMARKS:]
-    if not state.loop.plan:
-        asides = notices.asides(proof.flaky, state.progress.left_out)
-        work.begin(None)
-        change.stop(
-            Reason.DONE,
-            " ".join(filter(None, (close.detail, task_notices.committed(account), asides))),
-        )
-        return
-    change.tell(task_notices.closed(masked(account), state.id))
-    if is_aside or close.fate is Fate.UNCHANGED:
-        work.parked += (Parked(attempt.task, close.fate, masked(close.detail), account.handle),)
+
+
+def _move_on(change: Change, attempt: Attempt, account: Account, *, is_left: bool) -> None:
+    """Makes the plan ready for its next task."""
+    state = change.state
+    work = state.work
+    fate = account.fate
+    if fate in (Fate.SET_ASIDE, Fate.UNCHANGED):
+        # Work from an earlier go can still be brought back.
+        handle = account.handle or attempt.earlier_handle
+        left = attempt.stretches if is_left else ()
+        work.parked += (Parked(attempt.task, fate, masked(account.detail), handle, left),)
         change.set(completed=state.loop.completed[: attempt.completed])
-    if is_aside:
+    if fate is Fate.SET_ASIDE:
         state.progress.assumptions = state.progress.assumptions[: attempt.assumed]
-        proof.results, work.aside_in_a_row = proof.baseline or (), work.aside_in_a_row + 1
-    elif close.fate is Fate.DONE:
-        work.aside_in_a_row, work.ticked = 0, attempt.task.key
+        work.aside_in_a_row += 1
+        state.proof.results = state.proof.baseline or ()
+        state.proof.outdate()
+    elif fate is Fate.DONE:
+        work.aside_in_a_row = 0
+        work.ticked = attempt.task.key
         work.unproved = tuple(one for one in work.unproved if one.key != work.ticked)
-    work.needs_baseline |= close.fate is Fate.BY_HAND or bool(is_aside and remark)
-    work.begin(None)
+        if work.plan_moved_to:
+            change.choose({"plan": work.plan_moved_to})
+            state.terms.lock = state.terms.lock | {"plan": work.plan_moved_to}
+    # Installed packages and build output do not go back with the files.
+    work.needs_baseline |= fate in (Fate.BY_HAND, Fate.SET_ASIDE)
+    attempts.end(change, state.saving.position)
     state.progress.reset_for_task()
-    proof.reset_for_task()
+    state.proof.reset_for_task()
     state.guards.reset_for_resume()
-    state.briefing.first_turn, state.delivery.nudge = True, None
+    state.briefing.first_turn = True
+    state.delivery.nudge = None
     if state.delivery.why is not Why.RESUMED:
         state.delivery.why = Why.NEXT_TASK
     change.set(next_steps=state.progress.own_steps)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from autoloop.controller import best, saving, tasks
+from autoloop.controller import attempts, best, saving
 from autoloop.controller.change import Change
 from autoloop.core import scores
+from autoloop.core.attempt import Named
+from autoloop.core.closing import Objection
 from autoloop.core.decisions import Continue, Decision, RuleInputs, Stop, Verify, Why
-from autoloop.core.evidence import Check, Evidence
+from autoloop.core.evidence import Check, Evidence, Tried
 from autoloop.core.loop import Reason
 from autoloop.core.notices import Notice
 from autoloop.core.reply import Promise
@@ -17,7 +19,7 @@ from autoloop.core.scoring import DRY_TRIES, Scoring
 from autoloop.core.state import LoopState
 from autoloop.core.text import counted, one_line, tail
 from autoloop.core.turn import Ending, Turn
-from autoloop.core.work import Close, Fate, Named
+from autoloop.core.work import Close, Fate
 from autoloop.system.masking import masked
 from autoloop.verify.effects import Effect, Outcome
 
@@ -25,6 +27,8 @@ from autoloop.verify.effects import Effect, Outcome
 def scoring_of(state: LoopState) -> Scoring:
     loop = state.as_locked
     check, old = Check(loop.score, folder=state.scores.folder), state.scores.scoring
+    if old and old.command == check and state.scores.may_have_leftovers:
+        return old
     fresh = Scoring(check, 1 if loop.minimize else -1)
     if old and old.command == check:
         return replace(fresh, unit=old.unit, findings_code=old.findings_code)
@@ -43,6 +47,9 @@ def take_baseline(change: Change, effect: Effect, found: Evidence) -> str:
         said = tail(tried.output, 240) or "nothing"
         fix = " If that is no fault, write (CMD || true)." if "exit" in tried.fault else ""
         return f"{name} can't be used: {tried.fault}.{fix} It said: {said}"
+    if effect.scoring.best:
+        return _take_second_look(change, effect.scoring, found, tried)
+    known.may_have_leftovers = False
     if (is_start := not state.delivery.sent_at) and found.failed:
         name = one_line(found.failed[0].check.name, 160)
         return (
@@ -64,6 +71,25 @@ def take_baseline(change: Change, effect: Effect, found: Evidence) -> str:
     if is_start and known.has_reached(state.as_locked):
         return f"The score is {scores.spell(known.best or 0)}, which meets the target already."
     change.log(Notice(baseline_of(state)))
+    return ""
+
+
+def _take_second_look(change: Change, scoring: Scoring, found: Evidence, tried: Tried) -> str:
+    """After a try was taken back. Returns what it has left behind, if that changes a result."""
+    known = change.state.scores
+    cause = "It may have left build output or packages behind. Put those right"
+    passed = {result.check for result in change.state.proof.results if not result.failure}
+    if broken := [one for one in masked(found.failed) if one.check in passed]:
+        name = one_line(broken[0].check.name, 160)
+        return f"The last try was taken back, and now {name} fails on the best files too. {cause}."
+    if max(tried.costs) < min(scoring.best) - scores.noise(scoring.best):
+        score = scores.spell(best.score_of(change, tried) or 0)
+        return (
+            f"The last try was taken back, but the score is {score} where the same files gave "
+            f"{scores.spell(known.best or 0)}. {cause}, or have the score's command build first."
+        )
+    known.is_outdated = False
+    known.may_have_leftovers = False
     return ""
 
 
@@ -95,7 +121,7 @@ def decide(change: Change, turn: Turn, inputs: RuleInputs) -> Decision:
         return Verify.CHECKS
     known.pending = tried
     known.then = decision if isinstance(decision, Stop) else None
-    state.work.closing = Close(Fate.SET_ASIDE if tried.fault else Fate.DONE)
+    attempts.decide(state, Close(Fate.SET_ASIDE if tried.fault else Fate.DONE))
     state.proof.evidence = replace(inputs.evidence, findings=(), reviews=())
     return decision if isinstance(decision, Continue) else Continue()
 
@@ -109,6 +135,7 @@ def _idea(state: LoopState, turn: Turn) -> str:
 
 def _ending(state: LoopState) -> Stop | None:
     known, loop = state.scores, state.as_locked
+    known.is_outdated |= not attempts.has_run_every_check(state)
     is_green = not any(result.failure for result in state.proof.results)
     if known.has_reached(loop) and is_green and not known.is_outdated:
         checks = (
@@ -123,28 +150,36 @@ def _ending(state: LoopState) -> Stop | None:
 def advance(change: Change) -> Effect | None:
     """Between turns: closes the try that has been weighed, and begins the next."""
     state, known, work = change.state, change.state.scores, change.state.work
-    if (known.is_outdated or known.idea) and state.proof.origin and not known.pending:
+    is_unfinished = known.is_outdated or (known.idea and not work.was_proved)
+    if is_unfinished and state.proof.origin and not known.pending:
         if known.idea or best.has_try(change):
             known.pending, work.closing = best.UNMEASURED, Close(Fate.SET_ASIDE)
         else:
             state.proof.reset_for_task()
             work.begin(None)
-    if known.pending:
-        return best.effect(change, known.pending)
-    if not work.attempt:
-        work.attempt = tasks.attempt_at(change, Named("", "", ""), "")
-    return None
+    work.attempt = work.attempt or attempts.new(change, Named("", "", ""), "")
+    return best.effect(change, work.attempt, known.pending) if known.pending else None
 
 
 def take_in(change: Change, effect: Effect, outcome: Outcome) -> None:
-    state, known, closed = change.state, change.state.scores, outcome.closed
-    if not (tried := known.pending):
+    state = change.state
+    known = state.scores
+    if not ((tried := known.pending) and attempts.is_answered_by(state, effect)):
         return
-    if closed.error:
-        change.stop(Reason.ERROR, f"The last try can't be closed: {closed.error}")
-    elif closed.refusal:
+    closed = outcome.closed
+    if closed.objection is Objection.TO_FILES:  # for a try the hook is one more check
         known.pending = replace(tried, fault="a hook refused its commit", output=closed.refusal)
+        state.work.was_proved = False
         state.saving.is_stale = True
+        return
+    closed = attempts.take_in(state, closed)
+    if closed.error:
+        change.stop(Reason.ERROR, attempts.cannot_close(state, "The last try", closed.error))
+    elif closed.objection:  # it stays in the files, and is weighed again after the next turn
+        attempts.send_back(state, closed)
+        state.work.was_proved = True
+        state.saving.is_stale = True
+        known.pending = None
     else:
         best.record(change, tried, outcome)
         stop, known.then = _ending(state) or known.then, None

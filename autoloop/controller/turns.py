@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from autoloop.controller import (
+    attempts,
     fallbacks,
     lock,
     plan_edits,
@@ -73,6 +74,7 @@ def observe(change: Change, reading: TranscriptSlice) -> Effect | None:
     for call in turn.calls:  # in case the host's word of one was lost
         lock.note_call(change, call)
     progress.save(change, turn)
+    attempts.note_turn(change, turn)
     verification.note_runs(state, turn)
     if state.loop.plan:
         plan_edits.after_turn(change, turn)
@@ -124,6 +126,7 @@ def _with_refusal(state: LoopState, turn: Turn) -> Turn:
 
 def _decide(change: Change, turn: Turn) -> Effect | None:
     state, guards, waiting = change.state, change.state.guards, change.state.waiting
+    state.work.outdate_decision()  # the person has begun this turn while a task was closing
     turn = _with_refusal(state, turn)
     streaks = Streaks() if state.phase is Phase.WAITING else guards.streaks.after(turn)
     awaited = waiting.jobs if state.phase is Phase.WAITING else ()
@@ -142,7 +145,9 @@ def _decide(change: Change, turn: Turn) -> Effect | None:
     match decision := _ruled(change, turn, known):
         case Close():
             _close(change, turn, decision)
-            state.work.closing, state.delivery.why, waiting.jobs = decision, Why.NEXT_TASK, ()
+            attempts.decide(state, decision)
+            state.delivery.why = Why.NEXT_TASK
+            waiting.jobs = ()
         case Verify():
             if turn.last_word.promise is Promise.DONE and not state.has_score:
                 progress.doubt(change)
@@ -179,10 +184,20 @@ def _decide(change: Change, turn: Turn) -> Effect | None:
 
 
 def _ruled(change: Change, turn: Turn, known: RuleInputs) -> Decision:
+    if change.state.work.off_course and turn.ending is Ending.FINISHED and not turn.jobs:
+        return _send_back_to_branch(change.state)
     if change.state.has_score:
         return fallbacks.reconsider(change, turn, tries.decide(change, turn, known))
     decision = fallbacks.reconsider(change, turn, decide(change.state.as_locked, turn, known))
     return tasks.reconsider(change, turn, decision)
+
+
+def _send_back_to_branch(state: LoopState) -> Decision:
+    """The agent is told once. Nothing that it says on another branch is weighed."""
+    if state.work.was_told_to_go_back:
+        return Stop(Reason.ERROR, attempts.off_course_detail(state))
+    state.work.was_told_to_go_back = True
+    return Continue(Why.OFF_BRANCH)
 
 
 def _rule_inputs(
@@ -222,6 +237,7 @@ def _wait(change: Change, wait: Wait) -> None:
     state.proof.evidence_for = ""  # the work that is waited for may change the result
     if wait.spends_iteration or state.phase is not Phase.WAITING:
         waiting.jobs_until, waiting.delay = change.now + notices.JOB_WAIT_MINUTES * 60, None
+    state.saving.begin_turn()  # the work in the background is the agent's too
     state.go(Event.WAITS)
     waiting.jobs = wait.jobs
     if not waiting.is_for("background"):  # a turn in between has taken back the news of the wait

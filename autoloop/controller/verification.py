@@ -6,7 +6,7 @@ import secrets
 from dataclasses import replace
 from pathlib import Path
 
-from autoloop.controller import authors, lock, planning, saving, tasks, tries
+from autoloop.controller import attempts, lock, planning, saving, tasks, tries
 from autoloop.controller.change import Change
 from autoloop.controller.part import Part
 from autoloop.core import judge, notices
@@ -65,9 +65,14 @@ def prepare(change: Change) -> Effect | None:
     is_under_way = state.needs_baseline and state.waiting.is_for("baseline")
     if is_under_way or state.phase not in (Phase.ASKED, Phase.DUE):
         return _ask_for_baseline(change)
-    effect = saving.before_message(state, change.database) or _ask_for_baseline(change)
+    if effect := saving.before_message(state, change.database):
+        return effect
+    if state.work.off_course:
+        if state.delivery.why is not Why.OFF_BRANCH:
+            change.stop(Reason.ERROR, attempts.off_course_detail(state))
+        return None
     return (
-        effect
+        _ask_for_baseline(change)
         or (tries if state.has_score else planning).advance(change)
         or _ask_for_baseline(change)
     )
@@ -133,12 +138,11 @@ def ask(change: Change, turn: Turn, wanted: Verify) -> Effect:
     database, key = change.database, state.proof.evidence_for
     effect = _for_claim(state, database, key)
     if state.has_score:
-        spans, made = authors.agents_spans(state), state.saving.byproducts
         effect = replace(
             effect,
             scoring=state.scores.scoring,
-            spans=spans,
-            byproducts=made,
+            attempt=state.work.attempt,
+            byproducts=state.saving.byproducts,
             store=database.store(state),
         )
     elif wanted is Verify.HEALTH:

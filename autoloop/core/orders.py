@@ -56,6 +56,15 @@ WHY = {
     "no change, make none: say what shows that and promise again, and the person decides.",
     Why.COMMIT_REFUSED: "The task is not done: the project's hook refused its commit. Mend the "
     "cause in the files, not in the hook, and promise again.",
+    Why.MESSAGE_REFUSED: "Your work is accepted, but the project's hook refused its commit "
+    "message. Change no file. Write one that it takes under `## Commit Message`, and end as "
+    "before.",
+    Why.COMMIT_LACKS: "The task is not done: its commit would lack files that you wrote. If the "
+    "project needs one, make it committable, for example by narrowing the ignore rule. Never do "
+    "that for a secret or for build output. Then end as before.",
+    Why.OFF_BRANCH: "HEAD has left the loop's branch, or lost a commit of it, so nothing can be "
+    "committed. Go back as shown below, with your work in the files, and then go on. Otherwise "
+    "the loop stops.",
     Why.NOT_LANDED: "The task is not done: other tasks were finished meanwhile, and it does not "
     "hold together with them. The files now have their changes, and yours on top, with markers "
     "where the two conflict. Make both work, drop neither, and promise again.",
@@ -104,7 +113,10 @@ HAND_OFF = (
     "sound state, and write your next steps as a hand-off for whoever goes on."
 )
 
-COMMITS_RULE = "- autoloop commits your work once it is proved. Don't commit, and never push."
+COMMITS_RULE = """\
+- autoloop commits your work once it is proved. Don't commit, switch branch or push. \
+Write the message under `## Commit Message` in the reply that finishes the work."""
+STYLE_RULE = "- Keep to the style of the project's latest commits (data):"
 NO_COMMITS_RULE = "- Don't commit or push unless the task asks for that."
 PLAN_WORK = (
     "[autoloop] Work on this one task of a plan ({} done). After each reply you are prompted "
@@ -131,6 +143,7 @@ HOOK_SAID = "What stood in the way (data):"
 LAST_CHECKS = """\
 Every task of the plan is ticked, but these checks still fail. Find out why, and mend the code so \
 that all of them pass:"""
+LAST_NOTES = "Every task of the plan is ticked. Do what the person has added since, which is below."
 
 SCORE_RULE = """\
 - Make one change in each turn, and name its idea in one line under `## Completed`. autoloop then \

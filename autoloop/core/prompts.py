@@ -26,6 +26,7 @@ _FINDINGS_ROOM = 1500
 _CLAIMED_ROOM = 500
 _ASSUMPTIONS_ROOM = 3000
 _FAILURES_SHOWN = 4
+_SUBJECT_LENGTH = 80
 _TASK_ROOM = 2500
 _NOTES_ROOM = 1200
 _OWN_STEPS_ROOM = 1100
@@ -63,6 +64,7 @@ class PromptInputs:
     restored: str = ""
     plan: PlanBrief | None = None
     commits: bool = False
+    subjects: Sequence[str] = ()
     # Whether a check that failed before this task is excused.
     is_lenient: bool = False
     undone: Sequence[str] = ()
@@ -73,7 +75,8 @@ class PromptInputs:
 
     def without_news(self) -> PromptInputs:
         """Only what holds for the whole task."""
-        lasting = ("own_steps", "pinned", "assumptions", "plan", "commits", "is_lenient", "fits")
+        lasting = ["own_steps", "pinned", "assumptions", "plan", "is_lenient", "fits"]
+        lasting += ["commits", "subjects"]
         kept = {name: getattr(self, name) for name in lasting}
         return PromptInputs(self.file, scores=self.scores, **kept)
 
@@ -232,6 +235,7 @@ def _rules(loop: Loop, now: PromptInputs, room: int) -> str:
         "" if loop.ralph else orders.BLOCKED_RULE,
         orders.PLAN_RULES if now.plan else "",
         orders.COMMITS_RULE if now.commits else orders.NO_COMMITS_RULE,
+        _style(now.subjects) if now.commits else "",
         orders.FRESH_RULE if loop.fresh else "",
         orders.GUARD_RULE if loop.checks and loop.test_guard and loop.can_end else "",
         quote(checks_rule, "\n".join(map(str, loop.checks)), room, now.file),
@@ -243,6 +247,11 @@ def _rules(loop: Loop, now: PromptInputs, room: int) -> str:
         ),
     )
     return "\n".join(filter(None, rules))
+
+
+def _style(subjects: Sequence[str]) -> str:
+    listed = "\n".join(one_line(subject, _SUBJECT_LENGTH) for subject in subjects)
+    return listed and f"{orders.STYLE_RULE}\n{fenced(listed)}"
 
 
 def _evidence(now: PromptInputs, share: float) -> str:

@@ -5,10 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import StrEnum
 
+from autoloop.core.attempt import Position
 from autoloop.core.text import one_line
 from autoloop.core.world import Process
 
 _NAMED = 5
+_MOST_LEFT_OUT = 50
 
 
 class Author(StrEnum):
@@ -28,6 +30,8 @@ class Taken:
     # What it does not hold, each with why.
     left_out: tuple[str, ...] = ()
     problem: str = ""
+    # Only for a loop that makes attempts in a repository.
+    position: Position | None = None
 
 
 @dataclass(frozen=True)
@@ -52,12 +56,18 @@ class Saving:
     last_head: str | None = None
     latest: str = ""
     latest_at: float = 0
+    # Where the repository stood at `latest`, in a loop that makes attempts.
+    position: Position | None = None
     # The files as the agent found them in this turn, and as it left them in its last.
     found: str = ""
     worked: str = ""
     # The turn after which `latest` was taken.
     turn: str = ""
     is_in_turn: bool = False
+    # The turn's checkpoint has been taken, so no agent is at work while the turn is weighed.
+    is_turn_saved: bool = False
+    # Nobody saw the turn end, so what has changed since `latest` may be anyone's doing.
+    is_unwatched: bool = False
     # Checks have run since `latest`, or enough time has passed for a person to edit.
     is_stale: bool = True
     # Of whatever has changed between turns since `latest`.
@@ -79,6 +89,10 @@ class Saving:
         return None if self.first_head is None else (self.start, self.first_head)
 
     @property
+    def is_agent_at_work(self) -> bool:
+        return self.is_in_turn and not self.is_turn_saved
+
+    @property
     def is_due(self) -> bool:
         return self.is_stale and not self.is_off
 
@@ -96,6 +110,27 @@ class Saving:
         more = f", and {len(self.left_out) - _NAMED} more" if self.left_out[_NAMED:] else ""
         names = ", ".join(one_line(name, 200) for name in self.left_out[:_NAMED])
         return [*failure, f"Checkpoints leave out {names}{more}."] if names else failure
+
+    def take(self, taken: Taken, now: float) -> None:
+        self.start = self.start or taken.name
+        self.worked = self.worked or taken.name
+        self.latest = taken.name
+        self.latest_at = now
+        self.position = taken.position
+        self.left_out = taken.left_out[:_MOST_LEFT_OUT]
+        self.author = Author.CHECKS
+        self.is_owed = False
+        self.is_unwatched = False
+
+    def begin_turn(self) -> None:
+        self.is_in_turn = True
+        self.is_turn_saved = False
+
+    def lose_sight(self) -> None:
+        """For a loop whose host is found to have gone, perhaps days ago."""
+        self.is_unwatched = self.is_agent_at_work
+        if self.author is Author.CHECKS:
+            self.author = Author.UNKNOWN
 
     def reset_for_resume(self) -> None:
         self.is_stale, self.author, self.problem = True, Author.PERSON, ""

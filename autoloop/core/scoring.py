@@ -53,6 +53,8 @@ class Scores:
     # What `best` was measured with. None until the files as they are have been measured.
     scoring: Scoring | None = None
     is_outdated: bool = True
+    # Only because a try was taken back, whose build output or packages did not go with it.
+    may_have_leftovers: bool = False
     # The line that the baseline's number is from.
     line: str = ""
     # It has been measured again since the last turn, and the files that changed all the same.
@@ -97,6 +99,11 @@ class Scores:
     def add(self, one: Try) -> None:
         self.tries, self.count = (*self.tries, one)[-_MOST_TRIES:], self.count + 1
         self.kept, self.dry = self.kept + one.is_kept, 0 if one.is_kept else self.dry + 1
+
+    def outdate(self) -> None:
+        """The person has changed the files or the score, so the next measure is the best."""
+        self.is_outdated = True
+        self.may_have_leftovers = False
 
     def reset_for_resume(self) -> None:
         self.dry = 0

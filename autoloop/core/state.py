@@ -289,6 +289,11 @@ class LoopState:
         return bool(self.terms.lock["minimize"] or self.terms.lock["maximize"])
 
     @property
+    def makes_attempts(self) -> bool:
+        """Whether it ever commits work or takes work out."""
+        return bool(self.loop.plan) or self.has_score or self.terms.lock["commit"] == "on"
+
+    @property
     def title(self) -> str:
         """The present task, in the person's words."""
         return (
@@ -353,13 +358,14 @@ class LoopState:
         )
         doubts = weakened and f"In spite of: {weakened}"
         ticks = unchanged and f"To tick with no change: {unchanged}"
-        return ". ".join(filter(None, (self.unaccepted, doubts, ticks)))
+        return ". ".join(filter(None, (self.unaccepted, self.work.off_course, doubts, ticks)))
 
     @property
     def is_verified(self) -> bool:
         """It is done, by checks that autoloop ran."""
         is_done = self.loop.reason == Reason.DONE and not self.ending.on_persons_word
-        results = () if self.work.unproved else self.proof.results
+        is_unproved = self.work.unproved or self.work.has_unproved_commit
+        results = () if is_unproved else self.proof.results
         return bool(is_done and results and not any(result.failure for result in results))
 
     @property

@@ -32,11 +32,24 @@ def may_write_plan(call: Call, plan: str) -> bool:
     names = (
         rf"(?<![\w-]){re.escape(stem or kind)}(?:\.{re.escape(kind)}|\.?\*)|\*\.{re.escape(kind)}"
     )
-    # What an editing tool writes may mention the plan, so only where it writes counts.
-    targets = _TARGET.findall(call.given) if call.given.startswith(("{", "***")) else []
-    if targets:
-        return not call.only_reads and bool(re.search(names, " ".join(targets), re.I))
+    if targets := edited_by(call):
+        return bool(re.search(names, targets, re.I))
     return _may_write(call, re.compile(f"{names}|{_REWRITERS}", re.I))
+
+
+def may_write_file(call: Call, path: str) -> bool:
+    """Whether a call that can write names the file, in whichever folder."""
+    name = re.compile(rf"(?<![\w.-]){re.escape(path.rpartition('/')[2])}(?![\w.-])")
+    if targets := edited_by(call):
+        return bool(name.search(targets))
+    return _may_write(call, name)
+
+
+def edited_by(call: Call) -> str:
+    """The part of an editing tool's call that says where it writes. The rest may name any file."""
+    if call.only_reads or not call.given.startswith(("{", "***")):
+        return ""
+    return "\n".join(_TARGET.findall(call.given))
 
 
 def _may_write(call: Call, names: re.Pattern[str]) -> bool:

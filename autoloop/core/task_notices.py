@@ -26,7 +26,9 @@ def will_commit(branch: str, loop: Loop) -> str:
 
 
 def byproducts(paths: Sequence[str]) -> Notice:
-    return Notice(f"Not committed, as a check made them: {names(paths)}.", Level.WARNING)
+    return Notice(
+        f"Not committed, as they appeared while the checks ran: {names(paths)}.", Level.WARNING
+    )
 
 
 def cannot_commit(problem: str) -> str:
@@ -66,6 +68,30 @@ def closed(account: Account, loop: int) -> Notice:
     return Notice(" ".join(filter(None, parts)), Level.WARNING, lasting=True)
 
 
+def unclear(paths: Sequence[str]) -> str:
+    return (
+        f"it can't be told whose the changes to {names(paths)} are. Nothing was touched. "
+        "Undo what you don't want of them. A resume leaves the rest in the files, and goes on"
+    )
+
+
+def left_in_place(paths: Sequence[str]) -> str:
+    return f"Its work stays in the files, as {names(paths)} may hold someone else's too."
+
+
+def not_committed(subject: str, cause: str) -> str:
+    return (
+        f"{subject} was proved, but a hook refused its commit. Its work stays in the files. {cause}"
+    )
+
+
+def hook_refused(said: str) -> str:
+    return (
+        "a hook keeps refusing its commit. Its work stays in the files. The hook said: "
+        f"{one_line(said[-300:], 300)}"
+    )
+
+
 def bring_back(handle: str, loop: int) -> str:
     return f"To bring that back: /auto-loop restore --task {handle} --loop {loop}"
 
@@ -88,7 +114,7 @@ def left(work: Work, held_up: Sequence[object]) -> str:
     aside, unchanged = listed(Fate.SET_ASIDE), listed(Fate.UNCHANGED)
     parts = (
         f"{work.done} of {counted(work.total, 'task')} done.",
-        aside and f"Set aside, with its edits taken out: {aside}.",
+        aside and f"Set aside: {aside}.",
         f"Waiting for those: {names(held_up)}." if held_up else "",
         unchanged and f"No change needed, says the agent: {unchanged}.",
         unchanged and f"To tick such tasks: {RESUME} --accept",
@@ -101,6 +127,7 @@ def undone(phrases: Sequence[str], kept_at: str) -> Notice:
     return Notice(text, Level.WARNING, lasting=True)
 
 
+UNPROVED_COMMIT = "The checks pass only with what is not committed, so it is not verified."
 NO_REPOSITORY = "This is no git repository, so nothing is committed."
 IN_A_ROW = "Three tasks in a row were set aside, so something may be wrong for all."
 KEEPS_ADDING = "The agent keeps adding tasks to the plan. Delete those that you do not want."

@@ -13,12 +13,13 @@ import re
 from collections.abc import Sequence
 
 from autoloop.core import notices
+from autoloop.core.attempt import Named
 from autoloop.core.decisions import Continue, Decision, Stop, Why
 from autoloop.core.evidence import Evidence
 from autoloop.core.loop import DOUBTS, Reason
 from autoloop.core.text import one_line
 from autoloop.core.turn import Turn
-from autoloop.core.work import LAST_CHECKS, STRIKES, Close, Fate, Named, Work
+from autoloop.core.work import LAST_CHECKS, STRIKES, Close, Fate, Work
 
 _OF_THE_TASK = (
     *(Reason.BLOCKED, *DOUBTS, Reason.JUDGE_DISAGREES, Reason.NEEDS_PERMISSION),
@@ -35,7 +36,7 @@ _MOVES_ON = re.compile(r"\b(?:next|remaining|other|later) (?:plan )?tasks?\b", r
 def reconsider(decision: Decision, turn: Turn, work: Work, evidence: Evidence) -> Decision:
     is_last_checks = work.attempt and work.attempt.task.key == LAST_CHECKS
     match decision:
-        case Stop(Reason.DONE, detail) if work.has_changed or is_last_checks:
+        case Stop(Reason.DONE, detail) if work.has_changed or work.was_proved or is_last_checks:
             return Close(Fate.DONE, detail)
         case Stop(Reason.DONE) if work.was_questioned and work.has_looked:
             plea = turn.last_word.plea or (turn.report.evidence if turn.report else "")

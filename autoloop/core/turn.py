@@ -66,6 +66,8 @@ class Call:
     only_reads: bool = False
     # Of a shell command that ran to its end. None if it was refused, cut off or left running.
     exit_code: int | None = None
+    # It hands work to a subagent, whose own calls may write.
+    delegates: bool = False
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,13 @@ class Turn:
     @property
     def used_tools(self) -> bool:
         return Mark.TOOL_CALL in self.events
+
+    @property
+    def could_write(self) -> bool:
+        """False only if all of its calls are known, and none of them can change a file."""
+        if not self.calls:
+            return self.used_tools
+        return any(call.delegates or not call.only_reads for call in self.calls)
 
     @property
     def limit_notice(self) -> Failure | None:

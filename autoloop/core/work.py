@@ -5,10 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from autoloop.core.attempt import Attempt, Named, Position, Stretch
 from autoloop.core.budget import Spent
-from autoloop.core.evidence import Check, Result
 from autoloop.core.text import one_line
-from autoloop.core.world import Worktree
 
 # The key of the task that follows a plan's last, if a check still fails.
 LAST_CHECKS = "(checks)"
@@ -17,7 +16,10 @@ STRIKES = 3
 # Tasks that the agent may add before the person is asked, since `--max` counts for each.
 MOST_ADDED = 10
 # Tools write these by themselves, also in a project that has forgotten to ignore them.
-CACHE = r"(^|/)(__pycache__|node_modules|\.venv|\.\w+_cache|\.hypothesis)/|(^|/)\.coverage$"
+CACHE = (
+    r"(^|/)(__pycache__|node_modules|\.venv|\.\w+_cache|\.hypothesis)/"
+    r"|(^|/)(\.coverage|\.DS_Store|Thumbs\.db|[Dd]esktop\.ini|\.[^/]+\.sw[op])$"
+)
 
 
 class Fate(StrEnum):
@@ -39,40 +41,6 @@ class Close:
 
 
 @dataclass(frozen=True)
-class Named:
-    key: str
-    id: str
-    title: str
-
-    def __str__(self) -> str:
-        return one_line(f"{self.id} {self.title}", 160)
-
-    @property
-    def subject(self) -> str:
-        """To begin a sentence with."""
-        return f'Task {one_line(self.id, 60)} "{one_line(self.title, 80)}"'.replace("  ", " ")
-
-
-@dataclass(frozen=True)
-class Attempt:
-    """One go at a task."""
-
-    task: Named
-    text: str
-    # Names its commit, so that none is made twice.
-    mark: str
-    # As it began: what the loop had spent and completed, and the branch's newest commit.
-    spent: Spent = field(default_factory=Spent)
-    completed: int = 0
-    head: str | None = None
-    # Why the go before this one ended, and the span in which the person brought its work back.
-    earlier: str = ""
-    brought_back: tuple[str, ...] = ()
-    # How many assumptions had been made before it.
-    assumed: int = 0
-
-
-@dataclass(frozen=True)
 class Parked:
     """An open task that waits for the person."""
 
@@ -81,7 +49,8 @@ class Parked:
     detail: str
     # What `restore --task` takes. Empty if it left no work.
     handle: str = ""
-    brought_back: tuple[str, ...] = ()
+    # Its work that is in the files: what the person has brought back, or what was left there.
+    stretches: tuple[Stretch, ...] = ()
     job: int = 0
     # The person has said: try it again, or for an unchanged one, tick it.
     is_retried: bool = False
@@ -110,67 +79,6 @@ class Account:
     job: int = 0
 
 
-@dataclass(frozen=True)
-class Landing:
-    """Where a job's task goes once it is proved, and what it has to pass there."""
-
-    worktree: Worktree
-    # The folder that has the plan's branch.
-    result: str
-    checks: tuple[Check, ...]
-    baseline: tuple[Result, ...]
-
-
-@dataclass(frozen=True)
-class NewBase:
-    """A job's work now lies on what has landed since it began."""
-
-    head: str
-    # The checkpoint of the files without that work, and the checks' results there.
-    origin: str
-    baseline: tuple[Result, ...]
-
-
-@dataclass(frozen=True)
-class Closing:
-    """A task that has been decided."""
-
-    fate: Fate
-    # In which the agent worked on it, and the files in them that are no work.
-    spans: tuple[tuple[str, ...], ...]
-    byproducts: tuple[str, ...]
-    commits: bool
-    message: str
-    mark: str
-    head: str | None
-    # The plan's file, its text now and as the task began, and the task's key. All empty with none.
-    plan: str
-    text: str
-    began: str
-    key: str
-    # Apart from the agent's own edits within its task.
-    is_plan_as_it_began: bool
-    landing: Landing | None = None
-    # What a score has built from a try. Those that git tracks go back with it.
-    built: tuple[str, ...] = ()
-    # The loop's first checkpoint and HEAD then, which differ by the person's uncommitted work.
-    outset: tuple[str, str] | None = None
-
-
-@dataclass(frozen=True)
-class Closed:
-    commit: str = ""
-    files: tuple[str, ...] = ()
-    remark: str = ""
-    # What a hook printed as it refused the commit.
-    refusal: str = ""
-    # Why the task could not be closed.
-    error: str = ""
-    # Of a job's task: where a refusal has left it, or the checks' results where it has landed.
-    new_base: NewBase | None = None
-    results: tuple[Result, ...] = ()
-
-
 @dataclass
 class Work:
     attempt: Attempt | None = None
@@ -178,15 +86,20 @@ class Work:
     is_new: bool = False
     # It has been decided, and its commit or its removal is owed.
     closing: Close | None = None
+    # A digest of what the person was asking for when it was decided.
+    decided_on: str = ""
     refusals: int = 0
+    commit_refusals: int = 0
     was_questioned: bool = False
     has_looked: bool = False
     has_changed: bool = False
     is_withdrawn: bool = False
-    # A job's work has been put on top of what has landed since.
-    is_rebased: bool = False
-    # The spans since it began whose changes are not the agent's.
-    gaps: tuple[tuple[str, ...], ...] = ()
+    # Its claim was accepted, and a hook refused its commit. It is never discarded for that.
+    was_proved: bool = False
+    # It could not be closed, and the person has been called.
+    is_stuck: bool = False
+    # Where the agent has moved the plan, which follows when the task is committed.
+    plan_moved_to: str = ""
     # The person has edited the plan since the task began.
     is_plan_edited: bool = False
     # When a call of the agent's last reached for the plan, until its effect has been looked at.
@@ -196,6 +109,13 @@ class Work:
     undone: tuple[str, ...] = ()
     hook_said: str = ""
 
+    # The loop's branch and the commit that has to be on it, and how HEAD has left those.
+    course: Position | None = None
+    off_course: str = ""
+    was_told_to_go_back: bool = False
+    # The latest subjects in the project's log, for the agent to match.
+    subjects: tuple[str, ...] = ()
+
     attempts: int = 0
     done: int = 0
     total: int = 0
@@ -204,6 +124,8 @@ class Work:
     ticked: str = ""
     # Ticked in the file by someone else, so nothing has proved them.
     unproved: tuple[Named, ...] = ()
+    # The checks have failed on one of the loop's commits, and the person has let it stand.
+    has_unproved_commit: bool = False
     # What the agent has added to the plan, and how many tasks since the person last spoke.
     additions: tuple[str, ...] = ()
     added: int = 0
@@ -241,8 +163,18 @@ class Work:
     def begin(self, attempt: Attempt | None) -> None:
         self.attempt, self.is_new, self.closing, self.refusals = attempt, bool(attempt), None, 0
         self.was_questioned = self.has_looked = self.has_changed = False
-        self.is_withdrawn = self.is_plan_edited = self.is_rebased = False
-        self.hook_said, self.gaps = "", ()
+        self.is_withdrawn = self.is_plan_edited = False
+        self.decided_on = ""
+        self.commit_refusals = 0
+        self.was_proved = False
+        self.is_stuck = False
+        self.hook_said = ""
+        self.plan_moved_to = ""
+
+    def outdate_decision(self) -> None:
+        """Something has happened since that the decision to keep the work knows nothing of."""
+        if self.closing and self.closing.fate is Fate.DONE:
+            self.decided_on = "what no longer holds"
 
     def reset_for_turn(self) -> None:
         self.is_new = self.has_seen_reach = False

@@ -71,6 +71,8 @@ class Port:
         """Before the tool runs."""
         if may_write_state_file(call := call_of(tool, given)):
             self._mid_turn.reached_for_file(state.id, call)
+        if state.work.attempt and not call.only_reads:
+            self._mid_turn.may_write(state, call)
         if (plan := state.loop.plan) and (state.work.reached_at or may_write_plan(call, plan)):
             self._mid_turn.may_reach_plan(state.id, call)
         if (todos := todos_of(tool, given)) is not None and not by_subagent:

@@ -31,7 +31,7 @@ def call_of(tool: str, given: Json | str, result: object = "", exit_code: object
     text = command if isinstance(command, str) else json.dumps(given, ensure_ascii=False)
     only_reads = tool.lower() in (*_ONLY_READ, *_DELEGATE)
     code = exit_code if isinstance(command, str) and isinstance(exit_code, int) else None
-    return Call(tool, text, str(result or ""), only_reads, code)
+    return Call(tool, text, str(result or ""), only_reads, code, tool.lower() in _DELEGATE)
 
 
 def exit_code_in(state: Json) -> object:

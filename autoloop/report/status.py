@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from autoloop.core import budget, notices
+from autoloop.core.attempt import Named
 from autoloop.core.budget import Spent
 from autoloop.core.checks import as_mapping
 from autoloop.core.evidence import Check, Finding, Result
@@ -17,7 +18,7 @@ from autoloop.core.settings import OPTIONS
 from autoloop.core.state import LoopState
 from autoloop.core.text import iteration_name, one_line
 from autoloop.core.values import spell_seconds
-from autoloop.core.work import Named, Work
+from autoloop.core.work import Work
 from autoloop.core.world import Worktree
 from autoloop.report import missing
 from autoloop.system.masking import masked

@@ -89,6 +89,7 @@ class Hosting:
                     return self._watch()
                 finally:
                     self._leave()
+                    self._let_hooks_clean_up()
                     self._family.look()  # ending the host makes orphans of its children
         finally:
             self._family.stop()
@@ -275,6 +276,14 @@ class Hosting:
                 self._database.clear_outbox(state.id)  # they have been shown here
             if state and state.loop.reason != Reason.DONE:
                 self._interrupt()
+
+    def _let_hooks_clean_up(self) -> None:
+        """The service interrupts a commit's hook, which may hold the person's edits aside."""
+        state = self._state()
+        if state and state.work.closing:
+            from autoloop.workspace.attempts import ending
+
+            ending.wait_for(self._database.store(state))
 
     def _interrupt(self) -> None:
         state = self._state()

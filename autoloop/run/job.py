@@ -14,9 +14,9 @@ from pathlib import Path
 from autoloop.controller.controller import Controller
 from autoloop.core import arguments, notices
 from autoloop.core.arguments import Control, Start, Verb
+from autoloop.core.attempt import Named
 from autoloop.core.notices import Level, Notice
 from autoloop.core.state import LoopState
-from autoloop.core.work import Named
 from autoloop.core.world import Worktree
 from autoloop.hosts.launch import LaunchSpec
 from autoloop.run import worktree

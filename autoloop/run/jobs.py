@@ -17,11 +17,11 @@ from pathlib import Path
 from autoloop.controller.commands import Origin
 from autoloop.controller.controller import Controller
 from autoloop.core.arguments import Control, Start
+from autoloop.core.attempt import Named
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.loop import Reason
 from autoloop.core.notices import Level, Notice
 from autoloop.core.state import LoopState
-from autoloop.core.work import Named
 from autoloop.core.world import Owner, Worktree
 from autoloop.hosts.launch import LaunchSpec
 from autoloop.run import worktree

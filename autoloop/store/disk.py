@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import ctypes
 import errno
+import glob
 import os
 import secrets
 import shutil
 import sys
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -67,6 +69,13 @@ def remove(path: Path, expected: bytes) -> bool:
     except FileNotFoundError:
         return False
     return _settle(old, expected, path, None) and not path.exists()
+
+
+def discard_spares(path: Path, versions: Collection[bytes]) -> None:
+    """Deletes what a killed `replace` left beside the file, if it is one of these versions."""
+    for spare in path.parent.glob(f"{glob.escape(path.name)}.{'[0-9a-f]' * 8}.tmp"):
+        if _read(spare) in (b"", *versions):
+            _discard(spare)
 
 
 def _read(path: Path) -> bytes | None:

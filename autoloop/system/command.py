@@ -17,7 +17,14 @@ from typing import IO
 import psutil
 
 from autoloop.system import clock
-from autoloop.system.process import DETACHED, command_environment, having, stop_all, tree_of
+from autoloop.system.process import (
+    DETACHED,
+    command_environment,
+    having,
+    interrupt_all,
+    stop_all,
+    tree_of,
+)
 
 KEPT_BYTES = 256 * 1024
 # In the environment of all that a check starts, which finds even what has left its process tree.
@@ -42,6 +49,8 @@ class Terms:
     variables: Mapping[str, str | None] = field(default_factory=dict)
     # Is given the program's process id.
     on_start: Callable[[int], None] = lambda _: None
+    # With this, a program that is cut short is first interrupted, and has so long to clean up.
+    grace_seconds: float = 0
 
     @property
     def environment(self) -> dict[str, str]:
@@ -80,7 +89,7 @@ def run(command: str | list[str], terms: Terms, *, apart: bool) -> Exit:
     finally:
         # A check that ends by itself may leave a daemon, as build tools do. Its jobs go either way.
         if code is None:
-            stop_all([*tree_of(process.pid), *having(_MARK, mark.__eq__)])
+            _end([*tree_of(process.pid), *having(_MARK, mark.__eq__)], terms.grace_seconds)
         if hasattr(os, "killpg"):
             with suppress(OSError):
                 os.killpg(process.pid, signal.SIGKILL)
@@ -88,14 +97,22 @@ def run(command: str | list[str], terms: Terms, *, apart: bool) -> Exit:
     return Exit(code, *(tail.text() for tail in tails))
 
 
-def end_leftovers(mark: str) -> None:
+def _end(family: list[psutil.Process], grace_seconds: float) -> None:
+    if grace_seconds:
+        # A second Ctrl-C would cut the cleaning up short.
+        interrupt_all(list(dict.fromkeys(family)), grace_seconds)
+    else:
+        stop_all(family)
+
+
+def end_leftovers(mark: str, grace_seconds: float = 0) -> None:
     """Ends what the checks of a process that has since died are still running."""
 
     def is_left_over(found: str) -> bool:
         runner = re.fullmatch(rf"{re.escape(mark)}:(\d{{1,9}}):\w+", found)
         return bool(runner and not psutil.pid_exists(int(runner[1])))
 
-    stop_all(having(_MARK, is_left_over))
+    _end(having(_MARK, is_left_over), grace_seconds)
 
 
 def _wait(process: subprocess.Popen[bytes], terms: Terms) -> int | None:

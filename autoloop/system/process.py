@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import subprocess
 import time
 from collections.abc import Callable
@@ -88,14 +89,28 @@ def having(variable: str, fits: Callable[[str], bool]) -> list[psutil.Process]:
     return found
 
 
+def interrupt_all(family: list[psutil.Process], seconds: float) -> None:
+    """Does what Ctrl-C would, and gives them this long to clean up before they are ended."""
+    for process in family:
+        with suppress(psutil.Error, OSError):
+            process.send_signal(getattr(signal, "CTRL_BREAK_EVENT", signal.SIGINT))
+    stop_all(_left_after(family, seconds))
+
+
+def _left_after(family: list[psutil.Process], seconds: float) -> list[psutil.Process]:
+    """Waits for them to end, and returns those that have not."""
+    deadline = time.monotonic() + seconds
+    while (family := list(filter(runs, family))) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return family
+
+
 def stop_all(family: list[psutil.Process]) -> None:
     for end in (psutil.Process.terminate, psutil.Process.kill):
         for process in family:
             with suppress(psutil.Error):
                 end(process)
-        deadline = time.monotonic() + _STOP_SECONDS
-        while (family := list(filter(runs, family))) and time.monotonic() < deadline:
-            time.sleep(0.02)
+        family = _left_after(family, _STOP_SECONDS)
 
 
 def runs(process: psutil.Process) -> bool:

@@ -7,14 +7,15 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
 
+from autoloop.core.attempt import Attempt
 from autoloop.core.budget import Usage
+from autoloop.core.closing import Closed, Closing
 from autoloop.core.errors import AutoloopError
 from autoloop.core.evidence import Check, Evidence, Result, Tried
 from autoloop.core.failures import Failure
 from autoloop.core.loop import Loop
 from autoloop.core.saving import Taken
 from autoloop.core.scoring import Scoring
-from autoloop.core.work import Closed, Closing
 from autoloop.system import command
 from autoloop.system.command import Terms
 from autoloop.verify import checks, pins
@@ -55,14 +56,19 @@ class Effect:
     # Before the work begins, when the judge could not be reached.
     wait_seconds: float = 0
     store: Store | None = None
+    # For a checkpoint: whether the loop makes attempts, whether one begins there, and whether the
+    # turn that it follows had a call that can write.
+    follows_git: bool = False
+    begins_attempt: bool = False
+    could_write: bool = True
     has_reviews: bool = True
     excused: tuple[Check, ...] = ()
     closing: Closing | None = None
     # If `root` is a worktree for this one.
     project: Path | None = None
-    # With a score. A try also has its spans, and the files in them that are no work.
+    # With a score. A try also has its attempt, and the files in it that are no work.
     scoring: Scoring | None = None
-    spans: tuple[tuple[str, ...], ...] = ()
+    attempt: Attempt | None = None
     byproducts: tuple[str, ...] = ()
 
 
@@ -90,7 +96,7 @@ def perform(effect: Effect, is_called_off: Callable[[], bool]) -> Outcome:
     if is_called_off():
         raise command.CalledOffError
     if effect.kind is EffectKind.CHECKPOINT and effect.store:
-        return Outcome(taken=taking.attempt(effect.store))
+        return Outcome(taken=_checkpoint(effect, effect.store))
     terms = Terms(effect.root, effect.terms.check_timeout, effect.token, is_called_off)
     if effect.closing and effect.store:
         return _close(effect.store, effect.closing, terms)
@@ -99,12 +105,20 @@ def perform(effect: Effect, is_called_off: Callable[[], bool]) -> Outcome:
     )
 
 
+def _checkpoint(effect: Effect, store: Store) -> Taken:
+    if not effect.follows_git:
+        return taking.attempt(store)
+    from autoloop.workspace.attempts import position  # late: a plain loop is spared its memory
+
+    return position.checkpoint(store, begins_attempt=effect.begins_attempt)
+
+
 def _measure(effect: Effect, scoring: Scoring, terms: Terms) -> Evidence:
     from autoloop.verify import scores
 
     if not effect.store:
         raise ValueError("A score needs the loop's checkpoints.")
-    if not effect.spans:
+    if not effect.attempt:
         found = _check(effect, terms)
         return (
             found
@@ -115,7 +129,9 @@ def _measure(effect: Effect, scoring: Scoring, terms: Terms) -> Evidence:
         named = changed.partition(": ")[2].partition(" (now ")[0]
         return Evidence((), tried=Tried(fault=f"it bends the measurement: {named}"))
     command.end_leftovers(effect.token)
-    work = scores.Attempted(effect.store, effect.spans, effect.byproducts)
+    work = scores.Attempted(
+        effect.store, effect.attempt.mark, effect.attempt.spans, effect.byproducts
+    )
     try:
         return scores.weigh(scoring, work, terms, lambda: _check(effect, terms))
     except (AutoloopError, OSError) as error:
@@ -146,14 +162,15 @@ def _check(effect: Effect, terms: Terms) -> Evidence:
     return replace(evidence, changed_pins=_changed_pins(effect))
 
 
-def _close(store: Store, task: Closing, terms: Terms) -> Outcome:
-    from autoloop.verify import closing  # late: a plain loop is spared its memory
+def _close(store: Store, asked: Closing, terms: Terms) -> Outcome:
+    from autoloop.verify import closing
+    from autoloop.workspace.attempts import position
 
     try:
-        closed = closing.perform(store, task, terms)
+        closed = closing.perform(store, asked, terms)
     except (AutoloopError, OSError) as error:
-        return Outcome(closed=Closed(error=str(error)))
-    return Outcome(closed=closed, taken=taking.attempt(store))
+        closed = Closed(error=str(error))
+    return Outcome(closed=closed, taken=position.checkpoint(store))
 
 
 def _changed_pins(effect: Effect) -> str:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 import posixpath
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
 from autoloop.core import scores
@@ -17,12 +17,14 @@ from autoloop.core.task_notices import names
 from autoloop.core.text import one_line
 from autoloop.core.work import CACHE
 from autoloop.system.command import Terms
-from autoloop.verify import cheats, closing, score_command, shell, yardstick
+from autoloop.verify import cheats, score_command, shell, yardstick
 from autoloop.verify.replay.edits import Edits
 from autoloop.verify.score_command import NoScoreError
 from autoloop.verify.yardstick import Role
+from autoloop.workspace.attempts import ending
+from autoloop.workspace.attempts.ownership import changed_paths
 from autoloop.workspace.byproducts import no_work, work_among
-from autoloop.workspace.checkpoints import carrying, comparing, copying, taking
+from autoloop.workspace.checkpoints import comparing, copying, taking
 from autoloop.workspace.checkpoints.files import Files
 from autoloop.workspace.checkpoints.store import Store
 
@@ -38,6 +40,7 @@ class Attempted:
     """Where a try is."""
 
     store: Store
+    mark: str
     spans: tuple[tuple[str, ...], ...]
     byproducts: tuple[str, ...]
 
@@ -62,6 +65,9 @@ def baseline(scoring: Scoring, store: Store, terms: Terms) -> Tried:
         return runs[0].reading.unit if scoring.unit is None else scoring.unit
 
     try:
+        # With a best, the only question is whether the same files now do better than that.
+        if scoring.best and not _beats_best(scoring, terms):
+            return Tried(scoring.best)
         costs = scores.baseline(measure)
     except NoScoreError as error:
         return Tried(fault=f"the score {error.args[0]}", output=error.args[1])
@@ -74,6 +80,10 @@ def baseline(scoring: Scoring, store: Store, terms: Terms) -> Tried:
         made=tuple(made),
         findings_code=runs[0].findings_code,
     )
+
+
+def _beats_best(scoring: Scoring, terms: Terms) -> bool:
+    return cost(scoring, terms) < min(scoring.best) - scores.noise(scoring.best)
 
 
 def _stamps(store: Store) -> dict[str, str]:
@@ -145,18 +155,10 @@ def _edited(work: Attempted, since: str) -> str:
     return names(sorted(work_among(work.store.root, paths, work.byproducts)))
 
 
-@contextmanager
-def _without(work: Attempted, terms: Terms) -> Iterator[None]:
-    """A stop may have taken the try back for good meanwhile, so after one it stays out."""
+def _without(work: Attempted, terms: Terms) -> AbstractContextManager[None]:
     spans = [(before, after) for before, after in work.spans]
-    changed = closing.changed_paths(work.store, work.spans)
-    sparing = no_work(work.store.root, changed, work.byproducts)
-    carrying.carry(work.store, spans, backwards=True, sparing=sparing)
-    try:
-        yield
-    finally:
-        if not terms.is_called_off():
-            carrying.carry(work.store, spans, backwards=False, sparing=sparing)
+    sparing = no_work(work.store.root, changed_paths(work.store, spans), work.byproducts)
+    return ending.taken_out_for_a_while(work.store, work.mark, spans, sparing, terms)
 
 
 def _broken(work: Attempted) -> str:

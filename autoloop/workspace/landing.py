@@ -17,11 +17,11 @@ from pathlib import Path, PurePosixPath
 
 import psutil
 
+from autoloop.core.commit_message import trailer
 from autoloop.core.task_notices import names
 from autoloop.core.world import Worktree
 from autoloop.system.command import CalledOffError
 from autoloop.workspace import leftovers, project, worktrees
-from autoloop.workspace.commits import history
 from autoloop.workspace.commits.repository import Repository
 from autoloop.workspace.worktrees import run
 
@@ -62,7 +62,7 @@ def _require_branch(result: Path) -> None:
         raise OSError(f"The plan's worktree, {result}, is gone")
     if not worktrees.tip_of(tree):
         raise OSError(f"The plan's branch, {tree.branch}, is gone")
-    if obstacle := Repository(result, result).in_progress():
+    if obstacle := project.open_operation(Repository(result, result).folder):
         raise OSError(f"In {result}: {obstacle}")
     if run(result, "branch", "--show-current").strip() != tree.branch:
         fix = f"Switch it back, there: git switch {tree.branch}"
@@ -169,7 +169,7 @@ def kept(root: Path, tree: Worktree, mark: str) -> str:
     said = run(
         root, "for-each-ref", "--format=%(objectname) %(contents)", f"refs/heads/{tree.branch}"
     )
-    return said.partition(" ")[0] if history.trailer(mark) in said.splitlines() else ""
+    return said.partition(" ")[0] if trailer(mark) in said.splitlines() else ""
 
 
 def keep(root: Path, tree: Worktree, commit: str) -> None:

@@ -17,6 +17,16 @@ MAIN_FILE = f"{STATE_FOLDER}/auto-loop.local.md"
 STATE_FILES = "auto-loop*.local.md"
 # The outer stars cover editors' swap files, and the spare names used while a file is replaced.
 _EXCLUDED = f"**/{STATE_FOLDER}/*{STATE_FILES}*"
+# What git keeps in its folder while each of them is open.
+_OPERATIONS = {
+    "rebase-merge": "rebase",
+    "rebase-apply/applying": "am",
+    "rebase-apply": "rebase",
+    "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+    "sequencer": "cherry-pick",
+}
 
 
 def root_of(directory: Path) -> Path:
@@ -35,6 +45,17 @@ def is_repository(folder: Path) -> bool:
 def head(root: Path) -> str:
     """The newest commit. Empty on a branch with none yet."""
     return git.run(root, "rev-list", "-1", "--ignore-missing", "HEAD", "--").decode().strip()
+
+
+def open_operation(git_folder: Path) -> str:
+    """What to do about a merge, a rebase or the like that is open. A commit now would join it."""
+    if (git_folder / "BISECT_LOG").exists():
+        return "A bisect is in progress. End it with: git bisect reset"
+    for name, verb in _OPERATIONS.items():
+        if (git_folder / name).exists():
+            fix = f"Finish it with git {verb} --continue, or drop it with git {verb} --abort"
+            return f"A git {verb} is in progress. {fix}"
+    return ""
 
 
 def is_state_file(path: str) -> bool:

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from autoloop.controller.controller import Controller
+from autoloop.core.turn import Call
 from autoloop.store import disk
 from autoloop.store.database import Database
 from autoloop.verify import cheats, closing, isolation, replay  # noqa: F401 (or they use up steps)
@@ -55,6 +56,7 @@ def work_through_plan(controller, steps):
         chat.resume(accept=True)
     while chat.loop.active:
         name = chat.state.work.attempt.task.id
+        chat.mid_turn.may_write(chat.state, Call("bash", f"echo > {name}.txt"))
         chat.write(f"{name}.txt", f"the work of {name}\n")
         chat.reply("<promise>BLOCKED</promise>" if name == "T2" else DONE)
 

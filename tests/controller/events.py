@@ -28,8 +28,8 @@ class Hold:
         # The effect, once it has begun.
         self.effect = None
         self.is_reached = False
-        # Whether the effect has the lock on the loop's checkpoints.
-        self.has_store = False
+        # The locks that the effect has on the loop's checkpoints.
+        self.locks = set()
         self._released, self._lock = threading.Event(), threading.Lock()
 
     def wait(self):
@@ -97,16 +97,17 @@ class Events(asyncio.SelectorEventLoop):
                 hold.wait()
 
         @contextmanager
-        def locked(store):
+        def locked(store, *name):
             """Whoever needs the lock waits for the effect, which therefore has to go on."""
-            if hold.has_store:
+            if name in hold.locks and not is_held_thread():
                 hold.release()
-            with lock_store(store):
-                hold.has_store = is_held_thread()
+            with lock_store(store, *name):
+                if is_held_thread():
+                    hold.locks.add(name)
                 try:
                     yield
                 finally:
-                    hold.has_store = False
+                    hold.locks.discard(name)
 
         self._holds.append(hold)
         try:

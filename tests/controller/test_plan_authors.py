@@ -1,8 +1,6 @@
 """Whose a change is, in the files and in the plan, when more than the agent is at work."""
 
 import json
-import os
-import time
 
 import pytest
 
@@ -57,17 +55,6 @@ def test_a_commit_has_only_what_a_restore_left_of_the_task(chat, autoloop, resto
     assert (committed(chat), dirt(chat)) == (["PLAN.md", *files], left)
 
 
-def test_what_is_written_long_after_the_host_was_lost_is_the_persons(chat):
-    chat.controller.loops.clock = time.time
-    begin(chat, plan=PLAN)
-    chat.write("cart.py")
-    os.utime(chat.write("notes"), (tomorrow := time.time() + 86400, tomorrow))
-    chat.controller.recovery.host_lost(chat.state.id)
-    chat.resume()
-    do(chat, "more.py")
-    assert (committed(chat), dirt(chat)) == (["PLAN.md", "cart.py", "more.py"], ["?? notes"])
-
-
 def test_no_task_is_closed_without_the_checkpoint_of_its_last_turn(chat, monkeypatch):
     begin(chat, plan=PLAN)
     with monkeypatch.context() as patch:
@@ -98,7 +85,7 @@ def test_a_file_that_a_check_made_is_named_and_a_vendored_one_is_committed(chat,
     begin(chat, '--check "touch uv.lock"', PLAN, **{"node_modules/a/index.js": "1"})
     do(chat, "node_modules/a/index.js")
     assert committed(chat) == ["PLAN.md", "node_modules/a/index.js"]
-    assert sum("a check made them: uv.lock" in text for text in chat.notices) == 1
+    assert sum("appeared while the checks ran: uv.lock" in text for text in chat.notices) == 1
     assert "uv.lock" in autoloop("report").partition("Not all was committed")[2][:200]
 
 

@@ -26,18 +26,25 @@ def test_a_plan_outlives_kills(chat, autoloop, seed):
         return re.findall(r"^(T\d): Step", git(root, "log", "--format=%s", "--reverse"), re.M)
 
     kills = 0
-    while True:
-        steps = dice.randrange(150, 700) if kills < 12 else 10**9
+    was_in_doubt = False
+    code = None
+    while code != 0 or chat.loop.reason != "set-aside":
+        steps = dice.randrange(150, 500) if kills < 8 else 10**9
         code = dying.exit_code_of(dying.work_through_plan, root, steps)
         assert set(re.findall(r"\[x\] (T\d)", plan.read_text())) <= set(committed())
         assert len(committed()) == len(set(committed()))
-        if code != dying.KILLED:
-            break
-        kills += 1
+        kills += code == dying.KILLED
+        if code != dying.KILLED and chat.loop.reason != "set-aside":
+            # Nobody saw the end of T2's turn, so the person may have written its file since.
+            assert (code, was_in_doubt) == (0, False)
+            assert "whose the changes to T2.txt are" in chat.state.ending.detail
+            was_in_doubt = True
 
-    assert (code, kills > 1, chat.loop.reason) == (0, True, "set-aside")
+    assert kills > 1
     assert committed() == re.findall(r"\[x\] (T\d)", plan.read_text()) == ["T1", "T3", "T4"]
     assert git(root, "ls-files").split() == ["PLAN.md", "T1.txt", "T3.txt", "T4.txt"]
-    assert git(root, "status", "--porcelain").splitlines() == ["?? mine"]
-    autoloop("restore", "--task", "T2")
+    left = ["?? T2.txt", "?? mine"] if was_in_doubt else ["?? mine"]
+    assert git(root, "status", "--porcelain").splitlines() == left
+    if not was_in_doubt:
+        autoloop("restore", "--task", "T2")
     assert (root / "T2.txt").read_text() == "the work of T2\n"

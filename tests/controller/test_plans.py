@@ -169,21 +169,16 @@ def test_a_blocked_task_is_taken_out_with_what_needs_it_and_the_rest_goes_on(cha
     ]
 
 
-@pytest.mark.parametrize("cause", ["refusals", "max", "guard", "hook"])
+@pytest.mark.parametrize("cause", ["refusals", "max", "guard"])
 def test_what_sets_a_task_aside_counts_for_each_task(chat, cause):
     begin(chat, '--check "test ! -f broken" --max 2')
-    hook = chat.write(
-        ".git/hooks/pre-commit", "#!/bin/sh\ntest ! -f ugly || { echo too ugly; exit 1; }\n"
-    )
-    hook.chmod(0o755)
     for number in range(3):
         assert chat.state.work.attempt.task.id == "T1"
         if cause == "guard":
             told = chat.reply("Hm.", tool=False)
         else:
-            file = {"refusals": "broken", "max": "more", "hook": "ugly"}[cause]
+            file = {"refusals": "broken", "max": "more"}[cause]
             told = do(chat, file, f"Turn {number}." if cause == "max" else DONE, str(number))
-        assert ("too ugly" in told) == (cause == "hook" and number < 2)
     assert ("Write the manual" in told, dirt(chat)) == (True, [])
     assert ", 1 left" in do(chat, "manual.md", "Going on.")
 
@@ -292,8 +287,8 @@ def test_the_persons_uncommitted_work_stays_out_also_in_a_file_that_the_task_cha
     assert git(chat.root, "show", "HEAD:shop.py") == "a\n\n\n\n\ncart\n"
     assert dirt(chat) == [" M shop.py", "M  staged", "?? notes"]
     do(chat, "notes", text="the agent's\n")
-    assert (ticks(chat), len(subjects(chat))) == ("xx ", 1)
-    assert any("Nothing of it is committed" in text and "notes" in text for text in chat.notices)
+    assert (ticks(chat), len(subjects(chat)), chat.loop.reason) == ("x  ", 1, "error")
+    assert "can't be told from uncommitted ones in notes" in chat.state.ending.detail
 
 
 def test_what_the_checks_and_tools_leave_behind_is_no_work_and_in_no_commit(chat):
@@ -310,12 +305,12 @@ def test_the_agents_own_commits_are_kept_or_taken_back_by_a_new_one(chat):
         chat.write(file, "work\n")
         git(chat.root, "add", "-A")
         git(chat.root, "commit", "-qm", f"Own {file}")
-        chat.reply(words)
+        chat.reply(words, calls=(Call("bash", f'git add -A && git commit -qm "Own {file}"'),))
     assert subjects(chat) == [
         "Own cart.py",
         "T1: Add the cart",
         "Own checkout.py",
-        "Set aside T2: Add the checkout",
+        'Revert "Own checkout.py"',
     ]
     assert (dirt(chat), (chat.root / "checkout.py").exists()) == ([], False)
 

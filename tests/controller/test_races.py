@@ -480,6 +480,10 @@ def test_the_promises_hold_whatever_the_person_does_during_an_effect(chat, name,
         ("checks-each-turn", "cheats", END, "tick_step"),
         ("checkpoint", "works", END, "say_and_hear"),
         ("checkpoint", "works", END, "say_and_escape"),
+        ("commit", "works", END, "add_step"),
+        ("commit", "works", START, "set_check"),
+        ("commit", "works", END, "pause"),
+        ("commit", "works", START, "restore"),
     ],
 )
 def test_the_promises_hold_in_stories_that_once_broke_them(chat, name, agent, point, actions):

@@ -8,7 +8,7 @@ import pytest
 
 from autoloop.core.errors import UsageError
 from autoloop.core.failures import Failure
-from autoloop.core.turn import Ending
+from autoloop.core.turn import Call, Ending
 from autoloop.report import view
 from autoloop.run.outcome import Outcome
 from tests.controller.test_plans import dirt, read, subjects
@@ -119,8 +119,8 @@ def test_a_try_that_the_agent_committed_is_taken_back_by_a_new_commit(chat):
     begin(chat)
     chat.write("size", "70\n")
     git(chat.root, "commit", "-qam", "Own")
-    attempt(chat, "Grow it")
-    assert (subjects(chat), dirt(chat)) == (["Own", "Take back: Grow it"], ["?? last-run"])
+    chat.reply("Grow it", calls=(Call("bash", 'git commit -qam "Own"'),))
+    assert (subjects(chat), dirt(chat)) == (["Own", 'Revert "Own"'], ["?? last-run"])
 
 
 @pytest.mark.parametrize("when", ["paused", "measuring"])

@@ -1,7 +1,7 @@
 """Setting work aside and bringing it back, and both that and commits with kills."""
 
-import json
 import os
+import pickle
 import random
 import subprocess
 import sys
@@ -13,28 +13,25 @@ import pytest
 from autoloop.workspace.checkpoints.carrying import carry
 from autoloop.workspace.checkpoints.restoring import undo
 from tests.workspace.conftest import contents
-from tests.workspace.working import PLAN, Desk, text
+from tests.workspace.working import Desk, text
 
 # Dies without a word at the nth thing that it does to a file or a process.
 KILLED = """
-import json, os, sys
-from pathlib import Path
+import os, pickle, sys
 from autoloop.system.command import Terms
-from autoloop.workspace import commits
-from autoloop.workspace.checkpoints import carrying, store
-folder, root, spans, left, action = json.loads(sys.argv[1])
+from autoloop.verify import closing
+from autoloop.workspace.checkpoints import carrying
+mine, asked, left, action = pickle.loads(bytes.fromhex(sys.argv[1]))
 def count(event, _):
     global left
     left -= event == "open" or event.startswith(("os.", "subprocess."))
     if left < 0:
         os._exit(9)
 sys.addaudithook(count)
-mine = store.Store(Path(folder), Path(root))
 if action == "commit":
-    edits = {"plan.md": lambda data: data.replace(b"[ ] one", b"[x] one")}
-    commits.commit(mine, spans, "One", "loop 1", edits, Terms(mine.root, 20, "loop"))
+    closing.perform(mine, asked, Terms(mine.root, 20, "loop"))
 else:
-    carrying.carry(mine, spans, backwards=action == "out", can_undo=action != "out")
+    carrying.carry(mine, asked.attempt.spans, backwards=action == "out", can_undo=action != "out")
 """
 SEEDS = range(int(os.environ.get("SEEDS", "4")))
 
@@ -45,7 +42,8 @@ def desk(store):
 
 
 def start(desk, steps, action):
-    given = json.dumps([str(desk.store.folder), str(desk.root), desk.spans, steps, action])
+    asked = desk.closing(ticks=action == "commit")
+    given = pickle.dumps((desk.store, asked, steps, action)).hex()
     return subprocess.Popen([sys.executable, "-c", KILLED, given])
 
 
@@ -108,16 +106,17 @@ def test_a_killed_carry_is_finished_by_the_next(desk, seed):
 def test_a_killed_commit_is_made_once_and_leaves_no_lock(desk, seed):
     dice = random.Random(seed)
     work_in_turns(desk)
-    whole = contents(desk.root)
-    for steps in (dice.randrange(120, 220), dice.randrange(60)):
+    whole = contents(desk.root, without=(".git", "plan.md"))
+    for steps in (dice.randrange(150, 300), dice.randrange(60)):
         kill(desk, steps, "commit")
-    assert desk.commit(PLAN).outcome == "made"
+    assert desk.keep(ticks=True).commit
     assert desk.git("log --format=%s").split() == ["One", "Work"]
     assert (desk.shown("HEAD:a"), desk.shown(":a")) == (
         text(l8="agent"),
         text(l0="mine", l8="agent"),
     )
-    assert (desk.status(), contents(desk.root)) == (["MM a", " M plan.md"], whole)
+    assert desk.status() == ["MM a"]
+    assert contents(desk.root, without=(".git", "plan.md")) == whole
     assert [*desk.root.glob(".git/*.lock"), *desk.root.glob(".git/autoloop*")] == []
 
 
@@ -132,7 +131,7 @@ def test_a_commit_that_outlives_its_process_is_ended_before_the_next(desk):
             time.sleep(0.01)
         orphan = psutil.Process(int((desk.root / ".git/ran").read_text()))
         first.kill()
-        assert desk.commit().files == ("a",)
+        assert desk.keep().files == ("a",)
     assert not orphan.is_running() or orphan.status() == psutil.STATUS_ZOMBIE
     assert desk.git("log --format=%s").split() == ["One", "Work"]
 

@@ -4,13 +4,15 @@ import os
 
 import pytest
 
-from autoloop.workspace import commits, ignored_files, project
+from autoloop.core.closing import Objection
+from autoloop.workspace import commits, project
 from autoloop.workspace.commits import indexes
 from tests.support import new_repository
 from tests.workspace.conftest import commit, contents, write
 from tests.workspace.working import PLAN, Desk, text
 
 posix = pytest.mark.skipif(os.name == "nt", reason="needs modes, links or sh")
+TICKED = PLAN.replace("[ ] T1", "[x] T1")
 
 
 @pytest.fixture
@@ -19,28 +21,26 @@ def desk(store):
 
 
 def test_the_persons_work_stays_staged_or_unstaged_and_out_of_the_commit(desk):
-    desk.write({"a": text(l0="staged"), "b": "staged", "plan.md": "- [ ] one\n\nmine\n"})
+    desk.write({"a": text(l0="staged"), "b": "staged", "plan.md": f"{PLAN}\nmine\n"})
     desk.git("add .")
     desk.write({"a": text(l0="staged", l4="mine"), "notes": "mine"})
     desk.agent({"a": text(l0="staged", l4="mine", l8="agent"), "d/é *": "new"})
     desk.write({"a": text(l0="staged", l4="mine", l8="agent", l6="later")})
-    desk.agent({"a": text(l0="staged", l4="mine", l8="again", l6="later"), "plan.md": "x"})
-    before = contents(desk.root)
-    made = desk.commit(PLAN, message="# $(touch x) `y`\n\nBody")
-    assert (made.outcome, made.files) == ("made", ("a", "d/é *", "plan.md"))
-    assert (desk.shown("HEAD:a"), desk.shown(":a")) == (
-        text(l8="again"),
-        text(l0="staged", l8="again"),
-    )
-    assert desk.shown("HEAD:plan.md") == "- [x] one\n\n- [ ] two\n"
-    assert (desk.shown(":plan.md"), desk.shown(":b")) == ("- [x] one\n\nmine\n", "staged")
-    assert contents(desk.root) == before
-    assert (
-        desk.git("log -1 --format=%B").strip()
-        == "# $(touch x) `y`\n\nBody\n\nAutoloop-Task: loop 1"
-    )
-    assert (commits.find(desk.root, "loop 1"), commits.find(desk.root, "loop")) == (made.id, "")
-    assert desk.commit(PLAN) == made
+    desk.agent({"a": text(l0="staged", l4="mine", l8="again", l6="later")})
+    before = contents(desk.root, without=(".git", "plan.md"))
+    made = desk.keep(ticks=True, message="# $(touch x) `y`\n\nBody")
+    assert made.files == ("a", "d/é *", "plan.md")
+    assert desk.shown("HEAD:a") == text(l8="again")
+    assert desk.shown(":a") == text(l0="staged", l8="again")
+    assert desk.shown("HEAD:plan.md") == TICKED
+    assert desk.shown(":plan.md") == f"{TICKED}\nmine\n"
+    assert desk.shown(":b") == "staged"
+    assert contents(desk.root, without=(".git", "plan.md")) == before
+    message = desk.git("log -1 --format=%B").strip()
+    assert message == "# $(touch x) `y`\n\nBody\n\nAutoloop-Task: loop 1"
+    assert commits.find(desk.root, "loop 1") == made.commit
+    assert commits.find(desk.root, "loop") == ""
+    assert desk.keep(ticks=True) == made
 
 
 @pytest.mark.parametrize(
@@ -53,14 +53,18 @@ def test_the_persons_work_stays_staged_or_unstaged_and_out_of_the_commit(desk):
         ({"n": "mine"}, {"n": None, "m": "mine"}, "m"),
     ],
 )
-def test_what_cannot_be_told_apart_is_not_committed(desk, mine, agents, file):
+def test_what_cannot_be_told_apart_is_not_committed_or_ticked(desk, mine, agents, file):
     desk.write(mine)
     desk.agent(agents | {"b": "agent"})
-    head, status = project.head(desk.root), desk.status()
-    tangled = desk.commit(PLAN)
-    assert (tangled.outcome, tangled.files) == ("tangled", (file,))
-    assert desk.commit(back=True).outcome == "nothing"
-    assert (project.head(desk.root), desk.status()) == (head, status)
+    head = project.head(desk.root)
+    status = desk.status()
+    assert f"uncommitted ones in {file}." in desk.keep(ticks=True).error
+    assert project.head(desk.root) == head
+    assert desk.status() == status
+
+    desk.git("add -A")
+    desk.git("commit -qm Mine")
+    assert desk.keep(ticks=True).files == ("plan.md",)
 
 
 def test_work_that_is_only_in_the_index_is_not_lost(desk):
@@ -68,16 +72,14 @@ def test_work_that_is_only_in_the_index_is_not_lost(desk):
     desk.git("add a")
     desk.write({"a": text()})
     desk.agent({"a": text(l3="agent")})
-    assert desk.commit().outcome == "tangled"
+    assert "uncommitted ones in a" in desk.keep().error
 
 
-@pytest.mark.parametrize("is_told", [True, False])
 @pytest.mark.parametrize("verb", ["add a n", "commit -qm draft a n"])
-def test_the_agents_drafts_are_kept_or_replaced(desk, verb, is_told):
-    since = {"since": project.head(desk.root), "backwards": False} if is_told else {}
+def test_the_agents_drafts_are_kept_or_replaced(desk, verb):
     draft = {"a": text(l1="debug", l8="draft"), "n": "draft"}
     desk.agent(draft, "add -N n", verb, {"a": text(l8="final"), "n": "final"})
-    assert desk.commit(**since).outcome == "made"
+    assert desk.keep().commit
     assert desk.status() == []
     assert desk.git("diff-files") == ""
     assert ("draft" in desk.git("log --format=%s")) == verb.startswith("commit")
@@ -85,15 +87,14 @@ def test_the_agents_drafts_are_kept_or_replaced(desk, verb, is_told):
 
 def test_what_the_agent_committed_is_not_committed_twice(desk):
     desk.agent({"a": text(l1="agent")}, "commit -qam mine")
-    assert desk.commit().outcome == "nothing"
-    assert desk.commit(PLAN).files == ("plan.md",)
+    assert desk.keep().commit == ""
+    assert desk.keep(ticks=True).files == ("plan.md",)
 
 
 def test_a_file_that_the_agent_committed_and_then_removed_goes(desk):
-    since = project.head(desk.root)
     desk.agent({"scratch": "x", "a": "x"}, "add .", "commit -qm x", {"scratch": None, "a": text()})
     desk.agent({"b": "agent"})
-    assert desk.commit(since=since).files == ("a", "b", "scratch")
+    assert desk.keep().files == ("a", "b", "scratch")
     assert desk.status() == []
 
 
@@ -102,22 +103,38 @@ def test_a_commit_of_the_persons_meanwhile_is_kept(desk):
     desk.write({"a": text(l1="mine"), "b": "mine"})
     desk.git("commit -qam mine")
     desk.write({"a": text(l1="mine", l8="agent")})
-    assert desk.commit().files == ("a",)
+    assert desk.keep().files == ("a",)
     assert desk.status() == []
 
 
-def test_backwards_takes_back_what_the_agent_committed_or_staged(desk):
-    tree = desk.git("rev-parse HEAD^{tree}")
-    desk.write({"a": text(l0="mine")})
-    desk.agent({"n": "draft", "b": "draft"}, "add n b", "commit -qm draft", {"n": "final"})
-    desk.agent({"m": "staged", "a": text(l0="mine", l8="agent")}, "add m")
-    assert desk.commit(back=True).files == ("b", "n")
-    assert desk.git("rev-parse HEAD^{tree}") == tree
-    assert desk.git("diff --cached") == ""
+@pytest.mark.parametrize("undoing", ["checkout a", "stash -u"])
+def test_what_the_person_has_taken_out_of_the_files_again_is_not_committed(desk, undoing):
+    desk.agent({"a": text(l1="unwanted")})
+    desk.git(undoing)
+    desk.agent({"a": text(l8="wanted")})
+    desk.keep()
+    assert desk.shown("HEAD:a") == text(l8="wanted")
+    assert desk.status() == []
+
+
+@pytest.mark.parametrize("flag", ["skip-worktree", "assume-unchanged"])
+def test_a_flag_in_the_index_stays_and_so_do_the_lines_that_it_hides(desk, flag):
+    desk.git(f"update-index --{flag} a")
+    desk.write({"a": text(l0="password")})
+    flags = desk.git("ls-files -v")
+    desk.agent({"a": text(l0="password", l8="agent")})
+    desk.keep()
+    assert desk.shown("HEAD:a") == text(l8="agent")
+    assert desk.git("ls-files -v") == flags
+    assert desk.git("diff") == ""
 
 
 @posix
 def test_line_ends_filters_modes_and_links_are_as_git_add_has_them(desk):
+    def add_link_and_script():
+        (desk.root / "link").symlink_to("a")
+        write(desk.root, "run", "x", 0o755)
+
     desk.write({"old.txt": "1\r\n"})
     commit(desk.root)
     write(desk.root, "upper", "#!/bin/sh\ntr a-z A-Z\n", 0o755)
@@ -125,15 +142,9 @@ def test_line_ends_filters_modes_and_links_are_as_git_add_has_them(desk):
     desk.write({".gitattributes": "* text=auto\n*.up filter=up\n", "f.up": text()})
     commit(desk.root)
     desk.write({"a": text(l0="mine").replace("\n", "\r\n")})
-    (desk.root / "upper").chmod(0o755)
     desk.agent({"a": text(l0="mine", l8="agent").replace("\n", "\r\n"), "old.txt": "2\r\n"})
-    desk.agent({"f.up": text(l1="agent"), "b": None}, {"b/c": "1\r\n"})
-    (desk.root / "link").symlink_to("a")
-    write(desk.root, "run", "x", 0o755)
-    before = desk.spans[-1][1]
-    desk.agent()
-    desk.spans[-1] = (before, desk.spans[-1][1])
-    assert desk.commit().outcome == "made"
+    desk.agent({"f.up": text(l1="agent"), "b": None}, {"b/c": "1\r\n"}, add_link_and_script)
+    assert desk.keep().commit
     assert desk.shown("HEAD:a") == text(l8="agent")
     desk.git("add -A")
     assert desk.status() == ["M  a"]
@@ -143,53 +154,99 @@ def test_a_first_commit_leaves_an_untracked_plan_out(store):
     desk = Desk(store, is_born=False)
     assert commits.readiness(desk.root).branch.endswith("(no commits yet)")
     assert commits.find(desk.root, "loop 1") == ""
-    desk.write({"plan.md": "- [ ] one"})
+    desk.write({"plan.md": PLAN})
     desk.agent({"a": "agent"})
-    assert desk.commit(PLAN).files == ("a",)
+    assert desk.keep(ticks=True).files == ("a",)
     assert desk.status() == ["?? plan.md"]
 
 
-def test_nested_repositories_and_revealed_secrets_stay_out(desk):
-    write(new_repository(desk.root / "inner"), "x", "1")
-    commit(desk.root / "inner")
+def test_a_secret_that_git_ceases_to_ignore_stays_out_and_is_named(desk):
     desk.write({".gitignore": ".env\n", ".env": "secret"})
     commit(desk.root)
-    desk.agent({"inner/x": "2", "a": "agent", ".gitignore": ""})
-    made = desk.commit()
+    desk.agent({"a": "agent", ".gitignore": ""})
+    made = desk.keep()
     assert made.files == (".gitignore", "a")
-    assert "inner/x" in made.said
-    assert ignored_files.exposed(desk.store) == {".env": ".env"}
+    assert ".env" in made.remark
+
+
+def test_work_in_a_nested_repository_is_named_to_the_agent(desk):
+    write(new_repository(desk.root / "inner"), "x", "1")
+    commit(desk.root / "inner")
+    commit(desk.root)
+    desk.agent({"inner/x": "2", "a": "agent"})
+    closed = desk.keep()
+    assert closed.objection is Objection.LACKING
+    assert "inner/x" in closed.refusal
 
 
 @posix
 def test_a_hook_may_refuse_hang_or_ask(desk):
     desk.agent({"a": "agent"})
     desk.hook("pre-commit", "git diff --cached --name-only; read x </dev/tty; echo no >&2; exit 1")
-    refused = desk.commit()
-    assert (refused.outcome, refused.said[:2], refused.said[-2:]) == ("refused", "a\n", "no")
+    refused = desk.keep(ticks=True)
+    assert refused.objection is Objection.TO_FILES
+    assert refused.refusal.startswith("a\n")
+    assert refused.refusal.endswith("no")
     desk.hook("pre-commit", "sleep 30")
-    assert "ended after 0.2 seconds" in desk.commit(seconds=0.2).said
+    with pytest.raises(OSError, match=r"ended after 0\.2 seconds"):
+        desk.keep(ticks=True, seconds=0.2)
     assert desk.status() == [" M a"]
     assert list((desk.root / ".git").glob("autoloop*")) == []
+
+
+@posix
+@pytest.mark.parametrize("hook", ["commit-msg", "prepare-commit-msg"])
+def test_a_hook_for_the_message_objects_to_that(desk, hook):
+    desk.agent({"a": "agent"})
+    desk.hook("pre-commit", "git -c core.hooksPath=/nowhere no-such-command; true")
+    desk.hook(hook, "exit 1")
+    assert desk.keep().objection is Objection.TO_MESSAGE
 
 
 @posix
 def test_a_hook_that_reformats_leaves_a_consistent_index(desk):
     desk.agent({"a": "agent", "b": "agent"})
     desk.hook("pre-commit", "echo neat >a; echo 1 >v; git show HEAD:b >b; git add a b v")
-    assert desk.commit().files == ("a", "v")
-    assert (desk.shown("HEAD:a"), desk.status()) == ("neat\n", [])
+    assert desk.keep().files == ("a", "v")
+    assert desk.shown("HEAD:a") == "neat\n"
+    assert desk.status() == []
 
 
 @posix
-@pytest.mark.parametrize("file", ["a", "b"])
-def test_a_hook_cannot_sweep_the_persons_lines_in(desk, file):
-    desk.write({"a": text(l0="mine"), "b": "mine"})
-    desk.agent({"a": text(l0="mine", l8="agent")})
-    desk.hook("pre-commit", f"git add {file}")
-    head = project.head(desk.root)
-    assert desk.commit().outcome == "tangled"
-    assert (project.head(desk.root), desk.status()) == (head, [" M a", " M b"])
+@pytest.mark.parametrize(
+    "script",
+    [
+        "git diff --cached --name-only | xargs git add",
+        "git add -A",
+        "sed -i.old s/agent/neat/ a; rm a.old",
+        "grep -q agent a || exit 0; sed -i.old s/agent/neat/ a; rm a.old; exit 1",
+    ],
+    ids=["stages again", "stages all", "formats", "mends and refuses"],
+)
+@pytest.mark.parametrize("mine", [{}, {"l0": "mine"}], ids=["alone", "shared"])
+def test_whatever_a_hook_does_there_is_one_whole_commit_with_nothing_of_the_persons(
+    desk, script, mine
+):
+    desk.write({"a": text(**mine), "b": "mine", "notes": "mine"})
+    desk.agent({"a": text(**mine, l8="agent")})
+    desk.hook("pre-commit", script)
+    word = "neat" if "neat" in script else "agent"
+    assert desk.keep(ticks=True).files == ("a", "plan.md")
+    assert desk.git("log --format=%s").split() == ["One", "Work"]
+    assert desk.shown("HEAD:a") == text(l8=word)
+    assert desk.shown("HEAD:plan.md") == TICKED
+    assert (desk.root / "a").read_text() == text(**mine, l8=word)
+    assert desk.status() == [*[" M a"] * len(mine), " M b", "?? notes"]
+
+
+@posix
+def test_a_commit_that_a_switch_during_the_hook_puts_on_another_branch_is_taken_off_it(desk):
+    desk.agent({"a": "agent"})
+    desk.hook("pre-commit", "git branch other; git symbolic-ref HEAD refs/heads/other")
+    with pytest.raises(OSError, match="switched to another branch"):
+        desk.keep(ticks=True)
+    assert desk.git("log --all --format=%s").split() == ["Work"]
+    assert desk.status() == [" M a"]
 
 
 def test_someone_elses_lock_is_left_and_the_index_is_finished_later(desk, monkeypatch):
@@ -197,9 +254,10 @@ def test_someone_elses_lock_is_left_and_the_index_is_finished_later(desk, monkey
     desk.agent({"a": "agent"})
     lock = write(desk.root, ".git/index.lock", "theirs")
     with pytest.raises(OSError, match="stays locked"):
-        desk.commit()
+        desk.keep()
     lock.unlink()
-    assert (desk.commit().outcome, desk.status()) == ("made", [])
+    assert desk.keep().commit
+    assert desk.status() == []
 
 
 def test_the_start_finds_what_would_stop_a_commit(desk, monkeypatch):
@@ -209,7 +267,7 @@ def test_the_start_finds_what_would_stop_a_commit(desk, monkeypatch):
     assert commits.readiness(desk.root).branch.startswith("detached HEAD at ")
     merging = write(desk.root, ".git/MERGE_HEAD", project.head(desk.root))
     assert "git merge --abort" in commits.readiness(desk.root).obstacle
-    assert desk.commit(PLAN).outcome == "refused"
+    assert "git merge --abort" in desk.keep(ticks=True).error
     merging.unlink()
     desk.git("config commit.gpgsign true")
     desk.git("config gpg.program no-such-signer")

@@ -1,15 +1,18 @@
 """A person and an agent at work in one repository."""
 
 import subprocess
-import time
+from dataclasses import replace
 
+from autoloop.core.attempt import Attempt, During, Named, Stretch
+from autoloop.core.closing import Closing, PlanFile
+from autoloop.core.turn import Call
 from autoloop.system.command import Terms
-from autoloop.workspace import commits
-from autoloop.workspace.checkpoints.taking import take
+from autoloop.verify import closing
+from autoloop.workspace.attempts import calls, position
 from tests.support import git
 from tests.workspace.conftest import commit, write
 
-PLAN = {"plan.md": lambda data: data.replace(b"[ ] one", b"[x] one")}
+PLAN = "- [ ] T1 one\n\n- [ ] T2 two\n"
 
 
 def text(**changed):
@@ -17,18 +20,15 @@ def text(**changed):
     return "".join(f"{changed.get(f'l{at}', f'line {at}')}\n" for at in range(12))
 
 
-def pause():
-    """Files' times move in steps of a few milliseconds."""
-    time.sleep(0.012)
-
-
 class Desk:
     def __init__(self, store, *, is_born=True):
-        self.store, self.root, self.spans = store, store.root, []
+        self.store = store
+        self.root = store.root
+        self.attempt = Attempt(Named("T1", "T1", "one"), "", "loop 1")
         with (self.root / ".git/config").open("a") as config:
             config.write("[user]\nname = Pat\nemail = pat@example.invalid\n")
         if is_born:
-            self.write({"a": text(), "b": text(), "plan.md": "- [ ] one\n\n- [ ] two\n"})
+            self.write({"a": text(), "b": text(), "plan.md": PLAN})
             commit(self.root)
 
     def git(self, line):
@@ -38,19 +38,39 @@ class Desk:
         for name, data in files.items():
             (self.root / name).unlink() if data is None else write(self.root, name, data)
 
-    def agent(self, *deeds):
-        """Each is files to write, or a git command."""
-        pause()
-        before = take(self.store)
-        pause()
-        for deed in deeds:
-            self.git(deed) if isinstance(deed, str) else self.write(deed)
-        self.spans.append((before, take(self.store)))
+    @property
+    def spans(self):
+        return list(self.attempt.spans)
 
-    def commit(self, edits=None, *, back=False, seconds=20, message="One", **more):
-        spans = [span[::-1] for span in reversed(self.spans)] if back else self.spans
-        terms = Terms(self.root, seconds, "loop")
-        return commits.commit(self.store, spans, message, "loop 1", edits or {}, terms, **more)
+    def agent(self, *deeds):
+        """One turn. Each deed is files to write, a git command, or a function to call."""
+        before = position.checkpoint(self.store)
+        if self.attempt.head is None:
+            self.attempt = replace(self.attempt, head=before.position.head)
+        for deed in deeds:
+            if isinstance(deed, str):
+                calls.add(self.store, [Call("shell", f"git {deed}", self.git(deed))])
+            elif callable(deed):
+                deed()
+            else:
+                self.write(deed)
+        after = position.checkpoint(self.store)
+        turn = Stretch(During.TURN, before.name, after.name, before.position, after.position)
+        self.attempt = self.attempt.with_stretch(turn)
+
+    def closing(self, *, is_kept=True, ticks=False, message="One"):
+        plan = None
+        if ticks:
+            now = (self.root / "plan.md").read_text()
+            plan = PlanFile("plan.md", now, now, is_as_it_began=True)
+        latest = position.checkpoint(self.store).name
+        return Closing(self.attempt, is_kept, latest, commits=True, message=message, plan=plan)
+
+    def keep(self, *, seconds=20, **more):
+        return closing.perform(self.store, self.closing(**more), Terms(self.root, seconds, "loop"))
+
+    def discard(self):
+        return self.keep(is_kept=False)
 
     def shown(self, name):
         command = ["git", "-C", self.root, "cat-file", "blob", name]

@@ -6,8 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from autoloop.core.attempt import Named
 from autoloop.core.state import LoopState
-from autoloop.core.work import Account, Fate, Named
+from autoloop.core.work import Account, Fate
 from autoloop.report.morning.needs import Spell, command
 from autoloop.store.database import Database
 

@@ -95,6 +95,11 @@ class Copy:
         failure, output, gist = map(move.back, (ran.failure, ran.output, ran.gist))
         return Result(check, failure, output, gist=gist)
 
+    def read(self, path: str) -> bytes | None:
+        """A file of the copy, as the checks that have run there left it."""
+        file = _read(self._move.new / path) if self._move else None
+        return file.data if file else None
+
     def _make(self) -> Move:
         store = self._store
         if self._folder:  # an attempt for another check has failed

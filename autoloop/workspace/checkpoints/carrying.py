@@ -29,6 +29,8 @@ class Carried:
     changed: tuple[str, ...]
     # Left as they are.
     conflicts: tuple[str, ...]
+    # The ignored files that went with their folders, each from and to.
+    moved: tuple[tuple[str, str], ...] = ()
 
 
 def carry(
@@ -80,7 +82,7 @@ def carry(
         put = restoring.put_locked(store, target_name, paths, can_undo=can_undo)
     conflicts = (conflicts | {*put.passed_over}) - {*sparing}
     changed = {one.path for one in put.changed} | (begun.keys() & goals.keys())
-    return Carried(before, put.after, tuple(sorted(changed)), tuple(sorted(conflicts)))
+    return Carried(before, put.after, tuple(sorted(changed)), tuple(sorted(conflicts)), put.moved)
 
 
 def _present(store: Store, paths: Collection[str]) -> tuple[str, dict[str, Version]]:

@@ -1,4 +1,4 @@
-"""Makes one commit of the agent's work, through `git commit` and so through the person's hooks.
+"""Makes one commit from a draft, through `git commit` and so through the person's hooks.
 
 The draft goes into a journal, then the commit is made from a private index, then the person's
 index is brought up to date, and then the journal goes. After a kill, the mark on the branch says
@@ -8,201 +8,224 @@ whether the commit was made, and the journal says what is left to do.
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from enum import StrEnum
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from autoloop.core.text import printable, tail
+from autoloop.core import commit_message
+from autoloop.core.text import one_line, printable, tail
 from autoloop.system import command
-from autoloop.system.process import having, stop_all
+from autoloop.system.process import having, interrupt_all
 from autoloop.workspace import project
 from autoloop.workspace.checkpoints.store import Store
-from autoloop.workspace.commits import drafting, history, indexes, running
-from autoloop.workspace.commits.drafting import Draft, Edits, Work, listed
-from autoloop.workspace.commits.merging import ConflictError, Span, Step, Version
+from autoloop.workspace.commits import history, hooks, indexes, running
+from autoloop.workspace.commits.drafting import Draft
+from autoloop.workspace.commits.merging import ConflictError, Version
 from autoloop.workspace.commits.repository import Repository
 
 _JOURNAL = "committing"
 _SAID_LENGTH = 4000
-_TRIES = 3
-
-
-class Outcome(StrEnum):
-    MADE = "made"
-    NOTHING = "nothing"
-    TANGLED = "tangled"
-    REFUSED = "refused"
 
 
 @dataclass(frozen=True)
 class Committed:
-    outcome: Outcome
+    # Empty if there was nothing to commit.
     id: str = ""
-    # Those in the commit, or those that are tangled.
     files: tuple[str, ...] = ()
-    said: str = ""
+    # Those that a hook has written and added.
+    by_hooks: tuple[str, ...] = ()
 
 
-def commit(
-    store: Store,
-    spans: Sequence[Span],
-    message: str,
-    mark: str,
-    edits: Edits,
-    terms: command.Terms,
-    *,
-    since: str | None = None,
-    backwards: bool | None = None,
-    outset: tuple[str, str] | None = None,
-) -> Committed:
-    """HEAD plus the spans' changes and the `edits`. Raises OSError, and CalledOffError.
-
-    `since` is `head(root)` as the first span began. `backwards` says that each span is given as
-    (after, before), the last one first. Where either is missing, the checkpoints' times tell it.
-    `outset` is the loop's first checkpoint and HEAD then. What they differ by stays uncommitted.
-    """
-    if journal := store.read(_JOURNAL, None):
-        # The `git commit` of a killed process may still be at work, and its index is about to go.
-        command.end_leftovers(journal["runner"])
-        stop_all(having("GIT_INDEX_FILE", journal["index_file"].__eq__))
-    repository = Repository(store.root, store.folder)
-    indexes.clear(repository)
-    try:
-        if journal and (made := history.find(store.root, journal["mark"])):
-            result = _finish(store, repository, made, _restored(journal))
-            if journal["mark"] == mark:
-                return result
-        for _ in range(_TRIES):
-            recent = history.recent(store.root)
-            if made := history.marked(recent, mark):
-                return Committed(Outcome.MADE, made, tuple(repository.changes(made)[2]))
-            work = _work(store, repository, spans, edits, recent, since, backwards)
-            if outcome := _try(
-                store, repository, replace(work, outset=outset), message, mark, terms
-            ):
-                return outcome
-        raise OSError("HEAD keeps moving, so something else is committing here")
-    finally:
-        indexes.clear(repository)
+@dataclass(frozen=True)
+class Refused:
+    hook: str
+    said: str
+    # The commit's files that changed while the hooks ran, and which of them held only the work.
+    rewritten: frozenset[str] = frozenset()
+    whole: frozenset[str] = frozenset()
 
 
-def _work(
-    store: Store,
-    repository: Repository,
-    spans: Sequence[Span],
-    edits: Edits,
-    recent: list[history.Commit],
-    since: str | None,
-    backwards: bool | None,
-) -> Work:
-    def taken(name: str) -> int:
-        store.point(name)  # which says so if it is gone
-        return (store.folder / "points" / name).stat().st_mtime_ns
+@dataclass
+class Committer:
+    """Its methods raise OSError with the cause, and CalledOffError."""
 
-    spans = [(old, new) for old, new in spans if old != new]
-    if backwards is None:
-        backwards = all(taken(old) > taken(new) for old, new in spans)
-    if backwards:
-        spans = [(new, old) for old, new in reversed(spans)]
-    began, head = taken(spans[0][0]) if spans else 0, recent[0].id if recent else ""
-    is_since_known = since is not None
-    if since is None:
-        # A commit's own time is in whole seconds, and its object's is finer.
-        earlier = (one for one in recent if one.time <= began / 1e9)
-        since = next((one.id for one in earlier if repository.written_at(one.id) <= began), "")
-    return Work(spans, backwards, edits, since, began, head, is_since_known)
+    store: Store
+    repository: Repository
+    terms: command.Terms
+    # Whether the checks pass on the files as they are, which is asked if a hook has changed some.
+    still_passes: Callable[[], bool] = field(default=lambda: True)
+
+    def finish_earlier(self) -> None:
+        """Does what a killed process has left undone. Call it before anything looks at HEAD."""
+        journal = self.store.read(_JOURNAL, None)
+        if journal:
+            # Its `git commit` may still be at work, and its index is about to go.
+            leftovers = having("GIT_INDEX_FILE", journal["index_file"].__eq__)
+            interrupt_all(leftovers, running.CLEAN_UP_SECONDS)
+            command.end_leftovers(journal["runner"])
+        indexes.clear(self.repository)
+        if not journal:
+            return
+        try:
+            if made := history.find(self.store.root, journal["mark"]):
+                draft, before = _restored(journal)
+                self.repository.staged(draft.index)  # which notes their flags
+                # Whatever has changed in the files since may be the person's doing.
+                self._finish(made, draft, before, before.on_disk if before else {})
+            else:
+                (self.store.folder / _JOURNAL).unlink()
+        finally:
+            indexes.clear(self.repository)
+
+    def commit(
+        self,
+        draft: Draft,
+        message: str,
+        mark: str,
+        uncommitted: Collection[str] = (),
+        *,
+        with_hooks: bool = True,
+    ) -> Committed | Refused:
+        """`uncommitted` are the files with changes, which no hook may bring into the commit."""
+        repository = self.repository
+        try:
+            if not draft.commit:
+                indexes.update(repository, draft.index)
+                return Committed()
+            before = None
+            if with_hooks and repository.has_hook(hooks.FOR_FILES):
+                before = hooks.Before(repository.on_disk(draft.commit), frozenset(uncommitted))
+            return self._commit(draft, message, mark, before, with_hooks)
+        finally:
+            indexes.clear(repository)
+
+    def _commit(
+        self, draft: Draft, message: str, mark: str, before: hooks.Before | None, with_hooks: bool
+    ) -> Committed | Refused:
+        repository = self.repository
+        root = self.store.root
+        index = indexes.for_commit(repository, draft.parent, draft.commit)
+        message_file = indexes.spare(repository, "message")
+        message_file.write_bytes(commit_message.with_trailer(message, mark).encode())
+        journal: dict[str, Any] = {
+            "mark": mark,
+            "runner": self.terms.mark,
+            "index_file": str(index),
+        }
+        journal |= {"commit": draft.commit, "index": draft.index}
+        if before:
+            journal |= {"on_disk": before.on_disk, "uncommitted": [*before.uncommitted]}
+        self.store.write(_JOURNAL, json.dumps(journal).encode())
+        branch = _branch_of(repository)
+        # On another parent, this index would take back that parent's changes.
+        if project.head(root) != draft.parent:
+            raise OSError("HEAD moved just now, so something else is committing here")
+        trace = indexes.spare(repository, "trace")
+        how = ["commit", "--cleanup=whitespace", f"--file={message_file}"]
+        how += [] if with_hooks else ["--no-verify"]
+        ended = self._git(how, index, GIT_TRACE2_EVENT=str(trace))
+        made = "HEAD" if ended.code == 0 else ""
+        if repository.has_hook("post-commit"):  # it may hang, or make a commit of its own
+            made = history.find_recent(root, mark) or made
+        now = repository.on_disk(draft.commit) if before else {}
+        if made:
+            self._refuse_other_branch(mark, draft, branch)
+            return self._finish(made, draft, before, now)
+        (self.store.folder / _JOURNAL).unlink()
+        return self._refusal(ended, hooks.refusing(trace), draft, before, now)
+
+    def _git(self, how: list[str], index: Path, **variables: str) -> command.Exit:
+        arguments = ["-C", str(self.store.root), *how, "--quiet"]
+        return running.run("git", arguments, self.terms, GIT_INDEX_FILE=str(index), **variables)
+
+    def _refuse_other_branch(self, mark: str, draft: Draft, branch: bytes) -> None:
+        """The person may have switched to a new branch while the hooks ran."""
+        repository = self.repository
+        if _branch_of(repository) == branch:
+            return
+        made = history.find_recent(self.store.root, mark)
+        if draft.parent and made and made == project.head(self.store.root):
+            repository.git("update-ref", "-m", "autoloop: take back", "HEAD", draft.parent, made)
+        raise OSError("HEAD was switched to another branch while the hooks ran")
+
+    def _refusal(
+        self,
+        ended: command.Exit,
+        hook: str,
+        draft: Draft,
+        before: hooks.Before | None,
+        now: Mapping[str, Version],
+    ) -> Refused:
+        said = tail(printable(ended.stdout).strip(), _SAID_LENGTH)
+        if ended.code is None:
+            raise OSError(f"git commit was ended after {self.terms.seconds:g} seconds. {said}")
+        if not hook:
+            raise OSError(f"git could not commit: {one_line(said, 400)}")
+        was = before.on_disk if before else {}
+        rewritten = frozenset(path for path in was if now[path] != was[path])
+        whole = frozenset(path for path in rewritten if was[path].id == draft.commit[path].id)
+        return Refused(hook, said or "It gave no reason.", rewritten, whole)
+
+    def _finish(
+        self, made: str, draft: Draft, before: hooks.Before | None, now: Mapping[str, Version]
+    ) -> Committed:
+        repository = self.repository
+        is_head = made == "HEAD" or made == project.head(self.store.root)
+        made, changes = repository.changes(made)
+        if before and is_head:
+            found = hooks.corrections(repository, draft.commit, changes, before, now)
+            formatted = found.formatted if found.formatted and self.still_passes() else {}
+            if entries := found.unswept | formatted:
+                made, changes = repository.changes(self._amend(made, entries))
+        staging = dict(draft.index)
+        for path, (old, new) in changes.items():
+            meant = draft.commit.get(path, old)
+            if new != meant:  # a hook has changed it
+                was, planned = staging.get(path, (old, old))
+                with suppress(ConflictError):
+                    planned = repository.objects.merged(meant, planned, new)
+                staging[path] = (was, planned)
+        for path in draft.commit.keys() - changes.keys():  # a hook has put it back as it was
+            if staging[path][1] == draft.commit[path]:
+                staging[path] = (staging[path][0], repository.committed(made, [path])[path])
+        if not is_head:
+            then = repository.committed(made, staging)
+            latest = repository.committed("HEAD", staging)
+            staging = {path: step for path, step in staging.items() if then[path] == latest[path]}
+        indexes.update(repository, staging, draft.seen_index if staging == draft.index else None)
+        (self.store.folder / _JOURNAL).unlink()
+        return Committed(made, tuple(changes), tuple(sorted(changes.keys() - draft.commit.keys())))
+
+    def _amend(self, made: str, entries: Mapping[str, Version]) -> str:
+        """No hook runs again, as it would only do the same. Returns the new commit."""
+        index = indexes.for_commit(self.repository, made, entries)
+        if project.head(self.store.root) != made:
+            return made
+        how = ["-c", f"core.hooksPath={os.devnull}", "commit", "--amend", "--no-edit"]
+        ended = self._git([*how, "--allow-empty", "--cleanup=verbatim"], index)
+        if ended.code != 0:
+            raise OSError(f"git could not amend the commit: {one_line(ended.stdout, 400)}")
+        return "HEAD"
 
 
-def _try(
-    store: Store, repository: Repository, work: Work, message: str, mark: str, terms: command.Terms
-) -> Committed | None:
-    """None if HEAD has moved meanwhile."""
-    if obstacle := repository.in_progress():
-        return Committed(Outcome.REFUSED, said=obstacle)
-    seen = indexes.content(repository)
-    draft = drafting.draft(store, repository, work)
-    if draft.tangled:
-        said = f"The task's changes can't be told from uncommitted ones in {listed(draft.tangled)}."
-        return Committed(Outcome.TANGLED, files=tuple(sorted(draft.tangled)), said=said)
-    if not draft.commit:
-        indexes.update(repository, draft.index, seen)
-        return Committed(Outcome.NOTHING, said="\n".join(draft.remarks))
-    index = indexes.for_commit(repository, work.head, draft.commit)
-    text = f"{printable(message).strip() or 'Finish a task'}\n\n{history.trailer(mark)}\n"
-    (file := indexes.spare(repository, "message")).write_bytes(text.encode())
-    journal = {"mark": mark, "runner": terms.mark, "index_file": str(index), **vars(draft)}
-    store.write(_JOURNAL, json.dumps(journal).encode())
-    # On another parent, this index would take back that parent's changes.
-    if project.head(store.root) != work.head:
-        return None
-    how = ["-C", str(store.root), "commit", "--quiet", "--cleanup=whitespace", f"--file={file}"]
-    ended = running.run("git", how, terms, GIT_INDEX_FILE=str(index))
-    # A hook may hang or fail after the commit is made.
-    made = "HEAD" if ended.code == 0 else history.marked(history.recent(store.root), mark)
-    if made:
-        return _finish(store, repository, made, draft, seen)
-    (store.folder / _JOURNAL).unlink()
-    said = tail(printable(ended.stdout).strip(), _SAID_LENGTH)
-    if ended.code is None:
-        said = f"{said}\ngit commit was ended after {terms.seconds:g} seconds.".strip()
-    said = said or "A hook refused the commit, and gave no reason."
-    return Committed(Outcome.REFUSED, files=tuple(sorted(draft.commit)), said=said)
+def _branch_of(repository: Repository) -> bytes:
+    """It differs whenever HEAD is on another branch, and takes no call of git."""
+    named = (repository.folder / "HEAD").read_bytes()
+    return named if named.startswith(b"ref:") else b""
 
 
-def _restored(journal: dict[str, Any]) -> Draft:
-    return Draft(
+def _restored(journal: dict[str, Any]) -> tuple[Draft, hooks.Before | None]:
+    draft = Draft(
+        parent="",
         commit={path: Version(*one) for path, one in journal["commit"].items()},
-        index={path: (Version(*a), Version(*b)) for path, (a, b) in journal["index"].items()},
-        shared={path: Version(*one) for path, one in journal["shared"].items()},
-        remarks=journal["remarks"],
+        index={
+            path: (Version(*old), Version(*new)) for path, (old, new) in journal["index"].items()
+        },
     )
-
-
-def _finish(
-    store: Store, repository: Repository, made: str, draft: Draft, seen: bytes | None = None
-) -> Committed:
-    is_head = made == "HEAD" or made == project.head(store.root)
-    made, parent, changes = repository.changes(made)
-    began = (store.folder / _JOURNAL).stat().st_mtime_ns
-    if is_head and parent and (swept := _swept_in(repository, draft, changes, began)):
-        repository.git("update-ref", "-m", "autoloop: take back", "HEAD", parent, made)
-        (store.folder / _JOURNAL).unlink()
-        said = (
-            f"A hook staged all of {listed(swept)}, with uncommitted work that is not the task's."
-        )
-        return Committed(Outcome.TANGLED, files=tuple(swept), said=said)
-    staging, remarks = dict(draft.index), list(draft.remarks)
-    for path, (old, new) in changes.items():
-        if new != (meant := draft.commit.get(path, old)):  # a hook has restaged it
-            was, planned = staging.get(path, (old, old))
-            with suppress(ConflictError):
-                planned = repository.objects.merged(meant, planned, new)
-            staging[path], seen = (was, planned), None
-    for path in draft.commit.keys() - changes.keys():  # a hook has put it back as it was
-        if staging[path][1] == draft.commit[path]:
-            staging[path] = staging[path][0], repository.committed(made, [path])[path]
-    if not is_head:
-        then, now = (repository.committed(one, staging) for one in (made, "HEAD"))
-        staging = {path: step for path, step in staging.items() if then[path] == now[path]}
-    if added := changes.keys() - draft.commit.keys():
-        remarks.append(f"A hook added these files to the commit: {listed(added)}.")
-    indexes.update(repository, staging, seen)
-    (store.folder / _JOURNAL).unlink()
-    return Committed(Outcome.MADE, made, tuple(changes), "\n".join(remarks))
-
-
-def _swept_in(
-    repository: Repository, draft: Draft, changes: dict[str, Step], began: int
-) -> list[str]:
-    """The files in which a hook's `git add` has brought the person's lines into the commit."""
-    lines, added = repository.objects.lines, changes.keys() - draft.commit.keys()
-    # A file that the hook itself wrote, such as a lock file, belongs in the commit.
-    swept = [path for path in added if drafting.is_older(repository, path, began)]
-    for path, whole in draft.shared.items():
-        if path in changes and changes[path][1] != draft.commit[path]:
-            meant, made, theirs = lines(draft.commit[path]), lines(changes[path][1]), lines(whole)
-            if (theirs - meant) & (made - meant) or (meant - theirs) & (meant - made):
-                swept.append(path)
-    return sorted(swept)
+    if "on_disk" not in journal:
+        return draft, None
+    on_disk = {path: Version(*one) for path, one in journal["on_disk"].items()}
+    return draft, hooks.Before(on_disk, frozenset(journal["uncommitted"]))

@@ -5,44 +5,58 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
 
 from autoloop.core.errors import AutoloopError
-from autoloop.core.text import one_line
-from autoloop.workspace import project
 from autoloop.workspace.checkpoints.store import Store
-from autoloop.workspace.commits import cleaning, merging
-from autoloop.workspace.commits.merging import ABSENT, PLAIN, ConflictError, Span, Step, Version
+from autoloop.workspace.commits import cleaning, indexes, separating
+from autoloop.workspace.commits.merging import ABSENT, ConflictError, Step, Version
 from autoloop.workspace.commits.repository import Repository
 from autoloop.workspace.commits.separating import File
 
-Edits = Mapping[str, Callable[[bytes], bytes]]
+
+@dataclass(frozen=True)
+class Rewrite:
+    """An edit of a tracked file that is made to its committed and its staged version alike."""
+
+    path: str
+    edit: Callable[[bytes], bytes]
+    # Where the file goes, if it is moved too.
+    new_path: str = ""
 
 
 @dataclass(frozen=True)
 class Work:
-    # In the order in which they happened.
-    spans: Sequence[Span]
-    backwards: bool
-    edits: Edits
-    # HEAD when the task began, the time of that in ns, and HEAD now.
+    """What is to be committed."""
+
+    # Each file's changes in the order that they were made, as versions in the store.
+    steps: Mapping[str, Sequence[Step]]
+    # HEAD when the attempt began.
     since: str
-    began: int
-    head: str
-    # As opposed to told from times.
-    is_since_known: bool
+    rewrite: Rewrite | None = None
+    # The commit that each submodule is to point at.
+    pointers: Mapping[str, Version] = field(default_factory=dict)
+    # The versions that the agent has staged, and the files in its own commits.
+    agent_staged: Collection[tuple[str, Version]] = ()
+    agent_committed: Collection[str] = ()
+    # The loop's first checkpoint and HEAD then. What they differ by stays uncommitted.
     outset: tuple[str, str] | None = None
+    # Nobody else has changed a file since the work began.
+    is_as_left: bool = False
 
 
 @dataclass
 class Draft:
+    # HEAD when it was drawn up.
+    parent: str
+    # The whole index then, which spares reading it again if it has not changed.
+    seen_index: bytes | None = None
     commit: dict[str, Version] = field(default_factory=dict)
     # What each path has in the index now, and is to have.
     index: dict[str, Step] = field(default_factory=dict)
-    # Committed files that also hold work of the person's, each with that work in it.
-    shared: dict[str, Version] = field(default_factory=dict)
+    # The commit's files that have someone else's changes too, on disk.
+    shared: list[str] = field(default_factory=list)
+    # The files in which the work can't be told from someone else's.
     tangled: list[str] = field(default_factory=list)
-    remarks: list[str] = field(default_factory=list)
 
     def put(self, path: str, committed: Step, staged: Step) -> None:
         if committed[0] != committed[1]:
@@ -51,115 +65,115 @@ class Draft:
             self.index[path] = staged
 
 
-def listed(paths: Collection[str]) -> str:
-    return one_line(", ".join(sorted(paths)), 300)
-
-
-def draft(store: Store, repository: Repository, work: Work) -> Draft:
-    result, objects = Draft(), repository.objects
-    steps = _steps(store, repository, work, result.remarks)
-    paths = [*steps, *work.edits]
-    head, staged = repository.committed(work.head, paths), repository.staged(paths)
-    first = head if work.since == work.head else repository.committed(work.since, steps)
+def draft(store: Store, repository: Repository, work: Work, parent: str) -> Draft:
+    """The commit on top of `parent` that has the work, and nothing of the person's."""
+    result = Draft(parent, indexes.content(repository))
+    steps = work.steps
+    rewrite = work.rewrite
+    paths = [*steps, *work.pointers]
+    if rewrite:
+        paths += filter(None, (rewrite.path, rewrite.new_path))
+    head = repository.committed(parent, paths)
+    staged = repository.staged(paths)
+    first = head if work.since == parent else repository.committed(work.since, steps)
+    theirs = _uncommitted_at_outset(store, repository, work, parent, head)
     wanted = {(path, one) for path, each in steps.items() for step in each for one in step}
-    theirs = _uncommitted_at_outset(store, repository, work, {path: head[path] for path in steps})
     wanted |= {(path, own) for path, (_, own) in theirs.items()}
     clean = cleaning.cleaned(store, repository, wanted, head)
-    moved = {} if work.backwards else _untracked_and_gone(steps, first, head)
+    moved = _untracked_and_gone(steps, first, head)
+    on_disk = {} if work.is_as_left else repository.on_disk(steps)
     for path, raw in steps.items():
         each = [(clean[path, old], clean[path, new]) for old, new in raw]
+        now = each[-1][1]
+        if path in on_disk and on_disk[path].id != now.id:
+            now = Version(now.mode, on_disk[path].id) if now.is_file else on_disk[path]
+            now = now if now.id else ABSENT
+        each = separating.not_undone(repository.objects, each, now)
+        if not each:
+            continue
         is_intended = head[path] == ABSENT and staged[path].id == repository.empty
-        is_late = is_intended or repository.written_at(staged[path].id) > work.began
-        file = File(objects, each, work.backwards, first[path], head[path], staged[path], is_late)
+        is_agents = is_intended or (path, staged[path]) in work.agent_staged
+        file = File(repository.objects, each, first[path], head[path], staged[path], is_agents)
         try:
             if path in repository.unmerged or (head[path] == ABSENT and raw[-1][1].id in moved):
                 raise ConflictError
-            on_disk = _on_disk(repository, path) if head[path] != first[path] else file.goal
-            committed = file.for_commit(on_disk)
+            committed = file.for_commit(now)
             if own := theirs.get(path):
                 committed = file.without((own[0], clean[path, own[1]]), committed)
+            if separating.is_undone(repository.objects, (head[path], committed), now):
+                raise ConflictError
             result.put(path, (head[path], committed), (staged[path], file.for_index(committed)))
+            if path in result.commit and committed.id != now.id:
+                result.shared.append(path)
         except ConflictError:
             result.tangled.append(path)
-        else:
-            if path in result.commit and committed.id != file.goal.id:
-                result.shared[path] = file.goal
-    if work.is_since_known and work.since not in ("", work.head):
-        _drop_withdrawn(repository, work, paths, result)
-    for path, edit in work.edits.items():
-        if head[path].is_file:
-            edited = {
-                one: Version(one.mode, objects.write(edit(objects.read(one))))
-                for one in {head[path], staged[path]}
-                if one.is_file
-            }
-            now = edited.get(staged[path], staged[path])
-            result.put(path, (head[path], edited[head[path]]), (staged[path], now))
+    _drop_withdrawn(repository, work, {*work.agent_committed} - {*paths}, result)
+    for path, pointer in work.pointers.items():
+        result.put(path, (head[path], pointer), (staged[path], pointer))
+    if rewrite:
+        _rewrite(repository, rewrite, head, staged, result)
     return result
 
 
+def _rewrite(
+    repository: Repository,
+    rewrite: Rewrite,
+    head: Mapping[str, Version],
+    staged: Mapping[str, Version],
+    result: Draft,
+) -> None:
+    """A file that git does not track stays untracked."""
+
+    def edited(version: Version) -> Version:
+        if not version.is_file:
+            return version
+        objects = repository.objects
+        return Version(version.mode, objects.write(rewrite.edit(objects.read(version))))
+
+    path = rewrite.path
+    target = rewrite.new_path or path
+    # The agent may have committed the move itself.
+    source = path if head[path].is_file else target
+    if not head[source].is_file:
+        return
+    committed = edited(head[source])
+    is_staged_apart = staged[source] != head[source] and not rewrite.new_path
+    for_index = edited(staged[source]) if is_staged_apart else committed
+    result.put(target, (head[target], committed), (staged[target], for_index))
+    if target != path:
+        result.put(path, (head[path], ABSENT), (staged[path], ABSENT))
+
+
 def _uncommitted_at_outset(
-    store: Store, repository: Repository, work: Work, head: Mapping[str, Version]
+    store: Store, repository: Repository, work: Work, parent: str, head: Mapping[str, Version]
 ) -> dict[str, Step]:
     """From each file's version in HEAD then, to that in the loop's first checkpoint."""
     if not work.outset:
         return {}
     start, first_head = work.outset
     with suppress(AutoloopError, OSError):  # the checkpoint was pruned, or the commit
-        own = repository.held(store, start, head)
+        own = repository.held(store, start, work.steps)
         own = {path: one for path, one in own.items() if one.id != head[path].id}
-        first = head if first_head == work.head else repository.committed(first_head, own)
+        first = head if first_head == parent else repository.committed(first_head, own)
         return {path: (first[path], one) for path, one in own.items() if one.id != first[path].id}
     return {}
 
 
-def _drop_withdrawn(repository: Repository, work: Work, seen: list[str], result: Draft) -> None:
-    """What the agent committed and then took out of the files again shows in no span."""
-    changes = repository.between(work.since, work.head)
-    others = changes.keys() - set(seen)
-    for path, staged in repository.staged(others).items():
-        first, head = changes[path]
-        is_file = all(one.is_file or one == ABSENT for one in (first, head))
-        is_edit = is_file and first.id != head.id and staged in (first, head)
-        if is_edit and path not in repository.sparse and _on_disk(repository, path).id == first.id:
-            result.put(path, (head, first), (staged, first))
-
-
-def _steps(
-    store: Store, repository: Repository, work: Work, remarks: list[str]
-) -> dict[str, list[Step]]:
-    """Of the files that can go into a commit here."""
-    steps, unheld = merging.steps_of(store, work.spans)
-    steps = {path: each for path, each in steps.items() if path not in work.edits}
-    folders = {str(up) for path in steps for up in PurePosixPath(path).parents[:-1]}
-    nested = tuple(f"{one}/" for one in folders if project.is_repository(repository.root / one))
-    inner = {path for path in steps if path.startswith(nested)}
-    revealed = set()
-    if not work.backwards and any(PurePosixPath(path).name == ".gitignore" for path in steps):
-        # A file that git has ceased to ignore only looks new, and may well be a secret.
-        added = (path for path, each in steps.items() if each[0][0] == ABSENT)
-        revealed = {path for path in added if is_older(repository, path, work.began)}
-    for paths, why in (
-        (inner, "they are in a submodule or another repository, where you can commit them"),
-        (unheld - work.edits.keys(), "they are too large for a checkpoint, or can't be read"),
-        (revealed, "they were there before the task, ignored by git"),
-    ):
-        if paths:
-            remarks.append(f"These files are left uncommitted, as {why}: {listed(paths)}.")
-    left_out = inner | revealed
-    return {path: each for path, each in steps.items() if path not in left_out}
-
-
-def is_older(repository: Repository, path: str, began: int) -> bool:
-    try:
-        found = (repository.root / path).lstat()
-    except OSError:
-        return False
-    return max(found.st_mtime_ns, found.st_ctime_ns) < began
+def _drop_withdrawn(repository: Repository, work: Work, paths: set[str], result: Draft) -> None:
+    """What the agent committed and then took out of the files again shows in no step."""
+    first = repository.committed(work.since, paths)
+    head = repository.committed(result.parent, paths)
+    on_disk = repository.on_disk(paths)
+    for path, staged in repository.staged(paths).items():
+        is_file = all(one.is_file or one == ABSENT for one in (first[path], head[path]))
+        is_edit = is_file and first[path].id != head[path].id
+        is_withdrawn = on_disk[path].id == first[path].id and path not in repository.sparse
+        if is_edit and is_withdrawn and staged in (first[path], head[path]):
+            result.put(path, (head[path], first[path]), (staged, first[path]))
 
 
 def _untracked_and_gone(
-    steps: Mapping[str, list[Step]], first: Mapping[str, Version], head: Mapping[str, Version]
+    steps: Mapping[str, Sequence[Step]], first: Mapping[str, Version], head: Mapping[str, Version]
 ) -> dict[str, str]:
     """By content: the person's untracked files that the agent deleted, or else renamed."""
     return {
@@ -167,11 +181,3 @@ def _untracked_and_gone(
         for path, each in steps.items()
         if first[path] == head[path] == each[-1][1] == ABSENT != each[0][0]
     }
-
-
-def _on_disk(repository: Repository, path: str) -> Version:
-    if (file := repository.root / path).is_symlink():
-        return Version(PLAIN, repository.objects.write(bytes(file.readlink())))
-    if not file.is_file():
-        return ABSENT
-    return Version(PLAIN, repository.git("hash-object", "-w", "--", path).decode().strip())

@@ -15,7 +15,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from autoloop.system.retry import while_refused
-from autoloop.workspace.commits.merging import ConflictError, Step, Version, index_info
+from autoloop.workspace.checkpoints.store import as_input
+from autoloop.workspace.commits.merging import ABSENT, ConflictError, Step, Version, index_info
 from autoloop.workspace.commits.repository import Repository
 
 LOCK_SECONDS = 5.0
@@ -92,6 +93,15 @@ def _copy(repository: Repository, path: Path) -> bytes:
 def _set(repository: Repository, path: Path, entries: Mapping[str, Version]) -> None:
     given = index_info(entries, len(repository.empty))
     repository.git("update-index", "-z", "--index-info", given=given, index=path)
+    # A new entry has no flags, and without its flag a file's hidden edits would show.
+    present = {name for name, version in entries.items() if version != ABSENT}
+    flags = {
+        "--skip-worktree": repository.sparse,
+        "--assume-unchanged": repository.assumed_unchanged,
+    }
+    for flag, flagged in flags.items():
+        if names := present & flagged:
+            repository.git("update-index", flag, "-z", "--stdin", given=as_input(names), index=path)
 
 
 def _swap(repository: Repository, path: Path, expected: bytes) -> bool:

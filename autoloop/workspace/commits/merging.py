@@ -16,6 +16,7 @@ from autoloop.workspace.checkpoints.store import Store, paths_in
 # The checkpoints before and after a stretch of the agent's work.
 Span = tuple[str, str]
 PLAIN = "100644"
+SUBMODULE = "160000"
 
 
 class Version(NamedTuple):

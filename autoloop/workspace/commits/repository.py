@@ -9,36 +9,38 @@ from functools import partial
 from pathlib import Path
 
 from autoloop.workspace import git
+from autoloop.workspace.checkpoints.comparing import LINK
 from autoloop.workspace.checkpoints.store import Store, paths_in
-from autoloop.workspace.commits.merging import ABSENT, Objects, Step, Version, tree_entries, version
+from autoloop.workspace.commits.merging import (
+    ABSENT,
+    PLAIN,
+    Objects,
+    Step,
+    Version,
+    tree_entries,
+    version,
+)
 
 # A clean filter may have a large file to read.
 SECONDS = 300
 # Windows allows a command line of 32,767.
 _MOST_CHARACTERS = 20_000
-_IN_PROGRESS = {
-    "rebase-merge": "rebase",
-    "rebase-apply/applying": "am",
-    "rebase-apply": "rebase",
-    "MERGE_HEAD": "merge",
-    "CHERRY_PICK_HEAD": "cherry-pick",
-    "REVERT_HEAD": "revert",
-    "sequencer": "cherry-pick",
-}
 
 
 class Repository:
     def __init__(self, root: Path, scratch: Path) -> None:
         self.root = root
-        asked = ("--git-dir", "--git-path", "objects", "--show-object-format")
-        folder, objects, self._hashing = os.fsdecode(self.git("rev-parse", *asked)).splitlines()
-        self.folder, self._objects = root / folder, root / objects
+        asked = ("--git-dir", "--git-path", "hooks", "--show-object-format")
+        folder, hooks, self._hashing = os.fsdecode(self.git("rev-parse", *asked)).splitlines()
+        self.folder = root / folder
+        self._hooks = root / hooks
         self.index = self.folder / "index"
         self.objects = Objects(self.git, scratch)
         self.empty = self.name_of(b"")
         # Of the paths that `staged` was asked about.
         self.unmerged: set[str] = set()
         self.sparse: set[str] = set()
+        self.assumed_unchanged: set[str] = set()
         self.keeps_crlf: set[str] = set()
 
     def start(self, *arguments: str, given: bytes = b"", index: Path | None = None) -> git.Started:
@@ -53,20 +55,34 @@ class Repository:
     def name_of(self, data: bytes) -> str:
         return hashlib.new(self._hashing, b"blob %d\0%s" % (len(data), data)).hexdigest()
 
-    def written_at(self, name: str) -> int:
-        """When git last stored this object, in ns. 0 once it is packed."""
-        loose = self._objects / name[:2] / name[2:]
-        return loose.stat().st_mtime_ns if name and loose.exists() else 0
+    def has_hook(self, name: str) -> bool:
+        return os.access(self._hooks / name, os.X_OK)
 
-    def in_progress(self) -> str:
-        """With the fix. A commit now would become part of it."""
-        if (self.folder / "BISECT_LOG").exists():
-            return "A bisect is in progress. End it with: git bisect reset"
-        for name, verb in _IN_PROGRESS.items():
-            if (self.folder / name).exists():
-                fix = f"Finish it with git {verb} --continue, or drop it with git {verb} --abort"
-                return f"A git {verb} is in progress. {fix}"
-        return ""
+    def on_disk(self, paths: Collection[str]) -> dict[str, Version]:
+        """Each file as `git add` would store it, apart from its mode."""
+        found = dict.fromkeys(paths, ABSENT)
+        files = []
+        for path in paths:
+            place = self.root / path
+            if place.is_symlink():
+                found[path] = Version(LINK, self.objects.write(bytes(place.readlink())))
+            elif place.is_file():
+                files.append(path)
+        for batch in _batches(files):
+            names = self.git("hash-object", "-w", "--", *batch).decode().split()
+            found |= {path: Version(PLAIN, name) for path, name in zip(batch, names, strict=True)}
+        return found
+
+    def as_checked_out(self, path: str, version: Version) -> bytes:
+        """With the line ends and filters that a checkout would apply."""
+        if not version.is_file:
+            return self.objects.read(version)
+        return self.git("cat-file", "--filters", f"--path={path}", version.id)
+
+    def uncommitted(self) -> set[str]:
+        """The files that differ from HEAD or are untracked. A nested repository is one entry."""
+        how = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
+        return {row[3:].rstrip("/") for row in paths_in(self.git("status", *how))}
 
     def committed(self, commit: str, paths: Collection[str]) -> dict[str, Version]:
         found = _entries(self.git, commit, paths if commit else ())
@@ -81,28 +97,37 @@ class Repository:
     def staged(self, paths: Collection[str], index: Path | None = None) -> dict[str, Version]:
         found = {}
         for batch in _batches(paths):
-            for row in paths_in(self.git("ls-files", "-zst", "--eol", "--", *batch, index=index)):
+            for row in paths_in(self.git("ls-files", "-zsv", "--eol", "--", *batch, index=index)):
                 facts, ends, path = row.split("\t", 2)
                 tag, mode, name, stage = facts.split()
                 found[path] = Version(mode, name)
                 if stage != "0":
                     self.unmerged.add(path)
-                if tag == "S":
+                if tag.upper() == "S":
                     self.sparse.add(path)
+                if tag.islower():
+                    self.assumed_unchanged.add(path)
                 rule = ends.partition("attr/")[2].strip()
                 if ends.startswith(("i/crlf", "i/mixed")) and (not rule or "auto" in rule):
                     self.keeps_crlf.add(path)
         return {path: found.get(path, ABSENT) for path in paths}
 
-    def changes(self, commit: str) -> tuple[str, str, dict[str, Step]]:
-        """Its full name, its first parent, and each file's version in that parent and in it."""
-        how = ("-r", "-z", "--root", "--always", "--no-renames", "--no-abbrev", "--format=%H %P")
-        names, *fields = paths_in(self.git("diff-tree", *how, commit, "--"))
-        name, parent, *_ = *names.split(), ""
-        return name, parent, _steps(fields)
+    def changes(self, commit: str) -> tuple[str, dict[str, Step]]:
+        """Its full name, and each file's version in its first parent and in it."""
+        how = ("-r", "-z", "--root", "--always", "--no-renames", "--no-abbrev", "--format=%H")
+        name, *fields = paths_in(self.git("diff-tree", *how, commit, "--"))
+        return name.strip(), _steps(fields)
 
     def between(self, old: str, new: str) -> dict[str, Step]:
-        return _steps(paths_in(self.git("diff-tree", "-r", "-z", "--no-renames", old, new, "--")))
+        """An empty name stands for no commit at all."""
+        nothing = hashlib.new(self._hashing, b"tree 0\0").hexdigest()
+        trees = (old or nothing, new or nothing)
+        return steps_in(self.git("diff-tree", "-r", "-z", "--no-renames", *trees, "--"))
+
+
+def steps_in(printed: bytes) -> dict[str, Step]:
+    """From the raw form of one of git's diffs."""
+    return _steps(paths_in(printed))
 
 
 def _steps(fields: list[str]) -> dict[str, Step]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -16,23 +15,22 @@ class File:
     objects: Objects
     # The agent's changes, in the order in which it made them.
     steps: list[Step]
-    backwards: bool
     # In HEAD when the task began, in HEAD now, and in the index.
     first: Version
     head: Version
     staged: Version
-    # Whether that was staged after the task began.
-    is_staged_late: bool
+    # Whether that was staged in one of the attempt's turns.
+    is_staged_by_agent: bool
 
     @property
     def goal(self) -> Version:
         """With the person's work in it."""
-        return self.steps[0][0] if self.backwards else self.steps[-1][1]
+        return self.steps[-1][1]
 
     def for_commit(self, on_disk: Version) -> Version:
         """Raises ConflictError."""
         if self.head == self.first:
-            return self.head if self.backwards else self._applied(self.head)
+            return self._applied(self.head)
         if self.head == self.goal:
             return self.head
         # Commits were made meanwhile, and may hold any draft of the agent's.
@@ -52,12 +50,11 @@ class File:
         """Raises ConflictError."""
         if self.staged in (self.head, committed):
             return committed
-        is_agents = self.is_staged_late or self.staged == self.steps[-1][1]
+        is_agents = self.is_staged_by_agent or self.staged == self.goal
         if is_agents and self.goal == committed:
             return committed
-        if not (is_agents and self.backwards):
-            with suppress(ConflictError):
-                return self.objects.merged(self.head, self.staged, committed)
+        with suppress(ConflictError):
+            return self.objects.merged(self.head, self.staged, committed)
         try:
             return self._applied(self.staged)
         except ConflictError:
@@ -66,8 +63,7 @@ class File:
             raise
 
     def _applied(self, onto: Version) -> Version:
-        back = ((new, old) for old, new in reversed(self.steps))
-        return self.objects.applied(onto, back if self.backwards else self.steps)
+        return self.objects.applied(onto, self.steps)
 
     def _replayed(self) -> Version:
         """From the task's beginning, with those of the person's changes that are committed."""
@@ -75,8 +71,7 @@ class File:
         for old, new in self.steps:
             if self._is_committed(last, old):
                 result = self.objects.merged(last, result, old)
-            if not self.backwards:
-                result = self.objects.merged(old, result, new)
+            result = self.objects.merged(old, result, new)
             last = new
         return result
 
@@ -91,7 +86,17 @@ class File:
         lines = self.objects.lines
         ours, head, there = lines(result), lines(self.head), lines(on_disk)
         dropped, revived = (head & there) - ours, ours - (head | there)
-        if self.backwards:
-            dropped -= sum((lines(new) - lines(old) for old, new in self.steps), Counter())
-            revived -= sum((lines(old) - lines(new) for old, new in self.steps), Counter())
         return not (dropped or revived)
+
+
+def not_undone(objects: Objects, steps: list[Step], on_disk: Version) -> list[Step]:
+    """Without the steps that someone has taken out of the file again, as `git stash` would."""
+    return [step for step in steps if not is_undone(objects, step, on_disk)]
+
+
+def is_undone(objects: Objects, step: Step, on_disk: Version) -> bool:
+    """Whether the file lacks a change that would still fit into it."""
+    try:
+        return objects.merged(step[0], on_disk, step[1]).id != on_disk.id
+    except ConflictError:  # someone has gone on from there
+        return False

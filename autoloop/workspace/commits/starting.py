@@ -39,8 +39,8 @@ def readiness(root: Path) -> Readiness:
         branch = f"detached HEAD at {head[:7]}"
     elif not head:
         branch += " (no commits yet)"
-    obstacle = repository.in_progress() or _unmerged(root) or _identity(root) or _signing(root)
-    return Readiness(branch, obstacle)
+    obstacle = project.open_operation(repository.folder) or unmerged(root)
+    return Readiness(branch, obstacle or _identity(root) or _signing(root))
 
 
 def _asked(root: Path, *arguments: str) -> str:
@@ -50,7 +50,8 @@ def _asked(root: Path, *arguments: str) -> str:
         return ""
 
 
-def _unmerged(root: Path) -> str:
+def unmerged(root: Path) -> str:
+    """What to do about conflicts in the index, as `git stash pop` may leave them."""
     paths = {row.partition("\t")[2] for row in paths_in(git.run(root, "ls-files", "-zu"))}
     named = one_line(", ".join(sorted(paths)), 200)
     return named and f"These files have conflicts: {named}. Resolve them, and git add each"

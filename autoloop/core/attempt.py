@@ -1,0 +1,128 @@
+"""An attempt: a piece of work in a repository that others write in too.
+
+A plan's task, a score's try, a job and a loop with `--commit on` are all attempts. Each begins at a
+checkpoint, and ends in one of three ways: its work is kept, discarded or left as it is.
+
+An attempt records the stretches of time in which a change may be its own, and what was going on in
+each. Whatever changes outside them is someone else's. `workspace.attempts` does the rest.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+
+from autoloop.core.budget import Spent
+from autoloop.core.text import one_line
+
+# The names of two checkpoints, the earlier one first.
+Span = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Named:
+    key: str
+    id: str
+    title: str
+
+    def __str__(self) -> str:
+        return one_line(f"{self.id} {self.title}", 160)
+
+    @property
+    def subject(self) -> str:
+        """To begin a sentence with."""
+        return f'Task {one_line(self.id, 60)} "{one_line(self.title, 80)}"'.replace("  ", " ")
+
+
+@dataclass(frozen=True)
+class Position:
+    """Where the project's repository stands."""
+
+    # Its short name. Empty while HEAD is detached.
+    branch: str
+    # Empty on a branch with no commit yet.
+    head: str
+    # What to do about a merge or a rebase that is open, if one is.
+    open_operation: str = ""
+    # The name in the checkpoints' store of what is staged, and of each submodule's HEAD.
+    details: str = ""
+
+
+class During(StrEnum):
+    """What was going on while the files changed."""
+
+    TURN = "turn"
+    # A turn that nobody saw end, or in which another loop was at work in the same tree.
+    UNWATCHED_TURN = "unwatched-turn"
+    # A check may rewrite a file, but so may the person while they wait.
+    CHECKS = "checks"
+    # The hooks of a commit that they refused. It holds only the commit's own files.
+    HOOKS = "hooks"
+    # The person's `restore`, as far as it took the attempt's work away or brought it back.
+    RESTORE = "restore"
+
+
+@dataclass(frozen=True)
+class Stretch:
+    during: During
+    before: str
+    after: str
+    # Only of a turn in a repository.
+    start: Position | None = None
+    end: Position | None = None
+
+    @property
+    def span(self) -> Span:
+        return (self.before, self.after)
+
+    @property
+    def used_git(self) -> bool:
+        """Whether HEAD or the index changed in it."""
+        return self.start != self.end
+
+
+@dataclass(frozen=True)
+class Attempt:
+    task: Named
+    text: str
+    # Names its commit, so that none is made twice.
+    mark: str
+    # As it began: what the loop had spent and completed, and the branch's newest commit.
+    spent: Spent = field(default_factory=Spent)
+    completed: int = 0
+    head: str | None = None
+    # Why the go before this one ended, and whether the person has brought its work back.
+    earlier: str = ""
+    is_brought_back: bool = False
+    # What `restore --task` takes for that work.
+    earlier_handle: str = ""
+    # How many assumptions had been made before it.
+    assumed: int = 0
+    stretches: tuple[Stretch, ...] = ()
+    # The latest commit message that the agent has written for it.
+    message: str = ""
+    # The files that have stood in the way of its ending, and who has been told of them.
+    told_agent: tuple[str, ...] = ()
+    told_person: tuple[str, ...] = ()
+
+    @property
+    def spans(self) -> tuple[Span, ...]:
+        """Those in which the agent worked, whoever else did too."""
+        return tuple(one.span for one in self.stretches if one.during is not During.CHECKS)
+
+    @property
+    def has_unwatched_turn(self) -> bool:
+        return any(one.during is During.UNWATCHED_TURN for one in self.stretches)
+
+    def with_stretch(self, stretch: Stretch) -> Attempt:
+        """Turns that follow each other and leave git alone are joined, to keep the state small."""
+        if self.stretches and _can_join(self.stretches[-1], stretch):
+            joined = replace(self.stretches[-1], after=stretch.after)
+            return replace(self, stretches=(*self.stretches[:-1], joined))
+        return replace(self, stretches=(*self.stretches, stretch))
+
+
+def _can_join(first: Stretch, second: Stretch) -> bool:
+    are_turns = first.during is second.during is During.TURN
+    follows = first.after == second.before and first.end == second.start
+    return are_turns and follows and not (first.used_git or second.used_git)
