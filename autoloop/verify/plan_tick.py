@@ -40,7 +40,9 @@ class PlanTick:
         if self.plan.moved_to and not path.exists():  # an earlier try has moved it
             return
         self._made = edit_plan(self.root, self.plan.name, self._ticked)
-        disk.discard_spares(path, [text.encode() for text in (self.plan.text, *self._made)])
+        ticked = self._made[1]
+        unticked = plans.ticked(ticked, self._key_in(ticked), done=False)
+        disk.discard_spares(path, (ticked.encode(), unticked.encode()))
         if self.plan.moved_to:
             (self.root / self.plan.moved_to).parent.mkdir(parents=True, exist_ok=True)
             path.replace(self.root / self.plan.moved_to)
