@@ -22,6 +22,7 @@ from autoloop.workspace import project
 
 # After these the person may be at the files themselves.
 _HANDS_OFF = (Reason.INTERRUPTED, Reason.CANCELLED, Reason.SESSION_DELETED)
+_MOST_FILES = 20
 UNMEASURED = Tried(fault="not measured, and may be tried again")
 
 
@@ -70,6 +71,8 @@ def record(change: Pending, tried: Tried, outcome: Outcome) -> None:
         not tried.fault,
         one_line(why, 300),
     )
+    if tried.fault and outcome.closed.files:
+        one = replace(one, files=outcome.closed.files[:_MOST_FILES], checkpoint=state.saving.latest)
     known.add(masked(one))
     if outcome.closed.unclear:  # it stays in the files
         known.outdate()

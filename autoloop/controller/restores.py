@@ -47,12 +47,16 @@ class Restores(Part):
     def of(self, state: LoopState, request: Control, directory: Path) -> Iterator[Restore]:
         """The caller runs it. Paths are as they were typed in `directory`."""
         store, revision, is_own_work = self._database.store(state), None, False
+        # The checkpoint of the files as a task that was set aside has left them.
+        as_left = ""
         if request.undo:
             restore = Restore(partial(restoring.undo, store))
         elif request.task or request.drop:
             from autoloop.verify import closing
 
-            asked = (store, self._account(state, request), state.loop.plan, state.saving.byproducts)
+            account = self._account(state, request)
+            as_left = account.spans[-1][1] if request.task and account.spans else ""
+            asked = (store, account, state.loop.plan, state.saving.byproducts)
             restore = Restore(partial(closing.carry, *asked, backwards=bool(request.drop)))
         else:
             span = changes.find(state, self._database, request.checkpoint)
@@ -89,10 +93,13 @@ class Restores(Part):
                 has_lists |= bool(self._release(loop, result, own_revision, is_refused))
         if result:
             known = {span.after for span in self._database.spans(state.id)}
-            if result.changed and result.before not in known:
-                now = self._loops.clock()
-                self._database.add_span(state.id, Span(now, None, "", result.before, 0))
-            restore.said = changes.restored(state, request, result, has_lists=has_lists)
+            offered = (result.changed and result.before, result.passed_over and as_left)
+            for name in offered:
+                if name and name not in known:
+                    self._database.add_span(state.id, Span(self._loops.clock(), None, "", name, 0))
+            restore.said = changes.restored(
+                state, request, result, has_lists=has_lists, as_left=as_left
+            )
 
     def _account(self, state: LoopState, request: Control) -> Account:
         fate, what = (Fate.DONE, "done") if request.drop else (Fate.SET_ASIDE, "set aside")

@@ -24,6 +24,9 @@ class Try:
     score: float | None
     is_kept: bool
     why: str
+    # Of one that was taken back: the first of its files, and the checkpoint that has them.
+    files: tuple[str, ...] = ()
+    checkpoint: str = ""
 
     def __str__(self) -> str:
         score = "no score" if self.score is None else scores.spell(self.score)

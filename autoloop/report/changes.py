@@ -9,6 +9,7 @@ from autoloop.core.errors import AutoloopError
 from autoloop.core.saving import Span
 from autoloop.core.state import LoopState
 from autoloop.core.text import counted, iteration_name, one_line
+from autoloop.report.paths import as_typed
 from autoloop.store.database import Database
 from autoloop.workspace.checkpoints import comparing, taking
 from autoloop.workspace.checkpoints.comparing import Difference
@@ -86,7 +87,10 @@ def stat(files: Sequence[Difference], most: int | None = None) -> str:
     return "\n".join([*_lines(files, most), total]) if files else "No file changed."
 
 
-def restored(state: LoopState, request: Control, result: Restored, *, has_lists: bool) -> str:
+def restored(
+    state: LoopState, request: Control, result: Restored, *, has_lists: bool, as_left: str
+) -> str:
+    """`as_left` is the checkpoint that has the files of a task that is brought back."""
     when = (
         f"after {iteration_name(int(name))}"
         if (name := request.checkpoint).isdecimal()
@@ -109,6 +113,9 @@ def restored(state: LoopState, request: Control, result: Restored, *, has_lists:
     names = one_line(", ".join(result.passed_over), 600)
     if names and (request.task or request.drop):
         lines.append(f"Left as they are, since later changes conflict with the task's: {names}")
+        if as_left and (typed := " ".join(as_typed(state, result.passed_over))):
+            command = f"/auto-loop restore {as_left} {loop} -- {typed}"
+            lines.append(f"For the task's versions in their place: {command}")
     elif names:
         lines.append(
             f"Left as they are, since no checkpoint holds all that is or was there: {names}"

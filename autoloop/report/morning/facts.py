@@ -15,6 +15,7 @@ from autoloop.report import status
 from autoloop.report.morning import needs, tasks
 from autoloop.report.morning.needs import Spell, command
 from autoloop.report.morning.work import Work
+from autoloop.report.paths import as_typed
 from autoloop.store.database import Database
 from autoloop.system.masking import masked
 from autoloop.workspace.checkpoints.comparing import Difference
@@ -57,13 +58,26 @@ def gather(state: LoopState, database: Database, work: Work, now: float, spell: 
         "proof": _proof(state),
         "plan": state.loop.plan or None,
         "tasks": tasks.rows(state, database, spell),
-        "score": status.score_json(state),
+        "score": _score(state, spell),
         "fallbacks": state.models.changes,
         "assumptions": state.progress.assumptions,
         "iterations": iterations,
         "commands": _commands(state, work, iterations, spell),
     }
     return masked(facts)
+
+
+def _score(state: LoopState, spell: Spell) -> Facts | None:
+    """A try that was taken back may hold what the person wrote during its turn."""
+    score = status.score_json(state)
+    if not score:
+        return None
+    for row, one in zip(score["tries"], state.scores.tries, strict=True):
+        row["command"] = None
+        if Path(state.root).exists() and (typed := as_typed(state, one.files)):
+            words = f"restore {one.checkpoint} --loop {state.id} -- {' '.join(typed)}"
+            row["command"] = command("Bring back its files", words, spell)
+    return score
 
 
 def _proof(state: LoopState) -> Facts:

@@ -105,7 +105,12 @@ class _Writer:
             return
         line = scores.sparkline([score["first"], *(one["score"] for one in score["tries"])][-60:])
         yield from ("## Score", f"{score['summary']} `{line}`")
-        yield self._list(score["tries"], lambda one: self._text(wording.one_try(one)))
+        yield self._list(score["tries"], self._try)
+
+    def _try(self, tried: Facts) -> str:
+        line = self._text(wording.one_try(tried))
+        offer = tried["command"]
+        return f"{line}. {offer['label']}: {self._shell_line(offer['command'])}" if offer else line
 
     def _task(self, task: Facts) -> str:
         commit = task["commit"] and f"commit `{task['commit'][:7]}`"

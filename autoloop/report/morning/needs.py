@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
-import subprocess
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +16,7 @@ from autoloop.core.text import counted
 from autoloop.core.work import CACHE, Fate
 from autoloop.report import status
 from autoloop.report.morning.work import Work
-from autoloop.system.masking import masked
+from autoloop.report.paths import as_typed
 from autoloop.workspace import leftovers
 
 # Turns the slash commands in a text into the terminal's.
@@ -26,7 +24,6 @@ Spell = Callable[[str], str]
 
 _MOST_RESTORED = 20
 _MOST_LISTED = 200
-_LONGEST_COMMAND = 2000
 
 
 @dataclass(frozen=True)
@@ -239,27 +236,11 @@ def _swept_in(_: LoopState, work: Work) -> Need | None:
 
 def _restoring(state: LoopState, work: Work, paths: Sequence[str]) -> list[tuple[str, str]]:
     commands = []
-    if work.whole is not None and (typed := _as_typed(state, paths)):
+    if work.whole is not None and (typed := as_typed(state, paths)):
         label = "Restore" if len(typed) == len(paths) else f"Restore {len(typed)} of them"
         label += ", once the loop is paused" if state.loop.active else ""
         commands = [(label, f"restore {work.start} --loop {state.id} -- {' '.join(typed)}")]
     return commands
-
-
-def _as_typed(state: LoopState, paths: Sequence[str]) -> list[str]:
-    """From the current folder, as `restore` reads them. Not those that can't be printed."""
-    folder = Path.cwd().resolve()
-    folder = folder if folder.is_relative_to(state.root) else Path(state.root)
-    typed: list[str] = []
-    for path in paths[:_MOST_RESTORED]:
-        name = os.path.relpath(Path(state.root, path), folder)
-        word = subprocess.list2cmdline([name]) if os.name == "nt" else shlex.quote(name)
-        # No quoting keeps these from both of Windows' shells.
-        is_unsafe = os.name == "nt" and not set(name).isdisjoint("&^%!$`;(){}',@#")
-        fits = sum(map(len, typed)) + len(word) <= _LONGEST_COMMAND
-        if name.isprintable() and masked(name) == name and fits and not is_unsafe:
-            typed.append(word)
-    return typed
 
 
 def _to_review(state: LoopState, _: Work) -> Need | None:
