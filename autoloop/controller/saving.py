@@ -73,6 +73,14 @@ def before_call(change: Pending) -> None:
         saving.begin_turn()
 
 
+def turn_never_began(change: Pending) -> None:
+    """The message has not reached the host, so nothing since it was recorded is the agent's."""
+    saving = change.state.saving
+    if saving.start and change.state.work.attempt:
+        saving.author = Author.PERSON
+        _note(change, _take_now(change, _STOP_SECONDS), is_agents=False)
+
+
 def has_changed_files(change: Pending, turn: Turn) -> bool:
     """With no checkpoint to tell, calls that can write count unless they repeat the last turn's."""
     saving = change.state.saving

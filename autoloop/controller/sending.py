@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from autoloop.controller import attempts, fallbacks, planning, tries, verification
+from autoloop.controller import attempts, fallbacks, planning, saving, tries, verification
 from autoloop.controller.change import Change
 from autoloop.controller.fallbacks import Switch
 from autoloop.controller.part import Part, changing
@@ -208,6 +208,8 @@ def _no_turn_yet(change: Change) -> Send | Later | None:
     state = change.state
     if 0 <= (elapsed := change.now - state.delivery.sent_at) < START_SECONDS:
         return Later(START_SECONDS - elapsed)
+    if state.delivery.unconfirmed:
+        saving.turn_never_began(change)
     if state.delivery.unconfirmed and state.loop.active and state.delivery.tries < _SEND_TRIES:
         state.delivery.tries, state.delivery.sent_at = state.delivery.tries + 1, change.now
         return state.delivery.unconfirmed
