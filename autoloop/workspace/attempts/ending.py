@@ -167,6 +167,7 @@ class Ending:
             absent=absent,
             unclear=owned.unclear & others,
             uncommitted=others - owned.unclear - absent.keys(),
+            committed_by_agent=work.agent_committed,
         )
         if held_up := lacks.obstacle():
             return held_up
@@ -194,8 +195,11 @@ class Ending:
         nested = submodules.for_commit(self.store, repository, attempt, steps, now.head)
         rewrite = self.tick.rewrite if self.tick else None
         apart = nested.inside | {rewrite.new_path} if rewrite else nested.inside
+        # A rule may have come after the file did.
+        created = [path for path in steps.keys() - apart if steps[path][0][0] == merging.ABSENT]
+        ignored = repository.ignored(created)
         work = Work(
-            {path: each for path, each in steps.items() if path not in apart},
+            {path: steps[path] for path in steps if not (path in apart or path in ignored)},
             now.head if attempt.head is None else attempt.head,
             rewrite,
             nested.pointers,
@@ -205,6 +209,7 @@ class Ending:
             is_as_left=len(owned.spans) == 1 and owned.spans[0][1] == self.closing.latest,
         )
         absent = dict.fromkeys(nested.uncommitted, lacking.NESTED)
+        absent |= dict.fromkeys(sorted(ignored), lacking.IGNORED)
         if unheld:
             absent |= dict.fromkeys(unheld & repository.uncommitted(), lacking.TOO_LARGE)
         return work, absent

@@ -51,6 +51,8 @@ class Lacks:
     unclear: Collection[str]
     # The other files that differ from HEAD.
     uncommitted: Collection[str]
+    # The files in the agent's own commits.
+    committed_by_agent: Collection[str]
     # For a commit that goes ahead.
     remarks: list[str] = field(default_factory=list)
     is_unproved: bool = False
@@ -138,7 +140,8 @@ class Lacks:
         in_commit = {path: self.draft.commit.get(path, head[path]) for path in paths}
         if self.passes_with(self._as_files(in_commit)):
             return False
-        return self.passes_with(self._as_files(head))
+        without_task = head | self.repository.committed(self._base, self.committed_by_agent)
+        return self.passes_with(self._as_files(without_task))
 
     def _as_files(self, versions: Mapping[str, Version]) -> dict[str, File | None]:
         files: dict[str, File | None] = {}
@@ -158,19 +161,43 @@ class Lacks:
         paths = [path for path in paths if (self.store.root / path).is_file()]
         if not (paths and self.closing.passed):
             return set()
-        head = self.repository.committed(self.draft.parent, [*paths, *self.draft.commit])
-        used: set[bytes] = set()
-        for path, version in self.draft.commit.items():
-            new_lines = self._lines(version) - self._lines(head[path])
-            used.update(_WORD.findall(b"\n".join(new_lines)))
-        return {path for path in paths if used & self._own_words(path, head[path])}
+        used = self._words_of_task()
+        head = self.repository.committed(self.draft.parent, paths)
+        named = {path for path in paths if head[path] == ABSENT and used & self._name_of(path)}
+        shared = {path: used & self._new_words(path, head[path]) for path in {*paths} - named}
+        # Every word is new in a new file, so only those count that the project did not have.
+        in_new_files = [shared[path] for path in shared if head[path] == ABSENT]
+        common = self.repository.words_among(self._base, set().union(*in_new_files))
+        return named | {
+            path
+            for path, words in shared.items()
+            if (words - common if head[path] == ABSENT else words)
+        }
 
-    def _own_words(self, path: str, committed: Version) -> set[bytes]:
+    @cached_property
+    def _base(self) -> str:
+        """HEAD without the agent's own commits, as far as that can be told."""
+        began = self.closing.attempt.head
+        return began if began is not None and self.committed_by_agent else self.draft.parent
+
+    def _words_of_task(self) -> set[bytes]:
+        """Those in the lines that it adds, by this commit or by the agent's own."""
+        new = self.repository.committed(self.draft.parent, self.committed_by_agent)
+        new |= self.draft.commit
+        old = self.repository.committed(self._base, new)
+        used: set[bytes] = set()
+        for path, version in new.items():
+            used.update(_WORD.findall(b"\n".join(self._lines(version) - self._lines(old[path]))))
+        return used
+
+    def _name_of(self, path: str) -> set[bytes]:
+        """A package is imported by its folder's name."""
+        place = PurePosixPath(path)
+        stem = place.parent.name if place.stem in ("__init__", "index", "mod") else place.stem
+        return set(_WORD.findall(stem.encode(errors="replace")))
+
+    def _new_words(self, path: str, committed: Version) -> set[bytes]:
         place = self.store.root / path
-        if committed == ABSENT:
-            # A package is imported by its folder's name.
-            stem = place.parent.name if place.stem in ("__init__", "index", "mod") else place.stem
-            return set(_WORD.findall(stem.encode(errors="replace")))
         if place.stat().st_size > SMALL_BYTES:
             return set()
         known = _WORD.findall(b"\n".join(self._lines(committed)))

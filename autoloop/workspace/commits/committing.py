@@ -11,7 +11,7 @@ import json
 import os
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -99,6 +99,12 @@ class Committer:
             if with_hooks and repository.has_hook(hooks.FOR_FILES):
                 before = hooks.Before(repository.on_disk(draft.commit), frozenset(uncommitted))
             return self._commit(draft, message, mark, before, with_hooks)
+        except command.CalledOffError:
+            # The commit may have been made, with the person's work that a hook has staged.
+            terms = replace(self.terms, is_called_off=lambda: False)
+            with suppress(OSError):  # the journal stays for a resume
+                replace(self, terms=terms).finish_earlier()
+            raise
         finally:
             indexes.clear(repository)
 

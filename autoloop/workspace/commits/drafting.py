@@ -106,7 +106,9 @@ def draft(store: Store, repository: Repository, work: Work, parent: str) -> Draf
             if path in result.commit and committed.id != now.id:
                 result.shared.append(path)
         except ConflictError:
-            result.tangled.append(path)
+            # A file that is committed as it stands has nothing left to tell apart.
+            if head[path].id != now.id or path in repository.unmerged:
+                result.tangled.append(path)
     _drop_withdrawn(repository, work, {*work.agent_committed} - {*paths}, result)
     for path, pointer in work.pointers.items():
         result.put(path, (head[path], pointer), (staged[path], pointer))

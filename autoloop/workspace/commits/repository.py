@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -83,6 +84,20 @@ class Repository:
         """The files that differ from HEAD or are untracked. A nested repository is one entry."""
         how = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
         return {row[3:].rstrip("/") for row in paths_in(self.git("status", *how))}
+
+    def ignored(self, paths: Collection[str]) -> set[str]:
+        """Those of them that git ignores and does not track."""
+        how = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--")
+        return {path for batch in _batches(paths) for path in paths_in(self.git(*how, *batch))}
+
+    def words_among(self, commit: str, words: Collection[bytes]) -> set[bytes]:
+        """Those of them that a text file in the commit has."""
+        if not (commit and words):
+            return set()
+        how = ("grep", "-hoIwF", "--no-color", "--no-line-number", "--no-column", "-f", "-")
+        with suppress(OSError):  # as it says that there is none
+            return set(self.git(*how, commit, "--", given=b"\n".join(words)).split())
+        return set()
 
     def committed(self, commit: str, paths: Collection[str]) -> dict[str, Version]:
         found = _entries(self.git, commit, paths if commit else ())
