@@ -7,6 +7,7 @@ python scripts/dev.py lint
 python scripts/dev.py docs
 python scripts/dev.py bench [names]
 python scripts/dev.py soak [--host HOST] [--opencode 1] [--iterations N | --tasks N] [--jobs N]
+python scripts/dev.py soak --sharing N [--seed N]
 """
 
 from __future__ import annotations

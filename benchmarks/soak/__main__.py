@@ -7,6 +7,7 @@ import sys
 import time
 
 from benchmarks.common import project_on
+from benchmarks.soak import sharing
 from benchmarks.soak.loop import LoopSoak
 from benchmarks.soak.plan import PlanSoak
 
@@ -18,6 +19,7 @@ def _arguments() -> argparse.Namespace:
     size = parser.add_mutually_exclusive_group()
     size.add_argument("--iterations", type=int, default=2000)
     size.add_argument("--tasks", type=int, help="soak a plan of this many tasks")
+    size.add_argument("--sharing", type=int, help="share a repository at random, for so many seeds")
     parser.add_argument("--jobs", type=int, default=0, help="run that many tasks side by side")
     parser.add_argument("--seed", type=int, default=1)
     given = parser.parse_args()
@@ -30,6 +32,10 @@ def _arguments() -> argparse.Namespace:
 
 def main() -> None:
     given, began = _arguments(), time.monotonic()
+    if given.sharing:
+        failed = sharing.soak(range(given.seed, given.seed + given.sharing))
+        print(f"{time.monotonic() - began:.0f} s.", f"Failed: {failed}" if failed else "All pass.")
+        sys.exit(bool(failed))
     with project_on(given.opencode if given.host == "opencode" else given.host) as project:
         soak = (
             PlanSoak(project, given.tasks, given.jobs, given.seed)

@@ -207,10 +207,14 @@ class Chat:
 
         At END its work is done and its result is not yet in. `Hold` has the other points.
         """
-        wants = kind if callable(kind) else lambda effect: effect.kind == kind
-        with self._events.holding(wants, point) as hold:
+        with self.perhaps_holding(kind, point) as hold:
             yield hold
             assert hold.is_reached, f"No such effect was run: {kind}"
+
+    def perhaps_holding(self, kind, point):
+        """As `holding`, where no such effect may come."""
+        wants = kind if callable(kind) else lambda effect: effect.kind == kind
+        return self._events.holding(wants, point)
 
     def write(self, name, text=""):
         (path := self.root / name).parent.mkdir(parents=True, exist_ok=True)
