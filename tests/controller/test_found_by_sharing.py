@@ -103,3 +103,36 @@ def test_the_report_has_a_command_for_the_files_of_a_try_that_was_taken_back(cha
     assert tried["command"]["command"] in autoloop("report")
     autoloop(*shlex.split(tried["command"]["command"])[1:])
     assert read(chat, "notes") == "written by the person during the turn\n"
+
+
+def test_uncommitted_lines_in_a_file_that_the_task_renames_wait_for_the_person(chat):
+    begin(chat, plan=PLAN, notes="old\n")
+    chat.commands.cancel(chat.state.id)
+    chat.write("notes", "old\nmine\n")
+    chat.start("--plan PLAN.md --debounce 0")
+    git(chat.root, "mv", "notes", "remarks")
+    assert chat.reply(DONE, changed_files=False) is None
+    assert "uncommitted ones in notes, remarks." in chat.state.ending.detail
+
+
+def test_a_commit_of_the_agents_that_the_person_has_amended_is_not_taken_back(chat):
+    begin(chat, plan=PLAN)
+    chat.write("cart.py", "the agent's\n")
+    git(chat.root, "add", "cart.py")
+    call = Call("bash", "git commit -m Cart", git(chat.root, "commit", "-m", "Cart"))
+    chat.write("cart.py", "the agent's\nmine\n")
+    git(chat.root, "commit", "-qa", "--amend", "--no-edit")
+    assert chat.reply(BLOCKED, calls=(call,)) is None
+    assert subjects(chat) == ["Cart"]
+
+
+@posix
+def test_a_file_from_while_the_checks_ran_comes_back_if_a_blocked_task_deleted_it(chat):
+    begin(chat, '--check "test ! -f broken"', PLAN)
+    with chat.holding(EffectKind.CHECKS):
+        do(chat, "broken")
+        (chat.root / "notes").write_text("mine\n")
+    chat.send()
+    (chat.root / "notes").unlink()
+    do(chat, "cart.py", BLOCKED)
+    assert dirt(chat) == ["?? notes"]

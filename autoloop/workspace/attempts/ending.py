@@ -283,7 +283,7 @@ class Ending:
             return self.leave(unclear)
 
         changed = ownership.changed_paths(store, owned.spans)
-        sparing = self._no_work(changed)
+        sparing = self._no_work(changed) - self._deleted_byproducts(owned)
         carried = carrying.carry(
             store, owned.spans, backwards=True, sparing=sparing, all_or_nothing=True
         )
@@ -295,6 +295,14 @@ class Ending:
         self._put_back_built(owned)
         closed = Closed(files=tuple(sorted(changed - sparing)), spans=tuple(owned.spans))
         return self._revert(committer, draft, owned, closed) if committer else closed
+
+    def _deleted_byproducts(self, owned: Owned) -> set[str]:
+        """They come back, since a file that appeared while the checks ran may be the person's."""
+        if not self.closing.byproducts:
+            return set()
+        steps, _ = merging.steps_of(self.store, owned.spans)
+        known = steps.keys() & self.closing.byproducts
+        return {path for path in known if steps[path][-1][1] == merging.ABSENT}
 
     def _revert(self, committer: Committer, draft: Draft, owned: Owned, closed: Closed) -> Closed:
         """As with `git revert`, no hook is asked about going back to what it has passed before."""

@@ -13,6 +13,8 @@ from autoloop.workspace.commits.history import Commit
 from autoloop.workspace.commits.merging import Step
 from autoloop.workspace.commits.repository import Repository
 
+_REWRITES = re.compile(r"--amend|\b(rebase|pull|cherry-pick)\b")
+
 
 @dataclass(frozen=True)
 class Move:
@@ -74,12 +76,14 @@ def _was_made_by(calls: Sequence[Call], commit: Commit, replaced: Sequence[Commi
         rf"""["'\n]{subject}(?:["'\n]|\\n)|m[ =]?{subject}\s*(?:$|[;&|\n])"""
     )
     prints_id = re.compile(rf"^\[.* {commit.id[:7]}[0-9a-f]*\] ", re.M)
-    is_rewritten = _has_twin(commit, replaced)
-    for call in calls:
-        if "commit" not in call.given:
-            continue
-        if gives_subject.search(call.given) or prints_id.search(call.result):
-            return True
-        if is_rewritten and "--amend" in call.given:
-            return True
-    return False
+    committing = [call for call in calls if "commit" in call.given]
+    if any(prints_id.search(call.result) for call in committing):
+        return True
+    if _has_twin(commit, replaced) and any("--amend" in call.given for call in committing):
+        return True
+    # It has had another id, so someone has amended it, and may have added work of their own.
+    prints_subject = re.compile(rf"^\[.* [0-9a-f]+\] {subject}$", re.M)
+    has_new_id = any(prints_subject.search(call.result) for call in committing)
+    if has_new_id and not any(_REWRITES.search(call.given) for call in calls):
+        return False
+    return any(gives_subject.search(call.given) for call in committing)

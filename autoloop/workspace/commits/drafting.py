@@ -80,7 +80,7 @@ def draft(store: Store, repository: Repository, work: Work, parent: str) -> Draf
     wanted = {(path, one) for path, each in steps.items() for step in each for one in step}
     wanted |= {(path, own) for path, (_, own) in theirs.items()}
     clean = cleaning.cleaned(store, repository, wanted, head)
-    moved = _untracked_and_gone(steps, first, head)
+    moved = _uncommitted_and_gone(steps, clean, first, head)
     on_disk = {} if work.is_as_left else repository.on_disk(steps)
     for path, raw in steps.items():
         each = [(clean[path, old], clean[path, new]) for old, new in raw]
@@ -174,12 +174,17 @@ def _drop_withdrawn(repository: Repository, work: Work, paths: set[str], result:
             result.put(path, (head[path], first[path]), (staged, first[path]))
 
 
-def _untracked_and_gone(
-    steps: Mapping[str, Sequence[Step]], first: Mapping[str, Version], head: Mapping[str, Version]
-) -> dict[str, str]:
-    """By content: the person's untracked files that the agent deleted, or else renamed."""
-    return {
-        each[0][0].id: path
-        for path, each in steps.items()
-        if first[path] == head[path] == each[-1][1] == ABSENT != each[0][0]
-    }
+def _uncommitted_and_gone(
+    steps: Mapping[str, Sequence[Step]],
+    clean: Mapping[cleaning.Held, Version],
+    first: Mapping[str, Version],
+    head: Mapping[str, Version],
+) -> set[str]:
+    """The contents of files with uncommitted work that the agent deleted, or else renamed."""
+    found = set()
+    for path, each in steps.items():
+        at_first = each[0][0]
+        is_gone = each[-1][1] == ABSENT != at_first
+        if is_gone and clean[path, at_first].id not in (first[path].id, head[path].id):
+            found.add(at_first.id)
+    return found
