@@ -45,10 +45,11 @@ def assert_passes_in_a_clean_clone(run, commit):
         git(run.project.folder, "clone", "-q", "--shared", "--template=", run.project.root, clone)
     failures = _failures(clone, commit)
     if failures:
-        history = git(clone, "log", "--first-parent", "--format=%an %H", f"{commit}^").stdout
-        below = map(str.split, history.splitlines())
-        first_heads = run.witness.first_heads
-        base = next(name for who, name in below if who != "agent" or name in first_heads)
+        history = git(clone, "log", "--first-parent", "--format=%H %an %s", f"{commit}^").stdout
+        for row in history.splitlines():
+            base, author, subject = row.split(" ", 2)
+            if author != "agent" or subject in run.witness.first_heads:
+                break
         new = failures - _failures(clone, base)
         new -= {f"needs {text}" for text in run.witness.in_older_ignored_files}
         assert not new, f"The verified commit {commit[:7]} fails in a clone: {new}"

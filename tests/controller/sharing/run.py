@@ -71,7 +71,7 @@ def play(seed, folder):
     if hook:
         project.install_hook(hook)
     kind = dice.choice(("plan",) * 6 + ("commit", "score"))
-    run = Run(project, Witness(project.root), dice, kind, hook)
+    run = Run(project, Witness(project.root, hook == "stages all"), dice, kind, hook)
     run.witness.story.append(f"Seed {seed}: {LOOPS[kind]}. Hook: {hook}.")
     run.save()
     context = multiprocessing.get_context("forkserver")

@@ -34,6 +34,7 @@ def _is_agents(text):
 @dataclass
 class Witness:
     root: Path
+    has_hook_that_stages_all: bool
     # The one that was announced, or that the person has accepted since.
     place: str = f"ref: refs/heads/{BRANCH}"
     # "turn", "hook", or another word for a time at which no agent is at work.
@@ -45,11 +46,14 @@ class Witness:
     came_in_turns: set = field(default_factory=set)
     went_in_turns: set = field(default_factory=set)
     new_in_turns: set = field(default_factory=set)
+    # Committed lines that someone had taken out of the files, and that a turn has put back.
+    checked_out_in_turns: set = field(default_factory=set)
     staged_in_turns: set = field(default_factory=set)
     committed_by_agent: set = field(default_factory=set)
+    deleted_by_agents_commits: set = field(default_factory=set)
     written_during_hooks: set = field(default_factory=set)
     cleaned_by_agent: set = field(default_factory=set)
-    # HEAD as each task began, and the texts that the present one has written.
+    # The subject of HEAD as each task began, and the texts that the present one has written.
     first_heads: set = field(default_factory=set)
     written_in_task: set = field(default_factory=set)
     in_older_ignored_files: set = field(default_factory=set)
@@ -68,6 +72,7 @@ class Witness:
             self.came_in_turns |= came
             self.went_in_turns |= before.files - after.files
             self.new_in_turns |= texts(came) - texts(before.files)
+            self.checked_out_in_turns |= came & before.committed
             self.written_in_task |= texts(came) - texts(before.files)
             self.staged_in_turns |= after.staged - before.staged
         elif self.moment == "hook":
@@ -75,13 +80,14 @@ class Witness:
         if who == "agent" and what.startswith("git commit"):
             brought_by_merge = self._lines("HEAD^2")
             self.committed_by_agent |= after.committed - before.committed - brought_by_merge
+            self.deleted_by_agents_commits |= before.committed - after.committed
         if who == "agent" and what.startswith("git clean"):
             self.cleaned_by_agent |= before.files - after.files
 
     def begin_task(self):
         self.judge_autoloop()
         self.written_in_task = set()
-        self.first_heads.add(self.scene.refs["HEAD"])
+        self.first_heads.add(git(self.root, "log", "-1", "--format=%s").stdout.strip())
 
     def judge_autoloop(self):
         """Holds all that has changed since the last look to the rules."""
@@ -137,7 +143,7 @@ class Witness:
             assert not dropped, f"It dropped commits: {dropped}"
         undone = before.committed - after.committed - self.committed_by_agent - self.went_in_turns
         assert not undone, f"Its commit undoes {undone}."
-        wiped = (before.files - after.files) & after.committed
+        wiped = (before.files - after.files - self.checked_out_in_turns) & after.committed
         assert not wiped, f"It took committed lines out of the files: {wiped}"
 
     def _nothing_ignored_is_committed(self, before, after):
@@ -167,10 +173,15 @@ class Witness:
         assert not others, f"It took {others} out of the index."
 
     def _others_lines_stay_uncommitted(self, before, after):
-        """An edit to one of the task's own files while a hook runs may be committed with it."""
+        """An edit while a hook runs may be committed with the task, if it is in the task's files.
+
+        So may any such edit that the person's own hook stages, which is as if it had written it.
+        """
         own_files = {path for path, _ in self.came_in_turns}
-        excused = texts(line for line in self.written_during_hooks if line[0] in own_files)
-        put_back = texts(self.went_in_turns & after.files)
+        during_hooks = self.written_during_hooks
+        in_own_files = (line for line in during_hooks if line[0] in own_files)
+        excused = texts(during_hooks if self.has_hook_that_stages_all else in_own_files)
+        put_back = texts(self.went_in_turns & after.files | self.deleted_by_agents_commits)
         new = texts(after.committed) - texts(before.committed)
         swept = new - self.new_in_turns - excused - put_back
         others = {text for text in swept if not _is_agents(text)}
