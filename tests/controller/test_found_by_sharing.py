@@ -136,3 +136,25 @@ def test_a_file_from_while_the_checks_ran_comes_back_if_a_blocked_task_deleted_i
     (chat.root / "notes").unlink()
     do(chat, "cart.py", BLOCKED)
     assert dirt(chat) == ["?? notes"]
+
+
+@posix
+def test_the_tasks_work_in_an_ignored_file_does_not_hide_what_its_commit_builds_on(chat):
+    check = '--check "test -f helper.py || ! grep -qs helper cart.py lib/util.py"'
+    chat.write(".git/info/exclude", "lib/\n")
+    begin_with_uncommitted(chat, check, **{"helper.py": "mine\n"})
+    chat.write("lib/util.py", "import helper\n")
+    assert "Git ignores: lib/util.py." in do(chat, "cart.py", text="import helper\n")
+    assert chat.reply(DONE, changed_files=False) is None
+    assert "would lack of helper.py" in chat.state.ending.detail
+
+
+def test_work_of_which_the_person_has_committed_a_part_is_not_taken_out(chat):
+    middle = "a\nb\nc\nd\n"
+    begin(chat, plan=PLAN, notes=middle)
+    chat.commands.pause(chat.state.id)
+    do(chat, "notes", "More to do.", f"first\n{middle}")
+    git(chat.root, "commit", "-qam", "Mine now")
+    chat.resume()
+    assert do(chat, "notes", BLOCKED, f"first\n{middle}last\n") is None
+    assert read(chat, "notes") == f"first\n{middle}last\n"

@@ -78,7 +78,7 @@ class Lacks:
         if absent:
             self.remarks.append(f"These files are not committed. {_listed(absent)}")
         leaned_on = {*self.draft.shared, *self._mentioned_in_commit()}
-        if leaned_on and self.closing.passed and self._is_built_on(leaned_on):
+        if leaned_on and self.closing.passed and self._is_built_on(leaned_on, sources):
             return self._unless_shown(leaned_on)
         return None
 
@@ -134,14 +134,20 @@ class Lacks:
             files[one.path] = File(data, one.new_kind)
         return not self.passes_with(files) and self.passes_with({})
 
-    def _is_built_on(self, paths: Collection[str]) -> bool:
-        """Not if the checks need those files even without the task, as they do a new test."""
+    def _is_built_on(self, paths: Collection[str], ignored: Collection[str]) -> bool:
+        """Not if the checks need those files even without the task, as they do a new test.
+
+        The `ignored` files hold work of the task's too.
+        """
         head = self.repository.committed(self.draft.parent, {*paths, *self.draft.commit})
         in_commit = {path: self.draft.commit.get(path, head[path]) for path in paths}
         if self.passes_with(self._as_files(in_commit)):
             return False
         without_task = head | self.repository.committed(self._base, self.committed_by_agent)
-        return self.passes_with(self._as_files(without_task))
+        files = self._as_files(without_task)
+        if self.passes_with(files):
+            return True
+        return bool(ignored) and self.passes_with(files | dict.fromkeys(ignored))
 
     def _as_files(self, versions: Mapping[str, Version]) -> dict[str, File | None]:
         files: dict[str, File | None] = {}

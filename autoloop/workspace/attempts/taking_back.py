@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from autoloop.core.attempt import Position
@@ -82,8 +83,20 @@ def _in_others_commits(
                 with_step = repository.objects.merged(clean[path, old], version, clean[path, new])
             except ConflictError:
                 with_step = version
-            if with_step == version:
+            step = (clean[path, old], clean[path, new])
+            if with_step == version or _is_partly_in(repository, step, (version, with_step)):
                 found.append(path)
                 break
             version = with_step
     return found
+
+
+def _is_partly_in(repository: Repository, step: Step, merged: Step) -> bool:
+    """Whether merging a step into a version changes fewer lines than the step itself does."""
+
+    def changed_lines(change: Step) -> int:
+        texts = (repository.objects.read(one) if one.is_file else b"" for one in change)
+        old, new = (Counter(text.splitlines()) for text in texts)
+        return (old - new).total() + (new - old).total()
+
+    return changed_lines(merged) < changed_lines(step)
