@@ -4,6 +4,8 @@ import json
 import shlex
 from unittest import mock
 
+import pytest
+
 from autoloop.core.turn import Call
 from autoloop.verify.effects import EffectKind
 from tests.controller import test_scores as scores
@@ -105,12 +107,14 @@ def test_the_report_has_a_command_for_the_files_of_a_try_that_was_taken_back(cha
     assert read(chat, "notes") == "written by the person during the turn\n"
 
 
-def test_uncommitted_lines_in_a_file_that_the_task_renames_wait_for_the_person(chat):
+@pytest.mark.parametrize("added", ["", "the agent's\n"])
+def test_uncommitted_lines_in_a_file_that_the_task_renames_wait_for_the_person(chat, added):
     begin(chat, plan=PLAN, notes="old\n")
     chat.commands.cancel(chat.state.id)
     chat.write("notes", "old\nmine\n")
     chat.start("--plan PLAN.md --debounce 0")
     git(chat.root, "mv", "notes", "remarks")
+    chat.write("remarks", f"old\nmine\n{added}")
     assert chat.reply(DONE, changed_files=False) is None
     assert "uncommitted ones in notes, remarks." in chat.state.ending.detail
 

@@ -9,7 +9,14 @@ from dataclasses import dataclass, field
 from autoloop.core.errors import AutoloopError
 from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.commits import cleaning, indexes, separating
-from autoloop.workspace.commits.merging import ABSENT, ConflictError, Step, Version
+from autoloop.workspace.commits.merging import (
+    ABSENT,
+    ConflictError,
+    Objects,
+    Step,
+    Version,
+    has_most_of,
+)
 from autoloop.workspace.commits.repository import Repository
 from autoloop.workspace.commits.separating import File
 
@@ -68,6 +75,7 @@ class Draft:
 def draft(store: Store, repository: Repository, work: Work, parent: str) -> Draft:
     """The commit on top of `parent` that has the work, and nothing of the person's."""
     result = Draft(parent, indexes.content(repository))
+    objects = repository.objects
     steps = work.steps
     rewrite = work.rewrite
     paths = [*steps, *work.pointers]
@@ -80,7 +88,7 @@ def draft(store: Store, repository: Repository, work: Work, parent: str) -> Draf
     wanted = {(path, one) for path, each in steps.items() for step in each for one in step}
     wanted |= {(path, own) for path, (_, own) in theirs.items()}
     clean = cleaning.cleaned(store, repository, wanted, head)
-    moved = _uncommitted_and_gone(steps, clean, first, head)
+    gone = _uncommitted_and_gone(steps, clean, first, head)
     on_disk = {} if work.is_as_left else repository.on_disk(steps)
     for path, raw in steps.items():
         each = [(clean[path, old], clean[path, new]) for old, new in raw]
@@ -88,19 +96,20 @@ def draft(store: Store, repository: Repository, work: Work, parent: str) -> Draf
         if path in on_disk and on_disk[path].id != now.id:
             now = Version(now.mode, on_disk[path].id) if now.is_file else on_disk[path]
             now = now if now.id else ABSENT
-        each = separating.not_undone(repository.objects, each, now)
+        each = separating.not_undone(objects, each, now)
         if not each:
             continue
         is_intended = head[path] == ABSENT and staged[path].id == repository.empty
         is_agents = is_intended or (path, staged[path]) in work.agent_staged
-        file = File(repository.objects, each, first[path], head[path], staged[path], is_agents)
+        file = File(objects, each, first[path], head[path], staged[path], is_agents)
         try:
-            if path in repository.unmerged or (head[path] == ABSENT and raw[-1][1].id in moved):
+            is_new = head[path] == ABSENT != file.goal
+            if path in repository.unmerged or (is_new and _is_made_from(objects, file.goal, gone)):
                 raise ConflictError
             committed = file.for_commit(now)
             if own := theirs.get(path):
                 committed = file.without((own[0], clean[path, own[1]]), committed)
-            if separating.is_undone(repository.objects, (head[path], committed), now):
+            if separating.is_undone(objects, (head[path], committed), now):
                 raise ConflictError
             result.put(path, (head[path], committed), (staged[path], file.for_index(committed)))
             if path in result.commit and committed.id != now.id:
@@ -179,12 +188,21 @@ def _uncommitted_and_gone(
     clean: Mapping[cleaning.Held, Version],
     first: Mapping[str, Version],
     head: Mapping[str, Version],
-) -> set[str]:
-    """The contents of files with uncommitted work that the agent deleted, or else renamed."""
-    found = set()
+) -> list[Step]:
+    """Files with uncommitted work that the agent deleted or renamed: as committed, and as found."""
+    found = []
     for path, each in steps.items():
-        at_first = each[0][0]
+        at_first = clean[path, each[0][0]]
         is_gone = each[-1][1] == ABSENT != at_first
-        if is_gone and clean[path, at_first].id not in (first[path].id, head[path].id):
-            found.add(at_first.id)
+        if is_gone and at_first.id not in (first[path].id, head[path].id):
+            found.append((first[path], at_first))
     return found
+
+
+def _is_made_from(objects: Objects, new: Version, gone: Sequence[Step]) -> bool:
+    """Whether a new file has the uncommitted work of one that is gone, edited since or not."""
+    return any(
+        new.id == found.id
+        or has_most_of((b"", objects.read(new)), (objects.read(committed), objects.read(found)))
+        for committed, found in gone
+    )
