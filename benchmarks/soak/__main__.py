@@ -33,9 +33,9 @@ def _arguments() -> argparse.Namespace:
 def main() -> None:
     given, began = _arguments(), time.monotonic()
     if given.sharing:
-        failed = sharing.soak(range(given.seed, given.seed + given.sharing))
-        print(f"{time.monotonic() - began:.0f} s.", f"Failed: {failed}" if failed else "All pass.")
-        sys.exit(bool(failed))
+        is_well = sharing.soak(range(given.seed, given.seed + given.sharing))
+        print(f"{time.monotonic() - began:.0f} s.", "All seeds pass." if is_well else "Failed.")
+        sys.exit(not is_well)
     with project_on(given.opencode if given.host == "opencode" else given.host) as project:
         soak = (
             PlanSoak(project, given.tasks, given.jobs, given.seed)

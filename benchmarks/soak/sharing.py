@@ -11,11 +11,16 @@ from unittest import mock
 from tests.controller.sharing import morning
 from tests.controller.sharing.run import play
 
+_HAVE_TO_HAPPEN = (
+    *("tasks done", "tasks set-aside", "pauses", "kills", "full disks"),
+    *("commits checked in a clone", "lines to bring back"),
+)
 
-def soak(seeds: range) -> list[int]:
-    """Prints each fault, and what happened in all. Returns the seeds that failed."""
+
+def soak(seeds: range) -> bool:
+    """Prints each fault, and what happened in all. Returns whether all is well."""
     counts: Counter[str] = Counter()
-    failed = []
+    is_well = True
     for seed in seeds:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name).resolve()
@@ -25,8 +30,12 @@ def soak(seeds: range) -> list[int]:
                 try:
                     morning.audit(run)
                 except AssertionError as fault:
-                    failed.append(seed)
+                    is_well = False
                     print(f"Seed {seed}: {str(fault).strip().splitlines()[-1]}", flush=True)
             counts += run.counts
     print(", ".join(f"{name}: {count}" for name, count in sorted(counts.items())))
-    return failed
+    for kind in _HAVE_TO_HAPPEN:
+        if not counts[kind]:
+            is_well = False
+            print(f"never happened: {kind}")
+    return is_well

@@ -33,7 +33,7 @@ LOOPS = {
     "score": f'"Shrink it" --minimize "{projects.SCORE}" --commit on',
 }
 _MOST_TURNS = {"plan": 9, "commit": 5, "score": 4}
-_MOST_PAUSES_IN_A_ROW = 8
+_MOST_WAITS_IN_A_ROW = 8
 _DEBOUNCE_SECONDS = 5
 # Each process that a run starts has this variable.
 _MARK = "SHARING_RUN"
@@ -48,11 +48,12 @@ class Run:
     dice: random.Random
     kind: str
     hook: str | None
-    task: object = None
+    # It changes with each task or try.
+    task: str = ""
     # A hook has staged what it should not, and autoloop was cut off before it could mend that.
     may_have_swept_commit: bool = False
     now: float = NOON
-    pauses_in_a_row: int = 0
+    waits_in_a_row: int = 0
     # The lines that were in no commit when the loop began.
     uncommitted_at_start: set = field(default_factory=set)
     counts: Counter = field(default_factory=Counter)
@@ -169,13 +170,14 @@ class Session:
     def _take_turn(self):
         run = self.run
         run.counts["turns"] += 1
-        run.pauses_in_a_row = 0
+        run.waits_in_a_row = 0
+        name = f"turn{run.counts['turns']}"
         message = self.chat.sent[-1].text
-        task = run.counts["turns"] if run.kind == "score" else self.chat.loop.plan_progress
+        task = name if run.kind == "score" else f"task {self.chat.loop.plan_progress}"
         if task != run.task:
             self.witness.begin_task()
             run.task = task
-        self.witness.story.append(f"turn {run.counts['turns']}: {self.chat.loop.plan_progress}")
+        self.witness.story.append(f"{name}: {self.chat.loop.plan_progress}")
         self.witness.moment = "turn"
         self.agent.calls = []
         self._let_person_act("turn", 0.1)
@@ -187,7 +189,6 @@ class Session:
         self.witness.story.append(f"agent says {words!r}")
         if self.dice.random() < 0.1:
             self._pause()
-        name = f"turn{run.counts['turns']}"
         calls = tuple(self.agent.calls)
         turn = Turn(name, (Mark.TOOL_CALL, words), tool_results=(name,), calls=calls)
         self._with_surprise(lambda: self.chat.observe(turn))
@@ -212,12 +213,12 @@ class Session:
         self._with_surprise(lambda: self.chat.resume(accept=accepts))
 
     def _count_wait(self, complaint):
-        self.run.pauses_in_a_row += 1
-        assert self.run.pauses_in_a_row <= _MOST_PAUSES_IN_A_ROW, complaint
+        self.run.waits_in_a_row += 1
+        assert self.run.waits_in_a_row <= _MOST_WAITS_IN_A_ROW, complaint
 
     def _with_surprise(self, step):
         """Lets autoloop take a step, in which something may happen that it does not expect."""
-        chance = self.dice.random() if self.run.pauses_in_a_row < 3 else 1
+        chance = self.dice.random() if self.run.waits_in_a_row < 3 else 1
         if chance < 0.16:
             self._with_trouble(step, KILL if chance < 0.09 else FULL_DISK)
         elif chance < 0.32:
