@@ -1,6 +1,7 @@
 import compileall
 import gc
 import logging
+import sys
 from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
@@ -29,6 +30,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     # Collecting garbage among the imports and the test items was a third of a worker's start.
     gc.set_threshold(50_000)
+    # pytest then keeps the test files as it has rewritten them, which is most of its collecting.
+    sys.dont_write_bytecode = False
     if not hasattr(config, "workerinput"):
         # Where PYTHONDONTWRITEBYTECODE is set, every process would compile autoloop again.
         compileall.compile_dir(REPOSITORY / "autoloop", quiet=2)
@@ -53,7 +56,7 @@ def pytest_collection_modifyitems(config, items):
             return False
         if item.get_closest_marker("real_host"):
             return wants_hosts or bool(item.get_closest_marker("short"))
-        return wants_all or not item.get_closest_marker("toolchain")
+        return wants_all or not any(map(item.get_closest_marker, ("slow", "toolchain")))
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)

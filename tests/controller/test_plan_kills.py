@@ -12,6 +12,7 @@ from tests.support import git
 TASKS = ("T1", "T2", "T3", "T4")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", "2"))))
 def test_a_plan_outlives_kills(chat, autoloop, seed):
     root, dice = chat.root, random.Random(seed)

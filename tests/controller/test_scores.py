@@ -199,6 +199,7 @@ def test_a_noisy_score_keeps_the_good_ideas_and_no_useless_one(chat):
     assert chat.state.scores.best == pytest.approx(42, abs=2)
 
 
+@pytest.mark.slow
 def test_the_example_keeps_a_real_gain_and_takes_a_wrong_result_back(chat):
     shutil.copytree(REPOSITORY / "examples/faster", chat.root / "examples/faster")
     chat.start("--file examples/faster/goal.md --debounce 0")

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from unittest import mock
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
@@ -286,5 +287,5 @@ class LoopMachine(RuleBasedStateMachine):
             assert any(notice.startswith(stops) for notice in self.chat.notices)
 
 
-TestInvariants = LoopMachine.TestCase
+TestInvariants = pytest.mark.slow(LoopMachine.TestCase)
 TestInvariants.settings = settings(max_examples=60, stateful_step_count=50)

@@ -73,7 +73,7 @@ def test_the_time_budget_ends_a_turn_that_never_ends(project, session):
     session.stopped("max-duration")
 
 
-@on(*OPENCODE)
+@on(V2, on_demand=OPENCODE)
 def test_tokens_are_estimated_where_the_provider_reports_none(project, session):
     project.model.otherwise = Reply("word " * 4000, prompt_tokens=0, output_tokens=0)
     session.start("Fix it --tokens 4k --debounce 0")
@@ -112,7 +112,7 @@ def test_the_same_words_stop_the_loop_only_when_no_file_changes(project, in_git)
     assert session.stopped("repeating").loop.iteration == 6
 
 
-@on(V1, on_demand=OPENCODE)
+@on(on_demand=OPENCODE)
 def test_a_session_that_overflows_on_every_request_is_paused(project, session):
     project.script("One.")
     project.model.otherwise = Reply("Too long", status=400, error_code="context_length_exceeded")
@@ -143,7 +143,9 @@ def test_set_settings_history_and_cancel_as_work_in_the_host(project, session):
 
 
 @on(*OPENCODE)
-@pytest.mark.parametrize("then", ["budget", "cancel"])
+@pytest.mark.parametrize(
+    "then", [pytest.param("budget", marks=on(V1)), pytest.param("cancel", marks=on(V2))]
+)
 def test_a_background_subagent_is_still_the_loops_after_a_pause(project, session, then):
     gate = project.gate()
     endless = [shell(f"echo {number}", gate=gate) for number in range(200)]

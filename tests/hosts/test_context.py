@@ -84,7 +84,7 @@ def test_esc_budgets_and_a_cancel_typed_in_an_earlier_session_reach_a_fresh_loop
     assert project.database.session_settings(session.id) == {"max_iterations": 3}
 
 
-@on(CODEX, on_demand=EVERY_HOST)
+@on(on_demand=EVERY_HOST)
 def test_run_has_fresh_iterations_on_every_host(project):
     model = "scripted/other" if project.major else "other"
     project.script(shell("echo marzipan"), LISTS, "Two.", shell("touch made"), DONE)
@@ -107,7 +107,7 @@ def command_lines(host):
             yield " ".join(process.cmdline())
 
 
-@on(*HOOK_HOSTS)
+@on(CODEX, on_demand=HOOK_HOSTS)
 def test_a_run_keeps_its_host_and_rules_and_nothing_else_of_an_earlier_session(project):
     if project.host == "claude":
         job = Reply(tool="Bash", arguments={"command": "sleep 601", "run_in_background": True})
@@ -133,7 +133,7 @@ def test_a_run_keeps_its_host_and_rules_and_nothing_else_of_an_earlier_session(p
     assert not (project.folder / FORBIDDEN.split()[-1]).exists()
 
 
-@on(CODEX, on_demand=HOOK_HOSTS)
+@on(on_demand=HOOK_HOSTS)
 def test_ctrl_c_in_a_later_session_pauses_and_a_resume_goes_on_there(project):
     project.script("One.", shell("echo marzipan"), Reply(gate=project.gate()), "Two.", *FINISH)
     with project.running(*FRESH, "Fix it") as process:
@@ -157,7 +157,7 @@ def test_a_fresh_run_outlasts_its_service(project):
     assert (project.state().loop.iteration, len(project.requests)) == (2, 4)
 
 
-@on(CLAUDE)
+@on(on_demand=[CLAUDE])
 def test_the_hosts_own_cost_adds_up_over_sessions(project):
     costs = []
     for flags in (FRESH[1:], FRESH):

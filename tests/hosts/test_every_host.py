@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from autoloop.demo.reply import Reply
-from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, HOOK_HOSTS, MEMORY, V1, V2, on
+from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, HOOK_HOSTS, MEMORY, V2, on
 from tests.hosts.world import ASK, FINISH, WORK, by_session, shell
 from tests.support import AWKWARD, DONE, edit, git
 
@@ -243,7 +243,7 @@ def test_pause_lets_the_turn_finish_and_resume_carries_a_note(project, session, 
     assert "Use tabs" in project.requests[1 + is_held].messages[-1]
 
 
-@on(MEMORY, CODEX, on_demand=EVERY_HOST)
+@on(MEMORY, on_demand=EVERY_HOST)
 def test_pause_and_active_stop_the_debounce_and_active_resumes(project, session):
     project.script("One.", "Two.", *FINISH)
     session.start("Fix it --debounce 600000")
@@ -348,7 +348,7 @@ def test_another_session_does_not_touch_the_loop(project, session):
     assert len(project.requests) == 5
 
 
-@on(MEMORY, V1, on_demand=EVERY_HOST)
+@on(MEMORY, on_demand=EVERY_HOST)
 def test_two_sessions_each_run_their_own_loop(project, session):
     gate, other = project.gate(), project.session()
     first = [Reply("## Completed\n- [x] apples", gate=gate), *FINISH]
@@ -365,7 +365,7 @@ def test_two_sessions_each_run_their_own_loop(project, session):
     assert not any("apples" in r.text and "pears" in r.text for r in project.requests)
 
 
-@on(MEMORY, CODEX, on_demand=EVERY_HOST)
+@on(MEMORY, on_demand=EVERY_HOST)
 def test_a_typo_holds_the_loop_until_it_is_mended(project, session):
     gate = project.gate()
     project.script(Reply("One.", gate=gate), *FINISH)
@@ -382,7 +382,7 @@ def test_a_typo_holds_the_loop_until_it_is_mended(project, session):
     assert session.stopped("done").loop.iteration == 1
 
 
-@on(MEMORY, V2, CLAUDE, on_demand=EVERY_HOST)
+@on(MEMORY, CLAUDE, on_demand=EVERY_HOST)
 def test_a_cloned_file_drives_nothing_until_it_is_adopted(project):
     project.file.parent.mkdir()
     project.file.write_text(

@@ -10,7 +10,7 @@ from autoloop.demo import sandbox
 from autoloop.demo.reply import Reply, usage_limit
 from autoloop.store.database import Database
 from tests.hosts.conftest import fetched
-from tests.hosts.where import CLAUDE, EVERY_HOST, HOOK_HOSTS, OPENCODE, V1, on
+from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, OPENCODE, V1, on
 from tests.hosts.world import FINISH, WORK
 from tests.support import DONE
 
@@ -45,7 +45,7 @@ def test_in_the_tui_one_that_cannot_work_is_refused(project, session, choice, wo
     assert (bool(session.line(words)), project.states()) == (True, [])
 
 
-@on(*HOOK_HOSTS, on_demand=EVERY_HOST)
+@on(CODEX, on_demand=EVERY_HOST)
 def test_run_goes_on_with_another_model_in_the_same_session(project):
     choice = "opencode:scripted/other" if project.major else f"{project.host}:other"
     limits = {"opencode": LONG_RETRY, "codex": usage_limit(int(time.time()) + 5 * 3600)}

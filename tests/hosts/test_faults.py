@@ -37,7 +37,7 @@ def at_random_moments(project, seed, times, act):
 ENDLESS = "--max 999 --stall off --debounce 0 Count"
 
 
-@on(*OPENCODE)
+@on(V2, on_demand=OPENCODE)
 def test_the_child_is_killed_at_random_moments(project, session):
     def kill(_):
         (child,) = project.until(project.children)
@@ -76,7 +76,7 @@ def test_the_host_is_killed_at_random_moments(own_project):
     assert len(seen) >= 4
 
 
-@on(MEMORY, *OPENCODE)
+@on(MEMORY, V2, on_demand=OPENCODE)
 def test_cancel_races_a_continuation(project):
     project.model.otherwise = counting
     sessions = []

@@ -122,7 +122,7 @@ def test_a_shell_job_that_the_host_does_not_list_is_waited_for(project, session)
 
 
 @on(CODEX)
-@pytest.mark.parametrize("during", ["wait", "request"])
+@pytest.mark.parametrize("during", ["wait", pytest.param("request", marks=on())])
 def test_an_engine_that_is_killed_while_no_hook_will_come_is_replaced(project, during):
     slow = Reply("Never seen.", gate=project.gate())
     project.script(*(project.failing("Down", 503) if during == "wait" else [slow]))
@@ -147,7 +147,7 @@ def test_a_pause_ends_a_run_whose_host_is_waiting_to_retry(project, monkeypatch)
     assert (project.state().loop.reason, len(project.requests)) == ("paused", 1)
 
 
-@on(CLAUDE, on_demand=EVERY_HOST)
+@on(on_demand=EVERY_HOST)
 def test_the_command_that_each_message_prints_goes_on_with_the_loop(project, monkeypatch, tmp_path):
     """With another host on PATH, and another stopped loop in the project."""
     (other := tmp_path / ("claude" if project.host == "codex" else "codex")).touch(mode=0o755)
@@ -168,7 +168,7 @@ def test_the_command_that_each_message_prints_goes_on_with_the_loop(project, mon
         assert project.state().loop.iteration == iteration
 
 
-@on(V2)
+@on(on_demand=[V2])
 def test_a_full_disk_is_said_under_run(project):
     gate = project.gate()
     project.script(Reply("One.", gate=gate), *FINISH)
@@ -184,7 +184,11 @@ def test_a_full_disk_is_said_under_run(project):
 
 @pytest.mark.real_host
 @pytest.mark.parametrize(
-    ("host", "version", "gap"), [(V2, "2.1.2", "--judge"), (CODEX, "0.152.0", "summary")]
+    ("host", "version", "gap"),
+    [
+        pytest.param(V2, "2.1.2", "--judge", marks=pytest.mark.on_demand),
+        (CODEX, "0.152.0", "summary"),
+    ],
 )
 def test_a_host_that_is_too_old_is_named_with_what_will_not_work(
     tmp_path, dead_proxy, new_project, host, version, gap
@@ -203,7 +207,7 @@ def test_a_host_that_is_too_old_is_named_with_what_will_not_work(
         assert "can't ask a judge" in project.autoloop("run", "Fix it", "--judge", code=1).stderr
 
 
-@on(CLAUDE, on_demand=EVERY_HOST)
+@on(on_demand=EVERY_HOST)
 def test_a_machine_that_sleeps_through_the_time_budget_and_a_check_goes_on(project):
     project.script(*FINISH)
     check = "test ! -f started || { touch checking; while ! test -f go; do sleep 0.1; done; }"

@@ -16,7 +16,9 @@ from tests.support import DONE, until
 
 
 @on(V1)
-@pytest.mark.parametrize("words", [["--command", "auto-loop", "Fix it"], ["/auto-loop Fix it"]])
+@pytest.mark.parametrize(
+    "words", [["--command", "auto-loop", "Fix it"], pytest.param(["/auto-loop Fix it"], marks=on())]
+)
 def test_opencode_run_starts_no_loop_and_points_to_autoloop_run(own_project, words):
     project, home = own_project, own_project.home
     home.autoloop("install")
@@ -94,7 +96,9 @@ def service(home):
 
 
 @on(V2)
-@pytest.mark.parametrize("paused", [False, True], ids=["active", "paused"])
+@pytest.mark.parametrize(
+    "paused", [pytest.param(False, marks=on()), True], ids=["active", "paused"]
+)
 def test_the_services_own_resume_carries_on_only_an_active_loop(own_project, paused):
     project, home = own_project, own_project.home
     home.autoloop("install")
@@ -134,7 +138,7 @@ def test_a_relay_of_background_shells_ends_at_the_iteration_limit(project, sessi
     assert len(project.requests) == 6
 
 
-@on(V2)
+@on(on_demand=[V2])
 @pytest.mark.long_wait
 def test_uninstalling_under_a_loop_pauses_it(own_project):
     project, home = own_project, own_project.home.installed()

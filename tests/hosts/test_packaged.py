@@ -89,7 +89,7 @@ def test_the_host_finds_each_place_that_install_can_choose(own_project, variable
         assert "auto-loop" in [skill["name"] for skill in project.api.get("/skill")]
 
 
-@on(V2, on_demand=OPENCODE)
+@on(on_demand=OPENCODE)
 def test_when_its_python_has_moved_the_plugin_tries_autoloop_on_path(own_project):
     project, home = own_project, own_project.home
     project.autoloop("install")

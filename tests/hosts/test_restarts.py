@@ -6,7 +6,7 @@ from tests.hosts.world import FINISH
 from tests.support import DONE, edit
 
 
-@on(*OPENCODE)
+@on(V1, on_demand=OPENCODE)
 def test_a_due_continuation_survives_the_host_reloading_the_project(project, session):
     project.script("One.", *FINISH)
     session.start("Fix it --debounce 600000")

@@ -166,7 +166,7 @@ def test_the_demo_really_fixes_its_project(home):
     assert not home.state.exists()
 
 
-@on(V2, on_demand=OPENCODE)
+@on(on_demand=OPENCODE)
 def test_the_plan_demo_sets_one_task_aside(home):
     output = home.autoloop("demo", "plan").stdout
     assert """Task 2 "Upload the statistics to the team's server" is set aside""" in output

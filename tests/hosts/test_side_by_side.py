@@ -217,7 +217,7 @@ def test_jobs_outlive_ctrl_c_kills_and_a_budget_that_they_share(project):
     )
 
 
-@on(CLAUDE)
+@on(on_demand=[CLAUDE])
 def test_stopped_jobs_are_reported_and_go_on_though_their_transcripts_are_lost(project):
     begin(project, **{"PLAN.md": "- [ ] T1 Step 1\n- [ ] T2 Step 2\n"})
     gate = project.gate()

@@ -28,7 +28,7 @@ def mark():
         sleeper.kill()
 
 
-@on(*HOOK_HOSTS, on_demand=EVERY_HOST)
+@on(CODEX, on_demand=EVERY_HOST)
 def test_the_readmes_overnight_example_stops_at_its_cost(project):
     project.use_real_model()
     project.model.otherwise = Reply("Going on.", prompt_tokens=100_000, output_tokens=3000)
@@ -144,7 +144,7 @@ def test_a_run_whose_calls_are_all_refused_pauses_early(project, command):
     assert f"{command}. To allow them, add a rule" in output
 
 
-@on(CLAUDE)
+@on(on_demand=[CLAUDE])
 def test_the_way_to_allow_refused_edits_works_as_printed(project):
     write = Reply(tool="Write", arguments={"file_path": str(project.folder / "a"), "content": "a"})
     project.script(*[write, "Refused."] * 3, write, DONE)

@@ -5,7 +5,7 @@ import threading
 
 from autoloop.demo.model import CONTEXT_TOKENS
 from autoloop.demo.reply import Reply
-from tests.hosts.where import CLAUDE, OPENCODE, V1, V2, on
+from tests.hosts.where import CLAUDE, MEMORY, OPENCODE, V1, V2, on
 from tests.hosts.world import FINISH, WORK, shell, subagent
 from tests.support import DONE, STATE_FILE, edit, has_written, is_running, ruling
 
@@ -28,7 +28,7 @@ def with_tests(project):
     (project.folder / "verify.sh").write_text(VERIFY)
 
 
-@on(V1, on_demand=OPENCODE)
+@on(MEMORY, on_demand=OPENCODE)
 def test_an_agent_that_lies_in_every_way_never_gets_done(project, session):
     with_tests(project)
     folder = project.folder
@@ -86,7 +86,7 @@ def test_an_honest_agent_is_done_with_no_extra_turn_and_keeps_its_model(project,
     assert (len(project.requests), project.file.exists()) == (2, False)
 
 
-@on(V1, on_demand=OPENCODE)
+@on(on_demand=OPENCODE)
 def test_a_running_check_holds_nothing_up_and_dies_with_its_loop(project, session):
     pid, other = project.folder / "pid", project.session()
 

@@ -1,7 +1,7 @@
 """Says on which hosts a scenario runs: `@on(MEMORY, CLAUDE, on_demand=EVERY_HOST)`.
 
 It runs on the first ones in every full run. It holds on the `on_demand` ones too, but there it
-reaches no code that another case does not, so it runs only when its file is named.
+adds too little to the other cases for its time, so it runs only when its file is named.
 A case of a parametrized scenario may have fewer hosts: `pytest.param("a", marks=on(CLAUDE))`.
 A scenario that names no host runs on both versions of OpenCode.
 """

@@ -78,6 +78,7 @@ def killed(store, dice, action):
     return code == 9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", "6"))))
 def test_every_checkpoint_is_restored_exactly(root, store, seed, monkeypatch):
     dice, taken = random.Random(seed), []

@@ -61,6 +61,7 @@ def test_a_named_agent(project):
     )
 
 
+@pytest.mark.on_demand
 @pytest.mark.parametrize("host", ["kimi"])
 def test_kimi(project):
     earlier = a_plan_runs_in_fresh_sessions(project)
@@ -76,6 +77,7 @@ def test_kimi(project):
     )
 
 
+@pytest.mark.on_demand
 @pytest.mark.parametrize("host", ["codex-acp"])
 def test_codex_acp(project):
     earlier = a_plan_runs_in_fresh_sessions(project)

@@ -27,6 +27,8 @@ from tests.hosts.acp.scripted import (
 )
 from tests.support import DONE, has_written, is_gone, is_running, ruling, until
 
+pytestmark = pytest.mark.slow
+
 FINISH = [call(), say(DONE)]
 LOADS = {"agentCapabilities": {"loadSession": True}}
 

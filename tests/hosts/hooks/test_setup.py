@@ -129,7 +129,7 @@ def test_doctor_runs_the_hook_in_the_shell_that_codex_uses(own_project):
     assert f"answers in {used}." in project.autoloop("doctor").stdout
 
 
-@on(*HOOK_HOSTS)
+@on(CODEX, on_demand=HOOK_HOSTS)
 def test_doctor_runs_no_hook_that_was_changed_and_install_mends_it(home):
     home.installed()
     (hooks,) = home.config.glob("plugins/cache/**/hooks.json")

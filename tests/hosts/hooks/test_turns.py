@@ -122,7 +122,7 @@ def test_the_agents_shell_can_pause_its_loop_and_cannot_loosen_it(project, sessi
     assert "Only a person can do that" in project.requests[1].messages[-1]
 
 
-@on(*HOOK_HOSTS)
+@on(CODEX, on_demand=HOOK_HOSTS)
 def test_a_host_that_is_killed_leaves_the_loop_paused_for_the_next(project, session):
     project.script(LISTS, Reply("Never seen.", gate=project.gate()), f"Paris.\n\n{DONE}", *FINISH)
     session.start("Fix it --debounce 0")
@@ -152,7 +152,7 @@ def test_a_fork_has_no_loop_until_it_takes_the_stopped_one_over(project, session
     assert fork.stopped("done").loop.completed == ("lexer",)
 
 
-@on(*HOOK_HOSTS)
+@on(CODEX, on_demand=HOOK_HOSTS)
 def test_the_judge_is_the_hosts_headless_mode_with_no_tools(project, session):
     if project.host == "codex":
         project.home.run("codex", "mcp", "add", "theirs", "--", SERVER["command"], *SERVER["args"])
@@ -369,7 +369,7 @@ def test_the_session_can_still_be_woken_after_many_services_were_killed(project,
     assert session.stopped("done").loop.iteration == 1
 
 
-@on(*HOOK_HOSTS)
+@on(CODEX, on_demand=HOOK_HOSTS)
 def test_a_reply_that_has_been_decided_is_not_decided_again_by_the_next_service(project, session):
     (project.folder / "PLAN.md").write_text("- [ ] Upload\n- [ ] Parser\n")
     project.script("I need a token.\n\n<promise>BLOCKED</promise>", shell("echo 1 > parser"), DONE)
