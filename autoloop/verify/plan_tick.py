@@ -78,21 +78,25 @@ class PlanTick:
     def _ticked_version(self, data: bytes) -> bytes:
         """Edits a committed or staged version of the plan. The person's own edits stay out."""
         with suppress(StateFileError, UnicodeDecodeError):
-            if not self._was_committed:
+            if not (self._is_as_it_began(data) or self._was_committed):
                 return self._ticked(data.decode()).encode()
             whole = plans.ticked(self.plan.text, self.attempt.task.key)
             return (whole if b"\r\n" in data else whole.replace("\r\n", "\n")).encode()
         return data
 
+    def _is_as_it_began(self, version: bytes) -> bool:
+        """Whether all that the plan has beyond this version is this task's doing."""
+        held = unix_lines(version.decode(errors="replace"))
+        return self.plan.is_as_it_began and held == unix_lines(self.plan.began)
+
     @cached_property
     def _was_committed(self) -> bool:
-        """Whether all that the plan has beyond its committed version is this task's doing."""
+        """Whether the version that HEAD had when the task began is such a one."""
         if not (self.plan.is_as_it_began and self.attempt.head):
             return False
         with suppress(OSError):  # it is untracked
             name = f"{self.attempt.head}:{self.rewrite.path}"
-            held = git.run(self.root, "cat-file", "blob", name).decode(errors="replace")
-            return unix_lines(held) == unix_lines(self.plan.began)
+            return self._is_as_it_began(git.run(self.root, "cat-file", "blob", name))
         return False
 
     def _key_in(self, text: str) -> str:

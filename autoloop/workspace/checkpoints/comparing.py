@@ -6,6 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from autoloop.workspace.checkpoints.store import Point, Store
 
@@ -42,13 +43,19 @@ def between_each(
     points = {name: store.point(name) for name in {name for pair in pairs for name in pair}}
     trees = [f"{points[old].tree} {points[new].tree}\n" for old, new in pairs]
     asked = "".join(dict.fromkeys(line for line in trees if len(set(line.split())) > 1))
-    how = ["diff-tree", "--stdin", "-r", "-z", "--no-renames", "--raw"]
-    how += ["--numstat"] if with_lines else []
-    found = _read(os.fsdecode(store.git(*how, given=asked.encode()))) if asked else {}
+    found = _read(_listing(store, asked, with_lines=with_lines)) if asked else {}
     return [
         _with_the_rest(store, points[old], points[new], found.get(line, {}))
         for (old, new), line in zip(pairs, trees, strict=True)
     ]
+
+
+@lru_cache(maxsize=2)
+def _listing(store: Store, pairs_of_trees: str, *, with_lines: bool) -> str:
+    """Trees never change, and the end of a turn asks about the same two several times."""
+    how = ["diff-tree", "--stdin", "-r", "-z", "--no-renames", "--raw"]
+    how += ["--numstat"] if with_lines else []
+    return os.fsdecode(store.git(*how, given=pairs_of_trees.encode()))
 
 
 def patch(
