@@ -162,3 +162,15 @@ def test_work_of_which_the_person_has_committed_a_part_is_not_taken_out(chat):
     chat.resume()
     assert do(chat, "notes", BLOCKED, f"first\n{middle}last\n") is None
     assert read(chat, "notes") == f"first\n{middle}last\n"
+
+
+def test_uncommitted_lines_wait_for_the_person_after_the_agent_has_committed_a_rename(chat):
+    begin(chat, plan=PLAN, notes="old\n")
+    chat.commands.cancel(chat.state.id)
+    chat.write("notes", "old\nmine\n")
+    chat.start("--plan PLAN.md --debounce 0")
+    git(chat.root, "mv", "notes", "remarks")
+    git(chat.root, "commit", "-qm", "Rename")
+    calls = (Call("bash", "git commit -m Rename"),)
+    assert chat.reply(DONE, calls=calls, changed_files=False) is None
+    assert "uncommitted ones in remarks." in chat.state.ending.detail

@@ -12,7 +12,6 @@ from autoloop.workspace.commits import cleaning, indexes, separating
 from autoloop.workspace.commits.merging import (
     ABSENT,
     ConflictError,
-    Objects,
     Step,
     Version,
     has_most_of,
@@ -103,8 +102,7 @@ def draft(store: Store, repository: Repository, work: Work, parent: str) -> Draf
         is_agents = is_intended or (path, staged[path]) in work.agent_staged
         file = File(objects, each, first[path], head[path], staged[path], is_agents)
         try:
-            is_new = head[path] == ABSENT != file.goal
-            if path in repository.unmerged or (is_new and _is_made_from(objects, file.goal, gone)):
+            if path in repository.unmerged or _is_made_from(file, gone):
                 raise ConflictError
             committed = file.for_commit(now)
             if own := theirs.get(path):
@@ -199,10 +197,16 @@ def _uncommitted_and_gone(
     return found
 
 
-def _is_made_from(objects: Objects, new: Version, gone: Sequence[Step]) -> bool:
-    """Whether a new file has the uncommitted work of one that is gone, edited since or not."""
+def _is_made_from(file: File, gone: Sequence[Step]) -> bool:
+    """Whether a new file would commit the uncommitted work of one that is gone.
+
+    The agent may have edited it since, or have committed the new name itself.
+    """
+    if not gone or file.goal == ABSENT or ABSENT not in (file.first, file.head):
+        return False
+    read = file.objects.read
+    to_commit = (read(file.head), read(file.goal))
     return any(
-        new.id == found.id
-        or has_most_of((b"", objects.read(new)), (objects.read(committed), objects.read(found)))
+        file.goal.id == found.id or has_most_of(to_commit, (read(committed), read(found)))
         for committed, found in gone
     )
