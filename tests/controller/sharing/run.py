@@ -88,6 +88,7 @@ def play(seed, folder):
         # A `git commit` outlives the kill. Were it to race with the person, no seed would repeat.
         until(lambda: not having(_MARK, str(folder).__eq__))
         run.counts["kills"] += 1
+        run.witness.has_lost_sight = True
         run.may_have_swept_commit = run.hook in projects.STAGING_HOOKS
         run.witness.story.append("killed")
         run.save()
@@ -179,6 +180,7 @@ class Session:
             run.task = task
         self.witness.story.append(f"{name}: {self.chat.loop.plan_progress}")
         self.witness.moment = "turn"
+        self.witness.has_lost_sight = False
         self.agent.calls = []
         self._let_person_act("turn", 0.1)
         self.agent.work(message)
@@ -238,6 +240,7 @@ class Session:
                 step()
         if self.trouble.has_struck:
             self.run.counts["full disks"] += 1
+            self.witness.has_lost_sight = True
             self.run.may_have_swept_commit = self.run.hook in projects.STAGING_HOOKS
             self.witness.story.append("the disk was full")
             with self._autoloop():

@@ -41,6 +41,8 @@ class Witness:
     moment: str = "start"
     scene: Scene | None = None
     has_autoloop_run: bool = False
+    # From a kill or a full disk until the next turn. autoloop may not have seen the last one end.
+    has_lost_sight: bool = False
     story: list = field(default_factory=list)
     # What turns did to the work tree. `new_in_turns` has the texts that were nowhere in it before.
     came_in_turns: set = field(default_factory=set)
@@ -52,6 +54,7 @@ class Witness:
     committed_by_agent: set = field(default_factory=set)
     deleted_by_agents_commits: set = field(default_factory=set)
     written_during_hooks: set = field(default_factory=set)
+    written_unseen: set = field(default_factory=set)
     cleaned_by_agent: set = field(default_factory=set)
     # The subject of HEAD as each task began, and the texts that the present one has written.
     first_heads: set = field(default_factory=set)
@@ -77,6 +80,8 @@ class Witness:
             self.staged_in_turns |= after.staged - before.staged
         elif self.moment == "hook":
             self.written_during_hooks |= came
+        elif self.has_lost_sight:
+            self.written_unseen |= came
         if who == "agent" and what.startswith("git commit"):
             brought_by_merge = self._lines("HEAD^2")
             self.committed_by_agent |= after.committed - before.committed - brought_by_merge
@@ -173,14 +178,16 @@ class Witness:
         assert not others, f"It took {others} out of the index."
 
     def _others_lines_stay_uncommitted(self, before, after):
-        """An edit while a hook runs may be committed with the task, if it is in the task's files.
+        """Two kinds of edit to the task's own files may be committed with it.
 
-        So may any such edit that the person's own hook stages, which is as if it had written it.
+        One is made while a hook runs, and the other after a turn whose end autoloop did not see.
+        A hook that stages all takes any edit made meanwhile along, as if it had written it.
         """
         own_files = {path for path, _ in self.came_in_turns}
         during_hooks = self.written_during_hooks
-        in_own_files = (line for line in during_hooks if line[0] in own_files)
-        excused = texts(during_hooks if self.has_hook_that_stages_all else in_own_files)
+        excused = texts(line for line in during_hooks | self.written_unseen if line[0] in own_files)
+        if self.has_hook_that_stages_all:
+            excused |= texts(during_hooks)
         put_back = texts(self.went_in_turns & after.files | self.deleted_by_agents_commits)
         new = texts(after.committed) - texts(before.committed)
         swept = new - self.new_in_turns - excused - put_back
