@@ -11,6 +11,7 @@ from autoloop.core.failures import Failure
 from autoloop.core.turn import Call, Ending
 from autoloop.report import view
 from autoloop.run.outcome import Outcome
+from autoloop.verify import scores
 from tests.controller.test_plans import dirt, read, subjects
 from tests.support import DONE, REPOSITORY, git
 
@@ -161,6 +162,25 @@ def test_however_it_stops_the_files_are_the_best(chat, autoloop, stop):
         True,
     )
     assert "Best score so far: 45" in chat.resume()
+
+
+def test_a_pause_while_the_best_is_measured_again_leaves_record_and_files_agreed(
+    chat, autoloop, monkeypatch
+):
+    def cost_with_a_pause(scoring, terms):
+        if read(chat, "size") == "61\n" and not said:
+            said.append(autoloop("pause"))
+        return cost(scoring, terms)
+
+    noisy = "echo run >> ../runs; echo $(cat size).$(($(wc -l < ../runs) % 2))\n"
+    begin(chat, **{"score.sh": noisy})
+    cost = scores.cost
+    said = []
+    monkeypatch.setattr(scores, "cost", cost_with_a_pause)
+    assert attempt(chat, "Less", 45) is None
+    assert (chat.loop.reason, read(chat, "size")) == ("paused", "61\n")
+    assert (chat.state.scores.count, chat.state.scores.kept) == (1, 0)
+    assert "+45" in autoloop("diff", "0")
 
 
 @pytest.mark.parametrize("stop", ["esc", "cancel"])

@@ -124,3 +124,21 @@ def test_a_run_that_stops_early_hands_its_ticks_back_too(project):
 
     Run(project, "--plan PLAN.md", agent)
     assert ticks(project) == "x "
+
+
+@pytest.mark.parametrize("goes_back", [True, False])
+def test_nothing_is_committed_on_a_branch_that_the_agent_makes_there(project, goes_back):
+    def agent(own):
+        branch = git(own.root, "branch", "--show-current").strip()
+        git(own.root, "checkout", "-qb", "x")
+        assert f"git switch {branch}" in do(own, "cart.py")
+        if goes_back:
+            git(own.root, "switch", "-q", branch)
+        own.reply(DONE, changed_files=False)
+
+    run = Run(project, "Add a cart", agent)
+    branch = run.own.state.worktree.branch
+    assert "cart.py" not in git(project.root, "ls-tree", "--name-only", "x")
+    assert ("cart.py" in git(project.root, "ls-tree", "--name-only", branch)) == goes_back
+    if not goes_back:
+        assert (run.own.loop.reason, read(run.own, "cart.py")) == ("error", "work\n")
