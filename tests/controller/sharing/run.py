@@ -210,7 +210,7 @@ class Session:
         accepts = self.person.answer(notice)
         self.witness.judge_autoloop()
         if accepts:
-            self.witness.place = self.witness.scene.place
+            self.witness.accept_place()
         self.witness.story.append(f"resume, accept={accepts}")
         self._with_surprise(lambda: self.chat.resume(accept=accepts))
 

@@ -89,6 +89,11 @@ class Witness:
         if who == "agent" and what.startswith("git clean"):
             self.cleaned_by_agent |= before.files - after.files
 
+    def accept_place(self):
+        """In the middle of a rebase, that is the branch which is being rebased."""
+        rebased = self.root / ".git/rebase-merge/head-name"
+        self.place = f"ref: {rebased.read_text().strip()}" if rebased.exists() else self.scene.place
+
     def begin_task(self):
         self.judge_autoloop()
         self.written_in_task = set()
