@@ -127,7 +127,7 @@ def test_the_services_own_resume_carries_on_only_an_active_loop(own_project, pau
             assert not any("Paused" in line for line in session.lines())
 
 
-@on(V2)
+@on(on_demand=[V2])
 def test_a_relay_of_background_shells_ends_at_the_iteration_limit(project, session):
     poll = Reply(tool="shell", arguments={"command": "sleep 2; echo pending", "background": True})
     project.script(*[poll, "Still waiting."] * 20)

@@ -67,7 +67,7 @@ def test_the_loop_runs_to_done_in_the_tui_and_under_run(packaged, own_project):
     "variable",
     [
         pytest.param("OPENCODE_CONFIG_DIR", marks=on(V1)),
-        pytest.param("XDG_CONFIG_HOME", marks=on(V2)),
+        pytest.param("XDG_CONFIG_HOME", marks=on()),
         pytest.param("--project", marks=on(V2)),
     ],
 )

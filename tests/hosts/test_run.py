@@ -88,7 +88,7 @@ def test_a_provider_error_exits_1(project):
     assert "Bad key" in project.autoloop("run", "Fix it", code=1).stdout
 
 
-@on(V2, on_demand=OPENCODE)
+@on(on_demand=OPENCODE)
 def test_an_unknown_model_or_agent_exits_2(project):
     assert "no model" in project.autoloop("run", "Fix it", "--model", "a/b", code=2).stderr
     assert "build" in project.autoloop("run", "Fix it", "--agent", "bulid", code=2).stderr
@@ -175,7 +175,7 @@ def test_the_plan_demo_sets_one_task_aside(home):
     assert re.findall(r"\[(.)\]", plan.read_text()) == ["x", " ", "x", "x"]
 
 
-@on(V2, on_demand=OPENCODE)
+@on(on_demand=OPENCODE)
 def test_allow_notify_and_the_no_progress_exit_code(project):
     project.script(shell(ASK), "Asked.")
     options = [

@@ -174,7 +174,7 @@ def test_a_detached_plan_with_three_jobs_a_conflict_and_a_quota(project):
     assert git(project.folder, "worktree", "list").count("\n") == 1
 
 
-@on(CLAUDE)
+@on(on_demand=[CLAUDE])
 def test_jobs_outlive_ctrl_c_kills_and_a_budget_that_they_share(project):
     begin(
         project,

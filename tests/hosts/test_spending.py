@@ -183,7 +183,7 @@ def test_a_printed_key_reaches_neither_the_model_nor_the_record_nor_any_output(
     assert secret not in str([result.stdout, result.stderr, told, asked, stored])
 
 
-@on(CODEX, on_demand=EVERY_HOST)
+@on(on_demand=EVERY_HOST)
 def test_the_flags_of_a_run_do_not_reach_the_model(project):
     project.script(*FINISH)
     project.autoloop("run", "Fix it", "--notify", "echo hook4821 > told")

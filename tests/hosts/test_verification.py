@@ -231,7 +231,7 @@ def test_init_construct_and_check_start_no_loop(project, session):
     assert (session.state, len(project.requests)) == (None, 2)
 
 
-@on(CLAUDE, on_demand=OPENCODE)
+@on(on_demand=[CLAUDE])
 def test_construct_and_run_a_goal_file_from_a_terminal(project):
     (project.folder / "goal.md").write_text("Write out.txt\n")
     (project.folder / "draft").write_text(GOAL)

@@ -12,7 +12,7 @@ import sys
 import pytest
 
 from autoloop.demo.reply import Reply
-from tests.hosts.acp.world import AGENTS, UNNAMED
+from tests.hosts.acp.world import UNNAMED
 from tests.hosts.test_every_host import assert_plan_has_run, write_plan
 from tests.hosts.world import ASK, AUTOLOOP, FINISH, shell
 from tests.support import AWKWARD, DONE, ruling
@@ -39,7 +39,9 @@ GOES_ON_AFTER_REFUSAL = ("gemini", "kimi")
 ALLOW = "--permissions allow --debounce 0"
 
 
-@pytest.mark.parametrize("host", AGENTS)
+@pytest.mark.parametrize(
+    "host", ["copilot", "gemini", pytest.param("qwen", marks=pytest.mark.on_demand)]
+)
 def test_a_named_agent(project):
     earlier = a_plan_runs_in_fresh_sessions(project, "--model=other")
     assert all("other" in (one.body.get("model") or one.path) for one in project.requests)

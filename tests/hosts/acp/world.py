@@ -17,7 +17,6 @@ from autoloop.system.process import FAMILY_MARK, process_of
 from tests.hosts.world import AUTOLOOP, Home, Project, Session
 from tests.support import REPOSITORY
 
-AGENTS = ("gemini", "copilot", "qwen")
 # These have no entry in the catalog, and run under `--acp`: the package, its version and program.
 UNNAMED = {
     "kimi": ("@moonshot-ai/kimi-code", "2.1.0", "dist/main.mjs"),

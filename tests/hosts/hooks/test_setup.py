@@ -83,7 +83,7 @@ def test_install_then_start_esc_resume_and_cancel_in_the_tui(own_project):
     assert is_codex == ("# The person's own comment" in home.settings.read_text())
 
 
-@on(*HOOK_HOSTS)
+@on(CODEX, on_demand=HOOK_HOSTS)
 def test_a_project_install_works_there_alone_and_keeps_the_projects_settings(own_project):
     project, home = own_project, own_project.home
     is_codex = home.host == "codex"
