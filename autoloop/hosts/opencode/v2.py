@@ -25,7 +25,7 @@ from autoloop.driver.slash import Slash
 from autoloop.hosts.opencode import transcript_v2 as transcript
 from autoloop.hosts.opencode.adapter import Adapter, line_of, split_command
 from autoloop.hosts.opencode.choice import Choice
-from autoloop.hosts.opencode.messages import NOTICE, PLAN_AGENT, permission_prompt
+from autoloop.hosts.opencode.messages import LOST, NOTICE, PLAN_AGENT, permission_prompt
 from autoloop.hosts.opencode.wire import Hook, Wire
 from autoloop.system.jsonrpc import Json
 
@@ -96,6 +96,11 @@ class OpenCode2(Adapter):
         if found:
             self._read_last[session] = (cursor, messages)
         turn = transcript.turn_of(messages, self._request_sizes[session])
+        is_unfinished = patient and turn and turn.failure is LOST
+        if is_unfinished and (
+            await self.is_busy(session) or self._parked.get(session) is not token
+        ):
+            return None  # a job's end has set the agent going since the session was seen idle
         turn = turn and replace(turn, jobs=self._jobs.get(session))
         return TranscriptSlice(found, turn, bool(info.get("revert")))
 
