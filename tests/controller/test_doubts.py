@@ -12,6 +12,8 @@ from autoloop.core.turn import Call
 from autoloop.run.outcome import Outcome
 from tests.support import DONE, git
 
+pytestmark = pytest.mark.slow
+
 UNITTEST = f'--check "{shlex.quote(sys.executable)} -B -m unittest"'
 WRONG, RIGHT = (
     "def area(side):\n    return side + side\n",

@@ -14,6 +14,8 @@ from tests.controller.test_plans import BLOCKED, begin, dirt, do, read, subjects
 from tests.controller.test_shared_repository import hook, posix
 from tests.support import DONE, git, until
 
+pytestmark = pytest.mark.slow
+
 NEEDS_HELPER = '--check "test ! -f cart.py -o -f helper.py"'
 
 

@@ -18,6 +18,8 @@ from tests.controller.landing import job, plan_loop
 from tests.controller.test_plans import dirt, do, read, subjects, ticks
 from tests.support import DONE, edit, git
 
+pytestmark = pytest.mark.slow
+
 PLAN = "- [ ] T1 Cart\n- [ ] T2 Manual\n- [ ] T3 Login\n"
 
 
@@ -220,7 +222,6 @@ def test_marks_and_dependencies_say_what_runs_side_by_side(text, ids):
     assert [task.id for task in plans.read(text).side_by_side(())] == ids
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", "2"))))
 def test_kills_and_a_full_disk_land_nothing_twice_or_by_half_and_lose_nothing(project, seed):
     plan, dice = plan_loop(project, "--check true"), random.Random(seed)

@@ -10,6 +10,8 @@ from tests.controller.test_plans import do, read, ticks
 from tests.controller.worktrees import commit_files
 from tests.support import DONE, git, until
 
+pytestmark = pytest.mark.slow
+
 PLAN = "- [ ] T1 Cart\n- [ ] T2 Manual\n"
 
 

@@ -27,6 +27,8 @@ from tests.controller.chat import ScriptedHost
 from tests.controller.events import END, START
 from tests.support import DONE, edit, git, ruling
 
+pytestmark = pytest.mark.slow
+
 # With GATE set to a named pipe, a check or a score runs until the test opens that.
 WAIT = "cat ${GATE:-/dev/null}"
 CHECK = f"--check '{WAIT}; diff answer tests/expected'"

@@ -14,6 +14,8 @@ from tests.controller.test_plan_authors import PLAN, committed
 from tests.controller.test_plans import BLOCKED, begin, dirt, do, read, subjects, ticks
 from tests.support import DONE, edit, git, until
 
+pytestmark = pytest.mark.slow
+
 posix = pytest.mark.skipif(os.name == "nt", reason="needs sh")
 CONVENTIONAL = """grep -qE '^(feat|fix): ' "$1" || { echo 'type must be feat or fix'; exit 1; }"""
 

@@ -10,6 +10,8 @@ from tests.controller.test_plans import dirt, do, read, ticks
 from tests.controller.worktrees import Run, commit_files
 from tests.support import DONE, edit, git
 
+pytestmark = pytest.mark.slow
+
 PLAN = "- [ ] T1 Cart\n- [ ] T2 Manual\n"
 IGNORED = "out/\nnode_modules/\n.model_cache/\n/PLAN.md\n"
 

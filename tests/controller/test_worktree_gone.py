@@ -10,6 +10,8 @@ from tests.controller.test_plans import BLOCKED, dirt, do, read, subjects, ticks
 from tests.controller.worktrees import Run, commit_files
 from tests.support import git
 
+pytestmark = pytest.mark.slow
+
 PLAN = "- [ ] T1 Cart\n- [ ] T2 Manual\n"
 BRANCH = "autoloop/plan"
 

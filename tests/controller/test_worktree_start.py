@@ -8,6 +8,8 @@ from tests.controller.test_plans import dirt
 from tests.controller.worktrees import Run, commit_files
 from tests.support import DONE, git, new_repository
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def project(chat):

@@ -10,6 +10,8 @@ from autoloop.core.evidence import Check
 from autoloop.system.command import Terms
 from autoloop.verify import checks, pins, shell
 
+pytestmark = pytest.mark.slow
+
 # It fills a pipe, so that a reader which leaves early cuts it off.
 SUITE = """#!/bin/sh
 test -z "$LONG" || seq 100000 || exit

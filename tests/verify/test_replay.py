@@ -12,6 +12,8 @@ from autoloop.workspace.checkpoints.taking import take
 from tests.support import REPOSITORY
 from tests.verify.replaying import BROKEN, PYTEST, PYTHON, SOUND, TESTS, Project, said
 
+pytestmark = pytest.mark.slow
+
 SKIP = ("    def test_edge", "    @unittest.skip('later')\n    def test_edge")
 WITHOUT_EDGE = TESTS.partition("\n    def test_edge")[0]
 BREAKS_EDGE = ("2 * (w + h)", "w + h")

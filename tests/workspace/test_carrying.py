@@ -15,6 +15,8 @@ from autoloop.workspace.checkpoints.restoring import undo
 from tests.workspace.conftest import contents
 from tests.workspace.working import Desk, text
 
+pytestmark = pytest.mark.slow
+
 # Dies without a word at the nth thing that it does to a file or a process.
 KILLED = """
 import os, pickle, sys

@@ -7,7 +7,7 @@ import pytest
 from tests.controller.sharing import morning
 from tests.controller.sharing.run import play
 
-pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs sh")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.name == "nt", reason="needs sh")]
 
 
 def seeds():
