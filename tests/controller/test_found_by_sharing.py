@@ -10,7 +10,7 @@ from autoloop.core.turn import Call
 from autoloop.verify.effects import EffectKind
 from tests.controller import test_scores as scores
 from tests.controller.test_plan_authors import PLAN, committed
-from tests.controller.test_plans import BLOCKED, begin, dirt, do, read, subjects
+from tests.controller.test_plans import BLOCKED, begin, dirt, do, read, subjects, ticks
 from tests.controller.test_shared_repository import hook, posix
 from tests.support import DONE, git, until
 
@@ -176,3 +176,18 @@ def test_uncommitted_lines_wait_for_the_person_after_the_agent_has_committed_a_r
     calls = (Call("bash", "git commit -m Rename"),)
     assert chat.reply(DONE, calls=calls, changed_files=False) is None
     assert "uncommitted ones in remarks." in chat.state.ending.detail
+
+
+@pytest.mark.parametrize("place", ["server/.env", "other/settings"])
+def test_an_ignored_file_that_comes_back_in_a_later_task_is_not_committed(chat, place):
+    secret = "PASSWORD=correct-horse-battery\n"
+    chat.write("app/.env", secret)
+    begin(chat, plan="- [ ] One\n- [ ] Two\n", **{".gitignore": "app/.env\n", "app/a.py": "a\n"})
+    git(chat.root, "mv", "app", "server")
+    do(chat, "cart.py", "Moved.")
+    (chat.root / "server/.env").unlink()
+    do(chat, "cart.py", text="cart\n")
+    chat.write(place, secret)
+    do(chat, "manual.md")
+    assert ticks(chat) == "xx"
+    assert "correct-horse" not in git(chat.root, "log", "-p")

@@ -65,6 +65,7 @@ class Follower:
     def follow(self) -> set[str]:
         """Returns those of the added files that are the person's."""
         self._take_roll()
+        self._follow_returns()
         self._follow_restores()
         self._follow_same_files()
         self._follow_same_folders()
@@ -89,6 +90,14 @@ class Follower:
         for path, entry in self._ledger.entries.items():
             if entry.presence != Presence.GONE:
                 entry.presence = Presence.HERE if self._is_there(path) else Presence.MISSING
+
+    def _follow_returns(self) -> None:
+        """Those that went in an earlier attempt, and are back in their place unchanged."""
+        for path in self._unknown():
+            entry = self._ledger.entries.get(path)
+            with suppress(OSError):
+                if entry and entry.content and self._has_same_bytes(path, entry, path):
+                    entry.presence = Presence.HERE
 
     def _follow_restores(self) -> None:
         for path, entry in self._missing():
@@ -333,7 +342,8 @@ class Follower:
         found = defaultdict(list)
         entries = self._ledger.entries.items()
         for path, entry in sorted(entries, key=lambda item: item[1].presence == Presence.HERE):
-            if entry.presence != Presence.GONE and not path.endswith("/"):
+            # One that went in an earlier attempt may come back, as from a stash.
+            if (entry.presence != Presence.GONE or entry.content) and not path.endswith("/"):
                 found[entry.size].append((path, entry))
         return found
 
