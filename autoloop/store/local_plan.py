@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from pathlib import Path
 
 from autoloop.core import plan
-from autoloop.core.errors import AutoloopError
 from autoloop.core.world import Worktree
 from autoloop.store import plan_file
 from autoloop.workspace import worktrees
-
-_TRIES = 20
 
 
 def tick(result: Path, job: Worktree) -> None:
     """Ticks a job's task in the plan's own worktree, once its commit has landed there."""
     if job.local_plan:
-        _edit(result, job.local_plan, lambda text: plan.ticked(text, job.task))
+        plan_file.edit(result, job.local_plan, lambda text: plan.ticked(text, job.task))
 
 
 def hand_back(root: Path, tree: Worktree) -> bool:
@@ -40,14 +36,6 @@ def hand_back(root: Path, tree: Worktree) -> bool:
                 theirs = plan.ticked(theirs, same.key)
         return theirs
 
-    _edit(Path(tree.project), tree.local_plan, updated)
+    plan_file.edit(Path(tree.project), tree.local_plan, updated)
     worktrees.write_beside(root, "plan", ours.encode())
     return True
-
-
-def _edit(root: Path, file: str, edit: Callable[[str], str]) -> None:
-    for _ in range(_TRIES):
-        text = plan_file.load(root, file)[0]
-        if plan_file.save(root, file, text, edit(text)):
-            return
-    raise AutoloopError(f"{file} keeps changing. Stop whatever writes it.")

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 
 from autoloop.core import plan
-from autoloop.core.errors import StateFileError, UsageError
+from autoloop.core.errors import AutoloopError, StateFileError, UsageError
 from autoloop.core.text import one_line
 from autoloop.store import disk, statefile
 from autoloop.workspace.paths import inside
+
+_TRIES = 20
 
 
 def load(root: Path, file: str) -> tuple[str, plan.Plan]:
@@ -31,3 +34,13 @@ def save(root: Path, file: str, old_text: str, new_text: str) -> bool:
     if new_text == old_text:
         return disk.read(path) == old_text.encode()
     return disk.replace(path, old_text.encode(), new_text.encode())
+
+
+def edit(root: Path, file: str, edited: Callable[[str], str]) -> tuple[str, str]:
+    """Starts over if someone else saves the file meanwhile. Returns the text before and after."""
+    for _ in range(_TRIES):
+        before, _plan = load(root, file)
+        after = edited(before)
+        if save(root, file, before, after):
+            return before, after
+    raise AutoloopError(f"{file} keeps changing. Stop whatever writes it.")

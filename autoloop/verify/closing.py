@@ -9,9 +9,10 @@ from autoloop.core import plan as plans
 from autoloop.core.closing import Closed, Closing, Landing, Objection
 from autoloop.core.task_notices import names
 from autoloop.core.work import Account
+from autoloop.store import plan_file
 from autoloop.system.command import Terms
 from autoloop.verify import landing as landings
-from autoloop.verify.plan_tick import PlanTick, edit_plan, real_path
+from autoloop.verify.plan_tick import PlanTick, real_path
 from autoloop.verify.reruns import Reruns
 from autoloop.workspace import landing
 from autoloop.workspace.attempts.ending import Ending
@@ -73,7 +74,9 @@ def carry(
     )
     after = carried.after
     if backwards:
-        edit_plan(store.root, plan, lambda text: plans.ticked(text, account.task.key, done=False))
+        plan_file.edit(
+            store.root, plan, lambda text: plans.ticked(text, account.task.key, done=False)
+        )
         after = taking.take(store)
     files = comparing.between(store, carried.before, after)
     if backwards and files:

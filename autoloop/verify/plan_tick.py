@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,14 +11,12 @@ from pathlib import Path
 from autoloop.core import plan as plans
 from autoloop.core.attempt import Attempt
 from autoloop.core.closing import PlanFile
-from autoloop.core.errors import AutoloopError, StateFileError
+from autoloop.core.errors import StateFileError
 from autoloop.core.text import unix_lines
 from autoloop.store import disk, plan_file
 from autoloop.workspace import git
 from autoloop.workspace.commits.drafting import Rewrite
 from autoloop.workspace.paths import inside
-
-_TRIES = 20
 
 
 @dataclass
@@ -39,7 +36,7 @@ class PlanTick:
         path = self.root / self.rewrite.path
         if self.plan.moved_to and not path.exists():  # an earlier try has moved it
             return
-        self._made = edit_plan(self.root, self.plan.name, self._ticked)
+        self._made = plan_file.edit(self.root, self.plan.name, self._ticked)
         ticked = self._made[1]
         unticked = plans.ticked(ticked, self._key_in(ticked), done=False)
         disk.discard_spares(path, (ticked.encode(), unticked.encode()))
@@ -65,12 +62,14 @@ class PlanTick:
             path = self.root / self.rewrite.path
             path.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(self.root / self.plan.moved_to, path)
-        edit_plan(self.root, self.plan.name, unticked)
+        plan_file.edit(self.root, self.plan.name, unticked)
 
     def undo_agents_edits(self) -> None:
         plan = self.plan
         if plan.is_as_it_began:
-            edit_plan(self.root, plan.name, lambda text: plan.began if text == plan.text else text)
+            plan_file.edit(
+                self.root, plan.name, lambda text: plan.began if text == plan.text else text
+            )
 
     def _ticked(self, text: str) -> str:
         return plans.ticked(text, self._key_in(text))
@@ -110,13 +109,3 @@ class PlanTick:
 def real_path(root: Path, plan: str) -> str:
     """As checkpoints and commits know a plan that is reached through a link."""
     return inside(root, plan).relative_to(root).as_posix() if plan else ""
-
-
-def edit_plan(root: Path, file: str, edit: Callable[[str], str]) -> tuple[str, str]:
-    """Returns the text before and after."""
-    for _ in range(_TRIES):
-        text, _plan = plan_file.load(root, file)
-        edited = edit(text)
-        if plan_file.save(root, file, text, edited):
-            return text, edited
-    raise AutoloopError(f"{file} keeps changing. Stop whatever writes it.")
