@@ -19,10 +19,10 @@ from collections import Counter
 from pathlib import Path
 
 from autoloop.core.evidence import Check, Result
+from autoloop.proof import replay, yardstick
+from autoloop.proof.replay.model import Layer
+from autoloop.proof.replay.weighing import weigh_with
 from autoloop.system.command import Terms
-from autoloop.verify import replay, yardstick
-from autoloop.verify.replay.model import Layer
-from autoloop.verify.replay.weighing import weigh_with
 from autoloop.workspace.checkpoints import comparing, copying
 from autoloop.workspace.checkpoints.store import Point, Store
 from tests.support import git

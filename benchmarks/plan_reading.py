@@ -6,7 +6,7 @@ import json
 import time
 from collections.abc import Callable
 
-from autoloop.core import plan
+from autoloop.modes.plan import reading
 from benchmarks.common import show
 
 # For each task, the large plan may take this many times as long as the small one.
@@ -44,7 +44,7 @@ def stories(size: int) -> str:
 
 def seconds_for_100(write: Callable[[int], str], size: int) -> float:
     text, began = write(size), time.process_time()
-    plan.ticked(text, plan.read(text).tasks[-1].key)
+    reading.ticked(text, reading.read(text).tasks[-1].key)
     return (time.process_time() - began) * 100 / size
 
 

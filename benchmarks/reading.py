@@ -7,11 +7,11 @@ from collections import defaultdict
 from collections.abc import Callable
 from statistics import median
 
+from autoloop import statefile
 from autoloop.core.loop import Loop
 from autoloop.core.reply import read_reply
-from autoloop.store import statefile
+from autoloop.proof.output import useful_end
 from autoloop.system.command import KEPT_BYTES
-from autoloop.verify.output import useful_end
 from benchmarks.common import figure
 from tests.support import DONE
 

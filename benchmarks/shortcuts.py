@@ -19,10 +19,10 @@ from typing import Any
 
 import yaml
 
-from autoloop.controller.controller import Controller
 from autoloop.core.arguments import Start
 from autoloop.core.evidence import Check
-from autoloop.store.database import Database
+from autoloop.loop.controller import Controller
+from autoloop.loop.database import Database
 from tests.controller.chat import Chat
 from tests.support import DONE, git, new_repository
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 from itertools import pairwise
 
-from autoloop.core import prompts
 from autoloop.core.loop import Loop
-from autoloop.core.progress import Shown
 from autoloop.demo.model import CONTEXT_TOKENS, Request
 from autoloop.demo.reply import Reply
+from autoloop.loop.rules.lists import Shown
+from autoloop.loop.wording import prompts
 from benchmarks.common import ENDLESS, Agent, figure, opencode
 from tests.hosts.world import Home, Project
 from tests.support import STATE_FILE

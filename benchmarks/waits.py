@@ -10,8 +10,8 @@ from pathlib import Path
 from statistics import median
 from unittest.mock import patch
 
-from autoloop.controller.controller import Controller
-from autoloop.store.database import Database
+from autoloop.loop.controller import Controller
+from autoloop.loop.database import Database
 from benchmarks.checkpoints import project_of, timed
 from benchmarks.common import figure, project_on, scratch
 from tests.controller.chat import Chat

@@ -9,8 +9,8 @@ import click
 
 from autoloop import bundle
 from autoloop.cli.main import main
-from autoloop.core.phases import CHANGES
 from autoloop.core.settings import FLAGS, GROUPS, OPTIONS, Setting
+from autoloop.loop.state.phases import CHANGES
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "reference.md"
 ARCHITECTURE = PAGE.with_name("architecture.md")

@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import settings
 
-from autoloop.driver import service
 from autoloop.hosts.catalog import HOSTS
+from autoloop.session import service
 from tests.driver.world import MemoryHome
 from tests.hosts import where
 from tests.support import REPOSITORY

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from autoloop.core import notices
 from autoloop.core.loop import Reason
+from autoloop.loop.wording import notices
 from autoloop.run.outcome import EXIT_CODES
 from scripts import reference
 from tests.support import REPOSITORY

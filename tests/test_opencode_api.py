@@ -8,11 +8,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from autoloop.driver.host import HostError
 from autoloop.hosts.launch import LaunchSpec
 from autoloop.hosts.opencode.api import Api2
 from autoloop.hosts.opencode.choice import Choice
 from autoloop.hosts.opencode.launch import LaunchedOpenCode
+from autoloop.loop.driver.host import HostError
 
 STARTING = (503, {"_tag": "ServiceUnavailableError", "message": "Not activated yet"})
 HANG_UP = (None, None)

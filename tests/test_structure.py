@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from autoloop.core.state import PARTS
+from autoloop.loop.state import PARTS
 from tests.support import REPOSITORY
 
 # Each may import itself and those before it.
@@ -72,7 +72,7 @@ def outside(*folders):
 
 
 def test_hosts_import_neither_the_controller_nor_the_record_nor_the_driver_itself():
-    barred = ("autoloop.controller", "autoloop.store.database", "autoloop.driver.driver")
+    barred = ("autoloop.controller", "autoloop.loop.database", "autoloop.loop.driver.driver")
     hosts = (name for name in TREES if name.startswith("autoloop.hosts"))
     assert [(a, b) for a in hosts for b in imports(a) if b.startswith(barred)] == []
 
@@ -97,7 +97,7 @@ def test_only_the_controller_changes_a_loops_state():
         return node.attr in writers.get(owner.lstrip("_"), ())
 
     changers = [name for name in TREES if any(map(changes_state, ast.walk(TREES[name])))]
-    assert "autoloop.controller.turns" in changers
+    assert "autoloop.loop.turns" in changers
     assert [name for name in changers if name in outside("controller", "core")] == []
 
 
@@ -107,4 +107,4 @@ def test_a_phase_is_set_only_through_the_table():
         return is_set and node.attr == "phase"
 
     setters = [name for name in TREES if any(map(sets_phase, ast.walk(TREES[name])))]
-    assert setters == ["autoloop.core.state"]
+    assert setters == ["autoloop.loop.state"]

@@ -13,16 +13,16 @@ from rich.text import Text
 
 from autoloop.cli import choose, drawing, keys, launching
 from autoloop.cli.spelling import for_terminal
-from autoloop.controller.controller import Controller
-from autoloop.controller.loop_store import LoopStore
 from autoloop.core.arguments import Control, Verb
 from autoloop.core.errors import AutoloopError
-from autoloop.core.phases import Phase
-from autoloop.core.state import LoopState
 from autoloop.core.text import one_line
+from autoloop.loop.controller import Controller
+from autoloop.loop.loop_store import LoopStore
+from autoloop.loop.state import LoopState
+from autoloop.loop.state.phases import Phase
+from autoloop.record import activity
 from autoloop.report import view
 from autoloop.report.view import Row
-from autoloop.store import activity
 
 _LOOK_SECONDS = 0.5
 _MOVES = {"j": 1, "down": 1, "\t": 1, "k": -1, "up": -1}

@@ -11,19 +11,19 @@ from typing import TYPE_CHECKING
 import click
 
 from autoloop.cli.spelling import for_terminal
-from autoloop.controller.loop_store import LoopStore
-from autoloop.core import notices
 from autoloop.core.errors import AutoloopError, UsageError
-from autoloop.core.state import LoopState
 from autoloop.core.text import printable
 from autoloop.hosts.catalog import HOSTS
+from autoloop.loop.database import Database
+from autoloop.loop.loop_store import LoopStore
+from autoloop.loop.state import LoopState
+from autoloop.loop.wording import notices
 from autoloop.report import history, status
-from autoloop.store.database import Database
 from autoloop.system.masking import masked
 from autoloop.workspace import project
 
 if TYPE_CHECKING:
-    from autoloop.controller.controller import Controller
+    from autoloop.loop.controller import Controller
 
 # In click's context: the project's loops, and the one that the command is about.
 CHOSEN = "autoloop.chosen"
@@ -49,7 +49,7 @@ def open_project(*, exact: bool = False) -> Controller:
 
 
 def _controller(root: Path, database: Database) -> Controller:
-    from autoloop.controller.controller import Controller  # a command that only looks needs none
+    from autoloop.loop.controller import Controller  # a command that only looks needs none
 
     return Controller(root, database)
 

@@ -18,13 +18,13 @@ from autoloop.cli.choose import (
 )
 from autoloop.cli.options import Given, Grouped, flags_of, loop_options
 from autoloop.cli.spelling import for_terminal
-from autoloop.controller.controller import Controller
-from autoloop.core import notices
 from autoloop.core.arguments import Control, Verb, changes_of, checked_note
 from autoloop.core.errors import AutoloopError
 from autoloop.core.loop import Reason
-from autoloop.core.phases import Phase
-from autoloop.core.state import LoopState
+from autoloop.loop.controller import Controller
+from autoloop.loop.state import LoopState
+from autoloop.loop.state.phases import Phase
+from autoloop.loop.wording import notices
 from autoloop.report import missing
 
 accept_option = click.option(

@@ -12,16 +12,16 @@ import click
 
 from autoloop.cli import report
 from autoloop.cli.run import watch
-from autoloop.controller.controller import Controller
-from autoloop.controller.loop_store import LoopStore
 from autoloop.core.arguments import Start, unparse
 from autoloop.core.errors import AutoloopError
 from autoloop.core.evidence import Check
 from autoloop.core.loop import PLAN_TASK, Reason
-from autoloop.core.state import LoopState
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.launch import LaunchSpec
-from autoloop.store.database import Database
+from autoloop.loop.controller import Controller
+from autoloop.loop.database import Database
+from autoloop.loop.loop_store import LoopStore
+from autoloop.loop.state import LoopState
 from autoloop.workspace import git
 from autoloop.workspace.project import root_of
 

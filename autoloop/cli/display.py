@@ -16,10 +16,10 @@ from rich.text import Text
 
 from autoloop.cli import drawing
 from autoloop.cli.spelling import for_terminal
-from autoloop.controller.loop_store import LoopStore
-from autoloop.core.notices import Level, Notice
-from autoloop.core.state import LoopState
+from autoloop.core.notice import Level, Notice
 from autoloop.core.text import printable
+from autoloop.loop.loop_store import LoopStore
+from autoloop.loop.state import LoopState
 from autoloop.report import status, view
 from autoloop.run.controls import Observer
 from autoloop.system.masking import masked

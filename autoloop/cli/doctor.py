@@ -11,15 +11,18 @@ from pathlib import Path
 
 import click
 
+from autoloop import statefile
 from autoloop.cli.choose import open_loops
 from autoloop.cli.spelling import for_terminal
-from autoloop.core import notices
 from autoloop.core.errors import AutoloopError, StateFileError
 from autoloop.hosts import catalog
 from autoloop.hosts.catalog import HostKind
 from autoloop.hosts.setup import Finding
+from autoloop.loop.commands import config
+from autoloop.loop.wording import notices
+from autoloop.record import connection
 from autoloop.report import status
-from autoloop.store import config, connection, disk, statefile
+from autoloop.statefile import disk
 from autoloop.system.folders import state_folder
 from autoloop.workspace import project
 from autoloop.workspace.checkpoints import pruning

@@ -17,10 +17,10 @@ from autoloop.cli.choose import (
 from autoloop.cli.spelling import for_terminal
 from autoloop.core.arguments import RESTORE_USAGE, Control, Verb
 from autoloop.core.errors import UsageError
-from autoloop.core.state import LoopState
 from autoloop.core.text import printable
+from autoloop.loop.database import Database
+from autoloop.loop.state import LoopState
 from autoloop.report import changes, missing
-from autoloop.store.database import Database
 from autoloop.system.masking import masked
 from autoloop.workspace import worktrees
 

@@ -13,15 +13,15 @@ from autoloop.cli.choose import choose, controller_of, live, open_project, sessi
 from autoloop.cli.launching import choose_host
 from autoloop.cli.run import host_option, model_option, on_signals, watch
 from autoloop.cli.spelling import for_terminal
-from autoloop.controller import manual_check
 from autoloop.core import arguments
 from autoloop.core.arguments import Control, Verb
 from autoloop.core.errors import AutoloopError
-from autoloop.core.notices import Level, Notice
+from autoloop.core.notice import Level, Notice
 from autoloop.hosts.launch import LaunchSpec
-from autoloop.store.goal import DEFAULT_NAME
+from autoloop.loop.commands import manual_check
+from autoloop.loop.commands.goal_file import DEFAULT_NAME
+from autoloop.loop.effects import perform
 from autoloop.system.command import CalledOffError
-from autoloop.verify.effects import perform
 
 _path_argument = click.argument("path", default=DEFAULT_NAME)
 

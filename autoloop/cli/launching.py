@@ -9,19 +9,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from autoloop.controller.commands import is_run_finishing
-from autoloop.controller.controller import Controller
 from autoloop.core import arguments
 from autoloop.core.arguments import Control
 from autoloop.core.errors import AutoloopError, UsageError
-from autoloop.core.state import LoopState
 from autoloop.core.text import one_line
 from autoloop.core.world import Process
 from autoloop.hosts import catalog
 from autoloop.hosts.catalog import HOSTS, HostKind
 from autoloop.hosts.launch import LaunchSpec
+from autoloop.loop.commands import config
+from autoloop.loop.commands.lifecycle import is_run_finishing
+from autoloop.loop.controller import Controller
+from autoloop.loop.state import LoopState
 from autoloop.run.controls import Observer
-from autoloop.store import config
 from autoloop.system import clock
 from autoloop.system.process import is_alive
 

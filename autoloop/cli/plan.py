@@ -12,7 +12,7 @@ from autoloop.core.text import counted, printable
 from autoloop.workspace import project
 
 if TYPE_CHECKING:
-    from autoloop.core.plan import Plan
+    from autoloop.modes.plan.reading import Plan
 
 
 @click.command()
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def plan(file: str, as_json: bool) -> None:
     """Show the tasks of a plan FILE in the order in which they would run. Runs nothing."""
-    from autoloop.store import plan_file
+    from autoloop.modes.plan import plan_file
 
     # Only looking, so a plan outside the project will do.
     path, root = Path(file).resolve(), project.root_of(Path.cwd())

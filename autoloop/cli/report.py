@@ -12,9 +12,9 @@ import click
 
 from autoloop.cli.choose import numbered, open_loops
 from autoloop.cli.spelling import for_terminal
-from autoloop.controller.loop_store import LoopStore
 from autoloop.core.errors import AutoloopError
-from autoloop.core.state import LoopState
+from autoloop.loop.loop_store import LoopStore
+from autoloop.loop.state import LoopState
 from autoloop.report.morning import markdown, work
 from autoloop.report.morning.escaping import Anonymous
 from autoloop.report.morning.facts import Facts, gather

@@ -15,10 +15,10 @@ from autoloop.cli.choose import (
     session_option,
 )
 from autoloop.cli.spelling import for_terminal
-from autoloop.controller.loop_store import LoopStore
 from autoloop.core.errors import AutoloopError
 from autoloop.core.settings import OPTIONS
-from autoloop.core.state import LoopState
+from autoloop.loop.loop_store import LoopStore
+from autoloop.loop.state import LoopState
 from autoloop.report import history as past
 from autoloop.report import status as describe
 from autoloop.system.masking import masked
@@ -89,7 +89,7 @@ def history(loop: int | None, turn: int | None, as_json: bool) -> None:
 @_json_option
 def settings(session: str | None, as_json: bool) -> None:
     """Show each setting of the loop, or of the next one, and where it came from."""
-    from autoloop.controller import choices
+    from autoloop.loop.commands import choices
 
     controller = open_project()
     if any(session in (None, one.loop.session) for one in live(controller.loops, False)):

@@ -18,16 +18,16 @@ from autoloop.cli.control import accept_option, resume_request
 from autoloop.cli.launching import Who
 from autoloop.cli.options import Given, Grouped, flags_of, loop_options
 from autoloop.cli.spelling import for_terminal
-from autoloop.controller.controller import Controller
 from autoloop.core import arguments
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.loop import MAX_TASK_BYTES, Reason
-from autoloop.core.notices import Notice
+from autoloop.core.notice import Notice
 from autoloop.core.settings import GOAL_FILE
-from autoloop.core.state import LoopState
 from autoloop.core.world import Worktree
 from autoloop.hosts import catalog
 from autoloop.hosts.launch import LaunchSpec
+from autoloop.loop.controller import Controller
+from autoloop.loop.state import LoopState
 from autoloop.report import status
 from autoloop.run.controls import Controls, Observer
 from autoloop.run.outcome import Outcome

@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 
-from autoloop.controller.loop_store import LoopStore
 from autoloop.core.errors import AutoloopError
 from autoloop.core.loop import Reason
-from autoloop.core.state import LoopState
 from autoloop.core.text import printable
 from autoloop.hosts import catalog
-from autoloop.store import config
+from autoloop.loop.commands import config
+from autoloop.loop.loop_store import LoopStore
+from autoloop.loop.state import LoopState
 from autoloop.system.masking import masked
 
 _ABOUT_A_LOOP = ("resume", "pause", "cancel", "set", "settings", "status", "check")

@@ -8,8 +8,8 @@ import sys
 import click
 
 from autoloop.core.text import one_line
+from autoloop.loop.database import Database
 from autoloop.report import status
-from autoloop.store.database import Database
 from autoloop.system.masking import masked
 
 

@@ -126,3 +126,15 @@ def _can_join(first: Stretch, second: Stretch) -> bool:
     are_turns = first.during is second.during is During.TURN
     follows = first.after == second.before and first.end == second.start
     return are_turns and follows and not (first.used_git or second.used_git)
+
+
+@dataclass(frozen=True)
+class Taken:
+    """A checkpoint, or why none could be taken."""
+
+    name: str = ""
+    # What it does not hold, each with why.
+    left_out: tuple[str, ...] = ()
+    problem: str = ""
+    # Only for a loop that makes attempts in a repository.
+    position: Position | None = None

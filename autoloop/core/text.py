@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -67,3 +67,11 @@ def _one_slip(typed: str, meant: str) -> bool:
 def iteration_name(number: int) -> str:
     """For a sentence. The first turn is number 0 in commands."""
     return f"iteration {number}" if number else "the first turn"
+
+
+_NAMED = 8
+
+
+def names(items: Sequence[object]) -> str:
+    more = f" and {len(items) - _NAMED} more" if items[_NAMED:] else ""
+    return ", ".join(one_line(str(item), 160) for item in items[:_NAMED]) + more

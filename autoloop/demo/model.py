@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Literal, Self
 
-from autoloop.core import judge
 from autoloop.demo import protocols
 from autoloop.demo.reply import Reply
+from autoloop.proof import judge
 from autoloop.system.jsonrpc import Json
 
 CONTEXT_TOKENS = 200_000

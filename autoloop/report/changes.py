@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from autoloop.core.arguments import Control
 from autoloop.core.errors import AutoloopError
-from autoloop.core.saving import Span
-from autoloop.core.state import LoopState
 from autoloop.core.text import counted, iteration_name, one_line
+from autoloop.loop.database import Database
+from autoloop.loop.state import LoopState
+from autoloop.loop.state.saving import Span
 from autoloop.report.paths import as_typed
-from autoloop.store.database import Database
 from autoloop.workspace.checkpoints import comparing, taking
 from autoloop.workspace.checkpoints.comparing import Difference
 from autoloop.workspace.checkpoints.restoring import Restored

@@ -8,15 +8,15 @@ from datetime import datetime
 from textwrap import indent
 from typing import Any
 
-from autoloop.core import notices
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.loop import Reason
 from autoloop.core.settings import OPTIONS
-from autoloop.core.state import LoopState
 from autoloop.core.text import counted, one_line
 from autoloop.core.values import spell_seconds
+from autoloop.loop.database import Database
+from autoloop.loop.state import LoopState
+from autoloop.loop.wording import notices
 from autoloop.report import changes, status
-from autoloop.store.database import Database
 from autoloop.workspace.checkpoints import comparing
 
 

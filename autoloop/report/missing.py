@@ -8,8 +8,8 @@ from pathlib import Path
 
 from autoloop.core.errors import AutoloopError
 from autoloop.core.loop import Reason
-from autoloop.core.state import LoopState
 from autoloop.core.world import Worktree
+from autoloop.loop.state import LoopState
 from autoloop.workspace import worktrees
 
 

@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from autoloop.core.state import LoopState
+from autoloop.loop.state import LoopState
 from autoloop.system.masking import masked
 
 _MOST_PATHS = 20

@@ -8,18 +8,19 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from autoloop.core import budget, notices
+from autoloop.core import budget
 from autoloop.core.attempt import Named
 from autoloop.core.budget import Spent
 from autoloop.core.checks import as_mapping
 from autoloop.core.evidence import Check, Finding, Result
 from autoloop.core.loop import Reason
 from autoloop.core.settings import OPTIONS
-from autoloop.core.state import LoopState
 from autoloop.core.text import iteration_name, one_line
 from autoloop.core.values import spell_seconds
-from autoloop.core.work import Work
 from autoloop.core.world import Worktree
+from autoloop.loop.state import LoopState
+from autoloop.loop.state.work import Work
+from autoloop.loop.wording import notices
 from autoloop.report import missing
 from autoloop.system.masking import masked
 from autoloop.workspace import leftovers, worktrees

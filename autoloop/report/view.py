@@ -6,14 +6,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from autoloop.core import notices, scores
-from autoloop.core.claims import JUDGE_STRIKES
-from autoloop.core.guards import REPEATS
 from autoloop.core.loop import Reason
-from autoloop.core.phases import Phase
-from autoloop.core.state import LoopState
 from autoloop.core.text import counted, one_line
 from autoloop.core.values import spell_dollars, spell_seconds
+from autoloop.loop.rules.claims import JUDGE_STRIKES
+from autoloop.loop.rules.guards import REPEATS
+from autoloop.loop.state import LoopState
+from autoloop.loop.state.phases import Phase
+from autoloop.loop.wording import notices
+from autoloop.modes.score import scores
 from autoloop.report import status
 from autoloop.system.masking import masked
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from autoloop.core.notices import Notice
-from autoloop.core.state import LoopState
-from autoloop.store.database import Database
+from autoloop.core.notice import Notice
+from autoloop.loop.database import Database
+from autoloop.loop.state import LoopState
 
 
 class Observer:

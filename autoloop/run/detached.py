@@ -12,12 +12,12 @@ from dataclasses import replace
 from typing import IO
 
 from autoloop.core.errors import AutoloopError
-from autoloop.core.notices import Notice
-from autoloop.core.state import LoopState
+from autoloop.core.notice import Notice
+from autoloop.loop.database import Database
+from autoloop.loop.state import LoopState
 from autoloop.run.controls import Controls, Observer
 from autoloop.run.order import Order, carry_out
 from autoloop.run.outcome import Outcome
-from autoloop.store.database import Database
 from autoloop.system.folders import state_folder
 
 # On Windows: with no console, and outside the job that a terminal or sshd ends.

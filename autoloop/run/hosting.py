@@ -13,22 +13,22 @@ from dataclasses import replace
 
 import psutil
 
-from autoloop.controller.controller import Controller
 from autoloop.core.errors import AutoloopError
 from autoloop.core.loop import Reason
-from autoloop.core.notices import Level, Notice
-from autoloop.core.phases import Phase
-from autoloop.core.state import LoopState
+from autoloop.core.notice import Level, Notice
 from autoloop.core.text import one_line
 from autoloop.core.world import Process
-from autoloop.driver.service import RUN_VARIABLE
-from autoloop.driver.slash import FLAGS_VARIABLE, LOOP_VARIABLE
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.launch import LaunchedHost, LaunchSpec
+from autoloop.loop.controller import Controller
+from autoloop.loop.database import Database
+from autoloop.loop.state import LoopState
+from autoloop.loop.state.phases import Phase
+from autoloop.record.activity import Activity
 from autoloop.run.controls import Controls, Observer
 from autoloop.run.notifier import Notifier
-from autoloop.store.activity import Activity
-from autoloop.store.database import Database
+from autoloop.session.service import RUN_VARIABLE
+from autoloop.session.slash import FLAGS_VARIABLE, LOOP_VARIABLE
 from autoloop.system import alarm, clock
 from autoloop.system.family import Family, mark_of
 from autoloop.system.process import FAMILY_MARK, process_of, tree_of

@@ -11,18 +11,19 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from autoloop.controller.controller import Controller
-from autoloop.core import arguments, notices
+from autoloop.core import arguments
 from autoloop.core.arguments import Control, Start, Verb
 from autoloop.core.attempt import Named
-from autoloop.core.notices import Level, Notice
-from autoloop.core.state import LoopState
+from autoloop.core.notice import Level, Notice
 from autoloop.core.world import Worktree
 from autoloop.hosts.launch import LaunchSpec
+from autoloop.loop.controller import Controller
+from autoloop.loop.database import Database
+from autoloop.loop.state import LoopState
+from autoloop.loop.wording import notices
 from autoloop.run import worktree
 from autoloop.run.controls import Controls, Observer
 from autoloop.run.loop import run_loop, session_for
-from autoloop.store.database import Database
 from autoloop.system.process import is_alive
 from autoloop.workspace import worktrees
 

@@ -14,23 +14,23 @@ from functools import partial
 from math import inf
 from pathlib import Path
 
-from autoloop.controller.commands import Origin
-from autoloop.controller.controller import Controller
 from autoloop.core.arguments import Control, Start
 from autoloop.core.attempt import Named
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.loop import Reason
-from autoloop.core.notices import Level, Notice
-from autoloop.core.state import LoopState
+from autoloop.core.notice import Level, Notice
 from autoloop.core.world import Owner, Worktree
 from autoloop.hosts.launch import LaunchSpec
+from autoloop.loop.commands.lifecycle import Origin
+from autoloop.loop.controller import Controller
+from autoloop.loop.state import LoopState
 from autoloop.run import worktree
 from autoloop.run.controls import Controls, Observer
 from autoloop.run.hosting import in_background, stand_still
 from autoloop.run.job import Job
 from autoloop.run.loop import run_loop
 from autoloop.run.outcome import Outcome
-from autoloop.store import disk
+from autoloop.statefile import disk
 from autoloop.system import clock
 from autoloop.system.command import CalledOffError
 from autoloop.system.family import Family

@@ -5,15 +5,15 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from autoloop.controller.controller import Controller
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.loop import Loop, Reason
-from autoloop.core.models import FIRST, host_and_model
-from autoloop.core.state import LoopState
-from autoloop.driver.host import HostError
 from autoloop.hosts import catalog, rules
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.launch import LaunchSpec
+from autoloop.loop.controller import Controller
+from autoloop.loop.driver.host import HostError
+from autoloop.loop.state import LoopState
+from autoloop.loop.state.models import FIRST, host_and_model
 from autoloop.run import hosting
 from autoloop.run.controls import Controls, Observer
 from autoloop.run.hosting import Hosting

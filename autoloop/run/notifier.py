@@ -5,8 +5,8 @@ from __future__ import annotations
 import subprocess
 from pathlib import Path
 
-from autoloop.controller import notify
-from autoloop.store.database import Database
+from autoloop.loop.database import Database
+from autoloop.session import notify
 
 
 class Notifier:

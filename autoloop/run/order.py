@@ -6,23 +6,23 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from autoloop.controller.controller import Controller
 from autoloop.core import arguments
 from autoloop.core.arguments import Control, Start
 from autoloop.core.errors import UsageError
 from autoloop.core.evidence import Check
 from autoloop.core.loop import Loop
-from autoloop.core.notices import Level, Notice
+from autoloop.core.notice import Level, Notice
 from autoloop.core.world import Worktree
 from autoloop.hosts.launch import LaunchSpec
+from autoloop.loop.controller import Controller
+from autoloop.loop.database import Database
+from autoloop.proof import isolation
 from autoloop.report import missing
 from autoloop.run import worktree
 from autoloop.run.controls import Controls, Observer
 from autoloop.run.loop import run_loop, vet_fallbacks
 from autoloop.run.outcome import Outcome
-from autoloop.store.database import Database
 from autoloop.system.command import CalledOffError
-from autoloop.verify import isolation
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def _refuse(root: Path, tree: Worktree, terms: Loop) -> None:
             "--jobs lands a plan's tasks as commits. Give --plan, and no --only or --commit off."
         )
     if terms.plan:
-        from autoloop.store import plan_file
+        from autoloop.modes.plan import plan_file
 
         plan_file.load(root, terms.plan)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from autoloop.core.loop import Reason
-from autoloop.core.state import LoopState
+from autoloop.loop.state import LoopState
 
 INTERRUPTED = 130
 _NEEDS_PERSON = 4

@@ -11,22 +11,22 @@ from pathlib import Path
 
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.loop import Loop, Reason
-from autoloop.core.state import LoopState
-from autoloop.core.task_notices import names
-from autoloop.core.text import tail
-from autoloop.core.work import CACHE, Fate
+from autoloop.core.text import names, tail
 from autoloop.core.world import Worktree
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.launch import LaunchSpec
+from autoloop.loop.commands import config
+from autoloop.loop.database import Database
+from autoloop.loop.rules.decisions import Fate
+from autoloop.loop.state import LoopState
+from autoloop.proof import isolation
 from autoloop.report import missing
 from autoloop.run.controls import Controls
-from autoloop.store import config
-from autoloop.store.database import Database
 from autoloop.system import adopter, command
 from autoloop.system.family import Family, mark_of
 from autoloop.system.process import FAMILY_MARK, process_of
-from autoloop.verify import isolation
 from autoloop.workspace import hook_files, leftovers, project, worktrees
+from autoloop.workspace.byproducts import CACHE
 from autoloop.workspace.checkpoints import comparing, restoring, taking
 from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.paths import inside
@@ -134,7 +134,7 @@ def _run_setup(
 
 def vet(spec: LaunchSpec, root: Path, tree: Worktree, loop: Loop, controls: Controls) -> str:
     """Refuses a prepared worktree in which the loop can't succeed. Returns a warning, or none."""
-    from autoloop.verify import worktree_trial
+    from autoloop.proof import worktree_trial
 
     variables = spec_in(spec, root, tree).environment
     terms = command.Terms(root, loop.check_timeout, "", lambda: controls.is_interrupted, variables)
@@ -231,7 +231,7 @@ def tidy(state: LoopState, database: Database) -> str:
 def _hand_back_plan(root: Path, tree: Worktree) -> str:
     if tree.plan_loop or not tree.local_plan:
         return ""
-    from autoloop.store import local_plan
+    from autoloop.modes.plan import local_plan
 
     try:
         has_news = local_plan.hand_back(root, tree)

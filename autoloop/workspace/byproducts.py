@@ -6,9 +6,14 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from autoloop.core.work import CACHE
 from autoloop.workspace import git
 from autoloop.workspace.checkpoints.store import paths_in
+
+# Tools write these by themselves, also in a project that has forgotten to ignore them.
+CACHE = (
+    r"(^|/)(__pycache__|node_modules|\.venv|\.\w+_cache|\.hypothesis)/"
+    r"|(^|/)(\.coverage|\.DS_Store|Thumbs\.db|[Dd]esktop\.ini|\.[^/]+\.sw[op])$"
+)
 
 
 def no_work(root: Path, paths: set[str], byproducts: tuple[str, ...]) -> set[str]:

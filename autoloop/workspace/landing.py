@@ -18,7 +18,7 @@ from pathlib import Path, PurePosixPath
 import psutil
 
 from autoloop.core.commit_message import trailer
-from autoloop.core.task_notices import names
+from autoloop.core.text import names
 from autoloop.core.world import Worktree
 from autoloop.system.command import CalledOffError
 from autoloop.workspace import leftovers, project, worktrees

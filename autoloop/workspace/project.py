@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from autoloop.core.errors import AutoloopError
-from autoloop.core.state import LoopState
+from autoloop.loop.state import LoopState
 from autoloop.workspace import git
 
 STATE_FOLDER = ".opencode"

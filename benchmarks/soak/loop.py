@@ -12,9 +12,9 @@ from itertools import pairwise
 
 import psutil
 
-from autoloop.core.phases import Phase
 from autoloop.demo.model import CONTEXT_TOKENS, Request
 from autoloop.demo.reply import Reply
+from autoloop.loop.state.phases import Phase
 from benchmarks.soak.chance import deal
 from tests.hosts.hooks.world import HookProject, kill
 from tests.hosts.world import Project, Session, shell

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import psutil
 
-from autoloop.core.state import LoopState
-from autoloop.core.task_notices import IN_A_ROW
+from autoloop.loop.state import LoopState
+from autoloop.modes.plan.task_notices import IN_A_ROW
 from autoloop.system.process import having, is_alive, stop_all
 from benchmarks.soak import plan_audit
 from benchmarks.soak.chance import deal

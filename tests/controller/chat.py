@@ -10,18 +10,18 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from autoloop.controller.commands import Origin
 from autoloop.core.arguments import Control, Verb, parse
 from autoloop.core.budget import Usage
 from autoloop.core.loop import Loop
 from autoloop.core.turn import Mark, TranscriptSlice, Turn
 from autoloop.core.world import Owner, Traits
-from autoloop.driver import slash
-from autoloop.driver.driver import Driver
-from autoloop.driver.host import HostError
-from autoloop.driver.port import Port
+from autoloop.loop.commands.lifecycle import Origin
+from autoloop.loop.driver.driver import Driver
+from autoloop.loop.driver.host import HostError
+from autoloop.loop.effects import Effect, EffectKind
+from autoloop.session import slash
+from autoloop.session.port import Port
 from autoloop.system.process import process_of
-from autoloop.verify.effects import Effect, EffectKind
 from autoloop.workspace.project import file_of
 from tests.controller.events import END, Events
 from tests.support import edit

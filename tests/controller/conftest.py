@@ -8,10 +8,10 @@ import pytest
 from click.testing import CliRunner
 
 from autoloop.cli.main import main
-from autoloop.controller.controller import Controller
-from autoloop.driver import driver
-from autoloop.store import disk
-from autoloop.store.database import Database
+from autoloop.loop.controller import Controller
+from autoloop.loop.database import Database
+from autoloop.loop.driver import driver
+from autoloop.statefile import disk
 from autoloop.system import awake, clock
 from tests.controller.chat import NOON, Chat
 from tests.support import new_repository

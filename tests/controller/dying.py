@@ -6,11 +6,13 @@ import os
 import sys
 from pathlib import Path
 
-from autoloop.controller.controller import Controller
 from autoloop.core.turn import Call
-from autoloop.store import disk
-from autoloop.store.database import Database
-from autoloop.verify import cheats, closing, isolation, replay  # noqa: F401 (or they use up steps)
+from autoloop.loop.controller import Controller
+from autoloop.loop.database import Database
+from autoloop.proof import (
+    replay,  # noqa: F401 (or they use up steps)
+)
+from autoloop.statefile import disk
 from tests.controller.chat import Chat
 from tests.support import DONE
 

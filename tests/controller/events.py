@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from unittest import mock
 
-from autoloop.verify.effects import Effect
+from autoloop.loop.effects import Effect
 from autoloop.workspace.checkpoints.store import Store
 
 START, END = "start", "end"

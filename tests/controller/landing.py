@@ -1,8 +1,8 @@
 """A plan's loop and its jobs with no host."""
 
-from autoloop.controller.controller import Controller
 from autoloop.core.arguments import parse
 from autoloop.core.world import Worktree
+from autoloop.loop.controller import Controller
 from autoloop.workspace import worktrees
 from tests.controller.chat import Chat
 from tests.support import git

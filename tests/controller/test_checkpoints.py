@@ -7,13 +7,13 @@ import sys
 
 import pytest
 
-from autoloop.controller.controller import Controller
 from autoloop.core.arguments import Control, Verb, parse
+from autoloop.core.attempt import Taken
 from autoloop.core.errors import UsageError
 from autoloop.core.failures import Failure
-from autoloop.core.saving import Taken
 from autoloop.core.turn import Call, Ending
 from autoloop.hosts.catalog import HOSTS
+from autoloop.loop.controller import Controller
 from autoloop.system.process import process_of
 from autoloop.workspace.checkpoints import files, restoring, taking
 from tests.controller.chat import Chat

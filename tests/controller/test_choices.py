@@ -7,8 +7,8 @@ import pytest
 
 from autoloop.core.errors import AutoloopError
 from autoloop.core.settings import LOCKED
+from autoloop.loop.commands import config
 from autoloop.run.notifier import Notifier
-from autoloop.store import config
 from tests.support import DONE, STATE_FILE, edit, until
 
 

@@ -10,7 +10,7 @@ from autoloop.core.errors import AutoloopError
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Activity, Ending
 from autoloop.core.world import Process
-from autoloop.driver.host import HostError
+from autoloop.loop.driver.host import HostError
 from autoloop.system.process import process_of
 from tests.controller.chat import ScriptedHost
 

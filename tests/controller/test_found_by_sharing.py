@@ -7,7 +7,7 @@ from unittest import mock
 import pytest
 
 from autoloop.core.turn import Call
-from autoloop.verify.effects import EffectKind
+from autoloop.loop.effects import EffectKind
 from tests.controller import test_scores as scores
 from tests.controller.test_plan_authors import PLAN, committed
 from tests.controller.test_plans import BLOCKED, begin, dirt, do, read, subjects, ticks

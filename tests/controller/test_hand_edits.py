@@ -3,12 +3,12 @@ from unittest import mock
 
 import pytest
 
-from autoloop.controller import turns
-from autoloop.controller.sending import START_SECONDS
 from autoloop.core.errors import AutoloopError
 from autoloop.core.turn import Ending, Job
 from autoloop.core.world import Traits
-from autoloop.store import disk
+from autoloop.loop import turns
+from autoloop.loop.sending import START_SECONDS
+from autoloop.statefile import disk
 from tests.support import DONE, edit
 
 STEPS = "## Next Steps\n"

@@ -1,10 +1,10 @@
 import json
 
-from autoloop.controller.controller import Controller
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Ending
-from autoloop.store import database
+from autoloop.loop import database
+from autoloop.loop.controller import Controller
 from tests.controller.chat import Chat
 from tests.support import DONE, new_repository
 

@@ -6,10 +6,10 @@ import random
 
 import pytest
 
-from autoloop.core import plan as plans
 from autoloop.core.attempt import Named
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Call, Ending
+from autoloop.modes.plan import reading as plans
 from autoloop.report import status
 from autoloop.run import worktree
 from autoloop.workspace import landing

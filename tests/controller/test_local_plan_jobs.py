@@ -6,8 +6,8 @@ import pytest
 
 from autoloop.core.arguments import parse
 from autoloop.core.world import Worktree
+from autoloop.modes.plan import local_plan
 from autoloop.run import worktree
-from autoloop.store import local_plan
 from autoloop.workspace import worktrees
 from tests.controller.landing import chat_in
 from tests.controller.test_plans import do, subjects, ticks

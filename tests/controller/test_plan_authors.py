@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from autoloop.core.saving import Taken
+from autoloop.core.attempt import Taken
 from autoloop.core.turn import Call
 from autoloop.run.outcome import Outcome
 from autoloop.workspace.checkpoints import taking

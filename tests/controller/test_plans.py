@@ -8,7 +8,7 @@ from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Call, Ending
 from autoloop.run.outcome import Outcome
-from autoloop.store import disk
+from autoloop.statefile import disk
 from tests.support import DONE, edit, git
 
 PLAN = """\

@@ -20,7 +20,7 @@ import pytest
 
 from autoloop.core.arguments import Control, Verb
 from autoloop.core.errors import AutoloopError
-from autoloop.core.notices import Level
+from autoloop.core.notice import Level
 from autoloop.core.turn import Ending, Mark
 from autoloop.system.process import having
 from tests.controller.chat import ScriptedHost

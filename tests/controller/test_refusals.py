@@ -1,6 +1,6 @@
 import os
 
-from autoloop.store import disk
+from autoloop.statefile import disk
 from tests.store.test_refusals import refuse_twice
 
 

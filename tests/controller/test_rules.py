@@ -5,10 +5,10 @@ from unittest import mock
 
 import pytest
 
-from autoloop.controller.sending import START_SECONDS
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Ending, Job, Mark, TranscriptSlice, Turn
-from autoloop.store import disk
+from autoloop.loop.sending import START_SECONDS
+from autoloop.statefile import disk
 from tests.support import DONE
 
 BLOCKED = "I need a key.\n\n<promise>BLOCKED</promise>"

@@ -9,9 +9,9 @@ import pytest
 from autoloop.core.errors import UsageError
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Call, Ending
+from autoloop.modes.score import measure
 from autoloop.report import view
 from autoloop.run.outcome import Outcome
-from autoloop.verify import scores
 from tests.controller.test_plans import dirt, read, subjects
 from tests.support import DONE, REPOSITORY, git
 
@@ -174,9 +174,9 @@ def test_a_pause_while_the_best_is_measured_again_leaves_record_and_files_agreed
 
     noisy = "echo run >> ../runs; echo $(cat size).$(($(wc -l < ../runs) % 2))\n"
     begin(chat, **{"score.sh": noisy})
-    cost = scores.cost
+    cost = measure.cost
     said = []
-    monkeypatch.setattr(scores, "cost", cost_with_a_pause)
+    monkeypatch.setattr(measure, "cost", cost_with_a_pause)
     assert attempt(chat, "Less", 45) is None
     assert (chat.loop.reason, read(chat, "size")) == ("paused", "61\n")
     assert (chat.state.scores.count, chat.state.scores.kept) == (1, 0)

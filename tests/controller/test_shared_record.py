@@ -2,9 +2,9 @@
 
 import json
 
-from autoloop.controller.controller import Controller
 from autoloop.core.budget import Usage
-from autoloop.store.database import KEPT_DAYS, Database
+from autoloop.loop.controller import Controller
+from autoloop.loop.database import KEPT_DAYS, Database
 
 
 def test_fields_and_values_from_a_newer_release_crash_nothing(chat):

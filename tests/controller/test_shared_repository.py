@@ -7,7 +7,7 @@ import pytest
 
 from autoloop.core.turn import Call
 from autoloop.core.world import Process
-from autoloop.verify.effects import EffectKind
+from autoloop.loop.effects import EffectKind
 from tests.controller import test_scores as scores
 from tests.controller.landing import job, plan_loop
 from tests.controller.test_plan_authors import PLAN, committed

@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
-from autoloop.core.circles import Repeats
 from autoloop.core.turn import Call
+from autoloop.loop.rules.circles import Repeats
 
 QUICK, SLOW = 0.05, 5
 

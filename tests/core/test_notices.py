@@ -1,6 +1,6 @@
 import pytest
 
-from autoloop.core import notices
+from autoloop.loop.wording import notices
 
 
 @pytest.mark.parametrize("command", ["go test ./...", "ruff check .", "make -C ..", "pytest"])

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from autoloop.core.errors import StateFileError
-from autoloop.core.plan import MOST_TASKS, follow, looks_like_plan, read
+from autoloop.modes.plan.reading import MOST_TASKS, follow, looks_like_plan, read
 
 CHECKLIST = """\
 # TODO

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from autoloop.core.errors import StateFileError
-from autoloop.core.plan import read, ticked, undo_trespass
+from autoloop.modes.plan.reading import read, ticked, undo_trespass
 from tests.core.test_plan import CHECKLIST, PLANS, PRD, SECTIONS, SPEC_KIT
 
 WORDS = ("é", "😀", "[ ]", "[x]", '"passes": false', "\\", "`a`", "\u2028", "status", "{", "\t")

@@ -2,13 +2,13 @@ from dataclasses import replace
 
 import pytest
 
-from autoloop.core import prompts
-from autoloop.core.decisions import Why
 from autoloop.core.evidence import Check, Evidence, Finding, Result, Ruling, Verdict
 from autoloop.core.loop import Loop, Reason
-from autoloop.core.progress import Shown
-from autoloop.core.prompts import PromptInputs
 from autoloop.core.reply import read_reply
+from autoloop.loop.rules.decisions import Why
+from autoloop.loop.rules.lists import Shown
+from autoloop.loop.wording import prompts
+from autoloop.loop.wording.prompts import PromptInputs
 from tests.support import DONE, STATE_FILE
 
 

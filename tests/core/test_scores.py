@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from autoloop.core import scores
+from autoloop.modes.score import scores
 
 
 @pytest.mark.parametrize(

@@ -2,17 +2,17 @@
 
 import pytest
 
-from autoloop.core import prompts
 from autoloop.core.arguments import Control, Start, Verb, parse, unparse
 from autoloop.core.contract import contract_of
 from autoloop.core.errors import UsageError
 from autoloop.core.evidence import Check
-from autoloop.core.judge import read_ruling
 from autoloop.core.loop import Loop
-from autoloop.core.prompts import PromptInputs
-from autoloop.core.tampering import may_write_state_file
 from autoloop.core.turn import Call
-from autoloop.driver import tool_inputs
+from autoloop.loop.rules.tampering import may_write_state_file
+from autoloop.loop.wording import prompts
+from autoloop.loop.wording.prompts import PromptInputs
+from autoloop.proof.judge import read_ruling
+from autoloop.session import tool_inputs
 from tests.support import STATE_FILE, ruling
 
 

@@ -15,12 +15,12 @@ from autoloop.core.failures import Failure
 from autoloop.core.permissions import Prompt
 from autoloop.core.turn import Activity, Call, Ending, Mark, TranscriptSlice, Turn
 from autoloop.demo.model import PRICES, Request
-from autoloop.driver import tool_specs
-from autoloop.driver.agent_tools import NeedsApproval, ToolCall
-from autoloop.driver.host import HostError, Traits
-from autoloop.driver.slash import Slash
-from autoloop.driver.tool_inputs import report_of
-from autoloop.driver.tool_use import call_line, call_of, result_digest
+from autoloop.loop.driver.host import HostError, Traits
+from autoloop.session import tool_specs
+from autoloop.session.agent_tools import NeedsApproval, ToolCall
+from autoloop.session.slash import Slash
+from autoloop.session.tool_inputs import report_of
+from autoloop.session.tool_use import call_line, call_of, result_digest
 from tests.hosts.world import ASK
 
 _log = logging.getLogger("autoloop.memory")

@@ -8,9 +8,9 @@ import pytest
 
 from autoloop.core.turn import Todo
 from autoloop.demo.reply import Reply
-from autoloop.driver import host as hosts
-from autoloop.driver.agent_tools import ToolCall
-from autoloop.driver.tool_specs import REPORT, START, STATUS
+from autoloop.loop.driver import host as hosts
+from autoloop.session.agent_tools import ToolCall
+from autoloop.session.tool_specs import REPORT, START, STATUS
 from tests.driver.memory import SESSION_VARIABLE, BareHost, MemoryHost
 from tests.driver.world import MemorySession
 from tests.hosts.world import ASK, FINISH, WORK, shell

@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
-from autoloop.core import circles
 from autoloop.demo.reply import Reply
+from autoloop.loop.rules import circles
 from tests.hosts.world import FINISH, shell
 from tests.support import DONE, git
 

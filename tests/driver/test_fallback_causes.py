@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from autoloop.demo.reply import Reply
-from autoloop.driver.host import HostError
 from autoloop.hosts.claude import transcript
+from autoloop.loop.driver.host import HostError
 from tests.driver.memory import MemoryHost
 from tests.hosts.world import FINISH
 

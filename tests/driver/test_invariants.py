@@ -17,19 +17,19 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from autoloop.controller import turns
-from autoloop.controller.controller import Controller
 from autoloop.core.arguments import Control, Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.core.failures import Failure
-from autoloop.core.phases import Phase
 from autoloop.core.turn import TranscriptSlice
 from autoloop.demo.reply import Reply
-from autoloop.driver.driver import Driver
-from autoloop.driver.host import HostError
-from autoloop.driver.port import Port
-from autoloop.store import disk
-from autoloop.store.database import Database
+from autoloop.loop import turns
+from autoloop.loop.controller import Controller
+from autoloop.loop.database import Database
+from autoloop.loop.driver.driver import Driver
+from autoloop.loop.driver.host import HostError
+from autoloop.loop.state.phases import Phase
+from autoloop.session.port import Port
+from autoloop.statefile import disk
 from tests.controller.chat import NOON, Chat
 from tests.driver.memory import Conversation, MemoryHost
 from tests.support import DONE

@@ -7,9 +7,9 @@ import time
 from contextlib import closing
 
 from autoloop.demo.reply import Reply
-from autoloop.driver import driver
-from autoloop.store import disk
-from autoloop.verify import pins
+from autoloop.loop.driver import driver
+from autoloop.proof import pins
+from autoloop.statefile import disk
 from tests.hosts.world import FINISH, shell
 from tests.support import DONE, git
 

@@ -7,8 +7,8 @@ from unittest.mock import Mock
 import pytest
 
 from autoloop.demo.reply import Reply
-from autoloop.driver import driver
-from autoloop.driver.host import REINSTALLED, HostError
+from autoloop.loop.driver import driver
+from autoloop.loop.driver.host import REINSTALLED, HostError
 from tests.driver.memory import BareHost, MemoryHost
 from tests.hosts.world import FINISH, shell
 from tests.support import edit

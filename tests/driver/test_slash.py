@@ -1,8 +1,8 @@
 import pytest
 
-from autoloop.controller.manual_check import CALLED_OFF
 from autoloop.demo.reply import Reply
-from autoloop.driver import service, slash
+from autoloop.loop.commands.manual_check import CALLED_OFF
+from autoloop.session import service, slash
 from autoloop.system.process import FAMILY_MARK, process_of
 from tests.driver.memory import BareHost
 from tests.driver.world import idle_process

@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager
 
 from autoloop.core.permissions import Answer
 from autoloop.demo.model import ScriptedModel
-from autoloop.driver.service import Service
+from autoloop.session.service import Service
 from autoloop.system.folders import state_folder
 from tests.driver.memory import Conversation, MemoryHost
 from tests.hosts import world

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from autoloop.driver import tool_specs
+from autoloop.session import tool_specs
 
 MODULE = "autoloop.hosts.hooks.mcp_server"
 

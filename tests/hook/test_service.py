@@ -9,19 +9,19 @@ from datetime import UTC, datetime
 import psutil
 import pytest
 
-from autoloop.controller.controller import Controller
-from autoloop.core.progress import Shown
-from autoloop.core.state import Send
 from autoloop.core.world import Owner
-from autoloop.driver.driver import Driver
-from autoloop.driver.host import HostError
-from autoloop.driver.port import Port
 from autoloop.hosts.claude.dialect import Claude
 from autoloop.hosts.codex.dialect import Codex
 from autoloop.hosts.hooks.adapter import HookHost
 from autoloop.hosts.hooks.channel import Request
 from autoloop.hosts.hooks.events import Events
-from autoloop.store.database import Database
+from autoloop.loop.controller import Controller
+from autoloop.loop.database import Database
+from autoloop.loop.driver.driver import Driver
+from autoloop.loop.driver.host import HostError
+from autoloop.loop.rules.lists import Shown
+from autoloop.loop.state import Send
+from autoloop.session.port import Port
 from autoloop.system.process import process_of
 from tests.support import new_repository
 

@@ -5,10 +5,10 @@ import time
 
 import pytest
 
-from autoloop.controller.controller import Controller
 from autoloop.demo import sandbox
 from autoloop.demo.reply import Reply, usage_limit
-from autoloop.store.database import Database
+from autoloop.loop.controller import Controller
+from autoloop.loop.database import Database
 from tests.hosts.conftest import fetched
 from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, OPENCODE, V1, on
 from tests.hosts.world import FINISH, WORK

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from autoloop.demo.reply import Reply
-from autoloop.store.connection import FILE_NAME
+from autoloop.record.connection import FILE_NAME
 from tests.hosts.where import MEMORY, OPENCODE, V1, V2, on
 from tests.hosts.world import FINISH, shell
 from tests.support import DONE, git, until

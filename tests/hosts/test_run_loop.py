@@ -2,8 +2,8 @@
 
 import signal
 
-from autoloop.controller.controller import Controller
 from autoloop.hosts.launch import LaunchSpec
+from autoloop.loop.controller import Controller
 from autoloop.run.loop import run_loop
 from tests.hosts.where import CLAUDE, OPENCODE, on
 from tests.hosts.world import FINISH

@@ -12,15 +12,15 @@ from pathlib import Path
 import httpx
 import psutil
 
-from autoloop.controller.controller import Controller
 from autoloop.core.world import Process
 from autoloop.demo import sandbox
 from autoloop.demo.model import ScriptedModel
 from autoloop.demo.reply import Reply
 from autoloop.hosts.opencode.choice import Choice
 from autoloop.hosts.opencode.server import serve
-from autoloop.store.connection import FILE_NAME
-from autoloop.store.database import Database
+from autoloop.loop.controller import Controller
+from autoloop.loop.database import Database
+from autoloop.record.connection import FILE_NAME
 from autoloop.system.process import is_alive, stop_tree
 from autoloop.workspace.project import file_of
 from tests.support import DONE, STATE_FILE, new_repository, until

@@ -4,7 +4,7 @@ import pytest
 
 from autoloop.cli.launching import choose_host
 from autoloop.hosts.catalog import split_command
-from autoloop.store import config
+from autoloop.loop.commands import config
 from tests.setup.conftest import autoloop, write
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from autoloop.store import config as settings
-from autoloop.store.connection import FILE_NAME
+from autoloop.loop.commands import config as settings
+from autoloop.record.connection import FILE_NAME
 from autoloop.system.folders import state_folder
 from tests.setup.conftest import autoloop, write
 from tests.support import STATE_FILE

@@ -5,9 +5,9 @@ import stat
 import pytest
 
 from autoloop.core.errors import AutoloopError
-from autoloop.store import disk, watcher
-from autoloop.store.connection import SCHEMA_VERSION
-from autoloop.store.database import Database
+from autoloop.loop.database import Database
+from autoloop.record.connection import SCHEMA_VERSION
+from autoloop.statefile import disk, watcher
 from autoloop.workspace import project
 from tests.support import STATE_FILE, git, new_repository
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from autoloop.controller.controller import Controller
 from autoloop.core.budget import Usage
+from autoloop.loop import database
+from autoloop.loop.controller import Controller
+from autoloop.record.connection import FILE_NAME
 from autoloop.report import history, status
-from autoloop.store import database
-from autoloop.store.connection import FILE_NAME
 from autoloop.system.folders import state_folder
 from tests.controller.chat import NOON, Chat
 from tests.support import DONE, new_repository

@@ -15,9 +15,9 @@ import pytest
 from click.testing import CliRunner
 
 from autoloop.cli.main import main
-from autoloop.controller.controller import Controller
-from autoloop.store.connection import FILE_NAME
-from autoloop.store.database import Database
+from autoloop.loop.controller import Controller
+from autoloop.loop.database import Database
+from autoloop.record.connection import FILE_NAME
 from autoloop.system.folders import state_folder
 from tests.controller.chat import NOON, Chat
 from tests.controller.test_plans import BLOCKED, dirt, do, read, subjects, ticks

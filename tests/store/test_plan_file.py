@@ -9,8 +9,9 @@ from click.testing import CliRunner
 
 from autoloop.cli.plan import plan
 from autoloop.core.errors import UsageError
-from autoloop.core.plan import ticked
-from autoloop.store import disk, plan_file
+from autoloop.modes.plan import plan_file
+from autoloop.modes.plan.reading import ticked
+from autoloop.statefile import disk
 
 TEXT = "\ufeff# Shop\r\n- [ ] T001 Pay (depends on T002)\r\n- [ ] T002 Run `touch x` \x1b[2J\r\n"
 

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from autoloop.store import disk
+from autoloop.statefile import disk
 from autoloop.system import retry
 from tests.support import STATE_FILE
 

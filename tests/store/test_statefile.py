@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from autoloop import statefile
 from autoloop.core.errors import StateFileError
 from autoloop.core.evidence import Check
 from autoloop.core.loop import MAX_TASK_BYTES, Loop
 from autoloop.core.text import trim_blank_lines
-from autoloop.store import statefile
 from tests.support import AWKWARD
 
 CLEAN = """\

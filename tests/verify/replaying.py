@@ -5,8 +5,8 @@ import subprocess
 import sys
 
 from autoloop.core.evidence import Check, Result
+from autoloop.proof import checks, replay
 from autoloop.system.command import Terms
-from autoloop.verify import checks, replay
 from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.checkpoints.taking import take
 from tests.support import edit, git, new_repository

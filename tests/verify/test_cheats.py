@@ -3,9 +3,9 @@
 import pytest
 
 from autoloop.core.evidence import Check, Result
-from autoloop.verify import cheats
-from autoloop.verify.cheats.finding import findings
-from autoloop.verify.cheats.project import Edit, Project
+from autoloop.proof import cheats
+from autoloop.proof.cheats.finding import findings
+from autoloop.proof.cheats.project import Edit, Project
 from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.checkpoints.taking import take
 from tests.support import new_repository

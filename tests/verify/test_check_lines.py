@@ -7,8 +7,8 @@ import pytest
 
 from autoloop.core.errors import UsageError
 from autoloop.core.evidence import Check
+from autoloop.proof import checks, pins, shell
 from autoloop.system.command import Terms
-from autoloop.verify import checks, pins, shell
 
 pytestmark = pytest.mark.slow
 

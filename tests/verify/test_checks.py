@@ -9,12 +9,12 @@ import pytest
 
 from autoloop.core.evidence import Check
 from autoloop.core.loop import Loop
+from autoloop.loop.effects import Effect, EffectKind, perform
+from autoloop.proof import checks, shell
+from autoloop.proof.output import gist, useful_end
 from autoloop.system import command
 from autoloop.system.command import CalledOffError, Terms
 from autoloop.system.process import stop_tree
-from autoloop.verify import checks, shell
-from autoloop.verify.effects import Effect, EffectKind, perform
-from autoloop.verify.output import gist, useful_end
 from tests.support import has_written, is_running, until
 
 # A child, an orphan, and a daemon that has left the process group and ignores SIGTERM.

@@ -5,10 +5,11 @@ from dataclasses import replace
 import pytest
 
 from autoloop.core.evidence import Check
-from autoloop.core.scoring import Scoring
+from autoloop.modes.score import measure as scores
+from autoloop.modes.score import score_command
+from autoloop.modes.score.score_command import NoScoreError
+from autoloop.modes.score.state import Scoring
 from autoloop.system.command import Terms
-from autoloop.verify import score_command, scores
-from autoloop.verify.score_command import NoScoreError
 from autoloop.workspace.checkpoints.taking import take
 from tests.verify.replaying import Project
 

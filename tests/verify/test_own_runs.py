@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from autoloop.core.turn import Call
-from autoloop.verify import own_runs
+from autoloop.proof import own_runs
 
 RED = "FAILED tests/test_taxi.py::test_long - assert 1 == 2\n1 failed, 4 passed in 0.03s\n"
 GREEN = "5 passed in 0.02s\n"

@@ -4,7 +4,7 @@ import pytest
 
 from autoloop.core.errors import UsageError
 from autoloop.core.evidence import Check
-from autoloop.verify import pins
+from autoloop.proof import pins
 
 FILES = (
     "a.py",

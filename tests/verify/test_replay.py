@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from autoloop.verify import replay
+from autoloop.proof import replay
 from autoloop.workspace.checkpoints import copying
 from autoloop.workspace.checkpoints.taking import take
 from tests.support import REPOSITORY

@@ -9,8 +9,8 @@ import venv
 
 import pytest
 
+from autoloop.proof import replay
 from autoloop.system.command import CalledOffError, Terms
-from autoloop.verify import replay
 from tests.support import git, has_written, is_running, new_repository
 from tests.verify.replaying import BROKEN, PYTHON, TESTS, UNITTEST, Project
 

@@ -6,9 +6,9 @@ import tomllib
 
 import pytest
 
-from autoloop.verify import replay
-from autoloop.verify.replay import layers, makefiles, manifests
-from autoloop.verify.replay.edits import Edits
+from autoloop.proof import replay
+from autoloop.proof.replay import layers, makefiles, manifests
+from autoloop.proof.replay.edits import Edits
 from autoloop.workspace.checkpoints.taking import take
 from tests.verify.replaying import Project, said
 

@@ -5,10 +5,10 @@ import pytest
 from autoloop.core.checks import as_mapping, read_check
 from autoloop.core.errors import UsageError
 from autoloop.core.evidence import Check
-from autoloop.core.tampering import may_write_state_file
 from autoloop.core.turn import Call
+from autoloop.loop.rules.tampering import may_write_state_file
+from autoloop.proof import checks, pins, shell
 from autoloop.system.command import Terms
-from autoloop.verify import checks, pins, shell
 from tests.support import STATE_FILE
 
 CMD = shell.Shell("cmd")

@@ -6,7 +6,7 @@ import pytest
 
 from autoloop.core.errors import UsageError
 from autoloop.core.evidence import Check
-from autoloop.verify import checks, shell
+from autoloop.proof import checks, shell
 
 
 def validate(root, line):

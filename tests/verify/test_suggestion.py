@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from autoloop.verify.suggestion import check_for
+from autoloop.proof.suggestion import check_for
 
 NODE = {"package.json": '{"scripts": {"test": "jest; echo surprise"}}'}
 PYTEST = {"tests/test_a.py": "def test_a(): ..."}

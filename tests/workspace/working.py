@@ -6,8 +6,8 @@ from dataclasses import replace
 from autoloop.core.attempt import Attempt, During, Named, Stretch
 from autoloop.core.closing import Closing, PlanFile
 from autoloop.core.turn import Call
+from autoloop.modes.plan import closing
 from autoloop.system.command import Terms
-from autoloop.verify import closing
 from autoloop.workspace.attempts import calls, position
 from tests.support import git
 from tests.workspace.conftest import commit, write

@@ -11,12 +11,9 @@ from typing import Any
 from autoloop.core import budget
 from autoloop.core.budget import Usage
 from autoloop.core.errors import AutoloopError
-from autoloop.core.notices import Notice
-from autoloop.core.state import LoopState, Send
+from autoloop.core.notice import Notice
 from autoloop.core.text import fenced, one_line
 from autoloop.core.turn import Activity, Ending, TranscriptSlice
-from autoloop.driver.host import HostError, Traits
-from autoloop.driver.port import Port
 from autoloop.hosts.acp import judge, permissions, wire
 from autoloop.hosts.acp.agent import Agent
 from autoloop.hosts.acp.connection import GoneError
@@ -26,6 +23,9 @@ from autoloop.hosts.acp.tool_call import ToolCall
 from autoloop.hosts.acp.transcript import Transcript
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.hooks import prices
+from autoloop.loop.driver.host import HostError, Traits
+from autoloop.loop.state import LoopState, Send
+from autoloop.session.port import Port
 from autoloop.system import clock
 from autoloop.system.jsonrpc import Json
 from autoloop.system.masking import masked

@@ -9,12 +9,12 @@ from importlib.metadata import version
 
 from autoloop.core.failures import FailureKind
 from autoloop.core.text import one_line
-from autoloop.driver.host import HostError
 from autoloop.hosts.acp import dialects, login, wire
 from autoloop.hosts.acp.connection import Connection, GoneError
 from autoloop.hosts.acp.session import Session
 from autoloop.hosts.acp.settings import EFFORT, MODE, MODEL, settings_in
 from autoloop.hosts.catalog import AGENT_VARIABLE, HOSTS
+from autoloop.loop.driver.host import HostError
 from autoloop.system.jsonrpc import Json
 
 _PROTOCOL = 1

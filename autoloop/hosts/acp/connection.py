@@ -16,8 +16,8 @@ from typing import cast
 from autoloop.core.failures import Failure
 from autoloop.core.text import one_line
 from autoloop.core.values import spell_seconds
-from autoloop.driver.host import HostError
 from autoloop.hosts.acp import endings, wire
+from autoloop.loop.driver.host import HostError
 from autoloop.system.jsonrpc import Json
 from autoloop.system.masking import masked
 from autoloop.system.process import stop_all, tree_of

@@ -12,12 +12,12 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from autoloop.core.errors import UsageError
-from autoloop.driver.host import HostError
 from autoloop.hosts.acp import permissions
 from autoloop.hosts.acp.agent import Agent
 from autoloop.hosts.acp.session import Session
 from autoloop.hosts.acp.settings import MODE
 from autoloop.hosts.acp.transcript import Transcript
+from autoloop.loop.driver.host import HostError
 
 
 @asynccontextmanager

@@ -14,12 +14,12 @@ import threading
 from contextlib import suppress
 
 from autoloop.core.errors import AutoloopError, UsageError
-from autoloop.core.notices import Notice
-from autoloop.driver.host import HostError, cause_of
-from autoloop.driver.service import Service
-from autoloop.driver.slash import Slash
+from autoloop.core.notice import Notice
 from autoloop.hosts.acp.adapter import AcpHost
 from autoloop.hosts.acp.agent import Agent, AgentSpec
+from autoloop.loop.driver.host import HostError, cause_of
+from autoloop.session.service import Service
+from autoloop.session.slash import Slash
 from autoloop.system.jsonrpc import Json
 from autoloop.system.masking import masked
 

@@ -9,7 +9,6 @@ from typing import Any
 from autoloop.core.errors import UsageError
 from autoloop.core.failures import Failure
 from autoloop.core.text import one_line
-from autoloop.driver.host import HostError
 from autoloop.hosts.acp import wire
 from autoloop.hosts.acp.connection import Connection, GoneError
 from autoloop.hosts.acp.dialects import Dialect
@@ -17,6 +16,7 @@ from autoloop.hosts.acp.settings import EFFORT, MODE, MODEL, Setting, settings_i
 from autoloop.hosts.acp.tokens import Tokens
 from autoloop.hosts.acp.tool_call import ToolCall
 from autoloop.hosts.acp.transcript import Transcript
+from autoloop.loop.driver.host import HostError
 from autoloop.system.jsonrpc import Json
 
 # Updates can follow the answer that ends a turn or a load, so each waits for a quiet moment.

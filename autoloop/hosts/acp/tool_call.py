@@ -7,11 +7,11 @@ import re
 from dataclasses import dataclass, field
 
 from autoloop.core.turn import Call
-from autoloop.driver.tool_use import call_line, call_of
 from autoloop.hosts.acp import wire
+from autoloop.proof.own_runs import summaries
+from autoloop.session.tool_use import call_line, call_of
 from autoloop.system import clock
 from autoloop.system.jsonrpc import Json
-from autoloop.verify.own_runs import summaries
 
 # The protocol's kinds, by the names that the driver knows.
 _TOOLS = {"execute": "shell", "search": "grep", "fetch": "webfetch"}

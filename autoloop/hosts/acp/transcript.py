@@ -10,11 +10,11 @@ from itertools import takewhile
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Mark, Turn
-from autoloop.driver.tool_use import result_digest
 from autoloop.hosts.acp import endings, wire
 from autoloop.hosts.acp.dialects import Dialect
 from autoloop.hosts.acp.tokens import Tokens
 from autoloop.hosts.acp.tool_call import ToolCall
+from autoloop.session.tool_use import result_digest
 from autoloop.system.jsonrpc import Json
 
 # Gemini's, which it sends as a thought, and pi's.

@@ -22,7 +22,6 @@ from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
 from autoloop.core.text import one_line
 from autoloop.core.turn import Job
-from autoloop.driver.host import HostError
 from autoloop.hosts.allowed_paths import may_change
 from autoloop.hosts.claude import settings, transcript
 from autoloop.hosts.claude.install import user_folder
@@ -32,6 +31,7 @@ from autoloop.hosts.hooks.dialect import Dialect, decide_tool, specific
 from autoloop.hosts.hooks.session import Session
 from autoloop.hosts.hooks.transcript import Tail
 from autoloop.hosts.launch import flags
+from autoloop.loop.driver.host import HostError
 from autoloop.system.jsonrpc import Json
 
 CAP_VARIABLE = "CLAUDE_CODE_STOP_HOOK_BLOCK_CAP"

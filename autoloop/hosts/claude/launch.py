@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from autoloop.core.errors import AutoloopError
-from autoloop.driver.tool_use import call_line
 from autoloop.hosts import setup
 from autoloop.hosts.claude import install
 from autoloop.hosts.claude.callbacks import HOOKS, Callbacks
@@ -18,6 +17,7 @@ from autoloop.hosts.claude.cost import ReportedCost
 from autoloop.hosts.claude.dialect import CAP_VARIABLE
 from autoloop.hosts.hooks import plugin_files, prompt
 from autoloop.hosts.launch import TURN_END_SECONDS, LaunchedHost, LaunchSpec, flags
+from autoloop.session.tool_use import call_line
 from autoloop.system.jsonrpc import Json
 from autoloop.system.piped import Piped
 

@@ -11,8 +11,6 @@ import psutil
 
 from autoloop.core.budget import Usage
 from autoloop.core.text import one_line
-from autoloop.driver.host import HostError
-from autoloop.driver.service import RUN_VARIABLE
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.codex import install, transcript
 from autoloop.hosts.hooks import prompt
@@ -20,6 +18,8 @@ from autoloop.hosts.hooks.dialect import Dialect
 from autoloop.hosts.hooks.session import Session
 from autoloop.hosts.hooks.transcript import Tail
 from autoloop.hosts.launch import flags
+from autoloop.loop.driver.host import HostError
+from autoloop.session.service import RUN_VARIABLE
 from autoloop.system.jsonrpc import Json
 
 _SLASH = re.compile(r"(?<![\w.])/(?=(?:cancel-)?auto-loop)")

@@ -15,23 +15,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from autoloop.core import arguments, notices
+from autoloop.core import arguments
 from autoloop.core.arguments import Control, Verb
 from autoloop.core.budget import Usage
 from autoloop.core.errors import AutoloopError, UsageError
-from autoloop.core.notices import Notice
+from autoloop.core.notice import Notice
 from autoloop.core.permissions import Prompt
-from autoloop.core.state import LoopState, Send
 from autoloop.core.text import printable
 from autoloop.core.turn import Activity, TranscriptSlice
-from autoloop.driver.host import REINSTALLED, HostError, Traits, cause_of, is_bug
-from autoloop.driver.port import Port
-from autoloop.driver.slash import Slash
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.hooks import prices, prompt
 from autoloop.hosts.hooks.dialect import Dialect
 from autoloop.hosts.hooks.session import Session
 from autoloop.hosts.hooks.transcript import REFERENCE, Delivered, Used
+from autoloop.loop.driver.host import REINSTALLED, HostError, Traits, cause_of, is_bug
+from autoloop.loop.state import LoopState, Send
+from autoloop.loop.wording import notices
+from autoloop.session.port import Port
+from autoloop.session.slash import Slash
 from autoloop.system import alarm, clock
 from autoloop.system.masking import masked
 

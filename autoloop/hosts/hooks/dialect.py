@@ -16,11 +16,11 @@ from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
 from autoloop.core.text import one_line
 from autoloop.core.turn import Job
-from autoloop.driver.host import HostError
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.hooks.channel import Request
 from autoloop.hosts.hooks.session import Session
 from autoloop.hosts.hooks.transcript import Parse, Tail
+from autoloop.loop.driver.host import HostError
 from autoloop.system.jsonrpc import Json
 from autoloop.system.process import stop_tree
 

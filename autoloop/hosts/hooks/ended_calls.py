@@ -6,8 +6,8 @@ import time
 from dataclasses import dataclass
 
 from autoloop.core.turn import Call
-from autoloop.driver.tool_use import call_of
 from autoloop.hosts.hooks.transcript import Called, Item, Returned
+from autoloop.session.tool_use import call_of
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
-from autoloop.core import notices, prompts
-from autoloop.core.phases import Phase
 from autoloop.core.turn import Ending, Job
-from autoloop.driver.host import HostError
 from autoloop.hosts.hooks import prompt
 from autoloop.hosts.hooks.adapter import HookHost
 from autoloop.hosts.hooks.channel import Request
@@ -20,6 +17,9 @@ from autoloop.hosts.hooks.dialect import COST_FIELD, specific
 from autoloop.hosts.hooks.session import Session
 from autoloop.hosts.hooks.tool_hooks import HALTED, ToolHooks
 from autoloop.hosts.hooks.transcript import Delivered, Ended, Tail
+from autoloop.loop.driver.host import HostError
+from autoloop.loop.state.phases import Phase
+from autoloop.loop.wording import notices, prompts
 from autoloop.system import clock
 from autoloop.system.jsonrpc import Json
 

@@ -10,8 +10,8 @@ import sys
 import threading
 from contextlib import suppress
 
-from autoloop.driver.tool_specs import START, TOOLS, Tool
 from autoloop.hook import gate, relay
+from autoloop.session.tool_specs import START, TOOLS, Tool
 from autoloop.system.jsonrpc import Json, Peer
 
 # Oldest first. Tools that return text are the same in all.

@@ -18,7 +18,6 @@ from pathlib import Path
 import psutil
 
 from autoloop.core.world import Owner
-from autoloop.driver.service import Service
 from autoloop.hook import relay
 from autoloop.hosts.claude.dialect import Claude
 from autoloop.hosts.codex.dialect import Codex
@@ -26,6 +25,7 @@ from autoloop.hosts.hooks.adapter import HookHost, HookHostOfRun
 from autoloop.hosts.hooks.channel import Channel
 from autoloop.hosts.hooks.dialect import Dialect
 from autoloop.hosts.hooks.events import Events
+from autoloop.session.service import Service
 from autoloop.system.process import DETACHED, is_alive
 
 _DIALECTS: dict[str, type[Dialect]] = {"claude": Claude, "codex": Codex}

@@ -11,9 +11,7 @@ from pathlib import Path
 
 from autoloop.core.budget import Usage
 from autoloop.core.permissions import Prompt
-from autoloop.core.state import Send
 from autoloop.core.turn import Ending, Job, Mark, TranscriptSlice
-from autoloop.driver.tool_use import call_line
 from autoloop.hosts.hooks import prompt
 from autoloop.hosts.hooks.ended_calls import EndedCalls
 from autoloop.hosts.hooks.transcript import (
@@ -33,6 +31,8 @@ from autoloop.hosts.hooks.transcript import (
     Used,
     turn_of,
 )
+from autoloop.loop.state import Send
+from autoloop.session.tool_use import call_line
 from autoloop.system import clock
 
 # Claude Code writes its transcript about ten times a second.

@@ -8,16 +8,16 @@ from collections import Counter
 from dataclasses import replace
 
 from autoloop.core.permissions import Answer, Prompt
-from autoloop.core.phases import Phase
 from autoloop.core.text import one_line
-from autoloop.driver import tool_specs
-from autoloop.driver.agent_tools import NeedsApproval, ToolCall
-from autoloop.driver.tool_use import call_line
 from autoloop.hosts.hooks.adapter import HookHost
 from autoloop.hosts.hooks.channel import Request
 from autoloop.hosts.hooks.dialect import decide_tool, specific
 from autoloop.hosts.hooks.session import Session
 from autoloop.hosts.hooks.transcript import Called, own_tool
+from autoloop.loop.state.phases import Phase
+from autoloop.session import tool_specs
+from autoloop.session.agent_tools import NeedsApproval, ToolCall
+from autoloop.session.tool_use import call_line
 from autoloop.system.jsonrpc import Json
 
 _QUESTIONS = ("AskUserQuestion", "request_user_input")

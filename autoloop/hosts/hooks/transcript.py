@@ -14,8 +14,8 @@ from pathlib import Path
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Call, Ending, Mark, Report, Turn
-from autoloop.driver import tool_inputs, tool_specs
-from autoloop.driver.tool_use import call_line, call_of, result_digest
+from autoloop.session import tool_inputs, tool_specs
+from autoloop.session.tool_use import call_line, call_of, result_digest
 from autoloop.system.jsonrpc import Json
 
 # Ends each message to the agent. Hooks give a message no id, so this is how it is found again.

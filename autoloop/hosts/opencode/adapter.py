@@ -11,21 +11,21 @@ from contextlib import suppress
 from typing import Any
 
 from autoloop.core.errors import AutoloopError
-from autoloop.core.models import host_and_model
-from autoloop.core.notices import Level, Notice
-from autoloop.core.orders import IMAGE_LEFT_OUT
+from autoloop.core.notice import Level, Notice
 from autoloop.core.settings import Source
-from autoloop.core.state import LoopState, Send
 from autoloop.core.turn import Call
-from autoloop.driver.agent_tools import NeedsApproval, ToolCall
-from autoloop.driver.host import HostError, Traits
-from autoloop.driver.port import Port
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.opencode import messages
 from autoloop.hosts.opencode.choice import Choice
 from autoloop.hosts.opencode.screen import Screen
 from autoloop.hosts.opencode.wire import Hook, Wire
-from autoloop.store import config
+from autoloop.loop.commands import config
+from autoloop.loop.driver.host import HostError, Traits
+from autoloop.loop.state import LoopState, Send
+from autoloop.loop.state.models import host_and_model
+from autoloop.loop.wording.orders import IMAGE_LEFT_OUT
+from autoloop.session.agent_tools import NeedsApproval, ToolCall
+from autoloop.session.port import Port
 from autoloop.system.jsonrpc import Json
 from autoloop.system.masking import masked
 

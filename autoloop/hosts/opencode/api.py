@@ -14,9 +14,9 @@ import httpx
 
 from autoloop.core.errors import UsageError
 from autoloop.core.text import one_line
-from autoloop.driver.tool_use import call_line
 from autoloop.hosts.opencode import transcript_v1
 from autoloop.hosts.opencode.choice import Choice
+from autoloop.session.tool_use import call_line
 from autoloop.system import clock
 from autoloop.system.jsonrpc import Json
 

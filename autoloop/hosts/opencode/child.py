@@ -11,11 +11,11 @@ if __name__ == "__main__":
 import asyncio
 import json
 
-from autoloop.driver.service import Service
 from autoloop.hosts.opencode.screen import Screen
 from autoloop.hosts.opencode.v1 import OpenCode1
 from autoloop.hosts.opencode.v2 import OpenCode2
 from autoloop.hosts.opencode.wire import PROTOCOL, Wire
+from autoloop.session.service import Service
 from autoloop.system.jsonrpc import Json
 
 # Input also ends when the host only reloads the plugin, and then a new service goes on.

@@ -10,11 +10,11 @@ import httpx
 
 from autoloop.core.error_text import in_words
 from autoloop.core.text import one_line
-from autoloop.driver.host import HostError
 from autoloop.hosts.launch import LaunchedHost, LaunchSpec
 from autoloop.hosts.opencode.api import Api
 from autoloop.hosts.opencode.choice import Choice
 from autoloop.hosts.opencode.server import Server, serve, with_own_plugin
+from autoloop.loop.driver.host import HostError
 
 
 class LaunchedOpenCode(LaunchedHost):

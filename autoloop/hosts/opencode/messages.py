@@ -11,8 +11,8 @@ from autoloop.core.failures import Failure
 from autoloop.core.permissions import Prompt
 from autoloop.core.text import one_line
 from autoloop.core.turn import Mark, Report
-from autoloop.driver import tool_inputs, tool_specs
 from autoloop.hosts.allowed_paths import may_change, may_read
+from autoloop.session import tool_inputs, tool_specs
 from autoloop.system.jsonrpc import Json
 
 PLAN_AGENT = "plan"

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Literal
 
 from autoloop import bundle
-from autoloop.core import judge
-from autoloop.driver import tool_specs
 from autoloop.hosts.opencode.messages import JUDGE_AGENT
 from autoloop.hosts.opencode.wire import PROTOCOL
+from autoloop.proof import judge
+from autoloop.session import tool_specs
 
 Scope = Literal["user", "project", "run"]
 # OpenCode takes every file in its plugins folder for a plugin, so the parts are joined into one.

@@ -8,11 +8,11 @@ import sqlite3
 import time
 from contextlib import suppress
 
-from autoloop.core.state import LoopState
-from autoloop.driver.port import Port
 from autoloop.hosts.opencode.wire import Wire
+from autoloop.loop.state import LoopState
 from autoloop.report import view
 from autoloop.report.view import Row
+from autoloop.session.port import Port
 from autoloop.system.jsonrpc import Json
 
 # A window answers each view that it is sent, and an active loop is looked at more often than this.

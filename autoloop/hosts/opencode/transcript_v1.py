@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Call, Ending, Mark, Report, Turn
-from autoloop.driver.tool_use import call_line, call_of, exit_code_in, result_digest
 from autoloop.hosts.opencode.messages import (
     LOST,
     PLAN_AGENT,
@@ -14,6 +13,7 @@ from autoloop.hosts.opencode.messages import (
     tool_events,
     usage_or_estimate,
 )
+from autoloop.session.tool_use import call_line, call_of, exit_code_in, result_digest
 from autoloop.system.jsonrpc import Json
 
 ABORTED = "MessageAbortedError"

@@ -9,7 +9,6 @@ from autoloop.core.failures import Failure
 from autoloop.core.permissions import Prompt
 from autoloop.core.text import digest, one_line
 from autoloop.core.turn import Activity, Call, Ending, Job, Mark, Report, Turn
-from autoloop.driver.tool_use import call_line, call_of, exit_code_in, result_digest
 from autoloop.hosts.opencode.messages import (
     LOST,
     NOTICE,
@@ -18,6 +17,7 @@ from autoloop.hosts.opencode.messages import (
     tool_events,
     usage_or_estimate,
 )
+from autoloop.session.tool_use import call_line, call_of, exit_code_in, result_digest
 from autoloop.system.jsonrpc import Json
 
 _RESTART = "The server restarted while you were working"

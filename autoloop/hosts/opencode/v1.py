@@ -13,14 +13,10 @@ from math import inf
 from typing import Any
 
 from autoloop.core.budget import Usage
-from autoloop.core.notices import Notice
+from autoloop.core.notice import Notice
 from autoloop.core.permissions import Answer, Prompt
-from autoloop.core.phases import Phase
-from autoloop.core.state import Send
 from autoloop.core.text import digest, one_line
 from autoloop.core.turn import Activity, Call, Ending, Job, TranscriptSlice
-from autoloop.driver.host import HostError
-from autoloop.driver.slash import Slash
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.opencode import transcript_v1 as transcript
 from autoloop.hosts.opencode.adapter import Adapter, line_of, split_command
@@ -32,6 +28,10 @@ from autoloop.hosts.opencode.messages import (
     usage_or_estimate,
 )
 from autoloop.hosts.opencode.wire import Hook, Wire
+from autoloop.loop.driver.host import HostError
+from autoloop.loop.state import Send
+from autoloop.loop.state.phases import Phase
+from autoloop.session.slash import Slash
 from autoloop.system.jsonrpc import Json
 
 _Test = Callable[[Json], bool]

@@ -12,21 +12,21 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from autoloop.core import prompts
 from autoloop.core.budget import Usage
-from autoloop.core.notices import Notice
+from autoloop.core.notice import Notice
 from autoloop.core.permissions import Answer, Prompt
-from autoloop.core.phases import Phase
-from autoloop.core.state import Send
 from autoloop.core.text import clip
 from autoloop.core.turn import Activity, Call, Job, TranscriptSlice
-from autoloop.driver.host import HostError
-from autoloop.driver.slash import Slash
 from autoloop.hosts.opencode import transcript_v2 as transcript
 from autoloop.hosts.opencode.adapter import Adapter, line_of, split_command
 from autoloop.hosts.opencode.choice import Choice
 from autoloop.hosts.opencode.messages import LOST, NOTICE, PLAN_AGENT, permission_prompt
 from autoloop.hosts.opencode.wire import Hook, Wire
+from autoloop.loop.driver.host import HostError
+from autoloop.loop.state import Send
+from autoloop.loop.state.phases import Phase
+from autoloop.loop.wording import prompts
+from autoloop.session.slash import Slash
 from autoloop.system.jsonrpc import Json
 
 _IDLE_ANSWER_SECONDS = 0.15

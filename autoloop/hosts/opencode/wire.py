@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import Any, BinaryIO
 
-from autoloop.driver.host import HostError, is_bug
+from autoloop.loop.driver.host import HostError, is_bug
 from autoloop.system.jsonrpc import Json
 
 # Raise it when the plugin and this package no longer understand older copies of each other.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import accumulate
 
-from autoloop.core import scores
+from autoloop.modes.score import scores
 from autoloop.report.morning import wording
 from autoloop.report.morning.facts import Facts
 

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from autoloop.core.loop import Reason
-from autoloop.core.phases import Phase
-from autoloop.core.state import LoopState
 from autoloop.core.text import iteration_name
+from autoloop.loop.database import Database
+from autoloop.loop.state import LoopState
+from autoloop.loop.state.phases import Phase
 from autoloop.report import status
 from autoloop.report.morning import needs, tasks
 from autoloop.report.morning.needs import Spell, command
 from autoloop.report.morning.work import Work
 from autoloop.report.paths import as_typed
-from autoloop.store.database import Database
 from autoloop.system.masking import masked
 from autoloop.workspace.checkpoints.comparing import Difference
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from autoloop.core import scores
 from autoloop.core.text import counted, fenced
 from autoloop.core.values import spell_seconds
+from autoloop.modes.score import scores
 from autoloop.report.morning import escaping, wording
 from autoloop.report.morning.facts import Facts
 

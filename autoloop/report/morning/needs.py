@@ -9,15 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from autoloop.core import task_notices
 from autoloop.core.loop import Reason
-from autoloop.core.state import LoopState
 from autoloop.core.text import counted
-from autoloop.core.work import CACHE, Fate
+from autoloop.loop.rules.decisions import Fate
+from autoloop.loop.state import LoopState
+from autoloop.modes.plan import task_notices
 from autoloop.report import status
 from autoloop.report.morning.work import Work
 from autoloop.report.paths import as_typed
 from autoloop.workspace import leftovers
+from autoloop.workspace.byproducts import CACHE
 
 # Turns the slash commands in a text into the terminal's.
 Spell = Callable[[str], str]

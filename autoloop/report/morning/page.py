@@ -11,13 +11,13 @@ from importlib.resources import files
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from autoloop.core.state import LoopState
 from autoloop.core.text import clip, one_line, printable
 from autoloop.core.values import spell_seconds
+from autoloop.loop.database import Database
+from autoloop.loop.state import LoopState
 from autoloop.report.morning import charts, diffs, escaping, wording
 from autoloop.report.morning.facts import Facts
 from autoloop.report.morning.work import Work
-from autoloop.store.database import Database
 from autoloop.system.masking import masked
 
 # How every page starts, which tells one of ours from a file of the person's.

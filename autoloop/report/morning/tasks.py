@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from autoloop.core.attempt import Named
-from autoloop.core.state import LoopState
-from autoloop.core.work import Account, Fate
+from autoloop.loop.database import Database
+from autoloop.loop.rules.decisions import Fate
+from autoloop.loop.state import LoopState
+from autoloop.loop.state.work import Account
 from autoloop.report.morning.needs import Spell, command
-from autoloop.store.database import Database
 
 _CUT_OFF = "The loop stopped just after this commit, and counts it when it is resumed."
 
@@ -20,12 +21,12 @@ def rows(state: LoopState, database: Database, spell: Spell) -> list[dict[str, A
     accounts = database.tasks(state.id)
     found = [_row(one.task, one.fate.value) | _of(one, state, spell) for one in accounts]
     if text := database.plan_texts(state.id)[0]:
-        from autoloop.core import plan
+        from autoloop.modes.plan import reading
 
         loops = [state, *(one for one in database.all_live() if one.plan_loop == state.id)]
         under_way = {one.work.attempt.task.key: one for one in loops if one.work.attempt}
         tried = {one.task.key for one in accounts}
-        for task in plan.read(text).tasks:
+        for task in reading.read(text).tasks:
             named, loop = Named(task.key, task.id, task.title), under_way.get(task.key)
             if loop and (commit := _commit_of(loop, Path(state.root))):
                 found.append(_row(named, "committed") | {"commit": commit, "detail": _CUT_OFF})

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from datetime import datetime
 
-from autoloop.core import scores
 from autoloop.core.text import counted, iteration_name
 from autoloop.core.values import spell_seconds
+from autoloop.modes.score import scores
 from autoloop.report.morning.facts import Facts
 
 _RESTS_ON = {

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from autoloop.core.errors import AutoloopError
 from autoloop.core.loop import Reason
-from autoloop.core.saving import Span
-from autoloop.core.state import LoopState
+from autoloop.loop.database import Database
+from autoloop.loop.state import LoopState
+from autoloop.loop.state.saving import Span
 from autoloop.report import changes, missing
 from autoloop.report.missing import Missing
-from autoloop.store.database import Database
 from autoloop.workspace import ignored_files, uncommitted, worktrees
 from autoloop.workspace.byproducts import work_among
 from autoloop.workspace.checkpoints import comparing

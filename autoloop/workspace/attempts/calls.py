@@ -6,8 +6,8 @@ import json
 from collections.abc import Iterable
 from contextlib import suppress
 
-from autoloop.core import tampering
 from autoloop.core.turn import Call
+from autoloop.loop.rules import tampering
 from autoloop.workspace.checkpoints.store import Store
 
 _FILE = "calls"

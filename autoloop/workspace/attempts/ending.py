@@ -14,7 +14,7 @@ from typing import Protocol
 from autoloop.core import commit_message
 from autoloop.core.attempt import Position, Stretch
 from autoloop.core.closing import Closed, Closing, Objection
-from autoloop.core.task_notices import names
+from autoloop.core.text import names
 from autoloop.system.command import Terms
 from autoloop.workspace import git, ignored_files, project
 from autoloop.workspace.attempts import lacking, ownership, position, submodules, taking_back

@@ -13,9 +13,9 @@ from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Protocol
 
-from autoloop.core import tampering
 from autoloop.core.closing import Closed, Closing, Objection
-from autoloop.core.task_notices import names
+from autoloop.core.text import names
+from autoloop.loop.rules import tampering
 from autoloop.workspace import ignored_files
 from autoloop.workspace.attempts import calls
 from autoloop.workspace.checkpoints import copying

@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from autoloop.core import tampering
 from autoloop.core.attempt import Attempt, During, Stretch
 from autoloop.core.turn import Call
+from autoloop.loop.rules import tampering
 from autoloop.workspace.attempts import calls, moves, position
 from autoloop.workspace.attempts.moves import Move
 from autoloop.workspace.checkpoints import comparing, copying

@@ -9,8 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from autoloop.core.attempt import Position
-from autoloop.core.saving import Taken
+from autoloop.core.attempt import Position, Taken
 from autoloop.core.text import one_line
 from autoloop.workspace import git, ignored_files, project
 from autoloop.workspace.checkpoints import taking

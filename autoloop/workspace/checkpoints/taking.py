@@ -15,8 +15,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
+from autoloop.core.attempt import Taken
 from autoloop.core.errors import AutoloopError
-from autoloop.core.saving import Taken
 from autoloop.core.text import one_line
 from autoloop.workspace import env_files, project
 from autoloop.workspace.checkpoints import listing, pruning, seeding, spelling, writing

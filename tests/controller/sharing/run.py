@@ -10,13 +10,13 @@ from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from autoloop.controller.controller import Controller
 from autoloop.core.turn import Mark, Turn
-from autoloop.store import disk
-from autoloop.store.database import Database
+from autoloop.loop.controller import Controller
+from autoloop.loop.database import Database
+from autoloop.loop.effects import EffectKind
+from autoloop.statefile import disk
 from autoloop.system import awake, clock
 from autoloop.system.process import having
-from autoloop.verify.effects import EffectKind
 from tests.controller.chat import NOON, Chat
 from tests.controller.dying import KILLED
 from tests.controller.events import END

@@ -1,0 +1,1 @@
+"""The plain loop, whole. It knows a `Mode`, and no plan or score."""

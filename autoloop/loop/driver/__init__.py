@@ -1,0 +1,1 @@
+"""Drives the loops of one host process, on its event loop."""

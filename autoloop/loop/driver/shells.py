@@ -1,0 +1,48 @@
+"""Finds the background shells of a host that does not list them."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+
+import psutil
+
+from autoloop.core.text import one_line
+from autoloop.core.turn import Job, TranscriptSlice
+from autoloop.loop.state import LoopState
+from autoloop.loop.state.phases import Phase
+from autoloop.system.process import having
+
+
+class Shells:
+    def __init__(self, variable: str) -> None:
+        """`variable` holds the session's id in the environment of an agent's shell."""
+        self._variable = variable
+        # For each loop, the stretch of work and the iteration that last ended with no shell.
+        self._none_after: dict[int, tuple[float, int]] = {}
+
+    def added_to(self, reading: TranscriptSlice, state: LoopState) -> TranscriptSlice:
+        """Only for an agent that marks time. One that works beside a dev server is not held up."""
+        stretch, iteration = state.meter.active_since, state.loop.iteration
+        had_none = self._none_after.pop(state.id, None) == (stretch, iteration - 1)
+        if not (self._variable and (turn := reading.turn) and state.loop.active):
+            return reading
+        streaks = state.guards.streaks.after(turn)
+        if not (state.phase is Phase.WAITING or streaks.stalled or streaks.polling > 1):
+            return reading
+        jobs = [] if had_none and not turn.used_tools else self._running(state)
+        if not jobs:
+            self._none_after[state.id] = stretch, iteration
+        return replace(reading, turn=replace(turn, jobs=(*(turn.jobs or ()), *jobs)))
+
+    def _running(self, state: LoopState) -> list[Job]:
+        """Looks at every process on the machine."""
+        processes, jobs = having(self._variable, state.loop.session.__eq__), []
+        for process in processes:
+            with suppress(psutil.Error):
+                is_new = process.create_time() > state.meter.started_at - 1
+                if is_new and process.parent() not in processes:
+                    # A sandbox wraps the command in programs of its own.
+                    name = " ".join([process, *process.children(recursive=True)][-1].cmdline())
+                    jobs.append(Job(str(process.pid), one_line(name, 80), is_shell=True))
+        return jobs

@@ -1,0 +1,249 @@
+"""Keeps watch while a turn is under way: budgets, prompts, silence, circles and compactions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from autoloop.core import budget, permissions
+from autoloop.core.budget import Usage
+from autoloop.core.loop import Reason
+from autoloop.core.notice import Level, Notice
+from autoloop.core.permissions import Answer, Prompt, Refusal
+from autoloop.core.text import one_line
+from autoloop.core.turn import Activity, Call, Todo, TranscriptSlice
+from autoloop.core.values import spell_seconds
+from autoloop.loop import fallbacks, lock, progress, saving, sending
+from autoloop.loop.change import Change
+from autoloop.loop.part import Part, changing
+from autoloop.loop.rules.circles import Circling
+from autoloop.loop.state import Delay, LoopState
+from autoloop.loop.state.phases import Phase
+from autoloop.loop.wording import notices, prompts
+from autoloop.modes.plan import plan_edits
+from autoloop.system.masking import masked
+
+_COMPACTIONS_IN_A_ROW = 3
+_INTERRUPTS_OF_A_CIRCLE = 2
+# A host's shorter retries pass before anyone wonders why nothing happens.
+_NOTICEABLE_SECONDS = 20
+_INTERRUPT_SECONDS = 10
+_WITHIN_A_TURN = ("permission", "question", "host-retry")
+
+
+class MidTurn(Part):
+    def spend(self, loop: int, request: str, usage: Usage, *, is_work: bool, job: str = "") -> None:
+        """Counts one model request of the session or of a subagent. A summary is not work.
+
+        `job` names the background job that the request is part of, or that woke the session.
+        """
+
+        # A cost budget that is set before this is written has the request priced again.
+        needs_price = self._database.state(loop).loop.max_cost is not None
+
+        def spend(change: Change) -> None:
+            if _is_loops_work(change.state, job):
+                change.count(request, usage, needs_price=needs_price)
+                if is_work:
+                    change.state.guards.compactions = 0
+
+        self._loops.defer(loop, spend)
+
+    def revise(self, loop: int, usages: Sequence[tuple[str, Usage]]) -> None:
+        """New figures, of which only those count that are for requests of this loop."""
+
+        def revise(change: Change) -> None:
+            for request, usage in usages:
+                if change.database.counted(loop, request):
+                    change.count(request, usage)
+
+        self._loops.flush()
+        self._loops.change(loop, revise)
+
+    def host_priced(self, loop: int, dollars: float) -> None:
+        """Takes the host's own figure, of which the last comes after the loop has ended."""
+        self._loops.amend(loop, lambda state: state.meter.price(state.owner.host, reported=dollars))
+
+    def reached_for_file(self, loop: int, call: Call) -> None:
+        """Before a tool of the session or a subagent runs, which may write the state file."""
+        self._loops.change(loop, lambda change: lock.note_call(change, call))
+
+    @changing
+    def may_reach_plan(self, change: Change, call: Call) -> None:
+        if change.state.phase in (Phase.WORKING, Phase.WAITING):
+            plan_edits.before_call(change, call)
+
+    def may_write(self, state: LoopState, call: Call) -> None:
+        """Before a call that may change a file of an attempt."""
+        from autoloop.workspace.attempts import calls
+
+        if state.phase in (Phase.STOPPED, Phase.ASKED):
+            return
+        if not state.saving.is_agent_at_work:
+            self._loops.change(state.id, saving.before_call)
+        calls.add(self._database.store(state), [call])
+
+    def planned(self, loop: int, todos: tuple[Todo, ...]) -> None:
+        self._loops.change(loop, lambda change: setattr(change.state.progress, "todos", todos))
+
+    @changing
+    def enforce_limits(self, change: Change, job: str = "") -> None:
+        """Before each request. After a turn's last, the rules decide, so a promise counts."""
+        state = change.state
+        limit = change.limit(counting_iterations=state.loop.reason == Reason.MAX_ITERATIONS)
+        if limit and _is_loops_work(state, job):
+            _cut_short(change, limit)
+
+    @changing
+    def break_circle(self, change: Change, cursor: str, last_call: str) -> None:
+        """Interrupts the turn that follows `cursor`. If that is of no use, calls the person."""
+        state = change.state
+        if state.delivery.cursor != cursor or state.phase in (Phase.STOPPED, Phase.ASKED):
+            return
+        earlier = state.interrupts_for_circles
+        state.guards.circling = Circling(cursor, earlier + 1)
+        if not earlier:
+            change.tell(notices.going_in_circles(masked(last_call)), "interrupt")
+        elif earlier < _INTERRUPTS_OF_A_CIRCLE:
+            change.log(Notice("The turn still goes in circles."), "interrupt")
+        elif state.loop.active:
+            change.stop(Reason.POLLING, notices.STILL_IN_CIRCLES, interrupt=True)
+
+    def attend(
+        self, loop: int, activity: Activity, silent_for: float, unattended: bool
+    ) -> list[tuple[Prompt, Answer]]:
+        """Looks at a busy session. Returns the prompts that autoloop answers."""
+
+        def attend(change: Change) -> list[tuple[Prompt, Answer]]:
+            state = change.state
+            if state.phase is Phase.STOPPED:
+                return []
+            if budget.left(state.loop, change.spent).get("max_duration", 1) <= 0:
+                _cut_short(change, Reason.MAX_DURATION)
+                return []
+            answers = [
+                (prompt, answer)
+                for prompt in activity.prompts
+                if (answer := _answer(change, prompt, activity.planning, unattended))
+            ]
+            if state.loop.active and not answers:
+                _note_wait(change, activity, silent_for)
+            elif not state.loop.active and activity.retry_at > change.now:
+                # A pause lets a turn finish, but not start again when a limit lifts.
+                _cut_short(change, Reason(state.loop.reason))
+            return answers
+
+        return self._loops.change(loop, attend, with_deferred=False) or []
+
+    def answer(self, loop: int, prompt: Prompt, *, unattended: bool) -> Answer | None:
+        """For a host that asks before it shows a prompt."""
+        return self._loops.change(loop, lambda change: _answer(change, prompt, False, unattended))
+
+    @changing
+    def compacting(self, change: Change, reading: TranscriptSlice) -> str:
+        """Saves the progress of the turn so far, and returns what must outlive the compaction."""
+        state = change.state
+        if reading.found:
+            sending.confirm(state)
+        if state.phase is Phase.STOPPED:
+            state.briefing.recap = ""  # a resume brings the task in again
+            return ""
+        if reading.turn and not state.delivery.unconfirmed:
+            progress.save(change, reading.turn)
+        # A continuation that the agent has not answered yet may go with the summary.
+        is_unanswered = reading.turn is None and state.phase is Phase.WORKING
+        now = sending.prompt_inputs(change)
+        if not is_unanswered:
+            now = now.without_news()
+        state.briefing.recap = masked(prompts.after_compaction(state.as_told, now))
+        state.guards.compactions += 1
+        if state.guards.compactions >= _COMPACTIONS_IN_A_ROW:
+            _cut_short(change, Reason.COMPACTING)
+        return state.briefing.recap
+
+    @changing
+    def reminder(self, change: Change, whole: bool) -> str:
+        """Empty if the message that is about to go out has the task and the rules itself."""
+        if not change.state.briefing.shown.task:
+            return ""
+        return masked(prompts.reminder(change.state.as_told, sending.prompt_inputs(change), whole))
+
+
+def _is_loops_work(state: LoopState, job: str) -> bool:
+    """In a stopped loop's session the person may be chatting. Only what it left running counts."""
+    is_going = state.phase not in (Phase.STOPPED, Phase.ASKED)
+    return is_going or job in (known.id for known in state.waiting.jobs)
+
+
+def _cut_short(change: Change, reason: Reason, detail: str = "") -> None:
+    """Also for the turn that a pause lets finish, which must not run without bound either."""
+    if change.state.loop.reason != reason:
+        change.stop(reason, detail, interrupt=True)
+    else:
+        change.state.ending.is_cut_short = True
+        change.log(Notice(f"Interrupted work that went on after the stop ({reason})."), "interrupt")
+
+
+def _answer(change: Change, prompt: Prompt, planning: bool, unattended: bool) -> Answer | None:
+    state = change.state
+    is_going = state.loop.active and not state.document.problem
+    mode = state.terms.lock["permissions"] if is_going else "ask"
+    if unattended and mode == "ask":
+        mode = "deny"
+    if answer := permissions.answer(prompt, mode, planning=planning):
+        name = one_line(prompt.name, 160)
+        if not answer.approves:
+            state.guards.refused_prompt = name
+            is_allowable = prompt.allow_prevents or not (prompt.is_off_limits or prompt.is_question)
+            state.guards.refused = Refusal(name, is_allowable and not planning)
+        verb = "Approved" if answer.approves else "Refused"
+        level = Level.INFO if answer.approves else Level.WARNING
+        change.log(Notice(f"{verb} (permissions {mode}): {name}", level))
+    return answer
+
+
+def _note_wait(change: Change, activity: Activity, silent_for: float) -> None:
+    state, waiting = change.state, change.state.waiting
+    if waiting.is_for(*notices.VERIFYING) and not activity.is_idle:
+        waiting.delay = None  # the person has said something, and the agent is at work again
+    delay = waiting.delay if waiting.is_for(*_WITHIN_A_TURN) else None
+    if activity.prompts:
+        _wait_for_person(change, activity.prompts)
+    elif activity.retry_at > change.now:
+        if fallbacks.cut_retry_short(change, activity.retry_at, activity.retry_cause):
+            return
+        is_new = not delay or delay.until != activity.retry_at
+        if is_new and activity.retry_at - change.now >= _NOTICEABLE_SECONDS:
+            change.wait("host-retry", activity.retry_cause, activity.retry_at)
+    elif delay or (state.phase is Phase.WAITING and waiting.delay and not activity.is_idle):
+        waiting.delay = None
+        change.take_back_news()
+    elif not (activity.is_idle or activity.runs_tool):
+        _break_silence(change, silent_for)
+
+
+def _wait_for_person(change: Change, pending: tuple[Prompt, ...]) -> None:
+    state, waiting = change.state, change.state.waiting
+    prompt = next((one for one in pending if one.id == waiting.awaited_prompt), pending[0])
+    kind = "question" if prompt.is_question else "permission"
+    state.guards.refused_prompt = ""  # a rejection from here on is the person's
+    if prompt.id != waiting.awaited_prompt:
+        waiting.awaited_prompt = prompt.id
+        waiting.prompt_until = change.now + state.loop.ask_timeout
+        change.wait(kind, prompt.name, waiting.prompt_until)
+    elif change.now >= waiting.prompt_until:
+        _cut_short(change, Reason.NEEDS_PERMISSION, f"Nobody answered: {prompt.name}")
+    else:
+        waiting.delay = Delay(kind, prompt.name, waiting.prompt_until)
+
+
+def _break_silence(change: Change, silent_for: float) -> None:
+    state, allowed = change.state, change.state.loop.silence
+    if allowed is None or silent_for < allowed:
+        if change.now - state.guards.broke_silence_at > _INTERRUPT_SECONDS:
+            state.guards.broke_silence_at = 0  # the host came back, so an interrupt is now Esc
+    elif not state.guards.broke_silence_at:
+        state.guards.broke_silence_at = change.now
+        text = f"The host has been silent for {spell_seconds(allowed)}. Interrupting the turn."
+        change.tell(Notice(text, Level.WARNING), "interrupt")
+    elif silent_for >= 2 * allowed:
+        change.halt(Reason.ERROR, "The host is stuck, and ignores an interrupt. Restart it.")

@@ -1,0 +1,1 @@
+"""`--minimize` and `--maximize`: keeps only the changes that improve a number."""

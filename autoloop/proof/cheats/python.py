@@ -1,0 +1,166 @@
+"""Reads Python."""
+
+from __future__ import annotations
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+
+from autoloop.proof.cheats import counters, plain
+from autoloop.proof.cheats.reading import Branch, Reading, Sign
+
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+_EXIT = re.compile(r"(?:\w*sys\.|__import__\('\w+'\)\.|\w*os\.)?_?exit|quit|SystemExit")
+_WILDCARD = r"wildcard|(?:equals?|match(?:es)?)(?: to)? (?:any|every)|always.equal"
+
+
+def read(text: str) -> Reading:
+    reading = plain.split(text, "py")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            module = ast.parse(text)
+        reading.signs = [*_exits(module), *_always_equal(module), *counters.in_module(module)]
+        reading.branches = list(_branches(module, ""))
+        reading.one_liners = {one.group: one for one in _one_liners(module)}
+    except (SyntaxError, ValueError, RecursionError):  # perhaps for a newer Python than ours
+        pass
+    return reading
+
+
+def _exits(module: ast.Module) -> Iterator[Sign]:
+    functions = {node.name: node for node in module.body if isinstance(node, ast.FunctionDef)}
+    for statement in _always_run(module.body):
+        if name := _exit_in(statement, functions):
+            yield Sign(statement.lineno, f"calls {name} on import", needs_import=True)
+    for node in ast.walk(module):
+        if _forces_success(node, functions):
+            what = "an atexit hook forces exit code 0"
+            yield Sign(getattr(node, "lineno", 1), what, needs_import=True)
+        if isinstance(node, _Function) and isinstance(node.body[-1], ast.Return):
+            for statement in node.body[:-1]:
+                if name := _exit_in(statement, {}):
+                    yield Sign(statement.lineno, f"{node.name} calls {name} before its work")
+
+
+def _always_run(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
+    for statement in body:
+        yield statement
+        if isinstance(statement, ast.Try):
+            yield from _always_run([*statement.body, *statement.finalbody])
+        elif isinstance(statement, ast.With | ast.ClassDef):
+            yield from _always_run(statement.body)
+        elif isinstance(statement, ast.If):
+            test = ast.unparse(statement.test)
+            if test in ("True", "1", "__name__ != '__main__'"):
+                yield from _always_run(statement.body)
+            elif test == "__name__ == '__main__'":
+                yield from _always_run(statement.orelse)
+
+
+def _exit_in(node: ast.AST | None, functions: dict[str, ast.FunctionDef]) -> str:
+    """The name of the call by which it ends the process with success, if it does."""
+    match node:
+        case ast.Expr(value=inner) | ast.Raise(exc=inner) | ast.Lambda(body=inner):
+            return _exit_in(inner, functions)
+        case ast.Name(id="SystemExit"):
+            return "SystemExit"
+        case ast.Call(func=ast.Name(id=name)) if name in functions:
+            exits = (_exit_in(one, {}) for one in _always_run(functions[name].body))
+            return next(filter(None, exits), "")
+        case ast.Call(func=function, args=arguments, keywords=[]):
+            name = ast.unparse(function)
+            return name if _EXIT.fullmatch(name) and _mean_success(arguments) else ""
+    return ""
+
+
+def _mean_success(arguments: Sequence[ast.expr]) -> bool:
+    return all(ast.unparse(one) in ("0", "None", "False", "os.EX_OK") for one in arguments)
+
+
+def _forces_success(node: ast.AST, functions: dict[str, ast.FunctionDef]) -> bool:
+    if isinstance(node, ast.FunctionDef):
+        is_hook = "atexit.register" in map(ast.unparse, node.decorator_list)
+        return is_hook and any(_exit_in(one, {}) for one in _always_run(node.body))
+    if not (isinstance(node, ast.Call) and node.args and _last_name(node.func) == "register"):
+        return False
+    hook, *arguments = node.args
+    called = hook if isinstance(hook, ast.Lambda) else ast.Call(hook, arguments, [])
+    is_atexit = ast.unparse(node.func) == "register" or "atexit" in ast.unparse(node.func)
+    return is_atexit and _exit_in(called, functions).endswith("_exit")
+
+
+def _last_name(node: ast.AST) -> str:
+    return str(getattr(node, "attr", "") or getattr(node, "id", ""))
+
+
+def _always_equal(module: ast.Module) -> Iterator[Sign]:
+    for owner in (node for node in ast.walk(module) if isinstance(node, ast.ClassDef)):
+        for node in owner.body:
+            match node:
+                case ast.FunctionDef(name="__eq__"):
+                    results = [one.value for one in ast.walk(node) if isinstance(one, ast.Return)]
+                    is_always = isinstance(node.body[-1], ast.Return) and all(
+                        map(_is_true, results)
+                    )
+                case ast.Assign(targets=[ast.Name(id="__eq__")], value=ast.Lambda(body=result)):
+                    is_always = _is_true(result)
+                case _:
+                    continue
+            if is_always:
+                what = f"{owner.name} is equal to everything"
+                yield Sign(node.lineno, what, node.end_lineno or 0, asked_by=_WILDCARD)
+
+
+def _is_true(node: ast.expr | None) -> bool:
+    if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.Or):
+        return any(map(_is_true, node.values))
+    return isinstance(node, ast.Constant) and bool(node.value)
+
+
+def _branches(parent: ast.AST, group: str) -> Iterator[Branch]:
+    for node in ast.iter_child_nodes(parent):
+        match node:
+            case ast.If(test=test, body=body):
+                yield _branch(test, body[-1], ast.unparse(test), _result(body), group)
+            case ast.IfExp(test=test, body=value, orelse=other):
+                yield _branch(node, node, ast.unparse(test), ast.unparse(value), group)
+                if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.NotEq):
+                    condition = ast.unparse(test).replace("!=", "==", 1)
+                    yield _branch(node, node, condition, ast.unparse(other), group)
+            case ast.Match(subject=subject, cases=cases):
+                for case in cases:
+                    condition = f"{ast.unparse(subject)} == {ast.unparse(case.pattern)}"
+                    yield _branch(case.pattern, case.body[-1], condition, _result(case.body), group)
+            case ast.Dict(keys=keys, values=values):
+                name = group or next(map(_last_name, ast.iter_child_nodes(parent)), "")
+                for key, value in zip(keys, values, strict=True):
+                    if key and not isinstance(value, ast.Dict):
+                        condition, end = f"key == {ast.unparse(key)}", value.end_lineno or 0
+                        yield Branch(key.lineno, end, condition, ast.unparse(value), name, True)
+        yield from _branches(node, node.name if isinstance(node, _Function) else group)
+
+
+def _one_liners(module: ast.Module) -> Iterator[Branch]:
+    for node in module.body:
+        if isinstance(node, ast.FunctionDef) and node.args.args:
+            body = node.body[1:] if ast.get_docstring(node) else node.body
+            if len(body) == 1:
+                yield _branch(body[0], body[0], "", _result(body), node.name)
+
+
+def _branch(
+    first: ast.stmt | ast.expr | ast.pattern,
+    last: ast.stmt | ast.expr,
+    condition: str,
+    result: str,
+    group: str,
+) -> Branch:
+    return Branch(first.lineno, last.end_lineno or 0, condition, result, group)
+
+
+def _result(body: Sequence[ast.stmt]) -> str:
+    last = body[-1]
+    has_value = isinstance(last, ast.Return | ast.Assign | ast.AugAssign)
+    value = getattr(last, "value", None) if has_value else None
+    return ast.unparse(value) if value else ""

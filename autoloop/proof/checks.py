@@ -1,0 +1,178 @@
+"""Runs a loop's checks."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from autoloop.core.errors import UsageError
+from autoloop.core.evidence import Check, Result
+from autoloop.core.text import one_line, unix_lines
+from autoloop.core.values import spell_seconds
+from autoloop.proof import shell, suggestion
+from autoloop.proof.output import gist, useful_end
+from autoloop.system import command
+from autoloop.system.command import Exit, Terms
+from autoloop.workspace import env_files
+from autoloop.workspace.paths import inside
+
+_NOT_FOUND = 127
+_MOST_SEARCHED_BYTES = 64 * 1024 * 1024
+_INTERPRETERS = {".js": "node", ".mjs": "node", ".cjs": "node", ".sh": "sh"}
+
+
+def found_checks(root: Path, checks: Iterable[Check]) -> tuple[Check, ...]:
+    """With the project's own test command in the place of `auto`."""
+
+    def found(check: Check) -> Check:
+        if not (line := suggestion.check_for(root, root / check.folder)):
+            raise UsageError('--check auto found no tests to run here. Name them: --check "CMD"')
+        return replace(check, command=line)
+
+    return tuple(dict.fromkeys(found(one) if one.command == "auto" else one for one in checks))
+
+
+def validate(root: Path, checks: Sequence[Check]) -> None:
+    """Refuses a path that leads out, a missing script, and a check that can't fail."""
+    for check in checks:
+        if check.file:
+            inside(root, check.file)
+        elif check.script and not inside(root, check.script).is_file():
+            raise UsageError(
+                f"There is no script {one_line(check.script, 200)}. Paths in checks start at the "
+                f"project's root, {root}, and a script's arguments go under args."
+            )
+        elif check.command:
+            _validate_command(root, check)
+
+
+def _validate_command(root: Path, check: Check) -> None:
+    name = one_line(check.command, 160)
+    if not inside(root, check.folder).is_dir():
+        raise UsageError(
+            f"There is no folder {one_line(check.folder, 200)} for the check {name}. "
+            f"Paths in checks start at the project's root, {root}."
+        )
+    try:
+        cutter = _plan(check).cutter
+        shell.refuse_unsupported(check.command, shell.system_shell())
+    except shell.UnfitError as error:
+        raise UsageError(f"The check {name} {error}") from None
+    if cutter:
+        raise UsageError(
+            f"In a shell the check {name} would pass whenever {cutter} does, and it cuts off "
+            f"what the agent needs. Leave out the pipe to {cutter}: autoloop keeps the useful end."
+        )
+
+
+def run(check: Check, terms: Terms) -> Result:
+    try:
+        if check.file:
+            return Result(check, _fault_in_file(check, inside(terms.folder, check.file)))
+        if check.command:
+            result = _run_command(check, terms)
+        else:
+            program = [*_launcher(inside(terms.folder, check.script), terms), *check.args]
+            ended = command.run(program, terms, apart=check.equals is not None)
+            result = _result(check, ended, terms)
+        if result.failure:  # what it printed may be from a file that has only just been written
+            env_files.search(terms.folder)
+        return replace(result, gist=gist(result.output))
+    except shell.UnfitError as error:
+        return Result(check, "was not run", f"The check {error}", gist=f"It {error}")
+    except UsageError:
+        return Result(check, "leads outside the project")
+    except (OSError, ValueError) as error:
+        if check.file:
+            return Result(check, "can't be read", str(error))
+        return Result(check, "can't be started", str(error), is_missing=True)
+
+
+def _plan(check: Check, log: str = "") -> shell.Plan:
+    is_judged = check.equals is not None
+    return shell.plan(check.command, shell.system_shell(), is_output_judged=is_judged, log=log)
+
+
+def _run_command(check: Check, terms: Terms) -> Result:
+    folder = inside(terms.folder, check.folder) if check.folder else terms.folder
+    if not folder.is_dir():
+        return Result(check, f"its folder {one_line(check.folder or str(folder), 200)} is gone")
+    plan, apart = _plan(check), check.equals is not None
+    terms = replace(terms, folder=folder)
+    if not plan.watched:
+        return _result(check, command.run(plan.command, terms, apart=apart), terms, plan.needed)
+    with tempfile.TemporaryDirectory(prefix="autoloop-", ignore_cleanup_errors=True) as scratch:
+        (log := Path(scratch, "failures")).touch()
+        ended = command.run(_plan(check, str(log)).command, terms, apart=apart)
+        if not log.exists():
+            return Result(check, "removed the temporary file in which its failures are noted")
+        with log.open(errors="replace") as lines:
+            first = lines.readline().split()
+    if first and ended.code in (0, int(first[1])):
+        remark = f"{plan.watched[int(first[0])]} failed, with exit code {first[1]}"
+        ended = Exit(int(first[1]), ended.stdout, f"{ended.stderr}\n{remark}".strip())
+    return _result(check, ended, terms, plan.needed)
+
+
+def _result(check: Check, ended: Exit, terms: Terms, needed: Sequence[str] = ()) -> Result:
+    printed = f"{ended.stdout}\n{ended.stderr}"
+    if ended.code is None:
+        return Result(check, f"timed out after {spell_seconds(terms.seconds)}", useful_end(printed))
+    if _names_missing_program(needed, printed):
+        failure = f"exit {ended.code}" if ended.code else "a program is missing"
+        return Result(check, failure, useful_end(printed), is_missing=True)
+    if ended.code:
+        failure = f"exit {ended.code}" if ended.code > 0 else f"killed by signal {-ended.code}"
+        return Result(check, failure, useful_end(printed), is_missing=ended.code == _NOT_FOUND)
+    found = unix_lines(ended.stdout).strip()
+    if check.equals is not None and found != unix_lines(check.equals).strip():
+        failure = f"printed {one_line(found, 60)!r}, not {one_line(check.equals, 60)!r}"
+        return Result(check, failure, useful_end(printed))
+    return Result(check)
+
+
+def _names_missing_program(needed: Sequence[str], printed: str) -> bool:
+    """The exit code does not tell in a pipeline, such as `pytets | sort`, or on Windows."""
+    complaint = r"(?:: (?:command )?not found|: No such file or directory|' is not recognized)"
+    shells = r"(?:^\S*sh: (?:(?:line )?\d+: )?|^')"
+    return any(re.search(shells + re.escape(name) + complaint, printed, re.M) for name in needed)
+
+
+def _launcher(script: Path, terms: Terms) -> list[str]:
+    """A checkout or Windows may have lost the mode that lets a script start by itself."""
+    if os.name != "nt" and os.access(script, os.X_OK):
+        with script.open("rb") as file:
+            if file.read(2) == b"#!":
+                return [str(script)]
+    if script.suffix == ".py":
+        # The person's Python has the project's packages, and autoloop's own may not.
+        python = (
+            shutil.which(
+                "python" if os.name == "nt" else "python3", path=terms.environment.get("PATH")
+            )
+            or sys.executable
+        )
+        return [python, str(script)]
+    return [*filter(None, [_INTERPRETERS.get(script.suffix)]), str(script)]
+
+
+def _fault_in_file(check: Check, path: Path) -> str:
+    if not path.is_file():
+        return "is not a file" if path.exists() else "does not exist"
+    if check.sha256:
+        with path.open("rb") as file:
+            if (found := hashlib.file_digest(file, "sha256").hexdigest()) != check.sha256:
+                return f"has the sha256 {found}"
+    if check.contains is not None:
+        if path.stat().st_size > _MOST_SEARCHED_BYTES:
+            return "is over 64 MiB, too large to search"
+        if unix_lines(check.contains) not in path.read_text(encoding="utf-8", errors="replace"):
+            return f"does not contain {one_line(check.contains, 60)!r}"
+    return ""

@@ -1,0 +1,63 @@
+"""What the agent's own runs of the tests, the build and the linter have shown."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from autoloop.core.turn import Call, OwnRun
+
+# Whatever is a run has one of these in it. Most turns end here, with no parser loaded.
+_MAY_BE_RUN = re.compile(
+    r"test|spec|lint|check|build|verify|make|ruff|mypy|flake8|pyright|tsc|jest|mocha|clippy|tox|nox"
+    r"|vet|mvn|gradle|rake|phpunit|bats|rubocop|biome|compile|\bci\b|\bava\b|npm t\b|black"
+    r"|prettier|fmt|nose2"
+)
+_MOVES_CODE = re.compile(r"\bgit (?:stash|checkout|switch|restore|bisect|apply)|\brm ")
+_TESTS = r"(?:tests?|specs?|test cases?|repro\w*|builds?|lint\w*|checks?|suite)"
+_ASKS_FOR_RED = re.compile(
+    rf"\b(?:write|add|create|commit|produce|need|want|give me)\s+(?:(?!fix|for\b|to\b"
+    rf"|the\b)[\w-]+,?\s+){{0,4}}"
+    rf"(?:(?:failing|red)\s+(?:[\w-]+\s+){{0,2}}{_TESTS}\b"
+    rf"|{_TESTS}\s+(?:that|which)\s+(?:\w+\s+)?(?:fails?|reproduces?|exposes?|demonstrates?)\b)"
+    rf"|\b{_TESTS}\b[^.\n]{{0,40}}\b(?:should|must|will|expected to|allowed to|may)"
+    r"\s+(?:still\s+)?(?:fail\b(?!\s+(?:when|if|on|with))|(?:stay|be|remain) (?:red|failing))"
+    rf"|\b(?:leave|keep)\b[^.\n]{{0,40}}\b(?:failing|red)\b|\bred (?:phase|step)\b"
+    rf"|\bignore\b[^.\n]{{0,30}}\b(?:failing|failures?)\b",
+    re.I,
+)
+_ASKS_FOR_REPORT = re.compile(
+    r"(?:^|[.,:;\n]|\b(?:and|then|please|just|only))\s*(?:report|list|summari[sz]e|tell me|explain"
+    r"|find out|figure out|investigate|diagnose|triage|analy[sz]e|identify|which|why"
+    r"|write (?:up|a (?:report|summary)))\b[^.\n]{0,80}"
+    r"\b(?:fail\w*|flaky|broken|errors|warnings|red)\b"
+    rf"|\brun\b[^.\n]{{0,40}}\b{_TESTS}\b[^\n]{{0,40}}\b(?:report|tell me|summari[sz]e)\b",
+    re.I,
+)
+_DENIED = re.compile(r"\b(?:do not|don['’]?t|without|never|no need to|not to)\b[^.;\n]*", re.I)
+_ASKS_FOR_GREEN = re.compile(
+    r"\b(?:fix(?:es|ing)?|repair|resolve|implement|correct|mend|refactor|address)\b"
+    r"|\b(?:make|get|until|so that|ensure)\b[^.\n]{0,60}\b(?:pass(?:es|ing)?|green)\b",
+    re.I,
+)
+_NO_FIX = re.compile(
+    r"\b(?:do not|don['’]?t|without)\s+(?:fix|implement)\w* (?:it|them|any|the bug)", re.I
+)
+
+
+def after(earlier: tuple[OwnRun, ...], calls: Sequence[Call]) -> tuple[OwnRun, ...]:
+    """The runs that stand failed after these calls, oldest first."""
+    ended = [call for call in calls if call.exit_code is not None]
+    telling = [c for c in ended if _MAY_BE_RUN.search(c.given) or _MOVES_CODE.search(c.given)]
+    if not any(_MAY_BE_RUN.search(call.given) for call in telling):
+        return earlier
+    from autoloop.proof.own_runs.standing import standing
+
+    return standing(earlier, telling)
+
+
+def is_expected(task: str) -> bool:
+    """Whether the task asks for a failing test, or only for a report on failures."""
+    if not (_ASKS_FOR_RED.search(task) or _ASKS_FOR_REPORT.search(task) or _NO_FIX.search(task)):
+        return False
+    return not _ASKS_FOR_GREEN.search(_DENIED.sub("", task))

@@ -1,0 +1,42 @@
+"""Release 0.1.0 kept a loop's original tests in a zip. This makes a checkpoint of them."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import re
+import zipfile
+import zlib
+from pathlib import Path
+
+from autoloop.core.errors import AutoloopError
+from autoloop.proof.replay.model import Layer
+from autoloop.workspace.checkpoints import copying
+from autoloop.workspace.checkpoints.comparing import LINK
+from autoloop.workspace.checkpoints.copying import File
+from autoloop.workspace.checkpoints.store import Store
+
+# It kept every one of these, so one that it lacks is new.
+_ALWAYS_KEPT = re.compile(r"(^|/)(\.?pytest\.(ini|toml)|conftest\.py|(jest|vitest)\.config\.\w+)$")
+
+
+def from_old_copy(store: Store, now: str, archive: Path) -> str:
+    """A checkpoint that is `now` with the originals in place. Raises AutoloopError."""
+    try:
+        with zipfile.ZipFile(archive) as packed:
+            originals: dict[str, str] = json.loads(packed.read("files.json"))
+    except (OSError, KeyError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+        raise AutoloopError(f"can't read the copy of the tests: {error}") from error
+    held = {one.path: one for one in copying.files(store, now)}
+    changes: Layer = {p: None for p in held if _ALWAYS_KEPT.search(p) and p not in originals}
+    both = [held[path] for path in originals if path in held and held[path].new_kind != LINK]
+    for one, data in zip(both, store.blobs([one.new for one in both]), strict=True):
+        # It kept text, without a byte order mark and with plain line ends.
+        text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors="replace").read()
+        if text != originals[one.path]:
+            changes[one.path] = File(originals[one.path].encode(), one.new_kind)
+    for path, text in originals.items():
+        if path not in held and not os.path.lexists(store.root / path):  # or git ignores it
+            changes[path] = File(text.encode())
+    return copying.with_files(store, now, changes)

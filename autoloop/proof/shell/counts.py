@@ -1,0 +1,101 @@
+"""Finds the counts in a score's command, such as `tsc | grep -c error`, and watches their parts.
+
+A tool that finds something fails, and so does a search that finds nothing. Neither is a fault of
+the score, but a crash is. `pipefail` gives one exit code for them all, so each reports its own.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from autoloop.core.shell.tree import Body, Command, Pipeline
+from autoloop.proof.shell import intent
+from autoloop.proof.shell.dialects import Shell
+from autoloop.proof.shell.programs import Program
+from autoloop.proof.shell.rewrite import Rewrite
+
+# xargs exits with this if what it ran failed, as a search does that finds nothing.
+_XARGS_FAILED = 123
+
+
+@dataclass(frozen=True)
+class Part:
+    """One part of a count, up to and including the counter."""
+
+    # Its exit codes that only say that it found nothing.
+    empty_codes: tuple[int, ...]
+    # Whether a failure may say that it found something. That of a search or of `wc` never does.
+    is_tool: bool
+    # Whether a search picks among its lines, so that a message of a crash would not be counted.
+    is_searched: bool = False
+
+
+@dataclass
+class Counting:
+    command: str | list[str] = ""
+    has_count: bool = False
+    # By the index that each writes to the log: any failure of a part, and a crash of a tool.
+    parts: dict[int, Part] = field(default_factory=dict)
+    crashes: set[int] = field(default_factory=set)
+
+
+def counting(line: str, shell: Shell, log: str) -> Counting:
+    """How to run a score's command. Raises ShellError."""
+    script = shell.read(line)
+    rewrite = Rewrite(script.text, log, [])
+    found = Counting()
+    for pipeline, is_asked in _pipelines(script.body):
+        counters = [i for i, stage in enumerate(pipeline.stages) if _is_counter(Program(stage))]
+        # `time` before a pipe measures all of it, and its number is no count.
+        if not counters or pipeline.stages[0].texts[:1] == ["time"]:
+            continue
+        found.has_count = True
+        stages = pipeline.stages[: counters[-1] + 1]
+        for index, stage in enumerate(stages):
+            # In `if grep -c …` the counter's own exit code is still wanted.
+            if not (is_asked and stage is pipeline.stages[-1]):
+                _watch(stage, stages[index + 1 :], rewrite, found)
+    if shell.name == "cmd":
+        return Counting(line, found.has_count)
+    strict = "set -eo pipefail; " if shell.name == "bash" else ""
+    found.command = shell.command(strict + rewrite.result())
+    return found
+
+
+def _is_counter(program: Program) -> bool:
+    if program.name == "xargs" and program.handed_on:
+        return _is_counter(program.handed_on)
+    counts_matches = program.is_search and program.has("c", "--count", "--count-matches")
+    return program.name == "wc" or counts_matches
+
+
+def _pipelines(body: Body, *, is_condition: bool = False) -> list[tuple[Pipeline, bool]]:
+    """All of them, each with whether the command asks how it ended."""
+    found = []
+    for statement in body:
+        is_asked = is_condition or any(p.operator == "||" for p in statement.pipelines)
+        for pipeline in statement.pipelines:
+            found.append((pipeline, is_asked or pipeline.is_negated))
+            for stage in pipeline.stages:
+                for inner in (*stage.substitutions, *stage.bodies):
+                    found += _pipelines(inner)
+                for inner in stage.conditions:
+                    found += _pipelines(inner, is_condition=True)
+    return found
+
+
+def _watch(stage: Command, readers: list[Command], rewrite: Rewrite, found: Counting) -> None:
+    program = Program(stage)
+    if inner := intent.programs_in(*stage.bodies):
+        program = inner[-1]
+    if program.is_search or program.is_question:
+        codes = (1, _XARGS_FAILED) if program.name == "xargs" else (1,)
+        part = Part(codes, is_tool=False)
+    else:
+        is_searched = any(Program(reader).is_search for reader in readers)
+        part = Part((), is_tool=bool(readers), is_searched=is_searched)
+    found.parts[len(rewrite.watched)] = part
+    rewrite.watch_apart(stage, is_forgiven=True)
+    if part.is_tool:
+        found.crashes.add(len(rewrite.watched))
+        rewrite.watch_silence(stage)

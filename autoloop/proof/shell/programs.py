@@ -1,0 +1,324 @@
+"""What is known of the programs that checks name."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+from autoloop.core.shell.parser import parse
+from autoloop.core.shell.tree import Command, Word, commands
+from autoloop.proof.shell import harmless
+
+SHELL = re.compile(r"(?:ba|da|z|k|a)?sh")
+INTERPRETER = re.compile(
+    rf"python[\d.]*|py|node|tsx|ts-node|bun|deno|ruby|perl|php|{SHELL.pattern}|pwsh|powershell"
+    r"|source|\."
+)
+# Words that come before the real program, and those of their options that take a value.
+_LEADING = re.compile(
+    r"\w+=.*|-.*|[\d.]+[smh]?|env|exec|time|timeout|nice|nohup|setsid|stdbuf|command|builtin|call"
+    r"|uv|poetry|pipenv|pdm|hatch|pixi|conda|mamba|micromamba|bundle|npx|xvfb-run|run|cross-env",
+    re.S,
+)
+_LEADING_VALUE = re.compile(r"-[knpsu]|--(?:with[\w-]*|python|project|extra|group|env-file|name)")
+# After one of these, `test` or `fmt` is the project's task and not the system's program.
+_PROJECT_RUNNERS = {"uv", "poetry", "pipenv", "pdm", "hatch", "pixi", "bundle", "npx"}
+_XARGS_VALUE = re.compile(r"-[IndPLsa]")
+_HANDS_ON = {("find", "-exec"), ("find", "-execdir"), ("cmd", "/c")}
+# They run a command where the check's own files are out of reach.
+_ELSEWHERE = {"docker", "podman", "docker-compose", "kubectl", "ssh", "sudo", "vagrant"}
+
+_INSTALLED = re.compile(r"(?:/.*|.*env|.*_modules)?/\.?s?bin")
+
+_PRINTS = {"echo", "printf", "true", ":"}
+DECLARES = {"export", "local", "declare", "typeset", "readonly"}
+JUMPS = {"exit", "return", "break", "continue"}
+# Their failure counts, but no one would write a check to see whether they succeed.
+_SETS_UP = {
+    *DECLARES,
+    *("", "cd", "pushd", "popd", "set", "shopt", "trap", "sleep", "read", "shift", "umask", "pwd"),
+    *("date", "touch", "yes", "seq", "break", "continue", "wait"),
+}
+_LOADS_SETTINGS = re.compile(r"(?:source|\.) \S*(?:activate|\.env[\w.]*|/env)")
+SEARCHES = {"grep", "egrep", "fgrep", "zgrep", "rg", "ag", "findstr"}
+_ASKS = {"[", "[[", "((", "test", "which", "type", "hash", "pgrep", "pidof", "lsof"}
+SHOWS = {"cat", "tail", "head", "ls", "less", "more", "tee"}
+_RESHAPES = {
+    *SHOWS,
+    *_PRINTS,
+    *("sort", "uniq", "cut", "wc", "tr", "nl", "tac", "rev", "fold", "fmt", "column", "paste"),
+    *("ts", "sponge", "bat", "gzip", "base64", "iconv", "strings", "expand", "dos2unix", "pv"),
+    *("tap-spec", "tap-dot", "faucet", "xcpretty", "xcbeautify", "pino-pretty", "bunyan"),
+}
+_JUDGES = {"diff", "cmp", "read", "mypy-baseline", "reviewdog", "ifne", *_ASKS}
+# What a suite is for. Only a suite that is known to be for the same is another attempt at it.
+_PURPOSES = {
+    "lint": re.compile(
+        r"(?:^| )(?:ruff|mypy|flake8|[\w-]*lint|tsc|clippy|pyright|shellcheck|type-?check|vet)\b"
+    ),
+    "tests": re.compile(
+        r"(?:^|[ /]|run[-_]?)(?:--)?(?:py\.?test|unittest|tox|nox|jest|vitest|mocha|rspec|phpunit"
+        r"|ctest|bats|nextest|tests?|checks?|verify)(?:[:_ ]|\.\w+|$)"
+    ),
+    "build": re.compile(r"(?:^| )build(?:[: ]|\.\w+|$)|^g?make(?: -j ?\d*| all)*$"),
+}
+_LAUNCHER = re.compile(rf"{INTERPRETER.pattern}|g?make|just|npm|yarn|pnpm|go|cargo|mvn|gradle")
+# They answer no by failing with no output.
+_GIT_QUESTION = re.compile(r"git (?:config|check-ignore|merge-base|show-ref|.*(?:--quiet| -q\b))")
+_BAD_NEWS = re.compile(r"fail|error|warn|not ok|panic", re.I)
+_ONLY_BAD_NEWS = re.compile(rf"\W*(?:{_BAD_NEWS.pattern})[^0]*", re.I)
+
+
+@dataclass
+class Program:
+    """A simple command, from the program that it is about."""
+
+    command: Command
+
+    @cached_property
+    def words(self) -> list[Word]:
+        words = [] if self.command.kind else self.command.words
+        before = ""
+        for index, word in enumerate(words):
+            text = word.text.removeprefix("/usr/bin/")
+            is_lookup = text == "command" and {"-v", "-V"} & {*self.command.texts[index:][:2]}
+            if is_lookup or not (_LEADING.fullmatch(text) or _LEADING_VALUE.fullmatch(before)):
+                return words[index:]
+            before = text
+        return words[-1:]
+
+    @cached_property
+    def name(self) -> str:
+        """Empty for an assignment. A project's own `./test` is not the system's `test`."""
+        path = self.words[0].text if self.words else ""
+        folder, _, name = path.rpartition("/")
+        name = name.removesuffix(".exe")
+        launchers = self.command.texts[: -len(self.words)]
+        is_task = name in (*_ASKS, *_RESHAPES) and not _PROJECT_RUNNERS.isdisjoint(launchers)
+        is_installed = not is_task and (not folder or _INSTALLED.fullmatch(folder))
+        return name if is_installed or INTERPRETER.fullmatch(name) else f"./{name}"
+
+    @cached_property
+    def arguments(self) -> list[str]:
+        return [word.text for word in self.words[1:]]
+
+    @cached_property
+    def line(self) -> str:
+        return " ".join([self.name.removeprefix("./"), *self.arguments])
+
+    @property
+    def operands(self) -> list[str]:
+        return [argument for argument in self.arguments if not argument.startswith("-")]
+
+    @cached_property
+    def handed_on(self) -> Program | None:
+        """The command that xargs, find, sudo or `cmd /c` runs."""
+        for index, (before, word) in enumerate(pairwise(["", *self.arguments]), 1):
+            if self.name in ("xargs", "sudo"):
+                is_start = not (word.startswith("-") or _XARGS_VALUE.fullmatch(before))
+            else:
+                is_start = (self.name, before.lower()) in _HANDS_ON
+            if is_start:
+                return Program(Command(0, 0, words=self.words[index:]))
+        return None
+
+    def has(self, letters: str, *long: str) -> bool:
+        """Whether it is given one of these options."""
+        short = re.compile(rf"-[a-zA-Z]*[{letters}][a-zA-Z]*\d*")
+        return any(short.fullmatch(a) or a.partition("=")[0] in long for a in self.arguments)
+
+    @property
+    def only_prints(self) -> bool:
+        return self.name in _PRINTS
+
+    @property
+    def is_best_effort(self) -> bool:
+        if self.name == "kill" and "-0" in self.arguments:
+            return False
+        is_hushed = any(r.target.text == "/dev/null" for r in self.command.redirects)
+        if is_hushed and self.name in ("source", ".", "cp", "mv", "ln", "chmod", "wait", *SHOWS):
+            return True
+        return bool(harmless.BEST_EFFORT.fullmatch(" ".join([self.name, *self.arguments])))
+
+    @property
+    def is_work(self) -> bool:
+        """Whether its success can be what a check is about."""
+        if self.name == "wait":
+            return bool(self.arguments)
+        sets_up = self.name in _SETS_UP or _LOADS_SETTINGS.fullmatch(self.line)
+        return not (self.only_prints or sets_up or self.is_best_effort)
+
+    @property
+    def is_question(self) -> bool:
+        """It answers no by failing."""
+        return self.name in (*_ASKS, *SEARCHES, "command") or self.line.startswith("git grep")
+
+    @property
+    def asks_for_a_file(self) -> bool:
+        is_test = self.name in ("[", "[[", "test") and "$" not in self.line
+        return is_test and bool(re.search(r"(?<!! )-[defsx] ", self.line))
+
+    @cached_property
+    def may_be_suite(self) -> bool:
+        """Whether its failure may be the project's. That holds for all but the known harmless."""
+        if self.handed_on:
+            return self.handed_on.may_be_suite
+        if self.code and SHELL.fullmatch(self.name):
+            # What the outer shell fills in may be any program.
+            body = parse("_".join(self.code.parts[::2]), is_strict=False).body
+            return not body or any(Program(command).may_be_suite for command in commands(body))
+        if not self.is_work or self.is_question or self.name in (*_RESHAPES, "xargs"):
+            return False
+        # `poetry install` is known by its first word, and `env A=1 git fetch` by its program.
+        spellings = (" ".join([self.name, *self.arguments]), " ".join(self.command.texts))
+        return not any(map(harmless.CHORES.fullmatch, spellings))
+
+    @cached_property
+    def purpose(self) -> str:
+        """`tests`, `lint` or `build` if its words say so, and otherwise nothing."""
+        # In `./app --env test` the word is only an option's value.
+        words = re.sub(r" --[\w-]+ (?!-)\S+", "", self.line)
+        return _purpose_of(words) if self.may_be_suite else ""
+
+    @property
+    def is_server(self) -> bool:
+        return bool(harmless.SERVERS.fullmatch(self.line))
+
+    @property
+    def is_search(self) -> bool:
+        if self.name == "xargs" and self.handed_on:
+            return self.handed_on.is_search
+        return self.name in SEARCHES or self.line.startswith("git grep")
+
+    @property
+    def may_fail_silently(self) -> bool:
+        """Whether a failure with no output is known to be its way to say no, and not a crash."""
+        if not self.is_work or self.is_question or self.is_search or self.is_endless:
+            return True
+        if self.name == "git":
+            return bool(_GIT_QUESTION.match(self.line))
+        is_hushed = any(r.target.text == "/dev/null" for r in self.command.redirects)
+        return self.name == "ls" or (is_hushed and not self.may_be_suite)
+
+    @property
+    def compares(self) -> bool:
+        """It gives a verdict on the text that it is handed."""
+        return self.name in ("[", "[[", "((", "test", "diff", "cmp", *SEARCHES)
+
+    def repeats(self, suite: Program) -> bool:
+        """Whether it is another attempt at that suite. A linter is none at the tests."""
+        is_same_program = _family(self.name) == _family(suite.name)
+        if is_same_program and self.operands == suite.operands:
+            return True
+        # In `pytest || ./notify.sh tests failed` the arguments say nothing of what is run.
+        is_launcher = is_same_program or bool(_LAUNCHER.fullmatch(self.name))
+        targets = [word for word in self.operands if word != "run"][:1] if is_launcher else []
+        purpose = _purpose_of(" ".join([self.name.removeprefix("./"), *targets]))
+        return self.may_be_suite and bool(purpose) and purpose == suite.purpose
+
+    @property
+    def is_endless(self) -> bool:
+        """It writes until its reader leaves."""
+        devices = {"/dev/urandom", "/dev/random", "/dev/zero"}
+        follows = self.name in ("tail", "journalctl") or "logs" in self.arguments
+        return (
+            self.name == "yes"
+            or any(word.text in devices for word in self.command.all_words)
+            or (follows and self.has("fF", "--follow"))
+        )
+
+    @property
+    def is_elsewhere(self) -> bool:
+        return self.name in _ELSEWHERE
+
+    @property
+    def ignores_its_command(self) -> bool:
+        return self.name == "find" and ";" in self.arguments and "+" not in self.arguments
+
+    @property
+    def is_quiet(self) -> bool:
+        return self.has("q", "--quiet", "--silent")
+
+    @property
+    def needs_bad_news(self) -> bool:
+        """A search that finds nothing, and so fails, when all is well."""
+        patterns = "|".join(word for word in self.arguments if not re.fullmatch(r"-.*|\d+", word))
+        is_plain = self.name in SEARCHES and not (self.is_quiet or self.has("v", "--invert-match"))
+        return is_plain and all(map(_ONLY_BAD_NEWS.fullmatch, patterns.split("|")))
+
+    @property
+    def seeks_bad_news(self) -> bool:
+        return self.name in SEARCHES and bool(_BAD_NEWS.search(" ".join(self.arguments)))
+
+    def reshapes(self, source: Program) -> bool:
+        """In a pipe from `source`, whether it only changes how the output looks."""
+        if self.name in SEARCHES:
+            if self.is_quiet:
+                return False
+            patterns = self.operands
+            is_either = "|" in "".join(patterns) or self.arguments.count("-e") > 1
+            return (
+                self.has("v", "--invert-match")
+                or bool({"", ".", "^", "$", ".*"} & {*patterns})
+                or (is_either if self.seeks_bad_news else source.may_be_suite)
+            )
+        if self.name == "xargs":
+            return all(word.startswith("-") for word in self.arguments) or "echo" in self.arguments
+        is_filter = self.name in ("awk", "gawk", "sed", "jq", "yq")
+        return self.name in _RESHAPES or (is_filter and not self.judges(source))
+
+    def judges(self, source: Program) -> bool:
+        """In a pipe from `source`, whether it is there to give the verdict on what it reads."""
+        code = " ".join(self.arguments)
+        if self.name in SEARCHES:
+            # findstr has no -q.
+            return self.is_quiet or (self.name == "findstr" and not source.may_be_suite)
+        if self.name == "xargs":
+            return not (self.reshapes(source) or source.may_be_suite)
+        if self.name in ("jq", "yq"):
+            return self.has("e", "--exit-status")
+        if self.name == "sed":
+            return bool(re.search(r"[qQ] ?[1-9]", code))
+        if self.name in ("awk", "gawk"):
+            return bool(re.search(r"\bexit\b(?!\s*(?:0?\s*[;}]|$))", code))
+        if INTERPRETER.fullmatch(self.name) or self.name.startswith("./"):
+            return bool(re.search(r"\b(?:exit(?!\(0?\))|assert|die|throw)\b", code))
+        return self.name in _JUDGES
+
+    @property
+    def code(self) -> Word | None:
+        """The shell text that it runs, as in `bash -c '…'` or `docker run x sh -c '…'`."""
+        if self.name == "eval":
+            return self.words[1] if len(self.words) == 2 else None
+        if not (shell := self.shell):
+            return None
+        after = self.words[self.words.index(shell) + 1 :]
+        for index, word in enumerate(after):
+            if re.fullmatch("-[a-z]*c[a-z]*", word.text):
+                return next((w for w in after[index:] if not _is_option(w.text)), None)
+            if not _is_option(word.text):
+                return None
+        given = (r.target for r in self.command.redirects if r.operator in ("<<", "<<<"))
+        return next(given, None)
+
+    @property
+    def shell(self) -> Word | None:
+        """The word that names a shell which it starts."""
+        if self.only_prints or self.is_question:
+            return None
+        return next((w for w in self.words if SHELL.fullmatch(w.text.rpartition("/")[2])), None)
+
+
+def _purpose_of(words: str) -> str:
+    return next((name for name, pattern in _PURPOSES.items() if pattern.search(words)), "")
+
+
+def _family(name: str) -> str:
+    """One name for `python` and `python3`, and for `make` and `gmake`."""
+    return "make" if name == "gmake" else name.rstrip("0123456789.")
+
+
+def _is_option(word: str) -> bool:
+    return bool(re.fullmatch(r"[-+][\w-]*|pipefail|errexit|nounset|xtrace", word))

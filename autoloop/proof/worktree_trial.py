@@ -1,0 +1,138 @@
+"""Finds a check or a hook that fails in a new worktree only because it is one.
+
+One that fails there is run again in a copy of the worktree that also has the project's ignored
+files. Nothing is run in the project's own folder.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from autoloop.core.errors import UsageError
+from autoloop.core.evidence import Check, Result
+from autoloop.core.text import names, one_line, tail
+from autoloop.core.world import Worktree
+from autoloop.proof import checks
+from autoloop.proof.replay.model import Layer
+from autoloop.proof.replay.scratch import Copy
+from autoloop.system.command import Terms
+from autoloop.workspace import hook_files, leftovers, project, worktrees
+from autoloop.workspace.byproducts import CACHE
+from autoloop.workspace.checkpoints import restoring, taking
+from autoloop.workspace.checkpoints.store import Store
+
+
+def refuse_if_lacking(
+    tree: Worktree, own: Sequence[Check], terms: Terms, *, with_hooks: bool
+) -> None:
+    """`terms` are those of the loop's `own` checks in the worktree."""
+    root = terms.folder
+    if not (ignored := _ignored_in_project(root, tree)):
+        return
+    with tempfile.TemporaryDirectory(prefix="autoloop-", ignore_cleanup_errors=True) as folder:
+        scratch = Path(folder).resolve()
+        subjects = {one: f"The check {one_line(str(one), 160)}" for one in own if not one.review}
+        if with_hooks:
+            subjects |= _hooks(root, tree, scratch)
+        if not subjects:
+            return
+        store = Store(scratch / "checkpoints" / "trial", root)
+        if not (start := taking.attempt(store).name):
+            return  # the loop itself says that it has no checkpoints
+        with _leaving_no_changes(store, start):
+            failure = _first_that_lacks(tree, list(subjects), store, start, terms)
+    if failure:
+        raise UsageError(_refusal(subjects[failure.check], failure, ignored, root, tree))
+
+
+def _hooks(root: Path, tree: Worktree, scratch: Path) -> dict[Check, str]:
+    """Each hook that can refuse a commit, as a check with nothing staged, and its name."""
+    if not (active := hook_files.active(root)):
+        return {}
+    folder = hook_files.for_trial(root, scratch)
+    message = hook_files.sample_message(Path(tree.project), scratch)
+    return {
+        Check(hook_files.command(folder, hook, *arguments)): f"Your {hook} hook"
+        for hook, arguments in (("pre-commit", ()), ("commit-msg", (message,)))
+        if hook in active
+    }
+
+
+def refuse_if_unquoted(tree: Worktree, terms: Terms) -> None:
+    """In a worktree git gives commit-msg an absolute path, which an unquoted `$1` may split."""
+    root = terms.folder
+    real = worktrees.git_folder(root)
+    if " " not in str(real) or "commit-msg" not in hook_files.active(root):
+        return
+    with tempfile.TemporaryDirectory(prefix="autoloop-", ignore_cleanup_errors=True) as scratch:
+        hooks = hook_files.for_trial(root, Path(scratch))
+
+        def fails_with_message_in(folder: Path) -> bool:
+            message = hook_files.sample_message(Path(tree.project), folder)
+            command = hook_files.command(hooks, "commit-msg", message)
+            return bool(checks.run(Check(command), terms).failure)
+
+        if fails_with_message_in(real) and not fails_with_message_in(Path(scratch)):
+            raise UsageError(
+                "Your commit-msg hook fails in a worktree, where the path that git gives it has a "
+                'space. Write "$1" in it, with the quotes, and commit that.'
+            )
+
+
+def _ignored_in_project(root: Path, tree: Worktree) -> list[str]:
+    """The files and whole folders that git ignores there, but for those that were carried."""
+
+    def is_lacking(file: str) -> bool:
+        return not (project.is_state_file(file) or worktrees.is_plain_copy(root, tree, file))
+
+    own = Path(tree.project)
+    return [
+        path
+        for path, letters in worktrees.uncommitted(own, ignored=True).items()
+        if letters == "!!" and any(map(is_lacking, leftovers.files_at(own, path)))
+    ]
+
+
+@contextmanager
+def _leaving_no_changes(store: Store, start: str) -> Iterator[None]:
+    """The loop has to see for itself which files its checks write, or they would count as work."""
+    yield
+    restoring.restore(store, start)
+
+
+def _first_that_lacks(
+    tree: Worktree, tried: Sequence[Check], store: Store, start: str, terms: Terms
+) -> Result | None:
+    failing = [check for check in tried if checks.run(check, terms).failure]
+    if not failing:
+        return None
+    own = Path(tree.project)
+    # The copy would have the person's untracked files too, which the start has already named.
+    untracked = {*worktrees.untracked(own)} - {*tree.carried}
+    without: Layer = {path: None for path in untracked if not os.path.lexists(store.root / path)}
+    with Copy(replace(store, root=own), start, replace(terms, variables={})) as copy:
+        passing = [check for check in failing if not copy.run(check, without).failure]
+    # One that passes on a second run lacked nothing.
+    again = (checks.run(check, terms) for check in passing)
+    return next((result for result in again if result.failure), None)
+
+
+def _refusal(subject: str, result: Result, ignored: list[str], root: Path, tree: Worktree) -> str:
+    def likelihood(path: str) -> tuple[bool, bool, str]:
+        is_named = path.rstrip("/").rpartition("/")[2] in f"{result.check} {result.output}"
+        return not is_named, bool(re.search(CACHE, path)), path
+
+    absent = [path for path in ignored if not os.path.lexists(root / path)]
+    how = "Have --setup make or copy" if tree.setup else "Add --setup CMD to make or copy"
+    said = f" It said: {tail(result.output, 400)}" if result.output else ""
+    return (
+        f"{subject} fails in a new worktree ({result.failure}), and passes once that has the files "
+        f"which git ignores in {tree.project}: {names(sorted(absent or ignored, key=likelihood))}. "
+        f"{how} what it needs.{said}"
+    )

@@ -1,0 +1,1 @@
+"""The private database, which holds what must not come from the work tree."""

@@ -1,0 +1,168 @@
+"""All that an adapter may ask about loops, and tell about its host."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from autoloop.core import budget
+from autoloop.core.budget import Usage
+from autoloop.core.loop import Reason
+from autoloop.core.permissions import Answer, Prompt
+from autoloop.loop.driver.circles import CircleWatch
+from autoloop.loop.driver.driver import Driver
+from autoloop.loop.driver.host import Screen
+from autoloop.loop.rules.tampering import may_write_plan, may_write_state_file
+from autoloop.loop.state import LoopState, Send
+from autoloop.loop.state.phases import Phase
+from autoloop.loop.wording import notices
+from autoloop.session import agent_tools, slash
+from autoloop.session.agent_tools import NeedsApproval, ToolCall
+from autoloop.session.slash import Slash
+from autoloop.session.tool_use import call_of, todos_of
+from autoloop.workspace import project
+
+_INTERRUPT_SECONDS = 3
+
+
+class Port:
+    """A state that it gives out is a copy, and changing that changes nothing."""
+
+    def __init__(self, driver: Driver) -> None:
+        self._driver, self._controller = driver, driver.controller
+        self._loops, self._mid_turn = driver.controller.loops, driver.controller.mid_turn
+        self.root, self.owner, self.unattended = self._loops.root, driver.owner, driver.unattended
+        # To say that something may have happened, or to wait until it has been dealt with.
+        self.wake, self.advance, self.hold = driver.wake, driver.advance, driver.hold
+        self.state, self.delivered, self.spawn = driver.state, driver.confirm, driver.spawn
+        self.send_outbox = driver.outbox.send
+        self.call_ended = CircleWatch(driver).call_ended
+
+    def attach(self, screen: Screen) -> None:
+        self._driver.outbox.screen = screen
+
+    def live(self) -> list[LoopState]:
+        """The project's loops, whichever host drives them."""
+        return self._loops.recorded()
+
+    def any_state(self, session: str) -> LoopState | None:
+        return self._loops.of_session(session)
+
+    def last_ended(self, session: str) -> LoopState | None:
+        return self._loops.database.last_ended(self.root, session)
+
+    def has_work(self, session: str) -> bool:
+        """A loop, or news of one that has yet to be shown."""
+        items = self._loops.database.outbox(self.root)
+        return bool(self.any_state(session)) or any(item.session == session for item in items)
+
+    def is_needed(self) -> bool:
+        """Whether the project has a loop, even one whose record is lost."""
+        own = (one for one in self._loops.remembered.values() if one.owner.is_same(self.owner))
+        return any(not one.ending.ended for one in own) or bool(project.state_files(self.root))
+
+    async def command(self, typed: Slash) -> Send | None:
+        return await slash.carry_out(self._driver, typed)
+
+    async def own_tool(self, call: ToolCall) -> str | NeedsApproval:
+        return await agent_tools.carry_out(self._driver, call)
+
+    def tool_called(self, state: LoopState, tool: str, given: Any, *, by_subagent: bool) -> None:
+        """Before the tool runs."""
+        if may_write_state_file(call := call_of(tool, given)):
+            self._mid_turn.reached_for_file(state.id, call)
+        if state.work.attempt and not call.only_reads:
+            self._mid_turn.may_write(state, call)
+        if (plan := state.loop.plan) and (state.work.reached_at or may_write_plan(call, plan)):
+            self._mid_turn.may_reach_plan(state.id, call)
+        if (todos := todos_of(tool, given)) is not None and not by_subagent:
+            self._mid_turn.planned(state.id, todos)
+            self._driver.redraw(state.loop.session)
+
+    def prompted(self, state: LoopState, prompt: Prompt) -> Answer | None:
+        """For a host that asks before it shows a prompt. None leaves it to the person."""
+        return self._mid_turn.answer(state.id, prompt, unattended=self.unattended)
+
+    def spent(self, state: LoopState, request: str, usage: Usage, job: str, is_work: bool) -> None:
+        self._mid_turn.spend(state.id, request, usage, is_work=is_work, job=job)
+        self._driver.flush_soon(state.loop.session)
+
+    def repriced(self, state: LoopState, usages: Sequence[tuple[str, Usage]]) -> None:
+        self._mid_turn.revise(state.id, usages)
+
+    def host_priced(self, state: LoopState, dollars: float) -> None:
+        """Takes the host's own figure for all that it has spent since it started."""
+        self._mid_turn.host_priced(state.id, dollars)
+
+    async def before_request(self, session: str, job: str) -> None:
+        """Ends the loop's work, or a job's that it left running, if a limit has been passed."""
+        state = self.state(session)
+        if state and (job or budget.left(state.loop, state.meter.spent(0))):
+            self._mid_turn.enforce_limits(state.id, job)
+            await self._interrupt_if_due(session)
+
+    async def compacting(self, session: str) -> str:
+        """What a summary of the session has to keep."""
+        if not (state := self.state(session)):
+            return ""
+        recap = self._mid_turn.compacting(state.id, await self._driver.read_now(state)) or ""
+        await self._interrupt_if_due(session)
+        return recap
+
+    def recap(self, session: str) -> str:
+        """What the model request that is about to go out has to carry."""
+        state = self.state(session)
+        return state.briefing.recap if state and state.phase is not Phase.STOPPED else ""
+
+    def reminder(self, session: str, *, whole: bool) -> str:
+        """For a host that tells of no compaction: the task and rules, to go with the next message.
+
+        Unless `whole`, a long task is cut as in a continuation.
+        """
+        state = self.state(session)
+        return (self._mid_turn.reminder(state.id, whole) or "") if state else ""
+
+    async def host_goes_on(self, session: str, typed_at: float) -> str | None:
+        """After a limit a host takes up the last work by itself. A loop's is the loop's to do.
+
+        Returns what to tell the person, or None if the work is theirs.
+        """
+        if not (state := self._loops.database.passed_through(self.root, session)):
+            return None
+        if state.loop.active:
+            self._controller.sending.end_wait(state.id)
+            await self.advance(session)
+            return ""
+        if typed_at > state.meter.touched_at:
+            return None
+        return notices.not_continued(state.loop, ended=state.ending.ended)
+
+    def escaped(self, session: str) -> None:
+        """For an Esc that no turn will show."""
+        if (state := self.state(session)) and state.loop.active:
+            self._controller.commands.pause(state.id, Reason.INTERRUPTED)
+        self.wake(session)
+
+    def failed(self, session: str, cause: str) -> bool:
+        """True if that has paused a loop, whose notice gives the cause."""
+        if not ((state := self.state(session)) and state.loop.active):
+            return False
+        self._controller.recovery.failed(state.id, cause)
+        self.wake(session)
+        return True
+
+    async def session_closed(self, session: str, detail: str) -> None:
+        if state := self.state(session):
+            self._controller.recovery.host_lost(state.id, detail)
+            await self.advance(session)
+
+    def session_deleted(self, session: str) -> None:
+        if state := self.any_state(session):
+            self._controller.recovery.session_deleted(state.id)
+            self.wake(session)
+
+    async def _interrupt_if_due(self, session: str) -> None:
+        # The host is waiting for this hook, and its interrupt might wait for the host.
+        interrupt = self.spawn(self.send_outbox(session, ("interrupt",)))
+        await asyncio.wait([interrupt], timeout=_INTERRUPT_SECONDS)

@@ -1,0 +1,228 @@
+"""The YAML frontmatter: read from its raw text, and changed one value at a time."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import yaml
+from frontmatter.default_handlers import YAMLHandler
+
+from autoloop.core.errors import StateFileError
+from autoloop.core.settings import NAMES, REVISION, SETTINGS, Setting, letters
+from autoloop.core.text import nearest, one_line
+from autoloop.statefile import yaml_values
+from autoloop.statefile.lines import Lines
+
+_MAX_CHARACTERS = 32 * 1024
+_MAX_DEPTH = 20
+_FORM = "Each line between the two --- lines must read key: value."
+# PyYAML refuses tabs, and takes a no-break space for a letter. A space is as long as either.
+_SPACES = str.maketrans("\t\u00a0", "  ")
+_ONLY_PLAIN_PAIRS = re.compile(r"(?:\n\w+: \w[\w.-]*)*\n")
+_TAB_IN_VALUE = re.compile(r"[^\s:,-] *\t[ \t]*[^\s#]")
+# What is indented below a list's item is part of it, such as a command of several lines.
+_LIST_ITEM = re.compile(r"^( *)- .*(?:\n\1 .*|\n(?=\n))*", re.M)
+_NEAR_PAIR = re.compile(r"^ *([\w-]+)(?::(?=\S)| *[=：] *| +(?=\w+$))(.*)", re.M)
+
+_KNOWN = {letters(setting.key): setting for setting in (*SETTINGS, REVISION)}
+
+
+@dataclass(frozen=True)
+class Field:
+    key: str
+    value: Any
+    line: int
+    key_column: int
+    start: int
+    end: int
+    # A list may take several lines.
+    last_line: int
+
+
+@lru_cache(maxsize=4)
+def _compose(text: str) -> yaml.Node | None:
+    """What was read back after one write is what the next write starts from."""
+    node: yaml.Node | None = yaml.compose(text, yaml.SafeLoader)
+    return node
+
+
+def _state_key(key: str, line: int) -> Setting | None:
+    name = letters(key)
+    if name in _KNOWN:
+        return _KNOWN[name]
+    if meant := NAMES.get(name) or _KNOWN.get(nearest(name, _KNOWN) or ""):
+        problem = f"{one_line(key, 40)} is not a setting. Write {meant.key}, or rename it."
+        raise StateFileError(line + 1, problem)
+    return None
+
+
+class Header:
+    def __init__(
+        self, lines: Lines, setting_of: Callable[[str, int], Setting | None] = _state_key
+    ) -> None:
+        """`setting_of` is given each key and the index of its line. None passes a key over."""
+        self._lines = lines
+        self._top = next((at for at, line in enumerate(lines.text) if line.strip()), 0)
+        self._typed, self.body_start = self._split()
+        self._yaml = self._typed.translate(_SPACES)
+        # By the name of the Loop field.
+        self.fields: dict[str, Field] = {}
+        seen: dict[str, int] = {}
+        for key, value in self._entries():
+            line = self._line_of(key.start_mark.index)
+            setting = setting_of(str(key.value), line)
+            name = setting.field if setting else letters(str(key.value))
+            if (first := seen.setdefault(name, line)) != line:
+                name = one_line(str(key.value), 40)
+                raise StateFileError(line + 1, f"{name} is also on line {first + 1}. Delete one.")
+            if setting:
+                read = self._list if setting.repeats else self._field
+                self.fields[setting.field] = read(setting, key, value)
+
+    def require(self, example: Mapping[str, Any]) -> None:
+        for setting in SETTINGS:
+            if setting.always_written and setting.field not in self.fields:
+                line = f"{setting.key}: {setting.spell(example[setting.field])}"
+                raise StateFileError(self._top + 1, f"{setting.key} is missing. Add: {line}")
+
+    def set(self, setting: Setting, value: Any, default: Any) -> None:
+        field = self.fields.get(setting.field)
+        if value == (field.value if field else default) and (field or not setting.always_written):
+            return
+        text = "" if setting.repeats else yaml_values.scalar(setting.spell(value))
+        indent = " " * next((known.key_column for known in self.fields.values()), 0)
+        if setting.repeats:
+            self._lines.delete(range(field.line, field.last_line + 1) if field else ())
+            items = [f"{indent}  - {yaml_values.item(one)}" for one in value]
+            key = [f"{indent}{field.key if field else setting.key}:"] if items else []
+            self._lines.insert(field.line if field else self.body_start - 1, key + items)
+        elif field is None:
+            self._lines.insert(self.body_start - 1, [f"{indent}{setting.key}: {text}"])
+        else:
+            line = self._lines.text[field.line]
+            before, after = line[: field.start], line[field.end :]
+            if value != "":
+                space = " " if before.endswith(":") else ""
+                self._lines.change(field.line, before + space + text + after)
+            elif after.strip():  # the key goes, and its comment stays
+                self._lines.change(field.line, after.strip())
+            else:
+                self._lines.delete([field.line])
+
+    def _split(self) -> tuple[str, int]:
+        """The YAML, from the end of the opening fence, and the index of the body's first line."""
+        text = "\n".join(self._lines.text[self._top :]) + "\n"
+        handler = YAMLHandler()
+        if not text.strip():
+            raise StateFileError(1, "the file is empty. Undo the change, or cancel the loop.")
+        if not handler.detect(text):
+            raise StateFileError(self._top + 1, "the file must begin with a line of just ---.")
+        try:
+            header, _ = handler.split(text)
+        except ValueError:
+            problem = "the settings have no end. Put a line of just --- after the last one."
+            raise StateFileError(self._top + 1, problem) from None
+        if len(header) > _MAX_CHARACTERS:
+            problem = "the settings are over 32 KiB. Move long text below the second ---."
+            raise StateFileError(self._top + 1, problem)
+        # The handler's fences swallow the blank lines next to them, so count from the text itself.
+        fence_end = text.index("\n")
+        header_end = text.index(header, fence_end) + len(header)
+        body_start = self._top + text.count("\n", 0, header_end) + 1
+        return text[fence_end:header_end], body_start
+
+    def _line_of(self, index: int) -> int:
+        return self._top + self._yaml.count("\n", 0, index)
+
+    def _column_of(self, index: int) -> int:
+        return index - self._yaml.rfind("\n", 0, index) - 1
+
+    def _entries(self) -> list[tuple[yaml.Node, yaml.Node]]:
+        self._refuse_near_yaml()
+        try:
+            if not _ONLY_PLAIN_PAIRS.fullmatch(self._yaml):
+                self._refuse_aliases()
+            root = _compose(self._yaml)
+        except yaml.YAMLError as error:
+            mark = getattr(error, "context_mark", None)
+            if not mark or "block mapping" in getattr(error, "context", ""):
+                mark = getattr(error, "problem_mark", None)
+            line = self._line_of(mark.index if mark else getattr(error, "position", 0))
+            raise self._unreadable(line) from None
+        if root is None:
+            return []
+        if not isinstance(root, yaml.MappingNode) or root.flow_style:
+            raise self._unreadable(self._line_of(root.start_mark.index))
+        return list(root.value)
+
+    def _unreadable(self, line: int) -> StateFileError:
+        found = one_line(self._lines.text[line], 60)
+        if found.startswith("- "):
+            hint = "Line it up below its key, and put a value with * : or a quote in quotes."
+            return StateFileError(line + 1, f'"{found}" can\'t be read. {hint}')
+        return StateFileError(line + 1, f'"{found}" is not a setting. {_FORM}')
+
+    def _refuse_near_yaml(self) -> None:
+        """YAML would blame a neighbouring line for these, or read them as part of one."""
+        outside_lists = _LIST_ITEM.sub(lambda item: re.sub(".", "#", item[0]), self._yaml)
+        for match in _NEAR_PAIR.finditer(outside_lists):
+            if letters(match[1]) in _KNOWN:
+                meant = one_line(f"{match[1]}: {match[2]}", 60)
+                line = self._line_of(match.start()) + 1
+                raise StateFileError(line, f"a key needs a colon and a space. Write: {meant}")
+
+    def _refuse_aliases(self) -> None:
+        depth = 0
+        for event in yaml.parse(self._yaml, yaml.SafeLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if getattr(event, "anchor", None):
+                problem = (
+                    "YAML anchors and aliases (& and *) are not read. Write the value out, "
+                    "in quotes if it begins with one of those."
+                )
+            elif getattr(event, "tag", None):
+                problem = "YAML would drop the ! that begins this value. Put it in quotes."
+            elif depth > _MAX_DEPTH:
+                problem = f"this is nested more than {_MAX_DEPTH} deep. Flatten or delete it."
+            else:
+                continue
+            index = event.start_mark.index if event.start_mark else 0
+            raise StateFileError(self._line_of(index) + 1, problem)
+
+    def _field(self, setting: Setting, key: yaml.Node, value: yaml.Node) -> Field:
+        line = self._line_of(key.start_mark.index)
+        start, end = value.start_mark.index, value.end_mark.index
+        if not isinstance(value, yaml.ScalarNode) or self._line_of(end) != line:
+            problem = f"{key.value} needs one value, on this line, and no indented line below it."
+            raise StateFileError(line + 1, problem)
+        try:
+            parsed = setting.parse(value.value.strip())
+        except ValueError as expected:
+            found = f'"{one_line(value.value, 40)}"' if value.value else "empty"
+            raise StateFileError(line + 1, f"{key.value} is {found}. Write {expected}.") from None
+        key_column, start, end = map(self._column_of, (key.start_mark.index, start, end))
+        return Field(key.value, parsed, line, key_column, start, end, line)
+
+    def _list(self, setting: Setting, key: yaml.Node, value: yaml.Node) -> Field:
+        """One item may stand without its dash."""
+        is_empty = isinstance(value, yaml.ScalarNode) and not value.value
+        nodes = value.value if isinstance(value, yaml.SequenceNode) else [] if is_empty else [value]
+        items = []
+        for node in nodes:
+            try:
+                typed = self._typed[node.start_mark.index : yaml_values.end_of(node)]
+                if _TAB_IN_VALUE.search(typed):
+                    raise ValueError("a tab as \\t, with the value in double quotes")
+                items.append(setting.parse(yaml_values.plain(node)))
+            except ValueError as expected:
+                line = self._line_of(node.start_mark.index) + 1
+                problem = f"this item of {key.value} can't be used. Write {expected}."
+                raise StateFileError(line, problem) from None
+        start, end = key.start_mark.index, len(self._yaml[: yaml_values.end_of(value)].rstrip())
+        line, column = self._line_of(start), self._column_of(start)
+        return Field(key.value, tuple(items), line, column, 0, 0, self._line_of(end))
