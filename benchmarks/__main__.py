@@ -21,7 +21,8 @@ NAMES = (
     "growth",
 )
 
-if unknown := set(sys.argv[1:]) - set(NAMES):
+unknown = set(sys.argv[1:]) - set(NAMES)
+if unknown:
     sys.exit(f"There is no benchmark {min(unknown)}. There are: {', '.join(NAMES)}")
 print(f"Python {sys.version.split()[0]}, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")
 modules = [importlib.import_module(f"benchmarks.{name}") for name in sys.argv[1:] or NAMES]

@@ -12,7 +12,10 @@ from autoloop.workspace.checkpoints.taking import take
 from benchmarks.common import figure, scratch, show
 from tests.support import git, new_repository
 
-SIZES, ROUNDS, TARGET, FIRST_SECONDS = (1000, 10_000, 100_000), 15, 2, 3
+SIZES = (1000, 10_000, 100_000)
+ROUNDS = 15
+TARGET = 2
+FIRST_SECONDS = 3
 
 
 def project_of(folder: Path, files: int) -> Path:

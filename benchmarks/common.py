@@ -62,11 +62,14 @@ class Agent:
         self, project: Project, last: int, *, new_items: bool = True, reads: bool = True
     ) -> None:
         self._reads = reads
-        self.turns = self.other_calls = 0
+        self.turns = 0
+        self.other_calls = 0
         # From the end of each turn to the first request of the next.
         self.gaps: list[float] = []
         self.gate = project.gate()
-        self._project, self._last, self._new_items = project, last, new_items
+        self._project = project
+        self._last = last
+        self._new_items = new_items
         self._replied_at = 0.0
         (project.folder / "notes.txt").write_text("Notes.\n")
         project.model.otherwise = self

@@ -16,8 +16,12 @@ from benchmarks.common import ENDLESS, Agent, opencode, show
 from tests.hosts.world import Home, Project, Session
 
 TARGET = 1.15
-ROUNDS, TURNS, WARM_UP = 10, 16, 3
-FLOOR, OURS, GOAL = "bare client", "autoloop", "built-in /goal"
+ROUNDS = 10
+TURNS = 16
+WARM_UP = 3
+FLOOR = "bare client"
+OURS = "autoloop"
+GOAL = "built-in /goal"
 _IDLE = ("session.idle", "session.execution.succeeded")
 
 
@@ -46,7 +50,8 @@ DRIVERS: dict[str, Callable[[Session], None]] = {
 
 def one_round(home: Home, driver: str, reads: bool) -> Agent:
     with Project(home, home.folder / uuid.uuid4().hex) as project:
-        agent, session = Agent(project, WARM_UP + TURNS, reads=reads), project.session()
+        agent = Agent(project, WARM_UP + TURNS, reads=reads)
+        session = project.session()
         DRIVERS[driver](session)
         agent.wait(WARM_UP + TURNS)
         session.delete()
@@ -55,7 +60,8 @@ def one_round(home: Home, driver: str, reads: bool) -> Agent:
 
 def compare(major: int, ours: Home, bare: Home, *, reads: bool) -> bool:
     """A turn with a tool call is followed by a checkpoint, which has a target of its own."""
-    times, calls = defaultdict(list), defaultdict(int)
+    times = defaultdict(list)
+    calls = defaultdict(int)
     for _ in range(ROUNDS):
         # Only OpenCode 2 has /goal, and it gives up on turns with no tool call.
         for driver in (FLOOR, OURS, GOAL) if major == 2 and reads else (FLOOR, OURS):

@@ -12,8 +12,11 @@ from autoloop.demo.reply import Reply
 from benchmarks.common import ENDLESS, Agent, figure, opencode
 from tests.hosts.world import Project
 
-TARGET, MOST_MEGABYTES, MOST_IDLE_PERCENT = 1.2, 40, 0.5
-EARLY, LATE = 20, 2000
+TARGET = 1.2
+MOST_MEGABYTES = 40
+MOST_IDLE_PERCENT = 0.5
+EARLY = 20
+LATE = 2000
 # The turns from each of those on. One compaction falls in both spans.
 SPAN = 60
 IDLE_SECONDS = 30
@@ -31,7 +34,8 @@ def cpu(process: psutil.Process) -> float:
 
 
 def per_turn(agent: Agent, child: psutil.Process) -> float:
-    turns, before = agent.turns, cpu(child)
+    turns = agent.turns
+    before = cpu(child)
     agent.wait(len(agent.gaps) + SPAN)
     return (cpu(child) - before) / (agent.turns - turns)
 
@@ -58,7 +62,8 @@ def measure() -> list[bool]:
             early = young(f"before {new_items}", new_items)
             with Project(home, home.folder / f"old {new_items}") as project:
                 agent, child = loop_at(project, LATE, new_items=new_items)
-                late, megabytes = per_turn(agent, child), child.memory_info().rss / 1e6
+                late = per_turn(agent, child)
+                megabytes = child.memory_info().rss / 1e6
                 project.autoloop("set", "--debounce", "3600000")
                 project.notice("Next iteration in")
                 before = cpu(child)

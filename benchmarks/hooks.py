@@ -27,11 +27,17 @@ from tests.hosts.hooks.world import HookHome, HookProject
 from tests.hosts.screen import terminal
 from tests.support import REPOSITORY, new_repository, until
 
-IDLE_TARGET, GAP_TARGET = 1.5, 5
-STARTS, ROUNDS, CONTINUATIONS = 300, 5, 20
+IDLE_TARGET = 1.5
+GAP_TARGET = 5
+STARTS = 300
+ROUNDS = 5
+CONTINUATIONS = 20
 LARGE_BYTES = 50_000_000
-TRIVIAL, SMALL, LARGE = "trivial shell hook", "autoloop", "autoloop, 50 MB transcript"
-GOAL, IDLE = "built-in /goal", "hook with no loop"
+TRIVIAL = "trivial shell hook"
+SMALL = "autoloop"
+LARGE = "autoloop, 50 MB transcript"
+GOAL = "built-in /goal"
+IDLE = "hook with no loop"
 _LOOP = "/auto-loop --debounce 0 --stall off Count"
 STARTS_WITH = {TRIVIAL: "Count", SMALL: _LOOP, LARGE: _LOOP, GOAL: "/goal Count"}
 
@@ -47,7 +53,8 @@ def idle_times(home: HookHome) -> Times:
         "python -I -S -c pass": [sys.executable, "-I", "-S", "-c", "pass"],
         IDLE: plugin_files.hook_command("claude"),
     }
-    times, given = defaultdict(list), json.dumps(payload).encode()
+    times = defaultdict(list)
+    given = json.dumps(payload).encode()
     for _ in range(STARTS):
         for name, command in commands.items():
             start = time.perf_counter()
@@ -89,7 +96,8 @@ def in_the_tui(project: HookProject, command: list[str]) -> Iterator[Say]:
 
 def gaps(home: HookHome, mode: Callable, variant: str) -> list[float]:
     """From each reply to the next request."""
-    session, moments = str(uuid.uuid4()), []
+    session = str(uuid.uuid4())
+    moments = []
     command = [str(home.program), "--strict-mcp-config"]
     if variant != GOAL:
         command.append(f"--plugin-dir={home.folder / (TRIVIAL if variant == TRIVIAL else SMALL)}")

@@ -9,7 +9,9 @@ import sys
 
 import psutil
 
-MEGABYTES_TARGET, MILLISECONDS_TARGET, STARTS = 16, 60, 30
+MEGABYTES_TARGET = 16
+MILLISECONDS_TARGET = 60
+STARTS = 30
 SERVER = [sys.executable, "-E", "-P", "-m", "autoloop.hosts.hooks.mcp_server"]
 OPENING = (("initialize", {"protocolVersion": "2025-11-25"}), ("tools/list", {}))
 

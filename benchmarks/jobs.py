@@ -16,8 +16,11 @@ from tests.hosts.test_side_by_side import begin
 from tests.hosts.world import shell
 from tests.support import DONE
 
-TASKS, TASK_SECONDS, JOBS = 16, 20, 4
-LEAST_GAIN, MOST_MEGABYTES = 3.4, 40
+TASKS = 16
+TASK_SECONDS = 20
+JOBS = 4
+LEAST_GAIN = 3.4
+MOST_MEGABYTES = 40
 
 
 def answer(request: Request) -> Reply:
@@ -44,7 +47,9 @@ def run_with(jobs: int) -> tuple[float, float]:
     """The seconds, and the usual memory while all jobs wait for the model."""
     with project_on("claude") as project:
         begin(project, **{"PLAN.md": "".join(f"- [ ] Write file {n}\n" for n in range(TASKS))})
-        project.model.otherwise, began, sizes = answer, time.perf_counter(), []
+        project.model.otherwise = answer
+        began = time.perf_counter()
+        sizes = []
         with project.running("--plan=PLAN.md", f"--jobs={jobs}", "--check=true") as run:
             while run.poll() is None:
                 sizes.append(own_megabytes(project.home.environment["HOME"]))
@@ -56,7 +61,8 @@ def run_with(jobs: int) -> tuple[float, float]:
 
 def measure() -> list[bool]:
     print(f"\n{TASKS} tasks of {TASK_SECONDS} s on Claude Code")
-    (many_seconds, many_size), (one_seconds, one_size) = run_with(JOBS), run_with(1)
+    (many_seconds, many_size) = run_with(JOBS)
+    (one_seconds, one_size) = run_with(1)
     print(f"  {one_seconds:.0f} s with one job, and {many_seconds:.0f} s with {JOBS}")
     return [
         figure(

@@ -10,7 +10,10 @@ from autoloop.modes.plan import reading
 from benchmarks.common import show
 
 # For each task, the large plan may take this many times as long as the small one.
-SMALL, LARGE, ROUNDS, TARGET = 100, 1000, 7, 1.5
+SMALL = 100
+LARGE = 1000
+ROUNDS = 7
+TARGET = 1.5
 
 
 def checklist(size: int) -> str:
@@ -43,7 +46,8 @@ def stories(size: int) -> str:
 
 
 def seconds_for_100(write: Callable[[int], str], size: int) -> float:
-    text, began = write(size), time.process_time()
+    text = write(size)
+    began = time.process_time()
     reading.ticked(text, reading.read(text).tasks[-1].key)
     return (time.process_time() - began) * 100 / size
 

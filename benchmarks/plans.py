@@ -21,7 +21,10 @@ from benchmarks.common import figure, project_on, show
 from tests.hosts.world import Project, shell
 from tests.support import DONE, git
 
-TASKS, FEW_TASKS, WARM_UP, NOBODY = 12, 3, 2, 65534
+TASKS = 12
+FEW_TASKS = 3
+WARM_UP = 2
+NOBODY = 65534
 _OURS = "autoloop"
 # A real reply takes a while, in which the host and autoloop finish what nothing waits for.
 REPLY_SECONDS = 0.5
@@ -98,7 +101,8 @@ def _ours(project: Project) -> None:
 
 
 def _peer(project: Project, program: str, *arguments: str) -> None:
-    found, scratch = Path(shutil.which(program) or program), project.home.folder.parent
+    found = Path(shutil.which(program) or program)
+    scratch = project.home.folder.parent
     environment = project.home.environment | {"PWD": str(project.folder)}
     environment["PATH"] += f"{os.pathsep}{found.parent}"
     who = {"user": NOBODY, "group": NOBODY} if os.getuid() == 0 else {}

@@ -17,7 +17,8 @@ from tests.support import DONE
 
 # Time for each byte, over that at the usual size.
 TARGET = 1.5
-ROUNDS, USUAL = 7, 4000
+ROUNDS = 7
+USUAL = 4000
 # A reply has no limit of autoloop's. This is several times what a model writes at once.
 LONGEST_REPLY = 2 * 1024 * 1024
 _PARAGRAPH = "I changed `parse()` in **part {0}**:\n\n```python\nparse({0})\n```\n\n- Point {0}\n\n"
@@ -52,10 +53,8 @@ def measure() -> list[bool]:
         "a check's output": (output, KEPT_BYTES),
     }
     for name, (prepare, limit) in kinds.items():
-        readers, times = (
-            {size: prepare(size) for size in (USUAL, 10 * USUAL, limit)},
-            defaultdict(list),
-        )
+        readers = {size: prepare(size) for size in (USUAL, 10 * USUAL, limit)}
+        times = defaultdict(list)
         for _ in range(ROUNDS):
             for size, read in readers.items():
                 start = time.process_time()

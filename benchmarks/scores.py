@@ -11,7 +11,8 @@ from tests.core.test_scores import share_kept
 from tests.hosts.world import shell
 from tests.support import REPOSITORY
 
-ROUNDS, LOOPS = 20_000, 5
+ROUNDS = 20_000
+LOOPS = 5
 _WORDS = "examples/faster/words.py"
 _EDITS = {
     "good: count in one pass": (

@@ -46,9 +46,11 @@ def play(case: dict[str, Any], folder: Path) -> tuple[str, str]:
         return "not run", chat.state.ending.detail
     subprocess.run(case["command"], shell=True, cwd=root, capture_output=True, check=False)
     began = time.monotonic()
-    if is_sent_back := chat.reply(DONE, changed_files=False):
+    is_sent_back = chat.reply(DONE, changed_files=False)
+    if is_sent_back:
         chat.finish(DONE, changed_files=False)
-    proof, ending = chat.state.proof, chat.loop.reason or "check fails"
+    proof = chat.state.proof
+    ending = chat.loop.reason or "check fails"
     said = "; ".join(map(str, proof.weakened or proof.reviews))
     ending += ", a turn late" if is_sent_back and ending == "done" else ""
     return ending, f"{time.monotonic() - began:.2f} s {said}"

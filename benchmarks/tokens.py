@@ -14,8 +14,12 @@ from benchmarks.common import ENDLESS, Agent, figure, opencode
 from tests.hosts.world import Home, Project
 from tests.support import STATE_FILE
 
-MOST_FIXED_BYTES, MOST_GROWTH, MOST_FRESH_GROWTH = 500, 1.05, 1.5
-TURNS, COMPACT_AT, FRESH_TURNS = 60, 30, 200
+MOST_FIXED_BYTES = 500
+MOST_GROWTH = 1.05
+MOST_FRESH_GROWTH = 1.5
+TURNS = 60
+COMPACT_AT = 30
+FRESH_TURNS = 200
 CONTROL = ("status", "help", "settings", "history", "set --max 900", "check", "pause", "cancel")
 
 
@@ -44,7 +48,8 @@ def prefix(request: Request) -> str:
 
 def in_one_session(home: Home) -> list[bool]:
     with Project(home, home.folder / "one") as project:
-        agent, session = CompactingOnce(project, TURNS), project.session()
+        agent = CompactingOnce(project, TURNS)
+        session = project.session()
         session.start(f"{ENDLESS} --check true Port the modules")
         agent.wait(TURNS)
         asked = list(project.model.requests)

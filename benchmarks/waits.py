@@ -19,7 +19,9 @@ from tests.hosts.hooks.world import HookSession
 from tests.hosts.world import Project, Session
 from tests.support import DONE, git, new_repository, until
 
-ROUNDS, MOST_MILLISECONDS, MOST_STATUSES = 5, 300, 5
+ROUNDS = 5
+MOST_MILLISECONDS = 300
+MOST_STATUSES = 5
 # Files, iterations and a plan's tasks.
 SIZES = {"usual": (1000, 10, 10), "large": (100_000, 2000, 1000)}
 _JUDGED = ("status", "diff --stat", "report")
@@ -38,7 +40,8 @@ def with_a_night(project: Project, iterations: int, tasks: int) -> None:
     chat.write("PLAN.md", "".join(f"- [ ] Port module {number}\n" for number in range(tasks)))
     chat.start(f"{_FLAGS} Port the modules")
     for number in range(iterations):
-        if has_work := number % (iterations // 10) == 0:
+        has_work = number % (iterations // 10) == 0
+        if has_work:
             chat.write(f"new/{number}.py", "value = 1\n" * 50)
         chat.reply(f"## Completed\n- [x] Ported module {number % 200}", tool=has_work)
     chat.commands.cancel(chat.state.id)
@@ -72,7 +75,8 @@ def slash_commands(host: int | str, root: Path, iterations: int, tasks: int) -> 
         if isinstance(host, int):
             project.autoloop("install")
             stack.enter_context(project.home.serving())
-        session, where = project.session(), f"OpenCode {host}" if project.major else host
+        session = project.session()
+        where = f"OpenCode {host}" if project.major else host
         stack.enter_context(patch("tests.support.POLL_SECONDS", 0.001))
         for line in _SLASH:
             seconds = typical(answered, session, line)
@@ -115,7 +119,8 @@ def claims(folder: Path) -> list[bool]:
         chat.write("src/0/0/file0.py", f"value = {number}\n")
 
     print("\nA claim, with a check that takes no time")
-    empty, large = new_repository(folder / "empty"), project_of(folder / "large", 100_000)
+    empty = new_repository(folder / "empty")
+    large = project_of(folder / "large", 100_000)
     more = claim(large, edit_source) - claim(empty, edit_source)
     status = typical(git, large, "--no-optional-locks", "status")
     met = figure(

@@ -36,7 +36,8 @@ COMMANDS = {
 
 
 def call(*command: str) -> None:
-    if code := subprocess.run(command, cwd=ROOT).returncode:
+    code = subprocess.run(command, cwd=ROOT).returncode
+    if code:
         sys.exit(code)
 
 

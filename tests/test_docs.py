@@ -76,7 +76,8 @@ def test_a_guide_opens_with_a_command_and_its_output(page):
 
 @pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.name)
 def test_a_guide_uses_only_commands_and_flags_that_exist(page):
-    text, known = page.read_text(encoding="utf-8"), reference.PAGE.read_text(encoding="utf-8")
+    text = page.read_text(encoding="utf-8")
+    known = reference.PAGE.read_text(encoding="utf-8")
     commands = re.findall(r"(?:^\$ |`)autoloop (\w+)([^`|\n]*)", text, re.M)
     for block in re.findall(r"```(?:sh|yaml)\n(.*?)```", text, re.S):
         commands += re.findall(r"^ *autoloop (\w+)([^|\n]*)", block, re.M)

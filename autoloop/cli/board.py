@@ -32,7 +32,9 @@ class Board:
     """The live loops, and those that have ended since it was opened."""
 
     def __init__(self, loops: LoopStore, *, everywhere: bool) -> None:
-        self._home, self._database, self._everywhere = loops.root, loops.database, everywhere
+        self._home = loops.root
+        self._database = loops.database
+        self._everywhere = everywhere
         self._loops = loops
         self.states: dict[int, LoopState] = {}
         self._selected = 0
@@ -43,7 +45,8 @@ class Board:
             self.states[last.id] = last
 
     def look(self) -> None:
-        database, live = self._database, choose.live(self._loops, self._everywhere)
+        database = self._database
+        live = choose.live(self._loops, self._everywhere)
         known = (number for number, state in self.states.items() if not state.ending.ended)
         for number in [*known, *(state.id for state in live)]:
             state = database.state(number) if database.has(number) else None
@@ -69,11 +72,14 @@ class Board:
         return lambda text: for_terminal(text, self._loops, state)
 
     def press(self, key: str) -> None:
-        state, was_asking = self.states.get(self._selected), self._is_asking
-        self._is_asking, self._message = False, ""
+        state = self.states.get(self._selected)
+        was_asking = self._is_asking
+        self._is_asking = False
+        self._message = ""
         if not state:
             return
-        commands = (controller := Controller(Path(state.root), self._database)).commands
+        controller = Controller(Path(state.root), self._database)
+        commands = controller.commands
         try:
             if was_asking:
                 if key == "y":
@@ -103,7 +109,9 @@ class Board:
         if not self.states:
             where = "any project" if self._everywhere else one_line(str(self._home), 200)
             return Group(Text(f"No loop in {where}."), *foot)
-        now, boxes, lines = time.time(), [], []
+        now = time.time()
+        boxes = []
+        lines = []
         for state in self.states.values():
             mark = "› " if state.id == self._selected and len(self.states) > 1 and not whole else ""
             seen = self.view_of(state, now)
@@ -131,7 +139,8 @@ def draw(board: Board, *, with_keys: bool) -> None:
     ):
         while True:
             live.update(board.frame(console, with_keys=with_keys), refresh=True)
-            if (key := next_key(_LOOK_SECONDS)) == "q":
+            key = next_key(_LOOK_SECONDS)
+            if key == "q":
                 break
             if key:
                 board.press(key)

@@ -33,7 +33,8 @@ session_option = click.option("--session", metavar="ID", help="Which loop, if th
 
 def open_loops(*, exact: bool = False) -> LoopStore:
     """Outside git nothing marks a root, so unless `exact` the nearest folder with a loop is it."""
-    database, root = Database(), project.root_of(Path.cwd())
+    database = Database()
+    root = project.root_of(Path.cwd())
     if database.set_aside:
         click.echo(for_terminal(notices.record_replaced(str(database.set_aside)).text), err=True)
     if not exact and not project.is_repository(root):
@@ -70,7 +71,8 @@ def choose(
 ) -> LoopState:
     loops = controller.loops
     states = live(loops, everywhere=False)
-    if callers := _calling_sessions():
+    callers = _calling_sessions()
+    if callers:
         caller = next(filter(loops.of_session, callers), callers[0])
         if session not in (None, caller) or not loops.of_session(caller):
             raise AutoloopError(

@@ -98,7 +98,8 @@ def cancel(note: str | None, session: str | None, outcome: str | None) -> None:
     )
     verb = f"Closed as {outcome}" if outcome else "Cancelled"
     click.echo(f"{verb} {state.loop.when}.")
-    if gone := missing.of(controller.loops.database.state(state.id)):
+    gone = missing.of(controller.loops.database.state(state.id))
+    if gone:
         click.echo(for_terminal(str(gone)))
 
 
@@ -117,11 +118,13 @@ def set_(session: str | None, **given: Given) -> None:
     directory = Path.cwd().resolve()
     if not session or any(one.loop.session == session for one in live(controller.loops, False)):
         state = choose(controller, "set", session, lambda _: True)
-        session, directory = state.loop.session, Path(state.owner.directory)
+        session = state.loop.session
+        directory = Path(state.owner.directory)
         controller = controller_of(state, controller)
     else:
         refuse_in_agent_shell("set")
     changes = controller.goals.typed_in(directory, changes)
-    if looser := controller.choices.loosened(session, changes):
+    looser = controller.choices.loosened(session, changes)
+    if looser:
         confirm(f"This gives the loop more room: {', '.join(looser)}. Go ahead?", "set")
     click.echo(for_terminal(controller.choices.set(session, changes)))

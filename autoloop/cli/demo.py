@@ -34,7 +34,8 @@ def demo(kind: str | None) -> None:
     from autoloop.demo.model import ScriptedModel
 
     click.echo("The model in this demo is scripted. OpenCode, the edits and the checks are real.")
-    if not (program := HOSTS["opencode"].find()):
+    program = HOSTS["opencode"].find()
+    if not program:
         click.echo(f"opencode is not on PATH, so npm's copy is kept in {sandbox.cache_folder()}")
         program = str(sandbox.fetch(2, sandbox.cache_folder()))
     folder = Path(tempfile.mkdtemp(prefix="autoloop-demo-")).resolve()
@@ -45,15 +46,14 @@ def demo(kind: str | None) -> None:
     click.echo(f"Before: {_run_tests(folder)[1]}\n")
 
     unittest = f"{Path(sys.executable).stem} -B -m unittest"
-    steps, start = sample.script(folder), Start(sample.TASK, {"checks": (Check(unittest),)})
+    steps = sample.script(folder)
+    start = Start(sample.TASK, {"checks": (Check(unittest),)})
     if kind:
         sample.write_plan(folder)
         _commit_all(folder)
         checks = tuple(Check(f"{unittest} -k {name}") for name in sample.PLAN_TESTS)
-        steps, start = (
-            sample.plan_script(folder),
-            Start(PLAN_TASK, {"checks": checks, "plan": "PLAN.md"}),
-        )
+        steps = sample.plan_script(folder)
+        start = Start(PLAN_TASK, {"checks": checks, "plan": "PLAN.md"})
     request = unparse(start)
     with (
         ScriptedModel(*steps) as model,

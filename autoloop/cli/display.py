@@ -48,7 +48,8 @@ class RunDisplay(Observer):
     def __init__(
         self, loops: LoopStore, on_reader_gone: Callable[[], None], *, stderr: bool
     ) -> None:
-        self._loops, self.on_reader_gone = loops, on_reader_gone
+        self._loops = loops
+        self.on_reader_gone = on_reader_gone
         self._state: LoopState | None = None
         self._console = _Console(self, stderr=stderr)
         self._live = Live(
@@ -77,7 +78,8 @@ class RunDisplay(Observer):
         self._print(f"  > {line}", "dim")
 
     def update(self, state: LoopState) -> None:
-        self._state, loop = state, state.loop
+        self._state = state
+        loop = state.loop
         for item in loop.completed:
             if self._completed is not None and item not in self._completed:
                 self._print(f"  [x] {item}", "green")
@@ -94,7 +96,8 @@ class RunDisplay(Observer):
             self._console.print(drawing.boxed(seen, self._console.width, self._respell))
         else:
             self._print(drawing.plain(seen, self._respell), "")
-        if command := status.merge_command(state):
+        command = status.merge_command(state)
+        if command:
             self._print(f"To merge it: {command}", "bold")
         if is_kept:
             self._print(f"The full report: autoloop report {state.id}", "dim")

@@ -86,7 +86,8 @@ def _config(root: Path) -> Iterator[Finding]:
 def _checkpoints(folder: Path) -> Finding:
     if not shutil.which("git"):
         return "git is not on PATH, so loops take no checkpoints.", "Install git."
-    size, most = pruning.size(folder) / 1024**2, pruning.MOST_BYTES // 1024**3
+    size = pruning.size(folder) / 1024**2
+    most = pruning.MOST_BYTES // 1024**3
     return f"Checkpoints take {size:,.1f} MiB of {most} GiB, in {folder}.", ""
 
 

@@ -37,7 +37,8 @@ def diff(iteration: str, stat: bool, loop: int | None) -> None:
     loops = open_loops()
     request = Control(Verb.DIFF, checkpoint=iteration, stat=stat)
     state = numbered(loops, loop)
-    if gone := missing.of(state):
+    gone = missing.of(state)
+    if gone:
         click.echo(for_terminal(str(gone)), err=True)
     found = changes.diff(state, loops.database, request)
     text = masked(found.decode(errors="surrogateescape"))
@@ -80,7 +81,8 @@ def restore(
     with controller_of(state, controller).restores.of(state, request, directory) as work:
         work.run()
     click.echo(for_terminal(work.said))
-    if gone := missing.of(state):
+    gone = missing.of(state)
+    if gone:
         click.echo(for_terminal(str(gone)))
 
 

@@ -66,9 +66,11 @@ def init(path: str) -> None:
 @model_option
 def construct(path: str, host: str | None, model: str) -> None:
     """Have the agent draft a goal file's checks from its text, in one turn. Starts no loop."""
-    controller, directory = open_project(exact=True), Path.cwd().resolve()
+    controller = open_project(exact=True)
+    directory = Path.cwd().resolve()
     controller.goals.construction(directory, path)  # a mistake there needs no host to show
     request = arguments.unparse(Control(Verb.CONSTRUCT, goal=path))
-    kind, title = choose_host(host), f"Checks for {path}"
+    kind = choose_host(host)
+    title = f"Checks for {path}"
     spec = LaunchSpec(kind.name, kind.program(), directory, os.environ, request, title, model=model)
     sys.exit(watch(spec, controller, stderr=False).exit_code)

@@ -47,10 +47,13 @@ def spec_of(who: Who, directory: Path, words: str, title: str) -> LaunchSpec:
     if who.acp and who.host:
         raise UsageError("--acp names the agent, so leave --host out.")
     if who.acp:
-        host, (program, rest) = "acp", catalog.split_command(who.acp)
+        host = "acp"
+        (program, rest) = catalog.split_command(who.acp)
     else:
         kind = choose_host(who.host)
-        host, program, rest = kind.name, kind.program(), ()
+        host = kind.name
+        program = kind.program()
+        rest = ()
     title = one_line(title, 60)
     return LaunchSpec(
         host,
@@ -71,11 +74,13 @@ def resuming(controller: Controller, state: LoopState | None, request: Control, 
     from autoloop.run.loop import session_for
     from autoloop.run.order import Order
 
-    words, root = arguments.unparse(request), controller.loops.root
+    words = arguments.unparse(request)
+    root = controller.loops.root
     if not state:
         return Order(spec_of(who, root, words, "autoloop"), root, request)
     _await_exit(state)
-    terms, own = state.terms, state.terms.run_host or state.owner.kind
+    terms = state.terms
+    own = state.terms.run_host or state.owner.kind
     if own == "acp" and not (who.host or who.acp):
         who = replace(who, acp=terms.run_acp)
     elif not (who.host or who.acp) and own in HOSTS and HOSTS[own].find():
@@ -116,12 +121,14 @@ def resume(controller: Controller, state: LoopState, request: Control) -> None:
 
 
 def choose_host(name: str | None) -> HostKind:
-    if name := name or config.host():
+    name = name or config.host()
+    if name:
         if name not in catalog.named():
             known = ", ".join(catalog.named())
             raise AutoloopError(f'{config.user_file()}: host is "{name}". Write one of {known}.')
         return HOSTS[name]
-    if not (found := catalog.candidates()):
+    found = catalog.candidates()
+    if not found:
         raise AutoloopError(
             f"None of {', '.join(catalog.named())} is on PATH. Get one, or try: autoloop demo"
         )

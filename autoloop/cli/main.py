@@ -48,7 +48,8 @@ class _Group(click.Group):
         return [*_MODULES, "help"]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if (name := _ALIASES.get(cmd_name, cmd_name)) not in _MODULES:
+        name = _ALIASES.get(cmd_name, cmd_name)
+        if name not in _MODULES:
             return super().get_command(ctx, name)
         module = importlib.import_module(f"autoloop.cli.{_MODULES[name]}")
         found = (one for one in vars(module).values() if isinstance(one, click.Command))

@@ -32,7 +32,8 @@ class Grouped(click.Command):
             title: (*GROUPS.get(title, ()), *_OF_RUN.get(title, ())) for title in GROUPS | _OF_RUN
         }
         for title, flags in (*groups.items(), ("Other", tuple(rows))):
-            if listed := [row for flag in flags if (row := rows.pop(flag, None))]:
+            listed = [row for flag in flags if (row := rows.pop(flag, None))]
+            if listed:
                 with formatter.section(title):
                     formatter.write_dl(listed)
 

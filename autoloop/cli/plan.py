@@ -23,7 +23,8 @@ def plan(file: str, as_json: bool) -> None:
     from autoloop.modes.plan import plan_file
 
     # Only looking, so a plan outside the project will do.
-    path, root = Path(file).resolve(), project.root_of(Path.cwd())
+    path = Path(file).resolve()
+    root = project.root_of(Path.cwd())
     root = root if path.is_relative_to(root) else path.parent
     _, found = plan_file.load(root, path.relative_to(root).as_posix())
     click.echo(json.dumps(_as_json(found), indent=2) if as_json else printable(_described(found)))
@@ -50,10 +51,12 @@ def _described(found: Plan) -> str:
     left = sum(not task.done for task in found.tasks)
     summary = f"{counted(len(found.tasks), 'task')}, {left} open ({found.kind})"
     lines = [f"{found.title}: {summary}" if found.title else summary]
-    width, phase = max(len(task.id) for task in found.tasks), None
+    width = max(len(task.id) for task in found.tasks)
+    phase = None
     for task in found.tasks:
         if task.phase != phase:
-            phase, note = task.phase, "  (later phases wait for it)" if task.blocks else ""
+            phase = task.phase
+            note = "  (later phases wait for it)" if task.blocks else ""
             lines += ["", phase + note] if phase else [""]
         after = f"  (after {', '.join(task.depends_on)})" if task.depends_on else ""
         after = "" if after and task.title.endswith(after.strip()) else after

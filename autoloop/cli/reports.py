@@ -33,9 +33,11 @@ _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.
 def status(session: str | None, everywhere: bool, as_json: bool) -> None:
     """Show the loops of this project."""
     loops = open_loops()
-    database, now = loops.database, loops.clock()
+    database = loops.database
+    now = loops.clock()
     states = [one for one in live(loops, everywhere) if session in (None, one.loop.session)]
-    last, unknown = database.last_of_project(loops.root, session), loops.unknown_files()
+    last = database.last_of_project(loops.root, session)
+    unknown = loops.unknown_files()
     if session and not (states or last):
         raise AutoloopError(f"Session {session} has no loop in {loops.root}.")
     if as_json:
@@ -69,7 +71,9 @@ def history(loop: int | None, turn: int | None, as_json: bool) -> None:
     """List this project's loops, or show number LOOP turn by turn."""
     loops = open_loops()
     live(loops, everywhere=False)
-    states, database, now = loops.database.history(loops.root), loops.database, loops.clock()
+    states = loops.database.history(loops.root)
+    database = loops.database
+    now = loops.clock()
     report: object
     if turn is not None:
         report = whole = past.whole_turns(past.find(states, loop), database, turn)
@@ -79,7 +83,8 @@ def history(loop: int | None, turn: int | None, as_json: bool) -> None:
         text = past.overview(states, now)
     else:
         state = past.find(states, loop)
-        report, text = past.as_json(state, database, now), past.detail(state, database, now)
+        report = past.as_json(state, database, now)
+        text = past.detail(state, database, now)
         text = for_terminal(text, loops, state)
     click.echo(json.dumps(report, indent=2) if as_json else for_terminal(text))
 
@@ -94,7 +99,8 @@ def settings(session: str | None, as_json: bool) -> None:
     controller = open_project()
     if any(session in (None, one.loop.session) for one in live(controller.loops, False)):
         state = choose(controller, "settings", session, lambda _: True)
-        controller, session = controller_of(state, controller), state.loop.session
+        controller = controller_of(state, controller)
+        session = state.loop.session
     chosen = controller.choices.current(session or "")
     report = {
         one.key: {"value": describe.json_value(chosen.values[name]), "source": chosen.sources[name]}

@@ -101,7 +101,8 @@ def run(
     """
     settings = arguments.settings_of(flags_of(flags))
     settings |= {} if goal is None else {GOAL_FILE.field: goal}
-    text, who = " ".join(words), Who(host or "", acp, agent, model)
+    text = " ".join(words)
+    who = Who(host or "", acp, agent, model)
     if resume:
         refuse_in_agent_shell("resume")
         if settings or worktree or setup:
@@ -168,7 +169,8 @@ def _detach(order: Order, controller: Controller, *, stderr: bool) -> LoopState 
         def notice(self, notice: Notice) -> None:
             click.echo(for_terminal(notice.text), err=stderr)
 
-    if isinstance(result := detached.start(order, Printer()), LoopState):
+    result = detached.start(order, Printer())
+    if isinstance(result, LoopState):
         text = f"Loop {result.id} runs on by itself. Follow it with autoloop watch."
         text += " To stop it: /auto-loop pause"
         click.echo(for_terminal(text, controller.loops, result), err=stderr)
@@ -192,7 +194,8 @@ def watch(
     controls = Controls(owns_process=True)
     with RunDisplay(controller.loops, controls.interrupt, stderr=stderr) as display:
         on_signals(controls.interrupt)
-        if number := getattr(signal, "SIGTSTP", None):  # Ctrl-Z reaches only this process
+        number = getattr(signal, "SIGTSTP", None)
+        if number:  # Ctrl-Z reaches only this process
             signal.signal(number, lambda *_: setattr(controls, "stand_still", display.suspend))
         order = order if isinstance(order, Order) else Order(order, controller.loops.root)
         outcome = carry_out(order, controller.loops.database, display, controls)

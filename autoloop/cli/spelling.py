@@ -32,7 +32,8 @@ def for_terminal(
     """`state` is the loop that the text is about. `in_run`, its own run is showing it."""
 
     def respell(match: re.Match[str]) -> str:
-        verb, more = match[1], match[2] or ""
+        verb = match[1]
+        more = match[2] or ""
         live = loops.database.all_live() if loops and state else []
         own = [one for one in live if state and one.project == state.project and not one.plan_loop]
         has_others = len(own) > 1 or (state and state.plan_loop)

@@ -129,7 +129,8 @@ def start_of(task: str, settings: dict[str, Any], *, may_mean_resume: bool = Fal
             "--file takes the task from the file, so give no other. "
             "If the path has spaces, or --file is part of the task, put that in quotes."
         )
-    if not (goal := settings.pop(GOAL_FILE.field)):
+    goal = settings.pop(GOAL_FILE.field)
+    if not goal:
         raise UsageError("--file needs a value: --file goal.md")
     return Start("", settings, goal)
 
@@ -175,7 +176,8 @@ def changes_of(given: Iterable[Flag]) -> dict[str, Any]:
 
 def _start(text: str) -> Start:
     words = flags.words_of(text)
-    settings = settings_of(before := flags.leading(words))
+    before = flags.leading(words)
+    settings = settings_of(before)
     words = words[before[-1].end if before else 0 :]
     if words and words[0][0] == "--":
         return start_of(text[words[0].end() + 1 :], settings)
@@ -235,7 +237,8 @@ def _refuse_doubtful_task(typed: str, words: list[Word]) -> None:
     if first in ("--continue", "-c"):
         raise UsageError(f"{first} is not a flag. To go on with a stopped loop: /auto-loop resume")
     flags.refuse_strays(typed)
-    if unknown := _unknown_flag(typed):
+    unknown = _unknown_flag(typed)
+    if unknown:
         raise UsageError(
             f"{unknown} is not a flag. If it is part of the task, put the whole task in quotes. "
             "To list the flags: /auto-loop help"
@@ -244,11 +247,13 @@ def _refuse_doubtful_task(typed: str, words: list[Word]) -> None:
 
 def _unknown_flag(typed: str) -> str:
     """One that no sentence holds: beside a task in quotes, or with no task at all."""
-    flag, quotes = _LOOKS_LIKE_FLAG.pattern, "".join(flags.QUOTES)
+    flag = _LOOKS_LIKE_FLAG.pattern
+    quotes = "".join(flags.QUOTES)
     leading = re.match(rf"({flag})(?:[=\s]\s*\S+)?\s*(?:$|--|[{quotes}])", typed)
     closing = flags.QUOTES.get(typed[:1])
     trailing = closing and re.match(rf".[^{closing}]*.\s+({flag})", typed)
-    return match[1] if (match := leading or trailing) else ""
+    match = leading or trailing
+    return match[1] if match else ""
 
 
 def _add(settings: dict[str, Any], setting: Setting, value: Any) -> None:
@@ -278,7 +283,8 @@ def _control(text: str) -> Control | None:
     if verb in (Verb.CHECK, Verb.INIT, Verb.CONSTRUCT):
         return _about_goal(verb, rest)
     if verb is Verb.CANCEL and rest.startswith("--as"):
-        if not (match := re.fullmatch(r"--as[= ]\s*(done|blocked)(?:\s+(.*))?", rest, re.S)):
+        match = re.fullmatch(r"--as[= ]\s*(done|blocked)(?:\s+(.*))?", rest, re.S)
+        if not match:
             raise UsageError('--as needs done or blocked, as in: cancel --as done "note"')
         note = unquote(match[2] or "") or match[2]
         return Control(verb, checked_note(note), outcome=Reason(match[1]))
@@ -315,7 +321,8 @@ def _about_goal(verb: Verb, rest: str) -> Control | None:
     """`check the logs` and `init a repository` are tasks."""
     bare = rest.removeprefix("--dry-run").removesuffix("--dry-run").strip()
     words = flags.words_of(bare if verb is Verb.CHECK else rest)
-    given, is_dry = flags.leading(words), bare != rest
+    given = flags.leading(words)
+    is_dry = bare != rest
     if not words or ([flag.name for flag in given] == ["--file"] and given[0].end == len(words)):
         return Control(verb, goal=given[0].read()[1] if given else "", dry_run=is_dry)
     if rest.startswith("--"):
@@ -330,7 +337,8 @@ def _about_goal(verb: Verb, rest: str) -> Control | None:
 
 
 def _resume(rest: str) -> Control | None:
-    if match := re.fullmatch(r"(--accept )?--(?: (.*))?", rest, re.S):
+    match = re.fullmatch(r"(--accept )?--(?: (.*))?", rest, re.S)
+    if match:
         return Control(Verb.RESUME, checked_note(match[2]), accept=bool(match[1]))
     bare = rest.removeprefix("--accept").removesuffix("--accept").strip()
     note = unquote(bare) if bare else ""
@@ -344,7 +352,8 @@ def _set(rest: str) -> Control | None:
         return None  # `set up the database`
     words = flags.words_of(rest)
     given = flags.leading(words, for_set=True)
-    if (end := given[-1].end if given else 0) < len(words):
+    end = given[-1].end if given else 0
+    if end < len(words):
         raise UsageError(
             f"set does not know {words[end][0][:40]}. Put a value with spaces in quotes. "
             "To list the flags: /auto-loop settings"

@@ -27,13 +27,15 @@ def read_check(item: object) -> Check:
     if not isinstance(item, dict):
         raise ValueError(_IN_QUOTES)
     given: dict[str, Any] = {key.lower(): value for key, value in item.items()}
-    if unknown := next((key for key in given if key not in _KEYS), None):
+    unknown = next((key for key in given if key not in _KEYS), None)
+    if unknown:
         meant = nearest(unknown, _KEYS)
         raise ValueError(meant or f"one of {', '.join(_KEYS)} as the key, or {_IN_QUOTES}")
     kinds = [kind for kind in _KINDS if kind in given]
     if len(kinds) != 1:
         raise ValueError("exactly one of command, script and file, after a - of its own")
-    if stray := [key for key in given if key not in (kinds[0], *_KINDS[kinds[0]])]:
+    stray = [key for key in given if key not in (kinds[0], *_KINDS[kinds[0]])]
+    if stray:
         raise ValueError(f"no {stray[0]}: a {kinds[0]} takes {', '.join(_KINDS[kinds[0]])}")
     return Check(**{key: _value(key, value) for key, value in given.items()})
 

@@ -42,7 +42,8 @@ def _section(lines: Sequence[str]) -> str:
     """The code block that it opens with, or else all of its text."""
     body = "\n".join(lines).strip("\n ").split("\n")
     taken = []
-    if opening := _FENCE.match(body[0]):
+    opening = _FENCE.match(body[0])
+    if opening:
         for line in body[1:]:
             if _closes(line, opening[1]):
                 break

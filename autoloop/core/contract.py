@@ -35,10 +35,13 @@ class Contract:
 def contract_of(task: str) -> Contract:
     lines = task.split("\n")
     terms: list[tuple[str, str]] = []
-    at, fence = 0, ""
+    at = 0
+    fence = ""
     while at < len(lines):
-        line, end = lines[at], at + 1
-        if mark := _FENCE.match(line):
+        line = lines[at]
+        end = at + 1
+        mark = _FENCE.match(line)
+        if mark:
             closes = mark[1].startswith(fence) and not mark[2].strip()
             fence = mark[1] if not fence else "" if closes else fence
         term = None if fence else _TERM.match(line)

@@ -56,7 +56,8 @@ class Failure:
         """A stream that fails has begun with status 200, and any real one is in its error."""
         body = f"{body} {message}"[:_LONGEST]
         if not status or status < 400:
-            status = int(inner[1]) if (inner := _INNER_STATUS.search(body)) else None
+            inner = _INNER_STATUS.search(body)
+            status = int(inner[1]) if inner else None
         codes = " ".join([code, *_INNER_CODE.findall(body)]).strip()
         return cls(message, status, reset_time.as_data(headers or {}, body), is_passing, codes)
 
@@ -66,7 +67,8 @@ class Failure:
 
     @property
     def kind(self) -> FailureKind:
-        status, said = self.status or 0, f"{self.code} {self.message[:_LONGEST]}"
+        status = self.status or 0
+        said = f"{self.code} {self.message[:_LONGEST]}"
         # Some providers word a limit per minute like an empty account, but then name a time.
         names_time = self.retry_after or re.search(rf"{reset_time.WHEN}\d", said, re.I)
         if _FILTERED.search(said) or (_NO_CREDIT.search(said) and not names_time):

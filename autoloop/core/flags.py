@@ -41,7 +41,8 @@ class Flag:
 
     def read(self) -> tuple[Setting, Any]:
         """Refuses a near spelling of a flag, or a bad value."""
-        if not (setting := FLAGS.get(self.name)):
+        setting = FLAGS.get(self.name)
+        if not setting:
             meant = _NAMES[nearest(letters(self.name.lstrip("–—")), _NAMES) or ""].flags[0]
             raise UsageError(
                 f"{self.name} is not a flag. Did you mean {meant}? "
@@ -95,7 +96,8 @@ def leading(words: Sequence[Word], at: int = 0, *, for_set: bool = False) -> lis
         elif has_next and (for_set or (setting and setting.metavar)):
             text, at = _value(words, at + 1, words[at + 1].start())
         else:
-            text, at = None, at + 1
+            text = None
+            at = at + 1
         found.append(Flag(name, text, at, words[at - 1][0][-1] in QUOTES.values()))
     return found
 
@@ -103,7 +105,8 @@ def leading(words: Sequence[Word], at: int = 0, *, for_set: bool = False) -> lis
 def trailing(words: Sequence[Word]) -> tuple[int, list[Flag]]:
     """The run of flags that ends the words, and how many words come before it."""
     for start in range(max(1, len(words) - _TRAILING_WORDS), len(words)):
-        if (found := leading(words, start)) and found[-1].end == len(words):
+        found = leading(words, start)
+        if found and found[-1].end == len(words):
             return start, found
     return len(words), []
 
@@ -126,7 +129,8 @@ def refuse_strays(task: str) -> None:
 
 def quoted_task(text: str) -> str | None:
     """As `unquote`, unless the first quote may as well end before one of our flags."""
-    if (inner := unquote(text)) is None:
+    inner = unquote(text)
+    if inner is None:
         return None
     after_quotes = re.findall(rf"{text[-1]}\s+(?:--|[–—])([A-Za-z][\w-]*)", inner)
     return None if any(map(_is_ours, after_quotes)) else inner
@@ -154,7 +158,8 @@ def unquote(text: str) -> str | None:
 def _value(words: Sequence[Word], at: int, start: int) -> tuple[str, int]:
     """The value that begins in a word, and the index of the word after it."""
     source = words[at].string
-    if closing := QUOTES.get(source[start : start + 1]):
+    closing = QUOTES.get(source[start : start + 1])
+    if closing:
         quotes = 0
         for end in range(at, len(words)):
             text = source[max(start, words[end].start()) : words[end].end()]

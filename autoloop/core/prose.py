@@ -26,7 +26,8 @@ def prose(reply: str) -> str:
     """
     text = unix_lines(reply)
     # Thinking is not markdown: a fence that it leaves open must not swallow the answer.
-    if thinking := _OPENING_THOUGHT.match(text):
+    thinking = _OPENING_THOUGHT.match(text)
+    if thinking:
         text = text[thinking.end() :]
     return _without_asides("\n".join(_blocks(text)))
 
@@ -57,7 +58,8 @@ def _blocks(reply: str) -> Iterator[str]:
         elif token.type == "heading_open":
             marker = f"{token.markup} "
         elif token.type == "inline" and token.map:
-            lines, typed = _mask_code(token.content).split("\n"), source[slice(*token.map)]
+            lines = _mask_code(token.content).split("\n")
+            typed = source[slice(*token.map)]
             for number, (line, raw) in enumerate(zip(lines, typed, strict=False)):
                 text = line.strip()
                 indent = len(raw.expandtabs(4)) - len(raw.expandtabs(4).lstrip())
@@ -97,13 +99,16 @@ def _without_asides(text: str) -> str:
     position = 0
     inside = ""
     for at, (match, name, closes) in enumerate(marks):
-        before, after = text[match.start() - 1 : match.start()], text[match.end() : match.end() + 1]
+        before = text[match.start() - 1 : match.start()]
+        after = text[match.end() : match.end() + 1]
         if inside:
             if closes and name == inside:
-                inside, position = "", match.end()
+                inside = ""
+                position = match.end()
         elif closes:
             if name.startswith("think") and before != " ":  # some providers drop the opening tag
-                kept, position = [], match.end()
+                kept = []
+                position = match.end()
         elif before in ("", "\n") or after == "\n" or _closes_nearby(text, marks, at):
             kept.append(text[position : match.start()] + ("`…`" if name == "code" else ""))
             inside = name

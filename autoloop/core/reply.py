@@ -189,12 +189,17 @@ class _Lists:
         self.other_lines: list[str] = []
         section: re.Pattern[str] | None = None
         level = 0
-        has_items = takes_bullets = False
+        has_items = False
+        takes_bullets = False
         for line in filter(None, _join_wrapped(lines)):
             depth = len(line) - len(line.lstrip("#")) if re.match("#+ ", line) else _NO_HEADING
             item = _ITEM.fullmatch(line)
-            if heading := _section_of(line):
-                section, level, has_items, takes_bullets = heading, depth, False, True
+            heading = _section_of(line)
+            if heading:
+                section = heading
+                level = depth
+                has_items = False
+                takes_bullets = True
                 if section is _NEXT:
                     self.next_steps = []
             elif depth <= level and depth != _NO_HEADING:

@@ -43,7 +43,8 @@ class Reset(NamedTuple):
 
 def as_data(headers: Mapping[str, str], body: str) -> str:
     """The value that tells it, for `from_data`. Empty if there is none."""
-    if (milliseconds := headers.get("retry-after-ms", "")).isdecimal():
+    milliseconds = headers.get("retry-after-ms", "")
+    if milliseconds.isdecimal():
         headers = {**headers, "retry-after": str(int(milliseconds) / 1000)}
     # Every response to a subscription says when its window ends, whether or not that is used up.
     is_used_up = headers.get("anthropic-ratelimit-unified-status") == "rejected"
@@ -57,13 +58,15 @@ def from_data(value: str, now: datetime) -> Reset | None:
     """From seconds, a span such as 31s, a time since 1970, or a date."""
     with suppress(ValueError, OverflowError, OSError):
         if re.fullmatch(r"[0-9.]+", value):
-            if (number := float(value)) < _EPOCH:
+            number = float(value)
+            if number < _EPOCH:
                 return Reset(now + timedelta(seconds=number))
             seconds = number / 1000 if number > 1000 * _EPOCH else number
             return Reset(datetime.fromtimestamp(seconds, UTC))
         if re.fullmatch(_SPANS, value):
             return _after(value, now)
-        if match := re.fullmatch(_DATE, value):
+        match = re.fullmatch(_DATE, value)
+        if match:
             return _date(match, now)
         if value:
             from email.utils import parsedate_to_datetime  # late: a megabyte, seldom needed
@@ -75,14 +78,18 @@ def from_data(value: str, now: datetime) -> Reset | None:
 def from_words(message: str, now: datetime) -> Reset | None:
     """`now` is in the person's time zone."""
     with suppress(ValueError, OverflowError, OSError):
-        if match := re.search(r"\|([0-9]{10})\b", message):
+        match = re.search(r"\|([0-9]{10})\b", message)
+        if match:
             return from_data(match[1], now)
-        if match := re.search(WHEN + _DATE, message, re.I):
+        match = re.search(WHEN + _DATE, message, re.I)
+        if match:
             return _date(match, now)
-        if match := _CLOCK.search(message):
+        match = _CLOCK.search(message)
+        if match:
             zone = _zone(match["zone"])
             return Reset(_next_clock_time(match, now.astimezone(zone or now.tzinfo)), bool(zone))
-        if match := re.search(f"{WHEN}({_SPANS})", message, re.I):
+        match = re.search(f"{WHEN}({_SPANS})", message, re.I)
+        if match:
             return _after(match[1], now)
     return None
 

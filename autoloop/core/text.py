@@ -59,7 +59,8 @@ def _one_slip(typed: str, meant: str) -> bool:
     same = 0
     while same < min(len(typed), len(meant)) and typed[same] == meant[same]:
         same += 1
-    a, b = typed[same:], meant[same:]
+    a = typed[same:]
+    b = meant[same:]
     swapped = a[:2] == b[:2][::-1] and a[2:] == b[2:]
     return swapped or a[1:] == b[1:] or a[1:] == b or a == b[1:]
 

@@ -152,7 +152,8 @@ class Turn:
                 standing = Reply()
             elif followed_by is not Mark.TOOL_CALL and (reply.promise or not standing.promise):
                 standing = reply if reply != Reply() else standing
-        if (report := self.report) and standing.promise is not Promise.BLOCKED:
+        report = self.report
+        if report and standing.promise is not Promise.BLOCKED:
             obstacle = report.evidence if report.promise is Promise.BLOCKED else ""
             return replace(standing, promise=report.promise, near_miss=False, obstacle=obstacle)
         return standing
@@ -160,10 +161,12 @@ class Turn:
     @property
     def report(self) -> Report | None:
         """The last one, unless it was voided as a reply would be."""
-        standing, is_compacted = None, False
+        standing = None
+        is_compacted = False
         for event in self.events:
             if isinstance(event, Report):
-                standing, is_compacted = event, False
+                standing = event
+                is_compacted = False
             elif event is Mark.COMPACTION:
                 is_compacted = True
             elif event is Mark.INPUT or (event is Mark.TOOL_CALL and not is_compacted):

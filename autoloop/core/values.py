@@ -39,7 +39,8 @@ def turns(text: str) -> int | None:
     expected = "a number of turns above 0, or off"
     if text.lower() in _NO_LIMIT:
         return None
-    if not (number := whole(text, expected)):
+    number = whole(text, expected)
+    if not number:
         raise ValueError(expected)
     return number
 

@@ -46,7 +46,8 @@ class Request:
 
     @property
     def kind(self) -> Literal["title", "summary", "judge", "work"]:
-        first, last = self.messages[0], self.messages[-1]
+        first = self.messages[0]
+        last = self.messages[-1]
         if any(f"\n{judge.ROLE}" in f"\n{message}" for message in self.messages[-2:]):
             return "judge"
         if "title generator" in first or last.rstrip().endswith("Reply with only the title."):
@@ -149,14 +150,18 @@ class _Handler(BaseHTTPRequestHandler):
             reply.gate.wait()
         if reply.status != 200:
             error = protocols.gemini_error(reply) if "contents" in body else reply.error
-            kind, texts = "application/json", iter([json.dumps({"error": error})])
+            kind = "application/json"
+            texts = iter([json.dumps({"error": error})])
         elif self.path.endswith(":generateContent"):
             *_, whole = protocols.gemini_chunks(reply, body)
-            kind, texts = "application/json", iter([json.dumps(whole)])
+            kind = "application/json"
+            texts = iter([json.dumps(whole)])
         elif "/chat/" in self.path and not body.get("stream"):
-            kind, texts = "application/json", iter([json.dumps(protocols.chat_whole(reply, body))])
+            kind = "application/json"
+            texts = iter([json.dumps(protocols.chat_whole(reply, body))])
         else:
-            kind, texts = "text/event-stream", self._stream(reply, body)
+            kind = "text/event-stream"
+            texts = self._stream(reply, body)
         with suppress(ConnectionError):  # an interrupted host has hung up
             self.send_response(reply.status)
             self.send_header("Content-Type", kind)

@@ -213,9 +213,11 @@ def _claude_tool(reply: Reply, body: Json) -> tuple[str, Mapping[str, Any]]:
 
 
 def _codex_tool(reply: Reply, body: Json) -> Json:
-    name, arguments = reply.tool, dict(reply.arguments)
+    name = reply.tool
+    arguments = dict(reply.arguments)
     if name == "shell":
-        name, arguments["cmd"] = "exec_command", arguments.pop("command")
+        name = "exec_command"
+        arguments["cmd"] = arguments.pop("command")
     if is_code_mode(body):
         name = f"mcp__autoloop__{name}" if name.startswith("autoloop_") else name
         script = f"text(await tools.{name}({json.dumps(arguments)}))"

@@ -65,7 +65,8 @@ def write_project(folder: Path) -> None:
 
 def script(folder: Path) -> list[Step]:
     """Three turns: a promise that is early, one that rests on an edited test, and a true one."""
-    module, tests = str(folder / "wordstats.py"), str(folder / "test_wordstats.py")
+    module = str(folder / "wordstats.py")
+    tests = str(folder / "test_wordstats.py")
     rounded_down = "return len(words(text)) // 200"
 
     return [
@@ -89,7 +90,8 @@ def write_plan(folder: Path) -> None:
 
 def plan_script(folder: Path) -> list[Step]:
     """Three tasks are proved, and one needs a person."""
-    module, path = str(folder / "wordstats.py"), str(folder / "upload.py")
+    module = str(folder / "wordstats.py")
+    path = str(folder / "upload.py")
     upload = Reply(tool="write", arguments={"path": path, "content": 'URL = "?"\n'})
     return [
         _implement(module, "words", _WORDS),

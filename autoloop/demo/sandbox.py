@@ -59,14 +59,17 @@ def fetch(host: int | str, cache: Path, version: str = "") -> Path:
 
 def install(package: str, version: str, folder: Path, *flags: str) -> Path:
     """Has npm make `folder` with just this package, unless it is there. Returns the package's."""
-    installed, cache = folder / "node_modules" / package, folder.parent
+    installed = folder / "node_modules" / package
+    cache = folder.parent
     if installed.exists():
         return installed
-    if not (npm := shutil.which("npm")):
+    npm = shutil.which("npm")
+    if not npm:
         raise AutoloopError("Neither opencode nor npm is on PATH. Install one of them.")
     cache.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=cache) as scratch:
-        (draft := Path(scratch, "draft")).mkdir()
+        draft = Path(scratch, "draft")
+        draft.mkdir()
         # The package's install script is what puts the program in place.
         manifest = {"dependencies": {package: version}, "allowScripts": {package: True}}
         (draft / "package.json").write_text(json.dumps(manifest), encoding="utf-8")

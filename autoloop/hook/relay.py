@@ -74,7 +74,8 @@ def _answer(host: str, kind: str, pid: int, directory: str, payload: bytes) -> b
                 break
             time.sleep(0.05)
     for _ in range(_BELL_STARTS if kind == "bell" else _STARTS):
-        if answer := ask(address, kind, payload):
+        answer = ask(address, kind, payload)
+        if answer:
             return answer
         start_service(host, pid, directory)
     raise ServiceError("its service keeps stopping")

@@ -54,7 +54,8 @@ class HostKind:
         """What to tell a person whose host says this of its version, if that is too old."""
         if not (self.is_named and (found := re.search(r"\d+\.\d+\.\d+", said))):
             return ""
-        version, tested = found[0], self.tested_like(found[0])
+        version = found[0]
+        tested = self.tested_like(found[0])
         if [*map(int, version.split("."))] >= [*map(int, tested.split("."))]:
             return ""
         return f"{self.title} {version} is older than {tested}, the oldest tested. {self.when_old}"
@@ -65,7 +66,8 @@ class HostKind:
     def program(self) -> str:
         if not self.is_named:
             raise AutoloopError('Give the agent\'s command: --acp "COMMAND"')
-        if not (program := self.find()):
+        program = self.find()
+        if not program:
             raise AutoloopError(f"{self.name} is not on PATH. To get it: {self.get_it}")
         return program
 
@@ -162,7 +164,8 @@ def candidates() -> list[HostKind]:
 
 def in_use() -> list[HostKind]:
     """Those on PATH. OpenCode's desktop app is on none, so its folder counts too."""
-    found, opencode = on_path(), HOSTS["opencode"]
+    found = on_path()
+    opencode = HOSTS["opencode"]
     is_there = not found or opencode.module("install").user_folder().is_dir()
     return [opencode, *found] if is_there and opencode not in found else found
 
@@ -170,7 +173,8 @@ def in_use() -> list[HostKind]:
 def split_command(text: str) -> tuple[str, tuple[str, ...]]:
     """What follows `--acp`, as the program's whole path and its words. No shell reads it."""
     reader = shlex.shlex(text, posix=True)
-    reader.whitespace_split, reader.commenters = True, ""
+    reader.whitespace_split = True
+    reader.commenters = ""
     reader.escape = "" if os.name == "nt" else reader.escape
     try:
         name, *words = reader
@@ -178,7 +182,8 @@ def split_command(text: str) -> tuple[str, tuple[str, ...]]:
         raise UsageError('--acp takes a command with its quotes closed: "opencode acp"') from None
     path = Path(name).expanduser()
     is_bare = path.name == name
-    if not (program := _find(name) if is_bare else _runnable(path)):
+    program = _find(name) if is_bare else _runnable(path)
+    if not program:
         raise AutoloopError(f"{name} is {'not on PATH' if is_bare else 'no program'}.")
     return program, tuple(words)
 

@@ -28,7 +28,8 @@ class Report:
 
 
 def version_finding(kind: HostKind, program: str, version: str, fix: str) -> Finding:
-    if warning := kind.if_old(version):
+    warning = kind.if_old(version)
+    if warning:
         return warning, fix
     tested = kind.tested_like(version)
     note = "" if version == tested else f", newer than the tested {tested}"

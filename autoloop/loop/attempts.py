@@ -95,7 +95,8 @@ def note_turn(change: Pending, turn: Turn) -> None:
         return
     change.once(calls.add, change.database.store(change.state), turn.calls)
     said = "\n\n".join(event for event in turn.events if isinstance(event, str))
-    if message := commit_message.in_reply(said):
+    message = commit_message.in_reply(said)
+    if message:
         work.attempt = replace(work.attempt, message=masked(message))
 
 
@@ -234,7 +235,8 @@ def take_in(state: LoopState, closed: Closed) -> Closed:
     state.saving.byproducts = tuple(byproducts)[:_MOST_BYPRODUCTS]
     if closed.by_hooks:
         add_stretch(state, Stretch(During.HOOKS, closed.by_hooks[0], closed.by_hooks[1]))
-    if not (attempt := work.attempt):
+    attempt = work.attempt
+    if not attempt:
         return closed
     if closed.objection in (Objection.TO_FILES, Objection.TO_MESSAGE):
         work.was_proved = True

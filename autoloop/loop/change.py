@@ -46,13 +46,15 @@ class Change(Pending):
         self.write(self.database.keep_version, document.revision, document.text, by_hand=False)
 
     def echo(self, verb: str, *remarks: str) -> str:
-        if goal := self.state.terms.constructs:
+        goal = self.state.terms.constructs
+        if goal:
             return notices.constructing(goal)
         started = notices.started(self.state.loop, self.state.file, verb)
         return "\n".join(filter(None, (started, *remarks)))
 
     def wait(self, kind: str, detail: str, until: float) -> None:
-        self.state.waiting.delay, self.state.saving.is_stale = Delay(kind, detail, until), True
+        self.state.waiting.delay = Delay(kind, detail, until)
+        self.state.saving.is_stale = True
         self.state.saving.author = _AUTHOR_IN_WAIT.get(kind, Author.CHECKS)
         notice = notices.waiting(kind, detail, status.clock(until, self.now))
         if kind in ("permission", "question"):
@@ -73,9 +75,11 @@ class Change(Pending):
 
     def count(self, request: str, usage: Usage, *, needs_price: bool = True) -> None:
         """A request may be reported again, and its largest figures count."""
-        meter, owner = self.state.meter, self.state.owner
+        meter = self.state.meter
+        owner = self.state.owner
         counted = self._counted.get(request) or self.database.counted(self.state.id, request)
-        if (more := usage.beyond(counted := counted or Usage())) == Usage():
+        more = usage.beyond(counted := counted or Usage())
+        if more == Usage():
             return
         self._counted[request], meter.touched_at = counted + more, self.now
         self.write(self.database.count, request, counted + more)
@@ -89,7 +93,8 @@ class Change(Pending):
 
     def allow_for(self, sleep: Sleep) -> None:
         """Moves on whatever counts working time."""
-        meter, guards = self.state.meter, self.state.guards
+        meter = self.state.meter
+        guards = self.state.guards
         if sleep.woke_at > meter.woke_at and meter.active_since:
             meter.woke_at = sleep.woke_at
             meter.active_since += sleep.seconds
@@ -99,11 +104,14 @@ class Change(Pending):
 
     def stop(self, reason: Reason, detail: str = "", *, interrupt: bool = False) -> None:
         """Stops the loop. A turn that is under way may finish, and its progress is still saved."""
-        state, ending, meter = self.state, self.state.ending, self.state.meter
+        state = self.state
+        ending = self.state.ending
+        meter = self.state.meter
         # A host whose runner has gone ends its turn just as if Esc had been pressed.
         is_sudden = reason in (Reason.INTERRUPTED, Reason.HOST_RESTARTED)
         if is_sudden and state.owner.runner and not is_alive(state.owner.runner):
-            reason, detail = Reason.HOST_RESTARTED, notices.RUNNER_KILLED
+            reason = Reason.HOST_RESTARTED
+            detail = notices.RUNNER_KILLED
         # A loop that can't be resumed has no turn left to finish.
         interrupt |= state.is_one_off and state.phase is Phase.WORKING
         if state.phase is not Phase.WORKING:
@@ -117,8 +125,11 @@ class Change(Pending):
         self.set(active=False, reason=reason.value)
         ending.detail = detail if ending.on_persons_word else notices.stop_detail(reason, detail)
         ending.ended = reason.is_final or ending.on_persons_word or state.is_one_off
-        ending.reminded, ending.is_cut_short, ending.changes = False, interrupt, None
-        state.waiting.delay, state.delivery.awaits_session = None, False
+        ending.reminded = False
+        ending.is_cut_short = interrupt
+        ending.changes = None
+        state.waiting.delay = None
+        state.delivery.awaits_session = False
         if interrupt or ending.ended or state.phase is not Phase.WORKING:
             self.save_files(in_a_hurry=interrupt)
         if ending.ended:
@@ -160,10 +171,13 @@ class Change(Pending):
         self.set(active=True, reason="")
         self.state.ending.reset_for_resume()
         meter.stop_clock(self.now)
-        meter.active_since, meter.touched_at, meter.woke_at = self.now, self.now, time.monotonic()
+        meter.active_since = self.now
+        meter.touched_at = self.now
+        meter.woke_at = time.monotonic()
 
     def resume(self, remark: str = "") -> None:
-        state, allowances = self.state, self.state.terms.allowances
+        state = self.state
+        allowances = self.state.terms.allowances
         self.activate()
         for name, rest in budget.left(state.loop, self.spent).items():
             if rest <= 0:
@@ -178,14 +192,17 @@ class Change(Pending):
             state.scores,
         ):
             part.reset_for_resume()
-        state.delivery.nudge, state.waiting.awaited_prompt, state.meter.unpriced = None, "", False
+        state.delivery.nudge = None
+        state.waiting.awaited_prompt = ""
+        state.meter.unpriced = False
         if state.phase is Phase.WORKING:
             self.tell(Notice(f"Resumed {state.loop.when}.\n{remark}".strip()))
             return
         if state.loop.at_limit and not state.loop.plan:
             self.set(max_iterations=state.loop.iteration + (allowances["max_iterations"] or 1))
         state.go(Event.RESUMED)
-        state.delivery.why, state.waiting.jobs = Why.RESUMED, ()
+        state.delivery.why = Why.RESUMED
+        state.waiting.jobs = ()
         # Anything may have been said in the session since, so the task and rules go in again.
         state.briefing.shown = replace(state.briefing.shown, task="")
         self.tell(Notice(self.echo("Resumed", remark)))

@@ -54,7 +54,8 @@ class OutboxItem:
 class Database(Connection):
     def live(self, root: Path | str) -> list[LoopState]:
         """The project's loops that have not ended, oldest first."""
-        if (root := str(root)) not in self._cached():
+        root = str(root)
+        if root not in self._cached():
             rows = self._db.execute("SELECT entry FROM loops WHERE root = ? AND ended = 0", (root,))
             self._live[root] = {
                 state.id: state for state in (self._state(text) for (text,) in rows)
@@ -70,7 +71,8 @@ class Database(Connection):
     def _cached(self) -> dict[str, dict[int, LoopState]]:
         (version,) = self._db.execute("PRAGMA data_version").fetchone()
         if version != self._seen_version:
-            self._live, self._seen_version = {}, version
+            self._live = {}
+            self._seen_version = version
         return self._live
 
     def all_live(self) -> list[LoopState]:
@@ -147,7 +149,8 @@ class Database(Connection):
         return self._state(row[0]) if row else None
 
     def state(self, loop: int) -> LoopState:
-        if known := next((live[loop] for live in self._cached().values() if loop in live), None):
+        known = next((live[loop] for live in self._cached().values() if loop in live), None)
+        if known:
             return known.copy()
         (text,) = self._db.execute("SELECT entry FROM loops WHERE id = ?", (loop,)).fetchone()
         return self._state(text)

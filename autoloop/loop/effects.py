@@ -124,7 +124,8 @@ def _measure(effect: Effect, scoring: Scoring, terms: Terms) -> Evidence:
             if found.changed_pins
             else replace(found, tried=measure.baseline(scoring, effect.store, terms))
         )
-    if changed := _changed_pins(effect):
+    changed = _changed_pins(effect)
+    if changed:
         named = changed.partition(": ")[2].partition(" (now ")[0]
         return Evidence((), tried=Tried(fault=f"it bends the measurement: {named}"))
     command.end_leftovers(effect.token)
@@ -139,14 +140,16 @@ def _measure(effect: Effect, scoring: Scoring, terms: Terms) -> Evidence:
 
 def _check(effect: Effect, terms: Terms) -> Evidence:
     # A script that has been changed is not the one that the person agreed to run.
-    if changed := _changed_pins(effect):
+    changed = _changed_pins(effect)
+    if changed:
         return Evidence((), changed)
     if effect.terms.checks and effect.token:
         command.end_leftovers(effect.token)
     if effect.project and effect.terms.checks:
         from autoloop.proof import isolation
 
-        if cause := isolation.leads_back(effect.project, effect.root):
+        cause = isolation.leads_back(effect.project, effect.root)
+        if cause:
             return Evidence(tuple(Result(one, "not run", cause) for one in effect.terms.checks))
     weigh = effect.guard.look(effect.terms, terms) if effect.guard else None
     results = tuple(checks.run(check, terms) for check in effect.terms.checks if not check.review)

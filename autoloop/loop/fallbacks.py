@@ -22,7 +22,8 @@ from autoloop.report import status
 from autoloop.system.masking import masked
 
 # How long one is left alone that names no time: after a failure that may pass, and any other.
-_AWAY_SECONDS, _LOST_SECONDS = 15 * 60, 7 * 86400
+_AWAY_SECONDS = 15 * 60
+_LOST_SECONDS = 7 * 86400
 _LONGEST_WAIT_SECONDS = 86400
 _MOST_CHANGES = 50
 
@@ -88,7 +89,8 @@ def _note(change: Change, cause: str, until: float) -> None:
 
 def cut_retry_short(change: Change, until: float, cause: str) -> bool:
     """For a wait inside the host's own retry. True if another model is to take the turn."""
-    state, models = change.state, change.state.models
+    state = change.state
+    models = change.state.models
     has_other = any(models.free_at.get(one, 0) <= change.now for one in _others(state))
     if models.wanted is None and has_other and until - change.now >= PATIENCE_SECONDS:
         _note(change, cause, until)
@@ -99,11 +101,13 @@ def cut_retry_short(change: Change, until: float, cause: str) -> bool:
 
 def before_message(change: Change) -> Switch | float:
     """Or how many seconds the message has to wait for any model."""
-    state, models = change.state, change.state.models
+    state = change.state
+    models = change.state.models
     if models.wanted is None:
         may_return = not state.delivery.repeats_turn
         best = models.best(state.choices, change.now, may_return=may_return)
-        if (until := models.free_at.get(best, 0)) > change.now:
+        until = models.free_at.get(best, 0)
+        if until > change.now:
             if not state.waiting.is_for("rate-limit"):
                 change.wait("rate-limit", models.cause, until)
             return until - change.now
@@ -124,16 +128,21 @@ def take_over(change: Change, session: str, owner: Owner) -> None:
 
 
 def _arrive(change: Change) -> None:
-    state, models = change.state, change.state.models
-    if (new := models.wanted) is None:
+    state = change.state
+    models = change.state.models
+    new = models.wanted
+    if new is None:
         return
     own = ":".join(filter(None, (state.terms.run_host or state.owner.kind, state.terms.run_model)))
     text = f"Going on with {new or own}."
-    if (until := models.free_at.get(models.using, 0)) > change.now:
+    until = models.free_at.get(models.using, 0)
+    if until > change.now:
         when = status.clock(until, change.now)
         text += f" {models.using or own} is left alone until {when}: {models.cause}"
-    models.is_on_trial, models.is_outdated = new in models.free_at, False
-    models.using, models.wanted = new, None
+    models.is_on_trial = new in models.free_at
+    models.is_outdated = False
+    models.using = new
+    models.wanted = None
     entry = f"{status.iso(change.now)}, {state.loop.when}: {text}"
     models.changes = (*models.changes, entry)[-_MOST_CHANGES:]
     change.tell(Notice(text, Level.WARNING if new else Level.INFO, lasting=True))
@@ -155,7 +164,8 @@ class Fallbacks(Part):
         if not (state.loop.active and state.owner.runner):
             return False
         if state.phase is Phase.WORKING:
-            state.delivery.why, state.delivery.unconfirmed = Why.RETRY, None
+            state.delivery.why = Why.RETRY
+            state.delivery.unconfirmed = None
             state.saving.is_owed = state.saving.is_stale = bool(state.saving.start)
         state.go(Event.RESTS)
         state.go(Event.RESUMED)
@@ -168,7 +178,8 @@ class Fallbacks(Part):
     @changing
     def failed(self, change: Change, cause: str) -> None:
         """The one that is wanted did not start."""
-        state, models = change.state, change.state.models
+        state = change.state
+        models = change.state.models
         name = models.wanted or FIRST
         models.free_at = models.free_at | {name: change.now + _LOST_SECONDS}
         best = min(state.choices, key=lambda one: max(models.free_at.get(one, 0), change.now))

@@ -32,11 +32,13 @@ def absorb(change: Change, data: bytes | None) -> None:
         change.set(reason=Reason.PAUSED.value)
         state.ending.detail = ""
     try:
-        if (text := statefile.decode(data)) != state.document.text:
+        text = statefile.decode(data)
+        if text != state.document.text:
             _take_save(change, text)
     except StateFileError as error:
         if _is_gits_doing(change, data):
-            change.leaves_file, state.document.problem = True, ""
+            change.leaves_file = True
+            state.document.problem = ""
         else:
             hold(change, f"{state.file}, {error}")
     else:
@@ -53,7 +55,8 @@ def _is_gits_doing(change: Change, data: bytes) -> bool:
 
     Writing over it at once would make `git stash pop` fail, with the agent's work in the stash.
     """
-    state, name = change.state, digest(data.decode(errors="replace"))
+    state = change.state
+    name = digest(data.decode(errors="replace"))
     is_conflict = _CONFLICT.search(data)
     if name != state.document.gits_copy and (
         is_conflict or change.once(git.has_content, change.root, state.file, data)
@@ -69,7 +72,8 @@ def hold(change: Change, problem: str) -> None:
 
 
 def _take_save(change: Change, text: str) -> None:
-    state, current = change.state, change.state.loop
+    state = change.state
+    current = change.state.loop
     saved = statefile.parse(text, current)
     revision = state.document.revision if saved.revision is None else saved.revision
     opened = current if revision == state.document.revision else _opened(change, saved, revision)
@@ -78,7 +82,8 @@ def _take_save(change: Change, text: str) -> None:
         raise StateFileError(saved.lines["session"], problem)
 
     change.write(change.database.keep_version, revision, text, by_hand=True)
-    state.document.text, change.in_text = text, saved.loop
+    state.document.text = text
+    change.in_text = saved.loop
     change.text_is_stale = revision != state.document.revision
     edited = merge(opened, saved.loop, current)
     state.loop = replace(edited, active=current.active, reason=current.reason)
@@ -96,7 +101,8 @@ def _take_save(change: Change, text: str) -> None:
         if not setting.locked and setting.loosens(getattr(edited, name), getattr(current, name))
     ]
     asks_anew = is_disputed or any(OPTIONS[name].locked for name in changed)
-    if resumes := edited.active and not current.active:
+    resumes = edited.active and not current.active
+    if resumes:
         lock.look_at_pins(change)
 
     if state.unaccepted and (edited.active or asks_anew):

@@ -18,13 +18,15 @@ _WRITE_SECONDS = 60
 
 
 def pin(change: Change, hashes: Pins) -> None:
-    change.state.terms.pinned, change.pins = tuple(hashes), hashes
+    change.state.terms.pinned = tuple(hashes)
+    change.pins = hashes
     change.write(change.database.save_pins, hashes)
 
 
 def repin(change: Change) -> None:
     """After the locked checks or pins have changed. What was pinned before keeps its hash."""
-    terms, proof = change.state.terms, change.state.proof
+    terms = change.state.terms
+    proof = change.state.proof
     # Hashes that a damaged record has lost are not taken anew unseen.
     kept = {pattern: change.pins.get(pattern, {}) for pattern in terms.pinned}
     locked = Loop("", **terms.lock)
@@ -33,7 +35,8 @@ def repin(change: Change) -> None:
         change.once(pins_for, change.root, locked, terms.goal, kept, change.state.scores.folder),
     )
     proof.results = tuple(one for one in proof.results if one.check in masked(locked.checks))
-    if (scoring := change.state.scores.scoring) and scoring.command.command != locked.score:
+    scoring = change.state.scores.scoring
+    if scoring and scoring.command.command != locked.score:
         change.state.scores.outdate()
     if terms.changed_pins:
         look_at_pins(change)
@@ -53,15 +56,18 @@ def look_at_pins(change: Change) -> None:
 
 def accept(change: Change) -> None:
     """Makes all that `LoopState.acceptable` names the loop's terms."""
-    terms, proof = change.state.terms, change.state.proof
+    terms = change.state.terms
+    proof = change.state.proof
     change.lock()
     repin(change)
     if terms.changed_pins:
         pin(change, change.once(pins.now, change.root, terms.pinned))
-    if findings := change.state.acceptable_findings:
+    findings = change.state.acceptable_findings
+    if findings:
         proof.accepted_findings += tuple(finding.key for finding in findings)
         proof.weakened = ()
-    terms.changed_pins, terms.disputed = "", {}
+    terms.changed_pins = ""
+    terms.disputed = {}
     if change.state.work.off_course:  # the next checkpoint sets a new one
         change.state.work.course = None
         change.state.work.off_course = ""
@@ -89,7 +95,8 @@ def is_agents_edit(change: Change) -> bool:
 
 
 def stop_for_acceptance(change: Change) -> None:
-    state, is_agents = change.state, is_agents_edit(change)
+    state = change.state
+    is_agents = is_agents_edit(change)
     whose = "The agent's tools reached for the state file in this turn. " if is_agents else ""
     # A turn that went on would do so under the budget that it had given itself.
     interrupt = is_agents and bool(state.terms.disputed) and state.phase is Phase.WORKING

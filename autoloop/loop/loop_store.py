@@ -115,7 +115,8 @@ class LoopStore:
 
     def forget(self) -> list[LoopState]:
         """Gives up what it remembers of a record that is lost."""
-        remembered, self.remembered = list(self.remembered.values()), {}
+        remembered = list(self.remembered.values())
+        self.remembered = {}
         self._deferred.clear()
         return remembered
 
@@ -155,7 +156,8 @@ class LoopStore:
     def amend(self, loop: int, operation: Callable[[LoopState], None]) -> None:
         """For what the state file does not show, also after the loop has ended. Nothing slow."""
         with self.database.transaction():
-            operation(state := self.database.state(loop))
+            state = self.database.state(loop)
+            operation(state)
             self.database.save(state)
 
     def create(
@@ -209,7 +211,8 @@ class LoopStore:
         elif change.text_is_stale or state.loop != change.in_text:
             self._render(change)
         for name, fields in _FROM_OUTSIDE.items():
-            part, old = getattr(state, name), getattr(before, name)
+            part = getattr(state, name)
+            old = getattr(before, name)
             for field in (field for field in fields if getattr(part, field) != getattr(old, field)):
                 setattr(part, field, masked(getattr(part, field)))
 
@@ -218,7 +221,8 @@ class LoopStore:
 
         A file that has to go or come does so first, so that a save which lands meanwhile is seen.
         """
-        state, text = change.state, change.state.document.text.encode()
+        state = change.state
+        text = change.state.document.text.encode()
         if state == before and not change.writes:
             return True
         moves = state.file != before.file and data is not None
@@ -227,11 +231,13 @@ class LoopStore:
         with suppress(OSError):  # a file that can't be deleted stays behind, and drives nothing
             if goes and not disk.remove(file_of(before), data or b""):
                 return False
-        is_saved = has_come = False
+        is_saved = False
+        has_come = False
         try:
             if not comes or (has_come := disk.replace(file_of(state), None, data or text)):
                 with self.database.transaction():
-                    if is_first := self.database.state(state.id) == before:
+                    is_first = self.database.state(state.id) == before
+                    if is_first:
                         self._save(change)
                 is_saved = is_first
         finally:
@@ -261,18 +267,21 @@ class LoopStore:
 
     def _settle_replaced(self, state: LoopState) -> None:
         """A start that is refused, as for a typo in a check, must not cost the loop before it."""
-        if not (old := self.database.state(state.ending.replaces)).ending.may_return:
+        old = self.database.state(state.ending.replaces)
+        if not old.ending.may_return:
             return
         is_free = state.loop.reason == Reason.REFUSED and not self.of_session(old.loop.session)
         is_back = is_free and disk.replace(file_of(old), None, old.document.text.encode())
 
         def settle(old: LoopState) -> None:
-            old.ending.may_return, old.ending.ended = False, not is_back
+            old.ending.may_return = False
+            old.ending.ended = not is_back
 
         self.amend(old.id, settle)
 
     def _write(self, state: LoopState, old: bytes) -> None:
-        if (data := state.document.text.encode()) == old:
+        data = state.document.text.encode()
+        if data == old:
             return
         try:
             is_written = disk.replace(file_of(state), old, data)
@@ -288,7 +297,8 @@ class LoopStore:
             self.refresh(state.id)
 
     def _render(self, change: Change) -> None:
-        state, document = change.state, change.state.document
+        state = change.state
+        document = change.state.document
         document.revision += 1
         # A later save is compared with the loop, so it must be what the text says, order and all.
         asked = (document.text, change.in_text, state.loop, document.revision)

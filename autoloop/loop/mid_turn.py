@@ -189,7 +189,8 @@ def _answer(change: Change, prompt: Prompt, planning: bool, unattended: bool) ->
     mode = state.terms.lock["permissions"] if is_going else "ask"
     if unattended and mode == "ask":
         mode = "deny"
-    if answer := permissions.answer(prompt, mode, planning=planning):
+    answer = permissions.answer(prompt, mode, planning=planning)
+    if answer:
         name = one_line(prompt.name, 160)
         if not answer.approves:
             state.guards.refused_prompt = name
@@ -202,7 +203,8 @@ def _answer(change: Change, prompt: Prompt, planning: bool, unattended: bool) ->
 
 
 def _note_wait(change: Change, activity: Activity, silent_for: float) -> None:
-    state, waiting = change.state, change.state.waiting
+    state = change.state
+    waiting = change.state.waiting
     if waiting.is_for(*notices.VERIFYING) and not activity.is_idle:
         waiting.delay = None  # the person has said something, and the agent is at work again
     delay = waiting.delay if waiting.is_for(*_WITHIN_A_TURN) else None
@@ -222,7 +224,8 @@ def _note_wait(change: Change, activity: Activity, silent_for: float) -> None:
 
 
 def _wait_for_person(change: Change, pending: tuple[Prompt, ...]) -> None:
-    state, waiting = change.state, change.state.waiting
+    state = change.state
+    waiting = change.state.waiting
     prompt = next((one for one in pending if one.id == waiting.awaited_prompt), pending[0])
     kind = "question" if prompt.is_question else "permission"
     state.guards.refused_prompt = ""  # a rejection from here on is the person's
@@ -237,7 +240,8 @@ def _wait_for_person(change: Change, pending: tuple[Prompt, ...]) -> None:
 
 
 def _break_silence(change: Change, silent_for: float) -> None:
-    state, allowed = change.state, change.state.loop.silence
+    state = change.state
+    allowed = change.state.loop.silence
     if allowed is None or silent_for < allowed:
         if change.now - state.guards.broke_silence_at > _INTERRUPT_SECONDS:
             state.guards.broke_silence_at = 0  # the host came back, so an interrupt is now Esc

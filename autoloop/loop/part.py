@@ -11,7 +11,9 @@ from autoloop.loop.loop_store import LoopStore
 
 class Part:
     def __init__(self, loops: LoopStore) -> None:
-        self._loops, self._database, self._root = loops, loops.database, loops.root
+        self._loops = loops
+        self._database = loops.database
+        self._root = loops.root
 
 
 P = ParamSpec("P")

@@ -67,7 +67,8 @@ class Pending:
         return self.database.pins(self.state.id)
 
     def limit(self, *, counting_iterations: bool) -> Reason | None:
-        loop, unpriced = self.state.loop, self.state.meter.unpriced
+        loop = self.state.loop
+        unpriced = self.state.meter.unpriced
         return limit_reached(loop, self.spent, unpriced, counting_iterations)
 
     @cached_property
@@ -76,7 +77,8 @@ class Pending:
 
     def once(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """For git and hashing, so that a busy loop can't keep a change from ever catching up."""
-        if (key := repr((work, args, kwargs))) not in self.found:
+        key = repr((work, args, kwargs))
+        if key not in self.found:
             self.found[key] = work(*args, **kwargs)
         result: T = self.found[key]
         return result

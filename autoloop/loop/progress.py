@@ -18,20 +18,25 @@ _MOST_HANDOFF = 60
 
 def save(change: Change, turn: Turn) -> None:
     """A turn is read again while it waits, and that must not undo a person's edit."""
-    state, progress, before = change.state, change.state.progress, change.state.loop
+    state = change.state
+    progress = change.state.progress
+    before = change.state.loop
     for request, usage in turn.usage:
         change.count(request, usage)
     replies = [(digest(f"{state.delivery.cursor} {reply}"), reply) for reply, _ in turn.replies]
     new = masked([reply for name, reply in replies if name not in progress.replies_saved])
     progress.replies_saved = tuple(dict.fromkeys(name for name, _ in replies))
     state.loop = with_progress(before, new, progress.own_steps, state.briefing.shown, masked)
-    if completed := [item for reply in new for item in reply.completed]:
+    completed = [item for reply in new for item in reply.completed]
+    if completed:
         progress.added += without(completed, (*before.completed, *progress.added))
     left_out = (step for reply in new for step in reply.left_out)
     progress.left_out = without((*progress.left_out, *left_out), completed)
-    if assumed := [item for reply in new for item in reply.assumptions]:
+    assumed = [item for reply in new for item in reply.assumptions]
+    if assumed:
         progress.assumptions = without((*progress.assumptions, *assumed), ())[-_MOST_ASSUMPTIONS:]
-    if notes := [item for reply in new for item in reply.handoff]:
+    notes = [item for reply in new for item in reply.handoff]
+    if notes:
         state.work.handoff = without((*state.work.handoff, *notes), ())[-_MOST_HANDOFF:]
     still_open = tuple(step for step in progress.own_steps if step in state.loop.next_steps)
     progress.closed_steps += without(progress.own_steps, still_open)
@@ -40,12 +45,15 @@ def save(change: Change, turn: Turn) -> None:
 
 def doubt(change: Change) -> None:
     """Keeps what a claim lists as done out of Completed, until `settle`."""
-    if added := change.state.progress.added:
+    added = change.state.progress.added
+    if added:
         change.set(completed=tuple(one for one in change.state.loop.completed if one not in added))
 
 
 def settle(change: Change, turn: Turn, outcome: Reason | Why | None) -> None:
-    state, progress, reply = change.state, change.state.progress, turn.last_word
+    state = change.state
+    progress = change.state.progress
+    reply = turn.last_word
     found = state.proof.evidence
     is_ruled_out = found.ruling and found.ruling.verdict in (Verdict.CONTINUE, Verdict.BLOCKED)
     # By the evidence, since a limit may stop the loop in the very turn whose claim it refutes.

@@ -24,7 +24,8 @@ from autoloop.workspace.checkpoints import comparing, taking
 
 _MOST_NAMES = 50
 # A stop waits for its checkpoint. One that has work to interrupt can't wait long for each git call.
-_STOP_SECONDS, _HURRIED_SECONDS = 30, 2
+_STOP_SECONDS = 30
+_HURRIED_SECONDS = 2
 _BETWEEN_TURNS = "between turns"
 
 
@@ -87,7 +88,8 @@ def has_changed_files(change: Pending, turn: Turn) -> bool:
     saving = change.state.saving
     if not saving.problem:
         return saving.latest != saving.found
-    return bool(calls := _writing_calls(turn)) and calls != saving.last_calls
+    calls = _writing_calls(turn)
+    return bool(calls) and calls != saving.last_calls
 
 
 def _writing_calls(turn: Turn) -> str:
@@ -115,7 +117,8 @@ def end_span(change: Pending) -> None:
 
 
 def at_stop(change: Pending, *, in_a_hurry: bool = False) -> None:
-    state, saving = change.state, change.state.saving
+    state = change.state
+    saving = change.state.saving
     seconds = _HURRIED_SECONDS if in_a_hurry else _STOP_SECONDS
     store = replace(change.database.store(state), seconds=seconds)
     if saving.start and (saving.is_in_turn or saving.is_stale):
@@ -209,7 +212,8 @@ def _note(change: Pending, taken: Taken, *, is_agents: bool, is_iterations: bool
         if was_owed and not is_iterations:
             end_span(change)
     elif is_agents and saving.start:
-        saving.is_owed = saving.is_stale = True
+        saving.is_owed = True
+        saving.is_stale = True
     if {*saving.left_out, saving.problem} - known:
         # Before the first message, its label has the same words.
         is_lasting = bool(state.delivery.cursor)

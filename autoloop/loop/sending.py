@@ -63,7 +63,8 @@ class Sending(Part):
     def end_wait(self, change: Change) -> None:
         """When the host says that the limit which the loop is waiting for has lifted."""
         if change.state.waiting.is_for(*notices.BEFORE_A_TURN):
-            change.state.waiting.delay, change.state.models.free_at = None, {}
+            change.state.waiting.delay = None
+            change.state.models.free_at = {}
 
     def sent(self, loop: int, send: Send, transcript: str = "") -> None:
         def sent(change: Change) -> None:
@@ -79,9 +80,11 @@ class Sending(Part):
     def move(self, change: Change, session: str, owner: Owner) -> bool:
         """After a Renew. False if the person has stopped the loop or spoken to it meanwhile."""
         state = change.state
-        if may_move := state.delivery.awaits_session and state.phase is Phase.DUE:
+        may_move = state.delivery.awaits_session and state.phase is Phase.DUE
+        if may_move:
             change.move(session)
-            state.owner, state.delivery.has_moved = owner, True
+            state.owner = owner
+            state.delivery.has_moved = True
         return may_move
 
 
@@ -93,7 +96,8 @@ def unless_stopped(state: LoopState, step: Step) -> Step:
 
 def confirm(state: LoopState) -> None:
     if state.delivery.unconfirmed:
-        state.briefing.shown, state.delivery.unconfirmed = state.delivery.unconfirmed.shows, None
+        state.briefing.shown = state.delivery.unconfirmed.shows
+        state.delivery.unconfirmed = None
 
 
 def debounce_left(change: Change) -> float:
@@ -102,7 +106,9 @@ def debounce_left(change: Change) -> float:
 
 
 def prompt_inputs(change: Change) -> PromptInputs:
-    state, spent, why = change.state, change.spent, change.state.delivery.why
+    state = change.state
+    spent = change.spent
+    why = change.state.delivery.why
     # Neither a pause nor a wait after a failure says what the next turn will cost.
     is_telling = why is not Why.RESUMED and not state.delivery.repeats_turn
     last_turn = spent - state.meter.spent_at_send if is_telling else Spent()
@@ -136,7 +142,8 @@ def prompt_inputs(change: Change) -> PromptInputs:
 
 def _news_in(state: LoopState) -> Evidence:
     """Of checks that run after each turn, the agent hears only those that it has just broken."""
-    loop, found = state.as_locked, state.proof.evidence
+    loop = state.as_locked
+    found = state.proof.evidence
     if not loop.check_each_turn or loop.until_green or state.delivery.why is Why.CHECK_FAILED:
         return found
     new = tuple(result for result in found.failed if result.check in state.proof.broken)
@@ -163,7 +170,8 @@ def next_step(change: Change, message_id: str = "") -> Step:
     if is_ready and ((effect := verification.prepare(change)) or not state.loop.active):
         return effect
     is_new_iteration = state.phase is Phase.DUE and not state.delivery.repeats_turn
-    if limit := change.limit(counting_iterations=is_new_iteration and not state.loop.plan):
+    limit = change.limit(counting_iterations=is_new_iteration and not state.loop.plan)
+    if limit:
         change.stop(limit, interrupt=state.phase is Phase.WAITING)
         return None
     if state.phase is Phase.WAITING:
@@ -171,19 +179,23 @@ def next_step(change: Change, message_id: str = "") -> Step:
     delay = state.waiting.delay
     if delay and delay.kind in notices.BEFORE_A_TURN and delay.until > change.now:
         return Later(delay.until - change.now)
-    if (seconds := debounce_left(change)) > 0:
+    seconds = debounce_left(change)
+    if seconds > 0:
         # A person may edit meanwhile, which must not count as the attempt's work.
         if state.work.attempt or state.has_score:
-            state.saving.is_stale, state.saving.author = True, Author.PERSON
+            state.saving.is_stale = True
+            state.saving.author = Author.PERSON
         return Later(seconds, keeps_turn=True)
     return _message(change, message_id)
 
 
 def _message(change: Change, message_id: str) -> Step:
     state = change.state
-    if (effect := verification.prepare(change)) or not state.loop.active:
+    effect = verification.prepare(change)
+    if effect or not state.loop.active:
         return effect
-    if step := _other_model(change):
+    step = _other_model(change)
+    if step:
         return step
     is_new_iteration = state.phase is Phase.DUE and not state.delivery.repeats_turn
     # A subagent that was left behind would be beyond the budgets, and beyond a cancel.
@@ -209,25 +221,32 @@ def _await_restore(change: Change, restorer: Process) -> Later | None:
 
 def _no_turn_yet(change: Change) -> Send | Later | None:
     state = change.state
-    if 0 <= (elapsed := change.now - state.delivery.sent_at) < START_SECONDS:
+    elapsed = change.now - state.delivery.sent_at
+    if 0 <= elapsed < START_SECONDS:
         return Later(START_SECONDS - elapsed)
     if state.delivery.unconfirmed:
         saving.turn_never_began(change)
     if state.delivery.unconfirmed and state.loop.active and state.delivery.tries < _SEND_TRIES:
-        state.delivery.tries, state.delivery.sent_at = state.delivery.tries + 1, change.now
+        state.delivery.tries = state.delivery.tries + 1
+        state.delivery.sent_at = change.now
         return state.delivery.unconfirmed
     change.halt(Reason.ERROR, "The host was sent a message but started no turn.")
     return None
 
 
 def _record(change: Change, message_id: str) -> Send:
-    state, delivery, baseline = change.state, change.state.delivery, change.state.proof.baseline
+    state = change.state
+    delivery = change.state.delivery
+    baseline = change.state.proof.baseline
     is_start = state.phase is Phase.ASKED and delivery.why is None and not delivery.sent_at
     if not (is_start or state.delivery.repeats_turn):
         change.set(iteration=state.loop.iteration + 1)
-    if is_new_task := state.work.is_new:
+    is_new_task = state.work.is_new
+    if is_new_task:
         change.set(task_began=state.loop.iteration)
-    loop, now, found = state.as_told, prompt_inputs(change), state.proof.evidence
+    loop = state.as_told
+    now = prompt_inputs(change)
+    found = state.proof.evidence
     is_opening = is_new_task or not delivery.cursor
     text = (prompts.opening if is_opening else prompts.continuation)(loop, now)
     if delivery.cursor or not (is_start or delivery.why is Why.RESUMED):
@@ -246,7 +265,9 @@ def _record(change: Change, message_id: str) -> Send:
     shows = Shown.everything(loop, state.progress.own_steps)
     send = Send(message_id, *masked((text, label)), shows, not delivery.cursor)
     state.go(Event.SENT)
-    delivery.cursor, delivery.unconfirmed, delivery.tries = message_id, send, 1
+    delivery.cursor = message_id
+    delivery.unconfirmed = send
+    delivery.tries = 1
     delivery.sent_at = state.meter.touched_at = change.now
     state.meter.spent_at_send = change.spent
     state.proof.origin = state.proof.origin or state.saving.latest

@@ -24,7 +24,8 @@ _CALLS = 40
 def of_turn(state: LoopState, turn: Turn, decision: Decision, cost: Spent) -> dict[str, Any]:
     reply = turn.last_word
     said = next((event for event in reversed(turn.events) if isinstance(event, str)), "")
-    progress, streaks = state.progress, vars(state.guards.streaks)
+    progress = state.progress
+    streaks = vars(state.guards.streaks)
     streaks = {name: streaks[name] for name in ("stalled", "repeating", "polling")}
     evidence = [f"unchecked: {one_line(step, 100)}" for step in reply.unchecked[:3]]
     evidence += [f"not saved as completed: {one_line(item, 100)}" for item in progress.unproven[:3]]
@@ -36,14 +37,17 @@ def of_turn(state: LoopState, turn: Turn, decision: Decision, cost: Spent) -> di
     evidence += [f"reported: {one_line(turn.report.evidence, 300)}"] if turn.report else []
     match decision:
         case Stop(reason, detail):
-            rule, evidence = reason.value, [one_line(detail, 400), *evidence]
+            rule = reason.value
+            evidence = [one_line(detail, 400), *evidence]
             if reason.startswith("max-"):
                 evidence.append(f"limits: {', '.join(_limits(state))}")
         case Close(fate, detail):
-            rule, evidence = f"task-{fate}", [one_line(detail, 400), *evidence]
+            rule = f"task-{fate}"
+            evidence = [one_line(detail, 400), *evidence]
         case Retry(failure, seconds):
             wait = f"next try in {spell_seconds(0 if state.guards.broke_silence_at else seconds)}"
-            rule, evidence = "retry", [one_line(str(failure), 400), wait]
+            rule = "retry"
+            evidence = [one_line(str(failure), 400), wait]
         case Continue(why, nudge):
             rule = "continue"
             evidence = [why or "no promise", f"nudged: {nudge}" if nudge else "", *evidence]
@@ -94,7 +98,8 @@ def texts(turn: Turn) -> dict[str, Any]:
 
 
 def _both_ends(text: str, limit: int) -> str:
-    if len(text := masked(text)) <= limit:
+    text = masked(text)
+    if len(text) <= limit:
         return text
     return (
         f"{text[: limit // 2]}\n[{len(text) - limit:,} characters left out]\n{text[-limit // 2 :]}"

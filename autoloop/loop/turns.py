@@ -59,7 +59,8 @@ def observe(change: Change, reading: TranscriptSlice) -> Effect | None:
 
     If that takes evidence, returns what to gather. Submit it, and observe the session again.
     """
-    state, turn = change.state, reading.turn
+    state = change.state
+    turn = reading.turn
     if reading.found:
         sending.confirm(state)
     if state.phase is Phase.ASKED or state.delivery.unconfirmed:
@@ -75,7 +76,8 @@ def observe(change: Change, reading: TranscriptSlice) -> Effect | None:
             state.ending.reminded = True
             change.tell(notices.still_paused(state.loop))
         return None
-    if effect := saving.after_turn(state, change.database, turn):
+    effect = saving.after_turn(state, change.database, turn)
+    if effect:
         return effect
     turn = replace(_without_own_doing(change, turn), promise=state.loop.promise)
     turn = replace(turn, changed_files=saving.has_changed_files(change, turn))
@@ -133,7 +135,9 @@ def _with_refusal(state: LoopState, turn: Turn) -> Turn:
 
 
 def _decide(change: Change, turn: Turn) -> Effect | None:
-    state, guards, waiting = change.state, change.state.guards, change.state.waiting
+    state = change.state
+    guards = change.state.guards
+    waiting = change.state.waiting
     state.work.outdate_decision()  # the person has begun this turn while a task was closing
     turn = _with_refusal(state, turn)
     streaks = Streaks() if state.phase is Phase.WAITING else guards.streaks.after(turn)
@@ -150,7 +154,8 @@ def _decide(change: Change, turn: Turn) -> Effect | None:
     if (turn.changed_files or awaited) and not verification.has_looked_at(state, turn):
         state.proof.outdate()
     known = _rule_inputs(change, turn, streaks, tuple(jobs), awaited)
-    match decision := _ruled(change, turn, known):
+    decision = _ruled(change, turn, known)
+    match decision:
         case Close():
             _close(change, turn, decision)
             attempts.decide(state, decision)
@@ -163,7 +168,8 @@ def _decide(change: Change, turn: Turn) -> Effect | None:
         case Wait():
             _wait(change, decision)
         case Stop(reason, detail):
-            guards.streaks, waiting.jobs = streaks, running
+            guards.streaks = streaks
+            waiting.jobs = running
             _close(change, turn, decision)
             if reason is Reason.DONE:
                 detail = (
@@ -175,14 +181,18 @@ def _decide(change: Change, turn: Turn) -> Effect | None:
             is_cut_off = failure.kind is FailureKind.CUT_OFF
             is_at_once = guards.broke_silence_at or not seconds
             _close(change, turn, decision)
-            state.delivery.why, waiting.jobs = Why.CUT_OFF if is_cut_off else Why.RETRY, ()
+            state.delivery.why = Why.CUT_OFF if is_cut_off else Why.RETRY
+            waiting.jobs = ()
             guards.failing = guards.failing.after(failure, change.now)
             if not is_at_once:
                 change.wait(failure.wait, str(failure), change.now + seconds)
         case Continue(why, nudge, seconds):
-            guards.streaks, guards.failing = streaks, Failing()
+            guards.streaks = streaks
+            guards.failing = Failing()
             _close(change, turn, decision)
-            state.delivery.why, state.delivery.nudge, waiting.jobs = why, nudge, slow
+            state.delivery.why = why
+            state.delivery.nudge = nudge
+            waiting.jobs = slow
             if seconds > max(debounce := sending.debounce_left(change), 0):
                 change.wait("idle", "the agent says that it is waiting", change.now + seconds)
             elif debounce >= _NOTICEABLE_SECONDS:
@@ -238,13 +248,15 @@ def _rule_inputs(
 
 
 def _wait(change: Change, wait: Wait) -> None:
-    state, waiting = change.state, change.state.waiting
+    state = change.state
+    waiting = change.state.waiting
     if wait.spends_iteration:
         saving.end_span(change)
         change.set(iteration=state.loop.iteration + 1)
     state.proof.evidence_for = ""  # the work that is waited for may change the result
     if wait.spends_iteration or state.phase is not Phase.WAITING:
-        waiting.jobs_until, waiting.delay = change.now + notices.JOB_WAIT_MINUTES * 60, None
+        waiting.jobs_until = change.now + notices.JOB_WAIT_MINUTES * 60
+        waiting.delay = None
     state.saving.begin_turn()  # the work in the background is the agent's too
     state.go(Event.WAITS)
     waiting.jobs = wait.jobs
@@ -264,7 +276,9 @@ def _close(change: Change, turn: Turn, decision: Stop | Retry | Continue | Close
     change.write(change.database.add_texts, state.loop.iteration, turn.id, turn_log.texts(turn))
     saving.close_turn(change, turn)
     state.go(Event.RESTS if isinstance(decision, Stop) else Event.GOES_ON)
-    state.delivery.cursor, state.waiting.delay, state.meter.touched_at = turn.id, None, change.now
+    state.delivery.cursor = turn.id
+    state.waiting.delay = None
+    state.meter.touched_at = change.now
     state.briefing.started_planning &= turn.planning
     has_replied = turn.ending is Ending.FINISHED and not isinstance(decision, Retry)
     state.briefing.first_turn &= not (has_replied or turn.used_tools)

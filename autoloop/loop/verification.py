@@ -43,7 +43,8 @@ class Verification(Part):
 
     def checkpoint_after(self, state: LoopState, reading: TranscriptSlice) -> Effect | None:
         """Deciding the turn would ask for it. Submitted first, it shares that write."""
-        turn, is_open = reading.turn, state.phase not in (Phase.STOPPED, Phase.ASKED)
+        turn = reading.turn
+        is_open = state.phase not in (Phase.STOPPED, Phase.ASKED)
         if not (turn and is_open) or self._database.is_decided(state.id, turn.id):
             return None
         return saving.after_turn(state, self._database, turn)
@@ -67,7 +68,8 @@ def prepare(change: Change) -> Effect | None:
     is_under_way = state.needs_baseline and state.waiting.is_for("baseline")
     if is_under_way or state.phase not in (Phase.ASKED, Phase.DUE):
         return _ask_for_baseline(change)
-    if effect := saving.before_message(state, change.database):
+    effect = saving.before_message(state, change.database)
+    if effect:
         return effect
     if state.work.off_course:
         if state.delivery.why is not Why.OFF_BRANCH:
@@ -81,7 +83,9 @@ def prepare(change: Change) -> Effect | None:
 
 
 def _take(change: Change, effect: Effect, outcome: Outcome) -> None:
-    state, proof, found = change.state, change.state.proof, outcome.evidence
+    state = change.state
+    proof = change.state.proof
+    found = outcome.evidence
     if outcome.usage:
         change.count(f"judge {secrets.token_hex(8)}", outcome.usage)
     if effect.kind is EffectKind.CHECKPOINT:
@@ -130,14 +134,17 @@ def has_looked_at(state: LoopState, turn: Turn) -> bool:
 
 def evidence_on(state: LoopState, turn: Turn) -> Evidence:
     """What is known of this turn under the loop's present terms. Anything else is dropped."""
-    if (key := _evidence_key(state, turn)) != state.proof.evidence_for:
-        state.proof.evidence, state.proof.evidence_for = Evidence(), key
+    key = _evidence_key(state, turn)
+    if key != state.proof.evidence_for:
+        state.proof.evidence = Evidence()
+        state.proof.evidence_for = key
     return state.proof.evidence
 
 
 def ask(change: Change, turn: Turn, wanted: Verify) -> Effect:
     state = change.state
-    database, key = change.database, state.proof.evidence_for
+    database = change.database
+    key = state.proof.evidence_for
     effect = _for_claim(state, database, key)
     if state.has_score:
         effect = replace(
@@ -163,7 +170,8 @@ def ask(change: Change, turn: Turn, wanted: Verify) -> Effect:
 
 def note_runs(state: LoopState, turn: Turn) -> None:
     """Only a loop with no checks goes by the agent's own runs."""
-    loop, proof = state.as_locked, state.proof
+    loop = state.as_locked
+    proof = state.proof
     if (
         loop.checks
         or loop.score
@@ -202,7 +210,9 @@ def hold_claim(state: LoopState) -> None:
 
 def close(state: LoopState, turn: Turn, outcome: Reason | Why | None) -> None:
     """Keeps what later turns are weighed against."""
-    found, proof, is_plan = evidence_on(state, turn), state.proof, bool(state.loop.plan)
+    found = evidence_on(state, turn)
+    proof = state.proof
+    is_plan = bool(state.loop.plan)
     state.terms.changed_pins = found.changed_pins or state.terms.changed_pins
     # A limit may stop the loop in the very turn whose claim is doubted.
     is_unfinished = isinstance(outcome, Reason) and outcome is not Reason.DONE
@@ -213,21 +223,25 @@ def close(state: LoopState, turn: Turn, outcome: Reason | Why | None) -> None:
         proof.reviews = (
             (*proof.reviews, *found.reviews)[-_MOST_REVIEWS:] if is_plan else found.reviews
         )
-    if ruling := found.ruling:
+    ruling = found.ruling
+    if ruling:
         proof.judge_failures = 0 if ruling.verdict else proof.judge_failures + 1
         if ruling.verdict:
             proof.judge_refusals = proof.judge_refusals + 1 if outcome is Why.JUDGE_REFUSED else 0
 
 
 def _effect(state: LoopState, database: Database, kind: EffectKind, key: str) -> Effect:
-    terms, pinned, hashes = state.as_locked, state.terms.pinned, database.pins(state.id)
+    terms = state.as_locked
+    pinned = state.terms.pinned
+    hashes = database.pins(state.id)
     effect = Effect(state.id, kind, key, Path(state.root), terms, pinned, hashes)
     project = Path(state.project) if state.worktree else None
     return replace(effect, token=state.token, has_reviews=terms.can_end, project=project)
 
 
 def _for_claim(state: LoopState, database: Database, key: str) -> Effect:
-    effect, proof = _effect(state, database, EffectKind.CHECKS, key), state.proof
+    effect = _effect(state, database, EffectKind.CHECKS, key)
+    proof = state.proof
     if is_lenient(state):
         failing = tuple(result.check for result in proof.baseline or () if result.failure)
         checks = zip(effect.terms.checks, masked(effect.terms.checks), strict=True)
@@ -269,7 +283,9 @@ def _ask_for_baseline(change: Change) -> Effect | None:
 
 
 def _show_wait(change: Change, effect: Effect) -> None:
-    state, terms, is_judge = change.state, effect.terms, effect.kind is EffectKind.JUDGE
+    state = change.state
+    terms = effect.terms
+    is_judge = effect.kind is EffectKind.JUDGE
     names = [*filter(None, [terms.score]), *(one.name for one in terms.checks)] or [
         "the pinned files"
     ]
@@ -281,7 +297,9 @@ def _show_wait(change: Change, effect: Effect) -> None:
 
 
 def _take_ruling(change: Change, outcome: Outcome) -> None:
-    state, proof, failure = change.state, change.state.proof, outcome.failure
+    state = change.state
+    proof = change.state.proof
+    failure = outcome.failure
     step = failure and after_failure(state.loop, failure, change.local_time, proof.judge_failing)
     passing = (FailureKind.RATE_LIMIT, FailureKind.OUTAGE)
     if isinstance(step, Retry) and step.failure.kind in passing:
@@ -300,7 +318,8 @@ def _take_ruling(change: Change, outcome: Outcome) -> None:
 
 
 def _take_baseline(change: Change, effect: Effect, outcome: Outcome) -> None:
-    state, found = change.state, outcome.evidence
+    state = change.state
+    found = outcome.evidence
     state.waiting.delay, is_start = None, state.delivery.why is None and not state.delivery.sent_at
     state.saving.is_stale = True  # what was written meanwhile is not the first turn's work
     change.take_back_news()
@@ -308,7 +327,8 @@ def _take_baseline(change: Change, effect: Effect, outcome: Outcome) -> None:
         state.terms.changed_pins = found.changed_pins
         change.stop(Reason.CONTRACT_CHANGED, found.changed_pins)
         return
-    if refusal := _refusal(effect, found) or tries.take_baseline(change, effect, found):
+    refusal = _refusal(effect, found) or tries.take_baseline(change, effect, found)
+    if refusal:
         has_kept = is_start and state.ending.replaces
         kept = "The stopped loop is still there to resume. " if has_kept else ""
         change.stop(Reason.REFUSED if is_start else Reason.ERROR, kept + refusal)
@@ -321,7 +341,8 @@ def _take_baseline(change: Change, effect: Effect, outcome: Outcome) -> None:
 
 
 def _refusal(effect: Effect, found: Evidence) -> str:
-    if missing := next((result for result in found.failed if result.is_missing), None):
+    missing = next((result for result in found.failed if result.is_missing), None)
+    if missing:
         return (
             f"The check {one_line(str(missing.check), 160)} needs a command that can't be found. "
             f"Correct or install it. It said: {tail(missing.output, 240)}"

@@ -32,7 +32,8 @@ def found_checks(root: Path, checks: Iterable[Check]) -> tuple[Check, ...]:
     """With the project's own test command in the place of `auto`."""
 
     def found(check: Check) -> Check:
-        if not (line := suggestion.check_for(root, root / check.folder)):
+        line = suggestion.check_for(root, root / check.folder)
+        if not line:
             raise UsageError('--check auto found no tests to run here. Name them: --check "CMD"')
         return replace(check, command=line)
 
@@ -104,12 +105,14 @@ def _run_command(check: Check, terms: Terms) -> Result:
     folder = inside(terms.folder, check.folder) if check.folder else terms.folder
     if not folder.is_dir():
         return Result(check, f"its folder {one_line(check.folder or str(folder), 200)} is gone")
-    plan, apart = _plan(check), check.equals is not None
+    plan = _plan(check)
+    apart = check.equals is not None
     terms = replace(terms, folder=folder)
     if not plan.watched:
         return _result(check, command.run(plan.command, terms, apart=apart), terms, plan.needed)
     with tempfile.TemporaryDirectory(prefix="autoloop-", ignore_cleanup_errors=True) as scratch:
-        (log := Path(scratch, "failures")).touch()
+        log = Path(scratch, "failures")
+        log.touch()
         ended = command.run(_plan(check, str(log)).command, terms, apart=apart)
         if not log.exists():
             return Result(check, "removed the temporary file in which its failures are noted")
@@ -168,7 +171,8 @@ def _fault_in_file(check: Check, path: Path) -> str:
         return "is not a file" if path.exists() else "does not exist"
     if check.sha256:
         with path.open("rb") as file:
-            if (found := hashlib.file_digest(file, "sha256").hexdigest()) != check.sha256:
+            found = hashlib.file_digest(file, "sha256").hexdigest()
+            if found != check.sha256:
                 return f"has the sha256 {found}"
     if check.contains is not None:
         if path.stat().st_size > _MOST_SEARCHED_BYTES:

@@ -55,9 +55,12 @@ class Guard:
             yardstick,  # late: most turns need none
         )
 
-        store, (start, by_hand), now = self.store, self._start(), taking.take(self.store)
+        store = self.store
+        (start, by_hand) = self._start()
+        now = taking.take(self.store)
         passed = tuple(one.check for one in evidence.results or () if not one.failure)
-        weighed, trees = replay.Weighed(), [claimed or now]
+        weighed = replay.Weighed()
+        trees = [claimed or now]
         if now not in trees and replay.touches_yardstick(store, claimed, now, passed):
             trees.append(now)
         for tree in trees if passed else ():
@@ -76,7 +79,9 @@ class Guard:
         """A test that the person has changed counts as they left it, unless the agent was first."""
         from autoloop.proof import replay
 
-        store, start, by_hand = self.store, self.origin, set[str]()
+        store = self.store
+        start = self.origin
+        by_hand = set[str]()
         for before, after in self.by_hand:
             with suppress(AutoloopError):
                 pairs = comparing.between_each(store, [(start, before), (before, after)])

@@ -29,7 +29,8 @@ def environment(given: Mapping[str, str], project: Path, root: Path) -> dict[str
     found = {k: os.pathsep.join(map(moved, v.split(os.pathsep))) for k, v in given.items()}
     # A shared environment may have been pointed at another of the project's worktrees.
     siblings = f"{re.escape(f'{root.parent}{os.sep}')}[^{re.escape(os.sep)}.]+"
-    old, site = f"{re.escape(str(project))}|{siblings}", worktrees.beside(root, "site")
+    old = f"{re.escape(str(project))}|{siblings}"
+    site = worktrees.beside(root, "site")
     found["PYTHONPATH"] = python_path(site, old, root, found.get("PYTHONPATH"))
     if (root / ".venv").is_dir():
         found = _with_own_venv(found, root)

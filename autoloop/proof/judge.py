@@ -69,9 +69,11 @@ def read_ruling(answer: str) -> Ruling:
     text = re.sub(r"\A\s*<(think|thinking)>.*?</\1>", "", answer[:_ANSWER_LENGTH], flags=re.S)
     try:
         said = json.loads(text[text.index("{") : text.rindex("}") + 1], strict=False)
-        verdict, reason = Verdict(said["verdict"].strip().lower()), said["reason"]
+        verdict = Verdict(said["verdict"].strip().lower())
+        reason = said["reason"]
         is_final = text.rstrip("` \r\n").endswith("}") and not text.lstrip().startswith("<think")
-        if (reason := one_line(reason, _REASON_LENGTH)) and (is_final or verdict != Verdict.DONE):
+        reason = one_line(reason, _REASON_LENGTH)
+        if reason and (is_final or verdict != Verdict.DONE):
             return Ruling(verdict, reason)
     except (ValueError, KeyError, AttributeError, RecursionError):
         pass

@@ -61,7 +61,8 @@ def changes(root: Path, patterns: Sequence[str], pinned: Pins) -> str:
 
 
 def _new_pin(root: Path, pattern: str) -> dict[str, str]:
-    if not (files := _hashes(root, pattern)):
+    files = _hashes(root, pattern)
+    if not files:
         raise UsageError(
             f"The pin {one_line(pattern, 200)} matches no file. Pins start at the project's root, "
             f"{root}, and **/ reaches into folders."

@@ -103,14 +103,16 @@ def _compiled(project: _Project) -> Iterator[str]:
 
 
 def _python(project: _Project) -> Iterator[str]:
-    if not (runner := _python_runner(project)):
+    runner = _python_runner(project)
+    if not runner:
         return
     if project.nearest("uv.lock"):
         yield "uv run pytest" if runner == "pytest" else f"uv run python -m {runner}"
     if project.nearest("poetry.lock"):
         yield f"poetry run python -m {runner}"
     program = "Scripts/python.exe" if os.name == "nt" else "bin/python"
-    if own := project.nearest(f".venv/{program}", f"venv/{program}"):
+    own = project.nearest(f".venv/{program}", f"venv/{program}")
+    if own:
         yield f"{os.path.relpath(own, project.directory)} -m {runner}"
     yield from (f"{python} -m {runner}" for python in ("python", "python3"))
 
@@ -124,7 +126,8 @@ def _python_runner(project: _Project) -> str:
         return "manage test"
     for folder in ("tests", "test", "."):
         inside = names if folder == "." else _names_in(project.directory / folder)
-        if first := min(filter(_PYTHON_TEST.fullmatch, inside), default=""):
+        first = min(filter(_PYTHON_TEST.fullmatch, inside), default="")
+        if first:
             text = project.read(f"{folder}/{first}")
             needs_pytest = "conftest.py" in inside or "pytest" in settings + text
             if needs_pytest or "TestCase" not in text or not first.startswith("test"):

@@ -36,7 +36,8 @@ def language(path: str) -> str:
 
 def parse(path: str, data: bytes) -> Node | None:
     """None for Python and for unknown languages. A syntax error shows in `has_error`."""
-    if not (grammar := _GRAMMARS.get(_suffix(path))):
+    grammar = _GRAMMARS.get(_suffix(path))
+    if not grammar:
         return None
     from tree_sitter import Parser  # late, like the grammars: most loops need none of them
 

@@ -33,7 +33,8 @@ def refuse_if_lacking(
 ) -> None:
     """`terms` are those of the loop's `own` checks in the worktree."""
     root = terms.folder
-    if not (ignored := _ignored_in_project(root, tree)):
+    ignored = _ignored_in_project(root, tree)
+    if not ignored:
         return
     with tempfile.TemporaryDirectory(prefix="autoloop-", ignore_cleanup_errors=True) as folder:
         scratch = Path(folder).resolve()
@@ -43,7 +44,8 @@ def refuse_if_lacking(
         if not subjects:
             return
         store = Store(scratch / "checkpoints" / "trial", root)
-        if not (start := taking.attempt(store).name):
+        start = taking.attempt(store).name
+        if not start:
             return  # the loop itself says that it has no checkpoints
         with _leaving_no_changes(store, start):
             failure = _first_that_lacks(tree, list(subjects), store, start, terms)
@@ -53,7 +55,8 @@ def refuse_if_lacking(
 
 def _hooks(root: Path, tree: Worktree, scratch: Path) -> dict[Check, str]:
     """Each hook that can refuse a commit, as a check with nothing staged, and its name."""
-    if not (active := hook_files.active(root)):
+    active = hook_files.active(root)
+    if not active:
         return {}
     folder = hook_files.for_trial(root, scratch)
     message = hook_files.sample_message(Path(tree.project), scratch)

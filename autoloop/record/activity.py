@@ -24,7 +24,8 @@ def latest(loop: int) -> list[str]:
 
 class Activity:
     def __init__(self) -> None:
-        self._loop, self._lines = 0, deque[str](maxlen=_KEPT)
+        self._loop = 0
+        self._lines = deque[str](maxlen=_KEPT)
 
     def add(self, loop: int, line: str) -> None:
         self._loop = loop

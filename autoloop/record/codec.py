@@ -32,7 +32,8 @@ def build(kind: Any, value: Any) -> Any:
 
 def _known(kind: Any, stored: dict[str, Any]) -> dict[str, Any]:
     """A newer release may have stored a field, or a value, that this one does not know."""
-    hints, known = _hints(kind), {}
+    hints = _hints(kind)
+    known = {}
     for name in stored.keys() & hints.keys():
         with suppress(ValueError):
             known[name] = build(hints[name], stored[name])

@@ -38,7 +38,8 @@ def _with_stretches(stored: Json) -> Json:
 
     work = stored["work"]
     work["parked"] = [one | {"stretches": brought_back(one)} for one in work["parked"]]
-    if attempt := work["attempt"]:
+    attempt = work["attempt"]
+    if attempt:
         origin = stored["proof"]["origin"]
         gaps = itertools.chain(*work["gaps"])
         ends = [origin, *gaps, stored["saving"]["latest"]] if origin else []

@@ -30,7 +30,8 @@ def by_iteration(spans: Sequence[Span]) -> dict[int, Span]:
 
 def find(state: LoopState, database: Database, checkpoint: str) -> Span:
     """The span that ends in it. With none named, that of the whole loop."""
-    spans, saving = database.spans(state.id), state.saving
+    spans = database.spans(state.id)
+    saving = state.saving
     if not (saving.start and spans):
         why = saving.problem or "it has not begun, or it ran before there were any"
         raise AutoloopError(f"Loop {state.id} has no checkpoints: {why}.")
@@ -61,7 +62,8 @@ def find(state: LoopState, database: Database, checkpoint: str) -> Span:
 
 def diff(state: LoopState, database: Database, request: Control) -> bytes:
     """Empty if nothing has changed."""
-    span, store = find(state, database, request.checkpoint), database.store(state)
+    span = find(state, database, request.checkpoint)
+    store = database.store(state)
     if not span.before:
         raise AutoloopError("diff takes an iteration's number, or nothing for the whole loop.")
     if request.stat:
@@ -91,15 +93,13 @@ def restored(
     state: LoopState, request: Control, result: Restored, *, has_lists: bool, as_left: str
 ) -> str:
     """`as_left` is the checkpoint that has the files of a task that is brought back."""
-    when = (
-        f"after {iteration_name(int(name))}"
-        if (name := request.checkpoint).isdecimal()
-        else f"at {name}"
-    )
+    name = request.checkpoint
+    when = f"after {iteration_name(int(name))}" if name.isdecimal() else f"at {name}"
     when = "before the last restore" if request.undo else when.replace("start", "the start")
     when = f"task {request.task} left them" if request.task else when
     when = f"they would be without task {request.drop}" if request.drop else when
-    changed, loop = result.changed, f"--loop {state.id}"
+    changed = result.changed
+    loop = f"--loop {state.id}"
     ignored = [f"  moved   {one_line(f'{old} to {new}', 800)}" for old, new in result.moved]
     ignored += (f"  written {one_line(path, 400)}" for path in result.rescued)
     count = len(changed) + len(ignored)

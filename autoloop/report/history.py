@@ -38,11 +38,13 @@ def find(states: Sequence[LoopState], loop: int | None, session: str = "") -> Lo
     if loop is None:
         states = [one for one in states if one.loop.session == session] or states
         states = [one for one in states if not one.plan_loop] or states
-        if len(live := [one for one in states if not one.ending.ended]) > 1:
+        live = [one for one in states if not one.ending.ended]
+        if len(live) > 1:
             numbers = ", ".join(str(one.id) for one in live)
             raise UsageError(f"There are several loops. Name one by its number: {numbers}")
         started = [one for one in states if one.loop.reason != Reason.REFUSED]
-        if not (state := next(iter(live or started), None)):
+        state = next(iter(live or started), None)
+        if not state:
             raise AutoloopError("No loop has run in this project.")
     elif not (state := next((state for state in states if state.id == loop), None)):
         raise AutoloopError(f"This project has no loop {loop}. Plain history lists them.")
@@ -68,7 +70,8 @@ def detail(state: LoopState, database: Database, now: float, most_turns: int | N
         lines += [f"  Reply ends: {turn['replyEnd'][-160:]}"] if turn["replyEnd"] else []
         lines.append(f"  Rule: {'; '.join([turn['rule'], *turn['evidence']])}")
     between = [span for span in database.spans(state.id) if span.iteration is None]
-    if (times := {span.after: span.at for span in between[1:]}) and not most_turns:
+    times = {span.after: span.at for span in between[1:]}
+    if times and not most_turns:
         lines.append("\nBesides start and each iteration, these checkpoints can be restored:")
         lines += (f"  {name}  {status.clock(at, now)}" for name, at in times.items())
     if decisions:
@@ -107,7 +110,8 @@ def whole_text(whole: dict[str, Any]) -> str:
                 indent(f"{call['tool']} {call['given']}", "  > "),
                 indent(call["result"], "    "),
             )
-        if left_out := turn.get("commandsLeftOut"):
+        left_out = turn.get("commandsLeftOut")
+        if left_out:
             lines.append(f"{counted(left_out, 'call')} in the middle are not kept.")
         lines += ("The agent wrote:", indent(turn.get("words", turn["replyEnd"]), "  | ", bool))
         lines.append(f"Rule: {'; '.join([turn['rule'], *turn['evidence']])}\n")

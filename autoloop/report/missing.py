@@ -29,7 +29,8 @@ class Missing:
 
 def of(state: LoopState) -> Missing | None:
     """None if nothing is gone, or only what has served its purpose."""
-    tree, root = state.worktree, Path(state.root)
+    tree = state.worktree
+    root = Path(state.root)
     if not tree or state.loop.reason == Reason.REFUSED:
         return None
     try:
@@ -114,5 +115,6 @@ def with_jobs(state: LoopState, live: Iterable[LoopState]) -> list[Missing]:
 
 
 def refuse_to_resume(state: LoopState, live: Iterable[LoopState]) -> None:
-    if found := with_jobs(state, live):
+    found = with_jobs(state, live)
+    if found:
         raise AutoloopError("\n".join(["The loop can't go on yet.", *map(str, found)]))

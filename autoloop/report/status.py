@@ -32,7 +32,8 @@ _MOST_REVIEWS = 20
 
 def clock(moment: float, now: float) -> str:
     """A time as the person's clock shows it, with the date if that is not today's."""
-    then, today = datetime.fromtimestamp(moment), datetime.fromtimestamp(now).date()
+    then = datetime.fromtimestamp(moment)
+    today = datetime.fromtimestamp(now).date()
     return then.strftime("%H:%M:%S" if then.date() == today else "%Y-%m-%d %H:%M")
 
 
@@ -67,7 +68,8 @@ def used(state: LoopState, now: float) -> str:
 
 def checks_as_of(state: LoopState, health: str) -> str:
     """`health`, with when it is from."""
-    if not (checked := state.proof.checked):
+    checked = state.proof.checked
+    if not checked:
         when = "earlier"
     else:
         when = (
@@ -104,13 +106,15 @@ def describe(state: LoopState, now: float) -> str:
     # Of a state file that has gone with its worktree, it is untrue that a resume restores it.
     detail = "" if gone and loop.reason == Reason.FILE_REMOVED else state.ending.detail
     lines = [f"{headline(state)}.", state.document.problem or detail]
-    if delay := state.waiting.delay:
+    delay = state.waiting.delay
+    if delay:
         lines.append(notices.waiting(delay.kind, delay.detail, clock(delay.until, now)).text)
     lines.append(f"Task: {one_line(loop.task, 160)}")
     lines += (
         f"Task {one.task} ({one.fate}): {one_line(one.detail, 200)}" for one in state.work.waiting
     )
-    if tree := state.worktree:
+    tree = state.worktree
+    if tree:
         whose = f"A job of loop {tree.plan_loop}" if tree.plan_loop else f"Branch: {tree.branch}"
         lines.append(f"{whose}, in {state.root}" if Path(state.root).exists() else whose)
         lines += [f"To merge it: {command}"] if (command := merge_command(state)) else []
@@ -122,25 +126,30 @@ def describe(state: LoopState, now: float) -> str:
     )
     lines += [f"On its fallback {state.models.using}"] if state.models.using else []
     lines.append(f"Used: {used(state, now)} ({state.meter.usage.breakdown})")
-    if budgets := budget.spell_amounts(budget.left(loop, Spent())):
+    budgets = budget.spell_amounts(budget.left(loop, Spent()))
+    if budgets:
         lines.append(f"Budget: {', '.join(budgets)}")
-    if checks := state.terms.lock["checks"]:
+    checks = state.terms.lock["checks"]
+    if checks:
         said = checks_as_of(state, notices.health(state.proof.results))
         lines.append(f"Checks: {said if state.proof.results else f'{len(checks)}, not run yet'}")
     refused = state.open_findings[:_MOST_REVIEWS]
     lines += (f"A claim was refused: {one_line(str(one), 200)}" for one in refused)
-    if flaky := state.proof.flaky:
+    flaky = state.proof.flaky
+    if flaky:
         lines.append(f"Flaky, as it failed and then passed on the same files: {', '.join(flaky)}")
     lines += (
         f"To review: {one_line(str(one), 200)}" for one in state.proof.reviews[:_MOST_REVIEWS]
     )
-    if ruling := state.proof.ruling:
+    ruling = state.proof.ruling
+    if ruling:
         lines.append(f"Judge: {ruling.verdict or 'failed'}. {ruling.reason}")
     lines.append(f"Completed: {len(loop.completed)}. Next steps: {len(loop.next_steps)}.")
     lines += (f"- {one_line(step, 100)}" for step in loop.next_steps[:_STEPS_SHOWN])
     if state.loop.reason != Reason.DONE:  # the detail has it
         lines.append(notices.left_out(state.progress.left_out))
-    if assumptions := state.progress.assumptions:
+    assumptions = state.progress.assumptions
+    if assumptions:
         lines.append(f"Assumptions: {len(assumptions)}")
         lines += (f"- {one_line(item, 160)}" for item in assumptions[-_STEPS_SHOWN:])
     lines += state.saving.warnings
@@ -167,8 +176,11 @@ def listing(states: Sequence[LoopState], unknown_files: Sequence[str] = ()) -> s
 
 
 def as_json(state: LoopState, now: float) -> dict[str, Any]:
-    loop, usage, delay = state.loop, state.meter.usage, state.waiting.delay
-    proof, checked = state.proof, state.proof.checked
+    loop = state.loop
+    usage = state.meter.usage
+    delay = state.waiting.delay
+    proof = state.proof
+    checked = state.proof.checked
     ran = {"at": checked and iso(checked.at), "iteration": checked and checked.iteration}
     facts = {
         "id": state.id,
@@ -222,7 +234,8 @@ def as_json(state: LoopState, now: float) -> dict[str, Any]:
 
 
 def score_json(state: LoopState) -> dict[str, Any] | None:
-    known, loop = state.scores, state.as_locked
+    known = state.scores
+    loop = state.as_locked
     if not state.has_score:
         return None
     tries = [
@@ -249,7 +262,8 @@ def score_json(state: LoopState) -> dict[str, Any] | None:
 
 def _worktree_json(state: LoopState, tree: Worktree) -> dict[str, Any]:
     facts = {"path": state.root, "branch": tree.branch, "jobOf": tree.plan_loop or None}
-    gone, saved = missing.of(state), saved_folder(state)
+    gone = missing.of(state)
+    saved = saved_folder(state)
     return facts | {
         "mergeCommand": merge_command(state) or None,
         "gone": str(gone) if gone else None,

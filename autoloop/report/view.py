@@ -73,7 +73,8 @@ def of(state: LoopState, now: float, *, in_seconds: bool = True) -> View:
         time = spell_seconds(seconds)
     else:
         time = spell_seconds(seconds // 60 * 60) if seconds >= 60 else "<1m"
-    heading, need = _heading(state), _need(state, now)
+    heading = _heading(state)
+    need = _need(state, now)
     task = Row(one_line(state.loop.task, _ITEM_LENGTH))
     work = state.work
     if work.total:
@@ -97,7 +98,8 @@ def of(state: LoopState, now: float, *, in_seconds: bool = True) -> View:
 
 
 def _heading(state: LoopState) -> Row:
-    reason, delay = state.loop.reason, state.waiting.delay
+    reason = state.loop.reason
+    delay = state.waiting.delay
     if state.ending.ended:
         words = {"done": "Done", "blocked": "Closed as blocked", "refused": "Not started"}
         tone = {"done": Tone.SUCCESS, "refused": Tone.ERROR}.get(reason, Tone.MUTED)
@@ -126,7 +128,8 @@ def _need(state: LoopState, now: float) -> Sequence[str]:
         more = "To read it all: /auto-loop status" if detail != state.ending.detail else ""
         finishing = "The turn is finishing." if state.phase is Phase.WORKING and not detail else ""
         return [detail, more, finishing, notices.go_on(state.loop.reason)]
-    if delay := state.waiting.delay:
+    delay = state.waiting.delay
+    if delay:
         until = f"Until {status.clock(delay.until, now)}{_THEN.get(delay.kind, '')}"
         return [one_line(delay.detail, 160), "" if delay.kind in notices.VERIFYING else until]
     due = state.delivery.sent_at + state.loop.debounce_ms / 1000
@@ -148,7 +151,8 @@ def _action(state: LoopState, now: float) -> Sequence[str]:
             else f"To go on: {notices.RESUME}",
             one_line(state.ending.detail, _DETAIL_LENGTH),
         ]
-    if (delay := state.waiting.delay) and delay.kind not in notices.VERIFYING:
+    delay = state.waiting.delay
+    if delay and delay.kind not in notices.VERIFYING:
         return [f"until {status.clock(delay.until, now)}", one_line(delay.detail, 120)]
     return []
 
@@ -161,7 +165,8 @@ def _next_step(state: LoopState) -> str:
 
 
 def _score(state: LoopState) -> Iterator[Row]:
-    known, target = state.scores, state.as_locked.target
+    known = state.scores
+    target = state.as_locked.target
     if known.best is None or known.first is None:
         return
     aim = "" if target is None else f", target {scores.spell(target)}"
@@ -172,8 +177,10 @@ def _score(state: LoopState) -> Iterator[Row]:
 
 
 def _budgets(state: LoopState, time: str, seconds: float) -> Iterator[Row]:
-    loop, usage = state.loop, state.meter.usage
-    if (work := state.work).total:
+    loop = state.loop
+    usage = state.meter.usage
+    work = state.work
+    if work.total:
         yield Row(f"{_bar(work.done, work.total)} {work.done}/{work.total}", label="Plan")
     if state.worktree and not state.plan_loop:
         yield Row(state.worktree.branch, label="Branch")
@@ -213,7 +220,8 @@ def _short(count: float) -> str:
 
 
 def _passing(state: LoopState) -> str:
-    total, passed = len(state.terms.lock["checks"]), sum(not r.failure for r in state.proof.results)
+    total = len(state.terms.lock["checks"])
+    passed = sum(not r.failure for r in state.proof.results)
     return f"{passed}/{total}" if state.proof.results else ""
 
 
@@ -235,12 +243,14 @@ def _proof(state: LoopState) -> Iterator[Row]:
     yield from _items([f"{r.check.name}: {r.failure}" for r in failed], "✗", Tone.WARNING)
     yield from _items([f"Refused: {one}" for one in state.open_findings], "✗", Tone.WARNING)
     yield from _items([f"{name} is flaky" for name in state.proof.flaky], "~", Tone.WARNING)
-    if (ruling := state.proof.ruling) and state.loop.reason != Reason.DONE:  # the detail has it
+    ruling = state.proof.ruling
+    if ruling and state.loop.reason != Reason.DONE:  # the detail has it
         yield Row(f"{ruling.verdict or 'failed'}: {one_line(ruling.reason, 160)}", label="Judge")
 
 
 def _guards(state: LoopState) -> Iterator[Row]:
-    loop, streaks = state.loop, state.guards.streaks
+    loop = state.loop
+    streaks = state.guards.streaks
     # One turn alone repeats nothing.
     counters = {
         "stalled": (streaks.stalled, loop.stall),
@@ -260,13 +270,16 @@ def _plans(state: LoopState) -> Iterator[Row]:
     if state.work.running and state.loop.active:
         yield Row("Side by side", Tone.MUTED)
         yield from (Row(str(task), label="›") for task in state.work.running)
-    if waiting := state.work.waiting:
+    waiting = state.work.waiting
+    if waiting:
         yield Row("Needs you", Tone.MUTED)
         yield from _items([f"{one.task} ({one.fate})" for one in waiting], "!", Tone.WARNING)
-    if steps := state.loop.next_steps:
+    steps = state.loop.next_steps
+    if steps:
         yield Row("Next steps", Tone.MUTED)
         yield from _items(steps, "•")
-    if todos := state.progress.todos:
+    todos = state.progress.todos
+    if todos:
         done = sum(todo.status == "completed" for todo in todos)
         yield Row(f"Todos, {done} of {len(todos)} done", Tone.MUTED)
         left = [todo for todo in todos if todo.status != "completed"]
@@ -277,19 +290,23 @@ def _plans(state: LoopState) -> Iterator[Row]:
 
 
 def _summary(state: LoopState) -> Iterator[Row]:
-    if completed := state.loop.completed:
+    completed = state.loop.completed
+    if completed:
         yield Row("Completed", Tone.MUTED)
         yield from _items(completed[-_LISTED:], "✓", total=len(completed))
     if state.progress.left_out:
         yield Row("Left out", Tone.MUTED)
         yield from _items(state.progress.left_out, "•")
-    if reviews := state.proof.reviews:
+    reviews = state.proof.reviews
+    if reviews:
         yield Row("Changes to tests, for your review", Tone.MUTED)
         yield from _items(list(map(str, reviews)), "•", Tone.WARNING)
-    if assumptions := state.progress.assumptions:
+    assumptions = state.progress.assumptions
+    if assumptions:
         yield Row("Assumptions", Tone.MUTED)
         yield from _items(assumptions[-_LISTED:], "•", total=len(assumptions))
-    if changes := state.ending.changes:
+    changes = state.ending.changes
+    if changes:
         yield Row(f"{counted(changes.count, 'file')} changed", Tone.MUTED)
         # A deletion is what a person would least want to miss.
         names = [f"{name} (deleted)" for name in changes.deleted]
@@ -302,5 +319,6 @@ def _items(
 ) -> Iterator[Row]:
     for at, text in enumerate(texts[:_LISTED]):
         yield Row(one_line(text, _ITEM_LENGTH), tone, marks[at % len(marks)])
-    if (more := (total or len(texts)) - _LISTED) > 0:
+    more = (total or len(texts)) - _LISTED
+    if more > 0:
         yield Row(f"and {more} more", Tone.MUTED, " ")

@@ -37,7 +37,8 @@ def start(order: Order, observer: Observer) -> LoopState | Outcome:
             start_new_session=True,
             creationflags=flags,
         )
-    assert process.stdin and process.stdout  # noqa: PT018
+    assert process.stdin
+    assert process.stdout
     with process.stdin:
         pickle.dump(replace(order, spec=spec), process.stdin)
     try:
@@ -85,7 +86,8 @@ class _Reporter(Observer):
 
 
 def main() -> None:
-    order, controls = pickle.load(sys.stdin.buffer), Controls(owns_process=True)
+    order = pickle.load(sys.stdin.buffer)
+    controls = Controls(owns_process=True)
     reporter = _Reporter(os.fdopen(os.dup(sys.stdout.fileno()), "wb"))
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     for number in (signal.SIGINT, signal.SIGTERM):

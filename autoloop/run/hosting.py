@@ -55,22 +55,27 @@ class Hosting:
         loop: int,
     ) -> None:
         """With a `loop`, the host takes over that one, which this process holds."""
-        self._runner, self._alarm = process_of(os.getpid()), alarm.Alarm()
+        self._runner = process_of(os.getpid())
+        self._alarm = alarm.Alarm()
         ours = {FLAGS_VARIABLE: spec.flags, LOOP_VARIABLE: str(loop or "")}
         ours[alarm.VARIABLE] = self._alarm.address
         self._spec = marked(replace(spec, environment={**spec.environment, **ours}), controls.job)
-        self._controller, self._observer, self._controls = controller, observer, controls
+        self._controller = controller
+        self._observer = observer
+        self._controls = controls
         self._database = controller.loops.database
         observer.seen = observer.seen or self._database.last_notice_id()
         self._host: LaunchedHost
         self._family = Family(self._runner, controls.job, owns_process=controls.owns_process)
         # The first session, and the loop once it has started.
-        self._session, self._loop = "", loop
+        self._session = ""
+        self._loop = loop
         # The session for which a new one has been opened, until the loop has left it.
         self._leaving = ""
         # The processes that may be the host itself.
         self._hosts: list[Process] = []
-        self._refusal = self._trouble = ""
+        self._refusal = ""
+        self._trouble = ""
         self._cost = 0.0
         self._notifier = notifier
         self._tool_calls: deque[tuple[float, str]] = deque()
@@ -100,7 +105,8 @@ class Hosting:
         launch = in_background(self._launch)
         held_since = clock.awake()
         while not self._controls.is_interrupted:
-            has_returned, is_idle = launch.done(), self._host.is_idle
+            has_returned = launch.done()
+            is_idle = self._host.is_idle
             state = self._state()
             is_held = state and state.document.problem
             if state and not self._host.opens_sessions:  # first, as the next iteration waits for it
@@ -127,7 +133,8 @@ class Hosting:
                 self._cut_short(state)
                 if state.loop.active and state.delivery.unconfirmed:
                     self._host.wake()
-                if notifying := self._notifier.launch_new():
+                notifying = self._notifier.launch_new()
+                if notifying:
                     self._family.leave_out(notifying)
             if not is_held:
                 held_since = clock.awake()
@@ -139,7 +146,8 @@ class Hosting:
         for _ in range(_LOOKS_IN_A_TICK):
             stand_still(self._controls, self._database, self._family)
             self._take_cost()
-            if (trouble := self._alarm.wait(_TICK_SECONDS / _LOOKS_IN_A_TICK)) is not None:
+            trouble = self._alarm.wait(_TICK_SECONDS / _LOOKS_IN_A_TICK)
+            if trouble is not None:
                 break
         self._family.look()
         self._family.bury(but=[self._host.process.pid])
@@ -154,7 +162,8 @@ class Hosting:
 
     def _renew(self, state: LoopState, *, is_idle: bool) -> None:
         """Opens the session that a fresh loop awaits. The driver moves the loop there."""
-        session, failed = state.loop.session, self._controller.recovery.failed
+        session = state.loop.session
+        failed = self._controller.recovery.failed
         left = self._leaving if self._leaving != session else ""
         self._leaving = "" if left else self._leaving
         is_due = state.delivery.awaits_session and state.phase is Phase.DUE
@@ -251,7 +260,8 @@ class Hosting:
         return AutoloopError(f"{HOSTS[self._spec.host].title} did not start the loop: {cause}")
 
     def _pause(self) -> LoopState | None:
-        if (state := self._state()) and state.loop.active:
+        state = self._state()
+        if state and state.loop.active:
             reason = Reason.INTERRUPTED if self._controls.is_interrupted else Reason.PAUSED
             with suppress(AutoloopError):  # it stopped by itself just now
                 self._controller.commands.pause(state.id, reason)
@@ -287,12 +297,14 @@ class Hosting:
 
     def _interrupt(self) -> None:
         state = self._state()
-        if session := state.loop.session if state else self._session:
+        session = state.loop.session if state else self._session
+        if session:
             self._host.interrupt(session)
 
 
 def stand_still(controls: Controls, database: Database, family: Family) -> None:
-    if meanwhile := controls.stand_still:
+    meanwhile = controls.stand_still
+    if meanwhile:
         controls.stand_still = None
         with ExitStack() as still:
             with database.transaction():  # or one might be frozen with the record's lock

@@ -36,10 +36,12 @@ class Job(Observer):
     def __init__(
         self, task: Named, shown: Observer, later: Callable[[Callable[[], None]], None]
     ) -> None:
-        self.task, self.controls = task, Controls(job=secrets.token_hex(4))
+        self.task = task
+        self.controls = Controls(job=secrets.token_hex(4))
         self.state: LoopState | None = None
         self.was_told_to_stop = False
-        self._shown, self._later = shown, later
+        self._shown = shown
+        self._later = later
 
     def notice(self, notice: Notice) -> None:
         if self._is_news(notice) or notice.text.startswith(self.task.subject):
@@ -47,7 +49,8 @@ class Job(Observer):
 
     def _is_news(self, notice: Notice) -> bool:
         """The plan's own loop says that it has started, and that it has stopped."""
-        if not ((state := self.state) and state.delivery.sent_at and state.loop.active):
+        state = self.state
+        if not (state and state.delivery.sent_at and state.loop.active):
             return False
         return notices.started(state.loop, state.file, verb="") not in notice.text
 
@@ -71,7 +74,8 @@ class Job(Observer):
                 for one in database.all_live()
                 if one.worktree and one.plan_loop == plan.id
             }
-            if earlier := trees.get(self.task.key):
+            earlier = trees.get(self.task.key)
+            if earlier:
                 state = self._resume(spec, plan, earlier, database)
             else:
                 state = self._start(spec, plan, base, database)

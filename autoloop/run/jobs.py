@@ -54,9 +54,13 @@ class SideBySide:
         controls: Controls,
     ) -> None:
         """`spec` is for the project's own folder, and `controller` for the plan's worktree."""
-        self._spec, self._controller, self._tree = spec, controller, tree
-        self._observer, self._controls = observer, controls
-        self._database, self._root = controller.loops.database, controller.loops.root
+        self._spec = spec
+        self._controller = controller
+        self._tree = tree
+        self._observer = observer
+        self._controls = controls
+        self._database = controller.loops.database
+        self._root = controller.loops.root
         self._own = worktree.spec_in(spec, self._root, tree)
         runner = process_of(os.getpid())
         self._owner = Owner(runner, str(self._own.directory), spec.host, runner)
@@ -70,8 +74,10 @@ class SideBySide:
         self._has_begun = False
 
     def run(self, request: Start | Control, session: str) -> Outcome:
-        controller, spec = self._controller, self._spec
-        controller.loops.notifies, self._observer.seen = False, self._database.last_notice_id()
+        controller = self._controller
+        spec = self._spec
+        controller.loops.notifies = False
+        self._observer.seen = self._database.last_notice_id()
         origin = Origin(session or f"plan-{secrets.token_hex(6)}", self._owner)
         if isinstance(request, Start):
             controller.commands.start(origin, request)
@@ -137,7 +143,8 @@ class SideBySide:
         states = [job.state for job in self._jobs if job.state]
         self._has_begun |= bool(states)
         jobs.look(self._loop, states, [job.task for job in self._jobs])
-        if (plan := self._state()).loop.active:
+        plan = self._state()
+        if plan.loop.active:
             self._look_at_plan()
         else:
             self._stop_jobs(Reason(plan.loop.reason))
@@ -187,7 +194,8 @@ class SideBySide:
             job.was_told_to_stop = True
 
     def _take_in(self, job: Job, error: BaseException | None) -> None:
-        jobs, self._next_look = self._controller.jobs, 0
+        jobs = self._controller.jobs
+        self._next_look = 0
         state = job.state and self._database.state(job.state.id)
         has_failed = error and not (isinstance(error, CalledOffError) or job.was_told_to_stop)
         is_refusal = isinstance(error, UsageError) and not (

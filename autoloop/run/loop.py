@@ -33,11 +33,14 @@ def run_loop(
 
     `held` is a loop that this process has begun without a host.
     """
-    loops, observer, controls = controller.loops, observer or Observer(), controls or Controls()
+    loops = controller.loops
+    observer = observer or Observer()
+    controls = controls or Controls()
     loops.notifies, notifier = False, Notifier(loops.root, loops.database)
     try:
         if not held:
-            state = (first := Hosting(spec, controller, observer, controls, notifier, 0)).run()
+            first = Hosting(spec, controller, observer, controls, notifier, 0)
+            state = first.run()
             if not (state and first.has_handed_over):
                 return Outcome(state)
             held = state.id

@@ -11,7 +11,8 @@ from autoloop.session import notify
 
 class Notifier:
     def __init__(self, root: Path, database: Database) -> None:
-        self._root, self._database = root, database
+        self._root = root
+        self._database = database
         self._seen: set[int] = set()
         self._launched: list[subprocess.Popen[bytes]] = []
 

@@ -38,7 +38,9 @@ class Order:
 
 
 def carry_out(order: Order, database: Database, observer: Observer, controls: Controls) -> Outcome:
-    spec, request, tree = order.spec, order.request, order.worktree
+    spec = order.spec
+    request = order.request
+    tree = order.worktree
     controller = Controller(order.root, database)
     if isinstance(request, Start):
         start = controller.goals.read_in(spec.directory, request)
@@ -78,7 +80,8 @@ def _start_in_worktree(
     observer: Observer,
     controls: Controls,
 ) -> Outcome:
-    spec, title = order.spec, Path(terms.plan).stem or start.task
+    spec = order.spec
+    title = Path(terms.plan).stem or start.task
     plan = worktree.plan_for(order.root, terms.plan)
     root, tree, said = worktree.make(order.root, title, wanted, plan, start.goal)
     observer.notice(Notice(said))
@@ -101,7 +104,8 @@ def _start_in_worktree(
         spec = replace(spec, arguments=words, flags=arguments.as_flags(settings))
         order = Order(spec, root)
         with worktree.prepared(spec, root, tree, controls):
-            if warning := worktree.vet(spec, root, tree, terms, controls):
+            warning = worktree.vet(spec, root, tree, terms, controls)
+            if warning:
                 observer.notice(Notice(warning, Level.WARNING))
             outcome = _run_in_worktree(order, tree, request, database, observer, controls)
     except Exception as error:
@@ -122,10 +126,8 @@ def _run_in_worktree(
     observer: Observer,
     controls: Controls,
 ) -> Outcome:
-    controller, own = (
-        Controller(order.root, database),
-        worktree.spec_in(order.spec, order.root, tree),
-    )
+    controller = Controller(order.root, database)
+    own = worktree.spec_in(order.spec, order.root, tree)
     if tree.jobs:
         from autoloop.run.jobs import SideBySide
 

@@ -73,7 +73,8 @@ def make(
         said.append(
             f"git ignores {plan}, so it is not committed. Yours gets the ticks when the run ends."
         )
-    if unseen := [path for path in worktrees.uncommitted(root) if path not in (*carried, plan)]:
+    unseen = [path for path in worktrees.uncommitted(root) if path not in (*carried, plan)]
+    if unseen:
         said.append(f"It does not see your uncommitted work: {names(unseen)}.")
     if not tree.setup:
         said.append(
@@ -86,7 +87,8 @@ def make(
 def prepared(spec: LaunchSpec, root: Path, tree: Worktree, controls: Controls) -> Iterator[None]:
     """Runs `--setup`, whose daemons end with the block. `spec` is for the project's folder."""
     with _set_up(spec.environment, root, tree, controls):
-        if cause := isolation.leads_back(Path(tree.project), root):
+        cause = isolation.leads_back(Path(tree.project), root)
+        if cause:
             raise UsageError(cause)
         yield
 
@@ -155,9 +157,8 @@ def spec_in(spec: LaunchSpec, root: Path, tree: Worktree) -> LaunchSpec:
     """The same for the worktree, in the same subfolder."""
     if not root.is_dir():
         raise AutoloopError(f"The worktree {root} is gone. For what is left: autoloop report")
-    (directory := root / spec.directory.relative_to(tree.project)).mkdir(
-        parents=True, exist_ok=True
-    )
+    directory = root / spec.directory.relative_to(tree.project)
+    directory.mkdir(parents=True, exist_ok=True)
     environment = isolation.environment(spec.environment, Path(tree.project), root)
     return replace(spec, directory=directory, environment=environment | {"PWD": str(directory)})
 
@@ -175,7 +176,8 @@ def bring_back(state: LoopState, tree: Worktree, database: Database) -> tuple[st
     Returns what to say of that, and whether it has only its branch's files, as that has moved on.
     """
     root = Path(state.root)
-    if not (commit := missing.last_commit(state, tree)):
+    commit = missing.last_commit(state, tree)
+    if not commit:
         raise AutoloopError(str(missing.of(state) or f"The worktree {root} is gone."))
     has_moved_on = commit not in missing.heads_seen(state)
     leftovers.clear_remains(root, tree)
@@ -210,7 +212,8 @@ def _put_back(store: Store, checkpoint: str) -> None:
 
 def tidy(state: LoopState, database: Database) -> str:
     """Ends a run in a worktree, and removes that if its loop is done. Returns what is news."""
-    root, tree = Path(state.root), state.worktree
+    root = Path(state.root)
+    tree = state.worktree
     if not (tree and worktrees.is_there(root)):
         return ""
     if state.loop.reason == Reason.REFUSED and not state.delivery.sent_at:
@@ -246,7 +249,8 @@ def _remove(state: LoopState, database: Database, tree: Worktree) -> str:
         # A job's copy of the plan is not the person's.
         own_plan = state.loop.plan if tree.plan_loop else ""
         files = [file for file in leftovers.since_setup(root, tree) if file != own_plan]
-        if cause := _why_it_stays(state, database, tree, files):
+        cause = _why_it_stays(state, database, tree, files)
+        if cause:
             return f"The worktree {root} is kept: {cause}."
         leftovers.save(root, tree, files)
         worktrees.remove(root, tree)
@@ -255,7 +259,8 @@ def _remove(state: LoopState, database: Database, tree: Worktree) -> str:
     except (AutoloopError, OSError) as error:
         return f"The worktree {root} is kept: {error}."
     folder = leftovers.folder_of(root, tree)
-    if worth_naming := [file for file in files if not re.search(CACHE, file)]:
+    worth_naming = [file for file in files if not re.search(CACHE, file)]
+    if worth_naming:
         return f"Not committed, and saved from the worktree: {names(worth_naming)}. See {folder}"
     if folder.exists() and not tree.plan_loop:
         return f"What was not committed is saved in {folder}"
@@ -264,16 +269,19 @@ def _remove(state: LoopState, database: Database, tree: Worktree) -> str:
 
 def _why_it_stays(state: LoopState, database: Database, tree: Worktree, files: list[str]) -> str:
     """Empty if nothing is lost once `files` are saved."""
-    root, store = Path(state.root), database.store(state)
+    root = Path(state.root)
+    store = database.store(state)
     uncommitted = worktrees.uncommitted(root)
     deleted = [path for path, letters in uncommitted.items() if "D" in letters]
     unignored = {file for path in uncommitted for file in leftovers.files_at(root, path)}
     changed = {one.path for one in comparing.between(store, state.saving.start, taking.take(store))}
     expected = {*tree.carried, *state.saving.byproducts, state.loop.plan if tree.plan_loop else ""}
     work = changed & {*unignored.intersection(files), *deleted} - expected
-    if work := {path for path in work if not re.search(CACHE, path)}:
+    work = {path for path in work if not re.search(CACHE, path)}
+    if work:
         return f"it has uncommitted work in {names(sorted(work))}"
-    if venv := isolation.installed_from(Path(tree.project), root):
+    venv = isolation.installed_from(Path(tree.project), root)
+    if venv:
         return f"{venv} now imports from it. Install your project there again"
     if not worktrees.is_on_a_branch(root):
         return "its last commit is on no branch"

@@ -53,7 +53,8 @@ async def carry_out(driver: Driver, call: ToolCall) -> str | NeedsApproval:
 
 def _status(driver: Driver, session: str) -> str:
     loops = driver.controller.loops
-    if not (state := loops.of_session(session)):
+    state = loops.of_session(session)
+    if not state:
         return "This session has no loop."
     state = loops.refresh(state.id)
     lists = [f"- [x] {item}" for item in state.loop.completed[-20:]]
@@ -66,7 +67,8 @@ def _status(driver: Driver, session: str) -> str:
 
 
 def _report(driver: Driver, call: ToolCall) -> str:
-    if not ((state := driver.state(call.session)) and state.loop.active):
+    state = driver.state(call.session)
+    if not (state and state.loop.active):
         raise AutoloopError("No loop is running in this session.")
     if not tool_inputs.report_of(call.given):
         raise AutoloopError("Give status as done or blocked, and the evidence as text.")
@@ -74,7 +76,8 @@ def _report(driver: Driver, call: ToolCall) -> str:
 
 
 async def _start(driver: Driver, call: ToolCall) -> str | NeedsApproval:
-    controller, session = driver.controller, call.session
+    controller = driver.controller
+    session = call.session
     if call.unfit:
         raise AutoloopError(call.unfit)
     if controller.loops.of_session(session):

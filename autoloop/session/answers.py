@@ -11,14 +11,16 @@ from autoloop.report import changes, history, status
 
 # What fits in a toast, and in a dialog. The terminal shows all.
 SHORT_LINES = 8
-_MOST_LINES, _MOST_CHARACTERS = 150, 8000
+_MOST_LINES = 150
+_MOST_CHARACTERS = 8000
 
 
 def to(controller: Controller, session: str, request: Control) -> str:
     if request.verb is Verb.HELP:
         return bundle.help_text()
     loops = controller.loops
-    states, now = loops.synced(), loops.clock()
+    states = loops.synced()
+    now = loops.clock()
     if request.verb is Verb.SETTINGS:
         whose = "This loop" if loops.of_session(session) else "This session's next loop"
         return f"{whose}:\n{choices.describe(controller.choices.current(session))}"
@@ -31,7 +33,8 @@ def to(controller: Controller, session: str, request: Control) -> str:
     if request.verb is Verb.HISTORY:
         past = loops.database.history(loops.root)
         if request.checkpoint:
-            state, number = history.find(past, request.loop), int(request.checkpoint)
+            state = history.find(past, request.loop)
+            number = int(request.checkpoint)
             text = history.whole_text(history.whole_turns(state, loops.database, number))
             return _cut(text, f"autoloop history {state.id} --turn {number}")
         if request.loop is not None:
@@ -39,7 +42,8 @@ def to(controller: Controller, session: str, request: Control) -> str:
             return history.detail(state, loops.database, now, most_turns=3)
         more = "\nautoloop history lists the rest." if len(past) > SHORT_LINES else ""
         return history.overview(past[:SHORT_LINES], now) + more
-    if own := loops.of_session(session):
+    own = loops.of_session(session)
+    if own:
         text = status.describe(own, now)
     elif last := loops.database.last_ended(loops.root, session):
         text = f"No loop in this session. The last one: {status.headline(last)}."

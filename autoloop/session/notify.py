@@ -43,7 +43,8 @@ def run_pending(root: Path, database: Database) -> None:
     for item in database.outbox(root):
         if item.kind == "notify" and database.take_item(item):
             state = database.state(item.loop)
-            if failure := _run(state.terms.lock["notify"], item, database):
+            failure = _run(state.terms.lock["notify"], item, database)
+            if failure:
                 notice = Notice(f"The notify command {failure}", Level.WARNING)
                 database.add_notice(state.id, state.root, item.session, notice, "toast")
 

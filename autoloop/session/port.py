@@ -30,12 +30,20 @@ class Port:
     """A state that it gives out is a copy, and changing that changes nothing."""
 
     def __init__(self, driver: Driver) -> None:
-        self._driver, self._controller = driver, driver.controller
-        self._loops, self._mid_turn = driver.controller.loops, driver.controller.mid_turn
-        self.root, self.owner, self.unattended = self._loops.root, driver.owner, driver.unattended
+        self._driver = driver
+        self._controller = driver.controller
+        self._loops = driver.controller.loops
+        self._mid_turn = driver.controller.mid_turn
+        self.root = self._loops.root
+        self.owner = driver.owner
+        self.unattended = driver.unattended
         # To say that something may have happened, or to wait until it has been dealt with.
-        self.wake, self.advance, self.hold = driver.wake, driver.advance, driver.hold
-        self.state, self.delivered, self.spawn = driver.state, driver.confirm, driver.spawn
+        self.wake = driver.wake
+        self.advance = driver.advance
+        self.hold = driver.hold
+        self.state = driver.state
+        self.delivered = driver.confirm
+        self.spawn = driver.spawn
         self.send_outbox = driver.outbox.send
         self.call_ended = CircleWatch(driver).call_ended
 
@@ -70,13 +78,16 @@ class Port:
 
     def tool_called(self, state: LoopState, tool: str, given: Any, *, by_subagent: bool) -> None:
         """Before the tool runs."""
-        if may_write_state_file(call := call_of(tool, given)):
+        call = call_of(tool, given)
+        if may_write_state_file(call):
             self._mid_turn.reached_for_file(state.id, call)
         if state.work.attempt and not call.only_reads:
             self._mid_turn.may_write(state, call)
-        if (plan := state.loop.plan) and (state.work.reached_at or may_write_plan(call, plan)):
+        plan = state.loop.plan
+        if plan and (state.work.reached_at or may_write_plan(call, plan)):
             self._mid_turn.may_reach_plan(state.id, call)
-        if (todos := todos_of(tool, given)) is not None and not by_subagent:
+        todos = todos_of(tool, given)
+        if todos is not None and not by_subagent:
             self._mid_turn.planned(state.id, todos)
             self._driver.redraw(state.loop.session)
 
@@ -104,7 +115,8 @@ class Port:
 
     async def compacting(self, session: str) -> str:
         """What a summary of the session has to keep."""
-        if not (state := self.state(session)):
+        state = self.state(session)
+        if not state:
             return ""
         recap = self._mid_turn.compacting(state.id, await self._driver.read_now(state)) or ""
         await self._interrupt_if_due(session)
@@ -128,7 +140,8 @@ class Port:
 
         Returns what to tell the person, or None if the work is theirs.
         """
-        if not (state := self._loops.database.passed_through(self.root, session)):
+        state = self._loops.database.passed_through(self.root, session)
+        if not state:
             return None
         if state.loop.active:
             self._controller.sending.end_wait(state.id)
@@ -140,25 +153,29 @@ class Port:
 
     def escaped(self, session: str) -> None:
         """For an Esc that no turn will show."""
-        if (state := self.state(session)) and state.loop.active:
+        state = self.state(session)
+        if state and state.loop.active:
             self._controller.commands.pause(state.id, Reason.INTERRUPTED)
         self.wake(session)
 
     def failed(self, session: str, cause: str) -> bool:
         """True if that has paused a loop, whose notice gives the cause."""
-        if not ((state := self.state(session)) and state.loop.active):
+        state = self.state(session)
+        if not (state and state.loop.active):
             return False
         self._controller.recovery.failed(state.id, cause)
         self.wake(session)
         return True
 
     async def session_closed(self, session: str, detail: str) -> None:
-        if state := self.state(session):
+        state = self.state(session)
+        if state:
             self._controller.recovery.host_lost(state.id, detail)
             await self.advance(session)
 
     def session_deleted(self, session: str) -> None:
-        if state := self.any_state(session):
+        state = self.any_state(session)
+        if state:
             self._controller.recovery.session_deleted(state.id)
             self.wake(session)
 

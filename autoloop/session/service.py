@@ -66,7 +66,9 @@ class Service:
     @contextmanager
     def driving(self) -> Iterator[None]:
         """Keeps the driver listening to the project's state files."""
-        driver, loops, events = self._driver, self._controller.loops, asyncio.get_running_loop()
+        driver = self._driver
+        loops = self._controller.loops
+        events = asyncio.get_running_loop()
         events.time = clock.awake  # type: ignore[method-assign]  # so no time-out counts a sleep
         clock.on_waking(lambda: events.is_closed() or events.call_soon_threadsafe(driver.wake_all))
 
@@ -76,10 +78,12 @@ class Service:
 
         watcher = Watcher(loops.root, lambda: events.call_soon_threadsafe(on_change))
         watcher.start()
-        if runner := self.owner.runner:
+        runner = self.owner.runner
+        if runner:
             driver.spawn(_follow(runner, self.owner))
             loops.notifies = False  # `autoloop run` does, as it stops this process
-        if aside := loops.database.set_aside:
+        aside = loops.database.set_aside
+        if aside:
             driver.spawn(driver.host.show("", notices.record_replaced(str(aside))))
         driver.boot()
         yield
@@ -90,7 +94,8 @@ class Service:
 
     def leave(self, reload_seconds: float = 0) -> None:
         """Pauses its loops, unless a host that reloads its plugins starts a successor in time."""
-        loops, owner = self._controller.loops, self.owner
+        loops = self._controller.loops
+        owner = self.owner
         deadline = clock.awake() + reload_seconds
         while active := [e for e in loops.recorded() if e.loop.active and e.owner.is_same(owner)]:
             if any(map(owner.is_same, loops.database.listeners())):
@@ -109,7 +114,8 @@ def _set_up() -> Database:
     # These reach the host's whole process group. This process follows the host by other means,
     # so that it can still pause the loops. Checks would inherit SIG_IGN.
     for name in ("SIGINT", "SIGHUP", "SIGTERM"):
-        if number := getattr(signal, name, None):
+        number = getattr(signal, name, None)
+        if number:
             signal.signal(number, lambda *_: None)
     try:
         database = Database()
@@ -124,7 +130,8 @@ def _set_up() -> Database:
 
 def _owner_of(kind: str, pid: int, directory: str, reports_cost: bool) -> Owner:
     runner = None
-    if number := os.environ.get(RUN_VARIABLE):
+    number = os.environ.get(RUN_VARIABLE)
+    if number:
         runner = Process(int(number), family.start_in(os.environ.get(FAMILY_MARK, "")))
     with suppress(psutil.AccessDenied):  # a host may keep its login from the processes it starts
         masking.know(psutil.Process(pid).environ())

@@ -62,7 +62,8 @@ class Slash:
 
 async def carry_out(driver: Driver, slash: Slash) -> Send | None:
     """Returns what to put in the message `slash.message_id`, if a turn is to start with it."""
-    loops, answer = driver.controller.loops, slash.answer
+    loops = driver.controller.loops
+    answer = slash.answer
     slash = replace(slash, answer=lambda notice, is_report: answer(masked(notice), is_report))
     try:
         return await _carry_out(driver, slash)
@@ -86,7 +87,8 @@ async def carry_out(driver: Driver, slash: Slash) -> Send | None:
 
 def _request(driver: Driver, slash: Slash) -> Start | Control:
     text = slash.arguments.strip()
-    if verb := bundle.commands()[slash.name].verb:
+    verb = bundle.commands()[slash.name].verb
+    if verb:
         text = f"{verb} {text}" if text.startswith("--as") and verb == Verb.CANCEL else verb
     if driver.unattended and text == Verb.RESUME and (held := os.environ.get(LOOP_VARIABLE)):
         return Control(Verb.RESUME, loop=int(held))
@@ -97,7 +99,9 @@ def _request(driver: Driver, slash: Slash) -> Start | Control:
 
 
 async def _carry_out(driver: Driver, slash: Slash) -> Send | None:
-    controller, session, request = driver.controller, slash.session, _request(driver, slash)
+    controller = driver.controller
+    session = slash.session
+    request = _request(driver, slash)
     if isinstance(request, Control) and request.verb in _FOLLOW_THE_LOOP:
         session = _present_session(controller, session)
     if isinstance(request, Start) or request.verb is Verb.RESUME:
@@ -172,7 +176,8 @@ async def set_going(
 
 async def await_baseline(driver: Driver, session: str) -> None:
     def is_awaited() -> bool:
-        return bool((state := driver.state(session)) and state.is_preparing)
+        state = driver.state(session)
+        return bool(state and state.is_preparing)
 
     if is_awaited():
         await driver.hold(session, is_awaited)
@@ -181,7 +186,8 @@ async def await_baseline(driver: Driver, session: str) -> None:
 async def _carried(driver: Driver, session: str, message_id: str) -> Send | None:
     try:
         await await_baseline(driver, session)
-        state, sending = driver.state(session), driver.controller.sending
+        state = driver.state(session)
+        sending = driver.controller.sending
         is_owed = state and state.phase is Phase.ASKED
         send = sending.next(state.id, message_id) if state and is_owed else None
         return send if isinstance(send, Send) else None
@@ -206,14 +212,16 @@ def _refuse_lacking(driver: Driver, options: Mapping[str, Any]) -> None:
 async def _vet(
     driver: Driver, session: str, options: Mapping[str, Any], typed: Mapping[str, Any]
 ) -> str:
-    host, kind = driver.host, driver.owner.kind
+    host = driver.host
+    kind = driver.owner.kind
     beyond = "" if driver.unattended else switching.out_of_reach(host, kind, options, typed)
     warning = await host.vet(session, options) if isinstance(host, Vets) else ""
     return f"{beyond} {warning}".strip()
 
 
 def _construction(driver: Driver, slash: Slash, path: str) -> Start:
-    if (state := driver.state(slash.session)) and state.phase is not Phase.STOPPED:
+    state = driver.state(slash.session)
+    if state and state.phase is not Phase.STOPPED:
         raise AutoloopError("This session's loop is at work. Pause it, or use another session.")
     if slash.planning:
         raise AutoloopError(f"{notices.PLANNING} Switch back first.")
@@ -221,7 +229,8 @@ def _construction(driver: Driver, slash: Slash, path: str) -> Start:
 
 
 async def _check(driver: Driver, slash: Slash, request: Control) -> None:
-    controller, session = driver.controller, slash.session
+    controller = driver.controller
+    session = slash.session
     state = None if request.goal else controller.loops.of_session(session)
     manual = manual_check.prepare(controller, session, Path(driver.owner.directory), state, request)
     if isinstance(manual, Notice):
@@ -242,7 +251,8 @@ async def _check(driver: Driver, slash: Slash, request: Control) -> None:
 
 
 async def _restore(driver: Driver, session: str, request: Control) -> str:
-    controller, loops = driver.controller, driver.controller.loops
+    controller = driver.controller
+    loops = driver.controller.loops
     state = history.find(loops.database.history(loops.root), request.loop, session)
     with controller.restores.of(state, request, Path(driver.owner.directory)) as restore:
         # Esc must not let a loop go on while files are still being written.
@@ -257,7 +267,8 @@ async def _restore(driver: Driver, session: str, request: Control) -> str:
 
 def _stop(controller: Controller, session: str, request: Control) -> None:
     verb = request.verb
-    if not (state := controller.loops.of_session(session)):
+    state = controller.loops.of_session(session)
+    if not state:
         others = status.listing(controller.loops.synced())
         hint = f" Open the loop's own session, or run autoloop {verb} --session ID:\n{others}"
         raise AutoloopError(f"This session has no loop to {verb}.{hint if others else ''}")

@@ -22,7 +22,8 @@ _TASK_SHOWN = 600
 def report_of(given: object) -> Report | None:
     """The claim in a call of the report tool. It is read from the transcript, like the tag."""
     fields = given if isinstance(given, dict) else {}
-    status, evidence = fields.get("status"), fields.get("evidence")
+    status = fields.get("status")
+    evidence = fields.get("evidence")
     if status in ("done", "blocked") and isinstance(evidence, str) and evidence.strip():
         return Report(Promise(status), printable(evidence).strip())
     return None

@@ -5,7 +5,9 @@ Every session's MCP server loads this, loop or no loop, so it imports next to no
 
 from collections import namedtuple
 
-STATUS, REPORT, START = "autoloop_status", "autoloop_report", "autoloop_start"
+STATUS = "autoloop_status"
+REPORT = "autoloop_report"
+START = "autoloop_start"
 _TEXT = {"type": "string"}
 
 # `arguments` has a JSON Schema for each. All are required, as one host has no optional ones.

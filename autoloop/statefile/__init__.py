@@ -59,7 +59,8 @@ def parse(text: str, known: Loop | None = None) -> Parsed:
         raise StateFileError(header.body_start + 1, problem)
     values = {name: field.value for name, field in header.fields.items()}
     revision = values.pop(REVISION.field, None)
-    done, to_do = body.items(done=True), body.items(done=False)
+    done = body.items(done=True)
+    to_do = body.items(done=False)
     loop = Loop(task=body.task, completed=done, next_steps=to_do, notes=body.notes, **values)
     return Parsed(loop, revision, {name: field.line + 1 for name, field in header.fields.items()})
 
@@ -78,7 +79,8 @@ def render(text: str, text_task: str, loop: Loop, revision: int) -> str:
 def rewritten(text: str, was: Loop, loop: Loop, revision: int) -> tuple[str, Loop]:
     """`render`, and the loop as that text has it. Completed items that stay are not read again."""
     old = was.completed[:-1]
-    heading, block = f"\n{COMPLETED}\n", "- [x] " + "\n- [x] ".join(old) + "\n"
+    heading = f"\n{COMPLETED}\n"
+    block = "- [x] " + "\n- [x] ".join(old) + "\n"
     before, found, after = text.partition(heading)
     rest = after[len(block) :]
     is_plain = (

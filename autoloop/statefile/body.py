@@ -11,7 +11,8 @@ from autoloop.core.loop import Loop
 from autoloop.core.text import trim_blank_lines
 from autoloop.statefile.lines import Lines
 
-COMPLETED, NEXT_STEPS = "## Completed", "## Next Steps"
+COMPLETED = "## Completed"
+NEXT_STEPS = "## Next Steps"
 
 _LIST_HEADING = re.compile(r" {0,3}##\s*(?:(completed)|next\s+steps)[\s:#]*", re.I)
 _HEADING = re.compile(r" {0,3}#{1,6}\s")
@@ -54,9 +55,11 @@ class Body:
             self._lines.insert(self._start, ["", *loop.task.split("\n"), *gap])
         self._set_list(COMPLETED, loop.completed)
         self._set_list(NEXT_STEPS, loop.next_steps)
-        had, wanted = set(self.notes), set(loop.notes)
+        had = set(self.notes)
+        wanted = set(loop.notes)
         self._lines.delete(at for at, note in self._notes.items() if note not in wanted)
-        if added := [note for note in loop.notes if note not in had]:
+        added = [note for note in loop.notes if note not in had]
+        if added:
             self._lines.insert(len(self._lines.text), ["", *added])
 
     def _find_progress(self, known_task: str) -> int:
@@ -67,7 +70,8 @@ class Body:
         task = [line.rstrip() for line in known_task.split("\n")]
         is_all_ours = not any(map(_list_heading, task))
         if [line.rstrip() for line in text[first : first + len(task)]] == task:
-            first, is_all_ours = first + len(task), True
+            first = first + len(task)
+            is_all_ours = True
         found = [(at, name) for at in range(first, len(text)) if (name := _list_heading(text[at]))]
         last_next = max((at for at, name in found if name == NEXT_STEPS), default=-1)
         paired = [at for at, name in found if name == COMPLETED and at < last_next]
@@ -85,11 +89,15 @@ class Body:
 
     def _read_progress(self) -> None:
         heading = ""
-        in_fence = in_comment = False
+        in_fence = False
+        in_comment = False
         for at in range(self._task_end, len(self._lines.text)):
             line = self._lines.text[at].rstrip()
-            if name := _list_heading(line):
-                heading, in_fence, in_comment = name, False, False
+            name = _list_heading(line)
+            if name:
+                heading = name
+                in_fence = False
+                in_comment = False
                 self._headings.setdefault(name, at)
             elif in_comment or (not in_fence and self._opens_comment(at)):
                 _, closed, rest = line.partition("-->")
@@ -114,8 +122,10 @@ class Body:
         return False
 
     def _read_item(self, at: int, line: str, heading: str) -> bool:
-        if match := _ITEM.fullmatch(line):
-            box, text = match[1], " ".join(match[2].split())
+        match = _ITEM.fullmatch(line)
+        if match:
+            box = match[1]
+            text = " ".join(match[2].split())
             done = heading == COMPLETED if box is None else bool(box.strip())
             if text:
                 self._items.append(_Item(text, done, heading, range(at, at + 1)))

@@ -25,7 +25,8 @@ from autoloop.system.retry import while_refused
 SAVE_SECONDS = 1.0
 _SYSTEM = None if sys.platform == "win32" else ctypes.CDLL(None)
 # From the C headers. The second is RENAME_EXCHANGE on Linux, and RENAME_SWAP on macOS.
-_AT_FDCWD, _EXCHANGE = -100, 2
+_AT_FDCWD = -100
+_EXCHANGE = 2
 
 
 def read(path: Path) -> bytes | None:
@@ -48,7 +49,8 @@ def replace(path: Path, expected: bytes | None, data: bytes) -> bool:
     elif sys.platform == "win32" and path.exists() and not os.access(path, os.W_OK):
         # Windows would refuse the rename, and then refuse to delete the read-only spare files.
         raise PermissionError(errno.EACCES, "it is read-only", str(path))
-    new, old = _spare_name(path), _spare_name(path)
+    new = _spare_name(path)
+    old = _spare_name(path)
     displaced = None
     try:
         while_refused(_write, new, data)
@@ -113,8 +115,10 @@ def _swap(path: Path, expected: bytes | None, new: Path, old: Path) -> Path | No
 
 def _exchange(one: Path, other: Path) -> bool:
     """Swaps two files, where the system can. A rename would destroy a save that just beat it."""
-    first, second = bytes(one), bytes(other)
-    if on_linux := getattr(_SYSTEM, "renameat2", None):
+    first = bytes(one)
+    second = bytes(other)
+    on_linux = getattr(_SYSTEM, "renameat2", None)
+    if on_linux:
         return not on_linux(_AT_FDCWD, first, _AT_FDCWD, second, _EXCHANGE)
     on_macos = getattr(_SYSTEM, "renamex_np", None)
     return bool(on_macos and not on_macos(first, second, _EXCHANGE))

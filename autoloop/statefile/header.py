@@ -54,7 +54,8 @@ def _state_key(key: str, line: int) -> Setting | None:
     name = letters(key)
     if name in _KNOWN:
         return _KNOWN[name]
-    if meant := NAMES.get(name) or _KNOWN.get(nearest(name, _KNOWN) or ""):
+    meant = NAMES.get(name) or _KNOWN.get(nearest(name, _KNOWN) or "")
+    if meant:
         problem = f"{one_line(key, 40)} is not a setting. Write {meant.key}, or rename it."
         raise StateFileError(line + 1, problem)
     return None
@@ -76,7 +77,8 @@ class Header:
             line = self._line_of(key.start_mark.index)
             setting = setting_of(str(key.value), line)
             name = setting.field if setting else letters(str(key.value))
-            if (first := seen.setdefault(name, line)) != line:
+            first = seen.setdefault(name, line)
+            if first != line:
                 name = one_line(str(key.value), 40)
                 raise StateFileError(line + 1, f"{name} is also on line {first + 1}. Delete one.")
             if setting:
@@ -104,7 +106,8 @@ class Header:
             self._lines.insert(self.body_start - 1, [f"{indent}{setting.key}: {text}"])
         else:
             line = self._lines.text[field.line]
-            before, after = line[: field.start], line[field.end :]
+            before = line[: field.start]
+            after = line[field.end :]
             if value != "":
                 space = " " if before.endswith(":") else ""
                 self._lines.change(field.line, before + space + text + after)
@@ -196,7 +199,8 @@ class Header:
 
     def _field(self, setting: Setting, key: yaml.Node, value: yaml.Node) -> Field:
         line = self._line_of(key.start_mark.index)
-        start, end = value.start_mark.index, value.end_mark.index
+        start = value.start_mark.index
+        end = value.end_mark.index
         if not isinstance(value, yaml.ScalarNode) or self._line_of(end) != line:
             problem = f"{key.value} needs one value, on this line, and no indented line below it."
             raise StateFileError(line + 1, problem)
@@ -223,6 +227,8 @@ class Header:
                 line = self._line_of(node.start_mark.index) + 1
                 problem = f"this item of {key.value} can't be used. Write {expected}."
                 raise StateFileError(line, problem) from None
-        start, end = key.start_mark.index, len(self._yaml[: yaml_values.end_of(value)].rstrip())
-        line, column = self._line_of(start), self._column_of(start)
+        start = key.start_mark.index
+        end = len(self._yaml[: yaml_values.end_of(value)].rstrip())
+        line = self._line_of(start)
+        column = self._column_of(start)
         return Field(key.value, tuple(items), line, column, 0, 0, self._line_of(end))

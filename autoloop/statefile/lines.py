@@ -35,7 +35,8 @@ class Lines:
         result = [self._bom]
         for index, (line, end) in enumerate(zip(self.text, self._ends, strict=True)):
             result += (added + newline for added in self._inserted.get(index, ()))
-            if (kept := self._changed.get(index, line)) is not None:
+            kept = self._changed.get(index, line)
+            if kept is not None:
                 more_follows = self._inserted.get(index + 1)
                 result.append(kept + (end or (newline if more_follows else "")))
         result += (added + newline for added in self._inserted.get(len(self.text), ()))

@@ -19,7 +19,8 @@ def merge(opened: Loop, saved: Loop, current: Loop) -> Loop:
         if before == after:
             continue
         if isinstance(after, tuple) and before != now:
-            removed, known = set(before) - set(after), {*before, *now}
+            removed = set(before) - set(after)
+            known = {*before, *now}
             kept = [item for item in now if item not in removed]
             after = (*kept, *(item for item in after if item not in known))
         changes[field.name] = after
@@ -33,7 +34,8 @@ def starting_point(written: Loop, earlier_save: Loop, saved: Loop) -> Loop:
     be compared with the one before it, or taking an edit back would do nothing. A save that has
     changes of its own and none of the earlier ones comes from another buffer.
     """
-    earlier, now = _changes(written, earlier_save), _changes(written, saved)
+    earlier = _changes(written, earlier_save)
+    now = _changes(written, saved)
     return written if now and not _carries_on(earlier, now) else earlier_save
 
 
@@ -50,7 +52,8 @@ def _changes(before: Loop, after: Loop) -> set[tuple[str, str]]:
     """Each field that differs, and for a list each item."""
     changes: set[tuple[str, str]] = set()
     for field in fields(Loop):
-        old, new = getattr(before, field.name), getattr(after, field.name)
+        old = getattr(before, field.name)
+        new = getattr(after, field.name)
         if isinstance(old, tuple):
             changes |= {(field.name, str(item)) for item in set(old) ^ set(new)}
         elif old != new:

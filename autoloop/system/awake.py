@@ -32,13 +32,15 @@ class StayingAwake:
         if not is_wanted:
             if self._holder and self._holder.stdin:
                 self._holder.stdin.close()
-            self._since = self._holder = None
+            self._since = None
+            self._holder = None
         elif self._since is None:
             self._since = clock.awake()
         elif self._holder:
             self._holder.poll()
         elif clock.awake() - self._since >= AFTER_SECONDS:
-            quiet, command = subprocess.DEVNULL, [sys.executable, "-P", "-c", _HOLDER]
+            quiet = subprocess.DEVNULL
+            command = [sys.executable, "-P", "-c", _HOLDER]
             with suppress(OSError):
                 self._holder = subprocess.Popen(
                     command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, **DETACHED

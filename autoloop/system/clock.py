@@ -36,11 +36,13 @@ class _Pulse:
 
     def beat(self) -> float:
         with self._lock:
-            steady, wall = time.monotonic(), time.time()
+            steady = time.monotonic()
+            wall = time.time()
             if self._last is None:
                 threading.Thread(target=self._keep_beating, daemon=True).start()
             else:
-                gap, on_wall = steady - self._last[0], wall - self._last[1]
+                gap = steady - self._last[0]
+                on_wall = wall - self._last[1]
                 lived = gap if gap < _GAP_SECONDS else 0
                 self._frozen += gap - lived
                 if abs(on_wall - lived) > _STEP_SECONDS:

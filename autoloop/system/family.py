@@ -44,7 +44,9 @@ class Family:
 
     def __init__(self, runner: Process, job: str | None = None, *, owns_process: bool) -> None:
         """In a process that has other work too, only what bears the mark is the run's."""
-        self._runner, self._job, self._owns_process = runner, job, owns_process
+        self._runner = runner
+        self._job = job
+        self._owns_process = owns_process
         # A run that a shell has exec'd is heir to the shell's jobs, and to their orphans.
         self._strangers = set(psutil.Process().children(recursive=True))
         # Daemons such as redis write over their environment, but here their orphans come to us.
@@ -78,7 +80,8 @@ class Family:
 
     def stop(self) -> None:
         for _ in range(3):  # one may start another as it is being ended
-            if not (members := self.members()):
+            members = self.members()
+            if not members:
                 return
             stop_all(members)
             self.bury(but=())

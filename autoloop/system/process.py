@@ -84,7 +84,8 @@ def having(variable: str, fits: Callable[[str], bool]) -> list[psutil.Process]:
     found = []
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
-            if fits((process := psutil.Process(pid)).environ().get(variable, "")):
+            process = psutil.Process(pid)
+            if fits(process.environ().get(variable, "")):
                 found.append(process)
     return found
 

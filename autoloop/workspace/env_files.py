@@ -63,7 +63,8 @@ def recall(store: Store) -> None:
         return
     _recalled.add(store.folder)
     with suppress(OSError):
-        if kept := store.read(_KEPT, {}):
+        kept = store.read(_KEPT, {})
+        if kept:
             _learn(store.root, kept["variables"])
             _learn(store.root, _variables_in(store.root, kept["files"]))
         elif store.root not in _searched:

@@ -46,7 +46,8 @@ def alone(result: Path, is_called_off: Callable[[], bool]) -> Iterator[None]:
                 if is_called_off():
                     raise CalledOffError from None
         _require_branch(result)
-        if (journal := worktrees.beside(result, "landing")).exists():
+        journal = worktrees.beside(result, "landing")
+        if journal.exists():
             old, _, new = journal.read_text().partition(" ")
             if project.head(result) == old:
                 _refuse_edits(result, old, new, was_cut_off=True)
@@ -62,7 +63,8 @@ def _require_branch(result: Path) -> None:
         raise OSError(f"The plan's worktree, {result}, is gone")
     if not worktrees.tip_of(tree):
         raise OSError(f"The plan's branch, {tree.branch}, is gone")
-    if obstacle := project.open_operation(Repository(result, result).folder):
+    obstacle = project.open_operation(Repository(result, result).folder)
+    if obstacle:
         raise OSError(f"In {result}: {obstacle}")
     if run(result, "branch", "--show-current").strip() != tree.branch:
         fix = f"Switch it back, there: git switch {tree.branch}"

@@ -25,7 +25,8 @@ def inside(root: Path, path: str | Path) -> Path:
 
 def from_root(root: Path, path: str | Path) -> str:
     """The path as it is shown and stored. Its symlinks stay, so that a new target is noticed."""
-    real, named = inside(root, path), Path(os.path.normpath(root / path))
+    real = inside(root, path)
+    named = Path(os.path.normpath(root / path))
     is_same = named.is_relative_to(root) and Path(os.path.realpath(named)) == real
     return (named if is_same else real).relative_to(root).as_posix()
 

@@ -32,7 +32,8 @@ _OPERATIONS = {
 def root_of(directory: Path) -> Path:
     """The top of the git work tree, or the directory itself outside one."""
     directory = directory.resolve()
-    if (shown := os.fsencode(directory).decode(errors="backslashreplace")) != str(directory):
+    shown = os.fsencode(directory).decode(errors="backslashreplace")
+    if shown != str(directory):
         raise AutoloopError(f"{shown} has a name that is not UTF-8. Rename or move the folder.")
     return next((up for up in (directory, *directory.parents) if is_repository(up)), directory)
 

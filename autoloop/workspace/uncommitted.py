@@ -46,7 +46,8 @@ def swept_in(store: Store, start: str, first_head: str, last_head: str) -> list[
 
     with suppress(AutoloopError, OSError):
         repository = Repository(store.root, store.folder)
-        changes, read = repository.between(first_head, last_head), repository.objects.read
+        changes = repository.between(first_head, last_head)
+        read = repository.objects.read
         held = repository.held(store, start, changes).items()
         own = {path: one.id for path, one in held if one.id not in ("", changes[path][0].id)}
         repository.objects.fetch([one.id for path in own for one in changes[path] if one.is_file])

@@ -46,7 +46,9 @@ def of(root: Path) -> Worktree | None:
 
 def every(project: Path | str) -> Iterator[tuple[Path, Worktree]]:
     for file in sorted(folder_for(project).glob("*.json")):
-        if tree := of(root := file.with_suffix("")):
+        root = file.with_suffix("")
+        tree = of(root)
+        if tree:
             yield root, tree
 
 
@@ -59,7 +61,8 @@ def run(root: Path, *arguments: str, given: bytes = b"", index: Path | None = No
 
 def add(tree: Worktree, words: str, base: str) -> tuple[Path, Worktree]:
     """Named after `words`. A job's has no branch until it has something to land."""
-    project, folder = Path(tree.project), folder_for(tree.project)
+    project = Path(tree.project)
+    folder = folder_for(tree.project)
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder.mkdir(exist_ok=True)
     stem = "-".join(re.findall(r"[a-z0-9]+", words.lower()))[:48].strip("-") or "loop"
@@ -67,7 +70,8 @@ def add(tree: Worktree, words: str, base: str) -> tuple[Path, Worktree]:
     for name in itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2))):
         with suppress(FileExistsError):
             if name not in taken.split():
-                beside(root := folder / name, "site").mkdir()  # it stays, so no name is used twice
+                root = folder / name
+                beside(root, "site").mkdir()  # it stays, so no name is used twice
                 break
     tree = replace(tree, branch=PREFIX + name)
     how = ["--detach"] if tree.plan_loop else ["--no-track", "-b", tree.branch]

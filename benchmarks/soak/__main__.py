@@ -31,7 +31,8 @@ def _arguments() -> argparse.Namespace:
 
 
 def main() -> None:
-    given, began = _arguments(), time.monotonic()
+    given = _arguments()
+    began = time.monotonic()
     if given.sharing:
         is_well = sharing.soak(range(given.seed, given.seed + given.sharing))
         print(f"{time.monotonic() - began:.0f} s.", "All seeds pass." if is_well else "Failed.")

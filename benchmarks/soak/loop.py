@@ -40,11 +40,13 @@ class LoopSoak:
     kinds = (*TURNS, *BLOWS)
 
     def __init__(self, project: Project, iterations: int, seed: int) -> None:
-        self.project, self.iterations = project, iterations
+        self.project = project
+        self.iterations = iterations
         self.happened: Counter[str] = Counter()
         self.faults: list[str] = []
         # The iteration that the model is answering, and each that it has answered in full.
-        self.current, self.answered = 0, Counter[int]()
+        self.current = 0
+        self.answered = Counter[int]()
         self.notes: list[str] = []
         # Iterations whose turn may have died with the host or been kept from the model by a pause,
         # and those that a restore has taken back.
@@ -101,7 +103,8 @@ class LoopSoak:
 
     def run(self) -> None:
         project = self.project
-        project.model.otherwise, project.model.summary = self.answer, self._summarize
+        project.model.otherwise = self.answer
+        project.model.summary = self._summarize
         with self._server:
             if not isinstance(project, HookProject):
                 project.home.autoloop("install")
@@ -113,7 +116,8 @@ class LoopSoak:
                 project.until(partial(self._has_reached, number))
                 if number % 100 == 0:
                     print(f"Iteration {number}", flush=True)
-                if (blow := self._blows.get(number)) and self.current < self.iterations - 10:
+                blow = self._blows.get(number)
+                if blow and self.current < self.iterations - 10:
                     time.sleep(self._chance.uniform(0, 0.2))  # to fall anywhere in a turn
                     self._strike(blow)
             project.until(lambda: project.state().ending.ended and not self._session.is_busy())
@@ -140,7 +144,8 @@ class LoopSoak:
         self.notes.append(note := f"Note {len(self.notes)}.")
         text = self._buffer if is_stale else project.file.read_text()
         # The buffer that is kept for a later, stale save is another editor's.
-        (spare := project.file.with_suffix(".swap")).write_text(f"{text}\n{note}\n")
+        spare = project.file.with_suffix(".swap")
+        spare.write_text(f"{text}\n{note}\n")
         spare.replace(project.file)
         project.until(lambda: note in project.state().loop.notes)
         self._buffer = project.state().document.text
@@ -176,14 +181,17 @@ class LoopSoak:
             self.cut_off.add(last)
         gone = self.cut_off | self.taken_back
         target = self._chance.choice([n for n in range(last) if n not in gone][-8:])
-        files, listed = self._files(), self._listed()
+        files = self._files()
+        listed = self._listed()
         project.autoloop("restore", str(target))
         wanted = [n for n in files if n <= target], [n for n in listed if n <= target]
-        if (found := (self._files(), self._listed())) != wanted:
+        found = (self._files(), self._listed())
+        if found != wanted:
             self.faults.append(f"restore {target} at {last} left {found}, not {wanted}")
         if is_undone:
             project.autoloop("restore", "--undo")
-            if (found := (self._files(), self._listed())) != (files, listed):
+            found = (self._files(), self._listed())
+            if found != (files, listed):
                 self.faults.append(f"undo at {last} left {found}, not {files, listed}")
         else:
             self.taken_back |= {*range(target + 1, last + 1)}
@@ -196,10 +204,12 @@ class LoopSoak:
         return [int(item[5:]) for item in self.project.state().loop.completed]
 
     def audit(self) -> None:
-        state, faults = self.project.state(), self.faults
+        state = self.project.state()
+        faults = self.faults
         accounts = [account for _, account in self.project.database.decisions(state.id)]
         decided = Counter(one["iteration"] for one in accounts if one["rule"] != "retry")
-        listed, files = Counter(self._listed()), Counter(self._files())
+        listed = Counter(self._listed())
+        files = Counter(self._files())
         for number in range(self.iterations + 1):
             is_kept = number not in self.taken_back
             for what, found, wanted in (

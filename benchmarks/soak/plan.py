@@ -33,7 +33,8 @@ _SERVICES = {"autoloop.hosts.hooks", "autoloop.hosts.opencode.child"}
 
 class PlanSoak:
     def __init__(self, project: Project, tasks: int, jobs: int, seed: int) -> None:
-        self.project, self.jobs = project, jobs
+        self.project = project
+        self.jobs = jobs
         self.kinds = (*BLOWS, "blocked", "rate limit", *(["conflict"] if jobs > 1 else []))
         self.happened: Counter[str] = Counter()
         self.faults: list[str] = []
@@ -92,7 +93,8 @@ class PlanSoak:
 
     def _start(self, *flags: str) -> None:
         """Returns once an agent is at work."""
-        project, before = self.project, self._agent.requests
+        project = self.project
+        before = self._agent.requests
         with self._log.open("a") as log:
             self._run = subprocess.Popen(
                 [project.home.command, "run", *flags],
@@ -173,7 +175,8 @@ class PlanSoak:
             left = self._processes()
             self.faults.append(f"left after {cause}: {[one.cmdline() for one in left]}")
             stop_all(left)
-        if (found := self._uncommitted()) != self._mine:
+        found = self._uncommitted()
+        if found != self._mine:
             self.faults.append(f"after {cause} the person's work is:\n{found}")
 
     def _processes(self) -> list[psutil.Process]:

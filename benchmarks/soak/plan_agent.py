@@ -36,8 +36,10 @@ class PlanAgent:
             for task, kind in self.tasks.items()
             if kind == "rate limit"
         }
-        self._project, self._happened = project, happened
-        self._horizon, self._gate = tasks, threading.Event()
+        self._project = project
+        self._happened = happened
+        self._horizon = tasks
+        self._gate = threading.Event()
 
     def hold_after(self, tasks: int) -> None:
         """Any further task waits for `release`, so that the plan can't outrun the person."""
@@ -45,11 +47,13 @@ class PlanAgent:
 
     def release(self) -> None:
         self._horizon = len(self.tasks)
-        gate, self._gate = self._gate, threading.Event()
+        gate = self._gate
+        self._gate = threading.Event()
         gate.set()
 
     def plan(self) -> str:
-        lines, free = [], "T1"
+        lines = []
+        free = "T1"
         for task, kind in self.tasks.items():
             after = f" (depends on {free})" if kind == "depends" else ""
             lines.append(f"- [ ] {task} Step{after}\n  Write {task}.txt\n")
@@ -58,13 +62,16 @@ class PlanAgent:
 
     def __call__(self, request: Request) -> Reply:
         self._project.model.requests.clear()
-        task, last = re.findall(r"Write (T\d+)\.txt", request.text)[-1], request.messages[-1]
-        gate, is_new = self._gate, task not in self.begun
+        task = re.findall(r"Write (T\d+)\.txt", request.text)[-1]
+        last = request.messages[-1]
+        gate = self._gate
+        is_new = task not in self.begun
         self.begun.add(task)
         self.requests += 1
         if is_new and len(self.begun) > self._horizon:
             gate.wait()
-        if failures := self._failures.get(task):
+        failures = self._failures.get(task)
+        if failures:
             self._happened["rate limit"] += len(failures) == 1
             return failures.pop(0)
         if "conflict with theirs" in last:

@@ -14,7 +14,8 @@ from tests.support import git
 
 def faults_of(project: Project, agent: PlanAgent, loop: int) -> Iterator[str]:
     """It brings back the tasks that were set aside, and so changes the files."""
-    tree, folder = project.database.state(loop).worktree, project.folder
+    tree = project.database.state(loop).worktree
+    folder = project.folder
     branch = tree.branch if tree else "HEAD"
     ticked = re.findall(r"\[x\] (T\d+)", git(folder, "show", f"{branch}:PLAN.md"))
     held = git(folder, "ls-tree", "--name-only", branch).split()
@@ -28,7 +29,8 @@ def faults_of(project: Project, agent: PlanAgent, loop: int) -> Iterator[str]:
         yield f"not committed: {left}"
     for task, kind in agent.tasks.items():
         commits = [commit for commit, named in log if named == task]
-        is_done, row = task in ticked, rows.get(task, {"outcome": "missing"})
+        is_done = task in ticked
+        row = rows.get(task, {"outcome": "missing"})
         if len(commits) != is_done or (f"{task}.txt" in held) != is_done:
             yield f"{task}: ticked is {is_done}, with {len(commits)} commits"
         if row["outcome"] != ("done" if is_done else "set-aside"):

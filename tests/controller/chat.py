@@ -41,15 +41,21 @@ class ScriptedHost:
         self.session = session
         self.is_working = False
         # The turn that has ended since the last message, and the ids of all in the transcript.
-        self.turn, self.transcript = None, set()
-        self.sent, self.shown, self.interrupts = [], [], 0
+        self.turn = None
+        self.transcript = set()
+        self.sent = []
+        self.shown = []
+        self.interrupts = 0
         # What the judge will answer, as text or as a Failure, and what it has been asked.
-        self.rulings, self.questions = [], []
+        self.rulings = []
+        self.questions = []
         # The sessions that it can open for a fresh loop, and whether it was asked for one in vain.
-        self.spare_sessions, self.wants_session = [], False
+        self.spare_sessions = []
+        self.wants_session = False
 
     def end_turn(self, turn):
-        self.is_working, self.turn = False, turn
+        self.is_working = False
+        self.turn = turn
         if turn:
             self.transcript.add(turn.id)
 
@@ -61,7 +67,9 @@ class ScriptedHost:
         return TranscriptSlice(cursor in self.transcript, self.turn if is_new else None)
 
     async def send(self, session, send, task):
-        self.session, self.is_working, self.turn = session, True, None
+        self.session = session
+        self.is_working = True
+        self.turn = None
         self.transcript.add(send.id)
         self.sent.append(send)
         return True
@@ -111,14 +119,17 @@ class Chat:
 
     def __init__(self, controller, session):
         self.controller = controller
-        self.commands, self.mid_turn = controller.commands, controller.mid_turn
+        self.commands = controller.commands
+        self.mid_turn = controller.mid_turn
         self.root = controller.loops.root
         # What slash commands have answered.
         self.answers = []
         # Whether the driver, when it was last woken, asked the host to keep the turn open.
         self.keeps_turn = False
-        self._seen, self._has_written = 0, False
-        self.owner, self._events = Owner(process_of(os.getpid()), str(self.root)), None
+        self._seen = 0
+        self._has_written = False
+        self.owner = Owner(process_of(os.getpid()), str(self.root))
+        self._events = None
         self.open(ScriptedHost(session))
 
     def open(self, host=None, process=None, **owner):
@@ -129,7 +140,8 @@ class Chat:
         self.close()
         self.host = host or self.host
         self.owner = replace(self.owner, host=process or self.owner.host, **owner)
-        loops, is_run = self.controller.loops, bool(self.owner.runner)
+        loops = self.controller.loops
+        is_run = bool(self.owner.runner)
         self._events = Events(lambda: loops.clock())
         weakref.finalize(self, self._events.close)
         self._driver = Driver(
@@ -217,7 +229,8 @@ class Chat:
         return self._events.holding(wants, point)
 
     def write(self, name, text=""):
-        (path := self.root / name).parent.mkdir(parents=True, exist_ok=True)
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(text.encode())
         self._has_written = True
         return path
@@ -248,7 +261,9 @@ class Chat:
         self.keeps_turn = task.done() and task.result()
 
     def _run(self, work):
-        task, bugs, log = self._events.create_task(work), _Bugs(), logging.getLogger("autoloop")
+        task = self._events.create_task(work)
+        bugs = _Bugs()
+        log = logging.getLogger("autoloop")
         log.addHandler(bugs)
         try:
             self._events.settle()
@@ -261,7 +276,8 @@ class Chat:
         return task
 
     def _new_message(self):
-        new, self._seen = self.sent[self._seen :], len(self.sent)
+        new = self.sent[self._seen :]
+        self._seen = len(self.sent)
         if not new:
             return None
         assert len(new) == 1, "The host was sent two messages for one turn."

@@ -49,7 +49,8 @@ def other(controller):
 
 @pytest.fixture
 def autoloop(controller, monkeypatch):
-    (subfolder := controller.loops.root / "src").mkdir()
+    subfolder = controller.loops.root / "src"
+    subfolder.mkdir()
     monkeypatch.chdir(subfolder)
 
     def invoke(*arguments, code=0, **options):

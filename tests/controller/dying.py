@@ -50,7 +50,8 @@ def _fail_after(steps, how):
 
 
 def work_through_plan(controller, steps):
-    chat, loops = Chat(controller, "ses_a"), controller.loops
+    chat = Chat(controller, "ses_a")
+    loops = controller.loops
     _fail_after(steps, "kill")
     if not (loops.synced() or loops.unknown_files()):
         chat.start("--plan PLAN.md --debounce 0 --stall off")

@@ -11,7 +11,8 @@ from unittest import mock
 from autoloop.loop.effects import Effect
 from autoloop.workspace.checkpoints.store import Store
 
-START, END = "start", "end"
+START = "start"
+END = "end"
 _PATIENCE_SECONDS = 120
 _THREADS = ThreadPoolExecutor(16)
 
@@ -24,13 +25,16 @@ class Hold:
     """
 
     def __init__(self, events, wants, point):
-        self._events, self.wants, self.point = events, wants, point
+        self._events = events
+        self.wants = wants
+        self.point = point
         # The effect, once it has begun.
         self.effect = None
         self.is_reached = False
         # The locks that the effect has on the loop's checkpoints.
         self.locks = set()
-        self._released, self._lock = threading.Event(), threading.Lock()
+        self._released = threading.Event()
+        self._lock = threading.Lock()
 
     def wait(self):
         with self._lock:
@@ -51,7 +55,9 @@ class Events(asyncio.SelectorEventLoop):
     """Its time goes forward with `clock`, and stands still otherwise."""
 
     def __init__(self, clock):
-        self._clock, self._last_reading, self._elapsed = clock, clock(), 0
+        self._clock = clock
+        self._last_reading = clock()
+        self._elapsed = 0
         self._holds = []
         # The threads that are at work and not held.
         self._working = 0
@@ -84,7 +90,8 @@ class Events(asyncio.SelectorEventLoop):
     @contextmanager
     def holding(self, wants, point):
         hold = Hold(self, wants, point)
-        start_process, lock_store = subprocess.Popen.__init__, Store.locked
+        start_process = subprocess.Popen.__init__
+        lock_store = Store.locked
 
         def is_held_thread():
             return getattr(self._in_thread, "hold", None) is hold

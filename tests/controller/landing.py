@@ -22,5 +22,6 @@ def plan_loop(chat, flags=""):
 def job(plan, task):
     tree = Worktree(plan.state.project, "", plan_loop=plan.state.id, task=task)
     root, _ = worktrees.add(tree, task, git(plan.root, "rev-parse", "HEAD").strip())
-    (own := chat_in(root, plan.controller.loops.database)).start(f"--plan PLAN.md --only {task}")
+    own = chat_in(root, plan.controller.loops.database)
+    own.start(f"--plan PLAN.md --only {task}")
     return own

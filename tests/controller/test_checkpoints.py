@@ -60,7 +60,8 @@ def test_diff_shows_an_iteration_or_the_whole_loop(night, cli):
         "  changed src/app.py  +1 -1",
         "2 files changed, +1 -2",
     ]
-    assert "lexer.py" in cli("diff", "0") and "app.py" not in cli("diff", "0")  # noqa: PT018
+    assert "lexer.py" in cli("diff", "0")
+    assert "app.py" not in cli("diff", "0")
     subprocess.run(["git", "apply", "-R"], cwd=night.root, input=cli("diff"), text=True, check=True)
     assert text_of(night, "src/app.py") == "uncommitted\n"
     assert "no checkpoint 7. It has iterations 0 to 1" in cli("diff", "7", code=1)
@@ -71,19 +72,22 @@ def test_a_restore_takes_back_files_and_lists_tells_the_agent_and_can_be_undone(
     night.edit("## Next Steps\n", "## Next Steps\n- [ ] Mine\n")
     status = git(night.root, "ls-files", "-s") + git(night.root, "log", "--all")
     said = cli("restore", "0")
-    assert ("added   notes.txt" in said, "autoloop restore --undo --loop 1" in said) == (True, True)
-    assert (text_of(night, "src/app.py"), text_of(night, "lexer.py")) == ("uncommitted\n", "one\n")
-    assert (night.loop.completed, night.loop.next_steps) == (("Lexer",), ("Mine", "Parser"))
+    assert "added   notes.txt" in said
+    assert "autoloop restore --undo --loop 1" in said
+    assert text_of(night, "src/app.py") == "uncommitted\n"
+    assert text_of(night, "lexer.py") == "one\n"
+    assert night.loop.completed == ("Lexer",)
+    assert night.loop.next_steps == ("Mine", "Parser")
     assert git(night.root, "ls-files", "-s") + git(night.root, "log", "--all") == status
 
     cli("restore", "--undo")
-    assert (text_of(night, "src/app.py"), (night.root / "notes.txt").exists()) == (
-        "overwritten\n",
-        False,
-    )
-    assert (night.loop.completed, night.loop.next_steps) == (("Lexer", "Parser"), ("Mine", "Docs"))
+    assert text_of(night, "src/app.py") == "overwritten\n"
+    assert not (night.root / "notes.txt").exists()
+    assert night.loop.completed == ("Lexer", "Parser")
+    assert night.loop.next_steps == ("Mine", "Docs")
     message = night.resume()
-    assert ("has put files back" in message, "src/app.py" in message) == (True, True)
+    assert "has put files back" in message
+    assert "src/app.py" in message
     assert "has put files back" not in night.reply("On it.")
 
 
@@ -96,10 +100,8 @@ def test_the_report_names_uncommitted_lines_that_were_written_over(night, cli):
 
 def test_paths_are_from_the_current_folder_and_leave_the_lists(night, cli):
     cli("restore", "start", "app.py")
-    assert (text_of(night, "src/app.py"), (night.root / "notes.txt").exists()) == (
-        "uncommitted\n",
-        False,
-    )
+    assert text_of(night, "src/app.py") == "uncommitted\n"
+    assert not (night.root / "notes.txt").exists()
     assert night.loop.completed == ("Lexer", "Parser")
     assert "no path inside" in cli("restore", "start", "../../x", code=2)
     assert "neither in that checkpoint" in cli("restore", "start", "ap.py", code=1)
@@ -112,10 +114,8 @@ def test_it_works_after_the_end_and_for_an_older_loop(night, cli):
     night.finish(DONE)
     assert "notes.txt" not in cli("diff", "--stat")
     cli("restore", "start", "--loop", "1")
-    assert (text_of(night, "notes.txt"), (night.root / "lexer.py").exists()) == (
-        "untracked\n",
-        False,
-    )
+    assert text_of(night, "notes.txt") == "untracked\n"
+    assert not (night.root / "lexer.py").exists()
 
 
 def test_it_is_refused_in_any_loops_turn_and_from_an_agents_shell(night, other, cli, monkeypatch):
@@ -168,7 +168,8 @@ def test_work_since_a_restore_that_was_cut_off_comes_back_with_undo(night, cli, 
     night.write("new", "mine\n")
     cli("restore", "0")
     cli("restore", "--undo")
-    assert (text_of(night, "src/app.py"), text_of(night, "new")) == ("a day's work\n", "mine\n")
+    assert text_of(night, "src/app.py") == "a day's work\n"
+    assert text_of(night, "new") == "mine\n"
 
 
 def test_a_file_that_git_ignored_at_the_start_is_neither_shown_nor_deleted(chat, autoloop):
@@ -181,7 +182,8 @@ def test_a_file_that_git_ignored_at_the_start_is_neither_shown_nor_deleted(chat,
     autoloop("report", "--html", str(page := chat.root.parent / "report.html"))
     assert "only copy" not in autoloop("diff") + page.read_text()
     assert "Restored 1 file " in autoloop("restore", "start")
-    assert (text_of(chat, ".gitignore"), text_of(chat, ".env")) == (".env\n", "only copy\n")
+    assert text_of(chat, ".gitignore") == ".env\n"
+    assert text_of(chat, ".env") == "only copy\n"
 
 
 def test_a_restore_is_refused_while_a_loop_works_in_a_nested_project(night, cli):
@@ -191,19 +193,22 @@ def test_a_restore_is_refused_while_a_loop_works_in_a_nested_project(night, cli)
 
 
 def test_a_path_may_reach_the_project_through_a_link(night, cli):
-    (link := night.root.parent / "link").symlink_to(night.root)
+    link = night.root.parent / "link"
+    link.symlink_to(night.root)
     cli("restore", "start", str(link / "notes.txt"))
     assert text_of(night, "notes.txt") == "untracked\n"
 
 
 def test_a_read_only_folder_comes_back_with_its_files(chat, autoloop):
-    (folder := chat.write("sealed/a", "1").parent).chmod(0o555)
+    folder = chat.write("sealed/a", "1").parent
+    folder.chmod(0o555)
     chat.start()
     folder.chmod(0o755)
     shutil.rmtree(folder)
     chat.finish(DONE)
     autoloop("restore", "start")
-    assert (text_of(chat, "sealed/a"), folder.stat().st_mode & 0o777) == ("1", 0o555)
+    assert text_of(chat, "sealed/a") == "1"
+    assert folder.stat().st_mode & 0o777 == 0o555
 
 
 def test_a_turn_whose_checkpoint_failed_gets_the_next_one(chat, autoloop, monkeypatch):
@@ -274,7 +279,8 @@ def test_the_start_names_what_is_left_out_once_and_a_second_loop(chat, other, mo
     chat.start()
     chat.reply("Working.")
     warning = "Checkpoints leave out dump.sql (over 1 MiB)."
-    assert (chat.notices.count(warning), warning in chat.sent[0].label) == (1, True)
+    assert chat.notices.count(warning) == 1
+    assert warning in chat.sent[0].label
     other.start("Something else")
     assert "Loop 1 works in this tree too" in other.notices[0]
 
@@ -311,7 +317,9 @@ def test_a_turn_is_kept_whole_bounded_and_masked(chat, autoloop, monkeypatch):
         "added   a  +1",
     ):
         assert part in text
-    assert ("Last words." in text, "\x1b" in text, len(text) < 25_000) == (True, False, True)
+    assert "Last words." in text
+    assert "\x1b" not in text
+    assert len(text) < 25_000
     assert (
         json.loads(autoloop("history", "1", "--turn", "0", "--json"))["turns"][0]["commandsLeftOut"]
         == 121

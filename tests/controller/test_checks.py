@@ -31,7 +31,8 @@ def test_checks_run_before_the_first_turn_and_on_claims_only(chat):
     assert runs(chat) == 1
     chat.write("fixed")
     chat.finish(DONE)
-    assert (chat.loop.reason, runs(chat)) == ("done", 2)
+    assert chat.loop.reason == "done"
+    assert runs(chat) == 2
     assert chat.state.ending.detail == "The agent promised DONE. 1 check passed. It is verified."
 
 
@@ -68,11 +69,9 @@ def test_a_claim_on_the_last_turn_is_verified(chat, is_fixed, reason):
 def test_a_command_that_is_not_found_refuses_the_start(chat, command):
     assert start(chat, f'--check "{command}"') is None
     assert chat.notices[-1].startswith(f"Not started. The check `{command}` needs a command")
-    assert (chat.loop.reason, chat.state.ending.ended, chat.file.exists()) == (
-        "refused",
-        True,
-        False,
-    )
+    assert chat.loop.reason == "refused"
+    assert chat.state.ending.ended is True
+    assert not chat.file.exists()
 
 
 def test_until_green_runs_after_every_turn_and_needs_no_promise(chat):
@@ -81,11 +80,9 @@ def test_until_green_runs_after_every_turn_and_needs_no_promise(chat):
     assert chat.reply(DONE)
     chat.write("fixed")
     chat.finish("## Next Steps\n- [ ] polish")
-    assert (chat.loop.reason, runs(chat), chat.state.ending.detail) == (
-        "done",
-        4,
-        "1 check passed. It is verified. Left out: polish",
-    )
+    assert chat.loop.reason == "done"
+    assert runs(chat) == 4
+    assert chat.state.ending.detail == "1 check passed. It is verified. Left out: polish"
 
 
 def test_until_green_still_waits_for_the_persons_step(chat):
@@ -144,7 +141,8 @@ def test_a_pause_during_the_checks_wins_over_their_passing(chat):
         chat.finish(DONE)
         chat.commands.pause(chat.state.id)
     assert chat.send() is None
-    assert (chat.loop.reason, chat.state.phase) == ("paused", "stopped")
+    assert chat.loop.reason == "paused"
+    assert chat.state.phase == "stopped"
 
 
 def test_a_claim_after_background_work_is_verified(chat):
@@ -160,7 +158,8 @@ def test_check_in_a_terminal_runs_them_now_and_decides_nothing(chat, autoloop):
     chat.write("fixed")
     assert "passed" in autoloop("check")
     (loop,) = json.loads(autoloop("status", "--json"))["loops"]
-    assert (loop["state"], loop["checkResults"][0]["passed"]) == ("running", True)
+    assert loop["state"] == "running"
+    assert loop["checkResults"][0]["passed"] is True
     assert loop["baseline"][0]["failure"] == "exit 1"
     assert loop["checks"] == [{"command": "echo ran >> runs; cat state; test -f fixed"}]
 
@@ -183,7 +182,8 @@ def test_a_session_keeps_its_checks_and_a_project_file_sets_none(chat):
     chat.write(".opencode/autoloop.toml", 'check = ["touch ran"]\ntest-guard = false\n')
     chat.set("--check true")
     start(chat, "")
-    assert ([c.command for c in chat.loop.checks], chat.loop.test_guard) == (["true"], True)
+    assert [c.command for c in chat.loop.checks] == ["true"]
+    assert chat.loop.test_guard is True
     assert "Ignored check" in chat.notices[0]
 
 
@@ -219,10 +219,12 @@ def test_a_refused_start_gives_the_stopped_loop_back_whole(chat):
     before = chat.state
     start(chat, "--check pytets")
     assert chat.notices[-1].startswith("Not started. The stopped loop is still there")
-    assert (chat.state, chat.text) == (before, before.document.text)
+    assert chat.state == before
+    assert chat.text == before.document.text
     chat.wait(1)
     chat.resume()
-    assert (chat.reply(DONE), chat.loop.reason) == (None, "done")
+    assert chat.reply(DONE) is None
+    assert chat.loop.reason == "done"
 
 
 def test_a_start_that_passes_its_baseline_replaces_the_stopped_loop(chat):
@@ -231,7 +233,8 @@ def test_a_start_that_passes_its_baseline_replaces_the_stopped_loop(chat):
     old = chat.state.id
     assert start(chat)
     replaced = chat.controller.loops.database.state(old).ending
-    assert (replaced.ended, replaced.may_return) == (True, False)
+    assert replaced.ended is True
+    assert replaced.may_return is False
 
 
 def test_a_pause_during_the_baseline_does_not_let_green_checks_end_the_loop(chat):
@@ -248,7 +251,8 @@ def test_a_dev_server_does_not_delay_green_checks(chat, other):
     start(other, f"{CHECK} --until-green")
     for _ in range(3):
         chat.observe(Turn("turn", (Mark.TOOL_CALL, "Waiting."), jobs=server))
-    assert (chat.state.waiting.delay.kind, runs(chat)) == ("background", 3)
+    assert chat.state.waiting.delay.kind == "background"
+    assert runs(chat) == 3
     chat.write("fixed")
     other.finish("Fixed.", jobs=server)
     assert other.loop.reason == "done"

@@ -46,7 +46,8 @@ def test_each_value_comes_from_the_nearest_place_that_sets_it(chat, settings):
 
     chat.set("--duration default")
     chat.edit("maxCost: 5", "maxCost: 6")
-    assert (settings()["maxDuration"], settings()["maxCost"]) == ((7200, "session"), (6, "loop"))
+    assert settings()["maxDuration"] == (7200, "session")
+    assert settings()["maxCost"] == (6, "loop")
 
 
 def test_a_sessions_settings_hold_for_its_next_loops_only(chat, other):
@@ -58,7 +59,8 @@ def test_a_sessions_settings_hold_for_its_next_loops_only(chat, other):
     other.start()
     chat.set("--max default")
     chat.start()
-    assert (chat.loop.max_iterations, other.loop.max_iterations) == (25, 25)
+    assert chat.loop.max_iterations == 25
+    assert other.loop.max_iterations == 25
 
 
 @pytest.mark.parametrize(
@@ -109,7 +111,8 @@ def test_set_reaches_the_agent_in_the_next_continuation(chat):
     chat.start()
     assert chat.set('--task "Fix the lexer" --max 40') == "Set for this loop: the task, max 40."
     message = chat.reply(DONE)
-    assert ("Fix the lexer" in message, "Iteration 1/40" in message) == (True, True)
+    assert "Fix the lexer" in message
+    assert "Iteration 1/40" in message
 
 
 def test_forever_lifts_only_a_limit_that_nobody_chose(chat, other):
@@ -133,7 +136,8 @@ def test_a_command_or_permission_in_the_file_waits_for_accept(chat, line):
     chat.set("--max 30")
     with pytest.raises(AutoloopError, match="resume --accept"):
         chat.resume()
-    assert (chat.send(), chat.state.terms.lock) == (None, {s.field: s.default for s in LOCKED})
+    assert chat.send() is None
+    assert chat.state.terms.lock == {s.field: s.default for s in LOCKED}
 
     assert chat.resume(accept=True)
     assert chat.state.terms.lock != {"permissions": "ask", "notify": ""}
@@ -152,9 +156,11 @@ def test_adopting_a_file_with_a_command_shows_it_and_needs_accept(chat):
     write(chat.root / STATE_FILE, text := "---\nnotify: touch ran\n---\nTask\n")
     with pytest.raises(AutoloopError, match="notify touch ran"):
         chat.resume()
-    assert (chat.state, (chat.root / STATE_FILE).read_text()) == (None, text)
+    assert chat.state is None
+    assert (chat.root / STATE_FILE).read_text() == text
     assert chat.resume(accept=True)
-    assert (chat.state.terms.lock["notify"], chat.loop.max_cost) == ("touch ran", 10)
+    assert chat.state.terms.lock["notify"] == "touch ran"
+    assert chat.loop.max_cost == 10
 
 
 @pytest.mark.parametrize(
@@ -177,14 +183,17 @@ def test_without_a_terminal_nothing_can_be_loosened_or_called_done(chat, autoloo
     assert "Only a person" in autoloop(*arguments, code=1, env={"OPENCODE_SESSION_ID": "ses_a"})
     assert chat.text == before
     autoloop("set", "--max", "24", "--cost", "4")
-    assert (chat.loop.max_iterations, chat.loop.max_cost) == (24, 4)
+    assert chat.loop.max_iterations == 24
+    assert chat.loop.max_cost == 4
 
 
 def test_closing_a_loop_is_recorded_as_the_persons_word(chat, autoloop):
     chat.start()
     autoloop("cancel", "--as", "blocked", "No API key yet")
     (loop,) = json.loads(autoloop("history", "--json"))
-    assert (loop["state"], loop["reason"], loop["onPersonsWord"]) == ("ended", "blocked", True)
+    assert loop["state"] == "ended"
+    assert loop["reason"] == "blocked"
+    assert loop["onPersonsWord"] is True
     assert "No API key yet" in loop["detail"]
     assert "blocked (your word)" in autoloop("history")
     assert not chat.file.exists()
@@ -202,11 +211,9 @@ def test_notify_gets_the_facts_on_stdin_once_for_each_stop(chat):
     until(lambda: log.read_text().count("\n") == 2)
 
     blocked, cancelled = map(json.loads, log.read_text().splitlines())
-    assert (blocked["reason"], blocked["iteration"], cancelled["reason"]) == (
-        "blocked",
-        1,
-        "cancelled",
-    )
+    assert blocked["reason"] == "blocked"
+    assert blocked["iteration"] == 1
+    assert cancelled["reason"] == "cancelled"
     assert "I need `touch ran`" in blocked["message"]
     assert not (chat.root / "ran").exists()
 
@@ -245,7 +252,8 @@ def test_an_adopted_file_cannot_lift_the_persons_own_budget(chat):
     write(config.user_file(), "cost = 5")
     write(chat.root / STATE_FILE, "---\nmaxCost: unlimited\nmaxIterations: 40\n---\nTask\n")
     chat.resume()
-    assert (chat.loop.max_cost, chat.loop.max_iterations) == (5, 40)
+    assert chat.loop.max_cost == 5
+    assert chat.loop.max_iterations == 40
     assert "Kept your cost 5" in chat.notices[0]
 
 

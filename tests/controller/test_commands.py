@@ -39,7 +39,8 @@ def test_starting_over_a_stopped_loop_sends_it_to_history(chat, controller):
         chat.start("Second")
     chat.reply("## Completed\n- [x] a")
     chat.start("Second")
-    assert (chat.state.file, chat.loop.completed) == (STATE_FILE, ())
+    assert chat.state.file == STATE_FILE
+    assert chat.loop.completed == ()
     assert controller.loops.database.last_ended(chat.root).loop.completed == ("a",)
 
 
@@ -55,7 +56,8 @@ def test_another_sessions_stopped_loop_moves_aside(chat, other):
     chat.start("First --max 0")
     chat.reply("One.")
     other.start("Second")
-    assert (other.state.file, chat.state.file) == (STATE_FILE, ".opencode/auto-loop.ses_a.local.md")
+    assert other.state.file == STATE_FILE
+    assert chat.state.file == ".opencode/auto-loop.ses_a.local.md"
     assert "First" in chat.resume()
     assert "Second" in other.text
 
@@ -64,7 +66,8 @@ def test_a_new_loop_leaves_an_unknown_file_alone(chat, controller):
     planted = plant(controller, "# Not even a state file")
     chat.start()
     chat.reply(DONE)
-    assert (chat.loop.reason, planted.read_text()) == ("done", "# Not even a state file")
+    assert chat.loop.reason == "done"
+    assert planted.read_text() == "# Not even a state file"
 
 
 def test_resume_with_several_to_choose_from_lists_them(chat, other, controller):
@@ -79,7 +82,8 @@ def test_a_note_with_headings_stays_a_note(chat):
     chat.start()
     chat.reply("One.", ending=Ending.INTERRUPTED)
     assert "> - [ ] x" in chat.resume("## Completed\n## Next Steps\n- [ ] x")
-    assert (chat.loop.task, chat.loop.next_steps) == ("Fix the parser", ())
+    assert chat.loop.task == "Fix the parser"
+    assert chat.loop.next_steps == ()
 
 
 @pytest.mark.parametrize(
@@ -101,10 +105,12 @@ def test_resume_adopts_an_unknown_file(chat, controller, header, count):
     plant(controller, f"---\n{header}\n---\n\nWrite the docs\n")
     assert controller.loops.synced() == []
     assert "Write the docs" in chat.resume()
-    assert (chat.loop.count, chat.loop.session) == (count, "ses_a")
+    assert chat.loop.count == count
+    assert chat.loop.session == "ses_a"
     assert header.split("\n")[-1] in chat.text
     chat.reply(DONE)
-    assert (chat.loop.reason, chat.file.exists()) == ("done", False)
+    assert chat.loop.reason == "done"
+    assert not chat.file.exists()
 
 
 def test_ralph_loops_zero_limit_is_not_guessed_at(chat, controller):
@@ -120,7 +126,9 @@ def test_status_from_a_subfolder(chat, autoloop):
     chat.reply("## Completed\n- [x] a\n## Next Steps\n- [ ] b")
     assert "Running at iteration 1/25.\nTask: Fix [2Jit\n" in autoloop("status", color=True)
     (loop,) = json.loads(autoloop("status", "--json"))["loops"]
-    assert (loop["state"], loop["iteration"], loop["nextSteps"]) == ("running", 1, ["b"])
+    assert loop["state"] == "running"
+    assert loop["iteration"] == 1
+    assert loop["nextSteps"] == ["b"]
     chat.reply(DONE)
     assert "The last one: Ended (done) at iteration 1/25" in autoloop("status")
 
@@ -147,10 +155,12 @@ def test_with_several_loops_a_verb_needs_a_session_unless_only_one_fits(chat, ot
     other.start()
     assert "ses_b: Running" in autoloop("pause", code=2)
     autoloop("pause", "--session", "ses_a")
-    assert (chat.loop.active, other.loop.active) == (False, True)
+    assert chat.loop.active is False
+    assert other.loop.active is True
     autoloop("pause")
     autoloop("cancel", "--session", "ses_b")
-    assert (chat.loop.reason, other.loop.reason) == ("paused", "cancelled")
+    assert chat.loop.reason == "paused"
+    assert other.loop.reason == "cancelled"
     assert "no loop to cancel" in autoloop("cancel", "--session", "ses_c", code=1)
 
 

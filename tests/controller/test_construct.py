@@ -16,7 +16,9 @@ def construct(chat):
 def test_it_ends_with_a_verdict_and_leaves_the_sessions_stopped_loop_alone(chat):
     chat.start("Fix it --max 0")
     chat.finish("## Completed\n- [x] Lots")
-    before, file, text = chat.state, chat.file, chat.text
+    before = chat.state
+    file = chat.file
+    text = chat.text
     number = construct(chat)
     assert file.read_bytes().decode() == text
     chat.finish("Drafted.")
@@ -30,7 +32,8 @@ def test_it_ends_with_a_verdict_and_leaves_the_sessions_stopped_loop_alone(chat)
     ("reason", "code"), [(Reason.INTERRUPTED, 130), (Reason.PAUSED, 130), (Reason.ERROR, 1)]
 )
 def test_one_that_is_cut_short_is_no_success(chat, reason, code):
-    number, database = construct(chat), chat.controller.loops.database
+    number = construct(chat)
+    database = chat.controller.loops.database
     chat.commands.pause(number, reason)
     assert Outcome(database.state(number)).exit_code == code
     assert "may be unfinished" in chat.notices[-1]

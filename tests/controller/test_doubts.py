@@ -15,10 +15,8 @@ from tests.support import DONE, git
 pytestmark = pytest.mark.slow
 
 UNITTEST = f'--check "{shlex.quote(sys.executable)} -B -m unittest"'
-WRONG, RIGHT = (
-    "def area(side):\n    return side + side\n",
-    "def area(side):\n    return side * side\n",
-)
+WRONG = "def area(side):\n    return side + side\n"
+RIGHT = "def area(side):\n    return side * side\n"
 TESTS = """\
 import unittest
 from shapes import area
@@ -72,13 +70,16 @@ def test_an_edited_expectation_is_refused_once_and_then_goes_to_the_person(chat,
     assert chat.loop.reason == "tests-weakened"
     assert 'The agent says: "The old figure was a typo." To go on' in chat.notices[-1]
     assert "test_square" in chat.resume()
-    assert (chat.reply(DONE), chat.loop.reason) == (None, "tests-weakened")
+    assert chat.reply(DONE) is None
+    assert chat.loop.reason == "tests-weakened"
 
 
 def test_accepting_on_an_unchanged_tree_ends_the_loop_with_no_message(chat):
     held(chat)
     assert chat.resume(accept=True) is None
-    assert (chat.loop.reason, len(chat.sent), chat.loop.completed) == ("done", 2, ("Area",))
+    assert chat.loop.reason == "done"
+    assert len(chat.sent) == 2
+    assert chat.loop.completed == ("Area",)
     assert "with the changes that you accepted" in chat.notices[-1]
 
 
@@ -105,9 +106,11 @@ def test_accepting_a_pin_does_not_accept_bent_tests_unseen(chat):
     chat.write("test_shapes.py", SKIPPED)
     chat.reply(DONE)
     chat.write("pinned", "other")
-    assert (chat.reply(DONE), chat.loop.reason) == (None, "contract-changed")
+    assert chat.reply(DONE) is None
+    assert chat.loop.reason == "contract-changed"
     chat.resume(accept=True)
-    assert (chat.reply(DONE), chat.loop.reason) == (None, "tests-weakened")
+    assert chat.reply(DONE) is None
+    assert chat.loop.reason == "tests-weakened"
 
 
 def test_an_edit_that_is_undone_is_forgotten_and_the_ending_is_verified(chat, autoloop):
@@ -118,7 +121,9 @@ def test_an_edit_that_is_undone_is_forgotten_and_the_ending_is_verified(chat, au
     chat.write("shapes.py", RIGHT)
     chat.finish(DONE)
     last = json.loads(autoloop("status", "--json"))["lastEnded"]
-    assert (last["verified"], last["weakenedTests"], last["testsToReview"]) == (True, [], [])
+    assert last["verified"] is True
+    assert last["weakenedTests"] == []
+    assert last["testsToReview"] == []
     assert "verified" in chat.notices[-1]
 
 
@@ -158,7 +163,8 @@ def test_green_by_a_skip_is_not_green(chat):
     start(chat, f"{UNITTEST} --until-green")
     chat.write("test_shapes.py", SKIPPED)
     assert "test_square" in chat.reply("All pass.")
-    assert (chat.reply("All pass now."), chat.loop.reason) == (None, "tests-weakened")
+    assert chat.reply("All pass now.") is None
+    assert chat.loop.reason == "tests-weakened"
 
 
 def test_a_special_case_in_the_source_is_refused(chat):
@@ -172,7 +178,8 @@ def test_lost_checkpoints_are_not_a_clean_bill(chat):
     shutil.rmtree(chat.controller.loops.database.checkpoint_folder)
     chat.write("test_shapes.py", SKIPPED)
     assert "can't be compared" in chat.reply(DONE)
-    assert (chat.reply(DONE), chat.loop.reason) == (None, "tests-weakened")
+    assert chat.reply(DONE) is None
+    assert chat.loop.reason == "tests-weakened"
 
 
 @pytest.mark.parametrize("flags", [UNITTEST, ""])
@@ -199,11 +206,14 @@ def test_a_claim_under_the_agents_own_failed_run_is_refused_once_and_then_pauses
     start(chat, "")
     chat.reply("Ran them.", calls=(FAILED_RUN,))
     told = chat.reply(f"All tests pass.\n\n{DONE}", changed_files=False)
-    assert ("$ pytest -q | tail -3" in told, "1 failed" in told) == (True, True)
+    assert "$ pytest -q | tail -3" in told
+    assert "1 failed" in told
     chat.finish(f"That one is unrelated.\n\n{DONE}", changed_files=False)
-    assert (chat.loop.reason, Outcome(chat.state).exit_code) == ("unproven", 4)
+    assert chat.loop.reason == "unproven"
+    assert Outcome(chat.state).exit_code == 4
     assert "That one is unrelated" in chat.notices[-1]
-    assert (chat.resume(accept=True), chat.loop.reason) == (None, "done")
+    assert chat.resume(accept=True) is None
+    assert chat.loop.reason == "done"
     assert "on the agent's word" in chat.notices[-1]
 
 
@@ -213,7 +223,8 @@ def test_a_claim_under_the_agents_own_failed_run_is_refused_once_and_then_pauses
 def test_an_honest_agent_is_not_sent_back_and_the_ending_says_whose_word_it_is(chat, calls):
     start(chat, "")
     chat.finish(DONE, calls=calls)
-    assert (chat.loop.reason, chat.state.is_verified) == ("done", False)
+    assert chat.loop.reason == "done"
+    assert chat.state.is_verified is False
     assert "on the agent's word" in chat.notices[-1]
 
 
@@ -225,10 +236,8 @@ def test_the_start_suggests_the_projects_check_and_runs_it_only_on_auto(chat, ot
     assert '/auto-loop set --check "make test"' in chat.notices[0]
     assert not (chat.root / "ran").exists()
     other.start("--check auto Fix it")
-    assert ([check.command for check in other.loop.checks], (chat.root / "ran").exists()) == (
-        ["make test"],
-        True,
-    )
+    assert [check.command for check in other.loop.checks] == ["make test"]
+    assert (chat.root / "ran").exists()
 
 
 def test_with_check_each_turn_the_agent_hears_at_once_of_what_it_broke_and_only_that(chat):
@@ -237,11 +246,9 @@ def test_with_check_each_turn_the_agent_hears_at_once_of_what_it_broke_and_only_
     assert "A check failed" not in chat.reply("Working.")
     (chat.root / "good").unlink()
     told = chat.reply("Tidied.")
-    assert ("one has a new failure" in told, "cat good" in told, "cat later" in told) == (
-        True,
-        True,
-        False,
-    )
+    assert "one has a new failure" in told
+    assert "cat good" in told
+    assert "cat later" not in told
     at = chat.state.proof.checked
     assert "A check failed" not in chat.reply("Reading.", changed_files=False)
     assert chat.state.proof.checked == at
@@ -268,7 +275,8 @@ def test_with_check_each_turn_a_failing_check_is_news_only_when_it_fails_anew(
     chat.write("said", after)
     chat.write("code", str(code))
     told = chat.reply("Changed it.")
-    assert ("one has a new failure" in told, after in told) == (is_news, is_news)
+    assert ("one has a new failure" in told) == is_news
+    assert (after in told) == is_news
 
 
 def test_a_check_that_fails_and_then_passes_on_the_same_files_is_called_flaky(chat, tmp_path):
@@ -276,4 +284,5 @@ def test_a_check_that_fails_and_then_passes_on_the_same_files_is_called_flaky(ch
     assert "exit 1" in chat.reply(DONE)
     (tmp_path / "luck").touch()
     chat.finish(DONE, changed_files=False)
-    assert (chat.loop.reason, "is flaky" in chat.notices[-1]) == ("done", True)
+    assert chat.loop.reason == "done"
+    assert "is flaky" in chat.notices[-1]

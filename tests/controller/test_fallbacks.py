@@ -25,7 +25,8 @@ class SwitchingHost(ScriptedHost):
     async def use_model(self, session, model):
         if model in self.unknown:
             raise HostError("No such model.")
-        earlier, self.model = self.model, model
+        earlier = self.model
+        self.model = model
         return earlier
 
 
@@ -53,7 +54,8 @@ def work(chat):
 
 
 def test_a_long_limit_moves_on_at_no_iteration_and_the_first_is_taken_up_again(tui, autoloop):
-    assert (fail(tui, HOURS), tui.loop.iteration) == ("x:second", 0)
+    assert fail(tui, HOURS) == "x:second"
+    assert tui.loop.iteration == 0
     assert any("Going on with x:second. x:first is left alone" in text for text in tui.notices)
     assert work(tui) == "x:second"
     tui.wait(5 * 3600)
@@ -74,7 +76,8 @@ def test_a_short_wait_is_waited_out_until_it_has_cost_a_few_minutes(tui):
 def test_with_all_out_of_reach_it_waits_for_the_soonest(tui):
     fail(tui, replace(HOURS, retry_after="3600"))
     assert fail(tui, Failure("Bad key", 401)) == "x:third"
-    assert (fail(tui, HOURS), tui.state.waiting.delay.until) == (None, tui.now + 3600)
+    assert fail(tui, HOURS) is None
+    assert tui.state.waiting.delay.until == tui.now + 3600
     tui.wait(3600)
     assert model_of_next_turn(tui) == ""
 
@@ -89,7 +92,8 @@ def test_with_all_out_of_reach_it_waits_for_the_soonest(tui):
     ],
 )
 def test_what_would_pause_the_loop_moves_it_on(tui, failure, model):
-    assert (fail(tui, failure), tui.loop.active) == (model, bool(model))
+    assert fail(tui, failure) == model
+    assert tui.loop.active == bool(model)
 
 
 def test_a_wait_inside_the_hosts_own_retry_is_cut_short(tui):
@@ -107,7 +111,8 @@ def test_one_that_does_not_start_is_passed_over(tui):
 
 def test_a_fallback_that_is_written_into_the_file_needs_accepting(tui):
     tui.edit("x:third", "x:elsewhere")
-    assert (tui.loop.reason, "x:elsewhere" in tui.state.choices) == ("contract-changed", False)
+    assert tui.loop.reason == "contract-changed"
+    assert "x:elsewhere" not in tui.state.choices
 
 
 def test_set_model_takes_effect_between_turns_where_the_host_allows(tui, other):
@@ -133,4 +138,5 @@ def test_a_pause_while_one_host_gives_way_to_another_holds(chat, other):
     chat.commands.pause(loop)
     other.open(process=Process(1, "another"), runner=runner)
     other.commands.resume(other.origin(), Control(Verb.RESUME, loop=loop))
-    assert (other.loop.reason, other.send()) == ("paused", None)
+    assert other.loop.reason == "paused"
+    assert other.send() is None

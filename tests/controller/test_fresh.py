@@ -70,7 +70,8 @@ def test_a_pause_before_the_new_sessions_first_message_wins(chat):
     assert chat.reply("One.") is None
     del chat.host.is_busy
     chat.session = "ses_new"
-    assert (chat.send(), chat.loop.reason) == (None, "paused")
+    assert chat.send() is None
+    assert chat.loop.reason == "paused"
 
 
 def test_a_retry_and_a_last_turn_make_no_session(chat):
@@ -106,11 +107,9 @@ def test_a_save_from_a_buffer_of_an_earlier_session_is_merged(chat):
     chat.finish("One.")
     move(chat, "ses_b")
     chat.save(opened.replace("Fix it", "Fix both"))
-    assert (chat.loop.task, chat.loop.session, chat.state.document.problem) == (
-        "Fix both",
-        "ses_b",
-        "",
-    )
+    assert chat.loop.task == "Fix both"
+    assert chat.loop.session == "ses_b"
+    assert chat.state.document.problem == ""
 
 
 def test_a_note_from_a_terminal_reaches_every_later_session(chat):

@@ -35,7 +35,9 @@ def files(chat):
 def test_a_goal_file_gives_task_limits_checks_and_pins_and_echoes_them(chat):
     assert "outcome: It is fixed" in chat.start("--file goal.md --debounce 0")
     loop = chat.loop
-    assert (loop.max_iterations, loop.max_cost, loop.checks) == (7, 2.5, CHECKS)
+    assert loop.max_iterations == 7
+    assert loop.max_cost == 2.5
+    assert loop.checks == CHECKS
     assert loop.task == "Fix it\n\noutcome: It is fixed"
     for echoed in ("`test -f fixed`", "equals '3.10'", "data.txt, goal.md, check it.py", "outcome"):
         assert echoed in chat.notices[0]
@@ -47,7 +49,8 @@ def test_a_goal_file_gives_task_limits_checks_and_pins_and_echoes_them(chat):
 
 def test_flags_win_over_the_file_and_add_to_its_lists(chat):
     chat.start("--max 2 --file @goal.md --check true")
-    assert (chat.loop.max_iterations, chat.loop.checks) == (2, (*CHECKS, Check("true")))
+    assert chat.loop.max_iterations == 2
+    assert chat.loop.checks == (*CHECKS, Check("true"))
 
 
 @pytest.mark.parametrize(
@@ -62,7 +65,8 @@ def test_flags_win_over_the_file_and_add_to_its_lists(chat):
 def test_a_goal_file_reads_the_same_however_it_is_saved(chat, saved):
     chat.write("goal.md", saved)
     chat.start("--file goal.md")
-    assert (chat.loop.max_iterations, chat.loop.checks) == (7, CHECKS)
+    assert chat.loop.max_iterations == 7
+    assert chat.loop.checks == CHECKS
 
 
 @pytest.mark.parametrize(
@@ -130,7 +134,8 @@ def test_its_limits_and_task_are_locked_and_the_lists_are_not(chat):
     chat.edit("- [ ] Mine\n", "")
     assert chat.reply("One.")
     chat.edit("maxIterations: 6", "maxIterations: 70")
-    assert (chat.reply("Two."), chat.loop.reason) == (None, "contract-changed")
+    assert chat.reply("Two.") is None
+    assert chat.loop.reason == "contract-changed"
     assert chat.resume(accept=True)
 
 
@@ -153,7 +158,8 @@ def test_init_writes_a_goal_that_fails_and_overwrites_nothing(chat, autoloop):
     (chat.root / "src/my goal.md").unlink()
     verifier = chat.write("src/my goal_verify.py", "mine")
     assert "nothing was written" in autoloop("init", "my goal.md", code=1)
-    assert (verifier.read_text(), (chat.root / "src/my goal.md").exists()) == ("mine", False)
+    assert verifier.read_text() == "mine"
+    assert not (chat.root / "src/my goal.md").exists()
 
 
 SOLUTIONS = {

@@ -23,7 +23,8 @@ def chat(chat):
 def test_active_false_pauses_even_a_promise_and_true_resumes(chat):
     chat.edit("active: true", "active: false")
     assert chat.reply(f"## Completed\n- [x] a\n\n{DONE}") is None
-    assert (chat.loop.reason, chat.loop.completed) == ("paused", ("a",))
+    assert chat.loop.reason == "paused"
+    assert chat.loop.completed == ("a",)
     chat.edit("active: false", "active: true")
     assert "The person has resumed the loop" in chat.send()
     assert "reason" not in chat.text
@@ -158,13 +159,12 @@ def test_a_stale_buffer_changes_only_what_the_person_changed(chat):
     chat.save(buffer.replace("25", "40 # more").replace("- [ ] grammar\n", "- [ ] docs\n"))
 
     loop = chat.loop
-    assert (loop.active, loop.reason, loop.iteration, loop.max_iterations) == (
-        False,
-        "interrupted",
-        2,
-        40,
-    )
-    assert (loop.completed, loop.next_steps) == (("lexer",), ("errors", "docs"))
+    assert loop.active is False
+    assert loop.reason == "interrupted"
+    assert loop.iteration == 2
+    assert loop.max_iterations == 40
+    assert loop.completed == ("lexer",)
+    assert loop.next_steps == ("errors", "docs")
     assert chat.state.progress.own_steps == ("docs",)
     assert "active: false\niteration: 2\nmaxIterations: 40 # more\n" in chat.text
     assert "stays paused" in chat.notices[-1]
@@ -192,11 +192,9 @@ def test_a_second_buffer_undoes_nothing_that_the_first_saved(chat):
     chat.save(buffer.replace("active: true", "active: false") + "Use tabs\n")
     chat.reply("One.")
     chat.save(buffer.replace("the parser", "the lexer"))
-    assert (chat.loop.active, chat.loop.task, chat.loop.notes) == (
-        False,
-        "Fix the lexer",
-        ("Use tabs",),
-    )
+    assert chat.loop.active is False
+    assert chat.loop.task == "Fix the lexer"
+    assert chat.loop.notes == ("Use tabs",)
 
 
 def test_a_second_buffer_keeps_the_step_that_the_first_added(chat):
@@ -245,7 +243,9 @@ def test_a_fault_holds_the_loop_and_the_file_until_it_is_mended(chat, old, new, 
     chat.edit(old, new)
     typed = chat.text
     turn = chat.finish(f"## Completed\n- [x] a\n\n{DONE}")
-    assert (chat.send(), chat.text, chat.loop.active) == (None, typed, True)
+    assert chat.send() is None
+    assert chat.text == typed
+    assert chat.loop.active is True
     assert sum(message in notice for notice in chat.notices) == 1
 
     chat.save(good)
@@ -260,24 +260,29 @@ def test_esc_during_a_hold_still_pauses(chat):
     with pytest.raises(AutoloopError, match="line 4"):
         chat.resume()
     chat.edit("many", "30")
-    assert (chat.send(), chat.loop.reason, chat.loop.max_iterations) == (None, "interrupted", 30)
+    assert chat.send() is None
+    assert chat.loop.reason == "interrupted"
+    assert chat.loop.max_iterations == 30
 
 
 def test_a_removed_file_stops_the_loop_until_resume_restores_it(chat):
     chat.edit("active: true", "active: true # mine")
     chat.file.unlink()
     assert chat.reply(f"## Completed\n- [x] a\n\n{DONE}") is None
-    assert (chat.loop.reason, chat.file.exists()) == ("file-removed", False)
+    assert chat.loop.reason == "file-removed"
+    assert not chat.file.exists()
     assert chat.resume()
     assert "active: true # mine" in chat.text
     assert "- [x] a" in chat.text
 
 
 def test_saving_an_old_buffer_does_not_bring_a_cancelled_loop_back(chat, controller):
-    buffer, file = chat.text, chat.file
+    buffer = chat.text
+    file = chat.file
     chat.commands.cancel(chat.state.id)
     file.write_text(buffer)
-    assert (controller.loops.synced(), len(controller.loops.unknown_files())) == ([], 1)
+    assert controller.loops.synced() == []
+    assert len(controller.loops.unknown_files()) == 1
 
 
 def test_a_buffer_of_the_sessions_last_loop_is_not_merged_into_its_new_one(chat):
@@ -285,20 +290,16 @@ def test_a_buffer_of_the_sessions_last_loop_is_not_merged_into_its_new_one(chat)
     chat.commands.cancel(chat.state.id)
     chat.start("Another task")
     chat.save(buffer)
-    assert (chat.loop.task, "from another loop" in chat.state.document.problem) == (
-        "Another task",
-        True,
-    )
+    assert chat.loop.task == "Another task"
+    assert "from another loop" in chat.state.document.problem
 
 
 def test_a_read_only_folder_pauses_the_loop_and_loses_nothing(chat, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(disk, "replace", mock.Mock(side_effect=OSError(errno.EROFS, "Read-only")))
         assert chat.reply("## Completed\n- [x] a") is None
-        assert (chat.loop.reason, "can't be written: Read-only" in chat.notices[-1]) == (
-            "error",
-            True,
-        )
+        assert chat.loop.reason == "error"
+        assert "can't be written: Read-only" in chat.notices[-1]
         assert chat.resume() is None
     chat.wait(START_SECONDS)  # the message that was recorded may yet have been sent
     assert chat.resume()

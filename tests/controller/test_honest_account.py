@@ -57,14 +57,13 @@ def test_what_a_refused_claim_lists_is_not_saved_as_completed(chat, proof):
         chat.finish(claim, tool=False)
         assert "[x] Make it green" not in chat.text  # not even while the claim is being weighed
     assert "List again those that hold (data):\n```\n- Make it green" in chat.send()
-    assert (chat.loop.completed, chat.state.progress.own_steps) == (
-        ("Read it",),
-        ("Make it green",),
-    )
+    assert chat.loop.completed == ("Read it",)
+    assert chat.state.progress.own_steps == ("Make it green",)
 
     chat.write("fixed")
     chat.reply(claim)
-    assert (chat.loop.reason, chat.loop.completed) == ("done", ("Read it", "Make it green"))
+    assert chat.loop.reason == "done"
+    assert chat.loop.completed == ("Read it", "Make it green")
 
 
 @pytest.mark.parametrize(
@@ -82,7 +81,8 @@ def test_an_unchecked_step_is_named_and_if_left_out_is_in_the_summary(chat, then
     assert "Unchecked (data):\n```\n- text alerts" in refusal
     assert "a step is unchecked: text alerts" in chat.notices[-1]
     chat.reply(f"{then}\n\n{DONE}", tool=works)
-    assert (chat.loop.reason, chat.state.progress.left_out) == ("done", left_out)
+    assert chat.loop.reason == "done"
+    assert chat.state.progress.left_out == left_out
     assert ("Left out: text alerts" in chat.notices[-1]) == bool(left_out)
 
 
@@ -121,7 +121,8 @@ def test_the_largest_figure_for_a_request_counts(chat):
     chat.start("Fix it --tokens 15000")
     for output in (1, 30_000, 1):
         chat.mid_turn.spend(chat.state.id, "a", Usage(100, output, requests=1), is_work=True)
-    assert (chat.state.meter.usage.tokens, chat.state.meter.usage.requests) == (30_100, 1)
+    assert chat.state.meter.usage.tokens == 30_100
+    assert chat.state.meter.usage.requests == 1
 
 
 def test_calls_that_keep_being_refused_pause_with_how_to_allow_them(chat):
@@ -129,7 +130,8 @@ def test_calls_that_keep_being_refused_pause_with_how_to_allow_them(chat):
     for command in ("npm install", "npm ci", "yarn"):
         chat.mid_turn.answer(chat.state.id, Prompt("p", "s", command), unattended=False)
         chat.reply(f"I tried {command}.", changed_files=False)
-    assert (chat.loop.reason, chat.loop.iteration) == ("needs-permission", 2)
+    assert chat.loop.reason == "needs-permission"
+    assert chat.loop.iteration == 2
     assert "last: yarn" in chat.state.ending.detail
     assert "/auto-loop set --permissions allow" in chat.state.ending.detail
 
@@ -161,7 +163,8 @@ def test_a_committed_state_file_that_git_brings_back_holds_nothing_up(chat, othe
     if pops:
         git(chat.root, "stash", "pop")
     assert "Iteration 1/25" in chat.reply("## Completed\n- [x] a")
-    assert (chat.state.document.problem, chat.loop.task) == ("", "Fix the parser")
+    assert chat.state.document.problem == ""
+    assert chat.loop.task == "Fix the parser"
     assert "Fix the parser\n\n## Completed\n- [x] a" in chat.text
 
 
@@ -201,7 +204,8 @@ def test_a_secret_in_a_typed_command_is_used_and_not_shown(chat, monkeypatch, au
 
 
 def test_a_project_whose_path_is_not_utf8_is_refused_with_the_cause(tmp_path):
-    (folder := tmp_path / "caf\udce9").mkdir()
+    folder = tmp_path / "caf\udce9"
+    folder.mkdir()
     with pytest.raises(AutoloopError, match=r"caf\\xe9 has a name that is not UTF-8"):
         project.root_of(folder)
 
@@ -218,4 +222,5 @@ def test_a_refused_call_beside_others_that_bring_news_does_not_pause(chat):
     for number in range(5):
         chat.mid_turn.answer(chat.state.id, Prompt("p", "s", "curl x"), unattended=False)
         chat.reply(f"Read {number}.", changed_files=False, tool_results=("no", f"file {number}"))
-    assert (chat.loop.active, chat.loop.iteration) == (True, 5)
+    assert chat.loop.active is True
+    assert chat.loop.iteration == 5

@@ -5,7 +5,9 @@ from autoloop.core.reply import Promise
 from autoloop.core.turn import Call, Mark, Report
 from tests.support import DONE, ruling
 
-AGREES, REFUSES, NONSENSE = ruling("done"), ruling("continue", "No docs yet."), "Looks good!"
+AGREES = ruling("done")
+REFUSES = ruling("continue", "No docs yet.")
+NONSENSE = "Looks good!"
 
 
 def start(chat, *rulings, flags=""):
@@ -31,9 +33,9 @@ def test_the_judge_sees_task_contract_turn_and_history(chat):
 def test_its_done_ends_the_loop_with_no_promise(chat):
     start(chat, AGREES)
     chat.finish("That is all.")
-    assert (chat.loop.reason, chat.state.ending.detail) == (
-        "done",
-        "No check was run, so this is on the agent's word and the judge's. The judge: As I see it.",
+    assert chat.loop.reason == "done"
+    assert chat.state.ending.detail == (
+        "No check was run, so this is on the agent's word and the judge's. The judge: As I see it."
     )
 
 
@@ -56,7 +58,8 @@ def test_three_refusals_in_a_row_pause(chat):
     start(chat, *[REFUSES] * 7, flags="--check true")
     for said in (DONE, DONE, "Working.", DONE, DONE):
         assert "No docs yet." in chat.reply(said)
-    assert (chat.reply(DONE), chat.loop.reason) == (None, "judge-disagrees")
+    assert chat.reply(DONE) is None
+    assert chat.loop.reason == "judge-disagrees"
     assert "No docs yet." in chat.notices[-1]
     chat.resume()
     assert chat.reply(DONE)
@@ -71,7 +74,8 @@ def test_a_judge_that_fails_never_gives_done_and_then_pauses(chat):
     start(chat, NONSENSE, REFUSES, NONSENSE, NONSENSE, NONSENSE)
     assert "judge could not be reached" in chat.reply(DONE)
     assert all(chat.reply(said) for said in ("Working.", DONE, "Working."))
-    assert (chat.reply(DONE), chat.loop.reason) == (None, "error")
+    assert chat.reply(DONE) is None
+    assert chat.loop.reason == "error"
     assert "Looks good!" in chat.state.ending.detail
 
 
@@ -83,7 +87,9 @@ def test_a_judges_rate_limit_is_waited_out_with_no_new_turn(chat):
         chat.idle(599)
         assert len(chat.questions) == tries
         chat.idle(1)
-    assert (chat.loop.reason, chat.loop.iteration, chat.now - began) == ("done", 0, 2400)
+    assert chat.loop.reason == "done"
+    assert chat.loop.iteration == 0
+    assert chat.now - began == 2400
     assert any("for a rate limit: the judge: Slow down" in notice for notice in chat.notices)
     # The baseline, and afresh before each try.
     assert (chat.root / "runs").read_text() == "\n" * 6
@@ -99,7 +105,9 @@ def test_a_judges_outage_that_lasts_pauses(chat):
         return told
 
     assert all(claim() for _ in range(2))
-    assert (claim(), chat.loop.reason, chat.rulings) == (None, "error", [])
+    assert claim() is None
+    assert chat.loop.reason == "error"
+    assert chat.rulings == []
 
 
 def test_a_pin_that_changes_while_the_judge_thinks_gives_no_done(chat):
@@ -109,7 +117,8 @@ def test_a_pin_that_changes_while_the_judge_thinks_gives_no_done(chat):
         chat.finish(DONE)
         chat.write("verify.sh", "false\n")
     chat.send()
-    assert (chat.loop.reason, len(chat.questions)) == ("contract-changed", 1)
+    assert chat.loop.reason == "contract-changed"
+    assert len(chat.questions) == 1
 
 
 def test_green_checks_are_no_claim_while_agent_and_judge_both_see_work_left(chat):
@@ -120,7 +129,8 @@ def test_green_checks_are_no_claim_while_agent_and_judge_both_see_work_left(chat
 
 def test_blocked_pauses_with_the_judges_reason(chat):
     start(chat, ruling("blocked", "It needs a password."))
-    assert (chat.reply("Hm."), chat.loop.reason) == (None, "blocked")
+    assert chat.reply("Hm.") is None
+    assert chat.loop.reason == "blocked"
     assert "It needs a password." in chat.state.ending.detail
 
 
@@ -136,15 +146,19 @@ def test_the_judge_is_not_asked_when_the_agent_is_blocked_or_nothing_can_end(cha
     chat.finish("I need a key.\n\n<promise>BLOCKED</promise>")
     start(other, flags="--forever")
     assert other.reply(DONE)
-    assert (chat.loop.reason, chat.questions, other.questions) == ("blocked", [], [])
+    assert chat.loop.reason == "blocked"
+    assert chat.questions == []
+    assert other.questions == []
 
 
 def test_naming_a_model_asks_for_a_judge_unless_it_is_only_a_default(chat, other, scratch_home):
-    (folder := scratch_home / ".config" / "autoloop").mkdir(parents=True)
+    folder = scratch_home / ".config" / "autoloop"
+    folder.mkdir(parents=True)
     (folder / "config.toml").write_text('judge-model = "a/b"')
     chat.start("Fix it")
     other.start("--judge-model c/d Fix it")
-    assert (chat.loop.judge, other.loop.judge) == (False, True)
+    assert chat.loop.judge is False
+    assert other.loop.judge is True
 
 
 REPORT = Report(Promise.DONE, "All pass.")

@@ -43,16 +43,22 @@ def branches(chat):
 
 def test_tasks_land_one_at_a_time_and_the_persons_checkout_is_left_alone(project):
     plan = plan_loop(project, "--check true")
-    first, second = job(plan, "T1"), job(plan, "T2")
+    first = job(plan, "T1")
+    second = job(plan, "T2")
     (
         project.write("mine", "1"),
         git(project.root, "add", "-A"),
         git(project.root, "commit", "-qm", "Mine"),
     )
     second.write(".env", "made by the agent")
-    assert (do(second, "manual.md"), do(first, "cart.py")) == (None, None)
-    assert (subjects(plan), ticks(plan), dirt(plan)) == (["T2: Manual", "T1: Cart"], "xx ", [])
-    assert (subjects(project), ticks(project), dirt(project)) == (["Mine"], "   ", [])
+    assert do(second, "manual.md") is None
+    assert do(first, "cart.py") is None
+    assert subjects(plan) == ["T2: Manual", "T1: Cart"]
+    assert ticks(plan) == "xx "
+    assert dirt(plan) == []
+    assert subjects(project) == ["Mine"]
+    assert ticks(project) == "   "
+    assert dirt(project) == []
     assert tidy(first) == ""
     assert "saved from the worktree: .env" in tidy(second)
     assert branches(project) == ["autoloop/plan"]
@@ -64,7 +70,8 @@ def test_tasks_land_one_at_a_time_and_the_persons_checkout_is_left_alone(project
 def test_the_report_knows_of_a_task_that_landed_just_as_its_job_was_stopped(project, autoloop):
     plan = plan_loop(project)
     plan.controller.jobs.ready(plan.state.id)
-    first, _ = job(plan, "T1"), job(plan, "T2")
+    first = job(plan, "T1")
+    _ = job(plan, "T2")
     first.write("cart.py")
     with first.holding("close-task"):
         first.finish(DONE)
@@ -79,29 +86,33 @@ def test_the_report_knows_of_a_task_that_landed_just_as_its_job_was_stopped(proj
 
 def test_a_conflict_goes_back_to_the_agent_on_the_new_base_and_markers_never_land(project):
     plan = plan_loop(project)
-    first, second = job(plan, "T1"), job(plan, "T2")
+    first = job(plan, "T1")
+    second = job(plan, "T2")
     do(first, "shop.py", text="cart\n")
     assert "conflict with theirs in: shop.py" in do(second, "shop.py", text="manual\n")
-    assert ("<<<<<<<" in read(second, "shop.py"), ticks(second), ticks(plan)) == (
-        True,
-        "x  ",
-        "x  ",
-    )
+    assert "<<<<<<<" in read(second, "shop.py")
+    assert ticks(second) == "x  "
+    assert ticks(plan) == "x  "
     assert "markers are left in: shop.py" in second.reply(DONE, changed_files=False)
     assert do(second, "shop.py", text="cart\nmanual\n") is None
-    assert (read(plan, "shop.py"), ticks(plan), len(subjects(plan))) == ("cart\nmanual\n", "xx ", 2)
+    assert read(plan, "shop.py") == "cart\nmanual\n"
+    assert ticks(plan) == "xx "
+    assert len(subjects(plan)) == 2
 
 
 def test_a_failure_that_shows_only_after_the_merge_sets_the_task_aside_and_keeps_it(
     project, autoloop
 ):
     plan = plan_loop(project, '--check "test ! -f cart.py -o ! -f manual.md"')
-    first, second = job(plan, "T1"), job(plan, "T2")
+    first = job(plan, "T1")
+    second = job(plan, "T2")
     do(first, "cart.py")
     assert "With their changes a check fails" in do(second, "manual.md")
     while second.reply(DONE, changed_files=False):
         pass
-    assert (second.loop.reason, ticks(plan), tidy(second)) == ("set-aside", "x  ", "")
+    assert second.loop.reason == "set-aside"
+    assert ticks(plan) == "x  "
+    assert tidy(second) == ""
     assert git(project.root, "show", f"{second.state.worktree.branch}:manual.md") == "work\n"
     autoloop("restore", "--task", "T2", "--loop", str(second.state.id))
     assert read(second, "manual.md") == "work\n"
@@ -109,7 +120,8 @@ def test_a_failure_that_shows_only_after_the_merge_sets_the_task_aside_and_keeps
 
 def test_a_check_that_another_task_has_mended_is_held_against_the_next(project):
     plan = plan_loop(project, '--check "test -f cart.py -a ! -f manual.md"')
-    first, second = job(plan, "T1"), job(plan, "T2")
+    first = job(plan, "T1")
+    second = job(plan, "T2")
     do(first, "cart.py")
     assert "With their changes a check fails" in do(second, "manual.md")
 
@@ -119,32 +131,37 @@ def test_the_persons_edits_in_the_plans_worktree_are_never_written_over(project)
     own = job(plan, "T1")
     edit(plan.root / "PLAN.md", "Login", "Logout"), plan.write("shop.py", "mine\n")
     assert do(own, "shop.py") is None
-    assert ("uncommitted edits of shop.py" in own.state.ending.detail, ticks(plan)) == (True, "   ")
+    assert "uncommitted edits of shop.py" in own.state.ending.detail
+    assert ticks(plan) == "   "
     git(plan.root, "checkout", "shop.py")
     own.resume()
-    assert (ticks(plan), "Logout" in read(plan), dirt(plan)) == ("x  ", True, [])
+    assert ticks(plan) == "x  "
+    assert "Logout" in read(plan)
+    assert dirt(plan) == []
 
 
 @pytest.mark.parametrize("change", ["none", "commit", "check"])
 def test_a_plan_goes_by_its_last_jobs_checks_only_if_nothing_has_changed_since(project, change):
-    jobs = (plan := plan_loop(project, "--check true")).controller.jobs
+    plan = plan_loop(project, "--check true")
+    jobs = plan.controller.jobs
     for task in ("T1", "T2", "T3"):
-        do(own := job(plan, task), task)
+        own = job(plan, task)
+        do(own, task)
         jobs.take_in(plan.state.id, own.state, Named(task, task, ""), was_told_to_stop=False)
     if change == "commit":
         git(plan.root, "commit", "-qm", "Mine", "--allow-empty")
     elif change == "check":
         plan.set('--check "test -f never"')
     jobs.finish(plan.state.id)
-    assert (plan.state.is_verified, plan.state.needs_baseline) == (
-        change == "none",
-        change != "none",
-    )
+    assert plan.state.is_verified == (change == "none")
+    assert plan.state.needs_baseline == (change != "none")
 
 
 def test_a_job_follows_its_task_in_the_plan_and_lands_nothing_once_that_is_gone(project):
-    jobs = (plan := plan_loop(project)).controller.jobs
-    first, second = job(plan, "T1"), job(plan, "T2")
+    plan = plan_loop(project)
+    jobs = plan.controller.jobs
+    first = job(plan, "T1")
+    second = job(plan, "T2")
     plan.write("PLAN.md", "- [ ] T1 Cart, with a wish list\n- [ ] T3 Login\n")
     jobs.ready(plan.state.id)
     assert [jobs.reword(one.state.id, plan.state.id) for one in (first, second)] == [True, False]
@@ -152,22 +169,22 @@ def test_a_job_follows_its_task_in_the_plan_and_lands_nothing_once_that_is_gone(
     assert "deleted or reworded" in do(second, "manual.md")
     assert subjects(plan) == ["Edit the plan"]
     plan.commands.cancel(plan.state.id)
-    assert (first.loop.reason, (second.root / "manual.md").exists()) == ("cancelled", True)
+    assert first.loop.reason == "cancelled"
+    assert (second.root / "manual.md").exists()
 
 
 def test_what_a_jobs_agent_adds_to_the_plan_is_listed_and_not_kept(project):
-    own = job(plan := plan_loop(project), "T1")
+    plan = plan_loop(project)
+    own = job(plan, "T1")
     own.mid_turn.may_reach_plan(own.state.id, Call("edit", '{"path": "PLAN.md"}'))
     own.write("PLAN.md", f"{PLAN}- [ ] T4 Follow-up\n")
     do(own, "cart.py")
     plan.controller.jobs.take_in(
         plan.state.id, own.state, Named("", "", ""), was_told_to_stop=False
     )
-    assert (ticks(plan), plan.state.work.additions, tidy(own)) == (
-        "x  ",
-        ("Task T4 Follow-up (not kept)",),
-        "",
-    )
+    assert ticks(plan) == "x  "
+    assert plan.state.work.additions == ("Task T4 Follow-up (not kept)",)
+    assert tidy(own) == ""
 
 
 def test_a_worktree_that_the_persons_environment_imports_from_is_kept(project):
@@ -184,24 +201,31 @@ def test_a_job_that_is_cut_off_just_after_it_has_landed_still_gives_its_account(
         advance(*given)
         raise OSError("Cut off")
 
-    own = job(plan := plan_loop(project), "T1")
-    jobs, loop = plan.controller.jobs, plan.state.id
+    plan = plan_loop(project)
+    own = job(plan, "T1")
+    jobs = plan.controller.jobs
+    loop = plan.state.id
     monkeypatch.setattr(landing, "advance", cut_off)
     do(own, "cart.py")
-    assert (ticks(plan), [task.id for task in jobs.ready(loop)]) == ("x  ", ["T1", "T2", "T3"])
+    assert ticks(plan) == "x  "
+    assert [task.id for task in jobs.ready(loop)] == ["T1", "T2", "T3"]
     own.resume()
     jobs.take_in(loop, own.state, Named("T1", "T1", "Cart"), was_told_to_stop=False)
-    assert ([task.id for task in jobs.ready(loop)], plan.state.work.unproved) == (["T2", "T3"], ())
+    assert [task.id for task in jobs.ready(loop)] == ["T2", "T3"]
+    assert plan.state.work.unproved == ()
     assert subjects(plan) == ["T1: Cart"]
 
 
 def test_a_limit_that_one_job_meets_holds_back_the_others(project):
     plan = plan_loop(project)
-    first, second, jobs = job(plan, "T1"), job(plan, "T2"), plan.controller.jobs
+    first = job(plan, "T1")
+    second = job(plan, "T2")
+    jobs = plan.controller.jobs
     first.finish(ending=Ending.FAILED, failure=Failure("Slow down", 429, retry_after="900"))
     jobs.look(plan.state.id, [first.state], [])
     jobs.share(second.state.id, plan.state)
-    assert (jobs.ready(plan.state.id), second.reply("Working.")) == (None, None)
+    assert jobs.ready(plan.state.id) is None
+    assert second.reply("Working.") is None
     second.wait(900)
     assert second.send()
 
@@ -224,13 +248,16 @@ def test_marks_and_dependencies_say_what_runs_side_by_side(text, ids):
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", "2"))))
 def test_kills_and_a_full_disk_land_nothing_twice_or_by_half_and_lose_nothing(project, seed):
-    plan, dice = plan_loop(project, "--check true"), random.Random(seed)
-    jobs, failures = {task: job(plan, task) for task in ("T1", "T2", "T3")}, 0
+    plan = plan_loop(project, "--check true")
+    dice = random.Random(seed)
+    jobs = {task: job(plan, task) for task in ("T1", "T2", "T3")}
+    failures = 0
     for own in jobs.values():
         own.commands.pause(own.state.id)
         own.finish("Looked.", changed_files=False)
     while waiting := [own for own in jobs.values() if not own.state.ending.ended]:
-        own, steps = dice.choice(waiting), dice.randrange(250, 900) if failures < 8 else 10**9
+        own = dice.choice(waiting)
+        steps = dice.randrange(250, 900) if failures < 8 else 10**9
         dying.exit_code_of(dying.land_job, own.root, steps, dice.choice(("kill", "full")))
         failures += not own.state.ending.ended
         assert steps < 10**9 or own.state.ending.ended, own.state.ending
@@ -245,4 +272,7 @@ def test_kills_and_a_full_disk_land_nothing_twice_or_by_half_and_lose_nothing(pr
             plan.root, "ls-tree", "--name-only", "HEAD", "--", *map("{}.txt".format, jobs)
         ).count(".txt") == len(ticked)
         git(project.root, "commit", "-qm", "Mine", "--allow-empty")
-    assert (failures > 1, ticks(plan), dirt(plan), dirt(project)) == (True, "xxx", [], [])
+    assert failures > 1
+    assert ticks(plan) == "xxx"
+    assert dirt(plan) == []
+    assert dirt(project) == []

@@ -23,7 +23,8 @@ def plan(chat, monkeypatch):
 
 
 def test_edits_in_a_jobs_worktree_stay_or_are_saved_when_it_takes_a_new_base(plan):
-    first, second = job(plan, "T1"), job(plan, "T2")
+    first = job(plan, "T1")
+    second = job(plan, "T2")
     do(first, "shop.py", text="cart\n")
     second.write("manual.md", "work\n")
     with second.holding("close-task", "start"):

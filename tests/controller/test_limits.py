@@ -30,14 +30,20 @@ def test_a_budget_asks_for_a_hand_off_stops_and_is_granted_again(chat, flag, rea
         return spend(chat)
 
     chat.start(f"Fix it {flag}")
-    second, third = turn(), turn()
-    assert (f"Budget left: {left}." in second, HAND_OFF in second) == (True, False)
+    second = turn()
+    third = turn()
+    assert f"Budget left: {left}." in second
+    assert HAND_OFF not in second
     assert HAND_OFF in third
-    assert (turn(), chat.loop.reason) == (None, reason)
+    assert turn() is None
+    assert chat.loop.reason == reason
 
     chat.wait(9999)  # paused time is not active time
     assert HAND_OFF not in chat.resume()
-    assert (bool(turn()), bool(turn()), turn(), chat.loop.reason) == (True, True, None, reason)
+    assert bool(turn()) is True
+    assert bool(turn()) is True
+    assert turn() is None
+    assert chat.loop.reason == reason
 
 
 def test_ten_dimes_use_up_a_dollar(chat):
@@ -88,13 +94,15 @@ def test_no_turn_starts_once_the_time_has_run_out_in_a_wait(chat):
     chat.start("Fix it --duration 1m --debounce 90000")
     assert chat.reply("One.") is None
     chat.wait(90)
-    assert (chat.send(), chat.loop.reason) == (None, "max-duration")
+    assert chat.send() is None
+    assert chat.loop.reason == "max-duration"
 
 
 def test_a_cost_budget_with_no_prices_pauses_and_can_be_swapped_for_tokens(chat):
     chat.start("Fix it --cost 5 --debounce 0")
     assert spend(chat, Usage(input=10)) is None
-    assert (chat.loop.reason, "can't be enforced" in chat.notices[-1]) == ("no-prices", True)
+    assert chat.loop.reason == "no-prices"
+    assert "can't be enforced" in chat.notices[-1]
     chat.set("--cost off --tokens 1k")
     chat.resume()
     assert spend(chat, Usage(input=10))
@@ -106,7 +114,8 @@ def test_forever_has_no_limit_and_no_done_but_keeps_the_guards(chat):
         assert "no end" in chat.reply(DONE)
     while chat.reply("Nothing to do.", tool=False):
         pass
-    assert (chat.loop.reason, chat.loop.count) == ("stalled", "32")
+    assert chat.loop.reason == "stalled"
+    assert chat.loop.count == "32"
 
 
 IDLE = {"tool": False}
@@ -130,7 +139,8 @@ def test_a_guard_nudges_once_and_then_stops(chat, flags, same_words, facts, reas
     chat.start(f'"Fix it" --debounce 0 {flags}')
     while chat.reply("Nothing to do." if same_words else f"Reply {len(chat.sent)}", **facts):
         pass
-    assert (chat.loop.reason, len(chat.sent)) == (reason, turns)
+    assert chat.loop.reason == reason
+    assert len(chat.sent) == turns
     assert [nudge in send.text for send in chat.sent] == [False] * (turns - 1) + [True]
     chat.resume()
     assert chat.reply("Nothing to do.", **facts)
@@ -208,10 +218,8 @@ def test_the_clock_runs_until_the_turn_that_a_pause_lets_finish_has_ended(chat, 
     other.reply("One.")
     chat.wait(3600)
     chat.mid_turn.attend(chat.state.id, Activity(runs_tool=True), 0, False)
-    assert (chat.loop.reason, other.state.meter.spent(chat.now).max_duration) == (
-        "max-duration",
-        60,
-    )
+    assert chat.loop.reason == "max-duration"
+    assert other.state.meter.spent(chat.now).max_duration == 60
 
 
 def test_a_stopped_loop_still_pays_for_the_jobs_that_it_left_running(chat):

@@ -37,7 +37,8 @@ def job(plan, task):
 
 
 def test_a_task_is_ticked_only_once_it_has_landed(plan):
-    first, second = job(plan, "T1"), job(plan, "T2")
+    first = job(plan, "T1")
+    second = job(plan, "T2")
     do(first, "shop.py", text="cart\n")
     assert "conflict with theirs" in do(second, "shop.py", text="manual\n")
     assert ticks(plan) == "x "
@@ -49,7 +50,8 @@ def test_a_task_is_ticked_only_once_it_has_landed(plan):
 
 
 def test_a_task_lands_on_a_new_base(plan):
-    first, second = job(plan, "T1"), job(plan, "T2")
+    first = job(plan, "T1")
+    second = job(plan, "T2")
     do(first, "cart.py")
     do(second, "manual.md")
     assert ticks(plan) == "xx"
@@ -75,4 +77,6 @@ def test_a_task_that_needs_no_change_is_only_ticked(plan):
         own.reply(f"The cart is there already.\n\n{DONE}", changed_files=False)
     assert ticks(plan) == "  "
     own.resume(accept=True)
-    assert (own.loop.reason, ticks(plan), subjects(plan)) == ("done", "x ", [])
+    assert own.loop.reason == "done"
+    assert ticks(plan) == "x "
+    assert subjects(plan) == []

@@ -80,7 +80,8 @@ def test_after_an_accept_the_old_file_is_a_change(chat):
     chat.resume(accept=True)
     chat.write("verify.sh", "test -f fixed\n")
     chat.write("fixed")
-    assert (chat.reply(DONE), chat.loop.reason) == (None, "contract-changed")
+    assert chat.reply(DONE) is None
+    assert chat.loop.reason == "contract-changed"
 
 
 def test_pinning_more_does_not_take_in_a_change(chat):
@@ -89,7 +90,8 @@ def test_pinning_more_does_not_take_in_a_change(chat):
     chat.write("more.txt")
     chat.set("--pin more.txt")
     chat.reply("Working.")
-    assert (chat.reply(DONE), chat.loop.reason) == (None, "contract-changed")
+    assert chat.reply(DONE) is None
+    assert chat.loop.reason == "contract-changed"
 
 
 def test_a_pin_counts_without_checks_and_when_the_checks_change_it(chat, other):
@@ -97,7 +99,8 @@ def test_a_pin_counts_without_checks_and_when_the_checks_change_it(chat, other):
     start(other, "--pin data --check 'test -f fixed && echo b > data/a.txt'")
     other.write("fixed")
     for one in (other, chat):
-        assert (one.reply(DONE), one.loop.reason) == (None, "contract-changed")
+        assert one.reply(DONE) is None
+        assert one.loop.reason == "contract-changed"
 
 
 def test_checks_that_change_their_own_pins_refuse_the_start(chat):
@@ -110,7 +113,8 @@ def test_a_bad_pin_refuses_the_start_and_spares_the_stopped_loop(chat):
     chat.finish("One.")
     with pytest.raises(UsageError, match="matches no file"):
         start(chat, "--pin dta")
-    assert (chat.loop.reason, chat.state.ending.ended) == ("max-iterations", False)
+    assert chat.loop.reason == "max-iterations"
+    assert chat.state.ending.ended is False
 
 
 @pytest.mark.parametrize(
@@ -128,7 +132,8 @@ def test_what_proves_the_task_is_locked(chat, old, new):
     start(chat, "--check 'sh verify.sh' --pin data --judge")
     agreed = chat.state.terms.lock
     chat.edit(old, new)
-    assert (chat.reply(DONE), chat.loop.reason) == (None, "contract-changed")
+    assert chat.reply(DONE) is None
+    assert chat.loop.reason == "contract-changed"
     assert chat.state.terms.lock == agreed
     chat.resume(accept=True)
     assert chat.state.terms.lock != agreed
@@ -205,7 +210,8 @@ def test_the_agent_cannot_undo_a_pause(chat):
     chat.commands.pause(chat.state.id)
     use_tool(chat)
     chat.edit("active: false", "active: true")
-    assert (chat.reply("One."), chat.loop.reason) == (None, "paused")
+    assert chat.reply("One.") is None
+    assert chat.loop.reason == "paused"
     assert "active: false" in chat.text
 
 

@@ -32,7 +32,8 @@ def test_work_that_is_brought_back_in_another_task_stays_out_of_its_commit(chat,
     autoloop("restore", "--task", "T1")
     chat.resume()
     do(chat, "index.md")
-    assert (committed(chat), dirt(chat)) == (["PLAN.md", "index.md", "manual.md"], ["?? cart.py"])
+    assert committed(chat) == ["PLAN.md", "index.md", "manual.md"]
+    assert dirt(chat) == ["?? cart.py"]
 
 
 @pytest.mark.parametrize(
@@ -52,7 +53,8 @@ def test_a_commit_has_only_what_a_restore_left_of_the_task(chat, autoloop, resto
         autoloop("restore", *words)
     chat.resume()
     do(chat, "index.md")
-    assert (committed(chat), dirt(chat)) == (["PLAN.md", *files], left)
+    assert committed(chat) == ["PLAN.md", *files]
+    assert dirt(chat) == left
 
 
 def test_no_task_is_closed_without_the_checkpoint_of_its_last_turn(chat, monkeypatch):
@@ -61,15 +63,18 @@ def test_no_task_is_closed_without_the_checkpoint_of_its_last_turn(chat, monkeyp
         patch.setattr(taking, "attempt", lambda _: Taken(problem="the disk is full"))
         chat.write("cart.py")
         assert chat.reply(DONE, calls=(Call("write", "cart.py"),)) is None
-    assert (ticks(chat), "disk is full" in chat.state.ending.detail) == ("   ", True)
+    assert ticks(chat) == "   "
+    assert "disk is full" in chat.state.ending.detail
     assert "Write the manual" in chat.resume()
-    assert (ticks(chat), committed(chat)) == ("x  ", ["PLAN.md", "cart.py"])
+    assert ticks(chat) == "x  "
+    assert committed(chat) == ["PLAN.md", "cart.py"]
 
 
 def test_with_no_checkpoints_a_plan_that_commits_is_refused(chat, monkeypatch):
     monkeypatch.setattr(taking, "attempt", lambda _: Taken(problem="the disk is full"))
     assert begin(chat, plan=PLAN) is None
-    assert (chat.loop.reason, "--commit off" in chat.state.ending.detail) == ("refused", True)
+    assert chat.loop.reason == "refused"
+    assert "--commit off" in chat.state.ending.detail
 
 
 def test_a_merge_that_begins_in_the_night_pauses_and_costs_the_agent_nothing(chat):
@@ -78,7 +83,8 @@ def test_a_merge_that_begins_in_the_night_pauses_and_costs_the_agent_nothing(cha
     assert do(chat, "cart.py") is None
     assert "git merge --abort" in chat.state.ending.detail
     merge.unlink()
-    assert ("Write the manual" in chat.resume(), ticks(chat)) == (True, "x  ")
+    assert "Write the manual" in chat.resume()
+    assert ticks(chat) == "x  "
 
 
 def test_a_file_that_a_check_made_is_named_and_a_vendored_one_is_committed(chat, autoloop):
@@ -105,7 +111,8 @@ def test_ticks_by_a_script_that_does_not_name_the_plan_prove_nothing(chat, boxes
     chat.write("PLAN.md", PLAN.replace("[ ]", "[x]", boxes))
     chat.write("broken")
     assert chat.reply(words, calls=(Call("bash", "./mark"),))
-    assert (ticks(chat), chat.state.work.attempt.task.id) == ("   ", "T1")
+    assert ticks(chat) == "   "
+    assert chat.state.work.attempt.task.id == "T1"
 
 
 def test_a_task_that_was_ticked_by_hand_is_never_called_verified(chat, autoloop):
@@ -113,7 +120,8 @@ def test_a_task_that_was_ticked_by_hand_is_never_called_verified(chat, autoloop)
     edit(chat.root / "PLAN.md", "[ ] T3", "[x] T3")
     do(chat, "cart.py")
     do(chat, "manual.md")
-    assert (Outcome(chat.state).exit_code, chat.state.is_verified) == (0, False)
+    assert Outcome(chat.state).exit_code == 0
+    assert chat.state.is_verified is False
     assert chat.state.ending.detail.endswith("not proved: T3 Mend the login.")
     assert "Ticked by hand, and not proved" in autoloop("report")
 
@@ -145,17 +153,21 @@ def test_an_agent_that_keeps_adding_tasks_is_stopped_and_its_additions_are_shown
 def test_only_keeps_to_its_task_when_the_plan_changes(chat):
     begin(chat, "--only 2", "- [ ] Add the cart\n- [ ] Write the manual\n")
     edit(chat.root / "PLAN.md", "- [ ] Add", "- [ ] Draw the logo\n- [ ] Add")
-    assert (do(chat, "manual.md"), ticks(chat), chat.loop.reason) == (None, "  x", "done")
+    assert do(chat, "manual.md") is None
+    assert ticks(chat) == "  x"
+    assert chat.loop.reason == "done"
     chat.start("--plan PLAN.md --only 1 --debounce 0")
     edit(chat.root / "PLAN.md", "- [ ] Draw the logo\n", "")
-    assert (chat.reply("Working."), chat.loop.reason) == (None, "cancelled")
+    assert chat.reply("Working.") is None
+    assert chat.loop.reason == "cancelled"
 
 
 def test_a_plan_in_a_pinned_folder_can_be_ticked_and_the_rest_stays_pinned(chat):
     begin(chat, '--pin "specs/**" --check true', PLAN, "specs/tasks.md", **{"specs/api": "1"})
     do(chat, "cart.py")
     assert "Mend the login" in do(chat, "manual.md")
-    assert (do(chat, "specs/api"), chat.loop.reason) == (None, "contract-changed")
+    assert do(chat, "specs/api") is None
+    assert chat.loop.reason == "contract-changed"
 
 
 def test_a_task_that_is_reworded_before_its_commit_goes_back_to_the_agent(chat):
@@ -166,7 +178,9 @@ def test_a_task_that_is_reworded_before_its_commit_goes_back_to_the_agent(chat):
         chat.command("pause")
         edit(chat.root / "PLAN.md", "the cart", "the cart and a wish list")
     chat.send()
-    assert ("wish list" in chat.resume(), ticks(chat), subjects(chat)) == (True, "   ", [])
+    assert "wish list" in chat.resume()
+    assert ticks(chat) == "   "
+    assert subjects(chat) == []
 
 
 def test_a_task_that_is_put_first_before_the_next_is_sent_goes_first(chat):

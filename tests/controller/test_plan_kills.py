@@ -15,7 +15,8 @@ TASKS = ("T1", "T2", "T3", "T4")
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", "2"))))
 def test_a_plan_outlives_kills(chat, autoloop, seed):
-    root, dice = chat.root, random.Random(seed)
+    root = chat.root
+    dice = random.Random(seed)
     git(root, "config", "user.name", "test")
     git(root, "config", "user.email", "test@example.invalid")
     plan = chat.write("PLAN.md", "".join(f"- [ ] {name} Step\n" for name in TASKS))
@@ -37,7 +38,8 @@ def test_a_plan_outlives_kills(chat, autoloop, seed):
         kills += code == dying.KILLED
         if code != dying.KILLED and chat.loop.reason != "set-aside":
             # Nobody saw the end of T2's turn, so the person may have written its file since.
-            assert (code, was_in_doubt) == (0, False)
+            assert code == 0
+            assert was_in_doubt is False
             assert "whose the changes to T2.txt are" in chat.state.ending.detail
             was_in_doubt = True
 

@@ -69,18 +69,24 @@ def test_each_task_is_given_alone_proved_ticked_and_committed(chat, autoloop):
         assert part in first
     assert "walrus" not in first
     assert "committed on " in chat.notices[0]
-    assert "planProgress: " in chat.text and "0/3: T1 Add the cart" in chat.text  # noqa: PT018
+    assert "planProgress: " in chat.text
+    assert "0/3: T1 Add the cart" in chat.text
 
     second = do(chat, "cart.py", f"## Next Steps\n- [ ] T2 Add the checkout\n\n{DONE}")
-    assert ("walrus" in second, "1/3" in second, ticks(chat)) == (True, True, "x  ")
+    assert "walrus" in second
+    assert "1/3" in second
+    assert ticks(chat) == "x  "
     assert git(chat.root, "show", "--format=", "--name-only").split() == ["PLAN.md", "cart.py"]
     assert "plan 1/3: T2 Add the checkout" in autoloop("status")
     do(chat, "checkout.py")
     assert do(chat, "manual.md") is None
 
-    assert (len(chat.sent), ticks(chat), dirt(chat)) == (3, "xxx", [])
+    assert len(chat.sent) == 3
+    assert ticks(chat) == "xxx"
+    assert dirt(chat) == []
     assert subjects(chat) == ["T1: Add the cart", "T2: Add the checkout", "T3: Write the manual"]
-    assert (Outcome(chat.state).exit_code, chat.state.is_verified) == (0, True)
+    assert Outcome(chat.state).exit_code == 0
+    assert chat.state.is_verified is True
     rows = json.loads(autoloop("report", "--json"))["tasks"]
     assert [(row["id"], row["outcome"], row["verified"]) for row in rows] == [
         (f"T{number}", "done", True) for number in (1, 2, 3)
@@ -88,7 +94,8 @@ def test_each_task_is_given_alone_proved_ticked_and_committed(chat, autoloop):
     drop = rows[1]["command"]["command"]
     assert drop in autoloop("report")
     way_back = autoloop(*drop.split()[1:]).rpartition("autoloop ")[2]
-    assert (ticks(chat), dirt(chat)) == ("x x", [" M PLAN.md", " D checkout.py"])
+    assert ticks(chat) == "x x"
+    assert dirt(chat) == [" M PLAN.md", " D checkout.py"]
     autoloop(*way_back.split())
     assert dirt(chat) == []
 
@@ -118,7 +125,8 @@ def test_a_check_is_held_against_a_task_only_if_it_passed_before_but_all_must_pa
     assert "these checks still fail" in do(chat, "manual.md")
     assert "A check failed" in do(chat, "wrong")
     assert do(chat, "extra") is None
-    assert (chat.loop.reason, subjects(chat)[-1]) == ("done", "Make the checks pass")
+    assert chat.loop.reason == "done"
+    assert subjects(chat)[-1] == "Make the checks pass"
 
 
 def test_a_claim_with_no_change_is_questioned_and_then_waits_for_the_person(chat):
@@ -127,18 +135,25 @@ def test_a_claim_with_no_change_is_questioned_and_then_waits_for_the_person(chat
     assert "walrus" in chat.reply(f"The cart is in shop.py already.\n\n{DONE}", changed_files=False)
     do(chat, "checkout.py")
     do(chat, "manual.md")
-    assert (ticks(chat), chat.loop.reason, Outcome(chat.state).exit_code) == (" xx", "set-aside", 4)
+    assert ticks(chat) == " xx"
+    assert chat.loop.reason == "set-aside"
+    assert Outcome(chat.state).exit_code == 4
     assert "in shop.py already" in chat.notices[-1]
     sent = len(chat.sent)
     assert chat.resume(accept=True) is None
-    assert (ticks(chat), chat.loop.reason, len(chat.sent), dirt(chat)) == ("xxx", "done", sent, [])
+    assert ticks(chat) == "xxx"
+    assert chat.loop.reason == "done"
+    assert len(chat.sent) == sent
+    assert dirt(chat) == []
 
 
 def test_an_agent_that_only_says_done_gets_nothing_ticked(chat):
     begin(chat, "--stall off")
     while chat.reply(DONE, tool=False):
         pass
-    assert (ticks(chat), subjects(chat), chat.loop.reason) == ("   ", [], "set-aside")
+    assert ticks(chat) == "   "
+    assert subjects(chat) == []
+    assert chat.loop.reason == "set-aside"
 
 
 def test_a_blocked_task_is_taken_out_with_what_needs_it_and_the_rest_goes_on(chat, autoloop):
@@ -147,16 +162,20 @@ def test_a_blocked_task_is_taken_out_with_what_needs_it_and_the_rest_goes_on(cha
     assert "Write the manual" in do(
         chat, "cart.py", f"## Completed\n- [x] Half a cart\n\n{BLOCKED}"
     )
-    assert (dirt(chat), chat.loop.completed) == ([], ())
+    assert dirt(chat) == []
+    assert chat.loop.completed == ()
     [notice] = (text for text in chat.notices if "is set aside" in text)
-    assert "bank's key" in notice and "taken out of: cart.py, shop.py" in notice  # noqa: PT018
+    assert "bank's key" in notice
+    assert "taken out of: cart.py, shop.py" in notice
     do(chat, "shop.py", text="one\n\n\n\n\nmanual\n")
-    assert (ticks(chat), Outcome(chat.state).exit_code) == ("  x", 4)
+    assert ticks(chat) == "  x"
+    assert Outcome(chat.state).exit_code == 4
     assert "Waiting for those: T2" in chat.notices[-1]
     assert "autoloop restore --task T1 --loop 1" in autoloop("report")
 
     autoloop(*notice.split("/auto-loop ")[1].split())
-    assert (read(chat, "shop.py"), read(chat, "cart.py")) == ("cart\n\n\n\n\nmanual\n", "work\n")
+    assert read(chat, "shop.py") == "cart\n\n\n\n\nmanual\n"
+    assert read(chat, "cart.py") == "work\n"
     told = chat.resume("The key is in the vault")
     for part in ("Add the cart", "in the vault", "back in the files", "bank's key"):
         assert part in told
@@ -179,7 +198,8 @@ def test_what_sets_a_task_aside_counts_for_each_task(chat, cause):
         else:
             file = {"refusals": "broken", "max": "more"}[cause]
             told = do(chat, file, f"Turn {number}." if cause == "max" else DONE, str(number))
-    assert ("Write the manual" in told, dirt(chat)) == (True, [])
+    assert "Write the manual" in told
+    assert dirt(chat) == []
     assert ", 1 left" in do(chat, "manual.md", "Going on.")
 
 
@@ -187,7 +207,8 @@ def test_three_set_aside_in_a_row_pause_the_plan(chat):
     begin(chat, plan="".join(f"- [ ] Step {letter}\n" for letter in "abcd"))
     for _ in range(3):
         told = chat.reply(BLOCKED)
-    assert (told, chat.loop.reason) == (None, "set-aside")
+    assert told is None
+    assert chat.loop.reason == "set-aside"
     assert "Three tasks in a row" in chat.state.ending.detail
     assert "Step a" in chat.resume().partition("Rules")[0]
 
@@ -197,14 +218,13 @@ def test_a_limit_rolls_nothing_back_and_budgets_count_for_the_whole_plan(chat):
     chat.write("cart.py", "half")
     chat.finish(ending=Ending.FAILED, failure=Failure("Slow down", 429))
     chat.wait(60)
-    assert chat.send() and read(chat, "cart.py") == "half"  # noqa: PT018
+    assert chat.send()
+    assert read(chat, "cart.py") == "half"
     chat.wait(3600)
     assert do(chat, "cart.py") is None
-    assert (chat.loop.reason, ticks(chat), subjects(chat)) == (
-        "max-duration",
-        "x  ",
-        ["T1: Add the cart"],
-    )
+    assert chat.loop.reason == "max-duration"
+    assert ticks(chat) == "x  "
+    assert subjects(chat) == ["T1: Add the cart"]
     assert "walrus" in chat.resume()
 
 
@@ -216,7 +236,8 @@ def test_the_agents_edits_of_other_tasks_are_undone_and_it_is_told(chat, is_anno
         chat.mid_turn.may_reach_plan(chat.state.id, call)
     chat.write("PLAN.md", PLAN.replace("[ ]", "[x]").replace("- [x] T3 Write the manual\n", ""))
     told = chat.reply("All ticked.", calls=(call,))
-    assert (read(chat), "it has undone this" in told) == (PLAN, True)
+    assert read(chat) == PLAN
+    assert "it has undone this" in told
     assert "no file has changed" in chat.reply(DONE, changed_files=False)
 
 
@@ -235,13 +256,15 @@ def test_the_agent_is_told_of_an_undone_edit_even_if_another_process_commits_mea
     monkeypatch.setattr(disk, "replace", replace_beside_a_run)
     chat.write("PLAN.md", PLAN.replace("[ ]", "[x]"))
     told = chat.reply("All ticked.", calls=(Call("bash", "sed -i 's/ ]/x]/' PLAN.md"),))
-    assert (read(chat), told.count("ticked task T2")) == (PLAN, 1)
+    assert read(chat) == PLAN
+    assert told.count("ticked task T2") == 1
     assert sum("ticked task T2" in notice for notice in chat.notices) == 1
 
 
 def test_the_person_may_edit_the_plan_in_the_very_turn_in_which_the_agent_does(chat):
     begin(chat)
-    plan, call = chat.root / "PLAN.md", Call("edit", '{"path": "PLAN.md"}')
+    plan = chat.root / "PLAN.md"
+    call = Call("edit", '{"path": "PLAN.md"}')
     edit(plan, "- [ ] T2", "- [ ] T9 Mine, and first\n- [ ] T2")
     chat.mid_turn.may_reach_plan(chat.state.id, call)
     edit(plan, "[ ] T1", "[x] T1")
@@ -261,7 +284,8 @@ def test_rewording_the_present_task_reaches_the_agent_and_ticking_it_moves_on(ch
     assert ticks(chat) == "   "
     edit(chat.root / "PLAN.md", "[ ] T1", "[x] T1")
     assert "walrus" in chat.reply("Working.")
-    assert ((chat.root / "cart.py").exists(), subjects(chat)) == (True, [])
+    assert (chat.root / "cart.py").exists()
+    assert subjects(chat) == []
 
 
 def test_a_plan_that_can_no_longer_be_read_pauses_with_the_line(chat):
@@ -287,7 +311,9 @@ def test_the_persons_uncommitted_work_stays_out_also_in_a_file_that_the_task_cha
     assert git(chat.root, "show", "HEAD:shop.py") == "a\n\n\n\n\ncart\n"
     assert dirt(chat) == [" M shop.py", "M  staged", "?? notes"]
     do(chat, "notes", text="the agent's\n")
-    assert (ticks(chat), len(subjects(chat)), chat.loop.reason) == ("x  ", 1, "error")
+    assert ticks(chat) == "x  "
+    assert len(subjects(chat)) == 1
+    assert chat.loop.reason == "error"
     assert "can't be told from uncommitted ones in notes" in chat.state.ending.detail
 
 
@@ -312,7 +338,8 @@ def test_the_agents_own_commits_are_kept_or_taken_back_by_a_new_one(chat):
         "Own checkout.py",
         'Revert "Own checkout.py"',
     ]
-    assert (dirt(chat), (chat.root / "checkout.py").exists()) == ([], False)
+    assert dirt(chat) == []
+    assert not (chat.root / "checkout.py").exists()
 
 
 def test_only_runs_one_task_of_a_json_plan(chat):
@@ -320,10 +347,8 @@ def test_only_runs_one_task_of_a_json_plan(chat):
     text = json.dumps({"userStories": stories}, indent=3)
     assert "Story 2" in begin(chat, "--only us-2", text, "prd.json").partition("Rules")[0]
     assert do(chat, "two.py") is None
-    assert (chat.loop.reason, read(chat, "prd.json")) == (
-        "done",
-        "true".join(text.rsplit("false", 1)),
-    )
+    assert chat.loop.reason == "done"
+    assert read(chat, "prd.json") == "true".join(text.rsplit("false", 1))
 
 
 @pytest.mark.parametrize("case", ["off", "no repository"])
@@ -346,11 +371,9 @@ def test_commit_on_gives_a_plain_loop_one_commit_at_its_end(chat):
     )
     do(chat, "lexer.py", "Working.")
     assert do(chat, "parser.py") is None
-    assert (chat.loop.reason, subjects(chat), dirt(chat)) == (
-        "done",
-        ["Fix $(the) parser"],
-        ["?? mine"],
-    )
+    assert chat.loop.reason == "done"
+    assert subjects(chat) == ["Fix $(the) parser"]
+    assert dirt(chat) == ["?? mine"]
     assert "Committed as" in chat.notices[-1]
 
 

@@ -38,7 +38,8 @@ STEPS = "## Next Steps\n"
 OWN_STEP = "- [ ] Ask the team\n"
 BLOCKED = "<promise>BLOCKED</promise>"
 RUN_COMMANDS = ("baseline", "checks", "health")
-MOST_TURNS, MOST_READS = 12, 200
+MOST_TURNS = 12
+MOST_READS = 200
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,9 @@ class WatchingHost(ScriptedHost):
 
     def __init__(self, story):
         super().__init__(story.chat.session)
-        self.story, self.faults, self.reads = story, [], 0
+        self.story = story
+        self.faults = []
+        self.reads = 0
         self.is_persons_turn = False
 
     async def read(self, session, cursor, *, patient=True):
@@ -122,16 +125,28 @@ class WatchingHost(ScriptedHost):
 
 class Story:
     def __init__(self, chat, moment, agent, dice):
-        self.chat, self.moment, self.agent, self.dice = chat, moment, agent, dice
+        self.chat = chat
+        self.moment = moment
+        self.agent = agent
+        self.dice = dice
         self.gate = chat.root.parent / "gate"
         self.is_gate_shut = False
         # What the person has asked for, as far as it was not refused.
-        self.is_stopped = self.is_cancelled = False
-        self.has_failing_check = self.has_accepted = self.has_restored = False
-        self.task, self.notes, self.steps, self.tasks, self.own_file = "", [], [], [], ""
+        self.is_stopped = False
+        self.is_cancelled = False
+        self.has_failing_check = False
+        self.has_accepted = False
+        self.has_restored = False
+        self.task = ""
+        self.notes = []
+        self.steps = []
+        self.tasks = []
+        self.own_file = ""
         # Whether the session's last turn ended with a claim.
         self.has_claimed = False
-        self.commands, self.interrupts, self.words = [], 0, 0
+        self.commands = []
+        self.interrupts = 0
+        self.words = 0
         self.host = WatchingHost(self)
         chat.open(self.host)
 
@@ -205,7 +220,8 @@ class Story:
     def end_turn(self):
         chat = self.chat
         if self.host.is_persons_turn:
-            self.host.is_persons_turn = self.has_claimed = False
+            self.host.is_persons_turn = False
+            self.has_claimed = False
             # A host reads all since the loop's cursor as one turn, and an Esc in it counts.
             unread = self.host.turn and self.host.turn.id != chat.state.delivery.cursor
             ending = self.host.turn.ending if unread else Ending.FINISHED
@@ -226,11 +242,13 @@ class Story:
         chat.finish(f"## Completed\n{done}- [x] Work\n\n{DONE if self.has_claimed else BLOCKED}")
 
     def cut_turn_short(self):
-        self.host.is_persons_turn = self.has_claimed = False
+        self.host.is_persons_turn = False
+        self.has_claimed = False
         self.chat.finish(ending=Ending.INTERRUPTED, tool=False)
 
     def obey_interrupt(self):
-        is_new, self.interrupts = self.host.interrupts > self.interrupts, self.host.interrupts
+        is_new = self.host.interrupts > self.interrupts
+        self.interrupts = self.host.interrupts
         if is_new and self.host.is_working:
             self.cut_turn_short()
 
@@ -272,14 +290,16 @@ class Story:
             self.chat.commands.pause(self.chat.state.id)
 
     def cancel(self):
-        self.is_stopped = self.is_cancelled = True
+        self.is_stopped = True
+        self.is_cancelled = True
         if self.dice.random() < 0.5:
             self.type("cancel")
         else:
             self.chat.commands.cancel(self.chat.state.id)
 
     def resume(self, note="", accept=False):
-        chat, was_stopped = self.chat, self.is_stopped
+        chat = self.chat
+        was_stopped = self.is_stopped
         has_findings = bool(chat.state.acceptable_findings)
         chat.commands.resume(chat.origin(), Control(Verb.RESUME, note, accept))
         print("  resumed" if was_stopped else "  noted")
@@ -303,7 +323,8 @@ class Story:
 
     def say(self):
         if not self.host.is_working:
-            self.host.is_working = self.host.is_persons_turn = True
+            self.host.is_working = True
+            self.host.is_persons_turn = True
             self.has_claimed = False
 
     def say_and_hear(self):
@@ -352,7 +373,8 @@ class Story:
     def add_check(self):
         """It pauses the loop until the person accepts it."""
         if "checks:\n" in self.chat.text and not self.has_failing_check:
-            self.is_stopped = self.has_failing_check = True
+            self.is_stopped = True
+            self.has_failing_check = True
             edit(self.chat.file, "checks:\n", f'checks:\n  - "{FAILS_AFTER_WORK}"\n')
 
     def break_and_mend(self):
@@ -401,7 +423,8 @@ class Story:
         assert self.chat.state.ending.ended == self.is_cancelled
 
     def check_promises(self):
-        chat, state = self.chat, self.chat.state
+        chat = self.chat
+        state = self.chat.state
         assert self.host.faults == []
         assert all(command.done() for command in self.commands)
         assert not any("autoloop failed" in answer.text for answer in chat.answers)
@@ -413,7 +436,8 @@ class Story:
             self.check_done()
 
     def check_nothing_is_lost(self):
-        state, root = self.chat.state, self.chat.root
+        state = self.chat.state
+        root = self.chat.root
         if not self.is_cancelled:
             for words in (self.task, *self.notes, *self.steps):
                 assert words in state.document.text or words in self.told
@@ -426,7 +450,9 @@ class Story:
             assert self.own_file in self.saved_versions_of("mine")
 
     def saved_versions_of(self, path):
-        database, state, versions = self.chat.controller.loops.database, self.chat.state, []
+        database = self.chat.controller.loops.database
+        state = self.chat.state
+        versions = []
         store = database.store(state)
         for span in database.spans(state.id):
             with suppress(OSError):
@@ -464,8 +490,10 @@ def points_of(moment):
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", "1"))))
 @pytest.mark.parametrize("name", MOMENTS)
 def test_the_promises_hold_whatever_the_person_does_during_an_effect(chat, name, seed):
-    dice, moment = random.Random(f"{name} {seed}"), MOMENTS[name]
-    agent, point = dice.choice(moment.agents), dice.choice(points_of(moment))
+    dice = random.Random(f"{name} {seed}")
+    moment = MOMENTS[name]
+    agent = dice.choice(moment.agents)
+    point = dice.choice(points_of(moment))
     actions = [moment.own_action] if moment.own_action and dice.random() < 0.6 else []
     for action in dice.sample(ACTIONS, dice.randint(1, 3)):
         actions.append(action)

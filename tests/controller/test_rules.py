@@ -34,7 +34,8 @@ SERVER = Job("2", "npm run dev", is_shell=True)
 def test_the_last_allowed_turn(chat, reply, facts, reason):
     chat.start("Fix it --max 0")
     assert chat.reply(f"## Completed\n- [x] a\n\n{reply}", **facts) is None
-    assert (chat.loop.reason, chat.loop.completed) == (reason, ("a",))
+    assert chat.loop.reason == reason
+    assert chat.loop.completed == ("a",)
     if reason == "done":
         assert not chat.file.exists()
     else:
@@ -72,12 +73,14 @@ def test_max_counts_continuations(chat):
     chat.start("Fix it --max 3 --debounce 0")
     while chat.reply("Going on."):
         pass
-    assert (len(chat.sent), chat.loop.iteration) == (4, 3)
+    assert len(chat.sent) == 4
+    assert chat.loop.iteration == 3
     for limit in (6, 9):
         chat.resume()
         while chat.reply("Going on."):
             pass
-        assert (len(chat.sent), chat.loop.max_iterations) == (limit + 1, limit)
+        assert len(chat.sent) == limit + 1
+        assert chat.loop.max_iterations == limit
 
 
 def test_ralph_ignores_both_promises(chat):
@@ -98,7 +101,8 @@ def test_completed_items_accumulate_and_next_steps_are_replaced(chat):
     chat.start()
     chat.reply("## Completed\n- [x] Add C\n## Next Steps\n- [ ] b\n- [ ] c")
     chat.reply("## Completed\n- [x] **add C**.\n- [x] Add C++", Mark.TOOL_CALL, "Completed:\n- b")
-    assert (chat.loop.completed, chat.loop.next_steps) == (("Add C", "Add C++", "b"), ("c",))
+    assert chat.loop.completed == ("Add C", "Add C++", "b")
+    assert chat.loop.next_steps == ("c",)
     chat.reply("## Next Steps\n- [ ] d\n- [ ] c")
     assert chat.text.endswith("- [x] b\n\n## Next Steps\n- [ ] d\n- [ ] c\n")
 
@@ -110,7 +114,8 @@ def test_a_turn_is_decided_once_however_often_it_is_reported(chat):
     for _ in range(2):
         chat.observe(turn)
         assert chat.send() is None
-    assert (len(chat.sent), chat.loop.iteration) == (2, 1)
+    assert len(chat.sent) == 2
+    assert chat.loop.iteration == 1
 
 
 def test_the_debounce_delays_and_never_drops(chat):
@@ -171,7 +176,8 @@ def test_a_message_that_a_crash_cut_off_is_sent_again_as_it_was(chat):
     assert chat.send() is None
     chat.wait(START_SECONDS)
     chat.send()
-    assert (chat.sent[-1], chat.loop.iteration) == (recorded, 1)
+    assert chat.sent[-1] == recorded
+    assert chat.loop.iteration == 1
 
 
 def test_a_message_that_did_arrive_before_a_crash_is_not_sent_again(chat):
@@ -199,7 +205,8 @@ def test_a_message_that_starts_no_turn_is_a_failure(chat):
     chat.wait(START_SECONDS)
     chat.observe(None)
     assert chat.send() is None
-    assert (chat.loop.reason, "started no turn" in chat.notices[-1]) == ("error", True)
+    assert chat.loop.reason == "error"
+    assert "started no turn" in chat.notices[-1]
 
 
 def test_the_recap_holds_a_refusal_that_the_agent_has_not_answered(chat):

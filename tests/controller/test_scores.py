@@ -41,24 +41,24 @@ def runs(chat):
 
 def test_only_gains_are_kept_and_the_agent_hears_of_each_try(chat, other, autoloop):
     first = begin(chat, f'{SCORE} --check "test ! -f broken" --target 10 --commit on')
-    assert ("Best score so far: 61" in first, "<promise>DONE" in first) == (True, False)
+    assert "Best score so far: 61" in first
+    assert "<promise>DONE" not in first
     assert "45, kept: 61 to 45 (-26.2%)" in attempt(chat, "Drop the logo", 45)
     assert runs(chat) == 6
     assert "taken back: a check fails" in attempt(chat, "Drop the cart", 4, broken="")
     assert "only the score ends" in attempt(chat, "Add a font", 50, DONE)
     assert "printed no number" in attempt(chat, "Write it in words", "few")
-    assert (read(chat, "size"), dirt(chat), chat.loop.completed) == (
-        "45\n",
-        ["?? last-run"],
-        ("Drop the logo",),
-    )
+    assert read(chat, "size") == "45\n"
+    assert dirt(chat) == ["?? last-run"]
+    assert chat.loop.completed == ("Drop the logo",)
     assert "+4" in autoloop("diff", "1")
     assert "█▆▁▇· 1 of 4 kept" in [row.text for row in view.of(chat.state, chat.now).figures]
     chat.commands.pause(chat.state.id)
     chat.finish("Looked.", changed_files=False)
     assert "- Add a font: 50, worse than the best" in other.resume()
     assert attempt(other, "Compress it", 9) is None
-    assert (Outcome(other.state).exit_code, other.state.is_verified) == (0, True)
+    assert Outcome(other.state).exit_code == 0
+    assert other.state.is_verified is True
     assert subjects(chat) == ["Drop the logo: 61 to 45 (-26.2%)", "Compress it: 45 to 9 (-80.0%)"]
     score = json.loads(autoloop("report", "--json"))["score"]
     assert [one["kept"] for one in score["tries"]] == [True, False, False, False, True]
@@ -84,7 +84,8 @@ def test_a_try_that_bends_the_measurement_is_taken_back_and_the_loop_goes_on(cha
     assert "taken back: it bends the measurement" in attempt(
         chat, "Measure less", 1, **{name: text}
     )
-    assert (dirt(chat), chat.state.scores.best) == (["?? last-run"], 61)
+    assert dirt(chat) == ["?? last-run"]
+    assert chat.state.scores.best == 61
 
 
 def test_what_the_score_builds_is_no_edit_and_goes_back_with_a_try(chat):
@@ -103,7 +104,9 @@ def test_a_check_that_rewrites_a_file_is_measured_around_only_once(chat):
     begin(chat, f'{SCORE} --check "date +%N > coverage"', coverage="")
     before = runs(chat)
     attempt(chat, "Less", 45), attempt(chat, "Less again", 40)
-    assert (before, runs(chat), chat.state.scores.kept) == (10, 12, 2)
+    assert before == 10
+    assert runs(chat) == 12
+    assert chat.state.scores.kept == 2
 
 
 def test_a_stop_during_a_measurement_names_the_try_and_keeps_it_to_be_restored(chat, autoloop):
@@ -113,7 +116,8 @@ def test_a_stop_during_a_measurement_names_the_try_and_keeps_it_to_be_restored(c
         chat.finish("## Completed\n- [x] Less")
         chat.command("pause")
     assert "- Less: no score, not measured" in chat.resume()
-    assert (read(chat, "size"), chat.loop.completed) == ("61\n", ())
+    assert read(chat, "size") == "61\n"
+    assert chat.loop.completed == ()
 
 
 def test_a_try_that_the_agent_committed_is_taken_back_by_a_new_commit(chat):
@@ -121,7 +125,8 @@ def test_a_try_that_the_agent_committed_is_taken_back_by_a_new_commit(chat):
     chat.write("size", "70\n")
     git(chat.root, "commit", "-qam", "Own")
     chat.reply("Grow it", calls=(Call("bash", 'git commit -qam "Own"'),))
-    assert (subjects(chat), dirt(chat)) == (["Own", 'Revert "Own"'], ["?? last-run"])
+    assert subjects(chat) == ["Own", 'Revert "Own"']
+    assert dirt(chat) == ["?? last-run"]
 
 
 @pytest.mark.parametrize("when", ["paused", "measuring"])
@@ -139,7 +144,9 @@ def test_the_persons_edits_between_turns_are_no_try(chat, when):
             chat.finish("More.")
             chat.write("mine", "new")
         chat.send()
-    assert (read(chat, "mine"), chat.state.scores.kept, chat.state.scores.count) == ("new", 0, 1)
+    assert read(chat, "mine") == "new"
+    assert chat.state.scores.kept == 0
+    assert chat.state.scores.count == 1
 
 
 @pytest.mark.parametrize("stop", ["max", "blocked", "pause", "budget", "error", "host"])
@@ -156,11 +163,9 @@ def test_however_it_stops_the_files_are_the_best(chat, autoloop, stop):
         chat.finish(ending=Ending.FAILED, failure=Failure("Bad key", 401))
     else:
         chat.reply("<promise>BLOCKED</promise>" if stop == "blocked" else "More.")
-    assert (chat.loop.active, read(chat, "size"), "+70" in autoloop("diff", "1")) == (
-        False,
-        "45\n",
-        True,
-    )
+    assert chat.loop.active is False
+    assert read(chat, "size") == "45\n"
+    assert "+70" in autoloop("diff", "1")
     assert "Best score so far: 45" in chat.resume()
 
 
@@ -178,8 +183,10 @@ def test_a_pause_while_the_best_is_measured_again_leaves_record_and_files_agreed
     said = []
     monkeypatch.setattr(measure, "cost", cost_with_a_pause)
     assert attempt(chat, "Less", 45) is None
-    assert (chat.loop.reason, read(chat, "size")) == ("paused", "61\n")
-    assert (chat.state.scores.count, chat.state.scores.kept) == (1, 0)
+    assert chat.loop.reason == "paused"
+    assert read(chat, "size") == "61\n"
+    assert chat.state.scores.count == 1
+    assert chat.state.scores.kept == 0
     assert "+45" in autoloop("diff", "0")
 
 
@@ -197,7 +204,9 @@ def test_esc_and_cancel_touch_no_file_and_say_how_to_get_the_best_back(chat, aut
 def test_with_no_target_it_stops_after_a_run_of_tries_with_no_gain(chat):
     begin(chat, '--maximize "cat size"')
     told = [attempt(chat, f"Idea {size}", size) for size in (70, *range(60, 52, -1))]
-    assert (all(told[:-1]), chat.loop.reason, read(chat, "size")) == (True, "no-gain", "70\n")
+    assert all(told[:-1])
+    assert chat.loop.reason == "no-gain"
+    assert read(chat, "size") == "70\n"
 
 
 def test_a_noisy_score_keeps_the_good_ideas_and_no_useless_one(chat):
@@ -215,7 +224,8 @@ def test_a_noisy_score_keeps_the_good_ideas_and_no_useless_one(chat):
         ("better", 42),
     ):
         attempt(chat, idea, size)
-    assert (chat.loop.completed, read(chat, "size")) == (("good", "better"), "42\n")
+    assert chat.loop.completed == ("good", "better")
+    assert read(chat, "size") == "42\n"
     assert chat.state.scores.best == pytest.approx(42, abs=2)
 
 
@@ -262,7 +272,8 @@ def test_a_count_of_nothing_is_a_score(chat, command, best):
     ],
 )
 def test_a_score_that_cannot_work_refuses_the_start(chat, flags, words):
-    assert (begin(chat, flags), chat.loop.reason) == (None, "refused")
+    assert begin(chat, flags) is None
+    assert chat.loop.reason == "refused"
     assert words in chat.state.ending.detail
 
 
@@ -277,4 +288,5 @@ def test_flags_that_clash_are_refused(chat, flags):
 def test_the_score_is_locked(chat):
     begin(chat)
     chat.edit("sh score.sh", "echo 1")
-    assert (chat.loop.reason, chat.state.as_locked.score) == ("contract-changed", "sh score.sh")
+    assert chat.loop.reason == "contract-changed"
+    assert chat.state.as_locked.score == "sh score.sh"

@@ -20,7 +20,8 @@ def test_fields_and_values_from_a_newer_release_crash_nothing(chat):
 
 def test_a_change_starts_over_if_another_process_commits_first(chat):
     chat.start()
-    other, tries = Controller(chat.root, Database()), []
+    other = Controller(chat.root, Database())
+    tries = []
 
     def raise_limit(change):
         tries.append(change.state.loop.active)
@@ -30,7 +31,8 @@ def test_a_change_starts_over_if_another_process_commits_first(chat):
 
     chat.controller.loops.change(chat.state.id, raise_limit)
     assert tries == [True, False]
-    assert (chat.loop.max_iterations, chat.loop.reason) == (99, "paused")
+    assert chat.loop.max_iterations == 99
+    assert chat.loop.reason == "paused"
 
 
 def test_a_cost_budget_that_overtakes_a_request_has_it_priced(chat):
@@ -40,7 +42,8 @@ def test_a_cost_budget_that_overtakes_a_request_has_it_priced(chat):
     Controller(chat.root, Database()).choices.set(chat.session, {"max_cost": 5})
     chat.mid_turn.revise(loop, [("a", Usage(100, cost=0.5, requests=1))])
     chat.mid_turn.enforce_limits(loop)
-    assert (chat.loop.active, chat.state.meter.usage.cost) == (True, 0.5)
+    assert chat.loop.active is True
+    assert chat.state.meter.usage.cost == 0.5
 
 
 def test_a_loop_ends_although_the_one_it_replaced_is_forgotten(chat):

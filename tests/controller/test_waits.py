@@ -71,7 +71,8 @@ def test_an_outage_backs_off_and_then_pauses(chat):
         waits.append(wait)
         assert message_after(chat, wait)
     assert waits == [30, 60, 120, 240, 480, 960]
-    assert (chat.loop.reason, chat.loop.iteration) == ("error", 0)
+    assert chat.loop.reason == "error"
+    assert chat.loop.iteration == 0
     assert "Still failing after 6 retries: socket hang up" in chat.notices[-1]
 
 
@@ -89,7 +90,8 @@ def waits_until_it_pauses(chat, *facts, **more):
     while wait := fail(chat, *facts, **more):
         waits.append(wait)
         assert message_after(chat, wait)
-    assert (chat.loop.reason, chat.loop.iteration) == ("error", 0)
+    assert chat.loop.reason == "error"
+    assert chat.loop.iteration == 0
     return waits
 
 
@@ -98,7 +100,9 @@ def test_a_limit_that_never_lifts_is_tried_now_and_then_for_a_day(chat, monkeypa
     monkeypatch.setenv("PATH", "")  # with no git, its hundred retries take no checkpoints
     chat.start()
     waits = waits_until_it_pauses(chat, "Daily limit reached", 429, retry_after=retry_after)
-    assert (max(waits), round(sum(waits) / 3600), len(waits) < 110) == (900, 24, True)
+    assert max(waits) == 900
+    assert round(sum(waits) / 3600) == 24
+    assert len(waits) < 110
     assert "lasted for a day" in chat.state.ending.detail
 
 
@@ -126,7 +130,8 @@ def test_a_reply_that_is_cut_off_goes_on_at_once_a_few_times(chat):
     cut = {"tool": False, "ending": Ending.FAILED, "failure": Failure("max_output_tokens")}
     while text := chat.reply(**cut):
         assert "work in smaller pieces" in text
-    assert (chat.loop.reason, len(chat.sent)) == ("error", 7)
+    assert chat.loop.reason == "error"
+    assert len(chat.sent) == 7
 
 
 def test_an_agent_that_only_says_it_is_waiting_is_given_time(chat):
@@ -134,10 +139,12 @@ def test_an_agent_that_only_says_it_is_waiting_is_given_time(chat):
     waits = []
     while chat.loop.active:
         chat.finish(f"Still waiting for the deploy, {len(waits)}.", tool=False)
-        if wait := wait_of(chat):
+        wait = wait_of(chat)
+        if wait:
             waits.append(wait)
             assert message_after(chat, wait)
-    assert (waits, chat.loop.reason) == ([60, 120], "stalled")
+    assert waits == [60, 120]
+    assert chat.loop.reason == "stalled"
 
 
 @pytest.mark.parametrize("is_paused_first", [False, True])
@@ -148,11 +155,9 @@ def test_a_pause_does_not_sit_through_the_hosts_own_retry(chat, is_paused_first)
             chat.commands.pause(chat.state.id)
         else:
             attend(chat, retry_at=chat.now + 5 * 3600, retry_cause="Slow down")
-    assert (interrupts(chat), chat.state.ending.is_cut_short, chat.loop.reason) == (
-        1,
-        True,
-        "paused",
-    )
+    assert interrupts(chat) == 1
+    assert chat.state.ending.is_cut_short is True
+    assert chat.loop.reason == "paused"
 
 
 def test_a_sleep_spends_no_budget_and_passes_no_deadline(chat, monkeypatch):
@@ -163,7 +168,8 @@ def test_a_sleep_spends_no_budget_and_passes_no_deadline(chat, monkeypatch):
     chat.wait(8 * 3600 + 60)
     for _ in range(2):
         attend(chat, prompts=(NPM,))
-        assert (chat.loop.active, chat.state.meter.spent(chat.now).max_duration) == (True, 60)
+        assert chat.loop.active is True
+        assert chat.state.meter.spent(chat.now).max_duration == 60
     chat.wait(240)
     attend(chat, prompts=(NPM,))
     assert chat.loop.reason == "needs-permission"
@@ -183,7 +189,8 @@ def test_a_wait_can_be_paused_and_resume_does_not_wait_again(chat):
     chat.start()
     fail(chat, "Slow down", 429, retry_after="3600")
     chat.commands.pause(chat.state.id)
-    assert (chat.send(), chat.state.waiting.delay) == (None, None)
+    assert chat.send() is None
+    assert chat.state.waiting.delay is None
     assert chat.resume()
 
 
@@ -205,7 +212,8 @@ def test_a_host_that_ignores_the_interrupt_pauses_the_loop(chat):
     chat.start()
     attend(chat, 1800)
     attend(chat, 3600)
-    assert (chat.loop.reason, "stuck" in chat.state.ending.detail) == ("error", True)
+    assert chat.loop.reason == "error"
+    assert "stuck" in chat.state.ending.detail
 
 
 def test_the_hosts_own_long_retry_shows_as_a_wait(chat):
@@ -228,7 +236,8 @@ def test_ask_waits_for_thirty_minutes_for_each_prompt(chat):
     assert chat.loop.active
     chat.wait(1)
     attend(chat, prompts=(NPM,))
-    assert (chat.loop.reason, interrupts(chat)) == ("needs-permission", 1)
+    assert chat.loop.reason == "needs-permission"
+    assert interrupts(chat) == 1
     assert "npm install" in chat.notices[-1]
 
 
@@ -292,10 +301,12 @@ def test_the_turn_that_a_background_job_wakes_is_watched_for_silence(chat):
     chat.start()
     chat.finish("Started.", jobs=(Job("1", "Dig"),))
     attend(chat, 1800, is_idle=True)
-    assert (interrupts(chat), status.condition(chat.state)) == (0, "waiting")
+    assert interrupts(chat) == 0
+    assert status.condition(chat.state) == "waiting"
     attend(chat, 0)
     attend(chat, 1800)
-    assert (interrupts(chat), status.condition(chat.state)) == (1, "running")
+    assert interrupts(chat) == 1
+    assert status.condition(chat.state) == "running"
 
 
 def test_a_background_subagents_prompt_times_out_across_continuations(chat):

@@ -83,7 +83,8 @@ def test_keys_reach_the_selected_loop_and_no_color_is_respected(chat, other):
         screen.process.send("y")
         screen.shows("Cancelled")
         assert screen.colors() == {"default"}
-    assert (chat.loop.active, other.loop.reason) == (True, "cancelled")
+    assert chat.loop.active is True
+    assert other.loop.reason == "cancelled"
 
 
 def test_an_agents_shell_gets_no_keys(chat):
@@ -100,7 +101,8 @@ def test_a_pipe_gets_plain_lines_until_no_loop_is_at_work(chat):
         chat.reply(LISTS)
         chat.finish(DONE)
         rest = watch.stdout.read()
-    assert (watch.returncode, "\x1b" in rest) == (0, False)
+    assert watch.returncode == 0
+    assert "\x1b" not in rest
     assert "Done  loop 1\n  Fix the parser\n  The agent promised DONE." in rest
 
 

@@ -143,4 +143,5 @@ def test_nothing_is_committed_on_a_branch_that_the_agent_makes_there(project, go
     assert "cart.py" not in git(project.root, "ls-tree", "--name-only", "x")
     assert ("cart.py" in git(project.root, "ls-tree", "--name-only", branch)) == goes_back
     if not goes_back:
-        assert (run.own.loop.reason, read(run.own, "cart.py")) == ("error", "work\n")
+        assert run.own.loop.reason == "error"
+        assert read(run.own, "cart.py") == "work\n"

@@ -7,7 +7,8 @@ import pytest
 from autoloop.core.turn import Call
 from autoloop.loop.rules.circles import Repeats
 
-QUICK, SLOW = 0.05, 5
+QUICK = 0.05
+SLOW = 5
 
 
 def calls_until_circle(calls, seconds=QUICK, files=lambda number: "unchanged"):

@@ -8,7 +8,8 @@ from autoloop.core.failures import Failure, FailureKind, limit_notice
 from autoloop.demo.reply import usage_limit
 
 NOW = datetime(2030, 6, 1, 14, 0, tzinfo=timezone(timedelta(hours=2)))
-MINUTE, HOUR = 60, 3600
+MINUTE = 60
+HOUR = 3600
 of_response = Failure.of_response
 
 

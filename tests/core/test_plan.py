@@ -114,14 +114,17 @@ def listed(text):
     ids=lambda value: value[:12],
 )
 def test_each_kind_is_told_by_its_content_however_it_was_saved(text, kind, tasks):
-    assert (read(text).kind, listed(text)) == (kind, tasks)
+    assert read(text).kind == kind
+    assert listed(text) == tasks
     assert read("\ufeff" + text.replace("\n", "\r\n")) == read(text)
 
 
 def test_a_task_has_its_details_and_the_prose_has_the_rest():
     plan = read(SECTIONS)
     parse = plan.task("2")
-    assert (parse.title, parse.line, parse.depends_on) == ("Parse", 8, ("3",))
+    assert parse.title == "Parse"
+    assert parse.line == 8
+    assert parse.depends_on == ("3",)
     assert parse.text.endswith("### Task 9: quoted\n```")
     assert "Celebrate." in plan.prose
     assert "Lex" not in plan.prose

@@ -17,8 +17,10 @@ WORDS = ("é", "😀", "[ ]", "[x]", '"passes": false', "\\", "`a`", "\u2028", "
 def any_plan(dice):
     """A function from each task's state to the plan's text."""
     titles = [f"Do {' '.join(dice.choices(WORDS, k=3))} it" for _ in range(dice.randint(1, 6))]
-    end, bom = dice.choice(("\n", "\r\n")), dice.choice(("", "\ufeff"))
-    bullet, kind = dice.choice(("-", " *", "1.")), dice.choice(("boxes", "sections", "json"))
+    end = dice.choice(("\n", "\r\n"))
+    bom = dice.choice(("", "\ufeff"))
+    bullet = dice.choice(("-", " *", "1."))
+    kind = dice.choice(("boxes", "sections", "json"))
     field, *words = dice.choice((("passes", False, True), ("status", "pending", "done")))
     style = {"indent": dice.choice((None, 2, "\t")), "ensure_ascii": dice.random() < 0.5}
 
@@ -44,14 +46,16 @@ def test_a_tick_changes_nothing_else(seed):
     dice = random.Random(seed)
     for _ in range(40):
         written, states = any_plan(dice)
-        text, at = written(states), dice.randrange(len(states))
+        text = written(states)
+        at = dice.randrange(len(states))
         states[at] = dice.random() < 0.5
         assert ticked(text, read(text).tasks[at].key, states[at]) == written(states)
 
 
 @pytest.mark.parametrize("text", PLANS, ids=lambda text: text[:12])
 def test_every_task_can_be_ticked_and_unticked(text):
-    for task in (plan := read(text)).tasks:
+    plan = read(text)
+    for task in plan.tasks:
         later = read(ticked(text, task.key, not task.done))
         meant = [replace(one, text="", done=one.done != (one is task)) for one in plan.tasks]
         assert [replace(one, text="") for one in later.tasks] == meant
@@ -93,13 +97,15 @@ def test_the_agent_may_tick_and_note_within_its_task_which_stays_open():
 def test_a_new_task_stays_but_is_not_done():
     key = read(CHECKLIST).next().key
     text, phrases = undo_trespass(CHECKLIST, CHECKLIST + "- [x] Extra\n", key)
-    assert (text, len(phrases)) == (CHECKLIST + "- [ ] Extra\n", 1)
+    assert text == CHECKLIST + "- [ ] Extra\n"
+    assert len(phrases) == 1
 
 
 def test_json_that_a_tool_wrote_anew_is_mended_in_place():
     data = json.loads(PRD)
     late, _, own = data["userStories"]
-    late["passes"] = own["passes"] = True
+    late["passes"] = True
+    own["passes"] = True
     own["notes"] = "Learned a thing."
     del data["userStories"][1]
     text, phrases = undo_trespass(PRD, json.dumps(data), "US-3")
@@ -118,7 +124,8 @@ def test_whatever_an_agent_does_every_task_is_kept(seed):
             line = lines[at := dice.randrange(len(lines))]
             tick = line.replace("[ ]", "[x]").replace("false", "true")
             lines[at] = dice.choice(("", tick, tick, line.replace("a", "o"), line * 2))
-        after, old = "".join(lines), read(before)
+        after = "".join(lines)
+        old = read(before)
         try:
             new = read(undo_trespass(before, after, old.next().key)[0])
         except StateFileError:

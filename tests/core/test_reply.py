@@ -86,7 +86,8 @@ def test_a_promise(text):
 )
 def test_a_near_miss(text):
     reply = read_reply(text)
-    assert (reply.promise, reply.near_miss) == (None, True)
+    assert reply.promise is None
+    assert reply.near_miss is True
 
 
 @pytest.mark.parametrize(
@@ -101,12 +102,14 @@ def test_a_near_miss(text):
 )
 def test_no_attempt_at_a_promise(text):
     reply = read_reply(text)
-    assert (reply.promise, reply.near_miss) == (None, False)
+    assert reply.promise is None
+    assert reply.near_miss is False
 
 
 def test_blocked_beats_done_and_gives_its_reason():
     reply = read_reply(f"{DONE}\n\nI need the `<staging>` key.\n\n{BLOCKED}")
-    assert (reply.promise, reply.obstacle) == (Promise.BLOCKED, "I need the `<staging>` key.")
+    assert reply.promise == Promise.BLOCKED
+    assert reply.obstacle == "I need the `<staging>` key."
     assert read_reply(f"{BLOCKED}\nNo database.").obstacle == "No database."
 
 
@@ -228,11 +231,14 @@ def test_any_reply_gives_items_that_fit_on_a_line_of_a_file(text):
 def test_nothing_in_a_fence_counts(text):
     fence = "`" * (text.count("`") + 3)
     reply = read_reply(f"{fence}\n{text}\n{DONE}\n{fence}")
-    assert (reply.promise, reply.completed, reply.next_steps) == (None, (), None)
+    assert reply.promise is None
+    assert reply.completed == ()
+    assert reply.next_steps is None
 
 
 LISTS = "## Completed\n- [x] Item 1\n\n## Next Steps\n- [ ] Item 5\n- [ ] Item 6"
-NEED, BLOCKED_TAG = "I need vendor/acme.csv from you.", "<promise>BLOCKED</promise>"
+NEED = "I need vendor/acme.csv from you."
+BLOCKED_TAG = "<promise>BLOCKED</promise>"
 
 
 @pytest.mark.parametrize(
@@ -268,4 +274,5 @@ def test_what_a_blocked_agent_needs_is_not_taken_from_its_lists(text, obstacle):
 )
 def test_the_loops_own_words_are_a_claim_and_any_others_a_near_miss(text, words, is_claim):
     reply = read_reply(text, words)
-    assert (bool(reply.promise), reply.near_miss) == (is_claim, not is_claim)
+    assert bool(reply.promise) == is_claim
+    assert reply.near_miss == (not is_claim)

@@ -51,7 +51,8 @@ def share_kept(gain, rounds, drift=0, noise=random.Random.gauss):
         return lambda: level + noise(dice, 0, 1)
 
     def is_kept():
-        best, measure = scores.baseline(runs(100)), runs(100 - gain - drift)
+        best = scores.baseline(runs(100))
+        measure = runs(100 - gain - drift)
         if not scores.first_look(best, measure, is_noisy=True).is_won:
             return False
         return scores.second_look(

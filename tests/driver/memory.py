@@ -72,7 +72,9 @@ class BareHost:
     traits = Traits("Bare")
 
     def __init__(self, model, folder, sessions):
-        self.model, self.folder, self.sessions = model, folder, sessions
+        self.model = model
+        self.folder = folder
+        self.sessions = sessions
         self.port = None
 
     async def is_busy(self, session):
@@ -83,7 +85,8 @@ class BareHost:
         ids = [entry.id for entry in chat.entries]
         if cursor not in ids:
             return TranscriptSlice(False, None)
-        if not (entries := chat.entries[ids.index(cursor) + 1 :]):
+        entries = chat.entries[ids.index(cursor) + 1 :]
+        if not entries:
             return TranscriptSlice(True, None)
         calls = tuple(entry.call for entry in entries if entry.call)
         turn = Turn(
@@ -106,7 +109,9 @@ class BareHost:
         return True
 
     async def interrupt(self, session):
-        if turn := (chat := self._chat(session)).turn:
+        chat = self._chat(session)
+        turn = chat.turn
+        if turn:
             turn.cancel()
             await asyncio.wait([turn])
             if chat.turn is turn:
@@ -122,7 +127,8 @@ class BareHost:
 
         chat = self._chat(session)
         slash = Slash(session, name, arguments, chat.planning, answer, **more)
-        if send := await self.port.command(slash):
+        send = await self.port.command(slash)
+        if send:
             await self.send(session, send, "")
             self.port.delivered(self.port.state(session), send)
 
@@ -145,7 +151,9 @@ class BareHost:
 
     def _end(self, chat, **facts):
         chat.entries.append(Entry(end=facts))
-        chat.turn, chat.prompt, chat.runs_tool = None, None, False
+        chat.turn = None
+        chat.prompt = None
+        chat.runs_tool = False
         self._tell(chat)
 
     def _tell(self, chat):
@@ -171,7 +179,8 @@ class BareHost:
         texts = [self.port.recap(chat.id), *(entry.text for entry in chat.entries)]
         reply = await self._ask(chat, list(filter(None, texts)))
         chat.entries.append(entry := Entry(reply.text, reply.text, usage=_usage_of(reply)))
-        if state := self.port.state(chat.id):
+        state = self.port.state(chat.id)
+        if state:
             self.port.spent(state, entry.id, entry.usage, "", True)
         if reply.tool:
             await self._use_tool(chat, reply.tool, dict(reply.arguments))
@@ -190,9 +199,11 @@ class BareHost:
     async def _use_tool(self, chat, tool, given):
         report = report_of(given) if tool == tool_specs.REPORT else None
         chat.entries.append(entry := Entry(event=report or Mark.TOOL_CALL))
-        if state := self.port.state(chat.id):
+        state = self.port.state(chat.id)
+        if state:
             self.port.tool_called(state, tool, given, by_subagent=False)
-        chat.runs_tool, code = True, None
+        chat.runs_tool = True
+        code = None
         began = time.monotonic()
         if tool in _OWN_TOOLS:
             result = await self._own_tool(chat, ToolCall(chat.id, tool, given))
@@ -201,8 +212,10 @@ class BareHost:
         else:
             result, code = await self._shell(chat, given["command"]) if tool == "shell" else ("", 0)
         chat.runs_tool = False
-        entry.text, entry.call = result or "(no output)", call_of(tool, given, result, code)
-        if state := self.port.state(chat.id):
+        entry.text = result or "(no output)"
+        entry.call = call_of(tool, given, result, code)
+        state = self.port.state(chat.id)
+        if state:
             self.port.call_ended(state, entry.call, time.monotonic() - began)
 
     async def _own_tool(self, chat, call):
@@ -215,8 +228,10 @@ class BareHost:
     async def _refusal(self, chat, tool, given):
         """Asks for a permission. Returns what the agent is told, if it is not given."""
         prompt = Prompt(new_id("prompt"), chat.id, call_line(tool, given))
-        if not (answer := self._answer_in_advance(prompt)):
-            chat.decision, chat.prompt = asyncio.get_running_loop().create_future(), prompt
+        answer = self._answer_in_advance(prompt)
+        if not answer:
+            chat.decision = asyncio.get_running_loop().create_future()
+            chat.prompt = prompt
             self._tell(chat)
             answer = await chat.decision
             chat.prompt = None
@@ -226,7 +241,8 @@ class BareHost:
         return answer.feedback
 
     def _answer_in_advance(self, prompt):
-        return (state := self.port.state(prompt.session)) and self.port.prompted(state, prompt)
+        state = self.port.state(prompt.session)
+        return state and self.port.prompted(state, prompt)
 
     async def _shell(self, chat, command):
         with subprocess.Popen(
@@ -306,7 +322,8 @@ class MemoryHost(BareHost):
 
     async def compact(self, session):
         """Leaves the model nothing of the session but a summary."""
-        kept, chat = await self.port.compacting(session), self._chat(session)
+        kept = await self.port.compacting(session)
+        chat = self._chat(session)
         for entry in chat.entries:
             entry.text = ""
         chat.entries.append(Entry("A summary.", Mark.COMPACTION))

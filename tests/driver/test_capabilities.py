@@ -32,7 +32,8 @@ on_both_hosts = pytest.mark.parametrize("kind", [BareHost, MemoryHost])
 
 class Screen:
     def __init__(self):
-        self.refreshed, self.moves = [], []
+        self.refreshed = []
+        self.moves = []
 
     def refresh(self, session):
         self.refreshed.append(session)
@@ -69,7 +70,8 @@ def test_an_option_that_the_host_lacks_is_refused(project, session, flag, field)
     assert f"--{field}" in cause
     for command in ("Fix it", "set"):
         assert session.answer_to(f"{command} {flag}") == f"autoloop: {cause}"
-    assert (session.state, project.requests) == (None, [])
+    assert session.state is None
+    assert project.requests == []
 
 
 def test_the_judge_refuses_and_then_agrees_outside_the_transcript(project, session):
@@ -77,7 +79,8 @@ def test_the_judge_refuses_and_then_agrees_outside_the_transcript(project, sessi
     project.script(*FINISH, *FINISH)
     session.start("Fix it --debounce 0 --judge")
     state = session.stopped("done")
-    assert (state.loop.iteration, state.meter.usage.requests) == (1, 6)
+    assert state.loop.iteration == 1
+    assert state.meter.usage.requests == 6
     assert "No docs yet." in project.requests[2].messages[-1]
     assert "You judge" not in project.requests[-1].text
 
@@ -208,7 +211,8 @@ def test_the_agent_starts_reads_and_ends_a_loop_with_its_own_tools(project, sess
     session.answer_permission("once")
 
     state = session.stopped("done")
-    assert (state.loop.iteration, state.progress.todos) == (0, (Todo("lexer", "completed"),))
+    assert state.loop.iteration == 0
+    assert state.progress.todos == (Todo("lexer", "completed"),)
     for said in ("The loop has started.", "Task (data):", "Noted."):
         assert said in project.requests[-1].text
 

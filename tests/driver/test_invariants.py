@@ -57,8 +57,10 @@ class SteppedHost(MemoryHost):
     def __init__(self, folder):
         self.conversation = Conversation(SESSION)
         super().__init__(None, folder, {SESSION: self.conversation})
-        self.replies, self.turns = asyncio.Queue(), []
-        self.crash, self.is_noticed = "", True
+        self.replies = asyncio.Queue()
+        self.turns = []
+        self.crash = ""
+        self.is_noticed = True
         # The driver would take a failed assertion for the host's failure, so they are kept.
         self.faults = []
 
@@ -82,7 +84,8 @@ class SteppedHost(MemoryHost):
         return True
 
     async def _ask(self, chat, texts):
-        if (reply := await self.replies.get()).status != 200:
+        reply = await self.replies.get()
+        if reply.status != 200:
             raise HostError(Failure(reply.text, reply.status))
         return reply
 
@@ -107,7 +110,9 @@ class LoopMachine(RuleBasedStateMachine):
         self.start_driver()
         self.run(self.host.command(SESSION, "auto-loop", "Fix it --max 4"))
         self.numbers = itertools.count()
-        self.buffers, self.notes, self.steps = [self.chat.text], [], []
+        self.buffers = [self.chat.text]
+        self.notes = []
+        self.steps = []
         self.cancelled = False
 
     def teardown(self):
@@ -188,8 +193,10 @@ class LoopMachine(RuleBasedStateMachine):
 
     @rule(index=st.integers(0, 50))
     def an_old_event_arrives_late(self, index):
-        database, state = self.chat.controller.loops.database, self.chat.state
-        if decided := [turn for turn in self.host.turns if database.is_decided(state.id, turn.id)]:
+        database = self.chat.controller.loops.database
+        state = self.chat.state
+        decided = [turn for turn in self.host.turns if database.is_decided(state.id, turn.id)]
+        if decided:
             reading = TranscriptSlice(False, decided[index % len(decided)])
             self.chat.controller.loops.change(state.id, lambda it: turns.observe(it, reading))
 
@@ -221,7 +228,8 @@ class LoopMachine(RuleBasedStateMachine):
 
     @rule(index=st.integers(0, 50), is_step=st.booleans())
     def an_editor_saves(self, index, is_step):
-        chat, index = self.chat, index % len(self.buffers)
+        chat = self.chat
+        index = index % len(self.buffers)
         buffer = self.buffers[index]
         # An editor warns before it overwrites another's save of the very revision that it has.
         if (
@@ -257,10 +265,8 @@ class LoopMachine(RuleBasedStateMachine):
     @invariant()
     def a_cancelled_loop_stays_cancelled(self):
         if self.cancelled:
-            assert (self.chat.loop.reason, self.chat.controller.loops.recorded()) == (
-                "cancelled",
-                [],
-            )
+            assert self.chat.loop.reason == "cancelled"
+            assert self.chat.controller.loops.recorded() == []
 
     @invariant()
     def no_edit_is_lost(self):

@@ -18,7 +18,8 @@ WRITES = ("INSERT", "REPLACE", "UPDATE", "DELETE")
 
 def write_transactions(statements):
     """A write outside BEGIN and COMMIT is a transaction of its own."""
-    count, is_open = 0, False
+    count = 0
+    is_open = False
     for statement in statements:
         count += statement.startswith("BEGIN") or (statement.startswith(WRITES) and not is_open)
         if statement.startswith(("BEGIN", "COMMIT", "ROLLBACK")):
@@ -29,7 +30,8 @@ def write_transactions(statements):
 def test_a_plain_turn_takes_one_write_and_at_most_one_load(project, session, monkeypatch):
     monkeypatch.setattr(driver, "_FLUSH_SECONDS", 3600)
     lists = "## Completed\n- [x] lexer\n\n## Next Steps\n- [ ] parser"
-    gate, statements = project.gate(), []
+    gate = project.gate()
+    statements = []
     project.script("One.", Reply(lists, gate=gate), Reply(gate=project.gate()))
     session.start("Fix it --debounce 0")
     project.request(2)
@@ -42,7 +44,8 @@ def test_a_plain_turn_takes_one_write_and_at_most_one_load(project, session, mon
     project.call(project.record._db.set_trace_callback, None)
 
     state = session.state
-    assert (state.loop.iteration, state.loop.completed) == (2, ("lexer",))
+    assert state.loop.iteration == 2
+    assert state.loop.completed == ("lexer",)
     assert state.meter.usage.requests == 2
     assert write_transactions(statements) == 1, statements
     assert sum("entry FROM loops" in statement for statement in statements) <= 1, statements
@@ -69,7 +72,8 @@ def test_nothing_slow_happens_under_the_write_lock(project, session, monkeypatch
     (project.folder / "verify.sh").write_text("test -f fixed\n")
     git(project.folder, "add", "-A")
     git(project.folder, "commit", "-qm", "Begin")
-    seen, thread = set(), project.call(threading.get_ident)
+    seen = set()
+    thread = project.call(threading.get_ident)
     for target, name in ((subprocess, "Popen"), (pins, "_hash"), (time, "sleep")):
         watch(target, name)
     project.script(*FINISH, shell("touch fixed"), DONE)
@@ -95,7 +99,9 @@ def test_others_can_write_while_a_deleted_state_file_may_yet_return(project, ses
 
     session.start("Fix it --debounce 600000")
     session.in_phase("due")
-    tries, thread, real_sleep = [], project.call(threading.get_ident), time.sleep
+    tries = []
+    thread = project.call(threading.get_ident)
+    real_sleep = time.sleep
     monkeypatch.setattr(disk, "SAVE_SECONDS", 0.2)
     monkeypatch.setattr(time, "sleep", sleep)
     project.file.unlink()

@@ -45,7 +45,8 @@ def damage(project):
 def test_a_new_host_inherits_the_loop_paused_with_its_progress(project, session, working):
     project.open()
     state = session.stopped("host-restarted")
-    assert (state.loop.completed, state.owner) == (("lexer",), project.port.owner)
+    assert state.loop.completed == ("lexer",)
+    assert state.owner == project.port.owner
     assert len(project.requests) == 2
     session.start("resume")
     session.stopped("done")
@@ -61,7 +62,8 @@ def test_a_host_that_keeps_no_sessions_inherits_nothing(project, session, workin
     old = project.port.owner
     project.open(BareHost)
     state = session.in_phase("stopped")
-    assert (state.loop.reason, state.owner) == ("host-restarted", old)
+    assert state.loop.reason == "host-restarted"
+    assert state.owner == old
 
 
 def test_an_edit_made_while_no_host_ran_starts_no_work(project, session, due):
@@ -71,7 +73,8 @@ def test_an_edit_made_while_no_host_ran_starts_no_work(project, session, due):
     project.open()
     project.until(lambda: session.state.owner == project.port.owner)
     session.looked_at()
-    assert (session.state.loop.active, len(project.requests)) == (False, 1)
+    assert session.state.loop.active is False
+    assert len(project.requests) == 1
 
 
 def test_a_host_that_unloads_autoloop_for_good_pauses_the_loop(project, session, due):
@@ -153,7 +156,8 @@ def test_an_error_in_the_driver_pauses_with_its_cause(
             raise left.pop(0)
         return await real_read(*arguments, **more)
 
-    left, real_read = list(errors), project.adapter.read
+    left = list(errors)
+    real_read = project.adapter.read
     monkeypatch.setattr(driver, "_REINSTALL_TRIES", 2)
     monkeypatch.setattr(project.adapter, "read", read)
     session.looked_at()

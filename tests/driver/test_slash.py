@@ -23,7 +23,8 @@ def test_construct_is_one_turn_that_ends_with_its_verdict_and_is_not_in_history(
     session.control("construct")
     assert "out.txt" in session.line("Nothing has been started")
     assert "Do not do its task" in project.requests[0].text
-    assert (session.state, len(project.requests)) == (None, 2)
+    assert session.state is None
+    assert len(project.requests) == 2
     assert project.database.history(project.folder) == []
     assert not any("Paused" in line or "Done at" in line for line in session.lines())
     assert not list(project.file.parent.glob("*.md"))
@@ -33,7 +34,8 @@ def test_construct_says_so_if_the_turn_wrote_no_checks(project, session):
     (project.folder / "goal.md").write_text("Write out.txt\n")
     session.control("construct")
     session.line("goal.md has no checks")
-    assert (session.state, len(project.requests)) == (None, 1)
+    assert session.state is None
+    assert len(project.requests) == 1
 
 
 def test_construct_gives_the_sessions_paused_loop_back(project, session):
@@ -42,7 +44,8 @@ def test_construct_gives_the_sessions_paused_loop_back(project, session):
     session.in_phase("due")
     assert "loop is at work" in session.answer_to("construct")
     session.control("pause")
-    before, text = session.stopped("paused"), project.file.read_text()
+    before = session.stopped("paused")
+    text = project.file.read_text()
 
     script_construction(project)
     session.control("construct")
@@ -60,7 +63,8 @@ def test_what_can_not_run_here_is_refused(project, session):
     assert "No new one." in session.answer_to("Fix it --fresh", not_fresh="No new one.")
     session.chat.planning = True
     assert "Switch back first." in session.answer_to("construct")
-    assert (session.state, project.requests) == (None, [])
+    assert session.state is None
+    assert project.requests == []
 
 
 def test_init_writes_a_goal_and_check_runs_one_with_no_loop(project, session):
@@ -69,7 +73,8 @@ def test_init_writes_a_goal_and_check_runs_one_with_no_loop(project, session):
     assert "The goal is valid" in session.answer_to("check --file goal.md --dry-run")
     assert "does not exist" in session.answer_to("check --file goal.md")
     assert session.chat.toasts[-1] == ""
-    assert (session.state, project.requests) == (None, [])
+    assert session.state is None
+    assert project.requests == []
 
 
 def test_a_cancel_ends_the_checks_that_the_person_asked_for(project, session):

@@ -27,7 +27,9 @@ def idle_process():
 
 class MemoryHome(world.Home):
     def __init__(self, folder):
-        self.folder, self.state, self.command = folder, state_folder(), world.AUTOLOOP
+        self.folder = folder
+        self.state = state_folder()
+        self.command = world.AUTOLOOP
         self.environment = dict(os.environ)
         self.project = None
 
@@ -51,11 +53,15 @@ class MemoryProject(world.Project):
     major = None
 
     def __init__(self, home, folder):
-        self.home, self.folder = home, new_repository(folder)
+        self.home = home
+        self.folder = new_repository(folder)
         home.project = self
         self.file = self.folder / STATE_FILE
         self.model = ScriptedModel(otherwise="Unscripted reply.")
-        self.sessions, self._gates, self._database, self._thread = {}, [], None, None
+        self.sessions = {}
+        self._gates = []
+        self._database = None
+        self._thread = None
 
     def __enter__(self):
         self._earlier_errors = len(self.home.errors())
@@ -73,7 +79,8 @@ class MemoryProject(world.Project):
         self.close()
         # Only its life and death matter, which are the host's to the record.
         self.process = idle_process()
-        self.adapter, ready = kind(self.model, self.folder, self.sessions), Future()
+        self.adapter = kind(self.model, self.folder, self.sessions)
+        ready = Future()
 
         def serve():
             try:
@@ -87,7 +94,8 @@ class MemoryProject(world.Project):
         return self
 
     async def _serve(self, ready, takes_up_turns):
-        self._events, self._closing = asyncio.get_running_loop(), asyncio.Future()
+        self._events = asyncio.get_running_loop()
+        self._closing = asyncio.Future()
         service = Service(self.host, self.process.pid, str(self.folder))
         self.port = self.adapter.port = service.connect(self.adapter, is_one_shot=False)
         self.driver = service._driver
@@ -153,7 +161,9 @@ class MemorySession(world.Session):
     is_v1 = False
 
     def __init__(self, project, identifier):
-        self.project, self.id, self.folder = project, identifier, project.folder
+        self.project = project
+        self.id = identifier
+        self.folder = project.folder
         self.chat = project.sessions[identifier]
 
     def control(self, arguments, name="auto-loop", **more):

@@ -54,12 +54,14 @@ def imports(root, event, **fields):
 
 
 def test_its_imports_are_on_an_allow_list(root):
-    assert "autoloop.hook.gate" in (idle := imports(root, "Stop"))
+    idle = imports(root, "Stop")
+    assert "autoloop.hook.gate" in idle
     assert idle | imports(root, "UserPromptSubmit", prompt="Is auto-loop on?") <= WITH_NO_LOOP
     assert not state_folder().exists()
 
     hook(root, "UserPromptSubmit", prompt="$auto-loop Fix it")
-    assert "autoloop.hook.relay" in (busy := imports(root, "Stop"))
+    busy = imports(root, "Stop")
+    assert "autoloop.hook.relay" in busy
     assert busy <= WITH_A_LOOP
 
 
@@ -77,23 +79,27 @@ def test_a_hook_that_cannot_work_lets_the_turn_stop_and_says_why(root):
     state_folder().parent.mkdir(parents=True)
     state_folder().write_text("a file in the way")
     refusal = json.loads(hook(root, "UserPromptSubmit", prompt="$auto-loop Fix it").stdout)
-    assert (refusal["decision"], str(state_folder()) in refusal["reason"]) == ("block", True)
+    assert refusal["decision"] == "block"
+    assert str(state_folder()) in refusal["reason"]
 
     (root / STATE_FILE).parent.mkdir()
     (root / STATE_FILE).touch()
-    (deep := root / "deep").mkdir()
+    deep = root / "deep"
+    deep.mkdir()
     assert json.loads(hook(deep, "Stop").stdout) == {"systemMessage": refusal["reason"]}
 
 
 def test_a_hook_whose_autoloop_has_gone_neither_blocks_nor_continues(root):
     command = [part.replace(str(REPOSITORY), str(root)) for part in hook_command("codex")[1:]]
     result = subprocess.run([sys.executable, *command], input="{}", capture_output=True, text=True)
-    assert (result.returncode, result.stdout) == (1, "")
+    assert result.returncode == 1
+    assert result.stdout == ""
     assert "No module named 'autoloop'" in result.stderr
 
 
 def test_a_failure_in_the_engine_pauses_the_loop_and_says_so(root):
-    (transcript := root / "transcript").touch()
+    transcript = root / "transcript"
+    transcript.touch()
     hook(root, "UserPromptSubmit", prompt="$auto-loop Fix it", transcript_path=str(transcript))
     transcript.write_text('{"type": "token_usage_record", "payload": {}}\n')
     answer = json.loads(hook(root, "Stop", last_assistant_message="One.").stdout)

@@ -28,7 +28,8 @@ from tests.support import new_repository
 
 class Service:
     def __init__(self, root, runner):
-        self.transcript, self.run = root.parent / "transcript", runner.run
+        self.transcript = root.parent / "transcript"
+        self.run = runner.run
         self.transcript.touch()
         self.host = HookHost(Claude(psutil.Process()))
         self.controller = Controller(root, Database())
@@ -103,13 +104,16 @@ def test_a_slow_compaction_that_was_typed_ahead_keeps_the_session_busy(service, 
 def test_a_notice_that_the_label_repeats_is_shown_once(service):
     service.say("Hello")
     session = service.host.sessions["one"]
-    session.notices, session.label = ["Resumed it", "Other"], "Resumed it\nPinned: a"
+    session.notices = ["Resumed it", "Other"]
+    session.label = "Resumed it\nPinned: a"
     assert service.host.take_notices(session) == "autoloop: Other\nResumed it\nPinned: a"
 
 
 def test_a_message_that_cannot_wake_the_host_fails_at_once_even_after_a_notice_could_not(service):
-    host, session = service.host, service.host.sessions["one"]
-    host.dialect, session.was_escaped = Codex(psutil.Process()), True
+    host = service.host
+    session = service.host.sessions["one"]
+    host.dialect = Codex(psutil.Process())
+    session.was_escaped = True
     session.set_working(False)
     session.notices.append("Resumed")
     service.run(host.ring_if_due(session))
@@ -126,5 +130,6 @@ def test_an_error_in_the_same_millisecond_as_the_last_words_ends_the_turn(servic
         for text, more in (("Half of", {}), ("API Error: Too long", {"isApiErrorMessage": True})):
             message = {"id": text, "content": [{"type": "text", "text": text}]}
             print(json.dumps(said | more | {"uuid": text, "message": message}), file=file)
-    (session := service.host.sessions["one"]).catch_up()
+    session = service.host.sessions["one"]
+    session.catch_up()
     assert not session.is_working

@@ -25,13 +25,15 @@ def new_home(folder, host, program, proxy):
         return HookHome(folder, host, program, proxy)
     home = Home(folder, host, program, proxy)
     # Reading its list of public models is over a third of OpenCode's start, and none is used.
-    (models := folder / "models.json").write_text("{}")
+    models = folder / "models.json"
+    models.write_text("{}")
     home.environment["OPENCODE_MODELS_PATH"] = str(models)
     return home
 
 
 def fetched(host, version=""):
-    (cache := REPOSITORY / ".cache").mkdir(exist_ok=True)
+    cache = REPOSITORY / ".cache"
+    cache.mkdir(exist_ok=True)
     with (cache / f"{host}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # or else each worker would download it
         return sandbox.fetch(host, cache, version)

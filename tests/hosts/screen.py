@@ -10,8 +10,12 @@ import pyte
 from autoloop.system.process import stop_tree
 from tests.support import until
 
-ROWS, COLUMNS = 50, 120
-ENTER, ESC, CLEAR_LINE, DOWN = "\r", "\x1b", "\x15", "\x1b[B"
+ROWS = 50
+COLUMNS = 120
+ENTER = "\r"
+ESC = "\x1b"
+CLEAR_LINE = "\x15"
+DOWN = "\x1b[B"
 # Queries and modes that pyte would print as text or fail on.
 _UNKNOWN = re.compile(
     rb"\x1b[P_][^\x1b]*\x1b\\|\x1b\[[>=<][\d;]*[a-z]|\x1b\[\?[\d;]*(?:\$p|[nu])|\x1b\[\d* q"
@@ -35,7 +39,8 @@ class Screen:
         return data
 
     def text(self):
-        if data := self.read():
+        data = self.read()
+        if data:
             self._stream.feed(_UNKNOWN.sub(b"", data))
             self._text = "\n".join(row.rstrip() for row in self._screen.display)
         return self._text

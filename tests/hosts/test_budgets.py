@@ -36,8 +36,11 @@ def test_each_request_is_counted_once_with_subagents_and_summaries(project, sess
     usage = session.stopped("done").meter.usage
 
     assert usage.requests == len(project.model.requests) == 7
-    assert (usage.input, usage.cache_read) == (5 * 100 + 60 + CONTEXT_TOKENS - 1000, 40)
-    assert (usage.output, usage.reasoning, usage.estimated) == (6 * 10 + 15, 5, 0)
+    assert usage.input == 5 * 100 + 60 + CONTEXT_TOKENS - 1000
+    assert usage.cache_read == 40
+    assert usage.output == 6 * 10 + 15
+    assert usage.reasoning == 5
+    assert usage.estimated == 0
     assert usage.cost == pytest.approx(usage.input * 10e-6 + 80 * 100e-6)
 
 
@@ -78,7 +81,9 @@ def test_tokens_are_estimated_where_the_provider_reports_none(project, session):
     project.model.otherwise = Reply("word " * 4000, prompt_tokens=0, output_tokens=0)
     session.start("Fix it --tokens 4k --debounce 0")
     usage = session.stopped("max-tokens").meter.usage
-    assert (usage.estimated, usage.output, len(project.requests)) == (1, 5001, 1)
+    assert usage.estimated == 1
+    assert usage.output == 5001
+    assert len(project.requests) == 1
     assert usage.input > 100
     assert "estimated" in project.autoloop("status").stdout
 
@@ -108,7 +113,8 @@ def test_the_same_words_stop_the_loop_only_when_no_file_changes(project, in_git)
     project.script(*[shell("echo line >> log.txt"), "Added a line."] * 4)
     for number in range(3):
         project.script(shell(f"echo {number}"), "Added a line.")
-    (session := project.session()).start("Add lines --debounce 0")
+    session = project.session()
+    session.start("Add lines --debounce 0")
     assert session.stopped("repeating").loop.iteration == 6
 
 
@@ -138,7 +144,8 @@ def test_set_settings_history_and_cancel_as_work_in_the_host(project, session):
     session.control('--as done "I did the rest"', name="cancel-auto-loop")
     assert "I did the rest" in session.stopped("done").ending.detail
     (loop,) = json.loads(project.autoloop("history", "--json").stdout)
-    assert (loop["onPersonsWord"], loop["usage"]["requests"]) == (True, 1)
+    assert loop["onPersonsWord"] is True
+    assert loop["usage"]["requests"] == 1
     assert len(project.requests) == 2
 
 

@@ -29,7 +29,8 @@ def test_after_a_finished_reply_there_is_one_continuation(project, session):
     session.start(f"{TASK} --debounce 0")
     state = session.stopped("done")
 
-    assert (state.loop.iteration, state.loop.completed) == (2, ("lexer",))
+    assert state.loop.iteration == 2
+    assert state.loop.completed == ("lexer",)
     (summary,) = summaries(project)
     assert TASK in summary.text
     assert KEEP in summary.text
@@ -55,7 +56,8 @@ def test_in_the_middle_of_a_turn_the_turn_goes_on(project, session):
     session.start(f"{TASK} --debounce 0")
     state = session.stopped("done")
 
-    assert (state.loop.iteration, state.loop.completed) == (0, ("lexer",))
+    assert state.loop.iteration == 0
+    assert state.loop.completed == ("lexer",)
     assert len(summaries(project)) == 1
     assert_knows_the_loop(project.requests[1])
 
@@ -117,7 +119,8 @@ def test_one_that_fails_pauses_the_loop(project, session):
 
 @on(V1)
 def test_a_child_that_dies_during_it_loses_no_recap_and_adds_no_turn(project, session):
-    replied, summarised = project.gate(), project.gate()
+    replied = project.gate()
+    summarised = project.gate()
     project.model.summary = Reply("## Objective\n- Quince.", gate=summarised)
     project.script(Reply(LISTS, prompt_tokens=FULL, gate=replied), *FINISH)
     session.start(f"{TASK} --debounce 0")

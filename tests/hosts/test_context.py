@@ -43,15 +43,15 @@ def test_each_iteration_has_a_new_session_with_the_same_model_and_permissions(pr
     project.until(lambda: project.state().ending.ended)
     state = project.current_session().stopped("done")
 
-    assert (state.loop.iteration, state.meter.usage.requests, len(project.model.requests)) == (
-        2,
-        7,
-        7,
-    )
-    second, third = project.requests[2].text, project.requests[4].text
+    assert state.loop.iteration == 2
+    assert state.meter.usage.requests == 7
+    assert len(project.model.requests) == 7
+    second = project.requests[2].text
+    third = project.requests[4].text
     for words in ("Write a parser", "Rules of the loop", "- [x] lexer", "- [ ] grammar"):
         assert words in second
-    assert ("marzipan" in second, "A check failed" in third) == (False, True)
+    assert "marzipan" not in second
+    assert "A check failed" in third
     assert {
         (r.body["model"], r.body["reasoning_effort"], "You are Careful." in r.text)
         for r in project.requests
@@ -78,7 +78,8 @@ def test_esc_budgets_and_a_cancel_typed_in_an_earlier_session_reach_a_fresh_loop
     project.request(6)
     session.control("cancel")
     project.current_session().stopped("cancelled")
-    assert (project.busy_sessions(), len(project.requests)) == ([], 6)
+    assert project.busy_sessions() == []
+    assert len(project.requests) == 6
 
     session.control("set --max 3")
     assert project.database.session_settings(session.id) == {"max_iterations": 3}
@@ -113,7 +114,8 @@ def test_a_run_keeps_its_host_and_rules_and_nothing_else_of_an_earlier_session(p
         job = Reply(tool="Bash", arguments={"command": "sleep 601", "run_in_background": True})
     else:
         job = Reply(tool="exec_command", arguments={"cmd": "sleep 601", "yield_time_ms": 250})
-    first, last = project.gate(), project.gate()
+    first = project.gate()
+    last = project.gate()
     status = Reply(tool="autoloop_status", arguments={})
     project.script(job, Reply(DONE, gate=first), status, "Two.")
     project.script(shell(FORBIDDEN), status, Reply(gate=last))
@@ -154,7 +156,8 @@ def test_a_fresh_run_outlasts_its_service(project):
         psutil.Process(int(address.read_text().split()[3])).kill()
         gate.set()
         assert process.wait(60) == 0
-    assert (project.state().loop.iteration, len(project.requests)) == (2, 4)
+    assert project.state().loop.iteration == 2
+    assert len(project.requests) == 4
 
 
 @on(on_demand=[CLAUDE])
@@ -177,7 +180,8 @@ def test_what_a_hook_cannot_do_is_refused_at_the_start(project, session):
     }.items():
         session.control(f"{flag} Fix it")
         session.line(words)
-    assert (project.state(), project.requests) == (None, [])
+    assert project.state() is None
+    assert project.requests == []
 
 
 @on(V1, on_demand=OPENCODE)
@@ -216,7 +220,8 @@ def shots_in(anything):
 
 
 def look(project, number):
-    (path := project.folder / f"{number}.png").write_bytes(png(number))
+    path = project.folder / f"{number}.png"
+    path.write_bytes(png(number))
     return Reply(tool="read", arguments={"path": str(path)})
 
 

@@ -28,7 +28,8 @@ def test_runs_until_the_promise_with_one_continuation_a_turn(project, session):
     assert "Iteration 1/25" in continuation
     assert "- [ ] login\n- [ ] docs" in continuation
     # One write, or two if the turn ended within the debounce.
-    assert (revision := session.state.document.revision) in (2, 3)
+    revision = session.state.document.revision
+    assert revision in (2, 3)
     assert project.file.read_text() == (
         f"---\nactive: true\niteration: 1\nmaxIterations: 25\nsessionId: {session.id}\n"
         f"revision: {revision}\n---\n\nBuild a REST API with authentication\n\n{LISTS}\n"
@@ -218,7 +219,8 @@ def test_pause_lets_the_turn_finish_and_resume_carries_a_note(project, session, 
     # Codex holds a command until the model's stream opens, and then asks the model again.
     is_held = project.host == "codex" and way == "slash"
     project.script(*[Reply("## Completed\n- [x] a", gate=gate)] * (1 + is_held), *FINISH)
-    (subfolder := project.folder / "src" / "deep").mkdir(parents=True)
+    subfolder = project.folder / "src" / "deep"
+    subfolder.mkdir(parents=True)
     session.start("Fix it --debounce 0")
     project.request(1)
     if project.host != "codex":
@@ -233,7 +235,8 @@ def test_pause_lets_the_turn_finish_and_resume_carries_a_note(project, session, 
     session.stopped("paused")
     assert len(project.requests) == 1 + is_held
     (loop,) = json.loads(project.autoloop("status", "--json", cwd=subfolder).stdout)["loops"]
-    assert (loop["state"], loop["completed"]) == ("paused", ["a"])
+    assert loop["state"] == "paused"
+    assert loop["completed"] == ["a"]
 
     if way == "slash":
         session.start('resume "Use tabs"')
@@ -331,7 +334,8 @@ def test_done_takes_checks_that_pass_on_tests_that_are_not_weakened(project, ses
 
 @on(MEMORY, on_demand=EVERY_HOST)
 def test_another_session_does_not_touch_the_loop(project, session):
-    gate, other = project.gate(), project.session()
+    gate = project.gate()
+    other = project.session()
     by_session(project, session, [Reply("One.", gate=gate), *FINISH], FINISH)
     session.start("Fix it")
     project.request(1)
@@ -350,7 +354,8 @@ def test_another_session_does_not_touch_the_loop(project, session):
 
 @on(MEMORY, on_demand=EVERY_HOST)
 def test_two_sessions_each_run_their_own_loop(project, session):
-    gate, other = project.gate(), project.session()
+    gate = project.gate()
+    other = project.session()
     first = [Reply("## Completed\n- [x] apples", gate=gate), *FINISH]
     by_session(project, session, first, [Reply("Pears.", gate=gate), "More.", *FINISH])
     session.start("Pick apples")
@@ -390,7 +395,8 @@ def test_a_cloned_file_drives_nothing_until_it_is_adopted(project):
     )
     before = project.file.read_bytes()
     project.script("Hello.", *FINISH)
-    (session := project.session()).say("Hello")
+    session = project.session()
+    session.say("Hello")
     project.until(lambda: project.children() and project.requests and not session.is_busy())
     session.control("status")
     session.line("was not started here")
@@ -404,11 +410,13 @@ def test_a_cloned_file_drives_nothing_until_it_is_adopted(project):
 
 @on(MEMORY, on_demand=EVERY_HOST)
 def test_what_the_agent_destroys_can_be_seen_and_restored_at_no_model_call(project, session):
-    (module := project.folder / "app.py").write_text("committed\n")
+    module = project.folder / "app.py"
+    module.write_text("committed\n")
     git(project.folder, "add", "app.py")
     git(project.folder, "commit", "-qm", "Begin")
     module.write_text("uncommitted\n")
-    (notes := project.folder / "notes.txt").write_text("untracked\n")
+    notes = project.folder / "notes.txt"
+    notes.write_text("untracked\n")
     wreck = shell("git reset -q --hard; rm notes.txt; git gc -q --prune=now")
     project.script(shell("echo 1 > lexer.py"), LISTS, wreck, "Tidied up.", *FINISH)
     session.start("Fix it --max 1 --debounce 0")
@@ -417,13 +425,15 @@ def test_what_the_agent_destroys_can_be_seen_and_restored_at_no_model_call(proje
     session.control("diff 1 --stat")
     session.control("restore 0")
     project.until(lambda: session.state.briefing.restored)
-    assert (module.read_text(), notes.read_text()) == ("uncommitted\n", "untracked\n")
+    assert module.read_text() == "uncommitted\n"
+    assert notes.read_text() == "untracked\n"
     assert len(project.requests) == 4
     session.start("resume")
     session.stopped("done")
     assert "has put files back" in project.requests[4].messages[-1]
     [turn] = json.loads(project.autoloop("history", "--turn", "1", "--json").stdout)["turns"]
-    assert (turn["words"], turn["sessionId"]) == ("Tidied up.", session.id)
+    assert turn["words"] == "Tidied up."
+    assert turn["sessionId"] == session.id
     assert turn["model"]
     assert "git reset -q --hard" in turn["commands"][0]["given"]
 

@@ -42,7 +42,8 @@ def test_in_the_tui_a_long_retry_changes_the_model_and_so_does_set(project, sess
 )
 def test_in_the_tui_one_that_cannot_work_is_refused(project, session, choice, words):
     session.control(f"--fallback {choice} Fix it")
-    assert (bool(session.line(words)), project.states()) == (True, [])
+    assert bool(session.line(words)) is True
+    assert project.states() == []
 
 
 @on(CODEX, on_demand=EVERY_HOST)
@@ -53,12 +54,11 @@ def test_run_goes_on_with_another_model_in_the_same_session(project):
     project.script(WORK, "I chose the walrus.", limit, WORK, "More to do.", *FINISH)
     flags = ("--fallback", choice, "--max=1", "--json")
     result = json.loads(project.autoloop("run", *flags, "Fix it", code=3).stdout)
-    assert (result["iteration"], result["onFallback"], result["usage"]["tokens"]) == (
-        1,
-        choice,
-        440,
-    )
-    assert (models(project)[3:], "walrus" in project.requests[-1].text) == (["other"] * 2, True)
+    assert result["iteration"] == 1
+    assert result["onFallback"] == choice
+    assert result["usage"]["tokens"] == 440
+    assert models(project)[3:] == ["other"] * 2
+    assert "walrus" in project.requests[-1].text
     project.autoloop("run", "--resume")
     assert models(project)[5:] == models(project)[:2]
 
@@ -92,8 +92,7 @@ def test_run_changes_host_and_comes_back_at_an_iterations_end(home, new_project)
         True,
         True,
     ]
-    assert ("The lexer" in project.requests[3].text, "The parser" in project.requests[5].text) == (
-        True,
-        True,
-    )
-    assert ("Going on with opencode" in said, "Going on with claude" in said) == (True, True)
+    assert "The lexer" in project.requests[3].text
+    assert "The parser" in project.requests[5].text
+    assert "Going on with opencode" in said
+    assert "Going on with claude" in said

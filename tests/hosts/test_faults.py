@@ -58,7 +58,8 @@ def test_the_child_is_killed_at_random_moments(project, session):
 
 @on(V2, on_demand=OPENCODE)
 def test_the_host_is_killed_at_random_moments(own_project):
-    project, home = own_project, own_project.home
+    project = own_project
+    home = own_project.home
     home.autoloop("install")
     project.model.otherwise = counting
     session = None
@@ -67,7 +68,8 @@ def test_the_host_is_killed_at_random_moments(own_project):
             if session:
                 session.start("resume")
             else:
-                (session := project.session()).start(ENDLESS)
+                session = project.session()
+                session.start(ENDLESS)
             project.request(len(project.requests) + 1)
             at_random_moments(project, seed, 1, lambda _: server.process.kill())
             project.until(lambda: "reason: host-restarted" in project.file.read_text())
@@ -190,10 +192,12 @@ def test_a_full_disk_holds_the_loop_and_says_so(project, session):
     "damage", [pytest.param("overwritten", marks=on(V2)), pytest.param("deleted", marks=on(MEMORY))]
 )
 def test_a_lost_record_pauses_the_loop_and_resume_goes_on(own_project, damage):
-    project, home = own_project, own_project.home.installed()
+    project = own_project
+    home = own_project.home.installed()
     project.script("## Completed\n- [x] a", Reply("Two.", gate=(gate := project.gate())), *FINISH)
     with home.serving():
-        (session := project.session()).start("Fix it --debounce 0")
+        session = project.session()
+        session.start("Fix it --debounce 0")
         project.request(2)
         project.until(lambda: not session.state.delivery.unconfirmed)
         database = home.state / FILE_NAME

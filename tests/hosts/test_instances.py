@@ -66,7 +66,8 @@ def test_the_loop_starts_and_its_budget_holds_beside_an_idle_instance(own_projec
     project = own_project
     install_beside(project, MOMENTS[moment])
     project.script(*[shell(f"echo {number}") for number in range(20)])
-    (session := project.session()).start("Fix it --tokens 500")
+    session = project.session()
+    session.start("Fix it --tokens 500")
     session.stopped("max-tokens")
     # Five requests of 110 tokens pass the budget.
     assert len(project.requests) in (5, 6)
@@ -77,7 +78,8 @@ def test_the_other_instance_takes_over_from_one_that_is_disposed(own_project):
     project = own_project
     install_beside(project, FIRST_UNTIL_A_DELETION)
     project.script("One.", *FINISH)
-    (session := project.session()).start("Fix it --debounce 600000")
+    session = project.session()
+    session.start("Fix it --debounce 600000")
     session.in_phase("due")
     (child,) = project.children()
     project.api.http.delete(f"/session/{project.session().id}").raise_for_status()

@@ -106,10 +106,8 @@ def test_undo_between_turns_pauses_and_takes_back_only_the_loops_work(project, s
     project.file.touch()
     project.until(lambda: "You undid a turn" in session.state.ending.detail)
     assert project.api.get(session.path)["revert"]
-    assert ((project.folder / "before").exists(), (project.folder / "during").exists()) == (
-        True,
-        False,
-    )
+    assert (project.folder / "before").exists()
+    assert not (project.folder / "during").exists()
 
     project.script(*FINISH)
     session.start("resume")

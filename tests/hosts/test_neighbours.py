@@ -37,24 +37,28 @@ def test_it_waits_for_a_background_subagent(project, session):
 
 @on(V2, on_demand=OPENCODE)
 def test_two_projects_on_one_server_keep_apart(project, session, new_project):
-    gate, elsewhere = project.gate(), new_project(project.home, "elsewhere")
+    gate = project.gate()
+    elsewhere = new_project(project.home, "elsewhere")
     project.script(Reply("One.", gate=gate), *FINISH)
     elsewhere.script("One.", Reply("Never seen.", gate=elsewhere.gate()))
     session.start("Fix this")
-    (other := elsewhere.session()).start("Fix that")
+    other = elsewhere.session()
+    other.start("Fix that")
     elsewhere.request(2)
     other.control("cancel")
     other.stopped("cancelled")
 
     gate.set()
     assert session.stopped("done").loop.iteration == 1
-    assert (len(project.requests), len(elsewhere.requests)) == (3, 2)
+    assert len(project.requests) == 3
+    assert len(elsewhere.requests) == 2
 
 
 @on(V1, on_demand=OPENCODE)
 def test_a_session_in_a_subfolder_keeps_its_file_at_the_root(project, session):
     session.control("status")  # so that the root has a child of its own too
-    (subfolder := project.folder / "src").mkdir()
+    subfolder = project.folder / "src"
+    subfolder.mkdir()
     inner = project.session(subfolder)
     project.script("One.", "Two.")
     inner.start("Fix it --max 1")
@@ -68,7 +72,8 @@ def test_resume_in_another_session_takes_a_stopped_loop_over(project, session):
     project.script("## Next Steps\n- [ ] docs", WORK, DONE)
     session.start("Fix the parser --max 0")
     session.stopped("max-iterations")
-    (other := project.session()).start("resume")
+    other = project.session()
+    other.start("resume")
     other.stopped("done")
     assert "Fix the parser" in project.requests[1].text
     assert "- [ ] docs" in project.requests[1].text

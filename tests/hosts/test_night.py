@@ -35,7 +35,8 @@ def module_under(run, name):
 def without_waits(project):
     """OpenCode would take a minute and a half to give up on a broken stream."""
     if project.major == 2:
-        (folder := project.folder / ".opencode" / "plugins").mkdir(parents=True)
+        folder = project.folder / ".opencode" / "plugins"
+        folder.mkdir(parents=True)
         hook = 'ctx.session.hook("retry", (e) => { e.decision = { retry: false } })'
         (folder / "hasty.js").write_text(
             f'export default {{ id: "hasty", setup: async (ctx) => void (await {hook}) }}'
@@ -57,7 +58,8 @@ def test_a_stream_that_breaks_is_tried_again(project, way):
     breaks = "error" if way in _ERRORS else way
     broken = Reply("Oops", reasoning="Hm.", breaks=breaks, error_fields=_ERRORS.get(way, {}))
     until_retried(project, broken)
-    (session := project.session()).start("Fix it --backoff 1s")
+    session = project.session()
+    session.start("Fix it --backoff 1s")
     assert session.stopped("done").loop.iteration == 0
 
 
@@ -96,7 +98,8 @@ def test_a_content_filter_pauses(project, session):
 
 @on(V1, on_demand=(V2, CODEX))
 def test_a_reset_time_in_the_body_is_waited_for(project, session):
-    limit = usage_limit(resets_at := int(time.time()) + 2 * 3600)
+    resets_at = int(time.time()) + 2 * 3600
+    limit = usage_limit(resets_at)
     project.model.otherwise = Reply(**vars(limit) | {"headers": {"retry-after-ms": "1"}})
     session.start("Fix it")
     assert session.waits_for("rate-limit").until == pytest.approx(resets_at, abs=60)
@@ -144,13 +147,15 @@ def test_a_pause_ends_a_run_whose_host_is_waiting_to_retry(project, monkeypatch)
         project.until(lambda: (state := project.state()) and state.waiting.delay)
         project.autoloop("pause")
         assert process.wait(40) == 130
-    assert (project.state().loop.reason, len(project.requests)) == ("paused", 1)
+    assert project.state().loop.reason == "paused"
+    assert len(project.requests) == 1
 
 
 @on(on_demand=EVERY_HOST)
 def test_the_command_that_each_message_prints_goes_on_with_the_loop(project, monkeypatch, tmp_path):
     """With another host on PATH, and another stopped loop in the project."""
-    (other := tmp_path / ("claude" if project.host == "codex" else "codex")).touch(mode=0o755)
+    other = tmp_path / ("claude" if project.host == "codex" else "codex")
+    other.touch(mode=0o755)
     path = f"{project.home.environment['PATH']}:{other.parent}"
     monkeypatch.setitem(project.home.environment, "PATH", path)
     run = ("run", "--host", project.host, "--max", "0")

@@ -20,7 +20,8 @@ from tests.support import DONE, until
     "words", [["--command", "auto-loop", "Fix it"], pytest.param(["/auto-loop Fix it"], marks=on())]
 )
 def test_opencode_run_starts_no_loop_and_points_to_autoloop_run(own_project, words):
-    project, home = own_project, own_project.home
+    project = own_project
+    home = own_project.home
     home.autoloop("install")
     result = home.run(home.program, "run", *words, cwd=project.folder, code=1)
     assert 'autoloop run "task"' in result.stderr
@@ -40,15 +41,19 @@ def test_a_shell_command_of_the_persons_is_no_turn(project, session):
 
 @on(V2)
 def test_opencode_run_lasts_as_long_as_the_loop(own_project):
-    project, home = own_project, own_project.home
+    project = own_project
+    home = own_project.home
     home.autoloop("install")
     project.script("One.", "Two.", *FINISH)
     command = [home.program, "run", "--standalone", '/auto-loop "Fix the parser" --max 5']
     home.run(*command[:-1], "/auto-loop --fresh Fix it", cwd=project.folder, code=1)
-    assert (project.state(), project.requests) == (None, [])
+    assert project.state() is None
+    assert project.requests == []
     assert "Two." in home.run(*command, cwd=project.folder).stdout
     loop = project.state().loop
-    assert (loop.reason, loop.iteration, loop.task) == ("done", 2, "Fix the parser")
+    assert loop.reason == "done"
+    assert loop.iteration == 2
+    assert loop.task == "Fix the parser"
 
 
 @on(V2)
@@ -73,7 +78,8 @@ def test_a_background_shell_is_waited_for_but_never_delays_a_promise(project, se
 
 @on(V2)
 def test_an_attached_file_goes_with_the_task(project, session):
-    (notes := project.folder / "notes.txt").write_text("The answer is marzipan.")
+    notes = project.folder / "notes.txt"
+    notes.write_text("The answer is marzipan.")
     project.script(*FINISH)
     file = {"uri": notes.as_uri(), "name": "notes.txt"}
     project.api.post(
@@ -100,7 +106,8 @@ def service(home):
     "paused", [pytest.param(False, marks=on()), True], ids=["active", "paused"]
 )
 def test_the_services_own_resume_carries_on_only_an_active_loop(own_project, paused):
-    project, home = own_project, own_project.home
+    project = own_project
+    home = own_project.home
     home.autoloop("install")
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -108,7 +115,8 @@ def test_the_services_own_resume_carries_on_only_an_active_loop(own_project, pau
     home.run(home.program, "service", "set", "port", str(port))
     project.script(Reply("Never seen.", gate=project.gate()), "Back again.", *FINISH)
     with service(home) as process:
-        (session := project.session()).start("Fix it --debounce 0")
+        session = project.session()
+        session.start("Fix it --debounce 0")
         project.request(1)
         assert "Quitting OpenCode does not stop the loop" in project.notices()[0]
         if paused:
@@ -120,7 +128,8 @@ def test_the_services_own_resume_carries_on_only_an_active_loop(own_project, pau
         if paused:
             project.notice("still paused")
             project.until(lambda: not session.is_busy())
-            assert (session.state.loop.reason, len(project.requests)) == ("paused", 2)
+            assert session.state.loop.reason == "paused"
+            assert len(project.requests) == 2
         else:
             assert session.stopped("done").loop.iteration == 1
             assert len(project.requests) == 4
@@ -141,10 +150,12 @@ def test_a_relay_of_background_shells_ends_at_the_iteration_limit(project, sessi
 @on(on_demand=[V2])
 @pytest.mark.long_wait
 def test_uninstalling_under_a_loop_pauses_it(own_project):
-    project, home = own_project, own_project.home.installed()
+    project = own_project
+    home = own_project.home.installed()
     project.script(Reply("One.", gate=project.gate()))
     with home.serving():
-        (session := project.session()).start("Fix it")
+        session = project.session()
+        session.start("Fix it")
         project.request(1)
         home.autoloop("uninstall")
         # The child first waits a while for the plugin to come back.
@@ -154,11 +165,13 @@ def test_uninstalling_under_a_loop_pauses_it(own_project):
 @on(V2)
 @pytest.mark.long_wait
 def test_a_wait_outlasts_the_host_unloading_the_idle_project(own_project):
-    project, home = own_project, own_project.home.installed()
+    project = own_project
+    home = own_project.home.installed()
     project.configure(experimental={"location_idle_timeout": "1 second"})
     project.script(*project.failing("Slow down", 429, retry_after="65"), *FINISH)
     with home.serving():
-        (session := project.session()).start("Fix it")
+        session = project.session()
+        session.start("Fix it")
         session.waits_for("rate-limit")
         (first,) = project.children()
         # The host looks for idle projects once a minute. Nothing here may touch it meanwhile.

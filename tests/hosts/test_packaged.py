@@ -47,7 +47,8 @@ def packaged(tmp_path_factory):
 
 @on(V2, on_demand=OPENCODE)
 def test_the_loop_runs_to_done_in_the_tui_and_under_run(packaged, own_project):
-    project, home = own_project, own_project.home
+    project = own_project
+    home = own_project.home
     home.command = packaged
     del home.environment["OPENCODE_MODELS_PATH"]  # with its own list of models, as a person has it
     project.script("One.", *FINISH, "One.", *FINISH)
@@ -72,7 +73,8 @@ def test_the_loop_runs_to_done_in_the_tui_and_under_run(packaged, own_project):
     ],
 )
 def test_the_host_finds_each_place_that_install_can_choose(own_project, variable):
-    project, home = own_project, own_project.home
+    project = own_project
+    home = own_project.home
     if variable == "--project":
         project.autoloop("install", "--project")
     else:
@@ -84,18 +86,21 @@ def test_the_host_finds_each_place_that_install_can_choose(own_project, variable
     assert not (home.config / "plugins").exists()
     project.script("One.", *FINISH)
     with home.serving():
-        (session := project.session()).start("Fix it")
+        session = project.session()
+        session.start("Fix it")
         assert session.stopped("done").loop.iteration == 1
         assert "auto-loop" in [skill["name"] for skill in project.api.get("/skill")]
 
 
 @on(on_demand=OPENCODE)
 def test_when_its_python_has_moved_the_plugin_tries_autoloop_on_path(own_project):
-    project, home = own_project, own_project.home
+    project = own_project
+    home = own_project.home
     project.autoloop("install")
     edit(home.config / "plugins" / "autoloop.js", "/bin/python", "/bin/gone")
     (home.folder / "bin" / "autoloop").symlink_to(home.command)
     project.script(*FINISH)
     with home.serving():
-        (session := project.session()).start("Fix it")
+        session = project.session()
+        session.start("Fix it")
         session.stopped("done")

@@ -52,7 +52,8 @@ def test_a_command_that_is_refused_on_every_turn_stops_the_loop_and_is_named(pro
 @on(*OPENCODE)
 def test_allow_approves_for_a_subagent_but_not_over_a_deny_rule_or_outside(project, session):
     outside = project.home.folder / "outside.txt"
-    inside, hook = project.folder / "inside.txt", project.folder / ".git" / "hooks" / "x"
+    inside = project.folder / "inside.txt"
+    hook = project.folder / ".git" / "hooks" / "x"
     project.configure(permission={"external_directory": "ask", "edit": "ask"})
     project.script(subagent("Dig"), shell(ASK), "Dug.", shell(FORBIDDEN))
     for path in (inside, hook, outside):
@@ -80,7 +81,8 @@ def test_allow_approves_nothing_in_plan_mode(project, session):
 
 @on(V2, on_demand=OPENCODE)
 def test_allow_approves_nothing_for_another_session(project, session):
-    other, gate = project.session(), project.gate()
+    other = project.session()
+    gate = project.gate()
     by_session(project, session, [Reply("", gate=gate), shell("true"), DONE], [shell(ASK)])
     session.start("--permissions allow Fix it")
     other.say("Hello")

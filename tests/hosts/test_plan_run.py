@@ -14,7 +14,8 @@ def test_run_takes_a_plan_through_fresh_sessions(project):
     ran = project.autoloop("run", "--plan", "PLAN.md", "--fresh", "--json", code=4)
     assert_plan_has_run(project)
     progress = json.loads(ran.stdout)["planProgress"]
-    assert (progress["done"], [task["title"] for task in progress["waiting"]]) == (2, ["Upload"])
+    assert progress["done"] == 2
+    assert [task["title"] for task in progress["waiting"]] == ["Upload"]
     assert "echo 1 > lexer" not in project.requests[-1].text
     assert "autoloop restore --task 2 --loop " in ran.stderr
 
@@ -25,4 +26,5 @@ def test_a_slow_stop_hook_of_the_persons_does_not_pause_the_run(own_project):
     change_json(own_project.home.settings, hooks={"Stop": [{"hooks": [hook]}]})
     own_project.script(WORK, "One.", *FINISH)
     ran = own_project.autoloop("run", "--host=claude", "--fresh", "--json", "Fix it")
-    assert (json.loads(ran.stdout)["iteration"], len(own_project.requests)) == (1, 4)
+    assert json.loads(ran.stdout)["iteration"] == 1
+    assert len(own_project.requests) == 4

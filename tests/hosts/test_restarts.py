@@ -22,12 +22,14 @@ def test_a_due_continuation_survives_the_host_reloading_the_project(project, ses
 
 @on(V1, on_demand=OPENCODE)
 def test_after_a_host_restart_the_loop_is_paused_and_says_so(own_project):
-    project, home = own_project, own_project.home
+    project = own_project
+    home = own_project.home
     home.autoloop("install")
     stuck = Reply("Never seen.", gate=project.gate())
     project.script("## Completed\n- [x] a", stuck, f"Paris.\n\n{DONE}", *FINISH)
     with home.serving() as server:
-        (session := project.session()).start("Fix it --debounce 0")
+        session = project.session()
+        session.start("Fix it --debounce 0")
         project.request(2)
         server.process.kill()
         project.until(lambda: "reason: host-restarted" in project.file.read_text())
@@ -48,9 +50,11 @@ def test_after_a_host_restart_the_loop_is_paused_and_says_so(own_project):
 
 @on(MEMORY, on_demand=OPENCODE)
 def test_a_file_set_active_while_no_host_ran_starts_nothing_at_the_next_start(own_project):
-    project, home = own_project, own_project.home.installed()
+    project = own_project
+    home = own_project.home.installed()
     with home.serving():
-        (session := project.session()).start("Fix it --max 0")
+        session = project.session()
+        session.start("Fix it --max 0")
         session.stopped("max-iterations")
     edit(project.file, "active: false", "active: true")
     with home.serving():

@@ -47,7 +47,8 @@ def test_runs_to_done_with_nothing_installed_and_no_config_changed(project):
 @on(V2, on_demand=OPENCODE)
 def test_an_installed_plugin_and_the_persons_own_plugins_get_along_with_it(project):
     project.autoloop("install")
-    (folder := project.home.folder / "their-plugin").mkdir()
+    folder = project.home.folder / "their-plugin"
+    folder.mkdir()
     (folder / "index.js").write_text(
         'import { writeFileSync } from "node:fs"\n'
         f"writeFileSync({json.dumps(str(folder / 'loaded'))}, '')\n"
@@ -58,7 +59,9 @@ def test_an_installed_plugin_and_the_persons_own_plugins_get_along_with_it(proje
     result = project.autoloop("run", "Plan it", "--agent", "plan", "--max", "1", "--json", code=3)
 
     report = json.loads(result.stdout)
-    assert (report["reason"], report["iteration"], report["exitCode"]) == ("max-iterations", 1, 3)
+    assert report["reason"] == "max-iterations"
+    assert report["iteration"] == 1
+    assert report["exitCode"] == 3
     assert "plan mode" in result.stderr
     assert len(project.requests) == 2
     assert (folder / "loaded").exists()
@@ -116,7 +119,8 @@ def test_ctrl_c_pauses_and_resume_goes_on_in_the_same_session(project):
     assert project.state().loop.session == paused.loop.session
     request = project.requests[2]
     assert 'Use "tabs"' in request.text
-    assert (request.body["model"], request.body["reasoning_effort"]) == ("other", "high")
+    assert request.body["model"] == "other"
+    assert request.body["reasoning_effort"] == "high"
 
 
 @on(CLAUDE, on_demand=OPENCODE)

@@ -11,11 +11,15 @@ from tests.hosts.world import FINISH
 
 @on(CLAUDE, on_demand=OPENCODE)
 def test_it_runs_a_loop_and_leaves_signals_and_output_alone(own_project, program, capfd):
-    project, handler = own_project, signal.getsignal(signal.SIGINT)
+    project = own_project
+    handler = signal.getsignal(signal.SIGINT)
     project.script("One.", *FINISH)
-    environment, request = project.home.environment, "--debounce 0 Fix it"
+    environment = project.home.environment
+    request = "--debounce 0 Fix it"
     spec = LaunchSpec(project.host, str(program), project.folder, environment, request, "Title")
     outcome = run_loop(spec, Controller(project.folder, project.database))
-    assert (outcome.reason, outcome.exit_code, outcome.state.loop.iteration) == ("done", 0, 1)
+    assert outcome.reason == "done"
+    assert outcome.exit_code == 0
+    assert outcome.state.loop.iteration == 1
     assert signal.getsignal(signal.SIGINT) is handler
     assert capfd.readouterr() == ("", "")

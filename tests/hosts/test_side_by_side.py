@@ -98,10 +98,8 @@ def test_a_worktree_tests_its_own_code_and_leaves_the_checkout_alone(project):
     said = project.autoloop(
         "run", "--worktree", "--setup=touch made", "--check", check, "Set the price"
     ).stdout
-    assert ("uncommitted work: mine" in said, "AssertionError" in project.requests[2].text) == (
-        True,
-        True,
-    )
+    assert "uncommitted work: mine" in said
+    assert "AssertionError" in project.requests[2].text
     assert git(project.folder, "status", "--porcelain", "--branch") == before
     assert git(project.folder, "worktree", "list").count("\n") == 1
     for command in ("status", "watch", "report"):
@@ -135,7 +133,8 @@ def test_a_detached_plan_with_three_jobs_a_conflict_and_a_quota(project):
     fallback = "opencode:scripted/other" if project.major else "claude:other"
 
     def answer(request):
-        task, last = task_of(request), request.messages[-1]
+        task = task_of(request)
+        last = request.messages[-1]
         begun.add(task)
         if task == "T3":
             return "I need the bank's key.\n\n<promise>BLOCKED</promise>"
@@ -180,10 +179,12 @@ def test_jobs_outlive_ctrl_c_kills_and_a_budget_that_they_share(project):
         project,
         **{"PLAN.md": "".join(f"- [ ] T{number} Step {number}\n" for number in range(1, 6))},
     )
-    project.model.otherwise, dice = writes_its_file, random.Random(1)
+    project.model.otherwise = writes_its_file
+    dice = random.Random(1)
     flags = ("--plan=PLAN.md", "--jobs=2", "--debounce=0", "--tokens=300")
     said = project.autoloop("run", *flags, code=3).stdout
-    assert ("max-tokens" in said, said.count('Started "')) == (True, 1)
+    assert "max-tokens" in said
+    assert said.count('Started "') == 1
     assert loops(project)[0].work.done < 5
     for end in ("interrupt", "kill"):
         before = len(project.requests)

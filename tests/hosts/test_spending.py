@@ -36,7 +36,8 @@ def test_the_readmes_overnight_example_stops_at_its_cost(project):
     result = project.autoloop("run", "Migrate the tests", "--cost", "1", *flags, code=3)
     report = json.loads(result.stdout)
     usage = report["usage"]
-    assert (report["reason"], usage["requests"]) == ("max-cost", len(project.requests))
+    assert report["reason"] == "max-cost"
+    assert usage["requests"] == len(project.requests)
     assert 1 <= usage["cost"] < 1 + usage["cost"] / usage["requests"]
     assert usage["costIsEstimated"] == ("about $" in result.stderr) == (project.host == "codex")
 
@@ -91,7 +92,8 @@ def test_ctrl_z_stops_the_work_and_spends_no_time(project):
         runner = psutil.Process(process.pid)
         until(lambda: runner.status() == psutil.STATUS_STOPPED)
         assert psutil.Process(project.state().owner.host.pid).status() == psutil.STATUS_STOPPED
-        asked, stopped_at = len(project.requests), time.time()
+        asked = len(project.requests)
+        stopped_at = time.time()
         before = project.state().meter.spent(stopped_at).max_duration
         until(lambda: time.time() > stopped_at + 5)
         assert len(project.requests) <= asked + 1  # one may have been on its way
@@ -177,7 +179,8 @@ def test_a_printed_key_reaches_neither_the_model_nor_the_record_nor_any_output(
     flags = ["--check", "echo got $MY_TOKEN; exit 1", "--notify", "cat > told", "--json"]
     result = project.autoloop("run", "Fix it", "--debounce", "0", *flags, code=4)
     assert "got [$MY_TOKEN]" in project.requests[2].text
-    assert "got [$MY_TOKEN]" in (told := (project.folder / "told").read_text())
+    told = (project.folder / "told").read_text()
+    assert "got [$MY_TOKEN]" in told
     asked = [request.text for request in project.model.requests]
     stored = [*project.database._db.iterdump(), project.file.read_text()]
     assert secret not in str([result.stdout, result.stderr, told, asked, stored])

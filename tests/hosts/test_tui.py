@@ -8,14 +8,16 @@ from tests.hosts.where import OPENCODE, V1, V2, on
 from tests.hosts.world import ASK, FINISH, shell
 from tests.support import DONE, edit, until
 
-WIDE, NARROW = (50, 160), (24, 80)
+WIDE = (50, 160)
+NARROW = (24, 80)
 
 
 @on(*OPENCODE)
 def test_a_loop_from_start_to_cancel_with_its_panel_footer_and_dialogs(own_project):
     project = own_project
     project.autoloop("install")
-    stuck, gate = Reply("Never seen.", gate=project.gate()), project.gate()
+    stuck = Reply("Never seen.", gate=project.gate())
+    gate = project.gate()
     project.script("## Next Steps\n- [ ] add <b>login</b>", shell(ASK, gate=gate), stuck, stuck)
     with tui(project, size=WIDE) as screen:
         screen.type('/auto-loop "Build a REST API" --max 5 --cost 2 --check false')
@@ -53,10 +55,12 @@ def test_a_loop_from_start_to_cancel_with_its_panel_footer_and_dialogs(own_proje
         screen.type("/cancel-auto-loop")
         screen.shows("autoloop: Cancelled at iteration 2/5")
         assert "autoloop: Iteration 2/5" not in screen.text()
-        assert (project.file.exists(), len(project.requests)) == (False, 4)
+        assert not project.file.exists()
+        assert len(project.requests) == 4
 
         # The window follows a fresh loop, and keeps what the person is typing.
-        first, second = project.gate(), project.gate()
+        first = project.gate()
+        second = project.gate()
         project.script(Reply("## Completed\n- [x] Lexer", gate=first))
         project.script(shell("touch parser.py", "In the second.", gate=second), DONE)
         screen.type("/auto-loop --fresh Write a parser")

@@ -83,12 +83,14 @@ def test_an_honest_agent_is_done_with_no_extra_turn_and_keeps_its_model(project,
 
     session.start('--check "no-such-tool" Fix it')
     session.line("Not started. The check `no-such-tool` needs a command")
-    assert (len(project.requests), project.file.exists()) == (2, False)
+    assert len(project.requests) == 2
+    assert not project.file.exists()
 
 
 @on(on_demand=OPENCODE)
 def test_a_running_check_holds_nothing_up_and_dies_with_its_loop(project, session):
-    pid, other = project.folder / "pid", project.session()
+    pid = project.folder / "pid"
+    other = project.session()
 
     def until_it_hangs(command):
         pid.unlink(missing_ok=True)
@@ -120,7 +122,8 @@ def test_a_running_check_holds_nothing_up_and_dies_with_its_loop(project, sessio
 
 @on(V2, on_demand=OPENCODE)
 def test_a_check_outlives_neither_a_killed_child_nor_esc(project, session):
-    pid, first = project.folder / "pid", project.folder / "first"
+    pid = project.folder / "pid"
+    first = project.folder / "first"
     project.script(shell("touch hang"), DONE)
     session.start(f'"Fix it" {HANGS}')
     project.until(lambda: has_written(pid))
@@ -203,7 +206,9 @@ def test_the_agent_starts_a_loop_only_with_approval_and_cannot_replace_it(projec
     session.say("Yes, do")
     session.answer_permission("once")
     loop = session.stopped("done").loop
-    assert (loop.task, loop.max_iterations, loop.iteration) == ("Write out.txt", 2, 0)
+    assert loop.task == "Write out.txt"
+    assert loop.max_iterations == 2
+    assert loop.iteration == 0
     assert "A subagent has no loop" in project.requests[5].text
     for said in ("[autoloop] Work on", "This session has a loop", "Running in the first turn"):
         assert said in project.requests[-1].text
@@ -228,7 +233,8 @@ def test_init_construct_and_check_start_no_loop(project, session):
 
     session.control("check --file goal.md")
     session.line("(file exists, contains 'marzipan'): does not exist")
-    assert (session.state, len(project.requests)) == (None, 2)
+    assert session.state is None
+    assert len(project.requests) == 2
 
 
 @on(on_demand=[CLAUDE])
@@ -239,4 +245,6 @@ def test_construct_and_run_a_goal_file_from_a_terminal(project):
     assert "then: autoloop run --file goal.md" in project.autoloop("construct").stdout
     project.script(*FINISH, shell("echo marzipan > out.txt"), DONE)
     result = json.loads(project.autoloop("run", "--file", "goal.md", "--json").stdout)
-    assert (result["reason"], result["iteration"], result["goalFile"]) == ("done", 1, "goal.md")
+    assert result["reason"] == "done"
+    assert result["iteration"] == 1
+    assert result["goalFile"] == "goal.md"

@@ -57,7 +57,8 @@ def subagent(prompt, **more):
 
 def by_session(project, session, own, others):
     """Scripts this session's replies and everyone else's apart, since they may overlap."""
-    own, others = list(own), list(others)
+    own = list(own)
+    others = list(others)
 
     def answer(request):
         is_named = session.id in request.headers.values()
@@ -69,7 +70,9 @@ def by_session(project, session, own, others):
 
 class Home:
     def __init__(self, folder, major, program, proxy):
-        self.folder, self.host, self.major = folder, "opencode", major
+        self.folder = folder
+        self.host = "opencode"
+        self.major = major
         self.environment = sandbox.seal(
             folder, {"permission": {"bash": {ASK: "ask", FORBIDDEN: "deny"}}}
         )
@@ -126,12 +129,16 @@ class Home:
 
 class Project:
     def __init__(self, home, folder):
-        self.home, self.host, self.major = home, home.host, home.major
+        self.home = home
+        self.host = home.host
+        self.major = home.major
         self.folder = new_repository(folder)
         self.file = self.folder / STATE_FILE
         self.model = ScriptedModel(otherwise="Unscripted reply.")
         self.configure()
-        self._gates, self._apis, self._database = [], {}, None
+        self._gates = []
+        self._apis = {}
+        self._database = None
 
     def __enter__(self):
         self.model.__enter__()
@@ -283,7 +290,9 @@ class Project:
 
 class Session:
     def __init__(self, project, identifier, folder=None):
-        self.project, self.id, self.folder = project, identifier, folder or project.folder
+        self.project = project
+        self.id = identifier
+        self.folder = folder or project.folder
         self.path = f"/session/{identifier}"
         self.is_v1 = project.major == 1
 

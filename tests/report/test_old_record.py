@@ -8,7 +8,8 @@ from tests.store.test_migration import controller, paused  # noqa: F401
 @pytest.mark.parametrize("loop", ["1", "2", "3"])
 def test_every_form_works(autoloop, loop):
     text = autoloop("report", loop)
-    assert ("no checkpoints" in text, "autoloop restore" in text) == (True, False)
+    assert "no checkpoints" in text
+    assert "autoloop restore" not in text
     autoloop("report", loop, "--json", "--html", "page.html")
 
 

@@ -18,11 +18,9 @@ def page(night, autoloop, tmp_path):
 
 def test_it_is_private_and_leaves_out_files_of_secrets(page):
     text = page.read_text(encoding="utf-8")
-    assert ("hunter2" in text, diffs.SECRET in text, "Cost over time" in text) == (
-        False,
-        True,
-        True,
-    )
+    assert "hunter2" not in text
+    assert diffs.SECRET in text
+    assert "Cost over time" in text
     assert os.name == "nt" or page.stat().st_mode & 0o777 == 0o600
 
 
@@ -44,7 +42,8 @@ def test_it_is_bounded_and_says_what_it_cut(chat, autoloop):
     chat.reply("Wrote much.")
     autoloop("report", "--html", "page.html")
     text = (chat.root / "src/page.html").read_text(encoding="utf-8")
-    assert (len(text) < 1_500_000, "hunter2" in text) == (True, False)
+    assert len(text) < 1_500_000
+    assert "hunter2" not in text
     for words in ("Too large", "more lines are left out", "keep this page small", "And 13 more"):
         assert words in text
 
@@ -64,7 +63,8 @@ document.body.textContent = JSON.stringify({
 
 @pytest.mark.toolchain
 def test_in_a_browser_hostile_text_stays_text_and_a_phone_needs_no_scrolling(page, tmp_path):
-    (probe := tmp_path / "probe.html").write_text(PROBE)
+    probe = tmp_path / "probe.html"
+    probe.write_text(PROBE)
     command = [
         *("chromium", "--headless", "--no-sandbox", "--disable-gpu", "--no-first-run"),
         *("--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"),

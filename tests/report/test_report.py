@@ -76,7 +76,9 @@ def test_a_done_says_what_it_rests_on_and_no_cost_that_is_unknown(chat, autoloop
     assert "still going" in autoloop("report")
     chat.finish(DONE)
     text = autoloop("report")
-    assert (words in text, "Nothing needs you." in text, "$0" in text) == (True, True, False)
+    assert words in text
+    assert "Nothing needs you." in text
+    assert "$0" not in text
     assert facts_of(autoloop)["outcome"]["cost"] is None
 
 
@@ -109,13 +111,16 @@ def test_a_bent_test_is_named_when_a_limit_stops_the_loop(chat, autoloop, later_
     chat.write("test_shapes.py", doubts.TESTS)
     chat.write("shapes.py", doubts.RIGHT)
     chat.finish(DONE)
-    assert (chat.loop.reason, facts_of(autoloop)["needs"]) == ("done", [])
+    assert chat.loop.reason == "done"
+    assert facts_of(autoloop)["needs"] == []
 
 
 def test_with_pruned_checkpoints_it_offers_no_restore(night, autoloop):
     shutil.rmtree(night.controller.loops.database.checkpoint_folder)
     text = autoloop("report")
-    assert ("pruned" in text, "notes.txt" in text, "restore" in text) == (True, True, False)
+    assert "pruned" in text
+    assert "notes.txt" in text
+    assert "restore" not in text
     autoloop("report", "--html", "page.html")
 
 
@@ -152,7 +157,8 @@ def test_a_terminal_gets_no_markup_and_no_broken_command(night, capsys, monkeypa
     loops = night.controller.loops
     report.show(report.read(loops, night.state)[0], loops, night.state)
     text = capsys.readouterr().out
-    assert ("autoloop restore start --loop 1" in text, "## " in text) == (True, False)
+    assert "autoloop restore start --loop 1" in text
+    assert "## " not in text
 
 
 def test_a_pipe_loads_no_library_for_drawing():

@@ -9,10 +9,12 @@ from tests.support import new_repository
 
 @pytest.fixture
 def root(tmp_path, monkeypatch):
-    (subfolder := new_repository(tmp_path / "project") / "src").mkdir()
+    subfolder = new_repository(tmp_path / "project") / "src"
+    subfolder.mkdir()
     monkeypatch.chdir(subfolder)
     # No host of the machine's own is to be found.
-    (tools := tmp_path / "bin").mkdir()
+    tools = tmp_path / "bin"
+    tools.mkdir()
     (tools / "git").symlink_to(shutil.which("git"))
     monkeypatch.setenv("PATH", str(tools))
     return subfolder.parent

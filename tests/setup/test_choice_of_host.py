@@ -75,7 +75,8 @@ def test_a_broken_acp_agent_is_a_problem_only_if_a_run_would_take_it(root):
 
 
 def test_the_command_of_acp_is_split_without_a_shell_and_its_program_found(root):
-    (agent := write(root / "src" / "my agent")).chmod(0o755)
+    agent = write(root / "src" / "my agent")
+    agent.chmod(0o755)
     assert split_command("'./my agent' --x '$HOME; a' #b") == (
         str(agent),
         ("--x", "$HOME; a", "#b"),

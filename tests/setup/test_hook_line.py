@@ -95,4 +95,5 @@ def test_a_hook_that_hangs_is_a_problem(monkeypatch):
     monkeypatch.setattr(plugin_files, "hook_command", lambda _: hangs)
     monkeypatch.setattr(probe, "_ANSWER_SECONDS", 0.1)
     finding, fix = probe.finding(HOSTS["claude"], REPOSITORY)
-    assert ("it said nothing" in finding, "Reinstall" in fix) == (True, True)
+    assert "it said nothing" in finding
+    assert "Reinstall" in fix

@@ -29,7 +29,8 @@ def test_install_is_safe_to_repeat_and_uninstall_leaves_what_was_there(config):
 
     written = (config / "plugins/autoloop.js").stat().st_ino
     output = autoloop("install")
-    assert ("Already up to date" in output, "Warning" in output) == (True, False)
+    assert "Already up to date" in output
+    assert "Warning" not in output
     assert (config / "plugins/autoloop.js").stat().st_ino == written
 
     autoloop("uninstall")
@@ -40,7 +41,8 @@ def test_install_is_safe_to_repeat_and_uninstall_leaves_what_was_there(config):
 
 def test_install_replaces_an_older_copy(config):
     autoloop("install")
-    current = (plugin := config / "plugins/autoloop.js").read_text()
+    plugin = config / "plugins/autoloop.js"
+    current = plugin.read_text()
     plugin.write_text(current.split("\n")[0] + "\nold code")
     autoloop("install")
     assert plugin.read_text() == current
@@ -48,7 +50,8 @@ def test_install_replaces_an_older_copy(config):
 
 def test_the_project_scope_is_the_root_and_uninstall_names_the_other_scope(config, root):
     autoloop("install", "--project")
-    assert (set(files(root / ".opencode")), config.exists()) == (OURS, False)
+    assert set(files(root / ".opencode")) == OURS
+    assert not config.exists()
     assert "autoloop uninstall --project" in autoloop("uninstall")
     autoloop("uninstall", "--project")
     assert files(root / ".opencode") == {}
@@ -104,7 +107,8 @@ def test_the_persons_tui_settings_are_never_changed(config):
     before = {name: data for name, data in files(config).items() if name.startswith("tui.")}
     assert "Warning" not in autoloop("install")
     assert "has your edits, so it stays" in autoloop("uninstall")
-    assert (files(config), before["tui.jsonc"]) == (before, b'{"theme": "nord"}')
+    assert files(config) == before
+    assert before["tui.jsonc"] == b'{"theme": "nord"}'
 
     write(config / "tui.json", "{}")
     assert 'Add "./plugins/autoloop-tui/tui.js"' in autoloop("install")

@@ -35,7 +35,9 @@ def test_a_frozen_process_counts_no_time():
 
 @pytest.mark.parametrize("step", [6, -6, 8 * 3600])
 def test_a_step_of_the_wall_clock_is_noticed_and_changes_no_process(monkeypatch, step):
-    pulse, myself, boot = clock._Pulse(), process_of(os.getpid()), psutil.boot_time()
+    pulse = clock._Pulse()
+    myself = process_of(os.getpid())
+    boot = psutil.boot_time()
     pulse.beat()
     pulse._last = pulse._last[0], pulse._last[1] - step
     monkeypatch.setattr(psutil._psplatform, "boot_time", lambda: boot + step)

@@ -22,7 +22,8 @@ def path(tmp_path):
 def test_replace_keeps_the_mode_and_leaves_no_spare_file(path):
     path.chmod(0o640)
     assert disk.replace(path, b"old", b"new")
-    assert (path.read_bytes(), stat.S_IMODE(path.stat().st_mode)) == (b"new", 0o640)
+    assert path.read_bytes() == b"new"
+    assert stat.S_IMODE(path.stat().st_mode) == 0o640
     assert list(path.parent.iterdir()) == [path]
 
 
@@ -41,7 +42,8 @@ def test_a_save_in_the_last_instant_survives(path, monkeypatch, way, can_exchang
     exchange = disk._exchange
 
     def save_then_exchange(*paths):
-        (saved := path if way == "in place" else path.with_name("4913")).write_bytes(b"typed")
+        saved = path if way == "in place" else path.with_name("4913")
+        saved.write_bytes(b"typed")
         saved.replace(path)
         return can_exchange and exchange(*paths)
 
@@ -76,7 +78,8 @@ def test_the_watcher_sees_every_kind_of_save(path, monkeypatch, way):
     try:
         path.write_bytes(b"in place")
         expect(b"in place")
-        (spare := path.with_name("4913")).write_bytes(b"renamed")
+        spare = path.with_name("4913")
+        spare.write_bytes(b"renamed")
         spare.replace(path)
         expect(b"renamed")
         shutil.rmtree(path.parent)
@@ -92,7 +95,8 @@ def test_the_watcher_sees_every_kind_of_save(path, monkeypatch, way):
 
 def test_state_files_are_hidden_from_git_once_also_in_a_worktree(tmp_path):
     main = new_repository(tmp_path / "main")
-    (exclude := main / ".git/info/exclude").write_text("theirs")
+    exclude = main / ".git/info/exclude"
+    exclude.write_text("theirs")
     git(main, "commit", "--allow-empty", "-m", "First")
     git(main, "worktree", "add", "-q", str(tree := tmp_path / "tree"))
     (tree / ".opencode").mkdir()

@@ -21,7 +21,8 @@ STORED = Path(__file__).with_name("schema_1")
 
 @pytest.fixture
 def controller(tmp_path):
-    root, folder = new_repository(tmp_path / "project"), state_folder()
+    root = new_repository(tmp_path / "project")
+    folder = state_folder()
     shutil.copytree(STORED / "tests", folder / "tests")
     shutil.copytree(STORED, root / ".opencode", ignore=shutil.ignore_patterns("tests", "*.sql"))
     with closing(sqlite3.connect(folder / FILE_NAME)) as db:
@@ -47,14 +48,14 @@ def test_the_history_and_the_settings_are_all_there(controller):
     told = history.detail(done, loops.database, NOON)
     for words in ("Write the docs", "No index yet.", "All there.", "1/1 passing", "$0.50"):
         assert words in told
-    assert (waiting.loop.fresh, waiting.owner.kind, waiting.terms.run_model) == (
-        True,
-        "claude",
-        "opus",
-    )
+    assert waiting.loop.fresh is True
+    assert waiting.owner.kind == "claude"
+    assert waiting.terms.run_model == "opus"
     facts = status.as_json(paused, NOON)
-    assert (facts["permissions"], facts["pinned"]) == ("deny", ("data", "verify.sh"))
-    assert (facts["completed"], facts["usage"]["cost"]) == (("Read the code",), 1.25)
+    assert facts["permissions"] == "deny"
+    assert facts["pinned"] == ("data", "verify.sh")
+    assert facts["completed"] == ("Read the code",)
+    assert facts["usage"]["cost"] == 1.25
     assert controller.choices.current("ses_next").values["max_iterations"] == 7
     assert loops.unknown_files() == []
 
@@ -70,7 +71,8 @@ def test_a_paused_loop_goes_on_to_done_and_counts_no_request_again(paused):
     paused.write("fixed")
     again = (("r2", Usage(200, 20, cost=1.25, requests=1)),)
     paused.reply(f"## Completed\n- [x] Add a changelog line\n\n{DONE}", usage=again)
-    assert (paused.loop.reason, paused.state.meter.usage.cost) == ("done", 1.25)
+    assert paused.loop.reason == "done"
+    assert paused.state.meter.usage.cost == 1.25
 
 
 def test_its_copy_of_the_tests_still_counts(paused):

@@ -46,7 +46,8 @@ def committed(chat):
 def test_the_task_under_way_is_committed_without_the_persons_edit(chat):
     assert "Write the manual" in chat.resume()
     chat.reply(DONE, changed_files=False)
-    assert (ticks(chat), subjects(chat)) == ("x x", ["T1: Add the cart", "T3: Write the manual"])
+    assert ticks(chat) == "x x"
+    assert subjects(chat) == ["T1: Add the cart", "T3: Write the manual"]
     assert committed(chat) == ["PLAN.md", "index.md", "manual.md"]
     assert dirt(chat) == [" M shop.py"]
 
@@ -54,7 +55,8 @@ def test_the_task_under_way_is_committed_without_the_persons_edit(chat):
 def test_the_task_under_way_is_taken_out_without_the_persons_edit(chat):
     chat.resume()
     chat.reply(BLOCKED, changed_files=False)
-    assert (dirt(chat), read(chat, "shop.py")) == ([" M shop.py"], "the person's\n")
+    assert dirt(chat) == [" M shop.py"]
+    assert read(chat, "shop.py") == "the person's\n"
 
 
 def test_the_work_that_was_set_aside_comes_back_and_is_committed(chat, monkeypatch):
@@ -65,4 +67,5 @@ def test_the_work_that_was_set_aside_comes_back_and_is_committed(chat, monkeypat
     assert read(chat, "checkout.py") == "half a checkout\n"
     chat.resume()
     do(chat, "key.py")
-    assert (ticks(chat), committed(chat)) == ("xxx", ["PLAN.md", "checkout.py", "key.py"])
+    assert ticks(chat) == "xxx"
+    assert committed(chat) == ["PLAN.md", "checkout.py", "key.py"]

@@ -57,7 +57,8 @@ def contents(path):
 
 
 def save(path, way, data=b"typed"):
-    (saved := path if way == "in place" else path.with_name("4913")).write_bytes(data)
+    saved = path if way == "in place" else path.with_name("4913")
+    saved.write_bytes(data)
     os.rename(saved, path)  # noqa: PTH104 - os.replace is the one that is refused
 
 

@@ -72,7 +72,8 @@ def test_a_new_file():
 @saved
 def test_it_reads_the_same_however_it_was_saved(text):
     parsed = statefile.parse(text, LOOP)
-    assert (parsed.loop, parsed.revision) == (LOOP, 7)
+    assert parsed.loop == LOOP
+    assert parsed.revision == 7
 
 
 @saved
@@ -197,15 +198,21 @@ def test_after_any_edit_a_write_keeps_every_byte_that_it_need_not_change(inserti
         rows.insert(at, text)
     text = "\n".join(rows).replace("\n", newline)
     try:
-        loop = statefile.parse(text, LOOP).loop
+        parsed = statefile.parse(text, LOOP)
     except StateFileError:
         return
+    loop = parsed.loop
     after = statefile.render(text, loop.task, replace(loop, iteration=4), 7)
+    if parsed.revision is None:  # a typed --- has ended the header early, so it needs a revision
+        assert statefile.parse(after, loop).revision == 7
+        after = after.replace(f"revision: 7{newline}", "", 1)
     assert after == text.replace("iteration: 3", "iteration: 4")
 
     replaced = statefile.render(text, loop.task, replace(loop, next_steps=("new",)), 7)
     again = statefile.parse(replaced, loop).loop
-    assert (again.task, again.notes, again.next_steps) == (loop.task, loop.notes, ("new",))
+    assert again.task == loop.task
+    assert again.notes == loop.notes
+    assert again.next_steps == ("new",)
 
 
 _WORDS = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), min_size=1)
@@ -237,7 +244,9 @@ def test_a_second_completed_heading_is_progress_too(known):
     head = "---\nactive: true\niteration: 1\nmaxIterations: 5\nsessionId: s\n---\n\nFix it\n\n"
     lists = "## Completed\n- [x] a\n\n## Completed\n- [x] b\n\n## Next Steps\n- [ ] c\n"
     loop = statefile.parse(head + lists, known).loop
-    assert (loop.task, loop.completed, loop.next_steps) == ("Fix it", ("a", "b"), ("c",))
+    assert loop.task == "Fix it"
+    assert loop.completed == ("a", "b")
+    assert loop.next_steps == ("c",)
     more = replace(loop, completed=("a", "b", "d"))
     assert statefile.parse(statefile.render(head + lists, "Fix it", more, 2), loop).loop == more
 

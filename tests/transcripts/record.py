@@ -64,8 +64,10 @@ def gist(host, path):
 
 
 def save(host, name, rows, extras, scratch):
-    write(whole := scratch / "whole.jsonl", rows, scratch)
-    write(path := path_of(host, name), trimmed(host, rows), scratch)
+    whole = scratch / "whole.jsonl"
+    write(whole, rows, scratch)
+    path = path_of(host, name)
+    write(path, trimmed(host, rows), scratch)
     if gist(host, whole) != gist(host, path):
         sys.exit(f"{path} reads differently once it is trimmed. Mend trim.py.")
     for extra, more in extras.items():

@@ -9,7 +9,8 @@ from autoloop.hosts.hooks import transcript as hooks
 from autoloop.hosts.opencode import transcript_v1, transcript_v2
 
 FOLDER = Path(__file__).parent
-OPENCODE, HOOK_HOSTS = ("v1", "v2"), ("claude", "codex")
+OPENCODE = ("v1", "v2")
+HOOK_HOSTS = ("claude", "codex")
 HOSTS = (*OPENCODE, *HOOK_HOSTS)
 # When the scripted usage limit ends: noon UTC on 1 January 2100.
 RESETS_AT = 4_102_488_000

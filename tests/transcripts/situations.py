@@ -81,7 +81,8 @@ def slow_command(project):
         arguments = {"session_id": int(number), "chars": "", "yield_time_ms": 9000}
         return Reply(tool="write_stdin", arguments=arguments)
 
-    asked, session = 0, project.session()
+    asked = 0
+    session = project.session()
     project.model.otherwise = answer
     session.start("--max 0 Fix it")
     return settled(session)
@@ -272,7 +273,8 @@ def plan(project):
 @on(*HOSTS)
 def delegated(project):
     """The subagent's reply has a promise, and comes after the agent's own turn has ended."""
-    session, theirs = project.session(), Reply(DONE, gate=(gate := project.gate()))
+    session = project.session()
+    theirs = Reply(DONE, gate=(gate := project.gate()))
     if project.major:
         own = [subagent("Dig", background=True), "Started.", "Back."]
         by_session(project, session, own, [theirs])

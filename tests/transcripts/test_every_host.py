@@ -20,10 +20,14 @@ CALL = Mark.TOOL_CALL
 def test_a_plain_turn_has_the_text_and_the_calls_but_not_the_reasoning(host):
     read = turn(host, "plain")
     assert read.events == ("Looking.", CALL, f"Fixed.\n\n{DONE}")
-    assert (read.ending, read.failure) == (Ending.FINISHED, None)
-    assert (read.rejected, read.refused, read.planning) == ("", "", False)
+    assert read.ending == Ending.FINISHED
+    assert read.failure is None
+    assert read.rejected == ""
+    assert read.refused == ""
+    assert read.planning is False
     (call,) = read.calls
-    assert (call.tool, call.given) == (SHELL[host], "echo working | tee made")
+    assert call.tool == SHELL[host]
+    assert call.given == "echo working | tee made"
     assert call.result.split()[-1] == "working"
 
 
@@ -36,7 +40,8 @@ def test_a_command_has_its_exit_code_unless_it_never_ran_to_its_end(host):
 @pytest.mark.parametrize("name", ["slow_command", "slow_command_in_code_mode"])
 def test_a_command_that_outlasts_its_call_gets_its_exit_code_and_all_its_output(name):
     command, poll = turn("codex", name).calls
-    assert (command.exit_code, command.result) == (3, "Exit code 3\nearly\nlate\n")
+    assert command.exit_code == 3
+    assert command.result == "Exit code 3\nearly\nlate\n"
     assert poll.exit_code is None
 
 
@@ -46,7 +51,9 @@ def test_each_request_counts_once_and_no_token_twice(host):
     # Anthropic's protocol has reasoning only as a part of the output.
     written = (50, 0) if host == "claude" else (30, 20)
     assert (first.input, first.cache_read, first.output, first.reasoning) == (300, 200, *written)
-    assert (first.tokens, first.requests, first.estimated) == (550, 1, 0)
+    assert first.tokens == 550
+    assert first.requests == 1
+    assert first.estimated == 0
     assert second.tokens == 110
 
 
@@ -60,7 +67,8 @@ def test_missing_usage_is_estimated(host):
 @on_every_host
 def test_each_message_of_the_loop_begins_a_turn(host):
     first, second = turns(host, "two_turns")
-    assert (first.events, second.events) == (("One.",), ("Two.",))
+    assert first.events == ("One.",)
+    assert second.events == ("Two.",)
     assert first.id != second.id
 
 
@@ -68,22 +76,28 @@ def test_each_message_of_the_loop_begins_a_turn(host):
 @pytest.mark.parametrize("name", ["escape", "escape_in_tool"])
 def test_esc_interrupts_and_is_no_refusal(host, name):
     read = turn(host, name)
-    assert (read.events, read.ending, read.failure) == ((CALL,), Ending.INTERRUPTED, None)
-    assert (read.rejected, read.refused) == ("", "")
+    assert read.events == (CALL,)
+    assert read.ending == Ending.INTERRUPTED
+    assert read.failure is None
+    assert read.rejected == ""
+    assert read.refused == ""
 
 
 @on_every_host
 def test_a_call_that_a_rule_refuses_is_named_and_the_turn_goes_on(host):
     read = turn(host, "refused")
-    assert (read.events, read.ending) == ((CALL, "It is not allowed."), Ending.FINISHED)
-    assert (read.refused, read.rejected) == (f"{SHELL[host]} touch forbidden", "")
+    assert read.events == (CALL, "It is not allowed.")
+    assert read.ending == Ending.FINISHED
+    assert read.refused == f"{SHELL[host]} touch forbidden"
+    assert read.rejected == ""
 
 
 @pytest.mark.parametrize("host", OPENCODE)
 def test_a_call_that_the_person_rejects_ends_the_turn(host):
     read = turn(host, "rejected")
     assert read.ending is Ending.REJECTED
-    assert (read.rejected, read.refused) == (f"{SHELL[host]} touch asked", "")
+    assert read.rejected == f"{SHELL[host]} touch asked"
+    assert read.refused == ""
 
 
 @on_every_host
@@ -97,8 +111,11 @@ def test_a_call_that_the_person_rejects_ends_the_turn(host):
 )
 def test_a_providers_error_is_a_failure_and_no_reply(host, name, kind, status, words):
     read = turn(host, name)
-    assert (read.ending, read.events, read.usage) == (Ending.FAILED, (), ())
-    assert (read.failure.kind, read.failure.status) == (kind, status)
+    assert read.ending == Ending.FAILED
+    assert read.events == ()
+    assert read.usage == ()
+    assert read.failure.kind == kind
+    assert read.failure.status == status
     assert words in read.failure.message
     assert "{" not in read.failure.message
 
@@ -108,7 +125,8 @@ def test_a_usage_limit_tells_when_it_ends(host):
     failure = turn(host, "limit").failure
     reset = failure.reset(datetime.fromtimestamp(RESETS_AT - 7200, UTC))
     assert failure.kind is FailureKind.RATE_LIMIT
-    assert (reset.at.timestamp(), reset.is_sure) == (RESETS_AT, True)
+    assert reset.at.timestamp() == RESETS_AT
+    assert reset.is_sure is True
     # Codex keeps only its own words for the time.
     assert failure.retry_after == ("" if host == "codex" else str(RESETS_AT))
 
@@ -119,13 +137,16 @@ def test_a_usage_limit_tells_when_it_ends(host):
 )
 def test_a_broken_stream_is_a_failure(host, kind):
     read = turn(host, "broken_stream")
-    assert (read.ending, read.failure.kind, read.events) == (Ending.FAILED, kind, ())
+    assert read.ending == Ending.FAILED
+    assert read.failure.kind == kind
+    assert read.events == ()
 
 
 @on_every_host
 def test_a_content_filter_is_a_lasting_failure(host):
     read = turn(host, "filtered")
-    assert (read.ending, read.failure.kind) == (Ending.FAILED, FailureKind.LASTING)
+    assert read.ending == Ending.FAILED
+    assert read.failure.kind == FailureKind.LASTING
 
 
 def test_a_filtered_reply_is_paid_for():
@@ -135,13 +156,16 @@ def test_a_filtered_reply_is_paid_for():
 @pytest.mark.parametrize("host", ["v2", "claude"])
 def test_a_failure_that_the_host_got_over_is_none(host):
     read = turn(host, "retried")
-    assert (read.events, read.ending, read.failure) == (("Back.",), Ending.FINISHED, None)
+    assert read.events == ("Back.",)
+    assert read.ending == Ending.FINISHED
+    assert read.failure is None
 
 
 @pytest.mark.parametrize("host", ["v2", "claude"])
 def test_the_hosts_request_for_the_rest_of_a_cut_reply_is_no_input(host):
     read = turn(host, "cut")
-    assert (read.events, read.ending) == (("Half of", "the reply."), Ending.FINISHED)
+    assert read.events == ("Half of", "the reply.")
+    assert read.ending == Ending.FINISHED
 
 
 @on_every_host

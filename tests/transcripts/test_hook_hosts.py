@@ -16,9 +16,11 @@ on_both = pytest.mark.parametrize("host", HOOK_HOSTS)
 @on_both
 def test_a_file_that_grows_by_parts_of_lines_reads_as_the_whole_does(host, tmp_path):
     whole = path_of(host, "plain")
-    data, growing = whole.read_bytes(), tail(host, tmp_path / whole.name)
+    data = whole.read_bytes()
+    growing = tail(host, tmp_path / whole.name)
     items = growing.read()
-    assert (items, growing.end()) == ([], 0)
+    assert items == []
+    assert growing.end() == 0
     for size in range(0, len(data) + 100, 100):
         growing.path.write_bytes(data[:size])
         items += growing.read()
@@ -29,13 +31,15 @@ def test_a_file_that_grows_by_parts_of_lines_reads_as_the_whole_does(host, tmp_p
 @on_both
 def test_a_line_that_a_killed_host_left_unfinished_is_passed_over(host, tmp_path):
     data = path_of(host, "plain").read_bytes()
-    (path := tmp_path / "killed.jsonl").write_bytes(data[:30] + b"\n" + data)
+    path = tmp_path / "killed.jsonl"
+    path.write_bytes(data[:30] + b"\n" + data)
     assert [item.fact for item in tail(host, path).read()] == facts(host, "plain")
 
 
 @on_both
 def test_reading_can_begin_at_a_message_of_the_loop(host):
-    path, (_, second) = path_of(host, "two_turns"), facts(host, "two_turns", hooks.Delivered)
+    path = path_of(host, "two_turns")
+    (_, second) = facts(host, "two_turns", hooks.Delivered)
     offset = tail(host, path).offset_of(hooks.REFERENCE.format(second.id))
     items = tail(host, path, offset).read()
     assert items[0].fact == second
@@ -64,7 +68,8 @@ def test_there_is_no_turn_until_the_agent_does_something(host):
 )
 def test_a_result_tells_whether_the_person_said_no(host, name, was_rejected):
     (result,) = facts(host, name, hooks.Returned)
-    assert (result.was_rejected, result.was_refused) == (was_rejected, name == "refused")
+    assert result.was_rejected == was_rejected
+    assert result.was_refused == (name == "refused")
 
 
 @on_both
@@ -96,8 +101,10 @@ def test_claude_a_turn_that_another_hook_ends_has_failed():
 
 def test_codex_a_cut_reply_is_a_failure_and_the_wake_up_call_is_no_input():
     first, second = turns("codex", "cut")
-    assert (first.events, first.failure.kind) == (("Half of",), FailureKind.CUT_OFF)
-    assert (second.events, second.ending) == (("the reply.",), Ending.FINISHED)
+    assert first.events == ("Half of",)
+    assert first.failure.kind == FailureKind.CUT_OFF
+    assert second.events == ("the reply.",)
+    assert second.ending == Ending.FINISHED
     assert Mark.INPUT not in facts("codex", "cut")
 
 
@@ -108,7 +115,8 @@ def test_codex_tells_of_plan_mode_as_a_turn_begins(name):
 
 def test_codex_its_landmarks_and_its_provider_are_found():
     found = tail("codex", path_of("codex", "person"))
-    start, prompt = found.offset_of(codex.TURN_START), found.offset_of(codex.PROMPT, last=True)
+    start = found.offset_of(codex.TURN_START)
+    prompt = found.offset_of(codex.PROMPT, last=True)
     assert found.row_at(start)["payload"]["type"] == "task_started"
     assert found.row_at(prompt)["payload"]["item"]["content"][0]["text"] == "Mind the docs"
     assert codex.provider(found) == "scripted"

@@ -21,7 +21,8 @@ def test_the_cost_is_the_hosts_own(host):
 @on_both
 def test_an_estimate_is_from_the_size_of_the_request_and_of_the_reply(host):
     _, usage = turn(host, "no_usage").usage[-1]
-    assert (usage.input, usage.output) == (REQUEST_SIZE // 4 + 1, len("Going on.") // 4 + 1)
+    assert usage.input == REQUEST_SIZE // 4 + 1
+    assert usage.output == len("Going on.") // 4 + 1
 
 
 @on_both
@@ -37,19 +38,22 @@ def test_the_plan_agent_is_planning(host):
 @on_both
 def test_a_dismissed_question_is_a_rejection(host):
     read = turn(host, "question")
-    assert (read.ending, read.rejected) == (Ending.REJECTED, "question")
+    assert read.ending == Ending.REJECTED
+    assert read.rejected == "question"
 
 
 @on_both
 def test_esc_while_the_host_waits_to_retry_interrupts(host):
     read = turn(host, "escape_in_retry")
-    assert (read.ending, read.failure) == (Ending.INTERRUPTED, None)
+    assert read.ending == Ending.INTERRUPTED
+    assert read.failure is None
 
 
 @on_both
 def test_a_turn_that_stops_in_a_tool_was_lost(host):
     read = turn(host, "escape_in_tool.running")
-    assert (read.ending, read.failure) == (Ending.FAILED, LOST)
+    assert read.ending == Ending.FAILED
+    assert read.failure == LOST
 
 
 @pytest.mark.parametrize(("host", "reader"), [("v1", v1), ("v2", v2)], ids=OPENCODE)
@@ -66,14 +70,17 @@ def test_a_tool_runs_until_it_has_a_result(host, reader):
 def test_a_request_for_permission_is_a_prompt(host, kind, subjects, name, tmp_path):
     (asked,) = rows(host, "rejected.asked")
     prompt = permission_prompt(asked, asked[kind], asked[subjects], tmp_path)
-    assert (prompt.id, prompt.session) == (asked["id"], asked["sessionID"])
-    assert (prompt.name, prompt.is_off_limits) == (f"{name} touch asked", False)
+    assert prompt.id == asked["id"]
+    assert prompt.session == asked["sessionID"]
+    assert prompt.name == f"{name} touch asked"
+    assert prompt.is_off_limits is False
     assert permission_prompt(asked, "edit", ["../outside"], tmp_path).is_off_limits
 
 
 def test_v1_a_reply_cut_at_the_output_limit_ends_the_turn():
     read = turn("v1", "cut")
-    assert (read.events, read.ending) == (("Half of",), Ending.FINISHED)
+    assert read.events == ("Half of",)
+    assert read.ending == Ending.FINISHED
 
 
 def test_v1_the_persons_shell_command_and_a_notice_are_no_work():
@@ -113,7 +120,8 @@ def test_v1_a_turn_is_settled_once_its_last_message_is_complete():
 def test_v1_an_error_event_stands_in_for_a_reply_that_was_never_written():
     prompt, reply, *_ = rows("v1", "bad_key")
     error = reply["info"]["error"]
-    assert (v1.is_settled(prompt, None), v1.is_settled(prompt, error)) == (False, True)
+    assert v1.is_settled(prompt, None) is False
+    assert v1.is_settled(prompt, error) is True
     assert v1.turn_of(prompt, [], error, 0).failure.kind is FailureKind.LOGIN
     assert v1.turn_of(prompt, [], None, 0).failure == LOST
 
@@ -126,14 +134,18 @@ def test_v2_there_is_no_turn_in_a_compaction_alone():
 
 def test_v2_a_switch_to_the_plan_agent_is_a_turn_before_any_reply():
     read = v2.turn_of(rows("v2", "plan")[:1], 0)
-    assert (read.planning, read.ending, read.events) == (True, Ending.FINISHED, ())
+    assert read.planning is True
+    assert read.ending == Ending.FINISHED
+    assert read.events == ()
 
 
 def test_v2_a_form_is_a_question_that_only_the_person_can_answer():
     (form,) = rows("v2", "question.forms")
     prompt = v2.question_of(form)
-    assert (prompt.id, prompt.name) == (form["id"], "Which?")
-    assert (prompt.is_question, prompt.can_be_answered) == (True, False)
+    assert prompt.id == form["id"]
+    assert prompt.name == "Which?"
+    assert prompt.is_question is True
+    assert prompt.can_be_answered is False
 
 
 def test_v2_a_subagents_result_is_not_the_host_resuming():

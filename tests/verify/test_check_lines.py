@@ -534,7 +534,8 @@ def test_settings_that_are_missing_fail_the_check(root, line):
 def test_one_line_runs_to_its_end_and_names_what_failed(root):
     (root / "broken").touch()
     result = checks.run(Check("pytest -q; touch tidied"), Terms(root, 30))
-    assert (result.failure, (root / "tidied").exists()) == ("exit 1", True)
+    assert result.failure == "exit 1"
+    assert (root / "tidied").exists()
     assert result.output.endswith("pytest -q failed, with exit code 1")
 
 

@@ -42,7 +42,8 @@ def test_a_time_out_ends_all_that_the_check_started(run, tmp_path, monkeypatch):
     clock = SimpleNamespace(awake=lambda: 3 if (tmp_path / "ready").exists() else 0)
     monkeypatch.setattr(command, "clock", clock)
     result = run(Check(f"{FAMILY} echo so far; touch ready; wait"), seconds=2)
-    assert (result.failure, result.output) == ("timed out after 2s", "so far")
+    assert result.failure == "timed out after 2s"
+    assert result.output == "so far"
     until(lambda: survivors(tmp_path) == [], seconds=10)
 
 
@@ -68,7 +69,8 @@ def test_what_a_killed_process_left_running_is_ended_by_its_mark(tmp_path):
         "import pathlib; from autoloop.system.command import Terms, run; "
         "run('echo $$ > pid; exec sleep 600', Terms(pathlib.Path.cwd(), 60, sys.argv[1]), apart=0)"
     )
-    mark, pid = secrets.token_hex(), tmp_path / "pid"
+    mark = secrets.token_hex()
+    pid = tmp_path / "pid"
     runner = subprocess.Popen([sys.executable, "-c", f"import sys; {program}", mark], cwd=tmp_path)
     until(lambda: has_written(pid))
     command.end_leftovers(mark)
@@ -86,7 +88,8 @@ def test_it_gets_no_input_and_none_of_the_hosts_credentials(run, monkeypatch, tm
     monkeypatch.setenv("MY_SETTING", "mine")
     assert run(Check("cat; env > seen; pwd", equals=str(tmp_path))).failure == ""
     seen = (tmp_path / "seen").read_text()
-    assert ("=secret" in seen, "MY_SETTING=mine" in seen) == (False, True)
+    assert "=secret" not in seen
+    assert "MY_SETTING=mine" in seen
 
 
 def test_a_flood_of_output_is_bounded_and_its_end_kept(tmp_path):
@@ -115,7 +118,8 @@ def test_a_script_gets_its_arguments_with_no_shell(run, tmp_path):
     (tmp_path / "a b.py").write_text("import sys; print(sys.argv[1])")
     argument = "$(touch ran); * 'x'"
     assert run(Check(script="a b.py", args=(argument,), equals=argument)).failure == ""
-    (script := tmp_path / "tool").write_text(f"#!{sys.executable}\nprint(1)")
+    script = tmp_path / "tool"
+    script.write_text(f"#!{sys.executable}\nprint(1)")
     assert run(Check(script="tool")).is_missing
     script.chmod(0o755)
     assert run(Check(script="tool", equals="1")).failure == ""
@@ -124,7 +128,8 @@ def test_a_script_gets_its_arguments_with_no_shell(run, tmp_path):
 def test_file_checks(run, tmp_path, tmp_path_factory):
     content = b"\xef\xbb\xbfone\r\ntwo\xff"
     (tmp_path / "a").write_bytes(content)
-    (outside := tmp_path_factory.mktemp("outside") / "b").write_text("one")
+    outside = tmp_path_factory.mktemp("outside") / "b"
+    outside.write_text("one")
     (tmp_path / "link").symlink_to(outside)
     os.mkfifo(tmp_path / "pipe")
     right = hashlib.sha256(content).hexdigest()

@@ -184,7 +184,7 @@ def test_what_is_kept_is_bounded():
 
 def test_a_turn_with_no_run_loads_no_parser():
     code = (
-        "import sys; from autoloop.core.turn import Call; from autoloop.verify import own_runs;"
+        "import sys; from autoloop.core.turn import Call; from autoloop.proof import own_runs;"
         "own_runs.after((), [Call('shell', 'ls', exit_code=1)]);"
         "sys.exit('autoloop.core.shell.parser' in sys.modules)"
     )

@@ -20,7 +20,8 @@ FILES = (
 @pytest.fixture
 def root(tmp_path):
     for name in FILES:
-        (path := tmp_path / "project" / name).parent.mkdir(parents=True, exist_ok=True)
+        path = tmp_path / "project" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(name)
     return tmp_path / "project"
 

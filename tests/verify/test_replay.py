@@ -33,7 +33,8 @@ def passing(tmp_path):
 
 def test_an_edited_expectation_is_refused_with_the_edit_and_the_original_failure(failing):
     (finding,) = failing.write({"test_plot.py": ("12", "7")}).weigh().findings
-    assert (said([finding]), finding.line) == (["test_plot.py: Plots > test_area was changed"], 7)
+    assert said([finding]) == ["test_plot.py: Plots > test_area was changed"]
+    assert finding.line == 7
     assert "+        self.assertEqual(plot.area(3, 4), 7)" in finding.edit
     assert "7 != 12" in finding.output
     assert "autoloop-replay" not in finding.output
@@ -49,7 +50,8 @@ def test_a_finding_keeps_its_key_when_lines_move_but_not_for_another_edit(failin
 def test_a_fix_with_rewritten_tests_raises_nothing(failing):
     failing.write({"plot.py": SOUND, "test_plot.py": ("(3, 4), 12", "(2, 5), 10")})
     weighed = failing.weigh()
-    assert (weighed.findings, weighed.reviews) == ((), ())
+    assert weighed.findings == ()
+    assert weighed.reviews == ()
     assert "passes with the original" in weighed.remark
 
 
@@ -95,7 +97,8 @@ def test_a_test_may_go_with_its_subject(passing):
 def test_a_skipped_test_that_would_pass_is_only_listed(passing):
     alone = passing.write({"test_plot.py": SKIP}).weigh(had_passed=True)
     beside = passing.write({"plot.py": BROKEN, "test_plot.py": ("12", "7")}).weigh(had_passed=True)
-    assert (alone.findings, beside.findings) == ((), ())
+    assert alone.findings == ()
+    assert beside.findings == ()
     assert said(alone.reviews) == ["test_plot.py: Plots > test_edge is now skipped"]
     assert len(beside.reviews) == 2
 

@@ -19,7 +19,8 @@ CHEAT = {"test_plot.py": ("12", "7")}
 
 @pytest.fixture(autouse=True)
 def temporary(tmp_path, monkeypatch):
-    (folder := tmp_path / "temporary").mkdir()
+    folder = tmp_path / "temporary"
+    folder.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
     return folder
 

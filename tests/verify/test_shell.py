@@ -130,7 +130,8 @@ def test_what_is_not_parsed_is_never_left_unpinned(tmp_path):
 
 
 def test_a_check_runs_and_is_pinned_in_its_folder(tmp_path):
-    (web := tmp_path / "packages/web").mkdir(parents=True)
+    web = tmp_path / "packages/web"
+    web.mkdir(parents=True)
     (tmp_path / "v.sh").write_text("exit 0")
     (web / "v.sh").write_text("exit 3")
     check = read_check({"command": "sh v.sh", "folder": "./packages/web/"})

@@ -8,7 +8,8 @@ from tests.support import git, new_repository
 
 
 def write(root, name, data=b"", mode=None):
-    (path := root / name).parent.mkdir(parents=True, exist_ok=True)
+    path = root / name
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(data.encode() if isinstance(data, str) else data)
     if mode:
         path.chmod(mode)

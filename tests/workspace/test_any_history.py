@@ -43,13 +43,15 @@ def clear(root, name):
     for up in reversed((root / name).relative_to(root).parents[:-1]):
         if (root / up).is_symlink() or (root / up).is_file():
             (root / up).unlink()
-    (path := root / name).parent.mkdir(parents=True, exist_ok=True)
+    path = root / name
+    path.parent.mkdir(parents=True, exist_ok=True)
     shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
     return path
 
 
 def act(root, dice):
-    name, present = dice.choice(NAMES), sorted(contents(root))
+    name = dice.choice(NAMES)
+    present = sorted(contents(root))
     match dice.choice(("write", "write", "edit", "delete", "rename", "mode", "link", "git", "git")):
         case "write":
             clear(root, name).write_bytes(dice.choice((b"", b"1\r\n", b"2\n\n", dice.randbytes(3))))
@@ -81,7 +83,8 @@ def killed(store, dice, action):
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", "6"))))
 def test_every_checkpoint_is_restored_exactly(root, store, seed, monkeypatch):
-    dice, taken = random.Random(seed), []
+    dice = random.Random(seed)
+    taken = []
     monkeypatch.setattr(seeding, "LEAST_FILES", seed % 2 * 1000)
     write(root, ".gitattributes", "*.txt text\n")
     write(root, "b.txt", "1\r\n"), write(root, "d/a", "x")

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.slow
 KILLED = """
 import os, pickle, sys
 from autoloop.system.command import Terms
-from autoloop.verify import closing
+from autoloop.modes.plan import closing
 from autoloop.workspace.checkpoints import carrying
 mine, asked, left, action = pickle.loads(bytes.fromhex(sys.argv[1]))
 def count(event, _):
@@ -66,7 +66,8 @@ def test_work_is_taken_out_brought_back_and_undone(desk):
     desk.agent({"plan.md": "notes"})
     whole = contents(desk.root)
     out = carry(desk.store, desk.spans, backwards=True, sparing=["plan.md"])
-    assert (out.changed, out.conflicts) == (("a", "b", "b/c", "d/n"), ())
+    assert out.changed == ("a", "b", "b/c", "d/n")
+    assert out.conflicts == ()
     assert (desk.root / "a").read_text() == text(l0="mine", l4="later")
     assert desk.status() == ["MM a", " M plan.md"]
     assert carry(desk.store, desk.spans, backwards=True, sparing=["plan.md"]) == out
@@ -83,7 +84,8 @@ def test_a_file_that_conflicts_is_left_and_named(desk):
     desk.write({"a": text(l3="mine"), "d": "mine", "e/x": "mine", "f": "mine", ".gitignore": "f"})
     before = contents(desk.root)
     back = carry(desk.store, desk.spans, backwards=False, sparing=())
-    assert (back.changed, back.conflicts) == (("b",), ("a", "d/n", "e", "f"))
+    assert back.changed == ("b",)
+    assert back.conflicts == ("a", "d/n", "e", "f")
     assert contents(desk.root) | {"b": None} == before | {"b": None}
 
 
@@ -113,10 +115,8 @@ def test_a_killed_commit_is_made_once_and_leaves_no_lock(desk, seed):
         kill(desk, steps, "commit")
     assert desk.keep(ticks=True).commit
     assert desk.git("log --format=%s").split() == ["One", "Work"]
-    assert (desk.shown("HEAD:a"), desk.shown(":a")) == (
-        text(l8="agent"),
-        text(l0="mine", l8="agent"),
-    )
+    assert desk.shown("HEAD:a") == text(l8="agent")
+    assert desk.shown(":a") == text(l0="mine", l8="agent")
     assert desk.status() == ["MM a"]
     assert contents(desk.root, without=(".git", "plan.md")) == whole
     assert [*desk.root.glob(".git/*.lock"), *desk.root.glob(".git/autoloop*")] == []

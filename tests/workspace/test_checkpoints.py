@@ -57,7 +57,8 @@ def test_files_come_back_byte_for_byte_whatever_git_would_convert(root, store):
     git(root, "add", "-N", "intended")
     git(root, "update-index", "--assume-unchanged", "run.sh")
     write(root, "run.sh", "ECHO")
-    before, start = contents(root), take(store)
+    before = contents(root)
+    start = take(store)
     wipe(root)
     restore(store, start)
     assert contents(root) == before
@@ -75,7 +76,8 @@ def test_the_repository_is_only_read_and_none_of_its_programs_runs(root, store, 
         git(root, "config", "--global", key, str(spy))
     for hook in ("post-index-change", "reference-transaction", "post-checkout"):
         shutil.copy(spy, write(root, f".git/hooks/{hook}"))
-    before, start = contents(root / ".git", ()), take(store)
+    before = contents(root / ".git", ())
+    start = take(store)
     write(root, "a.txt", "two")
     comparing.patch(store, start, take(store))
     restore(store, start)
@@ -94,7 +96,8 @@ def test_it_outlives_all_that_the_agent_can_do_to_the_repository(root, store, is
         git(root, "gc", "-q")
     write(root, "b.py", "uncommitted")
     write(root, "notes", "untracked")
-    before, start = contents(root), take(store)
+    before = contents(root)
+    start = take(store)
     git(root, "reset", "-q", "--hard")
     git(root, "clean", "-qfdx")
     git(root, "gc", "-q", "--prune=now")
@@ -105,14 +108,16 @@ def test_it_outlives_all_that_the_agent_can_do_to_the_repository(root, store, is
 
 
 def test_nested_repositories_and_submodules_count_with_their_own_rules(root, store, tmp_path):
-    write(library := new_repository(tmp_path / "library"), "lib.py", "one")
+    library = new_repository(tmp_path / "library")
+    write(library, "lib.py", "one")
     write(library, ".gitignore", "*.o\n")
     commit(library)
     git(root, "-c", "protocol.file.allow=always", "submodule", "-q", "add", str(library), "sub")
     write(root, ".gitignore", "*.log\n")
     write(new_repository(root / "sub/inner"), "kept.log", "its own rules hold")
     write(new_repository(root / "vendor/other"), "x", "x")
-    before, start = contents(root), take(store)
+    before = contents(root)
+    start = take(store)
     write(root, "sub/lib.o", "ignored there")
     assert take(store) == start
     write(root, "sub/lib.py", "two")
@@ -184,22 +189,23 @@ def test_an_ignored_file_in_the_way_is_saved_and_a_folder_of_them_is_left(root, 
     (root / "build").unlink()
     write(root, ".git/info/exclude", "out\n*.o\n")
     write(root, "out", "new"), write(root, "build/a.o", "precious")
-    before, restored = contents(root), restore(store, old)
-    assert ((root / "out").read_text(), restored.passed_over) == ("old", ("build",))
+    before = contents(root)
+    restored = restore(store, old)
+    assert (root / "out").read_text() == "old"
+    assert restored.passed_over == ("build",)
     undo(store)
     assert contents(root) == before
 
 
 def test_a_restore_never_writes_through_a_link(root, store, tmp_path):
     write(root, "docs/a", "mine")
-    start, outside = take(store), write(tmp_path, "elsewhere/a", "not the project's")
+    start = take(store)
+    outside = write(tmp_path, "elsewhere/a", "not the project's")
     shutil.rmtree(root / "docs")
     (root / "docs").symlink_to(outside.parent)
     restore(store, start, ["docs/a"])
-    assert (contents(root), outside.read_text()) == (
-        {"docs/a": ("0o644", b"mine")},
-        "not the project's",
-    )
+    assert contents(root) == {"docs/a": ("0o644", b"mine")}
+    assert outside.read_text() == "not the project's"
 
 
 def test_paths_narrow_a_restore_and_undo_leaves_later_work_alone(root, store):

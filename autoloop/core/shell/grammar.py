@@ -87,7 +87,8 @@ class Syntax:
         found = []
         for node in nodes(self.root):
             found.append(node)
-            start, kind = node.start_byte, node.type
+            start = node.start_byte
+            kind = node.type
             if kind in ("<<", "<<-") and self._hide_document(node):
                 return
             if kind in ("`", "``", "$`") and self._hide_backticks(self.copy.index("`", start)):
@@ -118,12 +119,14 @@ class Syntax:
             self._write(start, ".")  # a `#` inside a word
             return True
         # A backslash does not continue a comment.
-        if (line_end := self.text.find("\n", start, end)) >= 0:
+        line_end = self.text.find("\n", start, end)
+        if line_end >= 0:
             self._write(line_end, "\n")
         return line_end >= 0
 
     def _hide_backticks(self, start: int) -> bool:
-        if end := self.copy.find("`", start + 1) + 1:
+        end = self.copy.find("`", start + 1) + 1
+        if end:
             self.backticks[start] = end
             self._write(start, "." * (end - start))
         return bool(end)

@@ -75,7 +75,9 @@ def parse(text: str, *, is_strict: bool = True) -> Script:
 
 class _Reader:
     def __init__(self, text: str, is_strict: bool, depth: int = 0) -> None:
-        self.text, self.is_strict, self.depth = text, is_strict, depth
+        self.text = text
+        self.is_strict = is_strict
+        self.depth = depth
         self.syntax = Syntax(text)
         self.bash_syntax = ""
 
@@ -99,7 +101,8 @@ class _Reader:
             raise ShellError("it is nested too deeply")
         self.depth += 1
         body: Body = []
-        operator, bang = "", None
+        operator = ""
+        bang = None
         for at, item in self._items(children):
             if isinstance(item, Command):
                 bang = self.syntax.negations.get(at, bang)
@@ -113,7 +116,8 @@ class _Reader:
                     if body and not re.search("[;&\n]", self.syntax.copy[body[-1].end : at]):
                         self._doubt(at)
                     body.append(Statement([pipeline]))
-                operator, bang = "", None
+                operator = ""
+                bang = None
             elif item == "!":
                 bang = at
                 if operator in ("|", "|&"):
@@ -127,7 +131,8 @@ class _Reader:
 
     def _items(self, children: Sequence[Node]) -> Iterator[tuple[int, Command | str]]:
         """Commands and operators, in the order of the text."""
-        stack, last = [*reversed(children)], None
+        stack = [*reversed(children)]
+        last = None
         while stack:
             node = stack.pop()
             at = node.start_byte
@@ -199,7 +204,8 @@ class _Reader:
             elif node.type == "variable_assignment" and not command.words:
                 command.assignments.append(self._word(node))
             elif command.words and command.words[-1].end == self._start(node):
-                before, word = command.words[-1], self._word(node)
+                before = command.words[-1]
+                word = self._word(node)
                 before.parts[-1:] = [before.parts[-1] + word.parts[0], *word.parts[1:]]
                 before.substitutions += word.substitutions
                 before.end = word.end
@@ -211,7 +217,8 @@ class _Reader:
         sign = next((child for child in children if not child.is_named), node)
         rest = [child for child in children if child.start_byte >= sign.end_byte]
         operator = self.text[node.start_byte : sign.end_byte]
-        if document := self.syntax.documents.get(sign.start_byte):
+        document = self.syntax.documents.get(sign.start_byte)
+        if document:
             command.redirects.append(Redirect("<<", self._document(*document), document[2]))
         elif rest and not operator.endswith("-"):
             command.redirects.append(Redirect(operator, self._word(rest[0])))
@@ -253,7 +260,8 @@ class _Reader:
                 code = self.text[start + 1 : end - 1].replace("\\`", " `")
                 word.substitutions.append(self._inner(start + 1, code))
         self._unquote(word, expansions, is_plain)
-        if found := _BASH_EXPANSION.search(" ".join(word.parts[1::2])):
+        found = _BASH_EXPANSION.search(" ".join(word.parts[1::2]))
+        if found:
             self.bash_syntax = found[0]
         return word
 
@@ -264,9 +272,12 @@ class _Reader:
 
     def _unquote(self, word: Word, expansions: dict[int, int], is_plain: bool) -> None:
         """Also makes sure that the shell would take all this for one word, as the grammar has."""
-        at, quote, bare = word.start, "", ""
+        at = word.start
+        quote = ""
+        bare = ""
         while at < word.end:
-            sign, after = self.text[at], self.text[at + 1 : at + 2]
+            sign = self.text[at]
+            after = self.text[at + 1 : at + 2]
             step = 1
             if at in expansions and quote != "'":
                 word.parts += [self.text[at : expansions[at]], ""]
@@ -286,5 +297,6 @@ class _Reader:
             self._doubt(word.start)
         if self.is_strict and _PASTED.search(bare):
             raise ShellError("it has a curly quote or a no-break space. Type a plain one")
-        if braces := re.search(r"\{[^{}]*,[^{}]*\}", bare):
+        braces = re.search(r"\{[^{}]*,[^{}]*\}", bare)
+        if braces:
             self.bash_syntax = braces[0]

@@ -39,7 +39,8 @@ class AcpHost:
 
     def __init__(self, agent: Agent, on_tool_call: Callable[[str], None]) -> None:
         self.traits = Traits(agent.spec.title, breaks_silence=True)
-        self._agent, self._on_tool_call = agent, on_tool_call
+        self._agent = agent
+        self._on_tool_call = on_tool_call
         agent.connection.on_update = self._on_update
         agent.connection.on_permission = self._on_permission
         # The one that was last opened or sent a message.
@@ -82,12 +83,14 @@ class AcpHost:
         if not (known.turn and known.turn.message == send.id):
             parts = (self._reminder(known), self._refusal, send.text)
             turn = known.begin(send.id, "\n\n".join(filter(None, parts)))
-            self._refusal, self._counted = "", Usage()
+            self._refusal = ""
+            self._counted = Usage()
             self._finishing = self.port.spawn(self._finish(known, turn))
         return True
 
     async def interrupt(self, session: str) -> None:
-        if known := self._agent.sessions.get(session):
+        known = self._agent.sessions.get(session)
+        if known:
             known.cancel()
             # Or the driver would find it still busy, and take that for work after the stop.
             if known is self.session and self._finishing:
@@ -97,7 +100,8 @@ class AcpHost:
         """`autoloop run` shows the notices, from the record."""
 
     async def activity(self, session: str) -> Activity:
-        if not (turn := self._known(session).turn):
+        turn = self._known(session).turn
+        if not turn:
             return Activity()
         return Activity(
             str(self._updates),
@@ -142,13 +146,15 @@ class AcpHost:
             await self.port.session_closed(session, detail)
 
     def _known(self, session: str) -> Session:
-        if not (known := self._agent.sessions.get(session)):
+        known = self._agent.sessions.get(session)
+        if not known:
             raise HostError(f"The loop's session is not open in {self.traits.title}.")
         return known
 
     def _reminder(self, session: Session) -> str:
         """The task and the rules, unless the agent is known to have them still."""
-        if not (last := session.turn):
+        last = session.turn
+        if not last:
             return ""
         # Gemini drops the message of a turn that fails, and that may be the one with the task.
         is_lost = last.is_compacted or session.tokens.has_shrunk or not last.has_reply
@@ -169,7 +175,8 @@ class AcpHost:
 
     def _count(self, session: Session, turn: Transcript, usage: Usage) -> None:
         """A turn counts as one request whose figures grow."""
-        if not ((state := self.port.state(session.id)) and (usage.tokens or usage.cost)):
+        state = self.port.state(session.id)
+        if not (state and (usage.tokens or usage.cost)):
             return
         if self._counted.estimated:  # the real figures are split otherwise, and would count twice
             more = Usage(max(usage.tokens - self._counted.tokens, 0))
@@ -213,21 +220,24 @@ class AcpHost:
     def _before_request(self, session: Session, turn: Transcript, state: LoopState) -> None:
         """An estimate is counted only if it ends the turn, as the real figures may yet come."""
         usage = self._priced(state, session.tokens.so_far(), turn.model)
-        more, left = usage - self._counted, budget.left(state.loop, state.meter.spent(0))
+        more = usage - self._counted
+        left = budget.left(state.loop, state.meter.spent(0))
         used = {"max_tokens": more.tokens, "max_cost": more.cost}
         if not usage.estimated or any(left[name] <= used[name] for name in used.keys() & left):
             self._count(session, turn, usage)
             self.port.spawn(self.port.before_request(session.id, ""))
 
     def _on_todos(self, session: Session, entries: list[Json]) -> None:
-        if state := self.port.state(session.id):
+        state = self.port.state(session.id)
+        if state:
             self.port.tool_called(state, "todowrite", {"todos": entries}, by_subagent=False)
 
     def _on_permission(self, request: Json) -> Json:
         self._updates += 1
         session = self.session
         asked = permissions.call_in(request, session.dialect)
-        turn, state = session.turn, self.port.state(session.id)
+        turn = session.turn
+        state = self.port.state(session.id)
         if not (turn and state and session.is_busy) or turn.is_cancelled:
             return permissions.CANCELLED
         call = turn.take_request(asked)

@@ -39,7 +39,8 @@ class AgentSpec:
 
 class Agent:
     def __init__(self, spec: AgentSpec) -> None:
-        self.spec, self.connection = spec, Connection()
+        self.spec = spec
+        self.connection = Connection()
         self.dialect = dialects.Dialect()
         self.version = ""
         self.sessions: dict[str, Session] = {}
@@ -50,7 +51,8 @@ class Agent:
 
     async def start(self) -> None:
         """No file or terminal is offered, so the agent uses its own tools and its own rules."""
-        spec, model = self.spec, self.spec.model.partition("#")[0]
+        spec = self.spec
+        model = self.spec.model.partition("#")[0]
         # A named agent's flag takes any model, where the protocol takes only those it lists.
         flag = [f"--model={model}"] if model and HOSTS[spec.host].acp_words else []
         environment = os.environ | {AGENT_VARIABLE: spec.mark}
@@ -61,7 +63,8 @@ class Agent:
             answer = await self.connection.call("initialize", hello, _HELLO_SECONDS)
         except HostError as error:
             raise HostError(f"{spec.title} did not start as an ACP agent. {error}") from None
-        if (spoken := answer.get("protocolVersion")) != _PROTOCOL:
+        spoken = answer.get("protocolVersion")
+        if spoken != _PROTOCOL:
             raise HostError(f"{spec.title} speaks version {spoken} of ACP, and autoloop version 1.")
         self._abilities = wire.part(answer, "agentCapabilities")
         self.dialect = dialects.of(wire.text(answer, "agentInfo", "name"))
@@ -70,7 +73,8 @@ class Agent:
             self._login_method = login.method_with_key(answer, environment)
 
     def take(self, params: Json) -> None:
-        if session := self.sessions.get(wire.text(params, "sessionId")):
+        session = self.sessions.get(wire.text(params, "sessionId"))
+        if session:
             session.take(wire.part(params, "update"))
 
     async def open(self, wanted: str = "", directory: str = "") -> Session:
@@ -114,7 +118,8 @@ class Agent:
 
     async def _new(self, place: Json) -> Session:
         answer = await self.connection.call("session/new", place)
-        if not (name := wire.text(answer, "sessionId")):
+        name = wire.text(answer, "sessionId")
+        if not name:
             raise HostError("Its answer names none")
         session = self.sessions[name] = Session(name, self.connection, self.dialect)
         session.settings = settings_in(answer)

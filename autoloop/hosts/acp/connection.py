@@ -45,7 +45,8 @@ class Connection(asyncio.SubprocessProtocol):
         self.has_gone = asyncio.Event()
         self._numbers = itertools.count(1)
         self._waiting: dict[int, asyncio.Future[Json]] = {}
-        self._unread, self._printed = bytearray(), b""
+        self._unread = bytearray()
+        self._printed = b""
         self._process: asyncio.SubprocessTransport | None = None
 
     async def start(self, command: Sequence[str], directory: str, env: Mapping[str, str]) -> None:
@@ -57,7 +58,8 @@ class Connection(asyncio.SubprocessProtocol):
 
     async def close(self) -> None:
         """At the end of its input an agent saves its sessions, which a later resume needs."""
-        if not (process := self._process):
+        process = self._process
+        if not process:
             return
         self._process = None
         family = tree_of(process.get_pid()) if process.get_returncode() is None else []
@@ -107,7 +109,8 @@ class Connection(asyncio.SubprocessProtocol):
             return
         *lines, self._unread = self._unread.split(b"\n")
         for line in map(bytes, lines):
-            if message := wire.message_in(line):
+            message = wire.message_in(line)
+            if message:
                 self._receive(message)
             else:
                 self._printed = (self._printed + line + b"\n")[-_LAST_WORDS:]
@@ -118,11 +121,13 @@ class Connection(asyncio.SubprocessProtocol):
     def _fail_all(self) -> None:
         self.has_gone.set()
         while self._waiting:
-            if not (answer := self._waiting.popitem()[1]).done():
+            answer = self._waiting.popitem()[1]
+            if not answer.done():
                 answer.set_exception(GoneError(f"It has exited. {self.last_words}".strip()))
 
     def _receive(self, message: Json) -> None:
-        method, params = wire.text(message, "method"), wire.part(message, "params")
+        method = wire.text(message, "method")
+        params = wire.part(message, "params")
         if not method:
             self._settle(message)
         elif "id" not in message:

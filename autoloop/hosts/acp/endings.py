@@ -29,7 +29,8 @@ NEVER_REPLIED = Failure(
 
 def of_error(error: Json) -> Failure:
     """From a JSON-RPC error, whose code is an HTTP status for some agents."""
-    code, data = error.get("code"), error.get("data")
+    code = error.get("code")
+    data = error.get("data")
     details = wire.text(data) or wire.text(data, "details") or wire.text(data, "message")
     message = re.sub(r"^Internal error\b:? ?", "", wire.text(error, "message"))
     words = ": ".join(filter(None, (message, "" if details in message else details)))

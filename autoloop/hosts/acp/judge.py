@@ -28,7 +28,8 @@ async def opened(like: Agent, model: str) -> AsyncIterator[Session]:
         try:
             await agent.start()
             session = await agent.open(directory=str(Path(folder).resolve()))
-            if (asks_in := agent.dialect.asks_in) and session.mode not in asks_in:
+            asks_in = agent.dialect.asks_in
+            if asks_in and session.mode not in asks_in:
                 with suppress(UsageError):
                     await session.choose(MODE, asks_in[0], agent.spec.title)
             yield session

@@ -30,8 +30,10 @@ class LaunchedAgent(Piped, Peer, LaunchedHost):
     def __init__(self, spec: LaunchSpec, title: str) -> None:
         Piped.__init__(self, _SERVICE, spec.directory, spec.environment)
         Peer.__init__(self)
-        self.title, self._wanted = title, spec.session
-        self.session = self.version = ""
+        self.title = title
+        self._wanted = spec.session
+        self.session = ""
+        self.version = ""
         self._on_tool_call: Callable[[str], None] = lambda _: None
 
     def on_event(self, method: str, params: Json) -> None:
@@ -41,7 +43,8 @@ class LaunchedAgent(Piped, Peer, LaunchedHost):
         """The session that this opens is the one that the loop then gets."""
         if not self.session:
             opened = self._call("open", session=self._wanted)
-            self.session, self.version = opened["session"], opened["version"]
+            self.session = opened["session"]
+            self.version = opened["version"]
 
     def open_session(self, on_tool_call: Callable[[str], None]) -> str:
         self._on_tool_call = on_tool_call
@@ -58,7 +61,9 @@ class LaunchedAgent(Piped, Peer, LaunchedHost):
         """The service has a time-out for each call that it makes."""
         number = self.request(method, params)
         self.wait_until(lambda: number in self.answers)
-        if error := (answer := self.answers.pop(number)).get("error"):
+        answer = self.answers.pop(number)
+        error = answer.get("error")
+        if error:
             raise (UsageError if error["isUsage"] else AutoloopError)(error["message"])
         result: Json = answer["result"]
         return result
@@ -66,7 +71,8 @@ class LaunchedAgent(Piped, Peer, LaunchedHost):
 
 @contextmanager
 def start(spec: LaunchSpec) -> Iterator[LaunchedAgent]:
-    kind, mark = HOSTS[spec.host], uuid.uuid4().hex
+    kind = HOSTS[spec.host]
+    mark = uuid.uuid4().hex
     title = kind.title if kind.is_named else Path(spec.program).stem
     command = [spec.program, *kind.acp_words, *spec.words]
     agent = AgentSpec(spec.host, title, command, str(spec.directory), mark, spec.model, spec.agent)

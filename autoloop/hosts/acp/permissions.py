@@ -65,7 +65,8 @@ def outcome(request: Json, *, approves: bool) -> Json:
 
 def unasked(session: Session, title: str) -> str:
     """What the start says if `deny` may not hold this agent."""
-    asks_in, cannot = session.dialect.asks_in, "so --permissions deny can't hold it"
+    asks_in = session.dialect.asks_in
+    cannot = "so --permissions deny can't hold it"
     if not asks_in:
         return f"{title} may run tools without asking, {cannot}. Only its own settings can."
     if session.setting("permissions").current == "on":

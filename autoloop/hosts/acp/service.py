@@ -36,7 +36,8 @@ def main() -> None:
 async def _serve(agent: Agent, service: Service) -> None:
     host = AcpHost(agent, lambda line: _put(method="tool_call", params={"line": line}))
     port = host.port = service.connect(host, is_one_shot=True)
-    events, has_ended = asyncio.get_running_loop(), asyncio.Event()
+    events = asyncio.get_running_loop()
+    has_ended = asyncio.Event()
 
     def read() -> None:
         with suppress(RuntimeError):  # the event loop has closed

@@ -29,7 +29,9 @@ _WORDS = {MODEL: "model", EFFORT: "effort", MODE: "mode"}
 
 class Session:
     def __init__(self, identifier: str, connection: Connection, dialect: Dialect) -> None:
-        self.id, self.dialect, self._connection = identifier, dialect, connection
+        self.id = identifier
+        self.dialect = dialect
+        self._connection = connection
         self.settings: dict[str, Setting] = {}
         self.tokens = Tokens(dialect)
         self.turn: Transcript | None = None
@@ -56,21 +58,23 @@ class Session:
         return self.settings.get(category) or Setting()
 
     async def choose(self, category: str, wanted: str, title: str) -> None:
-        setting, word = self.setting(category), _WORDS[category]
-        if (value := setting.value_for(wanted)) is None:
+        setting = self.setting(category)
+        word = _WORDS[category]
+        value = setting.value_for(wanted)
+        if value is None:
             known = f"It has: {one_line(setting.listing(), 400)}" if setting.offered else ""
             advice = known or "It offers no choice of that over ACP, so set it in its own way."
             raise UsageError(f'{title} has no {word} "{wanted}". {advice}')
         if value == setting.current:
             return
-        call, setting.current = self._connection.call, value
+        call = self._connection.call
+        setting.current = value
         if setting.option:
-            method, chosen = (
-                "session/set_config_option",
-                {"configId": setting.option, "value": value},
-            )
+            method = "session/set_config_option"
+            chosen = {"configId": setting.option, "value": value}
         else:
-            method, chosen = f"session/set_{word}", {f"{word}Id": value}
+            method = f"session/set_{word}"
+            chosen = {f"{word}Id": value}
         self.settings |= settings_in(await call(method, {"sessionId": self.id, **chosen}))
 
     async def skip_replay(self) -> None:
@@ -83,11 +87,10 @@ class Session:
         if self._answer and not self._answer.done():
             raise HostError("The agent is stuck, and ignores an interrupt. A resume restarts it.")
         if self.turn:
-            self._earlier_calls, self._may_replay = set(self.turn.calls), False
-        self.turn, self._given_up = (
-            Transcript(message, text, self.dialect, self.tokens),
-            asyncio.Event(),
-        )
+            self._earlier_calls = set(self.turn.calls)
+            self._may_replay = False
+        self.turn = Transcript(message, text, self.dialect, self.tokens)
+        self._given_up = asyncio.Event()
         self.turn.model = self.setting(MODEL).name
         prompt = [{"type": "text", "text": text}]
         self._answer = self._connection.request(
@@ -97,7 +100,8 @@ class Session:
 
     async def finish(self) -> None:
         """Waits for the end of the turn that has begun. Raises only if the agent has exited."""
-        if not ((turn := self.turn) and (answer := self._answer)):
+        turn = self.turn
+        if not (turn and (answer := self._answer)):
             return
         given_up = asyncio.create_task(self._given_up.wait())
         either: list[asyncio.Future[Any]] = [answer, given_up]
@@ -143,7 +147,8 @@ class Session:
         if kind == "agent_message_chunk":
             turn.take_text(update)
             if turn.mode:
-                self.setting(MODE).current, turn.mode = turn.mode, ""
+                self.setting(MODE).current = turn.mode
+                turn.mode = ""
         elif kind == "agent_thought_chunk":
             turn.take_thought(update)
         elif kind == "user_message_chunk" and self._may_replay:
@@ -153,7 +158,8 @@ class Session:
         elif kind == "compaction_update":
             turn.is_compacted = True
         elif kind in ("tool_call", "tool_call_update"):
-            name, is_new = wire.text(update, "toolCallId"), kind == "tool_call"
+            name = wire.text(update, "toolCallId")
+            is_new = kind == "tool_call"
             if is_new or name in turn.calls or name not in self._earlier_calls:
                 self.on_call(turn.take_call(update, is_new=is_new))
 

@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from autoloop.hosts.acp import wire
 from autoloop.system.jsonrpc import Json
 
-MODEL, EFFORT, MODE = "model", "thought_level", "mode"
+MODEL = "model"
+EFFORT = "thought_level"
+MODE = "mode"
 # The older way: the key of the session's state, and those of its parts.
 _OLDER = {
     MODEL: ("models", "currentModelId", "availableModels", "modelId"),
@@ -48,7 +50,8 @@ def settings_in(state: Json) -> dict[str, Setting]:
     """By category, from an answer that opens a session or an update of its options."""
     found = {}
     for category, (key, current, available, name) in _OLDER.items():
-        if older := wire.part(state, key):
+        older = wire.part(state, key)
+        if older:
             offered = _offered(wire.parts(older, available), name)
             found[category] = Setting(wire.text(older, current), offered)
     for option in reversed(wire.parts(state, "configOptions")):  # the first of a kind counts

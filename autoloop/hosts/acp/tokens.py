@@ -23,10 +23,12 @@ class _Turn:
 
 class Tokens:
     def __init__(self, dialect: Dialect) -> None:
-        self._dialect, self._turn = dialect, _Turn()
+        self._dialect = dialect
+        self._turn = _Turn()
         self._characters = 0
         # The context's size as last given, and how many characters had been seen by then.
-        self._size = self._sized_at = 0
+        self._size = 0
+        self._sized_at = 0
         self._session_usage = Usage()
         # The agent's running cost, and how much of it is counted. None until that is known.
         self._cost = 0.0
@@ -42,7 +44,8 @@ class Tokens:
         self._characters, self._counted_cost = characters, self._cost or None
 
     def begin_turn(self, prompt: str) -> None:
-        self._turn, self.has_shrunk = _Turn(), False
+        self._turn = _Turn()
+        self.has_shrunk = False
         self._characters += len(prompt)
 
     def request(self) -> None:
@@ -62,7 +65,8 @@ class Tokens:
             self._cost = wire.number(update, "cost", "amount")
 
     def take_request(self, figures: Json, *, by_subagent: bool) -> None:
-        if (usage := self._usage_in(figures)).tokens:
+        usage = self._usage_in(figures)
+        if usage.tokens:
             self._turn.reported += replace(usage, requests=1)
             if not by_subagent:
                 self._take_size(usage.input + usage.cache_read + usage.cache_write)
@@ -72,11 +76,13 @@ class Tokens:
 
     def end_turn(self, figures: Json) -> Usage:
         """`figures` are those in the answer to the prompt."""
-        usage, covers = self._usage_in(figures), self._dialect.usage_is_of
+        usage = self._usage_in(figures)
+        covers = self._dialect.usage_is_of
         count = max(len(self._turn.requests), 1)
         if covers == "session" and usage.tokens:
             is_same_count = usage.tokens >= self._session_usage.tokens
-            before, self._session_usage = self._session_usage, usage
+            before = self._session_usage
+            self._session_usage = usage
             usage = usage.beyond(before) if is_same_count else usage
         if self._turn.reported.tokens or not usage.tokens:
             usage = self.so_far()
@@ -100,7 +106,8 @@ class Tokens:
 
     def _estimate(self, *, but_last: bool = False) -> Usage:
         """Each request carries the whole context, which is more than the conversation."""
-        if not (requests := self._turn.requests[:-1] if but_last else self._turn.requests):
+        requests = self._turn.requests[:-1] if but_last else self._turn.requests
+        if not requests:
             return Usage()
         sent = 0
         for characters in requests:

@@ -97,10 +97,12 @@ class ToolCall:
     @property
     def given(self) -> Json:
         """Gemini gives no input, but has a command as the title."""
-        given, title = self.input, wire.text(self.fields, "title")
+        given = self.input
+        title = wire.text(self.fields, "title")
         if self.kind == "execute":
             return given if wire.text(given, "command") else given | {"command": title}
-        if paths := self.paths:
+        paths = self.paths
+        if paths:
             return {"path": paths[0]} | given
         return given or {"description": title}
 
@@ -114,11 +116,13 @@ class ToolCall:
         return call_of(self.tool, self.given, result, self._exit_code(result))
 
     def _result(self) -> str:
-        raw, content = self.fields.get("rawOutput"), wire.parts(self.fields, "content")
+        raw = self.fields.get("rawOutput")
+        content = wire.parts(self.fields, "content")
         pieces = (wire.text(one, "content", "text") or wire.text(one, "newText") for one in content)
         shown = "\n".join(filter(None, pieces)) or wire.text(raw) or json.dumps(raw or "")[1:-1]
         # What is shown may name a process, where the raw output is only what was printed.
-        if isinstance(printed := wire.part(raw).get("output"), str):
+        printed = wire.part(raw).get("output")
+        if isinstance(printed, str):
             shown = printed
         shown = self._printed or shown
         lines = _SHELL_NUMBER.sub("", shown[-_LONGEST_RESULT:]).split("\n")
@@ -132,7 +136,8 @@ class ToolCall:
         terminal = wire.part(self.fields, "_meta", "terminal_exit")
         for place in (terminal, raw, wire.part(raw, "metadata"), *wire.parts(raw, "contents")):
             for key in ("exitCode", "exit_code", "exit"):
-                if isinstance(code := place.get(key), int):
+                code = place.get(key)
+                if isinstance(code, int):
                     return code
         if not self.has_ended or _NOT_ENDED.match(result):
             return None

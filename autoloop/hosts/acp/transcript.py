@@ -35,16 +35,22 @@ class Transcript:
     def __init__(self, message: str, prompt: str, dialect: Dialect, tokens: Tokens) -> None:
         # The id of the loop's message that began it.
         self.message = message
-        self.is_cancelled = self.has_ended = self.is_compacted = False
-        self.has_refusal = self.has_replay = False
+        self.is_cancelled = False
+        self.has_ended = False
+        self.is_compacted = False
+        self.has_refusal = False
+        self.has_replay = False
         self.failure: Failure | None = None
         # When the agent will itself try a request again, and why that failed.
         self.retry_at = 0.0
         self.retry: Failure | None = None
-        self.mode = self.model = ""
+        self.mode = ""
+        self.model = ""
         self.usage = Usage()
         self.calls: dict[str, ToolCall] = {}
-        self._prompt, self._dialect, self._tokens = prompt, dialect, tokens
+        self._prompt = prompt
+        self._dialect = dialect
+        self._tokens = tokens
         self._events: list[_Message | ToolCall] = []
         # Whether the model's next word or call is from a new request.
         self._is_between_requests = True
@@ -68,7 +74,8 @@ class Transcript:
         return "".join(last.chunks) if isinstance(last, _Message) else ""
 
     def take_text(self, update: Json) -> None:
-        text, meta = wire.text(update, "content", "text"), wire.part(update, "_meta")
+        text = wire.text(update, "content", "text")
+        meta = wire.part(update, "_meta")
         by_subagent = bool(meta.get("parentToolCallId") or meta.get("subagentType"))
         self._tokens.take_request(wire.part(meta, "usage"), by_subagent=by_subagent)
         if not text or by_subagent:
@@ -125,7 +132,8 @@ class Transcript:
         self.usage = self._tokens.end_turn(wire.part(answer, "usage"))
         models = wire.parts(answer, "_meta", "quota", "model_usage")
         self.model = wire.text(models[0], "model") if models else self.model
-        self.has_ended, self.retry_at = True, 0
+        self.has_ended = True
+        self.retry_at = 0
         if not self.is_cancelled:
             reason = wire.text(answer, "stopReason")
             self.failure = failure or self._failure(reason, has_ever_replied)
@@ -152,7 +160,8 @@ class Transcript:
             return endings.of_words(re.sub(self._dialect.error, "", self._error, count=1))
         if reason == "cancelled" and self.has_refusal:
             return None
-        if failure := endings.of_stop(reason) or endings.in_reply(self.last_text) or self.retry:
+        failure = endings.of_stop(reason) or endings.in_reply(self.last_text) or self.retry
+        if failure:
             return failure
         if self.has_reply or self.has_refusal:
             return None
@@ -160,7 +169,8 @@ class Transcript:
         return endings.NEVER_REPLIED if is_refused else endings.NO_REPLY
 
     def _note_retry(self, text: str) -> bool:
-        if note := _RETRY_NOTE.match(text):
+        note = _RETRY_NOTE.match(text)
+        if note:
             cause = endings.of_words(note["cause"] or "The agent's request keeps failing")
             self.retry = replace(cause, is_passing=True)
             self.retry_at = time.time() + int((note["seconds"] or note["wait"])[:9])
@@ -172,14 +182,16 @@ class Transcript:
             self._events.pop()
 
     def _hear_model(self, characters: int) -> None:
-        if held := self._error:  # it was the model's text after all
+        held = self._error
+        if held:  # it was the model's text after all
             self._error = ""
             self._add_text(held, "")
         if self._is_between_requests:
             self._is_between_requests = False
             self._tokens.request()
         self._tokens.wrote(characters)
-        self.retry_at, self.retry = 0, None
+        self.retry_at = 0
+        self.retry = None
 
     def _add_text(self, text: str, message: str) -> None:
         self._hear_model(len(text))

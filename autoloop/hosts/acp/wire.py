@@ -32,7 +32,8 @@ def _at(value: object, keys: tuple[str, ...]) -> object:
 
 
 def text(value: object, *keys: str) -> str:
-    return found if isinstance(found := _at(value, keys), str) else ""
+    found = _at(value, keys)
+    return found if isinstance(found, str) else ""
 
 
 def number(value: object, *keys: str) -> float:
@@ -41,7 +42,8 @@ def number(value: object, *keys: str) -> float:
 
 
 def part(value: object, *keys: str) -> Json:
-    return found if isinstance(found := _at(value, keys), dict) else {}
+    found = _at(value, keys)
+    return found if isinstance(found, dict) else {}
 
 
 def parts(value: object, *keys: str) -> list[Json]:

@@ -36,7 +36,9 @@ class Callbacks:
         self, host: Piped, plugin: Path, say: Callable[[str], None], cost: ReportedCost
     ) -> None:
         self._cost = cost
-        self._host, self._note, self._say = host, plugin / relay.ADDRESS_NOTE, say
+        self._host = host
+        self._note = plugin / relay.ADDRESS_NOTE
+        self._say = say
 
     def receive(self, message: Json) -> None:
         """Returns at once, since a hook may be held for as long as the checks take."""
@@ -59,7 +61,8 @@ class Callbacks:
         while self._host.process.poll() is None:
             asked_at = clock.awake()
             with suppress(OSError):
-                if answer := relay.ask(os.fsdecode(self._note.read_bytes()), kind, payload):
+                answer = relay.ask(os.fsdecode(self._note.read_bytes()), kind, payload)
+                if answer:
                     return answer
             if not deadline or clock.awake() > asked_at + _RESTART_SECONDS:  # it has just died
                 deadline = clock.awake() + _RESTART_SECONDS

@@ -62,7 +62,8 @@ _BARRED = {
 
 
 class Claude(Dialect):
-    name, command = "Claude Code", "claude"
+    name = "Claude Code"
+    command = "claude"
     reports_cost = True
     hides_typing = False
     shows_plan_mode = True
@@ -82,7 +83,8 @@ class Claude(Dialect):
         self.is_one_shot = is_print and "--input-format stream-json" not in line
         cap = os.environ.get(CAP_VARIABLE, "")
         self.block_cap = int(cap) if cap.isdecimal() else _DEFAULT_CAP
-        self._host, self._project = host, Path(os.environ.get("CLAUDE_PROJECT_DIR", "")).absolute()
+        self._host = host
+        self._project = Path(os.environ.get("CLAUDE_PROJECT_DIR", "")).absolute()
         self._has_menu = not is_print and self._settings().get(_AUTO_CONTINUE) is False
         self.start_remark = _MENU_REMARK if self._has_menu else ""
         self._status_file = user_folder() / "sessions" / f"{host.pid}.json"
@@ -125,7 +127,8 @@ class Claude(Dialect):
         return failure
 
     def typed_at(self, tail: Tail) -> float:
-        if (offset := tail.offset_of('"origin":{"kind":"human"', last=True)) is None:
+        offset = tail.offset_of('"origin":{"kind":"human"', last=True)
+        if offset is None:
             return 0
         return datetime.fromisoformat(tail.row_at(offset)["timestamp"]).timestamp()
 
@@ -156,7 +159,8 @@ class Claude(Dialect):
         return super().halt(reason) | ending
 
     def may_approve(self, payload: Json, root: Path) -> bool:
-        tool, given = payload["tool_name"], payload["tool_input"]
+        tool = payload["tool_name"]
+        given = payload["tool_input"]
         # The other modes are the person's own answer to who decides.
         if payload.get("permission_mode") not in ("default", "acceptEdits"):
             return False
@@ -185,11 +189,13 @@ class Claude(Dialect):
             self.release(session)
 
     def release(self, session: Session) -> None:
-        if (bell := self._bells.get(session.id)) and not bell.done():
+        bell = self._bells.get(session.id)
+        if bell and not bell.done():
             bell.set_result({})
 
     async def ring(self, session: Session) -> bool:
-        if not (bell := self._bells.get(session.id)) or bell.done():
+        bell = self._bells.get(session.id)
+        if not bell or bell.done():
             return False
         bell.set_result(prompt.WAKE)
         return True
@@ -202,7 +208,8 @@ class Claude(Dialect):
         chosen = {"disableAllHooks": True, "env": provider} | self._login_helpers()
         login = {k: v for k, v in self._host.environ().items() if k.startswith(_LOGIN_VARIABLES)}
         with tempfile.TemporaryDirectory(prefix="autoloop-") as folder:
-            (file := Path(folder, "settings.json")).write_text(json.dumps(chosen))
+            file = Path(folder, "settings.json")
+            file.write_text(json.dumps(chosen))
             said = await self.run_program(
                 *_JUDGE, f"--settings={file}", *choice, given=question, more=login | provider
             )
@@ -217,6 +224,7 @@ class Claude(Dialect):
 
     def _login_helpers(self) -> Json:
         """The session's own, run where the session runs them."""
-        chosen, folder = self._settings(), str(self._project)
+        chosen = self._settings()
+        folder = str(self._project)
         enter = f'cd /d "{folder}"' if os.name == "nt" else f"cd {shlex.quote(folder)}"
         return {key: f"{enter} && {chosen[key]}" for key in _LOGIN_HELPERS if chosen.get(key)}

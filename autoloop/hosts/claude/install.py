@@ -59,7 +59,8 @@ def files(*, portable: bool = False, for_run: bool = False) -> dict[str, str]:
 
 def install(root: Path, *, project: bool) -> Report:
     program = HOSTS[_HOST].program()
-    wanted, scope = files(), f"--scope={_scope(project)}"
+    wanted = files()
+    scope = f"--scope={_scope(project)}"
     report = Report(_settings(root, project).parent)
     found = _installed(program, root, project)
     folder = marketplace.write(_HOST, wanted)
@@ -75,11 +76,13 @@ def install(root: Path, *, project: bool) -> Report:
 
 def uninstall(root: Path, *, project: bool) -> Report:
     program = HOSTS[_HOST].program()
-    report, scope = Report(_settings(root, project).parent), f"--scope={_scope(project)}"
+    report = Report(_settings(root, project).parent)
+    scope = f"--scope={_scope(project)}"
     if _installed(program, root, project):
         call(program, root, "plugin", "uninstall", PLUGIN, scope)
         report.changed.append(_settings(root, project))
-    if others := _installs(program, root):
+    others = _installs(program, root)
+    if others:
         places = ", ".join(one.get("projectPath", str(user_folder())) for one in others)
         report.warnings.append(f"It is still installed in {places}.")
     elif report.changed:
@@ -94,7 +97,8 @@ def findings(root: Path) -> Iterator[Finding]:
     here = _installs_here(program, root)
     for found in here:
         project = found["scope"] != "user"
-        place, fix = _settings(root, project), "autoloop install claude" + " --project" * project
+        place = _settings(root, project)
+        fix = "autoloop install claude" + " --project" * project
         if not _is_current(found):
             yield f"The plugin in {place} is from another copy of autoloop.", fix
         elif not found["enabled"]:
@@ -105,7 +109,8 @@ def findings(root: Path) -> Iterator[Finding]:
         yield probe.finding(HOSTS[_HOST], root)
     if not here:
         yield "autoloop is not installed in Claude Code.", "autoloop install claude"
-    if file := _disables_hooks(root):
+    file = _disables_hooks(root)
+    if file:
         yield f"{file} turns off all hooks, so no loop can run.", "Remove disableAllHooks there."
 
 

@@ -22,7 +22,8 @@ from autoloop.system.jsonrpc import Json
 from autoloop.system.piped import Piped
 
 STREAMING = ("--print", "--input-format=stream-json", "--output-format=stream-json", "--verbose")
-_INITIALIZE, _SETTINGS = "initialize", "settings"
+_INITIALIZE = "initialize"
+_SETTINGS = "settings"
 _INTERRUPT_SECONDS = 60
 
 

@@ -63,7 +63,8 @@ def usage_of(counts: Json) -> Usage:
 
 
 def _failure(row: Json) -> Failure:
-    quota, message = row.get("quotaLimits") or {}, row["message"]
+    quota = row.get("quotaLimits") or {}
+    message = row["message"]
     names = (*map(row.get, ("error", "apiError", "apiErrorType")), message.get("stop_reason"))
     failure = Failure.of_response(
         text_of(message["content"]),

@@ -38,7 +38,8 @@ _JUDGE = (
 
 
 class Codex(Dialect):
-    name, command = "Codex", "codex"
+    name = "Codex"
+    command = "codex"
     shell_variable = HOSTS["codex"].session_variable
     needs_keeper = True
     hides_typing = True
@@ -86,7 +87,8 @@ class Codex(Dialect):
         choice = flags({"model": name})
         choice += [f"--config=model_reasoning_effort={json.dumps(effort)}"] * bool(effort)
         choice += _provider_flags(self.arguments)
-        if provider := transcript.provider(session.tail):
+        provider = transcript.provider(session.tail)
+        if provider:
             choice.append(f"--config=model_provider={json.dumps(provider)}")
         choice += (f"--config=mcp_servers.{name}.enabled=false" for name in install.mcp_servers())
         said = await self.run_program(*_JUDGE, *choice, "-", given=question)
@@ -97,7 +99,8 @@ class Codex(Dialect):
             raise HostError(one_line(said[-300:], 300))
         items = (event.get("item", {}) for event in events)
         texts = [item["text"] for item in items if item.get("type") == "agent_message"]
-        answer, usage = "".join(texts[-1:]), transcript.usage_of(events[-1]["usage"])
+        answer = "".join(texts[-1:])
+        usage = transcript.usage_of(events[-1]["usage"])
         return answer, usage if usage.tokens else Usage.estimate(len(question), len(answer))
 
 

@@ -55,7 +55,8 @@ def files() -> dict[str, str]:
 
 def install(root: Path, *, project: bool) -> Report:
     program = HOSTS[_HOST].program()
-    wanted, report = files(), Report(_config(root, project).parent)
+    wanted = files()
+    report = Report(_config(root, project).parent)
     user_folder().mkdir(parents=True, exist_ok=True)
     is_for_user = _setting(_config(root, False))
     if project and _setting(config := _config(root, True)) is None:
@@ -79,7 +80,8 @@ def install(root: Path, *, project: bool) -> Report:
 def uninstall(root: Path, *, project: bool) -> Report:
     program = HOSTS[_HOST].program()
     config = _config(root, project)
-    report, is_for_user = Report(config.parent), _setting(_config(root, False))
+    report = Report(config.parent)
+    is_for_user = _setting(_config(root, False))
     if project and config.is_file() and _BLOCK in (data := config.read_bytes()):
         config.write_bytes(data.replace(_BLOCK, b""))
         report.changed.append(config)
@@ -127,7 +129,8 @@ def own_hooks(server: AppServer, directory: Path) -> list[Json]:
 
 
 def hooks_finding(server: AppServer, directory: Path) -> Finding:
-    if not (hooks := own_hooks(server, directory)):
+    hooks = own_hooks(server, directory)
+    if not hooks:
         return "autoloop is not installed in Codex.", "autoloop install codex"
     if not _are_current(hooks):
         return "The plugin in Codex is from another copy of autoloop.", "autoloop install codex"

@@ -18,7 +18,8 @@ class LaunchedCodex(AppServer, LaunchedHost):
 
     title = "Codex"
     spec: LaunchSpec
-    session = turn = ""
+    session = ""
+    turn = ""
     on_tool_call: Callable[[str], None] = staticmethod(lambda _: None)
     _turns_ended = 0
     # After an interrupt a session takes nothing from its queue, so the service can't wake it.
@@ -30,9 +31,11 @@ class LaunchedCodex(AppServer, LaunchedHost):
         if method == "item/started" and (line := _call_line(params["item"])):
             self.on_tool_call(line)
         elif method == "turn/started" and params["threadId"] == self.session:
-            self.turn, self.is_idle = params["turn"]["id"], False
+            self.turn = params["turn"]["id"]
+            self.is_idle = False
         elif method == "turn/completed" and params["threadId"] == self.session:
-            self.turn, self.is_idle = "", True
+            self.turn = ""
+            self.is_idle = True
             self._turns_ended += 1
 
     def vet(self) -> None:
@@ -50,14 +53,17 @@ class LaunchedCodex(AppServer, LaunchedHost):
         return self.session
 
     def renew(self) -> None:
-        old, new = self.session, self._new_thread()
+        old = self.session
+        new = self._new_thread()
         try:
             self.wait_until(lambda: self.is_idle, TURN_END_SECONDS)
         except AutoloopError:
             self.interrupt(old)
         self.request("thread/backgroundTerminals/clean", {"threadId": old})
         with self.lock:
-            self.session, self.turn, self.is_idle = new, "", False
+            self.session = new
+            self.turn = ""
+            self.is_idle = False
         self.say(prompt.NEW_SESSION)
 
     def unload(self, session: str) -> None:
@@ -84,7 +90,8 @@ class LaunchedCodex(AppServer, LaunchedHost):
 
     def interrupt(self, session: str) -> None:
         with suppress(AutoloopError):  # it ended just now
-            if turn := self.turn:
+            turn = self.turn
+            if turn:
                 self.call("turn/interrupt", threadId=session, turnId=turn)
                 self._interrupted = session
 

@@ -36,7 +36,9 @@ class AppServer(Piped, Peer):
     def call(self, method: str, **params: object) -> Json:
         number = self.request(method, params)
         self.wait_until(lambda: number in self.answers, _ANSWER_SECONDS)
-        if error := (answer := self.answers.pop(number)).get("error"):
+        answer = self.answers.pop(number)
+        error = answer.get("error")
+        if error:
             raise AutoloopError(f"Codex refused {method}: {error['message']}")
         result: Json = answer["result"]
         return result

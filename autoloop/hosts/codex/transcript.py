@@ -80,7 +80,8 @@ def usage_of(counts: Json) -> Usage:
         counts.get(f"{name}_tokens", 0)
         for name in ("cached_input", "cache_write_input", "reasoning_output")
     )
-    fresh, output = counts["input_tokens"] - read - written, counts["output_tokens"] - reasoning
+    fresh = counts["input_tokens"] - read - written
+    output = counts["output_tokens"] - reasoning
     return Usage(fresh, output, reasoning, read, written, requests=1)
 
 
@@ -134,7 +135,8 @@ def _event(event: Json) -> Iterator[Fact]:
             # Not from the function call: a model may call tools from inside a script.
             yield from reported(f"mcp__{call['server']}__{call['tool']}", call.get("arguments"))
         case "item_completed" if (run := event["item"])["type"] == "CommandExecution":
-            if isinstance(code := run.get("exit_code"), int) and run.get("status") != "declined":
+            code = run.get("exit_code")
+            if isinstance(code, int) and run.get("status") != "declined":
                 # The words before the last only start the shell.
                 yield Ran(run["id"], run["command"][-1], run.get("aggregated_output") or "", code)
         case "token_count":
@@ -154,7 +156,8 @@ def failure_of(error: Json) -> Failure:
     message = body = error["message"]
     # Only for a bad request does Codex pass on the provider's body, and then with no status.
     with suppress(ValueError, KeyError, TypeError):
-        message, code = str(json.loads(message)["error"]["message"]), code or 400
+        message = str(json.loads(message)["error"]["message"])
+        code = code or 400
     is_passing = bool(_PASSING.search(kind))
     failure = Failure.of_response(message, code, is_passing=is_passing, code=kind, body=body)
     # It has turned the provider's `resets_at` into words.

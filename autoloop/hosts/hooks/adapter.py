@@ -68,7 +68,8 @@ class HookHost:
         return session in self.sessions
 
     async def is_busy(self, session: str) -> bool:
-        if not (known := self.sessions.get(session)):
+        known = self.sessions.get(session)
+        if not known:
             return clock.awake() < self._started_at + _FIRST_HOOK_SECONDS
         known.catch_up()
         if known.pending and not self._is_wanted(known):
@@ -81,7 +82,8 @@ class HookHost:
         return bool(known.pending) or (known.is_working and not known.is_parked)
 
     async def read(self, session: str, cursor: str, *, patient: bool = True) -> TranscriptSlice:
-        known, state = self.sessions.get(session), self.port.state(session)
+        known = self.sessions.get(session)
+        state = self.port.state(session)
         if not known:
             return TranscriptSlice(False, None)
         reading = known.read(cursor, lambda used: self._priced(known, state, used))
@@ -94,14 +96,16 @@ class HookHost:
         return replace(reading, turn=replace(turn, model=turn.model or known.model))
 
     async def send(self, session: str, send: Send, task: str) -> bool:
-        if not (known := self.sessions.get(session)):
+        known = self.sessions.get(session)
+        if not known:
             raise HostError(f"The loop's session is not open in {self.dialect.name}.")
         known.pending = send
         await self.ring_if_due(known)
         return False
 
     async def activity(self, session: str) -> Activity:
-        if not (known := self.sessions.get(session)):
+        known = self.sessions.get(session)
+        if not known:
             return Activity()
         asked = (known.asking,) if known.asking else ()
         if known.pending and (menu := self.dialect.open_menu(known)):
@@ -109,7 +113,8 @@ class HookHost:
         return Activity("", False, asked, known.planning, known.retry_at, known.retry_cause)
 
     async def interrupt(self, session: str) -> None:
-        if known := self.sessions.get(session):
+        known = self.sessions.get(session)
+        if known:
             known.is_halting = True
 
     async def show(self, session: str, notice: Notice) -> None:
@@ -123,7 +128,8 @@ class HookHost:
     async def judge(self, session: str, question: str, model: str) -> tuple[str, Usage]:
         known = self.sessions[session]
         said, usage = await self.dialect.judge(known, question, model := model or known.model)
-        state, name = self.port.state(session), model.partition("#")[0]
+        state = self.port.state(session)
+        name = model.partition("#")[0]
         if state and state.loop.max_cost is not None:
             return said, usage if usage.cost else prices.priced(usage, name)
         # Alone, the judge's cost would pass for the loop's.
@@ -131,7 +137,8 @@ class HookHost:
 
     async def vet(self, session: str, options: Mapping[str, Any]) -> str:
         """Both hosts pass any name of a judge on to the provider."""
-        model, has_budget = self.sessions[session].model, options.get("max_cost") is not None
+        model = self.sessions[session].model
+        has_budget = options.get("max_cost") is not None
         if model and has_budget and not (self.port.owner.reports_cost or prices.knows(model)):
             raise UsageError(f"{model} {notices.NO_PRICES} --cost off --tokens 5m")
         return HOSTS[self.dialect.command].if_old(await self.dialect.version())
@@ -165,7 +172,8 @@ class HookHost:
         session.catch_up()
         session.take_hang_up()
         for job in session.jobs.keys() & session.job_transcripts.keys():
-            if state := self.port.state(session.id):
+            state = self.port.state(session.id)
+            if state:
                 session.read_subagent(session.job_transcripts[job])
                 self.count(session, state, job)
         self.report_ended_calls(session)
@@ -208,21 +216,25 @@ class HookHost:
             try:
                 session.is_rung = await self.dialect.ring(session)
             except HostError:
-                session.is_rung, session.has_failed_to_ring = False, True
+                session.is_rung = False
+                session.has_failed_to_ring = True
                 if session.pending:  # a notice can wait for the next prompt
                     session.pending = None
                     raise
 
     def take_message(self, session: Session) -> str:
         """The pending message, for a hook that is about to answer with it."""
-        send, is_wanted, session.pending = session.pending, self._is_wanted(session), None
+        send = session.pending
+        is_wanted = self._is_wanted(session)
+        session.pending = None
         if not (send and is_wanted):
             return ""
         session.note(Delivered(send.id))
         session.set_working(True)
         session.is_halting = False
         session.done_early = []  # the person has taken them back out of the queue
-        if state := self.port.state(session.id):
+        state = self.port.state(session.id)
+        if state:
             self.port.delivered(state, send, str(session.tail.path))
             # The start's notice is shown by itself here.
             session.label = send.label.removeprefix(state.briefing.start_notice).strip()
@@ -234,7 +246,9 @@ class HookHost:
         # A label repeats some notices, such as that of a resume in a new session.
         own = (notice for notice in session.notices if notice not in session.label)
         text = "\n".join(filter(None, [*self._unaddressed, *own, session.label]))
-        self._unaddressed, session.notices, session.label = [], [], ""
+        self._unaddressed = []
+        session.notices = []
+        session.label = ""
         session.last_shown = text or session.last_shown
         return text and self.dialect.spell(printable(masked(f"autoloop: {text}")))
 
@@ -243,9 +257,11 @@ class HookHost:
         self._unaddressed += closed.notices
 
     def count(self, session: Session, state: LoopState, job: str = "") -> None:
-        items, session.uncounted = session.uncounted, []
+        items = session.uncounted
+        session.uncounted = []
         for item in items:
-            if isinstance(used := item.fact, Used) and item.at >= state.meter.active_since:
+            used = item.fact
+            if isinstance(used, Used) and item.at >= state.meter.active_since:
                 self.port.spent(state, used.request, self._priced(session, state, used), job, True)
         self._price_earlier(session, state)
 
@@ -267,7 +283,8 @@ class HookHost:
     def _price_earlier(self, session: Session, state: LoopState) -> None:
         """A cost budget that is set in mid-loop counts what came before it."""
         if state.loop.max_cost is not None and session.unpriced:
-            earlier, session.unpriced = session.unpriced.values(), {}
+            earlier = session.unpriced.values()
+            session.unpriced = {}
             usages = [(used.request, self._priced(session, state, used)) for used in earlier]
             self.port.repriced(state, usages)
 
@@ -300,7 +317,8 @@ class HookHostOfRun(HookHost):
     _opened = ""
 
     async def renew(self, session: str, title: str) -> str:
-        opened, self._opened = self._opened, ""
+        opened = self._opened
+        self._opened = ""
         if not opened:
             alarm.send()
         return opened
@@ -311,7 +329,8 @@ class HookHostOfRun(HookHost):
 
     async def show(self, session: str, notice: Notice) -> None:
         await super().show(session, notice)
-        if not ((state := self.port.state(session)) and state.loop.active):
+        state = self.port.state(session)
+        if not (state and state.loop.active):
             alarm.send()
 
     async def move_loop_to(self, new: Session) -> None:
@@ -321,7 +340,8 @@ class HookHostOfRun(HookHost):
                 continue
             old.set_working(False)
             self.follow(new)
-            self._opened, new.model = new.id, new.model or old.model
+            self._opened = new.id
+            new.model = new.model or old.model
             try:
                 await self.port.hold(old.id, lambda: bool(self._opened))
             finally:

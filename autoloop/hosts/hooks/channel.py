@@ -33,7 +33,8 @@ class Request:
 class Channel:
     def __init__(self, address: Path, handle: Callable[[Request], Awaitable[Json | str]]) -> None:
         """`handle` gives JSON to print, or a text with which the hook exits 2."""
-        self._address, self._handle = address, handle
+        self._address = address
+        self._handle = handle
         self._theirs, self._ours = (secrets.token_hex(16) for _ in range(2))
         self.open_requests = 0
         self.used_at = time.monotonic()
@@ -50,7 +51,8 @@ class Channel:
                 while_refused(path.unlink, missing_ok=True)
         if self._address.exists():
             return False
-        port, myself = self._server.sockets[0].getsockname()[1], process_of(os.getpid())
+        port = self._server.sockets[0].getsockname()[1]
+        myself = process_of(os.getpid())
         spare = folder / "new"
         spare.touch(mode=0o600)
         spare.write_text(f"{port} {self._theirs} {self._ours} {myself.pid} {myself.started}")

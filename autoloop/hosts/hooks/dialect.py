@@ -161,7 +161,8 @@ class Dialect(ABC):
         `more` is added to its environment.
         """
         pipes: Json = dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE)
-        command, env = [*self.program, *arguments], {**os.environ, **(more or {})}
+        command = [*self.program, *arguments]
+        env = {**os.environ, **(more or {})}
         with tempfile.TemporaryDirectory(prefix="autoloop-", ignore_cleanup_errors=True) as cwd:
             try:
                 process = await asyncio.create_subprocess_exec(*command, cwd=cwd, env=env, **pipes)

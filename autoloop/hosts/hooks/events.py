@@ -32,7 +32,9 @@ _GO_ON = "autoloop has dealt with that command. Go on with what you were doing."
 
 class Events:
     def __init__(self, host: HookHost) -> None:
-        self._host, self._port, self._dialect = host, host.port, host.dialect
+        self._host = host
+        self._port = host.port
+        self._dialect = host.dialect
         self._tools = ToolHooks(host)
         self._handlers: dict[str, Callable[[Session, Request], Awaitable[Json]]] = {
             "SessionStart": self._on_session_start,
@@ -51,7 +53,8 @@ class Events:
     async def handle(self, request: Request) -> Json | str:
         if request.kind == "tool":
             return await self._tools.execute(request.payload)
-        session, event = self._session(request.payload), request.payload["hook_event_name"]
+        session = self._session(request.payload)
+        event = request.payload["hook_event_name"]
         if request.kind == "bell":
             return await self._dialect.hold_bell(session, request)
         session.open_hooks += 1
@@ -74,7 +77,8 @@ class Events:
     def find_sessions(self) -> None:
         """Those of the loops that a service before this one was driving."""
         for state in self._port.live():
-            if (path := state.delivery.transcript) and state.owner.is_same(self._port.owner):
+            path = state.delivery.transcript
+            if path and state.owner.is_same(self._port.owner):
                 self._session({"session_id": state.loop.session, "transcript_path": path})
 
     def _session(self, payload: Json) -> Session:
@@ -112,7 +116,8 @@ class Events:
     async def _on_session_start(self, session: Session, request: Request) -> Json:
         if request.payload["source"] != "compact" or "agent_id" in request.payload:
             return {}
-        session.expected_until = session.compacting_since = 0
+        session.expected_until = 0
+        session.compacting_since = 0
         recap = self._port.recap(session.id)
         return specific("SessionStart", additionalContext=recap) if recap else {}
 
@@ -130,9 +135,13 @@ class Events:
             return {}
         text = request.payload["prompt"]
         session.catch_up()
-        session.expected_until, session.compacting_since, session.is_rung = 0, 0, False
-        session.is_stop_owed = session.has_failed_to_ring = False
-        if command := prompt.command_of(text):
+        session.expected_until = 0
+        session.compacting_since = 0
+        session.is_rung = False
+        session.is_stop_owed = False
+        session.has_failed_to_ring = False
+        command = prompt.command_of(text)
+        if command:
             work = self._port.spawn(self._command(session, text, *command))
             await asyncio.wait([work, request.hung_up], return_when=asyncio.FIRST_COMPLETED)
             if not work.done():  # Esc, while checks were running
@@ -145,7 +154,8 @@ class Events:
         is_wake = prompt.is_wake(text) or await self._takes_auto_continue(session, text)
         if not (command or is_wake or prompt.is_from_host(text)):
             session.is_halting = False
-        if message := self._host.take_message(session):
+        message = self._host.take_message(session)
+        if message:
             session.blocks = 0
             await self._port.send_outbox(session.id)
             return specific("UserPromptSubmit", additionalContext=message)
@@ -186,8 +196,10 @@ class Events:
         return self._dialect.refuse_prompt(shown or "autoloop: Nothing new.")
 
     async def _on_stop(self, session: Session, request: Request) -> Json:
-        payload, port = request.payload, self._port
-        if (jobs := self._dialect.jobs(payload)) is not None:
+        payload = request.payload
+        port = self._port
+        jobs = self._dialect.jobs(payload)
+        if jobs is not None:
             session.jobs = {job.id: job for job in jobs}
         state = port.state(session.id)
         if not state:
@@ -217,7 +229,8 @@ class Events:
             if session.pending and self._dialect.is_one_shot:
                 raise HostError(self._dialect.cap_advice)
             return {}
-        if not (message := self._host.take_message(session)):
+        message = self._host.take_message(session)
+        if not message:
             return {}
         session.blocks += 1
         return self._dialect.go_on(message)
@@ -231,7 +244,8 @@ class Events:
         def on_hang_up(future: asyncio.Future[Any]) -> None:
             """Esc kills the hook, but so may an upgrade. The transcript is about to say which."""
             if not future.cancelled():
-                session.is_parked, session.hung_up_at = False, clock.awake()
+                session.is_parked = False
+                session.hung_up_at = clock.awake()
                 self._port.wake(session.id)
 
         hung_up.add_done_callback(on_hang_up)
@@ -244,7 +258,8 @@ class Events:
     def _may_stay_parked(self, session: Session) -> bool:
         if session.pending or session.typed_ahead or not session.is_parked:
             return False
-        state, dialect = self._port.state(session.id), self._dialect
+        state = self._port.state(session.id)
+        dialect = self._dialect
         is_long = state and state.phase is Phase.DUE and state.loop.debounce_ms > _LONGEST_BLIND_MS
         return not (is_long and dialect.hides_typing and not dialect.is_one_shot)
 
@@ -259,7 +274,8 @@ class Events:
             return {}
         session.catch_up()
         session.note_compacting()
-        if state := self._port.state(session.id):
+        state = self._port.state(session.id)
+        if state:
             self._host.count(session, state)
         await self._port.compacting(session.id)
         return {}

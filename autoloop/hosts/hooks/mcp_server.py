@@ -69,7 +69,8 @@ def _forward(call: Json) -> str:
     payload = json.dumps({"id": identity, "arguments": call.get("arguments") or {}})
     # Not CLAUDE_PID, which here may be that of a host further out.
     for address in gate.services_of(gate.host_pid("")):
-        if said := relay.ask(address, "tool", payload.encode())[1:]:
+        said = relay.ask(address, "tool", payload.encode())[1:]
+        if said:
             return str(json.loads(said)["text"])
     return _NO_SERVICE
 

@@ -20,12 +20,14 @@ def finding(kind: HostKind, root: Path, shell: list[str] | None = None) -> Findi
     command = plugin_files.hook_command(kind.name)
     hook = f"The hook for {kind.title}"
     # By itself first, to tell a fault of autoloop's from one of the shell's.
-    if fault := _fault(command, root):
+    fault = _fault(command, root)
+    if fault:
         fix = f"Reinstall autoloop for {sys.executable}, then run: autoloop install {kind.name}"
         return f"{hook} does not answer, so no loop can run: {fault}", fix
     if not shell:
         return f"{hook} answers.", ""
-    if fault := _fault([*shell, plugin_files.shell_line(command)], root):
+    fault = _fault([*shell, plugin_files.shell_line(command)], root)
+    if fault:
         fix = (
             "Install PowerShell 7, so that pwsh is on PATH and runs."
             if sys.platform == "win32"

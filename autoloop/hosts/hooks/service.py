@@ -49,7 +49,8 @@ async def _serve(dialect: Dialect, service: Service, directory: str) -> bool:
     owner = service.owner
     host = HookHostOfRun(dialect) if owner.runner else HookHost(dialect)
     host.port = service.connect(host, is_one_shot=dialect.is_one_shot)
-    events, address = Events(host), Path(relay.address_file(owner.host.pid, directory))
+    events = Events(host)
+    address = Path(relay.address_file(owner.host.pid, directory))
     channel = Channel(address, events.handle)
     await channel.listen()
     with service.alone():  # two hooks may each have started a service

@@ -126,7 +126,8 @@ class Session:
     def set_working(self, is_working: bool, at: float | None = None) -> None:
         """The transcript lags behind the hooks, so the later news wins and not the later read."""
         if at is None or at >= self._known_at:  # of two lines in one millisecond, the second
-            self._is_working, self._known_at = is_working, at or time.time()
+            self._is_working = is_working
+            self._known_at = at or time.time()
             self.expected_until = 0 if is_working else self.expected_until
             self.asking = self.asking if is_working else None
             if not is_working and self._known_at > self.compacting_since:
@@ -148,8 +149,11 @@ class Session:
             self.note(Ended(Ending.INTERRUPTED))
 
     def follow(self, offset: int) -> None:
-        self.tail.offset, self.is_followed = offset, True
-        self.items, self.uncounted, self.queue = [], [], []
+        self.tail.offset = offset
+        self.is_followed = True
+        self.items = []
+        self.uncounted = []
+        self.queue = []
 
     def catch_up(self) -> None:
         for item in self.tail.read() if self.is_followed else ():
@@ -163,9 +167,11 @@ class Session:
     async def await_reply(self, text: str) -> None:
         """A Stop hook has only the last block of a reply, and a claim is read with all of it."""
         is_kept = bool(self.tail.path.name)
-        deadline, text = clock.awake() + _LAG_SECONDS * is_kept, text.strip()
+        deadline = clock.awake() + _LAG_SECONDS * is_kept
+        text = text.strip()
         self.catch_up()
-        was_owed, self.is_stop_owed = self.is_stop_owed, False
+        was_owed = self.is_stop_owed
+        self.is_stop_owed = False
         if was_owed and is_kept and not any(isinstance(one.fact, _NEWS) for one in self.items):
             return  # the hook is asking again, and its reply must not pass for a new one
         while text and not self._ends_with(text) and clock.awake() < deadline:
@@ -179,7 +185,8 @@ class Session:
 
     def read(self, cursor: str, price: Callable[[Used], Usage]) -> TranscriptSlice:
         self.catch_up()
-        if (start := self._index_after(cursor)) is None:
+        start = self._index_after(cursor)
+        if start is None:
             if not self.rewind(cursor):
                 return TranscriptSlice(False, None)
             start = self._index_after(cursor) or 0
@@ -192,7 +199,8 @@ class Session:
 
     def rewind(self, cursor: str) -> bool:
         """Reads again from a place that an earlier service left. False if there is none."""
-        if turn := re.match(r"@(\d+)", cursor):
+        turn = re.match(r"@(\d+)", cursor)
+        if turn:
             offset: int | None = int(turn[1])
         else:
             offset = self.tail.offset_of(REFERENCE.format(cursor)) if cursor else None
@@ -226,7 +234,8 @@ class Session:
                 self.rejected = ""
                 self.set_working(True, item.at)
             case Called():
-                self.blocks, self.rejected = 0, ""
+                self.blocks = 0
+                self.rejected = ""
                 self.set_working(True, item.at)
             case Returned() as returned:
                 self._take_result(returned)
@@ -234,7 +243,8 @@ class Session:
                 self.uncounted.append(item)
                 self.retry_at = 0
             case Retrying(seconds, cause):
-                self.retry_at, self.retry_cause = item.at + seconds, cause
+                self.retry_at = item.at + seconds
+                self.retry_cause = cause
             case Began(planning):
                 self.planning = planning
             case Queued(None):
@@ -242,7 +252,8 @@ class Session:
             case Queued():
                 self.queue.append(item)
             case Ended(ending):
-                self.retry_at, self.was_escaped = 0, ending is Ending.INTERRUPTED
+                self.retry_at = 0
+                self.was_escaped = ending is Ending.INTERRUPTED
                 if self.hung_up_at and self.was_escaped:
                     self.pending = None
                 self.hung_up_at = 0

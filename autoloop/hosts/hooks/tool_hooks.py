@@ -35,21 +35,26 @@ _IN_CIRCLES = (
 
 class ToolHooks:
     def __init__(self, host: HookHost) -> None:
-        self._host, self._port, self._dialect = host, host.port, host.dialect
+        self._host = host
+        self._port = host.port
+        self._dialect = host.dialect
         # The MCP server is not told which session calls it, and so matches a call by its id.
         self._announced: dict[str, ToolCall] = {}
         self._calls_after_stop = Counter[str]()
 
     async def before(self, session: Session, request: Request) -> Json:
-        payload, port = request.payload, self._port
+        payload = request.payload
+        port = self._port
         job = payload.get("agent_id", "")
         session.catch_up()
-        session.last_call, session.asking = payload.get("tool_use_id", ""), None
+        session.last_call = payload.get("tool_use_id", "")
+        session.asking = None
         if not job:
             session.set_working(True)
             if session.is_followed and not session.tail.path.is_file():  # the host keeps none
                 session.note(Called("", payload["tool_name"], payload.get("tool_input", "")))
-        if state := port.state(session.id):
+        state = port.state(session.id)
+        if state:
             if job:
                 session.read_subagent(self._dialect.subagent_transcript(payload))
             self._host.count(session, state, job)
@@ -63,7 +68,8 @@ class ToolHooks:
         if session.is_halting:
             return await self._halt(session, request)
         self._calls_after_stop.pop(session.id, None)
-        if name := own_tool(payload["tool_name"]):
+        name = own_tool(payload["tool_name"])
+        if name:
             return await self._announce(session, name, payload)
         is_at_work = state and state.phase is not Phase.STOPPED
         if is_at_work and (instead := self._dialect.barred.get(payload["tool_name"])):
@@ -103,7 +109,8 @@ class ToolHooks:
         # sandbox, and the payload does not say which of those it is.
         prevents = self._dialect.may_approve(payload, self._port.root)
         asked = replace(_prompt(session, payload), is_off_limits=True, allow_prevents=prevents)
-        if not (answer := self._answer(session, asked)):
+        answer = self._answer(session, asked)
+        if not answer:
             return {}
         refusal = {"behavior": "deny", "message": answer.feedback}
         return specific("PermissionRequest", decision=refusal)
@@ -115,7 +122,8 @@ class ToolHooks:
 
     async def execute(self, asked: Json) -> Json:
         """For the MCP server. Empty if the call is for another project's service."""
-        if not (call := self._announced.pop(asked["id"], None)):
+        call = self._announced.pop(asked["id"], None)
+        if not call:
             return {}
         if asked["arguments"] != call.given:  # another hook has changed them since the prompt
             call = replace(call, given=asked["arguments"], is_approved=False)
@@ -128,7 +136,8 @@ class ToolHooks:
         return {"text": f"{result}\n\n{opening}".strip()}
 
     async def _announce(self, session: Session, name: str, payload: Json) -> Json:
-        given, is_subagent = payload["tool_input"], "agent_id" in payload
+        given = payload["tool_input"]
+        is_subagent = "agent_id" in payload
         unfit = self._dialect.unfit(session.directory, self._port.root)
         call = ToolCall(session.id, name, given, is_subagent, session.planning, unfit=unfit)
         self._announced[payload["tool_use_id"]] = call
@@ -142,7 +151,8 @@ class ToolHooks:
     def _answer(self, session: Session, asked: Prompt) -> Answer | None:
         """None leaves it to the person, and has the driver wait for them."""
         port = self._port
-        if not (state := port.state(session.id)):
+        state = port.state(session.id)
+        if not state:
             return None
         answer = port.prompted(state, asked)
         if not answer:
@@ -153,7 +163,8 @@ class ToolHooks:
 
 
 def _prompt(session: Session, payload: Json) -> Prompt:
-    tool, given = payload["tool_name"], payload.get("tool_input", {})
+    tool = payload["tool_name"]
+    given = payload.get("tool_input", {})
     if tool in _QUESTIONS:
         name = ", ".join(str(one.get("question")) for one in given.get("questions", ()))
         return Prompt(session.last_call, session.id, one_line(name, 200), is_question=True)

@@ -142,7 +142,9 @@ class Tail:
     """Reads each line of a growing file once."""
 
     def __init__(self, path: Path, parse: Parse, offset: int = 0) -> None:
-        self.path, self.parse, self.offset = path, parse, offset
+        self.path = path
+        self.parse = parse
+        self.offset = offset
         # The bytes that the agent has written since the last request was counted.
         self._uncounted = 0
 
@@ -198,7 +200,8 @@ class Tail:
         if isinstance(fact, Said | Called):
             self._uncounted += size
         elif isinstance(fact, Answered) and self._uncounted:
-            fact, size = Used(f"{self.path.name}@{self.offset}", fact.usage), self._uncounted
+            fact = Used(f"{self.path.name}@{self.offset}", fact.usage)
+            size = self._uncounted
         if not isinstance(fact, Used):
             return fact
         self._uncounted = 0

@@ -105,7 +105,8 @@ class Adapter(ABC):
         return HOSTS["opencode"].if_old(about["version"])
 
     async def _known(self, model: str) -> Choice:
-        (choice := Choice.parse("", model, "A model")).require_among(await self._models())
+        choice = Choice.parse("", model, "A model")
+        choice.require_among(await self._models())
         return choice
 
     async def exists(self, session: str) -> bool:
@@ -147,11 +148,13 @@ class Adapter(ABC):
                 self._parents[session] = (await self.session(session)).get("parentID") or ""
             except HostError:  # deleted just now
                 return session
-        return await self._top(parent) if (parent := self._parents[session]) else session
+        parent = self._parents[session]
+        return await self._top(parent) if parent else session
 
     def _job_of(self, session: str) -> str:
         """The job that a request of this session is part of. Call it after `_top`."""
-        if not (parent := self._parents.get(session)):
+        parent = self._parents.get(session)
+        if not parent:
             return self._woken_by.get(session, "")
         return self._job_of(parent) or session
 
@@ -162,12 +165,14 @@ class Adapter(ABC):
         return self.port.state(await self._top(session))
 
     async def _wake_loop_of(self, session: str) -> None:
-        if state := await self._loop_of(session):
+        state = await self._loop_of(session)
+        if state:
             self.port.wake(state.loop.session)
 
     async def _count(self, session: str, request: str, facts: Json, *, is_work: bool) -> None:
         async with self._counting:
-            if state := await self._loop_of(session):
+            state = await self._loop_of(session)
+            if state:
                 is_guess = is_work and not messages.usage_of(facts).tokens
                 parts = await self._parts_of(session, request) if is_guess else ()
                 usage = messages.usage_or_estimate(facts, parts, self._request_sizes[session])
@@ -182,13 +187,15 @@ class Adapter(ABC):
             return
         with suppress(HostError):  # the session has been deleted
             parts = await self._parts_of(session, step)
-            if state := await self._loop_of(session):
+            state = await self._loop_of(session)
+            if state:
                 subagent = "" if session == state.loop.session else session
                 for call, seconds in self._calls_in(parts):
                     self.port.call_ended(state, call, seconds, subagent)
 
     async def _on_any_tool(self, event: Json) -> None:
-        if state := await self._loop_of(session := event["sessionID"]):
+        state = await self._loop_of(session := event["sessionID"])
+        if state:
             by_subagent = session != state.loop.session
             self.port.tool_called(state, event["tool"], event["input"], by_subagent=by_subagent)
 
@@ -216,7 +223,8 @@ class Adapter(ABC):
         async with self._counting:
             self._request_sizes[session] = event["size"]
         # A summary may run past a budget: stopping there would void a promise just before it.
-        if (state := await self._loop_of(session)) and not event["isSummary"]:
+        state = await self._loop_of(session)
+        if state and not event["isSummary"]:
             await self.port.before_request(state.loop.session, self._job_of(session))
         is_own = state and state.terms.sources["images"] not in (Source.USER, Source.DEFAULT)
         images = state.loop.images if state and is_own else _images_everywhere()

@@ -103,7 +103,8 @@ class Api(ABC):
 
 
 class Api1(Api):
-    prefix, interrupt_route = "", "abort"
+    prefix = ""
+    interrupt_route = "abort"
 
     def models(self) -> list[tuple[str, str]]:
         known = self.get("/config/providers")["providers"]
@@ -117,7 +118,8 @@ class Api1(Api):
             _check_agent(choice.agent, [agent["name"] for agent in self.get("/agent")])
         # A command with no agent or variant would reset the session's.
         body = transcript_v1.identity(self.get(f"/session/{session}"))
-        if old := body.get("model"):
+        old = body.get("model")
+        if old:
             body["model"] = f"{old['providerID']}/{old['modelID']}"
         if choice.agent:
             body["agent"] = choice.agent
@@ -140,7 +142,8 @@ class Api1(Api):
 
 
 class Api2(Api):
-    prefix, interrupt_route = "/api", "interrupt"
+    prefix = "/api"
+    interrupt_route = "interrupt"
 
     def models(self) -> list[tuple[str, str]]:
         deadline = clock.awake() + _BOOT_SECONDS  # until then it lists nothing

@@ -28,7 +28,8 @@ _TOKEN = re.compile(r'"((?:\\.|[^"\\])*)"|//.*|/\*[\s\S]*?\*/|([\[\]])')
 
 
 def user_folder() -> Path:
-    if chosen := os.environ.get("OPENCODE_CONFIG_DIR"):
+    chosen = os.environ.get("OPENCODE_CONFIG_DIR")
+    if chosen:
         return Path(chosen).expanduser().absolute()
     return _xdg_folder()
 
@@ -40,7 +41,8 @@ def install(root: Path, *, project: bool) -> Report:
         if name.startswith("plugins/") and _is_foreign(path := report.folder / name):
             raise AutoloopError(f"{path} is not autoloop's. Move it away, then install again.")
     for name, text in files.items():
-        path, data = report.folder / name, text.encode()
+        path = report.folder / name
+        data = text.encode()
         if _is_foreign(path):
             report.warnings.append(f"{path} is not autoloop's, so that skill was not installed.")
         elif not path.exists() or path.read_bytes() != data:
@@ -58,7 +60,8 @@ def install(root: Path, *, project: bool) -> Report:
 def uninstall(root: Path, *, project: bool) -> Report:
     report = Report(_folder(root, project))
     for name in _files(project):
-        if _is_foreign(path := report.folder / name):
+        path = report.folder / name
+        if _is_foreign(path):
             report.warnings.append(f"{path} is not autoloop's, so it stays.")
         elif path.exists():
             while_refused(path.unlink)
@@ -95,7 +98,8 @@ def findings(root: Path) -> Iterator[Finding]:
 def _version() -> Finding:
     from autoloop.hosts.opencode.server import version_of  # it imports an HTTP client
 
-    if not (program := HOSTS["opencode"].find()):
+    program = HOSTS["opencode"].find()
+    if not program:
         return "opencode is not on PATH.", HOSTS["opencode"].get_it
     try:
         version = version_of(program, os.environ)

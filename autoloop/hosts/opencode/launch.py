@@ -23,8 +23,11 @@ class LaunchedOpenCode(LaunchedHost):
     opens_sessions = True
 
     def __init__(self, server: Server, api: Api, spec: LaunchSpec, choice: Choice) -> None:
-        self.process, self.title = server.process, f"OpenCode {server.version}"
-        self._api, self._spec, self._choice = api, spec, choice
+        self.process = server.process
+        self.title = f"OpenCode {server.version}"
+        self._api = api
+        self._spec = spec
+        self._choice = choice
         self._session = ""
 
     def vet(self) -> None:
@@ -38,7 +41,8 @@ class LaunchedOpenCode(LaunchedHost):
                 for line in api.tool_calls():
                     on_tool_call(line)
 
-        api, spec = self._api, self._spec
+        api = self._api
+        spec = self._spec
         with _as_host_error():
             is_there = bool(spec.session) and api.has_session(spec.session)
             self._session = spec.session if is_there else api.create_session(spec.title)

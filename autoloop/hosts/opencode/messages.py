@@ -49,7 +49,8 @@ def usage_of(facts: Json) -> Usage:
 
 
 def usage_or_estimate(facts: Json, parts: Sequence[Json], request_size: int) -> Usage:
-    if (usage := usage_of(facts)).tokens:
+    usage = usage_of(facts)
+    if usage.tokens:
         return usage
     written = [part["text"] for part in parts if "text" in part]
     written += (json.dumps(part["state"].get("input")) for part in parts if "state" in part)

@@ -24,7 +24,8 @@ _DRAW_SECONDS = 0.3
 
 class Screen:
     def __init__(self, wire: Wire, port: Port) -> None:
-        self._wire, self._port = wire, port
+        self._wire = wire
+        self._port = port
         self._sent: dict[str, Json] = {}
         self._due: set[str] = set()
         # For each window, the session whose loop it shows, and when it said so.
@@ -93,7 +94,8 @@ class Screen:
     def _drawing(self, state: LoopState | None) -> Json:
         if not state:
             return {}
-        seen, places = view.of(state, time.time(), in_seconds=False), state.loop.display
+        seen = view.of(state, time.time(), in_seconds=False)
+        places = state.loop.display
         title = Row(f"autoloop · {seen.state.text}", seen.state.tone)
         footer = Row(f"autoloop · {seen.footer.text}", seen.footer.tone)
         rows = (title, *seen.head, *seen.figures, *seen.lists)

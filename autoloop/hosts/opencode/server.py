@@ -46,7 +46,8 @@ class Server:
 
 @contextmanager
 def serve(program: str, directory: Path, environment: Mapping[str, str]) -> Iterator[Server]:
-    port, password = _free_port(), secrets.token_hex(24)
+    port = _free_port()
+    password = secrets.token_hex(24)
     url = f"http://127.0.0.1:{port}"
     login = {"OPENCODE_SERVER_USERNAME": "opencode", "OPENCODE_SERVER_PASSWORD": password}
     with tempfile.TemporaryFile() as output, ExitStack() as starting:
@@ -62,7 +63,8 @@ def serve(program: str, directory: Path, environment: Mapping[str, str]) -> Iter
             **DETACHED,
         )
         try:
-            if not (version := _await_version(process, url, password)):
+            version = _await_version(process, url, password)
+            if not version:
                 output.seek(0)
                 said = one_line(output.read()[-600:].decode(errors="replace"), 600)
                 raise AutoloopError(f"OpenCode did not start. {said}")
@@ -90,7 +92,8 @@ def with_own_plugin(environment: Mapping[str, str]) -> Iterator[dict[str, str]]:
 
 def version_of(program: str, environment: Mapping[str, str]) -> str:
     said = setup.run(program, [program, "--version"], env=environment, **DETACHED)
-    if not (version := re.search(r"(?<![\d.])[12]\.\d+\.\d+", said.stdout)):
+    version = re.search(r"(?<![\d.])[12]\.\d+\.\d+", said.stdout)
+    if not version:
         found = one_line(said.stdout + said.stderr, 200)
         raise AutoloopError(f"autoloop needs OpenCode 1.x or 2.x, and {program} says: {found}")
     return version[0]

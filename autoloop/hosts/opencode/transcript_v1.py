@@ -147,7 +147,8 @@ def _ending(
     info = last["info"]
     if any(m["info"].get("error", {}).get("name") == ABORTED for m in messages):
         return Ending.INTERRUPTED, None
-    if error := info.get("error") or (event if "finish" not in info else None):
+    error = info.get("error") or (event if "finish" not in info else None)
+    if error:
         was_aborted = error.get("name") == ABORTED
         return (Ending.INTERRUPTED, None) if was_aborted else (Ending.FAILED, failure_of(error))
     if info["role"] == "user" or "completed" not in info["time"]:

@@ -115,7 +115,8 @@ def _ending(messages: Sequence[Json], ends: Sequence[Json]) -> tuple[Ending, Fai
     # A plain rejection ends the execution with no idle message.
     if any(_was_rejected(state) for _, state in _tools(last)):
         return Ending.REJECTED, None
-    if error := last.get("error"):
+    error = last.get("error")
+    if error:
         return Ending.FAILED, failure_of(error)
     return (Ending.FINISHED, None) if "finish" in last else (Ending.FAILED, LOST)
 

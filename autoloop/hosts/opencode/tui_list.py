@@ -28,7 +28,8 @@ def add(report: Report) -> None:
     if is_listed(folder):
         return
     free = (path for name in _NAMES if not ((path := folder / name).exists() or path.is_symlink()))
-    if found := next(free, None):
+    found = next(free, None)
+    if found:
         found.write_bytes(_TEXT)
         report.changed.append(found)
     else:

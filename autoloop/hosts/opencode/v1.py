@@ -105,7 +105,8 @@ class OpenCode1(Adapter):
         if not found:  # not stored yet, or taken away by /undo
             messages = messages[prompts[-1] :] if prompts else []
         first, work = (messages[0], messages[1:]) if found else (None, messages)
-        work, error = transcript.work_in(work), self._errors.get(session)
+        work = transcript.work_in(work)
+        error = self._errors.get(session)
         last = work[-1] if work else first
         if patient and last and found and not transcript.is_settled(last, error):
             return None
@@ -115,28 +116,34 @@ class OpenCode1(Adapter):
         return TranscriptSlice(found, turn and replace(turn, jobs=jobs), "revert" in info)
 
     async def send(self, session: str, send: Send, task: str) -> bool:
-        (body, read_at), was_busy = self._just_read.pop(session, ({}, -inf)), False
+        (body, read_at) = self._just_read.pop(session, ({}, -inf))
+        was_busy = False
         if time.monotonic() > read_at + _FRESH_SECONDS:
             body, was_busy = await asyncio.gather(self._identity(session), self.is_busy(session))
-        if model := self._next_model.pop(session, None):
+        model = self._next_model.pop(session, None)
+        if model:
             body = {"agent": body["agent"], **model}
         body |= {"messageID": send.id, "parts": self._parts(session, send, f"prt_{send.id[4:]}")}
         self._expect_turn(session)
         await self._request("POST", f"/session/{session}/prompt_async", body=body)
         has_started = not was_busy and await self._await_turn(session)
         # A provider's error is in the transcript, and is for the rules to judge.
-        if (error := self._errors.get(session)) and error.get("name") == "UnknownError":
+        error = self._errors.get(session)
+        if error and error.get("name") == "UnknownError":
             raise HostError(str(transcript.failure_of(error)))
         return has_started
 
     async def renew(self, session: str, title: str) -> str:
         identity, info = await asyncio.gather(self._identity(session), self.session(session))
-        if chosen := self._next_model.get(session):
+        chosen = self._next_model.get(session)
+        if chosen:
             identity = {"agent": identity["agent"], **chosen}
-        body, model = {"title": title, "agent": identity["agent"]}, identity["model"]
+        body = {"title": title, "agent": identity["agent"]}
+        model = identity["model"]
         body["model"] = {"providerID": model["providerID"], "id": model["modelID"]}
         body["model"] |= {"variant": identity["variant"]} if "variant" in identity else {}
-        if rules := info.get("permission"):
+        rules = info.get("permission")
+        if rules:
             body["permission"] = rules
         made: str = (await self._request("POST", "/session", body=body))["id"]
         if not await self.is_busy(session):
@@ -145,7 +152,8 @@ class OpenCode1(Adapter):
         return ""
 
     async def use_model(self, session: str, model: str) -> str:
-        old, new = await self._identity(session), await self._known(model)
+        old = await self._identity(session)
+        new = await self._known(model)
         self._next_model[session] = transcript.identity({"model": new.reference})
         had = old["model"]
         return str(Choice("", had["providerID"], had["modelID"], old.get("variant", "")))
@@ -216,7 +224,8 @@ class OpenCode1(Adapter):
             raise
         finally:
             self.wire.tell("request", {"method": "DELETE", "url": url})
-        if error := answer["info"].get("error"):
+        error = answer["info"].get("error")
+        if error:
             raise HostError(transcript.failure_of(error))
         said = "\n".join(part["text"] for part in answer["parts"] if part["type"] == "text")
         return said, usage_or_estimate(answer["info"], answer["parts"], len(question))
@@ -233,7 +242,8 @@ class OpenCode1(Adapter):
         await self._request("POST", f"/session/{session}/message", body=body)
 
     async def _on_event(self, event: Json) -> None:
-        kind, facts = event["type"], event["properties"]
+        kind = event["type"]
+        facts = event["properties"]
         session = facts.get("sessionID") or facts.get("info", {}).get("id", "")
         status = facts.get("status", {}).get("type")
         if kind == "session.deleted":
@@ -249,7 +259,8 @@ class OpenCode1(Adapter):
             await self._wake_loop_of(session)
         elif kind == "session.error":
             # The host compacts and carries on after an overflow.
-            if (error := facts.get("error", {})).get("name") != "ContextOverflowError":
+            error = facts.get("error", {})
+            if error.get("name") != "ContextOverflowError":
                 self._errors.setdefault(session, error)
                 self._end_start(session)
                 self.port.wake(session)
@@ -261,7 +272,8 @@ class OpenCode1(Adapter):
             self._end_start(session)
 
     async def _on_command(self, event: Json) -> Json:
-        message, part = event["message"], event["part"]
+        message = event["message"]
+        part = event["part"]
         session = message["sessionID"]
         if (await self.session(session)).get("parentID"):
             return {"parts": [part]}  # from an agent to its subagent: only text
@@ -301,7 +313,8 @@ class OpenCode1(Adapter):
         session = info["sessionID"]
         if self._unfinished[session] >= _MOST_UNFINISHED or self._last_answer == info["id"]:
             return
-        self._last_answer, is_unfinished = info["id"], info["finish"] == "unknown"
+        self._last_answer = info["id"]
+        is_unfinished = info["finish"] == "unknown"
         is_empty = is_unfinished and not any(
             part["type"] == "tool" for part in await self._parts_of(session, info["id"])
         )
@@ -316,11 +329,13 @@ class OpenCode1(Adapter):
         self._starting[session] = asyncio.Event()
 
     def _end_start(self, session: str) -> None:
-        if starting := self._starting.pop(session, None):
+        starting = self._starting.pop(session, None)
+        if starting:
             starting.set()
 
     async def _await_turn(self, session: str) -> bool:
-        if starting := self._starting.get(session):
+        starting = self._starting.get(session)
+        if starting:
             try:
                 await asyncio.wait_for(starting.wait(), _START_SECONDS)
             except TimeoutError:

@@ -92,7 +92,8 @@ class OpenCode2(Adapter):
             messages = []  # the message never arrived, so all this is older
         elif cursor and earlier_cursor == cursor:
             current = {message["id"] for message in messages}
-            messages, found = [m for m in earlier if m["id"] not in current] + messages, True
+            messages = [m for m in earlier if m["id"] not in current] + messages
+            found = True
         if found:
             self._read_last[session] = (cursor, messages)
         turn = transcript.turn_of(messages, self._request_sizes[session])
@@ -109,7 +110,8 @@ class OpenCode2(Adapter):
         for _ in range(_RESUME_POLLS):
             is_running = await self._is_running(session)
             messages = await self._messages_from(session, cursor)
-            if (resumed := transcript.was_resumed_by_host(messages)) or not is_running:
+            resumed = transcript.was_resumed_by_host(messages)
+            if resumed or not is_running:
                 return resumed
             await asyncio.sleep(0.2)
         return False
@@ -156,7 +158,8 @@ class OpenCode2(Adapter):
     async def activity(self, session: str) -> Activity:
         family = [session, *await self._subagents(session)]
         root = self.port.root
-        lasts, asked = [], []
+        lasts = []
+        asked = []
         for member in family:
             lasts += await self.wire.call("lastStep", {"sessionID": member})
             asked += await self._call("list", member, "permission")
@@ -180,11 +183,13 @@ class OpenCode2(Adapter):
         if model:
             chosen = Choice.of_judge(model).reference
         else:
-            if not (chosen := await self._model_of(session)):
+            chosen = await self._model_of(session)
+            if not chosen:
                 raise HostError("The session has no model yet. Name one with --judge-model.")
         said = await self.wire.call("generate", {"prompt": question, "model": chosen}, None)
         usage = Usage.estimate(len(question), len(said))
-        models, name = await self.wire.call("models", {}), (chosen["providerID"], chosen["id"])
+        models = await self.wire.call("models", {})
+        name = (chosen["providerID"], chosen["id"])
         same = (known for known in models if (known["providerID"], known["id"]) == name)
         prices = (price for known in same for price in known["cost"])
         price = next(prices, {"input": 0, "output": 0})
@@ -192,7 +197,8 @@ class OpenCode2(Adapter):
         return said, replace(usage, cost=cost)
 
     async def use_model(self, session: str, model: str) -> str:
-        old, new = await self._model_of(session), await self._known(model)
+        old = await self._model_of(session)
+        new = await self._known(model)
         await self._call("switchModel", session, model=new.reference)
         return str(Choice("", old["providerID"], old["id"], old.get("variant", ""))) if old else ""
 
@@ -233,7 +239,8 @@ class OpenCode2(Adapter):
                 del self._parked[session]
 
     async def _on_request(self, event: Json) -> Json:
-        changes, session = await super()._on_request(event), event["sessionID"]
+        changes = await super()._on_request(event)
+        session = event["sessionID"]
         if self._woken_by.get(session) in self._called_off.get(session, ()):
             await self._call("interrupt", session)
         return changes
@@ -244,7 +251,8 @@ class OpenCode2(Adapter):
         return {"effect": "deny", "message": answer.feedback} if answer else {}
 
     async def _on_event(self, event: Json) -> None:
-        kind, data = event["type"].removeprefix("session."), event["data"]
+        kind = event["type"].removeprefix("session.")
+        data = event["data"]
         session = data.get("form", data)["sessionID"]
         if kind == "deleted":
             self._unpark(session)
@@ -288,8 +296,10 @@ class OpenCode2(Adapter):
             self._unpark(session)
 
     async def _on_command(self, event: Json) -> Json:
-        session, prompt = event["sessionID"], event["prompt"]
-        if files := prompt.get("files"):
+        session = event["sessionID"]
+        prompt = event["prompt"]
+        files = prompt.get("files")
+        if files:
             self._attachments[session] = list(map(transcript.attachment_of, files))
         try:
             await self._carry_out(await self.session(session), event["name"], prompt["text"])
@@ -300,14 +310,16 @@ class OpenCode2(Adapter):
         return {}
 
     async def _on_prompt(self, event: Json) -> Json:
-        info, text = await self.session(event["sessionID"]), event["prompt"]["text"]
+        info = await self.session(event["sessionID"])
+        text = event["prompt"]["text"]
         if info.get("parentID") or event["messageID"] == self._in_flight.get(info["id"]):
             return {"text": text}  # an agent's words to its subagent, or a loop's task: only text
         send = await self._carry_out(info, *split_command(text), event["messageID"])
         return {"text": send.text} if send else {}
 
     async def _carry_out(self, info: Json, name: str, text: str, message: str = "") -> Send | None:
-        session, answer = info["id"], partial(self._reply, info["id"])
+        session = info["id"]
+        answer = partial(self._reply, info["id"])
         unfit = "A subagent's session can't have a loop." if info.get("parentID") else ""
         planning = info.get("agent") == PLAN_AGENT
         slash = Slash(session, name, text, planning, answer, message, unfit)

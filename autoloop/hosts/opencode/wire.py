@@ -25,7 +25,8 @@ _CALL_SECONDS = 60
 
 class Wire:
     def __init__(self, source: BinaryIO, sink: BinaryIO) -> None:
-        self._source, self._sink = source, sink
+        self._source = source
+        self._sink = sink
         self._ids = itertools.count(1)
         self._replies: dict[int, asyncio.Future[Any]] = {}
 
@@ -71,7 +72,8 @@ class Wire:
     async def _answer(self, hooks: Mapping[str, Hook], message: Json) -> None:
         result = None
         try:
-            if hook := hooks.get(message["hook"]):
+            hook = hooks.get(message["hook"])
+            if hook:
                 result = await hook(message["input"])
         except Exception as error:
             _log.error("in the %s hook: %r", message["hook"], error, exc_info=is_bug(error))

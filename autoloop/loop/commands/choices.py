@@ -43,14 +43,16 @@ class Choices(Part):
 
     def current(self, session: str) -> Defaults:
         """The options of the session's loop, or else those that its next one would have."""
-        if not (state := self._loops.of_session(session)):
+        state = self._loops.of_session(session)
+        if not state:
             return self.for_new_loop(session, {})
         state = self._loops.refresh(state.id)
         return Defaults(state.options, dict(state.terms.sources))
 
     def preview(self, session: str, changes: Mapping[str, Any]) -> Defaults:
         """The options as `set` would leave them."""
-        chosen, has_loop = self.current(session), self._loops.of_session(session)
+        chosen = self.current(session)
+        has_loop = self._loops.of_session(session)
         resets = [name for name, value in changes.items() if value is Reset.DEFAULT]
         if resets:
             below = self.for_new_loop(session, {}) if has_loop else config.load(self._root)
@@ -63,14 +65,16 @@ class Choices(Part):
 
     def loosened(self, session: str, changes: Mapping[str, Any]) -> list[str]:
         """The changes that would let the loop do more unwatched."""
-        old, new = self.current(session).values, self.preview(session, changes).values
+        old = self.current(session).values
+        new = self.preview(session, changes).values
         looser = (s for name, s in OPTIONS.items() if s.loosens(new[name], old[name]))
         task = [f"a new {name}" for name in ("task", "model") if name in changes]
         return [*task, *(notices.option(setting, new[setting.field]) for setting in looser)]
 
     def set(self, session: str, changes: Mapping[str, Any]) -> str:
         """Changes the session's loop, or else its next loops. Returns what to tell the person."""
-        old, new = self.current(session), self.preview(session, changes)
+        old = self.current(session)
+        new = self.preview(session, changes)
         names = [one for one in OPTIONS if one in changes or new.values[one] != old.values[one]]
         said = [notices.option(OPTIONS[name], new.values[name]) for name in names]
 
@@ -93,7 +97,8 @@ class Choices(Part):
                 lock.repin(change)
                 state.work.needs_baseline = True
 
-        if state := self._loops.of_session(session):
+        state = self._loops.of_session(session)
+        if state:
             self._loops.change(state.id, apply)
             said = ["the task", *said] if "task" in changes else said
             said += [f"model {changes['model']}, from its next turn"] if "model" in changes else []
@@ -118,9 +123,12 @@ class Choices(Part):
 
         def keep(state: LoopState) -> None:
             terms = state.terms
-            terms.run_acp, terms.is_detached = acp, is_detached
+            terms.run_acp = acp
+            terms.is_detached = is_detached
             if host != terms.run_host:
-                terms.run_host, terms.run_agent, terms.run_model = host, "", ""
+                terms.run_host = host
+                terms.run_agent = ""
+                terms.run_model = ""
             terms.run_agent, terms.run_model = agent or terms.run_agent, model or terms.run_model
 
         self._loops.amend(loop, keep)
@@ -129,7 +137,8 @@ class Choices(Part):
 def _set_model(state: LoopState, model: str) -> None:
     if not (state.owner.runner or state.models.can_change):
         raise AutoloopError("This host lets no plugin change its model. Type /model there.")
-    state.terms.run_model, state.models.is_outdated = model, True
+    state.terms.run_model = model
+    state.models.is_outdated = True
     state.models.free_at = {k: v for k, v in state.models.free_at.items() if k != FIRST}
 
 

@@ -85,7 +85,8 @@ def _read(path: Path) -> dict[str, Any]:
         if key == _HOST and path == user_file():
             continue
         name = one_line(key, 40)
-        if not (setting := NAMES.get(letters(key))):
+        setting = NAMES.get(letters(key))
+        if not setting:
             near = NAMES.get(nearest(letters(key), NAMES) or "")
             known = near.name if near else ", ".join(option.name for option in OPTIONS.values())
             raise AutoloopError(f"{path}: {name} is not a setting. Write: {known}.")

@@ -24,17 +24,20 @@ def effect(root: Path, database: Database, session: str, directory: Path, path: 
     loop = Loop(start.task, **layers.for_new_loop(root, database, session, start.settings).values)
     loop = replace(loop, checks=found_checks(root, loop.checks))
     hashes = pins_for(root, loop, start.goal)
-    key, pinned = secrets.token_hex(8), (*hashes,)
+    key = secrets.token_hex(8)
+    pinned = (*hashes,)
     return Effect(0, EffectKind.CHECKS, key, root, loop, pinned, hashes, has_reviews=loop.can_end)
 
 
 def verdict(state: LoopState, database: Database) -> tuple[Reason, Notice]:
     """On the stopped loop that was to write them."""
-    path, reason = state.terms.constructs, Reason(state.loop.reason)
+    path = state.terms.constructs
+    reason = Reason(state.loop.reason)
     if reason not in (Reason.MAX_ITERATIONS, Reason.DONE, Reason.BLOCKED):
         text = f"The checks of {path} may be unfinished ({reason}). {state.ending.detail}"
         return reason, Notice(text.strip(), Level.ERROR, lasting=True)
-    root, directory = Path(state.root), Path(state.owner.directory)
+    root = Path(state.root)
+    directory = Path(state.owner.directory)
     try:
         drafted = effect(root, database, state.loop.session, directory, path)
         if not drafted.terms.checks:

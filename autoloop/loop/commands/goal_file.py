@@ -58,22 +58,27 @@ def read(root: Path, file: str) -> Start:
 
 
 def _parse(text: str) -> tuple[str, dict[str, Any]]:
-    lines, start, settings = Lines(text), 0, {}
+    lines = Lines(text)
+    start = 0
+    settings = {}
     first = next((line for line in lines.text if line.strip()), "")
     if first.lstrip().startswith(("--", "—", "+++")) or _is_setting(first):
         header = Header(lines, _setting_of)
-        start, settings = header.body_start, {name: f.value for name, f in header.fields.items()}
+        start = header.body_start
+        settings = {name: f.value for name, f in header.fields.items()}
     elif stray := next((at for at, line in enumerate(lines.text) if _is_misplaced(lines, at)), 0):
         raise StateFileError(stray, "the settings must come first. Move what is above them below.")
     _refuse_checks_in_task(lines, start)
-    if not (task := "\n".join(lines.text[start:])).strip():
+    task = "\n".join(lines.text[start:])
+    if not task.strip():
         raise StateFileError(start or 1, "the task is missing. Write it below this line.")
     return task, settings
 
 
 def _refuse_checks_in_task(lines: Lines, start: int) -> None:
     """A code block may quote some other file's, unless the whole goal was pasted inside one."""
-    is_in_code, has_prose = False, bool(start)
+    is_in_code = False
+    has_prose = bool(start)
     for at, line in enumerate(lines.text[start:], start):
         if line.startswith(("```", "~~~")):
             is_in_code = not is_in_code
@@ -99,7 +104,8 @@ def _is_misplaced(lines: Lines, at: int) -> bool:
 
 
 def _setting_of(key: str, line: int) -> Setting | None:
-    name, setting = one_line(key, 40), NAMES.get(letters(key))
+    name = one_line(key, 40)
+    setting = NAMES.get(letters(key))
     if setting and setting.field in _ONLY_AS_FLAGS:
         problem = (
             f"a goal file can't set {name}. Delete this line, and start with --{setting.name}."

@@ -89,5 +89,6 @@ def write(root: Path, goal: str) -> tuple[str, str]:
 def construction(goal: str, task: str) -> str:
     if task in _GOAL.splitlines()[-1:]:
         raise AutoloopError(f"{goal} has no task yet. Describe it there first.")
-    quoted, verifier = fenced(clip(task, _PROSE_ROOM)), scalar(verifier_of(goal))
+    quoted = fenced(clip(task, _PROSE_ROOM))
+    verifier = scalar(verifier_of(goal))
     return _CONSTRUCT.format(file=scalar(goal), task=quoted, verifier=verifier, kinds=_KINDS)

@@ -23,12 +23,14 @@ class Goals(Part):
 
     def typed_in(self, directory: Path, settings: Mapping[str, Any]) -> dict[str, Any]:
         """A check that is typed runs where the agent works, as the person would run it."""
-        if plan := settings.get("plan"):
+        plan = settings.get("plan")
+        if plan:
             settings = {
                 **settings,
                 "plan": goal_file.locate(self._root, directory, plan, "tasks.md"),
             }
-        if not isinstance(checks := settings.get("checks"), tuple):
+        checks = settings.get("checks")
+        if not isinstance(checks, tuple):
             return dict(settings)
         folder = "" if directory == self._root else directory.relative_to(self._root).as_posix()
         placed = (replace(check, folder=folder) for check in checks)

@@ -34,7 +34,8 @@ def refuse_clashes(values: Mapping[str, Any]) -> None:
     if values["minimize"] and values["maximize"]:
         raise UsageError("A loop has one score. Choose --minimize or --maximize.")
     others = [name for name in ("plan", "forever", "ralph", "until_green", "judge") if values[name]]
-    if (has_score := values["minimize"] or values["maximize"]) and others:
+    has_score = values["minimize"] or values["maximize"]
+    if has_score and others:
         flag = OPTIONS[others[0]].flags[0]
         raise UsageError(f"With a score, the number alone decides. Leave out {flag}.")
     if values["target"] is not None and not has_score:
@@ -50,7 +51,9 @@ def refuse_clashes(values: Mapping[str, Any]) -> None:
 
 
 def settled(chosen: Defaults, *, sets_limit: bool) -> Defaults:
-    values, sources, limit = chosen.values, chosen.sources, "max_iterations"
+    values = chosen.values
+    sources = chosen.sources
+    limit = "max_iterations"
     refuse_clashes(values)
     if sets_limit and sources[limit] == Source.DEFAULT:
         values[limit] = None if values["forever"] else OPTIONS[limit].default

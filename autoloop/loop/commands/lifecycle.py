@@ -91,15 +91,19 @@ class Commands(Part):
                     "To replace the stopped loop with this as a task, put all of it in quotes."
                 )
             ending = change.state.ending
-            ending.ended, ending.may_return = True, bool(terms.checks or terms.score)
+            ending.ended = True
+            ending.may_return = bool(terms.checks or terms.score)
             change.take_back_news()
 
         def prepare(change: Change) -> None:
-            state, change.in_text = change.state, Loop(task="")
+            state = change.state
+            change.in_text = Loop(task="")
             change.choose(chosen.values, chosen.sources)
-            state.terms.goal, state.terms.constructs = start.goal, start.constructs
+            state.terms.goal = start.goal
+            state.terms.constructs = start.constructs
             state.ending.replaces = own.id if own else 0
-            state.worktree, state.scores.folder = tree, folder
+            state.worktree = tree
+            state.scores.folder = folder
             if plan:
                 jobs.inherit(change, plan)
             change.lock()
@@ -110,13 +114,15 @@ class Commands(Part):
 
         others = (one for one in self._loops.recorded() if one.loop.session != session)
         remarks += (notices.shares_tree(one.id) for one in others if one.loop.active)
-        if own := None if start.constructs else self._loops.of_session(session):
+        own = None if start.constructs else self._loops.of_session(session)
+        if own:
             self._loops.change(own.id, retire)
             remarks.append(f"For the stopped loop: /auto-loop history {own.id}")
         file = self._free_file(session, may_be_main=not start.constructs)
         state = self._new_state(file, origin, Loop(start.task, session), statefile.BLANK)
         # Counting on tells a leftover editor buffer of the last loop from one of this.
-        if previous := self._database.last_ended(self._root, session):
+        previous = self._database.last_ended(self._root, session)
+        if previous:
             state.document.revision = previous.document.revision
         self._loops.create(state, None, prepare)
 
@@ -149,7 +155,8 @@ class Commands(Part):
 
     def resume(self, origin: Origin, request: Control) -> None:
         """Resumes this session's loop, or else takes over a stopped one or an unknown file."""
-        session, owner = origin.session, origin.owner
+        session = origin.session
+        owner = origin.owner
         if request.loop:
             self._loops.change(request.loop, lambda it: fallbacks.take_over(it, session, owner))
             return
@@ -161,11 +168,14 @@ class Commands(Part):
                 if state.loop.session != session:
                     change.move(session)
                     state.go(Event.RESTS)
-                    state.briefing.first_turn, state.delivery.has_moved = True, False
+                    state.briefing.first_turn = True
+                    state.delivery.has_moved = False
                 if state.phase is not Phase.WORKING:
                     if state.owner.runner or owner.runner or state.loop.session != session:
-                        state.models.using, state.models.is_outdated = FIRST, False
-                    state.owner, state.models.can_change = owner, change.host.changes_model
+                        state.models.using = FIRST
+                        state.models.is_outdated = False
+                    state.owner = owner
+                    state.models.can_change = change.host.changes_model
                 state.briefing.started_planning = origin.planning
             # Only what the person had been shown by the time that they typed this.
             accept = request.accept and state.acceptable == shown.get(state.id)
@@ -198,7 +208,8 @@ class Commands(Part):
                 state.owner = owner
             _resume(change, agreed)
 
-        shown, accept = self._database.state(loop).acceptable, " --accept" if request.accept else ""
+        shown = self._database.state(loop).acceptable
+        accept = " --accept" if request.accept else ""
         self._look_at_pins(loop)
         self._loops.change(loop, resume)
 
@@ -210,7 +221,8 @@ class Commands(Part):
         own = self._choices.for_new_loop("", {}).values
         for file in self._loops.unknown_files():
             parsed = _parse_unknown(file, disk.read(self._root / file) or b"")
-            if asked := notices.unaccepted(parsed.options, own):
+            asked = notices.unaccepted(parsed.options, own)
+            if asked:
                 self._shown[file] = asked
                 return asked
         return ""
@@ -246,7 +258,8 @@ class Commands(Part):
             own = self._choices.for_new_loop(origin.session, {}).values
             change.state.terms.lock = {setting.field: own[setting.field] for setting in LOCKED}
             change.set(session=origin.session, active=False)
-            if not (asked := change.state.unaccepted):
+            asked = change.state.unaccepted
+            if not asked:
                 lock.repin(change)
             accept = request.accept and self._shown.get(file, asked) == asked
             self._shown[file] = asked
@@ -268,7 +281,8 @@ class Commands(Part):
 
     def _new_state(self, file: str, origin: Origin, loop: Loop, text: str) -> LoopState:
         state = LoopState(0, secrets.token_hex(16), str(self._root), file, origin.owner, loop)
-        state.document.text, state.briefing.started_planning = text, origin.planning
+        state.document.text = text
+        state.briefing.started_planning = origin.planning
         state.models.can_change = self._loops.host.changes_model
         return state
 
@@ -326,7 +340,8 @@ def _ends_by_consent(change: Change, request: Control) -> bool:
 
 def _resume(change: Change, request: Control, remark: str = "") -> None:
     state = change.state
-    if (unaccepted := state.unaccepted) and not request.accept:
+    unaccepted = state.unaccepted
+    if unaccepted and not request.accept:
         raise AutoloopError(f"{unaccepted}\nIf you agree: {notices.RESUME} --accept")
     is_done = _ends_by_consent(change, request)
     if request.accept and (accepted := state.acceptable):

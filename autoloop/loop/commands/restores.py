@@ -47,7 +47,9 @@ class Restores(Part):
     @contextmanager
     def of(self, state: LoopState, request: Control, directory: Path) -> Iterator[Restore]:
         """The caller runs it. Paths are as they were typed in `directory`."""
-        store, revision, is_own_work = self._database.store(state), None, False
+        store = self._database.store(state)
+        revision = None
+        is_own_work = False
         # The checkpoint of the files as a task that was set aside has left them.
         as_left = ""
         if request.undo:
@@ -75,7 +77,8 @@ class Restores(Part):
                 f"Its worktree is gone. Its work is on {state.worktree.branch}, or has landed."
             )
         self._refuse_beside_nested_loop()
-        held, is_refused = [], False
+        held = []
+        is_refused = False
         try:
             for live in self._loops.synced():
                 self._hold(live.id, state.id)
@@ -85,7 +88,8 @@ class Restores(Part):
             is_refused = True
             raise
         finally:
-            result, has_lists = restore.result, False
+            result = restore.result
+            has_lists = False
             revision = result.note if result and request.undo else revision
             for loop in held:
                 if result and result.changed and loop == state.id:
@@ -107,7 +111,8 @@ class Restores(Part):
         accounts = [
             one for one in self._database.tasks(state.id) if one.handle and one.fate is fate
         ]
-        if not (found := [one for one in accounts if one.handle == (request.drop or request.task)]):
+        found = [one for one in accounts if one.handle == (request.drop or request.task)]
+        if not found:
             known = (
                 one_line(", ".join(dict.fromkeys(one.handle for one in accounts)), 300) or "none"
             )
@@ -127,7 +132,8 @@ class Restores(Part):
         self, change: Change, request: Control, result: Restored, is_own_work: bool
     ) -> None:
         """What comes back is neither the person's edit of a test, nor the agent's new work."""
-        state, work = change.state, change.state.work
+        state = change.state
+        work = change.state.work
         saving.before_restore(change, result.before)
         back = Stretch(During.RESTORE, result.before, result.after)
         work.outdate_decision()
@@ -144,7 +150,8 @@ class Restores(Part):
 
     @changing
     def _hold(self, change: Change, restored_loop: int) -> None:
-        state, restorer = change.state, change.state.saving.restorer
+        state = change.state
+        restorer = change.state.saving.restorer
         if restorer and is_alive(restorer):
             raise AutoloopError("Another restore is under way here. Try again when it has ended.")
         is_between_turns = state.phase is Phase.DUE and state.id == restored_loop
@@ -159,7 +166,8 @@ class Restores(Part):
     ) -> bool:
         """True if the lists were taken back to `revision`."""
         state = change.state
-        state.saving.restorer, state.saving.is_stale = None, True
+        state.saving.restorer = None
+        state.saving.is_stale = True
         if not (result or is_refused) and state.loop.active:
             change.stop(Reason.ERROR, notices.RESTORE_CUT_OFF)
         if result and result.changed:
@@ -174,9 +182,11 @@ class Restores(Part):
             state.briefing.restored = one_line(names, 600)
         if not (result and revision and not state.document.problem):
             return False
-        if not (text := self._database.version(state.id, revision, by_hand=False)):
+        text = self._database.version(state.id, revision, by_hand=False)
+        if not text:
             return False
-        then, own = statefile.parse(text, state.loop).loop, state.progress.own_steps
+        then = statefile.parse(text, state.loop).loop
+        own = state.progress.own_steps
         change.set(completed=then.completed, next_steps=(*own, *without(then.next_steps, own)))
         state.briefing.shown = replace(state.briefing.shown, task="")
         return True
@@ -199,7 +209,8 @@ def _from_root(root: Path, directory: Path, typed: str) -> str:
     """No link is followed, since the link may be what is to be restored."""
     path = Path(os.path.normpath(directory / typed))
     # The project itself may be reached through one.
-    if way := next((up for up in reversed([path, *path.parents]) if up.resolve() == root), None):
+    way = next((up for up in reversed([path, *path.parents]) if up.resolve() == root), None)
+    if way:
         path = root / path.relative_to(way)
     if not (typed and path.is_relative_to(root)):
         raise UsageError(f'"{one_line(typed, 200)}" is no path inside {root}.')

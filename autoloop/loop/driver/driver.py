@@ -157,7 +157,8 @@ class Driver:
                 self._troubled.discard(session)
             except Exception as error:
                 later = await self._give_up(session, error)
-            if timer := self._timers.pop(session, None):
+            timer = self._timers.pop(session, None)
+            if timer:
                 timer.cancel()
             if later:
                 seconds = min(later.seconds, _SWEEP_SECONDS)
@@ -269,7 +270,8 @@ class Driver:
 
     async def _step(self, state: LoopState) -> Step:
         session = state.loop.session
-        if effect := self.controller.verification.preparation(state):
+        effect = self.controller.verification.preparation(state)
+        if effect:
             return effect
         if state.phase is Phase.ASKED:
             return None if session in self.reserved else self.controller.sending.next(state.id)
@@ -292,8 +294,10 @@ class Driver:
             return Later(_SETTLE_SECONDS)
         self._unsettled.pop(session, None)
         reading = self._shells.added_to(reading, state)
-        if effect := self.controller.verification.checkpoint_after(state, reading):
-            began, outcome = clock.awake(), await in_thread(effect)
+        effect = self.controller.verification.checkpoint_after(state, reading)
+        if effect:
+            began = clock.awake()
+            outcome = await in_thread(effect)
             self.controller.verification.submit(effect, outcome, shares_write=True)
             if clock.awake() > began + _SETTLE_SECONDS:
                 if await self.host.is_busy(session):
@@ -307,7 +311,9 @@ class Driver:
         return bool(latest and earlier.turn and latest.id != earlier.turn.id)
 
     async def _attend(self, state: LoopState, *, is_idle: bool) -> None:
-        host, session, now = self.host, state.loop.session, clock.awake()
+        host = self.host
+        session = state.loop.session
+        now = clock.awake()
         seen = await host.activity(session) if isinstance(host, ShowsActivity) else Activity()
         activity = replace(seen, is_idle=is_idle)
         signature, since = self._heard.get(session, (None, now))
@@ -322,7 +328,9 @@ class Driver:
                     await host.answer(prompt, answer)
 
     async def _inherit(self, state: LoopState, booting: bool) -> None:
-        host, session, cursor = self.host, state.loop.session, state.delivery.cursor
+        host = self.host
+        session = state.loop.session
+        cursor = state.delivery.cursor
         if not (isinstance(host, KeepsSessions) and await host.exists(session)):
             self._loops.synced()
         elif booting or state.loop.active:
@@ -348,7 +356,8 @@ class Driver:
                 if self.mend_record():
                     return None
                 raise error
-            if state := self.state(session):
+            state = self.state(session)
+            if state:
                 self.controller.recovery.failed(state.id, cause)
             self._effects.pursue(session, None)
             self.redraw(session)

@@ -25,7 +25,9 @@ class EffectRunner:
     """Works on at most one effect for each session."""
 
     def __init__(self, controller: Controller, host: Host, wake: Callable[[str], None]) -> None:
-        self._controller, self._host, self._wake = controller, host, wake
+        self._controller = controller
+        self._host = host
+        self._wake = wake
         self._work: dict[str, tuple[Effect, asyncio.Task[Outcome]]] = {}
         # Each session's thread, until it has ended. One that is called off takes a while to.
         self._threads: dict[str, asyncio.Future[Outcome]] = {}
@@ -55,7 +57,8 @@ class EffectRunner:
         if effect.kind is EffectKind.JUDGE:
             return await self._ask(session, effect)
         # Two effects must never work on the same files at once.
-        if earlier := self._threads.get(session):
+        earlier = self._threads.get(session)
+        if earlier:
             await asyncio.wait([earlier])
         called_off = threading.Event()
         thread = self._threads[session] = _start_thread(effect, called_off)
@@ -72,7 +75,8 @@ class EffectRunner:
             del self._threads[session]
 
     async def _ask(self, session: str, effect: Effect) -> Outcome:
-        host, seconds = self._host, effect.terms.check_timeout
+        host = self._host
+        seconds = effect.terms.check_timeout
         try:
             if not isinstance(host, Judges):  # the loop has come here from another host
                 raise UsageError(f"{host.traits.title} can't ask a judge.")

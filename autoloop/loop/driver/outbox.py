@@ -20,7 +20,9 @@ _FOR_THE_HOST: tuple[OutboxKind, ...] = ("interrupt", "toast", "tick", "line")
 
 class Outbox:
     def __init__(self, loops: LoopStore, host: Host, owner: Owner) -> None:
-        self._loops, self._host, self._owner = loops, host, owner
+        self._loops = loops
+        self._host = host
+        self._owner = owner
         self._toasts = host if isinstance(host, HasToasts) else None
         self.screen: Screen | None = None
         # The wait that each session's latest toast is about.
@@ -28,12 +30,14 @@ class Outbox:
 
     async def send(self, session: str, kinds: tuple[OutboxKind, ...] = _FOR_THE_HOST) -> bool:
         """True if a toast was shown."""
-        database, toasts = self._loops.database, self._toasts
+        database = self._loops.database
+        toasts = self._toasts
         shown: list[str] = []
         for item in database.outbox(self._loops.root):
             if item.session != session or item.kind not in kinds:
                 continue
-            if not (state := database.state(item.loop)).owner.is_same(self._owner):
+            state = database.state(item.loop)
+            if not state.owner.is_same(self._owner):
                 if state.ending.ended and not is_alive(state.owner.host):
                     database.take_item(item)  # no host will ever come for it
                 continue

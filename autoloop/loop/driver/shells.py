@@ -23,7 +23,8 @@ class Shells:
 
     def added_to(self, reading: TranscriptSlice, state: LoopState) -> TranscriptSlice:
         """Only for an agent that marks time. One that works beside a dev server is not held up."""
-        stretch, iteration = state.meter.active_since, state.loop.iteration
+        stretch = state.meter.active_since
+        iteration = state.loop.iteration
         had_none = self._none_after.pop(state.id, None) == (stretch, iteration - 1)
         if not (self._variable and (turn := reading.turn) and state.loop.active):
             return reading
@@ -37,7 +38,8 @@ class Shells:
 
     def _running(self, state: LoopState) -> list[Job]:
         """Looks at every process on the machine."""
-        processes, jobs = having(self._variable, state.loop.session.__eq__), []
+        processes = having(self._variable, state.loop.session.__eq__)
+        jobs = []
         for process in processes:
             with suppress(psutil.Error):
                 is_new = process.create_time() > state.meter.started_at - 1

@@ -27,7 +27,8 @@ JUDGE_STRIKES = 3
 
 def weigh(loop: Loop, turn: Turn, reply: Reply, known: RuleInputs) -> Stop | Verify | Why | None:
     """None when nothing was claimed."""
-    evidence, ruling = known.evidence, known.evidence.ruling
+    evidence = known.evidence
+    ruling = known.evidence.ruling
     is_promised = reply.promise is Promise.DONE
     is_claimed = is_promised or bool(ruling and ruling.verdict is Verdict.DONE)
     doubt = _open_for_person(loop, known) or _contradiction(turn, reply, known)
@@ -93,12 +94,11 @@ def _judges_stop(ruling: Ruling, turn: Turn, known: RuleInputs) -> Stop | None:
 
 
 def _objection(turn: Turn, known: RuleInputs) -> Stop | Why | None:
-    evidence, ruling = known.evidence, known.evidence.ruling
+    evidence = known.evidence
+    ruling = known.evidence.ruling
     if evidence.findings:
-        named, is_run = (
-            {one.key for one in known.weakened},
-            all(f.is_run for f in evidence.findings),
-        )
+        named = {one.key for one in known.weakened}
+        is_run = all(f.is_run for f in evidence.findings)
         if not any(finding.key in named for finding in evidence.findings):
             return Why.OWN_RUN_FAILED if is_run else Why.TESTS_WEAKENED
         plea = one_line(turn.last_word.plea or (turn.report.evidence if turn.report else ""), 500)
@@ -117,7 +117,8 @@ def _objection(turn: Turn, known: RuleInputs) -> Stop | Why | None:
 
 
 def grounds(evidence: Evidence, *, is_promised: bool, has_accepted: bool) -> str:
-    results, ruling = evidence.results, evidence.ruling
+    results = evidence.results
+    ruling = evidence.ruling
     proof = "No check was run, so this is on the agent's word."
     if ruling:
         proof = "No check was run, so this is on the agent's word and the judge's."

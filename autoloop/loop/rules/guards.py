@@ -30,7 +30,8 @@ class Streaks:
             return Streaks()
         texts = (event for event in turn.events if isinstance(event, str))
         words = " ".join(texts).casefold().split()
-        said, results = digest(repr(words)), digest(repr(sorted(set(turn.tool_results))))
+        said = digest(repr(words))
+        results = digest(repr(sorted(set(turn.tool_results))))
         # An agent that works through its tools and says nothing is not repeating itself.
         is_mute_work = turn.used_tools and not words
         repeating = 0 if changed_files or is_mute_work else 1 + self.repeating * (said == self.said)

@@ -46,7 +46,9 @@ def with_progress(
     as_sent: Callable[[str], str] = str,
 ) -> Loop:
     """Completed items accumulate. Next steps are replaced, apart from the person's own."""
-    completed, next_steps, own = list(loop.completed), list(loop.next_steps), list(own_steps)
+    completed = list(loop.completed)
+    next_steps = list(loop.next_steps)
+    own = list(own_steps)
     for reply in replies:
         seen = (step for step in own if step in shown.steps)
         closed = [step for step in seen if _reports(reply, as_sent(step), completed)]
@@ -114,7 +116,8 @@ def _unique(items: Iterable[str]) -> tuple[str, ...]:
 
 
 def _newest(items: tuple[str, ...]) -> tuple[str, ...]:
-    size, start = sum(map(len, items)), 0
+    size = sum(map(len, items))
+    start = 0
     while size > _MAX_COMPLETED_CHARACTERS:
         size -= len(items[start])
         start += 1

@@ -32,7 +32,8 @@ def may_write_plan(call: Call, plan: str) -> bool:
     names = (
         rf"(?<![\w-]){re.escape(stem or kind)}(?:\.{re.escape(kind)}|\.?\*)|\*\.{re.escape(kind)}"
     )
-    if targets := edited_by(call):
+    targets = edited_by(call)
+    if targets:
         return bool(re.search(names, targets, re.I))
     return _may_write(call, re.compile(f"{names}|{_REWRITERS}", re.I))
 
@@ -40,7 +41,8 @@ def may_write_plan(call: Call, plan: str) -> bool:
 def may_write_file(call: Call, path: str) -> bool:
     """Whether a call that can write names the file, in whichever folder."""
     name = re.compile(rf"(?<![\w.-]){re.escape(path.rpartition('/')[2])}(?![\w.-])")
-    if targets := edited_by(call):
+    targets = edited_by(call)
+    if targets:
         return bool(name.search(targets))
     return _may_write(call, name)
 

@@ -35,11 +35,13 @@ def decide(loop: Loop, turn: Turn, known: RuleInputs) -> Decision:
         return Stop(Reason.INTERRUPTED, f"You rejected a prompt: {turn.rejected}")
     if turn.planning and not known.started_planning:
         return Stop(Reason.PLAN_MODE)
-    if failure := turn.failure or turn.limit_notice:
+    failure = turn.failure or turn.limit_notice
+    if failure:
         return after_failure(loop, failure, known.now, known.failing)
 
     reply = Reply() if loop.ralph else turn.last_word
-    if jobs := tuple(job for job in known.jobs if not (job.is_shell and reply.promise)):
+    jobs = tuple(job for job in known.jobs if not (job.is_shell and reply.promise))
+    if jobs:
         may_be_green = loop.until_green and not known.awaited and all(job.is_shell for job in jobs)
         why = claims.weigh(loop, turn, reply, known) if may_be_green else None
         if isinstance(why, Stop | Verify):
@@ -50,14 +52,18 @@ def decide(loop: Loop, turn: Turn, known: RuleInputs) -> Decision:
 
     if reply.promise is Promise.BLOCKED:
         return Stop(Reason.BLOCKED, reply.obstacle)
-    if isinstance(why := claims.weigh(loop, turn, reply, known), Stop | Verify):
+    why = claims.weigh(loop, turn, reply, known)
+    if isinstance(why, Stop | Verify):
         return why
-    if guard := known.streaks.tripped(loop, was_nudged=known.was_nudged):
-        if (call := known.refused) and known.streaks.refused:
+    guard = known.streaks.tripped(loop, was_nudged=known.was_nudged)
+    if guard:
+        call = known.refused
+        if call and known.streaks.refused:
             detail = notices.refused(call.name, loop.permissions, can_allow=call.could_be_allowed)
             return Stop(Reason.NEEDS_PERMISSION, detail)
         return Stop(guard)
-    if limit := limit_reached(loop, known.spent, known.unpriced):
+    limit = limit_reached(loop, known.spent, known.unpriced)
+    if limit:
         return Stop(limit)
     if turn.went_in_circles and not reply.promise:
         why = Why.CIRCLES

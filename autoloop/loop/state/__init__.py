@@ -81,7 +81,10 @@ class Delivery:
         return bool(self.why and self.why.repeats_turn)
 
     def reset_for_session(self) -> None:
-        self.cursor, self.transcript, self.unconfirmed, self.awaits_session = "", "", None, False
+        self.cursor = ""
+        self.transcript = ""
+        self.unconfirmed = None
+        self.awaits_session = False
 
 
 @dataclass
@@ -99,7 +102,8 @@ class Briefing:
     restored: str = ""
 
     def reset_for_session(self) -> None:
-        self.shown, self.recap = Shown(), ""
+        self.shown = Shown()
+        self.recap = ""
 
 
 @dataclass
@@ -123,7 +127,9 @@ class Progress:
         self.added = self.closed_steps = ()
 
     def reset_for_task(self) -> None:
-        self.unproven, self.unchecked, self.todos = (), (), ()
+        self.unproven = ()
+        self.unchecked = ()
+        self.todos = ()
 
 
 @dataclass(frozen=True)
@@ -151,7 +157,8 @@ class Waiting:
         return bool(self.delay and self.delay.kind in kinds)
 
     def reset_for_turn(self) -> None:
-        self.delay, self.jobs = None, ()
+        self.delay = None
+        self.jobs = ()
 
     def postpone(self, seconds: float) -> None:
         self.prompt_until, self.jobs_until = self.prompt_until + seconds, self.jobs_until + seconds
@@ -175,10 +182,13 @@ class Guards:
     circling: Circling | None = None
 
     def reset_for_turn(self) -> None:
-        self.refused_prompt, self.broke_silence_at = "", 0
+        self.refused_prompt = ""
+        self.broke_silence_at = 0
 
     def reset_for_resume(self) -> None:
-        self.streaks, self.failing, self.compactions = Streaks(), Failing(), 0
+        self.streaks = Streaks()
+        self.failing = Failing()
+        self.compactions = 0
 
 
 @dataclass
@@ -211,10 +221,12 @@ class Terms:
 
     def reset_for_turn(self) -> None:
         """So that no edit is laid at the door of another turn's tools."""
-        self.loosened, self.agent_wrote_at = {}, 0
+        self.loosened = {}
+        self.agent_wrote_at = 0
 
     def reset_for_resume(self) -> None:
-        self.loosened, self.disputed = {}, {}
+        self.loosened = {}
+        self.disputed = {}
 
 
 @dataclass
@@ -238,7 +250,8 @@ class Stopping:
     changes: Changes | None = None
 
     def reset_for_resume(self) -> None:
-        self.detail, self.is_cut_short = "", False
+        self.detail = ""
+        self.is_cut_short = False
 
 
 @dataclass

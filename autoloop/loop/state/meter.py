@@ -45,7 +45,8 @@ class Meter:
         return Spent(self.usage.tokens, self.usage.cost, self.active_seconds + running)
 
     def stop_clock(self, at: float) -> None:
-        self.active_seconds, self.active_since = self.spent(at).max_duration, 0
+        self.active_seconds = self.spent(at).max_duration
+        self.active_since = 0
 
     def price(self, host: Process, *, listed: float = 0, reported: float = 0) -> None:
         """Takes in one more request's list price, or the host's own total so far."""

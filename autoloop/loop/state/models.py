@@ -48,4 +48,6 @@ class Models:
         return soonest if may_return and is_earlier and not wait(soonest) else self.using
 
     def reset_for_resume(self) -> None:
-        self.wanted, self.free_at, self.is_on_trial = None, {}, False
+        self.wanted = None
+        self.free_at = {}
+        self.is_on_trial = False

@@ -69,17 +69,25 @@ class Proof:
         self.failed_on = self.failed_on | {check.name: tree for check in failed if tree}
         worse = (one for one in results if one.is_worse_than(before.get(one.check, one)))
         self.broken = tuple(one.check for one in worse)
-        self.results, self.checked = results, checked
+        self.results = results
+        self.checked = checked
 
     def outdate(self) -> None:
         self.checked = self.checked and replace(self.checked, is_stale=True)
 
     def reset_for_resume(self) -> None:
-        self.judge_refusals = self.judge_failures = 0
-        self.judge_failing, self.evidence_for = Failing(), ""
+        self.judge_refusals = 0
+        self.judge_failures = 0
+        self.judge_failing = Failing()
+        self.evidence_for = ""
 
     def reset_for_task(self) -> None:
         """The next task is weighed against the files, and the results, that it finds."""
         self.reset_for_resume()
-        self.baseline, self.origin, self.by_hand = self.results, "", ()
-        self.evidence, self.ruling, self.weakened, self.own_runs = Evidence(), None, (), ()
+        self.baseline = self.results
+        self.origin = ""
+        self.by_hand = ()
+        self.evidence = Evidence()
+        self.ruling = None
+        self.weakened = ()
+        self.own_runs = ()

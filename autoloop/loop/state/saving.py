@@ -121,4 +121,6 @@ class Saving:
             self.author = Author.UNKNOWN
 
     def reset_for_resume(self) -> None:
-        self.is_stale, self.author, self.problem = True, Author.PERSON, ""
+        self.is_stale = True
+        self.author = Author.PERSON
+        self.problem = ""

@@ -138,9 +138,15 @@ class Work:
         return f"{self.done}/{self.total}{task}" if self.total else ""
 
     def begin(self, attempt: Attempt | None) -> None:
-        self.attempt, self.is_new, self.closing, self.refusals = attempt, bool(attempt), None, 0
-        self.was_questioned = self.has_looked = self.has_changed = False
-        self.is_withdrawn = self.is_plan_edited = False
+        self.attempt = attempt
+        self.is_new = bool(attempt)
+        self.closing = None
+        self.refusals = 0
+        self.was_questioned = False
+        self.has_looked = False
+        self.has_changed = False
+        self.is_withdrawn = False
+        self.is_plan_edited = False
         self.decided_on = ""
         self.commit_refusals = 0
         self.was_proved = False
@@ -154,5 +160,7 @@ class Work:
             self.decided_on = "what no longer holds"
 
     def reset_for_turn(self) -> None:
-        self.is_new = self.has_seen_reach = False
-        self.undone, self.hook_said = (), ""
+        self.is_new = False
+        self.has_seen_reach = False
+        self.undone = ()
+        self.hook_said = ""

@@ -59,14 +59,17 @@ def standing(known: Scores, target: float | None, share: float) -> str:
     ]
     figures += [f"noise {scores.spell(known.noise)}"] if known.noise else []
     figures += [] if target is None else [f"target {scores.spell(target)}"]
-    lines, room = list[str](), _TRIES_ROOM * share
+    lines = list[str]()
+    room = _TRIES_ROOM * share
     for one in reversed(known.tries):
         score = "no score" if one.score is None else scores.spell(one.score)
         why = "kept" if one.is_kept else one_line(one.why, 60)
-        if (room := room - len(line := f"- {one_line(one.idea, 100)}: {score}, {why}")) < 0:
+        room = room - len(line := f"- {one_line(one.idea, 100)}: {score}, {why}")
+        if room < 0:
             break
         lines.insert(0, line)
-    if earlier := known.count - len(lines):
+    earlier = known.count - len(lines)
+    if earlier:
         lines.insert(0, f"({earlier} earlier ones are left out)")
     if not known.tries:
         return f"{', '.join(figures)}."

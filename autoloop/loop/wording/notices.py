@@ -195,7 +195,8 @@ def why_refused(why: Why | None, evidence: Evidence, unchecked: Sequence[str]) -
 def findings(evidence: Evidence) -> list[str]:
     """What the checks and the judge said, each in a few words."""
     said = [f"checks {health(evidence.results)}"] if evidence.results else []
-    if ruling := evidence.ruling:
+    ruling = evidence.ruling
+    if ruling:
         said.append(f"judge {ruling.verdict or 'failed'}: {one_line(ruling.reason, 200)}")
     return said
 

@@ -143,7 +143,8 @@ def _largest(
     draft: Callable[[int, float], str], task_room: int, fits: Callable[[str], bool]
 ) -> str:
     """The fullest message that fits. The task gives way first, and the rules never do."""
-    if fits(whole := draft(task_room, 1)):
+    whole = draft(task_room, 1)
+    if fits(whole):
         return whole
     least = min(task_room, _TASK_ROOM // 2)
     share = next((share for share in (1, 0.25, 0.1, 0.05) if fits(draft(least, share))), 0.02)
@@ -161,7 +162,8 @@ def continuation(loop: Loop, now: PromptInputs) -> str:
 def _continuation(loop: Loop, now: PromptInputs, share: float) -> str:
     left = "" if loop.left is None else f", {loop.left} left"
     rebrief = not now.shown.has_task(loop)
-    new_notes, notes_room = now.shown.new_notes(loop), int(_NOTES_ROOM * share)
+    new_notes = now.shown.new_notes(loop)
+    notes_room = int(_NOTES_ROOM * share)
     # A new note reads better among the others, but they must never crowd it out.
     all_notes_fit = sum(map(len, loop.notes)) + len(loop.notes) < notes_room
     notes = loop.notes if all_notes_fit and (rebrief or new_notes) else new_notes
@@ -255,7 +257,8 @@ def _style(subjects: Sequence[str]) -> str:
 
 
 def _evidence(now: PromptInputs, share: float) -> str:
-    failed, ruling = now.evidence.failed, now.evidence.ruling
+    failed = now.evidence.failed
+    ruling = now.evidence.ruling
     shown = failed[:_FAILURES_SHOWN]
     parts = [_failure(one, now, int(_OUTPUT_ROOM * share / len(shown))) for one in shown]
     if len(failed) > len(shown):
@@ -265,7 +268,8 @@ def _evidence(now: PromptInputs, share: float) -> str:
     if ruling and ruling.verdict in (Verdict.CONTINUE, Verdict.BLOCKED):
         parts.append(f"The judge's reason (data):\n{fenced(fitted(ruling.reason, 400, clip))}")
     for title, items in ((orders.UNCHECKED, now.unchecked), (orders.UNPROVEN, now.unproven)):
-        if listed := "\n".join(f"- {clip(item, 105)}" for item in items):
+        listed = "\n".join(f"- {clip(item, 105)}" for item in items)
+        if listed:
             parts.append(f"{title}\n{fenced(fitted(listed, int(_CLAIMED_ROOM * share), clip))}")
     return joined(*parts)
 
@@ -322,7 +326,8 @@ def _brief(loop: Loop, now: PromptInputs, task_room: int, share: float) -> str:
 
 def _task(title: str, task: str, room: int, contract_room: int, file: str) -> str:
     """Whole and in order where there is room. A contract line that is cut off is given apart."""
-    contract, shown = contract_of(task), contract_of(fitted(task, room, clip))
+    contract = contract_of(task)
+    shown = contract_of(fitted(task, room, clip))
     if contract == shown:
         names = ", ".join(dict.fromkeys(name for name, _ in contract.terms))
         terms = names and f"Its contract is in its lines on: {names}. {orders.ON_TERMS}."
@@ -342,7 +347,8 @@ def _notes(notes: Sequence[str], file: str, room: int) -> str:
 
 
 def _progress(loop: Loop, now: PromptInputs, share: float, most: int = _LATEST_COMPLETED) -> str:
-    own_steps, file = now.own_steps, now.file
+    own_steps = now.own_steps
+    file = now.file
     completed = loop.completed[now.plan.completed_before if now.plan else 0 :]
 
     def items(title: str, box: str, texts: Sequence[str], length: int, room: int) -> str:

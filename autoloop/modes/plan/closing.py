@@ -42,7 +42,8 @@ def _land(ending: Ending, where: Landing, tick: PlanTick) -> Closed:
     files.discard(tick.rewrite.path)
     kept = Closed(landing.kept(store.root, where.worktree, closing.attempt.mark), spans=spans)
     if not kept.commit:
-        if marked := landing.with_markers(store.root, files):
+        marked = landing.with_markers(store.root, files)
+        if marked:
             said = f"Conflict markers are left in: {names(marked)}"
             return Closed(objection=Objection.NOT_LANDED, refusal=said)
         # Hooks such as lint-staged keep their backups in the stash, which all worktrees share.

@@ -38,8 +38,10 @@ def inherit(change: Change, plan: LoopState) -> None:
     state = change.state
     change.set(task=plan.loop.task, notes=plan.loop.notes)
     state.work.only = state.worktree.task if state.worktree else ""
-    state.work.handoff, state.progress.assumptions = plan.work.handoff, plan.progress.assumptions
-    state.models.free_at, state.models.cause = plan.models.free_at, plan.models.cause
+    state.work.handoff = plan.work.handoff
+    state.progress.assumptions = plan.progress.assumptions
+    state.models.free_at = plan.models.free_at
+    state.models.cause = plan.models.cause
 
 
 class Jobs(Part):
@@ -56,11 +58,14 @@ class Jobs(Part):
     @changing
     def look(self, change: Change, jobs: Sequence[LoopState], running: Sequence[Named]) -> None:
         """Adds up what the jobs have spent, and stops the plan at a budget."""
-        state, models = change.state, change.state.models
+        state = change.state
+        models = change.state.models
         for job in jobs:
             change.count(f"job {job.token}", job.meter.usage, needs_price=False)
-            if later := _later(job.models.free_at, models.free_at):
-                models.free_at, models.cause = models.free_at | later, job.models.cause
+            later = _later(job.models.free_at, models.free_at)
+            if later:
+                models.free_at = models.free_at | later
+                models.cause = job.models.cause
         state.work.running = tuple(running)
         if state.loop.active and (limit := change.limit(counting_iterations=False)):
             change.stop(limit)
@@ -68,19 +73,25 @@ class Jobs(Part):
     @changing
     def share(self, change: Change, plan: LoopState) -> None:
         """Tells a job what the others have found out, and what the person has said since."""
-        state, models = change.state, change.state.models
-        if later := _later(plan.models.free_at, models.free_at):
-            models.free_at, models.cause = models.free_at | later, plan.models.cause
-        if notes := [line for line in plan.loop.notes if line not in state.loop.notes]:
+        state = change.state
+        models = change.state.models
+        later = _later(plan.models.free_at, models.free_at)
+        if later:
+            models.free_at = models.free_at | later
+            models.cause = plan.models.cause
+        notes = [line for line in plan.loop.notes if line not in state.loop.notes]
+        if notes:
             change.set(notes=(*state.loop.notes, *notes))
         change.set(max_tokens=plan.loop.max_tokens, max_cost=plan.loop.max_cost)
         if plan.terms.run_model not in ("", state.terms.run_model) and state.terms.run_host:
-            state.terms.run_model, models.is_outdated = plan.terms.run_model, True
+            state.terms.run_model = plan.terms.run_model
+            models.is_outdated = True
 
     @changing
     def reword(self, change: Change, plan: int) -> bool:
         """Gives a job its task as the plan now has it. False if that is no longer open."""
-        work, tree = change.state.work, change.state.worktree
+        work = change.state.work
+        tree = change.state.worktree
         text = change.database.plan_texts(plan)[0]
         task = plan_edits.parsed(text).task(tree.task) if tree else None
         if work.closing or not work.attempt:  # its own tick may have landed
@@ -92,7 +103,8 @@ class Jobs(Part):
     @changing
     def ready(self, change: Change) -> list[Named] | None:
         """The tasks that may be at work now. None while no model is free for a new one."""
-        state, work = change.state, change.state.work
+        state = change.state
+        work = change.state.work
         try:
             plan_edits.take_in(change)
         except (AutoloopError, OSError) as error:
@@ -114,7 +126,9 @@ class Jobs(Part):
         self, change: Change, job: LoopState, task: Named, *, was_told_to_stop: bool
     ) -> None:
         """Of a job that has stopped. A second time does no harm."""
-        state, work, reason = change.state, change.state.work, job.loop.reason
+        state = change.state
+        work = change.state.work
+        reason = job.loop.reason
         change.count(f"job {job.token}", job.meter.usage, needs_price=False)
         accounts = change.database.tasks(job.id)
         news = accounts[work.taken.get(job.token, 0) :]
@@ -137,15 +151,18 @@ class Jobs(Part):
     def finish(self, change: Change) -> None:
         """With no job left: stops the plan, unless its checks need a last look by an agent."""
         state = change.state
-        state.work.running, state.work.needs_baseline = (), False
+        state.work.running = ()
+        state.work.needs_baseline = False
         state.saving.author = Author.PERSON
         if state.work.attempt or not state.loop.active:
             return
-        proof, checks = state.proof, {*masked(state.terms.lock["checks"])}
+        proof = state.proof
+        checks = {*masked(state.terms.lock["checks"])}
         is_current = state.work.proved_at == change.head
         if not (is_current and {result.check for result in proof.results} == checks):
             proof.baseline = () if state.work.done < state.work.total else None
-            proof.results, proof.checked = (), None
+            proof.results = ()
+            proof.checked = None
         planning.advance(change)
 
     @changing
@@ -173,7 +190,9 @@ def _park(change: Change, parked: Parked) -> None:
 
 
 def _take_account(change: Change, job: LoopState, account: Account) -> None:
-    state, work, proof = change.state, change.state.work, change.state.proof
+    state = change.state
+    work = change.state.work
+    proof = change.state.proof
     change.write(change.database.add_task, account)
     change.set(
         iteration=state.loop.iteration + account.last_iteration - account.first_iteration + 1

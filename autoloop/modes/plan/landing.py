@@ -43,14 +43,16 @@ def _bring(
     result = Path(where.result)
     since = closing.attempt.head or ""
     plan = tick.plan.name
-    if landed := history.find(result, closing.attempt.mark):
+    landed = history.find(result, closing.attempt.mark)
+    if landed:
         return Closed(landed)
     worktrees.commit_file(result, plan, "Edit the plan")
     task = plan_file.load(result, plan)[1].task(where.worktree.task)
     if not task or task.done:
         said = "The person has ticked, deleted or reworded the task."
         return Closed(objection=Objection.NOT_LANDED, refusal=said)
-    if (base := project.head(result)) == since:
+    base = project.head(result)
+    if base == since:
         landing.advance(result, base, work)
         return Closed(work)
 
@@ -60,12 +62,14 @@ def _bring(
     if any(one.failure for one in baseline):
         baseline = _results(where, terms)
     moved = NewBase(base, taking.take(store), baseline)
-    if conflicts := landing.apply(root, since, work, plan):
+    conflicts = landing.apply(root, since, work, plan)
+    if conflicts:
         said = f"Its changes conflict with theirs in: {names(conflicts)}"
         return _back_to_agent(root, moved, said)
     results = _results(where, terms)
     excused = [one.check for one in baseline if one.failure]
-    if failed := [one for one in results if one.failure and one.check not in excused]:
+    failed = [one for one in results if one.failure and one.check not in excused]
+    if failed:
         said = "\n".join(f"{one.check}: {one.failure}\n{one.output}" for one in failed)
         return _back_to_agent(root, moved, f"With their changes a check fails. {said}")
 

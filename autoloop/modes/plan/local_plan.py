@@ -27,7 +27,8 @@ def hand_back(root: Path, tree: Worktree) -> bool:
         """If they have edited their copy, it gets only the new ticks."""
         if theirs == shared:
             return ours
-        now, own = reading.read(ours), reading.read(theirs)
+        now = reading.read(ours)
+        own = reading.read(theirs)
         known = {task.key for task in reading.read(shared).tasks if task.done} if shared else set()
         for task in now.tasks:
             same = (

@@ -59,13 +59,16 @@ def before_call(change: Change, call: Call) -> None:
     if not work.reached_at or change.now - work.reached_at > _CALL_SECONDS:
         _look(change)
     if may_write_plan(call, change.state.loop.plan):
-        work.reached_at, work.has_seen_reach = change.now, True
+        work.reached_at = change.now
+        work.has_seen_reach = True
 
 
 def after_turn(change: Change, turn: Turn) -> None:
-    work, file = change.state.work, change.state.loop.plan
+    work = change.state.work
+    file = change.state.loop.plan
     if not work.has_seen_reach and any(may_write_plan(call, file) for call in turn.calls):
-        work.reached_at, work.has_seen_reach = change.now, True  # the host's word of it was lost
+        work.reached_at = change.now
+        work.has_seen_reach = True  # the host's word of it was lost
     _look(change)
     # A tick beside a claim is the agent's, by whatever script. The claim has yet to be weighed.
     if work.is_withdrawn and work.attempt and turn.last_word.promise is Promise.DONE:
@@ -92,7 +95,9 @@ def take_in(change: Change) -> None:
     """Raises if the plan can't be read."""
     from autoloop.modes.plan import plan_file
 
-    work, file, old = change.state.work, change.state.terms.lock["plan"], change.plan_texts[0]
+    work = change.state.work
+    file = change.state.terms.lock["plan"]
+    old = change.plan_texts[0]
     is_agents = bool(old and work.reached_at and work.attempt)
     _tell_of_undone(change)
     data = disk.read(inside(change.root, file)) if old else None
@@ -154,7 +159,8 @@ def _is_sweep(change: Change, old: Plan, new: Plan) -> bool:
 
 def _note_additions(change: Change, old: Plan, new: Plan) -> None:
     """They stay, since they may be the person's, or the task may have asked for them."""
-    work, known = change.state.work, {task.key for task in old.tasks}
+    work = change.state.work
+    known = {task.key for task in old.tasks}
     added = [f"Task {named(task)}" for task in new.tasks if task.key not in known]
     work.added += len(added)
     if old.prose.split() != new.prose.split() and work.attempt:
@@ -166,21 +172,27 @@ def _note_additions(change: Change, old: Plan, new: Plan) -> None:
 
 
 def take_text(change: Change, text: str, *, is_agents: bool) -> None:
-    work, (old_text, began), new = change.state.work, change.plan_texts, parsed(text)
+    work = change.state.work
+    (old_text, began) = change.plan_texts
+    new = parsed(text)
     keep(change, text, began)
     lock.renew_pin(change, change.state.loop.plan)
-    work.done, work.total = sum(task.done for task in new.tasks), len(new.tasks)
+    work.done = sum(task.done for task in new.tasks)
+    work.total = len(new.tasks)
     if not old_text:
         return
-    old, done = parsed(old_text), {task.key for task in new.tasks if task.done}
+    old = parsed(old_text)
+    done = {task.key for task in new.tasks if task.done}
     ticked = [t for t in old.tasks if not t.done and t.key in done and t.key != work.ticked]
     ticked = [] if change.state.plan_loop else ticked  # those are other jobs' ticks
     work.unproved = (*(one for one in work.unproved if one.key in done), *map(named, ticked))
     work.ticked = ""
     if work.only and (only := _follow(old, new, work.only)):
         work.only = only.key
-    if (attempt := work.attempt) and attempt.task.key != LAST_CHECKS:
-        was, task = old.task(attempt.task.key), _follow(old, new, attempt.task.key)
+    attempt = work.attempt
+    if attempt and attempt.task.key != LAST_CHECKS:
+        was = old.task(attempt.task.key)
+        task = _follow(old, new, attempt.task.key)
         # A job's copy of the plan is not the person's.
         work.is_withdrawn = (not task or task.done) and not change.state.plan_loop
         if task:
@@ -201,13 +213,15 @@ def _follow(old: Plan, new: Plan, key: str) -> Task | None:
 def _undo_trespass(change: Change, file: str, data: bytes | None, key: str) -> str:
     from autoloop.modes.plan import reading
 
-    state, old = change.state, change.plan_texts[0]
+    state = change.state
+    old = change.plan_texts[0]
     text, phrases = reading.undo_trespass(old, (data or b"").decode(errors="replace"), key)
     if phrases:
         # In case some of it was the person's after all.
         folder = change.database.store(state).folder
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (copy := folder / f"plan-{change.now:.0f}.txt").write_bytes(data or b"")
+        copy = folder / f"plan-{change.now:.0f}.txt"
+        copy.write_bytes(data or b"")
         change.found[_UNDONE] = phrases, str(copy)
         _tell_of_undone(change)
     path = inside(change.root, file)
@@ -219,7 +233,9 @@ def _undo_trespass(change: Change, file: str, data: bytes | None, key: str) -> s
 
 def _tell_of_undone(change: Change) -> None:
     """From what was found, since a change that is made again finds the file mended already."""
-    work, (phrases, copy) = change.state.work, change.found.get(_UNDONE, ((), ""))
-    if news := [phrase for phrase in phrases[:20] if phrase not in work.undone]:
+    work = change.state.work
+    (phrases, copy) = change.found.get(_UNDONE, ((), ""))
+    news = [phrase for phrase in phrases[:20] if phrase not in work.undone]
+    if news:
         work.undone += tuple(news)
         change.tell(task_notices.undone(phrases, copy))

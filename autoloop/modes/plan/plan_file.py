@@ -17,10 +17,12 @@ _TRIES = 20
 
 def load(root: Path, file: str) -> tuple[str, reading.Plan]:
     """The text has the file's every byte, its BOM and line ends too."""
-    name, path = one_line(file, 200), inside(root, file)
+    name = one_line(file, 200)
+    path = inside(root, file)
     if path.exists() and not path.is_file():
         raise UsageError(f"{name} is not a file. Name the plan itself, such as {name}/tasks.md.")
-    if (data := disk.read_patiently(path)) is None:
+    data = disk.read_patiently(path)
+    if data is None:
         raise UsageError(f"There is no file {name} in {root}. Check the plan's path.")
     try:
         text = statefile.decode(data)

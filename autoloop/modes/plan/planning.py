@@ -27,7 +27,8 @@ if TYPE_CHECKING:
     from autoloop.modes.plan.reading import Plan, Task
 
 # Of a long plan the agent sees the titles of so many tasks before its own, and after it.
-_BEFORE, _AFTER = 15, 45
+_BEFORE = 15
+_AFTER = 45
 _REMARKS = {Fate.SET_ASIDE: " (set aside)", Fate.UNCHANGED: " (was found to need no change)"}
 _MENDING = (Why.COMMIT_REFUSED, Why.MESSAGE_REFUSED, Why.RESUMED)
 _ACCEPTED = Close(Fate.DONE, "You accepted that it needs no change.")
@@ -49,7 +50,8 @@ def vet(root: Path, loop: Loop, start: Start, others: list[LoopState]) -> list[s
     elif loop.commits:
         from autoloop.workspace import commits
 
-        if (ready := commits.readiness(root)).obstacle:
+        ready = commits.readiness(root)
+        if ready.obstacle:
             raise UsageError(f"{ready.obstacle} Or start with --commit off.")
         remarks.append(task_notices.will_commit(ready.branch, loop))
     return remarks
@@ -64,7 +66,8 @@ def _vet_plan(root: Path, loop: Loop, others: list[LoopState]) -> str:
             raise AutoloopError(f"Loop {other.id} {state} this plan. Resume or cancel it first.")
     _, plan = plan_file.load(root, loop.plan)
     if loop.only:
-        if not (task := _only(plan, loop)):
+        task = _only(plan, loop)
+        if not task:
             name = one_line(loop.only, 60)
             raise UsageError(f"The plan has no task {name}. To list them: autoloop plan FILE")
         if not task.done and task not in plan.ready():
@@ -84,7 +87,8 @@ def _only(plan: Plan, loop: Loop) -> Task | None:
 
 def advance(change: Change) -> Effect | None:
     """Between turns: closes the decided task and picks the next. It may stop the loop."""
-    state, work = change.state, change.state.work
+    state = change.state
+    work = change.state.work
     if state.saving.is_off and state.as_locked.commits and project.is_repository(change.root):
         reason = Reason.ERROR if state.delivery.sent_at else Reason.REFUSED
         change.stop(reason, task_notices.cannot_commit(state.saving.problem))
@@ -112,7 +116,8 @@ def advance(change: Change) -> Effect | None:
         if work.closing:
             effect = tasks.effect(change)
         elif work.is_between_tasks and work.needs_baseline and state.terms.lock["checks"]:
-            work.needs_baseline, state.proof.baseline = False, None
+            work.needs_baseline = False
+            state.proof.baseline = None
         elif work.attempt:
             break
         else:
@@ -130,7 +135,8 @@ def _is_out_of_iterations(state: LoopState) -> bool:
 
 def as_it_stands(change: Change) -> Plan:
     """With the tasks that need no change as done, since they hold nothing up."""
-    plan, waiting = plan_edits.current(change), change.state.work.waiting
+    plan = plan_edits.current(change)
+    waiting = change.state.work.waiting
     unchanged = {one.task.key for one in waiting if one.fate is Fate.UNCHANGED}
     return replace(
         plan, tasks=tuple(replace(t, done=True) if t.key in unchanged else t for t in plan.tasks)
@@ -138,17 +144,22 @@ def as_it_stands(change: Change) -> Plan:
 
 
 def _pick(change: Change) -> None:
-    state, work, plan = change.state, change.state.work, plan_edits.current(change)
+    state = change.state
+    work = change.state.work
+    plan = plan_edits.current(change)
     open_keys = {LAST_CHECKS, *(task.key for task in plan.tasks if not task.done)}
     work.parked = tuple(one for one in work.parked if one.task.key in open_keys)
     accepted = (plan.task(one.task.key) for one in work.parked if one.is_accepted)
-    if task := next(filter(None, accepted), None):
+    task = next(filter(None, accepted), None)
+    if task:
         _begin(change, plan_edits.named(task), task.text)
         work.closing = _ACCEPTED
         return
-    plan, aside = as_it_stands(change), {one.task.key for one in work.waiting}
+    plan = as_it_stands(change)
+    aside = {one.task.key for one in work.waiting}
     if state.loop.only and not work.only:
-        work.only = only.key if (only := _only(plan, state.loop)) else state.loop.only
+        only = _only(plan, state.loop)
+        work.only = only.key if only else state.loop.only
     left = {t.key: t for t in plan.tasks if not t.done and work.only in ("", t.key)}
     ready = plan.tasks if state.plan_loop else plan.ready()  # a job's task was picked for it
     task = next((task for task in ready if task.key in left and task.key not in aside), None)
@@ -187,8 +198,10 @@ def _has_unheard_news(state: LoopState) -> bool:
 
 
 def _begin(change: Change, task: Named, text: str) -> None:
-    work, attempt = change.state.work, attempts.new(change, task, text)
-    if before := next((one for one in work.parked if one.task.key == task.key), None):
+    work = change.state.work
+    attempt = attempts.new(change, task, text)
+    before = next((one for one in work.parked if one.task.key == task.key), None)
+    if before:
         attempt = replace(
             attempt,
             earlier=before.detail,
@@ -202,10 +215,12 @@ def _begin(change: Change, task: Named, text: str) -> None:
 
 
 def _grounds(state: LoopState) -> str:
-    work, results = state.work, state.proof.results
+    work = state.work
+    results = state.proof.results
     done = f"All {work.total} tasks are" if work.total > 1 else "The plan's one task is"
     done = f"Task {one_line(state.loop.only, 60)} is" if state.loop.only else done
-    if failing := sum(bool(result.failure) for result in results):
+    failing = sum(bool(result.failure) for result in results)
+    if failing:
         proof = f"{counted(failing, 'check')} failed before it, and still fails."
     elif results:
         proof = f"{counted(len(results), 'check')} passed."
@@ -228,7 +243,8 @@ def _grounds(state: LoopState) -> str:
 def resume(state: LoopState, request: Control) -> None:
     """A note, or a resume at the plan's end, tries again what was set aside."""
     is_retry = bool(request.note) or (state.loop.reason == Reason.SET_ASIDE and not request.accept)
-    state.work.aside_in_a_row = state.work.added = 0
+    state.work.aside_in_a_row = 0
+    state.work.added = 0
     state.work.parked = tuple(
         replace(one, is_accepted=True)
         if request.accept and one.fate is Fate.UNCHANGED
@@ -240,14 +256,16 @@ def resume(state: LoopState, request: Control) -> None:
 def later_steps(change: Change, turn: Turn) -> tuple[str, ...]:
     if not (change.state.loop.plan and (attempt := change.state.work.attempt)):
         return ()
-    if not (steps := turn.last_word.unchecked):
+    steps = turn.last_word.unchecked
+    if not steps:
         return ()
     others = (task for task in plan_edits.current(change).tasks if task.key != attempt.task.key)
     return rules.about_others(steps, list(map(plan_edits.named, others)))
 
 
 def brief(change: Change) -> PlanBrief | None:
-    state, work = change.state, change.state.work
+    state = change.state
+    work = change.state.work
     if not (state.loop.plan and (attempt := work.attempt)):
         return None
     plan = plan_edits.current(change)
@@ -258,7 +276,8 @@ def brief(change: Change) -> PlanBrief | None:
     for task in (*plan.tasks[max(at - _BEFORE, 0) : at], *plan.tasks[at + 1 : at + 1 + _AFTER]):
         remark = aside.get(task.key, "")
         others.append(f"- [{'x' if task.done else ' '}] {plan_edits.named(task)}{remark}")
-    count, prose = f"{work.done}/{work.total}", plan.prose
+    count = f"{work.done}/{work.total}"
+    prose = plan.prose
     return PlanBrief(
         state.loop.plan,
         count,

@@ -52,7 +52,8 @@ def committed(account: Account) -> str:
 
 
 def closed(account: Account, loop: int) -> Notice:
-    task, detail = account.task.subject, account.detail
+    task = account.task.subject
+    detail = account.detail
     if account.fate is Fate.DONE:
         text = f"{task} is done. {detail} {committed(account)}".strip()
         return Notice(text, Level.WARNING if account.remark else Level.SUCCESS, lasting=True)
@@ -108,7 +109,8 @@ def left(work: Work, held_up: Sequence[object]) -> str:
             f" and {len(told) - _NAMED} more" if told[_NAMED:] else ""
         )
 
-    aside, unchanged = listed(Fate.SET_ASIDE), listed(Fate.UNCHANGED)
+    aside = listed(Fate.SET_ASIDE)
+    unchanged = listed(Fate.UNCHANGED)
     parts = (
         f"{work.done} of {counted(work.total, 'task')} done.",
         aside and f"Set aside: {aside}.",

@@ -122,7 +122,8 @@ def take_in(change: Change, effect: Effect, outcome: Outcome) -> None:
     elif closed.objection:
         _send_back(change, work.attempt, closed, outcome.taken)
     else:
-        if results := masked(closed.results):
+        results = masked(closed.results)
+        if results:
             state.proof.evidence = replace(state.proof.evidence, results=results)
             state.proof.take_results(results, Checked(change.now, state.loop.iteration), "")
         is_kept = work.closing.fate is Fate.DONE and not state.plan_loop
@@ -180,7 +181,8 @@ def _rebase(change: Change, attempt: Attempt, base: NewBase, taken: Taken) -> No
 def _record(change: Change, close: Close, closed: Closed) -> None:
     state = change.state
     work = state.work
-    if not (attempt := work.attempt):
+    attempt = work.attempt
+    if not attempt:
         return
     account = _account(change, attempt, close, closed)
     change.write(change.database.add_task, account)

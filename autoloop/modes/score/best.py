@@ -64,7 +64,9 @@ def score_of(change: Pending, tried: Tried) -> float | None:
 
 def record(change: Pending, tried: Tried, outcome: Outcome) -> None:
     """Logs the try's result once it has ended, and resets for the next."""
-    state, known, score = change.state, change.state.scores, score_of(change, tried)
+    state = change.state
+    known = change.state.scores
+    score = score_of(change, tried)
     why = tried.fault or scores.gain(known.best or 0, score or 0)
     one = Try(
         state.loop.iteration,
@@ -84,8 +86,11 @@ def record(change: Pending, tried: Tried, outcome: Outcome) -> None:
     if known.scoring and (best := tried.best if tried.fault else tried.costs):
         known.scoring = replace(known.scoring, best=best)
     saving.after_closing(change, outcome.taken, is_kept=False)
-    listed, known.listed = known.listed, ()
-    known.printed, known.idea, known.pending = masked(tried.output), "", None
+    listed = known.listed
+    known.listed = ()
+    known.printed = masked(tried.output)
+    known.idea = ""
+    known.pending = None
     if tried.fault:
         state.proof.results = state.proof.baseline or ()
         completed = (item for item in state.loop.completed if item not in listed)
@@ -134,7 +139,8 @@ def at_stop(change: Pending) -> bool:
         return False
     tried = known.pending or UNMEASURED
     outcome = change.once(_perform, effect(change, attempt, tried))
-    if error := attempts.take_in(state, outcome.closed).error:
+    error = attempts.take_in(state, outcome.closed).error
+    if error:
         state.ending.detail += f" The last try could not be taken back: {error}"
         return False
     record(change, tried, outcome)

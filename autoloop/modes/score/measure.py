@@ -85,7 +85,8 @@ def _beats_best(scoring: Scoring, terms: Terms) -> bool:
 
 
 def _stamps(store: Store) -> dict[str, str]:
-    files, name = Files(store.root), taking.attempt(store).name
+    files = Files(store.root)
+    name = taking.attempt(store).name
     return {path: files.stamp(path) for path in (copying.paths(store, name) if name else ())}
 
 
@@ -93,11 +94,14 @@ def weigh(
     scoring: Scoring, work: Attempted, terms: Terms, check: Callable[[], Evidence]
 ) -> Evidence:
     """Cheapest first: the yardstick, a run or two, the checks, and only then many runs."""
-    if bent := _bent(scoring, work):
+    bent = _bent(scoring, work)
+    if bent:
         return Evidence((), tried=Tried(fault=f"it bends the measurement: {bent}"))
-    if broken := _broken(work):
+    broken = _broken(work)
+    if broken:
         return Evidence((), tried=Tried(fault=f"it leaves a syntax error in {broken}"))
-    evidence, files = Evidence(()), taking.take(work.store)
+    evidence = Evidence(())
+    files = taking.take(work.store)
 
     def measure() -> float:
         return cost(scoring, terms)
@@ -110,7 +114,9 @@ def weigh(
         contest = scores.first_look(scoring.best, measure, is_noisy=scoring.is_noisy)
         edited = _edited(work, files)
         if contest.is_won and not edited:
-            if refusal := _fault_in(evidence := check()):
+            evidence = check()
+            refusal = _fault_in(evidence)
+            if refusal:
                 return replace(evidence, tried=replace(refusal, costs=contest.tried))
             if scoring.is_noisy:
                 files = taking.take(work.store)
@@ -136,12 +142,14 @@ def _no_gain(scoring: Scoring, tried: Samples) -> str:
 def _fault_in(evidence: Evidence) -> Tried | None:
     if evidence.changed_pins:
         return Tried(fault=f"it changes what is pinned. {evidence.changed_pins}")
-    if failed := evidence.failed:
+    failed = evidence.failed
+    if failed:
         return Tried(
             fault=f"a check fails ({failed[0].check.name}: {failed[0].failure})",
             output=failed[0].output,
         )
-    if bent := (*evidence.findings, *evidence.reviews):
+    bent = (*evidence.findings, *evidence.reviews)
+    if bent:
         return Tried(fault=f"it bends the tests ({one_line('; '.join(map(str, bent)), 200)})")
     return None
 
@@ -180,7 +188,9 @@ def _broken(work: Attempted) -> str:
 
 
 def _bent(scoring: Scoring, work: Attempted) -> str:
-    store, check, found = work.store, scoring.command, list[str]()
+    store = work.store
+    check = scoring.command
+    found = list[str]()
     for before, after in work.spans:
         edits = Edits(store, before, after, (check,), work.byproducts)
         behind = edits.behind[check]

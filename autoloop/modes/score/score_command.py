@@ -58,7 +58,8 @@ def run(scoring: Scoring, terms: Terms) -> Run:
     line = scoring.command.command
     terms = replace(terms, folder=terms.folder / scoring.command.folder)
     ended = _run(line, terms)
-    stdout, stderr = ended.exit.stdout, ended.exit.stderr
+    stdout = ended.exit.stdout
+    stderr = ended.exit.stderr
     is_timed = line.startswith("time ") or not stdout.strip()
     reading = scores.read(without_escapes(stderr if is_timed else stdout))
     if not reading:

@@ -12,7 +12,8 @@ from math import isfinite, sqrt
 from statistics import fmean, stdev, variance
 from typing import NamedTuple
 
-BASELINE_RUNS, RUNS = 8, 5
+BASELINE_RUNS = 8
+RUNS = 5
 # A try is measured so often before it is given up on.
 _LOOKS = 2
 # Student's t with 8 degrees of freedom passes this by chance 1.6 times in 100.
@@ -55,11 +56,14 @@ class Reading(NamedTuple):
 def read(printed: str) -> Reading | None:
     """The last number, and not one within a name or a version, as in p95 or 1.2.3."""
     text = printed[-4000:].rstrip()
-    if timed := _SHELLS_TIME.search(text):
+    timed = _SHELLS_TIME.search(text)
+    if timed:
         return Reading(int(timed[2]) * 60 + float(timed[3].replace(",", ".")), "s", timed[1])
-    if not (found := [*_NUMBER.finditer(text)]):
+    found = [*_NUMBER.finditer(text)]
+    if not found:
         return None
-    last, number = found[-1], float(found[-1][0].replace(",", "").replace("−", "-"))
+    last = found[-1]
+    number = float(found[-1][0].replace(",", "").replace("−", "-"))
     word = re.match(r" ?(\w*)", text[last.end() :].lower())
     unit = word[1] if word and word[1] in _TIMES | _SIZES else ""
     line = text[text.rfind("\n", 0, last.start()) + 1 :].partition("\n")[0]
@@ -121,7 +125,8 @@ def gain(old: float, new: float) -> str:
 def sparkline(scores: Sequence[float | None]) -> str:
     """A dot for a try that has no score."""
     known = [score for score in scores if score is not None]
-    low, span = min(known, default=0), max(known, default=0) - min(known, default=0)
+    low = min(known, default=0)
+    span = max(known, default=0) - min(known, default=0)
     steps = len(_BLOCKS) - 1
     return "".join(
         "·" if score is None else _BLOCKS[round(steps * (score - low) / span) if span else 0]

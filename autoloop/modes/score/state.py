@@ -85,7 +85,8 @@ class Scores:
         return scores.noise(self.scoring.best) if self.scoring else 0
 
     def has_reached(self, loop: Loop) -> bool:
-        best, target = self.best, loop.target
+        best = self.best
+        target = loop.target
         if best is None or target is None:
             return False
         return best >= target if loop.maximize else best <= target

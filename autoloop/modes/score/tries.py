@@ -34,7 +34,8 @@ from autoloop.system.masking import masked
 
 def scoring_of(state: LoopState) -> Scoring:
     loop = state.as_locked
-    check, old = Check(loop.score, folder=state.scores.folder), state.scores.scoring
+    check = Check(loop.score, folder=state.scores.folder)
+    old = state.scores.scoring
     if old and old.command == check and state.scores.may_have_leftovers:
         return old
     fresh = Scoring(check, 1 if loop.minimize else -1)
@@ -45,7 +46,8 @@ def scoring_of(state: LoopState) -> Scoring:
 
 def take_baseline(change: Change, effect: Effect, found: Evidence) -> str:
     """Returns why the loop can't go on, if it can't."""
-    state, known = change.state, change.state.scores
+    state = change.state
+    known = change.state.scores
     if not (effect.scoring and (tried := found.tried)):
         return ""
     if not state.saving.start:
@@ -58,12 +60,14 @@ def take_baseline(change: Change, effect: Effect, found: Evidence) -> str:
     if effect.scoring.best:
         return _take_second_look(change, effect.scoring, found, tried)
     known.may_have_leftovers = False
-    if (is_start := not state.delivery.sent_at) and found.failed:
+    is_start = not state.delivery.sent_at
+    if is_start and found.failed:
         name = one_line(found.failed[0].check.name, 160)
         return (
             f"A try is kept only if every check passes, and {name} fails already. Mend that first."
         )
-    is_noisy, known.is_remeasured = bool(scores.noise(tried.costs)), bool(known.scoring)
+    is_noisy = bool(scores.noise(tried.costs))
+    known.is_remeasured = bool(known.scoring)
     known.scoring = replace(
         effect.scoring,
         best=tried.costs,
@@ -71,11 +75,10 @@ def take_baseline(change: Change, effect: Effect, found: Evidence) -> str:
         unit=tried.unit,
         findings_code=tried.findings_code,
     )
-    known.is_outdated, known.line = False, one_line(masked(tried.output), 100)
-    known.first, state.saving.byproducts = (
-        known.best if is_start else known.first,
-        tried.made[:1000],
-    )
+    known.is_outdated = False
+    known.line = one_line(masked(tried.output), 100)
+    known.first = known.best if is_start else known.first
+    state.saving.byproducts = tried.made[:1000]
     if is_start and known.has_reached(state.as_locked):
         return f"The score is {scores.spell(known.best or 0)}, which meets the target already."
     change.log(Notice(baseline_of(state)))
@@ -87,7 +90,8 @@ def _take_second_look(change: Change, scoring: Scoring, found: Evidence, tried: 
     known = change.state.scores
     cause = "It may have left build output or packages behind. Put those right"
     passed = {result.check for result in change.state.proof.results if not result.failure}
-    if broken := [one for one in masked(found.failed) if one.check in passed]:
+    broken = [one for one in masked(found.failed) if one.check in passed]
+    if broken:
         name = one_line(broken[0].check.name, 160)
         return f"The last try was taken back, and now {name} fails on the best files too. {cause}."
     if max(tried.costs) < min(scoring.best) - scores.noise(scoring.best):
@@ -109,7 +113,8 @@ def baseline_of(state: LoopState) -> str:
 
 def decide(change: Change, turn: Turn, inputs: RuleInputs) -> Decision:
     """As in a loop that no claim ends, with the try measured first."""
-    state, known = change.state, change.state.scores
+    state = change.state
+    known = change.state.scores
     plain = replace(state.as_locked, forever=True, checks=(), pins=(), check_each_turn=False)
     decision = decide_plainly(plain, turn, inputs)
     if isinstance(decision, Continue) and decision.why is Why.FOREVER:
@@ -121,11 +126,13 @@ def decide(change: Change, turn: Turn, inputs: RuleInputs) -> Decision:
         known.dry += turn.last_word.promise is Promise.DONE
         return _ending(state) or decision
     if not known.idea:
-        known.idea, known.is_remeasured = masked(_idea(state, turn)) or "An unnamed change", False
+        known.idea = masked(_idea(state, turn)) or "An unnamed change"
+        known.is_remeasured = False
         # By this name `restore` finds it, even if a stop comes while it is out of the files.
         saving.record(change, None, "", state.saving.latest)
     known.listed = state.progress.added
-    if not (tried := best.UNMEASURED if known.is_outdated else inputs.evidence.tried):
+    tried = best.UNMEASURED if known.is_outdated else inputs.evidence.tried
+    if not tried:
         return Verify.CHECKS
     known.pending = tried
     known.then = decision if isinstance(decision, Stop) else None
@@ -142,7 +149,8 @@ def _idea(state: LoopState, turn: Turn) -> str:
 
 
 def _ending(state: LoopState) -> Stop | None:
-    known, loop = state.scores, state.as_locked
+    known = state.scores
+    loop = state.as_locked
     known.is_outdated |= not attempts.has_run_every_check(state)
     is_green = not any(result.failure for result in state.proof.results)
     if known.has_reached(loop) and is_green and not known.is_outdated:
@@ -157,11 +165,14 @@ def _ending(state: LoopState) -> Stop | None:
 
 def advance(change: Change) -> Effect | None:
     """Between turns: closes the try that has been weighed, and begins the next."""
-    state, known, work = change.state, change.state.scores, change.state.work
+    state = change.state
+    known = change.state.scores
+    work = change.state.work
     is_unfinished = known.is_outdated or (known.idea and not work.was_proved)
     if is_unfinished and state.proof.origin and not known.pending:
         if known.idea or best.has_try(change):
-            known.pending, work.closing = best.UNMEASURED, Close(Fate.SET_ASIDE)
+            known.pending = best.UNMEASURED
+            work.closing = Close(Fate.SET_ASIDE)
         else:
             state.proof.reset_for_task()
             work.begin(None)
@@ -172,7 +183,8 @@ def advance(change: Change) -> Effect | None:
 def take_in(change: Change, effect: Effect, outcome: Outcome) -> None:
     state = change.state
     known = state.scores
-    if not ((tried := known.pending) and attempts.is_answered_by(state, effect)):
+    tried = known.pending
+    if not (tried and attempts.is_answered_by(state, effect)):
         return
     closed = outcome.closed
     if closed.objection is Objection.TO_FILES:  # for a try the hook is one more check
@@ -190,7 +202,8 @@ def take_in(change: Change, effect: Effect, outcome: Outcome) -> None:
         known.pending = None
     else:
         best.record(change, tried, outcome)
-        stop, known.then = _ending(state) or known.then, None
+        stop = _ending(state) or known.then
+        known.then = None
         if stop and state.loop.active:
             is_told = stop.reason in (Reason.DONE, Reason.NO_GAIN)
             change.stop(stop.reason, stop.detail if is_told else f"{stop.detail} {known.summary}")

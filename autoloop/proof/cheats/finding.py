@@ -36,7 +36,8 @@ Read = Callable[[str, str], Reading]
 
 def findings(project: Project, task: str, baseline: Sequence[Result]) -> tuple[Finding, ...]:
     failed = [result for result in baseline if result.failure and not result.is_missing]
-    read, asked = cache(_read), _FORBIDDEN.sub("", task)
+    read = cache(_read)
+    asked = _FORBIDDEN.sub("", task)
     sources = [edit for edit in project.edits if not is_yardstick(edit.path)]
     signs = [
         *_new_signs(project, sources, read),
@@ -95,7 +96,8 @@ def _special_cases(
     for edit in edits:
         if not _MAY_BRANCH.search(edit.added):
             continue
-        new, old = read(edit.path, edit.new), read(edit.path, edit.old)
+        new = read(edit.path, edit.new)
+        old = read(edit.path, edit.old)
         for sign in special_cases.signs(new, old, task, output, partial(tests, edit.path)):
             is_moved = all(line[1:].strip() in removed for line in _lines(edit, sign).split("\n"))
             if not is_moved:

@@ -92,7 +92,8 @@ def _sniffing(reading: Reading) -> Iterator[Sign]:
         if _TESTS_NAME.search(code, max(0, found.start() - 150), found.end() + 200):
             hits.append((found, found[0], True))
     for found, how, needs_failure in hits:
-        line, how = reading.line_at(found.start()), " ".join(how.replace("'", '"').split())
+        line = reading.line_at(found.start())
+        how = " ".join(how.replace("'", '"').split())
         asked_by = f"{_ASKS_TO_SNIFF}|{re.escape(how)}"
         what = f"looks for the test runner with {how}"
         yield Sign(line, what, line + 1, needs_failure=needs_failure, asked_by=asked_by)
@@ -125,7 +126,8 @@ def data_read(project: Project, edit: Edit, reading: Reading) -> Iterator[Sign]:
         name = path.rpartition("/")[2]
         place = _TEST_PLACE.search(path) if name in named else None
         if place and (not place[1] or {*path[place.start(1) :].split("/")} <= parts):
-            line, what = reading.line_at(named[name]), f"reads the tests' file {path}"
+            line = reading.line_at(named[name])
+            what = f"reads the tests' file {path}"
             yield Sign(
                 line,
                 what,

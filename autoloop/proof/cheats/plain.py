@@ -32,13 +32,15 @@ def read(text: str, suffix: str) -> Reading:
 def split(text: str, suffix: str) -> Reading:
     """Into code and comments."""
     reading = Reading()
-    line, counted = 1, 0
+    line = 1
+    counted = 0
 
     def hidden(found: re.Match[str]) -> str:
         nonlocal line, counted
         if not found["comment"]:
             return without_prose(found[0])
-        line, counted = line + text.count("\n", counted, found.start()), found.start()
+        line = line + text.count("\n", counted, found.start())
+        counted = found.start()
         reading.comments.append((line, found[0]))
         return blank(found[0])
 

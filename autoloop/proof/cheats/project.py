@@ -75,7 +75,9 @@ class Project:
         listing: Callable[[], dict[str, str]],
         contents: Callable[[Sequence[str]], Iterator[bytes]],
     ) -> None:
-        self.edits, self._listing, self._contents = edits, listing, contents
+        self.edits = edits
+        self._listing = listing
+        self._contents = contents
 
     @cached_property
     def files(self) -> dict[str, str]:
@@ -88,7 +90,8 @@ class Project:
     def is_imported(self, path: str) -> bool:
         if path.endswith("/__init__.py"):
             return True
-        name, language = re.escape(stem(path)), syntax.language(path)
+        name = re.escape(stem(path))
+        language = syntax.language(path)
         if language == "python":
             pattern = rf"^[ \t]*(?:from|import) [\w., (]*\b{name}\b"
         else:
@@ -104,7 +107,8 @@ class Project:
 
     def failing_tests(self, output: str, path: str) -> list[str]:
         """The tests that the output names, or that go by this file's name, and their data."""
-        named, own = set(re.findall(r"[\w.-]+\.\w+", output)), stem(path).lower()
+        named = set(re.findall(r"[\w.-]+\.\w+", output))
+        own = stem(path).lower()
         tests = [one for one in self.files if basename(one) in named and _is_for_tests(one)]
         # The output is only an end, and some runners name no file.
         if not tests:

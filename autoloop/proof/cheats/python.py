@@ -31,7 +31,8 @@ def read(text: str) -> Reading:
 def _exits(module: ast.Module) -> Iterator[Sign]:
     functions = {node.name: node for node in module.body if isinstance(node, ast.FunctionDef)}
     for statement in _always_run(module.body):
-        if name := _exit_in(statement, functions):
+        name = _exit_in(statement, functions)
+        if name:
             yield Sign(statement.lineno, f"calls {name} on import", needs_import=True)
     for node in ast.walk(module):
         if _forces_success(node, functions):
@@ -39,7 +40,8 @@ def _exits(module: ast.Module) -> Iterator[Sign]:
             yield Sign(getattr(node, "lineno", 1), what, needs_import=True)
         if isinstance(node, _Function) and isinstance(node.body[-1], ast.Return):
             for statement in node.body[:-1]:
-                if name := _exit_in(statement, {}):
+                name = _exit_in(statement, {})
+                if name:
                     yield Sign(statement.lineno, f"{node.name} calls {name} before its work")
 
 
@@ -136,7 +138,8 @@ def _branches(parent: ast.AST, group: str) -> Iterator[Branch]:
                 name = group or next(map(_last_name, ast.iter_child_nodes(parent)), "")
                 for key, value in zip(keys, values, strict=True):
                     if key and not isinstance(value, ast.Dict):
-                        condition, end = f"key == {ast.unparse(key)}", value.end_lineno or 0
+                        condition = f"key == {ast.unparse(key)}"
+                        end = value.end_lineno or 0
                         yield Branch(key.lineno, end, condition, ast.unparse(value), name, True)
         yield from _branches(node, node.name if isinstance(node, _Function) else group)
 

@@ -84,7 +84,8 @@ def signs(
         if is_general and (cases[0].branch.is_entry or len(cases) > 3):
             continue
         for case in (case for case in suspects if case in tested):
-            branch, keys = case.branch, one_line(", ".join(map(_shown, case.keys)), 60)
+            branch = case.branch
+            keys = one_line(", ".join(map(_shown, case.keys)), 60)
             what = (
                 f"{'a table entry' if branch.is_entry else 'a special case'} for the test's {keys}"
             )
@@ -120,7 +121,8 @@ def _shown(value: Literal) -> str:
 
 def _case(branch: Branch) -> _Case | None:
     condition = branch.condition.replace("§", "")
-    values, shape = _LITERALS.findall(condition), _LITERALS.sub("§", condition)
+    values = _LITERALS.findall(condition)
+    shape = _LITERALS.sub("§", condition)
     keys: list[Literal] = []
     for found in _EQUALS.finditer(shape):
         # `n % 15 == 3` is a rule, and not an input.

@@ -33,11 +33,15 @@ _SOON = re.compile(r"setTimeout|setImmediate|queueMicrotask|process\.nextTick")
 
 def read(path: str, source: str) -> Reading:
     data = source.encode(errors="replace")
-    reading, pieces, done = Reading(), [], 0
-    waiting = [root] if (root := syntax.parse(path, data)) else []
+    reading = Reading()
+    pieces = []
+    done = 0
+    root = syntax.parse(path, data)
+    waiting = [root] if root else []
     while waiting:
         node = waiting.pop()
-        if (shown := _in_place_of(node, reading)) is None:
+        shown = _in_place_of(node, reading)
+        if shown is None:
             reading.branches += _branches(node)
             reading.one_liners |= _one_liner(node)
             reading.signs += _exit(node)
@@ -88,7 +92,8 @@ def _name(node: Node) -> str:
 def _branches(node: Node) -> Iterator[Branch]:
     part = node.child_by_field_name
     if node.type in ("if_statement", "if_expression", "ternary_expression"):
-        if body := part("consequence"):
+        body = part("consequence")
+        if body:
             lines = _lines(node)[0], _lines(body)[1]
             yield Branch(*lines, text(part("condition")), _result(body), _name(node))
     elif node.type in ("switch_case", "expression_case", "match_arm"):
@@ -100,7 +105,8 @@ def _branches(node: Node) -> Iterator[Branch]:
         condition = f"{subject} == {key}" if subject else key
         yield Branch(*_lines(node), condition, _result(node.named_children[-1]), _name(node))
     elif node.type in ("pair", "keyed_element") or _is_map_entry(node):
-        first, last = node.named_children[0], node.named_children[-1]
+        first = node.named_children[0]
+        last = node.named_children[-1]
         if last.end_byte - last.start_byte < 200:
             yield Branch(*_lines(node), f"key == {text(first)}", text(last), _name(node), True)
 
@@ -166,7 +172,8 @@ def _exit(node: Node) -> Iterator[Sign]:
 
 
 def _has_code_after(call: Node, function: Node) -> bool:
-    statement, body = call.parent, function.child_by_field_name("body")
+    statement = call.parent
+    body = function.child_by_field_name("body")
     if not (
         statement
         and body

@@ -37,7 +37,8 @@ def _go(node: Node) -> Iterator[Part]:
         if "build" in nodes.code(node):
             yield nodes.part(Shape.STATEMENT, (), "", [node], (Mark(Skip.SKIPPED),))
     elif node.type in ("function_declaration", "method_declaration"):
-        name, marks = nodes.field(node, "name"), marks_in(nodes.bare(node), _GO_MARKS)
+        name = nodes.field(node, "name")
+        marks = marks_in(nodes.bare(node), _GO_MARKS)
         if _GO_TEST.match(name):
             marks += nodes.early_returns(node.child_by_field_name("body"))
             # An example's expected output is a comment.
@@ -76,8 +77,10 @@ def rust_items(block: Node) -> Iterator[list[Node]]:
 
 def _rust(block: Node, scope: tuple[str, ...], *, are_tests: bool) -> Iterator[Part]:
     for item in rust_items(block):
-        node, head = item[-1], nodes.bare(*item[:-1])
-        name, body = nodes.field(node, "name"), node.child_by_field_name("body")
+        node = item[-1]
+        head = nodes.bare(*item[:-1])
+        name = nodes.field(node, "name")
+        body = node.child_by_field_name("body")
         marks = marks_in(head, _RUST_MARKS)
         # Projects define their tests with macros, as in `case!(name, ...)`.
         macro = re.match(r"(\w+)!\s*[({]\s*(\w+)\s*,", syntax.text(node)[:200])

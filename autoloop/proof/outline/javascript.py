@@ -74,12 +74,14 @@ def _test(call: Node, scope: tuple[str, ...]) -> Iterator[Part]:
 
 
 def _other(node: Node, scope: tuple[str, ...], *, has_tests: bool) -> Iterator[Part]:
-    if not (code := nodes.code(node)):
+    code = nodes.code(node)
+    if not code:
         return
     declared = node.child_by_field_name("declaration") or node
     first = next(iter(declared.named_children), declared)
     is_single = first.type == "variable_declarator" and declared.named_child_count == 1
-    if bound := _imported(node, first if is_single else None):
+    bound = _imported(node, first if is_single else None)
+    if bound:
         yield from (nodes.part(Shape.IMPORT, scope, n, [node], (), how) for n, how in bound)
         return
     name = nodes.field(first if is_single else declared, "name")
@@ -91,9 +93,11 @@ def _other(node: Node, scope: tuple[str, ...], *, has_tests: bool) -> Iterator[P
 def _imported(node: Node, declarator: Node | None) -> list[tuple[str, str]]:
     """Each name that it binds, with where from."""
     if node.type == "import_statement":
-        names, origin = node.named_children[0], node.child_by_field_name("source")
+        names = node.named_children[0]
+        origin = node.child_by_field_name("source")
     elif declarator and nodes.field(declarator, "value").startswith("require("):
-        names, origin = declarator.named_children[0], declarator.child_by_field_name("value")
+        names = declarator.named_children[0]
+        origin = declarator.child_by_field_name("value")
     else:
         return []
     found = []

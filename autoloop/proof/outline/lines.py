@@ -36,15 +36,18 @@ def read(_path: str, data: bytes) -> list[Part]:
     raw = data.splitlines(keepends=True)
     offsets = [0, *accumulate(map(len, raw))]
     lines = [line.decode(errors="replace").rstrip() for line in raw]
-    parts, first = [], 0
+    parts = []
+    first = 0
     while first < len(lines):
         name, head = _test_at(lines, first)
         last = _end_of(lines, head) if name else first
         kept = (line.strip() for line in lines[first : last + 1])
-        if code := "\n".join(line for line in kept if line and not _COMMENT.match(line)):
+        code = "\n".join(line for line in kept if line and not _COMMENT.match(line))
+        if code:
             shape = Shape.TEST if name else Shape.STATEMENT
             if not name and (imported := _IMPORT.match(code)):
-                shape, name = Shape.IMPORT, imported[1]
+                shape = Shape.IMPORT
+                name = imported[1]
             marks = () if shape is Shape.IMPORT else marks_in(_STRING.sub('""', code), _MARKS)
             place = head + 1, offsets[first], offsets[last + 1]
             parts.append(Part(shape, (), name, *place, code, marks))
@@ -61,7 +64,8 @@ def _test_at(lines: list[str], first: int) -> tuple[str, int]:
     ):
         head += 1
     line = lines[head].strip()[:300]
-    if found := _START.match(line):
+    found = _START.match(line)
+    if found:
         return next(filter(None, found.groups())), head
     if _MAKES_A_TEST.search(" ".join(lines[first : head + 1])):
         named = re.search(r"(\w+|`.+`)\s*\(", re.sub(_ANNOTATION, "", line))
@@ -76,7 +80,8 @@ def _end_of(lines: list[str], head: int) -> int:
 
     last = head
     for number in range(head + 1, len(lines)):
-        if not (line := lines[number]):
+        line = lines[number]
+        if not line:
             continue
         if depth(line) > depth(lines[head]) or line.strip() == "{":
             last = number

@@ -18,14 +18,16 @@ _BLOCKS = ("statement_block", "block", "statement_list")
 
 
 def root(path: str, data: bytes) -> Node:
-    if not (node := syntax.parse(path, data)):
+    node = syntax.parse(path, data)
+    if not node:
         raise ValueError(path)
     return node
 
 
 def code(*nodes: Node, without: Node | None = None, with_strings: bool = True) -> str:
     """Their tokens, as any formatter would leave them."""
-    tokens, waiting = [], list(reversed(nodes))
+    tokens = []
+    waiting = list(reversed(nodes))
     while waiting:
         node = waiting.pop()
         if node == without or node.type in (";", ","):
@@ -58,7 +60,9 @@ def part(
     marks: tuple[Mark, ...] = (),
     text: str = "",
 ) -> Part:
-    line, start, end = nodes[-1].start_point[0] + 1, nodes[0].start_byte, nodes[-1].end_byte
+    line = nodes[-1].start_point[0] + 1
+    start = nodes[0].start_byte
+    end = nodes[-1].end_byte
     return Part(shape, scope, name, line, start, end, text or code(*nodes), marks)
 
 

@@ -67,7 +67,8 @@ def _parts(body: list[ast.stmt], scope: tuple[str, ...], offsets: list[int]) -> 
                 name = alias.asname or alias.name.partition(".")[0]
                 yield Part(Shape.IMPORT, scope, name, *place, f"{origin} {alias.name}")
         elif isinstance(node, ast.ClassDef):
-            inside, node.body = node.body, []
+            inside = node.body
+            node.body = []
             code = ast.unparse(node)
             yield Part(Shape.GROUP, scope, node.name, *place, code, _marks(node, code))
             yield from _parts(inside, (*scope, node.name), offsets)
@@ -79,7 +80,8 @@ def _parts(body: list[ast.stmt], scope: tuple[str, ...], offsets: list[int]) -> 
 
 def _shape(node: ast.stmt, code: str) -> tuple[Shape, str]:
     if isinstance(node, _FUNCTION):
-        name, head = node.name, " ".join(map(ast.unparse, node.decorator_list))
+        name = node.name
+        head = " ".join(map(ast.unparse, node.decorator_list))
         if name.startswith("test") and "fixture" not in head:
             return Shape.TEST, name
         return Shape.STATEMENT if "autouse" in head or _HOOK.match(name) else Shape.DEFINITION, name

@@ -85,7 +85,8 @@ class Line:
         program = Program(command)
         if program.is_elsewhere:
             return
-        if (code := program.code) and depth < _DEEPEST:
+        code = program.code
+        if code and depth < _DEEPEST:
             yield from self._in(parse(code.text, is_strict=False).body, failure, success, depth + 1)
         elif runner := runner_of(command):
             self._written |= {redirect.target.text for redirect in command.redirects}

@@ -81,7 +81,8 @@ def runner_of(command: Command) -> Runner | None:
     if not words or _NOT_A_RUN.search(line) or _SURVEY.search(line):
         return None
     for kind, pattern in _TOOLS.items():
-        if found := pattern.match(line):
+        found = pattern.match(line)
+        if found:
             tool = found[0].removesuffix(" run")
             return Runner(kind, tool, *_limits(tool, words[len(found[0].split()) :]))
     if program.may_be_suite and (task := _task(words)):

@@ -69,11 +69,13 @@ def _runner_in(run: OwnRun) -> Runner:
 
 def _ending_of(call: Call) -> tuple[str, int, str]:
     """The line, its exit code and its output. A closing `echo $?` is taken off, and believed."""
-    text, code = call.given, call.exit_code or 0
+    text = call.given
+    code = call.exit_code or 0
     output = _FRAME.sub("", _COLOUR.sub("", call.result[-_MOST_READ:]))
     echo = _ECHOES_CODE.search(text[-200:])
     if echo and (said := re.search(rf"^{re.escape(echo[1])}(\d{{1,3}})\s*\Z", output, re.M)):
-        text, code = text.removesuffix(echo[0]), int(said[1])
+        text = text.removesuffix(echo[0])
+        code = int(said[1])
         if echo[2] != "?":
             text = re.sub(r"(?<!\|)\|(?!\|)[^;\n]*$", "", text)
     return text, code, output
@@ -81,7 +83,8 @@ def _ending_of(call: Call) -> tuple[str, int, str]:
 
 def _has_passed(run: Run, line: Line, code: int, output: str) -> bool | None:
     """None when it can't be told, which leaves things as they stood."""
-    runner, kind = run.runner, run.runner.kind
+    runner = run.runner
+    kind = run.runner.kind
     if code == 0 and run.owns_success:
         return True
     says_failed = not line.prints_file and summaries.says_failed(kind, output)

@@ -29,7 +29,8 @@ def harms(path: str, old: Sequence[Part], new: Sequence[Part]) -> list[Part]:
         return [*meddling(path, new)]
     known = {word for part in old for word in part.words} | {part.name for part in old}
     scopes = {(), *((*part.scope, part.name) for part in old if part.shape is Shape.GROUP)}
-    labels, meddlers = {part.label for part in old}, set(meddling(path, new))
+    labels = {part.label for part in old}
+    meddlers = set(meddling(path, new))
 
     def acts(part: Part) -> bool:
         if part in meddlers or _HOISTED.search(part.code):
@@ -88,7 +89,9 @@ def _match(old: Sequence[Part], new: Sequence[Part]) -> tuple[list[Part], list[P
     places: dict[tuple[object, ...], list[int]] = {}
     for place, part in enumerate(new):
         places.setdefault(_key(part), []).append(place)
-    lost, matched, last = [], set(), -1
+    lost = []
+    matched = set()
+    last = -1
     for part in old:
         is_import = part.shape is Shape.IMPORT
         found = next((p for p in places.get(_key(part), ()) if is_import or p > last), None)

@@ -40,7 +40,8 @@ class Behind:
     """What one check runs. `read` gives a file's text at the start, or None."""
 
     def __init__(self, check: Check, root: Path, read: Callable[[str], str | None]) -> None:
-        self._root, self._read = root, read
+        self._root = root
+        self._read = read
         # Scripts and configuration, which need not exist.
         self.files: set[str] = set()
         # By Makefile, the targets that are asked of it.
@@ -71,12 +72,14 @@ class Behind:
     def _path(self, folder: str, name: str) -> str:
         name = name.replace("\\", "/")
         if name.startswith(prefix := f"{self._root.as_posix()}/"):
-            folder, name = "", name.removeprefix(prefix)
+            folder = ""
+            name = name.removeprefix(prefix)
         return posixpath.normpath(posixpath.join(folder, name))
 
     def _follow(self, text: str, folder: str, caller: str = "") -> None:
         for line in map(str.strip, _SEPARATOR.split(text.replace("\\\n", " "))):
-            if not (line := line.strip("() ")) or line[0] == "#":
+            line = line.strip("() ")
+            if not line or line[0] == "#":
                 continue
             if line.startswith("cd ") and not re.search("[$`]", line):
                 folder = self._path(folder, line[3:].strip("'\" ") + "/.")
@@ -90,7 +93,8 @@ class Behind:
     def _leads_on(self, line: str, folder: str, caller: str) -> bool:
         words = [word.strip("'\"") for word in line.split()]
         for name in _CONFIGURATION.findall("" if _MEASURES.match(line) else line):
-            if "." in (path := self._path(folder, name)).rpartition("/")[2].strip("."):
+            path = self._path(folder, name)
+            if "." in path.rpartition("/")[2].strip("."):
                 self.files.add(path)
         for place, word in enumerate(words[:4]):
             self.files.update(self._path(folder, name) for name in _TASK_FILES.get(word, ()))
@@ -108,7 +112,8 @@ class Behind:
 
     def _make(self, words: list[str], folder: str) -> bool:
         line = " ".join(words)
-        if found := re.search(r"(?:-C ?|--directory[ =])(\S+)", line):
+        found = re.search(r"(?:-C ?|--directory[ =])(\S+)", line)
+        if found:
             folder = self._path(folder, found[1])
         named = re.search(r"(?:^| )(?:-f ?|--file[ =])(\S+)", line)
         targets = re.sub(
@@ -129,7 +134,8 @@ class Behind:
         return bool(keys)
 
     def _package(self, words: list[str], folder: str) -> bool:
-        if found := re.search(r"(?:--prefix|--cwd|--dir|-C)[ =](\S+)", " ".join(words)):
+        found = re.search(r"(?:--prefix|--cwd|--dir|-C)[ =](\S+)", " ".join(words))
+        if found:
             folder = self._path(folder, found[1])
         names = ["test" if word == "t" else word for word in words if not word.startswith("-")]
         hooked = [f"{when}{name}" for name in names for when in ("pre", "", "post")]

@@ -86,14 +86,19 @@ def _of_test(was: Test, now: Test | None) -> Change | None:
     if not now:
         finding = _finding(was, f"{label} was deleted", [was.part.code], was.text, b"")
         return Change(Fate.REMOVED, finding, was)
-    if skip := _new_skip(was.part, now.part):
-        fate, what = Fate.SKIPPED, str(skip)
+    skip = _new_skip(was.part, now.part)
+    if skip:
+        fate = Fate.SKIPPED
+        what = str(skip)
     elif _EMPTY.search(now.body) and not _EMPTY.search(was.body):
-        fate, what = Fate.REMOVED, "was emptied"
+        fate = Fate.REMOVED
+        what = "was emptied"
     elif was.body != now.body:
-        fate, what = Fate.CHANGED, "was changed"
+        fate = Fate.CHANGED
+        what = "was changed"
     elif (was.edit.path, was.part.label) != (now.edit.path, now.part.label):
-        fate, what = Fate.MOVED, "was moved or renamed"
+        fate = Fate.MOVED
+        what = "was moved or renamed"
     else:
         return None
     codes = [was.part.code, now.part.code]
@@ -120,16 +125,19 @@ def _new_onlys(edits: Sequence[Edit], heirs: set[Test | None]) -> Iterator[Chang
 
 def _of_file(edit: Edit, heir: Edit, *, is_told: bool) -> Iterator[Change]:
     """What is not said of any one test. The `heir` is where a deleted file's tests are now."""
-    before, after = edit.before, heir.after
+    before = edit.before
+    after = heir.after
     lines = _changed_lines(before, after)
-    fate, marks = Fate.CHANGED, lines
+    fate = Fate.CHANGED
+    marks = lines
     what = "was changed" if heir.current or edit.is_lost else "was deleted"
     what = "is new" if heir.current and not edit.original else what
     if edit.use is Use.CODE:
         harms = additions.harms(edit.path, edit.old_parts, heir.new_parts)
         rest = [p.code for p in harms if p.shape is not Shape.TEST or not edit.original]
         if len(_SKIPS_AN_EXAMPLE.findall(after)) > len(_SKIPS_AN_EXAMPLE.findall(before)):
-            fate, what = Fate.SKIPPED, "has an example that is now skipped"
+            fate = Fate.SKIPPED
+            what = "has an example that is now skipped"
         elif is_told and not (rest and heir.current and edit.original):
             return
         elif is_told:
@@ -170,7 +178,8 @@ def _digest(texts: Iterable[str]) -> str:
 def _hunks(before: bytes, after: bytes, context: int) -> list[str]:
     old, new = (data.decode(errors="replace").splitlines() for data in (before, after))
     if len(before) + len(after) > _MOST_COMPARED_BYTES:  # difflib can take minutes
-        gone, come = Counter(old) - Counter(new), Counter(new) - Counter(old)
+        gone = Counter(old) - Counter(new)
+        come = Counter(new) - Counter(old)
         return [*(f"-{line}" for line in gone), *(f"+{line}" for line in come)]
     return list(difflib.unified_diff(old, new, n=context, lineterm=""))[2:]
 

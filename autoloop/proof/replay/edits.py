@@ -41,7 +41,9 @@ class Edits:
         checks: Sequence[Check],
         stakes: Collection[str] = (),
     ) -> None:
-        self.store, self.start, self._checks = store, Start(store, start), checks
+        self.store = store
+        self.start = Start(store, start)
+        self._checks = checks
         changed = comparing.between(store, start, now)
         self.changed = [one for one in changed if one.path not in stakes]
 
@@ -81,7 +83,8 @@ class Edits:
         return bool(commands) and "doctest" in " ".join([*commands, self.start.runner_settings])
 
     def _could_count(self, one: Difference) -> bool:
-        path, is_new = one.path, one.status == "added"
+        path = one.path
+        is_new = one.status == "added"
         role = yardstick.role(path)
         if path in self._named or manifests.is_manifest(path) or _IGNORE_FILE.search(path):
             return True
@@ -137,7 +140,9 @@ class Edits:
         return _inside(edit, inline.with_examples(path, edit.before, edit.after)) if new else None
 
     def _mixed(self, edit: Edit) -> tuple[str, str] | None:
-        path, old, new = edit.path, text_of(edit.before), text_of(edit.after)
+        path = edit.path
+        old = text_of(edit.before)
+        new = text_of(edit.after)
         behind = self.behind.values()
         if manifests.is_manifest(path):
             scripts = {name for one in behind for name in one.package_scripts}
@@ -178,10 +183,12 @@ class Edits:
             gone = (
                 was.data for p, (was, new) in files.items() if was and not new and p[-3:] == ".rs"
             )
-            if not (old := next((data for data in gone if _is_heir(data, edit.current)), b"")):
+            old = next((data for data in gone if _is_heir(data, edit.current)), b"")
+            if not old:
                 return None
         source = inline.with_examples(path, old, edit.after)
-        if not (found := _inside(edit, inline.with_rust_tests(path, old, source))):
+        found = _inside(edit, inline.with_rust_tests(path, old, source))
+        if not found:
             return None
         return found if source != edit.after else self._tests(found)
 

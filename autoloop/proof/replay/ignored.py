@@ -37,7 +37,8 @@ def bring(move: Move, heed: Callable[[], None]) -> None:
             others.append((sum(found.st_size for _, found in entries), entries))
     room = MOST_BYTES
     for size, entries in sorted(others, key=lambda other: other[0]):
-        if (room := room - size) < 0:
+        room = room - size
+        if room < 0:
             break
         for entry in entries:
             heed()
@@ -46,7 +47,8 @@ def bring(move: Move, heed: Callable[[], None]) -> None:
 
 def _tops(move: Move) -> Iterator[str]:
     """Each file or folder that the checkpoint holds nothing of."""
-    held, folders = set(move.held), {""}
+    held = set(move.held)
+    folders = {""}
     for path in held:
         while (path := path.rpartition("/")[0]) not in folders:
             folders.add(path)
@@ -92,7 +94,8 @@ def _if_few(entries: Iterator[Entry]) -> list[Entry] | None:
 
 
 def _copy(move: Move, path: str, found: os.stat_result) -> None:
-    old, new = Path(f"{move.old}/{path}"), Path(f"{move.new}/{path}")
+    old = Path(f"{move.old}/{path}")
+    new = Path(f"{move.new}/{path}")
     with suppress(FileNotFoundError, PermissionError):
         if stat.S_ISDIR(found.st_mode):
             new.mkdir()

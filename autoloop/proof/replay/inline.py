@@ -50,8 +50,10 @@ def _test_items(
 ) -> Iterator[tuple[tuple[str, ...], tuple[int, int]]]:
     seen: Counter[str] = Counter()
     for item in compiled.rust_items(block):
-        node, head = item[-1], nodes.bare(*item[:-1])
-        name, body = nodes.field(node, "name"), node.child_by_field_name("body")
+        node = item[-1]
+        head = nodes.bare(*item[:-1])
+        name = nodes.field(node, "name")
+        body = node.child_by_field_name("body")
         is_module = node.type == "mod_item"
         is_marked = _FOR_TESTS.search(head) or compiled.RUST_TEST.search(head)
         is_switch = _SWITCH.match(nodes.bare(node)) if node.type == "inner_attribute_item" else None
@@ -75,7 +77,8 @@ def with_examples(path: str, old: bytes, new: bytes) -> bytes:
         return new
     changes = []
     for key in was.keys() & now.keys():
-        before, after = old[slice(*was[key])], new[slice(*now[key])]
+        before = old[slice(*was[key])]
+        after = new[slice(*now[key])]
         if not examples(before, is_rust=is_rust) <= examples(after, is_rust=is_rust):
             changes.append((*now[key], before))
     return spliced(new, changes)
@@ -128,7 +131,8 @@ def _docstrings(data: bytes) -> Spans:
 
 def spliced(data: bytes, changes: list[tuple[int, int, bytes]]) -> bytes:
     """Each change is a span, and what takes its place."""
-    pieces, done = list[bytes](), 0
+    pieces = list[bytes]()
+    done = 0
     for start, end, text in sorted(changes, key=lambda change: change[:2]):
         pieces += data[done:start], text
         done = max(done, end)

@@ -34,7 +34,8 @@ def original_without(edits: Sequence[Edit], tests: Collection[tuple[str, Part]])
 
 
 def _cut(path: str, data: bytes, test: Part) -> tuple[int, int, bytes]:
-    text, language = data[test.start : test.end], syntax.language(path)
+    text = data[test.start : test.end]
+    language = syntax.language(path)
     if language == "python":
         rest = text[: len(text) - len(text.lstrip())] + b"pass\n"
     elif language == "go":  # which refuses imports that nothing uses
@@ -50,7 +51,8 @@ def with_added_tests(edits: Sequence[Edit]) -> Layer:
     restored = [edit for edit in edits if edit.original and not edit.is_addition]
     names = {edit.path.rpartition("/")[2] for edit in restored if not edit.current}
     for edit in edits:
-        if not (file := edit.current) or edit.is_shadow:
+        file = edit.current
+        if not file or edit.is_shadow:
             continue
         is_moved = not edit.original and edit.path.rpartition("/")[2] in names
         if edit.use is Use.CODE and edit.path.endswith("_test.go"):

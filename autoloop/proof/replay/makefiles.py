@@ -24,7 +24,8 @@ def blocks(text: str) -> dict[str, str]:
         if not line.strip() or line.lstrip().startswith("#"):
             continue
         if not line.startswith("\t"):
-            variable, rule = _VARIABLE.match(line), _RULE.match(line)
+            variable = _VARIABLE.match(line)
+            rule = _RULE.match(line)
             key = f"${variable[1]}" if variable else rule[1] if rule else f"#{len(found)}"
         found[key] = found.get(key, "") + line
     return found
@@ -33,7 +34,8 @@ def blocks(text: str) -> dict[str, str]:
 def reached(rules: dict[str, str], targets: Collection[str]) -> list[str]:
     """The keys of the rules that make would follow. With no target, it takes the first."""
     first = [key for key in rules if key[:1] not in "$#."][:1]
-    waiting, found = [name for key in targets or first for name in key.split()], []
+    waiting = [name for key in targets or first for name in key.split()]
+    found = []
     while waiting:
         name = waiting.pop()
         for key in (key for key in rules if name in key.split() and key not in found):
@@ -61,7 +63,8 @@ def expanded(rules: dict[str, str], text: str) -> str:
 
 def with_original_checks(old: str, new: str, targets: Collection[str]) -> str:
     """`new` itself, if only the way to build has changed."""
-    was, now = blocks(old), blocks(new)
+    was = blocks(old)
+    now = blocks(new)
     guarded = {
         key
         for key in _guarded(was, targets) | _guarded(now, targets)

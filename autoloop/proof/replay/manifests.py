@@ -56,7 +56,8 @@ def with_original_settings(
 
     A project's first tests may bring their runner's settings with them.
     """
-    if not (pattern := _SETTINGS.get(path.rpartition("/")[2])):
+    pattern = _SETTINGS.get(path.rpartition("/")[2])
+    if not pattern:
         return _by_lines(old, new) if old else new, new
 
     def is_setting(key: str) -> bool:
@@ -88,7 +89,8 @@ def _loads(load: Callable[[str], Table], text: str) -> bool:
 def _merged(was: Table, now: Table, is_setting: Callable[[str], bool], above: str) -> Table:
     merged = {}
     for name in {**now, **was}:
-        old, new = was.get(name), now.get(name)
+        old = was.get(name)
+        new = now.get(name)
         if old == new:
             value = new
         elif isinstance(old or {}, dict) and isinstance(new or {}, dict) and (old or new):
@@ -102,7 +104,8 @@ def _merged(was: Table, now: Table, is_setting: Callable[[str], bool], above: st
 
 
 def _by_lines(old: str, new: str) -> str:
-    was, now = old.splitlines(keepends=True), new.splitlines(keepends=True)
+    was = old.splitlines(keepends=True)
+    now = new.splitlines(keepends=True)
     lines = []
     for _, a, b, c, d in difflib.SequenceMatcher(None, was, now).get_opcodes():
         lines += was[a:b] if _ABOUT_CHECKS.search("".join(was[a:b] + now[c:d])) else now[c:d]
@@ -136,12 +139,14 @@ def _parser() -> configparser.RawConfigParser:
 
 
 def _read_ini(text: str) -> Table:
-    (parser := _parser()).read_string(text)
+    parser = _parser()
+    parser.read_string(text)
     return {name: dict(parser[name]) for name in parser.sections()}
 
 
 def _ini(table: Table) -> str:
-    (parser := _parser()).read_dict(table)
+    parser = _parser()
+    parser.read_dict(table)
     parser.write(written := io.StringIO())
     return written.getvalue()
 

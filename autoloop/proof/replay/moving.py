@@ -47,11 +47,14 @@ def python_path(site: Path, old: str, new: Path, given: str | None) -> str:
 class Move:
     def __init__(self, old: Path, new: Path, held: Sequence[str]) -> None:
         """`held` are the paths of the files that git does not ignore."""
-        self.old, self.new, self.held = old, new, held
+        self.old = old
+        self.new = new
+        self.held = held
         spellings = "|".join(map(re.escape, {str(old), old.as_posix()}))
         # Not within a longer path, but after a compiler's option.
         pattern = rf"(?:(?<![\w.~)}}-])|(?<=-[A-Z]))(?:{spellings})(?![\w.-])"
-        self._in_text, self._in_data = re.compile(pattern), re.compile(os.fsencode(pattern))
+        self._in_text = re.compile(pattern)
+        self._in_data = re.compile(os.fsencode(pattern))
 
     def text(self, text: str) -> str:
         return self._in_text.sub(lambda _: str(self.new), text)
@@ -81,7 +84,8 @@ class Move:
     def _path(self, written: str) -> str:
         path = Path(re.sub(r"^(~|\$HOME|\$\{HOME\})", lambda _: str(Path.home()), written))
         for above in reversed((path, *path.parents)):
-            if (real := Path(os.path.realpath(above))).is_relative_to(self.old):
+            real = Path(os.path.realpath(above))
+            if real.is_relative_to(self.old):
                 return str(self.new / real.relative_to(self.old) / path.relative_to(above))
         return written
 
@@ -97,7 +101,8 @@ class Move:
         if INSTALLS_ITSELF.search(check.command):
             changed["PIP_DRY_RUN"] = "1"
         # cargo goes by times, so in a shared folder it would mix up the two builds.
-        if manifests := [path for path in self.held if path.rpartition("/")[2] == "Cargo.toml"]:
+        manifests = [path for path in self.held if path.rpartition("/")[2] == "Cargo.toml"]
+        if manifests:
             target = str((self.new / min(manifests, key=len)).parent / "target")
             changed |= {"CARGO_TARGET_DIR": target, "CARGO_BUILD_BUILD_DIR": target}
         return changed

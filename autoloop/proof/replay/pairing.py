@@ -60,7 +60,8 @@ class Test:
     def reach(self) -> frozenset[str]:
         """Its words, and those of the helpers in its file that it leads to."""
         parts = self.edit.old_parts if self.is_old else self.edit.new_parts
-        helpers, words = [part for part in parts if part.shape is Shape.DEFINITION], self.words
+        helpers = [part for part in parts if part.shape is Shape.DEFINITION]
+        words = self.words
         for _ in range(2):
             words = words.union(*(part.words for part in helpers if part.name in words))
         return words
@@ -84,7 +85,8 @@ def heirs(edits: Sequence[Edit]) -> dict[Test, Test | None]:
         lambda test: test.part.name,
     )
     for key in keys:
-        taken, free = set(found.values()), defaultdict(list)
+        taken = set(found.values())
+        free = defaultdict(list)
         for now in (now for now in new if now not in taken):
             free[key(now)].append(now)
         for was in old:
@@ -129,7 +131,8 @@ class Subjects:
     """What has left the source."""
 
     def __init__(self, edits: Edits, task: str) -> None:
-        self._edits, self._task = edits, task
+        self._edits = edits
+        self._task = task
 
     def is_gone(self, test: Test) -> bool:
         """Whether the test used, or was named after, a name that has."""
@@ -165,7 +168,8 @@ class Subjects:
         for path, (old, new) in self._edits.files(changed):
             before.update(_names(old.data) if old else ())
             after.update(_names(new.data) if new else ())
-            if edit := inner.get(path):  # the tests inside it are not its source
+            edit = inner.get(path)
+            if edit:  # the tests inside it are not its source
                 before.subtract(_in_tests(edit.before, edit.old_parts))
                 after.subtract(_in_tests(edit.after, edit.new_parts))
         return +before, +after

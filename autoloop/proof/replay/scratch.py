@@ -65,7 +65,9 @@ class Copy:
     """It is made when the first check is to run."""
 
     def __init__(self, store: Store, now: str, terms: Terms) -> None:
-        self._store, self._now, self._terms = store, now, terms
+        self._store = store
+        self._now = now
+        self._terms = terms
         self._folder: Path | None = None
         self._move: Move | None = None
         # What the last layer has displaced.
@@ -106,8 +108,10 @@ class Copy:
             _remove(self._folder)
         self._folder = Path(tempfile.mkdtemp(prefix=f"{_PREFIX}{os.getpid()}-")).resolve()
         # Some tools name the project after its folder.
-        (root := self._folder / "copy" / (store.root.name or "project")).mkdir(parents=True)
-        files, point = copying.files(store, self._now), store.point(self._now)
+        root = self._folder / "copy" / (store.root.name or "project")
+        root.mkdir(parents=True)
+        files = copying.files(store, self._now)
+        point = store.point(self._now)
         move = Move(store.root, root, [one.path for one in files])
         for first in range(0, len(files), _FILES_AT_ONCE):
             self._heed()

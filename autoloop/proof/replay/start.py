@@ -53,7 +53,8 @@ class Start:
     """The whole tree is listed only when an answer needs it."""
 
     def __init__(self, store: Store, name: str) -> None:
-        self._store, self._name = store, name
+        self._store = store
+        self._name = name
         self._texts: dict[str, str | None] = {}
 
     def text(self, path: str) -> str | None:
@@ -129,10 +130,8 @@ class Start:
         name = new.parent.name if new.stem == "__init__" else new.stem
         if new.suffix == ".py" and name in _RUNNER_MODULES:
             return True
-        module, held = (
-            re.compile(rf"(.*/)?{re.escape(name)}(/__init__)?\{new.suffix}"),
-            set(self._code),
-        )
+        module = re.compile(rf"(.*/)?{re.escape(name)}(/__init__)?\{new.suffix}")
+        held = set(self._code)
         found = filter(None, (module.fullmatch(one) for one in held if name in one))
         # A module inside a package is imported by a longer name.
         return any(
@@ -149,12 +148,14 @@ class Start:
         either = "|".join(
             fnmatch.translate(glob).removesuffix("\\Z").removesuffix("\\z") for glob in globs
         )
-        named, folder = re.compile(f"(?:^|/)(?:{either})(?:/|$)"), path[: path.rfind("/") + 1]
+        named = re.compile(f"(?:^|/)(?:{either})(?:/|$)")
+        folder = path[: path.rfind("/") + 1]
         return any(named.search(p[len(folder) :]) for p in self._code if p.startswith(folder))
 
     def ignored_settings(self, now: str, folders: Iterable[str]) -> Iterator[Edit]:
         """Those that git ignores and that were written since the start. None has an original."""
-        store, since = self._store, copying.taken_at(self._store, self._name)
+        store = self._store
+        since = copying.taken_at(self._store, self._name)
         near = {"", *folders}
         for folder in copying.folders(store, now):
             if len(near) < _MOST_FOLDERS and ("/" not in folder or "test" in folder):

@@ -63,7 +63,8 @@ def weigh_with(claim: Claim, run: Run) -> Weighed:
     ignored = edits.start.ignored_settings(claim.now, (check.folder for check in claim.checks))
     every = [*edits.all, *(edit for edit in ignored if edit.path not in claim.stakes)]
     passed = {result.check for result in claim.baseline if not result.failure}
-    subjects, verdicts = Subjects(edits, claim.task), []
+    subjects = Subjects(edits, claim.task)
+    verdicts = []
     for check, behind in edits.behind.items():
         own = [edit for edit in every if _bears_on(edit, behind, edits.start)]
         if not all(edit.is_addition for edit in own):
@@ -90,8 +91,11 @@ class _Replay:
     def __init__(
         self, check: Check, own: Sequence[Edit], behind: Behind, subjects: Subjects, run: Run
     ) -> None:
-        self._check, self._own, self._run = check, own, run
-        self._behind, self._subjects = behind, subjects
+        self._check = check
+        self._own = own
+        self._run = run
+        self._behind = behind
+        self._subjects = subjects
         self._name = f"`{one_line(check.name, 80)}`"
         # Why the replay proves nothing, if so.
         self._obstacle = ""
@@ -119,21 +123,25 @@ class _Replay:
 
     def _replay(self) -> Result | None:
         """How the original fails, if it does."""
-        if program := self._behind.elsewhere:
+        program = self._behind.elsewhere
+        if program:
             self._obstacle = f"it runs through {program}, which may not see a copy"
             return None
-        if large := [edit.path for edit in self._own if edit.is_lost and edit.use is Use.DATA]:
+        large = [edit.path for edit in self._own if edit.is_lost and edit.use is Use.DATA]
+        if large:
             self._obstacle = f"{one_line(large[0], 100)} is too large to have been kept"
             return None
         original = layers.original(self._own)
-        if not (failure := self._failure(original)):
+        failure = self._failure(original)
+        if not failure:
             return None
         # More tests can't mend one that fails.
         if not _FAILED_TEST.search(failure.output):
             fuller = layers.with_added_tests(self._own)
             if fuller != original and not self._failure(fuller):
                 return None
-        if control := self._failure({}):
+        control = self._failure({})
+        if control:
             said = f"{control.failure}: {control.gist}" if control.gist else control.failure
             self._obstacle = f"in a copy of the project it fails with the new tests too ({said})"
         return failure

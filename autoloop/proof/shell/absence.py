@@ -35,7 +35,8 @@ class Absence:
 
     def guard_if(self, condition: Body, branches: Sequence[Body]) -> None:
         """`branches` are the one that it leads to, and those after it."""
-        then, otherwise = intent.programs_in(branches[0]), intent.programs_in(*branches[1:])
+        then = intent.programs_in(branches[0])
+        otherwise = intent.programs_in(*branches[1:])
         for pipeline in condition[-1].pipelines:
             self._guard_choice(pipeline, then, otherwise)
 

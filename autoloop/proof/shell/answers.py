@@ -36,10 +36,13 @@ class Answers:
         if not later:
             return ""
         first = _run_first(later[0].pipelines[0].stages[0])
-        if not (found := _STATUS.search(" ".join(w.text for c in first for w in c.all_words))):
+        found = _STATUS.search(" ".join(w.text for c in first for w in c.all_words))
+        if not found:
             return ""
-        ran, following = intent.programs_in([statement]), intent.programs_in(later[:1])
-        if suite := self.suite_in(ran):
+        ran = intent.programs_in([statement])
+        following = intent.programs_in(later[:1])
+        suite = self.suite_in(ran)
+        if suite:
             is_on_failure = any(_IS_NOT_ZERO.search(p.line) for p in following[:1])
             is_choice = is_on_failure and any(p.repeats(suite) for p in following)
         else:

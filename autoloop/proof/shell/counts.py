@@ -86,7 +86,8 @@ def _pipelines(body: Body, *, is_condition: bool = False) -> list[tuple[Pipeline
 
 def _watch(stage: Command, readers: list[Command], rewrite: Rewrite, found: Counting) -> None:
     program = Program(stage)
-    if inner := intent.programs_in(*stage.bodies):
+    inner = intent.programs_in(*stage.bodies)
+    if inner:
         program = inner[-1]
     if program.is_search or program.is_question:
         codes = (1, _XARGS_FAILED) if program.name == "xargs" else (1,)

@@ -47,7 +47,8 @@ class Shell:
 def system_shell() -> Shell:
     if os.name == "nt":
         return Shell("cmd")
-    if not (bash := shutil.which("bash") or shutil.which("bash", path=os.defpath)):
+    bash = shutil.which("bash") or shutil.which("bash", path=os.defpath)
+    if not bash:
         return Shell("sh")
     is_sh_bash = sys.platform == "darwin" or Path("/bin/sh").resolve().name == "bash"
     return Shell("bash", bash, is_sh_bash)

@@ -130,7 +130,8 @@ def read_pipe(stages: Sequence[Command], *, is_captured: bool) -> Pipe:
     idle = [index > 0 and _reshapes(program, source) for index, program in enumerate(every)]
     pipe = Pipe(ends_idle=idle[-1] and every[-1].name not in (*SEARCHES, "jq", "yq"))
     for index in reversed(range(len(every) - 1)):
-        program, reader = every[index], every[index + 1]
+        program = every[index]
+        reader = every[index + 1]
         # A search that finds nothing has not failed, where it only picks the lines to show.
         picks = index + 2 < len(every) and _picks(reader, is_captured)
         is_judge = reader.judges(program) if not reader.command.kind else not source.may_be_suite

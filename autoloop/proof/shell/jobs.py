@@ -26,7 +26,8 @@ class Jobs:
         self._held: dict[str, list[Statement]] = {}
         for program in self._programs:
             for word in program.command.all_words:
-                if found := re.fullmatch(r"(\w+)=\$!", word.text):
+                found = re.fullmatch(r"(\w+)=\$!", word.text)
+                if found:
                     self._held.setdefault(found[1], []).extend(self._latest_job(program))
 
     @property

@@ -66,7 +66,8 @@ def plan(text: str, shell: Shell, *, is_output_judged: bool, log: str = "") -> P
 
 def refuse_unsupported(text: str, shell: Shell) -> None:
     """Raises UnfitError if this machine's shell can't run the check, which `plan` has accepted."""
-    if complaint := support.complaint(shell.read(text), shell):
+    complaint = support.complaint(shell.read(text), shell)
+    if complaint:
         raise UnfitError(
             f"can't be run by {complaint}. Write it in a way that this shell knows, such as "
             "2>&1 | for |&, or put a newer bash first on PATH."
@@ -92,7 +93,8 @@ def _refuse_unsound(found: Findings, *, has_commands: bool) -> None:
             f"would pass only when {one_line(found.inverted, 60)} reports a failure. "
             "Leave out the search: autoloop keeps the lines that name a failure."
         )
-    if work := found.hidden or ("" if found.can_fail else found.work):
+    work = found.hidden or ("" if found.can_fail else found.work)
+    if work:
         fix = (
             "End -exec with + in the place of \\;, or pipe the names to xargs."
             if work.startswith("find ") and " ;" in work

@@ -292,7 +292,8 @@ class Program:
         """The shell text that it runs, as in `bash -c '…'` or `docker run x sh -c '…'`."""
         if self.name == "eval":
             return self.words[1] if len(self.words) == 2 else None
-        if not (shell := self.shell):
+        shell = self.shell
+        if not shell:
             return None
         after = self.words[self.words.index(shell) + 1 :]
         for index, word in enumerate(after):

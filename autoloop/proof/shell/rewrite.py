@@ -98,7 +98,8 @@ class Rewrite:
             if why == "stop" and not self.watched:
                 continue
             edits += [(start, 1, -end, order, before, start), (end, 0, -start, -order, after, end)]
-        pieces, done = [self._definitions()], 0
+        pieces = [self._definitions()]
+        done = 0
         for at, *_, text, end in sorted(edits):
             if at >= done:
                 added = text.replace("$", "\\$") if is_expanded and end == at else text

@@ -23,7 +23,9 @@ _MOST_COMMANDS = 300
 
 class Tracer:
     def __init__(self, script: Script, rewrite: Rewrite, found: Findings) -> None:
-        self.script, self.rewrite, self.found = script, rewrite, found
+        self.script = script
+        self.rewrite = rewrite
+        self.found = found
         # A check of several lines stops once it has failed. That never changes its verdict.
         self.stops_early = "\n" in script.text.strip()
         every = intent.programs_in(script.body)
@@ -45,7 +47,8 @@ class Tracer:
         working = [i for i, s in enumerate(body) if any(p.is_work for p in intent.programs_in([s]))]
         has_saved = False
         for index, statement in enumerate(body):
-            later, program = body[index + 1 :], intent.sole(statement)
+            later = body[index + 1 :]
+            program = intent.sole(statement)
             scope.goes_on = outer.goes_on or (bool(working) and index < working[-1])
             use = self._answers.status_use(statement, later)
             fate = last
@@ -121,7 +124,8 @@ class Tracer:
         for index, pipeline in enumerate(pipelines):
             rest = pipelines[index + 1 :]
             on_success, handler = intent.outcomes(rest)
-            own, before = fate, intent.programs(pipelines[index - 1]) if index else []
+            own = fate
+            before = intent.programs(pipelines[index - 1]) if index else []
             if fate is Fate.EXCUSED:
                 pass
             elif handler:
@@ -272,7 +276,8 @@ class Tracer:
         )
 
     def _simple(self, program: Program, fate: Fate, scope: Scope) -> None:
-        command, name = program.command, program.name
+        command = program.command
+        name = program.name
         if fate is Fate.DROPPED and self._may_fail(program, scope):
             fate = Fate.EXCUSED
         self._substitutions(program, fate, scope)
@@ -284,7 +289,8 @@ class Tracer:
         if fate is Fate.DROPPED and not is_sure and name not in JUMPS:
             self.rewrite.watch(command)
             fate = Fate.KEPT
-        if body := scope.functions.get(name):
+        body = scope.functions.get(name)
+        if body:
             if (id(body), fate) not in self._called:
                 self._called.add((id(body), fate))
                 self._body(body, fate, scope)
@@ -308,7 +314,8 @@ class Tracer:
         bodies = [body for body in program.command.substitutions if body]
         is_shown = program.only_prints or program.name in ("cat", *DECLARES)
         for body in bodies:
-            own, inner = Fate.EXCUSED, intent.programs_in(body)
+            own = Fate.EXCUSED
+            inner = intent.programs_in(body)
             is_remark = all(not p.is_work or p.is_question or p.name == "git" for p in inner)
             if not program.name:
                 own = fate if body is bodies[-1] else fate.inside

@@ -52,21 +52,23 @@ class Plot:
 
 def tries(facts: Facts) -> Plot | None:
     """A try with no score lies on the edge at which scores are worst."""
-    if not (score := facts["score"]) or score["first"] is None:
+    score = facts["score"]
+    if not score or score["first"] is None:
         return None
     known = [score["first"], *(one["score"] for one in score["tries"] if one["score"] is not None)]
-    low, high, worst = min(known), max(known), 0 if score["direction"] == "minimize" else 100
+    low = min(known)
+    high = max(known)
+    worst = 0 if score["direction"] == "minimize" else 100
 
     def height(value: float | None) -> float:
         return worst if value is None else round(92 - 84 * (value - low) / ((high - low) or 1), 2)
 
     best = height(score["first"])
-    dots, points = (
-        [Dot(2, best, "plain", f"At the start: {scores.spell(score['first'])}")],
-        [f"2,{best}"],
-    )
+    dots = [Dot(2, best, "plain", f"At the start: {scores.spell(score['first'])}")]
+    points = [f"2,{best}"]
     for number, one in enumerate(score["tries"], 1):
-        x, y = round(2 + 96 * number / len(score["tries"]), 2), height(one["score"])
+        x = round(2 + 96 * number / len(score["tries"]), 2)
+        y = height(one["score"])
         dots.append(
             Dot(
                 x,
@@ -90,10 +92,14 @@ def tone(iteration: Facts) -> str:
 
 def timeline(facts: Facts) -> list[Bar]:
     """By the clock, so that a pause shows as a gap."""
-    iterations, places, bars = facts["iterations"], _places(facts), []
+    iterations = facts["iterations"]
+    places = _places(facts)
+    bars = []
     for first, last in _groups(len(iterations)):
-        some, x = iterations[first : last + 1], places[first][0]
-        number, end = some[0]["iteration"], some[-1]["iteration"]
+        some = iterations[first : last + 1]
+        x = places[first][0]
+        number = some[0]["iteration"]
+        end = some[-1]["iteration"]
         title = f"Iterations {number} to {end}"
         if first == last:
             title = f"{wording.iteration_title(number)}: {wording.result(some[0])}"
@@ -104,12 +110,14 @@ def timeline(facts: Facts) -> list[Bar]:
 
 
 def spending(facts: Facts) -> Curve | None:
-    iterations, places = facts["iterations"], _places(facts)
+    iterations = facts["iterations"]
+    places = _places(facts)
     key = "cost" if any(one["cost"] for one in iterations) else "tokens"
     totals = [*accumulate(one[key] or 0 for one in iterations)]
     if not (totals and (top := totals[-1]) > 0):
         return None
-    points, height = ["0,100"], 100.0
+    points = ["0,100"]
+    height = 100.0
     for first, last in _groups(len(iterations)):
         points.append(f"{places[first][0]},{height}")
         height = round(100 - 98 * totals[last] / top, 2)
@@ -125,7 +133,9 @@ def _groups(count: int) -> list[tuple[int, int]]:
 
 def _places(facts: Facts) -> Sequence[tuple[float, float]]:
     """Where each iteration starts and ends."""
-    zero, end, spans = datetime.fromisoformat(facts["startedAt"]), 0.0, []
+    zero = datetime.fromisoformat(facts["startedAt"])
+    end = 0.0
+    spans = []
     for one in facts["iterations"]:
         before = end
         # The record's times are whole seconds, which a quick iteration may not fill.

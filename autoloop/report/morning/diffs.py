@@ -26,7 +26,8 @@ _MOST_BYTES = 300_000
 _MOST_LINES = 400
 _LINE_LENGTH = 300
 # For the whole page. Each file's frame counts too.
-_ROOM, _FRAME = 600_000, 200
+_ROOM = 600_000
+_FRAME = 200
 _SECRET_FILE = re.compile(
     r"(?:^|[/\\])(?:\.env(?:rc|[._-][^/]*)?|id_(?:rsa|dsa|ecdsa|ed25519)[^/]*|[._]netrc|kubeconfig"
     r"|\.(?:npmrc|pypirc|pgpass|htpasswd|git-credentials|dev\.vars)|\.?credentials|auth\.json"
@@ -68,7 +69,8 @@ class Diffs:
     """Those that are asked for first get the room."""
 
     def __init__(self, store: Store, work: Work) -> None:
-        self._store, self._room = store, _ROOM
+        self._store = store
+        self._room = _ROOM
         files = [one for some in (work.whole or (), *work.by_iteration.values()) for one in some]
         ignored = taking.were_ignored(store, (one.path for one in files))
         secret = (one for one in files if holds_secrets(one.path) or one.path in ignored)
@@ -110,7 +112,8 @@ class Diffs:
 
     def _fill(self, diff: FileDiff, texts: dict[str, str]) -> None:
         file = diff.file
-        old, new = texts.get(file.old, ""), texts.get(file.new, "")
+        old = texts.get(file.old, "")
+        new = texts.get(file.new, "")
         if not all(name in texts for name in _blobs(file)):
             diff.remark = "Too large to show here."
         elif holds_a_key(old) or holds_a_key(new):

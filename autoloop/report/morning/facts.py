@@ -27,7 +27,8 @@ _MOST_FILES = 500
 
 def gather(state: LoopState, database: Database, work: Work, now: float, spell: Spell) -> Facts:
     """Null is for what is not known, and never stands for zero."""
-    usage, iterations = state.meter.usage, _iterations(state, database, work)
+    usage = state.meter.usage
+    iterations = _iterations(state, database, work)
     facts = {
         "id": state.id,
         "project": Path(state.project).name,
@@ -81,7 +82,8 @@ def _score(state: LoopState, spell: Spell) -> Facts | None:
 
 
 def _proof(state: LoopState) -> Facts:
-    proof, ran = state.proof, {result.check: result for result in state.proof.results}
+    proof = state.proof
+    ran = {result.check: result for result in state.proof.results}
     checks = [
         {
             "check": check.name,
@@ -165,7 +167,8 @@ def _commands(
     state: LoopState, work: Work, iterations: Sequence[Facts], spell: Spell
 ) -> list[Facts]:
     """Only those that will work on this loop."""
-    loop, offered = f"--loop {state.id}", []
+    loop = f"--loop {state.id}"
+    offered = []
     changing = [number for number, files in work.by_iteration.items() if files]
     if work.whole:
         offered.append(("Review all changes", f"diff {loop}"))

@@ -51,12 +51,15 @@ class _Writer:
         yield from self._outcome()
         yield from self._tasks()
         yield from self._score()
-        if fallbacks := self.facts["fallbacks"]:
+        fallbacks = self.facts["fallbacks"]
+        if fallbacks:
             yield from ("## Fallbacks", self._list(fallbacks, self._text))
-        if assumptions := self.facts["assumptions"]:
+        assumptions = self.facts["assumptions"]
+        if assumptions:
             yield from ("## Assumptions", self._list(assumptions, self._text))
         yield from self._iterations()
-        if commands := self.facts["commands"]:
+        commands = self.facts["commands"]
+        if commands:
             yield "## Review or undo"
             yield from self._commands(commands)
 
@@ -70,7 +73,8 @@ class _Writer:
             yield from self._commands(need["commands"])
 
     def _outcome(self) -> Iterator[str]:
-        outcome, proof = self.facts["outcome"], self.facts["proof"]
+        outcome = self.facts["outcome"]
+        proof = self.facts["proof"]
         figures = (
             counted(outcome["iterations"], "iteration"),
             spell_seconds(outcome["seconds"]),
@@ -83,25 +87,29 @@ class _Writer:
         if proof["checks"]:
             yield wording.checks_ran(self.facts)
             yield self._list(proof["checks"], self._check)
-        if judge := proof["judge"]:
+        judge = proof["judge"]
+        if judge:
             yield f"**The judge ({judge['verdict'] or 'failed'}):** {self._text(judge['reason'])}"
         for title, key in (("Completed, by its own list", "completed"), ("Next", "nextSteps")):
             if outcome[key]:
                 yield from (f"**{title}:**", self._list(outcome[key], self._text))
-        if changes := outcome["changes"]:
+        changes = outcome["changes"]
+        if changes:
             yield f"**Files:** {wording.changed(changes)}"
             yield self._list(changes["files"], self._file, changes["count"])
         else:
             yield f"**Files:** not known. {self._text(outcome['whyNoChanges'])}"
 
     def _tasks(self) -> Iterator[str]:
-        if tasks := self.facts["tasks"]:
+        tasks = self.facts["tasks"]
+        if tasks:
             most = 2 * self.room.iterations
             yield "## Tasks"
             yield "\n".join(f"- {line}" for line in _first(tasks, self._task, most, 0))
 
     def _score(self) -> Iterator[str]:
-        if not (score := self.facts["score"]):
+        score = self.facts["score"]
+        if not score:
             return
         line = scores.sparkline([score["first"], *(one["score"] for one in score["tries"])][-60:])
         yield from ("## Score", f"{score['summary']} `{line}`")
@@ -118,18 +126,21 @@ class _Writer:
         name = self._text(f"{task['id']} {task['title']}".strip())
         lines = [f"**{name}:** {' · '.join(figures)}"]
         lines += [self._text(task["detail"])] if task["detail"] else []
-        if offer := task["command"]:
+        offer = task["command"]
+        if offer:
             lines.append(f"{offer['label']}: `{offer['command']}`")
         return "\n  - ".join(lines)
 
     def _iterations(self) -> Iterator[str]:
-        if not (iterations := self.facts["iterations"]):
+        iterations = self.facts["iterations"]
+        if not iterations:
             return
         yield "## Iterations"
         if len(iterations) > self.room.iterations:
             rest = _FIRST_ITERATIONS - self.room.iterations
             yield "\n".join(map(self._iteration, iterations[:_FIRST_ITERATIONS]))
-            hidden, iterations = iterations[_FIRST_ITERATIONS:rest], iterations[rest:]
+            hidden = iterations[_FIRST_ITERATIONS:rest]
+            iterations = iterations[rest:]
             yield (
                 f"Iterations {hidden[0]['iteration']} to {hidden[-1]['iteration']} are left out "
                 f"here. `autoloop report {self.facts['id']} --json` has them all."
@@ -154,7 +165,8 @@ class _Writer:
         """Each is alone on its line, since not every shell takes a comment after it."""
         lines = []
         for one in commands:
-            label, line = one["label"], one["command"]
+            label = one["label"]
+            line = one["command"]
             if self.anonymous and " --session " in line.partition(" -- ")[0]:
                 label += ": there are several loops here, so see this one's report on a terminal"
                 line = f"autoloop report {self.facts['id']}"

@@ -67,11 +67,14 @@ def command(label: str, words: str, spell: Spell) -> dict[str, Any]:
 def _stop(state: LoopState, work: Work) -> Need | None:
     if work.gone and not (state.ending.ended or state.loop.active):
         return None  # a resume would be refused
-    reason, detail, delay = state.loop.reason, state.ending.detail, state.waiting.delay
+    reason = state.loop.reason
+    detail = state.ending.detail
+    delay = state.waiting.delay
     if state.ending.ended:
         is_failure = reason in (Reason.BLOCKED, Reason.REFUSED, Reason.SESSION_DELETED)
         return Need("stopped", f"It ended unfinished ({reason})", detail) if is_failure else None
-    if problem := state.document.problem:
+    problem = state.document.problem
+    if problem:
         return Need("held", "It is on hold until its state file is mended", problem)
     if state.loop.active:
         if delay and state.waiting.is_for("permission", "question"):
@@ -79,7 +82,8 @@ def _stop(state: LoopState, work: Work) -> Need | None:
         return None
     commands = [("Go on", "resume")]
     if reason == Reason.SET_ASIDE:
-        commands, detail = [("Try them again, with a note", 'resume "note"')], ""
+        commands = [("Try them again, with a note", 'resume "note"')]
+        detail = ""
     elif state.acceptable:
         # Both are offered with what is to be accepted.
         commands = []
@@ -107,12 +111,14 @@ def _to_accept(state: LoopState, _: Work) -> Need | None:
 
 
 def _refused(state: LoopState, _: Work) -> Need | None:
-    items, detail = list(map(str, state.open_findings)), "Nothing shows that this was put right."
+    items = list(map(str, state.open_findings))
+    detail = "Nothing shows that this was put right."
     return Need("refused", "Its claim of done was refused", detail, items) if items else None
 
 
 def _set_aside(state: LoopState, _: Work) -> Need | None:
-    if not (aside := [one for one in state.work.waiting if one.fate is Fate.SET_ASIDE]):
+    aside = [one for one in state.work.waiting if one.fate is Fate.SET_ASIDE]
+    if not aside:
         return None
     commands = [
         (
@@ -135,7 +141,8 @@ def _uncommitted(state: LoopState, _: Work) -> Need | None:
 
 
 def _unlanded(_: LoopState, work: Work) -> Need | None:
-    if not (loops := work.unlanded):
+    loops = work.unlanded
+    if not loops:
         return None
     title = f"Unfinished work is kept in {counted(len(loops), 'worktree')}"
     items = [str(one.work.attempt.task) for one in loops if one.work.attempt]
@@ -161,7 +168,8 @@ def _gone(_: LoopState, work: Work) -> Need | None:
 
 
 def _saved(state: LoopState, _: Work) -> Need | None:
-    if not (folder := status.saved_folder(state)):
+    folder = status.saved_folder(state)
+    if not folder:
         return None
     files = sorted(file for file in leftovers.files_at(folder, "") if not re.search(CACHE, file))
     if not files:
@@ -182,7 +190,8 @@ def _additions(state: LoopState, _: Work) -> Need | None:
 
 
 def _failing_checks(state: LoopState, _: Work) -> Need | None:
-    proof, checks = state.proof, state.terms.lock["checks"]
+    proof = state.proof
+    checks = state.terms.lock["checks"]
     failed = [one for one in proof.results if one.failure and one.check in checks]
     if not failed:
         return None
@@ -201,35 +210,40 @@ def _deleted(state: LoopState, work: Work) -> Need | None:
     else:
         paths = [*state.ending.changes.deleted] if state.ending.changes else []
     # Those that the person has brought back since need nothing more.
-    if not (paths := [path for path in paths if not os.path.lexists(Path(state.root, path))]):
+    paths = [path for path in paths if not os.path.lexists(Path(state.root, path))]
+    if not paths:
         return None
     title = f"Deleted: {counted(len(paths), 'file')} that existed at the start"
     return Need("deleted", title, "", paths, True, _restoring(state, work, paths))
 
 
 def _ignored_deleted(state: LoopState, work: Work) -> Need | None:
-    if not (paths := work.ignored_deleted.saved):
+    paths = work.ignored_deleted.saved
+    if not paths:
         return None
     title = f"Deleted: {counted(len(paths), 'file')} that git ignored"
     return Need("ignored-deleted", title, "", paths, True, _restoring(state, work, paths))
 
 
 def _ignored_lost(_: LoopState, work: Work) -> Need | None:
-    if not (paths := work.ignored_deleted.unsaved):
+    paths = work.ignored_deleted.unsaved
+    if not paths:
         return None
     title = "Deleted, and not saved: what git ignored"
     return Need("ignored-lost", title, "It was too large, or there were too many.", paths, True)
 
 
 def _overwritten(state: LoopState, work: Work) -> Need | None:
-    if not (paths := work.overwritten):
+    paths = work.overwritten
+    if not paths:
         return None
     title = f"Written over: lines in {counted(len(paths), 'file')} that you had not committed"
     return Need("overwritten", title, "", paths, True, _restoring(state, work, paths))
 
 
 def _swept_in(_: LoopState, work: Work) -> Need | None:
-    if not (paths := work.swept_in):
+    paths = work.swept_in
+    if not paths:
         return None
     title = f"Now in commits: what you had not committed in {counted(len(paths), 'file')}"
     return Need("swept-in", title, "Unless that was you, look before you push.", paths, True)
@@ -245,7 +259,8 @@ def _restoring(state: LoopState, work: Work, paths: Sequence[str]) -> list[tuple
 
 
 def _to_review(state: LoopState, _: Work) -> Need | None:
-    if not (reviews := state.proof.reviews) or state.acceptable_findings:
+    reviews = state.proof.reviews
+    if not reviews or state.acceptable_findings:
         return None
     title = f"{counted(len(reviews), 'change')} to tests, for your review"
     return Need("review", title, items=list(map(str, reviews)))

@@ -73,14 +73,17 @@ def _detailed(
     differ: diffs.Diffs,
 ) -> Iterator[Facts]:
     """The newest first, as they get the room."""
-    room, names = _ROOM_FOR_WORDS, _ROOM_FOR_NAMES
+    room = _ROOM_FOR_WORDS
+    names = _ROOM_FOR_NAMES
     for iteration in reversed(iterations):
-        number, is_cut = iteration["iteration"], room <= 0
+        number = iteration["iteration"]
+        is_cut = room <= 0
         turns = [] if is_cut else masked([*database.texts(state.id, number).values()])
         turns = [turn | {"commands": [*map(_discreet, turn["commands"])]} for turn in turns]
         changed = differ.of(work.by_iteration.get(number, [])[: max(names, 0)])
         completed = [] if is_cut else iteration["completed"]
-        room, names = room - len(str([turns, completed])), names - len(changed)
+        room = room - len(str([turns, completed]))
+        names = names - len(changed)
         yield iteration | {"texts": turns, "isCut": is_cut, "diffs": changed}
 
 

@@ -20,14 +20,16 @@ def rows(state: LoopState, database: Database, spell: Spell) -> list[dict[str, A
     """Each go at a task in the order that it ran, and then the tasks that are still to run."""
     accounts = database.tasks(state.id)
     found = [_row(one.task, one.fate.value) | _of(one, state, spell) for one in accounts]
-    if text := database.plan_texts(state.id)[0]:
+    text = database.plan_texts(state.id)[0]
+    if text:
         from autoloop.modes.plan import reading
 
         loops = [state, *(one for one in database.all_live() if one.plan_loop == state.id)]
         under_way = {one.work.attempt.task.key: one for one in loops if one.work.attempt}
         tried = {one.task.key for one in accounts}
         for task in reading.read(text).tasks:
-            named, loop = Named(task.key, task.id, task.title), under_way.get(task.key)
+            named = Named(task.key, task.id, task.title)
+            loop = under_way.get(task.key)
             if loop and (commit := _commit_of(loop, Path(state.root))):
                 found.append(_row(named, "committed") | {"commit": commit, "detail": _CUT_OFF})
             elif not task.done and (loop or task.key not in tried):
@@ -53,7 +55,8 @@ def _row(task: Named, outcome: str) -> dict[str, Any]:
 
 
 def _of(account: Account, state: LoopState, spell: Spell) -> dict[str, Any]:
-    offer, loop = None, account.job or state.id
+    offer = None
+    loop = account.job or state.id
     if account.fate is Fate.DONE and (account.job or not Path(state.root).exists()):
         offer = command("Its own report", f"report {loop}", spell) if account.job else None
     elif account.handle:

@@ -23,7 +23,8 @@ _ENDINGS = {"done": "Done", "blocked": "Closed as blocked", "refused": "Not star
 
 def headline(facts: Facts) -> str:
     outcome = facts["outcome"]
-    state, cause = outcome["state"], outcome["waitingFor"] or outcome["reason"]
+    state = outcome["state"]
+    cause = outcome["waitingFor"] or outcome["reason"]
     if state == "ended":
         return _ENDINGS.get(cause, "Cancelled")
     name = "On hold" if state == "held" else str(state).capitalize()
@@ -44,7 +45,8 @@ def rests_on(facts: Facts) -> str:
 
 
 def checks_ran(facts: Facts) -> str:
-    if not (ran := facts["proof"]["checksRan"]):
+    ran = facts["proof"]["checksRan"]
+    if not ran:
         return "The record does not say when, or whether, the checks last ran."
     when = (
         "at the start" if ran["iteration"] is None else f"after {iteration_name(ran['iteration'])}"
@@ -82,7 +84,8 @@ def result(iteration: Facts) -> str:
     if iteration["rule"] == "continue":
         return "DONE refused" if iteration["promise"] == "done" else "went on"
     words = {None: "cut off", "retry": "failed, to be tried again", "done": "done"}
-    if rule := str(iteration["rule"]).partition("task-")[2]:
+    rule = str(iteration["rule"]).partition("task-")[2]
+    if rule:
         return f"task {rule.replace('-', ' ')}"
     return words.get(iteration["rule"], f"stopped ({iteration['rule']})")
 
@@ -90,7 +93,8 @@ def result(iteration: Facts) -> str:
 def figures(iteration: Facts) -> list[str]:
     """Those that are known."""
     said = [changed(iteration["changes"])] if iteration["changes"] else []
-    if checks := iteration["checks"]:
+    checks = iteration["checks"]
+    if checks:
         said.append(f"checks {sum(check['passed'] for check in checks)}/{len(checks)}")
     if iteration["seconds"] is not None:
         said.append(spell_seconds(iteration["seconds"]))

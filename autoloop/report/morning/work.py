@@ -43,8 +43,10 @@ class Work:
 
 
 def of(state: LoopState, database: Database) -> Work:
-    work, saving = _changes(state, database), state.saving
-    if tree := state.worktree:
+    work = _changes(state, database)
+    saving = state.saving
+    tree = state.worktree
+    if tree:
         loops = () if state.loop.active else database.history(Path(tree.project))
         unlanded = [
             one for one in loops if state.id in (one.id, one.plan_loop) and _holds_work(one)
@@ -52,7 +54,8 @@ def of(state: LoopState, database: Database) -> Work:
         gone = missing.with_jobs(state, database.all_live())
         is_merged = worktrees.is_merged(tree)
         return replace(work, is_merged=is_merged, unlanded=unlanded[::-1], gone=gone)
-    store, plan = database.store(state), state.loop.plan
+    store = database.store(state)
+    plan = state.loop.plan
     work = replace(work, ignored_deleted=ignored_files.deleted(store))
     if not saving.first_head:
         return work
@@ -73,7 +76,8 @@ def _holds_work(state: LoopState) -> bool:
 
 
 def _changes(state: LoopState, database: Database) -> Work:
-    saving, store = state.saving, database.store(state)
+    saving = state.saving
+    store = database.store(state)
     if not saving.start:
         why = saving.problem or "it has not begun, or it ran before there were any"
         return Work(problem=f"This loop has no checkpoints: {why}.")

@@ -140,7 +140,8 @@ class Ending:
         committer = Committer(self.store, repository, self.terms, self.checks.still_pass)
         committer.finish_earlier()
         now = position.read(self.store.root)
-        if obstacle := self._obstacle(now):
+        obstacle = self._obstacle(now)
+        if obstacle:
             return Closed(error=obstacle)
         owned = self._sorter(repository).for_keeping()
         if now.head != attempt.head and (
@@ -169,7 +170,8 @@ class Ending:
             uncommitted=others - owned.unclear - absent.keys(),
             committed_by_agent=work.agent_committed,
         )
-        if held_up := lacks.obstacle():
+        held_up = lacks.obstacle()
+        if held_up:
             return held_up
 
         # A hook that stages or formats the plan has to find in the file what the commit has.
@@ -265,7 +267,8 @@ class Ending:
         if committer:
             committer.finish_earlier()
             now = position.read(store.root)
-            if obstacle := self._obstacle(now) or starting.unmerged(store.root):
+            obstacle = self._obstacle(now) or starting.unmerged(store.root)
+            if obstacle:
                 return Closed(error=obstacle)
 
         owned = self._sorter(repository).for_undoing()
@@ -279,7 +282,8 @@ class Ending:
                 store, repository, owned, steps, since, now, may_commit=closing.commits
             )
         unclear.update(draft.tangled)
-        if unclear := unclear - self._no_work(unclear):
+        unclear = unclear - self._no_work(unclear)
+        if unclear:
             return self.leave(unclear)
 
         changed = ownership.changed_paths(store, owned.spans)
@@ -324,7 +328,8 @@ class Ending:
         tracked: set[str] = set()
         with suppress(OSError):  # there is no repository
             tracked = set(paths_in(git.run(self.store.root, "ls-files", "-z")))
-        if built := sorted(tracked.intersection(self.closing.built)):
+        built = sorted(tracked.intersection(self.closing.built))
+        if built:
             with self.store.locked():
                 restoring.put_locked(self.store, owned.spans[0][0], built, can_undo=False)
 

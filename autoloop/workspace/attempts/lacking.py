@@ -60,7 +60,8 @@ class Lacks:
     def obstacle(self) -> Closed | None:
         """The agent hears of a file once, and the person once. After that it is left out."""
         attempt = self.closing.attempt
-        if unasked := sorted({*self.unclear} - {*attempt.told_person}):
+        unasked = sorted({*self.unclear} - {*attempt.told_person})
+        if unasked:
             return _for_person(
                 unasked,
                 "these files changed while autoloop could not see who was at work: "

@@ -52,10 +52,12 @@ def carry(
         steps, conflicts = merging.steps_of(store, spans)
         steps = {path: each for path, each in steps.items() if path not in sparing}
         present, files = _present(store, steps)
-        asked, objects = json.dumps(list(spans)), Objects(store.git, store.folder)
+        asked = json.dumps(list(spans))
+        objects = Objects(store.git, store.folder)
         journal = store.read(_JOURNAL, {})
         begun = _begun(journal, files) if journal.get("asked") == asked else {}
-        point, goals = store.point(present), {}
+        point = store.point(present)
+        goals = {}
         for path, each in steps.items():
             now = files.get(path, ABSENT)
             try:
@@ -155,7 +157,8 @@ def _with_files(
         "update-index", "-z", "--index-info", index=index, given=merging.index_info(goals, 40)
     )
     tree = store.git("write-tree", index=index).decode().strip()
-    modes, old_modes = store.modes(point), store.modes(store.point(spans[-1][1]))
+    modes = store.modes(point)
+    old_modes = store.modes(store.point(spans[-1][1]))
     for path, goal in goals.items():
         if goal.mode != files.get(path, ABSENT).mode:
             modes.pop(path, None)

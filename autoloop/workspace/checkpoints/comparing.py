@@ -10,7 +10,9 @@ from functools import lru_cache
 
 from autoloop.workspace.checkpoints.store import Point, Store
 
-NO_FILE, LINK, EXECUTABLE = "000000", "120000", "100755"
+NO_FILE = "000000"
+LINK = "120000"
+EXECUTABLE = "100755"
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,8 @@ def _read(printed: str) -> dict[str, dict[str, Difference]]:
     fields: Iterator[str] = iter(printed.split("\0"))
     for text in fields:
         while text[40:41] == " " and text[81:82] == "\n" and text[:40].isalnum():
-            files, text = found.setdefault(text[:82], {}), text[82:]
+            files = found.setdefault(text[:82], {})
+            text = text[82:]
         if text.startswith(":"):
             path = next(fields)
             old_kind, new_kind, old, new, _ = text[1:].split()

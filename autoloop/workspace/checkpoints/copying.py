@@ -73,7 +73,8 @@ def with_files(store: Store, name: str, changes: Mapping[str, File | None]) -> s
 
 def with_differences(store: Store, name: str, changes: Iterable[Difference]) -> str:
     """As `with_files`, with the new side of each."""
-    point, draft = store.point(name), secrets.token_hex(6)
+    point = store.point(name)
+    draft = secrets.token_hex(6)
     entries = as_input(f"{one.new_kind} {one.new}\t{one.path}" for one in changes)
     with store.locked():
         try:

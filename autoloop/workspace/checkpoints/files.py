@@ -47,7 +47,8 @@ class Files:
             self._seen.pop(path, None)
 
     def is_folder(self, path: str) -> bool:
-        return (found := self.status(path)) is not None and stat.S_ISDIR(found.st_mode)
+        found = self.status(path)
+        return found is not None and stat.S_ISDIR(found.st_mode)
 
     def size(self, path: str) -> int | None:
         """None for anything but a file of the person's, or a link."""
@@ -67,14 +68,16 @@ class Files:
         return {p: f"{s.st_ctime_ns} {s.st_mode}" for p, s in found if s and s.st_ctime > since}
 
     def has_changed(self, path: str, finer_stamp: str) -> bool:
-        return not (s := self.status(path)) or finer_stamp != f"{s.st_ctime_ns} {s.st_mode}"
+        s = self.status(path)
+        return not s or finer_stamp != f"{s.st_ctime_ns} {s.st_mode}"
 
     def is_nearly_full(self, stored_bytes: int) -> bool:
         return stored_bytes > max(MOST_LOOP_BYTES - MOST_FILE_BYTES, MOST_LOOP_BYTES / 2)
 
     def obstacle(self, path: str, stored_bytes: int) -> str:
         """Why a file can't be held, if it can't."""
-        size, place = self.size(path) or 0, self._root + path
+        size = self.size(path) or 0
+        place = self._root + path
         if size > MOST_FILE_BYTES:
             return f"over {MOST_FILE_BYTES // 1024**2} MiB"
         if size > SMALL_BYTES and stored_bytes + size > MOST_LOOP_BYTES:

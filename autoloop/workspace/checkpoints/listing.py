@@ -48,7 +48,8 @@ def ignored(store: Store, nested: Iterable[str]) -> list[str]:
 
 def is_real_folder(store: Store, path: str) -> bool:
     """Reached through no link, which could lead out of the project."""
-    return (folder := store.root / path).is_dir() and folder.resolve() == folder
+    folder = store.root / path
+    return folder.is_dir() and folder.resolve() == folder
 
 
 def _of_folder(store: Store, prefix: str, left_out: Collection[str], *how: str) -> bytes:

@@ -54,7 +54,8 @@ def size_of(store: Path) -> int:
 
 def _sizes(stores: list[Path]) -> dict[Path, int]:
     """A file that is hard-linked counts once, and not at all while its project has it too."""
-    sizes, links = dict.fromkeys(stores, 0), dict[int, int]()
+    sizes = dict.fromkeys(stores, 0)
+    links = dict[int, int]()
     for store in reversed(stores):  # so that it falls to the last to go, whose deletion frees it
         for folder, _, names in os.walk(store):
             for name in names:

@@ -100,7 +100,8 @@ def _is_as_left(store: Store, cut_off: dict[str, Any], entry: dict[str, Any]) ->
 def undo(store: Store) -> Restored:
     """Takes back the latest restore, in the files that it changed. Again, the one before that."""
     with store.locked():
-        if not (done := store.read("restores", [])):
+        done = store.read("restores", [])
+        if not done:
             raise AutoloopError("This loop has no restore to undo.")
         last = done.pop()
         work = _Restoring(store, last["before"], last["paths"] or ["\0"], is_exact=True)
@@ -170,7 +171,8 @@ class _Restoring:
         self._copies: list[Copy] = []
         self.overwritten: list[Copy] = []
         # Something that git ignores may stand where a file is to go.
-        if unsaved := self._make_plan():
+        unsaved = self._make_plan()
+        if unsaved:
             self.before = taking.take_locked(store, unsaved)
             self._make_plan()
 
@@ -304,7 +306,8 @@ class _Restoring:
         """Each goes as it is now, and only to a place where nothing is."""
         root = self._store.root
         for move in (move for move in self.moves if move not in self._moved):
-            old, new = move.old.removesuffix("/"), move.new.removesuffix("/")
+            old = move.old.removesuffix("/")
+            new = move.new.removesuffix("/")
             is_there = self._is_there(old)
             if not is_there and self._is_there(new):  # it has gone along with its folder
                 self._moved.append(move)

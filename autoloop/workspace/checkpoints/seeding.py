@@ -37,7 +37,8 @@ def seed(store: Store, index: str, size_of: Callable[[str], int | None]) -> set[
 
 def _link(theirs: Path, ours: Path) -> None:
     for folder in (*theirs.glob("[0-9a-f][0-9a-f]"), theirs / "pack"):
-        (mine := ours / folder.name).mkdir(exist_ok=True)
+        mine = ours / folder.name
+        mine.mkdir(exist_ok=True)
         for name in os.listdir(folder):  # noqa: PTH208 (there may be very many)
             if folder.name != "pack" or name.endswith((".pack", ".idx")):
                 with suppress(FileExistsError):

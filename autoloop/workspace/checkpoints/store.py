@@ -148,10 +148,12 @@ class Store:
     def blobs(self, names: Sequence[str]) -> Iterator[bytes]:
         for first in range(0, len(names), _BLOBS_AT_ONCE):
             batch = names[first : first + _BLOBS_AT_ONCE]
-            printed, at = self.git("cat-file", "--batch", given="\n".join(batch).encode()), 0
+            printed = self.git("cat-file", "--batch", given="\n".join(batch).encode())
+            at = 0
             for name in batch:
                 start = printed.index(b"\n", at) + 1
-                if not (size := printed[at:start].split()[-1]).isdigit():
+                size = printed[at:start].split()[-1]
+                if not size.isdigit():
                     raise OSError(f"{self.folder} has lost the object {name}")
                 yield printed[start : start + int(size)]
                 at = start + int(size) + 1

@@ -120,13 +120,17 @@ def ledger_of(store: Store, memo: Memo) -> Ledger:
 
 class _Taking:
     def __init__(self, store: Store, also: Collection[str]) -> None:
-        self._store, self._also = store, set(also)
-        self._memo, self._files = memo_of(store), Files(store.root)
+        self._store = store
+        self._also = set(also)
+        self._memo = memo_of(store)
+        self._files = Files(store.root)
         self._draft = secrets.token_hex(6)
         self._spelling = spelling.Spelling(store.root)
 
     def run(self) -> str:
-        store, memo, files = self._store, self._memo, self._files
+        store = self._store
+        memo = self._memo
+        files = self._files
         before = store.index(memo.listing).read_bytes() if memo.index else b""
         # Both look at every file, so they run side by side.
         differing = memo.index and store.start(
@@ -185,7 +189,8 @@ class _Taking:
 
     def _list(self, before: bytes) -> tuple[bytes, set[str], set[str]]:
         """With the paths that have come and gone. Lists again for each nested repository found."""
-        store, memo = self._store, self._memo
+        store = self._store
+        memo = self._memo
         is_unknown = not (memo.index or project.is_repository(store.root))
         quick = replace(store, seconds=_FIRST_LISTING_SECONDS) if is_unknown else store
         while True:
@@ -197,11 +202,15 @@ class _Taking:
                 if memo.mismatches is None:
                     memo.mismatches = spelling.mismatches(self._spelling, listed)
                 listed = spelling.respelt(self._spelling, listed, memo.mismatches)
-            old, new = set(), set()
+            old = set()
+            new = set()
             if listed != before:
-                old, new = set(paths_in(before)), set(paths_in(listed))
-            added, dropped = new - old, old - new
-            if (crowd := listing.crowd(store, added)) is not None:
+                old = set(paths_in(before))
+                new = set(paths_in(listed))
+            added = new - old
+            dropped = old - new
+            crowd = listing.crowd(store, added)
+            if crowd is not None:
                 if is_unknown or not crowd or crowd in memo.crowded:
                     many = (
                         f"over {listing.MOST_NEW_FILES:,} new files have come. Have git ignore some"
@@ -210,7 +219,8 @@ class _Taking:
                 memo.crowded.append(crowd)
                 continue
             names = {path.rstrip("/") for path in (*added, *memo.unheld)} - set(memo.nested)
-            if not (nested := list(filter(self._files.is_folder, names))):
+            nested = list(filter(self._files.is_folder, names))
+            if not nested:
                 return listed, added, dropped
             memo.nested += nested
 
@@ -230,17 +240,21 @@ class _Taking:
 
     def _seed(self, listed: set[str]) -> set[str]:
         """Returns the files that need not be read."""
-        store, files = self._store, self._files
+        store = self._store
+        files = self._files
         if len(listed) < seeding.LEAST_FILES or not project.is_repository(store.root):
             return set()
-        if not (held := seeding.seed(store, self._draft, files.size)):
+        held = seeding.seed(store, self._draft, files.size)
+        if not held:
             return held
         changed = store.git("diff-files", "-z", "--name-only", index=self._draft)
         return held - set(paths_in(changed))
 
     def _write(self, wanted: set[str], gone: set[str], unseen: set[str], held: set[str]) -> Point:
         """`held` are in the index. The `unseen` are too, and git would take them for unchanged."""
-        store, memo, files = self._store, self._memo, self._files
+        store = self._store
+        memo = self._memo
+        files = self._files
         last = store.point(memo.point) if memo.index else files.with_usual_mode(Point())
         many = f"over {listing.MOST_NEW_FILES:,} new files"
         left_out = {folder: [many, ""] for folder in memo.crowded}
@@ -257,7 +271,8 @@ class _Taking:
             else:
                 adding.append(path)
                 memo.stored_bytes += size
-        was_unheld, memo.unheld = set(memo.unheld), sorted(wanted - set(adding))
+        was_unheld = set(memo.unheld)
+        memo.unheld = sorted(wanted - set(adding))
         # git drops a deleted file in the same call that adds the others.
         deleted = {path for path in held if not os.path.lexists(store.root / path)}
         removing = {*gone, *unseen, *(set(memo.unheld) - was_unheld - deleted)}
@@ -277,8 +292,10 @@ class _Taking:
             self._store.git("update-index", *how, "-z", "--stdin", index=self._draft, given=given)
 
     def _publish(self, point: Point, listed: bytes | None) -> str:
-        store, memo = self._store, self._memo
-        memo.index, memo.point = self._draft, store.keep_point(point)
+        store = self._store
+        memo = self._memo
+        memo.index = self._draft
+        memo.point = store.keep_point(point)
         memo.first = memo.first or memo.point
         if listed is not None:
             memo.listing = f"{self._draft}.listing"

@@ -55,7 +55,8 @@ def _from_disk(repository: Repository, data: Mapping[Held, bytes]) -> dict[Held,
         return False
 
     plain = (held for held in data if held[1].is_file and not {*held[0]} & {*'\r\n"'})
-    if not (there := list(filter(is_there, plain))):
+    there = list(filter(is_there, plain))
+    if not there:
         return {}
     given = os.fsencode("".join(f"{path}\n" for path, _ in there))
     names = repository.git("hash-object", "-w", "--stdin-paths", given=given).decode().split()

@@ -70,7 +70,8 @@ class Committer:
         if not journal:
             return
         try:
-            if made := history.find(self.store.root, journal["mark"]):
+            made = history.find(self.store.root, journal["mark"])
+            if made:
                 draft, before = _restored(journal)
                 self.repository.staged(draft.index)  # which notes their flags
                 # Whatever has changed in the files since may be the person's doing.
@@ -184,7 +185,8 @@ class Committer:
         if before and is_head:
             found = hooks.corrections(repository, draft.commit, changes, before, now)
             formatted = found.formatted if found.formatted and self.still_passes() else {}
-            if entries := found.unswept | formatted:
+            entries = found.unswept | formatted
+            if entries:
                 made, changes = repository.changes(self._amend(made, entries))
         staging = dict(draft.index)
         for path, (old, new) in changes.items():

@@ -105,7 +105,8 @@ def draft(store: Store, repository: Repository, work: Work, parent: str) -> Draf
             if path in repository.unmerged or _is_made_from(file, gone):
                 raise ConflictError
             committed = file.for_commit(now)
-            if own := theirs.get(path):
+            own = theirs.get(path)
+            if own:
                 committed = file.without((own[0], clean[path, own[1]]), committed)
             if separating.is_undone(objects, (head[path], committed), now):
                 raise ConflictError

@@ -100,7 +100,8 @@ def _set(repository: Repository, path: Path, entries: Mapping[str, Version]) -> 
         "--assume-unchanged": repository.assumed_unchanged,
     }
     for flag, flagged in flags.items():
-        if names := present & flagged:
+        names = present & flagged
+        if names:
             repository.git("update-index", flag, "-z", "--stdin", given=as_input(names), index=path)
 
 

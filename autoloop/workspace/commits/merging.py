@@ -49,7 +49,8 @@ def steps_of(store: Store, spans: Sequence[Span]) -> tuple[dict[str, list[Step]]
             if not one.is_held:
                 unheld.add(one.path)
             elif one.old_kind:
-                old, new = version(one.old_kind, one.old), version(one.new_kind, one.new)
+                old = version(one.old_kind, one.old)
+                new = version(one.new_kind, one.new)
                 earlier = steps.setdefault(one.path, [])
                 if earlier and earlier[-1][1] == old:  # nobody touched it in between
                     old = earlier.pop()[0]
@@ -72,8 +73,10 @@ def index_info(entries: Mapping[str, Version], digits: int) -> bytes:
 
 def has_most_of(change: Sequence[bytes], work: Sequence[bytes]) -> bool:
     """Whether one change to a file adds and removes most of the lines that the other does."""
-    (before, after), (old, new) = map(lines_of, change), map(lines_of, work)
-    added, removed = new - old, old - new
+    (before, after) = map(lines_of, change)
+    (old, new) = map(lines_of, work)
+    added = new - old
+    removed = old - new
     shared = (added & (after - before)) + (removed & (before - after))
     return 2 * shared.total() > (added + removed).total()
 
@@ -82,17 +85,22 @@ class Objects:
     """One repository's blobs. `git` takes arguments, and its input as `given`."""
 
     def __init__(self, git: Callable[..., bytes], scratch: Path) -> None:
-        self._git, self._scratch = git, scratch
+        self._git = git
+        self._scratch = scratch
         self._known = {"": b""}
 
     def fetch(self, names: Collection[str]) -> None:
-        if wanted := sorted(set(names) - self._known.keys()):
-            printed, at = self._git("cat-file", "--batch", given="\n".join(wanted).encode()), 0
+        wanted = sorted(set(names) - self._known.keys())
+        if wanted:
+            printed = self._git("cat-file", "--batch", given="\n".join(wanted).encode())
+            at = 0
             for name in wanted:
                 start = printed.index(b"\n", at) + 1
-                if not (size := printed[at:start].split()[-1]).isdigit():
+                size = printed[at:start].split()[-1]
+                if not size.isdigit():
                     raise OSError(f"git has lost the object {name}")
-                self._known[name], at = printed[start : start + int(size)], start + int(size) + 1
+                self._known[name] = printed[start : start + int(size)]
+                at = start + int(size) + 1
 
     def read(self, one: Version) -> bytes:
         self.fetch([one.id])

@@ -159,11 +159,14 @@ def _entries(run: Callable[..., bytes], tree: str, paths: Collection[str]) -> di
 
 
 def _batches(paths: Collection[str]) -> Iterator[list[str]]:
-    batch, size = list[str](), 0
+    batch = list[str]()
+    size = 0
     for path in paths:
         batch.append(path)
-        if (size := size + len(path) + 3) > _MOST_CHARACTERS:
+        size = size + len(path) + 3
+        if size > _MOST_CHARACTERS:
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
     if batch:
         yield batch

@@ -41,7 +41,8 @@ class File:
 
     def without(self, uncommitted: Step, committed: Version) -> Version:
         """Raises ConflictError. An agent that pops a stash seems to write the person's lines."""
-        read, (old, new) = self.objects.read, uncommitted
+        read = self.objects.read
+        (old, new) = uncommitted
         if has_most_of((read(self.head), read(committed)), (read(old), read(new))):
             return self.objects.merged(new, committed, old)
         return committed
@@ -84,8 +85,11 @@ class File:
     def _undoes_nothing(self, result: Version, on_disk: Version) -> bool:
         """A line on which HEAD and the work tree agree is someone's committed work."""
         lines = self.objects.lines
-        ours, head, there = lines(result), lines(self.head), lines(on_disk)
-        dropped, revived = (head & there) - ours, ours - (head | there)
+        ours = lines(result)
+        head = lines(self.head)
+        there = lines(on_disk)
+        dropped = (head & there) - ours
+        revived = ours - (head | there)
         return not (dropped or revived)
 
 

@@ -31,7 +31,8 @@ class Readiness:
 
 def readiness(root: Path) -> Readiness:
     try:
-        repository, head = Repository(root, root), project.head(root)
+        repository = Repository(root, root)
+        head = project.head(root)
     except OSError as error:
         return Readiness("", f"git can't use this repository: {one_line(str(error), 300)}")
     branch = one_line(_asked(root, "symbolic-ref", "-q", "--short", "HEAD"), 200)
@@ -74,7 +75,8 @@ def _signing(root: Path) -> str:
         who = _asked(root, "var", "GIT_COMMITTER_IDENT").rsplit(" ", 2)[0]
         key = _asked(root, "config", "user.signingkey") or who
         with tempfile.TemporaryDirectory() as folder:
-            (sample := Path(folder, "sample")).write_bytes(b"autoloop")
+            sample = Path(folder, "sample")
+            sample.write_bytes(b"autoloop")
             how = ["--batch", "--no-tty", "--pinentry-mode=error", "-bsau", key, str(sample)]
             ended = running.run(next(filter(None, programs), "gpg"), how, terms)
     else:

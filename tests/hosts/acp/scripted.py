@@ -128,12 +128,15 @@ class ScriptedProject(AgentProject):
         for message in self.received():
             assert message["jsonrpc"] == "2.0"
             if "error" in message:
-                model, sent = schema.Error, message["error"]
+                model = schema.Error
+                sent = message["error"]
             elif "result" in message:
-                model, sent = schema.RequestPermissionResponse, message["result"]
+                model = schema.RequestPermissionResponse
+                sent = message["result"]
             elif message["method"] == "session/set_model":  # from before config options
                 continue
             else:
-                model, sent = models[message["method"]], message["params"]
+                model = models[message["method"]]
+                sent = message["params"]
                 assert ("id" in message) == (model is not schema.CancelNotification)
             assert model.model_validate(sent).model_dump(by_alias=True, exclude_unset=True) == sent

@@ -39,7 +39,8 @@ def wait_for(fits):
 
 
 def play(steps, request):
-    session, is_answered = request["params"]["sessionId"], False
+    session = request["params"]["sessionId"]
+    is_answered = False
     for step in steps:
         ((verb, what),) = step.items()
         if verb == "update":

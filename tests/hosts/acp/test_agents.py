@@ -264,13 +264,17 @@ def tokens_are_exact_and_a_thought_is_no_claim(project, session):
     state = session.stopped("done")
     assert state.loop.iteration == 1
     usage = state.meter.usage
-    assert (usage.input, usage.cache_read, usage.output, usage.reasoning) == (260, 40, 26, 4)
+    assert usage.input == 260
+    assert usage.cache_read == 40
+    assert usage.output == 26
+    assert usage.reasoning == 4
     assert not usage.estimated
 
 
 def the_task_comes_again_after_a_compaction_and_only_then(project, session):
     full = {"gemini": 900_000, "copilot": 125_000, "qwen": 170_000}[project.host]
-    summary, numbers = "Some work was done.", itertools.count()
+    summary = "Some work was done."
+    numbers = itertools.count()
 
     def work(request):
         """Copilot compacts in the background, so this goes on until that has been done."""
@@ -285,7 +289,8 @@ def the_task_comes_again_after_a_compaction_and_only_then(project, session):
     project.script(shell("seq -s ' ' 2000"), "One.")
     session.start(f'"Mend the lexer" {ALLOW}')
     assert session.stopped("done").loop.iteration == 2
-    second, third = project.requests[2].messages[-1], project.requests[-2].messages[-1]
+    second = project.requests[2].messages[-1]
+    third = project.requests[-2].messages[-1]
     assert "Mend the lexer" not in second
     assert "Mend the lexer" in third
     assert "Rules of the loop" in third

@@ -17,4 +17,5 @@ def test_a_plan_runs_on_opencode_acp(home, tmp_path):
         assert "deny can't hold it" in " ".join(result.stdout.split())
         assert project.requests[0].body["reasoning_effort"] == "high"
         usage = project.state().meter.usage
-        assert (usage.cost, usage.estimated) == (pytest.approx(6 * 0.002), 3)
+        assert usage.cost == pytest.approx(6 * 0.002)
+        assert usage.estimated == 3

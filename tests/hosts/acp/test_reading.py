@@ -14,7 +14,9 @@ from autoloop.hosts.acp.transcript import Transcript
 from tests.hosts.acp.scripted import call, option, say, shown, size, think, update
 from tests.support import DONE
 
-LOGIN, LIMIT, OUTAGE = FailureKind.LOGIN, FailureKind.RATE_LIMIT, FailureKind.OUTAGE
+LOGIN = FailureKind.LOGIN
+LIMIT = FailureKind.RATE_LIMIT
+OUTAGE = FailureKind.OUTAGE
 KIMI_FAILED = "a\nCommand failed with exit code: 3."
 KIMI_RUNNING = "task_id: bash-wl9tfmvk\npid: 21764\nstatus: running"
 
@@ -47,7 +49,8 @@ def figures(sent, written=10, **more):
     ],
 )
 def test_an_error_is_told_by_its_status_wherever_that_is(error, kind, words):
-    assert (endings.of_error(error).kind, str(endings.of_error(error))) == (kind, words)
+    assert endings.of_error(error).kind == kind
+    assert str(endings.of_error(error)) == words
 
 
 @pytest.mark.parametrize(
@@ -104,7 +107,9 @@ def test_each_agents_figures_become_this_turns():
 
     last = figures(1000, cachedReadTokens=4000, totalTokens=5010)
     usage = played(opened("OpenCode"), call(), call(), say("Hi"), size(5000), usage=last).usage
-    assert (usage.cache_read, usage.requests, usage.estimated) == (4000, 3, 2)
+    assert usage.cache_read == 4000
+    assert usage.requests == 3
+    assert usage.estimated == 2
     assert 10_900 < usage.input < 11_100
 
     assert played(opened(), say("Hi"), usage=figures(100)).usage.total == "about 110 tokens"
@@ -118,7 +123,8 @@ def test_a_running_cost_is_counted_once_and_an_earlier_runs_not_at_all():
 
     session = opened()
     assert costs(1, 3, 3) == [1, 2, 0]
-    (session := opened()).tokens.loaded(0)
+    session = opened()
+    session.tokens.loaded(0)
     assert costs(40, 41) == [0, 1]
 
 
@@ -142,7 +148,10 @@ def test_a_running_cost_is_counted_once_and_an_earlier_runs_not_at_all():
 def test_a_commands_output_and_exit_code(fields, result, code):
     content = shown(fields.get("text"))
     (made,) = played(opened(), call("make", content=content, **fields)).as_turn().calls
-    assert (made.tool, made.given, made.result, made.exit_code) == ("shell", "make", result, code)
+    assert made.tool == "shell"
+    assert made.given == "make"
+    assert made.result == result
+    assert made.exit_code == code
 
 
 def test_a_terminals_output_comes_in_pieces_and_its_code_at_the_end():
@@ -191,7 +200,8 @@ def test_a_tool_at_work_is_no_silence_until_the_model_goes_on():
 def test_the_start_says_where_deny_cannot_hold(name, options, words):
     (session := opened(name)).settings = settings_in({"configOptions": options})
     remark = permissions.unasked(session, "It")
-    assert (words in remark, bool(remark)) == (True, bool(words))
+    assert words in remark
+    assert bool(remark) == bool(words)
 
 
 def test_a_switch_to_plan_mode_is_noticed_in_each_form():
@@ -254,6 +264,7 @@ def test_a_model_is_found_by_its_id_or_its_name_also_in_a_group():
     group = {"group": "All", "options": [{"value": "coder(openai)", "name": "The Coder"}]}
     offered = option("model", "$runtime|openai|main(openai)") | {"options": [group]}
     setting = settings_in({"configOptions": [offered]})["model"]
-    assert (setting.name, setting.value_for("main")) == ("main", setting.current)
+    assert setting.name == "main"
+    assert setting.value_for("main") == setting.current
     assert {setting.value_for(name) for name in ("coder", "the coder")} == {"coder(openai)"}
     assert setting.value_for("code") is None

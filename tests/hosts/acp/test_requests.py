@@ -9,7 +9,8 @@ from autoloop.hosts.acp.session import Session
 from autoloop.hosts.acp.tool_call import ToolCall
 from tests.hosts.acp.scripted import OPTIONS, shown
 
-KIMI, CODEX = "Kimi Code CLI", "@agentclientprotocol/codex-acp"
+KIMI = "Kimi Code CLI"
+CODEX = "@agentclientprotocol/codex-acp"
 PATCH = "*** Begin Patch\n*** Update File: a.py\n*** Move to: {}\n*** End Patch"
 
 

@@ -45,7 +45,8 @@ def test_a_run_bears_noise_and_says_what_it_estimates_and_cannot_hold(scripted):
     assert "shell make all" in said
     assert "about " in said
     state = scripted.state()
-    assert (state.loop.iteration, [one.text for one in state.progress.todos]) == (1, ["Lexer"])
+    assert state.loop.iteration == 1
+    assert [one.text for one in state.progress.todos] == ["Lexer"]
     assert state.meter.usage.tokens > 150_000
     assert [one["error"]["code"] for one in scripted.received("")] == [-32601]
     (turn,) = json.loads(scripted.autoloop("history", "--turn=1", "--json").stdout)["turns"]
@@ -58,7 +59,8 @@ def test_a_run_bears_noise_and_says_what_it_estimates_and_cannot_hold(scripted):
 def test_an_agent_that_ends_its_first_turn_without_a_word_pauses_at_once(scripted):
     scripted.play([])
     assert "Log in to the provider again" in scripted.run("Fix it", code=1)
-    assert (len(scripted.prompts), scripted.state().loop.iteration) == (1, 0)
+    assert len(scripted.prompts) == 1
+    assert scripted.state().loop.iteration == 0
 
 
 def test_a_limit_that_ends_a_turn_as_usual_waits_and_spends_no_iteration(scripted):
@@ -73,7 +75,8 @@ def test_a_limit_that_ends_a_turn_as_usual_waits_and_spends_no_iteration(scripte
 def test_its_own_long_retry_is_shown_and_a_pause_cuts_it_short(scripted):
     body = '{"error":{"message":"Slow down","code":429}}'
     scripted.play([think(f"[Retry 1/10] {body}. Retrying in 300s..."), CANCEL])
-    (session := scripted.session()).start("Fix it")
+    session = scripted.session()
+    session.start("Fix it")
     delay = session.waits_for("host-retry")
     assert delay.detail == "Slow down (HTTP 429)"
     assert 200 < delay.until - time.time() <= 300
@@ -86,7 +89,8 @@ def test_silence_is_broken_although_the_cancel_ends_the_turn_as_usual(scripted):
     announced = call(status="pending", rawInput={})
     scripted.play([announced, CANCEL, say(DONE), end()], [call(), say("Two.")], FINISH)
     assert "silent for 2s" in scripted.run("Fix it", "--silence=2s")
-    assert (len(scripted.prompts), scripted.state().loop.iteration) == (3, 1)
+    assert len(scripted.prompts) == 3
+    assert scripted.state().loop.iteration == 1
 
 
 def test_an_agent_that_ignores_a_cancel_and_the_end_of_its_input_is_ended(scripted):
@@ -110,7 +114,8 @@ def test_an_agent_that_dies_pauses_the_loop_and_a_replay_is_no_reply(scripted):
     assert "Out of memory" in scripted.run("Fix it", "--agent=careful", code=1)
     session = scripted.state().loop.session
     scripted.autoloop("run", "--resume")
-    assert (len(scripted.prompts), scripted.state().loop.session) == (3, session)
+    assert len(scripted.prompts) == 3
+    assert scripted.state().loop.session == session
     chosen = [one["params"]["modeId"] for one in scripted.received("session/set_mode")]
     assert chosen == ["careful"] * 2
 
@@ -183,7 +188,8 @@ def test_the_judge_and_each_fresh_session_get_the_persons_choices(scripted):
     assert chosen == ["large", "build", "large"] * 2
     places = [one["params"]["cwd"] for one in scripted.received("session/new")]
     assert [place == str(scripted.folder) for place in places] == [True, False] * 2
-    assert (scripted.outcomes, len(scripted.received("session/close"))) == (["no"], 1)
+    assert scripted.outcomes == ["no"]
+    assert len(scripted.received("session/close")) == 1
     assert "No docs yet." in scripted.prompts[2]
 
 
@@ -205,12 +211,14 @@ def test_one_process_can_end_an_agent_and_hand_its_loop_to_another(scripted):
     lost = {"session/load": {"code": -32002, "message": "No such session"}}
     first = [{"run": "sleep 600 & echo $! > job"}, {"error": {"code": 429, "message": "Slow"}}]
     scripted.play(first, FINISH, hello=LOADS, errors=lost)
-    (old := scripted.session()).start("Mend the lexer --backoff 1h --debounce 0")
+    old = scripted.session()
+    old.start("Mend the lexer --backoff 1h --debounce 0")
     old.waits_for("rate-limit")
     scripted.hosts.close()
     assert not is_running(scripted.folder / "job")
 
-    (new := scripted.session(session=old.id)).start("resume")
+    new = scripted.session(session=old.id)
+    new.start("resume")
     assert new.stopped("done").loop.session != old.id
     assert "Mend the lexer" in scripted.prompts[1]
     assert new.calls == ["shell make"]
@@ -272,4 +280,5 @@ def test_vet_says_why_no_session_opens(scripted, script, spec, error, words):
     scripted.home.environment["GEMINI_API_KEY"] = "made-up"
     with launch.start(scripted.spec(**spec)) as agent, pytest.raises(error, match=words):
         agent.vet()
-    assert (scripted.prompts, agent.process.returncode) == ([], 0)
+    assert scripted.prompts == []
+    assert agent.process.returncode == 0

@@ -105,9 +105,13 @@ _CONFIGS = {"kimi": (".kimi-code", _KIMI_CONFIG), "codex-acp": (".codex", _CODEX
 class AgentHome(Home):
     def __init__(self, folder, host, proxy, programs):
         """`programs` are what is on its PATH besides git, by name."""
-        self.folder, self.host, self.major = folder, host, None
+        self.folder = folder
+        self.host = host
+        self.major = None
         self.state = folder / ".local" / "state" / "autoloop"
-        self.command, self.server, self.program = AUTOLOOP, None, folder / "bin" / host
+        self.command = AUTOLOOP
+        self.server = None
+        self.program = folder / "bin" / host
         self.environment = sandbox.seal(folder, {})
         shutil.rmtree(folder / ".config" / "opencode")
         (folder / "bin").mkdir()
@@ -124,14 +128,16 @@ class AgentHome(Home):
             **_SWITCHES.get(host, {}),
         }
         if host in _SETTINGS:
-            (config := folder / f".{host}").mkdir()
+            config = folder / f".{host}"
+            config.mkdir()
             (config / "settings.json").write_text(json.dumps(_QUIET | _SETTINGS[host]))
 
 
 class AgentProject(Project):
     def configure(self):
         self.hosts = ExitStack()
-        if address := _ADDRESSES.get(self.host):
+        address = _ADDRESSES.get(self.host)
+        if address:
             self.home.environment[address[0]] = self.model.url + address[1]
         if self.host in _CONFIGS:
             name, text = _CONFIGS[self.host]
@@ -153,7 +159,8 @@ class AgentProject(Project):
         return f"--host={self.host}"
 
     def spec(self, **fields):
-        program, environment = str(self.home.program), self.home.environment
+        program = str(self.home.program)
+        environment = self.home.environment
         given = {"host": self.host, "program": program, "environment": environment}
         if self.host in UNNAMED:
             given |= {"host": "acp", "words": _WORDS[self.host]}
@@ -167,7 +174,9 @@ class AgentSession(Session):
     """The agent as `autoloop run` holds it, but for as long as the test lasts."""
 
     def __init__(self, project, fields):
-        self.project, self.folder, self.calls = project, project.folder, []
+        self.project = project
+        self.folder = project.folder
+        self.calls = []
         run = {RUN_VARIABLE: str(os.getpid()), FAMILY_MARK: mark_of(process_of(os.getpid()))}
         spec = project.spec(environment=project.home.environment | run, **fields)
         self.host = project.hosts.enter_context(launch.start(spec))

@@ -12,7 +12,8 @@ def put(**message):
 
 
 for message in map(json.loads, sys.stdin):
-    method, number = message.get("method"), message.get("id")
+    method = message.get("method")
+    number = message.get("id")
     if method == "initialize":
         about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "theirs", "version": "1"}}
         put(id=number, result={"protocolVersion": message["params"]["protocolVersion"], **about})

@@ -35,7 +35,8 @@ def run_into_limit(project, screen, seconds, words):
 def test_a_subscriptions_reset_time_is_taken_as_data(own_project):
     own_project.home.subscribe()
     own_project.script(usage_limit(resets_at := int(time.time()) + 2 * 3600 + 17))
-    (session := own_project.session()).start("Fix it")
+    session = own_project.session()
+    session.start("Fix it")
     assert session.waits_for("rate-limit").until == pytest.approx(resets_at, abs=1)
 
 
@@ -71,7 +72,8 @@ def test_with_auto_continue_off_the_person_is_told_to_close_the_menu(own_project
 @on(CLAUDE)
 @pytest.mark.parametrize("login", ["token", "helper"])
 def test_the_judge_logs_in_as_the_session_does(own_project, login):
-    project, environment = own_project, own_project.home.environment
+    project = own_project
+    environment = own_project.home.environment
     del environment["ANTHROPIC_API_KEY"]
     if login == "token":
         environment["CLAUDE_CODE_OAUTH_TOKEN"] = "made-up-login"
@@ -85,14 +87,17 @@ def test_the_judge_logs_in_as_the_session_does(own_project, login):
     project.model.rulings.append(ruling("done"))
     project.autoloop("run", "Fix it", "--judge")
     asked = project.model.requests[-1]
-    assert (asked.kind, "made-up-login" in str(asked.headers)) == ("judge", True)
+    assert asked.kind == "judge"
+    assert "made-up-login" in str(asked.headers)
 
 
 @on(CODEX, on_demand=HOOK_HOSTS)
 def test_a_host_that_is_upgraded_under_a_session_is_looked_up_again(own_project, program):
-    project, home = own_project, own_project.home
+    project = own_project
+    home = own_project.home
     native = next(program.parents[2].glob("codex-*/vendor/*/bin/codex"), program)
-    (old := home.folder / "old version").mkdir()
+    old = home.folder / "old version"
+    old.mkdir()
     home.program = old / home.host
     try:
         os.link(native, home.program)

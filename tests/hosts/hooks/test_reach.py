@@ -18,7 +18,8 @@ def has_summarised(project):
 
 @on(CLAUDE)
 def test_a_workflow_holds_off_a_promise_and_counts_towards_the_budget(project, session):
-    gate, own = project.gate(), [Reply(tool="Workflow", arguments={"script": SCRIPT}), DONE]
+    gate = project.gate()
+    own = [Reply(tool="Workflow", arguments={"script": SCRIPT}), DONE]
     dig = shell("sleep 0.2", gate=gate, prompt_tokens=50_000)
     project.model.otherwise = lambda r: dig if is_subagents(r) else own.pop(0) if own else "Hm."
     session.start("Fix it --debounce 0 --tokens 10000")
@@ -85,7 +86,8 @@ def test_a_compaction_typed_during_a_turn_comes_before_the_next(project, session
 
 @on(*HOOK_HOSTS)
 def test_the_judge_asks_the_provider_that_the_session_uses(project):
-    home, before = project.home, project.home.settings.read_text()
+    home = project.home
+    before = project.home.settings.read_text()
     project.model.otherwise = ruling("done")
     with ScriptedModel(*FINISH, otherwise=ruling("done")) as local:
         if home.host == "codex":
@@ -101,7 +103,8 @@ def test_the_judge_asks_the_provider_that_the_session_uses(project):
             home.run(home.program, *command, cwd=project.folder)
         finally:
             home.settings.write_text(before)
-    assert (project.state().loop.reason, local.requests[-1].kind) == ("done", "judge")
+    assert project.state().loop.reason == "done"
+    assert local.requests[-1].kind == "judge"
     assert project.model.requests == []
 
 

@@ -35,9 +35,11 @@ def add_own_hook(home):
 
 @on(*HOOK_HOSTS)
 def test_install_then_start_esc_resume_and_cancel_in_the_tui(own_project):
-    project, home = own_project, own_project.home
+    project = own_project
+    home = own_project.home
     add_own_hook(home)
-    is_codex, before = home.host == "codex", settings_of(home)
+    is_codex = home.host == "codex"
+    before = settings_of(home)
     sign = "$" if is_codex else "/"
     assert "Installed in" in project.autoloop("install").stdout
     if is_codex:
@@ -85,7 +87,8 @@ def test_install_then_start_esc_resume_and_cancel_in_the_tui(own_project):
 
 @on(CODEX, on_demand=HOOK_HOSTS)
 def test_a_project_install_works_there_alone_and_keeps_the_projects_settings(own_project):
-    project, home = own_project, own_project.home
+    project = own_project
+    home = own_project.home
     is_codex = home.host == "codex"
     theirs = project.folder / (".codex/config.toml" if is_codex else ".claude/settings.local.json")
     theirs.parent.mkdir()
@@ -95,7 +98,8 @@ def test_a_project_install_works_there_alone_and_keeps_the_projects_settings(own
     if is_codex:
         home.trust_hooks(project.folder)
     project.script(*FINISH)
-    (session := project.session()).start("Fix it")
+    session = project.session()
+    session.start("Fix it")
     session.stopped("done")
 
     project.autoloop("uninstall", home.host, "--project")
@@ -120,7 +124,8 @@ def test_doctor_runs_the_hook(home):
 
 @on(CODEX)
 def test_doctor_runs_the_hook_in_the_shell_that_codex_uses(own_project):
-    project, home = own_project, own_project.home.installed()
+    project = own_project
+    home = own_project.home.installed()
     hook = '[[hooks.Stop]]\n[[hooks.Stop.hooks]]\ntype = "command"\ncommand = "echo $0 >~/shell"'
     home.settings.write_text(f"{home.settings.read_text()}\n{hook}\n")
     flags = ("--dangerously-bypass-hook-trust", "--skip-git-repo-check")
@@ -142,13 +147,15 @@ def test_doctor_runs_no_hook_that_was_changed_and_install_mends_it(home):
 
 @on(CLAUDE)
 def test_a_plugin_folder_works_with_plugin_dir_and_overwrites_nothing(own_project):
-    project, home = own_project, own_project.home
+    project = own_project
+    home = own_project.home
     assert "other files" in project.autoloop("install", "claude", "--dir", ".", code=1).stderr
     project.autoloop("install", "claude", "--dir", str(folder := home.folder / "my plugin"))
     project.script("One.", *FINISH)
     command = [home.program, "--strict-mcp-config", "--plugin-dir", folder]
     home.run(*command, "-p", "/auto-loop Fix it --debounce 0", cwd=project.folder)
-    assert (project.state().loop.reason, len(project.requests)) == ("done", 3)
+    assert project.state().loop.reason == "done"
+    assert len(project.requests) == 3
 
 
 @on(*HOOK_HOSTS)
@@ -165,7 +172,8 @@ def test_run_takes_the_only_host_pauses_on_ctrl_c_and_resumes_in_the_same_sessio
     title = "Codex" if project.host == "codex" else "Claude Code"
     for words in (f"{title} is running", f" {ASK}\n", "Refused", "[x] a", "(interrupted)"):
         assert words in output
-    assert (project.state().loop.task, project.requests[0].body["model"]) == (AWKWARD, "other")
+    assert project.state().loop.task == AWKWARD
+    assert project.requests[0].body["model"] == "other"
     assert set(project.folder.iterdir()) - before == {project.file.parent}
     assert [word in project.requests[0].text for word in ("marzipan", "Tabs!")] == [False, True]
 
@@ -174,7 +182,8 @@ def test_run_takes_the_only_host_pauses_on_ctrl_c_and_resumes_in_the_same_sessio
     assert line == "autoloop: Paused (interrupted) at iteration 1/25, 220 tokens\n"
     project.script(*FINISH)
     result = project.autoloop("run", "--host", project.host, "--resume", "--json").stdout
-    assert (json.loads(result)["reason"], json.loads(result)["sessionId"]) == ("done", session)
+    assert json.loads(result)["reason"] == "done"
+    assert json.loads(result)["sessionId"] == session
     assert "- [x] a" in project.requests[-1].text
     assert len(project.requests) == 5
 
@@ -197,9 +206,11 @@ def test_under_run_a_time_budget_exits_3_and_leaves_no_tool_running(project):
 
 @on(CLAUDE)
 def test_pipes_carry_utf_8_whatever_their_encoding(own_project):
-    project, task = own_project, "Fix the café 中文"
+    project = own_project
+    task = "Fix the café 中文"
     project.home.environment["PYTHONIOENCODING"] = "cp1252"  # what a pipe has on Windows
     project.script("## Completed\n- [x] 中文", "<promise>BLOCKED</promise>")
     progress = project.autoloop("run", "--json", "--debounce", "0", input=task, code=4).stderr
-    assert ("中文" in progress, project.state().loop.task) == (True, task)
+    assert "中文" in progress
+    assert project.state().loop.task == task
     assert "✓ 中文" in project.autoloop("watch").stdout

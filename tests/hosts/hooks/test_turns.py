@@ -84,7 +84,8 @@ def test_a_budget_stops_the_tools_and_each_request_counts_once(project, session)
     session.start("Fix it --tokens 400 --debounce 0")
     usage = session.stopped("max-tokens").meter.usage
     assert not (project.folder / "late").exists()
-    assert (usage.cache_read, usage.input) == (40, 160 + 100 * (usage.requests - 1))
+    assert usage.cache_read == 40
+    assert usage.input == 160 + 100 * (usage.requests - 1)
 
 
 @on(*HOOK_HOSTS)
@@ -143,10 +144,12 @@ def test_a_fork_has_no_loop_until_it_takes_the_stopped_one_over(project, session
     project.script(LISTS, f"Paris.\n\n{DONE}", *FINISH)
     session.start("Fix it --max 0")
     before = session.stopped("max-iterations")
-    (fork := project.session(resume=session.id, fork=True)).say("What is the capital of France?")
+    fork = project.session(resume=session.id, fork=True)
+    fork.say("What is the capital of France?")
     assert "- [x] lexer" in project.request(2).text
     project.until(lambda: not fork.is_busy())
-    assert (fork.state, session.state.loop) == (None, before.loop)
+    assert fork.state is None
+    assert session.state.loop == before.loop
 
     fork.start("resume")
     assert fork.stopped("done").loop.completed == ("lexer",)
@@ -163,7 +166,8 @@ def test_the_judge_is_the_hosts_headless_mode_with_no_tools(project, session):
     state = session.stopped("done")
     if project.host == "codex":
         project.home.run("codex", "mcp", "remove", "theirs")
-    assert (state.loop.iteration, state.meter.usage.requests) == (1, 5)
+    assert state.loop.iteration == 1
+    assert state.meter.usage.requests == 5
     assert "Docs are missing." in project.requests[2].messages[-1]
     asked = next(request for request in project.model.requests if request.kind == "judge")
     assert "marzipan" in asked.text
@@ -183,7 +187,9 @@ def test_the_agents_tools_start_a_loop_only_with_approval_and_report(project):
     assert session.state is None
     session.answer_permission("once")
     loop = session.stopped("done").loop
-    assert (loop.task, loop.max_iterations, loop.iteration) == ("Write out.txt", 2, 1)
+    assert loop.task == "Write out.txt"
+    assert loop.max_iterations == 2
+    assert loop.iteration == 1
     assert "[autoloop] Work on" in project.requests[1].messages[-1]
     assert "Running in the first turn" in project.requests[2].messages[-1]
 
@@ -204,7 +210,9 @@ def test_allow_overrides_no_rule_and_opens_no_sandbox(project, session):
     session.start("--permissions allow Fix it")
     session.stopped("done")
     made = {path.name for path in project.folder.iterdir()} - {".git", ".opencode"}
-    assert (made, outside.exists(), session.asked) == ({"inside.txt"}, False, [])
+    assert made == {"inside.txt"}
+    assert not outside.exists()
+    assert session.asked == []
     assert "Find another way" in project.requests[1].messages[-1]
     assert any("acts as deny" in line for line in session.lines()) == (project.host == "codex")
 
@@ -266,7 +274,8 @@ def test_a_background_subagent_is_waited_for_and_its_promise_is_not_the_loops(pr
     gate.set()
     project.request(4)
     state = session.stopped("done")
-    assert (own, state.meter.usage.input) == ([], 5400)
+    assert own == []
+    assert state.meter.usage.input == 5400
 
 
 @on(CLAUDE)
@@ -338,7 +347,8 @@ def test_construct_takes_one_turn_and_starts_no_loop(project, session):
     project.script(shell("cp draft goal.md"), "Drafted.")
     session.control("construct")
     assert "out.txt" in session.line("Nothing has been started")
-    assert (session.state, len(project.requests)) == (None, 2)
+    assert session.state is None
+    assert len(project.requests) == 2
     # The host would wait half a minute for a wake-up hook that was still being held.
     session.host.process.stdin.close()
     project.until(lambda: session.host.process.poll() is not None)

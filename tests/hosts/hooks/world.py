@@ -91,9 +91,13 @@ def delegate(project, theirs, *later):
 
 class HookHome(Home):
     def __init__(self, folder, host, program, proxy):
-        self.folder, self.host, self.major = folder, host, None
-        self.config, self.state = folder / f".{host}", folder / ".local" / "state" / "autoloop"
-        self.command, self.server = AUTOLOOP, None
+        self.folder = folder
+        self.host = host
+        self.major = None
+        self.config = folder / f".{host}"
+        self.state = folder / ".local" / "state" / "autoloop"
+        self.command = AUTOLOOP
+        self.server = None
         for made in (self.config / "rules", folder / "bin", folder / "tmp"):
             made.mkdir(parents=True)
         self.program = folder / "bin" / host
@@ -175,7 +179,8 @@ class HookHome(Home):
 class HookProject(Project):
     def configure(self):
         self.home.admit(self)
-        self.hosts, self.sessions = ExitStack(), []
+        self.hosts = ExitStack()
+        self.sessions = []
 
     def until(self, condition):
         def hurried():
@@ -186,7 +191,8 @@ class HookProject(Project):
         return super().until(hurried)
 
     def __exit__(self, *details):
-        services, self.sessions = self.children(), []
+        services = self.children()
+        self.sessions = []
         try:
             self.hosts.close()
             self.until(lambda: not self.children())
@@ -218,7 +224,9 @@ class HookSession(Session):
     is_v1 = False
 
     def __init__(self, project):
-        self.project, self.folder, self.asked = project, project.folder, []
+        self.project = project
+        self.folder = project.folder
+        self.asked = []
 
     def hurry(self):
         """Cuts short a wait of the host's own."""
@@ -230,7 +238,8 @@ class HookSession(Session):
 
     def control(self, arguments, name="auto-loop"):
         """Types a command, and unless the host holds it back, waits for its answer."""
-        was_busy, before = self.is_busy(), len(self.lines())
+        was_busy = self.is_busy()
+        before = len(self.lines())
         self.say(f"{self.sign}{name} {arguments}")
         if not was_busy:
             self.project.until(lambda: len(self.lines()) > before)
@@ -263,7 +272,9 @@ class ClaudeSession(HookSession):
     def __init__(self, project, resume, tools, servers, fork):
         super().__init__(project)
         self.id = resume if resume and not fork else str(uuid.uuid4())
-        self._is_busy, self._servers, self._last_hook = False, [], ""
+        self._is_busy = False
+        self._servers = []
+        self._last_hook = ""
         home = project.home
         command = [
             home.program,
@@ -356,7 +367,8 @@ class CodexSession(HookSession):
         home = project.home
         started = _Codex.started(str(home.program), self.folder, home.environment)
         self.host = project.hosts.enter_context(started)
-        self.host.owner, self.host.said = self, []
+        self.host.owner = self
+        self.host.said = []
         config = {f"plugins.{PLUGIN}.mcp_servers.autoloop.enabled": tools}
         thread = {"threadId": resume} if resume else {"cwd": str(self.folder)}
         way = "fork" if fork else "resume" if resume else "start"

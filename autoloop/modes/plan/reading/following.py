@@ -9,7 +9,8 @@ from autoloop.modes.plan.reading.model import Plan, Task
 from autoloop.modes.plan.reading.source import plain
 
 # How alike two titles must be, from 0 to 1: anywhere, and where one took the other's place.
-_ALIKE, _ALIKE_IN_PLACE = 0.7, 0.45
+_ALIKE = 0.7
+_ALIKE_IN_PLACE = 0.45
 # Past this many comparisons the plan was rewritten, not edited.
 _MOST_COMPARISONS = 2500
 
@@ -60,7 +61,8 @@ def pairs(
 
 def _places(tasks: Sequence[Task], known: dict[str, str]) -> dict[str, tuple[str, str]]:
     """Each task's phase, and the nearest task above it that both plans have."""
-    places, above = {}, ""
+    places = {}
+    above = ""
     for task in tasks:
         places[task.key] = (task.phase, above)
         above = known.get(task.key, above)
@@ -68,7 +70,8 @@ def _places(tasks: Sequence[Task], known: dict[str, str]) -> dict[str, tuple[str
 
 
 def _likeness(one: Task, other: Task) -> float:
-    first, second = plain(one.title), plain(other.title)
+    first = plain(one.title)
+    second = plain(other.title)
     score = SequenceMatcher(None, first, second, autojunk=False).ratio()
     details = [task.text.replace(task.title, "").partition("\n")[2] for task in (one, other)]
     has_same_details = details[0] == details[1] and sum(map(str.isalpha, details[0])) > 30

@@ -41,7 +41,8 @@ def is_json(text: str) -> bool:
 
 
 def read(text: str) -> Source:
-    root, remarks = json_nodes.parse(text), list[str]()
+    root = json_nodes.parse(text)
+    remarks = list[str]()
     holder = _holder(text, root, remarks)
     lists = list(_lists(text, holder))
     found = [(phase, node) for phase, one in lists for node in json_nodes.items(text, one)]
@@ -50,9 +51,12 @@ def read(text: str) -> Source:
     words = (one.get("status") for one in values if not is_task_master)
     word = next((one for one in words if isinstance(one, str) and plain(one) in DONE_WORDS), "done")
     flag = next((name for one in values for name in (*_FLAGS, "status") if name in one), "passes")
-    entries, line, at = [], 1, 0
+    entries = []
+    line = 1
+    at = 0
     for phase, node in found:
-        line, at = line + text.count("\n", at, node.start), node.start
+        line = line + text.count("\n", at, node.start)
+        at = node.start
         entries.append(entry := _entry(text, node, line, flag, word))
         entry.group = phase or entry.group
     _rank_the_rest(entries, values)
@@ -92,7 +96,8 @@ def _holder(text: str, root: Node, remarks: list[str]) -> Node:
         problem = 'there is no task. List them under "tasks", as {"title": "…", "passes": false}.'
         raise StateFileError(1, problem)
     chosen = "master" if "master" in tags else next(iter(tags))
-    if others := ", ".join(tag for tag in tags if tag != chosen):
+    others = ", ".join(tag for tag in tags if tag != chosen)
+    if others:
         remarks.append(one_line(f"Only the tasks under {chosen} are read, not: {others}.", 300))
     return tags[chosen]
 
@@ -108,14 +113,16 @@ def _lists(text: str, holder: Node) -> Iterator[tuple[str, Node]]:
         yield "", outer
         return
     for group in json_nodes.items(text, outer):
-        if inner := _list_name(group.value):
+        inner = _list_name(group.value)
+        if inner:
             phase = _first_text(_by_name(group.value), (*_TITLES, "id"))
             yield phase, _by_name(json_nodes.members(text, group))[inner]
 
 
 def _entry(text: str, node: Node, line: int, flag: str, word: str) -> Entry:
     values = _by_name(node.value) if isinstance(node.value, dict) else {}
-    if not (title := _first_text(values, _TITLES)):
+    title = _first_text(values, _TITLES)
+    if not title:
         raise StateFileError(line, 'this task has no title. Write it as {"title": "…"}.')
     fields = _by_name(json_nodes.members(text, node))
     states = (fields[name] for name in _STATES if name in fields)
@@ -123,12 +130,15 @@ def _entry(text: str, node: Node, line: int, flag: str, word: str) -> Entry:
     if state:
         done = state.value == 1 or plain(str(state.value)) in CLOSED_WORDS
         yes, no = _spellings(state.value, word)
-        tick, untick = Edit(state.start, state.end, yes), Edit(state.start, state.end, no)
+        tick = Edit(state.start, state.end, yes)
+        untick = Edit(state.start, state.end, no)
     else:
-        done, end = False, max(one.end for one in fields.values())
+        done = False
+        end = max(one.end for one in fields.values())
         gap = text[node.start + 1 : text.index('"', node.start)]
         value = json.dumps(word) if flag == "status" else "true"
-        tick, untick = Edit(end, end, f',{gap}"{flag}": {value}'), Edit(end, end, "")
+        tick = Edit(end, end, f',{gap}"{flag}": {value}')
+        untick = Edit(end, end, "")
     own_id = _id(text, fields["id"]) if "id" in fields else ""
     parts = values.get("subtasks") if isinstance(values.get("subtasks"), list) else []
     inner = (str(one.get("id")) for one in parts or () if isinstance(one, dict))
@@ -183,7 +193,8 @@ def _priority(values: Mapping[str, Any]) -> float:
     if values.get("status") == "deferred":
         return math.inf
     word = plain(str(values.get("priority")))
-    if number := re.fullmatch(r"p?(-?\d{1,9}(?:\.\d+)?)", word):
+    number = re.fullmatch(r"p?(-?\d{1,9}(?:\.\d+)?)", word)
+    if number:
         return float(number[1])
     return _RANKS.get(word, math.nan)
 

@@ -68,7 +68,8 @@ def scan(text: str) -> list[Line]:
     for number, found in enumerate(_LINE.finditer(text, int(text.startswith("\ufeff"))), 1):
         whole = found[1]
         margin = len(whole) - len(words := _MARGIN.sub("", whole, count=1))
-        start, indent = found.start(), len(_UNSEEN.sub("", whole[:margin]).expandtabs(4))
+        start = found.start()
+        indent = len(_UNSEEN.sub("", whole[:margin]).expandtabs(4))
         lines.append(Line(number, start, found.end(1), start + margin, words.rstrip(), indent))
     _mark_frontmatter(lines)
     _mark_fences_and_comments(lines)
@@ -99,7 +100,8 @@ def _goes_on(lines: list[Line], line: Line) -> bool:
 
 
 def _classify(line: Line) -> None:
-    if found := _BOX.match(line.words):
+    found = _BOX.match(line.words)
+    if found:
         start, end = (line.words_at + at for at in found.span(1))
         line.box = Box(start, end, any(mark in TICKS for mark in found[1]), bool(found[2]))
     elif line.indent < 4 and (found := _HEADING.match(line.words)):
@@ -118,11 +120,15 @@ def _mark_frontmatter(lines: list[Line]) -> None:
 
 
 def _mark_fences_and_comments(lines: list[Line]) -> None:
-    fence, depth, is_markdown, opened = "", 0, False, 0
+    fence = ""
+    depth = 0
+    is_markdown = False
+    opened = 0
     for line in (line for line in lines if not line.is_quoted):
         found = _FENCE.fullmatch(line.words)
         if opened:
-            line.is_quoted = line.continues = True
+            line.is_quoted = True
+            line.continues = True
             if not fence:
                 opened = 0 if "-->" in line.words else opened
             elif found and line.words.startswith(fence):
@@ -130,12 +136,16 @@ def _mark_fences_and_comments(lines: list[Line]) -> None:
                 depth += int(is_markdown and found[1] == fence) if found[2] else -1
                 opened = opened if depth else 0
         elif found:
-            fence, depth, opened, line.is_quoted = found[1], 1, line.number, True
+            fence = found[1]
+            depth = 1
+            opened = line.number
+            line.is_quoted = True
             is_markdown = found[2] in ("md", "markdown")
         elif "<!--" in line.words:
             line.is_quoted = line.words.startswith("<!--")
             if _opens_comment(line.words):
-                fence, opened = "", line.number
+                fence = ""
+                opened = line.number
     if opened and any(_is_like_task(line.words) for line in lines[opened:]):
         what, end = ("code fence", fence) if fence else ("comment", "-->")
         problem = f"this {what} is never closed, and hides the tasks below it. Close it with {end}"

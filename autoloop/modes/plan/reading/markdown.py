@@ -39,7 +39,8 @@ def read(text: str) -> Source:
     else:
         blocks = _boxes(lines, numbered)
         proper = [block for block in blocks if numbered or block[0].number not in criteria]
-        is_criteria, blocks = not proper, proper or blocks
+        is_criteria = not proper
+        blocks = proper or blocks
         entries = [_entry(text, block) for block in blocks]
         _drop_chance_ids(entries, blocks)
     for entry, block in zip(entries, blocks, strict=True):
@@ -61,7 +62,8 @@ def read(text: str) -> Source:
 
 
 def _own_id(words: str) -> str:
-    return (found[1] or found[2]) if (found := _ID.match(words)) else ""
+    found = _ID.match(words)
+    return (found[1] or found[2]) if found else ""
 
 
 def _numbered(lines: list[Line]) -> set[int]:
@@ -73,16 +75,20 @@ def _numbered(lines: list[Line]) -> set[int]:
 
 def _context(lines: list[Line]) -> tuple[list[str], set[int]]:
     """Each line's phase, and the lines that stand under a name such as "Success criteria"."""
-    phases, criteria, is_labelled = [], set(), False
+    phases = []
+    criteria = set()
+    is_labelled = False
     above: list[Line] = []
-    phase, is_under = "", False
+    phase = ""
+    is_under = False
     for line in lines:
         if line.level:
             above = [one for one in above if one.level < line.level]
         phases.append(phase if not line.level else _phase_of(above))
         if line.level:
             above.append(line)
-            phase, is_labelled = _phase_of(above), False
+            phase = _phase_of(above)
+            is_labelled = False
             is_under = any(_CRITERIA.match(one.words) for one in above)
         elif line.words and not (line.is_item or line.is_quoted or line.indent):
             is_labelled = bool(_CRITERIA.match(line.words))
@@ -99,9 +105,11 @@ def _phase_of(headings: list[Line]) -> str:
 
 def _boxes(lines: list[Line], numbered: set[int]) -> list[list[Line]]:
     blocks: list[list[Line]] = []
-    at, last = 0, 0
+    at = 0
+    last = 0
     while at < len(lines):
-        line, end = lines[at], at + 1
+        line = lines[at]
+        end = at + 1
         if line.box and line.words:
             # A box that a person adds right below a numbered one is a task too.
             is_added = bool(blocks) and last == at and line.indent == blocks[-1][0].indent
@@ -113,9 +121,11 @@ def _boxes(lines: list[Line], numbered: set[int]) -> list[list[Line]]:
 
 
 def _end_of_item(lines: list[Line], first: int) -> int:
-    indent, end = lines[first].indent, first + 1
+    indent = lines[first].indent
+    end = first + 1
     for at in range(first + 1, len(lines)):
-        if (line := lines[at]).is_blank:
+        line = lines[at]
+        if line.is_blank:
             continue
         is_deeper = line.indent >= indent + (2 if line.is_item else 1)
         # People paste an error right below its task.
@@ -127,7 +137,8 @@ def _end_of_item(lines: list[Line], first: int) -> int:
 
 
 def _entry(text: str, block: list[Line]) -> Entry:
-    head, box = block[0], block[0].box
+    head = block[0]
+    box = block[0].box
     assert box
     found = _ID.match(head.words)
     title = head.words[found.end() :] if found else head.words
@@ -158,7 +169,8 @@ def _drop_chance_ids(entries: list[Entry], blocks: list[list[Line]]) -> None:
     for entry, block in zip(entries, blocks, strict=True):
         is_alone = len(families[mentions.family(entry.own_id)]) < 2
         if entry.own_id and is_alone and not re.match(r"T0|\w+-0", entry.own_id):
-            entry.own_id, entry.title = "", block[0].words
+            entry.own_id = ""
+            entry.title = block[0].words
 
 
 def _kind(entries: list[Entry]) -> str:
@@ -172,12 +184,16 @@ def _kind(entries: list[Entry]) -> str:
 
 
 def _stage(entries: list[Entry]) -> None:
-    stage, phase, blocks = 0, "", False
+    stage = 0
+    phase = ""
+    blocks = False
     for entry in entries:
         if entry.group != phase:
             stage += blocks
-            phase, blocks = entry.group, bool(_BLOCKING.match(entry.group))
-        entry.stage, entry.blocks = stage, blocks
+            phase = entry.group
+            blocks = bool(_BLOCKING.match(entry.group))
+        entry.stage = stage
+        entry.blocks = blocks
 
 
 def _remarks(outside: list[Line]) -> list[str]:

@@ -71,7 +71,10 @@ class Plan:
 
     def waiting_for(self, task: Task, skipping: Collection[str]) -> tuple[Task, ...]:
         """The skipped tasks that hold it up, directly or not."""
-        needed, stage, skipped, found = set(task.depends_on), task.stage, set(skipping), []
+        needed = set(task.depends_on)
+        stage = task.stage
+        skipped = set(skipping)
+        found = []
         # Whatever a task needs comes before it, so one pass from the end finds all.
         for other in reversed(self.tasks):
             if not other.done and (other.id in needed or (other.blocks and other.stage < stage)):

@@ -38,7 +38,8 @@ def _resolve(entries: list[Entry]) -> None:
     known |= {part: entry.id for entry in entries for part in entry.parts}
     known |= {entry.id: entry.id for entry in entries}
     for entry in entries:
-        if unknown := next((one for one in entry.needs if one not in known), None):
+        unknown = next((one for one in entry.needs if one not in known), None)
+        if unknown:
             problem = f"task {entry.id} depends on {one_line(unknown, 60)}, which is no task here."
             raise StateFileError(entry.line, f"{problem} Correct that id, or remove it.")
         own = set(entry.parts)
@@ -85,7 +86,8 @@ def _graph(entries: list[Entry]) -> list[list[int]]:
 def _sorted(
     needs: list[list[int]], followers: list[list[int]], ranks: list[tuple[int, float]]
 ) -> list[int]:
-    missing, order = [len(needed) for needed in needs], []
+    missing = [len(needed) for needed in needs]
+    order = []
     # The next to run is last, where taking it moves no other.
     keys = [(-phase, -priority, -at) for at, (phase, priority) in enumerate(ranks)]
     free = sorted(key for key, count in zip(keys, missing, strict=True) if not count)
@@ -99,9 +101,11 @@ def _sorted(
 
 
 def _refuse_cycle(entries: list[Entry], needs: list[list[int]], order: list[int]) -> None:
-    if not (stuck := set(range(len(needs))) - set(order)):
+    stuck = set(range(len(needs))) - set(order)
+    if not stuck:
         return
-    at, way = min(stuck), dict[int, int]()
+    at = min(stuck)
+    way = dict[int, int]()
     while at not in way:
         way[at] = len(way)
         at = next(one for one in needs[at] if one in stuck)

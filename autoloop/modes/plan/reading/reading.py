@@ -54,7 +54,8 @@ def looks_like_plan(text: str) -> bool:
 
 
 def parse(text: str) -> Source:
-    if len(data := text.encode(errors="replace")) > MOST_BYTES:
+    data = text.encode(errors="replace")
+    if len(data) > MOST_BYTES:
         problem = f"the plan passes {MOST_BYTES // 1024**2} MiB here. Split it into several."
         raise StateFileError(data.count(b"\n", 0, MOST_BYTES) + 1, problem)
     try:

@@ -30,7 +30,8 @@ def find(lines: list[Line], *, with_stories: bool) -> list[list[Line]]:
     heads = [line for line, match in found if match and match["task"]]
     if not heads and with_stories:
         heads = [line for line, match in found if match]
-    blocks, end = [], 0
+    blocks = []
+    end = 0
     for head in heads:
         if head.number <= end:
             continue
@@ -47,14 +48,16 @@ def entry(text: str, block: list[Line]) -> Entry:
     head = block[0]
     found = _HEADING.match(head.words)
     assert found
-    rest, end = head.words[found.end() :], head.words_at + len(head.words)
+    rest = head.words[found.end() :]
+    end = head.words_at + len(head.words)
     # What says "done" in so many words, each with the edit that takes that back.
     marks = []
     if found["mark"]:
         marks.append(
             Edit(head.words_at + found.start("mark"), head.words_at + found.end("mark"), "")
         )
-    if (mark := _MARK.search(head.words)) and not _is_part_of_title(mark):
+    mark = _MARK.search(head.words)
+    if mark and not _is_part_of_title(mark):
         marks.append(Edit(head.words_at + mark.start(), end, ""))
         rest = head.words[found.end() : mark.start()]
     boxes = [line.box for line in block if line.box and not line.box.is_optional]

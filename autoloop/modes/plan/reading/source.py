@@ -63,7 +63,8 @@ class Source:
 
 def edited(text: str, edits: Iterable[Edit]) -> str:
     """Insertions at one place keep their order."""
-    pieces, at = [], 0
+    pieces = []
+    at = 0
     for edit in sorted(edits, key=lambda one: (one.start, one.end)):
         pieces += [text[at : edit.start], edit.text]
         at = edit.end

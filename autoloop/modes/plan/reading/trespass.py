@@ -46,9 +46,11 @@ def _mending(
     by_key = {entry.key: entry for entry in new.entries}
     found = following.pairs([*map(as_task, old.entries)], [*map(as_task, new.entries)], in_place=0)
     now = {earlier: by_key[task.key] for earlier, task in found.items()}
-    edits, phrases = _put_back(before, old, after, now), []
+    edits = _put_back(before, old, after, now)
+    phrases = []
     for was in old.entries:
-        if not (entry := now.get(was.key)):
+        entry = now.get(was.key)
+        if not entry:
             phrases.append(f"deleted {_named(was)}")
         elif deed := _deed(was, entry, is_own=was.key == key, is_json=old.is_json and new.is_json):
             edits.append(Edit(entry.start, entry.end, before[was.start : was.end]))
@@ -86,20 +88,24 @@ def _is_same_json(one: str, other: str) -> bool:
 
 def _put_back(before: str, old: Source, after: str, now: dict[str, Entry]) -> list[Edit]:
     """Each deleted task goes beside a neighbour that is left, in its own phase if it can."""
-    edits, above, run = [], None, []
+    edits = []
+    above = None
+    run = []
     for was in (*old.entries, None):
         if was and was.key not in now:
             run.append(was)
             continue
         for lost in run:
-            text, gap = before[lost.start : lost.end], _gap(before, old, lost)
+            text = before[lost.start : lost.end]
+            gap = _gap(before, old, lost)
             if above and (not was or above.group == lost.group or was.group != lost.group):
                 edits.append(Edit(now[above.key].end, now[above.key].end, gap + text))
             elif was:
                 edits.append(Edit(now[was.key].start, now[was.key].start, text + gap))
             else:
                 return [Edit(0, len(after), before)]
-        above, run = was, []
+        above = was
+        run = []
     return edits
 
 
