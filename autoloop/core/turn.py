@@ -32,7 +32,7 @@ class Ending(Enum):
 
 
 @dataclass(frozen=True)
-class Job:
+class Background:
     """Work that goes on in the background after the turn."""
 
     id: str
@@ -91,7 +91,7 @@ class Turn:
     # With Ending.REJECTED: what the agent had asked for.
     rejected: str = ""
     # None when the host can't tell right now.
-    jobs: tuple[Job, ...] | None = ()
+    background: tuple[Background, ...] | None = ()
     planning: bool = False
     calls: tuple[Call, ...] = ()
     # A digest of what each tool call returned.

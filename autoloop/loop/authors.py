@@ -43,7 +43,7 @@ def between_turns(change: Pending, before: str, after: str) -> None:
             _beside_checks(change, before, after)
     else:
         state.work.needs_baseline = True
-        is_alone = not (state.waiting.jobs or _had_company(change))
+        is_alone = not (state.waiting.background or _had_company(change))
         if state.proof.origin and author is Author.PERSON and is_alone:
             state.proof.by_hand += ((before, after),)
 

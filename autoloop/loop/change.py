@@ -202,7 +202,7 @@ class Change(Pending):
             self.set(max_iterations=state.loop.iteration + (allowances["max_iterations"] or 1))
         state.go(Event.RESUMED)
         state.delivery.why = Why.RESUMED
-        state.waiting.jobs = ()
+        state.waiting.background = ()
         # Anything may have been said in the session since, so the task and rules go in again.
         state.briefing.shown = replace(state.briefing.shown, task="")
         self.tell(Notice(self.echo("Resumed", remark)))

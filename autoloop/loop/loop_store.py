@@ -33,7 +33,7 @@ _TRIES = 100
 _FROM_OUTSIDE = {
     "ending": ("detail",),
     "progress": ("todos", "unchecked", "left_out"),
-    "waiting": ("delay", "jobs"),
+    "waiting": ("delay", "background"),
     "work": ("closing", "hook_said", "undone"),
     "guards": ("refused_prompt", "refused"),
     "proof": ("baseline", "evidence", "results", "ruling", "weakened", "reviews", "own_runs"),

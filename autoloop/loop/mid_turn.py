@@ -171,7 +171,7 @@ class MidTurn(Part):
 def _is_loops_work(state: LoopState, job: str) -> bool:
     """In a stopped loop's session the person may be chatting. Only what it left running counts."""
     is_going = state.phase not in (Phase.STOPPED, Phase.ASKED)
-    return is_going or job in (known.id for known in state.waiting.jobs)
+    return is_going or job in (known.id for known in state.waiting.background)
 
 
 def _cut_short(change: Change, reason: Reason, detail: str = "") -> None:

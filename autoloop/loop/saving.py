@@ -39,12 +39,14 @@ def before_message(state: LoopState, database: Database) -> Effect | None:
 
 def after_turn(state: LoopState, database: Database, turn: Turn) -> Effect | None:
     """None if it has been taken, or if nothing in the turn could have written."""
-    key = f"{turn.id} {len(turn.jobs or ())}"  # a job may write after the turn that started it
+    key = (
+        f"{turn.id} {len(turn.background or ())}"  # a job may write after the turn that started it
+    )
     may_have_written = turn.used_tools or state.phase is Phase.WAITING
     is_owed = may_have_written and key != state.saving.turn and not state.saving.is_off
     if not is_owed:
         return None
-    could_write = turn.could_write or bool(turn.jobs) or state.phase is Phase.WAITING
+    could_write = turn.could_write or bool(turn.background) or state.phase is Phase.WAITING
     return replace(_effect(state, database, key), could_write=could_write)
 
 

@@ -118,7 +118,7 @@ def prompt_inputs(change: Change) -> PromptInputs:
         state.briefing.shown,
         why,
         state.delivery.nudge,
-        slow_jobs=[job.name for job in state.waiting.jobs],
+        slow_background=[job.name for job in state.waiting.background],
         budgets_left=budget.spell_amounts(budget.left(state.loop, spent)),
         may_be_last=budget.may_be_last_turn(state.loop, spent, last_turn),
         pinned=state.terms.pinned,
@@ -175,7 +175,7 @@ def next_step(change: Change, message_id: str = "") -> Step:
         change.stop(limit, interrupt=state.phase is Phase.WAITING)
         return None
     if state.phase is Phase.WAITING:
-        return Later(max(state.waiting.jobs_until - change.now, 0))
+        return Later(max(state.waiting.background_until - change.now, 0))
     delay = state.waiting.delay
     if delay and delay.kind in notices.BEFORE_A_TURN and delay.until > change.now:
         return Later(delay.until - change.now)
@@ -199,7 +199,7 @@ def _message(change: Change, message_id: str) -> Step:
         return step
     is_new_iteration = state.phase is Phase.DUE and not state.delivery.repeats_turn
     # A subagent that was left behind would be beyond the budgets, and beyond a cancel.
-    may_leave = is_new_iteration and all(job.is_shell for job in state.waiting.jobs)
+    may_leave = is_new_iteration and all(job.is_shell for job in state.waiting.background)
     state.delivery.awaits_session = state.loop.fresh and may_leave and bool(state.delivery.cursor)
     if state.delivery.awaits_session:
         return Renew(f"{one_line(state.title, 40)} ({state.loop.iteration + 1})")

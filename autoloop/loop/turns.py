@@ -8,7 +8,7 @@ from autoloop.core.failures import Failing, Failure, FailureKind
 from autoloop.core.loop import Reason
 from autoloop.core.permissions import Refusal
 from autoloop.core.reply import Promise
-from autoloop.core.turn import Ending, Job, Mark, TranscriptSlice, Turn
+from autoloop.core.turn import Background, Ending, Mark, TranscriptSlice, Turn
 from autoloop.core.values import spell_seconds
 from autoloop.loop import (
     attempts,
@@ -68,7 +68,7 @@ def observe(change: Change, reading: TranscriptSlice) -> Effect | None:
     if reading.undone and state.loop.active:
         change.halt(Reason.INTERRUPTED, "You undid a turn. Untick what it had completed.")
     if turn is None or _is_leftover(state, turn) or change.database.is_decided(state.id, turn.id):
-        if state.phase is Phase.WAITING and change.now >= state.waiting.jobs_until:
+        if state.phase is Phase.WAITING and change.now >= state.waiting.background_until:
             state.go(Event.WAIT_OVER)
         return None
     if state.phase is Phase.STOPPED:
@@ -89,7 +89,7 @@ def observe(change: Change, reading: TranscriptSlice) -> Effect | None:
     if state.loop.plan:
         plan_edits.after_turn(change, turn)
     if not state.loop.active:
-        state.waiting.jobs = turn.jobs or ()
+        state.waiting.background = turn.background or ()
         state.meter.stop_clock(change.now)
         if turn.used_tools and not verification.has_looked_at(state, turn):
             state.proof.outdate()
@@ -141,9 +141,11 @@ def _decide(change: Change, turn: Turn) -> Effect | None:
     state.work.outdate_decision()  # the person has begun this turn while a task was closing
     turn = _with_refusal(state, turn)
     streaks = Streaks() if state.phase is Phase.WAITING else guards.streaks.after(turn)
-    awaited = waiting.jobs if state.phase is Phase.WAITING else ()
-    running = awaited if turn.jobs is None else turn.jobs
-    slow = tuple(job for job in running if job in awaited and change.now >= waiting.jobs_until)
+    awaited = waiting.background if state.phase is Phase.WAITING else ()
+    running = awaited if turn.background is None else turn.background
+    slow = tuple(
+        job for job in running if job in awaited and change.now >= waiting.background_until
+    )
     shells = (job.id for job in slow if job.is_shell)
     waiting.outwaited = tuple(dict.fromkeys((*waiting.outwaited, *shells)))
     # A dev server must not delay every turn, but an agent that idles beside a job is waiting.
@@ -160,7 +162,7 @@ def _decide(change: Change, turn: Turn) -> Effect | None:
             _close(change, turn, decision)
             attempts.decide(state, decision)
             state.delivery.why = Why.NEXT_TASK
-            waiting.jobs = ()
+            waiting.background = ()
         case Verify():
             if turn.last_word.promise is Promise.DONE and not state.has_score:
                 progress.doubt(change)
@@ -169,7 +171,7 @@ def _decide(change: Change, turn: Turn) -> Effect | None:
             _wait(change, decision)
         case Stop(reason, detail):
             guards.streaks = streaks
-            waiting.jobs = running
+            waiting.background = running
             _close(change, turn, decision)
             if reason is Reason.DONE:
                 detail = (
@@ -182,7 +184,7 @@ def _decide(change: Change, turn: Turn) -> Effect | None:
             is_at_once = guards.broke_silence_at or not seconds
             _close(change, turn, decision)
             state.delivery.why = Why.CUT_OFF if is_cut_off else Why.RETRY
-            waiting.jobs = ()
+            waiting.background = ()
             guards.failing = guards.failing.after(failure, change.now)
             if not is_at_once:
                 change.wait(failure.wait, str(failure), change.now + seconds)
@@ -192,7 +194,7 @@ def _decide(change: Change, turn: Turn) -> Effect | None:
             _close(change, turn, decision)
             state.delivery.why = why
             state.delivery.nudge = nudge
-            waiting.jobs = slow
+            waiting.background = slow
             if seconds > max(debounce := sending.debounce_left(change), 0):
                 change.wait("idle", "the agent says that it is waiting", change.now + seconds)
             elif debounce >= _NOTICEABLE_SECONDS:
@@ -202,7 +204,7 @@ def _decide(change: Change, turn: Turn) -> Effect | None:
 
 
 def _ruled(change: Change, turn: Turn, known: RuleInputs) -> Decision:
-    if change.state.work.off_course and turn.ending is Ending.FINISHED and not turn.jobs:
+    if change.state.work.off_course and turn.ending is Ending.FINISHED and not turn.background:
         return _send_back_to_branch(change.state)
     if change.state.has_score:
         return fallbacks.reconsider(change, turn, tries.decide(change, turn, known))
@@ -219,14 +221,18 @@ def _send_back_to_branch(state: LoopState) -> Decision:
 
 
 def _rule_inputs(
-    change: Change, turn: Turn, streaks: Streaks, jobs: tuple[Job, ...], awaited: tuple[Job, ...]
+    change: Change,
+    turn: Turn,
+    streaks: Streaks,
+    jobs: tuple[Background, ...],
+    awaited: tuple[Background, ...],
 ) -> RuleInputs:
     state = change.state
     return RuleInputs(
         now=change.local_time,
         first_turn=state.briefing.first_turn,
         started_planning=state.briefing.started_planning,
-        jobs=jobs,
+        background=jobs,
         awaited=awaited,
         own_steps=state.progress.own_steps,
         shown=state.briefing.shown,
@@ -255,13 +261,15 @@ def _wait(change: Change, wait: Wait) -> None:
         change.set(iteration=state.loop.iteration + 1)
     state.proof.evidence_for = ""  # the work that is waited for may change the result
     if wait.spends_iteration or state.phase is not Phase.WAITING:
-        waiting.jobs_until = change.now + notices.JOB_WAIT_MINUTES * 60
+        waiting.background_until = change.now + notices.BACKGROUND_WAIT_MINUTES * 60
         waiting.delay = None
     state.saving.begin_turn()  # the work in the background is the agent's too
     state.go(Event.WAITS)
-    waiting.jobs = wait.jobs
+    waiting.background = wait.background
     if not waiting.is_for("background"):  # a turn in between has taken back the news of the wait
-        change.wait("background", ", ".join(job.name for job in wait.jobs), waiting.jobs_until)
+        change.wait(
+            "background", ", ".join(job.name for job in wait.background), waiting.background_until
+        )
 
 
 def _close(change: Change, turn: Turn, decision: Stop | Retry | Continue | Close) -> None:

@@ -76,7 +76,9 @@ class Port:
     async def own_tool(self, call: ToolCall) -> str | NeedsApproval:
         return await agent_tools.carry_out(self._driver, call)
 
-    def tool_called(self, state: LoopState, tool: str, given: Any, *, by_subagent: bool) -> None:
+    async def tool_called(
+        self, state: LoopState, tool: str, given: Any, *, by_subagent: bool
+    ) -> None:
         """Before the tool runs."""
         call = call_of(tool, given)
         if may_write_state_file(call):
@@ -99,7 +101,7 @@ class Port:
         self._mid_turn.spend(state.id, request, usage, is_work=is_work, job=job)
         self._driver.flush_soon(state.loop.session)
 
-    def repriced(self, state: LoopState, usages: Sequence[tuple[str, Usage]]) -> None:
+    async def repriced(self, state: LoopState, usages: Sequence[tuple[str, Usage]]) -> None:
         self._mid_turn.revise(state.id, usages)
 
     def host_priced(self, state: LoopState, dollars: float) -> None:
@@ -151,14 +153,14 @@ class Port:
             return None
         return notices.not_continued(state.loop, ended=state.ending.ended)
 
-    def escaped(self, session: str) -> None:
+    async def escaped(self, session: str) -> None:
         """For an Esc that no turn will show."""
         state = self.state(session)
         if state and state.loop.active:
             self._controller.commands.pause(state.id, Reason.INTERRUPTED)
         self.wake(session)
 
-    def failed(self, session: str, cause: str) -> bool:
+    async def failed(self, session: str, cause: str) -> bool:
         """True if that has paused a loop, whose notice gives the cause."""
         state = self.state(session)
         if not (state and state.loop.active):
@@ -173,7 +175,7 @@ class Port:
             self._controller.recovery.host_lost(state.id, detail)
             await self.advance(session)
 
-    def session_deleted(self, session: str) -> None:
+    async def session_deleted(self, session: str) -> None:
         state = self.any_state(session)
         if state:
             self._controller.recovery.session_deleted(state.id)

@@ -175,11 +175,7 @@ class Chat:
 
     def escape(self):
         """Presses Esc while no turn is under way."""
-
-        async def press():
-            Port(self._driver).escaped(self.session)
-
-        self._run(press())
+        self._run(Port(self._driver).escaped(self.session))
 
     def send(self):
         """Lets the driver do all that is due. Returns the text of the message that is new."""

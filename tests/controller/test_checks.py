@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from autoloop.core.errors import AutoloopError, UsageError
-from autoloop.core.turn import Job, Mark, Turn
+from autoloop.core.turn import Background, Mark, Turn
 from autoloop.report import status
 from tests.support import DONE
 
@@ -147,7 +147,7 @@ def test_a_pause_during_the_checks_wins_over_their_passing(chat):
 
 def test_a_claim_after_background_work_is_verified(chat):
     start(chat)
-    chat.finish(DONE, jobs=(Job("a", "a subagent"),))
+    chat.finish(DONE, background=(Background("a", "a subagent"),))
     assert runs(chat) == 1
     assert "exit 1" in chat.reply(Mark.INPUT, DONE)
 
@@ -207,7 +207,7 @@ def test_a_result_from_before_a_hold_or_a_wait_is_not_used(chat, delay):
         chat.send()
         chat.edit("maxIterations: x", "maxIterations: 25")
     else:
-        chat.observe(replace(turn, jobs=(Job("1", "a subagent"),)))
+        chat.observe(replace(turn, background=(Background("1", "a subagent"),)))
     fixed.unlink()
     chat.observe(turn)
     assert "exit 1" in chat.send()
@@ -246,15 +246,15 @@ def test_a_pause_during_the_baseline_does_not_let_green_checks_end_the_loop(chat
 
 
 def test_a_dev_server_does_not_delay_green_checks(chat, other):
-    server = (Job("1", "npm run dev", is_shell=True),)
+    server = (Background("1", "npm run dev", is_shell=True),)
     start(chat, f"{CHECK} --until-green")
     start(other, f"{CHECK} --until-green")
     for _ in range(3):
-        chat.observe(Turn("turn", (Mark.TOOL_CALL, "Waiting."), jobs=server))
+        chat.observe(Turn("turn", (Mark.TOOL_CALL, "Waiting."), background=server))
     assert chat.state.waiting.delay.kind == "background"
     assert runs(chat) == 3
     chat.write("fixed")
-    other.finish("Fixed.", jobs=server)
+    other.finish("Fixed.", background=server)
     assert other.loop.reason == "done"
 
 

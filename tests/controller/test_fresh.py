@@ -7,7 +7,7 @@ import pytest
 from autoloop.core.arguments import Control, Verb, parse
 from autoloop.core.errors import UsageError
 from autoloop.core.failures import Failure
-from autoloop.core.turn import Ending, Job
+from autoloop.core.turn import Background, Ending
 from autoloop.system.process import process_of
 
 
@@ -86,7 +86,7 @@ def test_a_retry_and_a_last_turn_make_no_session(chat):
 
 def test_a_loop_stays_in_the_session_in_which_a_subagent_still_runs(chat):
     chat.start("--fresh --debounce 0 Fix it")
-    turn = chat.finish("One.", jobs=(Job("sub", "a long search"),))
+    turn = chat.finish("One.", background=(Background("sub", "a long search"),))
     chat.wait(601)
     chat.observe(turn)
     assert "no longer waited for" in chat.send()

@@ -4,7 +4,7 @@ from unittest import mock
 import pytest
 
 from autoloop.core.errors import AutoloopError
-from autoloop.core.turn import Ending, Job
+from autoloop.core.turn import Background, Ending
 from autoloop.core.world import Traits
 from autoloop.loop import turns
 from autoloop.loop.sending import START_SECONDS
@@ -139,7 +139,7 @@ def test_a_person_can_close_their_own_step(chat, closed):
 
 
 def test_an_edit_during_a_wait_is_not_undone_when_the_turn_is_read_again(chat):
-    turn = chat.finish(f"{STEPS}- [ ] a\n- [ ] b", jobs=(Job("1", "Research"),))
+    turn = chat.finish(f"{STEPS}- [ ] a\n- [ ] b", background=(Background("1", "Research"),))
     chat.edit("- [ ] a\n", "")
     chat.observe(turn)
     assert chat.loop.next_steps == ("b",)

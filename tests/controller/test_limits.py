@@ -3,7 +3,7 @@
 import pytest
 
 from autoloop.core.budget import Usage
-from autoloop.core.turn import Activity, Call, Job, Mark, TranscriptSlice
+from autoloop.core.turn import Activity, Background, Call, Mark, TranscriptSlice
 from tests.support import DONE
 
 HAND_OFF = "may be your last turn"
@@ -166,7 +166,7 @@ def test_what_trips_no_guard(chat, flags, events, facts):
 def test_waiting_on_background_work_trips_no_guard(chat):
     chat.start()
     for number in range(6):
-        turn = chat.finish("Waiting.", jobs=(Job(str(number), "build"),), **POLL)
+        turn = chat.finish("Waiting.", background=(Background(str(number), "build"),), **POLL)
         chat.wait(600)
         chat.observe(turn)
         assert chat.send()
@@ -224,7 +224,7 @@ def test_the_clock_runs_until_the_turn_that_a_pause_lets_finish_has_ended(chat, 
 
 def test_a_stopped_loop_still_pays_for_the_jobs_that_it_left_running(chat):
     chat.start("Fix it --cost 1")
-    chat.finish("Started.", jobs=(Job("helper", "Dig"),))
+    chat.finish("Started.", background=(Background("helper", "Dig"),))
     chat.commands.pause(chat.state.id)
     for job, reason in (("", "paused"), ("helper", "max-cost")):
         chat.mid_turn.spend(chat.state.id, f"by {job}", DOLLAR, is_work=True, job=job)
@@ -236,7 +236,7 @@ def test_a_stopped_loop_still_pays_for_the_jobs_that_it_left_running(chat):
 def test_idling_beside_one_long_job_trips_no_guard(chat, is_shell):
     chat.start()
     for _ in range(8):
-        turn = chat.finish("Still running.", jobs=(Job("1", "CI", is_shell),), **IDLE)
+        turn = chat.finish("Still running.", background=(Background("1", "CI", is_shell),), **IDLE)
         if chat.state.waiting.delay:
             chat.wait(600)
             chat.observe(turn)

@@ -6,14 +6,14 @@ from unittest import mock
 import pytest
 
 from autoloop.core.failures import Failure
-from autoloop.core.turn import Ending, Job, Mark, TranscriptSlice, Turn
+from autoloop.core.turn import Background, Ending, Mark, TranscriptSlice, Turn
 from autoloop.loop.sending import START_SECONDS
 from autoloop.statefile import disk
 from tests.support import DONE
 
 BLOCKED = "I need a key.\n\n<promise>BLOCKED</promise>"
-AGENT = Job("1", "Research")
-SERVER = Job("2", "npm run dev", is_shell=True)
+AGENT = Background("1", "Research")
+SERVER = Background("2", "npm run dev", is_shell=True)
 
 
 @pytest.mark.parametrize(
@@ -24,8 +24,8 @@ SERVER = Job("2", "npm run dev", is_shell=True)
         (DONE, {"ending": Ending.REJECTED}, "interrupted"),
         (DONE, {"planning": True}, "plan-mode"),
         (DONE, {"ending": Ending.FAILED, "failure": Failure("Boom", 400)}, "error"),
-        (DONE, {"ending": Ending.INTERRUPTED, "jobs": (AGENT,)}, "interrupted"),
-        (DONE, {"jobs": (SERVER,)}, "done"),
+        (DONE, {"ending": Ending.INTERRUPTED, "background": (AGENT,)}, "interrupted"),
+        (DONE, {"background": (SERVER,)}, "done"),
         (f"{DONE}\n\n{BLOCKED}", {}, "blocked"),
         (f"## Next Steps\n- [ ] docs\n\n{DONE}", {}, "max-iterations"),
         ("Going on.", {}, "max-iterations"),
@@ -135,7 +135,7 @@ def test_a_clock_that_is_set_back_does_not_stall_the_loop(chat):
 
 def test_background_work_delays_a_promise_and_spends_no_iteration(chat):
     chat.start()
-    assert chat.reply(DONE, jobs=(AGENT,)) is None
+    assert chat.reply(DONE, background=(AGENT,)) is None
     assert chat.loop.active
     assert "Research" in chat.notices[-1]
     assert "Iteration 1/25" in chat.reply(DONE, Mark.INPUT, "It found a bug.")
@@ -143,14 +143,14 @@ def test_background_work_delays_a_promise_and_spends_no_iteration(chat):
 
 def test_after_ten_minutes_the_loop_names_the_job_and_waits_for_it_no_more(chat):
     chat.start()
-    turn = chat.finish("Started the server.", jobs=(SERVER,))
+    turn = chat.finish("Started the server.", background=(SERVER,))
     chat.wait(599)
-    chat.observe(replace(turn, jobs=None))
+    chat.observe(replace(turn, background=None))
     assert chat.send() is None
     chat.wait(1)
-    chat.observe(replace(turn, jobs=None))
+    chat.observe(replace(turn, background=None))
     assert "npm run dev" in chat.send()
-    assert "npm run dev" not in chat.reply("Going on.", jobs=(SERVER,))
+    assert "npm run dev" not in chat.reply("Going on.", background=(SERVER,))
     assert sum("Waiting" in notice for notice in chat.notices) == 1
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from autoloop.core.failures import Failure
 from autoloop.core.permissions import Prompt
-from autoloop.core.turn import Activity, Ending, Job
+from autoloop.core.turn import Activity, Background, Ending
 from autoloop.report import status
 from autoloop.system import clock
 from tests.support import DONE
@@ -299,7 +299,7 @@ def test_esc_counts_after_a_silent_host_has_come_back_by_itself(chat):
 
 def test_the_turn_that_a_background_job_wakes_is_watched_for_silence(chat):
     chat.start()
-    chat.finish("Started.", jobs=(Job("1", "Dig"),))
+    chat.finish("Started.", background=(Background("1", "Dig"),))
     attend(chat, 1800, is_idle=True)
     assert interrupts(chat) == 0
     assert status.condition(chat.state) == "waiting"
@@ -312,7 +312,7 @@ def test_the_turn_that_a_background_job_wakes_is_watched_for_silence(chat):
 def test_a_background_subagents_prompt_times_out_across_continuations(chat):
     chat.start()
     for _ in range(4):
-        turn = chat.finish("Waiting.", jobs=(Job("1", "Dig"),))
+        turn = chat.finish("Waiting.", background=(Background("1", "Dig"),))
         attend(chat, prompts=(NPM,), is_idle=True)
         chat.wait(600)
         chat.observe(turn)

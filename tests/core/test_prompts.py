@@ -32,7 +32,7 @@ def test_a_continuation_stays_under_9000_characters(why, filler):
         many[:100],
         why=why,
         nudge=Reason.POLLING,
-        slow_jobs=many,
+        slow_background=many,
         budgets_left=["999,999,999,999 tokens", "$999999.99", "87600h59m59s"],
         may_be_last=True,
         pinned=many,

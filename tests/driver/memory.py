@@ -201,7 +201,7 @@ class BareHost:
         chat.entries.append(entry := Entry(event=report or Mark.TOOL_CALL))
         state = self.port.state(chat.id)
         if state:
-            self.port.tool_called(state, tool, given, by_subagent=False)
+            await self.port.tool_called(state, tool, given, by_subagent=False)
         chat.runs_tool = True
         code = None
         began = time.monotonic()

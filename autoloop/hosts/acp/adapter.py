@@ -210,7 +210,7 @@ class AcpHost:
             self._on_tool_call(masked(call.line))
         if call.reported != (given := call.given):
             call.reported = given
-            self.port.tool_called(state, call.tool, given, by_subagent=False)
+            self.port.spawn(self.port.tool_called(state, call.tool, given, by_subagent=False))
         if call.has_ended:
             if not call.is_end_reported:
                 call.is_end_reported = True
@@ -230,7 +230,8 @@ class AcpHost:
     def _on_todos(self, session: Session, entries: list[Json]) -> None:
         state = self.port.state(session.id)
         if state:
-            self.port.tool_called(state, "todowrite", {"todos": entries}, by_subagent=False)
+            todos = {"todos": entries}
+            self.port.spawn(self.port.tool_called(state, "todowrite", todos, by_subagent=False))
 
     def _on_permission(self, request: Json) -> Json:
         self._updates += 1

@@ -21,7 +21,7 @@ import psutil
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
 from autoloop.core.text import one_line
-from autoloop.core.turn import Job
+from autoloop.core.turn import Background
 from autoloop.hosts.allowed_paths import may_change
 from autoloop.hosts.claude import settings, transcript
 from autoloop.hosts.claude.install import user_folder
@@ -135,9 +135,9 @@ class Claude(Dialect):
     def _settings(self) -> Json:
         return settings.in_effect(self.arguments, self._project)
 
-    def jobs(self, payload: Json) -> list[Job]:
+    def jobs(self, payload: Json) -> list[Background]:
         return [
-            Job(
+            Background(
                 task["id"],
                 one_line(task.get("command") or task.get("description") or task["type"], 80),
                 is_shell=task["type"] in ("shell", "monitor"),

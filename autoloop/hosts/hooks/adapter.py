@@ -159,7 +159,7 @@ class HookHost:
                 await self._look_at(session)
             except Exception as error:
                 session.is_followed = False
-                self.fail(session, error)
+                await self.fail(session, error)
 
     @property
     def is_needed(self) -> bool:
@@ -191,12 +191,12 @@ class HookHost:
             session.standing = standing
             self.port.wake(session.id)
 
-    def fail(self, session: Session, error: Exception) -> None:
+    async def fail(self, session: Session, error: Exception) -> None:
         _log.error("in %s: %r", session.id, error, exc_info=is_bug(error))
         cause = cause_of(error)
         session.pending = None
         try:
-            if self.port.failed(session.id, cause):
+            if await self.port.failed(session.id, cause):
                 return
         except (OSError, sqlite3.Error):
             self.port.wake(session.id)  # the driver mends the record, or says that it can't
@@ -286,7 +286,7 @@ class HookHost:
             earlier = session.unpriced.values()
             session.unpriced = {}
             usages = [(used.request, self._priced(session, state, used)) for used in earlier]
-            self.port.repriced(state, usages)
+            self.port.spawn(self.port.repriced(state, usages))
 
     async def command(self, session: Session, name: str, text: str, message: str = "") -> None:
         async def answer(notice: Notice, _: bool) -> None:

@@ -15,7 +15,7 @@ import psutil
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
 from autoloop.core.text import one_line
-from autoloop.core.turn import Job
+from autoloop.core.turn import Background
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.hooks.channel import Request
 from autoloop.hosts.hooks.session import Session
@@ -109,7 +109,7 @@ class Dialect(ABC):
     def last_message(self, payload: Json) -> str:
         return payload.get("last_assistant_message") or ""
 
-    def jobs(self, payload: Json) -> list[Job] | None:
+    def jobs(self, payload: Json) -> list[Background] | None:
         """The background work that a hook lists, on a host where one does."""
         return None
 

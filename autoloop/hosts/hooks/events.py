@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
-from autoloop.core.turn import Ending, Job
+from autoloop.core.turn import Background, Ending
 from autoloop.hosts.hooks import prompt
 from autoloop.hosts.hooks.adapter import HookHost
 from autoloop.hosts.hooks.channel import Request
@@ -62,7 +62,7 @@ class Events:
             await self._take_stock(session, request.payload)
             answer = await self._handlers[event](session, request)
         except Exception as error:
-            self._host.fail(session, error)
+            await self._host.fail(session, error)
             await self._port.advance(session.id)
             is_command = prompt.command_of(request.payload.get("prompt", ""))
             answer = self._refuse(session) if is_command else {}
@@ -146,7 +146,7 @@ class Events:
             await asyncio.wait([work, request.hung_up], return_when=asyncio.FIRST_COMPLETED)
             if not work.done():  # Esc, while checks were running
                 work.cancel()
-                self._port.escaped(session.id)
+                await self._port.escaped(session.id)
                 return {}
             work.result()
         elif text == prompt.NEW_SESSION:
@@ -284,7 +284,9 @@ class Events:
         payload = request.payload
         agent = payload["agent_id"]
         if payload["hook_event_name"] == "SubagentStart":
-            session.jobs[agent] = Job(agent, f"subagent {payload.get('agent_type', '')}".strip())
+            session.jobs[agent] = Background(
+                agent, f"subagent {payload.get('agent_type', '')}".strip()
+            )
             session.job_transcripts[agent] = self._dialect.subagent_transcript(payload)
         elif state := self._port.state(session.id):
             session.read_subagent(self._dialect.subagent_transcript(payload))

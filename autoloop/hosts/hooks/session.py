@@ -11,7 +11,7 @@ from pathlib import Path
 
 from autoloop.core.budget import Usage
 from autoloop.core.permissions import Prompt
-from autoloop.core.turn import Ending, Job, Mark, TranscriptSlice
+from autoloop.core.turn import Background, Ending, Mark, TranscriptSlice
 from autoloop.hosts.hooks import prompt
 from autoloop.hosts.hooks.ended_calls import EndedCalls
 from autoloop.hosts.hooks.transcript import (
@@ -63,7 +63,7 @@ class Session:
     directory: Path = field(default_factory=Path)
     prompt_id: str = ""
     planning: bool = False
-    jobs: dict[str, Job] = field(default_factory=dict)
+    jobs: dict[str, Background] = field(default_factory=dict)
     # The transcripts of those whose failure no hook tells of.
     job_transcripts: dict[str, str] = field(default_factory=dict)
     # The latest tool call's id, and the prompt that the person is being shown for it.
@@ -195,7 +195,9 @@ class Session:
         if turn and turn.ending is Ending.INTERRUPTED and self.rejected:
             turn = replace(turn, ending=Ending.REJECTED, rejected=self.rejected)
         jobs = tuple(self.jobs.values())
-        return TranscriptSlice(True, turn and replace(turn, jobs=jobs, planning=self.planning))
+        return TranscriptSlice(
+            True, turn and replace(turn, background=jobs, planning=self.planning)
+        )
 
     def rewind(self, cursor: str) -> bool:
         """Reads again from a place that an earlier service left. False if there is none."""

@@ -60,7 +60,7 @@ class ToolHooks:
             self._host.count(session, state, job)
             self._host.report_ended_calls(session)
             given = payload.get("tool_input", "")
-            port.tool_called(state, payload["tool_name"], given, by_subagent=bool(job))
+            await port.tool_called(state, payload["tool_name"], given, by_subagent=bool(job))
             await self._host.stop_if_typed(session)
             await port.before_request(session.id, job)
             session.ended_calls.admit(session.last_call)

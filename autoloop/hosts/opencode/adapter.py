@@ -197,7 +197,9 @@ class Adapter(ABC):
         state = await self._loop_of(session := event["sessionID"])
         if state:
             by_subagent = session != state.loop.session
-            self.port.tool_called(state, event["tool"], event["input"], by_subagent=by_subagent)
+            await self.port.tool_called(
+                state, event["tool"], event["input"], by_subagent=by_subagent
+            )
 
     async def _on_own_tool(self, event: Json) -> Json:
         session = event["sessionID"]

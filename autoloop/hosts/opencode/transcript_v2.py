@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from autoloop.core.failures import Failure
 from autoloop.core.permissions import Prompt
 from autoloop.core.text import digest, one_line
-from autoloop.core.turn import Activity, Call, Ending, Job, Mark, Report, Turn
+from autoloop.core.turn import Activity, Background, Call, Ending, Mark, Report, Turn
 from autoloop.hosts.opencode.messages import (
     LOST,
     NOTICE,
@@ -160,10 +160,10 @@ def question_of(form: Json) -> Prompt:
     return Prompt(form["id"], form["sessionID"], asks, is_question=True, can_be_answered=False)
 
 
-def job_of(job: Json) -> Job:
+def job_of(job: Json) -> Background:
     name = job.get("command") or job.get("description") or job["kind"]
     identity = job.get("shellID") or job.get("childSessionID") or job.get("path") or name
-    return Job(identity, one_line(name, 80), is_shell=job["kind"] == "shell")
+    return Background(identity, one_line(name, 80), is_shell=job["kind"] == "shell")
 
 
 def attachment_of(file: Json) -> Json:

@@ -16,7 +16,7 @@ from autoloop.core.budget import Usage
 from autoloop.core.notice import Notice
 from autoloop.core.permissions import Answer, Prompt
 from autoloop.core.text import digest, one_line
-from autoloop.core.turn import Activity, Call, Ending, Job, TranscriptSlice
+from autoloop.core.turn import Activity, Background, Call, Ending, TranscriptSlice
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.opencode import transcript_v1 as transcript
 from autoloop.hosts.opencode.adapter import Adapter, line_of, split_command
@@ -113,7 +113,7 @@ class OpenCode1(Adapter):
         turn = transcript.turn_of(first, work, error, self._request_sizes[session])
         if turn and self._unfinished[session] >= _MOST_UNFINISHED:
             turn = replace(turn, ending=Ending.FAILED, failure=transcript.UNFINISHED)
-        return TranscriptSlice(found, turn and replace(turn, jobs=jobs), "revert" in info)
+        return TranscriptSlice(found, turn and replace(turn, background=jobs), "revert" in info)
 
     async def send(self, session: str, send: Send, task: str) -> bool:
         (body, read_at) = self._just_read.pop(session, ({}, -inf))
@@ -247,7 +247,7 @@ class OpenCode1(Adapter):
         session = facts.get("sessionID") or facts.get("info", {}).get("id", "")
         status = facts.get("status", {}).get("type")
         if kind == "session.deleted":
-            self.port.session_deleted(session)
+            await self.port.session_deleted(session)
         elif kind == "message.updated":
             if transcript.is_billed(info := facts["info"]):
                 is_work = info.get("summary") is not True
@@ -348,9 +348,11 @@ class OpenCode1(Adapter):
         statuses = await self._request("GET", "/session/status")
         return {other: statuses[other] for other in statuses if await self._top(other) == session}
 
-    async def _job(self, subagent: str) -> Job:
+    async def _job(self, subagent: str) -> Background:
         """Of one that still runs although its parent is idle."""
-        return Job(subagent, one_line((await self.session(subagent)).get("title", subagent), 80))
+        return Background(
+            subagent, one_line((await self.session(subagent)).get("title", subagent), 80)
+        )
 
     async def _parts_of(self, session: str, message: str) -> Sequence[Json]:
         found = await self._request("GET", f"/session/{session}/message/{message}")

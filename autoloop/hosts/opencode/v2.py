@@ -16,7 +16,7 @@ from autoloop.core.budget import Usage
 from autoloop.core.notice import Notice
 from autoloop.core.permissions import Answer, Prompt
 from autoloop.core.text import clip
-from autoloop.core.turn import Activity, Call, Job, TranscriptSlice
+from autoloop.core.turn import Activity, Background, Call, TranscriptSlice
 from autoloop.hosts.opencode import transcript_v2 as transcript
 from autoloop.hosts.opencode.adapter import Adapter, line_of, split_command
 from autoloop.hosts.opencode.choice import Choice
@@ -42,7 +42,7 @@ class OpenCode2(Adapter):
         self._standalone = standalone
         # Sessions whose idle hook is being held, each with a token for that one call.
         self._parked: dict[str, object] = {}
-        self._jobs: dict[str, tuple[Job, ...]] = {}
+        self._jobs: dict[str, tuple[Background, ...]] = {}
         self._until_idle: dict[str, asyncio.Task[Any]] = {}
         # A compaction takes the turn's earlier steps out of the context: (cursor, steps).
         self._read_last: dict[str, tuple[str, list[Json]]] = {}
@@ -102,7 +102,7 @@ class OpenCode2(Adapter):
             await self.is_busy(session) or self._parked.get(session) is not token
         ):
             return None  # a job's end has set the agent going since the session was seen idle
-        turn = turn and replace(turn, jobs=self._jobs.get(session))
+        turn = turn and replace(turn, background=self._jobs.get(session))
         return TranscriptSlice(found, turn, bool(info.get("revert")))
 
     async def resumed_by_itself(self, session: str, cursor: str) -> bool:
@@ -256,7 +256,7 @@ class OpenCode2(Adapter):
         session = data.get("form", data)["sessionID"]
         if kind == "deleted":
             self._unpark(session)
-            self.port.session_deleted(session)
+            await self.port.session_deleted(session)
         elif kind.startswith("execution."):
             if kind == "execution.interrupted" and session in self._in_flight:
                 self._overtaken.add(session)

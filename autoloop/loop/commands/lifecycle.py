@@ -150,7 +150,9 @@ class Commands(Part):
         state = change.state
         state.ending.on_persons_word = outcome is not None
         detail = f"On your word{': ' if note else '.'}{printable(note)}" if outcome else ""
-        is_at_work = state.loop.active or state.phase is Phase.WORKING or bool(state.waiting.jobs)
+        is_at_work = (
+            state.loop.active or state.phase is Phase.WORKING or bool(state.waiting.background)
+        )
         change.stop(outcome or Reason.CANCELLED, detail, interrupt=is_at_work)
 
     def resume(self, origin: Origin, request: Control) -> None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 import psutil
 
 from autoloop.core.text import one_line
-from autoloop.core.turn import Job, TranscriptSlice
+from autoloop.core.turn import Background, TranscriptSlice
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.phases import Phase
 from autoloop.system.process import having
@@ -34,9 +34,9 @@ class Shells:
         jobs = [] if had_none and not turn.used_tools else self._running(state)
         if not jobs:
             self._none_after[state.id] = stretch, iteration
-        return replace(reading, turn=replace(turn, jobs=(*(turn.jobs or ()), *jobs)))
+        return replace(reading, turn=replace(turn, background=(*(turn.background or ()), *jobs)))
 
-    def _running(self, state: LoopState) -> list[Job]:
+    def _running(self, state: LoopState) -> list[Background]:
         """Looks at every process on the machine."""
         processes = having(self._variable, state.loop.session.__eq__)
         jobs = []
@@ -46,5 +46,5 @@ class Shells:
                 if is_new and process.parent() not in processes:
                     # A sandbox wraps the command in programs of its own.
                     name = " ".join([process, *process.children(recursive=True)][-1].cmdline())
-                    jobs.append(Job(str(process.pid), one_line(name, 80), is_shell=True))
+                    jobs.append(Background(str(process.pid), one_line(name, 80), is_shell=True))
         return jobs

@@ -87,7 +87,7 @@ def _judges_stop(ruling: Ruling, turn: Turn, known: RuleInputs) -> Stop | None:
     if ruling.verdict is None and known.judge_failures + 1 >= JUDGE_STRIKES:
         return Stop(Reason.ERROR, f"The judge failed {JUDGE_STRIKES} times. {ruling.reason}")
     # Waiting and repeating are for the guards, which warn the agent before they stop it.
-    is_marking_time = turn.jobs or max(known.streaks.repeating, known.streaks.polling) > 1
+    is_marking_time = turn.background or max(known.streaks.repeating, known.streaks.polling) > 1
     if ruling.verdict is Verdict.BLOCKED and not is_marking_time:
         return Stop(Reason.BLOCKED, f"So says the judge. {ruling.reason}")
     return None

@@ -11,7 +11,7 @@ from autoloop.core.evidence import Evidence, Finding
 from autoloop.core.failures import Failing, Failure
 from autoloop.core.loop import Reason
 from autoloop.core.permissions import Refusal
-from autoloop.core.turn import Job
+from autoloop.core.turn import Background
 from autoloop.loop.rules.guards import Streaks
 from autoloop.loop.rules.lists import Shown
 
@@ -88,7 +88,7 @@ class Retry:
 
 @dataclass(frozen=True)
 class Wait:
-    jobs: tuple[Job, ...]
+    background: tuple[Background, ...]
     spends_iteration: bool = False
 
 
@@ -121,9 +121,9 @@ class RuleInputs:
     first_turn: bool
     started_planning: bool
     # Background work that has not yet had its time.
-    jobs: tuple[Job, ...]
+    background: tuple[Background, ...]
     # What the loop was already waiting for when the host began this turn.
-    awaited: tuple[Job, ...]
+    awaited: tuple[Background, ...]
     own_steps: tuple[str, ...]
     shown: Shown
     # Both include this turn.

@@ -25,7 +25,7 @@ from autoloop.loop.rules.decisions import Continue, Decision, RuleInputs, Stop, 
 from autoloop.loop.rules.retries import after_failure
 from autoloop.loop.wording import notices
 
-_LONGEST_IDLE_SECONDS = notices.JOB_WAIT_MINUTES * 60
+_LONGEST_IDLE_SECONDS = notices.BACKGROUND_WAIT_MINUTES * 60
 
 
 def decide(loop: Loop, turn: Turn, known: RuleInputs) -> Decision:
@@ -40,7 +40,7 @@ def decide(loop: Loop, turn: Turn, known: RuleInputs) -> Decision:
         return after_failure(loop, failure, known.now, known.failing)
 
     reply = Reply() if loop.ralph else turn.last_word
-    jobs = tuple(job for job in known.jobs if not (job.is_shell and reply.promise))
+    jobs = tuple(job for job in known.background if not (job.is_shell and reply.promise))
     if jobs:
         may_be_green = loop.until_green and not known.awaited and all(job.is_shell for job in jobs)
         why = claims.weigh(loop, turn, reply, known) if may_be_green else None

@@ -10,7 +10,7 @@ from autoloop.core.failures import Failing
 from autoloop.core.loop import DOUBTS, PLAN_TASK, Loop, Reason
 from autoloop.core.permissions import Refusal
 from autoloop.core.settings import OPTIONS
-from autoloop.core.turn import Job, Todo
+from autoloop.core.turn import Background, Todo
 from autoloop.core.world import Changes, Owner, Worktree
 from autoloop.loop.rules import tampering
 from autoloop.loop.rules.circles import Circling
@@ -148,8 +148,8 @@ class Waiting:
     awaited_prompt: str = ""
     prompt_until: float = 0
     # Being waited for, or in a stopped loop left running.
-    jobs: tuple[Job, ...] = ()
-    jobs_until: float = 0
+    background: tuple[Background, ...] = ()
+    background_until: float = 0
     # Background shells that have been waited for once, and are not again.
     outwaited: tuple[str, ...] = ()
 
@@ -158,10 +158,13 @@ class Waiting:
 
     def reset_for_turn(self) -> None:
         self.delay = None
-        self.jobs = ()
+        self.background = ()
 
     def postpone(self, seconds: float) -> None:
-        self.prompt_until, self.jobs_until = self.prompt_until + seconds, self.jobs_until + seconds
+        self.prompt_until, self.background_until = (
+            self.prompt_until + seconds,
+            self.background_until + seconds,
+        )
         if self.delay and not self.is_for(*notices.BY_THE_CLOCK):
             self.delay = replace(self.delay, until=self.delay.until + seconds)
 

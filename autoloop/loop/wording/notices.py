@@ -13,7 +13,7 @@ from autoloop.core.settings import LOCKED, OPTIONS, Setting
 from autoloop.core.text import counted, one_line, printable
 from autoloop.loop.rules.decisions import Why
 
-JOB_WAIT_MINUTES = 10
+BACKGROUND_WAIT_MINUTES = 10
 
 
 RESUME = "/auto-loop resume"

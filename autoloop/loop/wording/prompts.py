@@ -49,7 +49,7 @@ class PromptInputs:
     shown: Shown = field(default_factory=Shown)
     why: Why | None = None
     nudge: Reason | None = None
-    slow_jobs: Sequence[str] = ()
+    slow_background: Sequence[str] = ()
     budgets_left: Sequence[str] = ()
     may_be_last: bool = False
     pinned: Sequence[str] = ()
@@ -167,7 +167,7 @@ def _continuation(loop: Loop, now: PromptInputs, share: float) -> str:
     # A new note reads better among the others, but they must never crowd it out.
     all_notes_fit = sum(map(len, loop.notes)) + len(loop.notes) < notes_room
     notes = loop.notes if all_notes_fit and (rebrief or new_notes) else new_notes
-    jobs = one_line(", ".join(now.slow_jobs), 200)
+    jobs = one_line(", ".join(now.slow_background), 200)
     return joined(
         f"[autoloop] Iteration {loop.count}{left}. Go on with the task. {_left(now)}".strip(),
         *_warnings(now),

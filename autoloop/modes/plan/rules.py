@@ -43,7 +43,7 @@ def reconsider(decision: Decision, turn: Turn, work: Work, evidence: Evidence) -
             return Close(Fate.UNCHANGED, one_line(plea, 500) or "The agent gave no reason.")
         case Stop(Reason.DONE):
             decision = Continue(Why.NO_CHANGE)
-        case Stop() if any(not job.is_shell for job in turn.jobs or ()):
+        case Stop() if any(not job.is_shell for job in turn.background or ()):
             return decision  # a subagent would go on writing into the next task
         case Stop(Reason.MAX_ITERATIONS):
             return OUT_OF_ITERATIONS
