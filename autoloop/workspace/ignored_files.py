@@ -97,6 +97,11 @@ def exposed(store: Store) -> dict[str, str]:
     return dict(sorted(found.items()))
 
 
+def overwritten(store: Store) -> tuple[str, ...]:
+    """Returns the saved files of the start that have lost lines, by their paths at the start."""
+    return tuple(sorted(entry.origin for entry in rescuing.overwritten(store, Ledger(store))))
+
+
 def deleted(store: Store) -> Deleted:
     """By their paths at the start. Not those that are back, nor installed or built ones."""
     lost = rescuing.lost(store, Ledger(store))

@@ -50,6 +50,16 @@ def test_an_ignored_file_goes_with_its_folder_when_the_task_is_set_aside(backend
     assert (backend.root / "server/.env").read_text() == "only copy\n"
 
 
+def test_the_report_names_an_ignored_file_that_a_new_one_has_replaced(backend, autoloop):
+    git(backend.root, "clean", "-fdx", "backend")
+    backend.write("backend/.env", "a new one\n")
+    do(backend, "work.py")
+    do(backend, "manual.md")
+    report = autoloop("report")
+    assert "Written over: lines in 1 file that git ignored" in report
+    assert "autoloop restore start --loop 1 -- ../backend/.env" in report
+
+
 def test_the_report_names_what_git_clean_deleted_with_a_command_that_works(backend, autoloop):
     git(backend.root, "clean", "-fdx", "backend")
     do(backend, "work.py")

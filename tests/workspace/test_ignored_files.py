@@ -234,6 +234,29 @@ def test_what_git_clean_deleted_is_named_and_comes_back(project, store, monkeypa
     assert ignored_files.deleted(store).saved == ()
 
 
+@pytest.mark.parametrize(
+    "script",
+    [
+        "git clean -fdx; cp .env.example backend/.env",
+        "sed /PASSWORD/d backend/.env > settings; rm backend/.env",
+    ],
+    ids=["a new file is in its place", "another file is taken for it"],
+)
+def test_lost_lines_are_named_and_come_back_whatever_stands_for_their_file(project, store, script):
+    write(project, "backend/.env", f"{SECRET}NAME=the-shop-on-the-corner\nREGION=far-north\n")
+    first = (project / "backend/.env").read_text()
+    start, _ = attempt(store, script)
+    assert ignored_files.overwritten(store) == ("backend/.env",)
+    restore(store, start, ["backend/.env"])
+    assert (project / "backend/.env").read_text() == first
+    assert ignored_files.overwritten(store) == ()
+
+
+def test_a_file_that_has_only_moved_or_grown_has_lost_no_lines(project, store):
+    attempt(store, "echo more >> backend/dev.db; git mv backend server")
+    assert ignored_files.overwritten(store) == ()
+
+
 def test_an_ignored_file_is_rolled_back_only_by_its_name(project, store):
     start, _ = attempt(store, "echo newer > backend/dev.db")
     database = project / "backend/dev.db"

@@ -241,6 +241,14 @@ def _overwritten(state: LoopState, work: Work) -> Need | None:
     return Need("overwritten", title, "", paths, True, _restoring(state, work, paths))
 
 
+def _ignored_overwritten(state: LoopState, work: Work) -> Need | None:
+    paths = work.ignored_overwritten
+    if not paths:
+        return None
+    title = f"Written over: lines in {counted(len(paths), 'file')} that git ignored"
+    return Need("ignored-overwritten", title, "", paths, True, _restoring(state, work, paths))
+
+
 def _swept_in(_: LoopState, work: Work) -> Need | None:
     paths = work.swept_in
     if not paths:
@@ -300,6 +308,7 @@ _KINDS = (
     _ignored_deleted,
     _ignored_lost,
     _overwritten,
+    _ignored_overwritten,
     _swept_in,
     _left_out,
     _checkpoints,

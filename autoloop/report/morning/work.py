@@ -35,6 +35,7 @@ class Work:
     # Files whose uncommitted lines are now in a commit.
     swept_in: list[str] = field(default_factory=list)
     ignored_deleted: Deleted = field(default_factory=Deleted)
+    ignored_overwritten: tuple[str, ...] = ()
     is_merged: bool = False
     # The loops, its jobs or itself, whose unfinished work is only in their worktrees.
     unlanded: list[LoopState] = field(default_factory=list)
@@ -57,6 +58,7 @@ def of(state: LoopState, database: Database) -> Work:
     store = database.store(state)
     plan = state.loop.plan
     work = replace(work, ignored_deleted=ignored_files.deleted(store))
+    work = replace(work, ignored_overwritten=ignored_files.overwritten(store))
     if not saving.first_head:
         return work
     files = [one for one in work.whole or () if one.path != plan]

@@ -217,6 +217,12 @@ class _Restoring:
             for name in (self.before, self.goal)
             for one in copying.files(self._store, name, paths if len(paths) < 100 else None)
         }
+        # A file that is asked for by name gets its saved lines, not those of what it has become.
+        by_name = self._paths.intersection(paths) - held
+        if by_name and self.moves:
+            spoilt = rescuing.overwritten(self._store, self._ledger)
+            by_name &= {entry.origin for entry in spoilt}
+            self.moves = [move for move in self.moves if move.new not in by_name]
         # One that is about to move there is as it was found, and is not rolled back as well.
         held |= {move.new for move in self.moves if os.path.lexists(self._store.root / move.old)}
         wanted = [copy for copy in copies if copy.path not in held]

@@ -72,6 +72,38 @@ def lost(store: Store, ledger: Ledger) -> list[Entry]:
     return [entry for entry in absent if _COMPANION.sub("", entry.origin) in origins]
 
 
+def overwritten(store: Store, ledger: Ledger) -> list[Entry]:
+    """Returns the saved files of the start that have lost lines, and that `lost` does not name.
+
+    It asks only whether the lines are there. So it holds for a new file in the place of a deleted
+    one, and for a file that was wrongly taken for one that had moved.
+    """
+    files = Files(store.root)
+    found = []
+    for path, entry in ledger.entries.items():
+        if not (entry.was_at_start and entry.first_copy) or _COMPANION.search(entry.origin):
+            continue
+        places = [place for place in {path, entry.origin} if status_of(files, place)]
+        if places and all(_has_lost_lines(store, entry, place) for place in places):
+            found.append(entry)
+    return found
+
+
+def _has_lost_lines(store: Store, entry: Entry, path: str) -> bool:
+    """Whether the file at this path lacks a line of the entry's first copy."""
+    status = (store.root / path).lstat()
+    if entry.content == entry.first_copy and entry.is_as_noted(status):
+        return False
+    if status.st_size > limits.MOST_FILE_BYTES:  # no restore would write over it
+        return False
+    try:
+        first = copies.read(store, entry.first_copy)
+        now = copies.content_of(store.root / path)
+    except OSError:
+        return False
+    return not copies.lines_of(first) <= copies.lines_of(now)
+
+
 def wanted(store: Store, goal: Point, paths: Collection[str], *, is_start: bool) -> list[Copy]:
     """The lost files, within `paths` if there are any, and each file that `paths` names itself."""
     ledger = Ledger(store)

@@ -12,7 +12,7 @@ from autoloop.cli.main import main
 from tests.controller.sharing.project import CHECK, git, lines_in
 from tests.controller.sharing.witness import texts
 
-_RESTORING_NEEDS = ("set-aside", "deleted", "ignored-deleted", "overwritten")
+_RESTORING_NEEDS = ("set-aside", "deleted", "ignored-deleted", "overwritten", "ignored-overwritten")
 
 
 def autoloop(run, *arguments):
@@ -63,15 +63,10 @@ def _failures(clone, commit):
 
 
 def assert_missing_lines_come_back(run, report):
-    """Those that autoloop took out, and those from before the loop that the agent cleaned away.
-
-    The report is silent on an ignored file in whose place someone has since made a new one.
-    """
+    """Those that autoloop took out, and those from before the loop that the agent cleaned away."""
     witness = run.witness
     cleaned = witness.cleaned_by_agent & run.uncommitted_at_start
-    has_new_env = (run.project.root / "app/.env").exists()
-    replaced = {line for line in cleaned if line[0] == "app/.env" and has_new_env}
-    owed = witness.taken_out | (cleaned - replaced)
+    owed = witness.taken_out | cleaned
     missing = texts(owed) - texts(lines_in(run.project.root))
     run.counts["lines to bring back"] += len(missing)
     needs = [need for need in report["needs"] if need["kind"] in _RESTORING_NEEDS]
