@@ -6,6 +6,7 @@ import pytest
 
 from autoloop.core.closing import Objection
 from autoloop.workspace import commits, project
+from autoloop.workspace.attempts import position
 from autoloop.workspace.commits import indexes
 from tests.support import new_repository
 from tests.workspace.conftest import commit, contents, write
@@ -274,3 +275,27 @@ def test_the_start_finds_what_would_stop_a_commit(desk, monkeypatch):
     assert "signed" in commits.readiness(desk.root).obstacle
     monkeypatch.setenv("GIT_AUTHOR_NAME", "")
     assert "user.name" in commits.readiness(desk.root).obstacle
+
+
+@pytest.mark.parametrize(
+    ("in_merge", "command", "lost"),
+    [
+        ({}, "rebase -q theirs", ""),
+        ({}, "reset -q --hard HEAD~1", "Theirs"),
+        ({"b": text(l5="only in the merge")}, "rebase -q theirs", "Merge"),
+    ],
+)
+def test_a_dropped_merge_is_a_loss_only_if_something_goes_with_it(desk, in_merge, command, lost):
+    desk.git("checkout -qb theirs")
+    desk.write({"a": text(l1="theirs")})
+    desk.git("commit -qam Theirs")
+    desk.git("checkout -qb mine HEAD~1")
+    desk.write({"a": text(l3="mine")})
+    desk.git("commit -qam Mine")
+    desk.git("merge -q --no-commit theirs")
+    desk.write(in_merge)
+    desk.git("commit -qam Merge")
+    course = position.read(desk.root)
+    desk.git(command)
+    said = position.off_course(desk.root, course, position.read(desk.root))
+    assert said.partition(". To go")[0] == (lost and f'HEAD no longer has the commit "{lost}"')

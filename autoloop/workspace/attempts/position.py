@@ -108,7 +108,8 @@ def _start_reading(root: Path) -> Callable[[], Position]:
 def off_course(root: Path, course: Position, now: Position) -> str:
     """How HEAD has left the loop's branch or lost a commit of it, with the way back.
 
-    A commit that has been rebased or amended is not lost.
+    A commit that has been rebased or amended is not lost. Nor is a merge that a rebase has
+    dropped, unless it had changes of its own.
     """
     if now.branch != course.branch:
         way_back = shlex.quote(course.branch) if course.branch else f"--detach {course.head[:12]}"
@@ -121,6 +122,7 @@ def off_course(root: Path, course: Position, now: Position) -> str:
     gone = history.only_in(root, course.head, now.head)
     new = history.only_in(root, now.head, course.head) if gone else []
     lost = [old for old in gone if not any(one.is_rewrite_of(old) for one in new)]
+    lost = [old for old in lost if old.files or not history.is_plain_merge(root, old.id)]
     if not lost:
         return ""
     more = f" and {len(lost) - 1} more" if lost[1:] else ""

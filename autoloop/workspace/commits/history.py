@@ -68,3 +68,11 @@ def only_in(root: Path, commit: str, *others: str) -> list[Commit]:
         paths = tuple(path.removeprefix("\n") for path in files)
         commits.append(Commit(name, authorship, subject[1:], paths))
     return commits
+
+
+def is_plain_merge(root: Path, commit: str) -> bool:
+    """Whether the commit is a merge that has no line but those of its parents."""
+    how = ("--cc", "--unified=0", "--always", "--format=%P")
+    printed = git.run(root, "diff-tree", *how, commit, "--")
+    parents, _, own_changes = printed.partition(b"\n")
+    return len(parents.split()) > 1 and not own_changes.strip()
