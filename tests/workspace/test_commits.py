@@ -241,6 +241,26 @@ def test_whatever_a_hook_does_there_is_one_whole_commit_with_nothing_of_the_pers
 
 
 @posix
+@pytest.mark.parametrize(
+    ("script", "left"),
+    [
+        ("echo broken >> a", " M a"),
+        ("echo broken >> a; git add a", " M a"),
+        ("git rm -qf a", " D a"),
+        ("echo broken > b; git add b", " M b"),
+    ],
+)
+def test_what_changes_while_a_hook_runs_stays_out_if_it_fails_the_checks(desk, script, left):
+    desk.agent({"a": "agent\n", "c": "agent\n"})
+    desk.hook("pre-commit", script)
+    made = desk.keep(check="test -f a && ! grep broken a b")
+    assert made.files == ("a", "c")
+    assert desk.shown("HEAD:a") == "agent\n"
+    assert desk.status() == [left]
+    assert f"What changed in {left[-1]} while the hooks ran is not committed" in made.remark
+
+
+@posix
 def test_a_commit_that_a_switch_during_the_hook_puts_on_another_branch_is_taken_off_it(desk):
     desk.agent({"a": "agent"})
     desk.hook("pre-commit", "git branch other; git symbolic-ref HEAD refs/heads/other")

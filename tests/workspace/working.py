@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from autoloop.core.attempt import Attempt, During, Named, Stretch
 from autoloop.core.closing import Closing, PlanFile
+from autoloop.core.evidence import Check
 from autoloop.core.turn import Call
 from autoloop.modes.plan import closing
 from autoloop.system.command import Terms
@@ -58,13 +59,16 @@ class Desk:
         turn = Stretch(During.TURN, before.name, after.name, before.position, after.position)
         self.attempt = self.attempt.with_stretch(turn)
 
-    def closing(self, *, is_kept=True, ticks=False, message="One"):
+    def closing(self, *, is_kept=True, ticks=False, message="One", check=""):
         plan = None
         if ticks:
             now = (self.root / "plan.md").read_text()
             plan = PlanFile("plan.md", now, now, is_as_it_began=True)
         latest = position.checkpoint(self.store).name
-        return Closing(self.attempt, is_kept, latest, commits=True, message=message, plan=plan)
+        passed = (Check(check),) if check else ()
+        return Closing(
+            self.attempt, is_kept, latest, commits=True, message=message, plan=plan, passed=passed
+        )
 
     def keep(self, *, seconds=20, **more):
         return closing.perform(self.store, self.closing(**more), Terms(self.root, seconds, "loop"))

@@ -241,8 +241,7 @@ class Ending:
             if result.hook == hooks.FOR_FILES and not draft.tangled and self.checks.still_pass():
                 result = committer.commit(draft, closing.message, mark, uncommitted)
         if isinstance(result, Committed):
-            added = result.by_hooks and f"A hook added to the commit: {names(result.by_hooks)}."
-            return Closed(result.id, result.files, added or "", tuple(owned.spans))
+            return Closed(result.id, result.files, _about_hooks(result), tuple(owned.spans))
         objection = Objection.TO_FILES if result.hook == hooks.FOR_FILES else Objection.TO_MESSAGE
         return Closed(objection=objection, refusal=result.said, by_hooks=by_hooks)
 
@@ -332,6 +331,17 @@ class Ending:
         if built:
             with self.store.locked():
                 restoring.put_locked(self.store, owned.spans[0][0], built, can_undo=False)
+
+
+def _about_hooks(made: Committed) -> str:
+    if made.unproved:
+        return (
+            f"What changed in {names(made.unproved)} while the hooks ran is not committed, "
+            "since the checks have not passed with it."
+        )
+    if made.by_hooks:
+        return f"A hook added to the commit: {names(made.by_hooks)}."
+    return ""
 
 
 def _tangled(draft: Draft) -> str:

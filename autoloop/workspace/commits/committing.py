@@ -37,6 +37,8 @@ class Committed:
     files: tuple[str, ...] = ()
     # Those that a hook has written and added.
     by_hooks: tuple[str, ...] = ()
+    # The files whose changes during the hooks stayed out, since the checks did not pass with them.
+    unproved: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,7 @@ class Committer:
             # The commit may have been made, with the person's work that a hook has staged.
             terms = replace(self.terms, is_called_off=lambda: False)
             with suppress(OSError):  # the journal stays for a resume
-                replace(self, terms=terms).finish_earlier()
+                replace(self, terms=terms, still_passes=lambda: False).finish_earlier()
             raise
         finally:
             indexes.clear(repository)
@@ -182,10 +184,18 @@ class Committer:
         repository = self.repository
         is_head = made == "HEAD" or made == project.head(self.store.root)
         made, changes = repository.changes(made)
+        unproved: tuple[str, ...] = ()
         if before and is_head:
             found = hooks.corrections(repository, draft.commit, changes, before, now)
-            formatted = found.formatted if found.formatted and self.still_passes() else {}
-            entries = found.unswept | formatted
+            entries = found.unswept | found.formatted
+            if found.proved and not self.still_passes():
+                entries = found.unswept | found.proved
+                unproved = tuple(sorted(found.proved))
+            entries = {
+                path: version
+                for path, version in entries.items()
+                if path not in changes or version != changes[path][1]
+            }
             if entries:
                 made, changes = repository.changes(self._amend(made, entries))
         staging = dict(draft.index)
@@ -205,7 +215,8 @@ class Committer:
             staging = {path: step for path, step in staging.items() if then[path] == latest[path]}
         indexes.update(repository, staging, draft.seen_index if staging == draft.index else None)
         (self.store.folder / _JOURNAL).unlink()
-        return Committed(made, tuple(changes), tuple(sorted(changes.keys() - draft.commit.keys())))
+        by_hooks = tuple(sorted(changes.keys() - draft.commit.keys()))
+        return Committed(made, tuple(changes), by_hooks, unproved)
 
     def _amend(self, made: str, entries: Mapping[str, Version]) -> str:
         """No hook runs again, as it would only do the same. Returns the new commit."""

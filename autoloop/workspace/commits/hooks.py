@@ -43,6 +43,8 @@ class Corrections:
     unswept: dict[str, Version] = field(default_factory=dict)
     # With what a hook has written to the files and not staged.
     formatted: dict[str, Version] = field(default_factory=dict)
+    # Each file that has changed while the hooks ran, staged or not, as the checks had passed on it.
+    proved: dict[str, Version] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,8 @@ def corrections(
         # One that the hook itself has written, such as a lock file, belongs in the commit.
         if path in before.uncommitted:
             found.unswept[path] = made[path][0]
+        else:
+            found.proved[path] = made[path][0]
     for path, wanted in meant.items():
         if not (wanted.is_file and before.on_disk[path].is_file and now[path].is_file):
             continue
@@ -81,6 +85,10 @@ def corrections(
                 formatted = repository.objects.merged(was, after, wanted)
                 if formatted != committed:
                     found.formatted[path] = formatted
+    for path, wanted in meant.items():
+        is_as_meant = path in made and found.unswept.get(path, made[path][1]) == wanted
+        if path in found.formatted or not is_as_meant:
+            found.proved[path] = wanted
     return found
 
 
