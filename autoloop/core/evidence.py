@@ -46,6 +46,10 @@ class Check:
         return f"`{self.name}`" + (f" ({remarks})" if remarks else "")
 
 
+# The failure of a check whose process the system would not start, as on a full disk.
+NOT_STARTED = "can't be started"
+
+
 @dataclass(frozen=True)
 class Result:
     check: Check
@@ -53,7 +57,7 @@ class Result:
     failure: str = ""
     # The useful end of what a failed check printed.
     output: str = ""
-    # Its program is not there, so no work of the agent's is likely to make it pass.
+    # Its program is not there or did not start, so no work of the agent's is likely to mend it.
     is_missing: bool = False
     # The one line of `output` that says most.
     gist: str = ""

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from autoloop.core.errors import AutoloopError
-from autoloop.core.evidence import Evidence, Verdict
+from autoloop.core.evidence import NOT_STARTED, Evidence, Verdict
 from autoloop.core.failures import Failing, FailureKind
 from autoloop.core.loop import DOUBTS, Reason
 from autoloop.core.notice import Notice
@@ -343,6 +343,9 @@ def _take_baseline(change: Change, effect: Effect, outcome: Outcome) -> None:
 def _refusal(effect: Effect, found: Evidence) -> str:
     missing = next((result for result in found.failed if result.is_missing), None)
     if missing:
+        if missing.failure == NOT_STARTED:
+            name = one_line(str(missing.check), 160)
+            return f"The check {name} {NOT_STARTED}: {tail(missing.output, 240)}"
         return (
             f"The check {one_line(str(missing.check), 160)} needs a command that can't be found. "
             f"Correct or install it. It said: {tail(missing.output, 240)}"

@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from autoloop.core.errors import UsageError
-from autoloop.core.evidence import Check, Result
+from autoloop.core.evidence import NOT_STARTED, Check, Result
 from autoloop.core.text import one_line, unix_lines
 from autoloop.core.values import spell_seconds
 from autoloop.proof import shell, suggestion
@@ -93,7 +93,7 @@ def run(check: Check, terms: Terms) -> Result:
     except (OSError, ValueError) as error:
         if check.file:
             return Result(check, "can't be read", str(error))
-        return Result(check, "can't be started", str(error), is_missing=True)
+        return Result(check, NOT_STARTED, str(error), is_missing=True)
 
 
 def _plan(check: Check, log: str = "") -> shell.Plan:

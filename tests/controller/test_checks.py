@@ -1,5 +1,6 @@
 """Checks and the baseline. The commands, the files and git are real."""
 
+import errno
 import json
 from dataclasses import replace
 
@@ -8,6 +9,7 @@ import pytest
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.turn import Background, Mark, Turn
 from autoloop.report import status
+from autoloop.system import command
 from tests.support import DONE
 
 CHECK = '--check "echo ran >> runs; cat state; test -f fixed"'
@@ -34,6 +36,15 @@ def test_checks_run_before_the_first_turn_and_on_claims_only(chat):
     assert chat.loop.reason == "done"
     assert runs(chat) == 2
     assert chat.state.ending.detail == "The agent promised DONE. 1 check passed. It is verified."
+
+
+def test_a_check_that_a_full_disk_keeps_from_starting_is_not_called_missing(chat, monkeypatch):
+    def run_on_a_full_disk(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(command, "run", run_on_a_full_disk)
+    start(chat)
+    assert chat.state.ending.detail.endswith("can't be started: [Errno 28] No space left on device")
 
 
 def test_a_failure_reaches_the_agent_once_with_code_output_and_history(chat):
