@@ -32,11 +32,12 @@ from autoloop.run.loop import run_loop
 from autoloop.run.outcome import Outcome
 from autoloop.statefile import disk
 from autoloop.system import clock
-from autoloop.system.command import CalledOffError
+from autoloop.system.command import CalledOffError, Terms
 from autoloop.system.family import Family
 from autoloop.system.process import process_of
 from autoloop.workspace import landing, project, worktrees
 from autoloop.workspace.checkpoints import taking
+from autoloop.workspace.commits import plan_commit
 
 _TICK_SECONDS = 0.1
 _LOOK_SECONDS = 1
@@ -115,7 +116,16 @@ class SideBySide:
             self._save_locked()
 
     def _save_locked(self) -> None:
-        worktrees.commit_file(self._root, (state := self._state()).loop.plan, "Edit the plan")
+        state = self._state()
+        terms = Terms(
+            self._root,
+            state.loop.check_timeout,
+            state.token,
+            lambda: self._controls.is_interrupted,
+            self._own.environment,
+        )
+        with suppress(CalledOffError):  # a resume commits it
+            plan_commit.commit_edited_plan(state.loop.plan, terms)
         self._controller.jobs.saved(self._loop, taking.attempt(self._database.store(state)))
 
     def _state(self) -> LoopState:

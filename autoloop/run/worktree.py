@@ -67,7 +67,6 @@ def make(
         said.append(f"Taken along: {names(taken)}.")
     if new_plan:
         worktrees.carry(folder, tree, [plan])
-        worktrees.commit_file(folder, plan, "Add the plan")
     if local_plan:
         worktrees.write_beside(folder, "plan", (folder / plan).read_bytes())
         said.append(
@@ -135,14 +134,19 @@ def _run_setup(
 
 
 def vet(spec: LaunchSpec, root: Path, tree: Worktree, loop: Loop, controls: Controls) -> str:
-    """Refuses a prepared worktree in which the loop can't succeed. Returns a warning, or none."""
+    """Refuses a prepared worktree in which the loop can't succeed. Returns a warning, or none.
+
+    A new plan is committed only now, since the hooks may need what `--setup` has made.
+    """
     from autoloop.proof import worktree_trial
+    from autoloop.workspace.commits import plan_commit
 
     variables = spec_in(spec, root, tree).environment
     terms = command.Terms(root, loop.check_timeout, "", lambda: controls.is_interrupted, variables)
     worktree_trial.refuse_if_lacking(tree, loop.checks, terms, with_hooks=loop.commits)
     if loop.commits:
         worktree_trial.refuse_if_unquoted(tree, terms)
+    plan_commit.commit_new_plan(tree, terms)
     running = hook_files.active(root)
     silent = [name for name in hook_files.active(Path(tree.project)) if name not in running]
     if not silent:

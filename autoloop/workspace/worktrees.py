@@ -142,16 +142,6 @@ def keep_ignored(root: Path, tree: Worktree) -> None:
         hide_from_git(root, "/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", file))
 
 
-def commit_file(root: Path, file: str, message: str) -> None:
-    """Commits the plan, if it has changed and is not one that git ignores."""
-    tree = of(root)
-    if tree and tree.local_plan:
-        return
-    run(root, "add", "-f", "--", file)
-    if run(root, "diff", "--cached", "--name-only", "--", file):
-        run(root, "commit", "-q", "-m", message, "--", file)
-
-
 def listed(root: Path, *arguments: str) -> list[str]:
     """The paths that a git command prints, when it is given `-z`."""
     return paths_in(os.fsencode(run(root, *arguments)))

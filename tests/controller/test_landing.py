@@ -173,6 +173,19 @@ def test_a_job_follows_its_task_in_the_plan_and_lands_nothing_once_that_is_gone(
     assert (second.root / "manual.md").exists()
 
 
+def test_nothing_lands_until_an_edit_of_the_plan_that_a_hook_refuses_is_committed(project):
+    plan = plan_loop(project)
+    own = job(plan, "T1")
+    project.write(".git/hooks/commit-msg", '#!/bin/sh\ngrep -q T1 "$1"\n').chmod(0o755)
+    plan.write("PLAN.md", (plan.root / "PLAN.md").read_text() + "- [ ] T9 More\n")
+    do(own, "cart.py")
+    assert f"Commit {plan.root / 'PLAN.md'} yourself" in own.state.ending.detail
+    assert subjects(plan) == []
+    git(plan.root, "commit", "-qam", "Plan more after T1")
+    own.resume()
+    assert len(subjects(plan)) == 2
+
+
 def test_what_a_jobs_agent_adds_to_the_plan_is_listed_and_not_kept(project):
     plan = plan_loop(project)
     own = job(plan, "T1")

@@ -50,6 +50,26 @@ def test_what_the_first_look_at_a_check_writes_is_not_committed(project):
     assert not run.own.root.exists()
 
 
+def test_a_new_plan_is_committed_in_the_logs_style_through_hooks_that_need_the_setup(project):
+    git(project.root, "commit", "--amend", "-qm", "feat(shop): begin")
+    project.write("PLAN.md", "- [ ] T1 Cart  \n")
+    add_hook(project, ".git/hooks/commit-msg", "test -d secrets")
+    mend = "grep -q ' $' PLAN.md || exit 0; echo '- [ ] T1 Cart' > PLAN.md; exit 1"
+    add_hook(project, ".git/hooks/pre-commit", mend)
+    Run(project, "--plan PLAN.md", setup="mkdir secrets")
+    first = git(project.root, "show", "--format=%s", "autoloop/plan~1")
+    assert first.startswith("docs: add the plan\n")
+    assert first.endswith("+- [ ] T1 Cart\n")
+
+
+def test_a_hook_that_refuses_a_new_plan_refuses_the_start(project):
+    project.write("PLAN.md", "- [ ] T1 Cart\n")
+    add_hook(project, ".git/hooks/commit-msg", "echo Name a ticket; exit 1")
+    with pytest.raises(UsageError, match=r"Commit PLAN\.md yourself first.* Name a ticket"):
+        Run(project, "--plan PLAN.md")
+    assert git(project.root, "branch", "--list", "autoloop/*") == ""
+
+
 def test_hooks_in_an_ignored_folder_run_in_the_worktree(project):
     add_hook(project, ".hooks/_/commit-msg", 'sh "$(dirname "$0")/../sign" "$1"')
     project.write(".hooks/sign", 'echo "Seen-by: hook" >> "$1"\n')

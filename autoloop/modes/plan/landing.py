@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 from autoloop.core.closing import Closed, Closing, Landing, NewBase, Objection
@@ -11,10 +12,10 @@ from autoloop.modes.plan import local_plan, plan_file
 from autoloop.modes.plan.plan_tick import PlanTick
 from autoloop.proof import checks
 from autoloop.system.command import Terms
-from autoloop.workspace import landing, project, worktrees
+from autoloop.workspace import landing, project
 from autoloop.workspace.checkpoints import taking
 from autoloop.workspace.checkpoints.store import Store
-from autoloop.workspace.commits import history, running
+from autoloop.workspace.commits import history, plan_commit, running
 
 _SAID_LENGTH = 3000
 
@@ -46,7 +47,7 @@ def _bring(
     landed = history.find(result, closing.attempt.mark)
     if landed:
         return Closed(landed)
-    worktrees.commit_file(result, plan, "Edit the plan")
+    plan_commit.commit_edited_plan(plan, replace(terms, folder=result))
     task = plan_file.load(result, plan)[1].task(where.worktree.task)
     if not task or task.done:
         said = "The person has ticked, deleted or reworded the task."

@@ -16,7 +16,8 @@ _NO_PROMPT = {"GIT_TERMINAL_PROMPT": "0", "GIT_EDITOR": ":", "SSH_ASKPASS_REQUIR
 
 def run(program: str, arguments: Sequence[str], terms: command.Terms, **more: str) -> command.Exit:
     dropped = dict.fromkeys({*os.environ} - {*git.environment()} | {"GPG_TTY"})
-    terms = replace(terms, variables=dropped | _NO_PROMPT | more, grace_seconds=CLEAN_UP_SECONDS)
+    variables = {**terms.variables, **dropped, **_NO_PROMPT, **more}
+    terms = replace(terms, variables=variables, grace_seconds=CLEAN_UP_SECONDS)
     try:
         return command.run([program, *arguments], terms, apart=False)
     except FileNotFoundError:
