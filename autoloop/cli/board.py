@@ -17,9 +17,9 @@ from autoloop.core.arguments import Control, Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.core.text import one_line
 from autoloop.loop.controller import Controller
-from autoloop.loop.loop_store import LoopStore
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.phases import Phase
+from autoloop.loop.store import LoopStore
 from autoloop.record import activity
 from autoloop.report import view
 from autoloop.report.view import Row

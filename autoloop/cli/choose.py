@@ -15,8 +15,8 @@ from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.text import printable
 from autoloop.hosts.catalog import HOSTS
 from autoloop.loop.database import Database
-from autoloop.loop.loop_store import LoopStore
 from autoloop.loop.state import LoopState
+from autoloop.loop.store import LoopStore
 from autoloop.loop.wording import notices
 from autoloop.report import history, status
 from autoloop.system.masking import masked

@@ -20,8 +20,8 @@ from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.launch import LaunchSpec
 from autoloop.loop.controller import Controller
 from autoloop.loop.database import Database
-from autoloop.loop.loop_store import LoopStore
 from autoloop.loop.state import LoopState
+from autoloop.loop.store import LoopStore
 from autoloop.workspace import git
 from autoloop.workspace.project import root_of
 

@@ -18,8 +18,8 @@ from autoloop.cli import drawing
 from autoloop.cli.spelling import for_terminal
 from autoloop.core.notice import Level, Notice
 from autoloop.core.text import printable
-from autoloop.loop.loop_store import LoopStore
 from autoloop.loop.state import LoopState
+from autoloop.loop.store import LoopStore
 from autoloop.report import status, view
 from autoloop.run.controls import Observer
 from autoloop.system.masking import masked

@@ -18,7 +18,7 @@ from autoloop.core.arguments import Control, Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.core.notice import Level, Notice
 from autoloop.hosts.launch import LaunchSpec
-from autoloop.loop.commands import manual_check
+from autoloop.loop.commands import check as manual_check
 from autoloop.loop.commands.goal_file import DEFAULT_NAME
 from autoloop.loop.effects import perform
 from autoloop.system.command import CalledOffError

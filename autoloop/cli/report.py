@@ -13,8 +13,8 @@ import click
 from autoloop.cli.choose import numbered, open_loops
 from autoloop.cli.spelling import for_terminal
 from autoloop.core.errors import AutoloopError
-from autoloop.loop.loop_store import LoopStore
 from autoloop.loop.state import LoopState
+from autoloop.loop.store import LoopStore
 from autoloop.report.morning import markdown, work
 from autoloop.report.morning.escaping import Anonymous
 from autoloop.report.morning.facts import Facts, gather

@@ -17,8 +17,8 @@ from autoloop.cli.choose import (
 from autoloop.cli.spelling import for_terminal
 from autoloop.core.errors import AutoloopError
 from autoloop.core.settings import OPTIONS
-from autoloop.loop.loop_store import LoopStore
 from autoloop.loop.state import LoopState
+from autoloop.loop.store import LoopStore
 from autoloop.report import history as past
 from autoloop.report import status as describe
 from autoloop.system.masking import masked
@@ -94,7 +94,7 @@ def history(loop: int | None, turn: int | None, as_json: bool) -> None:
 @_json_option
 def settings(session: str | None, as_json: bool) -> None:
     """Show each setting of the loop, or of the next one, and where it came from."""
-    from autoloop.loop.commands import choices
+    from autoloop.loop.commands import options
 
     controller = open_project()
     if any(session in (None, one.loop.session) for one in live(controller.loops, False)):
@@ -106,5 +106,5 @@ def settings(session: str | None, as_json: bool) -> None:
         one.key: {"value": describe.json_value(chosen.values[name]), "source": chosen.sources[name]}
         for name, one in OPTIONS.items()
     }
-    text = for_terminal(choices.describe(chosen))
+    text = for_terminal(options.describe(chosen))
     click.echo(json.dumps(masked(report), indent=2) if as_json else text)

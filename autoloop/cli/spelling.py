@@ -10,8 +10,8 @@ from autoloop.core.loop import Reason
 from autoloop.core.text import printable
 from autoloop.hosts import catalog
 from autoloop.loop.commands import config
-from autoloop.loop.loop_store import LoopStore
 from autoloop.loop.state import LoopState
+from autoloop.loop.store import LoopStore
 from autoloop.system.masking import masked
 
 _ABOUT_A_LOOP = ("resume", "pause", "cancel", "set", "settings", "status", "check")

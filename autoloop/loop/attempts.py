@@ -20,7 +20,7 @@ from autoloop.loop.effects import Effect, EffectKind
 from autoloop.loop.pending import Pending
 from autoloop.loop.rules.decisions import Close, Why
 from autoloop.loop.state import LoopState
-from autoloop.loop.state.work import STRIKES
+from autoloop.loop.state.files import STRIKES
 from autoloop.loop.wording import notices
 from autoloop.modes.plan import task_notices
 from autoloop.system.masking import masked

@@ -9,7 +9,7 @@ from autoloop.core.attempt import During, Stretch, Taken
 from autoloop.core.errors import AutoloopError
 from autoloop.loop import attempts
 from autoloop.loop.pending import Pending
-from autoloop.loop.state.saving import Author
+from autoloop.loop.state.files import Author
 from autoloop.modes.plan import task_notices
 from autoloop.workspace.byproducts import CACHE
 from autoloop.workspace.checkpoints import comparing, copying

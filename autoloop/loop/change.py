@@ -11,13 +11,13 @@ from autoloop.core.budget import Usage
 from autoloop.core.loop import Reason
 from autoloop.core.notice import Notice
 from autoloop.core.settings import LOCKED, Source
-from autoloop.loop import saving
+from autoloop.loop import checkpoints
 from autoloop.loop.database import OutboxKind
 from autoloop.loop.pending import Pending
 from autoloop.loop.rules.decisions import Why
 from autoloop.loop.state import Delay
+from autoloop.loop.state.files import Author
 from autoloop.loop.state.phases import Event, Phase
-from autoloop.loop.state.saving import Author
 from autoloop.loop.wording import notices
 from autoloop.modes.score import best
 from autoloop.report import status
@@ -137,9 +137,9 @@ class Change(Pending):
         first: tuple[OutboxKind, ...] = ("interrupt",) if interrupt else ()
         notice = notices.stopped(state.loop, reason, ending.detail, ended=ending.ended)
         if state.terms.constructs:
-            from autoloop.loop.commands import goal_checks
+            from autoloop.loop.commands import goal_file
 
-            reason, notice = goal_checks.verdict(state, self.database)
+            reason, notice = goal_file.verdict(state, self.database)
             self.set(reason=reason.value)
         self.call_person(notice, *first)
 
@@ -161,9 +161,9 @@ class Change(Pending):
 
     def save_files(self, *, in_a_hurry: bool = False) -> None:
         """At a stop. A loop with a score goes back to its best."""
-        saving.at_stop(self, in_a_hurry=in_a_hurry)
+        checkpoints.at_stop(self, in_a_hurry=in_a_hurry)
         if best.at_stop(self):
-            saving.at_stop(self)
+            checkpoints.at_stop(self)
 
     def activate(self) -> None:
         meter = self.state.meter

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from autoloop.loop.commands.choices import Choices
 from autoloop.loop.commands.goals import Goals
 from autoloop.loop.commands.lifecycle import Commands
-from autoloop.loop.commands.restores import Restores
+from autoloop.loop.commands.options import Choices
+from autoloop.loop.commands.restore import Restores
 from autoloop.loop.database import Database
 from autoloop.loop.fallbacks import Fallbacks
-from autoloop.loop.loop_store import LoopStore
 from autoloop.loop.mid_turn import MidTurn
 from autoloop.loop.recovery import Recovery
 from autoloop.loop.sending import Sending
+from autoloop.loop.store import LoopStore
 from autoloop.loop.turns import Turns
 from autoloop.loop.verification import Verification
-from autoloop.modes.plan.jobs import Jobs
+from autoloop.modes.plan.scheduling import Jobs
 
 
 class Controller:

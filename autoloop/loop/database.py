@@ -15,8 +15,7 @@ from autoloop.core.notice import Level, Notice
 from autoloop.core.world import Owner, Process
 from autoloop.loop.rules.decisions import Fate
 from autoloop.loop.state import LoopFields, LoopState
-from autoloop.loop.state.saving import Span
-from autoloop.loop.state.work import Account
+from autoloop.loop.state.files import Account, SavedSpan
 from autoloop.record import migration
 from autoloop.record.codec import build
 from autoloop.record.connection import Connection
@@ -182,13 +181,13 @@ class Database(Connection):
     def store(self, state: LoopState) -> Store:
         return Store(self.checkpoint_folder / state.token, Path(state.root))
 
-    def add_span(self, loop: int, span: Span) -> None:
+    def add_span(self, loop: int, span: SavedSpan) -> None:
         row = (loop, *vars(span).values())
         self._db.execute("INSERT INTO checkpoints VALUES (?, ?, ?, ?, ?, ?)", row)
 
-    def spans(self, loop: int) -> list[Span]:
+    def spans(self, loop: int) -> list[SavedSpan]:
         query = "SELECT * FROM checkpoints WHERE loop = ? ORDER BY rowid"
-        return [Span(*row[1:6]) for row in self._db.execute(query, (loop,))]
+        return [SavedSpan(*row[1:6]) for row in self._db.execute(query, (loop,))]
 
     def plan_texts(self, loop: int) -> tuple[str, str]:
         """The plan as it was last read, and as it was when the present task began."""

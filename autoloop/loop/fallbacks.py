@@ -16,8 +16,8 @@ from autoloop.loop.change import Change
 from autoloop.loop.part import Part, changing
 from autoloop.loop.rules.decisions import Decision, Retry, Stop, Why
 from autoloop.loop.state import LoopState
-from autoloop.loop.state.models import FIRST, PATIENCE_SECONDS
 from autoloop.loop.state.phases import Event, Phase
+from autoloop.loop.state.usage import FIRST, PATIENCE_SECONDS
 from autoloop.report import status
 from autoloop.system.masking import masked
 

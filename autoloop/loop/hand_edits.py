@@ -10,7 +10,7 @@ from autoloop.core.errors import StateFileError
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.settings import OPTIONS
 from autoloop.core.text import digest
-from autoloop.loop import lock
+from autoloop.loop import terms
 from autoloop.loop.change import Change
 from autoloop.loop.wording import notices
 from autoloop.statefile import Parsed
@@ -88,7 +88,7 @@ def _take_save(change: Change, text: str) -> None:
     edited = merge(opened, saved.loop, current)
     state.loop = replace(edited, active=current.active, reason=current.reason)
 
-    is_disputed = lock.note_edit(change, current, state.progress.own_steps)
+    is_disputed = terms.note_edit(change, current, state.progress.own_steps)
     agents = set(current.next_steps) - set(state.progress.own_steps)
     state.progress.own_steps = tuple(step for step in edited.next_steps if step not in agents)
     changed = [name for name in OPTIONS if getattr(edited, name) != getattr(current, name)]
@@ -103,11 +103,11 @@ def _take_save(change: Change, text: str) -> None:
     asks_anew = is_disputed or any(OPTIONS[name].locked for name in changed)
     resumes = edited.active and not current.active
     if resumes:
-        lock.look_at_pins(change)
+        terms.look_at_pins(change)
 
     if state.unaccepted and (edited.active or asks_anew):
-        lock.stop_for_acceptance(change)
-    elif resumes and lock.is_agents_edit(change):
+        terms.stop_for_acceptance(change)
+    elif resumes and terms.is_agents_edit(change):
         change.tell(notices.AGENT_RESUMED)
     elif resumes:
         change.resume()

@@ -12,10 +12,10 @@ from autoloop.core.permissions import Answer, Prompt, Refusal
 from autoloop.core.text import one_line
 from autoloop.core.turn import Activity, Call, Todo, TranscriptSlice
 from autoloop.core.values import spell_seconds
-from autoloop.loop import fallbacks, lock, progress, saving, sending
+from autoloop.loop import checkpoints, fallbacks, progress, sending, terms
 from autoloop.loop.change import Change
 from autoloop.loop.part import Part, changing
-from autoloop.loop.rules.circles import Circling
+from autoloop.loop.rules.guards import Circling
 from autoloop.loop.state import Delay, LoopState
 from autoloop.loop.state.phases import Phase
 from autoloop.loop.wording import notices, prompts
@@ -65,7 +65,7 @@ class MidTurn(Part):
 
     def reached_for_file(self, loop: int, call: Call) -> None:
         """Before a tool of the session or a subagent runs, which may write the state file."""
-        self._loops.change(loop, lambda change: lock.note_call(change, call))
+        self._loops.change(loop, lambda change: terms.note_call(change, call))
 
     @changing
     def may_reach_plan(self, change: Change, call: Call) -> None:
@@ -79,7 +79,7 @@ class MidTurn(Part):
         if state.phase in (Phase.STOPPED, Phase.ASKED):
             return
         if not state.saving.is_agent_at_work:
-            self._loops.change(state.id, saving.before_call)
+            self._loops.change(state.id, checkpoints.before_call)
         calls.add(self._database.store(state), [call])
 
     def planned(self, loop: int, todos: tuple[Todo, ...]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Concatenate, ParamSpec, TypeVar
 
 from autoloop.loop.change import Change
-from autoloop.loop.loop_store import LoopStore
+from autoloop.loop.store import LoopStore
 
 
 class Part:

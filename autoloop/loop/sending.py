@@ -11,7 +11,7 @@ from autoloop.core.loop import Reason
 from autoloop.core.notice import Notice
 from autoloop.core.text import digest, one_line
 from autoloop.core.world import Owner, Process
-from autoloop.loop import attempts, fallbacks, saving, verification
+from autoloop.loop import attempts, checkpoints, fallbacks, verification
 from autoloop.loop.change import Change
 from autoloop.loop.effects import Effect
 from autoloop.loop.fallbacks import Switch
@@ -19,8 +19,8 @@ from autoloop.loop.part import Part, changing
 from autoloop.loop.rules.decisions import Why
 from autoloop.loop.rules.lists import Shown
 from autoloop.loop.state import LoopState, Send
+from autoloop.loop.state.files import Author
 from autoloop.loop.state.phases import Event, Phase
-from autoloop.loop.state.saving import Author
 from autoloop.loop.wording import notices, prompts
 from autoloop.loop.wording.prompts import PromptInputs
 from autoloop.modes.plan import planning
@@ -225,7 +225,7 @@ def _no_turn_yet(change: Change) -> Send | Later | None:
     if 0 <= elapsed < START_SECONDS:
         return Later(START_SECONDS - elapsed)
     if state.delivery.unconfirmed:
-        saving.turn_never_began(change)
+        checkpoints.turn_never_began(change)
     if state.delivery.unconfirmed and state.loop.active and state.delivery.tries < _SEND_TRIES:
         state.delivery.tries = state.delivery.tries + 1
         state.delivery.sent_at = change.now

@@ -12,11 +12,11 @@ from autoloop.core.turn import Background, Ending, Mark, TranscriptSlice, Turn
 from autoloop.core.values import spell_seconds
 from autoloop.loop import (
     attempts,
+    checkpoints,
     fallbacks,
-    lock,
     progress,
-    saving,
     sending,
+    terms,
     turn_log,
     verification,
 )
@@ -76,13 +76,13 @@ def observe(change: Change, reading: TranscriptSlice) -> Effect | None:
             state.ending.reminded = True
             change.tell(notices.still_paused(state.loop))
         return None
-    effect = saving.after_turn(state, change.database, turn)
+    effect = checkpoints.after_turn(state, change.database, turn)
     if effect:
         return effect
     turn = replace(_without_own_doing(change, turn), promise=state.loop.promise)
-    turn = replace(turn, changed_files=saving.has_changed_files(change, turn))
+    turn = replace(turn, changed_files=checkpoints.has_changed_files(change, turn))
     for call in turn.calls:  # in case the host's word of one was lost
-        lock.note_call(change, call)
+        terms.note_call(change, call)
     progress.save(change, turn)
     attempts.note_turn(change, turn)
     verification.note_runs(state, turn)
@@ -257,7 +257,7 @@ def _wait(change: Change, wait: Wait) -> None:
     state = change.state
     waiting = change.state.waiting
     if wait.spends_iteration:
-        saving.end_span(change)
+        checkpoints.end_span(change)
         change.set(iteration=state.loop.iteration + 1)
     state.proof.evidence_for = ""  # the work that is waited for may change the result
     if wait.spends_iteration or state.phase is not Phase.WAITING:
@@ -282,7 +282,7 @@ def _close(change: Change, turn: Turn, decision: Stop | Retry | Continue | Close
     account = turn_log.of_turn(state, turn, decision, change.spent - state.meter.spent_at_send)
     change.write(change.database.add_decision, turn.id, change.now, account)
     change.write(change.database.add_texts, state.loop.iteration, turn.id, turn_log.texts(turn))
-    saving.close_turn(change, turn)
+    checkpoints.close_turn(change, turn)
     state.go(Event.RESTS if isinstance(decision, Stop) else Event.GOES_ON)
     state.delivery.cursor = turn.id
     state.waiting.delay = None

@@ -13,7 +13,8 @@ from autoloop.core.loop import DOUBTS, Reason
 from autoloop.core.notice import Notice
 from autoloop.core.text import digest, one_line, tail
 from autoloop.core.turn import TranscriptSlice, Turn
-from autoloop.loop import attempts, lock, saving
+from autoloop.loop import attempts, checkpoints
+from autoloop.loop import terms as lock
 from autoloop.loop.change import Change
 from autoloop.loop.database import Database
 from autoloop.loop.effects import Effect, EffectKind, Outcome
@@ -21,9 +22,8 @@ from autoloop.loop.part import Part
 from autoloop.loop.rules.decisions import Retry, Verify, Why
 from autoloop.loop.rules.retries import after_failure
 from autoloop.loop.state import LoopState
+from autoloop.loop.state.files import LAST_CHECKS, Checked
 from autoloop.loop.state.phases import Phase
-from autoloop.loop.state.proof import Checked
-from autoloop.loop.state.work import LAST_CHECKS
 from autoloop.loop.wording import notices
 from autoloop.modes.plan import planning, tasks
 from autoloop.modes.score import tries
@@ -47,7 +47,7 @@ class Verification(Part):
         is_open = state.phase not in (Phase.STOPPED, Phase.ASKED)
         if not (turn and is_open) or self._database.is_decided(state.id, turn.id):
             return None
-        return saving.after_turn(state, self._database, turn)
+        return checkpoints.after_turn(state, self._database, turn)
 
     def on_demand(self, state: LoopState) -> Effect:
         """The checks as a claim would run them. The outcome decides nothing."""
@@ -68,7 +68,7 @@ def prepare(change: Change) -> Effect | None:
     is_under_way = state.needs_baseline and state.waiting.is_for("baseline")
     if is_under_way or state.phase not in (Phase.ASKED, Phase.DUE):
         return _ask_for_baseline(change)
-    effect = saving.before_message(state, change.database)
+    effect = checkpoints.before_message(state, change.database)
     if effect:
         return effect
     if state.work.off_course:
@@ -89,7 +89,7 @@ def _take(change: Change, effect: Effect, outcome: Outcome) -> None:
     if outcome.usage:
         change.count(f"judge {secrets.token_hex(8)}", outcome.usage)
     if effect.kind is EffectKind.CHECKPOINT:
-        saving.take_in(change, effect, outcome.taken)
+        checkpoints.take_in(change, effect, outcome.taken)
         return
     if effect.kind is EffectKind.CLOSE_TASK:
         (tries if state.has_score else tasks).take_in(change, effect, outcome)

@@ -9,7 +9,7 @@ from autoloop.core.errors import AutoloopError
 from autoloop.core.text import counted, iteration_name, one_line
 from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState
-from autoloop.loop.state.saving import Span
+from autoloop.loop.state.files import SavedSpan
 from autoloop.report.paths import as_typed
 from autoloop.workspace.checkpoints import comparing, taking
 from autoloop.workspace.checkpoints.comparing import Difference
@@ -18,17 +18,19 @@ from autoloop.workspace.checkpoints.restoring import Restored
 _MOST_NAMED = 40
 
 
-def by_iteration(spans: Sequence[Span]) -> dict[int, Span]:
+def by_iteration(spans: Sequence[SavedSpan]) -> dict[int, SavedSpan]:
     """From before an iteration's first turn to after its last."""
-    whole: dict[int, Span] = {}
+    whole: dict[int, SavedSpan] = {}
     for span in spans:
         if span.iteration is not None:
             before = whole.get(span.iteration, span).before
-            whole[span.iteration] = Span(span.at, span.iteration, before, span.after, span.revision)
+            whole[span.iteration] = SavedSpan(
+                span.at, span.iteration, before, span.after, span.revision
+            )
     return whole
 
 
-def find(state: LoopState, database: Database, checkpoint: str) -> Span:
+def find(state: LoopState, database: Database, checkpoint: str) -> SavedSpan:
     """The span that ends in it. With none named, that of the whole loop."""
     spans = database.spans(state.id)
     saving = state.saving
@@ -36,7 +38,7 @@ def find(state: LoopState, database: Database, checkpoint: str) -> Span:
         why = saving.problem or "it has not begun, or it ran before there were any"
         raise AutoloopError(f"Loop {state.id} has no checkpoints: {why}.")
     if not checkpoint:
-        return Span(spans[-1].at, None, saving.start, saving.worked, 0)
+        return SavedSpan(spans[-1].at, None, saving.start, saving.worked, 0)
     iterations = by_iteration(spans)
     if checkpoint.isdecimal():
         found = iterations.get(int(checkpoint))

@@ -19,7 +19,7 @@ from autoloop.core.text import iteration_name, one_line
 from autoloop.core.values import spell_seconds
 from autoloop.core.world import Worktree
 from autoloop.loop.state import LoopState
-from autoloop.loop.state.work import Work
+from autoloop.loop.state.files import Work
 from autoloop.loop.wording import notices
 from autoloop.report import missing
 from autoloop.system.masking import masked

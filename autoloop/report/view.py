@@ -14,7 +14,7 @@ from autoloop.loop.rules.guards import REPEATS
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.phases import Phase
 from autoloop.loop.wording import notices
-from autoloop.modes.score import scores
+from autoloop.modes.score import numbers
 from autoloop.report import status
 from autoloop.system.masking import masked
 
@@ -169,10 +169,10 @@ def _score(state: LoopState) -> Iterator[Row]:
     target = state.as_locked.target
     if known.best is None or known.first is None:
         return
-    aim = "" if target is None else f", target {scores.spell(target)}"
-    yield Row(f"{scores.spell(known.best)} from {scores.spell(known.first)}{aim}", label="Score")
+    aim = "" if target is None else f", target {numbers.spell(target)}"
+    yield Row(f"{numbers.spell(known.best)} from {numbers.spell(known.first)}{aim}", label="Score")
     if known.tries:
-        line = scores.sparkline([known.first, *(one.score for one in known.tries)][-_BAR:])
+        line = numbers.sparkline([known.first, *(one.score for one in known.tries)][-_BAR:])
         yield Row(f"{line} {known.kept} of {known.count} kept", label="Tries")
 
 
@@ -227,7 +227,7 @@ def _passing(state: LoopState) -> str:
 
 def _checks_in_brief(state: LoopState) -> str:
     if state.scores.best is not None:
-        return f"score {scores.spell(state.scores.best)}"
+        return f"score {numbers.spell(state.scores.best)}"
     is_shown = state.proof.results and state.proof.is_current
     return f"checks {_passing(state)}" if is_shown else ""
 

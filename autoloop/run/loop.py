@@ -13,7 +13,7 @@ from autoloop.hosts.launch import LaunchSpec
 from autoloop.loop.controller import Controller
 from autoloop.loop.driver.host import HostError
 from autoloop.loop.state import LoopState
-from autoloop.loop.state.models import FIRST, host_and_model
+from autoloop.loop.state.usage import FIRST, host_and_model
 from autoloop.run import hosting
 from autoloop.run.controls import Controls, Observer
 from autoloop.run.hosting import Hosting

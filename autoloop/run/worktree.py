@@ -238,7 +238,7 @@ def tidy(state: LoopState, database: Database) -> str:
 def _hand_back_plan(root: Path, tree: Worktree) -> str:
     if tree.plan_loop or not tree.local_plan:
         return ""
-    from autoloop.modes.plan import local_plan
+    from autoloop.modes.plan import plan_file as local_plan
 
     try:
         has_news = local_plan.hand_back(root, tree)

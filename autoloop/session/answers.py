@@ -5,7 +5,7 @@ from __future__ import annotations
 from autoloop import bundle
 from autoloop.core.arguments import Control, Verb
 from autoloop.core.text import printable
-from autoloop.loop.commands import choices
+from autoloop.loop.commands import options
 from autoloop.loop.controller import Controller
 from autoloop.report import changes, history, status
 
@@ -23,7 +23,7 @@ def to(controller: Controller, session: str, request: Control) -> str:
     now = loops.clock()
     if request.verb is Verb.SETTINGS:
         whose = "This loop" if loops.of_session(session) else "This session's next loop"
-        return f"{whose}:\n{choices.describe(controller.choices.current(session))}"
+        return f"{whose}:\n{options.describe(controller.choices.current(session))}"
     if request.verb is Verb.DIFF:
         state = history.find(loops.database.history(loops.root), request.loop, session)
         text = changes.diff(state, loops.database, request).decode(errors="replace")

@@ -18,13 +18,12 @@ from autoloop.core.arguments import Control, Start, Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.core.notice import Level, Notice
 from autoloop.core.settings import OPTIONS
-from autoloop.loop.commands import manual_check
+from autoloop.loop.commands import check
 from autoloop.loop.commands.lifecycle import Origin
 from autoloop.loop.controller import Controller
-from autoloop.loop.driver import switching
 from autoloop.loop.driver.driver import Driver
-from autoloop.loop.driver.effects import in_thread
-from autoloop.loop.driver.host import Vets
+from autoloop.loop.driver.host import Vets, out_of_reach
+from autoloop.loop.driver.runner import in_thread
 from autoloop.loop.state import Send
 from autoloop.loop.state.phases import Phase
 from autoloop.loop.wording import notices
@@ -214,7 +213,7 @@ async def _vet(
 ) -> str:
     host = driver.host
     kind = driver.owner.kind
-    beyond = "" if driver.unattended else switching.out_of_reach(host, kind, options, typed)
+    beyond = "" if driver.unattended else out_of_reach(host, kind, options, typed)
     warning = await host.vet(session, options) if isinstance(host, Vets) else ""
     return f"{beyond} {warning}".strip()
 
@@ -232,7 +231,7 @@ async def _check(driver: Driver, slash: Slash, request: Control) -> None:
     controller = driver.controller
     session = slash.session
     state = None if request.goal else controller.loops.of_session(session)
-    manual = manual_check.prepare(controller, session, Path(driver.owner.directory), state, request)
+    manual = check.prepare(controller, session, Path(driver.owner.directory), state, request)
     if isinstance(manual, Notice):
         await slash.answer(manual, False)
         return
@@ -242,7 +241,7 @@ async def _check(driver: Driver, slash: Slash, request: Control) -> None:
     try:
         while not (await asyncio.wait([work], timeout=_LOOK_SECONDS))[0]:
             if manual.is_called_off():
-                raise AutoloopError(manual_check.CALLED_OFF)
+                raise AutoloopError(check.CALLED_OFF)
     finally:
         work.cancel()
         await driver.outbox.clear_toast(session)

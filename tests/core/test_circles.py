@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from autoloop.core.turn import Call
-from autoloop.loop.rules.circles import Repeats
+from autoloop.loop.rules.guards import Repeats
 
 QUICK = 0.05
 SLOW = 5

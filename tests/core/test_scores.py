@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from autoloop.modes.score import scores
+from autoloop.modes.score import numbers
 
 
 @pytest.mark.parametrize(
@@ -25,7 +25,7 @@ from autoloop.modes.score import scores
     ],
 )
 def test_the_score_is_the_last_number(printed, number):
-    reading = scores.read(printed)
+    reading = numbers.read(printed)
     assert (reading and reading.number) == number
 
 
@@ -40,7 +40,7 @@ def test_the_score_is_the_last_number(printed, number):
     ],
 )
 def test_a_figure_is_turned_into_the_unit_of_the_first(printed, unit, number):
-    assert scores.read(printed).in_unit(unit) == pytest.approx(number)
+    assert numbers.read(printed).in_unit(unit) == pytest.approx(number)
 
 
 def share_kept(gain, rounds, drift=0, noise=random.Random.gauss):
@@ -51,11 +51,11 @@ def share_kept(gain, rounds, drift=0, noise=random.Random.gauss):
         return lambda: level + noise(dice, 0, 1)
 
     def is_kept():
-        best = scores.baseline(runs(100))
+        best = numbers.baseline(runs(100))
         measure = runs(100 - gain - drift)
-        if not scores.first_look(best, measure, is_noisy=True).is_won:
+        if not numbers.first_look(best, measure, is_noisy=True).is_won:
             return False
-        return scores.second_look(
+        return numbers.second_look(
             best, measure, lambda n: tuple(runs(100 - drift)() for _ in range(n))
         ).is_won
 
@@ -73,4 +73,4 @@ def test_a_machine_that_has_become_faster_is_no_gain():
 
 
 def test_the_sparkline_has_a_mark_for_each_try():
-    assert scores.sparkline([8, 1, None, 4]) == "█▁·▄"
+    assert numbers.sparkline([8, 1, None, 4]) == "█▁·▄"

@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from autoloop.demo.reply import Reply
-from autoloop.loop.rules import circles
+from autoloop.loop.rules import guards
 from tests.hosts.world import FINISH, shell
 from tests.support import DONE, git
 
@@ -15,7 +15,7 @@ TOLD = "autoloop interrupted your last turn"
 @pytest.fixture(autouse=True)
 def no_call_is_slow(monkeypatch):
     """On a busy machine any call may take long enough to look like a wait."""
-    monkeypatch.setattr(circles, "WAITING_SECONDS", 60)
+    monkeypatch.setattr(guards, "WAITING_SECONDS", 60)
 
 
 def go_in_circles(project, until="", then=()):

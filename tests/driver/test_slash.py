@@ -1,7 +1,7 @@
 import pytest
 
 from autoloop.demo.reply import Reply
-from autoloop.loop.commands.manual_check import CALLED_OFF
+from autoloop.loop.commands.check import CALLED_OFF
 from autoloop.session import service, slash
 from autoloop.system.process import FAMILY_MARK, process_of
 from tests.driver.memory import BareHost

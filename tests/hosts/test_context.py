@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from autoloop.demo.reply import Reply
-from autoloop.loop.wording.orders import IMAGE_LEFT_OUT
+from autoloop.loop.wording.sentences import IMAGE_LEFT_OUT
 from autoloop.system.process import tree_of
 from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, HOOK_HOSTS, MEMORY, OPENCODE, V1, on
 from tests.hosts.world import FINISH, FORBIDDEN, WORK, Session, shell

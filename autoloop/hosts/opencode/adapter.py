@@ -22,8 +22,8 @@ from autoloop.hosts.opencode.wire import Hook, Wire
 from autoloop.loop.commands import config
 from autoloop.loop.driver.host import HostError, Traits
 from autoloop.loop.state import LoopState, Send
-from autoloop.loop.state.models import host_and_model
-from autoloop.loop.wording.orders import IMAGE_LEFT_OUT
+from autoloop.loop.state.usage import host_and_model
+from autoloop.loop.wording.sentences import IMAGE_LEFT_OUT
 from autoloop.session.agent_tools import NeedsApproval, ToolCall
 from autoloop.session.port import Port
 from autoloop.system.jsonrpc import Json

@@ -17,20 +17,21 @@ from autoloop.core.notice import Notice
 from autoloop.core.settings import LOCKED
 from autoloop.core.text import printable
 from autoloop.core.world import Owner
-from autoloop.loop import attempts, fallbacks, lock, verification
+from autoloop.loop import attempts, fallbacks, verification
+from autoloop.loop import terms as lock
 from autoloop.loop.change import Change
-from autoloop.loop.commands import layers
-from autoloop.loop.commands.choices import Choices
+from autoloop.loop.commands import config
+from autoloop.loop.commands.options import Choices
 from autoloop.loop.effects import pins_for
-from autoloop.loop.loop_store import LoopStore
 from autoloop.loop.part import Part, changing
 from autoloop.loop.rules import claims
 from autoloop.loop.rules.decisions import Close, Fate
 from autoloop.loop.state import LoopState
-from autoloop.loop.state.models import FIRST
 from autoloop.loop.state.phases import Event, Phase
+from autoloop.loop.state.usage import FIRST
+from autoloop.loop.store import LoopStore
 from autoloop.loop.wording import notices
-from autoloop.modes.plan import jobs, planning
+from autoloop.modes.plan import planning, scheduling
 from autoloop.proof import suggestion
 from autoloop.report.status import listing
 from autoloop.statefile import disk
@@ -65,7 +66,7 @@ class Commands(Part):
         tree = worktrees.of(self._root)
         plan = self._database.state(tree.plan_loop) if tree and tree.plan_loop else None
         if plan:
-            chosen.values |= jobs.options_for(plan) | {"only": chosen.values["only"]}
+            chosen.values |= scheduling.options_for(plan) | {"only": chosen.values["only"]}
         terms = Loop(start.task, **chosen.values)
         folder = os.path.relpath(origin.owner.directory, self._root)
         # As for a check: one that is typed runs where the agent works.
@@ -105,7 +106,7 @@ class Commands(Part):
             state.worktree = tree
             state.scores.folder = folder
             if plan:
-                jobs.inherit(change, plan)
+                scheduling.inherit(change, plan)
             change.lock()
             lock.pin(change, hashes)
             change.activate()
@@ -347,7 +348,7 @@ def _resume(change: Change, request: Control, remark: str = "") -> None:
         raise AutoloopError(f"{unaccepted}\nIf you agree: {notices.RESUME} --accept")
     is_done = _ends_by_consent(change, request)
     if request.accept and (accepted := state.acceptable):
-        layers.refuse_clashes(vars(state.loop))
+        config.refuse_clashes(vars(state.loop))
         lock.accept(change)
         remark = f"{remark}\nAccepted. {accepted}".strip()
     if request.note:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from autoloop.core.turn import Call
 from autoloop.loop.driver.driver import Driver
-from autoloop.loop.rules.circles import Repeats
+from autoloop.loop.rules.guards import Repeats
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.phases import Phase
 from autoloop.workspace.checkpoints import taking

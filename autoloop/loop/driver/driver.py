@@ -24,7 +24,6 @@ from autoloop.core.turn import Activity, TranscriptSlice
 from autoloop.core.world import Owner
 from autoloop.loop.controller import Controller
 from autoloop.loop.driver import switching
-from autoloop.loop.driver.effects import EffectRunner, in_thread
 from autoloop.loop.driver.host import (
     ChangesModel,
     Host,
@@ -40,6 +39,7 @@ from autoloop.loop.driver.host import (
     lacks,
 )
 from autoloop.loop.driver.outbox import Outbox
+from autoloop.loop.driver.runner import EffectRunner, in_thread
 from autoloop.loop.driver.shells import Shells
 from autoloop.loop.effects import Effect
 from autoloop.loop.fallbacks import Switch

@@ -11,12 +11,14 @@ from collections.abc import Mapping
 from typing import Any, Protocol, runtime_checkable
 
 from autoloop.core.budget import Usage
+from autoloop.core.errors import UsageError
 from autoloop.core.failures import Failure
 from autoloop.core.notice import Notice
 from autoloop.core.permissions import Answer, Prompt
 from autoloop.core.turn import Activity, TranscriptSlice
 from autoloop.core.world import Traits as Traits
 from autoloop.loop.state import LoopState, Send
+from autoloop.loop.state.usage import host_and_model
 
 REINSTALLED = "autoloop was reinstalled or removed while it ran. Restart the host."
 
@@ -156,3 +158,19 @@ def lacks(host: Host) -> dict[str, str]:
         "judge": (isinstance(host, Judges), "can't ask a judge. Use --judge=off."),
     }
     return {name: f"{host.traits.title} {why}" for name, (has, why) in needs.items() if not has}
+
+
+def out_of_reach(
+    host: Host, kind: str, options: Mapping[str, Any], typed: Mapping[str, Any]
+) -> str:
+    """Refuses a fallback that was typed and can't be used here. Names those from a config file."""
+    named = ((one, *host_and_model(one)) for one in options.get("fallbacks", ()))
+    can_change = isinstance(host, ChangesModel)
+    beyond = [one for one, name, model in named if not (can_change and model and name == kind)]
+    if not beyond:
+        return ""
+    can = f"only a fallback such as {kind}:MODEL" if can_change else "no fallback"
+    text = f"In {host.traits.title} itself {can} works, so {', '.join(beyond)} needs autoloop run."
+    if "fallbacks" in typed:
+        raise UsageError(text)
+    return text

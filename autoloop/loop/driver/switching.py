@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
-from autoloop.core.errors import AutoloopError, UsageError
+from autoloop.core.errors import AutoloopError
 from autoloop.loop.controller import Controller
 from autoloop.loop.driver.host import ChangesModel, Host, HostError
-from autoloop.loop.state.models import host_and_model
+from autoloop.loop.state.usage import host_and_model
 from autoloop.system import alarm
 
 
@@ -24,19 +21,3 @@ async def switch(controller: Controller, host: Host, loop: int) -> bool:
     except (AutoloopError, HostError) as error:
         controller.fallbacks.failed(loop, str(error))
     return True
-
-
-def out_of_reach(
-    host: Host, kind: str, options: Mapping[str, Any], typed: Mapping[str, Any]
-) -> str:
-    """Refuses a fallback that was typed and can't be used here. Names those from a config file."""
-    named = ((one, *host_and_model(one)) for one in options.get("fallbacks", ()))
-    can_change = isinstance(host, ChangesModel)
-    beyond = [one for one, name, model in named if not (can_change and model and name == kind)]
-    if not beyond:
-        return ""
-    can = f"only a fallback such as {kind}:MODEL" if can_change else "no fallback"
-    text = f"In {host.traits.title} itself {can} works, so {', '.join(beyond)} needs autoloop run."
-    if "fallbacks" in typed:
-        raise UsageError(text)
-    return text

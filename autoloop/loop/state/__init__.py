@@ -13,17 +13,13 @@ from autoloop.core.settings import OPTIONS
 from autoloop.core.turn import Background, Todo
 from autoloop.core.world import Changes, Owner, Worktree
 from autoloop.loop.rules import tampering
-from autoloop.loop.rules.circles import Circling
 from autoloop.loop.rules.decisions import Fate, Why
-from autoloop.loop.rules.guards import Streaks
+from autoloop.loop.rules.guards import Circling, Streaks
 from autoloop.loop.rules.lists import Shown
 from autoloop.loop.state import phases
-from autoloop.loop.state.meter import Meter
-from autoloop.loop.state.models import FIRST, Models, host_and_model
+from autoloop.loop.state.files import Proof, Saving, Work
 from autoloop.loop.state.phases import Event, Phase
-from autoloop.loop.state.proof import Proof
-from autoloop.loop.state.saving import Saving
-from autoloop.loop.state.work import Work
+from autoloop.loop.state.usage import FIRST, Meter, Models, host_and_model
 from autoloop.loop.wording import notices
 from autoloop.modes.score.state import Scores
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from autoloop.core.text import clip, fenced, one_line, tail
-from autoloop.loop.wording import orders
+from autoloop.loop.wording import sentences
 from autoloop.loop.wording.quoting import fitted, joined, quote
-from autoloop.modes.score import scores
+from autoloop.modes.score import numbers
 from autoloop.modes.score.state import Scores
 
 _PROSE_ROOM = 16_000
@@ -37,15 +37,17 @@ class PlanBrief:
         notes = "\n".join(f"- {note}" for note in self.handoff)
         notes = fitted(notes, int(_HANDOFF_ROOM * max(share, 0.4)), tail)
         return joined(
-            quote(orders.PLAN_PROSE, self.prose.strip(), int(_PROSE_ROOM * share), self.file),
-            quote(orders.OTHER_TASKS, "\n".join(self.others), int(_OTHERS_ROOM * share), self.file),
-            notes and f"{orders.HANDOFF}\n{fenced(notes)}",
+            quote(sentences.PLAN_PROSE, self.prose.strip(), int(_PROSE_ROOM * share), self.file),
+            quote(
+                sentences.OTHER_TASKS, "\n".join(self.others), int(_OTHERS_ROOM * share), self.file
+            ),
+            notes and f"{sentences.HANDOFF}\n{fenced(notes)}",
         )
 
     @property
     def history(self) -> str:
         where = "back in the files" if self.is_brought_back else "no longer in the files"
-        title = orders.TRIED_BEFORE.format(where)
+        title = sentences.TRIED_BEFORE.format(where)
         return self.earlier and f"{title}\n{fenced(clip(self.earlier, 600))}"
 
 
@@ -54,15 +56,15 @@ def standing(known: Scores, target: float | None, share: float) -> str:
     if known.best is None or known.first is None:
         return ""
     figures = [
-        f"Best score so far: {scores.spell(known.best)}",
-        f"at the start {scores.spell(known.first)}",
+        f"Best score so far: {numbers.spell(known.best)}",
+        f"at the start {numbers.spell(known.first)}",
     ]
-    figures += [f"noise {scores.spell(known.noise)}"] if known.noise else []
-    figures += [] if target is None else [f"target {scores.spell(target)}"]
+    figures += [f"noise {numbers.spell(known.noise)}"] if known.noise else []
+    figures += [] if target is None else [f"target {numbers.spell(target)}"]
     lines = list[str]()
     room = _TRIES_ROOM * share
     for one in reversed(known.tries):
-        score = "no score" if one.score is None else scores.spell(one.score)
+        score = "no score" if one.score is None else numbers.spell(one.score)
         why = "kept" if one.is_kept else one_line(one.why, 60)
         room = room - len(line := f"- {one_line(one.idea, 100)}: {score}, {why}")
         if room < 0:
@@ -78,5 +80,5 @@ def standing(known: Scores, target: float | None, share: float) -> str:
     return joined(
         f"{', '.join(figures)}.",
         f"Your last try (data):\n{fenced(last.strip())}",
-        f"{orders.TRIED}\n{fenced(listed)}",
+        f"{sentences.TRIED}\n{fenced(listed)}",
     )

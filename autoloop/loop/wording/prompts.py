@@ -12,7 +12,7 @@ from autoloop.core.loop import Loop, Reason
 from autoloop.core.text import clip, fenced, one_line, tail
 from autoloop.loop.rules.decisions import Why
 from autoloop.loop.rules.lists import STEP_LENGTH, Shown
-from autoloop.loop.wording import briefs, orders
+from autoloop.loop.wording import briefs, sentences
 from autoloop.loop.wording.briefs import PlanBrief
 from autoloop.loop.wording.quoting import LEAST_ROOM, fitted, joined, quote
 from autoloop.modes.score.state import Scores
@@ -100,7 +100,7 @@ def opening(loop: Loop, now: PromptInputs) -> str:
 def _next_task(loop: Loop, now: PromptInputs, task_room: int, share: float) -> str:
     return joined(
         _work(loop, now, task_room, share),
-        f"{orders.SAME_RULES.format(_tag(loop))} {_left(now)}".strip(),
+        f"{sentences.SAME_RULES.format(_tag(loop))} {_left(now)}".strip(),
         _baseline(loop, now, share),
         *_warnings(now),
         _notes(now.shown.new_notes(loop), now.file, int(_NOTES_ROOM * share)),
@@ -109,7 +109,7 @@ def _next_task(loop: Loop, now: PromptInputs, task_room: int, share: float) -> s
 
 
 def _work(loop: Loop, now: PromptInputs, task_room: int, share: float) -> str:
-    title = orders.PLAN_WORK.format(now.plan.count) if now.plan else orders.WORK
+    title = sentences.PLAN_WORK.format(now.plan.count) if now.plan else sentences.WORK
     task = _task(title, loop.task, task_room, int(_CONTRACT_ROOM * max(share, 0.5)), now.task_file)
     return joined(task, now.plan.history if now.plan else "")
 
@@ -129,7 +129,7 @@ def _opening(loop: Loop, now: PromptInputs, task_room: int, share: float) -> str
         _rules(loop, now, room),
         _baseline(loop, now, share),
         now.plan.context(share) if now.plan else "",
-        orders.EARLIER.format(loop.count) if loop.iteration > loop.task_began else "",
+        sentences.EARLIER.format(loop.count) if loop.iteration > loop.task_began else "",
         _left(now),
         *_warnings(now),
         _evidence(now, max(share, 0.2)),
@@ -222,27 +222,29 @@ def _tag(loop: Loop) -> str:
 
 
 def _rules(loop: Loop, now: PromptInputs, room: int) -> str:
-    no_end = orders.RALPH_RULE if loop.ralph else orders.FOREVER_RULE
-    end = orders.DONE_RULE.format(_tag(loop)) if loop.can_end else no_end
+    no_end = sentences.RALPH_RULE if loop.ralph else sentences.FOREVER_RULE
+    end = sentences.DONE_RULE.format(_tag(loop)) if loop.can_end else no_end
     if loop.score:
-        end = orders.SCORE_RULE.format("less" if loop.minimize else "more")
+        end = sentences.SCORE_RULE.format("less" if loop.minimize else "more")
         end += f"\n{fenced(clip(loop.score, room))}"
     is_each_turn = loop.until_green or loop.score or not loop.can_end
     when = "after each reply" if is_each_turn else "when you promise"
-    checks_rule = orders.PLAN_CHECKS_RULE if now.is_lenient else orders.CHECKS_RULE.format(when)
+    checks_rule = (
+        sentences.PLAN_CHECKS_RULE if now.is_lenient else sentences.CHECKS_RULE.format(when)
+    )
     rules = (
-        orders.RULES,
-        "" if loop.score else orders.PACE_RULE,
+        sentences.RULES,
+        "" if loop.score else sentences.PACE_RULE,
         end,
-        "" if loop.ralph else orders.BLOCKED_RULE,
-        orders.PLAN_RULES if now.plan else "",
-        orders.COMMITS_RULE if now.commits else orders.NO_COMMITS_RULE,
+        "" if loop.ralph else sentences.BLOCKED_RULE,
+        sentences.PLAN_RULES if now.plan else "",
+        sentences.COMMITS_RULE if now.commits else sentences.NO_COMMITS_RULE,
         _style(now.subjects) if now.commits else "",
-        orders.FRESH_RULE if loop.fresh else "",
-        orders.GUARD_RULE if loop.checks and loop.test_guard and loop.can_end else "",
+        sentences.FRESH_RULE if loop.fresh else "",
+        sentences.GUARD_RULE if loop.checks and loop.test_guard and loop.can_end else "",
         quote(checks_rule, "\n".join(map(str, loop.checks)), room, now.file),
         quote(
-            orders.PINS_RULE if not loop.score else orders.SCORE_PINS_RULE,
+            sentences.PINS_RULE if not loop.score else sentences.SCORE_PINS_RULE,
             "\n".join(now.pinned),
             room,
             now.file,
@@ -253,7 +255,7 @@ def _rules(loop: Loop, now: PromptInputs, room: int) -> str:
 
 def _style(subjects: Sequence[str]) -> str:
     listed = "\n".join(one_line(subject, _SUBJECT_LENGTH) for subject in subjects)
-    return listed and f"{orders.STYLE_RULE}\n{fenced(listed)}"
+    return listed and f"{sentences.STYLE_RULE}\n{fenced(listed)}"
 
 
 def _evidence(now: PromptInputs, share: float) -> str:
@@ -267,7 +269,7 @@ def _evidence(now: PromptInputs, share: float) -> str:
         parts.append(_findings(now.weakened, share))
     if ruling and ruling.verdict in (Verdict.CONTINUE, Verdict.BLOCKED):
         parts.append(f"The judge's reason (data):\n{fenced(fitted(ruling.reason, 400, clip))}")
-    for title, items in ((orders.UNCHECKED, now.unchecked), (orders.UNPROVEN, now.unproven)):
+    for title, items in ((sentences.UNCHECKED, now.unchecked), (sentences.UNPROVEN, now.unproven)):
         listed = "\n".join(f"- {clip(item, 105)}" for item in items)
         if listed:
             parts.append(f"{title}\n{fenced(fitted(listed, int(_CLAIMED_ROOM * share), clip))}")
@@ -275,7 +277,11 @@ def _evidence(now: PromptInputs, share: float) -> str:
 
 
 def _findings(findings: Sequence[Finding], share: float) -> str:
-    title = orders.RUN_OR_EXPLAIN if all(one.is_run for one in findings) else orders.UNDO_OR_EXPLAIN
+    title = (
+        sentences.RUN_OR_EXPLAIN
+        if all(one.is_run for one in findings)
+        else sentences.UNDO_OR_EXPLAIN
+    )
     edits = "\n".join(dict.fromkeys(one.edit for one in findings if one.edit))
     output = "\n".join(dict.fromkeys(one.output for one in findings if one.output))
     is_replay = any(one.output and not one.is_run for one in findings)
@@ -307,12 +313,12 @@ def _left(now: PromptInputs) -> str:
 
 def _warnings(now: PromptInputs) -> tuple[str, ...]:
     return (
-        orders.WHY[now.why] if now.why else "",
-        now.restored and f"{orders.RESTORED}\n{fenced(now.restored)}",
-        f"{orders.UNDONE}\n{fenced(one_line('; '.join(now.undone), 500))}" if now.undone else "",
-        now.hook_said and f"{orders.HOOK_SAID}\n{fenced(tail(now.hook_said, _OUTPUT_ROOM))}",
-        orders.NUDGES[now.nudge] if now.nudge else "",
-        orders.HAND_OFF if now.may_be_last else "",
+        sentences.WHY[now.why] if now.why else "",
+        now.restored and f"{sentences.RESTORED}\n{fenced(now.restored)}",
+        f"{sentences.UNDONE}\n{fenced(one_line('; '.join(now.undone), 500))}" if now.undone else "",
+        now.hook_said and f"{sentences.HOOK_SAID}\n{fenced(tail(now.hook_said, _OUTPUT_ROOM))}",
+        sentences.NUDGES[now.nudge] if now.nudge else "",
+        sentences.HAND_OFF if now.may_be_last else "",
     )
 
 
@@ -330,16 +336,16 @@ def _task(title: str, task: str, room: int, contract_room: int, file: str) -> st
     shown = contract_of(fitted(task, room, clip))
     if contract == shown:
         names = ", ".join(dict.fromkeys(name for name, _ in contract.terms))
-        terms = names and f"Its contract is in its lines on: {names}. {orders.ON_TERMS}."
+        terms = names and f"Its contract is in its lines on: {names}. {sentences.ON_TERMS}."
     else:
-        terms = quote(f"Its contract. {orders.ON_TERMS}:", str(contract), contract_room, file)
+        terms = quote(f"Its contract. {sentences.ON_TERMS}:", str(contract), contract_room, file)
     return joined(quote(title, task, room, file), terms)
 
 
 def _assumed(now: PromptInputs, share: float) -> str:
     listed = "\n".join(f"- {clip(item, STEP_LENGTH)}" for item in now.assumptions)
     room = max(int(_ASSUMPTIONS_ROOM * share), LEAST_ROOM)
-    return listed and f"{orders.ASSUMED}\n{fenced(fitted(listed, room, tail))}"
+    return listed and f"{sentences.ASSUMED}\n{fenced(fitted(listed, room, tail))}"
 
 
 def _notes(notes: Sequence[str], file: str, room: int) -> str:
@@ -360,7 +366,7 @@ def _progress(loop: Loop, now: PromptInputs, share: float, most: int = _LATEST_C
     has_more = most > _LATEST_COMPLETED and len(completed) > most
     return joined(
         briefs.standing(now.scores, loop.target, min(share, 2)),
-        items(orders.OWN_STEPS, " ", own_steps, STEP_LENGTH, _OWN_STEPS_ROOM),
+        items(sentences.OWN_STEPS, " ", own_steps, STEP_LENGTH, _OWN_STEPS_ROOM),
         items("Next steps (data):", " ", others, STEP_LENGTH, _NEXT_STEPS_ROOM),
         items("Latest completed (data):", "x", latest, 105, _COMPLETED_ROOM),
         f"The earlier ones are in {file}." if has_more else "",

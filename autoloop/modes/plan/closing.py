@@ -7,7 +7,7 @@ from pathlib import Path
 
 from autoloop.core.closing import Closed, Closing, Landing, Objection
 from autoloop.core.text import names
-from autoloop.loop.state.work import Account
+from autoloop.loop.state.files import Account
 from autoloop.modes.plan import landing as landings
 from autoloop.modes.plan import plan_file
 from autoloop.modes.plan import reading as plans

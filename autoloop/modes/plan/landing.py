@@ -8,7 +8,7 @@ from pathlib import Path
 from autoloop.core.closing import Closed, Closing, Landing, NewBase, Objection
 from autoloop.core.evidence import Result
 from autoloop.core.text import names, tail
-from autoloop.modes.plan import local_plan, plan_file
+from autoloop.modes.plan import plan_file
 from autoloop.modes.plan.plan_tick import PlanTick
 from autoloop.proof import checks
 from autoloop.system.command import Terms
@@ -33,7 +33,7 @@ def land(
     with landing.alone(result, terms.is_called_off):
         closed = _bring(store, closing, where, work, tick, terms) if work else Closed()
         if closed.has_ended:
-            local_plan.tick(result, where.worktree)
+            plan_file.tick(result, where.worktree)
         return closed
 
 

@@ -14,12 +14,12 @@ from autoloop.core.notice import Level, Notice
 from autoloop.core.reply import Promise
 from autoloop.core.text import names
 from autoloop.core.turn import Call, Turn
-from autoloop.loop import attempts, lock
+from autoloop.loop import attempts, terms
 from autoloop.loop.change import Change
 from autoloop.loop.rules.decisions import Fate
 from autoloop.loop.rules.tampering import may_write_plan
+from autoloop.loop.state.files import LAST_CHECKS
 from autoloop.loop.state.phases import Phase
-from autoloop.loop.state.work import LAST_CHECKS
 from autoloop.modes.plan import task_notices
 from autoloop.statefile import disk
 from autoloop.workspace.paths import inside
@@ -176,7 +176,7 @@ def take_text(change: Change, text: str, *, is_agents: bool) -> None:
     (old_text, began) = change.plan_texts
     new = parsed(text)
     keep(change, text, began)
-    lock.renew_pin(change, change.state.loop.plan)
+    terms.renew_pin(change, change.state.loop.plan)
     work.done = sum(task.done for task in new.tasks)
     work.total = len(new.tasks)
     if not old_text:

@@ -17,8 +17,8 @@ from autoloop.loop.change import Change
 from autoloop.loop.effects import Effect
 from autoloop.loop.rules.decisions import Close, Fate, Why
 from autoloop.loop.state import LoopState
-from autoloop.loop.state.work import LAST_CHECKS, MOST_ADDED, STRIKES
-from autoloop.loop.wording import orders
+from autoloop.loop.state.files import LAST_CHECKS, MOST_ADDED, STRIKES
+from autoloop.loop.wording import sentences
 from autoloop.loop.wording.briefs import PlanBrief
 from autoloop.modes.plan import plan_edits, rules, task_notices, tasks
 from autoloop.workspace import project
@@ -180,12 +180,12 @@ def _pick(change: Change) -> None:
         _begin(
             change,
             Named(LAST_CHECKS, "", "Make the checks pass"),
-            f"{orders.LAST_CHECKS}\n\n{said}",
+            f"{sentences.LAST_CHECKS}\n\n{said}",
         )
     elif state.delivery.sent_at and not attempts.has_run_every_check(state):
         state.proof.baseline = None
     elif _has_unheard_news(state):
-        _begin(change, Named(LAST_CHECKS, "", "Follow the last notes"), orders.LAST_NOTES)
+        _begin(change, Named(LAST_CHECKS, "", "Follow the last notes"), sentences.LAST_NOTES)
     else:
         change.set(plan_progress=work.progress)
         change.stop(Reason.DONE, _grounds(state))

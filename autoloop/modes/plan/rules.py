@@ -18,7 +18,7 @@ from autoloop.core.loop import DOUBTS, Reason
 from autoloop.core.text import one_line
 from autoloop.core.turn import Turn
 from autoloop.loop.rules.decisions import Close, Continue, Decision, Fate, Stop, Why
-from autoloop.loop.state.work import LAST_CHECKS, STRIKES, Work
+from autoloop.loop.state.files import LAST_CHECKS, STRIKES, Work
 from autoloop.loop.wording import notices
 
 _OF_THE_TASK = (

@@ -8,7 +8,7 @@ from autoloop.core.loop import Loop
 from autoloop.core.notice import Level, Notice
 from autoloop.core.text import counted, names, one_line
 from autoloop.loop.rules.decisions import Fate
-from autoloop.loop.state.work import Account, Parked, Work
+from autoloop.loop.state.files import Account, Parked, Work
 from autoloop.loop.wording.notices import RESUME
 
 _NAMED = 8

@@ -13,14 +13,12 @@ from autoloop.core.loop import Reason
 from autoloop.core.notice import Notice
 from autoloop.core.text import one_line
 from autoloop.core.turn import Turn
-from autoloop.loop import attempts, saving
+from autoloop.loop import attempts, checkpoints
 from autoloop.loop.change import Change
 from autoloop.loop.effects import Effect, Outcome
 from autoloop.loop.rules.decisions import Close, Continue, Decision, Fate, Stop, Why
 from autoloop.loop.state import LoopState
-from autoloop.loop.state.proof import Checked
-from autoloop.loop.state.saving import Author
-from autoloop.loop.state.work import STRIKES, Account, Parked
+from autoloop.loop.state.files import STRIKES, Account, Author, Checked, Parked
 from autoloop.loop.wording import notices
 from autoloop.modes.plan import plan_edits, rules, task_notices
 from autoloop.system.masking import masked
@@ -127,14 +125,14 @@ def take_in(change: Change, effect: Effect, outcome: Outcome) -> None:
             state.proof.evidence = replace(state.proof.evidence, results=results)
             state.proof.take_results(results, Checked(change.now, state.loop.iteration), "")
         is_kept = work.closing.fate is Fate.DONE and not state.plan_loop
-        saving.after_closing(change, outcome.taken, is_kept=is_kept)
+        checkpoints.after_closing(change, outcome.taken, is_kept=is_kept)
         _record(change, work.closing, closed)
 
 
 def _note_files(change: Change, taken: Taken) -> None:
     """After an ending that did not come about. A hook may have written, and so may the person."""
     change.state.saving.author = Author.UNKNOWN
-    saving.between_turns(change, taken)
+    checkpoints.between_turns(change, taken)
 
 
 def _send_back(change: Change, attempt: Attempt, closed: Closed, taken: Taken) -> None:
@@ -161,7 +159,7 @@ def _rebase(change: Change, attempt: Attempt, base: NewBase, taken: Taken) -> No
 
     state = change.state
     work = state.work
-    saving.after_closing(change, taken, is_kept=False)
+    checkpoints.after_closing(change, taken, is_kept=False)
     if not taken.name:  # the next checkpoint holds its work
         state.saving.latest = base.origin
         state.saving.is_owed = True

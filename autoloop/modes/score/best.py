@@ -12,12 +12,12 @@ from autoloop.core.evidence import Tried
 from autoloop.core.loop import Reason
 from autoloop.core.notice import Level, Notice
 from autoloop.core.text import one_line
-from autoloop.loop import attempts, saving
+from autoloop.loop import attempts, checkpoints
 from autoloop.loop.effects import Effect, Outcome, perform
 from autoloop.loop.pending import Pending
 from autoloop.loop.state.phases import Phase
 from autoloop.modes.plan import task_notices
-from autoloop.modes.score import scores
+from autoloop.modes.score import numbers
 from autoloop.modes.score.state import Scores, Try
 from autoloop.system.masking import masked
 from autoloop.workspace import project
@@ -50,7 +50,7 @@ def _message(change: Pending, attempt: Attempt, tried: Tried) -> str:
     idea = known.idea or "Try an idea"
     if tried.fault:
         return f"{idea}: {tried.fault}"
-    gain = scores.gain(known.best or 0, score_of(change, tried) or 0)
+    gain = numbers.gain(known.best or 0, score_of(change, tried) or 0)
     if attempt.message:
         return commit_message.with_paragraph(attempt.message, f"The score went from {gain}.")
     command = one_line(change.state.as_locked.score, 300)
@@ -67,7 +67,7 @@ def record(change: Pending, tried: Tried, outcome: Outcome) -> None:
     state = change.state
     known = change.state.scores
     score = score_of(change, tried)
-    why = tried.fault or scores.gain(known.best or 0, score or 0)
+    why = tried.fault or numbers.gain(known.best or 0, score or 0)
     one = Try(
         state.loop.iteration,
         known.idea or "An unnamed change",
@@ -85,7 +85,7 @@ def record(change: Pending, tried: Tried, outcome: Outcome) -> None:
         known.may_have_leftovers = True
     if known.scoring and (best := tried.best if tried.fault else tried.costs):
         known.scoring = replace(known.scoring, best=best)
-    saving.after_closing(change, outcome.taken, is_kept=False)
+    checkpoints.after_closing(change, outcome.taken, is_kept=False)
     listed = known.listed
     known.listed = ()
     known.printed = masked(tried.output)

@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 
 from autoloop.core.evidence import Check, Evidence, Result, Tried
 from autoloop.core.text import names, one_line
-from autoloop.modes.score import score_command, scores
+from autoloop.modes.score import numbers, score_command
+from autoloop.modes.score.numbers import Samples
 from autoloop.modes.score.score_command import NoScoreError
-from autoloop.modes.score.scores import Samples
 from autoloop.modes.score.state import Scoring
 from autoloop.proof import cheats, shell, yardstick
 from autoloop.proof.replay.edits import Edits
@@ -66,7 +66,7 @@ def baseline(scoring: Scoring, store: Store, terms: Terms) -> Tried:
         # With a best, the only question is whether the same files now do better than that.
         if scoring.best and not _beats_best(scoring, terms):
             return Tried(scoring.best)
-        costs = scores.baseline(measure)
+        costs = numbers.baseline(measure)
     except NoScoreError as error:
         return Tried(fault=f"the score {error.args[0]}", output=error.args[1])
     first, second, third = stamps
@@ -81,7 +81,7 @@ def baseline(scoring: Scoring, store: Store, terms: Terms) -> Tried:
 
 
 def _beats_best(scoring: Scoring, terms: Terms) -> bool:
-    return cost(scoring, terms) < min(scoring.best) - scores.noise(scoring.best)
+    return cost(scoring, terms) < min(scoring.best) - numbers.noise(scoring.best)
 
 
 def _stamps(store: Store) -> dict[str, str]:
@@ -111,7 +111,7 @@ def weigh(
             return tuple(measure() for _ in range(runs))
 
     try:
-        contest = scores.first_look(scoring.best, measure, is_noisy=scoring.is_noisy)
+        contest = numbers.first_look(scoring.best, measure, is_noisy=scoring.is_noisy)
         edited = _edited(work, files)
         if contest.is_won and not edited:
             evidence = check()
@@ -120,7 +120,7 @@ def weigh(
                 return replace(evidence, tried=replace(refusal, costs=contest.tried))
             if scoring.is_noisy:
                 files = taking.take(work.store)
-                contest = scores.second_look(scoring.best, measure, measure_best)
+                contest = numbers.second_look(scoring.best, measure, measure_best)
                 edited = _edited(work, files)
                 if contest.is_won and work.byproducts:
                     measure()  # or what it builds would be that of the old best

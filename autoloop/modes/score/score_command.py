@@ -9,8 +9,8 @@ from pathlib import Path
 
 from autoloop.core.shell.tree import ShellError
 from autoloop.core.values import spell_seconds
-from autoloop.modes.score import scores
-from autoloop.modes.score.scores import Reading
+from autoloop.modes.score import numbers
+from autoloop.modes.score.numbers import Reading
 from autoloop.modes.score.state import Scoring
 from autoloop.proof import shell
 from autoloop.proof.output import useful_end, without_escapes
@@ -61,7 +61,7 @@ def run(scoring: Scoring, terms: Terms) -> Run:
     stdout = ended.exit.stdout
     stderr = ended.exit.stderr
     is_timed = line.startswith("time ") or not stdout.strip()
-    reading = scores.read(without_escapes(stderr if is_timed else stdout))
+    reading = numbers.read(without_escapes(stderr if is_timed else stdout))
     if not reading:
         raise NoScoreError("printed no number", ended.printed)
     if scoring.sign < 0 and re.search(r"\d passed\b.* in [\d.]+s", reading.line):

@@ -8,8 +8,8 @@ from statistics import fmean
 from autoloop.core.evidence import Check, Tried
 from autoloop.core.loop import Loop
 from autoloop.loop.rules.decisions import Stop
-from autoloop.modes.score import scores
-from autoloop.modes.score.scores import Samples
+from autoloop.modes.score import numbers
+from autoloop.modes.score.numbers import Samples
 
 # With no target, the loop stops after so many tries in a row with no gain.
 DRY_TRIES = 8
@@ -29,7 +29,7 @@ class Try:
     checkpoint: str = ""
 
     def __str__(self) -> str:
-        score = "no score" if self.score is None else scores.spell(self.score)
+        score = "no score" if self.score is None else numbers.spell(self.score)
         return f"{score}, {'kept' if self.is_kept else 'taken back'}: {self.why}"
 
 
@@ -82,7 +82,7 @@ class Scores:
 
     @property
     def noise(self) -> float:
-        return scores.noise(self.scoring.best) if self.scoring else 0
+        return numbers.noise(self.scoring.best) if self.scoring else 0
 
     def has_reached(self, loop: Loop) -> bool:
         best = self.best
@@ -96,8 +96,8 @@ class Scores:
         if self.first is None or self.best is None:
             return "The score has not been measured."
         if not self.kept:
-            return f"The score is {scores.spell(self.best)}, and no try of {self.count} was kept."
-        gain = scores.gain(self.first, self.best)
+            return f"The score is {numbers.spell(self.best)}, and no try of {self.count} was kept."
+        gain = numbers.gain(self.first, self.best)
         return f"The score went from {gain}, by {self.kept} of {self.count} tries."
 
     def add(self, one: Try) -> None:

@@ -12,7 +12,7 @@ from autoloop.core.notice import Notice
 from autoloop.core.reply import Promise
 from autoloop.core.text import counted, one_line, tail
 from autoloop.core.turn import Ending, Turn
-from autoloop.loop import attempts, saving
+from autoloop.loop import attempts, checkpoints
 from autoloop.loop.change import Change
 from autoloop.loop.effects import Effect, Outcome
 from autoloop.loop.rules.decisions import (
@@ -27,7 +27,7 @@ from autoloop.loop.rules.decisions import (
 )
 from autoloop.loop.rules.turn_rules import decide as decide_plainly
 from autoloop.loop.state import LoopState
-from autoloop.modes.score import best, scores
+from autoloop.modes.score import best, numbers
 from autoloop.modes.score.state import DRY_TRIES, Scoring
 from autoloop.system.masking import masked
 
@@ -66,7 +66,7 @@ def take_baseline(change: Change, effect: Effect, found: Evidence) -> str:
         return (
             f"A try is kept only if every check passes, and {name} fails already. Mend that first."
         )
-    is_noisy = bool(scores.noise(tried.costs))
+    is_noisy = bool(numbers.noise(tried.costs))
     known.is_remeasured = bool(known.scoring)
     known.scoring = replace(
         effect.scoring,
@@ -80,7 +80,7 @@ def take_baseline(change: Change, effect: Effect, found: Evidence) -> str:
     known.first = known.best if is_start else known.first
     state.saving.byproducts = tried.made[:1000]
     if is_start and known.has_reached(state.as_locked):
-        return f"The score is {scores.spell(known.best or 0)}, which meets the target already."
+        return f"The score is {numbers.spell(known.best or 0)}, which meets the target already."
     change.log(Notice(baseline_of(state)))
     return ""
 
@@ -94,11 +94,11 @@ def _take_second_look(change: Change, scoring: Scoring, found: Evidence, tried: 
     if broken:
         name = one_line(broken[0].check.name, 160)
         return f"The last try was taken back, and now {name} fails on the best files too. {cause}."
-    if max(tried.costs) < min(scoring.best) - scores.noise(scoring.best):
-        score = scores.spell(best.score_of(change, tried) or 0)
+    if max(tried.costs) < min(scoring.best) - numbers.noise(scoring.best):
+        score = numbers.spell(best.score_of(change, tried) or 0)
         return (
             f"The last try was taken back, but the score is {score} where the same files gave "
-            f"{scores.spell(known.best or 0)}. {cause}, or have the score's command build first."
+            f"{numbers.spell(known.best or 0)}. {cause}, or have the score's command build first."
         )
     known.is_outdated = False
     known.may_have_leftovers = False
@@ -107,8 +107,8 @@ def _take_second_look(change: Change, scoring: Scoring, found: Evidence, tried: 
 
 def baseline_of(state: LoopState) -> str:
     known = state.scores
-    noise = f"give or take {scores.spell(known.noise)}" if known.noise else "and steady"
-    return f'The score is {scores.spell(known.best or 0)}, {noise}, from "{known.line}".'
+    noise = f"give or take {numbers.spell(known.noise)}" if known.noise else "and steady"
+    return f'The score is {numbers.spell(known.best or 0)}, {noise}, from "{known.line}".'
 
 
 def decide(change: Change, turn: Turn, inputs: RuleInputs) -> Decision:
@@ -129,7 +129,7 @@ def decide(change: Change, turn: Turn, inputs: RuleInputs) -> Decision:
         known.idea = masked(_idea(state, turn)) or "An unnamed change"
         known.is_remeasured = False
         # By this name `restore` finds it, even if a stop comes while it is out of the files.
-        saving.record(change, None, "", state.saving.latest)
+        checkpoints.record(change, None, "", state.saving.latest)
     known.listed = state.progress.added
     tried = best.UNMEASURED if known.is_outdated else inputs.evidence.tried
     if not tried:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import accumulate
 
-from autoloop.modes.score import scores
+from autoloop.modes.score import numbers
 from autoloop.report.morning import wording
 from autoloop.report.morning.facts import Facts
 
@@ -64,7 +64,7 @@ def tries(facts: Facts) -> Plot | None:
         return worst if value is None else round(92 - 84 * (value - low) / ((high - low) or 1), 2)
 
     best = height(score["first"])
-    dots = [Dot(2, best, "plain", f"At the start: {scores.spell(score['first'])}")]
+    dots = [Dot(2, best, "plain", f"At the start: {numbers.spell(score['first'])}")]
     points = [f"2,{best}"]
     for number, one in enumerate(score["tries"], 1):
         x = round(2 + 96 * number / len(score["tries"]), 2)
@@ -78,7 +78,7 @@ def tries(facts: Facts) -> Plot | None:
             )
         )
         points += [f"{x},{best}", f"{x},{(best := y if one['kept'] else best)}"]
-    return Plot(dots, " ".join(points), scores.spell(high), scores.spell(low))
+    return Plot(dots, " ".join(points), numbers.spell(high), numbers.spell(low))
 
 
 def tone(iteration: Facts) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 from autoloop.core.text import counted, fenced
 from autoloop.core.values import spell_seconds
-from autoloop.modes.score import scores
+from autoloop.modes.score import numbers
 from autoloop.report.morning import escaping, wording
 from autoloop.report.morning.facts import Facts
 
@@ -111,7 +111,7 @@ class _Writer:
         score = self.facts["score"]
         if not score:
             return
-        line = scores.sparkline([score["first"], *(one["score"] for one in score["tries"])][-60:])
+        line = numbers.sparkline([score["first"], *(one["score"] for one in score["tries"])][-60:])
         yield from ("## Score", f"{score['summary']} `{line}`")
         yield self._list(score["tries"], self._try)
 

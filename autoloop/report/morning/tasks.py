@@ -10,7 +10,7 @@ from autoloop.core.attempt import Named
 from autoloop.loop.database import Database
 from autoloop.loop.rules.decisions import Fate
 from autoloop.loop.state import LoopState
-from autoloop.loop.state.work import Account
+from autoloop.loop.state.files import Account
 from autoloop.report.morning.needs import Spell, command
 
 _CUT_OFF = "The loop stopped just after this commit, and counts it when it is resumed."

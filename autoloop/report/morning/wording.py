@@ -6,7 +6,7 @@ from datetime import datetime
 
 from autoloop.core.text import counted, iteration_name
 from autoloop.core.values import spell_seconds
-from autoloop.modes.score import scores
+from autoloop.modes.score import numbers
 from autoloop.report.morning.facts import Facts
 
 _RESTS_ON = {
@@ -126,7 +126,7 @@ def task_cost(task: Facts) -> str:
 
 
 def one_try(tried: Facts) -> str:
-    score = "no score" if tried["score"] is None else scores.spell(tried["score"])
+    score = "no score" if tried["score"] is None else numbers.spell(tried["score"])
     fate = "kept" if tried["kept"] else "taken back"
     name = iteration_name(tried["iteration"]).capitalize()
     return f"{name}, {fate}: {tried['idea']} ({score}; {tried['why']})"

@@ -10,7 +10,7 @@ from autoloop.core.errors import AutoloopError
 from autoloop.core.loop import Reason
 from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState
-from autoloop.loop.state.saving import Span
+from autoloop.loop.state.files import SavedSpan
 from autoloop.report import changes, missing
 from autoloop.report.missing import Missing
 from autoloop.workspace import ignored_files, uncommitted, worktrees
@@ -23,7 +23,7 @@ from autoloop.workspace.ignored_files import Deleted
 
 @dataclass(frozen=True)
 class Work:
-    spans: dict[int, Span] = field(default_factory=dict)
+    spans: dict[int, SavedSpan] = field(default_factory=dict)
     by_iteration: dict[int, list[Difference]] = field(default_factory=dict)
     # None if it is not known, and `problem` then says why.
     whole: list[Difference] | None = None

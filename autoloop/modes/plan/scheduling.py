@@ -13,14 +13,13 @@ from typing import Any
 from autoloop.core.attempt import Named, Taken
 from autoloop.core.errors import AutoloopError
 from autoloop.core.loop import Reason
-from autoloop.loop import saving
+from autoloop.loop import checkpoints
 from autoloop.loop.change import Change
 from autoloop.loop.part import Part, changing
 from autoloop.loop.rules.decisions import Fate
 from autoloop.loop.state import LoopState
-from autoloop.loop.state.models import FIRST, PATIENCE_SECONDS
-from autoloop.loop.state.saving import Author
-from autoloop.loop.state.work import STRIKES, Account, Parked
+from autoloop.loop.state.files import STRIKES, Account, Author, Parked
+from autoloop.loop.state.usage import FIRST, PATIENCE_SECONDS
 from autoloop.modes.plan import plan_edits, planning
 from autoloop.system.masking import masked
 from autoloop.workspace.commits import history
@@ -49,11 +48,11 @@ class Jobs(Part):
     def saved(self, change: Change, taken: Taken) -> None:
         """A checkpoint of the plan's own worktree."""
         if change.state.saving.start:
-            saving.after_closing(change, taken, is_kept=False)
+            checkpoints.after_closing(change, taken, is_kept=False)
             if not change.state.loop.active:
-                saving.at_stop(change)  # which counts the files again
+                checkpoints.at_stop(change)  # which counts the files again
         else:
-            saving.between_turns(change, taken)
+            checkpoints.between_turns(change, taken)
 
     @changing
     def look(self, change: Change, jobs: Sequence[LoopState], running: Sequence[Named]) -> None:

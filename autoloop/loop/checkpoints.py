@@ -17,8 +17,8 @@ from autoloop.loop.database import Database
 from autoloop.loop.effects import Effect, EffectKind
 from autoloop.loop.pending import Pending
 from autoloop.loop.state import LoopState
+from autoloop.loop.state.files import Author, SavedSpan
 from autoloop.loop.state.phases import Phase
-from autoloop.loop.state.saving import Author, Span
 from autoloop.workspace import project
 from autoloop.workspace.checkpoints import comparing, taking
 
@@ -167,7 +167,7 @@ def before_restore(change: Pending, name: str) -> None:
 
 def record(change: Pending, iteration: int | None, before: str, after: str) -> None:
     def add() -> None:  # the file gets its revision only as the change is finished
-        span = Span(change.now, iteration, before, after, change.state.document.revision)
+        span = SavedSpan(change.now, iteration, before, after, change.state.document.revision)
         change.database.add_span(change.state.id, span)
 
     change.writes.append(add)

@@ -8,7 +8,7 @@ from pathlib import Path
 from autoloop.core.arguments import Control
 from autoloop.core.errors import AutoloopError
 from autoloop.core.notice import Notice
-from autoloop.loop.commands import goal_checks
+from autoloop.loop.commands import goal_file
 from autoloop.loop.controller import Controller
 from autoloop.loop.effects import Effect, Outcome
 from autoloop.loop.state import LoopState
@@ -45,13 +45,13 @@ def prepare(
     if state:
         effect = controller.verification.on_demand(state)
     elif request.goal:
-        effect = goal_checks.effect(loops.root, loops.database, session, directory, request.goal)
+        effect = goal_file.effect(loops.root, loops.database, session, directory, request.goal)
     else:  # a goal.md may have been cloned, so it runs only when it is named
         raise AutoloopError(
             "There is no loop to check. For a goal file: /auto-loop check --file goal.md"
         )
     if request.dry_run:
-        return Notice(goal_checks.describe(effect))
+        return Notice(goal_file.describe(effect))
     if not (state or effect.terms.checks):
         raise AutoloopError(f"{request.goal} has no checks. List them under checks: at its top.")
     return ManualCheck(controller, effect, state)

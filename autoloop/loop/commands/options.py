@@ -8,20 +8,20 @@ from typing import Any
 from autoloop.core.arguments import Reset
 from autoloop.core.errors import AutoloopError
 from autoloop.core.settings import OPTIONS, Source
-from autoloop.loop import lock
+from autoloop.loop import terms as lock
 from autoloop.loop.change import Change
-from autoloop.loop.commands import config, layers
+from autoloop.loop.commands import config
 from autoloop.loop.commands.config import Defaults
 from autoloop.loop.part import Part
 from autoloop.loop.state import LoopState
-from autoloop.loop.state.models import FIRST
+from autoloop.loop.state.usage import FIRST
 from autoloop.loop.wording import notices
 from autoloop.proof.checks import found_checks
 
 
 class Choices(Part):
     def for_new_loop(self, session: str, flags: Mapping[str, Any]) -> Defaults:
-        chosen = layers.for_new_loop(self._root, self._database, session, flags)
+        chosen = config.for_new_loop(self._root, self._database, session, flags)
         chosen.values["checks"] = found_checks(self._root, chosen.values["checks"])
         return chosen
 
@@ -61,7 +61,7 @@ class Choices(Part):
         given = {name: changes[name] for name in changes if name in OPTIONS and name not in resets}
         chosen.override(given, Source.LOOP if has_loop else Source.SESSION)
         # Otherwise a limit that a resume has raised would fall back to the default.
-        return layers.settled(chosen, sets_limit="forever" in changes or "max_iterations" in resets)
+        return config.settled(chosen, sets_limit="forever" in changes or "max_iterations" in resets)
 
     def loosened(self, session: str, changes: Mapping[str, Any]) -> list[str]:
         """The changes that would let the loop do more unwatched."""

@@ -15,15 +15,14 @@ from autoloop.core.attempt import During, Stretch
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.loop import Reason
 from autoloop.core.text import one_line
-from autoloop.loop import authors, saving
+from autoloop.loop import authors, checkpoints
 from autoloop.loop.change import Change
 from autoloop.loop.part import Part, changing
 from autoloop.loop.rules.decisions import Fate
 from autoloop.loop.rules.lists import without
 from autoloop.loop.state import LoopState
+from autoloop.loop.state.files import Account, Parked, SavedSpan
 from autoloop.loop.state.phases import Phase
-from autoloop.loop.state.saving import Span
-from autoloop.loop.state.work import Account, Parked
 from autoloop.loop.wording import notices
 from autoloop.report import changes
 from autoloop.system.process import is_alive, process_of
@@ -101,7 +100,9 @@ class Restores(Part):
             offered = (result.changed and result.before, result.passed_over and as_left)
             for name in offered:
                 if name and name not in known:
-                    self._database.add_span(state.id, Span(self._loops.clock(), None, "", name, 0))
+                    self._database.add_span(
+                        state.id, SavedSpan(self._loops.clock(), None, "", name, 0)
+                    )
             restore.said = changes.restored(
                 state, request, result, has_lists=has_lists, as_left=as_left
             )
@@ -134,7 +135,7 @@ class Restores(Part):
         """What comes back is neither the person's edit of a test, nor the agent's new work."""
         state = change.state
         work = change.state.work
-        saving.before_restore(change, result.before)
+        checkpoints.before_restore(change, result.before)
         back = Stretch(During.RESTORE, result.before, result.after)
         work.outdate_decision()
         attempt = work.attempt
