@@ -17,7 +17,7 @@ SKILLS = _HOME / "skills"
 
 
 @dataclass(frozen=True)
-class Command:
+class SlashCommand:
     name: str
     description: str
     # The /auto-loop verb that this command is short for.
@@ -26,14 +26,14 @@ class Command:
 
 
 @cache
-def commands() -> dict[str, Command]:
+def commands() -> dict[str, SlashCommand]:
     found = {}
     for path in sorted((_HOME / "commands").glob("*.md"), key=lambda path: path.stem):
         meta, body = frontmatter.parse(path.read_text(encoding="utf-8"))
         name, description, verb = (
             str(meta.get(key, "")) for key in ("name", "description", "verb")
         )
-        found[name] = Command(name, description, verb, body)
+        found[name] = SlashCommand(name, description, verb, body)
     return found
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from autoloop.core.loop import Reason
 from autoloop.loop.wording import notices
-from autoloop.run.outcome import EXIT_CODES
+from autoloop.run.controls import EXIT_CODES
 from scripts import reference
 from tests.support import REPOSITORY
 

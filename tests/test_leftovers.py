@@ -13,7 +13,7 @@ from autoloop.core.errors import UsageError
 from autoloop.core.world import Worktree
 from autoloop.hosts.launch import LaunchSpec
 from autoloop.run import worktree
-from autoloop.run.controls import Controls
+from autoloop.run.controls import RunControls
 from autoloop.system import adopter
 from autoloop.system.family import Family
 from autoloop.system.process import DETACHED, process_of
@@ -60,7 +60,7 @@ def prepared(root, setup, job=""):
     project.mkdir(exist_ok=True)
     spec = LaunchSpec("opencode", "opencode", project, dict(os.environ), "", "")
     tree = Worktree(str(project), "branch", setup)
-    return worktree.prepared(spec, new_repository(root), tree, Controls(job=job))
+    return worktree.prepared(spec, new_repository(root), tree, RunControls(job=job))
 
 
 def hosts_family():

@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 
 from autoloop.cli import report
-from autoloop.cli.run import watch
+from autoloop.cli.run import run_in_foreground
 from autoloop.core.arguments import Start, unparse
 from autoloop.core.errors import AutoloopError
 from autoloop.core.evidence import Check
@@ -63,7 +63,7 @@ def demo(kind: str | None) -> None:
         database = Database(Path(environment["XDG_STATE_HOME"], "autoloop"))
         spec = LaunchSpec("opencode", program, folder, environment, request, "autoloop demo")
         controller = Controller(root_of(folder), database)
-        outcome = watch(spec, controller, stderr=False, is_kept=False)
+        outcome = run_in_foreground(spec, controller, stderr=False, is_kept=False)
         failed, summary = _run_tests(folder)
         click.echo(f"\nAfter: {summary}\nThe project is in {folder}")
         if outcome.state:

@@ -15,27 +15,32 @@ from autoloop.system.folders import state_folder
 # By job: each command with its module and function. Only the one that is run is imported.
 _COMMANDS = {
     "Everyday": {
-        "install": "install",
+        "install": "setup",
         "run": "run",
         "watch": "watch",
-        "status": "reports",
+        "status": "status",
         "report": "report",
     },
     "Steer a loop": {
-        "pause": "control",
-        "resume": "control",
-        "cancel": "control",
-        "set": "control",
-        "settings": "reports",
+        "pause": "steer",
+        "resume": "steer",
+        "cancel": "steer",
+        "set": "steer",
+        "settings": "status",
     },
-    "Review and undo": {"diff": "files", "restore": "files", "history": "reports"},
-    "Prepare a task": {"plan": "plan", "init": "goals", "construct": "goals", "check": "goals"},
+    "Review and undo": {"diff": "checkpoints", "restore": "checkpoints", "history": "status"},
+    "Prepare a task": {
+        "plan": "prepare",
+        "init": "prepare",
+        "construct": "prepare",
+        "check": "prepare",
+    },
     "Set up": {
         "demo": "demo",
-        "doctor": "doctor",
-        "completion": "completion",
+        "doctor": "setup",
+        "completion": "setup",
         "statusline": "statusline",
-        "uninstall": "install",
+        "uninstall": "setup",
     },
 }
 _MODULES = {name: module for group in _COMMANDS.values() for name, module in group.items()}
@@ -75,7 +80,7 @@ class _Group(click.Group):
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
-            from autoloop.run.outcome import INTERRUPTED
+            from autoloop.run.controls import INTERRUPTED
 
             raise click.exceptions.Exit(INTERRUPTED) from None
         except BrokenPipeError:
@@ -83,7 +88,7 @@ class _Group(click.Group):
         except sqlite3.Error as error:
             raise click.ClickException(f"The record in {state_folder()}: {error}") from error
         except (AutoloopError, OSError) as error:
-            from autoloop.cli.choose import CHOSEN
+            from autoloop.cli.find_loop import CHOSEN
             from autoloop.cli.spelling import for_terminal
 
             failure = click.UsageError if isinstance(error, UsageError) else click.ClickException

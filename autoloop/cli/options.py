@@ -10,8 +10,9 @@ from click.shell_completion import CompletionItem
 
 from autoloop.core.flags import Flag
 from autoloop.core.settings import GROUPS, OPTIONS, Setting
+from autoloop.hosts import catalog
 
-Command = Callable[..., None]
+Callback = Callable[..., None]
 Given = str | tuple[str, ...] | None
 
 
@@ -48,10 +49,10 @@ def _completer(setting: Setting) -> Callable[..., list[CompletionItem]]:
     return complete
 
 
-def loop_options(*, for_set: bool) -> Callable[[Command], Command]:
+def loop_options(*, for_set: bool) -> Callable[[Callback], Callback]:
     """Each option arrives under its flag's name, for `flags_of` to read."""
 
-    def decorate(command: Command) -> Command:
+    def decorate(command: Callback) -> Callback:
         for setting in reversed(OPTIONS.values()):
             kind: dict[str, Any] = {"metavar": setting.metavar, "help": setting.help}
             kind["shell_complete"] = _completer(setting)
@@ -75,3 +76,20 @@ def flags_of(given: Mapping[str, Given]) -> list[Flag]:
         for name, value in given.items()
         for text in ((value,) if isinstance(value, str) else value or ())
     ]
+
+
+host_option = click.option(
+    "--host", type=click.Choice(list(catalog.named())), help="Needed only if you have several."
+)
+
+
+model_option = click.option(
+    "--model", default="", metavar="MODEL[#VARIANT]", help="On OpenCode, PROVIDER/MODEL."
+)
+
+
+accept_option = click.option(
+    "--accept",
+    is_flag=True,
+    help="Agree to changed settings, pinned files, or a claim that was doubted.",
+)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from autoloop.cli.choose import numbered, open_loops
+from autoloop.cli.find_loop import numbered, open_loops
 from autoloop.cli.spelling import for_terminal
 from autoloop.core.errors import AutoloopError
 from autoloop.loop.state import LoopState

@@ -10,7 +10,7 @@ from typing import Any
 
 from autoloop.core import flags
 from autoloop.core.errors import UsageError
-from autoloop.core.flags import Flag, Word, unquote
+from autoloop.core.flags import Flag, TypedWord, unquote
 from autoloop.core.loop import MAX_TASK_BYTES, PLAN_TASK, Reason
 from autoloop.core.settings import FLAGS, GOAL_FILE, OPTIONS, Setting
 from autoloop.core.text import nearest, trim_blank_lines, unix_lines
@@ -219,14 +219,14 @@ def _refuse_split_command(before: list[Flag], typed: str) -> None:
         )
 
 
-def _refuse_switch_value(before: list[Flag], words: list[Word]) -> None:
+def _refuse_switch_value(before: list[Flag], words: list[TypedWord]) -> None:
     """`--judge off Fix it` would switch the judge on."""
     if before and before[-1].text is None and words and words[0][0].lower() in ("off", "false"):
         name = before[-1].name
         raise UsageError(f"{name} takes no value. Leave it out, or write {name}=off.")
 
 
-def _refuse_doubtful_task(typed: str, words: list[Word]) -> None:
+def _refuse_doubtful_task(typed: str, words: list[TypedWord]) -> None:
     first, second = [*(word[0] for word in words[:2]), "", ""][:2]
     if first.lower() in _VERBS and (not second or _LOOKS_LIKE_FLAG.match(second)):
         raise UsageError(
@@ -263,7 +263,7 @@ def _add(settings: dict[str, Any], setting: Setting, value: Any) -> None:
         raise UsageError(f"{setting.flags[0]} is given twice. Keep one.")
 
 
-def _span(words: list[Word]) -> str:
+def _span(words: list[TypedWord]) -> str:
     return words[0].string[words[0].start() : words[-1].end()] if words else ""
 
 

@@ -27,7 +27,7 @@ _DISTINCT_LENGTH = 5
 _ESCAPED = "%:"
 _NAMES = NAMES | {GOAL_FILE.name: GOAL_FILE}
 
-Word = re.Match[str]
+TypedWord = re.Match[str]
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Flag:
         return setting, value
 
 
-def words_of(text: str) -> list[Word]:
+def words_of(text: str) -> list[TypedWord]:
     """A backslash that continues a line, as in a shell script, is no word."""
     return list(re.finditer(r"(?!\\\n)\S+", text))
 
@@ -78,7 +78,7 @@ def escape(value: str) -> str:
     return _ESCAPED + quote(value, safe="")
 
 
-def leading(words: Sequence[Word], at: int = 0, *, for_set: bool = False) -> list[Flag]:
+def leading(words: Sequence[TypedWord], at: int = 0, *, for_set: bool = False) -> list[Flag]:
     """The run of flags that begins at a word. Near spellings count, so that they can be refused.
 
     `set` also has `--task` and `--model`, and takes a value after a switch.
@@ -102,7 +102,7 @@ def leading(words: Sequence[Word], at: int = 0, *, for_set: bool = False) -> lis
     return found
 
 
-def trailing(words: Sequence[Word]) -> tuple[int, list[Flag]]:
+def trailing(words: Sequence[TypedWord]) -> tuple[int, list[Flag]]:
     """The run of flags that ends the words, and how many words come before it."""
     for start in range(max(1, len(words) - _TRAILING_WORDS), len(words)):
         found = leading(words, start)
@@ -155,7 +155,7 @@ def unquote(text: str) -> str | None:
     return inner
 
 
-def _value(words: Sequence[Word], at: int, start: int) -> tuple[str, int]:
+def _value(words: Sequence[TypedWord], at: int, start: int) -> tuple[str, int]:
     """The value that begins in a word, and the index of the word after it."""
     source = words[at].string
     closing = QUOTES.get(source[start : start + 1])

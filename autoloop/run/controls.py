@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from autoloop.core.loop import Reason
 from autoloop.core.notice import Notice
 from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState
@@ -32,7 +33,7 @@ class Observer:
 
 
 @dataclass
-class Controls:
+class RunControls:
     """Plain flags, since an exception from a signal handler could land in mid-write."""
 
     # The process has no other work, so every child and orphan of it is the run's to end.
@@ -45,3 +46,42 @@ class Controls:
 
     def interrupt(self, *_: object) -> None:
         self.is_interrupted = True
+
+
+INTERRUPTED = 130
+_NEEDS_PERSON = 4
+# Any other stop needs a person.
+_STOPS_BY_CODE = {
+    0: (Reason.DONE,),
+    1: (Reason.ERROR, Reason.HOST_RESTARTED),
+    2: (Reason.REFUSED,),
+    3: (
+        Reason.MAX_ITERATIONS,
+        Reason.MAX_TOKENS,
+        Reason.MAX_COST,
+        Reason.MAX_DURATION,
+        Reason.NO_GAIN,
+    ),
+    5: (Reason.STALLED, Reason.REPEATING, Reason.POLLING, Reason.COMPACTING),
+    INTERRUPTED: (Reason.CANCELLED, Reason.INTERRUPTED, Reason.PAUSED, Reason.SESSION_DELETED),
+}
+EXIT_CODES = dict.fromkeys(Reason, _NEEDS_PERSON)
+EXIT_CODES |= {reason: code for code, reasons in _STOPS_BY_CODE.items() for reason in reasons}
+
+
+@dataclass(frozen=True)
+class RunResult:
+    # The loop as it stopped, or None if it was interrupted before it began.
+    state: LoopState | None
+
+    @property
+    def reason(self) -> Reason:
+        return Reason(self.state.loop.reason) if self.state else Reason.INTERRUPTED
+
+    @property
+    def exit_code(self) -> int:
+        if self.state and self.reason is Reason.MAX_ITERATIONS and self.state.loop.ralph:
+            return 0
+        if self.state and self.reason is Reason.PAUSED and self.state.document.problem:
+            return _NEEDS_PERSON
+        return EXIT_CODES[self.reason]

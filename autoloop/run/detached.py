@@ -15,16 +15,15 @@ from autoloop.core.errors import AutoloopError
 from autoloop.core.notice import Notice
 from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState
-from autoloop.run.controls import Controls, Observer
-from autoloop.run.order import Order, carry_out
-from autoloop.run.outcome import Outcome
+from autoloop.run.controls import Observer, RunControls, RunResult
+from autoloop.run.order import RunOrder, carry_out
 from autoloop.system.folders import state_folder
 
 # On Windows: with no console, and outside the job that a terminal or sshd ends.
 _WINDOWS = ("CREATE_NEW_PROCESS_GROUP", "CREATE_NO_WINDOW", "CREATE_BREAKAWAY_FROM_JOB")
 
 
-def start(order: Order, observer: Observer) -> LoopState | Outcome:
+def start(order: RunOrder, observer: Observer) -> LoopState | RunResult:
     """Returns the loop once it is at work, or else how it ended. Raises if it can't start."""
     spec = replace(order.spec, environment=dict(order.spec.environment), is_detached=True)
     flags = sum(getattr(subprocess, name, 0) for name in _WINDOWS)
@@ -56,7 +55,7 @@ def start(order: Order, observer: Observer) -> LoopState | Outcome:
     process.wait()
     if isinstance(news, Exception):
         raise news
-    outcome: Outcome = news
+    outcome: RunResult = news
     return outcome
 
 
@@ -87,7 +86,7 @@ class _Reporter(Observer):
 
 def main() -> None:
     order = pickle.load(sys.stdin.buffer)
-    controls = Controls(owns_process=True)
+    controls = RunControls(owns_process=True)
     reporter = _Reporter(os.fdopen(os.dup(sys.stdout.fileno()), "wb"))
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import subprocess
 import threading
 import time
 from collections import deque
@@ -10,6 +11,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from pathlib import Path
 
 import psutil
 
@@ -25,13 +27,37 @@ from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.phases import Phase
 from autoloop.record.activity import Activity
-from autoloop.run.controls import Controls, Observer
-from autoloop.run.notifier import Notifier
+from autoloop.run.controls import Observer, RunControls
+from autoloop.session import notify
 from autoloop.session.service import RUN_VARIABLE
 from autoloop.session.slash import FLAGS_VARIABLE, LOOP_VARIABLE
 from autoloop.system import alarm, clock
 from autoloop.system.family import Family, mark_of
 from autoloop.system.process import FAMILY_MARK, process_of, tree_of
+
+
+class Notifier:
+    def __init__(self, root: Path, database: Database) -> None:
+        self._root = root
+        self._database = database
+        self._seen: set[int] = set()
+        self._launched: list[subprocess.Popen[bytes]] = []
+
+    def launch_new(self) -> int | None:
+        """Returns the id of the process that it has started, if anything new was pending."""
+        pending = {item.id for item in self._database.outbox(self._root) if item.kind == "notify"}
+        if pending <= self._seen:
+            return None
+        self._seen |= pending
+        self._launched.append(notify.launch(self._root, self._database))
+        return self._launched[-1].pid
+
+    def finish(self) -> None:
+        """Waits, since a CI job may end with this process and take the others along."""
+        notify.run_pending(self._root, self._database)
+        for process in self._launched:
+            process.wait()
+
 
 _TICK_SECONDS = 0.2
 _LOOKS_IN_A_TICK = 10
@@ -50,7 +76,7 @@ class Hosting:
         spec: LaunchSpec,
         controller: Controller,
         observer: Observer,
-        controls: Controls,
+        controls: RunControls,
         notifier: Notifier,
         loop: int,
     ) -> None:
@@ -302,7 +328,7 @@ class Hosting:
             self._host.interrupt(session)
 
 
-def stand_still(controls: Controls, database: Database, family: Family) -> None:
+def stand_still(controls: RunControls, database: Database, family: Family) -> None:
     meanwhile = controls.stand_still
     if meanwhile:
         controls.stand_still = None

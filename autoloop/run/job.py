@@ -22,7 +22,7 @@ from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState
 from autoloop.loop.wording import notices
 from autoloop.run import worktree
-from autoloop.run.controls import Controls, Observer
+from autoloop.run.controls import Observer, RunControls
 from autoloop.run.loop import run_loop, session_for
 from autoloop.system.process import is_alive
 from autoloop.workspace import worktrees
@@ -37,7 +37,7 @@ class Job(Observer):
         self, task: Named, shown: Observer, later: Callable[[Callable[[], None]], None]
     ) -> None:
         self.task = task
-        self.controls = Controls(job=secrets.token_hex(4))
+        self.controls = RunControls(job=secrets.token_hex(4))
         self.state: LoopState | None = None
         self.was_told_to_stop = False
         self._shown = shown

@@ -25,11 +25,10 @@ from autoloop.loop.commands.lifecycle import Origin
 from autoloop.loop.controller import Controller
 from autoloop.loop.state import LoopState
 from autoloop.run import worktree
-from autoloop.run.controls import Controls, Observer
+from autoloop.run.controls import Observer, RunControls, RunResult
 from autoloop.run.hosting import in_background, stand_still
 from autoloop.run.job import Job
 from autoloop.run.loop import run_loop
-from autoloop.run.outcome import Outcome
 from autoloop.statefile import disk
 from autoloop.system import clock
 from autoloop.system.command import CalledOffError, Terms
@@ -52,7 +51,7 @@ class SideBySide:
         controller: Controller,
         tree: Worktree,
         observer: Observer,
-        controls: Controls,
+        controls: RunControls,
     ) -> None:
         """`spec` is for the project's own folder, and `controller` for the plan's worktree."""
         self._spec = spec
@@ -74,7 +73,7 @@ class SideBySide:
         self._next_look = 0.0
         self._has_begun = False
 
-    def run(self, request: Start | Control, session: str) -> Outcome:
+    def run(self, request: Start | Control, session: str) -> RunResult:
         controller = self._controller
         spec = self._spec
         controller.loops.notifies = False

@@ -15,36 +15,34 @@ from autoloop.loop.driver.host import HostError
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.usage import FIRST, host_and_model
 from autoloop.run import hosting
-from autoloop.run.controls import Controls, Observer
-from autoloop.run.hosting import Hosting
-from autoloop.run.notifier import Notifier
-from autoloop.run.outcome import Outcome
+from autoloop.run.controls import Observer, RunControls, RunResult
+from autoloop.run.hosting import Hosting, Notifier
 
 
 def run_loop(
     spec: LaunchSpec,
     controller: Controller,
     observer: Observer | None = None,
-    controls: Controls | None = None,
+    controls: RunControls | None = None,
     *,
     held: int = 0,
-) -> Outcome:
+) -> RunResult:
     """Returns when the loop has stopped and its processes have ended. Raises if it can't start.
 
     `held` is a loop that this process has begun without a host.
     """
     loops = controller.loops
     observer = observer or Observer()
-    controls = controls or Controls()
+    controls = controls or RunControls()
     loops.notifies, notifier = False, Notifier(loops.root, loops.database)
     try:
         if not held:
             first = Hosting(spec, controller, observer, controls, notifier, 0)
             state = first.run()
             if not (state and first.has_handed_over):
-                return Outcome(state)
+                return RunResult(state)
             held = state.id
-        return Outcome(_relay(spec, controller, observer, controls, notifier, held))
+        return RunResult(_relay(spec, controller, observer, controls, notifier, held))
     finally:
         notifier.finish()
 
@@ -53,7 +51,7 @@ def _relay(
     spec: LaunchSpec,
     controller: Controller,
     observer: Observer,
-    controls: Controls,
+    controls: RunControls,
     notifier: Notifier,
     loop: int,
 ) -> LoopState:

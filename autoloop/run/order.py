@@ -19,14 +19,13 @@ from autoloop.loop.database import Database
 from autoloop.proof import isolation
 from autoloop.report import missing
 from autoloop.run import worktree
-from autoloop.run.controls import Controls, Observer
+from autoloop.run.controls import Observer, RunControls, RunResult
 from autoloop.run.loop import run_loop, vet_fallbacks
-from autoloop.run.outcome import Outcome
 from autoloop.system.command import CalledOffError
 
 
 @dataclass(frozen=True)
-class Order:
+class RunOrder:
     # Its directory is in the project's own folder, also for a loop in a worktree.
     spec: LaunchSpec
     # Of the project, or of the loop that is resumed.
@@ -37,7 +36,9 @@ class Order:
     worktree: Worktree | None = None
 
 
-def carry_out(order: Order, database: Database, observer: Observer, controls: Controls) -> Outcome:
+def carry_out(
+    order: RunOrder, database: Database, observer: Observer, controls: RunControls
+) -> RunResult:
     spec = order.spec
     request = order.request
     tree = order.worktree
@@ -72,14 +73,14 @@ def _refuse(root: Path, tree: Worktree, terms: Loop) -> None:
 
 
 def _start_in_worktree(
-    order: Order,
+    order: RunOrder,
     wanted: Worktree,
     start: Start,
     terms: Loop,
     database: Database,
     observer: Observer,
-    controls: Controls,
-) -> Outcome:
+    controls: RunControls,
+) -> RunResult:
     spec = order.spec
     title = Path(terms.plan).stem or start.task
     plan = worktree.plan_for(order.root, terms.plan)
@@ -102,7 +103,7 @@ def _start_in_worktree(
         request = replace(typed, settings=settings, goal=near.get("goal", ""))
         words = arguments.unparse(replace(request, settings={}))
         spec = replace(spec, arguments=words, flags=arguments.as_flags(settings))
-        order = Order(spec, root)
+        order = RunOrder(spec, root)
         with worktree.prepared(spec, root, tree, controls):
             warning = worktree.vet(spec, root, tree, terms, controls)
             if warning:
@@ -112,20 +113,20 @@ def _start_in_worktree(
         if not database.history(root):
             worktree.discard(root, tree)
         if isinstance(error, CalledOffError):
-            return Outcome(None)
+            return RunResult(None)
         raise
     _tidy(root, tree, outcome, database, observer)
     return outcome
 
 
 def _run_in_worktree(
-    order: Order,
+    order: RunOrder,
     tree: Worktree,
     request: Start | Control,
     database: Database,
     observer: Observer,
-    controls: Controls,
-) -> Outcome:
+    controls: RunControls,
+) -> RunResult:
     controller = Controller(order.root, database)
     own = worktree.spec_in(order.spec, order.root, tree)
     if tree.jobs:
@@ -139,7 +140,7 @@ def _run_in_worktree(
 
 
 def _tidy(
-    root: Path, tree: Worktree, outcome: Outcome, database: Database, observer: Observer
+    root: Path, tree: Worktree, outcome: RunResult, database: Database, observer: Observer
 ) -> None:
     if not outcome.state:
         if not database.history(root):

@@ -21,7 +21,7 @@ from autoloop.loop.rules.decisions import Fate
 from autoloop.loop.state import LoopState
 from autoloop.proof import isolation
 from autoloop.report import missing
-from autoloop.run.controls import Controls
+from autoloop.run.controls import RunControls
 from autoloop.system import adopter, command
 from autoloop.system.family import Family, mark_of
 from autoloop.system.process import FAMILY_MARK, process_of
@@ -83,7 +83,7 @@ def make(
 
 
 @contextmanager
-def prepared(spec: LaunchSpec, root: Path, tree: Worktree, controls: Controls) -> Iterator[None]:
+def prepared(spec: LaunchSpec, root: Path, tree: Worktree, controls: RunControls) -> Iterator[None]:
     """Runs `--setup`, whose daemons end with the block. `spec` is for the project's folder."""
     with _set_up(spec.environment, root, tree, controls):
         cause = isolation.leads_back(Path(tree.project), root)
@@ -94,7 +94,7 @@ def prepared(spec: LaunchSpec, root: Path, tree: Worktree, controls: Controls) -
 
 @contextmanager
 def _set_up(
-    environment: Mapping[str, str], root: Path, tree: Worktree, controls: Controls
+    environment: Mapping[str, str], root: Path, tree: Worktree, controls: RunControls
 ) -> Iterator[None]:
     runner = process_of(os.getpid())
     # Its mark is not the host's, so that a change of host leaves its daemons running.
@@ -113,7 +113,7 @@ def _set_up(
 
 
 def _run_setup(
-    setup: str, root: Path, variables: dict[str, str], family: Family, controls: Controls
+    setup: str, root: Path, variables: dict[str, str], family: Family, controls: RunControls
 ) -> None:
     def look_and_ask_if_called_off() -> bool:
         family.look()
@@ -133,7 +133,7 @@ def _run_setup(
         raise UsageError(f"--setup {how}. {tail(ended.stdout, 600)}")
 
 
-def vet(spec: LaunchSpec, root: Path, tree: Worktree, loop: Loop, controls: Controls) -> str:
+def vet(spec: LaunchSpec, root: Path, tree: Worktree, loop: Loop, controls: RunControls) -> str:
     """Refuses a prepared worktree in which the loop can't succeed. Returns a warning, or none.
 
     A new plan is committed only now, since the hooks may need what `--setup` has made.
@@ -197,7 +197,7 @@ def bring_back(state: LoopState, tree: Worktree, database: Database) -> tuple[st
     said = f"The worktree was gone. It is made again from commit {commit[:7]}, in {root}"
     if is_live:
         try:
-            with _set_up(os.environ, root, tree, Controls()):
+            with _set_up(os.environ, root, tree, RunControls()):
                 pass
         except UsageError as error:
             said += f"\n{error}"

@@ -11,17 +11,17 @@ START = "autoloop_start"
 _TEXT = {"type": "string"}
 
 # `arguments` has a JSON Schema for each. All are required, as one host has no optional ones.
-Tool = namedtuple("Tool", "name description arguments")
+ToolSpec = namedtuple("ToolSpec", "name description arguments")
 
 # Every model request carries these, in any project, so they are short.
 TOOLS = (
-    Tool(STATUS, "Read the state of this session's autoloop.", {}),
-    Tool(
+    ToolSpec(STATUS, "Read the state of this session's autoloop.", {}),
+    ToolSpec(
         REPORT,
         "In an autoloop, report the task done or blocked, as your last tool call. It is verified.",
         {"status": _TEXT | {"enum": ["done", "blocked"]}, "evidence": _TEXT},
     ),
-    Tool(
+    ToolSpec(
         START,
         "Start an autoloop, which prompts you until a task is done. Only if the user asks for one.",
         {

@@ -8,7 +8,7 @@ import pytest
 from autoloop.core.errors import AutoloopError
 from autoloop.core.settings import LOCKED
 from autoloop.loop.commands import config
-from autoloop.run.notifier import Notifier
+from autoloop.run.hosting import Notifier
 from tests.support import DONE, STATE_FILE, edit, until
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from autoloop.core.loop import Reason
-from autoloop.run.outcome import Outcome
+from autoloop.run.controls import RunResult
 
 
 def construct(chat):
@@ -24,7 +24,7 @@ def test_it_ends_with_a_verdict_and_leaves_the_sessions_stopped_loop_alone(chat)
     chat.finish("Drafted.")
     assert chat.notices[-1].startswith("The goal is valid")
     database = chat.controller.loops.database
-    assert Outcome(database.state(number)).exit_code == 0
+    assert RunResult(database.state(number)).exit_code == 0
     assert [chat.state] == [before] == database.history(chat.root)
 
 
@@ -35,6 +35,6 @@ def test_one_that_is_cut_short_is_no_success(chat, reason, code):
     number = construct(chat)
     database = chat.controller.loops.database
     chat.commands.pause(number, reason)
-    assert Outcome(database.state(number)).exit_code == code
+    assert RunResult(database.state(number)).exit_code == code
     assert "may be unfinished" in chat.notices[-1]
     assert "interrupt" in [item.kind for item in database.outbox(chat.root)]

@@ -9,7 +9,7 @@ import pytest
 
 from autoloop.core.errors import UsageError
 from autoloop.core.turn import Call
-from autoloop.run.outcome import Outcome
+from autoloop.run.controls import RunResult
 from tests.support import DONE, git
 
 pytestmark = pytest.mark.slow
@@ -85,7 +85,7 @@ def test_accepting_on_an_unchanged_tree_ends_the_loop_with_no_message(chat):
 
 def test_accepting_in_a_terminal_needs_no_host(chat, autoloop, monkeypatch):
     held(chat)
-    monkeypatch.setattr("autoloop.cli.control.confirm", lambda *_: None)
+    monkeypatch.setattr("autoloop.cli.run.confirm", lambda *_: None)
     assert autoloop("resume", "--accept").startswith("Done at iteration 1/25.")
 
 
@@ -210,7 +210,7 @@ def test_a_claim_under_the_agents_own_failed_run_is_refused_once_and_then_pauses
     assert "1 failed" in told
     chat.finish(f"That one is unrelated.\n\n{DONE}", changed_files=False)
     assert chat.loop.reason == "unproven"
-    assert Outcome(chat.state).exit_code == 4
+    assert RunResult(chat.state).exit_code == 4
     assert "That one is unrelated" in chat.notices[-1]
     assert chat.resume(accept=True) is None
     assert chat.loop.reason == "done"

@@ -6,7 +6,7 @@ import pytest
 
 from autoloop.core.attempt import Taken
 from autoloop.core.turn import Call
-from autoloop.run.outcome import Outcome
+from autoloop.run.controls import RunResult
 from autoloop.workspace.checkpoints import taking
 from tests.controller.events import START
 from tests.controller.test_plans import BLOCKED, begin, dirt, do, read, subjects, ticks
@@ -120,7 +120,7 @@ def test_a_task_that_was_ticked_by_hand_is_never_called_verified(chat, autoloop)
     edit(chat.root / "PLAN.md", "[ ] T3", "[x] T3")
     do(chat, "cart.py")
     do(chat, "manual.md")
-    assert Outcome(chat.state).exit_code == 0
+    assert RunResult(chat.state).exit_code == 0
     assert chat.state.is_verified is False
     assert chat.state.ending.detail.endswith("not proved: T3 Mend the login.")
     assert "Ticked by hand, and not proved" in autoloop("report")

@@ -7,7 +7,7 @@ import pytest
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Call, Ending
-from autoloop.run.outcome import Outcome
+from autoloop.run.controls import RunResult
 from autoloop.statefile import disk
 from tests.support import DONE, edit, git
 
@@ -85,7 +85,7 @@ def test_each_task_is_given_alone_proved_ticked_and_committed(chat, autoloop):
     assert ticks(chat) == "xxx"
     assert dirt(chat) == []
     assert subjects(chat) == ["T1: Add the cart", "T2: Add the checkout", "T3: Write the manual"]
-    assert Outcome(chat.state).exit_code == 0
+    assert RunResult(chat.state).exit_code == 0
     assert chat.state.is_verified is True
     rows = json.loads(autoloop("report", "--json"))["tasks"]
     assert [(row["id"], row["outcome"], row["verified"]) for row in rows] == [
@@ -137,7 +137,7 @@ def test_a_claim_with_no_change_is_questioned_and_then_waits_for_the_person(chat
     do(chat, "manual.md")
     assert ticks(chat) == " xx"
     assert chat.loop.reason == "set-aside"
-    assert Outcome(chat.state).exit_code == 4
+    assert RunResult(chat.state).exit_code == 4
     assert "in shop.py already" in chat.notices[-1]
     sent = len(chat.sent)
     assert chat.resume(accept=True) is None
@@ -169,7 +169,7 @@ def test_a_blocked_task_is_taken_out_with_what_needs_it_and_the_rest_goes_on(cha
     assert "taken out of: cart.py, shop.py" in notice
     do(chat, "shop.py", text="one\n\n\n\n\nmanual\n")
     assert ticks(chat) == "  x"
-    assert Outcome(chat.state).exit_code == 4
+    assert RunResult(chat.state).exit_code == 4
     assert "Waiting for those: T2" in chat.notices[-1]
     assert "autoloop restore --task T1 --loop 1" in autoloop("report")
 

@@ -11,7 +11,7 @@ from autoloop.core.failures import Failure
 from autoloop.core.turn import Call, Ending
 from autoloop.modes.score import measure
 from autoloop.report import view
-from autoloop.run.outcome import Outcome
+from autoloop.run.controls import RunResult
 from tests.controller.test_plans import dirt, read, subjects
 from tests.support import DONE, REPOSITORY, git
 
@@ -57,7 +57,7 @@ def test_only_gains_are_kept_and_the_agent_hears_of_each_try(chat, other, autolo
     chat.finish("Looked.", changed_files=False)
     assert "- Add a font: 50, worse than the best" in other.resume()
     assert attempt(other, "Compress it", 9) is None
-    assert Outcome(other.state).exit_code == 0
+    assert RunResult(other.state).exit_code == 0
     assert other.state.is_verified is True
     assert subjects(chat) == ["Drop the logo: 61 to 45 (-26.2%)", "Compress it: 45 to 9 (-80.0%)"]
     score = json.loads(autoloop("report", "--json"))["score"]

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from autoloop.cli.board import Board
+from autoloop.cli.watch import Board
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Ending

@@ -7,8 +7,7 @@ from autoloop.core.arguments import parse
 from autoloop.core.world import Worktree
 from autoloop.hosts.launch import LaunchSpec
 from autoloop.run import order
-from autoloop.run.controls import Controls, Observer
-from autoloop.run.outcome import Outcome
+from autoloop.run.controls import Observer, RunControls, RunResult
 from tests.controller.chat import Chat
 from tests.support import DONE, git
 
@@ -28,11 +27,11 @@ class Run(Observer):
             self.own = Chat(controller, "ses_tree")
             self.own.start(f"{spec.flags} {spec.arguments}")
             agent(self.own)
-            return Outcome(self.own.state)
+            return RunResult(self.own.state)
 
         with patch.object(order, "run_loop", run_loop):
-            asked = order.Order(spec, project.root, request, wanted)
-            order.carry_out(asked, database, self, Controls())
+            asked = order.RunOrder(spec, project.root, request, wanted)
+            order.carry_out(asked, database, self, RunControls())
 
     def notice(self, notice):
         self.said += f"{notice.text}\n"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from autoloop.cli.launching import choose_host
+from autoloop.cli.run import choose_host
 from autoloop.hosts.catalog import split_command
 from autoloop.loop.commands import config
 from tests.setup.conftest import autoloop, write

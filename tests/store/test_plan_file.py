@@ -7,7 +7,7 @@ import threading
 import pytest
 from click.testing import CliRunner
 
-from autoloop.cli.plan import plan
+from autoloop.cli.prepare import plan
 from autoloop.core.errors import UsageError
 from autoloop.modes.plan import plan_file
 from autoloop.modes.plan.reading import ticked

@@ -11,7 +11,7 @@ import threading
 from contextlib import suppress
 
 from autoloop.hook import gate, relay
-from autoloop.session.tool_specs import START, TOOLS, Tool
+from autoloop.session.tool_specs import START, TOOLS, ToolSpec
 from autoloop.system.jsonrpc import Json, Peer
 
 # Oldest first. Tools that return text are the same in all.
@@ -51,7 +51,7 @@ def _greeting(wanted: str) -> Json:
     }
 
 
-def _describe(tool: Tool) -> Json:
+def _describe(tool: ToolSpec) -> Json:
     schema = {"type": "object", "properties": tool.arguments, "required": list(tool.arguments)}
     return {
         "name": tool.name,

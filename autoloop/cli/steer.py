@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from autoloop.cli import launching
-from autoloop.cli.choose import (
+from autoloop.cli import run
+from autoloop.cli.find_loop import (
     choose,
     confirm,
     controller_of,
@@ -16,22 +16,14 @@ from autoloop.cli.choose import (
     refuse_in_agent_shell,
     session_option,
 )
-from autoloop.cli.options import Given, Grouped, flags_of, loop_options
+from autoloop.cli.options import Given, Grouped, accept_option, flags_of, loop_options
+from autoloop.cli.run import resume_request
 from autoloop.cli.spelling import for_terminal
-from autoloop.core.arguments import Control, Verb, changes_of, checked_note
-from autoloop.core.errors import AutoloopError
+from autoloop.core.arguments import changes_of, checked_note
 from autoloop.core.loop import Reason
-from autoloop.loop.controller import Controller
-from autoloop.loop.state import LoopState
 from autoloop.loop.state.phases import Phase
 from autoloop.loop.wording import notices
 from autoloop.report import missing
-
-accept_option = click.option(
-    "--accept",
-    is_flag=True,
-    help="Agree to changed settings, pinned files, or a claim that was doubted.",
-)
 
 
 @click.command()
@@ -59,22 +51,10 @@ def resume(note: str | None, session: str | None, accept: bool) -> None:
     state = choose(controller, "resume", session, lambda state: not state.loop.active)
     missing.refuse_to_resume(state, controller.loops.database.all_live())
     controller = controller_of(state, controller)
-    launching.resume(controller, state, resume_request(controller, state, note, accept))
+    run.resume_from_terminal(controller, state, resume_request(controller, state, note, accept))
     state = controller.loops.database.state(state.id)
     verb = "Done" if state.ending.ended else "Resumed"
     click.echo(for_terminal(f"{verb} {state.loop.when}. {state.ending.detail}".strip()))
-
-
-def resume_request(
-    controller: Controller, state: LoopState | None, note: str | None, accept: bool
-) -> Control:
-    asked = controller.commands.awaiting_acceptance(state) if accept else ""
-    if asked:
-        confirm(f"{asked}\nAccept that?", "resume --accept")
-        now = state and controller.loops.refresh(state.id)
-        if controller.commands.awaiting_acceptance(now) != asked:
-            raise AutoloopError("The state file changed again meanwhile. Try once more.")
-    return Control(Verb.RESUME, checked_note(note), accept=bool(asked))
 
 
 @click.command()

@@ -1,23 +1,25 @@
-"""`autoloop doctor`: checks the set-up, and says how to fix each finding."""
+"""`autoloop install` and `autoloop uninstall`."""
 
 from __future__ import annotations
 
 import shutil
 import sqlite3
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import click
+from click.shell_completion import BashComplete, FishComplete, ZshComplete
 
 from autoloop import statefile
-from autoloop.cli.choose import open_loops
+from autoloop.cli.find_loop import open_loops
 from autoloop.cli.spelling import for_terminal
-from autoloop.core.errors import AutoloopError, StateFileError
+from autoloop.core.errors import AutoloopError, StateFileError, UsageError
+from autoloop.core.text import printable
 from autoloop.hosts import catalog
-from autoloop.hosts.catalog import HostKind
-from autoloop.hosts.setup import Finding
+from autoloop.hosts.catalog import HOSTS, HostKind
+from autoloop.hosts.setup import Finding, Report
 from autoloop.loop.commands import config
 from autoloop.loop.wording import notices
 from autoloop.record import connection
@@ -26,6 +28,94 @@ from autoloop.statefile import disk
 from autoloop.system.folders import state_folder
 from autoloop.workspace import project
 from autoloop.workspace.checkpoints import pruning
+from autoloop.workspace.project import root_of
+
+_host_argument = click.argument("host", required=False, type=click.Choice(list(catalog.named())))
+_project_option = click.option("--project", is_flag=True, help="For this project only.")
+
+
+@click.command()
+@_host_argument
+@_project_option
+@click.option(
+    "--dir",
+    "folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="With claude: only write the plugin there, for --plugin-dir or a derivative.",
+)
+def install(host: str | None, project: bool, folder: Path | None) -> None:
+    """Add autoloop to a host, or to each one that is found, for all your projects."""
+    if folder:
+        if host != "claude" or project:
+            raise UsageError("--dir goes with claude, and not with --project.")
+        _write_folder(folder.absolute())
+        return
+
+    def install(kind: HostKind) -> None:
+        if kind.is_acp:
+            click.echo(f'{kind.title} needs no install: autoloop run --host {kind.name} "task"')
+            return
+        module = kind.module("install")
+        report = module.install(root_of(Path.cwd()), project=project)
+        version, fix = next(module.findings(root_of(Path.cwd()))) if kind.find() else ("", "")
+        report.warnings += [f"{version} To upgrade: {fix}"] if fix else []
+        _show(kind, "Installed in" if report.changed else "Already up to date in", report)
+        click.echo(module.NEXT_STEP)
+
+    if not (host or catalog.on_path()):
+        click.echo(
+            f"None of {', '.join(catalog.with_plugin())} is on PATH, so this is for OpenCode."
+        )
+    _for_each([HOSTS[host]] if host else catalog.in_use(), install)
+
+
+@click.command()
+@_host_argument
+@_project_option
+def uninstall(host: str | None, project: bool) -> None:
+    """Take out what install put in, and nothing else."""
+
+    def uninstall(kind: HostKind) -> None:
+        if kind.is_acp:
+            click.echo(f"{kind.title}: Nothing is ever installed there.")
+            return
+        report = kind.module("install").uninstall(root_of(Path.cwd()), project=project)
+        _show(kind, "Removed from" if report.changed else "Not installed in", report)
+
+    # Only OpenCode's files can be taken out without its program.
+    kinds = catalog.with_plugin().values()
+    found = [kind for kind in kinds if kind.name == "opencode" or kind.find()]
+    _for_each([HOSTS[host]] if host else found, uninstall)
+
+
+def _for_each(kinds: list[HostKind], action: Callable[[HostKind], None]) -> None:
+    """One host's failure does not keep the others from their turn."""
+    has_failed = False
+    for kind in kinds:
+        try:
+            action(kind)
+        except AutoloopError as error:
+            has_failed = True
+            click.echo(f"Error: {kind.title}: {printable(str(error))}", err=True)
+    if has_failed:
+        sys.exit(1)
+
+
+def _write_folder(folder: Path) -> None:
+    from autoloop.hosts.claude import install
+    from autoloop.hosts.hooks import plugin_files
+
+    changed = plugin_files.write(folder, install.files(portable=True))
+    _show(HOSTS["claude"], "Wrote" if changed else "Already up to date in", Report(folder, changed))
+    click.echo("Name that folder after --plugin-dir. To uninstall it, delete it.")
+
+
+def _show(kind: HostKind, verb: str, report: Report) -> None:
+    click.echo(f"{kind.title}: {verb} {report.folder}")
+    for path in report.changed:
+        click.echo(f"  {path.relative_to(report.folder)}")
+    for warning in report.warnings:
+        click.echo(f"Warning: {printable(warning)}", err=True)
 
 
 @click.command()
@@ -123,3 +213,21 @@ def _record_and_loops() -> Iterator[Finding]:
             f"{file} was not started here.{fault}",
             f"Delete it, or adopt it: {notices.RESUME}",
         )
+
+
+_SHELLS = {kind.name: kind for kind in (BashComplete, ZshComplete, FishComplete)}
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(list(_SHELLS)))
+@click.pass_context
+def completion(ctx: click.Context, shell: str) -> None:
+    """Print the script that completes commands and flags in your shell.
+
+    \b
+    In ~/.bashrc or ~/.zshrc:  eval "$(autoloop completion bash)"
+    In config.fish:            autoloop completion fish | source
+    """
+    click.echo(
+        _SHELLS[shell](ctx.find_root().command, {}, "autoloop", "_AUTOLOOP_COMPLETE").source()
+    )

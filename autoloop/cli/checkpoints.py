@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from autoloop.cli.choose import (
+from autoloop.cli.find_loop import (
     controller_of,
     numbered,
     open_loops,

@@ -6,7 +6,7 @@ import json
 
 import click
 
-from autoloop.cli.choose import (
+from autoloop.cli.find_loop import (
     choose,
     controller_of,
     live,
