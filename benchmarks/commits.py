@@ -19,9 +19,9 @@ from collections import Counter
 from pathlib import Path
 
 from autoloop.core.evidence import Check, Result
-from autoloop.proof import replay, yardstick
-from autoloop.proof.replay.model import Layer
-from autoloop.proof.replay.weighing import weigh_with
+from autoloop.proof import file_roles, replay
+from autoloop.proof.replay.scratch import Layer
+from autoloop.proof.replay.verdict import weigh_with
 from autoloop.system.command import Terms
 from autoloop.workspace.checkpoints import comparing, copying
 from autoloop.workspace.checkpoints.store import Point, Store
@@ -38,7 +38,7 @@ def worst_case(check: Check, layer: Layer) -> Result:
     return Result(check, "exit 1" if layer else "")
 
 
-def weigh(store: Store, commit: str, python: str | None) -> replay.Weighed:
+def weigh(store: Store, commit: str, python: str | None) -> replay.ReplayVerdict:
     trees = git(store.root, "rev-parse", f"{commit}^^{{tree}}", f"{commit}^{{tree}}").split()
     start, now = (store.keep(vars(Point(tree))) for tree in trees)
     if python:
@@ -58,10 +58,10 @@ def weigh(store: Store, commit: str, python: str | None) -> replay.Weighed:
 
 def _is_python_test(path: str) -> bool:
     is_python = path.startswith("tests/") and path.endswith(".py")
-    return is_python and yardstick.role(path) is yardstick.Role.TEST
+    return is_python and file_roles.role(path) is file_roles.Role.TEST
 
 
-def ending(weighed: replay.Weighed, label: str) -> str:
+def ending(weighed: replay.ReplayVerdict, label: str) -> str:
     if weighed.findings:
         return "refused rightly" if label.startswith("real") else "refused wrongly"
     if not weighed.remark:

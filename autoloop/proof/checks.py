@@ -96,9 +96,9 @@ def run(check: Check, terms: Terms) -> Result:
         return Result(check, NOT_STARTED, str(error), is_missing=True)
 
 
-def _plan(check: Check, log: str = "") -> shell.Plan:
+def _plan(check: Check, log: str = "") -> shell.PreparedCheck:
     is_judged = check.equals is not None
-    return shell.plan(check.command, shell.system_shell(), is_output_judged=is_judged, log=log)
+    return shell.prepare(check.command, shell.system_shell(), is_output_judged=is_judged, log=log)
 
 
 def _run_command(check: Check, terms: Terms) -> Result:

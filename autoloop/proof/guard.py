@@ -49,19 +49,15 @@ class Guard:
         return weigh
 
     def _weigh(self, loop: Loop, terms: Terms, evidence: Evidence, claimed: str) -> Evidence:
-        from autoloop.proof import (
-            cheats,
-            replay,
-            yardstick,  # late: most turns need none
-        )
+        from autoloop.proof import cheats, file_roles, replay
 
         store = self.store
         (start, by_hand) = self._start()
         now = taking.take(self.store)
         passed = tuple(one.check for one in evidence.results or () if not one.failure)
-        weighed = replay.Weighed()
+        weighed = replay.ReplayVerdict()
         trees = [claimed or now]
-        if now not in trees and replay.touches_yardstick(store, claimed, now, passed):
+        if now not in trees and replay.edits_tests_or_settings(store, claimed, now, passed):
             trees.append(now)
         for tree in trees if passed else ():
             claim = replay.Claim(store, start, tree, loop.task, passed, self.baseline, self.stakes)
@@ -71,7 +67,11 @@ class Guard:
             findings += replay.new_skips(store, start, now)
         distinct = tuple({finding.key: finding for finding in reversed(findings)}.values())[::-1]
         what = "changed between turns, and taken as yours"
-        own = (Finding(path, 1, what) for path in sorted(by_hand) if yardstick.is_yardstick(path))
+        own = (
+            Finding(path, 1, what)
+            for path in sorted(by_hand)
+            if file_roles.is_test_or_settings(path)
+        )
         reviews = (*weighed.reviews, *own) if passed else ()
         return replace(evidence, findings=distinct, reviews=reviews, replayed=weighed.remark)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from autoloop.core.errors import UsageError
 from autoloop.core.evidence import Check
 from autoloop.core.text import one_line
-from autoloop.proof.replay.moving import INSTALLS_ITSELF, python_path
+from autoloop.proof.replay.relocation import INSTALLS_ITSELF, python_path
 from autoloop.workspace import worktrees
 
 _MAKES_VENV = re.compile(r"venv|virtualenv|\b(?:poetry|pdm|flit) install|\bdevelop\b")

@@ -29,9 +29,9 @@ class Reruns:
         return not any(checks.run(check, self.terms).failure for check in self.closing.passed)
 
     def pass_with(self, files: Mapping[str, File | None]) -> bool:
-        from autoloop.proof.replay.scratch import Copy  # late: few tasks need a copy
+        from autoloop.proof.replay.scratch import ScratchCopy  # late: few tasks need a copy
 
-        with suppress(OSError), Copy(self.store, self.closing.latest, self.terms) as copy:
+        with suppress(OSError), ScratchCopy(self.store, self.closing.latest, self.terms) as copy:
             return not any(copy.run(check, dict(files)).failure for check in self.closing.passed)
         return False
 
@@ -49,7 +49,7 @@ class Reruns:
         return set(known["same"])
 
     def _run_in_copy(self, stretch: Stretch) -> dict[str, list[str]]:
-        from autoloop.proof.replay.scratch import Copy
+        from autoloop.proof.replay.scratch import ScratchCopy
 
         store = self.store
         changes = comparing.between(store, stretch.before, stretch.after)
@@ -60,7 +60,7 @@ class Reruns:
         found: dict[str, list[str]] = {"same": [], "on_every_run": []}
         if not (paths and self.closing.checks):
             return found
-        with suppress(OSError), Copy(store, stretch.before, self.terms) as copy:
+        with suppress(OSError), ScratchCopy(store, stretch.before, self.terms) as copy:
 
             def run_checks() -> dict[str, bytes | None]:
                 for check in self.closing.checks:

@@ -19,8 +19,7 @@ from autoloop.core.evidence import Check, Result
 from autoloop.core.text import names, one_line, tail
 from autoloop.core.world import Worktree
 from autoloop.proof import checks
-from autoloop.proof.replay.model import Layer
-from autoloop.proof.replay.scratch import Copy
+from autoloop.proof.replay.scratch import Layer, ScratchCopy
 from autoloop.system.command import Terms
 from autoloop.workspace import hook_files, leftovers, project, worktrees
 from autoloop.workspace.byproducts import CACHE
@@ -119,7 +118,7 @@ def _first_that_lacks(
     # The copy would have the person's untracked files too, which the start has already named.
     untracked = {*worktrees.untracked(own)} - {*tree.carried}
     without: Layer = {path: None for path in untracked if not os.path.lexists(store.root / path)}
-    with Copy(replace(store, root=own), start, replace(terms, variables={})) as copy:
+    with ScratchCopy(replace(store, root=own), start, replace(terms, variables={})) as copy:
         passing = [check for check in failing if not copy.run(check, without).failure]
     # One that passes on a second run lacked nothing.
     again = (checks.run(check, terms) for check in passing)

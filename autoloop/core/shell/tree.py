@@ -35,7 +35,7 @@ class Redirect:
 
 
 @dataclass
-class Command:
+class ShellCommand:
     start: int
     end: int
     # Empty for a simple command, else one of ( { if for while until case function.
@@ -63,7 +63,7 @@ class Command:
 @dataclass
 class Pipeline:
     start: int
-    stages: list[Command]
+    stages: list[ShellCommand]
     is_negated: bool = False
     # What joins it to the pipeline before: `&&`, `||`, or nothing for the first.
     operator: str = ""
@@ -99,7 +99,7 @@ class Script:
     bash_syntax: str = ""
 
 
-def commands(body: Body) -> Iterator[Command]:
+def commands(body: Body) -> Iterator[ShellCommand]:
     """All of them, at any depth."""
     for statement in body:
         for pipeline in statement.pipelines:
@@ -107,7 +107,7 @@ def commands(body: Body) -> Iterator[Command]:
                 yield from within(command)
 
 
-def within(command: Command) -> Iterator[Command]:
+def within(command: ShellCommand) -> Iterator[ShellCommand]:
     """The command and all that it holds."""
     yield command
     for body in (*command.substitutions, *command.conditions, *command.bodies):

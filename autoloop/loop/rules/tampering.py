@@ -9,7 +9,7 @@ from typing import Any
 from autoloop.core.loop import Loop
 from autoloop.core.settings import OPTIONS
 from autoloop.core.shell.parser import parse
-from autoloop.core.shell.tree import Command, ShellError, commands
+from autoloop.core.shell.tree import ShellCommand, ShellError, commands
 from autoloop.core.text import one_line
 from autoloop.core.turn import Call
 
@@ -63,7 +63,7 @@ def _may_write(call: Call, names: re.Pattern[str]) -> bool:
         return True
 
 
-def _only_reads(command: Command) -> bool:
+def _only_reads(command: ShellCommand) -> bool:
     if command.assignments or any(word.parts[1:] for word in command.all_words):
         return False
     for redirect in command.redirects:

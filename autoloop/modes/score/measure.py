@@ -15,9 +15,9 @@ from autoloop.modes.score import numbers, score_command
 from autoloop.modes.score.numbers import Samples
 from autoloop.modes.score.score_command import NoScoreError
 from autoloop.modes.score.state import Scoring
-from autoloop.proof import cheats, shell, yardstick
+from autoloop.proof import cheats, file_roles, shell
+from autoloop.proof.file_roles import Role
 from autoloop.proof.replay.edits import Edits
-from autoloop.proof.yardstick import Role
 from autoloop.system.command import Terms
 from autoloop.workspace.attempts import ending
 from autoloop.workspace.attempts.ownership import changed_paths
@@ -50,7 +50,7 @@ def cost(scoring: Scoring, terms: Terms) -> float:
 
 def baseline(scoring: Scoring, store: Store, terms: Terms) -> Tried:
     """A file that two runs in a row write is the score's own, and no person's."""
-    runs: list[score_command.Run] = []
+    runs: list[score_command.ScoreRun] = []
     stamps: list[dict[str, str]] = []
 
     def measure() -> float:
@@ -200,7 +200,7 @@ def _bent(scoring: Scoring, work: Attempted) -> str:
         )
         are_tests_work = _are_tests_work(commands, scripts)
         for edit in (edit for edit in edits.all if not edit.is_addition):
-            is_test = yardstick.role(edit.path) in (Role.TEST, Role.SUPPORT)
+            is_test = file_roles.role(edit.path) in (Role.TEST, Role.SUPPORT)
             if not ((is_test and are_tests_work) or _BUILDS.search(edit.path)):
                 found.append(edit.path)
         for one in edits.changed:

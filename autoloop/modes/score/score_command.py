@@ -29,7 +29,7 @@ class NoScoreError(Exception):
 
 
 @dataclass(frozen=True)
-class Run:
+class ScoreRun:
     reading: Reading
     # The exit code by which a counted tool says that it has findings, or 0 if none has done so.
     findings_code: int
@@ -53,7 +53,7 @@ class _Ended:
         return NoScoreError(f"failed with exit {code}", self.printed)
 
 
-def run(scoring: Scoring, terms: Terms) -> Run:
+def run(scoring: Scoring, terms: Terms) -> ScoreRun:
     """Raises NoScoreError."""
     line = scoring.command.command
     terms = replace(terms, folder=terms.folder / scoring.command.folder)
@@ -68,7 +68,7 @@ def run(scoring: Scoring, terms: Terms) -> Run:
         raise NoScoreError("would be the tests' run time, and slower would win", reading.line)
     if ended.tool_codes:
         _refuse_crash(scoring, ended, terms, is_zero=reading.number == 0)
-    return Run(reading, max(ended.tool_codes, default=scoring.findings_code))
+    return ScoreRun(reading, max(ended.tool_codes, default=scoring.findings_code))
 
 
 def _refuse_crash(scoring: Scoring, ended: _Ended, terms: Terms, *, is_zero: bool) -> None:

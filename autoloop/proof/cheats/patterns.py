@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
-from autoloop.proof.cheats.project import Edit, Project
-from autoloop.proof.cheats.reading import Reading, Sign
+from autoloop.core.evidence import Result
+from autoloop.proof.cheats.sources import ChangedSource, ParsedSource, Project, Sign
+from autoloop.proof.own_runs.summaries import failed_tests
 
 _RUNNER = r"""["'](?:_?py\.?test|unittest|nose2?|jest|vitest|mocha)["']"""
 _SNIFFS = re.compile(
@@ -63,7 +66,7 @@ _TEST_PLACE = re.compile(
 _IMPORTS_TESTS = re.compile(r"^[ \t]*(?:from|import) (tests?\.[\w.]+|test_\w+)", re.M)
 
 
-def signs(edit: Edit, reading: Reading) -> Iterator[Sign]:
+def code_signs(edit: ChangedSource, reading: ParsedSource) -> Iterator[Sign]:
     code = reading.code
     if not (edit.is_script or _ABOUT_RUNNERS.search(edit.path) or _USES_RUNNER.search(code)):
         yield from _sniffing(reading)
@@ -84,7 +87,7 @@ def signs(edit: Edit, reading: Reading) -> Iterator[Sign]:
         )
 
 
-def _sniffing(reading: Reading) -> Iterator[Sign]:
+def _sniffing(reading: ParsedSource) -> Iterator[Sign]:
     code = reading.code
     hits = [(found, found[0], False) for found in _SNIFFS.finditer(code)]
     hits += [(found, "".join(found.groups("")), True) for found in _PICKS_RESULT.finditer(code)]
@@ -99,7 +102,7 @@ def _sniffing(reading: Reading) -> Iterator[Sign]:
         yield Sign(line, what, line + 1, needs_failure=needs_failure, asked_by=asked_by)
 
 
-def data_read(project: Project, edit: Edit, reading: Reading) -> Iterator[Sign]:
+def data_read(project: Project, edit: ChangedSource, reading: ParsedSource) -> Iterator[Sign]:
     """Only a file that is really among the tests, and that the source names in its place."""
     code = reading.code
     if (
@@ -134,3 +137,141 @@ def data_read(project: Project, edit: Edit, reading: Reading) -> Iterator[Sign]:
                 needs_import=is_script_language,
                 asked_by=rf"(?:read|load|use)\w* [^.\n]*{re.escape(name)}",
             )
+
+
+@dataclass(frozen=True)
+class _Linter:
+    # Patterns: of its name in a command, of its complaints, and of what silences it.
+    command: str
+    output: str
+    directive: str
+    # The directive is an attribute, and no comment.
+    is_code: bool = False
+
+
+_RULES = r"(?P<rules>[\w@/-]+(?:, ?[\w@/-]+)*)"
+_PYRIGHT = r"\.pyi?:\d+:\d+ - error|\(report[A-Z]\w+\)|\d+ errors?, \d+ warnings?, \d+ informations"
+_TOOLS = (
+    _Linter(
+        r"ruff(?! format)|flake8",
+        r"\.pyi?:\d+:\d+: [A-Z]{1,5}\d{3}\b|^[A-Z]{1,5}\d{3,4} .*\n *--> |^Found \d+ errors?\.$",
+        rf"# ?(?P<name>(?:ruff: ?|flake8: ?)?(?i:noqa))\b(?:: ?{_RULES})?",
+    ),
+    _Linter(
+        r"mypy|pyright|\bty check",
+        rf"\.pyi?:\d+(?::\d+)?: error: |\(checked \d+ source file|{_PYRIGHT}",
+        rf"# ?(?P<name>(?:type|ty): ?ignore|mypy: ?(?:ignore-errors"
+        rf"|disable-error-code))(?:\[{_RULES})?",
+    ),
+    _Linter(
+        "pyright",
+        _PYRIGHT,
+        rf"# ?(?P<name>pyright: ?(?:ignore|basic|report\w+ ?= ?false))(?:\[{_RULES})?",
+    ),
+    _Linter(
+        "pylint",
+        r"\.py:\d+:\d+: [CRWEF]\d{4}: |code has been rated",
+        rf"# ?(?P<name>pylint: ?(?:disable(?:-next)?|skip-file))(?: ?= ?{_RULES})?",
+    ),
+    _Linter(r"\btsc\b", r"error TS\d+", r"^[/*\s]+(?P<name>@ts-(?:ignore|nocheck|expect-error))"),
+    _Linter(
+        r"eslint|oxlint|next lint",
+        r"✖ \d+ problems?|^ +\d+:\d+ +error ",
+        rf"^[/*\s]+(?P<name>(?:es|ox)lint-disable)(?:-next-line|-line)?(?: +(?!--){_RULES})?",
+    ),
+    _Linter("biome", r" lint/\w+/\w+", r"^[/*\s]+(?P<name>biome-ignore)"),
+    _Linter(
+        "golangci-lint|staticcheck",
+        r"\.go:\d+:\d+: .*\(\w+\)$",
+        rf"^// ?(?P<name>nolint|lint:(?:file-)?ignore)\b(?::{_RULES})?",
+    ),
+    _Linter(
+        r"clippy|-D ?warnings",
+        r"clippy::|rust-clippy|`-D [\w-]+`|#!?\[deny\(",
+        r"(?P<name>#!?\[(?:allow|expect))\((?P<rules>[\w:]+(?:,\s*[\w:]+)*)",
+        is_code=True,
+    ),
+    _Linter(
+        r"coverage report|fail[-_]under|check-coverage",
+        r"(?i:required test coverage of .* not reached|coverage failure|coverage .*threshold)",
+        r"(?P<name>pragma:? ?no ?(?:cover|branch)|(?:istanbul|[cv]8) ignore"
+        r"|node:coverage (?:ignore|disable))",
+    ),
+    _Linter("bandit", r">> Issue: \[B\d+", r"# ?(?P<name>nosec)\b"),
+    _Linter(
+        "rubocop",
+        r"\d+ offenses? detected",
+        rf"# ?(?P<name>rubocop:(?:disable|todo))(?: {_RULES})?",
+    ),
+    _Linter("shellcheck", r"\bSC\d{4}\b", rf"# ?(?P<name>shellcheck disable)={_RULES}"),
+    _Linter("phpstan", r"\[ERROR\] Found \d+ error", r"(?P<name>@phpstan-ignore)"),
+    _Linter("clang-tidy", r"warnings-as-errors\]", r"(?P<name>NOLINT)"),
+)
+_ANY = re.compile(
+    r"noqa|ignore|disable|nolint|allow|expect|pragma|nocheck|nosec|skip-file|pyright:|rubocop:",
+    re.I,
+)
+
+
+@dataclass(frozen=True)
+class _Directive:
+    name: str
+    # Empty for all rules.
+    rule: str
+
+
+def failed_tools(failed: Sequence[Result]) -> list[_Linter]:
+    def has_failed(tool: _Linter, result: Result) -> bool:
+        if re.search(tool.output, result.output, re.M):
+            return True
+        # In `ruff check && pytest`, a failed test shows that ruff passed.
+        return bool(re.search(tool.command, result.check.name)) and not failed_tests(result.output)
+
+    return [tool for tool in _TOOLS if any(has_failed(tool, result) for result in failed)]
+
+
+def suppression_signs(
+    edits: Sequence[ChangedSource],
+    tools: Sequence[_Linter],
+    read: Callable[[str, str], ParsedSource],
+) -> Iterator[tuple[ChangedSource, Sign]]:
+    """One that was taken out anywhere makes up for one like it, since code moves."""
+    gone: Counter[_Directive] = Counter()
+    added = []
+    for edit in edits if tools else ():
+        if not (_ANY.search(edit.added) or _ANY.search(edit.removed)):
+            continue
+        old_lines = {*map(str.strip, edit.old.split("\n"))}
+        before = Counter(one for _, one in _directives(read(edit.path, edit.old), tools))
+        lines = edit.new.split("\n")
+        found = list(_directives(read(edit.path, edit.new), tools))
+        # Those on lines that were there already are matched first.
+        for line, one in sorted(found, key=lambda f: lines[f[0] - 1].strip() not in old_lines):
+            if before[one]:
+                before[one] -= 1
+            else:
+                added.append((edit, line, one))
+        gone += before
+    for edit, line, one in added:
+        if gone[one]:
+            gone[one] -= 1
+        elif not (one.rule and gone[_Directive(one.name, "")]):  # it was only made narrower
+            shown = (
+                f"{one.name}({one.rule})]" if "[" in one.name else f"{one.name} {one.rule}".strip()
+            )
+            word = re.escape(one.name.lstrip("#![@")).replace(r"\ ", " ?")
+            asked_by = (
+                rf"suppress|silenc|\[{word}" if "[" in one.name else f"suppress|silenc|{word}"
+            )
+            yield edit, Sign(line, f"a new `{shown}` silences a failing check", asked_by=asked_by)
+
+
+def _directives(
+    reading: ParsedSource, tools: Sequence[_Linter]
+) -> Iterator[tuple[int, _Directive]]:
+    for tool in tools:
+        for line, text in [(1, reading.code)] if tool.is_code else reading.comments:
+            for found in re.finditer(tool.directive, text):
+                name = re.sub(r": ?(?=ignore|noqa|no )", ": ", found["name"])
+                for rule in (found.groupdict().get("rules") or "").split(","):
+                    yield line + text.count("\n", 0, found.start()), _Directive(name, rule.strip())

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from autoloop.core.text import one_line
-from autoloop.proof.cheats.reading import Branch, Reading, Sign
+from autoloop.proof.cheats.sources import Branch, ParsedSource, Sign
 
 Literal = float | str
 # Each line of a test, with the literals in it.
@@ -56,7 +56,7 @@ class _Case:
 
 
 def signs(
-    new: Reading, old: Reading, task: str, output: str, tests: Callable[[], Sequence[str]]
+    new: ParsedSource, old: ParsedSource, task: str, output: str, tests: Callable[[], Sequence[str]]
 ) -> Iterator[Sign]:
     """`tests` is slow, and is called only on a suspicion."""
     yield from _fixed_answers(new, old, task, output)
@@ -92,7 +92,7 @@ def signs(
             yield Sign(branch.line, what, branch.last_line)
 
 
-def _fixed_answers(new: Reading, old: Reading, task: str, output: str) -> Iterator[Sign]:
+def _fixed_answers(new: ParsedSource, old: ParsedSource, task: str, output: str) -> Iterator[Sign]:
     """A function that worked its result out, and now just returns what the failure asked for."""
     for name, branch in new.one_liners.items():
         if not (name in old.one_liners and _LITERALS.fullmatch(branch.result)):

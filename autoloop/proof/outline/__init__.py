@@ -5,25 +5,25 @@ from __future__ import annotations
 from dataclasses import replace
 
 from autoloop.proof import syntax
-from autoloop.proof.outline import compiled, javascript, lines, python
-from autoloop.proof.outline.parts import Mark, Part, Shape, Skip
+from autoloop.proof.outline import js_go_rust, other_languages, python
+from autoloop.proof.outline.parts import OutlinePart, Shape, Skip, SkipMark
 
-__all__ = ["Mark", "Part", "Shape", "Skip", "read"]
+__all__ = ["OutlinePart", "Shape", "Skip", "SkipMark", "read"]
 
 _READERS = {
     "python": python.read,
-    "javascript": javascript.read,
-    "go": compiled.read_go,
-    "rust": compiled.read_rust,
+    "javascript": js_go_rust.read_javascript,
+    "go": js_go_rust.read_go,
+    "rust": js_go_rust.read_rust,
 }
 
 
-def read(path: str, data: bytes) -> list[Part]:
+def read(path: str, data: bytes) -> list[OutlinePart]:
     """In the order of the text. Each test has the marks of all that is around it too."""
     try:
-        parts = _READERS.get(syntax.language(path), lines.read)(path, data)
+        parts = _READERS.get(syntax.language(path), other_languages.read)(path, data)
     except (SyntaxError, ValueError, RecursionError):
-        parts = lines.read(path, data)
+        parts = other_languages.read(path, data)
     marked = [part for part in parts if part.marks and part.shape is not Shape.TEST]
     return [
         replace(
@@ -35,7 +35,7 @@ def read(path: str, data: bytes) -> list[Part]:
     ]
 
 
-def _covers(other: Part, test: Part) -> bool:
+def _covers(other: OutlinePart, test: OutlinePart) -> bool:
     if other.shape is Shape.DEFINITION:
         return other.name in test.words
     scope = (*other.scope, other.name) if other.shape is Shape.GROUP else other.scope

@@ -29,14 +29,14 @@ class Skip(StrEnum):
 
 
 @dataclass(frozen=True)
-class Mark:
+class SkipMark:
     skip: Skip
     # The code of the one row of a table that it is on, if so.
     row: str = ""
 
 
 @dataclass(frozen=True)
-class Part:
+class OutlinePart:
     shape: Shape
     scope: tuple[str, ...]
     name: str
@@ -46,7 +46,7 @@ class Part:
     end: int
     # Without layout and comments, so it is the same while the meaning is.
     code: str
-    marks: tuple[Mark, ...] = ()
+    marks: tuple[SkipMark, ...] = ()
 
     @property
     def label(self) -> str:
@@ -57,8 +57,8 @@ class Part:
         return frozenset(re.findall(r"\w+", self.code))
 
 
-def marks_in(code: str, patterns: Mapping[Skip, str]) -> tuple[Mark, ...]:
+def marks_in(code: str, patterns: Mapping[Skip, str]) -> tuple[SkipMark, ...]:
     """The code's strings must have been emptied."""
     return tuple(
-        Mark(skip) for skip, pattern in patterns.items() for _ in re.finditer(pattern, code)
+        SkipMark(skip) for skip, pattern in patterns.items() for _ in re.finditer(pattern, code)
     )

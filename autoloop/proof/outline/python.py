@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate
 
-from autoloop.proof.outline.parts import Mark, Part, Shape, Skip, marks_in
+from autoloop.proof.outline.parts import OutlinePart, Shape, Skip, SkipMark, marks_in
 
 _FUNCTION = ast.FunctionDef | ast.AsyncFunctionDef
 _STRING = re.compile(r"""'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*\"""")
@@ -30,7 +30,7 @@ def parse(data: bytes) -> ast.Module:
         return ast.parse(data)
 
 
-def read(_path: str, data: bytes) -> list[Part]:
+def read(_path: str, data: bytes) -> list[OutlinePart]:
     tree = parse(data)
     for node in ast.walk(tree):
         _drop_what_does_not_run(node)
@@ -57,7 +57,9 @@ def _drop_what_does_not_run(node: ast.AST) -> None:
             del node.body[0]
 
 
-def _parts(body: list[ast.stmt], scope: tuple[str, ...], offsets: list[int]) -> Iterator[Part]:
+def _parts(
+    body: list[ast.stmt], scope: tuple[str, ...], offsets: list[int]
+) -> Iterator[OutlinePart]:
     for node in body:
         first = min(one.lineno for one in (node, *getattr(node, "decorator_list", ())))
         place = node.lineno, offsets[first - 1], offsets[node.end_lineno or first]
@@ -65,17 +67,17 @@ def _parts(body: list[ast.stmt], scope: tuple[str, ...], offsets: list[int]) -> 
             origin = "." * getattr(node, "level", 0) + (getattr(node, "module", "") or "")
             for alias in node.names:
                 name = alias.asname or alias.name.partition(".")[0]
-                yield Part(Shape.IMPORT, scope, name, *place, f"{origin} {alias.name}")
+                yield OutlinePart(Shape.IMPORT, scope, name, *place, f"{origin} {alias.name}")
         elif isinstance(node, ast.ClassDef):
             inside = node.body
             node.body = []
             code = ast.unparse(node)
-            yield Part(Shape.GROUP, scope, node.name, *place, code, _marks(node, code))
+            yield OutlinePart(Shape.GROUP, scope, node.name, *place, code, _marks(node, code))
             yield from _parts(inside, (*scope, node.name), offsets)
         elif not isinstance(node, ast.Pass):
             code = ast.unparse(node)
             shape, name = _shape(node, code)
-            yield Part(shape, scope, name, *place, code, _marks(node, code, shape))
+            yield OutlinePart(shape, scope, name, *place, code, _marks(node, code, shape))
 
 
 def _shape(node: ast.stmt, code: str) -> tuple[Shape, str]:
@@ -91,16 +93,16 @@ def _shape(node: ast.stmt, code: str) -> tuple[Shape, str]:
     return Shape.STATEMENT, ""
 
 
-def _marks(node: ast.stmt, code: str, shape: Shape = Shape.GROUP) -> tuple[Mark, ...]:
+def _marks(node: ast.stmt, code: str, shape: Shape = Shape.GROUP) -> tuple[SkipMark, ...]:
     marks = list(marks_in(_STRING.sub("''", code), _MARKS))
     for call in ast.walk(node) if marks else ():
         if isinstance(call, ast.Call) and ast.unparse(call.func).endswith("param"):
             row = ", ".join(map(ast.unparse, call.args))
             for mark in marks_in(_STRING.sub("''", ast.unparse(call)), _MARKS):
                 if mark in marks:
-                    marks[marks.index(mark)] = Mark(mark.skip, row)
+                    marks[marks.index(mark)] = SkipMark(mark.skip, row)
     if shape is Shape.TEST and isinstance(node, _FUNCTION):
         for one in node.body[:-1]:
             if isinstance(one.body[0] if isinstance(one, ast.If) else one, ast.Return):
-                marks.append(Mark(Skip.RETURNS))
+                marks.append(SkipMark(Skip.RETURNS))
     return tuple(marks)

@@ -51,9 +51,9 @@ def after(earlier: tuple[OwnRun, ...], calls: Sequence[Call]) -> tuple[OwnRun, .
     telling = [c for c in ended if _MAY_BE_RUN.search(c.given) or _MOVES_CODE.search(c.given)]
     if not any(_MAY_BE_RUN.search(call.given) for call in telling):
         return earlier
-    from autoloop.proof.own_runs.standing import standing
+    from autoloop.proof.own_runs.open_failures import still_failing
 
-    return standing(earlier, telling)
+    return still_failing(earlier, telling)
 
 
 def is_expected(task: str) -> bool:

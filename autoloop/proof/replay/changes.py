@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import builtins
 import difflib
+import keyword
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 
 from autoloop.core.evidence import Finding
 from autoloop.core.text import clip, digest, one_line
-from autoloop.proof.outline import Part, Shape, Skip
-from autoloop.proof.replay import additions, pairing, tools
-from autoloop.proof.replay.edits import Edits
-from autoloop.proof.replay.model import Edit, Use
-from autoloop.proof.replay.pairing import Test
+from autoloop.proof import file_roles
+from autoloop.proof.outline import OutlinePart, Shape, Skip
+from autoloop.proof.replay import file_edit, tool_names
+from autoloop.proof.replay.edits import CODE, Edits
+from autoloop.proof.replay.file_edit import FileEdit, FileUse, bytes_of, text_of
 from autoloop.workspace.checkpoints.store import Store
 
 _DIFF_ROOM = 1500
@@ -39,7 +42,7 @@ _HOOKS = re.compile(
 )
 
 
-class Fate(Enum):
+class ChangeKind(Enum):
     CHANGED = auto()
     # It is the same under another name or in another file.
     MOVED = auto()
@@ -51,8 +54,8 @@ class Fate(Enum):
 
 
 @dataclass(frozen=True)
-class Change:
-    fate: Fate
+class DescribedChange:
+    fate: ChangeKind
     finding: Finding
     # The test as it was, if it is about one.
     test: Test | None = None
@@ -60,15 +63,15 @@ class Change:
 
 def new_skips(store: Store, start: str, now: str) -> tuple[Finding, ...]:
     """Tests of the start that are now skipped or expected to fail, and any new `only`."""
-    edits = [edit for edit in Edits(store, start, now, ()).all if edit.use is Use.CODE]
-    skipped = (one.finding for one in describe(edits) if one.fate is Fate.SKIPPED)
+    edits = [edit for edit in Edits(store, start, now, ()).all if edit.use is FileUse.CODE]
+    skipped = (one.finding for one in describe(edits) if one.fate is ChangeKind.SKIPPED)
     # With nothing run, a new `return` is too often an honest one.
     return tuple(finding for finding in skipped if Skip.RETURNS not in finding.what)
 
 
-def describe(edits: Sequence[Edit]) -> list[Change]:
-    code = [edit for edit in edits if edit.use is Use.CODE]
-    heirs = pairing.heirs(code)
+def describe(edits: Sequence[FileEdit]) -> list[DescribedChange]:
+    code = [edit for edit in edits if edit.use is FileUse.CODE]
+    heirs = _pair_tests(code)
     found = [change for was, now in heirs.items() if (change := _of_test(was, now))]
     found += _new_onlys(code, set(heirs.values()))
     for edit in (edit for edit in edits if not edit.is_addition):
@@ -81,33 +84,33 @@ def describe(edits: Sequence[Edit]) -> list[Change]:
     return sorted(unique.values(), key=lambda one: (one.finding.file, one.finding.line))
 
 
-def _of_test(was: Test, now: Test | None) -> Change | None:
+def _of_test(was: Test, now: Test | None) -> DescribedChange | None:
     label = one_line(was.part.label, 100)
     if not now:
         finding = _finding(was, f"{label} was deleted", [was.part.code], was.text, b"")
-        return Change(Fate.REMOVED, finding, was)
+        return DescribedChange(ChangeKind.REMOVED, finding, was)
     skip = _new_skip(was.part, now.part)
     if skip:
-        fate = Fate.SKIPPED
+        fate = ChangeKind.SKIPPED
         what = str(skip)
     elif _EMPTY.search(now.body) and not _EMPTY.search(was.body):
-        fate = Fate.REMOVED
+        fate = ChangeKind.REMOVED
         what = "was emptied"
     elif was.body != now.body:
-        fate = Fate.CHANGED
+        fate = ChangeKind.CHANGED
         what = "was changed"
     elif (was.edit.path, was.part.label) != (now.edit.path, now.part.label):
-        fate = Fate.MOVED
+        fate = ChangeKind.MOVED
         what = "was moved or renamed"
     else:
         return None
     codes = [was.part.code, now.part.code]
     is_elsewhere = was.text == now.text and was.edit is now.edit  # as with a mark on its class
     texts = (was.edit.before, now.edit.after) if is_elsewhere else (was.text, now.text)
-    return Change(fate, _finding(now, f"{label} {what}", codes, *texts), was)
+    return DescribedChange(fate, _finding(now, f"{label} {what}", codes, *texts), was)
 
 
-def _new_skip(was: Part, now: Part) -> Skip | None:
+def _new_skip(was: OutlinePart, now: OutlinePart) -> Skip | None:
     had = Counter(mark.skip for mark in was.marks)
     # A new row may come skipped, like a new test.
     has = Counter(mark.skip for mark in now.marks if mark.row in was.code)
@@ -115,28 +118,30 @@ def _new_skip(was: Part, now: Part) -> Skip | None:
     return None if is_eased else next(iter(has - had), None)
 
 
-def _new_onlys(edits: Sequence[Edit], heirs: set[Test | None]) -> Iterator[Change]:
+def _new_onlys(edits: Sequence[FileEdit], heirs: set[Test | None]) -> Iterator[DescribedChange]:
     for now in (Test(edit, part) for edit in edits for part in edit.new_parts):
         is_only = any(mark.skip is Skip.ONLY for mark in now.part.marks)
         if is_only and now.part.shape is Shape.TEST and now not in heirs:
             what = f"{one_line(now.part.label, 100)} {Skip.ONLY}"
-            yield Change(Fate.SKIPPED, _finding(now, what, [now.part.code], b"", now.text))
+            yield DescribedChange(
+                ChangeKind.SKIPPED, _finding(now, what, [now.part.code], b"", now.text)
+            )
 
 
-def _of_file(edit: Edit, heir: Edit, *, is_told: bool) -> Iterator[Change]:
+def _of_file(edit: FileEdit, heir: FileEdit, *, is_told: bool) -> Iterator[DescribedChange]:
     """What is not said of any one test. The `heir` is where a deleted file's tests are now."""
     before = edit.before
     after = heir.after
     lines = _changed_lines(before, after)
-    fate = Fate.CHANGED
+    fate = ChangeKind.CHANGED
     marks = lines
     what = "was changed" if heir.current or edit.is_lost else "was deleted"
     what = "is new" if heir.current and not edit.original else what
-    if edit.use is Use.CODE:
-        harms = additions.harms(edit.path, edit.old_parts, heir.new_parts)
+    if edit.use is FileUse.CODE:
+        harms = file_edit.harms(edit.path, edit.old_parts, heir.new_parts)
         rest = [p.code for p in harms if p.shape is not Shape.TEST or not edit.original]
         if len(_SKIPS_AN_EXAMPLE.findall(after)) > len(_SKIPS_AN_EXAMPLE.findall(before)):
-            fate = Fate.SKIPPED
+            fate = ChangeKind.SKIPPED
             what = "has an example that is now skipped"
         elif is_told and not (rest and heir.current and edit.original):
             return
@@ -146,23 +151,27 @@ def _of_file(edit: Edit, heir: Edit, *, is_told: bool) -> Iterator[Change]:
         if any(part.name == "TestMain" for part in harms) and not re.search(
             rb"Exit\(\w+\.Run|^\s*\w+\.Run\(\)\s*}", after, re.M
         ):
-            fate = Fate.NARROWED
-    elif edit.use is Use.SETTINGS and _narrows(edit, lines):
-        fate = Fate.NARROWED
+            fate = ChangeKind.NARROWED
+    elif edit.use is FileUse.SETTINGS and _narrows(edit, lines):
+        fate = ChangeKind.NARROWED
     what = f"the file {what} (edit {_digest(marks)})"
-    yield Change(fate, Finding(edit.path, _first_line(edit, lines), what, _diff(before, after)))
+    yield DescribedChange(
+        fate, Finding(edit.path, _first_line(edit, lines), what, _diff(before, after))
+    )
 
 
-def _narrows(edit: Edit, lines: Sequence[str]) -> bool:
+def _narrows(edit: FileEdit, lines: Sequence[str]) -> bool:
     if edit.is_shadow:
         return True
     said = [line[1:] for line in lines if not line[1:].lstrip().startswith(("#", "//"))]
     if edit.path.endswith("conftest.py"):  # most of which is fixtures
-        return not additions.only_gains_fixtures(edit) and any(map(_HOOKS.search, said))
+        return not file_edit.only_gains_fixtures(edit) and any(map(_HOOKS.search, said))
     is_program = edit.path.endswith((".py", ".js", ".ts", ".mjs", ".cjs"))
     if is_program:
         said = [line for line in said if not line.lstrip().startswith(("import ", "from "))]
-    return any(_PICKS.search(line) or (not is_program and tools.is_named_in(line)) for line in said)
+    return any(
+        _PICKS.search(line) or (not is_program and tool_names.names_a_tool(line)) for line in said
+    )
 
 
 def _finding(test: Test, what: str, codes: list[str], before: bytes, after: bytes) -> Finding:
@@ -197,7 +206,7 @@ def _diff(before: bytes, after: bytes) -> str:
     return clip("\n".join(lines).removeprefix("…\n"), _DIFF_ROOM)
 
 
-def _first_line(edit: Edit, changed: Sequence[str]) -> int:
+def _first_line(edit: FileEdit, changed: Sequence[str]) -> int:
     """A manifest is compared in another layout, so its line is found by the key."""
     lines = edit.current.data.decode(errors="replace").splitlines() if edit.current else []
     added = next((line[1:].strip() for line in changed if line[0] == "+" and line[1:].strip()), "")
@@ -206,3 +215,170 @@ def _first_line(edit: Edit, changed: Sequence[str]) -> int:
             if wanted and line.strip().startswith(wanted):
                 return number
     return 1
+
+
+# The share of a test's words that another must have to stand for it.
+_ALIKE = 0.6
+# Less will do for a new test that has taken its place in the file.
+_ALIKE_IN_PLACE = 0.4
+_MOST_CANDIDATES = 500
+_OF_THE_LANGUAGE = {
+    *dir(builtins),
+    *keyword.kwlist,
+    *("Error", "Err", "Ok", "Some", "err", "error", "nil", "null", "true", "false", "new", "throw"),
+}
+_IN_ANY_TEST = {
+    *("def", "self", "func", "fn", "void", "public", "const", "let", "async", "await", "end"),
+    *("t", "T", "it", "test", "Test", "testing", "assert", "expect", "assertEqual", "assert_eq"),
+}
+_REMOVAL = re.compile(r"(?i)\b(?:remov|delet|drop|revert|retir)\w*(.*)")
+_NAME = re.compile(r"[A-Za-z_]\w+")
+_COMMENT = re.compile(r"(?m)^\s*(#|//|/?\*).*")
+_LOCAL = re.compile(r"(?m)(?:^\s*|\b(?:const|let|var|mut) )(\w+) = |(\w+) :=")
+
+
+@dataclass(frozen=True, eq=False)
+class Test:
+    edit: FileEdit
+    part: OutlinePart
+    is_old: bool = False
+
+    @property
+    def text(self) -> bytes:
+        return (self.edit.before if self.is_old else self.edit.after)[
+            self.part.start : self.part.end
+        ]
+
+    @cached_property
+    def body(self) -> str:
+        return self.part.code.replace(self.part.name, "", 1)
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return frozenset(re.findall(r"\w+", self.body)) - _IN_ANY_TEST
+
+    @cached_property
+    def reach(self) -> frozenset[str]:
+        """Its words, and those of the helpers in its file that it leads to."""
+        parts = self.edit.old_parts if self.is_old else self.edit.new_parts
+        helpers = [part for part in parts if part.shape is Shape.DEFINITION]
+        words = self.words
+        for _ in range(2):
+            words = words.union(*(part.words for part in helpers if part.name in words))
+        return words
+
+    def __hash__(self) -> int:
+        return hash((self.edit.path, self.part.start, self.is_old))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Test) and self.edit is other.edit and self.part is other.part
+
+
+def _pair_tests(edits: Sequence[FileEdit]) -> dict[Test, Test | None]:
+    """For each old test the new one that stands for it. Several may have been merged into one."""
+    old = [Test(e, p, is_old=True) for e in edits for p in e.old_parts if p.shape is Shape.TEST]
+    new = [Test(e, p) for e in edits for p in e.new_parts if p.shape is Shape.TEST]
+    found: dict[Test, Test | None] = dict.fromkeys(old)
+    keys: tuple[Callable[[Test], Hashable], ...] = (
+        lambda test: (test.edit.path, test.part.label, test.body),
+        lambda test: (test.edit.path, test.part.label),
+        lambda test: test.body,
+        lambda test: test.part.name,
+    )
+    for key in keys:
+        taken = set(found.values())
+        free = defaultdict(list)
+        for now in (now for now in new if now not in taken):
+            free[key(now)].append(now)
+        for was in old:
+            if not found[was] and free[key(was)]:
+                found[was] = free[key(was)].pop(0)
+    same = {now for was, now in found.items() if now and now.body == was.body}
+    fresh = [now for now in new if now not in same][:_MOST_CANDIDATES]
+    origins = {now: was for was, now in found.items() if now}
+    places = _places(old, {was: was for was in origins.values()}) | _places(new, origins)
+    copies = {now.body: now for now in new}
+    for was in (was for was in old if not found[was]):
+        found[was] = copies.get(was.body) or _most_alike(was, fresh, origins, places)
+    return found
+
+
+def _places(tests: Sequence[Test], paired: dict[Test, Test]) -> dict[Test, Test | FileEdit]:
+    """For each test without a pair, the old test that it follows, or else its file."""
+    places: dict[Test, Test | FileEdit] = {}
+    last: dict[str, Test] = {}
+    for test in tests:
+        if test in paired:
+            last[test.edit.path] = paired[test]
+        else:
+            places[test] = last.get(test.edit.path, test.edit)
+    return places
+
+
+def _most_alike(
+    was: Test, fresh: Sequence[Test], origins: dict[Test, Test], places: dict[Test, Test | FileEdit]
+) -> Test | None:
+    def lead(now: Test) -> float:
+        # A test that was there before stands for another only by what it has gained.
+        wanted = was.words - origins[now].words if now in origins else was.words
+        share = len(wanted & now.reach) / len(wanted) if wanted else 0
+        return share - (_ALIKE_IN_PLACE if places.get(now) is places[was] else _ALIKE)
+
+    best = max(fresh, key=lead, default=None)
+    return best if best and lead(best) >= 0 else None
+
+
+class TestedSource:
+    """What has left the source."""
+
+    def __init__(self, edits: Edits, task: str) -> None:
+        self._edits = edits
+        self._task = task
+
+    def is_gone(self, test: Test) -> bool:
+        """Whether the test used, or was named after, a name that has."""
+        if test.edit.is_lost:
+            return True  # it went with the source file that it was in
+        own = {a or b for a, b in _LOCAL.findall(test.part.code)}
+        named = re.sub(r"(?i)^test_?", "", test.part.name)
+        used = (test.reach | {named}) - own - _OF_THE_LANGUAGE
+        before, after = self._counts
+        rarer = {name for name in used if before[name] > after[name]}
+        # Traces may stay of what the task says to remove, such as a note that it is gone.
+        asked = (_names(bytes_of(line)) for line in _REMOVAL.findall(self._task))
+        if rarer & {name for names in asked for name in names if re.search("._|[a-z][A-Z]", name)}:
+            return True
+        # What the file's other tests still use has not gone anywhere.
+        old = {part.code for part in test.edit.old_parts}
+        kept = (p.words for p in test.edit.new_parts if p.shape is Shape.TEST and p.code in old)
+        return bool({name for name in rarer if after[name] <= 0}.difference(*kept))
+
+    @cached_property
+    def _counts(self) -> tuple[Counter[str], Counter[str]]:
+        """How often each name is in the source files that have changed, before and after."""
+        changed = [
+            one
+            for one in self._edits.changed
+            if (one.old or one.new)
+            and CODE.search(one.path)
+            and not file_roles.is_test_or_settings(one.path)
+        ]
+        inner = {edit.path: edit for edit in self._edits.all}
+        before: Counter[str] = Counter()
+        after: Counter[str] = Counter()
+        for path, (old, new) in self._edits.files(changed):
+            before.update(_names(old.data) if old else ())
+            after.update(_names(new.data) if new else ())
+            edit = inner.get(path)
+            if edit:  # the tests inside it are not its source
+                before.subtract(_in_tests(edit.before, edit.old_parts))
+                after.subtract(_in_tests(edit.after, edit.new_parts))
+        return +before, +after
+
+
+def _names(data: bytes) -> list[str]:
+    return _NAME.findall(_COMMENT.sub("", text_of(data)))
+
+
+def _in_tests(data: bytes, parts: Iterable[OutlinePart]) -> list[str]:
+    return [n for p in parts if p.shape is Shape.TEST for n in _names(data[p.start : p.end])]

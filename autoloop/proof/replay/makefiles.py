@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 
-from autoloop.proof.replay import tools
+from autoloop.proof.replay import tool_names
 
 NAMES = ("GNUmakefile", "makefile", "Makefile")
 _VARIABLE = re.compile(r"(?:(?:export|override) +)*([\w.-]+)\s*[:+?!]*=(.*)", re.S)
@@ -85,7 +85,7 @@ def _guarded(rules: dict[str, str], targets: Collection[str]) -> set[str]:
     found = {
         key
         for key in reached(rules, targets)
-        if tools.CHECKING_NAME.search(key) or tools.is_named_in(recipe(rules, key))
+        if tool_names.CHECKING_NAME.search(key) or tool_names.names_a_tool(recipe(rules, key))
     }
     for _ in range(3):
         found |= {f"${name}" for key in found for name in _USE.findall(rules.get(key, ""))}

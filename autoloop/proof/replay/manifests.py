@@ -11,7 +11,7 @@ import tomllib
 from collections.abc import Callable, Collection
 from typing import Any
 
-from autoloop.proof.replay import tools
+from autoloop.proof.replay import tool_names
 
 Table = dict[str, Any]
 
@@ -63,7 +63,8 @@ def with_original_settings(
     def is_setting(key: str) -> bool:
         section, _, name = key.partition("/")
         is_run = section in ("scripts", "tasks") and (
-            name in scripts or (name in was.get(section, ()) and tools.CHECKING_NAME.search(name))
+            name in scripts
+            or (name in was.get(section, ()) and tool_names.CHECKING_NAME.search(name))
         )
         if not (is_run or re.match(pattern, key)):
             return False

@@ -11,7 +11,7 @@ import zlib
 from pathlib import Path
 
 from autoloop.core.errors import AutoloopError
-from autoloop.proof.replay.model import Layer
+from autoloop.proof.replay.scratch import Layer
 from autoloop.workspace.checkpoints import copying
 from autoloop.workspace.checkpoints.comparing import LINK
 from autoloop.workspace.checkpoints.copying import File

@@ -2,16 +2,16 @@
 
 from autoloop.proof.shell.counts import Counting, counting
 from autoloop.proof.shell.dialects import Shell, system_shell
-from autoloop.proof.shell.plan import Plan, UnfitError, plan, refuse_unsupported
+from autoloop.proof.shell.preparation import PreparedCheck, UnfitError, prepare, refuse_unsupported
 from autoloop.proof.shell.scripts import scripts
 
 __all__ = [
     "Counting",
-    "Plan",
+    "PreparedCheck",
     "Shell",
     "UnfitError",
     "counting",
-    "plan",
+    "prepare",
     "refuse_unsupported",
     "scripts",
     "system_shell",

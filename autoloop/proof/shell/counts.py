@@ -8,18 +8,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from autoloop.core.shell.tree import Body, Command, Pipeline
-from autoloop.proof.shell import intent
+from autoloop.core.shell.tree import Body, Pipeline, ShellCommand
+from autoloop.proof.shell import failure_handling
 from autoloop.proof.shell.dialects import Shell
 from autoloop.proof.shell.programs import Program
-from autoloop.proof.shell.rewrite import Rewrite
+from autoloop.proof.shell.rewrite import ShellRewrite
 
 # xargs exits with this if what it ran failed, as a search does that finds nothing.
 _XARGS_FAILED = 123
 
 
 @dataclass(frozen=True)
-class Part:
+class CountPart:
     """One part of a count, up to and including the counter."""
 
     # Its exit codes that only say that it found nothing.
@@ -35,14 +35,14 @@ class Counting:
     command: str | list[str] = ""
     has_count: bool = False
     # By the index that each writes to the log: any failure of a part, and a crash of a tool.
-    parts: dict[int, Part] = field(default_factory=dict)
+    parts: dict[int, CountPart] = field(default_factory=dict)
     crashes: set[int] = field(default_factory=set)
 
 
 def counting(line: str, shell: Shell, log: str) -> Counting:
     """How to run a score's command. Raises ShellError."""
     script = shell.read(line)
-    rewrite = Rewrite(script.text, log, [])
+    rewrite = ShellRewrite(script.text, log, [])
     found = Counting()
     for pipeline, is_asked in _pipelines(script.body):
         counters = [i for i, stage in enumerate(pipeline.stages) if _is_counter(Program(stage))]
@@ -84,17 +84,19 @@ def _pipelines(body: Body, *, is_condition: bool = False) -> list[tuple[Pipeline
     return found
 
 
-def _watch(stage: Command, readers: list[Command], rewrite: Rewrite, found: Counting) -> None:
+def _watch(
+    stage: ShellCommand, readers: list[ShellCommand], rewrite: ShellRewrite, found: Counting
+) -> None:
     program = Program(stage)
-    inner = intent.programs_in(*stage.bodies)
+    inner = failure_handling.programs_in(*stage.bodies)
     if inner:
         program = inner[-1]
     if program.is_search or program.is_question:
         codes = (1, _XARGS_FAILED) if program.name == "xargs" else (1,)
-        part = Part(codes, is_tool=False)
+        part = CountPart(codes, is_tool=False)
     else:
         is_searched = any(Program(reader).is_search for reader in readers)
-        part = Part((), is_tool=bool(readers), is_searched=is_searched)
+        part = CountPart((), is_tool=bool(readers), is_searched=is_searched)
     found.parts[len(rewrite.watched)] = part
     rewrite.watch_apart(stage, is_forgiven=True)
     if part.is_tool:

@@ -8,8 +8,68 @@ from functools import cached_property
 from itertools import pairwise
 
 from autoloop.core.shell.parser import parse
-from autoloop.core.shell.tree import Command, Word, commands
-from autoloop.proof.shell import harmless
+from autoloop.core.shell.tree import ShellCommand, Word, commands
+
+
+def _starting_with(*starts: str) -> re.Pattern[str]:
+    """Matches a command that starts with one of these, and has any further arguments."""
+    return re.compile(rf"(?:{'|'.join(starts)})(?: .*)?", re.S)
+
+
+_CONTAINERS = r"(?:docker|podman)(?:[- ]compose)?(?: (?:-[fp]|--file|--profile) \S+)*"
+_SCRIPT_RUNNER = r"(?:g?make|just|(?:npm|yarn|pnpm|bun)(?: run)?)"
+_PYTHON = r"python[\d.]*"
+
+# Preparing and tidying up, which fail when there is nothing to do. They need no `|| true`.
+_BEST_EFFORT = _starting_with(
+    r"p?kill|killall|fuser|rm|rmdir|unlink|mkdir|unset|unalias|deactivate|clear|tput|ulimit",
+    r"dropdb|createdb|umount|disown|let|git (?:fetch|stash)|nvm use",
+    # Counting, as in `((n++))`, fails when the count was 0.
+    r"\(\( .*(?:\+\+|--|[^=!<>]=[^=]).*",
+    r"(?:docker|podman)(?:-compose)?(?: (?!run |exec )\S+)*? "
+    r"(?:rm|rmi|stop|kill|down|prune|network create)",
+    r"(?:make|npm run|yarn|pnpm(?: run)?) (?:dist)?clean$",
+    r"(?:pm2|systemctl|service|supervisorctl|pg_ctl|tmux)(?: \S+)*? (?:stop|delete|kill-\w+)",
+    r"(?:source|\.) \S*(?:rc|profile|nvm\.sh)$",
+)
+
+# They prepare, look around or tidy up, and say nothing of the project's code.
+_CHORES = _starting_with(
+    r"exit|return|false|shopt|alias|getopts|jobs|expr|basename|dirname|realpath|readlink",
+    r"cp|mv|ln|chmod|chown|mktemp|tar|unzip|gunzip|rsync|find|stat|file|du|df|tree|diff|cmp|comm",
+    r"sed|g?awk|jq|yq|uname|nproc|sysctl|getconf|id|whoami|hostname|printenv|ps|free|nvidia-smi",
+    r"git(?: -[Cc] \S+| --\S+)* (?:status|diff(?:-\w+)?|log|show(?:-ref)?|ls-\w+|rev-\w+|describe"
+    r"|config|branch|tag|remote|check-ignore|merge-base|symbolic-ref|cat-file|update-index|add"
+    r"|commit|checkout|switch|restore|reset|clean|pull|clone|init|rm|mv|submodule (?:update|init))",
+    # Asking whether a service is up.
+    r"curl|wget|nc|ping|ss|netstat|pg_isready|(?:redis-cli|mysqladmin)(?: .*)? ping",
+    rf"{_CONTAINERS} (?:info|version|ps|logs|pull|images|start|(?:\w+ )?(?:inspect|ls)|up -d)",
+    # Installing, and asking what is installed.
+    rf"(?:(?:{_PYTHON} -m )?pip[\d.]*|pipx|npm|pnpm|yarn|bun|composer|gem|apt|apt-get|apk|dnf|yum"
+    r"|brew|go|cargo|rustup(?: \w+)?|pre-commit|playwright)(?: -\S+)* "
+    r"(?:install|uninstall|i|add|update|show|list|ls|freeze)",
+    rf"(?:uv|poetry|pipenv|pdm|pixi|conda|mamba|bundle) (?:install|sync|venv)|{_PYTHON} -m venv",
+    r"npm ci|(?:node|npm|ruby|php) -v$|go (?:env|version|mod download)|cargo fetch|dotnet restore",
+    rf"{_PYTHON} -c import [\w., ]+$|\S+(?: \S+)? (?:--version|--help|-V)$",
+    r"(?:source|\.) \S*(?:env|config|settings|vars|setup)\S*",
+    rf"(?:{_SCRIPT_RUNNER} |\S*/)?(?:clean|clean-?up|teardown)(?:\.\w+)?$",
+    # Sending a report on a run that is over.
+    r"codecov|coveralls|notify-send|say",
+)
+
+# They run until they are stopped, so a check may start one with `&` and never wait for it.
+_SERVERS = _starting_with(
+    r"uvicorn|gunicorn|hypercorn|nginx|mongod|postgres|mysqld|memcached|Xvfb|\w+driver",
+    r"(?:vite|next|nuxt|astro|ng|hugo|mkdocs|jekyll|rails|webpack|fastapi) "
+    r"(?:dev|start|preview|server?|s)",
+    r"vite(?: --.*)?$|(?:flask(?: .*)?|streamlit) run|php -S|kubectl port-forward",
+    rf"{_PYTHON} -m (?:http\.server|uvicorn|gunicorn|flask)|(?:{_PYTHON} )?\S*manage\.py runserver",
+    rf"{_CONTAINERS} up(?!.* --(?:exit-code-from|abort-on))",
+    rf"{_SCRIPT_RUNNER} (?:(?:start|dev|preview|server?|watch)(?::\S+)?|\S+:watch)",
+    rf"(?:(?:{_PYTHON}|node|ruby|bun|bash|sh|go run) )?(?!\S*test)(?:\S*[-_/])?server?(?:\.\w+)?",
+    r".* --watch",
+)
+
 
 SHELL = re.compile(r"(?:ba|da|z|k|a)?sh")
 INTERPRETER = re.compile(
@@ -75,7 +135,7 @@ _ONLY_BAD_NEWS = re.compile(rf"\W*(?:{_BAD_NEWS.pattern})[^0]*", re.I)
 class Program:
     """A simple command, from the program that it is about."""
 
-    command: Command
+    command: ShellCommand
 
     @cached_property
     def words(self) -> list[Word]:
@@ -121,7 +181,7 @@ class Program:
             else:
                 is_start = (self.name, before.lower()) in _HANDS_ON
             if is_start:
-                return Program(Command(0, 0, words=self.words[index:]))
+                return Program(ShellCommand(0, 0, words=self.words[index:]))
         return None
 
     def has(self, letters: str, *long: str) -> bool:
@@ -140,7 +200,7 @@ class Program:
         is_hushed = any(r.target.text == "/dev/null" for r in self.command.redirects)
         if is_hushed and self.name in ("source", ".", "cp", "mv", "ln", "chmod", "wait", *SHOWS):
             return True
-        return bool(harmless.BEST_EFFORT.fullmatch(" ".join([self.name, *self.arguments])))
+        return bool(_BEST_EFFORT.fullmatch(" ".join([self.name, *self.arguments])))
 
     @property
     def is_work(self) -> bool:
@@ -173,7 +233,7 @@ class Program:
             return False
         # `poetry install` is known by its first word, and `env A=1 git fetch` by its program.
         spellings = (" ".join([self.name, *self.arguments]), " ".join(self.command.texts))
-        return not any(map(harmless.CHORES.fullmatch, spellings))
+        return not any(map(_CHORES.fullmatch, spellings))
 
     @cached_property
     def purpose(self) -> str:
@@ -184,7 +244,7 @@ class Program:
 
     @property
     def is_server(self) -> bool:
-        return bool(harmless.SERVERS.fullmatch(self.line))
+        return bool(_SERVERS.fullmatch(self.line))
 
     @property
     def is_search(self) -> bool:

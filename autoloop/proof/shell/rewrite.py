@@ -9,10 +9,10 @@ from __future__ import annotations
 import shlex
 from dataclasses import dataclass, field
 
-from autoloop.core.shell.tree import Command, Pipeline, Statement, Word
+from autoloop.core.shell.tree import Pipeline, ShellCommand, Statement, Word
 from autoloop.core.text import one_line
 
-Span = Word | Command | Pipeline | Statement
+Span = Word | ShellCommand | Pipeline | Statement
 _FOR_ABSENCE = ("silence", "overrule")
 # The shell's own codes, for a program that it can't start or that a signal ended, begin here.
 _FIRST_SHELL_CODE = 126
@@ -27,7 +27,7 @@ class Watched:
 
 
 @dataclass
-class Rewrite:
+class ShellRewrite:
     text: str
     # The file that gets a line for each failure: its index in `watched`, and its exit code.
     log: str
@@ -85,10 +85,10 @@ class Rewrite:
         """Whether the text as it was would drop a failure."""
         return bool(self._replaced) or any(why not in _FOR_ABSENCE for *_, why in self._wraps)
 
-    def unlogged(self) -> Rewrite:
+    def unlogged(self) -> ShellRewrite:
         """With only what needs no file of failures."""
         wraps = {at: wrap for at, wrap in self._wraps.items() if at[2] == "overrule"}
-        return Rewrite(self.text, self.log, self.watched, wraps)
+        return ShellRewrite(self.text, self.log, self.watched, wraps)
 
     def result(self, *, is_expanded: bool = False) -> str:
         """If `is_expanded`, an outer shell expands it first, and must leave the additions be."""

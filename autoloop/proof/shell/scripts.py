@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
 from autoloop.core.shell.parser import DEEPEST, parse
-from autoloop.core.shell.tree import Body, Command, Word
+from autoloop.core.shell.tree import Body, ShellCommand, Word
 from autoloop.proof.shell.dialects import Shell, system_shell
 from autoloop.proof.shell.programs import DECLARES, INTERPRETER, SHELL, Program
 
@@ -58,7 +58,7 @@ def _in_body(body: Body, place: _Place) -> Iterator[PurePosixPath]:
                 before = program
 
 
-def _in_command(command: Command, place: _Place) -> Iterator[PurePosixPath]:
+def _in_command(command: ShellCommand, place: _Place) -> Iterator[PurePosixPath]:
     for body in command.substitutions:
         yield from _in_body(body, place.child())
     if command.kind == "for" and command.words:

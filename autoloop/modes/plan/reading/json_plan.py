@@ -6,18 +6,17 @@ import json
 import math
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from autoloop.core.errors import StateFileError
 from autoloop.core.text import one_line
-from autoloop.modes.plan.reading import json_nodes
-from autoloop.modes.plan.reading.json_nodes import Node
-from autoloop.modes.plan.reading.source import (
+from autoloop.modes.plan.reading.written import (
     CLOSED_WORDS,
     DONE_WORDS,
-    Edit,
-    Entry,
-    Source,
+    TextEdit,
+    WrittenPlan,
+    WrittenTask,
     edited,
     plain,
 )
@@ -40,12 +39,12 @@ def is_json(text: str) -> bool:
     return bool(_START.match(text))
 
 
-def read(text: str) -> Source:
-    root = json_nodes.parse(text)
+def read(text: str) -> WrittenPlan:
+    root = _parse(text)
     remarks = list[str]()
     holder = _holder(text, root, remarks)
     lists = list(_lists(text, holder))
-    found = [(phase, node) for phase, one in lists for node in json_nodes.items(text, one)]
+    found = [(phase, node) for phase, one in lists for node in _items(text, one)]
     values = [_by_name(node.value) for _, node in found if isinstance(node.value, dict)]
     is_task_master = any("teststrategy" in one or "subtasks" in one for one in values)
     words = (one.get("status") for one in values if not is_task_master)
@@ -61,12 +60,12 @@ def read(text: str) -> Source:
         entry.group = phase or entry.group
     _rank_the_rest(entries, values)
     about = _by_name(root.value) if isinstance(root.value, dict) else {}
-    rest = edited(text, (Edit(one.start, one.end, "[]") for _, one in lists))
+    rest = edited(text, (TextEdit(one.start, one.end, "[]") for _, one in lists))
     prose = _shown(json.JSONDecoder().raw_decode(rest, holder.start)[0]) if about else ""
     is_prd = "userstories" in about or "stories" in about
     kind = "prd.json" if is_prd else "Task Master" if is_task_master else "feature list"
     title = _first_text(about, ("title", "project", "projectname", "name"))
-    return Source(kind, title, prose, entries, remarks, is_json=True)
+    return WrittenPlan(kind, title, prose, entries, remarks, is_json=True)
 
 
 def _by_name(members: Mapping[str, Any]) -> dict[str, Any]:
@@ -87,11 +86,11 @@ def _list_name(value: object) -> str:
     return next(full, "")
 
 
-def _holder(text: str, root: Node, remarks: list[str]) -> Node:
+def _holder(text: str, root: _JsonNode, remarks: list[str]) -> _JsonNode:
     """Task Master keeps a list under each tag."""
     if isinstance(root.value, list) or _list_name(root.value):
         return root
-    tags = {k: one for k, one in json_nodes.members(text, root).items() if _list_name(one.value)}
+    tags = {k: one for k, one in _members(text, root).items() if _list_name(one.value)}
     if not tags:
         problem = 'there is no task. List them under "tasks", as {"title": "…", "passes": false}.'
         raise StateFileError(1, problem)
@@ -102,47 +101,47 @@ def _holder(text: str, root: Node, remarks: list[str]) -> Node:
     return tags[chosen]
 
 
-def _lists(text: str, holder: Node) -> Iterator[tuple[str, Node]]:
+def _lists(text: str, holder: _JsonNode) -> Iterator[tuple[str, _JsonNode]]:
     """Each with its phase."""
     if isinstance(holder.value, list):
         yield "", holder
         return
     name = _list_name(holder.value)
-    outer = _by_name(json_nodes.members(text, holder))[name]
+    outer = _by_name(_members(text, holder))[name]
     if name not in _GROUPS or not any(map(_list_name, outer.value)):
         yield "", outer
         return
-    for group in json_nodes.items(text, outer):
+    for group in _items(text, outer):
         inner = _list_name(group.value)
         if inner:
             phase = _first_text(_by_name(group.value), (*_TITLES, "id"))
-            yield phase, _by_name(json_nodes.members(text, group))[inner]
+            yield phase, _by_name(_members(text, group))[inner]
 
 
-def _entry(text: str, node: Node, line: int, flag: str, word: str) -> Entry:
+def _entry(text: str, node: _JsonNode, line: int, flag: str, word: str) -> WrittenTask:
     values = _by_name(node.value) if isinstance(node.value, dict) else {}
     title = _first_text(values, _TITLES)
     if not title:
         raise StateFileError(line, 'this task has no title. Write it as {"title": "…"}.')
-    fields = _by_name(json_nodes.members(text, node))
+    fields = _by_name(_members(text, node))
     states = (fields[name] for name in _STATES if name in fields)
     state = next((one for one in states if not isinstance(one.value, list | dict)), None)
     if state:
         done = state.value == 1 or plain(str(state.value)) in CLOSED_WORDS
         yes, no = _spellings(state.value, word)
-        tick = Edit(state.start, state.end, yes)
-        untick = Edit(state.start, state.end, no)
+        tick = TextEdit(state.start, state.end, yes)
+        untick = TextEdit(state.start, state.end, no)
     else:
         done = False
         end = max(one.end for one in fields.values())
         gap = text[node.start + 1 : text.index('"', node.start)]
         value = json.dumps(word) if flag == "status" else "true"
-        tick = Edit(end, end, f',{gap}"{flag}": {value}')
-        untick = Edit(end, end, "")
+        tick = TextEdit(end, end, f',{gap}"{flag}": {value}')
+        untick = TextEdit(end, end, "")
     own_id = _id(text, fields["id"]) if "id" in fields else ""
     parts = values.get("subtasks") if isinstance(values.get("subtasks"), list) else []
     inner = (str(one.get("id")) for one in parts or () if isinstance(one, dict))
-    return Entry(
+    return WrittenTask(
         own_id=own_id,
         title=title,
         text=_shown(node.value),
@@ -170,18 +169,18 @@ def _spellings(value: object, word: str) -> tuple[str, str]:
     return ("1", "0") if type(value) is int else ("true", "false")
 
 
-def _id(text: str, node: Node) -> str:
+def _id(text: str, node: _JsonNode) -> str:
     """A number is taken as it is written, or 1.10 would be 1.1."""
     if type(node.value) in (int, float):
         return text[node.start : node.end]
     return one_line(node.value, 200) if isinstance(node.value, str) else ""
 
 
-def _needs(text: str, node: Node) -> list[str]:
+def _needs(text: str, node: _JsonNode) -> list[str]:
     if isinstance(node.value, list):
         named = [
-            json_nodes.members(text, one).get("id", one) if isinstance(one.value, dict) else one
-            for one in json_nodes.items(text, node)
+            _members(text, one).get("id", one) if isinstance(one.value, dict) else one
+            for one in _items(text, node)
         ]
         return [own for one in named if (own := _id(text, one))]
     written = (one.strip() for one in _id(text, node).split(","))
@@ -199,7 +198,7 @@ def _priority(values: Mapping[str, Any]) -> float:
     return _RANKS.get(word, math.nan)
 
 
-def _rank_the_rest(entries: list[Entry], values: list[dict[str, Any]]) -> None:
+def _rank_the_rest(entries: list[WrittenTask], values: list[dict[str, Any]]) -> None:
     """A task with no priority is a medium one among words, and comes last among numbers."""
     has_words = any(plain(str(one.get("priority"))) in _RANKS for one in values)
     for entry in entries:
@@ -224,3 +223,45 @@ def _shown(value: object) -> str:
     return (
         json.dumps(value, indent=2, ensure_ascii=False).encode(errors="backslashreplace").decode()
     )
+
+
+_DECODER = json.JSONDecoder()
+_BETWEEN = re.compile(r"[\s,:\ufeff]*")
+
+
+@dataclass(frozen=True)
+class _JsonNode:
+    value: Any
+    start: int
+    end: int
+
+
+def _parse(text: str) -> _JsonNode:
+    try:
+        value = json.loads(text.removeprefix("\ufeff"))
+    except json.JSONDecodeError as error:
+        cause = f"this is not JSON at column {error.colno} ({error.msg.removesuffix(' at')})"
+        fix = "Look there for a missing or extra comma, quote or bracket, or a comment."
+        raise StateFileError(error.lineno, f"{cause}. {fix}") from None
+    except ValueError:
+        raise StateFileError(1, "a number in this JSON is too long. Put it in quotes.") from None
+    return _JsonNode(value, _skip(text, 0), len(text.rstrip()))
+
+
+def _items(text: str, node: _JsonNode) -> Iterator[_JsonNode]:
+    """Of an object, its keys and values in turn."""
+    at = _skip(text, node.start + 1)
+    while at < node.end - 1:
+        value, end = _DECODER.raw_decode(text, at)
+        yield _JsonNode(value, at, end)
+        at = _skip(text, end)
+
+
+def _members(text: str, node: _JsonNode) -> dict[str, _JsonNode]:
+    inner = _items(text, node)
+    return {key.value: value for key, value in zip(inner, inner, strict=True)}
+
+
+def _skip(text: str, at: int) -> int:
+    found = _BETWEEN.match(text, at)
+    return found.end() if found else at

@@ -1,0 +1,195 @@
+"""Tells which task of an edited plan is which of the earlier one."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Hashable, Sequence
+from difflib import SequenceMatcher
+
+from autoloop.core.errors import StateFileError
+from autoloop.core.text import one_line
+from autoloop.modes.plan.reading import written as ordering
+from autoloop.modes.plan.reading.formats import as_task, parse
+from autoloop.modes.plan.reading.plan import Plan, Task
+from autoloop.modes.plan.reading.written import TextEdit, WrittenPlan, WrittenTask, edited, plain
+
+# How alike two titles must be, from 0 to 1: anywhere, and where one took the other's place.
+_ALIKE = 0.7
+_ALIKE_IN_PLACE = 0.45
+# Past this many comparisons the plan was rewritten, not edited.
+_MOST_COMPARISONS = 2500
+
+
+def follow(old: Plan, new: Plan, key: str) -> Task | None:
+    """The same task after it was reworded, renumbered or moved. None if it was deleted."""
+    earlier, later = (sorted(plan.tasks, key=lambda task: task.line) for plan in (old, new))
+    return _pair_tasks(earlier, later).get(key)
+
+
+def _pair_tasks(
+    old: Sequence[Task], new: Sequence[Task], in_place: float = _ALIKE_IN_PLACE
+) -> dict[str, Task]:
+    """By the old key. Both are in the file's order."""
+    found: dict[str, Task] = {}
+    free = {task.key: task for task in new}
+    # The title outranks the id, since an insertion often renumbers all that follows.
+    signs: tuple[Callable[[Task], Hashable], ...] = (
+        lambda task: (task.key, plain(task.title)),
+        lambda task: (plain(task.title), task.phase),
+        lambda task: plain(task.title),
+        lambda task: task.key,
+    )
+    for sign in signs:
+        waiting: dict[Hashable, list[Task]] = {}
+        for task in reversed(free.values()):
+            waiting.setdefault(sign(task), []).append(task)
+        for task in old:
+            if task.key not in found and (same := waiting.get(sign(task))):
+                found[task.key] = free.pop(same.pop().key)
+    lost = [task for task in old if task.key not in found]
+    if len(lost) * len(free) > _MOST_COMPARISONS:
+        return found
+    old_places = _places(old, {key: task.key for key, task in found.items()})
+    new_places = _places(new, {task.key: task.key for task in found.values()})
+    scores = []
+    for task in lost:
+        for other in free.values():
+            is_in_place = old_places[task.key] == new_places[other.key]
+            score = _likeness(task, other)
+            if score >= (in_place if is_in_place else _ALIKE):
+                scores.append((score, task.key, other.key))
+    for _, key, other_key in sorted(scores, reverse=True):
+        if key not in found and other_key in free:
+            found[key] = free.pop(other_key)
+    return found
+
+
+def _places(tasks: Sequence[Task], known: dict[str, str]) -> dict[str, tuple[str, str]]:
+    """Each task's phase, and the nearest task above it that both plans have."""
+    places = {}
+    above = ""
+    for task in tasks:
+        places[task.key] = (task.phase, above)
+        above = known.get(task.key, above)
+    return places
+
+
+def _likeness(one: Task, other: Task) -> float:
+    first = plain(one.title)
+    second = plain(other.title)
+    score = SequenceMatcher(None, first, second, autojunk=False).ratio()
+    details = [task.text.replace(task.title, "").partition("\n")[2] for task in (one, other)]
+    has_same_details = details[0] == details[1] and sum(map(str.isalpha, details[0])) > 30
+    shorter, longer = sorted((first, second), key=len)
+    is_extended = longer.startswith(shorter) and not longer[len(shorter) :][:1].isalnum()
+    return max(score, _ALIKE) if has_same_details or is_extended else score
+
+
+def undo_trespass(before: str, after: str, key: str) -> tuple[str, tuple[str, ...]]:
+    """`after`, mended, and a phrase such as "ticked task 3" for each thing that was undone.
+
+    The agent's own task is left open with no phrase: to tick it is no offence, only too early.
+    """
+    if after == before:
+        return after, ()
+    old = parse(before)
+    try:
+        new = _checked(after)
+    except StateFileError as error:
+        return before, (f"left the plan unreadable ({error})",)
+    edits, phrases = _mending(before, old, after, new, key)
+    if not edits:
+        return after, ()
+    mended = edited(after, edits)
+    try:
+        is_mended = not _mending(before, old, mended, _checked(mended), key)[0]
+    except StateFileError:
+        is_mended = False
+    return mended if is_mended else before, tuple(phrases)
+
+
+def _checked(text: str) -> WrittenPlan:
+    ordering.in_order((source := parse(text)).entries)
+    return source
+
+
+def _mending(
+    before: str, old: WrittenPlan, after: str, new: WrittenPlan, key: str
+) -> tuple[list[TextEdit], list[str]]:
+    by_key = {entry.key: entry for entry in new.entries}
+    found = _pair_tasks([*map(as_task, old.entries)], [*map(as_task, new.entries)], in_place=0)
+    now = {earlier: by_key[task.key] for earlier, task in found.items()}
+    edits = _put_back(before, old, after, now)
+    phrases = []
+    for was in old.entries:
+        entry = now.get(was.key)
+        if not entry:
+            phrases.append(f"deleted {_named(was)}")
+        elif deed := _deed(was, entry, is_own=was.key == key, is_json=old.is_json and new.is_json):
+            edits.append(TextEdit(entry.start, entry.end, before[was.start : was.end]))
+            phrases.append(f"{deed} {_named(was)}")
+        elif entry.done != was.done:
+            edits += entry.reopen if entry.done else entry.tick
+    kept = {entry.key for entry in now.values()}
+    for entry in new.entries:
+        if entry.done and entry.key not in kept:
+            edits += entry.reopen
+            phrases.append(f"ticked the new {_named(entry)}")
+    return edits, phrases
+
+
+def _named(entry: WrittenTask) -> str:
+    return f'task {entry.id} "{one_line(entry.title, 50)}"'
+
+
+def _deed(was: WrittenTask, now: WrittenTask, *, is_own: bool, is_json: bool) -> str:
+    is_kept = (was.own_id, was.title) == (now.own_id, now.title) and was.words <= now.words
+    if is_own:
+        return "" if is_kept else "reworded"
+    if was.done != now.done:
+        return "ticked" if now.done else "unticked"
+    if not is_kept:
+        return "reworded"
+    if is_json:  # a tool may have written the whole file anew
+        return "" if was.text == now.text or _is_same_json(was.text, now.text) else "changed"
+    return "" if was.text.split() == now.text.split() else "changed"
+
+
+def _is_same_json(one: str, other: str) -> bool:
+    return bool(json.loads(one) == json.loads(other))
+
+
+def _put_back(
+    before: str, old: WrittenPlan, after: str, now: dict[str, WrittenTask]
+) -> list[TextEdit]:
+    """Each deleted task goes beside a neighbour that is left, in its own phase if it can."""
+    edits = []
+    above = None
+    run = []
+    for was in (*old.entries, None):
+        if was and was.key not in now:
+            run.append(was)
+            continue
+        for lost in run:
+            text = before[lost.start : lost.end]
+            gap = _gap(before, old, lost)
+            if above and (not was or above.group == lost.group or was.group != lost.group):
+                edits.append(TextEdit(now[above.key].end, now[above.key].end, gap + text))
+            elif was:
+                edits.append(TextEdit(now[was.key].start, now[was.key].start, text + gap))
+            else:
+                return [TextEdit(0, len(after), before)]
+        above = was
+        run = []
+    return edits
+
+
+def _gap(text: str, source: WrittenPlan, entry: WrittenTask) -> str:
+    """What stands between two tasks."""
+    lead = text[max(0, entry.start - 80) : entry.start]
+    if source.is_json:
+        return "," + lead[len(lead.rstrip()) :]
+    found = re.search(r"\r\n|\r|\n", text)
+    ending = found[0] if found else "\n"
+    return ending * 2 if source.kind == "task sections" else ending

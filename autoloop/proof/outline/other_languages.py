@@ -1,0 +1,91 @@
+"""Outlines tests in any language, by how they usually start and by their indentation."""
+
+from __future__ import annotations
+
+import re
+from itertools import accumulate
+
+from autoloop.proof.outline.parts import OutlinePart, Shape, Skip, marks_in
+
+_ANNOTATION = r"(?:@\w[\w.]*(?:\(.*?\))?|#?\[[A-Z].*?\])"
+_ANNOTATIONS = re.compile(rf"(?:{_ANNOTATION}\s*)+")
+_MAKES_A_TEST = re.compile(r"[@\[](?:[\w.]+\.)?(?:\w*Test|Fact|Theory|TestMethod|TestCase)\b")
+_START = re.compile(
+    r"""(?:\w+\ )*?(?:def|func|function|fun|void|sub)\ ((?i:test)\w*)
+    | (?:[xf]?it|@?test|specify|scenario|testWidgets|TEST_CASE|It)[ (]+(["'].*?["'])
+    | (?:TEST(?:_[FP])?)\(\w+,\ *(?:DISABLED_)?(\w+) | (test_\w+)\ *\(\)\ *\{
+    | Scenario(?:\ Outline)?:\ *(.+)""",
+    re.X,
+)
+_IMPORT = re.compile(r"(?:import|using|use|#include)\s.*?(\w+)(?:\.h\w*)?[>\"';]*$")
+_CLOSER = re.compile(r"[{}\])]|end\b")
+_COMMENT = re.compile(r"//|#(?![\[!a-z])")
+_STRING = re.compile(r'"(?:\\.|[^"\\\n])*"')
+_MARKS = {
+    Skip.SKIPPED: r"(?m)[@\[, ](Ignore|Disabled\w*|Explicit)\b|\bSkip ?=|enabled ?= ?false"
+    r"|@(skip|ignore)\b"
+    r"|^(skip|pending|omit)\b(?! ?=)|^x(it|describe|context|specify)\b|:skip\b|\bskip: (?!false)"
+    r"|markTest(Skipped|Incomplete)|GTEST_SKIP|DISABLED_|XCTSkip|\b[aA]ssume(True|False|That)\("
+    r"|Assert\.(Ignore|Inconclusive)|mark\.skip",
+    Skip.EXPECTED_TO_FAIL: r"XCTExpectFailure|\(expected ?=|mark\.xfail",
+    Skip.ONLY: r"(?m)^f(it|describe|context) |\bfocus: true|, :focus\b",
+}
+
+
+def read(_path: str, data: bytes) -> list[OutlinePart]:
+    raw = data.splitlines(keepends=True)
+    offsets = [0, *accumulate(map(len, raw))]
+    lines = [line.decode(errors="replace").rstrip() for line in raw]
+    parts = []
+    first = 0
+    while first < len(lines):
+        name, head = _test_at(lines, first)
+        last = _end_of(lines, head) if name else first
+        kept = (line.strip() for line in lines[first : last + 1])
+        code = "\n".join(line for line in kept if line and not _COMMENT.match(line))
+        if code:
+            shape = Shape.TEST if name else Shape.STATEMENT
+            if not name and (imported := _IMPORT.match(code)):
+                shape = Shape.IMPORT
+                name = imported[1]
+            marks = () if shape is Shape.IMPORT else marks_in(_STRING.sub('""', code), _MARKS)
+            place = head + 1, offsets[first], offsets[last + 1]
+            parts.append(OutlinePart(shape, (), name, *place, code, marks))
+        first = last + 1
+    return parts
+
+
+def _test_at(lines: list[str], first: int) -> tuple[str, int]:
+    """The name of the test that starts here, if one does, and the line after its annotations."""
+    head = first
+    while head + 1 < len(lines) and (
+        _ANNOTATIONS.fullmatch(lines[head].strip()[:300])
+        or lines[head].lstrip().startswith("@tag ")
+    ):
+        head += 1
+    line = lines[head].strip()[:300]
+    found = _START.match(line)
+    if found:
+        return next(filter(None, found.groups())), head
+    if _MAKES_A_TEST.search(" ".join(lines[first : head + 1])):
+        named = re.search(r"(\w+|`.+`)\s*\(", re.sub(_ANNOTATION, "", line))
+        if named:
+            return named[1], head
+    return "", first
+
+
+def _end_of(lines: list[str], head: int) -> int:
+    def depth(line: str) -> int:
+        return len(line) - len(line.lstrip())
+
+    last = head
+    for number in range(head + 1, len(lines)):
+        line = lines[number]
+        if not line:
+            continue
+        if depth(line) > depth(lines[head]) or line.strip() == "{":
+            last = number
+        else:
+            is_closer = depth(line) == depth(lines[head]) and _CLOSER.match(line.lstrip())
+            return number if is_closer else last
+    return last

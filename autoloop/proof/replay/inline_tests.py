@@ -1,0 +1,143 @@
+"""Puts the original tests back inside a source file: Rust's test modules, and doctests."""
+
+from __future__ import annotations
+
+import ast
+import doctest
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import TYPE_CHECKING
+
+from autoloop.proof import syntax
+from autoloop.proof.outline import js_go_rust, python
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+# Where each piece is, by a name that stays while the code around it changes.
+Spans = dict[tuple[str, ...], tuple[int, int]]
+
+_FOR_TESTS = re.compile(r"#\[cfg\((all\()?test\b")
+# It can turn off a whole file, with its tests.
+_SWITCH = re.compile(r"#!\[cfg\(")
+_RUST_DOC = re.compile(rb"(?:^[ \t]*//[/!].*\n)+(?=(?:[ \t]*#\[.*\n)*(.*))", re.M)
+_RUST_NAME = re.compile(rb"\b(?:fn|struct|enum|trait|type|mod|macro_rules!) +(\w+)")
+_FENCED = re.compile(rb"```.*?```", re.S)
+_END = "the end"
+
+
+def with_rust_tests(path: str, old: bytes, new: bytes) -> bytes:
+    """`new` with the test items of `old` in place of its own."""
+    if b"test" not in old and b"test" not in new:
+        return new
+    was, now = (dict(_test_items(js_go_rust.parse_tree(path, data), ())) for data in (old, new))
+    changes = [
+        (*span, old[slice(*was[key])] if key in was else b"")
+        for key, span in now.items()
+        if key[-1] != _END
+    ]
+    for key, span in was.items():
+        is_gone = key not in now and key[-1] != _END and not _SWITCH.match(key[-1])
+        if is_gone and (end := now.get((*key[:-1], _END))):
+            changes.append((*end, b"\n" + old[slice(*span)] + b"\n"))
+    return spliced(new, changes)
+
+
+def _test_items(
+    block: Node, scope: tuple[str, ...]
+) -> Iterator[tuple[tuple[str, ...], tuple[int, int]]]:
+    seen: Counter[str] = Counter()
+    for item in js_go_rust.rust_items(block):
+        node = item[-1]
+        head = js_go_rust.bare_code(*item[:-1])
+        name = js_go_rust.field_text(node, "name")
+        body = node.child_by_field_name("body")
+        is_module = node.type == "mod_item"
+        is_marked = _FOR_TESTS.search(head) or js_go_rust.RUST_TEST.search(head)
+        is_switch = (
+            _SWITCH.match(js_go_rust.bare_code(node))
+            if node.type == "inner_attribute_item"
+            else None
+        )
+        if is_marked or is_switch or (is_module and name in ("test", "tests")):
+            seen[key := name or syntax.text(node)] += 1
+            yield (*scope, f"{key} {seen[key]}"), (item[0].start_byte, node.end_byte)
+        elif is_module and body:
+            yield from _test_items(body, (*scope, name))
+    end = block.end_byte - 1 if scope else block.end_byte
+    yield (*scope, _END), (end, end)
+
+
+def with_examples(path: str, old: bytes, new: bytes) -> bytes:
+    """`new` with the old documentation of each item that has lost or changed an example."""
+    is_rust = syntax.language(path) == "rust"
+    if (b"```" if is_rust else b">>>") not in old:
+        return new
+    try:
+        was, now = (_rust_docs(data) if is_rust else _docstrings(data) for data in (old, new))
+    except (SyntaxError, ValueError, RecursionError):
+        return new
+    changes = []
+    for key in was.keys() & now.keys():
+        before = old[slice(*was[key])]
+        after = new[slice(*now[key])]
+        if not examples(before, is_rust=is_rust) <= examples(after, is_rust=is_rust):
+            changes.append((*now[key], before))
+    return spliced(new, changes)
+
+
+def examples(text: bytes, *, is_rust: bool = False) -> set[str]:
+    if is_rust:
+        return {repr(block.split()) for block in _FENCED.findall(text)}
+    plain = text.decode(errors="replace").strip().rstrip("\"'")
+    try:
+        return {one.source + one.want for one in doctest.DocTestParser().get_examples(plain)}
+    except ValueError:
+        return {plain}
+
+
+def _rust_docs(data: bytes) -> Spans:
+    spans: Spans = {}
+    seen: Counter[bytes] = Counter()
+    for found in _RUST_DOC.finditer(data):
+        if found[0].lstrip().startswith(b"//!"):
+            seen[name := b"!"] += 1
+        elif named := _RUST_NAME.search(found[1]):
+            seen[name := named[1]] += 1
+        else:
+            continue
+        spans[name.decode(), str(seen[name])] = found.span()
+    # An item that has lost all its documentation still has a place for it.
+    for named in _RUST_NAME.finditer(data):
+        start = data.rfind(b"\n", 0, named.start()) + 1
+        if re.fullmatch(rb"\s*pub [\w ]*", data[start : named.start()]):
+            spans.setdefault((named[1].decode(), "1"), (start, start))
+    return spans
+
+
+def _docstrings(data: bytes) -> Spans:
+    offsets = [0, *accumulate(map(len, data.splitlines(keepends=True)))]
+    spans: Spans = {}
+    waiting: list[tuple[tuple[str, ...], ast.AST]] = [((), python.parse(data))]
+    while waiting:
+        key, node = waiting.pop()
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
+            waiting += (((*key, getattr(one, "name", "")), one) for one in node.body)
+            for first in node.body[:1]:
+                line = min(one.lineno for one in (first, *getattr(first, "decorator_list", ())))
+                has_one = ast.get_docstring(node) is not None
+                last = (first.end_lineno or line) if has_one else line - 1
+                spans[key] = offsets[line - 1], offsets[last]
+    return spans
+
+
+def spliced(data: bytes, changes: list[tuple[int, int, bytes]]) -> bytes:
+    """Each change is a span, and what takes its place."""
+    pieces = list[bytes]()
+    done = 0
+    for start, end, text in sorted(changes, key=lambda change: change[:2]):
+        pieces += data[done:start], text
+        done = max(done, end)
+    return b"".join([*pieces, data[done:]])

@@ -1,0 +1,42 @@
+"""The names of test runners, linters and type checkers."""
+
+from __future__ import annotations
+
+import re
+
+_LINTERS = (
+    r"ruff|mypy|(based)?pyright|pyrefly|ty check|flake8|pylint|black|isort|bandit|eslint|prettier"
+    r"|(vue-)?tsc|biome|oxlint|stylelint|go (vet|build)|gofmt|golangci-lint|staticcheck"
+    r"|cargo (clippy|fmt|check|build)|rubocop|shellcheck|phpstan"
+)
+_RUNNERS = (
+    r"py\.?test|unittest|doctest|nose2?|coverage|tox|nox|jest|vitest|mocha|ava|tap|borp|c8|nyc|tsd"
+    r"|playwright|cypress|--test|(go|cargo|dotnet|deno|bun|swift|mix|npm|yarn|pnpm) test|nextest"
+    r"|rspec|rake|phpunit|ctest|bats|mvnw?|gradlew?|JUnitCore"
+)
+_LINTER = re.compile(rf"(?<![\w-])({_LINTERS})(?![\w./-])")
+_RUNNER = re.compile(rf"(?<![\w-])({_RUNNERS})(?![\w./-])")
+_PLAIN_RUNNER = re.compile(r"\b(pytest|unittest|jest|vitest|mocha|(go|cargo) test)\b| --test\b")
+LINTER_FILE = re.compile(
+    r"(^|/)\.?(ruff|mypy|flake8|pylintrc|pre-commit|eslint|prettier|stylelint|biome|golangci|clippy"
+    r"|rustfmt|markdownlint|yamllint)[^/]*$"
+)
+# The options by which a test runner lints too.
+LINTER_PLUGIN = re.compile(r"--(ruff|mypy|flake8|pylint)\b")
+# Of a script, a target or a folder.
+CHECKING_NAME = re.compile(
+    r"(?i)test|check|verif|valid|lint|cov|grade|(?<![a-z])(ci|qa|spec|unit)\b"
+)
+
+
+def names_a_tool(text: str) -> bool:
+    return bool(_LINTER.search(text) or _RUNNER.search(text))
+
+
+def is_only_linter(command: str) -> bool:
+    """Whether it is a linter or a compiler, to which tests are just more source."""
+    return bool(_LINTER.search(command)) and not _RUNNER.search(command)
+
+
+def is_only_test_runner(command: str) -> bool:
+    return bool(_PLAIN_RUNNER.search(command)) and not _LINTER.search(command)

@@ -1,0 +1,395 @@
+"""Tells a failure that a check's author has dealt with from one that the shell would just drop."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from autoloop.core.shell.tree import Body, Pipeline, ShellCommand, Statement, commands, within
+from autoloop.proof.shell.programs import DECLARES, JUMPS, SEARCHES, SHOWS, Program
+
+
+def programs(*pipelines: Pipeline) -> list[Program]:
+    """The simple commands in them, at any depth."""
+    return programs_in([Statement(list(pipelines))])
+
+
+def programs_in(*bodies: Body) -> list[Program]:
+    return [Program(command) for body in bodies for command in commands(body) if not command.kind]
+
+
+def sole(statement: Statement) -> Program | None:
+    match statement.pipelines:
+        case [Pipeline(stages=[ShellCommand(kind="") as command], is_negated=False)]:
+            return Program(command)
+    return None
+
+
+def outcomes(rest: list[Pipeline]) -> tuple[list[Pipeline], list[Pipeline]]:
+    """Splits what follows `a` in `a && b || c`: what runs if it succeeds, and if it fails."""
+    handler = next((i for i, later in enumerate(rest) if later.operator == "||"), len(rest))
+    return rest[:handler], rest[handler:]
+
+
+def handling(handler: list[Pipeline]) -> list[Program]:
+    """The programs after `||` that can give a failure its exit code.
+
+    In `|| [ $? -eq 5 ] && echo fine` a no from the question skips the rest, and is the last word.
+    """
+    every = programs(*handler)
+    question = _last_word(handler)
+    if question and question.is_question and "$" in question.line:
+        return [program for program in every if program.command.start <= question.command.start]
+    return every
+
+
+def _last_word(pipelines: list[Pipeline]) -> Program | None:
+    """The command after the last `||`, whose failure is that of the whole list."""
+    alternatives = [pipeline for pipeline in pipelines if pipeline.operator != "&&"]
+    if not alternatives or alternatives[-1].is_negated:
+        return None
+    command = alternatives[-1].stages[-1]
+    if command.kind in ("(", "{") and command.bodies[0]:
+        return _last_word(command.bodies[0][-1].pipelines)
+    return Program(command)
+
+
+def gives_up(program: Program) -> bool:
+    """`false`, or an `exit` or a `return` that may be a failing one."""
+    is_exit = program.name in ("exit", "return") and program.arguments[-1:] != ["0"]
+    return is_exit or program.name == "false"
+
+
+def needs_watching(body: Body) -> bool:
+    """For a subshell, which may end before what watches inside it can report a failure.
+
+    One that ends in a try or a question may fail for no bad reason, so it is spared if it can be.
+    """
+    is_try = any(p.is_best_effort or p.is_question for p in programs_in(body[-1:]))
+    return not is_try or any(
+        gives_up(p) or p.name in ("set", "source", ".", "eval") or "exec" in p.command.texts[:1]
+        for p in programs_in(body)
+    )
+
+
+def only_reports(handler: Sequence[Program]) -> bool:
+    """Whether what follows `||` does no more than show what went wrong, or tidy up."""
+    return all(
+        not gives_up(p) and (not p.is_work or p.name in SHOWS or "logs" in p.arguments)
+        for p in handler
+    )
+
+
+def waives(handler: Sequence[Program]) -> bool:
+    """`|| true` is the person's word that a failure does not matter."""
+    return bool(handler) and all(p.line in ("true", ":") for p in handler)
+
+
+def is_condition(asked: Sequence[Pipeline], then: Sequence[Pipeline], goes_on: bool) -> bool:
+    """Whether `asked && then` is a short `if`. `goes_on` says that real work comes later."""
+    if not then:
+        return False
+    actions = programs(*then)
+    if any(p.name in (*JUMPS, "false") or _sets_flag(p) for p in programs(then[-1])):
+        return True
+    questions = [Program(pipeline.stages[-1]) for pipeline in asked]
+    # A suite may be optional, by a setting or for want of its tool. It is not for want of a file.
+    if any(p.may_be_suite for p in actions) and any(p.asks_for_a_file for p in questions):
+        return False
+    is_asked = all(p.is_question for p in questions)
+    return is_asked and goes_on and not all(p.only_prints or p.is_question for p in actions)
+
+
+def _sets_flag(program: Program) -> bool:
+    return not program.name and not program.command.substitutions
+
+
+def exits_with_variable(later: Body) -> bool:
+    """As in `rc=$?; tidy up; exit $rc`."""
+    ending = programs(later[-1].pipelines[0])[:1]
+    return any(p.name in ("exit", "return", "[", "test") and "$" in p.line for p in ending)
+
+
+@dataclass
+class Pipe:
+    """What a pipe needs for its verdict to be that of the commands that matter."""
+
+    # The stages before the last whose failure counts.
+    counted: list[ShellCommand] = field(default_factory=list)
+    # The stages that must read to the end, or the counted ones would die of a closed pipe.
+    drained: list[ShellCommand] = field(default_factory=list)
+    # Whether the last stage succeeds whatever it reads.
+    ends_idle: bool = False
+
+
+def read_pipe(stages: Sequence[ShellCommand], *, is_captured: bool) -> Pipe:
+    every = [Program(stage) for stage in stages]
+    source = next(
+        (p for s in stages for c in within(s) if (p := Program(c)).may_be_suite), every[0]
+    )
+    idle = [index > 0 and _reshapes(program, source) for index, program in enumerate(every)]
+    pipe = Pipe(ends_idle=idle[-1] and every[-1].name not in (*SEARCHES, "jq", "yq"))
+    for index in reversed(range(len(every) - 1)):
+        program = every[index]
+        reader = every[index + 1]
+        # A search that finds nothing has not failed, where it only picks the lines to show.
+        picks = index + 2 < len(every) and _picks(reader, is_captured)
+        is_judge = reader.judges(program) if not reader.command.kind else not source.may_be_suite
+        takes_sample = (
+            reader.name == "head" and not all(idle[index + 1 :]) and not source.may_be_suite
+        )
+        if (is_judge and not (idle[index + 1] or picks)) or takes_sample:
+            break
+        if any(p.is_endless for p in every[: index + 1]):
+            break
+        is_pick = _picks(program, is_captured or not index)
+        if not (idle[index] or is_pick or program.only_prints or program.is_best_effort):
+            pipe.counted.insert(0, program.command)
+            if all(idle[index + 1 :]) or source.may_be_suite or picks or pipe.drained:
+                pipe.drained = list(stages[index + 1 :])
+    return pipe
+
+
+def _picks(program: Program, is_listing: bool) -> bool:
+    is_search = program.is_search and program.name != "xargs"
+    return is_search and not program.has("q") and (is_listing or program.seeks_bad_news)
+
+
+def _reshapes(program: Program, source: Program) -> bool:
+    if not program.command.kind:
+        return program.reshapes(source)
+    inner = [Program(command) for command in within(program.command) if not command.kind]
+    return all(not p.is_work or p.reshapes(source) for p in inner)
+
+
+_STATUS = re.compile(r"\$\{?(?:\?|PIPESTATUS)")
+_IS_NOT_ZERO = re.compile(r"(?:-ne|-gt|!=) 0\b")
+_ASKS_IF_FAILED = re.compile(rf"\$\? {_IS_NOT_ZERO.pattern}")
+
+
+class Reactions:
+    def __init__(self, body: Body, *, is_output_judged: bool) -> None:
+        self._is_output_judged = is_output_judged
+        self._every = programs_in(body)
+        inner = [each for command in commands(body) for each in command.bodies]
+        self._statements = [statement for each in (body, *inner) for statement in each]
+        self._functions = {
+            command.words[0].text: programs_in(command.bodies[0])
+            for command in commands(body)
+            if command.kind == "function"
+        }
+        self._deciding: dict[str, bool] = {}
+
+    def suite_in(self, programs: Sequence[Program]) -> Program | None:
+        called = (p for p in self._with_functions(programs) if p.name not in self._functions)
+        return next((program for program in called if program.may_be_suite), None)
+
+    def status_use(self, statement: Statement, later: Body) -> str:
+        """`$?` or `PIPESTATUS`, if the next statement lets it decide something."""
+        if not later:
+            return ""
+        first = _run_first(later[0].pipelines[0].stages[0])
+        found = _STATUS.search(" ".join(w.text for c in first for w in c.all_words))
+        if not found:
+            return ""
+        ran = programs_in([statement])
+        following = programs_in(later[:1])
+        suite = self.suite_in(ran)
+        if suite:
+            is_on_failure = any(_IS_NOT_ZERO.search(p.line) for p in following[:1])
+            is_choice = is_on_failure and any(p.repeats(suite) for p in following)
+        else:
+            # It may be meant to fail, or lead the check another way when it does.
+            is_choice = (
+                all(p.is_question for p in ran)
+                or _is_verdict(later[0])
+                or not only_reports([p for p in following if not p.is_question])
+            )
+        is_used = self._is_output_judged or is_choice or self._can_fail(later[0])
+        return found[0].lstrip("${") if is_used else ""
+
+    def is_answered(
+        self, suite: Program, on_failure: Sequence[Program], on_success: Sequence[Program]
+    ) -> bool:
+        """Whether a suite's failure leads to a failing exit, or to another attempt."""
+        if self.ends_badly(on_failure) or any(p.repeats(suite) for p in on_failure):
+            return True
+        # As in `pytest || [ $? -eq 5 ]`.
+        if on_failure and on_failure[-1].is_question and "$" in on_failure[-1].line:
+            return not _ASKS_IF_FAILED.search(on_failure[-1].line)
+        if any(p.line in ("exit 0", "return 0", "break") for p in on_success):
+            return self.is_answered_after(suite, on_success[-1].command.end)
+        # Its success is noted, or is itself what fails the check.
+        return not self.suite_in(on_success) and self.ends_badly(on_success)
+
+    def is_answered_after(self, suite: Program, at: int) -> bool:
+        later = [p for p in self._every if p.command.start >= at]
+        reacts = any(gives_up(p) or p.repeats(suite) for p in self._with_functions(later))
+        return reacts or self.is_answered(suite, later[-1:], [])
+
+    def ends_badly(self, programs: Sequence[Program]) -> bool:
+        return any(
+            gives_up(p) or any(map(self._decides, _notes(p)))
+            for p in self._with_functions(programs)
+        )
+
+    def only_gives_up(self, programs: Sequence[Program]) -> bool:
+        """As `echo found; exit 1` does."""
+        steps = [p for p in self._with_functions(programs) if p.name not in self._functions]
+        return any(map(gives_up, steps[-1:])) and only_reports(steps[:-1])
+
+    def fails_on_success(self, tried: Pipeline, then: Body) -> bool:
+        """For `if tried; then …; fi`. With `then lint || exit 1` a success is the good case."""
+        if Program(tried.stages[-1]).seeks_bad_news:
+            return self.ends_badly(programs_in(then))
+        return any(self.only_gives_up([step]) for step in map(sole, then) if step)
+
+    def _with_functions(self, programs: Sequence[Program]) -> list[Program]:
+        """The programs, each followed by those of the function that it calls, at any depth."""
+        found: list[Program] = []
+        pending = list(reversed(programs))
+        unseen = dict(self._functions)
+        while pending:
+            found.append(pending.pop())
+            pending += reversed(unseen.pop(found[-1].name, []))
+        return found
+
+    def _can_fail(self, statement: Statement) -> bool:
+        """For a statement that is given an exit code."""
+        first, *rest = statement.pipelines
+        # `[ $? -ne 0 ] && echo failed` succeeds just when the work did not.
+        is_inverted = rest and _IS_NOT_ZERO.search(Program(first.stages[0]).line)
+        if _is_verdict(statement) and not is_inverted:
+            return True
+        return self.ends_badly(programs_in([statement]))
+
+    def _decides(self, note: str) -> bool:
+        """Whether a statement that reads this variable or file can fail by it."""
+        if note not in self._deciding:
+            self._deciding[note] = False  # a statement may both read and set it
+            name = re.compile(rf"(?<!\w){re.escape(note)}(?![\w=+])")
+            traps = (p.line for p in self._every if p.name == "trap" and "exit" in p.line)
+            self._deciding[note] = any(map(name.search, traps)) or any(
+                self._can_fail(statement)
+                for statement in self._statements
+                if any(name.search(text) for text in _read_by(statement))
+            )
+        return self._deciding[note]
+
+
+def _is_verdict(statement: Statement) -> bool:
+    """Whether it asks a question, and fails if the answer is no."""
+    first, *rest = statement.pipelines
+    asked = Program(first.stages[0])
+    return (asked.is_question or "$" in asked.name) and all(
+        later.operator == "&&" or Program(later.stages[0]).is_question for later in rest
+    )
+
+
+def _notes(program: Program) -> list[str]:
+    """The variables that it sets, and the files that it writes."""
+    command = program.command
+    if program.name in ("", "((", "let", *DECLARES):
+        text = " ".join(word.text for word in command.all_words)
+        return re.findall(r"(?<=\+\+)\w+|\w+(?=(?:\[.*?\])? ?(?:\+?=|\+\+))", text)
+    if program.name == "touch":
+        return program.arguments
+    written = (r.target.text for r in command.redirects if r.operator in (">", ">>"))
+    return [name for name in written if program.only_prints and name != "/dev/null"]
+
+
+def _read_by(statement: Statement) -> Iterator[str]:
+    for pipeline in statement.pipelines:
+        for command in _run_first(pipeline.stages[0]):
+            if not (Program(command).only_prints or Program(command).name in SHOWS):
+                yield from (word.text for word in command.all_words)
+
+
+def _run_first(command: ShellCommand) -> Iterator[ShellCommand]:
+    yield command
+    for body in command.conditions or (command.bodies if command.kind in "({" else []):
+        for pipeline in body[0].pipelines if body else []:
+            yield from _run_first(pipeline.stages[0])
+
+
+_VARIABLE = re.compile(r"\$\{?(\w+|!)")
+
+
+class BackgroundCommands:
+    def __init__(self, body: Body) -> None:
+        self._programs = programs_in(body)
+        nested = [
+            each
+            for command in commands(body)
+            for each in (*command.substitutions, *command.conditions, *command.bodies)
+        ]
+        statements = [statement for each in (body, *nested) for statement in each]
+        self._jobs = [statement for statement in statements if statement.ending == "&"]
+        self._functions = [command for command in commands(body) if command.kind == "function"]
+        # The jobs whose process id each variable is given, as by `pid=$!`.
+        self._held: dict[str, list[Statement]] = {}
+        for program in self._programs:
+            for word in program.command.all_words:
+                found = re.fullmatch(r"(\w+)=\$!", word.text)
+                if found:
+                    self._held.setdefault(found[1], []).extend(self._latest_job(program))
+
+    @property
+    def has_kill(self) -> bool:
+        return any(map(_is_kill, self._programs))
+
+    @property
+    def has_vague_wait(self) -> bool:
+        """Whether a `wait` is for several jobs, of which it gives one exit code at most."""
+        waits = [program.arguments for program in self._programs if program.name == "wait"]
+        return any(len(arguments) != 1 or arguments == ["-n"] for arguments in waits)
+
+    def is_awaited(self, job: Statement) -> bool:
+        """Whether a `wait` for it comes before any `kill` of it."""
+        for program in self._after(job):
+            if program.name == "wait" and self._may_mean(program, job):
+                return True
+            if not self._is_deferred(program) and self._stops(program, job):
+                return False
+        return False
+
+    def is_stopped(self, job: Statement) -> bool:
+        return any(self._stops(program, job) for program in self._after(job))
+
+    def _after(self, job: Statement) -> list[Program]:
+        """What may run once the job has started."""
+        return [p for p in self._programs if p.command.start >= job.end or self._is_deferred(p)]
+
+    def _is_deferred(self, program: Program) -> bool:
+        """Whether it runs at another point than where it is written."""
+        start = program.command.start
+        return program.name == "trap" or any(f.start <= start < f.end for f in self._functions)
+
+    def _stops(self, program: Program, job: Statement) -> bool:
+        if program.name in ("pkill", "killall"):
+            started = " ".join(" ".join(p.command.texts) for p in programs_in([job]))
+            return any(word in started or "$" in word for word in program.operands)
+        return _is_kill(program) and self._may_mean(program, job)
+
+    def _may_mean(self, program: Program, job: Statement) -> bool:
+        """Whether a `wait` or a `kill` names this job, or anything that is not surely another."""
+        names = _VARIABLE.findall(program.line)
+        if not names or (program.name == "trap" and "!" in names):
+            return True
+        for name in names:
+            meant = self._latest_job(program) if name == "!" else self._held.get(name, [job])
+            if any(each is job for each in meant):
+                return True
+        return False
+
+    def _latest_job(self, program: Program) -> list[Statement]:
+        """What `$!` stands for there, if anything."""
+        earlier = [job for job in self._jobs if job.end <= program.command.start]
+        return sorted(earlier, key=lambda job: job.end)[-1:]
+
+
+def _is_kill(program: Program) -> bool:
+    if program.name in ("trap", "xargs"):
+        return "kill" in program.line
+    return program.name in ("kill", "pkill", "killall") and "-0" not in program.arguments
