@@ -78,12 +78,31 @@ def test_hosts_import_neither_the_controller_nor_the_record_nor_the_driver_itsel
 
 
 def test_only_the_workspace_calls_git():
-    def starts_git(node):
-        is_command = isinstance(node, ast.List | ast.Tuple) and node.elts
-        return is_command and getattr(node.elts[0], "value", None) == "git"
+    """Other folders neither start git nor hand its arguments to a runner of the workspace."""
+    runner_methods = {"git", "start_git"}
 
-    callers = {name for name in TREES if any(map(starts_git, ast.walk(TREES[name])))}
-    assert callers == {"autoloop.workspace.git"}
+    def names_git(node):
+        if isinstance(node, ast.Attribute):
+            return node.attr in runner_methods
+        if isinstance(node, ast.Call) and getattr(node.func, "attr", "") != "which":
+            words = node.args
+        else:
+            words = getattr(node, "elts", [])
+        return bool(words) and getattr(words[0], "value", None) == "git"
+
+    def is_runner(node):
+        is_function = isinstance(node, ast.FunctionDef)
+        return is_function and getattr(node.args.vararg, "arg", "") == "arguments"
+
+    others = outside("workspace")
+    assert [name for name in others if "autoloop.workspace.git" in imports(name)] == []
+    assert [name for name in others if any(map(names_git, ast.walk(TREES[name])))] == []
+
+    # So that the two assertions above cover every runner.
+    helpers = set(TREES) - set(others) - {"autoloop.workspace.git"}
+    nodes = [node for name in helpers for node in ast.walk(TREES[name])]
+    runners = {node.name for node in nodes if is_runner(node) and not node.name.startswith("_")}
+    assert runners == runner_methods
 
 
 def test_only_the_controller_changes_a_loops_state():

@@ -22,7 +22,7 @@ from autoloop.loop.controller import Controller
 from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState
 from autoloop.loop.store import LoopStore
-from autoloop.workspace import git
+from autoloop.workspace import project
 from autoloop.workspace.project import root_of
 
 
@@ -42,7 +42,7 @@ def demo(kind: str | None) -> None:
     sample.write_project(folder)
     if not shutil.which("git"):
         raise AutoloopError("git is not on PATH, and the demo's project is a repository.")
-    git.run(folder, "init", "-q")
+    project.make_repository(folder)
     click.echo(f"Before: {_run_tests(folder)[1]}\n")
 
     unittest = f"{Path(sys.executable).stem} -B -m unittest"
@@ -75,15 +75,7 @@ def demo(kind: str | None) -> None:
 
 
 def _commit_all(folder: Path) -> None:
-    settings = {
-        "user.name": "demo",
-        "user.email": "demo@example.invalid",
-        "commit.gpgSign": "false",
-    }
-    for setting in settings.items():
-        git.run(folder, "config", *setting)
-    git.run(folder, "add", "-A")
-    git.run(folder, "commit", "--no-verify", "-qm", "Begin")
+    project.commit_all(folder, "Begin", name="demo", email="demo@example.invalid")
 
 
 def _show_report(loops: LoopStore, state: LoopState) -> None:

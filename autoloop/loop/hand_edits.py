@@ -15,7 +15,7 @@ from autoloop.loop.change import Change
 from autoloop.loop.wording import notices
 from autoloop.statefile import Parsed
 from autoloop.statefile.merge import merge, starting_point
-from autoloop.workspace import git
+from autoloop.workspace import project
 
 _CONFLICT = re.compile(rb"^<{7} Updated upstream\r?$", re.M)
 _RESTORE = "or delete the file and resume to get this loop's own back"
@@ -59,7 +59,7 @@ def _is_gits_doing(change: Change, data: bytes) -> bool:
     name = digest(data.decode(errors="replace"))
     is_conflict = _CONFLICT.search(data)
     if name != state.document.gits_copy and (
-        is_conflict or change.once(git.has_content, change.root, state.file, data)
+        is_conflict or change.once(project.has_had_content, change.root, state.file, data)
     ):
         state.document.gits_copy = name
     return name == state.document.gits_copy

@@ -13,6 +13,7 @@ from autoloop.core.evidence import Check
 from autoloop.core.text import one_line
 from autoloop.proof.replay.relocation import INSTALLS_ITSELF, python_path
 from autoloop.workspace import worktrees
+from autoloop.workspace.project import tracked_files, untracked_entries
 
 _MAKES_VENV = re.compile(r"venv|virtualenv|\b(?:poetry|pdm|flit) install|\bdevelop\b")
 _INSTALLED = {"node_modules", ".venv", "venv", "site-packages"}
@@ -85,7 +86,7 @@ def refuse_commands(project: Path, checks: Iterable[Check], setup: str) -> None:
 
 def leads_back(project: Path, root: Path) -> str:
     """Why the checks would run the project's own code, if an untracked link leads there."""
-    listed = worktrees.run(root, "ls-files", "-z", "--others", "--directory").split("\0")[:-1]
+    listed = untracked_entries(root)
     for link in (one for path in listed for one in _packages(root / path)):
         real = link.resolve()
         is_elsewhere = real.is_relative_to(project) and not real.is_relative_to(root)
@@ -100,7 +101,7 @@ def leads_back(project: Path, root: Path) -> str:
 
 def _is_source(project: Path, folder: Path) -> bool:
     with suppress(OSError):
-        return bool(worktrees.run(project, "ls-files", "-z", "--", str(folder)))
+        return bool(tracked_files(project, str(folder)))
     return False
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from autoloop.workspace import git
-from autoloop.workspace.checkpoints.store import paths_in
+from autoloop.workspace.git import paths_in
 
 # Tools write these by themselves, also in a project that has forgotten to ignore them.
 CACHE = (

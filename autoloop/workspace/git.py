@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 import subprocess
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from autoloop.system import command
 from autoloop.system.process import DETACHED
 
 # These would point git at another repository than the one that is meant.
@@ -62,20 +64,47 @@ def start(
     return finish
 
 
-def files(root: Path) -> list[str]:
-    """Tracked or not, without those that git ignores."""
-    try:
-        listed = run(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
-    except OSError as error:
-        raise OSError(f"git can't list the files: {error}") from error
-    return os.fsdecode(listed).split("\0")
+def paths_in(printed: bytes) -> list[str]:
+    return os.fsdecode(printed).split("\0")[:-1]
 
 
-def has_content(root: Path, file: str, data: bytes) -> bool:
-    """Whether a commit or a stash has had this content for the file."""
+def as_input(paths: Iterable[str]) -> bytes:
+    return os.fsencode("".join(f"{path}\0" for path in paths))
+
+
+_LONG_SECONDS = 1800
+
+
+# These commands only move files about, which is no news to the person's hooks.
+_QUIETLY = ("-c", f"core.hooksPath={os.devnull}", "-c", "rerere.enabled=false")
+
+
+def run_without_hooks(
+    root: Path, *arguments: str, given: bytes = b"", index: Path | None = None
+) -> str:
+    """With an `index`, git uses that file in the place of the worktree's own."""
+    asked = (*_QUIETLY, "--literal-pathspecs", *arguments)
+    variables = environment(GIT_INDEX_FILE=str(index)) if index else environment()
+    return os.fsdecode(start(root, asked, variables, _LONG_SECONDS, given)())
+
+
+def listed_paths(root: Path, *arguments: str) -> list[str]:
+    """The paths that a git command prints, when it is given `-z`."""
+    return paths_in(os.fsencode(run_without_hooks(root, *arguments)))
+
+
+# A hook may hold the person's unstaged edits aside, and has to put them back when it is stopped.
+CLEAN_UP_SECONDS = 30
+_NO_PROMPT = {"GIT_TERMINAL_PROMPT": "0", "GIT_EDITOR": ":", "SSH_ASKPASS_REQUIRE": "never"}
+
+
+def run_unattended(
+    program: str, arguments: Sequence[str], terms: command.Terms, **more: str
+) -> command.Exit:
+    dropped = dict.fromkeys({*os.environ} - {*environment()} | {"GPG_TTY"})
+    variables = {**terms.variables, **dropped, **_NO_PROMPT, **more}
+    terms = replace(terms, variables=variables, grace_seconds=CLEAN_UP_SECONDS)
     try:
-        name = run(root, "hash-object", "--stdin", f"--path={file}", seconds=5, given=data)
-        run(root, "cat-file", "-e", name.decode().strip(), seconds=5)
-    except OSError:
-        return False
-    return True
+        return command.run([program, *arguments], terms, apart=False)
+    except FileNotFoundError:
+        return command.Exit(127, f"{program} is not on PATH")

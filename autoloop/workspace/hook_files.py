@@ -53,13 +53,13 @@ def sample_message(project: Path, folder: Path) -> Path:
     """Writes the project's newest commit message, which its hooks are likely to accept."""
     how = ("-1", "--no-merges", "--no-show-signature", "--format=%B")
     file = folder / "COMMIT_EDITMSG"
-    file.write_bytes(os.fsencode(worktrees.run(project, "log", *how)))
+    file.write_bytes(os.fsencode(git.run_without_hooks(project, "log", *how)))
     return file
 
 
-def command(folder: Path, hook: str, *arguments: Path) -> str:
+def command(folder: Path, hook: str, *files: Path) -> str:
     """A shell command that runs one of the hooks in this folder, as git would."""
     words = ["-c", f"core.hooksPath={folder.as_posix()}", "hook", "run", hook, "--"]
-    words += (path.as_posix() for path in arguments)
+    words += (path.as_posix() for path in files)
     join = subprocess.list2cmdline if os.name == "nt" else shlex.join
     return f"git {join(words)}"

@@ -20,10 +20,10 @@ import psutil
 from autoloop.core.commit_message import trailer
 from autoloop.core.text import names
 from autoloop.core.world import Worktree
-from autoloop.system.command import CalledOffError
-from autoloop.workspace import leftovers, project, worktrees
+from autoloop.system.command import CalledOffError, Exit, Terms
+from autoloop.workspace import git, leftovers, project, worktrees
 from autoloop.workspace.commits.repository import Repository
-from autoloop.workspace.worktrees import run
+from autoloop.workspace.git import run_without_hooks
 
 # How long one of git's own lock files is given to go by itself.
 LOCK_SECONDS = 2.0
@@ -66,7 +66,7 @@ def _require_branch(result: Path) -> None:
     obstacle = project.open_operation(Repository(result, result).folder)
     if obstacle:
         raise OSError(f"In {result}: {obstacle}")
-    if run(result, "branch", "--show-current").strip() != tree.branch:
+    if run_without_hooks(result, "branch", "--show-current").strip() != tree.branch:
         fix = f"Switch it back, there: git switch {tree.branch}"
         raise OSError(f"{result} is no longer on the plan's branch. {fix}")
 
@@ -97,7 +97,7 @@ def _in_the_way(root: Path, paths: Collection[str]) -> list[str]:
     dirty = {*worktrees.uncommitted(root, ignored=True)}
     folders = tuple(path for path in dirty if path.endswith("/"))
     # git status says nothing of a file that is marked skip-worktree or assume-unchanged.
-    flagged = (row[2:] for row in worktrees.listed(root, "ls-files", "-zv") if row[0] not in "HM")
+    flagged = (row[2:] for row in git.listed_paths(root, "ls-files", "-zv") if row[0] not in "HM")
     hidden = {*flagged}
     found = dirty.intersection(paths)
     for path in paths:
@@ -119,20 +119,22 @@ def _is_edit(root: Path, path: str, commits: Collection[str]) -> bool:
         return False
     for commit in commits:
         with suppress(OSError):  # that commit has no such file
-            whole = os.fsencode(run(root, "cat-file", "--filters", f"{commit}:{path}"))
+            whole = os.fsencode(
+                run_without_hooks(root, "cat-file", "--filters", f"{commit}:{path}")
+            )
             if whole.startswith(data):
                 return False
     return True
 
 
 def _between(root: Path, old: str, new: str) -> list[str]:
-    return worktrees.listed(root, "diff", "--name-only", "--no-renames", "-z", old, new)
+    return git.listed_paths(root, "diff", "--name-only", "--no-renames", "-z", old, new)
 
 
 def _on_paths(root: Path, paths: Collection[str], *arguments: str) -> None:
     if paths:
         how = ("--pathspec-from-file=-", "--pathspec-file-nul")
-        run(root, *arguments, *how, given=os.fsencode("\0".join(paths)))
+        run_without_hooks(root, *arguments, *how, given=os.fsencode("\0".join(paths)))
 
 
 def _move(result: Path, old: str, new: str) -> None:
@@ -140,7 +142,7 @@ def _move(result: Path, old: str, new: str) -> None:
     paths = _between(result, old, new)
     _on_paths(result, paths, "reset", "-q", old)  # a first try may have got further
     _on_paths(result, paths, "restore", f"--source={new}", "--staged", "--worktree")
-    run(result, "update-ref", "-m", "autoloop: land a task", "HEAD", new, old)
+    run_without_hooks(result, "update-ref", "-m", "autoloop: land a task", "HEAD", new, old)
     worktrees.write_beside(result, "landed", new.encode())
 
 
@@ -168,14 +170,14 @@ def _has_git_at_work(root: Path) -> bool:
 
 def kept(root: Path, tree: Worktree, mark: str) -> str:
     """The commit with this mark, if the job's branch has it."""
-    said = run(
+    said = run_without_hooks(
         root, "for-each-ref", "--format=%(objectname) %(contents)", f"refs/heads/{tree.branch}"
     )
     return said.partition(" ")[0] if trailer(mark) in said.splitlines() else ""
 
 
 def keep(root: Path, tree: Worktree, commit: str) -> None:
-    run(root, "update-ref", "--create-reflog", f"refs/heads/{tree.branch}", commit)
+    run_without_hooks(root, "update-ref", "--create-reflog", f"refs/heads/{tree.branch}", commit)
 
 
 def go_to(root: Path, tree: Worktree, work: str, base: str) -> None:
@@ -194,13 +196,15 @@ def go_to(root: Path, tree: Worktree, work: str, base: str) -> None:
     for commit in (work, base):
         paths = _unlike_index(root, commit)
         _on_paths(root, paths, "restore", f"--source={commit}", "--staged", "--worktree")
-    run(root, "update-ref", "--no-deref", "-m", "autoloop: take the new base", "HEAD", base)
+    run_without_hooks(
+        root, "update-ref", "--no-deref", "-m", "autoloop: take the new base", "HEAD", base
+    )
     worktrees.carry(root, tree, touched.intersection(tree.carried))
     worktrees.carry_plan(root, tree)
 
 
 def _unlike_index(root: Path, commit: str) -> list[str]:
-    return worktrees.listed(root, "diff", "--cached", "--name-only", "--no-renames", "-z", commit)
+    return git.listed_paths(root, "diff", "--cached", "--name-only", "--no-renames", "-z", commit)
 
 
 def apply(root: Path, since: str, work: str, plan: str) -> list[str]:
@@ -208,12 +212,12 @@ def apply(root: Path, since: str, work: str, plan: str) -> list[str]:
     # Neighbouring ticks conflict, and a kill would leave a plan that can't be read.
     with tempfile.TemporaryDirectory(prefix="autoloop-") as folder:
         index = Path(folder, "index")
-        run(root, "read-tree", work, index=index)
-        run(root, "reset", "-q", since, "--", plan, index=index)
-        tree = run(root, "write-tree", index=index).strip()
-    whole = run(root, "commit-tree", "--no-gpg-sign", "-p", since, "-m", "task", tree)
+        run_without_hooks(root, "read-tree", work, index=index)
+        run_without_hooks(root, "reset", "-q", since, "--", plan, index=index)
+        tree = run_without_hooks(root, "write-tree", index=index).strip()
+    whole = run_without_hooks(root, "commit-tree", "--no-gpg-sign", "-p", since, "-m", "task", tree)
     try:
-        run(root, "cherry-pick", "--no-commit", whole.strip())
+        run_without_hooks(root, "cherry-pick", "--no-commit", whole.strip())
     except OSError:
         if not _conflicts(root):
             raise
@@ -221,17 +225,22 @@ def apply(root: Path, since: str, work: str, plan: str) -> list[str]:
 
 
 def _conflicts(root: Path) -> list[str]:
-    return run(root, "diff", "--name-only", "-z", "--diff-filter=U").split("\0")[:-1]
+    return run_without_hooks(root, "diff", "--name-only", "-z", "--diff-filter=U").split("\0")[:-1]
 
 
 def stage_plan(root: Path, tree: Worktree, plan: str) -> None:
     """Stages a job's tick, unless git ignores the plan."""
     if not tree.local_plan:
-        run(root, "add", "--", plan)
+        run_without_hooks(root, "add", "--", plan)
+
+
+def commit_like(work: str, terms: Terms) -> Exit:
+    """Commits what is staged, through the hooks, with the message and the author of `work`."""
+    return git.run_unattended("git", ["commit", "-q", "--allow-empty", "-C", work], terms)
 
 
 def unstage(root: Path) -> None:
-    run(root, "reset", "-q")
+    run_without_hooks(root, "reset", "-q")
 
 
 def with_markers(root: Path, paths: Collection[str]) -> list[str]:
@@ -241,7 +250,9 @@ def with_markers(root: Path, paths: Collection[str]) -> list[str]:
         if not ((root / path).is_file() and (now := _MARKER.findall((root / path).read_bytes()))):
             return False
         with suppress(OSError):  # it is new
-            then = _MARKER.findall(os.fsencode(run(root, "cat-file", "blob", f"HEAD:{path}")))
+            then = _MARKER.findall(
+                os.fsencode(run_without_hooks(root, "cat-file", "blob", f"HEAD:{path}"))
+            )
             return len(now) > len(then)
         return True
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from autoloop.core.errors import UsageError
 from autoloop.core.text import one_line
-from autoloop.workspace import git
+from autoloop.workspace import project
 from autoloop.workspace.checkpoints.spelling import Spelling, fold
 
 
@@ -37,7 +37,7 @@ def as_spelt(root: Path, path: str) -> str:
     if not disk.ignores_case():
         return path
     with suppress(OSError):  # there is no repository
-        known = [file for file in git.files(root) if fold(file) == fold(path)]
+        known = [file for file in project.listed_files(root) if fold(file) == fold(path)]
         if known:
             return known[0]
     return disk.on_disk(path)

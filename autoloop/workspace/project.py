@@ -91,3 +91,50 @@ def hide_from_git(root: Path, pattern: str = _EXCLUDED) -> None:
             if pattern.encode() not in content.splitlines():
                 separator = "\n" if content and not content.endswith(b"\n") else ""
                 file.write(f"{separator}{pattern}\n".encode())
+
+
+def listed_files(root: Path) -> list[str]:
+    """Tracked or not, without those that git ignores."""
+    try:
+        listed = git.run(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    except OSError as error:
+        raise OSError(f"git can't list the files: {error}") from error
+    return os.fsdecode(listed).split("\0")
+
+
+def has_had_content(root: Path, file: str, data: bytes) -> bool:
+    """Whether a commit or a stash has had this content for the file."""
+    try:
+        name = git.run(root, "hash-object", "--stdin", f"--path={file}", seconds=5, given=data)
+        git.run(root, "cat-file", "-e", name.decode().strip(), seconds=5)
+    except OSError:
+        return False
+    return True
+
+
+def committed_content(root: Path, commit: str, path: str) -> bytes:
+    """Returns a file as a commit has it. Raises OSError if the commit has no such file."""
+    return git.run(root, "cat-file", "blob", f"{commit}:{path}")
+
+
+def tracked_files(root: Path, *paths: str) -> list[str]:
+    """Returns the files that git tracks: all of them, or those at or below these paths."""
+    return git.listed_paths(root, "ls-files", "-z", "--", *paths)
+
+
+def untracked_entries(root: Path) -> list[str]:
+    """Returns all that git does not track, ignored or not. Such a folder is one entry."""
+    return git.listed_paths(root, "ls-files", "-z", "--others", "--directory")
+
+
+def make_repository(folder: Path) -> None:
+    git.run(folder, "init", "-q")
+
+
+def commit_all(root: Path, message: str, *, name: str, email: str) -> None:
+    """Commits all files of a repository that autoloop has made, and sets who commits there."""
+    git.run(root, "config", "user.name", name)
+    git.run(root, "config", "user.email", email)
+    git.run(root, "config", "commit.gpgSign", "false")
+    git.run(root, "add", "-A")
+    git.run(root, "commit", "--no-verify", "-qm", message)

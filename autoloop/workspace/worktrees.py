@@ -16,14 +16,14 @@ from pathlib import Path
 from autoloop.core.text import digest
 from autoloop.core.world import Worktree
 from autoloop.system import folders
-from autoloop.workspace import git
-from autoloop.workspace.checkpoints.store import paths_in
+from autoloop.workspace.git import (
+    listed_paths,
+    paths_in,
+    run_without_hooks,
+)
 from autoloop.workspace.project import hide_from_git
 
 PREFIX = "autoloop/"
-_SECONDS = 1800
-# These commands only move files about, which is no news to the person's hooks.
-_QUIETLY = ("-c", f"core.hooksPath={os.devnull}", "-c", "rerere.enabled=false")
 
 
 def folder_for(project: Path | str) -> Path:
@@ -52,13 +52,6 @@ def every(project: Path | str) -> Iterator[tuple[Path, Worktree]]:
             yield root, tree
 
 
-def run(root: Path, *arguments: str, given: bytes = b"", index: Path | None = None) -> str:
-    """With an `index`, git uses that file in the place of the worktree's own."""
-    asked = (*_QUIETLY, "--literal-pathspecs", *arguments)
-    environment = git.environment(GIT_INDEX_FILE=str(index)) if index else git.environment()
-    return os.fsdecode(git.start(root, asked, environment, _SECONDS, given)())
-
-
 def add(tree: Worktree, words: str, base: str) -> tuple[Path, Worktree]:
     """Named after `words`. A job's has no branch until it has something to land."""
     project = Path(tree.project)
@@ -66,7 +59,9 @@ def add(tree: Worktree, words: str, base: str) -> tuple[Path, Worktree]:
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder.mkdir(exist_ok=True)
     stem = "-".join(re.findall(r"[a-z0-9]+", words.lower()))[:48].strip("-") or "loop"
-    taken = run(project, "for-each-ref", "--format=%(refname:lstrip=3)", f"refs/heads/{PREFIX}")
+    taken = run_without_hooks(
+        project, "for-each-ref", "--format=%(refname:lstrip=3)", f"refs/heads/{PREFIX}"
+    )
     for name in itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2))):
         with suppress(FileExistsError):
             if name not in taken.split():
@@ -92,7 +87,7 @@ def add_again(root: Path, tree: Worktree, commit: str, *, on_branch: bool) -> No
 
 def _check_out(root: Path, tree: Worktree, how: list[str], start: str) -> None:
     write_beside(root, "json", json.dumps(vars(tree)).encode())
-    run(Path(tree.project), "worktree", "add", "-q", *how, str(root), start)
+    run_without_hooks(Path(tree.project), "worktree", "add", "-q", *how, str(root), start)
     carry(root, tree, tree.carried)
     carry_plan(root, tree)
 
@@ -142,31 +137,26 @@ def keep_ignored(root: Path, tree: Worktree) -> None:
         hide_from_git(root, "/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", file))
 
 
-def listed(root: Path, *arguments: str) -> list[str]:
-    """The paths that a git command prints, when it is given `-z`."""
-    return paths_in(os.fsencode(run(root, *arguments)))
-
-
 def untracked(root: Path, *paths: str) -> list[str]:
     """Each file that git neither tracks nor ignores."""
-    return listed(root, "ls-files", "-z", "--others", "--exclude-standard", "--", *paths)
+    return listed_paths(root, "ls-files", "-z", "--others", "--exclude-standard", "--", *paths)
 
 
 def ignored(root: Path, *paths: str) -> list[str]:
     """Each file that git ignores."""
     how = ("--others", "--ignored", "--exclude-standard")
-    return listed(root, "ls-files", "-z", *how, "--", *paths)
+    return listed_paths(root, "ls-files", "-z", *how, "--", *paths)
 
 
 def git_folder(root: Path) -> Path:
     """Where git keeps what is this worktree's alone. It goes when the worktree does."""
-    return Path(run(root, "rev-parse", "--absolute-git-dir").rstrip("\n"))
+    return Path(run_without_hooks(root, "rev-parse", "--absolute-git-dir").rstrip("\n"))
 
 
 def uncommitted(root: Path, *paths: str, ignored: bool = False) -> dict[str, str]:
     """By path, with git's two letters. A folder with nothing tracked in it is one entry."""
     how = ["--ignored=matching"] if ignored else []
-    printed = run(
+    printed = run_without_hooks(
         root, "status", "--porcelain", "-z", "--no-renames", "-unormal", *how, "--", *paths
     )
     return {row[3:]: row[:2] for row in paths_in(os.fsencode(printed))}
@@ -174,7 +164,7 @@ def uncommitted(root: Path, *paths: str, ignored: bool = False) -> dict[str, str
 
 def is_on_a_branch(root: Path) -> bool:
     """Whether its commit would outlive it."""
-    return bool(run(root, "for-each-ref", "--contains", "HEAD", "refs/heads/"))
+    return bool(run_without_hooks(root, "for-each-ref", "--contains", "HEAD", "refs/heads/"))
 
 
 def is_there(root: Path) -> bool:
@@ -221,14 +211,16 @@ def last_commit(root: Path, tree: Worktree, known: Iterable[str]) -> str:
 def _newest(root: Path, commits: list[str]) -> str:
     if not commits:
         return ""
-    return run(root, "rev-list", "-1", "--date-order", "--ignore-missing", *commits, "--").strip()
+    return run_without_hooks(
+        root, "rev-list", "-1", "--date-order", "--ignore-missing", *commits, "--"
+    ).strip()
 
 
 def is_merged(tree: Worktree, commit: str = "") -> bool:
     """Whether the project's own checkout has all of the branch, or else this commit."""
     with suppress(OSError):
         wanted = commit or f"refs/heads/{tree.branch}"
-        run(Path(tree.project), "merge-base", "--is-ancestor", wanted, "HEAD")
+        run_without_hooks(Path(tree.project), "merge-base", "--is-ancestor", wanted, "HEAD")
         return True
     return False
 
@@ -236,11 +228,11 @@ def is_merged(tree: Worktree, commit: str = "") -> bool:
 def remove(root: Path, tree: Worktree) -> None:
     """With all that is in it."""
     with suppress(OSError):  # git was cut off while it made it
-        run(Path(tree.project), "worktree", "remove", "--force", "--force", str(root))
+        run_without_hooks(Path(tree.project), "worktree", "remove", "--force", "--force", str(root))
     if not root.exists():
         for ending in ("json", "made"):
             beside(root, ending).unlink(missing_ok=True)
 
 
 def delete_branch(tree: Worktree) -> None:
-    run(Path(tree.project), "update-ref", "-d", f"refs/heads/{tree.branch}")
+    run_without_hooks(Path(tree.project), "update-ref", "-d", f"refs/heads/{tree.branch}")

@@ -15,7 +15,7 @@ from autoloop.system.command import Terms
 from autoloop.workspace import landing, project
 from autoloop.workspace.checkpoints import taking
 from autoloop.workspace.checkpoints.store import Store
-from autoloop.workspace.commits import history, plan_commit, running
+from autoloop.workspace.commits import history, plan_commit
 
 _SAID_LENGTH = 3000
 
@@ -77,7 +77,7 @@ def _bring(
     untouched = (root / plan).read_bytes()
     tick.make()
     landing.stage_plan(root, where.worktree, plan)
-    made = running.run("git", ["commit", "-q", "--allow-empty", "-C", work], terms)
+    made = landing.commit_like(work, terms)
     if made.code != 0:
         (root / plan).write_bytes(untouched)
         return _back_to_agent(root, moved, f"A hook refused the commit.\n{made.stdout}")

@@ -15,7 +15,7 @@ from autoloop.core.text import unix_lines
 from autoloop.modes.plan import plan_file
 from autoloop.modes.plan import reading as plans
 from autoloop.statefile import disk
-from autoloop.workspace import git
+from autoloop.workspace import project
 from autoloop.workspace.commits.drafting import Rewrite
 from autoloop.workspace.paths import inside
 
@@ -95,8 +95,8 @@ class PlanTick:
         if not (self.plan.is_as_it_began and self.attempt.head):
             return False
         with suppress(OSError):  # it is untracked
-            name = f"{self.attempt.head}:{self.rewrite.path}"
-            return self._is_as_it_began(git.run(self.root, "cat-file", "blob", name))
+            committed = project.committed_content(self.root, self.attempt.head, self.rewrite.path)
+            return self._is_as_it_began(committed)
         return False
 
     def _key_in(self, text: str) -> str:

@@ -103,10 +103,8 @@ class Diffs:
         """Those that are small enough."""
         if not names:
             return {}
-        asked = "\n".join(names).encode()
-        sizes = self._store.git("cat-file", "--batch-check=%(objectsize)", given=asked).splitlines()
-        pairs = zip(names, sizes, strict=True)
-        small = [name for name, size in pairs if size.isdigit() and int(size) <= _MOST_BYTES]
+        sizes = self._store.blob_sizes(names)
+        small = [name for name in sizes if sizes[name] <= _MOST_BYTES]
         texts = (masked(data.decode(errors="replace")) for data in self._store.blobs(small))
         return dict(zip(small, texts, strict=True))
 

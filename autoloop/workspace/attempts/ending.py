@@ -22,12 +22,13 @@ from autoloop.workspace.attempts.ownership import Owned, Sorter
 from autoloop.workspace.byproducts import no_work
 from autoloop.workspace.checkpoints import carrying, restoring, taking
 from autoloop.workspace.checkpoints.copying import File
-from autoloop.workspace.checkpoints.store import Store, paths_in
+from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.commits import drafting, history, hooks, merging, starting
 from autoloop.workspace.commits.committing import Committed, Committer, Refused
 from autoloop.workspace.commits.drafting import Draft, Rewrite, Work
 from autoloop.workspace.commits.merging import Span, Step
 from autoloop.workspace.commits.repository import Repository
+from autoloop.workspace.git import paths_in
 
 # It is held while an attempt ends, so that one ending waits for another, in whichever process.
 _LOCK = "ending-lock"

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from autoloop.workspace import git
 from autoloop.workspace.checkpoints.comparing import NO_FILE, Difference
-from autoloop.workspace.checkpoints.store import Store, as_input, paths_in
+from autoloop.workspace.checkpoints.store import Store
+from autoloop.workspace.git import as_input, paths_in
 
 PLAIN = "100644"
 

@@ -10,7 +10,8 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 
 from autoloop.workspace import git, project
-from autoloop.workspace.checkpoints.store import Store, paths_in
+from autoloop.workspace.checkpoints.store import Store
+from autoloop.workspace.git import paths_in
 
 MOST_NEW_FILES = 50_000
 # Outside a repository nobody has had a reason to write a .gitignore.

@@ -18,7 +18,8 @@ from autoloop.system.retry import while_refused
 from autoloop.workspace.checkpoints import comparing, copying, listing, spelling, taking, writing
 from autoloop.workspace.checkpoints.comparing import EXECUTABLE, LINK, NO_FILE, Difference
 from autoloop.workspace.checkpoints.files import Files
-from autoloop.workspace.checkpoints.store import Point, Store, paths_in
+from autoloop.workspace.checkpoints.store import Point, Store
+from autoloop.workspace.git import paths_in
 from autoloop.workspace.ignored import rescuing
 from autoloop.workspace.ignored.ledger import Ledger
 from autoloop.workspace.ignored.rescuing import Copy, Move

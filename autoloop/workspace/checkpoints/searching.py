@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from autoloop.workspace.checkpoints.store import Store, paths_in
+from autoloop.workspace.checkpoints.store import Store
+from autoloop.workspace.git import paths_in
 
 
 def files(store: Store, name: str) -> dict[str, str]:

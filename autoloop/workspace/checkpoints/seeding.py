@@ -12,7 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from autoloop.workspace import git
-from autoloop.workspace.checkpoints.store import Store, as_input, paths_in
+from autoloop.workspace.checkpoints.store import Store
+from autoloop.workspace.git import as_input, paths_in
 
 # With fewer files, reading them all is quick, and keeps none of the project's history alive.
 LEAST_FILES = 500

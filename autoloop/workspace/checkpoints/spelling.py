@@ -6,7 +6,7 @@ import os
 import unicodedata
 from pathlib import Path
 
-from autoloop.workspace.checkpoints.store import as_input, paths_in
+from autoloop.workspace.git import as_input, paths_in
 
 
 class Spelling:

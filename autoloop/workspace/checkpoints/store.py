@@ -6,7 +6,7 @@ import json
 import os
 import secrets
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -94,7 +94,7 @@ class Store:
         self.write("info/attributes", _ATTRIBUTES.encode())
         self.write("HEAD", b"ref: refs/heads/none\n")
 
-    def start(self, *arguments: str, index: str = "", given: bytes = b"") -> git.Started:
+    def start_git(self, *arguments: str, index: str = "", given: bytes = b"") -> git.Started:
         """With an `index`, git sees the project's files. It never sees the person's settings."""
         env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
         env |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
@@ -104,7 +104,7 @@ class Store:
         return git.start(self.root if index else self.folder, arguments, env, self.seconds, given)
 
     def git(self, *arguments: str, index: str = "", given: bytes = b"") -> bytes:
-        return self.start(*arguments, index=index, given=given)()
+        return self.start_git(*arguments, index=index, given=given)()
 
     def index(self, name: str) -> Path:
         return self.folder / "indexes" / name
@@ -145,6 +145,12 @@ class Store:
     def modes(self, point: Point) -> dict[str, int]:
         return dict(self.read(f"points/{point.modes}", {})) if point.modes else {}
 
+    def blob_sizes(self, names: Sequence[str]) -> dict[str, int]:
+        """Returns the size in bytes of each of these contents that the store has."""
+        asked = "\n".join(names).encode()
+        sizes = self.git("cat-file", "--batch-check=%(objectsize)", given=asked).splitlines()
+        return {name: int(size) for name, size in zip(names, sizes, strict=True) if size.isdigit()}
+
     def blobs(self, names: Sequence[str]) -> Iterator[bytes]:
         for first in range(0, len(names), _BLOBS_AT_ONCE):
             batch = names[first : first + _BLOBS_AT_ONCE]
@@ -157,11 +163,3 @@ class Store:
                     raise OSError(f"{self.folder} has lost the object {name}")
                 yield printed[start : start + int(size)]
                 at = start + int(size) + 1
-
-
-def paths_in(printed: bytes) -> list[str]:
-    return os.fsdecode(printed).split("\0")[:-1]
-
-
-def as_input(paths: Iterable[str]) -> bytes:
-    return os.fsencode("".join(f"{path}\0" for path in paths))

@@ -21,7 +21,8 @@ from autoloop.core.text import one_line
 from autoloop.workspace import env_files, project
 from autoloop.workspace.checkpoints import listing, pruning, seeding, spelling, writing
 from autoloop.workspace.checkpoints.files import Files
-from autoloop.workspace.checkpoints.store import Point, Store, as_input, paths_in
+from autoloop.workspace.checkpoints.store import Point, Store
+from autoloop.workspace.git import as_input, paths_in
 from autoloop.workspace.ignored import finding
 from autoloop.workspace.ignored.following import Changes, Follower
 from autoloop.workspace.ignored.ledger import Ledger
@@ -133,7 +134,7 @@ class _Taking:
         files = self._files
         before = store.index(memo.listing).read_bytes() if memo.index else b""
         # Both look at every file, so they run side by side.
-        differing = memo.index and store.start(
+        differing = memo.index and store.start_git(
             "diff-files", "-z", "--name-only", "--ignore-submodules", index=memo.index
         )
         try:

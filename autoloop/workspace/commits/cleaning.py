@@ -29,7 +29,9 @@ def cleaned(
         for path, one in rest[first : first + _AT_ONCE]:
             how = f"--path={path}" if one.is_file else "--no-filters"
             given = data[path, one]
-            started[path, one] = repository.start("hash-object", "-w", "--stdin", how, given=given)
+            started[path, one] = repository.start_git(
+                "hash-object", "-w", "--stdin", how, given=given
+            )
         names |= {held: finish().decode().strip() for held, finish in started.items()}
     # `git add` leaves the line ends of a file that is staged with CRLF, and `hash-object` does not.
     for held, raw in data.items():

@@ -19,9 +19,9 @@ from autoloop.core import commit_message
 from autoloop.core.text import one_line, printable, tail
 from autoloop.system import command
 from autoloop.system.process import having, interrupt_all
-from autoloop.workspace import project
+from autoloop.workspace import git, project
 from autoloop.workspace.checkpoints.store import Store
-from autoloop.workspace.commits import history, hooks, indexes, running
+from autoloop.workspace.commits import history, hooks, indexes
 from autoloop.workspace.commits.drafting import Draft
 from autoloop.workspace.commits.merging import ConflictError, Version
 from autoloop.workspace.commits.repository import Repository
@@ -66,7 +66,7 @@ class Committer:
         if journal:
             # Its `git commit` may still be at work, and its index is about to go.
             leftovers = having("GIT_INDEX_FILE", journal["index_file"].__eq__)
-            interrupt_all(leftovers, running.CLEAN_UP_SECONDS)
+            interrupt_all(leftovers, git.CLEAN_UP_SECONDS)
             command.end_leftovers(journal["runner"])
         indexes.clear(self.repository)
         if not journal:
@@ -148,7 +148,9 @@ class Committer:
 
     def _git(self, how: list[str], index: Path, **variables: str) -> command.Exit:
         arguments = ["-C", str(self.store.root), *how, "--quiet"]
-        return running.run("git", arguments, self.terms, GIT_INDEX_FILE=str(index), **variables)
+        return git.run_unattended(
+            "git", arguments, self.terms, GIT_INDEX_FILE=str(index), **variables
+        )
 
     def _refuse_other_branch(self, mark: str, draft: Draft, branch: bytes) -> None:
         """The person may have switched to a new branch while the hooks ran."""

@@ -15,9 +15,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from autoloop.system.retry import while_refused
-from autoloop.workspace.checkpoints.store import as_input
 from autoloop.workspace.commits.merging import ABSENT, ConflictError, Step, Version, index_info
 from autoloop.workspace.commits.repository import Repository
+from autoloop.workspace.git import as_input
 
 LOCK_SECONDS = 5.0
 _PREFIX = "autoloop-"

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from autoloop.workspace.checkpoints import comparing
 from autoloop.workspace.checkpoints.comparing import NO_FILE, lines_of
-from autoloop.workspace.checkpoints.store import Store, paths_in
+from autoloop.workspace.checkpoints.store import Store
+from autoloop.workspace.git import paths_in
 
 # The checkpoints before and after a stretch of the agent's work.
 Span = tuple[str, str]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from autoloop.workspace import git
 from autoloop.workspace.checkpoints.comparing import LINK
-from autoloop.workspace.checkpoints.store import Store, paths_in
+from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.commits.merging import (
     ABSENT,
     PLAIN,
@@ -21,6 +21,7 @@ from autoloop.workspace.commits.merging import (
     tree_entries,
     version,
 )
+from autoloop.workspace.git import paths_in
 
 # A clean filter may have a large file to read.
 SECONDS = 300
@@ -44,14 +45,16 @@ class Repository:
         self.assumed_unchanged: set[str] = set()
         self.keeps_crlf: set[str] = set()
 
-    def start(self, *arguments: str, given: bytes = b"", index: Path | None = None) -> git.Started:
+    def start_git(
+        self, *arguments: str, given: bytes = b"", index: Path | None = None
+    ) -> git.Started:
         env = git.environment(GIT_LITERAL_PATHSPECS="1")
         if index:
             env["GIT_INDEX_FILE"] = str(index)
         return git.start(self.root, arguments, env, SECONDS, given)
 
     def git(self, *arguments: str, given: bytes = b"", index: Path | None = None) -> bytes:
-        return self.start(*arguments, given=given, index=index)()
+        return self.start_git(*arguments, given=given, index=index)()
 
     def name_of(self, data: bytes) -> str:
         return hashlib.new(self._hashing, b"blob %d\0%s" % (len(data), data)).hexdigest()

@@ -10,9 +10,8 @@ from pathlib import Path
 from autoloop.core.text import one_line
 from autoloop.system.command import Terms
 from autoloop.workspace import git, project
-from autoloop.workspace.checkpoints.store import paths_in
-from autoloop.workspace.commits import running
 from autoloop.workspace.commits.repository import Repository
+from autoloop.workspace.git import paths_in
 
 SIGNING_SECONDS = 5.0
 _NO_IDENTITY = (
@@ -78,10 +77,10 @@ def _signing(root: Path) -> str:
             sample = Path(folder, "sample")
             sample.write_bytes(b"autoloop")
             how = ["--batch", "--no-tty", "--pinentry-mode=error", "-bsau", key, str(sample)]
-            ended = running.run(next(filter(None, programs), "gpg"), how, terms)
+            ended = git.run_unattended(next(filter(None, programs), "gpg"), how, terms)
     else:
         tree = _asked(root, "mktree")
-        ended = running.run("git", ["commit-tree", "-S", "-m", "autoloop", tree], terms)
+        ended = git.run_unattended("git", ["commit-tree", "-S", "-m", "autoloop", tree], terms)
     if ended.code == 0:
         return ""
     why = "it waited" if ended.code is None else one_line(ended.stdout, 200)

@@ -16,7 +16,8 @@ from functools import cached_property
 
 from autoloop.workspace.checkpoints.files import MOST_FILE_BYTES, Files
 from autoloop.workspace.checkpoints.spelling import Spelling
-from autoloop.workspace.checkpoints.store import Store, paths_in
+from autoloop.workspace.checkpoints.store import Store
+from autoloop.workspace.git import paths_in
 from autoloop.workspace.ignored import copies, finding
 from autoloop.workspace.ignored.ledger import (
     Entry,
