@@ -22,7 +22,7 @@ from autoloop.core.evidence import Check, Result
 from autoloop.proof import file_roles, replay
 from autoloop.proof.replay.scratch import Layer
 from autoloop.proof.replay.verdict import weigh_with
-from autoloop.system.command import Terms
+from autoloop.system.command import CommandOptions
 from autoloop.workspace.checkpoints import comparing, copying
 from autoloop.workspace.checkpoints.store import Point, Store
 from tests.support import git
@@ -53,7 +53,11 @@ def weigh(store: Store, commit: str, python: str | None) -> replay.ReplayVerdict
         check = Check(next(found, "pytest"))
     task = git(store.root, "log", "-1", "--format=%B", commit)
     claim = replay.Claim(store, start, now, task, (check,), (Result(check),))
-    return replay.weigh(claim, Terms(store.root, 120)) if python else weigh_with(claim, worst_case)
+    return (
+        replay.weigh(claim, CommandOptions(store.root, 120))
+        if python
+        else weigh_with(claim, worst_case)
+    )
 
 
 def _is_python_test(path: str) -> bool:

@@ -20,7 +20,7 @@ from autoloop.demo.reply import Reply
 from autoloop.hosts.claude import install
 from autoloop.hosts.claude.dialect import CAP_VARIABLE
 from autoloop.hosts.claude.launch import STREAMING, LaunchedClaude
-from autoloop.hosts.hooks import plugin_files
+from autoloop.hosts.hooks import plugin
 from autoloop.hosts.hooks.dialect import specific
 from benchmarks.common import Times, scratch, show
 from tests.hosts.hooks.world import HookHome, HookProject
@@ -51,7 +51,7 @@ def idle_times(home: HookHome) -> Times:
     commands = {
         "python -c pass": [sys.executable, "-c", "pass"],
         "python -I -S -c pass": [sys.executable, "-I", "-S", "-c", "pass"],
-        IDLE: plugin_files.hook_command("claude"),
+        IDLE: plugin.hook_command("claude"),
     }
     times = defaultdict(list)
     given = json.dumps(payload).encode()
@@ -64,14 +64,14 @@ def idle_times(home: HookHome) -> Times:
 
 
 def write_plugins(home: HookHome) -> None:
-    plugin_files.write(home.folder / SMALL, install.files())
+    plugin.write(home.folder / SMALL, install.files())
     answer = json.dumps(specific("Stop", additionalContext="Go on."))
     hook = {"type": "command", "command": f"cat > /dev/null; echo '{answer}'"}
     files = {
-        plugin_files.MANIFEST: json.dumps({"name": "trivial"}),
+        plugin.MANIFEST: json.dumps({"name": "trivial"}),
         "hooks/hooks.json": json.dumps({"hooks": {"Stop": [{"hooks": [hook]}]}}),
     }
-    plugin_files.write(home.folder / TRIVIAL, files)
+    plugin.write(home.folder / TRIVIAL, files)
 
 
 @contextmanager

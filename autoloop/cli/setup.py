@@ -19,7 +19,7 @@ from autoloop.core.errors import AutoloopError, StateFileError, UsageError
 from autoloop.core.text import printable
 from autoloop.hosts import catalog
 from autoloop.hosts.catalog import HOSTS, HostKind
-from autoloop.hosts.setup import Finding, Report
+from autoloop.hosts.setup import Finding, InstallReport
 from autoloop.loop.commands import config
 from autoloop.loop.wording import notices
 from autoloop.record import connection
@@ -103,14 +103,18 @@ def _for_each(kinds: list[HostKind], action: Callable[[HostKind], None]) -> None
 
 def _write_folder(folder: Path) -> None:
     from autoloop.hosts.claude import install
-    from autoloop.hosts.hooks import plugin_files
+    from autoloop.hosts.hooks import plugin
 
-    changed = plugin_files.write(folder, install.files(portable=True))
-    _show(HOSTS["claude"], "Wrote" if changed else "Already up to date in", Report(folder, changed))
+    changed = plugin.write(folder, install.files(portable=True))
+    _show(
+        HOSTS["claude"],
+        "Wrote" if changed else "Already up to date in",
+        InstallReport(folder, changed),
+    )
     click.echo("Name that folder after --plugin-dir. To uninstall it, delete it.")
 
 
-def _show(kind: HostKind, verb: str, report: Report) -> None:
+def _show(kind: HostKind, verb: str, report: InstallReport) -> None:
     click.echo(f"{kind.title}: {verb} {report.folder}")
     for path in report.changed:
         click.echo(f"  {path.relative_to(report.folder)}")
@@ -151,7 +155,7 @@ def _hosts(root: Path) -> Iterator[Finding]:
 def _findings(kind: HostKind, root: Path) -> Iterator[Finding]:
     try:
         if kind.is_acp:
-            yield from kind.module("doctor").findings(kind)
+            yield from kind.module("launch").findings(kind)
         else:
             yield from kind.module("install").findings(root)
     except AutoloopError as error:

@@ -5,15 +5,15 @@ What a host gives as data counts before its words.
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
 from autoloop.core import reset_time
-from autoloop.core.error_text import in_words
-from autoloop.core.reset_time import Reset
+from autoloop.core.reset_time import ResetTime
 
 
 class FailureKind(StrEnum):
@@ -93,11 +93,11 @@ class Failure:
         is_limit = self.kind is FailureKind.RATE_LIMIT
         return (FailureKind.RATE_LIMIT if is_limit else FailureKind.OUTAGE).value
 
-    def reset(self, now: datetime) -> Reset | None:
+    def reset(self, now: datetime) -> ResetTime | None:
         """When the provider says to try again. `now` is in the person's time zone."""
         stated = reset_time.from_data(self.retry_after, now)
         stated = stated or reset_time.from_words(self.message[:1000], now)
-        return Reset(stated.at) if stated and self.is_local_time else stated
+        return ResetTime(stated.at) if stated and self.is_local_time else stated
 
 
 @dataclass(frozen=True)
@@ -165,3 +165,42 @@ def limit_notice(reply: str) -> Failure | None:
     if len(reply) > _NOTICE_LENGTH or "<promise>" in reply or not _LIMIT_NOTICE.match(reply):
         return None
     return Failure(f"Rate limit: {reply.strip()}")
+
+
+_MESSAGE_KEYS = ("message", "detail", "error")
+
+
+def in_words(text: str) -> str:
+    """Replaces the JSON object in an error's text with its messages, or else with all its texts."""
+    before, found, after = _split(text)
+    if found is None:
+        return text
+    texts = list(_texts_in(found, key=""))
+    messages = [value for key, value in texts if key in _MESSAGE_KEYS]
+    words = ": ".join(dict.fromkeys(messages or [value for _, value in texts]))
+    return f"{before}{words}{after}".strip()
+
+
+def _split(text: str) -> tuple[str, object, str]:
+    """Returns the first JSON object in the text, or None, and what stands before and after it."""
+    start = text.find("{")
+    if start >= 0:
+        try:
+            found, end = json.JSONDecoder().raw_decode(text, start)
+            return text[:start], found, text[end:]
+        except (ValueError, RecursionError):
+            pass
+    return text, None, ""
+
+
+def _texts_in(value: object, key: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for inner_key, inner in value.items():
+            yield from _texts_in(inner, inner_key)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _texts_in(inner, key)
+    elif isinstance(value, str) and value.strip():
+        # A gateway passes on the body of the provider behind it as a string.
+        is_body = value.lstrip().startswith("{")
+        yield ("message", in_words(value)) if is_body else (key, value)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Prompt:
+class PermissionPrompt:
     id: str
     session: str
     # What the person would be shown, such as `shell npm install`.
@@ -46,7 +46,7 @@ _REFUSE = (
 )
 
 
-def answer(prompt: Prompt, mode: str, *, planning: bool) -> Answer | None:
+def answer(prompt: PermissionPrompt, mode: str, *, planning: bool) -> Answer | None:
     """None leaves the prompt to the person. What a deny rule covers never gets here."""
     if mode == "ask" or not prompt.can_be_answered:
         return None

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cache
+from typing import TYPE_CHECKING
 
-from autoloop.core.prose import prose, unmask
-from autoloop.core.text import one_line
+from autoloop.core.text import one_line, unix_lines
 
 MAX_ITEM_LENGTH = 500
 _NO_HEADING = 7
@@ -19,7 +21,7 @@ class Promise(Enum):
 
 
 @dataclass(frozen=True)
-class Reply:
+class ParsedReply:
     promise: Promise | None = None
     # It looks like an attempt to claim, but is not one.
     near_miss: bool = False
@@ -93,7 +95,7 @@ _ASKS = re.compile(
 )
 
 
-def read_reply(text: str, words: str = "") -> Reply:
+def read_reply(text: str, words: str = "") -> ParsedReply:
     """`words` in the tag are a promise of DONE too."""
 
     def as_done(tag: re.Match[str]) -> str:
@@ -101,9 +103,9 @@ def read_reply(text: str, words: str = "") -> Reply:
         return "<promise>done</promise>" if is_meant else tag[0]
 
     if not _WORTH_PARSING.search(text):
-        return Reply(is_waiting=bool(_WAITING.search(text)))
+        return ParsedReply(is_waiting=bool(_WAITING.search(text)))
     text = _ANY_TAG.sub(as_done, text)
-    said = _TAG.sub(lambda tag: f"<promise>{tag[1]}</promise>", prose(text))
+    said = _TAG.sub(lambda tag: f"<promise>{tag[1]}</promise>", _prose(text))
     lines = said.split("\n")
     promises = [*filter(None, map(_promise, lines))]
     promise = Promise.BLOCKED if Promise.BLOCKED in promises else next(iter(promises), None)
@@ -111,7 +113,7 @@ def read_reply(text: str, words: str = "") -> Reply:
     lists = _Lists(lines)
     attempted = "" in statuses or any(word.lower() == "done" for word in _TAG.findall(text))
     attempted |= not all(map(_NO_CLAIM.search, _ANY_TAG.findall(said)))
-    return Reply(
+    return ParsedReply(
         promise=promise,
         near_miss=promise is None and attempted,
         in_progress=any(statuses),
@@ -144,7 +146,7 @@ def _assumed_in(lines: list[str]) -> list[str]:
     telling = (line for line in lines if "assum" in line.lower())
     sentences = (one for line in telling for one in re.split(r"(?<=[.!?])\s+(?=[A-Z])", line))
     return [
-        one_line(unmask(one.removeprefix("- ")), MAX_ITEM_LENGTH)
+        one_line(_unmask(one.removeprefix("- ")), MAX_ITEM_LENGTH)
         for one in sentences
         if _ASSUMES.search(one[:MAX_ITEM_LENGTH])
     ]
@@ -156,7 +158,7 @@ def _outside_lists(lists: _Lists) -> list[str]:
 
 
 def _plea(lists: _Lists) -> str:
-    return one_line(unmask(" ".join(_outside_lists(lists) or lists.assumptions)), MAX_ITEM_LENGTH)
+    return one_line(_unmask(" ".join(_outside_lists(lists) or lists.assumptions)), MAX_ITEM_LENGTH)
 
 
 def _obstacle(lists: _Lists) -> str:
@@ -166,7 +168,7 @@ def _obstacle(lists: _Lists) -> str:
         sentences = re.split(r"(?<=[.!?])\s+|\n", "\n".join(said))
         first = next((at for at, one in enumerate(sentences) if _ASKS.search(one)), None)
         said = said[-1:] if first is None else sentences[first:]
-    return one_line(unmask(" ".join(said)), MAX_ITEM_LENGTH)
+    return one_line(_unmask(" ".join(said)), MAX_ITEM_LENGTH)
 
 
 class _Lists:
@@ -214,14 +216,14 @@ class _Lists:
                 has_items or _TAG.search(line) or line[-1] == ":"
             ):
                 has_items = True
-                self.assumptions.append(one_line(unmask(line), MAX_ITEM_LENGTH))
+                self.assumptions.append(one_line(_unmask(line), MAX_ITEM_LENGTH))
             else:
                 takes_bullets &= not has_items
                 self.other_lines += [line] if depth == _NO_HEADING else []
 
     def _add(self, item: re.Match[str], section: re.Pattern[str]) -> None:
         box, tick, empty_box, words = item.groups()
-        text = one_line(unmask(_TAG.sub("", words)), MAX_ITEM_LENGTH)
+        text = one_line(_unmask(_TAG.sub("", words)), MAX_ITEM_LENGTH)
         if not re.search(r"\w", text) or _NOTHING.fullmatch(text):
             return
         if section in self._plain:
@@ -258,3 +260,118 @@ def _section_of(line: str) -> re.Pattern[str] | None:
     title = " ".join(re.findall(r"[a-z]+", re.sub(r"\(.*\)", "", line).lower()))
     sections = (_COMPLETED, _NEXT, _LEFT_OUT, _ASSUMPTIONS, _HANDOFF)
     return next((section for section in sections if section.fullmatch(title)), None)
+
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+
+# Stands for `<` inside inline code, so that no tag is seen there and list items keep their code.
+_MASK = "\ue000"
+_ASIDE = re.compile(r"<!--|-->|</?(think|thinking|reasoning|pre|code|blockquote)\b[^<>\n]*>", re.I)
+_OPENING_THOUGHT = re.compile(r"\s*<(think|thinking|reasoning)>.*?(?<![` ])</\1>", re.I | re.S)
+
+
+def _prose(reply: str) -> str:
+    """The reply without code blocks, quotations, comments and thinking.
+
+    Every heading comes back as `## text` and every list item as `- text`, with `  ` before each
+    further line of an item.
+    """
+    text = unix_lines(reply)
+    # Thinking is not markdown: a fence that it leaves open must not swallow the answer.
+    thinking = _OPENING_THOUGHT.match(text)
+    if thinking:
+        text = text[thinking.end() :]
+    return _without_asides("\n".join(_blocks(text)))
+
+
+def _unmask(text: str) -> str:
+    return text.replace(_MASK, "<")
+
+
+@cache
+def _parser() -> MarkdownIt:
+    from markdown_it import MarkdownIt  # late: it takes longer to import than Python to start
+
+    # With HTML on, a line such as <details> opens a block that swallows the fence after it.
+    parser = MarkdownIt("commonmark", {"html": False, "maxNesting": 100})
+    parser.core.ruler.enableOnly(["block"])
+    # The rules for these take quadratic time, and a quotation is easy to know by its first line.
+    parser.block.ruler.disable(["blockquote", "reference", "lheading"])
+    parser.inline.ruler.enableOnly(["text", "escape", "backticks"])
+    return parser
+
+
+def _blocks(reply: str) -> Iterator[str]:
+    source = reply.split("\n")
+    marker = ""
+    for token in _parser().parse(reply):
+        if token.type in ("list_item_open", "list_item_close"):
+            marker = "- " if token.nesting > 0 else ""
+        elif token.type == "heading_open":
+            marker = f"{token.markup} "
+        elif token.type == "inline" and token.map:
+            lines = _mask_code(token.content).split("\n")
+            typed = source[slice(*token.map)]
+            for number, (line, raw) in enumerate(zip(lines, typed, strict=False)):
+                text = line.strip()
+                indent = len(raw.expandtabs(4)) - len(raw.expandtabs(4).lstrip())
+                if text.startswith(">"):  # the quotation runs to the end of the paragraph
+                    break
+                if number == 0:
+                    yield marker + text
+                    continue
+                # CommonMark joins an indented line to the paragraph above; its writer meant code.
+                text = text.replace("<", _MASK) if indent >= 4 else text
+                yield "  " + text if indent and marker == "- " else text
+            yield ""
+            marker = ""
+
+
+def _mask_code(paragraph: str) -> str:
+    if "`" not in paragraph or "<" not in paragraph:
+        return paragraph
+    parser = _parser()
+    # A code span turns line breaks into spaces, which would put the lines out of step.
+    tokens = parser.inline.parse(paragraph.replace("\n", "\0"), parser, {}, [])
+    pieces = (
+        token.markup + token.content.replace("<", _MASK) + token.markup
+        if token.type == "code_inline"
+        else token.markup or token.content
+        for token in tokens
+    )
+    return "".join(pieces).replace("\0", "\n")
+
+
+def _without_asides(text: str) -> str:
+    marks = [
+        (match, (match[1] or "--").lower(), match[0].startswith(("</", "-->")))
+        for match in _ASIDE.finditer(text)
+    ]
+    kept: list[str] = []
+    position = 0
+    inside = ""
+    for at, (match, name, closes) in enumerate(marks):
+        before = text[match.start() - 1 : match.start()]
+        after = text[match.end() : match.end() + 1]
+        if inside:
+            if closes and name == inside:
+                inside = ""
+                position = match.end()
+        elif closes:
+            if name.startswith("think") and before != " ":  # some providers drop the opening tag
+                kept = []
+                position = match.end()
+        elif before in ("", "\n") or after == "\n" or _closes_nearby(text, marks, at):
+            kept.append(text[position : match.start()] + ("`…`" if name == "code" else ""))
+            inside = name
+    return "".join(kept) + ("" if inside else text[position:])
+
+
+def _closes_nearby(text: str, marks: list[tuple[re.Match[str], str, bool]], at: int) -> bool:
+    """A tag in mid-sentence that its paragraph does not close is only being talked about."""
+    opening, name, _ = marks[at]
+    return any(
+        closes and other == name and "\n\n" not in text[opening.end() : closing.start()]
+        for closing, other, closes in marks[at + 1 : at + 5]
+    )

@@ -35,7 +35,7 @@ _KEYS = [
 _EPOCH = 1e9
 
 
-class Reset(NamedTuple):
+class ResetTime(NamedTuple):
     at: datetime
     # False if it came with no time zone, and so may be hours off.
     is_sure: bool = True
@@ -54,15 +54,15 @@ def as_data(headers: Mapping[str, str], body: str) -> str:
     return next((value for value in values if re.search(r"\d", value)), "")
 
 
-def from_data(value: str, now: datetime) -> Reset | None:
+def from_data(value: str, now: datetime) -> ResetTime | None:
     """From seconds, a span such as 31s, a time since 1970, or a date."""
     with suppress(ValueError, OverflowError, OSError):
         if re.fullmatch(r"[0-9.]+", value):
             number = float(value)
             if number < _EPOCH:
-                return Reset(now + timedelta(seconds=number))
+                return ResetTime(now + timedelta(seconds=number))
             seconds = number / 1000 if number > 1000 * _EPOCH else number
-            return Reset(datetime.fromtimestamp(seconds, UTC))
+            return ResetTime(datetime.fromtimestamp(seconds, UTC))
         if re.fullmatch(_SPANS, value):
             return _after(value, now)
         match = re.fullmatch(_DATE, value)
@@ -71,11 +71,11 @@ def from_data(value: str, now: datetime) -> Reset | None:
         if value:
             from email.utils import parsedate_to_datetime  # late: a megabyte, seldom needed
 
-            return Reset(parsedate_to_datetime(value).replace(tzinfo=UTC))
+            return ResetTime(parsedate_to_datetime(value).replace(tzinfo=UTC))
     return None
 
 
-def from_words(message: str, now: datetime) -> Reset | None:
+def from_words(message: str, now: datetime) -> ResetTime | None:
     """`now` is in the person's time zone."""
     with suppress(ValueError, OverflowError, OSError):
         match = re.search(r"\|([0-9]{10})\b", message)
@@ -87,21 +87,23 @@ def from_words(message: str, now: datetime) -> Reset | None:
         match = _CLOCK.search(message)
         if match:
             zone = _zone(match["zone"])
-            return Reset(_next_clock_time(match, now.astimezone(zone or now.tzinfo)), bool(zone))
+            return ResetTime(
+                _next_clock_time(match, now.astimezone(zone or now.tzinfo)), bool(zone)
+            )
         match = re.search(f"{WHEN}({_SPANS})", message, re.I)
         if match:
             return _after(match[1], now)
     return None
 
 
-def _after(spans: str, now: datetime) -> Reset:
+def _after(spans: str, now: datetime) -> ResetTime:
     seconds = sum(float(number) * _SECONDS[unit.lower()] for number, unit in _SPAN.findall(spans))
-    return Reset(now + timedelta(seconds=seconds))
+    return ResetTime(now + timedelta(seconds=seconds))
 
 
-def _date(match: re.Match[str], now: datetime) -> Reset:
+def _date(match: re.Match[str], now: datetime) -> ResetTime:
     stated = datetime.fromisoformat(match[1] + re.sub("(?i)utc|gmt|z", "Z", match[2] or ""))
-    return Reset(stated.replace(tzinfo=stated.tzinfo or now.tzinfo), bool(stated.tzinfo))
+    return ResetTime(stated.replace(tzinfo=stated.tzinfo or now.tzinfo), bool(stated.tzinfo))
 
 
 def _next_clock_time(match: re.Match[str], now: datetime) -> datetime:

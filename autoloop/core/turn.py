@@ -9,13 +9,13 @@ from typing import Literal
 
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure, limit_notice
-from autoloop.core.permissions import Prompt
-from autoloop.core.reply import Promise, Reply, read_reply
+from autoloop.core.permissions import PermissionPrompt
+from autoloop.core.reply import ParsedReply, Promise, read_reply
 
 RunKind = Literal["tests", "build", "linter"]
 
 
-class Mark(Enum):
+class TurnMark(Enum):
     """What can happen in a turn besides the agent writing text."""
 
     TOOL_CALL = auto()
@@ -24,7 +24,7 @@ class Mark(Enum):
     COMPACTION = auto()
 
 
-class Ending(Enum):
+class TurnEnding(Enum):
     FINISHED = auto()
     INTERRUPTED = auto()
     REJECTED = auto()
@@ -84,8 +84,8 @@ class OwnRun:
 class Turn:
     id: str
     # In order. A string is text that the agent itself wrote: no reasoning, no summary.
-    events: tuple[str | Mark | Report, ...] = ()
-    ending: Ending = Ending.FINISHED
+    events: tuple[str | TurnMark | Report, ...] = ()
+    ending: TurnEnding = TurnEnding.FINISHED
     # With Ending.FAILED.
     failure: Failure | None = None
     # With Ending.REJECTED: what the agent had asked for.
@@ -110,7 +110,7 @@ class Turn:
 
     @property
     def used_tools(self) -> bool:
-        return Mark.TOOL_CALL in self.events
+        return TurnMark.TOOL_CALL in self.events
 
     @property
     def could_write(self) -> bool:
@@ -123,11 +123,11 @@ class Turn:
     def limit_notice(self) -> Failure | None:
         """A provider's notice that stands in the place of the turn's last reply."""
         last = self.events[-1:]
-        is_whole = last and self.events[-2:-1] in ((), (Mark.TOOL_CALL,), (Mark.INPUT,))
+        is_whole = last and self.events[-2:-1] in ((), (TurnMark.TOOL_CALL,), (TurnMark.INPUT,))
         return limit_notice(last[0]) if is_whole and isinstance(last[0], str) else None
 
     @cached_property
-    def replies(self) -> tuple[tuple[Reply, Mark | None], ...]:
+    def replies(self) -> tuple[tuple[ParsedReply, TurnMark | None], ...]:
         """Each unbroken run of the agent's text, with what came after it."""
         replies = []
         texts: list[str] = []
@@ -140,18 +140,18 @@ class Turn:
         return tuple(replies)
 
     @property
-    def last_word(self) -> Reply:
+    def last_word(self) -> ParsedReply:
         """The reply that speaks for the turn.
 
         A tool call or an input voids what was said before it. What a host has the agent do after
         a compaction does not, so a promise just before one stands.
         """
-        standing = Reply()
+        standing = ParsedReply()
         for reply, followed_by in self.replies:
-            if followed_by is Mark.INPUT:
-                standing = Reply()
-            elif followed_by is not Mark.TOOL_CALL and (reply.promise or not standing.promise):
-                standing = reply if reply != Reply() else standing
+            if followed_by is TurnMark.INPUT:
+                standing = ParsedReply()
+            elif followed_by is not TurnMark.TOOL_CALL and (reply.promise or not standing.promise):
+                standing = reply if reply != ParsedReply() else standing
         report = self.report
         if report and standing.promise is not Promise.BLOCKED:
             obstacle = report.evidence if report.promise is Promise.BLOCKED else ""
@@ -167,9 +167,9 @@ class Turn:
             if isinstance(event, Report):
                 standing = event
                 is_compacted = False
-            elif event is Mark.COMPACTION:
+            elif event is TurnMark.COMPACTION:
                 is_compacted = True
-            elif event is Mark.INPUT or (event is Mark.TOOL_CALL and not is_compacted):
+            elif event is TurnMark.INPUT or (event is TurnMark.TOOL_CALL and not is_compacted):
                 standing = None
         return standing
 
@@ -186,13 +186,13 @@ class TranscriptSlice:
 
 
 @dataclass(frozen=True)
-class Activity:
+class HostActivity:
     """What a busy session and its subagents are doing right now."""
 
     # Differs whenever anything has happened.
     signature: str = ""
     runs_tool: bool = False
-    prompts: tuple[Prompt, ...] = ()
+    prompts: tuple[PermissionPrompt, ...] = ()
     planning: bool = False
     # When the host will itself try a failed request again, and why it failed.
     retry_at: float = 0

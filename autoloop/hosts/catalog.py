@@ -199,3 +199,25 @@ def _runnable(path: Path) -> str | None:
     endings = [""] if path.suffix.lower() in endings else endings
     found = (shutil.which(f"{path.absolute()}{ending}") for ending in endings)
     return next(filter(None, found), None)
+
+
+# Each host's own folder: the variable that moves it, its usual place, and its files of rules.
+_USER_RULES = {
+    "opencode": ("OPENCODE_CONFIG_DIR", ".config/opencode", "opencode.json*"),
+    "claude": ("CLAUDE_CONFIG_DIR", ".claude", "settings.json"),
+    "codex": ("CODEX_HOME", ".codex", "rules/*.rules"),
+    "gemini": ("", ".gemini", "policies/*.toml"),
+    "qwen": ("QWEN_HOME", ".qwen", "settings.json"),
+}
+_DENIES = re.compile(rb'"deny"(?!\s*:\s*\[\s*\])|"forbidden"')
+_KNOWN_TO_ASK = ("claude", "gemini", "copilot")
+# With no rules, these may run a command without asking.
+UNASKING = tuple(name for name in HOSTS if name not in _KNOWN_TO_ASK)
+
+
+def denies_anything(host: str, root: Path, environment: Mapping[str, str]) -> bool:
+    files = [root / name for name in HOSTS[host].project_files]
+    if host in _USER_RULES:
+        variable, usual, pattern = _USER_RULES[host]
+        files += Path(environment.get(variable) or Path.home() / usual).glob(pattern)
+    return any(file.is_file() and _DENIES.search(file.read_bytes()) for file in files)

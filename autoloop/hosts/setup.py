@@ -6,12 +6,14 @@ the doctor, of which the first is on the host's version, and `NEXT_STEP`.
 
 from __future__ import annotations
 
+import re
 import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from autoloop.core.errors import AutoloopError
+from autoloop.core.text import one_line
 from autoloop.hosts.catalog import HostKind
 
 # What was found, and its fix if it needs one.
@@ -20,7 +22,7 @@ _COMMAND_SECONDS = 120
 
 
 @dataclass
-class Report:
+class InstallReport:
     # Where the host has it.
     folder: Path
     changed: list[Path] = field(default_factory=list)
@@ -50,3 +52,19 @@ def run(name: str, command: list[str], **options: Any) -> subprocess.CompletedPr
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise AutoloopError(f"{name} does not run: {error}") from None
+
+
+def ask_version(kind: HostKind, program: str, root: Path) -> Finding:
+    found = re.search(r"\d+\.\d+\.\d+", host_command(program, root, "--version"))
+    if not found:
+        return f"{program} does not say its version.", kind.get_it
+    return version_finding(kind, program, found[0], kind.get_it)
+
+
+def host_command(program: str, root: Path, *arguments: str) -> str:
+    """Runs one of the host's own commands, which are what edits the person's settings."""
+    line = " ".join([Path(program).stem, *arguments])
+    result = run(line, [program, *arguments], cwd=root)
+    if result.returncode:
+        raise AutoloopError(f"{line} failed: {one_line(result.stderr + result.stdout, 600)}")
+    return result.stdout

@@ -19,7 +19,7 @@ from autoloop.proof import checks, pins
 from autoloop.proof.guard import Guard
 from autoloop.proof.pins import Pins
 from autoloop.system import command
-from autoloop.system.command import Terms
+from autoloop.system.command import CommandOptions
 from autoloop.workspace.checkpoints import taking
 from autoloop.workspace.checkpoints.store import Store
 
@@ -96,7 +96,7 @@ def perform(effect: Effect, is_called_off: Callable[[], bool]) -> Outcome:
         raise command.CalledOffError
     if effect.kind is EffectKind.CHECKPOINT and effect.store:
         return Outcome(taken=_checkpoint(effect, effect.store))
-    terms = Terms(effect.root, effect.terms.check_timeout, effect.token, is_called_off)
+    terms = CommandOptions(effect.root, effect.terms.check_timeout, effect.token, is_called_off)
     if effect.closing and effect.store:
         return _close(effect.store, effect.closing, terms)
     return Outcome(
@@ -112,7 +112,7 @@ def _checkpoint(effect: Effect, store: Store) -> Taken:
     return position.checkpoint(store, begins_attempt=effect.begins_attempt)
 
 
-def _measure(effect: Effect, scoring: Scoring, terms: Terms) -> Evidence:
+def _measure(effect: Effect, scoring: Scoring, terms: CommandOptions) -> Evidence:
     from autoloop.modes.score import measure
 
     if not effect.store:
@@ -138,7 +138,7 @@ def _measure(effect: Effect, scoring: Scoring, terms: Terms) -> Evidence:
         return Evidence((), tried=Tried(fault=f"it could not be measured ({error})"))
 
 
-def _check(effect: Effect, terms: Terms) -> Evidence:
+def _check(effect: Effect, terms: CommandOptions) -> Evidence:
     # A script that has been changed is not the one that the person agreed to run.
     changed = _changed_pins(effect)
     if changed:
@@ -164,7 +164,7 @@ def _check(effect: Effect, terms: Terms) -> Evidence:
     return replace(evidence, changed_pins=_changed_pins(effect))
 
 
-def _close(store: Store, asked: Closing, terms: Terms) -> Outcome:
+def _close(store: Store, asked: Closing, terms: CommandOptions) -> Outcome:
     from autoloop.modes.plan import closing
     from autoloop.workspace.attempts import position
 

@@ -8,9 +8,9 @@ from autoloop.core import budget, permissions
 from autoloop.core.budget import Usage
 from autoloop.core.loop import Reason
 from autoloop.core.notice import Level, Notice
-from autoloop.core.permissions import Answer, Prompt, Refusal
+from autoloop.core.permissions import Answer, PermissionPrompt, Refusal
 from autoloop.core.text import one_line
-from autoloop.core.turn import Activity, Call, Todo, TranscriptSlice
+from autoloop.core.turn import Call, HostActivity, Todo, TranscriptSlice
 from autoloop.core.values import spell_seconds
 from autoloop.loop import checkpoints, fallbacks, progress, sending, terms
 from autoloop.loop.change import Change
@@ -109,11 +109,11 @@ class MidTurn(Part):
             change.stop(Reason.POLLING, notices.STILL_IN_CIRCLES, interrupt=True)
 
     def attend(
-        self, loop: int, activity: Activity, silent_for: float, unattended: bool
-    ) -> list[tuple[Prompt, Answer]]:
+        self, loop: int, activity: HostActivity, silent_for: float, unattended: bool
+    ) -> list[tuple[PermissionPrompt, Answer]]:
         """Looks at a busy session. Returns the prompts that autoloop answers."""
 
-        def attend(change: Change) -> list[tuple[Prompt, Answer]]:
+        def attend(change: Change) -> list[tuple[PermissionPrompt, Answer]]:
             state = change.state
             if state.phase is Phase.STOPPED:
                 return []
@@ -134,7 +134,7 @@ class MidTurn(Part):
 
         return self._loops.change(loop, attend, with_deferred=False) or []
 
-    def answer(self, loop: int, prompt: Prompt, *, unattended: bool) -> Answer | None:
+    def answer(self, loop: int, prompt: PermissionPrompt, *, unattended: bool) -> Answer | None:
         """For a host that asks before it shows a prompt."""
         return self._loops.change(loop, lambda change: _answer(change, prompt, False, unattended))
 
@@ -183,7 +183,9 @@ def _cut_short(change: Change, reason: Reason, detail: str = "") -> None:
         change.log(Notice(f"Interrupted work that went on after the stop ({reason})."), "interrupt")
 
 
-def _answer(change: Change, prompt: Prompt, planning: bool, unattended: bool) -> Answer | None:
+def _answer(
+    change: Change, prompt: PermissionPrompt, planning: bool, unattended: bool
+) -> Answer | None:
     state = change.state
     is_going = state.loop.active and not state.document.problem
     mode = state.terms.lock["permissions"] if is_going else "ask"
@@ -202,7 +204,7 @@ def _answer(change: Change, prompt: Prompt, planning: bool, unattended: bool) ->
     return answer
 
 
-def _note_wait(change: Change, activity: Activity, silent_for: float) -> None:
+def _note_wait(change: Change, activity: HostActivity, silent_for: float) -> None:
     state = change.state
     waiting = change.state.waiting
     if waiting.is_for(*notices.VERIFYING) and not activity.is_idle:
@@ -223,7 +225,7 @@ def _note_wait(change: Change, activity: Activity, silent_for: float) -> None:
         _break_silence(change, silent_for)
 
 
-def _wait_for_person(change: Change, pending: tuple[Prompt, ...]) -> None:
+def _wait_for_person(change: Change, pending: tuple[PermissionPrompt, ...]) -> None:
     state = change.state
     waiting = change.state.waiting
     prompt = next((one for one in pending if one.id == waiting.awaited_prompt), pending[0])

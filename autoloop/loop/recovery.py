@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from autoloop.core.loop import Reason
 from autoloop.core.notice import Notice
-from autoloop.core.turn import Mark, TranscriptSlice
+from autoloop.core.turn import TranscriptSlice, TurnMark
 from autoloop.core.world import Owner
 from autoloop.loop import progress, sending
 from autoloop.loop.change import Change
@@ -57,7 +57,7 @@ class Recovery(Part):
             change.tell(Notice("The host restarted and resumed the turn. The loop goes on."))
             return
         turn = reading.turn
-        if was_cut_off and reading.found and turn and Mark.INPUT not in turn.events:
+        if was_cut_off and reading.found and turn and TurnMark.INPUT not in turn.events:
             progress.save(change, turn)
         change.halt(Reason.HOST_RESTARTED)
 

@@ -8,7 +8,7 @@ from autoloop.core.failures import Failing, Failure, FailureKind
 from autoloop.core.loop import Reason
 from autoloop.core.permissions import Refusal
 from autoloop.core.reply import Promise
-from autoloop.core.turn import Background, Ending, Mark, TranscriptSlice, Turn
+from autoloop.core.turn import Background, TranscriptSlice, Turn, TurnEnding, TurnMark
 from autoloop.core.values import spell_seconds
 from autoloop.loop import (
     attempts,
@@ -72,7 +72,7 @@ def observe(change: Change, reading: TranscriptSlice) -> Effect | None:
             state.go(Event.WAIT_OVER)
         return None
     if state.phase is Phase.STOPPED:
-        if Mark.INPUT in turn.events and not state.ending.reminded:
+        if TurnMark.INPUT in turn.events and not state.ending.reminded:
             state.ending.reminded = True
             change.tell(notices.still_paused(state.loop))
         return None
@@ -95,7 +95,7 @@ def observe(change: Change, reading: TranscriptSlice) -> Effect | None:
             state.proof.outdate()
         _close(change, turn, Stop(Reason(state.loop.reason), state.ending.detail))
         change.save_files()
-    elif not (state.document.problem and turn.ending is Ending.FINISHED):
+    elif not (state.document.problem and turn.ending is TurnEnding.FINISHED):
         return _decide(change, turn)
     return None
 
@@ -103,7 +103,7 @@ def observe(change: Change, reading: TranscriptSlice) -> Effect | None:
 def _is_leftover(state: LoopState, turn: Turn) -> bool:
     """A run that opens a new session cuts off a decided turn that is slow to end. It is no Esc."""
     is_leaving = state.owner.runner and state.delivery.awaits_session
-    return bool(is_leaving) and turn.ending is Ending.INTERRUPTED
+    return bool(is_leaving) and turn.ending is TurnEnding.INTERRUPTED
 
 
 def _without_own_doing(change: Change, turn: Turn) -> Turn:
@@ -113,17 +113,17 @@ def _without_own_doing(change: Change, turn: Turn) -> Turn:
         turn = replace(turn, went_in_circles=True)
         # Where autoloop can only refuse calls, an interrupt is always the person's.
         can_interrupt = change.host.breaks_silence or state.owner.runner
-        if can_interrupt and turn.ending is Ending.INTERRUPTED:
-            return replace(turn, ending=Ending.FINISHED)
-    if state.guards.broke_silence_at and turn.ending is Ending.INTERRUPTED:
+        if can_interrupt and turn.ending is TurnEnding.INTERRUPTED:
+            return replace(turn, ending=TurnEnding.FINISHED)
+    if state.guards.broke_silence_at and turn.ending is TurnEnding.INTERRUPTED:
         silence = f"The host was busy but silent for {spell_seconds(state.loop.silence)}"
-        return replace(turn, ending=Ending.FAILED, failure=Failure(silence, is_passing=True))
-    if state.models.wanted is not None and turn.ending is Ending.INTERRUPTED:
+        return replace(turn, ending=TurnEnding.FAILED, failure=Failure(silence, is_passing=True))
+    if state.models.wanted is not None and turn.ending is TurnEnding.INTERRUPTED:
         failure = Failure(state.models.cause, is_passing=True)
-        return replace(turn, ending=Ending.FAILED, failure=failure)
+        return replace(turn, ending=TurnEnding.FAILED, failure=failure)
     # Refusing one request makes a host reject the others that were pending with it.
-    if state.guards.refused_prompt and turn.ending is Ending.REJECTED:
-        return replace(turn, ending=Ending.FINISHED)
+    if state.guards.refused_prompt and turn.ending is TurnEnding.REJECTED:
+        return replace(turn, ending=TurnEnding.FINISHED)
     return turn
 
 
@@ -204,7 +204,7 @@ def _decide(change: Change, turn: Turn) -> Effect | None:
 
 
 def _ruled(change: Change, turn: Turn, known: RuleInputs) -> Decision:
-    if change.state.work.off_course and turn.ending is Ending.FINISHED and not turn.background:
+    if change.state.work.off_course and turn.ending is TurnEnding.FINISHED and not turn.background:
         return _send_back_to_branch(change.state)
     if change.state.has_score:
         return fallbacks.reconsider(change, turn, tries.decide(change, turn, known))
@@ -288,7 +288,7 @@ def _close(change: Change, turn: Turn, decision: Stop | Retry | Continue | Close
     state.waiting.delay = None
     state.meter.touched_at = change.now
     state.briefing.started_planning &= turn.planning
-    has_replied = turn.ending is Ending.FINISHED and not isinstance(decision, Retry)
+    has_replied = turn.ending is TurnEnding.FINISHED and not isinstance(decision, Retry)
     state.briefing.first_turn &= not (has_replied or turn.used_tools)
     state.progress.reset_for_turn()
     state.guards.reset_for_turn()

@@ -19,7 +19,7 @@ from autoloop.core.values import spell_seconds
 from autoloop.proof import shell, suggestion
 from autoloop.proof.output import gist, useful_end
 from autoloop.system import command
-from autoloop.system.command import Exit, Terms
+from autoloop.system.command import CommandOptions, Exit
 from autoloop.workspace import env_files
 from autoloop.workspace.paths import inside
 
@@ -73,7 +73,7 @@ def _validate_command(root: Path, check: Check) -> None:
         )
 
 
-def run(check: Check, terms: Terms) -> Result:
+def run(check: Check, terms: CommandOptions) -> Result:
     try:
         if check.file:
             return Result(check, _fault_in_file(check, inside(terms.folder, check.file)))
@@ -101,7 +101,7 @@ def _plan(check: Check, log: str = "") -> shell.PreparedCheck:
     return shell.prepare(check.command, shell.system_shell(), is_output_judged=is_judged, log=log)
 
 
-def _run_command(check: Check, terms: Terms) -> Result:
+def _run_command(check: Check, terms: CommandOptions) -> Result:
     folder = inside(terms.folder, check.folder) if check.folder else terms.folder
     if not folder.is_dir():
         return Result(check, f"its folder {one_line(check.folder or str(folder), 200)} is gone")
@@ -124,7 +124,7 @@ def _run_command(check: Check, terms: Terms) -> Result:
     return _result(check, ended, terms, plan.needed)
 
 
-def _result(check: Check, ended: Exit, terms: Terms, needed: Sequence[str] = ()) -> Result:
+def _result(check: Check, ended: Exit, terms: CommandOptions, needed: Sequence[str] = ()) -> Result:
     printed = f"{ended.stdout}\n{ended.stderr}"
     if ended.code is None:
         return Result(check, f"timed out after {spell_seconds(terms.seconds)}", useful_end(printed))
@@ -148,7 +148,7 @@ def _names_missing_program(needed: Sequence[str], printed: str) -> bool:
     return any(re.search(shells + re.escape(name) + complaint, printed, re.M) for name in needed)
 
 
-def _launcher(script: Path, terms: Terms) -> list[str]:
+def _launcher(script: Path, terms: CommandOptions) -> list[str]:
     """A checkout or Windows may have lost the mode that lets a script start by itself."""
     if os.name != "nt" and os.access(script, os.X_OK):
         with script.open("rb") as file:

@@ -11,7 +11,7 @@ from autoloop.core.errors import AutoloopError
 from autoloop.core.evidence import Evidence, Finding, Result
 from autoloop.core.loop import Loop
 from autoloop.core.turn import OwnRun
-from autoloop.system.command import Terms
+from autoloop.system.command import CommandOptions
 from autoloop.system.masking import masked
 from autoloop.workspace.checkpoints import comparing, copying, taking
 from autoloop.workspace.checkpoints.store import Store
@@ -31,7 +31,7 @@ class Guard:
     old_tests: Path | None = None
     stakes: frozenset[str] = frozenset()
 
-    def look(self, loop: Loop, terms: Terms) -> Callable[[Evidence], Evidence]:
+    def look(self, loop: Loop, terms: CommandOptions) -> Callable[[Evidence], Evidence]:
         """Call this before the checks, which may write, and its result once they have passed."""
         claimed = taking.attempt(self.store).name if self.origin and loop.checks else ""
 
@@ -48,7 +48,9 @@ class Guard:
 
         return weigh
 
-    def _weigh(self, loop: Loop, terms: Terms, evidence: Evidence, claimed: str) -> Evidence:
+    def _weigh(
+        self, loop: Loop, terms: CommandOptions, evidence: Evidence, claimed: str
+    ) -> Evidence:
         from autoloop.proof import cheats, file_roles, replay
 
         store = self.store

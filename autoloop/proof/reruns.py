@@ -11,7 +11,7 @@ from autoloop.core.attempt import Stretch
 from autoloop.core.closing import Closing
 from autoloop.core.text import digest
 from autoloop.proof import checks
-from autoloop.system.command import Terms
+from autoloop.system.command import CommandOptions
 from autoloop.workspace.byproducts import work_among
 from autoloop.workspace.checkpoints import comparing, copying
 from autoloop.workspace.checkpoints.copying import File
@@ -22,7 +22,7 @@ from autoloop.workspace.checkpoints.store import Store
 class Reruns:
     store: Store
     closing: Closing
-    terms: Terms
+    terms: CommandOptions
     byproducts: set[str] = field(default_factory=set)
 
     def still_pass(self) -> bool:

@@ -20,7 +20,7 @@ from autoloop.core.text import names, one_line, tail
 from autoloop.core.world import Worktree
 from autoloop.proof import checks
 from autoloop.proof.replay.scratch import Layer, ScratchCopy
-from autoloop.system.command import Terms
+from autoloop.system.command import CommandOptions
 from autoloop.workspace import hook_files, leftovers, project, worktrees
 from autoloop.workspace.byproducts import CACHE
 from autoloop.workspace.checkpoints import restoring, taking
@@ -28,7 +28,7 @@ from autoloop.workspace.checkpoints.store import Store
 
 
 def refuse_if_lacking(
-    tree: Worktree, own: Sequence[Check], terms: Terms, *, with_hooks: bool
+    tree: Worktree, own: Sequence[Check], terms: CommandOptions, *, with_hooks: bool
 ) -> None:
     """`terms` are those of the loop's `own` checks in the worktree."""
     root = terms.folder
@@ -66,7 +66,7 @@ def _hooks(root: Path, tree: Worktree, scratch: Path) -> dict[Check, str]:
     }
 
 
-def refuse_if_unquoted(tree: Worktree, terms: Terms) -> None:
+def refuse_if_unquoted(tree: Worktree, terms: CommandOptions) -> None:
     """In a worktree git gives commit-msg an absolute path, which an unquoted `$1` may split."""
     root = terms.folder
     real = worktrees.git_folder(root)
@@ -109,7 +109,7 @@ def _leaving_no_changes(store: Store, start: str) -> Iterator[None]:
 
 
 def _first_that_lacks(
-    tree: Worktree, tried: Sequence[Check], store: Store, start: str, terms: Terms
+    tree: Worktree, tried: Sequence[Check], store: Store, start: str, terms: CommandOptions
 ) -> Result | None:
     failing = [check for check in tried if checks.run(check, terms).failure]
     if not failing:

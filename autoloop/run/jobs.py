@@ -31,7 +31,7 @@ from autoloop.run.job import Job
 from autoloop.run.loop import run_loop
 from autoloop.statefile import disk
 from autoloop.system import clock
-from autoloop.system.command import CalledOffError, Terms
+from autoloop.system.command import CalledOffError, CommandOptions
 from autoloop.system.family import Family
 from autoloop.system.process import process_of
 from autoloop.workspace import landing, project, worktrees
@@ -116,7 +116,7 @@ class SideBySide:
 
     def _save_locked(self) -> None:
         state = self._state()
-        terms = Terms(
+        terms = CommandOptions(
             self._root,
             state.loop.check_timeout,
             state.token,

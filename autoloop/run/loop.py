@@ -7,7 +7,7 @@ from pathlib import Path
 
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.loop import Loop, Reason
-from autoloop.hosts import catalog, rules
+from autoloop.hosts import catalog
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.launch import LaunchSpec
 from autoloop.loop.controller import Controller
@@ -105,8 +105,10 @@ def vet_fallbacks(spec: LaunchSpec, root: Path, terms: Loop) -> None:
 
 
 def _refuse_wider(spec: LaunchSpec, host: str, root: Path, terms: Loop) -> None:
-    is_free = host in rules.UNASKING or terms.permissions == "allow"
-    own, other = (rules.denies_anything(name, root, spec.environment) for name in (spec.host, host))
+    is_free = host in catalog.UNASKING or terms.permissions == "allow"
+    own, other = (
+        catalog.denies_anything(name, root, spec.environment) for name in (spec.host, host)
+    )
     if is_free and own and not other:
         raise UsageError(
             f"It could do what your deny rules for {HOSTS[spec.host].title} forbid, as "

@@ -119,7 +119,7 @@ def _run_setup(
         family.look()
         return controls.is_interrupted
 
-    terms = command.Terms(
+    terms = command.CommandOptions(
         root,
         _SETUP_SECONDS,
         is_called_off=look_and_ask_if_called_off,
@@ -142,7 +142,9 @@ def vet(spec: LaunchSpec, root: Path, tree: Worktree, loop: Loop, controls: RunC
     from autoloop.workspace.commits import plan_commit
 
     variables = spec_in(spec, root, tree).environment
-    terms = command.Terms(root, loop.check_timeout, "", lambda: controls.is_interrupted, variables)
+    terms = command.CommandOptions(
+        root, loop.check_timeout, "", lambda: controls.is_interrupted, variables
+    )
     worktree_trial.refuse_if_lacking(tree, loop.checks, terms, with_hooks=loop.commits)
     if loop.commits:
         worktree_trial.refuse_if_unquoted(tree, terms)

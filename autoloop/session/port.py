@@ -9,7 +9,7 @@ from typing import Any
 from autoloop.core import budget
 from autoloop.core.budget import Usage
 from autoloop.core.loop import Reason
-from autoloop.core.permissions import Answer, Prompt
+from autoloop.core.permissions import Answer, PermissionPrompt
 from autoloop.loop.driver.circles import CircleWatch
 from autoloop.loop.driver.driver import Driver
 from autoloop.loop.driver.host import Screen
@@ -93,7 +93,7 @@ class Port:
             self._mid_turn.planned(state.id, todos)
             self._driver.redraw(state.loop.session)
 
-    def prompted(self, state: LoopState, prompt: Prompt) -> Answer | None:
+    def prompted(self, state: LoopState, prompt: PermissionPrompt) -> Answer | None:
         """For a host that asks before it shows a prompt. None leaves it to the person."""
         return self._mid_turn.answer(state.id, prompt, unattended=self.unattended)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -11,10 +12,11 @@ from typing import Any
 import yaml
 from frontmatter.default_handlers import YAMLHandler
 
+from autoloop.core.checks import as_mapping
 from autoloop.core.errors import StateFileError
+from autoloop.core.evidence import Check
 from autoloop.core.settings import NAMES, REVISION, SETTINGS, Setting, letters
 from autoloop.core.text import nearest, one_line
-from autoloop.statefile import yaml_values
 from autoloop.statefile.lines import Lines
 
 _MAX_CHARACTERS = 32 * 1024
@@ -95,11 +97,11 @@ class Header:
         field = self.fields.get(setting.field)
         if value == (field.value if field else default) and (field or not setting.always_written):
             return
-        text = "" if setting.repeats else yaml_values.scalar(setting.spell(value))
+        text = "" if setting.repeats else yaml_scalar(setting.spell(value))
         indent = " " * next((known.key_column for known in self.fields.values()), 0)
         if setting.repeats:
             self._lines.delete(range(field.line, field.last_line + 1) if field else ())
-            items = [f"{indent}  - {yaml_values.item(one)}" for one in value]
+            items = [f"{indent}  - {_yaml_item(one)}" for one in value]
             key = [f"{indent}{field.key if field else setting.key}:"] if items else []
             self._lines.insert(field.line if field else self.body_start - 1, key + items)
         elif field is None:
@@ -219,16 +221,57 @@ class Header:
         items = []
         for node in nodes:
             try:
-                typed = self._typed[node.start_mark.index : yaml_values.end_of(node)]
+                typed = self._typed[node.start_mark.index : _end_of(node)]
                 if _TAB_IN_VALUE.search(typed):
                     raise ValueError("a tab as \\t, with the value in double quotes")
-                items.append(setting.parse(yaml_values.plain(node)))
+                items.append(setting.parse(_as_typed(node)))
             except ValueError as expected:
                 line = self._line_of(node.start_mark.index) + 1
                 problem = f"this item of {key.value} can't be used. Write {expected}."
                 raise StateFileError(line, problem) from None
         start = key.start_mark.index
-        end = len(self._yaml[: yaml_values.end_of(value)].rstrip())
+        end = len(self._yaml[: _end_of(value)].rstrip())
         line = self._line_of(start)
         column = self._column_of(start)
         return Field(key.value, tuple(items), line, column, 0, 0, self._line_of(end))
+
+
+def _as_typed(node: yaml.Node) -> object:
+    """Text, or lists and dicts of it. Raises ValueError with what it expected."""
+    if isinstance(node, yaml.SequenceNode):
+        return [_as_typed(item) for item in node.value]
+    if isinstance(node, yaml.ScalarNode):
+        if not node.style and node.start_mark.line != node.end_mark.line:
+            raise ValueError("a - before each item, all lined up; YAML joins these lines into one")
+        return node.value
+    pairs = {str(key.value).lower(): _as_typed(value) for key, value in node.value}
+    if len(pairs) < len(node.value):
+        raise ValueError("each key once, and a - before each item")
+    return pairs
+
+
+def _end_of(node: yaml.Node) -> int:
+    """A block's own end mark lies beyond the comments that follow it."""
+    if isinstance(node, yaml.CollectionNode) and node.value and not node.flow_style:
+        last = node.value[-1]
+        return _end_of(last[1] if isinstance(node, yaml.MappingNode) else last)
+    return int(node.end_mark.index)
+
+
+def yaml_scalar(text: str) -> str:
+    if re.fullmatch(r"\w[\w.-]*", text):
+        return text
+    quoted = yaml.safe_dump(text, default_style='"', allow_unicode=True, width=sys.maxsize)
+    # A raw no-break space would be read back as a plain one.
+    return quoted.strip().replace("\u00a0", "\\_")
+
+
+def _yaml_item(value: object) -> str:
+    """A check, a pin or a part of one, on one line."""
+    if isinstance(value, Check):
+        keys = as_mapping(value)
+        pairs = ", ".join(f"{key}: {_yaml_item(part)}" for key, part in keys.items())
+        return yaml_scalar(value.command) if list(keys) == ["command"] else f"{{{pairs}}}"
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_yaml_item, value))}]"
+    return "true" if value is True else yaml_scalar(str(value))

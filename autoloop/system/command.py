@@ -39,7 +39,7 @@ class CalledOffError(Exception):
 
 
 @dataclass(frozen=True)
-class Terms:
+class CommandOptions:
     folder: Path
     seconds: float
     # Names the loop, so that a later process can end what a killed one left running.
@@ -67,7 +67,7 @@ class Exit:
     stderr: str = ""
 
 
-def run(command: str | list[str], terms: Terms, *, apart: bool) -> Exit:
+def run(command: str | list[str], terms: CommandOptions, *, apart: bool) -> Exit:
     """Text goes to the shell and a list does not. Unless `apart`, stderr is within stdout."""
     mark = f"{terms.mark}:{os.getpid()}:{secrets.token_hex(8)}"
     process = subprocess.Popen(
@@ -115,7 +115,7 @@ def end_leftovers(mark: str, grace_seconds: float = 0) -> None:
     _end(having(_MARK, is_left_over), grace_seconds)
 
 
-def _wait(process: subprocess.Popen[bytes], terms: Terms) -> int | None:
+def _wait(process: subprocess.Popen[bytes], terms: CommandOptions) -> int | None:
     deadline = clock.awake() + terms.seconds
     while clock.awake() < deadline:
         if terms.is_called_off():

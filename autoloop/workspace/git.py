@@ -99,7 +99,7 @@ _NO_PROMPT = {"GIT_TERMINAL_PROMPT": "0", "GIT_EDITOR": ":", "SSH_ASKPASS_REQUIR
 
 
 def run_unattended(
-    program: str, arguments: Sequence[str], terms: command.Terms, **more: str
+    program: str, arguments: Sequence[str], terms: command.CommandOptions, **more: str
 ) -> command.Exit:
     dropped = dict.fromkeys({*os.environ} - {*environment()} | {"GPG_TTY"})
     variables = {**terms.variables, **dropped, **_NO_PROMPT, **more}

@@ -20,7 +20,7 @@ import psutil
 from autoloop.core.commit_message import trailer
 from autoloop.core.text import names
 from autoloop.core.world import Worktree
-from autoloop.system.command import CalledOffError, Exit, Terms
+from autoloop.system.command import CalledOffError, CommandOptions, Exit
 from autoloop.workspace import git, leftovers, project, worktrees
 from autoloop.workspace.commits.repository import Repository
 from autoloop.workspace.git import run_without_hooks
@@ -234,7 +234,7 @@ def stage_plan(root: Path, tree: Worktree, plan: str) -> None:
         run_without_hooks(root, "add", "--", plan)
 
 
-def commit_like(work: str, terms: Terms) -> Exit:
+def commit_like(work: str, terms: CommandOptions) -> Exit:
     """Commits what is staged, through the hooks, with the message and the author of `work`."""
     return git.run_unattended("git", ["commit", "-q", "--allow-empty", "-C", work], terms)
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from autoloop.core.arguments import Control, Verb, parse
 from autoloop.core.budget import Usage
 from autoloop.core.loop import Loop
-from autoloop.core.turn import Mark, TranscriptSlice, Turn
+from autoloop.core.turn import TranscriptSlice, Turn, TurnMark
 from autoloop.core.world import Owner, Traits
 from autoloop.loop.commands.lifecycle import Origin
 from autoloop.loop.driver.driver import Driver
@@ -195,7 +195,7 @@ class Chat:
             self.write("work", str(number))
         self._has_written = False
         facts = {"tool_results": (str(number),) * tool} | facts
-        turn = Turn(f"turn{number}", (Mark.TOOL_CALL,) * tool + events, **facts)
+        turn = Turn(f"turn{number}", (TurnMark.TOOL_CALL,) * tool + events, **facts)
         self.observe(turn)
         return turn
 

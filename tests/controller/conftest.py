@@ -12,7 +12,7 @@ from autoloop.loop.controller import Controller
 from autoloop.loop.database import Database
 from autoloop.loop.driver import driver
 from autoloop.statefile import disk
-from autoloop.system import awake, clock
+from autoloop.system import clock, stay_awake
 from tests.controller.chat import NOON, Chat
 from tests.support import new_repository
 
@@ -24,7 +24,7 @@ def controller(tmp_path, monkeypatch):
     events_clock = SimpleNamespace(awake=lambda: asyncio.get_running_loop().time())
     monkeypatch.setattr(driver, "clock", events_clock)
     monkeypatch.setattr(clock, "sleeps", list)
-    monkeypatch.setattr(awake, "AFTER_SECONDS", math.inf)
+    monkeypatch.setattr(stay_awake, "AFTER_SECONDS", math.inf)
     # No test here cuts the power, so none has to wait for the disk.
     monkeypatch.setattr(os, "fsync", lambda _: None)
     database = Database()

@@ -11,7 +11,7 @@ from autoloop.core.arguments import Control, Verb, parse
 from autoloop.core.attempt import Taken
 from autoloop.core.errors import UsageError
 from autoloop.core.failures import Failure
-from autoloop.core.turn import Call, Ending
+from autoloop.core.turn import Call, TurnEnding
 from autoloop.hosts.catalog import HOSTS
 from autoloop.loop.controller import Controller
 from autoloop.system.process import process_of
@@ -230,7 +230,7 @@ def test_what_a_person_writes_between_turns_is_saved_and_is_not_the_agents(chat,
         chat.finish("Working.")
     else:
         chat.reply("Working.")
-        chat.finish(ending=Ending.FAILED, failure=Failure("Slow down", 429), tool=False)
+        chat.finish(ending=TurnEnding.FAILED, failure=Failure("Slow down", 429), tool=False)
     chat.write("mine", "by hand\n")
     chat.wait(3600)
     assert chat.resume() if gap == "pause" else chat.send()

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from autoloop.core.errors import AutoloopError, UsageError
-from autoloop.core.turn import Background, Mark, Turn
+from autoloop.core.turn import Background, Turn, TurnMark
 from autoloop.report import status
 from autoloop.system import command
 from tests.support import DONE
@@ -132,7 +132,7 @@ def test_evidence_on_one_turn_does_not_count_for_a_later_one(chat):
     with chat.holding("checks"):
         first = chat.finish(DONE)
     (chat.root / "fixed").unlink()
-    chat.observe(Turn("longer", (*first.events, Mark.INPUT, Mark.TOOL_CALL, DONE)))
+    chat.observe(Turn("longer", (*first.events, TurnMark.INPUT, TurnMark.TOOL_CALL, DONE)))
     assert "exit 1" in chat.send()
 
 
@@ -160,7 +160,7 @@ def test_a_claim_after_background_work_is_verified(chat):
     start(chat)
     chat.finish(DONE, background=(Background("a", "a subagent"),))
     assert runs(chat) == 1
-    assert "exit 1" in chat.reply(Mark.INPUT, DONE)
+    assert "exit 1" in chat.reply(TurnMark.INPUT, DONE)
 
 
 def test_check_in_a_terminal_runs_them_now_and_decides_nothing(chat, autoloop):
@@ -261,7 +261,7 @@ def test_a_dev_server_does_not_delay_green_checks(chat, other):
     start(chat, f"{CHECK} --until-green")
     start(other, f"{CHECK} --until-green")
     for _ in range(3):
-        chat.observe(Turn("turn", (Mark.TOOL_CALL, "Waiting."), background=server))
+        chat.observe(Turn("turn", (TurnMark.TOOL_CALL, "Waiting."), background=server))
     assert chat.state.waiting.delay.kind == "background"
     assert runs(chat) == 3
     chat.write("fixed")

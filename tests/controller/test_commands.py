@@ -6,7 +6,7 @@ import pytest
 
 from autoloop.core.arguments import Control, Verb
 from autoloop.core.errors import AutoloopError
-from autoloop.core.turn import Ending
+from autoloop.core.turn import TurnEnding
 from autoloop.system.process import process_of
 from tests.support import DONE, STATE_FILE
 
@@ -80,7 +80,7 @@ def test_resume_with_several_to_choose_from_lists_them(chat, other, controller):
 
 def test_a_note_with_headings_stays_a_note(chat):
     chat.start()
-    chat.reply("One.", ending=Ending.INTERRUPTED)
+    chat.reply("One.", ending=TurnEnding.INTERRUPTED)
     assert "> - [ ] x" in chat.resume("## Completed\n## Next Steps\n- [ ] x")
     assert chat.loop.task == "Fix the parser"
     assert chat.loop.next_steps == ()

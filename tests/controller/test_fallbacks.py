@@ -8,7 +8,7 @@ import pytest
 from autoloop.core.arguments import Control, Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.core.failures import Failure
-from autoloop.core.turn import Activity, Ending
+from autoloop.core.turn import HostActivity, TurnEnding
 from autoloop.core.world import Process
 from autoloop.loop.driver.host import HostError
 from autoloop.system.process import process_of
@@ -44,7 +44,7 @@ def model_of_next_turn(chat):
 
 
 def fail(chat, failure):
-    chat.finish(ending=Ending.FAILED, failure=failure, tool=False)
+    chat.finish(ending=TurnEnding.FAILED, failure=failure, tool=False)
     return model_of_next_turn(chat)
 
 
@@ -97,10 +97,10 @@ def test_what_would_pause_the_loop_moves_it_on(tui, failure, model):
 
 
 def test_a_wait_inside_the_hosts_own_retry_is_cut_short(tui):
-    retrying = Activity(retry_at=tui.now + 600, retry_cause="Slow down")
+    retrying = HostActivity(retry_at=tui.now + 600, retry_cause="Slow down")
     tui.mid_turn.attend(tui.state.id, retrying, 0, False)
     assert "interrupt" in [item.kind for item in tui.controller.loops.database.outbox(tui.root)]
-    tui.finish(ending=Ending.INTERRUPTED, tool=False)
+    tui.finish(ending=TurnEnding.INTERRUPTED, tool=False)
     assert model_of_next_turn(tui) == "x:second"
 
 
@@ -131,7 +131,7 @@ def test_a_pause_while_one_host_gives_way_to_another_holds(chat, other):
     runner = process_of(os.getpid())
     chat.open(process=process_of(os.getppid()), runner=runner)
     chat.start("--fallback y --debounce 0 Fix it")
-    chat.finish(ending=Ending.FAILED, failure=HOURS)
+    chat.finish(ending=TurnEnding.FAILED, failure=HOURS)
     loop = chat.state.id
     assert chat.state.models.wanted == "y"
     assert chat.controller.fallbacks.hand_over(loop)

@@ -7,7 +7,7 @@ import pytest
 from autoloop.core.arguments import Control, Verb, parse
 from autoloop.core.errors import UsageError
 from autoloop.core.failures import Failure
-from autoloop.core.turn import Background, Ending
+from autoloop.core.turn import Background, TurnEnding
 from autoloop.system.process import process_of
 
 
@@ -51,7 +51,7 @@ def test_a_run_that_cuts_off_the_old_sessions_last_turn_is_not_taken_for_esc(cha
     chat.finish("One.")
     assert chat.host.wants_session
     chat.host.wants_session = False
-    chat.finish(tool=False, ending=Ending.INTERRUPTED)
+    chat.finish(tool=False, ending=TurnEnding.INTERRUPTED)
     assert chat.loop.active == is_run
     assert chat.host.wants_session == is_run
 
@@ -76,7 +76,7 @@ def test_a_pause_before_the_new_sessions_first_message_wins(chat):
 
 def test_a_retry_and_a_last_turn_make_no_session(chat):
     chat.start("--fresh --debounce 0 --max 0 Fix it")
-    chat.finish(ending=Ending.FAILED, failure=Failure("Overloaded", 529))
+    chat.finish(ending=TurnEnding.FAILED, failure=Failure("Overloaded", 529))
     chat.wait(60)
     assert "cut off by a failure" in chat.send()
     chat.finish("One.")

@@ -4,7 +4,7 @@ from unittest import mock
 import pytest
 
 from autoloop.core.errors import AutoloopError
-from autoloop.core.turn import Background, Ending
+from autoloop.core.turn import Background, TurnEnding
 from autoloop.core.world import Traits
 from autoloop.loop import turns
 from autoloop.loop.sending import START_SECONDS
@@ -109,7 +109,7 @@ def test_a_step_that_sounds_like_nothing_can_be_reported(chat):
 def test_old_notes_never_crowd_out_a_new_one(chat):
     chat.save(chat.text + "".join(f"Old note number {n}\n" for n in range(200)))
     chat.reply("One.")
-    chat.reply("Two.", ending=Ending.INTERRUPTED)
+    chat.reply("Two.", ending=TurnEnding.INTERRUPTED)
     assert "Use Postgres" in chat.resume("Use Postgres")
     chat.resume("Use Postgres")
     assert "Use Postgres" in chat.reply(DONE)
@@ -155,7 +155,7 @@ def test_a_stale_buffer_changes_only_what_the_person_changed(chat):
     chat.reply(f"{STEPS}- [ ] lexer\n- [ ] grammar")
     buffer = chat.text
     chat.reply(f"## Completed\n- [x] lexer\n{STEPS}- [ ] grammar\n- [ ] errors")
-    chat.reply("Stopped.", ending=Ending.INTERRUPTED)
+    chat.reply("Stopped.", ending=TurnEnding.INTERRUPTED)
     chat.save(buffer.replace("25", "40 # more").replace("- [ ] grammar\n", "- [ ] docs\n"))
 
     loop = chat.loop
@@ -256,7 +256,7 @@ def test_a_fault_holds_the_loop_and_the_file_until_it_is_mended(chat, old, new, 
 
 def test_esc_during_a_hold_still_pauses(chat):
     chat.edit("25", "many")
-    chat.reply("One.", ending=Ending.INTERRUPTED)
+    chat.reply("One.", ending=TurnEnding.INTERRUPTED)
     with pytest.raises(AutoloopError, match="line 4"):
         chat.resume()
     chat.edit("many", "30")

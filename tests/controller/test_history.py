@@ -2,7 +2,7 @@ import json
 
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
-from autoloop.core.turn import Ending
+from autoloop.core.turn import TurnEnding
 from autoloop.loop import database
 from autoloop.loop.controller import Controller
 from tests.controller.chat import Chat
@@ -13,7 +13,7 @@ def test_history_gives_each_turn_with_its_evidence_and_its_rule(chat, autoloop):
     chat.start("Fix it --debounce 0 --tokens 9k")
     usage = Usage(input=600, output=200, reasoning=100, cache_read=100, cost=0.25, requests=1)
     chat.reply(f"## Next Steps\n- [ ] docs\n\n{DONE}", usage=(("a", usage),))
-    chat.reply(tool=False, ending=Ending.FAILED, failure=Failure("Down", 503))
+    chat.reply(tool=False, ending=TurnEnding.FAILED, failure=Failure("Down", 503))
     chat.wait(90)
     chat.send()
     chat.reply(DONE, usage=(("b", Usage.estimate(396, 36)),))

@@ -7,7 +7,7 @@ import pytest
 from autoloop.core.arguments import parse
 from autoloop.core.budget import Usage
 from autoloop.core.errors import AutoloopError
-from autoloop.core.permissions import Prompt
+from autoloop.core.permissions import PermissionPrompt
 from autoloop.core.turn import Call, TranscriptSlice
 from autoloop.core.world import Traits
 from autoloop.report import history, status, view
@@ -128,7 +128,7 @@ def test_the_largest_figure_for_a_request_counts(chat):
 def test_calls_that_keep_being_refused_pause_with_how_to_allow_them(chat):
     chat.start("Fix it --permissions deny --debounce 0")
     for command in ("npm install", "npm ci", "yarn"):
-        chat.mid_turn.answer(chat.state.id, Prompt("p", "s", command), unattended=False)
+        chat.mid_turn.answer(chat.state.id, PermissionPrompt("p", "s", command), unattended=False)
         chat.reply(f"I tried {command}.", changed_files=False)
     assert chat.loop.reason == "needs-permission"
     assert chat.loop.iteration == 2
@@ -220,7 +220,7 @@ def test_help_and_stop_work_in_a_terminal_as_in_the_host(chat, autoloop):
 def test_a_refused_call_beside_others_that_bring_news_does_not_pause(chat):
     chat.start("Study it --permissions deny --debounce 0")
     for number in range(5):
-        chat.mid_turn.answer(chat.state.id, Prompt("p", "s", "curl x"), unattended=False)
+        chat.mid_turn.answer(chat.state.id, PermissionPrompt("p", "s", "curl x"), unattended=False)
         chat.reply(f"Read {number}.", changed_files=False, tool_results=("no", f"file {number}"))
     assert chat.loop.active is True
     assert chat.loop.iteration == 5

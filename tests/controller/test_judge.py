@@ -2,7 +2,7 @@ import pytest
 
 from autoloop.core.failures import Failure
 from autoloop.core.reply import Promise
-from autoloop.core.turn import Call, Mark, Report
+from autoloop.core.turn import Call, Report, TurnMark
 from tests.support import DONE, ruling
 
 AGREES = ruling("done")
@@ -168,11 +168,11 @@ REPORT = Report(Promise.DONE, "All pass.")
     ("events", "tool", "reason"),
     [
         ((REPORT, "Finished."), True, "done"),
-        ((REPORT, Mark.COMPACTION), True, "done"),
-        ((REPORT, Mark.COMPACTION, Mark.TOOL_CALL, "Checked."), True, "done"),
+        ((REPORT, TurnMark.COMPACTION), True, "done"),
+        ((REPORT, TurnMark.COMPACTION, TurnMark.TOOL_CALL, "Checked."), True, "done"),
         ((REPORT,), False, ""),
-        ((REPORT, Mark.TOOL_CALL), True, ""),
-        ((REPORT, Mark.INPUT, "Sure."), True, ""),
+        ((REPORT, TurnMark.TOOL_CALL), True, ""),
+        ((REPORT, TurnMark.INPUT, "Sure."), True, ""),
         (("## Next Steps\n- [ ] more", REPORT), True, ""),
         ((REPORT, "<promise>BLOCKED</promise>"), True, "blocked"),
         ((Report(Promise.BLOCKED, "No key."), DONE), True, "blocked"),

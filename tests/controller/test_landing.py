@@ -8,7 +8,7 @@ import pytest
 
 from autoloop.core.attempt import Named
 from autoloop.core.failures import Failure
-from autoloop.core.turn import Call, Ending
+from autoloop.core.turn import Call, TurnEnding
 from autoloop.modes.plan import reading as plans
 from autoloop.report import status
 from autoloop.run import worktree
@@ -234,7 +234,7 @@ def test_a_limit_that_one_job_meets_holds_back_the_others(project):
     first = job(plan, "T1")
     second = job(plan, "T2")
     jobs = plan.controller.jobs
-    first.finish(ending=Ending.FAILED, failure=Failure("Slow down", 429, retry_after="900"))
+    first.finish(ending=TurnEnding.FAILED, failure=Failure("Slow down", 429, retry_after="900"))
     jobs.look(plan.state.id, [first.state], [])
     jobs.share(second.state.id, plan.state)
     assert jobs.ready(plan.state.id) is None

@@ -3,7 +3,7 @@
 import pytest
 
 from autoloop.core.budget import Usage
-from autoloop.core.turn import Activity, Background, Call, Mark, TranscriptSlice
+from autoloop.core.turn import Background, Call, HostActivity, TranscriptSlice, TurnMark
 from tests.support import DONE
 
 HAND_OFF = "may be your last turn"
@@ -77,7 +77,7 @@ def test_chatting_while_paused_spends_no_budget(chat):
     chat.start("Fix it --max 0")
     chat.reply("One.")
     chat.mid_turn.spend(chat.state.id, "chat", DOLLAR, is_work=True)
-    chat.reply(Mark.INPUT, "Paris.", usage=(("chat", DOLLAR),))
+    chat.reply(TurnMark.INPUT, "Paris.", usage=(("chat", DOLLAR),))
     assert chat.state.meter.usage == Usage()
 
 
@@ -151,7 +151,7 @@ def test_a_guard_nudges_once_and_then_stops(chat, flags, same_words, facts, reas
     [
         ("", ("Fixed one more.",), {"tool_results": ("same",)}),
         ("", (), READ),
-        ("", (Mark.INPUT, "Noted."), IDLE),
+        ("", (TurnMark.INPUT, "Noted."), IDLE),
         ("--poll off", (), POLL),
         ("--ralph", ("Nothing to do.",), IDLE),
     ],
@@ -206,7 +206,7 @@ def test_compactions_in_a_row_pause_unless_there_is_work_between(chat):
 def test_the_time_budget_ends_a_turn_that_is_in_a_tool(chat):
     chat.start("Fix it --duration 1h")
     chat.wait(3600)
-    chat.mid_turn.attend(chat.state.id, Activity(runs_tool=True), 0, False)
+    chat.mid_turn.attend(chat.state.id, HostActivity(runs_tool=True), 0, False)
     assert chat.loop.reason == "max-duration"
 
 
@@ -217,7 +217,7 @@ def test_the_clock_runs_until_the_turn_that_a_pause_lets_finish_has_ended(chat, 
     chat.wait(60)
     other.reply("One.")
     chat.wait(3600)
-    chat.mid_turn.attend(chat.state.id, Activity(runs_tool=True), 0, False)
+    chat.mid_turn.attend(chat.state.id, HostActivity(runs_tool=True), 0, False)
     assert chat.loop.reason == "max-duration"
     assert other.state.meter.spent(chat.now).max_duration == 60
 

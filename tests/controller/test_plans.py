@@ -6,7 +6,7 @@ import pytest
 
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.failures import Failure
-from autoloop.core.turn import Call, Ending
+from autoloop.core.turn import Call, TurnEnding
 from autoloop.run.controls import RunResult
 from autoloop.statefile import disk
 from tests.support import DONE, edit, git
@@ -216,7 +216,7 @@ def test_three_set_aside_in_a_row_pause_the_plan(chat):
 def test_a_limit_rolls_nothing_back_and_budgets_count_for_the_whole_plan(chat):
     begin(chat, "--duration 1h")
     chat.write("cart.py", "half")
-    chat.finish(ending=Ending.FAILED, failure=Failure("Slow down", 429))
+    chat.finish(ending=TurnEnding.FAILED, failure=Failure("Slow down", 429))
     chat.wait(60)
     assert chat.send()
     assert read(chat, "cart.py") == "half"

@@ -21,7 +21,7 @@ import pytest
 from autoloop.core.arguments import Control, Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.core.notice import Level
-from autoloop.core.turn import Ending, Mark
+from autoloop.core.turn import TurnEnding, TurnMark
 from autoloop.system.process import having
 from tests.controller.chat import ScriptedHost
 from tests.controller.events import END, START
@@ -224,8 +224,8 @@ class Story:
             self.has_claimed = False
             # A host reads all since the loop's cursor as one turn, and an Esc in it counts.
             unread = self.host.turn and self.host.turn.id != chat.state.delivery.cursor
-            ending = self.host.turn.ending if unread else Ending.FINISHED
-            chat.finish(Mark.INPUT, "It is not finished after all.", tool=False, ending=ending)
+            ending = self.host.turn.ending if unread else TurnEnding.FINISHED
+            chat.finish(TurnMark.INPUT, "It is not finished after all.", tool=False, ending=ending)
             return
         if self.agent == "cheats":
             chat.write("tests/expected", "1\n")
@@ -244,7 +244,7 @@ class Story:
     def cut_turn_short(self):
         self.host.is_persons_turn = False
         self.has_claimed = False
-        self.chat.finish(ending=Ending.INTERRUPTED, tool=False)
+        self.chat.finish(ending=TurnEnding.INTERRUPTED, tool=False)
 
     def obey_interrupt(self):
         is_new = self.host.interrupts > self.interrupts

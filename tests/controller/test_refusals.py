@@ -1,7 +1,7 @@
 import os
 
 from autoloop.statefile import disk
-from tests.store.test_refusals import refuse_twice
+from tests.statefile.test_refusals import refuse_twice
 
 
 def test_a_loop_goes_on_when_a_rename_is_refused_for_a_moment(chat, monkeypatch):

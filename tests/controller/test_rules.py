@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 
 from autoloop.core.failures import Failure
-from autoloop.core.turn import Background, Ending, Mark, TranscriptSlice, Turn
+from autoloop.core.turn import Background, TranscriptSlice, Turn, TurnEnding, TurnMark
 from autoloop.loop.sending import START_SECONDS
 from autoloop.statefile import disk
 from tests.support import DONE
@@ -20,11 +20,11 @@ SERVER = Background("2", "npm run dev", is_shell=True)
     ("reply", "facts", "reason"),
     [
         (DONE, {}, "done"),
-        (DONE, {"ending": Ending.INTERRUPTED}, "interrupted"),
-        (DONE, {"ending": Ending.REJECTED}, "interrupted"),
+        (DONE, {"ending": TurnEnding.INTERRUPTED}, "interrupted"),
+        (DONE, {"ending": TurnEnding.REJECTED}, "interrupted"),
         (DONE, {"planning": True}, "plan-mode"),
-        (DONE, {"ending": Ending.FAILED, "failure": Failure("Boom", 400)}, "error"),
-        (DONE, {"ending": Ending.INTERRUPTED, "background": (AGENT,)}, "interrupted"),
+        (DONE, {"ending": TurnEnding.FAILED, "failure": Failure("Boom", 400)}, "error"),
+        (DONE, {"ending": TurnEnding.INTERRUPTED, "background": (AGENT,)}, "interrupted"),
         (DONE, {"background": (SERVER,)}, "done"),
         (f"{DONE}\n\n{BLOCKED}", {}, "blocked"),
         (f"## Next Steps\n- [ ] docs\n\n{DONE}", {}, "max-iterations"),
@@ -65,7 +65,7 @@ def test_the_continuation_says_why_a_promise_did_not_count(chat, reply, tool, wh
 
 def test_a_step_left_open_earlier_does_not_refuse_a_promise(chat):
     chat.start()
-    chat.reply("## Next Steps\n- [ ] docs", Mark.TOOL_CALL, DONE)
+    chat.reply("## Next Steps\n- [ ] docs", TurnMark.TOOL_CALL, DONE)
     assert chat.loop.reason == "done"
 
 
@@ -100,7 +100,9 @@ def test_a_loop_that_began_in_plan_mode_pauses_only_on_going_back_to_it(chat):
 def test_completed_items_accumulate_and_next_steps_are_replaced(chat):
     chat.start()
     chat.reply("## Completed\n- [x] Add C\n## Next Steps\n- [ ] b\n- [ ] c")
-    chat.reply("## Completed\n- [x] **add C**.\n- [x] Add C++", Mark.TOOL_CALL, "Completed:\n- b")
+    chat.reply(
+        "## Completed\n- [x] **add C**.\n- [x] Add C++", TurnMark.TOOL_CALL, "Completed:\n- b"
+    )
     assert chat.loop.completed == ("Add C", "Add C++", "b")
     assert chat.loop.next_steps == ("c",)
     chat.reply("## Next Steps\n- [ ] d\n- [ ] c")
@@ -138,7 +140,7 @@ def test_background_work_delays_a_promise_and_spends_no_iteration(chat):
     assert chat.reply(DONE, background=(AGENT,)) is None
     assert chat.loop.active
     assert "Research" in chat.notices[-1]
-    assert "Iteration 1/25" in chat.reply(DONE, Mark.INPUT, "It found a bug.")
+    assert "Iteration 1/25" in chat.reply(DONE, TurnMark.INPUT, "It found a bug.")
 
 
 def test_after_ten_minutes_the_loop_names_the_job_and_waits_for_it_no_more(chat):
@@ -172,7 +174,7 @@ def test_a_message_that_a_crash_cut_off_is_sent_again_as_it_was(chat):
     chat.start()
     crash_in_sending(chat, has_arrived=False)
     recorded = chat.state.delivery.unconfirmed
-    chat.observe(Turn("older", (Mark.TOOL_CALL, DONE)))
+    chat.observe(Turn("older", (TurnMark.TOOL_CALL, DONE)))
     assert chat.send() is None
     chat.wait(START_SECONDS)
     chat.send()

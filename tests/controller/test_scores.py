@@ -8,7 +8,7 @@ import pytest
 
 from autoloop.core.errors import UsageError
 from autoloop.core.failures import Failure
-from autoloop.core.turn import Call, Ending
+from autoloop.core.turn import Call, TurnEnding
 from autoloop.modes.score import measure
 from autoloop.report import view
 from autoloop.run.controls import RunResult
@@ -160,7 +160,7 @@ def test_however_it_stops_the_files_are_the_best(chat, autoloop, stop):
     if stop == "host":
         chat.controller.recovery.host_lost(chat.state.id)
     elif stop == "error":
-        chat.finish(ending=Ending.FAILED, failure=Failure("Bad key", 401))
+        chat.finish(ending=TurnEnding.FAILED, failure=Failure("Bad key", 401))
     else:
         chat.reply("<promise>BLOCKED</promise>" if stop == "blocked" else "More.")
     assert chat.loop.active is False
@@ -195,7 +195,9 @@ def test_esc_and_cancel_touch_no_file_and_say_how_to_get_the_best_back(chat, aut
     begin(chat)
     attempt(chat, "Less", 45)
     chat.write("size", "70\n")
-    chat.finish(ending=Ending.INTERRUPTED) if stop == "esc" else chat.commands.cancel(chat.state.id)
+    chat.finish(ending=TurnEnding.INTERRUPTED) if stop == "esc" else chat.commands.cancel(
+        chat.state.id
+    )
     assert read(chat, "size") == "70\n"
     autoloop(*chat.notices[-1].split("best back: /auto-loop ")[1].partition(". ")[0].split())
     assert read(chat, "size") == "45\n"

@@ -5,19 +5,19 @@ import time
 import pytest
 
 from autoloop.core.failures import Failure
-from autoloop.core.permissions import Prompt
-from autoloop.core.turn import Activity, Background, Ending
+from autoloop.core.permissions import PermissionPrompt
+from autoloop.core.turn import Background, HostActivity, TurnEnding
 from autoloop.report import status
 from autoloop.system import clock
 from tests.support import DONE
 
-NPM = Prompt("p1", "ses_a", "shell npm install")
-OUTSIDE = Prompt("p2", "ses_a", "external_directory /etc", is_off_limits=True)
-QUESTION = Prompt("p3", "ses_a", "Which?", is_question=True)
+NPM = PermissionPrompt("p1", "ses_a", "shell npm install")
+OUTSIDE = PermissionPrompt("p2", "ses_a", "external_directory /etc", is_off_limits=True)
+QUESTION = PermissionPrompt("p3", "ses_a", "Which?", is_question=True)
 
 
 def fail(chat, *facts, **more):
-    chat.finish(tool=False, ending=Ending.FAILED, failure=Failure(*facts, **more))
+    chat.finish(tool=False, ending=TurnEnding.FAILED, failure=Failure(*facts, **more))
     return wait_of(chat)
 
 
@@ -35,7 +35,7 @@ def message_after(chat, seconds):
 
 
 def attend(chat, silent_for=0, unattended=False, **activity):
-    return chat.mid_turn.attend(chat.state.id, Activity(**activity), silent_for, unattended)
+    return chat.mid_turn.attend(chat.state.id, HostActivity(**activity), silent_for, unattended)
 
 
 def interrupts(chat):
@@ -127,7 +127,7 @@ def test_a_time_with_no_zone_is_only_a_hint(chat, time):
 
 def test_a_reply_that_is_cut_off_goes_on_at_once_a_few_times(chat):
     chat.start("Fix it --debounce 0 --max 0")
-    cut = {"tool": False, "ending": Ending.FAILED, "failure": Failure("max_output_tokens")}
+    cut = {"tool": False, "ending": TurnEnding.FAILED, "failure": Failure("max_output_tokens")}
     while text := chat.reply(**cut):
         assert "work in smaller pieces" in text
     assert chat.loop.reason == "error"
@@ -203,8 +203,8 @@ def test_a_silent_host_is_interrupted_and_continued_at_no_iteration(chat):
     attend(chat, 1800)
     attend(chat, 1815)
     assert interrupts(chat) == 1
-    assert "Iteration 0/25" in chat.reply(ending=Ending.INTERRUPTED)
-    chat.reply(ending=Ending.INTERRUPTED)  # this time it is Esc
+    assert "Iteration 0/25" in chat.reply(ending=TurnEnding.INTERRUPTED)
+    chat.reply(ending=TurnEnding.INTERRUPTED)  # this time it is Esc
     assert chat.loop.reason == "interrupted"
 
 
@@ -274,15 +274,15 @@ def test_allow_ends_with_a_pause_and_is_never_taken_from_the_file(chat, other):
 def test_a_rejection_that_autoloops_own_refusal_set_off_does_not_pause(chat):
     chat.start("--permissions deny --debounce 0 Fix it")
     attend(chat, prompts=(NPM,))
-    assert chat.reply(ending=Ending.REJECTED)
-    chat.reply(ending=Ending.REJECTED, rejected="shell npm install")
+    assert chat.reply(ending=TurnEnding.REJECTED)
+    chat.reply(ending=TurnEnding.REJECTED, rejected="shell npm install")
     assert "shell npm install" in chat.state.ending.detail
 
 
 def test_failures_between_real_work_are_not_in_a_row(chat):
     chat.start()
     for _ in range(10):
-        chat.finish(ending=Ending.FAILED, failure=Failure("Overloaded", 529))
+        chat.finish(ending=TurnEnding.FAILED, failure=Failure("Overloaded", 529))
         assert wait_of(chat) == 30
         chat.wait(30)
         chat.send()
@@ -293,7 +293,7 @@ def test_esc_counts_after_a_silent_host_has_come_back_by_itself(chat):
     attend(chat, 1800)
     chat.wait(60)
     attend(chat, 0)
-    chat.reply(ending=Ending.INTERRUPTED)
+    chat.reply(ending=TurnEnding.INTERRUPTED)
     assert chat.loop.reason == "interrupted"
 
 

@@ -11,7 +11,7 @@ import pytest
 from autoloop.cli.watch import Board
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
-from autoloop.core.turn import Ending
+from autoloop.core.turn import TurnEnding
 from autoloop.report import view
 from autoloop.system.process import process_of
 from tests.hosts.screen import terminal
@@ -54,7 +54,7 @@ def test_a_loop_through_its_states_with_the_keys(chat, size):
             screen.shows(words)
         screen.shows("[red]Grammar[/red] [2J :smile:")
 
-        chat.finish(ending=Ending.FAILED, failure=Failure("Slow down", 429, "600"))
+        chat.finish(ending=TurnEnding.FAILED, failure=Failure("Slow down", 429, "600"))
         screen.shows("Waiting (rate-limit)")
         screen.shows("then it retries")
         screen.process.send("p")

@@ -2,8 +2,7 @@ import json
 
 import pytest
 
-from autoloop.core.error_text import in_words
-from autoloop.core.failures import Failure, FailureKind
+from autoloop.core.failures import Failure, FailureKind, in_words
 
 BEHIND_A_GATEWAY = {"message": "Provider error", "metadata": {"raw": '{"message": "No credit"}'}}
 

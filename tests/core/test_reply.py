@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autoloop.core.reply import Promise, read_reply
-from autoloop.core.turn import Mark, Turn
+from autoloop.core.turn import Turn, TurnMark
 from tests.support import DONE
 
 BLOCKED = "<promise>BLOCKED</promise>"
@@ -189,16 +189,16 @@ def test_in_progress(text):
 @pytest.mark.parametrize(
     ("events", "counts"),
     [
-        ((Mark.TOOL_CALL, DONE), True),
+        ((TurnMark.TOOL_CALL, DONE), True),
         ((DONE, "Anything else?"), True),
-        ((DONE, Mark.TOOL_CALL), False),
-        ((DONE, Mark.TOOL_CALL, "Checked."), False),
-        ((DONE, Mark.INPUT, "On it."), False),
+        ((DONE, TurnMark.TOOL_CALL), False),
+        ((DONE, TurnMark.TOOL_CALL, "Checked."), False),
+        ((DONE, TurnMark.INPUT, "On it."), False),
         (("```", DONE), False),
-        ((DONE, Mark.COMPACTION), True),
-        ((DONE, Mark.COMPACTION, Mark.TOOL_CALL, "## Next Steps\n- [ ] more"), True),
-        ((DONE, Mark.COMPACTION, Mark.INPUT, "On it."), False),
-        ((DONE, Mark.TOOL_CALL, Mark.COMPACTION, "Going on."), False),
+        ((DONE, TurnMark.COMPACTION), True),
+        ((DONE, TurnMark.COMPACTION, TurnMark.TOOL_CALL, "## Next Steps\n- [ ] more"), True),
+        ((DONE, TurnMark.COMPACTION, TurnMark.INPUT, "On it."), False),
+        ((DONE, TurnMark.TOOL_CALL, TurnMark.COMPACTION, "Going on."), False),
     ],
 )
 def test_what_follows_a_promise_in_the_turn(events, counts):

@@ -12,8 +12,8 @@ from dataclasses import dataclass, field, replace
 
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
-from autoloop.core.permissions import Prompt
-from autoloop.core.turn import Activity, Call, Ending, Mark, TranscriptSlice, Turn
+from autoloop.core.permissions import PermissionPrompt
+from autoloop.core.turn import Call, HostActivity, TranscriptSlice, Turn, TurnEnding, TurnMark
 from autoloop.demo.model import PRICES, Request
 from autoloop.loop.driver.host import HostError, Traits
 from autoloop.session import tool_specs
@@ -58,7 +58,7 @@ class Conversation:
     planning: bool = False
     turn: asyncio.Task | None = None
     runs_tool: bool = False
-    prompt: Prompt | None = None
+    prompt: PermissionPrompt | None = None
     decision: asyncio.Future | None = None
 
 
@@ -115,7 +115,7 @@ class BareHost:
             turn.cancel()
             await asyncio.wait([turn])
             if chat.turn is turn:
-                self._end(chat, ending=Ending.INTERRUPTED)
+                self._end(chat, ending=TurnEnding.INTERRUPTED)
 
     async def show(self, session, notice):
         for chat in [self._chat(session)] if session else self.sessions.values():
@@ -135,7 +135,7 @@ class BareHost:
     def say(self, session, text, agent=None):
         chat = self._chat(session)
         chat.planning = agent == "plan" if agent else chat.planning
-        self._begin(chat, Entry(text, Mark.INPUT))
+        self._begin(chat, Entry(text, TurnMark.INPUT))
 
     def _chat(self, session):
         if session not in self.sessions:
@@ -165,9 +165,9 @@ class BareHost:
                 chat.entries += chat.queue
                 chat.queue = []
         except RejectedError as error:
-            self._end(chat, ending=Ending.REJECTED, rejected=str(error))
+            self._end(chat, ending=TurnEnding.REJECTED, rejected=str(error))
         except HostError as error:
-            self._end(chat, ending=Ending.FAILED, failure=error.failure)
+            self._end(chat, ending=TurnEnding.FAILED, failure=error.failure)
         except Exception:
             _log.exception("in a turn")
         else:
@@ -198,7 +198,7 @@ class BareHost:
 
     async def _use_tool(self, chat, tool, given):
         report = report_of(given) if tool == tool_specs.REPORT else None
-        chat.entries.append(entry := Entry(event=report or Mark.TOOL_CALL))
+        chat.entries.append(entry := Entry(event=report or TurnMark.TOOL_CALL))
         state = self.port.state(chat.id)
         if state:
             await self.port.tool_called(state, tool, given, by_subagent=False)
@@ -227,7 +227,7 @@ class BareHost:
 
     async def _refusal(self, chat, tool, given):
         """Asks for a permission. Returns what the agent is told, if it is not given."""
-        prompt = Prompt(new_id("prompt"), chat.id, call_line(tool, given))
+        prompt = PermissionPrompt(new_id("prompt"), chat.id, call_line(tool, given))
         answer = self._answer_in_advance(prompt)
         if not answer:
             chat.decision = asyncio.get_running_loop().create_future()
@@ -277,7 +277,7 @@ class MemoryHost(BareHost):
     async def activity(self, session):
         chat = self._chat(session)
         prompts = (chat.prompt,) if chat.prompt and not chat.decision.done() else ()
-        return Activity(str(len(chat.entries)), chat.runs_tool, prompts, chat.planning)
+        return HostActivity(str(len(chat.entries)), chat.runs_tool, prompts, chat.planning)
 
     async def answer(self, prompt, answer):
         self._chat(prompt.session).decision.set_result(answer)
@@ -326,7 +326,7 @@ class MemoryHost(BareHost):
         chat = self._chat(session)
         for entry in chat.entries:
             entry.text = ""
-        chat.entries.append(Entry("A summary.", Mark.COMPACTION))
+        chat.entries.append(Entry("A summary.", TurnMark.COMPACTION))
         return kept
 
     def take_up_turns(self):

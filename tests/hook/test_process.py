@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from autoloop.hook import gate
-from autoloop.hosts.hooks.plugin_files import hook_command
+from autoloop.hosts.hooks.plugin import hook_command
 from autoloop.system.folders import state_folder
 from tests.support import REPOSITORY, STATE_FILE, new_repository
 

@@ -13,7 +13,7 @@ from autoloop.core.world import Owner
 from autoloop.hosts.claude.dialect import Claude
 from autoloop.hosts.codex.dialect import Codex
 from autoloop.hosts.hooks.adapter import HookHost
-from autoloop.hosts.hooks.channel import Request
+from autoloop.hosts.hooks.channel import HookRequest
 from autoloop.hosts.hooks.events import Events
 from autoloop.loop.controller import Controller
 from autoloop.loop.database import Database
@@ -40,7 +40,7 @@ class Service:
 
     def hook(self, event, **fields):
         async def handle():
-            return await self.events.handle(Request("hook", payload, asyncio.Future()))
+            return await self.events.handle(HookRequest("hook", payload, asyncio.Future()))
 
         payload = {"session_id": "one", "transcript_path": str(self.transcript)}
         payload |= {"hook_event_name": event, **fields}

@@ -2,10 +2,10 @@
 
 import pytest
 
-from autoloop.hosts import rules
+from autoloop.hosts import catalog
 from autoloop.hosts.acp import dialects, permissions
-from autoloop.hosts.acp.session import Session
-from autoloop.hosts.acp.tool_call import ToolCall
+from autoloop.hosts.acp.session import AcpSession
+from autoloop.hosts.acp.tool_call import AcpToolCall
 from autoloop.hosts.allowed_paths import may_read
 from autoloop.hosts.claude.dialect import Claude
 from autoloop.hosts.opencode.messages import permission_prompt
@@ -41,8 +41,8 @@ def on_claude(path, root):
 
 def on_acp(path, root):
     request = {"options": [{"kind": "allow_once", "optionId": "yes"}]}
-    call = ToolCall({"kind": "edit", "locations": [{"path": path}]})
-    session = Session("session", None, dialects.Dialect())
+    call = AcpToolCall({"kind": "edit", "locations": [{"path": path}]})
+    session = AcpSession("session", None, dialects.AgentDialect())
     return not permissions.prompt_of(request, call, session, root, root).is_off_limits
 
 
@@ -95,8 +95,8 @@ def test_on_opencode_only_a_known_permission_is_covered(root, kind, subjects, me
 
 
 def test_a_fallback_is_taken_not_to_ask_unless_it_is_known_to():
-    assert {"qwen", "acp"} <= set(rules.UNASKING)
-    assert "claude" not in rules.UNASKING
+    assert {"qwen", "acp"} <= set(catalog.UNASKING)
+    assert "claude" not in catalog.UNASKING
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ def test_a_fallback_is_taken_not_to_ask_unless_it_is_known_to():
     ],
 )
 def test_the_deny_rules_in_an_agents_own_folder_count(root, scratch_home, host, name, text):
-    assert not rules.denies_anything(host, root, {})
+    assert not catalog.denies_anything(host, root, {})
     (scratch_home / name).parent.mkdir(parents=True)
     (scratch_home / name).write_text(text)
-    assert rules.denies_anything(host, root, {})
+    assert catalog.denies_anything(host, root, {})

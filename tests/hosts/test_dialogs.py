@@ -15,7 +15,7 @@ def test_a_window_that_is_not_there_is_asked_once_and_again_when_it_speaks(monke
                     asyncio.create_task(tui.hear({"kind": "shown", "id": drawing["id"]}))
                 )
 
-        tui = screen.Screen(SimpleNamespace(tell=tell), None)
+        tui = screen.TuiScreen(SimpleNamespace(tell=tell), None)
         answers = []
         has_window = False
         shown = [await tui.dialog("s", "first"), await tui.dialog("s", "second")]

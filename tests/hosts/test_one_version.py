@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from autoloop.demo.reply import Reply
-from autoloop.hosts.opencode.server import Server
+from autoloop.hosts.opencode.server import OpenCodeServer
 from autoloop.system.process import stop_tree
 from tests.hosts.where import V1, V2, on
 from tests.hosts.world import FINISH
@@ -94,7 +94,9 @@ def service(home):
     home.run(home.program, "service", "start")
     info = json.loads((home.state.parent / "opencode" / "service.json").read_text())
     try:
-        home.server = Server(None, info["version"], info["url"].rstrip("/"), info["password"])
+        home.server = OpenCodeServer(
+            None, info["version"], info["url"].rstrip("/"), info["password"]
+        )
         yield psutil.Process(info["pid"])
     finally:
         home.server = None

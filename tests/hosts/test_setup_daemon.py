@@ -7,7 +7,7 @@ import psutil
 from tests.hosts.where import V2, on
 from tests.hosts.world import shell
 from tests.support import DONE, git, is_gone
-from tests.test_leftovers import START_DAEMON
+from tests.system.test_leftovers import START_DAEMON
 
 
 @on(V2)

@@ -6,7 +6,7 @@ import sys
 
 from autoloop.core.evidence import Check, Result
 from autoloop.proof import checks, replay
-from autoloop.system.command import Terms
+from autoloop.system.command import CommandOptions
 from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.checkpoints.taking import take
 from tests.support import edit, git, new_repository
@@ -38,7 +38,9 @@ class Project:
         self.root = new_repository(folder / "project")
         self.store = Store(folder / "store", self.root)
         # The plugins that this suite needs would only slow the start of each pytest in here.
-        self.terms = Terms(self.root, 120, variables={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
+        self.terms = CommandOptions(
+            self.root, 120, variables={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        )
         self.check = check if isinstance(check, Check) else Check(check)
         self.write({".gitignore": "__pycache__/\n", **files})
 

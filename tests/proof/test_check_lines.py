@@ -8,7 +8,7 @@ import pytest
 from autoloop.core.errors import UsageError
 from autoloop.core.evidence import Check
 from autoloop.proof import checks, pins, shell
-from autoloop.system.command import Terms
+from autoloop.system.command import CommandOptions
 
 pytestmark = pytest.mark.slow
 
@@ -382,7 +382,7 @@ def passes(root, line, **more):
     for text in ("TODO", ""):
         (root / "a.txt").write_text(text)
         (root / "broken").touch() if text else (root / "broken").unlink()
-        found.append(not checks.run(Check(line, **more), Terms(root, 30)).failure)
+        found.append(not checks.run(Check(line, **more), CommandOptions(root, 30)).failure)
     return found
 
 
@@ -428,7 +428,7 @@ def test_line_breaks_give_the_same_verdict_as_semicolons(root):
         on_lines = with_line_breaks(line)
         parts = [part.replace(";", "") for part in watched(line)]
         assert [part.replace(";", "") for part in watched(on_lines)] == parts, line
-        assert checks.run(Check(on_lines), Terms(root, 30)).failure == "", line
+        assert checks.run(Check(on_lines), CommandOptions(root, 30)).failure == "", line
 
 
 def test_a_script_in_the_suites_place_is_pinned(root):
@@ -533,7 +533,7 @@ def test_settings_that_are_missing_fail_the_check(root, line):
 
 def test_one_line_runs_to_its_end_and_names_what_failed(root):
     (root / "broken").touch()
-    result = checks.run(Check("pytest -q; touch tidied"), Terms(root, 30))
+    result = checks.run(Check("pytest -q; touch tidied"), CommandOptions(root, 30))
     assert result.failure == "exit 1"
     assert (root / "tidied").exists()
     assert result.output.endswith("pytest -q failed, with exit code 1")
@@ -541,13 +541,13 @@ def test_one_line_runs_to_its_end_and_names_what_failed(root):
 
 @pytest.mark.parametrize("first", ["cd absent", "cd absent && true", "(cd absent; touch ran)"])
 def test_several_lines_stop_at_the_first_that_fails(root, first):
-    assert checks.run(Check(f"{first}\ntouch ran"), Terms(root, 30)).failure
+    assert checks.run(Check(f"{first}\ntouch ran"), CommandOptions(root, 30)).failure
     assert not (root / "ran").exists()
 
 
 def test_several_lines_keep_the_exit_code_and_name_what_failed(root):
     (root / "broken").touch()
-    result = checks.run(Check("lister | tee log\ntouch ran"), Terms(root, 30))
+    result = checks.run(Check("lister | tee log\ntouch ran"), CommandOptions(root, 30))
     assert result.failure == "exit 2"
     assert result.output.endswith("lister failed, with exit code 2")
     assert not (root / "ran").exists()

@@ -13,7 +13,7 @@ from autoloop.loop.effects import Effect, EffectKind, perform
 from autoloop.proof import checks, shell
 from autoloop.proof.output import gist, useful_end
 from autoloop.system import command
-from autoloop.system.command import CalledOffError, Terms
+from autoloop.system.command import CalledOffError, CommandOptions
 from autoloop.system.process import stop_tree
 from tests.support import has_written, is_running, until
 
@@ -30,7 +30,9 @@ MEMBERS = ("child", "orphan", "daemon")
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     monkeypatch.setattr("autoloop.system.process._STOP_SECONDS", 0.2)
-    return lambda check, seconds=60, **more: checks.run(check, Terms(tmp_path, seconds, **more))
+    return lambda check, seconds=60, **more: checks.run(
+        check, CommandOptions(tmp_path, seconds, **more)
+    )
 
 
 def survivors(folder):
@@ -66,8 +68,9 @@ def test_a_check_that_ends_is_not_held_up_by_its_daemon_and_leaves_no_job(
 
 def test_what_a_killed_process_left_running_is_ended_by_its_mark(tmp_path):
     program = (
-        "import pathlib; from autoloop.system.command import Terms, run; "
-        "run('echo $$ > pid; exec sleep 600', Terms(pathlib.Path.cwd(), 60, sys.argv[1]), apart=0)"
+        "import pathlib; from autoloop.system.command import CommandOptions, run; "
+        "options = CommandOptions(pathlib.Path.cwd(), 60, sys.argv[1]); "
+        "run('echo $$ > pid; exec sleep 600', options, apart=0)"
     )
     mark = secrets.token_hex()
     pid = tmp_path / "pid"
@@ -94,7 +97,7 @@ def test_it_gets_no_input_and_none_of_the_hosts_credentials(run, monkeypatch, tm
 
 def test_a_flood_of_output_is_bounded_and_its_end_kept(tmp_path):
     flood = "yes | head -c 30000000; printf 'the end \\377'"
-    ended = command.run(flood, Terms(tmp_path, 60), apart=False)
+    ended = command.run(flood, CommandOptions(tmp_path, 60), apart=False)
     assert len(ended.stdout) <= command.KEPT_BYTES
     assert ended.stdout.endswith("y\nthe end \ufffd")
 

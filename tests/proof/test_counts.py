@@ -9,7 +9,7 @@ from autoloop.modes.score import measure as scores
 from autoloop.modes.score import score_command
 from autoloop.modes.score.score_command import NoScoreError
 from autoloop.modes.score.state import Scoring
-from autoloop.system.command import Terms
+from autoloop.system.command import CommandOptions
 from autoloop.workspace.checkpoints.taking import take
 from tests.proof.replaying import Project
 
@@ -24,7 +24,7 @@ COUNTS = [
 
 def measure(folder, scoring, tool):
     (folder / "tool").write_text(tool)
-    return score_command.run(scoring, Terms(folder, 30))
+    return score_command.run(scoring, CommandOptions(folder, 30))
 
 
 def after_baseline(folder, line, tool=TWO_ERRORS):
@@ -91,5 +91,5 @@ def test_a_test_is_part_of_the_measurement_unless_the_score_only_reads_it(tmp_pa
     project.write({"test_a.py": ("slow()", "True")})
     work = scores.Attempted(project.store, "try", ((project.start, take(project.store)),), ())
     scoring = Scoring(Check(line), 1, best=(0,))
-    tried = scores.weigh(scoring, work, Terms(project.root, 30), pytest.fail).tried
+    tried = scores.weigh(scoring, work, CommandOptions(project.root, 30), pytest.fail).tried
     assert tried.fault.startswith("it bends the measurement") == is_bent

@@ -194,7 +194,7 @@ def test_cargo_gets_its_inline_tests_back_and_a_target_folder_of_its_own(tmp_pat
 
 
 def test_the_copy_of_release_0_1_0_becomes_a_checkpoint(tmp_path):
-    archive = shutil.copy(next((REPOSITORY / "tests/store/schema_1/tests").iterdir()), tmp_path)
+    archive = shutil.copy(next((REPOSITORY / "tests/record/schema_1/tests").iterdir()), tmp_path)
     files = {"test_sum.py": "def test_sum():\n    pass\n", "conftest.py": "", "sum.py": "new"}
     store = Project(tmp_path, files).store
     start = replay.from_old_copy(store, now := take(store), Path(archive))

@@ -10,7 +10,7 @@ import venv
 import pytest
 
 from autoloop.proof import replay
-from autoloop.system.command import CalledOffError, Terms
+from autoloop.system.command import CalledOffError, CommandOptions
 from tests.proof.replaying import BROKEN, PYTHON, TESTS, UNITTEST, Project
 from tests.support import git, has_written, is_running, new_repository
 
@@ -117,7 +117,9 @@ def test_a_replay_that_is_called_off_leaves_nothing(tmp_path, temporary):
     project = Project(tmp_path, {"test_wait.py": waits + "time.sleep(60)\n"}).begin()
     claim = project.write({"test_wait.py": ""}).claim()
     with pytest.raises(CalledOffError):
-        replay.weigh(claim, Terms(project.root, 60, is_called_off=lambda: has_written(pid)))
+        replay.weigh(
+            claim, CommandOptions(project.root, 60, is_called_off=lambda: has_written(pid))
+        )
     assert not is_running(pid)
     assert list(temporary.iterdir()) == []
 

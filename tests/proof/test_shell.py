@@ -8,7 +8,7 @@ from autoloop.core.evidence import Check
 from autoloop.core.turn import Call
 from autoloop.loop.rules.tampering import may_write_state_file
 from autoloop.proof import checks, pins, shell
-from autoloop.system.command import Terms
+from autoloop.system.command import CommandOptions
 from tests.support import STATE_FILE
 
 CMD = shell.Shell("cmd")
@@ -138,13 +138,15 @@ def test_a_check_runs_and_is_pinned_in_its_folder(tmp_path):
     assert as_mapping(check) == {"command": "sh v.sh", "folder": "packages/web"}
     assert str(check) == "`sh v.sh` (in packages/web)"
     assert list(pins.take(tmp_path, [], [check], {})) == ["packages/web/v.sh"]
-    assert checks.run(check, Terms(tmp_path, 60)).failure == "exit 3"
+    assert checks.run(check, CommandOptions(tmp_path, 60)).failure == "exit 3"
     web.rename(tmp_path / "moved")
-    assert checks.run(check, Terms(tmp_path, 60)).failure == "its folder packages/web is gone"
+    assert (
+        checks.run(check, CommandOptions(tmp_path, 60)).failure == "its folder packages/web is gone"
+    )
     with pytest.raises(UsageError, match="no folder packages/web"):
         checks.validate(tmp_path, [check])
     web.symlink_to(tmp_path.parent)
-    assert checks.run(check, Terms(tmp_path, 60)).failure == "leads outside the project"
+    assert checks.run(check, CommandOptions(tmp_path, 60)).failure == "leads outside the project"
 
 
 @pytest.mark.parametrize(

@@ -10,15 +10,15 @@ import pytest
 
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.claude import install as claude
+from autoloop.hosts.codex import install
 from autoloop.hosts.codex import install as codex
-from autoloop.hosts.codex import shell
-from autoloop.hosts.hooks import plugin_files, probe
+from autoloop.hosts.hooks import plugin
 from tests.setup.conftest import write
 from tests.support import REPOSITORY
 
 
 def stop_hook(files):
-    return json.loads(files[plugin_files.HOOKS])["hooks"]["Stop"][0]["hooks"][0]
+    return json.loads(files[plugin.HOOKS])["hooks"]["Stop"][0]["hooks"][0]
 
 
 def program(path, text=""):
@@ -28,7 +28,7 @@ def program(path, text=""):
 
 def test_the_posix_line_stays_as_codex_has_trusted_it(monkeypatch):
     monkeypatch.setattr(sys, "executable", "/my python")
-    monkeypatch.setattr(plugin_files.hook, "__file__", "/site/autoloop/hook/__init__.py")
+    monkeypatch.setattr(plugin.hook, "__file__", "/site/autoloop/hook/__init__.py")
     assert stop_hook(codex.files())["command"] == (
         "exec '/my python' -I -S -c 'import sys; sys.path.append(sys.argv.pop(1)); "
         "import autoloop.hook.main as m; m.main()' /site codex hook"
@@ -37,7 +37,7 @@ def test_the_posix_line_stays_as_codex_has_trusted_it(monkeypatch):
 
 
 def test_on_windows_the_line_is_powershells(monkeypatch):
-    for module in (plugin_files, claude):
+    for module in (plugin, claude):
         monkeypatch.setattr(module, "os", SimpleNamespace(name="nt"))
     monkeypatch.setattr(sys, "executable", r"C:\Jo's (x86) $A & `é’\python.exe")
     portable = stop_hook(claude.files(portable=True))
@@ -62,16 +62,16 @@ def test_codex_uses_the_accounts_shell_if_it_knows_it(tmp_path, monkeypatch, own
     monkeypatch.setattr(pwd, "getpwuid", lambda _: account)
     monkeypatch.setattr(sys, "platform", "linux")
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert shell.for_hooks() == [str(tmp_path / used), *flags]
+    assert install.hook_shell() == [str(tmp_path / used), *flags]
 
 
 def test_on_windows_codex_prefers_pwsh_then_powershell_then_cmd(tmp_path, monkeypatch):
-    monkeypatch.setattr(shell, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(install, "sys", SimpleNamespace(platform="win32"))
     monkeypatch.setenv("PATH", os.pathsep.join([str(tmp_path / "a"), str(tmp_path / "b")]))
-    assert shell.for_hooks() == ["cmd.exe", "/c"]
+    assert install.hook_shell() == ["cmd.exe", "/c"]
     for name in ("a/powershell.exe", "b/pwsh.exe"):
         wanted = [program(tmp_path / name), "-NoProfile", "-Command"]
-        assert shell.for_hooks() == wanted
+        assert install.hook_shell() == wanted
 
 
 @pytest.mark.parametrize(
@@ -85,15 +85,15 @@ def test_on_windows_codex_prefers_pwsh_then_powershell_then_cmd(tmp_path, monkey
 )
 def test_a_shell_in_which_the_hook_does_not_answer_is_a_problem(tmp_path, text, fault):
     path = str(tmp_path / "shell") if text is None else program(tmp_path / "shell", text)
-    finding, fix = probe.finding(HOSTS["codex"], REPOSITORY, [path, "-c"])
+    finding, fix = plugin.probe_hook(HOSTS["codex"], REPOSITORY, [path, "-c"])
     assert finding.endswith(f"does not answer in {path}, so no loop can run: {fault}")
     assert path in fix
 
 
 def test_a_hook_that_hangs_is_a_problem(monkeypatch):
     hangs = [sys.executable, "-c", "import signal; signal.pause()"]
-    monkeypatch.setattr(plugin_files, "hook_command", lambda _: hangs)
-    monkeypatch.setattr(probe, "_ANSWER_SECONDS", 0.1)
-    finding, fix = probe.finding(HOSTS["claude"], REPOSITORY)
+    monkeypatch.setattr(plugin, "hook_command", lambda _: hangs)
+    monkeypatch.setattr(plugin, "_ANSWER_SECONDS", 0.1)
+    finding, fix = plugin.probe_hook(HOSTS["claude"], REPOSITORY)
     assert "it said nothing" in finding
     assert "Reinstall" in fix

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from tests.setup.conftest import autoloop, write
-from tests.store.test_refusals import refuse_twice
+from tests.statefile.test_refusals import refuse_twice
 
 OURS = {
     "tui.jsonc",

@@ -7,20 +7,20 @@ import pytest
 
 from autoloop.core.failures import FailureKind
 from autoloop.core.reply import Promise
-from autoloop.core.turn import Ending, Mark, Report
+from autoloop.core.turn import Report, TurnEnding, TurnMark
 from tests.support import DONE
 from tests.transcripts.recorded import FOLDER, HOOK_HOSTS, HOSTS, OPENCODE, RESETS_AT, turn, turns
 
 on_every_host = pytest.mark.parametrize("host", HOSTS)
 SHELL = {"v1": "bash", "v2": "shell", "claude": "Bash", "codex": "exec_command"}
-CALL = Mark.TOOL_CALL
+CALL = TurnMark.TOOL_CALL
 
 
 @on_every_host
 def test_a_plain_turn_has_the_text_and_the_calls_but_not_the_reasoning(host):
     read = turn(host, "plain")
     assert read.events == ("Looking.", CALL, f"Fixed.\n\n{DONE}")
-    assert read.ending == Ending.FINISHED
+    assert read.ending == TurnEnding.FINISHED
     assert read.failure is None
     assert read.rejected == ""
     assert read.refused == ""
@@ -77,7 +77,7 @@ def test_each_message_of_the_loop_begins_a_turn(host):
 def test_esc_interrupts_and_is_no_refusal(host, name):
     read = turn(host, name)
     assert read.events == (CALL,)
-    assert read.ending == Ending.INTERRUPTED
+    assert read.ending == TurnEnding.INTERRUPTED
     assert read.failure is None
     assert read.rejected == ""
     assert read.refused == ""
@@ -87,7 +87,7 @@ def test_esc_interrupts_and_is_no_refusal(host, name):
 def test_a_call_that_a_rule_refuses_is_named_and_the_turn_goes_on(host):
     read = turn(host, "refused")
     assert read.events == (CALL, "It is not allowed.")
-    assert read.ending == Ending.FINISHED
+    assert read.ending == TurnEnding.FINISHED
     assert read.refused == f"{SHELL[host]} touch forbidden"
     assert read.rejected == ""
 
@@ -95,7 +95,7 @@ def test_a_call_that_a_rule_refuses_is_named_and_the_turn_goes_on(host):
 @pytest.mark.parametrize("host", OPENCODE)
 def test_a_call_that_the_person_rejects_ends_the_turn(host):
     read = turn(host, "rejected")
-    assert read.ending is Ending.REJECTED
+    assert read.ending is TurnEnding.REJECTED
     assert read.rejected == f"{SHELL[host]} touch asked"
     assert read.refused == ""
 
@@ -111,7 +111,7 @@ def test_a_call_that_the_person_rejects_ends_the_turn(host):
 )
 def test_a_providers_error_is_a_failure_and_no_reply(host, name, kind, status, words):
     read = turn(host, name)
-    assert read.ending == Ending.FAILED
+    assert read.ending == TurnEnding.FAILED
     assert read.events == ()
     assert read.usage == ()
     assert read.failure.kind == kind
@@ -137,7 +137,7 @@ def test_a_usage_limit_tells_when_it_ends(host):
 )
 def test_a_broken_stream_is_a_failure(host, kind):
     read = turn(host, "broken_stream")
-    assert read.ending == Ending.FAILED
+    assert read.ending == TurnEnding.FAILED
     assert read.failure.kind == kind
     assert read.events == ()
 
@@ -145,7 +145,7 @@ def test_a_broken_stream_is_a_failure(host, kind):
 @on_every_host
 def test_a_content_filter_is_a_lasting_failure(host):
     read = turn(host, "filtered")
-    assert read.ending == Ending.FAILED
+    assert read.ending == TurnEnding.FAILED
     assert read.failure.kind == FailureKind.LASTING
 
 
@@ -157,7 +157,7 @@ def test_a_filtered_reply_is_paid_for():
 def test_a_failure_that_the_host_got_over_is_none(host):
     read = turn(host, "retried")
     assert read.events == ("Back.",)
-    assert read.ending == Ending.FINISHED
+    assert read.ending == TurnEnding.FINISHED
     assert read.failure is None
 
 
@@ -165,19 +165,19 @@ def test_a_failure_that_the_host_got_over_is_none(host):
 def test_the_hosts_request_for_the_rest_of_a_cut_reply_is_no_input(host):
     read = turn(host, "cut")
     assert read.events == ("Half of", "the reply.")
-    assert read.ending == Ending.FINISHED
+    assert read.ending == TurnEnding.FINISHED
 
 
 @on_every_host
 def test_a_summary_is_not_the_agents_word_and_what_follows_it_is_no_input(host):
-    assert turn(host, "compaction").events == (CALL, CALL, CALL, Mark.COMPACTION, "Going on.")
+    assert turn(host, "compaction").events == (CALL, CALL, CALL, TurnMark.COMPACTION, "Going on.")
 
 
 @pytest.mark.parametrize("host", [*OPENCODE, "claude"])
 def test_a_compaction_that_the_person_asks_for_leaves_the_last_word_alone(host):
     read = turn(host, "compacted_by_hand")
-    assert Mark.COMPACTION in read.events
-    assert [event for event in read.events if event is not Mark.COMPACTION] == [CALL, "One."]
+    assert TurnMark.COMPACTION in read.events
+    assert [event for event in read.events if event is not TurnMark.COMPACTION] == [CALL, "One."]
 
 
 @on_every_host
@@ -188,7 +188,7 @@ def test_the_same_result_has_the_same_digest(host):
 
 @on_every_host
 def test_a_persons_message_is_an_input(host):
-    assert turn(host, "person").events == (DONE, CALL, Mark.INPUT, "Noted.")
+    assert turn(host, "person").events == (DONE, CALL, TurnMark.INPUT, "Noted.")
 
 
 @on_every_host
@@ -200,7 +200,7 @@ def test_a_report_is_a_promise_and_no_tool_call(host):
 @on_every_host
 def test_a_subagents_promise_is_not_the_agents(host):
     # Codex does not wake the agent for the result.
-    woken = () if host == "codex" else (Mark.INPUT, "Back.")
+    woken = () if host == "codex" else (TurnMark.INPUT, "Back.")
     assert turn(host, "delegated").events == (CALL, "Started.", *woken)
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from autoloop.core.failures import FailureKind
 from autoloop.core.reply import Promise
-from autoloop.core.turn import Ending, Mark, Report
+from autoloop.core.turn import Report, TurnEnding, TurnMark
 from autoloop.hosts.codex import transcript as codex
 from autoloop.hosts.hooks import transcript as hooks
 from tests.support import DONE
@@ -74,7 +74,7 @@ def test_a_result_tells_whether_the_person_said_no(host, name, was_rejected):
 
 @on_both
 def test_a_rejection_interrupts_the_turn(host):
-    assert turn(host, "rejected").ending is Ending.INTERRUPTED
+    assert turn(host, "rejected").ending is TurnEnding.INTERRUPTED
 
 
 def test_claude_usage_that_streams_over_time_counts_once_and_in_full():
@@ -95,7 +95,7 @@ def test_claude_tells_what_joins_and_leaves_its_queue():
 
 def test_claude_a_turn_that_another_hook_ends_has_failed():
     read = turn("claude", "stopped_by_hook")
-    assert read.ending is Ending.FAILED
+    assert read.ending is TurnEnding.FAILED
     assert read.failure.message == "A hook ended the turn: Not today"
 
 
@@ -104,8 +104,8 @@ def test_codex_a_cut_reply_is_a_failure_and_the_wake_up_call_is_no_input():
     assert first.events == ("Half of",)
     assert first.failure.kind == FailureKind.CUT_OFF
     assert second.events == ("the reply.",)
-    assert second.ending == Ending.FINISHED
-    assert Mark.INPUT not in facts("codex", "cut")
+    assert second.ending == TurnEnding.FINISHED
+    assert TurnMark.INPUT not in facts("codex", "cut")
 
 
 @pytest.mark.parametrize("name", ["plain", "plan"])
@@ -139,4 +139,4 @@ def test_codex_a_report_from_a_script_and_an_escaped_tag_both_count():
     read = turn("codex", "code_mode")
     assert read.report == Report(Promise.DONE, "Tests pass.")
     assert read.events[-1] == DONE
-    assert read.events.count(Mark.TOOL_CALL) == 4
+    assert read.events.count(TurnMark.TOOL_CALL) == 4

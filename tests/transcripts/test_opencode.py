@@ -3,7 +3,7 @@
 import pytest
 
 from autoloop.core.failures import FailureKind
-from autoloop.core.turn import Background, Ending
+from autoloop.core.turn import Background, TurnEnding
 from autoloop.hosts.opencode import transcript_v1 as v1
 from autoloop.hosts.opencode import transcript_v2 as v2
 from autoloop.hosts.opencode.messages import LOST, permission_prompt
@@ -38,21 +38,21 @@ def test_the_plan_agent_is_planning(host):
 @on_both
 def test_a_dismissed_question_is_a_rejection(host):
     read = turn(host, "question")
-    assert read.ending == Ending.REJECTED
+    assert read.ending == TurnEnding.REJECTED
     assert read.rejected == "question"
 
 
 @on_both
 def test_esc_while_the_host_waits_to_retry_interrupts(host):
     read = turn(host, "escape_in_retry")
-    assert read.ending == Ending.INTERRUPTED
+    assert read.ending == TurnEnding.INTERRUPTED
     assert read.failure is None
 
 
 @on_both
 def test_a_turn_that_stops_in_a_tool_was_lost(host):
     read = turn(host, "escape_in_tool.running")
-    assert read.ending == Ending.FAILED
+    assert read.ending == TurnEnding.FAILED
     assert read.failure == LOST
 
 
@@ -80,7 +80,7 @@ def test_a_request_for_permission_is_a_prompt(host, kind, subjects, name, tmp_pa
 def test_v1_a_reply_cut_at_the_output_limit_ends_the_turn():
     read = turn("v1", "cut")
     assert read.events == ("Half of",)
-    assert read.ending == Ending.FINISHED
+    assert read.ending == TurnEnding.FINISHED
 
 
 def test_v1_the_persons_shell_command_and_a_notice_are_no_work():
@@ -135,7 +135,7 @@ def test_v2_there_is_no_turn_in_a_compaction_alone():
 def test_v2_a_switch_to_the_plan_agent_is_a_turn_before_any_reply():
     read = v2.turn_of(rows("v2", "plan")[:1], 0)
     assert read.planning is True
-    assert read.ending == Ending.FINISHED
+    assert read.ending == TurnEnding.FINISHED
     assert read.events == ()
 
 

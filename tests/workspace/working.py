@@ -8,7 +8,7 @@ from autoloop.core.closing import Closing, PlanFile
 from autoloop.core.evidence import Check
 from autoloop.core.turn import Call
 from autoloop.modes.plan import closing
-from autoloop.system.command import Terms
+from autoloop.system.command import CommandOptions
 from autoloop.workspace.attempts import calls, position
 from tests.support import git
 from tests.workspace.conftest import commit, write
@@ -71,7 +71,9 @@ class Desk:
         )
 
     def keep(self, *, seconds=20, **more):
-        return closing.perform(self.store, self.closing(**more), Terms(self.root, seconds, "loop"))
+        return closing.perform(
+            self.store, self.closing(**more), CommandOptions(self.root, seconds, "loop")
+        )
 
     def discard(self):
         return self.keep(is_kept=False)

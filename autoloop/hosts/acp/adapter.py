@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Mapping
+import tempfile
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from autoloop.core import budget
 from autoloop.core.budget import Usage
-from autoloop.core.errors import AutoloopError
+from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.notice import Notice
 from autoloop.core.text import fenced, one_line
-from autoloop.core.turn import Activity, Ending, TranscriptSlice
-from autoloop.hosts.acp import judge, permissions, wire
+from autoloop.core.turn import HostActivity, TranscriptSlice, TurnEnding
+from autoloop.hosts import prices
+from autoloop.hosts.acp import json_fields, permissions
 from autoloop.hosts.acp.agent import Agent
 from autoloop.hosts.acp.connection import GoneError
-from autoloop.hosts.acp.session import Session
-from autoloop.hosts.acp.settings import MODEL
-from autoloop.hosts.acp.tool_call import ToolCall
-from autoloop.hosts.acp.transcript import Transcript
+from autoloop.hosts.acp.session import MODE, MODEL, AcpSession
+from autoloop.hosts.acp.tool_call import AcpToolCall
+from autoloop.hosts.acp.turn import AcpTurn
 from autoloop.hosts.catalog import HOSTS
-from autoloop.hosts.hooks import prices
 from autoloop.loop.driver.host import HostError, Traits
 from autoloop.loop.state import LoopState, Send
 from autoloop.session.port import Port
@@ -44,7 +45,7 @@ class AcpHost:
         agent.connection.on_update = self._on_update
         agent.connection.on_permission = self._on_permission
         # The one that was last opened or sent a message.
-        self.session: Session
+        self.session: AcpSession
         # Updates for any session, since a subagent may have one of its own.
         self._updates = 0
         # For the next message. A refusal can carry no words, and ends some agents' turn.
@@ -53,7 +54,7 @@ class AcpHost:
         self._counted = Usage()
         self._finishing: asyncio.Task[None] | None = None
 
-    async def open(self, wanted: str = "") -> Session:
+    async def open(self, wanted: str = "") -> AcpSession:
         session = self.session = await self._agent.open(wanted)
         session.on_call = lambda call: self._on_call(session, call)
         session.on_todos = lambda entries: self._on_todos(session, entries)
@@ -70,10 +71,10 @@ class AcpHost:
             return TranscriptSlice(False, None)
         if cursor == turn.id:
             return TranscriptSlice(True, None)
-        ending = Ending.FAILED if turn.failure else Ending.FINISHED
+        ending = TurnEnding.FAILED if turn.failure else TurnEnding.FINISHED
         whole = replace(
             turn.as_turn(),
-            ending=Ending.INTERRUPTED if turn.is_cancelled else ending,
+            ending=TurnEnding.INTERRUPTED if turn.is_cancelled else ending,
             planning=known.mode == "plan",
         )
         return TranscriptSlice(True, whole)
@@ -99,11 +100,11 @@ class AcpHost:
     async def show(self, session: str, notice: Notice) -> None:
         """`autoloop run` shows the notices, from the record."""
 
-    async def activity(self, session: str) -> Activity:
+    async def activity(self, session: str) -> HostActivity:
         turn = self._known(session).turn
         if not turn:
-            return Activity()
-        return Activity(
+            return HostActivity()
+        return HostActivity(
             str(self._updates),
             turn.runs_tool,
             retry_at=turn.retry_at,
@@ -118,14 +119,14 @@ class AcpHost:
 
     async def judge(self, session: str, question: str, model: str) -> tuple[str, Usage]:
         own = self._agent.spec.model or self._known(session).setting(MODEL).name
-        turn = await judge.ask(self._agent, question, model or own)
+        turn = await _ask_judge(self._agent, question, model or own)
         return turn.last_text, self._priced(self.port.state(session), turn.usage, turn.model)
 
     async def vet(self, session: str, options: Mapping[str, Any]) -> str:
         """Whether a turn has a price is known only after the first, which then pauses the loop."""
         if options.get("judge") and options["judge_model"]:
             try:
-                async with judge.opened(self._agent, options["judge_model"]):
+                async with _judge_session(self._agent, options["judge_model"]):
                     pass
             except HostError as error:
                 raise AutoloopError(f"The judge can't be asked. {error}") from None
@@ -145,13 +146,13 @@ class AcpHost:
         for session in list(self._agent.sessions):
             await self.port.session_closed(session, detail)
 
-    def _known(self, session: str) -> Session:
+    def _known(self, session: str) -> AcpSession:
         known = self._agent.sessions.get(session)
         if not known:
             raise HostError(f"The loop's session is not open in {self.traits.title}.")
         return known
 
-    def _reminder(self, session: Session) -> str:
+    def _reminder(self, session: AcpSession) -> str:
         """The task and the rules, unless the agent is known to have them still."""
         last = session.turn
         if not last:
@@ -162,7 +163,7 @@ class AcpHost:
         would_show = session.dialect.shows_compaction and session.tokens.knows_size
         return "" if would_show and not is_lost else self.port.reminder(session.id, whole=is_lost)
 
-    async def _finish(self, session: Session, turn: Transcript) -> None:
+    async def _finish(self, session: AcpSession, turn: AcpTurn) -> None:
         for left in [one for one in self._agent.sessions.values() if one is not session]:
             self.port.spawn(self._agent.close(left))
         try:
@@ -173,7 +174,7 @@ class AcpHost:
         finally:
             self.port.wake(session.id)
 
-    def _count(self, session: Session, turn: Transcript, usage: Usage) -> None:
+    def _count(self, session: AcpSession, turn: AcpTurn, usage: Usage) -> None:
         """A turn counts as one request whose figures grow."""
         state = self.port.state(session.id)
         if not (state and (usage.tokens or usage.cost)):
@@ -195,14 +196,14 @@ class AcpHost:
 
     def _on_update(self, params: Json) -> None:
         self._updates += 1
-        session = self._agent.sessions.get(wire.text(params, "sessionId"))
+        session = self._agent.sessions.get(json_fields.text(params, "sessionId"))
         turn = session.turn if session else None
         retry_at = turn and turn.retry_at
         self._agent.take(params)
         if session and turn and turn.retry_at != retry_at:
             self.port.wake(session.id)
 
-    def _on_call(self, session: Session, call: ToolCall) -> None:
+    def _on_call(self, session: AcpSession, call: AcpToolCall) -> None:
         if not (call.has_begun and (state := self.port.state(session.id)) and session.turn):
             return
         if call.reported is None:
@@ -217,7 +218,7 @@ class AcpHost:
                 self.port.call_ended(state, call.as_call(), clock.awake() - call.began_at)
             self._before_request(session, session.turn, state)
 
-    def _before_request(self, session: Session, turn: Transcript, state: LoopState) -> None:
+    def _before_request(self, session: AcpSession, turn: AcpTurn, state: LoopState) -> None:
         """An estimate is counted only if it ends the turn, as the real figures may yet come."""
         usage = self._priced(state, session.tokens.so_far(), turn.model)
         more = usage - self._counted
@@ -227,7 +228,7 @@ class AcpHost:
             self._count(session, turn, usage)
             self.port.spawn(self.port.before_request(session.id, ""))
 
-    def _on_todos(self, session: Session, entries: list[Json]) -> None:
+    def _on_todos(self, session: AcpSession, entries: list[Json]) -> None:
         state = self.port.state(session.id)
         if state:
             todos = {"todos": entries}
@@ -256,3 +257,29 @@ class AcpHost:
             name = fenced(masked(one_line(prompt.name, 200)))
             self._refusal = f"{_REFUSED}\n{name}\n{answer.feedback if answer else ''}".strip()
         return permissions.outcome(request, approves=call.is_approved)
+
+
+@asynccontextmanager
+async def _judge_session(like: Agent, model: str) -> AsyncIterator[AcpSession]:
+    agent = like.with_model(model)
+    agent.connection.on_permission = lambda asked: permissions.outcome(asked, approves=False)
+    with tempfile.TemporaryDirectory(prefix="autoloop-", ignore_cleanup_errors=True) as folder:
+        try:
+            await agent.start()
+            session = await agent.open(directory=str(Path(folder).resolve()))
+            asks_in = agent.dialect.asks_in
+            if asks_in and session.mode not in asks_in:
+                with suppress(UsageError):
+                    await session.choose(MODE, asks_in[0], agent.spec.title)
+            yield session
+        finally:
+            await agent.connection.close()
+
+
+async def _ask_judge(like: Agent, question: str, model: str) -> AcpTurn:
+    async with _judge_session(like, model) as session:
+        turn = session.begin("judge", question)
+        await session.finish()
+    if turn.failure:
+        raise HostError(turn.failure)
+    return turn

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import os
+import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 
 from autoloop.core.failures import FailureKind
 from autoloop.core.text import one_line
-from autoloop.hosts.acp import dialects, login, wire
-from autoloop.hosts.acp.connection import Connection, GoneError
-from autoloop.hosts.acp.session import Session
-from autoloop.hosts.acp.settings import EFFORT, MODE, MODEL, settings_in
+from autoloop.hosts.acp import dialects, json_fields
+from autoloop.hosts.acp.connection import AgentConnection, GoneError
+from autoloop.hosts.acp.session import EFFORT, MODE, MODEL, AcpSession, settings_in
 from autoloop.hosts.catalog import AGENT_VARIABLE, HOSTS
 from autoloop.loop.driver.host import HostError
 from autoloop.system.jsonrpc import Json
@@ -40,10 +41,10 @@ class AgentSpec:
 class Agent:
     def __init__(self, spec: AgentSpec) -> None:
         self.spec = spec
-        self.connection = Connection()
-        self.dialect = dialects.Dialect()
+        self.connection = AgentConnection()
+        self.dialect = dialects.AgentDialect()
         self.version = ""
-        self.sessions: dict[str, Session] = {}
+        self.sessions: dict[str, AcpSession] = {}
         self._abilities: Json = {}
         # The id of the way to log in that needs no person, if there is one.
         self._login_method = ""
@@ -66,18 +67,18 @@ class Agent:
         spoken = answer.get("protocolVersion")
         if spoken != _PROTOCOL:
             raise HostError(f"{spec.title} speaks version {spoken} of ACP, and autoloop version 1.")
-        self._abilities = wire.part(answer, "agentCapabilities")
-        self.dialect = dialects.of(wire.text(answer, "agentInfo", "name"))
-        self.version = one_line(wire.text(answer, "agentInfo", "version"), 40)
+        self._abilities = json_fields.part(answer, "agentCapabilities")
+        self.dialect = dialects.of(json_fields.text(answer, "agentInfo", "name"))
+        self.version = one_line(json_fields.text(answer, "agentInfo", "version"), 40)
         if not self.dialect.finds_own_key:
-            self._login_method = login.method_with_key(answer, environment)
+            self._login_method = login_method(answer, environment)
 
     def take(self, params: Json) -> None:
-        session = self.sessions.get(wire.text(params, "sessionId"))
+        session = self.sessions.get(json_fields.text(params, "sessionId"))
         if session:
-            session.take(wire.part(params, "update"))
+            session.take(json_fields.part(params, "update"))
 
-    async def open(self, wanted: str = "", directory: str = "") -> Session:
+    async def open(self, wanted: str = "", directory: str = "") -> AcpSession:
         """The wanted session if the agent still has it, or else a new one."""
         place = {"cwd": directory or self.spec.directory, "mcpServers": []}
         try:
@@ -90,9 +91,9 @@ class Agent:
             raise HostError(f"{self.spec.title} opened no session: {cause}.{advice}") from None
         return session
 
-    async def close(self, session: Session) -> None:
+    async def close(self, session: AcpSession) -> None:
         self.sessions.pop(session.id, None)
-        if wire.offers(self._abilities, "sessionCapabilities", "close"):
+        if json_fields.offers(self._abilities, "sessionCapabilities", "close"):
             with suppress(HostError):
                 await self.connection.call(
                     "session/close", {"sessionId": session.id}, _CLOSE_SECONDS
@@ -102,7 +103,7 @@ class Agent:
         """Another process of the same agent, in its default mode."""
         return Agent(replace(self.spec, model=model, mode=""))
 
-    async def _open_logged_in(self, wanted: str, place: Json) -> Session:
+    async def _open_logged_in(self, wanted: str, place: Json) -> AcpSession:
         """It logs in only when the agent asks for that, so a login of the person's stands."""
         try:
             return await self._load_or_new(wanted, place)
@@ -112,25 +113,25 @@ class Agent:
         await self.connection.call("authenticate", {"methodId": self._login_method})
         return await self._load_or_new(wanted, place)
 
-    async def _load_or_new(self, wanted: str, place: Json) -> Session:
+    async def _load_or_new(self, wanted: str, place: Json) -> AcpSession:
         loaded = await self._load(wanted, place) if wanted else None
         return loaded or await self._new(place)
 
-    async def _new(self, place: Json) -> Session:
+    async def _new(self, place: Json) -> AcpSession:
         answer = await self.connection.call("session/new", place)
-        name = wire.text(answer, "sessionId")
+        name = json_fields.text(answer, "sessionId")
         if not name:
             raise HostError("Its answer names none")
-        session = self.sessions[name] = Session(name, self.connection, self.dialect)
+        session = self.sessions[name] = AcpSession(name, self.connection, self.dialect)
         session.settings = settings_in(answer)
         return session
 
-    async def _load(self, name: str, place: Json) -> Session | None:
+    async def _load(self, name: str, place: Json) -> AcpSession | None:
         # Unlike a load, a resume replays nothing.
-        resumes = wire.offers(self._abilities, "sessionCapabilities", "resume")
-        if not (resumes or wire.offers(self._abilities, "loadSession")):
+        resumes = json_fields.offers(self._abilities, "sessionCapabilities", "resume")
+        if not (resumes or json_fields.offers(self._abilities, "loadSession")):
             return None
-        session = self.sessions[name] = Session(name, self.connection, self.dialect)
+        session = self.sessions[name] = AcpSession(name, self.connection, self.dialect)
         try:
             method = "session/resume" if resumes else "session/load"
             answer = await self.connection.call(method, {"sessionId": name, **place})
@@ -145,7 +146,7 @@ class Agent:
         await session.skip_replay()
         return session
 
-    async def _choose(self, session: Session) -> None:
+    async def _choose(self, session: AcpSession) -> None:
         spec = self.spec
         model, _, effort = spec.model.partition("#")
         if model and HOSTS[spec.host].acp_words and not session.setting(MODEL).offered:
@@ -154,3 +155,35 @@ class Agent:
         for category, wanted in ((MODEL, model), (EFFORT, effort), (MODE, spec.mode)):
             if wanted:
                 await session.choose(category, wanted, spec.title)
+
+
+_NAMES_A_KEY = re.compile(r"api[-_]?key", re.I)
+
+
+def login_method(hello: Json, environment: Mapping[str, str]) -> str:
+    """The id of a method, from the answer to `initialize`, whose key is in the environment.
+
+    Empty if there is none. Any other method may open a browser, or wait for somebody.
+    """
+    agent = json_fields.text(hello, "agentInfo", "name")
+    for method in json_fields.parts(hello, "authMethods"):
+        if _has_key(method, agent, environment):
+            return json_fields.text(method, "id")
+    return ""
+
+
+def _has_key(method: Json, agent: str, environment: Mapping[str, str]) -> bool:
+    kind = json_fields.text(method, "type") or "agent"
+    if kind == "env_var":
+        needed = [one for one in json_fields.parts(method, "vars") if not one.get("optional")]
+        return bool(needed) and all(
+            environment.get(json_fields.text(one, "name")) for one in needed
+        )
+    name = json_fields.text(method, "id")
+    takes_key = json_fields.offers(method, "_meta", "api-key") or _NAMES_A_KEY.search(name)
+    if kind != "agent" or not takes_key:
+        return False
+    # Such a method names no variable. The custom is the provider's or the agent's own name.
+    provider = json_fields.text(method, "_meta", "api-key", "provider")
+    words = re.findall(r"[A-Z0-9]+", f"{provider} {name} {agent}".upper())
+    return any(environment.get(f"{word}_API_KEY") for word in words)

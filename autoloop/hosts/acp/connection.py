@@ -16,7 +16,7 @@ from typing import cast
 from autoloop.core.failures import Failure
 from autoloop.core.text import one_line
 from autoloop.core.values import spell_seconds
-from autoloop.hosts.acp import endings, wire
+from autoloop.hosts.acp import failed_turns, json_fields
 from autoloop.loop.driver.host import HostError
 from autoloop.system.jsonrpc import Json
 from autoloop.system.masking import masked
@@ -35,7 +35,7 @@ class GoneError(HostError):
     """The agent's process has exited."""
 
 
-class Connection(asyncio.SubprocessProtocol):
+class AgentConnection(asyncio.SubprocessProtocol):
     """No write blocks, so an agent that has stopped reading can't hold the driver up."""
 
     def __init__(self) -> None:
@@ -109,7 +109,7 @@ class Connection(asyncio.SubprocessProtocol):
             return
         *lines, self._unread = self._unread.split(b"\n")
         for line in map(bytes, lines):
-            message = wire.message_in(line)
+            message = json_fields.message_in(line)
             if message:
                 self._receive(message)
             else:
@@ -126,8 +126,8 @@ class Connection(asyncio.SubprocessProtocol):
                 answer.set_exception(GoneError(f"It has exited. {self.last_words}".strip()))
 
     def _receive(self, message: Json) -> None:
-        method = wire.text(message, "method")
-        params = wire.part(message, "params")
+        method = json_fields.text(message, "method")
+        params = json_fields.part(message, "params")
         if not method:
             self._settle(message)
         elif "id" not in message:
@@ -147,13 +147,15 @@ class Connection(asyncio.SubprocessProtocol):
             self._put(id=message["id"], error=_NO_SUCH_METHOD)
 
     def _settle(self, message: Json) -> None:
-        answer = self._waiting.pop(int(wire.number(message, "id")), None)
+        answer = self._waiting.pop(int(json_fields.number(message, "id")), None)
         if answer is None or answer.done():
             return
         if message.get("error") is None:
-            answer.set_result(wire.part(message, "result"))
+            answer.set_result(json_fields.part(message, "result"))
         else:
-            answer.set_exception(HostError(endings.of_error(wire.part(message, "error"))))
+            answer.set_exception(
+                HostError(failed_turns.of_error(json_fields.part(message, "error")))
+            )
 
     def _put(self, **fields: object) -> None:
         if self._process and not (pipe := _input_of(self._process)).is_closing():

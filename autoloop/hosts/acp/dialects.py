@@ -7,7 +7,7 @@ from typing import Literal
 
 
 @dataclass(frozen=True)
-class Dialect:
+class AgentDialect:
     """The defaults are the careful ones, for an agent that is not known."""
 
     # The modes in which it asks before it edits or runs something that no rule allows.
@@ -30,7 +30,7 @@ class Dialect:
 
 # By the name that an agent gives itself, so they hold under `--acp` too.
 _KNOWN = {
-    "gemini-cli": Dialect(
+    "gemini-cli": AgentDialect(
         asks_in=("default", "plan"),
         usage_is_of="turn",
         output_has_thoughts=False,
@@ -38,28 +38,28 @@ _KNOWN = {
         remark=r"\[MODE_UPDATE\] (?P<mode>\w+)$",
         finds_own_key=True,
     ),
-    "Copilot": Dialect(
+    "Copilot": AgentDialect(
         asks_in=("agent", "plan"),
         usage_is_of="session",
         shows_compaction=True,
         remark=r"(?:Info|Warning): \S",
         error=r"Error: (?=\S)",
     ),
-    "qwen-code": Dialect(
+    "qwen-code": AgentDialect(
         asks_in=("default", "plan"),
         shows_compaction=True,
         remark=r"IMPORTANT: This conversation .{0,200}A (?P<compacted>compressed) context",
     ),
-    "OpenCode": Dialect(usage_is_of="last request", output_has_thoughts=False),
+    "OpenCode": AgentDialect(usage_is_of="last request", output_has_thoughts=False),
     # A subagent's calls are not announced, so its requests have only these words.
-    "Kimi Code CLI": Dialect(asked_command=r"Requesting approval to Running: (?P<command>.*)"),
-    "@agentclientprotocol/codex-acp": Dialect(usage_is_of="turn", has_sandbox=True),
-    "pi-acp": Dialect(
+    "Kimi Code CLI": AgentDialect(asked_command=r"Requesting approval to Running: (?P<command>.*)"),
+    "@agentclientprotocol/codex-acp": AgentDialect(usage_is_of="turn", has_sandbox=True),
+    "pi-acp": AgentDialect(
         remark=r"Retrying(?: \(attempt .*)?\.\.\.$|Retry finished, resuming\.$"
         r"|Context nearing limit, running|Automatic compaction finished"
     ),
 }
 
 
-def of(name: str) -> Dialect:
-    return _KNOWN.get(name, Dialect())
+def of(name: str) -> AgentDialect:
+    return _KNOWN.get(name, AgentDialect())

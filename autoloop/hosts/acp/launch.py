@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import sys
+import tempfile
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,25 +12,26 @@ from dataclasses import asdict
 from pathlib import Path
 
 from autoloop.core.errors import AutoloopError, UsageError
+from autoloop.hosts import setup
 from autoloop.hosts.acp.agent import AgentSpec
-from autoloop.hosts.catalog import AGENT_VARIABLE, HOSTS
+from autoloop.hosts.catalog import AGENT_VARIABLE, HOSTS, HostKind
 from autoloop.hosts.launch import LaunchedHost, LaunchSpec
+from autoloop.system.json_process import JsonProcess
 from autoloop.system.jsonrpc import Json, Peer
-from autoloop.system.piped import Piped
 from autoloop.system.process import having, stop_all, tree_of
 
 # With -P, no module in the project is taken for one of Python's or ours.
 _SERVICE = (sys.executable, "-P", "-m", "autoloop.hosts.acp.service")
 
 
-class LaunchedAgent(Piped, Peer, LaunchedHost):
+class LaunchedAgent(JsonProcess, Peer, LaunchedHost):
     """It gives no cost, as its service counts that."""
 
     opens_sessions = True
     receive = Peer.receive
 
     def __init__(self, spec: LaunchSpec, title: str) -> None:
-        Piped.__init__(self, _SERVICE, spec.directory, spec.environment)
+        JsonProcess.__init__(self, _SERVICE, spec.directory, spec.environment)
         Peer.__init__(self)
         self.title = title
         self._wanted = spec.session
@@ -83,3 +86,18 @@ def start(spec: LaunchSpec) -> Iterator[LaunchedAgent]:
     finally:  # what has left the agent's tree, and the agent itself if the service was killed
         marked = having(AGENT_VARIABLE, mark.__eq__)
         stop_all(list({member for one in marked for member in tree_of(one.pid)}))
+
+
+def findings(kind: HostKind) -> Iterator[setup.Finding]:
+    """In an empty folder, so that nothing in a project's settings is run. No model is asked."""
+    program = kind.program()
+    with tempfile.TemporaryDirectory(prefix="autoloop-", ignore_cleanup_errors=True) as name:
+        folder = Path(name).resolve()
+        yield setup.ask_version(kind, program, folder)
+        try:
+            with start(LaunchSpec(kind.name, program, folder, os.environ, "", "")) as agent:
+                agent.vet()
+        except AutoloopError as error:
+            yield str(error), f"See that {kind.name} works by itself, outside a project."
+        else:
+            yield f"{kind.title} opens a session: autoloop run --host {kind.name}", ""

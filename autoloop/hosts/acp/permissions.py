@@ -9,12 +9,12 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from autoloop.core.permissions import Prompt
+from autoloop.core.permissions import PermissionPrompt
 from autoloop.hosts import allowed_paths
-from autoloop.hosts.acp import wire
-from autoloop.hosts.acp.dialects import Dialect
-from autoloop.hosts.acp.session import Session
-from autoloop.hosts.acp.tool_call import ToolCall, texts_in
+from autoloop.hosts.acp import json_fields
+from autoloop.hosts.acp.dialects import AgentDialect
+from autoloop.hosts.acp.session import AcpSession
+from autoloop.hosts.acp.tool_call import AcpToolCall, texts_in
 from autoloop.system.jsonrpc import Json
 
 CANCELLED = {"outcome": "cancelled"}
@@ -34,9 +34,9 @@ _PATH_IN_PATCH = re.compile(r"^\*\*\* (?:\w+ File|Move to): (.+)", re.M)
 _LASTING = re.compile(r"always|switch|session", re.I)
 
 
-def call_in(request: Json, dialect: Dialect) -> Json:
+def call_in(request: Json, dialect: AgentDialect) -> Json:
     """The fields of the tool call that the request is about."""
-    asked = wire.part(request, "toolCall")
+    asked = json_fields.part(request, "toolCall")
     for text in texts_in(asked):
         worded = re.fullmatch(dialect.asked_command, text, re.S)
         if worded:
@@ -45,16 +45,16 @@ def call_in(request: Json, dialect: Dialect) -> Json:
 
 
 def prompt_of(
-    request: Json, call: ToolCall, session: Session, directory: Path, root: Path
-) -> Prompt:
+    request: Json, call: AcpToolCall, session: AcpSession, directory: Path, root: Path
+) -> PermissionPrompt:
     is_question = _name_of(call) in _QUESTIONS or "questions" in call.given
     is_covered = (
         session.mode != "plan"
         and bool(_option(request, "allow_once"))
         and _is_within_limits(call, session.dialect, directory, root)
     )
-    name = wire.text(request, "toolCall", "toolCallId")
-    return Prompt(name, session.id, call.line, is_question, is_off_limits=not is_covered)
+    name = json_fields.text(request, "toolCall", "toolCallId")
+    return PermissionPrompt(name, session.id, call.line, is_question, is_off_limits=not is_covered)
 
 
 def outcome(request: Json, *, approves: bool) -> Json:
@@ -63,7 +63,7 @@ def outcome(request: Json, *, approves: bool) -> Json:
     return {"outcome": "selected", "optionId": option} if option else CANCELLED
 
 
-def unasked(session: Session, title: str) -> str:
+def unasked(session: AcpSession, title: str) -> str:
     """What the start says if `deny` may not hold this agent."""
     asks_in = session.dialect.asks_in
     cannot = "so --permissions deny can't hold it"
@@ -81,8 +81,8 @@ def unasked(session: Session, title: str) -> str:
 
 def _option(request: Json, kind: str) -> str:
     """The id of the option of this kind. Empty if there is none."""
-    fitting = (one for one in wire.parts(request, "options") if one.get("kind") == kind)
-    names = [wire.text(one, "optionId") for one in fitting]
+    fitting = (one for one in json_fields.parts(request, "options") if one.get("kind") == kind)
+    names = [json_fields.text(one, "optionId") for one in fitting]
     names = [name for name in names if not _LASTING.search(name)]
     # Several ways to say yes are a choice, which is the person's to make.
     if not names or (kind == "allow_once" and len(names) > 1):
@@ -90,12 +90,14 @@ def _option(request: Json, kind: str) -> str:
     return names[0]
 
 
-def _name_of(call: ToolCall) -> str:
+def _name_of(call: AcpToolCall) -> str:
     """Kimi gives a tool's name only as the title of the request."""
-    return call.own_name or wire.text(call.fields, "title")
+    return call.own_name or json_fields.text(call.fields, "title")
 
 
-def _is_within_limits(call: ToolCall, dialect: Dialect, directory: Path, root: Path) -> bool:
+def _is_within_limits(
+    call: AcpToolCall, dialect: AgentDialect, directory: Path, root: Path
+) -> bool:
     paths = call.paths
     if call.kind in _CHANGES:
         # A path that is given both whole and relative to the directory counts once.

@@ -3,21 +3,84 @@
 from __future__ import annotations
 
 import asyncio
+import re
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 from autoloop.core.errors import UsageError
 from autoloop.core.failures import Failure
 from autoloop.core.text import one_line
-from autoloop.hosts.acp import wire
-from autoloop.hosts.acp.connection import Connection, GoneError
-from autoloop.hosts.acp.dialects import Dialect
-from autoloop.hosts.acp.settings import EFFORT, MODE, MODEL, Setting, settings_in
-from autoloop.hosts.acp.tokens import Tokens
-from autoloop.hosts.acp.tool_call import ToolCall
-from autoloop.hosts.acp.transcript import Transcript
+from autoloop.hosts.acp import json_fields
+from autoloop.hosts.acp.connection import AgentConnection, GoneError
+from autoloop.hosts.acp.dialects import AgentDialect
+from autoloop.hosts.acp.tool_call import AcpToolCall
+from autoloop.hosts.acp.turn import AcpTurn, TokenCounter
 from autoloop.loop.driver.host import HostError
 from autoloop.system.jsonrpc import Json
+
+MODEL = "model"
+EFFORT = "thought_level"
+MODE = "mode"
+# The older way: the key of the session's state, and those of its parts.
+_OLDER = {
+    MODEL: ("models", "currentModelId", "availableModels", "modelId"),
+    MODE: ("modes", "currentModeId", "availableModes", "id"),
+}
+# Copilot's modes are addresses that end in a name, and Qwen puts the login around a model's.
+_WRAPPING = re.compile(r"^https://[^#]*#|^\$runtime\|[^|]*\||\([\w-]+\)$")
+
+
+@dataclass
+class SessionSetting:
+    current: str = ""
+    # Each value, with its name.
+    offered: dict[str, str] = field(default_factory=dict)
+    # The id of its config option. Empty if it is set the older way.
+    option: str = ""
+
+    @property
+    def name(self) -> str:
+        return _plain(self.current)
+
+    def value_for(self, wanted: str) -> str | None:
+        """By the value, or else by the name that the agent shows."""
+        values = (one for one in (self.current, *self.offered) if wanted in (one, _plain(one)))
+        named = (value for value, name in self.offered.items() if name.lower() == wanted.lower())
+        return next(values, None) or next(named, None)
+
+    def listing(self) -> str:
+        return ", ".join(dict.fromkeys(map(_plain, self.offered)))
+
+
+def _plain(value: str) -> str:
+    return _WRAPPING.sub("", value)
+
+
+def settings_in(state: Json) -> dict[str, SessionSetting]:
+    """By category, from an answer that opens a session or an update of its options."""
+    found = {}
+    for category, (key, current, available, name) in _OLDER.items():
+        older = json_fields.part(state, key)
+        if older:
+            offered = _offered(json_fields.parts(older, available), name)
+            found[category] = SessionSetting(json_fields.text(older, current), offered)
+    for option in reversed(json_fields.parts(state, "configOptions")):  # the first of a kind counts
+        items = json_fields.parts(option, "options")
+        ungrouped = [one for item in items for one in json_fields.parts(item, "options") or [item]]
+        name = json_fields.text(option, "id")
+        found[json_fields.text(option, "category") or name] = SessionSetting(
+            json_fields.text(option, "currentValue"), _offered(ungrouped, "value"), name
+        )
+    return found
+
+
+def _offered(items: list[Json], key: str) -> dict[str, str]:
+    return {
+        json_fields.text(item, key): json_fields.text(item, "name") or json_fields.text(item, key)
+        for item in items
+    }
+
 
 # Updates can follow the answer that ends a turn or a load, so each waits for a quiet moment.
 _AFTER_TURN_SECONDS = 0.05
@@ -27,17 +90,17 @@ _CANCEL_SECONDS = 10
 _WORDS = {MODEL: "model", EFFORT: "effort", MODE: "mode"}
 
 
-class Session:
-    def __init__(self, identifier: str, connection: Connection, dialect: Dialect) -> None:
+class AcpSession:
+    def __init__(self, identifier: str, connection: AgentConnection, dialect: AgentDialect) -> None:
         self.id = identifier
         self.dialect = dialect
         self._connection = connection
-        self.settings: dict[str, Setting] = {}
-        self.tokens = Tokens(dialect)
-        self.turn: Transcript | None = None
+        self.settings: dict[str, SessionSetting] = {}
+        self.tokens = TokenCounter(dialect)
+        self.turn: AcpTurn | None = None
         self.updates = 0
         self.has_replied = False
-        self.on_call: Callable[[ToolCall], None] = lambda _: None
+        self.on_call: Callable[[AcpToolCall], None] = lambda _: None
         self.on_todos: Callable[[list[Json]], None] = lambda _: None
         self._answer: asyncio.Future[Json] | None = None
         self._given_up = asyncio.Event()
@@ -54,8 +117,8 @@ class Session:
     def mode(self) -> str:
         return self.setting(MODE).name
 
-    def setting(self, category: str) -> Setting:
-        return self.settings.get(category) or Setting()
+    def setting(self, category: str) -> SessionSetting:
+        return self.settings.get(category) or SessionSetting()
 
     async def choose(self, category: str, wanted: str, title: str) -> None:
         setting = self.setting(category)
@@ -83,13 +146,13 @@ class Session:
         await self._quiet(_AFTER_LOAD_SECONDS)
         self.tokens.loaded(self._replayed)
 
-    def begin(self, message: str, text: str) -> Transcript:
+    def begin(self, message: str, text: str) -> AcpTurn:
         if self._answer and not self._answer.done():
             raise HostError("The agent is stuck, and ignores an interrupt. A resume restarts it.")
         if self.turn:
             self._earlier_calls = set(self.turn.calls)
             self._may_replay = False
-        self.turn = Transcript(message, text, self.dialect, self.tokens)
+        self.turn = AcpTurn(message, text, self.dialect, self.tokens)
         self._given_up = asyncio.Event()
         self.turn.model = self.setting(MODEL).name
         prompt = [{"type": "text", "text": text}]
@@ -131,19 +194,19 @@ class Session:
 
     def take(self, update: Json) -> None:
         self.updates += 1
-        kind = wire.text(update, "sessionUpdate")
+        kind = json_fields.text(update, "sessionUpdate")
         if kind == "config_option_update":
             self.settings |= settings_in(update)
         elif kind == "current_mode_update":
-            self.setting(MODE).current = wire.text(update, "currentModeId")
+            self.setting(MODE).current = json_fields.text(update, "currentModeId")
         elif kind == "usage_update":
             self.tokens.take_update(update)
         elif self.turn and self.is_busy:
             self._take_in_turn(self.turn, kind, update)
         elif not self.turn:
-            self._replayed += len(wire.text(update, "content", "text"))
+            self._replayed += len(json_fields.text(update, "content", "text"))
 
-    def _take_in_turn(self, turn: Transcript, kind: str, update: Json) -> None:
+    def _take_in_turn(self, turn: AcpTurn, kind: str, update: Json) -> None:
         if kind == "agent_message_chunk":
             turn.take_text(update)
             if turn.mode:
@@ -154,11 +217,11 @@ class Session:
         elif kind == "user_message_chunk" and self._may_replay:
             turn.take_persons_text(update)
         elif kind == "plan":
-            self.on_todos(wire.parts(update, "entries"))
+            self.on_todos(json_fields.parts(update, "entries"))
         elif kind == "compaction_update":
             turn.is_compacted = True
         elif kind in ("tool_call", "tool_call_update"):
-            name = wire.text(update, "toolCallId")
+            name = json_fields.text(update, "toolCallId")
             is_new = kind == "tool_call"
             if is_new or name in turn.calls or name not in self._earlier_calls:
                 self.on_call(turn.take_call(update, is_new=is_new))

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass, field
 
 from autoloop.core.turn import Call
-from autoloop.hosts.acp import wire
+from autoloop.hosts.acp import json_fields
 from autoloop.proof.own_runs import summaries
 from autoloop.session.tool_use import call_line, call_of
 from autoloop.system import clock
@@ -26,7 +26,7 @@ _LONGEST_RESULT = 100_000
 
 
 @dataclass
-class ToolCall:
+class AcpToolCall:
     # The latest value of each of the protocol's fields.
     fields: Json = field(default_factory=dict)
     is_approved: bool = False
@@ -42,11 +42,11 @@ class ToolCall:
     _printed: str = ""
 
     def update(self, news: Json) -> None:
-        meta = wire.part(self.fields, "_meta") | wire.part(news, "_meta")
+        meta = json_fields.part(self.fields, "_meta") | json_fields.part(news, "_meta")
         self.fields |= {key: value for key, value in news.items() if value not in (None, [], {})}
         self.fields["_meta"] = meta
         for key in ("terminal_output_delta", "terminal_output"):
-            self._printed += wire.text(news, "_meta", key, "data")
+            self._printed += json_fields.text(news, "_meta", key, "data")
         self._printed = self._printed[-_LONGEST_RESULT:]
         if not (self.is_approved or self.has_ended):
             for text in texts_in(news):
@@ -55,13 +55,15 @@ class ToolCall:
 
     @property
     def kind(self) -> str:
-        return wire.text(self.fields, "kind") or "other"
+        return json_fields.text(self.fields, "kind") or "other"
 
     @property
     def own_name(self) -> str:
         """Gemini gives it only at the start of the id."""
-        named = wire.text(self.fields, "name") or wire.text(self.fields, "_meta", "toolName")
-        return named or wire.text(self.fields, "toolCallId").rpartition("__")[0]
+        named = json_fields.text(self.fields, "name") or json_fields.text(
+            self.fields, "_meta", "toolName"
+        )
+        return named or json_fields.text(self.fields, "toolCallId").rpartition("__")[0]
 
     @property
     def tool(self) -> str:
@@ -76,7 +78,7 @@ class ToolCall:
     @property
     def has_begun(self) -> bool:
         """Some announce a call while the model writes it, and some stay `pending` as it runs."""
-        has_input = bool(wire.part(self.fields, "rawInput").keys() - {"cwd"})
+        has_input = bool(json_fields.part(self.fields, "rawInput").keys() - {"cwd"})
         if has_input or self.is_approved or self.has_ended:
             return True
         return not self._draft and self.fields.get("status", "pending") != "pending"
@@ -84,23 +86,25 @@ class ToolCall:
     @property
     def input(self) -> Json:
         """The tool's arguments. Empty if the agent has not given them whole."""
-        return wire.part(self.fields, "rawInput") or wire.object_in(self._draft)
+        return json_fields.part(self.fields, "rawInput") or json_fields.object_in(self._draft)
 
     @property
     def paths(self) -> list[str]:
         """The files that the agent says the call is about."""
-        places = wire.parts(self.fields, "locations") + wire.parts(self.fields, "content")
+        places = json_fields.parts(self.fields, "locations") + json_fields.parts(
+            self.fields, "content"
+        )
         arguments = self.input
-        named = (wire.text(arguments, key) for key in _PATHS)
-        return list(filter(None, (*named, *(wire.text(place, "path") for place in places))))
+        named = (json_fields.text(arguments, key) for key in _PATHS)
+        return list(filter(None, (*named, *(json_fields.text(place, "path") for place in places))))
 
     @property
     def given(self) -> Json:
         """Gemini gives no input, but has a command as the title."""
         given = self.input
-        title = wire.text(self.fields, "title")
+        title = json_fields.text(self.fields, "title")
         if self.kind == "execute":
-            return given if wire.text(given, "command") else given | {"command": title}
+            return given if json_fields.text(given, "command") else given | {"command": title}
         paths = self.paths
         if paths:
             return {"path": paths[0]} | given
@@ -109,7 +113,11 @@ class ToolCall:
     @property
     def line(self) -> str:
         line = call_line(self.tool, self.given)
-        return line if line != self.tool else f"{line} {wire.text(self.fields, 'title')}".strip()
+        return (
+            line
+            if line != self.tool
+            else f"{line} {json_fields.text(self.fields, 'title')}".strip()
+        )
 
     def as_call(self) -> Call:
         result = self._result()
@@ -117,11 +125,16 @@ class ToolCall:
 
     def _result(self) -> str:
         raw = self.fields.get("rawOutput")
-        content = wire.parts(self.fields, "content")
-        pieces = (wire.text(one, "content", "text") or wire.text(one, "newText") for one in content)
-        shown = "\n".join(filter(None, pieces)) or wire.text(raw) or json.dumps(raw or "")[1:-1]
+        content = json_fields.parts(self.fields, "content")
+        pieces = (
+            json_fields.text(one, "content", "text") or json_fields.text(one, "newText")
+            for one in content
+        )
+        shown = (
+            "\n".join(filter(None, pieces)) or json_fields.text(raw) or json.dumps(raw or "")[1:-1]
+        )
         # What is shown may name a process, where the raw output is only what was printed.
-        printed = wire.part(raw).get("output")
+        printed = json_fields.part(raw).get("output")
         if isinstance(printed, str):
             shown = printed
         shown = self._printed or shown
@@ -132,9 +145,14 @@ class ToolCall:
         """The command's own code where the agent gives it, and 1 for any other failure."""
         if self.is_called_off:
             return None
-        raw = wire.part(self.fields, "rawOutput")
-        terminal = wire.part(self.fields, "_meta", "terminal_exit")
-        for place in (terminal, raw, wire.part(raw, "metadata"), *wire.parts(raw, "contents")):
+        raw = json_fields.part(self.fields, "rawOutput")
+        terminal = json_fields.part(self.fields, "_meta", "terminal_exit")
+        for place in (
+            terminal,
+            raw,
+            json_fields.part(raw, "metadata"),
+            *json_fields.parts(raw, "contents"),
+        ):
             for key in ("exitCode", "exit_code", "exit"):
                 code = place.get(key)
                 if isinstance(code, int):
@@ -153,4 +171,6 @@ class ToolCall:
 
 def texts_in(update: Json) -> list[str]:
     """The pieces of plain text that an update shows of its call."""
-    return [wire.text(one, "content", "text") for one in wire.parts(update, "content")]
+    return [
+        json_fields.text(one, "content", "text") for one in json_fields.parts(update, "content")
+    ]

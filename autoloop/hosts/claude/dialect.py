@@ -6,11 +6,13 @@ background. When it exits with code 2, the host submits what it printed as a pro
 
 from __future__ import annotations
 
+import argparse
 import asyncio
 import json
 import os
 import shlex
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -23,12 +25,12 @@ from autoloop.core.failures import Failure
 from autoloop.core.text import one_line
 from autoloop.core.turn import Background
 from autoloop.hosts.allowed_paths import may_change
-from autoloop.hosts.claude import settings, transcript
+from autoloop.hosts.claude import transcript
 from autoloop.hosts.claude.install import user_folder
 from autoloop.hosts.hooks import prompt
-from autoloop.hosts.hooks.channel import Request
-from autoloop.hosts.hooks.dialect import Dialect, decide_tool, specific
-from autoloop.hosts.hooks.session import Session
+from autoloop.hosts.hooks.channel import HookRequest
+from autoloop.hosts.hooks.dialect import HookDialect, decide_tool, specific
+from autoloop.hosts.hooks.session import HookSession
 from autoloop.hosts.hooks.transcript import Tail
 from autoloop.hosts.launch import flags
 from autoloop.loop.driver.host import HostError
@@ -61,7 +63,7 @@ _BARRED = {
 }
 
 
-class Claude(Dialect):
+class Claude(HookDialect):
     name = "Claude Code"
     command = "claude"
     reports_cost = True
@@ -109,7 +111,7 @@ class Claude(Dialect):
     def size(self, text: str) -> int:
         return len(text.encode("utf-16-le", "replace")) // 2
 
-    def status(self, session: Session) -> tuple[str, float]:
+    def status(self, session: HookSession) -> tuple[str, float]:
         # Absent in print mode, and half-written now and then.
         with suppress(OSError, ValueError, KeyError):
             said = json.loads(self._status_file.read_bytes())
@@ -117,7 +119,7 @@ class Claude(Dialect):
                 return said["status"], said["statusUpdatedAt"] / 1000
         return "", 0
 
-    def open_menu(self, session: Session) -> str:
+    def open_menu(self, session: HookSession) -> str:
         is_open = not session.is_working and self.status(session)[0] == "waiting"
         return _CLOSE_MENU if is_open else ""
 
@@ -133,7 +135,7 @@ class Claude(Dialect):
         return datetime.fromisoformat(tail.row_at(offset)["timestamp"]).timestamp()
 
     def _settings(self) -> Json:
-        return settings.in_effect(self.arguments, self._project)
+        return _settings_in_effect(self.arguments, self._project)
 
     def jobs(self, payload: Json) -> list[Background]:
         return [
@@ -173,7 +175,7 @@ class Claude(Dialect):
     def admit_own_tool(self, question: str) -> Json:
         return decide_tool("ask" if question else "allow", question or "It only talks to the loop.")
 
-    async def hold_bell(self, session: Session, request: Request) -> Json | str:
+    async def hold_bell(self, session: HookSession, request: HookRequest) -> Json | str:
         if self.is_one_shot:  # there the host waits for the bell as for any hook
             return {}
         self.release(session)
@@ -182,25 +184,25 @@ class Claude(Dialect):
         await asyncio.wait([bell, request.hung_up], return_when=asyncio.FIRST_COMPLETED)
         return {} if bell.cancel() else bell.result()
 
-    def rest(self, session: Session) -> None:
+    def rest(self, session: HookSession) -> None:
         # In print mode the host would wait for the bell before it exits. One that has come ahead
         # of its prompt's own hook stays, as that may start a loop.
         if self._prompts.get(session.id) == session.prompt_id:
             self.release(session)
 
-    def release(self, session: Session) -> None:
+    def release(self, session: HookSession) -> None:
         bell = self._bells.get(session.id)
         if bell and not bell.done():
             bell.set_result({})
 
-    async def ring(self, session: Session) -> bool:
+    async def ring(self, session: HookSession) -> bool:
         bell = self._bells.get(session.id)
         if not bell or bell.done():
             return False
         bell.set_result(prompt.WAKE)
         return True
 
-    async def judge(self, session: Session, question: str, model: str) -> tuple[str, Usage]:
+    async def judge(self, session: HookSession, question: str, model: str) -> tuple[str, Usage]:
         name, _, effort = model.removeprefix("anthropic/").partition("#")
         choice = flags({"model": name, "effort": effort})
         # The session's provider, whichever settings chose it. In a file, since there are keys.
@@ -228,3 +230,23 @@ class Claude(Dialect):
         folder = str(self._project)
         enter = f'cd /d "{folder}"' if os.name == "nt" else f"cd {shlex.quote(folder)}"
         return {key: f"{enter} && {chosen[key]}" for key in _LOGIN_HELPERS if chosen.get(key)}
+
+
+def _settings_in_effect(arguments: Sequence[str], project: Path) -> Json:
+    """By their top-level keys. An organisation's, which hold for every process, are left out."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    parser.add_argument("--settings", default="{}")
+    parser.add_argument("--setting-sources", default="user,project,local")
+    given, _ = parser.parse_known_args(arguments[1:])
+    files = {
+        "user": user_folder() / "settings.json",
+        "project": project / ".claude" / "settings.json",
+        "local": project / ".claude" / "settings.local.json",
+    }
+    chosen = [file for name, file in files.items() if name in given.setting_sources]
+    settings: Json = {}
+    for source in (*chosen, given.settings):
+        with suppress(OSError, ValueError, TypeError):
+            is_inline = str(source).lstrip().startswith("{")
+            settings |= json.loads(str(source) if is_inline else (project / source).read_bytes())
+    return settings

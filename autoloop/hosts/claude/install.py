@@ -8,12 +8,15 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from autoloop.hosts import setup
 from autoloop.hosts.catalog import HOSTS
-from autoloop.hosts.claude import callbacks
-from autoloop.hosts.hooks import marketplace, plugin_files, probe
-from autoloop.hosts.hooks.marketplace import PLUGIN, call
-from autoloop.hosts.setup import Finding, Report
+from autoloop.hosts.hooks import plugin
+from autoloop.hosts.hooks.plugin import PLUGIN
+from autoloop.hosts.setup import Finding, InstallReport, host_command
 from autoloop.system.jsonrpc import Json
+
+CALLBACK_EVENTS = ("UserPromptSubmit", "Stop")
+
 
 NEXT_STEP = 'Restart Claude Code, then type: /auto-loop "your task"'
 HOOK_SWITCHES = ("disableAllHooks", "allowManagedHooksOnly")
@@ -33,12 +36,12 @@ def files(*, portable: bool = False, for_run: bool = False) -> dict[str, str]:
     """`portable` is for derivatives, which may not know hooks with an argument list."""
 
     def hook(kind: str, **more: object) -> Json:
-        command = plugin_files.hook_command(_HOST, kind)
-        line = {"command": plugin_files.shell_line(command)}
+        command = plugin.hook_command(_HOST, kind)
+        line = {"command": plugin.shell_line(command)}
         if os.name == "nt":  # or it would get Git Bash on some machines, and PowerShell on others
             line["shell"] = "powershell"
         form = line if portable else {"command": command[0], "args": command[1:]}
-        return {"type": "command", **form, "timeout": plugin_files.UNTIL_ANSWERED, **more}
+        return {"type": "command", **form, "timeout": plugin.UNTIL_ANSWERED, **more}
 
     bell = hook("bell", asyncRewake=True, rewakeMessage="autoloop:", rewakeSummary="autoloop")
     bell["async"] = True  # so that a host without asyncRewake does not wait for it
@@ -50,50 +53,50 @@ def files(*, portable: bool = False, for_run: bool = False) -> dict[str, str]:
     hooks["PostToolUse"] = [{"matcher": "mcp__.*autoloop_start", "hooks": [bell]}]
     if for_run:  # each process between two sessions would hold up the second
         hooks["SessionStart"][0] = {"matcher": "startup|resume|compact", "hooks": [hook("start")]}
-        for event in ("SessionEnd", *callbacks.EVENTS):
+        for event in ("SessionEnd", *CALLBACK_EVENTS):
             del hooks[event]
         # The host writes out its transcript for a command, and otherwise up to 100 ms later.
         hooks["Stop"] = [{"hooks": [{"type": "command", "command": "exit", "async": True}]}]
-    return plugin_files.render(hooks, {})
+    return plugin.render(hooks, {})
 
 
-def install(root: Path, *, project: bool) -> Report:
+def install(root: Path, *, project: bool) -> InstallReport:
     program = HOSTS[_HOST].program()
     wanted = files()
     scope = f"--scope={_scope(project)}"
-    report = Report(_settings(root, project).parent)
+    report = InstallReport(_settings(root, project).parent)
     found = _installed(program, root, project)
-    folder = marketplace.write(_HOST, wanted)
+    folder = plugin.write_marketplace(_HOST, wanted)
     if found and _is_current(found) and found["enabled"]:
         return report
-    call(program, root, "plugin", "marketplace", "add", str(folder), scope)
+    host_command(program, root, "plugin", "marketplace", "add", str(folder), scope)
     if found:
-        call(program, root, "plugin", "uninstall", PLUGIN, scope)
-    call(program, root, "plugin", "install", PLUGIN, scope)
+        host_command(program, root, "plugin", "uninstall", PLUGIN, scope)
+    host_command(program, root, "plugin", "install", PLUGIN, scope)
     report.changed.append(_settings(root, project))
     return report
 
 
-def uninstall(root: Path, *, project: bool) -> Report:
+def uninstall(root: Path, *, project: bool) -> InstallReport:
     program = HOSTS[_HOST].program()
-    report = Report(_settings(root, project).parent)
+    report = InstallReport(_settings(root, project).parent)
     scope = f"--scope={_scope(project)}"
     if _installed(program, root, project):
-        call(program, root, "plugin", "uninstall", PLUGIN, scope)
+        host_command(program, root, "plugin", "uninstall", PLUGIN, scope)
         report.changed.append(_settings(root, project))
     others = _installs(program, root)
     if others:
         places = ", ".join(one.get("projectPath", str(user_folder())) for one in others)
         report.warnings.append(f"It is still installed in {places}.")
     elif report.changed:
-        call(program, root, "plugin", "marketplace", "remove", marketplace.NAME)
-        marketplace.remove(_HOST)
+        host_command(program, root, "plugin", "marketplace", "remove", plugin.MARKETPLACE)
+        plugin.remove_marketplace(_HOST)
     return report
 
 
 def findings(root: Path) -> Iterator[Finding]:
     program = HOSTS[_HOST].program()
-    yield marketplace.version_finding(HOSTS[_HOST], program, root)
+    yield setup.ask_version(HOSTS[_HOST], program, root)
     here = _installs_here(program, root)
     for found in here:
         project = found["scope"] != "user"
@@ -106,7 +109,7 @@ def findings(root: Path) -> Iterator[Finding]:
         else:
             yield f"autoloop is installed in {place}.", ""
     if any(map(_is_current, here)):  # no other command is run, since a project can name plugins
-        yield probe.finding(HOSTS[_HOST], root)
+        yield plugin.probe_hook(HOSTS[_HOST], root)
     if not here:
         yield "autoloop is not installed in Claude Code.", "autoloop install claude"
     file = _disables_hooks(root)
@@ -118,11 +121,11 @@ def _is_current(found: Json) -> bool:
     """Whether the host's copy of the plugin has this autoloop's version and hooks."""
     wanted = files()
     try:
-        hooks = Path(found["installPath"], plugin_files.HOOKS).read_bytes()
+        hooks = Path(found["installPath"], plugin.HOOKS).read_bytes()
     except OSError:
         return False
-    is_same_version: bool = found["version"] == plugin_files.version_of(wanted)
-    return is_same_version and hooks == wanted[plugin_files.HOOKS].encode()
+    is_same_version: bool = found["version"] == plugin.version_of(wanted)
+    return is_same_version and hooks == wanted[plugin.HOOKS].encode()
 
 
 def _disables_hooks(root: Path) -> Path | None:
@@ -134,7 +137,7 @@ def _disables_hooks(root: Path) -> Path | None:
 
 
 def _installs(program: str, root: Path) -> list[Json]:
-    listed = json.loads(call(program, root, "plugin", "list", "--json"))
+    listed = json.loads(host_command(program, root, "plugin", "list", "--json"))
     return [one for one in listed if one["id"] == PLUGIN]
 
 

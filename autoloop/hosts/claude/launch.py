@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
+import json
+import os
 import re
 import tempfile
+import threading
+import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from autoloop.core.errors import AutoloopError
+from autoloop.hook import relay
 from autoloop.hosts import setup
 from autoloop.hosts.claude import install
-from autoloop.hosts.claude.callbacks import HOOKS, Callbacks
-from autoloop.hosts.claude.cost import ReportedCost
 from autoloop.hosts.claude.dialect import CAP_VARIABLE
-from autoloop.hosts.hooks import plugin_files, prompt
+from autoloop.hosts.claude.install import CALLBACK_EVENTS
+from autoloop.hosts.hooks import plugin as plugin_files
+from autoloop.hosts.hooks import prompt
+from autoloop.hosts.hooks.dialect import COST_FIELD
 from autoloop.hosts.launch import TURN_END_SECONDS, LaunchedHost, LaunchSpec, flags
 from autoloop.session.tool_use import call_line
+from autoloop.system import clock
+from autoloop.system.json_process import JsonProcess
 from autoloop.system.jsonrpc import Json
-from autoloop.system.piped import Piped
 
 STREAMING = ("--print", "--input-format=stream-json", "--output-format=stream-json", "--verbose")
 _INITIALIZE = "initialize"
@@ -27,7 +34,7 @@ _SETTINGS = "settings"
 _INTERRUPT_SECONDS = 60
 
 
-class LaunchedClaude(Piped, LaunchedHost):
+class LaunchedClaude(JsonProcess, LaunchedHost):
     """It has no forms to dismiss, as the hooks do that."""
 
     title = "Claude Code"
@@ -78,7 +85,7 @@ class LaunchedClaude(Piped, LaunchedHost):
 
     def open_session(self, on_tool_call: Callable[[str], None]) -> str:
         self.on_tool_call = on_tool_call
-        self._request("initialize", _INITIALIZE, hooks=HOOKS)
+        self._request("initialize", _INITIALIZE, hooks=_CALLBACK_HOOKS)
         self._request("get_settings", _SETTINGS)
         self.wait_until(lambda: self._settings is not None)
         self.reported_cost.settled()  # what a resumed session has cost so far is not the run's
@@ -149,3 +156,144 @@ def start(spec: LaunchSpec) -> Iterator[LaunchedClaude]:
         host.callbacks = Callbacks(host, Path(folder), host.say, host.reported_cost)
         with host:
             yield host
+
+
+_CALLBACK_HOOKS = {
+    event: [{"hookCallbackIds": [event], "timeout": plugin_files.UNTIL_ANSWERED}]
+    for event in CALLBACK_EVENTS
+}
+# How long the keeper has to replace a service that was killed.
+_RESTART_SECONDS = 20
+_LOOK_SECONDS = 0.05
+
+
+class Callbacks:
+    def __init__(
+        self, host: JsonProcess, plugin: Path, say: Callable[[str], None], cost: ReportedCost
+    ) -> None:
+        self._cost = cost
+        self._host = host
+        self._note = plugin / relay.ADDRESS_NOTE
+        self._say = say
+
+    def receive(self, message: Json) -> None:
+        """Returns at once, since a hook may be held for as long as the checks take."""
+        threading.Thread(target=self._answer, args=[message], daemon=True).start()
+
+    def _answer(self, message: Json) -> None:
+        given = message["request"]["input"]
+        if given["hook_event_name"] == "Stop":  # a later figure would be booked to the next turn
+            given[COST_FIELD] = self._cost.settled()
+        payload = json.dumps(given).encode()
+        answer = {"subtype": "success", "request_id": message["request_id"]}
+        answer["response"] = json.loads(self._ask("hook", payload)[1:] or "{}")
+        self._host.put({"type": "control_response", "response": answer})
+        is_prompt = given["hook_event_name"] == "UserPromptSubmit" and "agent_id" not in given
+        if is_prompt and (rung := self._ask("bell", payload)).startswith(b"2"):
+            self._say(rung[1:].decode())
+
+    def _ask(self, kind: str, payload: bytes) -> bytes:
+        deadline = 0.0
+        while self._host.process.poll() is None:
+            asked_at = clock.awake()
+            with suppress(OSError):
+                answer = relay.ask(os.fsdecode(self._note.read_bytes()), kind, payload)
+                if answer:
+                    return answer
+            if not deadline or clock.awake() > asked_at + _RESTART_SECONDS:  # it has just died
+                deadline = clock.awake() + _RESTART_SECONDS
+            if clock.awake() > deadline:
+                break
+            time.sleep(_LOOK_SECONDS)
+        return b"0" + relay.apology(payload, "its service has stopped")
+
+
+_REQUEST_PREFIX = "cost-"
+# This request is answered with a number.
+_EXACT: Json = {"subtype": "get_usage", "skip_behaviors": True, "detached": True}
+# This one is answered with a report for people, which rounds all but small sums to cents.
+_ROUNDED: Json = {"subtype": "get_session_cost"}
+_TOTAL_IN_REPORT = re.compile(r"cost: +\$([0-9,.]+)")
+_ANSWER_SECONDS = 10
+
+
+class ReportedCost:
+    """The host is asked as it works, since a whole loop may be one turn with one result."""
+
+    def __init__(self, host: JsonProcess) -> None:
+        self._host = host
+        self._request = _EXACT
+        # While the host clears a session, an answer may be about the old one or the new.
+        self.is_clearing = False
+        # What a resumed session had cost before this host started.
+        self._at_start: float | None = None
+        self._this_session = 0.0
+        self._earlier_sessions = 0.0
+        self._requests = 0
+        self._answers = 0
+        self._has_news = False
+
+    @property
+    def so_far(self) -> float:
+        """Dollars since the host started, by its latest answer."""
+        with self._host.lock:
+            return self._earlier_sessions + self._this_session - (self._at_start or 0)
+
+    def settled(self) -> float:
+        """Dollars since the host started, with every model request that has ended by now."""
+        with self._host.lock:
+            self._ask()
+            awaited = self._requests
+        with suppress(AutoloopError):  # the host has gone, and its last figure stands
+            self._host.wait_until(lambda: self._answers >= awaited, _ANSWER_SECONDS)
+        return self.so_far
+
+    def spare_the_network(self) -> None:
+        """On a subscription the exact request also fetches the plan's limits from the provider."""
+        self._request = _ROUNDED
+
+    def receive(self, message: Json) -> None:
+        """Takes each message from the host."""
+        is_response = message["type"] == "control_response"
+        if is_response and message["response"]["request_id"].startswith(_REQUEST_PREFIX):
+            self._take_answer(message["response"])
+        elif message["type"] == "result":
+            self.is_clearing = False
+            self._this_session = max(self._this_session, message.get("total_cost_usd") or 0)
+        elif message["type"] == "conversation_reset":  # the host counts each session from 0
+            self._earlier_sessions += self._this_session
+            self._this_session = 0
+        elif not is_response:
+            self._has_news = True
+        is_asking = self._answers < self._requests
+        if self._has_news and self._at_start is not None and not (is_asking or self.is_clearing):
+            self._ask()
+
+    def _ask(self) -> None:
+        self._has_news = False
+        self._requests += 1
+        self._send(f"{_REQUEST_PREFIX}{self._requests}")
+
+    def _send(self, request_id: str) -> None:
+        request = {"request_id": request_id, "request": self._request}
+        self._host.put({"type": "control_request", **request})
+
+    def _take_answer(self, answer: Json) -> None:
+        total = _total_in(answer.get("response") or {})
+        if total is None and self._request is _EXACT:
+            self._request = _ROUNDED
+            self._send(answer["request_id"])
+            return
+        if total is not None and not self.is_clearing:
+            self._this_session = max(self._this_session, total)
+        if self._at_start is None:
+            self._at_start = self._this_session
+        self._answers += 1
+
+
+def _total_in(response: Json) -> float | None:
+    if "session" in response:
+        total: float | None = response["session"].get("total_cost_usd")
+        return total
+    found = _TOTAL_IN_REPORT.search(response.get("text", ""))
+    return float(found[1].replace(",", "")) if found else None

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
-from autoloop.core.turn import Ending, Mark
+from autoloop.core.turn import TurnEnding, TurnMark
 from autoloop.hosts.hooks import prompt
 from autoloop.hosts.hooks.transcript import (
     Called,
@@ -44,7 +44,7 @@ def facts(row: Json) -> Iterator[Fact]:
         case "queue-operation":
             yield Queued(row.get("content", "") if row["operation"] == "enqueue" else None)
         case "system" if row.get("subtype") == "compact_boundary":
-            yield Mark.COMPACTION
+            yield TurnMark.COMPACTION
         case "system" if row.get("subtype") == "api_error" and "retryInMs" in row:
             error = row.get("error") or {}
             yield Retrying(row["retryInMs"] / 1000, str(error.get("formatted", "a failed request")))
@@ -80,7 +80,7 @@ def _failure(row: Json) -> Failure:
 def _assistant(row: Json) -> Iterator[Fact]:
     message = row["message"]
     if row.get("isApiErrorMessage"):
-        yield Ended(Ending.FAILED, _failure(row))
+        yield Ended(TurnEnding.FAILED, _failure(row))
     elif message.get("model") != "<synthetic>":
         # Each block has a line of its own, with the whole response's usage as far as it is known.
         counts = message.get("usage", {})
@@ -105,7 +105,7 @@ def _user(row: Json) -> Iterator[Fact]:
             yield Returned(block["tool_use_id"], result, is_no, is_denied, code)
     text = text_of(content)
     if text.startswith(_INTERRUPTED):
-        yield Ended(Ending.INTERRUPTED)
+        yield Ended(TurnEnding.INTERRUPTED)
     elif not (row.get("isMeta") or row.get("isCompactSummary") or _LOCAL.match(text)):
         yield from _input(text)
 
@@ -135,9 +135,9 @@ def _attachment(attachment: Json) -> Iterator[Fact]:
             yield Ended()
         case "hook_stopped_continuation":
             cause = f"A hook ended the turn: {attachment['message']}"
-            yield Ended(Ending.FAILED, Failure(cause, is_persons_rule=True))
+            yield Ended(TurnEnding.FAILED, Failure(cause, is_persons_rule=True))
 
 
 def _input(text: str) -> Iterator[Fact]:
     if text and not prompt.is_wake(text):
-        yield Mark.INPUT
+        yield TurnMark.INPUT

@@ -14,8 +14,8 @@ from autoloop.core.text import one_line
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.codex import install, transcript
 from autoloop.hosts.hooks import prompt
-from autoloop.hosts.hooks.dialect import Dialect
-from autoloop.hosts.hooks.session import Session
+from autoloop.hosts.hooks.dialect import HookDialect
+from autoloop.hosts.hooks.session import HookSession
 from autoloop.hosts.hooks.transcript import Tail
 from autoloop.hosts.launch import flags
 from autoloop.loop.driver.host import HostError
@@ -37,7 +37,7 @@ _JUDGE = (
 )
 
 
-class Codex(Dialect):
+class Codex(HookDialect):
     name = "Codex"
     command = "codex"
     shell_variable = HOSTS["codex"].session_variable
@@ -72,7 +72,7 @@ class Codex(Dialect):
     def go_on(self, text: str) -> Json:
         return {"decision": "block", "reason": f"{text}\n{_ESCAPING}"}
 
-    async def ring(self, session: Session) -> bool:
+    async def ring(self, session: HookSession) -> bool:
         if self.is_one_shot:
             return False
         if session.was_escaped and RUN_VARIABLE in os.environ:
@@ -82,7 +82,7 @@ class Codex(Dialect):
         await self.run_program("queue", f"--thread={session.id}", f"--message={prompt.WAKE}")
         return True
 
-    async def judge(self, session: Session, question: str, model: str) -> tuple[str, Usage]:
+    async def judge(self, session: HookSession, question: str, model: str) -> tuple[str, Usage]:
         name, _, effort = model.removeprefix("openai/").partition("#")
         choice = flags({"model": name})
         choice += [f"--config=model_reasoning_effort={json.dumps(effort)}"] * bool(effort)

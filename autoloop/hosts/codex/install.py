@@ -8,18 +8,20 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
+import sys
 import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from autoloop.core.errors import AutoloopError
+from autoloop.hosts import setup
 from autoloop.hosts.catalog import HOSTS
-from autoloop.hosts.codex import shell
-from autoloop.hosts.codex.server import AppServer
-from autoloop.hosts.hooks import marketplace, plugin_files, probe
-from autoloop.hosts.hooks.marketplace import PLUGIN, call
-from autoloop.hosts.setup import Finding, Report
+from autoloop.hosts.codex.app_server import AppServer
+from autoloop.hosts.hooks import plugin as plugin_files
+from autoloop.hosts.hooks.plugin import PLUGIN
+from autoloop.hosts.setup import Finding, InstallReport, host_command
 from autoloop.system.jsonrpc import Json
 
 _TRUST = 'Start codex and, at "Hooks need review", trust the hooks of autoloop'
@@ -53,10 +55,10 @@ def files() -> dict[str, str]:
     return plugin_files.render(hooks, server)
 
 
-def install(root: Path, *, project: bool) -> Report:
+def install(root: Path, *, project: bool) -> InstallReport:
     program = HOSTS[_HOST].program()
     wanted = files()
-    report = Report(_config(root, project).parent)
+    report = InstallReport(_config(root, project).parent)
     user_folder().mkdir(parents=True, exist_ok=True)
     is_for_user = _setting(_config(root, False))
     if project and _setting(config := _config(root, True)) is None:
@@ -64,11 +66,11 @@ def install(root: Path, *, project: bool) -> Report:
         with config.open("ab") as file:
             file.write(_BLOCK)
         report.changed.append(config)
-    folder = marketplace.write(_HOST, wanted)
+    folder = plugin_files.write_marketplace(_HOST, wanted)
     is_current = _version(program, root) == plugin_files.version_of(wanted)
     if not (is_current and (project or is_for_user)) or _has_altered_hooks(program, root):
-        call(program, root, "plugin", "marketplace", "add", str(folder))
-        call(program, root, "plugin", "add", PLUGIN)
+        host_command(program, root, "plugin", "marketplace", "add", str(folder))
+        host_command(program, root, "plugin", "add", PLUGIN)
         if project and not is_for_user:
             _switch_off(program, root)
         report.changed = [_config(root, project)]
@@ -77,10 +79,10 @@ def install(root: Path, *, project: bool) -> Report:
     return report
 
 
-def uninstall(root: Path, *, project: bool) -> Report:
+def uninstall(root: Path, *, project: bool) -> InstallReport:
     program = HOSTS[_HOST].program()
     config = _config(root, project)
-    report = Report(config.parent)
+    report = InstallReport(config.parent)
     is_for_user = _setting(_config(root, False))
     if project and config.is_file() and _BLOCK in (data := config.read_bytes()):
         config.write_bytes(data.replace(_BLOCK, b""))
@@ -98,16 +100,16 @@ def uninstall(root: Path, *, project: bool) -> Report:
             _switch_off(program, root)
             report.changed.append(config)
     elif is_for_user is not None:
-        call(program, root, "plugin", "remove", PLUGIN)
-        call(program, root, "plugin", "marketplace", "remove", marketplace.NAME)
-        marketplace.remove(_HOST)
+        host_command(program, root, "plugin", "remove", PLUGIN)
+        host_command(program, root, "plugin", "marketplace", "remove", plugin_files.MARKETPLACE)
+        plugin_files.remove_marketplace(_HOST)
         report.changed = [config]
     return report
 
 
 def findings(root: Path) -> Iterator[Finding]:
     program = HOSTS[_HOST].program()
-    yield marketplace.version_finding(HOSTS[_HOST], program, root)
+    yield setup.ask_version(HOSTS[_HOST], program, root)
     if not user_folder().is_dir():
         yield "autoloop is not installed in Codex.", "autoloop install codex"
         return
@@ -115,7 +117,7 @@ def findings(root: Path) -> Iterator[Finding]:
         yield hooks_finding(server, root)
         hooks = own_hooks(server, root)
     if _are_current(hooks):  # no other line is run, since a project's config can name plugins
-        yield probe.finding(HOSTS[_HOST], root, shell.for_hooks())
+        yield plugin_files.probe_hook(HOSTS[_HOST], root, hook_shell())
 
 
 def mcp_servers() -> list[str]:
@@ -176,7 +178,7 @@ def _setting(config: Path) -> bool | None:
 def _version(program: str, root: Path) -> str:
     if _setting(_config(root, False)) is None:
         return ""
-    listed = json.loads(call(program, root, "plugin", "list", "--json"))["installed"]
+    listed = json.loads(host_command(program, root, "plugin", "list", "--json"))["installed"]
     return next((one["version"] for one in listed if one["pluginId"] == PLUGIN), "")
 
 
@@ -188,10 +190,43 @@ def _switch_off(program: str, root: Path) -> None:
 
 def _note_project(root: Path, *, is_using: bool) -> list[str]:
     """Keeps the list of projects that have the plugin for themselves, and returns it."""
-    path = marketplace.folder_of(_HOST) / "projects.json"
+    path = plugin_files.marketplace_folder(_HOST) / "projects.json"
     known = set(json.loads(path.read_bytes())) if path.is_file() else set()
     known = {place for place in known - {str(root)} if _setting(_config(Path(place), True))}
     places = sorted(known | ({str(root)} if is_using else set()))
     if path.parent.is_dir():
         path.write_text(json.dumps(places), encoding="utf-8")
     return places
+
+
+_POWERSHELLS = ("pwsh", "powershell")
+_KNOWN_SHELLS = ("bash", "zsh", "sh", *_POWERSHELLS)
+
+
+def hook_shell() -> list[str]:
+    """The program and the arguments that come before a hook's line."""
+    program = next(filter(None, map(shutil.which, _shell_candidates())), None)
+    if not program:
+        return ["cmd.exe", "/c"] if sys.platform == "win32" else ["/bin/sh", "-c"]
+    is_powershell = Path(program).stem in _POWERSHELLS
+    return [program, "-NoProfile", "-Command"] if is_powershell else [program, "-c"]
+
+
+def _shell_candidates() -> list[str]:
+    if sys.platform == "win32":
+        # Whole paths, since for a bare name `which` would look in the project first.
+        return [
+            *(str(Path(folder, "pwsh.exe")) for folder in os.get_exec_path() if folder),
+            r"C:\Program Files\PowerShell\7\pwsh.exe",
+            *(str(Path(folder, "powershell.exe")) for folder in os.get_exec_path() if folder),
+            r"C:\Windows\System32\WindowsPowerShell\v1.0\powershell.exe",
+        ]
+    import pwd
+
+    names = ["zsh", "bash"] if sys.platform == "darwin" else ["bash", "zsh"]
+    usual = [place for name in names for place in (name, f"/bin/{name}")]
+    with suppress(KeyError):  # a container's user may have no account
+        own = Path(pwd.getpwuid(os.getuid()).pw_shell)  # Codex does not look at $SHELL
+        if own.stem in _KNOWN_SHELLS:
+            return [str(own), own.stem, *usual]
+    return usual

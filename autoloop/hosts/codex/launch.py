@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.hosts.codex import install
-from autoloop.hosts.codex.server import AppServer
+from autoloop.hosts.codex.app_server import AppServer
 from autoloop.hosts.hooks import prompt
 from autoloop.hosts.launch import TURN_END_SECONDS, LaunchedHost, LaunchSpec
 from autoloop.system.jsonrpc import Json

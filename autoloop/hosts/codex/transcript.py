@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
-from autoloop.core.turn import Ending, Mark
+from autoloop.core.turn import TurnEnding, TurnMark
 from autoloop.hosts.hooks import prompt
 from autoloop.hosts.hooks.transcript import (
     Answered,
@@ -59,7 +59,7 @@ def facts(row: Json) -> Iterator[Fact]:
         case "token_usage_record":
             yield Used(payload["response_id"], usage_of(payload["usage"]), payload.get("model", ""))
         case "compacted":
-            yield Mark.COMPACTION
+            yield TurnMark.COMPACTION
 
 
 def provider(tail: Tail) -> str:
@@ -130,7 +130,7 @@ def _event(event: Json) -> Iterator[Fact]:
         case "item_completed" if event["item"]["type"] == "UserMessage":
             text = text_of(event["item"]["content"])
             if not (prompt.is_wake(text) or prompt.command_of(text)):
-                yield Mark.INPUT
+                yield TurnMark.INPUT
         case "item_completed" if (call := event["item"])["type"] == "McpToolCall":
             # Not from the function call: a model may call tools from inside a script.
             yield from reported(f"mcp__{call['server']}__{call['tool']}", call.get("arguments"))
@@ -143,10 +143,10 @@ def _event(event: Json) -> Iterator[Fact]:
             last = (event.get("info") or {}).get("last_token_usage")
             yield Answered(usage_of(last) if last else Usage())
         case "turn_aborted":
-            yield Ended(Ending.INTERRUPTED)
+            yield Ended(TurnEnding.INTERRUPTED)
         case "task_complete":
             error = event.get("error")
-            yield Ended(Ending.FAILED, failure_of(error)) if error else Ended()
+            yield Ended(TurnEnding.FAILED, failure_of(error)) if error else Ended()
 
 
 def failure_of(error: Json) -> Failure:

@@ -20,13 +20,14 @@ from autoloop.core.arguments import Control, Verb
 from autoloop.core.budget import Usage
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.notice import Notice
-from autoloop.core.permissions import Prompt
+from autoloop.core.permissions import PermissionPrompt
 from autoloop.core.text import printable
-from autoloop.core.turn import Activity, TranscriptSlice
+from autoloop.core.turn import HostActivity, TranscriptSlice
+from autoloop.hosts import prices
 from autoloop.hosts.catalog import HOSTS
-from autoloop.hosts.hooks import prices, prompt
-from autoloop.hosts.hooks.dialect import Dialect
-from autoloop.hosts.hooks.session import Session
+from autoloop.hosts.hooks import prompt
+from autoloop.hosts.hooks.dialect import HookDialect
+from autoloop.hosts.hooks.session import HookSession
 from autoloop.hosts.hooks.transcript import REFERENCE, Delivered, Used
 from autoloop.loop.driver.host import REINSTALLED, HostError, Traits, cause_of, is_bug
 from autoloop.loop.state import LoopState, Send
@@ -50,7 +51,7 @@ _STALE = ("permission", "question", *notices.VERIFYING)
 class HookHost:
     port: Port
 
-    def __init__(self, dialect: Dialect) -> None:
+    def __init__(self, dialect: HookDialect) -> None:
         self.dialect = dialect
         self.traits = Traits(
             dialect.name,
@@ -59,7 +60,7 @@ class HookHost:
             start_remark=dialect.start_remark,
             shell_variable=dialect.shell_variable,
         )
-        self.sessions: dict[str, Session] = {}
+        self.sessions: dict[str, HookSession] = {}
         # Notices for whichever session comes first.
         self._unaddressed: list[str] = []
         self._started_at = clock.awake()
@@ -103,14 +104,16 @@ class HookHost:
         await self.ring_if_due(known)
         return False
 
-    async def activity(self, session: str) -> Activity:
+    async def activity(self, session: str) -> HostActivity:
         known = self.sessions.get(session)
         if not known:
-            return Activity()
+            return HostActivity()
         asked = (known.asking,) if known.asking else ()
         if known.pending and (menu := self.dialect.open_menu(known)):
-            asked = (Prompt(known.pending.id, session, menu, True, can_be_answered=False),)
-        return Activity("", False, asked, known.planning, known.retry_at, known.retry_cause)
+            asked = (
+                PermissionPrompt(known.pending.id, session, menu, True, can_be_answered=False),
+            )
+        return HostActivity("", False, asked, known.planning, known.retry_at, known.retry_cause)
 
     async def interrupt(self, session: str) -> None:
         known = self.sessions.get(session)
@@ -143,10 +146,10 @@ class HookHost:
             raise UsageError(f"{model} {notices.NO_PRICES} --cost off --tokens 5m")
         return HOSTS[self.dialect.command].if_old(await self.dialect.version())
 
-    async def move_loop_to(self, new: Session) -> None:
+    async def move_loop_to(self, new: HookSession) -> None:
         """Has a fresh loop that awaits a session take this one, and make its message."""
 
-    def follow(self, session: Session) -> None:
+    def follow(self, session: HookSession) -> None:
         """Reads the transcript from here on, as a loop may be about to start."""
         if not session.is_followed:
             session.follow(self.dialect.start_of_turn(session.tail))
@@ -168,7 +171,7 @@ class HookHost:
         is_at_work = any(one.is_halting or (one.is_followed and one.is_working) for one in sessions)
         return is_at_work or self.port.is_needed()
 
-    async def _look_at(self, session: Session) -> None:
+    async def _look_at(self, session: HookSession) -> None:
         session.catch_up()
         session.take_hang_up()
         for job in session.jobs.keys() & session.job_transcripts.keys():
@@ -191,7 +194,7 @@ class HookHost:
             session.standing = standing
             self.port.wake(session.id)
 
-    async def fail(self, session: Session, error: Exception) -> None:
+    async def fail(self, session: HookSession, error: Exception) -> None:
         _log.error("in %s: %r", session.id, error, exc_info=is_bug(error))
         cause = cause_of(error)
         session.pending = None
@@ -202,7 +205,7 @@ class HookHost:
             self.port.wake(session.id)  # the driver mends the record, or says that it can't
         session.notices.append(cause)
 
-    async def ring_if_due(self, session: Session) -> None:
+    async def ring_if_due(self, session: HookSession) -> None:
         # `autoloop run` shows the notices itself.
         has_news = session.pending or (session.notices and not self.port.unattended)
         if not has_news or session.is_working or session.is_parked or session.open_hooks:
@@ -222,7 +225,7 @@ class HookHost:
                     session.pending = None
                     raise
 
-    def take_message(self, session: Session) -> str:
+    def take_message(self, session: HookSession) -> str:
         """The pending message, for a hook that is about to answer with it."""
         send = session.pending
         is_wanted = self._is_wanted(session)
@@ -242,7 +245,7 @@ class HookHost:
                 session.notices += filter(None, [self.dialect.allow_remark])
         return f"{send.text}\n\n{REFERENCE.format(send.id)}"
 
-    def take_notices(self, session: Session) -> str:
+    def take_notices(self, session: HookSession) -> str:
         # A label repeats some notices, such as that of a resume in a new session.
         own = (notice for notice in session.notices if notice not in session.label)
         text = "\n".join(filter(None, [*self._unaddressed, *own, session.label]))
@@ -252,11 +255,11 @@ class HookHost:
         session.last_shown = text or session.last_shown
         return text and self.dialect.spell(printable(masked(f"autoloop: {text}")))
 
-    def pass_on(self, closed: Session) -> None:
+    def pass_on(self, closed: HookSession) -> None:
         """Leaves a closed session's notices to the one that takes its place."""
         self._unaddressed += closed.notices
 
-    def count(self, session: Session, state: LoopState, job: str = "") -> None:
+    def count(self, session: HookSession, state: LoopState, job: str = "") -> None:
         items = session.uncounted
         session.uncounted = []
         for item in items:
@@ -265,7 +268,7 @@ class HookHost:
                 self.port.spent(state, used.request, self._priced(session, state, used), job, True)
         self._price_earlier(session, state)
 
-    def report_ended_calls(self, session: Session) -> None:
+    def report_ended_calls(self, session: HookSession) -> None:
         calls = session.ended_calls.take()
         state = self.port.state(session.id) if calls else None
         for ended in calls:
@@ -273,14 +276,14 @@ class HookHost:
                 seconds = ended.ended_at - ended.began_at
                 self.port.call_ended(state, ended.call, seconds, ended.subagent)
 
-    def _priced(self, session: Session, state: LoopState | None, used: Used) -> Usage:
+    def _priced(self, session: HookSession, state: LoopState | None, used: Used) -> Usage:
         """Only for a cost budget, since the price list takes 20 MB."""
         if state and state.loop.max_cost is not None:
             return prices.priced(used.usage, used.model or session.model, used.kept_long)
         session.unpriced[used.request] = used
         return used.usage
 
-    def _price_earlier(self, session: Session, state: LoopState) -> None:
+    def _price_earlier(self, session: HookSession, state: LoopState) -> None:
         """A cost budget that is set in mid-loop counts what came before it."""
         if state.loop.max_cost is not None and session.unpriced:
             earlier = session.unpriced.values()
@@ -288,7 +291,7 @@ class HookHost:
             usages = [(used.request, self._priced(session, state, used)) for used in earlier]
             self.port.spawn(self.port.repriced(state, usages))
 
-    async def command(self, session: Session, name: str, text: str, message: str = "") -> None:
+    async def command(self, session: HookSession, name: str, text: str, message: str = "") -> None:
         async def answer(notice: Notice, _: bool) -> None:
             session.notices.append(notice.text)
 
@@ -296,7 +299,7 @@ class HookHost:
         slash = Slash(session.id, name, text, session.planning, answer, message, unfit)
         session.pending = await self.port.command(slash) or session.pending
 
-    async def stop_if_typed(self, session: Session) -> None:
+    async def stop_if_typed(self, session: HookSession) -> None:
         """The host would hold a pause or a cancel back until the loop has ended by itself."""
         for at, text in session.typed_ahead:
             if at > session.commanded_at and _is_stop(text):
@@ -304,7 +307,7 @@ class HookHost:
                 session.done_early.append(text.strip())
                 await self.command(session, *prompt.command_of(text) or ("", ""))
 
-    def _is_wanted(self, session: Session) -> bool:
+    def _is_wanted(self, session: HookSession) -> bool:
         """Whether the loop still stands by the pending message."""
         state = session.pending and self.port.state(session.id)
         return bool(state and state.loop.active and state.delivery.unconfirmed == session.pending)
@@ -333,7 +336,7 @@ class HookHostOfRun(HookHost):
         if not (state and state.loop.active):
             alarm.send()
 
-    async def move_loop_to(self, new: Session) -> None:
+    async def move_loop_to(self, new: HookSession) -> None:
         for state in self.port.live():
             old = self.sessions.get(state.loop.session)
             if not (old and state.delivery.awaits_session and state.owner.is_same(self.port.owner)):
@@ -350,7 +353,7 @@ class HookHostOfRun(HookHost):
                 self._forget(old, new)
                 await self.port.hold(new.id, lambda: not new.pending)
 
-    def _forget(self, old: Session, new: Session) -> None:
+    def _forget(self, old: HookSession, new: HookSession) -> None:
         new.unpriced = old.unpriced
         self.sessions.pop(old.id, None)
         self.dialect.release(old)

@@ -22,7 +22,7 @@ _GREETING_SECONDS = 30
 
 
 @dataclass(frozen=True)
-class Request:
+class HookRequest:
     # hook, start (a hook too), bell or tool
     kind: str
     payload: Json
@@ -31,7 +31,9 @@ class Request:
 
 
 class Channel:
-    def __init__(self, address: Path, handle: Callable[[Request], Awaitable[Json | str]]) -> None:
+    def __init__(
+        self, address: Path, handle: Callable[[HookRequest], Awaitable[Json | str]]
+    ) -> None:
         """`handle` gives JSON to print, or a text with which the hook exits 2."""
         self._address = address
         self._handle = handle
@@ -71,7 +73,7 @@ class Channel:
             hung_up = asyncio.create_task(_end_of(reader))
             self.open_requests += kind != "bell"
             try:
-                answer = await self._handle(Request(kind, payload, hung_up))
+                answer = await self._handle(HookRequest(kind, payload, hung_up))
             except asyncio.CancelledError:  # the service is ending, and must not be started again
                 answer = {}
             finally:

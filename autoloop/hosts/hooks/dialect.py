@@ -17,8 +17,8 @@ from autoloop.core.failures import Failure
 from autoloop.core.text import one_line
 from autoloop.core.turn import Background
 from autoloop.hosts.catalog import HOSTS
-from autoloop.hosts.hooks.channel import Request
-from autoloop.hosts.hooks.session import Session
+from autoloop.hosts.hooks.channel import HookRequest
+from autoloop.hosts.hooks.session import HookSession
 from autoloop.hosts.hooks.transcript import Parse, Tail
 from autoloop.loop.driver.host import HostError
 from autoloop.system.jsonrpc import Json
@@ -28,7 +28,7 @@ from autoloop.system.process import stop_tree
 COST_FIELD = "autoloop_cost"
 
 
-class Dialect(ABC):
+class HookDialect(ABC):
     name: str
     # Its program's name on PATH.
     command: str
@@ -87,11 +87,11 @@ class Dialect(ABC):
         """In the unit in which the host limits a hook's text."""
         return len(text.encode(errors="replace"))
 
-    def status(self, session: Session) -> tuple[str, float]:
+    def status(self, session: HookSession) -> tuple[str, float]:
         """`idle` or `busy`, and since when, on a host that says so."""
         return "", 0
 
-    def open_menu(self, session: Session) -> str:
+    def open_menu(self, session: HookSession) -> str:
         """What the person has to do, if something on the screen holds every message back."""
         return ""
 
@@ -136,21 +136,21 @@ class Dialect(ABC):
         """Lets a call through, or with a `question` has the person asked."""
         return {}
 
-    async def hold_bell(self, session: Session, request: Request) -> Json | str:
+    async def hold_bell(self, session: HookSession, request: HookRequest) -> Json | str:
         return {}
 
-    def rest(self, session: Session) -> None:  # noqa: B027 (most hosts hold nothing)
+    def rest(self, session: HookSession) -> None:  # noqa: B027 (most hosts hold nothing)
         """Lets go of whatever is held for waking the session."""
 
-    def release(self, session: Session) -> None:  # noqa: B027
+    def release(self, session: HookSession) -> None:  # noqa: B027
         """The same, for a session that will have no more prompts."""
 
     @abstractmethod
-    async def ring(self, session: Session) -> bool:
+    async def ring(self, session: HookSession) -> bool:
         """Has an idle session submit the wake-up call. False if it can't just yet."""
 
     @abstractmethod
-    async def judge(self, session: Session, question: str, model: str) -> tuple[str, Usage]:
+    async def judge(self, session: HookSession, question: str, model: str) -> tuple[str, Usage]:
         """Asks the session's own provider."""
 
     async def run_program(

@@ -9,12 +9,12 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
-from autoloop.core.turn import Background, Ending
+from autoloop.core.turn import Background, TurnEnding
 from autoloop.hosts.hooks import prompt
 from autoloop.hosts.hooks.adapter import HookHost
-from autoloop.hosts.hooks.channel import Request
+from autoloop.hosts.hooks.channel import HookRequest
 from autoloop.hosts.hooks.dialect import COST_FIELD, specific
-from autoloop.hosts.hooks.session import Session
+from autoloop.hosts.hooks.session import HookSession
 from autoloop.hosts.hooks.tool_hooks import HALTED, ToolHooks
 from autoloop.hosts.hooks.transcript import Delivered, Ended, Tail
 from autoloop.loop.driver.host import HostError
@@ -36,7 +36,7 @@ class Events:
         self._port = host.port
         self._dialect = host.dialect
         self._tools = ToolHooks(host)
-        self._handlers: dict[str, Callable[[Session, Request], Awaitable[Json]]] = {
+        self._handlers: dict[str, Callable[[HookSession, HookRequest], Awaitable[Json]]] = {
             "SessionStart": self._on_session_start,
             "SessionEnd": self._on_session_end,
             "UserPromptSubmit": self._on_prompt,
@@ -50,7 +50,7 @@ class Events:
             "Elicitation": self._tools.elicitation,
         }
 
-    async def handle(self, request: Request) -> Json | str:
+    async def handle(self, request: HookRequest) -> Json | str:
         if request.kind == "tool":
             return await self._tools.execute(request.payload)
         session = self._session(request.payload)
@@ -81,10 +81,10 @@ class Events:
             if path and state.owner.is_same(self._port.owner):
                 self._session({"session_id": state.loop.session, "transcript_path": path})
 
-    def _session(self, payload: Json) -> Session:
+    def _session(self, payload: Json) -> HookSession:
         name = payload["session_id"]
         if name not in self._host.sessions:
-            self._host.sessions[name] = Session(name, Tail(Path(), self._dialect.facts))
+            self._host.sessions[name] = HookSession(name, Tail(Path(), self._dialect.facts))
         session = self._host.sessions[name]
         if "agent_id" not in payload and payload.get("transcript_path"):
             session.tail.path = Path(payload["transcript_path"])
@@ -104,7 +104,7 @@ class Events:
             self._port.spawn(self._port.advance(name, booting=True))
         return session
 
-    async def _take_stock(self, session: Session, payload: Json) -> None:
+    async def _take_stock(self, session: HookSession, payload: Json) -> None:
         await asyncio.sleep(0)  # a loop that this host inherits is taken over first
         if "agent_id" not in payload:
             session.model = payload.get("model") or session.model
@@ -113,7 +113,7 @@ class Events:
             if self._dialect.shows_plan_mode and "permission_mode" in payload:
                 session.planning = payload["permission_mode"] == "plan"
 
-    async def _on_session_start(self, session: Session, request: Request) -> Json:
+    async def _on_session_start(self, session: HookSession, request: HookRequest) -> Json:
         if request.payload["source"] != "compact" or "agent_id" in request.payload:
             return {}
         session.expected_until = 0
@@ -121,7 +121,7 @@ class Events:
         recap = self._port.recap(session.id)
         return specific("SessionStart", additionalContext=recap) if recap else {}
 
-    async def _on_session_end(self, session: Session, request: Request) -> Json:
+    async def _on_session_end(self, session: HookSession, request: HookRequest) -> Json:
         was_cleared = request.payload.get("reason") == "clear"
         await self._port.session_closed(
             session.id, "You cleared its session." if was_cleared else ""
@@ -130,7 +130,7 @@ class Events:
         self._host.pass_on(session)
         return {}
 
-    async def _on_prompt(self, session: Session, request: Request) -> Json:
+    async def _on_prompt(self, session: HookSession, request: HookRequest) -> Json:
         if "agent_id" in request.payload:  # an agent's words to its subagent are only text
             return {}
         text = request.payload["prompt"]
@@ -175,14 +175,14 @@ class Events:
             session.set_working(False)
         return self._refuse(session)
 
-    async def _takes_auto_continue(self, session: Session, text: str) -> bool:
+    async def _takes_auto_continue(self, session: HookSession, text: str) -> bool:
         if not prompt.is_auto_continue(text):
             return False
         said = await self._port.host_goes_on(session.id, self._dialect.typed_at(session.tail))
         session.notices += filter(None, [said])
         return said is not None
 
-    async def _command(self, session: Session, text: str, name: str, given: str) -> None:
+    async def _command(self, session: HookSession, text: str, name: str, given: str) -> None:
         session.commanded_at = time.time()
         if text.strip() in session.done_early:
             session.done_early.remove(text.strip())
@@ -191,11 +191,11 @@ class Events:
         self._host.follow(session)
         await self._host.command(session, name, given, secrets.token_hex(5))
 
-    def _refuse(self, session: Session) -> Json:
+    def _refuse(self, session: HookSession) -> Json:
         shown = self._host.take_notices(session)
         return self._dialect.refuse_prompt(shown or "autoloop: Nothing new.")
 
-    async def _on_stop(self, session: Session, request: Request) -> Json:
+    async def _on_stop(self, session: HookSession, request: HookRequest) -> Json:
         payload = request.payload
         port = self._port
         jobs = self._dialect.jobs(payload)
@@ -235,12 +235,12 @@ class Events:
         session.blocks += 1
         return self._dialect.go_on(message)
 
-    def _only_asks_while_verifying(self, session: Session) -> bool:
+    def _only_asks_while_verifying(self, session: HookSession) -> bool:
         state = self._port.state(session.id)
         is_verifying = bool(state and state.waiting.is_for(*notices.VERIFYING))
         return is_verifying and all(prompt.command_of(text) for _, text in session.typed_ahead)
 
-    async def _park(self, session: Session, hung_up: asyncio.Future[Any]) -> None:
+    async def _park(self, session: HookSession, hung_up: asyncio.Future[Any]) -> None:
         def on_hang_up(future: asyncio.Future[Any]) -> None:
             """Esc kills the hook, but so may an upgrade. The transcript is about to say which."""
             if not future.cancelled():
@@ -255,7 +255,7 @@ class Events:
         finally:
             session.is_parked = False
 
-    def _may_stay_parked(self, session: Session) -> bool:
+    def _may_stay_parked(self, session: HookSession) -> bool:
         if session.pending or session.typed_ahead or not session.is_parked:
             return False
         state = self._port.state(session.id)
@@ -263,13 +263,13 @@ class Events:
         is_long = state and state.phase is Phase.DUE and state.loop.debounce_ms > _LONGEST_BLIND_MS
         return not (is_long and dialect.hides_typing and not dialect.is_one_shot)
 
-    async def _on_interrupt(self, session: Session, request: Request) -> Json:
+    async def _on_interrupt(self, session: HookSession, request: HookRequest) -> Json:
         if "agent_id" not in request.payload:
-            session.note(Ended(Ending.INTERRUPTED))
+            session.note(Ended(TurnEnding.INTERRUPTED))
             await self._port.advance(session.id)
         return {}
 
-    async def _on_compacting(self, session: Session, request: Request) -> Json:
+    async def _on_compacting(self, session: HookSession, request: HookRequest) -> Json:
         if "agent_id" in request.payload:
             return {}
         session.catch_up()
@@ -280,7 +280,7 @@ class Events:
         await self._port.compacting(session.id)
         return {}
 
-    async def _on_subagent(self, session: Session, request: Request) -> Json:
+    async def _on_subagent(self, session: HookSession, request: HookRequest) -> Json:
         payload = request.payload
         agent = payload["agent_id"]
         if payload["hook_event_name"] == "SubagentStart":

@@ -19,7 +19,7 @@ _VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 _NO_SERVICE = "autoloop's hooks are not running here. The person can run: autoloop doctor"
 
 
-class Server(Peer):
+class McpServer(Peer):
     _writing = threading.Lock()
 
     def put(self, message: Json) -> None:
@@ -76,7 +76,7 @@ def _forward(call: Json) -> str:
 
 
 if __name__ == "__main__":
-    server = Server()
+    server = McpServer()
     for line in sys.stdin.buffer:
         with suppress(ValueError):  # not JSON, and so with no id to answer to
             server.receive(json.loads(line))

@@ -23,12 +23,12 @@ from autoloop.hosts.claude.dialect import Claude
 from autoloop.hosts.codex.dialect import Codex
 from autoloop.hosts.hooks.adapter import HookHost, HookHostOfRun
 from autoloop.hosts.hooks.channel import Channel
-from autoloop.hosts.hooks.dialect import Dialect
+from autoloop.hosts.hooks.dialect import HookDialect
 from autoloop.hosts.hooks.events import Events
 from autoloop.session.service import Service
 from autoloop.system.process import DETACHED, is_alive
 
-_DIALECTS: dict[str, type[Dialect]] = {"claude": Claude, "codex": Codex}
+_DIALECTS: dict[str, type[HookDialect]] = {"claude": Claude, "codex": Codex}
 _TICK_SECONDS = 0.2
 _LINGER_SECONDS = 60
 _KEEPER = "import sys; sys.path.append(sys.argv.pop(1)); import autoloop.hook.keeper as m; m.main()"
@@ -44,7 +44,7 @@ def main(host: str, pid: int, directory: str) -> None:
         service.leave()
 
 
-async def _serve(dialect: Dialect, service: Service, directory: str) -> bool:
+async def _serve(dialect: HookDialect, service: Service, directory: str) -> bool:
     """False if another service was there first."""
     owner = service.owner
     host = HookHostOfRun(dialect) if owner.runner else HookHost(dialect)

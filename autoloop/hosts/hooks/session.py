@@ -10,10 +10,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from autoloop.core.budget import Usage
-from autoloop.core.permissions import Prompt
-from autoloop.core.turn import Background, Ending, Mark, TranscriptSlice
+from autoloop.core.permissions import PermissionPrompt
+from autoloop.core.turn import Background, Call, TranscriptSlice, TurnEnding, TurnMark
 from autoloop.hosts.hooks import prompt
-from autoloop.hosts.hooks.ended_calls import EndedCalls
 from autoloop.hosts.hooks.transcript import (
     REFERENCE,
     Began,
@@ -32,8 +31,45 @@ from autoloop.hosts.hooks.transcript import (
     turn_of,
 )
 from autoloop.loop.state import Send
-from autoloop.session.tool_use import call_line
+from autoloop.session.tool_use import call_line, call_of
 from autoloop.system import clock
+
+
+@dataclass(frozen=True)
+class EndedCall:
+    call: Call
+    began_at: float
+    ended_at: float
+    # The transcript of the subagent that made it, if one did.
+    subagent: str
+
+
+class EndedCalls:
+    def __init__(self) -> None:
+        self._open: dict[tuple[str, str], tuple[Called, float]] = {}
+        self._admitted_at: dict[str, float] = {}
+        self._ended: list[EndedCall] = []
+
+    def hear(self, item: Item, subagent: str = "") -> None:
+        fact = item.fact
+        if isinstance(fact, Called):
+            self._open[subagent, fact.id] = (fact, item.at)
+        elif isinstance(fact, Returned) and (subagent, fact.id) in self._open:
+            called, began_at = self._open.pop((subagent, fact.id))
+            began_at = self._admitted_at.pop(fact.id, began_at)
+            call = call_of(called.tool, called.given, fact.result)
+            self._ended.append(EndedCall(call, began_at, item.at, subagent))
+
+    def admit(self, call: str) -> None:
+        """Notes that the hook before a call has ended, as the hook's time is not the tool's."""
+        self._admitted_at[call] = time.time()
+
+    def take(self) -> list[EndedCall]:
+        """Returns those that have ended since it was last asked."""
+        ended = self._ended
+        self._ended = []
+        return ended
+
 
 # Claude Code writes its transcript about ten times a second.
 _LAG_SECONDS = 3
@@ -42,11 +78,11 @@ _SETTLE_SECONDS = 0.7
 # In case the host never says that a compaction has failed.
 _COMPACT_SECONDS = 600
 # These show that another turn has begun.
-_NEWS = (Delivered, Mark, Said, Called)
+_NEWS = (Delivered, TurnMark, Said, Called)
 
 
 @dataclass
-class Session:
+class HookSession:
     id: str
     tail: Tail
     items: list[Item] = field(default_factory=list)
@@ -68,7 +104,7 @@ class Session:
     job_transcripts: dict[str, str] = field(default_factory=dict)
     # The latest tool call's id, and the prompt that the person is being shown for it.
     last_call: str = ""
-    asking: Prompt | None = None
+    asking: PermissionPrompt | None = None
     asked_at: float = 0
     # The call that they have said no to, if the turn ended on that.
     rejected: str = ""
@@ -139,14 +175,14 @@ class Session:
         if status == "idle" and since > self.compacting_since:
             self.compacting_since = 0
         if status == "idle" and is_settled and self._is_working:
-            self.note(Ended(Ending.INTERRUPTED))
+            self.note(Ended(TurnEnding.INTERRUPTED))
         elif status == "busy" and since > self.asked_at + _SETTLE_SECONDS:
             self.asking = None
 
     def take_hang_up(self) -> None:
         """With no word from the transcript, a hook that was killed is taken for Esc."""
         if self.hung_up_at and clock.awake() > self.hung_up_at + _LAG_SECONDS:
-            self.note(Ended(Ending.INTERRUPTED))
+            self.note(Ended(TurnEnding.INTERRUPTED))
 
     def follow(self, offset: int) -> None:
         self.tail.offset = offset
@@ -192,8 +228,8 @@ class Session:
             start = self._index_after(cursor) or 0
         self.items = self.items[max(start - 1, 0) :]
         turn = turn_of(self.items[min(start, 1) :], price)
-        if turn and turn.ending is Ending.INTERRUPTED and self.rejected:
-            turn = replace(turn, ending=Ending.REJECTED, rejected=self.rejected)
+        if turn and turn.ending is TurnEnding.INTERRUPTED and self.rejected:
+            turn = replace(turn, ending=TurnEnding.REJECTED, rejected=self.rejected)
         jobs = tuple(self.jobs.values())
         return TranscriptSlice(
             True, turn and replace(turn, background=jobs, planning=self.planning)
@@ -255,7 +291,7 @@ class Session:
                 self.queue.append(item)
             case Ended(ending):
                 self.retry_at = 0
-                self.was_escaped = ending is Ending.INTERRUPTED
+                self.was_escaped = ending is TurnEnding.INTERRUPTED
                 if self.hung_up_at and self.was_escaped:
                     self.pending = None
                 self.hung_up_at = 0
@@ -287,6 +323,6 @@ class Session:
         for item in items:
             self.ended_calls.hear(item, subagent=path)
         last = items[-1].fact if items else None
-        if isinstance(last, Ended) and last.ending is not Ending.FINISHED:
+        if isinstance(last, Ended) and last.ending is not TurnEnding.FINISHED:
             cut_off = [job for job, known in self.job_transcripts.items() if known == path]
             self.jobs = {name: job for name, job in self.jobs.items() if name not in cut_off}

@@ -7,12 +7,12 @@ import time
 from collections import Counter
 from dataclasses import replace
 
-from autoloop.core.permissions import Answer, Prompt
+from autoloop.core.permissions import Answer, PermissionPrompt
 from autoloop.core.text import one_line
 from autoloop.hosts.hooks.adapter import HookHost
-from autoloop.hosts.hooks.channel import Request
+from autoloop.hosts.hooks.channel import HookRequest
 from autoloop.hosts.hooks.dialect import decide_tool, specific
-from autoloop.hosts.hooks.session import Session
+from autoloop.hosts.hooks.session import HookSession
 from autoloop.hosts.hooks.transcript import Called, own_tool
 from autoloop.loop.state.phases import Phase
 from autoloop.session import tool_specs
@@ -42,7 +42,7 @@ class ToolHooks:
         self._announced: dict[str, ToolCall] = {}
         self._calls_after_stop = Counter[str]()
 
-    async def before(self, session: Session, request: Request) -> Json:
+    async def before(self, session: HookSession, request: HookRequest) -> Json:
         payload = request.payload
         port = self._port
         job = payload.get("agent_id", "")
@@ -86,7 +86,7 @@ class ToolHooks:
             return decide_tool("allow", "--permissions allow") if answer and answer.approves else {}
         return {}
 
-    async def _halt(self, session: Session, request: Request) -> Json:
+    async def _halt(self, session: HookSession, request: HookRequest) -> Json:
         """Refuses a call. An agent that never stops calling gets no answer, and so waits."""
         state = self._port.state(session.id)
         if state and state.loop.active:
@@ -98,7 +98,7 @@ class ToolHooks:
             await asyncio.wait([request.hung_up])
         return self._dialect.halt(HALTED)
 
-    async def permission(self, session: Session, request: Request) -> Json:
+    async def permission(self, session: HookSession, request: HookRequest) -> Json:
         payload = request.payload
         if own_tool(payload["tool_name"]) == tool_specs.START:
             # The call goes ahead only on a yes.
@@ -115,9 +115,9 @@ class ToolHooks:
         refusal = {"behavior": "deny", "message": answer.feedback}
         return specific("PermissionRequest", decision=refusal)
 
-    async def elicitation(self, session: Session, request: Request) -> Json:
+    async def elicitation(self, session: HookSession, request: HookRequest) -> Json:
         name = one_line(request.payload.get("message", "a form"), 200)
-        answer = self._answer(session, Prompt(session.last_call, session.id, name, True))
+        answer = self._answer(session, PermissionPrompt(session.last_call, session.id, name, True))
         return specific("Elicitation", action="decline") if answer else {}
 
     async def execute(self, asked: Json) -> Json:
@@ -135,7 +135,7 @@ class ToolHooks:
         opening = self._host.take_message(session) if call.name == tool_specs.START else ""
         return {"text": f"{result}\n\n{opening}".strip()}
 
-    async def _announce(self, session: Session, name: str, payload: Json) -> Json:
+    async def _announce(self, session: HookSession, name: str, payload: Json) -> Json:
         given = payload["tool_input"]
         is_subagent = "agent_id" in payload
         unfit = self._dialect.unfit(session.directory, self._port.root)
@@ -148,7 +148,7 @@ class ToolHooks:
             return self._dialect.admit_own_tool("\n".join(["Start a loop?", *result.lines]))
         return decide_tool("deny", result)
 
-    def _answer(self, session: Session, asked: Prompt) -> Answer | None:
+    def _answer(self, session: HookSession, asked: PermissionPrompt) -> Answer | None:
         """None leaves it to the person, and has the driver wait for them."""
         port = self._port
         state = port.state(session.id)
@@ -162,10 +162,12 @@ class ToolHooks:
         return answer
 
 
-def _prompt(session: Session, payload: Json) -> Prompt:
+def _prompt(session: HookSession, payload: Json) -> PermissionPrompt:
     tool = payload["tool_name"]
     given = payload.get("tool_input", {})
     if tool in _QUESTIONS:
         name = ", ".join(str(one.get("question")) for one in given.get("questions", ()))
-        return Prompt(session.last_call, session.id, one_line(name, 200), is_question=True)
-    return Prompt(session.last_call, session.id, one_line(call_line(tool, given), 200))
+        return PermissionPrompt(
+            session.last_call, session.id, one_line(name, 200), is_question=True
+        )
+    return PermissionPrompt(session.last_call, session.id, one_line(call_line(tool, given), 200))

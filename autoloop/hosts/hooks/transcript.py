@@ -13,7 +13,7 @@ from pathlib import Path
 
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
-from autoloop.core.turn import Call, Ending, Mark, Report, Turn
+from autoloop.core.turn import Call, Report, Turn, TurnEnding, TurnMark
 from autoloop.session import tool_inputs, tool_specs
 from autoloop.session.tool_use import call_line, call_of, result_digest
 from autoloop.system.jsonrpc import Json
@@ -102,7 +102,7 @@ class Began:
 
 @dataclass(frozen=True)
 class Ended:
-    ending: Ending = Ending.FINISHED
+    ending: TurnEnding = TurnEnding.FINISHED
     failure: Failure | None = None
 
 
@@ -124,7 +124,7 @@ Fact = (
     | Began
     | Ended
     | Replied
-    | Mark
+    | TurnMark
     | Report
 )
 Parse = Callable[[Json], Iterator[Fact]]
@@ -238,7 +238,7 @@ def turn_of(items: Sequence[Item], price: Callable[[Used], Usage]) -> Turn | Non
     facts = [item.fact for item in items]
     ends = [fact for fact in facts if isinstance(fact, Ended)]
     last = telling[-1].fact
-    end = next((end for end in ends if end.ending is Ending.INTERRUPTED), last)
+    end = next((end for end in ends if end.ending is TurnEnding.INTERRUPTED), last)
     end = end if isinstance(end, Ended) else Ended()
     results = {fact.id: fact.result for fact in facts if isinstance(fact, Returned)}
     denied = {fact.id for fact in facts if isinstance(fact, Returned) and fact.was_refused}
@@ -280,16 +280,16 @@ def _calls(facts: Sequence[Fact]) -> tuple[Call, ...]:
 
 
 def _is_telling(fact: Fact) -> bool:
-    is_cut_off = isinstance(fact, Ended) and fact.ending is not Ending.FINISHED
+    is_cut_off = isinstance(fact, Ended) and fact.ending is not TurnEnding.FINISHED
     return is_cut_off or isinstance(fact, Said | Called | Replied)
 
 
-def _events(facts: Sequence[Fact]) -> Iterator[str | Mark | Report]:
+def _events(facts: Sequence[Fact]) -> Iterator[str | TurnMark | Report]:
     for fact in facts:
         if isinstance(fact, Said):
             # Half of a surrogate pair can arrive in JSON, and no file can hold it.
             yield fact.text.encode(errors="replace").decode()
         elif isinstance(fact, Called) and not own_tool(fact.tool):
-            yield Mark.TOOL_CALL
-        elif isinstance(fact, Mark | Report):
+            yield TurnMark.TOOL_CALL
+        elif isinstance(fact, TurnMark | Report):
             yield fact

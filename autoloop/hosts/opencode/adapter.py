@@ -16,8 +16,8 @@ from autoloop.core.settings import Source
 from autoloop.core.turn import Call
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.opencode import messages
-from autoloop.hosts.opencode.choice import Choice
-from autoloop.hosts.opencode.screen import Screen
+from autoloop.hosts.opencode.messages import Choice
+from autoloop.hosts.opencode.screen import TuiScreen
 from autoloop.hosts.opencode.wire import Hook, Wire
 from autoloop.loop.commands import config
 from autoloop.loop.driver.host import HostError, Traits
@@ -46,7 +46,7 @@ class Adapter(ABC):
             breaks_silence=True,
         )
         # None where there can be no TUI.
-        self.screen: Screen | None = None
+        self.screen: TuiScreen | None = None
         self._parents: dict[str, str] = {}
         # Characters in each session's latest request, for providers that report no tokens.
         self._request_sizes: dict[str, int] = defaultdict(int)

@@ -11,7 +11,7 @@ if __name__ == "__main__":
 import asyncio
 import json
 
-from autoloop.hosts.opencode.screen import Screen
+from autoloop.hosts.opencode.screen import TuiScreen
 from autoloop.hosts.opencode.v1 import OpenCode1
 from autoloop.hosts.opencode.v2 import OpenCode2
 from autoloop.hosts.opencode.wire import PROTOCOL, Wire
@@ -44,7 +44,7 @@ async def _serve(hello: Json, service: Service) -> None:
     )
     port = host.port = service.connect(host, is_one_shot=is_run)
     if not (is_run or port.unattended):
-        host.screen = Screen(wire, port)
+        host.screen = TuiScreen(wire, port)
         port.attach(host.screen)
     with service.driving():
         await wire.serve(host.hooks())

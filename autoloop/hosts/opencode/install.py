@@ -11,9 +11,9 @@ from pathlib import Path
 from autoloop import bundle
 from autoloop.core.errors import AutoloopError
 from autoloop.hosts.catalog import HOSTS
-from autoloop.hosts.opencode import plugin_files, tui_list
+from autoloop.hosts.opencode import plugin_files
 from autoloop.hosts.opencode.plugin_files import Scope
-from autoloop.hosts.setup import Finding, Report, version_finding
+from autoloop.hosts.setup import Finding, InstallReport, version_finding
 from autoloop.system import folders
 from autoloop.system.retry import while_refused
 
@@ -34,8 +34,8 @@ def user_folder() -> Path:
     return _xdg_folder()
 
 
-def install(root: Path, *, project: bool) -> Report:
-    report = Report(_folder(root, project))
+def install(root: Path, *, project: bool) -> InstallReport:
+    report = InstallReport(_folder(root, project))
     files = _files(project)
     for name in files:
         if name.startswith("plugins/") and _is_foreign(path := report.folder / name):
@@ -52,13 +52,13 @@ def install(root: Path, *, project: bool) -> Report:
             spare.write_bytes(data)
             while_refused(spare.replace, path)
             report.changed.append(path)
-    tui_list.add(report)
+    _list_tui(report)
     report.warnings += (f"{finding} {fix}" for finding, fix in conflicts(root))
     return report
 
 
-def uninstall(root: Path, *, project: bool) -> Report:
-    report = Report(_folder(root, project))
+def uninstall(root: Path, *, project: bool) -> InstallReport:
+    report = InstallReport(_folder(root, project))
     for name in _files(project):
         path = report.folder / name
         if _is_foreign(path):
@@ -69,7 +69,7 @@ def uninstall(root: Path, *, project: bool) -> Report:
             with suppress(OSError):  # not empty
                 for folder in Path(name).parents[:-1]:
                     (report.folder / folder).rmdir()
-    while_refused(tui_list.remove, report)
+    while_refused(_unlist_tui, report)
     other = _folder(root, not project) / _PLUGIN
     if other.exists() and not _is_foreign(other):
         command = "autoloop uninstall" + ("" if project else " --project")
@@ -87,8 +87,8 @@ def findings(root: Path) -> Iterator[Finding]:
             stale = ", ".join(path.relative_to(report.folder).as_posix() for path in report.changed)
             fix = "autoloop install" + " --project" * is_project
             yield f"Missing, or from another copy of autoloop, in {report.folder}: {stale}", fix
-        elif report and not tui_list.is_listed(report.folder):
-            fix = tui_list.how_to_add(report.folder)
+        elif report and not _is_tui_listed(report.folder):
+            fix = _how_to_list_tui(report.folder)
             yield f"OpenCode 1 will show no panel from {report.folder}.", fix
         elif report:
             yield f"autoloop is installed in {report.folder}.", ""
@@ -108,9 +108,9 @@ def _version() -> Finding:
     return version_finding(HOSTS["opencode"], program, version, "opencode upgrade")
 
 
-def _inspect(root: Path, *, project: bool) -> Report | None:
+def _inspect(root: Path, *, project: bool) -> InstallReport | None:
     """The files that `install` would change. None if autoloop is not installed in that scope."""
-    report = Report(_folder(root, project))
+    report = InstallReport(_folder(root, project))
     files = {report.folder / name: text for name, text in _files(project).items()}
     ours = [path for path in files if not _is_foreign(path)]
     report.changed = [p for p in ours if not p.exists() or p.read_bytes() != files[p].encode()]
@@ -170,7 +170,7 @@ def _files(project: bool) -> dict[str, str]:
     scope: Scope = "project" if project else "user"
     files = {
         # First, so that a running OpenCode 2 has it by the time that the plugin reloads.
-        tui_list.PLUGIN: plugin_files.render("tui.js", scope),
+        _TUI_PLUGIN: plugin_files.render("tui.js", scope),
         _PLUGIN: plugin_files.render("plugin.js", scope),
     }
     for skill in sorted(bundle.SKILLS.glob("*/SKILL.md")):
@@ -183,3 +183,51 @@ def _is_foreign(path: Path) -> bool:
     if path.is_symlink() or path.is_dir():
         return True
     return path.exists() and _MARK.encode() not in path.read_bytes()[:300]
+
+
+_TUI_PLUGIN = "plugins/autoloop-tui/tui.js"
+_TUI_CONFIGS = ("tui.jsonc", "tui.json")
+_TUI_CONFIG_TEXT = f"""\
+// Written by autoloop install. Once you edit it, it is yours and autoloop leaves it alone.
+{{
+  "plugin": ["./{_TUI_PLUGIN}"]
+}}
+""".encode()
+
+
+def _is_tui_listed(folder: Path) -> bool:
+    return any(_TUI_PLUGIN.encode() in data for data in _tui_configs(folder).values())
+
+
+def _list_tui(report: InstallReport) -> None:
+    folder = report.folder
+    if _is_tui_listed(folder):
+        return
+    free = (
+        path for name in _TUI_CONFIGS if not ((path := folder / name).exists() or path.is_symlink())
+    )
+    found = next(free, None)
+    if found:
+        found.write_bytes(_TUI_CONFIG_TEXT)
+        report.changed.append(found)
+    else:
+        report.warnings.append(f"OpenCode 1 shows no panel yet. {_how_to_list_tui(folder)}")
+
+
+def _how_to_list_tui(folder: Path) -> str:
+    return f'Add "./{_TUI_PLUGIN}" to the "plugin" list in {folder / _TUI_CONFIGS[0]}'
+
+
+def _unlist_tui(report: InstallReport) -> None:
+    for path, data in _tui_configs(report.folder).items():
+        if data == _TUI_CONFIG_TEXT:
+            path.unlink()
+            report.changed.append(path)
+        elif _TUI_PLUGIN.encode() in data:
+            report.warnings.append(
+                f'{path} has your edits, so it stays. Take "./{_TUI_PLUGIN}" out.'
+            )
+
+
+def _tui_configs(folder: Path) -> dict[Path, bytes]:
+    return {path: path.read_bytes() for name in _TUI_CONFIGS if (path := folder / name).is_file()}

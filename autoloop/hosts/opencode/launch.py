@@ -8,12 +8,11 @@ from contextlib import closing, contextmanager, suppress
 
 import httpx
 
-from autoloop.core.error_text import in_words
+from autoloop.core.failures import in_words
 from autoloop.core.text import one_line
 from autoloop.hosts.launch import LaunchedHost, LaunchSpec
-from autoloop.hosts.opencode.api import Api
-from autoloop.hosts.opencode.choice import Choice
-from autoloop.hosts.opencode.server import Server, serve, with_own_plugin
+from autoloop.hosts.opencode.messages import Choice
+from autoloop.hosts.opencode.server import Api, OpenCodeServer, serve, with_own_plugin
 from autoloop.loop.driver.host import HostError
 
 
@@ -22,7 +21,7 @@ class LaunchedOpenCode(LaunchedHost):
 
     opens_sessions = True
 
-    def __init__(self, server: Server, api: Api, spec: LaunchSpec, choice: Choice) -> None:
+    def __init__(self, server: OpenCodeServer, api: Api, spec: LaunchSpec, choice: Choice) -> None:
         self.process = server.process
         self.title = f"OpenCode {server.version}"
         self._api = api

@@ -4,16 +4,55 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from autoloop.core.budget import Usage
+from autoloop.core.errors import UsageError
 from autoloop.core.failures import Failure
-from autoloop.core.permissions import Prompt
+from autoloop.core.permissions import PermissionPrompt
 from autoloop.core.text import one_line
-from autoloop.core.turn import Mark, Report
+from autoloop.core.turn import Report, TurnMark
 from autoloop.hosts.allowed_paths import may_change, may_read
 from autoloop.session import tool_inputs, tool_specs
 from autoloop.system.jsonrpc import Json
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The agent and the model. What is empty is left to the session or the person's config."""
+
+    agent: str = ""
+    provider: str = ""
+    model: str = ""
+    variant: str = ""
+
+    @classmethod
+    def parse(cls, agent: str, model: str, flag: str = "--model") -> Choice:
+        name, _, variant = model.partition("#")
+        provider, _, name = name.partition("/")
+        if model and not (provider and name):
+            raise UsageError(f"{flag} needs provider/model or provider/model#variant, not {model}.")
+        return cls(agent, provider, name, variant)
+
+    @classmethod
+    def of_judge(cls, model: str) -> Choice:
+        return cls.parse("", model, "--judge-model")
+
+    def __str__(self) -> str:
+        return f"{self.provider}/{self.model}" + (f"#{self.variant}" if self.variant else "")
+
+    @property
+    def reference(self) -> Json:
+        """The model, as a session of either version names its own."""
+        variant = {"variant": self.variant} if self.variant else {}
+        return {"providerID": self.provider, "id": self.model} | variant
+
+    def require_among(self, models: list[tuple[str, str]]) -> None:
+        if (self.provider, self.model) not in models:
+            name = f"{self.provider}/{self.model}"
+            raise UsageError(f"OpenCode has no model {name}. To list them: opencode models")
+
 
 PLAN_AGENT = "plan"
 JUDGE_AGENT = "autoloop-judge"
@@ -57,7 +96,7 @@ def usage_or_estimate(facts: Json, parts: Sequence[Json], request_size: int) -> 
     return Usage.estimate(request_size, sum(map(len, written)))
 
 
-def tool_events(calls: Sequence[tuple[str, Json]]) -> Iterator[Mark | Report]:
+def tool_events(calls: Sequence[tuple[str, Json]]) -> Iterator[TurnMark | Report]:
     """For one step's tools and their states. A call beside a report voids it like one after it."""
     for tool, state in calls:
         is_taken = tool == tool_specs.REPORT and state["status"] == "completed"
@@ -65,14 +104,16 @@ def tool_events(calls: Sequence[tuple[str, Json]]) -> Iterator[Mark | Report]:
             yield report
     # Asking about the loop, or reporting to it, is no work.
     if any(tool not in (tool_specs.STATUS, tool_specs.REPORT) for tool, _ in calls):
-        yield Mark.TOOL_CALL
+        yield TurnMark.TOOL_CALL
 
 
 def any_running(calls: Sequence[tuple[str, Json]]) -> bool:
     return any(state["status"] == "running" for tool, state in calls if tool not in _SUBAGENT_TOOLS)
 
 
-def permission_prompt(asked: Json, kind: str, subjects: Sequence[str], root: Path) -> Prompt:
+def permission_prompt(
+    asked: Json, kind: str, subjects: Sequence[str], root: Path
+) -> PermissionPrompt:
     if kind in _CHANGES_FILES:
         # Only the metadata says where a patch moves a file to.
         files = (asked.get("metadata") or {}).get("files") or ()
@@ -83,4 +124,4 @@ def permission_prompt(asked: Json, kind: str, subjects: Sequence[str], root: Pat
     else:
         is_covered = kind in _NAMES_NO_FILE
     name = one_line(f"{kind} {', '.join(subjects)}", 200)
-    return Prompt(asked["id"], asked["sessionID"], name, is_off_limits=not is_covered)
+    return PermissionPrompt(asked["id"], asked["sessionID"], name, is_off_limits=not is_covered)

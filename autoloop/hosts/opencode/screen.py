@@ -22,7 +22,7 @@ _DIALOG_SECONDS = 0.7
 _DRAW_SECONDS = 0.3
 
 
-class Screen:
+class TuiScreen:
     def __init__(self, wire: Wire, port: Port) -> None:
         self._wire = wire
         self._port = port

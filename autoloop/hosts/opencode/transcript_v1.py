@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from autoloop.core.failures import Failure
-from autoloop.core.turn import Call, Ending, Mark, Report, Turn
+from autoloop.core.turn import Call, Report, Turn, TurnEnding, TurnMark
 from autoloop.hosts.opencode.messages import (
     LOST,
     PLAN_AGENT,
@@ -90,7 +90,7 @@ def turn_of(
         return None
     ending, failure = _ending(messages, last, error)
     work = [message for message in messages if not _is_compaction(message)]
-    if not work and ending is Ending.FINISHED:
+    if not work and ending is TurnEnding.FINISHED:
         return None
     tools = [tool for message in work for tool in _tools(message)]
     rejected = [call_line(tool, state["input"]) for tool, state in tools if _was_rejected(state)]
@@ -143,37 +143,41 @@ def failure_of(error: Json) -> Failure:
 
 def _ending(
     messages: Sequence[Json], last: Json, event: Json | None
-) -> tuple[Ending, Failure | None]:
+) -> tuple[TurnEnding, Failure | None]:
     info = last["info"]
     if any(m["info"].get("error", {}).get("name") == ABORTED for m in messages):
-        return Ending.INTERRUPTED, None
+        return TurnEnding.INTERRUPTED, None
     error = info.get("error") or (event if "finish" not in info else None)
     if error:
         was_aborted = error.get("name") == ABORTED
-        return (Ending.INTERRUPTED, None) if was_aborted else (Ending.FAILED, failure_of(error))
+        return (
+            (TurnEnding.INTERRUPTED, None)
+            if was_aborted
+            else (TurnEnding.FAILED, failure_of(error))
+        )
     if info["role"] == "user" or "completed" not in info["time"]:
-        return Ending.FAILED, LOST
+        return TurnEnding.FAILED, LOST
     if "finish" not in info:  # all that Esc leaves while the host waits to retry
-        return Ending.INTERRUPTED, None
+        return TurnEnding.INTERRUPTED, None
     if any(_was_rejected(state) for _, state in _tools(last)):
-        return Ending.REJECTED, None
-    return Ending.FINISHED, None
+        return TurnEnding.REJECTED, None
+    return TurnEnding.FINISHED, None
 
 
-def _events(messages: Sequence[Json]) -> Iterator[str | Mark | Report]:
+def _events(messages: Sequence[Json]) -> Iterator[str | TurnMark | Report]:
     after_compaction = False
     for message in messages:
         parts = message["parts"]
         if _is_compaction(message):
             if message["info"]["role"] == "user":
                 after_compaction = parts[0].get("auto", False)
-                yield Mark.COMPACTION
+                yield TurnMark.COMPACTION
         elif message["info"]["role"] == "assistant":
             after_compaction = False
             yield from (p["text"] for p in parts if p["type"] == "text" and not p.get("synthetic"))
             yield from tool_events(_tools(message))
         elif not (after_compaction and not is_prompt(message)):
-            yield Mark.INPUT
+            yield TurnMark.INPUT
 
 
 def _is_compaction(message: Json) -> bool:

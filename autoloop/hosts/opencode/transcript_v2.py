@@ -6,9 +6,9 @@ import json
 from collections.abc import Iterator, Sequence
 
 from autoloop.core.failures import Failure
-from autoloop.core.permissions import Prompt
+from autoloop.core.permissions import PermissionPrompt
 from autoloop.core.text import digest, one_line
-from autoloop.core.turn import Activity, Background, Call, Ending, Mark, Report, Turn
+from autoloop.core.turn import Background, Call, HostActivity, Report, Turn, TurnEnding, TurnMark
 from autoloop.hosts.opencode.messages import (
     LOST,
     NOTICE,
@@ -68,11 +68,11 @@ def _result(state: Json) -> object:
     return state.get("content") or state.get("error", {}).get("message")
 
 
-def activity_of(lasts: Sequence[Json], prompts: Sequence[Prompt]) -> Activity:
+def activity_of(lasts: Sequence[Json], prompts: Sequence[PermissionPrompt]) -> HostActivity:
     """From the last step of a session and of each of its subagents."""
     retries = [last.get("retry", {}) for last in lasts]
     retry: Json = max(retries, key=lambda one: one.get("at", 0), default={})
-    return Activity(
+    return HostActivity(
         digest(json.dumps(lasts)),
         any(map(runs_tool, lasts)),
         tuple(prompts),
@@ -104,24 +104,24 @@ def was_resumed_by_host(messages: Sequence[Json]) -> bool:
     return bool(inputs) and inputs[-1]["type"] == "synthetic" and _RESTART in inputs[-1]["text"]
 
 
-def _ending(messages: Sequence[Json], ends: Sequence[Json]) -> tuple[Ending, Failure | None]:
+def _ending(messages: Sequence[Json], ends: Sequence[Json]) -> tuple[TurnEnding, Failure | None]:
     if any(end["outcome"] == "interrupted" for end in ends):
-        return Ending.INTERRUPTED, None
+        return TurnEnding.INTERRUPTED, None
     # A success says nothing: after input from the idle hook, an empty one follows even a failure.
     telling = [m for m in messages if m["type"] == "assistant" or m.get("outcome") == "failed"]
     if not telling:
-        return Ending.FINISHED, None
+        return TurnEnding.FINISHED, None
     last = telling[-1]
     # A plain rejection ends the execution with no idle message.
     if any(_was_rejected(state) for _, state in _tools(last)):
-        return Ending.REJECTED, None
+        return TurnEnding.REJECTED, None
     error = last.get("error")
     if error:
-        return Ending.FAILED, failure_of(error)
-    return (Ending.FINISHED, None) if "finish" in last else (Ending.FAILED, LOST)
+        return TurnEnding.FAILED, failure_of(error)
+    return (TurnEnding.FINISHED, None) if "finish" in last else (TurnEnding.FAILED, LOST)
 
 
-def _events(messages: Sequence[Json]) -> Iterator[str | Mark | Report]:
+def _events(messages: Sequence[Json]) -> Iterator[str | TurnMark | Report]:
     was_cut_off = False
     for message in messages:
         if message["type"] == "assistant":
@@ -130,10 +130,10 @@ def _events(messages: Sequence[Json]) -> Iterator[str | Mark | Report]:
             yield from tool_events(_tools(message))
             was_cut_off = message.get("finish") == "length"
         elif message["type"] == "compaction":
-            yield Mark.COMPACTION
+            yield TurnMark.COMPACTION
         # At the output limit the host asks for the rest, which is still the same reply.
         elif _is_input(message) and not (was_cut_off and message["type"] == "synthetic"):
-            yield Mark.INPUT
+            yield TurnMark.INPUT
 
 
 def _is_input(message: Json) -> bool:
@@ -155,9 +155,11 @@ def _was_refused(state: Json) -> bool:
     return bool(state.get("error", {}).get("type") == "permission.rejected")
 
 
-def question_of(form: Json) -> Prompt:
+def question_of(form: Json) -> PermissionPrompt:
     asks = next((field.get("description") for field in form["fields"]), None) or form["title"]
-    return Prompt(form["id"], form["sessionID"], asks, is_question=True, can_be_answered=False)
+    return PermissionPrompt(
+        form["id"], form["sessionID"], asks, is_question=True, can_be_answered=False
+    )
 
 
 def job_of(job: Json) -> Background:

@@ -14,16 +14,16 @@ from typing import Any
 
 from autoloop.core.budget import Usage
 from autoloop.core.notice import Notice
-from autoloop.core.permissions import Answer, Prompt
+from autoloop.core.permissions import Answer, PermissionPrompt
 from autoloop.core.text import digest, one_line
-from autoloop.core.turn import Activity, Background, Call, Ending, TranscriptSlice
+from autoloop.core.turn import Background, Call, HostActivity, TranscriptSlice, TurnEnding
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.opencode import transcript_v1 as transcript
 from autoloop.hosts.opencode.adapter import Adapter, line_of, split_command
-from autoloop.hosts.opencode.choice import Choice
 from autoloop.hosts.opencode.messages import (
     JUDGE_AGENT,
     PLAN_AGENT,
+    Choice,
     permission_prompt,
     usage_or_estimate,
 )
@@ -112,7 +112,7 @@ class OpenCode1(Adapter):
             return None
         turn = transcript.turn_of(first, work, error, self._request_sizes[session])
         if turn and self._unfinished[session] >= _MOST_UNFINISHED:
-            turn = replace(turn, ending=Ending.FAILED, failure=transcript.UNFINISHED)
+            turn = replace(turn, ending=TurnEnding.FAILED, failure=transcript.UNFINISHED)
         return TranscriptSlice(found, turn and replace(turn, background=jobs), "revert" in info)
 
     async def send(self, session: str, send: Send, task: str) -> bool:
@@ -158,7 +158,7 @@ class OpenCode1(Adapter):
         had = old["model"]
         return str(Choice("", had["providerID"], had["modelID"], old.get("variant", "")))
 
-    async def activity(self, session: str) -> Activity:
+    async def activity(self, session: str) -> HostActivity:
         statuses = await self._busy_family(session)
         lasts = [
             message
@@ -170,11 +170,13 @@ class OpenCode1(Adapter):
             for asked in await self._request("GET", "/permission")
         ]
         prompts += (
-            Prompt(asked["id"], asked["sessionID"], asked["questions"][0]["question"], True)
+            PermissionPrompt(
+                asked["id"], asked["sessionID"], asked["questions"][0]["question"], True
+            )
             for asked in await self._request("GET", "/question")
         )
         retry = max(statuses.values(), key=lambda status: status.get("next", 0), default={})
-        return Activity(
+        return HostActivity(
             digest(json.dumps([statuses, lasts])),
             any(map(transcript.runs_tool, lasts)),
             tuple(prompt for prompt in prompts if prompt.session in statuses),
@@ -184,7 +186,7 @@ class OpenCode1(Adapter):
             retry.get("message", ""),
         )
 
-    async def answer(self, prompt: Prompt, answer: Answer) -> None:
+    async def answer(self, prompt: PermissionPrompt, answer: Answer) -> None:
         if prompt.is_question:
             # Rejecting a question would end the turn, so the word to go on is its answer.
             pending = await self._request("GET", "/question")

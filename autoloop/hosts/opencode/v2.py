@@ -14,13 +14,12 @@ from typing import Any
 
 from autoloop.core.budget import Usage
 from autoloop.core.notice import Notice
-from autoloop.core.permissions import Answer, Prompt
+from autoloop.core.permissions import Answer, PermissionPrompt
 from autoloop.core.text import clip
-from autoloop.core.turn import Activity, Background, Call, TranscriptSlice
+from autoloop.core.turn import Background, Call, HostActivity, TranscriptSlice
 from autoloop.hosts.opencode import transcript_v2 as transcript
 from autoloop.hosts.opencode.adapter import Adapter, line_of, split_command
-from autoloop.hosts.opencode.choice import Choice
-from autoloop.hosts.opencode.messages import LOST, NOTICE, PLAN_AGENT, permission_prompt
+from autoloop.hosts.opencode.messages import LOST, NOTICE, PLAN_AGENT, Choice, permission_prompt
 from autoloop.hosts.opencode.wire import Hook, Wire
 from autoloop.loop.driver.host import HostError
 from autoloop.loop.state import Send
@@ -51,7 +50,7 @@ class OpenCode2(Adapter):
         self._in_flight: dict[str, str] = {}
         self._overtaken: set[str] = set()
         # The plugin's context can neither list nor answer forms.
-        self._forms: dict[str, Prompt] = {}
+        self._forms: dict[str, PermissionPrompt] = {}
         self._kept_for = ""
         # The jobs of a turn that was interrupted. Their end would set the agent going again.
         self._called_off: dict[str, set[str]] = {}
@@ -155,7 +154,7 @@ class OpenCode2(Adapter):
         self._read_last.pop(session, None)
         return made
 
-    async def activity(self, session: str) -> Activity:
+    async def activity(self, session: str) -> HostActivity:
         family = [session, *await self._subagents(session)]
         root = self.port.root
         lasts = []
@@ -167,7 +166,7 @@ class OpenCode2(Adapter):
         prompts += (form for form in self._forms.values() if form.session in family)
         return transcript.activity_of(lasts, prompts)
 
-    async def answer(self, prompt: Prompt, answer: Answer) -> None:
+    async def answer(self, prompt: PermissionPrompt, answer: Answer) -> None:
         refusal = {"decision": "reject", "message": answer.feedback}
         reply = {"decision": "once"} if answer.approves else refusal
         await self._call("reply", prompt.session, "permission", requestID=prompt.id, **reply)
@@ -247,7 +246,9 @@ class OpenCode2(Adapter):
 
     async def _on_question(self, event: Json) -> Json:
         state = await self._loop_of(session := event["sessionID"])
-        answer = state and self.port.prompted(state, Prompt("", session, "a question", True))
+        answer = state and self.port.prompted(
+            state, PermissionPrompt("", session, "a question", True)
+        )
         return {"effect": "deny", "message": answer.feedback} if answer else {}
 
     async def _on_event(self, event: Json) -> None:

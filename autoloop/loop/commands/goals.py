@@ -14,7 +14,7 @@ from autoloop.core.text import clip, fenced
 from autoloop.loop.commands import goal_file
 from autoloop.loop.part import Part
 from autoloop.proof.checks import found_checks
-from autoloop.statefile.yaml_values import scalar
+from autoloop.statefile.header import yaml_scalar
 from autoloop.workspace.paths import inside
 
 _PROSE_ROOM = 20_000
@@ -83,7 +83,7 @@ def verifier_of(goal: str) -> str:
 def write(root: Path, goal: str) -> tuple[str, str]:
     """Writes a goal file and a verifier that fails, or neither. Returns their paths."""
     verifier = verifier_of(goal)
-    texts = {goal: _GOAL.format(verifier=scalar(verifier), kinds=_KINDS), verifier: _VERIFIER}
+    texts = {goal: _GOAL.format(verifier=yaml_scalar(verifier), kinds=_KINDS), verifier: _VERIFIER}
     for name in texts:
         if inside(root, name).exists() or (root / name).is_symlink():
             raise AutoloopError(f"{name} is already there, so nothing was written. Name another.")
@@ -98,8 +98,8 @@ def construction(goal: str, task: str) -> str:
     if task in _GOAL.splitlines()[-1:]:
         raise AutoloopError(f"{goal} has no task yet. Describe it there first.")
     quoted = fenced(clip(task, _PROSE_ROOM))
-    verifier = scalar(verifier_of(goal))
-    return _CONSTRUCT.format(file=scalar(goal), task=quoted, verifier=verifier, kinds=_KINDS)
+    verifier = yaml_scalar(verifier_of(goal))
+    return _CONSTRUCT.format(file=yaml_scalar(goal), task=quoted, verifier=verifier, kinds=_KINDS)
 
 
 class Goals(Part):

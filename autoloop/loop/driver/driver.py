@@ -20,7 +20,7 @@ from typing import Any
 from autoloop.core import budget
 from autoloop.core.notice import Level, Notice
 from autoloop.core.text import one_line
-from autoloop.core.turn import Activity, TranscriptSlice
+from autoloop.core.turn import HostActivity, TranscriptSlice
 from autoloop.core.world import Owner
 from autoloop.loop.controller import Controller
 from autoloop.loop.driver import switching
@@ -47,9 +47,9 @@ from autoloop.loop.sending import Later, Renew, Step
 from autoloop.loop.state import LoopState, Send
 from autoloop.loop.state.phases import Phase
 from autoloop.system import alarm, clock
-from autoloop.system.awake import StayingAwake
 from autoloop.system.masking import masked
 from autoloop.system.process import is_alive, process_of
+from autoloop.system.stay_awake import StayingAwake
 
 _log = logging.getLogger(__name__)
 
@@ -314,7 +314,7 @@ class Driver:
         host = self.host
         session = state.loop.session
         now = clock.awake()
-        seen = await host.activity(session) if isinstance(host, ShowsActivity) else Activity()
+        seen = await host.activity(session) if isinstance(host, ShowsActivity) else HostActivity()
         activity = replace(seen, is_idle=is_idle)
         signature, since = self._heard.get(session, (None, now))
         is_waiting = activity.prompts or activity.retry_at > self._loops.clock()

@@ -14,8 +14,8 @@ from autoloop.core.budget import Usage
 from autoloop.core.errors import UsageError
 from autoloop.core.failures import Failure
 from autoloop.core.notice import Notice
-from autoloop.core.permissions import Answer, Prompt
-from autoloop.core.turn import Activity, TranscriptSlice
+from autoloop.core.permissions import Answer, PermissionPrompt
+from autoloop.core.turn import HostActivity, TranscriptSlice
 from autoloop.core.world import Traits as Traits
 from autoloop.loop.state import LoopState, Send
 from autoloop.loop.state.usage import host_and_model
@@ -65,12 +65,12 @@ class Host(Protocol):
 
 @runtime_checkable
 class ShowsActivity(Protocol):
-    async def activity(self, session: str) -> Activity: ...
+    async def activity(self, session: str) -> HostActivity: ...
 
 
 @runtime_checkable
 class TakesAnswers(Protocol):
-    async def answer(self, prompt: Prompt, answer: Answer) -> None: ...
+    async def answer(self, prompt: PermissionPrompt, answer: Answer) -> None: ...
 
 
 @runtime_checkable

@@ -16,7 +16,7 @@ from __future__ import annotations
 
 from autoloop.core.evidence import Evidence, Ruling, Verdict
 from autoloop.core.loop import Loop, Reason
-from autoloop.core.reply import Promise, Reply
+from autoloop.core.reply import ParsedReply, Promise
 from autoloop.core.text import counted, one_line
 from autoloop.core.turn import Turn
 from autoloop.loop.rules.decisions import RuleInputs, Stop, Verify, Why
@@ -25,7 +25,9 @@ from autoloop.loop.rules.decisions import RuleInputs, Stop, Verify, Why
 JUDGE_STRIKES = 3
 
 
-def weigh(loop: Loop, turn: Turn, reply: Reply, known: RuleInputs) -> Stop | Verify | Why | None:
+def weigh(
+    loop: Loop, turn: Turn, reply: ParsedReply, known: RuleInputs
+) -> Stop | Verify | Why | None:
     """None when nothing was claimed."""
     evidence = known.evidence
     ruling = known.evidence.ruling
@@ -75,7 +77,7 @@ def _open_for_person(loop: Loop, known: RuleInputs) -> Why | None:
     return Why.OWN_STEP if known.own_steps else None
 
 
-def _contradiction(turn: Turn, reply: Reply, known: RuleInputs) -> Why | None:
+def _contradiction(turn: Turn, reply: ParsedReply, known: RuleInputs) -> Why | None:
     if any(step not in known.later_steps for step in reply.unchecked):
         return Why.UNCHECKED_STEP
     if reply.in_progress:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.text import digest
-from autoloop.core.turn import Call, Mark, Turn
+from autoloop.core.turn import Call, Turn, TurnMark
 
 REPEATS = 3
 
@@ -26,7 +26,7 @@ class Streaks:
 
     def after(self, turn: Turn) -> Streaks:
         changed_files = turn.changed_files
-        if Mark.INPUT in turn.events:  # a person or a background job has brought something new
+        if TurnMark.INPUT in turn.events:  # a person or a background job has brought something new
             return Streaks()
         texts = (event for event in turn.events if isinstance(event, str))
         words = " ".join(texts).casefold().split()

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from autoloop.core.loop import Loop
-from autoloop.core.reply import Reply
+from autoloop.core.reply import ParsedReply
 from autoloop.core.text import clip, digest
 
 # A person's step is shown, and has to be reported, only up to this length.
@@ -40,7 +40,7 @@ class Shown:
 
 def with_progress(
     loop: Loop,
-    replies: Iterable[Reply],
+    replies: Iterable[ParsedReply],
     own_steps: tuple[str, ...],
     shown: Shown,
     as_sent: Callable[[str], str] = str,
@@ -80,7 +80,7 @@ def without(items: Iterable[str], others: Iterable[str]) -> tuple[str, ...]:
     return tuple(item for item in unique if _key(item) not in known)
 
 
-def _reports(reply: Reply, step: str, earlier: list[str]) -> bool:
+def _reports(reply: ParsedReply, step: str, earlier: list[str]) -> bool:
     """Whether the reply closes a person's step: in the same words, or a new item that adds to them.
 
     An agent repeats its old items, so one of those closes only a step that it matches in full.

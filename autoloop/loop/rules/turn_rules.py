@@ -18,8 +18,8 @@ from __future__ import annotations
 from autoloop.core import budget
 from autoloop.core.budget import Spent
 from autoloop.core.loop import Loop, Reason
-from autoloop.core.reply import Promise, Reply
-from autoloop.core.turn import Ending, Turn
+from autoloop.core.reply import ParsedReply, Promise
+from autoloop.core.turn import Turn, TurnEnding
 from autoloop.loop.rules import claims
 from autoloop.loop.rules.decisions import Continue, Decision, RuleInputs, Stop, Verify, Wait, Why
 from autoloop.loop.rules.retries import after_failure
@@ -29,9 +29,9 @@ _LONGEST_IDLE_SECONDS = notices.BACKGROUND_WAIT_MINUTES * 60
 
 
 def decide(loop: Loop, turn: Turn, known: RuleInputs) -> Decision:
-    if turn.ending is Ending.INTERRUPTED:
+    if turn.ending is TurnEnding.INTERRUPTED:
         return Stop(Reason.INTERRUPTED, "You interrupted the turn.")
-    if turn.ending is Ending.REJECTED:
+    if turn.ending is TurnEnding.REJECTED:
         return Stop(Reason.INTERRUPTED, f"You rejected a prompt: {turn.rejected}")
     if turn.planning and not known.started_planning:
         return Stop(Reason.PLAN_MODE)
@@ -39,7 +39,7 @@ def decide(loop: Loop, turn: Turn, known: RuleInputs) -> Decision:
     if failure:
         return after_failure(loop, failure, known.now, known.failing)
 
-    reply = Reply() if loop.ralph else turn.last_word
+    reply = ParsedReply() if loop.ralph else turn.last_word
     jobs = tuple(job for job in known.background if not (job.is_shell and reply.promise))
     if jobs:
         may_be_green = loop.until_green and not known.awaited and all(job.is_shell for job in jobs)

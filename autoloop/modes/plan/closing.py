@@ -13,7 +13,7 @@ from autoloop.modes.plan import plan_file
 from autoloop.modes.plan import reading as plans
 from autoloop.modes.plan.plan_tick import PlanTick, real_path
 from autoloop.proof.reruns import Reruns
-from autoloop.system.command import Terms
+from autoloop.system.command import CommandOptions
 from autoloop.workspace import landing
 from autoloop.workspace.attempts.ending import Ending
 from autoloop.workspace.attempts.ownership import changed_paths
@@ -23,7 +23,7 @@ from autoloop.workspace.checkpoints.restoring import Restored
 from autoloop.workspace.checkpoints.store import Store
 
 
-def perform(store: Store, closing: Closing, terms: Terms) -> Closed:
+def perform(store: Store, closing: Closing, terms: CommandOptions) -> Closed:
     tick = PlanTick(store.root, closing.plan, closing.attempt) if closing.plan else None
     ending = Ending(store, closing, terms, Reruns(store, closing, terms), tick)
     if not closing.is_kept:

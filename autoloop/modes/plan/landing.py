@@ -11,7 +11,7 @@ from autoloop.core.text import names, tail
 from autoloop.modes.plan import plan_file
 from autoloop.modes.plan.plan_tick import PlanTick
 from autoloop.proof import checks
-from autoloop.system.command import Terms
+from autoloop.system.command import CommandOptions
 from autoloop.workspace import landing, project
 from autoloop.workspace.checkpoints import taking
 from autoloop.workspace.checkpoints.store import Store
@@ -26,7 +26,7 @@ def land(
     where: Landing,
     work: str,
     tick: PlanTick,
-    terms: Terms,
+    terms: CommandOptions,
 ) -> Closed:
     """`work` is the task's commit on the job's own branch. Without one, it is only ticked."""
     result = Path(where.result)
@@ -38,7 +38,7 @@ def land(
 
 
 def _bring(
-    store: Store, closing: Closing, where: Landing, work: str, tick: PlanTick, terms: Terms
+    store: Store, closing: Closing, where: Landing, work: str, tick: PlanTick, terms: CommandOptions
 ) -> Closed:
     root = store.root
     result = Path(where.result)
@@ -86,7 +86,7 @@ def _bring(
     return Closed(commit, results=results)
 
 
-def _results(where: Landing, terms: Terms) -> tuple[Result, ...]:
+def _results(where: Landing, terms: CommandOptions) -> tuple[Result, ...]:
     return tuple(checks.run(check, terms) for check in where.checks)
 
 

@@ -18,7 +18,7 @@ from autoloop.modes.score.state import Scoring
 from autoloop.proof import cheats, file_roles, shell
 from autoloop.proof.file_roles import Role
 from autoloop.proof.replay.edits import Edits
-from autoloop.system.command import Terms
+from autoloop.system.command import CommandOptions
 from autoloop.workspace.attempts import ending
 from autoloop.workspace.attempts.ownership import changed_paths
 from autoloop.workspace.byproducts import CACHE, no_work, work_among
@@ -43,12 +43,12 @@ class Attempted:
     byproducts: tuple[str, ...]
 
 
-def cost(scoring: Scoring, terms: Terms) -> float:
+def cost(scoring: Scoring, terms: CommandOptions) -> float:
     """One run. Raises NoScoreError."""
     return scoring.sign * score_command.run(scoring, terms).reading.in_unit(scoring.unit or "")
 
 
-def baseline(scoring: Scoring, store: Store, terms: Terms) -> Tried:
+def baseline(scoring: Scoring, store: Store, terms: CommandOptions) -> Tried:
     """A file that two runs in a row write is the score's own, and no person's."""
     runs: list[score_command.ScoreRun] = []
     stamps: list[dict[str, str]] = []
@@ -80,7 +80,7 @@ def baseline(scoring: Scoring, store: Store, terms: Terms) -> Tried:
     )
 
 
-def _beats_best(scoring: Scoring, terms: Terms) -> bool:
+def _beats_best(scoring: Scoring, terms: CommandOptions) -> bool:
     return cost(scoring, terms) < min(scoring.best) - numbers.noise(scoring.best)
 
 
@@ -91,7 +91,7 @@ def _stamps(store: Store) -> dict[str, str]:
 
 
 def weigh(
-    scoring: Scoring, work: Attempted, terms: Terms, check: Callable[[], Evidence]
+    scoring: Scoring, work: Attempted, terms: CommandOptions, check: Callable[[], Evidence]
 ) -> Evidence:
     """Cheapest first: the yardstick, a run or two, the checks, and only then many runs."""
     bent = _bent(scoring, work)
@@ -161,7 +161,7 @@ def _edited(work: Attempted, since: str) -> str:
     return names(sorted(work_among(work.store.root, paths, work.byproducts)))
 
 
-def _without(work: Attempted, terms: Terms) -> AbstractContextManager[None]:
+def _without(work: Attempted, terms: CommandOptions) -> AbstractContextManager[None]:
     spans = [(before, after) for before, after in work.spans]
     sparing = no_work(work.store.root, changed_paths(work.store, spans), work.byproducts)
     return ending.taken_out_for_a_while(work.store, work.mark, spans, sparing, terms)

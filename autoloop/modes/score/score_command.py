@@ -15,7 +15,7 @@ from autoloop.modes.score.state import Scoring
 from autoloop.proof import shell
 from autoloop.proof.output import useful_end, without_escapes
 from autoloop.system import command
-from autoloop.system.command import Exit, Terms
+from autoloop.system.command import CommandOptions, Exit
 
 # Any line but a warning, or the rest of one.
 _COMPLAINT = re.compile(r"(?im)^(?!warn|note|help|hint|\s|-|$)")
@@ -53,7 +53,7 @@ class _Ended:
         return NoScoreError(f"failed with exit {code}", self.printed)
 
 
-def run(scoring: Scoring, terms: Terms) -> ScoreRun:
+def run(scoring: Scoring, terms: CommandOptions) -> ScoreRun:
     """Raises NoScoreError."""
     line = scoring.command.command
     terms = replace(terms, folder=terms.folder / scoring.command.folder)
@@ -71,7 +71,7 @@ def run(scoring: Scoring, terms: Terms) -> ScoreRun:
     return ScoreRun(reading, max(ended.tool_codes, default=scoring.findings_code))
 
 
-def _refuse_crash(scoring: Scoring, ended: _Ended, terms: Terms, *, is_zero: bool) -> None:
+def _refuse_crash(scoring: Scoring, ended: _Ended, terms: CommandOptions, *, is_zero: bool) -> None:
     """For a count whose tool has failed. The baseline shows how it fails when it has findings."""
     code = max(ended.tool_codes)
     is_baseline = not scoring.best
@@ -93,7 +93,7 @@ def _refuse_crash(scoring: Scoring, ended: _Ended, terms: Terms, *, is_zero: boo
         _run(_MERGES_ERRORS.sub(" ", line), terms)
 
 
-def _run(line: str, terms: Terms) -> _Ended:
+def _run(line: str, terms: CommandOptions) -> _Ended:
     with tempfile.TemporaryDirectory(prefix="autoloop-", ignore_cleanup_errors=True) as scratch:
         log = Path(scratch, "failures")
         log.touch()

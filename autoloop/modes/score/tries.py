@@ -11,7 +11,7 @@ from autoloop.core.loop import Reason
 from autoloop.core.notice import Notice
 from autoloop.core.reply import Promise
 from autoloop.core.text import counted, one_line, tail
-from autoloop.core.turn import Ending, Turn
+from autoloop.core.turn import Turn, TurnEnding
 from autoloop.loop import attempts, checkpoints
 from autoloop.loop.change import Change
 from autoloop.loop.effects import Effect, Outcome
@@ -119,7 +119,7 @@ def decide(change: Change, turn: Turn, inputs: RuleInputs) -> Decision:
     decision = decide_plainly(plain, turn, inputs)
     if isinstance(decision, Continue) and decision.why is Why.FOREVER:
         decision = replace(decision, why=Why.SHORT_OF_TARGET)
-    is_over = turn.ending is Ending.FINISHED and not (turn.failure or turn.limit_notice)
+    is_over = turn.ending is TurnEnding.FINISHED and not (turn.failure or turn.limit_notice)
     if not (is_over and isinstance(decision, Continue | Stop)):
         return decision
     if state.saving.is_owed or not best.has_try(change):

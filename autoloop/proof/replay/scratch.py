@@ -18,7 +18,7 @@ import psutil
 from autoloop.core.evidence import Check, Result
 from autoloop.proof import checks, file_roles
 from autoloop.proof.replay.relocation import Relocation
-from autoloop.system.command import CalledOffError, Terms
+from autoloop.system.command import CalledOffError, CommandOptions
 from autoloop.system.process import having, stop_all
 from autoloop.workspace import project
 from autoloop.workspace.checkpoints import copying, restoring, taking
@@ -67,7 +67,7 @@ def _remove(folder: Path) -> None:
 class ScratchCopy:
     """It is made when the first check is to run."""
 
-    def __init__(self, store: Store, now: str, terms: Terms) -> None:
+    def __init__(self, store: Store, now: str, terms: CommandOptions) -> None:
         self._store = store
         self._now = now
         self._terms = terms

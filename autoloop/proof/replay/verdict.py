@@ -24,7 +24,7 @@ from autoloop.proof.replay.check_inputs import CheckInputs
 from autoloop.proof.replay.edits import Edits, ProjectAtStart
 from autoloop.proof.replay.file_edit import FileEdit, FileUse
 from autoloop.proof.replay.scratch import Layer
-from autoloop.system.command import Terms
+from autoloop.system.command import CommandOptions
 from autoloop.workspace.checkpoints.copying import File
 from autoloop.workspace.checkpoints.store import Store
 
@@ -66,7 +66,7 @@ _LINKS_PROJECT = re.compile(
 _TESTS_TYPES = re.compile(r"test-d|\.tst\.|typ(e|es|ing)[_./-]")
 
 
-def weigh(claim: Claim, terms: Terms) -> ReplayVerdict:
+def weigh(claim: Claim, terms: CommandOptions) -> ReplayVerdict:
     """Raises CalledOffError once its processes have been ended and its copy is gone."""
     scratch.sweep()
     with scratch.ScratchCopy(claim.store, claim.now, terms) as copy:
@@ -77,7 +77,7 @@ def weigh(claim: Claim, terms: Terms) -> ReplayVerdict:
                 _point_back(claim, check, terms)
 
 
-def _point_back(claim: Claim, check: Check, terms: Terms) -> None:
+def _point_back(claim: Claim, check: Check, terms: CommandOptions) -> None:
     """An install into an environment outside the project has left that pointing at the copy."""
     behind = Edits(claim.store, claim.start, claim.now, (check,), claim.stakes).behind.get(check)
     if behind and _LINKS_PROJECT.search(" ".join(behind.commands)):

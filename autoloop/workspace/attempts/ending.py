@@ -15,7 +15,7 @@ from autoloop.core import commit_message
 from autoloop.core.attempt import Position, Stretch
 from autoloop.core.closing import Closed, Closing, Objection
 from autoloop.core.text import names
-from autoloop.system.command import Terms
+from autoloop.system.command import CommandOptions
 from autoloop.workspace import git, ignored_files, project
 from autoloop.workspace.attempts import lacking, ownership, position, submodules, taking_back
 from autoloop.workspace.attempts.ownership import Owned, Sorter
@@ -72,7 +72,7 @@ class Checks(Protocol):
 class Ending:
     store: Store
     closing: Closing
-    terms: Terms
+    terms: CommandOptions
     checks: Checks
     tick: Tick | None = None
 
@@ -354,7 +354,7 @@ def _tangled(draft: Draft) -> str:
 
 @contextmanager
 def taken_out_for_a_while(
-    store: Store, mark: str, spans: Sequence[Span], sparing: Collection[str], terms: Terms
+    store: Store, mark: str, spans: Sequence[Span], sparing: Collection[str], terms: CommandOptions
 ) -> Iterator[None]:
     """The work stays out if the loop stops meanwhile, since the stop may have discarded it."""
     with store.locked(_LOCK):

@@ -56,7 +56,7 @@ class Committer:
 
     store: Store
     repository: Repository
-    terms: command.Terms
+    terms: command.CommandOptions
     # Whether the checks pass on the files as they are, which is asked if a hook has changed some.
     still_passes: Callable[[], bool] = field(default=lambda: True)
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.text import tail
 from autoloop.core.world import Worktree
-from autoloop.system.command import Terms
+from autoloop.system.command import CommandOptions
 from autoloop.workspace import project, worktrees
 from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.commits import history
@@ -22,7 +22,7 @@ _SUBJECTS_READ = 5
 _TYPE = re.compile(r"[a-z]+(\([^)]*\))?!?: ")
 
 
-def commit_new_plan(tree: Worktree, terms: Terms) -> None:
+def commit_new_plan(tree: Worktree, terms: CommandOptions) -> None:
     """Commits the plan that a new worktree has taken along. Raises UsageError if a hook refuses."""
     if tree.uncommitted_plan:
         refusal = _commit_plan(tree.uncommitted_plan, "Add the plan", terms)
@@ -30,14 +30,14 @@ def commit_new_plan(tree: Worktree, terms: Terms) -> None:
             raise UsageError(f"Commit {tree.uncommitted_plan} yourself first. {refusal}")
 
 
-def commit_edited_plan(plan: str, terms: Terms) -> None:
+def commit_edited_plan(plan: str, terms: CommandOptions) -> None:
     """Commits the plan of a loop with jobs. Raises AutoloopError if a hook refuses."""
     refusal = _commit_plan(plan, "Edit the plan", terms)
     if refusal:
         raise AutoloopError(f"Commit {terms.folder / plan} yourself, and resume. {refusal}")
 
 
-def _commit_plan(plan: str, subject: str, terms: Terms) -> str:
+def _commit_plan(plan: str, subject: str, terms: CommandOptions) -> str:
     """Commits the plan in `terms.folder` through the hooks, and returns their refusal, if any.
 
     It does nothing if the plan has not changed, or if git ignores it.

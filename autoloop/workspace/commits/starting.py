@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from autoloop.core.text import one_line
-from autoloop.system.command import Terms
+from autoloop.system.command import CommandOptions
 from autoloop.workspace import git, project
 from autoloop.workspace.commits.repository import Repository
 from autoloop.workspace.git import paths_in
@@ -66,7 +66,7 @@ def _signing(root: Path) -> str:
     """Signs something of no use, in a way that fails where it would have asked."""
     if _asked(root, "config", "--type=bool", "commit.gpgsign") != "true":
         return ""
-    terms = Terms(root, SIGNING_SECONDS)
+    terms = CommandOptions(root, SIGNING_SECONDS)
     if _asked(root, "config", "gpg.format") in ("", "openpgp"):
         programs = (
             _asked(root, "config", f"gpg.{name}") for name in ("openpgp.program", "program")

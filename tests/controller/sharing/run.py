@@ -10,12 +10,12 @@ from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from autoloop.core.turn import Mark, Turn
+from autoloop.core.turn import Turn, TurnMark
 from autoloop.loop.controller import Controller
 from autoloop.loop.database import Database
 from autoloop.loop.effects import EffectKind
 from autoloop.statefile import disk
-from autoloop.system import awake, clock
+from autoloop.system import clock, stay_awake
 from autoloop.system.process import having
 from tests.controller.chat import NOON, Chat
 from tests.controller.dying import KILLED
@@ -98,7 +98,7 @@ def _live(folder, environment):
     os.environ.clear()
     os.environ.update(environment | {_MARK: str(folder)})
     disk.SAVE_SECONDS = 0
-    awake.AFTER_SECONDS = math.inf
+    stay_awake.AFTER_SECONDS = math.inf
     clock.sleeps = list
     os.fsync = lambda _: None
     run = pickle.loads((folder / "run").read_bytes())
@@ -192,7 +192,7 @@ class Session:
         if self.dice.random() < 0.1:
             self._pause()
         calls = tuple(self.agent.calls)
-        turn = Turn(name, (Mark.TOOL_CALL, words), tool_results=(name,), calls=calls)
+        turn = Turn(name, (TurnMark.TOOL_CALL, words), tool_results=(name,), calls=calls)
         self._with_surprise(lambda: self.chat.observe(turn))
 
     def _wait_for_next_turn(self):

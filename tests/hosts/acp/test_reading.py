@@ -7,10 +7,9 @@ from hypothesis import strategies as st
 from autoloop.core.budget import Usage
 from autoloop.core.failures import FailureKind
 from autoloop.core.reply import Promise
-from autoloop.hosts.acp import dialects, endings, permissions
-from autoloop.hosts.acp.session import Session
-from autoloop.hosts.acp.settings import settings_in
-from autoloop.hosts.acp.transcript import Transcript
+from autoloop.hosts.acp import dialects, failed_turns, permissions
+from autoloop.hosts.acp.session import AcpSession, settings_in
+from autoloop.hosts.acp.turn import AcpTurn
 from tests.hosts.acp.scripted import call, option, say, shown, size, think, update
 from tests.support import DONE
 
@@ -22,11 +21,11 @@ KIMI_RUNNING = "task_id: bash-wl9tfmvk\npid: 21764\nstatus: running"
 
 
 def opened(name="other"):
-    return Session("session", None, dialects.of(name))
+    return AcpSession("session", None, dialects.of(name))
 
 
 def played(session, *steps, **answer):
-    turn = session.turn = Transcript("message", "p" * 400, session.dialect, session.tokens)
+    turn = session.turn = AcpTurn("message", "p" * 400, session.dialect, session.tokens)
     for step in steps:
         session.take(step["update"])
     turn.end({"stopReason": "end_turn"} | answer, None, has_ever_replied=True)
@@ -49,8 +48,8 @@ def figures(sent, written=10, **more):
     ],
 )
 def test_an_error_is_told_by_its_status_wherever_that_is(error, kind, words):
-    assert endings.of_error(error).kind == kind
-    assert str(endings.of_error(error)) == words
+    assert failed_turns.of_error(error).kind == kind
+    assert str(failed_turns.of_error(error)) == words
 
 
 @pytest.mark.parametrize(
@@ -170,7 +169,7 @@ def test_a_terminals_output_comes_in_pieces_and_its_code_at_the_end():
 
 def test_a_command_that_the_loop_has_interrupted_has_not_failed():
     session = opened()
-    session.turn = Transcript("message", "", session.dialect, session.tokens)
+    session.turn = AcpTurn("message", "", session.dialect, session.tokens)
     session.turn.is_cancelled = True
     session.take(call("pytest", status="failed")["update"])
     assert session.turn.as_turn().calls[0].exit_code is None

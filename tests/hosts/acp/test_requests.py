@@ -4,9 +4,10 @@ import json
 
 import pytest
 
-from autoloop.hosts.acp import dialects, login, permissions
-from autoloop.hosts.acp.session import Session
-from autoloop.hosts.acp.tool_call import ToolCall
+from autoloop.hosts.acp import agent as login
+from autoloop.hosts.acp import dialects, permissions
+from autoloop.hosts.acp.session import AcpSession
+from autoloop.hosts.acp.tool_call import AcpToolCall
 from tests.hosts.acp.scripted import OPTIONS, shown
 
 KIMI = "Kimi Code CLI"
@@ -16,9 +17,9 @@ PATCH = "*** Begin Patch\n*** Update File: a.py\n*** Move to: {}\n*** End Patch"
 
 def prompt_for(tmp_path, *updates, agent="other", options=OPTIONS):
     """The last of the updates is the one in the request."""
-    session = Session("session", None, dialects.of(agent))
+    session = AcpSession("session", None, dialects.of(agent))
     request = {"toolCall": updates[-1], "options": options}
-    call = ToolCall()
+    call = AcpToolCall()
     for update in (*updates[:-1], permissions.call_in(request, session.dialect)):
         call.update(update)
     root = tmp_path / "project"
@@ -135,4 +136,4 @@ VARIABLES = {
 )
 def test_only_a_login_whose_key_is_in_the_environment_is_chosen(methods, variable, chosen):
     hello = {"agentInfo": {"name": CODEX}, "authMethods": methods}
-    assert login.method_with_key(hello, {variable: "made-up"}) == chosen
+    assert login.login_method(hello, {variable: "made-up"}) == chosen

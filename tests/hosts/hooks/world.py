@@ -17,7 +17,7 @@ from autoloop.demo.reply import Reply
 from autoloop.hosts.claude.launch import STREAMING, LaunchedClaude
 from autoloop.hosts.codex import install as codex_install
 from autoloop.hosts.codex.launch import LaunchedCodex
-from autoloop.hosts.hooks.marketplace import PLUGIN
+from autoloop.hosts.hooks.plugin import PLUGIN
 from autoloop.system.process import tree_of
 from tests.hosts.world import ASK, AUTOLOOP, FORBIDDEN, Home, Project, Session
 from tests.support import edit

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from autoloop.core.failures import Failure, FailureKind
 from autoloop.core.text import one_line
-from autoloop.hosts.acp import wire
+from autoloop.hosts.acp import json_fields
 from autoloop.system.jsonrpc import Json
 
 _NEEDS_LOGIN = -32000
@@ -31,8 +31,12 @@ def of_error(error: Json) -> Failure:
     """From a JSON-RPC error, whose code is an HTTP status for some agents."""
     code = error.get("code")
     data = error.get("data")
-    details = wire.text(data) or wire.text(data, "details") or wire.text(data, "message")
-    message = re.sub(r"^Internal error\b:? ?", "", wire.text(error, "message"))
+    details = (
+        json_fields.text(data)
+        or json_fields.text(data, "details")
+        or json_fields.text(data, "message")
+    )
+    message = re.sub(r"^Internal error\b:? ?", "", json_fields.text(error, "message"))
     words = ": ".join(filter(None, (message, "" if details in message else details)))
     return of_words(
         words or f"The agent failed with error {code}",
@@ -46,7 +50,7 @@ def of_words(words: str, status: int | None = None, code: str = "", data: str = 
     """The words may be the whole body of the provider's response."""
     message = words
     with suppress(ValueError, RecursionError):
-        message = wire.text(json.loads(words), "error", "message") or words
+        message = json_fields.text(json.loads(words), "error", "message") or words
     if not status and (named := _STATUS.search(message)):
         status = int(named[1])
         message = message.removeprefix(f"{status} ").replace(f" (HTTP {status})", "")

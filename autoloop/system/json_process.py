@@ -19,7 +19,7 @@ from autoloop.system.process import DETACHED, stop_tree
 _EXIT_SECONDS = 2
 
 
-class Piped:
+class JsonProcess:
     def __init__(self, command: Sequence[str], directory: Path, env: Mapping[str, str]) -> None:
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 (closed on exit)
         self.process = subprocess.Popen(

@@ -9,19 +9,19 @@ from pathlib import Path
 from typing import Self
 
 from autoloop.core.errors import AutoloopError
+from autoloop.system.json_process import JsonProcess
 from autoloop.system.jsonrpc import Json, Peer
-from autoloop.system.piped import Piped
 
 _ANSWER_SECONDS = 120
 
 
-class AppServer(Piped, Peer):
+class AppServer(JsonProcess, Peer):
     """Its requests and notifications arrive in the reader's thread."""
 
     receive = Peer.receive
 
     def __init__(self, program: str, directory: Path, environment: Mapping[str, str]) -> None:
-        Piped.__init__(self, [program, "app-server"], directory, environment)
+        JsonProcess.__init__(self, [program, "app-server"], directory, environment)
         Peer.__init__(self)
 
     @classmethod

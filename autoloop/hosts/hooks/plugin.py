@@ -6,6 +6,8 @@ import json
 import os
 import re
 import shlex
+import shutil
+import subprocess
 import sys
 from collections.abc import Mapping
 from importlib.metadata import version
@@ -15,7 +17,11 @@ import frontmatter
 
 from autoloop import bundle, hook
 from autoloop.core.errors import AutoloopError
-from autoloop.core.text import digest
+from autoloop.core.text import digest, one_line
+from autoloop.hook.main import PROBE
+from autoloop.hosts.catalog import HostKind
+from autoloop.hosts.setup import Finding
+from autoloop.system.folders import state_folder
 from autoloop.system.jsonrpc import Json
 from autoloop.system.retry import while_refused
 
@@ -91,3 +97,72 @@ def write(folder: Path, files: Mapping[str, str]) -> list[Path]:
 def is_ours(folder: Path) -> bool:
     manifest = folder / MANIFEST
     return manifest.is_file() and _DESCRIPTION.encode() in manifest.read_bytes()
+
+
+MARKETPLACE = "autoloop-local"
+PLUGIN = f"{NAME}@{MARKETPLACE}"
+
+
+def marketplace_folder(host: str) -> Path:
+    return state_folder().absolute() / "plugins" / host
+
+
+def write_marketplace(host: str, files: Mapping[str, str]) -> Path:
+    state_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    listing = {
+        "name": MARKETPLACE,
+        "owner": {"name": NAME},
+        "plugins": [{"name": NAME, "source": "./"}],
+    }
+    ours = {**files, ".claude-plugin/marketplace.json": json.dumps(listing, indent=2)}
+    write(marketplace_folder(host), ours)
+    return marketplace_folder(host)
+
+
+def remove_marketplace(host: str) -> None:
+    if is_ours(marketplace_folder(host)):
+        shutil.rmtree(marketplace_folder(host))
+
+
+_ANSWER_SECONDS = 30
+
+
+def probe_hook(kind: HostKind, root: Path, shell: list[str] | None = None) -> Finding:
+    """`shell` is what the host puts before the hook's line, if it uses a shell."""
+    command = hook_command(kind.name)
+    hook = f"The hook for {kind.title}"
+    # By itself first, to tell a fault of autoloop's from one of the shell's.
+    fault = _fault(command, root)
+    if fault:
+        fix = f"Reinstall autoloop for {sys.executable}, then run: autoloop install {kind.name}"
+        return f"{hook} does not answer, so no loop can run: {fault}", fix
+    if not shell:
+        return f"{hook} answers.", ""
+    fault = _fault([*shell, shell_line(command)], root)
+    if fault:
+        fix = (
+            "Install PowerShell 7, so that pwsh is on PATH and runs."
+            if sys.platform == "win32"
+            else f"Mend that shell's start-up files: {' '.join(shell)} true must print nothing."
+        )
+        return f"{hook} does not answer in {shell[0]}, so no loop can run: {fault}", fix
+    return f"{hook} answers in {shell[0]}.", ""
+
+
+def _fault(command: list[str], root: Path) -> str:
+    try:
+        result = subprocess.run(
+            command, cwd=root, input=PROBE, capture_output=True, timeout=_ANSWER_SECONDS
+        )
+    except OSError as error:
+        return f"it can't be started: {error.strerror}."
+    except subprocess.TimeoutExpired:
+        return f"it said nothing for {_ANSWER_SECONDS} seconds."
+    if result.returncode:
+        last = result.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        return f"it exits with {result.returncode}. {one_line(last, 300)}".rstrip()
+    if result.stdout.strip() == PROBE:
+        return ""
+    # A host drops an answer that has other text around it.
+    noise = one_line(result.stdout.replace(PROBE, b"").decode(errors="replace"), 300)
+    return f'it prints "{noise}".' if noise else "it prints nothing."

@@ -3,7 +3,7 @@
 import psutil
 import pytest
 
-from autoloop.system import awake
+from autoloop.system import stay_awake
 from tests.support import until
 
 
@@ -15,8 +15,8 @@ def holders():
 @pytest.mark.parametrize("switch", ["WAKEPY_FAKE_SUCCESS", "WAKEPY_FORCE_FAILURE"])
 def test_the_hold_lasts_while_it_is_wanted_and_only_where_it_works(switch, monkeypatch):
     monkeypatch.setenv(switch, "1")
-    monkeypatch.setattr(awake, "AFTER_SECONDS", 0)
-    staying = awake.StayingAwake()
+    monkeypatch.setattr(stay_awake, "AFTER_SECONDS", 0)
+    staying = stay_awake.StayingAwake()
     staying.want(True), staying.want(True)
     process = staying._holder
     if "SUCCESS" in switch:
