@@ -18,6 +18,8 @@ SKILLS = _HOME / "skills"
 
 @dataclass(frozen=True)
 class SlashCommand:
+    """One file of commands/: a command that a host lists after `/`."""
+
     name: str
     description: str
     # The /auto-loop verb that this command is short for.
@@ -27,21 +29,28 @@ class SlashCommand:
 
 @cache
 def commands() -> dict[str, SlashCommand]:
+    """Returns the slash commands by name."""
     found = {}
     for path in sorted((_HOME / "commands").glob("*.md"), key=lambda path: path.stem):
         meta, body = frontmatter.parse(path.read_text(encoding="utf-8"))
-        name, description, verb = (
-            str(meta.get(key, "")) for key in ("name", "description", "verb")
+        command = SlashCommand(
+            name=str(meta["name"]),
+            description=str(meta["description"]),
+            verb=str(meta.get("verb", "")),
+            help=body,
         )
-        found[name] = SlashCommand(name, description, verb, body)
+        found[command.name] = command
     return found
 
 
 def help_text() -> str:
-    def group(title: str) -> str:
-        return "\n".join([f"{title}:", *(f"  {FLAGS[flag].usage}" for flag in GROUPS[title])])
+    """Returns the help of the slash commands, with what most loops need first."""
+    basics, _, steering = commands()["auto-loop"].help.partition("\n\n")
+    shortcuts = [command.help for command in commands().values() if command.verb]
+    everyday_flags, *other_flags = [_flags_help(title) for title in GROUPS]
+    return "\n\n".join(["\n".join([basics, *shortcuts]), everyday_flags, steering, *other_flags])
 
-    everyday, *rest = GROUPS
-    first, _, more = commands()["auto-loop"].help.partition("\n\n")
-    others = (command.help for command in commands().values() if command.verb)
-    return "\n\n".join(["\n".join([first, *others]), group(everyday), more, *map(group, rest)])
+
+def _flags_help(title: str) -> str:
+    lines = [f"  {FLAGS[flag].usage}" for flag in GROUPS[title]]
+    return "\n".join([f"{title}:", *lines])

@@ -9,6 +9,7 @@ import click
 
 from autoloop import bundle
 from autoloop.cli.main import main
+from autoloop.core.commands import Verb
 from autoloop.core.settings import FLAGS, GROUPS, OPTIONS, Setting
 from autoloop.loop.state.phases import CHANGES
 
@@ -39,32 +40,37 @@ Each works with `/auto-loop`, `set` and `autoloop run`, and in a [config file](s
 """
 
 
-def _row(setting: Setting) -> str:
-    flags = ", ".join(f"`{f'{flag} {setting.metavar}'.strip()}`" for flag in setting.flags)
+def _flag_row(setting: Setting) -> str:
+    usages = [f"{flag} {setting.metavar}".strip() for flag in setting.flags]
+    flags = ", ".join(f"`{usage}`" for usage in usages)
     cells = (flags, f"`{setting.key}`", setting.help, setting.spell(setting.default))
     return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
 
 
-def _section(name: str, command: click.Command) -> str:
+def _command_section(verb: Verb) -> str:
+    """Returns a command's help, without the flags of a loop, which the table above it has."""
+    command = main.get_command(click.Context(main), verb)
+    assert command
     own = [param for param in command.params if param.name not in OPTIONS]
-    shown = click.Command(name, params=own, help=command.help, add_help_option=False)
-    context = click.Context(shown, info_name=f"autoloop {name}", terminal_width=96)
-    more = "\nIt takes all the [flags](#flags) too.\n" * (len(own) < len(command.params))
-    return f"\n### autoloop {name}\n\n```text\n{shown.get_help(context)}\n```\n{more}"
+    shown = click.Command(verb, params=own, help=command.help, add_help_option=False)
+    context = click.Context(shown, info_name=f"autoloop {verb}", terminal_width=96)
+    section = f"\n### autoloop {verb}\n\n```text\n{shown.get_help(context)}\n```\n"
+    if len(own) < len(command.params):
+        section += "\nIt takes all the [flags](#flags) too.\n"
+    return section
 
 
 def page() -> str:
-    commands = "\n\n".join(command.help for command in bundle.commands().values())
+    """Returns the text of docs/reference.md."""
     head = _HEAD.format(
-        commands=commands,
-        flags="\n".join(_row(FLAGS[flag]) for group in GROUPS.values() for flag in group),
+        commands="\n\n".join(command.help for command in bundle.commands().values()),
+        flags="\n".join(_flag_row(FLAGS[flag]) for group in GROUPS.values() for flag in group),
     )
-    context = click.Context(main)
-    found = {name: main.get_command(context, name) for name in main.list_commands(context)}
-    return head + "".join(_section(name, one) for name, one in found.items() if one)
+    return head + "".join(_command_section(verb) for verb in Verb)
 
 
 def with_diagram(text: str) -> str:
+    """Returns the page on the architecture, with its diagram drawn from the table of phases."""
     labels: dict[str, list[str]] = {}
     for event, (before, after) in CHANGES.items():
         for phase in before:

@@ -1,4 +1,4 @@
-"""Draws a loop's view in a terminal."""
+"""Draws a loop in a terminal: its box for `run` and `watch`, and a run's lines above the box."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from autoloop.report.view import Row, Tone, View
 from autoloop.run.controls import Observer
 from autoloop.system.masking import masked
 
-STYLES = {
+_TONE_STYLES = {
     Tone.PLAIN: "",
     Tone.MUTED: "dim",
     Tone.INFO: "cyan",
@@ -35,6 +35,13 @@ STYLES = {
     Tone.WARNING: "yellow",
     Tone.ERROR: "red",
 }
+_LEVEL_STYLES = {
+    Level.INFO: "bold",
+    Level.SUCCESS: "bold green",
+    Level.WARNING: "yellow",
+    Level.ERROR: "red",
+}
+# From this width on, a box has its lists beside its figures.
 _TWO_COLUMNS = 100
 
 # Puts the terminal's names for commands in the place of the slash commands.
@@ -42,71 +49,75 @@ Respell = Callable[[str], str]
 
 
 def boxed(view: View, width: int, respell: Respell, name: str = "") -> Panel:
+    """Returns the view as a box, with the loop's state and `name` in its title."""
     body: RenderableType = _rows([*view.figures, *view.lists])
     if width >= _TWO_COLUMNS and view.lists:
         body = Table.grid(padding=(0, 3), expand=True)
         body.add_column(ratio=1)
         body.add_column(ratio=2)
         body.add_row(_rows(view.figures), _rows(view.lists))
-    style = STYLES[view.state.tone]
+    style = _TONE_STYLES[view.state.tone]
     title = Text.assemble((view.state.text, f"bold {style}"), f"  {name}" if name else "")
     head = _rows(_head(view, respell))
     return Panel(Group(head, body), title=title, title_align="left", border_style=style)
 
 
 def line(row: Row) -> Text:
-    return Text(row.text, STYLES[row.tone], no_wrap=True, overflow="ellipsis")
+    """Returns a row as one line, which is cut off at the edge of the screen."""
+    return Text(row.text, _TONE_STYLES[row.tone], no_wrap=True, overflow="ellipsis")
 
 
 def plain(view: View, respell: Respell, name: str = "") -> str:
-    """For a pipe, where nothing is wrapped or boxed."""
-    rows = (*_head(view, respell), *view.figures, *view.lists)
-    lines = (f"  {row.label}{':' * row.label.isalpha()} {row.text}" for row in rows)
-    texts = (text if row.label else f"  {row.text}" for row, text in zip(rows, lines, strict=True))
-    return "\n".join([f"{view.state.text}  {name}".strip(), *texts])
+    """Returns the view as text for a pipe, where nothing is wrapped or boxed."""
+    lines = [f"{view.state.text}  {name}".strip()]
+    for row in (*_head(view, respell), *view.figures, *view.lists):
+        if row.label.isalpha():
+            lines.append(f"  {row.label}: {row.text}")
+        elif row.label:  # a mark, such as a tick
+            lines.append(f"  {row.label} {row.text}")
+        else:
+            lines.append(f"  {row.text}")
+    return "\n".join(lines)
 
 
 def _head(view: View, respell: Respell) -> list[Row]:
+    """Returns the task's row, and those that say what the loop needs."""
     task, *needs = view.head
     return [task, *(Row(respell(need.text), need.tone) for need in needs)]
 
 
 def _rows(rows: Sequence[Row]) -> Group:
-    """Labels of one kind line up. All is Text, so that nothing in it is read as markup."""
+    """Returns rows with their labels lined up. All is Text, so nothing is read as markup."""
     grids = []
-    for size, alike in itertools.groupby(rows, lambda row: row.label_width):
+    for label_width, alike in itertools.groupby(rows, lambda row: row.label_width):
         grid = Table.grid()
-        if size:
-            grid.add_column(width=size, no_wrap=True)
+        if label_width:
+            grid.add_column(width=label_width, no_wrap=True)
         grid.add_column(overflow="fold")
         for row in alike:
-            label = [Text(row.label, "dim")] if size else []
-            grid.add_row(*label, Text(row.text, STYLES[row.tone]))
+            label = [Text(row.label, "dim")] if label_width else []
+            grid.add_row(*label, Text(row.text, _TONE_STYLES[row.tone]))
         grids.append(grid)
     return Group(*grids)
 
 
-_LEVEL_STYLES = {
-    Level.INFO: "bold",
-    Level.SUCCESS: "bold green",
-    Level.WARNING: "yellow",
-    Level.ERROR: "red",
-}
-
-
 class _Console(Console):
+    """A console that tells its display when the reader of its output has gone."""
+
     def __init__(self, display: RunDisplay, *, stderr: bool) -> None:
         super().__init__(stderr=stderr)
         self._display = display
 
     def on_broken_pipe(self) -> None:
-        """As in `autoloop run | head`. rich would exit at once, without pausing the loop."""
+        """Pauses the loop, as in `autoloop run | head`. rich would exit at once instead."""
         with suppress(SystemExit):
             super().on_broken_pipe()
         self._display.on_reader_gone()
 
 
 class RunDisplay(Observer):
+    """Shows a run: live on a terminal, and as plain lines in a pipe."""
+
     def __init__(
         self, loops: LoopStore, on_reader_gone: Callable[[], None], *, stderr: bool
     ) -> None:
@@ -117,6 +128,7 @@ class RunDisplay(Observer):
         self._live = Live(
             Spinner("dots", "Starting the host"), console=self._console, transient=True
         )
+        # None until the first update, whose items are no news.
         self._completed: set[str] | None = None
 
     def __enter__(self) -> Self:
@@ -149,6 +161,7 @@ class RunDisplay(Observer):
         self._live.update(boxed(view.of(state, time.time()), self._console.width, self._respell))
 
     def summary(self, state: LoopState, *, is_kept: bool) -> None:
+        """Ends the live box, and prints how the loop stopped and what to do next."""
         self._live.stop()
         seen = view.of(state, time.time())
         seen = replace(seen, head=seen.head[:1])  # the last notice has said the rest

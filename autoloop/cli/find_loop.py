@@ -1,4 +1,7 @@
-"""Finds the project and the loop that a terminal command means."""
+"""Finds the project and the loop that a terminal command means, and tells a person from an agent.
+
+The agent has a shell too, so it can run these commands. It reaches only its own session's loop.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from autoloop.cli.spelling import for_terminal
+from autoloop.cli.spelling import for_terminal, note_chosen_loop
+from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.text import printable
 from autoloop.hosts.catalog import HOSTS
@@ -25,86 +29,101 @@ from autoloop.workspace import project
 if TYPE_CHECKING:
     from autoloop.loop.controller import Controller
 
-# In click's context: the project's loops, and the one that the command is about.
-CHOSEN = "autoloop.chosen"
-
 session_option = click.option("--session", metavar="ID", help="Which loop, if there are several.")
 
 
 def open_loops(*, exact: bool = False) -> LoopStore:
-    """Outside git nothing marks a root, so unless `exact` the nearest folder with a loop is it."""
+    """Opens the loops of the project that the current folder is in.
+
+    Outside git nothing marks a root, so unless `exact` the nearest folder with a loop is taken.
+    """
     database = Database()
     root = project.root_of(Path.cwd())
     if database.set_aside:
         click.echo(for_terminal(notices.record_replaced(str(database.set_aside)).text), err=True)
     if not exact and not project.is_repository(root):
-        folders = (root, *root.parents)
-        in_use = (up for up in folders if database.live(up) or project.state_files(up))
-        root = next(in_use, None) or next(filter(database.last_ended, folders), root)
+        root = _nearest_with_a_loop(root, database)
     return LoopStore(root, database)
 
 
+def _nearest_with_a_loop(start: Path, database: Database) -> Path:
+    folders = (start, *start.parents)
+    for folder in folders:
+        if database.live(folder) or project.state_files(folder):
+            return folder
+    for folder in folders:
+        if database.last_ended(folder):
+            return folder
+    return start
+
+
 def open_project(*, exact: bool = False) -> Controller:
+    """Opens the project as `open_loops` does, for a command that changes something."""
     loops = open_loops(exact=exact)
-    return _controller(loops.root, loops.database)
+    return _new_controller(loops.root, loops.database)
 
 
-def _controller(root: Path, database: Database) -> Controller:
+def controller_of(state: LoopState, near: Controller) -> Controller:
+    """Returns the loop's controller. That is `near`, unless the loop is in a worktree."""
+    root = Path(state.root)
+    return near if root == near.loops.root else _new_controller(root, near.loops.database)
+
+
+def _new_controller(root: Path, database: Database) -> Controller:
     from autoloop.loop.controller import Controller  # a command that only looks needs none
 
     return Controller(root, database)
 
 
-def live(loops: LoopStore, everywhere: bool) -> list[LoopState]:
-    """The project's loops, in worktrees too, or every project's, with hand edits taken in."""
-    known = loops.database.all_live()
-    roots = [
-        loops.root,
-        *(Path(one.root) for one in known if everywhere or one.project == str(loops.root)),
-    ]
-    stores = (LoopStore(root, loops.database) for root in dict.fromkeys(roots))
-    return [state for store in stores for state in store.synced()]
+def live_loops(loops: LoopStore, *, everywhere: bool = False) -> list[LoopState]:
+    """Takes in hand edits, and returns the project's loops, in worktrees too, or all projects'."""
+    roots = [loops.root]
+    for state in loops.database.all_live():
+        if everywhere or state.project == str(loops.root):
+            roots.append(Path(state.root))
+    states = []
+    for root in dict.fromkeys(roots):
+        states += LoopStore(root, loops.database).synced()
+    return states
 
 
-def choose(
-    controller: Controller, verb: str, session: str | None, suits: Callable[[LoopState], bool]
+def has_live_loop(loops: LoopStore, session: str | None) -> bool:
+    """Says whether that session, or with None any session, has a loop in the project."""
+    return any(session in (None, state.loop.session) for state in live_loops(loops))
+
+
+def choose_loop(
+    loops: LoopStore,
+    verb: Verb,
+    session: str | None,
+    prefer: Callable[[LoopState], object] | None = None,
 ) -> LoopState:
-    loops = controller.loops
-    states = live(loops, everywhere=False)
-    callers = _calling_sessions()
-    if callers:
-        caller = next(filter(loops.of_session, callers), callers[0])
-        if session not in (None, caller) or not loops.of_session(caller):
-            raise AutoloopError(
-                f"From an agent's shell, {verb} reaches only that session's own loop. "
-                "Use a terminal of your own."
-            )
-        session = caller
-    named = [state for state in states if session in (None, state.loop.session)]
-    # A job is meant only by its session, or from its own worktree.
-    named = [one for one in named if session or not one.plan_loop or one.root == str(loops.root)]
-    fitting = list(filter(suits, named)) or named
+    """Returns the one live loop that a command means. `prefer` may decide among several."""
+    states = live_loops(loops)
+    if is_agent_shell():
+        session = _agents_own_session(loops, verb, session)
+    fitting = [state for state in states if session in (None, state.loop.session)]
+    if not session:  # a job is meant only by its session, or from its own worktree
+        fitting = [
+            state for state in fitting if not state.plan_loop or state.root == str(loops.root)
+        ]
+    if prefer:
+        fitting = [state for state in fitting if prefer(state)] or fitting
     if len(fitting) > 1:
         raise UsageError(f"There are several loops. Add --session ID:\n{status.listing(fitting)}")
     if not fitting:
         where = f"for session {session}" if session else f"in {loops.root}"
         known = status.listing(states, loops.unknown_files())
         raise AutoloopError(f"There is no loop to {verb} {where}.\n{known}".strip())
-    click.get_current_context().meta[CHOSEN] = loops, fitting[0]
+    note_chosen_loop(loops, fitting[0])
     return fitting[0]
 
 
-def controller_of(state: LoopState, near: Controller) -> Controller:
-    """A loop in a worktree has one of its own."""
-    root = Path(state.root)
-    return near if root == near.loops.root else _controller(root, near.loops.database)
-
-
-def numbered(loops: LoopStore, number: int | None) -> LoopState:
-    """A loop that may have ended."""
-    live(loops, everywhere=False)
+def numbered_loop(loops: LoopStore, number: int | None) -> LoopState:
+    """Returns the loop with that number, or else the latest. It may have ended."""
+    live_loops(loops)  # for the hand edits
     state = history.find(loops.database.history(loops.root), number)
-    click.get_current_context().meta[CHOSEN] = loops, state
+    note_chosen_loop(loops, state)
     return state
 
 
@@ -112,21 +131,34 @@ def is_agent_shell() -> bool:
     return bool(_calling_sessions())
 
 
-def refuse_in_agent_shell(verb: str) -> None:
+def refuse_in_agent_shell(words: str) -> None:
+    """Refuses what only a person may do. `words` are the slash command's that would do it."""
     if is_agent_shell():
-        raise AutoloopError(f"Only a person can do that, with /auto-loop {verb}")
+        raise AutoloopError(f"Only a person can do that, with /auto-loop {words}")
 
 
-def confirm(question: str, verb: str) -> None:
-    """For what the agent, which has a shell too, must not be able to do by itself."""
-    refuse_in_agent_shell(verb)
+def confirm(question: str, words: str) -> None:
+    """Asks the person at the terminal, and ends the command unless the answer is yes."""
+    refuse_in_agent_shell(words)
     if not sys.stdin.isatty():
-        where = f"on a terminal or with /auto-loop {verb}"
-        raise AutoloopError(f"That needs your confirmation, {where}")
+        raise AutoloopError(
+            f"That needs your confirmation, on a terminal or with /auto-loop {words}"
+        )
     click.confirm(printable(masked(question)), abort=True, err=True)
 
 
+def _agents_own_session(loops: LoopStore, verb: Verb, asked: str | None) -> str:
+    """Returns the calling agent's session. Refuses if it has no loop, or asks for another's."""
+    own = next((session for session in _calling_sessions() if loops.of_session(session)), None)
+    if own is None or asked not in (None, own):
+        raise AutoloopError(
+            f"From an agent's shell, {verb} reaches only that session's own loop. "
+            "Use a terminal of your own."
+        )
+    return own
+
+
 def _calling_sessions() -> list[str]:
-    """Several, when one host was started from the shell of another's agent."""
+    """Returns the sessions whose shell this is: several, if one host's agent started another."""
     names = (kind.session_variable for kind in HOSTS.values())
     return [os.environ[name] for name in names if os.environ.get(name)]

@@ -1,80 +1,52 @@
-"""The `autoloop` command."""
+"""The `autoloop` command: finds each subcommand through the table, and reports its errors."""
 
 from __future__ import annotations
 
 import importlib
 import sqlite3
+from collections.abc import Callable
 from typing import Any
 
 import click
 
+from autoloop.core.commands import VERBS, Section, Verb
 from autoloop.core.errors import AutoloopError, UsageError
-from autoloop.core.text import nearest
 from autoloop.system.folders import state_folder
 
-# By job: each command with its module and function. Only the one that is run is imported.
-_COMMANDS = {
-    "Everyday": {
-        "install": "setup",
-        "run": "run",
-        "watch": "watch",
-        "status": "status",
-        "report": "report",
-    },
-    "Steer a loop": {
-        "pause": "steer",
-        "resume": "steer",
-        "cancel": "steer",
-        "set": "steer",
-        "settings": "status",
-    },
-    "Review and undo": {"diff": "checkpoints", "restore": "checkpoints", "history": "status"},
-    "Prepare a task": {
-        "plan": "prepare",
-        "init": "prepare",
-        "construct": "prepare",
-        "check": "prepare",
-    },
-    "Set up": {
-        "demo": "demo",
-        "doctor": "setup",
-        "completion": "setup",
-        "statusline": "statusline",
-        "uninstall": "setup",
-    },
-}
-_MODULES = {name: module for group in _COMMANDS.values() for name, module in group.items()}
-# The host's other words for a command.
-_ALIASES = {"stop": "cancel", "clear": "cancel"}
+_NAME_WIDTH = max(len(verb) for verb in Verb)
 
 
-class _Group(click.Group):
+class _Commands(click.Group):
+    """A group that imports a command's module only when that command is asked for."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*_MODULES, "help"]
+        return [verb.value for verb in Verb]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        name = _ALIASES.get(cmd_name, cmd_name)
-        if name not in _MODULES:
-            return super().get_command(ctx, name)
-        module = importlib.import_module(f"autoloop.cli.{_MODULES[name]}")
-        found = (one for one in vars(module).values() if isinstance(one, click.Command))
-        return next(one for one in found if one.name == name)
+        verb = VERBS.get(cmd_name)
+        if not verb:
+            return super().get_command(ctx, cmd_name)
+        importlib.import_module(f"autoloop.cli.{verb.spec.cli_module}")  # which adds the command
+        return super().get_command(ctx, verb)
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        is_known = args[0] in (*_MODULES, *_ALIASES, *self.commands) or ctx.resilient_parsing
-        if not is_known and (near := nearest(args[0], _MODULES)):
-            ctx.fail(f"No such command {args[0]!r}. Did you mean {near!r}?")
+        name = args[0]
+        if not (name in VERBS or name in self.commands or ctx.resilient_parsing):
+            from autoloop.core.text import nearest
+
+            near = nearest(name, (verb.value for verb in Verb))
+            if near:
+                ctx.fail(f"No such command {name!r}. Did you mean {near!r}?")
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, group in _COMMANDS.items():
-            commands = filter(None, (self.get_command(ctx, name) for name in group))
-            with formatter.section(title):
-                formatter.write_dl(
-                    [(f"{one.name:10}", one.get_short_help_str(200)) for one in commands]
-                )
+        for section in Section:
+            verbs = [verb for verb in Verb if verb.spec.section is section]
+            rows = [(verb.ljust(_NAME_WIDTH), _first_sentence(verb.spec.summary)) for verb in verbs]
+            with formatter.section(section):
+                formatter.write_dl(rows)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -88,14 +60,17 @@ class _Group(click.Group):
         except sqlite3.Error as error:
             raise click.ClickException(f"The record in {state_folder()}: {error}") from error
         except (AutoloopError, OSError) as error:
-            from autoloop.cli.find_loop import CHOSEN
-            from autoloop.cli.spelling import for_terminal
+            from autoloop.cli.spelling import error_for_terminal
 
             failure = click.UsageError if isinstance(error, UsageError) else click.ClickException
-            raise failure(for_terminal(str(error), *ctx.meta.get(CHOSEN, ()))) from error
+            raise failure(error_for_terminal(error, ctx)) from error
 
 
-@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
+def _first_sentence(text: str) -> str:
+    return text.split(". ")[0].removesuffix(".") + "."
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="opencode-autoloop")
 def main() -> None:
     """Keep a coding agent working until its task is done.
@@ -107,15 +82,22 @@ def main() -> None:
     """
 
 
-@main.command("help")
+def terminal_command(
+    verb: Verb, *paragraphs: str, cls: type[click.Command] = click.Command
+) -> Callable[[Callable[..., None]], click.Command]:
+    """Makes a function the command of a row. Its help is the row's summary and the paragraphs."""
+    return main.command(verb.value, cls=cls, help="\n\n".join([verb.spec.summary, *paragraphs]))
+
+
+@terminal_command(Verb.HELP)
 @click.argument("command", required=False)
 @click.pass_context
 def help_(ctx: click.Context, command: str | None) -> None:
-    """List the commands and flags, or explain one COMMAND."""
     root = ctx.find_root()
     if command:
         name, found, _ = main.resolve_command(root, [command])
-        click.echo(found and found.get_help(click.Context(found, root, name)))
+        assert found, "click has refused a name that is no command"
+        click.echo(found.get_help(click.Context(found, root, name)))
     else:
         from autoloop import bundle
 

@@ -1,4 +1,4 @@
-"""The terminal commands about checks and goal files: `check`, `init` and `construct`."""
+"""The terminal commands that prepare a task: `plan`, `init`, `construct` and `check`."""
 
 from __future__ import annotations
 
@@ -11,43 +11,55 @@ from typing import TYPE_CHECKING
 
 import click
 
-from autoloop.cli.find_loop import choose, controller_of, live, open_project, session_option
+from autoloop.cli.find_loop import (
+    choose_loop,
+    controller_of,
+    live_loops,
+    open_project,
+    session_option,
+)
+from autoloop.cli.main import terminal_command
 from autoloop.cli.options import host_option, model_option
 from autoloop.cli.run import choose_host, on_signals, run_in_foreground
 from autoloop.cli.spelling import for_terminal
 from autoloop.core import arguments
-from autoloop.core.arguments import Control, Verb
+from autoloop.core.arguments import Control
+from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.core.notice import Level, Notice
 from autoloop.core.text import counted, printable
 from autoloop.hosts.launch import LaunchSpec
-from autoloop.loop.commands import check as manual_check
+from autoloop.loop.commands import check
 from autoloop.loop.commands.goal_file import DEFAULT_NAME
 from autoloop.loop.effects import perform
 from autoloop.system.command import CalledOffError
 from autoloop.workspace import project
 
 if TYPE_CHECKING:
-    from autoloop.modes.plan.reading import Plan
+    from autoloop.modes.plan.reading import Plan, Task
+
+_path_argument = click.argument("path", default=DEFAULT_NAME)
 
 
-@click.command()
+@terminal_command(Verb.PLAN)
 @click.argument("file", type=click.Path(readable=False))
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-def plan(file: str, as_json: bool) -> None:
-    """Show the tasks of a plan FILE in the order in which they would run. Runs nothing."""
+def show_plan(file: str, as_json: bool) -> None:
     from autoloop.modes.plan import plan_file
 
-    # Only looking, so a plan outside the project will do.
     path = Path(file).resolve()
     root = project.root_of(Path.cwd())
-    root = root if path.is_relative_to(root) else path.parent
-    _, found = plan_file.load(root, path.relative_to(root).as_posix())
-    click.echo(json.dumps(_as_json(found), indent=2) if as_json else printable(_described(found)))
+    if not path.is_relative_to(root):  # this only looks, so a plan outside the project will do
+        root = path.parent
+    _, plan = plan_file.load(root, path.relative_to(root).as_posix())
+    if as_json:
+        click.echo(json.dumps(_plan_as_json(plan), indent=2))
+    else:
+        click.echo(printable(_plan_as_text(plan)))
 
 
-def _as_json(found: Plan) -> dict[str, object]:
-    ready = {task.key for task in found.ready()}
+def _plan_as_json(plan: Plan) -> dict[str, object]:
+    ready = {task.key for task in plan.ready()}
     tasks = [
         {
             "id": task.id,
@@ -58,78 +70,90 @@ def _as_json(found: Plan) -> dict[str, object]:
             "phase": task.phase,
             "line": task.line,
         }
-        for task in found.tasks
+        for task in plan.tasks
     ]
-    return {"kind": found.kind, "title": found.title, "tasks": tasks, "remarks": found.remarks}
+    return {"kind": plan.kind, "title": plan.title, "tasks": tasks, "remarks": plan.remarks}
 
 
-def _described(found: Plan) -> str:
-    left = sum(not task.done for task in found.tasks)
-    summary = f"{counted(len(found.tasks), 'task')}, {left} open ({found.kind})"
-    lines = [f"{found.title}: {summary}" if found.title else summary]
-    width = max(len(task.id) for task in found.tasks)
+def _plan_as_text(plan: Plan) -> str:
+    open_tasks = [task for task in plan.tasks if not task.done]
+    summary = f"{counted(len(plan.tasks), 'task')}, {len(open_tasks)} open ({plan.kind})"
+    lines = [f"{plan.title}: {summary}" if plan.title else summary]
+    id_width = max(len(task.id) for task in plan.tasks)
     phase = None
-    for task in found.tasks:
+    for task in plan.tasks:
         if task.phase != phase:
             phase = task.phase
-            note = "  (later phases wait for it)" if task.blocks else ""
-            lines += ["", phase + note] if phase else [""]
-        after = f"  (after {', '.join(task.depends_on)})" if task.depends_on else ""
-        after = "" if after and task.title.endswith(after.strip()) else after
-        lines.append(f"  [{'x' if task.done else ' '}] {task.id:{width}}  {task.title}{after}")
-    first = found.next()
-    lines += ["", *found.remarks, f"Next: {first.id}" if first else "Nothing is left to run."]
+            lines.append("")
+            if phase:
+                lines.append(f"{phase}  (later phases wait for it)" if task.blocks else phase)
+        lines.append(_task_line(task, id_width))
+    lines.append("")
+    lines.extend(plan.remarks)
+    first = plan.next()
+    lines.append(f"Next: {first.id}" if first else "Nothing is left to run.")
     return "\n".join(lines)
 
 
-_path_argument = click.argument("path", default=DEFAULT_NAME)
+def _task_line(task: Task, id_width: int) -> str:
+    tick = "x" if task.done else " "
+    line = f"  [{tick}] {task.id:{id_width}}  {task.title}"
+    after = f"(after {', '.join(task.depends_on)})"
+    if task.depends_on and not task.title.endswith(after):
+        line += f"  {after}"
+    return line
 
 
-@click.command()
-@click.option("--file", "goal", default="", metavar="GOAL.md", help="A goal file's, not a loop's.")
-@click.option("--dry-run", is_flag=True, help="Validate and show them, and run nothing.")
-@session_option
-def check(goal: str, dry_run: bool, session: str | None) -> None:
-    """Run the loop's checks now. Exits 1 unless all of them pass."""
-    controller = open_project(exact=bool(goal))
-    has_loop = not goal and (session or live(controller.loops, everywhere=False))
-    state = (
-        choose(controller, "check", session, lambda e: e.terms.lock["checks"]) if has_loop else None
-    )
-    request = Control(Verb.CHECK, goal=goal, dry_run=dry_run)
-    controller = controller_of(state, controller) if state else controller
-    manual = manual_check.prepare(controller, "", Path.cwd().resolve(), state, request)
-    if isinstance(manual, Notice):
-        click.echo(for_terminal(manual.text))
-        return
-    # A check is in a process group of its own, which these would not reach.
-    on_signals(signal.default_int_handler)
-    try:
-        report = manual.finish(perform(manual.effect, manual.is_called_off))
-    except CalledOffError:
-        raise AutoloopError(manual_check.CALLED_OFF) from None
-    click.echo(report.text)
-    sys.exit(0 if report.level is Level.SUCCESS else 1)
-
-
-@click.command()
+@terminal_command(Verb.INIT)
 @_path_argument
 def init(path: str) -> None:
-    """Write a goal file, goal.md unless you name another, and a verifier that fails."""
-    click.echo(for_terminal(open_project(exact=True).goals.init(Path.cwd().resolve(), path)))
+    controller = open_project(exact=True)
+    click.echo(for_terminal(controller.goals.init(Path.cwd().resolve(), path)))
 
 
-@click.command()
+@terminal_command(Verb.CONSTRUCT)
 @_path_argument
 @host_option
 @model_option
 def construct(path: str, host: str | None, model: str) -> None:
-    """Have the agent draft a goal file's checks from its text, in one turn. Starts no loop."""
     controller = open_project(exact=True)
     directory = Path.cwd().resolve()
     controller.goals.construction(directory, path)  # a mistake there needs no host to show
-    request = arguments.unparse(Control(Verb.CONSTRUCT, goal=path))
     kind = choose_host(host)
-    title = f"Checks for {path}"
-    spec = LaunchSpec(kind.name, kind.program(), directory, os.environ, request, title, model=model)
+    spec = LaunchSpec(
+        host=kind.name,
+        program=kind.program(),
+        directory=directory,
+        environment=os.environ,
+        arguments=arguments.unparse(Control(Verb.CONSTRUCT, goal=path)),
+        title=f"Checks for {path}",
+        model=model,
+    )
     sys.exit(run_in_foreground(spec, controller, stderr=False).exit_code)
+
+
+@terminal_command(Verb.CHECK)
+@click.option("--file", "goal", default="", metavar="GOAL.md", help="A goal file's, not a loop's.")
+@click.option("--dry-run", is_flag=True, help="Validate and show them, and run nothing.")
+@session_option
+def run_checks(goal: str, dry_run: bool, session: str | None) -> None:
+    controller = open_project(exact=bool(goal))
+    state = None
+    if not goal and (session or live_loops(controller.loops)):
+        state = choose_loop(
+            controller.loops, Verb.CHECK, session, prefer=lambda state: state.terms.lock["checks"]
+        )
+        controller = controller_of(state, controller)
+    request = Control(Verb.CHECK, goal=goal, dry_run=dry_run)
+    prepared = check.prepare(controller, "", Path.cwd().resolve(), state, request)
+    if isinstance(prepared, Notice):
+        click.echo(for_terminal(prepared.text))
+        return
+    # A check is in a process group of its own, which these would not reach.
+    on_signals(signal.default_int_handler)
+    try:
+        verdict = prepared.finish(perform(prepared.effect, prepared.is_called_off))
+    except CalledOffError:
+        raise AutoloopError(check.CALLED_OFF) from None
+    click.echo(verdict.text)
+    sys.exit(0 if verdict.level is Level.SUCCESS else 1)

@@ -7,11 +7,14 @@ import os
 import sys
 import tempfile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from autoloop.cli.find_loop import numbered, open_loops
+from autoloop.cli.find_loop import numbered_loop, open_loops
+from autoloop.cli.main import terminal_command
 from autoloop.cli.spelling import for_terminal
+from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.loop.state import LoopState
 from autoloop.loop.store import LoopStore
@@ -19,8 +22,11 @@ from autoloop.report.morning import markdown, work
 from autoloop.report.morning.escaping import Anonymous
 from autoloop.report.morning.facts import Facts, gather
 
+if TYPE_CHECKING:
+    from rich.console import Console
 
-@click.command()
+
+@terminal_command(Verb.REPORT, "In a pipe it is markdown, for a pull request.")
 @click.argument("loop", type=int, required=False)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option(
@@ -31,12 +37,8 @@ from autoloop.report.morning.facts import Facts, gather
     help="Write one page, with the diffs.",
 )
 def report(loop: int | None, as_json: bool, file: Path | None) -> None:
-    """Say what needs you, and what the latest loop or number LOOP did.
-
-    In a pipe it is markdown, for a pull request.
-    """
     loops = open_loops()
-    state = numbered(loops, loop)
+    state = numbered_loop(loops, loop)
     facts, done = read(loops, state)
     if file:
         from autoloop.report.morning import page
@@ -51,6 +53,8 @@ def report(loop: int | None, as_json: bool, file: Path | None) -> None:
 
 
 def read(loops: LoopStore, state: LoopState) -> tuple[Facts, work.Work]:
+    """Gathers the facts of a loop's report, and the changes that the page shows as diffs."""
+
     def spell(text: str) -> str:
         return for_terminal(text, loops, state)
 
@@ -59,6 +63,7 @@ def read(loops: LoopStore, state: LoopState) -> tuple[Facts, work.Work]:
 
 
 def show(facts: Facts, loops: LoopStore, state: LoopState) -> None:
+    """Draws the report in a terminal. In a pipe it prints markdown, with no path or session."""
     if sys.stdout.isatty():
         _draw(markdown.blocks(facts))
         return
@@ -69,7 +74,6 @@ def show(facts: Facts, loops: LoopStore, state: LoopState) -> None:
 
 def _draw(blocks: list[str]) -> None:
     from rich.console import Console
-    from rich.markdown import Markdown
     from rich.text import Text
     from rich.theme import Theme
 
@@ -78,20 +82,35 @@ def _draw(blocks: list[str]) -> None:
         if block.startswith("#"):
             console.print(Text(block.lstrip("# "), "bold underline"))
         elif block.startswith("```") and "\n" in block:
-            # rich would break a long command, which then could not be copied.
-            for line in block.split("\n")[1:-1]:
-                style = "dim" if line.startswith("#") else "bold cyan"
-                console.print(Text(f"  {line}", style), soft_wrap=True)
+            _draw_commands(console, block)
         else:
-            for pieces in console.render_lines(Markdown(block), pad=False):
-                text = Text.assemble(*((piece.text, piece.style or "") for piece in pieces))
-                text.rstrip()
-                if text:
-                    console.print(text)
+            _draw_prose(console, block)
         console.print()
 
 
+def _draw_commands(console: Console, block: str) -> None:
+    """Draws a fenced block unwrapped. rich would break a long command, which can't be copied."""
+    from rich.text import Text
+
+    for line in block.split("\n")[1:-1]:
+        style = "dim" if line.startswith("#") else "bold cyan"
+        console.print(Text(f"  {line}", style), soft_wrap=True)
+
+
+def _draw_prose(console: Console, block: str) -> None:
+    """Draws markdown without the blank lines and trailing spaces that rich pads it with."""
+    from rich.markdown import Markdown
+    from rich.text import Text
+
+    for pieces in console.render_lines(Markdown(block), pad=False):
+        line = Text.assemble(*((piece.text, piece.style or "") for piece in pieces))
+        line.rstrip()
+        if line:
+            console.print(line)
+
+
 def _refuse_to_overwrite(file: Path, opening: str) -> None:
+    """Refuses a file that exists, unless it begins with `opening`, as an earlier report does."""
     if not os.path.lexists(file):
         return
     if file.is_file() and not file.is_symlink():
@@ -102,7 +121,7 @@ def _refuse_to_overwrite(file: Path, opening: str) -> None:
 
 
 def _write(file: Path, text: str) -> None:
-    """Whole or not at all, and for its owner only, as the page holds the project's code."""
+    """Writes the page whole or not at all, and for its owner only: it holds the project's code."""
     try:
         handle, draft = tempfile.mkstemp(dir=file.parent, prefix=".autoloop-report-")
         try:

@@ -1,10 +1,12 @@
-"""Turns the slash commands in a message into the terminal commands that do the same there."""
+"""Spells the commands in a message as the terminal commands that do the same there."""
 
 from __future__ import annotations
 
 import re
-from contextlib import suppress
 
+import click
+
+from autoloop.core.commands import VERBS, Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.core.loop import Reason
 from autoloop.core.text import printable
@@ -14,12 +16,9 @@ from autoloop.loop.state import LoopState
 from autoloop.loop.store import LoopStore
 from autoloop.system.masking import masked
 
-_ABOUT_A_LOOP = ("resume", "pause", "cancel", "set", "settings", "status", "check")
-_OTHERS = ("history", "report", "diff", "restore", "help", "init", "construct", "--file")
-_SLASH = re.compile(
-    rf"(?<=: )/auto-loop ({'|'.join((*_ABOUT_A_LOOP, *_OTHERS))})(?![\w-])"
-    r'( "note"| --file)?'
-)
+# In click's context: the project's loops, and the one that the command is about.
+_CHOSEN = "autoloop.chosen"
+_SLASH = re.compile(rf"(?<=: )/auto-loop ({'|'.join(Verb)}|--file)(?![\w-])" r'( "note"| --file)?')
 
 
 def for_terminal(
@@ -29,39 +28,78 @@ def for_terminal(
     *,
     in_run: bool = False,
 ) -> str:
-    """`state` is the loop that the text is about. `in_run`, its own run is showing it."""
+    """Returns a message as a terminal shows it: with its commands, no secret and no control code.
+
+    `state` is the loop that the message is about. `in_run` says that its own run is showing it.
+    """
 
     def respell(match: re.Match[str]) -> str:
-        verb = match[1]
-        more = match[2] or ""
-        live = loops.database.all_live() if loops and state else []
-        own = [one for one in live if state and one.project == state.project and not one.plan_loop]
-        has_others = len(own) > 1 or (state and state.plan_loop)
-        is_named = has_others and verb in _ABOUT_A_LOOP and more != " --file"
-        session = f" --session {state.loop.session}" if state and is_named else ""
-        if verb == "pause" and in_run:
-            return "Ctrl-C"
-        if verb == "--file":
+        if match[1] == "--file":
             return f"autoloop run{_host_option()} --file"
-        if verb == "construct":
-            return f"autoloop construct{_host_option()}"
-        is_detached = state and state.terms.is_detached and state.owner.runner
-        if verb == "resume" and not (is_detached or (more and state and state.loop.active)):
-            if in_run or not (loops and state and loops.listener_for(state)):
-                return f"autoloop run --resume{_host_option(state)}{session}{more}"
-            if state.owner.kind == "codex" and state.loop.reason == Reason.INTERRUPTED:
-                return f"in Codex, $auto-loop resume{more}"  # after Esc nothing else wakes it
-        return f"autoloop {verb}{session}{more}"
+        return _spell(VERBS[match[1]], match[2] or "", loops, state, in_run=in_run)
 
     return printable(masked(_SLASH.sub(respell, text)))
 
 
-def _host_option(state: LoopState | None = None) -> str:
-    """Where `run` could not choose for itself."""
-    found = [kind.name for kind in catalog.candidates()]
-    # A resume goes back to the loop's own host, and the record has the command of `--acp`.
-    is_known = state and state.owner.kind in ("acp", *(kind.name for kind in catalog.on_path()))
-    with suppress(AutoloopError):
-        if len(found) > 1 and not (config.host() or is_known):
-            return f" --host {found[0]}"
+def note_chosen_loop(loops: LoopStore, state: LoopState) -> None:
+    """Records which loop the running command is about, for the commands that its errors offer."""
+    click.get_current_context().meta[_CHOSEN] = (loops, state)
+
+
+def error_for_terminal(error: Exception, ctx: click.Context) -> str:
+    """Returns the message of an error that has ended a command."""
+    loops, state = ctx.meta.get(_CHOSEN, (None, None))
+    return for_terminal(str(error), loops, state)
+
+
+def _spell(
+    verb: Verb, more: str, loops: LoopStore | None, state: LoopState | None, *, in_run: bool
+) -> str:
+    if verb is Verb.PAUSE and in_run:
+        return "Ctrl-C"
+    if verb is Verb.CONSTRUCT:
+        return f"autoloop construct{_host_option()}"
+    is_about_the_loop = verb.spec.is_about_one_loop and more != " --file"
+    session = _session_option(loops, state) if is_about_the_loop else ""
+    if verb is Verb.RESUME and _needs_a_host(state, has_note=bool(more)):
+        has_listener = not in_run and loops and state and loops.listener_for(state)
+        if not (state and has_listener):
+            return f"autoloop run --resume{_host_option(state)}{session}{more}"
+        if state.owner.kind == "codex" and state.loop.reason == Reason.INTERRUPTED:
+            return f"in Codex, $auto-loop resume{more}"  # after Esc nothing else wakes it
+    return f"autoloop {verb}{session}{more}"
+
+
+def _needs_a_host(state: LoopState | None, *, has_note: bool) -> bool:
+    """Says whether `autoloop resume` would work only if a host is listening."""
+    if not state:
+        return True
+    starts_its_own_run = state.terms.is_detached and state.owner.runner
+    only_passes_a_note = has_note and state.loop.active
+    return not (starts_its_own_run or only_passes_a_note)
+
+
+def _session_option(loops: LoopStore | None, state: LoopState | None) -> str:
+    """Returns `--session ID` if a command could not tell by itself that this loop is meant."""
+    if not state:
+        return ""
+    live = loops.database.all_live() if loops else []
+    in_project = [other for other in live if other.project == state.project and not other.plan_loop]
+    if state.plan_loop or len(in_project) > 1:
+        return f" --session {state.loop.session}"
     return ""
+
+
+def _host_option(state: LoopState | None = None) -> str:
+    """Returns `--host NAME` if `run` could not choose a host by itself."""
+    candidates = catalog.candidates()
+    if len(candidates) < 2:
+        return ""
+    # A resume goes back to the loop's own host, and the record has the command of `--acp`.
+    if state and state.owner.kind in ("acp", *(kind.name for kind in catalog.on_path())):
+        return ""
+    try:
+        configured = config.host()
+    except AutoloopError:  # `run` will say what is wrong with the file
+        return ""
+    return "" if configured else f" --host {candidates[0].name}"

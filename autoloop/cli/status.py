@@ -7,104 +7,122 @@ import json
 import click
 
 from autoloop.cli.find_loop import (
-    choose,
+    choose_loop,
     controller_of,
-    live,
+    has_live_loop,
+    live_loops,
     open_loops,
     open_project,
     session_option,
 )
+from autoloop.cli.main import terminal_command
 from autoloop.cli.spelling import for_terminal
+from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.core.settings import OPTIONS
 from autoloop.loop.state import LoopState
 from autoloop.loop.store import LoopStore
-from autoloop.report import history as past
-from autoloop.report import status as describe
+from autoloop.report import history, status
 from autoloop.system.masking import masked
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-@click.command()
+@terminal_command(Verb.STATUS)
 @session_option
 @click.option("--all", "everywhere", is_flag=True, help="Cover every project.")
 @_json_option
-def status(session: str | None, everywhere: bool, as_json: bool) -> None:
-    """Show the loops of this project."""
+def show_status(session: str | None, everywhere: bool, as_json: bool) -> None:
     loops = open_loops()
-    database = loops.database
-    now = loops.clock()
-    states = [one for one in live(loops, everywhere) if session in (None, one.loop.session)]
-    last = database.last_of_project(loops.root, session)
-    unknown = loops.unknown_files()
+    live = live_loops(loops, everywhere=everywhere)
+    states = [state for state in live if session in (None, state.loop.session)]
+    last = loops.database.last_of_project(loops.root, session)
     if session and not (states or last):
         raise AutoloopError(f"Session {session} has no loop in {loops.root}.")
     if as_json:
-        report = {
-            "project": str(loops.root),
-            "loops": [describe.as_json(state, now) for state in states],
-            "lastEnded": last and describe.as_json(last, now),
-            "unknownFiles": [str(loops.root / file) for file in unknown],
-        }
-        click.echo(json.dumps(report, indent=2))
-        return
-    parts = [_described(loops, state, with_project=everywhere) for state in states]
+        _print_json(_status_as_json(loops, states, last))
+    else:
+        click.echo(_status_as_text(loops, states, last, everywhere=everywhere))
+
+
+def _status_as_json(loops: LoopStore, states: list[LoopState], last: LoopState | None) -> object:
+    now = loops.clock()
+    return {
+        "project": str(loops.root),
+        "loops": [status.as_json(state, now) for state in states],
+        "lastEnded": status.as_json(last, now) if last else None,
+        "unknownFiles": [str(loops.root / file) for file in loops.unknown_files()],
+    }
+
+
+def _status_as_text(
+    loops: LoopStore, states: list[LoopState], last: LoopState | None, *, everywhere: bool
+) -> str:
+    now = loops.clock()
+    paragraphs = []
+    for state in states:
+        text = status.describe(state, now) + f"\nSession: {state.loop.session}"
+        if everywhere:
+            text = f"Project: {state.root}\n" + text
+        paragraphs.append(for_terminal(text, loops, state))
     if not states:
-        parts = [f"No loop in {'any project' if everywhere else loops.root}."]
+        paragraphs.append(
+            for_terminal(f"No loop in {'any project' if everywhere else loops.root}.")
+        )
         if last and not everywhere:
-            parts.append(f"The last one: {describe.describe(last, now)}")
-    click.echo(for_terminal("\n\n".join([*parts, describe.listing([], unknown)]).strip()))
+            paragraphs.append(for_terminal("The last one: " + status.describe(last, now)))
+    paragraphs.append(for_terminal(status.listing([], loops.unknown_files())))
+    return "\n\n".join(paragraphs).strip()
 
 
-def _described(loops: LoopStore, state: LoopState, *, with_project: bool) -> str:
-    project = f"Project: {state.root}\n" if with_project else ""
-    text = for_terminal(describe.describe(state, loops.clock()), loops, state)
-    return f"{project}{text}\nSession: {state.loop.session}"
-
-
-@click.command()
+@terminal_command(Verb.HISTORY)
 @click.argument("loop", type=int, required=False)
 @click.option("--turn", type=int, metavar="N", help="Show iteration N whole.")
 @_json_option
-def history(loop: int | None, turn: int | None, as_json: bool) -> None:
-    """List this project's loops, or show number LOOP turn by turn."""
+def show_history(loop: int | None, turn: int | None, as_json: bool) -> None:
     loops = open_loops()
-    live(loops, everywhere=False)
-    states = loops.database.history(loops.root)
+    live_loops(loops)  # for the hand edits
     database = loops.database
+    states = database.history(loops.root)
     now = loops.clock()
-    report: object
+    facts: object
     if turn is not None:
-        report = whole = past.whole_turns(past.find(states, loop), database, turn)
-        text = past.whole_text(whole)
-    elif loop is None:
-        report = [describe.as_json(state, now) for state in states]
-        text = past.overview(states, now)
+        facts = history.whole_turns(history.find(states, loop), database, turn)
+        text = for_terminal(history.whole_text(facts))
+    elif loop is not None:
+        state = history.find(states, loop)
+        facts = history.as_json(state, database, now)
+        text = for_terminal(history.detail(state, database, now), loops, state)
     else:
-        state = past.find(states, loop)
-        report = past.as_json(state, database, now)
-        text = past.detail(state, database, now)
-        text = for_terminal(text, loops, state)
-    click.echo(json.dumps(report, indent=2) if as_json else for_terminal(text))
+        facts = [status.as_json(state, now) for state in states]
+        text = for_terminal(history.overview(states, now))
+    if as_json:
+        _print_json(facts)
+    else:
+        click.echo(text)
 
 
-@click.command()
+@terminal_command(Verb.SETTINGS)
 @session_option
 @_json_option
-def settings(session: str | None, as_json: bool) -> None:
-    """Show each setting of the loop, or of the next one, and where it came from."""
+def show_settings(session: str | None, as_json: bool) -> None:
     from autoloop.loop.commands import options
 
     controller = open_project()
-    if any(session in (None, one.loop.session) for one in live(controller.loops, False)):
-        state = choose(controller, "settings", session, lambda _: True)
+    if has_live_loop(controller.loops, session):
+        state = choose_loop(controller.loops, Verb.SETTINGS, session)
         controller = controller_of(state, controller)
         session = state.loop.session
     chosen = controller.choices.current(session or "")
-    report = {
-        one.key: {"value": describe.json_value(chosen.values[name]), "source": chosen.sources[name]}
-        for name, one in OPTIONS.items()
-    }
-    text = for_terminal(options.describe(chosen))
-    click.echo(json.dumps(masked(report), indent=2) if as_json else text)
+    if not as_json:
+        click.echo(for_terminal(options.describe(chosen)))
+        return
+    facts = {}
+    for name, setting in OPTIONS.items():
+        value = status.json_value(chosen.values[name])
+        facts[setting.key] = {"value": value, "source": chosen.sources[name]}
+    _print_json(masked(facts))
+
+
+def _print_json(facts: object) -> None:
+    click.echo(json.dumps(facts, indent=2))

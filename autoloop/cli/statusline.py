@@ -1,4 +1,7 @@
-"""`autoloop statusline`: one line for Claude Code to show under its prompt."""
+"""`autoloop statusline`: one line for Claude Code to show under its prompt.
+
+Claude Code runs it many times a minute, so it has a module of its own that imports little.
+"""
 
 from __future__ import annotations
 
@@ -7,17 +10,20 @@ import sys
 
 import click
 
+from autoloop.cli.main import terminal_command
+from autoloop.core.commands import Verb
 from autoloop.core.text import one_line
 from autoloop.loop.database import Database
+from autoloop.loop.state import LoopState
 from autoloop.report import status
 from autoloop.system.masking import masked
 
 
-@click.command()
+@terminal_command(Verb.STATUSLINE)
 def statusline() -> None:
-    """Print the session's loop in one line, or nothing. For Claude Code's statusLine setting."""
+    given = b"" if sys.stdin.isatty() else sys.stdin.buffer.read()
     try:
-        session = json.loads("" if sys.stdin.isatty() else sys.stdin.buffer.read())["session_id"]
+        session = json.loads(given)["session_id"]
     except (ValueError, KeyError, TypeError):
         raise click.UsageError(
             "This reads Claude Code's JSON on standard input. In a terminal: autoloop status"
@@ -25,6 +31,11 @@ def statusline() -> None:
     # By session and not by folder, since the agent may have left the project with `cd`.
     for state in Database().all_live():
         if state.loop.session == session:
-            steps = state.loop.next_steps if state.loop.active else ()
-            step = f", next: {one_line(masked(steps[0]), 60)}" if steps else ""
-            click.echo(f"autoloop: {status.headline(state)}, {state.meter.usage.total}{step}")
+            click.echo(_line(state))
+
+
+def _line(state: LoopState) -> str:
+    line = f"autoloop: {status.headline(state)}, {state.meter.usage.total}"
+    if state.loop.active and state.loop.next_steps:
+        line += f", next: {one_line(masked(state.loop.next_steps[0]), 60)}"
+    return line

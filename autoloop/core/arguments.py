@@ -1,45 +1,48 @@
-"""Reads what a person typed after `/auto-loop`."""
+"""Reads what a person typed after `/auto-loop`: a verb with its arguments, or a task with flags."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from enum import Enum, StrEnum, auto
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Any
 
 from autoloop.core import flags
+from autoloop.core.commands import SLASH_VERBS, Syntax, Verb
 from autoloop.core.errors import UsageError
 from autoloop.core.flags import Flag, TypedWord, unquote
 from autoloop.core.loop import MAX_TASK_BYTES, PLAN_TASK, Reason
 from autoloop.core.settings import FLAGS, GOAL_FILE, OPTIONS, Setting
 from autoloop.core.text import nearest, trim_blank_lines, unix_lines
 
+RESTORE_USAGE = "restore takes an iteration or start, and any paths. Or --undo, --task or --drop."
+# An iteration's number, `start`, or a checkpoint's own name.
+CHECKPOINT = re.compile(r"[0-9]{1,9}|start|c[0-9a-f]{11}")
 
-class Verb(StrEnum):
-    STATUS = "status"
-    PAUSE = "pause"
-    RESUME = "resume"
-    CANCEL = "cancel"
-    HELP = "help"
-    HISTORY = "history"
-    DIFF = "diff"
-    RESTORE = "restore"
-    SETTINGS = "settings"
-    SET = "set"
-    CHECK = "check"
-    INIT = "init"
-    CONSTRUCT = "construct"
+_LOOKS_LIKE_FLAG = re.compile(r"--?[A-Za-z][\w-]{0,40}")
+# `3`, `#3` or `3 --turn 2`.
+_LOOP_AND_TURN = re.compile(r"#?(?P<loop>[0-9]{1,9})(?:\s+--turn[= ]\s*(?P<turn>[0-9]{1,9}))?")
+_LOOP_FLAG = re.compile(r"--loop[= ] *[0-9]{1,9}")
+# One argument of `diff` or `restore`: `--loop` with its number, a path in quotes, or a word.
+_FILE_ARGUMENT = re.compile(rf"""{_LOOP_FLAG.pattern}|"[^"]+"|'[^']+'|“[^”]+”|\S+""")
+_TASK_OR_DROP = re.compile(r"--task[= ](?P<task>\S+)|--drop[= ](?P<drop>\S+)")
+_OUTCOME_AND_NOTE = re.compile(r"--as[= ]\s*(?P<outcome>done|blocked)(?:\s+(?P<note>.*))?", re.S)
+# As `unparse` writes a resume: all that follows `--` is the note.
+_NOTE_AFTER_DASHES = re.compile(r"(?P<accept>--accept )?--(?: (?P<note>.*))?", re.S)
+_FLAGS_WITH_A_COMMAND = ("--check", "--minimize", "--maximize")
 
 
 class Reset(Enum):
-    """In the place of a value: take the one from the config files, or the default."""
+    """Stands for a value in `set`: take the one from the config files, or the default."""
 
     DEFAULT = auto()
 
 
 @dataclass(frozen=True)
 class Control:
+    """A request for anything but a new loop: a verb, with the arguments that it takes."""
+
     verb: Verb
     note: str = ""
     accept: bool = False
@@ -63,6 +66,8 @@ class Control:
 
 @dataclass(frozen=True)
 class Start:
+    """A request for a new loop."""
+
     # Empty until the goal file, if there is one, has been read.
     task: str
     # Fields of Loop that flags set.
@@ -74,46 +79,43 @@ class Start:
     constructs: str = ""
 
 
-_LOOKS_LIKE_FLAG = re.compile(r"--?[A-Za-z][\w-]{0,40}")
-_HISTORY = re.compile(r"#?([0-9]{1,9})(?:\s+--turn[= ]\s*([0-9]{1,9}))?")
-_LOOP = re.compile(r"--loop[= ] *[0-9]{1,9}")
-_PATH = re.compile(rf"""{_LOOP.pattern}|"[^"]+"|'[^']+'|“[^”]+”|\S+""")
-CHECKPOINT = re.compile(r"[0-9]{1,9}|start|c[0-9a-f]{11}")
-RESTORE_USAGE = "restore takes an iteration or start, and any paths. Or --undo, --task or --drop."
-_COMMANDS = ("--check", "--minimize", "--maximize")
-_VERBS = {verb.value: verb for verb in Verb} | {"stop": Verb.CANCEL, "clear": Verb.CANCEL}
-
-
 def parse(arguments: str) -> Start | Control:
+    """Reads a slash command's arguments. Whatever is no verb with its own arguments is a task."""
     text = unix_lines(arguments).strip()
-    return _control(text) or _start(text)
+    return _read_control(text) or _read_start(text)
 
 
 def unparse(request: Start | Control) -> str:
-    """Arguments that `parse` reads back as this start, resume or construct, whatever they hold."""
-    if isinstance(request, Control) and request.verb is Verb.CONSTRUCT:
+    """Returns arguments that `parse` reads back as this start, resume or construct."""
+    if isinstance(request, Start):
+        rest = f"--file={flags.escape(request.goal)}" if request.goal else f"-- {request.task}"
+        return f"{as_flags(request.settings)} {rest}".lstrip()
+    if request.verb is Verb.CONSTRUCT:
         return f"construct --file={flags.escape(request.goal)}"
-    if isinstance(request, Control):
-        return " ".join(["resume", *["--accept"] * request.accept, "--", request.note])
-    rest = f"--file={flags.escape(request.goal)}" if request.goal else f"-- {request.task}"
-    return f"{as_flags(request.settings)} {rest}".lstrip()
+    if request.accept:
+        return f"resume --accept -- {request.note}"
+    return f"resume -- {request.note}"
 
 
 def as_flags(settings: Mapping[str, Any]) -> str:
-    return " ".join(
-        f"{OPTIONS[name].flags[0]}={flags.escape(text)}"
-        for name, value in settings.items()
-        for text in _typed(OPTIONS[name], value)
-    )
+    """Returns flags that `parse` reads back as these settings, whatever their values hold."""
+    words = []
+    for name, value in settings.items():
+        setting = OPTIONS[name]
+        if setting.repeats:
+            texts = [getattr(item, "command", item) for item in value]
+        else:
+            texts = [setting.spell(value)]
+        for text in texts:
+            words.append(f"{setting.flags[0]}={flags.escape(text)}")
+    return " ".join(words)
 
 
-def _typed(setting: Setting, value: Any) -> list[str]:
-    if setting.repeats:
-        return [getattr(item, "command", item) for item in value]
-    return [setting.spell(value)]
+# What the terminal, the agent's tool and the slash command share
 
 
 def settings_of(given: Iterable[Flag]) -> dict[str, Any]:
+    """Returns the values that the flags of a start give, by the name of their Loop field."""
     settings: dict[str, Any] = {}
     for flag in given:
         _add(settings, *flag.read())
@@ -121,8 +123,10 @@ def settings_of(given: Iterable[Flag]) -> dict[str, Any]:
 
 
 def start_of(task: str, settings: dict[str, Any], *, may_mean_resume: bool = False) -> Start:
+    """Returns the request for a loop on this task, or on the goal file that the settings name."""
     if GOAL_FILE.field not in settings:
-        task = PLAN_TASK if settings.get("plan") and not task.strip() else task
+        if settings.get("plan") and not task.strip():
+            task = PLAN_TASK
         return Start(checked_task(task), settings, may_mean_resume=may_mean_resume)
     if task.strip():
         raise UsageError(
@@ -132,10 +136,11 @@ def start_of(task: str, settings: dict[str, Any], *, may_mean_resume: bool = Fal
     goal = settings.pop(GOAL_FILE.field)
     if not goal:
         raise UsageError("--file needs a value: --file goal.md")
-    return Start("", settings, goal)
+    return Start("", settings, goal=goal)
 
 
 def checked_task(text: str) -> str:
+    """Returns the task as it is stored. Refuses one that is empty or too long."""
     # Half of a surrogate pair can arrive in JSON or on a command line, and no file can hold it.
     task = trim_blank_lines(unix_lines(text)).encode(errors="replace").decode()
     if not task:
@@ -146,11 +151,12 @@ def checked_task(text: str) -> str:
 
 
 def checked_note(text: str | None) -> str:
+    """Returns the note as it is stored. Unlike a task, it may be empty."""
     return checked_task(text) if text and text.strip() else ""
 
 
 def changes_of(given: Iterable[Flag]) -> dict[str, Any]:
-    """What the flags of `set` ask for."""
+    """Returns the changes that the flags of `set` ask for."""
     changes: dict[str, Any] = {}
     for flag in given:
         if flag.name == "--task":
@@ -174,23 +180,40 @@ def changes_of(given: Iterable[Flag]) -> dict[str, Any]:
     return changes
 
 
-def _start(text: str) -> Start:
-    words = flags.words_of(text)
-    before = flags.leading(words)
-    settings = settings_of(before)
-    words = words[before[-1].end if before else 0 :]
-    if words and words[0][0] == "--":
-        return start_of(text[words[0].end() + 1 :], settings)
+def _add(settings: dict[str, Any], setting: Setting, value: Any) -> None:
+    """Adds one flag's value to the settings. Refuses a second value, unless the flag repeats."""
+    earlier = settings.get(setting.field, ())
+    if setting.repeats and earlier is not Reset.DEFAULT:
+        settings[setting.field] = tuple(dict.fromkeys((*earlier, *value)))
+    elif setting.field not in settings:
+        settings[setting.field] = value
+    elif earlier != value:
+        raise UsageError(f"{setting.flags[0]} is given twice. Keep one.")
 
-    is_all_quoted = flags.quoted_task(_span(words)) is not None
-    end, after = (len(words), []) if is_all_quoted else flags.trailing(words)
-    typed = _span(words[:end])
+
+# A task with its flags
+
+
+def _read_start(text: str) -> Start:
+    words = flags.words_of(text)
+    flags_before = flags.leading(words)
+    settings = settings_of(flags_before)
+    words = words[flags.end_of(flags_before) :]
+    if words and words[0].text == "--":
+        return start_of(text[words[0].end + 1 :], settings)
+
+    flags_after: list[Flag] = []
+    task_words = words
+    if flags.quoted_task(flags.text_of(words)) is None:
+        task_end, flags_after = flags.trailing(words)
+        task_words = words[:task_end]
+    typed = flags.text_of(task_words)
     quoted = flags.quoted_task(typed)
     if quoted is None:
-        _refuse_split_command(before, typed)
-        _refuse_doubtful_task(typed, words[:end])
-        _refuse_switch_value(before, words[:end])
-    for flag in after:
+        _refuse_split_command(flags_before, typed)
+        _refuse_doubtful_task(typed, task_words)
+        _refuse_switch_value(flags_before, task_words)
+    for flag in flags_after:
         setting, value = flag.read()
         if quoted is None and _is_sweeping(setting, value):
             raise UsageError(
@@ -198,11 +221,13 @@ def _start(text: str) -> Start:
                 "permission or remove a limit. Put it before the task, or put the task in quotes."
             )
         _add(settings, setting, value)
-    may_mean_resume = bool(words) and words[0][0].lower() == Verb.RESUME
-    return start_of(typed if quoted is None else quoted, settings, may_mean_resume=may_mean_resume)
+    task = typed if quoted is None else quoted
+    may_mean_resume = bool(words) and words[0].text.lower() == Verb.RESUME
+    return start_of(task, settings, may_mean_resume=may_mean_resume)
 
 
 def _is_sweeping(setting: Setting, value: Any) -> bool:
+    """Says whether the value would run a command, grant a permission or remove a limit."""
     if setting is GOAL_FILE:
         return True
     if setting.locked or setting.field == "forever":
@@ -210,30 +235,39 @@ def _is_sweeping(setting: Setting, value: Any) -> bool:
     return value is None
 
 
-def _refuse_split_command(before: list[Flag], typed: str) -> None:
-    """`--check npm test "Fix it"` would run `npm`, and take the rest for the task."""
-    has_bare_check = before and before[-1].name in _COMMANDS and not before[-1].is_quoted
-    if has_bare_check and (typed.startswith("-") or typed.endswith(tuple(flags.QUOTES.values()))):
+def _refuse_split_command(flags_before: list[Flag], typed: str) -> None:
+    """Refuses `--check npm test "Fix it"`, which would run `npm` and take the rest for the task."""
+    if not flags_before:
+        return
+    last = flags_before[-1]
+    has_bare_command = last.name in _FLAGS_WITH_A_COMMAND and not last.is_quoted
+    may_be_its_rest = typed.startswith("-") or typed.endswith(tuple(flags.QUOTES.values()))
+    if has_bare_command and may_be_its_rest:
         raise UsageError(
             'Where does the check end? Put it in quotes, as in: --check "npm test" "the task"'
         )
 
 
-def _refuse_switch_value(before: list[Flag], words: list[TypedWord]) -> None:
-    """`--judge off Fix it` would switch the judge on."""
-    if before and before[-1].text is None and words and words[0][0].lower() in ("off", "false"):
-        name = before[-1].name
-        raise UsageError(f"{name} takes no value. Leave it out, or write {name}=off.")
+def _refuse_switch_value(flags_before: list[Flag], words: list[TypedWord]) -> None:
+    """Refuses `--judge off Fix it`, which would switch the judge on."""
+    if not (flags_before and words):
+        return
+    last = flags_before[-1]
+    if last.text is None and words[0].text.lower() in ("off", "false"):
+        raise UsageError(f"{last.name} takes no value. Leave it out, or write {last.name}=off.")
 
 
 def _refuse_doubtful_task(typed: str, words: list[TypedWord]) -> None:
-    first, second = [*(word[0] for word in words[:2]), "", ""][:2]
-    if first.lower() in _VERBS and (not second or _LOOKS_LIKE_FLAG.match(second)):
+    """Refuses a task with no quotes round it that is more likely a mistyped verb or flag."""
+    first = words[0].text if words else ""
+    is_alone_or_before_a_flag = len(words) < 2 or _LOOKS_LIKE_FLAG.match(words[1].text)
+    if first.lower() in SLASH_VERBS and is_alone_or_before_a_flag:
         raise UsageError(
             f"{first} takes no such flags. To change a loop use set; for a task, use quotes."
         )
-    if len(typed) > 3 and (verb := nearest(typed.lower(), _VERBS)):
-        raise UsageError(f"Did you mean {verb}? If {typed} is the task, put it in quotes.")
+    near_verb = nearest(typed.lower(), SLASH_VERBS) if len(typed) > 3 else None
+    if near_verb:
+        raise UsageError(f"Did you mean {near_verb}? If {typed} is the task, put it in quotes.")
     if first in ("--continue", "-c"):
         raise UsageError(f"{first} is not a flag. To go on with a stopped loop: /auto-loop resume")
     flags.refuse_strays(typed)
@@ -246,116 +280,187 @@ def _refuse_doubtful_task(typed: str, words: list[TypedWord]) -> None:
 
 
 def _unknown_flag(typed: str) -> str:
-    """One that no sentence holds: beside a task in quotes, or with no task at all."""
-    flag = _LOOKS_LIKE_FLAG.pattern
-    quotes = "".join(flags.QUOTES)
-    leading = re.match(rf"({flag})(?:[=\s]\s*\S+)?\s*(?:$|--|[{quotes}])", typed)
+    """Returns a flag that is part of no sentence: one beside a quoted task, or with no task."""
+    flag = rf"({_LOOKS_LIKE_FLAG.pattern})"
+    any_value = r"(?:[=\s]\s*\S+)?"
+    end_or_flag_or_quote = rf"(?:$|--|[{''.join(flags.QUOTES)}])"
+    before_task = re.match(rf"{flag}{any_value}\s*{end_or_flag_or_quote}", typed)
+    if before_task:
+        return before_task[1]
     closing = flags.QUOTES.get(typed[:1])
-    trailing = closing and re.match(rf".[^{closing}]*.\s+({flag})", typed)
-    match = leading or trailing
-    return match[1] if match else ""
+    if not closing:
+        return ""
+    quoted_task = rf".[^{closing}]*."
+    after_task = re.match(rf"{quoted_task}\s+{flag}", typed)
+    return after_task[1] if after_task else ""
 
 
-def _add(settings: dict[str, Any], setting: Setting, value: Any) -> None:
-    if setting.repeats and (earlier := settings.get(setting.field, ())) is not Reset.DEFAULT:
-        settings[setting.field] = tuple(dict.fromkeys((*earlier, *value)))
-    elif settings.setdefault(setting.field, value) != value:
-        raise UsageError(f"{setting.flags[0]} is given twice. Keep one.")
+# A verb with its arguments. Each reader returns None if the words are a task that merely begins
+# with the verb, such as `set up the database`, `restore the backup` or `check the logs`.
 
 
-def _span(words: list[TypedWord]) -> str:
-    return words[0].string[words[0].start() : words[-1].end()] if words else ""
-
-
-def _control(text: str) -> Control | None:
-    word, rest = [*text.split(maxsplit=1), "", ""][:2] if text else ("status", "")
-    verb = Verb.HELP if word == "-h" else _VERBS.get(word.lower().removeprefix("--"))
-    if word.lower() in FLAGS:  # --check
+def _read_control(text: str) -> Control | None:
+    if not text:
+        return Control(Verb.STATUS)
+    word = text.split(maxsplit=1)[0]
+    rest = text.removeprefix(word).lstrip()
+    if word.lower() in FLAGS:  # --check is a flag, although --help is a verb
         return None
-    if verb is Verb.SET:
-        return _set(rest)
-    if verb in (Verb.DIFF, Verb.RESTORE):
-        return _about_files(verb, rest)
-    if verb and not rest:
-        return Control(verb)
-    if verb is Verb.RESUME:
-        return _resume(rest)
-    if verb in (Verb.CHECK, Verb.INIT, Verb.CONSTRUCT):
-        return _about_goal(verb, rest)
-    if verb is Verb.CANCEL and rest.startswith("--as"):
-        match = re.fullmatch(r"--as[= ]\s*(done|blocked)(?:\s+(.*))?", rest, re.S)
-        if not match:
-            raise UsageError('--as needs done or blocked, as in: cancel --as done "note"')
-        note = unquote(match[2] or "") or match[2]
-        return Control(verb, checked_note(note), outcome=Reason(match[1]))
-    if verb is Verb.HISTORY and (match := _HISTORY.fullmatch(rest)):
-        return Control(verb, loop=int(match[1]), checkpoint=match[2] or "")
+    verb = Verb.HELP if word == "-h" else SLASH_VERBS.get(word.lower().removeprefix("--"))
+    if not (verb and verb.spec.slash_syntax):
+        return None
+    return READERS[verb.spec.slash_syntax](verb, rest)
+
+
+def _read_nothing(verb: Verb, rest: str) -> Control | None:
+    return None if rest else Control(verb)
+
+
+def _read_note(verb: Verb, rest: str) -> Control | None:
+    match = _NOTE_AFTER_DASHES.fullmatch(rest)
+    if match:
+        return Control(verb, note=checked_note(match["note"]), accept=bool(match["accept"]))
+    without_accept = _without_switch(rest, "--accept")
+    note = unquote(without_accept) if without_accept else ""
+    if note is not None:
+        return Control(verb, note=checked_note(note), accept=without_accept != rest)
+    if rest.startswith(("-", *flags.QUOTES)):
+        raise UsageError('resume takes only --accept and a "note". To change a loop use set.')
     return None
 
 
-def _about_files(verb: Verb, rest: str) -> Control | None:
-    """`restore the backup` and `diff the two logs` are tasks."""
-    words = [unquote(word) or word for word in _PATH.findall(rest)]
-    if words and not (words[0].startswith("--") or CHECKPOINT.fullmatch(words[0])):
-        return None
-    loop = next((word for word in words if _LOOP.fullmatch(word)), "")
-    number = int(loop.removeprefix("--loop").strip("= ")) if loop else None
-    others = " ".join(word for word in words if word != loop)
-    if verb is Verb.RESTORE and (
-        task := re.fullmatch(r"--(?:task[= ](\S+)|drop[= ](\S+))", others)
-    ):
-        return Control(verb, loop=number, task=task[1] or "", drop=task[2] or "")
-    switch = "--stat" if verb is Verb.DIFF else "--undo"
-    checkpoint, *paths = [word for word in words if word not in (loop, switch)] or [""]
-    is_known = not checkpoint or CHECKPOINT.fullmatch(checkpoint)
-    if verb is Verb.DIFF and not (is_known and not paths):
-        raise UsageError("diff takes an iteration, --stat and --loop ID. For a task, use quotes.")
-    is_clear = is_known and bool(checkpoint) != (switch in words)
-    if verb is Verb.RESTORE and (not is_clear or any(path.startswith("--") for path in paths)):
-        raise UsageError(RESTORE_USAGE)
-    request = Control(verb, loop=number, checkpoint=checkpoint, paths=tuple(paths))
-    return replace(request, stat="--stat" in words, undo="--undo" in words)
+def _read_outcome(verb: Verb, rest: str) -> Control | None:
+    if not rest.startswith("--as"):
+        return _read_nothing(verb, rest)
+    match = _OUTCOME_AND_NOTE.fullmatch(rest)
+    if not match:
+        raise UsageError('--as needs done or blocked, as in: cancel --as done "note"')
+    typed = match["note"] or ""
+    note = checked_note(unquote(typed) or typed)
+    return Control(verb, note=note, outcome=Reason(match["outcome"]))
 
 
-def _about_goal(verb: Verb, rest: str) -> Control | None:
-    """`check the logs` and `init a repository` are tasks."""
-    bare = rest.removeprefix("--dry-run").removesuffix("--dry-run").strip()
-    words = flags.words_of(bare if verb is Verb.CHECK else rest)
-    given = flags.leading(words)
-    is_dry = bare != rest
-    if not words or ([flag.name for flag in given] == ["--file"] and given[0].end == len(words)):
-        return Control(verb, goal=given[0].read()[1] if given else "", dry_run=is_dry)
-    if rest.startswith("--"):
-        usage = "--file goal.md and --dry-run" if verb is Verb.CHECK else "a path such as goal.md"
-        raise UsageError(f"{verb} takes only {usage}. For a task, use quotes.")
-    path = unquote(rest) or (rest if len(words) == 1 else "")
-    if not path.lower().endswith(".md"):
-        return None
-    if verb is Verb.CHECK:
-        raise UsageError(f"Did you mean check --file {rest}? For a task, use quotes.")
-    return Control(verb, goal=path)
-
-
-def _resume(rest: str) -> Control | None:
-    match = re.fullmatch(r"(--accept )?--(?: (.*))?", rest, re.S)
-    if match:
-        return Control(Verb.RESUME, checked_note(match[2]), accept=bool(match[1]))
-    bare = rest.removeprefix("--accept").removesuffix("--accept").strip()
-    note = unquote(bare) if bare else ""
-    if note is None and rest.startswith(("-", *flags.QUOTES)):
-        raise UsageError('resume takes only --accept and a "note". To change a loop use set.')
-    return None if note is None else Control(Verb.RESUME, checked_note(note), accept=bare != rest)
-
-
-def _set(rest: str) -> Control | None:
+def _read_flags(verb: Verb, rest: str) -> Control | None:
     if rest and not rest.startswith(("-", "–", "—")):
-        return None  # `set up the database`
+        return None
     words = flags.words_of(rest)
     given = flags.leading(words, for_set=True)
-    end = given[-1].end if given else 0
-    if end < len(words):
+    left_over = words[flags.end_of(given) :]
+    if left_over:
         raise UsageError(
-            f"set does not know {words[end][0][:40]}. Put a value with spaces in quotes. "
+            f"set does not know {left_over[0].text[:40]}. Put a value with spaces in quotes. "
             "To list the flags: /auto-loop settings"
         )
-    return Control(Verb.SET, changes=changes_of(given))
+    return Control(verb, changes=changes_of(given))
+
+
+def _read_loop_and_turn(verb: Verb, rest: str) -> Control | None:
+    match = _LOOP_AND_TURN.fullmatch(rest)
+    if not match:
+        return _read_nothing(verb, rest)
+    return Control(verb, loop=int(match["loop"]), checkpoint=match["turn"] or "")
+
+
+def _read_iteration(verb: Verb, rest: str) -> Control | None:
+    if _is_sentence(rest):
+        return None
+    loop, words = _loop_and_other_words(rest)
+    named = [word for word in words if word != "--stat"]
+    checkpoint = named[0] if named else ""
+    if len(named) > 1 or (checkpoint and not CHECKPOINT.fullmatch(checkpoint)):
+        raise UsageError("diff takes an iteration, --stat and --loop ID. For a task, use quotes.")
+    return Control(verb, loop=loop, checkpoint=checkpoint, stat="--stat" in words)
+
+
+def _read_checkpoint_and_paths(verb: Verb, rest: str) -> Control | None:
+    if _is_sentence(rest):
+        return None
+    loop, words = _loop_and_other_words(rest)
+    match = _TASK_OR_DROP.fullmatch(" ".join(words))
+    if match:
+        return Control(verb, loop=loop, task=match["task"] or "", drop=match["drop"] or "")
+    if set(words) == {"--undo"}:
+        return Control(verb, loop=loop, undo=True)
+    has_checkpoint = words and CHECKPOINT.fullmatch(words[0])
+    if not has_checkpoint or any(word.startswith("--") for word in words):
+        raise UsageError(RESTORE_USAGE)
+    return Control(verb, loop=loop, checkpoint=words[0], paths=tuple(words[1:]))
+
+
+def _read_goal_path(verb: Verb, rest: str) -> Control | None:
+    goal = _goal_in_flag(rest)
+    if goal is not None:
+        return Control(verb, goal=goal)
+    if rest.startswith("--"):
+        raise UsageError(f"{verb} takes only a path such as goal.md. For a task, use quotes.")
+    path = _markdown_path(rest)
+    return Control(verb, goal=path) if path else None
+
+
+def _read_goal_flag(verb: Verb, rest: str) -> Control | None:
+    without_dry_run = _without_switch(rest, "--dry-run")
+    goal = _goal_in_flag(without_dry_run)
+    if goal is not None:
+        return Control(verb, goal=goal, dry_run=without_dry_run != rest)
+    if rest.startswith("--"):
+        raise UsageError(f"{verb} takes only --file goal.md and --dry-run. For a task, use quotes.")
+    if _markdown_path(rest):
+        raise UsageError(f"Did you mean check --file {rest}? For a task, use quotes.")
+    return None
+
+
+READERS: Mapping[Syntax, Callable[[Verb, str], Control | None]] = {
+    Syntax.NOTHING: _read_nothing,
+    Syntax.NOTE: _read_note,
+    Syntax.OUTCOME: _read_outcome,
+    Syntax.FLAGS: _read_flags,
+    Syntax.LOOP_AND_TURN: _read_loop_and_turn,
+    Syntax.ITERATION: _read_iteration,
+    Syntax.CHECKPOINT_AND_PATHS: _read_checkpoint_and_paths,
+    Syntax.GOAL_PATH: _read_goal_path,
+    Syntax.GOAL_FLAG: _read_goal_flag,
+}
+
+
+def _without_switch(text: str, switch: str) -> str:
+    return text.removeprefix(switch).removesuffix(switch).strip()
+
+
+def _file_arguments(text: str) -> list[str]:
+    return [unquote(word) or word for word in _FILE_ARGUMENT.findall(text)]
+
+
+def _is_sentence(text: str) -> bool:
+    """Says whether what follows `diff` or `restore` begins with neither a flag nor a checkpoint."""
+    words = _file_arguments(text)
+    return bool(words) and not (words[0].startswith("--") or CHECKPOINT.fullmatch(words[0]))
+
+
+def _loop_and_other_words(text: str) -> tuple[int | None, list[str]]:
+    """Returns the number after `--loop`, if there is one, and the other arguments."""
+    words = _file_arguments(text)
+    for word in words:
+        if _LOOP_FLAG.fullmatch(word):
+            number = int(word.removeprefix("--loop").strip("= "))
+            return number, [other for other in words if other != word]
+    return None, words
+
+
+def _goal_in_flag(text: str) -> str | None:
+    """Returns the path if the text is only `--file PATH`, "" if it is empty, and otherwise None."""
+    words = flags.words_of(text)
+    if not words:
+        return ""
+    given = flags.leading(words)
+    if len(given) == 1 and given[0].name == "--file" and given[0].end == len(words):
+        _, path = given[0].read()
+        return str(path)
+    return None
+
+
+def _markdown_path(text: str) -> str:
+    """Returns the path if the text is one word, or one quoted text, that ends in `.md`."""
+    path = unquote(text)
+    if not path and len(flags.words_of(text)) == 1:
+        path = text
+    return path if path and path.lower().endswith(".md") else ""

@@ -26,16 +26,22 @@ class Source(StrEnum):
 
 
 def _higher(value: float | None) -> float:
+    """Ranks a limit by its size. Having none gives the most leeway."""
     return math.inf if value is None else value
 
 
 def _harmless(_: object) -> float:
+    """Ranks all values alike, for a setting that gives a loop no leeway."""
     return 0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Setting:
+    """One row of the table of settings."""
+
+    # Its name in `Loop`.
     field: str
+    # Its name in the state file.
     key: str
     parse: Callable[[Any], Any]
     flags: tuple[str, ...] = ()
@@ -55,349 +61,370 @@ class Setting:
 
     @property
     def name(self) -> str:
-        """As in a config file, and in what people are shown."""
+        """The setting's name in a config file, and in what people are shown."""
         return self.flags[0].removeprefix("--")
 
     @property
     def usage(self) -> str:
-        """Its line in the help."""
-        default = self.spell(self.default) if self.metavar else ""
-        flag = f"{self.flags[0]} {self.metavar}".strip()
-        return f"{flag}: {self.help}" + (f" [{default}]" if default else "")
+        """The setting's line in the help of the slash command."""
+        if not self.metavar:
+            return f"{self.flags[0]}: {self.help}"
+        line = f"{self.flags[0]} {self.metavar}: {self.help}"
+        default = self.spell(self.default)
+        return f"{line} [{default}]" if default else line
 
     @property
     def default(self) -> Any:
         return getattr(DEFAULTS, self.field)
 
     def loosens(self, new: Any, old: Any) -> bool:
+        """Says whether a change from `old` to `new` lets a loop do more unwatched."""
         if self.leeway is None:
             return bool(new != old)
         return self.leeway(new) > self.leeway(old)
 
 
 SETTINGS = (
-    Setting("active", "active", values.switch, always_written=True),
-    Setting("iteration", "iteration", values.whole, always_written=True),
+    Setting(field="active", key="active", parse=values.switch, always_written=True),
+    Setting(field="iteration", key="iteration", parse=values.whole, always_written=True),
     Setting(
-        "max_iterations",
-        "maxIterations",
-        values.limit,
-        ("--max", "--max-iterations"),
-        "N",
-        "Iterations allowed after the first turn, or unlimited.",
+        field="max_iterations",
+        key="maxIterations",
+        parse=values.limit,
+        flags=("--max", "--max-iterations"),
+        metavar="N",
+        help="Iterations allowed after the first turn, or unlimited.",
         always_written=True,
     ),
-    Setting("session", "sessionId", values.identifier, always_written=True),
+    Setting(field="session", key="sessionId", parse=values.identifier, always_written=True),
     Setting(
-        "debounce_ms",
-        "debounceMs",
-        values.milliseconds,
-        ("--debounce",),
-        "MS",
-        "Least time between two continuations.",
+        field="debounce_ms",
+        key="debounceMs",
+        parse=values.milliseconds,
+        flags=("--debounce",),
+        metavar="MS",
+        help="Least time between two continuations.",
         leeway=lambda milliseconds: -milliseconds,
     ),
     Setting(
-        "ralph",
-        "forceLoop",
-        values.switch,
-        ("--ralph",),
+        field="ralph",
+        key="forceLoop",
+        parse=values.switch,
+        flags=("--ralph",),
         help="Ignore promises and the guards, and use every iteration.",
         leeway=None,  # turning it off is an agent's way out
     ),
     Setting(
-        "forever",
-        "forever",
-        values.switch,
-        ("--forever",),
+        field="forever",
+        key="forever",
+        parse=values.switch,
+        flags=("--forever",),
         help="Never end as done, and have no default limit.",
         leeway=None,
     ),
     Setting(
-        "promise",
-        "completionPromise",
-        values.promise,
-        ("--completion-promise",),
-        "TEXT",
-        "Words that count in the promise tag, as DONE does.",
+        field="promise",
+        key="completionPromise",
+        parse=values.promise,
+        flags=("--completion-promise",),
+        metavar="TEXT",
+        help="Words that count in the promise tag, as DONE does.",
         leeway=None,
     ),
-    Setting("max_tokens", "maxTokens", values.tokens, ("--tokens",), "N", "Token budget."),
-    Setting("max_cost", "maxCost", values.dollars, ("--cost",), "USD", "Cost budget."),
     Setting(
-        "max_duration",
-        "maxDuration",
-        values.seconds_or_none,
-        ("--duration",),
-        "TIME",
-        "Budget of active time, such as 2h.",
-        values.spell_seconds,
+        field="max_tokens",
+        key="maxTokens",
+        parse=values.tokens,
+        flags=("--tokens",),
+        metavar="N",
+        help="Token budget.",
     ),
     Setting(
-        "stall",
-        "stall",
-        values.turns,
-        ("--stall",),
-        "N",
-        "Stop after N turns with no tool call, or off.",
-        values.spell_turns,
+        field="max_cost",
+        key="maxCost",
+        parse=values.dollars,
+        flags=("--cost",),
+        metavar="USD",
+        help="Cost budget.",
     ),
     Setting(
-        "poll",
-        "poll",
-        values.turns,
-        ("--poll",),
-        "N",
-        "Stop after N turns with the same tool results, or off.",
-        values.spell_turns,
+        field="max_duration",
+        key="maxDuration",
+        parse=values.seconds_or_none,
+        flags=("--duration",),
+        metavar="TIME",
+        help="Budget of active time, such as 2h.",
+        spell=values.spell_seconds,
     ),
     Setting(
-        "permissions",
-        "permissions",
-        values.permission_mode,
-        ("--permissions",),
-        "ask|deny|allow",
-        "Who answers a permission prompt.",
+        field="stall",
+        key="stall",
+        parse=values.turns,
+        flags=("--stall",),
+        metavar="N",
+        help="Stop after N turns with no tool call, or off.",
+        spell=values.spell_turns,
+    ),
+    Setting(
+        field="poll",
+        key="poll",
+        parse=values.turns,
+        flags=("--poll",),
+        metavar="N",
+        help="Stop after N turns with the same tool results, or off.",
+        spell=values.spell_turns,
+    ),
+    Setting(
+        field="permissions",
+        key="permissions",
+        parse=values.permission_mode,
+        flags=("--permissions",),
+        metavar="ask|deny|allow",
+        help="Who answers a permission prompt.",
         leeway=lambda mode: mode == "allow",
         locked=True,
     ),
     Setting(
-        "notify",
-        "notify",
-        str,
-        ("--notify",),
-        "CMD",
-        "Run on every stop, and when you are needed.",
+        field="notify",
+        key="notify",
+        parse=str,
+        flags=("--notify",),
+        metavar="CMD",
+        help="Run on every stop, and when you are needed.",
         leeway=None,
         locked=True,
     ),
     Setting(
-        "checks",
-        "checks",
-        read_check,
-        ("--check",),
-        "CMD",
-        "Must pass before the loop is done, or auto for the project's tests. Repeatable.",
-        values.spell_all,
-        leeway=None,
-        locked=True,
-        repeats=True,
-    ),
-    Setting(
-        "pins",
-        "pins",
-        read_pin,
-        ("--pin",),
-        "GLOB",
-        "Files that must not change. Repeatable.",
-        values.spell_all,
+        field="checks",
+        key="checks",
+        parse=read_check,
+        flags=("--check",),
+        metavar="CMD",
+        help="Must pass before the loop is done, or auto for the project's tests. Repeatable.",
+        spell=values.spell_all,
         leeway=None,
         locked=True,
         repeats=True,
     ),
     Setting(
-        "check_timeout",
-        "checkTimeout",
-        values.seconds,
-        ("--check-timeout",),
-        "TIME",
-        "How long each check, and the judge, may take.",
-        values.spell_seconds,
+        field="pins",
+        key="pins",
+        parse=read_pin,
+        flags=("--pin",),
+        metavar="GLOB",
+        help="Files that must not change. Repeatable.",
+        spell=values.spell_all,
+        leeway=None,
+        locked=True,
+        repeats=True,
     ),
     Setting(
-        "until_green",
-        "untilGreen",
-        values.switch,
-        ("--until-green",),
+        field="check_timeout",
+        key="checkTimeout",
+        parse=values.seconds,
+        flags=("--check-timeout",),
+        metavar="TIME",
+        help="How long each check, and the judge, may take.",
+        spell=values.spell_seconds,
+    ),
+    Setting(
+        field="until_green",
+        key="untilGreen",
+        parse=values.switch,
+        flags=("--until-green",),
         help="Run the checks after every turn, and end when they pass.",
         locked=True,
     ),
     Setting(
-        "check_each_turn",
-        "checkEachTurn",
-        values.switch,
-        ("--check-each-turn",),
+        field="check_each_turn",
+        key="checkEachTurn",
+        parse=values.switch,
+        flags=("--check-each-turn",),
         help="Run the checks after each turn that changed files too.",
         leeway=_harmless,
     ),
     Setting(
-        "test_guard",
-        "testGuard",
-        values.switch,
-        ("--test-guard",),
-        "on|off",
-        "Refuse a claim that rests on weakened tests, or that the agent's own run belies.",
-        values.spell_on_off,
+        field="test_guard",
+        key="testGuard",
+        parse=values.switch,
+        flags=("--test-guard",),
+        metavar="on|off",
+        help="Refuse a claim that rests on weakened tests, or that the agent's own run belies.",
+        spell=values.spell_on_off,
         leeway=lambda is_on: not is_on,
         locked=True,
     ),
     Setting(
-        "judge",
-        "judge",
-        values.switch,
-        ("--judge",),
+        field="judge",
+        key="judge",
+        parse=values.switch,
+        flags=("--judge",),
         help="Have a model review each turn.",
         leeway=lambda is_on: not is_on,
         locked=True,
     ),
     Setting(
-        "judge_model",
-        "judgeModel",
-        values.model,
-        ("--judge-model",),
-        "MODEL",
-        "The judge's model, if not the session's.",
+        field="judge_model",
+        key="judgeModel",
+        parse=values.model,
+        flags=("--judge-model",),
+        metavar="MODEL",
+        help="The judge's model, if not the session's.",
         leeway=None,
         locked=True,
     ),
     Setting(
-        "plan",
-        "plan",
-        str,
-        ("--plan",),
-        "FILE",
-        "Work through this plan, one task at a time.",
+        field="plan",
+        key="plan",
+        parse=str,
+        flags=("--plan",),
+        metavar="FILE",
+        help="Work through this plan, one task at a time.",
         leeway=None,
         locked=True,
     ),
     Setting(
-        "only",
-        "only",
-        str,
-        ("--only",),
-        "ID",
-        "Run only this task of the plan.",
+        field="only",
+        key="only",
+        parse=str,
+        flags=("--only",),
+        metavar="ID",
+        help="Run only this task of the plan.",
         leeway=None,
         locked=True,
     ),
     Setting(
-        "minimize",
-        "minimize",
-        str,
-        ("--minimize",),
-        "CMD",
-        "Keep only changes that lower the last number that it prints.",
+        field="minimize",
+        key="minimize",
+        parse=str,
+        flags=("--minimize",),
+        metavar="CMD",
+        help="Keep only changes that lower the last number that it prints.",
         leeway=None,
         locked=True,
     ),
     Setting(
-        "maximize",
-        "maximize",
-        str,
-        ("--maximize",),
-        "CMD",
-        "The same, for a number that is to rise.",
+        field="maximize",
+        key="maximize",
+        parse=str,
+        flags=("--maximize",),
+        metavar="CMD",
+        help="The same, for a number that is to rise.",
         leeway=None,
         locked=True,
     ),
     Setting(
-        "target",
-        "target",
-        values.target,
-        ("--target",),
-        "N",
-        "The score at which the loop is done.",
-        values.spell_target,
+        field="target",
+        key="target",
+        parse=values.target,
+        flags=("--target",),
+        metavar="N",
+        help="The score at which the loop is done.",
+        spell=values.spell_target,
         leeway=None,
         locked=True,
     ),
     Setting(
-        "commit",
-        "commit",
-        values.commit_mode,
-        ("--commit",),
-        "on|off",
-        "Commit proved work. auto is on with a plan.",
+        field="commit",
+        key="commit",
+        parse=values.commit_mode,
+        flags=("--commit",),
+        metavar="on|off",
+        help="Commit proved work. auto is on with a plan.",
         leeway=("off", "auto", "on").index,
         locked=True,
     ),
     Setting(
-        "fallbacks",
-        "fallbacks",
-        values.fallback,
-        ("--fallback",),
-        "HOST[:MODEL]",
-        "Go on with this when the model fails. Repeatable.",
-        values.spell_all,
+        field="fallbacks",
+        key="fallbacks",
+        parse=values.fallback,
+        flags=("--fallback",),
+        metavar="HOST[:MODEL]",
+        help="Go on with this when the model fails. Repeatable.",
+        spell=values.spell_all,
         leeway=None,
         locked=True,
         repeats=True,
     ),
     Setting(
-        "fresh",
-        "fresh",
-        values.switch,
-        ("--fresh",),
+        field="fresh",
+        key="fresh",
+        parse=values.switch,
+        flags=("--fresh",),
         help="Start each iteration in a new session.",
         leeway=_harmless,
     ),
     Setting(
-        "images",
-        "images",
-        values.images,
-        ("--images",),
-        "N",
-        "Send only the newest N images with each request, or off.",
-        values.spell_turns,
+        field="images",
+        key="images",
+        parse=values.images,
+        flags=("--images",),
+        metavar="N",
+        help="Send only the newest N images with each request, or off.",
+        spell=values.spell_turns,
         leeway=_harmless,
     ),
     Setting(
-        "display",
-        "display",
-        values.places,
-        ("--display",),
-        "PLACES",
-        "Where the loop shows: panel, footer, notices.",
+        field="display",
+        key="display",
+        parse=values.places,
+        flags=("--display",),
+        metavar="PLACES",
+        help="Where the loop shows: panel, footer, notices.",
         leeway=_harmless,
     ),
     Setting(
-        "ask_timeout",
-        "askTimeout",
-        values.seconds,
-        ("--ask-timeout",),
-        "TIME",
-        "How long a prompt waits for you.",
-        values.spell_seconds,
+        field="ask_timeout",
+        key="askTimeout",
+        parse=values.seconds,
+        flags=("--ask-timeout",),
+        metavar="TIME",
+        help="How long a prompt waits for you.",
+        spell=values.spell_seconds,
     ),
     Setting(
-        "silence",
-        "silence",
-        values.seconds_or_none,
-        ("--silence",),
-        "TIME",
-        "How long a busy host may stay silent.",
-        values.spell_seconds,
+        field="silence",
+        key="silence",
+        parse=values.seconds_or_none,
+        flags=("--silence",),
+        metavar="TIME",
+        help="How long a busy host may stay silent.",
+        spell=values.spell_seconds,
     ),
     Setting(
-        "backoff",
-        "backoff",
-        values.seconds,
-        ("--backoff",),
-        "TIME",
-        "The first wait after an outage; each next one doubles.",
-        values.spell_seconds,
+        field="backoff",
+        key="backoff",
+        parse=values.seconds,
+        flags=("--backoff",),
+        metavar="TIME",
+        help="The first wait after an outage; each next one doubles.",
+        spell=values.spell_seconds,
         leeway=lambda seconds: -seconds,
     ),
-    Setting("reason", "reason", str),
-    Setting("plan_progress", "planProgress", str),
-    Setting("task_began", "taskBegan", values.whole),
+    Setting(field="reason", key="reason", parse=str),
+    Setting(field="plan_progress", key="planProgress", parse=str),
+    Setting(field="task_began", key="taskBegan", parse=values.whole),
 )
-REVISION = Setting("revision", "revision", values.whole, always_written=True)
+REVISION = Setting(field="revision", key="revision", parse=values.whole, always_written=True)
 # What a person chooses, by the name of its Loop field.
 OPTIONS = {setting.field: setting for setting in SETTINGS if setting.flags}
 # Not a setting of a loop: it names the file that has them.
-GOAL_FILE = Setting("goal", "file", str, ("--file",), "goal.md", locked=True)
+GOAL_FILE = Setting(
+    field="goal", key="file", parse=str, flags=("--file",), metavar="goal.md", locked=True
+)
 FLAGS = {flag: setting for setting in (*SETTINGS, GOAL_FILE) for flag in setting.flags}
 LOCKED = tuple(setting for setting in SETTINGS if setting.locked)
 
 
 def letters(name: str) -> str:
-    """What the spellings of one key or flag share."""
+    """Returns what all spellings of one key or flag share: its letters, in lower case."""
     return name.lower().replace("-", "").replace("_", "").replace(" ", "")
 
 
 # Every spelling of an option, as `letters`.
-NAMES = {letters(name): s for s in OPTIONS.values() for name in (s.key, *s.flags)}
+NAMES = {
+    letters(name): setting for setting in OPTIONS.values() for name in (setting.key, *setting.flags)
+}
 
 # For the help, by each option's first flag. The first group is what most loops need.
 GROUPS = {

@@ -12,8 +12,9 @@ from functools import partial
 from pathlib import Path
 
 from autoloop.core import arguments
-from autoloop.core.arguments import Control, Start, Verb
+from autoloop.core.arguments import Control, Start
 from autoloop.core.attempt import Named
+from autoloop.core.commands import Verb
 from autoloop.core.notice import Level, Notice
 from autoloop.core.world import Worktree
 from autoloop.hosts.launch import LaunchSpec

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from autoloop import bundle
-from autoloop.core.arguments import Control, Verb
+from autoloop.core.arguments import Control
+from autoloop.core.commands import Verb
 from autoloop.core.text import printable
 from autoloop.loop.commands import options
 from autoloop.loop.controller import Controller

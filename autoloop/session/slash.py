@@ -14,7 +14,8 @@ from typing import Any
 
 from autoloop import bundle
 from autoloop.core import arguments
-from autoloop.core.arguments import Control, Start, Verb
+from autoloop.core.arguments import Control, Start
+from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.core.notice import Level, Notice
 from autoloop.core.settings import OPTIONS

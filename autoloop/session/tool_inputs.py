@@ -20,7 +20,7 @@ _TASK_SHOWN = 600
 
 
 def report_of(given: object) -> Report | None:
-    """The claim in a call of the report tool. It is read from the transcript, like the tag."""
+    """Returns the claim in a call of the report tool, or None if the call makes none."""
     fields = given if isinstance(given, dict) else {}
     status = fields.get("status")
     evidence = fields.get("evidence")
@@ -30,22 +30,32 @@ def report_of(given: object) -> Report | None:
 
 
 def start_of(given: Mapping[str, Any]) -> Start:
-    task, check, limits = (given.get(name, "") for name in ("task", "check", "limits"))
+    """Returns the loop that a call of the start tool asks for."""
+    task = given.get("task", "")
+    check = given.get("check", "")
+    limits = given.get("limits", "")
     if not all(isinstance(text, str) for text in (task, check, limits)):
         raise UsageError("task, check and limits are each one text.")
-    typed = flags.leading(words := flags.words_of(limits))
-    settings = arguments.settings_of(typed)
-    is_whole = (typed[-1].end if typed else 0) == len(words)
-    if not is_whole or any(name not in _LIMITS or settings[name] is None for name in settings):
+    settings = _read_limits(limits)
+    if check.strip():
+        settings["checks"] = flags.flag_value("--check", check)
+    return Start(arguments.checked_task(task), settings)
+
+
+def _read_limits(text: str) -> dict[str, Any]:
+    """Reads flags that set limits. Refuses any other word, and the lifting of a limit."""
+    words = flags.words_of(text)
+    given = flags.leading(words)
+    settings = arguments.settings_of(given)
+    has_only_flags = flags.end_of(given) == len(words)
+    has_only_limits = all(name in _LIMITS and value is not None for name, value in settings.items())
+    if not (has_only_flags and has_only_limits):
         names = ", ".join(OPTIONS[name].flags[0] for name in _LIMITS)
         raise UsageError(f"limits takes only {names}. For more, the person types /auto-loop.")
-    checks = {"checks": flags.flag_value("--check", check)} if check.strip() else {}
-    return Start(arguments.checked_task(task), settings | checks)
+    return settings
 
 
 def to_approve(start: Start, loop: Loop) -> list[str]:
-    """What the host's prompt shows the person. A command is never cut short."""
-    return [
-        f"task: {clip(' '.join(printable(start.task).split()), _TASK_SHOWN)}",
-        f"with: {notices.chosen(loop)}",
-    ]
+    """Returns the lines of the host's permission prompt. A command is never cut short."""
+    task = " ".join(printable(start.task).split())
+    return [f"task: {clip(task, _TASK_SHOWN)}", f"with: {notices.chosen(loop)}"]

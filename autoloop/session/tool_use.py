@@ -1,4 +1,4 @@
-"""An agent's tool calls, whose names and arguments are much alike on every host."""
+"""Reads an agent's tool calls, whose names and arguments are much alike on every host."""
 
 from __future__ import annotations
 
@@ -14,42 +14,65 @@ _DELEGATE = ("task", "subagent", "agent", "spawn_agent")
 # The keys of the list, and of an item's text.
 _TODO_KEYS = {"todowrite": ("todos", "content"), "update_plan": ("plan", "step")}
 _MOST_TODOS = 100
+_LINE_LENGTH = 1000
+# The arguments that say what a call is about, the most telling first.
 _SUBJECTS = ("command", "path", "filePath", "file_path", "pattern", "description", "url")
 
 
 def call_line(tool: str, given: Json | str) -> str:
-    subjects = (given[key] for key in _SUBJECTS if isinstance(given, dict) and key in given)
-    return one_line(f"{tool} {next(subjects, '')}", 1000)
+    """Returns one line that says what a call does: its tool, and the first of its subjects."""
+    if isinstance(given, dict):
+        for key in _SUBJECTS:
+            if key in given:
+                return one_line(f"{tool} {given[key]}", _LINE_LENGTH)
+    return one_line(tool, _LINE_LENGTH)
 
 
 def call_of(tool: str, given: Json | str, result: object = "", exit_code: object = None) -> Call:
-    command = given.get("command") if isinstance(given, dict) else None
+    """Returns a host's tool call as the rules see it. Only a shell command has an exit code."""
+    command = _shell_command(given)
     if isinstance(result, list):
         result = "\n".join(part.get("text", "") for part in result)
-    if isinstance(command, str) and isinstance(given, dict) and given.get("workdir"):
-        command = f"cd {given['workdir']}; {command}"
-    text = command if isinstance(command, str) else json.dumps(given, ensure_ascii=False)
-    only_reads = tool.lower() in (*_ONLY_READ, *_DELEGATE)
-    code = exit_code if isinstance(command, str) and isinstance(exit_code, int) else None
-    return Call(tool, text, str(result or ""), only_reads, code, tool.lower() in _DELEGATE)
+    delegates = tool.lower() in _DELEGATE
+    return Call(
+        tool,
+        json.dumps(given, ensure_ascii=False) if command is None else command,
+        str(result or ""),
+        only_reads=delegates or tool.lower() in _ONLY_READ,
+        exit_code=exit_code if command is not None and isinstance(exit_code, int) else None,
+        delegates=delegates,
+    )
+
+
+def _shell_command(given: Json | str) -> str | None:
+    if not (isinstance(given, dict) and isinstance(given.get("command"), str)):
+        return None
+    if given.get("workdir"):
+        return f"cd {given['workdir']}; {given['command']}"
+    return str(given["command"])
 
 
 def exit_code_in(state: Json) -> object:
-    """From the state of one of OpenCode's tool calls."""
-    return (state.get("metadata") or {}).get("exit")
+    """Returns the exit code in the state of one of OpenCode's tool calls, if it has one."""
+    metadata = state.get("metadata") or {}
+    return metadata.get("exit")
 
 
 def todos_of(tool: str, given: Json | str) -> tuple[Todo, ...] | None:
-    """The host's whole list, if this call writes it."""
-    keys = _TODO_KEYS.get(tool.lower())
-    if not (keys and isinstance(given, dict) and isinstance(items := given.get(keys[0]), list)):
+    """Returns the host's whole to-do list if this call writes it, and otherwise None."""
+    if tool.lower() not in _TODO_KEYS or not isinstance(given, dict):
+        return None
+    list_key, text_key = _TODO_KEYS[tool.lower()]
+    items = given.get(list_key)
+    if not isinstance(items, list):
         return None
     return tuple(
-        Todo(one_line(str(item.get(keys[1], "")), 200), str(item.get("status")))
+        Todo(one_line(str(item.get(text_key, "")), 200), str(item.get("status")))
         for item in items[:_MOST_TODOS]
         if isinstance(item, dict) and item.get("status") != "cancelled"
     )
 
 
 def result_digest(result: object) -> str:
+    """Returns a digest by which two equal results of a tool are known."""
     return digest(json.dumps(result, sort_keys=True))

@@ -10,8 +10,9 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from autoloop.core.arguments import Control, Verb, parse
+from autoloop.core.arguments import Control, parse
 from autoloop.core.budget import Usage
+from autoloop.core.commands import Verb
 from autoloop.core.loop import Loop
 from autoloop.core.turn import TranscriptSlice, Turn, TurnMark
 from autoloop.core.world import Owner, Traits

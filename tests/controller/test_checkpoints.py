@@ -7,8 +7,9 @@ import sys
 
 import pytest
 
-from autoloop.core.arguments import Control, Verb, parse
+from autoloop.core.arguments import Control, parse
 from autoloop.core.attempt import Taken
+from autoloop.core.commands import Verb
 from autoloop.core.errors import UsageError
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Call, TurnEnding

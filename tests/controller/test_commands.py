@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from autoloop.core.arguments import Control, Verb
+from autoloop.core.arguments import Control
+from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.core.turn import TurnEnding
 from autoloop.system.process import process_of

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from autoloop.core.arguments import Control, Verb
+from autoloop.core.arguments import Control
+from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.core.failures import Failure
 from autoloop.core.turn import HostActivity, TurnEnding

@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-from autoloop.core.arguments import Control, Verb, parse
+from autoloop.core.arguments import Control, parse
+from autoloop.core.commands import Verb
 from autoloop.core.errors import UsageError
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Background, TurnEnding

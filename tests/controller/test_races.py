@@ -18,7 +18,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from autoloop.core.arguments import Control, Verb
+from autoloop.core.arguments import Control
+from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.core.notice import Level
 from autoloop.core.turn import TurnEnding, TurnMark

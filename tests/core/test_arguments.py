@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autoloop import bundle
-from autoloop.core.arguments import Control, Reset, Start, Verb, parse, unparse
+from autoloop.core.arguments import Control, Reset, Start, parse, unparse
+from autoloop.core.commands import Verb
 from autoloop.core.errors import UsageError
 from autoloop.core.loop import MAX_TASK_BYTES, Reason
 from autoloop.core.settings import SETTINGS

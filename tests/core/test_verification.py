@@ -2,7 +2,8 @@
 
 import pytest
 
-from autoloop.core.arguments import Control, Start, Verb, parse, unparse
+from autoloop.core.arguments import Control, Start, parse, unparse
+from autoloop.core.commands import Verb
 from autoloop.core.contract import contract_of
 from autoloop.core.errors import UsageError
 from autoloop.core.evidence import Check

@@ -16,8 +16,9 @@ from pathlib import Path
 from typing import Any
 
 from autoloop.core import arguments
-from autoloop.core.arguments import Control, Verb
+from autoloop.core.arguments import Control
 from autoloop.core.budget import Usage
+from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.notice import Notice
 from autoloop.core.permissions import PermissionPrompt

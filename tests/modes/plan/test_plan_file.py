@@ -7,7 +7,7 @@ import threading
 import pytest
 from click.testing import CliRunner
 
-from autoloop.cli.prepare import plan
+from autoloop.cli.prepare import show_plan
 from autoloop.core.errors import UsageError
 from autoloop.modes.plan import plan_file
 from autoloop.modes.plan.reading import ticked
@@ -61,7 +61,7 @@ def test_a_mistake_names_the_file(root, monkeypatch, file, message):
 
 
 def test_the_command_shows_what_would_run_and_runs_nothing(root):
-    assert CliRunner().invoke(plan, ["plan.md"], color=True).output.splitlines() == [
+    assert CliRunner().invoke(show_plan, ["plan.md"], color=True).output.splitlines() == [
         "Shop: 2 tasks, 2 open (spec-kit)",
         "",
         "  [ ] T002  Run `touch x` [2J",
@@ -69,7 +69,7 @@ def test_the_command_shows_what_would_run_and_runs_nothing(root):
         "",
         "Next: T002",
     ]
-    tasks = json.loads(CliRunner().invoke(plan, ["plan.md", "--json"]).output)["tasks"]
+    tasks = json.loads(CliRunner().invoke(show_plan, ["plan.md", "--json"]).output)["tasks"]
     shown = [(one["id"], one["done"], one["dependsOn"], one["ready"]) for one in tasks]
     assert shown == [("T002", False, [], True), ("T001", False, ["T002"], False)]
     assert not (root / "x").exists()
