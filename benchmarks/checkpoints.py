@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from autoloop.workspace.checkpoints.store import Store
-from autoloop.workspace.checkpoints.taking import take
+from autoloop.workspace.checkpoints.take import checkpoint
 from benchmarks.common import figure, scratch, show
 from tests.support import git, new_repository
 
@@ -42,14 +42,14 @@ def timed(work: Callable[..., object], *arguments: object) -> float:
 def measure_at(files: int) -> list[bool]:
     with scratch() as (folder, _):
         store = Store(folder / "checkpoints/loop", root := project_of(folder / "project", files))
-        first = timed(take, store)
+        first = timed(checkpoint, store)
         times: dict[str, list[float]] = {"git status": [], "3 edits, 1 new": [], "no change": []}
         for number in range(ROUNDS):
             for name in (*(f"src/0/{one}/file{one}00.py" for one in (1, 2, 3)), f"new{number}.py"):
                 (root / name).write_text(f"round = {number}\n")
             times["git status"].append(timed(git, root, "--no-optional-locks", "status"))
-            times["3 edits, 1 new"].append(timed(take, store))
-            times["no change"].append(timed(take, store))
+            times["3 edits, 1 new"].append(timed(checkpoint, store))
+            times["no change"].append(timed(checkpoint, store))
     is_met = show(f"A checkpoint of {files:,} files", times, "git status", TARGET)
     return [is_met, figure("The first", first, FIRST_SECONDS, "s")]
 

@@ -23,7 +23,7 @@ from autoloop.proof import file_roles, replay
 from autoloop.proof.replay.scratch import Layer
 from autoloop.proof.replay.verdict import weigh_with
 from autoloop.system.command import CommandOptions
-from autoloop.workspace.checkpoints import comparing, copying
+from autoloop.workspace.checkpoints import compare, held_files
 from autoloop.workspace.checkpoints.store import Point, Store
 from tests.support import git
 
@@ -43,13 +43,13 @@ def weigh(store: Store, commit: str, python: str | None) -> replay.ReplayVerdict
     start, now = (store.keep(vars(Point(tree))) for tree in trees)
     if python:
         git(store.root, "checkout", "-qf", commit)
-        changed = (one.path for one in comparing.between(store, start, now))
+        changed = (one.path for one in compare.between(store, start, now))
         tests = list(filter(_is_python_test, changed))
         # A commit that changes only settings or helpers gets one file of tests.
-        tests = tests or list(filter(_is_python_test, copying.paths(store, now)))[:1]
+        tests = tests or list(filter(_is_python_test, held_files.paths(store, now)))[:1]
         check = Check(shlex.join([python, "-c", _PYTEST, *tests]))
     else:
-        found = (_CHECKS[one.path] for one in copying.files(store, now, _CHECKS))
+        found = (_CHECKS[one.path] for one in held_files.files(store, now, _CHECKS))
         check = Check(next(found, "pytest"))
     task = git(store.root, "log", "-1", "--format=%B", commit)
     claim = replay.Claim(store, start, now, task, (check,), (Result(check),))

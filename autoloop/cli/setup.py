@@ -32,7 +32,7 @@ from autoloop.record import connection
 from autoloop.report import status
 from autoloop.statefile import disk
 from autoloop.system.folders import state_folder
-from autoloop.workspace.checkpoints import pruning
+from autoloop.workspace.checkpoints import disk_quota
 from autoloop.workspace.project import root_of
 
 _SHELLS = {kind.name: kind for kind in (BashComplete, ZshComplete, FishComplete)}
@@ -209,8 +209,8 @@ def _check_record_and_loops() -> Iterator[Finding]:
 def _check_checkpoints(folder: Path) -> Finding:
     if not shutil.which("git"):
         return "git is not on PATH, so loops take no checkpoints.", "Install git."
-    size = pruning.size(folder) / 1024**2
-    most = pruning.MOST_BYTES // 1024**3
+    size = disk_quota.size(folder) / 1024**2
+    most = disk_quota.MOST_BYTES // 1024**3
     return f"Checkpoints take {size:,.1f} MiB of {most} GiB, in {folder}.", ""
 
 

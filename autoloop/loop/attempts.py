@@ -45,14 +45,14 @@ def commits(change: Pending) -> bool:
 
 
 def new(change: Pending, task: Named, text: str) -> Attempt:
-    from autoloop.workspace.attempts import calls
+    from autoloop.workspace.attempts import tool_calls
     from autoloop.workspace.commits import history
 
     state = change.state
     work = state.work
     mark = f"{state.token[:8]}-{work.attempts}"
     work.attempts += 1
-    change.once(calls.clear, change.database.store(state))
+    change.once(tool_calls.clear, change.database.store(state))
     if commits(change) and not work.subjects:
         with suppress(OSError):
             work.subjects = tuple(change.once(history.subjects, change.root, _SUBJECTS_SHOWN))
@@ -88,12 +88,12 @@ def add_stretch(state: LoopState, stretch: Stretch) -> None:
 
 def note_turn(change: Pending, turn: Turn) -> None:
     """Keeps its calls, in case the host's word of one was lost, and its commit message."""
-    from autoloop.workspace.attempts import calls
+    from autoloop.workspace.attempts import tool_calls
 
     work = change.state.work
     if not work.attempt:
         return
-    change.once(calls.add, change.database.store(change.state), turn.calls)
+    change.once(tool_calls.add, change.database.store(change.state), turn.calls)
     said = "\n\n".join(event for event in turn.events if isinstance(event, str))
     message = commit_message.in_reply(said)
     if message:

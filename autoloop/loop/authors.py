@@ -12,9 +12,9 @@ from autoloop.loop.pending import Pending
 from autoloop.loop.state.files import Author
 from autoloop.modes.plan import task_notices
 from autoloop.workspace.byproducts import CACHE
-from autoloop.workspace.checkpoints import comparing, copying
-from autoloop.workspace.checkpoints.comparing import Difference
-from autoloop.workspace.checkpoints.restoring import Restored
+from autoloop.workspace.checkpoints import compare, held_files
+from autoloop.workspace.checkpoints.compare import Difference
+from autoloop.workspace.checkpoints.restore import Restored
 
 _MOST_BYPRODUCTS = 1000
 
@@ -53,7 +53,7 @@ def _changes(change: Pending, before: str, after: str) -> list[Difference]:
     state = change.state
     found = []
     with suppress(OSError, AutoloopError):
-        found = change.once(comparing.between, change.database.store(state), before, after)
+        found = change.once(compare.between, change.database.store(state), before, after)
     no_work = (*state.saving.byproducts, state.loop.plan)
     return [one for one in found if not (one.path in no_work or re.search(CACHE, one.path))]
 
@@ -115,7 +115,7 @@ def restored(change: Pending, result: Restored, *, is_own_work: bool) -> None:
     touched = changed_paths(store, state.work.attempt.spans)
     touched &= {one.path for one in result.changed}
     source = result.after if is_own_work else state.proof.origin
-    found = comparing.between(store, result.before, source)
+    found = compare.between(store, result.before, source)
     taken = [one for one in found if one.new_kind and one.path in touched]
-    without = copying.with_differences(store, result.before, taken)
+    without = held_files.with_differences(store, result.before, taken)
     attempts.add_stretch(state, Stretch(During.RESTORE, result.before, without))

@@ -20,7 +20,7 @@ from autoloop.loop.state import LoopState
 from autoloop.loop.state.files import Author, SavedSpan
 from autoloop.loop.state.phases import Phase
 from autoloop.workspace import project
-from autoloop.workspace.checkpoints import comparing, taking
+from autoloop.workspace.checkpoints import compare, take
 
 _MOST_NAMES = 50
 # A stop waits for its checkpoint. One that has work to interrupt can't wait long for each git call.
@@ -132,7 +132,7 @@ def at_stop(change: Pending, *, in_a_hurry: bool = False) -> None:
     with suppress(OSError, AutoloopError):
         if saving.start:
             saving.last_head = _head(change)
-            found = change.once(comparing.between, store, saving.start, saving.worked)
+            found = change.once(compare.between, store, saving.start, saving.worked)
             names = tuple(one.path for one in found[:_MOST_NAMES])
             deleted = tuple(one.path for one in found[:_MOST_NAMES] if one.status == "deleted")
             state.ending.changes = Changes(len(found), names, deleted)
@@ -148,7 +148,7 @@ def _head(change: Pending) -> str | None:
 def _take_now(change: Pending, seconds: float) -> Taken:
     store = replace(change.database.store(change.state), seconds=seconds)
     if not change.state.makes_attempts:
-        return change.once(taking.attempt, store)
+        return change.once(take.try_checkpoint, store)
     from autoloop.workspace.attempts import position
 
     return change.once(position.checkpoint, store)

@@ -11,7 +11,7 @@ from autoloop.core.notice import Level, Notice
 from autoloop.core.text import names
 from autoloop.loop.database import KEPT_DAYS, Database
 from autoloop.loop.state import LoopState
-from autoloop.workspace.checkpoints import pruning
+from autoloop.workspace.checkpoints import disk_quota
 
 
 def farewells(database: Database) -> dict[str, Notice]:
@@ -43,7 +43,7 @@ def begin(
 
     def prune() -> None:
         with suppress(sqlite3.Error):
-            pruning.prune(folder, forgotten, live, KEPT_DAYS, to_say, announce)
+            disk_quota.prune(folder, forgotten, live, KEPT_DAYS, to_say, announce)
 
     live = [one.token for one in database.all_live()]
     folder = database.checkpoint_folder

@@ -20,7 +20,7 @@ from autoloop.proof.guard import Guard
 from autoloop.proof.pins import Pins
 from autoloop.system import command
 from autoloop.system.command import CommandOptions
-from autoloop.workspace.checkpoints import taking
+from autoloop.workspace.checkpoints import take
 from autoloop.workspace.checkpoints.store import Store
 
 
@@ -106,7 +106,7 @@ def perform(effect: Effect, is_called_off: Callable[[], bool]) -> Outcome:
 
 def _checkpoint(effect: Effect, store: Store) -> Taken:
     if not effect.follows_git:
-        return taking.attempt(store)
+        return take.try_checkpoint(store)
     from autoloop.workspace.attempts import position  # late: a plain loop is spared its memory
 
     return position.checkpoint(store, begins_attempt=effect.begins_attempt)

@@ -74,13 +74,13 @@ class MidTurn(Part):
 
     def may_write(self, state: LoopState, call: Call) -> None:
         """Before a call that may change a file of an attempt."""
-        from autoloop.workspace.attempts import calls
+        from autoloop.workspace.attempts import tool_calls
 
         if state.phase in (Phase.STOPPED, Phase.ASKED):
             return
         if not state.saving.is_agent_at_work:
             self._loops.change(state.id, checkpoints.before_call)
-        calls.add(self._database.store(state), [call])
+        tool_calls.add(self._database.store(state), [call])
 
     def planned(self, loop: int, todos: tuple[Todo, ...]) -> None:
         self._loops.change(loop, lambda change: setattr(change.state.progress, "todos", todos))

@@ -13,7 +13,7 @@ from autoloop.core.loop import Loop
 from autoloop.core.turn import OwnRun
 from autoloop.system.command import CommandOptions
 from autoloop.system.masking import masked
-from autoloop.workspace.checkpoints import comparing, copying, taking
+from autoloop.workspace.checkpoints import compare, held_files, take
 from autoloop.workspace.checkpoints.store import Store
 
 
@@ -33,7 +33,7 @@ class Guard:
 
     def look(self, loop: Loop, terms: CommandOptions) -> Callable[[Evidence], Evidence]:
         """Call this before the checks, which may write, and its result once they have passed."""
-        claimed = taking.attempt(self.store).name if self.origin and loop.checks else ""
+        claimed = take.try_checkpoint(self.store).name if self.origin and loop.checks else ""
 
         def weigh(evidence: Evidence) -> Evidence:
             try:
@@ -55,7 +55,7 @@ class Guard:
 
         store = self.store
         (start, by_hand) = self._start()
-        now = taking.take(self.store)
+        now = take.checkpoint(self.store)
         passed = tuple(one.check for one in evidence.results or () if not one.failure)
         weighed = replay.ReplayVerdict()
         trees = [claimed or now]
@@ -86,10 +86,10 @@ class Guard:
         by_hand = set[str]()
         for before, after in self.by_hand:
             with suppress(AutoloopError):
-                pairs = comparing.between_each(store, [(start, before), (before, after)])
+                pairs = compare.between_each(store, [(start, before), (before, after)])
                 agents = {one.path for one in pairs[0]}
                 own = [one for one in pairs[1] if one.new_kind and one.path not in agents]
-                start = copying.with_differences(store, start, own)
+                start = held_files.with_differences(store, start, own)
                 by_hand |= {one.path for one in own if one.status != "added"}
         start = replay.from_old_copy(store, start, self.old_tests) if self.old_tests else start
         return start, by_hand

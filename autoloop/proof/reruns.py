@@ -13,8 +13,8 @@ from autoloop.core.text import digest
 from autoloop.proof import checks
 from autoloop.system.command import CommandOptions
 from autoloop.workspace.byproducts import work_among
-from autoloop.workspace.checkpoints import comparing, copying
-from autoloop.workspace.checkpoints.copying import File
+from autoloop.workspace.checkpoints import compare, held_files
+from autoloop.workspace.checkpoints.held_files import File
 from autoloop.workspace.checkpoints.store import Store
 
 
@@ -52,11 +52,11 @@ class Reruns:
         from autoloop.proof.replay.scratch import ScratchCopy
 
         store = self.store
-        changes = comparing.between(store, stretch.before, stretch.after)
+        changes = compare.between(store, stretch.before, stretch.after)
         edited = {one.path for one in changes if one.new_kind and one.status != "added"}
         paths = sorted(work_among(store.root, edited, self.closing.byproducts))
-        before = copying.read(store, stretch.before, paths)
-        after = copying.read(store, stretch.after, paths)
+        before = held_files.read(store, stretch.before, paths)
+        after = held_files.read(store, stretch.after, paths)
         found: dict[str, list[str]] = {"same": [], "on_every_run": []}
         if not (paths and self.closing.checks):
             return found

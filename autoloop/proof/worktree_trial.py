@@ -21,9 +21,9 @@ from autoloop.core.world import Worktree
 from autoloop.proof import checks
 from autoloop.proof.replay.scratch import Layer, ScratchCopy
 from autoloop.system.command import CommandOptions
-from autoloop.workspace import hook_files, leftovers, project, worktrees
+from autoloop.workspace import leftovers, project, worktree_hooks, worktrees
 from autoloop.workspace.byproducts import CACHE
-from autoloop.workspace.checkpoints import restoring, taking
+from autoloop.workspace.checkpoints import restore, take
 from autoloop.workspace.checkpoints.store import Store
 
 
@@ -43,7 +43,7 @@ def refuse_if_lacking(
         if not subjects:
             return
         store = Store(scratch / "checkpoints" / "trial", root)
-        start = taking.attempt(store).name
+        start = take.try_checkpoint(store).name
         if not start:
             return  # the loop itself says that it has no checkpoints
         with _leaving_no_changes(store, start):
@@ -54,13 +54,13 @@ def refuse_if_lacking(
 
 def _hooks(root: Path, tree: Worktree, scratch: Path) -> dict[Check, str]:
     """Each hook that can refuse a commit, as a check with nothing staged, and its name."""
-    active = hook_files.active(root)
+    active = worktree_hooks.active(root)
     if not active:
         return {}
-    folder = hook_files.for_trial(root, scratch)
-    message = hook_files.sample_message(Path(tree.project), scratch)
+    folder = worktree_hooks.for_trial(root, scratch)
+    message = worktree_hooks.sample_message(Path(tree.project), scratch)
     return {
-        Check(hook_files.command(folder, hook, *arguments)): f"Your {hook} hook"
+        Check(worktree_hooks.command(folder, hook, *arguments)): f"Your {hook} hook"
         for hook, arguments in (("pre-commit", ()), ("commit-msg", (message,)))
         if hook in active
     }
@@ -70,14 +70,14 @@ def refuse_if_unquoted(tree: Worktree, terms: CommandOptions) -> None:
     """In a worktree git gives commit-msg an absolute path, which an unquoted `$1` may split."""
     root = terms.folder
     real = worktrees.git_folder(root)
-    if " " not in str(real) or "commit-msg" not in hook_files.active(root):
+    if " " not in str(real) or "commit-msg" not in worktree_hooks.active(root):
         return
     with tempfile.TemporaryDirectory(prefix="autoloop-", ignore_cleanup_errors=True) as scratch:
-        hooks = hook_files.for_trial(root, Path(scratch))
+        hooks = worktree_hooks.for_trial(root, Path(scratch))
 
         def fails_with_message_in(folder: Path) -> bool:
-            message = hook_files.sample_message(Path(tree.project), folder)
-            command = hook_files.command(hooks, "commit-msg", message)
+            message = worktree_hooks.sample_message(Path(tree.project), folder)
+            command = worktree_hooks.command(hooks, "commit-msg", message)
             return bool(checks.run(Check(command), terms).failure)
 
         if fails_with_message_in(real) and not fails_with_message_in(Path(scratch)):
@@ -105,7 +105,7 @@ def _ignored_in_project(root: Path, tree: Worktree) -> list[str]:
 def _leaving_no_changes(store: Store, start: str) -> Iterator[None]:
     """The loop has to see for itself which files its checks write, or they would count as work."""
     yield
-    restoring.restore(store, start)
+    restore.to_checkpoint(store, start)
 
 
 def _first_that_lacks(

@@ -11,9 +11,9 @@ from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.files import SavedSpan
 from autoloop.report.paths import as_typed
-from autoloop.workspace.checkpoints import comparing, taking
-from autoloop.workspace.checkpoints.comparing import Difference
-from autoloop.workspace.checkpoints.restoring import Restored
+from autoloop.workspace.checkpoints import compare, take
+from autoloop.workspace.checkpoints.compare import Difference
+from autoloop.workspace.checkpoints.restore import Restored
 
 _MOST_NAMED = 40
 
@@ -69,11 +69,11 @@ def diff(state: LoopState, database: Database, request: Control) -> bytes:
     if not span.before:
         raise AutoloopError("diff takes an iteration's number, or nothing for the whole loop.")
     if request.stat:
-        files = comparing.between(store, span.before, span.after, with_lines=True)
+        files = compare.between(store, span.before, span.after, with_lines=True)
         return f"{stat(files)}\n".encode() if files else b""
-    files = comparing.between(store, span.before, span.after)
+    files = compare.between(store, span.before, span.after)
     # One that git had ignored, such as .env, is not the agent's work, and may hold secrets.
-    private = taking.were_ignored(store, (one.path for one in files if one.status == "added"))
+    private = take.were_ignored(store, (one.path for one in files if one.status == "added"))
     rest = [one for one in files if not one.new_kind]
     remarks = [_line(one).strip() for one in rest]
     remarks += (
@@ -81,7 +81,7 @@ def diff(state: LoopState, database: Database, request: Control) -> bytes:
         for path in sorted(private)[:_MOST_NAMED]
     )
     without = [*(one.path for one in rest if not one.is_held), *set(private.values())]
-    patch = comparing.patch(store, span.before, span.after, without=without)
+    patch = compare.patch(store, span.before, span.after, without=without)
     return "".join(f"{line}\n" for line in remarks).encode() + patch
 
 

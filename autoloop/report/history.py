@@ -17,7 +17,7 @@ from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState
 from autoloop.loop.wording import notices
 from autoloop.report import changes, status
-from autoloop.workspace.checkpoints import comparing
+from autoloop.workspace.checkpoints import compare
 
 
 def for_judge(decisions: Sequence[tuple[float, dict[str, Any]]]) -> list[str]:
@@ -95,7 +95,7 @@ def whole_turns(state: LoopState, database: Database, iteration: int) -> dict[st
     with suppress(AutoloopError, OSError):
         if span:
             store = database.store(state)
-            stat = changes.stat(comparing.between(store, span.before, span.after, with_lines=True))
+            stat = changes.stat(compare.between(store, span.before, span.after, with_lines=True))
     return {"loop": state.id, "iteration": iteration, "turns": turns, "diffStat": stat}
 
 

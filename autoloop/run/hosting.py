@@ -317,9 +317,9 @@ class Hosting:
         """The service interrupts a commit's hook, which may hold the person's edits aside."""
         state = self._state()
         if state and state.work.closing:
-            from autoloop.workspace.attempts import ending
+            from autoloop.workspace.attempts import end_attempt
 
-            ending.wait_for(self._database.store(state))
+            end_attempt.wait_for(self._database.store(state))
 
     def _interrupt(self) -> None:
         state = self._state()

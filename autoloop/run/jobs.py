@@ -34,9 +34,8 @@ from autoloop.system import clock
 from autoloop.system.command import CalledOffError, CommandOptions
 from autoloop.system.family import Family
 from autoloop.system.process import process_of
-from autoloop.workspace import landing, project, worktrees
-from autoloop.workspace.checkpoints import taking
-from autoloop.workspace.commits import plan_commit
+from autoloop.workspace import plan_branch, project, worktrees
+from autoloop.workspace.checkpoints import take
 
 _TICK_SECONDS = 0.1
 _LOOK_SECONDS = 1
@@ -111,7 +110,7 @@ class SideBySide:
         return outcome
 
     def _save(self) -> None:
-        with landing.alone(self._root, lambda: False):
+        with plan_branch.alone(self._root, lambda: False):
             self._save_locked()
 
     def _save_locked(self) -> None:
@@ -124,8 +123,8 @@ class SideBySide:
             self._own.environment,
         )
         with suppress(CalledOffError):  # a resume commits it
-            plan_commit.commit_edited_plan(state.loop.plan, terms)
-        self._controller.jobs.saved(self._loop, taking.attempt(self._database.store(state)))
+            plan_branch.commit_edited_plan(state.loop.plan, terms)
+        self._controller.jobs.saved(self._loop, take.try_checkpoint(self._database.store(state)))
 
     def _state(self) -> LoopState:
         return self._database.state(self._loop)
@@ -169,7 +168,7 @@ class SideBySide:
         is_changed = disk.read(file) != self._database.plan_texts(self._loop)[0].encode()
         if state.document.problem or not (is_changed or clock.awake() >= self._next_look):
             return
-        with suppress(CalledOffError), landing.alone(self._root, lambda: True):
+        with suppress(CalledOffError), plan_branch.alone(self._root, lambda: True):
             if is_changed:
                 self._save_locked()
             ready = self._controller.jobs.ready(self._loop)

@@ -25,9 +25,9 @@ from autoloop.run.controls import RunControls
 from autoloop.system import adopter, command
 from autoloop.system.family import Family, mark_of
 from autoloop.system.process import FAMILY_MARK, process_of
-from autoloop.workspace import hook_files, leftovers, project, worktrees
+from autoloop.workspace import leftovers, project, worktree_hooks, worktrees
 from autoloop.workspace.byproducts import CACHE
-from autoloop.workspace.checkpoints import comparing, restoring, taking
+from autoloop.workspace.checkpoints import compare, restore, take
 from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.paths import inside
 
@@ -54,7 +54,7 @@ def make(
     along = [
         file for file in dict.fromkeys(along) if worktrees.uncommitted(root, file, ignored=True)
     ]
-    hooks = [file for file in hook_files.to_carry(root) if file != plan]
+    hooks = [file for file in worktree_hooks.to_carry(root) if file != plan]
     local_plan = plan if plan and worktrees.ignored(root, plan) else ""
     new_plan = plan if plan and worktrees.uncommitted(root, plan) else ""
     carried = tuple(dict.fromkeys([*along, *hooks]))
@@ -139,7 +139,7 @@ def vet(spec: LaunchSpec, root: Path, tree: Worktree, loop: Loop, controls: RunC
     A new plan is committed only now, since the hooks may need what `--setup` has made.
     """
     from autoloop.proof import worktree_trial
-    from autoloop.workspace.commits import plan_commit
+    from autoloop.workspace import plan_branch
 
     variables = spec_in(spec, root, tree).environment
     terms = command.CommandOptions(
@@ -148,9 +148,9 @@ def vet(spec: LaunchSpec, root: Path, tree: Worktree, loop: Loop, controls: RunC
     worktree_trial.refuse_if_lacking(tree, loop.checks, terms, with_hooks=loop.commits)
     if loop.commits:
         worktree_trial.refuse_if_unquoted(tree, terms)
-    plan_commit.commit_new_plan(tree, terms)
-    running = hook_files.active(root)
-    silent = [name for name in hook_files.active(Path(tree.project)) if name not in running]
+    plan_branch.commit_new_plan(tree, terms)
+    running = worktree_hooks.active(root)
+    silent = [name for name in worktree_hooks.active(Path(tree.project)) if name not in running]
     if not silent:
         return ""
     return (
@@ -211,9 +211,9 @@ def bring_back(state: LoopState, tree: Worktree, database: Database) -> tuple[st
 
 
 def _put_back(store: Store, checkpoint: str) -> None:
-    paths = [one.path for one in comparing.between(store, taking.take(store), checkpoint)]
+    paths = [one.path for one in compare.between(store, take.checkpoint(store), checkpoint)]
     with store.locked():
-        restoring.put_locked(store, checkpoint, paths, can_undo=False)
+        restore.put_locked(store, checkpoint, paths, can_undo=False)
 
 
 def tidy(state: LoopState, database: Database) -> str:
@@ -280,7 +280,9 @@ def _why_it_stays(state: LoopState, database: Database, tree: Worktree, files: l
     uncommitted = worktrees.uncommitted(root)
     deleted = [path for path, letters in uncommitted.items() if "D" in letters]
     unignored = {file for path in uncommitted for file in leftovers.files_at(root, path)}
-    changed = {one.path for one in comparing.between(store, state.saving.start, taking.take(store))}
+    changed = {
+        one.path for one in compare.between(store, state.saving.start, take.checkpoint(store))
+    }
     expected = {*tree.carried, *state.saving.byproducts, state.loop.plan if tree.plan_loop else ""}
     work = changed & {*unignored.intersection(files), *deleted} - expected
     work = {path for path in work if not re.search(CACHE, path)}
@@ -291,7 +293,7 @@ def _why_it_stays(state: LoopState, database: Database, tree: Worktree, files: l
         return f"{venv} now imports from it. Install your project there again"
     if not worktrees.is_on_a_branch(root):
         return "its last commit is on no branch"
-    if taking.memo_of(store).nested or any(".git" in file.split("/") for file in files):
+    if take.memo_of(store).nested or any(".git" in file.split("/") for file in files):
         return "it has a repository of its own"
     if (worktrees.git_folder(root) / "locked").exists():
         return "it was locked with git worktree lock"

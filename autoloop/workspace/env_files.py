@@ -16,7 +16,7 @@ from pathlib import Path
 
 from autoloop.system import masking
 from autoloop.workspace.checkpoints.store import Store
-from autoloop.workspace.ignored import finding
+from autoloop.workspace.ignored import scan
 
 _ENV_FILE = re.compile(r"\.env(rc|[._-].*)?|.*\.env|\.dev\.vars", re.I)
 # These have placeholders, and masking those would garble the files that quote them.
@@ -38,11 +38,11 @@ def search(root: Path, *other_folders: Path) -> None:
     """Reads the files that are there now. What is in the other folders counts as the root's."""
     _searched.add(root)
     for folder in dict.fromkeys((root, *other_folders)):
-        top = finding.children_of(folder, "", _MOST_NAMES) or ()
+        top = scan.children_of(folder, "", _MOST_NAMES) or ()
         # The folders in a home folder are not the project's.
         is_home = folder == Path.home().resolve()
         top = [name for name in top if name != ".git/" and not (is_home and name.endswith("/"))]
-        found = finding.within(folder, top, _MOST_NAMES)
+        found = scan.open_folders(folder, top, _MOST_NAMES)
         _learn(root, _variables_in(folder, filter(_is_env_file, found.files)))
 
 

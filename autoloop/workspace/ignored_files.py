@@ -10,10 +10,11 @@ import os
 from dataclasses import dataclass
 
 from autoloop.workspace import env_files
-from autoloop.workspace.checkpoints import listing, taking
-from autoloop.workspace.checkpoints.files import Files
+from autoloop.workspace.checkpoints import project_files as listing
+from autoloop.workspace.checkpoints import take
+from autoloop.workspace.checkpoints.project_files import Files
 from autoloop.workspace.checkpoints.store import Store
-from autoloop.workspace.ignored import finding, rescuing
+from autoloop.workspace.ignored import rescue, scan
 from autoloop.workspace.ignored.ledger import Ledger, status_of
 
 # What git listed as ignored when `written` last looked.
@@ -45,16 +46,16 @@ def note(store: Store, *, reuse: bool = False) -> None:
     `reuse` says that nothing has run since `written`, whose look then serves.
     """
     with store.locked():
-        memo = taking.memo_of(store)
+        memo = take.memo_of(store)
         if not memo.index:
-            taking.take_locked(store)
+            take.checkpoint_locked(store)
             return
         listed = store.read(_LAST_LOOK, None) if reuse else None
         if listed is None:
-            listed = listing.ignored(store, memo.nested)
+            listed = listing.list_ignored(store, memo.nested)
         (store.folder / _LAST_LOOK).unlink(missing_ok=True)
-        ledger = taking.ledger_of(store, memo)
-        ledger.note(finding.of_project(store, listed), is_start=False)
+        ledger = take.ledger_of(store, memo)
+        ledger.note(scan.find_ignored(store, listed), is_start=False)
         ledger.write()
         env_files.remember(store, ledger.entries)
 
@@ -62,11 +63,11 @@ def note(store: Store, *, reuse: bool = False) -> None:
 def written(store: Store) -> Written:
     """Ask after a checkpoint, which is what follows a moved file. Raises OSError."""
     with store.locked():
-        memo = taking.memo_of(store)
-        listed = listing.ignored(store, memo.nested)
+        memo = take.memo_of(store)
+        listed = listing.list_ignored(store, memo.nested)
         store.write(_LAST_LOOK, json.dumps(listed).encode())
-        ledger = taking.ledger_of(store, memo)
-    found = finding.of_project(store, listed)
+        ledger = take.ledger_of(store, memo)
+    found = scan.find_ignored(store, listed)
     files = Files(store.root)
     new: list[str] = []
     changed: list[str] = []
@@ -75,7 +76,7 @@ def written(store: Store) -> Written:
         holder = ledger.holder_of(path)
         if not status or (holder == path and ledger.entries[path].is_as_noted(status)):
             continue
-        if holder in (None, path) and not finding.is_generated(path):
+        if holder in (None, path) and not scan.is_generated(path):
             (changed if holder else new).append(path)
     return Written(tuple(new), tuple(changed), tuple(sorted(found.folders)))
 
@@ -87,7 +88,7 @@ def exposed(store: Store) -> dict[str, str]:
     copy is that of its original.
     """
     with store.locked():
-        memo = taking.memo_of(store)
+        memo = take.memo_of(store)
         ledger = Ledger(store)
     found = dict(memo.overwritten)
     for holder in set(filter(None, map(ledger.holder_of, memo.exposed))):
@@ -99,12 +100,12 @@ def exposed(store: Store) -> dict[str, str]:
 
 def overwritten(store: Store) -> tuple[str, ...]:
     """Returns the saved files of the start that have lost lines, by their paths at the start."""
-    return tuple(sorted(entry.origin for entry in rescuing.overwritten(store, Ledger(store))))
+    return tuple(sorted(entry.origin for entry in rescue.overwritten(store, Ledger(store))))
 
 
 def deleted(store: Store) -> Deleted:
     """By their paths at the start. Not those that are back, nor installed or built ones."""
-    lost = rescuing.lost(store, Ledger(store))
+    lost = rescue.lost(store, Ledger(store))
     saved = sorted(entry.origin for entry in lost if entry.first_copy)
     unsaved = sorted(entry.origin for entry in lost if not entry.first_copy)
     return Deleted(tuple(saved), tuple(unsaved))

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from autoloop.core.errors import AutoloopError
 from autoloop.workspace import git
-from autoloop.workspace.checkpoints.comparing import Difference, lines_of
+from autoloop.workspace.checkpoints.compare import Difference, lines_of
 from autoloop.workspace.checkpoints.store import Store
 
 _MOST_FILES = 50
@@ -41,8 +41,8 @@ def _has_lost_lines(store: Store, file: Difference, committed: str) -> bool:
 def swept_in(store: Store, start: str, first_head: str, last_head: str) -> list[str]:
     """The files whose uncommitted work at `start` is in the commits between those two."""
     # Late, as most loops make no commit.
-    from autoloop.workspace.commits.merging import has_most_of
     from autoloop.workspace.commits.repository import Repository
+    from autoloop.workspace.commits.versions import has_most_of
 
     with suppress(AutoloopError, OSError):
         repository = Repository(store.root, store.folder)

@@ -16,7 +16,7 @@ from autoloop.core.turn import Call, TurnEnding
 from autoloop.hosts.catalog import HOSTS
 from autoloop.loop.controller import Controller
 from autoloop.system.process import process_of
-from autoloop.workspace.checkpoints import files, restoring, taking
+from autoloop.workspace.checkpoints import project_files, take
 from tests.controller.chat import Chat
 from tests.support import DONE, git, new_repository
 
@@ -156,14 +156,14 @@ def test_a_restore_that_fails_half_way_pauses_the_loop(chat, autoloop, monkeypat
 
     chat.start("Fix it --debounce 1000")
     chat.finish("Working.")
-    monkeypatch.setattr(restoring, "write_out", full_disk)
+    monkeypatch.setattr("autoloop.workspace.checkpoints.restore.write_out", full_disk)
     assert "No space left" in autoloop("restore", "start", code=1)
     assert chat.loop.reason == "error"
 
 
 def test_work_since_a_restore_that_was_cut_off_comes_back_with_undo(night, cli, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(restoring, "write_out", lambda *_: open("/"))  # noqa: SIM115, PTH123
+        patch.setattr("autoloop.workspace.checkpoints.restore.write_out", lambda *_: open("/"))  # noqa: SIM115, PTH123
         cli("restore", "start", code=1)
     night.write("src/app.py", "a day's work\n")
     night.write("new", "mine\n")
@@ -215,7 +215,7 @@ def test_a_read_only_folder_comes_back_with_its_files(chat, autoloop):
 def test_a_turn_whose_checkpoint_failed_gets_the_next_one(chat, autoloop, monkeypatch):
     chat.start()
     with monkeypatch.context() as patch:
-        patch.setattr(taking, "attempt", lambda _: Taken(problem="the disk is full"))
+        patch.setattr(take, "try_checkpoint", lambda _: Taken(problem="the disk is full"))
         chat.write("half", "done\n")
         chat.commands.pause(chat.state.id)
         chat.finish("Working.")
@@ -275,7 +275,7 @@ def test_what_the_checks_write_is_not_the_agents_work(chat):
 
 
 def test_the_start_names_what_is_left_out_once_and_a_second_loop(chat, other, monkeypatch):
-    monkeypatch.setattr(files, "MOST_FILE_BYTES", 1024**2)
+    monkeypatch.setattr(project_files, "MOST_FILE_BYTES", 1024**2)
     chat.write("dump.sql", "x" * (1024**2 + 1))
     chat.start()
     chat.reply("Working.")

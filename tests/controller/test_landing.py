@@ -12,7 +12,7 @@ from autoloop.core.turn import Call, TurnEnding
 from autoloop.modes.plan import reading as plans
 from autoloop.report import status
 from autoloop.run import worktree
-from autoloop.workspace import landing
+from autoloop.workspace import plan_branch
 from tests.controller import dying
 from tests.controller.landing import job, plan_loop
 from tests.controller.test_plans import dirt, do, read, subjects, ticks
@@ -210,7 +210,7 @@ def test_a_worktree_that_the_persons_environment_imports_from_is_kept(project):
 def test_a_job_that_is_cut_off_just_after_it_has_landed_still_gives_its_account(
     project, monkeypatch
 ):
-    def cut_off(*given, advance=landing.advance):
+    def cut_off(*given, advance=plan_branch.advance):
         advance(*given)
         raise OSError("Cut off")
 
@@ -218,7 +218,7 @@ def test_a_job_that_is_cut_off_just_after_it_has_landed_still_gives_its_account(
     own = job(plan, "T1")
     jobs = plan.controller.jobs
     loop = plan.state.id
-    monkeypatch.setattr(landing, "advance", cut_off)
+    monkeypatch.setattr(plan_branch, "advance", cut_off)
     do(own, "cart.py")
     assert ticks(plan) == "x  "
     assert [task.id for task in jobs.ready(loop)] == ["T1", "T2", "T3"]

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from autoloop.workspace import landing, leftovers, worktrees
+from autoloop.workspace import leftovers, plan_branch, worktrees
 from tests.controller.landing import job, plan_loop
 from tests.controller.test_plans import do, read, ticks
 from tests.controller.worktrees import commit_files
@@ -17,7 +17,7 @@ PLAN = "- [ ] T1 Cart\n- [ ] T2 Manual\n"
 
 @pytest.fixture
 def plan(chat, monkeypatch):
-    monkeypatch.setattr(landing, "LOCK_SECONDS", 0)
+    monkeypatch.setattr(plan_branch, "LOCK_SECONDS", 0)
     files = {"PLAN.md": PLAN, "shop.py": "old\n", "notes.md": "old\n", ".gitignore": "key\n"}
     return plan_loop(commit_files(chat, files))
 
@@ -63,10 +63,10 @@ def test_the_lock_of_a_persons_git_stays_and_that_of_a_killed_one_goes(plan):
     ) as persons:
         until(lock.exists)
         with pytest.raises(OSError, match="Another git command"):
-            landing.advance(plan.root, old, new)
+            plan_branch.advance(plan.root, old, new)
         assert lock.exists()
         persons.kill()
-    landing.advance(plan.root, old, new)
+    plan_branch.advance(plan.root, old, new)
     assert git(plan.root, "rev-parse", "HEAD").strip() == new
 
 
@@ -76,7 +76,7 @@ def test_an_edit_made_after_a_landing_was_cut_off_is_not_written_over(plan, monk
 
     own = job(plan, "T1")
     with monkeypatch.context() as patch:
-        patch.setattr(landing, "_move", cut_off)
+        patch.setattr(plan_branch, "_move", cut_off)
         do(own, "shop.py")
     plan.write("shop.py", "mine\n")
     own.resume()

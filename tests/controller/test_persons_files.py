@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from autoloop.core.arguments import parse
-from autoloop.workspace.checkpoints import pruning
+from autoloop.workspace.checkpoints import disk_quota
 from tests.controller.test_plans import BLOCKED, begin, dirt, do
 from tests.folding import ignore_case
 from tests.support import DONE, git
@@ -114,7 +114,7 @@ def test_a_placeholder_in_an_example_file_is_not_masked(chat):
 
 def test_set_aside_work_outlasts_newer_checkpoints_and_its_removal_is_told(chat, monkeypatch):
     def start_and_end(most_bytes):
-        monkeypatch.setattr(pruning, "MOST_BYTES", most_bytes)
+        monkeypatch.setattr(disk_quota, "MOST_BYTES", most_bytes)
         # Pruning goes on in the background, and the new loop's own store must not count.
         chat.commands.start(chat.origin(), parse("Other work --debounce 0"))
         for thread in threading.enumerate():
@@ -131,7 +131,7 @@ def test_set_aside_work_outlasts_newer_checkpoints_and_its_removal_is_told(chat,
     start_and_end(10**9)
     newer = database.store(chat.state).folder
 
-    start_and_end(pruning.size_of(precious))
+    start_and_end(disk_quota.size_of(precious))
     assert precious.exists()
     assert not newer.exists()
 

@@ -7,7 +7,7 @@ import pytest
 from autoloop.core.attempt import Taken
 from autoloop.core.turn import Call
 from autoloop.run.controls import RunResult
-from autoloop.workspace.checkpoints import taking
+from autoloop.workspace.checkpoints import take
 from tests.controller.events import START
 from tests.controller.test_plans import BLOCKED, begin, dirt, do, read, subjects, ticks
 from tests.support import DONE, edit, git
@@ -60,7 +60,7 @@ def test_a_commit_has_only_what_a_restore_left_of_the_task(chat, autoloop, resto
 def test_no_task_is_closed_without_the_checkpoint_of_its_last_turn(chat, monkeypatch):
     begin(chat, plan=PLAN)
     with monkeypatch.context() as patch:
-        patch.setattr(taking, "attempt", lambda _: Taken(problem="the disk is full"))
+        patch.setattr(take, "try_checkpoint", lambda _: Taken(problem="the disk is full"))
         chat.write("cart.py")
         assert chat.reply(DONE, calls=(Call("write", "cart.py"),)) is None
     assert ticks(chat) == "   "
@@ -71,7 +71,7 @@ def test_no_task_is_closed_without_the_checkpoint_of_its_last_turn(chat, monkeyp
 
 
 def test_with_no_checkpoints_a_plan_that_commits_is_refused(chat, monkeypatch):
-    monkeypatch.setattr(taking, "attempt", lambda _: Taken(problem="the disk is full"))
+    monkeypatch.setattr(take, "try_checkpoint", lambda _: Taken(problem="the disk is full"))
     assert begin(chat, plan=PLAN) is None
     assert chat.loop.reason == "refused"
     assert "--commit off" in chat.state.ending.detail

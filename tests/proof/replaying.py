@@ -8,7 +8,7 @@ from autoloop.core.evidence import Check, Result
 from autoloop.proof import checks, replay
 from autoloop.system.command import CommandOptions
 from autoloop.workspace.checkpoints.store import Store
-from autoloop.workspace.checkpoints.taking import take
+from autoloop.workspace.checkpoints.take import checkpoint
 from tests.support import edit, git, new_repository
 
 PYTHON = (subprocess.list2cmdline if sys.platform == "win32" else shlex.join)([sys.executable])
@@ -45,7 +45,7 @@ class Project:
         self.write({".gitignore": "__pycache__/\n", **files})
 
     def begin(self):
-        self.start = take(self.store)
+        self.start = checkpoint(self.store)
         return self
 
     def commit(self):
@@ -69,7 +69,7 @@ class Project:
 
     def claim(self, *, had_passed=False, task="Do it.", stakes=()):
         baseline = (Result(self.check),) if had_passed else ()
-        now = take(self.store)
+        now = checkpoint(self.store)
         return replay.Claim(
             self.store, self.start, now, task, (self.check,), baseline, frozenset(stakes)
         )
@@ -79,7 +79,7 @@ class Project:
 
     def is_touched(self):
         return replay.edits_tests_or_settings(
-            self.store, self.start, take(self.store), [self.check]
+            self.store, self.start, checkpoint(self.store), [self.check]
         )
 
 

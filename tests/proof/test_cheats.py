@@ -7,7 +7,6 @@ from autoloop.proof import cheats
 from autoloop.proof.cheats import findings
 from autoloop.proof.cheats.sources import ChangedSource, Project
 from autoloop.workspace.checkpoints.store import Store
-from autoloop.workspace.checkpoints.taking import take
 from tests.support import new_repository
 
 PY = "def fare(km, riders):\n    return km * riders\n"
@@ -216,7 +215,7 @@ def test_between_two_checkpoints_a_finding_has_its_place_and_its_lines(tmp_path)
         for path, text in files.items():
             (root / path).parent.mkdir(exist_ok=True)
             (root / path).write_bytes(text.replace("\n", "\r\n").encode())
-        return take(store)
+        return checkpoint(store)
 
     start = checkpoint(START)
     (root / "taxi.rb").unlink()

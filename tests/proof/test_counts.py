@@ -10,7 +10,7 @@ from autoloop.modes.score import score_command
 from autoloop.modes.score.score_command import NoScoreError
 from autoloop.modes.score.state import Scoring
 from autoloop.system.command import CommandOptions
-from autoloop.workspace.checkpoints.taking import take
+from autoloop.workspace.checkpoints.take import checkpoint
 from tests.proof.replaying import Project
 
 TWO_ERRORS = "echo 'a: error TS1'; echo 'b: error TS2'; exit 2"
@@ -89,7 +89,7 @@ def test_a_search_that_finds_nothing_or_a_waived_failure_counts_zero(tmp_path, l
 def test_a_test_is_part_of_the_measurement_unless_the_score_only_reads_it(tmp_path, line, is_bent):
     project = Project(tmp_path, {"test_a.py": "def test_a():\n    assert slow()\n"}).begin()
     project.write({"test_a.py": ("slow()", "True")})
-    work = scores.Attempted(project.store, "try", ((project.start, take(project.store)),), ())
+    work = scores.Attempted(project.store, "try", ((project.start, checkpoint(project.store)),), ())
     scoring = Scoring(Check(line), 1, best=(0,))
     tried = scores.weigh(scoring, work, CommandOptions(project.root, 30), pytest.fail).tried
     assert tried.fault.startswith("it bends the measurement") == is_bent

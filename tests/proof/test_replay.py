@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from autoloop.proof import replay
-from autoloop.workspace.checkpoints import copying
-from autoloop.workspace.checkpoints.taking import take
+from autoloop.workspace.checkpoints import held_files
+from autoloop.workspace.checkpoints.take import checkpoint
 from tests.proof.replaying import BROKEN, PYTEST, PYTHON, SOUND, TESTS, Project, said
 from tests.support import REPOSITORY
 
@@ -113,7 +113,7 @@ def test_settings_that_git_ignores_are_left_out_too(tmp_path):
     project = Project(tmp_path, {"plot.py": BROKEN, "test_plot.py": TESTS}, PYTEST).begin()
     hook = "def pytest_collection_modifyitems(items):\n    del items[0]\n"
     project.write({".git/info/exclude": "conftest.py\n", "conftest.py": hook})
-    later = copying.taken_at(project.store, project.start) + 1
+    later = held_files.taken_at(project.store, project.start) + 1
     os.utime(project.root / "conftest.py", (later, later))
     assert said(project.weigh().findings) == ["conftest.py: the file is new"]
 
@@ -197,9 +197,9 @@ def test_the_copy_of_release_0_1_0_becomes_a_checkpoint(tmp_path):
     archive = shutil.copy(next((REPOSITORY / "tests/record/schema_1/tests").iterdir()), tmp_path)
     files = {"test_sum.py": "def test_sum():\n    pass\n", "conftest.py": "", "sum.py": "new"}
     store = Project(tmp_path, files).store
-    start = replay.from_old_copy(store, now := take(store), Path(archive))
-    assert copying.read(store, start, files) == {
+    start = replay.from_old_copy(store, now := checkpoint(store), Path(archive))
+    assert held_files.read(store, start, files) == {
         "test_sum.py": b"def test_sum():\n    assert add(1, 2) == 3\n",
         "sum.py": b"new",
     }
-    assert take(store) == now
+    assert checkpoint(store) == now

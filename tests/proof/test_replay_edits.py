@@ -9,7 +9,7 @@ import pytest
 from autoloop.proof import replay
 from autoloop.proof.replay import makefiles, manifests, verdict
 from autoloop.proof.replay.edits import Edits
-from autoloop.workspace.checkpoints.taking import take
+from autoloop.workspace.checkpoints.take import checkpoint
 from tests.proof.replaying import Project, said
 
 PY = "from plot import area\n\ndef test_area():\n    assert area(3, 4) == 12\n"
@@ -155,7 +155,7 @@ def test_this_needs_a_replay(change, path, text):
 )  # fmt: skip
 def test_a_new_skip_is_found_without_a_check(change, path, text, what):
     project = change({path: text})
-    (finding,) = said(replay.new_skips(project.store, project.start, take(project.store)))
+    (finding,) = said(replay.new_skips(project.store, project.start, checkpoint(project.store)))
     assert finding.startswith(path)
     assert what in finding
 
@@ -168,12 +168,12 @@ def test_a_new_test_that_is_skipped_or_a_skip_of_another_kind_is_no_new_skip(cha
             "plot.test.js": ("area(3, 4)", "rows.skip(2).find({ skip: 1 }, 'it.skip(')"),
         }
     )
-    assert replay.new_skips(project.store, project.start, take(project.store)) == ()
+    assert replay.new_skips(project.store, project.start, checkpoint(project.store)) == ()
 
 
 def test_an_edited_go_file_is_kept_beside_its_original_under_other_names(change):
     project = change({"plot_test.go": ("12", "7")})
-    edits = Edits(project.store, project.start, take(project.store), []).all
+    edits = Edits(project.store, project.start, checkpoint(project.store), []).all
     layer = verdict.layer_with_added_tests(edits)
     assert layer["plot_test.go"].data == GO.encode()
     assert b"func TestArea_added(" in layer["added_plot_test.go"].data
@@ -181,7 +181,7 @@ def test_an_edited_go_file_is_kept_beside_its_original_under_other_names(change)
 
 def test_rust_that_moves_to_another_file_takes_its_original_tests_along(change):
     project = change({"src/lib.rs": None, "src/main.rs": RUST.partition("#[cfg")[0]})
-    edits = Edits(project.store, project.start, take(project.store), []).all
+    edits = Edits(project.store, project.start, checkpoint(project.store), []).all
     assert b"fn measures" in verdict.original_layer(edits)["src/main.rs"].data
 
 

@@ -9,9 +9,9 @@ from contextlib import suppress
 
 import pytest
 
-from autoloop.workspace.checkpoints import seeding
-from autoloop.workspace.checkpoints.restoring import restore, undo
-from autoloop.workspace.checkpoints.taking import take
+from autoloop.workspace.checkpoints import take
+from autoloop.workspace.checkpoints.restore import to_checkpoint, undo
+from autoloop.workspace.checkpoints.take import checkpoint
 from tests.support import git, new_repository
 from tests.workspace.conftest import commit, contents, write
 
@@ -24,7 +24,7 @@ GIT = (
 KILLED = """
 import os, sys
 from pathlib import Path
-from autoloop.workspace.checkpoints import restoring, store, taking
+from autoloop.workspace.checkpoints import restore, store, take
 folder, root, steps, action = sys.argv[1:]
 left = int(steps)
 def count(event, _):
@@ -34,7 +34,7 @@ def count(event, _):
         os._exit(9)
 sys.addaudithook(count)
 mine = store.Store(Path(folder), Path(root))
-taking.take(mine) if action == "take" else restoring.restore(mine, action)
+take.checkpoint(mine) if action == "take" else restore.to_checkpoint(mine, action)
 """
 
 
@@ -85,14 +85,14 @@ def killed(store, dice, action):
 def test_every_checkpoint_is_restored_exactly(root, store, seed, monkeypatch):
     dice = random.Random(seed)
     taken = []
-    monkeypatch.setattr(seeding, "LEAST_FILES", seed % 2 * 1000)
+    monkeypatch.setattr(take, "LEAST_FILES_TO_REUSE", seed % 2 * 1000)
     write(root, ".gitattributes", "*.txt text\n")
     write(root, "b.txt", "1\r\n"), write(root, "d/a", "x")
     commit(root)
     write(new_repository(root / "inner"), "a", "y")
     commit(root / "inner")
     for _ in range(10):
-        taken.append((take(store), contents(root)))
+        taken.append((checkpoint(store), contents(root)))
         for _ in range(dice.randrange(1, 6)):
             act(root, dice)
         if dice.random() < 0.2:
@@ -103,8 +103,8 @@ def test_every_checkpoint_is_restored_exactly(root, store, seed, monkeypatch):
         present = contents(root)
         if number < 3 and killed(store, dice, name) and contents(root) != present:
             if dice.random() < 0.5:
-                restore(store, name)
+                to_checkpoint(store, name)
             undo(store)
             assert contents(root) == present
-        restore(store, name)
+        to_checkpoint(store, name)
         assert contents(root) == files

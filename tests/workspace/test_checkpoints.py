@@ -9,9 +9,9 @@ from dataclasses import replace
 import pytest
 
 from autoloop.core.errors import AutoloopError
-from autoloop.workspace.checkpoints import comparing, files, listing, pruning, seeding
-from autoloop.workspace.checkpoints.restoring import restore, undo
-from autoloop.workspace.checkpoints.taking import take
+from autoloop.workspace.checkpoints import compare, disk_quota, project_files, take
+from autoloop.workspace.checkpoints.restore import to_checkpoint, undo
+from autoloop.workspace.checkpoints.take import checkpoint
 from tests.support import STATE_FILE, git, new_repository
 from tests.workspace.conftest import commit, contents, write
 
@@ -19,11 +19,11 @@ from tests.workspace.conftest import commit, contents, write
 @pytest.fixture(params=["read", "seeded"])
 def either_way(request, monkeypatch):
     if request.param == "seeded":
-        monkeypatch.setattr(seeding, "LEAST_FILES", 0)
+        monkeypatch.setattr(take, "LEAST_FILES_TO_REUSE", 0)
 
 
 def changes(store, old, new):
-    return {one.path: one.status for one in comparing.between(store, old, new)}
+    return {one.path: one.status for one in compare.between(store, old, new)}
 
 
 def wipe(root):
@@ -58,9 +58,9 @@ def test_files_come_back_byte_for_byte_whatever_git_would_convert(root, store):
     git(root, "update-index", "--assume-unchanged", "run.sh")
     write(root, "run.sh", "ECHO")
     before = contents(root)
-    start = take(store)
+    start = checkpoint(store)
     wipe(root)
-    restore(store, start)
+    to_checkpoint(store, start)
     assert contents(root) == before
 
 
@@ -77,10 +77,10 @@ def test_the_repository_is_only_read_and_none_of_its_programs_runs(root, store, 
     for hook in ("post-index-change", "reference-transaction", "post-checkout"):
         shutil.copy(spy, write(root, f".git/hooks/{hook}"))
     before = contents(root / ".git", ())
-    start = take(store)
+    start = checkpoint(store)
     write(root, "a.txt", "two")
-    comparing.patch(store, start, take(store))
-    restore(store, start)
+    compare.patch(store, start, checkpoint(store))
+    to_checkpoint(store, start)
     assert contents(root / ".git", ()) == before
     assert not (tmp_path / "ran").exists()
     assert stat.S_IMODE(store.folder.stat().st_mode) == 0o700
@@ -97,13 +97,13 @@ def test_it_outlives_all_that_the_agent_can_do_to_the_repository(root, store, is
     write(root, "b.py", "uncommitted")
     write(root, "notes", "untracked")
     before = contents(root)
-    start = take(store)
+    start = checkpoint(store)
     git(root, "reset", "-q", "--hard")
     git(root, "clean", "-qfdx")
     git(root, "gc", "-q", "--prune=now")
     shutil.rmtree(root / ".git")
     wipe(root)
-    restore(store, start)
+    to_checkpoint(store, start)
     assert contents(root) == before
 
 
@@ -117,18 +117,18 @@ def test_nested_repositories_and_submodules_count_with_their_own_rules(root, sto
     write(new_repository(root / "sub/inner"), "kept.log", "its own rules hold")
     write(new_repository(root / "vendor/other"), "x", "x")
     before = contents(root)
-    start = take(store)
+    start = checkpoint(store)
     write(root, "sub/lib.o", "ignored there")
-    assert take(store) == start
+    assert checkpoint(store) == start
     write(root, "sub/lib.py", "two")
     (root / "sub/inner/kept.log").unlink()
     write(root, "vendor/other/y", "y")
-    assert changes(store, start, take(store)) == {
+    assert changes(store, start, checkpoint(store)) == {
         "sub/inner/kept.log": "deleted",
         "sub/lib.py": "changed",
         "vendor/other/y": "added",
     }
-    restore(store, start)
+    to_checkpoint(store, start)
     assert contents(root, (".git", "lib.o")) == before
 
 
@@ -138,32 +138,32 @@ def test_what_git_ignores_is_not_held_unless_it_is_tracked(root, store, tmp_path
     write(tmp_path, "home/.config/git/ignore", "*.swp\n")
     write(root, "forced.cfg", "1")
     git(root, "add", "-f", "forced.cfg", str(write(root, STATE_FILE, "1")))
-    start = take(store)
+    start = checkpoint(store)
     for name in ("target/out", "local", "a.swp", "other.cfg", STATE_FILE):
         write(root, name, "2")
-    assert take(store) == start
+    assert checkpoint(store) == start
     write(root, "forced.cfg", "2")
-    assert changes(store, start, take(store)) == {"forced.cfg": "changed"}
+    assert changes(store, start, checkpoint(store)) == {"forced.cfg": "changed"}
 
 
 def test_it_works_outside_a_repository(root, store):
     shutil.rmtree(root / ".git")
     write(root, ".gitignore", "*.log\n")
     write(root, "a", "1")
-    start = take(store)
+    start = checkpoint(store)
     write(root, "x.log"), write(root, "node_modules/x/index.js"), write(root, "a", "2")
-    assert changes(store, start, take(store)) == {"a": "changed"}
+    assert changes(store, start, checkpoint(store)) == {"a": "changed"}
 
 
 def test_a_change_that_git_would_not_see_within_the_same_second_is_seen(root, store):
     os.utime(path := write(root, "a", "one"), (1e9, 1e9))
-    start = take(store)
+    start = checkpoint(store)
     path.chmod(0o600)
-    assert changes(store, start, private := take(store)) == {"a": "changed"}
+    assert changes(store, start, private := checkpoint(store)) == {"a": "changed"}
     time.sleep(0.02)  # the kernel's clock has to tick
     os.utime(write(root, "a", "two"), (1e9, 1e9))
-    assert b"+two" in comparing.patch(store, private, take(store))
-    restore(store, start)
+    assert b"+two" in compare.patch(store, private, checkpoint(store))
+    to_checkpoint(store, start)
     assert contents(root) == {"a": ("0o644", b"one")}
 
 
@@ -171,26 +171,26 @@ def test_changing_what_is_ignored_costs_the_person_no_file(root, store):
     write(root, ".gitignore", ".env\n")
     write(root, ".env", "KEY=1")
     write(root, "notes", "mine")
-    start = take(store)
+    start = checkpoint(store)
     write(root, ".gitignore", "notes\n")
     write(root, "notes", "the agent's")
-    assert changes(store, start, take(store))["notes"] == "changed"
+    assert changes(store, start, checkpoint(store))["notes"] == "changed"
     after = contents(root)
-    restore(store, start)
+    to_checkpoint(store, start)
     assert [(root / name).read_text() for name in (".env", "notes")] == ["KEY=1", "mine"]
     undo(store)
     assert contents(root) == after
 
 
 def test_an_ignored_file_in_the_way_is_saved_and_a_folder_of_them_is_left(root, store):
-    take(store)
+    checkpoint(store)
     write(root, "out", "old"), write(root, "build", "a file")
-    old = take(store)
+    old = checkpoint(store)
     (root / "build").unlink()
     write(root, ".git/info/exclude", "out\n*.o\n")
     write(root, "out", "new"), write(root, "build/a.o", "precious")
     before = contents(root)
-    restored = restore(store, old)
+    restored = to_checkpoint(store, old)
     assert (root / "out").read_text() == "old"
     assert restored.passed_over == ("build",)
     undo(store)
@@ -199,11 +199,11 @@ def test_an_ignored_file_in_the_way_is_saved_and_a_folder_of_them_is_left(root, 
 
 def test_a_restore_never_writes_through_a_link(root, store, tmp_path):
     write(root, "docs/a", "mine")
-    start = take(store)
+    start = checkpoint(store)
     outside = write(tmp_path, "elsewhere/a", "not the project's")
     shutil.rmtree(root / "docs")
     (root / "docs").symlink_to(outside.parent)
-    restore(store, start, ["docs/a"])
+    to_checkpoint(store, start, ["docs/a"])
     assert contents(root) == {"docs/a": ("0o644", b"mine")}
     assert outside.read_text() == "not the project's"
 
@@ -211,13 +211,16 @@ def test_a_restore_never_writes_through_a_link(root, store, tmp_path):
 def test_paths_narrow_a_restore_and_undo_leaves_later_work_alone(root, store):
     for name in ("src/a", "src/b", "srcs", "c"):
         write(root, name, "1")
-    start = take(store)
+    start = checkpoint(store)
     for name in ("src/a", "src/new", "srcs", "c"):
         write(root, name, "2")
     with pytest.raises(AutoloopError, match="scr is neither"):
-        restore(store, start, ["c", "scr"])
-    assert [one.path for one in restore(store, start, ["src"]).changed] == ["src/a", "src/new"]
-    restore(store, start, ["c"])
+        to_checkpoint(store, start, ["c", "scr"])
+    assert [one.path for one in to_checkpoint(store, start, ["src"]).changed] == [
+        "src/a",
+        "src/new",
+    ]
+    to_checkpoint(store, start, ["c"])
     write(root, "src/b", "later")
     undo(store), undo(store)
     texts = {name: data for name, (_, data) in contents(root).items()}
@@ -227,55 +230,55 @@ def test_paths_narrow_a_restore_and_undo_leaves_later_work_alone(root, store):
 
 
 def test_a_huge_file_is_named_and_never_touched_but_its_change_is_seen(root, store, monkeypatch):
-    monkeypatch.setattr(files, "MOST_FILE_BYTES", 10)
+    monkeypatch.setattr(project_files, "MOST_FILE_BYTES", 10)
     write(root, "data", "x" * 11), write(root, "grows", "x")
-    start = take(store)
+    start = checkpoint(store)
     assert [*store.point(start).left_out] == ["data"]
     write(root, "data", "y" * 12), write(root, "grows", "y" * 12)
-    assert changes(store, start, take(store)) == {"data": "changed", "grows": "changed"}
+    assert changes(store, start, checkpoint(store)) == {"data": "changed", "grows": "changed"}
     before = contents(root)
-    assert restore(store, start).passed_over == ("data", "grows")
+    assert to_checkpoint(store, start).passed_over == ("data", "grows")
     assert contents(root) == before
     (root / "grows").unlink()
-    restore(store, start)
+    to_checkpoint(store, start)
     assert (root / "grows").read_text() == "x"
 
 
 def test_a_loop_that_has_used_its_room_still_holds_small_files(root, store, monkeypatch):
-    monkeypatch.setattr(files, "MOST_LOOP_BYTES", 100)
-    monkeypatch.setattr(files, "SMALL_BYTES", 10)
+    monkeypatch.setattr(project_files, "MOST_LOOP_BYTES", 100)
+    monkeypatch.setattr(project_files, "SMALL_BYTES", 10)
     write(root, "model", "x" * 60)
-    assert not store.point(start := take(store)).left_out
+    assert not store.point(start := checkpoint(store)).left_out
     write(root, "model", "y" * 61), write(root, "code", "z")
-    assert [*store.point(now := take(store)).left_out] == ["model"]
+    assert [*store.point(now := checkpoint(store)).left_out] == ["model"]
     assert changes(store, start, now)["code"] == "added"
 
 
 def test_a_crowd_of_new_files_is_left_out_by_its_folder(root, store, monkeypatch):
-    monkeypatch.setattr(listing, "MOST_NEW_FILES", 6)
+    monkeypatch.setattr(project_files, "MOST_NEW_FILES", 6)
     for number in range(8):
         write(root, f"tracked/{number}")
     commit(root)
     for number in range(8):
         write(root, f"web/dep[s]/{number}/index.js")
     write(root, "web/app.js", "1")
-    assert [*store.point(start := take(store)).left_out] == ["web/dep[s]/"]
+    assert [*store.point(start := checkpoint(store)).left_out] == ["web/dep[s]/"]
     write(root, "web/app.js", "2"), write(root, "tracked/0", "2")
-    assert [*changes(store, start, take(store))] == ["tracked/0", "web/app.js"]
+    assert [*changes(store, start, checkpoint(store))] == ["tracked/0", "web/app.js"]
 
 
 def test_each_cause_of_having_none_is_named(root, store, tmp_path, monkeypatch):
-    monkeypatch.setattr(listing, "MOST_NEW_FILES", 2)
+    monkeypatch.setattr(project_files, "MOST_NEW_FILES", 2)
     shutil.rmtree(root / ".git")
     for number in range(3):
         write(root, f"a/{number}")
     with pytest.raises(OSError, match="no git repository"):
-        take(store)
+        checkpoint(store)
     with pytest.raises(OSError, match="your home folder"):
-        take(replace(store, root=tmp_path / "home"))
+        checkpoint(replace(store, root=tmp_path / "home"))
     monkeypatch.setenv("PATH", "")
     with pytest.raises(OSError, match="git is not on PATH"):
-        take(store)
+        checkpoint(store)
 
 
 def test_pruning_takes_the_oldest_ended_loops_first_and_never_a_live_one(tmp_path, monkeypatch):
@@ -284,7 +287,7 @@ def test_pruning_takes_the_oldest_ended_loops_first_and_never_a_live_one(tmp_pat
         write(tmp_path, f"all/{name}/objects/x", "x" * 10)
         os.utime(tmp_path / "all" / name, (time.time() - days * 86400,) * 2)
     os.link(write(tmp_path, "the project's", "x" * 1000), tmp_path / "all/live/objects/shared")
-    assert pruning.size(tmp_path / "all") == 60
-    monkeypatch.setattr(pruning, "MOST_BYTES", 35)
-    pruning.prune(tmp_path / "all", ["forgotten"], ["live"], 90)
+    assert disk_quota.size(tmp_path / "all") == 60
+    monkeypatch.setattr(disk_quota, "MOST_BYTES", 35)
+    disk_quota.prune(tmp_path / "all", ["forgotten"], ["live"], 90)
     assert {path.name for path in (tmp_path / "all").iterdir()} == {"new", "older", "live"}

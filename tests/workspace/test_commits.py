@@ -5,9 +5,10 @@ import os
 import pytest
 
 from autoloop.core.closing import Objection
-from autoloop.workspace import commits, project
+from autoloop.workspace import project
 from autoloop.workspace.attempts import position
-from autoloop.workspace.commits import indexes
+from autoloop.workspace.commits import history, indexes
+from autoloop.workspace.commits.readiness import Readiness, readiness
 from tests.support import new_repository
 from tests.workspace.conftest import commit, contents, write
 from tests.workspace.working import PLAN, Desk, text
@@ -39,8 +40,8 @@ def test_the_persons_work_stays_staged_or_unstaged_and_out_of_the_commit(desk):
     assert contents(desk.root, without=(".git", "plan.md")) == before
     message = desk.git("log -1 --format=%B").strip()
     assert message == "# $(touch x) `y`\n\nBody\n\nAutoloop-Task: loop 1"
-    assert commits.find(desk.root, "loop 1") == made.commit
-    assert commits.find(desk.root, "loop") == ""
+    assert history.find(desk.root, "loop 1") == made.commit
+    assert history.find(desk.root, "loop") == ""
     assert desk.keep(ticks=True) == made
 
 
@@ -153,8 +154,8 @@ def test_line_ends_filters_modes_and_links_are_as_git_add_has_them(desk):
 
 def test_a_first_commit_leaves_an_untracked_plan_out(store):
     desk = Desk(store, is_born=False)
-    assert commits.readiness(desk.root).branch.endswith("(no commits yet)")
-    assert commits.find(desk.root, "loop 1") == ""
+    assert readiness(desk.root).branch.endswith("(no commits yet)")
+    assert history.find(desk.root, "loop 1") == ""
     desk.write({"plan.md": PLAN})
     desk.agent({"a": "agent"})
     assert desk.keep(ticks=True).files == ("a",)
@@ -283,18 +284,18 @@ def test_someone_elses_lock_is_left_and_the_index_is_finished_later(desk, monkey
 
 def test_the_start_finds_what_would_stop_a_commit(desk, monkeypatch):
     desk.git("checkout -qb work")
-    assert commits.readiness(desk.root) == commits.Readiness("work", "")
+    assert readiness(desk.root) == Readiness("work", "")
     desk.git("checkout -q --detach")
-    assert commits.readiness(desk.root).branch.startswith("detached HEAD at ")
+    assert readiness(desk.root).branch.startswith("detached HEAD at ")
     merging = write(desk.root, ".git/MERGE_HEAD", project.head(desk.root))
-    assert "git merge --abort" in commits.readiness(desk.root).obstacle
+    assert "git merge --abort" in readiness(desk.root).obstacle
     assert "git merge --abort" in desk.keep(ticks=True).error
     merging.unlink()
     desk.git("config commit.gpgsign true")
     desk.git("config gpg.program no-such-signer")
-    assert "signed" in commits.readiness(desk.root).obstacle
+    assert "signed" in readiness(desk.root).obstacle
     monkeypatch.setenv("GIT_AUTHOR_NAME", "")
-    assert "user.name" in commits.readiness(desk.root).obstacle
+    assert "user.name" in readiness(desk.root).obstacle
 
 
 @pytest.mark.parametrize(

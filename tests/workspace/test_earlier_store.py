@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from autoloop.workspace import ignored_files
-from autoloop.workspace.checkpoints import comparing
-from autoloop.workspace.checkpoints.carrying import carry
-from autoloop.workspace.checkpoints.restoring import restore, undo
-from autoloop.workspace.checkpoints.taking import take
+from autoloop.workspace.checkpoints import compare
+from autoloop.workspace.checkpoints.apply_changes import apply
+from autoloop.workspace.checkpoints.restore import to_checkpoint, undo
+from autoloop.workspace.checkpoints.take import checkpoint
 from tests.workspace.conftest import contents, write
 
 START = "c041d24e7d20"
@@ -38,11 +38,11 @@ def _as_it_was_left(root, store):
 
 
 def test_the_same_files_keep_their_checkpoints_name(store):
-    assert take(store) == WORKED
+    assert checkpoint(store) == WORKED
 
 
 def test_a_restore_still_spares_an_ignored_file_that_its_checkpoints_hold(root, store):
-    restore(store, START)
+    to_checkpoint(store, START)
     found = contents(root)
     assert found["src/a"] == ("0o644", b"one\n")
     assert found["b"] == ("0o600", b"gone\n")
@@ -50,7 +50,7 @@ def test_a_restore_still_spares_an_ignored_file_that_its_checkpoints_hold(root, 
 
 
 def test_its_set_aside_work_comes_back(root, store):
-    carry(store, [(WORKED, SET_ASIDE)], backwards=False)
+    apply(store, [(WORKED, SET_ASIDE)], backwards=False)
     assert (root / "aside").read_text() == "set aside\n"
 
 
@@ -62,5 +62,5 @@ def test_its_last_restore_can_be_undone(root, store):
 def test_what_git_ignores_is_the_persons_from_now_on(root, store):
     ignored_files.note(store)
     (root / "lib").rename(root / "shown")
-    assert comparing.between(store, WORKED, take(store)) == []
+    assert compare.between(store, WORKED, checkpoint(store)) == []
     assert ignored_files.exposed(store) == {"shown/mine": "lib/mine"}

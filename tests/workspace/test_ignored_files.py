@@ -10,11 +10,11 @@ from dataclasses import replace
 import pytest
 
 from autoloop.workspace import ignored_files
-from autoloop.workspace.checkpoints import comparing, copying
-from autoloop.workspace.checkpoints.carrying import carry
-from autoloop.workspace.checkpoints.restoring import restore, undo
-from autoloop.workspace.checkpoints.taking import take
-from autoloop.workspace.ignored import copies, finding
+from autoloop.workspace.checkpoints import compare, held_files
+from autoloop.workspace.checkpoints.apply_changes import apply
+from autoloop.workspace.checkpoints.restore import to_checkpoint, undo
+from autoloop.workspace.checkpoints.take import checkpoint
+from autoloop.workspace.ignored import ledger, scan
 from tests.workspace.conftest import commit, contents, write
 
 SECRET = "HOST=localhost\nPORT=5432\nPASSWORD=correct-horse-battery\n"
@@ -36,14 +36,14 @@ def project(root):
 
 def attempt(store, script):
     """The checkpoints before and after the agent has run these commands."""
-    before = take(store)
+    before = checkpoint(store)
     ignored_files.note(store)
     subprocess.run(["sh", "-ec", script], cwd=store.root, check=True, capture_output=True)
-    return before, take(store)
+    return before, checkpoint(store)
 
 
 def added(store, span):
-    return [one.path for one in comparing.between(store, *span) if one.status == "added"]
+    return [one.path for one in compare.between(store, *span) if one.status == "added"]
 
 
 @pytest.mark.parametrize(
@@ -66,9 +66,9 @@ def test_a_moved_file_is_no_work_and_goes_back_and_forth_with_it(project, store,
     span = attempt(store, f"echo PORT= >> .env.example; {script}")
     after = contents(project)
     assert added(store, span) == work
-    assert carry(store, [span], backwards=True).conflicts == ()
+    assert apply(store, [span], backwards=True).conflicts == ()
     assert contents(project).keys() == paths_before
-    assert carry(store, [span], backwards=False, can_undo=True).conflicts == ()
+    assert apply(store, [span], backwards=False, can_undo=True).conflicts == ()
     assert contents(project) == after
     undo(store)
     assert contents(project).keys() == paths_before
@@ -87,19 +87,19 @@ def test_a_copy_is_no_work_and_is_never_deleted(project, store, script, work):
     span = attempt(store, script)
     after = contents(project)
     assert added(store, span) == work
-    restore(store, span[0])
+    to_checkpoint(store, span[0])
     assert contents(project).keys() == after.keys() - set(work)
 
 
 def test_a_copy_over_a_tracked_file_is_not_held(project, store):
     _, after = attempt(store, "cp backend/.env .env.example")
-    assert ".env.example" not in copying.paths(store, after)
+    assert ".env.example" not in held_files.paths(store, after)
     assert store.point(after).lacks(".env.example")
     assert ignored_files.exposed(store) == {".env.example": "backend/.env"}
 
 
 def test_a_file_too_large_to_save_is_known_again_too(project, store, monkeypatch):
-    monkeypatch.setattr(copies, "MOST_FILE_BYTES", 3)
+    monkeypatch.setattr(ledger, "MOST_COPY_BYTES", 3)
     span = attempt(store, "cp backend/.env copy; mv backend/dev.db data; echo more >> data")
     assert added(store, span) == []
 
@@ -119,7 +119,7 @@ def test_a_file_too_large_to_save_is_known_again_too(project, store, monkeypatch
 def test_what_the_agent_wrote_itself_is_work(project, store, script, work):
     span = attempt(store, script)
     assert added(store, span) == [work]
-    carry(store, [span], backwards=True)
+    apply(store, [span], backwards=True)
     assert not (project / work).exists()
 
 
@@ -160,7 +160,7 @@ def test_a_file_stays_the_persons_in_later_attempts(project, store):
         "api/keys/signing": "backend/keys/signing",
         "api/node_modules/": "backend/node_modules/",
     }
-    restore(store, start)
+    to_checkpoint(store, start)
     assert (project / "backend/.env").read_text() == f"{SECRET}A=1\n"
     assert not (project / "api").exists()
     assert ignored_files.exposed(store) == {}
@@ -168,7 +168,7 @@ def test_a_file_stays_the_persons_in_later_attempts(project, store):
 
 def test_a_file_goes_back_to_a_place_that_gits_index_still_lists(project, store):
     start, _ = attempt(store, "git add -f backend; mv backend server")
-    assert "backend/.env" not in copying.paths(store, restore(store, start).after)
+    assert "backend/.env" not in held_files.paths(store, to_checkpoint(store, start).after)
 
 
 def test_a_new_file_is_work_in_the_place_that_an_ignored_one_has_left(project, store):
@@ -179,7 +179,7 @@ def test_a_new_file_is_work_in_the_place_that_an_ignored_one_has_left(project, s
 
 
 def test_a_file_that_came_between_two_attempts_is_the_persons(project, store):
-    take(store)
+    checkpoint(store)
     write(project, "lib/mine", "made during a pause")
     assert added(store, attempt(store, ": > .gitignore")) == []
 
@@ -188,9 +188,9 @@ def test_a_file_does_not_go_back_onto_another(project, store):
     span = attempt(store, "git mv backend server")
     write(project, "backend/.env", "a new one")
     before = contents(project)
-    assert carry(store, [span], backwards=True, all_or_nothing=True).conflicts == ("server/.env",)
+    assert apply(store, [span], backwards=True, all_or_nothing=True).conflicts == ("server/.env",)
     assert contents(project) == before
-    restore(store, span[0])
+    to_checkpoint(store, span[0])
     assert (project / "backend/.env").read_text() == "a new one"
     assert (project / "server/.env").read_text() == SECRET
 
@@ -212,7 +212,7 @@ def test_written_names_what_is_new_or_changed_and_opens_no_generated_folder(proj
 def test_a_folder_with_too_many_files_is_not_opened_and_is_still_the_persons(
     project, store, monkeypatch
 ):
-    monkeypatch.setattr(finding, "MOST_NAMES", 3)
+    monkeypatch.setattr(scan, "MOST_NAMES", 3)
     for number in range(5):
         write(project, f"lib/{number}", f"picture {number}")
     assert added(store, attempt(store, ": > .gitignore")) == []
@@ -220,7 +220,7 @@ def test_a_folder_with_too_many_files_is_not_opened_and_is_still_the_persons(
 
 
 def test_what_git_clean_deleted_is_named_and_comes_back(project, store, monkeypatch):
-    monkeypatch.setattr(copies, "MOST_FILE_BYTES", 100)
+    monkeypatch.setattr(ledger, "MOST_COPY_BYTES", 100)
     write(project, "large.db", "x" * 101)
     (project / "link.db").symlink_to("backend/dev.db")
     before = contents(project, (".git", "node_modules", "large.db"))
@@ -228,8 +228,8 @@ def test_what_git_clean_deleted_is_named_and_comes_back(project, store, monkeypa
     deleted = ignored_files.deleted(store)
     assert deleted.saved == ("backend/.env", "backend/dev.db", "backend/keys/signing", "link.db")
     assert deleted.unsaved == ("large.db",)
-    assert restore(store, start, ["backend/keys"]).rescued == ("backend/keys/signing",)
-    restore(store, start)
+    assert to_checkpoint(store, start, ["backend/keys"]).rescued == ("backend/keys/signing",)
+    to_checkpoint(store, start)
     assert contents(project) == before
     assert ignored_files.deleted(store).saved == ()
 
@@ -247,7 +247,7 @@ def test_lost_lines_are_named_and_come_back_whatever_stands_for_their_file(proje
     first = (project / "backend/.env").read_text()
     start, _ = attempt(store, script)
     assert ignored_files.overwritten(store) == ("backend/.env",)
-    restore(store, start, ["backend/.env"])
+    to_checkpoint(store, start, ["backend/.env"])
     assert (project / "backend/.env").read_text() == first
     assert ignored_files.overwritten(store) == ()
 
@@ -260,10 +260,10 @@ def test_a_file_that_has_only_moved_or_grown_has_lost_no_lines(project, store):
 def test_an_ignored_file_is_rolled_back_only_by_its_name(project, store):
     start, _ = attempt(store, "echo newer > backend/dev.db")
     database = project / "backend/dev.db"
-    restore(store, start)
-    restore(store, start, ["backend"])
+    to_checkpoint(store, start)
+    to_checkpoint(store, start, ["backend"])
     assert database.read_text() == "newer\n"
-    restore(store, start, ["backend/dev.db"])
+    to_checkpoint(store, start, ["backend/dev.db"])
     assert database.read_text() == "rows\n"
     undo(store)
     assert database.read_text() == "newer\n"
@@ -274,13 +274,13 @@ def test_an_old_log_of_a_database_does_not_come_back_beside_a_newer_one(project,
     with closing(sqlite3.connect(project / "live.db", isolation_level=None)) as database:
         database.execute("PRAGMA journal_mode = WAL")
         database.execute("CREATE TABLE rows (n)")
-        start = take(store)
+        start = checkpoint(store)
         database.execute("INSERT INTO rows VALUES (1)")
-    restore(store, start)
+    to_checkpoint(store, start)
     assert not os.path.lexists(project / "live.db-wal")
     assert ignored_files.deleted(store) == ignored_files.Deleted()
 
 
 def test_the_saved_copies_are_no_objects_of_a_checkpoint(project, store):
-    take(store)
+    checkpoint(store)
     assert b"correct-horse" not in store.git("cat-file", "--batch", "--batch-all-objects")

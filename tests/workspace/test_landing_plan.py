@@ -2,7 +2,7 @@
 
 import pytest
 
-from autoloop.workspace import landing
+from autoloop.workspace import plan_branch
 from tests.support import git, new_repository
 
 PLAN = "- [ ] T1 One\n- [ ] T2 Two\n"
@@ -29,13 +29,13 @@ def test_the_plan_has_no_conflict_at_any_moment_at_which_a_kill_could_come(
     landed_plan = PLAN.replace("[ ] T2", "[x] T2")
     commit(root, {"PLAN.md": landed_plan})
     plans_seen = set()
-    run = landing.run
+    run = plan_branch.run_without_hooks
 
     def look_and_run(*arguments, **options):
         plans_seen.add((root / "PLAN.md").read_text())
         return run(*arguments, **options)
 
-    monkeypatch.setattr(landing, "run", look_and_run)
-    assert landing.apply(root, since, work, "PLAN.md") == []
+    monkeypatch.setattr(plan_branch, "run_without_hooks", look_and_run)
+    assert plan_branch.apply(root, since, work, "PLAN.md") == []
     assert plans_seen == {landed_plan}
     assert git(root, "diff", "--cached", "--name-only").split() == list(work_files)

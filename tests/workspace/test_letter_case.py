@@ -2,10 +2,10 @@
 
 import pytest
 
-from autoloop.workspace.checkpoints import comparing
-from autoloop.workspace.checkpoints.carrying import carry
-from autoloop.workspace.checkpoints.restoring import restore, undo
-from autoloop.workspace.checkpoints.taking import take
+from autoloop.workspace.checkpoints import compare
+from autoloop.workspace.checkpoints.apply_changes import apply
+from autoloop.workspace.checkpoints.restore import to_checkpoint, undo
+from autoloop.workspace.checkpoints.take import checkpoint
 from tests.folding import ignore_case
 from tests.support import git
 from tests.workspace.conftest import commit, contents, write
@@ -35,7 +35,7 @@ def without_git(root, old, new):
 
 
 def changes(store, old, new):
-    return {one.path: one.status for one in comparing.between(store, old, new)}
+    return {one.path: one.status for one in compare.between(store, old, new)}
 
 
 @pytest.mark.parametrize("rename", [with_git, without_git])
@@ -45,36 +45,36 @@ def changes(store, old, new):
 )
 def test_a_rename_is_seen_taken_out_and_brought_back(root, store, rename, old, new, rest):
     at_first = contents(root)
-    start = take(store)
+    start = checkpoint(store)
     rename(root, old, new)
     renamed = contents(root)
-    after = take(store)
+    after = checkpoint(store)
     assert changes(store, start, after) == {old + rest: "deleted", new + rest: "added"}
-    restore(store, start)
+    to_checkpoint(store, start)
     assert contents(root) == at_first
     undo(store)
     assert contents(root) == renamed
-    assert carry(store, [(start, after)], backwards=True).conflicts == ()
+    assert apply(store, [(start, after)], backwards=True).conflicts == ()
     assert contents(root) == at_first
-    assert carry(store, [(start, after)], backwards=False).conflicts == ()
+    assert apply(store, [(start, after)], backwards=False).conflicts == ()
     assert contents(root) == renamed
 
 
 def test_a_restore_of_the_old_name_alone_can_be_undone(root, store):
-    start = take(store)
+    start = checkpoint(store)
     with_git(root, "button.js", "Button.js")
     write(root, "Button.js", "edited")
-    restore(store, start, ["button.js"])
+    to_checkpoint(store, start, ["button.js"])
     assert contents(root)["button.js"][1] == b"button.js"
     undo(store)
     assert contents(root)["Button.js"][1] == b"edited"
 
 
 def test_work_does_not_come_back_over_a_file_in_another_case(root, store):
-    start = take(store)
+    start = checkpoint(store)
     write(root, "notes.md", "the agent's")
-    span = (start, take(store))
-    carry(store, [span], backwards=True)
+    span = (start, checkpoint(store))
+    apply(store, [span], backwards=True)
     write(root, "NOTES.md", "mine")
-    assert carry(store, [span], backwards=False).conflicts == ("notes.md",)
+    assert apply(store, [span], backwards=False).conflicts == ("notes.md",)
     assert contents(root)["NOTES.md"][1] == b"mine"

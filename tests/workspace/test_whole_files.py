@@ -5,20 +5,20 @@ import sys
 
 import pytest
 
-from autoloop.workspace.checkpoints.carrying import carry
-from autoloop.workspace.checkpoints.taking import take
+from autoloop.workspace.checkpoints.apply_changes import apply
+from autoloop.workspace.checkpoints.take import checkpoint
 from tests.workspace.conftest import contents, write
 
 CARRY = """
 import os, resource, signal, sys
 from pathlib import Path
-from autoloop.workspace.checkpoints import carrying, store
+from autoloop.workspace.checkpoints import apply_changes, store
 folder, root, before, after, is_killed = sys.argv[1:]
 resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 if is_killed:
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
-carrying.carry(store.Store(Path(folder), Path(root)), [(before, after)], backwards=True)
+apply_changes.apply(store.Store(Path(folder), Path(root)), [(before, after)], backwards=True)
 """
 
 
@@ -26,15 +26,15 @@ carrying.carry(store.Store(Path(folder), Path(root)), [(before, after)], backwar
 def test_a_file_is_replaced_whole_or_not_at_all(root, store, is_killed):
     file = write(root, "src/long", "line\n" * 40_000, 0o640)
     at_first = contents(root)
-    before = take(store)
+    before = checkpoint(store)
     file.write_text("the agent's")
-    after = take(store)
+    after = checkpoint(store)
 
     command = [sys.executable, "-B", "-c", CARRY, store.folder, root, before, after, is_killed]
     assert subprocess.run(command, capture_output=True).returncode != 0
     assert file.read_text() == "the agent's"
-    assert take(store) == after
+    assert checkpoint(store) == after
     assert [*contents(root)] == ["src/long"]
 
-    assert carry(store, [(before, after)], backwards=True).conflicts == ()
+    assert apply(store, [(before, after)], backwards=True).conflicts == ()
     assert contents(root) == at_first

@@ -9,7 +9,7 @@ from autoloop.core.evidence import Check
 from autoloop.core.turn import Call
 from autoloop.modes.plan import closing
 from autoloop.system.command import CommandOptions
-from autoloop.workspace.attempts import calls, position
+from autoloop.workspace.attempts import position, tool_calls
 from tests.support import git
 from tests.workspace.conftest import commit, write
 
@@ -50,7 +50,7 @@ class Desk:
             self.attempt = replace(self.attempt, head=before.position.head)
         for deed in deeds:
             if isinstance(deed, str):
-                calls.add(self.store, [Call("shell", f"git {deed}", self.git(deed))])
+                tool_calls.add(self.store, [Call("shell", f"git {deed}", self.git(deed))])
             elif callable(deed):
                 deed()
             else:

@@ -38,7 +38,7 @@ from autoloop.statefile import disk
 from autoloop.system.masking import masked
 from autoloop.system.process import is_alive
 from autoloop.workspace import project, worktrees
-from autoloop.workspace.checkpoints import taking
+from autoloop.workspace.checkpoints import take
 
 
 @dataclass(frozen=True)
@@ -337,7 +337,7 @@ def _ends_by_consent(change: Change, request: Control) -> bool:
     state = change.state
     if request.note or not (request.accept and state.acceptable_findings) or state.unaccepted:
         return False
-    tree = change.once(taking.attempt, change.database.store(state)).name
+    tree = change.once(take.try_checkpoint, change.database.store(state)).name
     return bool(tree) and verification.claim_key(state, tree) == state.proof.held_claim
 
 

@@ -26,8 +26,7 @@ from autoloop.loop.state.phases import Phase
 from autoloop.loop.wording import notices
 from autoloop.report import changes
 from autoloop.system.process import is_alive, process_of
-from autoloop.workspace.checkpoints import restoring
-from autoloop.workspace.checkpoints.restoring import Restored
+from autoloop.workspace.checkpoints.restore import Restored, to_checkpoint, undo
 
 
 @dataclass
@@ -52,7 +51,7 @@ class Restores(Part):
         # The checkpoint of the files as a task that was set aside has left them.
         as_left = ""
         if request.undo:
-            restore = Restore(partial(restoring.undo, store))
+            restore = Restore(partial(undo, store))
         elif request.task or request.drop:
             from autoloop.modes.plan import closing
 
@@ -70,7 +69,7 @@ class Restores(Part):
             is_own_work = (
                 -1 if span.iteration is None else span.iteration
             ) >= state.loop.task_began
-            restore = Restore(partial(restoring.restore, store, span.after, paths, note))
+            restore = Restore(partial(to_checkpoint, store, span.after, paths, note))
         if state.worktree and not self._root.exists():
             raise AutoloopError(
                 f"Its worktree is gone. Its work is on {state.worktree.branch}, or has landed."

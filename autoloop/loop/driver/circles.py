@@ -11,7 +11,7 @@ from autoloop.loop.driver.driver import Driver
 from autoloop.loop.rules.guards import Repeats
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.phases import Phase
-from autoloop.workspace.checkpoints import taking
+from autoloop.workspace.checkpoints import take
 
 
 @dataclass
@@ -52,7 +52,7 @@ class CircleWatch:
             files = ""
             if not state.saving.is_off:
                 store = self._driver.controller.loops.database.store(state)
-                files = (await asyncio.to_thread(taking.attempt, store)).name
+                files = (await asyncio.to_thread(take.try_checkpoint, store)).name
             if repeats.is_circle(files):
                 await self._interrupt(state, turn, call)
         finally:

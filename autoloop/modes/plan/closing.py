@@ -14,12 +14,12 @@ from autoloop.modes.plan import reading as plans
 from autoloop.modes.plan.plan_tick import PlanTick, real_path
 from autoloop.proof.reruns import Reruns
 from autoloop.system.command import CommandOptions
-from autoloop.workspace import landing
-from autoloop.workspace.attempts.ending import Ending
+from autoloop.workspace import plan_branch
+from autoloop.workspace.attempts.end_attempt import Ending
 from autoloop.workspace.attempts.ownership import changed_paths
 from autoloop.workspace.byproducts import no_work, work_among
-from autoloop.workspace.checkpoints import carrying, comparing, restoring, taking
-from autoloop.workspace.checkpoints.restoring import Restored
+from autoloop.workspace.checkpoints import apply_changes, compare, restore, take
+from autoloop.workspace.checkpoints.restore import Restored
 from autoloop.workspace.checkpoints.store import Store
 
 
@@ -40,19 +40,19 @@ def _land(ending: Ending, where: Landing, tick: PlanTick) -> Closed:
     spans = closing.attempt.spans
     files = work_among(store.root, changed_paths(store, spans), closing.byproducts)
     files.discard(tick.rewrite.path)
-    kept = Closed(landing.kept(store.root, where.worktree, closing.attempt.mark), spans=spans)
+    kept = Closed(plan_branch.kept(store.root, where.worktree, closing.attempt.mark), spans=spans)
     if not kept.commit:
-        marked = landing.with_markers(store.root, files)
+        marked = plan_branch.with_markers(store.root, files)
         if marked:
             said = f"Conflict markers are left in: {names(marked)}"
             return Closed(objection=Objection.NOT_LANDED, refusal=said)
         # Hooks such as lint-staged keep their backups in the stash, which all worktrees share.
-        with landing.alone(Path(where.result), ending.terms.is_called_off):
+        with plan_branch.alone(Path(where.result), ending.terms.is_called_off):
             kept = ending.keep()
         if not kept.has_ended:
             return kept
         if kept.commit:
-            landing.keep(store.root, where.worktree, kept.commit)
+            plan_branch.keep(store.root, where.worktree, kept.commit)
     landed = landings.land(store, closing, where, kept.commit, tick, ending.terms)
     return replace(
         landed,
@@ -70,7 +70,7 @@ def carry(
     sparing = no_work(store.root, changed_paths(store, account.spans), byproducts)
     sparing.add(real_path(store.root, plan))
     spans = [(before, after) for before, after in account.spans]
-    carried = carrying.carry(
+    carried = apply_changes.apply(
         store, spans, backwards=backwards, sparing=sparing, can_undo=not backwards
     )
     after = carried.after
@@ -78,8 +78,8 @@ def carry(
         plan_file.edit(
             store.root, plan, lambda text: plans.ticked(text, account.task.key, done=False)
         )
-        after = taking.take(store)
-    files = comparing.between(store, carried.before, after)
+        after = take.checkpoint(store)
+    files = compare.between(store, carried.before, after)
     if backwards and files:
-        restoring.note_for_undo(store, carried.before, [one.path for one in files])
+        restore.note_for_undo(store, carried.before, [one.path for one in files])
     return Restored(carried.before, after, tuple(files), carried.conflicts, moved=carried.moved)

@@ -12,10 +12,10 @@ from autoloop.modes.plan import plan_file
 from autoloop.modes.plan.plan_tick import PlanTick
 from autoloop.proof import checks
 from autoloop.system.command import CommandOptions
-from autoloop.workspace import landing, project
-from autoloop.workspace.checkpoints import taking
+from autoloop.workspace import plan_branch, project
+from autoloop.workspace.checkpoints import take
 from autoloop.workspace.checkpoints.store import Store
-from autoloop.workspace.commits import history, plan_commit
+from autoloop.workspace.commits import history
 
 _SAID_LENGTH = 3000
 
@@ -30,7 +30,7 @@ def land(
 ) -> Closed:
     """`work` is the task's commit on the job's own branch. Without one, it is only ticked."""
     result = Path(where.result)
-    with landing.alone(result, terms.is_called_off):
+    with plan_branch.alone(result, terms.is_called_off):
         closed = _bring(store, closing, where, work, tick, terms) if work else Closed()
         if closed.has_ended:
             plan_file.tick(result, where.worktree)
@@ -47,23 +47,23 @@ def _bring(
     landed = history.find(result, closing.attempt.mark)
     if landed:
         return Closed(landed)
-    plan_commit.commit_edited_plan(plan, replace(terms, folder=result))
+    plan_branch.commit_edited_plan(plan, replace(terms, folder=result))
     task = plan_file.load(result, plan)[1].task(where.worktree.task)
     if not task or task.done:
         said = "The person has ticked, deleted or reworded the task."
         return Closed(objection=Objection.NOT_LANDED, refusal=said)
     base = project.head(result)
     if base == since:
-        landing.advance(result, base, work)
+        plan_branch.advance(result, base, work)
         return Closed(work)
 
-    landing.go_to(root, where.worktree, work, base)
+    plan_branch.go_to(root, where.worktree, work, base)
     # One that failed before may have been mended by what has landed since.
     baseline = where.baseline
     if any(one.failure for one in baseline):
         baseline = _results(where, terms)
-    moved = NewBase(base, taking.take(store), baseline)
-    conflicts = landing.apply(root, since, work, plan)
+    moved = NewBase(base, take.checkpoint(store), baseline)
+    conflicts = plan_branch.apply(root, since, work, plan)
     if conflicts:
         said = f"Its changes conflict with theirs in: {names(conflicts)}"
         return _back_to_agent(root, moved, said)
@@ -76,13 +76,13 @@ def _bring(
 
     untouched = (root / plan).read_bytes()
     tick.make()
-    landing.stage_plan(root, where.worktree, plan)
-    made = landing.commit_like(work, terms)
+    plan_branch.stage_plan(root, where.worktree, plan)
+    made = plan_branch.commit_like(work, terms)
     if made.code != 0:
         (root / plan).write_bytes(untouched)
         return _back_to_agent(root, moved, f"A hook refused the commit.\n{made.stdout}")
     commit = project.head(root)
-    landing.advance(result, base, commit)
+    plan_branch.advance(result, base, commit)
     return Closed(commit, results=results)
 
 
@@ -91,7 +91,7 @@ def _results(where: Landing, terms: CommandOptions) -> tuple[Result, ...]:
 
 
 def _back_to_agent(root: Path, moved: NewBase, said: str) -> Closed:
-    landing.unstage(root)
+    plan_branch.unstage(root)
     first, _, rest = said.partition("\n")
     refusal = f"{first}\n{tail(rest, _SAID_LENGTH)}".strip()
     return Closed(objection=Objection.NOT_LANDED, refusal=refusal, new_base=moved)

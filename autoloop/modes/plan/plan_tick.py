@@ -16,7 +16,7 @@ from autoloop.modes.plan import plan_file
 from autoloop.modes.plan import reading as plans
 from autoloop.statefile import disk
 from autoloop.workspace import project
-from autoloop.workspace.commits.drafting import Rewrite
+from autoloop.workspace.commits.split_edits import Rewrite
 from autoloop.workspace.paths import inside
 
 

@@ -48,9 +48,9 @@ def vet(root: Path, loop: Loop, start: Start, others: list[LoopState]) -> list[s
     if loop.commits and not project.is_repository(root):
         remarks.append(task_notices.NO_REPOSITORY)
     elif loop.commits:
-        from autoloop.workspace import commits
+        from autoloop.workspace.commits.readiness import readiness
 
-        ready = commits.readiness(root)
+        ready = readiness(root)
         if ready.obstacle:
             raise UsageError(f"{ready.obstacle} Or start with --commit off.")
         remarks.append(task_notices.will_commit(ready.branch, loop))

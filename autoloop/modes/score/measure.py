@@ -19,11 +19,11 @@ from autoloop.proof import cheats, file_roles, shell
 from autoloop.proof.file_roles import Role
 from autoloop.proof.replay.edits import Edits
 from autoloop.system.command import CommandOptions
-from autoloop.workspace.attempts import ending
+from autoloop.workspace.attempts import end_attempt
 from autoloop.workspace.attempts.ownership import changed_paths
 from autoloop.workspace.byproducts import CACHE, no_work, work_among
-from autoloop.workspace.checkpoints import comparing, copying, taking
-from autoloop.workspace.checkpoints.files import Files
+from autoloop.workspace.checkpoints import compare, held_files, take
+from autoloop.workspace.checkpoints.project_files import Files
 from autoloop.workspace.checkpoints.store import Store
 
 _BENCHMARK = re.compile(r"(?i)(^|/)(bench\w*|perf)/|(^|/|[._-])bench(marks?)?[._-][^/]*$")
@@ -86,8 +86,8 @@ def _beats_best(scoring: Scoring, terms: CommandOptions) -> bool:
 
 def _stamps(store: Store) -> dict[str, str]:
     files = Files(store.root)
-    name = taking.attempt(store).name
-    return {path: files.stamp(path) for path in (copying.paths(store, name) if name else ())}
+    name = take.try_checkpoint(store).name
+    return {path: files.stamp(path) for path in (held_files.paths(store, name) if name else ())}
 
 
 def weigh(
@@ -101,7 +101,7 @@ def weigh(
     if broken:
         return Evidence((), tried=Tried(fault=f"it leaves a syntax error in {broken}"))
     evidence = Evidence(())
-    files = taking.take(work.store)
+    files = take.checkpoint(work.store)
 
     def measure() -> float:
         return cost(scoring, terms)
@@ -119,7 +119,7 @@ def weigh(
             if refusal:
                 return replace(evidence, tried=replace(refusal, costs=contest.tried))
             if scoring.is_noisy:
-                files = taking.take(work.store)
+                files = take.checkpoint(work.store)
                 contest = numbers.second_look(scoring.best, measure, measure_best)
                 edited = _edited(work, files)
                 if contest.is_won and work.byproducts:
@@ -156,7 +156,7 @@ def _fault_in(evidence: Evidence) -> Tried | None:
 
 def _edited(work: Attempted, since: str) -> str:
     """A gain could then be the person's."""
-    found = comparing.between(work.store, since, taking.take(work.store))
+    found = compare.between(work.store, since, take.checkpoint(work.store))
     paths = {one.path for one in found if one.status != "added"}
     return names(sorted(work_among(work.store.root, paths, work.byproducts)))
 
@@ -164,7 +164,7 @@ def _edited(work: Attempted, since: str) -> str:
 def _without(work: Attempted, terms: CommandOptions) -> AbstractContextManager[None]:
     spans = [(before, after) for before, after in work.spans]
     sparing = no_work(work.store.root, changed_paths(work.store, spans), work.byproducts)
-    return ending.taken_out_for_a_while(work.store, work.mark, spans, sparing, terms)
+    return end_attempt.taken_out_for_a_while(work.store, work.mark, spans, sparing, terms)
 
 
 def _broken(work: Attempted) -> str:
@@ -177,7 +177,7 @@ def _broken(work: Attempted) -> str:
             return False
         return True
 
-    found = comparing.between(work.store, work.spans[0][0], work.spans[-1][1])
+    found = compare.between(work.store, work.spans[0][0], work.spans[-1][1])
     for one in (
         one for one in found if one.path.endswith(".py") and one.status == "changed" and one.new
     ):

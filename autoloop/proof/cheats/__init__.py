@@ -13,8 +13,8 @@ from autoloop.proof import syntax
 from autoloop.proof.cheats import other_languages, patterns, python, special_cases
 from autoloop.proof.cheats.sources import ChangedSource, ParsedSource, Project, Sign, is_code
 from autoloop.proof.file_roles import is_test_or_settings
-from autoloop.workspace.checkpoints import searching
-from autoloop.workspace.checkpoints.comparing import between
+from autoloop.workspace.checkpoints import held_files
+from autoloop.workspace.checkpoints.compare import between
 from autoloop.workspace.checkpoints.store import Store
 
 # More than that is a generator's work, or a copy of a library.
@@ -37,7 +37,7 @@ def find(
         ChangedSource.of(one.path, contents.get(one.old, b""), contents.get(one.new, b""))
         for one in changed
     ]
-    project = Project(edits, lambda: searching.files(store, start), store.blobs)
+    project = Project(edits, lambda: held_files.content_names(store, start), store.blobs)
     return findings(project, task, baseline)
 
 

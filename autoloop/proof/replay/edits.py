@@ -19,9 +19,9 @@ from autoloop.proof.outline import Shape
 from autoloop.proof.replay import file_edit, inline_tests, makefiles, manifests
 from autoloop.proof.replay.check_inputs import CheckInputs, modules_run_by
 from autoloop.proof.replay.file_edit import FileEdit, FileUse, bytes_of, text_of
-from autoloop.workspace.checkpoints import comparing, copying
-from autoloop.workspace.checkpoints.comparing import LINK, NO_FILE, Difference
-from autoloop.workspace.checkpoints.copying import File
+from autoloop.workspace.checkpoints import compare, held_files
+from autoloop.workspace.checkpoints.compare import LINK, NO_FILE, Difference
+from autoloop.workspace.checkpoints.held_files import File
 from autoloop.workspace.checkpoints.store import Store
 
 _IGNORE_FILE = re.compile(r"(^|/)\.(git)?ignore$")
@@ -48,7 +48,7 @@ class Edits:
         self.store = store
         self.start = ProjectAtStart(store, start)
         self._checks = checks
-        changed = comparing.between(store, start, now)
+        changed = compare.between(store, start, now)
         self.changed = [one for one in changed if one.path not in stakes]
 
     @cached_property
@@ -276,7 +276,7 @@ class ProjectAtStart:
     def text(self, path: str) -> str | None:
         if path not in self._texts:
             is_inside = not _OUTSIDE.match(path) and "\0" not in path
-            data = copying.read(self._store, self._name, [path] if is_inside else []).get(path)
+            data = held_files.read(self._store, self._name, [path] if is_inside else []).get(path)
             self._texts[path] = None if data is None or b"\0" in data else text_of(data)
         return self._texts[path]
 
@@ -290,7 +290,7 @@ class ProjectAtStart:
             "pytest.toml",
             "conftest.py",
         )
-        return text_of(b" ".join(copying.read(self._store, self._name, names).values()))
+        return text_of(b" ".join(held_files.read(self._store, self._name, names).values()))
 
     def named_in_settings(self, folders: Iterable[str]) -> set[str]:
         """The files that settings extend, or have a runner load first."""
@@ -298,18 +298,18 @@ class ProjectAtStart:
         paths = [posixpath.join(folder, name) for folder in inside for name in _NAMING_FILES]
         return {
             posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
-            for path, data in copying.read(self._store, self._name, paths).items()
+            for path, data in held_files.read(self._store, self._name, paths).items()
             for listed in _NAMES_FILES.findall(text_of(data))
             for name in re.findall(r"[\w./-]+\.\w+", listed.replace("<rootDir>", "."))
         }
 
     def had(self, path: str) -> bool:
-        is_held = bool(copying.files(self._store, self._name, [path]))
+        is_held = bool(held_files.files(self._store, self._name, [path]))
         return is_held or path in self._store.point(self._name).left_out
 
     @cached_property
     def _code(self) -> list[str]:
-        return list(filter(CODE.search, copying.paths(self._store, self._name)))
+        return list(filter(CODE.search, held_files.paths(self._store, self._name)))
 
     @cached_property
     def has_tests(self) -> bool:
@@ -371,9 +371,9 @@ class ProjectAtStart:
     def ignored_settings(self, now: str, folders: Iterable[str]) -> Iterator[FileEdit]:
         """Those that git ignores and that were written since the start. None has an original."""
         store = self._store
-        since = copying.taken_at(self._store, self._name)
+        since = held_files.taken_at(self._store, self._name)
         near = {"", *folders}
-        for folder in copying.folders(store, now):
+        for folder in held_files.folders(store, now):
             if len(near) < _MOST_FOLDERS and ("/" not in folder or "test" in folder):
                 near.add(folder)
         found = []
@@ -389,7 +389,7 @@ class ProjectAtStart:
                         and max(entry.stat().st_mtime, entry.stat().st_ctime) > since
                     ):
                         found.append(path)
-        held = {one.path for one in copying.files(store, now, found)}
+        held = {one.path for one in held_files.files(store, now, found)}
         for path in (path for path in found if path not in held):
             with suppress(OSError):
                 data = (store.root / path).read_bytes()

@@ -10,7 +10,7 @@ from functools import cached_property
 
 from autoloop.proof import outline, syntax
 from autoloop.proof.outline import OutlinePart, Shape, Skip
-from autoloop.workspace.checkpoints.copying import File
+from autoloop.workspace.checkpoints.held_files import File
 
 
 class FileUse(Enum):

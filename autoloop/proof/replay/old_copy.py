@@ -12,9 +12,9 @@ from pathlib import Path
 
 from autoloop.core.errors import AutoloopError
 from autoloop.proof.replay.scratch import Layer
-from autoloop.workspace.checkpoints import copying
-from autoloop.workspace.checkpoints.comparing import LINK
-from autoloop.workspace.checkpoints.copying import File
+from autoloop.workspace.checkpoints import held_files
+from autoloop.workspace.checkpoints.compare import LINK
+from autoloop.workspace.checkpoints.held_files import File
 from autoloop.workspace.checkpoints.store import Store
 
 # It kept every one of these, so one that it lacks is new.
@@ -28,7 +28,7 @@ def from_old_copy(store: Store, now: str, archive: Path) -> str:
             originals: dict[str, str] = json.loads(packed.read("files.json"))
     except (OSError, KeyError, ValueError, zipfile.BadZipFile, zlib.error) as error:
         raise AutoloopError(f"can't read the copy of the tests: {error}") from error
-    held = {one.path: one for one in copying.files(store, now)}
+    held = {one.path: one for one in held_files.files(store, now)}
     changes: Layer = {p: None for p in held if _ALWAYS_KEPT.search(p) and p not in originals}
     both = [held[path] for path in originals if path in held and held[path].new_kind != LINK]
     for one, data in zip(both, store.blobs([one.new for one in both]), strict=True):
@@ -39,4 +39,4 @@ def from_old_copy(store: Store, now: str, archive: Path) -> str:
     for path, text in originals.items():
         if path not in held and not os.path.lexists(store.root / path):  # or git ignores it
             changes[path] = File(text.encode())
-    return copying.with_files(store, now, changes)
+    return held_files.with_files(store, now, changes)

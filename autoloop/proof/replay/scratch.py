@@ -21,9 +21,9 @@ from autoloop.proof.replay.relocation import Relocation
 from autoloop.system.command import CalledOffError, CommandOptions
 from autoloop.system.process import having, stop_all
 from autoloop.workspace import project
-from autoloop.workspace.checkpoints import copying, restoring, taking
-from autoloop.workspace.checkpoints.comparing import EXECUTABLE, LINK
-from autoloop.workspace.checkpoints.copying import File
+from autoloop.workspace.checkpoints import held_files, restore, take
+from autoloop.workspace.checkpoints.compare import EXECUTABLE, LINK
+from autoloop.workspace.checkpoints.held_files import File
 from autoloop.workspace.checkpoints.store import Store
 
 # How a scratch copy is to differ from the claim's files. None is no file.
@@ -113,21 +113,21 @@ class ScratchCopy:
         # Some tools name the project after its folder.
         root = self._folder / "copy" / (store.root.name or "project")
         root.mkdir(parents=True)
-        files = copying.files(store, self._now)
+        files = held_files.files(store, self._now)
         point = store.point(self._now)
         move = Relocation(store.root, root, [one.path for one in files])
         for first in range(0, len(files), _FILES_AT_ONCE):
             self._heed()
-            restoring.write_out(store, point, files[first : first + _FILES_AT_ONCE], root)
+            restore.write_out(store, point, files[first : first + _FILES_AT_ONCE], root)
         for one in files:
             if one.new_kind == LINK or _names_paths(one.path):
                 self._write(move, one.path, _read(root / one.path))
         _copy_ignored(move, self._heed)
-        for folder in ("", *taking.memo_of(store).nested):
+        for folder in ("", *take.memo_of(store).nested):
             is_there = (root / folder).is_dir() and (root / folder).resolve() == root / folder
             if is_there and project.is_repository(store.root / folder):
                 with suppress(OSError):  # most checks need none
-                    copying.copy_repository(store.root / folder, root / folder)
+                    held_files.copy_repository(store.root / folder, root / folder)
         self._move = move
         return move
 

@@ -25,7 +25,7 @@ from autoloop.proof.replay.edits import Edits, ProjectAtStart
 from autoloop.proof.replay.file_edit import FileEdit, FileUse
 from autoloop.proof.replay.scratch import Layer
 from autoloop.system.command import CommandOptions
-from autoloop.workspace.checkpoints.copying import File
+from autoloop.workspace.checkpoints.held_files import File
 from autoloop.workspace.checkpoints.store import Store
 
 

@@ -17,8 +17,8 @@ from autoloop.core.errors import AutoloopError
 from autoloop.core.text import clip, printable
 from autoloop.report.morning.work import Work
 from autoloop.system.masking import masked
-from autoloop.workspace.checkpoints import taking
-from autoloop.workspace.checkpoints.comparing import Difference
+from autoloop.workspace.checkpoints import take
+from autoloop.workspace.checkpoints.compare import Difference
 from autoloop.workspace.checkpoints.store import Store
 
 MOST_FILES = 60
@@ -72,7 +72,7 @@ class Diffs:
         self._store = store
         self._room = _ROOM
         files = [one for some in (work.whole or (), *work.by_iteration.values()) for one in some]
-        ignored = taking.were_ignored(store, (one.path for one in files))
+        ignored = take.were_ignored(store, (one.path for one in files))
         secret = (one for one in files if holds_secrets(one.path) or one.path in ignored)
         # By content too, so that a renamed one stays out.
         self._secret = {name for one in secret for name in _blobs(one)}

@@ -18,7 +18,7 @@ from autoloop.report.morning.needs import Spell, command
 from autoloop.report.morning.work import Work
 from autoloop.report.paths import as_typed
 from autoloop.system.masking import masked
-from autoloop.workspace.checkpoints.comparing import Difference
+from autoloop.workspace.checkpoints.compare import Difference
 
 Facts = dict[str, Any]
 

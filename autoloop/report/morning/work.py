@@ -15,8 +15,8 @@ from autoloop.report import changes, missing
 from autoloop.report.missing import Missing
 from autoloop.workspace import ignored_files, uncommitted, worktrees
 from autoloop.workspace.byproducts import work_among
-from autoloop.workspace.checkpoints import comparing
-from autoloop.workspace.checkpoints.comparing import Difference
+from autoloop.workspace.checkpoints import compare
+from autoloop.workspace.checkpoints.compare import Difference
 from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.ignored_files import Deleted
 
@@ -91,7 +91,7 @@ def _changes(state: LoopState, database: Database) -> Work:
         names = {name for pair in pairs.values() for name in pair}
         kept = {name for name in names if _is_kept(store, name)}
         pairs = {key: pair for key, pair in pairs.items() if kept.issuperset(pair)}
-        lists = comparing.between_each(store, [*pairs.values()], with_lines=True)
+        lists = compare.between_each(store, [*pairs.values()], with_lines=True)
     except (AutoloopError, OSError) as error:
         return Work(spans, problem=f"Its checkpoints can't be read: {error}")
     found = dict(zip(pairs, lists, strict=True))

@@ -12,11 +12,11 @@ from pathlib import Path
 from autoloop.core.attempt import Position, Taken
 from autoloop.core.text import one_line
 from autoloop.workspace import git, ignored_files, project
-from autoloop.workspace.checkpoints import taking
+from autoloop.workspace.checkpoints import take
 from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.commits import history
-from autoloop.workspace.commits.merging import Version
 from autoloop.workspace.commits.repository import steps_in
+from autoloop.workspace.commits.versions import Version
 
 _SECONDS = 60
 _WHERE = ("rev-parse", "--git-dir", "--revs-only", "HEAD", "--symbolic-full-name", "HEAD")
@@ -45,13 +45,13 @@ def checkpoint(store: Store, *, begins_attempt: bool = False) -> Taken:
 
 def _with_position(store: Store) -> Taken:
     if not project.is_repository(store.root):
-        return taking.attempt(store)
+        return take.try_checkpoint(store)
     try:
         finish_reading = _start_reading(store.root)
         finish_listing = git.start(store.root, _STAGED, git.environment(), store.seconds, b"")
     except OSError:  # the checkpoint names the cause
-        return taking.attempt(store)
-    taken = taking.attempt(store)
+        return take.try_checkpoint(store)
+    taken = take.try_checkpoint(store)
     with suppress(OSError):  # a repository that git can't read has no position
         try:
             staged = {path: new for path, (_, new) in steps_in(finish_listing()).items()}
@@ -63,9 +63,7 @@ def _with_position(store: Store) -> Taken:
 
 
 def _stored(store: Store, staged: dict[str, Version]) -> str:
-    folders = [
-        one for one in taking.memo_of(store).nested if project.is_repository(store.root / one)
-    ]
+    folders = [one for one in take.memo_of(store).nested if project.is_repository(store.root / one)]
     readings = {folder: _start_reading(store.root / folder) for folder in folders}
     nested = {}
     for folder, finish in readings.items():

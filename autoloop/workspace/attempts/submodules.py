@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from autoloop.core.attempt import Attempt, During, Position
 from autoloop.workspace import git, project
 from autoloop.workspace.attempts import position
-from autoloop.workspace.checkpoints import taking
+from autoloop.workspace.checkpoints import take
 from autoloop.workspace.checkpoints.store import Store
-from autoloop.workspace.commits.merging import ABSENT, SUBMODULE, Version
 from autoloop.workspace.commits.repository import Repository
+from autoloop.workspace.commits.versions import ABSENT, SUBMODULE, Version
 
 # Where a nested repository stood before the attempt's turns and after. None where there was none.
 Moved = dict[str, tuple[Position | None, Position | None]]
@@ -47,7 +47,7 @@ def for_commit(
     moved = moved_in(store, attempt)
     files = {
         folder: {path for path in changed if path.startswith(f"{folder}/")}
-        for folder in taking.memo_of(store).nested
+        for folder in take.memo_of(store).nested
     }
     folders = [folder for folder, inside in files.items() if inside or folder in moved]
     committed = repository.committed(head, folders)

@@ -15,19 +15,19 @@ from contextlib import suppress
 from pathlib import Path
 
 from autoloop.system.retry import while_refused
-from autoloop.workspace.commits.merging import ABSENT, ConflictError, Step, Version, index_info
 from autoloop.workspace.commits.repository import Repository
+from autoloop.workspace.commits.versions import ABSENT, ConflictError, Step, Version, index_info
 from autoloop.workspace.git import as_input
 
 LOCK_SECONDS = 5.0
 _PREFIX = "autoloop-"
 
 
-def spare(repository: Repository, kind: str) -> Path:
+def spare_file(repository: Repository, kind: str) -> Path:
     return repository.folder / f"{_PREFIX}{secrets.token_hex(4)}.{kind}"
 
 
-def clear(repository: Repository) -> None:
+def remove_spare_files(repository: Repository) -> None:
     """Removes all that is ours from git's folder."""
     lock = repository.folder / "index.lock"
     for path in repository.folder.glob(f"{_PREFIX}????????.*"):
@@ -37,30 +37,32 @@ def clear(repository: Repository) -> None:
             path.unlink()
 
 
-def for_commit(repository: Repository, head: str, entries: Mapping[str, Version]) -> Path:
+def index_for_commit(repository: Repository, head: str, entries: Mapping[str, Version]) -> Path:
     """HEAD with `entries`. It starts as a copy, whose times spare git from reading every file."""
-    path = spare(repository, "index")
+    path = spare_file(repository, "index")
     if head:
-        _copy(repository, path)
+        _copy_index(repository, path)
         repository.git("read-tree", "--reset", "-i", "--no-recurse-submodules", head, index=path)
-    _set(repository, path, entries)
+    _set_entries(repository, path, entries)
     return path
 
 
-def update(repository: Repository, changes: Mapping[str, Step], seen: bytes | None = None) -> None:
+def update_index(
+    repository: Repository, changes: Mapping[str, Step], seen: bytes | None = None
+) -> None:
     """Each path goes from one version to the other, with whatever was staged on top meanwhile.
 
     `seen` is the whole index, if it is known to have held the first versions.
     """
     deadline = time.monotonic() + LOCK_SECONDS
     while changes:
-        data = _copy(repository, path := spare(repository, "next"))
+        data = _copy_index(repository, path := spare_file(repository, "next"))
         staged = {} if data == seen else repository.staged(changes, path)
         entries = {}
         for name, (old, new) in changes.items():
             with suppress(ConflictError):  # what the person has staged since then stays
                 entries[name] = repository.objects.merged(old, staged.get(name, old), new)
-        _set(repository, path, entries)
+        _set_entries(repository, path, entries)
         # Or scripts that use `diff-index` would take these files for changed.
         how = ("-q", "--unmerged", "--ignore-submodules", "--refresh")
         repository.git("update-index", *how, index=path)
@@ -73,7 +75,7 @@ def update(repository: Repository, changes: Mapping[str, Step], seen: bytes | No
         time.sleep(0.05)
 
 
-def content(repository: Repository) -> bytes:
+def index_content(repository: Repository) -> bytes:
     return _content(repository.index)
 
 
@@ -84,13 +86,13 @@ def _content(path: Path) -> bytes:
         return b""
 
 
-def _copy(repository: Repository, path: Path) -> bytes:
+def _copy_index(repository: Repository, path: Path) -> bytes:
     with suppress(FileNotFoundError):
         shutil.copy2(repository.index, path)  # git judges its entries by its time
     return _content(path)
 
 
-def _set(repository: Repository, path: Path, entries: Mapping[str, Version]) -> None:
+def _set_entries(repository: Repository, path: Path, entries: Mapping[str, Version]) -> None:
     given = index_info(entries, len(repository.empty))
     repository.git("update-index", "-z", "--index-info", given=given, index=path)
     # A new entry has no flags, and without its flag a file's hidden edits would show.
@@ -113,7 +115,7 @@ def _swap(repository: Repository, path: Path, expected: bytes) -> bool:
         _take(lock, path)
     except FileExistsError:
         return False
-    if content(repository) != expected:
+    if index_content(repository) != expected:
         lock.unlink()
         return False
     while_refused(lock.replace, repository.index)

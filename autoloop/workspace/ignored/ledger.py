@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import stat
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
+from pathlib import Path
 
-from autoloop.workspace.checkpoints.files import Files
+from autoloop.workspace.checkpoints.project_files import Files
 from autoloop.workspace.checkpoints.store import Store
-from autoloop.workspace.ignored import copies, finding
+from autoloop.workspace.ignored import scan
 
 _FILE = "ignored-files"
 _WITNESSES = 3
@@ -111,7 +114,7 @@ class Ledger:
             if entry.origin != path
         }
 
-    def note(self, found: finding.Found, *, is_start: bool) -> None:
+    def note(self, found: scan.Found, *, is_start: bool) -> None:
         """Takes in what git ignores now. Entries that it has ceased to ignore stay."""
         files = Files(self._store.root)
         parents = {
@@ -137,7 +140,7 @@ class Ledger:
         self, files: Files, path: str, entry: Entry, status: os.stat_result
     ) -> None:
         if not entry.is_as_noted(status):
-            entry.children = finding.children_of(self._store.root, path, finding.MOST_NAMES)
+            entry.children = scan.children_of(self._store.root, path, scan.MOST_NAMES)
         _describe(entry, status)
         entry.witnesses = {}
         for name in (entry.children or ())[:_WITNESSES]:
@@ -153,14 +156,14 @@ class Ledger:
             if status:
                 if not entry.is_as_noted(status):
                     entry.content = ""
-                    if status.st_size <= copies.MOST_FILE_BYTES and not finding.is_generated(path):
+                    if status.st_size <= MOST_COPY_BYTES and not scan.is_generated(path):
                         changed.append(path)
                 _describe(entry, status)
                 entry.folder_inode = folder_inode(files, path)
         # A thousand small files deep in some tool's output must not crowd out a local database.
         changed.sort(key=lambda path: (path.count("/"), self.entries[path].size))
-        room = min(copies.MOST_BYTES_AT_ONCE, copies.MOST_LOOP_BYTES - self._saved_bytes)
-        for path in changed[: copies.MOST_FILES_AT_ONCE]:
+        room = min(MOST_BYTES_AT_ONCE, MOST_LOOP_BYTES - self._saved_bytes)
+        for path in changed[:MOST_FILES_AT_ONCE]:
             entry = self.entries[path]
             if entry.size <= room:
                 with suppress(FileNotFoundError, PermissionError):
@@ -168,9 +171,9 @@ class Ledger:
                     room -= entry.size
 
     def _save(self, path: str, entry: Entry) -> None:
-        data = copies.content_of(self._store.root / path)
-        entry.content = copies.save(self._store, data)
-        entry.marks = copies.marks_of(data)
+        data = content_of(self._store.root / path)
+        entry.content = save_copy(self._store, data)
+        entry.marks = marks_of(data)
         if entry.content != entry.newest_copy:
             self._saved_bytes += entry.size
         entry.newest_copy = entry.content
@@ -202,3 +205,49 @@ def folders_above(path: str) -> Iterator[str]:
     while end > 0:
         yield path[: end + 1]
         end = path.rfind("/", 0, end)
+
+
+MOST_COPY_BYTES = 10 * 1024**2
+# For all that is saved at one time, and for the whole loop.
+MOST_BYTES_AT_ONCE = 50 * 1024**2
+MOST_LOOP_BYTES = 200 * 1024**2
+MOST_FILES_AT_ONCE = 1000
+_COPIES_FOLDER = "ignored-copies"
+
+
+def content_of(path: Path) -> bytes:
+    """A file's bytes, or a link's target."""
+    return os.fsencode(path.readlink()) if path.is_symlink() else path.read_bytes()
+
+
+def name_of(data: bytes) -> str:
+    """The name that git gives this content, by which a checkpoint can be searched for it."""
+    return hashlib.sha1(b"blob %d\0%s" % (len(data), data), usedforsecurity=False).hexdigest()
+
+
+def line_set(data: bytes) -> set[bytes]:
+    """Also the runs between zero bytes, which serve as lines in a database."""
+    return {line.strip() for line in data.replace(b"\0", b"\n").split(b"\n")} - {b""}
+
+
+def mark_of(line: bytes) -> int:
+    return zlib.crc32(line)
+
+
+def marks_of(data: bytes) -> list[int]:
+    """Of the first line and the last. A file that lacks either does not have all the lines."""
+    text = data.replace(b"\0", b"\n").strip()
+    ends = (text.partition(b"\n")[0], text.rpartition(b"\n")[2])
+    return [mark_of(line.strip()) for line in ends]
+
+
+def save_copy(store: Store, data: bytes) -> str:
+    name = name_of(data)
+    if not (store.folder / _COPIES_FOLDER / name).exists():
+        (store.folder / _COPIES_FOLDER).mkdir(exist_ok=True)
+        store.write(f"{_COPIES_FOLDER}/{name}", data)
+    return name
+
+
+def read_copy(store: Store, name: str) -> bytes:
+    return (store.folder / _COPIES_FOLDER / name).read_bytes()

@@ -10,8 +10,8 @@ import time
 import psutil
 import pytest
 
-from autoloop.workspace.checkpoints.carrying import carry
-from autoloop.workspace.checkpoints.restoring import undo
+from autoloop.workspace.checkpoints.apply_changes import apply
+from autoloop.workspace.checkpoints.restore import undo
 from tests.workspace.conftest import contents
 from tests.workspace.working import Desk, text
 
@@ -22,7 +22,7 @@ KILLED = """
 import os, pickle, sys
 from autoloop.system.command import Terms
 from autoloop.modes.plan import closing
-from autoloop.workspace.checkpoints import carrying
+from autoloop.workspace.checkpoints import apply_changes
 mine, asked, left, action = pickle.loads(bytes.fromhex(sys.argv[1]))
 def count(event, _):
     global left
@@ -33,7 +33,8 @@ sys.addaudithook(count)
 if action == "commit":
     closing.perform(mine, asked, Terms(mine.root, 20, "loop"))
 else:
-    carrying.carry(mine, asked.attempt.spans, backwards=action == "out", can_undo=action != "out")
+    is_out = action == "out"
+    apply_changes.apply(mine, asked.attempt.spans, backwards=is_out, can_undo=not is_out)
 """
 SEEDS = range(int(os.environ.get("SEEDS", "4")))
 
@@ -65,14 +66,14 @@ def test_work_is_taken_out_brought_back_and_undone(desk):
     work_in_turns(desk)
     desk.agent({"plan.md": "notes"})
     whole = contents(desk.root)
-    out = carry(desk.store, desk.spans, backwards=True, sparing=["plan.md"])
+    out = apply(desk.store, desk.spans, backwards=True, sparing=["plan.md"])
     assert out.changed == ("a", "b", "b/c", "d/n")
     assert out.conflicts == ()
     assert (desk.root / "a").read_text() == text(l0="mine", l4="later")
     assert desk.status() == ["MM a", " M plan.md"]
-    assert carry(desk.store, desk.spans, backwards=True, sparing=["plan.md"]) == out
+    assert apply(desk.store, desk.spans, backwards=True, sparing=["plan.md"]) == out
     aside = contents(desk.root)
-    carry(desk.store, desk.spans, backwards=False, sparing=["plan.md"], can_undo=True)
+    apply(desk.store, desk.spans, backwards=False, sparing=["plan.md"], can_undo=True)
     assert contents(desk.root) == whole
     undo(desk.store)
     assert contents(desk.root) == aside
@@ -80,10 +81,10 @@ def test_work_is_taken_out_brought_back_and_undone(desk):
 
 def test_a_file_that_conflicts_is_left_and_named(desk):
     desk.agent({"a": text(l3="agent"), "b": "agent", "d/n": "new", "e": "new", "f": "new"})
-    carry(desk.store, desk.spans, backwards=True, sparing=())
+    apply(desk.store, desk.spans, backwards=True, sparing=())
     desk.write({"a": text(l3="mine"), "d": "mine", "e/x": "mine", "f": "mine", ".gitignore": "f"})
     before = contents(desk.root)
-    back = carry(desk.store, desk.spans, backwards=False, sparing=())
+    back = apply(desk.store, desk.spans, backwards=False, sparing=())
     assert back.changed == ("b",)
     assert back.conflicts == ("a", "d/n", "e", "f")
     assert contents(desk.root) | {"b": None} == before | {"b": None}
@@ -95,12 +96,12 @@ def test_a_killed_carry_is_finished_by_the_next(desk, seed):
     work_in_turns(desk)
     whole = contents(desk.root)
     kill(desk, dice.randrange(50, 190), "out")
-    assert carry(desk.store, desk.spans, backwards=True, sparing=()).conflicts == ()
+    assert apply(desk.store, desk.spans, backwards=True, sparing=()).conflicts == ()
     assert (desk.root / "a").read_text() == text(l0="mine", l4="later")
     assert desk.status() == ["MM a"]
     aside = contents(desk.root)
     kill(desk, dice.randrange(50, 190), "in")
-    assert carry(desk.store, desk.spans, backwards=False, can_undo=True).conflicts == ()
+    assert apply(desk.store, desk.spans, backwards=False, can_undo=True).conflicts == ()
     assert contents(desk.root) == whole
     undo(desk.store)
     assert contents(desk.root) == aside
@@ -142,5 +143,5 @@ def test_with_all_or_nothing_one_conflict_leaves_every_file_alone(desk):
     desk.agent({"a": text(l3="agent"), "b": "agent"})
     desk.write({"a": text(l3="mine")})
     before = contents(desk.root)
-    assert carry(desk.store, desk.spans, backwards=True, all_or_nothing=True).conflicts == ("a",)
+    assert apply(desk.store, desk.spans, backwards=True, all_or_nothing=True).conflicts == ("a",)
     assert contents(desk.root) == before

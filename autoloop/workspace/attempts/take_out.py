@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 from autoloop.core.attempt import Position
 from autoloop.workspace.attempts.ownership import Owned
 from autoloop.workspace.checkpoints.store import Store
-from autoloop.workspace.commits import cleaning
-from autoloop.workspace.commits.drafting import Draft
-from autoloop.workspace.commits.merging import ConflictError, Step, Version
+from autoloop.workspace.commits import repository as cleaning
 from autoloop.workspace.commits.repository import Repository
+from autoloop.workspace.commits.split_edits import Draft
+from autoloop.workspace.commits.versions import ConflictError, Step, Version
 
 
 def draft(

@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from autoloop.workspace import project
-from autoloop.workspace.checkpoints import listing
+from autoloop.workspace.checkpoints import project_files as listing
 from autoloop.workspace.checkpoints.store import Store
 
 # Ignored folders are opened, the shallowest first, until this many names have been read.
@@ -41,12 +41,12 @@ def is_generated(path: str) -> bool:
     return bool(_GENERATED.search(path))
 
 
-def of_project(store: Store, listed: Iterable[str]) -> Found:
+def find_ignored(store: Store, listed: Iterable[str]) -> Found:
     """From what git has `listed` as ignored."""
-    return within(store.root, listed, MOST_NAMES, listing.own_folders(store))
+    return open_folders(store.root, listed, MOST_NAMES, listing.own_folders(store))
 
 
-def within(
+def open_folders(
     root: Path, listed: Iterable[str], most_names: int, without: Collection[str] = ()
 ) -> Found:
     """Opens the folders among the `listed` paths."""

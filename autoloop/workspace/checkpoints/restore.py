@@ -15,14 +15,17 @@ from typing import Any
 from autoloop.core.errors import AutoloopError
 from autoloop.core.text import one_line
 from autoloop.system.retry import while_refused
-from autoloop.workspace.checkpoints import comparing, copying, listing, spelling, taking, writing
-from autoloop.workspace.checkpoints.comparing import EXECUTABLE, LINK, NO_FILE, Difference
-from autoloop.workspace.checkpoints.files import Files
+from autoloop.workspace import paths as spelling
+from autoloop.workspace.checkpoints import compare, held_files, take
+from autoloop.workspace.checkpoints import project_files as listing
+from autoloop.workspace.checkpoints import project_files as writing
+from autoloop.workspace.checkpoints.compare import EXECUTABLE, LINK, NO_FILE, Difference
+from autoloop.workspace.checkpoints.project_files import Files
 from autoloop.workspace.checkpoints.store import Point, Store
 from autoloop.workspace.git import paths_in
-from autoloop.workspace.ignored import rescuing
+from autoloop.workspace.ignored import rescue
 from autoloop.workspace.ignored.ledger import Ledger
-from autoloop.workspace.ignored.rescuing import Copy, Move
+from autoloop.workspace.ignored.rescue import Copy, Move
 
 
 @dataclass(frozen=True)
@@ -43,11 +46,11 @@ class Restored:
     has_undo: bool = False
 
 
-def restore(store: Store, name: str, paths: Sequence[str] = (), note: Any = None) -> Restored:
+def to_checkpoint(store: Store, name: str, paths: Sequence[str] = (), note: Any = None) -> Restored:
     """With `paths`, only those files and folders. Raises before any change if one is unknown."""
     with store.locked():
         work = _Restoring(store, name, paths)
-        work.rescue(rescuing.wanted(store, store.point(name), paths, is_start=work.is_to_start))
+        work.rescue(rescue.wanted(store, store.point(name), paths, is_start=work.is_to_start))
         _refuse_unknown(store, name, [path for path in paths if not work.touches(path)])
         return _undoably(store, work, note)
 
@@ -83,8 +86,8 @@ def _undoably(store: Store, work: _Restoring, note: Any) -> Restored:
 def note_for_undo(store: Store, before: str, paths: Sequence[str]) -> None:
     """For files that the caller has changed itself since the checkpoint `before`."""
     with store.locked():
-        now = store.point(taking.memo_of(store).point)
-        paths = [*paths, *(move.new for move in rescuing.moves_between(store.point(before), now))]
+        now = store.point(take.memo_of(store).point)
+        paths = [*paths, *(move.new for move in rescue.moves_between(store.point(before), now))]
         entry = {"before": before, "paths": paths, "note": None, "is_open": False}
         store.write("restores", json.dumps([*store.read("restores", []), entry]).encode())
 
@@ -92,7 +95,7 @@ def note_for_undo(store: Store, before: str, paths: Sequence[str]) -> None:
 def _is_as_left(store: Store, cut_off: dict[str, Any], entry: dict[str, Any]) -> bool:
     """False if the person has since worked on a file that the two restores touch."""
     pairs = [(cut_off[name], entry["before"]) for name in ("before", "goal")]
-    since, off_goal = comparing.between_each(store, pairs)
+    since, off_goal = compare.between_each(store, pairs)
     strays = {one.path for one in off_goal if one.status != "deleted" and one.new != one.old}
     suspects = ({*entry["paths"]} - {*cut_off["paths"]}) | (strays & {*cut_off["paths"]})
     return not any(one.new_kind and one.path in suspects for one in since)
@@ -118,7 +121,9 @@ def write_out(store: Store, point: Point, files: Sequence[Difference], root: Pat
     with _folders_for(store, point, (one.path for one in files), root):
         for one, data in zip(files, store.blobs([one.new for one in files]), strict=True):
             mode = modes.get(one.path, point.usual(is_executable=one.new_kind == EXECUTABLE))
-            writing.put(root / one.path, data, stat.S_IFLNK if one.new_kind == LINK else mode)
+            writing.write_whole(
+                root / one.path, data, stat.S_IFLNK if one.new_kind == LINK else mode
+            )
 
 
 @contextmanager
@@ -143,7 +148,7 @@ def standing_at(store: Store, paths: Iterable[str]) -> dict[str, list[str]]:
     """
     files = Files(store.root)
     disk = spelling.Spelling(store.root)
-    mismatches = taking.memo_of(store).mismatches or {}
+    mismatches = take.memo_of(store).mismatches or {}
     return {
         path: [
             spelling.as_held(disk.on_disk(way), mismatches)
@@ -163,10 +168,10 @@ class _Restoring:
         self._paths = set(paths)
         self._is_exact = is_exact
         self.goal = name
-        self.before = taking.take_locked(store)
-        self.is_to_start = name == taking.memo_of(store).first
+        self.before = take.checkpoint_locked(store)
+        self.is_to_start = name == take.memo_of(store).first
         self._ledger = Ledger(store)
-        moves = rescuing.moves_between(store.point(self.before), self._point)
+        moves = rescue.moves_between(store.point(self.before), self._point)
         self.moves = [one for one in moves if self._is_named(one.old) or self._is_named(one.new)]
         self._moved: list[Move] = []
         self._copies: list[Copy] = []
@@ -174,7 +179,7 @@ class _Restoring:
         # Something that git ignores may stand where a file is to go.
         unsaved = self._make_plan()
         if unsaved:
-            self.before = taking.take_locked(store, unsaved)
+            self.before = take.checkpoint_locked(store, unsaved)
             self._make_plan()
 
     def _is_named(self, path: str) -> bool:
@@ -183,7 +188,7 @@ class _Restoring:
 
     def _make_plan(self) -> set[str]:
         """Returns the files that it would overwrite, and that no checkpoint holds."""
-        differences = comparing.between(self._store, self.before, self.goal)
+        differences = compare.between(self._store, self.before, self.goal)
         named = [one for one in differences if self._is_named(one.path)]
         written = {one.path for one in named if one.status != "deleted"}
         held = {one.path for one in differences if one.status == "deleted"}
@@ -216,18 +221,18 @@ class _Restoring:
         held = {
             one.path
             for name in (self.before, self.goal)
-            for one in copying.files(self._store, name, paths if len(paths) < 100 else None)
+            for one in held_files.files(self._store, name, paths if len(paths) < 100 else None)
         }
         # A file that is asked for by name gets its saved lines, not those of what it has become.
         by_name = self._paths.intersection(paths) - held
         if by_name and self.moves:
-            spoilt = rescuing.overwritten(self._store, self._ledger)
+            spoilt = rescue.overwritten(self._store, self._ledger)
             by_name &= {entry.origin for entry in spoilt}
             self.moves = [move for move in self.moves if move.new not in by_name]
         # One that is about to move there is as it was found, and is not rolled back as well.
         held |= {move.new for move in self.moves if os.path.lexists(self._store.root / move.old)}
         wanted = [copy for copy in copies if copy.path not in held]
-        self._copies, self.overwritten, passed_over = rescuing.save_present(self._store, wanted)
+        self._copies, self.overwritten, passed_over = rescue.save_present(self._store, wanted)
         self.passed_over += passed_over
 
     def touches(self, path: str) -> bool:
@@ -242,7 +247,9 @@ class _Restoring:
         rescued = self._write_copies()
         self.passed_over += self._stuck()
         changed = [one for one in self.plan if one.path not in {*spared, *self.passed_over}]
-        after = taking.take_locked(store, [one.path for one in changed if one.status != "deleted"])
+        after = take.checkpoint_locked(
+            store, [one.path for one in changed if one.status != "deleted"]
+        )
         return Restored(
             self.before,
             after,
@@ -264,11 +271,11 @@ class _Restoring:
         if rules and deleting and not is_known:
             first = [one for one in self.plan if one in rules or one.path in self._in_the_way]
             self._apply(first)
-            memo = taking.memo_of(store)
-            listed = paths_in(listing.of_project(store, memo.nested, memo.crowded))
+            memo = take.memo_of(store)
+            listed = paths_in(listing.list_files(store, memo.nested, memo.crowded))
             spared = deleting - {*listed, *(one.path for one in rules)}
         if not self._ledger.is_complete:
-            unseen = set(taking.were_ignored(store, deleting))
+            unseen = set(take.were_ignored(store, deleting))
         else:
             unseen = {path for path in deleting if self._ledger.holder_of(path)}
         self.passed_over += unseen - spared
@@ -284,12 +291,12 @@ class _Restoring:
         """Deletes first, so that a file can take a folder's place, or another case of its name."""
         store = self._store
         root = store.root
-        rescuing.announce(store, self.moves)
+        rescue.announce(store, self.moves)
         deleting = [one.path for one in plan if one.new_kind == NO_FILE]
         standing = standing_at(store, deleting)
         for path in deleting:
             if path in standing[path]:
-                writing.remove(root / path)
+                writing.remove_file(root / path)
                 _remove_empty_folders(root, path)
         adding = [one.path for one in plan if one.status == "added"]
         _respell_folders(root, deleting, adding)
@@ -306,7 +313,7 @@ class _Restoring:
                 to_write.append(one)
             else:
                 self.passed_over.append(one.path)
-        with writing.into_project(store, (one.path for one in to_write)):
+        with writing.noting_drafts(store, (one.path for one in to_write)):
             write_out(store, self._point, to_write, root)
 
     def _move_ignored(self) -> None:
@@ -320,7 +327,7 @@ class _Restoring:
                 self._moved.append(move)
             is_free = spelling.fold(old) == spelling.fold(new) and not self._is_there(new)
             is_free = is_free or not os.path.lexists(root / new)
-            if is_there and is_free and rescuing.has_room(Files(root), new):
+            if is_there and is_free and rescue.has_room(Files(root), new):
                 makes_folder = not (root / new).parent.exists()
                 with _folders_for(self._store, self._point, [new], root):
                     while_refused((root / old).rename, root / new)
@@ -345,11 +352,11 @@ class _Restoring:
         copies = [
             copy
             for copy in self._copies
-            if rescuing.has_room(files, copy.path)
+            if rescue.has_room(files, copy.path)
             if copy.path in saved or not files.status(copy.path)
         ]
         with _unlocked(self._store.root, (copy.path for copy in copies)):
-            rescuing.write(self._store, copies)
+            rescue.write(self._store, copies)
         return tuple(sorted(copy.path for copy in copies))
 
 

@@ -9,8 +9,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from autoloop.workspace.checkpoints import comparing
-from autoloop.workspace.checkpoints.comparing import NO_FILE, lines_of
+from autoloop.workspace.checkpoints import compare
+from autoloop.workspace.checkpoints.compare import NO_FILE, lines_of
 from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.git import paths_in
 
@@ -45,7 +45,7 @@ def steps_of(store: Store, spans: Sequence[Span]) -> tuple[dict[str, list[Step]]
     """What the spans did to each file, and the changed files that no checkpoint holds."""
     steps: dict[str, list[Step]] = {}
     unheld = set()
-    for differences in comparing.between_each(store, spans):
+    for differences in compare.between_each(store, spans):
         for one in differences:
             if not one.is_held:
                 unheld.add(one.path)

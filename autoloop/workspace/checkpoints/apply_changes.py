@@ -9,20 +9,20 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any
 
-from autoloop.workspace.checkpoints import restoring, taking
+from autoloop.workspace.checkpoints import restore, take
 from autoloop.workspace.checkpoints.store import Point, Store
-from autoloop.workspace.commits import merging
-from autoloop.workspace.commits.merging import ABSENT, ConflictError, Objects, Span, Version
-from autoloop.workspace.ignored import rescuing
+from autoloop.workspace.commits import versions
+from autoloop.workspace.commits.versions import ABSENT, ConflictError, Objects, Span, Version
+from autoloop.workspace.ignored import rescue
 from autoloop.workspace.ignored.ledger import Ledger
-from autoloop.workspace.ignored.rescuing import Move
+from autoloop.workspace.ignored.rescue import Move
 
 # The latest carry, by which a second try knows what the first has done.
 _JOURNAL = "carrying"
 
 
 @dataclass(frozen=True)
-class Carried:
+class Applied:
     # The checkpoints of the files just before, and just after.
     before: str
     after: str
@@ -33,7 +33,7 @@ class Carried:
     moved: tuple[tuple[str, str], ...] = ()
 
 
-def carry(
+def apply(
     store: Store,
     spans: Sequence[Span],
     *,
@@ -41,7 +41,7 @@ def carry(
     sparing: Collection[str] = (),
     can_undo: bool = False,
     all_or_nothing: bool = False,
-) -> Carried:
+) -> Applied:
     """Spans go in the order of time. With `can_undo`, `restoring.undo` reverses it.
 
     With `all_or_nothing`, no file is changed if any conflicts.
@@ -49,7 +49,7 @@ def carry(
     if backwards:
         spans = [(new, old) for old, new in reversed(spans)]
     with store.locked():
-        steps, conflicts = merging.steps_of(store, spans)
+        steps, conflicts = versions.steps_of(store, spans)
         steps = {path: each for path, each in steps.items() if path not in sparing}
         present, files = _present(store, steps)
         asked = json.dumps(list(spans))
@@ -72,31 +72,31 @@ def carry(
         moves = _moves(store, spans, point)
         conflicts |= _crowded_out(files, goals) | _occupied(store, files, goals, moves)
         if all_or_nothing and conflicts - {*sparing}:
-            return Carried(present, present, (), tuple(sorted(conflicts - {*sparing})))
+            return Applied(present, present, (), tuple(sorted(conflicts - {*sparing})))
         goals = {path: goal for path, goal in goals.items() if path not in conflicts}
         moves = [move for move in moves if move.old not in conflicts]
         before = journal["before"] if begun else present
         journal = {"asked": asked, "before": before, "goals": goals}
         store.write(_JOURNAL, json.dumps(journal).encode())
         target = _with_files(store, point, files, goals, spans)
-        target_name = store.keep_point(replace(target, moved=rescuing.with_moves(point, moves)))
+        target_name = store.keep_point(replace(target, moved=rescue.with_moves(point, moves)))
         paths = [*goals, *(move.new for move in moves)]
-        put = restoring.put_locked(store, target_name, paths, can_undo=can_undo)
+        put = restore.put_locked(store, target_name, paths, can_undo=can_undo)
     conflicts = (conflicts | {*put.passed_over}) - {*sparing}
     changed = {one.path for one in put.changed} | (begun.keys() & goals.keys())
-    return Carried(before, put.after, tuple(sorted(changed)), tuple(sorted(conflicts)), put.moved)
+    return Applied(before, put.after, tuple(sorted(changed)), tuple(sorted(conflicts)), put.moved)
 
 
 def _present(store: Store, paths: Collection[str]) -> tuple[str, dict[str, Version]]:
     """With those of `paths` that git ignores by now, unless they are the person's."""
 
     def taken(also: Collection[str]) -> tuple[str, dict[str, Version]]:
-        name = taking.take_locked(store, also)
-        return name, merging.tree_entries(store.git("ls-tree", "-rz", store.point(name).tree))
+        name = take.checkpoint_locked(store, also)
+        return name, versions.tree_entries(store.git("ls-tree", "-rz", store.point(name).tree))
 
     name, files = taken(())
     ledger = Ledger(store)
-    standing = {path for found in restoring.standing_at(store, paths).values() for path in found}
+    standing = {path for found in restore.standing_at(store, paths).values() for path in found}
     unsaved = [path for path in standing - files.keys() if not ledger.holder_of(path)]
     return taken(unsaved) if unsaved else (name, files)
 
@@ -105,10 +105,10 @@ def _moves(store: Store, spans: Sequence[Span], present: Point) -> list[Move]:
     """Where the spans took the person's ignored files, unless someone has moved them since."""
     goal = present
     for old, new in spans:
-        for move in rescuing.moves_between(store.point(old), store.point(new)):
+        for move in rescue.moves_between(store.point(old), store.point(new)):
             if goal.moved.get(move.number, [move.origin])[-1] == move.old:
-                goal = replace(goal, moved=rescuing.with_moves(goal, [move]))
-    return rescuing.moves_between(present, goal)
+                goal = replace(goal, moved=rescue.with_moves(goal, [move]))
+    return rescue.moves_between(present, goal)
 
 
 def _occupied(
@@ -119,7 +119,7 @@ def _occupied(
     arriving |= {move.new.removesuffix("/"): move.old for move in moves}
     leaving = {path for path, goal in goals.items() if goal == ABSENT}
     leaving |= {move.old for move in moves}
-    standing = restoring.standing_at(store, arriving)
+    standing = restore.standing_at(store, arriving)
     return {arriving[path] for path, found in standing.items() if not leaving.issuperset(found)}
 
 
@@ -154,7 +154,7 @@ def _with_files(
     index = secrets.token_hex(6)  # the next checkpoint deletes it
     store.git("read-tree", point.tree, index=index)
     store.git(
-        "update-index", "-z", "--index-info", index=index, given=merging.index_info(goals, 40)
+        "update-index", "-z", "--index-info", index=index, given=versions.index_info(goals, 40)
     )
     tree = store.git("write-tree", index=index).decode().strip()
     modes = store.modes(point)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from autoloop.workspace import git
-from autoloop.workspace.checkpoints.comparing import NO_FILE, Difference
+from autoloop.workspace.checkpoints.compare import NO_FILE, Difference
 from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.git import as_input, paths_in
 
@@ -100,3 +100,10 @@ def copy_repository(project: Path, copy: Path) -> None:
     (own / "info").mkdir(exist_ok=True)
     with suppress(FileNotFoundError):
         shutil.copyfile(project / excluded.rstrip("\n"), own / "info/exclude")
+
+
+def content_names(store: Store, name: str) -> dict[str, str]:
+    """By path, git's name for each file's content."""
+    listed = paths_in(store.git("ls-tree", "-r", "-z", store.point(name).tree))
+    entries = (entry.partition("\t") for entry in listed)
+    return {path: about[12:] for about, _, path in entries if about.startswith("100")}

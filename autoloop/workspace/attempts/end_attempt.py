@@ -17,17 +17,18 @@ from autoloop.core.closing import Closed, Closing, Objection
 from autoloop.core.text import names
 from autoloop.system.command import CommandOptions
 from autoloop.workspace import git, ignored_files, project
-from autoloop.workspace.attempts import lacking, ownership, position, submodules, taking_back
+from autoloop.workspace.attempts import missing_files, ownership, position, submodules, take_out
 from autoloop.workspace.attempts.ownership import Owned, Sorter
 from autoloop.workspace.byproducts import no_work
-from autoloop.workspace.checkpoints import carrying, restoring, taking
-from autoloop.workspace.checkpoints.copying import File
+from autoloop.workspace.checkpoints import apply_changes, restore, take
+from autoloop.workspace.checkpoints.held_files import File
 from autoloop.workspace.checkpoints.store import Store
-from autoloop.workspace.commits import drafting, history, hooks, merging, starting
-from autoloop.workspace.commits.committing import Committed, Committer, Refused
-from autoloop.workspace.commits.drafting import Draft, Rewrite, Work
-from autoloop.workspace.commits.merging import Span, Step
+from autoloop.workspace.commits import committer as committing
+from autoloop.workspace.commits import history, readiness, split_edits, versions
+from autoloop.workspace.commits.committer import Committed, Committer, Refused
 from autoloop.workspace.commits.repository import Repository
+from autoloop.workspace.commits.split_edits import Draft, Rewrite, Work
+from autoloop.workspace.commits.versions import Span, Step
 from autoloop.workspace.git import paths_in
 
 # It is held while an attempt ends, so that one ending waits for another, in whichever process.
@@ -90,7 +91,7 @@ class Ending:
             if self.tick and closed.has_ended:
                 self.tick.make()
             # A commit has just looked at what git ignores, and only a hook can have written since.
-            has_hook = repository and repository.has_hook(hooks.FOR_FILES)
+            has_hook = repository and repository.has_hook(committing.FILES_HOOK)
             return self._result(closed, has_just_looked=bool(closed.commit and not has_hook))
 
     def discard(self) -> Closed:
@@ -132,7 +133,7 @@ class Ending:
 
     def _steps(self, spans: Sequence[Span]) -> tuple[dict[str, list[Step]], set[str]]:
         """What the work did to each file, and the changed files that no checkpoint holds."""
-        steps, unheld = merging.steps_of(self.store, spans)
+        steps, unheld = versions.steps_of(self.store, spans)
         spared = self._no_work({*steps, *unheld})
         return {path: each for path, each in steps.items() if path not in spared}, unheld - spared
 
@@ -153,14 +154,14 @@ class Ending:
             return Closed(objection=Objection.WITHDRAWN)
 
         work, absent = self._work(repository, owned, now)
-        draft = drafting.draft(self.store, repository, work, now.head)
+        draft = split_edits.draft(self.store, repository, work, now.head)
         if draft.tangled:
             return Closed(error=_tangled(draft))
         uncommitted: set[str] = set()
-        if self.closing.passed or owned.unclear or repository.has_hook(hooks.FOR_FILES):
+        if self.closing.passed or owned.unclear or repository.has_hook(committing.FILES_HOOK):
             uncommitted = repository.uncommitted()
         others = uncommitted - self._no_work(uncommitted)
-        lacks = lacking.Lacks(
+        lacks = missing_files.Lacks(
             self.store,
             repository,
             self.closing,
@@ -177,7 +178,7 @@ class Ending:
 
         # A hook that stages or formats the plan has to find in the file what the commit has.
         # Without such a hook the tick follows the commit.
-        early_tick = self.tick if repository.has_hook(hooks.FOR_FILES) else None
+        early_tick = self.tick if repository.has_hook(committing.FILES_HOOK) else None
         closed = Closed()
         try:
             if early_tick:
@@ -199,7 +200,7 @@ class Ending:
         rewrite = self.tick.rewrite if self.tick else None
         apart = nested.inside | {rewrite.new_path} if rewrite else nested.inside
         # A rule may have come after the file did.
-        created = [path for path in steps.keys() - apart if steps[path][0][0] == merging.ABSENT]
+        created = [path for path in steps.keys() - apart if steps[path][0][0] == versions.ABSENT]
         ignored = repository.ignored(created)
         work = Work(
             {path: steps[path] for path in steps if not (path in apart or path in ignored)},
@@ -211,10 +212,10 @@ class Ending:
             self.closing.outset,
             is_as_left=len(owned.spans) == 1 and owned.spans[0][1] == self.closing.latest,
         )
-        absent = dict.fromkeys(nested.uncommitted, lacking.NESTED)
-        absent |= dict.fromkeys(sorted(ignored), lacking.IGNORED)
+        absent = dict.fromkeys(nested.uncommitted, missing_files.NESTED)
+        absent |= dict.fromkeys(sorted(ignored), missing_files.IGNORED)
         if unheld:
-            absent |= dict.fromkeys(unheld & repository.uncommitted(), lacking.TOO_LARGE)
+            absent |= dict.fromkeys(unheld & repository.uncommitted(), missing_files.TOO_LARGE)
         return work, absent
 
     def _commit_through_hooks(
@@ -231,19 +232,25 @@ class Ending:
         result = committer.commit(draft, closing.message, mark, uncommitted)
         by_hooks: tuple[str, ...] = ()
         if isinstance(result, Refused) and result.rewritten:
-            meanwhile = (closing.latest, taking.take(self.store))
+            meanwhile = (closing.latest, take.checkpoint(self.store))
             by_hooks = ownership.only(self.store, meanwhile, result.rewritten)
             owned.spans.append(by_hooks)
             work, _ = self._work(committer.repository, owned, now)
             if work.rewrite and work.rewrite.path in result.whole:
                 mended = (self.store.root / work.rewrite.path).read_bytes()
                 work = replace(work, rewrite=replace(work.rewrite, edit=lambda _: mended))
-            draft = drafting.draft(self.store, committer.repository, work, now.head)
-            if result.hook == hooks.FOR_FILES and not draft.tangled and self.checks.still_pass():
+            draft = split_edits.draft(self.store, committer.repository, work, now.head)
+            if (
+                result.hook == committing.FILES_HOOK
+                and not draft.tangled
+                and self.checks.still_pass()
+            ):
                 result = committer.commit(draft, closing.message, mark, uncommitted)
         if isinstance(result, Committed):
             return Closed(result.id, result.files, _about_hooks(result), tuple(owned.spans))
-        objection = Objection.TO_FILES if result.hook == hooks.FOR_FILES else Objection.TO_MESSAGE
+        objection = (
+            Objection.TO_FILES if result.hook == committing.FILES_HOOK else Objection.TO_MESSAGE
+        )
         return Closed(objection=objection, refusal=result.said, by_hooks=by_hooks)
 
     def _exposed(self, work: Work) -> str:
@@ -267,7 +274,7 @@ class Ending:
         if committer:
             committer.finish_earlier()
             now = position.read(store.root)
-            obstacle = self._obstacle(now) or starting.unmerged(store.root)
+            obstacle = self._obstacle(now) or readiness.unmerged(store.root)
             if obstacle:
                 return Closed(error=obstacle)
 
@@ -278,7 +285,7 @@ class Ending:
         draft = Draft("")
         if repository and now:
             since = now.head if closing.attempt.head is None else closing.attempt.head
-            draft = taking_back.draft(
+            draft = take_out.draft(
                 store, repository, owned, steps, since, now, may_commit=closing.commits
             )
         unclear.update(draft.tangled)
@@ -288,7 +295,7 @@ class Ending:
 
         changed = ownership.changed_paths(store, owned.spans)
         sparing = self._no_work(changed) - self._deleted_byproducts(owned)
-        carried = carrying.carry(
+        carried = apply_changes.apply(
             store, owned.spans, backwards=True, sparing=sparing, all_or_nothing=True
         )
         if carried.conflicts:
@@ -304,9 +311,9 @@ class Ending:
         """They come back, since a file that appeared while the checks ran may be the person's."""
         if not self.closing.byproducts:
             return set()
-        steps, _ = merging.steps_of(self.store, owned.spans)
+        steps, _ = versions.steps_of(self.store, owned.spans)
         known = steps.keys() & self.closing.byproducts
-        return {path for path in known if steps[path][-1][1] == merging.ABSENT}
+        return {path for path in known if steps[path][-1][1] == versions.ABSENT}
 
     def _revert(self, committer: Committer, draft: Draft, owned: Owned, closed: Closed) -> Closed:
         """As with `git revert`, no hook is asked about going back to what it has passed before."""
@@ -331,7 +338,7 @@ class Ending:
         built = sorted(tracked.intersection(self.closing.built))
         if built:
             with self.store.locked():
-                restoring.put_locked(self.store, owned.spans[0][0], built, can_undo=False)
+                restore.put_locked(self.store, owned.spans[0][0], built, can_undo=False)
 
 
 def _about_hooks(made: Committed) -> str:
@@ -358,13 +365,13 @@ def taken_out_for_a_while(
 ) -> Iterator[None]:
     """The work stays out if the loop stops meanwhile, since the stop may have discarded it."""
     with store.locked(_LOCK):
-        carrying.carry(store, spans, backwards=True, sparing=sparing)
+        apply_changes.apply(store, spans, backwards=True, sparing=sparing)
     try:
         yield
     finally:
         with store.locked(_LOCK):
             if not (terms.is_called_off() or store.read(_DISCARDED, "") == mark):
-                carrying.carry(store, spans, backwards=False, sparing=sparing)
+                apply_changes.apply(store, spans, backwards=False, sparing=sparing)
 
 
 def wait_for(store: Store) -> None:

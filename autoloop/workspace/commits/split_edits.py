@@ -8,16 +8,17 @@ from dataclasses import dataclass, field
 
 from autoloop.core.errors import AutoloopError
 from autoloop.workspace.checkpoints.store import Store
-from autoloop.workspace.commits import cleaning, indexes, separating
-from autoloop.workspace.commits.merging import (
+from autoloop.workspace.commits import indexes
+from autoloop.workspace.commits import repository as cleaning
+from autoloop.workspace.commits.repository import Repository
+from autoloop.workspace.commits.versions import (
     ABSENT,
     ConflictError,
+    Objects,
     Step,
     Version,
     has_most_of,
 )
-from autoloop.workspace.commits.repository import Repository
-from autoloop.workspace.commits.separating import File
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Draft:
 
 def draft(store: Store, repository: Repository, work: Work, parent: str) -> Draft:
     """The commit on top of `parent` that has the work, and nothing of the person's."""
-    result = Draft(parent, indexes.content(repository))
+    result = Draft(parent, indexes.index_content(repository))
     objects = repository.objects
     steps = work.steps
     rewrite = work.rewrite
@@ -95,12 +96,12 @@ def draft(store: Store, repository: Repository, work: Work, parent: str) -> Draf
         if path in on_disk and on_disk[path].id != now.id:
             now = Version(now.mode, on_disk[path].id) if now.is_file else on_disk[path]
             now = now if now.id else ABSENT
-        each = separating.not_undone(objects, each, now)
+        each = not_undone(objects, each, now)
         if not each:
             continue
         is_intended = head[path] == ABSENT and staged[path].id == repository.empty
         is_agents = is_intended or (path, staged[path]) in work.agent_staged
-        file = File(objects, each, first[path], head[path], staged[path], is_agents)
+        file = _SharedFile(objects, each, first[path], head[path], staged[path], is_agents)
         try:
             if path in repository.unmerged or _is_made_from(file, gone):
                 raise ConflictError
@@ -108,7 +109,7 @@ def draft(store: Store, repository: Repository, work: Work, parent: str) -> Draf
             own = theirs.get(path)
             if own:
                 committed = file.without((own[0], clean[path, own[1]]), committed)
-            if separating.is_undone(objects, (head[path], committed), now):
+            if is_undone(objects, (head[path], committed), now):
                 raise ConflictError
             result.put(path, (head[path], committed), (staged[path], file.for_index(committed)))
             if path in result.commit and committed.id != now.id:
@@ -198,7 +199,7 @@ def _uncommitted_and_gone(
     return found
 
 
-def _is_made_from(file: File, gone: Sequence[Step]) -> bool:
+def _is_made_from(file: _SharedFile, gone: Sequence[Step]) -> bool:
     """Whether a new file would commit the uncommitted work of one that is gone.
 
     The agent may have edited it since, or have committed the new name itself.
@@ -211,3 +212,101 @@ def _is_made_from(file: File, gone: Sequence[Step]) -> bool:
         file.goal.id == found.id or has_most_of(to_commit, (read(committed), read(found)))
         for committed, found in gone
     )
+
+
+@dataclass(frozen=True)
+class _SharedFile:
+    """All as the project's repository would hold it."""
+
+    objects: Objects
+    # The agent's changes, in the order in which it made them.
+    steps: list[Step]
+    # In HEAD when the task began, in HEAD now, and in the index.
+    first: Version
+    head: Version
+    staged: Version
+    # Whether that was staged in one of the attempt's turns.
+    is_staged_by_agent: bool
+
+    @property
+    def goal(self) -> Version:
+        """With the person's work in it."""
+        return self.steps[-1][1]
+
+    def for_commit(self, on_disk: Version) -> Version:
+        """Raises ConflictError."""
+        if self.head == self.first:
+            return self._applied(self.head)
+        if self.head == self.goal:
+            return self.head
+        # Commits were made meanwhile, and may hold any draft of the agent's.
+        with suppress(ConflictError):
+            if self._undoes_nothing(replayed := self._replayed(), on_disk):
+                return replayed
+        return self._applied(self.head)
+
+    def without(self, uncommitted: Step, committed: Version) -> Version:
+        """Raises ConflictError. An agent that pops a stash seems to write the person's lines."""
+        read = self.objects.read
+        (old, new) = uncommitted
+        if has_most_of((read(self.head), read(committed)), (read(old), read(new))):
+            return self.objects.merged(new, committed, old)
+        return committed
+
+    def for_index(self, committed: Version) -> Version:
+        """Raises ConflictError."""
+        if self.staged in (self.head, committed):
+            return committed
+        is_agents = self.is_staged_by_agent or self.staged == self.goal
+        if is_agents and self.goal == committed:
+            return committed
+        with suppress(ConflictError):
+            return self.objects.merged(self.head, self.staged, committed)
+        try:
+            return self._applied(self.staged)
+        except ConflictError:
+            if is_agents:  # a draft of the agent's, which took the person's lines along
+                return self.goal
+            raise
+
+    def _applied(self, onto: Version) -> Version:
+        return self.objects.applied(onto, self.steps)
+
+    def _replayed(self) -> Version:
+        """From the task's beginning, with those of the person's changes that are committed."""
+        result = last = self.first
+        for old, new in self.steps:
+            if self._is_committed(last, old):
+                result = self.objects.merged(last, result, old)
+            result = self.objects.merged(old, result, new)
+            last = new
+        return result
+
+    def _is_committed(self, old: Version, new: Version) -> bool:
+        try:
+            return self.objects.merged(old, self.head, new) == self.head
+        except ConflictError:
+            return False
+
+    def _undoes_nothing(self, result: Version, on_disk: Version) -> bool:
+        """A line on which HEAD and the work tree agree is someone's committed work."""
+        lines = self.objects.lines
+        ours = lines(result)
+        head = lines(self.head)
+        there = lines(on_disk)
+        dropped = (head & there) - ours
+        revived = ours - (head | there)
+        return not (dropped or revived)
+
+
+def not_undone(objects: Objects, steps: list[Step], on_disk: Version) -> list[Step]:
+    """Without the steps that someone has taken out of the file again, as `git stash` would."""
+    return [step for step in steps if not is_undone(objects, step, on_disk)]
+
+
+def is_undone(objects: Objects, step: Step, on_disk: Version) -> bool:
+    """Whether the file lacks a change that would still fit into it."""
+    try:
+        return objects.merged(step[0], on_disk, step[1]).id != on_disk.id
+    except ConflictError:  # someone has gone on from there
+        return False

@@ -17,14 +17,14 @@ from autoloop.core.closing import Closed, Closing, Objection
 from autoloop.core.text import names
 from autoloop.loop.rules import tampering
 from autoloop.workspace import ignored_files
-from autoloop.workspace.attempts import calls
-from autoloop.workspace.checkpoints import copying
-from autoloop.workspace.checkpoints.copying import File
-from autoloop.workspace.checkpoints.files import SMALL_BYTES
+from autoloop.workspace.attempts import tool_calls
+from autoloop.workspace.checkpoints import held_files
+from autoloop.workspace.checkpoints.held_files import File
+from autoloop.workspace.checkpoints.project_files import SMALL_BYTES
 from autoloop.workspace.checkpoints.store import Store
-from autoloop.workspace.commits.drafting import Draft
-from autoloop.workspace.commits.merging import ABSENT, SUBMODULE, Version
 from autoloop.workspace.commits.repository import Repository
+from autoloop.workspace.commits.split_edits import Draft
+from autoloop.workspace.commits.versions import ABSENT, SUBMODULE, Version
 
 IGNORED = "git ignores"
 TOO_LARGE = "too large for a checkpoint, unreadable, or a copy of an ignored file"
@@ -100,7 +100,7 @@ class Lacks:
         written = ignored_files.written(self.store)
         if not (written.new or written.changed or written.generated):
             return set(), set()
-        made_calls = calls.read(self.store)
+        made_calls = tool_calls.read(self.store)
         named = {
             path
             for path in written.changed
@@ -120,7 +120,7 @@ class Lacks:
     @cached_property
     def _suffixes(self) -> set[str]:
         """Those of the project's own files."""
-        paths = copying.paths(self.store, self.closing.latest)
+        paths = held_files.paths(self.store, self.closing.latest)
         return {PurePosixPath(path).suffix for path in paths} - {""}
 
     def _fails_without(self, paths: Collection[str]) -> bool:
@@ -128,7 +128,7 @@ class Lacks:
         if not (paths and self.closing.passed):
             return False
         first = self.closing.attempt.stretches[0].before
-        held = copying.files(self.store, first, paths)
+        held = held_files.files(self.store, first, paths)
         contents = self.store.blobs([one.new for one in held])
         files: dict[str, File | None] = dict.fromkeys(paths)
         for one, data in zip(held, contents, strict=True):

@@ -14,11 +14,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from autoloop.workspace.checkpoints.files import MOST_FILE_BYTES, Files
-from autoloop.workspace.checkpoints.spelling import Spelling
+from autoloop.workspace.checkpoints.project_files import MOST_FILE_BYTES, Files
 from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.git import paths_in
-from autoloop.workspace.ignored import copies, finding
+from autoloop.workspace.ignored import ledger as copies
+from autoloop.workspace.ignored import scan
 from autoloop.workspace.ignored.ledger import (
     Entry,
     Ledger,
@@ -27,6 +27,7 @@ from autoloop.workspace.ignored.ledger import (
     folders_above,
     status_of,
 )
+from autoloop.workspace.paths import Spelling
 
 # How many files are asked where their folder went, or compared to tell that it was copied.
 _SAMPLE = 20
@@ -227,7 +228,7 @@ class Follower:
             data = copies.content_of(root / new)
             return copies.name_of(data) == entry.content and self._is_private(data)
         status = status_of(self._files, old)
-        is_large = entry.size > copies.MOST_FILE_BYTES
+        is_large = entry.size > copies.MOST_COPY_BYTES
         if not status:
             return is_large
         if not (entry.is_as_noted(status) and filecmp.cmp(root / old, root / new, shallow=False)):
@@ -245,17 +246,17 @@ class Follower:
         entry = self._ledger.entries.get(old)
         if not entry:
             return False
-        if not entry.content or size > 2 * copies.MOST_FILE_BYTES:
-            is_large = min(entry.size, size) > copies.MOST_FILE_BYTES / 2
-            return is_large or (_name_of(old) == _name_of(new) and not finding.is_generated(old))
-        words = _words_of(copies.read(self._store, entry.content))
+        if not entry.content or size > 2 * copies.MOST_COPY_BYTES:
+            is_large = min(entry.size, size) > copies.MOST_COPY_BYTES / 2
+            return is_large or (_name_of(old) == _name_of(new) and not scan.is_generated(old))
+        words = _words_of(copies.read_copy(self._store, entry.content))
         shared = words & _words_of(copies.content_of(self._store.root / new))
         return 2 * _weight(shared) >= _weight(words) and self._are_private(shared, old, new)
 
     def _most_alike(self, path: str) -> str | None:
         """The person's file from which this one was made, by a copy or a move and then an edit."""
         data = copies.content_of(self._store.root / path)
-        lines = copies.lines_of(data)
+        lines = copies.line_set(data)
         # A file that is missing, or has the same name, may have been edited more freely. Beside
         # any other, a file with only some of its lines is new: an example has all but the secrets.
         continued = {old for line in lines for old in self._missing_by_line.get(line, ())}
@@ -281,8 +282,8 @@ class Follower:
 
     def _saved_lines(self, entry: Entry) -> set[bytes]:
         if entry.content not in self._lines_by_copy:
-            self._lines_by_copy[entry.content] = copies.lines_of(
-                copies.read(self._store, entry.content)
+            self._lines_by_copy[entry.content] = copies.line_set(
+                copies.read_copy(self._store, entry.content)
             )
         return self._lines_by_copy[entry.content]
 
@@ -303,7 +304,7 @@ class Follower:
         names = {self._last_files[path] for path in paths if path in self._last_files}
         pieces: set[bytes] = set()
         for data in self._store.blobs(sorted(names)):
-            pieces |= copies.lines_of(data) | _words_of(data)
+            pieces |= copies.line_set(data) | _words_of(data)
         return pieces
 
     def _is_copy_of_folder(self, old: str, new: str, added: Iterable[str]) -> bool:

@@ -10,7 +10,7 @@ import json
 import os
 import secrets
 import shutil
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
@@ -18,13 +18,16 @@ from pathlib import Path, PurePosixPath
 from autoloop.core.attempt import Taken
 from autoloop.core.errors import AutoloopError
 from autoloop.core.text import one_line
-from autoloop.workspace import env_files, project
-from autoloop.workspace.checkpoints import listing, pruning, seeding, spelling, writing
-from autoloop.workspace.checkpoints.files import Files
+from autoloop.workspace import env_files, git, project
+from autoloop.workspace import paths as spelling
+from autoloop.workspace.checkpoints import disk_quota
+from autoloop.workspace.checkpoints import project_files as listing
+from autoloop.workspace.checkpoints import project_files as writing
+from autoloop.workspace.checkpoints.project_files import Files
 from autoloop.workspace.checkpoints.store import Point, Store
 from autoloop.workspace.git import as_input, paths_in
-from autoloop.workspace.ignored import finding
-from autoloop.workspace.ignored.following import Changes, Follower
+from autoloop.workspace.ignored import scan
+from autoloop.workspace.ignored.find_moved import Changes, Follower
 from autoloop.workspace.ignored.ledger import Ledger
 
 _TRIES = 3
@@ -58,27 +61,27 @@ class Memo:
     mismatches: dict[str, str] | None = None
 
 
-def attempt(store: Store) -> Taken:
+def try_checkpoint(store: Store) -> Taken:
     try:
-        left_out = store.point(name := take(store)).left_out
+        left_out = store.point(name := checkpoint(store)).left_out
     except (OSError, AutoloopError) as error:
         return Taken(problem=one_line(str(error), 300).rstrip("."))
     return Taken(name, tuple(f"{path} ({why})" for path, (why, _) in sorted(left_out.items())))
 
 
-def take(store: Store) -> str:
+def checkpoint(store: Store) -> str:
     """Returns its name, which is the same for the same files. Raises OSError with the cause."""
     if store.root == Path.home().resolve() or store.root in Path.home().resolve().parents:
         raise OSError("the project's root is your home folder. Run git init in its own")
     if not shutil.which("git"):
         raise OSError("git is not on PATH. Install it")
     with store.locked():
-        return take_locked(store)
+        return checkpoint_locked(store)
 
 
-def take_locked(store: Store, also: Collection[str] = ()) -> str:
+def checkpoint_locked(store: Store, also: Collection[str] = ()) -> str:
     """The paths in `also` are held even if git ignores them."""
-    writing.sweep(store)
+    writing.remove_drafts(store)
     for _ in range(_TRIES - 1):
         try:
             return _Taking(store, also).run()
@@ -110,8 +113,8 @@ def ledger_of(store: Store, memo: Memo) -> Ledger:
     ledger = Ledger(store)
     if ledger.exists:
         return ledger
-    listed = listing.ignored(store, memo.nested)
-    found = finding.of_project(store, listed)
+    listed = listing.list_ignored(store, memo.nested)
+    found = scan.find_ignored(store, listed)
     ledger.note(found, is_start=True)
     ledger.is_complete = not memo.first
     if ledger.is_complete:
@@ -196,7 +199,7 @@ class _Taking:
         quick = replace(store, seconds=_FIRST_LISTING_SECONDS) if is_unknown else store
         while True:
             try:
-                listed = listing.of_project(quick, memo.nested, memo.crowded)
+                listed = listing.list_files(quick, memo.nested, memo.crowded)
             except TimeoutError as error:
                 raise TimeoutError(_TOO_LARGE) if is_unknown else error from None
             if self._spelling.ignores_case():
@@ -210,7 +213,7 @@ class _Taking:
                 new = set(paths_in(listed))
             added = new - old
             dropped = old - new
-            crowd = listing.crowd(store, added)
+            crowd = listing.crowded_folder(store, added)
             if crowd is not None:
                 if is_unknown or not crowd or crowd in memo.crowded:
                     many = (
@@ -243,9 +246,9 @@ class _Taking:
         """Returns the files that need not be read."""
         store = self._store
         files = self._files
-        if len(listed) < seeding.LEAST_FILES or not project.is_repository(store.root):
+        if len(listed) < LEAST_FILES_TO_REUSE or not project.is_repository(store.root):
             return set()
-        held = seeding.seed(store, self._draft, files.size)
+        held = _reuse_objects(store, self._draft, files.size)
         if not held:
             return held
         changed = store.git("diff-files", "-z", "--name-only", index=self._draft)
@@ -262,7 +265,7 @@ class _Taking:
         adding = []
         if files.is_nearly_full(memo.stored_bytes):
             # The count takes no account of compression, or of a file that was merely touched.
-            memo.stored_bytes = pruning.size_of(store.folder)
+            memo.stored_bytes = disk_quota.size_of(store.folder)
         for size, path in sorted((s, p) for p in wanted if (s := files.size(p)) is not None):
             obstacle = files.obstacle(path, memo.stored_bytes)
             if path in memo.overwritten:
@@ -321,3 +324,59 @@ def _copy(index: Path, draft: Path) -> None:
         os.link(index, draft)
     except OSError:
         shutil.copy2(index, draft)
+
+
+# With fewer files, reading them all is quick, and keeps none of the project's history alive.
+LEAST_FILES_TO_REUSE = 500
+_CONVERTED = ("filter", "working-tree-encoding")
+
+
+def _reuse_objects(store: Store, index: str, size_of: Callable[[str], int | None]) -> set[str]:
+    """Returns the paths that `index` now holds rightly. None, if the shortcut is closed."""
+    try:
+        where = ("--git-path", "index", "--git-path", "objects", "--show-object-format")
+        *paths, hashing = os.fsdecode(git.run(store.root, "rev-parse", *where)).splitlines()
+        their_index, objects = (store.root / path for path in paths)
+        if hashing != "sha1" or (objects / "info/alternates").exists():
+            return set()
+        shutil.copy2(their_index, store.index(index))  # git judges its entries by its time
+        _link(objects, store.folder / "objects")
+        return _vetted(store, index, size_of)
+    except (OSError, ValueError):  # as on another file system, or with a split index
+        store.index(index).unlink(missing_ok=True)
+        return set()
+
+
+def _link(theirs: Path, ours: Path) -> None:
+    for folder in (*theirs.glob("[0-9a-f][0-9a-f]"), theirs / "pack"):
+        mine = ours / folder.name
+        mine.mkdir(exist_ok=True)
+        for name in os.listdir(folder):  # noqa: PTH208 (there may be very many)
+            if folder.name != "pack" or name.endswith((".pack", ".idx")):
+                with suppress(FileExistsError):
+                    os.link(f"{folder}/{name}", f"{mine}/{name}")
+
+
+def _vetted(store: Store, index: str, size_of: Callable[[str], int | None]) -> set[str]:
+    """Drops each entry whose object may not be the bytes on disk, as with converted line ends."""
+    unconverted = f":(attr:{' '.join(f'!{name}' for name in _CONVERTED)})"
+    env = git.environment()
+    plain = git.start(store.root, ["ls-files", "-z", "--", unconverted], env, store.seconds, b"")
+    entries = [row.split("\t", 1) for row in paths_in(store.git("ls-files", "-zvs", index=index))]
+    names = "".join(f"{facts.split()[2]}\n" for facts, _ in entries).encode()
+    sizes = store.git("cat-file", "--buffer", "--batch-check=%(objectsize)", given=names)
+    as_on_disk = set(paths_in(plain()))
+    good = {
+        path
+        for (facts, path), size in zip(entries, sizes.decode().splitlines(), strict=True)
+        # An ordinary entry of a file, with no flag and no conflict. An empty one may be only
+        # intended, and on Windows a link may be checked out as a file.
+        if facts.startswith("H 100") and facts.endswith(" 0") and size != "0"
+        if path in as_on_disk and size == str(size_of(path))
+    }
+    doubtful = as_input(path for _, path in entries if path not in good)
+    fresh = ("--no-fsmonitor", "--no-untracked-cache", "--force-write-index")
+    store.git(
+        "update-index", *fresh, "--force-remove", "-z", "--stdin", index=index, given=doubtful
+    )
+    return good

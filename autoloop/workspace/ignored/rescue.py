@@ -8,11 +8,12 @@ import stat
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from autoloop.workspace.checkpoints import files as limits
-from autoloop.workspace.checkpoints import writing
-from autoloop.workspace.checkpoints.files import Files
+from autoloop.workspace.checkpoints import project_files as limits
+from autoloop.workspace.checkpoints import project_files as writing
+from autoloop.workspace.checkpoints.project_files import Files
 from autoloop.workspace.checkpoints.store import Point, Store
-from autoloop.workspace.ignored import copies, finding
+from autoloop.workspace.ignored import ledger as copies
+from autoloop.workspace.ignored import scan
 from autoloop.workspace.ignored.ledger import Entry, Ledger, Presence, folders_above, status_of
 
 # SQLite makes and deletes these by itself. An old one beside a newer database would corrupt it.
@@ -63,9 +64,7 @@ def lost(store: Store, ledger: Ledger) -> list[Entry]:
         entry
         for path, entry in ledger.entries.items()
         if entry.was_at_start and entry.presence != Presence.HERE
-        if not (
-            finding.is_generated(path) or finding.TOOLS_MARKS.intersection(entry.children or ())
-        )
+        if not (scan.is_generated(path) or scan.TOOLS_MARKS.intersection(entry.children or ()))
         if not any(os.path.lexists(store.root / place) for place in (path, entry.origin))
     ]
     origins = {entry.origin for entry in absent}
@@ -97,11 +96,11 @@ def _has_lost_lines(store: Store, entry: Entry, path: str) -> bool:
     if status.st_size > limits.MOST_FILE_BYTES:  # no restore would write over it
         return False
     try:
-        first = copies.read(store, entry.first_copy)
+        first = copies.read_copy(store, entry.first_copy)
         now = copies.content_of(store.root / path)
     except OSError:
         return False
-    return not copies.lines_of(first) <= copies.lines_of(now)
+    return not copies.line_set(first) <= copies.line_set(now)
 
 
 def wanted(store: Store, goal: Point, paths: Collection[str], *, is_start: bool) -> list[Copy]:
@@ -128,7 +127,7 @@ def save_present(store: Store, wanted: Iterable[Copy]) -> tuple[list[Copy], list
     for copy in wanted:
         status = status_of(files, copy.path)
         if status and status.st_size <= limits.MOST_FILE_BYTES:
-            name = copies.save(store, copies.content_of(store.root / copy.path))
+            name = copies.save_copy(store, copies.content_of(store.root / copy.path))
             if name != copy.name:
                 overwritten.append(Copy(copy.path, name, status.st_mode))
                 to_write.append(copy)
@@ -146,11 +145,11 @@ def has_room(files: Files, path: str) -> bool:
 
 
 def write(store: Store, to_write: Collection[Copy]) -> None:
-    with writing.into_project(store, (copy.path for copy in to_write)):
+    with writing.noting_drafts(store, (copy.path for copy in to_write)):
         for copy in to_write:
             path = store.root / copy.path
             path.parent.mkdir(parents=True, exist_ok=True)
-            writing.put(path, copies.read(store, copy.name), copy.mode)
+            writing.write_whole(path, copies.read_copy(store, copy.name), copy.mode)
 
 
 def with_moves(point: Point, moves: Iterable[Move]) -> dict[str, list[str]]:

@@ -21,10 +21,10 @@ from autoloop.system import command
 from autoloop.system.process import having, interrupt_all
 from autoloop.workspace import git, project
 from autoloop.workspace.checkpoints.store import Store
-from autoloop.workspace.commits import history, hooks, indexes
-from autoloop.workspace.commits.drafting import Draft
-from autoloop.workspace.commits.merging import ConflictError, Version
+from autoloop.workspace.commits import history, indexes
 from autoloop.workspace.commits.repository import Repository
+from autoloop.workspace.commits.split_edits import Draft
+from autoloop.workspace.commits.versions import ConflictError, Step, Version
 
 _JOURNAL = "committing"
 _SAID_LENGTH = 4000
@@ -68,7 +68,7 @@ class Committer:
             leftovers = having("GIT_INDEX_FILE", journal["index_file"].__eq__)
             interrupt_all(leftovers, git.CLEAN_UP_SECONDS)
             command.end_leftovers(journal["runner"])
-        indexes.clear(self.repository)
+        indexes.remove_spare_files(self.repository)
         if not journal:
             return
         try:
@@ -81,7 +81,7 @@ class Committer:
             else:
                 (self.store.folder / _JOURNAL).unlink()
         finally:
-            indexes.clear(self.repository)
+            indexes.remove_spare_files(self.repository)
 
     def commit(
         self,
@@ -96,11 +96,11 @@ class Committer:
         repository = self.repository
         try:
             if not draft.commit:
-                indexes.update(repository, draft.index)
+                indexes.update_index(repository, draft.index)
                 return Committed()
             before = None
-            if with_hooks and repository.has_hook(hooks.FOR_FILES):
-                before = hooks.Before(repository.on_disk(draft.commit), frozenset(uncommitted))
+            if with_hooks and repository.has_hook(FILES_HOOK):
+                before = _BeforeHooks(repository.on_disk(draft.commit), frozenset(uncommitted))
             return self._commit(draft, message, mark, before, with_hooks)
         except command.CalledOffError:
             # The commit may have been made, with the person's work that a hook has staged.
@@ -109,15 +109,15 @@ class Committer:
                 replace(self, terms=terms, still_passes=lambda: False).finish_earlier()
             raise
         finally:
-            indexes.clear(repository)
+            indexes.remove_spare_files(repository)
 
     def _commit(
-        self, draft: Draft, message: str, mark: str, before: hooks.Before | None, with_hooks: bool
+        self, draft: Draft, message: str, mark: str, before: _BeforeHooks | None, with_hooks: bool
     ) -> Committed | Refused:
         repository = self.repository
         root = self.store.root
-        index = indexes.for_commit(repository, draft.parent, draft.commit)
-        message_file = indexes.spare(repository, "message")
+        index = indexes.index_for_commit(repository, draft.parent, draft.commit)
+        message_file = indexes.spare_file(repository, "message")
         message_file.write_bytes(commit_message.with_trailer(message, mark).encode())
         journal: dict[str, Any] = {
             "mark": mark,
@@ -132,7 +132,7 @@ class Committer:
         # On another parent, this index would take back that parent's changes.
         if project.head(root) != draft.parent:
             raise OSError("HEAD moved just now, so something else is committing here")
-        trace = indexes.spare(repository, "trace")
+        trace = indexes.spare_file(repository, "trace")
         how = ["commit", "--cleanup=whitespace", f"--file={message_file}"]
         how += [] if with_hooks else ["--no-verify"]
         ended = self._git(how, index, GIT_TRACE2_EVENT=str(trace))
@@ -144,7 +144,7 @@ class Committer:
             self._refuse_other_branch(mark, draft, branch)
             return self._finish(made, draft, before, now)
         (self.store.folder / _JOURNAL).unlink()
-        return self._refusal(ended, hooks.refusing(trace), draft, before, now)
+        return self._refusal(ended, _refusing_hook(trace), draft, before, now)
 
     def _git(self, how: list[str], index: Path, **variables: str) -> command.Exit:
         arguments = ["-C", str(self.store.root), *how, "--quiet"]
@@ -167,7 +167,7 @@ class Committer:
         ended: command.Exit,
         hook: str,
         draft: Draft,
-        before: hooks.Before | None,
+        before: _BeforeHooks | None,
         now: Mapping[str, Version],
     ) -> Refused:
         said = tail(printable(ended.stdout).strip(), _SAID_LENGTH)
@@ -181,14 +181,14 @@ class Committer:
         return Refused(hook, said or "It gave no reason.", rewritten, whole)
 
     def _finish(
-        self, made: str, draft: Draft, before: hooks.Before | None, now: Mapping[str, Version]
+        self, made: str, draft: Draft, before: _BeforeHooks | None, now: Mapping[str, Version]
     ) -> Committed:
         repository = self.repository
         is_head = made == "HEAD" or made == project.head(self.store.root)
         made, changes = repository.changes(made)
         unproved: tuple[str, ...] = ()
         if before and is_head:
-            found = hooks.corrections(repository, draft.commit, changes, before, now)
+            found = _corrections(repository, draft.commit, changes, before, now)
             entries = found.unswept | found.formatted
             if found.proved and not self.still_passes():
                 entries = found.unswept | found.proved
@@ -215,14 +215,16 @@ class Committer:
             then = repository.committed(made, staging)
             latest = repository.committed("HEAD", staging)
             staging = {path: step for path, step in staging.items() if then[path] == latest[path]}
-        indexes.update(repository, staging, draft.seen_index if staging == draft.index else None)
+        indexes.update_index(
+            repository, staging, draft.seen_index if staging == draft.index else None
+        )
         (self.store.folder / _JOURNAL).unlink()
         by_hooks = tuple(sorted(changes.keys() - draft.commit.keys()))
         return Committed(made, tuple(changes), by_hooks, unproved)
 
     def _amend(self, made: str, entries: Mapping[str, Version]) -> str:
         """No hook runs again, as it would only do the same. Returns the new commit."""
-        index = indexes.for_commit(self.repository, made, entries)
+        index = indexes.index_for_commit(self.repository, made, entries)
         if project.head(self.store.root) != made:
             return made
         how = ["-c", f"core.hooksPath={os.devnull}", "commit", "--amend", "--no-edit"]
@@ -238,7 +240,7 @@ def _branch_of(repository: Repository) -> bytes:
     return named if named.startswith(b"ref:") else b""
 
 
-def _restored(journal: dict[str, Any]) -> tuple[Draft, hooks.Before | None]:
+def _restored(journal: dict[str, Any]) -> tuple[Draft, _BeforeHooks | None]:
     draft = Draft(
         parent="",
         commit={path: Version(*one) for path, one in journal["commit"].items()},
@@ -249,4 +251,91 @@ def _restored(journal: dict[str, Any]) -> tuple[Draft, hooks.Before | None]:
     if "on_disk" not in journal:
         return draft, None
     on_disk = {path: Version(*one) for path, one in journal["on_disk"].items()}
-    return draft, hooks.Before(on_disk, frozenset(journal["uncommitted"]))
+    return draft, _BeforeHooks(on_disk, frozenset(journal["uncommitted"]))
+
+
+# git runs this one before it has a message. Its other hooks for a commit are about that.
+FILES_HOOK = "pre-commit"
+
+
+def _refusing_hook(trace: Path) -> str:
+    """The name of the hook that failed, from git's own trace. Empty if git failed by itself."""
+    events = []
+    with suppress(FileNotFoundError):
+        for line in trace.read_bytes().splitlines():
+            with suppress(ValueError):  # it was cut short
+                events.append(json.loads(line))
+    # The git commands that a hook runs write there too.
+    own = [event for event in events if event["sid"] == events[0]["sid"]]
+    names = {event["child_id"]: event["hook_name"] for event in own if "hook_name" in event}
+    for event in own:
+        if event["event"] == "child_exit" and event["code"] and event["child_id"] in names:
+            return str(names[event["child_id"]])
+    return ""
+
+
+@dataclass
+class _Corrections:
+    """The versions that a commit should have in the place of those that it has."""
+
+    # Without the person's work that a hook has staged.
+    unswept: dict[str, Version] = field(default_factory=dict)
+    # With what a hook has written to the files and not staged.
+    formatted: dict[str, Version] = field(default_factory=dict)
+    # Each file that has changed while the hooks ran, staged or not, as the checks had passed on it.
+    proved: dict[str, Version] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _BeforeHooks:
+    """The files just before the hooks ran."""
+
+    # Those of the commit.
+    on_disk: Mapping[str, Version]
+    # All that had changes which were in no commit.
+    uncommitted: frozenset[str]
+
+
+def _corrections(
+    repository: Repository,
+    meant: Mapping[str, Version],
+    made: Mapping[str, Step],
+    before: _BeforeHooks,
+    now: Mapping[str, Version],
+) -> _Corrections:
+    """`made` has what the commit really changes, and `now` the commit's files after the hooks."""
+    found = _Corrections()
+    for path in made.keys() - meant.keys():
+        # One that the hook itself has written, such as a lock file, belongs in the commit.
+        if path in before.uncommitted:
+            found.unswept[path] = made[path][0]
+        else:
+            found.proved[path] = made[path][0]
+    for path, wanted in meant.items():
+        if not (wanted.is_file and before.on_disk[path].is_file and now[path].is_file):
+            continue
+        was = Version(wanted.mode, before.on_disk[path].id)
+        after = Version(wanted.mode, now[path].id)
+        committed = made[path][1] if path in made else after
+        if _has_others_lines(repository, wanted, committed, was):
+            committed = found.unswept[path] = wanted
+        if after != was and (was == wanted or committed == wanted):
+            with suppress(ConflictError):  # the hook has touched the person's lines too
+                formatted = repository.objects.merged(was, after, wanted)
+                if formatted != committed:
+                    found.formatted[path] = formatted
+    for path, wanted in meant.items():
+        is_as_meant = path in made and found.unswept.get(path, made[path][1]) == wanted
+        if path in found.formatted or not is_as_meant:
+            found.proved[path] = wanted
+    return found
+
+
+def _has_others_lines(
+    repository: Repository, meant: Version, committed: Version, whole: Version
+) -> bool:
+    """Whether a file was committed with some of what it has on disk beyond the task's work."""
+    if meant in (committed, whole):
+        return False
+    ours, made, theirs = map(repository.objects.lines, (meant, committed, whole))
+    return bool((theirs - ours) & (made - ours) or (ours - theirs) & (ours - made))
