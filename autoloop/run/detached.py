@@ -20,56 +20,63 @@ from autoloop.run.order import RunOrder, carry_out
 from autoloop.system.folders import state_folder
 
 # On Windows: with no console, and outside the job that a terminal or sshd ends.
-_WINDOWS = ("CREATE_NEW_PROCESS_GROUP", "CREATE_NO_WINDOW", "CREATE_BREAKAWAY_FROM_JOB")
+_WINDOWS_FLAGS = ("CREATE_NEW_PROCESS_GROUP", "CREATE_NO_WINDOW", "CREATE_BREAKAWAY_FROM_JOB")
 
 
 def start(order: RunOrder, observer: Observer) -> LoopState | RunResult:
     """Returns the loop once it is at work, or else how it ended. Raises if it can't start."""
-    spec = replace(order.spec, environment=dict(order.spec.environment), is_detached=True)
-    flags = sum(getattr(subprocess, name, 0) for name in _WINDOWS)
-    with (state_folder() / "errors.log").open("ab") as log:
+    log_file = state_folder() / "errors.log"
+    with log_file.open("ab") as log:
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,
             start_new_session=True,
-            creationflags=flags,
+            creationflags=sum(getattr(subprocess, name, 0) for name in _WINDOWS_FLAGS),
         )
     assert process.stdin
     assert process.stdout
+    spec = replace(order.spec, environment=dict(order.spec.environment), is_detached=True)
     with process.stdin:
         pickle.dump(replace(order, spec=spec), process.stdin)
     try:
         with process.stdout:
-            while isinstance(news := pickle.load(process.stdout), Notice):
-                observer.notice(news)
+            answer = _await_answer(process.stdout, observer)
     except EOFError:
-        raise AutoloopError(f"The run ended as it started. See {log.name}") from None
+        raise AutoloopError(f"The run ended as it started. See {log_file}") from None
     except KeyboardInterrupt:
         process.terminate()
         raise
-    if isinstance(news, LoopState):
+    if isinstance(answer, LoopState):
         process.returncode = 0  # nobody is to wait for it
-        return news
+        return answer
     process.wait()
-    if isinstance(news, Exception):
-        raise news
-    outcome: RunResult = news
-    return outcome
+    if isinstance(answer, Exception):
+        raise answer
+    return answer
+
+
+def _await_answer(pipe: IO[bytes], observer: Observer) -> LoopState | RunResult | Exception:
+    """Passes the new process's notices on, and returns the first thing that is no notice."""
+    while True:
+        news: Notice | LoopState | RunResult | Exception = pickle.load(pipe)
+        if not isinstance(news, Notice):
+            return news
+        observer.notice(news)
 
 
 class _Reporter(Observer):
     """Tells the process that started this one, for as long as that waits."""
 
-    def __init__(self, line: IO[bytes]) -> None:
-        self._line = line
+    def __init__(self, pipe: IO[bytes]) -> None:
+        self._pipe = pipe
         self._state: LoopState | None = None
 
     def tell(self, news: object) -> None:
         with suppress(OSError, ValueError):
-            pickle.dump(news, self._line)
-            self._line.flush()
+            pickle.dump(news, self._pipe)
+            self._pipe.flush()
 
     def notice(self, notice: Notice) -> None:
         self.tell(notice)
@@ -78,15 +85,17 @@ class _Reporter(Observer):
         self._state = state
 
     def begun(self) -> None:
-        if not self._line.closed:
+        if not self._pipe.closed:
             self.tell(self._state)
             with suppress(OSError):
-                self._line.close()
+                self._pipe.close()
 
 
 def main() -> None:
+    """Carries out the order on standard input. This is the process that `start` starts."""
     order = pickle.load(sys.stdin.buffer)
     controls = RunControls(owns_process=True)
+    # Only the reporter keeps the pipe, so that nothing else that prints can write into it.
     reporter = _Reporter(os.fdopen(os.dup(sys.stdout.fileno()), "wb"))
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     for number in (signal.SIGINT, signal.SIGTERM):

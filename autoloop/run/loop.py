@@ -16,7 +16,7 @@ from autoloop.loop.state import LoopState
 from autoloop.loop.state.usage import FIRST, host_and_model
 from autoloop.run import hosting
 from autoloop.run.controls import Observer, RunControls, RunResult
-from autoloop.run.hosting import Hosting, Notifier
+from autoloop.run.hosting import Hosting, Notifier, RunContext
 
 
 def run_loop(
@@ -34,53 +34,60 @@ def run_loop(
     loops = controller.loops
     observer = observer or Observer()
     controls = controls or RunControls()
-    loops.notifies, notifier = False, Notifier(loops.root, loops.database)
+    loops.notifies = False  # the notifier starts those commands instead
+    notifier = Notifier(loops.root, loops.database)
+    run = RunContext(controller, observer, controls, notifier)
     try:
         if not held:
-            first = Hosting(spec, controller, observer, controls, notifier, 0)
+            first = Hosting(spec, run)
             state = first.run()
             if not (state and first.has_handed_over):
                 return RunResult(state)
             held = state.id
-        return RunResult(_relay(spec, controller, observer, controls, notifier, held))
+        return RunResult(_pass_from_host_to_host(spec, run, held))
     finally:
         notifier.finish()
 
 
-def _relay(
-    spec: LaunchSpec,
-    controller: Controller,
-    observer: Observer,
-    controls: RunControls,
-    notifier: Notifier,
-    loop: int,
-) -> LoopState:
+def _pass_from_host_to_host(spec: LaunchSpec, run: RunContext, loop: int) -> LoopState:
+    """Resumes a held loop on whichever host it wants next, until it stops."""
+    controller = run.controller
     database = controller.loops.database
-    while (state := database.state(loop)).loop.active and not controls.is_interrupted:
-        own = replace(spec, model=state.terms.run_model, arguments="resume", flags="")
+    while not run.controls.is_interrupted:
+        state = database.state(loop)
+        if not state.loop.active:
+            break
         try:
-            wanted = spec_for(own, state.models.wanted or FIRST)
-            session = session_for(state, wanted.model) if wanted.host == state.owner.kind else ""
-            stint = Hosting(
-                replace(wanted, session=session), controller, observer, controls, notifier, loop
-            )
-            stint.run()
-            if not stint.has_handed_over:
+            next_host = Hosting(_spec_to_take_over(spec, state), run, held=loop)
+            next_host.run()
+            if not next_host.has_handed_over:
                 break
         except (AutoloopError, HostError, OSError) as error:
             controller.fallbacks.failed(loop, str(error))
-    if controls.is_interrupted:
+    if run.controls.is_interrupted:
         controller.jobs.stop(loop, Reason.INTERRUPTED, "")
-    observer.catch_up(database, loop)
+    run.observer.catch_up(database, loop)
     return database.state(loop)
 
 
+def _spec_to_take_over(spec: LaunchSpec, state: LoopState) -> LaunchSpec:
+    """Says how to start the host that the loop wants. On the same host it keeps its session."""
+    own = replace(spec, model=state.terms.run_model, arguments="resume", flags="")
+    wanted = _spec_for(own, state.models.wanted or FIRST)
+    session = session_for(state, wanted.model) if wanted.host == state.owner.kind else ""
+    return replace(wanted, session=session)
+
+
 def session_for(state: LoopState, model: str) -> str:
-    """Its own, unless no model is named and that one would keep a fallback's."""
-    return "" if host_and_model(state.models.using)[1] and not model else state.loop.session
+    """Returns the session in which to resume a loop with this model, or "" for a new one."""
+    _, fallback_model = host_and_model(state.models.using)
+    if fallback_model and not model:  # its own session would keep the fallback's model
+        return ""
+    return state.loop.session
 
 
-def spec_for(spec: LaunchSpec, choice: str) -> LaunchSpec:
+def _spec_for(spec: LaunchSpec, choice: str) -> LaunchSpec:
+    """Says how to start a fallback, which is written as HOST or HOST:MODEL."""
     if choice == FIRST:
         return spec
     host, model = host_and_model(choice)
@@ -93,10 +100,10 @@ def spec_for(spec: LaunchSpec, choice: str) -> LaunchSpec:
 
 
 def vet_fallbacks(spec: LaunchSpec, root: Path, terms: Loop) -> None:
-    """Starts each for a moment, since a wrong one would otherwise show only in the night."""
+    """Starts each fallback for a moment, as a wrong one would otherwise show only at night."""
     for choice in terms.fallbacks:
         try:
-            other = hosting.marked(spec_for(spec, choice))
+            other = hosting.marked(_spec_for(spec, choice))
             _refuse_wider(spec, other.host, root, terms)
             with HOSTS[other.host].module("launch").start(other) as host:
                 host.vet()
@@ -105,11 +112,11 @@ def vet_fallbacks(spec: LaunchSpec, root: Path, terms: Loop) -> None:
 
 
 def _refuse_wider(spec: LaunchSpec, host: str, root: Path, terms: Loop) -> None:
-    is_free = host in catalog.UNASKING or terms.permissions == "allow"
-    own, other = (
-        catalog.denies_anything(name, root, spec.environment) for name in (spec.host, host)
-    )
-    if is_free and own and not other:
+    """Refuses a fallback that nothing would stop from doing what the first host's rules deny."""
+    never_asks = host in catalog.UNASKING or terms.permissions == "allow"
+    first_denies = catalog.denies_anything(spec.host, root, spec.environment)
+    fallback_denies = catalog.denies_anything(host, root, spec.environment)
+    if never_asks and first_denies and not fallback_denies:
         raise UsageError(
             f"It could do what your deny rules for {HOSTS[spec.host].title} forbid, as "
             f"{HOSTS[host].title} has none. Write them in its settings too."

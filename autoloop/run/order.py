@@ -1,4 +1,4 @@
-"""All that `autoloop run` was asked for, as data that another process can carry out too."""
+"""Carries out all that `autoloop run` was asked for: a start or a resume, in a worktree or not."""
 
 from __future__ import annotations
 
@@ -26,6 +26,8 @@ from autoloop.system.command import CalledOffError
 
 @dataclass(frozen=True)
 class RunOrder:
+    """What a run is to do, as data that another process can carry out too."""
+
     # Its directory is in the project's own folder, also for a loop in a worktree.
     spec: LaunchSpec
     # Of the project, or of the loop that is resumed.
@@ -39,28 +41,28 @@ class RunOrder:
 def carry_out(
     order: RunOrder, database: Database, observer: Observer, controls: RunControls
 ) -> RunResult:
-    spec = order.spec
+    """Runs the loop until it stops. Raises if it can't start."""
     request = order.request
     tree = order.worktree
     controller = Controller(order.root, database)
     if isinstance(request, Start):
-        start = controller.goals.read_in(spec.directory, request)
+        start = controller.goals.read_in(order.spec.directory, request)
         terms = Loop(start.task, **controller.choices.for_new_loop("", start.settings).values)
         if tree:
-            _refuse(order.root, tree, terms)
-        vet_fallbacks(spec, order.root, terms)
+            _refuse_unfit_for_worktree(order.root, tree, terms)
+        vet_fallbacks(order.spec, order.root, terms)
         if tree:
-            return _start_in_worktree(order, tree, start, terms, database, observer, controls)
-    if not (tree and request):
-        return run_loop(spec, controller, observer, controls)
-    for state in controller.loops.recorded():
-        missing.refuse_to_resume(state, database.all_live())
-    outcome = _run_in_worktree(order, tree, request, database, observer, controls)
-    _tidy(order.root, tree, outcome, database, observer)
-    return outcome
+            return _start_in_worktree(order, start.goal, terms, database, observer, controls)
+    elif tree and request:
+        for state in controller.loops.recorded():
+            missing.refuse_to_resume(state, database.all_live())
+        result = _run_in_worktree(order, database, observer, controls)
+        _tidy(order.root, tree, result, database, observer)
+        return result
+    return run_loop(order.spec, controller, observer, controls)
 
 
-def _refuse(root: Path, tree: Worktree, terms: Loop) -> None:
+def _refuse_unfit_for_worktree(root: Path, tree: Worktree, terms: Loop) -> None:
     isolation.refuse_commands(root, [*terms.checks, Check(terms.score)], tree.setup)
     if tree.jobs and (not terms.plan or terms.only or terms.commit == "off"):
         raise UsageError(
@@ -69,64 +71,69 @@ def _refuse(root: Path, tree: Worktree, terms: Loop) -> None:
     if terms.plan:
         from autoloop.modes.plan import plan_file
 
-        plan_file.load(root, terms.plan)
+        plan_file.load(root, terms.plan)  # it raises for a plan that can't be read
 
 
 def _start_in_worktree(
     order: RunOrder,
-    wanted: Worktree,
-    start: Start,
+    goal: str,
     terms: Loop,
     database: Database,
     observer: Observer,
     controls: RunControls,
 ) -> RunResult:
-    spec = order.spec
-    title = Path(terms.plan).stem or start.task
+    """Makes the worktree and runs the loop in it. `goal` is a path from the project's root."""
+    assert order.worktree
+    title = Path(terms.plan).stem or terms.task
     plan = worktree.plan_for(order.root, terms.plan)
-    root, tree, said = worktree.make(order.root, title, wanted, plan, start.goal)
+    root, tree, said = worktree.make(order.root, title, order.worktree, plan, goal)
     observer.notice(Notice(said))
     try:
-        # A path that was typed whole would lead out of the worktree.
-        typed = order.request if isinstance(order.request, Start) else start
-        near = {
-            name: os.path.relpath(order.root / path, spec.directory)
-            for name, path in (("plan", plan), ("goal", start.goal))
-            if path
-        }
-        settings = dict(typed.settings)
-        if "plan" in settings or plan != terms.plan:
-            settings["plan"] = near["plan"]
-        if terms.commit == "auto" and terms.can_end and not terms.plan:
-            settings["commit"] = "on"  # or its branch would have nothing to merge
-            terms = replace(terms, commit="on")
-        request = replace(typed, settings=settings, goal=near.get("goal", ""))
-        words = arguments.unparse(replace(request, settings={}))
-        spec = replace(spec, arguments=words, flags=arguments.as_flags(settings))
-        order = RunOrder(spec, root)
+        start = _start_for_worktree(order, terms, plan=plan, goal=goal)
+        terms = replace(terms, commit=start.settings.get("commit", terms.commit))
+        spec = replace(
+            order.spec,
+            arguments=arguments.unparse(replace(start, settings={})),
+            flags=arguments.as_flags(start.settings),
+        )
         with worktree.prepared(spec, root, tree, controls):
             warning = worktree.vet(spec, root, tree, terms, controls)
             if warning:
                 observer.notice(Notice(warning, Level.WARNING))
-            outcome = _run_in_worktree(order, tree, request, database, observer, controls)
-    except Exception as error:
-        if not database.history(root):
-            worktree.discard(root, tree)
-        if isinstance(error, CalledOffError):
-            return RunResult(None)
+            in_worktree = RunOrder(spec, root, request=start, worktree=tree)
+            result = _run_in_worktree(in_worktree, database, observer, controls)
+    except CalledOffError:
+        result = RunResult(None)
+    except Exception:
+        _discard_if_unused(root, tree, database)
         raise
-    _tidy(root, tree, outcome, database, observer)
-    return outcome
+    _tidy(root, tree, result, database, observer)
+    return result
+
+
+def _start_for_worktree(order: RunOrder, terms: Loop, *, plan: str, goal: str) -> Start:
+    """Returns the start as it was typed, with what has to differ in a worktree."""
+    assert isinstance(order.request, Start)
+
+    def relative(path: str) -> str:  # one that was typed whole would lead out of the worktree
+        return os.path.relpath(order.root / path, order.spec.directory) if path else ""
+
+    settings = dict(order.request.settings)
+    if "plan" in settings or plan != terms.plan:
+        settings["plan"] = relative(plan)
+    if terms.commit == "auto" and terms.can_end and not terms.plan:
+        settings["commit"] = "on"  # or its branch would have nothing to merge
+    return replace(order.request, settings=settings, goal=relative(goal))
 
 
 def _run_in_worktree(
-    order: RunOrder,
-    tree: Worktree,
-    request: Start | Control,
-    database: Database,
-    observer: Observer,
-    controls: RunControls,
+    order: RunOrder, database: Database, observer: Observer, controls: RunControls
 ) -> RunResult:
+    """Runs the loop, or a plan's jobs, in a worktree that is ready."""
+    tree = order.worktree
+    request = order.request
+    assert tree
+    assert request
     controller = Controller(order.root, database)
     own = worktree.spec_in(order.spec, order.root, tree)
     if tree.jobs:
@@ -140,10 +147,17 @@ def _run_in_worktree(
 
 
 def _tidy(
-    root: Path, tree: Worktree, outcome: RunResult, database: Database, observer: Observer
+    root: Path, tree: Worktree, result: RunResult, database: Database, observer: Observer
 ) -> None:
-    if not outcome.state:
-        if not database.history(root):
-            worktree.discard(root, tree)
-    elif kept := worktree.tidy(outcome.state, database):
-        observer.notice(Notice(kept, Level.WARNING))
+    """Removes the worktree after a run, unless something in it would be lost."""
+    if not result.state:
+        _discard_if_unused(root, tree, database)
+        return
+    news = worktree.tidy(result.state, database)
+    if news:
+        observer.notice(Notice(news, Level.WARNING))
+
+
+def _discard_if_unused(root: Path, tree: Worktree, database: Database) -> None:
+    if not database.history(root):
+        worktree.discard(root, tree)

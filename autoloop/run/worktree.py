@@ -35,7 +35,7 @@ _SETUP_SECONDS = 3600
 
 
 def plan_for(root: Path, plan: str) -> str:
-    """The plan's path in a worktree, which would lack a link to or from what git ignores."""
+    """Returns the plan's path in a worktree, which lacks any link to or from what git ignores."""
     if not (plan and project.is_repository(root)):
         return plan
     real = inside(root, plan).relative_to(root).as_posix()
@@ -45,41 +45,58 @@ def plan_for(root: Path, plan: str) -> str:
 def make(
     root: Path, title: str, wanted: Worktree, plan: str, goal: str
 ) -> tuple[Path, Worktree, str]:
-    """For the project's own loop, with what the start has to say of it."""
-    if not (project.is_repository(root) and (base := project.head(root))):
+    """Makes a new loop's worktree. Returns its folder, its description, and what to say of it."""
+    base = project.head(root) if project.is_repository(root) else ""
+    if not base:
         raise UsageError("A worktree needs a git repository with a commit.")
-    # A host's permission rules are often ignored by git, and must hold there too.
-    settings = (file for kind in HOSTS.values() for file in kind.project_files)
-    along = [file for file in (*settings, config.PROJECT_FILE, goal) if (root / file).is_file()]
-    along = [
-        file for file in dict.fromkeys(along) if worktrees.uncommitted(root, file, ignored=True)
-    ]
+    settings = _uncommitted_settings(root, goal)
     hooks = [file for file in worktree_hooks.to_carry(root) if file != plan]
-    local_plan = plan if plan and worktrees.ignored(root, plan) else ""
-    new_plan = plan if plan and worktrees.uncommitted(root, plan) else ""
-    carried = tuple(dict.fromkeys([*along, *hooks]))
-    wanted = replace(wanted, carried=carried, uncommitted_plan=new_plan, local_plan=local_plan)
+    wanted = replace(
+        wanted,
+        carried=tuple(dict.fromkeys(settings + hooks)),
+        local_plan=plan if plan and worktrees.ignored(root, plan) else "",
+        uncommitted_plan=plan if plan and worktrees.uncommitted(root, plan) else "",
+    )
     folder, tree = worktrees.add(wanted, title, base)
     worktrees.keep_ignored(folder, tree)
-    said = [f"Working on the branch {tree.branch}, in {folder}"]
-    taken = [*along, *filter(None, [new_plan, "your git hooks" if hooks else ""])]
-    if taken:
-        said.append(f"Taken along: {names(taken)}.")
-    if new_plan:
+    taken_along = list(settings)
+    if tree.uncommitted_plan:
         worktrees.carry(folder, tree, [plan])
-    if local_plan:
+        taken_along.append(plan)
+    if tree.local_plan:
         worktrees.write_beside(folder, "plan", (folder / plan).read_bytes())
-        said.append(
-            f"git ignores {plan}, so it is not committed. Yours gets the ticks when the run ends."
+    if hooks:
+        taken_along.append("your git hooks")
+    unseen = [path for path in worktrees.uncommitted(root) if path not in (*tree.carried, plan)]
+    return folder, tree, _announcement(folder, tree, taken_along, unseen)
+
+
+def _uncommitted_settings(root: Path, goal: str) -> list[str]:
+    """Returns the settings that no commit has. A host's permission rules are often among them."""
+    of_hosts = [file for kind in HOSTS.values() for file in kind.project_files]
+    return [
+        file
+        for file in dict.fromkeys([*of_hosts, config.PROJECT_FILE, goal])
+        if (root / file).is_file() and worktrees.uncommitted(root, file, ignored=True)
+    ]
+
+
+def _announcement(folder: Path, tree: Worktree, taken_along: list[str], unseen: list[str]) -> str:
+    lines = [f"Working on the branch {tree.branch}, in {folder}"]
+    if taken_along:
+        lines.append(f"Taken along: {names(taken_along)}.")
+    if tree.local_plan:
+        lines.append(
+            f"git ignores {tree.local_plan}, so it is not committed. "
+            "Yours gets the ticks when the run ends."
         )
-    unseen = [path for path in worktrees.uncommitted(root) if path not in (*carried, plan)]
     if unseen:
-        said.append(f"It does not see your uncommitted work: {names(unseen)}.")
+        lines.append(f"It does not see your uncommitted work: {names(unseen)}.")
     if not tree.setup:
-        said.append(
+        lines.append(
             "It has no submodules, and nothing else that git ignores. --setup CMD can add those."
         )
-    return folder, tree, "\n".join(said)
+    return "\n".join(lines)
 
 
 @contextmanager
@@ -119,14 +136,14 @@ def _run_setup(
         family.look()
         return controls.is_interrupted
 
-    terms = command.CommandOptions(
-        root,
-        _SETUP_SECONDS,
+    options = command.CommandOptions(
+        folder=root,
+        seconds=_SETUP_SECONDS,
         is_called_off=look_and_ask_if_called_off,
         variables=variables,
         on_start=family.follow,
     )
-    ended = command.run(adopter.wrapped(setup), terms, apart=False)
+    ended = command.run(adopter.wrapped(setup), options, apart=False)
     family.look()
     if ended.code != 0:
         how = "took over an hour" if ended.code is None else f"failed with exit {ended.code}"
@@ -141,14 +158,20 @@ def vet(spec: LaunchSpec, root: Path, tree: Worktree, loop: Loop, controls: RunC
     from autoloop.proof import worktree_trial
     from autoloop.workspace import plan_branch
 
-    variables = spec_in(spec, root, tree).environment
-    terms = command.CommandOptions(
-        root, loop.check_timeout, "", lambda: controls.is_interrupted, variables
+    options = command.CommandOptions(
+        folder=root,
+        seconds=loop.check_timeout,
+        is_called_off=lambda: controls.is_interrupted,
+        variables=spec_in(spec, root, tree).environment,
     )
-    worktree_trial.refuse_if_lacking(tree, loop.checks, terms, with_hooks=loop.commits)
+    worktree_trial.refuse_if_lacking(tree, loop.checks, options, with_hooks=loop.commits)
     if loop.commits:
-        worktree_trial.refuse_if_unquoted(tree, terms)
-    plan_branch.commit_new_plan(tree, terms)
+        worktree_trial.refuse_if_unquoted(tree, options)
+    plan_branch.commit_new_plan(tree, options)
+    return _warning_of_silent_hooks(root, tree)
+
+
+def _warning_of_silent_hooks(root: Path, tree: Worktree) -> str:
     running = worktree_hooks.active(root)
     silent = [name for name in worktree_hooks.active(Path(tree.project)) if name not in running]
     if not silent:
@@ -160,7 +183,7 @@ def vet(spec: LaunchSpec, root: Path, tree: Worktree, loop: Loop, controls: RunC
 
 
 def spec_in(spec: LaunchSpec, root: Path, tree: Worktree) -> LaunchSpec:
-    """The same for the worktree, in the same subfolder."""
+    """Returns the spec that starts the host in the worktree, in the same subfolder."""
     if not root.is_dir():
         raise AutoloopError(f"The worktree {root} is gone. For what is left: autoloop report")
     directory = root / spec.directory.relative_to(tree.project)
@@ -170,7 +193,7 @@ def spec_in(spec: LaunchSpec, root: Path, tree: Worktree) -> LaunchSpec:
 
 
 def discard(root: Path, tree: Worktree) -> None:
-    """One in which no agent has been."""
+    """Removes a worktree in which no agent has been, and the branch that was made for it."""
     worktrees.remove(root, tree)
     if not (root.exists() or tree.plan_loop):
         worktrees.delete_branch(tree)
@@ -189,13 +212,7 @@ def bring_back(state: LoopState, tree: Worktree, database: Database) -> tuple[st
     leftovers.clear_remains(root, tree)
     is_live = not state.ending.ended
     worktrees.add_again(root, tree, commit, on_branch=is_live and not tree.plan_loop)
-    if is_live:
-        project.file_of(state).parent.mkdir(exist_ok=True)
-        project.file_of(state).write_bytes(state.document.text.encode())
-    plan = database.plan_texts(state.id)[0]
-    if tree.local_plan and plan:
-        (root / tree.local_plan).parent.mkdir(parents=True, exist_ok=True)
-        (root / tree.local_plan).write_bytes(plan.encode())
+    _write_files_of_the_record(state, tree, database)
     said = f"The worktree was gone. It is made again from commit {commit[:7]}, in {root}"
     if is_live:
         try:
@@ -210,8 +227,21 @@ def bring_back(state: LoopState, tree: Worktree, database: Database) -> tuple[st
     return said, has_moved_on
 
 
+def _write_files_of_the_record(state: LoopState, tree: Worktree, database: Database) -> None:
+    """Writes what no commit has: a live loop's state file, and a plan that git ignores."""
+    if not state.ending.ended:
+        state_file = project.file_of(state)
+        state_file.parent.mkdir(exist_ok=True)
+        state_file.write_bytes(state.document.text.encode())
+    plan_text = database.plan_texts(state.id)[0]
+    if tree.local_plan and plan_text:
+        plan = Path(state.root, tree.local_plan)
+        plan.parent.mkdir(parents=True, exist_ok=True)
+        plan.write_bytes(plan_text.encode())
+
+
 def _put_back(store: Store, checkpoint: str) -> None:
-    paths = [one.path for one in compare.between(store, take.checkpoint(store), checkpoint)]
+    paths = [file.path for file in compare.between(store, take.checkpoint(store), checkpoint)]
     with store.locked():
         restore.put_locked(store, checkpoint, paths, can_undo=False)
 
@@ -222,34 +252,42 @@ def tidy(state: LoopState, database: Database) -> str:
     tree = state.worktree
     if not (tree and worktrees.is_there(root)):
         return ""
-    if state.loop.reason == Reason.REFUSED and not state.delivery.sent_at:
-        jobs = (one for one in database.history(Path(tree.project)) if one.plan_loop == state.id)
-        if not any(one.delivery.sent_at for one in jobs):
-            discard(root, tree)
-            return ""
+    if state.loop.reason == Reason.REFUSED and not _has_had_an_agent(state, tree, database):
+        discard(root, tree)
+        return ""
     with suppress(OSError):  # the disk is full
         worktrees.note_head(root)
     said = [_hand_back_plan(root, tree)]
-    has_landed = any(one.fate is Fate.DONE for one in database.tasks(state.id))
+    has_landed = any(account.fate is Fate.DONE for account in database.tasks(state.id))
     is_done = state.loop.reason == Reason.DONE and not state.ending.on_persons_word
     if is_done and (has_landed or not tree.plan_loop):
         said.append(_remove(state, database, tree))
-    return "\n".join(filter(None, said))
+    return "\n".join(line for line in said if line)
+
+
+def _has_had_an_agent(state: LoopState, tree: Worktree, database: Database) -> bool:
+    """Says whether the loop, or one of its jobs, has sent a message."""
+    if state.delivery.sent_at:
+        return True
+    jobs = [loop for loop in database.history(Path(tree.project)) if loop.plan_loop == state.id]
+    return any(job.delivery.sent_at for job in jobs)
 
 
 def _hand_back_plan(root: Path, tree: Worktree) -> str:
+    """Copies the ticks of a plan that git ignores to the person's own. Returns what is news."""
     if tree.plan_loop or not tree.local_plan:
         return ""
-    from autoloop.modes.plan import plan_file as local_plan
+    from autoloop.modes.plan import plan_file
 
     try:
-        has_news = local_plan.hand_back(root, tree)
+        has_news = plan_file.hand_back(root, tree)
     except (AutoloopError, OSError) as error:
         return f"Your {tree.local_plan} could not be given the worktree's ticks. {error}"
     return f"Your {tree.local_plan} now has the ticks for {tree.branch}." if has_news else ""
 
 
 def _remove(state: LoopState, database: Database, tree: Worktree) -> str:
+    """Saves what no commit has, and removes the worktree if it may go. Returns what is news."""
     root = Path(state.root)
     try:
         # A job's copy of the plan is not the person's.
@@ -274,18 +312,10 @@ def _remove(state: LoopState, database: Database, tree: Worktree) -> str:
 
 
 def _why_it_stays(state: LoopState, database: Database, tree: Worktree, files: list[str]) -> str:
-    """Empty if nothing is lost once `files` are saved."""
+    """Returns why the worktree has to stay, or "" if nothing is lost once `files` are saved."""
     root = Path(state.root)
     store = database.store(state)
-    uncommitted = worktrees.uncommitted(root)
-    deleted = [path for path, letters in uncommitted.items() if "D" in letters]
-    unignored = {file for path in uncommitted for file in leftovers.files_at(root, path)}
-    changed = {
-        one.path for one in compare.between(store, state.saving.start, take.checkpoint(store))
-    }
-    expected = {*tree.carried, *state.saving.byproducts, state.loop.plan if tree.plan_loop else ""}
-    work = changed & {*unignored.intersection(files), *deleted} - expected
-    work = {path for path in work if not re.search(CACHE, path)}
+    work = _uncommitted_work(state, store, tree, files)
     if work:
         return f"it has uncommitted work in {names(sorted(work))}"
     venv = isolation.installed_from(Path(tree.project), root)
@@ -298,3 +328,18 @@ def _why_it_stays(state: LoopState, database: Database, tree: Worktree, files: l
     if (worktrees.git_folder(root) / "locked").exists():
         return "it was locked with git worktree lock"
     return ""
+
+
+def _uncommitted_work(state: LoopState, store: Store, tree: Worktree, files: list[str]) -> set[str]:
+    """Returns the paths that the loop changed and did not commit, apart from by-products."""
+    root = Path(state.root)
+    uncommitted = worktrees.uncommitted(root)
+    deleted = {path for path, letters in uncommitted.items() if "D" in letters}
+    not_ignored = {file for path in uncommitted for file in leftovers.files_at(root, path)}
+    differences = compare.between(store, state.saving.start, take.checkpoint(store))
+    changed = {difference.path for difference in differences}
+    expected = {*tree.carried, *state.saving.byproducts}
+    if tree.plan_loop:  # a job's copy of the plan
+        expected.add(state.loop.plan)
+    suspects = (not_ignored.intersection(files) | deleted) - expected
+    return {path for path in changed & suspects if not re.search(CACHE, path)}
