@@ -9,7 +9,7 @@ import pytest
 from autoloop import bundle, cli
 from autoloop.cli.main import main
 from autoloop.core.arguments import READERS, parse
-from autoloop.core.commands import SLASH_VERBS, VERBS, Syntax, Verb
+from autoloop.core.commands import SLASH_VERBS, VERBS, SlashSyntax, Verb
 
 IN_A_SESSION = set(SLASH_VERBS.values())
 
@@ -45,11 +45,11 @@ def test_no_word_names_two_commands():
 
 
 def test_each_syntax_has_a_reader():
-    assert set(READERS) == set(Syntax)
+    assert set(READERS) == set(SlashSyntax)
 
 
 def test_each_syntax_has_a_row():
-    assert {verb.spec.slash_syntax for verb in IN_A_SESSION} == set(Syntax)
+    assert {verb.spec.slash_syntax for verb in IN_A_SESSION} == set(SlashSyntax)
 
 
 @pytest.mark.parametrize("verb", sorted(set(Verb) - IN_A_SESSION))

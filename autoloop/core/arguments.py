@@ -9,7 +9,7 @@ from enum import Enum, auto
 from typing import Any
 
 from autoloop.core import flags
-from autoloop.core.commands import SLASH_VERBS, Syntax, Verb
+from autoloop.core.commands import SLASH_VERBS, SlashSyntax, Verb
 from autoloop.core.errors import UsageError
 from autoloop.core.flags import Flag, TypedWord, unquote
 from autoloop.core.loop import MAX_TASK_BYTES, PLAN_TASK, Reason
@@ -409,16 +409,16 @@ def _read_goal_flag(verb: Verb, rest: str) -> Control | None:
     return None
 
 
-READERS: Mapping[Syntax, Callable[[Verb, str], Control | None]] = {
-    Syntax.NOTHING: _read_nothing,
-    Syntax.NOTE: _read_note,
-    Syntax.OUTCOME: _read_outcome,
-    Syntax.FLAGS: _read_flags,
-    Syntax.LOOP_AND_TURN: _read_loop_and_turn,
-    Syntax.ITERATION: _read_iteration,
-    Syntax.CHECKPOINT_AND_PATHS: _read_checkpoint_and_paths,
-    Syntax.GOAL_PATH: _read_goal_path,
-    Syntax.GOAL_FLAG: _read_goal_flag,
+READERS: Mapping[SlashSyntax, Callable[[Verb, str], Control | None]] = {
+    SlashSyntax.NOTHING: _read_nothing,
+    SlashSyntax.NOTE: _read_note,
+    SlashSyntax.OUTCOME: _read_outcome,
+    SlashSyntax.FLAGS: _read_flags,
+    SlashSyntax.LOOP_AND_TURN: _read_loop_and_turn,
+    SlashSyntax.ITERATION: _read_iteration,
+    SlashSyntax.CHECKPOINT_AND_PATHS: _read_checkpoint_and_paths,
+    SlashSyntax.GOAL_PATH: _read_goal_path,
+    SlashSyntax.GOAL_FLAG: _read_goal_flag,
 }
 
 

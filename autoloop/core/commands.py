@@ -6,7 +6,7 @@ messages all follow from it. To add a command:
 1. Add a row to `Verb`.
 2. For the terminal, put a function with `@terminal_command(verb)` in the row's `cli_module`.
 3. For a session, add a handler to `HANDLERS` in `session/slash.py`, and name the command in
-   `commands/auto-loop.md`. A new `Syntax` needs a reader in `core/arguments.py`.
+   `commands/auto-loop.md`. A new `SlashSyntax` needs a reader in `core/arguments.py`.
 
 `tests/test_commands.py` fails until each of these is there.
 """
@@ -28,7 +28,7 @@ class Section(StrEnum):
     SET_UP = "Set up"
 
 
-class Syntax(Enum):
+class SlashSyntax(Enum):
     """What may follow a verb in a slash command."""
 
     NOTHING = auto()
@@ -55,7 +55,7 @@ class CommandSpec:
     # The module of `cli/` that has it. Only the module of the command that is run is imported.
     cli_module: str
     # None for a command that works only in a terminal.
-    slash_syntax: Syntax | None = None
+    slash_syntax: SlashSyntax | None = None
     # In a terminal it takes `--session`, to say which of several loops is meant.
     is_about_one_loop: bool = False
     # Typed in a session that a fresh loop has left, it reaches the loop in its new session.
@@ -96,7 +96,7 @@ class Verb(StrEnum):
         section=Section.EVERYDAY,
         summary="Show the loops of this project.",
         cli_module="status",
-        slash_syntax=Syntax.NOTHING,
+        slash_syntax=SlashSyntax.NOTHING,
         is_about_one_loop=True,
         follows_moved_loop=True,
     )
@@ -111,7 +111,7 @@ class Verb(StrEnum):
         section=Section.STEER,
         summary="Stop the loop after its current turn.",
         cli_module="steer",
-        slash_syntax=Syntax.NOTHING,
+        slash_syntax=SlashSyntax.NOTHING,
         is_about_one_loop=True,
         follows_moved_loop=True,
     )
@@ -120,7 +120,7 @@ class Verb(StrEnum):
         section=Section.STEER,
         summary="Go on with a stopped loop, with a NOTE for the agent if you like.",
         cli_module="steer",
-        slash_syntax=Syntax.NOTE,
+        slash_syntax=SlashSyntax.NOTE,
         is_about_one_loop=True,
         follows_moved_loop=True,
     )
@@ -130,7 +130,7 @@ class Verb(StrEnum):
         section=Section.STEER,
         summary="End the loop and its current turn, and delete its state file.",
         cli_module="steer",
-        slash_syntax=Syntax.OUTCOME,
+        slash_syntax=SlashSyntax.OUTCOME,
         is_about_one_loop=True,
         follows_moved_loop=True,
     )
@@ -139,7 +139,7 @@ class Verb(StrEnum):
         section=Section.STEER,
         summary="Change the loop's flags or task. The value `default` resets a flag.",
         cli_module="steer",
-        slash_syntax=Syntax.FLAGS,
+        slash_syntax=SlashSyntax.FLAGS,
         is_about_one_loop=True,
         follows_moved_loop=True,
     )
@@ -148,7 +148,7 @@ class Verb(StrEnum):
         section=Section.STEER,
         summary="Show each setting of the loop, or of the next one, and where it came from.",
         cli_module="status",
-        slash_syntax=Syntax.NOTHING,
+        slash_syntax=SlashSyntax.NOTHING,
         is_about_one_loop=True,
         follows_moved_loop=True,
     )
@@ -157,7 +157,7 @@ class Verb(StrEnum):
         section=Section.REVIEW,
         summary="Show what iteration N changed, or the whole loop.",
         cli_module="checkpoints",
-        slash_syntax=Syntax.ITERATION,
+        slash_syntax=SlashSyntax.ITERATION,
         follows_moved_loop=True,
     )
     RESTORE = CommandSpec(
@@ -165,7 +165,7 @@ class Verb(StrEnum):
         section=Section.REVIEW,
         summary="Put the files back as they were after iteration N, or at the start.",
         cli_module="checkpoints",
-        slash_syntax=Syntax.CHECKPOINT_AND_PATHS,
+        slash_syntax=SlashSyntax.CHECKPOINT_AND_PATHS,
         follows_moved_loop=True,
     )
     HISTORY = CommandSpec(
@@ -173,7 +173,7 @@ class Verb(StrEnum):
         section=Section.REVIEW,
         summary="List this project's loops, or show number LOOP turn by turn.",
         cli_module="status",
-        slash_syntax=Syntax.LOOP_AND_TURN,
+        slash_syntax=SlashSyntax.LOOP_AND_TURN,
     )
     PLAN = CommandSpec(
         name="plan",
@@ -186,7 +186,7 @@ class Verb(StrEnum):
         section=Section.PREPARE,
         summary="Write a goal file, goal.md unless you name another, and a verifier that fails.",
         cli_module="prepare",
-        slash_syntax=Syntax.GOAL_PATH,
+        slash_syntax=SlashSyntax.GOAL_PATH,
     )
     CONSTRUCT = CommandSpec(
         name="construct",
@@ -195,14 +195,14 @@ class Verb(StrEnum):
             "Have the agent draft a goal file's checks from its text, in one turn. Starts no loop."
         ),
         cli_module="prepare",
-        slash_syntax=Syntax.GOAL_PATH,
+        slash_syntax=SlashSyntax.GOAL_PATH,
     )
     CHECK = CommandSpec(
         name="check",
         section=Section.PREPARE,
         summary="Run the loop's checks now. Exits 1 unless all of them pass.",
         cli_module="prepare",
-        slash_syntax=Syntax.GOAL_FLAG,
+        slash_syntax=SlashSyntax.GOAL_FLAG,
         is_about_one_loop=True,
     )
     DEMO = CommandSpec(
@@ -248,7 +248,7 @@ class Verb(StrEnum):
         section=None,
         summary="List the commands and flags, or explain one COMMAND.",
         cli_module="main",
-        slash_syntax=Syntax.NOTHING,
+        slash_syntax=SlashSyntax.NOTHING,
     )
 
 
