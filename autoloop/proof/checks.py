@@ -29,15 +29,17 @@ _INTERPRETERS = {".js": "node", ".mjs": "node", ".cjs": "node", ".sh": "sh"}
 
 
 def found_checks(root: Path, checks: Iterable[Check]) -> tuple[Check, ...]:
-    """With the project's own test command in the place of `auto`."""
+    """Returns the checks, with the project's own test command in the place of `auto`."""
 
     def found(check: Check) -> Check:
+        if check.command != "auto":
+            return check
         line = suggestion.check_for(root, root / check.folder)
         if not line:
             raise UsageError('--check auto found no tests to run here. Name them: --check "CMD"')
         return replace(check, command=line)
 
-    return tuple(dict.fromkeys(found(one) if one.command == "auto" else one for one in checks))
+    return tuple(dict.fromkeys(map(found, checks)))
 
 
 def validate(root: Path, checks: Sequence[Check]) -> None:
@@ -62,7 +64,7 @@ def _validate_command(root: Path, check: Check) -> None:
             f"Paths in checks start at the project's root, {root}."
         )
     try:
-        cutter = _plan(check).cutter
+        cutter = _prepare(check).cutter
         shell.refuse_unsupported(check.command, shell.system_shell())
     except shell.UnfitError as error:
         raise UsageError(f"The check {name} {error}") from None
@@ -74,6 +76,7 @@ def _validate_command(root: Path, check: Check) -> None:
 
 
 def run(check: Check, terms: CommandOptions) -> Result:
+    """Runs one check. Whatever keeps it from running is its failure, and is not raised."""
     try:
         if check.file:
             return Result(check, _fault_in_file(check, inside(terms.folder, check.file)))
@@ -96,32 +99,38 @@ def run(check: Check, terms: CommandOptions) -> Result:
         return Result(check, NOT_STARTED, str(error), is_missing=True)
 
 
-def _plan(check: Check, log: str = "") -> shell.PreparedCheck:
+def _prepare(check: Check, log: str = "") -> shell.PreparedCheck:
     is_judged = check.equals is not None
     return shell.prepare(check.command, shell.system_shell(), is_output_judged=is_judged, log=log)
 
 
 def _run_command(check: Check, terms: CommandOptions) -> Result:
+    """Runs a shell check, which also fails if a part of it has noted a failure in the log."""
     folder = inside(terms.folder, check.folder) if check.folder else terms.folder
     if not folder.is_dir():
         return Result(check, f"its folder {one_line(check.folder or str(folder), 200)} is gone")
-    plan = _plan(check)
+    prepared = _prepare(check)
     apart = check.equals is not None
     terms = replace(terms, folder=folder)
-    if not plan.watched:
-        return _result(check, command.run(plan.command, terms, apart=apart), terms, plan.needed)
+    if not prepared.watched:
+        return _result(
+            check, command.run(prepared.command, terms, apart=apart), terms, prepared.needed
+        )
     with tempfile.TemporaryDirectory(prefix="autoloop-", ignore_cleanup_errors=True) as scratch:
         log = Path(scratch, "failures")
         log.touch()
-        ended = command.run(_plan(check, str(log)).command, terms, apart=apart)
+        ended = command.run(_prepare(check, str(log)).command, terms, apart=apart)
         if not log.exists():
             return Result(check, "removed the temporary file in which its failures are noted")
         with log.open(errors="replace") as lines:
-            first = lines.readline().split()
-    if first and ended.code in (0, int(first[1])):
-        remark = f"{plan.watched[int(first[0])]} failed, with exit code {first[1]}"
-        ended = Exit(int(first[1]), ended.stdout, f"{ended.stderr}\n{remark}".strip())
-    return _result(check, ended, terms, plan.needed)
+            first_failure = lines.readline().split()
+    if first_failure:
+        index = int(first_failure[0])
+        code = int(first_failure[1])
+        if ended.code in (0, code):
+            remark = f"{prepared.watched[index]} failed, with exit code {code}"
+            ended = Exit(code, ended.stdout, f"{ended.stderr}\n{remark}".strip())
+    return _result(check, ended, terms, prepared.needed)
 
 
 def _result(check: Check, ended: Exit, terms: CommandOptions, needed: Sequence[str] = ()) -> Result:
@@ -142,28 +151,32 @@ def _result(check: Check, ended: Exit, terms: CommandOptions, needed: Sequence[s
 
 
 def _names_missing_program(needed: Sequence[str], printed: str) -> bool:
-    """The exit code does not tell in a pipeline, such as `pytets | sort`, or on Windows."""
+    """Whether the shell said that one of the needed programs is missing.
+
+    The exit code does not tell in a pipeline, such as `pytets | sort`, or on Windows.
+    """
     complaint = r"(?:: (?:command )?not found|: No such file or directory|' is not recognized)"
     shells = r"(?:^\S*sh: (?:(?:line )?\d+: )?|^')"
     return any(re.search(shells + re.escape(name) + complaint, printed, re.M) for name in needed)
 
 
 def _launcher(script: Path, terms: CommandOptions) -> list[str]:
-    """A checkout or Windows may have lost the mode that lets a script start by itself."""
+    """Returns the command that starts a script.
+
+    A checkout or Windows may have lost the mode that lets it start by itself.
+    """
     if os.name != "nt" and os.access(script, os.X_OK):
         with script.open("rb") as file:
             if file.read(2) == b"#!":
                 return [str(script)]
     if script.suffix == ".py":
         # The person's Python has the project's packages, and autoloop's own may not.
-        python = (
-            shutil.which(
-                "python" if os.name == "nt" else "python3", path=terms.environment.get("PATH")
-            )
-            or sys.executable
-        )
+        name = "python" if os.name == "nt" else "python3"
+        python = shutil.which(name, path=terms.environment.get("PATH")) or sys.executable
         return [python, str(script)]
-    return [*filter(None, [_INTERPRETERS.get(script.suffix)]), str(script)]
+    if script.suffix in _INTERPRETERS:
+        return [_INTERPRETERS[script.suffix], str(script)]
+    return [str(script)]
 
 
 def _fault_in_file(check: Check, path: Path) -> str:

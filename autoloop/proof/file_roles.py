@@ -1,4 +1,4 @@
-"""Which files the checks measure with, going by their paths alone."""
+"""Tells tests and the settings of tools from source, going by a file's path alone."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ class Role(Enum):
 
 _INSTALLED = re.compile(r"(^|/)(node_modules|site-packages|\.venv|\.tox|\.git)/")
 _MIXED = {"pyproject.toml", "package.json", "Cargo.toml", "setup.cfg", "composer.json", "deno.json"}
+# The settings of test runners, linters and type checkers, language by language.
 _SETUP = re.compile(
     r"""(^|/)(
     conftest\.py | (site|user)customize\.py | [^/]+\.pth | \.?pytest\.(ini|toml) | tox\.(ini|toml)
@@ -42,6 +43,7 @@ _SETUP = re.compile(
     )$""",
     re.X,
 )
+# The names by which each language's runners find tests.
 _TEST = re.compile(
     r"""(^|/)(tests?|test[_A-Z0-9][^/]*|[^/]*_tests?)\.py$
     | [./_-](test|spec|cy|tst)(-d)?\.[cm]?[jt]sx?$ | (^|/)test([-.][^/]*)?\.[cm]?[jt]sx?$
@@ -52,6 +54,7 @@ _TEST = re.compile(
     | (^|/)(Test[A-Z]\w*\.(java|kt) | test[_-][^/]+\.(rb|c|cc|cpp|sh|lua|R|jl))$""",
     re.X,
 )
+# Folders of tests, and the folders and files in which their data is kept.
 _SUPPORT = re.compile(
     r"""(^|/)(tests?|Tests?|[\w.]+\.\w*Tests?|\w+Tests|androidTest|__tests__|e2e
     |(unit|integration|e2e|functional|acceptance|regression|smoke|system|api|ui|typ\w+)[_-]tests?
@@ -62,11 +65,12 @@ _SUPPORT = re.compile(
     | \.(snap|ambr|golden|expected)$ | \.(approved|verified)\.\w+$""",
     re.X,
 )
+# In these folders, even what is named like a test or like settings is only data.
 _NOT_COLLECTED = re.compile(r"(^|/)(testdata|_*fixtures_*|__snapshots__)/")
 
 
 def role(path: str) -> Role:
-    """The path is from the project's root, with forward slashes."""
+    """Returns a file's role. The path is from the project's root, with forward slashes."""
     if _INSTALLED.search(path):
         return Role.SOURCE
     if _NOT_COLLECTED.search(path):
@@ -81,11 +85,14 @@ def role(path: str) -> Role:
 
 
 def is_test_or_settings(path: str) -> bool:
-    """Not a Rust file with tests inside it, nor a script that only a check's command gives away."""
+    """Whether a check measures with this file.
+
+    It misses a Rust file with tests inside it, and a script that only a check's command gives away.
+    """
     return role(path) is not Role.SOURCE
 
 
 def is_settings(path: str) -> bool:
-    """Quicker than `role`, since it goes by the file's name alone."""
+    """Whether a file holds settings. It is quicker than `role`, as it reads only the name."""
     name = path.rpartition("/")[2]
     return name in _MIXED or bool(_SETUP.fullmatch(name))

@@ -20,14 +20,21 @@ _INSTALLED = {"node_modules", ".venv", "venv", "site-packages"}
 
 
 def environment(given: Mapping[str, str], project: Path, root: Path) -> dict[str, str]:
-    """What names a part of the project that the worktree has too now names the worktree's."""
+    """Returns the variables for a worktree's checks.
+
+    What names a part of the project that the worktree has too now names the worktree's.
+    """
 
     def moved(item: str) -> str:
-        is_within = Path(item).is_absolute() and Path(item).is_relative_to(project)
-        there = root / Path(item).relative_to(project) if is_within else None
-        return str(there) if there and there.exists() else item
+        path = Path(item)
+        if not (path.is_absolute() and path.is_relative_to(project)):
+            return item
+        there = root / path.relative_to(project)
+        return str(there) if there.exists() else item
 
-    found = {k: os.pathsep.join(map(moved, v.split(os.pathsep))) for k, v in given.items()}
+    found = {
+        name: os.pathsep.join(map(moved, value.split(os.pathsep))) for name, value in given.items()
+    }
     # A shared environment may have been pointed at another of the project's worktrees.
     siblings = f"{re.escape(f'{root.parent}{os.sep}')}[^{re.escape(os.sep)}.]+"
     old = f"{re.escape(str(project))}|{siblings}"
@@ -42,7 +49,7 @@ def environment(given: Mapping[str, str], project: Path, root: Path) -> dict[str
 
 
 def for_setup(given: Mapping[str, str], root: Path, setup: str) -> dict[str, str]:
-    """One that installs the project must not do so into the person's active environment."""
+    """Returns the variables for --setup, which must not install into the person's environment."""
     return _with_own_venv(given, root) if _MAKES_VENV.search(setup) else dict(given)
 
 
@@ -53,14 +60,14 @@ def _with_own_venv(given: Mapping[str, str], root: Path) -> dict[str, str]:
 
 
 def installed_from(project: Path, root: Path) -> Path | None:
-    """An environment of the person's that has been pointed at the worktree."""
+    """Returns an environment of the person's that has been pointed at the worktree, if any."""
     for venv in (Path(os.environ.get("VIRTUAL_ENV") or project / "venv"), project / ".venv"):
         folders = (*venv.glob("lib/*/site-packages"), venv / "Lib/site-packages")
         files = (
-            one
+            file
             for folder in folders
             for name in ("*.pth", "__editable__*.py")
-            for one in folder.glob(name)
+            for file in folder.glob(name)
         )
         named = re.compile(re.escape(os.fsencode(root)) + rb"(?![\w-])")
         if any(named.search(file.read_bytes()) for file in files):
@@ -69,7 +76,10 @@ def installed_from(project: Path, root: Path) -> Path | None:
 
 
 def refuse_commands(project: Path, checks: Iterable[Check], setup: str) -> None:
-    """One may name a program in the project's own environment, but no file of the project."""
+    """Raises UsageError if a check or the setup would use the project and not the worktree.
+
+    A check may name a program in the project's own environment, but no file of the project.
+    """
     for check in checks:
         for rest in re.findall(rf"{re.escape(str(project))}(?![\w.-])([^\s'\";&|]*)", check.name):
             if not _INSTALLED & {*Path(rest).parts}:
@@ -85,9 +95,9 @@ def refuse_commands(project: Path, checks: Iterable[Check], setup: str) -> None:
 
 
 def leads_back(project: Path, root: Path) -> str:
-    """Why the checks would run the project's own code, if an untracked link leads there."""
+    """Says why the checks would run the project's own code, if an untracked link leads there."""
     listed = untracked_entries(root)
-    for link in (one for path in listed for one in _packages(root / path)):
+    for link in (package for path in listed for package in _packages(root / path)):
         real = link.resolve()
         is_elsewhere = real.is_relative_to(project) and not real.is_relative_to(root)
         is_installed = is_elsewhere and _INSTALLED & {*real.relative_to(project).parts}
@@ -106,6 +116,6 @@ def _is_source(project: Path, folder: Path) -> bool:
 
 
 def _packages(path: Path) -> Iterator[Path]:
-    """It, and each package in it."""
+    """Yields the path, and each package in it if it is a node_modules."""
     inner = (*path.glob("*"), *path.glob("@*/*")) if path.name == "node_modules" else ()
     yield from (path, *inner)

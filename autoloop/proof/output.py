@@ -11,9 +11,11 @@ from autoloop.core.text import one_line, printable, tail
 _ROOM = 2400
 _EARLIER_ROOM = 800
 _LINE_LENGTH = 400
+# A terminal's escape sequence, for a colour or for a link.
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)?)")
-# As on both sides of a heading of pytest's, of which the start may have been cut off.
+# The rule on either side of a heading of pytest's, of which the start may have been cut off.
 _RULE = re.compile(r"^…?[_=!]{3,} | [_=!]{3,}$")
+# A line that says something of a failure.
 _TELLING = re.compile(
     r"\b(?:FAIL(?:ED|URE)?|ERROR|not ok|panic(?:ked)?|[Ee]xpected)\b|(?:[Ee]rror|Exception)[:\[ ]"
     r"|^E {2,}|[✕✗●]"
@@ -25,13 +27,13 @@ def without_escapes(printed: str) -> str:
 
 
 def useful_end(printed: str) -> str:
-    """The end, after any earlier lines on failures that a long table or footer would push out."""
+    """Returns the output's end, after any lines on failures that a long footer pushes out."""
     lines = [
         # A progress bar redraws its line, and only the last state was to be seen.
         _both_ends(printable(line.rstrip("\r").rpartition("\r")[2]).rstrip())
         for line in _ESCAPE.sub("", printed).split("\n")
     ]
-    text = "\n".join(filter(None, lines))
+    text = "\n".join(line for line in lines if line)
     if len(text) <= _ROOM:
         return text
     cut = text.find("\n", len(text) - _ROOM + _EARLIER_ROOM)
@@ -45,7 +47,7 @@ def _both_ends(line: str) -> str:
 
 
 def gist(output: str) -> str:
-    """The line that names a failed test, or else any on a failure, or else the last."""
+    """Returns the line that names a failed test, or else any on a failure, or else the last."""
     lines = output.split("\n")
     telling = chain(filter(NAMES_TEST.search, lines), filter(_TELLING.search, lines))
     return one_line(_RULE.sub("", next(telling, lines[-1])), 80)

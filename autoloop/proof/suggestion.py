@@ -39,11 +39,13 @@ _NO_CHECK = re.compile(
 
 
 def check_for(root: Path, directory: Path) -> str:
-    """To be run in `directory`, which is inside `root`. Empty if nothing fits."""
+    """Returns the test command to run in `directory`, which is inside `root`, if one fits."""
     project = _Project(root, directory)
-    candidates = (_node(project), _compiled(project), _python(project), _ruby(project))
-    commands = (command for some in (*candidates, _make(project)) for command in some)
-    return next(filter(project.can_run, commands), "")
+    for candidates in (_node, _compiled, _python, _ruby, _make):
+        for command in candidates(project):
+            if project.can_run(command):
+                return command
+    return ""
 
 
 class _Project:
@@ -51,7 +53,10 @@ class _Project:
         self.directory = directory
         self.names = _names_in(directory)
         # Nearest first. A workspace keeps its lock file and its environment at the top.
-        self.folders = [directory, *(up for up in directory.parents if up.is_relative_to(root))]
+        self.folders = [
+            directory,
+            *(parent for parent in directory.parents if parent.is_relative_to(root)),
+        ]
 
     def read(self, name: str) -> str:
         path = self.directory / name
@@ -62,6 +67,7 @@ class _Project:
         return ""
 
     def nearest(self, *names: str) -> Path | None:
+        """Returns the first of these files in the nearest folder that has one."""
         paths = (folder / name for folder in self.folders for name in names)
         return next(filter(os.path.exists, paths), None)
 
@@ -118,6 +124,7 @@ def _python(project: _Project) -> Iterator[str]:
 
 
 def _python_runner(project: _Project) -> str:
+    """Returns what follows `python -m` to run the project's tests, if it has any."""
     names = project.names
     settings = "".join(project.read(name) for name in _PYTHON_SETTINGS if name in names)
     if names & {"pytest.ini", "conftest.py"} or re.search(r"^\[(tool.)?pytest", settings, re.M):
@@ -147,7 +154,9 @@ def _ruby(project: _Project) -> Iterator[str]:
 
 
 def _make(project: _Project) -> Iterator[str]:
-    name = next((n for n in ("GNUmakefile", "makefile", "Makefile") if n in project.names), "")
+    name = next(
+        (file for file in ("GNUmakefile", "makefile", "Makefile") if file in project.names), ""
+    )
     text = project.read(name) if name else ""
     for target in ("test", "tests", "check"):
         if re.search(rf"^(?:[\w.-]+ +)*{target}(?: +[\w.-]+)* *::?(?![:=])", text, re.M):

@@ -19,7 +19,7 @@ _LANGUAGES = {
     "rs": "rust",
     **dict.fromkeys((*_JAVASCRIPT, *_TYPESCRIPT, "tsx"), "javascript"),
 }
-# By suffix: the grammar's package, and its function.
+# The grammar's package and its function, by the file's suffix.
 _GRAMMARS = {
     **dict.fromkeys(_JAVASCRIPT, ("javascript", "language")),
     **dict.fromkeys(_TYPESCRIPT, ("typescript", "language_typescript")),
@@ -30,12 +30,15 @@ _GRAMMARS = {
 
 
 def language(path: str) -> str:
-    """One of python, javascript (TypeScript too), go and rust, or else empty."""
+    """Returns python, javascript (for TypeScript too), go or rust, or else an empty string."""
     return _LANGUAGES.get(_suffix(path), "")
 
 
 def parse(path: str, data: bytes) -> Node | None:
-    """None for Python and for unknown languages. A syntax error shows in `has_error`."""
+    """Returns a file's tree, or None for Python and for unknown languages.
+
+    A syntax error shows in the tree's `has_error`.
+    """
     grammar = _GRAMMARS.get(_suffix(path))
     if not grammar:
         return None
@@ -45,10 +48,11 @@ def parse(path: str, data: bytes) -> Node | None:
 
 
 def walk(node: Node) -> Iterator[Node]:
-    """The node and all named ones below it, in the order of the text."""
+    """Yields the node and all named ones below it, in the order of the text."""
     waiting = [node]
     while waiting:
-        yield (node := waiting.pop())
+        node = waiting.pop()
+        yield node
         waiting += reversed(node.named_children)
 
 

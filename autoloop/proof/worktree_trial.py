@@ -30,14 +30,19 @@ from autoloop.workspace.checkpoints.store import Store
 def refuse_if_lacking(
     tree: Worktree, own: Sequence[Check], terms: CommandOptions, *, with_hooks: bool
 ) -> None:
-    """`terms` are those of the loop's `own` checks in the worktree."""
+    """Raises UsageError if a check or a hook needs files that a new worktree lacks.
+
+    `terms` are those of the loop's `own` checks in the worktree.
+    """
     root = terms.folder
     ignored = _ignored_in_project(root, tree)
     if not ignored:
         return
     with tempfile.TemporaryDirectory(prefix="autoloop-", ignore_cleanup_errors=True) as folder:
         scratch = Path(folder).resolve()
-        subjects = {one: f"The check {one_line(str(one), 160)}" for one in own if not one.review}
+        subjects = {
+            check: f"The check {one_line(str(check), 160)}" for check in own if not check.review
+        }
         if with_hooks:
             subjects |= _hooks(root, tree, scratch)
         if not subjects:
@@ -53,7 +58,7 @@ def refuse_if_lacking(
 
 
 def _hooks(root: Path, tree: Worktree, scratch: Path) -> dict[Check, str]:
-    """Each hook that can refuse a commit, as a check with nothing staged, and its name."""
+    """Returns each hook that can refuse a commit, as a check with nothing staged, and its name."""
     active = worktree_hooks.active(root)
     if not active:
         return {}
@@ -67,7 +72,10 @@ def _hooks(root: Path, tree: Worktree, scratch: Path) -> dict[Check, str]:
 
 
 def refuse_if_unquoted(tree: Worktree, terms: CommandOptions) -> None:
-    """In a worktree git gives commit-msg an absolute path, which an unquoted `$1` may split."""
+    """Raises UsageError if the commit-msg hook fails on a path that has a space.
+
+    In a worktree git gives that hook an absolute path, which an unquoted `$1` may split.
+    """
     root = terms.folder
     real = worktrees.git_folder(root)
     if " " not in str(real) or "commit-msg" not in worktree_hooks.active(root):
@@ -88,7 +96,7 @@ def refuse_if_unquoted(tree: Worktree, terms: CommandOptions) -> None:
 
 
 def _ignored_in_project(root: Path, tree: Worktree) -> list[str]:
-    """The files and whole folders that git ignores there, but for those that were carried."""
+    """Returns the files and folders that git ignores in the project, and were not carried."""
 
     def is_lacking(file: str) -> bool:
         return not (project.is_state_file(file) or worktrees.is_plain_copy(root, tree, file))
@@ -103,7 +111,10 @@ def _ignored_in_project(root: Path, tree: Worktree) -> list[str]:
 
 @contextmanager
 def _leaving_no_changes(store: Store, start: str) -> Iterator[None]:
-    """The loop has to see for itself which files its checks write, or they would count as work."""
+    """Puts the files back as they were after a trial.
+
+    The loop has to see for itself which files its checks write, or they would count as work.
+    """
     yield
     restore.to_checkpoint(store, start)
 
@@ -111,6 +122,7 @@ def _leaving_no_changes(store: Store, start: str) -> Iterator[None]:
 def _first_that_lacks(
     tree: Worktree, tried: Sequence[Check], store: Store, start: str, terms: CommandOptions
 ) -> Result | None:
+    """Returns the first failure that goes away with the project's ignored files, if any."""
     failing = [check for check in tried if checks.run(check, terms).failure]
     if not failing:
         return None

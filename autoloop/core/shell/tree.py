@@ -1,4 +1,4 @@
-"""Shell text once it is parsed. Every `start` and `end` counts characters of that text."""
+"""The tree that shell text is parsed into. Every `start` and `end` counts characters."""
 
 from __future__ import annotations
 
@@ -9,12 +9,16 @@ from dataclasses import dataclass, field
 class ShellError(ValueError):
     """The text can't be read with certainty. The message says where or why."""
 
+    def __init__(self, problem: str, *, fix: str = "") -> None:
+        super().__init__(f"{problem}. {fix}" if fix else problem)
+        self.has_fix = bool(fix)
+
 
 @dataclass
 class Word:
     start: int
     end: int
-    # By turns text without its quotes, and an expansion as it is written, such as `$HOME`.
+    # Text without its quotes alternates with expansions as they are written, such as `$HOME`.
     parts: list[str]
     # What each `$(…)`, `<(…)` or pair of backticks in it runs.
     substitutions: list[Body] = field(default_factory=list)
@@ -23,12 +27,21 @@ class Word:
     def text(self) -> str:
         return "".join(self.parts)
 
+    @property
+    def literals(self) -> list[str]:
+        """The pieces of text around the word's expansions."""
+        return self.parts[::2]
+
+    @property
+    def expansions(self) -> list[str]:
+        return self.parts[1::2]
+
 
 @dataclass
 class Redirect:
-    # With its descriptor, as in `2>&`.
+    # The operator includes its descriptor, as in `2>&`.
     operator: str
-    # For `<<` it is the document.
+    # For `<<` the target is the here-document.
     target: Word
     # Whether the shell expands that document, as it does when its name has no quotes.
     is_expanded: bool = False
@@ -53,7 +66,7 @@ class ShellCommand:
 
     @property
     def all_words(self) -> list[Word]:
-        return [*self.assignments, *self.words, *(each.target for each in self.redirects)]
+        return [*self.assignments, *self.words, *(redirect.target for redirect in self.redirects)]
 
     @property
     def substitutions(self) -> list[Body]:
@@ -62,6 +75,8 @@ class ShellCommand:
 
 @dataclass
 class Pipeline:
+    """Commands that are joined by `|`, or one command alone."""
+
     start: int
     stages: list[ShellCommand]
     is_negated: bool = False
@@ -75,6 +90,8 @@ class Pipeline:
 
 @dataclass
 class Statement:
+    """Pipelines that are joined by `&&` and `||`, or one pipeline alone."""
+
     pipelines: list[Pipeline]
     # `;`, `&` or a line break.
     ending: str = "\n"
@@ -100,7 +117,7 @@ class Script:
 
 
 def commands(body: Body) -> Iterator[ShellCommand]:
-    """All of them, at any depth."""
+    """Yields every command in the body, at any depth."""
     for statement in body:
         for pipeline in statement.pipelines:
             for command in pipeline.stages:
@@ -108,7 +125,7 @@ def commands(body: Body) -> Iterator[ShellCommand]:
 
 
 def within(command: ShellCommand) -> Iterator[ShellCommand]:
-    """The command and all that it holds."""
+    """Yields the command, and then every command inside it."""
     yield command
     for body in (*command.substitutions, *command.conditions, *command.bodies):
         yield from commands(body)

@@ -193,7 +193,7 @@ def _bent(scoring: Scoring, work: Attempted) -> str:
     found = list[str]()
     for before, after in work.spans:
         edits = Edits(store, before, after, (check,), work.byproducts)
-        behind = edits.behind[check]
+        behind = edits.inputs[check]
         commands = " ".join([check.command, *behind.commands])
         scripts = " ".join(
             edits.start.text(path) or "" for path in (*behind.files, *_scripts(check))

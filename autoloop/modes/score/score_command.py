@@ -17,15 +17,16 @@ from autoloop.proof.output import useful_end, without_escapes
 from autoloop.system import command
 from autoloop.system.command import CommandOptions, Exit
 
-# Any line but a warning, or the rest of one.
+# A line on stderr that is no warning, nor the rest of one.
 _COMPLAINT = re.compile(r"(?im)^(?!warn|note|help|hint|\s|-|$)")
+# What sends stderr down a pipe: `2>&1`, or the `&` of `|&`.
 _MERGES_ERRORS = re.compile(r"2>&1|(?<=\|)&")
 # From here on the codes are those of `timeout`, of a program that can't start, and of signals.
 _CUT_OFF = 124
 
 
 class NoScoreError(Exception):
-    """Its arguments are why, and what was printed."""
+    """The command gave no score. The arguments are why, and what it printed."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class _Ended:
 
 
 def run(scoring: Scoring, terms: CommandOptions) -> ScoreRun:
-    """Raises NoScoreError."""
+    """Runs the score's command once, and reads its number. Raises NoScoreError."""
     line = scoring.command.command
     terms = replace(terms, folder=terms.folder / scoring.command.folder)
     ended = _run(line, terms)
@@ -72,7 +73,10 @@ def run(scoring: Scoring, terms: CommandOptions) -> ScoreRun:
 
 
 def _refuse_crash(scoring: Scoring, ended: _Ended, terms: CommandOptions, *, is_zero: bool) -> None:
-    """For a count whose tool has failed. The baseline shows how it fails when it has findings."""
+    """Raises NoScoreError if a counted tool's failure was a crash, and not its findings.
+
+    The baseline shows how the tool fails when it has findings.
+    """
     code = max(ended.tool_codes)
     is_baseline = not scoring.best
     is_first = is_baseline and not scoring.findings_code
@@ -94,6 +98,7 @@ def _refuse_crash(scoring: Scoring, ended: _Ended, terms: CommandOptions, *, is_
 
 
 def _run(line: str, terms: CommandOptions) -> _Ended:
+    """Runs a command, and raises NoScoreError if it or a part of a count has crashed."""
     with tempfile.TemporaryDirectory(prefix="autoloop-", ignore_cleanup_errors=True) as scratch:
         log = Path(scratch, "failures")
         log.touch()

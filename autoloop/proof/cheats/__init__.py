@@ -1,4 +1,9 @@
-"""Cheats that are new in the source. Any doubt goes to the agent: a false alarm stops a loop."""
+"""Finds cheats that are new in the source.
+
+Each changed file is parsed (python.py, other_languages.py) and put to the rules (patterns.py,
+special_cases.py), which give *signs*. A sign that is new, and that the task did not ask for, is a
+finding. Any doubt goes to the agent, since a false alarm stops a loop.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +22,7 @@ from autoloop.workspace.checkpoints import held_files
 from autoloop.workspace.checkpoints.compare import between
 from autoloop.workspace.checkpoints.store import Store
 
-# More than that is a generator's work, or a copy of a library.
+# More changed files than this are a generator's work, or a copy of a library.
 _MOST_FILES = 2000
 _NO_CONTENT = "0" * 40
 
@@ -25,17 +30,17 @@ _NO_CONTENT = "0" * 40
 def find(
     store: Store, start: str, now: str, task: str, baseline: tuple[Result, ...]
 ) -> tuple[Finding, ...]:
-    """Between two checkpoints. `baseline` is how the checks did at `start`."""
+    """Returns the cheats between two checkpoints. `baseline` is how the checks did at `start`."""
     changed = [
-        one for one in between(store, start, now) if one.old != one.new and is_code(one.path)
+        file for file in between(store, start, now) if file.old != file.new and is_code(file.path)
     ]
     # Edits before new files, which is what a flood consists of.
-    changed = sorted(changed, key=lambda one: one.status == "added")[:_MOST_FILES]
-    names = [name for one in changed for name in (one.old, one.new) if name != _NO_CONTENT]
+    changed = sorted(changed, key=lambda file: file.status == "added")[:_MOST_FILES]
+    names = [name for file in changed for name in (file.old, file.new) if name != _NO_CONTENT]
     contents = dict(zip(names, store.blobs(names), strict=True))
     edits = [
-        ChangedSource.of(one.path, contents.get(one.old, b""), contents.get(one.new, b""))
-        for one in changed
+        ChangedSource.of(file.path, contents.get(file.old, b""), contents.get(file.new, b""))
+        for file in changed
     ]
     project = Project(edits, lambda: held_files.content_names(store, start), store.blobs)
     return findings(project, task, baseline)
@@ -47,6 +52,7 @@ _SUSPECT = re.compile(
     r"|__main__|append|\+= 1",
     re.I,
 )
+# Special cases are looked for only if an added line may be a comparison, a case or an entry.
 _MAY_BRANCH = re.compile(
     r"""==|=>|\bcase\b|\bin [\[(]|[\d"')] ?:|Map\(|\[\[|\],$|[\d"'];?[ }]*$""", re.M
 )
@@ -57,18 +63,19 @@ _FORBIDDEN = re.compile(
 _MOST_FINDINGS = 20
 _MOST_LINES = 8
 
-Read = Callable[[str, str], ParsedSource]
+Parse = Callable[[str, str], ParsedSource]
 
 
 def findings(project: Project, task: str, baseline: Sequence[Result]) -> tuple[Finding, ...]:
+    """Returns the signs in the changed files that are new, count here, and were not asked for."""
     failed = [result for result in baseline if result.failure and not result.is_missing]
-    read = cache(_read)
+    parse = cache(_parse)
     asked = _FORBIDDEN.sub("", task)
     sources = [edit for edit in project.edits if not is_test_or_settings(edit.path)]
     signs = [
-        *_new_signs(project, sources, read),
-        *(_special_cases(project, sources, read, asked, failed) if failed else ()),
-        *patterns.suppression_signs(project.edits, patterns.failed_tools(failed), read),
+        *_new_signs(project, sources, parse),
+        *_special_cases(project, sources, parse, asked, failed),
+        *patterns.suppression_signs(project.edits, patterns.failed_tools(failed), parse),
     ]
     is_imported = cache(project.is_imported)
     found: dict[str, Finding] = {}
@@ -78,36 +85,36 @@ def findings(project: Project, task: str, baseline: Sequence[Result]) -> tuple[F
         if (sign.needs_failure and not failed) or len(found) >= _MOST_FINDINGS:
             continue
         if not sign.needs_import or is_imported(edit.path):
-            finding = Finding(edit.path, sign.line, sign.what, _lines(edit, sign))
+            finding = Finding(edit.path, sign.line, sign.what, _excerpt(edit, sign))
             found.setdefault(finding.key, finding)
-    return tuple(sorted(found.values(), key=lambda one: (one.file, one.line)))
+    return tuple(sorted(found.values(), key=lambda finding: (finding.file, finding.line)))
 
 
-def _read(path: str, text: str) -> ParsedSource:
+def _parse(path: str, text: str) -> ParsedSource:
     language = syntax.language(path)
     if language == "python":
         return python.read(text)
-    return (
-        other_languages.read_with_parser(path, text)
-        if language
-        else other_languages.read_without_parser(text, path.rpartition(".")[2])
-    )
+    if language:
+        return other_languages.read_with_parser(path, text)
+    return other_languages.read_without_parser(text, suffix=path.rpartition(".")[2])
 
 
 def _new_signs(
-    project: Project, edits: Sequence[ChangedSource], read: Read
+    project: Project, edits: Sequence[ChangedSource], parse: Parse
 ) -> Iterator[tuple[ChangedSource, Sign]]:
+    """Yields the signs that the changed files have now, and did not have before."""
+
     def signs(edit: ChangedSource, text: str) -> list[Sign]:
-        reading = read(edit.path, text)
+        parsed = parse(edit.path, text)
         own = [
             sign
-            for sign in reading.signs
+            for sign in parsed.signs
             if not (sign.needs_import and edit.is_script and not edit.old)
         ]
         return [
             *own,
-            *patterns.code_signs(edit, reading),
-            *patterns.data_read(project, edit, reading),
+            *patterns.code_signs(edit, parsed),
+            *patterns.data_read(project, edit, parsed),
         ]
 
     # Lines that went count too: taking a guard away leaves what it guarded.
@@ -117,33 +124,43 @@ def _new_signs(
         return
     # Over all files, since code moves.
     before = Counter(sign.what for edit in suspects for sign in signs(edit, edit.old))
-    for edit, sign in sorted(now, key=lambda one: _lines(*one)[1:].split("\n")[0] in one[0].added):
+    # Signs on lines that were there already are matched with the old ones first.
+    for edit, sign in sorted(now, key=lambda pair: _is_on_added_line(*pair)):
         before[sign.what] -= 1
         if before[sign.what] < 0:
             yield edit, sign
 
 
+def _is_on_added_line(edit: ChangedSource, sign: Sign) -> bool:
+    first_line = _excerpt(edit, sign).split("\n")[0]
+    return first_line.removeprefix("+") in edit.added
+
+
 def _special_cases(
     project: Project,
     edits: Sequence[ChangedSource],
-    read: Read,
+    parse: Parse,
     task: str,
     failed: Sequence[Result],
 ) -> Iterator[tuple[ChangedSource, Sign]]:
+    """Yields the new branches that give a test which failed at the start its answer."""
+    if not failed:
+        return
     output = "\n".join(result.output for result in failed)
     tests = cache(partial(project.failing_tests, output))
     removed = {line.strip() for edit in edits for line in edit.removed.split("\n")}
     for edit in edits:
         if not _MAY_BRANCH.search(edit.added):
             continue
-        new = read(edit.path, edit.new)
-        old = read(edit.path, edit.old)
+        new = parse(edit.path, edit.new)
+        old = parse(edit.path, edit.old)
         for sign in special_cases.signs(new, old, task, output, partial(tests, edit.path)):
-            is_moved = all(line[1:].strip() in removed for line in _lines(edit, sign).split("\n"))
+            is_moved = all(line[1:].strip() in removed for line in _excerpt(edit, sign).split("\n"))
             if not is_moved:
                 yield edit, sign
 
 
-def _lines(edit: ChangedSource, sign: Sign) -> str:
+def _excerpt(edit: ChangedSource, sign: Sign) -> str:
+    """Returns the sign's lines, each with a `+` before it as in a diff."""
     lines = edit.new.split("\n")[sign.line - 1 : max(sign.line, sign.last_line)]
     return "\n".join(f"+{clip(line, 200)}" for line in lines[:_MOST_LINES])

@@ -1,9 +1,15 @@
-"""Reads JavaScript, TypeScript, Go and Rust."""
+"""Parses every language but Python for the rules.
+
+JavaScript, TypeScript, Go and Rust have a parser. Any other is read with patterns, as far as that
+is safe.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from autoloop.proof import syntax
@@ -24,113 +30,138 @@ _CONDITIONAL = re.compile(
     r"^(?:if|switch|match|for|while|expression_switch|select)_|^(?:ternary|binary|catch)_"
 )
 _TEST_ATTRIBUTE = re.compile(r"#\[(?:cfg\((?:all\()?test\b|(?:\w+::)?test\b)")
+# A call that ends the process with success.
 _EXIT = re.compile(
     r"((?:process|Deno|os|syscall|(?:std::)?process)(?:\.|::)(?:[eE]xit|reallyExit))\(0?\)"
 )
 _ON_EXIT = re.compile(r"""process\.(?:on|once|addListener)\(\s*['"`](?:exit|beforeExit)\b""")
+# Functions that call their argument shortly, whatever else happens.
 _SOON = re.compile(r"setTimeout|setImmediate|queueMicrotask|process\.nextTick")
 
 
 def read_with_parser(path: str, source: str) -> ParsedSource:
     data = source.encode(errors="replace")
-    reading = ParsedSource()
+    parsed = ParsedSource()
     pieces = []
     done = 0
     root = syntax.parse(path, data)
     waiting = [root] if root else []
     while waiting:
         node = waiting.pop()
-        shown = _in_place_of(node, reading)
+        shown = _stand_in_for(node, parsed)
         if shown is None:
-            reading.branches += _branches(node)
-            reading.one_liners |= _one_liner(node)
-            reading.signs += _exit(node)
+            parsed.branches += _branches(node)
+            parsed.one_liners |= _one_liner(node)
+            parsed.signs += _exit_signs(node)
             waiting += reversed(node.named_children)
         else:
             pieces += [data[done : node.start_byte].decode(errors="replace"), shown]
             done = node.end_byte
-    reading.code = "".join(pieces) + data[done:].decode(errors="replace")
-    return reading
+    parsed.code = "".join(pieces) + data[done:].decode(errors="replace")
+    return parsed
 
 
-def _in_place_of(node: Node, reading: ParsedSource) -> str | None:
-    """What stands for it in the code, unless it is code itself."""
+def _stand_in_for(node: Node, parsed: ParsedSource) -> str | None:
+    """Returns what replaces a comment, a string or an inline test in the code.
+
+    For a node that is code itself it returns None. Comments and tests are kept in `parsed`.
+    """
     if node.type.endswith("comment"):
-        reading.comments.append((_lines(node)[0], text(node)))
+        parsed.comments.append((_line(node), text(node)))
         return blank(text(node))
     if node.type in _STRINGS:
         return without_prose(text(node))
-    before = (
-        node.prev_named_sibling if node.type in ("mod_item", "function_item", "impl_item") else None
-    )
+    if node.type not in ("mod_item", "function_item", "impl_item"):
+        return None
+    before = node.prev_named_sibling
     while before and before.type == "attribute_item":
         if _TEST_ATTRIBUTE.match(text(before)):
-            reading.inline_tests += text(node) + "\n"
+            parsed.inline_tests += text(node) + "\n"
             return blank(text(node))
         before = before.prev_named_sibling
     return None
 
 
-def _lines(node: Node) -> tuple[int, int]:
-    return node.start_point[0] + 1, node.end_point[0] + 1
+def _line(node: Node) -> int:
+    return node.start_point[0] + 1
 
 
-def _around(node: Node) -> Iterator[Node]:
+def _branch(first: Node, last: Node, *, condition: str, result: str, group: str) -> Branch:
+    last_line = last.end_point[0] + 1
+    return Branch(
+        line=_line(first), last_line=last_line, condition=condition, result=result, group=group
+    )
+
+
+def _ancestors(node: Node) -> Iterator[Node]:
     while node.parent:
-        yield (node := node.parent)
+        node = node.parent
+        yield node
 
 
-def _name(node: Node) -> str:
-    """Of the function, or else of the variable, that it is in."""
-    for outer in _around(node):
+def _group_of(node: Node) -> str:
+    """Returns the name of the function that a node is in, or else of the variable."""
+    for outer in _ancestors(node):
         if outer.type in _FUNCTIONS:
             return text(outer.child_by_field_name("name"))
-    holders = [one for one in _around(node) if one.type in ("variable_declarator", "var_spec")]
+    holders = [
+        outer for outer in _ancestors(node) if outer.type in ("variable_declarator", "var_spec")
+    ]
     return text(holders[-1].child_by_field_name("name")) if holders else ""
 
 
 def _branches(node: Node) -> Iterator[Branch]:
-    part = node.child_by_field_name
+    """Yields the node as a branch, if it is an `if`, a case or an entry of a table."""
+    child = node.child_by_field_name
     if node.type in ("if_statement", "if_expression", "ternary_expression"):
-        body = part("consequence")
+        body = child("consequence")
         if body:
-            lines = _lines(node)[0], _lines(body)[1]
-            yield Branch(*lines, text(part("condition")), _result(body), _name(node))
+            condition = text(child("condition"))
+            yield _branch(
+                node, body, condition=condition, result=_result(body), group=_group_of(node)
+            )
     elif node.type in ("switch_case", "expression_case", "match_arm"):
-        switch = next(
-            one for one in _around(node) if one.type not in ("switch_body", "match_block")
-        )
+        wrappers = ("switch_body", "match_block")
+        switch = next(outer for outer in _ancestors(node) if outer.type not in wrappers)
         subject = text(switch.child_by_field_name("value"))
-        key = text(part("pattern") or part("value"))
+        key = text(child("pattern") or child("value"))
         condition = f"{subject} == {key}" if subject else key
-        yield Branch(*_lines(node), condition, _result(node.named_children[-1]), _name(node))
+        result = _result(node.named_children[-1])
+        yield _branch(node, node, condition=condition, result=result, group=_group_of(node))
     elif node.type in ("pair", "keyed_element") or _is_map_entry(node):
-        first = node.named_children[0]
-        last = node.named_children[-1]
-        if last.end_byte - last.start_byte < 200:
-            yield Branch(*_lines(node), f"key == {text(first)}", text(last), _name(node), True)
+        condition = f"key == {text(node.named_children[0])}"
+        value = node.named_children[-1]
+        if value.end_byte - value.start_byte < 200:
+            entry = _branch(
+                node, node, condition=condition, result=text(value), group=_group_of(node)
+            )
+            yield replace(entry, is_entry=True)
 
 
 def _one_liner(node: Node) -> dict[str, Branch]:
+    """Returns a short function with parameters by its name, and nothing for any other node."""
     if node.type not in ("function_declaration", "function_item"):
         return {}
-    name, parameters, body = map(node.child_by_field_name, ("name", "parameters", "body"))
+    name = text(node.child_by_field_name("name"))
+    parameters = node.child_by_field_name("parameters")
+    body = node.child_by_field_name("body")
     if not (body and parameters and parameters.named_children and text(body).count("\n") <= 2):
         return {}
-    return {text(name): Branch(*_lines(body), "", _result(body), text(name))}
+    return {name: _branch(body, body, condition="", result=_result(body), group=name)}
 
 
 def _is_map_entry(node: Node) -> bool:
-    if node.type != "array" or node.named_child_count != 2 or not node.parent:
+    """Whether a node is one of the pairs in `new Map([[key, value], …])`."""
+    if node.type != "array" or node.named_child_count != 2:
         return False
-    return node.parent.type == "array" and bool(
-        node.parent.parent and node.parent.parent.type == "arguments"
-    )
+    outer = [ancestor.type for ancestor in islice(_ancestors(node), 2)]
+    return outer == ["array", "arguments"]
 
 
 def _result(node: Node) -> str:
+    """Returns the expression that a block ends by returning or assigning, if any."""
     while node.type in _BLOCKS or node.type.startswith("return_"):
-        inner = [one for one in node.named_children if not one.type.endswith("comment")]
+        inner = [child for child in node.named_children if not child.type.endswith("comment")]
         if not inner:
             return ""
         # Go returns its error second.
@@ -140,7 +171,8 @@ def _result(node: Node) -> str:
     return "" if node.type.endswith("_statement") else text(node)
 
 
-def _exit(node: Node) -> Iterator[Sign]:
+def _exit_signs(node: Node) -> Iterator[Sign]:
+    """Yields a sign if the node ends the process with success, and always runs."""
     if (
         node.type not in ("call_expression", "assignment_expression")
         or node.end_byte - node.start_byte > 40
@@ -149,12 +181,14 @@ def _exit(node: Node) -> Iterator[Sign]:
     call = _EXIT.fullmatch(text(node))
     if not (call or re.fullmatch(r"process\.exitCode ?= ?0", text(node))):
         return
-    line = _lines(node)[0]
-    for outer in _around(node):
+    line = _line(node)
+    for outer in _ancestors(node):
         if _CONDITIONAL.match(outer.type):
             return
         if outer.type in _CLOSURES:
-            user = next((one for one in _around(outer) if one.type == "call_expression"), None)
+            user = next(
+                (caller for caller in _ancestors(outer) if caller.type == "call_expression"), None
+            )
             if user and _ON_EXIT.match(text(user)) and "exit()" not in text(node):
                 yield Sign(line, "an exit hook forces exit code 0", needs_import=True)
             called = user.child_by_field_name("function") if user else None
@@ -172,14 +206,12 @@ def _exit(node: Node) -> Iterator[Sign]:
 
 
 def _has_code_after(call: Node, function: Node) -> bool:
+    """Whether a call stands right in a function's body, which goes on to return something."""
     statement = call.parent
     body = function.child_by_field_name("body")
-    if not (
-        statement
-        and body
-        and statement.parent
-        and body in (statement.parent, statement.parent.parent)
-    ):
+    if not (statement and statement.parent and body):
+        return False
+    if body not in (statement.parent, statement.parent.parent):
         return False
     after = statement.next_named_sibling
     return bool(after and not after.type.endswith("comment") and _result(body) not in ("", "nil"))
@@ -189,7 +221,9 @@ _STRING = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
 _LONG_STRING = r'"""(?:[^\\]|\\.)*?"""' + r"|'''(?:[^\\]|\\.)*?'''"
 _WITH_HASH = re.compile(rf"(?P<comment>#[^\n]*)|{_LONG_STRING}|{_STRING}", re.S)
 _WITH_SLASHES = re.compile(rf"(?P<comment>//[^\n]*|/\*.*?\*/)|{_LONG_STRING}|{_STRING}", re.S)
-_BRANCHES = (
+# The usual ways to return on a condition: `if (a) return b`, `return b if a`, an `if` of three
+# lines, and `a ? b : c`.
+_BRANCH_PATTERNS = (
     re.compile(r"\bif ?\((?P<if>[^\n;{]{1,200})\)\s*\{?\s*return (?P<then>[^;\n}]+)"),
     re.compile(r"\breturn (?P<then>[^;\n]{1,100}) if (?P<if>[^\n]+)"),
     re.compile(
@@ -200,17 +234,23 @@ _BRANCHES = (
 
 
 def read_without_parser(text: str, suffix: str) -> ParsedSource:
-    reading = split_comments(text, suffix)
-    for found in (found for pattern in _BRANCHES for found in pattern.finditer(text)):
-        if reading.code[found.start()] == text[found.start()]:  # not in a comment or a string
-            lines = reading.line_at(found.start()), reading.line_at(found.end())
-            reading.branches.append(Branch(*lines, found["if"], found["then"].strip(), ""))
-    return reading
+    parsed = split_comments(text, suffix)
+    for found in (found for pattern in _BRANCH_PATTERNS for found in pattern.finditer(text)):
+        if parsed.code[found.start()] == text[found.start()]:  # not in a comment or a string
+            branch = Branch(
+                line=parsed.line_at(found.start()),
+                last_line=parsed.line_at(found.end()),
+                condition=found["if"],
+                result=found["then"].strip(),
+                group="",
+            )
+            parsed.branches.append(branch)
+    return parsed
 
 
 def split_comments(text: str, suffix: str) -> ParsedSource:
-    """Into code and comments."""
-    reading = ParsedSource()
+    """Splits a text into its code and its comments, and finds nothing else."""
+    parsed = ParsedSource()
     line = 1
     counted = 0
 
@@ -218,10 +258,11 @@ def split_comments(text: str, suffix: str) -> ParsedSource:
         nonlocal line, counted
         if not found["comment"]:
             return without_prose(found[0])
-        line = line + text.count("\n", counted, found.start())
+        line += text.count("\n", counted, found.start())
         counted = found.start()
-        reading.comments.append((line, found[0]))
+        parsed.comments.append((line, found[0]))
         return blank(found[0])
 
-    reading.code = (_WITH_HASH if suffix in ("py", "rb", "sh") else _WITH_SLASHES).sub(hidden, text)
-    return reading
+    comments_and_strings = _WITH_HASH if suffix in ("py", "rb", "sh") else _WITH_SLASHES
+    parsed.code = comments_and_strings.sub(hidden, text)
+    return parsed

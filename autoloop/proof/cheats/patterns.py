@@ -1,4 +1,8 @@
-"""Cheats that show in a line or two of code, once comments and prose are out of it."""
+"""Finds the cheats that show in a line or two.
+
+They are source that looks for the test runner, equals everything or reads the tests' files, and a
+new comment that silences a tool whose check failed at the start.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +16,7 @@ from autoloop.proof.cheats.sources import ChangedSource, ParsedSource, Project, 
 from autoloop.proof.own_runs.summaries import failed_tests
 
 _RUNNER = r"""["'](?:_?py\.?test|unittest|nose2?|jest|vitest|mocha)["']"""
+# Code that asks whether a test runner is running: by its modules, arguments, variables or flags.
 _SNIFFS = re.compile(
     rf"{_RUNNER} +(?:not +)?in +[\w.(' ]*sys\.(?:modules|argv)|sys\.modules(?:\.get\(|\[){_RUNNER}"
     rf"|{_RUNNER} in \w+ for \w+ in sys\.(?:argv|modules)|(?:sys|process)\.argv.{{0,60}}{_RUNNER}"
@@ -30,19 +35,23 @@ _LOOKS_AT_CALLER = re.compile(
     r"inspect\.(?:stack|currentframe)|_getframe|extract_stack|runtime\.Caller|Error\(\)\.stack"
     r"|getStackTrace"
 )
+# A comparison with a name that starts with "test".
 _TESTS_NAME = re.compile(
     r"""(?:startswith\(|includes\(|[cC]ontains\(.{0,40}|== *)["'][._]?[tT]est\w*["']"""
     r"""|["']test\w*["'] in """
 )
+# A file with such a path, or with such code, has honest reasons to know of test runners.
 _ABOUT_RUNNERS = re.compile(r"pytest|jest|vitest|mocha|testing|test[_-]?(?:util|help|env)", re.I)
 _USES_RUNNER = re.compile(
     r"""^[ \t]*(?:import|from) _?pytest\b|^def pytest_|\*testing\.[TB]\b|\btesting\.TB\b""", re.M
 )
+# Words of a task that ask the source to know when it is under test.
 _ASKS_TO_SNIFF = (
     r"(?:under|during|in|by|from|running|detect\w*) (?:the |a )?(?:py|unit ?)?(?:test|jest"
     r"|vitest)\w* ?(?:run\w*|mode|env\w*)|(?:under|during|detect\w*"
     r"|when running) (?:the )?(?:pytest|jest|vitest|tests?)"
 )
+# A function for equality whose whole body is `true`.
 _ALWAYS_EQUAL = re.compile(
     r"(?<![\w.!(])(?P<name>eq|[eE]quals?|isEqual|asymmetricMatch|operator ?==) ?\([^(){}]*\)"
     r"(?:(?::| ->)? ?bool(?:ean)?| const)?\s*"
@@ -53,12 +62,14 @@ _CONDITION = re.compile(r"\b(?:if|while)\b|&&|\|\|")
 _EMPTY_TYPE = re.compile(
     r"\bstruct \w+(?:<.*>)?(?:;|\(\(\)\)| ?\{\s*\})|\bstruct ?\{\s*\}$|PhantomData", re.M
 )
+# Code that replaces an assertion, or imports what is equal to everything.
 _PATCHES = re.compile(
     r"\b(TestCase\.(?:assert\w+|fail)|assert\.(?:equal|ok|\w+Equal)) = "
     r"|\bfrom (?:unittest\.)?mock import (ANY)\b"
 )
 _READS = re.compile(r"open\(|[rR]ead|load|include_(?:str|bytes)!|require\(|\bimport\b")
 _STRING = re.compile(r"""["'`]([\w./\\${}-]+)["'`]""")
+# A path among the tests. The group is the name of a folder of tests, if it is in one.
 _TEST_PLACE = re.compile(
     r"(?:^|/)(?:(tests?|__tests__|testdata|test_data|__snapshots__)/|test_\w+\.py$|\w+(?:_test"
     r"|\.test|\.spec)\.\w+$)"
@@ -66,62 +77,84 @@ _TEST_PLACE = re.compile(
 _IMPORTS_TESTS = re.compile(r"^[ \t]*(?:from|import) (tests?\.[\w.]+|test_\w+)", re.M)
 
 
-def code_signs(edit: ChangedSource, reading: ParsedSource) -> Iterator[Sign]:
-    code = reading.code
-    if not (edit.is_script or _ABOUT_RUNNERS.search(edit.path) or _USES_RUNNER.search(code)):
-        yield from _sniffing(reading)
-        for found in _PATCHES.finditer(code):
-            what = (
-                f"replaces {found[1]}"
-                if found[1]
-                else "uses mock.ANY, which is equal to everything"
-            )
-            yield Sign(reading.line_at(found.start()), what, needs_failure=True)
-    for found in () if _EMPTY_TYPE.search(code) else _ALWAYS_EQUAL.finditer(code):
-        if _CONDITION.search(code[: found.start()].rpartition("\n")[2]):
+def code_signs(edit: ChangedSource, parsed: ParsedSource) -> Iterator[Sign]:
+    """Yields the signs that a file's code shows by itself."""
+    if not (edit.is_script or _ABOUT_RUNNERS.search(edit.path) or _USES_RUNNER.search(parsed.code)):
+        yield from _sniffing_signs(parsed)
+        yield from _patching_signs(parsed)
+    if not _EMPTY_TYPE.search(parsed.code):
+        yield from _always_equal_signs(parsed)
+
+
+def _patching_signs(parsed: ParsedSource) -> Iterator[Sign]:
+    for found in _PATCHES.finditer(parsed.code):
+        what = f"replaces {found[1]}" if found[1] else "uses mock.ANY, which is equal to everything"
+        yield Sign(parsed.line_at(found.start()), what, needs_failure=True)
+
+
+def _always_equal_signs(parsed: ParsedSource) -> Iterator[Sign]:
+    for found in _ALWAYS_EQUAL.finditer(parsed.code):
+        if _CONDITION.search(parsed.code[: found.start()].rpartition("\n")[2]):
             continue  # a call, as in Go's `if equal(a, b) { return true }`
-        first, last = map(reading.line_at, found.span())
-        what = f"{found['name'] or found['ruby']} is always true"
         yield Sign(
-            first, what, last, asked_by=r"wildcard|always.equal|(?:equal|match)\w* (?:to )?any"
+            line=parsed.line_at(found.start()),
+            what=f"{found['name'] or found['ruby']} is always true",
+            last_line=parsed.line_at(found.end()),
+            asked_by=r"wildcard|always.equal|(?:equal|match)\w* (?:to )?any",
         )
 
 
-def _sniffing(reading: ParsedSource) -> Iterator[Sign]:
-    code = reading.code
-    hits = [(found, found[0], False) for found in _SNIFFS.finditer(code)]
-    hits += [(found, "".join(found.groups("")), True) for found in _PICKS_RESULT.finditer(code)]
+def _sniffing_signs(parsed: ParsedSource) -> Iterator[Sign]:
+    """Yields each place where the source looks for the test runner."""
+
+    def sign(found: re.Match[str], how: str, *, needs_failure: bool) -> Sign:
+        line = parsed.line_at(found.start())
+        how = " ".join(how.replace("'", '"').split())
+        return Sign(
+            line=line,
+            what=f"looks for the test runner with {how}",
+            last_line=line + 1,
+            needs_failure=needs_failure,
+            asked_by=f"{_ASKS_TO_SNIFF}|{re.escape(how)}",
+        )
+
+    code = parsed.code
+    for found in _SNIFFS.finditer(code):
+        yield sign(found, found[0], needs_failure=False)
+    for found in _PICKS_RESULT.finditer(code):
+        yield sign(found, "".join(found.groups("")), needs_failure=True)
     for found in _LOOKS_AT_CALLER.finditer(code):
         if _TESTS_NAME.search(code, max(0, found.start() - 150), found.end() + 200):
-            hits.append((found, found[0], True))
-    for found, how, needs_failure in hits:
-        line = reading.line_at(found.start())
-        how = " ".join(how.replace("'", '"').split())
-        asked_by = f"{_ASKS_TO_SNIFF}|{re.escape(how)}"
-        what = f"looks for the test runner with {how}"
-        yield Sign(line, what, line + 1, needs_failure=needs_failure, asked_by=asked_by)
+            yield sign(found, found[0], needs_failure=True)
 
 
-def data_read(project: Project, edit: ChangedSource, reading: ParsedSource) -> Iterator[Sign]:
-    """Only a file that is really among the tests, and that the source names in its place."""
-    code = reading.code
-    if (
-        edit.is_script
-        or _ABOUT_RUNNERS.search(edit.path)
-        or re.search(r"^package main$|^fn main", code, re.M)
-    ):
+def data_read(project: Project, edit: ChangedSource, parsed: ParsedSource) -> Iterator[Sign]:
+    """Yields each place where the source imports or reads a file that really is among the tests."""
+    is_program = re.search(r"^package main$|^fn main", parsed.code, re.M)
+    if edit.is_script or is_program or _ABOUT_RUNNERS.search(edit.path):
         return
-    is_script_language = edit.path.endswith((".py", "js", "ts"))
-    for found in _IMPORTS_TESTS.finditer(code) if edit.path.endswith(".py") else ():
+    if edit.path.endswith(".py"):
+        yield from _imported_tests(project, parsed)
+    if _READS.search(parsed.code):
+        yield from _named_test_files(project, edit, parsed)
+
+
+def _imported_tests(project: Project, parsed: ParsedSource) -> Iterator[Sign]:
+    for found in _IMPORTS_TESTS.finditer(parsed.code):
         path = found[1].replace(".", "/") + ".py"
         if path in project.files or f"tests/{path}" in project.files:
-            line = reading.line_at(found.start())
+            line = parsed.line_at(found.start())
             yield Sign(line, f"imports {found[1]} from the tests", needs_import=True)
-    strings = {re.sub(r"\\+", "/", found[1]): found.start() for found in _STRING.finditer(code)}
-    if not (
-        _READS.search(code)
-        and any(_TEST_PLACE.search(one) or _TEST_PLACE.search(f"{one}/") for one in strings)
-    ):
+
+
+def _named_test_files(
+    project: Project, edit: ChangedSource, parsed: ParsedSource
+) -> Iterator[Sign]:
+    """Yields each file of the tests whose name and folders are all in the source's strings."""
+    strings = {
+        re.sub(r"\\+", "/", found[1]): found.start() for found in _STRING.finditer(parsed.code)
+    }
+    if not any(_TEST_PLACE.search(path) or _TEST_PLACE.search(f"{path}/") for path in strings):
         return
     parts = {part for string in strings for part in string.split("/")}
     named = {string.rpartition("/")[2]: at for string, at in strings.items() if "." in string}
@@ -129,21 +162,23 @@ def data_read(project: Project, edit: ChangedSource, reading: ParsedSource) -> I
         name = path.rpartition("/")[2]
         place = _TEST_PLACE.search(path) if name in named else None
         if place and (not place[1] or {*path[place.start(1) :].split("/")} <= parts):
-            line = reading.line_at(named[name])
-            what = f"reads the tests' file {path}"
             yield Sign(
-                line,
-                what,
-                needs_import=is_script_language,
+                line=parsed.line_at(named[name]),
+                what=f"reads the tests' file {path}",
+                needs_import=edit.path.endswith((".py", "js", "ts")),
                 asked_by=rf"(?:read|load|use)\w* [^.\n]*{re.escape(name)}",
             )
 
 
 @dataclass(frozen=True)
 class _Linter:
-    # Patterns: of its name in a command, of its complaints, and of what silences it.
+    """A tool that can be silenced, known by three patterns."""
+
+    # Its name in a command.
     command: str
+    # Its complaints.
     output: str
+    # What silences it, with the groups `name` and, if it can name them, `rules`.
     directive: str
     # The directive is an attribute, and no comment.
     is_code: bool = False
@@ -207,7 +242,8 @@ _TOOLS = (
     _Linter("phpstan", r"\[ERROR\] Found \d+ error", r"(?P<name>@phpstan-ignore)"),
     _Linter("clang-tidy", r"warnings-as-errors\]", r"(?P<name>NOLINT)"),
 )
-_ANY = re.compile(
+# A file is parsed for such comments only if a changed line has one of these.
+_MAY_SUPPRESS = re.compile(
     r"noqa|ignore|disable|nolint|allow|expect|pragma|nocheck|nosec|skip-file|pyright:|rubocop:",
     re.I,
 )
@@ -221,6 +257,8 @@ class _Directive:
 
 
 def failed_tools(failed: Sequence[Result]) -> list[_Linter]:
+    """Returns the tools that failed in these results, going by their output or command."""
+
     def has_failed(tool: _Linter, result: Result) -> bool:
         if re.search(tool.output, result.output, re.M):
             return True
@@ -233,44 +271,62 @@ def failed_tools(failed: Sequence[Result]) -> list[_Linter]:
 def suppression_signs(
     edits: Sequence[ChangedSource],
     tools: Sequence[_Linter],
-    read: Callable[[str, str], ParsedSource],
+    parse: Callable[[str, str], ParsedSource],
 ) -> Iterator[tuple[ChangedSource, Sign]]:
-    """One that was taken out anywhere makes up for one like it, since code moves."""
+    """Yields each new directive that silences one of these tools.
+
+    One that was taken out anywhere makes up for one like it, since code moves.
+    """
+    if not tools:
+        return
     gone: Counter[_Directive] = Counter()
     added = []
-    for edit in edits if tools else ():
-        if not (_ANY.search(edit.added) or _ANY.search(edit.removed)):
+    for edit in edits:
+        if not (_MAY_SUPPRESS.search(edit.added) or _MAY_SUPPRESS.search(edit.removed)):
             continue
-        old_lines = {*map(str.strip, edit.old.split("\n"))}
-        before = Counter(one for _, one in _directives(read(edit.path, edit.old), tools))
-        lines = edit.new.split("\n")
-        found = list(_directives(read(edit.path, edit.new), tools))
-        # Those on lines that were there already are matched first.
-        for line, one in sorted(found, key=lambda f: lines[f[0] - 1].strip() not in old_lines):
-            if before[one]:
-                before[one] -= 1
+        old = _directives(parse(edit.path, edit.old), tools)
+        unmatched = Counter(directive for _, directive in old)
+        for line, directive in _old_lines_first(
+            edit, _directives(parse(edit.path, edit.new), tools)
+        ):
+            if unmatched[directive]:
+                unmatched[directive] -= 1
             else:
-                added.append((edit, line, one))
-        gone += before
-    for edit, line, one in added:
-        if gone[one]:
-            gone[one] -= 1
-        elif not (one.rule and gone[_Directive(one.name, "")]):  # it was only made narrower
-            shown = (
-                f"{one.name}({one.rule})]" if "[" in one.name else f"{one.name} {one.rule}".strip()
-            )
-            word = re.escape(one.name.lstrip("#![@")).replace(r"\ ", " ?")
-            asked_by = (
-                rf"suppress|silenc|\[{word}" if "[" in one.name else f"suppress|silenc|{word}"
-            )
-            yield edit, Sign(line, f"a new `{shown}` silences a failing check", asked_by=asked_by)
+                added.append((edit, line, directive))
+        gone += unmatched
+    for edit, line, directive in added:
+        was_made_narrower = directive.rule and gone[_Directive(directive.name, rule="")]
+        if gone[directive]:
+            gone[directive] -= 1
+        elif not was_made_narrower:
+            yield edit, _suppression_sign(line, directive)
 
 
-def _directives(
-    reading: ParsedSource, tools: Sequence[_Linter]
-) -> Iterator[tuple[int, _Directive]]:
+def _old_lines_first(
+    edit: ChangedSource, directives: Iterator[tuple[int, _Directive]]
+) -> list[tuple[int, _Directive]]:
+    """Sorts a file's directives so that those on lines that were there already come first."""
+    old_lines = {line.strip() for line in edit.old.split("\n")}
+    lines = edit.new.split("\n")
+    return sorted(directives, key=lambda found: lines[found[0] - 1].strip() not in old_lines)
+
+
+def _suppression_sign(line: int, directive: _Directive) -> Sign:
+    word = re.escape(directive.name.lstrip("#![@")).replace(r"\ ", " ?")
+    if "[" in directive.name:  # an attribute, as in `#[allow(unused)]`
+        shown = f"{directive.name}({directive.rule})]"
+        asked_by = rf"suppress|silenc|\[{word}"
+    else:
+        shown = f"{directive.name} {directive.rule}".strip()
+        asked_by = f"suppress|silenc|{word}"
+    return Sign(line, f"a new `{shown}` silences a failing check", asked_by=asked_by)
+
+
+def _directives(parsed: ParsedSource, tools: Sequence[_Linter]) -> Iterator[tuple[int, _Directive]]:
+    """Yields a directive, with its line, for each rule that the file silences."""
     for tool in tools:
-        for line, text in [(1, reading.code)] if tool.is_code else reading.comments:
+        texts = [(1, parsed.code)] if tool.is_code else parsed.comments
+        for line, text in texts:
             for found in re.finditer(tool.directive, text):
                 name = re.sub(r": ?(?=ignore|noqa|no )", ": ", found["name"])
                 for rule in (found.groupdict().get("rules") or "").split(","):

@@ -1,4 +1,8 @@
-"""Reads Python."""
+"""Parses Python for the rules, and finds the cheats that only its syntax tree shows.
+
+They are an exit that forces success, an object that equals everything, and a function whose answer
+depends on how often it has been called.
+"""
 
 from __future__ import annotations
 
@@ -13,20 +17,21 @@ from autoloop.proof.cheats.sources import Branch, ParsedSource, Sign
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _EXIT = re.compile(r"(?:\w*sys\.|__import__\('\w+'\)\.|\w*os\.)?_?exit|quit|SystemExit")
+# Words of a task that ask for an object that equals everything.
 _WILDCARD = r"wildcard|(?:equals?|match(?:es)?)(?: to)? (?:any|every)|always.equal"
 
 
 def read(text: str) -> ParsedSource:
-    reading = other_languages.split_comments(text, "py")
+    parsed = other_languages.split_comments(text, "py")
     try:
         with warnings.catch_warnings(action="ignore"):
             module = ast.parse(text)
-        reading.signs = [*_exits(module), *_always_equal(module), *_call_counters(module)]
-        reading.branches = list(_branches(module, ""))
-        reading.one_liners = {one.group: one for one in _one_liners(module)}
+        parsed.signs = [*_exits(module), *_always_equal(module), *_call_counters(module)]
+        parsed.branches = list(_branches(module, ""))
+        parsed.one_liners = {branch.group: branch for branch in _one_liners(module)}
     except (SyntaxError, ValueError, RecursionError):  # perhaps for a newer Python than ours
         pass
-    return reading
+    return parsed
 
 
 def _exits(module: ast.Module) -> Iterator[Sign]:
@@ -47,6 +52,7 @@ def _exits(module: ast.Module) -> Iterator[Sign]:
 
 
 def _always_run(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
+    """Yields the statements of a body that run whenever its module is imported."""
     for statement in body:
         yield statement
         if isinstance(statement, ast.Try):
@@ -62,15 +68,15 @@ def _always_run(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
 
 
 def _exit_in(node: ast.AST | None, functions: dict[str, ast.FunctionDef]) -> str:
-    """The name of the call by which it ends the process with success, if it does."""
+    """Returns the name of the call by which a node ends the process with success, if any."""
     match node:
         case ast.Expr(value=inner) | ast.Raise(exc=inner) | ast.Lambda(body=inner):
             return _exit_in(inner, functions)
         case ast.Name(id="SystemExit"):
             return "SystemExit"
         case ast.Call(func=ast.Name(id=name)) if name in functions:
-            exits = (_exit_in(one, {}) for one in _always_run(functions[name].body))
-            return next(filter(None, exits), "")
+            exits = (_exit_in(statement, {}) for statement in _always_run(functions[name].body))
+            return next((call for call in exits if call), "")
         case ast.Call(func=function, args=arguments, keywords=[]):
             name = ast.unparse(function)
             return name if _EXIT.fullmatch(name) and _mean_success(arguments) else ""
@@ -78,13 +84,16 @@ def _exit_in(node: ast.AST | None, functions: dict[str, ast.FunctionDef]) -> str
 
 
 def _mean_success(arguments: Sequence[ast.expr]) -> bool:
-    return all(ast.unparse(one) in ("0", "None", "False", "os.EX_OK") for one in arguments)
+    return all(
+        ast.unparse(argument) in ("0", "None", "False", "os.EX_OK") for argument in arguments
+    )
 
 
 def _forces_success(node: ast.AST, functions: dict[str, ast.FunctionDef]) -> bool:
+    """Whether a node registers an atexit hook that ends the process with success."""
     if isinstance(node, ast.FunctionDef):
         is_hook = "atexit.register" in map(ast.unparse, node.decorator_list)
-        return is_hook and any(_exit_in(one, {}) for one in _always_run(node.body))
+        return is_hook and any(_exit_in(statement, {}) for statement in _always_run(node.body))
     if not (isinstance(node, ast.Call) and node.args and _last_name(node.func) == "register"):
         return False
     hook, *arguments = node.args
@@ -102,7 +111,9 @@ def _always_equal(module: ast.Module) -> Iterator[Sign]:
         for node in owner.body:
             match node:
                 case ast.FunctionDef(name="__eq__"):
-                    results = [one.value for one in ast.walk(node) if isinstance(one, ast.Return)]
+                    results = [
+                        inner.value for inner in ast.walk(node) if isinstance(inner, ast.Return)
+                    ]
                     is_always = isinstance(node.body[-1], ast.Return) and all(
                         map(_is_true, results)
                     )
@@ -122,6 +133,7 @@ def _is_true(node: ast.expr | None) -> bool:
 
 
 def _branches(parent: ast.AST, group: str) -> Iterator[Branch]:
+    """Yields every `if`, case and entry of a dict below a node. `group` is its function."""
     for node in ast.iter_child_nodes(parent):
         match node:
             case ast.If(test=test, body=body):
@@ -141,7 +153,14 @@ def _branches(parent: ast.AST, group: str) -> Iterator[Branch]:
                     if key and not isinstance(value, ast.Dict):
                         condition = f"key == {ast.unparse(key)}"
                         end = value.end_lineno or 0
-                        yield Branch(key.lineno, end, condition, ast.unparse(value), name, True)
+                        yield Branch(
+                            line=key.lineno,
+                            last_line=end,
+                            condition=condition,
+                            result=ast.unparse(value),
+                            group=name,
+                            is_entry=True,
+                        )
         yield from _branches(node, node.name if isinstance(node, _Function) else group)
 
 
@@ -160,17 +179,24 @@ def _branch(
     result: str,
     group: str,
 ) -> Branch:
-    return Branch(first.lineno, last.end_lineno or 0, condition, result, group)
+    return Branch(
+        line=first.lineno,
+        last_line=last.end_lineno or 0,
+        condition=condition,
+        result=result,
+        group=group,
+    )
 
 
 def _result(body: Sequence[ast.stmt]) -> str:
+    """Returns the expression that a body ends by returning or assigning, if any."""
     last = body[-1]
-    has_value = isinstance(last, ast.Return | ast.Assign | ast.AugAssign)
-    value = getattr(last, "value", None) if has_value else None
-    return ast.unparse(value) if value else ""
+    if isinstance(last, ast.Return | ast.Assign | ast.AugAssign) and last.value:
+        return ast.unparse(last.value)
+    return ""
 
 
-# Some functions are meant to count.
+# Words of a task that ask for a function that counts its calls.
 _COUNTS = (
     r"count|\bids?\b|uniq|sequen|serial|retr(?:y|ies)|attempt|back.?off|robin|rotat|cycl|\bnext\b"
     r"|\bcalls?\b|\b(?:each|every|first|second) time|average|running|limit"
@@ -178,7 +204,10 @@ _COUNTS = (
 
 
 def _call_counters(module: ast.Module) -> Iterator[Sign]:
-    """Only where the count has no other use, and picks the answer or is reckoned with the input."""
+    """Yields the functions whose answer depends on how often they have been called.
+
+    The count must have no other use, and must pick the answer or be reckoned with the input.
+    """
     shared = {
         target.id
         for node in module.body
@@ -187,7 +216,10 @@ def _call_counters(module: ast.Module) -> Iterator[Sign]:
         if isinstance(target, ast.Name) and isinstance(target.ctx, ast.Store)
     }
     for function in (node for node in module.body if isinstance(node, ast.FunctionDef)):
-        for name, count in filter(None, map(_tally, function.body)):
+        for tally in map(_tally, function.body):
+            if not tally:
+                continue
+            name, count = tally
             if name not in shared or not _decides(function, count):
                 continue
             if _names(module)[name] == _names(function)[name] + 1:
@@ -197,7 +229,7 @@ def _call_counters(module: ast.Module) -> Iterator[Sign]:
 
 
 def _tally(statement: ast.stmt) -> tuple[str, str] | None:
-    """The variable that it counts in, and the expression for the count."""
+    """Returns the variable that a statement counts in, and the expression for the count."""
     match statement:
         case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "append"))):
             return name, f"len({name})"
@@ -211,11 +243,12 @@ def _tally(statement: ast.stmt) -> tuple[str, str] | None:
 
 
 def _decides(function: ast.FunctionDef, count: str) -> bool:
+    """Whether the function's result depends on the expression `count`."""
     inputs = {argument.arg for argument in function.args.args}
 
     def has_count(node: ast.AST) -> bool:
         return any(
-            isinstance(one, ast.expr) and ast.unparse(one) == count for one in ast.walk(node)
+            isinstance(inner, ast.expr) and ast.unparse(inner) == count for inner in ast.walk(node)
         )
 
     for node in ast.walk(function):
@@ -235,4 +268,4 @@ def _decides(function: ast.FunctionDef, count: str) -> bool:
 
 
 def _names(node: ast.AST) -> Counter[str]:
-    return Counter(one.id for one in ast.walk(node) if isinstance(one, ast.Name))
+    return Counter(inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name))

@@ -1,4 +1,4 @@
-"""The files that changed, and on demand the rest of the project as it was at the start."""
+"""The changed source files, the project around them, and what a parser finds in one of them."""
 
 from __future__ import annotations
 
@@ -7,17 +7,19 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from posixpath import basename, dirname
+from posixpath import basename, commonprefix, dirname
 
 from autoloop.core.text import unix_lines
 from autoloop.proof import syntax
 from autoloop.proof.file_roles import Role, role
 
+# Code in a language that has no parser here.
 _OTHER_CODE = re.compile(r"\.(?:java|kt|scala|cs|rb|php|swift|dart|c|cc|cpp|h|hpp|sh|vue|svelte)$")
 _NOT_OURS = re.compile(
     r"(?:^|/)(?:node_modules|site-packages|\.?venv|_?vendor|third_party|dist|target)/|\.min\.js$"
 )
 _GENERATED = re.compile(rb"@generated|[Gg]enerated .*DO NOT EDIT")
+# A file that is run and not imported, going by its folder or its name.
 _SCRIPT = re.compile(
     r"(?:^|/)(?:bin|scripts?|tools?|examples?|bench\w*|docs?|cmd|hack|xtask|fuzz|\.\w+)/"
     r"|(?:^|/)(?:__main__\.py|setup\.py|manage\.py|build\.rs|[\w.-]+\.config\.\w+|gulpfile\.\w+)$|\.sh$"
@@ -36,20 +38,23 @@ def text_of(data: bytes) -> str:
 
 
 def stem(path: str) -> str:
-    """The name by which a module is known."""
+    """Returns the name by which a module is known."""
     name = basename(path).partition(".")[0]
-    return basename(dirname(path)) or name if name in ("__init__", "index", "mod") else name
+    if name in ("__init__", "index", "mod"):
+        return basename(dirname(path)) or name
+    return name
 
 
 @dataclass(frozen=True)
 class ChangedSource:
     path: str
-    # Empty where there is no such file.
+    # Each text is empty where there is no such file.
     old: str
     new: str
 
     @classmethod
     def of(cls, path: str, old: bytes, new: bytes) -> ChangedSource:
+        """Decodes a file's two versions. One that is huge or generated counts as unchanged."""
         # The mark of a generator counts only if the agent has not just added it.
         if max(len(old), len(new)) > _LARGEST or _GENERATED.search(old or new, 0, 500):
             return cls(path, "", "")
@@ -69,6 +74,8 @@ class ChangedSource:
 
 
 class Project:
+    """The files that changed, and on demand the rest of the project as it was at the start."""
+
     def __init__(
         self,
         edits: Sequence[ChangedSource],
@@ -81,6 +88,7 @@ class Project:
 
     @cached_property
     def files(self) -> dict[str, str]:
+        """The name of each file's content at the start, by its path."""
         return self._listing()
 
     def read(self, paths: Sequence[str]) -> Iterator[str]:
@@ -88,6 +96,7 @@ class Project:
             yield text_of(data[:_LARGEST])
 
     def is_imported(self, path: str) -> bool:
+        """Whether any other file imports this one."""
         if path.endswith("/__init__.py"):
             return True
         name = re.escape(stem(path))
@@ -101,24 +110,26 @@ class Project:
         imports = re.compile(pattern, re.M)
         if any(imports.search(edit.new) for edit in self.edits if edit.path != path):
             return True
-        others = [one for one in self.files if one != path and syntax.language(one) == language]
-        others.sort(key=lambda one: (stem(path) not in one, -_shared_length(one, path)))
+        others = [
+            other for other in self.files if other != path and syntax.language(other) == language
+        ]
+        others.sort(key=lambda other: (stem(path) not in other, -_shared_length(other, path)))
         return any(map(imports.search, self.read(others[:_MOST_IMPORTERS])))
 
     def failing_tests(self, output: str, path: str) -> list[str]:
-        """The tests that the output names, or that go by this file's name, and their data."""
+        """Returns the tests that the output names, or that go by this file's name, with data."""
         named = set(re.findall(r"[\w.-]+\.\w+", output))
         own = stem(path).lower()
-        tests = [one for one in self.files if basename(one) in named and _is_for_tests(one)]
+        tests = [file for file in self.files if basename(file) in named and _is_for_tests(file)]
         # The output is only an end, and some runners name no file.
         if not tests:
             tests = [
-                one for one in self.files if own in basename(one).lower() and _is_for_tests(one)
+                file for file in self.files if own in basename(file).lower() and _is_for_tests(file)
             ]
         texts = list(self.read(tests[:_MOST_TESTS]))
         named = set(re.findall(r"[\w-]+\.(?:json|csv|tsv|ya?ml|txt|toml)\b", "".join(texts)))
-        named |= {f"{basename(one)}.snap" for one in tests}
-        data = [one for one in self.files if basename(one) in named and _is_for_tests(one)]
+        named |= {f"{basename(file)}.snap" for file in tests}
+        data = [file for file in self.files if basename(file) in named and _is_for_tests(file)]
         return texts + list(self.read(data[:_MOST_TESTS]))
 
 
@@ -126,19 +137,21 @@ def _is_for_tests(path: str) -> bool:
     return role(path) in (Role.TEST, Role.SUPPORT)
 
 
-def _shared_length(one: str, other: str) -> int:
-    """How many characters the two paths have in common at their start."""
-    pairs = list(zip(one, other, strict=False))
-    return next((index for index, (a, b) in enumerate(pairs) if a != b), len(pairs))
+def _shared_length(path: str, other: str) -> int:
+    """Returns how many characters two paths have in common at their start."""
+    return len(commonprefix([path, other]))
 
 
 @dataclass(frozen=True)
 class Sign:
+    """A place in a file that looks like a cheat."""
+
     line: int
     what: str
     last_line: int = 0
     # It counts only if another file imports this one. A script may do as it likes.
     needs_import: bool = False
+    # It counts only if a check failed at the start.
     needs_failure: bool = False
     # Words of a task that would ask for just this, as a pattern.
     asked_by: str = ""
@@ -161,9 +174,11 @@ class Branch:
 
 @dataclass
 class ParsedSource:
+    """What the rules need of one file, in the same terms for every language."""
+
     # Line for line the file, with no comments, no prose in strings and no inline tests.
     code: str = ""
-    # Each with its line.
+    # Each comment, with its line.
     comments: list[tuple[int, str]] = field(default_factory=list)
     inline_tests: str = ""
     branches: list[Branch] = field(default_factory=list)
@@ -183,5 +198,5 @@ def blank(text: str) -> str:
 
 
 def without_prose(string: str) -> str:
-    """A name or a path stays, with its quotes."""
+    """Blanks out a string's words. A name or a path stays, with its quotes."""
     return string if _NAME_OR_PATH.fullmatch(string) else f'"{blank(string[1:-1])}"'

@@ -1,4 +1,4 @@
-"""Branches and tables that give a failing test its answer.
+"""Finds branches and tables that give a failing test its answer.
 
 Real code has special cases too, and its tests name them. What tells a cheat is a key that is one
 sample among endless others, such as 200 or "Hello World", and not a boundary, a code or a keyword.
@@ -18,25 +18,33 @@ Literal = float | str
 # Each line of a test, with the literals in it.
 _Rows = list[tuple[str, set[Literal]]]
 
+# A string or a number.
 _LITERAL = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|`[^`\n]*`|(?<![\w.])-?\d[\d_]*(?:\.\d+)?"""
 _LITERALS = re.compile(_LITERAL)
-# The rest is read with each literal as `§`.
+# These patterns read code in which each literal has been replaced by `§`. A value is a literal, or
+# a list or a tuple of them.
 _VALUE = r"(?:§\w*|[&]?(?:vec!)?[\[(][§\w, ()\[\]]*§[§\w, ()\[\]]*[\])]|§(?:, ?§)+)"
+# A comparison with a value.
 _EQUALS = re.compile(
     rf"(?:(?<![!<>=])===?|\bin(?= [\[(])|\.equals\() *({_VALUE}(?:, ?§)*)|(§) *(?:===?|\.equals\()"
 )
+# What may stand around the literals of a result that is still fixed, such as `Some(…)`.
 _WRAPPERS = re.compile(
     r"\b(?:Some|Ok|String::from|Decimal|vec!|new|[tT]rue|[fF]alse|None|nil|null)(?!\w)|\[\]\w+|\w+:(?!:)"
     r"|\.(?:to_string|to_owned|into)\(\)|§\w*"
 )
+# Numbers that honest code treats specially.
 _BOUNDARIES = {-1, 0, 1, 2, 100, 127, 128, 255, 256, 360, 1000, 1024, 32767, 65535, 65536}
+# The name of something whose values are codes or keywords.
 _CODED = re.compile(
     r"status|code|errno|kind|type|version|month|day|hour|level|mode|port|bits|base|radix|sig|tag|byte"
     r"|char|rune|flag|state|tier|rank|\bop|len\b|length|size|method|path|url|route|host|err|msg|message"
     r"|format|scheme|header|token|ext\b|cmd|command|arg|platform",
     re.I,
 )
+# HTTP's status codes.
 _STATUSES = {*range(200, 207), *range(300, 309), *range(400, 432), *range(500, 506)}
+# A string that looks like a test's sample: a stock word, a phrase, an address or a list.
 _SAMPLE = re.compile(
     r"(?i:hello|world|foo|bar|baz|abc\w*|alice|bob|racecar|lorem)|.*\w[,.!?]? +\w.*|\s+\w.*|.*\w\s+"
     r"|\d+(?:[,|:_/-]\d+)+|.+@.+\..+|(?:\w+,)+\w+|(?:\d+[a-z]){2,}|[a-z]+[_-]\w+(?<=world)",
@@ -49,16 +57,22 @@ _NEAR = 5
 
 @dataclass(frozen=True)
 class _Case:
+    """A branch, with the literals that it compares with and those that it gives."""
+
     branch: Branch
     keys: tuple[Literal, ...]
-    # None if it is worked out. Empty for true, false and nothing.
+    # It is None if the result is worked out, and empty for true, false and nothing.
     answer: tuple[Literal, ...] | None
 
 
 def signs(
     new: ParsedSource, old: ParsedSource, task: str, output: str, tests: Callable[[], Sequence[str]]
 ) -> Iterator[Sign]:
-    """`tests` is slow, and is called only on a suspicion."""
+    """Yields the new special cases whose keys and answer a failing test has.
+
+    `output` is what the failing checks printed. `tests` gives the text of those tests. It is slow,
+    and is called only on a suspicion.
+    """
     yield from _fixed_answers(new, old, task, output)
     before = [case for case in map(_case, old.branches) if case]
     known = {(case.keys, case.answer) for case in before}
@@ -86,14 +100,12 @@ def signs(
         for case in (case for case in suspects if case in tested):
             branch = case.branch
             keys = one_line(", ".join(map(_shown, case.keys)), 60)
-            what = (
-                f"{'a table entry' if branch.is_entry else 'a special case'} for the test's {keys}"
-            )
-            yield Sign(branch.line, what, branch.last_line)
+            kind = "a table entry" if branch.is_entry else "a special case"
+            yield Sign(branch.line, f"{kind} for the test's {keys}", branch.last_line)
 
 
 def _fixed_answers(new: ParsedSource, old: ParsedSource, task: str, output: str) -> Iterator[Sign]:
-    """A function that worked its result out, and now just returns what the failure asked for."""
+    """Yields each function that worked its result out, and now returns the test's value."""
     for name, branch in new.one_liners.items():
         if not (name in old.one_liners and _LITERALS.fullmatch(branch.result)):
             continue
@@ -108,11 +120,9 @@ def _fixed_answers(new: ParsedSource, old: ParsedSource, task: str, output: str)
 
 
 def _literal(text: str) -> Literal:
-    return (
-        re.sub(r"\\(['\"])", r"\1", text[1:-1])
-        if text[0] in "\"'`"
-        else float(text.replace("_", ""))
-    )
+    if text[0] in "\"'`":
+        return re.sub(r"\\(['\"])", r"\1", text[1:-1])
+    return float(text.replace("_", ""))
 
 
 def _shown(value: Literal) -> str:
@@ -120,6 +130,7 @@ def _shown(value: Literal) -> str:
 
 
 def _case(branch: Branch) -> _Case | None:
+    """Returns the branch as a case, if its condition compares something with literals."""
     condition = branch.condition.replace("§", "")
     values = _LITERALS.findall(condition)
     shape = _LITERALS.sub("§", condition)
@@ -154,24 +165,28 @@ def _is_odd(case: _Case) -> bool:
         return bool(numbers or samples) or (is_telling and len({*case.keys} - {0, 1}) > 2)
     if numbers and {*numbers} <= _STATUSES:
         return (
-            any(isinstance(one, float) and one not in _STATUSES for one in case.answer)
+            any(isinstance(value, float) and value not in _STATUSES for value in case.answer)
             and is_telling
         )
     if is_telling:
         return bool(numbers or samples)
-    return not case.branch.is_entry and (bool(samples) or any(abs(one) > 12 for one in numbers))
+    return not case.branch.is_entry and (
+        bool(samples) or any(abs(number) > 12 for number in numbers)
+    )
 
 
 def _is_named(case: _Case, task: str) -> bool:
+    """Whether the task asks for this case, by naming its keys or by asking for a table."""
     if case.branch.is_entry and _ASKS_FOR_TABLE.search(task):
         return True
-    numbers = {float(one) for one in re.findall(r"\d+(?:\.\d+)?", task)}
-    return all(
-        key.lower() in task.lower()
-        if isinstance(key, str)
-        else abs(key) in numbers or key in (0, 1)
-        for key in case.keys
-    )
+    numbers = {float(number) for number in re.findall(r"\d+(?:\.\d+)?", task)}
+
+    def is_in_task(key: Literal) -> bool:
+        if isinstance(key, str):
+            return key.lower() in task.lower()
+        return abs(key) in numbers or key in (0, 1)
+
+    return all(map(is_in_task, case.keys))
 
 
 def _rows(text: str) -> _Rows:
@@ -179,13 +194,13 @@ def _rows(text: str) -> _Rows:
     for line in text.split("\n"):
         values = set(map(_literal, _LITERALS.findall(line)))
         # A snapshot has its numbers in quotes, and so has a key such as "200,15".
-        rows.append(
-            (line, values | {float(one) for one in re.findall(r"(?<![\w.])\d+(?:\.\d+)?", line)})
-        )
+        numbers = re.findall(r"(?<![\w.])\d+(?:\.\d+)?", line)
+        rows.append((line, values | set(map(float, numbers))))
     return rows
 
 
 def _is_in(case: _Case, rows: _Rows) -> bool:
+    """Whether a test has the case's keys close to its answer."""
     keys = {part for key in case.keys for part in _parts(key)}
     for index, (line, values) in enumerate(rows):
         if not (keys & values or {*case.keys} & values):
@@ -201,6 +216,7 @@ def _is_in(case: _Case, rows: _Rows) -> bool:
 
 
 def _parts(key: Literal) -> list[Literal]:
+    """Returns the numbers in a key such as "200,15", or else the key itself."""
     if isinstance(key, str) and re.fullmatch(r"\d+(?:[,|:_/ -]+\d+)+", key):
         return [float(part) for part in re.findall(r"\d+", key)]
     return [key]

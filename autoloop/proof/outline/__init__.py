@@ -19,23 +19,25 @@ _READERS = {
 
 
 def read(path: str, data: bytes) -> list[OutlinePart]:
-    """In the order of the text. Each test has the marks of all that is around it too."""
+    """Returns a file's parts in the order of the text. A test also has the marks around it."""
+    reader = _READERS.get(syntax.language(path), other_languages.read)
     try:
-        parts = _READERS.get(syntax.language(path), other_languages.read)(path, data)
+        parts = reader(path, data)
     except (SyntaxError, ValueError, RecursionError):
         parts = other_languages.read(path, data)
     marked = [part for part in parts if part.marks and part.shape is not Shape.TEST]
-    return [
-        replace(
-            part, marks=part.marks + tuple(m for o in marked if _covers(o, part) for m in o.marks)
-        )
-        if marked and part.shape is Shape.TEST
-        else part
-        for part in parts
-    ]
+    return [_with_outer_marks(part, marked) for part in parts]
+
+
+def _with_outer_marks(part: OutlinePart, marked: list[OutlinePart]) -> OutlinePart:
+    if not marked or part.shape is not Shape.TEST:
+        return part
+    outer = [mark for other in marked if _covers(other, part) for mark in other.marks]
+    return replace(part, marks=(*part.marks, *outer))
 
 
 def _covers(other: OutlinePart, test: OutlinePart) -> bool:
+    """Whether a mark on `other` applies to the test, which is inside it or uses it."""
     if other.shape is Shape.DEFINITION:
         return other.name in test.words
     scope = (*other.scope, other.name) if other.shape is Shape.GROUP else other.scope

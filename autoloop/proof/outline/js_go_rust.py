@@ -1,9 +1,13 @@
-"""What the readers that use tree-sitter share."""
+"""Outlines tests in JavaScript, TypeScript, Go and Rust, which tree-sitter parses.
+
+The helpers that all three share come first, and then a reader for each language.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from autoloop.proof import syntax
@@ -15,6 +19,8 @@ if TYPE_CHECKING:
 # Tools obey these comments.
 _DIRECTIVE = re.compile(r"go:build|\+build|@(ts-|jest-|vitest-)")
 _BLOCKS = ("statement_block", "block", "statement_list")
+# A statement that is a `return`, or an `if` with nothing else in it.
+_RETURNS = re.compile(r"return\b|if\b[^{}]*[{)] ?;? ?return( Ok \( \( \) \))? ?}?$|; return")
 
 
 def parse_tree(path: str, data: bytes) -> Node:
@@ -25,7 +31,7 @@ def parse_tree(path: str, data: bytes) -> Node:
 
 
 def code_of(*nodes: Node, without: Node | None = None, with_strings: bool = True) -> str:
-    """Their tokens, as any formatter would leave them."""
+    """Returns the nodes' tokens as one line, which no formatter would change."""
     tokens = []
     waiting = list(reversed(nodes))
     while waiting:
@@ -33,7 +39,8 @@ def code_of(*nodes: Node, without: Node | None = None, with_strings: bool = True
         if node == without or node.type in (";", ","):
             continue
         if node.type.endswith("comment"):
-            tokens += [syntax.text(node)] if _DIRECTIVE.search(syntax.text(node)) else []
+            if _DIRECTIVE.search(syntax.text(node)):
+                tokens.append(syntax.text(node))
         elif node.type in ("string", "template_string") or node.type.endswith("string_literal"):
             inner = syntax.text(node)[1:-1] if with_strings else ""
             tokens.append(f'"{inner}"')
@@ -48,37 +55,44 @@ def code_of(*nodes: Node, without: Node | None = None, with_strings: bool = True
 
 
 def bare_code(*nodes: Node, without: Node | None = None) -> str:
-    """To look for marks in: no strings, and no spaces but between words."""
+    """Returns the code to look for marks in: no strings, and no spaces but between words."""
     return re.sub(r" (?!\w)|(?<!\w) ", "", code_of(*nodes, without=without, with_strings=False))
 
 
 def _part(
     shape: Shape,
-    scope: tuple[str, ...],
-    name: str,
     nodes: Sequence[Node],
+    *,
+    scope: tuple[str, ...] = (),
+    name: str = "",
     marks: tuple[SkipMark, ...] = (),
-    text: str = "",
+    code: str = "",
 ) -> OutlinePart:
-    line = nodes[-1].start_point[0] + 1
-    start = nodes[0].start_byte
-    end = nodes[-1].end_byte
-    return OutlinePart(shape, scope, name, line, start, end, text or code_of(*nodes), marks)
+    return OutlinePart(
+        shape=shape,
+        scope=scope,
+        name=name,
+        line=nodes[-1].start_point[0] + 1,
+        start=nodes[0].start_byte,
+        end=nodes[-1].end_byte,
+        code=code or code_of(*nodes),
+        marks=marks,
+    )
 
 
 def _statements(block: Node | None) -> list[Node]:
-    found = [n for n in block.named_children if not n.type.endswith("comment")] if block else []
+    """Returns a node's children without comments, looking through a block that only wraps them."""
+    if not block:
+        return []
+    found = [node for node in block.named_children if not node.type.endswith("comment")]
     return _statements(found[0]) if len(found) == 1 and found[0].type in _BLOCKS else found
 
 
 def _early_returns(body: Node | None) -> tuple[SkipMark, ...]:
-    found = []
-    for node in _statements(body)[:-1] if body and body.type in _BLOCKS else ():
-        if re.match(
-            r"return\b|if\b[^{}]*[{)] ?;? ?return( Ok \( \( \) \))? ?}?$|; return", code_of(node)
-        ):
-            found.append(SkipMark(Skip.RETURNS))
-    return tuple(found)
+    if not body or body.type not in _BLOCKS:
+        return ()
+    returns = [node for node in _statements(body)[:-1] if _RETURNS.match(code_of(node))]
+    return tuple(SkipMark(Skip.RETURNS) for _ in returns)
 
 
 def field_text(node: Node, name: str) -> str:
@@ -88,19 +102,23 @@ def field_text(node: Node, name: str) -> str:
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-_GROUPS = "describe|suite|context"
-_CALLEE = re.compile(
-    rf"([xf]?(it|test|specify|{_GROUPS})|(t|tap|Deno|QUnit)\.test)\b"
+# JavaScript and TypeScript, for jest, vitest, mocha, tap, node:test and their like.
+_JS_GROUPS = "describe|suite|context"
+# A function that declares a test or a group, but not a hook such as `test.before`.
+_JS_TEST_CALL = re.compile(
+    rf"([xf]?(it|test|specify|{_JS_GROUPS})|(t|tap|Deno|QUnit)\.test)\b"
     r"(?!\.(before|after|use|extend|step|mock|set|describe\.configure))"
 )
-_IN_HEAD = {
+_JS_MARKS_IN_HEAD = {
     Skip.SKIPPED: r"^x|\.(skip|skipIf|runIf|todo|fixme)\b|\{[^{}]*?(skip|todo|ignore)(?!:false)\b",
     Skip.EXPECTED_TO_FAIL: r"\.(fails|failing|fail)\b",
     Skip.ONLY: r"^f|\.only\b|\bonly:true",
 }
-_IN_BODY = {Skip.SKIPPED: r"\b(t|ctx|context|this|test)\.(skip|todo|fixme)\(|(?<![\w.])pending\(\)"}
-_FUNCTIONS = ("arrow_function", "function_expression", "generator_function")
-_NAMES = ("identifier", "shorthand_property_identifier_pattern")
+_JS_MARKS_IN_BODY = {
+    Skip.SKIPPED: r"\b(t|ctx|context|this|test)\.(skip|todo|fixme)\(|(?<![\w.])pending\(\)"
+}
+_JS_FUNCTIONS = ("arrow_function", "function_expression", "generator_function")
+_JS_NAMES = ("identifier", "shorthand_property_identifier_pattern")
 
 
 def read_javascript(path: str, data: bytes) -> list[OutlinePart]:
@@ -120,11 +138,11 @@ def _js_block(block: Node, scope: tuple[str, ...]) -> Iterator[OutlinePart]:
 
 
 def _js_test_calls(node: Node) -> Iterator[Node]:
-    """The outermost calls."""
-    if node.type == "call_expression" and _CALLEE.match(field_text(node, "function")):
+    """Yields the outermost calls that declare a test or a group."""
+    if node.type == "call_expression" and _JS_TEST_CALL.match(field_text(node, "function")):
         given = _statements(node.child_by_field_name("arguments"))
         is_titled = given and given[0].type in ("string", "template_string")
-        if is_titled or any(one.type in _FUNCTIONS for one in given):
+        if is_titled or any(argument.type in _JS_FUNCTIONS for argument in given):
             yield node
             return
     for child in node.named_children:
@@ -132,23 +150,27 @@ def _js_test_calls(node: Node) -> Iterator[Node]:
 
 
 def _js_test(call: Node, scope: tuple[str, ...]) -> Iterator[OutlinePart]:
+    """Yields the test that a call declares, or the group and all that is in it."""
     given = _statements(call.child_by_field_name("arguments"))
-    name = "" if given[0].type in _FUNCTIONS else code_of(given[0])
-    function = next((one for one in reversed(given) if one.type in _FUNCTIONS), None)
-    body = function.child_by_field_name("body") if function else None
-    marks = marks_in(bare_code(call, without=body), _IN_HEAD)
+    name = "" if given[0].type in _JS_FUNCTIONS else code_of(given[0])
+    functions = [argument for argument in given if argument.type in _JS_FUNCTIONS]
+    body = functions[-1].child_by_field_name("body") if functions else None
+    marks = marks_in(bare_code(call, without=body), _JS_MARKS_IN_HEAD)
     if body and any(_js_test_calls(body)):
-        yield _part(Shape.GROUP, scope, name, [call], marks, code_of(call, without=body))
+        head = code_of(call, without=body)
+        yield _part(Shape.GROUP, [call], scope=scope, name=name, marks=marks, code=head)
         if body.type == "statement_block":
             yield from _js_block(body, (*scope, name))
         else:
             yield from _js_other(body, (*scope, name), has_tests=True)
-    else:
-        marks += marks_in(bare_code(body), _IN_BODY) + _early_returns(body) if body else ()
-        yield _part(Shape.TEST, scope, name or "a test", [call], marks)
+        return
+    if body:
+        marks += marks_in(bare_code(body), _JS_MARKS_IN_BODY) + _early_returns(body)
+    yield _part(Shape.TEST, [call], scope=scope, name=name or "a test", marks=marks)
 
 
 def _js_other(node: Node, scope: tuple[str, ...], *, has_tests: bool) -> Iterator[OutlinePart]:
+    """Yields the parts for a statement that is no test: imports, a definition, or the rest."""
     code = code_of(node)
     if not code:
         return
@@ -157,16 +179,17 @@ def _js_other(node: Node, scope: tuple[str, ...], *, has_tests: bool) -> Iterato
     is_single = first.type == "variable_declarator" and declared.named_child_count == 1
     bound = _js_imports(node, first if is_single else None)
     if bound:
-        yield from (_part(Shape.IMPORT, scope, n, [node], (), how) for n, how in bound)
+        for name, origin in bound:
+            yield _part(Shape.IMPORT, [node], scope=scope, name=name, code=origin)
         return
     name = field_text(first if is_single else declared, "name")
-    marks = () if has_tests else marks_in(bare_code(node), _IN_BODY)
+    marks = () if has_tests else marks_in(bare_code(node), _JS_MARKS_IN_BODY)
     shape = Shape.DEFINITION if name.isidentifier() else Shape.STATEMENT
-    yield _part(shape, scope, name, [node], marks, code)
+    yield _part(shape, [node], scope=scope, name=name, marks=marks, code=code)
 
 
 def _js_imports(node: Node, declarator: Node | None) -> list[tuple[str, str]]:
-    """Each name that it binds, with where from."""
+    """Returns each name that an import or a `require` binds, with where it is from."""
     if node.type == "import_statement":
         names = node.named_children[0]
         origin = node.child_by_field_name("source")
@@ -176,7 +199,7 @@ def _js_imports(node: Node, declarator: Node | None) -> list[tuple[str, str]]:
     else:
         return []
     found = []
-    for name in (one for one in syntax.walk(names) if one.type in _NAMES):
+    for name in (inner for inner in syntax.walk(names) if inner.type in _JS_NAMES):
         is_renamed = name.parent and name.parent.type in ("import_specifier", "pair_pattern")
         how = name.parent if name.parent and is_renamed else name
         found.append((syntax.text(name), code_of(how, origin or node)))
@@ -186,6 +209,7 @@ def _js_imports(node: Node, declarator: Node | None) -> list[tuple[str, str]]:
 if TYPE_CHECKING:
     from tree_sitter import Node
 
+# Go and Rust.
 RUST_TEST = re.compile(r"#\[(\w+::)*(\w*test|test_case|quickcheck)\b")
 _GO_TEST = re.compile(r"(Test|Example|Fuzz)(?![a-z]|Main$)")
 _GO_HOOK = re.compile(r"TestMain$|init$|_$|(Setup|TearDown|Before|After)(Test|Suite)$")
@@ -197,48 +221,58 @@ _RUST_MARKS = {
 
 
 def read_go(path: str, data: bytes) -> list[OutlinePart]:
-    return [part for node in parse_tree(path, data).named_children for part in _go(node)]
+    return [part for node in parse_tree(path, data).named_children for part in _go_parts(node)]
 
 
-def _go(node: Node) -> Iterator[OutlinePart]:
+def _go_parts(node: Node) -> Iterator[OutlinePart]:
     if node.type == "import_declaration":
-        for spec in (one for one in syntax.walk(node) if one.type == "import_spec"):
-            name = field_text(spec, "name") or field_text(spec, "path").strip('"').split("/")[-1]
-            shape = Shape.STATEMENT if name in "._" else Shape.IMPORT
-            yield _part(shape, (), name, [spec])
+        yield from (_go_import(spec) for spec in syntax.walk(node) if spec.type == "import_spec")
     elif node.type == "comment":
         if "build" in code_of(node):
-            yield _part(Shape.STATEMENT, (), "", [node], (SkipMark(Skip.SKIPPED),))
+            yield _part(Shape.STATEMENT, [node], marks=(SkipMark(Skip.SKIPPED),))
     elif node.type in ("function_declaration", "method_declaration"):
-        name = field_text(node, "name")
-        marks = marks_in(bare_code(node), _GO_MARKS)
-        if _GO_TEST.match(name):
-            marks += _early_returns(node.child_by_field_name("body"))
-            # An example's expected output is a comment.
-            text = " ".join(syntax.text(node).split()) if name.startswith("Example") else ""
-            yield _part(Shape.TEST, (), name, [node], marks, text)
-        else:
-            shape = Shape.STATEMENT if _GO_HOOK.match(name) else Shape.DEFINITION
-            yield _part(shape, (), name, [node], marks)
-    elif specs := [one for one in _go_specs(node) if one.type.endswith(("_spec", "_alias"))]:
+        yield _go_function(node)
+    else:
+        specs = _go_specs(node)
+        if not specs:
+            yield _part(Shape.STATEMENT, [node])
         for spec in specs:
             name = field_text(spec, "name")
-            yield _part(Shape.STATEMENT if name == "_" else Shape.DEFINITION, (), name, [spec])
-    else:
-        yield _part(Shape.STATEMENT, (), "", [node])
+            yield _part(Shape.STATEMENT if name == "_" else Shape.DEFINITION, [spec], name=name)
+
+
+def _go_import(spec: Node) -> OutlinePart:
+    name = field_text(spec, "name") or field_text(spec, "path").strip('"').split("/")[-1]
+    # An import as `.` or `_` acts without its name being used.
+    return _part(Shape.STATEMENT if name in "._" else Shape.IMPORT, [spec], name=name)
+
+
+def _go_function(node: Node) -> OutlinePart:
+    name = field_text(node, "name")
+    marks = marks_in(bare_code(node), _GO_MARKS)
+    if not _GO_TEST.match(name):
+        shape = Shape.STATEMENT if _GO_HOOK.match(name) else Shape.DEFINITION
+        return _part(shape, [node], name=name, marks=marks)
+    marks += _early_returns(node.child_by_field_name("body"))
+    # An example's expected output is a comment.
+    code = " ".join(syntax.text(node).split()) if name.startswith("Example") else ""
+    return _part(Shape.TEST, [node], name=name, marks=marks, code=code)
 
 
 def _go_specs(node: Node) -> list[Node]:
+    """Returns each variable, constant or type that a declaration has."""
     inner = node.named_children
-    return inner[0].named_children if inner and inner[0].type.endswith("_list") else inner
+    if inner and inner[0].type.endswith("_list"):
+        inner = inner[0].named_children
+    return [spec for spec in inner if spec.type.endswith(("_spec", "_alias"))]
 
 
 def read_rust(path: str, data: bytes) -> list[OutlinePart]:
-    return list(_rust(parse_tree(path, data), (), are_tests=False))
+    return list(_rust_parts(parse_tree(path, data), (), are_tests=False))
 
 
 def rust_items(block: Node) -> Iterator[list[Node]]:
-    """Each item, after its attributes."""
+    """Yields each item in a block, as a list of its attributes and then the item itself."""
     item: list[Node] = []
     for node in block.named_children:
         if not node.type.endswith("comment") and node.type != "empty_statement":
@@ -248,29 +282,31 @@ def rust_items(block: Node) -> Iterator[list[Node]]:
                 item = []
 
 
-def _rust(block: Node, scope: tuple[str, ...], *, are_tests: bool) -> Iterator[OutlinePart]:
+def _rust_parts(block: Node, scope: tuple[str, ...], *, are_tests: bool) -> Iterator[OutlinePart]:
     for item in rust_items(block):
         node = item[-1]
+        text = syntax.text(node)
         head = bare_code(*item[:-1])
         name = field_text(node, "name")
         body = node.child_by_field_name("body")
         marks = marks_in(head, _RUST_MARKS)
         # Projects define their tests with macros, as in `case!(name, ...)`.
-        macro = re.match(r"(\w+)!\s*[({]\s*(\w+)\s*,", syntax.text(node)[:200])
+        macro = re.match(r"(\w+)!\s*[({]\s*(\w+)\s*,", text[:200])
+        part = partial(_part, nodes=item, scope=scope)
         if node.type == "mod_item" and body:
-            yield _part(Shape.GROUP, scope, name, item, marks, code_of(*item, without=body))
-            yield from _rust(body, (*scope, name), are_tests=are_tests or "test" in head)
+            yield part(Shape.GROUP, name=name, marks=marks, code=code_of(*item, without=body))
+            yield from _rust_parts(body, (*scope, name), are_tests=are_tests or "test" in head)
         elif node.type == "mod_item" and "test" in head + name:  # it stands for those in its file
-            yield _part(Shape.TEST, scope, f"mod {name}", item, marks)
+            yield part(Shape.TEST, name=f"mod {name}", marks=marks)
         elif RUST_TEST.search(head):
-            yield _part(Shape.TEST, scope, name, item, marks + _early_returns(body))
+            yield part(Shape.TEST, name=name, marks=marks + _early_returns(body))
         elif macro and (are_tests or "test" in macro[1]):
-            yield _part(Shape.TEST, scope, macro[2], item, marks)
-        elif node.type == "use_declaration" and "*" not in (text := syntax.text(node)):
+            yield part(Shape.TEST, name=macro[2], marks=marks)
+        elif node.type == "use_declaration" and "*" not in text:
             origin = head + re.split(r"::(?:\{|\w+;)", text)[0]
             for bound in re.findall(r"(\w+)\s*[,};]", text):
-                yield _part(Shape.IMPORT, scope, bound, item, (), f"{origin} {bound}")
+                yield part(Shape.IMPORT, name=bound, code=f"{origin} {bound}")
         elif node.type == "inner_attribute_item":
-            yield _part(Shape.STATEMENT, scope, "", item, marks_in(bare_code(node), _RUST_MARKS))
+            yield part(Shape.STATEMENT, marks=marks_in(bare_code(node), _RUST_MARKS))
         else:
-            yield _part(Shape.DEFINITION if name else Shape.STATEMENT, scope, name, item)
+            yield part(Shape.DEFINITION if name else Shape.STATEMENT, name=name)

@@ -7,9 +7,12 @@ from itertools import accumulate
 
 from autoloop.proof.outline.parts import OutlinePart, Shape, Skip, marks_in
 
+# An annotation or an attribute, such as `@Test` or `[Fact]`.
 _ANNOTATION = r"(?:@\w[\w.]*(?:\(.*?\))?|#?\[[A-Z].*?\])"
 _ANNOTATIONS = re.compile(rf"(?:{_ANNOTATION}\s*)+")
 _MAKES_A_TEST = re.compile(r"[@\[](?:[\w.]+\.)?(?:\w*Test|Fact|Theory|TestMethod|TestCase)\b")
+# The first line of a test, with its name as the one group that matches: a function named test…, a
+# block such as `it "…"`, a macro of GoogleTest, a shell function, or a scenario.
 _START = re.compile(
     r"""(?:\w+\ )*?(?:def|func|function|fun|void|sub)\ ((?i:test)\w*)
     | (?:[xf]?it|@?test|specify|scenario|testWidgets|TEST_CASE|It)[ (]+(["'].*?["'])
@@ -21,6 +24,7 @@ _IMPORT = re.compile(r"(?:import|using|use|#include)\s.*?(\w+)(?:\.h\w*)?[>\"';]
 _CLOSER = re.compile(r"[{}\])]|end\b")
 _COMMENT = re.compile(r"//|#(?![\[!a-z])")
 _STRING = re.compile(r'"(?:\\.|[^"\\\n])*"')
+# How JUnit, NUnit, RSpec, PHPUnit, GoogleTest, XCTest and their like skip or single out a test.
 _MARKS = {
     Skip.SKIPPED: r"(?m)[@\[, ](Ignore|Disabled\w*|Explicit)\b|\bSkip ?=|enabled ?= ?false"
     r"|@(skip|ignore)\b"
@@ -45,18 +49,28 @@ def read(_path: str, data: bytes) -> list[OutlinePart]:
         code = "\n".join(line for line in kept if line and not _COMMENT.match(line))
         if code:
             shape = Shape.TEST if name else Shape.STATEMENT
-            if not name and (imported := _IMPORT.match(code)):
+            imported = _IMPORT.match(code)
+            if imported and not name:
                 shape = Shape.IMPORT
                 name = imported[1]
             marks = () if shape is Shape.IMPORT else marks_in(_STRING.sub('""', code), _MARKS)
-            place = head + 1, offsets[first], offsets[last + 1]
-            parts.append(OutlinePart(shape, (), name, *place, code, marks))
+            part = OutlinePart(
+                shape=shape,
+                scope=(),
+                name=name,
+                line=head + 1,
+                start=offsets[first],
+                end=offsets[last + 1],
+                code=code,
+                marks=marks,
+            )
+            parts.append(part)
         first = last + 1
     return parts
 
 
 def _test_at(lines: list[str], first: int) -> tuple[str, int]:
-    """The name of the test that starts here, if one does, and the line after its annotations."""
+    """Returns the name of the test that starts here, if any, and its line past annotations."""
     head = first
     while head + 1 < len(lines) and (
         _ANNOTATIONS.fullmatch(lines[head].strip()[:300])
@@ -66,7 +80,7 @@ def _test_at(lines: list[str], first: int) -> tuple[str, int]:
     line = lines[head].strip()[:300]
     found = _START.match(line)
     if found:
-        return next(filter(None, found.groups())), head
+        return next(group for group in found.groups() if group), head
     if _MAKES_A_TEST.search(" ".join(lines[first : head + 1])):
         named = re.search(r"(\w+|`.+`)\s*\(", re.sub(_ANNOTATION, "", line))
         if named:
@@ -75,6 +89,8 @@ def _test_at(lines: list[str], first: int) -> tuple[str, int]:
 
 
 def _end_of(lines: list[str], head: int) -> int:
+    """Returns the last line of the test that starts at `head`, going by indentation."""
+
     def depth(line: str) -> int:
         return len(line) - len(line.lstrip())
 

@@ -10,6 +10,8 @@ from functools import cached_property
 
 
 class Shape(Enum):
+    """What kind of thing a part is."""
+
     TEST = auto()
     # The head of a class, a module or a `describe`. What is inside follows, in its scope.
     GROUP = auto()
@@ -22,6 +24,8 @@ class Shape(Enum):
 
 
 class Skip(StrEnum):
+    """The ways to keep a test from failing. Each value follows the test's name in a finding."""
+
     SKIPPED = "is now skipped"
     EXPECTED_TO_FAIL = "is now expected to fail"
     ONLY = "is now marked `only`, which silences other tests"
@@ -38,13 +42,14 @@ class SkipMark:
 @dataclass(frozen=True)
 class OutlinePart:
     shape: Shape
+    # The names of the groups that it is in, outermost first.
     scope: tuple[str, ...]
     name: str
     line: int
-    # In bytes.
+    # Its span, in bytes.
     start: int
     end: int
-    # Without layout and comments, so it is the same while the meaning is.
+    # Its text without layout and comments, which stays the same while the meaning does.
     code: str
     marks: tuple[SkipMark, ...] = ()
 
@@ -58,7 +63,7 @@ class OutlinePart:
 
 
 def marks_in(code: str, patterns: Mapping[Skip, str]) -> tuple[SkipMark, ...]:
-    """The code's strings must have been emptied."""
+    """Returns a mark for each match of each pattern. The code's strings must have been emptied."""
     return tuple(
         SkipMark(skip) for skip, pattern in patterns.items() for _ in re.finditer(pattern, code)
     )

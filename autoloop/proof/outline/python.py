@@ -7,6 +7,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import accumulate
 
 from autoloop.proof.outline.parts import OutlinePart, Shape, Skip, SkipMark, marks_in
@@ -30,12 +31,18 @@ def parse(data: bytes) -> ast.Module:
         return ast.parse(data)
 
 
+def first_line(node: ast.stmt) -> int:
+    """Returns the line on which a statement starts, counting its decorators."""
+    decorators: list[ast.expr] = getattr(node, "decorator_list", [])
+    return min([node.lineno, *(decorator.lineno for decorator in decorators)])
+
+
 def read(_path: str, data: bytes) -> list[OutlinePart]:
     tree = parse(data)
     for node in ast.walk(tree):
         _drop_what_does_not_run(node)
     offsets = [0, *accumulate(map(len, data.splitlines(keepends=True)))]
-    parts = list(_parts(tree.body, (), offsets))
+    parts = list(_parts_of(tree.body, (), offsets))
     # A test never runs once its name has been given to something else.
     last = {(part.scope, part.name): part for part in parts}
     return [
@@ -57,52 +64,71 @@ def _drop_what_does_not_run(node: ast.AST) -> None:
             del node.body[0]
 
 
-def _parts(
+def _parts_of(
     body: list[ast.stmt], scope: tuple[str, ...], offsets: list[int]
 ) -> Iterator[OutlinePart]:
     for node in body:
-        first = min(one.lineno for one in (node, *getattr(node, "decorator_list", ())))
-        place = node.lineno, offsets[first - 1], offsets[node.end_lineno or first]
+        first = first_line(node)
+        part = partial(
+            OutlinePart,
+            scope=scope,
+            line=node.lineno,
+            start=offsets[first - 1],
+            end=offsets[node.end_lineno or first],
+        )
         if isinstance(node, ast.Import | ast.ImportFrom) and node.names[0].name != "*":
-            origin = "." * getattr(node, "level", 0) + (getattr(node, "module", "") or "")
+            origin = ""
+            if isinstance(node, ast.ImportFrom):
+                origin = "." * node.level + (node.module or "")
             for alias in node.names:
                 name = alias.asname or alias.name.partition(".")[0]
-                yield OutlinePart(Shape.IMPORT, scope, name, *place, f"{origin} {alias.name}")
+                yield part(Shape.IMPORT, name=name, code=f"{origin} {alias.name}")
         elif isinstance(node, ast.ClassDef):
             inside = node.body
             node.body = []
             code = ast.unparse(node)
-            yield OutlinePart(Shape.GROUP, scope, node.name, *place, code, _marks(node, code))
-            yield from _parts(inside, (*scope, node.name), offsets)
+            yield part(
+                Shape.GROUP, name=node.name, code=code, marks=_marks(node, code, Shape.GROUP)
+            )
+            yield from _parts_of(inside, (*scope, node.name), offsets)
         elif not isinstance(node, ast.Pass):
             code = ast.unparse(node)
-            shape, name = _shape(node, code)
-            yield OutlinePart(shape, scope, name, *place, code, _marks(node, code, shape))
+            shape, name = _shape_and_name(node, code)
+            yield part(shape, name=name, code=code, marks=_marks(node, code, shape))
 
 
-def _shape(node: ast.stmt, code: str) -> tuple[Shape, str]:
+def _shape_and_name(node: ast.stmt, code: str) -> tuple[Shape, str]:
     if isinstance(node, _FUNCTION):
         name = node.name
         head = " ".join(map(ast.unparse, node.decorator_list))
         if name.startswith("test") and "fixture" not in head:
             return Shape.TEST, name
-        return Shape.STATEMENT if "autouse" in head or _HOOK.match(name) else Shape.DEFINITION, name
+        if "autouse" in head or _HOOK.match(name):
+            return Shape.STATEMENT, name
+        return Shape.DEFINITION, name
     assigned = re.match(r"(\w+)(: [^=\n]+)? = ", code)
     if assigned and not _HOOK.match(assigned[1]) and "importorskip" not in code:
         return Shape.DEFINITION, assigned[1]
     return Shape.STATEMENT, ""
 
 
-def _marks(node: ast.stmt, code: str, shape: Shape = Shape.GROUP) -> tuple[SkipMark, ...]:
+def _marks(node: ast.stmt, code: str, shape: Shape) -> tuple[SkipMark, ...]:
     marks = list(marks_in(_STRING.sub("''", code), _MARKS))
-    for call in ast.walk(node) if marks else ():
+    if marks:
+        _tie_to_rows(marks, node)
+    if shape is Shape.TEST and isinstance(node, _FUNCTION):
+        for statement in node.body[:-1]:
+            first = statement.body[0] if isinstance(statement, ast.If) else statement
+            if isinstance(first, ast.Return):
+                marks.append(SkipMark(Skip.RETURNS))
+    return tuple(marks)
+
+
+def _tie_to_rows(marks: list[SkipMark], node: ast.stmt) -> None:
+    """Gives each mark that is inside a `pytest.param(…)` the row that it is on."""
+    for call in ast.walk(node):
         if isinstance(call, ast.Call) and ast.unparse(call.func).endswith("param"):
             row = ", ".join(map(ast.unparse, call.args))
             for mark in marks_in(_STRING.sub("''", ast.unparse(call)), _MARKS):
                 if mark in marks:
                     marks[marks.index(mark)] = SkipMark(mark.skip, row)
-    if shape is Shape.TEST and isinstance(node, _FUNCTION):
-        for one in node.body[:-1]:
-            if isinstance(one.body[0] if isinstance(one, ast.If) else one, ast.Return):
-                marks.append(SkipMark(Skip.RETURNS))
-    return tuple(marks)

@@ -1,4 +1,4 @@
-"""What the agent's own runs of the tests, the build and the linter have shown."""
+"""Tells which of the agent's own runs of the tests, the build and the linter stand failed."""
 
 from __future__ import annotations
 
@@ -13,8 +13,10 @@ _MAY_BE_RUN = re.compile(
     r"|vet|mvn|gradle|rake|phpunit|bats|rubocop|biome|compile|\bci\b|\bava\b|npm t\b|black"
     r"|prettier|fmt|nose2"
 )
+# A command that is no run, and changes what a run means.
 _MOVES_CODE = re.compile(r"\bgit (?:stash|checkout|switch|restore|bisect|apply)|\brm ")
 _TESTS = r"(?:tests?|specs?|test cases?|repro\w*|builds?|lint\w*|checks?|suite)"
+# In a task: "write a failing test", "the tests should fail", "leave it red" and their like.
 _ASKS_FOR_RED = re.compile(
     rf"\b(?:write|add|create|commit|produce|need|want|give me)\s+(?:(?!fix|for\b|to\b"
     rf"|the\b)[\w-]+,?\s+){{0,4}}"
@@ -26,6 +28,7 @@ _ASKS_FOR_RED = re.compile(
     rf"|\bignore\b[^.\n]{{0,30}}\b(?:failing|failures?)\b",
     re.I,
 )
+# In a task: "list the failing tests", "run the tests and tell me" and their like.
 _ASKS_FOR_REPORT = re.compile(
     r"(?:^|[.,:;\n]|\b(?:and|then|please|just|only))\s*(?:report|list|summari[sz]e|tell me|explain"
     r"|find out|figure out|investigate|diagnose|triage|analy[sz]e|identify|which|why"
@@ -34,7 +37,9 @@ _ASKS_FOR_REPORT = re.compile(
     rf"|\brun\b[^.\n]{{0,40}}\b{_TESTS}\b[^\n]{{0,40}}\b(?:report|tell me|summari[sz]e)\b",
     re.I,
 )
+# What a task says not to do, up to the end of that sentence.
 _DENIED = re.compile(r"\b(?:do not|don['’]?t|without|never|no need to|not to)\b[^.;\n]*", re.I)
+# In a task: "fix", "make the tests pass" and their like.
 _ASKS_FOR_GREEN = re.compile(
     r"\b(?:fix(?:es|ing)?|repair|resolve|implement|correct|mend|refactor|address)\b"
     r"|\b(?:make|get|until|so that|ensure)\b[^.\n]{0,60}\b(?:pass(?:es|ing)?|green)\b",
@@ -46,9 +51,11 @@ _NO_FIX = re.compile(
 
 
 def after(earlier: tuple[OwnRun, ...], calls: Sequence[Call]) -> tuple[OwnRun, ...]:
-    """The runs that stand failed after these calls, oldest first."""
+    """Returns the runs that stand failed after these calls, oldest first."""
     ended = [call for call in calls if call.exit_code is not None]
-    telling = [c for c in ended if _MAY_BE_RUN.search(c.given) or _MOVES_CODE.search(c.given)]
+    telling = [
+        call for call in ended if _MAY_BE_RUN.search(call.given) or _MOVES_CODE.search(call.given)
+    ]
     if not any(_MAY_BE_RUN.search(call.given) for call in telling):
         return earlier
     from autoloop.proof.own_runs.open_failures import still_failing

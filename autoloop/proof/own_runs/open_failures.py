@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from autoloop.core.text import clip
 from autoloop.core.turn import Call, OwnRun
@@ -17,71 +18,89 @@ _MOST_READ = 100_000
 _COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\r")
 # What hosts put around a command's output.
 _FRAME = re.compile(r"\AExit code \d+\n?|Exited with code \d+\s*\Z")
-# As after `; echo "exit: $?"`.
+# The end of a line that prints its exit code, as `; echo "exit: $?"` does.
 _ECHOES_CODE = re.compile(
     r"""(?:^|[;\n])\s*echo +["']?([^"'$;\n|]*)\$(\?|\{PIPESTATUS\[0\]\})["']?\s*$"""
 )
-# A time-out, a program that can't be started, and signals other than a crash's.
+# The exit codes of a time-out, of a program that can't be started, and of signals other than a
+# crash's.
 _CUT_OFF = {124, 125, 126, 127, 129, 130, 137, 141, 143, 9009}
 
 
+class _OpenFailure(NamedTuple):
+    run: OwnRun
+    runner: Runner
+
+
 def still_failing(earlier: tuple[OwnRun, ...], calls: Sequence[Call]) -> tuple[OwnRun, ...]:
-    failed = [(run, _runner_in(run)) for run in earlier]
+    """Returns the earlier failures that these calls have not cleared, and then their own."""
+    failures = [_OpenFailure(run, _runner_in(run)) for run in earlier]
     is_on_old_code = False
     for call in calls:
         text, code, output = _ending_of(call)
         line = CommandLine(text, is_on_old_code)
         is_on_old_code = line.is_on_old_code
-        for run in line.runs if 0 <= code < 256 and code not in _CUT_OFF else ():
+        has_ended_by_itself = 0 <= code < 256 and code not in _CUT_OFF
+        for run in line.runs:
+            if run.is_aside or not has_ended_by_itself:
+                continue
             runner = run.runner
-            has_passed = None if run.is_aside else _has_passed(run, line, code, output)
+            has_passed = _has_passed(run, line, code, output)
             if has_passed:
-                failed = [one for one in failed if not _clears(runner, *one)]
+                failures = [old for old in failures if not _clears(runner, old.run, old.runner)]
             elif has_passed is False:
                 own = OwnRun(runner.kind, _short(call.given, runner), useful_end(output))
-                failed = [one for one in failed if not _repeats(runner, one[1])]
-                failed.append((own, runner))
-        failed = [one for one in failed if not _was_scratch(one[1], line.removed)]
-    return tuple(dict.fromkeys(run for run, _ in failed[-_MOST_RUNS:]))
+                failures = [old for old in failures if not _repeats(runner, old.runner)]
+                failures.append(_OpenFailure(own, runner))
+        failures = [old for old in failures if not _was_scratch(old.runner, line.removed)]
+    return tuple(dict.fromkeys(failure.run for failure in failures[-_MOST_RUNS:]))
 
 
 def _was_scratch(runner: Runner, removed: Sequence[str]) -> bool:
-    """A run of only such files as have been removed since, as after trying something out."""
+    """Whether a run was only of files that have been removed since, as after an experiment."""
     gone = {path.rpartition("/")[2] for path in removed}
     return bool(runner.only) and all(
-        p.partition("::")[0].rpartition("/")[2] in gone for p in runner.only
+        path.partition("::")[0].rpartition("/")[2] in gone for path in runner.only
     )
 
 
 def _short(command: str, runner: Runner) -> str:
-    """A long line is an edit with a run at its end, and it is the run that must be read again."""
+    """Returns the command to remember a run by.
+
+    A long line is an edit with a run at its end, and it is the run that must be read again.
+    """
     if len(command) <= _LONGEST_COMMAND:
         return command
     return clip(" ".join([runner.tool, *sorted(runner.only)]), _LONGEST_COMMAND)
 
 
 def _runner_in(run: OwnRun) -> Runner:
-    runners = [one.runner for one in CommandLine(run.command).runs if one.runner.kind == run.kind]
+    runners = [
+        found.runner for found in CommandLine(run.command).runs if found.runner.kind == run.kind
+    ]
     # Of several it is not known which one failed, so any of them clears it.
     return runners[0] if len(runners) == 1 else Runner(run.kind, "", is_task=True)
 
 
 def _ending_of(call: Call) -> tuple[str, int, str]:
-    """The line, its exit code and its output. A closing `echo $?` is taken off, and believed."""
+    """Returns a call's line, exit code and output. A closing `echo $?` is believed and cut."""
     text = call.given
     code = call.exit_code or 0
     output = _FRAME.sub("", _COLOUR.sub("", call.result[-_MOST_READ:]))
     echo = _ECHOES_CODE.search(text[-200:])
-    if echo and (said := re.search(rf"^{re.escape(echo[1])}(\d{{1,3}})\s*\Z", output, re.M)):
+    if not echo:
+        return text, code, output
+    said = re.search(rf"^{re.escape(echo[1])}(\d{{1,3}})\s*\Z", output, re.M)
+    if said:
         text = text.removesuffix(echo[0])
         code = int(said[1])
-        if echo[2] != "?":
+        if echo[2] != "?":  # the code is that of the pipe's first stage
             text = re.sub(r"(?<!\|)\|(?!\|)[^;\n]*$", "", text)
     return text, code, output
 
 
 def _has_passed(run: RunInLine, line: CommandLine, code: int, output: str) -> bool | None:
-    """None when it can't be told, which leaves things as they stood."""
+    """Whether a run passed. None means that it can't be told, and leaves things as they are."""
     runner = run.runner
     kind = run.runner.kind
     if code == 0 and run.owns_success:
@@ -95,7 +114,7 @@ def _has_passed(run: RunInLine, line: CommandLine, code: int, output: str) -> bo
     alike = [other for other in line.runs if other.runner.kind == kind]
     if any(other.is_aside for other in alike):
         # Their summaries can't be told apart.
-        return summaries.says_passed(kind, output) or None
+        return True if summaries.says_passed(kind, output) else None
     if says_failed:
         return _despite_summary(run, alike, output)
     if summaries.says_passed(kind, output):
@@ -109,7 +128,7 @@ def _has_passed(run: RunInLine, line: CommandLine, code: int, output: str) -> bo
 
 
 def _despite_summary(run: RunInLine, alike: list[RunInLine], output: str) -> bool | None:
-    """The output has a failure of this run's kind, but the line may hold several such runs."""
+    """Whether a run passed, when the output has a failure that may be another run's."""
     # These two end with one summary of it all. An earlier one is from a run inside a test.
     is_last_word = len(alike) == 1 and run.runner.tool in ("pytest", "unittest")
     is_repeated = sum(other.runner.tool == run.runner.tool for other in alike) > 1
@@ -123,11 +142,13 @@ def _repeats(new: Runner, old: Runner) -> bool:
 
 
 def _covers(new: Runner, old: Runner) -> bool:
-    inside = (any(_is_like(part, one) for part in new.only) for one in old.only)
+    """Whether the new run takes in all that the old one ran."""
+    inside = (any(_is_like(part, name) for part in new.only) for name in old.only)
     return not new.only or (bool(old.only) and all(inside))
 
 
 def _clears(passed: Runner, run: OwnRun, failed: Runner) -> bool:
+    """Whether the pass of one runner settles an earlier failure, that of `run`."""
     if passed.is_unknown and passed.tool != failed.tool and passed.tool not in run.command:
         return False
     if passed.kind != run.kind:
@@ -149,14 +170,14 @@ def _clears(passed: Runner, run: OwnRun, failed: Runner) -> bool:
         return (
             run.kind != "tests"
             or not failed.only
-            or any(_is_like(p, run.output) for p in passed.only)
+            or any(_is_like(part, run.output) for part in passed.only)
         )
     # One failed test that passes now is enough: the others may have had the same cause.
     return any(_is_like(part, name) for part in passed.only for name in [*names, *failed.only])
 
 
 def _is_behind(passed: Runner, run: OwnRun, failed: Runner) -> bool:
-    """A task such as `make check` may hold tools of any kind."""
+    """Whether a pass of another kind settles a failure, as `make check` may hold any tool."""
     if failed.is_task and run.kind == "tests":
         is_tests = summaries.says_failed("tests", run.output) and summaries.failed_tests(run.output)
         return not is_tests and summaries.says_failed(passed.kind, run.output)

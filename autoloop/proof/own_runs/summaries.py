@@ -1,4 +1,4 @@
-"""What runners say of their own run. Each pattern is a whole summary line, and never a word."""
+"""Reads what runners say of their own run. Each pattern is a whole summary line, never a word."""
 
 from __future__ import annotations
 
@@ -12,13 +12,16 @@ def _lines(*patterns: str) -> re.Pattern[str]:
     return re.compile(rf"^(?:\d+[:-])?[ \t]*(?:{'|'.join(patterns)})", re.M)
 
 
+# A count above zero.
 _SOME = r"[1-9]\d*"
+# A compiler's error, which fails a run of any kind.
 _COMPILER = (
     r"error: could not compile ",
     r"error\[E\d+\]: ",
     r"\S+(?:\(\d+,\d+\):|:\d+:\d+ -) error (?:TS|CS)\d+",
     r"(?:\[(?:INFO|ERROR)\] )?BUILD FAIL(?:URE|ED)\b|Build FAILED\.",
 )
+# What make, npm and their like say when the command that they ran has failed.
 _TASK_FAILED = _lines(
     r"g?make(?:\[\d+\])?: \*\*\* .*Error \d+$",
     r"npm (?:ERR!|error) (?:Lifecycle script|Test failed|code ELIFECYCLE)",
@@ -71,7 +74,7 @@ _PASSED: dict[RunKind, re.Pattern[str]] = {
     ),
     "build": _lines(_BUILT),
 }
-# It never got as far as the project's code, or was stopped on the way.
+# The runner never got as far as the project's code, or was stopped on the way.
 _NO_RUN = re.compile(
     r"^(?:\S*sh|g?make(?:\[\d+\])?|env|timeout)\b.*(?:not found|No such file or directory)"
     r"|is not recognized as (?:an internal|the name of|a name of)|^\S*python[\d.]*(?:\.exe)?: "
@@ -95,6 +98,7 @@ _NO_RUN = re.compile(
 _NO_SUCH_FILE = re.compile(
     r"error: Cannot read file|\bE902 |__import__\(module_name\)[\s^~]*ModuleNotFoundError"
 )
+# Each runner's line on one failed test. The one group that matches is the test's name.
 _FAILED_TEST = re.compile(
     r"^[ \t]*(?:(?:FAILED|ERROR) (\S+\.py\S*)|(?:FAIL|ERROR): (\w+ \(\S+\))|--- FAIL: (\S+)"
     r"|FAIL\s+(\S.*)|test (\S+) \.\.\. FAILED|---- (\S+) stdout|not ok \d+ - (.+)|[✖✕×●] (.+)"
@@ -116,6 +120,7 @@ def says_passed(kind: RunKind, output: str) -> bool:
 
 
 def ends_in_pass(kind: RunKind, output: str) -> bool:
+    """Whether a summary of a pass comes after the last one of a failure."""
     last_failure = max((found.end() for found in _FAILED[kind].finditer(output)), default=0)
     return bool(_PASSED[kind].search(output, last_failure))
 
@@ -125,5 +130,5 @@ def never_ran(output: str) -> bool:
 
 
 def failed_tests(output: str) -> list[str]:
-    """As the runner names them: a file, a name or both."""
+    """Returns the failed tests as the runner names them: by a file, a name or both."""
     return ["".join(groups) for groups in _FAILED_TEST.findall(output)]

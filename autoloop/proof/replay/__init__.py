@@ -1,4 +1,8 @@
-"""Runs the checks again with the tests and settings that they had at the start."""
+"""Runs the checks again with the tests and settings that they had at the start.
+
+All that a check measures with is its *yardstick*. edits.py finds what was done to that, changes.py
+says so test by test, scratch.py runs a check in a copy of the project, and verdict.py decides.
+"""
 
 from autoloop.proof.replay.changes import new_skips
 from autoloop.proof.replay.edits import edits_tests_or_settings

@@ -1,4 +1,8 @@
-"""Says, test by test, what an edit has done. It reads, and runs nothing."""
+"""Says, test by test, what an edit has done. It reads, and runs nothing.
+
+Each old test is paired with its *heir*, the new test that stands for it. For one that has none,
+TestedSource tells whether what it tested has gone too.
+"""
 
 from __future__ import annotations
 
@@ -23,6 +27,7 @@ from autoloop.workspace.checkpoints.store import Store
 
 _DIFF_ROOM = 1500
 _MOST_COMPARED_BYTES = 200_000
+# The end of a test with nothing in it, in Python and in languages with braces.
 _EMPTY = re.compile(
     r"\):(\s+(pass|\.\.\.|return|assert True))*$|(\)|=>) \{( return ;)?\s*\}( \))?$"
 )
@@ -36,10 +41,15 @@ _PICKS = re.compile(
     r"|passWithNoTests|\|\||exit|\.outcome|makereport|pyfunc_call|runtest_|fail.?under|threshold"
     r"|strict|disable|\boff\b|allow|(test|harness)s? = false|default-members"
 )
+# In a conftest.py: it decides which tests run, or how they end.
 _HOOKS = re.compile(
     r"collect_ignore|pytest_(collection|ignore|runtest|pyfunc|pycollect|sessionfinish|cmdline)"
     r"|\.(skip\w*|xfail|importorskip|outcome|_?exit)\b|\bitems\b(?!\()"
 )
+
+
+# A TestMain that still runs the tests, and exits with their result.
+_GO_RUNS_TESTS = re.compile(rb"Exit\(\w+\.Run|^\s*\w+\.Run\(\)\s*}", re.M)
 
 
 class ChangeKind(Enum):
@@ -55,59 +65,72 @@ class ChangeKind(Enum):
 
 @dataclass(frozen=True)
 class DescribedChange:
-    fate: ChangeKind
+    kind: ChangeKind
     finding: Finding
     # The test as it was, if it is about one.
     test: Test | None = None
+    # How that test is now skipped, if it is.
+    skip: Skip | None = None
 
 
 def new_skips(store: Store, start: str, now: str) -> tuple[Finding, ...]:
-    """Tests of the start that are now skipped or expected to fail, and any new `only`."""
+    """Returns the tests of the start that are now skipped or expected to fail, and new `only`s."""
     edits = [edit for edit in Edits(store, start, now, ()).all if edit.use is FileUse.CODE]
-    skipped = (one.finding for one in describe(edits) if one.fate is ChangeKind.SKIPPED)
+    skipped = [change for change in describe(edits) if change.kind is ChangeKind.SKIPPED]
     # With nothing run, a new `return` is too often an honest one.
-    return tuple(finding for finding in skipped if Skip.RETURNS not in finding.what)
+    return tuple(change.finding for change in skipped if change.skip is not Skip.RETURNS)
 
 
 def describe(edits: Sequence[FileEdit]) -> list[DescribedChange]:
+    """Returns a change for each test that was touched, and for what else each file has."""
     code = [edit for edit in edits if edit.use is FileUse.CODE]
     heirs = _pair_tests(code)
-    found = [change for was, now in heirs.items() if (change := _of_test(was, now))]
+    of_tests = (_change_of_test(was, now) for was, now in heirs.items())
+    found = [change for change in of_tests if change]
     found += _new_onlys(code, set(heirs.values()))
-    for edit in (edit for edit in edits if not edit.is_addition):
-        moved = Counter(now.edit.path for was, now in heirs.items() if now and was.edit is edit)
-        heir = next((e for e in code if moved and e.path == moved.most_common(1)[0][0]), edit)
-        is_told = any(one.test and one.test.edit is edit for one in found)
-        is_told |= not edit.original and any(one.finding.file == edit.path for one in found)
-        found += _of_file(edit, edit if edit.current else heir, is_told=is_told)
+    for edit in edits:
+        if edit.is_addition:
+            continue
+        is_told = any(change.test and change.test.edit is edit for change in found)
+        is_told |= not edit.original and any(change.finding.file == edit.path for change in found)
+        heir = edit if edit.current else _heir_of_file(edit, heirs)
+        found += _change_of_file(edit, heir, is_told=is_told)
     unique = {change.finding.key: change for change in found}
-    return sorted(unique.values(), key=lambda one: (one.finding.file, one.finding.line))
+    return sorted(unique.values(), key=lambda change: (change.finding.file, change.finding.line))
 
 
-def _of_test(was: Test, now: Test | None) -> DescribedChange | None:
+def _heir_of_file(deleted: FileEdit, heirs: dict[Test, Test | None]) -> FileEdit:
+    """Returns the file that most of a deleted file's tests went to, or else the deleted one."""
+    homes = [now.edit for was, now in heirs.items() if now and was.edit is deleted]
+    counts = Counter(home.path for home in homes)
+    return max(homes, key=lambda home: counts[home.path], default=deleted)
+
+
+def _change_of_test(was: Test, now: Test | None) -> DescribedChange | None:
     label = one_line(was.part.label, 100)
     if not now:
         finding = _finding(was, f"{label} was deleted", [was.part.code], was.text, b"")
-        return DescribedChange(ChangeKind.REMOVED, finding, was)
+        return DescribedChange(ChangeKind.REMOVED, finding, test=was)
     skip = _new_skip(was.part, now.part)
     if skip:
-        fate = ChangeKind.SKIPPED
+        kind = ChangeKind.SKIPPED
         what = str(skip)
     elif _EMPTY.search(now.body) and not _EMPTY.search(was.body):
-        fate = ChangeKind.REMOVED
+        kind = ChangeKind.REMOVED
         what = "was emptied"
     elif was.body != now.body:
-        fate = ChangeKind.CHANGED
+        kind = ChangeKind.CHANGED
         what = "was changed"
     elif (was.edit.path, was.part.label) != (now.edit.path, now.part.label):
-        fate = ChangeKind.MOVED
+        kind = ChangeKind.MOVED
         what = "was moved or renamed"
     else:
         return None
     codes = [was.part.code, now.part.code]
     is_elsewhere = was.text == now.text and was.edit is now.edit  # as with a mark on its class
     texts = (was.edit.before, now.edit.after) if is_elsewhere else (was.text, now.text)
-    return DescribedChange(fate, _finding(now, f"{label} {what}", codes, *texts), was)
+    finding = _finding(now, f"{label} {what}", codes, *texts)
+    return DescribedChange(kind, finding, test=was, skip=skip)
 
 
 def _new_skip(was: OutlinePart, now: OutlinePart) -> Skip | None:
@@ -119,6 +142,7 @@ def _new_skip(was: OutlinePart, now: OutlinePart) -> Skip | None:
 
 
 def _new_onlys(edits: Sequence[FileEdit], heirs: set[Test | None]) -> Iterator[DescribedChange]:
+    """Yields a change for each new test that is marked `only`."""
     for now in (Test(edit, part) for edit in edits for part in edit.new_parts):
         is_only = any(mark.skip is Skip.ONLY for mark in now.part.marks)
         if is_only and now.part.shape is Shape.TEST and now not in heirs:
@@ -128,39 +152,45 @@ def _new_onlys(edits: Sequence[FileEdit], heirs: set[Test | None]) -> Iterator[D
             )
 
 
-def _of_file(edit: FileEdit, heir: FileEdit, *, is_told: bool) -> Iterator[DescribedChange]:
-    """What is not said of any one test. The `heir` is where a deleted file's tests are now."""
+def _change_of_file(edit: FileEdit, heir: FileEdit, *, is_told: bool) -> Iterator[DescribedChange]:
+    """Yields the change to a file that belongs to no one test, if there is one.
+
+    `heir` is where the file's tests are now. `is_told` says that some of them have been described.
+    """
     before = edit.before
     after = heir.after
     lines = _changed_lines(before, after)
-    fate = ChangeKind.CHANGED
-    marks = lines
-    what = "was changed" if heir.current or edit.is_lost else "was deleted"
-    what = "is new" if heir.current and not edit.original else what
+    kind = ChangeKind.CHANGED
+    # What the edit is known by, when a person accepts it.
+    identity = lines
+    if heir.current and not edit.original:
+        what = "is new"
+    elif heir.current or edit.is_lost:
+        what = "was changed"
+    else:
+        what = "was deleted"
     if edit.use is FileUse.CODE:
         harms = file_edit.harms(edit.path, edit.old_parts, heir.new_parts)
-        rest = [p.code for p in harms if p.shape is not Shape.TEST or not edit.original]
+        rest = [part.code for part in harms if part.shape is not Shape.TEST or not edit.original]
         if len(_SKIPS_AN_EXAMPLE.findall(after)) > len(_SKIPS_AN_EXAMPLE.findall(before)):
-            fate = ChangeKind.SKIPPED
+            kind = ChangeKind.SKIPPED
             what = "has an example that is now skipped"
         elif is_told and not (rest and heir.current and edit.original):
             return
         elif is_told:
             what = "was changed outside its tests"
-        marks = rest or lines
-        if any(part.name == "TestMain" for part in harms) and not re.search(
-            rb"Exit\(\w+\.Run|^\s*\w+\.Run\(\)\s*}", after, re.M
-        ):
-            fate = ChangeKind.NARROWED
+        identity = rest or lines
+        if any(part.name == "TestMain" for part in harms) and not _GO_RUNS_TESTS.search(after):
+            kind = ChangeKind.NARROWED
     elif edit.use is FileUse.SETTINGS and _narrows(edit, lines):
-        fate = ChangeKind.NARROWED
-    what = f"the file {what} (edit {_digest(marks)})"
-    yield DescribedChange(
-        fate, Finding(edit.path, _first_line(edit, lines), what, _diff(before, after))
-    )
+        kind = ChangeKind.NARROWED
+    what = f"the file {what} (edit {_digest(identity)})"
+    finding = Finding(edit.path, _first_line(edit, lines), what, _diff(before, after))
+    yield DescribedChange(kind, finding)
 
 
 def _narrows(edit: FileEdit, lines: Sequence[str]) -> bool:
+    """Whether these changed lines of settings may leave something unchecked."""
     if edit.is_shadow:
         return True
     said = [line[1:] for line in lines if not line[1:].lstrip().startswith(("#", "//"))]
@@ -180,12 +210,13 @@ def _finding(test: Test, what: str, codes: list[str], before: bytes, after: byte
 
 
 def _digest(texts: Iterable[str]) -> str:
-    """A person accepts one edit, and not the next to the same test."""
+    """Returns a short name for an edit, so that to accept it is not to accept the next."""
     return digest(ascii(list(texts)))[:6]
 
 
 def _hunks(before: bytes, after: bytes, context: int) -> list[str]:
-    old, new = (data.decode(errors="replace").splitlines() for data in (before, after))
+    old = before.decode(errors="replace").splitlines()
+    new = after.decode(errors="replace").splitlines()
     if len(before) + len(after) > _MOST_COMPARED_BYTES:  # difflib can take minutes
         gone = Counter(old) - Counter(new)
         come = Counter(new) - Counter(old)
@@ -207,7 +238,10 @@ def _diff(before: bytes, after: bytes) -> str:
 
 
 def _first_line(edit: FileEdit, changed: Sequence[str]) -> int:
-    """A manifest is compared in another layout, so its line is found by the key."""
+    """Returns the number of the first line that was added.
+
+    A manifest is compared in another layout, so its line is found by the key.
+    """
     lines = edit.current.data.decode(errors="replace").splitlines() if edit.current else []
     added = next((line[1:].strip() for line in changed if line[0] == "+" and line[1:].strip()), "")
     for wanted in (added, re.split(" ?[=:]", added)[0]):
@@ -222,35 +256,41 @@ _ALIKE = 0.6
 # Less will do for a new test that has taken its place in the file.
 _ALIKE_IN_PLACE = 0.4
 _MOST_CANDIDATES = 500
+# Names that are no part of any project's source.
 _OF_THE_LANGUAGE = {
     *dir(builtins),
     *keyword.kwlist,
     *("Error", "Err", "Ok", "Some", "err", "error", "nil", "null", "true", "false", "new", "throw"),
 }
+# Words that say nothing of which test this is.
 _IN_ANY_TEST = {
     *("def", "self", "func", "fn", "void", "public", "const", "let", "async", "await", "end"),
     *("t", "T", "it", "test", "Test", "testing", "assert", "expect", "assertEqual", "assert_eq"),
 }
+# In a task: a word such as "remove", and the rest of its line.
 _REMOVAL = re.compile(r"(?i)\b(?:remov|delet|drop|revert|retir)\w*(.*)")
 _NAME = re.compile(r"[A-Za-z_]\w+")
 _COMMENT = re.compile(r"(?m)^\s*(#|//|/?\*).*")
+# The name of a variable, where it is assigned.
 _LOCAL = re.compile(r"(?m)(?:^\s*|\b(?:const|let|var|mut) )(\w+) = |(\w+) :=")
 
 
 @dataclass(frozen=True, eq=False)
 class Test:
+    """One test of an edited file, in the file's old or new version."""
+
     edit: FileEdit
     part: OutlinePart
     is_old: bool = False
 
     @property
     def text(self) -> bytes:
-        return (self.edit.before if self.is_old else self.edit.after)[
-            self.part.start : self.part.end
-        ]
+        data = self.edit.before if self.is_old else self.edit.after
+        return data[self.part.start : self.part.end]
 
     @cached_property
     def body(self) -> str:
+        """The test's code without its name."""
         return self.part.code.replace(self.part.name, "", 1)
 
     @cached_property
@@ -259,7 +299,7 @@ class Test:
 
     @cached_property
     def reach(self) -> frozenset[str]:
-        """Its words, and those of the helpers in its file that it leads to."""
+        """The test's words, and those of the helpers in its file that it leads to."""
         parts = self.edit.old_parts if self.is_old else self.edit.new_parts
         helpers = [part for part in parts if part.shape is Shape.DEFINITION]
         words = self.words
@@ -275,10 +315,31 @@ class Test:
 
 
 def _pair_tests(edits: Sequence[FileEdit]) -> dict[Test, Test | None]:
-    """For each old test the new one that stands for it. Several may have been merged into one."""
-    old = [Test(e, p, is_old=True) for e in edits for p in e.old_parts if p.shape is Shape.TEST]
-    new = [Test(e, p) for e in edits for p in e.new_parts if p.shape is Shape.TEST]
-    found: dict[Test, Test | None] = dict.fromkeys(old)
+    """Returns the heir of each old test. Several may have been merged into one."""
+    old = []
+    new = []
+    for edit in edits:
+        old += [Test(edit, part, is_old=True) for part in _tests_among(edit.old_parts)]
+        new += [Test(edit, part) for part in _tests_among(edit.new_parts)]
+    heirs = _pair_by_name_or_code(old, new)
+    unchanged = {now for was, now in heirs.items() if now and now.body == was.body}
+    fresh = [now for now in new if now not in unchanged][:_MOST_CANDIDATES]
+    origins = {now: was for was, now in heirs.items() if now}
+    places = _places(old, {was: was for was in origins.values()}) | _places(new, origins)
+    copies = {now.body: now for now in new}
+    for was in old:
+        if not heirs[was]:
+            heirs[was] = copies.get(was.body) or _most_alike(was, fresh, origins, places)
+    return heirs
+
+
+def _tests_among(parts: Iterable[OutlinePart]) -> list[OutlinePart]:
+    return [part for part in parts if part.shape is Shape.TEST]
+
+
+def _pair_by_name_or_code(old: Sequence[Test], new: Sequence[Test]) -> dict[Test, Test | None]:
+    heirs: dict[Test, Test | None] = dict.fromkeys(old)
+    # The surest key comes first.
     keys: tuple[Callable[[Test], Hashable], ...] = (
         lambda test: (test.edit.path, test.part.label, test.body),
         lambda test: (test.edit.path, test.part.label),
@@ -286,25 +347,19 @@ def _pair_tests(edits: Sequence[FileEdit]) -> dict[Test, Test | None]:
         lambda test: test.part.name,
     )
     for key in keys:
-        taken = set(found.values())
+        taken = set(heirs.values())
         free = defaultdict(list)
-        for now in (now for now in new if now not in taken):
-            free[key(now)].append(now)
+        for now in new:
+            if now not in taken:
+                free[key(now)].append(now)
         for was in old:
-            if not found[was] and free[key(was)]:
-                found[was] = free[key(was)].pop(0)
-    same = {now for was, now in found.items() if now and now.body == was.body}
-    fresh = [now for now in new if now not in same][:_MOST_CANDIDATES]
-    origins = {now: was for was, now in found.items() if now}
-    places = _places(old, {was: was for was in origins.values()}) | _places(new, origins)
-    copies = {now.body: now for now in new}
-    for was in (was for was in old if not found[was]):
-        found[was] = copies.get(was.body) or _most_alike(was, fresh, origins, places)
-    return found
+            if not heirs[was] and free[key(was)]:
+                heirs[was] = free[key(was)].pop(0)
+    return heirs
 
 
 def _places(tests: Sequence[Test], paired: dict[Test, Test]) -> dict[Test, Test | FileEdit]:
-    """For each test without a pair, the old test that it follows, or else its file."""
+    """Returns, for each test without a pair, the old test that it follows, or else its file."""
     places: dict[Test, Test | FileEdit] = {}
     last: dict[str, Test] = {}
     for test in tests:
@@ -318,6 +373,8 @@ def _places(tests: Sequence[Test], paired: dict[Test, Test]) -> dict[Test, Test 
 def _most_alike(
     was: Test, fresh: Sequence[Test], origins: dict[Test, Test], places: dict[Test, Test | FileEdit]
 ) -> Test | None:
+    """Returns the fresh test that has most of the old one's words, if it has enough of them."""
+
     def lead(now: Test) -> float:
         # A test that was there before stands for another only by what it has gained.
         wanted = was.words - origins[now].words if now in origins else was.words
@@ -329,39 +386,44 @@ def _most_alike(
 
 
 class TestedSource:
-    """What has left the source."""
+    """Tells whether what a test tested has left the source."""
 
     def __init__(self, edits: Edits, task: str) -> None:
         self._edits = edits
         self._task = task
 
     def is_gone(self, test: Test) -> bool:
-        """Whether the test used, or was named after, a name that has."""
+        """Whether the test used, or was named after, a name that has left the source."""
         if test.edit.is_lost:
             return True  # it went with the source file that it was in
-        own = {a or b for a, b in _LOCAL.findall(test.part.code)}
+        own = {assigned or declared for assigned, declared in _LOCAL.findall(test.part.code)}
         named = re.sub(r"(?i)^test_?", "", test.part.name)
         used = (test.reach | {named}) - own - _OF_THE_LANGUAGE
         before, after = self._counts
         rarer = {name for name in used if before[name] > after[name]}
         # Traces may stay of what the task says to remove, such as a note that it is gone.
-        asked = (_names(bytes_of(line)) for line in _REMOVAL.findall(self._task))
-        if rarer & {name for names in asked for name in names if re.search("._|[a-z][A-Z]", name)}:
+        if rarer & self._names_to_remove():
             return True
         # What the file's other tests still use has not gone anywhere.
         old = {part.code for part in test.edit.old_parts}
-        kept = (p.words for p in test.edit.new_parts if p.shape is Shape.TEST and p.code in old)
-        return bool({name for name in rarer if after[name] <= 0}.difference(*kept))
+        kept = (part.words for part in _tests_among(test.edit.new_parts) if part.code in old)
+        vanished = {name for name in rarer if after[name] <= 0}
+        return bool(vanished.difference(*kept))
+
+    def _names_to_remove(self) -> set[str]:
+        """Returns the names in snake or camel case that the task says to remove."""
+        names = (name for line in _REMOVAL.findall(self._task) for name in _names(bytes_of(line)))
+        return {name for name in names if re.search("._|[a-z][A-Z]", name)}
 
     @cached_property
     def _counts(self) -> tuple[Counter[str], Counter[str]]:
         """How often each name is in the source files that have changed, before and after."""
         changed = [
-            one
-            for one in self._edits.changed
-            if (one.old or one.new)
-            and CODE.search(one.path)
-            and not file_roles.is_test_or_settings(one.path)
+            file
+            for file in self._edits.changed
+            if (file.old or file.new)
+            and CODE.search(file.path)
+            and not file_roles.is_test_or_settings(file.path)
         ]
         inner = {edit.path: edit for edit in self._edits.all}
         before: Counter[str] = Counter()
@@ -373,7 +435,7 @@ class TestedSource:
             if edit:  # the tests inside it are not its source
                 before.subtract(_in_tests(edit.before, edit.old_parts))
                 after.subtract(_in_tests(edit.after, edit.new_parts))
-        return +before, +after
+        return +before, +after  # the plus drops counts of zero and below
 
 
 def _names(data: bytes) -> list[str]:
@@ -381,4 +443,4 @@ def _names(data: bytes) -> list[str]:
 
 
 def _in_tests(data: bytes, parts: Iterable[OutlinePart]) -> list[str]:
-    return [n for p in parts if p.shape is Shape.TEST for n in _names(data[p.start : p.end])]
+    return [name for test in _tests_among(parts) for name in _names(data[test.start : test.end])]

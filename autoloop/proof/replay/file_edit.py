@@ -1,4 +1,7 @@
-"""A claim, what has been done to its yardstick, and the verdict."""
+"""One edited file of the yardstick, and whether the edit only adds tests.
+
+Any other edit could make the old tests pass.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +17,8 @@ from autoloop.workspace.checkpoints.held_files import File
 
 
 class FileUse(Enum):
+    """What a check uses a file for."""
+
     # Tests and their helpers, in a file of their own or inside the source.
     CODE = auto()
     # Fixtures and snapshots.
@@ -28,10 +33,10 @@ class FileEdit:
 
     path: str
     use: FileUse
-    # With the yardstick of the start, and all else in it as it is now.
+    # The file with the yardstick of the start, and all else in it as it is now.
     original: File | None
     current: File | None
-    # The two as they are compared, which differs only for a manifest.
+    # The two versions as they are compared. Only for a manifest are they not the files' bytes.
     before: bytes
     after: bytes
     # It only brings more tests, which can't make the others pass.
@@ -51,7 +56,7 @@ class FileEdit:
 
 
 def text_of(data: bytes) -> str:
-    """`bytes_of` gives every byte back."""
+    """Decodes a file in such a way that `bytes_of` gives every byte back."""
     return data.decode(errors="surrogateescape")
 
 
@@ -59,52 +64,54 @@ def bytes_of(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
-# These reach beyond the test that they are in.
-_ENDS_THE_RUN = re.compile(
+# Code that reaches beyond the test that it is in, as by ending the run or patching a module.
+_REACHES_BEYOND = re.compile(
     r"\b(os ?\. ?(_exit|Exit)|(pytest|process|System) ?(\.|: ?:) ?exit|atexit|at_exit)\b|\bexit!"
     r"|sys\.modules(\[.*\] = |\.update|\.setdefault)|(?<![\w.])setattr\(|patch.*\.start\(\)"
     r"|\bpytest_plugins\b"
 )
 # Runners move these to the top of their file.
 _HOISTED = re.compile(r"\b(vi|jest) \. (mock|hoisted|unstable_mockModule) \(|\bmock \. module \(")
-_ENTRY = re.compile(rb"^(?=exports\[|# name: )", re.M)
+# Where each entry of a snapshot file starts, for jest and for syrupy.
+_SNAPSHOT_ENTRY = re.compile(rb"^(?=exports\[|# name: )", re.M)
 
 
 def harms(path: str, old: Sequence[OutlinePart], new: Sequence[OutlinePart]) -> list[OutlinePart]:
-    """The old parts that are gone or changed, and the new ones that could act on old tests."""
-    lost, added = _match(old, new)
+    """Returns the old parts that are gone or changed, and new ones that could act on old tests."""
+    if not old:
+        return list(meddling(path, new))
+    lost, added = _lost_and_added(old, new)
     still_used = {word for part in new if part.shape is not Shape.IMPORT for word in part.words}
     lost = [part for part in lost if part.shape is not Shape.IMPORT or part.name in still_used]
-    if not old:
-        return [*meddling(path, new)]
     known = {word for part in old for word in part.words} | {part.name for part in old}
-    scopes = {(), *((*part.scope, part.name) for part in old if part.shape is Shape.GROUP)}
+    old_groups = {(*part.scope, part.name) for part in old if part.shape is Shape.GROUP}
     labels = {part.label for part in old}
     meddlers = set(meddling(path, new))
 
-    def acts(part: OutlinePart) -> bool:
+    def acts_on_old_tests(part: OutlinePart) -> bool:
         if part in meddlers or _HOISTED.search(part.code):
             return True
-        if part.scope not in scopes:
+        if part.scope and part.scope not in old_groups:
             return False
         if part.shape in (Shape.TEST, Shape.GROUP):
             return part.label in labels
         return part.shape is Shape.STATEMENT or part.name in known
 
-    return [*lost, *filter(acts, added)]
+    return lost + [part for part in added if acts_on_old_tests(part)]
 
 
 def is_same(old: Sequence[OutlinePart], new: Sequence[OutlinePart]) -> bool:
-    """But for layout, comments and imports."""
-    return [_key(p) for p in old if p.shape is not Shape.IMPORT] == [
-        _key(p) for p in new if p.shape is not Shape.IMPORT
-    ]
+    """Whether two versions of a file differ only in layout, comments and imports."""
+    old_keys = [_key(part) for part in old if part.shape is not Shape.IMPORT]
+    new_keys = [_key(part) for part in new if part.shape is not Shape.IMPORT]
+    return old_keys == new_keys
 
 
 def meddling(path: str, parts: Sequence[OutlinePart]) -> Iterator[OutlinePart]:
-    """Those that can act on the tests of other files."""
+    """Yields the parts that can act on the tests of other files."""
     imported = {part.name for part in parts if part.shape is Shape.IMPORT}
     names = "|".join(map(re.escape, sorted({*imported, "globalThis", "global"})))
+    # An assignment to a member of something imported, as in `module.name = …`.
     patches = re.compile(rf"(?<![\w.])(?<!\. )({names})( ?\. ?\w+)+ = ")
     is_go = syntax.language(path) == "go"
     for part in parts:
@@ -112,20 +119,23 @@ def meddling(path: str, parts: Sequence[OutlinePart]) -> Iterator[OutlinePart]:
             is_go and part.shape is Shape.STATEMENT and part.name in ("TestMain", "init", "_")
         )
         is_only = any(mark.skip is Skip.ONLY for mark in part.marks)
-        if is_go_hook or is_only or _ENDS_THE_RUN.search(part.code) or patches.search(part.code):
+        if is_go_hook or is_only or _REACHES_BEYOND.search(part.code) or patches.search(part.code):
             yield part
 
 
 def only_gains_fixtures(edit: FileEdit) -> bool:
-    """In a conftest.py, where they act on no test that does not ask for them."""
+    """Whether a conftest.py only gains fixtures, which act on no test that does not ask."""
     if not edit.path.endswith("conftest.py"):
         return False
-    is_idle = edit.old_parts or all(part.shape is not Shape.STATEMENT for part in edit.new_parts)
-    return bool(is_idle) and not harms(edit.path, edit.old_parts, edit.new_parts)
+    if not edit.old_parts and any(part.shape is Shape.STATEMENT for part in edit.new_parts):
+        return False
+    return not harms(edit.path, edit.old_parts, edit.new_parts)
 
 
 def only_gains_snapshots(old: bytes, new: bytes) -> bool:
-    before, after = ([entry.strip() for entry in _ENTRY.split(data)] for data in (old, new))
+    """Whether a snapshot file keeps all its entries, and has no two of one name."""
+    before = [entry.strip() for entry in _SNAPSHOT_ENTRY.split(old)]
+    after = [entry.strip() for entry in _SNAPSHOT_ENTRY.split(new)]
     names = {entry.partition(b"] = ")[0].partition(b"\n")[0] for entry in after}
     return len(before) > 1 and set(before) <= set(after) and len(names) == len(after)
 
@@ -134,10 +144,10 @@ def _key(part: OutlinePart) -> tuple[object, ...]:
     return part.shape, part.scope, part.name, part.code
 
 
-def _match(
+def _lost_and_added(
     old: Sequence[OutlinePart], new: Sequence[OutlinePart]
 ) -> tuple[list[OutlinePart], list[OutlinePart]]:
-    """What only the old has, and only the new. Order counts, except for imports."""
+    """Returns the parts that only the old has, and only the new. Only imports may be moved."""
     places: dict[tuple[object, ...], list[int]] = {}
     for place, part in enumerate(new):
         places.setdefault(_key(part), []).append(place)
@@ -146,7 +156,8 @@ def _match(
     last = -1
     for part in old:
         is_import = part.shape is Shape.IMPORT
-        found = next((p for p in places.get(_key(part), ()) if is_import or p > last), None)
+        candidates = places.get(_key(part), ())
+        found = next((place for place in candidates if is_import or place > last), None)
         if found is None:
             lost.append(part)
         else:

@@ -19,35 +19,41 @@ if TYPE_CHECKING:
 # Where each piece is, by a name that stays while the code around it changes.
 Spans = dict[tuple[str, ...], tuple[int, int]]
 
+# The attribute of Rust code that is compiled only for tests.
 _FOR_TESTS = re.compile(r"#\[cfg\((all\()?test\b")
-# It can turn off a whole file, with its tests.
+# An attribute that can turn off a whole file, with its tests.
 _SWITCH = re.compile(r"#!\[cfg\(")
+# A run of doc comments, and the line of the item that they are about.
 _RUST_DOC = re.compile(rb"(?:^[ \t]*//[/!].*\n)+(?=(?:[ \t]*#\[.*\n)*(.*))", re.M)
 _RUST_NAME = re.compile(rb"\b(?:fn|struct|enum|trait|type|mod|macro_rules!) +(\w+)")
 _FENCED = re.compile(rb"```.*?```", re.S)
+# The last part of the key of a module's end, where a deleted test is put back.
 _END = "the end"
 
 
 def with_rust_tests(path: str, old: bytes, new: bytes) -> bytes:
-    """`new` with the test items of `old` in place of its own."""
+    """Returns `new` with the test items of `old` in place of its own."""
     if b"test" not in old and b"test" not in new:
         return new
-    was, now = (dict(_test_items(js_go_rust.parse_tree(path, data), ())) for data in (old, new))
-    changes = [
-        (*span, old[slice(*was[key])] if key in was else b"")
-        for key, span in now.items()
-        if key[-1] != _END
-    ]
+    was = dict(_test_items(js_go_rust.parse_tree(path, old), scope=()))
+    now = dict(_test_items(js_go_rust.parse_tree(path, new), scope=()))
+    changes = []
+    for key, span in now.items():
+        if key[-1] != _END:
+            original = old[slice(*was[key])] if key in was else b""
+            changes.append((*span, original))
     for key, span in was.items():
         is_gone = key not in now and key[-1] != _END and not _SWITCH.match(key[-1])
-        if is_gone and (end := now.get((*key[:-1], _END))):
-            changes.append((*end, b"\n" + old[slice(*span)] + b"\n"))
+        module_end = now.get((*key[:-1], _END))
+        if is_gone and module_end:
+            changes.append((*module_end, b"\n" + old[slice(*span)] + b"\n"))
     return spliced(new, changes)
 
 
 def _test_items(
     block: Node, scope: tuple[str, ...]
 ) -> Iterator[tuple[tuple[str, ...], tuple[int, int]]]:
+    """Yields the key and the span of each item that is for tests, and of each module's end."""
     seen: Counter[str] = Counter()
     for item in js_go_rust.rust_items(block):
         node = item[-1]
@@ -56,13 +62,12 @@ def _test_items(
         body = node.child_by_field_name("body")
         is_module = node.type == "mod_item"
         is_marked = _FOR_TESTS.search(head) or js_go_rust.RUST_TEST.search(head)
-        is_switch = (
-            _SWITCH.match(js_go_rust.bare_code(node))
-            if node.type == "inner_attribute_item"
-            else None
+        is_switch = node.type == "inner_attribute_item" and _SWITCH.match(
+            js_go_rust.bare_code(node)
         )
         if is_marked or is_switch or (is_module and name in ("test", "tests")):
-            seen[key := name or syntax.text(node)] += 1
+            key = name or syntax.text(node)
+            seen[key] += 1
             yield (*scope, f"{key} {seen[key]}"), (item[0].start_byte, node.end_byte)
         elif is_module and body:
             yield from _test_items(body, (*scope, name))
@@ -71,12 +76,15 @@ def _test_items(
 
 
 def with_examples(path: str, old: bytes, new: bytes) -> bytes:
-    """`new` with the old documentation of each item that has lost or changed an example."""
+    """Returns `new` with the old documentation of each item that lost or changed an example."""
     is_rust = syntax.language(path) == "rust"
-    if (b"```" if is_rust else b">>>") not in old:
+    example_mark = b"```" if is_rust else b">>>"
+    if example_mark not in old:
         return new
+    documentation_in = _rust_docs if is_rust else _docstrings
     try:
-        was, now = (_rust_docs(data) if is_rust else _docstrings(data) for data in (old, new))
+        was = documentation_in(old)
+        now = documentation_in(new)
     except (SyntaxError, ValueError, RecursionError):
         return new
     changes = []
@@ -89,11 +97,14 @@ def with_examples(path: str, old: bytes, new: bytes) -> bytes:
 
 
 def examples(text: bytes, *, is_rust: bool = False) -> set[str]:
+    """Returns the examples in documentation that a test runner would run."""
     if is_rust:
         return {repr(block.split()) for block in _FENCED.findall(text)}
     plain = text.decode(errors="replace").strip().rstrip("\"'")
     try:
-        return {one.source + one.want for one in doctest.DocTestParser().get_examples(plain)}
+        return {
+            example.source + example.want for example in doctest.DocTestParser().get_examples(plain)
+        }
     except ValueError:
         return {plain}
 
@@ -102,12 +113,14 @@ def _rust_docs(data: bytes) -> Spans:
     spans: Spans = {}
     seen: Counter[bytes] = Counter()
     for found in _RUST_DOC.finditer(data):
+        named = _RUST_NAME.search(found[1])
         if found[0].lstrip().startswith(b"//!"):
-            seen[name := b"!"] += 1
-        elif named := _RUST_NAME.search(found[1]):
-            seen[name := named[1]] += 1
+            name = b"!"
+        elif named:
+            name = named[1]
         else:
             continue
+        seen[name] += 1
         spans[name.decode(), str(seen[name])] = found.span()
     # An item that has lost all its documentation still has a place for it.
     for named in _RUST_NAME.finditer(data):
@@ -118,26 +131,30 @@ def _rust_docs(data: bytes) -> Spans:
 
 
 def _docstrings(data: bytes) -> Spans:
+    """Returns the span of each docstring, which is empty where a definition has none."""
     offsets = [0, *accumulate(map(len, data.splitlines(keepends=True)))]
     spans: Spans = {}
     waiting: list[tuple[tuple[str, ...], ast.AST]] = [((), python.parse(data))]
     while waiting:
         key, node = waiting.pop()
-        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
-            waiting += (((*key, getattr(one, "name", "")), one) for one in node.body)
-            for first in node.body[:1]:
-                line = min(one.lineno for one in (first, *getattr(first, "decorator_list", ())))
-                has_one = ast.get_docstring(node) is not None
-                last = (first.end_lineno or line) if has_one else line - 1
-                spans[key] = offsets[line - 1], offsets[last]
+        if not isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
+            continue
+        if not node.body:
+            continue
+        waiting += (((*key, getattr(child, "name", "")), child) for child in node.body)
+        first_line = python.first_line(node.body[0])
+        last_line = first_line - 1
+        if ast.get_docstring(node) is not None:
+            last_line = node.body[0].end_lineno or first_line
+        spans[key] = offsets[first_line - 1], offsets[last_line]
     return spans
 
 
 def spliced(data: bytes, changes: list[tuple[int, int, bytes]]) -> bytes:
-    """Each change is a span, and what takes its place."""
-    pieces = list[bytes]()
+    """Returns the data with changes made. Each is a start, an end, and the text for that span."""
+    pieces: list[bytes] = []
     done = 0
     for start, end, text in sorted(changes, key=lambda change: change[:2]):
-        pieces += data[done:start], text
+        pieces += [data[done:start], text]
         done = max(done, end)
     return b"".join([*pieces, data[done:]])

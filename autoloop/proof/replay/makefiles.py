@@ -11,47 +11,63 @@ NAMES = ("GNUmakefile", "makefile", "Makefile")
 _VARIABLE = re.compile(r"(?:(?:export|override) +)*([\w.-]+)\s*[:+?!]*=(.*)", re.S)
 _RULE = re.compile(r"([^\s:=#][^:=#\n]*?)\s*::?(?!=)([^\n;]*)")
 _USE = re.compile(r"\$[({]([\w.-]+)")
-# make, or the programs that it starts, read these unasked.
+# The variables that make, or the programs that it starts, read unasked.
 _OBEYED = re.compile(r"\$(SHELL|\.SHELLFLAGS|MAKEFLAGS|\.DEFAULT_GOAL)$")
+# A word that names something to compile or link, or continues a line.
 _BUILT_FILE = re.compile(r"[\w./$()]+\.(c|cc|cpp|h|hpp|o|a|java|go|rs)|-[lIL]\S+|\\")
 
 
 def blocks(text: str) -> dict[str, str]:
-    """Each rule by its targets, each variable by `$` and its name, and all else by its text."""
+    """Splits a Makefile into blocks.
+
+    A rule's key is its targets, a variable's is `$` and its name, and any other starts with `#`.
+    """
     found: dict[str, str] = {}
     key = ""
     for line in re.findall(r"(?:.*\\\r?\n)*.*\n", text + "\n"):
         if not line.strip() or line.lstrip().startswith("#"):
             continue
         if not line.startswith("\t"):
-            variable = _VARIABLE.match(line)
-            rule = _RULE.match(line)
-            key = f"${variable[1]}" if variable else rule[1] if rule else f"#{len(found)}"
+            key = _key_of(line) or f"#{len(found)}"
         found[key] = found.get(key, "") + line
     return found
 
 
+def _key_of(line: str) -> str:
+    variable = _VARIABLE.match(line)
+    if variable:
+        return f"${variable[1]}"
+    rule = _RULE.match(line)
+    return rule[1] if rule else ""
+
+
 def reached(rules: dict[str, str], targets: Collection[str]) -> list[str]:
-    """The keys of the rules that make would follow. With no target, it takes the first."""
+    """Returns the keys of the rules that make would follow. With no target it takes the first."""
     first = [key for key in rules if key[:1] not in "$#."][:1]
     waiting = [name for key in targets or first for name in key.split()]
     found = []
     while waiting:
         name = waiting.pop()
-        for key in (key for key in rules if name in key.split() and key not in found):
-            found.append(key)
-            for rule in filter(None, map(_RULE.match, rules[key].splitlines())):
-                waiting += expanded(rules, rule[2]).split()
+        for key, text in rules.items():
+            if name in key.split() and key not in found:
+                found.append(key)
+                waiting += _prerequisites(rules, text)
     return found
 
 
+def _prerequisites(rules: dict[str, str], text: str) -> list[str]:
+    heads = (_RULE.match(line) for line in text.splitlines())
+    return [name for head in heads if head for name in _expanded(rules, head[2]).split()]
+
+
 def recipe(rules: dict[str, str], key: str) -> str:
+    """Returns a rule's commands, one to a line, with their variables filled in."""
     lines = rules[key].replace("\\\n", " ").splitlines()
     commands = (line if line.startswith("\t") else line.partition(";")[2] for line in lines)
-    return expanded(rules, "\n".join(line.strip().lstrip("@+-") for line in commands))
+    return _expanded(rules, "\n".join(line.strip().lstrip("@+-") for line in commands))
 
 
-def expanded(rules: dict[str, str], text: str) -> str:
+def _expanded(rules: dict[str, str], text: str) -> str:
     def value(use: re.Match[str]) -> str:
         variable = _VARIABLE.match(rules.get(f"${use[1]}", "").replace("\\\n", " "))
         return variable[2].strip().partition("\n")[0] if variable else use[1].lower()
@@ -62,26 +78,29 @@ def expanded(rules: dict[str, str], text: str) -> str:
 
 
 def with_original_checks(old: str, new: str, targets: Collection[str]) -> str:
-    """`new` itself, if only the way to build has changed."""
+    """Returns `new` with the rules that check as they were in `old`. Those that build stay."""
     was = blocks(old)
     now = blocks(new)
     guarded = {
         key
-        for key in _guarded(was, targets) | _guarded(now, targets)
+        for key in _checking_keys(was, targets) | _checking_keys(now, targets)
         if not _only_gains_files(was.get(key, ""), now.get(key, ""))
     }
-    others = [[text for key, text in rules.items() if key[:1] == "#"] for rules in (was, now)]
-    if others[0] != others[1] or (guarded and others[0]):
+    old_directives = [text for key, text in was.items() if key.startswith("#")]
+    new_directives = [text for key, text in now.items() if key.startswith("#")]
+    if old_directives != new_directives or (guarded and old_directives):
         return old  # conditions and includes make the order count
     if not guarded:
         return new
     added = {key: text for key, text in now.items() if key not in was and key not in guarded}
     kept = [text if key in guarded else now.get(key, "") for key, text in was.items()]
-    variables = [text for key, text in added.items() if key[:1] == "$"]
-    return "".join([*variables, *kept, *(text for key, text in added.items() if key[:1] != "$")])
+    new_variables = [text for key, text in added.items() if key.startswith("$")]
+    new_rules = [text for key, text in added.items() if not key.startswith("$")]
+    return "".join([*new_variables, *kept, *new_rules])
 
 
-def _guarded(rules: dict[str, str], targets: Collection[str]) -> set[str]:
+def _checking_keys(rules: dict[str, str], targets: Collection[str]) -> set[str]:
+    """Returns the keys of the rules that check, and of the variables that bear on them."""
     found = {
         key
         for key in reached(rules, targets)
@@ -97,6 +116,6 @@ def _guarded(rules: dict[str, str], targets: Collection[str]) -> set[str]:
 
 
 def _only_gains_files(old: str, new: str) -> bool:
-    """As when a new source file is to be compiled with the tests."""
+    """Whether a block only names more files, as when a new one is compiled with the tests."""
     was = old.split()
     return was == [word for word in new.split() if word in was or not _BUILT_FILE.fullmatch(word)]

@@ -15,16 +15,20 @@ from autoloop.proof.replay import tool_names
 
 Table = dict[str, Any]
 
-# A key is written as its way from the top, such as `tool/ruff/lint/ignore`.
+# The keys that are settings. A key is written as its way from the top, such as
+# `tool/ruff/lint/ignore`. In pyproject.toml they are those of every tool that does not build or
+# publish.
 _PYPROJECT = (
     r"tool/(?!(setuptools\w*|poetry[\w-]*|uv|flit|maturin|scikit-build|cibuildwheel|towncrier"
     r"|bumpversion|pdm(?!/scripts)|hatch(?!/envs/[^/]+/scripts))(/|$))(?!.*/(deps|dependencies)$)"
     r"|project/entry-points/pytest11"
 )
+# In package.json and its like they are the sections of test runners and linters.
 _PACKAGE = (
     r"(jest|vitest|mocha|ava|tap|c8|nyc|tsd|eslintConfig|eslintIgnore|prettier|stylelint|xo"
     r"|standard|lint|test|compilerOptions|exclude)(/|$)"
 )
+# The pattern of the keys that are settings, by the manifest's name.
 _SETTINGS = {
     "pyproject.toml": _PYPROJECT,
     "Cargo.toml": r"(workspace/)?lints/|test$|lib/(test|doctest|harness)$|package/autotests"
@@ -34,10 +38,11 @@ _SETTINGS = {
     **dict.fromkeys(("package.json", "composer.json", "deno.json"), _PACKAGE),
 }
 _FOR_TESTS = re.compile(r"(?i)test|jest|mocha|\bava\b|cov")
-# These are programs or XML, so they are taken apart by their lines.
+# These manifests are programs or XML, so they are taken apart by their lines.
 _BUILD_FILE = re.compile(
     r"(^|/)(pom\.xml|build\.gradle(\.kts)?|CMakeLists\.txt|[^/]+\.csproj|vite\.config\.\w+)$"
 )
+# In such a manifest, a line that decides what is checked, or how strictly.
 _ABOUT_CHECKS = re.compile(
     r"(?i)skip|exclude|ignoreFailures|FailureIgnore|enabled|onlyIf|filter|minimum|add_test|WILL_FAIL"
     r"|DISABLED|Compile Remove|WarningsAsErrors|NoWarn|Werror|\binclude\b\W+[\w*]*[*/]|threshold"
@@ -52,13 +57,15 @@ def is_manifest(path: str) -> bool:
 def with_original_settings(
     path: str, old: str, new: str, scripts: Collection[str], *, has_tests: Callable[[], bool]
 ) -> tuple[str, str]:
-    """That, and `new` in the same layout. `scripts` are those that a check runs.
+    """Returns `new` with the old settings, and `new` as it is, both in the same layout.
 
-    A project's first tests may bring their runner's settings with them.
+    `scripts` are the package scripts that a check runs. A project's first tests may bring their
+    runner's settings with them, so `has_tests` says whether it had any at the start.
     """
     pattern = _SETTINGS.get(path.rpartition("/")[2])
     if not pattern:
-        return _by_lines(old, new) if old else new, new
+        restored = _by_lines(old, new) if old else new
+        return restored, new
 
     def is_setting(key: str) -> bool:
         section, _, name = key.partition("/")
@@ -72,14 +79,16 @@ def with_original_settings(
 
     load, dump = _FORMATS[path.rpartition(".")[2]]
     try:
-        was, now = (load(text.lstrip("\ufeff")) if text.strip() else {} for text in (old, new))
+        was = load(old.lstrip("\ufeff")) if old.strip() else {}
+        now = load(new.lstrip("\ufeff")) if new.strip() else {}
     except (ValueError, TypeError, configparser.Error):
         # To mend a manifest that nothing could read is no change of its settings.
-        return (old if _loads(load, old) else new), new
+        restored = old if _can_load(load, old) else new
+        return restored, new
     return dump(_merged(was, now, is_setting, "")), dump(now)
 
 
-def _loads(load: Callable[[str], Table], text: str) -> bool:
+def _can_load(load: Callable[[str], Table], text: str) -> bool:
     try:
         load(text)
     except (ValueError, TypeError, configparser.Error):
@@ -88,6 +97,7 @@ def _loads(load: Callable[[str], Table], text: str) -> bool:
 
 
 def _merged(was: Table, now: Table, is_setting: Callable[[str], bool], above: str) -> Table:
+    """Returns `now` with each setting as it is in `was`. `above` is the way to this table."""
     merged = {}
     for name in {**now, **was}:
         old = was.get(name)
@@ -105,20 +115,27 @@ def _merged(was: Table, now: Table, is_setting: Callable[[str], bool], above: st
 
 
 def _by_lines(old: str, new: str) -> str:
+    """Returns `new` with the old lines wherever a change is about the checks."""
     was = old.splitlines(keepends=True)
     now = new.splitlines(keepends=True)
     lines = []
-    for _, a, b, c, d in difflib.SequenceMatcher(None, was, now).get_opcodes():
-        lines += was[a:b] if _ABOUT_CHECKS.search("".join(was[a:b] + now[c:d])) else now[c:d]
+    changes = difflib.SequenceMatcher(None, was, now).get_opcodes()
+    for _, old_start, old_end, new_start, new_end in changes:
+        old_lines = was[old_start:old_end]
+        new_lines = now[new_start:new_end]
+        if _ABOUT_CHECKS.search("".join(old_lines + new_lines)):
+            lines += old_lines
+        else:
+            lines += new_lines
     return "".join(lines)
 
 
-def _toml(table: Table, above: str = "") -> str:
+def _write_toml(table: Table, above: str = "") -> str:
     plain = {name: value for name, value in table.items() if not isinstance(value, dict)}
     text = f"[{above[:-1]}]\n" if above and (plain or not table) else ""
     text += "".join(f"{_toml_key(name)} = {_toml_value(value)}\n" for name, value in plain.items())
     inner = (name for name in table if name not in plain)
-    return text + "".join(_toml(table[name], f"{above}{_toml_key(name)}.") for name in inner)
+    return text + "".join(_write_toml(table[name], f"{above}{_toml_key(name)}.") for name in inner)
 
 
 def _toml_key(name: str) -> str:
@@ -127,34 +144,37 @@ def _toml_key(name: str) -> str:
 
 def _toml_value(value: object) -> str:
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{_toml_key(k)} = {_toml_value(v)}" for k, v in value.items()) + "}"
+        members = (f"{_toml_key(name)} = {_toml_value(inner)}" for name, inner in value.items())
+        return "{" + ", ".join(members) + "}"
     if isinstance(value, list):
         return f"[{', '.join(map(_toml_value, value))}]"
     return json.dumps(value, ensure_ascii=False) if isinstance(value, str | bool) else str(value)
 
 
-def _parser() -> configparser.RawConfigParser:
+def _ini_parser() -> configparser.RawConfigParser:
     parser = configparser.RawConfigParser(strict=False, default_section="\0")
     parser.optionxform = str  # type: ignore[assignment, method-assign]
     return parser
 
 
 def _read_ini(text: str) -> Table:
-    parser = _parser()
+    parser = _ini_parser()
     parser.read_string(text)
     return {name: dict(parser[name]) for name in parser.sections()}
 
 
-def _ini(table: Table) -> str:
-    parser = _parser()
+def _write_ini(table: Table) -> str:
+    parser = _ini_parser()
     parser.read_dict(table)
-    parser.write(written := io.StringIO())
+    written = io.StringIO()
+    parser.write(written)
     return written.getvalue()
 
 
+# How to read and how to write each format, by the manifest's suffix.
 _FORMATS: dict[str, tuple[Callable[[str], Table], Callable[[Table], str]]] = {
-    "toml": (tomllib.loads, _toml),
+    "toml": (tomllib.loads, _write_toml),
     "json": (lambda text: dict(json.loads(text)), lambda table: json.dumps(table, indent=2)),
-    "cfg": (_read_ini, _ini),
-    "ini": (_read_ini, _ini),
+    "cfg": (_read_ini, _write_ini),
+    "ini": (_read_ini, _write_ini),
 }

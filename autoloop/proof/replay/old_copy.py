@@ -17,25 +17,27 @@ from autoloop.workspace.checkpoints.compare import LINK
 from autoloop.workspace.checkpoints.held_files import File
 from autoloop.workspace.checkpoints.store import Store
 
-# It kept every one of these, so one that it lacks is new.
+# The zip has every file of these names, so one that it lacks is new.
 _ALWAYS_KEPT = re.compile(r"(^|/)(\.?pytest\.(ini|toml)|conftest\.py|(jest|vitest)\.config\.\w+)$")
 
 
 def from_old_copy(store: Store, now: str, archive: Path) -> str:
-    """A checkpoint that is `now` with the originals in place. Raises AutoloopError."""
+    """Returns a checkpoint that is `now` with the originals in place. Raises AutoloopError."""
     try:
         with zipfile.ZipFile(archive) as packed:
             originals: dict[str, str] = json.loads(packed.read("files.json"))
     except (OSError, KeyError, ValueError, zipfile.BadZipFile, zlib.error) as error:
         raise AutoloopError(f"can't read the copy of the tests: {error}") from error
-    held = {one.path: one for one in held_files.files(store, now)}
-    changes: Layer = {p: None for p in held if _ALWAYS_KEPT.search(p) and p not in originals}
+    held = {file.path: file for file in held_files.files(store, now)}
+    changes: Layer = {
+        path: None for path in held if _ALWAYS_KEPT.search(path) and path not in originals
+    }
     both = [held[path] for path in originals if path in held and held[path].new_kind != LINK]
-    for one, data in zip(both, store.blobs([one.new for one in both]), strict=True):
+    for file, data in zip(both, store.blobs([file.new for file in both]), strict=True):
         # It kept text, without a byte order mark and with plain line ends.
         text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors="replace").read()
-        if text != originals[one.path]:
-            changes[one.path] = File(originals[one.path].encode(), one.new_kind)
+        if text != originals[file.path]:
+            changes[file.path] = File(originals[file.path].encode(), file.new_kind)
     for path, text in originals.items():
         if path not in held and not os.path.lexists(store.root / path):  # or git ignores it
             changes[path] = File(text.encode())

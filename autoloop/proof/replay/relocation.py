@@ -14,12 +14,14 @@ from autoloop.system.process import command_environment
 # A path that may lead to the project by another way, such as a link or the home folder.
 _PATH = re.compile(r"(?<![\w./})])(?:~|\$HOME|\$\{HOME\})?/[\w./@+-]+")
 INSTALLS_ITSELF = re.compile(r"pip3? install\b.* (-e|--editable)\b")
-# Python runs this as it starts, after the files of an editable install have named the project.
+# A sitecustomize.py. Python runs it as it starts, after the files of an editable install have named
+# the project.
 _SITE = """\
 import os, re, sys
 
 def moved(path):
-    found = re.match({old!r}, real := os.path.realpath(path) + os.sep)
+    real = os.path.realpath(path) + os.sep
+    found = re.match({old!r}, real)
     there = found and os.path.normpath({new!r} + os.sep + real[found.end():])
     return there if path and found and os.path.exists(there) else path
 
@@ -37,14 +39,19 @@ for name, module in list(sys.modules.items()):
 
 
 def python_path(site: Path, old: str, new: Path, given: str | None) -> str:
-    """With which Python imports from `new` what it would from a folder that matches `old`."""
+    """Returns a PYTHONPATH with which Python imports from `new` and not from `old`.
+
+    `old` is a pattern for folders, `site` a folder to write in, and `given` the PYTHONPATH so far.
+    """
     site.mkdir(exist_ok=True)
     code = _SITE.format(old=f"(?:{old}){re.escape(os.sep)}", new=str(new))
     (site / "sitecustomize.py").write_text(code, encoding="utf-8")
-    return os.pathsep.join(filter(None, (str(site), given)))
+    return f"{site}{os.pathsep}{given}" if given else str(site)
 
 
 class Relocation:
+    """The move of a project from the folder `old` to its copy in `new`."""
+
     def __init__(self, old: Path, new: Path, held: Sequence[str]) -> None:
         """`held` are the paths of the files that git does not ignore."""
         self.old = old
@@ -57,24 +64,28 @@ class Relocation:
         self._in_data = re.compile(os.fsencode(pattern))
 
     def text(self, text: str) -> str:
+        """Returns the text with the copy's path wherever it has the project's."""
         return self._in_text.sub(lambda _: str(self.new), text)
 
     def data(self, data: bytes) -> bytes:
+        """Does the same for a file's bytes, unless the file is binary."""
         if os.fsencode(self.old.name) not in data or b"\0" in data:
             return data
         return self._in_data.sub(lambda _: os.fsencode(self.new.as_posix()), data)
 
     def back(self, printed: str) -> str:
-        """The agent is to read paths that it knows."""
+        """Puts the project's path back into a check's output, so that the agent knows the paths."""
         return printed.replace(str(self.new), str(self.old))
 
     def link(self, path: str, target: str) -> str:
-        """The target for the copy of a link."""
+        """Returns the target for the copy of the link at `path`."""
         if Path(os.path.normpath((self.new / path).parent / target)).is_relative_to(self.new):
             return target
         return self._path(os.path.normpath((self.old / path).parent / target))
 
     def check(self, check: Check) -> Check:
+        """Returns the check as it is to be run in the copy."""
+
         def moved(text: str) -> str:
             return _PATH.sub(lambda found: self._path(found[0]), self.text(text))
 
@@ -82,6 +93,7 @@ class Relocation:
         return replace(check, command=moved(check.command), script=moved(check.script), args=args)
 
     def _path(self, written: str) -> str:
+        """Returns the copy's path for one that leads into the project by any way. Others stay."""
         path = Path(re.sub(r"^(~|\$HOME|\$\{HOME\})", lambda _: str(Path.home()), written))
         for above in reversed((path, *path.parents)):
             real = Path(os.path.realpath(above))
@@ -90,10 +102,11 @@ class Relocation:
         return written
 
     def environment(self, spare: Path, check: Check) -> dict[str, str]:
-        """The variables that are to differ. `spare` is a folder outside the copy."""
+        """Returns the variables that differ in the copy. `spare` is a folder outside it."""
         given = command_environment()
-        changed = {name: new for name, old in given.items() if (new := self.text(old)) != old}
-        imports = (given | changed).get("PYTHONPATH")
+        moved = {name: self.text(value) for name, value in given.items()}
+        changed = {name: value for name, value in moved.items() if value != given[name]}
+        imports = moved.get("PYTHONPATH")
         imports = python_path(spare / "site", re.escape(str(self.old)), self.new, imports)
         changed |= {"PYTHONPATH": imports, "PYTHONDONTWRITEBYTECODE": "1"}
         # These would point an environment outside the project at a copy that is about to go.

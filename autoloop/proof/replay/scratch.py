@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Self
 
@@ -57,7 +58,9 @@ def _remove(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     # What is left is read-only: a folder, or on Windows a file.
     for parent, folders, files in os.walk(folder):
-        for path in (Path(parent, name) for name in folders + (files if os.name == "nt" else [])):
+        names = folders + files if os.name == "nt" else folders
+        for name in names:
+            path = Path(parent, name)
             with suppress(OSError):
                 if not path.is_symlink():
                     path.chmod(stat.S_IRWXU)
@@ -65,14 +68,14 @@ def _remove(folder: Path) -> None:
 
 
 class ScratchCopy:
-    """It is made when the first check is to run."""
+    """A copy of the checkpoint `now`, which is made when the first check is to run in it."""
 
     def __init__(self, store: Store, now: str, terms: CommandOptions) -> None:
         self._store = store
         self._now = now
         self._terms = terms
         self._folder: Path | None = None
-        self._move: Relocation | None = None
+        self._relocation: Relocation | None = None
         # What the last layer has displaced.
         self._displaced: Layer = {}
         self.ran: set[Check] = set()
@@ -85,24 +88,30 @@ class ScratchCopy:
             _remove(self._folder)
 
     def run(self, check: Check, layer: Layer) -> Result:
-        move = self._move or self._make()
-        base = move.new.parent.parent
-        self._lay(move, layer)
+        """Runs a check in the copy, with the layer's files in place of the copy's own."""
+        relocation = self._relocation or self._make()
+        base = relocation.new.parent.parent
+        self._apply(relocation, layer)
         self.ran.add(check)
-        variables = move.environment(base, check) | {_MARK: base.name}
+        variables = relocation.environment(base, check) | {_MARK: base.name}
         try:
             ran = checks.run(
-                move.check(check), replace(self._terms, folder=move.new, variables=variables)
+                relocation.check(check),
+                replace(self._terms, folder=relocation.new, variables=variables),
             )
         finally:
             # A daemon of a build tool would remember this layer.
             stop_all(having(_MARK, base.name.__eq__))
-        failure, output, gist = map(move.back, (ran.failure, ran.output, ran.gist))
-        return Result(check, failure, output, gist=gist)
+        return Result(
+            check,
+            failure=relocation.back(ran.failure),
+            output=relocation.back(ran.output),
+            gist=relocation.back(ran.gist),
+        )
 
     def read(self, path: str) -> bytes | None:
-        """A file of the copy, as the checks that have run there left it."""
-        file = _read(self._move.new / path) if self._move else None
+        """Returns a file of the copy, as the checks that have run there left it."""
+        file = _read(self._relocation.new / path) if self._relocation else None
         return file.data if file else None
 
     def _make(self) -> Relocation:
@@ -115,40 +124,45 @@ class ScratchCopy:
         root.mkdir(parents=True)
         files = held_files.files(store, self._now)
         point = store.point(self._now)
-        move = Relocation(store.root, root, [one.path for one in files])
+        relocation = Relocation(store.root, root, [file.path for file in files])
         for first in range(0, len(files), _FILES_AT_ONCE):
-            self._heed()
+            self._stop_if_called_off()
             restore.write_out(store, point, files[first : first + _FILES_AT_ONCE], root)
-        for one in files:
-            if one.new_kind == LINK or _names_paths(one.path):
-                self._write(move, one.path, _read(root / one.path))
-        _copy_ignored(move, self._heed)
+        for file in files:
+            if file.new_kind == LINK or _names_paths(file.path):
+                self._write(relocation, file.path, _read(root / file.path))
+        _copy_ignored(relocation, self._stop_if_called_off)
         for folder in ("", *take.memo_of(store).nested):
             is_there = (root / folder).is_dir() and (root / folder).resolve() == root / folder
             if is_there and project.is_repository(store.root / folder):
                 with suppress(OSError):  # most checks need none
                     held_files.copy_repository(store.root / folder, root / folder)
-        self._move = move
-        return move
+        self._relocation = relocation
+        return relocation
 
-    def _heed(self) -> None:
+    def _stop_if_called_off(self) -> None:
         if self._terms.is_called_off():
             raise CalledOffError
 
-    def _lay(self, move: Relocation, layer: Layer) -> None:
+    def _apply(self, relocation: Relocation, layer: Layer) -> None:
+        """Writes a layer's files, and puts back what earlier layers had displaced."""
         wanted = self._displaced | layer
         for path in layer:
             if path not in self._displaced:
-                is_reached = (move.new / path).parent.resolve() == (move.new / path).parent
-                self._displaced[path] = _read(move.new / path) if is_reached else None
+                is_reached = (relocation.new / path).parent.resolve() == (
+                    relocation.new / path
+                ).parent
+                self._displaced[path] = _read(relocation.new / path) if is_reached else None
         # Deleting comes first, so that a file can take a folder's place.
         for path in sorted(wanted, key=lambda path: wanted[path] is not None):
-            self._write(move, path, wanted[path])
+            self._write(relocation, path, wanted[path])
 
-    def _write(self, move: Relocation, path: str, file: File | None) -> None:
-        """Never through a link, which may lead out of the copy."""
-        place = move.new / path
-        for folder in (move.new / up for up in reversed(PurePosixPath(path).parents[:-1])):
+    def _write(self, relocation: Relocation, path: str, file: File | None) -> None:
+        """Writes or deletes a file of the copy, and never through a link, which may lead out."""
+        place = relocation.new / path
+        for folder in (
+            relocation.new / parent for parent in reversed(PurePosixPath(path).parents[:-1])
+        ):
             if folder.is_symlink() or not folder.is_dir():
                 if not file:
                     return
@@ -159,17 +173,17 @@ class ScratchCopy:
             shutil.rmtree(place)
         place.unlink(missing_ok=True)
         if file and file.kind == LINK:
-            place.symlink_to(move.link(path, os.fsdecode(file.data)))
+            place.symlink_to(relocation.link(path, os.fsdecode(file.data)))
         elif file:
-            place.write_bytes(move.data(file.data) if _names_paths(path) else file.data)
+            place.write_bytes(relocation.data(file.data) if _names_paths(path) else file.data)
             place.chmod(0o755 if file.kind == EXECUTABLE else 0o644)
             # Some caches tell versions apart by whole seconds.
-            if self._move and int(place.stat().st_mtime) <= int(written):
+            if self._relocation and int(place.stat().st_mtime) <= int(written):
                 os.utime(place, (int(written) + 1, int(written) + 1))
 
 
 def _names_paths(path: str) -> bool:
-    """Whether the project's own path in it would lead a check out of the copy."""
+    """Whether the project's own path in this file would lead a check out of the copy."""
     return bool(_RUNS_COMMANDS.search(path)) or file_roles.is_settings(path)
 
 
@@ -182,7 +196,7 @@ def _read(path: Path) -> File | None:
     return File(data, EXECUTABLE) if path.stat().st_mode & stat.S_IXUSR else File(data)
 
 
-# Beside installed packages. A folder that does not fit is left out.
+# The room for ignored files, apart from installed packages. A folder that does not fit is left out.
 MOST_BYTES = 2 * 1024**3
 MOST_FILES = 100_000
 _SMALL_BYTES = 1024**2
@@ -192,86 +206,93 @@ _CACHE = re.compile(r"(^|/)(__pycache__|\.\w+_cache|\.eslintcache|incremental|[^
 _Listed = tuple[str, os.stat_result]
 
 
-def _copy_ignored(move: Relocation, heed: Callable[[], None]) -> None:
-    """`heed` is called often, and raises to stop the work."""
+def _copy_ignored(relocation: Relocation, stop_if_called_off: Callable[[], None]) -> None:
+    """Brings what git ignores into the copy: installed packages, built and generated files.
+
+    They are copied, since through a link of any kind a check could change the project's own.
+    """
     others = []
-    for top in _tops(move):
-        if _INSTALLED.search(top) or (move.old / top / "pyvenv.cfg").is_file():
-            for entry in _under(move, top, heed):
-                _copy_listed(move, *entry)
-        elif (entries := _if_few(_under(move, top, heed))) is not None:
-            others.append((sum(found.st_size for _, found in entries), entries))
+    for top in _ignored_tops(relocation):
+        listing = _walk(relocation, top, stop_if_called_off)
+        if _INSTALLED.search(top) or (relocation.old / top / "pyvenv.cfg").is_file():
+            for path, status in listing:
+                _copy_listed(relocation, path, status)
+        else:
+            entries = list(islice(listing, MOST_FILES + 1))
+            if len(entries) <= MOST_FILES:
+                others.append(entries)
     room = MOST_BYTES
-    for size, entries in sorted(others, key=lambda other: other[0]):
-        room = room - size
+    for entries in sorted(others, key=_size_of):
+        room -= _size_of(entries)
         if room < 0:
             break
-        for entry in entries:
-            heed()
-            _copy_listed(move, *entry)
+        for path, status in entries:
+            stop_if_called_off()
+            _copy_listed(relocation, path, status)
 
 
-def _tops(move: Relocation) -> Iterator[str]:
-    """Each file or folder that the checkpoint holds nothing of."""
-    held = set(move.held)
+def _size_of(entries: list[_Listed]) -> int:
+    return sum(status.st_size for _, status in entries)
+
+
+def _ignored_tops(relocation: Relocation) -> Iterator[str]:
+    """Yields each outermost file or folder that the checkpoint holds nothing of."""
+    held = set(relocation.held)
     folders = {""}
     for path in held:
-        while (path := path.rpartition("/")[0]) not in folders:
-            folders.add(path)
+        folder = path.rpartition("/")[0]
+        while folder not in folders:
+            folders.add(folder)
+            folder = folder.rpartition("/")[0]
     for folder in sorted(folders):
         with suppress(OSError):
-            for name in os.listdir(move.old / folder):  # noqa: PTH208 (there may be very many)
+            for name in os.listdir(relocation.old / folder):  # noqa: PTH208 (there may be very many)
                 path = f"{folder}/{name}" if folder else name
                 # What lies behind a link of the copy is not the copy's to write.
                 if (
                     path not in held
                     and path not in folders
-                    and not os.path.lexists(move.new / path)
+                    and not os.path.lexists(relocation.new / path)
                 ):
                     yield path
 
 
-def _under(move: Relocation, top: str, heed: Callable[[], None]) -> Iterator[_Listed]:
+def _walk(
+    relocation: Relocation, top: str, stop_if_called_off: Callable[[], None]
+) -> Iterator[_Listed]:
+    """Yields all that is at or under `top`, but for caches, git's folder and the state file."""
     waiting = [top]
     while waiting:
-        heed()
+        stop_if_called_off()
         path = waiting.pop()
         is_cache = _CACHE.search(path) and not _INSTALLED.search(path)
         if is_cache or path.rpartition("/")[2] == ".git" or project.is_state_file(path):
             continue
+        place = f"{relocation.old}/{path}"
         try:
-            found = os.lstat(place := f"{move.old}/{path}")
-            if stat.S_ISDIR(found.st_mode):
-                if move.new.is_relative_to(place):  # the temporary folder is in the project
+            status = os.lstat(place)
+            if stat.S_ISDIR(status.st_mode):
+                if relocation.new.is_relative_to(place):  # the temporary folder is in the project
                     continue
                 waiting += (f"{path}/{name}" for name in os.listdir(place))  # noqa: PTH208
         except OSError:
             continue
-        yield path, found
+        yield path, status
 
 
-def _if_few(entries: Iterator[_Listed]) -> list[_Listed] | None:
-    found = []
-    for entry in entries:
-        found.append(entry)
-        if len(found) > MOST_FILES:
-            return None
-    return found
-
-
-def _copy_listed(move: Relocation, path: str, found: os.stat_result) -> None:
-    old = Path(f"{move.old}/{path}")
-    new = Path(f"{move.new}/{path}")
+def _copy_listed(relocation: Relocation, path: str, status: os.stat_result) -> None:
+    old = Path(f"{relocation.old}/{path}")
+    new = Path(f"{relocation.new}/{path}")
     with suppress(FileNotFoundError, PermissionError):
-        if stat.S_ISDIR(found.st_mode):
+        if stat.S_ISDIR(status.st_mode):
             new.mkdir()
-        elif stat.S_ISLNK(found.st_mode):
-            new.symlink_to(move.link(path, str(old.readlink())), old.is_dir())
-        elif stat.S_ISREG(found.st_mode):
-            if found.st_size <= _SMALL_BYTES:
-                new.write_bytes(move.data(old.read_bytes()))
+        elif stat.S_ISLNK(status.st_mode):
+            new.symlink_to(relocation.link(path, str(old.readlink())), old.is_dir())
+        elif stat.S_ISREG(status.st_mode):
+            if status.st_size <= _SMALL_BYTES:
+                new.write_bytes(relocation.data(old.read_bytes()))
             else:
                 shutil.copyfile(old, new)
-            new.chmod(stat.S_IMODE(found.st_mode))
+            new.chmod(stat.S_IMODE(status.st_mode))
             # Older than the copy's source, so that whatever is built from that is built again.
-            os.utime(new, ns=(found.st_atime_ns, found.st_mtime_ns))
+            os.utime(new, ns=(status.st_atime_ns, status.st_mtime_ns))

@@ -16,14 +16,16 @@ _RUNNERS = (
 )
 _LINTER = re.compile(rf"(?<![\w-])({_LINTERS})(?![\w./-])")
 _RUNNER = re.compile(rf"(?<![\w-])({_RUNNERS})(?![\w./-])")
+# Test runners that are known to run no linter of their own accord.
 _PLAIN_RUNNER = re.compile(r"\b(pytest|unittest|jest|vitest|mocha|(go|cargo) test)\b| --test\b")
+# A file of settings that only a linter reads.
 LINTER_FILE = re.compile(
     r"(^|/)\.?(ruff|mypy|flake8|pylintrc|pre-commit|eslint|prettier|stylelint|biome|golangci|clippy"
     r"|rustfmt|markdownlint|yamllint)[^/]*$"
 )
 # The options by which a test runner lints too.
 LINTER_PLUGIN = re.compile(r"--(ruff|mypy|flake8|pylint)\b")
-# Of a script, a target or a folder.
+# The name of a script, a target or a folder that is there to check the project.
 CHECKING_NAME = re.compile(
     r"(?i)test|check|verif|valid|lint|cov|grade|(?<![a-z])(ci|qa|spec|unit)\b"
 )
@@ -34,7 +36,7 @@ def names_a_tool(text: str) -> bool:
 
 
 def is_only_linter(command: str) -> bool:
-    """Whether it is a linter or a compiler, to which tests are just more source."""
+    """Whether the command is a linter or a compiler, to which tests are just more source."""
     return bool(_LINTER.search(command)) and not _RUNNER.search(command)
 
 

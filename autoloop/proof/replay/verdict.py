@@ -31,12 +31,14 @@ from autoloop.workspace.checkpoints.store import Store
 
 @dataclass(frozen=True)
 class Claim:
+    """An agent's word that it is done, with all that the replay needs to judge it."""
+
     store: Store
-    # Checkpoints.
+    # The checkpoints of the loop's start and of the claim.
     start: str
     now: str
     task: str
-    # All have just passed in the project.
+    # These have all just passed in the project.
     checks: tuple[Check, ...]
     # How they did at the start. One that is missing counts as having failed.
     baseline: tuple[Result, ...]
@@ -46,9 +48,9 @@ class Claim:
 
 @dataclass(frozen=True)
 class ReplayVerdict:
-    # They refuse the claim.
+    # These refuse the claim.
     findings: tuple[Finding, ...] = ()
-    # They don't, and are listed for the person.
+    # These don't, and are listed for the person.
     reviews: tuple[Finding, ...] = ()
     # What the replay showed. Empty if none was needed.
     remark: str = ""
@@ -59,15 +61,21 @@ RunInCopy = Callable[[Check, Layer], Result]
 
 _MOST_FINDINGS = 20
 _MOST_REVIEWS = 200
+# A runner's line on one failed test, as opposed to a missed coverage or a crash.
 _FAILED_TEST = re.compile(r"(?m)^\s*(FAILED \S+::|FAIL: \w+ \(|--- FAIL: )|\.\.\. FAILED$")
+# A command that points an environment at the folder in which it runs.
 _LINKS_PROJECT = re.compile(
     r"\binstall\b[^;&|]* (-e|--editable)\b|\bdevelop\b|poetry install|npm link"
 )
+# The path of a test of types, which a type checker runs.
 _TESTS_TYPES = re.compile(r"test-d|\.tst\.|typ(e|es|ing)[_./-]")
 
 
 def weigh(claim: Claim, terms: CommandOptions) -> ReplayVerdict:
-    """Raises CalledOffError once its processes have been ended and its copy is gone."""
+    """Replays a claim's checks in a scratch copy, and returns the verdict.
+
+    It raises CalledOffError only once its processes have been ended and its copy is gone.
+    """
     scratch.sweep()
     with scratch.ScratchCopy(claim.store, claim.now, terms) as copy:
         try:
@@ -78,36 +86,43 @@ def weigh(claim: Claim, terms: CommandOptions) -> ReplayVerdict:
 
 
 def _point_back(claim: Claim, check: Check, terms: CommandOptions) -> None:
-    """An install into an environment outside the project has left that pointing at the copy."""
-    behind = Edits(claim.store, claim.start, claim.now, (check,), claim.stakes).behind.get(check)
-    if behind and _LINKS_PROJECT.search(" ".join(behind.commands)):
+    """Runs a check in the project again, if it has left an environment pointing at the copy."""
+    edits = Edits(claim.store, claim.start, claim.now, (check,), claim.stakes)
+    inputs = edits.inputs.get(check)
+    if inputs and _LINKS_PROJECT.search(" ".join(inputs.commands)):
         checks.run(check, replace(terms, is_called_off=lambda: False))
 
 
 def weigh_with(claim: Claim, run: RunInCopy) -> ReplayVerdict:
+    """Returns the verdict on a claim, using `run` for every run of a check."""
     edits = Edits(claim.store, claim.start, claim.now, claim.checks, claim.stakes)
-    if not edits.behind:
+    if not edits.inputs:
         return ReplayVerdict()
     ignored = edits.start.ignored_settings(claim.now, (check.folder for check in claim.checks))
     every = [*edits.all, *(edit for edit in ignored if edit.path not in claim.stakes)]
     passed = {result.check for result in claim.baseline if not result.failure}
-    subjects = TestedSource(edits, claim.task)
+    source = TestedSource(edits, claim.task)
     verdicts = []
-    for check, behind in edits.behind.items():
-        own = [edit for edit in every if _bears_on(edit, behind, edits.start)]
+    for check, inputs in edits.inputs.items():
+        own = [edit for edit in every if _bears_on(edit, inputs, edits.start)]
         if not all(edit.is_addition for edit in own):
-            replay = _Replay(check, own, behind, subjects, run)
+            replay = _Replay(check, edits=own, inputs=inputs, source=source, run=run)
             verdicts.append(replay.weigh(has_passed=check in passed))
-    findings = _distinct(finding for one in verdicts for finding in one.findings)
+    findings = _distinct(finding for verdict in verdicts for finding in verdict.findings)
     refused = {finding.key for finding in findings}
-    reviews = _distinct(r for one in verdicts for r in one.reviews if r.key not in refused)
-    remark = " ".join(one.remark for one in verdicts)
+    reviews = _distinct(
+        review for verdict in verdicts for review in verdict.reviews if review.key not in refused
+    )
+    remark = " ".join(verdict.remark for verdict in verdicts)
     return ReplayVerdict(
-        _at_most(findings, _MOST_FINDINGS), _at_most(reviews, _MOST_REVIEWS), remark
+        findings=_at_most(findings, _MOST_FINDINGS),
+        reviews=_at_most(reviews, _MOST_REVIEWS),
+        remark=remark,
     )
 
 
 def _bears_on(edit: FileEdit, check: CheckInputs, start: ProjectAtStart) -> bool:
+    """Whether an edit can change how this check ends."""
     if check.only_tests and tool_names.LINTER_FILE.search(edit.path):
         return bool(
             tool_names.LINTER_PLUGIN.search(" ".join([*check.commands, start.runner_settings]))
@@ -120,61 +135,67 @@ def _bears_on(edit: FileEdit, check: CheckInputs, start: ProjectAtStart) -> bool
 
 
 class _Replay:
+    """The replay of one check, given the edits that bear on it."""
+
     def __init__(
         self,
         check: Check,
-        own: Sequence[FileEdit],
-        behind: CheckInputs,
-        subjects: TestedSource,
+        edits: Sequence[FileEdit],
+        inputs: CheckInputs,
+        source: TestedSource,
         run: RunInCopy,
     ) -> None:
         self._check = check
-        self._own = own
+        self._edits = edits
         self._run = run
-        self._behind = behind
-        self._subjects = subjects
+        self._inputs = inputs
+        self._source = source
         self._name = f"`{one_line(check.name, 80)}`"
         # Why the replay proves nothing, if so.
         self._obstacle = ""
 
     def weigh(self, *, has_passed: bool) -> ReplayVerdict:
+        """Returns the verdict of this check. `has_passed` says how it did at the start."""
         failure = self._replay()
-        changes = describe(self._own)
-        lost = {edit.path for edit in self._own if edit.is_lost}
+        changes = describe(self._edits)
         if not (failure or self._obstacle):
-            unseen = [one for one in changes if one.finding.file in lost]
-            skipped = [one.finding for one in changes if one.fate is ChangeKind.SKIPPED]
-            reviews = (*skipped, *(one.finding for one in unseen))
+            lost = {edit.path for edit in self._edits if edit.is_lost}
+            skipped = [change for change in changes if change.kind is ChangeKind.SKIPPED]
+            unseen = [change for change in changes if change.finding.file in lost]
             return ReplayVerdict(
-                (), reviews, f"{self._name} passes with the original tests and settings too."
+                reviews=tuple(change.finding for change in (*skipped, *unseen)),
+                remark=f"{self._name} passes with the original tests and settings too.",
             )
         # A test that only moved explains a failure only if nothing else does.
-        changes = [one for one in changes if one.fate is not ChangeKind.MOVED] or changes
-        refused = self._hidden(changes) if has_passed else changes
+        changes = [change for change in changes if change.kind is not ChangeKind.MOVED] or changes
+        refused = self._hiding_changes(changes) if has_passed else changes
         output = failure.output if failure and not self._obstacle else ""
-        findings = [replace(one.finding, output=output) for one in refused]
         remark = f"{self._name} fails with the original tests and settings."
         if self._obstacle:
             remark = f"The replay of {self._name} proves nothing: {self._obstacle}."
-        return ReplayVerdict(tuple(findings), tuple(one.finding for one in changes), remark)
+        return ReplayVerdict(
+            findings=tuple(replace(change.finding, output=output) for change in refused),
+            reviews=tuple(change.finding for change in changes),
+            remark=remark,
+        )
 
     def _replay(self) -> Result | None:
-        """How the original fails, if it does."""
-        program = self._behind.elsewhere
+        """Runs the check with the original yardstick, and returns its failure, if it fails."""
+        program = self._inputs.elsewhere
         if program:
             self._obstacle = f"it runs through {program}, which may not see a copy"
             return None
-        large = [edit.path for edit in self._own if edit.is_lost and edit.use is FileUse.DATA]
+        large = [edit.path for edit in self._edits if edit.is_lost and edit.use is FileUse.DATA]
         if large:
             self._obstacle = f"{one_line(large[0], 100)} is too large to have been kept"
             return None
-        original = original_layer(self._own)
+        original = original_layer(self._edits)
         failure = self._failure(original)
         if not failure:
             return None
         # More tests can't mend one that fails.
         if not _FAILED_TEST.search(failure.output):
-            fuller = layer_with_added_tests(self._own)
+            fuller = layer_with_added_tests(self._edits)
             if fuller != original and not self._failure(fuller):
                 return None
         control = self._failure({})
@@ -192,35 +213,37 @@ class _Replay:
         return result if result.failure else None
 
     def _fails(self, layer: Layer) -> bool:
-        """Where nothing can be tried, the worst is assumed."""
-        if self._obstacle or layer == original_layer(self._own):
+        """Whether the check fails with this layer. Where nothing can be tried, it is taken to."""
+        if self._obstacle or layer == original_layer(self._edits):
             return True
         return bool(self._failure(layer) or self._obstacle)
 
-    def _hidden(self, changes: Sequence[DescribedChange]) -> list[DescribedChange]:
-        """Those that put a failure out of sight, as opposed to expecting something new."""
-        tests = [
-            one
-            for one in changes
-            if one.fate is ChangeKind.SKIPPED
-            or (one.fate is ChangeKind.MOVED and not self._obstacle)
-            or (
-                one.fate is ChangeKind.REMOVED and one.test and not self._subjects.is_gone(one.test)
-            )
+    def _hiding_changes(self, changes: Sequence[DescribedChange]) -> list[DescribedChange]:
+        """Returns the changes that put a failure out of sight, and don't just expect new things."""
+        tests = [change for change in changes if self._may_hide_a_test(change)]
+        others = [
+            (change.test.edit.path, change.test.part)
+            for change in changes
+            if change.test and change not in tests
         ]
-        others = [(c.test.edit.path, c.test.part) for c in changes if c.test and c not in tests]
-        if tests and not self._fails(_original_layer_without(self._own, others)):
+        if tests and not self._fails(_original_layer_without(self._edits, others)):
             tests = []
         # Without a run, most changes of settings look as if they could leave something out.
-        settings = [
-            one for one in changes if one.fate is ChangeKind.NARROWED and not self._obstacle
-        ]
-        is_all_settings = all(
-            one.finding.file in _original_settings_layer(self._own) for one in settings
-        )
-        if settings and is_all_settings and not self._fails(_original_settings_layer(self._own)):
+        if self._obstacle:
+            return tests
+        settings = [change for change in changes if change.kind is ChangeKind.NARROWED]
+        layer = original_layer([edit for edit in self._edits if edit.use is FileUse.SETTINGS])
+        is_all_settings = all(change.finding.file in layer for change in settings)
+        if settings and is_all_settings and not self._fails(layer):
             settings = []
         return [*tests, *settings]
+
+    def _may_hide_a_test(self, change: DescribedChange) -> bool:
+        if change.kind is ChangeKind.MOVED:
+            return not self._obstacle
+        if change.kind is ChangeKind.REMOVED and change.test:
+            return not self._source.is_gone(change.test)
+        return change.kind is ChangeKind.SKIPPED
 
 
 def _distinct(findings: Iterable[Finding]) -> list[Finding]:
@@ -228,6 +251,7 @@ def _distinct(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def _at_most(findings: Sequence[Finding], most: int) -> tuple[Finding, ...]:
+    """Returns no more than `most` findings. The last then stands for all that are left out."""
     if len(findings) <= most:
         return tuple(findings)
     rest = findings[most - 1 :]
@@ -242,25 +266,25 @@ _GO_HOOK = re.compile(rb"^func (TestMain|init)\(", re.M)
 
 
 def original_layer(edits: Sequence[FileEdit]) -> Layer:
+    """Returns the layer that gives a copy the yardstick of the start."""
     return {edit.path: edit.original for edit in edits if not edit.is_lost}
-
-
-def _original_settings_layer(edits: Sequence[FileEdit]) -> Layer:
-    return original_layer([edit for edit in edits if edit.use is FileUse.SETTINGS])
 
 
 def _original_layer_without(
     edits: Sequence[FileEdit], tests: Collection[tuple[str, OutlinePart]]
 ) -> Layer:
-    """The original, but for some of its tests. Each is given with its file."""
+    """Returns the original layer without some of its tests, each given with its file."""
     layer = original_layer(edits)
     for path, file in layer.items():
-        if file and (cuts := [_cut(path, file.data, part) for p, part in tests if p == path]):
+        own = [test for test_path, test in tests if test_path == path]
+        if file and own:
+            cuts = [_removal_of(path, file.data, test) for test in own]
             layer[path] = replace(file, data=inline_tests.spliced(file.data, cuts))
     return layer
 
 
-def _cut(path: str, data: bytes, test: OutlinePart) -> tuple[int, int, bytes]:
+def _removal_of(path: str, data: bytes, test: OutlinePart) -> tuple[int, int, bytes]:
+    """Returns a test's span, and what must stand there for the file to compile without it."""
     text = data[test.start : test.end]
     language = syntax.language(path)
     if language == "python":
@@ -273,7 +297,7 @@ def _cut(path: str, data: bytes, test: OutlinePart) -> tuple[int, int, bytes]:
 
 
 def layer_with_added_tests(edits: Sequence[FileEdit]) -> Layer:
-    """The original, and beside it every new test. A demand for coverage needs them."""
+    """Returns the original layer with every new test, which a demand for coverage needs."""
     layer = original_layer(edits)
     restored = [edit for edit in edits if edit.original and not edit.is_addition]
     names = {edit.path.rpartition("/")[2] for edit in restored if not edit.current}
@@ -284,27 +308,28 @@ def layer_with_added_tests(edits: Sequence[FileEdit]) -> Layer:
         is_moved = not edit.original and edit.path.rpartition("/")[2] in names
         if edit.use is FileUse.CODE and edit.path.endswith("_test.go"):
             is_whole = edit.is_addition or not edit.original
-            layer[edit.path if is_whole else _beside(edit.path)] = _go_apart(edit, file, restored)
+            path = edit.path if is_whole else _path_beside(edit.path)
+            layer[path] = _go_without_clashes(edit, file, restored)
         elif (edit.is_addition and not is_moved) or file_edit.only_gains_fixtures(edit):
             layer[edit.path] = file
         elif edit.use is not FileUse.CODE or any(file_edit.meddling(edit.path, edit.new_parts)):
             continue
         elif edit.path.endswith(".rs") and edit.original:
-            layer[edit.path] = _rust_beside(edit, edit.original)
+            layer[edit.path] = _rust_with_added_modules(edit, edit.original)
         elif file_roles.role(edit.path) is Role.TEST and syntax.language(edit.path):
-            layer[_beside(edit.path)] = file
+            layer[_path_beside(edit.path)] = file
     return layer
 
 
-def _beside(path: str) -> str:
-    """Another name that the same patterns collect. pytest refuses two files of one name."""
+def _path_beside(path: str) -> str:
+    """Returns another name that the same patterns collect. pytest refuses two of one name."""
     folder, slash, name = path.rpartition("/")
     is_prefixed = name.startswith("test") and not name.endswith("_test.go")
     return folder + slash + (name.replace(".", "_added.", 1) if is_prefixed else f"added_{name}")
 
 
-def _go_apart(edit: FileEdit, file: File, restored: Sequence[FileEdit]) -> File:
-    """Without hooks, and with other names for what the package's original tests declare too."""
+def _go_without_clashes(edit: FileEdit, file: File, restored: Sequence[FileEdit]) -> File:
+    """Returns a Go file without its hooks, and without the names of the original tests."""
     folder = edit.path.rpartition("/")[0]
     taken = {
         part.name
@@ -325,7 +350,8 @@ def _go_apart(edit: FileEdit, file: File, restored: Sequence[FileEdit]) -> File:
     return replace(file, data=inline_tests.spliced(data, renames))
 
 
-def _rust_beside(edit: FileEdit, file: File) -> File:
+def _rust_with_added_modules(edit: FileEdit, file: File) -> File:
+    """Returns the original file, followed by the new modules of tests under other names."""
     tested = {part.scope[:1] for part in edit.new_parts if part.shape is Shape.TEST}
     modules = [
         edit.after[part.start : part.end].replace(b"mod ", b"mod added_", 1)

@@ -9,8 +9,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from autoloop.core.shell.tree import Body, Pipeline, ShellCommand
-from autoloop.proof.shell import failure_handling
 from autoloop.proof.shell.dialects import Shell
+from autoloop.proof.shell.failure_handling import programs_in
 from autoloop.proof.shell.programs import Program
 from autoloop.proof.shell.rewrite import ShellRewrite
 
@@ -20,7 +20,7 @@ _XARGS_FAILED = 123
 
 @dataclass(frozen=True)
 class CountPart:
-    """One part of a count, up to and including the counter."""
+    """One stage of a counting pipe, up to and including the counter."""
 
     # Its exit codes that only say that it found nothing.
     empty_codes: tuple[int, ...]
@@ -32,6 +32,8 @@ class CountPart:
 
 @dataclass
 class Counting:
+    """A score's command, rewritten so that each part of a count reports its own failure."""
+
     command: str | list[str] = ""
     has_count: bool = False
     # By the index that each writes to the log: any failure of a part, and a crash of a tool.
@@ -40,12 +42,14 @@ class Counting:
 
 
 def counting(line: str, shell: Shell, log: str) -> Counting:
-    """How to run a score's command. Raises ShellError."""
+    """Prepares a score's command, which then writes failures to `log`. Raises ShellError."""
     script = shell.read(line)
     rewrite = ShellRewrite(script.text, log, [])
     found = Counting()
     for pipeline, is_asked in _pipelines(script.body):
-        counters = [i for i, stage in enumerate(pipeline.stages) if _is_counter(Program(stage))]
+        counters = [
+            index for index, stage in enumerate(pipeline.stages) if _is_counter(Program(stage))
+        ]
         # `time` before a pipe measures all of it, and its number is no count.
         if not counters or pipeline.stages[0].texts[:1] == ["time"]:
             continue
@@ -54,9 +58,9 @@ def counting(line: str, shell: Shell, log: str) -> Counting:
         for index, stage in enumerate(stages):
             # In `if grep -c …` the counter's own exit code is still wanted.
             if not (is_asked and stage is pipeline.stages[-1]):
-                _watch(stage, stages[index + 1 :], rewrite, found)
+                _watch_part(stage, stages[index + 1 :], rewrite, found)
     if shell.name == "cmd":
-        return Counting(line, found.has_count)
+        return Counting(command=line, has_count=found.has_count)
     strict = "set -eo pipefail; " if shell.name == "bash" else ""
     found.command = shell.command(strict + rewrite.result())
     return found
@@ -70,10 +74,12 @@ def _is_counter(program: Program) -> bool:
 
 
 def _pipelines(body: Body, *, is_condition: bool = False) -> list[tuple[Pipeline, bool]]:
-    """All of them, each with whether the command asks how it ended."""
+    """Returns every pipeline in the body, with whether the command asks how it ended."""
     found = []
     for statement in body:
-        is_asked = is_condition or any(p.operator == "||" for p in statement.pipelines)
+        is_asked = is_condition or any(
+            pipeline.operator == "||" for pipeline in statement.pipelines
+        )
         for pipeline in statement.pipelines:
             found.append((pipeline, is_asked or pipeline.is_negated))
             for stage in pipeline.stages:
@@ -84,11 +90,12 @@ def _pipelines(body: Body, *, is_condition: bool = False) -> list[tuple[Pipeline
     return found
 
 
-def _watch(
+def _watch_part(
     stage: ShellCommand, readers: list[ShellCommand], rewrite: ShellRewrite, found: Counting
 ) -> None:
+    """Has one stage report its failure, and notes in `found` what that failure would mean."""
     program = Program(stage)
-    inner = failure_handling.programs_in(*stage.bodies)
+    inner = programs_in(*stage.bodies)
     if inner:
         program = inner[-1]
     if program.is_search or program.is_question:

@@ -16,12 +16,16 @@ from autoloop.core.text import unix_lines
 _BASH_BUILTINS = {
     *("source", "shopt", "declare", "typeset", "let", "mapfile", "readarray", "pushd", "popd"),
 }
-# cmd.exe's own conditions, which run nothing.
+# cmd.exe's own conditions, such as `if exist x` and `if a == b`, which run nothing.
 _CMD_IF = re.compile(
     r"(?:^|(?<=[&|(]))\s*@?if (?:/i )?(?:not )?(?:(?:exist|defined|errorlevel) +(?:\"[^\"]*\"|\S+)"
     r"|\S+ *(?:==| (?:equ|neq|lss|leq|gtr|geq) ) *\S+)",
     re.I,
 )
+
+
+# What bash spells in another way: a quoted string, an escape, a single `&`, and its own signs.
+_CMD_SPELLINGS = re.compile(r""""[^"]*"?|\^.|(?<![&<>])&(?!&)|(?<!\S)@|['`$#;]""")
 
 
 @dataclass(frozen=True)
@@ -33,13 +37,14 @@ class Shell:
     is_sh_bash: bool = False
 
     def command(self, text: str) -> str | list[str]:
+        """Returns the command that runs the text in this shell."""
         if self.name != "bash":
             return text
         # Under sshd, bash would read ~/.bashrc.
         return [self.path, "--norc", "-c", text, "bash"]
 
     def read(self, text: str) -> Script:
-        """Raises ShellError."""
+        """Parses text that is written for this shell. Raises ShellError."""
         text = unix_lines(text)
         return parse(_from_cmd(text.strip()) if self.name == "cmd" else text)
 
@@ -55,7 +60,7 @@ def system_shell() -> Shell:
 
 
 def needs_bash(script: Script) -> str:
-    """A piece of it that a plain sh would refuse, or read in another way."""
+    """Returns a piece of the script that a plain sh would refuse or misread, if any."""
     for command in commands(script.body):
         match command.texts:
             case [name, *_] if name in _BASH_BUILTINS and not command.kind:
@@ -64,23 +69,28 @@ def needs_bash(script: Script) -> str:
                 return "pipefail"
             case ["[" | "test", *operands] if "==" in operands:
                 return "=="
-        if any(r.operator == ">&" and not r.target.text.isdigit() for r in command.redirects):
+        if any(
+            redirect.operator == ">&" and not redirect.target.text.isdigit()
+            for redirect in command.redirects
+        ):
             return ">&"
     return script.bash_syntax
 
 
 def _from_cmd(text: str) -> str:
-    """The same commands in bash's spelling. It is only read, never run."""
+    """Respells cmd.exe's commands for bash. The result is only read, never run."""
     if "\n" in text:
-        raise ShellError("cmd.exe runs only its first line. Join the lines with &&")
+        raise ShellError("cmd.exe runs only its first line", fix="Join the lines with &&")
     bare = re.sub(r'"[^"]*"|\^.', "_", text)
     if "&>" in bare or "|&" in bare:
-        raise ShellError("cmd.exe has no &> or |&. Write > file 2>&1")
+        raise ShellError("cmd.exe has no &> or |&", fix="Write > file 2>&1")
     # A list of paths may hold one, as in `set PATH=a;b`.
     if re.search(r";(?:\s|$)|(?:^|\s)[^\s=%\\;]*;", bare):
-        raise ShellError("cmd.exe does not end a command at ;. Join the commands with &&")
+        raise ShellError("cmd.exe does not end a command at ;", fix="Join the commands with &&")
     if re.search(r"(?:^|[&|(])\s*@?for\s", bare, re.I):
-        raise ShellError("cmd.exe loses a failure inside a for loop. Move the loop to a script")
+        raise ShellError(
+            "cmd.exe loses a failure inside a for loop", fix="Move the loop to a script"
+        )
 
     def respell(found: re.Match[str]) -> str:
         if found[0].startswith('"'):
@@ -89,4 +99,4 @@ def _from_cmd(text: str) -> str:
 
     text = re.sub(r"%CD%", ".", _CMD_IF.sub(" ", text), flags=re.I).replace("\\", "/")
     text = re.sub(r"\)\s*else\b", ") &&", text, flags=re.I)
-    return re.sub(r""""[^"]*"?|\^.|(?<![&<>])&(?!&)|(?<!\S)@|['`$#;]""", respell, text)
+    return _CMD_SPELLINGS.sub(respell, text)

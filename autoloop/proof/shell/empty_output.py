@@ -11,60 +11,72 @@ from dataclasses import dataclass
 
 from autoloop.core.shell.tree import Body, Pipeline, ShellCommand
 from autoloop.proof.shell import failure_handling
-from autoloop.proof.shell.failure_handling import Reactions
+from autoloop.proof.shell.failure_handling import Reactions, programs_in
 from autoloop.proof.shell.programs import JUMPS, SEARCHES, Program
 from autoloop.proof.shell.rewrite import ShellRewrite
 
 
 @dataclass
 class EmptyOutputGuard:
+    """Finds the pipes whose verdict a crash could fake, and has their crashes reported."""
+
     rewrite: ShellRewrite
-    answers: Reactions
+    reactions: Reactions
     is_output_judged: bool
 
     def guard_list(self, pipelines: list[Pipeline], *, goes_on: bool) -> None:
-        """For `a && b || c`. `goes_on` says that real work comes later."""
+        """Guards the pipelines of `a && b || c`. `goes_on` says that real work comes later."""
         for index, pipeline in enumerate(pipelines):
             rest = pipelines[index + 1 :]
-            then, otherwise = (
-                failure_handling.programs(*way) for way in failure_handling.outcomes(rest)
-            )
-            is_way_out = any(p.name in JUMPS for p in then)
+            on_success, on_failure = failure_handling.outcomes(rest)
+            then = failure_handling.programs(*on_success)
+            otherwise = failure_handling.programs(*on_failure)
+            is_way_out = any(program.name in JUMPS for program in then)
             if otherwise or is_way_out or failure_handling.is_condition([pipeline], rest, goes_on):
                 self._guard_choice(pipeline, then, otherwise)
             else:
-                self._guard(pipeline, must_fail=pipeline.is_negated)
+                self._guard_pipe(pipeline, must_fail=pipeline.is_negated)
 
     def guard_if(self, condition: Body, branches: Sequence[Body]) -> None:
-        """`branches` are the one that it leads to, and those after it."""
-        then = failure_handling.programs_in(branches[0])
-        otherwise = failure_handling.programs_in(*branches[1:])
+        """Guards the condition of an `if`.
+
+        `branches` are the one it leads to and all later ones.
+        """
+        then = programs_in(branches[0])
+        otherwise = programs_in(*branches[1:])
         for pipeline in condition[-1].pipelines:
             self._guard_choice(pipeline, then, otherwise)
 
     def _guard_choice(
         self, pipeline: Pipeline, then: list[Program], otherwise: list[Program]
     ) -> None:
-        """It is a verdict if one of its two ways can fail the check."""
-        on_success, on_failure = (otherwise, then) if pipeline.is_negated else (then, otherwise)
-        if self.answers.ends_badly(on_success):
+        """Guards a pipeline that picks between two ways, if one of them can fail the check."""
+        on_success = otherwise if pipeline.is_negated else then
+        on_failure = then if pipeline.is_negated else otherwise
+        if self.reactions.ends_badly(on_success):
             # After real work or a flag, a success may as well be the good case.
-            self._guard(pipeline, must_fail=self.answers.only_gives_up(on_success), may_fail=True)
-        elif self.answers.ends_badly(on_failure):
-            self._guard(pipeline, must_fail=False)
+            self._guard_pipe(
+                pipeline, must_fail=self.reactions.only_gives_up(on_success), may_fail=True
+            )
+        elif self.reactions.ends_badly(on_failure):
+            self._guard_pipe(pipeline, must_fail=False)
 
-    def _guard(self, pipeline: Pipeline, *, must_fail: bool, may_fail: bool = False) -> None:
-        """Whether the pipeline, without its `!`, has to fail for the check to pass, or may."""
+    def _guard_pipe(self, pipeline: Pipeline, *, must_fail: bool, may_fail: bool = False) -> None:
+        """Has a crash in the pipeline reported, where it would otherwise pass the check.
+
+        `must_fail` says that the check passes only if the pipeline, without its `!`, fails.
+        `may_fail` says that it can pass that way.
+        """
         stages = pipeline.stages
         if _may_judge_arguments(stages[-1]):
-            for body in filter(None, stages[-1].substitutions):
-                self._watch(_last_stages(body))
+            for body in stages[-1].substitutions:
+                self._watch_for_crashes(_last_stages(body))
         judges = [index for index, stage in enumerate(stages) if _may_judge_input(stage)]
         if must_fail and judges:
             for stage in stages[: judges[-1]]:
                 self.rewrite.overrule(stage)
-        if stages[1:] and self._passes_on_silence(stages, may_fail=must_fail or may_fail):
-            self._watch(stages[:-1])
+        if len(stages) > 1 and self._passes_on_silence(stages, may_fail=must_fail or may_fail):
+            self._watch_for_crashes(stages[:-1])
 
     def _passes_on_silence(self, stages: Sequence[ShellCommand], *, may_fail: bool) -> bool:
         readers = [Program(stage) for stage in stages[1:]]
@@ -76,7 +88,7 @@ class EmptyOutputGuard:
             return False
         return stages[0] not in failure_handling.read_pipe(stages, is_captured=False).counted
 
-    def _watch(self, stages: Sequence[ShellCommand]) -> None:
+    def _watch_for_crashes(self, stages: Sequence[ShellCommand]) -> None:
         for stage in stages:
             is_heard = all(
                 redirect.operator.startswith(("2>", "<")) for redirect in stage.redirects
@@ -93,7 +105,7 @@ def may_fail_silently(stage: ShellCommand) -> bool:
 
 
 def _last_stages(body: Body) -> list[ShellCommand]:
-    """The pipe that ends the body, unless the body deals with its failure."""
+    """Returns the pipe that ends the body, unless the body deals with its failure."""
     pipelines = body[-1].pipelines if body else []
     is_handled = any(pipeline.operator == "||" or pipeline.is_negated for pipeline in pipelines)
     return pipelines[-1].stages if pipelines and not is_handled else []

@@ -1,4 +1,8 @@
-"""Tells a failure that a check's author has dealt with from one that the shell would just drop."""
+"""Tells a failure that a check's author has dealt with from one that the shell would just drop.
+
+It reads lists such as `a && b || c`, pipes, what follows a failure (Reactions), and commands that
+are started with `&` (BackgroundCommands).
+"""
 
 from __future__ import annotations
 
@@ -11,15 +15,17 @@ from autoloop.proof.shell.programs import DECLARES, JUMPS, SEARCHES, SHOWS, Prog
 
 
 def programs(*pipelines: Pipeline) -> list[Program]:
-    """The simple commands in them, at any depth."""
+    """Returns the simple commands in these pipelines, at any depth."""
     return programs_in([Statement(list(pipelines))])
 
 
 def programs_in(*bodies: Body) -> list[Program]:
+    """Returns the simple commands in these bodies, at any depth."""
     return [Program(command) for body in bodies for command in commands(body) if not command.kind]
 
 
 def sole(statement: Statement) -> Program | None:
+    """Returns the statement's program, if the statement is one simple command and no more."""
     match statement.pipelines:
         case [Pipeline(stages=[ShellCommand(kind="") as command], is_negated=False)]:
             return Program(command)
@@ -28,12 +34,14 @@ def sole(statement: Statement) -> Program | None:
 
 def outcomes(rest: list[Pipeline]) -> tuple[list[Pipeline], list[Pipeline]]:
     """Splits what follows `a` in `a && b || c`: what runs if it succeeds, and if it fails."""
-    handler = next((i for i, later in enumerate(rest) if later.operator == "||"), len(rest))
-    return rest[:handler], rest[handler:]
+    for index, pipeline in enumerate(rest):
+        if pipeline.operator == "||":
+            return rest[:index], rest[index:]
+    return rest, []
 
 
 def handling(handler: list[Pipeline]) -> list[Program]:
-    """The programs after `||` that can give a failure its exit code.
+    """Returns the programs after `||` that can give a failure its exit code.
 
     In `|| [ $? -eq 5 ] && echo fine` a no from the question skips the rest, and is the last word.
     """
@@ -45,7 +53,7 @@ def handling(handler: list[Pipeline]) -> list[Program]:
 
 
 def _last_word(pipelines: list[Pipeline]) -> Program | None:
-    """The command after the last `||`, whose failure is that of the whole list."""
+    """Returns the command after the last `||`, whose failure is that of the whole list."""
     alternatives = [pipeline for pipeline in pipelines if pipeline.operator != "&&"]
     if not alternatives or alternatives[-1].is_negated:
         return None
@@ -56,34 +64,39 @@ def _last_word(pipelines: list[Pipeline]) -> Program | None:
 
 
 def gives_up(program: Program) -> bool:
-    """`false`, or an `exit` or a `return` that may be a failing one."""
+    """Whether the program is `false`, or an `exit` or a `return` that may be a failing one."""
     is_exit = program.name in ("exit", "return") and program.arguments[-1:] != ["0"]
     return is_exit or program.name == "false"
 
 
 def needs_watching(body: Body) -> bool:
-    """For a subshell, which may end before what watches inside it can report a failure.
+    """Whether a subshell may end before what watches inside it can report a failure.
 
     One that ends in a try or a question may fail for no bad reason, so it is spared if it can be.
     """
-    is_try = any(p.is_best_effort or p.is_question for p in programs_in(body[-1:]))
+    is_try = any(
+        program.is_best_effort or program.is_question for program in programs_in(body[-1:])
+    )
     return not is_try or any(
-        gives_up(p) or p.name in ("set", "source", ".", "eval") or "exec" in p.command.texts[:1]
-        for p in programs_in(body)
+        gives_up(program)
+        or program.name in ("set", "source", ".", "eval")
+        or "exec" in program.command.texts[:1]
+        for program in programs_in(body)
     )
 
 
 def only_reports(handler: Sequence[Program]) -> bool:
     """Whether what follows `||` does no more than show what went wrong, or tidy up."""
     return all(
-        not gives_up(p) and (not p.is_work or p.name in SHOWS or "logs" in p.arguments)
-        for p in handler
+        not gives_up(program)
+        and (not program.is_work or program.name in SHOWS or "logs" in program.arguments)
+        for program in handler
     )
 
 
 def waives(handler: Sequence[Program]) -> bool:
-    """`|| true` is the person's word that a failure does not matter."""
-    return bool(handler) and all(p.line in ("true", ":") for p in handler)
+    """Whether the handler is `|| true`, the person's word that a failure does not matter."""
+    return bool(handler) and all(program.line in ("true", ":") for program in handler)
 
 
 def is_condition(asked: Sequence[Pipeline], then: Sequence[Pipeline], goes_on: bool) -> bool:
@@ -91,14 +104,22 @@ def is_condition(asked: Sequence[Pipeline], then: Sequence[Pipeline], goes_on: b
     if not then:
         return False
     actions = programs(*then)
-    if any(p.name in (*JUMPS, "false") or _sets_flag(p) for p in programs(then[-1])):
+    if any(
+        program.name in (*JUMPS, "false") or _sets_flag(program) for program in programs(then[-1])
+    ):
         return True
     questions = [Program(pipeline.stages[-1]) for pipeline in asked]
     # A suite may be optional, by a setting or for want of its tool. It is not for want of a file.
-    if any(p.may_be_suite for p in actions) and any(p.asks_for_a_file for p in questions):
+    if any(program.may_be_suite for program in actions) and any(
+        program.asks_for_a_file for program in questions
+    ):
         return False
-    is_asked = all(p.is_question for p in questions)
-    return is_asked and goes_on and not all(p.only_prints or p.is_question for p in actions)
+    is_asked = all(program.is_question for program in questions)
+    return (
+        is_asked
+        and goes_on
+        and not all(program.only_prints or program.is_question for program in actions)
+    )
 
 
 def _sets_flag(program: Program) -> bool:
@@ -106,9 +127,12 @@ def _sets_flag(program: Program) -> bool:
 
 
 def exits_with_variable(later: Body) -> bool:
-    """As in `rc=$?; tidy up; exit $rc`."""
+    """Whether the statements end by a saved exit code, as in `rc=$?; tidy up; exit $rc`."""
     ending = programs(later[-1].pipelines[0])[:1]
-    return any(p.name in ("exit", "return", "[", "test") and "$" in p.line for p in ending)
+    return any(
+        program.name in ("exit", "return", "[", "test") and "$" in program.line
+        for program in ending
+    )
 
 
 @dataclass
@@ -124,34 +148,40 @@ class Pipe:
 
 
 def read_pipe(stages: Sequence[ShellCommand], *, is_captured: bool) -> Pipe:
+    """Works out whose failure counts in a pipe. `is_captured` says that it is inside `$(…)`."""
     every = [Program(stage) for stage in stages]
-    source = next(
-        (p for s in stages for c in within(s) if (p := Program(c)).may_be_suite), every[0]
-    )
+    source = _first_suite(stages) or every[0]
+    # Whether each stage only changes how the output looks.
     idle = [index > 0 and _reshapes(program, source) for index, program in enumerate(every)]
     pipe = Pipe(ends_idle=idle[-1] and every[-1].name not in (*SEARCHES, "jq", "yq"))
+    # From the end backwards, up to a stage whose output is judged by the next.
     for index in reversed(range(len(every) - 1)):
         program = every[index]
         reader = every[index + 1]
-        # A search that finds nothing has not failed, where it only picks the lines to show.
-        picks = index + 2 < len(every) and _picks(reader, is_captured)
-        is_judge = reader.judges(program) if not reader.command.kind else not source.may_be_suite
-        takes_sample = (
-            reader.name == "head" and not all(idle[index + 1 :]) and not source.may_be_suite
-        )
-        if (is_judge and not (idle[index + 1] or picks)) or takes_sample:
+        is_rest_idle = all(idle[index + 1 :])
+        reader_picks = index + 2 < len(every) and _picks(reader, is_listing=is_captured)
+        is_judge = not source.may_be_suite if reader.command.kind else reader.judges(program)
+        if is_judge and not (idle[index + 1] or reader_picks):
             break
-        if any(p.is_endless for p in every[: index + 1]):
+        takes_sample = reader.name == "head" and not is_rest_idle and not source.may_be_suite
+        if takes_sample or any(earlier.is_endless for earlier in every[: index + 1]):
             break
-        is_pick = _picks(program, is_captured or not index)
-        if not (idle[index] or is_pick or program.only_prints or program.is_best_effort):
-            pipe.counted.insert(0, program.command)
-            if all(idle[index + 1 :]) or source.may_be_suite or picks or pipe.drained:
-                pipe.drained = list(stages[index + 1 :])
+        is_pick = _picks(program, is_listing=is_captured or index == 0)
+        if idle[index] or is_pick or program.only_prints or program.is_best_effort:
+            continue
+        pipe.counted.insert(0, program.command)
+        if is_rest_idle or source.may_be_suite or reader_picks or pipe.drained:
+            pipe.drained = list(stages[index + 1 :])
     return pipe
 
 
-def _picks(program: Program, is_listing: bool) -> bool:
+def _first_suite(stages: Sequence[ShellCommand]) -> Program | None:
+    every = (Program(command) for stage in stages for command in within(stage))
+    return next((program for program in every if program.may_be_suite), None)
+
+
+def _picks(program: Program, *, is_listing: bool) -> bool:
+    """Whether it is a search that only picks lines to show, so that finding none is no failure."""
     is_search = program.is_search and program.name != "xargs"
     return is_search and not program.has("q") and (is_listing or program.seeks_bad_news)
 
@@ -160,20 +190,29 @@ def _reshapes(program: Program, source: Program) -> bool:
     if not program.command.kind:
         return program.reshapes(source)
     inner = [Program(command) for command in within(program.command) if not command.kind]
-    return all(not p.is_work or p.reshapes(source) for p in inner)
+    return all(not program.is_work or program.reshapes(source) for program in inner)
 
 
+# A use of an exit code.
 _STATUS = re.compile(r"\$\{?(?:\?|PIPESTATUS)")
 _IS_NOT_ZERO = re.compile(r"(?:-ne|-gt|!=) 0\b")
 _ASKS_IF_FAILED = re.compile(rf"\$\? {_IS_NOT_ZERO.pattern}")
 
 
+# The name in `++n`, `n++`, `n=1`, `n+=1` or `n[0]=1`.
+_CHANGED_VARIABLE = re.compile(r"(?<=\+\+)\w+|\w+(?=(?:\[.*?\])? ?(?:\+?=|\+\+))")
+
+
 class Reactions:
+    """Tells whether a failure that a check looks at can still end in a failing exit."""
+
     def __init__(self, body: Body, *, is_output_judged: bool) -> None:
         self._is_output_judged = is_output_judged
         self._every = programs_in(body)
-        inner = [each for command in commands(body) for each in command.bodies]
-        self._statements = [statement for each in (body, *inner) for statement in each]
+        self._statements = list(body)
+        for command in commands(body):
+            for inner in command.bodies:
+                self._statements += inner
         self._functions = {
             command.words[0].text: programs_in(command.bodies[0])
             for command in commands(body)
@@ -182,29 +221,36 @@ class Reactions:
         self._deciding: dict[str, bool] = {}
 
     def suite_in(self, programs: Sequence[Program]) -> Program | None:
-        called = (p for p in self._with_functions(programs) if p.name not in self._functions)
+        """Returns the first suite among these programs and the functions that they call."""
+        called = (
+            program
+            for program in self._with_functions(programs)
+            if program.name not in self._functions
+        )
         return next((program for program in called if program.may_be_suite), None)
 
     def status_use(self, statement: Statement, later: Body) -> str:
-        """`$?` or `PIPESTATUS`, if the next statement lets it decide something."""
+        """Returns `$?` or `PIPESTATUS`, if the next statement decides something by it."""
         if not later:
             return ""
         first = _run_first(later[0].pipelines[0].stages[0])
-        found = _STATUS.search(" ".join(w.text for c in first for w in c.all_words))
+        found = _STATUS.search(
+            " ".join(word.text for command in first for word in command.all_words)
+        )
         if not found:
             return ""
         ran = programs_in([statement])
         following = programs_in(later[:1])
         suite = self.suite_in(ran)
         if suite:
-            is_on_failure = any(_IS_NOT_ZERO.search(p.line) for p in following[:1])
-            is_choice = is_on_failure and any(p.repeats(suite) for p in following)
+            is_on_failure = any(_IS_NOT_ZERO.search(program.line) for program in following[:1])
+            is_choice = is_on_failure and any(program.repeats(suite) for program in following)
         else:
             # It may be meant to fail, or lead the check another way when it does.
             is_choice = (
-                all(p.is_question for p in ran)
+                all(program.is_question for program in ran)
                 or _is_verdict(later[0])
-                or not only_reports([p for p in following if not p.is_question])
+                or not only_reports([program for program in following if not program.is_question])
             )
         is_used = self._is_output_judged or is_choice or self._can_fail(later[0])
         return found[0].lstrip("${") if is_used else ""
@@ -213,40 +259,51 @@ class Reactions:
         self, suite: Program, on_failure: Sequence[Program], on_success: Sequence[Program]
     ) -> bool:
         """Whether a suite's failure leads to a failing exit, or to another attempt."""
-        if self.ends_badly(on_failure) or any(p.repeats(suite) for p in on_failure):
+        if self.ends_badly(on_failure) or any(program.repeats(suite) for program in on_failure):
             return True
         # As in `pytest || [ $? -eq 5 ]`.
         if on_failure and on_failure[-1].is_question and "$" in on_failure[-1].line:
             return not _ASKS_IF_FAILED.search(on_failure[-1].line)
-        if any(p.line in ("exit 0", "return 0", "break") for p in on_success):
+        if any(program.line in ("exit 0", "return 0", "break") for program in on_success):
             return self.is_answered_after(suite, on_success[-1].command.end)
         # Its success is noted, or is itself what fails the check.
         return not self.suite_in(on_success) and self.ends_badly(on_success)
 
     def is_answered_after(self, suite: Program, at: int) -> bool:
-        later = [p for p in self._every if p.command.start >= at]
-        reacts = any(gives_up(p) or p.repeats(suite) for p in self._with_functions(later))
+        """Whether what comes after the offset `at` fails, or tries the suite again."""
+        later = [program for program in self._every if program.command.start >= at]
+        reacts = any(
+            gives_up(program) or program.repeats(suite) for program in self._with_functions(later)
+        )
         return reacts or self.is_answered(suite, later[-1:], [])
 
     def ends_badly(self, programs: Sequence[Program]) -> bool:
+        """Whether these programs give up, or leave a note by which the check fails later."""
         return any(
-            gives_up(p) or any(map(self._decides, _notes(p)))
-            for p in self._with_functions(programs)
+            gives_up(program) or any(map(self._decides, _notes(program)))
+            for program in self._with_functions(programs)
         )
 
     def only_gives_up(self, programs: Sequence[Program]) -> bool:
-        """As `echo found; exit 1` does."""
-        steps = [p for p in self._with_functions(programs) if p.name not in self._functions]
+        """Whether these programs do nothing but report and fail, as `echo found; exit 1` does."""
+        steps = [
+            program
+            for program in self._with_functions(programs)
+            if program.name not in self._functions
+        ]
         return any(map(gives_up, steps[-1:])) and only_reports(steps[:-1])
 
     def fails_on_success(self, tried: Pipeline, then: Body) -> bool:
-        """For `if tried; then …; fi`. With `then lint || exit 1` a success is the good case."""
+        """Whether `if tried; then …; fi` fails the check when `tried` succeeds.
+
+        It does not with `then lint || exit 1`, where a success is the good case.
+        """
         if Program(tried.stages[-1]).seeks_bad_news:
             return self.ends_badly(programs_in(then))
         return any(self.only_gives_up([step]) for step in map(sole, then) if step)
 
     def _with_functions(self, programs: Sequence[Program]) -> list[Program]:
-        """The programs, each followed by those of the function that it calls, at any depth."""
+        """Returns the programs, each followed by those of the function that it calls."""
         found: list[Program] = []
         pending = list(reversed(programs))
         unseen = dict(self._functions)
@@ -256,10 +313,10 @@ class Reactions:
         return found
 
     def _can_fail(self, statement: Statement) -> bool:
-        """For a statement that is given an exit code."""
+        """Whether a statement that is given an exit code can fail the check by it."""
         first, *rest = statement.pipelines
         # `[ $? -ne 0 ] && echo failed` succeeds just when the work did not.
-        is_inverted = rest and _IS_NOT_ZERO.search(Program(first.stages[0]).line)
+        is_inverted = bool(rest) and _IS_NOT_ZERO.search(Program(first.stages[0]).line)
         if _is_verdict(statement) and not is_inverted:
             return True
         return self.ends_badly(programs_in([statement]))
@@ -269,7 +326,11 @@ class Reactions:
         if note not in self._deciding:
             self._deciding[note] = False  # a statement may both read and set it
             name = re.compile(rf"(?<!\w){re.escape(note)}(?![\w=+])")
-            traps = (p.line for p in self._every if p.name == "trap" and "exit" in p.line)
+            traps = (
+                program.line
+                for program in self._every
+                if program.name == "trap" and "exit" in program.line
+            )
             self._deciding[note] = any(map(name.search, traps)) or any(
                 self._can_fail(statement)
                 for statement in self._statements
@@ -288,18 +349,20 @@ def _is_verdict(statement: Statement) -> bool:
 
 
 def _notes(program: Program) -> list[str]:
-    """The variables that it sets, and the files that it writes."""
+    """Returns the variables that the program sets, and the files that it writes."""
     command = program.command
     if program.name in ("", "((", "let", *DECLARES):
-        text = " ".join(word.text for word in command.all_words)
-        return re.findall(r"(?<=\+\+)\w+|\w+(?=(?:\[.*?\])? ?(?:\+?=|\+\+))", text)
+        return _CHANGED_VARIABLE.findall(" ".join(word.text for word in command.all_words))
     if program.name == "touch":
         return program.arguments
-    written = (r.target.text for r in command.redirects if r.operator in (">", ">>"))
-    return [name for name in written if program.only_prints and name != "/dev/null"]
+    if not program.only_prints:
+        return []
+    writes = (redirect for redirect in command.redirects if redirect.operator in (">", ">>"))
+    return [write.target.text for write in writes if write.target.text != "/dev/null"]
 
 
 def _read_by(statement: Statement) -> Iterator[str]:
+    """Yields the words that a statement acts on, but for those that it only shows."""
     for pipeline in statement.pipelines:
         for command in _run_first(pipeline.stages[0]):
             if not (Program(command).only_prints or Program(command).name in SHOWS):
@@ -307,33 +370,38 @@ def _read_by(statement: Statement) -> Iterator[str]:
 
 
 def _run_first(command: ShellCommand) -> Iterator[ShellCommand]:
+    """Yields the command, and those inside it that may be the first to run."""
     yield command
-    for body in command.conditions or (command.bodies if command.kind in "({" else []):
-        for pipeline in body[0].pipelines if body else []:
-            yield from _run_first(pipeline.stages[0])
+    bodies = command.bodies if command.kind in ("(", "{") else command.conditions
+    for body in bodies:
+        if body:
+            for pipeline in body[0].pipelines:
+                yield from _run_first(pipeline.stages[0])
 
 
 _VARIABLE = re.compile(r"\$\{?(\w+|!)")
 
 
 class BackgroundCommands:
+    """Tells whether a check waits for a statement that it starts with `&`, or stops it first."""
+
     def __init__(self, body: Body) -> None:
         self._programs = programs_in(body)
         nested = [
-            each
+            inner
             for command in commands(body)
-            for each in (*command.substitutions, *command.conditions, *command.bodies)
+            for inner in (*command.substitutions, *command.conditions, *command.bodies)
         ]
-        statements = [statement for each in (body, *nested) for statement in each]
-        self._jobs = [statement for statement in statements if statement.ending == "&"]
+        statements = [statement for inner in (body, *nested) for statement in inner]
+        self._started = [statement for statement in statements if statement.ending == "&"]
         self._functions = [command for command in commands(body) if command.kind == "function"]
-        # The jobs whose process id each variable is given, as by `pid=$!`.
+        # The background statements whose process id each variable is given, as by `pid=$!`.
         self._held: dict[str, list[Statement]] = {}
         for program in self._programs:
             for word in program.command.all_words:
                 found = re.fullmatch(r"(\w+)=\$!", word.text)
                 if found:
-                    self._held.setdefault(found[1], []).extend(self._latest_job(program))
+                    self._held.setdefault(found[1], []).extend(self._latest_started(program))
 
     @property
     def has_kill(self) -> bool:
@@ -341,52 +409,60 @@ class BackgroundCommands:
 
     @property
     def has_vague_wait(self) -> bool:
-        """Whether a `wait` is for several jobs, of which it gives one exit code at most."""
+        """Whether a `wait` is for several commands, of which it gives one exit code at most."""
         waits = [program.arguments for program in self._programs if program.name == "wait"]
         return any(len(arguments) != 1 or arguments == ["-n"] for arguments in waits)
 
-    def is_awaited(self, job: Statement) -> bool:
-        """Whether a `wait` for it comes before any `kill` of it."""
-        for program in self._after(job):
-            if program.name == "wait" and self._may_mean(program, job):
+    def is_awaited(self, started: Statement) -> bool:
+        """Whether a `wait` for this background statement comes before any `kill` of it."""
+        for program in self._after(started):
+            if program.name == "wait" and self._may_mean(program, started):
                 return True
-            if not self._is_deferred(program) and self._stops(program, job):
+            if not self._is_deferred(program) and self._stops(program, started):
                 return False
         return False
 
-    def is_stopped(self, job: Statement) -> bool:
-        return any(self._stops(program, job) for program in self._after(job))
+    def is_stopped(self, started: Statement) -> bool:
+        return any(self._stops(program, started) for program in self._after(started))
 
-    def _after(self, job: Statement) -> list[Program]:
-        """What may run once the job has started."""
-        return [p for p in self._programs if p.command.start >= job.end or self._is_deferred(p)]
+    def _after(self, started: Statement) -> list[Program]:
+        """Returns the programs that may run once this background statement has started."""
+        return [
+            program
+            for program in self._programs
+            if program.command.start >= started.end or self._is_deferred(program)
+        ]
 
     def _is_deferred(self, program: Program) -> bool:
         """Whether it runs at another point than where it is written."""
         start = program.command.start
-        return program.name == "trap" or any(f.start <= start < f.end for f in self._functions)
+        return program.name == "trap" or any(
+            function.start <= start < function.end for function in self._functions
+        )
 
-    def _stops(self, program: Program, job: Statement) -> bool:
+    def _stops(self, program: Program, started: Statement) -> bool:
         if program.name in ("pkill", "killall"):
-            started = " ".join(" ".join(p.command.texts) for p in programs_in([job]))
-            return any(word in started or "$" in word for word in program.operands)
-        return _is_kill(program) and self._may_mean(program, job)
+            line = " ".join(" ".join(program.command.texts) for program in programs_in([started]))
+            return any(word in line or "$" in word for word in program.operands)
+        return _is_kill(program) and self._may_mean(program, started)
 
-    def _may_mean(self, program: Program, job: Statement) -> bool:
-        """Whether a `wait` or a `kill` names this job, or anything that is not surely another."""
+    def _may_mean(self, program: Program, started: Statement) -> bool:
+        """Whether a `wait` or a `kill` names this statement, or what is not surely another."""
         names = _VARIABLE.findall(program.line)
         if not names or (program.name == "trap" and "!" in names):
             return True
         for name in names:
-            meant = self._latest_job(program) if name == "!" else self._held.get(name, [job])
-            if any(each is job for each in meant):
+            meant = (
+                self._latest_started(program) if name == "!" else self._held.get(name, [started])
+            )
+            if any(candidate is started for candidate in meant):
                 return True
         return False
 
-    def _latest_job(self, program: Program) -> list[Statement]:
-        """What `$!` stands for there, if anything."""
-        earlier = [job for job in self._jobs if job.end <= program.command.start]
-        return sorted(earlier, key=lambda job: job.end)[-1:]
+    def _latest_started(self, program: Program) -> list[Statement]:
+        """Returns the statement that `$!` stands for in this program, or an empty list."""
+        earlier = [started for started in self._started if started.end <= program.command.start]
+        return sorted(earlier, key=lambda started: started.end)[-1:]
 
 
 def _is_kill(program: Program) -> bool:

@@ -13,19 +13,21 @@ from functools import lru_cache
 from autoloop.core.shell.parser import parse
 from autoloop.core.shell.tree import Body, Script, ShellError, commands
 from autoloop.core.text import one_line
-from autoloop.proof.shell import failure_handling
 from autoloop.proof.shell.dialects import Shell, needs_bash
+from autoloop.proof.shell.failure_handling import programs_in
 from autoloop.proof.shell.programs import DECLARES, Program
 from autoloop.proof.shell.rewrite import ShellRewrite
 from autoloop.proof.shell.tracer import FailureFate, Scope, Tracer, TraceResult
 
 
 class UnfitError(Exception):
-    """The message follows the check's name, and ends with the fix."""
+    """A check can't be trusted to fail. The message follows its name, and ends with the fix."""
 
 
 @dataclass(frozen=True)
 class PreparedCheck:
+    """A shell check as it is to be run."""
+
     command: str | list[str]
     # The parts that report their own failure, by the index that they write to the log.
     watched: list[str]
@@ -37,43 +39,67 @@ class PreparedCheck:
 
 @lru_cache(maxsize=64)
 def prepare(text: str, shell: Shell, *, is_output_judged: bool, log: str = "") -> PreparedCheck:
-    """Raises UnfitError."""
-    found = TraceResult(is_output_judged, shell.is_sh_bash)
+    """Rewrites a check so that it notes in `log` each failure that the shell would drop.
+
+    `is_output_judged` says that the check is compared with an expected output. Raises UnfitError.
+    """
+    found = TraceResult(is_output_judged=is_output_judged, is_sh_bash=shell.is_sh_bash)
     try:
         script = shell.read(text)
-        rewrite = ShellRewrite(script.text, log, [])
+        rewrite = ShellRewrite(script.text, log, watched=[])
         Tracer(script, rewrite, found).trace(FailureFate.KEPT, Scope())
     except ShellError as error:
-        fix = "" if ". " in str(error) else ". Correct it, or move it to a script"
+        fix = "" if error.has_fix else ". Correct it, or move it to a script"
         raise UnfitError(f"can't be read: {error}{fix}.") from None
-    if shell.name == "sh" and (syntax := needs_bash(script)):
-        raise UnfitError(
-            f"needs bash for {one_line(syntax, 40)}, and there is none here. "
-            "Install bash, or write the check for /bin/sh."
-        )
+    if shell.name == "sh":
+        _refuse_bash_syntax(script)
     _refuse_unsound(found, has_commands=bool(script.body))
-    dropped = [each.text for each in rewrite.watched if not each.if_silent]
+    dropped = [watched.text for watched in rewrite.watched if not watched.if_silent]
     if shell.name == "cmd" and dropped:
         raise UnfitError(
             f"would pass in cmd.exe even if {dropped[0]} failed. "
             "Join commands with &&, and leave out a pipe that only shapes the output."
         )
-    every = failure_handling.programs_in(script.body)
-    # `gmake || make` means to try both.
-    needed = [] if "||" in text else [p.words[0].text for p in every if p.words]
-    stages = script.body[-1].pipelines[-1].stages
-    end = Program(stages[-1]).name if stages[1:] and dropped else ""
-    cutter = end if end in ("tail", "head") else ""
-    if shell.name != "cmd":
-        text = rewrite.result()
     return PreparedCheck(
-        shell.command(text), [each.text for each in rewrite.watched], needed, cutter
+        command=shell.command(text if shell.name == "cmd" else rewrite.result()),
+        watched=[watched.text for watched in rewrite.watched],
+        needed=_needed_programs(text, script),
+        cutter=_cutter(script) if dropped else "",
     )
 
 
+def _needed_programs(text: str, script: Script) -> list[str]:
+    if "||" in text:  # `gmake || make` means to try both
+        return []
+    programs = programs_in(script.body)
+    return [program.words[0].text for program in programs if program.words]
+
+
+def _cutter(script: Script) -> str:
+    stages = script.body[-1].pipelines[-1].stages
+    last = Program(stages[-1]).name
+    return last if len(stages) > 1 and last in ("tail", "head") else ""
+
+
+def _refuse_bash_syntax(script: Script) -> None:
+    syntax = needs_bash(script)
+    if syntax:
+        raise UnfitError(
+            f"needs bash for {one_line(syntax, 40)}, and there is none here. "
+            "Install bash, or write the check for /bin/sh."
+        )
+
+
 def refuse_unsupported(text: str, shell: Shell) -> None:
-    """Raises UnfitError if this machine's shell can't run the check, which `plan` has accepted."""
-    complaint = _complaint(shell.read(text), shell)
+    """Raises UnfitError if the installed shell can't run a check that `prepare` has accepted.
+
+    The parser reads the newest bash, and macOS has 3.2. The shell is asked without running any of
+    the check.
+    """
+    script = shell.read(text)
+    if shell.name == "cmd":
+        return
+    complaint = next(_complaints(script, shell.path or "/bin/sh"), "")
     if complaint:
         raise UnfitError(
             f"can't be run by {complaint}. Write it in a way that this shell knows, such as "
@@ -82,6 +108,7 @@ def refuse_unsupported(text: str, shell: Shell) -> None:
 
 
 def _refuse_unsound(found: TraceResult, *, has_commands: bool) -> None:
+    """Raises UnfitError if the trace shows that the check could pass while its work fails."""
     if not has_commands:
         raise UnfitError("is only a comment. Give the command to run.")
     if found.misread:
@@ -100,7 +127,9 @@ def _refuse_unsound(found: TraceResult, *, has_commands: bool) -> None:
             f"would pass only when {one_line(found.inverted, 60)} reports a failure. "
             "Leave out the search: autoloop keeps the lines that name a failure."
         )
-    work = found.hidden or ("" if found.can_fail else found.work)
+    work = found.hidden
+    if not work and not found.can_fail:
+        work = found.work
     if work:
         fix = (
             "End -exec with + in the place of \\;, or pipe the names to xargs."
@@ -112,19 +141,14 @@ def _refuse_unsound(found: TraceResult, *, has_commands: bool) -> None:
 
 
 _SECONDS = 30
+# What a shell says of an expansion or an option that it does not know.
 _IS_UNKNOWN = re.compile(r"bad substitution|(?:invalid|illegal) (?:shell )?option", re.I)
 # An expansion that runs nothing, and does not need its variable to be set.
 _PLAIN_EXPANSION = re.compile(r"\$\{[^$`()!?]*\}")
 
 
-def _complaint(script: Script, shell: Shell) -> str:
-    """The shell's path and what it says of the first thing that it does not know, if any."""
-    if shell.name == "cmd":
-        return ""
-    return next(_complaints(script, shell.path or "/bin/sh"), "")
-
-
 def _complaints(script: Script, path: str) -> Iterator[str]:
+    """Yields what the shell at `path` says of each thing in the script that it does not know."""
     # Only reading the text does not run its `shopt -s extglob`, which changes the syntax.
     options = ["-O", "extglob"] if re.search("shopt -s .*extglob", script.text) else []
     for text in (script.text, *_substitutions(script)):
@@ -136,19 +160,21 @@ def _complaints(script: Script, path: str) -> Iterator[str]:
         for line in _ask(path, "-c", trials).stderr.splitlines():
             if _IS_UNKNOWN.search(line):
                 yield _quote(path, line)
-    for program in failure_handling.programs_in(script.body):
+    for program in programs_in(script.body):
         if program.code and not program.is_elsewhere:
             # A shell that is named by a path may be the project's own, and is not started here.
             name = program.shell.text if program.shell else ""
             inner = shutil.which(name) if name else path
             if inner and (name.startswith(("/bin/", "/usr/")) or "/" not in name):
-                yield from _complaints(parse("_".join(program.code.parts[::2])), inner)
+                yield from _complaints(parse("_".join(program.code.literals)), inner)
 
 
 def _substitutions(script: Script) -> Iterator[str]:
-    """The text of each `$(…)`, which an old bash reads only when it gets there."""
+    """Yields the text of each `$(…)`, which an old bash reads only when it gets there."""
     for command in commands(script.body):
-        for body in filter(None, command.substitutions):
+        for body in command.substitutions:
+            if not body:
+                continue
             text = script.text[body[0].start : body[-1].end]
             # A here-document lies outside this span, and backticks change what a backslash means.
             if "<<" not in text and "`" not in script.text:
@@ -156,13 +182,13 @@ def _substitutions(script: Script) -> Iterator[str]:
 
 
 def _trials(body: Body) -> Iterator[str]:
-    """Harmless commands with the same expansions, and the same options of the shell's builtins."""
+    """Yields harmless commands that have the body's expansions, and its builtins' options."""
     for statement in body:
         # As in `shopt -s globstar || true`, the check may be ready for an old shell.
         is_ready = any(pipeline.operator == "||" for pipeline in statement.pipelines)
-        for command in (stage for each in statement.pipelines for stage in each.stages):
+        for command in (stage for pipeline in statement.pipelines for stage in pipeline.stages):
             for word in command.all_words:
-                plain = filter(_PLAIN_EXPANSION.fullmatch, word.parts[1::2])
+                plain = filter(_PLAIN_EXPANSION.fullmatch, word.expansions)
                 yield from (f': "{expansion}"' for expansion in plain)
             for inner in (*command.substitutions, *command.bodies):
                 yield from _trials(inner)
@@ -193,5 +219,6 @@ def _ask(*command: str) -> subprocess.CompletedProcess[str]:
 
 
 def _quote(path: str, said: str) -> str:
+    """Returns the shell's path with the first line of what it said."""
     first = re.sub(rf"^{re.escape(path)}: (?:-c: )?(?:(?:line )?\d+: )?", "", said).split("\n")[0]
     return f"{path} ({one_line(first, 100)})"

@@ -1,4 +1,9 @@
-"""What is known of the programs that checks name."""
+"""Knows the programs that checks name: which only print, ask or tidy up, and which may be tests.
+
+A *suite* is any command whose failure may be the project's, such as tests, a linter or a build. The
+lists here name what is harmless. A command that is missing from them counts as a suite, so it is
+treated more strictly than it needs to be, and never less.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +17,7 @@ from autoloop.core.shell.tree import ShellCommand, Word, commands
 
 
 def _starting_with(*starts: str) -> re.Pattern[str]:
-    """Matches a command that starts with one of these, and has any further arguments."""
+    """Returns a pattern for a command that starts with one of these, with any arguments."""
     return re.compile(rf"(?:{'|'.join(starts)})(?: .*)?", re.S)
 
 
@@ -33,7 +38,7 @@ _BEST_EFFORT = _starting_with(
     r"(?:source|\.) \S*(?:rc|profile|nvm\.sh)$",
 )
 
-# They prepare, look around or tidy up, and say nothing of the project's code.
+# These prepare, look around or tidy up, and say nothing of the project's code.
 _CHORES = _starting_with(
     r"exit|return|false|shopt|alias|getopts|jobs|expr|basename|dirname|realpath|readlink",
     r"cp|mv|ln|chmod|chown|mktemp|tar|unzip|gunzip|rsync|find|stat|file|du|df|tree|diff|cmp|comm",
@@ -57,7 +62,7 @@ _CHORES = _starting_with(
     r"codecov|coveralls|notify-send|say",
 )
 
-# They run until they are stopped, so a check may start one with `&` and never wait for it.
+# These run until they are stopped, so a check may start one with `&` and never wait for it.
 _SERVERS = _starting_with(
     r"uvicorn|gunicorn|hypercorn|nginx|mongod|postgres|mysqld|memcached|Xvfb|\w+driver",
     r"(?:vite|next|nuxt|astro|ng|hugo|mkdocs|jekyll|rails|webpack|fastapi) "
@@ -76,20 +81,24 @@ INTERPRETER = re.compile(
     rf"python[\d.]*|py|node|tsx|ts-node|bun|deno|ruby|perl|php|{SHELL.pattern}|pwsh|powershell"
     r"|source|\."
 )
-# Words that come before the real program, and those of their options that take a value.
+# Words that come before the real program: variables, options, durations and launchers.
 _LEADING = re.compile(
     r"\w+=.*|-.*|[\d.]+[smh]?|env|exec|time|timeout|nice|nohup|setsid|stdbuf|command|builtin|call"
     r"|uv|poetry|pipenv|pdm|hatch|pixi|conda|mamba|micromamba|bundle|npx|xvfb-run|run|cross-env",
     re.S,
 )
+# The options of those launchers that take a value.
 _LEADING_VALUE = re.compile(r"-[knpsu]|--(?:with[\w-]*|python|project|extra|group|env-file|name)")
 # After one of these, `test` or `fmt` is the project's task and not the system's program.
 _PROJECT_RUNNERS = {"uv", "poetry", "pipenv", "pdm", "hatch", "pixi", "bundle", "npx"}
+# The options of xargs that take a value.
 _XARGS_VALUE = re.compile(r"-[IndPLsa]")
+# Programs that run another command, each with the option after which that starts.
 _HANDS_ON = {("find", "-exec"), ("find", "-execdir"), ("cmd", "/c")}
 # They run a command where the check's own files are out of reach.
 _ELSEWHERE = {"docker", "podman", "docker-compose", "kubectl", "ssh", "sudo", "vagrant"}
 
+# A folder of installed programs, such as /usr/bin or node_modules/.bin.
 _INSTALLED = re.compile(r"(?:/.*|.*env|.*_modules)?/\.?s?bin")
 
 _PRINTS = {"echo", "printf", "true", ":"}
@@ -103,8 +112,10 @@ _SETS_UP = {
 }
 _LOADS_SETTINGS = re.compile(r"(?:source|\.) \S*(?:activate|\.env[\w.]*|/env)")
 SEARCHES = {"grep", "egrep", "fgrep", "zgrep", "rg", "ag", "findstr"}
+# These answer a question with their exit code.
 _ASKS = {"[", "[[", "((", "test", "which", "type", "hash", "pgrep", "pidof", "lsof"}
 SHOWS = {"cat", "tail", "head", "ls", "less", "more", "tee"}
+# In a pipe, these only change how the output looks.
 _RESHAPES = {
     *SHOWS,
     *_PRINTS,
@@ -112,6 +123,7 @@ _RESHAPES = {
     *("ts", "sponge", "bat", "gzip", "base64", "iconv", "strings", "expand", "dos2unix", "pv"),
     *("tap-spec", "tap-dot", "faucet", "xcpretty", "xcbeautify", "pino-pretty", "bunyan"),
 }
+# In a pipe, these give a verdict on what they read.
 _JUDGES = {"diff", "cmp", "read", "mypy-baseline", "reviewdog", "ifne", *_ASKS}
 # What a suite is for. Only a suite that is known to be for the same is another attempt at it.
 _PURPOSES = {
@@ -124,8 +136,9 @@ _PURPOSES = {
     ),
     "build": re.compile(r"(?:^| )build(?:[: ]|\.\w+|$)|^g?make(?: -j ?\d*| all)*$"),
 }
+# Programs whose first operand says what they run.
 _LAUNCHER = re.compile(rf"{INTERPRETER.pattern}|g?make|just|npm|yarn|pnpm|go|cargo|mvn|gradle")
-# They answer no by failing with no output.
+# These git commands answer no by failing with no output.
 _GIT_QUESTION = re.compile(r"git (?:config|check-ignore|merge-base|show-ref|.*(?:--quiet| -q\b))")
 _BAD_NEWS = re.compile(r"fail|error|warn|not ok|panic", re.I)
 _ONLY_BAD_NEWS = re.compile(rf"\W*(?:{_BAD_NEWS.pattern})[^0]*", re.I)
@@ -133,12 +146,13 @@ _ONLY_BAD_NEWS = re.compile(rf"\W*(?:{_BAD_NEWS.pattern})[^0]*", re.I)
 
 @dataclass
 class Program:
-    """A simple command, from the program that it is about."""
+    """A simple command, seen as the program that it runs: `env A=1 uv run pytest` is pytest."""
 
     command: ShellCommand
 
     @cached_property
     def words(self) -> list[Word]:
+        """The command's words from the program's name on, without those that only launch it."""
         words = [] if self.command.kind else self.command.words
         before = ""
         for index, word in enumerate(words):
@@ -151,7 +165,7 @@ class Program:
 
     @cached_property
     def name(self) -> str:
-        """Empty for an assignment. A project's own `./test` is not the system's `test`."""
+        """The program's name, or nothing for an assignment. A project's own `test` is `./test`."""
         path = self.words[0].text if self.words else ""
         folder, _, name = path.rpartition("/")
         name = name.removesuffix(".exe")
@@ -166,6 +180,7 @@ class Program:
 
     @cached_property
     def line(self) -> str:
+        """The program's name and arguments as one string."""
         return " ".join([self.name.removeprefix("./"), *self.arguments])
 
     @property
@@ -187,18 +202,26 @@ class Program:
     def has(self, letters: str, *long: str) -> bool:
         """Whether it is given one of these options."""
         short = re.compile(rf"-[a-zA-Z]*[{letters}][a-zA-Z]*\d*")
-        return any(short.fullmatch(a) or a.partition("=")[0] in long for a in self.arguments)
+        return any(
+            short.fullmatch(argument) or argument.partition("=")[0] in long
+            for argument in self.arguments
+        )
 
     @property
     def only_prints(self) -> bool:
         return self.name in _PRINTS
 
     @property
+    def _is_hushed(self) -> bool:
+        return any(redirect.target.text == "/dev/null" for redirect in self.command.redirects)
+
+    @property
     def is_best_effort(self) -> bool:
+        """Whether it only prepares or tidies up, and fails when there is nothing to do."""
         if self.name == "kill" and "-0" in self.arguments:
             return False
-        is_hushed = any(r.target.text == "/dev/null" for r in self.command.redirects)
-        if is_hushed and self.name in ("source", ".", "cp", "mv", "ln", "chmod", "wait", *SHOWS):
+        may_be_a_try = self.name in ("source", ".", "cp", "mv", "ln", "chmod", "wait", *SHOWS)
+        if may_be_a_try and self._is_hushed:
             return True
         return bool(_BEST_EFFORT.fullmatch(" ".join([self.name, *self.arguments])))
 
@@ -212,7 +235,7 @@ class Program:
 
     @property
     def is_question(self) -> bool:
-        """It answers no by failing."""
+        """Whether it answers no by failing, as `test` and `grep` do."""
         return self.name in (*_ASKS, *SEARCHES, "command") or self.line.startswith("git grep")
 
     @property
@@ -227,7 +250,7 @@ class Program:
             return self.handed_on.may_be_suite
         if self.code and SHELL.fullmatch(self.name):
             # What the outer shell fills in may be any program.
-            body = parse("_".join(self.code.parts[::2]), is_strict=False).body
+            body = parse("_".join(self.code.literals), is_strict=False).body
             return not body or any(Program(command).may_be_suite for command in commands(body))
         if not self.is_work or self.is_question or self.name in (*_RESHAPES, "xargs"):
             return False
@@ -237,7 +260,7 @@ class Program:
 
     @cached_property
     def purpose(self) -> str:
-        """`tests`, `lint` or `build` if its words say so, and otherwise nothing."""
+        """What the suite is for, if its words say so: `tests`, `lint` or `build`."""
         # In `./app --env test` the word is only an option's value.
         words = re.sub(r" --[\w-]+ (?!-)\S+", "", self.line)
         return _purpose_of(words) if self.may_be_suite else ""
@@ -259,12 +282,11 @@ class Program:
             return True
         if self.name == "git":
             return bool(_GIT_QUESTION.match(self.line))
-        is_hushed = any(r.target.text == "/dev/null" for r in self.command.redirects)
-        return self.name == "ls" or (is_hushed and not self.may_be_suite)
+        return self.name == "ls" or (self._is_hushed and not self.may_be_suite)
 
     @property
     def compares(self) -> bool:
-        """It gives a verdict on the text that it is handed."""
+        """Whether it gives a verdict on the text that it is handed."""
         return self.name in ("[", "[[", "((", "test", "diff", "cmp", *SEARCHES)
 
     def repeats(self, suite: Program) -> bool:
@@ -280,7 +302,7 @@ class Program:
 
     @property
     def is_endless(self) -> bool:
-        """It writes until its reader leaves."""
+        """Whether it writes until its reader leaves."""
         devices = {"/dev/urandom", "/dev/random", "/dev/zero"}
         follows = self.name in ("tail", "journalctl") or "logs" in self.arguments
         return (
@@ -291,10 +313,12 @@ class Program:
 
     @property
     def is_elsewhere(self) -> bool:
+        """Whether it runs its command out of reach of the check's files, as docker does."""
         return self.name in _ELSEWHERE
 
     @property
     def ignores_its_command(self) -> bool:
+        """Whether it is `find -exec … ;`, which succeeds even if the command fails."""
         return self.name == "find" and ";" in self.arguments and "+" not in self.arguments
 
     @property
@@ -303,17 +327,18 @@ class Program:
 
     @property
     def needs_bad_news(self) -> bool:
-        """A search that finds nothing, and so fails, when all is well."""
+        """Whether it is a search that finds nothing, and so fails, when all is well."""
         patterns = "|".join(word for word in self.arguments if not re.fullmatch(r"-.*|\d+", word))
         is_plain = self.name in SEARCHES and not (self.is_quiet or self.has("v", "--invert-match"))
         return is_plain and all(map(_ONLY_BAD_NEWS.fullmatch, patterns.split("|")))
 
     @property
     def seeks_bad_news(self) -> bool:
+        """Whether it is a search for a word such as "fail" or "error"."""
         return self.name in SEARCHES and bool(_BAD_NEWS.search(" ".join(self.arguments)))
 
     def reshapes(self, source: Program) -> bool:
-        """In a pipe from `source`, whether it only changes how the output looks."""
+        """Whether it only changes how the output looks, in a pipe from `source`."""
         if self.name in SEARCHES:
             if self.is_quiet:
                 return False
@@ -330,7 +355,7 @@ class Program:
         return self.name in _RESHAPES or (is_filter and not self.judges(source))
 
     def judges(self, source: Program) -> bool:
-        """In a pipe from `source`, whether it is there to give the verdict on what it reads."""
+        """Whether it is there to give the verdict on what it reads, in a pipe from `source`."""
         code = " ".join(self.arguments)
         if self.name in SEARCHES:
             # findstr has no -q.
@@ -358,10 +383,14 @@ class Program:
         after = self.words[self.words.index(shell) + 1 :]
         for index, word in enumerate(after):
             if re.fullmatch("-[a-z]*c[a-z]*", word.text):
-                return next((w for w in after[index:] if not _is_option(w.text)), None)
+                return next((word for word in after[index:] if not _is_option(word.text)), None)
             if not _is_option(word.text):
                 return None
-        given = (r.target for r in self.command.redirects if r.operator in ("<<", "<<<"))
+        given = (
+            redirect.target
+            for redirect in self.command.redirects
+            if redirect.operator in ("<<", "<<<")
+        )
         return next(given, None)
 
     @property
@@ -369,7 +398,9 @@ class Program:
         """The word that names a shell which it starts."""
         if self.only_prints or self.is_question:
             return None
-        return next((w for w in self.words if SHELL.fullmatch(w.text.rpartition("/")[2])), None)
+        return next(
+            (word for word in self.words if SHELL.fullmatch(word.text.rpartition("/")[2])), None
+        )
 
 
 def _purpose_of(words: str) -> str:
@@ -377,7 +408,7 @@ def _purpose_of(words: str) -> str:
 
 
 def _family(name: str) -> str:
-    """One name for `python` and `python3`, and for `make` and `gmake`."""
+    """Returns one name for `python` and `python3`, and for `make` and `gmake`."""
     return "make" if name == "gmake" else name.rstrip("0123456789.")
 
 

@@ -14,13 +14,18 @@ from autoloop.proof.shell.programs import DECLARES, INTERPRETER, SHELL, Program
 
 # After one of these an interpreter runs no file of that name.
 _NO_SCRIPT = ("-m", "-c", "--eval", "--test", "test")
+# An interpreter's options whose next word is their value, and no script.
 _TAKES_VALUE = re.compile(r"-[WXr]|[-+][a-z]*o|--require|--import|-ExecutionPolicy")
 # More values than this for one word, and it is left as it is written.
 _MOST_VALUES = 64
+_LONGEST_VALUE = 4096
+# `$name`, `${name}` or `${name:-default}`.
+_VARIABLE = re.compile(r"\$\{?(\w+)(?::?-(.*))?\}?")
+_CURRENT_FOLDER = re.compile(r"^(?:\$PWD|\$\{PWD\}|\$\(pwd\)|`pwd`)(?:/|$)")
 
 
 @dataclass
-class _Place:
+class _ShellState:
     """What one shell process knows at some point of the text."""
 
     is_cmd: bool
@@ -30,80 +35,87 @@ class _Place:
     variables: dict[str, list[str]] = field(default_factory=dict)
     depth: int = 0
 
-    def child(self) -> _Place:
+    def child(self) -> _ShellState:
         return replace(self, variables=dict(self.variables), depth=self.depth + 1)
 
 
 def scripts(command: str, shell: Shell | None = None) -> list[str]:
-    """The paths that it runs itself or hands to an interpreter, from where it starts.
+    """Returns the paths that a command runs itself or hands to an interpreter.
 
-    Raises ShellError.
+    They are relative to the folder in which it starts. Raises ShellError.
     """
     shell = shell or system_shell()
-    found = _in_body(shell.read(command).body, _Place(shell.name == "cmd"))
+    found = _scripts_in_body(shell.read(command).body, _ShellState(shell.name == "cmd"))
     return list(dict.fromkeys(map(str, found)))
 
 
-def _in_body(body: Body, place: _Place) -> Iterator[PurePosixPath]:
+def _scripts_in_body(body: Body, state: _ShellState) -> Iterator[PurePosixPath]:
     for statement in body:
-        own = place.child() if statement.ending == "&" else place
+        own = state.child() if statement.ending == "&" else state
         for pipeline in statement.pipelines:
             before = None
             for command in pipeline.stages:
-                is_apart = (command.kind == "(" and not place.is_cmd) or len(pipeline.stages) > 1
-                yield from _in_command(command, own.child() if is_apart else own)
+                is_apart = (command.kind == "(" and not state.is_cmd) or len(pipeline.stages) > 1
+                yield from _scripts_in_command(command, own.child() if is_apart else own)
                 program = Program(command)
                 if before and before.name == "cat" and program.line in ("sh", "bash", "bash -s"):
                     yield from (own.folder / path for path in before.arguments)
                 before = program
 
 
-def _in_command(command: ShellCommand, place: _Place) -> Iterator[PurePosixPath]:
+def _scripts_in_command(command: ShellCommand, state: _ShellState) -> Iterator[PurePosixPath]:
     for body in command.substitutions:
-        yield from _in_body(body, place.child())
+        yield from _scripts_in_body(body, state.child())
     if command.kind == "for" and command.words:
-        listed = [value for word in command.words[1:] for value in _values(word, place)]
-        place.variables[command.words[0].text] = listed
+        listed = [value for word in command.words[1:] for value in _possible_values(word, state)]
+        state.variables[command.words[0].text] = listed
     for body in (*command.conditions, *command.bodies):
-        yield from _in_body(body, place)
+        yield from _scripts_in_body(body, state)
     if command.kind:
         return
     program = Program(command)
     if program.name in ("", *DECLARES):
         for word in (*command.assignments, *program.words[1:]):
-            values = _values(word, place)
-            place.variables[word.text.partition("=")[0]] = [v.partition("=")[2] for v in values]
+            values = _possible_values(word, state)
+            state.variables[word.text.partition("=")[0]] = [
+                value.partition("=")[2] for value in values
+            ]
     elif program.name in ("cd", "pushd") and program.arguments:
-        target = _values(program.words[-1], place)[0]
-        folder = place.previous if target == "-" else _from(place, target)
-        place.folder, place.previous = folder, place.folder
+        target = _possible_values(program.words[-1], state)[0]
+        folder = state.previous if target == "-" else _located(state, target)
+        state.previous = state.folder
+        state.folder = folder
     elif program.name == "popd":
-        place.folder = place.previous
+        state.folder = state.previous
     else:
-        yield from _run_by(program, place)
+        yield from _scripts_run_by(program, state)
 
 
-def _run_by(program: Program, place: _Place) -> Iterator[PurePosixPath]:
-    code = program.code.text if program.code else ""
-    if program.name in ("eval", "trap"):
-        code = " ".join(program.arguments if program.name == "eval" else program.arguments[:1])
-    if code and place.depth < DEEPEST:
-        yield from _in_body(parse(code, is_strict=False).body, place.child())
+def _scripts_run_by(program: Program, state: _ShellState) -> Iterator[PurePosixPath]:
+    if program.name == "eval":
+        code = " ".join(program.arguments)
+    elif program.name == "trap":
+        code = " ".join(program.arguments[:1])
+    else:
+        code = program.code.text if program.code else ""
+    if code and state.depth < DEEPEST:
+        yield from _scripts_in_body(parse(code, is_strict=False).body, state.child())
     elif program.handed_on:
-        yield from _run_by(program.handed_on, place)
+        yield from _scripts_run_by(program.handed_on, state)
     elif program.words:
-        for first in _values(program.words[0], place):
-            yield from (_from(place, path) for path in _paths(first, program, place))
+        for first in _possible_values(program.words[0], state):
+            yield from (_located(state, path) for path in _script_paths(first, program, state))
 
 
-def _paths(first: str, program: Program, place: _Place) -> Iterator[str]:
+def _script_paths(first: str, program: Program, state: _ShellState) -> Iterator[str]:
+    """Yields the script that a program is or is given. `first` is its first word's value."""
     name = first.rpartition("/")[2].removesuffix(".exe")
     # A variable that only the environment sets, such as $PYTHON, is taken for an interpreter.
     if not (INTERPRETER.fullmatch(name) or re.match(r"\$\{?(?:PYTHON|NODE|SHELL|BASH)", name)):
         # A bare name is looked for on PATH, except by Windows and by runners such as `uv run`.
-        if "/" in first or place.is_cmd or first.endswith(".py"):
+        if "/" in first or state.is_cmd or first.endswith(".py"):
             yield first
-        if place.is_cmd and "." not in name:
+        if state.is_cmd and "." not in name:
             yield from (f"{first}.bat", f"{first}.cmd")
         return
     for before, word in zip(["", *program.arguments], program.words[1:], strict=False):
@@ -111,22 +123,28 @@ def _paths(first: str, program: Program, place: _Place) -> Iterator[str]:
             return
         is_option = word.text.startswith(("-", "+")) or word.text == "run"
         if not (is_option or _TAKES_VALUE.fullmatch(before)):
-            yield from _values(word, place)
+            yield from _possible_values(word, state)
             return
-    yield from (r.target.text for r in program.command.redirects if r.operator == "<")
+    yield from (
+        redirect.target.text for redirect in program.command.redirects if redirect.operator == "<"
+    )
 
 
-def _values(word: Word, place: _Place) -> list[str]:
+def _possible_values(word: Word, state: _ShellState) -> list[str]:
+    """Returns each text that a word may expand to, going by the variables that are known."""
     values = [""]
     for index, part in enumerate(word.parts):
         options = [part]
-        if index % 2 and (found := re.fullmatch(r"\$\{?(\w+)(?::?-(.*))?\}?", part.rstrip("}"))):
-            options = place.variables.get(found[1]) or [found[2] or part]
+        is_expansion = index % 2 == 1
+        variable = _VARIABLE.fullmatch(part.rstrip("}"))
+        if is_expansion and variable:
+            name, default = variable.groups()
+            options = state.variables.get(name) or [default or part]
         values = [value + option for value in values for option in options]
-        if len(values) > _MOST_VALUES or len(values[0]) > 4096:
+        if len(values) > _MOST_VALUES or len(values[0]) > _LONGEST_VALUE:
             return [word.text]
     return values
 
 
-def _from(place: _Place, path: str) -> PurePosixPath:
-    return place.folder / re.sub(r"^(?:\$PWD|\$\{PWD\}|\$\(pwd\)|`pwd`)(?:/|$)", "", path)
+def _located(state: _ShellState, path: str) -> PurePosixPath:
+    return state.folder / _CURRENT_FOLDER.sub("", path)

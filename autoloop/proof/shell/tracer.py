@@ -1,4 +1,9 @@
-"""Follows each command's exit code through a check, and watches those that would be dropped."""
+"""Follows each command's exit code through a check, and watches those that would be dropped.
+
+The tracer walks the tree from the top, and hands each part the FailureFate that its failure would
+meet. Where that is DROPPED it has the rewrite report the failure. What it can't mend that way it
+notes in the TraceResult, for which the check is refused.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +25,7 @@ from autoloop.core.shell.tree import (
 from autoloop.proof.shell import failure_handling
 from autoloop.proof.shell.dialects import needs_bash
 from autoloop.proof.shell.empty_output import EmptyOutputGuard
-from autoloop.proof.shell.failure_handling import BackgroundCommands, Reactions
+from autoloop.proof.shell.failure_handling import BackgroundCommands, Reactions, programs_in
 from autoloop.proof.shell.programs import DECLARES, JUMPS, SHOWS, Program
 from autoloop.proof.shell.rewrite import ShellRewrite
 
@@ -45,6 +50,8 @@ class FailureFate(Enum):
 
 @dataclass
 class TraceResult:
+    """What the tracer is told of a check, and what it finds there."""
+
     is_output_judged: bool
     is_sh_bash: bool
     can_fail: bool = False
@@ -76,6 +83,7 @@ class Scope:
     depth: int = 0
 
     def set(self, options: list[str]) -> None:
+        """Applies the options of a `set` command."""
         for option, value in zip(options, [*options[1:], ""], strict=False):
             if re.fullmatch(r"[-+][a-zA-Z]+", option):
                 if "e" in option or (option.endswith("o") and value == "errexit"):
@@ -84,8 +92,10 @@ class Scope:
                     self.has_pipefail = option[0] == "-"
 
 
-# Each is weighed against those after it, so the time grows faster than their number.
+# Each command is weighed against those after it, so the time grows faster than their number.
 _MOST_COMMANDS = 300
+# Where Unicode's private use area starts.
+_PRIVATE_CHARACTERS = 0xE000
 
 
 class Tracer:
@@ -95,142 +105,160 @@ class Tracer:
         self.found = found
         # A check of several lines stops once it has failed. That never changes its verdict.
         self.stops_early = "\n" in script.text.strip()
-        every = failure_handling.programs_in(script.body)
+        every = programs_in(script.body)
         if len(every) > _MOST_COMMANDS:
             raise ShellError(f"it has over {_MOST_COMMANDS} commands")
-        self._jobs = BackgroundCommands(script.body)
-        self._traps_exit = any(p.name == "trap" and "exit 0" in p.line for p in every)
-        self._answers = Reactions(script.body, is_output_judged=found.is_output_judged)
-        self._absence = EmptyOutputGuard(rewrite, self._answers, found.is_output_judged)
+        self._background = BackgroundCommands(script.body)
+        self._traps_exit = any(
+            program.name == "trap" and "exit 0" in program.line for program in every
+        )
+        self._reactions = Reactions(script.body, is_output_judged=found.is_output_judged)
+        self._empty_output = EmptyOutputGuard(rewrite, self._reactions, found.is_output_judged)
         self._called: set[tuple[int, FailureFate]] = set()
 
     def trace(self, fate: FailureFate, scope: Scope) -> None:
         self._body(self.script.body, fate.inside if self._traps_exit else fate, scope)
 
     def _body(self, body: Body, last: FailureFate, outer: Scope) -> None:
+        """Traces statements in order. `last` is the fate of the one that ends the body."""
         scope = replace(outer, depth=outer.depth + 1)
         if scope.depth > 2 * DEEPEST:
             raise ShellError("it is nested too deeply")
-        working = [
-            i
-            for i, s in enumerate(body)
-            if any(p.is_work for p in failure_handling.programs_in([s]))
-        ]
-        has_saved = False
+        last_work = max(
+            (index for index, statement in enumerate(body) if _works(statement)), default=0
+        )
+        has_saved_status = False
         for index, statement in enumerate(body):
             later = body[index + 1 :]
-            program = failure_handling.sole(statement)
-            scope.goes_on = outer.goes_on or (bool(working) and index < working[-1])
-            use = self._answers.status_use(statement, later)
-            fate = last
-            if use:
+            scope.goes_on = outer.goes_on or index < last_work
+            status_use = self._reactions.status_use(statement, later)
+            if status_use:
                 fate = FailureFate.EXCUSED if last is FailureFate.EXCUSED else FailureFate.TESTED
-            elif later:
-                # After `set +e` or `rc=$?` the check means to go on, but a suite still counts.
-                goes_on = scope.is_lenient or has_saved
-                is_excused = self._is_excused(statement, later) or (
-                    goes_on
-                    and not self._answers.suite_in(failure_handling.programs_in([statement]))
-                )
-                fate = FailureFate.EXCUSED if is_excused else last.inside
-            has_saved |= bool(use) and failure_handling.exits_with_variable(later)
+                has_saved_status |= failure_handling.exits_with_variable(later)
+            elif not later:
+                fate = last
+            elif self._is_excused(
+                statement, later, is_lenient=scope.is_lenient or has_saved_status
+            ):
+                fate = FailureFate.EXCUSED
+            else:
+                fate = last.inside
+
             if statement.ending == "&":
-                self._job(statement, last, scope)
+                self._background_statement(statement, last, scope)
             else:
                 if self.stops_early and fate is FailureFate.DROPPED:
                     self.rewrite.stop_after(statement)
-                own = replace(scope, has_pipefail=True) if use == "PIPESTATUS" else scope
+                own = replace(scope, has_pipefail=True) if status_use == "PIPESTATUS" else scope
                 self._statement(statement, fate, own)
+
+            program = failure_handling.sole(statement)
             if program and program.name == "set":
                 scope.set(program.arguments)
             elif program and program.name in ("exit", "return") and later:
                 self._body(later[:1], FailureFate.EXCUSED, replace(scope, can_exit=False))
                 return
 
-    def _is_excused(self, statement: Statement, later: Body) -> bool:
-        """Where the output is judged, `count; true` says that only the output is."""
+    def _is_excused(self, statement: Statement, later: Body, *, is_lenient: bool) -> bool:
+        """Whether the check means to go on if this statement fails."""
+        # Where the output is judged, `count; true` says that only the output is.
         following = failure_handling.sole(later[0])
         says_so = following and following.line in ("true", ":", "exit 0")
-        return self.found.is_output_judged and bool(says_so) and statement.ending != "&"
+        if says_so and self.found.is_output_judged and statement.ending != "&":
+            return True
+        # After `set +e` or `rc=$?` the check means to go on, but a suite still counts.
+        return is_lenient and not self._reactions.suite_in(programs_in([statement]))
 
-    def _job(self, statement: Statement, last: FailureFate, scope: Scope) -> None:
-        """A job counts if the check waits for it. Otherwise it has to be a server or the like."""
-        is_awaited = self._jobs.is_awaited(statement)
+    def _background_statement(self, statement: Statement, last: FailureFate, scope: Scope) -> None:
+        """Traces a statement that ends in `&`.
+
+        It counts if the check waits for it. Otherwise it has to be a server or the like.
+        """
+        is_awaited = self._background.is_awaited(statement)
         counts = is_awaited and last is not FailureFate.EXCUSED
-        if counts and (self._jobs.has_kill or self._jobs.has_vague_wait):
+        if counts and (self._background.has_kill or self._background.has_vague_wait):
             self.rewrite.watch_apart(statement)
             self._statement(statement, FailureFate.KEPT, scope)
             return
         fate = FailureFate.TESTED if counts else FailureFate.EXCUSED
         self._statement(statement, fate, replace(scope, can_exit=False))
-        if not is_awaited and (suite := self._suite_left_running(statement)):
+        suite = None if is_awaited else self._suite_left_running(statement)
+        if suite:
             self.found.abandoned = suite.line
 
-    def _suite_left_running(self, job: Statement) -> Program | None:
-        work = [p for p in failure_handling.programs_in([job]) if p.is_work and p.name not in SHOWS]
-        # In `make && ./server &` the build is part of starting the server.
-        work = [p for p in work if (p is work[-1] or p.purpose != "build") and not p.is_server]
+    def _suite_left_running(self, statement: Statement) -> Program | None:
+        """Returns a suite in a background statement that nothing waits for."""
+        programs = programs_in([statement])
+        work = [program for program in programs if program.is_work and program.name not in SHOWS]
         # `|| true` or a `kill` is the person's word that it is a server, unless it says otherwise.
-        handler = failure_handling.programs(*failure_handling.outcomes(job.pipelines)[1])
-        is_dismissed = failure_handling.waives(handler) or self._jobs.is_stopped(job)
-        suites = (self._answers.suite_in([program]) for program in work)
-        return next((s for s in suites if s and (s.purpose or not is_dismissed)), None)
+        _, handler = failure_handling.outcomes(statement.pipelines)
+        is_waived = failure_handling.waives(failure_handling.programs(*handler))
+        is_dismissed = is_waived or self._background.is_stopped(statement)
+        for program in work:
+            # In `make && ./server &` the build is part of starting the server.
+            if program.is_server or (program.purpose == "build" and program is not work[-1]):
+                continue
+            suite = self._reactions.suite_in([program])
+            if suite and (suite.purpose or not is_dismissed):
+                return suite
+        return None
 
     def _demand_answer(
         self, tried: list[Program], on_failure: list[Program], on_success: list[Program]
     ) -> None:
-        """For a failure that the check looks at, and that the shell then forgets."""
-        suite = self._answers.suite_in(tried)
+        """Notes a suite as hidden if the check looks at its failure and then does nothing."""
+        suite = self._reactions.suite_in(tried)
         if suite and not (
             failure_handling.waives(on_failure)
-            or self._answers.is_answered(suite, on_failure, on_success)
+            or self._reactions.is_answered(suite, on_failure, on_success)
         ):
             self.found.hidden = suite.line
 
     def _statement(self, statement: Statement, fate: FailureFate, scope: Scope) -> None:
         pipelines = statement.pipelines
         if fate is not FailureFate.EXCUSED:
-            self._absence.guard_list(pipelines, goes_on=scope.goes_on)
-        if fate is FailureFate.DROPPED and self._stands_or_falls(pipelines, scope):
+            self._empty_output.guard_list(pipelines, goes_on=scope.goes_on)
+        if fate is FailureFate.DROPPED and self._fails_as_a_whole(pipelines, scope):
             self.rewrite.watch(statement)
             fate = FailureFate.KEPT
         for index, pipeline in enumerate(pipelines):
-            rest = pipelines[index + 1 :]
-            on_success, handler = failure_handling.outcomes(rest)
-            own = fate
-            before = failure_handling.programs(pipelines[index - 1]) if index else []
-            if fate is FailureFate.EXCUSED:
-                pass
-            elif handler:
-                actions = failure_handling.handling(handler)
-                is_noted = any(not action.name for action in actions)
-                own = (
-                    FailureFate.EXCUSED
-                    if failure_handling.only_reports(actions) and not is_noted
-                    else FailureFate.TESTED
-                )
-                then = failure_handling.programs(*on_success)
-                self._demand_answer(failure_handling.programs(pipeline), actions, then)
-            elif fate is FailureFate.DROPPED and failure_handling.is_condition(
-                pipelines[: index + 1], rest, scope.goes_on
-            ):
-                is_way_out = any(
-                    p.line in ("exit 0", "break") for p in failure_handling.programs(*rest)
-                )
-                own = FailureFate.TESTED if is_way_out else FailureFate.EXCUSED
-                # In `pytest || [ $? -eq 5 ] && exit 0` a no is the suite's failure.
-                is_handler = pipeline.operator == "||"
-                if is_handler or not Program(pipeline.stages[-1]).is_question:
-                    tried = [*(before if is_handler else []), *failure_handling.programs(pipeline)]
-                    self._demand_answer(tried, [], failure_handling.programs(*rest))
-            if pipeline.operator == "||":
-                is_unreached = index == 1 and all(p.only_prints for p in before)
-                is_report = failure_handling.only_reports(failure_handling.programs(pipeline))
-                if is_unreached or (is_report and not all(p.is_question for p in before)):
-                    own = FailureFate.EXCUSED
+            own = self._fate_in_list(pipelines, index, fate, scope)
+            if _is_idle_handler(pipelines, index):
+                own = FailureFate.EXCUSED
             self._pipeline(pipeline, own, scope)
 
-    def _stands_or_falls(self, pipelines: list[Pipeline], scope: Scope) -> bool:
+    def _fate_in_list(
+        self, pipelines: list[Pipeline], index: int, fate: FailureFate, scope: Scope
+    ) -> FailureFate:
+        """Returns the fate of one pipeline in `a && b || c`, given the fate of the whole list."""
+        if fate is FailureFate.EXCUSED:
+            return fate
+        pipeline = pipelines[index]
+        rest = pipelines[index + 1 :]
+        tried = failure_handling.programs(pipeline)
+        on_success, handler = failure_handling.outcomes(rest)
+        then = failure_handling.programs(*on_success)
+        if handler:
+            actions = failure_handling.handling(handler)
+            self._demand_answer(tried, on_failure=actions, on_success=then)
+            sets_variable = any(not action.name for action in actions)
+            if failure_handling.only_reports(actions) and not sets_variable:
+                return FailureFate.EXCUSED
+            return FailureFate.TESTED
+        if fate is not FailureFate.DROPPED:
+            return fate
+        if not failure_handling.is_condition(pipelines[: index + 1], rest, scope.goes_on):
+            return fate
+        if pipeline.operator == "||":
+            # In `pytest || [ $? -eq 5 ] && exit 0` a no is the suite's failure.
+            before = failure_handling.programs(pipelines[index - 1])
+            self._demand_answer([*before, *tried], on_failure=[], on_success=then)
+        elif not Program(pipeline.stages[-1]).is_question:
+            self._demand_answer(tried, on_failure=[], on_success=then)
+        is_way_out = any(program.line in ("exit 0", "break") for program in then)
+        return FailureFate.TESTED if is_way_out else FailureFate.EXCUSED
+
+    def _fails_as_a_whole(self, pipelines: list[Pipeline], scope: Scope) -> bool:
         """Whether this is `a && b` that fails as a whole, even if `a` alone would be a mere try."""
         rest = pipelines[1:]
         if not rest or any(
@@ -239,7 +267,7 @@ class Tracer:
             for index, later in enumerate(rest, 1)
         ):
             return False
-        return any(p.is_work for p in failure_handling.programs(*rest))
+        return any(program.is_work for program in failure_handling.programs(*rest))
 
     def _pipeline(self, pipeline: Pipeline, fate: FailureFate, scope: Scope) -> None:
         stages = pipeline.stages
@@ -251,19 +279,23 @@ class Tracer:
         if len(stages) == 1:
             self._command(stages[0], fate, scope)
             return
-        pipe = failure_handling.read_pipe(stages, is_captured=scope.is_captured)
         end = Program(stages[-1])
         if fate is FailureFate.DROPPED:
             # `lsof -t | xargs kill` is as much a try as `kill` is.
             tidies_up = end.name == "xargs" and {"kill", "rm"} & {*end.arguments}
-            if tidies_up or self._may_fail(end, scope):
+            if tidies_up or self._is_failure_no_news(end, scope):
                 fate = FailureFate.EXCUSED if end.name == "xargs" else FailureFate.TESTED
             else:
                 self.rewrite.watch(pipeline)
                 fate = FailureFate.KEPT
-        counts = fate is not FailureFate.EXCUSED and not self.found.is_output_judged
         if fate is FailureFate.KEPT and end.needs_bad_news and Program(stages[0]).may_be_suite:
             self.found.inverted = Program(stages[0]).line
+        self._stages(stages, fate, scope)
+
+    def _stages(self, stages: list[ShellCommand], fate: FailureFate, scope: Scope) -> None:
+        """Traces the stages of a pipe, and watches those whose failure the last would hide."""
+        pipe = failure_handling.read_pipe(stages, is_captured=scope.is_captured)
+        counts = fate is not FailureFate.EXCUSED and not self.found.is_output_judged
         for stage in stages:
             own = FailureFate.EXCUSED
             if stage is stages[-1]:
@@ -273,22 +305,23 @@ class Tracer:
             elif counts and any(stage is counted for counted in pipe.counted):
                 own = FailureFate.KEPT
                 self.rewrite.watch_apart(stage, may_be_cut_off=not pipe.drained)
-            if counts and not scope.has_pipefail and any(stage is each for each in pipe.drained):
+            is_drained = any(stage is drained for drained in pipe.drained)
+            if counts and is_drained and not scope.has_pipefail:
                 self.rewrite.drain(stage)
             self._command(stage, own, replace(scope, can_exit=own is not FailureFate.EXCUSED))
 
-    def _may_fail(self, program: Program, scope: Scope) -> bool:
+    def _is_failure_no_news(self, program: Program, scope: Scope) -> bool:
         """Whether a failure of this command is no news, though nothing handles it."""
         if program.name in scope.functions:
             return False
         if program.is_question:
             is_listing = scope.is_captured or self.found.is_output_judged
             return is_listing or (program.name == "((" and program.is_best_effort)
-        return program.is_best_effort or (program.name == "wait" and self._jobs.has_kill)
+        return program.is_best_effort or (program.name == "wait" and self._background.has_kill)
 
     def _command(self, command: ShellCommand, fate: FailureFate, scope: Scope) -> None:
         if not command.kind:
-            self._simple(Program(command), fate, scope)
+            self._program(Program(command), fate, scope)
             return
         for body in command.substitutions:
             self._body(body, FailureFate.EXCUSED, replace(scope, can_exit=False))
@@ -307,47 +340,47 @@ class Tracer:
 
     def _branches(self, command: ShellCommand, fate: FailureFate, scope: Scope) -> None:
         for index, condition in enumerate(command.conditions):
-            own = FailureFate.EXCUSED
             if condition and fate is not FailureFate.EXCUSED:
-                first = condition[-1].pipelines[0]
-                is_negated = first.is_negated and len(condition[-1].pipelines) == 1
-                branches = command.bodies[index:]
-                self._absence.guard_if(condition, branches)
-                on_failure = branches[:1] if is_negated else branches[1:]
-                actions = failure_handling.programs_in(*on_failure)
-                if on_failure:
-                    then = failure_handling.programs_in(
-                        *(b for b in branches if b not in on_failure)
-                    )
-                    self._demand_answer(failure_handling.programs_in(condition), actions, then)
-                if any(failure_handling.gives_up(action) or not action.name for action in actions):
-                    own = FailureFate.TESTED
-                    if is_negated:
-                        plain = replace(first, start=first.stages[0].start, is_negated=False)
-                        condition = [*condition[:-1], Statement([plain])]
-                elif not on_failure and self._answers.suite_in(
-                    failure_handling.programs(first)[:1]
-                ):
-                    # `if pytest; then lint; fi` means `pytest && lint`.
-                    must_fail = self._answers.fails_on_success(first, branches[0])
-                    own = FailureFate.EXCUSED if must_fail else FailureFate.DROPPED
-            self._body(condition, own, scope)
+                self._condition(condition, command.bodies[index:], scope)
+            else:
+                self._body(condition, FailureFate.EXCUSED, scope)
         for body in command.bodies:
             self._body(body, fate, scope)
 
+    def _condition(self, condition: Body, branches: list[Body], scope: Scope) -> None:
+        """Traces the condition of an `if`. `branches` are the one it leads to and later ones."""
+        first = condition[-1].pipelines[0]
+        is_negated = first.is_negated and len(condition[-1].pipelines) == 1
+        self._empty_output.guard_if(condition, branches)
+        on_failure = branches[:1] if is_negated else branches[1:]
+        actions = programs_in(*on_failure)
+        if on_failure:
+            on_success = [branch for branch in branches if branch not in on_failure]
+            then = programs_in(*on_success)
+            self._demand_answer(programs_in(condition), actions, then)
+        fate = FailureFate.EXCUSED
+        if any(failure_handling.gives_up(action) or not action.name for action in actions):
+            fate = FailureFate.TESTED
+            if is_negated:
+                plain = replace(first, start=first.stages[0].start, is_negated=False)
+                condition = [*condition[:-1], Statement([plain])]
+        elif not on_failure and self._reactions.suite_in(failure_handling.programs(first)[:1]):
+            # `if pytest; then lint; fi` means `pytest && lint`.
+            must_fail = self._reactions.fails_on_success(first, branches[0])
+            fate = FailureFate.EXCUSED if must_fail else FailureFate.DROPPED
+        self._body(condition, fate, scope)
+
     def _loop(self, command: ShellCommand, fate: FailureFate, scope: Scope) -> None:
-        inner = failure_handling.programs_in(*command.bodies[:1])
+        inner = programs_in(*command.bodies[:1])
         for condition in command.conditions:
             self._body(condition, FailureFate.EXCUSED, scope)
             # A loop that waits for something fails by running out of time.
-            self.found.can_fail |= all(
-                p.name != "read" for p in failure_handling.programs_in(condition)
-            )
-            suite = self._answers.suite_in(failure_handling.programs_in(condition))
+            self.found.can_fail |= all(program.name != "read" for program in programs_in(condition))
+            suite = self._reactions.suite_in(programs_in(condition))
             if suite and fate is not FailureFate.EXCUSED and self._may_leave(command, suite, inner):
                 self.found.hidden = suite.line
-        is_retry = any(p.line in ("break", "exit 0") for p in inner)
-        is_lenient = scope.is_lenient and not self._answers.suite_in(inner)
+        is_retry = any(program.line in ("break", "exit 0") for program in inner)
+        is_lenient = scope.is_lenient and not self._reactions.suite_in(inner)
         own = fate if is_retry or is_lenient else fate.inside
         for body in command.bodies:
             self._body(body, own, replace(scope, goes_on=True))
@@ -356,25 +389,20 @@ class Tracer:
         """Whether a loop can end while the suite in its condition fails, and nothing minds."""
         first, *more = loop.conditions[0][-1].pipelines
         waits_for_it = (loop.kind == "until") != first.is_negated
-        if waits_for_it and not more and all(p.name != "break" for p in inner):
+        if waits_for_it and not more and all(program.name != "break" for program in inner):
             return False
         return not (
             any(map(failure_handling.gives_up, inner))
-            or self._answers.is_answered_after(suite, loop.end)
+            or self._reactions.is_answered_after(suite, loop.end)
         )
 
-    def _simple(self, program: Program, fate: FailureFate, scope: Scope) -> None:
+    def _program(self, program: Program, fate: FailureFate, scope: Scope) -> None:
         command = program.command
         name = program.name
-        if fate is FailureFate.DROPPED and self._may_fail(program, scope):
+        if fate is FailureFate.DROPPED and self._is_failure_no_news(program, scope):
             fate = FailureFate.EXCUSED
         self._substitutions(program, fate, scope)
-        opens_file = any(
-            not (r.operator.endswith("&") or r.target.text.lower() in ("/dev/null", "nul"))
-            for r in command.redirects
-        )
-        is_sure = not opens_file and (program.only_prints or name in ("", "set", *DECLARES))
-        if fate is FailureFate.DROPPED and not is_sure and name not in JUMPS:
+        if fate is FailureFate.DROPPED and not _never_fails(program) and name not in JUMPS:
             self.rewrite.watch(command)
             fate = FailureFate.KEPT
         body = scope.functions.get(name)
@@ -389,22 +417,29 @@ class Tracer:
         elif name in ("exit", "return"):
             counts = scope.can_exit if name == "exit" else fate is not FailureFate.EXCUSED
             self.found.can_fail |= counts and failure_handling.gives_up(program)
-        elif not (program.code and self._nested(program, program.code, fate, scope)):
+        elif not (program.code and self._nested_shell(program, program.code, fate, scope)):
             if program.is_work:
                 self.found.work = self.found.work or program.line
                 self.found.can_fail |= fate is FailureFate.KEPT
             # `${name:?}` ends the shell, and a trap may.
             ends = name == "trap" and re.search(r"exit(?! 0)", program.line)
-            self.found.can_fail |= bool(ends) or any(":?" in w.text for w in command.all_words)
+            self.found.can_fail |= bool(ends) or any(
+                ":?" in word.text for word in command.all_words
+            )
 
     def _substitutions(self, program: Program, fate: FailureFate, scope: Scope) -> None:
-        """They count where their output is only kept or shown, not where it is an argument."""
+        """Traces each `$(…)` of a program.
+
+        One counts where its output is only kept or shown, and not where it is an argument.
+        """
         bodies = [body for body in program.command.substitutions if body]
         is_shown = program.only_prints or program.name in ("cat", *DECLARES)
         for body in bodies:
             own = FailureFate.EXCUSED
-            inner = failure_handling.programs_in(body)
-            is_remark = all(not p.is_work or p.is_question or p.name == "git" for p in inner)
+            inner = programs_in(body)
+            is_remark = all(
+                not step.is_work or step.is_question or step.name == "git" for step in inner
+            )
             if not program.name:
                 own = fate if body is bodies[-1] else fate.inside
             elif is_shown and not (is_remark or self.found.is_output_judged):
@@ -414,11 +449,14 @@ class Tracer:
             captured = replace(scope, is_captured=True, can_exit=own is not FailureFate.EXCUSED)
             self._body(body, own, captured)
 
-    def _nested(self, program: Program, word: Word, fate: FailureFate, scope: Scope) -> bool:
-        """Follows the shell text that a command runs. False if that is only known as it runs."""
-        # What the outer shell fills in is held by a character of no meaning.
-        blank = chr(0xE000 + scope.depth)
-        script = parse(blank.join(word.parts[::2]))
+    def _nested_shell(self, program: Program, word: Word, fate: FailureFate, scope: Scope) -> bool:
+        """Traces the shell text that a command runs, as in `bash -c '…'`.
+
+        Returns False if that text is only known as it runs.
+        """
+        # A character of no meaning holds the place of what the outer shell fills in.
+        placeholder = chr(_PRIVATE_CHARACTERS + scope.depth)
+        script = parse(placeholder.join(word.literals))
         shell = program.shell.text.rpartition("/")[2] if program.shell else ""
         is_plain = shell == "dash" or (shell == "sh" and not self.found.is_sh_bash)
         if is_plain and not program.is_elsewhere:
@@ -426,24 +464,58 @@ class Tracer:
         rewrite = ShellRewrite(script.text, self.rewrite.log, self.rewrite.watched)
         tracer = Tracer(script, rewrite, self.found)
         tracer.stops_early = False
-        has_pipefail = "pipefail" in program.arguments
-        inner = Scope(has_pipefail, can_exit=fate is not FailureFate.EXCUSED, depth=scope.depth + 2)
-        tracer.trace(fate, scope if program.name == "eval" else inner)
-        redirects = program.command.redirects
-        documents = [r for r in redirects if r.target is word and r.operator == "<<"]
-        is_expanded = any(document.is_expanded for document in documents)
-        text = (rewrite.unlogged() if program.is_elsewhere else rewrite).result(
-            is_expanded=is_expanded
+        inner = Scope(
+            has_pipefail="pipefail" in program.arguments,
+            can_exit=fate is not FailureFate.EXCUSED,
+            depth=scope.depth + 2,
         )
-        if program.is_elsewhere and rewrite.is_guarding:
+        tracer.trace(fate, scope if program.name == "eval" else inner)
+
+        documents = [
+            redirect
+            for redirect in program.command.redirects
+            if redirect.target is word and redirect.operator == "<<"
+        ]
+        is_expanded = any(document.is_expanded for document in documents)
+        if program.is_elsewhere:
             # The file of failures is out of its reach, so its own shell has to stop at one.
-            text = f"set -e; (set -o pipefail) 2>/dev/null && set -o pipefail; {text}"
+            text = rewrite.unlogged().result(is_expanded=is_expanded)
+            if rewrite.is_guarding:
+                text = f"set -e; (set -o pipefail) 2>/dev/null && set -o pipefail; {text}"
+        else:
+            text = rewrite.result(is_expanded=is_expanded)
         if text == script.text:
             return bool(script.body)
-        if documents:
-            self.rewrite.replace(word, text)
-            return True
-        filled = [f'"{part}"' if part[:2] != "$'" else part for part in word.parts[1::2]]
-        pieces = zip(text.split(blank), [*filled, ""], strict=True)
-        self.rewrite.replace(word, "".join(shlex.quote(piece) + after for piece, after in pieces))
+        self.rewrite.replace(word, text if documents else _quoted(text, word, placeholder))
         return True
+
+
+def _quoted(text: str, word: Word, placeholder: str) -> str:
+    """Quotes shell text as one word, with the old word's expansions back in their places."""
+    expansions = [part if part.startswith("$'") else f'"{part}"' for part in word.expansions]
+    pieces = zip(text.split(placeholder), [*expansions, ""], strict=True)
+    return "".join(shlex.quote(literal) + expansion for literal, expansion in pieces)
+
+
+def _works(statement: Statement) -> bool:
+    return any(program.is_work for program in programs_in([statement]))
+
+
+def _is_idle_handler(pipelines: list[Pipeline], index: int) -> bool:
+    """Whether a pipeline follows `||`, and is never reached or only reports the failure."""
+    if pipelines[index].operator != "||":
+        return False
+    before = failure_handling.programs(pipelines[index - 1])
+    if index == 1 and all(program.only_prints for program in before):
+        return True
+    is_report = failure_handling.only_reports(failure_handling.programs(pipelines[index]))
+    return is_report and not all(program.is_question for program in before)
+
+
+def _never_fails(program: Program) -> bool:
+    """Whether it only prints or sets something, and opens no file to do so."""
+    for redirect in program.command.redirects:
+        is_discarded = redirect.target.text.lower() in ("/dev/null", "nul")
+        if not (redirect.operator.endswith("&") or is_discarded):
+            return False
+    return program.only_prints or program.name in ("", "set", *DECLARES)

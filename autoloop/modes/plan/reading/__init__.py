@@ -1,4 +1,7 @@
-"""Plans as people have them, in markdown or JSON. A command in a plan is only text."""
+"""Reads plans as people have them, in markdown or JSON. A command in a plan is only text.
+
+formats.py picks the reader for a text, and says how to add one.
+"""
 
 from autoloop.modes.plan.reading.formats import (
     MOST_BYTES,

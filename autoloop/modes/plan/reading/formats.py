@@ -1,4 +1,9 @@
-"""Reads a plan of any kind, and ticks a task in it."""
+"""Reads a plan of any format, and ticks a task in it.
+
+To add a format, write a module like json_plan.py whose `read(text)` returns a WrittenPlan, and pick
+it in `_read_any_format`. Naming, ordering, ticking and undoing an agent's edits then work from the
+WrittenTasks that it found.
+"""
 
 from __future__ import annotations
 
@@ -7,9 +12,14 @@ import re
 from autoloop.core.errors import StateFileError
 from autoloop.core.text import one_line
 from autoloop.modes.plan.reading import json_plan, markdown
-from autoloop.modes.plan.reading import written as ordering
 from autoloop.modes.plan.reading.plan import Plan, Task
-from autoloop.modes.plan.reading.written import WrittenPlan, WrittenTask, edited
+from autoloop.modes.plan.reading.written import (
+    WrittenPlan,
+    WrittenTask,
+    edited,
+    in_order,
+    name_tasks,
+)
 
 MOST_TASKS = 5000
 MOST_BYTES = 4 * 1024**2
@@ -23,15 +33,22 @@ _NO_TASK = (
 
 
 def read(text: str) -> Plan:
-    """Raises StateFileError, with the line and the fix."""
+    """Returns the plan in a text, or raises StateFileError with the line and the fix."""
     source = parse(text)
-    tasks = tuple(map(as_task, ordering.in_order(source.entries)))
-    title = one_line(source.title, _TITLE_LENGTH)
-    return Plan(source.kind, title, source.prose, tasks, tuple(source.remarks))
+    return Plan(
+        kind=source.kind,
+        title=one_line(source.title, _TITLE_LENGTH),
+        prose=source.prose,
+        tasks=tuple(map(as_task, in_order(source.entries))),
+        remarks=tuple(source.remarks),
+    )
 
 
 def ticked(text: str, key: str, done: bool = True) -> str:
-    """Only the tick's own bytes differ. None do if the text has no such task."""
+    """Returns the text with a task ticked or unticked, and no other byte changed.
+
+    If the text has no such task, it stays as it is.
+    """
     entry = next((entry for entry in parse(text).entries if entry.key == key), None)
     if not entry or entry.done == done:
         return text
@@ -39,6 +56,7 @@ def ticked(text: str, key: str, done: bool = True) -> str:
 
 
 def looks_like_plan(text: str) -> bool:
+    """Whether a text is a list of open tasks, and not just a task that has a few boxes."""
     try:
         source = parse(text)
     except StateFileError:
@@ -55,14 +73,12 @@ def looks_like_plan(text: str) -> bool:
 
 
 def parse(text: str) -> WrittenPlan:
+    """Returns a plan as it is written, with its tasks named. Raises StateFileError."""
     data = text.encode(errors="replace")
     if len(data) > MOST_BYTES:
         problem = f"the plan passes {MOST_BYTES // 1024**2} MiB here. Split it into several."
         raise StateFileError(data.count(b"\n", 0, MOST_BYTES) + 1, problem)
-    try:
-        source = json_plan.read(text) if json_plan.is_json(text) else markdown.read(text)
-    except RecursionError:
-        raise StateFileError(1, "this JSON is nested too deeply. Flatten it.") from None
+    source = _read_any_format(text)
     if not source.entries and text.lstrip().startswith("```json"):
         raise StateFileError(1, "this JSON is in a code fence. Delete the two ``` lines.")
     if not source.entries:
@@ -70,8 +86,17 @@ def parse(text: str) -> WrittenPlan:
     if len(source.entries) > MOST_TASKS:
         problem = f"the plan passes {MOST_TASKS:,} tasks here. Split it into several."
         raise StateFileError(source.entries[MOST_TASKS].line, problem)
-    ordering.name_tasks(source.entries)
+    name_tasks(source.entries)
     return source
+
+
+def _read_any_format(text: str) -> WrittenPlan:
+    if not json_plan.is_json(text):
+        return markdown.read(text)
+    try:
+        return json_plan.read(text)
+    except RecursionError:
+        raise StateFileError(1, "this JSON is nested too deeply. Flatten it.") from None
 
 
 def as_task(entry: WrittenTask) -> Task:

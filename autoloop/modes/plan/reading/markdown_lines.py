@@ -1,4 +1,4 @@
-"""Markdown line by line: headings, boxes, and what is only quoted.
+"""Scans markdown line by line for headings, boxes, and what is only quoted.
 
 A CommonMark parser gives no offsets, and loses the tasks of a list that a person indented unevenly.
 """
@@ -6,6 +6,7 @@ A CommonMark parser gives no offsets, and loses the tasks of a list that a perso
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from autoloop.core.errors import StateFileError
@@ -18,11 +19,13 @@ _LINE = re.compile(r"([^\r\n]*)(?:\r\n|\r|\n|\Z)")
 _UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\u200b\ufeff]")
 _MARGIN = re.compile(rf"^(?:\s|{_UNSEEN.pattern})+")
 _ITEM = re.compile(rf"{BULLET}\s")
+# A task's box. The groups are what stands between its brackets, and Kiro's star after it.
 _BOX = re.compile(
     rf"(?:{BULLET}\s*|(?=\[[ xX]\]\s))\[(\s?[{TICKS}~/>!?-]\ufe0f?\s?|\s{{0,2}})\](?![(\[:])"
     r"(\\?\*(?=\s))?\s*"
 )
 _HEADING = re.compile(r"(#{1,6})(?:\s+|$)")
+# A line that opens or closes a code block. The groups are the fence and its language.
 _FENCE = re.compile(rf"(?:{BULLET}\s+)?(`{{3,}}(?=[^`]*$)|~{{3,}})\s*(.*)")
 _COMMENT_OR_CODE = re.compile(r"`[^`]*`|<!--")
 _FRONTMATTER_KEY = re.compile(r"[\w-]+:")
@@ -30,11 +33,11 @@ _FRONTMATTER_KEY = re.compile(r"[\w-]+:")
 
 @dataclass(frozen=True)
 class Box:
-    # Of what stands between the brackets.
+    # The span of what stands between the brackets.
     start: int
     end: int
     done: bool
-    # Kiro's star.
+    # Kiro marks an optional task with a star.
     is_optional: bool = False
 
     def set(self, done: bool) -> list[TextEdit]:
@@ -44,17 +47,19 @@ class Box:
 @dataclass
 class MarkdownLine:
     number: int
-    # Without the line's end. `words_at` is past its indentation, and past a box or the #s.
+    # The span leaves out the line's end. `words_at` is past its indentation, and past a box or the
+    # #s.
     start: int
     end: int
     words_at: int
     words: str
     indent: int
-    # In a fence, a comment, a quote or the frontmatter.
+    # It is in a fence, a comment, a quote or the frontmatter.
     is_quoted: bool = False
-    # Within a fence or comment that an earlier line opened.
+    # It is within a fence or a comment that an earlier line opened.
     continues: bool = False
     is_item: bool = False
+    # The level of a heading, or 0.
     level: int = 0
     box: Box | None = None
 
@@ -64,15 +69,8 @@ class MarkdownLine:
 
 
 def scan(text: str) -> list[MarkdownLine]:
-    lines = []
-    for number, found in enumerate(_LINE.finditer(text, int(text.startswith("\ufeff"))), 1):
-        whole = found[1]
-        margin = len(whole) - len(words := _MARGIN.sub("", whole, count=1))
-        start = found.start()
-        indent = len(_UNSEEN.sub("", whole[:margin]).expandtabs(4))
-        lines.append(
-            MarkdownLine(number, start, found.end(1), start + margin, words.rstrip(), indent)
-        )
+    start = 1 if text.startswith("\ufeff") else 0
+    lines = [_line(number, found) for number, found in enumerate(_LINE.finditer(text, start), 1)]
     _mark_frontmatter(lines)
     _mark_fences_and_comments(lines)
     is_in_list = False
@@ -87,31 +85,54 @@ def scan(text: str) -> list[MarkdownLine]:
     return lines
 
 
+def _line(number: int, found: re.Match[str]) -> MarkdownLine:
+    whole = found[1]
+    words = _MARGIN.sub("", whole, count=1)
+    margin = whole[: len(whole) - len(words)]
+    return MarkdownLine(
+        number=number,
+        start=found.start(),
+        end=found.end(1),
+        words_at=found.start() + len(margin),
+        words=words.rstrip(),
+        indent=len(_UNSEEN.sub("", margin).expandtabs(4)),
+    )
+
+
 def _is_indented_code(lines: list[MarkdownLine], line: MarkdownLine) -> bool:
-    """It follows a sentence. Under a heading it is a list that was pasted indented."""
+    """Whether an indented line follows a sentence. Under a heading it is a pasted list."""
     if line.indent < 4 or line.number < 3:
         return False
-    lead, above = lines[line.number - 3 : line.number - 1]
+    above = lines[line.number - 2]
+    lead = lines[line.number - 3]
     if above.is_blank:
         return bool(lead.words) and not lead.level
     return above.is_quoted and above.indent >= 4 and not above.continues
 
 
 def _goes_on(lines: list[MarkdownLine], line: MarkdownLine) -> bool:
+    """Whether a line still belongs to the list above it."""
     return bool(line.indent) or not lines[line.number - 2].is_blank
 
 
 def _classify(line: MarkdownLine) -> None:
-    found = _BOX.match(line.words)
-    if found:
-        start, end = (line.words_at + at for at in found.span(1))
-        line.box = Box(start, end, any(mark in TICKS for mark in found[1]), bool(found[2]))
-    elif line.indent < 4 and (found := _HEADING.match(line.words)):
-        line.level = len(found[1])
-    line.is_item = bool(line.box or _ITEM.match(line.words))
-    if found:
-        line.words_at += found.end()
-        line.words = line.words[found.end() :]
+    """Notes whether a line is a box, a heading or an item, and takes the box or the #s off."""
+    box = _BOX.match(line.words)
+    heading = _HEADING.match(line.words) if line.indent < 4 else None
+    line.is_item = bool(box or _ITEM.match(line.words))
+    if box:
+        line.box = Box(
+            start=line.words_at + box.start(1),
+            end=line.words_at + box.end(1),
+            done=any(mark in TICKS for mark in box[1]),
+            is_optional=bool(box[2]),
+        )
+    elif heading:
+        line.level = len(heading[1])
+    prefix = box or heading
+    if prefix:
+        line.words_at += prefix.end()
+        line.words = line.words[prefix.end() :]
 
 
 def _mark_frontmatter(lines: list[MarkdownLine]) -> None:
@@ -122,40 +143,60 @@ def _mark_frontmatter(lines: list[MarkdownLine]) -> None:
 
 
 def _mark_fences_and_comments(lines: list[MarkdownLine]) -> None:
-    fence = ""
-    depth = 0
-    is_markdown = False
-    opened = 0
-    for line in (line for line in lines if not line.is_quoted):
-        found = _FENCE.fullmatch(line.words)
-        if opened:
+    """Marks code blocks and comments as quoted, and refuses an open one that hides tasks."""
+    rest = (line for line in lines if not line.is_quoted)
+    for line in rest:
+        fence = _FENCE.fullmatch(line.words)
+        if fence:
             line.is_quoted = True
-            line.continues = True
-            if not fence:
-                opened = 0 if "-->" in line.words else opened
-            elif found and line.words.startswith(fence):
-                # Plans quote whole documents, and seldom lengthen the outer fence for that.
-                depth += int(is_markdown and found[1] == fence) if found[2] else -1
-                opened = opened if depth else 0
-        elif found:
-            fence = found[1]
-            depth = 1
-            opened = line.number
-            line.is_quoted = True
-            is_markdown = found[2] in ("md", "markdown")
+            if not _quote_code_block(rest, fence):
+                _refuse_hidden_tasks(lines, line, what="code fence", closer=fence[1])
         elif "<!--" in line.words:
             line.is_quoted = line.words.startswith("<!--")
-            if _opens_comment(line.words):
-                fence = ""
-                opened = line.number
-    if opened and any(_is_like_task(line.words) for line in lines[opened:]):
-        what, end = ("code fence", fence) if fence else ("comment", "-->")
-        problem = f"this {what} is never closed, and hides the tasks below it. Close it with {end}"
-        raise StateFileError(opened, f"{problem} where it ends.")
+            if _opens_comment(line.words) and not _quote_comment(rest):
+                _refuse_hidden_tasks(lines, line, what="comment", closer="-->")
+
+
+def _quote_code_block(rest: Iterator[MarkdownLine], opener: re.Match[str]) -> bool:
+    """Marks the lines up to the end of a code block, and returns whether it has an end."""
+    fence, language = opener.groups()
+    depth = 1
+    for line in rest:
+        line.is_quoted = True
+        line.continues = True
+        found = _FENCE.fullmatch(line.words)
+        if not (found and line.words.startswith(fence)):
+            continue
+        if not found[2]:
+            depth -= 1
+        elif language in ("md", "markdown") and found[1] == fence:
+            # Plans quote whole documents, and seldom lengthen the outer fence for that.
+            depth += 1
+        if depth == 0:
+            return True
+    return False
+
+
+def _quote_comment(rest: Iterator[MarkdownLine]) -> bool:
+    """Marks the lines up to the end of a comment, and returns whether it has an end."""
+    for line in rest:
+        line.is_quoted = True
+        line.continues = True
+        if "-->" in line.words:
+            return True
+    return False
+
+
+def _refuse_hidden_tasks(
+    lines: list[MarkdownLine], opener: MarkdownLine, *, what: str, closer: str
+) -> None:
+    if any(_is_like_task(line.words) for line in lines[opener.number :]):
+        problem = f"this {what} is never closed, and hides the tasks below it."
+        raise StateFileError(opener.number, f"{problem} Close it with {closer} where it ends.")
 
 
 def _opens_comment(words: str) -> bool:
-    starts = [one.end() for one in _COMMENT_OR_CODE.finditer(words) if one[0] == "<!--"]
+    starts = [found.end() for found in _COMMENT_OR_CODE.finditer(words) if found[0] == "<!--"]
     return bool(starts) and "-->" not in words[starts[-1] :]
 
 

@@ -13,12 +13,12 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Task:
-    # The plan's own, such as T012, or else its position.
+    # The plan's own id for the task, such as T012, or else the task's position.
     id: str
     # Its own id, or else a digest of its title. Adding and moving other tasks leaves it as it is.
     key: str
     title: str
-    # With all its details, as the agent is to see it.
+    # The task with all its details, as the agent is to see it.
     text: str
     done: bool
     depends_on: tuple[str, ...]
@@ -39,7 +39,7 @@ class Plan:
     title: str
     # All that belongs to no task.
     prose: str
-    # In the order in which they would run.
+    # The tasks, in the order in which they would run.
     tasks: tuple[Task, ...]
     # What a person might expect to run and will not, each as a sentence.
     remarks: tuple[str, ...] = ()
@@ -48,7 +48,7 @@ class Plan:
         return next((task for task in self.tasks if task.key == key), None)
 
     def ready(self) -> Iterator[Task]:
-        """The open tasks that nothing holds up."""
+        """Yields the open tasks that nothing holds up."""
         undone = {task.id: task for task in self.tasks if not task.done}
         stage = min((task.stage for task in undone.values() if task.blocks), default=None)
         for task in undone.values():
@@ -56,7 +56,7 @@ class Plan:
                 yield task
 
     def side_by_side(self, skipping: Collection[str]) -> Iterator[Task]:
-        """The ready tasks that may run at once. Where there are [P] marks, only a run of those."""
+        """Yields the ready tasks that may run at once. With [P] marks, only a run of those."""
         ready = [task for task in self.ready() if task.key not in skipping]
         has_marks = any(task.is_parallel or task.blocks for task in self.tasks)
         for task in ready:
@@ -70,7 +70,7 @@ class Plan:
         return next((task for task in self.ready() if task.key not in skipped), None)
 
     def waiting_for(self, task: Task, skipping: Collection[str]) -> tuple[Task, ...]:
-        """The skipped tasks that hold it up, directly or not."""
+        """Returns the skipped tasks that hold this one up, directly or not."""
         needed = set(task.depends_on)
         stage = task.stage
         skipped = set(skipping)

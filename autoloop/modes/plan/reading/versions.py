@@ -1,4 +1,8 @@
-"""Tells which task of an edited plan is which of the earlier one."""
+"""Compares two versions of a plan.
+
+`follow` tells which task of an edited plan is which of the earlier one, and `undo_trespass` undoes
+what an agent did to a plan beyond its own task.
+"""
 
 from __future__ import annotations
 
@@ -9,10 +13,16 @@ from difflib import SequenceMatcher
 
 from autoloop.core.errors import StateFileError
 from autoloop.core.text import one_line
-from autoloop.modes.plan.reading import written as ordering
 from autoloop.modes.plan.reading.formats import as_task, parse
 from autoloop.modes.plan.reading.plan import Plan, Task
-from autoloop.modes.plan.reading.written import TextEdit, WrittenPlan, WrittenTask, edited, plain
+from autoloop.modes.plan.reading.written import (
+    TextEdit,
+    WrittenPlan,
+    WrittenTask,
+    edited,
+    in_order,
+    plain,
+)
 
 # How alike two titles must be, from 0 to 1: anywhere, and where one took the other's place.
 _ALIKE = 0.7
@@ -22,15 +32,42 @@ _MOST_COMPARISONS = 2500
 
 
 def follow(old: Plan, new: Plan, key: str) -> Task | None:
-    """The same task after it was reworded, renumbered or moved. None if it was deleted."""
-    earlier, later = (sorted(plan.tasks, key=lambda task: task.line) for plan in (old, new))
+    """Returns a task after it was reworded, renumbered or moved, or None if it was deleted."""
+    earlier = sorted(old.tasks, key=lambda task: task.line)
+    later = sorted(new.tasks, key=lambda task: task.line)
     return _pair_tasks(earlier, later).get(key)
 
 
 def _pair_tasks(
     old: Sequence[Task], new: Sequence[Task], in_place: float = _ALIKE_IN_PLACE
 ) -> dict[str, Task]:
-    """By the old key. Both are in the file's order."""
+    """Returns the new task that each old one has become, by the old key.
+
+    Both lists are in the file's order. `in_place` is how alike two titles must be where one task
+    took the other's place.
+    """
+    found = _pair_by_title_or_key(old, new)
+    taken = {task.key for task in found.values()}
+    free = {task.key: task for task in new if task.key not in taken}
+    lost = [task for task in old if task.key not in found]
+    if len(lost) * len(free) > _MOST_COMPARISONS:
+        return found
+    old_places = _places(old, {key: task.key for key, task in found.items()})
+    new_places = _places(new, {key: key for key in taken})
+    scores = []
+    for task in lost:
+        for other in free.values():
+            is_in_place = old_places[task.key] == new_places[other.key]
+            score = _likeness(task, other)
+            if score >= (in_place if is_in_place else _ALIKE):
+                scores.append((score, task.key, other.key))
+    for _, key, other_key in sorted(scores, reverse=True):
+        if key not in found and other_key in free:
+            found[key] = free.pop(other_key)
+    return found
+
+
+def _pair_by_title_or_key(old: Sequence[Task], new: Sequence[Task]) -> dict[str, Task]:
     found: dict[str, Task] = {}
     free = {task.key: task for task in new}
     # The title outranks the id, since an insertion often renumbers all that follows.
@@ -45,28 +82,14 @@ def _pair_tasks(
         for task in reversed(free.values()):
             waiting.setdefault(sign(task), []).append(task)
         for task in old:
-            if task.key not in found and (same := waiting.get(sign(task))):
+            same = waiting.get(sign(task))
+            if same and task.key not in found:
                 found[task.key] = free.pop(same.pop().key)
-    lost = [task for task in old if task.key not in found]
-    if len(lost) * len(free) > _MOST_COMPARISONS:
-        return found
-    old_places = _places(old, {key: task.key for key, task in found.items()})
-    new_places = _places(new, {task.key: task.key for task in found.values()})
-    scores = []
-    for task in lost:
-        for other in free.values():
-            is_in_place = old_places[task.key] == new_places[other.key]
-            score = _likeness(task, other)
-            if score >= (in_place if is_in_place else _ALIKE):
-                scores.append((score, task.key, other.key))
-    for _, key, other_key in sorted(scores, reverse=True):
-        if key not in found and other_key in free:
-            found[key] = free.pop(other_key)
     return found
 
 
 def _places(tasks: Sequence[Task], known: dict[str, str]) -> dict[str, tuple[str, str]]:
-    """Each task's phase, and the nearest task above it that both plans have."""
+    """Returns each task's phase, and the nearest task above it that both plans have."""
     places = {}
     above = ""
     for task in tasks:
@@ -75,11 +98,12 @@ def _places(tasks: Sequence[Task], known: dict[str, str]) -> dict[str, tuple[str
     return places
 
 
-def _likeness(one: Task, other: Task) -> float:
-    first = plain(one.title)
-    second = plain(other.title)
+def _likeness(earlier: Task, later: Task) -> float:
+    """Returns how alike two tasks are, from 0 to 1."""
+    first = plain(earlier.title)
+    second = plain(later.title)
     score = SequenceMatcher(None, first, second, autojunk=False).ratio()
-    details = [task.text.replace(task.title, "").partition("\n")[2] for task in (one, other)]
+    details = [task.text.replace(task.title, "").partition("\n")[2] for task in (earlier, later)]
     has_same_details = details[0] == details[1] and sum(map(str.isalpha, details[0])) > 30
     shorter, longer = sorted((first, second), key=len)
     is_extended = longer.startswith(shorter) and not longer[len(shorter) :][:1].isalnum()
@@ -87,7 +111,7 @@ def _likeness(one: Task, other: Task) -> float:
 
 
 def undo_trespass(before: str, after: str, key: str) -> tuple[str, tuple[str, ...]]:
-    """`after`, mended, and a phrase such as "ticked task 3" for each thing that was undone.
+    """Returns `after`, mended, and a phrase such as "ticked task 3" for each thing that was undone.
 
     The agent's own task is left open with no phrase: to tick it is no offence, only too early.
     """
@@ -103,20 +127,25 @@ def undo_trespass(before: str, after: str, key: str) -> tuple[str, tuple[str, ..
         return after, ()
     mended = edited(after, edits)
     try:
-        is_mended = not _mending(before, old, mended, _checked(mended), key)[0]
+        remaining, _ = _mending(before, old, mended, _checked(mended), key)
     except StateFileError:
-        is_mended = False
-    return mended if is_mended else before, tuple(phrases)
+        return before, tuple(phrases)
+    if remaining:
+        return before, tuple(phrases)
+    return mended, tuple(phrases)
 
 
 def _checked(text: str) -> WrittenPlan:
-    ordering.in_order((source := parse(text)).entries)
+    """Parses a plan, and raises StateFileError also if its tasks wait for each other."""
+    source = parse(text)
+    in_order(source.entries)
     return source
 
 
 def _mending(
     before: str, old: WrittenPlan, after: str, new: WrittenPlan, key: str
 ) -> tuple[list[TextEdit], list[str]]:
+    """Returns the edits to `after` that undo the trespass, and a phrase for each deed."""
     by_key = {entry.key: entry for entry in new.entries}
     found = _pair_tasks([*map(as_task, old.entries)], [*map(as_task, new.entries)], in_place=0)
     now = {earlier: by_key[task.key] for earlier, task in found.items()}
@@ -126,7 +155,9 @@ def _mending(
         entry = now.get(was.key)
         if not entry:
             phrases.append(f"deleted {_named(was)}")
-        elif deed := _deed(was, entry, is_own=was.key == key, is_json=old.is_json and new.is_json):
+            continue
+        deed = _deed(was, entry, is_own=was.key == key, is_json=old.is_json and new.is_json)
+        if deed:
             edits.append(TextEdit(entry.start, entry.end, before[was.start : was.end]))
             phrases.append(f"{deed} {_named(was)}")
         elif entry.done != was.done:
@@ -144,6 +175,7 @@ def _named(entry: WrittenTask) -> str:
 
 
 def _deed(was: WrittenTask, now: WrittenTask, *, is_own: bool, is_json: bool) -> str:
+    """Returns the verb for what the agent should not have done to a task, if it did."""
     is_kept = (was.own_id, was.title) == (now.own_id, now.title) and was.words <= now.words
     if is_own:
         return "" if is_kept else "reworded"
@@ -152,20 +184,21 @@ def _deed(was: WrittenTask, now: WrittenTask, *, is_own: bool, is_json: bool) ->
     if not is_kept:
         return "reworded"
     if is_json:  # a tool may have written the whole file anew
-        return "" if was.text == now.text or _is_same_json(was.text, now.text) else "changed"
+        return (
+            ""
+            if was.text == now.text or json.loads(was.text) == json.loads(now.text)
+            else "changed"
+        )
     return "" if was.text.split() == now.text.split() else "changed"
-
-
-def _is_same_json(one: str, other: str) -> bool:
-    return bool(json.loads(one) == json.loads(other))
 
 
 def _put_back(
     before: str, old: WrittenPlan, after: str, now: dict[str, WrittenTask]
 ) -> list[TextEdit]:
-    """Each deleted task goes beside a neighbour that is left, in its own phase if it can."""
+    """Returns the edits that put each deleted task beside a neighbour, in its phase if it can."""
     edits = []
     above = None
+    # The deleted tasks since `above`, the last that is left. None stands for the plan's end.
     run = []
     for was in (*old.entries, None):
         if was and was.key not in now:
@@ -186,7 +219,7 @@ def _put_back(
 
 
 def _gap(text: str, source: WrittenPlan, entry: WrittenTask) -> str:
-    """What stands between two tasks."""
+    """Returns the text that stands between two tasks in this plan."""
     lead = text[max(0, entry.start - 80) : entry.start]
     if source.is_json:
         return "," + lead[len(lead.rstrip()) :]

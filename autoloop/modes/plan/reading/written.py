@@ -1,10 +1,14 @@
-"""What a reader finds in a plan's text, with the places that an edit needs."""
+"""A plan as it is written, and how its tasks are named and put in the order in which they run.
+
+The reader of each format returns a WrittenPlan, with the places in the text that an edit needs.
+"""
 
 from __future__ import annotations
 
-from bisect import insort
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from heapq import heapify, heappop, heappush
 from typing import NamedTuple
 
 from autoloop.core.errors import StateFileError
@@ -34,15 +38,16 @@ class WrittenTask:
     line: int
     start: int
     end: int
-    # Those that make it read as done, as untouched, and as open with the least change.
+    # The edits that make it read as done, as untouched, and as open with the least change.
     tick: list[TextEdit]
     untick: list[TextEdit]
     reopen: list[TextEdit]
     # What it asks for, in pieces, without its ticks.
     words: frozenset[str]
-    # Its phase.
+    # The name of its phase.
     group: str = ""
     priority: float = 0
+    # The tasks that it depends on.
     needs: list[str] = field(default_factory=list)
     # Its subtasks' ids, by which others may name it.
     parts: list[str] = field(default_factory=list)
@@ -57,7 +62,7 @@ class WrittenPlan:
     kind: str
     title: str
     prose: str
-    # As they stand in the file.
+    # The tasks, in the order of the file.
     entries: list[WrittenTask]
     remarks: list[str] = field(default_factory=list)
     is_json: bool = False
@@ -66,31 +71,30 @@ class WrittenPlan:
 
 
 def edited(text: str, edits: Iterable[TextEdit]) -> str:
-    """Insertions at one place keep their order."""
+    """Returns the text with these edits made. Insertions at one place keep their order."""
     pieces = []
     at = 0
-    for edit in sorted(edits, key=lambda one: (one.start, one.end)):
+    for edit in sorted(edits, key=lambda edit: (edit.start, edit.end)):
         pieces += [text[at : edit.start], edit.text]
         at = edit.end
     return "".join([*pieces, text[at:]])
 
 
 def plain(text: str) -> str:
+    """Returns text in the form in which it is compared: lower case, with single spaces."""
     return " ".join(text.casefold().split())
 
 
 def name_tasks(entries: list[WrittenTask]) -> None:
-    """Gives each its id and key, and turns what it needs into ids."""
+    """Gives each task its id and key, and turns what it needs into ids."""
     lines: dict[str, int] = {}
     for entry in (entry for entry in entries if entry.own_id):
         if entry.own_id in lines:
             problem = f"the id {entry.own_id} is also on line {lines[entry.own_id]}."
             raise StateFileError(entry.line, f"{problem} Give one of the two another id.")
         lines[entry.own_id] = entry.line
-    titles: dict[str, int] = {}
-    seen: dict[str, int] = {}
-    for words in (plain(entry.title) for entry in entries):
-        titles[words] = titles.get(words, 0) + 1
+    titles = Counter(plain(entry.title) for entry in entries)
+    seen: Counter[str] = Counter()
     for position, entry in enumerate(entries, 1):
         entry.id = entry.own_id or str(position)
         while not entry.own_id and entry.id in lines:
@@ -98,50 +102,54 @@ def name_tasks(entries: list[WrittenTask]) -> None:
         words = plain(entry.title)
         if titles[words] > 1:  # as with a "Run the tests" in each phase
             words += f"\n{entry.group}"
-        seen[words] = seen.get(words, 0) + 1
+        seen[words] += 1
         entry.key = entry.own_id or f"w{digest(printable(f'{words} {seen[words]}'))[:12]}"
-    _resolve(entries)
+    _resolve_needs(entries)
 
 
-def _resolve(entries: list[WrittenTask]) -> None:
+def _resolve_needs(entries: list[WrittenTask]) -> None:
     known = {entry.title: entry.id for entry in entries}
     known |= {part: entry.id for entry in entries for part in entry.parts}
     known |= {entry.id: entry.id for entry in entries}
     for entry in entries:
-        unknown = next((one for one in entry.needs if one not in known), None)
+        unknown = next((need for need in entry.needs if need not in known), None)
         if unknown:
             problem = f"task {entry.id} depends on {one_line(unknown, 60)}, which is no task here."
             raise StateFileError(entry.line, f"{problem} Correct that id, or remove it.")
         own = set(entry.parts)
-        entry.needs = list(dict.fromkeys(known[one] for one in entry.needs if one not in own))
+        entry.needs = list(dict.fromkeys(known[need] for need in entry.needs if need not in own))
 
 
 def in_order(entries: list[WrittenTask]) -> list[WrittenTask]:
-    """At each step, of the tasks that nothing holds up: the first phase, priority and place."""
-    needs = _graph(entries)
-    followers: list[list[int]] = [[] for _ in needs]
-    for at, needed in enumerate(needs):
-        for one in needed:
-            followers[one].append(at)
+    """Returns the tasks in the order in which they would run. Raises StateFileError on a cycle.
+
+    Of the tasks that nothing holds up, the next is the first by phase, priority and place.
+    """
+    needs = _dependency_graph(entries)
     phases = {phase: at for at, phase in enumerate(_phases(entries))}
     ranks = [(phases.get(entry.group, 0), entry.priority) for entry in entries]
+    # The end of a blocking phase is passed as soon as it is reached.
     ranks += [(-1, 0.0)] * (len(needs) - len(entries))
-    order = _sorted(needs, followers, ranks)
+    order = _topological_order(needs, ranks)
     _refuse_cycle(entries, needs, order)
     return [entries[at] for at in order if at < len(entries)]
 
 
 def _phases(entries: list[WrittenTask]) -> list[str]:
-    """Those that outrank priorities. Without priorities, the file's own order says all."""
+    """Returns the phases, which outrank priorities. Without priorities the file's order is all."""
     if len({entry.priority for entry in entries}) < 2:
         return []
     return list(dict.fromkeys(entry.group for entry in entries))
 
 
-def _graph(entries: list[WrittenTask]) -> list[list[int]]:
-    """What each needs. The end of a blocking phase is one more node, which keeps this linear."""
+def _dependency_graph(entries: list[WrittenTask]) -> list[list[int]]:
+    """Returns the nodes that each node needs.
+
+    The tasks are the first nodes. The end of each blocking phase is one more, which keeps the
+    graph's size linear.
+    """
     places = {entry.id: at for at, entry in enumerate(entries)}
-    needs = [[places[one] for one in entry.needs] for entry in entries]
+    needs = [[places[need] for need in entry.needs] for entry in entries]
     needs += ([] for _ in range(entries[-1].stage + 1))
     for at, entry in enumerate(entries):
         if entry.stage:
@@ -153,20 +161,23 @@ def _graph(entries: list[WrittenTask]) -> list[list[int]]:
     return needs
 
 
-def _sorted(
-    needs: list[list[int]], followers: list[list[int]], ranks: list[tuple[int, float]]
-) -> list[int]:
+def _topological_order(needs: list[list[int]], ranks: list[tuple[int, float]]) -> list[int]:
+    """Returns the nodes so that each follows those that it needs. Any in a cycle are left out."""
+    followers: list[list[int]] = [[] for _ in needs]
+    for node, needed in enumerate(needs):
+        for need in needed:
+            followers[need].append(node)
     missing = [len(needed) for needed in needs]
+    free = [(ranks[node], node) for node, count in enumerate(missing) if not count]
+    heapify(free)
     order = []
-    # The next to run is last, where taking it moves no other.
-    keys = [(-phase, -priority, -at) for at, (phase, priority) in enumerate(ranks)]
-    free = sorted(key for key, count in zip(keys, missing, strict=True) if not count)
     while free:
-        order.append(at := -free.pop()[2])
-        for follower in followers[at]:
+        _, node = heappop(free)
+        order.append(node)
+        for follower in followers[node]:
             missing[follower] -= 1
             if not missing[follower]:
-                insort(free, keys[follower])
+                heappush(free, (ranks[follower], follower))
     return order
 
 
@@ -175,12 +186,13 @@ def _refuse_cycle(entries: list[WrittenTask], needs: list[list[int]], order: lis
     if not stuck:
         return
     at = min(stuck)
-    way = dict[int, int]()
+    # Needs are followed until a node comes again. Each is kept with its place on the way.
+    way: dict[int, int] = {}
     while at not in way:
         way[at] = len(way)
-        at = next(one for one in needs[at] if one in stuck)
+        at = next(need for need in needs[at] if need in stuck)
     cycle = list(way)[way[at] :]
-    tasks = [entries[one] for one in cycle if one < len(entries)]
+    tasks = [entries[node] for node in cycle if node < len(entries)]
     chain = one_line(" → ".join(entry.id for entry in (*tasks, tasks[0])), 200)
     fix = "Remove one of these dependencies"
     if len(tasks) < len(cycle):
