@@ -15,7 +15,7 @@ _NEXT_TURN_FACTOR = 1.5
 
 @dataclass(frozen=True)
 class Usage:
-    """No token is in two of the counts."""
+    """What some requests to the model have used. No token is in two of the counts."""
 
     input: int = 0
     output: int = 0
@@ -31,10 +31,13 @@ class Usage:
 
     @classmethod
     def estimate(cls, sent_characters: int, written_characters: int) -> Usage:
-        sent, written = (
-            n // _CHARACTERS_PER_TOKEN + 1 for n in (sent_characters, written_characters)
+        """Returns the usage of one request that came with no token counts."""
+        return cls(
+            input=sent_characters // _CHARACTERS_PER_TOKEN + 1,
+            output=written_characters // _CHARACTERS_PER_TOKEN + 1,
+            requests=1,
+            estimated=1,
         )
-        return cls(sent, written, requests=1, estimated=1)
 
     def __add__(self, other: Usage) -> Usage:
         return Usage(**{name: own + getattr(other, name) for name, own in vars(self).items()})
@@ -43,8 +46,8 @@ class Usage:
         return Usage(**{name: own - getattr(other, name) for name, own in vars(self).items()})
 
     def beyond(self, counted: Usage) -> Usage:
-        """What this adds to an earlier figure for the same request, given as it was streaming."""
-        return Usage(*(max(more, 0) for more in vars(self - counted).values()))
+        """Returns what this adds to an earlier figure for the same request."""
+        return Usage(**{name: max(more, 0) for name, more in vars(self - counted).items()})
 
     @property
     def is_cost_estimated(self) -> bool:
@@ -52,6 +55,7 @@ class Usage:
 
     @property
     def dollars(self) -> str:
+        """The cost, in words for a person."""
         return f"{'about ' if self.is_cost_estimated else ''}{spell_dollars(self.cost)}"
 
     @property
@@ -60,10 +64,12 @@ class Usage:
 
     @property
     def total(self) -> str:
+        """The number of tokens, in words for a person."""
         return f"{'about ' if self.estimated else ''}{self.tokens:,} tokens"
 
     @property
     def breakdown(self) -> str:
+        """The tokens by kind, in words for a person."""
         cache = self.cache_read + self.cache_write
         parts = f"input {self.input:,}, output {self.output:,}, reasoning {self.reasoning:,}"
         guess = "; estimated where the provider reported none" if self.estimated else ""
@@ -83,6 +89,7 @@ class Spent:
         return Spent(**{name: own - getattr(other, name) for name, own in vars(self).items()})
 
 
+# For each limit in Loop: the reason to stop when it is reached, and how an amount is spelt.
 _BUDGETS: dict[str, tuple[Reason, Callable[[float], str]]] = {
     "max_tokens": (Reason.MAX_TOKENS, lambda count: f"{count:,} tokens"),
     "max_cost": (Reason.MAX_COST, spell_dollars),
@@ -91,17 +98,23 @@ _BUDGETS: dict[str, tuple[Reason, Callable[[float], str]]] = {
 
 
 def left(loop: Loop, spent: Spent) -> dict[str, float]:
-    """What remains of each budget that is set."""
+    """Returns what remains of each budget that is set."""
     limits = ((name, getattr(loop, name)) for name in _BUDGETS)
     # Rounded, since ten costs of 0.1 add up to just under 1.
     return {name: round(top - getattr(spent, name), 9) for name, top in limits if top is not None}
 
 
 def used_up(loop: Loop, spent: Spent) -> Reason | None:
-    return next((_BUDGETS[name][0] for name, rest in left(loop, spent).items() if rest <= 0), None)
+    """Returns the reason to stop, if a budget has run out."""
+    for name, rest in left(loop, spent).items():
+        if rest <= 0:
+            reason, _ = _BUDGETS[name]
+            return reason
+    return None
 
 
 def may_be_last_turn(loop: Loop, spent: Spent, last_turn: Spent) -> bool:
+    """Whether the next turn is the last iteration, or is likely to use a budget up."""
     return loop.at_limit or any(
         rest <= getattr(last_turn, name) * _NEXT_TURN_FACTOR
         for name, rest in left(loop, spent).items()

@@ -21,7 +21,7 @@ _IN_QUOTES = "a command that holds : or begins with [ or { in quotes"
 
 
 def read_check(item: object) -> Check:
-    """From a command, or from a mapping in which every value is text or a list of it."""
+    """Reads a command, or a mapping in which every value is text or a list of it."""
     if isinstance(item, str):
         return Check(_text(item, "a command"))
     if not isinstance(item, dict):
@@ -34,9 +34,10 @@ def read_check(item: object) -> Check:
     kinds = [kind for kind in _KINDS if kind in given]
     if len(kinds) != 1:
         raise ValueError("exactly one of command, script and file, after a - of its own")
-    stray = [key for key in given if key not in (kinds[0], *_KINDS[kinds[0]])]
+    kind = kinds[0]
+    stray = [key for key in given if key != kind and key not in _KINDS[kind]]
     if stray:
-        raise ValueError(f"no {stray[0]}: a {kinds[0]} takes {', '.join(_KINDS[kinds[0]])}")
+        raise ValueError(f"no {stray[0]}: a {kind} takes {', '.join(_KINDS[kind])}")
     return Check(**{key: _value(key, value) for key, value in given.items()})
 
 
@@ -45,14 +46,14 @@ def read_pin(item: object) -> str:
 
 
 def as_mapping(check: Check) -> dict[str, Any]:
-    """What `read_check` reads back as this check."""
+    """Returns the mapping that `read_check` reads back as this check."""
     blank = Check()
     return {key: value for key, value in vars(check).items() if value != getattr(blank, key)}
 
 
 def _value(key: str, value: object) -> Any:
     if key == "args":
-        if not (isinstance(value, list) and all(isinstance(v, str) for v in value)):
+        if not (isinstance(value, list) and all(isinstance(argument, str) for argument in value)):
             raise ValueError("args as a list, such as [--strict, out.txt]")
         return tuple(value)
     if not isinstance(value, str):
@@ -61,8 +62,10 @@ def _value(key: str, value: object) -> Any:
         return values.switch(value.strip())
     if key == "folder":
         return _folder(value)
-    if key == "sha256" and not re.fullmatch("[0-9a-f]{64}", value := value.strip().lower()):
-        raise ValueError(f"64 hex digits after sha256, not {one_line(value, 20) or 'none'}")
+    if key == "sha256":
+        value = value.strip().lower()
+        if not re.fullmatch("[0-9a-f]{64}", value):
+            raise ValueError(f"64 hex digits after sha256, not {one_line(value, 20) or 'none'}")
     if key == "contains" and not value:
         raise ValueError("the text to look for after contains")
     return _text(value, f"a value after {key}") if key in _KINDS else value

@@ -17,29 +17,33 @@ _HEADING = re.compile(
     r" {0,3}(?:#+ +)?[*_]*(?:\w+ )?commit message[*_]*(?::[*_]*\s*(?P<message>.*)|\s*)", re.I
 )
 _FENCE = re.compile(r" {0,3}(`{3,}|~{3,})")
+# Another heading, a rule, a bold line or the promise.
 _END_OF_SECTION = re.compile(r"#+ |-{3,}\s*$|\*\*[^*]+\*\*:?\s*$|.*<promise>", re.I)
 _ANY_TRAILER = re.compile(r"(?:[\w-]+|BREAKING CHANGE): \S")
 
 
 def in_reply(text: str) -> str:
-    """What stands under the reply's last "Commit Message" heading outside code, if it has one."""
+    """Returns what stands under the reply's last "Commit Message" heading outside code."""
     if "commit message" not in text.lower():
         return ""
     lines = unix_lines(text).split("\n")
     message = ""
     fence = ""
     for number, line in enumerate(lines):
+        opening = _FENCE.match(line)
+        heading = _HEADING.fullmatch(line)
         if fence:
-            fence = "" if _closes(line, fence) else fence
-        elif opening := _FENCE.match(line):
+            if _closes(line, fence):
+                fence = ""
+        elif opening:
             fence = opening[1]
-        elif heading := _HEADING.fullmatch(line):
+        elif heading:
             message = _unquoted(heading["message"] or "") or _section(lines[number + 1 :])
     return _cleaned(message)
 
 
 def _section(lines: Sequence[str]) -> str:
-    """The code block that it opens with, or else all of its text."""
+    """Returns the code block that a section opens with, or else all of its text."""
     body = "\n".join(lines).strip("\n ").split("\n")
     taken = []
     opening = _FENCE.match(body[0])
@@ -61,18 +65,19 @@ def _closes(line: str, fence: str) -> bool:
 
 
 def _unquoted(line: str) -> str:
-    """A subject that the agent has set off as an item, as code or in quotes."""
+    """Returns a subject without the dash, backticks or quotes that set it off."""
     line = line.strip().removeprefix("- ").removeprefix("> ")
     quoted = re.fullmatch(r'`([^`]+)`|"([^"]+)"|\*\*([^*]+)\*\*', line)
     return quoted[quoted.lastindex or 0] if quoted else line
 
 
 def _cleaned(message: str) -> str:
-    """Without a trailer of autoloop's, which would pass the commit off as another task's."""
+    """Tidies a message, and drops our trailer, which would pass it off as another task's."""
     lines = printable(message).split("\n")
     own = [line.rstrip() for line in lines if not line.lstrip().startswith(f"{TRAILER}:")]
     subject, _, body = "\n".join(own).strip().partition("\n")
-    return clip(f"{subject}\n\n{body.strip(chr(10))}".strip(), _MOST_CHARACTERS)
+    body = body.strip("\n")
+    return clip(f"{subject}\n\n{body}".strip(), _MOST_CHARACTERS)
 
 
 def from_title(title: str, body: str) -> str:
@@ -85,11 +90,12 @@ def with_paragraph(message: str, paragraph: str) -> str:
 
 
 def trailer(mark: str) -> str:
+    """Returns the line by which autoloop finds an attempt's commit again."""
     return f"{TRAILER}: {one_line(mark, 1000)}"
 
 
 def with_trailer(message: str, mark: str) -> str:
-    """git reads only the last paragraph for trailers, so ours joins any that are there."""
+    """Adds our trailer. It joins any others, as git reads only the last paragraph for them."""
     message = printable(message).strip() or "Finish a task"
     _, *body = message.split("\n\n")
     has_trailers = body and all(map(_ANY_TRAILER.match, body[-1].split("\n")))

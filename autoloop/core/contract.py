@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+# Each label that a task may use, with the name of its term.
 _TERMS = {
     "outcome": "Outcome",
     "verify": "Verify",
@@ -16,7 +17,8 @@ _TERMS = {
     "boundaries": "Scope",
     "stop when": "Stop when",
 }
-# Also as a list item, or in bold. `scope::name` and `verify://` are other things.
+# A line such as "Verify: ...", also as a list item or in bold. The groups are the bold marker, the
+# label and the rest. `scope::name` and `verify://` are other things.
 _TERM = re.compile(
     rf" {{0,3}}(?:[-*+] )?(\*\*|__)?({'|'.join(_TERMS)})(?:\1:|:\1|:)(?![:/])(.*)", re.I | re.A
 )
@@ -26,6 +28,8 @@ _ITEM = re.compile(r"(?:[-*+]|\d{1,3}[.)]) ")
 
 @dataclass(frozen=True)
 class Contract:
+    """The terms that a task states, each as its name and its text."""
+
     terms: tuple[tuple[str, str], ...]
 
     def __str__(self) -> str:
@@ -33,28 +37,40 @@ class Contract:
 
 
 def contract_of(task: str) -> Contract:
+    """Collects the terms in a task, apart from those in code blocks."""
     lines = task.split("\n")
     terms: list[tuple[str, str]] = []
     at = 0
     fence = ""
     while at < len(lines):
-        line = lines[at]
-        end = at + 1
-        mark = _FENCE.match(line)
-        if mark:
-            closes = mark[1].startswith(fence) and not mark[2].strip()
-            fence = mark[1] if not fence else "" if closes else fence
-        term = None if fence else _TERM.match(line)
-        while term and end < len(lines) and _goes_on(lines[end], is_heading=not term[3].strip()):
-            end += 1
-        if term and (text := "\n".join([f" {term[3].strip()}".rstrip(), *lines[at + 1 : end]])):
+        fence = _fence_after(lines[at], fence)
+        term = None if fence else _TERM.match(lines[at])
+        at += 1
+        if not term:
+            continue
+        rest = term[3].strip()
+        text = f" {rest}" if rest else ""
+        while at < len(lines) and _goes_on(lines[at], is_heading=not rest):
+            text += f"\n{lines[at]}"
+            at += 1
+        if text:
             terms.append((_TERMS[term[2].lower()], text))
-        at = end
     return Contract(tuple(terms))
 
 
+def _fence_after(line: str, fence: str) -> str:
+    """Returns the code fence that is open after the line, given the one that was open before."""
+    mark = _FENCE.match(line)
+    if not mark:
+        return fence
+    if not fence:
+        return mark[1]
+    closes = mark[1].startswith(fence) and not mark[2].strip()
+    return "" if closes else fence
+
+
 def _goes_on(line: str, *, is_heading: bool) -> bool:
-    """An indented line belongs to the term above it, and so does a list under a bare label."""
+    """Whether a line belongs to the term above: indented, or a list under a bare label."""
     if not line.strip() or _TERM.match(line) or _FENCE.match(line):
         return False
     return line[0] in " \t" or bool(is_heading and _ITEM.match(line))

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class PermissionPrompt:
+    """A request for permission, or a question, on which the agent is waiting."""
+
     id: str
     session: str
     # What the person would be shown, such as `shell npm install`.
@@ -31,6 +33,8 @@ class Refusal:
 
 @dataclass(frozen=True)
 class Answer:
+    """What autoloop says to a prompt in the person's place."""
+
     approves: bool
     # For the agent, with a refusal.
     feedback: str = ""
@@ -47,11 +51,14 @@ _REFUSE = (
 
 
 def answer(prompt: PermissionPrompt, mode: str, *, planning: bool) -> Answer | None:
-    """None leaves the prompt to the person. What a deny rule covers never gets here."""
+    """Returns the answer that `--permissions` gives, or None to leave it to the person.
+
+    What a deny rule of the host's covers never gets here.
+    """
     if mode == "ask" or not prompt.can_be_answered:
         return None
     if prompt.is_question:
-        return Answer(False, _DECLINE)
+        return Answer(approves=False, feedback=_DECLINE)
     if mode == "allow" and not planning and not prompt.is_off_limits:
-        return Answer(True)
-    return Answer(False, _REFUSE)
+        return Answer(approves=True)
+    return Answer(approves=False, feedback=_REFUSE)

@@ -12,16 +12,91 @@ from typing import TYPE_CHECKING
 from autoloop.core.text import one_line, unix_lines
 
 MAX_ITEM_LENGTH = 500
+# The depth of a line that is no heading: deeper than markdown's six levels.
 _NO_HEADING = 7
 
 
+# Stands for `<` inside inline code, so that no tag is seen there and list items keep their code.
+_MASK = "\ue000"
+# The start or the end of an HTML comment, or of an element that is not the agent's own voice.
+_ASIDE = re.compile(r"<!--|-->|</?(think|thinking|reasoning|pre|code|blockquote)\b[^<>\n]*>", re.I)
+# Thinking in tags, at the very start of a reply.
+_OPENING_THOUGHT = re.compile(r"\s*<(think|thinking|reasoning)>.*?(?<![` ])</\1>", re.I | re.S)
+# A reply with none of these words has no promise and no list, and is not parsed.
+_WORTH_PARSING = re.compile(
+    r"promise|status|complete|done|next|remain|to ?do|left out|assum|later", re.I
+)
+# Words that say that the agent waits for something other than the person.
+_WAITING = re.compile(
+    r"\b(?:wait(?:ing)? (?:for|on|until) (?!you)|still (?:running|building)"
+    r"|running in the background)",
+    re.I,
+)
+# Words in a promise tag that show that it is not meant as a claim.
+_NO_CLAIM = re.compile(r"\b(?:blocked|not|incomplete|progress|continue)\b|NOT_|_PROGRESS", re.I)
+# A promise tag with any words in it, and then one with the words that count.
+_ANY_TAG = re.compile(r"<promise>((?:(?!</?promise>).){0,400})</promise>", re.I | re.S)
+_TAG = re.compile(r"<promise>\s*(done|blocked)\s*</promise>", re.I)
+# Emphasis, a full stop or an emoji may stand round the tag; words, quotes and markup may not.
+_DECORATION = r"""[^\w"'`“”‘’«»<>|~()\[\]?:,;\\/=-]"""
+_AFTER_TAG = re.compile(rf"(?:{_DECORATION}|_)*")
+# The end of a sentence, but not the dot of "e.g.", "i.e." or "...".
+_SENTENCE_END = re.compile(r"""(?<!\be\.g)(?<!\bi\.e)(?<!\.\.)[.!?。！？][*_)"”'’]*""")
+# A line such as "Status: complete". The group is set for "Status: in progress".
+_STATUS = re.compile(
+    r"^[^\w\n]*status[*_ ]*:[*_` ]*(?:(in[_ -]?progress)|completed?|done)(?![a-z])", re.I | re.M
+)
+# The titles of the five lists, as agents spell them, in lower case and with no punctuation.
+_COMPLETED = re.compile(
+    r"(?:(?:work|tasks|steps|items) )?(?:completed|done)"
+    r"(?: (?:tasks?|steps?|items?|work|so far|(?:in )?this (?:turn|iteration|session)))?"
+)
+_NEXT = re.compile(
+    r"(?:\w+ )?next steps?(?: .*)?|next(?: (?:tasks?|up|actions?))?"
+    r"|(?:remaining|todo|to do)(?: (?:tasks?|steps?|items?|work))?"
+)
+_LEFT_OUT = re.compile("left out")
+_HANDOFF = re.compile(r"(?:notes? )?for (?:the )?later tasks")
+_ASSUMPTIONS = re.compile(r"(?:\w+ )?assumptions?(?: (?:i )?made)?(?: (?:in )?this \w+)?")
+# A sentence that states an assumption: "I assumed", "Assuming" or "My assumption is".
+_ASSUMES = re.compile(
+    r"\b(?:I|we)(?:['’]\w+| am| are| have| will| also)* assum(?:e|ed|ing)\b"
+    r"|^[-*_ ]*assum(?:ing|ed|ptions?[*_ ]*:(?![*_ ]*(?:none|n/a|$)))"
+    r"|\b(?:my|the) assumption (?:is|that)",
+    re.I,
+)
+# An item of a list. Its groups are what is in its [ ], a tick, an empty box, and its words.
+_ITEM = re.compile(
+    r"(?:- |• ?|(?=[✅✔✓☑☐⬜]|\[[ xX]\]))(?:\[([ xX]?)\](?!\()|([✅✔✓☑])|([☐⬜]))?\ufe0f?(.*)"
+)
+# An item or a line that says that a list is empty, such as "None" or "No further steps".
+_NOTHING = re.compile(
+    r"[(*_]*(?:none|nothing|n/a"
+    r"|no (?:further|more|remaining|next) (?:step|task|work|action|item)s?)"
+    r"(?: (?:left|remaining|else|yet|needed|required|so far|to do))*[\W_]*"
+    # "None, all tests pass" says that nothing is left. "None, but the login fails" does not.
+    r"(?:(?<!\w)(?<!\w )(?!.*\b(?:but|except|apart|other than|not|still|fail\w*)\b)"
+    r".*\b(?:complete|done|finish|pass|ready|implement)\w*.*)?",
+    re.I,
+)
+# A sentence in which the agent asks the person for something.
+_ASKS = re.compile(
+    r"\b(?:I need|need you|from you|please|(?:can|could) you|blocke[dr]|can(?:no|['’])t)\b|\?$",
+    re.I,
+)
+
+
 class Promise(Enum):
+    """What the agent says of the task in its promise tag."""
+
     DONE = "done"
     BLOCKED = "blocked"
 
 
 @dataclass(frozen=True)
 class ParsedReply:
+    """What one reply of the agent says to the loop."""
+
     promise: Promise | None = None
     # It looks like an attempt to claim, but is not one.
     near_miss: bool = False
@@ -42,61 +117,8 @@ class ParsedReply:
     plea: str = field(default="", compare=False)
 
 
-_WORTH_PARSING = re.compile(
-    r"promise|status|complete|done|next|remain|to ?do|left out|assum|later", re.I
-)
-_WAITING = re.compile(
-    r"\b(?:wait(?:ing)? (?:for|on|until) (?!you)|still (?:running|building)"
-    r"|running in the background)",
-    re.I,
-)
-_NO_CLAIM = re.compile(r"\b(?:blocked|not|incomplete|progress|continue)\b|NOT_|_PROGRESS", re.I)
-_ANY_TAG = re.compile(r"<promise>((?:(?!</?promise>).){0,400})</promise>", re.I | re.S)
-_TAG = re.compile(r"<promise>\s*(done|blocked)\s*</promise>", re.I)
-# Emphasis, a full stop or an emoji may stand round the tag; words, quotes and markup may not.
-_DECORATION = r"""[^\w"'`“”‘’«»<>|~()\[\]?:,;\\/=-]"""
-_AFTER_TAG = re.compile(rf"(?:{_DECORATION}|_)*")
-_SENTENCE_END = re.compile(r"""(?<!\be\.g)(?<!\bi\.e)(?<!\.\.)[.!?。！？][*_)"”'’]*""")
-_STATUS = re.compile(
-    r"^[^\w\n]*status[*_ ]*:[*_` ]*(?:(in[_ -]?progress)|completed?|done)(?![a-z])", re.I | re.M
-)
-_COMPLETED = re.compile(
-    r"(?:(?:work|tasks|steps|items) )?(?:completed|done)"
-    r"(?: (?:tasks?|steps?|items?|work|so far|(?:in )?this (?:turn|iteration|session)))?"
-)
-_NEXT = re.compile(
-    r"(?:\w+ )?next steps?(?: .*)?|next(?: (?:tasks?|up|actions?))?"
-    r"|(?:remaining|todo|to do)(?: (?:tasks?|steps?|items?|work))?"
-)
-_LEFT_OUT = re.compile("left out")
-_HANDOFF = re.compile(r"(?:notes? )?for (?:the )?later tasks")
-_ASSUMPTIONS = re.compile(r"(?:\w+ )?assumptions?(?: (?:i )?made)?(?: (?:in )?this \w+)?")
-_ASSUMES = re.compile(
-    r"\b(?:I|we)(?:['’]\w+| am| are| have| will| also)* assum(?:e|ed|ing)\b"
-    r"|^[-*_ ]*assum(?:ing|ed|ptions?[*_ ]*:(?![*_ ]*(?:none|n/a|$)))"
-    r"|\b(?:my|the) assumption (?:is|that)",
-    re.I,
-)
-_ITEM = re.compile(
-    r"(?:- |• ?|(?=[✅✔✓☑☐⬜]|\[[ xX]\]))(?:\[([ xX]?)\](?!\()|([✅✔✓☑])|([☐⬜]))?\ufe0f?(.*)"
-)
-_NOTHING = re.compile(
-    r"[(*_]*(?:none|nothing|n/a"
-    r"|no (?:further|more|remaining|next) (?:step|task|work|action|item)s?)"
-    r"(?: (?:left|remaining|else|yet|needed|required|so far|to do))*[\W_]*"
-    # "None, all tests pass" says that nothing is left. "None, but the login fails" does not.
-    r"(?:(?<!\w)(?<!\w )(?!.*\b(?:but|except|apart|other than|not|still|fail\w*)\b)"
-    r".*\b(?:complete|done|finish|pass|ready|implement)\w*.*)?",
-    re.I,
-)
-_ASKS = re.compile(
-    r"\b(?:I need|need you|from you|please|(?:can|could) you|blocke[dr]|can(?:no|['’])t)\b|\?$",
-    re.I,
-)
-
-
 def read_reply(text: str, words: str = "") -> ParsedReply:
-    """`words` in the tag are a promise of DONE too."""
+    """Reads a reply. The loop's own `words` in the tag are a promise of DONE too."""
 
     def as_done(tag: re.Match[str]) -> str:
         is_meant = words and tag[1].casefold().split() == words.casefold().split()
@@ -107,16 +129,12 @@ def read_reply(text: str, words: str = "") -> ParsedReply:
     text = _ANY_TAG.sub(as_done, text)
     said = _TAG.sub(lambda tag: f"<promise>{tag[1]}</promise>", _prose(text))
     lines = said.split("\n")
-    promises = [*filter(None, map(_promise, lines))]
-    promise = Promise.BLOCKED if Promise.BLOCKED in promises else next(iter(promises), None)
-    statuses = _STATUS.findall(said)
+    promise = _promise_among(lines)
     lists = _Lists(lines)
-    attempted = "" in statuses or any(word.lower() == "done" for word in _TAG.findall(text))
-    attempted |= not all(map(_NO_CLAIM.search, _ANY_TAG.findall(said)))
     return ParsedReply(
         promise=promise,
-        near_miss=promise is None and attempted,
-        in_progress=any(statuses),
+        near_miss=promise is None and _attempts_claim(text, said),
+        in_progress=any(_STATUS.findall(said)),
         is_waiting=bool(_WAITING.search(said)),
         completed=tuple(lists.completed),
         next_steps=None if lists.next_steps is None else tuple(lists.next_steps),
@@ -129,8 +147,24 @@ def read_reply(text: str, words: str = "") -> ParsedReply:
     )
 
 
+def _promise_among(lines: list[str]) -> Promise | None:
+    """Returns the promise that the lines make. BLOCKED counts before DONE."""
+    promises = {_promise(line) for line in lines}
+    if Promise.BLOCKED in promises:
+        return Promise.BLOCKED
+    return Promise.DONE if Promise.DONE in promises else None
+
+
+def _attempts_claim(text: str, said: str) -> bool:
+    """Whether a reply looks as if it were meant as a claim. `said` is the prose in `text`."""
+    has_complete_status = "" in _STATUS.findall(said)
+    has_done_tag = any(word.lower() == "done" for word in _TAG.findall(text))
+    has_other_claim = any(not _NO_CLAIM.search(words) for words in _ANY_TAG.findall(said))
+    return has_complete_status or has_done_tag or has_other_claim
+
+
 def _promise(line: str) -> Promise | None:
-    """The promise that is the whole line, or its last sentence."""
+    """Returns the promise that is the whole line, or its last sentence."""
     tags = list(_TAG.finditer(line))
     if not tags or not _AFTER_TAG.fullmatch(line, tags[-1].end()):
         return None
@@ -142,31 +176,35 @@ def _promise(line: str) -> Promise | None:
 
 
 def _assumed_in(lines: list[str]) -> list[str]:
-    """An agent often says what it assumed in a sentence, and not in the list."""
+    """Returns the sentences in which the agent says what it assumed, outside its list."""
     telling = (line for line in lines if "assum" in line.lower())
-    sentences = (one for line in telling for one in re.split(r"(?<=[.!?])\s+(?=[A-Z])", line))
+    sentences = (
+        sentence for line in telling for sentence in re.split(r"(?<=[.!?])\s+(?=[A-Z])", line)
+    )
     return [
-        one_line(_unmask(one.removeprefix("- ")), MAX_ITEM_LENGTH)
-        for one in sentences
-        if _ASSUMES.search(one[:MAX_ITEM_LENGTH])
+        one_line(_unmask(sentence.removeprefix("- ")), MAX_ITEM_LENGTH)
+        for sentence in sentences
+        if _ASSUMES.search(sentence[:MAX_ITEM_LENGTH])
     ]
 
 
 def _outside_lists(lists: _Lists) -> list[str]:
+    """Returns the lines with words that are in no list, without tags and markers."""
     lines = (_TAG.sub("", line).lstrip("#- ").strip() for line in lists.other_lines)
     return [line for line in lines if re.search(r"[^\W_]", line)]
 
 
 def _plea(lists: _Lists) -> str:
+    """Returns what the agent says in support of its claim."""
     return one_line(_unmask(" ".join(_outside_lists(lists) or lists.assumptions)), MAX_ITEM_LENGTH)
 
 
 def _obstacle(lists: _Lists) -> str:
-    """All that it says outside its lists. If that is too long, the sentences that ask."""
+    """Returns what the agent says outside its lists, or if that is long the part that asks."""
     said = _outside_lists(lists) or (lists.next_steps or [])[:1]
     if sum(map(len, said)) + len(said) > MAX_ITEM_LENGTH:
         sentences = re.split(r"(?<=[.!?])\s+|\n", "\n".join(said))
-        first = next((at for at, one in enumerate(sentences) if _ASKS.search(one)), None)
+        first = next((at for at, sentence in enumerate(sentences) if _ASKS.search(sentence)), None)
         said = said[-1:] if first is None else sentences[first:]
     return one_line(_unmask(" ".join(said)), MAX_ITEM_LENGTH)
 
@@ -189,12 +227,16 @@ class _Lists:
         }
         # What is in no list and heads none.
         self.other_lines: list[str] = []
+        self._read(lines)
+
+    def _read(self, lines: list[str]) -> None:
+        # The list that is being read, by the pattern of its title, and the depth of its heading.
         section: re.Pattern[str] | None = None
         level = 0
         has_items = False
         takes_bullets = False
-        for line in filter(None, _join_wrapped(lines)):
-            depth = len(line) - len(line.lstrip("#")) if re.match("#+ ", line) else _NO_HEADING
+        for line in _join_wrapped(lines):
+            depth = _heading_depth(line)
             item = _ITEM.fullmatch(line)
             heading = _section_of(line)
             if heading:
@@ -206,7 +248,7 @@ class _Lists:
                     self.next_steps = []
             elif depth <= level and depth != _NO_HEADING:
                 section = None
-            elif section and item and (takes_bullets or item.groups()[:3] != (None,) * 3):
+            elif section and item and (takes_bullets or _has_box(item)):
                 # After other text, a plain bullet is about something else. A box never is.
                 has_items = True
                 self._add(item, section)
@@ -218,10 +260,13 @@ class _Lists:
                 has_items = True
                 self.assumptions.append(one_line(_unmask(line), MAX_ITEM_LENGTH))
             else:
-                takes_bullets &= not has_items
-                self.other_lines += [line] if depth == _NO_HEADING else []
+                if has_items:
+                    takes_bullets = False
+                if depth == _NO_HEADING:
+                    self.other_lines.append(line)
 
     def _add(self, item: re.Match[str], section: re.Pattern[str]) -> None:
+        """Puts an item in its list. Its box counts before the heading that it is under."""
         box, tick, empty_box, words = item.groups()
         text = one_line(_unmask(_TAG.sub("", words)), MAX_ITEM_LENGTH)
         if not re.search(r"\w", text) or _NOTHING.fullmatch(text):
@@ -239,17 +284,28 @@ class _Lists:
         self.next_steps.append(text)
 
 
+def _heading_depth(line: str) -> int:
+    return len(line) - len(line.lstrip("#")) if re.match("#+ ", line) else _NO_HEADING
+
+
+def _has_box(item: re.Match[str]) -> bool:
+    box, tick, empty_box, _ = item.groups()
+    return box is not None or bool(tick or empty_box)
+
+
 def _join_wrapped(lines: list[str]) -> list[str]:
+    """Returns each item that takes several lines as one line, and leaves empty lines out."""
     joined: list[list[str]] = []
     for line in lines:
         if line.startswith("  ") and joined:
             joined[-1].append(line.strip())
         else:
             joined.append([line.strip()])
-    return [" ".join(parts) for parts in joined]
+    return [" ".join(parts) for parts in joined if parts != [""]]
 
 
 def _section_of(line: str) -> re.Pattern[str] | None:
+    """Returns the pattern of the list that this line is the heading of, if it is one."""
     # "Done." is a sentence, and "- Next" an item; "- **Next steps:**" heads a nested list.
     if len(line) > 80 or line.endswith((".", "!")):
         return None
@@ -265,14 +321,9 @@ def _section_of(line: str) -> re.Pattern[str] | None:
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
-# Stands for `<` inside inline code, so that no tag is seen there and list items keep their code.
-_MASK = "\ue000"
-_ASIDE = re.compile(r"<!--|-->|</?(think|thinking|reasoning|pre|code|blockquote)\b[^<>\n]*>", re.I)
-_OPENING_THOUGHT = re.compile(r"\s*<(think|thinking|reasoning)>.*?(?<![` ])</\1>", re.I | re.S)
-
 
 def _prose(reply: str) -> str:
-    """The reply without code blocks, quotations, comments and thinking.
+    """Returns the reply without code blocks, quotations, comments and thinking.
 
     Every heading comes back as `## text` and every list item as `- text`, with `  ` before each
     further line of an item.
@@ -303,6 +354,7 @@ def _parser() -> MarkdownIt:
 
 
 def _blocks(reply: str) -> Iterator[str]:
+    """Yields the lines of the reply's paragraphs, headings and list items."""
     source = reply.split("\n")
     marker = ""
     for token in _parser().parse(reply):
@@ -322,13 +374,16 @@ def _blocks(reply: str) -> Iterator[str]:
                     yield marker + text
                     continue
                 # CommonMark joins an indented line to the paragraph above; its writer meant code.
-                text = text.replace("<", _MASK) if indent >= 4 else text
-                yield "  " + text if indent and marker == "- " else text
+                if indent >= 4:
+                    text = text.replace("<", _MASK)
+                continues_item = indent and marker == "- "
+                yield f"  {text}" if continues_item else text
             yield ""
             marker = ""
 
 
 def _mask_code(paragraph: str) -> str:
+    """Replaces each `<` in the paragraph's inline code with `_MASK`."""
     if "`" not in paragraph or "<" not in paragraph:
         return paragraph
     parser = _parser()
@@ -344,6 +399,8 @@ def _mask_code(paragraph: str) -> str:
 
 
 def _without_asides(text: str) -> str:
+    """Removes comments, thinking, and HTML elements for code and quotations."""
+    # Each tag, with its element's name and whether it closes that.
     marks = [
         (match, (match[1] or "--").lower(), match[0].startswith(("</", "-->")))
         for match in _ASIDE.finditer(text)
@@ -363,13 +420,17 @@ def _without_asides(text: str) -> str:
                 kept = []
                 position = match.end()
         elif before in ("", "\n") or after == "\n" or _closes_nearby(text, marks, at):
-            kept.append(text[position : match.start()] + ("`…`" if name == "code" else ""))
+            kept.append(text[position : match.start()])
+            if name == "code":
+                kept.append("`…`")
             inside = name
-    return "".join(kept) + ("" if inside else text[position:])
+    if not inside:
+        kept.append(text[position:])
+    return "".join(kept)
 
 
 def _closes_nearby(text: str, marks: list[tuple[re.Match[str], str, bool]], at: int) -> bool:
-    """A tag in mid-sentence that its paragraph does not close is only being talked about."""
+    """Whether a tag is closed in its paragraph. If not, it is only being talked about."""
     opening, name, _ = marks[at]
     return any(
         closes and other == name and "\n\n" not in text[opening.end() : closing.start()]

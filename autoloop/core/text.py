@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+# Control characters but tab and newline, marks of text direction, and lone surrogates.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+_MOST_NAMES = 8
 
 
 def unix_lines(text: str) -> str:
@@ -20,29 +24,46 @@ def trim_blank_lines(text: str) -> str:
 
 
 def printable(text: str) -> str:
-    """The text without characters that would steer a terminal."""
+    """Returns the text without characters that would steer a terminal."""
     return _CONTROL.sub("", text)
 
 
 def clip(text: str, limit: int) -> str:
+    """Cuts the text's end off, so that it has at most `limit` characters."""
     return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
 
 
 def tail(text: str, limit: int) -> str:
+    """Cuts the text's start off, so that it has at most `limit` characters."""
     return text if len(text) <= limit else "…" + text[1 - limit :].lstrip()
 
 
 def counted(number: int, noun: str) -> str:
+    """Returns words such as "1 file" or "2 files"."""
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def fenced(text: str) -> str:
-    """In a fence that nothing in the text can close."""
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    """Puts the text in a code fence that nothing in it can close."""
+    longest_run = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * max(3, longest_run + 1)
     return f"{fence}\n{text}\n{fence}"
 
 
+def strings_in(value: object, key: str = "") -> Iterator[tuple[str, str]]:
+    """Yields each string in a JSON value, at any depth, as (the nearest key, the string)."""
+    if isinstance(value, dict):
+        for inner_key, inner in value.items():
+            yield from strings_in(inner, inner_key)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from strings_in(inner, key)
+    elif isinstance(value, str):
+        yield key, value
+
+
 def one_line(text: str, limit: int) -> str:
+    """Returns the text as one printable line of at most `limit` characters."""
     return clip(printable(" ".join(text.split())), limit).strip()
 
 
@@ -51,11 +72,12 @@ def digest(text: str) -> str:
 
 
 def nearest(word: str, known: Iterable[str]) -> str | None:
-    """The known word that is one slip of the fingers away from this one, if any."""
+    """Returns the known word that is one slip of the fingers away from this one, if any."""
     return next((candidate for candidate in known if _one_slip(word, candidate)), None)
 
 
 def _one_slip(typed: str, meant: str) -> bool:
+    """Whether the words differ at most by one swapped, wrong, extra or missing letter."""
     same = 0
     while same < min(len(typed), len(meant)) and typed[same] == meant[same]:
         same += 1
@@ -66,13 +88,11 @@ def _one_slip(typed: str, meant: str) -> bool:
 
 
 def iteration_name(number: int) -> str:
-    """For a sentence. The first turn is number 0 in commands."""
+    """Names an iteration in a sentence. The first turn is number 0 in commands."""
     return f"iteration {number}" if number else "the first turn"
 
 
-_NAMED = 8
-
-
 def names(items: Sequence[object]) -> str:
-    more = f" and {len(items) - _NAMED} more" if items[_NAMED:] else ""
-    return ", ".join(one_line(str(item), 160) for item in items[:_NAMED]) + more
+    """Lists the first few items, and says how many more there are."""
+    more = f" and {len(items) - _MOST_NAMES} more" if items[_MOST_NAMES:] else ""
+    return ", ".join(one_line(str(item), 160) for item in items[:_MOST_NAMES]) + more

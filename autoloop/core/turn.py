@@ -19,14 +19,17 @@ class TurnMark(Enum):
     """What can happen in a turn besides the agent writing text."""
 
     TOOL_CALL = auto()
-    # From the person, or news from the host such as a background job's result.
+    # From the person, or news from the host such as the result of background work.
     INPUT = auto()
     COMPACTION = auto()
 
 
 class TurnEnding(Enum):
+    """How a turn came to its end."""
+
     FINISHED = auto()
     INTERRUPTED = auto()
+    # The person said no to a tool call, and the host ended the turn on that.
     REJECTED = auto()
     FAILED = auto()
 
@@ -58,6 +61,8 @@ class Report:
 
 @dataclass(frozen=True)
 class Call:
+    """One tool call of the agent's, with its result."""
+
     tool: str
     # A shell command as it is, and any other input as JSON.
     given: str
@@ -82,6 +87,8 @@ class OwnRun:
 
 @dataclass(frozen=True)
 class Turn:
+    """All that happened in a session between one of the loop's messages and the agent's stop."""
+
     id: str
     # In order. A string is text that the agent itself wrote: no reasoning, no summary.
     events: tuple[str | TurnMark | Report, ...] = ()
@@ -114,7 +121,7 @@ class Turn:
 
     @property
     def could_write(self) -> bool:
-        """False only if all of its calls are known, and none of them can change a file."""
+        """Whether it may have changed a file. False only if all of its calls are known."""
         if not self.calls:
             return self.used_tools
         return any(call.delegates or not call.only_reads for call in self.calls)
@@ -122,9 +129,11 @@ class Turn:
     @property
     def limit_notice(self) -> Failure | None:
         """A provider's notice that stands in the place of the turn's last reply."""
-        last = self.events[-1:]
-        is_whole = last and self.events[-2:-1] in ((), (TurnMark.TOOL_CALL,), (TurnMark.INPUT,))
-        return limit_notice(last[0]) if is_whole and isinstance(last[0], str) else None
+        if not self.events:
+            return None
+        *earlier, last = self.events
+        is_whole_reply = not earlier or earlier[-1] in (TurnMark.TOOL_CALL, TurnMark.INPUT)
+        return limit_notice(last) if is_whole_reply and isinstance(last, str) else None
 
     @cached_property
     def replies(self) -> tuple[tuple[ParsedReply, TurnMark | None], ...]:
@@ -150,8 +159,10 @@ class Turn:
         for reply, followed_by in self.replies:
             if followed_by is TurnMark.INPUT:
                 standing = ParsedReply()
-            elif followed_by is not TurnMark.TOOL_CALL and (reply.promise or not standing.promise):
-                standing = reply if reply != ParsedReply() else standing
+            elif followed_by is TurnMark.TOOL_CALL or reply == ParsedReply():
+                continue
+            elif reply.promise or not standing.promise:
+                standing = reply
         report = self.report
         if report and standing.promise is not Promise.BLOCKED:
             obstacle = report.evidence if report.promise is Promise.BLOCKED else ""
@@ -160,7 +171,7 @@ class Turn:
 
     @property
     def report(self) -> Report | None:
-        """The last one, unless it was voided as a reply would be."""
+        """The last promise made through autoloop's tool, unless it was voided as a reply is."""
         standing = None
         is_compacted = False
         for event in self.events:

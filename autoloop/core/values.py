@@ -12,12 +12,14 @@ _NO_LIMIT = (UNLIMITED, "inf", "off", "none")
 _PLACES = ("panel", "footer", "notices")
 _NUMBER = r"[0-9]{1,12}(?:\.[0-9]{1,6})?|\.[0-9]{1,6}"
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+# One part of a duration, such as "1.5h" or "30 minutes": its number and its unit.
 _PART = re.compile(
     rf"({_NUMBER}) ?(d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?) ?"
 )
 
 
 def switch(text: str) -> bool:
+    """Reads true or false, in any of their usual spellings."""
     if text.lower() in ("true", "yes", "on", "y"):
         return True
     if text.lower() in ("false", "no", "off", "n"):
@@ -32,6 +34,7 @@ def whole(text: str, expected: str = "a whole number, 0 or more") -> int:
 
 
 def limit(text: str) -> int | None:
+    """Reads a whole number, or None for no limit."""
     return None if text.lower() in _NO_LIMIT else whole(text, f"a whole number or {UNLIMITED}")
 
 
@@ -50,13 +53,16 @@ def milliseconds(text: str) -> int:
 
 
 def tokens(text: str) -> int | None:
+    """Reads a number such as 500000, 500,000 or 500k, or None for no limit."""
     if text.lower() in _NO_LIMIT:
         return None
     if re.fullmatch(r"[0-9]{1,3}(?:[,_][0-9]{3})+", text):
         text = re.sub("[,_]", "", text)
     match = re.fullmatch(rf"([0-9]{{1,12}})|({_NUMBER})([km])", text.lower())
     scale = {"k": 1000, "m": 1_000_000}
-    count = match and (int(match[1]) if match[1] else int(Decimal(match[2]) * scale[match[3]]))
+    count = 0
+    if match:
+        count = int(match[1]) if match[1] else int(Decimal(match[2]) * scale[match[3]])
     if not count:
         raise ValueError(f"a number above 0, such as 500000 or 500k, or {UNLIMITED}")
     return count
@@ -72,6 +78,7 @@ def dollars(text: str) -> float | None:
 
 
 def seconds(text: str, expected: str = "a time with a unit, such as 30s, 45m or 1h30m") -> int:
+    """Reads a duration such as 1h30m, of between a second and ten years."""
     text = text.lower()
     total = sum(Decimal(number) * _UNITS[unit[0]] for number, unit in _PART.findall(text))
     if _PART.sub("", text) or not 1 <= total <= 3650 * _UNITS["d"]:
@@ -86,10 +93,12 @@ def seconds_or_none(text: str) -> int | None:
 
 
 def identifier(text: str) -> str:
+    """Reads a text for which YAML's null means none."""
     return "" if text.lower() in ("null", "~") else text
 
 
 def promise(text: str) -> str:
+    """Reads the loop's own words for the promise tag, with or without the tag around them."""
     words = " ".join(re.sub(r"(?i)^<promise>|</promise>$", "", identifier(text)).split())
     if words.lower() == "blocked" or "promise>" in words.lower() or len(words) > 200:
         raise ValueError("up to 200 characters other than BLOCKED, such as COMPLETE")
@@ -114,6 +123,7 @@ def images(text: str) -> int | None:
 
 
 def places(text: str) -> str:
+    """Reads where a loop is displayed, and returns that in a fixed order."""
     words = set(text.lower().replace(",", " ").split())
     if words in ({"none"}, {"off"}):
         return "none"
@@ -123,7 +133,7 @@ def places(text: str) -> str:
 
 
 def model(text: str) -> str:
-    """Which names there are is for the host to say."""
+    """Reads a model's name. Which names there are is for the host to say."""
     if re.search(r"\s", text):
         raise ValueError("a model, such as provider/model or provider/model#variant")
     return text
@@ -133,7 +143,8 @@ def target(text: str) -> float | None:
     if text.lower() in ("", "none", "off"):
         return None
     with suppress(ValueError):
-        if math.isfinite(number := float(text.removesuffix("%"))):
+        number = float(text.removesuffix("%"))
+        if math.isfinite(number):
             return number
     raise ValueError("a number, in the unit that the command prints")
 
@@ -157,7 +168,7 @@ def spell_all(items: tuple[object, ...]) -> str:
 
 
 def spell(value: object) -> str:
-    """A value as it is typed after its flag or key."""
+    """Returns a value as it is typed after its flag or key."""
     if value is None:
         return UNLIMITED
     if isinstance(value, float):
@@ -173,7 +184,8 @@ def spell_seconds(value: float | None) -> str:
     if value is None:
         return UNLIMITED
     minutes, rest = divmod(round(value), 60)
-    parts = zip((*divmod(minutes, 60), rest), "hms", strict=True)
+    hours, minutes = divmod(minutes, 60)
+    parts = ((hours, "h"), (minutes, "m"), (rest, "s"))
     return "".join(f"{number}{unit}" for number, unit in parts if number) or "0s"
 
 

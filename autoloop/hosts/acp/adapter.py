@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import tempfile
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -15,7 +16,7 @@ from autoloop.core.budget import Usage
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.notice import Notice
 from autoloop.core.text import fenced, one_line
-from autoloop.core.turn import HostActivity, TranscriptSlice, TurnEnding
+from autoloop.core.turn import HostActivity, TranscriptSlice
 from autoloop.hosts import prices
 from autoloop.hosts.acp import json_fields, permissions
 from autoloop.hosts.acp.agent import Agent
@@ -36,6 +37,8 @@ _REFUSED = "[autoloop] In your last turn this call got no permission (data):"
 
 
 class AcpHost:
+    """The `Host` that the driver sees for an ACP agent."""
+
     port: Port
 
     def __init__(self, agent: Agent, on_tool_call: Callable[[str], None]) -> None:
@@ -44,18 +47,20 @@ class AcpHost:
         self._on_tool_call = on_tool_call
         agent.connection.on_update = self._on_update
         agent.connection.on_permission = self._on_permission
-        # The one that was last opened or sent a message.
+        # The session that was last opened or sent a message.
         self.session: AcpSession
-        # Updates for any session, since a subagent may have one of its own.
+        # A count of the updates for all sessions, since a subagent may have one of its own.
         self._updates = 0
-        # For the next message. A refusal can carry no words, and ends some agents' turn.
+        # What the next message says of a refused call. The refusal itself can carry no words.
         self._refusal = ""
         # What has been counted of the turn that is under way.
         self._counted = Usage()
         self._finishing: asyncio.Task[None] | None = None
 
     async def open(self, wanted: str = "") -> AcpSession:
-        session = self.session = await self._agent.open(wanted)
+        """Opens the wanted session or a new one, and listens to its tool calls and to-do list."""
+        session = await self._agent.open(wanted)
+        self.session = session
         session.on_call = lambda call: self._on_call(session, call)
         session.on_todos = lambda entries: self._on_todos(session, entries)
         return session
@@ -67,23 +72,23 @@ class AcpHost:
         self, session: str, cursor: str, *, patient: bool = True
     ) -> TranscriptSlice | None:
         known = self._agent.sessions.get(session)
-        if not (known and (turn := known.turn)) or cursor not in (turn.message, turn.id):
-            return TranscriptSlice(False, None)
-        if cursor == turn.id:
-            return TranscriptSlice(True, None)
-        ending = TurnEnding.FAILED if turn.failure else TurnEnding.FINISHED
-        whole = replace(
-            turn.as_turn(),
-            ending=TurnEnding.INTERRUPTED if turn.is_cancelled else ending,
-            planning=known.mode == "plan",
-        )
-        return TranscriptSlice(True, whole)
+        if not (known and known.turn):
+            return TranscriptSlice(found=False, turn=None)
+        turn = known.turn
+        if cursor == turn.id:  # the loop has decided this turn already
+            return TranscriptSlice(found=True, turn=None)
+        if cursor != turn.message:
+            return TranscriptSlice(found=False, turn=None)
+        whole = replace(turn.as_turn(), ending=turn.ending, planning=known.mode == "plan")
+        return TranscriptSlice(found=True, turn=whole)
 
     async def send(self, session: str, send: Send, task: str) -> bool:
-        known = self.session = self._known(session)
-        if not (known.turn and known.turn.message == send.id):
+        known = self._known(session)
+        self.session = known
+        is_sent = known.turn is not None and known.turn.message == send.id
+        if not is_sent:
             parts = (self._reminder(known), self._refusal, send.text)
-            turn = known.begin(send.id, "\n\n".join(filter(None, parts)))
+            turn = known.begin(send.id, "\n\n".join(part for part in parts if part))
             self._refusal = ""
             self._counted = Usage()
             self._finishing = self.port.spawn(self._finish(known, turn))
@@ -98,15 +103,15 @@ class AcpHost:
                 await asyncio.wait([self._finishing], timeout=_INTERRUPT_SECONDS)
 
     async def show(self, session: str, notice: Notice) -> None:
-        """`autoloop run` shows the notices, from the record."""
+        """Shows nothing, since `autoloop run` shows the notices from the record."""
 
     async def activity(self, session: str) -> HostActivity:
         turn = self._known(session).turn
         if not turn:
             return HostActivity()
         return HostActivity(
-            str(self._updates),
-            turn.runs_tool,
+            signature=str(self._updates),
+            runs_tool=turn.runs_tool,
             retry_at=turn.retry_at,
             retry_cause=str(turn.retry or ""),
         )
@@ -123,7 +128,10 @@ class AcpHost:
         return turn.last_text, self._priced(self.port.state(session), turn.usage, turn.model)
 
     async def vet(self, session: str, options: Mapping[str, Any]) -> str:
-        """Whether a turn has a price is known only after the first, which then pauses the loop."""
+        """Raises if the judge can't be asked, and returns the remarks for the loop's start.
+
+        Whether a turn has a price is known only after the first, which then pauses the loop.
+        """
         if options.get("judge") and options["judge_model"]:
             try:
                 async with _judge_session(self._agent, options["judge_model"]):
@@ -135,9 +143,9 @@ class AcpHost:
         allows = bool(locks) and all(lock["permissions"] == "allow" for lock in locks)
         remarks = (
             HOSTS[self._agent.spec.host].if_old(self._agent.version),
-            "" if allows else permissions.unasked(self._known(session), self.traits.title),
+            "" if allows else permissions.deny_warning(self._known(session), self.traits.title),
         )
-        return " ".join(filter(None, remarks))
+        return " ".join(remark for remark in remarks if remark)
 
     async def outlive(self) -> None:
         """Returns when the agent has exited, and its loop has been paused."""
@@ -153,19 +161,23 @@ class AcpHost:
         return known
 
     def _reminder(self, session: AcpSession) -> str:
-        """The task and the rules, unless the agent is known to have them still."""
+        """Returns the task and the rules, unless the agent is known to have them still."""
         last = session.turn
         if not last:
             return ""
         # Gemini drops the message of a turn that fails, and that may be the one with the task.
-        is_lost = last.is_compacted or session.tokens.has_shrunk or not last.has_reply
-        is_lost |= bool(last.failure or last.is_cancelled)
-        would_show = session.dialect.shows_compaction and session.tokens.knows_size
-        return "" if would_show and not is_lost else self.port.reminder(session.id, whole=is_lost)
+        was_cut_short = bool(last.failure) or last.is_cancelled or not last.has_reply
+        is_lost = was_cut_short or last.is_compacted or session.tokens.has_shrunk
+        compaction_would_show = session.dialect.shows_compaction and session.tokens.knows_size
+        if compaction_would_show and not is_lost:
+            return ""
+        return self.port.reminder(session.id, whole=is_lost)
 
     async def _finish(self, session: AcpSession, turn: AcpTurn) -> None:
-        for left in [one for one in self._agent.sessions.values() if one is not session]:
-            self.port.spawn(self._agent.close(left))
+        """Closes the sessions that the loop has left, awaits the turn, and wakes the driver."""
+        for other in list(self._agent.sessions.values()):
+            if other is not session:
+                self.port.spawn(self._agent.close(other))
         try:
             await session.finish()
             self._count(session, turn, turn.usage)
@@ -175,41 +187,54 @@ class AcpHost:
             self.port.wake(session.id)
 
     def _count(self, session: AcpSession, turn: AcpTurn, usage: Usage) -> None:
-        """A turn counts as one request whose figures grow."""
+        """Tells the loop what the turn has used. It counts as one request whose figures grow."""
         state = self.port.state(session.id)
         if not (state and (usage.tokens or usage.cost)):
             return
         if self._counted.estimated:  # the real figures are split otherwise, and would count twice
-            more = Usage(max(usage.tokens - self._counted.tokens, 0))
+            more = Usage(input=max(usage.tokens - self._counted.tokens, 0))
             usage = replace(self._counted + more, cost=usage.cost, estimated_cost=0)
         self._counted = self._priced(state, usage, turn.model)
         self.port.spent(state, turn.message, self._counted, "", True)
 
     def _priced(self, state: LoopState | None, usage: Usage, model: str) -> Usage:
+        """Adds a cost from the price list, if a cost budget needs one and the agent gave none."""
         if usage.cost or not (state and model and state.loop.max_cost is not None):
             return usage
         # By the average request, as one of the whole turn's size might be in a dearer tier.
         count = max(usage.requests, 1)
-        counts = (usage.input, usage.output, usage.reasoning, usage.cache_read, usage.cache_write)
-        cost = count * prices.priced(Usage(*(-(-n // count) for n in counts)), model).cost
+        average = Usage(
+            input=math.ceil(usage.input / count),
+            output=math.ceil(usage.output / count),
+            reasoning=math.ceil(usage.reasoning / count),
+            cache_read=math.ceil(usage.cache_read / count),
+            cache_write=math.ceil(usage.cache_write / count),
+        )
+        cost = count * prices.priced(average, model).cost
         return replace(usage, cost=cost, estimated_cost=cost)
 
     def _on_update(self, params: Json) -> None:
+        """Passes an update to its session, and wakes the driver if a retry begins or ends."""
         self._updates += 1
         session = self._agent.sessions.get(json_fields.text(params, "sessionId"))
         turn = session.turn if session else None
-        retry_at = turn and turn.retry_at
+        retry_at = turn.retry_at if turn else 0
         self._agent.take(params)
         if session and turn and turn.retry_at != retry_at:
             self.port.wake(session.id)
 
     def _on_call(self, session: AcpSession, call: AcpToolCall) -> None:
-        if not (call.has_begun and (state := self.port.state(session.id)) and session.turn):
+        """Tells the loop of a tool call's start, of each new input, and of its end."""
+        if not call.has_begun:
+            return
+        state = self.port.state(session.id)
+        if not (state and session.turn):
             return
         if call.reported is None:
             call.began_at = clock.awake()
             self._on_tool_call(masked(call.line))
-        if call.reported != (given := call.given):
+        given = call.given
+        if call.reported != given:
             call.reported = given
             self.port.spawn(self.port.tool_called(state, call.tool, given, by_subagent=False))
         if call.has_ended:
@@ -219,12 +244,16 @@ class AcpHost:
             self._before_request(session, session.turn, state)
 
     def _before_request(self, session: AcpSession, turn: AcpTurn, state: LoopState) -> None:
-        """An estimate is counted only if it ends the turn, as the real figures may yet come."""
+        """Counts the usage so far, and has the loop check its budgets.
+
+        An estimate is counted only if it ends the turn, as the real figures may yet come.
+        """
         usage = self._priced(state, session.tokens.so_far(), turn.model)
         more = usage - self._counted
         left = budget.left(state.loop, state.meter.spent(0))
         used = {"max_tokens": more.tokens, "max_cost": more.cost}
-        if not usage.estimated or any(left[name] <= used[name] for name in used.keys() & left):
+        ends_turn = any(left[name] <= used[name] for name in used if name in left)
+        if ends_turn or not usage.estimated:
             self._count(session, turn, usage)
             self.port.spawn(self.port.before_request(session.id, ""))
 
@@ -235,6 +264,7 @@ class AcpHost:
             self.port.spawn(self.port.tool_called(state, "todowrite", todos, by_subagent=False))
 
     def _on_permission(self, request: Json) -> Json:
+        """Answers a request for permission as the loop's settings say."""
         self._updates += 1
         session = self.session
         asked = permissions.call_in(request, session.dialect)
@@ -255,12 +285,18 @@ class AcpHost:
             call.reported = call.given
             turn.take_call(asked | {"status": "failed"}, is_new=False)  # not every agent says so
             name = fenced(masked(one_line(prompt.name, 200)))
-            self._refusal = f"{_REFUSED}\n{name}\n{answer.feedback if answer else ''}".strip()
+            feedback = answer.feedback if answer else ""
+            self._refusal = f"{_REFUSED}\n{name}\n{feedback}".strip()
         return permissions.outcome(request, approves=call.is_approved)
 
 
 @asynccontextmanager
 async def _judge_session(like: Agent, model: str) -> AsyncIterator[AcpSession]:
+    """Opens a session for the judge, in another process of the agent.
+
+    The protocol can't switch tools off. So the session is in an empty folder, which also keeps the
+    project's instructions from it, and whatever it asks permission for is refused.
+    """
     agent = like.with_model(model)
     agent.connection.on_permission = lambda asked: permissions.outcome(asked, approves=False)
     with tempfile.TemporaryDirectory(prefix="autoloop-", ignore_cleanup_errors=True) as folder:
@@ -277,6 +313,7 @@ async def _judge_session(like: Agent, model: str) -> AsyncIterator[AcpSession]:
 
 
 async def _ask_judge(like: Agent, question: str, model: str) -> AcpTurn:
+    """Returns the judge's finished turn, or raises HostError if that has failed."""
     async with _judge_session(like, model) as session:
         turn = session.begin("judge", question)
         await session.finish()

@@ -21,11 +21,12 @@ from autoloop.system.jsonrpc import Json
 _PROTOCOL = 1
 _HELLO_SECONDS = 60
 _CLOSE_SECONDS = 10
+_NAMES_A_KEY = re.compile(r"api[-_]?key", re.I)
 
 
 @dataclass(frozen=True)
 class AgentSpec:
-    """How to start one. It goes from `autoloop run` to the service as JSON."""
+    """How to start an agent. It goes from `autoloop run` to the service as JSON."""
 
     host: str
     title: str
@@ -39,6 +40,8 @@ class AgentSpec:
 
 
 class Agent:
+    """One process of an agent, which opens and closes sessions."""
+
     def __init__(self, spec: AgentSpec) -> None:
         self.spec = spec
         self.connection = AgentConnection()
@@ -51,7 +54,10 @@ class Agent:
         self.connection.on_update = self.take
 
     async def start(self) -> None:
-        """No file or terminal is offered, so the agent uses its own tools and its own rules."""
+        """Starts the process and greets it.
+
+        No file or terminal is offered, so the agent uses its own tools and its own rules.
+        """
         spec = self.spec
         model = self.spec.model.partition("#")[0]
         # A named agent's flag takes any model, where the protocol takes only those it lists.
@@ -74,12 +80,13 @@ class Agent:
             self._login_method = login_method(answer, environment)
 
     def take(self, params: Json) -> None:
+        """Passes an update to the session that it names."""
         session = self.sessions.get(json_fields.text(params, "sessionId"))
         if session:
             session.take(json_fields.part(params, "update"))
 
     async def open(self, wanted: str = "", directory: str = "") -> AcpSession:
-        """The wanted session if the agent still has it, or else a new one."""
+        """Opens the wanted session if the agent still has it, or else a new one."""
         place = {"cwd": directory or self.spec.directory, "mcpServers": []}
         try:
             session = await self._open_logged_in(wanted, place)
@@ -100,11 +107,11 @@ class Agent:
                 )
 
     def with_model(self, model: str) -> Agent:
-        """Another process of the same agent, in its default mode."""
+        """Returns another process of the same agent, unstarted and in its default mode."""
         return Agent(replace(self.spec, model=model, mode=""))
 
     async def _open_logged_in(self, wanted: str, place: Json) -> AcpSession:
-        """It logs in only when the agent asks for that, so a login of the person's stands."""
+        """Opens a session, and logs in only if the agent asks, so a person's login stands."""
         try:
             return await self._load_or_new(wanted, place)
         except HostError as error:
@@ -122,16 +129,19 @@ class Agent:
         name = json_fields.text(answer, "sessionId")
         if not name:
             raise HostError("Its answer names none")
-        session = self.sessions[name] = AcpSession(name, self.connection, self.dialect)
+        session = AcpSession(name, self.connection, self.dialect)
+        self.sessions[name] = session
         session.settings = settings_in(answer)
         return session
 
     async def _load(self, name: str, place: Json) -> AcpSession | None:
+        """Opens an earlier session again. Returns None if the agent can't."""
         # Unlike a load, a resume replays nothing.
         resumes = json_fields.offers(self._abilities, "sessionCapabilities", "resume")
         if not (resumes or json_fields.offers(self._abilities, "loadSession")):
             return None
-        session = self.sessions[name] = AcpSession(name, self.connection, self.dialect)
+        session = AcpSession(name, self.connection, self.dialect)
+        self.sessions[name] = session
         try:
             method = "session/resume" if resumes else "session/load"
             answer = await self.connection.call(method, {"sessionId": name, **place})
@@ -147,6 +157,7 @@ class Agent:
         return session
 
     async def _choose(self, session: AcpSession) -> None:
+        """Sets the model, the effort and the mode that the person has asked for."""
         spec = self.spec
         model, _, effort = spec.model.partition("#")
         if model and HOSTS[spec.host].acp_words and not session.setting(MODEL).offered:
@@ -157,13 +168,10 @@ class Agent:
                 await session.choose(category, wanted, spec.title)
 
 
-_NAMES_A_KEY = re.compile(r"api[-_]?key", re.I)
-
-
 def login_method(hello: Json, environment: Mapping[str, str]) -> str:
-    """The id of a method, from the answer to `initialize`, whose key is in the environment.
+    """Returns the id of a way to log in whose key is in the environment, or "".
 
-    Empty if there is none. Any other method may open a browser, or wait for somebody.
+    `hello` is the answer to `initialize`. Any other way may open a browser, or wait for somebody.
     """
     agent = json_fields.text(hello, "agentInfo", "name")
     for method in json_fields.parts(hello, "authMethods"):
@@ -175,10 +183,12 @@ def login_method(hello: Json, environment: Mapping[str, str]) -> str:
 def _has_key(method: Json, agent: str, environment: Mapping[str, str]) -> bool:
     kind = json_fields.text(method, "type") or "agent"
     if kind == "env_var":
-        needed = [one for one in json_fields.parts(method, "vars") if not one.get("optional")]
-        return bool(needed) and all(
-            environment.get(json_fields.text(one, "name")) for one in needed
-        )
+        needed = [
+            json_fields.text(variable, "name")
+            for variable in json_fields.parts(method, "vars")
+            if not variable.get("optional")
+        ]
+        return bool(needed) and all(environment.get(name) for name in needed)
     name = json_fields.text(method, "id")
     takes_key = json_fields.offers(method, "_meta", "api-key") or _NAMES_A_KEY.search(name)
     if kind != "agent" or not takes_key:

@@ -27,7 +27,8 @@ _ANSWER_SECONDS = 120
 _EXIT_SECONDS = 1
 # For what a process wrote just before it exited. Its children may keep the pipes open for good.
 _DRAIN_SECONDS = 0.2
-_LAST_WORDS = 2000
+# How much is kept of what the agent prints besides messages.
+_KEPT_BYTES = 2000
 _NO_SUCH_METHOD = {"code": -32601, "message": "Method not found"}
 
 
@@ -36,11 +37,14 @@ class GoneError(HostError):
 
 
 class AgentConnection(asyncio.SubprocessProtocol):
-    """No write blocks, so an agent that has stopped reading can't hold the driver up."""
+    """Sends requests to an agent's process, and takes its answers, updates and requests.
+
+    No write blocks, so an agent that has stopped reading can't hold the driver up.
+    """
 
     def __init__(self) -> None:
         self.on_update: Callable[[Json], None] = lambda _: None
-        # Returns the outcome.
+        # Is given a request for permission, and returns the outcome.
         self.on_permission: Callable[[Json], Json] = lambda _: {"outcome": "cancelled"}
         self.has_gone = asyncio.Event()
         self._numbers = itertools.count(1)
@@ -57,7 +61,10 @@ class AgentConnection(asyncio.SubprocessProtocol):
             raise HostError(f"{command[0]} does not run: {error.strerror}.") from None
 
     async def close(self) -> None:
-        """At the end of its input an agent saves its sessions, which a later resume needs."""
+        """Ends the agent's input, and a moment later whatever of it still runs.
+
+        At the end of its input an agent saves its sessions, which a later resume needs.
+        """
         process = self._process
         if not process:
             return
@@ -74,18 +81,22 @@ class AgentConnection(asyncio.SubprocessProtocol):
 
     @property
     def last_words(self) -> str:
-        said = one_line(masked(self._printed.decode(errors="replace")), _LAST_WORDS)[-400:]
-        return said and f"It last printed: {said}"
+        """A sentence with the end of what the agent printed besides messages, or ""."""
+        said = one_line(masked(self._printed.decode(errors="replace")), _KEPT_BYTES)[-400:]
+        return f"It last printed: {said}" if said else ""
 
     def request(self, method: str, params: Json) -> asyncio.Future[Json]:
-        """Its result, or a HostError."""
-        answer = self._waiting[number := next(self._numbers)] = asyncio.Future[Json]()
+        """Sends a request, and returns a future of its result or of a HostError."""
+        number = next(self._numbers)
+        answer = asyncio.Future[Json]()
+        self._waiting[number] = answer
         self._put(id=number, method=method, params=params)
         if self.has_gone.is_set():
             self._fail_all()
         return answer
 
     async def call(self, method: str, params: Json, seconds: int = _ANSWER_SECONDS) -> Json:
+        """Sends a request and waits for its result. Raises HostError if that is late."""
         try:
             async with asyncio.timeout(seconds):
                 return await self.request(method, params)
@@ -101,8 +112,8 @@ class AgentConnection(asyncio.SubprocessProtocol):
 
     def pipe_data_received(self, fd: int, data: bytes | str) -> None:
         data = cast(bytes, data)
-        if fd != 1:
-            self._printed = (self._printed + data)[-_LAST_WORDS:]
+        if fd != 1:  # standard error
+            self._printed = (self._printed + data)[-_KEPT_BYTES:]
             return
         self._unread += data
         if b"\n" not in data:
@@ -113,15 +124,16 @@ class AgentConnection(asyncio.SubprocessProtocol):
             if message:
                 self._receive(message)
             else:
-                self._printed = (self._printed + line + b"\n")[-_LAST_WORDS:]
+                self._printed = (self._printed + line + b"\n")[-_KEPT_BYTES:]
 
     def process_exited(self) -> None:
         asyncio.get_running_loop().call_later(_DRAIN_SECONDS, self._fail_all)
 
     def _fail_all(self) -> None:
+        """Fails every request that is waiting, as the agent has exited."""
         self.has_gone.set()
         while self._waiting:
-            answer = self._waiting.popitem()[1]
+            _, answer = self._waiting.popitem()
             if not answer.done():
                 answer.set_exception(GoneError(f"It has exited. {self.last_words}".strip()))
 
@@ -147,6 +159,7 @@ class AgentConnection(asyncio.SubprocessProtocol):
             self._put(id=message["id"], error=_NO_SUCH_METHOD)
 
     def _settle(self, message: Json) -> None:
+        """Hands an answer to the request that is waiting for it."""
         answer = self._waiting.pop(int(json_fields.number(message, "id")), None)
         if answer is None or answer.done():
             return
@@ -158,7 +171,10 @@ class AgentConnection(asyncio.SubprocessProtocol):
             )
 
     def _put(self, **fields: object) -> None:
-        if self._process and not (pipe := _input_of(self._process)).is_closing():
+        if not self._process:
+            return
+        pipe = _input_of(self._process)
+        if not pipe.is_closing():
             pipe.write(json.dumps({"jsonrpc": "2.0", **fields}).encode() + b"\n")
 
 

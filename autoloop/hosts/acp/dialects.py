@@ -5,10 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+_MATCHES_NOTHING = r"(?!)"
+
 
 @dataclass(frozen=True)
 class AgentDialect:
-    """The defaults are the careful ones, for an agent that is not known."""
+    """One agent's habits. The defaults are the careful ones, for an unknown agent."""
 
     # The modes in which it asks before it edits or runs something that no rule allows.
     asks_in: tuple[str, ...] = ()
@@ -18,10 +20,10 @@ class AgentDialect:
     # It gives the context's size at every request, so a compaction shows as a drop.
     shows_compaction: bool = False
     # Patterns for the start of a chunk that is its own, although sent as the model's text.
-    remark: str = r"(?!)"
-    error: str = r"(?!)"
+    remark: str = _MATCHES_NOTHING
+    error: str = _MATCHES_NOTHING
     # A pattern for the text of a request to run a command, where nothing else says that it is one.
-    asked_command: str = r"(?!)"
+    asked_command: str = _MATCHES_NOTHING
     # It runs commands in a sandbox without asking, so a yes may let one out of that.
     has_sandbox: bool = False
     # It finds a key in the environment by itself, and `authenticate` would drop its saved login.
@@ -62,4 +64,5 @@ _KNOWN = {
 
 
 def of(name: str) -> AgentDialect:
+    """Returns the dialect of the agent that gives itself this name."""
     return _KNOWN.get(name, AgentDialect())

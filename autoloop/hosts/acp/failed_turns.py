@@ -11,8 +11,11 @@ from autoloop.core.text import one_line
 from autoloop.hosts.acp import json_fields
 from autoloop.system.jsonrpc import Json
 
+# The protocol's error code for an agent that is not logged in.
 _NEEDS_LOGIN = -32000
+# An HTTP status in words: "429 ...", "HTTP 429", "error: 429" or "status code 429".
 _STATUS = re.compile(r"(?:^|\bHTTP |\berror:? |\bstatus(?: code)?:? )([45]\d\d)\b", re.I)
+# The start of a text such as "Error: ..." or "API error 500".
 _ERROR_OPENING = re.compile(r"\W*(?:api |provider |request )?error(?::| [45]\d\d\b)", re.I)
 _LONGEST_ERROR = 600
 _STOPPED_SHORT = {
@@ -28,7 +31,7 @@ NEVER_REPLIED = Failure(
 
 
 def of_error(error: Json) -> Failure:
-    """From a JSON-RPC error, whose code is an HTTP status for some agents."""
+    """Reads a JSON-RPC error, whose code is an HTTP status for some agents."""
     code = error.get("code")
     data = error.get("data")
     details = (
@@ -36,40 +39,46 @@ def of_error(error: Json) -> Failure:
         or json_fields.text(data, "details")
         or json_fields.text(data, "message")
     )
-    message = re.sub(r"^Internal error\b:? ?", "", json_fields.text(error, "message"))
-    words = ": ".join(filter(None, (message, "" if details in message else details)))
+    words = re.sub(r"^Internal error\b:? ?", "", json_fields.text(error, "message"))
+    if details not in words:
+        words = f"{words}: {details}" if words else details
     return of_words(
         words or f"The agent failed with error {code}",
-        code if isinstance(code, int) and 400 <= code < 600 else None,
-        "authentication" if code == _NEEDS_LOGIN else "",
-        json.dumps(data) if data else "",
+        status=code if isinstance(code, int) and 400 <= code < 600 else None,
+        code="authentication" if code == _NEEDS_LOGIN else "",
+        data=json.dumps(data) if data else "",
     )
 
 
 def of_words(words: str, status: int | None = None, code: str = "", data: str = "") -> Failure:
-    """The words may be the whole body of the provider's response."""
+    """Reads an error's words, which may be the whole body of the provider's response."""
     message = words
     with suppress(ValueError, RecursionError):
         message = json_fields.text(json.loads(words), "error", "message") or words
-    if not status and (named := _STATUS.search(message)):
+    named = _STATUS.search(message)
+    if named and not status:
         status = int(named[1])
         message = message.removeprefix(f"{status} ").replace(f" (HTTP {status})", "")
     return Failure.of_response(one_line(message, 2000), status, code=code, body=f"{words} {data}")
 
 
 def of_stop(reason: str) -> Failure | None:
+    """Returns the failure that a stop reason stands for, if it stands for one."""
     return _STOPPED_SHORT.get(reason)
 
 
 def is_worded_as_reply(text: str) -> bool:
-    """It has a promise or a list's heading, as no message of the agent's program does."""
+    """Whether the text has a promise or a heading, which only the model would write."""
     return "<promise>" in text or "\n#" in text
 
 
 def in_reply(reply: str) -> Failure | None:
-    """An error in the place of a whole reply. An agent may well write about errors, too."""
-    if len(reply) > _LONGEST_ERROR or is_worded_as_reply(reply):
+    """Returns the provider's error, if that stands in the place of the whole reply.
+
+    An agent may well write about errors too, so it has to be short and of a known kind.
+    """
+    if len(reply) > _LONGEST_ERROR or is_worded_as_reply(reply) or not _ERROR_OPENING.match(reply):
         return None
-    failure = of_words(reply.strip()) if _ERROR_OPENING.match(reply) else None
-    is_providers = failure and (failure.status or failure.kind is not FailureKind.UNKNOWN)
+    failure = of_words(reply.strip())
+    is_providers = failure.status or failure.kind is not FailureKind.UNKNOWN
     return failure if is_providers else None

@@ -1,4 +1,4 @@
-"""An ACP agent of autoloop's own, behind the service that drives it."""
+"""Starts an ACP agent behind the service that drives it, for `autoloop run` and `doctor`."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _SERVICE = (sys.executable, "-P", "-m", "autoloop.hosts.acp.service")
 
 
 class LaunchedAgent(JsonProcess, Peer, LaunchedHost):
-    """It gives no cost, as its service counts that."""
+    """The run's end of the pipe to the service. That service counts the cost itself."""
 
     opens_sessions = True
     receive = Peer.receive
@@ -43,7 +43,7 @@ class LaunchedAgent(JsonProcess, Peer, LaunchedHost):
         self._on_tool_call(params["line"])
 
     def vet(self) -> None:
-        """The session that this opens is the one that the loop then gets."""
+        """Opens a session, which is the one that the loop then gets."""
         if not self.session:
             opened = self._call("open", session=self._wanted)
             self.session = opened["session"]
@@ -61,13 +61,14 @@ class LaunchedAgent(JsonProcess, Peer, LaunchedHost):
         self.request("interrupt", {"session": session})
 
     def _call(self, method: str, **params: object) -> Json:
-        """The service has a time-out for each call that it makes."""
+        """Asks the service, and waits for as long as it takes: that has its own time-outs."""
         number = self.request(method, params)
         self.wait_until(lambda: number in self.answers)
         answer = self.answers.pop(number)
         error = answer.get("error")
         if error:
-            raise (UsageError if error["isUsage"] else AutoloopError)(error["message"])
+            error_class = UsageError if error["isUsage"] else AutoloopError
+            raise error_class(error["message"])
         result: Json = answer["result"]
         return result
 
@@ -78,24 +79,44 @@ def start(spec: LaunchSpec) -> Iterator[LaunchedAgent]:
     mark = uuid.uuid4().hex
     title = kind.title if kind.is_named else Path(spec.program).stem
     command = [spec.program, *kind.acp_words, *spec.words]
-    agent = AgentSpec(spec.host, title, command, str(spec.directory), mark, spec.model, spec.agent)
+    agent = AgentSpec(
+        host=spec.host,
+        title=title,
+        command=command,
+        directory=str(spec.directory),
+        mark=mark,
+        model=spec.model,
+        mode=spec.agent,
+    )
     try:
         with LaunchedAgent(spec, title) as host:
             host.put(asdict(agent))
             yield host
     finally:  # what has left the agent's tree, and the agent itself if the service was killed
-        marked = having(AGENT_VARIABLE, mark.__eq__)
-        stop_all(list({member for one in marked for member in tree_of(one.pid)}))
+        marked = having(AGENT_VARIABLE, lambda value: value == mark)
+        stop_all(list({member for process in marked for member in tree_of(process.pid)}))
 
 
 def findings(kind: HostKind) -> Iterator[setup.Finding]:
-    """In an empty folder, so that nothing in a project's settings is run. No model is asked."""
+    """Yields what `autoloop doctor` finds of a named agent, which has no install.
+
+    The agent is started in an empty folder, so that nothing in a project's settings is run. No
+    model is asked.
+    """
     program = kind.program()
     with tempfile.TemporaryDirectory(prefix="autoloop-", ignore_cleanup_errors=True) as name:
         folder = Path(name).resolve()
         yield setup.ask_version(kind, program, folder)
+        spec = LaunchSpec(
+            host=kind.name,
+            program=program,
+            directory=folder,
+            environment=os.environ,
+            arguments="",
+            title="",
+        )
         try:
-            with start(LaunchSpec(kind.name, program, folder, os.environ, "", "")) as agent:
+            with start(spec) as agent:
                 agent.vet()
         except AutoloopError as error:
             yield str(error), f"See that {kind.name} works by itself, outside a project."

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from autoloop.core.permissions import PermissionPrompt
+from autoloop.core.text import strings_in
 from autoloop.hosts import allowed_paths
 from autoloop.hosts.acp import json_fields
 from autoloop.hosts.acp.dialects import AgentDialect
@@ -29,13 +30,14 @@ _TEXT_ARGUMENT = re.compile(
     r"|instruction|description|pattern|query|glob|include",
     re.I,
 )
+# A line of a patch such as "*** Update File: PATH" or "*** Move to: PATH".
 _PATH_IN_PATCH = re.compile(r"^\*\*\* (?:\w+ File|Move to): (.+)", re.M)
 # Qwen has an option of the kind `allow_once` that also switches the session's mode.
 _LASTING = re.compile(r"always|switch|session", re.I)
 
 
 def call_in(request: Json, dialect: AgentDialect) -> Json:
-    """The fields of the tool call that the request is about."""
+    """Returns the fields of the tool call that the request is about."""
     asked = json_fields.part(request, "toolCall")
     for text in texts_in(asked):
         worded = re.fullmatch(dialect.asked_command, text, re.S)
@@ -47,24 +49,30 @@ def call_in(request: Json, dialect: AgentDialect) -> Json:
 def prompt_of(
     request: Json, call: AcpToolCall, session: AcpSession, directory: Path, root: Path
 ) -> PermissionPrompt:
+    """Returns the request as the loop sees it, with whether `allow` may cover it."""
     is_question = _name_of(call) in _QUESTIONS or "questions" in call.given
     is_covered = (
         session.mode != "plan"
         and bool(_option(request, "allow_once"))
         and _is_within_limits(call, session.dialect, directory, root)
     )
-    name = json_fields.text(request, "toolCall", "toolCallId")
-    return PermissionPrompt(name, session.id, call.line, is_question, is_off_limits=not is_covered)
+    return PermissionPrompt(
+        id=json_fields.text(request, "toolCall", "toolCallId"),
+        session=session.id,
+        name=call.line,
+        is_question=is_question,
+        is_off_limits=not is_covered,
+    )
 
 
 def outcome(request: Json, *, approves: bool) -> Json:
-    """By kind and never by place. No option is chosen that would hold beyond this call."""
+    """Chooses an option by its kind, and never one that would hold beyond this call."""
     option = _option(request, "allow_once" if approves else "reject_once")
     return {"outcome": "selected", "optionId": option} if option else CANCELLED
 
 
-def unasked(session: AcpSession, title: str) -> str:
-    """What the start says if `deny` may not hold this agent."""
+def deny_warning(session: AcpSession, title: str) -> str:
+    """Returns what the start says if `--permissions deny` may not hold this agent."""
     asks_in = session.dialect.asks_in
     cannot = "so --permissions deny can't hold it"
     if not asks_in:
@@ -80,9 +88,12 @@ def unasked(session: AcpSession, title: str) -> str:
 
 
 def _option(request: Json, kind: str) -> str:
-    """The id of the option of this kind. Empty if there is none."""
-    fitting = (one for one in json_fields.parts(request, "options") if one.get("kind") == kind)
-    names = [json_fields.text(one, "optionId") for one in fitting]
+    """Returns the id of the request's option of this kind, or ""."""
+    names = [
+        json_fields.text(option, "optionId")
+        for option in json_fields.parts(request, "options")
+        if option.get("kind") == kind
+    ]
     names = [name for name in names if not _LASTING.search(name)]
     # Several ways to say yes are a choice, which is the person's to make.
     if not names or (kind == "allow_once" and len(names) > 1):
@@ -91,22 +102,23 @@ def _option(request: Json, kind: str) -> str:
 
 
 def _name_of(call: AcpToolCall) -> str:
-    """Kimi gives a tool's name only as the title of the request."""
+    """Returns the tool's name, which Kimi gives only as the title of the request."""
     return call.own_name or json_fields.text(call.fields, "title")
 
 
 def _is_within_limits(
     call: AcpToolCall, dialect: AgentDialect, directory: Path, root: Path
 ) -> bool:
+    """Whether the call is understood, and each path in it is one that `allow` covers."""
     paths = call.paths
     if call.kind in _CHANGES:
         # A path that is given both whole and relative to the directory counts once.
-        is_known = len({directory / one for one in paths}) >= _CHANGES[call.kind]
+        is_known = len({directory / path for path in paths}) >= _CHANGES[call.kind]
         paths += _possible_paths(call.input)
-        return is_known and all(allowed_paths.may_change(one, directory, root) for one in paths)
+        return is_known and all(allowed_paths.may_change(path, directory, root) for path in paths)
     if call.kind == "other":
         is_known = bool(_OTHER_TOOLS.fullmatch(_name_of(call)))
-        return is_known and all(allowed_paths.may_change(one, directory, root) for one in paths)
+        return is_known and all(allowed_paths.may_change(path, directory, root) for path in paths)
     if call.kind in ("read", "search"):
         is_known = bool(paths) or (call.kind == "search" and bool(call.input))
         paths += _possible_paths(call.input)
@@ -114,19 +126,14 @@ def _is_within_limits(
         is_known = not dialect.has_sandbox
     else:
         is_known = call.kind == "fetch"
-    return is_known and all(allowed_paths.may_read(one, directory, root) for one in paths)
+    return is_known and all(allowed_paths.may_read(path, directory, root) for path in paths)
 
 
-def _possible_paths(value: object, argument: str = "") -> Iterator[str]:
-    """Whatever in a file tool's arguments may be a path, however deep it lies."""
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from _possible_paths(item, key)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _possible_paths(item, argument)
-    elif isinstance(value, str) and _TEXT_ARGUMENT.fullmatch(argument):
-        if value.lstrip().startswith("*** Begin Patch"):
-            yield from _PATH_IN_PATCH.findall(value)
-    elif isinstance(value, str) and value:
-        yield value
+def _possible_paths(arguments: Json) -> Iterator[str]:
+    """Yields whatever in a file tool's arguments may be a path, however deep it lies."""
+    for argument, text in strings_in(arguments):
+        if _TEXT_ARGUMENT.fullmatch(argument):
+            if text.lstrip().startswith("*** Begin Patch"):
+                yield from _PATH_IN_PATCH.findall(text)
+        elif text:
+            yield text

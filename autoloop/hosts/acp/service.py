@@ -34,8 +34,10 @@ def main() -> None:
 
 
 async def _serve(agent: Agent, service: Service) -> None:
+    """Drives the loop and answers `autoloop run`, until the input ends."""
     host = AcpHost(agent, lambda line: _put(method="tool_call", params={"line": line}))
-    port = host.port = service.connect(host, is_one_shot=True)
+    port = service.connect(host, is_one_shot=True)
+    host.port = port
     events = asyncio.get_running_loop()
     has_ended = asyncio.Event()
 
@@ -58,7 +60,8 @@ async def _serve(agent: Agent, service: Service) -> None:
 
 async def _answer(agent: Agent, host: AcpHost, request: Json) -> None:
     try:
-        _put(id=request["id"], result=await _do(agent, host, request["method"], request["params"]))
+        result = await _carry_out(agent, host, request["method"], request["params"])
+        _put(id=request["id"], result=result)
     except (AutoloopError, HostError) as error:
         is_usage = isinstance(error, UsageError)
         _put(id=request["id"], error={"message": masked(str(error)), "isUsage": is_usage})
@@ -67,18 +70,23 @@ async def _answer(agent: Agent, host: AcpHost, request: Json) -> None:
         _put(id=request["id"], error={"message": masked(cause_of(error)), "isUsage": False})
 
 
-async def _do(agent: Agent, host: AcpHost, method: str, params: Json) -> Json:
+async def _carry_out(agent: Agent, host: AcpHost, method: str, params: Json) -> Json:
     async def answer(notice: Notice, is_report: bool) -> None:
-        """`autoloop run` reads a refusal in the record."""
+        """Shows nothing, since `autoloop run` reads a refusal in the record."""
 
     if method == "open":
         await agent.start()
-        return {"session": (await host.open(params["session"])).id, "version": agent.version}
+        session = await host.open(params["session"])
+        return {"session": session.id, "version": agent.version}
     if method == "command":
-        is_planning = host.session.mode == "plan"
-        await host.port.command(
-            Slash(host.session.id, "auto-loop", params["arguments"], is_planning, answer)
+        slash = Slash(
+            session=host.session.id,
+            name="auto-loop",
+            arguments=params["arguments"],
+            planning=host.session.mode == "plan",
+            answer=answer,
         )
+        await host.port.command(slash)
     elif method == "interrupt":
         await host.interrupt(params["session"])
     return {}
@@ -88,7 +96,8 @@ def _put(**fields: object) -> None:
     with suppress(OSError):  # `autoloop run` has been killed, and the input ends too
         line = json.dumps(fields).encode() + b"\n"
         while line:
-            line = line[os.write(sys.stdout.fileno(), line) :]
+            written = os.write(sys.stdout.fileno(), line)
+            line = line[written:]
 
 
 if __name__ == "__main__":

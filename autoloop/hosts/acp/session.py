@@ -19,10 +19,12 @@ from autoloop.hosts.acp.turn import AcpTurn, TokenCounter
 from autoloop.loop.driver.host import HostError
 from autoloop.system.jsonrpc import Json
 
+# The protocol's categories of settings.
 MODEL = "model"
 EFFORT = "thought_level"
 MODE = "mode"
-# The older way: the key of the session's state, and those of its parts.
+# Agents offer a setting as a config option, or in an older way. For that way, these are the keys of
+# the setting, of its current value, of its list of values, and of a value's id in that list.
 _OLDER = {
     MODEL: ("models", "currentModelId", "availableModels", "modelId"),
     MODE: ("modes", "currentModeId", "availableModes", "id"),
@@ -31,8 +33,18 @@ _OLDER = {
 _WRAPPING = re.compile(r"^https://[^#]*#|^\$runtime\|[^|]*\||\([\w-]+\)$")
 
 
+# Updates can follow the answer that ends a turn or a load, so each waits for a quiet moment.
+_AFTER_TURN_SECONDS = 0.05
+_AFTER_LOAD_SECONDS = 0.5
+_MOST_MOMENTS = 40
+_CANCEL_SECONDS = 10
+_WORDS = {MODEL: "model", EFFORT: "effort", MODE: "mode"}
+
+
 @dataclass
 class SessionSetting:
+    """A session's model, effort or mode."""
+
     current: str = ""
     # Each value, with its name.
     offered: dict[str, str] = field(default_factory=dict)
@@ -44,10 +56,14 @@ class SessionSetting:
         return _plain(self.current)
 
     def value_for(self, wanted: str) -> str | None:
-        """By the value, or else by the name that the agent shows."""
-        values = (one for one in (self.current, *self.offered) if wanted in (one, _plain(one)))
-        named = (value for value, name in self.offered.items() if name.lower() == wanted.lower())
-        return next(values, None) or next(named, None)
+        """Finds the value that a person means: by itself, or else by the name that is shown."""
+        for value in (self.current, *self.offered):
+            if wanted in (value, _plain(value)):
+                return value
+        for value, name in self.offered.items():
+            if name.lower() == wanted.lower():
+                return value
+        return None
 
     def listing(self) -> str:
         return ", ".join(dict.fromkeys(map(_plain, self.offered)))
@@ -58,7 +74,7 @@ def _plain(value: str) -> str:
 
 
 def settings_in(state: Json) -> dict[str, SessionSetting]:
-    """By category, from an answer that opens a session or an update of its options."""
+    """Returns the settings by category, from an answer or an update that lists them."""
     found = {}
     for category, (key, current, available, name) in _OLDER.items():
         older = json_fields.part(state, key)
@@ -66,8 +82,9 @@ def settings_in(state: Json) -> dict[str, SessionSetting]:
             offered = _offered(json_fields.parts(older, available), name)
             found[category] = SessionSetting(json_fields.text(older, current), offered)
     for option in reversed(json_fields.parts(state, "configOptions")):  # the first of a kind counts
-        items = json_fields.parts(option, "options")
-        ungrouped = [one for item in items for one in json_fields.parts(item, "options") or [item]]
+        ungrouped = []
+        for item in json_fields.parts(option, "options"):  # a value, or a group of them
+            ungrouped += json_fields.parts(item, "options") or [item]
         name = json_fields.text(option, "id")
         found[json_fields.text(option, "category") or name] = SessionSetting(
             json_fields.text(option, "currentValue"), _offered(ungrouped, "value"), name
@@ -82,15 +99,9 @@ def _offered(items: list[Json], key: str) -> dict[str, str]:
     }
 
 
-# Updates can follow the answer that ends a turn or a load, so each waits for a quiet moment.
-_AFTER_TURN_SECONDS = 0.05
-_AFTER_LOAD_SECONDS = 0.5
-_MOST_MOMENTS = 40
-_CANCEL_SECONDS = 10
-_WORDS = {MODEL: "model", EFFORT: "effort", MODE: "mode"}
-
-
 class AcpSession:
+    """A session that is open in the agent. It runs one turn at a time."""
+
     def __init__(self, identifier: str, connection: AgentConnection, dialect: AgentDialect) -> None:
         self.id = identifier
         self.dialect = dialect
@@ -106,6 +117,7 @@ class AcpSession:
         self._given_up = asyncio.Event()
         # The calls of the turn before, whose late updates are no new work.
         self._earlier_calls: set[str] = set()
+        # The length of the conversation that the agent replayed when it loaded the session.
         self._replayed = 0
         self._may_replay = False
 
@@ -121,16 +133,18 @@ class AcpSession:
         return self.settings.get(category) or SessionSetting()
 
     async def choose(self, category: str, wanted: str, title: str) -> None:
+        """Sets the model, effort or mode. Raises UsageError if the agent has no such value."""
         setting = self.setting(category)
         word = _WORDS[category]
         value = setting.value_for(wanted)
         if value is None:
-            known = f"It has: {one_line(setting.listing(), 400)}" if setting.offered else ""
-            advice = known or "It offers no choice of that over ACP, so set it in its own way."
+            if setting.offered:
+                advice = f"It has: {one_line(setting.listing(), 400)}"
+            else:
+                advice = "It offers no choice of that over ACP, so set it in its own way."
             raise UsageError(f'{title} has no {word} "{wanted}". {advice}')
         if value == setting.current:
             return
-        call = self._connection.call
         setting.current = value
         if setting.option:
             method = "session/set_config_option"
@@ -138,15 +152,17 @@ class AcpSession:
         else:
             method = f"session/set_{word}"
             chosen = {f"{word}Id": value}
-        self.settings |= settings_in(await call(method, {"sessionId": self.id, **chosen}))
+        answer = await self._connection.call(method, {"sessionId": self.id, **chosen})
+        self.settings |= settings_in(answer)
 
     async def skip_replay(self) -> None:
-        """What comes outside a turn is never read as a reply."""
+        """Waits until a loaded session has replayed its history, which is no reply."""
         self._may_replay = True
-        await self._quiet(_AFTER_LOAD_SECONDS)
+        await self._await_quiet(_AFTER_LOAD_SECONDS)
         self.tokens.loaded(self._replayed)
 
     def begin(self, message: str, text: str) -> AcpTurn:
+        """Sends a prompt, and returns the turn that it begins. `message` is its id."""
         if self._answer and not self._answer.done():
             raise HostError("The agent is stuck, and ignores an interrupt. A resume restarts it.")
         if self.turn:
@@ -164,7 +180,8 @@ class AcpSession:
     async def finish(self) -> None:
         """Waits for the end of the turn that has begun. Raises only if the agent has exited."""
         turn = self.turn
-        if not (turn and (answer := self._answer)):
+        answer = self._answer
+        if not (turn and answer):
             return
         given_up = asyncio.create_task(self._given_up.wait())
         either: list[asyncio.Future[Any]] = [answer, given_up]
@@ -172,7 +189,8 @@ class AcpSession:
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         finally:
             given_up.cancel()
-            answer.add_done_callback(lambda it: it.cancelled() or it.exception())
+            # Asking for its error keeps asyncio from logging one that comes too late.
+            answer.add_done_callback(lambda done: done.cancelled() or done.exception())
         result: Json = {}
         failure: Failure | None = None
         try:
@@ -181,18 +199,19 @@ class AcpSession:
             raise
         except HostError as error:
             failure = error.failure
-        await self._quiet(_AFTER_TURN_SECONDS)
+        await self._await_quiet(_AFTER_TURN_SECONDS)
         turn.end(result, failure, has_ever_replied=self.has_replied)
         self.has_replied |= turn.has_reply
 
     def cancel(self) -> None:
-        """It is remembered, since the stop reason may not say so."""
+        """Interrupts the turn, and remembers that, since the stop reason may not say so."""
         if self.turn and self.is_busy and not self.turn.is_cancelled:
             self.turn.is_cancelled = True
             self._connection.notify("session/cancel", {"sessionId": self.id})
             asyncio.get_running_loop().call_later(_CANCEL_SECONDS, self._given_up.set)
 
     def take(self, update: Json) -> None:
+        """Takes one `session/update` from the agent."""
         self.updates += 1
         kind = json_fields.text(update, "sessionUpdate")
         if kind == "config_option_update":
@@ -226,7 +245,8 @@ class AcpSession:
             if is_new or name in turn.calls or name not in self._earlier_calls:
                 self.on_call(turn.take_call(update, is_new=is_new))
 
-    async def _quiet(self, seconds: float) -> None:
+    async def _await_quiet(self, seconds: float) -> None:
+        """Waits until no update has come for so many seconds, or gives up."""
         for _ in range(_MOST_MOMENTS):
             before = self.updates
             await asyncio.sleep(seconds)

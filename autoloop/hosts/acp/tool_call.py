@@ -15,10 +15,13 @@ from autoloop.system.jsonrpc import Json
 
 # The protocol's kinds, by the names that the driver knows.
 _TOOLS = {"execute": "shell", "search": "grep", "fetch": "webfetch"}
+# The arguments in which agents name a call's file.
 _PATHS = ("path", "file_path", "filePath", "filepath", "fileName", "absolute_path")
 # Copilot's last line, which differs for each call and would hide that an agent polls.
 _SHELL_NUMBER = re.compile(r"\n?<shellId: [^\n]*>\s*\Z")
+# The last line of a command's result, where it gives the exit code in words.
 _SAID_CODE = re.compile(r"Command (?:exited with|failed with exit) code:? (\d+)\.?\s*\Z")
+# The start of the result of a command that was cancelled or left running.
 _NOT_ENDED = re.compile(
     r"Command (?:is running in|moved to) background|Command .{0,30}cancelled|task_id: \S+\n"
 )
@@ -27,6 +30,8 @@ _LONGEST_RESULT = 100_000
 
 @dataclass
 class AcpToolCall:
+    """A tool call, with what the loop has been told of it and has decided about it."""
+
     # The latest value of each of the protocol's fields.
     fields: Json = field(default_factory=dict)
     is_approved: bool = False
@@ -42,6 +47,7 @@ class AcpToolCall:
     _printed: str = ""
 
     def update(self, news: Json) -> None:
+        """Takes the fields that an update gives, and keeps those that it leaves empty."""
         meta = json_fields.part(self.fields, "_meta") | json_fields.part(news, "_meta")
         self.fields |= {key: value for key, value in news.items() if value not in (None, [], {})}
         self.fields["_meta"] = meta
@@ -59,7 +65,7 @@ class AcpToolCall:
 
     @property
     def own_name(self) -> str:
-        """Gemini gives it only at the start of the id."""
+        """The agent's name for the tool. Gemini gives it only at the start of the id."""
         named = json_fields.text(self.fields, "name") or json_fields.text(
             self.fields, "_meta", "toolName"
         )
@@ -67,6 +73,7 @@ class AcpToolCall:
 
     @property
     def tool(self) -> str:
+        """The tool's name as the driver knows it."""
         if self.kind in ("other", "think"):  # anything from a question to a subagent
             return self.own_name or "tool"
         return _TOOLS.get(self.kind, self.kind)
@@ -77,7 +84,10 @@ class AcpToolCall:
 
     @property
     def has_begun(self) -> bool:
-        """Some announce a call while the model writes it, and some stay `pending` as it runs."""
+        """Whether the call is running or has run.
+
+        Some agents announce a call while the model writes it, and some stay `pending` as it runs.
+        """
         has_input = bool(json_fields.part(self.fields, "rawInput").keys() - {"cwd"})
         if has_input or self.is_approved or self.has_ended:
             return True
@@ -95,12 +105,13 @@ class AcpToolCall:
             self.fields, "content"
         )
         arguments = self.input
-        named = (json_fields.text(arguments, key) for key in _PATHS)
-        return list(filter(None, (*named, *(json_fields.text(place, "path") for place in places))))
+        paths = [json_fields.text(arguments, key) for key in _PATHS]
+        paths += [json_fields.text(place, "path") for place in places]
+        return [path for path in paths if path]
 
     @property
     def given(self) -> Json:
-        """Gemini gives no input, but has a command as the title."""
+        """The input for the driver, filled up from the title, which is all that Gemini gives."""
         given = self.input
         title = json_fields.text(self.fields, "title")
         if self.kind == "execute":
@@ -112,37 +123,39 @@ class AcpToolCall:
 
     @property
     def line(self) -> str:
+        """The call as a person is shown it."""
         line = call_line(self.tool, self.given)
-        return (
-            line
-            if line != self.tool
-            else f"{line} {json_fields.text(self.fields, 'title')}".strip()
-        )
+        if line != self.tool:
+            return line
+        title = json_fields.text(self.fields, "title")
+        return f"{line} {title}".strip()
 
     def as_call(self) -> Call:
         result = self._result()
         return call_of(self.tool, self.given, result, self._exit_code(result))
 
     def _result(self) -> str:
+        """Returns the end of the call's output, without what differs from one run to the next."""
+        lines = _SHELL_NUMBER.sub("", self._output()[-_LONGEST_RESULT:]).split("\n")
+        return "\n".join(line.rstrip() for line in lines)
+
+    def _output(self) -> str:
+        if self._printed:
+            return self._printed
         raw = self.fields.get("rawOutput")
-        content = json_fields.parts(self.fields, "content")
-        pieces = (
-            json_fields.text(one, "content", "text") or json_fields.text(one, "newText")
-            for one in content
-        )
-        shown = (
-            "\n".join(filter(None, pieces)) or json_fields.text(raw) or json.dumps(raw or "")[1:-1]
-        )
         # What is shown may name a process, where the raw output is only what was printed.
         printed = json_fields.part(raw).get("output")
         if isinstance(printed, str):
-            shown = printed
-        shown = self._printed or shown
-        lines = _SHELL_NUMBER.sub("", shown[-_LONGEST_RESULT:]).split("\n")
-        return "\n".join(line.rstrip() for line in lines)
+            return printed
+        pieces = [
+            json_fields.text(block, "content", "text") or json_fields.text(block, "newText")
+            for block in json_fields.parts(self.fields, "content")
+        ]
+        shown = "\n".join(piece for piece in pieces if piece)
+        return shown or json_fields.text(raw) or json.dumps(raw or "")[1:-1]
 
     def _exit_code(self, result: str) -> int | None:
-        """The command's own code where the agent gives it, and 1 for any other failure."""
+        """Returns the command's own code if the agent gives it, and 1 for any other failure."""
         if self.is_called_off:
             return None
         raw = json_fields.part(self.fields, "rawOutput")
@@ -170,7 +183,7 @@ class AcpToolCall:
 
 
 def texts_in(update: Json) -> list[str]:
-    """The pieces of plain text that an update shows of its call."""
+    """Returns the pieces of plain text that an update shows of its call."""
     return [
-        json_fields.text(one, "content", "text") for one in json_fields.parts(update, "content")
+        json_fields.text(block, "content", "text") for block in json_fields.parts(update, "content")
     ]

@@ -1,22 +1,22 @@
-"""One turn, put together from the updates that come between a prompt and its answer."""
+"""Puts one turn together from the updates between a prompt and its answer, with its tokens."""
 
 from __future__ import annotations
 
 import re
 import time
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
 
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
-from autoloop.core.turn import Turn, TurnMark
+from autoloop.core.turn import Turn, TurnEnding, TurnMark
 from autoloop.hosts.acp import failed_turns, json_fields
 from autoloop.hosts.acp.dialects import AgentDialect
 from autoloop.hosts.acp.tool_call import AcpToolCall
 from autoloop.session.tool_use import result_digest
 from autoloop.system.jsonrpc import Json
 
-# Gemini's, which it sends as a thought, and pi's.
+_CHARACTERS_PER_TOKEN = 4
+# An agent's note that it will repeat a request: Gemini's, sent as a thought, and pi's.
 _RETRY_NOTE = re.compile(
     r"\[Retry \d+/\d+\] (?P<cause>.*)\. Retrying in (?P<seconds>\d+)s\.\.\.$"
     r"|Retrying \(attempt \d+/\d+, waiting (?P<wait>\d+)s\)",
@@ -31,6 +31,8 @@ class _Message:
 
 
 class AcpTurn:
+    """The agent's text and tool calls in one turn, and how the turn ended."""
+
     def __init__(
         self, message: str, prompt: str, dialect: AgentDialect, tokens: TokenCounter
     ) -> None:
@@ -45,6 +47,7 @@ class AcpTurn:
         # When the agent will itself try a request again, and why that failed.
         self.retry_at = 0.0
         self.retry: Failure | None = None
+        # The mode that the agent says it has switched to, until the session takes that over.
         self.mode = ""
         self.model = ""
         self.usage = Usage()
@@ -64,12 +67,20 @@ class AcpTurn:
         return f"{self.message}-turn"
 
     @property
+    def ending(self) -> TurnEnding:
+        if self.is_cancelled:
+            return TurnEnding.INTERRUPTED
+        return TurnEnding.FAILED if self.failure else TurnEnding.FINISHED
+
+    @property
     def runs_tool(self) -> bool:
-        """A call that the model has written on after is over, even if that was never said."""
-        latest = takewhile(lambda event: isinstance(event, AcpToolCall), reversed(self._events))
-        return any(
-            isinstance(it, AcpToolCall) and it.has_begun and not it.has_ended for it in latest
-        )
+        """Whether a call is running. One that the model has written on after counts as over."""
+        for event in reversed(self._events):
+            if not isinstance(event, AcpToolCall):
+                break
+            if event.has_begun and not event.has_ended:
+                return True
+        return False
 
     @property
     def last_text(self) -> str:
@@ -77,6 +88,7 @@ class AcpTurn:
         return "".join(last.chunks) if isinstance(last, _Message) else ""
 
     def take_text(self, update: Json) -> None:
+        """Takes a chunk of text, which is the model's, or a remark or error of the agent's."""
         text = json_fields.text(update, "content", "text")
         meta = json_fields.part(update, "_meta")
         by_subagent = bool(meta.get("parentToolCallId") or meta.get("subagentType"))
@@ -84,7 +96,8 @@ class AcpTurn:
         if not text or by_subagent:
             return
         may_be_own = not failed_turns.is_worded_as_reply(text)
-        if may_be_own and (remark := re.match(self._dialect.remark, text, re.S)):
+        remark = re.match(self._dialect.remark, text, re.S)
+        if may_be_own and remark:
             self.mode = remark.groupdict().get("mode") or self.mode
             self.is_compacted |= bool(remark.groupdict().get("compacted"))
             if self._note_retry(text) or text.endswith("Retrying..."):
@@ -102,11 +115,11 @@ class AcpTurn:
             self._hear_model(len(text))
 
     def take_persons_text(self, update: Json) -> None:
-        """An agent may echo the prompt. Any other is from history that it is still replaying."""
+        """Notes a user's text that is no echo of the prompt, and so is replayed history."""
         self.has_replay |= json_fields.text(update, "content", "text").strip() not in self._prompt
 
     def take_request(self, asked: Json) -> AcpToolCall:
-        """The call that a request for permission is about."""
+        """Takes a request for permission, and returns the call that it is about."""
         name = json_fields.text(asked, "toolCallId")
         known = self.calls.get(name)
         # Two subagents may use one id, and what was approved for one says nothing of the other.
@@ -115,11 +128,13 @@ class AcpTurn:
         return self.take_call(asked, is_new=True)
 
     def take_call(self, update: Json, *, is_new: bool) -> AcpToolCall:
+        """Takes an update of a tool call, and returns that call."""
         name = json_fields.text(update, "toolCallId")
         call = self.calls.get(name)
         if call is None or (is_new and call.has_ended):  # an id may be used again
             self._hear_model(0)
-            self._events.append(call := AcpToolCall())
+            call = AcpToolCall()
+            self._events.append(call)
             self.calls[name] = call
         had_ended = call.has_ended
         call.update(update)
@@ -132,9 +147,11 @@ class AcpTurn:
         return call
 
     def end(self, answer: Json, failure: Failure | None, *, has_ever_replied: bool) -> None:
+        """Takes the answer to the prompt, or the failure that came in its place."""
         self.usage = self._tokens.end_turn(json_fields.part(answer, "usage"))
         models = json_fields.parts(answer, "_meta", "quota", "model_usage")
-        self.model = json_fields.text(models[0], "model") if models else self.model
+        if models:
+            self.model = json_fields.text(models[0], "model")
         self.has_ended = True
         self.retry_at = 0
         if not self.is_cancelled:
@@ -143,10 +160,13 @@ class AcpTurn:
 
     @property
     def has_reply(self) -> bool:
-        return any(isinstance(it, AcpToolCall) or "".join(it.chunks).strip() for it in self._events)
+        return any(
+            isinstance(event, AcpToolCall) or "".join(event.chunks).strip()
+            for event in self._events
+        )
 
     def as_turn(self) -> Turn:
-        """Where a replay has got mixed in, no text can be told to be new, so none counts."""
+        """Returns the turn for the rules. If a replay got mixed in, none of its text counts."""
         calls = tuple(event.as_call() for event in self._events if isinstance(event, AcpToolCall))
         events = (
             TurnMark.TOOL_CALL if isinstance(event, AcpToolCall) else "".join(event.chunks)
@@ -159,6 +179,7 @@ class AcpTurn:
         return replace(turn, events=tuple(events), calls=calls, tool_results=results)
 
     def _failure(self, reason: str, has_ever_replied: bool) -> Failure | None:
+        """Returns the failure of a turn whose answer was no error, if it has one."""
         if self._error:
             return failed_turns.of_words(re.sub(self._dialect.error, "", self._error, count=1))
         if reason == "cancelled" and self.has_refusal:
@@ -174,19 +195,23 @@ class AcpTurn:
         return failed_turns.NEVER_REPLIED if is_refused else failed_turns.NO_REPLY
 
     def _note_retry(self, text: str) -> bool:
+        """If the text announces a retry, records when and why, and returns True."""
         note = _RETRY_NOTE.match(text)
-        if note:
-            cause = failed_turns.of_words(note["cause"] or "The agent's request keeps failing")
-            self.retry = replace(cause, is_passing=True)
-            self.retry_at = time.time() + int((note["seconds"] or note["wait"])[:9])
-        return bool(note)
+        if not note:
+            return False
+        cause = failed_turns.of_words(note["cause"] or "The agent's request keeps failing")
+        self.retry = replace(cause, is_passing=True)
+        digits = note["seconds"] or note["wait"]
+        self.retry_at = time.time() + int(digits[:9])
+        return True
 
     def _drop_last_text(self) -> None:
-        """The response has broken off, and starts over."""
+        """Forgets the text of a response that has broken off, and starts over."""
         if self.last_text:
             self._events.pop()
 
     def _hear_model(self, characters: int) -> None:
+        """Notes that the model has written so much, which ends any error or retry."""
         held = self._error
         if held:  # it was the model's text after all
             self._error = ""
@@ -207,9 +232,6 @@ class AcpTurn:
             self._events.append(_Message(message, [text]))
 
 
-_CHARACTERS_PER_TOKEN = 4
-
-
 @dataclass
 class _TurnFigures:
     # The length of the conversation, in characters, at each request.
@@ -220,6 +242,8 @@ class _TurnFigures:
 
 
 class TokenCounter:
+    """Counts what a session's turns use, from the agent's figures or else by estimate."""
+
     def __init__(self, dialect: AgentDialect) -> None:
         self._dialect = dialect
         self._turn = _TurnFigures()
@@ -238,8 +262,9 @@ class TokenCounter:
         return bool(self._size)
 
     def loaded(self, characters: int) -> None:
-        """Its running cost includes an earlier run's, which has been counted."""
-        self._characters, self._counted_cost = characters, self._cost or None
+        """Starts from a loaded session, whose running cost an earlier run has counted."""
+        self._characters = characters
+        self._counted_cost = self._cost or None
 
     def begin_turn(self, prompt: str) -> None:
         self._turn = _TurnFigures()
@@ -257,12 +282,13 @@ class TokenCounter:
         self._turn.written += characters
 
     def take_update(self, update: Json) -> None:
-        """`used` is the size of the context, and not what was spent."""
+        """Takes a `usage_update`, whose `used` is the context's size, not what was spent."""
         self._take_size(int(json_fields.number(update, "used")))
         if json_fields.text(update, "cost", "currency") == "USD":
             self._cost = json_fields.number(update, "cost", "amount")
 
     def take_request(self, figures: Json, *, by_subagent: bool) -> None:
+        """Takes the figures that the agent gives for a single request."""
         usage = self._usage_in(figures)
         if usage.tokens:
             self._turn.reported += replace(usage, requests=1)
@@ -273,7 +299,7 @@ class TokenCounter:
         return self._turn.reported if self._turn.reported.tokens else self._estimate()
 
     def end_turn(self, figures: Json) -> Usage:
-        """`figures` are those in the answer to the prompt."""
+        """Returns what the turn has used. `figures` are in the answer to the prompt."""
         usage = self._usage_in(figures)
         covers = self._dialect.usage_is_of
         count = max(len(self._turn.requests), 1)
@@ -281,7 +307,8 @@ class TokenCounter:
             is_same_count = usage.tokens >= self._session_usage.tokens
             before = self._session_usage
             self._session_usage = usage
-            usage = usage.beyond(before) if is_same_count else usage
+            if is_same_count:
+                usage = usage.beyond(before)
         if self._turn.reported.tokens or not usage.tokens:
             usage = self.so_far()
         elif covers == "last request":
@@ -292,6 +319,7 @@ class TokenCounter:
         return replace(usage, cost=self._new_cost())
 
     def _new_cost(self) -> float:
+        """Returns how much the agent's running cost has grown since it was last counted."""
         counted = self._counted_cost
         if self._cost:
             self._counted_cost = self._cost
@@ -300,10 +328,14 @@ class TokenCounter:
     def _take_size(self, size: int) -> None:
         if size:
             self.has_shrunk |= size < self._size
-            self._size, self._sized_at = size, self._characters
+            self._size = size
+            self._sized_at = self._characters
 
     def _estimate(self, *, but_last: bool = False) -> Usage:
-        """Each request carries the whole context, which is more than the conversation."""
+        """Estimates the turn's tokens from its text and from the context's last known size.
+
+        Each request carries the whole context, which is more than the conversation.
+        """
         requests = self._turn.requests[:-1] if but_last else self._turn.requests
         if not requests:
             return Usage()
@@ -316,13 +348,23 @@ class TokenCounter:
         return Usage(sent, written, requests=len(requests), estimated=len(requests))
 
     def _usage_in(self, figures: Json) -> Usage:
-        names = ("input", "output", "thought", "cachedRead", "cachedWrite", "total")
-        sent, written, thought, read, kept, total = (
-            int(json_fields.number(figures, f"{name}Tokens")) for name in names
-        )
-        if total < sent + written + read + kept:  # the cached are among the input
-            sent = max(sent - read - kept, 0)
+        """Reads the agent's figures, so that no token is in two of the counts."""
+
+        def count(name: str) -> int:
+            return int(json_fields.number(figures, f"{name}Tokens"))
+
+        sent = count("input")
+        written = count("output")
+        cached = count("cachedRead") + count("cachedWrite")
+        if count("total") < sent + written + cached:  # the cached are among the input
+            sent = max(sent - cached, 0)
         if self._dialect.output_has_thoughts:
-            written = max(written - thought, 0)
-        usage = Usage(sent, written, thought, read, kept)
-        return usage if usage.tokens else Usage(total)
+            written = max(written - count("thought"), 0)
+        usage = Usage(
+            input=sent,
+            output=written,
+            reasoning=count("thought"),
+            cache_read=count("cachedRead"),
+            cache_write=count("cachedWrite"),
+        )
+        return usage if usage.tokens else Usage(input=count("total"))

@@ -198,7 +198,7 @@ def test_a_tool_at_work_is_no_silence_until_the_model_goes_on():
 )
 def test_the_start_says_where_deny_cannot_hold(name, options, words):
     (session := opened(name)).settings = settings_in({"configOptions": options})
-    remark = permissions.unasked(session, "It")
+    remark = permissions.deny_warning(session, "It")
     assert words in remark
     assert bool(remark) == bool(words)
 
