@@ -42,7 +42,7 @@ def may_change(named: str, directory: Path, root: Path) -> bool:
 
 
 def _places_in_project(named: str, directory: Path, root: Path) -> list[Path]:
-    """Each file that the path may mean, relative to the root. Empty if any is outside."""
+    """Returns each file that the path may mean, relative to the root. [] if any is outside."""
     try:
         path = Path(named).expanduser()
         if not (path.is_absolute() or _PLAIN_START.match(named)):
@@ -62,6 +62,7 @@ def _places_in_project(named: str, directory: Path, root: Path) -> list[Path]:
 
 
 def _is_ordinary(place: Path) -> bool:
+    """Whether a path in the project is none of git's, an editor's or an agent's settings."""
     # A disk may ignore case, and Windows ignores dots and spaces at the end of a name.
     parts = tuple(part.casefold().rstrip(". ") for part in place.parts)
     if not parts or parts[-1] in _SETTINGS_FILES:

@@ -1,4 +1,7 @@
-"""The hosts, by the name of their program. Their modules are imported only when needed."""
+"""What is known of each host, by the name of its program.
+
+A host's own modules are imported only when needed.
+"""
 
 from __future__ import annotations
 
@@ -21,6 +24,8 @@ _OLD_AGENT = "It may not speak ACP as autoloop expects."
 
 @dataclass(frozen=True)
 class HostKind:
+    """One host that autoloop can drive."""
+
     name: str
     title: str
     # The npm package, and the version that autoloop is tested with.
@@ -40,30 +45,35 @@ class HostKind:
 
     @property
     def is_named(self) -> bool:
-        """As opposed to the entry for `--acp`, whose program the person gives."""
+        """Whether it is a known program, and not the entry for `--acp COMMAND`."""
         return bool(self.tested[0])
 
     @property
     def get_it(self) -> str:
+        """The command that installs the tested version."""
         return f"npm install -g {'@'.join(self.tested)}"
 
     def tested_like(self, version: str) -> str:
+        """Returns the tested version to compare this one with: that of the same line."""
         return self.earlier_lines.get(version.partition(".")[0], self.tested[1])
 
     def if_old(self, said: str) -> str:
-        """What to tell a person whose host says this of its version, if that is too old."""
-        if not (self.is_named and (found := re.search(r"\d+\.\d+\.\d+", said))):
+        """Returns a warning if the version in what the host said is older than the tested one."""
+        found = re.search(r"\d+\.\d+\.\d+", said)
+        if not (self.is_named and found):
             return ""
         version = found[0]
-        tested = self.tested_like(found[0])
-        if [*map(int, version.split("."))] >= [*map(int, tested.split("."))]:
+        tested = self.tested_like(version)
+        if _numbers(version) >= _numbers(tested):
             return ""
         return f"{self.title} {version} is older than {tested}, the oldest tested. {self.when_old}"
 
     def find(self) -> str | None:
+        """Returns the whole path of its program, if that is on PATH."""
         return _find(self.name) if self.is_named else None
 
     def program(self) -> str:
+        """Returns the whole path of its program, or raises with how to get it."""
         if not self.is_named:
             raise AutoloopError('Give the agent\'s command: --acp "COMMAND"')
         program = self.find()
@@ -72,7 +82,7 @@ class HostKind:
         return program
 
     def module(self, name: str) -> ModuleType:
-        """Each has a `launch` with `start`. One with a plugin has an `install`: see `setup`."""
+        """Imports the host's `launch` module, or if it has a plugin its `install`."""
         folder = "acp" if self.is_acp else self.name
         return importlib.import_module(f"autoloop.hosts.{folder}.{name}")
 
@@ -81,70 +91,94 @@ HOSTS = {
     kind.name: kind
     for kind in (
         HostKind(
-            "opencode",
-            "OpenCode",
-            ("@opencode/cli", "2.2.5"),
-            "OPENCODE_SESSION_ID",
-            "--judge does not work on 2.1, and more may not.",
-            {"1": "1.19.5"},
+            name="opencode",
+            title="OpenCode",
+            tested=("@opencode/cli", "2.2.5"),
+            session_variable="OPENCODE_SESSION_ID",
+            when_old="--judge does not work on 2.1, and more may not.",
+            earlier_lines={"1": "1.19.5"},
             project_files=(
-                *("opencode.json", "opencode.jsonc"),
-                *(".opencode/opencode.json", ".opencode/opencode.jsonc"),
+                "opencode.json",
+                "opencode.jsonc",
+                ".opencode/opencode.json",
+                ".opencode/opencode.jsonc",
             ),
         ),
         HostKind(
-            "claude",
-            "Claude Code",
-            ("@anthropic-ai/claude-code", "2.1.358"),
-            "CLAUDE_CODE_SESSION_ID",
-            "It may not wake up after a wait.",
+            name="claude",
+            title="Claude Code",
+            tested=("@anthropic-ai/claude-code", "2.1.358"),
+            session_variable="CLAUDE_CODE_SESSION_ID",
+            when_old="It may not wake up after a wait.",
             project_files=(".claude/settings.json", ".claude/settings.local.json"),
         ),
         HostKind(
-            "codex",
-            "Codex",
-            ("@openai/codex", "0.177.4"),
-            "CODEX_SESSION_ID",
-            "It may pass a compaction's summary off as the agent's reply, promise and all.",
+            name="codex",
+            title="Codex",
+            tested=("@openai/codex", "0.177.4"),
+            session_variable="CODEX_SESSION_ID",
+            when_old="It may pass a compaction's summary off as the agent's reply, promise and all.",
             project_files=(".codex/config.toml", ".codex/rules/default.rules"),
         ),
         HostKind(
-            "gemini",
-            "Gemini CLI",
-            ("@google/gemini-cli", "0.72.0"),
-            AGENT_VARIABLE,
-            _OLD_AGENT,
+            name="gemini",
+            title="Gemini CLI",
+            tested=("@google/gemini-cli", "0.72.0"),
+            session_variable=AGENT_VARIABLE,
+            when_old=_OLD_AGENT,
             project_files=(".gemini/settings.json",),
             is_acp=True,
             acp_words=("--acp",),
         ),
         HostKind(
-            "copilot",
-            "Copilot CLI",
-            ("@github/copilot", "1.0.102"),
-            "COPILOT_AGENT_SESSION_ID",
-            _OLD_AGENT,
+            name="copilot",
+            title="Copilot CLI",
+            tested=("@github/copilot", "1.0.102"),
+            session_variable="COPILOT_AGENT_SESSION_ID",
+            when_old=_OLD_AGENT,
             project_files=(".github/copilot/settings.json", ".github/copilot/settings.local.json"),
             is_acp=True,
             acp_words=("--acp",),
         ),
         HostKind(
-            "qwen",
-            "Qwen Code",
-            ("@qwen-code/qwen-code", "0.24.4"),
-            "QWEN_CODE_SESSION_ID",
-            _OLD_AGENT,
+            name="qwen",
+            title="Qwen Code",
+            tested=("@qwen-code/qwen-code", "0.24.4"),
+            session_variable="QWEN_CODE_SESSION_ID",
+            when_old=_OLD_AGENT,
             project_files=(".qwen/settings.json",),
             is_acp=True,
             acp_words=("--acp",),
         ),
-        HostKind("acp", "The ACP agent", ("", ""), AGENT_VARIABLE, "", is_acp=True),
+        HostKind(
+            name="acp",
+            title="The ACP agent",
+            tested=("", ""),
+            session_variable=AGENT_VARIABLE,
+            when_old="",
+            is_acp=True,
+        ),
     )
 }
 
 
+# Each host's own folder: the variable that moves it, its usual place, and its files of rules.
+_USER_RULES = {
+    "opencode": ("OPENCODE_CONFIG_DIR", ".config/opencode", "opencode.json*"),
+    "claude": ("CLAUDE_CONFIG_DIR", ".claude", "settings.json"),
+    "codex": ("CODEX_HOME", ".codex", "rules/*.rules"),
+    "gemini": ("", ".gemini", "policies/*.toml"),
+    "qwen": ("QWEN_HOME", ".qwen", "settings.json"),
+}
+# A rule that refuses something. An empty list under "deny" is none.
+_DENIES = re.compile(rb'"deny"(?!\s*:\s*\[\s*\])|"forbidden"')
+_KNOWN_TO_ASK = ("claude", "gemini", "copilot")
+# With no rules, these may run a command without asking.
+UNASKING = tuple(name for name in HOSTS if name not in _KNOWN_TO_ASK)
+
+
 def named() -> dict[str, HostKind]:
-    """Those that a person can name."""
+    """Returns the hosts that a person can name."""
     return {name: kind for name, kind in HOSTS.items() if kind.is_named}
 
 
@@ -157,25 +191,35 @@ def on_path() -> list[HostKind]:
 
 
 def candidates() -> list[HostKind]:
-    """Those that `run` chooses among when none is named: ACP agents only if there is no other."""
+    """Returns the hosts that `run` chooses among: ACP agents only if there is no other."""
     found = on_path()
     return [kind for kind in found if not kind.is_acp] or found
 
 
 def in_use() -> list[HostKind]:
-    """Those on PATH. OpenCode's desktop app is on none, so its folder counts too."""
+    """Returns the hosts on PATH. OpenCode's desktop app is on none, so its folder counts."""
     found = on_path()
     opencode = HOSTS["opencode"]
     is_there = not found or opencode.module("install").user_folder().is_dir()
     return [opencode, *found] if is_there and opencode not in found else found
 
 
+def denies_anything(host: str, root: Path, environment: Mapping[str, str]) -> bool:
+    """Whether the person has told the host to refuse anything, in the files of its rules."""
+    files = [root / name for name in HOSTS[host].project_files]
+    if host in _USER_RULES:
+        variable, usual, pattern = _USER_RULES[host]
+        files += Path(environment.get(variable) or Path.home() / usual).glob(pattern)
+    return any(file.is_file() and _DENIES.search(file.read_bytes()) for file in files)
+
+
 def split_command(text: str) -> tuple[str, tuple[str, ...]]:
-    """What follows `--acp`, as the program's whole path and its words. No shell reads it."""
+    """Returns what follows `--acp` as the program's whole path and its words, with no shell."""
     reader = shlex.shlex(text, posix=True)
     reader.whitespace_split = True
     reader.commenters = ""
-    reader.escape = "" if os.name == "nt" else reader.escape
+    if os.name == "nt":  # there a backslash is part of a path
+        reader.escape = ""
     try:
         name, *words = reader
     except ValueError:
@@ -188,36 +232,26 @@ def split_command(text: str) -> tuple[str, tuple[str, ...]]:
     return program, tuple(words)
 
 
+def _numbers(version: str) -> list[int]:
+    return [int(part) for part in version.split(".")]
+
+
 def _find(name: str) -> str | None:
-    """By whole paths, since on Windows `which` looks for a bare name in the project first."""
-    found = (_runnable(Path(folder, name)) for folder in os.get_exec_path() if folder)
-    return next(filter(None, found), None)
+    """Searches PATH by whole paths: on Windows `which` looks in the project first."""
+    for folder in os.get_exec_path():
+        program = _runnable(Path(folder, name)) if folder else None
+        if program:
+            return program
+    return None
 
 
 def _runnable(path: Path) -> str | None:
+    """Returns the program at this path, on Windows with the ending that it needs."""
     endings = os.environ.get("PATHEXT", "").lower().split(";") if os.name == "nt" else [""]
-    endings = [""] if path.suffix.lower() in endings else endings
-    found = (shutil.which(f"{path.absolute()}{ending}") for ending in endings)
-    return next(filter(None, found), None)
-
-
-# Each host's own folder: the variable that moves it, its usual place, and its files of rules.
-_USER_RULES = {
-    "opencode": ("OPENCODE_CONFIG_DIR", ".config/opencode", "opencode.json*"),
-    "claude": ("CLAUDE_CONFIG_DIR", ".claude", "settings.json"),
-    "codex": ("CODEX_HOME", ".codex", "rules/*.rules"),
-    "gemini": ("", ".gemini", "policies/*.toml"),
-    "qwen": ("QWEN_HOME", ".qwen", "settings.json"),
-}
-_DENIES = re.compile(rb'"deny"(?!\s*:\s*\[\s*\])|"forbidden"')
-_KNOWN_TO_ASK = ("claude", "gemini", "copilot")
-# With no rules, these may run a command without asking.
-UNASKING = tuple(name for name in HOSTS if name not in _KNOWN_TO_ASK)
-
-
-def denies_anything(host: str, root: Path, environment: Mapping[str, str]) -> bool:
-    files = [root / name for name in HOSTS[host].project_files]
-    if host in _USER_RULES:
-        variable, usual, pattern = _USER_RULES[host]
-        files += Path(environment.get(variable) or Path.home() / usual).glob(pattern)
-    return any(file.is_file() and _DENIES.search(file.read_bytes()) for file in files)
+    if path.suffix.lower() in endings:
+        endings = [""]
+    for ending in endings:
+        program = shutil.which(f"{path.absolute()}{ending}")
+        if program:
+            return program
+    return None

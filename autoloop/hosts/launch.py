@@ -14,6 +14,8 @@ TURN_END_SECONDS = 2
 
 @dataclass(frozen=True)
 class LaunchSpec:
+    """Which host to start, where, and for which loop."""
+
     host: str
     program: str
     directory: Path
@@ -37,6 +39,8 @@ class LaunchSpec:
 
 
 class LaunchedHost(Protocol):
+    """A running host. Each host's `launch.start(spec)` is a context manager for one."""
+
     title: str
     # Whether its plugin can open the sessions of a fresh loop. If not, `renew` does.
     opens_sessions: bool = False
@@ -51,7 +55,7 @@ class LaunchedHost(Protocol):
         return
 
     def open_session(self, on_tool_call: Callable[[str], None]) -> str:
-        """Returns its id. From then on each tool call is reported as a line, from any thread."""
+        """Opens a session and returns its id. Each tool call is then reported, from any thread."""
 
     def command(self, arguments: str) -> None:
         """Sends /auto-loop. Returns no sooner than the loop has started or been refused."""
@@ -75,10 +79,10 @@ class LaunchedHost(Protocol):
         return
 
     def cost(self, *, is_last: bool) -> float:
-        """Its own figure for all since it started, or 0. Only the last is waited for."""
+        """Returns the host's own figure since it started, or 0. Only the last is waited for."""
         return 0
 
 
 def flags(named: Mapping[str, str | None]) -> list[str]:
-    """For a host's command line. What is empty is left to the host."""
+    """Returns `--name=value` for each value that is not empty."""
     return [f"--{name}={value}" for name, value in named.items() if value]

@@ -9,7 +9,7 @@ from autoloop.core.budget import Usage
 
 
 def priced(usage: Usage, model: str, kept_long: int = 0) -> Usage:
-    """Unchanged if the model is not known. `kept_long` of the cache writes are for an hour."""
+    """Adds the cost, if the model is known. `kept_long` of the cache writes last an hour."""
     import genai_prices  # late: it doubles the time that the service takes to start
 
     counts = genai_prices.Usage(
@@ -34,4 +34,5 @@ def priced(usage: Usage, model: str, kept_long: int = 0) -> Usage:
 
 
 def knows(model: str) -> bool:
-    return bool(priced(Usage(1000, 1000), model).cost)
+    """Whether the price list has this model."""
+    return bool(priced(Usage(input=1000, output=1000), model).cost)

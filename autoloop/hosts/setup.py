@@ -1,7 +1,7 @@
 """What the hosts' installers have in common.
 
-Each has `install(root, project=...)` and `uninstall`, which give a Report, `findings(root)` for
-the doctor, of which the first is on the host's version, and `NEXT_STEP`.
+Each has `install(root, project=...)` and `uninstall`, which give an InstallReport.
+Each also has `NEXT_STEP`, and `findings(root)` for the doctor, with the host's version first.
 """
 
 from __future__ import annotations
@@ -23,13 +23,16 @@ _COMMAND_SECONDS = 120
 
 @dataclass
 class InstallReport:
-    # Where the host has it.
+    """What an install or an uninstall has done."""
+
+    # Where the host has the plugin.
     folder: Path
     changed: list[Path] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 
 def version_finding(kind: HostKind, program: str, version: str, fix: str) -> Finding:
+    """Says how the host's version compares with the tested one."""
     warning = kind.if_old(version)
     if warning:
         return warning, fix
@@ -39,7 +42,7 @@ def version_finding(kind: HostKind, program: str, version: str, fix: str) -> Fin
 
 
 def run(name: str, command: list[str], **options: Any) -> subprocess.CompletedProcess[str]:
-    """One of a host's own commands, which an error calls by `name`."""
+    """Runs one of a host's own commands, which an error calls by `name`."""
     try:
         return subprocess.run(
             command,
@@ -55,6 +58,7 @@ def run(name: str, command: list[str], **options: Any) -> subprocess.CompletedPr
 
 
 def ask_version(kind: HostKind, program: str, root: Path) -> Finding:
+    """Asks the program for its version, and says how that compares with the tested one."""
     found = re.search(r"\d+\.\d+\.\d+", host_command(program, root, "--version"))
     if not found:
         return f"{program} does not say its version.", kind.get_it
@@ -62,7 +66,7 @@ def ask_version(kind: HostKind, program: str, root: Path) -> Finding:
 
 
 def host_command(program: str, root: Path, *arguments: str) -> str:
-    """Runs one of the host's own commands, which are what edits the person's settings."""
+    """Runs one of a host's own commands, and returns its output. Raises if it fails."""
     line = " ".join([Path(program).stem, *arguments])
     result = run(line, [program, *arguments], cwd=root)
     if result.returncode:

@@ -38,11 +38,17 @@ from autoloop.system.jsonrpc import Json
 
 CAP_VARIABLE = "CLAUDE_CODE_STOP_HOOK_BLOCK_CAP"
 _DEFAULT_CAP = 8
+# The tools that `--permissions allow` approves, besides those of MCP servers.
 _EDITS = ("Edit", "Write", "NotebookEdit")
 _OTHER_APPROVED = ("Bash", "PowerShell", "WebFetch", "WebSearch", "Skill")
 _JUDGE = (
-    *("--print", "--output-format=json", "--no-session-persistence", "--strict-mcp-config"),
-    *("--tools=", "--disable-slash-commands", "--system-prompt=You review an agent's work."),
+    "--print",
+    "--output-format=json",
+    "--no-session-persistence",
+    "--strict-mcp-config",
+    "--tools=",
+    "--disable-slash-commands",
+    "--system-prompt=You review an agent's work.",
 )
 _PROVIDER_VARIABLES = ("ANTHROPIC_", "CLAUDE_CODE_USE_")
 # The host keeps these from its hooks.
@@ -64,6 +70,8 @@ _BARRED = {
 
 
 class Claude(HookDialect):
+    """The dialect of Claude Code."""
+
     name = "Claude Code"
     command = "claude"
     reports_cost = True
@@ -79,9 +87,8 @@ class Claude(HookDialect):
     def __init__(self, host: psutil.Process) -> None:
         super().__init__(host)
         line = " ".join(self.arguments).replace("=", " ")
-        is_print = os.environ.get("CLAUDE_CODE_ENTRYPOINT", "cli") != "cli" or any(
-            flag in self.arguments for flag in ("-p", "--print")
-        )
+        is_embedded = os.environ.get("CLAUDE_CODE_ENTRYPOINT", "cli") != "cli"
+        is_print = is_embedded or "-p" in self.arguments or "--print" in self.arguments
         self.is_one_shot = is_print and "--input-format stream-json" not in line
         cap = os.environ.get(CAP_VARIABLE, "")
         self.block_cap = int(cap) if cap.isdecimal() else _DEFAULT_CAP
@@ -91,7 +98,7 @@ class Claude(HookDialect):
         self.start_remark = _MENU_REMARK if self._has_menu else ""
         self._status_file = user_folder() / "sessions" / f"{host.pid}.json"
         self._bells: dict[str, asyncio.Future[Json | str]] = {}
-        # The prompt that each came with.
+        # The id of the prompt that each session's bell came with.
         self._prompts: dict[str, str] = {}
 
     def subagent_transcript(self, payload: Json) -> str:
@@ -137,7 +144,7 @@ class Claude(HookDialect):
     def _settings(self) -> Json:
         return _settings_in_effect(self.arguments, self._project)
 
-    def jobs(self, payload: Json) -> list[Background]:
+    def background_work(self, payload: Json) -> list[Background]:
         return [
             Background(
                 task["id"],
@@ -180,9 +187,13 @@ class Claude(HookDialect):
             return {}
         self.release(session)
         self._prompts[session.id] = request.payload.get("prompt_id", "")
-        bell = self._bells[session.id] = asyncio.get_running_loop().create_future()
+        bell: asyncio.Future[Json | str] = asyncio.get_running_loop().create_future()
+        self._bells[session.id] = bell
         await asyncio.wait([bell, request.hung_up], return_when=asyncio.FIRST_COMPLETED)
-        return {} if bell.cancel() else bell.result()
+        if not bell.done():  # the host has killed it
+            bell.cancel()
+            return {}
+        return bell.result()
 
     def rest(self, session: HookSession) -> None:
         # In print mode the host would wait for the bell before it exits. One that has come ahead
@@ -206,9 +217,17 @@ class Claude(HookDialect):
         name, _, effort = model.removeprefix("anthropic/").partition("#")
         choice = flags({"model": name, "effort": effort})
         # The session's provider, whichever settings chose it. In a file, since there are keys.
-        provider = {k: v for k, v in os.environ.items() if k.startswith(_PROVIDER_VARIABLES)}
+        provider = {
+            variable: value
+            for variable, value in os.environ.items()
+            if variable.startswith(_PROVIDER_VARIABLES)
+        }
         chosen = {"disableAllHooks": True, "env": provider} | self._login_helpers()
-        login = {k: v for k, v in self._host.environ().items() if k.startswith(_LOGIN_VARIABLES)}
+        login = {
+            variable: value
+            for variable, value in self._host.environ().items()
+            if variable.startswith(_LOGIN_VARIABLES)
+        }
         with tempfile.TemporaryDirectory(prefix="autoloop-") as folder:
             file = Path(folder, "settings.json")
             file.write_text(json.dumps(chosen))
@@ -225,7 +244,7 @@ class Claude(HookDialect):
         return result["result"], replace(transcript.usage_of(result["usage"]), cost=cost)
 
     def _login_helpers(self) -> Json:
-        """The session's own, run where the session runs them."""
+        """Returns the session's commands that give a login, set to run in its project."""
         chosen = self._settings()
         folder = str(self._project)
         enter = f'cd /d "{folder}"' if os.name == "nt" else f"cd {shlex.quote(folder)}"
@@ -233,7 +252,11 @@ class Claude(HookDialect):
 
 
 def _settings_in_effect(arguments: Sequence[str], project: Path) -> Json:
-    """By their top-level keys. An organisation's, which hold for every process, are left out."""
+    """Returns the settings that a running Claude Code has, from its files and command line.
+
+    They are merged by their top-level keys. An organisation's, which hold for every process, are
+    left out.
+    """
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     parser.add_argument("--settings", default="{}")
     parser.add_argument("--setting-sources", default="user,project,local")

@@ -15,15 +15,23 @@ from autoloop.hosts.hooks.plugin import PLUGIN
 from autoloop.hosts.setup import Finding, InstallReport, host_command
 from autoloop.system.jsonrpc import Json
 
+# The hooks that `autoloop run` answers itself, in place of a process for each.
 CALLBACK_EVENTS = ("UserPromptSubmit", "Stop")
 
 
 NEXT_STEP = 'Restart Claude Code, then type: /auto-loop "your task"'
+# The settings that keep the plugin's hooks from running.
 HOOK_SWITCHES = ("disableAllHooks", "allowManagedHooksOnly")
 _HOST = "claude"
 _EVENTS = (
-    *("SessionStart", "UserPromptSubmit", "Stop", "PreCompact", "SubagentStop"),
-    *("PreToolUse", "PermissionRequest", "Elicitation"),
+    "SessionStart",
+    "UserPromptSubmit",
+    "Stop",
+    "PreCompact",
+    "SubagentStop",
+    "PreToolUse",
+    "PermissionRequest",
+    "Elicitation",
 )
 
 
@@ -33,7 +41,7 @@ def user_folder(environment: Mapping[str, str] = os.environ) -> Path:
 
 
 def files(*, portable: bool = False, for_run: bool = False) -> dict[str, str]:
-    """`portable` is for derivatives, which may not know hooks with an argument list."""
+    """Returns the plugin's files. `portable` is for derivatives that take no argument list."""
 
     def hook(kind: str, **more: object) -> Json:
         command = plugin.hook_command(_HOST, kind)
@@ -86,7 +94,7 @@ def uninstall(root: Path, *, project: bool) -> InstallReport:
         report.changed.append(_settings(root, project))
     others = _installs(program, root)
     if others:
-        places = ", ".join(one.get("projectPath", str(user_folder())) for one in others)
+        places = ", ".join(entry.get("projectPath", str(user_folder())) for entry in others)
         report.warnings.append(f"It is still installed in {places}.")
     elif report.changed:
         host_command(program, root, "plugin", "marketplace", "remove", plugin.MARKETPLACE)
@@ -101,7 +109,7 @@ def findings(root: Path) -> Iterator[Finding]:
     for found in here:
         project = found["scope"] != "user"
         place = _settings(root, project)
-        fix = "autoloop install claude" + " --project" * project
+        fix = "autoloop install claude --project" if project else "autoloop install claude"
         if not _is_current(found):
             yield f"The plugin in {place} is from another copy of autoloop.", fix
         elif not found["enabled"]:
@@ -129,26 +137,32 @@ def _is_current(found: Json) -> bool:
 
 
 def _disables_hooks(root: Path) -> Path | None:
-    """From the files, as a host that was started to ask would run the project's hooks."""
-    for path in (_settings(root, True), root / ".claude/settings.json", _settings(root, False)):
+    """Returns the settings file that turns all hooks off, if one does.
+
+    It reads the files, as a host that was started to ask would run the project's hooks.
+    """
+    shared = root / ".claude/settings.json"
+    for path in (_settings(root, project=True), shared, _settings(root, project=False)):
         with suppress(OSError, ValueError, KeyError, TypeError):
             return path if json.loads(path.read_bytes())["disableAllHooks"] else None
     return None
 
 
 def _installs(program: str, root: Path) -> list[Json]:
+    """Returns the host's entry for each place where the plugin is installed."""
     listed = json.loads(host_command(program, root, "plugin", "list", "--json"))
-    return [one for one in listed if one["id"] == PLUGIN]
+    return [entry for entry in listed if entry["id"] == PLUGIN]
 
 
 def _installed(program: str, root: Path, project: bool) -> Json | None:
     here = _installs_here(program, root)
-    return next((one for one in here if one["scope"] == _scope(project)), None)
+    return next((entry for entry in here if entry["scope"] == _scope(project)), None)
 
 
 def _installs_here(program: str, root: Path) -> list[Json]:
+    """Returns the installs that hold in this project: the user's and the project's own."""
     installs = _installs(program, root)
-    return [one for one in installs if Path(one.get("projectPath", root)).resolve() == root]
+    return [entry for entry in installs if Path(entry.get("projectPath", root)).resolve() == root]
 
 
 def _scope(project: bool) -> str:

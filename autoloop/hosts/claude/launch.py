@@ -1,4 +1,4 @@
-"""A Claude Code of autoloop's own, in print mode with streaming input."""
+"""Starts a Claude Code for `autoloop run`, in print mode with streaming input."""
 
 from __future__ import annotations
 
@@ -19,8 +19,7 @@ from autoloop.hosts import setup
 from autoloop.hosts.claude import install
 from autoloop.hosts.claude.dialect import CAP_VARIABLE
 from autoloop.hosts.claude.install import CALLBACK_EVENTS
-from autoloop.hosts.hooks import plugin as plugin_files
-from autoloop.hosts.hooks import prompt
+from autoloop.hosts.hooks import plugin, prompt
 from autoloop.hosts.hooks.dialect import COST_FIELD
 from autoloop.hosts.launch import TURN_END_SECONDS, LaunchedHost, LaunchSpec, flags
 from autoloop.session.tool_use import call_line
@@ -29,13 +28,30 @@ from autoloop.system.json_process import JsonProcess
 from autoloop.system.jsonrpc import Json
 
 STREAMING = ("--print", "--input-format=stream-json", "--output-format=stream-json", "--verbose")
+# The ids of the two requests whose answers are read.
 _INITIALIZE = "initialize"
 _SETTINGS = "settings"
 _INTERRUPT_SECONDS = 60
 
 
+_CALLBACK_HOOKS = {
+    event: [{"hookCallbackIds": [event], "timeout": plugin.UNTIL_ANSWERED}]
+    for event in CALLBACK_EVENTS
+}
+# How long the keeper has to replace a service that was killed.
+_RESTART_SECONDS = 20
+_LOOK_SECONDS = 0.05
+_COST_REQUEST_PREFIX = "cost-"
+# This request is answered with a number.
+_EXACT_COST: Json = {"subtype": "get_usage", "skip_behaviors": True, "detached": True}
+# This one is answered with a report for people, which rounds all but small sums to cents.
+_ROUNDED_COST: Json = {"subtype": "get_session_cost"}
+_TOTAL_IN_REPORT = re.compile(r"cost: +\$([0-9,.]+)")
+_COST_SECONDS = 10
+
+
 class LaunchedClaude(JsonProcess, LaunchedHost):
-    """It has no forms to dismiss, as the hooks do that."""
+    """The running host. It has no forms to dismiss, as the hooks do that."""
 
     title = "Claude Code"
     spec: LaunchSpec
@@ -44,7 +60,7 @@ class LaunchedClaude(JsonProcess, LaunchedHost):
     callbacks: Callbacks
     reported_cost: ReportedCost
     _results = 0
-    # Those that are still to come for what `renew` has sent.
+    # How many results are still to come for what `renew` has sent.
     _results_owed = 0
     _tasks: tuple[str, ...] = ()
     _settings: Json | None = None
@@ -59,14 +75,17 @@ class LaunchedClaude(JsonProcess, LaunchedHost):
             account = answer.get("response", {}).get("account", {})
             if account.get("subscriptionType"):
                 self.reported_cost.spare_the_network()
-        for block in message["message"]["content"] if message["type"] == "assistant" else ():
-            if block["type"] == "tool_use":
-                self.on_tool_call(call_line(block["name"], block["input"]))
+        if message["type"] == "assistant":
+            for block in message["message"]["content"]:
+                if block["type"] == "tool_use":
+                    self.on_tool_call(call_line(block["name"], block["input"]))
 
     def _follow(self, message: Json) -> None:
+        """Keeps track of whether the host is idle and of its tasks, and passes hooks on."""
         match message["type"], message.get("subtype"):
             case "result", _:
-                self._results, self._results_owed = self._results + 1, self._results_owed - 1
+                self._results += 1
+                self._results_owed -= 1
                 self.is_idle = self._results_owed <= 0
             case "control_request", _ if message["request"]["subtype"] == "hook_callback":
                 self.callbacks.receive(message)
@@ -78,9 +97,8 @@ class LaunchedClaude(JsonProcess, LaunchedHost):
     def vet(self) -> None:
         self.open_session(self.on_tool_call)
         asked = [self.spec.program, "auth", "status"]
-        if re.search(
-            r'"loggedIn": *false', setup.run(self.title, asked, env=self.spec.environment).stdout
-        ):
+        status = setup.run(self.title, asked, env=self.spec.environment).stdout
+        if re.search(r'"loggedIn": *false', status):
             raise AutoloopError("Claude Code is not logged in. Run: claude auth login")
 
     def open_session(self, on_tool_call: Callable[[str], None]) -> str:
@@ -130,7 +148,7 @@ class LaunchedClaude(JsonProcess, LaunchedHost):
 
 
 def _has_conversation(transcript: Path) -> bool:
-    """The host refuses to resume one that has none, as a full disk leaves it."""
+    """Whether the host can resume this transcript. A full disk can leave one with no prompt."""
     with transcript.open("rb") as rows:
         return any(b'"type":"user"' in row and row.endswith(b"\n") for row in rows)
 
@@ -142,12 +160,12 @@ def start(spec: LaunchSpec) -> Iterator[LaunchedClaude]:
     is_there = any(map(_has_conversation, own))
     session = spec.session if is_there else str(uuid.uuid4())
     model, _, effort = spec.model.partition("#")
-    chosen = {"resume" if is_there else "session-id": session, "agent": spec.agent}
-    chosen |= {"model": model, "effort": effort}
+    session_flag = "resume" if is_there else "session-id"
+    chosen = {session_flag: session, "agent": spec.agent, "model": model, "effort": effort}
     environment = {**spec.environment, CAP_VARIABLE: "0"}
     with tempfile.TemporaryDirectory(prefix="autoloop-") as folder:
         # It takes the place of an installed plugin of the same name.
-        plugin_files.write(Path(folder), install.files(for_run=True))
+        plugin.write(Path(folder), install.files(for_run=True))
         command = [spec.program, *STREAMING, f"--plugin-dir={folder}", *flags(chosen)]
         host = LaunchedClaude(command, spec.directory, environment)
         host.spec = spec
@@ -158,26 +176,22 @@ def start(spec: LaunchSpec) -> Iterator[LaunchedClaude]:
             yield host
 
 
-_CALLBACK_HOOKS = {
-    event: [{"hookCallbackIds": [event], "timeout": plugin_files.UNTIL_ANSWERED}]
-    for event in CALLBACK_EVENTS
-}
-# How long the keeper has to replace a service that was killed.
-_RESTART_SECONDS = 20
-_LOOK_SECONDS = 0.05
-
-
 class Callbacks:
+    """Answers the hooks between two turns, in place of a process for each.
+
+    The host calls back over its standard streams, and the service is asked as a hook would ask it.
+    """
+
     def __init__(
-        self, host: JsonProcess, plugin: Path, say: Callable[[str], None], cost: ReportedCost
+        self, host: JsonProcess, plugin_folder: Path, say: Callable[[str], None], cost: ReportedCost
     ) -> None:
         self._cost = cost
         self._host = host
-        self._note = plugin / relay.ADDRESS_NOTE
+        self._note = plugin_folder / relay.ADDRESS_NOTE
         self._say = say
 
     def receive(self, message: Json) -> None:
-        """Returns at once, since a hook may be held for as long as the checks take."""
+        """Answers a hook in a thread, since it may be held for as long as the checks take."""
         threading.Thread(target=self._answer, args=[message], daemon=True).start()
 
     def _answer(self, message: Json) -> None:
@@ -189,10 +203,13 @@ class Callbacks:
         answer["response"] = json.loads(self._ask("hook", payload)[1:] or "{}")
         self._host.put({"type": "control_response", "response": answer})
         is_prompt = given["hook_event_name"] == "UserPromptSubmit" and "agent_id" not in given
-        if is_prompt and (rung := self._ask("bell", payload)).startswith(b"2"):
-            self._say(rung[1:].decode())
+        if is_prompt:  # the thread stays, as this prompt's bell
+            rung = self._ask("bell", payload)
+            if rung.startswith(b"2"):
+                self._say(rung[1:].decode())
 
     def _ask(self, kind: str, payload: bytes) -> bytes:
+        """Returns the service's answer, exit code first. It waits for one that is restarting."""
         deadline = 0.0
         while self._host.process.poll() is None:
             asked_at = clock.awake()
@@ -208,21 +225,15 @@ class Callbacks:
         return b"0" + relay.apology(payload, "its service has stopped")
 
 
-_REQUEST_PREFIX = "cost-"
-# This request is answered with a number.
-_EXACT: Json = {"subtype": "get_usage", "skip_behaviors": True, "detached": True}
-# This one is answered with a report for people, which rounds all but small sums to cents.
-_ROUNDED: Json = {"subtype": "get_session_cost"}
-_TOTAL_IN_REPORT = re.compile(r"cost: +\$([0-9,.]+)")
-_ANSWER_SECONDS = 10
-
-
 class ReportedCost:
-    """The host is asked as it works, since a whole loop may be one turn with one result."""
+    """Follows Claude Code's own figure for what it has spent, which no hook is told.
+
+    The host is asked as it works, since a whole loop may be one turn with one result.
+    """
 
     def __init__(self, host: JsonProcess) -> None:
         self._host = host
-        self._request = _EXACT
+        self._request = _EXACT_COST
         # While the host clears a session, an answer may be about the old one or the new.
         self.is_clearing = False
         # What a resumed session had cost before this host started.
@@ -240,22 +251,22 @@ class ReportedCost:
             return self._earlier_sessions + self._this_session - (self._at_start or 0)
 
     def settled(self) -> float:
-        """Dollars since the host started, with every model request that has ended by now."""
+        """Asks again, and returns the dollars with every model request that has ended by now."""
         with self._host.lock:
             self._ask()
             awaited = self._requests
         with suppress(AutoloopError):  # the host has gone, and its last figure stands
-            self._host.wait_until(lambda: self._answers >= awaited, _ANSWER_SECONDS)
+            self._host.wait_until(lambda: self._answers >= awaited, _COST_SECONDS)
         return self.so_far
 
     def spare_the_network(self) -> None:
-        """On a subscription the exact request also fetches the plan's limits from the provider."""
-        self._request = _ROUNDED
+        """Settles for rounded figures. On a subscription an exact one asks the provider too."""
+        self._request = _ROUNDED_COST
 
     def receive(self, message: Json) -> None:
         """Takes each message from the host."""
         is_response = message["type"] == "control_response"
-        if is_response and message["response"]["request_id"].startswith(_REQUEST_PREFIX):
+        if is_response and message["response"]["request_id"].startswith(_COST_REQUEST_PREFIX):
             self._take_answer(message["response"])
         elif message["type"] == "result":
             self.is_clearing = False
@@ -272,7 +283,7 @@ class ReportedCost:
     def _ask(self) -> None:
         self._has_news = False
         self._requests += 1
-        self._send(f"{_REQUEST_PREFIX}{self._requests}")
+        self._send(f"{_COST_REQUEST_PREFIX}{self._requests}")
 
     def _send(self, request_id: str) -> None:
         request = {"request_id": request_id, "request": self._request}
@@ -280,8 +291,8 @@ class ReportedCost:
 
     def _take_answer(self, answer: Json) -> None:
         total = _total_in(answer.get("response") or {})
-        if total is None and self._request is _EXACT:
-            self._request = _ROUNDED
+        if total is None and self._request is _EXACT_COST:
+            self._request = _ROUNDED_COST
             self._send(answer["request_id"])
             return
         if total is not None and not self.is_clearing:

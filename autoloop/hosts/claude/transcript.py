@@ -34,6 +34,7 @@ _EXIT_CODE = re.compile(r"Exit code (\d+)\b")
 
 
 def facts(row: Json) -> Iterator[Fact]:
+    """Yields what one line of the transcript says."""
     match row.get("type"):
         case "assistant":
             yield from _assistant(row)
@@ -63,15 +64,17 @@ def usage_of(counts: Json) -> Usage:
 
 
 def _failure(row: Json) -> Failure:
+    """Reads the line that the host writes in the place of a reply when a request fails."""
     quota = row.get("quotaLimits") or {}
     message = row["message"]
-    names = (*map(row.get, ("error", "apiError", "apiErrorType")), message.get("stop_reason"))
+    names = [row.get(key) for key in ("error", "apiError", "apiErrorType")]
+    names.append(message.get("stop_reason"))
     failure = Failure.of_response(
         text_of(message["content"]),
         row.get("apiErrorStatus"),
         is_passing=row.get("apiErrorIsTransient")
         or row.get("error") in ("server_error", "overloaded"),
-        code=" ".join(filter(None, names)),
+        code=" ".join(name for name in names if name),
     )
     resets_at = quota.get("status") == "rejected" and quota.get("resetsAt")
     return replace(failure, retry_after=str(resets_at)) if resets_at else failure
@@ -96,13 +99,10 @@ def _assistant(row: Json) -> Iterator[Fact]:
 
 def _user(row: Json) -> Iterator[Fact]:
     content = row["message"]["content"]
-    for block in content if isinstance(content, list) else ():
-        if block["type"] == "tool_result":
-            is_no = row.get("toolDenialKind") == "user-rejected" and "toolDenialBeforeRun" in row
-            is_denied = row.get("permissionDecision", {}).get("decision") == "reject" and not is_no
-            result = text_of(block.get("content"))
-            code = _exit_code(row.get("toolUseResult"), result, block.get("is_error", False))
-            yield Returned(block["tool_use_id"], result, is_no, is_denied, code)
+    if isinstance(content, list):
+        for block in content:
+            if block["type"] == "tool_result":
+                yield _returned(row, block)
     text = text_of(content)
     if text.startswith(_INTERRUPTED):
         yield Ended(TurnEnding.INTERRUPTED)
@@ -110,7 +110,21 @@ def _user(row: Json) -> Iterator[Fact]:
         yield from _input(text)
 
 
+def _returned(row: Json, block: Json) -> Returned:
+    was_rejected = row.get("toolDenialKind") == "user-rejected" and "toolDenialBeforeRun" in row
+    was_denied = row.get("permissionDecision", {}).get("decision") == "reject"
+    result = text_of(block.get("content"))
+    return Returned(
+        block["tool_use_id"],
+        result,
+        was_rejected=was_rejected,
+        was_refused=was_denied and not was_rejected,
+        exit_code=_exit_code(row.get("toolUseResult"), result, block.get("is_error", False)),
+    )
+
+
 def _exit_code(details: object, result: str, is_error: bool) -> int | None:
+    """Returns a shell command's exit code, or None if the call is no command that ended."""
     if is_error:
         found = _EXIT_CODE.match(result)
         return int(found[1]) if found and _INTERRUPTED not in result else None
@@ -130,7 +144,8 @@ def _attachment(attachment: Json) -> Iterator[Fact]:
         case "queued_command":
             yield from _input(text_of(attachment.get("prompt")))
         case "hook_non_blocking_error" if attachment.get("hookEvent") == "Stop":
-            yield from [Ended()] if attachment.get("command") == "autoloop" else []
+            if attachment.get("command") == "autoloop":
+                yield Ended()
         case "hook_stopped_continuation" if attachment["message"] == ENDED_BY_AUTOLOOP:
             yield Ended()
         case "hook_stopped_continuation":

@@ -16,7 +16,7 @@ _ANSWER_SECONDS = 120
 
 
 class AppServer(JsonProcess, Peer):
-    """Its requests and notifications arrive in the reader's thread."""
+    """A running app server. Its requests and notifications arrive in the reader's thread."""
 
     receive = Peer.receive
 
@@ -34,6 +34,7 @@ class AppServer(JsonProcess, Peer):
             yield server
 
     def call(self, method: str, **params: object) -> Json:
+        """Sends a request and waits for its result."""
         number = self.request(method, params)
         self.wait_until(lambda: number in self.answers, _ANSWER_SECONDS)
         answer = self.answers.pop(number)

@@ -23,21 +23,37 @@ from autoloop.session.service import RUN_VARIABLE
 from autoloop.system.jsonrpc import Json
 
 _SLASH = re.compile(r"(?<![\w.])/(?=(?:cancel-)?auto-loop)")
+# A `--config` key that says where requests go.
 _PROVIDER_KEY = re.compile(r"\s*(?:model_provider|\w+_base_url)")
 _ESCAPING = (
     "This message reaches you XML-escaped. Write the promise tag with real angle brackets, "
     "and read any entity above as its character."
 )
+_OFF_FOR_JUDGE = (
+    "hooks",
+    "plugins",
+    "apps",
+    "goals",
+    "multi_agent",
+    "shell_tool",
+    "view_image",
+    "image_generation",
+)
 _JUDGE = (
-    *("exec", "--json", "--ephemeral", "--skip-git-repo-check", "--sandbox=read-only"),
-    *(f"--disable={name}" for name in ("hooks", "plugins", "apps", "goals", "multi_agent")),
-    *(f"--disable={name}" for name in ("shell_tool", "view_image", "image_generation")),
+    "exec",
+    "--json",
+    "--ephemeral",
+    "--skip-git-repo-check",
+    "--sandbox=read-only",
+    *(f"--disable={feature}" for feature in _OFF_FOR_JUDGE),
     '--config=web_search="disabled"',
     "--config=tools.experimental_request_user_input.enabled=false",
 )
 
 
 class Codex(HookDialect):
+    """The dialect of Codex. An idle session is woken with `codex queue`."""
+
     name = "Codex"
     command = "codex"
     shell_variable = HOSTS["codex"].session_variable
@@ -83,14 +99,7 @@ class Codex(HookDialect):
         return True
 
     async def judge(self, session: HookSession, question: str, model: str) -> tuple[str, Usage]:
-        name, _, effort = model.removeprefix("openai/").partition("#")
-        choice = flags({"model": name})
-        choice += [f"--config=model_reasoning_effort={json.dumps(effort)}"] * bool(effort)
-        choice += _provider_flags(self.arguments)
-        provider = transcript.provider(session.tail)
-        if provider:
-            choice.append(f"--config=model_provider={json.dumps(provider)}")
-        choice += (f"--config=mcp_servers.{name}.enabled=false" for name in install.mcp_servers())
+        choice = self._judge_flags(session, model)
         said = await self.run_program(*_JUDGE, *choice, "-", given=question)
         events = [json.loads(line) for line in said.split("\n") if line.startswith("{")]
         if events and events[-1]["type"] == "turn.failed":
@@ -99,13 +108,27 @@ class Codex(HookDialect):
             raise HostError(one_line(said[-300:], 300))
         items = (event.get("item", {}) for event in events)
         texts = [item["text"] for item in items if item.get("type") == "agent_message"]
-        answer = "".join(texts[-1:])
+        answer = texts[-1] if texts else ""
         usage = transcript.usage_of(events[-1]["usage"])
         return answer, usage if usage.tokens else Usage.estimate(len(question), len(answer))
 
+    def _judge_flags(self, session: HookSession, model: str) -> list[str]:
+        """Returns the flags for the model, the session's provider, and no MCP server."""
+        name, _, effort = model.removeprefix("openai/").partition("#")
+        choice = flags({"model": name})
+        if effort:
+            choice.append(f"--config=model_reasoning_effort={json.dumps(effort)}")
+        choice += _provider_flags(self.arguments)
+        provider = transcript.provider(session.tail)
+        if provider:
+            choice.append(f"--config=model_provider={json.dumps(provider)}")
+        for server in install.mcp_servers():
+            choice.append(f"--config=mcp_servers.{server}.enabled=false")
+        return choice
+
 
 def _provider_flags(arguments: list[str]) -> list[str]:
-    """Those of the host's own that say where its requests go."""
+    """Returns those of the host's own flags that say where its requests go."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("-c", "--config", action="append", default=[])
     parser.add_argument("-p", "--profile")

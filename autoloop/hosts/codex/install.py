@@ -19,7 +19,7 @@ from autoloop.core.errors import AutoloopError
 from autoloop.hosts import setup
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.codex.app_server import AppServer
-from autoloop.hosts.hooks import plugin as plugin_files
+from autoloop.hosts.hooks import plugin
 from autoloop.hosts.hooks.plugin import PLUGIN
 from autoloop.hosts.setup import Finding, InstallReport, host_command
 from autoloop.system.jsonrpc import Json
@@ -28,10 +28,16 @@ _TRUST = 'Start codex and, at "Hooks need review", trust the hooks of autoloop'
 NEXT_STEP = f'{_TRUST}: it runs none until you have. Then type: $auto-loop "your task"'
 _HOST = "codex"
 _EVENTS = (
-    *("SessionStart", "UserPromptSubmit", "Stop", "PreCompact", "SubagentStart", "SubagentStop"),
-    *("PreToolUse", "PermissionRequest"),
+    "SessionStart",
+    "UserPromptSubmit",
+    "Stop",
+    "PreCompact",
+    "SubagentStart",
+    "SubagentStop",
+    "PreToolUse",
+    "PermissionRequest",
 )
-# The most that Codex allows these.
+# The hooks that Codex allows only so many seconds.
 _HURRIED = {"Interrupt": 3, "SessionEnd": 3}
 _BLOCK = f"""
 # Written by autoloop install, and removed by autoloop uninstall.
@@ -40,19 +46,23 @@ enabled = true
 """.encode()
 
 
+_POWERSHELLS = ("pwsh", "powershell")
+_KNOWN_SHELLS = ("bash", "zsh", "sh", *_POWERSHELLS)
+
+
 def user_folder() -> Path:
     return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
 
 
 def files() -> dict[str, str]:
-    seconds = dict.fromkeys(_EVENTS, plugin_files.UNTIL_ANSWERED) | _HURRIED
+    seconds = dict.fromkeys(_EVENTS, plugin.UNTIL_ANSWERED) | _HURRIED
     hooks = {
-        event: [{"hooks": [{"type": "command", "command": _line(), "timeout": limit}]}]
+        event: [{"hooks": [{"type": "command", "command": _hook_line(), "timeout": limit}]}]
         for event, limit in seconds.items()
     }
     # A start waits for the first run of its checks.
     server = {"env_vars": ["XDG_STATE_HOME"], "tool_timeout_sec": 24 * 3600}
-    return plugin_files.render(hooks, server)
+    return plugin.render(hooks, server)
 
 
 def install(root: Path, *, project: bool) -> InstallReport:
@@ -60,20 +70,21 @@ def install(root: Path, *, project: bool) -> InstallReport:
     wanted = files()
     report = InstallReport(_config(root, project).parent)
     user_folder().mkdir(parents=True, exist_ok=True)
-    is_for_user = _setting(_config(root, False))
-    if project and _setting(config := _config(root, True)) is None:
+    is_for_user = _is_enabled(_config(root, project=False))
+    config = _config(root, project)
+    if project and _is_enabled(config) is None:
         config.parent.mkdir(exist_ok=True)
         with config.open("ab") as file:
             file.write(_BLOCK)
         report.changed.append(config)
-    folder = plugin_files.write_marketplace(_HOST, wanted)
-    is_current = _version(program, root) == plugin_files.version_of(wanted)
+    folder = plugin.write_marketplace(_HOST, wanted)
+    is_current = _version(program, root) == plugin.version_of(wanted)
     if not (is_current and (project or is_for_user)) or _has_altered_hooks(program, root):
         host_command(program, root, "plugin", "marketplace", "add", str(folder))
         host_command(program, root, "plugin", "add", PLUGIN)
         if project and not is_for_user:
             _switch_off(program, root)
-        report.changed = [_config(root, project)]
+        report.changed = [config]
     if project:
         _note_project(root, is_using=True)
     return report
@@ -83,15 +94,16 @@ def uninstall(root: Path, *, project: bool) -> InstallReport:
     program = HOSTS[_HOST].program()
     config = _config(root, project)
     report = InstallReport(config.parent)
-    is_for_user = _setting(_config(root, False))
-    if project and config.is_file() and _BLOCK in (data := config.read_bytes()):
+    is_for_user = _is_enabled(_config(root, project=False))
+    data = config.read_bytes() if project and config.is_file() else b""
+    if _BLOCK in data:
         config.write_bytes(data.replace(_BLOCK, b""))
         report.changed.append(config)
         with suppress(OSError):  # the folder has other files
             if data == _BLOCK:
                 config.unlink()
                 config.parent.rmdir()
-    places = _note_project(root, is_using=bool(_setting(_config(root, True))))
+    places = _note_project(root, is_using=bool(_is_enabled(_config(root, project=True))))
     if project and is_for_user:
         places.append(str(user_folder()))
     if places:
@@ -101,8 +113,8 @@ def uninstall(root: Path, *, project: bool) -> InstallReport:
             report.changed.append(config)
     elif is_for_user is not None:
         host_command(program, root, "plugin", "remove", PLUGIN)
-        host_command(program, root, "plugin", "marketplace", "remove", plugin_files.MARKETPLACE)
-        plugin_files.remove_marketplace(_HOST)
+        host_command(program, root, "plugin", "marketplace", "remove", plugin.MARKETPLACE)
+        plugin.remove_marketplace(_HOST)
         report.changed = [config]
     return report
 
@@ -117,11 +129,11 @@ def findings(root: Path) -> Iterator[Finding]:
         yield hooks_finding(server, root)
         hooks = own_hooks(server, root)
     if _are_current(hooks):  # no other line is run, since a project's config can name plugins
-        yield plugin_files.probe_hook(HOSTS[_HOST], root, hook_shell())
+        yield plugin.probe_hook(HOSTS[_HOST], root, hook_shell())
 
 
 def mcp_servers() -> list[str]:
-    """The names of the person's own."""
+    """Returns the names of the MCP servers in the person's own config."""
     return list(_table(user_folder() / "config.toml").get("mcp_servers", ()))
 
 
@@ -131,6 +143,7 @@ def own_hooks(server: AppServer, directory: Path) -> list[Json]:
 
 
 def hooks_finding(server: AppServer, directory: Path) -> Finding:
+    """Says whether Codex will run autoloop's hooks in this directory, and if not why."""
     hooks = own_hooks(server, directory)
     if not hooks:
         return "autoloop is not installed in Codex.", "autoloop install codex"
@@ -143,16 +156,16 @@ def hooks_finding(server: AppServer, directory: Path) -> Finding:
     return "autoloop is installed in Codex, and its hooks are trusted.", ""
 
 
-def _line() -> str:
-    return plugin_files.shell_line(plugin_files.hook_command(_HOST))
+def _hook_line() -> str:
+    return plugin.shell_line(plugin.hook_command(_HOST))
 
 
 def _are_current(hooks: list[Json]) -> bool:
-    return [hook["command"] for hook in hooks] == [_line()] * (len(_EVENTS) + len(_HURRIED))
+    return [hook["command"] for hook in hooks] == [_hook_line()] * (len(_EVENTS) + len(_HURRIED))
 
 
 def _has_altered_hooks(program: str, root: Path) -> bool:
-    """Codex runs its own copy of the plugin, which can differ though its version does not."""
+    """Whether Codex's own copy of the plugin differs, as it can at the same version."""
     with AppServer.started(program, root, os.environ) as server:
         hooks = own_hooks(server, root)
     return bool(hooks) and not _are_current(hooks)
@@ -169,17 +182,18 @@ def _table(config: Path) -> Json:
         raise AutoloopError(f"{config}: {error}") from None
 
 
-def _setting(config: Path) -> bool | None:
-    """Whether the file switches the plugin on or off, if it does either."""
-    plugin = _table(config).get("plugins", {}).get(PLUGIN)
-    return None if plugin is None else bool(plugin.get("enabled", True))
+def _is_enabled(config: Path) -> bool | None:
+    """Whether the file switches the plugin on or off. None if it does neither."""
+    entry = _table(config).get("plugins", {}).get(PLUGIN)
+    return None if entry is None else bool(entry.get("enabled", True))
 
 
 def _version(program: str, root: Path) -> str:
-    if _setting(_config(root, False)) is None:
+    """Returns the version of the plugin that Codex has installed, or ""."""
+    if _is_enabled(_config(root, project=False)) is None:
         return ""
     listed = json.loads(host_command(program, root, "plugin", "list", "--json"))["installed"]
-    return next((one["version"] for one in listed if one["pluginId"] == PLUGIN), "")
+    return next((entry["version"] for entry in listed if entry["pluginId"] == PLUGIN), "")
 
 
 def _switch_off(program: str, root: Path) -> None:
@@ -190,26 +204,29 @@ def _switch_off(program: str, root: Path) -> None:
 
 def _note_project(root: Path, *, is_using: bool) -> list[str]:
     """Keeps the list of projects that have the plugin for themselves, and returns it."""
-    path = plugin_files.marketplace_folder(_HOST) / "projects.json"
+    path = plugin.marketplace_folder(_HOST) / "projects.json"
     known = set(json.loads(path.read_bytes())) if path.is_file() else set()
-    known = {place for place in known - {str(root)} if _setting(_config(Path(place), True))}
-    places = sorted(known | ({str(root)} if is_using else set()))
+    known.discard(str(root))
+    using = {place for place in known if _is_enabled(_config(Path(place), project=True))}
+    if is_using:
+        using.add(str(root))
+    places = sorted(using)
     if path.parent.is_dir():
         path.write_text(json.dumps(places), encoding="utf-8")
     return places
 
 
-_POWERSHELLS = ("pwsh", "powershell")
-_KNOWN_SHELLS = ("bash", "zsh", "sh", *_POWERSHELLS)
-
-
 def hook_shell() -> list[str]:
-    """The program and the arguments that come before a hook's line."""
-    program = next(filter(None, map(shutil.which, _shell_candidates())), None)
-    if not program:
-        return ["cmd.exe", "/c"] if sys.platform == "win32" else ["/bin/sh", "-c"]
-    is_powershell = Path(program).stem in _POWERSHELLS
-    return [program, "-NoProfile", "-Command"] if is_powershell else [program, "-c"]
+    """Returns the shell and the arguments that Codex puts before a hook's line.
+
+    The shell is chosen as Codex's `default_user_shell` chooses it.
+    """
+    for candidate in _shell_candidates():
+        program = shutil.which(candidate)
+        if program:
+            is_powershell = Path(program).stem in _POWERSHELLS
+            return [program, "-NoProfile", "-Command"] if is_powershell else [program, "-c"]
+    return ["cmd.exe", "/c"] if sys.platform == "win32" else ["/bin/sh", "-c"]
 
 
 def _shell_candidates() -> list[str]:

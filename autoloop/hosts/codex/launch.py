@@ -1,4 +1,4 @@
-"""A Codex of autoloop's own. It runs only hooks that the person has trusted, as any other does."""
+"""Starts a Codex for `autoloop run`. Like any other, it runs only hooks that are trusted."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from autoloop.system.jsonrpc import Json
 
 
 class LaunchedCodex(AppServer, LaunchedHost):
-    """It knows no cost, and each of its forms is refused as it comes."""
+    """The running host. It knows no cost, and each of its forms is refused as it comes."""
 
     title = "Codex"
     spec: LaunchSpec
@@ -28,8 +28,10 @@ class LaunchedCodex(AppServer, LaunchedHost):
     def on_event(self, method: str, params: Json) -> None:
         if method == "error" or method.startswith(("item/", "turn/")):
             self.is_retrying = bool(params.get("willRetry"))
-        if method == "item/started" and (line := _call_line(params["item"])):
-            self.on_tool_call(line)
+        if method == "item/started":
+            line = _call_line(params["item"])
+            if line:
+                self.on_tool_call(line)
         elif method == "turn/started" and params["threadId"] == self.session:
             self.turn = params["turn"]["id"]
             self.is_idle = False
@@ -44,7 +46,8 @@ class LaunchedCodex(AppServer, LaunchedHost):
             raise AutoloopError("Codex is not logged in. Run: codex login")
 
     def open_session(self, on_tool_call: Callable[[str], None]) -> str:
-        self.on_tool_call, wanted = on_tool_call, self.spec.session
+        self.on_tool_call = on_tool_call
+        wanted = self.spec.session
         with suppress(AutoloopError):  # it may be another host's, or deleted
             if wanted:
                 self.call("thread/resume", threadId=wanted, excludeTurns=True, **self._choices())
@@ -114,6 +117,7 @@ def start(spec: LaunchSpec) -> Iterator[LaunchedCodex]:
 
 
 def _call_line(item: Json) -> str:
+    """Returns the line that shows an item to the person, or "" if it is no tool call."""
     match item["type"]:
         case "commandExecution":
             actions = [action["command"] for action in item.get("commandActions") or ()]

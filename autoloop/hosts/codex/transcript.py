@@ -32,7 +32,7 @@ from autoloop.system.jsonrpc import Json
 TURN_START = '"type":"task_started"'
 PROMPT = '"type":"UserMessage"'
 _ESCAPED_TAG = re.compile(r"&lt;(/?promise)&gt;", re.I)
-# Different in each result, which would hide that an agent is polling.
+# What differs in each result of a command, and would hide that an agent is polling.
 _NOISE = re.compile(
     r"^(?:Chunk ID|Wall time|Original token count|Process running with session ID"
     r"|Script running with cell ID)\b.*\n?"
@@ -41,15 +41,19 @@ _NOISE = re.compile(
     r"""["']?[\w.+-]+["']?,?""",
     re.M,
 )
+# The start of the result of a call that a rule or the sandbox has refused.
 _REFUSED = re.compile(r"\w+ failed[^\n]*\bRejected\(|(?:patch|command) rejected", re.I)
-# The one call that most scripts make.
+# In code mode the agent calls tools from a script. Most scripts make one call: of a shell command,
+# or of one of autoloop's tools.
 _SCRIPTED_COMMAND = re.compile(r"""exec_command\(\{[^{}]*?\bcmd"?: *("(?:[^"\\]|\\.)*")""")
 _SCRIPTED_OWN_TOOL = re.compile(r"\bawait tools\.(mcp__\w*autoloop\w*)\(")
 _STATUS = re.compile(r'(?:"http_status_code": |\bstatus:? )(\d{3})\b')
+# Words in the kind of an error that say that trying again may work.
 _PASSING = re.compile(r"server|connection|stream")
 
 
 def facts(row: Json) -> Iterator[Fact]:
+    """Yields what one line of the transcript says."""
     payload = row.get("payload", {})
     match row.get("type"):
         case "response_item" if not row.get("metadata", {}).get("compaction_output"):
@@ -63,7 +67,7 @@ def facts(row: Json) -> Iterator[Fact]:
 
 
 def provider(tail: Tail) -> str:
-    """From the session's latest settings, or else its first line."""
+    """Returns the session's provider, from its latest settings or else its first line."""
     row = tail.row_at(tail.offset_of('"type":"thread_settings_applied"', last=True) or 0)
     known = row.get("payload", {})
     latest = known.get("thread_settings", {}).get("model_provider_id")
@@ -71,32 +75,35 @@ def provider(tail: Tail) -> str:
 
 
 def unescaped(text: str) -> str:
-    """The host escapes each continuation, and an agent may copy the tag as it saw it."""
+    """Restores a promise tag that the agent has copied as the host had escaped it."""
     return _ESCAPED_TAG.sub(r"<\1>", text)
 
 
 def usage_of(counts: Json) -> Usage:
-    read, written, reasoning = (
-        counts.get(f"{name}_tokens", 0)
-        for name in ("cached_input", "cache_write_input", "reasoning_output")
+    """Reads Codex's counts, in which the input includes the cache, and the output the reasoning."""
+    cache_read = counts.get("cached_input_tokens", 0)
+    cache_write = counts.get("cache_write_input_tokens", 0)
+    reasoning = counts.get("reasoning_output_tokens", 0)
+    return Usage(
+        input=counts["input_tokens"] - cache_read - cache_write,
+        output=counts["output_tokens"] - reasoning,
+        reasoning=reasoning,
+        cache_read=cache_read,
+        cache_write=cache_write,
+        requests=1,
     )
-    fresh = counts["input_tokens"] - read - written
-    output = counts["output_tokens"] - reasoning
-    return Usage(fresh, output, reasoning, read, written, requests=1)
 
 
 def _item(item: Json) -> Iterator[Fact]:
     match item["type"]:
         case "message" if item["role"] != "assistant":
             yield from delivered(text_of(item["content"]))
-        case "message" if (text := text_of(item["content"])).strip():
-            yield Said(unescaped(text))
+        case "message":
+            text = text_of(item["content"])
+            if text.strip():
+                yield Said(unescaped(text))
         case "function_call" | "custom_tool_call":
-            name = "__".join(filter(None, (item.get("namespace"), item["name"])))
-            text = item.get("arguments") or item.get("input") or ""
-            if text.count("tools.") == 1 and (own := _SCRIPTED_OWN_TOOL.search(text)):
-                name = own[1]
-            yield Called(item["call_id"], name, _given(text))
+            yield _called(item)
         case "web_search_call" | "local_shell_call":
             yield Called(item.get("call_id") or "", item["type"], item.get("action") or "")
         case "function_call_output" | "custom_tool_call_output":
@@ -106,7 +113,22 @@ def _item(item: Json) -> Iterator[Fact]:
             yield Returned(item.get("call_id", ""), result, was_rejected, was_refused)
 
 
+def _called(item: Json) -> Called:
+    namespace = item.get("namespace")
+    name = f"{namespace}__{item['name']}" if namespace else item["name"]
+    text = item.get("arguments") or item.get("input") or ""
+    own_tool = _only_call(_SCRIPTED_OWN_TOOL, text)
+    return Called(item["call_id"], own_tool or name, _given(text))
+
+
+def _only_call(pattern: re.Pattern[str], script: str) -> str:
+    """Returns what the pattern captures, if the script calls exactly one tool."""
+    found = pattern.search(script) if script.count("tools.") == 1 else None
+    return found[1] if found else ""
+
+
 def _given(text: str) -> Json | str:
+    """Returns a call's input, with a shell command under the key that other hosts use."""
     try:
         given = json.loads(text)
     except ValueError:  # a patch, or a script
@@ -117,28 +139,19 @@ def _given(text: str) -> Json | str:
 
 
 def _command_in(script: str) -> Json:
+    quoted = _only_call(_SCRIPTED_COMMAND, script)
     with suppress(ValueError):
-        if script.count("tools.") == 1 and (found := _SCRIPTED_COMMAND.search(script)):
-            return {"command": json.loads(found[1])}
+        if quoted:
+            return {"command": json.loads(quoted)}
     return {}
 
 
 def _event(event: Json) -> Iterator[Fact]:
     match event["type"]:
         case "task_started":
-            yield Began(event.get("collaboration_mode_kind") == "plan")
-        case "item_completed" if event["item"]["type"] == "UserMessage":
-            text = text_of(event["item"]["content"])
-            if not (prompt.is_wake(text) or prompt.command_of(text)):
-                yield TurnMark.INPUT
-        case "item_completed" if (call := event["item"])["type"] == "McpToolCall":
-            # Not from the function call: a model may call tools from inside a script.
-            yield from reported(f"mcp__{call['server']}__{call['tool']}", call.get("arguments"))
-        case "item_completed" if (run := event["item"])["type"] == "CommandExecution":
-            code = run.get("exit_code")
-            if isinstance(code, int) and run.get("status") != "declined":
-                # The words before the last only start the shell.
-                yield Ran(run["id"], run["command"][-1], run.get("aggregated_output") or "", code)
+            yield Began(planning=event.get("collaboration_mode_kind") == "plan")
+        case "item_completed":
+            yield from _completed(event["item"])
         case "token_count":
             last = (event.get("info") or {}).get("last_token_usage")
             yield Answered(usage_of(last) if last else Usage())
@@ -149,11 +162,28 @@ def _event(event: Json) -> Iterator[Fact]:
             yield Ended(TurnEnding.FAILED, failure_of(error)) if error else Ended()
 
 
+def _completed(item: Json) -> Iterator[Fact]:
+    match item["type"]:
+        case "UserMessage":
+            text = text_of(item["content"])
+            if not (prompt.is_wake(text) or prompt.command_of(text)):
+                yield TurnMark.INPUT
+        case "McpToolCall":
+            # Not from the function call: a model may call tools from inside a script.
+            yield from reported(f"mcp__{item['server']}__{item['tool']}", item.get("arguments"))
+        case "CommandExecution":
+            code = item.get("exit_code")
+            if isinstance(code, int) and item.get("status") != "declined":
+                command = item["command"][-1]  # the words before it only start the shell
+                yield Ran(item["id"], command, item.get("aggregated_output") or "", code)
+
+
 def failure_of(error: Json) -> Failure:
     kind = json.dumps(error.get("codex_error_info"))
     status = _STATUS.search(f"{kind} {error['message']}")
     code = int(status[1]) if status else None
-    message = body = error["message"]
+    body = error["message"]
+    message = body
     # Only for a bad request does Codex pass on the provider's body, and then with no status.
     with suppress(ValueError, KeyError, TypeError):
         message = str(json.loads(message)["error"]["message"])

@@ -1,7 +1,7 @@
-"""The `Host` that the driver sees.
+"""The `Host` that the driver sees for Claude Code and Codex.
 
 Hooks can only answer. So a message or a notice waits in its session for the next hook: the Stop
-hook that is being held, or else the prompt hook of a wake-up call.
+hook that is being held, or else the prompt hook of a wake-up call. To send that call is to *ring*.
 """
 
 from __future__ import annotations
@@ -10,7 +10,6 @@ import logging
 import sqlite3
 import sys
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -44,12 +43,14 @@ _WAKE_SECONDS = 60
 # A service that replaces another knows the loop before its session's hook has come through.
 _FIRST_HOOK_SECONDS = 10
 # Of a longer text from a hook, both hosts pass on only a part.
-_ROOM = 9600
+_LONGEST_HOOK_TEXT = 9600
 # A hook shows its notices as it ends, and by then these waits are over.
 _STALE = ("permission", "question", *notices.VERIFYING)
 
 
 class HookHost:
+    """Keeps the sessions, and what each one's next hook is to carry."""
+
     port: Port
 
     def __init__(self, dialect: HookDialect) -> None:
@@ -57,7 +58,7 @@ class HookHost:
         self.traits = Traits(
             dialect.name,
             message_id=lambda digest: digest[:10],
-            fits=lambda text: dialect.size(text) <= _ROOM,
+            fits=lambda text: dialect.size(text) <= _LONGEST_HOOK_TEXT,
             start_remark=dialect.start_remark,
             shell_variable=dialect.shell_variable,
         )
@@ -70,6 +71,7 @@ class HookHost:
         return session in self.sessions
 
     async def is_busy(self, session: str) -> bool:
+        """Whether the agent is at work or a message waits. Raises if waking has failed."""
         known = self.sessions.get(session)
         if not known:
             return clock.awake() < self._started_at + _FIRST_HOOK_SECONDS
@@ -91,7 +93,8 @@ class HookHost:
         reading = known.read(cursor, lambda used: self._priced(known, state, used))
         if state:
             self._price_earlier(known, state)
-        if not (state and (turn := reading.turn)):
+        turn = reading.turn
+        if not (state and turn):
             return reading
         if turn.failure:
             turn = replace(turn, failure=self.dialect.with_advice(turn.failure))
@@ -109,12 +112,19 @@ class HookHost:
         known = self.sessions.get(session)
         if not known:
             return HostActivity()
-        asked = (known.asking,) if known.asking else ()
-        if known.pending and (menu := self.dialect.open_menu(known)):
-            asked = (
-                PermissionPrompt(known.pending.id, session, menu, True, can_be_answered=False),
-            )
-        return HostActivity("", False, asked, known.planning, known.retry_at, known.retry_cause)
+        asked = known.asking
+        if known.pending:
+            menu = self.dialect.open_menu(known)
+            if menu:
+                asked = PermissionPrompt(
+                    known.pending.id, session, menu, is_question=True, can_be_answered=False
+                )
+        return HostActivity(
+            prompts=(asked,) if asked else (),
+            planning=known.planning,
+            retry_at=known.retry_at,
+            retry_cause=known.retry_cause,
+        )
 
     async def interrupt(self, session: str) -> None:
         known = self.sessions.get(session)
@@ -125,13 +135,16 @@ class HookHost:
         if notice.wait in _STALE:
             return
         known = self.sessions.get(session)
+        if session and not known:
+            return
         waiting = known.notices if known else self._unaddressed
-        if (known or not session) and notice.text not in waiting:
+        if notice.text not in waiting:
             waiting.append(notice.text)
 
     async def judge(self, session: str, question: str, model: str) -> tuple[str, Usage]:
         known = self.sessions[session]
-        said, usage = await self.dialect.judge(known, question, model := model or known.model)
+        model = model or known.model
+        said, usage = await self.dialect.judge(known, question, model)
         state = self.port.state(session)
         name = model.partition("#")[0]
         if state and state.loop.max_cost is not None:
@@ -140,7 +153,10 @@ class HookHost:
         return said, usage if self.port.owner.reports_cost else replace(usage, cost=0)
 
     async def vet(self, session: str, options: Mapping[str, Any]) -> str:
-        """Both hosts pass any name of a judge on to the provider."""
+        """Refuses a cost budget for a model with no prices, and remarks on an old host.
+
+        The judge's model is not checked, as both hosts pass any name on to the provider.
+        """
         model = self.sessions[session].model
         has_budget = options.get("max_cost") is not None
         if model and has_budget and not (self.port.owner.reports_cost or prices.knows(model)):
@@ -168,18 +184,21 @@ class HookHost:
     @property
     def is_needed(self) -> bool:
         """Whether a loop is left, or an agent that may still have to be stopped or told."""
-        sessions = self.sessions.values()
-        is_at_work = any(one.is_halting or (one.is_followed and one.is_working) for one in sessions)
+        is_at_work = any(
+            session.is_halting or (session.is_followed and session.is_working)
+            for session in self.sessions.values()
+        )
         return is_at_work or self.port.is_needed()
 
     async def _look_at(self, session: HookSession) -> None:
+        """Takes in a session's news, and wakes the driver if that has changed anything."""
         session.catch_up()
         session.take_hang_up()
-        for job in session.jobs.keys() & session.job_transcripts.keys():
+        for subagent in session.background.keys() & session.subagent_transcripts.keys():
             state = self.port.state(session.id)
             if state:
-                session.read_subagent(session.job_transcripts[job])
-                self.count(session, state, job)
+                session.read_subagent(session.subagent_transcripts[subagent])
+                self.count(session, state, subagent)
         self.report_ended_calls(session)
         if session.is_followed and session.is_working:
             if not session.open_hooks:
@@ -189,13 +208,13 @@ class HookHost:
         is_quiet = not (session.is_working or session.open_hooks or session.notices)
         if is_quiet and not (session.pending or self.port.has_work(session.id)):
             self.dialect.rest(session)
-        counts = len(session.queue), len(session.jobs)
-        standing = session.is_working, session.asking, session.retry_at, counts
-        if standing != session.standing:
-            session.standing = standing
+        signature = session.wake_signature
+        if signature != session.last_wake_signature:
+            session.last_wake_signature = signature
             self.port.wake(session.id)
 
     async def fail(self, session: HookSession, error: Exception) -> None:
+        """Tells the session's loop of an error, or else leaves it as a notice."""
         _log.error("in %s: %r", session.id, error, exc_info=is_bug(error))
         cause = cause_of(error)
         session.pending = None
@@ -207,6 +226,7 @@ class HookHost:
         session.notices.append(cause)
 
     async def ring_if_due(self, session: HookSession) -> None:
+        """Wakes an idle session that has a message or a notice waiting."""
         # `autoloop run` shows the notices itself.
         has_news = session.pending or (session.notices and not self.port.unattended)
         if not has_news or session.is_working or session.is_parked or session.open_hooks:
@@ -227,7 +247,7 @@ class HookHost:
                     raise
 
     def take_message(self, session: HookSession) -> str:
-        """The pending message, for a hook that is about to answer with it."""
+        """Hands the pending message to a hook that is about to answer with it, or ""."""
         send = session.pending
         is_wanted = self._is_wanted(session)
         session.pending = None
@@ -242,34 +262,42 @@ class HookHost:
             self.port.delivered(state, send, str(session.tail.path))
             # The start's notice is shown by itself here.
             session.label = send.label.removeprefix(state.briefing.start_notice).strip()
-            if send.opens and state.terms.lock["permissions"] == "allow":
-                session.notices += filter(None, [self.dialect.allow_remark])
+            allows = send.opens and state.terms.lock["permissions"] == "allow"
+            if allows and self.dialect.allow_remark:
+                session.notices.append(self.dialect.allow_remark)
         return f"{send.text}\n\n{REFERENCE.format(send.id)}"
 
     def take_notices(self, session: HookSession) -> str:
+        """Hands all that the person is to be shown to a hook, as one text."""
         # A label repeats some notices, such as that of a resume in a new session.
         own = (notice for notice in session.notices if notice not in session.label)
-        text = "\n".join(filter(None, [*self._unaddressed, *own, session.label]))
+        text = "\n".join(line for line in (*self._unaddressed, *own, session.label) if line)
         self._unaddressed = []
         session.notices = []
         session.label = ""
-        session.last_shown = text or session.last_shown
-        return text and self.dialect.spell(printable(masked(f"autoloop: {text}")))
+        if not text:
+            return ""
+        session.last_shown = text
+        return self.dialect.spell(printable(masked(f"autoloop: {text}")))
 
     def pass_on(self, closed: HookSession) -> None:
         """Leaves a closed session's notices to the one that takes its place."""
         self._unaddressed += closed.notices
 
-    def count(self, session: HookSession, state: LoopState, job: str = "") -> None:
+    def count(self, session: HookSession, state: LoopState, subagent: str = "") -> None:
+        """Tells the loop of the requests that have been read since the last count."""
         items = session.uncounted
         session.uncounted = []
         for item in items:
             used = item.fact
             if isinstance(used, Used) and item.at >= state.meter.active_since:
-                self.port.spent(state, used.request, self._priced(session, state, used), job, True)
+                self.port.spent(
+                    state, used.request, self._priced(session, state, used), subagent, True
+                )
         self._price_earlier(session, state)
 
     def report_ended_calls(self, session: HookSession) -> None:
+        """Tells the loop of the tool calls of this turn that have ended since it last did."""
         calls = session.ended_calls.take()
         state = self.port.state(session.id) if calls else None
         for ended in calls:
@@ -278,14 +306,14 @@ class HookHost:
                 self.port.call_ended(state, ended.call, seconds, ended.subagent)
 
     def _priced(self, session: HookSession, state: LoopState | None, used: Used) -> Usage:
-        """Only for a cost budget, since the price list takes 20 MB."""
+        """Returns a request's usage, priced only for a cost budget: the list takes 20 MB."""
         if state and state.loop.max_cost is not None:
             return prices.priced(used.usage, used.model or session.model, used.kept_long)
         session.unpriced[used.request] = used
         return used.usage
 
     def _price_earlier(self, session: HookSession, state: LoopState) -> None:
-        """A cost budget that is set in mid-loop counts what came before it."""
+        """Prices the requests that came before a cost budget was set in mid-loop."""
         if state.loop.max_cost is not None and session.unpriced:
             earlier = session.unpriced.values()
             session.unpriced = {}
@@ -293,20 +321,31 @@ class HookHost:
             self.port.spawn(self.port.repriced(state, usages))
 
     async def command(self, session: HookSession, name: str, text: str, message: str = "") -> None:
+        """Carries out a slash command, and leaves its answer and message for the hook."""
+
         async def answer(notice: Notice, _: bool) -> None:
             session.notices.append(notice.text)
 
         unfit = self.dialect.unfit(session.directory, self.port.root)
-        slash = Slash(session.id, name, text, session.planning, answer, message, unfit)
+        slash = Slash(
+            session=session.id,
+            name=name,
+            arguments=text,
+            planning=session.planning,
+            answer=answer,
+            message_id=message,
+            unfit=unfit,
+        )
         session.pending = await self.port.command(slash) or session.pending
 
     async def stop_if_typed(self, session: HookSession) -> None:
-        """The host would hold a pause or a cancel back until the loop has ended by itself."""
+        """Carries out a queued pause or cancel, which the host would hold until the loop ends."""
         for at, text in session.typed_ahead:
-            if at > session.commanded_at and _is_stop(text):
+            command = prompt.command_of(text)
+            if at > session.commanded_at and command and _is_stop(*command):
                 session.commanded_at = at
                 session.done_early.append(text.strip())
-                await self.command(session, *prompt.command_of(text) or ("", ""))
+                await self.command(session, *command)
 
     def _is_wanted(self, session: HookSession) -> bool:
         """Whether the loop still stands by the pending message."""
@@ -315,7 +354,11 @@ class HookHost:
 
 
 class HookHostOfRun(HookHost):
-    """No hook can open a session, so `autoloop run` does, and that session's prompt tells of it."""
+    """The host under `autoloop run`, which can also give a fresh loop new sessions.
+
+    No hook can open a session. So the run is woken to do that, and the new session's prompt hook
+    moves the loop there.
+    """
 
     # The session whose prompt hook is waiting for the loop.
     _opened = ""
@@ -361,12 +404,16 @@ class HookHostOfRun(HookHost):
 
 
 def _is_installed() -> bool:
+    """Whether this copy of autoloop is still there for the next hook to run."""
     return Path(sys.executable).exists() and Path(__file__).exists()
 
 
-def _is_stop(text: str) -> bool:
-    name, given = prompt.command_of(text) or ("", "")
-    with suppress(AutoloopError):
-        if name == "auto-loop" and isinstance(request := arguments.parse(given), Control):
-            return request.verb in (Verb.PAUSE, Verb.CANCEL)
-    return name == "cancel-auto-loop"
+def _is_stop(name: str, given: str) -> bool:
+    """Whether the slash command with this name and these arguments is a pause or a cancel."""
+    if name != "auto-loop":
+        return name == "cancel-auto-loop"
+    try:
+        request = arguments.parse(given)
+    except AutoloopError:
+        return False
+    return isinstance(request, Control) and request.verb in (Verb.PAUSE, Verb.CANCEL)

@@ -23,6 +23,8 @@ _GREETING_SECONDS = 30
 
 @dataclass(frozen=True)
 class HookRequest:
+    """What one hook process, or the MCP server, asks of the service."""
+
     # hook, start (a hook too), bell or tool
     kind: str
     payload: Json
@@ -31,13 +33,17 @@ class HookRequest:
 
 
 class Channel:
+    """Listens on loopback, and answers each process that knows the secret."""
+
     def __init__(
         self, address: Path, handle: Callable[[HookRequest], Awaitable[Json | str]]
     ) -> None:
         """`handle` gives JSON to print, or a text with which the hook exits 2."""
         self._address = address
         self._handle = handle
-        self._theirs, self._ours = (secrets.token_hex(16) for _ in range(2))
+        # The secrets with which a hook and this service prove themselves.
+        self._theirs = secrets.token_hex(16)
+        self._ours = secrets.token_hex(16)
         self.open_requests = 0
         self.used_at = time.monotonic()
 
@@ -71,19 +77,28 @@ class Channel:
                 kind, size = (await reader.readline()).decode().split()
                 payload = json.loads(await reader.readexactly(int(size)))
             hung_up = asyncio.create_task(_end_of(reader))
-            self.open_requests += kind != "bell"
+            keeps_service = kind != "bell"  # a bell waits for as long as its session is idle
+            if keeps_service:
+                self.open_requests += 1
             try:
                 answer = await self._handle(HookRequest(kind, payload, hung_up))
             except asyncio.CancelledError:  # the service is ending, and must not be started again
                 answer = {}
             finally:
-                self.open_requests -= kind != "bell"
+                if keeps_service:
+                    self.open_requests -= 1
                 self.used_at = time.monotonic()
                 hung_up.cancel()
-            said = json.dumps(answer) if answer else ""
-            writer.write((f"2{answer}" if isinstance(answer, str) else f"0{said}").encode())
+            writer.write(_with_exit_code(answer).encode())
             writer.write_eof()  # a close would wait behind the service's other work
             await writer.drain()
+
+
+def _with_exit_code(answer: Json | str) -> str:
+    """Returns the digit with which the hook is to exit, and then what it is to print."""
+    if isinstance(answer, str):
+        return f"2{answer}"
+    return f"0{json.dumps(answer)}" if answer else "0"
 
 
 async def _end_of(reader: asyncio.StreamReader) -> None:
@@ -92,6 +107,7 @@ async def _end_of(reader: asyncio.StreamReader) -> None:
 
 
 def _is_alive(address: Path) -> bool:
+    """Whether the service that wrote this address file still runs."""
     try:
         *_, pid, started = address.read_text().split()
         return is_alive(Process(int(pid), started))

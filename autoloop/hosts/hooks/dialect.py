@@ -29,6 +29,8 @@ COST_FIELD = "autoloop_cost"
 
 
 class HookDialect(ABC):
+    """How one host's hooks are read and answered. Claude Code and Codex each have one."""
+
     name: str
     # Its program's name on PATH.
     command: str
@@ -49,7 +51,7 @@ class HookDialect(ABC):
     allow_remark = ""
     # Tools that would take the work beyond the loop's reach, each with what to do instead.
     barred: Mapping[str, str] = {}
-    # Whether a hook's `permission_mode` says so.
+    # Whether a hook's `permission_mode` says that the session is in plan mode.
     shows_plan_mode: bool
     # Reads one line of the transcript.
     facts: Parse
@@ -62,7 +64,7 @@ class HookDialect(ABC):
 
     @property
     def program(self) -> list[str]:
-        """The very one that is running, which need not be on PATH, unless an upgrade removed it."""
+        """The command of the very program that is running, unless an upgrade removed it."""
         is_there = all(Path(part).exists() for part in self._program)
         return self._program if is_there else [HOSTS[self.command].find() or self.command]
 
@@ -73,33 +75,35 @@ class HookDialect(ABC):
         return self._version
 
     def start_of_turn(self, tail: Tail) -> int:
-        """Where to begin reading for a loop that starts now."""
+        """Returns the offset at which to begin reading for a loop that starts now."""
         return tail.end()
 
     @abstractmethod
-    def subagent_transcript(self, payload: Json) -> str: ...
+    def subagent_transcript(self, payload: Json) -> str:
+        """Returns the path of the transcript of the subagent that a hook is about."""
 
     def unfit(self, directory: Path, root: Path) -> str:
-        """Why no loop can run while the agent is in `directory`, if none can."""
+        """Returns why no loop can run while the agent is in `directory`, or ""."""
         return ""
 
     def size(self, text: str) -> int:
-        """In the unit in which the host limits a hook's text."""
+        """Measures a text in the unit in which the host limits a hook's text."""
         return len(text.encode(errors="replace"))
 
     def status(self, session: HookSession) -> tuple[str, float]:
-        """`idle` or `busy`, and since when, on a host that says so."""
+        """Returns `idle` or `busy`, and since when, on a host that says so."""
         return "", 0
 
     def open_menu(self, session: HookSession) -> str:
-        """What the person has to do, if something on the screen holds every message back."""
+        """Returns what the person has to do, if a menu holds every message back."""
         return ""
 
     def with_advice(self, failure: Failure) -> Failure:
+        """Adds to a failure what the person has to do about it in this host."""
         return failure
 
     def typed_at(self, tail: Tail) -> float:
-        """When the person last sent a message, on a host that goes on by itself after a limit."""
+        """Returns when the person last sent a message, on a host that resumes by itself."""
         return 0
 
     def is_mid_turn(self, tail: Tail) -> bool:
@@ -107,25 +111,27 @@ class HookDialect(ABC):
         return False
 
     def last_message(self, payload: Json) -> str:
+        """Returns the end of the agent's reply, as a Stop hook is given it."""
         return payload.get("last_assistant_message") or ""
 
-    def jobs(self, payload: Json) -> list[Background] | None:
-        """The background work that a hook lists, on a host where one does."""
+    def background_work(self, payload: Json) -> list[Background] | None:
+        """Returns the background work that a hook lists, or None if the host lists none."""
         return None
 
     def spell(self, notice: str) -> str:
-        """With the host's own names for the commands."""
+        """Returns the notice with the host's own names for the commands."""
         return notice
 
     @abstractmethod
     def go_on(self, text: str) -> Json:
-        """The answer to a Stop hook that continues the turn."""
+        """Returns the answer to a Stop hook that continues the turn with this message."""
 
     def refuse_prompt(self, text: str) -> Json:
+        """Returns the answer to a prompt hook that shows this text and starts no turn."""
         return {"decision": "block", "reason": text}
 
     def halt(self, reason: str) -> Json:
-        """The answer to a tool call that comes as near as the host allows to ending the turn."""
+        """Returns the answer to a tool call that comes nearest to ending the turn."""
         return decide_tool("deny", reason)
 
     def may_approve(self, payload: Json, root: Path) -> bool:
@@ -137,13 +143,14 @@ class HookDialect(ABC):
         return {}
 
     async def hold_bell(self, session: HookSession, request: HookRequest) -> Json | str:
+        """Holds the hook that can wake an idle session, on a host that has one."""
         return {}
 
     def rest(self, session: HookSession) -> None:  # noqa: B027 (most hosts hold nothing)
-        """Lets go of whatever is held for waking the session."""
+        """Lets go of whatever is held for waking a session that has nothing coming."""
 
     def release(self, session: HookSession) -> None:  # noqa: B027
-        """The same, for a session that will have no more prompts."""
+        """Lets go of whatever is held for waking a session that will have no more prompts."""
 
     @abstractmethod
     async def ring(self, session: HookSession) -> bool:
@@ -151,14 +158,15 @@ class HookDialect(ABC):
 
     @abstractmethod
     async def judge(self, session: HookSession, question: str, model: str) -> tuple[str, Usage]:
-        """Asks the session's own provider."""
+        """Puts the judge's question to the session's own provider."""
 
     async def run_program(
         self, *arguments: str, given: str = "", more: Mapping[str, str] | None = None
     ) -> str:
-        """In an empty folder, where no project's instructions or settings apply.
+        """Runs the host's program and returns what it prints.
 
-        `more` is added to its environment.
+        That is in an empty folder, where no project's instructions or settings apply. `given` is
+        its input, and `more` is added to its environment.
         """
         pipes: Json = dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE)
         command = [*self.program, *arguments]
@@ -181,8 +189,10 @@ class HookDialect(ABC):
 
 
 def specific(event: str, **fields: object) -> Json:
+    """Returns an answer with fields that only this event's hook may give."""
     return {"hookSpecificOutput": {"hookEventName": event, **fields}}
 
 
 def decide_tool(decision: str, reason: str) -> Json:
+    """Returns the answer that allows or denies a tool call, or has the person asked."""
     return specific("PreToolUse", permissionDecision=decision, permissionDecisionReason=reason)

@@ -1,4 +1,4 @@
-"""Answers each hook."""
+"""Answers each hook. `_on_stop` is where a turn ends and the next is sent."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from autoloop.hosts.hooks.session import HookSession
 from autoloop.hosts.hooks.tool_hooks import HALTED, ToolHooks
 from autoloop.hosts.hooks.transcript import Delivered, Ended, Tail
 from autoloop.loop.driver.host import HostError
+from autoloop.loop.state import LoopState
 from autoloop.loop.state.phases import Phase
 from autoloop.loop.wording import notices, prompts
 from autoloop.system import clock
@@ -25,12 +26,16 @@ from autoloop.system.jsonrpc import Json
 
 # How long the host may take to submit what was queued.
 _QUEUE_SECONDS = 5
+# The hooks whose `systemMessage` the person is shown.
+_SHOWS_NOTICES = ("UserPromptSubmit", "Stop", "Interrupt", "PreToolUse")
 # Through a longer debounce, a host that hides typing is let go idle.
 _LONGEST_BLIND_MS = 10_000
 _GO_ON = "autoloop has dealt with that command. Go on with what you were doing."
 
 
 class Events:
+    """Passes each request to the handler for its hook. A subagent's has an `agent_id`."""
+
     def __init__(self, host: HookHost) -> None:
         self._host = host
         self._port = host.port
@@ -43,14 +48,15 @@ class Events:
             "Stop": self._on_stop,
             "Interrupt": self._on_interrupt,
             "PreCompact": self._on_compacting,
-            "SubagentStart": self._on_subagent,
-            "SubagentStop": self._on_subagent,
+            "SubagentStart": self._on_subagent_start,
+            "SubagentStop": self._on_subagent_stop,
             "PreToolUse": self._tools.before,
             "PermissionRequest": self._tools.permission,
             "Elicitation": self._tools.elicitation,
         }
 
     async def handle(self, request: HookRequest) -> Json | str:
+        """Returns a hook's answer, with the waiting notices if that hook can show them."""
         if request.kind == "tool":
             return await self._tools.execute(request.payload)
         session = self._session(request.payload)
@@ -59,7 +65,7 @@ class Events:
             return await self._dialect.hold_bell(session, request)
         session.open_hooks += 1
         try:
-            await self._take_stock(session, request.payload)
+            await self._note_payload(session, request.payload)
             answer = await self._handlers[event](session, request)
         except Exception as error:
             await self._host.fail(session, error)
@@ -68,43 +74,51 @@ class Events:
             answer = self._refuse(session) if is_command else {}
         finally:
             session.open_hooks -= 1
-        is_seen = event in ("UserPromptSubmit", "Stop", "Interrupt", "PreToolUse")
-        if is_seen and not (request.hung_up.done() or "agent_id" in request.payload):
+        is_seen = event in _SHOWS_NOTICES and "agent_id" not in request.payload
+        if is_seen and not request.hung_up.done():
             shown = self._host.take_notices(session)
-            answer |= {"systemMessage": shown} if shown else {}
+            if shown:
+                answer["systemMessage"] = shown
         return answer
 
     def find_sessions(self) -> None:
-        """Those of the loops that a service before this one was driving."""
+        """Takes up the sessions of the loops that a service before this one was driving."""
         for state in self._port.live():
             path = state.delivery.transcript
             if path and state.owner.is_same(self._port.owner):
                 self._session({"session_id": state.loop.session, "transcript_path": path})
 
     def _session(self, payload: Json) -> HookSession:
+        """Returns the session that a hook is about, and takes up its loop if it has one."""
         name = payload["session_id"]
         if name not in self._host.sessions:
             self._host.sessions[name] = HookSession(name, Tail(Path(), self._dialect.facts))
         session = self._host.sessions[name]
         if "agent_id" not in payload and payload.get("transcript_path"):
             session.tail.path = Path(payload["transcript_path"])
-        if not session.is_followed and (state := self._port.any_state(name)):
-            is_inherited = not state.owner.is_same(self._port.owner)
-            if not self._dialect.is_one_shot:  # the count is lost, and a wake-up starts a new one
-                session.blocks = self._dialect.block_cap
-            if session.rewind(state.delivery.cursor):
-                session.is_stop_owed = not is_inherited
-            else:
-                self._host.follow(session)
-                # The earlier host died before it wrote the message.
-                if is_inherited and not state.delivery.unconfirmed:
-                    session.note(Delivered(state.delivery.cursor))
-            if is_inherited:  # all that happened in an earlier host
-                session.set_working(False)
-            self._port.spawn(self._port.advance(name, booting=True))
+        state = None if session.is_followed else self._port.any_state(name)
+        if state:
+            self._take_up(session, state)
         return session
 
-    async def _take_stock(self, session: HookSession, payload: Json) -> None:
+    def _take_up(self, session: HookSession, state: LoopState) -> None:
+        """Follows a session from where an earlier service, or an earlier host, left its loop."""
+        is_inherited = not state.owner.is_same(self._port.owner)
+        if not self._dialect.is_one_shot:  # the count is lost, and a wake-up starts a new one
+            session.blocks = self._dialect.block_cap
+        if session.rewind(state.delivery.cursor):
+            session.is_stop_owed = not is_inherited
+        else:
+            self._host.follow(session)
+            # The earlier host died before it wrote the message.
+            if is_inherited and not state.delivery.unconfirmed:
+                session.note(Delivered(state.delivery.cursor))
+        if is_inherited:  # all that happened in an earlier host
+            session.set_working(False)
+        self._port.spawn(self._port.advance(session.id, booting=True))
+
+    async def _note_payload(self, session: HookSession, payload: Json) -> None:
+        """Records what every hook says of its session: the model, the folder and the mode."""
         await asyncio.sleep(0)  # a loop that this host inherits is taken over first
         if "agent_id" not in payload:
             session.model = payload.get("model") or session.model
@@ -114,6 +128,7 @@ class Events:
                 session.planning = payload["permission_mode"] == "plan"
 
     async def _on_session_start(self, session: HookSession, request: HookRequest) -> Json:
+        """Gives the agent the task and the rules again after a compaction."""
         if request.payload["source"] != "compact" or "agent_id" in request.payload:
             return {}
         session.expected_until = 0
@@ -131,6 +146,10 @@ class Events:
         return {}
 
     async def _on_prompt(self, session: HookSession, request: HookRequest) -> Json:
+        """Carries out a command, and adds the loop's message to a prompt if one is due.
+
+        A command or a wake-up call with no message to add is refused, so that it starts no turn.
+        """
         if "agent_id" in request.payload:  # an agent's words to its subagent are only text
             return {}
         text = request.payload["prompt"]
@@ -166,23 +185,30 @@ class Events:
         self._port.wake(session.id)
         # A refusal would end the turn with no Stop hook, and the TUI would keep the prompt queued.
         if command and self._dialect.is_mid_turn(session.tail):
-            aside = prompts.aside("\n".join(session.notices))
-            state = self._port.state(session.id)
-            is_over = state and not state.loop.active and session.has_replied
-            order = HALTED if session.is_halting or is_over else _GO_ON
-            return specific("UserPromptSubmit", additionalContext=f"{aside}\n{order}")
+            return self._answer_mid_turn(session)
         if command:
             session.set_working(False)
         return self._refuse(session)
 
+    def _answer_mid_turn(self, session: HookSession) -> Json:
+        """Lets a command reach the agent, with its result and with whether to go on working."""
+        aside = prompts.aside("\n".join(session.notices))
+        state = self._port.state(session.id)
+        is_over = state and not state.loop.active and session.has_replied
+        order = HALTED if session.is_halting or is_over else _GO_ON
+        return specific("UserPromptSubmit", additionalContext=f"{aside}\n{order}")
+
     async def _takes_auto_continue(self, session: HookSession, text: str) -> bool:
+        """Whether the prompt is the host's own, after a limit, for work that is a loop's."""
         if not prompt.is_auto_continue(text):
             return False
         said = await self._port.host_goes_on(session.id, self._dialect.typed_at(session.tail))
-        session.notices += filter(None, [said])
+        if said:
+            session.notices.append(said)
         return said is not None
 
     async def _command(self, session: HookSession, text: str, name: str, given: str) -> None:
+        """Carries out a command, unless that was done while it was still in the queue."""
         session.commanded_at = time.time()
         if text.strip() in session.done_early:
             session.done_early.remove(text.strip())
@@ -196,11 +222,12 @@ class Events:
         return self._dialect.refuse_prompt(shown or "autoloop: Nothing new.")
 
     async def _on_stop(self, session: HookSession, request: HookRequest) -> Json:
+        """Holds the turn open while the driver decides it, and answers with the next message."""
         payload = request.payload
         port = self._port
-        jobs = self._dialect.jobs(payload)
-        if jobs is not None:
-            session.jobs = {job.id: job for job in jobs}
+        listed = self._dialect.background_work(payload)
+        if listed is not None:
+            session.background = {work.id: work for work in listed}
         state = port.state(session.id)
         if not state:
             session.set_working(False)
@@ -211,19 +238,28 @@ class Events:
             port.host_priced(state, payload[COST_FIELD])
         session.set_working(True)
         await session.await_reply(self._dialect.last_message(payload))
-        session.blocks *= bool(payload.get("stop_hook_active"))
+        if not payload.get("stop_hook_active"):  # no Stop hook has continued this turn yet
+            session.blocks = 0
         if not (session.typed_ahead or session.pending):
             await self._park(session, request.hung_up)
         if request.hung_up.done():
             return {}
         session.set_working(False)
-        if session.typed_ahead:  # the host submits it only when the turn has ended
-            await self._host.stop_if_typed(session)
-            # A busy session would have its checks called off, and start them all over.
-            if not self._only_asks_while_verifying(session):
-                session.expected_until = time.time() + _QUEUE_SECONDS
-            session.queue = []
+        if session.typed_ahead:
+            await self._make_way_for_queue(session)
             return {}
+        return self._continue_turn(session)
+
+    async def _make_way_for_queue(self, session: HookSession) -> None:
+        """Prepares for what the person has typed, which the host submits after the turn."""
+        await self._host.stop_if_typed(session)
+        # A busy session would have its checks called off, and start them all over.
+        if not self._only_asks_while_verifying(session):
+            session.expected_until = time.time() + _QUEUE_SECONDS
+        session.queue = []
+
+    def _continue_turn(self, session: HookSession) -> Json:
+        """Answers a Stop hook with the pending message, if there is one and the host takes it."""
         if 0 < self._dialect.block_cap <= session.blocks:
             # The host would drop this one without a word. A wake-up call starts a new count.
             if session.pending and self._dialect.is_one_shot:
@@ -236,13 +272,16 @@ class Events:
         return self._dialect.go_on(message)
 
     def _only_asks_while_verifying(self, session: HookSession) -> bool:
+        """Whether a claim is being checked, and the person has queued nothing but commands."""
         state = self._port.state(session.id)
         is_verifying = bool(state and state.waiting.is_for(*notices.VERIFYING))
         return is_verifying and all(prompt.command_of(text) for _, text in session.typed_ahead)
 
     async def _park(self, session: HookSession, hung_up: asyncio.Future[Any]) -> None:
+        """Keeps a Stop hook waiting while the driver works on the turn."""
+
         def on_hang_up(future: asyncio.Future[Any]) -> None:
-            """Esc kills the hook, but so may an upgrade. The transcript is about to say which."""
+            """Notes that the hook was killed. The transcript is about to say if Esc did that."""
             if not future.cancelled():
                 session.is_parked = False
                 session.hung_up_at = clock.awake()
@@ -256,6 +295,7 @@ class Events:
             session.is_parked = False
 
     def _may_stay_parked(self, session: HookSession) -> bool:
+        """Whether the Stop hook has no message yet, and keeps nothing of the person's waiting."""
         if session.pending or session.typed_ahead or not session.is_parked:
             return False
         state = self._port.state(session.id)
@@ -280,18 +320,22 @@ class Events:
         await self._port.compacting(session.id)
         return {}
 
-    async def _on_subagent(self, session: HookSession, request: HookRequest) -> Json:
+    async def _on_subagent_start(self, session: HookSession, request: HookRequest) -> Json:
         payload = request.payload
         agent = payload["agent_id"]
-        if payload["hook_event_name"] == "SubagentStart":
-            session.jobs[agent] = Background(
-                agent, f"subagent {payload.get('agent_type', '')}".strip()
-            )
-            session.job_transcripts[agent] = self._dialect.subagent_transcript(payload)
-        elif state := self._port.state(session.id):
+        name = f"subagent {payload.get('agent_type', '')}".strip()
+        session.background[agent] = Background(agent, name)
+        session.subagent_transcripts[agent] = self._dialect.subagent_transcript(payload)
+        return {}
+
+    async def _on_subagent_stop(self, session: HookSession, request: HookRequest) -> Json:
+        payload = request.payload
+        agent = payload["agent_id"]
+        state = self._port.state(session.id)
+        if state:
             session.read_subagent(self._dialect.subagent_transcript(payload))
             self._host.count(session, state, agent)
-        if payload["hook_event_name"] == "SubagentStop" and self._dialect.jobs(payload) is None:
-            session.jobs.pop(agent, None)
+        if self._dialect.background_work(payload) is None:  # or else the next Stop hook tells
+            session.background.pop(agent, None)
             self._port.wake(session.id)
         return {}

@@ -63,7 +63,10 @@ def _describe(tool: ToolSpec) -> Json:
 
 
 def _forward(call: Json) -> str:
-    """The hook before the call has started a service, and told it which session is calling."""
+    """Passes a tool call to the host's services, and returns the text of the one that knows it.
+
+    The hook before the call has started a service, and told it which session is calling.
+    """
     meta = call.get("_meta") or {}
     identity = meta.get("claudecode/toolUseId") or meta.get("callId")
     payload = json.dumps({"id": identity, "arguments": call.get("arguments") or {}})

@@ -1,4 +1,8 @@
-"""The plugin folder, filled in for this installation of autoloop. Both hosts take one layout."""
+"""The plugin for Claude Code and Codex: its files, its marketplace, and a probe of its hook.
+
+Both hosts take one layout. They install plugins only from a marketplace, so autoloop keeps a local
+one for each.
+"""
 
 from __future__ import annotations
 
@@ -26,6 +30,8 @@ from autoloop.system.jsonrpc import Json
 from autoloop.system.retry import while_refused
 
 NAME = "autoloop"
+MARKETPLACE = "autoloop-local"
+PLUGIN = f"{NAME}@{MARKETPLACE}"
 MANIFEST = ".claude-plugin/plugin.json"
 HOOKS = "hooks/hooks.json"
 # Marks the folder as autoloop's. No other is ever written to.
@@ -36,14 +42,18 @@ UNTIL_ANSWERED = 23 * 24 * 3600
 _START = "import sys; sys.path.append(sys.argv.pop(1)); import autoloop.hook.main as m; m.main()"
 
 
+_PROBE_SECONDS = 30
+
+
 def hook_command(host: str, kind: str = "hook") -> list[str]:
+    """Returns the command that the host runs for a hook. `kind` is hook, start or bell."""
     # -S halves Python's start. On Windows the hook needs psutil, and so the site packages.
     flags = ["-I"] if os.name == "nt" else ["-I", "-S"]
     return [sys.executable, *flags, "-c", _START, str(Path(hook.__file__).parents[2]), host, kind]
 
 
 def shell_line(command: list[str]) -> str:
-    """For a host that takes no argument list. On Windows the line is PowerShell's."""
+    """Returns the command for a host that takes no argument list: for sh, or PowerShell."""
     # With `exec`, the hook is the host's own child. Codex's trust is a hash of the line.
     return powershell_line(command) if os.name == "nt" else f"exec {shlex.join(command)}"
 
@@ -57,6 +67,7 @@ def powershell_line(command: list[str]) -> str:
 
 
 def render(hooks: Json, server: Json) -> dict[str, str]:
+    """Returns the text of each of the plugin's files, by its path in the folder."""
     arguments = ["-E", "-P", "-m", "autoloop.hosts.hooks.mcp_server"]
     servers = {NAME: {"command": sys.executable, "args": arguments, **server}}
     files = {
@@ -81,7 +92,7 @@ def version_of(files: Mapping[str, str]) -> str:
 
 
 def write(folder: Path, files: Mapping[str, str]) -> list[Path]:
-    """Returns those that changed."""
+    """Writes the files into a folder that is empty or ours, and returns those that changed."""
     if folder.is_dir() and any(folder.iterdir()) and not is_ours(folder):
         raise AutoloopError(f"{folder} has other files in it. Choose an empty folder.")
     changed = []
@@ -99,15 +110,12 @@ def is_ours(folder: Path) -> bool:
     return manifest.is_file() and _DESCRIPTION.encode() in manifest.read_bytes()
 
 
-MARKETPLACE = "autoloop-local"
-PLUGIN = f"{NAME}@{MARKETPLACE}"
-
-
 def marketplace_folder(host: str) -> Path:
     return state_folder().absolute() / "plugins" / host
 
 
 def write_marketplace(host: str, files: Mapping[str, str]) -> Path:
+    """Writes the host's local marketplace with this plugin in it, and returns its folder."""
     state_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
     listing = {
         "name": MARKETPLACE,
@@ -124,11 +132,11 @@ def remove_marketplace(host: str) -> None:
         shutil.rmtree(marketplace_folder(host))
 
 
-_ANSWER_SECONDS = 30
-
-
 def probe_hook(kind: HostKind, root: Path, shell: list[str] | None = None) -> Finding:
-    """`shell` is what the host puts before the hook's line, if it uses a shell."""
+    """Runs the hook as its host would, for `autoloop doctor`. A host says little of a fault.
+
+    `shell` is what the host puts before the hook's line, if it uses a shell.
+    """
     command = hook_command(kind.name)
     hook = f"The hook for {kind.title}"
     # By itself first, to tell a fault of autoloop's from one of the shell's.
@@ -150,14 +158,15 @@ def probe_hook(kind: HostKind, root: Path, shell: list[str] | None = None) -> Fi
 
 
 def _fault(command: list[str], root: Path) -> str:
+    """Sends the probe to a command, and returns what is wrong with its answer, or ""."""
     try:
         result = subprocess.run(
-            command, cwd=root, input=PROBE, capture_output=True, timeout=_ANSWER_SECONDS
+            command, cwd=root, input=PROBE, capture_output=True, timeout=_PROBE_SECONDS
         )
     except OSError as error:
         return f"it can't be started: {error.strerror}."
     except subprocess.TimeoutExpired:
-        return f"it said nothing for {_ANSWER_SECONDS} seconds."
+        return f"it said nothing for {_PROBE_SECONDS} seconds."
     if result.returncode:
         last = result.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         return f"it exits with {result.returncode}. {one_line(last, 300)}".rstrip()

@@ -16,20 +16,22 @@ _COMMAND = re.compile(rf"\s*(?:[/$]{_NAME}|\[\${_NAME}\]\([^)]*\))(?:\s+(.*))?",
 
 
 def command_of(text: str) -> tuple[str, str] | None:
-    """Its name and its arguments."""
+    """Returns the name and the arguments of the command that the text is, if it is one."""
     match = _COMMAND.fullmatch(text)
     return (match[1] or match[2], match[3] or "") if match else None
 
 
 def is_from_host(text: str) -> bool:
+    """Whether the prompt is Claude Code's own news of background work, or of a bell."""
     return text.startswith("<task-notification>")
 
 
 def is_auto_continue(text: str) -> bool:
-    """Claude Code's own prompt when a subscription's limit has lifted."""
+    """Whether the prompt is Claude Code's own, when a subscription's limit has lifted."""
     return gate.AUTO_CONTINUE.decode() in text[:200]
 
 
 def is_wake(text: str) -> bool:
+    """Whether the prompt is one that autoloop has sent only to make the prompt hook run."""
     is_from_bell = is_from_host(text) and WAKE in text and "<task-id>" not in text
     return is_from_bell or text in (WAKE, NEW_SESSION)

@@ -45,7 +45,7 @@ def main(host: str, pid: int, directory: str) -> None:
 
 
 async def _serve(dialect: HookDialect, service: Service, directory: str) -> bool:
-    """False if another service was there first."""
+    """Answers hooks for as long as that is needed. Returns False if another service was first."""
     owner = service.owner
     host = HookHostOfRun(dialect) if owner.runner else HookHost(dialect)
     host.port = service.connect(host, is_one_shot=dialect.is_one_shot)
@@ -74,6 +74,7 @@ async def _serve(dialect: HookDialect, service: Service, directory: str) -> bool
 
 @contextmanager
 def _kept(owner: Owner, directory: str) -> Iterator[None]:
+    """Runs a keeper meanwhile, which starts another service if this one is killed."""
     home = str(Path(relay.__file__).parents[2])
     command = [sys.executable, "-I", "-S", "-c", _KEEPER, home]
     command += [owner.kind, str(owner.host.pid), directory]
@@ -84,6 +85,7 @@ def _kept(owner: Owner, directory: str) -> Iterator[None]:
 
 
 def _is_needed(host: HookHost, channel: Channel) -> bool:
+    """Whether to stay. After a hook it lingers, and only then looks for a loop."""
     if channel.open_requests or time.monotonic() - channel.used_at < _LINGER_SECONDS:
         return True
     channel.used_at = time.monotonic()

@@ -34,9 +34,20 @@ from autoloop.loop.state import Send
 from autoloop.session.tool_use import call_line, call_of
 from autoloop.system import clock
 
+# Claude Code writes its transcript about ten times a second.
+_LAG_SECONDS = 3
+_LAG_POLL_SECONDS = 0.004
+_SETTLE_SECONDS = 0.7
+# In case the host never says that a compaction has failed.
+_COMPACT_SECONDS = 600
+# These show that another turn has begun.
+_NEWS = (Delivered, TurnMark, Said, Called)
+
 
 @dataclass(frozen=True)
 class EndedCall:
+    """A tool call that has its result, with when it ran."""
+
     call: Call
     began_at: float
     ended_at: float
@@ -45,6 +56,8 @@ class EndedCall:
 
 
 class EndedCalls:
+    """Pairs the tool calls in a transcript with their results, as these come in."""
+
     def __init__(self) -> None:
         self._open: dict[tuple[str, str], tuple[Called, float]] = {}
         self._admitted_at: dict[str, float] = {}
@@ -65,24 +78,20 @@ class EndedCalls:
         self._admitted_at[call] = time.time()
 
     def take(self) -> list[EndedCall]:
-        """Returns those that have ended since it was last asked."""
+        """Returns the calls that have ended since it was last asked."""
         ended = self._ended
         self._ended = []
         return ended
 
 
-# Claude Code writes its transcript about ten times a second.
-_LAG_SECONDS = 3
-_LAG_POLL_SECONDS = 0.004
-_SETTLE_SECONDS = 0.7
-# In case the host never says that a compaction has failed.
-_COMPACT_SECONDS = 600
-# These show that another turn has begun.
-_NEWS = (Delivered, TurnMark, Said, Called)
-
-
 @dataclass
 class HookSession:
+    """One session of Claude Code or Codex.
+
+    Hooks and the transcript tell of the same events at different times, and each misses some. Both
+    are turned into `items`, from which a turn is read.
+    """
+
     id: str
     tail: Tail
     items: list[Item] = field(default_factory=list)
@@ -90,7 +99,7 @@ class HookSession:
     side_tails: dict[str, Tail] = field(default_factory=dict)
     uncounted: list[Item] = field(default_factory=list)
     ended_calls: EndedCalls = field(default_factory=EndedCalls)
-    # Those that were counted while the loop had no cost budget, in case it gets one.
+    # The requests that were counted while the loop had no cost budget, in case it gets one.
     unpriced: dict[str, Used] = field(default_factory=dict)
     # Whether there is a loop to read the transcript for.
     is_followed: bool = False
@@ -99,9 +108,9 @@ class HookSession:
     directory: Path = field(default_factory=Path)
     prompt_id: str = ""
     planning: bool = False
-    jobs: dict[str, Background] = field(default_factory=dict)
-    # The transcripts of those whose failure no hook tells of.
-    job_transcripts: dict[str, str] = field(default_factory=dict)
+    background: dict[str, Background] = field(default_factory=dict)
+    # The transcript of each subagent in `background` whose failure no hook would tell of.
+    subagent_transcripts: dict[str, str] = field(default_factory=dict)
     # The latest tool call's id, and the prompt that the person is being shown for it.
     last_call: str = ""
     asking: PermissionPrompt | None = None
@@ -115,7 +124,7 @@ class HookSession:
     commanded_at: float = 0
 
     open_hooks: int = 0
-    # One of them is a Stop hook that is being held.
+    # One of the open hooks is a Stop hook that is being held.
     is_parked: bool = False
     # When such a hook was killed, until it is known why.
     hung_up_at: float = 0
@@ -144,8 +153,7 @@ class HookSession:
     is_rung: bool = False
     has_failed_to_ring: bool = False
 
-    # What the driver was last woken for.
-    standing: tuple[object, ...] = ()
+    last_wake_signature: tuple[object, ...] = ()
 
     _is_working: bool = False
     _known_at: float = 0
@@ -156,21 +164,35 @@ class HookSession:
         until = max(self.expected_until, self.compacting_since + _COMPACT_SECONDS)
         return self._is_working or time.time() < until
 
+    @property
+    def wake_signature(self) -> tuple[object, ...]:
+        """All that the driver is to be woken for, when it changes."""
+        return self.is_working, self.asking, self.retry_at, len(self.queue), len(self.background)
+
     def note_compacting(self) -> None:
         self.compacting_since = 0 if self._is_working else time.time()
 
     def set_working(self, is_working: bool, at: float | None = None) -> None:
-        """The transcript lags behind the hooks, so the later news wins and not the later read."""
-        if at is None or at >= self._known_at:  # of two lines in one millisecond, the second
-            self._is_working = is_working
-            self._known_at = at or time.time()
-            self.expected_until = 0 if is_working else self.expected_until
-            self.asking = self.asking if is_working else None
-            if not is_working and self._known_at > self.compacting_since:
+        """Records whether the agent is at work, as of `at` or else of now.
+
+        The transcript lags behind the hooks, so the later news wins and not the later read.
+        """
+        if at is not None and at < self._known_at:  # of two lines in a millisecond, the second wins
+            return
+        self._is_working = is_working
+        self._known_at = at or time.time()
+        if is_working:
+            self.expected_until = 0
+        else:
+            self.asking = None
+            if self._known_at > self.compacting_since:
                 self.compacting_since = 0
 
     def take_status(self, status: str, since: float) -> None:
-        """Esc before the agent's first output takes the prompt back, and leaves no other trace."""
+        """Takes the host's own word that the session is `idle` or `busy`.
+
+        Esc before the agent's first output takes the prompt back, and leaves no other trace.
+        """
         is_settled = self._known_at < since < time.time() - _SETTLE_SECONDS
         if status == "idle" and since > self.compacting_since:
             self.compacting_since = 0
@@ -180,11 +202,12 @@ class HookSession:
             self.asking = None
 
     def take_hang_up(self) -> None:
-        """With no word from the transcript, a hook that was killed is taken for Esc."""
+        """Takes a Stop hook that was killed for Esc, if the transcript stays silent on it."""
         if self.hung_up_at and clock.awake() > self.hung_up_at + _LAG_SECONDS:
             self.note(Ended(TurnEnding.INTERRUPTED))
 
     def follow(self, offset: int) -> None:
+        """Starts reading the transcript at this offset, and forgets what was read before."""
         self.tail.offset = offset
         self.is_followed = True
         self.items = []
@@ -192,8 +215,10 @@ class HookSession:
         self.queue = []
 
     def catch_up(self) -> None:
-        for item in self.tail.read() if self.is_followed else ():
-            self._take(item)
+        """Takes in the transcript's new lines."""
+        if self.is_followed:
+            for item in self.tail.read():
+                self._take(item)
 
     def note(self, fact: Fact) -> None:
         """Adds what a hook has told, and the transcript may never."""
@@ -201,45 +226,54 @@ class HookSession:
         self._take(Item(f"@{self.tail.offset}.{time.time_ns()}", time.time(), fact))
 
     async def await_reply(self, text: str) -> None:
-        """A Stop hook has only the last block of a reply, and a claim is read with all of it."""
-        is_kept = bool(self.tail.path.name)
-        deadline = clock.awake() + _LAG_SECONDS * is_kept
+        """Waits a moment for the transcript to have the reply that ends with `text`.
+
+        A Stop hook has only the last block of a reply, and a claim is read with all of it.
+        """
+        has_transcript = bool(self.tail.path.name)
+        deadline = clock.awake() + (_LAG_SECONDS if has_transcript else 0)
         text = text.strip()
         self.catch_up()
         was_owed = self.is_stop_owed
         self.is_stop_owed = False
-        if was_owed and is_kept and not any(isinstance(one.fact, _NEWS) for one in self.items):
-            return  # the hook is asking again, and its reply must not pass for a new one
+        if (
+            was_owed
+            and has_transcript
+            and not any(isinstance(item.fact, _NEWS) for item in self.items)
+        ):
+            return  # the hook is asking again, and its reply must not pass for a new item
         while text and not self._ends_with(text) and clock.awake() < deadline:
             await asyncio.sleep(_LAG_POLL_SECONDS)
             self.catch_up()
-        # After an empty reply the hook is given the one before it again.
+        # After an empty reply the hook is given the item before it again.
         if text and text != self._last_reply and not self._ends_with(text):
             self.note(Said(text))
         self._last_reply = text
         self.note(Replied())
 
     def read(self, cursor: str, price: Callable[[Used], Usage]) -> TranscriptSlice:
+        """Returns the turn that follows the cursor, and forgets the items before that."""
         self.catch_up()
         start = self._index_after(cursor)
         if start is None:
             if not self.rewind(cursor):
-                return TranscriptSlice(False, None)
+                return TranscriptSlice(found=False, turn=None)
             start = self._index_after(cursor) or 0
-        self.items = self.items[max(start - 1, 0) :]
-        turn = turn_of(self.items[min(start, 1) :], price)
-        if turn and turn.ending is TurnEnding.INTERRUPTED and self.rejected:
-            turn = replace(turn, ending=TurnEnding.REJECTED, rejected=self.rejected)
-        jobs = tuple(self.jobs.values())
-        return TranscriptSlice(
-            True, turn and replace(turn, background=jobs, planning=self.planning)
-        )
+        following = self.items[start:]
+        self.items = self.items[max(start - 1, 0) :]  # the cursor's own item stays
+        turn = turn_of(following, price)
+        if turn:
+            background = tuple(self.background.values())
+            turn = replace(turn, background=background, planning=self.planning)
+            if turn.ending is TurnEnding.INTERRUPTED and self.rejected:
+                turn = replace(turn, ending=TurnEnding.REJECTED, rejected=self.rejected)
+        return TranscriptSlice(found=True, turn=turn)
 
     def rewind(self, cursor: str) -> bool:
         """Reads again from a place that an earlier service left. False if there is none."""
-        turn = re.match(r"@(\d+)", cursor)
-        if turn:
-            offset: int | None = int(turn[1])
+        item_id = re.match(r"@(\d+)", cursor)  # any other cursor is the id of a message
+        if item_id:
+            offset: int | None = int(item_id[1])
         else:
             offset = self.tail.offset_of(REFERENCE.format(cursor)) if cursor else None
         if offset is None:
@@ -257,6 +291,7 @@ class HookSession:
         return None
 
     def _ends_with(self, text: str) -> bool:
+        """Whether the agent's latest act that has been read is the end of this text."""
         for item in reversed(self.items):
             if isinstance(item.fact, Said):
                 return text.endswith(item.fact.text.strip())
@@ -265,6 +300,7 @@ class HookSession:
         return False
 
     def _take(self, item: Item) -> None:
+        """Adds an item, and updates what is known of the session."""
         self.items.append(item)
         self.ended_calls.hear(item)
         match item.fact:
@@ -298,8 +334,10 @@ class HookSession:
                 self.set_working(False, item.at)
 
     def _take_result(self, returned: Returned) -> None:
+        """Closes the prompt for a call that has returned, and notes if the person said no."""
         was_asked = bool(self.asking and self.asking.id == returned.id)
-        self.asking = None if was_asked else self.asking
+        if was_asked:
+            self.asking = None
         if returned.was_rejected or (was_asked and returned.was_rejected is None):
             calls = (item.fact for item in self.items if isinstance(item.fact, Called))
             lines = (call_line(call.tool, call.given) for call in calls if call.id == returned.id)
@@ -313,10 +351,12 @@ class HookSession:
 
     @property
     def typed_ahead(self) -> list[tuple[float, str]]:
+        """What the person has queued, each text with its time."""
         texts = ((item.at, item.fact.text) for item in self.queue if isinstance(item.fact, Queued))
         return [(at, text or "") for at, text in texts if not prompt.is_from_host(text or "")]
 
     def read_subagent(self, path: str) -> None:
+        """Takes a subagent's new usage and calls, and forgets it if it was cut off."""
         tail = self.side_tails.setdefault(path, Tail(Path(path), self.tail.parse))
         items = tail.read()
         self.uncounted += (item for item in items if isinstance(item.fact, Used))
@@ -324,5 +364,6 @@ class HookSession:
             self.ended_calls.hear(item, subagent=path)
         last = items[-1].fact if items else None
         if isinstance(last, Ended) and last.ending is not TurnEnding.FINISHED:
-            cut_off = [job for job, known in self.job_transcripts.items() if known == path]
-            self.jobs = {name: job for name, job in self.jobs.items() if name not in cut_off}
+            for subagent, transcript in self.subagent_transcripts.items():
+                if transcript == path:
+                    self.background.pop(subagent, None)

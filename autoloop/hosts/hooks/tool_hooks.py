@@ -14,6 +14,7 @@ from autoloop.hosts.hooks.channel import HookRequest
 from autoloop.hosts.hooks.dialect import decide_tool, specific
 from autoloop.hosts.hooks.session import HookSession
 from autoloop.hosts.hooks.transcript import Called, own_tool
+from autoloop.loop.state import LoopState
 from autoloop.loop.state.phases import Phase
 from autoloop.session import tool_specs
 from autoloop.session.agent_tools import NeedsApproval, ToolCall
@@ -34,6 +35,8 @@ _IN_CIRCLES = (
 
 
 class ToolHooks:
+    """Decides on each tool call of a session, and runs autoloop's own tools."""
+
     def __init__(self, host: HookHost) -> None:
         self._host = host
         self._port = host.port
@@ -43,26 +46,27 @@ class ToolHooks:
         self._calls_after_stop = Counter[str]()
 
     async def before(self, session: HookSession, request: HookRequest) -> Json:
+        """Answers PreToolUse: tells the loop of the call, and then decides on it."""
         payload = request.payload
         port = self._port
-        job = payload.get("agent_id", "")
+        subagent = payload.get("agent_id", "")
         session.catch_up()
         session.last_call = payload.get("tool_use_id", "")
         session.asking = None
-        if not job:
+        if not subagent:
             session.set_working(True)
             if session.is_followed and not session.tail.path.is_file():  # the host keeps none
                 session.note(Called("", payload["tool_name"], payload.get("tool_input", "")))
         state = port.state(session.id)
         if state:
-            if job:
+            if subagent:
                 session.read_subagent(self._dialect.subagent_transcript(payload))
-            self._host.count(session, state, job)
+            self._host.count(session, state, subagent)
             self._host.report_ended_calls(session)
             given = payload.get("tool_input", "")
-            await port.tool_called(state, payload["tool_name"], given, by_subagent=bool(job))
+            await port.tool_called(state, payload["tool_name"], given, by_subagent=bool(subagent))
             await self._host.stop_if_typed(session)
-            await port.before_request(session.id, job)
+            await port.before_request(session.id, subagent)
             session.ended_calls.admit(session.last_call)
         await self._port.send_outbox(session.id)
         if session.is_halting:
@@ -71,17 +75,23 @@ class ToolHooks:
         name = own_tool(payload["tool_name"])
         if name:
             return await self._announce(session, name, payload)
-        is_at_work = state and state.phase is not Phase.STOPPED
-        if is_at_work and (instead := self._dialect.barred.get(payload["tool_name"])):
-            return decide_tool("deny", f"Not during a loop. {instead}")
+        return self._decide(session, state, payload)
+
+    def _decide(self, session: HookSession, state: LoopState | None, payload: Json) -> Json:
+        """Denies or approves a call of one of the host's tools. {} leaves it to the host."""
+        tool = payload["tool_name"]
+        if state and state.phase is not Phase.STOPPED and tool in self._dialect.barred:
+            return decide_tool("deny", f"Not during a loop. {self._dialect.barred[tool]}")
         asked = _prompt(session, payload)
-        if asked.is_question and (answer := self._answer(session, asked)):
-            return decide_tool("deny", answer.feedback)
-        plans = payload["tool_name"] == _STARTS_PLANNING
-        if state and plans and (answer := port.prompted(state, replace(asked, is_question=True))):
-            return decide_tool("deny", answer.feedback)
+        refusal = None
+        if asked.is_question:
+            refusal = self._answer(session, asked)
+        elif state and tool == _STARTS_PLANNING:
+            refusal = self._port.prompted(state, replace(asked, is_question=True))
+        if refusal:
+            return decide_tool("deny", refusal.feedback)
         is_allowed = state and state.loop.active and state.terms.lock["permissions"] == "allow"
-        if is_allowed and self._dialect.may_approve(payload, port.root):
+        if is_allowed and self._dialect.may_approve(payload, self._port.root):
             answer = self._answer(session, asked)
             return decide_tool("allow", "--permissions allow") if answer and answer.approves else {}
         return {}
@@ -99,11 +109,12 @@ class ToolHooks:
         return self._dialect.halt(HALTED)
 
     async def permission(self, session: HookSession, request: HookRequest) -> Json:
+        """Answers PermissionRequest, which it can refuse or leave to the person."""
         payload = request.payload
         if own_tool(payload["tool_name"]) == tool_specs.START:
             # The call goes ahead only on a yes.
             for key, call in self._announced.items():
-                if (call.session, call.given) == (session.id, payload["tool_input"]):
+                if call.session == session.id and call.given == payload["tool_input"]:
                     self._announced[key] = replace(call, is_approved=True)
         # An approval from here would beat the person's ask rules and let a command out of the
         # sandbox, and the payload does not say which of those it is.
@@ -116,12 +127,14 @@ class ToolHooks:
         return specific("PermissionRequest", decision=refusal)
 
     async def elicitation(self, session: HookSession, request: HookRequest) -> Json:
+        """Declines an MCP server's form, if nobody is there to fill it in."""
         name = one_line(request.payload.get("message", "a form"), 200)
-        answer = self._answer(session, PermissionPrompt(session.last_call, session.id, name, True))
+        asked = PermissionPrompt(session.last_call, session.id, name, is_question=True)
+        answer = self._answer(session, asked)
         return specific("Elicitation", action="decline") if answer else {}
 
     async def execute(self, asked: Json) -> Json:
-        """For the MCP server. Empty if the call is for another project's service."""
+        """Runs one of autoloop's tools for the MCP server. Returns {} for another service's."""
         call = self._announced.pop(asked["id"], None)
         if not call:
             return {}
@@ -136,10 +149,15 @@ class ToolHooks:
         return {"text": f"{result}\n\n{opening}".strip()}
 
     async def _announce(self, session: HookSession, name: str, payload: Json) -> Json:
-        given = payload["tool_input"]
-        is_subagent = "agent_id" in payload
-        unfit = self._dialect.unfit(session.directory, self._port.root)
-        call = ToolCall(session.id, name, given, is_subagent, session.planning, unfit=unfit)
+        """Remembers a call of one of autoloop's tools, and has the person asked for a start."""
+        call = ToolCall(
+            session=session.id,
+            name=name,
+            given=payload["tool_input"],
+            is_subagent="agent_id" in payload,
+            planning=session.planning,
+            unfit=self._dialect.unfit(session.directory, self._port.root),
+        )
         self._announced[payload["tool_use_id"]] = call
         if name != tool_specs.START:
             return self._dialect.admit_own_tool("")
@@ -149,7 +167,7 @@ class ToolHooks:
         return decide_tool("deny", result)
 
     def _answer(self, session: HookSession, asked: PermissionPrompt) -> Answer | None:
-        """None leaves it to the person, and has the driver wait for them."""
+        """Returns the loop's answer to a prompt. With None, the driver waits for the person."""
         port = self._port
         state = port.state(session.id)
         if not state:
@@ -163,10 +181,11 @@ class ToolHooks:
 
 
 def _prompt(session: HookSession, payload: Json) -> PermissionPrompt:
+    """Returns what the person would be asked about this call."""
     tool = payload["tool_name"]
     given = payload.get("tool_input", {})
     if tool in _QUESTIONS:
-        name = ", ".join(str(one.get("question")) for one in given.get("questions", ()))
+        name = ", ".join(str(asked.get("question")) for asked in given.get("questions", ()))
         return PermissionPrompt(
             session.last_call, session.id, one_line(name, 200), is_question=True
         )

@@ -1,4 +1,7 @@
-"""Follows a host's transcript file, and reads a stretch of it as a turn."""
+"""Follows a host's transcript file, and reads a stretch of it as a turn.
+
+Each host's own `transcript.py` turns a line into *facts*, the small classes below.
+"""
 
 from __future__ import annotations
 
@@ -20,17 +23,22 @@ from autoloop.system.jsonrpc import Json
 
 # Ends each message to the agent. Hooks give a message no id, so this is how it is found again.
 REFERENCE = "[autoloop ref {}]"
+# The most of the transcript that one request is estimated to carry.
 _CONTEXT_BYTES = 800_000
 _REFERENCE = re.compile(r"\[autoloop ref (\w+)\]")
 
 
 @dataclass(frozen=True)
 class Said:
+    """The agent has written a block of text."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class Called:
+    """The agent has called a tool."""
+
     id: str
     tool: str
     given: Json | str
@@ -38,6 +46,8 @@ class Called:
 
 @dataclass(frozen=True)
 class Returned:
+    """A tool call has its result."""
+
     id: str
     result: str
     # The person said no to it. None if they ended it, and the host does not say how.
@@ -59,6 +69,8 @@ class Ran:
 
 @dataclass(frozen=True)
 class Used:
+    """A request to the model has used these tokens."""
+
     request: str
     usage: Usage
     model: str = ""
@@ -83,7 +95,7 @@ class Retrying:
 
 @dataclass(frozen=True)
 class Delivered:
-    """One of autoloop's own messages."""
+    """One of autoloop's own messages has reached the agent."""
 
     id: str
 
@@ -97,11 +109,15 @@ class Queued:
 
 @dataclass(frozen=True)
 class Began:
+    """A turn has begun."""
+
     planning: bool
 
 
 @dataclass(frozen=True)
 class Ended:
+    """A turn has ended."""
+
     ending: TurnEnding = TurnEnding.FINISHED
     failure: Failure | None = None
 
@@ -132,6 +148,8 @@ Parse = Callable[[Json], Iterator[Fact]]
 
 @dataclass(frozen=True)
 class Item:
+    """A fact, with its place in the transcript and its time."""
+
     # `@`, then the offset at which reading goes on after it.
     id: str
     at: float
@@ -149,6 +167,7 @@ class Tail:
         self._uncounted = 0
 
     def read(self) -> list[Item]:
+        """Returns the items in the whole lines that are new since the last call."""
         items: list[Item] = []
         if not self.path.is_file():
             return items
@@ -162,9 +181,9 @@ class Tail:
         return items
 
     def offset_of(self, words: str, *, last: bool = False) -> int | None:
-        """Where the first or the last line with these words begins."""
+        """Returns where the first or the last line with these words begins."""
         with self._mapped() as data:
-            found = (data.rfind if last else data.find)(words.encode())
+            found = data.rfind(words.encode()) if last else data.find(words.encode())
             return data.rfind(b"\n", 0, found) + 1 if found >= 0 else None
 
     def row_at(self, offset: int) -> Json:
@@ -172,6 +191,7 @@ class Tail:
             return dict(json.loads(data[offset : data.find(b"\n", offset) + 1] or "{}"))
 
     def end(self) -> int:
+        """Returns the offset after the last whole line."""
         with self._mapped() as data:
             return data.rfind(b"\n") + 1
 
@@ -196,7 +216,7 @@ class Tail:
         return [Item(f"@{self.offset}.{number}", at, fact) for number, fact in enumerate(facts)]
 
     def _with_usage(self, fact: Fact, size: int) -> Fact:
-        """Some providers report no tokens, and a budget must still run out."""
+        """Puts in an estimate where a provider reports no tokens, so that a budget runs out."""
         if isinstance(fact, Said | Called):
             self._uncounted += size
         elif isinstance(fact, Answered) and self._uncounted:
@@ -210,19 +230,25 @@ class Tail:
 
 
 def delivered(text: str) -> Iterator[Delivered]:
-    yield from map(Delivered, _REFERENCE.findall(text)[-1:])
+    """Yields the fact that a message of autoloop's has arrived, if the text has its reference."""
+    references = _REFERENCE.findall(text)
+    if references:
+        yield Delivered(references[-1])
 
 
 def own_tool(name: str) -> str:
-    """Which of autoloop's tools the host means by this name, if any."""
+    """Returns which of autoloop's tools the host means by this name, or ""."""
     server, _, tool = name.rpartition("__")
     is_ours = server in ("mcp__autoloop", "mcp__plugin_autoloop_autoloop")
     return tool if is_ours and any(tool == own.name for own in tool_specs.TOOLS) else ""
 
 
 def reported(name: str, given: object) -> Iterator[Report]:
-    if own_tool(name) == tool_specs.REPORT and (report := tool_inputs.report_of(given)):
-        yield report
+    """Yields the promise that a tool call makes, if it is a call of the report tool."""
+    if own_tool(name) == tool_specs.REPORT:
+        report = tool_inputs.report_of(given)
+        if report:
+            yield report
 
 
 def text_of(content: str | list[Json] | None) -> str:
@@ -232,34 +258,41 @@ def text_of(content: str | list[Json] | None) -> str:
 
 
 def turn_of(items: Sequence[Item], price: Callable[[Used], Usage]) -> Turn | None:
+    """Reads the items as one turn. Returns None if the agent has not had one in them."""
     telling = [item for item in items if _is_telling(item.fact)]
     if not telling:
         return None
     facts = [item.fact for item in items]
-    ends = [fact for fact in facts if isinstance(fact, Ended)]
-    last = telling[-1].fact
-    end = next((end for end in ends if end.ending is TurnEnding.INTERRUPTED), last)
-    end = end if isinstance(end, Ended) else Ended()
-    results = {fact.id: fact.result for fact in facts if isinstance(fact, Returned)}
-    denied = {fact.id for fact in facts if isinstance(fact, Returned) and fact.was_refused}
-    refused = [f for f in facts if isinstance(f, Called) and f.id in denied]
+    end = _end(facts, last=telling[-1].fact)
+    called = [fact for fact in facts if isinstance(fact, Called)]
+    returned = [fact for fact in facts if isinstance(fact, Returned)]
+    results = {fact.id: fact.result for fact in returned}
+    refused_ids = {fact.id for fact in returned if fact.was_refused}
+    refused = [call for call in called if call.id in refused_ids]
     requests = {fact.request: fact for fact in facts if isinstance(fact, Used)}
     return Turn(
-        telling[-1].id,
-        tuple(_events(facts)),
-        end.ending,
-        end.failure,
+        id=telling[-1].id,
+        events=tuple(_events(facts)),
+        ending=end.ending,
+        failure=end.failure,
         calls=_calls(facts),
-        tool_results=tuple(
-            result_digest(results.get(f.id)) for f in facts if isinstance(f, Called)
-        ),
+        tool_results=tuple(result_digest(results.get(call.id)) for call in called),
         model=next((used.model for used in reversed(requests.values()) if used.model), ""),
         usage=tuple((request, price(used)) for request, used in requests.items()),
         refused=call_line(refused[-1].tool, refused[-1].given) if refused else "",
     )
 
 
+def _end(facts: Sequence[Fact], last: Fact) -> Ended:
+    """Returns how the turn ended. An interrupt counts wherever it is, and a failure if last."""
+    for fact in facts:
+        if isinstance(fact, Ended) and fact.ending is TurnEnding.INTERRUPTED:
+            return fact
+    return last if isinstance(last, Ended) else Ended()
+
+
 def _calls(facts: Sequence[Fact]) -> tuple[Call, ...]:
+    """Returns the tool calls with their results, and with the exit codes of their commands."""
     returns = {fact.id: fact for fact in facts if isinstance(fact, Returned)}
     calls: dict[str, Call] = {}
     for fact in facts:
@@ -280,6 +313,7 @@ def _calls(facts: Sequence[Fact]) -> tuple[Call, ...]:
 
 
 def _is_telling(fact: Fact) -> bool:
+    """Whether the fact shows that the agent has had a turn."""
     is_cut_off = isinstance(fact, Ended) and fact.ending is not TurnEnding.FINISHED
     return is_cut_off or isinstance(fact, Said | Called | Replied)
 
