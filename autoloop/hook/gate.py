@@ -15,12 +15,13 @@ def services_folder() -> str:
 
 
 def services_of(pid: int) -> list[str]:
-    """The address files of a host process, which has one for each project with a service."""
+    """Returns the address files of a host process: one for each project with a service."""
     folder = services_folder()
     return [os.path.join(folder, name) for name in _names(folder) if name.startswith(f"{pid}-")]
 
 
 def host_pid(host: str) -> int:
+    """Returns the id of the host's process, which has started this one."""
     if host == "claude" and os.environ.get("CLAUDE_PID", "").isdigit():
         return int(os.environ["CLAUDE_PID"])
     if os.name != "nt":
@@ -28,23 +29,23 @@ def host_pid(host: str) -> int:
     import psutil  # Windows has no exec, so a shell and Python's launcher stand in between
 
     parents = psutil.Process().parents()
-    return next(up.pid for up in parents if not up.name().lower().startswith(_WRAPPERS))
+    return next(parent.pid for parent in parents if not parent.name().lower().startswith(_WRAPPERS))
 
 
 def is_command(payload: bytes) -> bool:
-    """Whether the prompt may be one. The service looks closer."""
+    """Whether the prompt may be a command or a wake-up call. The service looks closer."""
     start = payload.partition(b'"prompt":')[2][:_NAME_BYTES].lstrip(b' "\\n')
     is_named = b"auto-loop" in start and start.startswith((b"/", b"$", b"[$"))
     return is_named or start.startswith(b"[autoloop]")
 
 
 def is_auto_continue(payload: bytes) -> bool:
-    """The work that it would take up may be that of a loop which has since been cancelled."""
+    """Whether the host is going on after a limit, perhaps with a cancelled loop's work."""
     return AUTO_CONTINUE in payload.partition(b'"prompt":')[2][:200]
 
 
 def has_state_file(directory: str) -> bool:
-    """Up to the top of the git work tree."""
+    """Whether this folder, or one above it in the git work tree, has a state file."""
     while True:
         for name in _names(os.path.join(directory, ".opencode")):
             if name.startswith("auto-loop") and name.endswith(".local.md"):
@@ -57,7 +58,7 @@ def has_state_file(directory: str) -> bool:
 
 
 def needs_service(payload: bytes) -> bool:
-    """Even in a project with no loop."""
+    """Whether the hook needs the service even in a project with no loop."""
     names_tool = b"autoloop__" in payload.partition(b'"tool_name":')[2][:_NAME_BYTES]
     return names_tool or is_command(payload) or is_auto_continue(payload)
 

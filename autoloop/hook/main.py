@@ -16,7 +16,8 @@ def main() -> None:
         sys.stdout.buffer.write(payload)
         return
     # Claude Code runs hooks wherever the agent last went with `cd`.
-    directory = (host == "claude" and os.environ.get("CLAUDE_PROJECT_DIR")) or os.getcwd()
+    project = os.environ.get("CLAUDE_PROJECT_DIR") if host == "claude" else None
+    directory = project or os.getcwd()
     pid = gate.host_pid(host)
     is_needed = kind == "start" or gate.needs_service(payload)
     if is_needed or gate.has_state_file(directory) or gate.services_of(pid):

@@ -22,10 +22,11 @@ _BELL_POLLS = 600
 
 
 class ServiceError(Exception):
-    pass
+    """The service does not start, or does not stay."""
 
 
 def run(host: str, kind: str, pid: int, directory: str, payload: bytes) -> None:
+    """Prints the service's answer, or an apology, and ends this process."""
     try:
         answer = _answer(host, kind, pid, directory, payload)
     except (ServiceError, OSError) as error:
@@ -43,7 +44,7 @@ def address_file(pid: int, directory: str) -> str:
 
 
 def ask(address: str, kind: str, payload: bytes) -> bytes:
-    """The service's answer, however long it takes. Empty if there is no service, or it died."""
+    """Returns the service's answer, however long it takes, or b"" if there is none or it died."""
     connection = _socket.socket()
     try:
         with open(address, "rb") as file:
@@ -64,6 +65,7 @@ def ask(address: str, kind: str, payload: bytes) -> bytes:
 
 
 def _answer(host: str, kind: str, pid: int, directory: str, payload: bytes) -> bytes:
+    """Asks the service, and starts one whenever none answers."""
     address = address_file(pid, directory)
     if kind == "start":
         with open(os.path.join(os.environ["CLAUDE_PLUGIN_ROOT"], ADDRESS_NOTE), "wb") as note:
@@ -82,7 +84,7 @@ def _answer(host: str, kind: str, pid: int, directory: str, payload: bytes) -> b
 
 
 def start_service(host: str, pid: int, directory: str) -> None:
-    """Returns when it listens, or raises with its last words."""
+    """Starts a service and returns when it listens, or raises with its last words."""
     import subprocess
 
     # -E and -P keep a project's PYTHONPATH and files out of the service's imports.
@@ -106,6 +108,7 @@ def start_service(host: str, pid: int, directory: str) -> None:
 
 
 def apology(payload: bytes, cause: str) -> bytes:
+    """Returns the hook's answer for when no service can run."""
     import json
 
     text = f"autoloop can't run, so no loop goes on here: {cause}. Run: autoloop doctor"

@@ -117,7 +117,9 @@ HOSTS = {
             title="Codex",
             tested=("@openai/codex", "0.177.4"),
             session_variable="CODEX_SESSION_ID",
-            when_old="It may pass a compaction's summary off as the agent's reply, promise and all.",
+            when_old=(
+                "It may pass a compaction's summary off as the agent's reply, promise and all."
+            ),
             project_files=(".codex/config.toml", ".codex/rules/default.rules"),
         ),
         HostKind(

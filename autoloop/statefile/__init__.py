@@ -15,11 +15,13 @@ from autoloop.statefile.lines import Lines
 
 MAX_FILE_BYTES = 4 * 1024 * 1024
 BLANK = "---\n---\n"
-_AGAIN = re.compile(r"##\s*completed", re.I)
+_ANOTHER_COMPLETED = re.compile(r"##\s*completed", re.I)
 
 
 @dataclass(frozen=True)
 class Parsed:
+    """What a state file says, and where it says it."""
+
     loop: Loop
     revision: int | None
     # The line of each Loop field, and of `revision`, counted from 1.
@@ -27,11 +29,12 @@ class Parsed:
 
     @property
     def options(self) -> dict[str, Any]:
-        """Only those that the file itself sets."""
+        """The options that the file itself sets."""
         return {name: getattr(self.loop, name) for name in OPTIONS if name in self.lines}
 
 
 def decode(data: bytes) -> str:
+    """Returns the file's text. Raises StateFileError if it is too long, or not UTF-8."""
     if len(data) > MAX_FILE_BYTES:
         line = data.count(b"\n", 0, MAX_FILE_BYTES) + 1
         raise StateFileError(line, "the file passes 4 MiB here. Move long text to another file.")
@@ -49,9 +52,8 @@ def parse(text: str, known: Loop | None = None) -> Parsed:
     body = Body(lines, header.body_start, known.task if known else "")
     if known:
         header.require(vars(known))
-    elif (limit := header.fields.get("max_iterations")) and "_" in limit.key and limit.value == 0:
-        problem = f"{limit.key}: 0 means no limit to ralph-loop, and no continuation here."
-        raise StateFileError(limit.line + 1, f"{problem} Write another number, or unlimited.")
+    else:
+        _refuse_ralph_zero(header)
     if not body.task:
         raise StateFileError(header.body_start, "the task is missing. Write it below this line.")
     if len(body.task.encode()) > MAX_TASK_BYTES:
@@ -65,8 +67,15 @@ def parse(text: str, known: Loop | None = None) -> Parsed:
     return Parsed(loop, revision, {name: field.line + 1 for name, field in header.fields.items()})
 
 
+def _refuse_ralph_zero(header: Header) -> None:
+    limit = header.fields.get("max_iterations")
+    if limit and "_" in limit.key and limit.value == 0:
+        problem = f"{limit.key}: 0 means no limit to ralph-loop, and no continuation here."
+        raise StateFileError(limit.line + 1, f"{problem} Write another number, or unlimited.")
+
+
 def render(text: str, text_task: str, loop: Loop, revision: int) -> str:
-    """`text`, whose task is `text_task`, with only the changes that make it show `loop`."""
+    """Returns `text`, whose task is `text_task`, with only the changes to show `loop`."""
     lines = Lines(text)
     header = Header(lines)
     for setting in SETTINGS:
@@ -77,29 +86,34 @@ def render(text: str, text_task: str, loop: Loop, revision: int) -> str:
 
 
 def rewritten(text: str, was: Loop, loop: Loop, revision: int) -> tuple[str, Loop]:
-    """`render`, and the loop as that text has it. Completed items that stay are not read again."""
+    """Returns the text that `render` gives, and the loop as that text has it.
+
+    A long loop has thousands of completed items. Where it is safe, all but the last of those that
+    stay are taken out of the text and put back afterwards, so that they are not read again.
+    """
     old = was.completed[:-1]
     heading = f"\n{COMPLETED}\n"
     block = "- [x] " + "\n- [x] ".join(old) + "\n"
-    before, found, after = text.partition(heading)
+    before, _, after = text.partition(heading)
     rest = after[len(block) :]
-    is_plain = (
+    can_skip_old = (
         old
-        and found
+        # The list is as autoloop wrote it.
         and after.startswith(block)
         and rest.startswith(f"- [x] {was.completed[-1]}\n")
-    )
-    is_alone = is_plain and "##" not in before and "<!--" not in before and was.task == loop.task
-    if not (
-        is_alone
+        # No other heading or comment can change how it is read.
+        and "##" not in before
+        and "<!--" not in before
+        and not _ANOTHER_COMPLETED.search(rest)
+        # The task stays, and the list only grows.
+        and was.task == loop.task
         and loop.completed[: len(was.completed)] == was.completed
-        and not _AGAIN.search(rest)
-    ):
+    )
+    if not can_skip_old:
         text = render(text, was.task, loop, revision)
         return text, parse(text, loop).loop
     short = replace(loop, completed=loop.completed[len(old) :])
     text = render(before + heading + rest, was.task, short, revision)
     short = parse(text, short).loop
-    return text.replace(heading, heading + block, 1), replace(
-        short, completed=old + short.completed
-    )
+    whole = replace(short, completed=old + short.completed)
+    return text.replace(heading, heading + block, 1), whole

@@ -14,8 +14,10 @@ from autoloop.statefile.lines import Lines
 COMPLETED = "## Completed"
 NEXT_STEPS = "## Next Steps"
 
+# "## Completed", for which the group is set, or "## Next Steps".
 _LIST_HEADING = re.compile(r" {0,3}##\s*(?:(completed)|next\s+steps)[\s:#]*", re.I)
 _HEADING = re.compile(r" {0,3}#{1,6}\s")
+# An item with a bullet, a number or only a box. The groups are what is in its box, and its text.
 _ITEM = re.compile(
     r"\s*(?:(?:[-*+•]|\d+[.)])(?:\s+|$|(?=\[))|(?=\[[ xX]?\]))(?:\[([ xX]?)\](?!\())?(.*)"
 )
@@ -31,6 +33,8 @@ class _Item:
 
 
 class Body:
+    """Reads the text below the frontmatter, and records edits to it in `lines`."""
+
     def __init__(self, lines: Lines, start: int, known_task: str) -> None:
         self._lines = lines
         self._start = start
@@ -49,6 +53,7 @@ class Body:
         return tuple(item.text for item in self._items if item.done == done)
 
     def set(self, loop: Loop) -> None:
+        """Edits the task, the lists and the notes so that they are the loop's."""
         if loop.task != self.task:
             self._lines.delete(range(self._start, self._task_end))
             gap = [""] if self._headings else []
@@ -63,7 +68,10 @@ class Body:
             self._lines.insert(len(self._lines.text), ["", *added])
 
     def _find_progress(self, known_task: str) -> int:
-        """Where the last pair of list headings begins, since a task may have such headings too."""
+        """Returns the line where the progress lists begin, and so where the task ends.
+
+        That is at the last pair of list headings, since a task may have such headings too.
+        """
         text = self._lines.text
         first = next((at for at in range(self._start, len(text)) if text[at].strip()), len(text))
         # Skipping a task that is unchanged keeps its own headings safe if one of ours is deleted.
@@ -75,7 +83,8 @@ class Body:
         found = [(at, name) for at in range(first, len(text)) if (name := _list_heading(text[at]))]
         last_next = max((at for at, name in found if name == NEXT_STEPS), default=-1)
         paired = [at for at, name in found if name == COMPLETED and at < last_next]
-        start = paired[-1] if paired else found[0][0] if found else len(text)
+        first_heading = found[0][0] if found else len(text)
+        start = paired[-1] if paired else first_heading
         # A heading that is there twice heads progress both times, unless the task had it.
         earlier = [at for at, _ in found if at < start] if is_all_ours else []
         for at in reversed(earlier):
@@ -88,6 +97,7 @@ class Body:
         return start
 
     def _read_progress(self) -> None:
+        """Sorts each line below the task into a list's items or the notes."""
         heading = ""
         in_fence = False
         in_comment = False
@@ -105,14 +115,15 @@ class Body:
                 if rest.strip():
                     self._notes[at] = line
             elif line:
-                in_fence ^= bool(_FENCE.match(line))
+                if _FENCE.match(line):
+                    in_fence = not in_fence
                 if _HEADING.match(line) and not in_fence:
                     heading = ""
                 if in_fence or not heading or not self._read_item(at, line, heading):
                     self._notes[at] = line
 
     def _opens_comment(self, at: int) -> bool:
-        """A comment that is never closed must not swallow the items that autoloop adds later."""
+        """Whether the line opens a comment that is closed. Another would swallow later items."""
         text = self._lines.text
         if not text[at].lstrip().startswith("<!--"):
             return False
@@ -122,6 +133,7 @@ class Body:
         return False
 
     def _read_item(self, at: int, line: str, heading: str) -> bool:
+        """Takes a line as an item, or as more of the last one. Returns False if it is neither."""
         match = _ITEM.fullmatch(line)
         if match:
             box = match[1]
@@ -138,25 +150,29 @@ class Body:
         return False
 
     def _set_list(self, heading: str, wanted: Sequence[str]) -> None:
+        """Edits one list so that it has the wanted items, and leaves the rest as typed."""
         done = heading == COMPLETED
         items = [item for item in self._items if item.done == done]
         # An item that only moves keeps the way it was written.
         written = {item.text: item.lines for item in items}
         at = self._list_start(heading)
-        for change, start, end, new_start, new_end in _edits([i.text for i in items], [*wanted]):
+        edits = _edits([item.text for item in items], list(wanted))
+        for change, start, end, new_start, new_end in edits:
             for item in items[start:end]:
                 if change != "equal":
                     self._lines.delete(item.lines)
                 if item.heading == heading:
                     at = item.lines.stop
-            for text in wanted[new_start:new_end] if change != "equal" else ():
+            if change == "equal":
+                continue
+            for text in wanted[new_start:new_end]:
                 lines = [self._lines.text[line] for line in written.get(text, ())]
                 self._lines.insert(at, lines or [f"- [{'x' if done else ' '}] {text}"])
         if heading not in self._headings and at < len(self._lines.text):
             self._lines.insert(at, [""])
 
     def _list_start(self, heading: str) -> int:
-        """Where the list's first item goes. A heading that is missing is put back."""
+        """Returns the line where the list's first item goes. A missing heading is put back."""
         if heading in self._headings:
             starts = (item.lines.start for item in self._items if item.heading == heading)
             return next(starts, self._headings[heading] + 1)
@@ -167,11 +183,16 @@ class Body:
 
 
 def _edits(old: list[str], new: list[str]) -> Sequence[tuple[str, int, int, int, int]]:
-    if new[: (kept := len(old))] == old:  # as Completed grows
+    """Returns the steps from one list to the other, as difflib's opcodes."""
+    kept = len(old)
+    if new[:kept] == old:  # as Completed grows
         return [("equal", 0, kept, 0, kept), ("insert", kept, kept, kept, len(new))]
     return SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
 
 
 def _list_heading(line: str) -> str:
+    """Returns COMPLETED or NEXT_STEPS if the line is that heading, and else ""."""
     match = "##" in line and _LIST_HEADING.fullmatch(line)
-    return "" if not match else COMPLETED if match[1] else NEXT_STEPS
+    if not match:
+        return ""
+    return COMPLETED if match[1] else NEXT_STEPS

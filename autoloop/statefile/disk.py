@@ -30,15 +30,17 @@ _EXCHANGE = 2
 
 
 def read(path: Path) -> bytes | None:
-    """The content, up to one byte past the size limit, or None if there is no such file."""
+    """Returns the content, up to one byte past the size limit, or None if there is no file."""
     return while_refused(_read, path)
 
 
 def read_patiently(path: Path) -> bytes | None:
-    """Like `read`, but believes that the file is empty or gone only if it stays so."""
+    """Reads the file, and believes that it is empty or gone only if it stays so."""
     deadline = time.monotonic() + SAVE_SECONDS
-    while not (data := read(path)) and time.monotonic() < deadline:
+    data = read(path)
+    while not data and time.monotonic() < deadline:
         time.sleep(0.01)
+        data = read(path)
     return data
 
 

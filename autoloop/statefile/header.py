@@ -1,10 +1,13 @@
-"""The YAML frontmatter: read from its raw text, and changed one value at a time."""
+"""The YAML frontmatter: read from its raw text, and changed one value at a time.
+
+Values stay as they were typed: `3.10` and `no` are text until a setting reads them.
+"""
 
 from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -24,10 +27,12 @@ _MAX_DEPTH = 20
 _FORM = "Each line between the two --- lines must read key: value."
 # PyYAML refuses tabs, and takes a no-break space for a letter. A space is as long as either.
 _SPACES = str.maketrans("\t\u00a0", "  ")
+# A header of only `key: word` lines, which can have no alias, tag or nesting.
 _ONLY_PLAIN_PAIRS = re.compile(r"(?:\n\w+: \w[\w.-]*)*\n")
 _TAB_IN_VALUE = re.compile(r"[^\s:,-] *\t[ \t]*[^\s#]")
 # What is indented below a list's item is part of it, such as a command of several lines.
 _LIST_ITEM = re.compile(r"^( *)- .*(?:\n\1 .*|\n(?=\n))*", re.M)
+# A line that is nearly a pair: `key:value`, `key = value` or `key value`.
 _NEAR_PAIR = re.compile(r"^ *([\w-]+)(?::(?=\S)| *[=：] *| +(?=\w+$))(.*)", re.M)
 
 _KNOWN = {letters(setting.key): setting for setting in (*SETTINGS, REVISION)}
@@ -35,10 +40,13 @@ _KNOWN = {letters(setting.key): setting for setting in (*SETTINGS, REVISION)}
 
 @dataclass(frozen=True)
 class Field:
+    """One setting as it stands in the file. Lines and columns are counted from 0."""
+
     key: str
     value: Any
     line: int
     key_column: int
+    # The columns between which its value stands.
     start: int
     end: int
     # A list may take several lines.
@@ -47,12 +55,13 @@ class Field:
 
 @lru_cache(maxsize=4)
 def _compose(text: str) -> yaml.Node | None:
-    """What was read back after one write is what the next write starts from."""
+    """Parses YAML. It is cached, as what is read back after one write starts the next."""
     node: yaml.Node | None = yaml.compose(text, yaml.SafeLoader)
     return node
 
 
 def _state_key(key: str, line: int) -> Setting | None:
+    """Returns the setting that a state file's key names. Raises for a near miss."""
     name = letters(key)
     if name in _KNOWN:
         return _KNOWN[name]
@@ -64,10 +73,12 @@ def _state_key(key: str, line: int) -> Setting | None:
 
 
 class Header:
+    """Reads the settings between the two --- lines, and records edits to them in `lines`."""
+
     def __init__(
         self, lines: Lines, setting_of: Callable[[str, int], Setting | None] = _state_key
     ) -> None:
-        """`setting_of` is given each key and the index of its line. None passes a key over."""
+        """Reads the header. `setting_of` gets each key and its line, and passes over with None."""
         self._lines = lines
         self._top = next((at for at, line in enumerate(lines.text) if line.strip()), 0)
         self._typed, self.body_start = self._split()
@@ -88,38 +99,55 @@ class Header:
                 self.fields[setting.field] = read(setting, key, value)
 
     def require(self, example: Mapping[str, Any]) -> None:
+        """Raises if a setting that is always written is missing. `example` has its value."""
         for setting in SETTINGS:
             if setting.always_written and setting.field not in self.fields:
                 line = f"{setting.key}: {setting.spell(example[setting.field])}"
                 raise StateFileError(self._top + 1, f"{setting.key} is missing. Add: {line}")
 
     def set(self, setting: Setting, value: Any, default: Any) -> None:
+        """Edits the header so that the setting has this value. A default is not written out."""
         field = self.fields.get(setting.field)
-        if value == (field.value if field else default) and (field or not setting.always_written):
+        if field and value == field.value:
             return
-        text = "" if setting.repeats else yaml_scalar(setting.spell(value))
-        indent = " " * next((known.key_column for known in self.fields.values()), 0)
+        if not field and value == default and not setting.always_written:
+            return
         if setting.repeats:
-            self._lines.delete(range(field.line, field.last_line + 1) if field else ())
-            items = [f"{indent}  - {_yaml_item(one)}" for one in value]
-            key = [f"{indent}{field.key if field else setting.key}:"] if items else []
-            self._lines.insert(field.line if field else self.body_start - 1, key + items)
-        elif field is None:
-            self._lines.insert(self.body_start - 1, [f"{indent}{setting.key}: {text}"])
+            self._set_list(setting, field, value)
+            return
+        text = yaml_scalar(setting.spell(value))
+        if field is None:
+            self._lines.insert(self.body_start - 1, [f"{self._indent()}{setting.key}: {text}"])
+            return
+        line = self._lines.text[field.line]
+        before = line[: field.start]
+        after = line[field.end :]
+        if value != "":
+            space = " " if before.endswith(":") else ""
+            self._lines.change(field.line, before + space + text + after)
+        elif after.strip():  # the key goes, and its comment stays
+            self._lines.change(field.line, after.strip())
         else:
-            line = self._lines.text[field.line]
-            before = line[: field.start]
-            after = line[field.end :]
-            if value != "":
-                space = " " if before.endswith(":") else ""
-                self._lines.change(field.line, before + space + text + after)
-            elif after.strip():  # the key goes, and its comment stays
-                self._lines.change(field.line, after.strip())
-            else:
-                self._lines.delete([field.line])
+            self._lines.delete([field.line])
+
+    def _set_list(self, setting: Setting, field: Field | None, items: Sequence[object]) -> None:
+        """Writes a list anew, in its old place if it had one. An empty list is left out."""
+        key = setting.key
+        at = self.body_start - 1
+        if field:
+            self._lines.delete(range(field.line, field.last_line + 1))
+            key = field.key
+            at = field.line
+        if items:
+            indent = self._indent()
+            self._lines.insert(at, [f"{indent}{key}:"])
+            self._lines.insert(at, [f"{indent}  - {_yaml_item(item)}" for item in items])
+
+    def _indent(self) -> str:
+        return " " * next((field.key_column for field in self.fields.values()), 0)
 
     def _split(self) -> tuple[str, int]:
-        """The YAML, from the end of the opening fence, and the index of the body's first line."""
+        """Returns the YAML, from the end of the opening fence, and the body's first line."""
         text = "\n".join(self._lines.text[self._top :]) + "\n"
         handler = YAMLHandler()
         if not text.strip():
@@ -172,7 +200,7 @@ class Header:
         return StateFileError(line + 1, f'"{found}" is not a setting. {_FORM}')
 
     def _refuse_near_yaml(self) -> None:
-        """YAML would blame a neighbouring line for these, or read them as part of one."""
+        """Raises for a line that is nearly a pair, for which YAML would blame a neighbour."""
         outside_lists = _LIST_ITEM.sub(lambda item: re.sub(".", "#", item[0]), self._yaml)
         for match in _NEAR_PAIR.finditer(outside_lists):
             if letters(match[1]) in _KNOWN:
@@ -181,10 +209,13 @@ class Header:
                 raise StateFileError(line, f"a key needs a colon and a space. Write: {meant}")
 
     def _refuse_aliases(self) -> None:
+        """Raises for an anchor, an alias, a tag or deep nesting."""
         depth = 0
         for event in yaml.parse(self._yaml, yaml.SafeLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent)
-            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if isinstance(event, yaml.CollectionStartEvent):
+                depth += 1
+            elif isinstance(event, yaml.CollectionEndEvent):
+                depth -= 1
             if getattr(event, "anchor", None):
                 problem = (
                     "YAML anchors and aliases (& and *) are not read. Write the value out, "
@@ -211,13 +242,23 @@ class Header:
         except ValueError as expected:
             found = f'"{one_line(value.value, 40)}"' if value.value else "empty"
             raise StateFileError(line + 1, f"{key.value} is {found}. Write {expected}.") from None
-        key_column, start, end = map(self._column_of, (key.start_mark.index, start, end))
-        return Field(key.value, parsed, line, key_column, start, end, line)
+        return Field(
+            key=key.value,
+            value=parsed,
+            line=line,
+            key_column=self._column_of(key.start_mark.index),
+            start=self._column_of(start),
+            end=self._column_of(end),
+            last_line=line,
+        )
 
     def _list(self, setting: Setting, key: yaml.Node, value: yaml.Node) -> Field:
-        """One item may stand without its dash."""
-        is_empty = isinstance(value, yaml.ScalarNode) and not value.value
-        nodes = value.value if isinstance(value, yaml.SequenceNode) else [] if is_empty else [value]
+        """Reads a setting that repeats. A single item may stand without its dash."""
+        nodes = [value]
+        if isinstance(value, yaml.SequenceNode):
+            nodes = value.value
+        elif isinstance(value, yaml.ScalarNode) and not value.value:
+            nodes = []
         items = []
         for node in nodes:
             try:
@@ -231,13 +272,19 @@ class Header:
                 raise StateFileError(line, problem) from None
         start = key.start_mark.index
         end = len(self._yaml[: _end_of(value)].rstrip())
-        line = self._line_of(start)
-        column = self._column_of(start)
-        return Field(key.value, tuple(items), line, column, 0, 0, self._line_of(end))
+        return Field(
+            key=key.value,
+            value=tuple(items),
+            line=self._line_of(start),
+            key_column=self._column_of(start),
+            start=0,
+            end=0,
+            last_line=self._line_of(end),
+        )
 
 
 def _as_typed(node: yaml.Node) -> object:
-    """Text, or lists and dicts of it. Raises ValueError with what it expected."""
+    """Returns a node as text, or lists and dicts of it. A ValueError says what was expected."""
     if isinstance(node, yaml.SequenceNode):
         return [_as_typed(item) for item in node.value]
     if isinstance(node, yaml.ScalarNode):
@@ -251,7 +298,7 @@ def _as_typed(node: yaml.Node) -> object:
 
 
 def _end_of(node: yaml.Node) -> int:
-    """A block's own end mark lies beyond the comments that follow it."""
+    """Returns where a node's text ends. A block's own mark lies beyond the comments after it."""
     if isinstance(node, yaml.CollectionNode) and node.value and not node.flow_style:
         last = node.value[-1]
         return _end_of(last[1] if isinstance(node, yaml.MappingNode) else last)
@@ -259,6 +306,7 @@ def _end_of(node: yaml.Node) -> int:
 
 
 def yaml_scalar(text: str) -> str:
+    """Returns the text as one YAML value, in quotes unless it is a plain word."""
     if re.fullmatch(r"\w[\w.-]*", text):
         return text
     quoted = yaml.safe_dump(text, default_style='"', allow_unicode=True, width=sys.maxsize)
@@ -267,7 +315,7 @@ def yaml_scalar(text: str) -> str:
 
 
 def _yaml_item(value: object) -> str:
-    """A check, a pin or a part of one, on one line."""
+    """Returns a check, a pin or a part of one, as YAML on one line."""
     if isinstance(value, Check):
         keys = as_mapping(value)
         pairs = ", ".join(f"{key}: {_yaml_item(part)}" for key, part in keys.items())

@@ -11,7 +11,7 @@ _BOM = "\ufeff"
 
 
 class Lines:
-    """Indexes always refer to the original text, whatever edits have been made since."""
+    """A text's lines, and the edits to them. Indexes always refer to the original text."""
 
     def __init__(self, text: str) -> None:
         self._bom = _BOM if text.startswith(_BOM) else ""
@@ -31,13 +31,13 @@ class Lines:
         self._inserted[before] += lines
 
     def __str__(self) -> str:
-        newline = next(filter(None, self._ends), "\n")
+        newline = next((end for end in self._ends if end), "\n")
         result = [self._bom]
         for index, (line, end) in enumerate(zip(self.text, self._ends, strict=True)):
             result += (added + newline for added in self._inserted.get(index, ()))
             kept = self._changed.get(index, line)
             if kept is not None:
-                more_follows = self._inserted.get(index + 1)
-                result.append(kept + (end or (newline if more_follows else "")))
+                needs_end = not end and self._inserted.get(index + 1)
+                result.append(kept + (newline if needs_end else end))
         result += (added + newline for added in self._inserted.get(len(self.text), ()))
         return "".join(result)

@@ -8,14 +8,17 @@ from typing import Any
 
 from autoloop.core.loop import Loop
 
+# Two items that are more alike than this are one item, reworded.
 _REWORDED = 0.7
 
 
 def merge(opened: Loop, saved: Loop, current: Loop) -> Loop:
-    """`current`, with the changes that lead from `opened` to `saved`."""
+    """Returns `current` with the changes that lead from `opened` to `saved`."""
     changes: dict[str, Any] = {}
     for field in fields(Loop):
-        before, after, now = (getattr(loop, field.name) for loop in (opened, saved, current))
+        before = getattr(opened, field.name)
+        after = getattr(saved, field.name)
+        now = getattr(current, field.name)
         if before == after:
             continue
         if isinstance(after, tuple) and before != now:
@@ -28,7 +31,7 @@ def merge(opened: Loop, saved: Loop, current: Loop) -> Loop:
 
 
 def starting_point(written: Loop, earlier_save: Loop, saved: Loop) -> Loop:
-    """Which version a save grew from, when its revision has been saved by hand before.
+    """Returns the version that a save grew from, when its revision was saved by hand before.
 
     An editor that does not reload saves the same revision again and again, and each save has to
     be compared with the one before it, or taking an edit back would do nothing. A save that has
@@ -49,7 +52,7 @@ def _carries_on(earlier: set[tuple[str, str]], now: set[tuple[str, str]]) -> boo
 
 
 def _changes(before: Loop, after: Loop) -> set[tuple[str, str]]:
-    """Each field that differs, and for a list each item."""
+    """Returns each field that differs, and for a list each item that does."""
     changes: set[tuple[str, str]] = set()
     for field in fields(Loop):
         old = getattr(before, field.name)

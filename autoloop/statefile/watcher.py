@@ -29,7 +29,7 @@ _CHANGES: list[type[events.FileSystemEvent]] = [
 
 
 class Watcher(events.FileSystemEventHandler):
-    """Calls `changed` from a thread of its own."""
+    """Watches the state folder, and calls `changed` from a thread of its own."""
 
     def __init__(self, root: Path, changed: Callable[[], object]) -> None:
         self._folder = root / STATE_FOLDER
@@ -75,7 +75,7 @@ class Watcher(events.FileSystemEventHandler):
                 self._changed()
 
     def _watch_folder(self) -> None:
-        """A watch dies with its folder, so a folder that is made again needs a new one."""
+        """Watches the folder anew, as a watch dies when its folder is deleted."""
         self._is_watch_stale = False
         with suppress(KeyError):
             if self._watch:
@@ -87,6 +87,7 @@ class Watcher(events.FileSystemEventHandler):
             self._watch = self._observer.schedule(self, str(self._folder), event_filter=_CHANGES)
 
     def _stamps(self) -> set[tuple[str, int, int, int]]:
+        """Returns each state file's name, times and size, which a change alters."""
         stamps = set()
         with suppress(OSError):
             for path in self._folder.glob(STATE_FILES):

@@ -15,12 +15,15 @@ _BYTES = 4096
 
 
 def send(text: str = "") -> None:
+    """Wakes the run that the environment names, if there is one."""
     port, _, password = os.environ.get(VARIABLE, "").partition(" ")
     with suppress(OSError, ValueError), socket.socket(type=socket.SOCK_DGRAM) as line:
         line.sendto(f"{password}{text}".encode()[:_BYTES], ("127.0.0.1", int(port)))
 
 
 class Alarm:
+    """The run's end: a loopback port, and a password that each datagram starts with."""
+
     def __init__(self) -> None:
         self._line = socket.socket(type=socket.SOCK_DGRAM)
         self._line.bind(("127.0.0.1", 0))
@@ -28,7 +31,7 @@ class Alarm:
         self.address = f"{self._line.getsockname()[1]} {self._password}"
 
     def wait(self, seconds: float) -> str | None:
-        """Returns as soon as something is sent, with its text. None if nothing was."""
+        """Returns the text of what is sent within that time, or None if nothing is."""
         self._line.settimeout(seconds)
         with suppress(OSError):
             said = self._line.recv(_BYTES).decode(errors="replace")

@@ -27,6 +27,8 @@ class Sleep:
 
 
 class _Pulse:
+    """Compares the clocks twice a second, and records each gap as a sleep."""
+
     def __init__(self) -> None:
         self.sleeps: list[Sleep] = []
         self.on_waking: Callable[[], object] = lambda: None
@@ -35,14 +37,16 @@ class _Pulse:
         self._last: tuple[float, float] | None = None
 
     def beat(self) -> float:
+        """Looks for a gap since the last beat, and returns the time that has been lived."""
         with self._lock:
             steady = time.monotonic()
             wall = time.time()
             if self._last is None:
                 threading.Thread(target=self._keep_beating, daemon=True).start()
             else:
-                gap = steady - self._last[0]
-                on_wall = wall - self._last[1]
+                last_steady, last_wall = self._last
+                gap = steady - last_steady
+                on_wall = wall - last_wall
                 lived = gap if gap < _GAP_SECONDS else 0
                 self._frozen += gap - lived
                 if abs(on_wall - lived) > _STEP_SECONDS:
@@ -61,16 +65,16 @@ _PULSE = _Pulse()
 
 
 def awake() -> float:
-    """Like `time.monotonic`, for a deadline that a sleep must not pass."""
+    """Returns a time like `time.monotonic`, for a deadline that a sleep must not pass."""
     return _PULSE.beat()
 
 
 def sleeps() -> list[Sleep]:
-    """The latest, since this process first asked for either."""
+    """Returns the latest sleeps since this process first asked for the time here."""
     _PULSE.beat()
     return _PULSE.sleeps
 
 
 def on_waking(callback: Callable[[], object]) -> None:
-    """It is called from any thread, and must not ask for the time."""
+    """Sets what is called after a sleep. That is from any thread, and must not ask the time."""
     _PULSE.on_waking = callback

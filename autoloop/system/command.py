@@ -40,6 +40,8 @@ class CalledOffError(Exception):
 
 @dataclass(frozen=True)
 class CommandOptions:
+    """Where and for how long a program runs, and how it is stopped."""
+
     folder: Path
     seconds: float
     # Names the loop, so that a later process can end what a killed one left running.
@@ -60,6 +62,8 @@ class CommandOptions:
 
 @dataclass(frozen=True)
 class Exit:
+    """How a program ended, and what it printed."""
+
     # None if its time ran out.
     code: int | None
     # The end of each stream.
@@ -67,14 +71,17 @@ class Exit:
     stderr: str = ""
 
 
-def run(command: str | list[str], terms: CommandOptions, *, apart: bool) -> Exit:
-    """Text goes to the shell and a list does not. Unless `apart`, stderr is within stdout."""
-    mark = f"{terms.mark}:{os.getpid()}:{secrets.token_hex(8)}"
+def run(command: str | list[str], options: CommandOptions, *, apart: bool) -> Exit:
+    """Runs a command: a text in the shell, and a list without one.
+
+    Unless `apart`, stderr is within stdout. Raises CalledOffError if it is called off.
+    """
+    mark = f"{options.mark}:{os.getpid()}:{secrets.token_hex(8)}"
     process = subprocess.Popen(
         command,
         shell=isinstance(command, str),
-        cwd=terms.folder,
-        env=terms.environment | {_MARK: mark},
+        cwd=options.folder,
+        env=options.environment | {_MARK: mark},
         bufsize=0,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
@@ -84,12 +91,14 @@ def run(command: str | list[str], terms: CommandOptions, *, apart: bool) -> Exit
     tails = [_Tail(stream) for stream in (process.stdout, process.stderr) if stream]
     code = None
     try:
-        terms.on_start(process.pid)
-        code = _wait(process, terms)
+        options.on_start(process.pid)
+        code = _wait(process, options)
     finally:
-        # A check that ends by itself may leave a daemon, as build tools do. Its jobs go either way.
+        # A check that ends by itself may leave a daemon, as build tools do. Its process group
+        # is ended either way.
         if code is None:
-            _end([*tree_of(process.pid), *having(_MARK, mark.__eq__)], terms.grace_seconds)
+            family = tree_of(process.pid) + having(_MARK, lambda value: value == mark)
+            _end(family, options.grace_seconds)
         if hasattr(os, "killpg"):
             with suppress(OSError):
                 os.killpg(process.pid, signal.SIGKILL)
@@ -115,10 +124,11 @@ def end_leftovers(mark: str, grace_seconds: float = 0) -> None:
     _end(having(_MARK, is_left_over), grace_seconds)
 
 
-def _wait(process: subprocess.Popen[bytes], terms: CommandOptions) -> int | None:
-    deadline = clock.awake() + terms.seconds
+def _wait(process: subprocess.Popen[bytes], options: CommandOptions) -> int | None:
+    """Returns the exit code, or None if the time runs out first."""
+    deadline = clock.awake() + options.seconds
     while clock.awake() < deadline:
-        if terms.is_called_off():
+        if options.is_called_off():
             raise CalledOffError
         with suppress(subprocess.TimeoutExpired):
             return process.wait(_LOOK_SECONDS)

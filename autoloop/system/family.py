@@ -16,7 +16,8 @@ from autoloop.system import clock
 from autoloop.system.adopter import adopt_orphans
 from autoloop.system.process import DETACHED, FAMILY_MARK, having, runs, stop_all, tree_of
 
-# Lets them go on when its input ends, which it does even if the run is killed while it is stopped.
+# A script that lets frozen processes go on when its input ends, which it does even if the run is
+# killed while it is stopped.
 _WAKER = """
 import contextlib, os, signal, sys
 for pid in sys.stdin.read().split():
@@ -25,26 +26,35 @@ for pid in sys.stdin.read().split():
 """
 
 
+# A session that has emptied frees its number. No system comes round to it again this soon.
+_SESSION_HOLDS_SECONDS = 5
+
+
 def mark_of(runner: Process, job: str = "") -> str:
+    """Returns the value of FAMILY_MARK for a run, or for one of its plan's jobs."""
     return f"{runner.pid}/{runner.started}#{job}"
 
 
 def start_in(mark: str) -> str:
+    """Returns the part of a mark that says when its run started."""
     return mark.partition("/")[2].partition("#")[0]
 
 
 def marked(runner: Process, job: str | None = None) -> list[psutil.Process]:
-    """One job's or all, with their descendants, which may have been given another environment."""
+    """Returns the processes with a run's mark, or one job's, and all their descendants.
+
+    A descendant may have been given another environment.
+    """
     own = mark_of(runner, job or "")
     found = having(FAMILY_MARK, lambda mark: mark.startswith(own) if job is None else mark == own)
     return list({member for process in found for member in tree_of(process.pid)})
 
 
 class Family:
-    """As the run itself sees it."""
+    """The run's own view of its processes: by mark, by adoption and by descent."""
 
     def __init__(self, runner: Process, job: str | None = None, *, owns_process: bool) -> None:
-        """In a process that has other work too, only what bears the mark is the run's."""
+        """Starts watching. If the process has other work too, only what is marked counts."""
         self._runner = runner
         self._job = job
         self._owns_process = owns_process
@@ -65,6 +75,7 @@ class Family:
         self._descendants.look()
 
     def leave_out(self, pid: int) -> None:
+        """Keeps a child of this process from being taken for the run's."""
         with suppress(psutil.Error):
             self._strangers.add(psutil.Process(pid))
 
@@ -89,6 +100,7 @@ class Family:
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
+        """Stops all members for the time being, as Ctrl-Z would if they were in our group."""
         if sys.platform == "win32":
             raise NotImplementedError("Windows has no Ctrl-Z.")
         command = [sys.executable, "-I", "-S", "-c", _WAKER]
@@ -108,12 +120,8 @@ class Family:
         return [child for child in children if child not in self._strangers]
 
 
-# A session that has emptied frees its number. No system comes round to it again this soon.
-_SESSION_HOLDS_SECONDS = 5
-
-
 class Descendants:
-    """The processes that were seen to be started by those that it follows.
+    """Remembers who descends from some processes, since an orphan no longer shows that.
 
     A process counts if its parent does, or if it is in the session of one that does: a session is
     only ever inherited, and each followed process has started a new one.
@@ -133,7 +141,7 @@ class Descendants:
         self._pids = set()  # what it has already left behind is among the earlier processes
 
     def look(self) -> set[psutil.Process]:
-        """Returns those that still run. It reads only the processes that are new to it."""
+        """Returns the descendants that still run. It reads only processes that are new to it."""
         now = clock.awake()
         pids = set(psutil.pids())
         self._known = {process for process in self._known if runs(process)}
@@ -167,7 +175,7 @@ def _sessions_of(processes: set[psutil.Process]) -> set[int]:
 
 
 def _session_of(pid: int) -> int | None:
-    """None for this process's own session, which it shares with the person's shell."""
+    """Returns a process's session, or None for our own, which the person's shell shares."""
     if sys.platform == "win32":
         return None
     try:

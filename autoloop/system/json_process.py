@@ -20,6 +20,8 @@ _EXIT_SECONDS = 2
 
 
 class JsonProcess:
+    """A child process with a thread that reads its messages. Leaving the `with` ends it."""
+
     def __init__(self, command: Sequence[str], directory: Path, env: Mapping[str, str]) -> None:
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 (closed on exit)
         self.process = subprocess.Popen(
@@ -52,7 +54,7 @@ class JsonProcess:
         self._errors.close()
 
     def receive(self, message: Json) -> None:
-        """Called with each message, in a thread of its own."""
+        """Takes one message, in the reader's thread."""
 
     def put(self, message: Json) -> None:
         # A host that has gone is noticed by whoever waits for it.
@@ -62,6 +64,7 @@ class JsonProcess:
                 self.process.stdin.flush()
 
     def wait_until(self, condition: Callable[[], object], seconds: float | None = None) -> None:
+        """Waits for a message to make the condition true. Raises if the time or the host ends."""
         with self.lock:
             self.lock.wait_for(lambda: condition() or self._has_ended, seconds)
         if not condition():

@@ -9,17 +9,20 @@ Json = dict[str, Any]
 
 
 class Peer:
+    """Numbers requests and sorts what arrives. A subclass carries the messages."""
+
     def __init__(self) -> None:
         self._numbers = itertools.count(1)
         self.answers: dict[int, Json] = {}
 
     def put(self, message: Json) -> None:
-        """Sends it, from any thread."""
+        """Sends a message. It may be called from any thread."""
         raise NotImplementedError
 
     def request(self, method: str, params: Json) -> int:
-        """Returns the number under which the answer will be in `answers`."""
-        self._put(id=(number := next(self._numbers)), method=method, params=params)
+        """Sends a request, and returns the number under which `answers` will have the answer."""
+        number = next(self._numbers)
+        self._put(id=number, method=method, params=params)
         return number
 
     def notify(self, method: str) -> None:
@@ -40,7 +43,7 @@ class Peer:
         self._put(id=request["id"], error={"code": -32601, "message": "Nobody here does that."})
 
     def on_event(self, method: str, params: Json) -> None:
-        """Called with each notification."""
+        """Takes a notification."""
 
     def _put(self, **fields: object) -> None:
         self.put({"jsonrpc": "2.0", **fields})

@@ -14,20 +14,22 @@ from urllib.parse import quote, unquote
 
 T = TypeVar("T")
 
+# The name of a variable or a setting that holds a secret, such as GITHUB_TOKEN or DB_PASS.
 _SECRET_NAME = re.compile(
     r"(?:TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|AP?IKEY|WEBHOOK|COOKIE)(?![A-Z])"
     r"|(?<![A-Z])(?:(?:ACCESS|SECRET|PRIVATE|ACCOUNT)?KEYS?|(?:SSH|DB|PG|SMTP|STORE|KEY)?PASS|PAT"
     r"|AUTH(?:ORIZATION)?|DSN|BEARER|CREDS|MNEMONIC)(?![A-Z])|_PWD?$|^(?:BW|OP)_SESSION",
     re.I,
 )
-# These only say where a secret is, or how it is used.
+# Names that only say where a secret is or how it is used, such as TOKEN_FILE.
 _ABOUT_A_SECRET = re.compile(
     r"^GIT_CONFIG_KEY|_(?:FILE|PATH|DIR|SOCK|NAME|TYPE|MODE|METHOD|HOST|USER(?:NAME)?|PROVIDER"
     r"|BACKEND|HELPER|TTL(?:_MS)?|LIMIT|TIMEOUT|DOMAIN|SESSION_ID|(?:PROJECT|CACHE)_KEY)$",
     re.I,
 )
+# The user, the password and the first part of the path in `://user:password@host/database`.
 _LOGIN_IN_URL = re.compile(r"://([^/@\s:]*)(?::([^@\s]*))?@[^/\s]*/?([\w-]*)")
-# A header, a JSON member, or a part of a query or a connection string.
+# The name and the value in a header, a JSON member, a query or a connection string.
 _SETTING = re.compile(
     r"""(?<![\w/-])([\w-]+)(?=\\?["']?\s*[:=]\s*\\?["']?(?:(?:bearer|basic|token) +)?"""
     r"""([^\s"'\\,;&}]{1,4096}))""",
@@ -37,7 +39,7 @@ _SETTING = re.compile(
 _REFERENCE = re.compile(r"[${\[].*|[~.]?/[a-z/._-]+")
 # As long as this with no break, a part of a URL is taken for a token.
 _TOKEN = re.compile(r"[A-Za-z0-9]{16}")
-# Such a value may well be the name of a project, a file or a tool too.
+# Plain words such as `my-shop2`, which may well be the name of a project, a file or a tool too.
 _WORD = r"[A-Z]?[a-z]{1,12}\d{0,4}"
 _WORDS = re.compile(rf"[-_. ]?{_WORD}(?:[-_. ]{_WORD})*[-_. ]?")
 _LONGEST_NAME = 20
@@ -53,17 +55,19 @@ _PIECE = 8
 _CUTS = ("…", "...", "\n")
 
 # The variables of a host that keeps some from this process.
-_also: dict[str, str] = {}
+_from_host: dict[str, str] = {}
 # Those of `.env` files, where one name may have several values.
 _from_files: set[tuple[str, str]] = set()
 
 
 def know(environment: Mapping[str, str]) -> None:
-    _also.update(environment)
+    """Adds a host's variables, which it may keep from this process."""
+    _from_host.update(environment)
     _secrets_for.cache_clear()
 
 
 def know_from_files(variables: Iterable[tuple[str, str]]) -> None:
+    """Adds the variables of `.env` files."""
     _from_files.update(variables)
 
 
@@ -72,7 +76,7 @@ def has_secret(name: str, value: str) -> bool:
 
 
 def masked(value: T) -> T:
-    """Text, or whatever holds text: a tuple, a list, a dict's values, a dataclass."""
+    """Masks the secrets in a text, or in a tuple, list, dict or dataclass that holds text."""
     # To see whether it has changed, the environment need not be decoded, which is the slow part.
     environment = tuple(getattr(os.environ, "_data", os.environ).items())
     secrets = _secrets_for(environment, len(_from_files))
@@ -82,18 +86,23 @@ def masked(value: T) -> T:
 
 @lru_cache(maxsize=1)
 def _secrets_for(_environment: object, _count_from_files: int) -> dict[str, str]:
-    """Each form in which one may be printed, the longest first, with its variable's name."""
-    found = {
-        form: name
-        for name, value in (*sorted(_from_files.copy()), *(_also | dict(os.environ)).items())
-        for secret in _secrets_in(name, value.strip())
-        if len(secret) >= _SHORTEST and not _ORDINARY.fullmatch(secret)
-        for form in _forms(secret)
-    }
+    """Returns each form in which a secret may be printed, longest first, with its variable's name.
+
+    The arguments only tell the cache when to look again.
+    """
+    variables = sorted(_from_files.copy())
+    variables += (_from_host | dict(os.environ)).items()
+    found = {}
+    for name, value in variables:
+        for secret in _secrets_in(name, value.strip()):
+            if len(secret) >= _SHORTEST and not _ORDINARY.fullmatch(secret):
+                for form in _forms(secret):
+                    found[form] = name
     return dict(sorted(found.items(), key=lambda item: -len(item[0])))
 
 
 def _is_secret(name: str, value: str) -> bool:
+    """Whether the name says that the value is a secret, and that is no plain web address."""
     is_address = re.match(r"https?://", value) and not _TOKEN.search(value)
     if is_address and not re.search("WEBHOOK|DSN", name, re.I):
         return False
@@ -101,6 +110,7 @@ def _is_secret(name: str, value: str) -> bool:
 
 
 def _secrets_in(name: str, value: str) -> Iterator[str]:
+    """Yields the secrets in a variable: a URL's login, its settings', or its whole value."""
     for user, password, database in _LOGIN_IN_URL.findall(value):
         if password not in (user, database):
             yield from (password, unquote(password))
@@ -109,7 +119,7 @@ def _secrets_in(name: str, value: str) -> Iterator[str]:
     for key, given in _SETTING.findall(value) + _SETTING.findall(unquote(value)):
         # These two also name what is no secret, as in `"key": "colour"` and `auth=kerberos`.
         is_vague = key.lower() in ("key", "auth") and _WORDS.fullmatch(given)
-        spelt = re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", key)
+        spelt = re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", key)  # apiKey and api-key, as api_key
         if _is_secret(spelt, given) and not (is_vague or _REFERENCE.fullmatch(given)):
             yield given
     if _is_secret(name, value):
@@ -120,6 +130,7 @@ def _secrets_in(name: str, value: str) -> Iterator[str]:
 
 
 def _forms(secret: str) -> Iterator[str]:
+    """Yields a secret as it is, and as it is written in JSON, in a URL and in base64."""
     data = secret.encode(errors="surrogateescape")
     yield from (secret, json.dumps(secret)[1:-1], quote(data, safe=""))
     # Without the last group, which depends on whether a newline was encoded with it.
@@ -140,6 +151,7 @@ def _walk(value: Any, secrets: Mapping[str, str]) -> Any:
 
 
 def _mask(text: str, secrets: Mapping[str, str]) -> str:
+    """Masks each whole secret, and each piece of one beside a place where text was cut."""
     for secret, name in secrets.items():
         if secret in text:
             text = _mask_whole(text, secret, f"[${name}]")
@@ -162,11 +174,15 @@ def _mask_whole(text: str, secret: str, mask: str) -> str:
 
 
 def _mask_ends(part: str, secret: str, mask: str) -> str:
-    """Where the text between two cuts ends with the secret's start, or starts with its end."""
+    """Masks a secret's start at the end of the text between two cuts, and its end at the start."""
     start = part.rfind(secret[:_PIECE])
-    if start >= 0 and secret.startswith(piece := part[start:]) and not _WORDS.fullmatch(piece):
-        part = part[:start] + mask
+    if start >= 0:
+        piece = part[start:]
+        if secret.startswith(piece) and not _WORDS.fullmatch(piece):
+            part = part[:start] + mask
     end = part.find(secret[-_PIECE:])
-    if end >= 0 and secret.endswith(piece := part[: end + _PIECE]) and not _WORDS.fullmatch(piece):
-        part = mask + part[end + _PIECE :]
+    if end >= 0:
+        piece = part[: end + _PIECE]
+        if secret.endswith(piece) and not _WORDS.fullmatch(piece):
+            part = mask + part[end + _PIECE :]
     return part

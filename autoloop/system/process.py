@@ -44,6 +44,7 @@ _HOST_SECRETS = (
 
 
 def process_of(pid: int) -> Process:
+    """Returns what tells this process from any other, even a later one with its number."""
     # psutil gives the start since boot only as part of a process's hash.
     return Process(pid, f"{_boot()}/{hash(psutil.Process(pid)):x}")
 
@@ -57,12 +58,12 @@ def is_alive(process: Process) -> bool:
 
 @cache
 def _boot() -> str:
-    """Other systems count a start from 1970."""
+    """Returns an id of this boot on Linux. Other systems count a process's start from 1970."""
     return _BOOT.read_text()[:8] if _BOOT.exists() else ""
 
 
 def command_environment() -> dict[str, str]:
-    """For a person's command: this process's environment, without the host's credentials."""
+    """Returns the environment for a person's command: ours, without the host's credentials."""
     return {name: value for name, value in os.environ.items() if name not in _HOST_SECRETS}
 
 
@@ -72,15 +73,17 @@ def stop_tree(pid: int) -> None:
 
 
 def tree_of(pid: int) -> list[psutil.Process]:
+    """Returns a process and all its descendants, or [] if it has gone."""
     family = []
     with suppress(psutil.Error):
-        family = [parent := psutil.Process(pid)]
+        parent = psutil.Process(pid)
+        family.append(parent)
         family += parent.children(recursive=True)
     return family
 
 
 def having(variable: str, fits: Callable[[str], bool]) -> list[psutil.Process]:
-    """The processes whose environment has such a value, which finds those that left their tree."""
+    """Returns the processes whose variable fits, which finds those that left their tree."""
     found = []
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
@@ -99,14 +102,17 @@ def interrupt_all(family: list[psutil.Process], seconds: float) -> None:
 
 
 def _left_after(family: list[psutil.Process], seconds: float) -> list[psutil.Process]:
-    """Waits for them to end, and returns those that have not."""
+    """Waits for the processes to end, and returns those that have not."""
     deadline = time.monotonic() + seconds
-    while (family := list(filter(runs, family))) and time.monotonic() < deadline:
+    while True:
+        family = [process for process in family if runs(process)]
+        if not family or time.monotonic() >= deadline:
+            return family
         time.sleep(0.02)
-    return family
 
 
 def stop_all(family: list[psutil.Process]) -> None:
+    """Asks the processes to end, and kills those that have not after a while."""
     for end in (psutil.Process.terminate, psutil.Process.kill):
         for process in family:
             with suppress(psutil.Error):

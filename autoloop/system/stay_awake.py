@@ -21,14 +21,14 @@ with wakepy.keep.running(on_fail="pass") as mode:
 
 
 class StayingAwake:
-    """The hold ends with this process at the latest."""
+    """Holds sleep off through a helper process, which ends with this one at the latest."""
 
     def __init__(self) -> None:
         self._since: float | None = None
         self._holder: subprocess.Popen[bytes] | None = None
 
     def want(self, is_wanted: bool) -> None:
-        """Call it now and then."""
+        """Starts or ends the hold. Call it now and then, as it starts only after a while."""
         if not is_wanted:
             if self._holder and self._holder.stdin:
                 self._holder.stdin.close()

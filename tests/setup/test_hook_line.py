@@ -93,7 +93,7 @@ def test_a_shell_in_which_the_hook_does_not_answer_is_a_problem(tmp_path, text, 
 def test_a_hook_that_hangs_is_a_problem(monkeypatch):
     hangs = [sys.executable, "-c", "import signal; signal.pause()"]
     monkeypatch.setattr(plugin, "hook_command", lambda _: hangs)
-    monkeypatch.setattr(plugin, "_ANSWER_SECONDS", 0.1)
+    monkeypatch.setattr(plugin, "_PROBE_SECONDS", 0.1)
     finding, fix = plugin.probe_hook(HOSTS["claude"], REPOSITORY)
     assert "it said nothing" in finding
     assert "Reinstall" in fix

@@ -156,5 +156,5 @@ def test_v2_a_job_is_known_by_its_shell_or_its_session():
     # Only the idle hook is told of jobs, so these are not from a recording.
     shell = {"kind": "shell", "shellID": "sh_1", "command": "sleep 600"}
     subagent = {"kind": "subagent", "childSessionID": "ses_1", "description": "Side job"}
-    assert v2.job_of(shell) == Background("sh_1", "sleep 600", is_shell=True)
-    assert v2.job_of(subagent) == Background("ses_1", "Side job")
+    assert v2.background_of(shell) == Background("sh_1", "sleep 600", is_shell=True)
+    assert v2.background_of(subagent) == Background("ses_1", "Side job")

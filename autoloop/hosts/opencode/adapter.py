@@ -31,6 +31,8 @@ from autoloop.system.masking import masked
 
 
 class Adapter(ABC):
+    """The `Host` that the driver sees for OpenCode, apart from what each version does its way."""
+
     port: Port
     # Why no loop can run in this host, if none can.
     unfit = ""
@@ -52,45 +54,56 @@ class Adapter(ABC):
         self._request_sizes: dict[str, int] = defaultdict(int)
         # Keeps a request from starting while the one before it is still being counted.
         self._counting = asyncio.Lock()
-        # The sessions whose turn the end of a background job has started, with that job.
+        # The sessions whose turn was started by the end of background work, with that work's id.
         self._woken_by: dict[str, str] = {}
         # The host may tell of a step's end more than once.
         self._reported_step: dict[str, str] = {}
 
     def hooks(self) -> dict[str, Hook]:
-        return {
+        """Returns the handler of each hook that the plugin forwards."""
+        hooks: dict[str, Hook] = {
             "compacting": self._on_compacting,
             "request": self._on_request,
             "anyTool": self._on_any_tool,
             "ownTool": self._on_own_tool,
-        } | ({"screen": self.screen.hear} if self.screen else {})
+        }
+        if self.screen:
+            hooks["screen"] = self.screen.hear
+        return hooks
 
     @abstractmethod
-    async def session(self, session: str) -> Json: ...
+    async def session(self, session: str) -> Json:
+        """Returns what the host knows of a session. Raises HostError if there is none."""
 
     @abstractmethod
-    async def can_write_line(self, session: str) -> bool: ...
+    async def can_write_line(self, session: str) -> bool:
+        """Whether a line can be added to the session now without disturbing it."""
 
     @abstractmethod
-    async def write_line(self, session: str, notice: Notice) -> None: ...
+    async def write_line(self, session: str, notice: Notice) -> None:
+        """Adds a notice to the session, for the person to read."""
 
     @abstractmethod
-    async def _parts_of(self, session: str, message: str) -> Sequence[Json]: ...
+    async def _parts_of(self, session: str, message: str) -> Sequence[Json]:
+        """Returns the parts of one message."""
 
     @abstractmethod
     def _calls_in(self, parts: Sequence[Json]) -> Iterator[tuple[Call, float]]:
-        """The tool calls among a step's parts, each with the seconds that it ran."""
+        """Yields the tool calls among a step's parts, each with the seconds that it ran."""
 
     @abstractmethod
     async def _models(self) -> list[tuple[str, str]]:
-        """Each with its provider."""
+        """Returns each model that the host has, as (provider, model)."""
 
     @abstractmethod
     async def _about(self) -> Json:
-        """Its `version`, and whether it `canJudge`."""
+        """Returns the host's `version`, and whether it `canJudge`."""
 
     async def vet(self, session: str, options: Mapping[str, Any]) -> str:
-        """A model's prices are known only with its first request, which then pauses the loop."""
+        """Raises if the host lacks the judge or a model, and remarks on an old version.
+
+        A model's prices are known only with its first request, which then pauses the loop.
+        """
         about = await self._about()
         if options.get("judge") and not about["canJudge"]:
             raise AutoloopError(
@@ -100,11 +113,13 @@ class Adapter(ABC):
             Choice.of_judge(options["judge_model"]).require_among(await self._models())
         named = map(host_and_model, options.get("fallbacks", ()))
         own = (model for host, model in named if host == self.port.owner.kind)
-        for model in filter(None, (options.get("model"), *own)):
-            await self._known(model)
+        for model in (options.get("model"), *own):
+            if model:
+                await self._known(model)
         return HOSTS["opencode"].if_old(about["version"])
 
     async def _known(self, model: str) -> Choice:
+        """Reads a model's name, and raises UsageError if the host has no such model."""
         choice = Choice.parse("", model, "A model")
         choice.require_among(await self._models())
         return choice
@@ -120,7 +135,7 @@ class Adapter(ABC):
         await self.wire.call("toast", toast_of(masked(notice)) | self._toast_for(session))
 
     async def clear_toast(self, session: str) -> None:
-        """A new toast takes the place of the last."""
+        """Removes the toast, by showing an empty one for an instant in its place."""
         blink = toast_of(Notice(" ")) | {"duration": 1} | self._toast_for(session)
         self.wire.tell("toast", blink)
 
@@ -128,7 +143,7 @@ class Adapter(ABC):
         return {}
 
     async def _reply(self, session: str, notice: Notice, is_report: bool, **more: Json) -> None:
-        """To a command, in the most lasting way that is free. `more` is for `write_line`."""
+        """Answers a command in the most lasting way that is free. `more` is for `write_line`."""
         if is_report and self.screen and await self.screen.dialog(session, notice.text):
             return
         if await self.can_write_line(session):
@@ -137,32 +152,36 @@ class Adapter(ABC):
             await self.show(session, notice)
 
     def _label(self, session: str, send: Send) -> str:
+        """Returns the line that the person sees of a message, or "" if the panel replaces it."""
         state = None if send.opens else self.port.state(session)
         is_quiet = state and self.screen and self.screen.replaces_notices(state)
         return "" if is_quiet else line_of(send.label)
 
-    async def _top(self, session: str) -> str:
-        """The session that this one is a subagent of, at any depth, or else itself."""
+    async def _top_session(self, session: str) -> str:
+        """Returns the session that this one is a subagent of, at any depth, or else itself."""
         if session not in self._parents:
             try:
                 self._parents[session] = (await self.session(session)).get("parentID") or ""
             except HostError:  # deleted just now
                 return session
         parent = self._parents[session]
-        return await self._top(parent) if parent else session
+        return await self._top_session(parent) if parent else session
 
-    def _job_of(self, session: str) -> str:
-        """The job that a request of this session is part of. Call it after `_top`."""
+    def _background_of(self, session: str) -> str:
+        """Returns the id of the background work that this session's requests are part of.
+
+        Call it after `_top_session`, which learns the session's parents.
+        """
         parent = self._parents.get(session)
         if not parent:
             return self._woken_by.get(session, "")
-        return self._job_of(parent) or session
+        return self._background_of(parent) or session
 
     async def _loop_of(self, session: str) -> LoopState | None:
-        """The loop that the session works for, itself or as a subagent."""
+        """Returns the loop that the session works for, itself or as a subagent."""
         if not self.port.live():
             return None
-        return self.port.state(await self._top(session))
+        return self.port.state(await self._top_session(session))
 
     async def _wake_loop_of(self, session: str) -> None:
         state = await self._loop_of(session)
@@ -170,13 +189,14 @@ class Adapter(ABC):
             self.port.wake(state.loop.session)
 
     async def _count(self, session: str, request: str, facts: Json, *, is_work: bool) -> None:
+        """Tells the loop what a request has used. `is_work` is False for a compaction's."""
         async with self._counting:
             state = await self._loop_of(session)
             if state:
                 is_guess = is_work and not messages.usage_of(facts).tokens
                 parts = await self._parts_of(session, request) if is_guess else ()
                 usage = messages.usage_or_estimate(facts, parts, self._request_sizes[session])
-                self.port.spent(state, request, usage, self._job_of(session), is_work)
+                self.port.spent(state, request, usage, self._background_of(session), is_work)
 
     async def _report_calls(self, session: str, step: str) -> None:
         """Tells of the tool calls in a step that has ended. No hook comes for one that failed."""
@@ -194,7 +214,8 @@ class Adapter(ABC):
                     self.port.call_ended(state, call, seconds, subagent)
 
     async def _on_any_tool(self, event: Json) -> None:
-        state = await self._loop_of(session := event["sessionID"])
+        session = event["sessionID"]
+        state = await self._loop_of(session)
         if state:
             by_subagent = session != state.loop.session
             await self.port.tool_called(
@@ -204,10 +225,10 @@ class Adapter(ABC):
     async def _on_own_tool(self, event: Json) -> Json:
         session = event["sessionID"]
         call = ToolCall(
-            session,
-            event["tool"],
-            event["input"],
-            is_subagent=await self._top(session) != session,
+            session=session,
+            name=event["tool"],
+            given=event["input"],
+            is_subagent=await self._top_session(session) != session,
             planning=event["agent"] == messages.PLAN_AGENT,
             is_approved=event["isApproved"],
             unfit=self.unfit,
@@ -227,13 +248,14 @@ class Adapter(ABC):
         # A summary may run past a budget: stopping there would void a promise just before it.
         state = await self._loop_of(session)
         if state and not event["isSummary"]:
-            await self.port.before_request(state.loop.session, self._job_of(session))
+            await self.port.before_request(state.loop.session, self._background_of(session))
         is_own = state and state.terms.sources["images"] not in (Source.USER, Source.DEFAULT)
         images = state.loop.images if state and is_own else _images_everywhere()
         return {"text": self.port.recap(session), "images": images, "instead": IMAGE_LEFT_OUT}
 
 
 def _images_everywhere() -> int | None:
+    """Returns the person's own limit on images, which holds outside loops too."""
     with suppress(AutoloopError):  # a start, or doctor, says what is wrong with the file
         return config.of_user().get("images")
     return None
@@ -241,7 +263,9 @@ def _images_everywhere() -> int | None:
 
 def toast_of(notice: Notice) -> Json:
     # Long enough to read: about fifteen characters a second, and longer for bad news.
-    seconds = min(4 + len(notice.text) / 15, 30) + (5 if notice.level is Level.ERROR else 0)
+    seconds = min(4 + len(notice.text) / 15, 30)
+    if notice.level is Level.ERROR:
+        seconds += 5
     toast = {"title": "autoloop", "message": notice.text, "variant": notice.level}
     return toast | {"duration": round(seconds * 1000)}
 
@@ -251,8 +275,8 @@ def line_of(text: str) -> str:
 
 
 def split_command(text: str) -> tuple[str, str]:
-    """The name and the arguments of a command that arrived as a message."""
+    """Returns the name and the arguments of a command that arrived as a message."""
     if text.startswith('"'):  # as `opencode run` wraps an argument that has spaces
-        text = re.sub(r'\\"|"', lambda quote: quote[0][1:], text)
+        text = re.sub(r'\\"|"', lambda quote: quote[0][1:], text)  # drops ", and turns \" into "
     name, *arguments = text.removeprefix("/").split(maxsplit=1)
     return name, "".join(arguments)

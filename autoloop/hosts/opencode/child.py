@@ -37,12 +37,13 @@ async def _serve(hello: Json, service: Service) -> None:
     is_run = next(words, "") == "run"
 
     wire = Wire(sys.stdin.buffer, sys.stdout.buffer)
-    host = (
-        OpenCode1(wire, one_shot=is_run)
-        if hello["version"] == 1
-        else OpenCode2(wire, standalone="--stdio" in hello["argv"])
-    )
-    port = host.port = service.connect(host, is_one_shot=is_run)
+    host: OpenCode1 | OpenCode2
+    if hello["version"] == 1:
+        host = OpenCode1(wire, one_shot=is_run)
+    else:
+        host = OpenCode2(wire, standalone="--stdio" in hello["argv"])
+    port = service.connect(host, is_one_shot=is_run)
+    host.port = port
     if not (is_run or port.unattended):
         host.screen = TuiScreen(wire, port)
         port.attach(host.screen)

@@ -21,10 +21,23 @@ NEXT_STEP = 'Restart OpenCode, then type: /auto-loop "your task"'
 # Every file that autoloop writes says this near its top. No other file is ever touched.
 _MARK = "Written by autoloop install, and removed by autoloop uninstall."
 _PLUGIN = "plugins/autoloop.js"
+# The name of another plugin that may run a loop.
 _LOOP_NAME = re.compile(r"auto-?loop|ralph|(?<![a-z])(?:loop|goal)s?(?![a-z])", re.I)
 _PLUGIN_LIST = re.compile(r'"plugins?"\s*:\s*\[')
 # A JSONC string, comment or bracket.
 _TOKEN = re.compile(r'"((?:\\.|[^"\\])*)"|//.*|/\*[\s\S]*?\*/|([\[\]])')
+
+
+_TUI_PLUGIN = "plugins/autoloop-tui/tui.js"
+# OpenCode 1 loads only the TUI plugins that one of these files lists. It reads both, so autoloop
+# takes the one that the person does not use.
+_TUI_CONFIGS = ("tui.jsonc", "tui.json")
+_TUI_CONFIG_TEXT = f"""\
+// Written by autoloop install. Once you edit it, it is yours and autoloop leaves it alone.
+{{
+  "plugin": ["./{_TUI_PLUGIN}"]
+}}
+""".encode()
 
 
 def user_folder() -> Path:
@@ -38,7 +51,8 @@ def install(root: Path, *, project: bool) -> InstallReport:
     report = InstallReport(_folder(root, project))
     files = _files(project)
     for name in files:
-        if name.startswith("plugins/") and _is_foreign(path := report.folder / name):
+        path = report.folder / name
+        if name.startswith("plugins/") and _is_foreign(path):
             raise AutoloopError(f"{path} is not autoloop's. Move it away, then install again.")
     for name, text in files.items():
         path = report.folder / name
@@ -72,7 +86,7 @@ def uninstall(root: Path, *, project: bool) -> InstallReport:
     while_refused(_unlist_tui, report)
     other = _folder(root, not project) / _PLUGIN
     if other.exists() and not _is_foreign(other):
-        command = "autoloop uninstall" + ("" if project else " --project")
+        command = "autoloop uninstall" if project else "autoloop uninstall --project"
         report.warnings.append(f"It is still installed in {other.parent.parent}. Run: {command}")
     return report
 
@@ -85,7 +99,7 @@ def findings(root: Path) -> Iterator[Finding]:
     for is_project, report in scopes:
         if report and report.changed:
             stale = ", ".join(path.relative_to(report.folder).as_posix() for path in report.changed)
-            fix = "autoloop install" + " --project" * is_project
+            fix = "autoloop install --project" if is_project else "autoloop install"
             yield f"Missing, or from another copy of autoloop, in {report.folder}: {stale}", fix
         elif report and not _is_tui_listed(report.folder):
             fix = _how_to_list_tui(report.folder)
@@ -109,19 +123,21 @@ def _version() -> Finding:
 
 
 def _inspect(root: Path, *, project: bool) -> InstallReport | None:
-    """The files that `install` would change. None if autoloop is not installed in that scope."""
+    """Returns the files that `install` would change, or None if that scope has no install."""
     report = InstallReport(_folder(root, project))
     files = {report.folder / name: text for name, text in _files(project).items()}
     ours = [path for path in files if not _is_foreign(path)]
-    report.changed = [p for p in ours if not p.exists() or p.read_bytes() != files[p].encode()]
+    report.changed = [
+        path for path in ours if not path.exists() or path.read_bytes() != files[path].encode()
+    ]
     return report if any(path.exists() for path in ours) else None
 
 
 def conflicts(root: Path) -> Iterator[tuple[str, str]]:
-    """Other loop plugins, and command files with the names of autoloop's commands, with fixes."""
-    folders = dict.fromkeys([user_folder(), _xdg_folder(), root / ".opencode"])
+    """Yields other loop plugins, and files that take our commands' names, with fixes."""
+    places = dict.fromkeys([user_folder(), _xdg_folder(), root / ".opencode"])
     rival = "If that is a loop plugin, both may prompt the same session: remove one."
-    for folder in folders:
+    for folder in places:
         for name in bundle.commands():
             for path in (folder / kind / f"{name}.md" for kind in ("command", "commands")):
                 if path.exists():
@@ -131,9 +147,7 @@ def conflicts(root: Path) -> Iterator[tuple[str, str]]:
             entry = path / "tui.js" if path.name == "autoloop-tui" else path
             if _LOOP_NAME.search(path.name) and _is_foreign(entry):
                 yield f"{path} is loaded too.", rival
-    configs = [
-        path for folder in (*folders, root) for path in sorted(folder.glob("opencode.json*"))
-    ]
+    configs = [path for folder in (*places, root) for path in sorted(folder.glob("opencode.json*"))]
     for path in configs:
         if path.suffix in (".json", ".jsonc"):
             for plugin in _listed_plugins(path):
@@ -142,20 +156,24 @@ def conflicts(root: Path) -> Iterator[tuple[str, str]]:
 
 
 def _listed_plugins(config: Path) -> Iterator[str]:
-    """The strings in a config's plugin list, without those that are commented out."""
+    """Yields the strings in a config's plugin list, without those that are commented out."""
     text = ""
     with suppress(OSError):
         text = config.read_text(encoding="utf-8", errors="replace")
     depth = 0
     for token in _TOKEN.finditer(text):
-        if depth:
-            depth += {"[": 1, "]": -1}.get(token[2], 0)
-            if token[1]:
-                yield token[1]
-            elif depth == 1 and token[2] == "]":
+        string, bracket = token.groups()
+        if not depth:
+            if _PLUGIN_LIST.match(text, token.start()):
+                depth = 1  # and 2 with the list's own bracket, which is the next token
+        elif string:
+            yield string
+        elif bracket == "[":
+            depth += 1
+        elif bracket == "]":
+            depth -= 1
+            if depth == 1:
                 depth = 0
-        elif _PLUGIN_LIST.match(text, token.start()):
-            depth = 1
 
 
 def _xdg_folder() -> Path:
@@ -167,6 +185,7 @@ def _folder(root: Path, project: bool) -> Path:
 
 
 def _files(project: bool) -> dict[str, str]:
+    """Returns the text of each file to install, by its path in OpenCode's folder."""
     scope: Scope = "project" if project else "user"
     files = {
         # First, so that a running OpenCode 2 has it by the time that the plugin reloads.
@@ -180,19 +199,10 @@ def _files(project: bool) -> dict[str, str]:
 
 
 def _is_foreign(path: Path) -> bool:
+    """Whether something that autoloop did not write is at this path."""
     if path.is_symlink() or path.is_dir():
         return True
     return path.exists() and _MARK.encode() not in path.read_bytes()[:300]
-
-
-_TUI_PLUGIN = "plugins/autoloop-tui/tui.js"
-_TUI_CONFIGS = ("tui.jsonc", "tui.json")
-_TUI_CONFIG_TEXT = f"""\
-// Written by autoloop install. Once you edit it, it is yours and autoloop leaves it alone.
-{{
-  "plugin": ["./{_TUI_PLUGIN}"]
-}}
-""".encode()
 
 
 def _is_tui_listed(folder: Path) -> bool:
@@ -200,18 +210,17 @@ def _is_tui_listed(folder: Path) -> bool:
 
 
 def _list_tui(report: InstallReport) -> None:
+    """Writes a TUI config that lists the plugin, unless one does or both names are taken."""
     folder = report.folder
     if _is_tui_listed(folder):
         return
-    free = (
-        path for name in _TUI_CONFIGS if not ((path := folder / name).exists() or path.is_symlink())
-    )
-    found = next(free, None)
-    if found:
-        found.write_bytes(_TUI_CONFIG_TEXT)
-        report.changed.append(found)
-    else:
-        report.warnings.append(f"OpenCode 1 shows no panel yet. {_how_to_list_tui(folder)}")
+    for name in _TUI_CONFIGS:
+        path = folder / name
+        if not (path.exists() or path.is_symlink()):
+            path.write_bytes(_TUI_CONFIG_TEXT)
+            report.changed.append(path)
+            return
+    report.warnings.append(f"OpenCode 1 shows no panel yet. {_how_to_list_tui(folder)}")
 
 
 def _how_to_list_tui(folder: Path) -> str:
@@ -230,4 +239,5 @@ def _unlist_tui(report: InstallReport) -> None:
 
 
 def _tui_configs(folder: Path) -> dict[Path, bytes]:
-    return {path: path.read_bytes() for name in _TUI_CONFIGS if (path := folder / name).is_file()}
+    paths = (folder / name for name in _TUI_CONFIGS)
+    return {path: path.read_bytes() for path in paths if path.is_file()}

@@ -1,4 +1,4 @@
-"""An OpenCode of autoloop's own, reached over HTTP."""
+"""Starts an OpenCode for `autoloop run`, and reaches it over HTTP."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from autoloop.loop.driver.host import HostError
 
 
 class LaunchedOpenCode(LaunchedHost):
-    """It gives no cost, as its plugin is told that."""
+    """The running host. It gives no cost, as its plugin is told that."""
 
     opens_sessions = True
 
@@ -68,9 +68,10 @@ def start(spec: LaunchSpec) -> Iterator[LaunchedOpenCode]:
     with (
         with_own_plugin(spec.environment) as environment,
         serve(spec.program, spec.directory, environment) as server,
-        closing((api := server.api(spec.directory)).http),
     ):
-        yield LaunchedOpenCode(server, api, spec, choice)
+        api = server.api(spec.directory)
+        with closing(api.http):
+            yield LaunchedOpenCode(server, api, spec, choice)
 
 
 @contextmanager

@@ -1,9 +1,9 @@
-"""What the messages of OpenCode 1.x and 2.x have in common."""
+"""What OpenCode 1.x and 2.x have in common: the names of models, usage, tools and permissions."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +15,33 @@ from autoloop.core.text import one_line
 from autoloop.core.turn import Report, TurnMark
 from autoloop.hosts.allowed_paths import may_change, may_read
 from autoloop.session import tool_inputs, tool_specs
+from autoloop.session.tool_use import call_line
 from autoloop.system.jsonrpc import Json
+
+PLAN_AGENT = "plan"
+JUDGE_AGENT = "autoloop-judge"
+# Marks, in a message's metadata, a line that is for the person and is no part of any turn.
+NOTICE = {"autoloop": "notice"}
+LOST = Failure("The host ended the turn without finishing it.")
+# They run for as long as their subagent does, which says nothing of whether that is stuck.
+_SUBAGENT_TOOLS = ("task", "subagent")
+# The permissions that `--permissions allow` covers. Any other may switch a guard off, as
+# `doom_loop` and `external_directory` do.
+_CHANGES_FILES = ("edit", "write", "patch")
+_READS_FILES = ("read", "list")
+_NAMES_NO_FILE = (
+    "bash",
+    "shell",
+    "glob",
+    "grep",
+    "lsp",
+    "skill",
+    "todowrite",
+    "webfetch",
+    "websearch",
+    "codesearch",
+    *_SUBAGENT_TOOLS,
+)
 
 
 @dataclass(frozen=True)
@@ -29,6 +55,7 @@ class Choice:
 
     @classmethod
     def parse(cls, agent: str, model: str, flag: str = "--model") -> Choice:
+        """Reads `provider/model#variant`. An error says that it came after `flag`."""
         name, _, variant = model.partition("#")
         provider, _, name = name.partition("/")
         if model and not (provider and name):
@@ -40,7 +67,8 @@ class Choice:
         return cls.parse("", model, "--judge-model")
 
     def __str__(self) -> str:
-        return f"{self.provider}/{self.model}" + (f"#{self.variant}" if self.variant else "")
+        name = f"{self.provider}/{self.model}"
+        return f"{name}#{self.variant}" if self.variant else name
 
     @property
     def reference(self) -> Json:
@@ -54,26 +82,8 @@ class Choice:
             raise UsageError(f"OpenCode has no model {name}. To list them: opencode models")
 
 
-PLAN_AGENT = "plan"
-JUDGE_AGENT = "autoloop-judge"
-# Marks, in a message's metadata, a line that is for the person and is no part of any turn.
-NOTICE = {"autoloop": "notice"}
-LOST = Failure("The host ended the turn without finishing it.")
-# They run for as long as their subagent does, which says nothing of whether that is stuck.
-_SUBAGENT_TOOLS = ("task", "subagent")
-
-# The permissions that `--permissions allow` covers. Any other may switch a guard off, as
-# `doom_loop` and `external_directory` do.
-_CHANGES_FILES = ("edit", "write", "patch")
-_READS_FILES = ("read", "list")
-_NAMES_NO_FILE = (
-    *("bash", "shell", "glob", "grep", "lsp", "skill", "todowrite"),
-    *("webfetch", "websearch", "codesearch", *_SUBAGENT_TOOLS),
-)
-
-
 def usage_of(facts: Json) -> Usage:
-    """From anything that has `tokens` and `cost`."""
+    """Reads the usage from any message or event that has `tokens` and `cost`."""
     tokens = facts.get("tokens") or {}
     cache = tokens.get("cache") or {}
     return Usage(
@@ -88,6 +98,7 @@ def usage_of(facts: Json) -> Usage:
 
 
 def usage_or_estimate(facts: Json, parts: Sequence[Json], request_size: int) -> Usage:
+    """Returns a request's usage, estimated from its text if the provider gave no tokens."""
     usage = usage_of(facts)
     if usage.tokens:
         return usage
@@ -97,14 +108,26 @@ def usage_or_estimate(facts: Json, parts: Sequence[Json], request_size: int) -> 
 
 
 def tool_events(calls: Sequence[tuple[str, Json]]) -> Iterator[TurnMark | Report]:
-    """For one step's tools and their states. A call beside a report voids it like one after it."""
+    """Yields the turn's events for one step's calls, each a tool and its state.
+
+    A call beside a report voids it, like one after it.
+    """
     for tool, state in calls:
-        is_taken = tool == tool_specs.REPORT and state["status"] == "completed"
-        if is_taken and (report := tool_inputs.report_of(state["input"])):
-            yield report
+        if tool == tool_specs.REPORT and state["status"] == "completed":
+            report = tool_inputs.report_of(state["input"])
+            if report:
+                yield report
     # Asking about the loop, or reporting to it, is no work.
     if any(tool not in (tool_specs.STATUS, tool_specs.REPORT) for tool, _ in calls):
         yield TurnMark.TOOL_CALL
+
+
+def last_call_line(calls: Sequence[tuple[str, Json]], fits: Callable[[Json], bool]) -> str:
+    """Returns the last call whose state fits, as the person would be shown it, or ""."""
+    for tool, state in reversed(calls):
+        if fits(state):
+            return call_line(tool, state["input"])
+    return ""
 
 
 def any_running(calls: Sequence[tuple[str, Json]]) -> bool:
@@ -114,6 +137,7 @@ def any_running(calls: Sequence[tuple[str, Json]]) -> bool:
 def permission_prompt(
     asked: Json, kind: str, subjects: Sequence[str], root: Path
 ) -> PermissionPrompt:
+    """Returns a request for permission as the loop sees it, with whether `allow` covers it."""
     if kind in _CHANGES_FILES:
         # Only the metadata says where a patch moves a file to.
         files = (asked.get("metadata") or {}).get("files") or ()

@@ -17,10 +17,12 @@ from autoloop.session import tool_specs
 Scope = Literal["user", "project", "run"]
 # OpenCode takes every file in its plugins folder for a plugin, so the parts are joined into one.
 _PARTS = {"plugin.js": ("settings", "bridge", "requests", "v1", "v2", "index"), "tui.js": ("tui",)}
+# The imports and exports by which the parts refer to each other.
 _BETWEEN_PARTS = re.compile(r'^import .* from "\./.*\n|^export (?!default)', re.M)
 
 
 def render(name: Literal["plugin.js", "tui.js"], scope: Scope) -> str:
+    """Returns one of the plugin's two files, with this installation's settings in it."""
     # -E and -P keep a project's PYTHONPATH and files out of the service's imports.
     child = [sys.executable, "-E", "-P", "-m", "autoloop.hosts.opencode.child"]
     settings = {

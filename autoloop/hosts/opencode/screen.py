@@ -23,6 +23,8 @@ _DRAW_SECONDS = 0.3
 
 
 class TuiScreen:
+    """The panel, the footer and the dialogs of all windows that show this project."""
+
     def __init__(self, wire: Wire, port: Port) -> None:
         self._wire = wire
         self._port = port
@@ -34,18 +36,19 @@ class TuiScreen:
         # Off from a dialog that nobody showed until a window speaks, so that only one is awaited.
         self._may_have_window = True
 
-    async def hear(self, word: Json) -> None:
+    async def hear(self, news: Json) -> None:
+        """Takes a window's news: it has opened a session, shows a loop, or shows a dialog."""
         self._may_have_window = True
-        if word["kind"] == "opened":
-            self._sent[word["session"]] = {}
-            self._draw(word["session"])
-        elif word["kind"] == "shows":
-            self._windows[word["window"]] = word["session"], time.monotonic()
-        elif shown := self._dialogs.get(word["id"]):
-            shown.set()
+        if news["kind"] == "opened":
+            self._sent[news["session"]] = {}
+            self._draw(news["session"])
+        elif news["kind"] == "shows":
+            self._windows[news["window"]] = news["session"], time.monotonic()
+        elif news["id"] in self._dialogs:
+            self._dialogs[news["id"]].set()
 
     def refresh(self, session: str) -> None:
-        """After a moment, so that it delays no request and one turn's changes are drawn once."""
+        """Draws after a moment, so that no request waits and a turn's changes are drawn once."""
         if session not in self._due:
             self._due.add(session)
             asyncio.get_running_loop().call_later(_DRAW_SECONDS, self._draw, session)
@@ -56,6 +59,7 @@ class TuiScreen:
             self._send(session)
 
     def _send(self, session: str) -> None:
+        """Sends the session's view if it has changed, or if a window has to confirm it."""
         state = self._port.any_state(session)
         if not state and session not in self._sent:
             return
@@ -68,23 +72,26 @@ class TuiScreen:
             self._sent[session] = drawing
 
     def replaces_notices(self, state: LoopState) -> bool:
+        """Whether a window is known to show this loop, so that its notices can be left out."""
         since = time.monotonic() - _TRUSTED_SECONDS
         return "notices" not in state.loop.display and any(
             session == state.loop.session and at > since for session, at in self._windows.values()
         )
 
     def follow(self, old: str, new: str) -> None:
-        """Only a window that shows the old session moves."""
+        """Moves the windows that show the old session to the new one."""
         self._wire.tell("draw", {"kind": "follow", "session": old, "to": new})
         for window, (session, at) in self._windows.items():
-            self._windows[window] = new if session == old else session, at
+            if session == old:
+                self._windows[window] = (new, at)
 
     async def dialog(self, session: str, text: str) -> bool:
-        """False if no window has shown it."""
+        """Shows a text in a dialog, and returns False if no window has done so."""
         if not self._may_have_window:
             return False
         name = secrets.token_hex(8)
-        shown = self._dialogs[name] = asyncio.Event()
+        shown = asyncio.Event()
+        self._dialogs[name] = shown
         self._wire.tell("draw", {"kind": "dialog", "session": session, "id": name, "text": text})
         with suppress(TimeoutError):
             await asyncio.wait_for(shown.wait(), _DIALOG_SECONDS)
@@ -100,7 +107,7 @@ class TuiScreen:
         footer = Row(f"autoloop · {seen.footer.text}", seen.footer.tone)
         rows = (title, *seen.head, *seen.figures, *seen.lists)
         return {
-            "panel": [_json(row) for row in rows if "panel" in places],
+            "panel": [_json(row) for row in rows] if "panel" in places else [],
             "footer": _json(footer) if "footer" in places else None,
         }
 

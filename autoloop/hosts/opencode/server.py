@@ -1,4 +1,4 @@
-"""Starts a private OpenCode server of either version, and always stops it."""
+"""A private OpenCode server of either version, and the few HTTP routes that a run needs."""
 
 from __future__ import annotations
 
@@ -38,21 +38,33 @@ _START_SECONDS = 120
 _ONE_AT_A_TIME = threading.Lock()
 
 
+_BOOT_SECONDS = 20
+# A first request waits for OpenCode's own package install, which is slow offline.
+_ANSWER_SECONDS = 300
+# For the calls that a run makes between its looks at the loop.
+_BRIEF_SECONDS = 5
+_RETRY_SECONDS = 0.2
+
+
 @dataclass(frozen=True)
 class OpenCodeServer:
+    """A server that is running, and how to reach it."""
+
     process: subprocess.Popen[bytes]
     version: str
     url: str
     password: str
 
     def api(self, directory: Path) -> Api:
-        return (Api1 if self.version.startswith("1.") else Api2)(self.url, self.password, directory)
+        api_class = Api1 if self.version.startswith("1.") else Api2
+        return api_class(self.url, self.password, directory)
 
 
 @contextmanager
 def serve(
     program: str, directory: Path, environment: Mapping[str, str]
 ) -> Iterator[OpenCodeServer]:
+    """Starts a server, waits until it answers, and always stops it afterwards."""
     port = _free_port()
     password = secrets.token_hex(24)
     url = f"http://127.0.0.1:{port}"
@@ -86,7 +98,7 @@ def serve(
 
 @contextmanager
 def with_own_plugin(environment: Mapping[str, str]) -> Iterator[dict[str, str]]:
-    """An environment in which OpenCode loads autoloop, with no file of the person's changed."""
+    """Gives an environment in which OpenCode loads autoloop, with no person's file changed."""
     try:
         config = json.loads(environment.get("OPENCODE_CONFIG_CONTENT") or "{}")
     except ValueError as error:
@@ -114,7 +126,7 @@ def _free_port() -> int:
 
 
 def _await_version(process: subprocess.Popen[bytes], url: str, password: str) -> str:
-    """Waits until the server answers. Empty if it never does."""
+    """Waits until the server answers, and returns its version, or "" if it never does."""
     deadline = clock.awake() + _START_SECONDS
     login = ("opencode", password)
     with httpx.Client(base_url=url, auth=login, timeout=1, trust_env=False) as http:
@@ -126,14 +138,6 @@ def _await_version(process: subprocess.Popen[bytes], url: str, password: str) ->
                         return str(http.get(route).raise_for_status().json()["version"])
             time.sleep(0.05)
     return ""
-
-
-_BOOT_SECONDS = 20
-# A first request waits for OpenCode's own package install, which is slow offline.
-_ANSWER_SECONDS = 300
-# For the calls that a run makes between its looks at the loop.
-_BRIEF_SECONDS = 5
-_RETRY_SECONDS = 0.2
 
 
 class _WaitingTransport(httpx.HTTPTransport):
@@ -155,6 +159,8 @@ class _WaitingTransport(httpx.HTTPTransport):
 
 
 class Api(ABC):
+    """The HTTP client for one directory. `Api1` and `Api2` have each version's routes."""
+
     prefix: str
     interrupt_route: str
 
@@ -180,9 +186,11 @@ class Api(ABC):
         return self.http.get(f"/session/{session}").is_success
 
     def tool_calls(self) -> Iterator[str]:
-        """A line for each tool call from now on, until the host stops."""
+        """Yields a line for each tool call from now on, until the host stops."""
         with self.http.stream("GET", "/event", timeout=None) as response:
-            lines = (line[5:] for line in _lines(response) if line.startswith("data:"))
+            lines = (
+                line.removeprefix("data:") for line in _lines(response) if line.startswith("data:")
+            )
             yield from self._tool_calls(map(json.loads, lines))
 
     def interrupt(self, session: str) -> None:
@@ -194,7 +202,7 @@ class Api(ABC):
 
     @abstractmethod
     def models(self) -> list[tuple[str, str]]:
-        """Each with its provider."""
+        """Returns each model that the host has, as (provider, model)."""
 
     @abstractmethod
     def create_session(self, title: str) -> str: ...
@@ -255,9 +263,11 @@ class Api2(Api):
 
     def models(self) -> list[tuple[str, str]]:
         deadline = clock.awake() + _BOOT_SECONDS  # until then it lists nothing
-        while not (known := self.get("/model")) and clock.awake() < deadline:
+        known = self.get("/model")
+        while not known and clock.awake() < deadline:
             time.sleep(0.1)
-        return [(one["providerID"], one["id"]) for one in known]
+            known = self.get("/model")
+        return [(model["providerID"], model["id"]) for model in known]
 
     def create_session(self, title: str) -> str:
         location = {"directory": str(self.directory)}
@@ -296,7 +306,7 @@ class Api2(Api):
 
 
 def _lines(response: httpx.Response) -> Iterator[str]:
-    """Split at newlines only: `iter_lines` also splits at separators that JSON leaves unescaped."""
+    """Splits at newlines only. `iter_lines` also splits at separators that JSON may hold."""
     rest = ""
     for chunk in response.iter_text():
         *lines, rest = (rest + chunk).split("\n")

@@ -10,10 +10,11 @@ from autoloop.hosts.opencode.messages import (
     LOST,
     PLAN_AGENT,
     any_running,
+    last_call_line,
     tool_events,
     usage_or_estimate,
 )
-from autoloop.session.tool_use import call_line, call_of, exit_code_in, result_digest
+from autoloop.session.tool_use import call_of, exit_code_in, result_digest
 from autoloop.system.jsonrpc import Json
 
 ABORTED = "MessageAbortedError"
@@ -21,29 +22,40 @@ UNFINISHED = Failure("The provider's stream keeps ending before the reply does."
 
 
 def is_notice(message: Json) -> bool:
-    """Shown to the person and never sent to the model, by autoloop or by another plugin."""
+    """Whether the message is only shown to the person, by autoloop or by another plugin."""
     return bool(message["parts"]) and all(part.get("ignored") for part in message["parts"])
 
 
 def is_prompt(message: Json) -> bool:
-    """From the person or the loop, so that its agent and model are the person's choice."""
+    """Whether the person or the loop sent it, so that its agent and model are their choice."""
     return (
         message["info"]["role"] == "user"
         and not is_notice(message)
-        and any(p["type"] != "compaction" and not p.get("synthetic") for p in message["parts"])
+        and any(
+            part["type"] != "compaction" and not part.get("synthetic") for part in message["parts"]
+        )
     )
 
 
 def identity(info: Json) -> Json:
-    """What a prompt must repeat. Without it the agent becomes build and the variant is lost."""
-    model = info.get("model") or {}
-    name = {"providerID": model.get("providerID"), "modelID": model.get("modelID", model.get("id"))}
-    chosen = {"agent": info.get("agent"), "model": model and name, "variant": model.get("variant")}
-    return {key: value for key, value in chosen.items() if value}
+    """Returns the agent, model and variant of a message or a session.
+
+    A prompt must repeat them, or the agent becomes build and the variant is lost.
+    """
+    chosen: Json = {}
+    if info.get("agent"):
+        chosen["agent"] = info["agent"]
+    model = info.get("model")
+    if model:
+        name = model.get("modelID", model.get("id"))
+        chosen["model"] = {"providerID": model.get("providerID"), "modelID": name}
+        if model.get("variant"):
+            chosen["variant"] = model["variant"]
+    return chosen
 
 
 def work_in(messages: Sequence[Json]) -> list[Json]:
-    """The messages without autoloop's notices and the shell commands that the person ran."""
+    """Returns the messages without autoloop's notices and the person's own shell commands."""
     shell_runs = {
         message["info"]["id"]
         for message in messages
@@ -61,18 +73,21 @@ def work_in(messages: Sequence[Json]) -> list[Json]:
 
 
 def is_settled(last: Json, error: Json | None) -> bool:
-    """The first idle event comes before a failed message is written. A prompt sent then is lost."""
+    """Whether the turn's last message is complete, or an error event stands for it.
+
+    The first idle event comes before a failed message is written. A prompt sent then is lost.
+    """
     info = last["info"]
     return "completed" in info["time"] if info["role"] == "assistant" else error is not None
 
 
 def ends_in_finished_reply(messages: Sequence[Json]) -> bool:
-    work = [m for m in work_in(messages) if not _is_compaction(m)]
+    work = [message for message in work_in(messages) if not _is_compaction(message)]
     return bool(work) and work[-1]["info"].get("finish") == "stop" and not _tools(work[-1])
 
 
 def is_billed(info: Json) -> bool:
-    """A failed request counts if the provider gave figures, as for a filtered reply."""
+    """Whether the message is a request that counts. A failed one does if it has figures."""
     has_ended = info["role"] == "assistant" and "completed" in info["time"] and "finish" in info
     return has_ended and ("error" not in info or bool(info["tokens"]["output"]))
 
@@ -84,7 +99,7 @@ def runs_tool(message: Json) -> bool:
 def turn_of(
     cursor: Json | None, messages: Sequence[Json], error: Json | None, request_size: int
 ) -> Turn | None:
-    """The turn in `messages`, which follow `cursor`. `error` is the latest error event."""
+    """Reads the messages that follow `cursor` as a turn. `error` is the latest error event."""
     last = messages[-1] if messages else cursor
     if last is None or (not messages and last["info"]["role"] == "assistant"):
         return None
@@ -93,28 +108,33 @@ def turn_of(
     if not work and ending is TurnEnding.FINISHED:
         return None
     tools = [tool for message in work for tool in _tools(message)]
-    rejected = [call_line(tool, state["input"]) for tool, state in tools if _was_rejected(state)]
-    named = next((m["info"] for m in reversed(work) if "modelID" in m["info"]), None)
+    named = next(
+        (message["info"] for message in reversed(work) if "modelID" in message["info"]), None
+    )
     return Turn(
-        last["info"]["id"],
-        tuple(_events(messages)),
-        ending,
-        failure,
-        rejected="".join(rejected[-1:]),
-        refused=next((call_line(t, s["input"]) for t, s in tools[::-1] if _was_refused(s)), ""),
-        planning=[message["info"].get("agent") for message in work[-1:]] == [PLAN_AGENT],
+        id=last["info"]["id"],
+        events=tuple(_events(messages)),
+        ending=ending,
+        failure=failure,
+        rejected=last_call_line(tools, _was_rejected),
+        refused=last_call_line(tools, _was_refused),
+        planning=bool(work) and work[-1]["info"].get("agent") == PLAN_AGENT,
         calls=tuple(_call(tool, state) for tool, state in tools),
         tool_results=tuple(result_digest(_result(state)) for _, state in tools),
         model=f"{named['providerID']}/{named['modelID']}" if named else "",
         usage=tuple(
-            (m["info"]["id"], usage_or_estimate(m["info"], m["parts"], request_size))
-            for m in messages
-            if is_billed(m["info"])
+            (
+                message["info"]["id"],
+                usage_or_estimate(message["info"], message["parts"], request_size),
+            )
+            for message in messages
+            if is_billed(message["info"])
         ),
     )
 
 
 def timed_calls(parts: Sequence[Json]) -> Iterator[tuple[Call, float]]:
+    """Yields each tool call among the parts, with the seconds that it ran."""
     for tool, state in _tools({"parts": parts}):
         times = state.get("time", {})
         ended = times.get("end", 0)
@@ -145,16 +165,13 @@ def _ending(
     messages: Sequence[Json], last: Json, event: Json | None
 ) -> tuple[TurnEnding, Failure | None]:
     info = last["info"]
-    if any(m["info"].get("error", {}).get("name") == ABORTED for m in messages):
+    if any(message["info"].get("error", {}).get("name") == ABORTED for message in messages):
         return TurnEnding.INTERRUPTED, None
     error = info.get("error") or (event if "finish" not in info else None)
     if error:
-        was_aborted = error.get("name") == ABORTED
-        return (
-            (TurnEnding.INTERRUPTED, None)
-            if was_aborted
-            else (TurnEnding.FAILED, failure_of(error))
-        )
+        if error.get("name") == ABORTED:
+            return TurnEnding.INTERRUPTED, None
+        return TurnEnding.FAILED, failure_of(error)
     if info["role"] == "user" or "completed" not in info["time"]:
         return TurnEnding.FAILED, LOST
     if "finish" not in info:  # all that Esc leaves while the host waits to retry
@@ -174,9 +191,13 @@ def _events(messages: Sequence[Json]) -> Iterator[str | TurnMark | Report]:
                 yield TurnMark.COMPACTION
         elif message["info"]["role"] == "assistant":
             after_compaction = False
-            yield from (p["text"] for p in parts if p["type"] == "text" and not p.get("synthetic"))
+            yield from (
+                part["text"]
+                for part in parts
+                if part["type"] == "text" and not part.get("synthetic")
+            )
             yield from tool_events(_tools(message))
-        elif not (after_compaction and not is_prompt(message)):
+        elif is_prompt(message) or not after_compaction:  # not the host's own word to go on
             yield TurnMark.INPUT
 
 
@@ -187,7 +208,7 @@ def _is_compaction(message: Json) -> bool:
 
 
 def _tools(message: Json) -> list[tuple[str, Json]]:
-    """Each with its state."""
+    """Returns the message's tool calls, each as the tool's name and its state."""
     return [(part["tool"], part["state"]) for part in message["parts"] if part["type"] == "tool"]
 
 

@@ -1,4 +1,4 @@
-"""Reads OpenCode 2.x messages as a turn, and its forms, jobs and files."""
+"""Reads OpenCode 2.x messages as a turn, and its forms, background work and files."""
 
 from __future__ import annotations
 
@@ -14,10 +14,11 @@ from autoloop.hosts.opencode.messages import (
     NOTICE,
     PLAN_AGENT,
     any_running,
+    last_call_line,
     tool_events,
     usage_or_estimate,
 )
-from autoloop.session.tool_use import call_line, call_of, exit_code_in, result_digest
+from autoloop.session.tool_use import call_of, exit_code_in, result_digest
 from autoloop.system.jsonrpc import Json
 
 _RESTART = "The server restarted while you were working"
@@ -25,21 +26,27 @@ _PASSING = [f"provider.{kind}" for kind in ("transport", "internal", "timeout", 
 
 
 def turn_of(messages: Sequence[Json], request_size: int) -> Turn | None:
+    """Reads the messages as one turn. Returns None if the agent has not had one in them."""
     steps = [message for message in messages if message["type"] == "assistant"]
     ends = [message for message in messages if message["type"] == "idle"]
-    chosen = [m.get("agent") for m in messages if m["type"] in ("assistant", "agent-switched")]
+    chosen = [
+        message.get("agent")
+        for message in messages
+        if message["type"] in ("assistant", "agent-switched")
+    ]
     planning = chosen[-1:] == [PLAN_AGENT]
     if not (steps or planning or any(end["outcome"] != "succeeded" for end in ends)):
         return None
     tools = [tool for step in steps for tool in _tools(step)]
-    rejected = [call_line(tool, state["input"]) for tool, state in tools if _was_rejected(state)]
+    ending, failure = _ending(messages, ends)
     named = steps[-1].get("model") if steps else None
     return Turn(
-        messages[-1]["id"],
-        tuple(_events(messages)),
-        *_ending(messages, ends),
-        rejected="".join(rejected[-1:]),
-        refused=next((call_line(t, s["input"]) for t, s in tools[::-1] if _was_refused(s)), ""),
+        id=messages[-1]["id"],
+        events=tuple(_events(messages)),
+        ending=ending,
+        failure=failure,
+        rejected=last_call_line(tools, _was_rejected),
+        refused=last_call_line(tools, _was_refused),
         planning=planning,
         calls=tuple(_call(tool, state) for tool, state in tools),
         tool_results=tuple(result_digest(_result(state)) for _, state in tools),
@@ -53,6 +60,7 @@ def turn_of(messages: Sequence[Json], request_size: int) -> Turn | None:
 
 
 def timed_calls(parts: Sequence[Json]) -> Iterator[tuple[Call, float]]:
+    """Yields each tool call among the parts, with the seconds that it ran."""
     for part in parts:
         if part["type"] == "tool":
             times = part.get("time", {})
@@ -68,17 +76,17 @@ def _result(state: Json) -> object:
     return state.get("content") or state.get("error", {}).get("message")
 
 
-def activity_of(lasts: Sequence[Json], prompts: Sequence[PermissionPrompt]) -> HostActivity:
-    """From the last step of a session and of each of its subagents."""
-    retries = [last.get("retry", {}) for last in lasts]
-    retry: Json = max(retries, key=lambda one: one.get("at", 0), default={})
+def activity_of(last_steps: Sequence[Json], prompts: Sequence[PermissionPrompt]) -> HostActivity:
+    """Reads the activity from the last step of a session and of each of its subagents."""
+    retries = [step.get("retry", {}) for step in last_steps]
+    latest: Json = max(retries, key=lambda retry: retry.get("at", 0), default={})
     return HostActivity(
-        digest(json.dumps(lasts)),
-        any(map(runs_tool, lasts)),
-        tuple(prompts),
-        any(last.get("agent") == PLAN_AGENT for last in lasts),
-        retry.get("at", 0) / 1000,
-        str(failure_of(retry["error"])) if retry else "",
+        signature=digest(json.dumps(last_steps)),
+        runs_tool=any(map(runs_tool, last_steps)),
+        prompts=tuple(prompts),
+        planning=any(step.get("agent") == PLAN_AGENT for step in last_steps),
+        retry_at=latest.get("at", 0) / 1000,
+        retry_cause=str(failure_of(latest["error"])) if latest else "",
     )
 
 
@@ -100,6 +108,7 @@ def failure_of(error: Json) -> Failure:
 
 
 def was_resumed_by_host(messages: Sequence[Json]) -> bool:
+    """Whether the latest input is the host's own, with which it goes on after a restart."""
     inputs = [message for message in messages if _is_input(message)]
     return bool(inputs) and inputs[-1]["type"] == "synthetic" and _RESTART in inputs[-1]["text"]
 
@@ -108,7 +117,11 @@ def _ending(messages: Sequence[Json], ends: Sequence[Json]) -> tuple[TurnEnding,
     if any(end["outcome"] == "interrupted" for end in ends):
         return TurnEnding.INTERRUPTED, None
     # A success says nothing: after input from the idle hook, an empty one follows even a failure.
-    telling = [m for m in messages if m["type"] == "assistant" or m.get("outcome") == "failed"]
+    telling = [
+        message
+        for message in messages
+        if message["type"] == "assistant" or message.get("outcome") == "failed"
+    ]
     if not telling:
         return TurnEnding.FINISHED, None
     last = telling[-1]
@@ -141,7 +154,7 @@ def _is_input(message: Json) -> bool:
 
 
 def _tools(message: Json) -> list[tuple[str, Json]]:
-    """Each with its state."""
+    """Returns the message's tool calls, each as the tool's name and its state."""
     parts = message.get("content", ())
     return [(part["name"], part["state"]) for part in parts if part["type"] == "tool"]
 
@@ -162,10 +175,10 @@ def question_of(form: Json) -> PermissionPrompt:
     )
 
 
-def job_of(job: Json) -> Background:
-    name = job.get("command") or job.get("description") or job["kind"]
-    identity = job.get("shellID") or job.get("childSessionID") or job.get("path") or name
-    return Background(identity, one_line(name, 80), is_shell=job["kind"] == "shell")
+def background_of(work: Json) -> Background:
+    name = work.get("command") or work.get("description") or work["kind"]
+    identity = work.get("shellID") or work.get("childSessionID") or work.get("path") or name
+    return Background(identity, one_line(name, 80), is_shell=work["kind"] == "shell")
 
 
 def attachment_of(file: Json) -> Json:

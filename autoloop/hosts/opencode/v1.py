@@ -36,6 +36,7 @@ from autoloop.system.jsonrpc import Json
 
 _Test = Callable[[Json], bool]
 _START_SECONDS = 10
+# After so many responses in a row that just end, the turn is broken off.
 _MOST_UNFINISHED = 5
 # What the host said this lately is not asked again.
 _FRESH_SECONDS = 0.03
@@ -45,7 +46,17 @@ _ONE_SHOT = (
 )
 
 
+def _is_step(message: Json) -> bool:
+    return bool(message["info"]["role"] == "assistant")
+
+
+def _is_users(message: Json) -> bool:
+    return bool(message["info"]["role"] == "user")
+
+
 class OpenCode1(Adapter):
+    """The adapter for OpenCode 1.x, where each iteration is a new prompt to an idle session."""
+
     def __init__(self, wire: Wire, *, one_shot: bool) -> None:
         super().__init__(wire, shell_variable=HOSTS["opencode"].session_variable)
         self._one_shot = one_shot
@@ -60,7 +71,7 @@ class OpenCode1(Adapter):
         # The agent and model of a command whose message is held up. A turn takes them from the
         # newest message, which is then a line that was written meanwhile.
         self._commanded: dict[str, Json] = {}
-        # Those of an idle session's last prompt, for a send that follows its reading, and when.
+        # The agent and model of an idle session's last prompt, and when they were read.
         self._just_read: dict[str, tuple[Json, float]] = {}
         # When each session that has not been asked about since went idle.
         self._idle_at: dict[str, float] = {}
@@ -96,7 +107,9 @@ class OpenCode1(Adapter):
         )
         if patient and session in busy:
             return None
-        jobs = tuple([await self._job(other) for other in busy if other != session])
+        background = tuple(
+            [await self._subagent_at_work(other) for other in busy if other != session]
+        )
         prompts = [at for at, message in enumerate(messages) if transcript.is_prompt(message)]
         if prompts and session not in busy:
             identity = transcript.identity(messages[prompts[-1]]["info"])
@@ -104,8 +117,8 @@ class OpenCode1(Adapter):
         found = bool(messages) and messages[0]["info"]["id"] == cursor
         if not found:  # not stored yet, or taken away by /undo
             messages = messages[prompts[-1] :] if prompts else []
-        first, work = (messages[0], messages[1:]) if found else (None, messages)
-        work = transcript.work_in(work)
+        first = messages[0] if found else None
+        work = transcript.work_in(messages[1:] if found else messages)
         error = self._errors.get(session)
         last = work[-1] if work else first
         if patient and last and found and not transcript.is_settled(last, error):
@@ -113,17 +126,20 @@ class OpenCode1(Adapter):
         turn = transcript.turn_of(first, work, error, self._request_sizes[session])
         if turn and self._unfinished[session] >= _MOST_UNFINISHED:
             turn = replace(turn, ending=TurnEnding.FAILED, failure=transcript.UNFINISHED)
-        return TranscriptSlice(found, turn and replace(turn, background=jobs), "revert" in info)
+        if turn:
+            turn = replace(turn, background=background)
+        return TranscriptSlice(found, turn, undone="revert" in info)
 
     async def send(self, session: str, send: Send, task: str) -> bool:
-        (body, read_at) = self._just_read.pop(session, ({}, -inf))
+        body, read_at = self._just_read.pop(session, ({}, -inf))
         was_busy = False
         if time.monotonic() > read_at + _FRESH_SECONDS:
             body, was_busy = await asyncio.gather(self._identity(session), self.is_busy(session))
         model = self._next_model.pop(session, None)
         if model:
             body = {"agent": body["agent"], **model}
-        body |= {"messageID": send.id, "parts": self._parts(session, send, f"prt_{send.id[4:]}")}
+        part_id = f"prt_{send.id[len('msg_') :]}"
+        body |= {"messageID": send.id, "parts": self._parts(session, send, part_id)}
         self._expect_turn(session)
         await self._request("POST", f"/session/{session}/prompt_async", body=body)
         has_started = not was_busy and await self._await_turn(session)
@@ -141,7 +157,8 @@ class OpenCode1(Adapter):
         body = {"title": title, "agent": identity["agent"]}
         model = identity["model"]
         body["model"] = {"providerID": model["providerID"], "id": model["modelID"]}
-        body["model"] |= {"variant": identity["variant"]} if "variant" in identity else {}
+        if "variant" in identity:
+            body["model"]["variant"] = identity["variant"]
         rules = info.get("permission")
         if rules:
             body["permission"] = rules
@@ -160,30 +177,29 @@ class OpenCode1(Adapter):
 
     async def activity(self, session: str) -> HostActivity:
         statuses = await self._busy_family(session)
-        lasts = [
-            message
-            for member in statuses
-            for message in await self._messages(member, lambda m: m["info"]["role"] == "assistant")
-        ]
+        last_steps = []
+        for member in statuses:
+            last_steps += await self._messages(member, _is_step)
         prompts = [
             permission_prompt(asked, asked["permission"], asked["patterns"], self.port.root)
             for asked in await self._request("GET", "/permission")
         ]
         prompts += (
             PermissionPrompt(
-                asked["id"], asked["sessionID"], asked["questions"][0]["question"], True
+                asked["id"], asked["sessionID"], asked["questions"][0]["question"], is_question=True
             )
             for asked in await self._request("GET", "/question")
         )
         retry = max(statuses.values(), key=lambda status: status.get("next", 0), default={})
+        info = await self.session(session)
+        agents = [info.get("agent"), *(step["info"].get("agent") for step in last_steps)]
         return HostActivity(
-            digest(json.dumps([statuses, lasts])),
-            any(map(transcript.runs_tool, lasts)),
-            tuple(prompt for prompt in prompts if prompt.session in statuses),
-            (await self.session(session)).get("agent") == PLAN_AGENT
-            or any(message["info"].get("agent") == PLAN_AGENT for message in lasts),
-            retry.get("next", 0) / 1000,
-            retry.get("message", ""),
+            signature=digest(json.dumps([statuses, last_steps])),
+            runs_tool=any(map(transcript.runs_tool, last_steps)),
+            prompts=tuple(prompt for prompt in prompts if prompt.session in statuses),
+            planning=PLAN_AGENT in agents,
+            retry_at=retry.get("next", 0) / 1000,
+            retry_cause=retry.get("message", ""),
         )
 
     async def answer(self, prompt: PermissionPrompt, answer: Answer) -> None:
@@ -207,7 +223,7 @@ class OpenCode1(Adapter):
             await self._request("POST", f"/session/{member}/abort")
 
     async def judge(self, session: str, question: str, model: str) -> tuple[str, Usage]:
-        """In a session of its own. As a child of the loop's, it stays out of the session list."""
+        """Asks in a child session of the loop's, which stays out of the session list."""
         body = await self._identity(session)
         if model:
             body = transcript.identity({"model": Choice.of_judge(model).reference})
@@ -238,7 +254,7 @@ class OpenCode1(Adapter):
 
     async def write_line(self, session: str, notice: Notice, identity: Json | None = None) -> None:
         body = identity or self._commanded.get(session)
-        body = body or await self._identity(session, lambda m: m["info"]["role"] == "user")
+        body = body or await self._identity(session, _is_users)
         part = {"type": "text", "text": line_of(notice.text), "ignored": True}
         body = body | {"noReply": True, "parts": [part]}
         await self._request("POST", f"/session/{session}/message", body=body)
@@ -251,12 +267,8 @@ class OpenCode1(Adapter):
         if kind == "session.deleted":
             await self.port.session_deleted(session)
         elif kind == "message.updated":
-            if transcript.is_billed(info := facts["info"]):
-                is_work = info.get("summary") is not True
-                await self._count(info["sessionID"], info["id"], info, is_work=is_work)
-                await self._break_off_unfinished(info)
-                if info["finish"] != "stop":
-                    await self._report_calls(info["sessionID"], info["id"])
+            if transcript.is_billed(facts["info"]):
+                await self._on_response(facts["info"])
         elif not kind.startswith("session.") or status == "retry":
             await self._wake_loop_of(session)
         elif kind == "session.error":
@@ -273,7 +285,16 @@ class OpenCode1(Adapter):
             self._idle_at.pop(session, None)
             self._end_start(session)
 
+    async def _on_response(self, info: Json) -> None:
+        """Counts a request that has ended, and tells the loop of its tool calls."""
+        is_work = info.get("summary") is not True
+        await self._count(info["sessionID"], info["id"], info, is_work=is_work)
+        await self._break_off_unfinished(info)
+        if info["finish"] != "stop":
+            await self._report_calls(info["sessionID"], info["id"])
+
     async def _on_command(self, event: Json) -> Json:
+        """Carries out a command, and returns the parts of its message if that starts a turn."""
         message = event["message"]
         part = event["part"]
         session = message["sessionID"]
@@ -286,14 +307,23 @@ class OpenCode1(Adapter):
             else:
                 await self._reply(session, notice, is_report, identity=transcript.identity(message))
 
-        planning = message["agent"] == PLAN_AGENT
         name, arguments = split_command(part["text"])
-        slash = Slash(session, name, arguments, planning, answer, message["id"], self.unfit)
-        identity = self._commanded.setdefault(session, mine := transcript.identity(message))
+        slash = Slash(
+            session=session,
+            name=name,
+            arguments=arguments,
+            planning=message["agent"] == PLAN_AGENT,
+            answer=answer,
+            message_id=message["id"],
+            unfit=self.unfit,
+        )
+        is_first = session not in self._commanded
+        if is_first:
+            self._commanded[session] = transcript.identity(message)
         try:
             send = await self.port.command(slash)
         finally:
-            if identity is mine:
+            if is_first:
                 del self._commanded[session]
         if not send:
             return {}
@@ -302,7 +332,7 @@ class OpenCode1(Adapter):
         return {"parts": [new | owner for new in self._parts(session, send, part["id"])]}
 
     async def _on_autocontinue(self, event: Json) -> Json:
-        """After a finished reply, the turn that the host adds to a compaction is one too many."""
+        """Declines the turn that the host adds to a compaction, if the reply was finished."""
         session = event["sessionID"]
         state = self.port.state(session)
         if not state or state.phase is Phase.STOPPED:
@@ -311,7 +341,7 @@ class OpenCode1(Adapter):
         return {"enabled": False} if transcript.ends_in_finished_reply(messages) else {}
 
     async def _break_off_unfinished(self, info: Json) -> None:
-        """After a stream that just ends, the host asks again at once and without end."""
+        """Interrupts a turn whose streams keep just ending: the host would ask without end."""
         session = info["sessionID"]
         if self._unfinished[session] >= _MOST_UNFINISHED or self._last_answer == info["id"]:
             return
@@ -320,11 +350,12 @@ class OpenCode1(Adapter):
         is_empty = is_unfinished and not any(
             part["type"] == "tool" for part in await self._parts_of(session, info["id"])
         )
-        self._unfinished[session] = (self._unfinished[session] + 1) * is_empty
+        self._unfinished[session] = self._unfinished[session] + 1 if is_empty else 0
         if self._unfinished[session] == _MOST_UNFINISHED and self.port.state(session):
             await self.interrupt(session)
 
     def _expect_turn(self, session: str) -> None:
+        """Forgets the last turn, as a prompt is about to start the next."""
         self._idle_at.pop(session, None)
         self._unfinished.pop(session, None)
         self._errors.pop(session, None)
@@ -336,6 +367,7 @@ class OpenCode1(Adapter):
             starting.set()
 
     async def _await_turn(self, session: str) -> bool:
+        """Waits for an expected turn to start, and returns False if it does not in time."""
         starting = self._starting.get(session)
         if starting:
             try:
@@ -346,15 +378,18 @@ class OpenCode1(Adapter):
         return True
 
     async def _busy_family(self, session: str) -> dict[str, Json]:
-        """The status of the session and of each of its subagents, if it is busy."""
+        """Returns the status of the session and of each of its subagents, if it is busy."""
         statuses = await self._request("GET", "/session/status")
-        return {other: statuses[other] for other in statuses if await self._top(other) == session}
+        return {
+            other: statuses[other]
+            for other in statuses
+            if await self._top_session(other) == session
+        }
 
-    async def _job(self, subagent: str) -> Background:
-        """Of one that still runs although its parent is idle."""
-        return Background(
-            subagent, one_line((await self.session(subagent)).get("title", subagent), 80)
-        )
+    async def _subagent_at_work(self, subagent: str) -> Background:
+        """Describes a subagent that still runs although its parent is idle."""
+        info = await self.session(subagent)
+        return Background(subagent, one_line(info.get("title", subagent), 80))
 
     async def _parts_of(self, session: str, message: str) -> Sequence[Json]:
         found = await self._request("GET", f"/session/{session}/message/{message}")
@@ -368,12 +403,13 @@ class OpenCode1(Adapter):
         return [(provider["id"], model) for provider in providers for model in provider["models"]]
 
     async def _identity(self, session: str, counts: _Test = transcript.is_prompt) -> Json:
+        """Returns the agent and model of the newest message that counts, or of the session."""
         messages = await self._messages(session, counts)
         has_one = messages and counts(messages[0])
         return transcript.identity(messages[0]["info"] if has_one else await self.session(session))
 
     async def _messages(self, session: str, is_first: _Test) -> list[Json]:
-        """The messages from the newest one that `is_first` on, or all of them."""
+        """Returns the messages from the newest one that `is_first` on, or all of them."""
         limit = 6
         while True:
             url = f"/session/{session}/message"
@@ -387,7 +423,7 @@ class OpenCode1(Adapter):
         return await self.wire.call("request", {"method": method, "url": url, **options})
 
     def _parts(self, session: str, send: Send, part_id: str) -> list[Json]:
-        """One part that only the person sees, and one that only the model does.
+        """Returns one part that only the person sees, and one that only the model does.
 
         With ids of their own, a message that is sent twice is still stored once.
         """

@@ -1,7 +1,7 @@
 """OpenCode 2.x, reached through the plugin's context.
 
 The loop goes on from inside the idle hook. The session then stays in one execution, so Esc works
-during the debounce and `opencode run` lasts as long as the loop.
+during the debounce and `opencode run` last_steps as long as the loop.
 """
 
 from __future__ import annotations
@@ -36,12 +36,14 @@ _TASK_SHOWN = 2000
 
 
 class OpenCode2(Adapter):
+    """The adapter for OpenCode 2.x. A session is *parked* while its idle hook is held."""
+
     def __init__(self, wire: Wire, *, standalone: bool) -> None:
         super().__init__(wire, start_remark="" if standalone else _OUTLIVES_TUI)
         self._standalone = standalone
         # Sessions whose idle hook is being held, each with a token for that one call.
         self._parked: dict[str, object] = {}
-        self._jobs: dict[str, tuple[Background, ...]] = {}
+        self._background: dict[str, tuple[Background, ...]] = {}
         self._until_idle: dict[str, asyncio.Task[Any]] = {}
         # A compaction takes the turn's earlier steps out of the context: (cursor, steps).
         self._read_last: dict[str, tuple[str, list[Json]]] = {}
@@ -52,7 +54,7 @@ class OpenCode2(Adapter):
         # The plugin's context can neither list nor answer forms.
         self._forms: dict[str, PermissionPrompt] = {}
         self._kept_for = ""
-        # The jobs of a turn that was interrupted. Their end would set the agent going again.
+        # The background work of an interrupted turn, whose end would set the agent going again.
         self._called_off: dict[str, set[str]] = {}
 
     def hooks(self) -> dict[str, Hook]:
@@ -91,7 +93,7 @@ class OpenCode2(Adapter):
             messages = []  # the message never arrived, so all this is older
         elif cursor and earlier_cursor == cursor:
             current = {message["id"] for message in messages}
-            messages = [m for m in earlier if m["id"] not in current] + messages
+            messages = [kept for kept in earlier if kept["id"] not in current] + messages
             found = True
         if found:
             self._read_last[session] = (cursor, messages)
@@ -100,9 +102,10 @@ class OpenCode2(Adapter):
         if is_unfinished and (
             await self.is_busy(session) or self._parked.get(session) is not token
         ):
-            return None  # a job's end has set the agent going since the session was seen idle
-        turn = turn and replace(turn, background=self._jobs.get(session))
-        return TranscriptSlice(found, turn, bool(info.get("revert")))
+            return None  # background work has set the agent going since it was seen idle
+        if turn:
+            turn = replace(turn, background=self._background.get(session))
+        return TranscriptSlice(found, turn, undone=bool(info.get("revert")))
 
     async def resumed_by_itself(self, session: str, cursor: str) -> bool:
         # The host's own message shows only once the resumed execution has taken it in.
@@ -121,7 +124,9 @@ class OpenCode2(Adapter):
         self._called_off.pop(session, None)
         token = self._parked.get(session)
         label = self._label(session, send)
-        message = {"text": send.text} | ({"description": label} if label else {})
+        message = {"text": send.text}
+        if label:
+            message["description"] = label
         files = self._attachments.pop(session, [])
         if not token and (await self.session(session)).get("revert"):
             # After /undo the host takes nothing but a prompt, which makes the undo final.
@@ -143,28 +148,32 @@ class OpenCode2(Adapter):
             self.session(session), self.wire.call("lastStep", {"sessionID": session})
         )
         # A session that was given none has used the default, which may have changed since.
-        known: Json = next((step for step in steps if step["type"] == "assistant"), {}) | info
+        last_step: Json = next((step for step in steps if step["type"] == "assistant"), {})
+        known = last_step | info
         given = {key: known[key] for key in ("agent", "model", "permissions") if known.get(key)}
         made: str = (await self._call("create", title=title, **given))["id"]
         if self._parked.get(session) is not token or await self.is_busy(session):
             await self._call("remove", made)
             return ""
-        # Their end would set the old session's agent going, beside the new one.
-        self._called_off[session] = {job.id for job in self._jobs.pop(session, ())}
+        # The end of its work would set the old session's agent going, beside the new one.
+        self._called_off[session] = {work.id for work in self._background.pop(session, ())}
         self._read_last.pop(session, None)
         return made
 
     async def activity(self, session: str) -> HostActivity:
         family = [session, *await self._subagents(session)]
         root = self.port.root
-        lasts = []
+        last_steps = []
         asked = []
         for member in family:
-            lasts += await self.wire.call("lastStep", {"sessionID": member})
+            last_steps += await self.wire.call("lastStep", {"sessionID": member})
             asked += await self._call("list", member, "permission")
-        prompts = [permission_prompt(one, one["action"], one["resources"], root) for one in asked]
+        prompts = [
+            permission_prompt(request, request["action"], request["resources"], root)
+            for request in asked
+        ]
         prompts += (form for form in self._forms.values() if form.session in family)
-        return transcript.activity_of(lasts, prompts)
+        return transcript.activity_of(last_steps, prompts)
 
     async def answer(self, prompt: PermissionPrompt, answer: Answer) -> None:
         refusal = {"decision": "reject", "message": answer.feedback}
@@ -173,12 +182,15 @@ class OpenCode2(Adapter):
 
     async def interrupt(self, session: str) -> None:
         subagents = await self._subagents(session)
-        self._called_off[session] = {*subagents, *(job.id for job in self._jobs.get(session, ()))}
+        self._called_off[session] = {
+            *subagents,
+            *(work.id for work in self._background.get(session, ())),
+        }
         for member in [session, *subagents]:
             await self._call("interrupt", member)
 
     async def judge(self, session: str, question: str, model: str) -> tuple[str, Usage]:
-        """The host reports no usage for this request, so that is estimated and priced here."""
+        """Asks the model. The host reports no usage for that, so it is estimated here."""
         if model:
             chosen = Choice.of_judge(model).reference
         else:
@@ -202,9 +214,14 @@ class OpenCode2(Adapter):
         return str(Choice("", old["providerID"], old["id"], old.get("variant", ""))) if old else ""
 
     async def _model_of(self, session: str) -> Json:
+        """Returns the model that the session was given, or else the one that it last used."""
         steps = await self.wire.call("lastStep", {"sessionID": session})
-        named = (one.get("model") for one in (await self.session(session), *steps))
-        return next(filter(None, named), {})
+        info = await self.session(session)
+        for source in (info, *steps):
+            model: Json | None = source.get("model")
+            if model:
+                return model
+        return {}
 
     def keep_loaded(self, session: str) -> None:
         if session != self._kept_for:
@@ -224,13 +241,15 @@ class OpenCode2(Adapter):
         await self._call("synthetic", session, **line, metadata=NOTICE, resume=False)
 
     async def _on_idle(self, event: Json) -> None:
+        """Holds the idle hook while the driver decides the turn and sends the next message."""
         session = event["sessionID"]
         if not self.port.state(session):
             return
         # Work that a subagent left running wakes the subagent, not this session.
-        own = (job for job in event["background"] if job["sessionID"] == session)
-        self._jobs[session] = tuple(map(transcript.job_of, own))
-        token = self._parked[session] = object()
+        own = (work for work in event["background"] if work["sessionID"] == session)
+        self._background[session] = tuple(map(transcript.background_of, own))
+        token = object()
+        self._parked[session] = token
         try:
             await self.port.hold(session, lambda: self._parked.get(session) is token)
         finally:
@@ -245,10 +264,13 @@ class OpenCode2(Adapter):
         return changes
 
     async def _on_question(self, event: Json) -> Json:
-        state = await self._loop_of(session := event["sessionID"])
-        answer = state and self.port.prompted(
-            state, PermissionPrompt("", session, "a question", True)
-        )
+        """Declines the agent's question, if nobody is there to answer it."""
+        session = event["sessionID"]
+        state = await self._loop_of(session)
+        if not state:
+            return {}
+        question = PermissionPrompt("", session, "a question", is_question=True)
+        answer = self.port.prompted(state, question)
         return {"effect": "deny", "message": answer.feedback} if answer else {}
 
     async def _on_event(self, event: Json) -> None:
@@ -262,7 +284,9 @@ class OpenCode2(Adapter):
             if kind == "execution.interrupted" and session in self._in_flight:
                 self._overtaken.add(session)
             self._woken_by.pop(session, None)
-            self._forms = {key: one for key, one in self._forms.items() if one.session != session}
+            self._forms = {
+                key: form for key, form in self._forms.items() if form.session != session
+            }
             self._unpark(session)
             self.port.wake(session)
         elif kind == "inbox.enqueued":
@@ -281,14 +305,18 @@ class OpenCode2(Adapter):
             await self._wake_loop_of(session)
 
     def _note_cause(self, session: str, item: Json) -> None:
+        """Records whether a new input is the person's, or the end of background work."""
         facts = item.get("payload", {}).get("metadata") or {}
         if item["type"] == "user":
             self._woken_by[session] = ""
             self._called_off.pop(session, None)
-        elif job := facts.get("shellID") or facts.get("childID"):
-            self._woken_by.setdefault(session, job)  # not in a turn that the person began
+        else:
+            work = facts.get("shellID") or facts.get("childID")
+            if work:
+                self._woken_by.setdefault(session, work)  # not in a turn that the person began
 
     async def _on_input(self, session: str, message: str) -> None:
+        """Takes the news that a message has joined the session's inbox."""
         if message == self._in_flight.get(session):
             del self._in_flight[session]
             if session in self._overtaken:  # it starts a new execution, which Esc was meant for
@@ -320,10 +348,15 @@ class OpenCode2(Adapter):
 
     async def _carry_out(self, info: Json, name: str, text: str, message: str = "") -> Send | None:
         session = info["id"]
-        answer = partial(self._reply, info["id"])
-        unfit = "A subagent's session can't have a loop." if info.get("parentID") else ""
-        planning = info.get("agent") == PLAN_AGENT
-        slash = Slash(session, name, text, planning, answer, message, unfit)
+        slash = Slash(
+            session=session,
+            name=name,
+            arguments=text,
+            planning=info.get("agent") == PLAN_AGENT,
+            answer=partial(self._reply, session),
+            message_id=message,
+            unfit="A subagent's session can't have a loop." if info.get("parentID") else "",
+        )
         if message and self._standalone:  # as `opencode run` sends it
             slash = replace(slash, not_fresh=_ENDS_WITH_SESSION)
         return await self.port.command(slash)
@@ -333,7 +366,7 @@ class OpenCode2(Adapter):
             self.port.wake(session)
 
     async def _is_running(self, session: str) -> bool:
-        """The host can't be asked this, but `wait` returns at once for an idle session."""
+        """Whether the session runs. The host can't be asked, but `wait` ends at once if not."""
         if session in self._until_idle:
             return True
         call = {"domain": "session", "method": "wait", "input": {"sessionID": session}}
@@ -354,7 +387,7 @@ class OpenCode2(Adapter):
         return True
 
     async def _subagents(self, session: str) -> list[str]:
-        """Those that are running, at any depth."""
+        """Returns the session's subagents that are running, at any depth."""
         running = []
         for child in (await self._call("list", parentID=session))["data"]:
             times = child["time"]
@@ -369,13 +402,15 @@ class OpenCode2(Adapter):
         return [(model["providerID"], model["id"]) for model in await self.wire.call("models", {})]
 
     async def _messages_from(self, session: str, message: str) -> list[Json]:
-        """From that message on, or the whole context if it is not there."""
+        """Returns the messages from that one on, or the whole context if it is not there."""
         return list(await self.wire.call("messagesFrom", {"sessionID": session, "id": message}))
 
     async def _parts_of(self, session: str, message: str) -> Sequence[Json]:
         messages = await self._messages_from(session, message)
-        return [part for m in messages if m["id"] == message for part in m["content"]]
+        return [part for found in messages if found["id"] == message for part in found["content"]]
 
     async def _call(self, method: str, session: str = "", of: str = "session", **given: Any) -> Any:
-        given |= {"sessionID": session} if session else {}
+        """Calls a method of the plugin's context, in the domain `of`."""
+        if session:
+            given["sessionID"] = session
         return await self.wire.call("call", {"domain": of, "method": method, "input": given})

@@ -24,6 +24,8 @@ _CALL_SECONDS = 60
 
 
 class Wire:
+    """The service's end of the pipes to the plugin."""
+
     def __init__(self, source: BinaryIO, sink: BinaryIO) -> None:
         self._source = source
         self._sink = sink
@@ -31,8 +33,10 @@ class Wire:
         self._replies: dict[int, asyncio.Future[Any]] = {}
 
     async def call(self, action: str, given: Any, seconds: float | None = _CALL_SECONDS) -> Any:
+        """Has the plugin do something, and waits for the result. Raises HostError."""
         number = next(self._ids)
-        reply = self._replies[number] = asyncio.get_running_loop().create_future()
+        reply = asyncio.get_running_loop().create_future()
+        self._replies[number] = reply
         self._write({"id": number, "action": action, "input": given})
         try:
             return await asyncio.wait_for(reply, seconds)
@@ -42,6 +46,7 @@ class Wire:
             del self._replies[number]
 
     def tell(self, action: str, given: Any) -> None:
+        """Has the plugin do something, and waits for nothing."""
         self._write({"action": action, "input": given})
 
     async def serve(self, hooks: Mapping[str, Hook]) -> None:
@@ -63,11 +68,18 @@ class Wire:
                 answer = asyncio.create_task(self._answer(hooks, message))
                 answers.add(answer)
                 answer.add_done_callback(answers.discard)
-            elif (reply := self._replies.get(message.get("id"))) and not reply.done():
-                if "error" in message:
-                    reply.set_exception(HostError(f"OpenCode refused: {message['error']}"))
-                else:
-                    reply.set_result(message.get("result"))
+            else:
+                self._settle(message)
+
+    def _settle(self, message: Json) -> None:
+        """Hands a reply to the call that is waiting for it, if one still is."""
+        reply = self._replies.get(message.get("id", 0))
+        if reply is None or reply.done():
+            return
+        if "error" in message:
+            reply.set_exception(HostError(f"OpenCode refused: {message['error']}"))
+        else:
+            reply.set_result(message.get("result"))
 
     async def _answer(self, hooks: Mapping[str, Hook], message: Json) -> None:
         result = None
