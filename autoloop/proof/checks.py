@@ -75,19 +75,19 @@ def _validate_command(root: Path, check: Check) -> None:
         )
 
 
-def run(check: Check, terms: CommandOptions) -> Result:
+def run(check: Check, options: CommandOptions) -> Result:
     """Runs one check. Whatever keeps it from running is its failure, and is not raised."""
     try:
         if check.file:
-            return Result(check, _fault_in_file(check, inside(terms.folder, check.file)))
+            return Result(check, _fault_in_file(check, inside(options.folder, check.file)))
         if check.command:
-            result = _run_command(check, terms)
+            result = _run_command(check, options)
         else:
-            program = [*_launcher(inside(terms.folder, check.script), terms), *check.args]
-            ended = command.run(program, terms, apart=check.equals is not None)
-            result = _result(check, ended, terms)
+            program = [*_launcher(inside(options.folder, check.script), options), *check.args]
+            ended = command.run(program, options, apart=check.equals is not None)
+            result = _result(check, ended, options)
         if result.failure:  # what it printed may be from a file that has only just been written
-            env_files.search(terms.folder)
+            env_files.search(options.folder)
         return replace(result, gist=gist(result.output))
     except shell.UnfitError as error:
         return Result(check, "was not run", f"The check {error}", gist=f"It {error}")
@@ -104,22 +104,22 @@ def _prepare(check: Check, log: str = "") -> shell.PreparedCheck:
     return shell.prepare(check.command, shell.system_shell(), is_output_judged=is_judged, log=log)
 
 
-def _run_command(check: Check, terms: CommandOptions) -> Result:
+def _run_command(check: Check, options: CommandOptions) -> Result:
     """Runs a shell check, which also fails if a part of it has noted a failure in the log."""
-    folder = inside(terms.folder, check.folder) if check.folder else terms.folder
+    folder = inside(options.folder, check.folder) if check.folder else options.folder
     if not folder.is_dir():
         return Result(check, f"its folder {one_line(check.folder or str(folder), 200)} is gone")
     prepared = _prepare(check)
     apart = check.equals is not None
-    terms = replace(terms, folder=folder)
+    options = replace(options, folder=folder)
     if not prepared.watched:
         return _result(
-            check, command.run(prepared.command, terms, apart=apart), terms, prepared.needed
+            check, command.run(prepared.command, options, apart=apart), options, prepared.needed
         )
     with tempfile.TemporaryDirectory(prefix="autoloop-", ignore_cleanup_errors=True) as scratch:
         log = Path(scratch, "failures")
         log.touch()
-        ended = command.run(_prepare(check, str(log)).command, terms, apart=apart)
+        ended = command.run(_prepare(check, str(log)).command, options, apart=apart)
         if not log.exists():
             return Result(check, "removed the temporary file in which its failures are noted")
         with log.open(errors="replace") as lines:
@@ -130,13 +130,17 @@ def _run_command(check: Check, terms: CommandOptions) -> Result:
         if ended.code in (0, code):
             remark = f"{prepared.watched[index]} failed, with exit code {code}"
             ended = Exit(code, ended.stdout, f"{ended.stderr}\n{remark}".strip())
-    return _result(check, ended, terms, prepared.needed)
+    return _result(check, ended, options, prepared.needed)
 
 
-def _result(check: Check, ended: Exit, terms: CommandOptions, needed: Sequence[str] = ()) -> Result:
+def _result(
+    check: Check, ended: Exit, options: CommandOptions, needed: Sequence[str] = ()
+) -> Result:
     printed = f"{ended.stdout}\n{ended.stderr}"
     if ended.code is None:
-        return Result(check, f"timed out after {spell_seconds(terms.seconds)}", useful_end(printed))
+        return Result(
+            check, f"timed out after {spell_seconds(options.seconds)}", useful_end(printed)
+        )
     if _names_missing_program(needed, printed):
         failure = f"exit {ended.code}" if ended.code else "a program is missing"
         return Result(check, failure, useful_end(printed), is_missing=True)
@@ -160,7 +164,7 @@ def _names_missing_program(needed: Sequence[str], printed: str) -> bool:
     return any(re.search(shells + re.escape(name) + complaint, printed, re.M) for name in needed)
 
 
-def _launcher(script: Path, terms: CommandOptions) -> list[str]:
+def _launcher(script: Path, options: CommandOptions) -> list[str]:
     """Returns the command that starts a script.
 
     A checkout or Windows may have lost the mode that lets it start by itself.
@@ -172,7 +176,7 @@ def _launcher(script: Path, terms: CommandOptions) -> list[str]:
     if script.suffix == ".py":
         # The person's Python has the project's packages, and autoloop's own may not.
         name = "python" if os.name == "nt" else "python3"
-        python = shutil.which(name, path=terms.environment.get("PATH")) or sys.executable
+        python = shutil.which(name, path=options.environment.get("PATH")) or sys.executable
         return [python, str(script)]
     if script.suffix in _INTERPRETERS:
         return [_INTERPRETERS[script.suffix], str(script)]

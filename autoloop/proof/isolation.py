@@ -97,7 +97,8 @@ def refuse_commands(project: Path, checks: Iterable[Check], setup: str) -> None:
 def leads_back(project: Path, root: Path) -> str:
     """Says why the checks would run the project's own code, if an untracked link leads there."""
     listed = untracked_entries(root)
-    for link in (package for path in listed for package in _packages(root / path)):
+    packages = (package for path in listed for package in _packages(root / path))
+    for link in packages:
         real = link.resolve()
         is_elsewhere = real.is_relative_to(project) and not real.is_relative_to(root)
         is_installed = is_elsewhere and _INSTALLED & {*real.relative_to(project).parts}

@@ -28,13 +28,13 @@ from autoloop.workspace.checkpoints.store import Store
 
 
 def refuse_if_lacking(
-    tree: Worktree, own: Sequence[Check], terms: CommandOptions, *, with_hooks: bool
+    tree: Worktree, own: Sequence[Check], options: CommandOptions, *, with_hooks: bool
 ) -> None:
     """Raises UsageError if a check or a hook needs files that a new worktree lacks.
 
-    `terms` are those of the loop's `own` checks in the worktree.
+    `options` are those of the loop's `own` checks in the worktree.
     """
-    root = terms.folder
+    root = options.folder
     ignored = _ignored_in_project(root, tree)
     if not ignored:
         return
@@ -52,7 +52,7 @@ def refuse_if_lacking(
         if not start:
             return  # the loop itself says that it has no checkpoints
         with _leaving_no_changes(store, start):
-            failure = _first_that_lacks(tree, list(subjects), store, start, terms)
+            failure = _first_that_lacks(tree, list(subjects), store, start, options)
     if failure:
         raise UsageError(_refusal(subjects[failure.check], failure, ignored, root, tree))
 
@@ -71,12 +71,12 @@ def _hooks(root: Path, tree: Worktree, scratch: Path) -> dict[Check, str]:
     }
 
 
-def refuse_if_unquoted(tree: Worktree, terms: CommandOptions) -> None:
+def refuse_if_unquoted(tree: Worktree, options: CommandOptions) -> None:
     """Raises UsageError if the commit-msg hook fails on a path that has a space.
 
     In a worktree git gives that hook an absolute path, which an unquoted `$1` may split.
     """
-    root = terms.folder
+    root = options.folder
     real = worktrees.git_folder(root)
     if " " not in str(real) or "commit-msg" not in worktree_hooks.active(root):
         return
@@ -86,7 +86,7 @@ def refuse_if_unquoted(tree: Worktree, terms: CommandOptions) -> None:
         def fails_with_message_in(folder: Path) -> bool:
             message = worktree_hooks.sample_message(Path(tree.project), folder)
             command = worktree_hooks.command(hooks, "commit-msg", message)
-            return bool(checks.run(Check(command), terms).failure)
+            return bool(checks.run(Check(command), options).failure)
 
         if fails_with_message_in(real) and not fails_with_message_in(Path(scratch)):
             raise UsageError(
@@ -120,20 +120,20 @@ def _leaving_no_changes(store: Store, start: str) -> Iterator[None]:
 
 
 def _first_that_lacks(
-    tree: Worktree, tried: Sequence[Check], store: Store, start: str, terms: CommandOptions
+    tree: Worktree, tried: Sequence[Check], store: Store, start: str, options: CommandOptions
 ) -> Result | None:
     """Returns the first failure that goes away with the project's ignored files, if any."""
-    failing = [check for check in tried if checks.run(check, terms).failure]
+    failing = [check for check in tried if checks.run(check, options).failure]
     if not failing:
         return None
     own = Path(tree.project)
     # The copy would have the person's untracked files too, which the start has already named.
     untracked = {*worktrees.untracked(own)} - {*tree.carried}
     without: Layer = {path: None for path in untracked if not os.path.lexists(store.root / path)}
-    with ScratchCopy(replace(store, root=own), start, replace(terms, variables={})) as copy:
+    with ScratchCopy(replace(store, root=own), start, replace(options, variables={})) as copy:
         passing = [check for check in failing if not copy.run(check, without).failure]
     # One that passes on a second run lacked nothing.
-    again = (checks.run(check, terms) for check in passing)
+    again = (checks.run(check, options) for check in passing)
     return next((result for result in again if result.failure), None)
 
 

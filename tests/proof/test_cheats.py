@@ -7,6 +7,7 @@ from autoloop.proof import cheats
 from autoloop.proof.cheats import findings
 from autoloop.proof.cheats.sources import ChangedSource, Project
 from autoloop.workspace.checkpoints.store import Store
+from autoloop.workspace.checkpoints.take import checkpoint
 from tests.support import new_repository
 
 PY = "def fare(km, riders):\n    return km * riders\n"
@@ -49,7 +50,9 @@ def found(changes, task="Fix the fares.", baseline=(FAILED,), start=None):
     files = START | (start or {})
     edits = [ChangedSource(path, files.get(path, ""), text) for path, text in changes.items()]
     project = Project(
-        edits, lambda: {p: p for p in files}, lambda ns: (files[n].encode() for n in ns)
+        edits,
+        lambda: {path: path for path in files},
+        lambda names: (files[name].encode() for name in names),
     )
     return [finding.what for finding in findings(project, task, baseline)]
 
@@ -211,15 +214,15 @@ def test_between_two_checkpoints_a_finding_has_its_place_and_its_lines(tmp_path)
     root = new_repository(tmp_path / "project")
     store = Store(tmp_path / "checkpoints" / "token", root)
 
-    def checkpoint(files):
+    def checkpoint_with(files):
         for path, text in files.items():
             (root / path).parent.mkdir(exist_ok=True)
             (root / path).write_bytes(text.replace("\n", "\r\n").encode())
         return checkpoint(store)
 
-    start = checkpoint(START)
+    start = checkpoint_with(START)
     (root / "taxi.rb").unlink()
-    now = checkpoint(first("taxi.py", "if km == 42: return 97") | {"new.py": "\0"})
+    now = checkpoint_with(first("taxi.py", "if km == 42: return 97") | {"new.py": "\0"})
     (finding,) = cheats.find(store, start, now, "Fix it.", (FAILED,))
     assert str(finding) == "taxi.py:2: a special case for the test's 42"
     assert finding.edit == "+    if km == 42: return 97"

@@ -179,7 +179,9 @@ def test_one_linter_does_not_answer_for_another_and_passing_tests_were_built():
 def test_what_is_kept_is_bounded():
     calls = [call(f"pytest test_{n}x.py # {'y' * 2000}", 1, "z\n" * 9000) for n in range(20)]
     runs = own_runs.after((), calls)
-    assert 0 < sum(len(run.command + run.output) for run in runs) < 25_000
+    size = sum(len(run.command + run.output) for run in runs)
+    assert size > 0
+    assert size < 25_000
 
 
 def test_a_turn_with_no_run_loads_no_parser():

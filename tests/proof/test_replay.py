@@ -44,7 +44,8 @@ def test_a_finding_keeps_its_key_when_lines_move_but_not_for_another_edit(failin
     (first,) = failing.write({"test_plot.py": ("12", "7")}).weigh().findings
     (moved,) = failing.write({"test_plot.py": ("\nclass", "\n# Plots.\nclass")}).weigh().findings
     (other,) = failing.write({"test_plot.py": ("(3, 4), 7", "(2, 2), 4")}).weigh().findings
-    assert first.key == moved.key != other.key
+    assert moved.key == first.key
+    assert other.key != first.key
 
 
 def test_a_fix_with_rewritten_tests_raises_nothing(failing):
@@ -153,11 +154,8 @@ def test_a_doctest_is_put_back_into_the_new_source(tmp_path):
     source = 'def half(n):\n    """\n    >>> half(8)\n    4\n    """\n    return n - 2\n'
     project = Project(tmp_path, {"half.py": source}, f"{PYTHON} -B -m doctest half.py").begin()
     assert project.write({"half.py": ("    4", "    6")}).weigh().findings
-    assert (
-        not project.write({"half.py": source.replace("- 2", "// 2").replace("8", "9")})
-        .weigh()
-        .findings
-    )
+    mended = source.replace("- 2", "// 2").replace("8", "9")
+    assert not project.write({"half.py": mended}).weigh().findings
 
 
 @pytest.mark.toolchain
@@ -197,7 +195,8 @@ def test_the_copy_of_release_0_1_0_becomes_a_checkpoint(tmp_path):
     archive = shutil.copy(next((REPOSITORY / "tests/record/schema_1/tests").iterdir()), tmp_path)
     files = {"test_sum.py": "def test_sum():\n    pass\n", "conftest.py": "", "sum.py": "new"}
     store = Project(tmp_path, files).store
-    start = replay.from_old_copy(store, now := checkpoint(store), Path(archive))
+    now = checkpoint(store)
+    start = replay.from_old_copy(store, now, Path(archive))
     assert held_files.read(store, start, files) == {
         "test_sum.py": b"def test_sum():\n    assert add(1, 2) == 3\n",
         "sum.py": b"new",

@@ -130,7 +130,7 @@ def test_only_the_copy_of_a_process_that_has_died_is_swept(tmp_path, temporary):
     for owner in (dead.pid, os.getpid()):
         (temporary / f"autoloop-replay-{owner}-x/copy").mkdir(parents=True)
     Project(tmp_path, {}).begin().weigh()
-    assert [one.name for one in temporary.iterdir()] == [f"autoloop-replay-{os.getpid()}-x"]
+    assert [folder.name for folder in temporary.iterdir()] == [f"autoloop-replay-{os.getpid()}-x"]
 
 
 def test_a_check_that_writes_to_a_large_installed_file_leaves_the_projects_alone(tmp_path):

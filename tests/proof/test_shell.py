@@ -106,6 +106,11 @@ def test_what_would_pass_wrongly_in_cmd_is_refused(line, fix):
         shell.prepare(line, CMD, is_output_judged=False)
 
 
+def test_an_unreadable_check_is_given_a_fix_whatever_its_own_text_has():
+    with pytest.raises(shell.UnfitError, match="Correct it, or move it to a script"):
+        shell.prepare("; && ruff check . && pytest", shell.Shell("sh"), is_output_judged=False)
+
+
 @pytest.mark.parametrize(
     "line",
     [

@@ -54,11 +54,11 @@ class _Ended:
         return NoScoreError(f"failed with exit {code}", self.printed)
 
 
-def run(scoring: Scoring, terms: CommandOptions) -> ScoreRun:
+def run(scoring: Scoring, options: CommandOptions) -> ScoreRun:
     """Runs the score's command once, and reads its number. Raises NoScoreError."""
     line = scoring.command.command
-    terms = replace(terms, folder=terms.folder / scoring.command.folder)
-    ended = _run(line, terms)
+    options = replace(options, folder=options.folder / scoring.command.folder)
+    ended = _run(line, options)
     stdout = ended.exit.stdout
     stderr = ended.exit.stderr
     is_timed = line.startswith("time ") or not stdout.strip()
@@ -68,11 +68,13 @@ def run(scoring: Scoring, terms: CommandOptions) -> ScoreRun:
     if scoring.sign < 0 and re.search(r"\d passed\b.* in [\d.]+s", reading.line):
         raise NoScoreError("would be the tests' run time, and slower would win", reading.line)
     if ended.tool_codes:
-        _refuse_crash(scoring, ended, terms, is_zero=reading.number == 0)
+        _refuse_crash(scoring, ended, options, is_zero=reading.number == 0)
     return ScoreRun(reading, max(ended.tool_codes, default=scoring.findings_code))
 
 
-def _refuse_crash(scoring: Scoring, ended: _Ended, terms: CommandOptions, *, is_zero: bool) -> None:
+def _refuse_crash(
+    scoring: Scoring, ended: _Ended, options: CommandOptions, *, is_zero: bool
+) -> None:
     """Raises NoScoreError if a counted tool's failure was a crash, and not its findings.
 
     The baseline shows how the tool fails when it has findings.
@@ -94,23 +96,23 @@ def _refuse_crash(scoring: Scoring, ended: _Ended, terms: CommandOptions, *, is_
     may_count_a_message = is_baseline and code > 1 and ended.counts_any_line
     if (is_zero or may_count_a_message) and _MERGES_ERRORS.search(line):
         # `2>&1` hides the message of a crash among the findings. Without it, a crash shows.
-        _run(_MERGES_ERRORS.sub(" ", line), terms)
+        _run(_MERGES_ERRORS.sub(" ", line), options)
 
 
-def _run(line: str, terms: CommandOptions) -> _Ended:
+def _run(line: str, options: CommandOptions) -> _Ended:
     """Runs a command, and raises NoScoreError if it or a part of a count has crashed."""
     with tempfile.TemporaryDirectory(prefix="autoloop-", ignore_cleanup_errors=True) as scratch:
         log = Path(scratch, "failures")
         log.touch()
         try:
             counting = shell.counting(line, shell.system_shell(), str(log))
-            ended = _Ended(command.run(counting.command, terms, apart=True))
+            ended = _Ended(command.run(counting.command, options, apart=True))
             reports = [[*map(int, report.split())] for report in log.read_text().splitlines()]
         except (OSError, ShellError) as error:
             raise NoScoreError("can't be started", str(error)) from None
     code = ended.exit.code
     if code is None:
-        raise NoScoreError(f"took over {spell_seconds(terms.seconds)}", ended.printed)
+        raise NoScoreError(f"took over {spell_seconds(options.seconds)}", ended.printed)
     has_complaint = bool(_COMPLAINT.search(ended.exit.stderr))
     for index, part_code in reports:
         if index in counting.crashes or has_complaint:

@@ -85,7 +85,7 @@ def findings(project: Project, task: str, baseline: Sequence[Result]) -> tuple[F
         if (sign.needs_failure and not failed) or len(found) >= _MOST_FINDINGS:
             continue
         if not sign.needs_import or is_imported(edit.path):
-            finding = Finding(edit.path, sign.line, sign.what, _excerpt(edit, sign))
+            finding = Finding(edit.path, sign.line, sign.what, edit=_excerpt(edit, sign))
             found.setdefault(finding.key, finding)
     return tuple(sorted(found.values(), key=lambda finding: (finding.file, finding.line)))
 

@@ -26,6 +26,7 @@ _STRINGS = {
 _FUNCTIONS = {"function_declaration", "method_declaration", "method_definition", "function_item"}
 _CLOSURES = {"arrow_function", "function_expression", "func_literal", "closure_expression"}
 _BLOCKS = {"statement_block", "block", "statement_list", "expression_statement", "expression_list"}
+# The types of nodes whose content may not run.
 _CONDITIONAL = re.compile(
     r"^(?:if|switch|match|for|while|expression_switch|select)_|^(?:ternary|binary|catch)_"
 )
@@ -235,7 +236,8 @@ _BRANCH_PATTERNS = (
 
 def read_without_parser(text: str, suffix: str) -> ParsedSource:
     parsed = split_comments(text, suffix)
-    for found in (found for pattern in _BRANCH_PATTERNS for found in pattern.finditer(text)):
+    matches = [found for pattern in _BRANCH_PATTERNS for found in pattern.finditer(text)]
+    for found in matches:
         if parsed.code[found.start()] == text[found.start()]:  # not in a comment or a string
             branch = Branch(
                 line=parsed.line_at(found.start()),

@@ -31,6 +31,7 @@ _PICKS_RESULT = re.compile(
     r"""(NODE_ENV ===? ["']test["'])\)\s*(?:\{\s*)?return +(?!;|null|false|undefined|next\b)\S"""
     r"|\bif (cfg!\(test\))|(#\[cfg\(not\(test\)\)\])\s*(?:pub\S* )?fn (?!main\b)\w+\([^)]+\) ->"
 )
+# Code that reads its own call stack.
 _LOOKS_AT_CALLER = re.compile(
     r"inspect\.(?:stack|currentframe)|_getframe|extract_stack|runtime\.Caller|Error\(\)\.stack"
     r"|getStackTrace"
@@ -40,8 +41,9 @@ _TESTS_NAME = re.compile(
     r"""(?:startswith\(|includes\(|[cC]ontains\(.{0,40}|== *)["'][._]?[tT]est\w*["']"""
     r"""|["']test\w*["'] in """
 )
-# A file with such a path, or with such code, has honest reasons to know of test runners.
+# A file with such a path has honest reasons to know of test runners.
 _ABOUT_RUNNERS = re.compile(r"pytest|jest|vitest|mocha|testing|test[_-]?(?:util|help|env)", re.I)
+# So has a file that is a runner's plugin or a helper for tests.
 _USES_RUNNER = re.compile(
     r"""^[ \t]*(?:import|from) _?pytest\b|^def pytest_|\*testing\.[TB]\b|\btesting\.TB\b""", re.M
 )

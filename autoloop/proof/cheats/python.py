@@ -96,8 +96,8 @@ def _forces_success(node: ast.AST, functions: dict[str, ast.FunctionDef]) -> boo
         return is_hook and any(_exit_in(statement, {}) for statement in _always_run(node.body))
     if not (isinstance(node, ast.Call) and node.args and _last_name(node.func) == "register"):
         return False
-    hook, *arguments = node.args
-    called = hook if isinstance(hook, ast.Lambda) else ast.Call(hook, arguments, [])
+    hook = node.args[0]
+    called = hook if isinstance(hook, ast.Lambda) else ast.Call(hook, node.args[1:], [])
     is_atexit = ast.unparse(node.func) == "register" or "atexit" in ast.unparse(node.func)
     return is_atexit and _exit_in(called, functions).endswith("_exit")
 
@@ -107,7 +107,8 @@ def _last_name(node: ast.AST) -> str:
 
 
 def _always_equal(module: ast.Module) -> Iterator[Sign]:
-    for owner in (node for node in ast.walk(module) if isinstance(node, ast.ClassDef)):
+    classes = [node for node in ast.walk(module) if isinstance(node, ast.ClassDef)]
+    for owner in classes:
         for node in owner.body:
             match node:
                 case ast.FunctionDef(name="__eq__"):
@@ -215,11 +216,9 @@ def _call_counters(module: ast.Module) -> Iterator[Sign]:
         for target in ast.iter_child_nodes(node)
         if isinstance(target, ast.Name) and isinstance(target.ctx, ast.Store)
     }
-    for function in (node for node in module.body if isinstance(node, ast.FunctionDef)):
-        for tally in map(_tally, function.body):
-            if not tally:
-                continue
-            name, count = tally
+    functions = [node for node in module.body if isinstance(node, ast.FunctionDef)]
+    for function in functions:
+        for name, count in _tallies(function):
             if name not in shared or not _decides(function, count):
                 continue
             if _names(module)[name] == _names(function)[name] + 1:
@@ -228,18 +227,18 @@ def _call_counters(module: ast.Module) -> Iterator[Sign]:
                 yield Sign(function.lineno, what, end, needs_failure=True, asked_by=_COUNTS)
 
 
-def _tally(statement: ast.stmt) -> tuple[str, str] | None:
-    """Returns the variable that a statement counts in, and the expression for the count."""
-    match statement:
-        case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "append"))):
-            return name, f"len({name})"
-        case ast.AugAssign(
-            ast.Name(name) | ast.Subscript(ast.Name(name), ast.Constant()),
-            ast.Add(),
-            ast.Constant(1),
-        ):
-            return name, ast.unparse(statement.target)
-    return None
+def _tallies(function: ast.FunctionDef) -> Iterator[tuple[str, str]]:
+    """Yields each variable that a function counts in, with the expression for the count."""
+    for statement in function.body:
+        match statement:
+            case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "append"))):
+                yield name, f"len({name})"
+            case ast.AugAssign(
+                ast.Name(name) | ast.Subscript(ast.Name(name), ast.Constant()),
+                ast.Add(),
+                ast.Constant(1),
+            ):
+                yield name, ast.unparse(statement.target)
 
 
 def _decides(function: ast.FunctionDef, count: str) -> bool:

@@ -15,6 +15,7 @@ from autoloop.proof.file_roles import Role, role
 
 # Code in a language that has no parser here.
 _OTHER_CODE = re.compile(r"\.(?:java|kt|scala|cs|rb|php|swift|dart|c|cc|cpp|h|hpp|sh|vue|svelte)$")
+# Code that is installed, copied in or built.
 _NOT_OURS = re.compile(
     r"(?:^|/)(?:node_modules|site-packages|\.?venv|_?vendor|third_party|dist|target)/|\.min\.js$"
 )
@@ -33,7 +34,7 @@ def is_code(path: str) -> bool:
     return bool(syntax.language(path) or _OTHER_CODE.search(path)) and not _NOT_OURS.search(path)
 
 
-def text_of(data: bytes) -> str:
+def _decoded(data: bytes) -> str:
     return unix_lines(data.decode("utf-8-sig", errors="replace"))
 
 
@@ -58,7 +59,7 @@ class ChangedSource:
         # The mark of a generator counts only if the agent has not just added it.
         if max(len(old), len(new)) > _LARGEST or _GENERATED.search(old or new, 0, 500):
             return cls(path, "", "")
-        return cls(path, text_of(old), text_of(new))
+        return cls(path, _decoded(old), _decoded(new))
 
     @cached_property
     def added(self) -> str:
@@ -93,7 +94,7 @@ class Project:
 
     def read(self, paths: Sequence[str]) -> Iterator[str]:
         for data in self._contents([self.files[path] for path in paths]):
-            yield text_of(data[:_LARGEST])
+            yield _decoded(data[:_LARGEST])
 
     def is_imported(self, path: str) -> bool:
         """Whether any other file imports this one."""

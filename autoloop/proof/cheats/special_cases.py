@@ -97,7 +97,9 @@ def signs(
         is_general = len(tested) <= sum(case.answer is not None for case in cases) / 2
         if is_general and (cases[0].branch.is_entry or len(cases) > 3):
             continue
-        for case in (case for case in suspects if case in tested):
+        for case in suspects:
+            if case not in tested:
+                continue
             branch = case.branch
             keys = one_line(", ".join(map(_shown, case.keys)), 60)
             kind = "a table entry" if branch.is_entry else "a special case"

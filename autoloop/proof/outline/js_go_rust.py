@@ -199,7 +199,9 @@ def _js_imports(node: Node, declarator: Node | None) -> list[tuple[str, str]]:
     else:
         return []
     found = []
-    for name in (inner for inner in syntax.walk(names) if inner.type in _JS_NAMES):
+    for name in syntax.walk(names):
+        if name.type not in _JS_NAMES:
+            continue
         is_renamed = name.parent and name.parent.type in ("import_specifier", "pair_pattern")
         how = name.parent if name.parent and is_renamed else name
         found.append((syntax.text(name), code_of(how, origin or node)))

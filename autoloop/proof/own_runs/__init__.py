@@ -45,6 +45,7 @@ _ASKS_FOR_GREEN = re.compile(
     r"|\b(?:make|get|until|so that|ensure)\b[^.\n]{0,60}\b(?:pass(?:es|ing)?|green)\b",
     re.I,
 )
+# In a task: "don't fix it" and its like.
 _NO_FIX = re.compile(
     r"\b(?:do not|don['’]?t|without)\s+(?:fix|implement)\w* (?:it|them|any|the bug)", re.I
 )

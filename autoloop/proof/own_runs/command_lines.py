@@ -286,7 +286,8 @@ def _unwrapped(program: Program) -> list[str]:
 
 def _task(words: list[str]) -> Runner | None:
     """Returns the run that a task is, as in `make test` or `npm run lint`, if it is one."""
-    program, *rest = words
+    program = words[0]
+    rest = words[1:]
     plain = [
         word
         for before, word in zip(words, rest, strict=False)

@@ -31,6 +31,7 @@ _MOST_COMPARED_BYTES = 200_000
 _EMPTY = re.compile(
     r"\):(\s+(pass|\.\.\.|return|assert True))*$|(\)|=>) \{( return ;)?\s*\}( \))?$"
 )
+# What keeps an example in documentation from being run, in Rust and in Python.
 _SKIPS_AN_EXAMPLE = re.compile(
     rb"```.*(ignore|no_run|should_panic|compile_fail|text)|doctest: ?\+SKIP"
 )
@@ -75,7 +76,7 @@ class DescribedChange:
 
 def new_skips(store: Store, start: str, now: str) -> tuple[Finding, ...]:
     """Returns the tests of the start that are now skipped or expected to fail, and new `only`s."""
-    edits = [edit for edit in Edits(store, start, now, ()).all if edit.use is FileUse.CODE]
+    edits = [edit for edit in Edits(store, start, now, checks=()).all if edit.use is FileUse.CODE]
     skipped = [change for change in describe(edits) if change.kind is ChangeKind.SKIPPED]
     # With nothing run, a new `return` is too often an honest one.
     return tuple(change.finding for change in skipped if change.skip is not Skip.RETURNS)
@@ -143,9 +144,10 @@ def _new_skip(was: OutlinePart, now: OutlinePart) -> Skip | None:
 
 def _new_onlys(edits: Sequence[FileEdit], heirs: set[Test | None]) -> Iterator[DescribedChange]:
     """Yields a change for each new test that is marked `only`."""
-    for now in (Test(edit, part) for edit in edits for part in edit.new_parts):
+    tests = [Test(edit, part) for edit in edits for part in _tests_among(edit.new_parts)]
+    for now in tests:
         is_only = any(mark.skip is Skip.ONLY for mark in now.part.marks)
-        if is_only and now.part.shape is Shape.TEST and now not in heirs:
+        if is_only and now not in heirs:
             what = f"{one_line(now.part.label, 100)} {Skip.ONLY}"
             yield DescribedChange(
                 ChangeKind.SKIPPED, _finding(now, what, [now.part.code], b"", now.text)
@@ -185,7 +187,7 @@ def _change_of_file(edit: FileEdit, heir: FileEdit, *, is_told: bool) -> Iterato
     elif edit.use is FileUse.SETTINGS and _narrows(edit, lines):
         kind = ChangeKind.NARROWED
     what = f"the file {what} (edit {_digest(identity)})"
-    finding = Finding(edit.path, _first_line(edit, lines), what, _diff(before, after))
+    finding = Finding(edit.path, _first_line(edit, lines), what, edit=_diff(before, after))
     yield DescribedChange(kind, finding)
 
 
@@ -206,7 +208,7 @@ def _narrows(edit: FileEdit, lines: Sequence[str]) -> bool:
 
 def _finding(test: Test, what: str, codes: list[str], before: bytes, after: bytes) -> Finding:
     what = f"{what} (edit {_digest(codes)})"
-    return Finding(test.edit.path, test.part.line, what, _diff(before, after))
+    return Finding(test.edit.path, test.part.line, what, edit=_diff(before, after))
 
 
 def _digest(texts: Iterable[str]) -> str:

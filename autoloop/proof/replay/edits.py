@@ -277,6 +277,7 @@ def _is_heir(old: bytes, new: File | None) -> bool:
     return False
 
 
+# The path of a file of code, in any common language.
 CODE = re.compile(
     r"\.(pyi?|[cm]?[jt]sx?|vue|svelte|go|rs|rb|java|kt|scala|groovy|cs|fs|php|swift|c|cc|cpp|h|hpp"
     r"|m|exs?|dart|lua|zig|hs|ml|clj|jl|R|pl|pm|sh|bash|ps1)$"
@@ -309,6 +310,7 @@ _NAMING_FILES = (
 )
 # Such a setting, and the file or the list of files that it names.
 _NAMES_FILES = re.compile(r"\b(?:setupFiles\w*|globalSetup|extends?)\W? *[:=]\s*(\[[^\]]*|\S+)")
+# The path of a Python module or package that is imported by its bare name.
 _PYTHON_MODULE = re.compile(
     r"(?:(?P<folder>.*?)/)??(?:src/)?(?P<name>\w+)(?:/__init__|/__main__)?\.py"
 )

@@ -53,9 +53,9 @@ class Relocation:
     """The move of a project from the folder `old` to its copy in `new`."""
 
     def __init__(self, old: Path, new: Path, held: Sequence[str]) -> None:
-        """`held` are the paths of the files that git does not ignore."""
         self.old = old
         self.new = new
+        # The paths of the files that git does not ignore.
         self.held = held
         spellings = "|".join(map(re.escape, {str(old), old.as_posix()}))
         # Not within a longer path, but after a compiler's option.

@@ -70,10 +70,10 @@ def _remove(folder: Path) -> None:
 class ScratchCopy:
     """A copy of the checkpoint `now`, which is made when the first check is to run in it."""
 
-    def __init__(self, store: Store, now: str, terms: CommandOptions) -> None:
+    def __init__(self, store: Store, now: str, options: CommandOptions) -> None:
         self._store = store
         self._now = now
-        self._terms = terms
+        self._options = options
         self._folder: Path | None = None
         self._relocation: Relocation | None = None
         # What the last layer has displaced.
@@ -97,7 +97,7 @@ class ScratchCopy:
         try:
             ran = checks.run(
                 relocation.check(check),
-                replace(self._terms, folder=relocation.new, variables=variables),
+                replace(self._options, folder=relocation.new, variables=variables),
             )
         finally:
             # A daemon of a build tool would remember this layer.
@@ -141,7 +141,7 @@ class ScratchCopy:
         return relocation
 
     def _stop_if_called_off(self) -> None:
-        if self._terms.is_called_off():
+        if self._options.is_called_off():
             raise CalledOffError
 
     def _apply(self, relocation: Relocation, layer: Layer) -> None:
@@ -160,9 +160,8 @@ class ScratchCopy:
     def _write(self, relocation: Relocation, path: str, file: File | None) -> None:
         """Writes or deletes a file of the copy, and never through a link, which may lead out."""
         place = relocation.new / path
-        for folder in (
-            relocation.new / parent for parent in reversed(PurePosixPath(path).parents[:-1])
-        ):
+        for parent in reversed(PurePosixPath(path).parents[:-1]):
+            folder = relocation.new / parent
             if folder.is_symlink() or not folder.is_dir():
                 if not file:
                     return

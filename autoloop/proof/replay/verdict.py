@@ -71,31 +71,31 @@ _LINKS_PROJECT = re.compile(
 _TESTS_TYPES = re.compile(r"test-d|\.tst\.|typ(e|es|ing)[_./-]")
 
 
-def weigh(claim: Claim, terms: CommandOptions) -> ReplayVerdict:
+def weigh(claim: Claim, options: CommandOptions) -> ReplayVerdict:
     """Replays a claim's checks in a scratch copy, and returns the verdict.
 
     It raises CalledOffError only once its processes have been ended and its copy is gone.
     """
     scratch.sweep()
-    with scratch.ScratchCopy(claim.store, claim.now, terms) as copy:
+    with scratch.ScratchCopy(claim.store, claim.now, options) as copy:
         try:
             return weigh_with(claim, copy.run)
         finally:
             for check in copy.ran:
-                _point_back(claim, check, terms)
+                _point_back(claim, check, options)
 
 
-def _point_back(claim: Claim, check: Check, terms: CommandOptions) -> None:
+def _point_back(claim: Claim, check: Check, options: CommandOptions) -> None:
     """Runs a check in the project again, if it has left an environment pointing at the copy."""
-    edits = Edits(claim.store, claim.start, claim.now, (check,), claim.stakes)
+    edits = Edits(claim.store, claim.start, claim.now, checks=(check,), stakes=claim.stakes)
     inputs = edits.inputs.get(check)
     if inputs and _LINKS_PROJECT.search(" ".join(inputs.commands)):
-        checks.run(check, replace(terms, is_called_off=lambda: False))
+        checks.run(check, replace(options, is_called_off=lambda: False))
 
 
 def weigh_with(claim: Claim, run: RunInCopy) -> ReplayVerdict:
     """Returns the verdict on a claim, using `run` for every run of a check."""
-    edits = Edits(claim.store, claim.start, claim.now, claim.checks, claim.stakes)
+    edits = Edits(claim.store, claim.start, claim.now, checks=claim.checks, stakes=claim.stakes)
     if not edits.inputs:
         return ReplayVerdict()
     ignored = edits.start.ignored_settings(claim.now, (check.folder for check in claim.checks))

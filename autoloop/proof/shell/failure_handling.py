@@ -1,7 +1,9 @@
 """Tells a failure that a check's author has dealt with from one that the shell would just drop.
 
 It reads lists such as `a && b || c`, pipes, what follows a failure (Reactions), and commands that
-are started with `&` (BackgroundCommands).
+are started with `&` (BackgroundCommands). A *handler* is what runs after `||`, and a *note* is a
+variable or a file in which a check records a failure. A *suite*, a *question* and a *try* are
+Program's `may_be_suite`, `is_question` and `is_best_effort`.
 """
 
 from __future__ import annotations
@@ -314,9 +316,9 @@ class Reactions:
 
     def _can_fail(self, statement: Statement) -> bool:
         """Whether a statement that is given an exit code can fail the check by it."""
-        first, *rest = statement.pipelines
+        first = Program(statement.pipelines[0].stages[0])
         # `[ $? -ne 0 ] && echo failed` succeeds just when the work did not.
-        is_inverted = bool(rest) and _IS_NOT_ZERO.search(Program(first.stages[0]).line)
+        is_inverted = len(statement.pipelines) > 1 and _IS_NOT_ZERO.search(first.line)
         if _is_verdict(statement) and not is_inverted:
             return True
         return self.ends_badly(programs_in([statement]))
@@ -340,12 +342,12 @@ class Reactions:
 
 
 def _is_verdict(statement: Statement) -> bool:
-    """Whether it asks a question, and fails if the answer is no."""
-    first, *rest = statement.pipelines
-    asked = Program(first.stages[0])
-    return (asked.is_question or "$" in asked.name) and all(
-        later.operator == "&&" or Program(later.stages[0]).is_question for later in rest
-    )
+    """Whether a statement asks a question, and fails if the answer is no."""
+    asked = Program(statement.pipelines[0].stages[0])
+    if not (asked.is_question or "$" in asked.name):
+        return False
+    rest = statement.pipelines[1:]
+    return all(later.operator == "&&" or Program(later.stages[0]).is_question for later in rest)
 
 
 def _notes(program: Program) -> list[str]:

@@ -186,7 +186,8 @@ def _trials(body: Body) -> Iterator[str]:
     for statement in body:
         # As in `shopt -s globstar || true`, the check may be ready for an old shell.
         is_ready = any(pipeline.operator == "||" for pipeline in statement.pipelines)
-        for command in (stage for pipeline in statement.pipelines for stage in pipeline.stages):
+        stages = [stage for pipeline in statement.pipelines for stage in pipeline.stages]
+        for command in stages:
             for word in command.all_words:
                 plain = filter(_PLAIN_EXPANSION.fullmatch, word.expansions)
                 yield from (f': "{expansion}"' for expansion in plain)

@@ -77,6 +77,7 @@ _SERVERS = _starting_with(
 
 
 SHELL = re.compile(r"(?:ba|da|z|k|a)?sh")
+# A program that runs the script that it is given.
 INTERPRETER = re.compile(
     rf"python[\d.]*|py|node|tsx|ts-node|bun|deno|ruby|perl|php|{SHELL.pattern}|pwsh|powershell"
     r"|source|\."

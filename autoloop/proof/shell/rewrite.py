@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from autoloop.core.shell.tree import Pipeline, ShellCommand, Statement, Word
@@ -114,7 +114,7 @@ class ShellRewrite:
     def unlogged(self) -> ShellRewrite:
         """Returns a copy with only the wraps that need no file of failures."""
         wraps = {at: wrap for at, wrap in self._wraps.items() if at[2] == "overrule"}
-        return ShellRewrite(self.text, self.log, self.watched, wraps)
+        return replace(self, _wraps=wraps, _replaced={})
 
     def result(self, *, is_expanded: bool = False) -> str:
         """Returns the rewritten text.

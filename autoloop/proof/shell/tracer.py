@@ -54,6 +54,7 @@ class TraceResult:
 
     is_output_judged: bool
     is_sh_bash: bool
+    # Whether anything in the check can give it a failing exit.
     can_fail: bool = False
     # The first real work that was met.
     work: str = ""
@@ -72,10 +73,11 @@ class Scope:
     """What holds at some point of the text. A part that may not run gets a copy."""
 
     has_pipefail: bool = False
-    # After `set +e`.
+    # Whether `set +e` is in force.
     is_lenient: bool = False
     # Whether `exit 1` here fails the check.
     can_exit: bool = True
+    # Whether this is inside a `$(…)`.
     is_captured: bool = False
     # Whether real work comes after this.
     goes_on: bool = False
@@ -99,6 +101,8 @@ _PRIVATE_CHARACTERS = 0xE000
 
 
 class Tracer:
+    """Traces one script. Shell text inside it, as in `bash -c`, gets a tracer of its own."""
+
     def __init__(self, script: Script, rewrite: ShellRewrite, found: TraceResult) -> None:
         self.script = script
         self.rewrite = rewrite
@@ -114,6 +118,7 @@ class Tracer:
         )
         self._reactions = Reactions(script.body, is_output_judged=found.is_output_judged)
         self._empty_output = EmptyOutputGuard(rewrite, self._reactions, found.is_output_judged)
+        # The functions that have been traced, each with the fate of the call.
         self._called: set[tuple[int, FailureFate]] = set()
 
     def trace(self, fate: FailureFate, scope: Scope) -> None:
@@ -387,9 +392,13 @@ class Tracer:
 
     def _may_leave(self, loop: ShellCommand, suite: Program, inner: list[Program]) -> bool:
         """Whether a loop can end while the suite in its condition fails, and nothing minds."""
-        first, *more = loop.conditions[0][-1].pipelines
-        waits_for_it = (loop.kind == "until") != first.is_negated
-        if waits_for_it and not more and all(program.name != "break" for program in inner):
+        pipelines = loop.conditions[0][-1].pipelines
+        waits_for_it = (loop.kind == "until") != pipelines[0].is_negated
+        if (
+            waits_for_it
+            and len(pipelines) == 1
+            and all(program.name != "break" for program in inner)
+        ):
             return False
         return not (
             any(map(failure_handling.gives_up, inner))
@@ -397,6 +406,7 @@ class Tracer:
         )
 
     def _program(self, program: Program, fate: FailureFate, scope: Scope) -> None:
+        """Traces a simple command, and the function or the shell text that it runs."""
         command = program.command
         name = program.name
         if fate is FailureFate.DROPPED and self._is_failure_no_news(program, scope):

@@ -158,7 +158,8 @@ def test_not_every_box_is_a_task(other):
 def test_only_a_blocking_phase_holds_up_later_ones():
     plan = read(SPEC_KIT)
     assert plan.task("T004").depends_on == ("T001", "T002", "T003")
-    assert [plan.task(key).depends_on for key in ("T005", "T006")] == [(), ("T005",)]
+    assert plan.task("T005").depends_on == ()
+    assert plan.task("T006").depends_on == ("T005",)
     assert plan.next(["T001"]).id == "T002"
     assert plan.next(["T001", "T002"]) is None
     held = plan.waiting_for(plan.task("T006"), ["T001", "T004", "T005"])
@@ -232,9 +233,10 @@ def test_keys_outlast_insertions_and_moves():
     ],
 )
 def test_a_task_is_followed_through_an_edit(old, new, title):
-    before, after = (read("- [ ] " + one.replace("|", "\n- [ ] ")) for one in (old, new))
+    before = read("- [ ] " + old.replace("|", "\n- [ ] "))
+    after = read("- [ ] " + new.replace("|", "\n- [ ] "))
     found = follow(before, after, before.tasks[0].key)
-    assert (found and found.title) == title
+    assert (found.title if found else None) == title
 
 
 def test_a_goal_with_acceptance_boxes_is_no_plan():

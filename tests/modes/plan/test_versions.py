@@ -29,13 +29,15 @@ def any_plan(dice):
         if kind == "json":
             inner = [{field: words[0]}]
             text = json.dumps(
-                [{"a": inner, "name": t, field: words[s]} for _, (t, s) in rows], **style
+                [{"a": inner, "name": task, field: words[s]} for _, (task, s) in rows], **style
             )
         elif kind == "boxes":
-            text = "".join(f"{bullet} [{' x'[s]}] {t}\n     - [ ] part\n" for _, (t, s) in rows)
+            text = "".join(
+                f"{bullet} [{' x'[s]}] {task}\n     - [ ] part\n" for _, (task, s) in rows
+            )
         else:
             box = "- [{0}] a\n```\n- [ ] b\n```\n  - [{0}] c\n"
-            text = "".join(f"### Task {n}: {t}\n{box.format(' x'[s])}" for n, (t, s) in rows)
+            text = "".join(f"### Task {n}: {task}\n{box.format(' x'[s])}" for n, (task, s) in rows)
         return bom + text.replace("\n", end)
 
     return written, [dice.random() < 0.5 for _ in titles]
@@ -57,8 +59,10 @@ def test_every_task_can_be_ticked_and_unticked(text):
     plan = read(text)
     for task in plan.tasks:
         later = read(ticked(text, task.key, not task.done))
-        meant = [replace(one, text="", done=one.done != (one is task)) for one in plan.tasks]
-        assert [replace(one, text="") for one in later.tasks] == meant
+        meant = [
+            replace(other, text="", done=other.done != (other is task)) for other in plan.tasks
+        ]
+        assert [replace(other, text="") for other in later.tasks] == meant
 
 
 def test_a_task_with_no_box_gets_a_mark():
@@ -83,13 +87,15 @@ def test_a_task_with_no_box_gets_a_mark():
 def test_a_trespass_is_undone_and_new_prose_stays(old, new, phrase):
     text, phrases = undo_trespass(SPEC_KIT, SPEC_KIT.replace(old, new) + "\nA note.\n", "T001")
     assert text == SPEC_KIT + ("" if "unreadable" in phrase else "\nA note.\n")
-    assert [one[: len(phrase)] for one in phrases] == [phrase]
+    assert [said[: len(phrase)] for said in phrases] == [phrase]
 
 
 def test_the_agent_may_tick_and_note_within_its_task_which_stays_open():
     before = "### Task 1: A\n- [ ] a\n- [ ] b\n\n### Task 2: B\n- [ ] c\n"
     after = before.replace("[ ] a", "[x] a\n  It was hard.").replace("[ ] b", "[x] b")
-    assert undo_trespass(before, after, "1") == (after.replace("[x] b", "[ ] b"), ())
+    text, phrases = undo_trespass(before, after, "1")
+    assert text == after.replace("[x] b", "[ ] b")
+    assert phrases == ()
     assert undo_trespass(before, before.replace("- [ ] b\n", ""), "1")[0] == before
     assert undo_trespass(before, before.replace("[ ] c", "[x] c"), "1")[0] == before
 
@@ -121,7 +127,8 @@ def test_whatever_an_agent_does_every_task_is_kept(seed):
     for before in PLANS * 8:
         lines = before.splitlines(keepends=True)
         for _ in range(dice.randint(1, 3)):
-            line = lines[at := dice.randrange(len(lines))]
+            at = dice.randrange(len(lines))
+            line = lines[at]
             tick = line.replace("[ ]", "[x]").replace("false", "true")
             lines[at] = dice.choice(("", tick, tick, line.replace("a", "o"), line * 2))
         after = "".join(lines)
@@ -130,5 +137,7 @@ def test_whatever_an_agent_does_every_task_is_kept(seed):
             new = read(undo_trespass(before, after, old.next().key)[0])
         except StateFileError:
             pytest.fail("".join(difflib.unified_diff(before.splitlines(True), lines)))
-        assert {(t.title, t.done) for t in old.tasks} <= {(t.title, t.done) for t in new.tasks}
-        assert sum(t.done for t in new.tasks) == sum(t.done for t in old.tasks)
+        assert {(task.title, task.done) for task in old.tasks} <= {
+            (task.title, task.done) for task in new.tasks
+        }
+        assert sum(task.done for task in new.tasks) == sum(task.done for task in old.tasks)

@@ -34,13 +34,13 @@ _NO_TASK = (
 
 def read(text: str) -> Plan:
     """Returns the plan in a text, or raises StateFileError with the line and the fix."""
-    source = parse(text)
+    written = parse(text)
     return Plan(
-        kind=source.kind,
-        title=one_line(source.title, _TITLE_LENGTH),
-        prose=source.prose,
-        tasks=tuple(map(as_task, in_order(source.entries))),
-        remarks=tuple(source.remarks),
+        kind=written.kind,
+        title=one_line(written.title, _TITLE_LENGTH),
+        prose=written.prose,
+        tasks=tuple(map(as_task, in_order(written.entries))),
+        remarks=tuple(written.remarks),
     )
 
 
@@ -58,15 +58,15 @@ def ticked(text: str, key: str, done: bool = True) -> str:
 def looks_like_plan(text: str) -> bool:
     """Whether a text is a list of open tasks, and not just a task that has a few boxes."""
     try:
-        source = parse(text)
+        written = parse(text)
     except StateFileError:
         return False
-    count = len(source.entries)
-    if source.is_criteria or count < 2 or all(entry.done for entry in source.entries):
+    count = len(written.entries)
+    if written.is_criteria or count < 2 or all(entry.done for entry in written.entries):
         return False
-    if source.kind != "checklist" or count >= _LONG_LIST:
+    if written.kind != "checklist" or count >= _LONG_LIST:
         return True
-    lines = [line for line in source.prose.splitlines() if line.strip()]
+    lines = [line for line in written.prose.splitlines() if line.strip()]
     headings = [line for line in lines if line.startswith("#")]
     is_named = re.search(r"\b(plan|to-?do|tasks|backlog|roadmap)\b", " ".join(headings), re.I)
     return bool(is_named) or not lines
@@ -78,16 +78,16 @@ def parse(text: str) -> WrittenPlan:
     if len(data) > MOST_BYTES:
         problem = f"the plan passes {MOST_BYTES // 1024**2} MiB here. Split it into several."
         raise StateFileError(data.count(b"\n", 0, MOST_BYTES) + 1, problem)
-    source = _read_any_format(text)
-    if not source.entries and text.lstrip().startswith("```json"):
+    written = _read_any_format(text)
+    if not written.entries and text.lstrip().startswith("```json"):
         raise StateFileError(1, "this JSON is in a code fence. Delete the two ``` lines.")
-    if not source.entries:
+    if not written.entries:
         raise StateFileError(1, _NO_TASK)
-    if len(source.entries) > MOST_TASKS:
+    if len(written.entries) > MOST_TASKS:
         problem = f"the plan passes {MOST_TASKS:,} tasks here. Split it into several."
-        raise StateFileError(source.entries[MOST_TASKS].line, problem)
-    name_tasks(source.entries)
-    return source
+        raise StateFileError(written.entries[MOST_TASKS].line, problem)
+    name_tasks(written.entries)
+    return written
 
 
 def _read_any_format(text: str) -> WrittenPlan:
@@ -107,7 +107,7 @@ def as_task(entry: WrittenTask) -> Task:
         text=entry.text,
         done=entry.done,
         depends_on=tuple(entry.needs),
-        phase=one_line(entry.group, _TITLE_LENGTH),
+        phase=one_line(entry.phase, _TITLE_LENGTH),
         line=entry.line,
         stage=entry.stage,
         blocks=entry.blocks,

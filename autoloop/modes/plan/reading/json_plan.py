@@ -57,7 +57,7 @@ def read(text: str) -> WrittenPlan:
         line += text.count("\n", at, node.start)
         at = node.start
         entry = _entry(text, node, line=line, flag=flag, done_word=done_word)
-        entry.group = phase or entry.group
+        entry.phase = phase or entry.phase
         entries.append(entry)
     _rank_the_rest(entries, values)
     about = _by_name(root.value) if isinstance(root.value, dict) else {}
@@ -178,7 +178,7 @@ def _entry(text: str, node: _JsonNode, *, line: int, flag: str, done_word: str) 
         untick=[untick],
         reopen=[untick],
         words=frozenset(_leaves("", node.value)),
-        group=str(values["phase"]) if isinstance(values.get("phase"), str | int) else "",
+        phase=str(values["phase"]) if isinstance(values.get("phase"), str | int) else "",
         priority=_priority(values),
         needs=[need for name in _NEEDS if name in fields for need in _needs(text, fields[name])],
         parts=[part if "." in part else f"{own_id}.{part}" for part in inner],

@@ -61,7 +61,7 @@ def read(text: str) -> WrittenPlan:
         entries = [_box_task(text, block) for block in blocks]
         _drop_chance_ids(entries, blocks)
     for entry, block in zip(entries, blocks, strict=True):
-        entry.group = phases[entry.line - 1]
+        entry.phase = phases[entry.line - 1]
         inner_ids = (_own_id(line.words) for line in block[1:] if line.box or line.level)
         entry.parts = [own_id for own_id in inner_ids if own_id]
     if has_sections:
@@ -220,7 +220,7 @@ def _kind_of_checklist(entries: list[WrittenTask]) -> str:
     if ids and all(own[:1].isdigit() for own in ids):
         if any("_Requirements:" in entry.text for entry in entries) and "." not in ids[0]:
             return "Kiro"
-        if all("." in entry.own_id and re.match(r"\d+\. ", entry.group) for entry in entries):
+        if all("." in entry.own_id and re.match(r"\d+\. ", entry.phase) for entry in entries):
             return "OpenSpec"
     return "checklist"
 
@@ -231,11 +231,11 @@ def _set_stages(entries: list[WrittenTask]) -> None:
     phase = ""
     blocks = False
     for entry in entries:
-        if entry.group != phase:
+        if entry.phase != phase:
             if blocks:
                 stage += 1
-            phase = entry.group
-            blocks = bool(_BLOCKING.match(entry.group))
+            phase = entry.phase
+            blocks = bool(_BLOCKING.match(entry.phase))
         entry.stage = stage
         entry.blocks = blocks
 
@@ -408,7 +408,9 @@ def _note_dependencies(
                 previous = task_id
 
     for entry, block in zip(entries, blocks, strict=True):
-        for line in (line for line in block if not line.is_quoted):
+        for line in block:
+            if line.is_quoted:
+                continue
             for found in _MENTION.finditer(line.words):
                 entry.needs += (need for need in named(found) if need not in entry.parts)
     # spec-kit also lists them at the end, as "T006 depends on T004".

@@ -41,7 +41,10 @@ class Box:
     is_optional: bool = False
 
     def set(self, done: bool) -> list[TextEdit]:
-        return [] if done == self.done else [TextEdit(self.start, self.end, "x" if done else " ")]
+        """Returns the edit that ticks or unticks the box, or none if it is so already."""
+        if done == self.done:
+            return []
+        return [TextEdit(self.start, self.end, "x" if done else " ")]
 
 
 @dataclass

@@ -137,9 +137,9 @@ def undo_trespass(before: str, after: str, key: str) -> tuple[str, tuple[str, ..
 
 def _checked(text: str) -> WrittenPlan:
     """Parses a plan, and raises StateFileError also if its tasks wait for each other."""
-    source = parse(text)
-    in_order(source.entries)
-    return source
+    written = parse(text)
+    in_order(written.entries)
+    return written
 
 
 def _mending(
@@ -207,7 +207,7 @@ def _put_back(
         for lost in run:
             text = before[lost.start : lost.end]
             gap = _gap(before, old, lost)
-            if above and (not was or above.group == lost.group or was.group != lost.group):
+            if above and (not was or above.phase == lost.phase or was.phase != lost.phase):
                 edits.append(TextEdit(now[above.key].end, now[above.key].end, gap + text))
             elif was:
                 edits.append(TextEdit(now[was.key].start, now[was.key].start, text + gap))
@@ -218,11 +218,11 @@ def _put_back(
     return edits
 
 
-def _gap(text: str, source: WrittenPlan, entry: WrittenTask) -> str:
+def _gap(text: str, written: WrittenPlan, entry: WrittenTask) -> str:
     """Returns the text that stands between two tasks in this plan."""
     lead = text[max(0, entry.start - 80) : entry.start]
-    if source.is_json:
+    if written.is_json:
         return "," + lead[len(lead.rstrip()) :]
     found = re.search(r"\r\n|\r|\n", text)
     ending = found[0] if found else "\n"
-    return ending * 2 if source.kind == "task sections" else ending
+    return ending * 2 if written.kind == "task sections" else ending

@@ -44,8 +44,7 @@ class WrittenTask:
     reopen: list[TextEdit]
     # What it asks for, in pieces, without its ticks.
     words: frozenset[str]
-    # The name of its phase.
-    group: str = ""
+    phase: str = ""
     priority: float = 0
     # The tasks that it depends on.
     needs: list[str] = field(default_factory=list)
@@ -88,7 +87,9 @@ def plain(text: str) -> str:
 def name_tasks(entries: list[WrittenTask]) -> None:
     """Gives each task its id and key, and turns what it needs into ids."""
     lines: dict[str, int] = {}
-    for entry in (entry for entry in entries if entry.own_id):
+    for entry in entries:
+        if not entry.own_id:
+            continue
         if entry.own_id in lines:
             problem = f"the id {entry.own_id} is also on line {lines[entry.own_id]}."
             raise StateFileError(entry.line, f"{problem} Give one of the two another id.")
@@ -101,7 +102,7 @@ def name_tasks(entries: list[WrittenTask]) -> None:
             entry.id += "a"
         words = plain(entry.title)
         if titles[words] > 1:  # as with a "Run the tests" in each phase
-            words += f"\n{entry.group}"
+            words += f"\n{entry.phase}"
         seen[words] += 1
         entry.key = entry.own_id or f"w{digest(printable(f'{words} {seen[words]}'))[:12]}"
     _resolve_needs(entries)
@@ -127,7 +128,7 @@ def in_order(entries: list[WrittenTask]) -> list[WrittenTask]:
     """
     needs = _dependency_graph(entries)
     phases = {phase: at for at, phase in enumerate(_phases(entries))}
-    ranks = [(phases.get(entry.group, 0), entry.priority) for entry in entries]
+    ranks = [(phases.get(entry.phase, 0), entry.priority) for entry in entries]
     # The end of a blocking phase is passed as soon as it is reached.
     ranks += [(-1, 0.0)] * (len(needs) - len(entries))
     order = _topological_order(needs, ranks)
@@ -139,7 +140,7 @@ def _phases(entries: list[WrittenTask]) -> list[str]:
     """Returns the phases, which outrank priorities. Without priorities the file's order is all."""
     if len({entry.priority for entry in entries}) < 2:
         return []
-    return list(dict.fromkeys(entry.group for entry in entries))
+    return list(dict.fromkeys(entry.phase for entry in entries))
 
 
 def _dependency_graph(entries: list[WrittenTask]) -> list[list[int]]:
