@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.values import spell_dollars, spell_seconds
 
-_CHARACTERS_PER_TOKEN = 4
+CHARACTERS_PER_TOKEN = 4
 # A turn tends to cost more than the one before, since it carries that one in its context.
 _NEXT_TURN_FACTOR = 1.5
 
@@ -33,8 +33,8 @@ class Usage:
     def estimate(cls, sent_characters: int, written_characters: int) -> Usage:
         """Returns the usage of one request that came with no token counts."""
         return cls(
-            input=sent_characters // _CHARACTERS_PER_TOKEN + 1,
-            output=written_characters // _CHARACTERS_PER_TOKEN + 1,
+            input=sent_characters // CHARACTERS_PER_TOKEN + 1,
+            output=written_characters // CHARACTERS_PER_TOKEN + 1,
             requests=1,
             estimated=1,
         )

@@ -115,9 +115,9 @@ def _swap(path: Path, expected: bytes | None, new: Path, old: Path) -> Path | No
     return old
 
 
-def _exchange(one: Path, other: Path) -> bool:
+def _exchange(path: Path, other: Path) -> bool:
     """Swaps two files, where the system can. A rename would destroy a save that just beat it."""
-    first = bytes(one)
+    first = bytes(path)
     second = bytes(other)
     on_linux = getattr(_SYSTEM, "renameat2", None)
     if on_linux:

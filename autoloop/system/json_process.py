@@ -13,7 +13,7 @@ from typing import Self
 
 from autoloop.core.errors import AutoloopError
 from autoloop.core.text import one_line
-from autoloop.system.jsonrpc import Json
+from autoloop.system.jsonrpc import Json, Peer
 from autoloop.system.process import DETACHED, stop_tree
 
 _EXIT_SECONDS = 2
@@ -83,3 +83,20 @@ class JsonProcess:
             with self.lock:
                 self._has_ended = True
                 self.lock.notify_all()
+
+
+class JsonRpcProcess(JsonProcess, Peer):
+    """A child process that speaks JSON-RPC. What it sends arrives in the reader's thread."""
+
+    def __init__(self, command: Sequence[str], directory: Path, env: Mapping[str, str]) -> None:
+        JsonProcess.__init__(self, command, directory, env)
+        Peer.__init__(self)
+
+    def receive(self, message: Json) -> None:
+        Peer.receive(self, message)
+
+    def ask(self, method: str, params: Json, seconds: float | None = None) -> Json:
+        """Sends a request, and returns the message with its `result` or its `error`."""
+        number = self.request(method, params)
+        self.wait_until(lambda: number in self.answers, seconds)
+        return self.answers.pop(number)

@@ -98,7 +98,8 @@ def test_state_files_are_hidden_from_git_once_also_in_a_worktree(tmp_path):
     exclude = main / ".git/info/exclude"
     exclude.write_text("theirs")
     git(main, "commit", "--allow-empty", "-m", "First")
-    git(main, "worktree", "add", "-q", str(tree := tmp_path / "tree"))
+    tree = tmp_path / "tree"
+    git(main, "worktree", "add", "-q", str(tree))
     (tree / ".opencode").mkdir()
     for name in (STATE_FILE, project.session_file("ses/1"), "theirs"):
         (tree / name).touch()

@@ -256,7 +256,8 @@ def test_the_quick_way_past_completed_items_gives_what_the_slow_one_does(inserti
     text = statefile.render(CLEAN, LOOP.task, replace(LOOP, completed=tuple("pqrs")), 1).split("\n")
     for at, line in insertions:
         text.insert(len(text) - at % 12, line)
-    was = statefile.parse(text := "\n".join(text), LOOP).loop
+    text = "\n".join(text)
+    was = statefile.parse(text, LOOP).loop
     loop = replace(was, completed=(*was.completed, *more), next_steps=tuple(steps))
     slow = statefile.render(text, was.task, loop, 2)
     assert statefile.rewritten(text, was, loop, 2) == (slow, statefile.parse(slow, loop).loop)

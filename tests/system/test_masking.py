@@ -109,7 +109,8 @@ def test_a_word_at_a_cut_is_not_taken_for_a_piece(monkeypatch):
     ],
 )
 def test_a_secret_inside_another_variable_is_masked(monkeypatch, value):
-    monkeypatch.setenv("SETTINGS", value.replace("SECRET", secret := "Zq8xW3vB7nM1kL5pR9tY2"))
+    secret = "Zq8xW3vB7nM1kL5pR9tY2"
+    monkeypatch.setenv("SETTINGS", value.replace("SECRET", secret))
     assert masked(f"got {secret}.") == "got [$SETTINGS]."
 
 

@@ -33,7 +33,12 @@ def begin(project, *steps, flags="--max 0", **options):
 
 def settled(session):
     """Waits until the loop has taken in the turn, and the host has ended it."""
-    session.project.until(lambda: (state := session.state).waiting.delay or state.loop.reason)
+
+    def is_taken_in():
+        state = session.state
+        return state.waiting.delay or state.loop.reason
+
+    session.project.until(is_taken_in)
     session.project.until(lambda: not session.is_busy())
     return session
 
@@ -274,7 +279,8 @@ def plan(project):
 def delegated(project):
     """The subagent's reply has a promise, and comes after the agent's own turn has ended."""
     session = project.session()
-    theirs = Reply(DONE, gate=(gate := project.gate()))
+    gate = project.gate()
+    theirs = Reply(DONE, gate=gate)
     if project.major:
         own = [subagent("Dig", background=True), "Started.", "Back."]
         by_session(project, session, own, [theirs])

@@ -49,8 +49,11 @@ def test_a_command_that_outlasts_its_call_gets_its_exit_code_and_all_its_output(
 def test_each_request_counts_once_and_no_token_twice(host):
     first, second = (usage for _, usage in turn(host, "plain").usage)
     # Anthropic's protocol has reasoning only as a part of the output.
-    written = (50, 0) if host == "claude" else (30, 20)
-    assert (first.input, first.cache_read, first.output, first.reasoning) == (300, 200, *written)
+    reasoning = 0 if host == "claude" else 20
+    assert first.input == 300
+    assert first.cache_read == 200
+    assert first.output == 50 - reasoning
+    assert first.reasoning == reasoning
     assert first.tokens == 550
     assert first.requests == 1
     assert first.estimated == 0
@@ -59,9 +62,13 @@ def test_each_request_counts_once_and_no_token_twice(host):
 
 @on_every_host
 def test_missing_usage_is_estimated(host):
-    usage = [usage for _, usage in turn(host, "no_usage").usage]
-    assert [(one.requests, one.estimated) for one in usage] == [(1, 1), (1, 1)]
-    assert all(one.input > 100 and one.output > 1 for one in usage)
+    requests = turn(host, "no_usage").usage
+    assert len(requests) == 2
+    for _, usage in requests:
+        assert usage.requests == 1
+        assert usage.estimated == 1
+        assert usage.input > 100
+        assert usage.output > 1
 
 
 @on_every_host
@@ -183,7 +190,8 @@ def test_a_compaction_that_the_person_asks_for_leaves_the_last_word_alone(host):
 @on_every_host
 def test_the_same_result_has_the_same_digest(host):
     first, again, other = turn(host, "compaction").tool_results
-    assert first == again != other
+    assert first == again
+    assert first != other
 
 
 @on_every_host

@@ -25,7 +25,8 @@ def test_a_file_that_grows_by_parts_of_lines_reads_as_the_whole_does(host, tmp_p
         growing.path.write_bytes(data[:size])
         items += growing.read()
         assert growing.offset == growing.end()
-    assert items == tail(host, whole).read() != []
+    assert items != []
+    assert items == tail(host, whole).read()
 
 
 @on_both
@@ -132,7 +133,8 @@ def test_codex_in_code_mode_a_command_is_read_out_of_its_script():
 
 def test_codex_in_code_mode_the_same_result_has_the_same_digest():
     first, again, other, *_ = turn("codex", "code_mode").tool_results
-    assert first == again != other
+    assert first == again
+    assert first != other
 
 
 def test_codex_a_report_from_a_script_and_an_escaped_tag_both_count():

@@ -56,7 +56,8 @@ def _is_kept(host, row):
         return True
     payload = row["payload"]
     if payload.get("role") in ("developer", "user"):
-        return bool(_REFERENCE.search(text := str(payload))) or "<subagent_notification>" in text
+        text = str(payload)
+        return bool(_REFERENCE.search(text)) or "<subagent_notification>" in text
     if "item" in payload:
         return payload["item"]["type"] in ("UserMessage", "McpToolCall", "CommandExecution")
     return row["type"] in _CODEX_ROWS

@@ -16,23 +16,21 @@ from autoloop.hosts import setup
 from autoloop.hosts.acp.agent import AgentSpec
 from autoloop.hosts.catalog import AGENT_VARIABLE, HOSTS, HostKind
 from autoloop.hosts.launch import LaunchedHost, LaunchSpec
-from autoloop.system.json_process import JsonProcess
-from autoloop.system.jsonrpc import Json, Peer
+from autoloop.system.json_process import JsonRpcProcess
+from autoloop.system.jsonrpc import Json
 from autoloop.system.process import having, stop_all, tree_of
 
 # With -P, no module in the project is taken for one of Python's or ours.
 _SERVICE = (sys.executable, "-P", "-m", "autoloop.hosts.acp.service")
 
 
-class LaunchedAgent(JsonProcess, Peer, LaunchedHost):
+class LaunchedAgent(JsonRpcProcess, LaunchedHost):
     """The run's end of the pipe to the service. That service counts the cost itself."""
 
     opens_sessions = True
-    receive = Peer.receive
 
     def __init__(self, spec: LaunchSpec, title: str) -> None:
-        JsonProcess.__init__(self, _SERVICE, spec.directory, spec.environment)
-        Peer.__init__(self)
+        super().__init__(_SERVICE, spec.directory, spec.environment)
         self.title = title
         self._wanted = spec.session
         self.session = ""
@@ -62,9 +60,7 @@ class LaunchedAgent(JsonProcess, Peer, LaunchedHost):
 
     def _call(self, method: str, **params: object) -> Json:
         """Asks the service, and waits for as long as it takes: that has its own time-outs."""
-        number = self.request(method, params)
-        self.wait_until(lambda: number in self.answers)
-        answer = self.answers.pop(number)
+        answer = self.ask(method, params)
         error = answer.get("error")
         if error:
             error_class = UsageError if error["isUsage"] else AutoloopError

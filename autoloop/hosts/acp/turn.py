@@ -6,7 +6,7 @@ import re
 import time
 from dataclasses import dataclass, field, replace
 
-from autoloop.core.budget import Usage
+from autoloop.core.budget import CHARACTERS_PER_TOKEN, Usage
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Turn, TurnEnding, TurnMark
 from autoloop.hosts.acp import failed_turns, json_fields
@@ -15,7 +15,6 @@ from autoloop.hosts.acp.tool_call import AcpToolCall
 from autoloop.session.tool_use import result_digest
 from autoloop.system.jsonrpc import Json
 
-_CHARACTERS_PER_TOKEN = 4
 # An agent's note that it will repeat a request: Gemini's, sent as a thought, and pi's.
 _RETRY_NOTE = re.compile(
     r"\[Retry \d+/\d+\] (?P<cause>.*)\. Retrying in (?P<seconds>\d+)s\.\.\.$"
@@ -341,10 +340,13 @@ class TokenCounter:
             return Usage()
         sent = 0
         for characters in requests:
-            by_size = self._size + (characters - self._sized_at) // _CHARACTERS_PER_TOKEN
-            by_text = characters // _CHARACTERS_PER_TOKEN + 1
-            sent += max(by_size, min(by_text, self._size)) if self._size else by_text
-        written = self._turn.written // _CHARACTERS_PER_TOKEN + 1
+            by_size = self._size + (characters - self._sized_at) // CHARACTERS_PER_TOKEN
+            by_text = characters // CHARACTERS_PER_TOKEN + 1
+            if self._size:
+                sent += max(by_size, min(by_text, self._size))
+            else:
+                sent += by_text
+        written = self._turn.written // CHARACTERS_PER_TOKEN + 1
         return Usage(sent, written, requests=len(requests), estimated=len(requests))
 
     def _usage_in(self, figures: Json) -> Usage:

@@ -9,20 +9,17 @@ from pathlib import Path
 from typing import Self
 
 from autoloop.core.errors import AutoloopError
-from autoloop.system.json_process import JsonProcess
-from autoloop.system.jsonrpc import Json, Peer
+from autoloop.system.json_process import JsonRpcProcess
+from autoloop.system.jsonrpc import Json
 
 _ANSWER_SECONDS = 120
 
 
-class AppServer(JsonProcess, Peer):
-    """A running app server. Its requests and notifications arrive in the reader's thread."""
-
-    receive = Peer.receive
+class AppServer(JsonRpcProcess):
+    """A running app server."""
 
     def __init__(self, program: str, directory: Path, environment: Mapping[str, str]) -> None:
-        JsonProcess.__init__(self, [program, "app-server"], directory, environment)
-        Peer.__init__(self)
+        super().__init__([program, "app-server"], directory, environment)
 
     @classmethod
     @contextmanager
@@ -35,9 +32,7 @@ class AppServer(JsonProcess, Peer):
 
     def call(self, method: str, **params: object) -> Json:
         """Sends a request and waits for its result."""
-        number = self.request(method, params)
-        self.wait_until(lambda: number in self.answers, _ANSWER_SECONDS)
-        answer = self.answers.pop(number)
+        answer = self.ask(method, params, _ANSWER_SECONDS)
         error = answer.get("error")
         if error:
             raise AutoloopError(f"Codex refused {method}: {error['message']}")

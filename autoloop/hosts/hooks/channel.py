@@ -38,7 +38,7 @@ class Channel:
     def __init__(
         self, address: Path, handle: Callable[[HookRequest], Awaitable[Json | str]]
     ) -> None:
-        """`handle` gives JSON to print, or a text with which the hook exits 2."""
+        """Takes `handle`, which gives JSON to print or a text with which the hook exits 2."""
         self._address = address
         self._handle = handle
         # The secrets with which a hook and this service prove themselves.

@@ -153,12 +153,7 @@ class Events:
         if "agent_id" in request.payload:  # an agent's words to its subagent are only text
             return {}
         text = request.payload["prompt"]
-        session.catch_up()
-        session.expected_until = 0
-        session.compacting_since = 0
-        session.is_rung = False
-        session.is_stop_owed = False
-        session.has_failed_to_ring = False
+        session.note_prompt()
         command = prompt.command_of(text)
         if command:
             work = self._port.spawn(self._command(session, text, *command))

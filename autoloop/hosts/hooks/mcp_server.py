@@ -20,6 +20,8 @@ _NO_SERVICE = "autoloop's hooks are not running here. The person can run: autolo
 
 
 class McpServer(Peer):
+    """Answers the host's requests, on standard input and output."""
+
     _writing = threading.Lock()
 
     def put(self, message: Json) -> None:

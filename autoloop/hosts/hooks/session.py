@@ -169,6 +169,15 @@ class HookSession:
         """All that the driver is to be woken for, when it changes."""
         return self.is_working, self.asking, self.retry_at, len(self.queue), len(self.background)
 
+    def note_prompt(self) -> None:
+        """Ends every wait for a prompt, as one has come."""
+        self.catch_up()
+        self.expected_until = 0
+        self.compacting_since = 0
+        self.is_rung = False
+        self.is_stop_owed = False
+        self.has_failed_to_ring = False
+
     def note_compacting(self) -> None:
         self.compacting_since = 0 if self._is_working else time.time()
 

@@ -219,6 +219,8 @@ class Api(ABC):
 
 
 class Api1(Api):
+    """The routes of OpenCode 1.x."""
+
     prefix = ""
     interrupt_route = "abort"
 
@@ -258,6 +260,8 @@ class Api1(Api):
 
 
 class Api2(Api):
+    """The routes of OpenCode 2.x."""
+
     prefix = "/api"
     interrupt_route = "interrupt"
 
