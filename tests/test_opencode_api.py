@@ -9,9 +9,8 @@ from types import SimpleNamespace
 import pytest
 
 from autoloop.hosts.launch import LaunchSpec
-from autoloop.hosts.opencode.launch import LaunchedOpenCode
+from autoloop.hosts.opencode.launch import Api2, LaunchedOpenCode
 from autoloop.hosts.opencode.messages import Choice
-from autoloop.hosts.opencode.server import Api2
 from autoloop.loop.driver.host import HostError
 
 STARTING = (503, {"_tag": "ServiceUnavailableError", "message": "Not activated yet"})

@@ -9,8 +9,8 @@ from enum import StrEnum
 from typing import Any
 
 from autoloop.core import values
-from autoloop.core.checks import read_check, read_pin
 from autoloop.core.loop import Loop
+from autoloop.core.values import read_check, read_pin
 
 DEFAULTS = Loop(task="")
 

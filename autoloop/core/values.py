@@ -5,7 +5,12 @@ from __future__ import annotations
 import math
 import re
 from contextlib import suppress
+from dataclasses import fields
 from decimal import Decimal
+from typing import Any
+
+from autoloop.core.evidence import Check
+from autoloop.core.text import nearest, one_line
 
 UNLIMITED = "unlimited"
 _NO_LIMIT = (UNLIMITED, "inf", "off", "none")
@@ -16,6 +21,16 @@ _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _PART = re.compile(
     rf"({_NUMBER}) ?(d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?) ?"
 )
+
+
+# The keys that each kind of check may have besides its own.
+_CHECK_KINDS = {
+    "command": ("folder", "equals", "review"),
+    "script": ("args", "equals", "review"),
+    "file": ("contains", "sha256", "review"),
+}
+_CHECK_KEYS = [field.name for field in fields(Check)]
+_IN_QUOTES = "a command that holds : or begins with [ or { in quotes"
 
 
 def switch(text: str) -> bool:
@@ -191,3 +206,68 @@ def spell_seconds(value: float | None) -> str:
 
 def spell_dollars(value: float) -> str:
     return f"${value:.2f}" if value >= 0.1 or not value else f"${value:.4f}"
+
+
+def read_check(item: object) -> Check:
+    """Reads a command, or a mapping in which every value is text or a list of it."""
+    if isinstance(item, str):
+        return Check(_required_text(item, "a command"))
+    if not isinstance(item, dict):
+        raise ValueError(_IN_QUOTES)
+    given: dict[str, Any] = {key.lower(): value for key, value in item.items()}
+    unknown = next((key for key in given if key not in _CHECK_KEYS), None)
+    if unknown:
+        meant = nearest(unknown, _CHECK_KEYS)
+        raise ValueError(meant or f"one of {', '.join(_CHECK_KEYS)} as the key, or {_IN_QUOTES}")
+    kinds = [kind for kind in _CHECK_KINDS if kind in given]
+    if len(kinds) != 1:
+        raise ValueError("exactly one of command, script and file, after a - of its own")
+    kind = kinds[0]
+    stray = [key for key in given if key != kind and key not in _CHECK_KINDS[kind]]
+    if stray:
+        raise ValueError(f"no {stray[0]}: a {kind} takes {', '.join(_CHECK_KINDS[kind])}")
+    return Check(**{key: _check_value(key, value) for key, value in given.items()})
+
+
+def read_pin(item: object) -> str:
+    return _required_text(item, "a path or a glob, such as tests/**")
+
+
+def check_as_mapping(check: Check) -> dict[str, Any]:
+    """Returns the mapping that `read_check` reads back as this check."""
+    blank = Check()
+    return {key: value for key, value in vars(check).items() if value != getattr(blank, key)}
+
+
+def _check_value(key: str, value: object) -> Any:
+    if key == "args":
+        if not (isinstance(value, list) and all(isinstance(argument, str) for argument in value)):
+            raise ValueError("args as a list, such as [--strict, out.txt]")
+        return tuple(value)
+    if not isinstance(value, str):
+        raise ValueError(f"one value after {key}, in quotes if it begins with [ or {{")
+    if key == "review":
+        return switch(value.strip())
+    if key == "folder":
+        return _check_folder(value)
+    if key == "sha256":
+        value = value.strip().lower()
+        if not re.fullmatch("[0-9a-f]{64}", value):
+            raise ValueError(f"64 hex digits after sha256, not {one_line(value, 20) or 'none'}")
+    if key == "contains" and not value:
+        raise ValueError("the text to look for after contains")
+    return _required_text(value, f"a value after {key}") if key in _CHECK_KINDS else value
+
+
+def _check_folder(value: str) -> str:
+    path = _required_text(value, "a path after folder")
+    names = [name for name in path.split("/") if name not in ("", ".")]
+    if ".." in names or re.match(r"[/\\]|[A-Za-z]:[/\\]", path):
+        raise ValueError("a folder inside the project, from its root, such as packages/web")
+    return "/".join(names)
+
+
+def _required_text(item: object, expected: str) -> str:
+    if not (isinstance(item, str) and item.strip()) or "\0" in item:
+        raise ValueError(expected)
+    return item.strip()

@@ -16,7 +16,7 @@ from typing import Any
 from autoloop.core.errors import AutoloopError
 from autoloop.core.text import one_line
 from autoloop.hosts.catalog import HOSTS
-from autoloop.hosts.opencode.server import TESTED
+from autoloop.hosts.opencode.launch import TESTED
 from autoloop.system import folders
 
 _SWITCHED_OFF = (

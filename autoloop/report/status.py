@@ -11,12 +11,11 @@ from typing import Any
 from autoloop.core import budget
 from autoloop.core.attempt import Named
 from autoloop.core.budget import Spent
-from autoloop.core.checks import as_mapping
 from autoloop.core.evidence import Check, Finding, Result
 from autoloop.core.loop import Reason
 from autoloop.core.settings import OPTIONS
 from autoloop.core.text import iteration_name, one_line
-from autoloop.core.values import spell_seconds
+from autoloop.core.values import check_as_mapping, spell_seconds
 from autoloop.core.world import Worktree
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.files import Work
@@ -286,13 +285,13 @@ def _finding_json(finding: Finding) -> dict[str, Any]:
 
 def json_value(value: object) -> object:
     if isinstance(value, tuple):
-        return [as_mapping(item) if isinstance(item, Check) else item for item in value]
+        return [check_as_mapping(item) if isinstance(item, Check) else item for item in value]
     return value
 
 
 def result_json(result: Result) -> dict[str, Any]:
     return {
-        "check": as_mapping(result.check),
+        "check": check_as_mapping(result.check),
         "passed": not result.failure,
         "failure": result.failure or None,
         "output": result.output,

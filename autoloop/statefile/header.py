@@ -15,11 +15,11 @@ from typing import Any
 import yaml
 from frontmatter.default_handlers import YAMLHandler
 
-from autoloop.core.checks import as_mapping
 from autoloop.core.errors import StateFileError
 from autoloop.core.evidence import Check
 from autoloop.core.settings import NAMES, REVISION, SETTINGS, Setting, letters
 from autoloop.core.text import nearest, one_line
+from autoloop.core.values import check_as_mapping
 from autoloop.statefile.lines import Lines
 
 _MAX_CHARACTERS = 32 * 1024
@@ -317,7 +317,7 @@ def yaml_scalar(text: str) -> str:
 def _yaml_item(value: object) -> str:
     """Returns a check, a pin or a part of one, as YAML on one line."""
     if isinstance(value, Check):
-        keys = as_mapping(value)
+        keys = check_as_mapping(value)
         pairs = ", ".join(f"{key}: {_yaml_item(part)}" for key, part in keys.items())
         return yaml_scalar(value.command) if list(keys) == ["command"] else f"{{{pairs}}}"
     if isinstance(value, tuple):

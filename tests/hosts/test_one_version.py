@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from autoloop.demo.reply import Reply
-from autoloop.hosts.opencode.server import OpenCodeServer
+from autoloop.hosts.opencode.launch import OpenCodeServer
 from autoloop.system.process import stop_tree
 from tests.hosts.where import V1, V2, on
 from tests.hosts.world import FINISH

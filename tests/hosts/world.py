@@ -16,8 +16,8 @@ from autoloop.core.world import Process
 from autoloop.demo import sandbox
 from autoloop.demo.model import ScriptedModel
 from autoloop.demo.reply import Reply
+from autoloop.hosts.opencode.launch import serve
 from autoloop.hosts.opencode.messages import Choice
-from autoloop.hosts.opencode.server import serve
 from autoloop.loop.controller import Controller
 from autoloop.loop.database import Database
 from autoloop.record.connection import FILE_NAME

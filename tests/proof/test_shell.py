@@ -2,10 +2,10 @@ import time
 
 import pytest
 
-from autoloop.core.checks import as_mapping, read_check
 from autoloop.core.errors import UsageError
 from autoloop.core.evidence import Check
 from autoloop.core.turn import Call
+from autoloop.core.values import check_as_mapping, read_check
 from autoloop.loop.rules.tampering import may_write_state_file
 from autoloop.proof import checks, pins, shell
 from autoloop.system.command import CommandOptions
@@ -140,7 +140,7 @@ def test_a_check_runs_and_is_pinned_in_its_folder(tmp_path):
     (tmp_path / "v.sh").write_text("exit 0")
     (web / "v.sh").write_text("exit 3")
     check = read_check({"command": "sh v.sh", "folder": "./packages/web/"})
-    assert as_mapping(check) == {"command": "sh v.sh", "folder": "packages/web"}
+    assert check_as_mapping(check) == {"command": "sh v.sh", "folder": "packages/web"}
     assert str(check) == "`sh v.sh` (in packages/web)"
     assert list(pins.take(tmp_path, [], [check], {})) == ["packages/web/v.sh"]
     assert checks.run(check, CommandOptions(tmp_path, 60)).failure == "exit 3"

@@ -110,7 +110,7 @@ def findings(root: Path) -> Iterator[Finding]:
 
 
 def _version() -> Finding:
-    from autoloop.hosts.opencode.server import version_of  # it imports an HTTP client
+    from autoloop.hosts.opencode.launch import version_of  # it imports an HTTP client
 
     program = HOSTS["opencode"].find()
     if not program:
