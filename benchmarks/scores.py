@@ -6,6 +6,7 @@ import shlex
 import shutil
 import sys
 
+from autoloop.modes.score.state import ScoreState
 from benchmarks.common import figure, project_on
 from tests.core.test_scores import share_kept
 from tests.hosts.world import shell
@@ -47,7 +48,7 @@ def kept_in_a_real_loop() -> list[str]:
                 f"## Completed\n- [x] {idea}",
             )
         project.autoloop("run", "--file=examples/faster/goal.md", "--max=4", code=3)
-        tries = project.state().scores.tries
+        tries = ScoreState.of(project.state()).tries
         assert len(tries) == len(_EDITS)
         print("   ", "; ".join(map(str, tries)))
         return [one.idea for one in tries if one.is_kept]

@@ -21,6 +21,7 @@ from autoloop.core.commands import Verb
 from autoloop.core.errors import UsageError
 from autoloop.core.text import printable
 from autoloop.core.world import Worktree
+from autoloop.loop import checkpoints
 from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState
 from autoloop.report import changes, missing
@@ -86,7 +87,7 @@ def restore(
         directory = Path(state.root, directory.relative_to(state.project))
     with controller_of(state, controller).restores.of(state, request, directory) as work:
         work.run()
-    click.echo(for_terminal(work.said))
+    click.echo(for_terminal(changes.restored(state, request, work)))
     gone = missing.of(state)
     if gone:
         click.echo(for_terminal(str(gone)))
@@ -98,7 +99,7 @@ def _make_again(state: LoopState, tree: Worktree, checkpoint: str, database: Dat
 
     if checkpoint:
         # Each of these raises, for a checkpoint that is unknown or pruned.
-        span = changes.find(state, database, checkpoint)
+        span = checkpoints.find(state, database, checkpoint)
         database.store(state).point(span.after)
     said, has_moved_on = worktree.bring_back(state, tree, database)
     click.echo(for_terminal(said))

@@ -18,11 +18,12 @@ from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.text import printable
 from autoloop.hosts.catalog import HOSTS
+from autoloop.loop import headlines
 from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState
 from autoloop.loop.store import LoopStore
 from autoloop.loop.wording import notices
-from autoloop.report import history, status
+from autoloop.report import history
 from autoloop.system.masking import masked
 from autoloop.workspace import project
 
@@ -104,16 +105,16 @@ def choose_loop(
         session = _agents_own_session(loops, verb, session)
     fitting = [state for state in states if session in (None, state.loop.session)]
     if not session:  # a job is meant only by its session, or from its own worktree
-        fitting = [
-            state for state in fitting if not state.plan_loop or state.root == str(loops.root)
-        ]
+        fitting = [state for state in fitting if not state.parent or state.root == str(loops.root)]
     if prefer:
         fitting = [state for state in fitting if prefer(state)] or fitting
     if len(fitting) > 1:
-        raise UsageError(f"There are several loops. Add --session ID:\n{status.listing(fitting)}")
+        raise UsageError(
+            f"There are several loops. Add --session ID:\n{headlines.listing(fitting)}"
+        )
     if not fitting:
         where = f"for session {session}" if session else f"in {loops.root}"
-        known = status.listing(states, loops.unknown_files())
+        known = headlines.listing(states, loops.unknown_files())
         raise AutoloopError(f"There is no loop to {verb} {where}.\n{known}".strip())
     note_chosen_loop(loops, fitting[0])
     return fitting[0]

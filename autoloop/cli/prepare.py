@@ -31,7 +31,6 @@ from autoloop.core.text import counted, printable
 from autoloop.hosts.launch import LaunchSpec
 from autoloop.loop.commands import check
 from autoloop.loop.commands.goal_file import DEFAULT_NAME
-from autoloop.loop.effects import perform
 from autoloop.system.command import CalledOffError
 from autoloop.workspace import project
 
@@ -152,7 +151,7 @@ def run_checks(goal: str, dry_run: bool, session: str | None) -> None:
     # A check is in a process group of its own, which these would not reach.
     on_signals(signal.default_int_handler)
     try:
-        verdict = prepared.finish(perform(prepared.effect, prepared.is_called_off))
+        verdict = prepared.finish(prepared.effect.run(prepared.is_called_off))
     except CalledOffError:
         raise AutoloopError(check.CALLED_OFF) from None
     click.echo(verdict.text)

@@ -298,7 +298,7 @@ def _order_to_resume(
         return RunOrder(_launch_spec(choice, root, words, title="autoloop"), root, request=request)
     if is_run_finishing(state):
         raise AutoloopError("Its last run is still finishing a turn. To go on: autoloop resume")
-    if state.owner.runner and not state.plan_loop:
+    if state.owner.runner and not state.parent:
         _await_exit(state.owner.runner)
     choice = _as_in_last_run(choice, state)
     subfolder = Path(state.owner.directory).relative_to(state.root)

@@ -24,12 +24,12 @@ from autoloop.core.text import printable
 from autoloop.hosts import catalog
 from autoloop.hosts.catalog import HOSTS, HostKind
 from autoloop.hosts.setup import Finding, InstallReport
+from autoloop.loop import headlines
 from autoloop.loop.commands import config
 from autoloop.loop.state import LoopState
 from autoloop.loop.store import LoopStore
 from autoloop.loop.wording import notices
 from autoloop.record import connection
-from autoloop.report import status
 from autoloop.statefile import disk
 from autoloop.system.folders import state_folder
 from autoloop.workspace.checkpoints import disk_quota
@@ -215,7 +215,7 @@ def _check_checkpoints(folder: Path) -> Finding:
 
 
 def _check_loop(loops: LoopStore, state: LoopState) -> Finding:
-    finding = f"{state.file}: {status.headline(state)}."
+    finding = f"{state.file}: {headlines.headline(state)}."
     if state.document.problem:
         return f"{finding} {state.document.problem}", "Mend that line, and the loop goes on."
     if state.loop.reason in _MISHAPS:

@@ -84,8 +84,8 @@ def _session_option(loops: LoopStore | None, state: LoopState | None) -> str:
     if not state:
         return ""
     live = loops.database.all_live() if loops else []
-    in_project = [other for other in live if other.project == state.project and not other.plan_loop]
-    if state.plan_loop or len(in_project) > 1:
+    in_project = [other for other in live if other.project == state.project and not other.parent]
+    if state.parent or len(in_project) > 1:
         return f" --session {state.loop.session}"
     return ""
 

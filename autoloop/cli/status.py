@@ -20,6 +20,7 @@ from autoloop.cli.spelling import for_terminal
 from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.core.settings import OPTIONS
+from autoloop.loop import headlines
 from autoloop.loop.state import LoopState
 from autoloop.loop.store import LoopStore
 from autoloop.report import history, status
@@ -71,7 +72,7 @@ def _status_as_text(
         )
         if last and not everywhere:
             paragraphs.append(for_terminal("The last one: " + status.describe(last, now)))
-    paragraphs.append(for_terminal(status.listing([], loops.unknown_files())))
+    paragraphs.append(for_terminal(headlines.listing([], loops.unknown_files())))
     return "\n\n".join(paragraphs).strip()
 
 

@@ -13,9 +13,9 @@ import click
 from autoloop.cli.main import terminal_command
 from autoloop.core.commands import Verb
 from autoloop.core.text import one_line
+from autoloop.loop import headlines
 from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState
-from autoloop.report import status
 from autoloop.system.masking import masked
 
 
@@ -35,7 +35,7 @@ def statusline() -> None:
 
 
 def _line(state: LoopState) -> str:
-    line = f"autoloop: {status.headline(state)}, {state.meter.usage.total}"
+    line = f"autoloop: {headlines.headline(state)}, {state.meter.usage.total}"
     if state.loop.active and state.loop.next_steps:
         line += f", next: {one_line(masked(state.loop.next_steps[0]), 60)}"
     return line

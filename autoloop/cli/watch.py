@@ -130,7 +130,7 @@ class Board:
         were_live = [number for number, state in self.states.items() if not state.ending.ended]
         for number in were_live + live:
             state = database.state(number) if database.has(number) else None
-            if state and not (state.plan_loop and state.ending.ended):
+            if state and not (state.parent and state.ending.ended):
                 self.states[number] = state
             else:  # pruned, or its plan shows what came of it
                 self.states.pop(number, None)
@@ -139,8 +139,8 @@ class Board:
 
     def name(self, state: LoopState) -> str:
         name = f"loop {state.id}"
-        if state.plan_loop:
-            name += f", a job of {state.plan_loop}"
+        if state.parent:
+            name += f", a job of {state.parent}"
         if self._everywhere:
             name += f" in {one_line(Path(state.project).name, 40)}"
         return name

@@ -84,6 +84,7 @@ class Stretch:
 @dataclass(frozen=True)
 class Attempt:
     task: Named
+    # What the agent is to do in it. Empty if that is simply the loop's task.
     text: str
     # Names its commit, so that none is made twice.
     mark: str
@@ -96,6 +97,8 @@ class Attempt:
     is_brought_back: bool = False
     # What `restore --task` takes for that work.
     earlier_handle: str = ""
+    # A check that was failing when it began may go on failing, for a later attempt to mend.
+    excuses_old_failures: bool = False
     # How many assumptions had been made before it.
     assumed: int = 0
     stretches: tuple[Stretch, ...] = ()

@@ -6,33 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from autoloop.core.attempt import Attempt, Position, Span
-from autoloop.core.evidence import Check, Result
-from autoloop.core.world import Worktree
-
-
-@dataclass(frozen=True)
-class PlanFile:
-    """The plan that has the attempt's task."""
-
-    name: str
-    # Now, and as the task began.
-    text: str
-    began: str
-    # Apart from the agent's own edits within its task.
-    is_as_it_began: bool
-    # Where the agent has moved it.
-    moved_to: str = ""
-
-
-@dataclass(frozen=True)
-class Landing:
-    """Where a job's task goes once it is proved, and what it has to pass there."""
-
-    worktree: Worktree
-    # The folder that has the plan's branch.
-    result: str
-    checks: tuple[Check, ...]
-    baseline: tuple[Result, ...]
+from autoloop.core.evidence import Check
 
 
 @dataclass(frozen=True)
@@ -55,8 +29,6 @@ class Closing:
     passed: tuple[Check, ...] = ()
     # The decision to keep it is outdated, so it is kept only if an earlier try has got that far.
     is_withdrawn: bool = False
-    plan: PlanFile | None = None
-    landing: Landing | None = None
     # What a score builds from a try. Those files that git tracks go back with it.
     built: tuple[str, ...] = ()
 
@@ -72,16 +44,6 @@ class Objection(StrEnum):
     WITHDRAWN = "withdrawn"
     # A job's work does not hold with what has landed since.
     NOT_LANDED = "not-landed"
-
-
-@dataclass(frozen=True)
-class NewBase:
-    """A job's work now lies on what has landed since it began."""
-
-    head: str
-    # The checkpoint of the files without that work, and the checks' results there.
-    origin: str
-    baseline: tuple[Result, ...]
 
 
 @dataclass(frozen=True)
@@ -107,9 +69,6 @@ class Closed:
     by_hooks: Span = ()
     # Files that a check was seen to write anew on every run.
     byproducts: tuple[str, ...] = ()
-    # Of a job's task: where a refusal has left it, or the checks' results where it has landed.
-    new_base: NewBase | None = None
-    results: tuple[Result, ...] = ()
 
     @property
     def has_ended(self) -> bool:

@@ -109,23 +109,6 @@ class Ruling:
 
 
 @dataclass(frozen=True)
-class Tried:
-    """What came of measuring a try, or the baseline."""
-
-    # As costs: its runs, and those of the best if that was measured again.
-    costs: tuple[float, ...] = ()
-    best: tuple[float, ...] = ()
-    # Why it can't be kept, if it can't, and what was printed.
-    fault: str = ""
-    output: str = ""
-    # Of the baseline: the score's unit, and the files that each run writes.
-    unit: str = ""
-    made: tuple[str, ...] = ()
-    # Also of the baseline: the exit code of a tool whose findings were counted, or 0.
-    findings_code: int = 0
-
-
-@dataclass(frozen=True)
 class Evidence:
     """What has been gathered on one turn. None is what has not been asked for yet."""
 
@@ -139,7 +122,6 @@ class Evidence:
     replayed: str = ""
     # They failed before this task of a plan began, so it is not blamed for them.
     excused: tuple[Check, ...] = ()
-    tried: Tried | None = None
     # The results were gathered for a claim, and so with the replay and the reviews.
     is_for_claim: bool = False
 

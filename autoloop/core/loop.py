@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
 from autoloop.core.evidence import Check
 
 MAX_TASK_BYTES = 1024 * 1024
 # The task of a loop that was given only a plan.
 PLAN_TASK = "Work through the plan"
+# Each mode's folder in `modes`, and whether a loop's options ask for it. The first wins.
+MODES: dict[str, Callable[[Mapping[str, Any]], object]] = {
+    "plan": lambda options: options["plan"],
+    "score": lambda options: options["minimize"] or options["maximize"],
+    "commit": lambda options: options["commit"] == "on",
+}
 
 
 class Reason(StrEnum):
@@ -46,6 +54,12 @@ class Reason(StrEnum):
         """Whether the loop is over for good, and its file deleted."""
         return self in (Reason.DONE, Reason.CANCELLED, Reason.REFUSED, Reason.SESSION_DELETED)
 
+    @property
+    def is_limit(self) -> bool:
+        """Whether the loop has used up its iterations or one of its budgets."""
+        budgets = (Reason.MAX_TOKENS, Reason.MAX_COST, Reason.MAX_DURATION)
+        return self is Reason.MAX_ITERATIONS or self in budgets
+
 
 # The stops at which a claim waits for the person's consent.
 DOUBTS = (Reason.TESTS_WEAKENED, Reason.UNPROVEN)
@@ -53,6 +67,8 @@ DOUBTS = (Reason.TESTS_WEAKENED, Reason.UNPROVEN)
 
 @dataclass(frozen=True)
 class Loop:
+    """All that a state file says: the task, the settings, the two lists and the person's notes."""
+
     task: str
     session: str = ""
     active: bool = True
@@ -107,8 +123,13 @@ class Loop:
 
     @property
     def can_end(self) -> bool:
-        """Whether a claim can make it done."""
+        """Whether the loop can ever be done."""
         return not (self.ralph or self.forever)
+
+    @property
+    def ends_on_claim(self) -> bool:
+        """Whether it is the agent's promise, once weighed, that makes the loop done."""
+        return self.can_end and not self.score
 
     @property
     def at_limit(self) -> bool:
@@ -116,13 +137,29 @@ class Loop:
 
     @property
     def left(self) -> int | None:
-        """Continuations. In a plan the limit is for each task."""
-        limit = self.max_iterations
-        return None if limit is None else limit - (self.iteration - self.task_began)
+        """How many continuations the present task has left. None if there is no limit."""
+        if self.max_iterations is None:
+            return None
+        return self.max_iterations - (self.iteration - self.task_began)
 
     @property
     def score(self) -> str:
         return self.minimize or self.maximize
+
+    @property
+    def measures(self) -> tuple[str, ...]:
+        """The commands other than checks by which the work is judged."""
+        return (self.score,) if self.score else ()
+
+    @property
+    def task_file(self) -> str:
+        """The file of the project that holds the tasks, if one does. It is no work of theirs."""
+        return self.plan
+
+    @property
+    def words_for_every_task(self) -> str:
+        """What the person typed beside a file of tasks."""
+        return "" if self.task == PLAN_TASK else self.task
 
     @property
     def commits(self) -> bool:
@@ -130,11 +167,20 @@ class Loop:
 
     @property
     def count(self) -> str:
-        """The iteration as people and agents are shown it."""
-        limit = "" if self.max_iterations is None or self.plan else f"/{self.max_iterations}"
-        return f"{self.iteration}{limit}"
+        """The iteration as people and agents are shown it, such as 3/25."""
+        if self.max_iterations is None or self.plan:
+            return str(self.iteration)
+        return f"{self.iteration}/{self.max_iterations}"
 
     @property
     def when(self) -> str:
-        """For a sentence."""
+        """The iteration as part of a sentence."""
         return f"at iteration {self.count}" if self.iteration else "in the first turn"
+
+
+def mode_name(options: Mapping[str, Any]) -> str:
+    """Names the mode that these options ask for. It is empty for the plain loop."""
+    for name, is_asked_for in MODES.items():
+        if is_asked_for(options):
+            return name
+    return ""

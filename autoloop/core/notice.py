@@ -5,6 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import StrEnum
 
+# The loop has been started or resumed.
+START = "start"
+ATTEMPT_ENDED = "attempt-ended"
+
 
 class Level(StrEnum):
     INFO = "info"
@@ -19,5 +23,5 @@ class Notice:
     level: Level = Level.INFO
     # Worth a line in the transcript, since toasts fade.
     lasting: bool = False
-    # The key in `WAITS` of the wait that it tells of.
-    wait: str = ""
+    # What it tells of, for code that has to know: `START`, `ATTEMPT_ENDED` or a kind of wait.
+    kind: str = ""

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
 from autoloop.core import values
+from autoloop.core.errors import UsageError
 from autoloop.core.loop import Loop
 from autoloop.core.values import read_check, read_pin
 
@@ -58,6 +59,8 @@ class Setting:
     repeats: bool = False
     # Other keys are written only when they differ from the default.
     always_written: bool = False
+    # Set if its value is a path: the name of the file that is meant when a folder is given.
+    file_in_folder: str = ""
 
     @property
     def name(self) -> str:
@@ -282,6 +285,7 @@ SETTINGS = (
         help="Work through this plan, one task at a time.",
         leeway=None,
         locked=True,
+        file_in_folder="tasks.md",
     ),
     Setting(
         field="only",
@@ -459,3 +463,33 @@ GROUPS = {
     ),
     "Context and display": ("--fresh", "--images", "--display"),
 }
+
+
+def refuse_clashes(chosen: Mapping[str, Any]) -> None:
+    """Raises if options, given by their fields, can't be used together."""
+    has_no_end = chosen["forever"] or chosen["ralph"]
+    has_score = chosen["minimize"] or chosen["maximize"]
+    if chosen["forever"] and chosen["ralph"]:
+        raise UsageError("--forever keeps the guards and --ralph lifts them. Choose one.")
+    if chosen["until_green"] and has_no_end:
+        raise UsageError("--until-green ends a loop, which --forever and --ralph rule out.")
+    if chosen["plan"] and (has_no_end or chosen["until_green"]):
+        raise UsageError(
+            "A plan's task ends on a claim. Leave out --forever, --ralph and --until-green."
+        )
+    if chosen["minimize"] and chosen["maximize"]:
+        raise UsageError("A loop has one score. Choose --minimize or --maximize.")
+    for name in ("plan", "forever", "ralph", "until_green", "judge"):
+        if has_score and chosen[name]:
+            flag = OPTIONS[name].flags[0]
+            raise UsageError(f"With a score, the number alone decides. Leave out {flag}.")
+    if chosen["target"] is not None and not has_score:
+        raise UsageError('--target is for a score. Add --minimize "CMD" or --maximize "CMD".')
+    if chosen["only"] and not chosen["plan"]:
+        raise UsageError("--only names a task of a plan. Add --plan FILE.")
+    if chosen["commit"] == "on" and has_no_end:
+        raise UsageError(
+            "--commit on commits when the loop is done, which --forever and --ralph rule out."
+        )
+    if chosen["until_green"] and not chosen["checks"]:
+        raise UsageError('--until-green needs something to pass. Add --check "CMD".')

@@ -96,3 +96,13 @@ def names(items: Sequence[object]) -> str:
     """Lists the first few items, and says how many more there are."""
     more = f" and {len(items) - _MOST_NAMES} more" if items[_MOST_NAMES:] else ""
     return ", ".join(one_line(str(item), 160) for item in items[:_MOST_NAMES]) + more
+
+
+def sentences_of(*parts: str) -> str:
+    """Joins the parts that are not empty, with a space between them."""
+    return " ".join(part for part in parts if part)
+
+
+def lines_of(*parts: str) -> str:
+    """Joins the parts that are not empty, each on a line of its own."""
+    return "\n".join(part for part in parts if part)

@@ -70,6 +70,11 @@ class Worktree:
     local_plan: str = ""
 
     @property
+    def parent(self) -> int:
+        """The loop for which the loop in this worktree does one task, or 0."""
+        return self.plan_loop
+
+    @property
     def merge_command(self) -> str:
         stash = f"git stash push -u -- {shlex.quote(f':/{self.uncommitted_plan}')} && "
         return f"{stash if self.uncommitted_plan else ''}git merge {self.branch}"

@@ -1,34 +1,46 @@
-"""What a plan's task, a score's try, a job and `--commit on` all do with their attempt.
+"""What every mode does with an attempt: begin it, decide it, and have it closed.
 
-It begins, it notes what was going on between each checkpoint and the next, it is held to the
-loop's branch, and it is closed. `tasks` and `tries` add what follows from that.
+A task of a plan, a try at a score, a job and `--commit on` are all attempts. `authors` notes whose
+each change is while one is under way, and `workspace.attempts` keeps or discards its work.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from autoloop.core import commit_message
-from autoloop.core.attempt import Attempt, During, Named, Position, Stretch
+from autoloop.core.attempt import Attempt, During, Named, Position, Stretch, Taken
 from autoloop.core.closing import Closed, Closing, Objection
-from autoloop.core.errors import AutoloopError
+from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.evidence import Evidence
+from autoloop.core.loop import Loop, Reason
 from autoloop.core.text import digest
-from autoloop.core.turn import Turn
-from autoloop.loop.effects import Effect, EffectKind
-from autoloop.loop.pending import Pending
-from autoloop.loop.rules.decisions import Close, Why
+from autoloop.core.turn import Call, Turn
+from autoloop.loop import checkpoints, stopping
+from autoloop.loop.change import Change
+from autoloop.loop.effects import LocalEffect
+from autoloop.loop.mode import mode_of
+from autoloop.loop.rules.decisions import Close, Fate, Why
 from autoloop.loop.state import LoopState
-from autoloop.loop.state.files import STRIKES
+from autoloop.loop.state.files import STRIKES, Account, Author, Work
 from autoloop.loop.wording import notices
-from autoloop.modes.plan import task_notices
+from autoloop.system.command import CommandOptions
 from autoloop.system.masking import masked
 from autoloop.workspace import project
 from autoloop.workspace.byproducts import work_among
+from autoloop.workspace.checkpoints.store import Store
+from autoloop.workspace.paths import inside
+
+if TYPE_CHECKING:
+    from autoloop.workspace.attempts.end_attempt import Tick
 
 _SUBJECTS_SHOWN = 5
-_MOST_BYPRODUCTS = 1000
+_MOST_FILES = 200
+_MOST_REMARKS = 50
 _WHY = {
     Objection.TO_FILES: Why.COMMIT_REFUSED,
     Objection.TO_MESSAGE: Why.MESSAGE_REFUSED,
@@ -38,13 +50,77 @@ _WHY = {
 }
 
 
-def commits(change: Pending) -> bool:
-    """Only checkpoints tell the agent's work from the person's."""
-    can_commit = change.state.saving.start and project.is_repository(change.root)
-    return bool(change.state.as_locked.commits and can_commit)
+@dataclass(frozen=True)
+class CloseAttempt(LocalEffect[tuple[Closed, Taken]]):
+    """Keeps or discards an attempt's work, and takes a checkpoint of the files after that."""
+
+    store: Store
+    closing: Closing
+    # How long each check or hook may take, and the token that marks the loop's processes.
+    seconds: int
+    token: str
+
+    def run(self, is_called_off: Callable[[], bool]) -> tuple[Closed, Taken]:
+        from autoloop.workspace.attempts import position
+
+        options = CommandOptions(self.store.root, self.seconds, self.token, is_called_off)
+        try:
+            closed = self.close(options)
+        except (AutoloopError, OSError) as error:
+            closed = Closed(error=str(error))
+        return closed, position.checkpoint(self.store)
+
+    def close(self, options: CommandOptions) -> Closed:
+        from autoloop.proof.reruns import Reruns
+        from autoloop.workspace.attempts.end_attempt import Ending
+
+        reruns = Reruns(self.store, self.closing, options)
+        ending = Ending(self.store, self.closing, options, reruns, self.tick())
+        return ending.keep() if self.closing.is_kept else ending.discard()
+
+    def tick(self) -> Tick | None:
+        """Returns what marks the attempt's task as done, along with its commit."""
+        return None
+
+    def take_in(self, change: Change, result: tuple[Closed, Taken]) -> None:
+        work = change.state.work
+        if work.closing and work.attempt and work.attempt.mark == self.closing.attempt.mark:
+            mode_of(change.state).after_close(change, *result)
 
 
-def new(change: Pending, task: Named, text: str) -> Attempt:
+# Beginning.
+
+
+def vet_commits(root: Path, loop: Loop, what_is: str) -> list[str]:
+    """Refuses a start whose commits would fail. Otherwise says that `what_is` committed."""
+    from autoloop.workspace.commits.readiness import readiness
+
+    if not loop.commits:
+        return []
+    if not project.is_repository(root):
+        return [notices.NO_REPOSITORY]
+    ready = readiness(root)
+    if ready.obstacle:
+        raise UsageError(f"{ready.obstacle} Or start with --commit off.")
+    return [notices.will_commit(what_is, ready.branch)]
+
+
+def can_commit(change: Change) -> bool:
+    """Whether the loop commits. It needs checkpoints to tell the agent's work from the person's."""
+    state = change.state
+    return bool(
+        state.as_locked.commits and state.saving.start and project.is_repository(change.root)
+    )
+
+
+def stop_if_commits_are_impossible(change: Change) -> None:
+    state = change.state
+    if state.saving.is_off and state.as_locked.commits and project.is_repository(change.root):
+        reason = Reason.ERROR if state.delivery.sent_at else Reason.REFUSED
+        stopping.stop(change, reason, notices.cannot_commit(state.saving.problem))
+
+
+def new(change: Change, task: Named, text: str = "") -> Attempt:
     from autoloop.workspace.attempts import tool_calls
     from autoloop.workspace.commits import history
 
@@ -52,57 +128,47 @@ def new(change: Pending, task: Named, text: str) -> Attempt:
     work = state.work
     mark = f"{state.token[:8]}-{work.attempts}"
     work.attempts += 1
-    change.once(tool_calls.clear, change.database.store(state))
-    if commits(change) and not work.subjects:
+    change.once(tool_calls.clear, change.store)
+    if can_commit(change) and not work.subjects:
         with suppress(OSError):
             work.subjects = tuple(change.once(history.subjects, change.root, _SUBJECTS_SHOWN))
     return Attempt(
         task,
         text,
         mark,
-        change.spent,
-        len(state.loop.completed),
-        state.saving.position.head if state.saving.position else None,
+        spent=change.spent,
+        completed=len(state.loop.completed),
+        head=state.saving.position.head if state.saving.position else None,
         assumed=len(state.progress.assumptions),
     )
 
 
-def for_whole_loop(change: Pending) -> Attempt:
-    """For `--commit on`, which may have been switched on after some iterations."""
-    state = change.state
-    attempt = new(change, Named("", "", state.loop.task), "")
-    for span in change.database.spans(state.id):
-        if span.iteration is not None:
-            attempt = attempt.with_stretch(Stretch(During.TURN, span.before, span.after))
-    if state.saving.found != state.saving.latest:
-        attempt = attempt.with_stretch(
-            Stretch(During.TURN, state.saving.found, state.saving.latest)
-        )
-    return replace(attempt, head=state.saving.first_head) if attempt.stretches else attempt
+# While it is under way.
 
 
-def add_stretch(state: LoopState, stretch: Stretch) -> None:
-    if state.work.attempt:
-        state.work.attempt = state.work.attempt.with_stretch(stretch)
-
-
-def note_turn(change: Pending, turn: Turn) -> None:
-    """Keeps its calls, in case the host's word of one was lost, and its commit message."""
+def note_call(store: Store, call: Call) -> None:
+    """Keeps a call that can write, which may later show whose a change is."""
     from autoloop.workspace.attempts import tool_calls
 
+    tool_calls.add(store, [call])
+
+
+def note_turn(change: Change, turn: Turn) -> None:
+    """Keeps the turn's calls, in case the host's word of one was lost, and its commit message."""
     work = change.state.work
     if not work.attempt:
         return
-    change.once(tool_calls.add, change.database.store(change.state), turn.calls)
+    from autoloop.workspace.attempts import tool_calls
+
+    change.once(tool_calls.add, change.store, turn.calls)
     said = "\n\n".join(event for event in turn.events if isinstance(event, str))
     message = commit_message.in_reply(said)
     if message:
         work.attempt = replace(work.attempt, message=masked(message))
 
 
-def has_work(change: Pending) -> bool | None:
+def has_work(change: Change) -> bool | None:
     """Whether the agent has changed a file in the attempt. None if no checkpoint tells."""
-    from autoloop.modes.plan.plan_tick import real_path
     from autoloop.workspace.attempts.ownership import changed_paths
 
     state = change.state
@@ -110,61 +176,41 @@ def has_work(change: Pending) -> bool | None:
     if not attempt:
         return False
     try:
-        changed = change.once(changed_paths, change.database.store(state), attempt.spans)
+        changed = change.once(changed_paths, change.store, attempt.spans)
     except (AutoloopError, OSError):
         return None
-    changed = changed - {real_path(change.root, state.loop.plan)}
+    if state.loop.task_file:
+        changed = changed - {real_path(change.root, state.loop.task_file)}
     return bool(work_among(change.root, changed, state.saving.byproducts))
 
 
-def follow_head(change: Pending, now: Position | None, *, is_agents: bool) -> None:
-    """Notes whether HEAD is still on the loop's branch, with all commits made between turns."""
-    work = change.state.work
-    if not change.state.as_locked.commits:
-        work.course = None
-        work.off_course = ""
-    elif now and not now.open_operation:
-        work.off_course = off_course(change, now)
-        if not work.off_course:
-            work.was_told_to_go_back = False
-            # An ending that is under way moves HEAD itself, and may move it back.
-            if not (work.course and (is_agents or work.closing)):
-                work.course = Position(now.branch, now.head)
+def real_path(root: Path, file: str) -> str:
+    """Returns the path by which checkpoints and commits know a file that may be behind a link."""
+    return inside(root, file).relative_to(root).as_posix()
 
 
-def off_course(change: Pending, now: Position) -> str:
-    from autoloop.workspace.attempts import position
-
-    course = change.state.work.course
-    if not course:
-        return ""
-    return change.once(position.off_course, change.root, course, now)
+def has_run_every_check(state: LoopState) -> bool:
+    """Returns False if the person has added a check since the checks last ran."""
+    needed = {check for check in masked(state.terms.lock["checks"]) if not check.review}
+    return needed <= {result.check for result in state.proof.results}
 
 
-def is_head_elsewhere(change: Pending) -> bool:
-    """Looks at the repository as it is now. If so, its files are not those of the loop's branch."""
-    from autoloop.workspace.attempts import position
-
-    if not change.state.work.course:
-        return False
-    try:
-        now = change.once(position.read, change.root)
-        return bool(now.open_operation or off_course(change, now))
-    except OSError:
-        return False
-
-
-def off_course_detail(state: LoopState) -> str:
-    return f"{state.work.off_course}. To commit where HEAD is now: {notices.RESUME} --accept"
+# Deciding and closing.
 
 
 def decide(state: LoopState, close: Close) -> None:
     """Records how the attempt is to end."""
     work = state.work
-    if work.closing and work.attempt:  # a commit may have been made on the earlier decision
-        work.attempt = replace(work.attempt, mark=f"{work.attempt.mark}r")
+    if work.closing:
+        renew_mark(work)  # a commit may have been made on the earlier decision
     work.closing = close
     work.decided_on = _asked_for(state)
+
+
+def renew_mark(work: Work) -> None:
+    """Keeps a commit that was made of the attempt so far from being taken for its last."""
+    if work.attempt:
+        work.attempt = replace(work.attempt, mark=f"{work.attempt.mark}r")
 
 
 def is_decision_outdated(state: LoopState) -> bool:
@@ -173,68 +219,58 @@ def is_decision_outdated(state: LoopState) -> bool:
 
 def _asked_for(state: LoopState) -> str:
     checks = state.terms.lock["checks"]
-    if state.has_score:  # a gain is one, whatever else is wanted
+    if not state.as_locked.ends_on_claim:  # what was measured holds, whatever else is wanted
         return digest(ascii(checks))
     return digest(ascii((checks, state.loop.task, state.loop.notes, state.progress.own_steps)))
 
 
-def has_run_every_check(state: LoopState) -> bool:
-    """False if the person has added a check since they last ran."""
-    needed = {check for check in masked(state.terms.lock["checks"]) if not check.review}
-    return needed <= {result.check for result in state.proof.results}
+def stop_if_unsaved(change: Change, attempt: Attempt) -> None:
+    """An attempt whose last turn has no checkpoint would be closed without that turn's work."""
+    saving = change.state.saving
+    if saving.is_owed:
+        stopping.stop(change, Reason.ERROR, f"{attempt.task} can't be closed: {saving.problem}.")
 
 
-def closing(change: Pending, attempt: Attempt, *, is_kept: bool, message: str) -> Closing:
+def closing_of(change: Change, attempt: Attempt, *, is_kept: bool, message: str) -> Closing:
     state = change.state
+    saving = state.saving
     checks = tuple(check for check in state.terms.lock["checks"] if not check.review)
     passed = {result.check for result in state.proof.results if not result.failure}
     return Closing(
-        attempt,
-        is_kept,
-        state.saving.latest,
-        state.saving.byproducts,
-        commits(change),
-        message,
-        state.work.course,
-        state.saving.outset,
-        checks,
-        tuple(check for check in checks if masked(check) in passed),
+        attempt=attempt,
+        is_kept=is_kept,
+        latest=saving.latest,
+        byproducts=saving.byproducts,
+        commits=can_commit(change),
+        message=masked(message),
+        course=state.work.course,
+        outset=None if saving.first_head is None else (saving.start, saving.first_head),
+        checks=checks,
+        passed=tuple(check for check in checks if masked(check) in passed),
         is_withdrawn=is_kept and is_decision_outdated(state),
     )
 
 
-def effect(change: Pending, asked: Closing) -> Effect:
+def close_effect(change: Change, closing: Closing) -> CloseAttempt:
     state = change.state
     refusals = (state.work.refusals, state.work.commit_refusals)
-    key = f"{asked.attempt.mark} {asked.is_kept} {asked.is_withdrawn} {refusals}"
-    return Effect(
-        state.id,
-        EffectKind.CLOSE_TASK,
-        key,
-        change.root,
-        state.as_locked,
-        token=state.token,
-        store=change.database.store(state),
-        closing=asked,
-    )
+    key = f"{closing.attempt.mark} {closing.is_kept} {closing.is_withdrawn} {refusals}"
+    return CloseAttempt(state.id, key, change.store, closing, state.loop.check_timeout, state.token)
 
 
-def is_answered_by(state: LoopState, asked: Effect) -> bool:
-    """Whether the effect was run to close the present attempt."""
-    attempt = state.work.attempt
-    return bool(attempt and asked.closing and asked.closing.attempt.mark == attempt.mark)
+# Once `CloseAttempt` has run.
 
 
-def take_in(state: LoopState, closed: Closed) -> Closed:
+def keep_findings(state: LoopState, closed: Closed) -> Closed:
     """Keeps what an ending has found out. Returns it with an error if the person is to be called.
 
     That is so at a hook's third refusal, and the first time that work is left for being unclear.
     """
     work = state.work
-    byproducts = dict.fromkeys((*state.saving.byproducts, *closed.byproducts))
-    state.saving.byproducts = tuple(byproducts)[:_MOST_BYPRODUCTS]
+    state.saving.add_byproducts(closed.byproducts)
     if closed.by_hooks:
-        add_stretch(state, Stretch(During.HOOKS, closed.by_hooks[0], closed.by_hooks[1]))
+        before, after = closed.by_hooks
+        work.add_stretch(Stretch(During.HOOKS, before, after))
     attempt = work.attempt
     if not attempt:
         return closed
@@ -243,9 +279,9 @@ def take_in(state: LoopState, closed: Closed) -> Closed:
         work.commit_refusals += 1
         if work.commit_refusals >= STRIKES:
             work.commit_refusals = 0
-            closed = Closed(error=task_notices.hook_refused(closed.refusal))
-    if not {*closed.unclear} <= {*attempt.told_person}:
-        closed = Closed(error=task_notices.unclear(closed.unclear), lacking=closed.unclear)
+            closed = Closed(error=notices.hook_refused(closed.refusal))
+    if not set(closed.unclear) <= set(attempt.told_person):
+        closed = Closed(error=notices.unclear(closed.unclear), lacking=closed.unclear)
     if closed.error:
         work.attempt = replace(attempt, told_person=(*attempt.told_person, *closed.lacking))
     else:
@@ -254,8 +290,21 @@ def take_in(state: LoopState, closed: Closed) -> Closed:
     return closed
 
 
+def note_files_after_failure(change: Change, taken: Taken) -> None:
+    """Follows an ending that did not come about. A hook may have written, and so may the person."""
+    change.state.saving.author = Author.UNKNOWN
+    checkpoints.between_turns(change, taken)
+
+
+def stop_for_error(change: Change, subject: str, error: str) -> None:
+    """Calls the person. If HEAD is the trouble, they are told how to go on from where it is."""
+    off_course = change.state.work.off_course
+    cause = notices.off_course(off_course) if off_course else error
+    stopping.stop(change, Reason.ERROR, f"{subject} can't be closed: {cause}")
+
+
 def send_back(state: LoopState, closed: Closed) -> None:
-    """The attempt goes on, with a message that says what stood in the way of its commit."""
+    """Has the attempt go on, with a message that says what stood in the way of its commit."""
     state.work.closing = None
     state.work.decided_on = ""
     state.work.hook_said = closed.refusal
@@ -263,14 +312,45 @@ def send_back(state: LoopState, closed: Closed) -> None:
     state.delivery.why = _WHY[closed.objection or Objection.TO_FILES]
 
 
-def end(change: Pending, now: Position | None) -> None:
-    """Once its ending is recorded. The loop's own commits have to stay on its branch."""
-    work = change.state.work
+def record_account(
+    change: Change, attempt: Attempt, close: Close, closed: Closed, handle: str = ""
+) -> Account:
+    """Writes down how the attempt has ended. `handle` is what `restore` is to call its work."""
+    state = change.state
+    work = state.work
+    remark = closed.remark
+    if closed.unclear:
+        remark = notices.left_in_place(closed.unclear)
+    elif close.fate is Fate.SET_ASIDE and not state.saving.start:
+        remark = "With no checkpoints, its work stays in the files."
+    results = state.proof.evidence.results or ()
+    has_passed = bool(results) and not any(result.failure for result in results)
+    account = Account(
+        task=attempt.task,
+        fate=close.fate,
+        detail=notices.UNPROVED_COMMIT if closed.is_unproved else close.detail,
+        first_iteration=state.loop.iteration if work.is_new else state.loop.task_began,
+        last_iteration=state.loop.iteration,
+        spent=change.spent - attempt.spent,
+        is_verified=close.fate is Fate.DONE and has_passed and not closed.is_unproved,
+        commit=closed.commit,
+        files=closed.files[:_MOST_FILES],
+        remark=remark,
+        handle=handle,
+        spans=closed.spans,
+    )
+    change.write(change.database.add_task, account)
+    if closed.is_unproved:
+        work.has_unproved_commit = True
+    if remark and (close.fate is Fate.DONE or closed.unclear):
+        work.remarks = (*work.remarks, masked(f"{attempt.task}: {remark}"))[-_MOST_REMARKS:]
+    return account
+
+
+def end(state: LoopState) -> None:
+    """Forgets an attempt whose ending is recorded. Its commit has to stay on the loop's branch."""
+    work = state.work
+    now = state.saving.position
     work.begin(None)
     if work.course and now and now.branch == work.course.branch:
         work.course = Position(now.branch, now.head)
-
-
-def cannot_close(state: LoopState, subject: str, error: str) -> str:
-    is_off_course = state.work.off_course and error == state.work.off_course
-    return f"{subject} can't be closed: {off_course_detail(state) if is_off_course else error}"

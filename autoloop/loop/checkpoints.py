@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 from autoloop.core.attempt import Taken
 from autoloop.core.errors import AutoloopError
@@ -12,80 +12,153 @@ from autoloop.core.notice import Level, Notice
 from autoloop.core.text import digest
 from autoloop.core.turn import Turn
 from autoloop.core.world import Changes
-from autoloop.loop import attempts, authors
+from autoloop.loop import authors
+from autoloop.loop.change import Change
 from autoloop.loop.database import Database
-from autoloop.loop.effects import Effect, EffectKind
-from autoloop.loop.pending import Pending
+from autoloop.loop.effects import LocalEffect
+from autoloop.loop.mode import mode_of
 from autoloop.loop.state import LoopState
-from autoloop.loop.state.files import Author, SavedSpan
+from autoloop.loop.state.files import Author
 from autoloop.loop.state.phases import Phase
+from autoloop.loop.wording import notices
+from autoloop.record.tables import SavedSpan
 from autoloop.workspace import project
 from autoloop.workspace.checkpoints import compare, take
+from autoloop.workspace.checkpoints.store import Store
 
 _MOST_NAMES = 50
 # A stop waits for its checkpoint. One that has work to interrupt can't wait long for each git call.
 _STOP_SECONDS = 30
 _HURRIED_SECONDS = 2
-_BETWEEN_TURNS = "between turns"
 
 
-def before_message(state: LoopState, database: Database) -> Effect | None:
-    """So that the agent can't destroy what a person has written since the last one."""
-    key = f"{_BETWEEN_TURNS} {state.document.revision}"
+@dataclass(frozen=True)
+class TakeCheckpoint(LocalEffect[Taken]):
+    """Takes a checkpoint between two turns."""
+
+    store: Store
+    # For a loop that makes attempts it also notes where the repository stands.
+    follows_git: bool
+    begins_attempt: bool = False
+
+    def run(self, is_called_off: Callable[[], bool]) -> Taken:
+        return _take(self.store, self.follows_git, self.begins_attempt)
+
+    def take_in(self, change: Change, result: Taken) -> None:
+        between_turns(change, result)
+
+
+@dataclass(frozen=True)
+class TakeTurnsCheckpoint(TakeCheckpoint):
+    """Takes the checkpoint that holds a turn's work."""
+
+    # Whether the turn had a call that can write.
+    could_write: bool = True
+
+    def take_in(self, change: Change, result: Taken) -> None:
+        saving = change.state.saving
+        saving.turn = self.key
+        if not self.could_write:
+            saving.author = Author.UNKNOWN
+        _note(change, result, is_agents=self.could_write, is_iterations=True)
+        saving.is_turn_saved = bool(result.name)
+
+
+def before_message(change: Change) -> TakeCheckpoint | None:
+    """Keeps the agent from destroying what a person has written since the last checkpoint."""
+    state = change.state
     if not state.saving.is_due:
         return None
-    return replace(_effect(state, database, key), begins_attempt=not state.proof.origin)
-
-
-def after_turn(state: LoopState, database: Database, turn: Turn) -> Effect | None:
-    """None if it has been taken, or if nothing in the turn could have written."""
-    key = (
-        f"{turn.id} {len(turn.background or ())}"  # a job may write after the turn that started it
+    return TakeCheckpoint(
+        state.id,
+        key=str(state.document.revision),
+        store=change.store,
+        follows_git=mode_of(state).makes_attempts,
+        begins_attempt=not state.proof.origin,
     )
-    may_have_written = turn.used_tools or state.phase is Phase.WAITING
-    is_owed = may_have_written and key != state.saving.turn and not state.saving.is_off
-    if not is_owed:
+
+
+def after_turn(state: LoopState, store: Store, turn: Turn) -> TakeTurnsCheckpoint | None:
+    """Returns None if the turn has its checkpoint, or if nothing in it could have written."""
+    # Background work may write after the turn that started it.
+    key = f"{turn.id} {len(turn.background or ())}"
+    has_waited = state.phase is Phase.WAITING
+    if key == state.saving.turn or state.saving.is_off or not (turn.used_tools or has_waited):
         return None
-    could_write = turn.could_write or bool(turn.background) or state.phase is Phase.WAITING
-    return replace(_effect(state, database, key), could_write=could_write)
+    return TakeTurnsCheckpoint(
+        state.id,
+        key=key,
+        store=store,
+        follows_git=mode_of(state).makes_attempts,
+        could_write=turn.could_write or bool(turn.background) or has_waited,
+    )
 
 
-def _effect(state: LoopState, database: Database, key: str) -> Effect:
-    store = database.store(state)
-    effect = Effect(state.id, EffectKind.CHECKPOINT, key, Path(state.root), state.loop, store=store)
-    return replace(effect, follows_git=state.makes_attempts)
+def between_turns(change: Change, taken: Taken) -> None:
+    _note(change, taken, is_agents=False)
 
 
-def take_in(change: Pending, effect: Effect, taken: Taken) -> None:
-    saving = change.state.saving
-    if effect.key.startswith(_BETWEEN_TURNS):
-        _note(change, taken, is_agents=False)
-        return
-    saving.turn = effect.key
-    if not effect.could_write:
-        saving.author = Author.UNKNOWN
-    _note(change, taken, is_agents=effect.could_write, is_iterations=True)
-    saving.is_turn_saved = bool(taken.name)
-
-
-def before_call(change: Pending) -> None:
-    """The agent is about to write in a turn that the loop did not begin, as on a message."""
+def before_call(change: Change) -> None:
+    """Takes one as the agent is about to write in a turn that the loop did not begin."""
     saving = change.state.saving
     if saving.start and not saving.is_agent_at_work:
-        taken = _take_now(change, _STOP_SECONDS)
-        _note(change, taken, is_agents=False, is_iterations=saving.is_in_turn)
+        _note(change, _take_now(change), is_agents=False, is_iterations=saving.is_in_turn)
         saving.begin_turn()
 
 
-def turn_never_began(change: Pending) -> None:
-    """The message has not reached the host, so nothing since it was recorded is the agent's."""
+def turn_never_began(change: Change) -> None:
+    """Takes one when a message has not reached the host, so nothing since is the agent's."""
     saving = change.state.saving
     if saving.start and change.state.work.attempt:
         saving.author = Author.PERSON
-        _note(change, _take_now(change, _STOP_SECONDS), is_agents=False)
+        between_turns(change, _take_now(change))
 
 
-def has_changed_files(change: Pending, turn: Turn) -> bool:
+def before_restore(change: Change, name: str) -> None:
+    """Takes in the checkpoint that a restore took of the files before it changed them."""
+    saving = change.state.saving
+    if not change.state.loop.active:
+        saving.author = Author.PERSON
+    between_turns(change, Taken(name, saving.left_out, position=saving.position))
+
+
+def after_closing(change: Change, taken: Taken, *, is_iterations: bool) -> None:
+    """Takes in the files as an attempt's ending has left them.
+
+    A tick is part of its iteration. Taking work out is not, so that `diff` still shows the work.
+    """
+    saving = change.state.saving
+    if not (taken.name and saving.start):
+        saving.is_stale = True
+        return
+    iteration = change.state.loop.iteration if is_iterations else None
+    add_span(change, iteration, saving.latest, taken.name)
+    saving.latest = taken.name
+    saving.found = taken.name
+    saving.worked = taken.name
+    saving.latest_at = change.now
+    saving.position = taken.position
+
+
+def at_stop(change: Change, *, in_a_hurry: bool = False) -> None:
+    """Takes one if the files may have changed, and counts what the loop has changed in all."""
+    state = change.state
+    saving = state.saving
+    seconds = _HURRIED_SECONDS if in_a_hurry else _STOP_SECONDS
+    if saving.start and (saving.is_in_turn or saving.is_stale):
+        taken = _take_now(change, seconds)
+        _note(change, taken, is_agents=saving.is_agent_at_work, is_iterations=saving.is_in_turn)
+    if saving.is_in_turn:
+        end_span(change)
+    if state.phase is not Phase.WORKING or state.ending.ended:
+        saving.is_in_turn = False
+    if saving.start:
+        saving.last_head = _head(change)
+        with suppress(OSError, AutoloopError):
+            state.ending.changes = _changes_in_all(change, replace(change.store, seconds=seconds))
+
+
+def has_changed_files(change: Change, turn: Turn) -> bool:
     """With no checkpoint to tell, calls that can write count unless they repeat the last turn's."""
     saving = change.state.saving
     if not saving.problem:
@@ -94,78 +167,26 @@ def has_changed_files(change: Pending, turn: Turn) -> bool:
     return bool(calls) and calls != saving.last_calls
 
 
-def _writing_calls(turn: Turn) -> str:
-    calls = sorted({(call.given, call.result) for call in turn.calls if not call.only_reads})
-    return digest(ascii(calls)) if calls else ""
-
-
-def close_turn(change: Pending, turn: Turn) -> None:
+def close_turn(change: Change, turn: Turn) -> None:
     saving = change.state.saving
     saving.last_calls = _writing_calls(turn) if saving.problem else ""
     end_span(change)
     saving.is_in_turn = False
     # No checkpoint follows a turn without a tool call, and nothing in it is the attempt's work.
     if change.state.work.attempt and not (turn.used_tools or saving.is_stale):
-        saving.is_stale = True
-        saving.author = Author.UNKNOWN
+        saving.outdate(Author.UNKNOWN)
 
 
-def end_span(change: Pending) -> None:
-    """What has changed since the agent found the files is this iteration's work."""
+def end_span(change: Change) -> None:
+    """Records what has changed since the agent found the files as this iteration's work."""
     saving = change.state.saving
     if saving.start and not saving.is_owed:
-        record(change, change.state.loop.iteration, saving.found, saving.latest)
-        saving.found = saving.worked = saving.latest
+        add_span(change, change.state.loop.iteration, saving.found, saving.latest)
+        saving.found = saving.latest
+        saving.worked = saving.latest
 
 
-def at_stop(change: Pending, *, in_a_hurry: bool = False) -> None:
-    state = change.state
-    saving = change.state.saving
-    seconds = _HURRIED_SECONDS if in_a_hurry else _STOP_SECONDS
-    store = replace(change.database.store(state), seconds=seconds)
-    if saving.start and (saving.is_in_turn or saving.is_stale):
-        taken = _take_now(change, seconds)
-        _note(change, taken, is_agents=saving.is_agent_at_work, is_iterations=saving.is_in_turn)
-    if saving.is_in_turn:
-        end_span(change)
-    saving.is_in_turn &= state.phase is Phase.WORKING and not state.ending.ended
-    with suppress(OSError, AutoloopError):
-        if saving.start:
-            saving.last_head = _head(change)
-            found = change.once(compare.between, store, saving.start, saving.worked)
-            names = tuple(one.path for one in found[:_MOST_NAMES])
-            deleted = tuple(one.path for one in found[:_MOST_NAMES] if one.status == "deleted")
-            state.ending.changes = Changes(len(found), names, deleted)
-
-
-def _head(change: Pending) -> str | None:
-    with suppress(OSError):
-        if project.is_repository(change.root):
-            return change.head
-    return None
-
-
-def _take_now(change: Pending, seconds: float) -> Taken:
-    store = replace(change.database.store(change.state), seconds=seconds)
-    if not change.state.makes_attempts:
-        return change.once(take.try_checkpoint, store)
-    from autoloop.workspace.attempts import position
-
-    return change.once(position.checkpoint, store)
-
-
-def between_turns(change: Pending, taken: Taken) -> None:
-    _note(change, taken, is_agents=False)
-
-
-def before_restore(change: Pending, name: str) -> None:
-    saving = change.state.saving
-    if not change.state.loop.active:
-        saving.author = Author.PERSON
-    _note(change, Taken(name, saving.left_out, position=saving.position), is_agents=False)
-
-
-def record(change: Pending, iteration: int | None, before: str, after: str) -> None:
+def add_span(change: Change, iteration: int | None, before: str, after: str) -> None:
     def add() -> None:  # the file gets its revision only as the change is finished
         span = SavedSpan(change.now, iteration, before, after, change.state.document.revision)
         change.database.add_span(change.state.id, span)
@@ -173,50 +194,115 @@ def record(change: Pending, iteration: int | None, before: str, after: str) -> N
     change.writes.append(add)
 
 
-def after_closing(change: Pending, taken: Taken, *, is_kept: bool) -> None:
-    """A tick is part of its iteration. Taking work out is not, so that `diff` still shows it."""
-    saving = change.state.saving
-    if taken.name and saving.start:
-        record(change, change.state.loop.iteration if is_kept else None, saving.latest, taken.name)
-        saving.latest = saving.found = saving.worked = taken.name
-        saving.latest_at = change.now
-        saving.position = taken.position
+def by_iteration(spans: Sequence[SavedSpan]) -> dict[int, SavedSpan]:
+    """Joins each iteration's spans, from before its first turn to after its last."""
+    whole: dict[int, SavedSpan] = {}
+    for span in spans:
+        if span.iteration is not None:
+            whole[span.iteration] = replace(span, before=whole.get(span.iteration, span).before)
+    return whole
+
+
+def find(state: LoopState, database: Database, checkpoint: str) -> SavedSpan:
+    """Finds the span that ends in the checkpoint that a person names, or that of the whole loop."""
+    spans = database.spans(state.id)
+    saving = state.saving
+    if not (saving.start and spans):
+        why = saving.problem or "it has not begun, or it ran before there were any"
+        raise AutoloopError(f"Loop {state.id} has no checkpoints: {why}.")
+    if not checkpoint:
+        return SavedSpan(spans[-1].at, None, saving.start, saving.worked, 0)
+    iterations = by_iteration(spans)
+    if checkpoint.isdecimal():
+        found = iterations.get(int(checkpoint))
+    elif checkpoint == "start":
+        # A loop from schema 1 took its first when it was resumed. With jobs, the early
+        # iterations are theirs.
+        has_jobs = state.worktree and state.worktree.jobs
+        is_from_start = has_jobs or min(iterations, default=state.loop.iteration) == 0
+        found = spans[0] if is_from_start else None
     else:
-        saving.is_stale = True
+        found = next((span for span in spans if span.after == checkpoint), None)
+    if not found:
+        raise AutoloopError(notices.no_such_checkpoint(state.id, checkpoint, sorted(iterations)))
+    return found
 
 
-def _note(change: Pending, taken: Taken, *, is_agents: bool, is_iterations: bool = False) -> None:
-    """Takes in a checkpoint.
+def _take(store: Store, follows_git: bool, begins_attempt: bool = False) -> Taken:
+    if not follows_git:
+        return take.try_checkpoint(store)
+    from autoloop.workspace.attempts import position
+
+    return position.checkpoint(store, begins_attempt=begins_attempt)
+
+
+def _take_now(change: Change, seconds: float = _STOP_SECONDS) -> Taken:
+    store = replace(change.store, seconds=seconds)
+    return change.once(_take, store, mode_of(change.state).makes_attempts)
+
+
+def _note(change: Change, taken: Taken, *, is_agents: bool, is_iterations: bool = False) -> None:
+    """Takes in a checkpoint, or the failure to take one.
 
     `is_agents` says that the agent has been at work since the last one. What changes while its
     turn is weighed is not the agent's, but with `is_iterations` it shows in the iteration's diff.
     """
-    state = change.state
-    saving = state.saving
-    known = {*saving.left_out, saving.problem, ""}
+    saving = change.state.saving
+    told = {*saving.left_out, saving.problem, ""}
     was_watched = not (saving.problem or saving.is_owed or saving.is_unwatched)
     saving.is_stale = False
     saving.problem = taken.problem
     if taken.name:
-        was_owed = saving.is_owed
-        if saving.latest and (is_agents or was_owed):
-            authors.in_turn(change, taken, was_watched=was_watched)
-        elif saving.latest and taken.name != saving.latest:
-            authors.between_turns(change, saving.latest, taken.name)
-        attempts.follow_head(change, taken.position, is_agents=is_agents or was_owed)
-        if not ((is_iterations or was_owed) and saving.start):
-            if taken.name != saving.latest:
-                record(change, None, saving.latest, taken.name)
-            saving.found = taken.name
-        if not saving.start:
-            saving.first_head = taken.position.head if taken.position else _head(change)
-        saving.take(taken, change.now)
-        if was_owed and not is_iterations:
-            end_span(change)
+        _note_author(change, taken, is_agents=is_agents or saving.is_owed, was_watched=was_watched)
+        _make_latest(change, taken, is_iterations=is_iterations)
     elif is_agents and saving.start:
         saving.is_owed = True
         saving.is_stale = True
-    if {*saving.left_out, saving.problem} - known:
+    if {*saving.left_out, saving.problem} - told:
         # Before the first message, its label has the same words.
-        is_lasting = bool(state.delivery.cursor)
+        is_lasting = bool(change.state.delivery.cursor)
         change.tell(Notice(" ".join(saving.warnings), Level.WARNING, lasting=is_lasting))
+
+
+def _note_author(change: Change, taken: Taken, *, is_agents: bool, was_watched: bool) -> None:
+    latest = change.state.saving.latest
+    if latest and is_agents:
+        authors.in_turn(change, taken, was_watched=was_watched)
+    elif latest and taken.name != latest:
+        mode_of(change.state).on_outside_changes(change, latest, taken.name)
+    authors.follow_head(change, taken.position, is_agents=is_agents)
+
+
+def _make_latest(change: Change, taken: Taken, *, is_iterations: bool) -> None:
+    saving = change.state.saving
+    was_owed = saving.is_owed
+    holds_agents_turn = saving.start and (is_iterations or was_owed)
+    if not holds_agents_turn:
+        if taken.name != saving.latest:
+            add_span(change, None, saving.latest, taken.name)
+        saving.found = taken.name
+    if not saving.start:
+        saving.first_head = taken.position.head if taken.position else _head(change)
+    saving.take(taken, change.now)
+    if was_owed and not is_iterations:
+        end_span(change)
+
+
+def _changes_in_all(change: Change, store: Store) -> Changes:
+    saving = change.state.saving
+    files = change.once(compare.between, store, saving.start, saving.worked)
+    named = files[:_MOST_NAMES]
+    deleted = tuple(file.path for file in named if file.status == "deleted")
+    return Changes(len(files), tuple(file.path for file in named), deleted)
+
+
+def _head(change: Change) -> str | None:
+    with suppress(OSError):
+        if project.is_repository(change.root):
+            return change.head
+    return None
+
+
+def _writing_calls(turn: Turn) -> str:
+    calls = sorted({(call.given, call.result) for call in turn.calls if not call.only_reads})
+    return digest(ascii(calls)) if calls else ""

@@ -1,4 +1,4 @@
-"""Every part that changes a loop. A command that only looks needs just the `LoopStore`."""
+"""Every change that can be made to a project's loops. Looking needs only the `LoopStore`."""
 
 from __future__ import annotations
 
@@ -15,23 +15,20 @@ from autoloop.loop.recovery import Recovery
 from autoloop.loop.sending import Sending
 from autoloop.loop.store import LoopStore
 from autoloop.loop.turns import Turns
-from autoloop.loop.verification import Verification
-from autoloop.modes.plan.scheduling import Jobs
 
 
 class Controller:
-    """The loops of one project."""
-
     def __init__(self, root: Path, database: Database) -> None:
         self.loops = LoopStore(root, database)
-        self.choices = Choices(self.loops)
-        self.commands = Commands(self.loops)
-        self.turns = Turns(self.loops)
+        # The course of an iteration.
         self.sending = Sending(self.loops)
         self.mid_turn = MidTurn(self.loops)
-        self.recovery = Recovery(self.loops)
-        self.verification = Verification(self.loops)
-        self.restores = Restores(self.loops)
-        self.fallbacks = Fallbacks(self.loops)
-        self.jobs = Jobs(self.loops)
+        self.turns = Turns(self.loops)
+        # What the person asks for.
+        self.commands = Commands(self.loops)
+        self.choices = Choices(self.loops)
         self.goals = Goals(self.loops)
+        self.restores = Restores(self.loops)
+        # What follows a failure.
+        self.fallbacks = Fallbacks(self.loops)
+        self.recovery = Recovery(self.loops)

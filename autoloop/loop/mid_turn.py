@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 
 from autoloop.core import budget, permissions
 from autoloop.core.budget import Usage
@@ -12,14 +14,16 @@ from autoloop.core.permissions import Answer, PermissionPrompt, Refusal
 from autoloop.core.text import one_line
 from autoloop.core.turn import Call, HostActivity, Todo, TranscriptSlice
 from autoloop.core.values import spell_seconds
-from autoloop.loop import checkpoints, fallbacks, progress, sending, terms
+from autoloop.core.writing_calls import may_write_state_file
+from autoloop.loop import attempts, checkpoints, fallbacks, sending, stopping, terms, turns
 from autoloop.loop.change import Change
-from autoloop.loop.part import Part, changing
+from autoloop.loop.mode import mode_of
 from autoloop.loop.rules.guards import Circling
-from autoloop.loop.state import Delay, LoopState
+from autoloop.loop.state import LoopState
+from autoloop.loop.state.parts import VERIFYING, Delay
 from autoloop.loop.state.phases import Phase
+from autoloop.loop.store import Part, changing
 from autoloop.loop.wording import notices, prompts
-from autoloop.modes.plan import plan_edits
 from autoloop.system.masking import masked
 
 _COMPACTIONS_IN_A_ROW = 3
@@ -30,18 +34,30 @@ _INTERRUPT_SECONDS = 10
 _WITHIN_A_TURN = ("permission", "question", "host-retry")
 
 
+@dataclass(frozen=True)
+class Answered:
+    """A prompt that autoloop answers itself."""
+
+    prompt: PermissionPrompt
+    answer: Answer
+    # The value of `--permissions` that it went by.
+    policy: str
+    planning: bool = False
+
+
 class MidTurn(Part):
-    def spend(self, loop: int, request: str, usage: Usage, *, is_work: bool, job: str = "") -> None:
+    def spend(
+        self, loop: int, request: str, usage: Usage, *, is_work: bool, background: str = ""
+    ) -> None:
         """Counts one model request of the session or of a subagent. A summary is not work.
 
-        `job` names the background job that the request is part of, or that woke the session.
+        `background` is the id of the work that the request is part of, or that woke the session.
         """
-
         # A cost budget that is set before this is written has the request priced again.
         needs_price = self._database.state(loop).loop.max_cost is not None
 
         def spend(change: Change) -> None:
-            if _is_loops_work(change.state, job):
+            if _is_loops_work(change.state, background):
                 change.count(request, usage, needs_price=needs_price)
                 if is_work:
                     change.state.guards.compactions = 0
@@ -49,48 +65,48 @@ class MidTurn(Part):
         self._loops.defer(loop, spend)
 
     def revise(self, loop: int, usages: Sequence[tuple[str, Usage]]) -> None:
-        """New figures, of which only those count that are for requests of this loop."""
+        """Takes new figures, of which only those count that are for requests of this loop."""
 
         def revise(change: Change) -> None:
             for request, usage in usages:
                 if change.database.counted(loop, request):
                     change.count(request, usage)
 
-        self._loops.flush()
+        self._loops.flush(loop)
         self._loops.change(loop, revise)
 
     def host_priced(self, loop: int, dollars: float) -> None:
         """Takes the host's own figure, of which the last comes after the loop has ended."""
         self._loops.amend(loop, lambda state: state.meter.price(state.owner.host, reported=dollars))
 
-    def reached_for_file(self, loop: int, call: Call) -> None:
-        """Before a tool of the session or a subagent runs, which may write the state file."""
-        self._loops.change(loop, lambda change: terms.note_call(change, call))
+    def before_call(self, loop: int, call: Call) -> None:
+        """Is called before a tool of the session or of a subagent runs."""
+        state = self._database.state(loop)
+        if may_write_state_file(call):
+            self._loops.change(loop, lambda change: terms.note_call(change, call))
+        is_going = state.phase not in (Phase.STOPPED, Phase.ASKED)
+        if is_going and state.work.attempt and not call.only_reads:
+            if not state.saving.is_agent_at_work:
+                self._loops.change(loop, checkpoints.before_call)
+            attempts.note_call(self._database.store(state), call)
+        if mode_of(state).watches(call):
+            self._show_to_mode(loop, call)
 
     @changing
-    def may_reach_plan(self, change: Change, call: Call) -> None:
-        if change.state.phase in (Phase.WORKING, Phase.WAITING):
-            plan_edits.before_call(change, call)
-
-    def may_write(self, state: LoopState, call: Call) -> None:
-        """Before a call that may change a file of an attempt."""
-        from autoloop.workspace.attempts import tool_calls
-
-        if state.phase in (Phase.STOPPED, Phase.ASKED):
-            return
-        if not state.saving.is_agent_at_work:
-            self._loops.change(state.id, checkpoints.before_call)
-        tool_calls.add(self._database.store(state), [call])
-
-    def planned(self, loop: int, todos: tuple[Todo, ...]) -> None:
-        self._loops.change(loop, lambda change: setattr(change.state.progress, "todos", todos))
+    def _show_to_mode(self, change: Change, call: Call) -> None:
+        if change.state.is_in_turn:
+            mode_of(change.state).on_call(change, call)
 
     @changing
-    def enforce_limits(self, change: Change, job: str = "") -> None:
-        """Before each request. After a turn's last, the rules decide, so a promise counts."""
+    def keep_todos(self, change: Change, todos: tuple[Todo, ...]) -> None:
+        change.state.progress.todos = todos
+
+    @changing
+    def enforce_limits(self, change: Change, background: str = "") -> None:
+        """Is called before each request. After the last, the rules decide, so a claim counts."""
         state = change.state
         limit = change.limit(counting_iterations=state.loop.reason == Reason.MAX_ITERATIONS)
-        if limit and _is_loops_work(state, job):
+        if limit and _is_loops_work(state, background):
             _cut_short(change, limit)
 
     @changing
@@ -106,7 +122,7 @@ class MidTurn(Part):
         elif earlier < _INTERRUPTS_OF_A_CIRCLE:
             change.log(Notice("The turn still goes in circles."), "interrupt")
         elif state.loop.active:
-            change.stop(Reason.POLLING, notices.STILL_IN_CIRCLES, interrupt=True)
+            stopping.stop(change, Reason.POLLING, notices.STILL_IN_CIRCLES, interrupt=True)
 
     def attend(
         self, loop: int, activity: HostActivity, silent_for: float, unattended: bool
@@ -120,11 +136,12 @@ class MidTurn(Part):
             if budget.left(state.loop, change.spent).get("max_duration", 1) <= 0:
                 _cut_short(change, Reason.MAX_DURATION)
                 return []
-            answers = [
-                (prompt, answer)
-                for prompt in activity.prompts
-                if (answer := _answer(change, prompt, activity.planning, unattended))
-            ]
+            answers = []
+            for prompt in activity.prompts:
+                answered = _answer(state, prompt, activity.planning, unattended)
+                if answered:
+                    _note_answer(change, answered)
+                    answers.append((prompt, answered.answer))
             if state.loop.active and not answers:
                 _note_wait(change, activity, silent_for)
             elif not state.loop.active and activity.retry_at > change.now:
@@ -135,8 +152,13 @@ class MidTurn(Part):
         return self._loops.change(loop, attend, with_deferred=False) or []
 
     def answer(self, loop: int, prompt: PermissionPrompt, *, unattended: bool) -> Answer | None:
-        """For a host that asks before it shows a prompt."""
-        return self._loops.change(loop, lambda change: _answer(change, prompt, False, unattended))
+        """Is for a host that asks before it shows a prompt. The next change records the answer."""
+        state = self._loops.preview(loop).state
+        answered = None if state.ending.ended else _answer(state, prompt, False, unattended)
+        if not answered:
+            return None
+        self._loops.defer(loop, partial(_note_answer, answered=answered))
+        return answered.answer
 
     @changing
     def compacting(self, change: Change, reading: TranscriptSlice) -> str:
@@ -148,77 +170,76 @@ class MidTurn(Part):
             state.briefing.recap = ""  # a resume brings the task in again
             return ""
         if reading.turn and not state.delivery.unconfirmed:
-            progress.save(change, reading.turn)
+            turns.save_progress(change, reading.turn)
+        inputs = sending.prompt_inputs(change)
         # A continuation that the agent has not answered yet may go with the summary.
         is_unanswered = reading.turn is None and state.phase is Phase.WORKING
-        now = sending.prompt_inputs(change)
         if not is_unanswered:
-            now = now.without_news()
-        state.briefing.recap = masked(prompts.after_compaction(state.as_told, now))
+            inputs = inputs.without_news()
+        state.briefing.recap = masked(prompts.after_compaction(state.as_told, inputs))
         state.guards.compactions += 1
         if state.guards.compactions >= _COMPACTIONS_IN_A_ROW:
             _cut_short(change, Reason.COMPACTING)
         return state.briefing.recap
 
-    @changing
-    def reminder(self, change: Change, whole: bool) -> str:
-        """Empty if the message that is about to go out has the task and the rules itself."""
+    def reminder(self, loop: int, whole: bool) -> str:
+        """Is empty if the message that is about to go out has the task and the rules itself."""
+        change = self._loops.preview(loop)
         if not change.state.briefing.shown.task:
             return ""
         return masked(prompts.reminder(change.state.as_told, sending.prompt_inputs(change), whole))
 
 
-def _is_loops_work(state: LoopState, job: str) -> bool:
+def _is_loops_work(state: LoopState, background: str) -> bool:
     """In a stopped loop's session the person may be chatting. Only what it left running counts."""
     is_going = state.phase not in (Phase.STOPPED, Phase.ASKED)
-    return is_going or job in (known.id for known in state.waiting.background)
+    return is_going or any(work.id == background for work in state.waiting.background)
 
 
 def _cut_short(change: Change, reason: Reason, detail: str = "") -> None:
-    """Also for the turn that a pause lets finish, which must not run without bound either."""
+    """Interrupts the turn, even one that a pause lets finish, which must have bounds too."""
     if change.state.loop.reason != reason:
-        change.stop(reason, detail, interrupt=True)
+        stopping.stop(change, reason, detail, interrupt=True)
     else:
         change.state.ending.is_cut_short = True
         change.log(Notice(f"Interrupted work that went on after the stop ({reason})."), "interrupt")
 
 
 def _answer(
-    change: Change, prompt: PermissionPrompt, planning: bool, unattended: bool
-) -> Answer | None:
-    state = change.state
+    state: LoopState, prompt: PermissionPrompt, planning: bool, unattended: bool
+) -> Answered | None:
     is_going = state.loop.active and not state.document.problem
-    mode = state.terms.lock["permissions"] if is_going else "ask"
-    if unattended and mode == "ask":
-        mode = "deny"
-    answer = permissions.answer(prompt, mode, planning=planning)
-    if answer:
-        name = one_line(prompt.name, 160)
-        if not answer.approves:
-            state.guards.refused_prompt = name
-            is_allowable = prompt.allow_prevents or not (prompt.is_off_limits or prompt.is_question)
-            state.guards.refused = Refusal(name, is_allowable and not planning)
-        verb = "Approved" if answer.approves else "Refused"
-        level = Level.INFO if answer.approves else Level.WARNING
-        change.log(Notice(f"{verb} (permissions {mode}): {name}", level))
-    return answer
+    policy = state.terms.lock["permissions"] if is_going else "ask"
+    if unattended and policy == "ask":
+        policy = "deny"
+    answer = permissions.answer(prompt, policy, planning=planning)
+    return Answered(prompt, answer, policy, planning) if answer else None
+
+
+def _note_answer(change: Change, answered: Answered) -> None:
+    prompt = answered.prompt
+    name = one_line(prompt.name, 160)
+    if answered.answer.approves:
+        change.log(Notice(f"Approved (permissions {answered.policy}): {name}"))
+        return
+    is_allowable = prompt.allow_prevents or not (prompt.is_off_limits or prompt.is_question)
+    change.state.guards.refused_prompt = name
+    change.state.guards.refused = Refusal(name, is_allowable and not answered.planning)
+    change.log(Notice(f"Refused (permissions {answered.policy}): {name}", Level.WARNING))
 
 
 def _note_wait(change: Change, activity: HostActivity, silent_for: float) -> None:
+    """Keeps `waiting.delay` true to what a busy session is waiting for."""
     state = change.state
-    waiting = change.state.waiting
-    if waiting.is_for(*notices.VERIFYING) and not activity.is_idle:
+    waiting = state.waiting
+    if waiting.is_for(*VERIFYING) and not activity.is_idle:
         waiting.delay = None  # the person has said something, and the agent is at work again
-    delay = waiting.delay if waiting.is_for(*_WITHIN_A_TURN) else None
+    has_woken = state.phase is Phase.WAITING and waiting.delay and not activity.is_idle
     if activity.prompts:
         _wait_for_person(change, activity.prompts)
     elif activity.retry_at > change.now:
-        if fallbacks.cut_retry_short(change, activity.retry_at, activity.retry_cause):
-            return
-        is_new = not delay or delay.until != activity.retry_at
-        if is_new and activity.retry_at - change.now >= _NOTICEABLE_SECONDS:
-            change.wait("host-retry", activity.retry_cause, activity.retry_at)
-    elif delay or (state.phase is Phase.WAITING and waiting.delay and not activity.is_idle):
+        _wait_for_hosts_retry(change, activity)
+    elif waiting.is_for(*_WITHIN_A_TURN) or has_woken:
         waiting.delay = None
         change.take_back_news()
     elif not (activity.is_idle or activity.runs_tool):
@@ -227,8 +248,8 @@ def _note_wait(change: Change, activity: HostActivity, silent_for: float) -> Non
 
 def _wait_for_person(change: Change, pending: tuple[PermissionPrompt, ...]) -> None:
     state = change.state
-    waiting = change.state.waiting
-    prompt = next((one for one in pending if one.id == waiting.awaited_prompt), pending[0])
+    waiting = state.waiting
+    prompt = next((prompt for prompt in pending if prompt.id == waiting.awaited_prompt), pending[0])
     kind = "question" if prompt.is_question else "permission"
     state.guards.refused_prompt = ""  # a rejection from here on is the person's
     if prompt.id != waiting.awaited_prompt:
@@ -241,15 +262,25 @@ def _wait_for_person(change: Change, pending: tuple[PermissionPrompt, ...]) -> N
         waiting.delay = Delay(kind, prompt.name, waiting.prompt_until)
 
 
+def _wait_for_hosts_retry(change: Change, activity: HostActivity) -> None:
+    if fallbacks.cut_retry_short(change, activity.retry_at, activity.retry_cause):
+        return
+    delay = change.state.waiting.delay
+    is_told = delay and delay.kind in _WITHIN_A_TURN and delay.until == activity.retry_at
+    if not is_told and activity.retry_at - change.now >= _NOTICEABLE_SECONDS:
+        change.wait("host-retry", activity.retry_cause, activity.retry_at)
+
+
 def _break_silence(change: Change, silent_for: float) -> None:
-    state = change.state
+    guards = change.state.guards
     allowed = change.state.loop.silence
     if allowed is None or silent_for < allowed:
-        if change.now - state.guards.broke_silence_at > _INTERRUPT_SECONDS:
-            state.guards.broke_silence_at = 0  # the host came back, so an interrupt is now Esc
-    elif not state.guards.broke_silence_at:
-        state.guards.broke_silence_at = change.now
+        if change.now - guards.broke_silence_at > _INTERRUPT_SECONDS:
+            guards.broke_silence_at = 0  # the host came back, so an interrupt is now Esc
+    elif not guards.broke_silence_at:
+        guards.broke_silence_at = change.now
         text = f"The host has been silent for {spell_seconds(allowed)}. Interrupting the turn."
         change.tell(Notice(text, Level.WARNING), "interrupt")
     elif silent_for >= 2 * allowed:
-        change.halt(Reason.ERROR, "The host is stuck, and ignores an interrupt. Restart it.")
+        stuck = "The host is stuck, and ignores an interrupt. Restart it."
+        stopping.halt(change, Reason.ERROR, stuck)

@@ -9,33 +9,36 @@ from autoloop.core.loop import Reason
 from autoloop.core.notice import Notice
 from autoloop.core.turn import TranscriptSlice, TurnMark
 from autoloop.core.world import Owner
-from autoloop.loop import progress, sending
+from autoloop.loop import sending, stopping, terms, turns
 from autoloop.loop.change import Change
-from autoloop.loop.part import Part, changing
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.phases import Event, Phase
+from autoloop.loop.store import Part, changing
 from autoloop.system.process import is_alive
 
 
 class Recovery(Part):
-    def failed(self, loop: int, error: str) -> None:
-        self._loops.change(loop, lambda change: change.halt(Reason.ERROR, error))
+    @changing
+    def failed(self, change: Change, error: str) -> None:
+        stopping.halt(change, Reason.ERROR, error)
 
-    def session_deleted(self, loop: int) -> None:
-        self._loops.change(loop, lambda change: change.stop(Reason.SESSION_DELETED))
+    @changing
+    def session_deleted(self, change: Change) -> None:
+        stopping.stop(change, Reason.SESSION_DELETED)
 
-    def host_lost(self, loop: int, detail: str = "") -> None:
-        self._loops.change(loop, lambda change: change.halt(Reason.HOST_RESTARTED, detail))
+    @changing
+    def host_lost(self, change: Change, detail: str = "") -> None:
+        stopping.halt(change, Reason.HOST_RESTARTED, detail)
 
     @changing
     def take_ownership(self, change: Change, owner: Owner) -> None:
-        """Gives a stopped loop whose host has gone to one that was already running."""
+        """Gives a stopped loop whose host has gone to a host that was already running."""
         state = change.state
         if not is_alive(state.owner.host):
             state.owner = owner
             state.saving.lose_sight()
             if state.phase is Phase.WORKING:
-                change.halt(Reason.HOST_RESTARTED)
+                stopping.halt(change, Reason.HOST_RESTARTED)
 
     @changing
     def inherit(
@@ -48,9 +51,9 @@ class Recovery(Part):
         state.owner = owner
         state.saving.lose_sight()
         was_cut_off = state.loop.active or state.loop.reason == Reason.HOST_RESTARTED
-        if was_cut_off and host_resumed and not state.unaccepted:
+        if was_cut_off and host_resumed and not terms.unaccepted(state):
             state.meter.stop_clock(state.meter.touched_at)
-            change.activate()
+            stopping.activate(change)
             state.go(Event.HOST_RESUMED)
             state.saving.begin_turn()
             sending.confirm(state)
@@ -58,8 +61,8 @@ class Recovery(Part):
             return
         turn = reading.turn
         if was_cut_off and reading.found and turn and TurnMark.INPUT not in turn.events:
-            progress.save(change, turn)
-        change.halt(Reason.HOST_RESTARTED)
+            turns.save_progress(change, turn)
+        stopping.halt(change, Reason.HOST_RESTARTED)
 
     def restore(self, remembered: Iterable[LoopState]) -> None:
         """Puts loops that a host still remembers into a new record, paused."""

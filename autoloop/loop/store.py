@@ -1,128 +1,147 @@
-"""Keeps each loop's state file and its state in the record in step. The only writer of either."""
+"""Keeps each loop's state file and its state in the record in step. The only writer of either.
+
+A change may run git, so a service makes it in a worker thread (see `Driver.change`). Changes from
+two threads meet just as those from two processes do: the second to commit is made again.
+"""
 
 from __future__ import annotations
 
+import os
 import sqlite3
+import subprocess
+import sys
+import threading
 import time
-from collections import defaultdict
-from collections.abc import Callable
-from contextlib import suppress
+from collections import deque
+from collections.abc import Callable, Collection
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from autoloop import statefile
 from autoloop.core.errors import AutoloopError
 from autoloop.core.loop import Reason
+from autoloop.core.notice import Notice
 from autoloop.core.world import Owner, Traits
-from autoloop.loop import clearing_out
+from autoloop.loop import hand_edits, stopping
 from autoloop.loop.change import Change
-from autoloop.loop.database import Database
-from autoloop.loop.hand_edits import absorb, hold
-from autoloop.loop.state import LoopState
-from autoloop.session import notify
+from autoloop.loop.database import KEPT_DAYS, Database
+from autoloop.loop.effects import Effect
+from autoloop.loop.mode import mode_of
+from autoloop.loop.state import LoopState, file_of
+from autoloop.loop.wording import notices
 from autoloop.statefile import disk
 from autoloop.system import clock
 from autoloop.system.masking import masked
-from autoloop.system.process import is_alive
+from autoloop.system.process import DETACHED, FAMILY_MARK, is_alive
 from autoloop.workspace import env_files, project, worktrees
-from autoloop.workspace.project import file_of
+from autoloop.workspace.checkpoints import disk_quota
 
+P = ParamSpec("P")
 T = TypeVar("T")
+News = Callable[[Change], None]
+
 _TRIES = 100
 # The fields that quote an agent, a provider or a check. What the person set has to stay as it is.
 _FROM_OUTSIDE = {
     "ending": ("detail",),
     "progress": ("todos", "unchecked", "left_out"),
     "waiting": ("delay", "background"),
-    "work": ("closing", "hook_said", "undone"),
+    "work": ("closing", "hook_said"),
     "guards": ("refused_prompt", "refused"),
     "proof": ("baseline", "evidence", "results", "ruling", "weakened", "reviews", "own_runs"),
 }
 
 
 class LoopStore:
+    """The loops of one project."""
+
     def __init__(self, root: Path, database: Database) -> None:
         self.root = root
         self.database = database
         self.clock: Callable[[], float] = time.time
-        # In a service: whose loops it drives and keeps the time of, and what their host takes.
+        # A service sets these: whose loops it drives, what their host takes, and how to call off
+        # a loop's effect and wait for its end.
         self.owner: Owner | None = None
         self.host = Traits()
+        self.end_effect: Callable[[int], None] = lambda _: None
         # Off in a process that is about to be stopped along with all that it started.
         self.notifies = True
         # Each live loop as this process last saw it, in case the record is lost.
         self.remembered: dict[int, LoopState] = {}
         # What this process last wrote to each state file.
         self._written: dict[str, bytes] = {}
-        self._deferred: dict[int, list[Callable[[Change], None]]] = defaultdict(list)
+        self._deferred: dict[int, deque[News]] = {}
+
+    # Reading.
 
     def recorded(self) -> list[LoopState]:
-        """The live loops, without a look at their files."""
+        """Lists the live loops, without a look at their files."""
         return self.database.live(self.root)
 
     def of_session(self, session: str) -> LoopState | None:
-        """The newest, since a `construct` may run beside the session's stopped loop."""
-        return {state.loop.session: state for state in self.recorded()}.get(session)
+        """Finds the session's newest loop. A `construct` may run beside its stopped one."""
+        own = [state for state in self.recorded() if state.loop.session == session]
+        return own[-1] if own else None
 
     def synced(self) -> list[LoopState]:
-        """The live loops, with hand edits taken in, and paused if their host has gone."""
+        """Lists the live loops, with hand edits taken in, and paused if their host has gone."""
 
         def notice_lost_host(change: Change) -> None:
             if not is_alive(change.state.owner.host):
                 change.state.saving.lose_sight()
-                change.halt(Reason.HOST_RESTARTED)
+                stopping.halt(change, Reason.HOST_RESTARTED)
 
         for state in self.recorded():
             self.change(state.id, notice_lost_host)
         return self.recorded()
 
+    def refresh(self, loop: int) -> LoopState:
+        """Returns a loop's state, with any hand edit taken in."""
+        self.change(loop, lambda _: None, with_deferred=False)
+        return self.database.state(loop)
+
+    def preview(self, loop: int) -> Change:
+        """Begins a change that is never committed, and so is quick enough for the event loop."""
+        change = Change(self.database.state(loop), self.database, self.clock(), self.host)
+        change.is_preview = True
+        self._take_in_file(change)
+        return change
+
     def unknown_files(self) -> list[str]:
-        """State files that no loop on this machine wrote. They drive nothing."""
+        """Lists the state files that no loop on this machine wrote. They drive nothing."""
         known = {state.file for state in self.recorded()}
         return [file for file in project.state_files(self.root) if file not in known]
 
     def listener_for(self, state: LoopState) -> Owner | None:
-        """The open host that could go on in the loop's session, if there is one."""
+        """Finds the open host that could go on in the loop's session, if there is one."""
         own = state.owner
         here = [owner for owner in self.database.listeners() if owner.directory == own.directory]
-        # A session that has a transcript file is open in one process, and no other knows it.
-        alike = [
-            one for one in here if own.kind in ("", one.kind) and not state.delivery.transcript
-        ]
-        return next(filter(own.is_same, here), alike[-1] if alike else None)
+        for owner in here:
+            if owner.is_same(own):
+                return owner
+        if state.delivery.transcript:  # such a session is open in one process, and no other
+            return None
+        alike = [owner for owner in here if own.kind in ("", owner.kind)]
+        return alike[-1] if alike else None
 
     def has_news(self) -> bool:
-        """After the state files have changed: False if this process did it, and all is said."""
-
-        def is_own(state: LoopState) -> bool:
-            is_going = state.loop.active and not state.document.problem
-            written = self._written.get(state.file)
-            return is_going and disk.read(file_of(state)) == written == state.document.text.encode()
-
+        """Says whether a change of the state files is more than this process's own last write."""
         try:
             live = self.recorded()
-            return not (live and all(map(is_own, live))) or bool(self.database.outbox(self.root))
+            is_all_own = live and all(map(self._is_as_written, live))
+            return not is_all_own or bool(self.database.outbox(self.root))
         except (OSError, sqlite3.Error):
             return True
 
-    def refresh(self, loop: int) -> LoopState:
-        self.change(loop, lambda _: None, with_deferred=False)
-        return self.database.state(loop)
+    def _is_as_written(self, state: LoopState) -> bool:
+        if state.document.problem or not state.loop.active:
+            return False
+        written = self._written.get(state.file)
+        return written == state.document.text.encode() and written == disk.read(file_of(state))
 
-    def defer(self, loop: int, operation: Callable[[Change], None]) -> None:
-        """For news that is not worth a write of its own, and that a transcript has too."""
-        self._deferred[loop].append(operation)
-
-    def forget(self) -> list[LoopState]:
-        """Gives up what it remembers of a record that is lost."""
-        remembered = list(self.remembered.values())
-        self.remembered = {}
-        self._deferred.clear()
-        return remembered
-
-    def flush(self) -> None:
-        for loop in list(self._deferred):
-            self.change(loop, lambda _: None)
+    # Changing.
 
     def change(
         self, loop: int, operation: Callable[[Change], T], *, with_deferred: bool = True
@@ -133,28 +152,36 @@ class LoopStore:
         a crash or because a person saved first, the file merely has an old revision, and is merged
         like any save from a stale buffer.
         """
-        found: dict[str, Any] = {}
-        for _ in range(_TRIES):
-            before = self.database.state(loop)
-            if before.ending.ended:
-                self.remembered.pop(loop, None)
-                self._deferred.pop(loop, None)
-                return None
-            change = Change(before.copy(), self.database, self.clock(), self.host, found)
-            data = self._take_in_file(change)
-            for earlier in self._deferred.get(loop, ()) if with_deferred else ():
-                earlier(change)
-            result = operation(change)
-            self._finish(change, before, data)
-            if self._commit(change, before, data):
-                if with_deferred:
-                    self._deferred.pop(loop, None)
-                self._follow_up(change, before, data)
-                return result
-        raise AutoloopError(f"{before.file} keeps changing. Stop whatever writes it and try again.")
+        news = self._take_deferred(loop) if with_deferred else []
+        try:
+            return self._change(loop, operation, news)
+        finally:
+            if news:  # it was not committed
+                self._deferred.setdefault(loop, deque()).extendleft(reversed(news))
+
+    def take_in(self, effect: Effect[T], result: T) -> None:
+        """Records an effect's result."""
+        self.change(effect.loop, partial(effect.take_in, result=result))
+
+    def defer(self, loop: int, news: News) -> None:
+        """Keeps for the next change what is not worth a write, and what a transcript has too."""
+        self._deferred.setdefault(loop, deque()).append(news)
+
+    def flush(self, loop: int | None = None) -> None:
+        """Writes what has been deferred for this loop, or for all."""
+        for deferred_for, news in list(self._deferred.items()):
+            if news and loop in (None, deferred_for):
+                self.change(deferred_for, lambda _: None)
+
+    def forget(self) -> list[LoopState]:
+        """Gives up what it remembers of a record that is lost, and returns that."""
+        remembered = list(self.remembered.values())
+        self.remembered = {}
+        self._deferred.clear()
+        return remembered
 
     def amend(self, loop: int, operation: Callable[[LoopState], None]) -> None:
-        """For what the state file does not show, also after the loop has ended. Nothing slow."""
+        """Quickly changes what the state file does not show, also after the loop has ended."""
         with self.database.transaction():
             state = self.database.state(loop)
             operation(state)
@@ -164,30 +191,72 @@ class LoopStore:
         self, state: LoopState, data: bytes | None, prepare: Callable[[Change], None]
     ) -> None:
         """Writes a new loop's file over `data`, and then records the loop."""
-        change = Change(state, self.database, self.clock(), self.host, {})
-        state.meter.started_at = state.meter.touched_at = change.now
+        change = Change(state, self.database, self.clock(), self.host)
+        state.meter.started_at = change.now
+        state.meter.touched_at = change.now
         env_files.search(self.root, Path(state.project))
         prepare(change)
         project.hide_from_git(self.root)
         self._render(change)
-        if not disk.replace(path := file_of(state), data, text := state.document.text.encode()):
+        path = file_of(state)
+        text = state.document.text.encode()
+        if not disk.replace(path, data, text):
             raise AutoloopError(f"{state.file} was saved just now. Try again.")
         try:
             with self.database.transaction():
-                own = self.of_session(state.loop.session)
-                is_taken = any(one.file == state.file for one in self.recorded())
-                if is_taken or (own and (own.loop.active or not state.is_one_off)):
-                    raise AutoloopError("Another loop was started here just now. Try again.")
+                self._refuse_second_loop(state)
                 state.id = self.database.next_id()
                 self._save(change)
-                farewells = clearing_out.farewells(self.database)
+                farewells = _farewells(self.database)
                 forgotten = self.database.prune(self.root, change.now)
         except Exception:
-            disk.remove(path, text) if data is None else disk.replace(path, text, data)
+            if data is None:
+                disk.remove(path, text)
+            else:
+                disk.replace(path, text, data)
             raise
-        clearing_out.begin(self.database, state, forgotten, farewells)
+        _delete_old_checkpoints(self.database, state, forgotten, farewells)
+
+    def _refuse_second_loop(self, state: LoopState) -> None:
+        own = self.of_session(state.loop.session)
+        is_file_taken = any(other.file == state.file for other in self.recorded())
+        if is_file_taken or (own and (own.loop.active or not state.is_one_off)):
+            raise AutoloopError("Another loop was started here just now. Try again.")
+
+    def _take_deferred(self, loop: int) -> list[News]:
+        waiting = self._deferred.get(loop, deque())
+        news = []
+        with suppress(IndexError):  # another thread may take some too
+            while True:
+                news.append(waiting.popleft())
+        return news
+
+    def _change(self, loop: int, operation: Callable[[Change], T], news: list[News]) -> T | None:
+        """Empties `news` once that has been dealt with."""
+        remembered: dict[str, Any] = {}
+        end_effect = partial(self.end_effect, loop)
+        for _ in range(_TRIES):
+            before = self.database.state(loop)
+            if before.ending.ended:
+                self.remembered.pop(loop, None)
+                self._deferred.pop(loop, None)
+                news.clear()
+                return None
+            now = self.clock()
+            change = Change(before.copy(), self.database, now, self.host, remembered, end_effect)
+            data = self._take_in_file(change)
+            for take_in in news:
+                take_in(change)
+            result = operation(change)
+            self._finish(change, before, data)
+            if self._commit(change, before, data):
+                news.clear()
+                self._follow_up(change, before, data)
+                return result
+        raise AutoloopError(f"{before.file} keeps changing. Stop whatever writes it and try again.")
 
     def _take_in_file(self, change: Change) -> bytes | None:
+        """Returns the state file's bytes, or None if it can't be had."""
         state = change.state
         if self.owner and state.owner.is_same(self.owner):
             for sleep in clock.sleeps():
@@ -195,57 +264,64 @@ class LoopStore:
         if state.worktree and not (state.loop.active or worktrees.is_there(Path(state.root))):
             return None  # why it stopped still holds once its worktree is made again
         is_known_bad = state.document.problem or state.loop.reason == Reason.FILE_REMOVED
+        read = disk.read if is_known_bad else disk.read_patiently
         try:
-            data = (disk.read if is_known_bad else disk.read_patiently)(file_of(state))
+            data = read(file_of(state))
         except OSError as error:
-            hold(change, f"{state.file} can't be read: {error.strerror}.")
+            hand_edits.hold(change, f"{state.file} can't be read: {error.strerror}.")
             return None
-        absorb(change, data)
+        hand_edits.absorb(change, data)
         return data
 
     def _finish(self, change: Change, before: LoopState, data: bytes | None) -> None:
+        """Brings the document's text up to date, and masks what has come from outside."""
         state = change.state
         if state.ending.ended:
             if data and state.document.problem:  # what the person typed stays in the record
                 state.document.text = data.decode(errors="replace")
         elif change.text_is_stale or state.loop != change.in_text:
             self._render(change)
-        for name, fields in _FROM_OUTSIDE.items():
-            part = getattr(state, name)
-            old = getattr(before, name)
-            for field in (field for field in fields if getattr(part, field) != getattr(old, field)):
-                setattr(part, field, masked(getattr(part, field)))
+        for part_name, field_names in _FROM_OUTSIDE.items():
+            part = getattr(state, part_name)
+            old_part = getattr(before, part_name)
+            for name in field_names:
+                if getattr(part, name) != getattr(old_part, name):
+                    setattr(part, name, masked(getattr(part, name)))
 
     def _commit(self, change: Change, before: LoopState, data: bytes | None) -> bool:
-        """False if a save or another process got there first.
+        """Returns False if a save or another change got there first.
 
         A file that has to go or come does so first, so that a save which lands meanwhile is seen.
         """
         state = change.state
-        text = change.state.document.text.encode()
         if state == before and not change.writes:
             return True
         moves = state.file != before.file and data is not None
         goes = data is not None and (state.ending.ended or moves)
         comes = moves or (change.restores_file and data is None)
+        content = data or state.document.text.encode()
         with suppress(OSError):  # a file that can't be deleted stays behind, and drives nothing
             if goes and not disk.remove(file_of(before), data or b""):
                 return False
-        is_saved = False
         has_come = False
+        is_saved = False
         try:
-            if not comes or (has_come := disk.replace(file_of(state), None, data or text)):
-                with self.database.transaction():
-                    is_first = self.database.state(state.id) == before
-                    if is_first:
-                        self._save(change)
-                is_saved = is_first
+            has_come = comes and disk.replace(file_of(state), None, content)
+            if has_come or not comes:
+                is_saved = self._save_if_first(change, before)
         finally:
             if has_come and not is_saved:
-                disk.remove(file_of(state), data or text)
+                disk.remove(file_of(state), content)
             if goes and not is_saved and not self.database.state(state.id).ending.ended:
                 disk.replace(file_of(before), None, data or b"")
         return is_saved
+
+    def _save_if_first(self, change: Change, before: LoopState) -> bool:
+        with self.database.transaction():
+            if self.database.state(before.id) != before:
+                return False
+            self._save(change)
+            return True
 
     def _save(self, change: Change) -> None:
         for write in change.writes:
@@ -254,15 +330,16 @@ class LoopStore:
         self.database.save(change.state)
 
     def _follow_up(self, change: Change, before: LoopState, data: bytes | None) -> None:
-        state = self.remembered[before.id] = change.state
+        """Does what has to wait for the commit, such as writing the file."""
+        state = change.state
+        self.remembered[state.id] = state
         if change.wants_notify and self.notifies:
-            notify.launch(self.root, self.database)
+            launch_notifier(self.root, self.database)
         is_past_baseline = state.ending.ended or state.proof.baseline != before.proof.baseline
         if is_past_baseline and self.database.has(state.ending.replaces):
             self._settle_replaced(state)
-        if data is not None and not (
-            state.document.problem or state.ending.ended or change.leaves_file
-        ):
+        leaves_file = state.document.problem or state.ending.ended or change.leaves_file
+        if data is not None and not leaves_file:
             self._write(state, data)
 
     def _settle_replaced(self, state: LoopState) -> None:
@@ -273,9 +350,9 @@ class LoopStore:
         is_free = state.loop.reason == Reason.REFUSED and not self.of_session(old.loop.session)
         is_back = is_free and disk.replace(file_of(old), None, old.document.text.encode())
 
-        def settle(old: LoopState) -> None:
-            old.ending.may_return = False
-            old.ending.ended = not is_back
+        def settle(replaced: LoopState) -> None:
+            replaced.ending.may_return = False
+            replaced.ending.ended = not is_back
 
         self.amend(old.id, settle)
 
@@ -283,25 +360,96 @@ class LoopStore:
         data = state.document.text.encode()
         if data == old:
             return
+        self._written[state.file] = data  # first, since the watcher's thread may see the write
         try:
             is_written = disk.replace(file_of(state), old, data)
         except OSError as error:
             # The person could no longer see where the loop stands. A later change writes again.
             cause = f"{state.file} can't be written: {error.strerror}"
             if state.loop.active:
-                self.change(state.id, lambda change: change.stop(Reason.ERROR, cause))
+                self.change(state.id, lambda change: stopping.stop(change, Reason.ERROR, cause))
             return
-        if is_written:
-            self._written[state.file] = data
-        else:
+        if not is_written:
             self.refresh(state.id)
 
     def _render(self, change: Change) -> None:
         state = change.state
-        document = change.state.document
+        document = state.document
         document.revision += 1
         # A later save is compared with the loop, so it must be what the text says, order and all.
-        asked = (document.text, change.in_text, state.loop, document.revision)
-        document.text, state.loop = statefile.rewritten(*asked)
+        document.text, state.loop = statefile.rewritten(
+            document.text, change.in_text, state.loop, document.revision
+        )
         change.leaves_file = False
         change.keep_version()
+
+
+class Part:
+    """A group of the changes that can be made to a project's loops. `Controller` has them all."""
+
+    def __init__(self, loops: LoopStore) -> None:
+        self._loops = loops
+        self._database = loops.database
+        self._root = loops.root
+
+
+S = TypeVar("S", bound=Part)
+
+
+def changing(
+    method: Callable[Concatenate[S, Change, P], T],
+) -> Callable[Concatenate[S, int, P], T | None]:
+    """Makes a method of a `Part` one change. Callers give a loop's id in the change's place."""
+
+    def commit(part: S, loop: int, /, *args: P.args, **kwargs: P.kwargs) -> T | None:
+        return part._loops.change(loop, lambda change: method(part, change, *args, **kwargs))
+
+    return commit
+
+
+def launch_notifier(root: Path, database: Database) -> subprocess.Popen[bytes]:
+    """Starts the process that runs the project's pending notify commands."""
+    module = "autoloop.session.notify"
+    command = [sys.executable, "-E", "-P", "-m", module, str(root), str(database.path.parent)]
+    silent = subprocess.DEVNULL
+    # It is to outlive a run, so it does not bear the run's mark.
+    environment = {name: value for name, value in os.environ.items() if name != FAMILY_MARK}
+    process = subprocess.Popen(
+        command, env=environment, stdin=silent, stdout=silent, stderr=silent, **DETACHED
+    )
+    threading.Thread(target=process.wait, daemon=True).start()
+    return process
+
+
+def _farewells(database: Database) -> dict[str, Notice]:
+    """For each store that has the only copy of a task's work, words what to say if it goes."""
+    farewells = {}
+    for state in database.with_work_set_aside():
+        set_aside = mode_of(state).summary().set_aside
+        for loop in {loop for loop, _ in set_aside}:
+            if database.has(loop):
+                tasks = [task for holder, task in set_aside if holder == loop]
+                token = database.state(loop).token
+                farewells[token] = notices.checkpoints_deleted(loop, state.project, tasks)
+    return farewells
+
+
+def _delete_old_checkpoints(
+    database: Database, started: LoopState, forgotten: Collection[str], farewells: dict[str, Notice]
+) -> None:
+    """Works in the background, since it may take long. The `started` loop's person is told."""
+
+    def announce(token: str) -> None:
+        # The caller may close its connection meanwhile. What can't be announced is not deleted.
+        with closing(Database(database.path.parent)) as own, own.transaction():
+            session = started.loop.session
+            own.add_notice(started.id, started.root, session, farewells[token], "toast", "line")
+
+    def prune() -> None:
+        with suppress(sqlite3.Error):
+            disk_quota.prune(folder, forgotten, live, KEPT_DAYS, farewells, announce)
+
+    live = [state.token for state in database.all_live()]
+    folder = database.checkpoint_folder
+    if folder.exists():
+        threading.Thread(target=prune, name="pruning", daemon=True).start()

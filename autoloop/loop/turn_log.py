@@ -2,59 +2,37 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
 from autoloop.core import budget
 from autoloop.core.budget import Spent
-from autoloop.core.text import one_line
+from autoloop.core.text import counted, one_line
 from autoloop.core.turn import Turn
 from autoloop.core.values import spell_seconds
 from autoloop.loop.rules.decisions import Close, Continue, Decision, Retry, Stop
 from autoloop.loop.state import LoopState
 from autoloop.loop.wording import notices
+from autoloop.system.jsonrpc import Json
 from autoloop.system.masking import masked
 
 _REPLY_LENGTH = 300
 _WORDS_LENGTH = 16_000
 _CALL_LENGTH = 600
-# The first so many of a turn, and the last.
+# So many of a turn's first calls are kept, and as many of its last.
 _CALLS = 40
+_MOST_ITEMS = 40
 
 
-def of_turn(state: LoopState, turn: Turn, decision: Decision, cost: Spent) -> dict[str, Any]:
-    reply = turn.last_word
-    said = next((event for event in reversed(turn.events) if isinstance(event, str)), "")
-    progress = state.progress
-    streaks = vars(state.guards.streaks)
-    streaks = {name: streaks[name] for name in ("stalled", "repeating", "polling")}
-    evidence = [f"unchecked: {one_line(step, 100)}" for step in reply.unchecked[:3]]
-    evidence += [f"not saved as completed: {one_line(item, 100)}" for item in progress.unproven[:3]]
-    evidence += [f"your open step: {one_line(step, 100)}" for step in state.progress.own_steps[:3]]
-    evidence += [f"{name} {count} turns" for name, count in streaks.items() if count > 1]
-    evidence += notices.findings(found := state.proof.evidence)
-    evidence += [f"weakened: {one_line(found.weakening, 400)}"] if found.findings else []
-    evidence += [found.replayed]
-    evidence += [f"reported: {one_line(turn.report.evidence, 300)}"] if turn.report else []
-    match decision:
-        case Stop(reason, detail):
-            rule = reason.value
-            evidence = [one_line(detail, 400), *evidence]
-            if reason.startswith("max-"):
-                evidence.append(f"limits: {', '.join(_limits(state))}")
-        case Close(fate, detail):
-            rule = f"task-{fate}"
-            evidence = [one_line(detail, 400), *evidence]
-        case Retry(failure, seconds):
-            wait = f"next try in {spell_seconds(0 if state.guards.broke_silence_at else seconds)}"
-            rule = "retry"
-            evidence = [one_line(str(failure), 400), wait]
-        case Continue(why, nudge):
-            rule = "continue"
-            evidence = [why or "no promise", f"nudged: {nudge}" if nudge else "", *evidence]
+def entry(state: LoopState, turn: Turn, decision: Decision, cost: Spent) -> Json:
+    """Describes a decided turn, under the keys that `history --json` shows."""
+    promise = turn.last_word.promise
+    last_words = next((event for event in reversed(turn.events) if isinstance(event, str)), "")
+    rule, evidence = _rule_and_evidence(state, turn, decision)
+    assumptions = [item for reply, _ in turn.replies for item in reply.assumptions]
     return {
         "id": turn.id,
         "iteration": state.loop.iteration,
-        "task": str(state.work.attempt.task) if state.loop.plan and state.work.attempt else None,
+        "task": str(state.present_task) if state.present_task else None,
         "host": state.owner.kind,
         "model": turn.model,
         "sessionId": state.loop.session,
@@ -62,27 +40,31 @@ def of_turn(state: LoopState, turn: Turn, decision: Decision, cost: Spent) -> di
         "ending": turn.ending.name.lower(),
         "toolCalls": len(turn.tool_results),
         "changedFiles": turn.changed_files,
-        "promise": reply.promise and reply.promise.value,
-        "replyEnd": one_line(masked(said)[-_REPLY_LENGTH:], _REPLY_LENGTH),
+        "promise": promise.value if promise else None,
+        "replyEnd": one_line(masked(last_words)[-_REPLY_LENGTH:], _REPLY_LENGTH),
         "tokens": cost.max_tokens,
         "cost": round(cost.max_cost, 6),
         "checks": [
-            {"check": one.check.name, "passed": not one.failure, "failure": one.failure or None}
-            for one in found.results or ()
+            {
+                "check": result.check.name,
+                "passed": not result.failure,
+                "failure": result.failure or None,
+            }
+            for result in state.proof.evidence.results or ()
         ],
-        "completed": [] if progress.unproven else progress.added[:_CALLS],
-        "assumptions": [item for one, _ in turn.replies for item in one.assumptions][:_CALLS],
+        "completed": [] if state.progress.unproven else state.progress.added[:_MOST_ITEMS],
+        "assumptions": assumptions[:_MOST_ITEMS],
         "rule": rule,
-        "evidence": list(filter(None, evidence)),
+        "evidence": [line for line in evidence if line],
     }
 
 
-def texts(turn: Turn) -> dict[str, Any]:
-    """Masked before it is cut, so that no half of a secret is left."""
+def texts(turn: Turn) -> Json:
+    """Returns the turn's words and calls, for `history --turn`."""
     words = "\n\n".join(event for event in turn.events if isinstance(event, str))
-    calls = (
-        turn.calls if len(turn.calls) <= 2 * _CALLS else turn.calls[:_CALLS] + turn.calls[-_CALLS:]
-    )
+    calls = turn.calls
+    if len(calls) > 2 * _CALLS:
+        calls = calls[:_CALLS] + calls[-_CALLS:]
     return {
         "words": _both_ends(words, _WORDS_LENGTH),
         "commands": [
@@ -97,15 +79,57 @@ def texts(turn: Turn) -> dict[str, Any]:
     }
 
 
+def for_judge(decisions: Sequence[tuple[float, Json]]) -> list[str]:
+    """Tells of each of these earlier turns in a line."""
+    return [
+        f"Iteration {turn['iteration']}, {counted(turn['toolCalls'], 'tool call')}. "
+        f"It ended: {turn['replyEnd']} Then: {'; '.join([turn['rule'], *turn['evidence']])}"
+        for _, turn in decisions
+    ]
+
+
+def _rule_and_evidence(state: LoopState, turn: Turn, decision: Decision) -> tuple[str, list[str]]:
+    signs = _signs(state, turn)
+    match decision:
+        case Stop(reason, detail):
+            if reason.is_limit:
+                budgets = budget.spell_amounts(budget.left(state.loop, Spent()))
+                signs.append(f"limits: {', '.join([f'{state.loop.count} iterations', *budgets])}")
+            return reason.value, [one_line(detail, 400), *signs]
+        case Close(fate, detail):
+            return f"task-{fate}", [one_line(detail, 400), *signs]
+        case Retry(failure, seconds):
+            wait = spell_seconds(0 if state.guards.broke_silence_at else seconds)
+            return "retry", [one_line(str(failure), 400), f"next try in {wait}"]
+        case Continue(why, nudge):
+            return "continue", [why or "no promise", f"nudged: {nudge}" if nudge else "", *signs]
+    raise ValueError(f"{decision} closes no turn")
+
+
+def _signs(state: LoopState, turn: Turn) -> list[str]:
+    """Lists what the rules had to go by."""
+    progress = state.progress
+    evidence = state.proof.evidence
+    signs = [f"unchecked: {one_line(step, 100)}" for step in turn.last_word.unchecked[:3]]
+    signs += [f"not saved as completed: {one_line(item, 100)}" for item in progress.unproven[:3]]
+    signs += [f"your open step: {one_line(step, 100)}" for step in progress.own_steps[:3]]
+    for name in ("stalled", "repeating", "polling"):
+        count = getattr(state.guards.streaks, name)
+        if count > 1:
+            signs.append(f"{name} {count} turns")
+    signs += notices.findings(evidence)
+    if evidence.findings:
+        signs.append(f"weakened: {one_line(evidence.weakening, 400)}")
+    signs.append(evidence.replayed)
+    if turn.report:
+        signs.append(f"reported: {one_line(turn.report.evidence, 300)}")
+    return signs
+
+
 def _both_ends(text: str, limit: int) -> str:
+    """Masks the text before it is cut, so that no half of a secret is left."""
     text = masked(text)
     if len(text) <= limit:
         return text
-    return (
-        f"{text[: limit // 2]}\n[{len(text) - limit:,} characters left out]\n{text[-limit // 2 :]}"
-    )
-
-
-def _limits(state: LoopState) -> list[str]:
-    iterations = [f"{state.loop.count} iterations"]
-    return iterations + budget.spell_amounts(budget.left(state.loop, Spent()))
+    gap = f"[{len(text) - limit:,} characters left out]"
+    return f"{text[: limit // 2]}\n{gap}\n{text[-limit // 2 :]}"

@@ -1,28 +1,33 @@
-"""Decides each turn that a loop's session has finished."""
+"""Decides each turn that a loop's session has finished, and carries the decision out."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
+from autoloop.core.evidence import Verdict
 from autoloop.core.failures import Failing, Failure, FailureKind
 from autoloop.core.loop import Reason
 from autoloop.core.permissions import Refusal
 from autoloop.core.reply import Promise
+from autoloop.core.text import digest, sentences_of
 from autoloop.core.turn import Background, TranscriptSlice, Turn, TurnEnding, TurnMark
 from autoloop.core.values import spell_seconds
 from autoloop.loop import (
     attempts,
     checkpoints,
     fallbacks,
-    progress,
     sending,
+    stopping,
     terms,
     turn_log,
     verification,
 )
 from autoloop.loop.change import Change
-from autoloop.loop.effects import Effect
-from autoloop.loop.part import Part
+from autoloop.loop.checkpoints import TakeTurnsCheckpoint
+from autoloop.loop.effects import Effect, Later, Step
+from autoloop.loop.mode import mode_of
+from autoloop.loop.rules import lists
 from autoloop.loop.rules.decisions import (
     Close,
     Continue,
@@ -36,28 +41,43 @@ from autoloop.loop.rules.decisions import (
     Why,
 )
 from autoloop.loop.rules.guards import Streaks
-from autoloop.loop.rules.turn_rules import decide
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.phases import Event, Phase
+from autoloop.loop.store import Part
 from autoloop.loop.wording import notices
-from autoloop.modes.plan import plan_edits, planning, tasks
-from autoloop.modes.score import tries
+from autoloop.system.masking import masked
 
 # A shorter debounce passes before anyone wonders why nothing happens.
 _NOTICEABLE_SECONDS = 5
+_MOST_ASSUMPTIONS = 100
+_MOST_HANDOFF = 60
 
 
 class Turns(Part):
-    def proceed(self, loop: int, reading: TranscriptSlice) -> sending.Step:
+    def checkpoint_for(
+        self, state: LoopState, reading: TranscriptSlice
+    ) -> TakeTurnsCheckpoint | None:
+        """Returns the checkpoint that `proceed` would ask for. Taken first, it shares its write."""
+        turn = reading.turn
+        is_open = state.phase not in (Phase.STOPPED, Phase.ASKED)
+        if not (turn and is_open) or self._database.is_decided(state.id, turn.id):
+            return None
+        return checkpoints.after_turn(state, self._database.store(state), turn)
+
+    def proceed(self, loop: int, reading: TranscriptSlice) -> Step:
         """Decides the finished turn and records the next message, with one write for both."""
-        step = self._loops.change(loop, lambda it: observe(it, reading) or sending.next_step(it))
+
+        def proceed(change: Change) -> Step:
+            return _observe(change, reading) or sending.next_step(change)
+
+        step = self._loops.change(loop, proceed)
         return sending.unless_stopped(self._database.state(loop), step)
 
 
-def observe(change: Change, reading: TranscriptSlice) -> Effect | None:
+def _observe(change: Change, reading: TranscriptSlice) -> Effect[Any] | Later | None:
     """Decides the turn that an idle session has finished, unless it is decided already.
 
-    If that takes evidence, returns what to gather. Submit it, and observe the session again.
+    If that takes evidence, it returns the effect that gathers it. The turn is read again after it.
     """
     state = change.state
     turn = reading.turn
@@ -66,7 +86,7 @@ def observe(change: Change, reading: TranscriptSlice) -> Effect | None:
     if state.phase is Phase.ASKED or state.delivery.unconfirmed:
         return None
     if reading.undone and state.loop.active:
-        change.halt(Reason.INTERRUPTED, "You undid a turn. Untick what it had completed.")
+        stopping.halt(change, Reason.INTERRUPTED, "You undid a turn. Untick what it had completed.")
     if turn is None or _is_leftover(state, turn) or change.database.is_decided(state.id, turn.id):
         if state.phase is Phase.WAITING and change.now >= state.waiting.background_until:
             state.go(Event.WAIT_OVER)
@@ -76,25 +96,13 @@ def observe(change: Change, reading: TranscriptSlice) -> Effect | None:
             state.ending.reminded = True
             change.tell(notices.still_paused(state.loop))
         return None
-    effect = checkpoints.after_turn(state, change.database, turn)
-    if effect:
-        return effect
-    turn = replace(_without_own_doing(change, turn), promise=state.loop.promise)
-    turn = replace(turn, changed_files=checkpoints.has_changed_files(change, turn))
-    for call in turn.calls:  # in case the host's word of one was lost
-        terms.note_call(change, call)
-    progress.save(change, turn)
-    attempts.note_turn(change, turn)
-    verification.note_runs(state, turn)
-    if state.loop.plan:
-        plan_edits.after_turn(change, turn)
+    checkpoint = checkpoints.after_turn(state, change.store, turn)
+    if checkpoint:
+        return checkpoint
+
+    turn = _take_in(change, turn)
     if not state.loop.active:
-        state.waiting.background = turn.background or ()
-        state.meter.stop_clock(change.now)
-        if turn.used_tools and not verification.has_looked_at(state, turn):
-            state.proof.outdate()
-        _close(change, turn, Stop(Reason(state.loop.reason), state.ending.detail))
-        change.save_files()
+        _close_last_turn(change, turn)
     elif not (state.document.problem and turn.ending is TurnEnding.FINISHED):
         return _decide(change, turn)
     return None
@@ -106,19 +114,36 @@ def _is_leftover(state: LoopState, turn: Turn) -> bool:
     return bool(is_leaving) and turn.ending is TurnEnding.INTERRUPTED
 
 
+def _take_in(change: Change, turn: Turn) -> Turn:
+    """Keeps what the turn has said and done. Returns it with what only the loop knows of it."""
+    state = change.state
+    turn = replace(
+        _without_own_doing(change, turn),
+        promise=state.loop.promise,
+        changed_files=checkpoints.has_changed_files(change, turn),
+    )
+    for call in turn.calls:  # in case the host's word of one was lost
+        terms.note_call(change, call)
+    save_progress(change, turn)
+    attempts.note_turn(change, turn)
+    verification.note_own_runs(state, turn)
+    mode_of(state).on_turn(change, turn)
+    return turn
+
+
 def _without_own_doing(change: Change, turn: Turn) -> Turn:
     """An ending that autoloop itself has caused is not the person's Esc or rejection."""
     state = change.state
+    is_interrupted = turn.ending is TurnEnding.INTERRUPTED
     if state.interrupts_for_circles:
         turn = replace(turn, went_in_circles=True)
         # Where autoloop can only refuse calls, an interrupt is always the person's.
-        can_interrupt = change.host.breaks_silence or state.owner.runner
-        if can_interrupt and turn.ending is TurnEnding.INTERRUPTED:
+        if is_interrupted and (change.host.breaks_silence or state.owner.runner):
             return replace(turn, ending=TurnEnding.FINISHED)
-    if state.guards.broke_silence_at and turn.ending is TurnEnding.INTERRUPTED:
+    if is_interrupted and state.guards.broke_silence_at:
         silence = f"The host was busy but silent for {spell_seconds(state.loop.silence)}"
         return replace(turn, ending=TurnEnding.FAILED, failure=Failure(silence, is_passing=True))
-    if state.models.wanted is not None and turn.ending is TurnEnding.INTERRUPTED:
+    if is_interrupted and state.models.wanted is not None:
         failure = Failure(state.models.cause, is_passing=True)
         return replace(turn, ending=TurnEnding.FAILED, failure=failure)
     # Refusing one request makes a host reject the others that were pending with it.
@@ -127,121 +152,112 @@ def _without_own_doing(change: Change, turn: Turn) -> Turn:
     return turn
 
 
-def _with_refusal(state: LoopState, turn: Turn) -> Turn:
-    """autoloop's own, or else the one by the host's rules."""
+def _close_last_turn(change: Change, turn: Turn) -> None:
+    """Closes the turn that a stop has let finish. No rule is asked about it."""
+    state = change.state
+    state.waiting.background = turn.background or ()
+    state.meter.stop_clock(change.now)
+    if turn.used_tools and not verification.has_looked_at(state, turn):
+        state.proof.outdate()
+    _close(change, turn, Stop(Reason(state.loop.reason), state.ending.detail))
+    stopping.save_files(change)
+
+
+def _decide(change: Change, turn: Turn) -> Effect[Any] | Later | None:
+    state = change.state
+    state.work.outdate_decision()  # the person has begun this turn while an attempt was closing
+    turn = _with_refused_call(state, turn)
+    background = _sort_background(change, turn)
+    if turn.changed_files:
+        state.guards.failing = Failing()
+    if (turn.changed_files or background.awaited) and not verification.has_looked_at(state, turn):
+        state.proof.outdate()
+    known = _rule_inputs(change, turn, background)
+    if not (turn.failure or turn.limit_notice):
+        state.models.is_on_trial = False
+
+    decision = mode_of(state).decide(change, turn, known)
+    match decision:
+        case Effect():
+            return decision
+        case Verify():
+            if turn.last_word.promise is Promise.DONE:
+                _withhold_completed(change)
+            return verification.ask(change, turn, decision)
+        case Continue():
+            state.guards.streaks = known.streaks
+            _go_on(change, turn, decision, background.overdue)
+        case Stop():
+            state.guards.streaks = known.streaks
+            _stop(change, turn, decision, background.running)
+        case Retry():
+            _retry(change, turn, decision)
+        case Wait():
+            _wait(change, decision)
+        case Close():
+            _close(change, turn, decision)
+            attempts.decide(state, decision)
+            state.delivery.why = Why.NEXT_TASK
+            state.waiting.background = ()
+    return None
+
+
+def _with_refused_call(state: LoopState, turn: Turn) -> Turn:
+    """Records which tool call was refused: by autoloop, or else by the host's rules."""
     if turn.refused and not state.guards.refused_prompt:
         state.guards.refused = Refusal(turn.refused)
     return replace(turn, refused=state.guards.refused_prompt or turn.refused)
 
 
-def _decide(change: Change, turn: Turn) -> Effect | None:
-    state = change.state
-    guards = change.state.guards
+@dataclass(frozen=True)
+class _BackgroundWork:
+    running: tuple[Background, ...]
+    # What the loop was already waiting for when the host began this turn.
+    awaited: tuple[Background, ...]
+    # What has been waited for long enough.
+    overdue: tuple[Background, ...]
+
+
+def _sort_background(change: Change, turn: Turn) -> _BackgroundWork:
     waiting = change.state.waiting
-    state.work.outdate_decision()  # the person has begun this turn while a task was closing
-    turn = _with_refusal(state, turn)
-    streaks = Streaks() if state.phase is Phase.WAITING else guards.streaks.after(turn)
-    awaited = waiting.background if state.phase is Phase.WAITING else ()
+    awaited = waiting.background if change.state.phase is Phase.WAITING else ()
     running = awaited if turn.background is None else turn.background
-    slow = tuple(
-        job for job in running if job in awaited and change.now >= waiting.background_until
-    )
-    shells = (job.id for job in slow if job.is_shell)
-    waiting.outwaited = tuple(dict.fromkeys((*waiting.outwaited, *shells)))
-    # A dev server must not delay every turn, but an agent that idles beside a job is waiting.
-    skipped = () if streaks.near(state.loop) else waiting.outwaited
-    jobs = (job for job in running if job not in slow and (job in awaited or job.id not in skipped))
-    if turn.changed_files:
-        guards.failing = Failing()
-    if (turn.changed_files or awaited) and not verification.has_looked_at(state, turn):
-        state.proof.outdate()
-    known = _rule_inputs(change, turn, streaks, tuple(jobs), awaited)
-    decision = _ruled(change, turn, known)
-    match decision:
-        case Close():
-            _close(change, turn, decision)
-            attempts.decide(state, decision)
-            state.delivery.why = Why.NEXT_TASK
-            waiting.background = ()
-        case Verify():
-            if turn.last_word.promise is Promise.DONE and not state.has_score:
-                progress.doubt(change)
-            return verification.ask(change, turn, decision)
-        case Wait():
-            _wait(change, decision)
-        case Stop(reason, detail):
-            guards.streaks = streaks
-            waiting.background = running
-            _close(change, turn, decision)
-            if reason is Reason.DONE:
-                detail = (
-                    f"{detail} {notices.asides(state.proof.flaky, state.progress.left_out)}".strip()
-                )
-            change.stop(reason, detail, interrupt=bool(running) and reason.startswith("max-"))
-            verification.hold_claim(state)
-        case Retry(failure, seconds):
-            is_cut_off = failure.kind is FailureKind.CUT_OFF
-            is_at_once = guards.broke_silence_at or not seconds
-            _close(change, turn, decision)
-            state.delivery.why = Why.CUT_OFF if is_cut_off else Why.RETRY
-            waiting.background = ()
-            guards.failing = guards.failing.after(failure, change.now)
-            if not is_at_once:
-                change.wait(failure.wait, str(failure), change.now + seconds)
-        case Continue(why, nudge, seconds):
-            guards.streaks = streaks
-            guards.failing = Failing()
-            _close(change, turn, decision)
-            state.delivery.why = why
-            state.delivery.nudge = nudge
-            waiting.background = slow
-            if seconds > max(debounce := sending.debounce_left(change), 0):
-                change.wait("idle", "the agent says that it is waiting", change.now + seconds)
-            elif debounce >= _NOTICEABLE_SECONDS:
-                change.log(notices.debouncing(debounce), "tick")
-                state.saving.is_stale = True
-    return None
+    overdue: tuple[Background, ...] = ()
+    if change.now >= waiting.background_until:
+        overdue = tuple(work for work in running if work in awaited)
+    overdue_shells = (work.id for work in overdue if work.is_shell)
+    waiting.outwaited = tuple(dict.fromkeys((*waiting.outwaited, *overdue_shells)))
+    return _BackgroundWork(running, awaited, overdue)
 
 
-def _ruled(change: Change, turn: Turn, known: RuleInputs) -> Decision:
-    if change.state.work.off_course and turn.ending is TurnEnding.FINISHED and not turn.background:
-        return _send_back_to_branch(change.state)
-    if change.state.has_score:
-        return fallbacks.reconsider(change, turn, tries.decide(change, turn, known))
-    decision = fallbacks.reconsider(change, turn, decide(change.state.as_locked, turn, known))
-    return tasks.reconsider(change, turn, decision)
-
-
-def _send_back_to_branch(state: LoopState) -> Decision:
-    """The agent is told once. Nothing that it says on another branch is weighed."""
-    if state.work.was_told_to_go_back:
-        return Stop(Reason.ERROR, attempts.off_course_detail(state))
-    state.work.was_told_to_go_back = True
-    return Continue(Why.OFF_BRANCH)
-
-
-def _rule_inputs(
-    change: Change,
-    turn: Turn,
-    streaks: Streaks,
-    jobs: tuple[Background, ...],
-    awaited: tuple[Background, ...],
-) -> RuleInputs:
+def _rule_inputs(change: Change, turn: Turn, background: _BackgroundWork) -> RuleInputs:
     state = change.state
+    streaks = Streaks() if state.phase is Phase.WAITING else state.guards.streaks.after(turn)
+    # A dev server must not delay every turn, but an agent that idles beside it is waiting.
+    passed_over = () if streaks.near(state.loop) else state.waiting.outwaited
+    worth_waiting_for = tuple(
+        work
+        for work in background.running
+        if work not in background.overdue
+        and (work in background.awaited or work.id not in passed_over)
+    )
     return RuleInputs(
         now=change.local_time,
         first_turn=state.briefing.first_turn,
         started_planning=state.briefing.started_planning,
-        background=jobs,
-        awaited=awaited,
+        background=worth_waiting_for,
+        awaited=background.awaited,
         own_steps=state.progress.own_steps,
         shown=state.briefing.shown,
         spent=change.spent,
         streaks=streaks,
         was_nudged=state.delivery.nudge is not None,
         failing=state.guards.failing,
+        other_models=fallbacks.other_models(state),
         unpriced=state.meter.unpriced,
         refused=state.guards.refused,
+        off_course=state.work.off_course,
+        was_told_to_go_back=state.work.was_told_to_go_back,
         evidence=verification.evidence_on(state, turn),
         weakened=state.proof.weakened,
         is_doubtful=verification.is_doubtful(state),
@@ -249,47 +265,184 @@ def _rule_inputs(
         has_accepted=bool(state.proof.accepted_findings),
         judge_refusals=state.proof.judge_refusals,
         judge_failures=state.proof.judge_failures,
-        later_steps=planning.later_steps(change, turn),
     )
 
 
-def _wait(change: Change, wait: Wait) -> None:
+# Carrying a decision out.
+
+
+def _go_on(change: Change, turn: Turn, decision: Continue, overdue: tuple[Background, ...]) -> None:
     state = change.state
-    waiting = change.state.waiting
-    if wait.spends_iteration:
+    state.guards.failing = Failing()
+    _close(change, turn, decision)
+    state.delivery.why = decision.why
+    state.delivery.nudge = decision.nudge
+    state.waiting.background = overdue
+    if decision.why is Why.OFF_BRANCH:
+        state.work.was_told_to_go_back = True
+    debounce = sending.debounce_left(change)
+    if decision.seconds > max(debounce, 0):
+        change.wait("idle", "the agent says that it is waiting", change.now + decision.seconds)
+    elif debounce >= _NOTICEABLE_SECONDS:
+        change.log(notices.debouncing(debounce), "tick")
+        state.saving.is_stale = True
+
+
+def _stop(change: Change, turn: Turn, decision: Stop, running: tuple[Background, ...]) -> None:
+    state = change.state
+    state.waiting.background = running
+    _close(change, turn, decision)
+    detail = decision.detail
+    if decision.reason is Reason.DONE:
+        detail = sentences_of(detail, notices.asides(state.proof.flaky, state.progress.left_out))
+    ends_background = bool(running) and decision.reason.is_limit
+    stopping.stop(change, decision.reason, detail, interrupt=ends_background)
+    verification.hold_claim(state)
+
+
+def _retry(change: Change, turn: Turn, decision: Retry) -> None:
+    state = change.state
+    failure = decision.failure
+    is_at_once = state.guards.broke_silence_at or not decision.seconds
+    if decision.model_away_until:
+        fallbacks.leave_model_alone(state, str(failure), decision.model_away_until)
+    _close(change, turn, decision)
+    state.delivery.why = Why.CUT_OFF if failure.kind is FailureKind.CUT_OFF else Why.RETRY
+    state.waiting.background = ()
+    state.guards.failing = state.guards.failing.after(failure, change.now)
+    if not is_at_once:
+        change.wait(failure.wait, str(failure), change.now + decision.seconds)
+
+
+def _wait(change: Change, decision: Wait) -> None:
+    state = change.state
+    waiting = state.waiting
+    if decision.spends_iteration:
         checkpoints.end_span(change)
         change.set(iteration=state.loop.iteration + 1)
     state.proof.evidence_for = ""  # the work that is waited for may change the result
-    if wait.spends_iteration or state.phase is not Phase.WAITING:
+    if decision.spends_iteration or state.phase is not Phase.WAITING:
         waiting.background_until = change.now + notices.BACKGROUND_WAIT_MINUTES * 60
         waiting.delay = None
     state.saving.begin_turn()  # the work in the background is the agent's too
     state.go(Event.WAITS)
-    waiting.background = wait.background
+    waiting.background = decision.background
     if not waiting.is_for("background"):  # a turn in between has taken back the news of the wait
-        change.wait(
-            "background", ", ".join(job.name for job in wait.background), waiting.background_until
-        )
+        awaited = ", ".join(work.name for work in decision.background)
+        change.wait("background", awaited, waiting.background_until)
 
 
-def _close(change: Change, turn: Turn, decision: Stop | Retry | Continue | Close) -> None:
+def _close(change: Change, turn: Turn, decision: Continue | Stop | Retry | Close) -> None:
+    """Records the turn as decided, and makes the state ready for the next."""
     state = change.state
-    outcome = decision.reason if isinstance(decision, Stop) else getattr(decision, "why", None)
-    if isinstance(decision, Close) and decision.fate is Fate.DONE:
-        outcome = Reason.DONE
-    verification.close(state, turn, outcome)
-    progress.settle(change, turn, outcome)
-    account = turn_log.of_turn(state, turn, decision, change.spent - state.meter.spent_at_send)
-    change.write(change.database.add_decision, turn.id, change.now, account)
+    outcome = _outcome_of(decision)
+    verification.close_turn(state, turn, outcome)
+    _settle_progress(change, turn, outcome)
+    entry = turn_log.entry(state, turn, decision, change.spent - state.meter.spent_at_send)
+    change.write(change.database.add_decision, turn.id, change.now, entry)
     change.write(change.database.add_texts, state.loop.iteration, turn.id, turn_log.texts(turn))
     checkpoints.close_turn(change, turn)
     state.go(Event.RESTS if isinstance(decision, Stop) else Event.GOES_ON)
     state.delivery.cursor = turn.id
     state.waiting.delay = None
     state.meter.touched_at = change.now
-    state.briefing.started_planning &= turn.planning
+    if not turn.planning:
+        state.briefing.started_planning = False
     has_replied = turn.ending is TurnEnding.FINISHED and not isinstance(decision, Retry)
-    state.briefing.first_turn &= not (has_replied or turn.used_tools)
+    if has_replied or turn.used_tools:
+        state.briefing.first_turn = False
     state.progress.reset_for_turn()
     state.guards.reset_for_turn()
     state.terms.reset_for_turn()
+
+
+def _outcome_of(decision: Decision) -> Reason | Why | None:
+    match decision:
+        case Stop(reason):
+            return reason
+        case Close(Fate.DONE):
+            return Reason.DONE
+        case Continue(why):
+            return why
+    return None
+
+
+# The two lists.
+
+
+def save_progress(change: Change, turn: Turn) -> None:
+    """Takes what the turn has used and listed into the loop.
+
+    A turn is read again while it waits. Each reply counts once, or it would undo a person's edit.
+    """
+    state = change.state
+    progress = state.progress
+    before = state.loop
+    for request, usage in turn.usage:
+        change.count(request, usage)
+    replies = [(digest(f"{state.delivery.cursor} {reply}"), reply) for reply, _ in turn.replies]
+    new = masked([reply for name, reply in replies if name not in progress.replies_saved])
+    progress.replies_saved = tuple(dict.fromkeys(name for name, _ in replies))
+    state.loop = lists.with_progress(before, new, progress.own_steps, state.briefing.shown, masked)
+
+    completed = [item for reply in new for item in reply.completed]
+    left_out = [step for reply in new for step in reply.left_out]
+    assumptions = [item for reply in new for item in reply.assumptions]
+    handoff = [item for reply in new for item in reply.handoff]
+    if completed:
+        progress.added += lists.without(completed, (*before.completed, *progress.added))
+    progress.left_out = lists.without((*progress.left_out, *left_out), completed)
+    if assumptions:
+        progress.assumptions = lists.unique((*progress.assumptions, *assumptions))[
+            -_MOST_ASSUMPTIONS:
+        ]
+    if handoff:
+        progress.handoff = lists.unique((*progress.handoff, *handoff))[-_MOST_HANDOFF:]
+    still_open = tuple(step for step in progress.own_steps if step in state.loop.next_steps)
+    progress.closed_steps += lists.without(progress.own_steps, still_open)
+    progress.own_steps = still_open
+
+
+def _withhold_completed(change: Change) -> None:
+    """Keeps what a claim lists as done out of Completed while the claim is in doubt."""
+    added = change.state.progress.added
+    if added:
+        completed = change.state.loop.completed
+        change.set(completed=tuple(item for item in completed if item not in added))
+
+
+def _settle_progress(change: Change, turn: Turn, outcome: Reason | Why | None) -> None:
+    """Leaves the turn's items in Completed, unless they came with a claim that was refuted."""
+    state = change.state
+    progress = state.progress
+    reply = turn.last_word
+    evidence = state.proof.evidence
+    verdict = evidence.ruling.verdict if evidence.ruling else None
+    # It goes by the evidence, since a limit may stop the loop in the very turn of such a claim.
+    is_refuted = evidence.failed or evidence.findings or evidence.changed_pins
+    is_ruled_out = verdict in (Verdict.CONTINUE, Verdict.BLOCKED) or outcome is Why.NO_WORK
+    is_claim = reply.promise is Promise.DONE and state.as_locked.ends_on_claim
+    progress.unproven = ()
+    if is_claim and (is_refuted or is_ruled_out):
+        _withhold_completed(change)
+        progress.unproven = progress.added
+        progress.own_steps = (*progress.closed_steps, *progress.own_steps)
+        change.set(next_steps=(*progress.closed_steps, *state.loop.next_steps))
+    elif progress.added:
+        completed = state.loop.completed
+        change.set(completed=(*completed, *lists.without(progress.added, completed)))
+    if outcome is Reason.DONE:
+        progress.left_out = lists.without(_steps_left_out(state, turn), state.loop.completed)
+    progress.unchecked = reply.unchecked if outcome is Why.UNCHECKED_STEP else ()
+
+
+def _steps_left_out(state: LoopState, turn: Turn) -> list[str]:
+    progress = state.progress
+    steps = list(progress.left_out)
+    # A step that vanished from the list with no work done was dropped, and not done.
+    if not (turn.changed_files or progress.added):
+        steps += progress.unchecked
+    # What the agent lists as next after one task of several is for the later ones to do.
+    if not state.present_task:
+        steps += turn.last_word.next_steps or ()
+    return steps

@@ -1,120 +1,262 @@
-"""Says what evidence a loop needs next, and takes it in. Whoever drives the loop gathers it."""
+"""The effects that gather evidence: when each is asked for, and what is kept of its result."""
 
 from __future__ import annotations
 
+import asyncio
 import secrets
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, ClassVar
 
-from autoloop.core.errors import AutoloopError
-from autoloop.core.evidence import NOT_STARTED, Evidence, Verdict
-from autoloop.core.failures import Failing, FailureKind
-from autoloop.core.loop import DOUBTS, Reason
+from autoloop.core.budget import Usage
+from autoloop.core.errors import AutoloopError, UsageError
+from autoloop.core.evidence import NOT_STARTED, Evidence, Ruling, Verdict
+from autoloop.core.failures import Failing, Failure, FailureKind
+from autoloop.core.loop import DOUBTS, Loop, Reason
 from autoloop.core.notice import Notice
-from autoloop.core.text import digest, one_line, tail
-from autoloop.core.turn import TranscriptSlice, Turn
-from autoloop.loop import attempts, checkpoints
-from autoloop.loop import terms as lock
+from autoloop.core.text import digest, one_line, sentences_of, tail
+from autoloop.core.turn import Turn
+from autoloop.core.values import spell_seconds
+from autoloop.loop import stopping, terms, turn_log
 from autoloop.loop.change import Change
 from autoloop.loop.database import Database
-from autoloop.loop.effects import Effect, EffectKind, Outcome
-from autoloop.loop.part import Part
+from autoloop.loop.driver.host import Host, HostError, Judges
+from autoloop.loop.effects import Effect, Later, LocalEffect
+from autoloop.loop.mode import mode_of
+from autoloop.loop.rules import retries
 from autoloop.loop.rules.decisions import Retry, Verify, Why
-from autoloop.loop.rules.retries import after_failure
 from autoloop.loop.state import LoopState
-from autoloop.loop.state.files import LAST_CHECKS, Checked
-from autoloop.loop.state.phases import Phase
+from autoloop.loop.state.files import Checked
+from autoloop.loop.state.parts import VERIFYING
 from autoloop.loop.wording import notices
-from autoloop.modes.plan import planning, tasks
-from autoloop.modes.score import tries
 from autoloop.proof import judge, own_runs
+from autoloop.proof.check_run import CheckRun
 from autoloop.proof.guard import Guard
-from autoloop.report import history
 from autoloop.system.masking import masked
 
 _MOST_REVIEWS = 200
 
 
-class Verification(Part):
-    def preparation(self, state: LoopState) -> Effect | None:
-        """What has to be taken before a message that the person has asked for, if anything."""
-        is_held = state.saving.restorer or state.document.problem
-        return self._loops.change(state.id, prepare) if state.is_preparing and not is_held else None
+@dataclass(frozen=True)
+class CheckClaim(LocalEffect[Evidence]):
+    """Runs the checks for a claim, with the replay of the original tests and the reviews."""
 
-    def checkpoint_after(self, state: LoopState, reading: TranscriptSlice) -> Effect | None:
-        """Deciding the turn would ask for it. Submitted first, it shares that write."""
-        turn = reading.turn
-        is_open = state.phase not in (Phase.STOPPED, Phase.ASKED)
-        if not (turn and is_open) or self._database.is_decided(state.id, turn.id):
-            return None
-        return checkpoints.after_turn(state, self._database, turn)
+    IS_FOR_CLAIM: ClassVar[bool] = True
 
-    def on_demand(self, state: LoopState) -> Effect:
-        """The checks as a claim would run them. The outcome decides nothing."""
-        if not (state.terms.lock["checks"] or state.terms.lock["pins"]):
-            raise AutoloopError('This loop has no checks. To add one: /auto-loop set --check "CMD"')
-        return _for_claim(state, self._database, _on_demand_key(state))
+    checks: CheckRun
 
-    def submit(self, effect: Effect, outcome: Outcome, *, shares_write: bool = False) -> None:
-        if shares_write:  # after a crash it is simply taken again
-            self._loops.defer(effect.loop, lambda change: _take(change, effect, outcome))
+    def run(self, is_called_off: Callable[[], bool]) -> Evidence:
+        return self.checks.run(is_called_off)
+
+    def take_in(self, change: Change, result: Evidence) -> None:
+        if is_still_asked(change.state, self.key, self.checks.loop):
+            take_evidence(change, result, is_for_claim=self.IS_FOR_CLAIM)
+
+
+@dataclass(frozen=True)
+class CheckHealth(CheckClaim):
+    """Only finds out how the checks do, which proves no claim."""
+
+    IS_FOR_CLAIM: ClassVar[bool] = False
+
+
+@dataclass(frozen=True)
+class CheckOnDemand(CheckClaim):
+    """Runs the checks as a claim would, for the person's `check`. Nothing is decided by it."""
+
+    def take_in(self, change: Change, result: Evidence) -> None:
+        state = change.state
+        if self.key == _on_demand_key(state) and result.results:
+            checked = Checked(change.now, state.loop.iteration)
+            state.proof.take_results(masked(result.results), checked, "")
+
+
+@dataclass(frozen=True)
+class TakeBaseline(LocalEffect[Evidence]):
+    """Runs the checks before any work."""
+
+    checks: CheckRun
+
+    def run(self, is_called_off: Callable[[], bool]) -> Evidence:
+        return self.checks.run(is_called_off)
+
+    def take_in(self, change: Change, result: Evidence) -> None:
+        if change.state.needs_baseline and self.key == baseline_key(change.state):
+            end_baseline_wait(change)
+            take_baseline(change, result, baseline_refusal(self.checks.loop, result))
+
+
+@dataclass(frozen=True)
+class JudgesAnswer:
+    ruling: Ruling
+    usage: Usage | None = None
+    # Why the judge could not be reached.
+    failure: Failure | None = None
+
+
+@dataclass(frozen=True)
+class AskJudge(Effect[JudgesAnswer]):
+    """Has the host ask the judge. It is the one effect that needs no thread."""
+
+    terms: Loop
+    question: str
+
+    async def run(self, host: Host, session: str) -> JudgesAnswer:
+        seconds = self.terms.check_timeout
+        try:
+            if not isinstance(host, Judges):  # the loop has come here from another host
+                raise UsageError(f"{host.traits.title} can't ask a judge.")
+            async with asyncio.timeout(seconds):
+                said, usage = await host.judge(session, self.question, self.terms.judge_model)
+        except TimeoutError:
+            failure = Failure(f"It gave no answer in {spell_seconds(seconds)}.")
+        except HostError as error:
+            failure = error.failure
+        except UsageError as error:
+            failure = Failure(str(error))
         else:
-            self._loops.change(effect.loop, lambda change: _take(change, effect, outcome))
+            return JudgesAnswer(judge.read_ruling(said), usage)
+        return JudgesAnswer(Ruling(None, one_line(str(failure), 300)), failure=failure)
+
+    def take_in(self, change: Change, result: JudgesAnswer) -> None:
+        if result.usage:
+            change.count(f"judge {secrets.token_hex(8)}", result.usage)
+        if not is_still_asked(change.state, self.key, self.terms):
+            return
+        if not (result.failure and _wait_for_judge(change, result.failure)):
+            _take_ruling(change, result)
 
 
-def prepare(change: Change) -> Effect | None:
-    """Between turns, in this order: the checkpoint, the baseline, and the plan's next task."""
+# Asking.
+
+
+def ask(change: Change, turn: Turn, wanted: Verify) -> Effect[Any] | Later:
+    """Returns the effect that gathers the evidence which the rules want."""
     state = change.state
-    is_under_way = state.needs_baseline and state.waiting.is_for("baseline")
-    if is_under_way or state.phase not in (Phase.ASKED, Phase.DUE):
-        return _ask_for_baseline(change)
-    effect = checkpoints.before_message(state, change.database)
-    if effect:
-        return effect
-    if state.work.off_course:
-        if state.delivery.why is not Why.OFF_BRANCH:
-            change.stop(Reason.ERROR, attempts.off_course_detail(state))
+    delay = state.waiting.delay
+    is_judge_away = delay and state.proof.judge_failing.retries and delay.kind not in VERIFYING
+    if delay and is_judge_away and delay.until > change.now:
+        return Later(delay.until - change.now, keeps_turn=True)
+    loop = state.as_locked
+    key = state.proof.evidence_for
+    if wanted is Verify.JUDGE:
+        earlier = turn_log.for_judge(change.database.decisions(state.id, judge.RECENT_TURNS))
+        question = judge.question(loop, turn, state.proof.evidence, earlier)
+        _show_wait(change, "judge", [loop.judge_model or "the session's model"])
+        return AskJudge(state.id, key, loop, masked(question))
+    if loop.checks or loop.pins:
+        show_checking(change, "checks")
+    if wanted is Verify.HEALTH:
+        checks = replace(checks_for_claim(state, change.database), guard=None, runs_reviews=False)
+        return CheckHealth(state.id, key, checks)
+    return CheckClaim(state.id, key, checks_for_claim(state, change.database))
+
+
+def ask_for_baseline(change: Change) -> TakeBaseline | None:
+    state = change.state
+    if not state.needs_baseline:
         return None
-    return (
-        _ask_for_baseline(change)
-        or (tries if state.has_score else planning).advance(change)
-        or _ask_for_baseline(change)
+    show_checking(change, "baseline")
+    return TakeBaseline(state.id, baseline_key(state), plain_checks(state, change.database))
+
+
+def skip_late_baseline(state: LoopState) -> None:
+    """Once the agent is at work, checks would say nothing about how it found things."""
+    is_before_a_task = mode_of(state).has_many_tasks and state.work.is_between_attempts
+    if state.needs_baseline and state.delivery.cursor and not is_before_a_task:
+        state.proof.baseline = ()
+
+
+def on_demand(state: LoopState, database: Database) -> CheckOnDemand:
+    if not (state.terms.lock["checks"] or state.terms.lock["pins"]):
+        raise AutoloopError('This loop has no checks. To add one: /auto-loop set --check "CMD"')
+    return CheckOnDemand(state.id, _on_demand_key(state), checks_for_claim(state, database))
+
+
+def plain_checks(state: LoopState, database: Database) -> CheckRun:
+    loop = state.as_locked
+    return CheckRun(
+        root=Path(state.root),
+        loop=loop,
+        pinned=state.terms.pinned,
+        hashes=database.pins(state.id),
+        token=state.token,
+        project=Path(state.project) if state.worktree else None,
+        runs_reviews=loop.can_end,
     )
 
 
-def _take(change: Change, effect: Effect, outcome: Outcome) -> None:
-    state = change.state
-    proof = change.state.proof
-    found = outcome.evidence
-    if outcome.usage:
-        change.count(f"judge {secrets.token_hex(8)}", outcome.usage)
-    if effect.kind is EffectKind.CHECKPOINT:
-        checkpoints.take_in(change, effect, outcome.taken)
-        return
-    if effect.kind is EffectKind.CLOSE_TASK:
-        (tries if state.has_score else tasks).take_in(change, effect, outcome)
-        return
-    if effect.kind is EffectKind.BASELINE:
-        if state.needs_baseline and effect.key == _baseline_key(state):
-            _take_baseline(change, effect, outcome)
-        return
-    checked = Checked(change.now, state.loop.iteration)
-    if effect.key == _on_demand_key(state) and found.results:
-        proof.take_results(masked(found.results), checked, "")
-    if not _is_still_asked(state, effect):
-        return
-    if effect.kind is EffectKind.JUDGE:
-        _take_ruling(change, outcome)
-        return
-    if found.results:
-        proof.take_results(masked(found.results), checked, state.saving.latest)
-    is_for_claim = effect.kind is EffectKind.CHECKS
-    proof.evidence = replace(found, ruling=proof.evidence.ruling, is_for_claim=is_for_claim)
+def checks_for_claim(state: LoopState, database: Database) -> CheckRun:
+    checks = plain_checks(state, database)
+    loop = checks.loop
+    proof = state.proof
+    if state.work.attempt and state.work.attempt.excuses_old_failures:
+        failed_before = [result.check for result in proof.baseline or () if result.failure]
+        excused = tuple(check for check in loop.checks if masked(check) in failed_before)
+        checks = replace(checks, excused=excused)
+    if not (loop.test_guard and loop.can_end):
+        return checks
+    guard = Guard(
+        store=database.store(state),
+        origin=proof.origin or state.saving.start,
+        by_hand=proof.by_hand,
+        baseline=proof.baseline or (),
+        own_runs=proof.own_runs,
+        accepted=proof.accepted_findings,
+        old_tests=database.test_copy(state) if proof.has_test_copy else None,
+        stakes=frozenset([loop.task_file] if loop.task_file else []),
+    )
+    return replace(checks, guard=guard)
 
 
-def _is_still_asked(state: LoopState, effect: Effect) -> bool:
-    """The turn's key lags behind a `set` until the turn is read again."""
-    return effect.key == state.proof.evidence_for and effect.terms.checks == state.as_locked.checks
+def show_checking(change: Change, kind: str) -> None:
+    """Tells the person which commands the loop is waiting for."""
+    loop = change.state.as_locked
+    commands = [*loop.measures, *(check.name for check in loop.checks)]
+    _show_wait(change, kind, commands or ["the pinned files"])
+
+
+def _show_wait(change: Change, kind: str, subjects: Sequence[str]) -> None:
+    if not change.state.waiting.is_for(kind):
+        until = change.now + change.state.loop.check_timeout * len(subjects)
+        change.wait(kind, ", ".join(subjects), until)
+
+
+# Evidence counts only for the turn and the terms that it was gathered for.
+
+
+def evidence_on(state: LoopState, turn: Turn) -> Evidence:
+    """Returns what is known of this turn under the present terms. Anything else is dropped."""
+    key = _evidence_key(state, turn)
+    if key != state.proof.evidence_for:
+        state.proof.evidence = Evidence()
+        state.proof.evidence_for = key
+    return state.proof.evidence
+
+
+def has_looked_at(state: LoopState, turn: Turn) -> bool:
+    return state.proof.evidence_for == _evidence_key(state, turn)
+
+
+def is_still_asked(state: LoopState, key: str, terms: Loop) -> bool:
+    """The checks are compared too, as the key lags behind a `set` until the turn is read again."""
+    return key == state.proof.evidence_for and terms.checks == state.as_locked.checks
+
+
+def baseline_key(state: LoopState) -> str:
+    return digest(ascii((state.token, state.terms.lock)))
+
+
+def claim_key(state: LoopState, checkpoint: str) -> str:
+    loop = state.as_locked
+    asked_for = (state.terms.lock, loop.task, loop.notes, state.progress.own_steps)
+    return digest(ascii((checkpoint, *asked_for)))
+
+
+def _evidence_key(state: LoopState, turn: Turn) -> str:
+    loop = state.as_told
+    return digest(ascii((state.token, turn.id, state.terms.lock, loop.task, loop.notes)))
 
 
 def _on_demand_key(state: LoopState) -> str:
@@ -123,238 +265,144 @@ def _on_demand_key(state: LoopState) -> str:
     return digest(ascii((state.token, state.terms.lock, newest)))
 
 
-def _evidence_key(state: LoopState, turn: Turn) -> str:
-    loop = state.as_told
-    return digest(ascii((state.token, turn.id, state.terms.lock, loop.task, loop.notes)))
+# Taking results in.
 
 
-def has_looked_at(state: LoopState, turn: Turn) -> bool:
-    return state.proof.evidence_for == _evidence_key(state, turn)
-
-
-def evidence_on(state: LoopState, turn: Turn) -> Evidence:
-    """What is known of this turn under the loop's present terms. Anything else is dropped."""
-    key = _evidence_key(state, turn)
-    if key != state.proof.evidence_for:
-        state.proof.evidence = Evidence()
-        state.proof.evidence_for = key
-    return state.proof.evidence
-
-
-def ask(change: Change, turn: Turn, wanted: Verify) -> Effect:
+def take_evidence(change: Change, evidence: Evidence, *, is_for_claim: bool) -> None:
     state = change.state
-    database = change.database
-    key = state.proof.evidence_for
-    effect = _for_claim(state, database, key)
-    if state.has_score:
-        effect = replace(
-            effect,
-            scoring=state.scores.scoring,
-            attempt=state.work.attempt,
-            byproducts=state.saving.byproducts,
-            store=database.store(state),
-        )
-    elif wanted is Verify.HEALTH:
-        effect = replace(effect, kind=EffectKind.HEALTH, guard=None, has_reviews=False)
-    elif wanted is Verify.JUDGE:
-        earlier = history.for_judge(change.database.decisions(state.id, judge.RECENT_TURNS))
-        question = judge.question(effect.terms, turn, state.proof.evidence, earlier)
-        effect = replace(effect, kind=EffectKind.JUDGE, question=masked(question))
-    delay = state.waiting.delay if state.proof.judge_failing.retries else None
-    if delay and delay.kind not in notices.VERIFYING and delay.until > change.now:
-        return replace(effect, wait_seconds=delay.until - change.now)
-    if effect.terms.checks or effect.terms.pins or effect.scoring or wanted is Verify.JUDGE:
-        _show_wait(change, effect)
-    return effect
-
-
-def note_runs(state: LoopState, turn: Turn) -> None:
-    """Only a loop with no checks goes by the agent's own runs."""
-    loop = state.as_locked
     proof = state.proof
-    if (
-        loop.checks
-        or loop.score
-        or not (loop.test_guard and loop.can_end)
-        or own_runs.is_expected(loop.task)
-    ):
-        proof.own_runs = ()
-    else:
-        proof.own_runs = own_runs.after(proof.own_runs, turn.calls)
+    if evidence.results:
+        checked = Checked(change.now, state.loop.iteration)
+        proof.take_results(masked(evidence.results), checked, state.saving.latest)
+    proof.evidence = replace(evidence, ruling=proof.evidence.ruling, is_for_claim=is_for_claim)
 
 
-def is_lenient(state: LoopState) -> bool:
-    """A plan's task is not blamed for a check that was failing when it began."""
-    attempt = state.work.attempt
-    return bool(state.loop.plan and attempt and attempt.task.key != LAST_CHECKS)
-
-
-def is_doubtful(state: LoopState) -> bool:
-    has_changed = state.proof.origin != state.saving.latest or state.saving.is_owed
-    return bool(state.terms.lock["test_guard"] and (has_changed or state.proof.own_runs))
-
-
-def claim_key(state: LoopState, tree: str) -> str:
-    loop = state.as_locked
-    return digest(ascii((tree, state.terms.lock, loop.task, loop.notes, state.progress.own_steps)))
-
-
-def hold_claim(state: LoopState) -> None:
-    """At a stop for findings. If nothing else is in the way, the person's consent ends the loop."""
-    found = state.proof.evidence
-    has_run_all = len(found.results or ()) == len(state.terms.lock["checks"])
-    is_agreed = not found.ruling or found.ruling.verdict is Verdict.DONE
-    is_held = has_run_all and is_agreed and state.loop.reason in DOUBTS
-    state.proof.held_claim = claim_key(state, state.saving.latest) if is_held else ""
-
-
-def close(state: LoopState, turn: Turn, outcome: Reason | Why | None) -> None:
-    """Keeps what later turns are weighed against."""
-    found = evidence_on(state, turn)
-    proof = state.proof
-    is_plan = bool(state.loop.plan)
-    state.terms.changed_pins = found.changed_pins or state.terms.changed_pins
-    # A limit may stop the loop in the very turn whose claim is doubted.
-    is_unfinished = isinstance(outcome, Reason) and outcome is not Reason.DONE
-    if (is_unfinished and found.findings) or (isinstance(outcome, Why) and outcome.is_doubt):
-        proof.weakened, proof.reviews = found.findings, proof.reviews if is_plan else found.reviews
-    elif outcome is Reason.DONE:
-        proof.weakened = ()
-        proof.reviews = (
-            (*proof.reviews, *found.reviews)[-_MOST_REVIEWS:] if is_plan else found.reviews
-        )
-    ruling = found.ruling
-    if ruling:
-        proof.judge_failures = 0 if ruling.verdict else proof.judge_failures + 1
-        if ruling.verdict:
-            proof.judge_refusals = proof.judge_refusals + 1 if outcome is Why.JUDGE_REFUSED else 0
-
-
-def _effect(state: LoopState, database: Database, kind: EffectKind, key: str) -> Effect:
-    terms = state.as_locked
-    pinned = state.terms.pinned
-    hashes = database.pins(state.id)
-    effect = Effect(state.id, kind, key, Path(state.root), terms, pinned, hashes)
-    project = Path(state.project) if state.worktree else None
-    return replace(effect, token=state.token, has_reviews=terms.can_end, project=project)
-
-
-def _for_claim(state: LoopState, database: Database, key: str) -> Effect:
-    effect = _effect(state, database, EffectKind.CHECKS, key)
-    proof = state.proof
-    if is_lenient(state):
-        failing = tuple(result.check for result in proof.baseline or () if result.failure)
-        checks = zip(effect.terms.checks, masked(effect.terms.checks), strict=True)
-        effect = replace(effect, excused=tuple(one for one, shown in checks if shown in failing))
-    if not (effect.terms.test_guard and effect.terms.can_end):
-        return effect
-    guard = Guard(
-        database.store(state),
-        proof.origin or state.saving.start,
-        proof.by_hand,
-        proof.baseline or (),
-        proof.own_runs,
-        proof.accepted_findings,
-        database.test_copy(state) if proof.has_test_copy else None,
-        frozenset(filter(None, [effect.terms.plan])),
-    )
-    return replace(effect, guard=guard)
-
-
-def _baseline_key(state: LoopState) -> str:
-    return digest(ascii((state.token, state.terms.lock)))
-
-
-def _ask_for_baseline(change: Change) -> Effect | None:
-    state = change.state
-    if not state.needs_baseline:
-        return None
-    effect = _effect(state, change.database, EffectKind.BASELINE, _baseline_key(state))
-    # Once the agent is at work, checks would say nothing about how it found things.
-    if state.has_score and not state.proof.origin:
-        effect = replace(
-            effect, scoring=tries.scoring_of(state), store=change.database.store(state)
-        )
-    elif state.delivery.cursor and not (state.loop.plan and state.work.is_between_tasks):
-        state.proof.baseline = ()
-        return None
-    _show_wait(change, effect)
-    return effect
-
-
-def _show_wait(change: Change, effect: Effect) -> None:
-    state = change.state
-    terms = effect.terms
-    is_judge = effect.kind is EffectKind.JUDGE
-    names = [*filter(None, [terms.score]), *(one.name for one in terms.checks)] or [
-        "the pinned files"
-    ]
-    subjects = [terms.judge_model or "the session's model"] if is_judge else names
-    until = change.now + terms.check_timeout * len(subjects)
-    kind = EffectKind.CHECKS if effect.kind is EffectKind.HEALTH else effect.kind
-    if not state.waiting.is_for(kind):
-        change.wait(kind.value, ", ".join(subjects), until)
-
-
-def _take_ruling(change: Change, outcome: Outcome) -> None:
-    state = change.state
-    proof = change.state.proof
-    failure = outcome.failure
-    step = failure and after_failure(state.loop, failure, change.local_time, proof.judge_failing)
-    passing = (FailureKind.RATE_LIMIT, FailureKind.OUTAGE)
-    if isinstance(step, Retry) and step.failure.kind in passing:
-        # Another turn would not bring the judge back, and the checks will be stale by then.
-        proof.judge_failing = proof.judge_failing.after(step.failure, change.now)
-        proof.evidence = replace(proof.evidence, results=None)
-        change.wait(step.failure.wait, f"the judge: {failure}", change.now + step.seconds)
-        return
-    if not failure:
-        proof.judge_failing = Failing()
-    proof.ruling = outcome.evidence.ruling
-    proof.evidence = replace(proof.evidence, ruling=proof.ruling)
-    if proof.evidence.results is not None:  # the pins were last looked at before the judge
-        lock.look_at_pins(change)
-        proof.evidence = replace(proof.evidence, changed_pins=state.terms.changed_pins)
-
-
-def _take_baseline(change: Change, effect: Effect, outcome: Outcome) -> None:
-    state = change.state
-    found = outcome.evidence
-    state.waiting.delay, is_start = None, state.delivery.why is None and not state.delivery.sent_at
-    state.saving.is_stale = True  # what was written meanwhile is not the first turn's work
+def end_baseline_wait(change: Change) -> None:
+    change.state.waiting.delay = None
+    change.state.saving.is_stale = True  # what was written meanwhile is not the first turn's work
     change.take_back_news()
-    if found.changed_pins and state.has_score and not is_start:
-        state.terms.changed_pins = found.changed_pins
-        change.stop(Reason.CONTRACT_CHANGED, found.changed_pins)
-        return
-    refusal = _refusal(effect, found) or tries.take_baseline(change, effect, found)
-    if refusal:
-        has_kept = is_start and state.ending.replaces
-        kept = "The stopped loop is still there to resume. " if has_kept else ""
-        change.stop(Reason.REFUSED if is_start else Reason.ERROR, kept + refusal)
-        return
-    state.proof.baseline = masked(found.results or ())
-    checked = Checked(change.now, state.loop.iteration if state.delivery.sent_at else None)
-    state.proof.take_results(state.proof.baseline, checked, state.saving.latest)
-    if found.results:  # the first message's label shows it
-        change.log(Notice(notices.baseline(found.results)))
 
 
-def _refusal(effect: Effect, found: Evidence) -> str:
-    missing = next((result for result in found.failed if result.is_missing), None)
-    if missing:
-        if missing.failure == NOT_STARTED:
-            name = one_line(str(missing.check), 160)
-            return f"The check {name} {NOT_STARTED}: {tail(missing.output, 240)}"
-        return (
-            f"The check {one_line(str(missing.check), 160)} needs a command that can't be found. "
-            f"Correct or install it. It said: {tail(missing.output, 240)}"
-        )
-    if found.changed_pins:
-        return f"The checks must leave pinned files alone, so narrow the pins. {found.changed_pins}"
-    if effect.terms.until_green and not effect.terms.iteration and not found.failed:
+def take_baseline(change: Change, evidence: Evidence, refusal: str) -> None:
+    """Keeps the checks' results, or stops the loop if there is a reason why it can't go on."""
+    state = change.state
+    if refusal and state.delivery.is_start:
+        kept = "The stopped loop is still there to resume." if state.ending.replaces else ""
+        stopping.stop(change, Reason.REFUSED, sentences_of(kept, refusal))
+    elif refusal:
+        stopping.stop(change, Reason.ERROR, refusal)
+    else:
+        state.proof.baseline = masked(evidence.results or ())
+        checked = Checked(change.now, state.loop.iteration if state.delivery.sent_at else None)
+        state.proof.take_results(state.proof.baseline, checked, state.saving.latest)
+        if evidence.results:  # the first message's label shows it
+            change.log(Notice(notices.baseline(evidence.results)))
+
+
+def baseline_refusal(loop: Loop, evidence: Evidence) -> str:
+    """Says why a loop with this baseline could never succeed, if it couldn't."""
+    for result in evidence.failed:
+        name = one_line(str(result.check), 160)
+        said = tail(result.output, 240)
+        if result.is_missing and result.failure == NOT_STARTED:
+            return f"The check {name} {NOT_STARTED}: {said}"
+        if result.is_missing:
+            return (
+                f"The check {name} needs a command that can't be found. "
+                f"Correct or install it. It said: {said}"
+            )
+    if evidence.changed_pins:
+        advice = "The checks must leave pinned files alone, so narrow the pins."
+        return f"{advice} {evidence.changed_pins}"
+    if loop.until_green and not loop.iteration and not evidence.failed:
         return (
             "The checks pass already, so --until-green would end at once. "
             "Add one that fails until the task is done, or leave that flag out."
         )
     return ""
+
+
+def _wait_for_judge(change: Change, failure: Failure) -> bool:
+    """Waits out a limit or an outage, which another turn would not end. False for any other."""
+    proof = change.state.proof
+    step = retries.with_same_model(
+        change.state.loop, failure, change.local_time, proof.judge_failing
+    )
+    may_pass = failure.kind in (FailureKind.RATE_LIMIT, FailureKind.OUTAGE)
+    if not (isinstance(step, Retry) and may_pass):
+        return False
+    proof.judge_failing = proof.judge_failing.after(failure, change.now)
+    proof.evidence = replace(proof.evidence, results=None)  # they will be stale by then
+    change.wait(failure.wait, f"the judge: {failure}", change.now + step.seconds)
+    return True
+
+
+def _take_ruling(change: Change, answer: JudgesAnswer) -> None:
+    state = change.state
+    proof = state.proof
+    if not answer.failure:
+        proof.judge_failing = Failing()
+    proof.ruling = answer.ruling
+    proof.evidence = replace(proof.evidence, ruling=answer.ruling)
+    if proof.evidence.results is not None:  # the pins were last looked at before the judge
+        terms.look_at_pins(change)
+        proof.evidence = replace(proof.evidence, changed_pins=state.terms.changed_pins)
+
+
+# What a turn leaves for later ones to be weighed against.
+
+
+def note_own_runs(state: LoopState, turn: Turn) -> None:
+    """Keeps the agent's own failed runs of tests, which only a loop with no checks goes by."""
+    loop = state.as_locked
+    goes_by_them = loop.test_guard and loop.ends_on_claim and not loop.checks
+    if goes_by_them and not own_runs.is_expected(loop.task):
+        state.proof.own_runs = own_runs.after(state.proof.own_runs, turn.calls)
+    else:
+        state.proof.own_runs = ()
+
+
+def is_doubtful(state: LoopState) -> bool:
+    """Whether the files or the agent's own runs could speak against a claim with no checks."""
+    has_changed = state.proof.origin != state.saving.latest or state.saving.is_owed
+    return bool(state.terms.lock["test_guard"] and (has_changed or state.proof.own_runs))
+
+
+def close_turn(state: LoopState, turn: Turn, outcome: Reason | Why | None) -> None:
+    evidence = evidence_on(state, turn)
+    proof = state.proof
+    state.terms.changed_pins = evidence.changed_pins or state.terms.changed_pins
+    # A limit may stop the loop in the very turn whose claim is doubted.
+    is_unfinished = isinstance(outcome, Reason) and outcome is not Reason.DONE
+    is_doubted = isinstance(outcome, Why) and outcome.is_doubt
+    if is_doubted or (is_unfinished and evidence.findings):
+        proof.weakened = evidence.findings
+        if not state.present_task:  # a task's changes are for review only once it is done
+            proof.reviews = evidence.reviews
+    elif outcome is Reason.DONE:
+        proof.weakened = ()
+        if state.present_task:
+            proof.reviews = (*proof.reviews, *evidence.reviews)[-_MOST_REVIEWS:]
+        else:
+            proof.reviews = evidence.reviews
+    if evidence.ruling and evidence.ruling.verdict:
+        proof.judge_failures = 0
+        proof.judge_refusals = proof.judge_refusals + 1 if outcome is Why.JUDGE_REFUSED else 0
+    elif evidence.ruling:
+        proof.judge_failures += 1
+
+
+def hold_claim(state: LoopState) -> None:
+    """Follows a stop. If only findings are in a claim's way, the person's consent ends the loop."""
+    evidence = state.proof.evidence
+    has_run_all = len(evidence.results or ()) == len(state.terms.lock["checks"])
+    is_agreed = not evidence.ruling or evidence.ruling.verdict is Verdict.DONE
+    is_held = has_run_all and is_agreed and state.loop.reason in DOUBTS
+    state.proof.held_claim = claim_key(state, state.saving.latest) if is_held else ""
+
+
+def is_verified(state: LoopState) -> bool:
+    """Whether the loop is done, by checks that autoloop ran."""
+    is_done = state.loop.reason == Reason.DONE and not state.ending.on_persons_word
+    is_unproved = state.work.has_unproved_commit or mode_of(state).summary().has_unproved_work
+    return bool(is_done and state.proof.results and not (state.proof.failed or is_unproved))

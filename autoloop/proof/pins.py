@@ -43,21 +43,44 @@ def now(root: Path, patterns: Iterable[str]) -> Pins:
 
 
 def changes(root: Path, patterns: Sequence[str], pinned: Pins) -> str:
-    """Empty if there are none. It differs whenever the files do, so it names what is accepted."""
+    """Says how the files have changed. It differs as they do, so it names what is accepted."""
     try:
-        current = now(root, patterns)
+        listed, version = _compare(root, patterns, pinned)
     except AutoloopError as error:
         return str(error)
-    old, new = ({k: v for under in p.values() for k, v in under.items()} for p in (pinned, current))
+    return f"Pinned files have changed: {listed} (now {version})" if listed else ""
+
+
+def changed_files(root: Path, patterns: Sequence[str], pinned: Pins) -> str:
+    """Names the files that have changed, or says why they can't be compared."""
+    try:
+        listed, _ = _compare(root, patterns, pinned)
+    except AutoloopError as error:
+        return str(error)
+    return listed
+
+
+def _compare(root: Path, patterns: Sequence[str], pinned: Pins) -> tuple[str, str]:
+    """Returns a list of the files that have changed, and a digest of what they now hold."""
+    old = _by_path(pinned)
+    new = _by_path(now(root, patterns))
     changed = [path for path in sorted({*old, *new}) if old.get(path) != new.get(path)]
-    names = [
-        one_line(path, 200)
-        + (" (added)" if path not in old else "" if path in new else " (removed)")
-        for path in changed[:_CHANGES_SHOWN]
-    ]
-    names += [f"{len(changed) - len(names)} more"] if len(changed) > len(names) else []
-    state = digest(ascii([(path, new.get(path)) for path in changed]))[:12]
-    return f"Pinned files have changed: {', '.join(names)} (now {state})" if changed else ""
+    listed = []
+    for path in changed[:_CHANGES_SHOWN]:
+        name = one_line(path, 200)
+        if path not in old:
+            name += " (added)"
+        elif path not in new:
+            name += " (removed)"
+        listed.append(name)
+    if len(changed) > _CHANGES_SHOWN:
+        listed.append(f"{len(changed) - _CHANGES_SHOWN} more")
+    version = digest(ascii([(path, new.get(path)) for path in changed]))[:12]
+    return ", ".join(listed), version
+
+
+def _by_path(pins: Pins) -> dict[str, str]:
+    return {path: file_hash for hashes in pins.values() for path, file_hash in hashes.items()}
 
 
 def _new_pin(root: Path, pattern: str) -> dict[str, str]:

@@ -1,4 +1,8 @@
-"""Reads what earlier releases stored. A loop is stored anew only when it changes."""
+"""Brings what earlier releases stored into today's form, each time that it is read.
+
+A loop is stored anew only when it changes. A part may be given fields that it does not have, since
+building it passes over those.
+"""
 
 from __future__ import annotations
 
@@ -6,70 +10,34 @@ import itertools
 import math
 from contextlib import suppress
 from dataclasses import fields
-from typing import get_type_hints
+from typing import Any
 
 import psutil
 
 from autoloop.core.attempt import During
 from autoloop.core.budget import Usage
 from autoloop.core.settings import LOCKED, OPTIONS, Source
-from autoloop.loop.state import LoopState
 from autoloop.system.jsonrpc import Json
 from autoloop.system.process import process_of
 
-# Release 0.1.0 kept no figures for a request, so none can add to them.
+# Schema 1 kept no figures for a request, so none can add to them.
 COUNTED_IN_FULL = Usage(*(10**15 for _ in fields(Usage)))
-# Those that its fields went to. A later part may have a field of the same name and another meaning.
-_PARTS = "document delivery briefing progress waiting meter guards proof terms ending"
+# The parts that schema 1's fields went to. The others have fields with the same names and other
+# meanings.
+_FIRST_PARTS = (
+    *("document", "delivery", "briefing", "progress", "waiting"),
+    *("meter", "guards", "proof", "terms", "ending"),
+)
+_LAST_CHECKS = "(checks)"
 
 
 def state(stored: Json) -> Json:
+    """Takes a loop's state as any schema stored it."""
     if "owner" not in stored:
-        return _in_parts(stored)
-    return _with_stretches(stored) if "gaps" in stored.get("work", ()) else stored
-
-
-def _with_stretches(stored: Json) -> Json:
-    """An attempt's work was all since its first checkpoint, apart from a list of gaps."""
-
-    def brought_back(owner: Json) -> list[Json]:
-        span = owner.get("brought_back")
-        return [{"during": During.RESTORE, "before": span[0], "after": span[1]}] if span else []
-
-    work = stored["work"]
-    work["parked"] = [one | {"stretches": brought_back(one)} for one in work["parked"]]
-    attempt = work["attempt"]
-    if attempt:
-        origin = stored["proof"]["origin"]
-        gaps = itertools.chain(*work["gaps"])
-        ends = [origin, *gaps, stored["saving"]["latest"]] if origin else []
-        turns = [
-            {"during": During.TURN, "before": before, "after": after}
-            for before, after in zip(ends[::2], ends[1::2], strict=True)
-        ]
-        attempt["stretches"] = [*brought_back(attempt), *turns]
-        attempt["is_brought_back"] = bool(attempt.get("brought_back"))
+        stored = _from_schema_1(stored)
+    if "modes" not in stored:
+        stored = _from_schema_2(stored)
     return stored
-
-
-def _in_parts(stored: Json) -> Json:
-    """Release 0.1.0 kept all the parts' fields side by side."""
-    # Nothing says what has changed since the checks ran, unless they ended the loop.
-    is_proof = stored["loop"]["reason"] == "done" and not stored["on_persons_word"]
-    checked = {"at": stored["touched_at"], "iteration": stored["loop"]["iteration"]}
-    flat = stored | {
-        "owner": owner(stored["seat"]) | {"kind": stored["run_host"]},
-        "sources": dict.fromkeys(OPTIONS, Source.DEFAULT.value) | stored["sources"],
-        "lock": {one.field: one.default for one in LOCKED} | stored["lock"],
-        "failing": {"retries": stored["retries"]},
-        "judge_failing": {"retries": stored["judge_retries"]},
-        "checked": checked if is_proof else None,
-    }
-    kinds = get_type_hints(LoopState)
-    return flat | {
-        part: {field.name: flat[field.name] for field in fields(kinds[part]) if field.name in flat}
-        for part in _PARTS.split()
-    }
 
 
 def owner(stored: Json) -> Json:
@@ -77,9 +45,81 @@ def owner(stored: Json) -> Json:
 
 
 def process(stored: Json) -> Json:
-    """Release 0.1.0 knew a process by when it started on the wall clock."""
+    """Schema 1 knew a process by when it started on the wall clock."""
     with suppress(psutil.Error, ValueError):
         started = float(stored["started"])
         if math.isclose(psutil.Process(stored["pid"]).create_time(), started, rel_tol=0, abs_tol=5):
             return vars(process_of(stored["pid"]))
     return stored
+
+
+def outbox_kind(stored: str) -> Any:
+    """Schema 2 wrote the notice's kind after a colon."""
+    return stored.partition(":")[0]
+
+
+def _from_schema_1(stored: Json) -> Json:
+    """Schema 1 kept all the parts' fields side by side."""
+    # Nothing says what has changed since the checks ran, unless they ended the loop.
+    is_proof = stored["loop"]["reason"] == "done" and not stored["on_persons_word"]
+    checked = {"at": stored["touched_at"], "iteration": stored["loop"]["iteration"]}
+    flat = stored | {
+        "owner": owner(stored["seat"]) | {"kind": stored["run_host"]},
+        "sources": dict.fromkeys(OPTIONS, Source.DEFAULT.value) | stored["sources"],
+        "lock": {setting.field: setting.default for setting in LOCKED} | stored["lock"],
+        "failing": {"retries": stored["retries"]},
+        "judge_failing": {"retries": stored["judge_retries"]},
+        "checked": checked if is_proof else None,
+    }
+    return flat | {part: dict(flat) for part in _FIRST_PARTS}
+
+
+def _from_schema_2(stored: Json) -> Json:
+    """Schema 2 kept a plan's fields in `work` and a score's in `scores`, for every loop."""
+    waiting = stored["waiting"]
+    waiting["background"] = waiting.get("jobs", ())
+    waiting["background_until"] = waiting.get("jobs_until", 0)
+    stored["modes"] = {}
+    if "work" not in stored:
+        return stored
+
+    work = stored["work"]
+    if "gaps" in work:
+        _add_stretches(stored)
+    stored["progress"]["handoff"] = work["handoff"]
+    stored["terms"]["folder"] = stored["scores"]["folder"]
+    lock = stored["terms"]["lock"]
+    if lock["plan"]:
+        stored["modes"]["plan"] = work
+        attempt = work["attempt"]
+        if attempt:
+            attempt["excuses_old_failures"] = attempt["task"]["key"] != _LAST_CHECKS
+    if lock["minimize"] or lock["maximize"]:
+        stored["modes"]["score"] = stored["scores"]
+    return stored
+
+
+def _add_stretches(stored: Json) -> None:
+    """An attempt's work was all since its first checkpoint, apart from a list of gaps."""
+    work = stored["work"]
+    for parked in work["parked"]:
+        parked["stretches"] = _brought_back(parked)
+    attempt = work["attempt"]
+    if not attempt:
+        return
+    origin = stored["proof"]["origin"]
+    gaps = itertools.chain(*work["gaps"])
+    ends = [origin, *gaps, stored["saving"]["latest"]] if origin else []
+    turns = [
+        {"during": During.TURN, "before": before, "after": after}
+        for before, after in zip(ends[::2], ends[1::2], strict=True)
+    ]
+    attempt["stretches"] = [*_brought_back(attempt), *turns]
+    attempt["is_brought_back"] = bool(attempt.get("brought_back"))
+
+
+def _brought_back(task: Json) -> list[Json]:
+    span = task.get("brought_back")
+    if not span:
+        return []
+    return [{"during": During.RESTORE, "before": span[0], "after": span[1]}]

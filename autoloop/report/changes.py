@@ -7,64 +7,20 @@ from collections.abc import Sequence
 from autoloop.core.arguments import Control
 from autoloop.core.errors import AutoloopError
 from autoloop.core.text import counted, iteration_name, one_line
+from autoloop.loop import checkpoints
+from autoloop.loop.commands.restore import Restore
 from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState
-from autoloop.loop.state.files import SavedSpan
 from autoloop.report.paths import as_typed
 from autoloop.workspace.checkpoints import compare, take
 from autoloop.workspace.checkpoints.compare import Difference
-from autoloop.workspace.checkpoints.restore import Restored
 
 _MOST_NAMED = 40
 
 
-def by_iteration(spans: Sequence[SavedSpan]) -> dict[int, SavedSpan]:
-    """From before an iteration's first turn to after its last."""
-    whole: dict[int, SavedSpan] = {}
-    for span in spans:
-        if span.iteration is not None:
-            before = whole.get(span.iteration, span).before
-            whole[span.iteration] = SavedSpan(
-                span.at, span.iteration, before, span.after, span.revision
-            )
-    return whole
-
-
-def find(state: LoopState, database: Database, checkpoint: str) -> SavedSpan:
-    """The span that ends in it. With none named, that of the whole loop."""
-    spans = database.spans(state.id)
-    saving = state.saving
-    if not (saving.start and spans):
-        why = saving.problem or "it has not begun, or it ran before there were any"
-        raise AutoloopError(f"Loop {state.id} has no checkpoints: {why}.")
-    if not checkpoint:
-        return SavedSpan(spans[-1].at, None, saving.start, saving.worked, 0)
-    iterations = by_iteration(spans)
-    if checkpoint.isdecimal():
-        found = iterations.get(int(checkpoint))
-    elif checkpoint == "start":
-        # A loop of release 0.1.0 took its first when it was resumed. With jobs, the early
-        # iterations are theirs.
-        has_jobs = state.worktree and state.worktree.jobs
-        is_from_start = has_jobs or min(iterations, default=state.loop.iteration) == 0
-        found = spans[0] if is_from_start else None
-    else:
-        found = next((span for span in spans if span.after == checkpoint), None)
-    if not found:
-        ends = dict.fromkeys(map(str, (min(iterations), max(iterations)) if iterations else ()))
-        numbers = (
-            f"iteration{'s' if len(ends) > 1 else ''} {' to '.join(ends)}" if ends else "start"
-        )
-        raise AutoloopError(
-            f"Loop {state.id} has no checkpoint {one_line(checkpoint, 40)}. It has {numbers}. "
-            f"To list them: /auto-loop history {state.id}"
-        )
-    return found
-
-
 def diff(state: LoopState, database: Database, request: Control) -> bytes:
     """Empty if nothing has changed."""
-    span = find(state, database, request.checkpoint)
+    span = checkpoints.find(state, database, request.checkpoint)
     store = database.store(state)
     if not span.before:
         raise AutoloopError("diff takes an iteration's number, or nothing for the whole loop.")
@@ -91,10 +47,13 @@ def stat(files: Sequence[Difference], most: int | None = None) -> str:
     return "\n".join([*_lines(files, most), total]) if files else "No file changed."
 
 
-def restored(
-    state: LoopState, request: Control, result: Restored, *, has_lists: bool, as_left: str
-) -> str:
-    """`as_left` is the checkpoint that has the files of a task that is brought back."""
+def restored(state: LoopState, request: Control, restore: Restore) -> str:
+    """Says what a restore has done."""
+    result = restore.result
+    if not result:
+        return ""
+    has_lists = restore.has_lists
+    as_left = restore.as_left
     name = request.checkpoint
     when = f"after {iteration_name(int(name))}" if name.isdecimal() else f"at {name}"
     when = "before the last restore" if request.undo else when.replace("start", "the start")

@@ -13,19 +13,12 @@ from autoloop.core.loop import Reason
 from autoloop.core.settings import OPTIONS
 from autoloop.core.text import counted, one_line
 from autoloop.core.values import spell_seconds
+from autoloop.loop import checkpoints, headlines
 from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState
 from autoloop.loop.wording import notices
 from autoloop.report import changes, status
 from autoloop.workspace.checkpoints import compare
-
-
-def for_judge(decisions: Sequence[tuple[float, dict[str, Any]]]) -> list[str]:
-    return [
-        f"Iteration {turn['iteration']}, {counted(turn['toolCalls'], 'tool call')}. "
-        f"It ended: {turn['replyEnd']} Then: {'; '.join([turn['rule'], *turn['evidence']])}"
-        for _, turn in decisions
-    ]
 
 
 def overview(states: Sequence[LoopState], now: float) -> str:
@@ -37,7 +30,7 @@ def find(states: Sequence[LoopState], loop: int | None, session: str = "") -> Lo
     """With no number: the session's loop, or else the only live one, or else the latest."""
     if loop is None:
         states = [one for one in states if one.loop.session == session] or states
-        states = [one for one in states if not one.plan_loop] or states
+        states = [one for one in states if not one.parent] or states
         live = [one for one in states if not one.ending.ended]
         if len(live) > 1:
             numbers = ", ".join(str(one.id) for one in live)
@@ -66,14 +59,16 @@ def detail(state: LoopState, database: Database, now: float, most_turns: int | N
         seen = [turn["ending"], calls, f"{turn['tokens']:,} tokens"]
         seen += ["changed files"] if turn["changedFiles"] else []
         seen += [f"promised {turn['promise'].upper()}"] if turn["promise"] else []
-        lines.append(f"\nIteration {turn['iteration']}, {status.clock(at, now)}: {', '.join(seen)}")
+        lines.append(
+            f"\nIteration {turn['iteration']}, {notices.time_of_day(at, now)}: {', '.join(seen)}"
+        )
         lines += [f"  Reply ends: {turn['replyEnd'][-160:]}"] if turn["replyEnd"] else []
         lines.append(f"  Rule: {'; '.join([turn['rule'], *turn['evidence']])}")
     between = [span for span in database.spans(state.id) if span.iteration is None]
     times = {span.after: span.at for span in between[1:]}
     if times and not most_turns:
         lines.append("\nBesides start and each iteration, these checkpoints can be restored:")
-        lines += (f"  {name}  {status.clock(at, now)}" for name, at in times.items())
+        lines += (f"  {name}  {notices.time_of_day(at, now)}" for name, at in times.items())
     if decisions:
         last = decisions[-1][1]["iteration"]
         lines.append(f"\nOne turn whole: /auto-loop history {state.id} --turn {last}")
@@ -84,11 +79,11 @@ def whole_turns(state: LoopState, database: Database, iteration: int) -> dict[st
     """An iteration has several turns after a retry, or when the person joins in."""
     texts = database.texts(state.id, iteration)
     turns = [
-        {"at": status.iso(at), **turn, **texts.get(turn.get("id", ""), {})}
+        {"at": notices.iso_time(at), **turn, **texts.get(turn.get("id", ""), {})}
         for at, turn in database.decisions(state.id)
         if turn["iteration"] == iteration
     ]
-    span = changes.by_iteration(database.spans(state.id)).get(iteration)
+    span = checkpoints.by_iteration(database.spans(state.id)).get(iteration)
     if not (turns or span):
         raise AutoloopError(f"Loop {state.id} has no finished iteration {iteration}.")
     stat = "There is no checkpoint of it."
@@ -119,14 +114,16 @@ def whole_text(whole: dict[str, Any]) -> str:
 
 
 def as_json(state: LoopState, database: Database, now: float) -> dict[str, Any]:
-    turns = [{"at": status.iso(at), **turn} for at, turn in database.decisions(state.id)]
-    events = [{"at": status.iso(at), "text": text} for at, text in database.notices_of(state.id)]
+    turns = [{"at": notices.iso_time(at), **turn} for at, turn in database.decisions(state.id)]
+    events = [
+        {"at": notices.iso_time(at), "text": text} for at, text in database.notices_of(state.id)
+    ]
     return status.as_json(state, now) | {"turns": turns, "notices": events}
 
 
 def _summary(state: LoopState, now: float) -> str:
     started = datetime.fromtimestamp(state.meter.started_at).strftime("%Y-%m-%d %H:%M")
-    outcome = state.loop.reason or status.condition(state)
+    outcome = state.loop.reason or headlines.condition(state)
     whose = " (your word)" if state.ending.on_persons_word else ""
     facts = (
         counted(state.loop.iteration + bool(state.delivery.sent_at), "iteration"),

@@ -10,6 +10,7 @@ from autoloop.core.errors import AutoloopError
 from autoloop.core.loop import Reason
 from autoloop.core.world import Worktree
 from autoloop.loop.state import LoopState
+from autoloop.modes.plan.state import PlanState
 from autoloop.workspace import worktrees
 
 
@@ -57,7 +58,7 @@ def of(state: LoopState) -> Missing | None:
 
 
 def _way_out(state: LoopState) -> str:
-    label = "To have its task begun anew instead" if state.plan_loop else "To end the loop instead"
+    label = "To have its task begun anew instead" if state.parent else "To end the loop instead"
     return f"{label}: autoloop cancel --session {state.loop.session}"
 
 
@@ -72,7 +73,7 @@ def last_commit(state: LoopState, tree: Worktree) -> str:
     if not tree.plan_loop and (tip := worktrees.tip_of(tree)):
         return tip
     known = heads_seen(state)
-    if not known and state.saving.first_head and (tree.plan_loop or not state.work.done):
+    if not known and state.saving.first_head and (tree.plan_loop or not PlanState.of(state).done):
         known = [state.saving.first_head]
     return worktrees.last_commit(Path(state.root), tree, known)
 
@@ -110,7 +111,7 @@ def _worktree(state: LoopState, tree: Worktree, commit: str, lacks_branch: bool)
 
 def with_jobs(state: LoopState, live: Iterable[LoopState]) -> list[Missing]:
     """Of a loop, and then of those among the `live` ones that are its jobs."""
-    jobs = [one for one in live if one.plan_loop == state.id]
+    jobs = [one for one in live if one.parent == state.id]
     return [found for found in map(of, (state, *jobs)) if found]
 
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -17,45 +15,18 @@ from autoloop.core.settings import OPTIONS
 from autoloop.core.text import iteration_name, one_line
 from autoloop.core.values import check_as_mapping, spell_seconds
 from autoloop.core.world import Worktree
-from autoloop.loop.state import LoopState
-from autoloop.loop.state.files import Work
+from autoloop.loop import headlines, verification
+from autoloop.loop.state import LoopState, file_of
 from autoloop.loop.wording import notices
+from autoloop.modes.plan.state import PlanState
+from autoloop.modes.score.mode import has_told_summary
+from autoloop.modes.score.state import ScoreState
 from autoloop.report import missing
 from autoloop.system.masking import masked
 from autoloop.workspace import leftovers, worktrees
-from autoloop.workspace.project import file_of
 
 _STEPS_SHOWN = 3
 _MOST_REVIEWS = 20
-
-
-def clock(moment: float, now: float) -> str:
-    """A time as the person's clock shows it, with the date if that is not today's."""
-    then = datetime.fromtimestamp(moment)
-    today = datetime.fromtimestamp(now).date()
-    return then.strftime("%H:%M:%S" if then.date() == today else "%Y-%m-%d %H:%M")
-
-
-def iso(moment: float) -> str:
-    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds")
-
-
-def condition(state: LoopState) -> str:
-    if state.ending.ended:
-        return "ended"
-    if state.document.problem:
-        return "held"
-    if not state.loop.active:
-        return "paused"
-    return "waiting" if state.waiting.delay else "running"
-
-
-def headline(state: LoopState) -> str:
-    name = "On hold" if condition(state) == "held" else condition(state).capitalize()
-    reason = state.waiting.delay.kind if state.waiting.delay else state.loop.reason
-    because = f" ({reason})" if reason and reason != condition(state) else ""
-    plan = f", plan {state.work.progress}" if state.work.progress else ""
-    return f"{name}{because} {state.loop.when}{plan}"
 
 
 def used(state: LoopState, now: float) -> str:
@@ -86,8 +57,10 @@ def checks_as_of(state: LoopState, health: str) -> str:
 def merge_command(state: LoopState) -> str:
     """Empty if its worktree's branch has none of its work, or is gone."""
     tree = state.worktree
-    has_work = state.work.done or state.scores.kept or state.loop.reason == Reason.DONE
-    if tree and has_work and not state.plan_loop and state.as_locked.commits:
+    has_work = (
+        PlanState.of(state).done or ScoreState.of(state).kept or state.loop.reason == Reason.DONE
+    )
+    if tree and has_work and not state.parent and state.as_locked.commits:
         with suppress(OSError):  # the project itself is gone
             return tree.merge_command if worktrees.tip_of(tree) else ""
     return ""
@@ -104,13 +77,16 @@ def describe(state: LoopState, now: float) -> str:
     gone = missing.of(state)
     # Of a state file that has gone with its worktree, it is untrue that a resume restores it.
     detail = "" if gone and loop.reason == Reason.FILE_REMOVED else state.ending.detail
-    lines = [f"{headline(state)}.", state.document.problem or detail]
+    lines = [f"{headlines.headline(state)}.", state.document.problem or detail]
     delay = state.waiting.delay
     if delay:
-        lines.append(notices.waiting(delay.kind, delay.detail, clock(delay.until, now)).text)
+        lines.append(
+            notices.waiting(delay.kind, delay.detail, notices.time_of_day(delay.until, now)).text
+        )
     lines.append(f"Task: {one_line(loop.task, 160)}")
     lines += (
-        f"Task {one.task} ({one.fate}): {one_line(one.detail, 200)}" for one in state.work.waiting
+        f"Task {one.task} ({one.fate}): {one_line(one.detail, 200)}"
+        for one in PlanState.of(state).waiting
     )
     tree = state.worktree
     if tree:
@@ -118,11 +94,8 @@ def describe(state: LoopState, now: float) -> str:
         lines.append(f"{whose}, in {state.root}" if Path(state.root).exists() else whose)
         lines += [f"To merge it: {command}"] if (command := merge_command(state)) else []
         lines += [f"Saved from its worktree: {saved}"] if (saved := saved_folder(state)) else []
-    lines += (
-        [state.scores.summary]
-        if state.has_score and state.scores.summary not in state.ending.detail
-        else []
-    )
+    if state.as_locked.score and not has_told_summary(state):
+        lines.append(ScoreState.of(state).summary)
     lines += [f"On its fallback {state.models.using}"] if state.models.using else []
     lines.append(f"Used: {used(state, now)} ({state.meter.usage.breakdown})")
     budgets = budget.spell_amounts(budget.left(loop, Spent()))
@@ -156,22 +129,9 @@ def describe(state: LoopState, now: float) -> str:
         lines.append(str(gone))
     elif not state.ending.ended:
         lines.append(f"State: {state.file}")
-        if condition(state) == "paused":
+        if headlines.condition(state) == "paused":
             lines.append(notices.go_on(loop.reason))
     return "\n".join(filter(None, lines))
-
-
-def listing(states: Sequence[LoopState], unknown_files: Sequence[str] = ()) -> str:
-    lines = [
-        f"{state.loop.session}: {headline(state)}: {one_line(state.loop.task, 60)}"
-        for state in states
-    ]
-    lines += (
-        f"{one_line(file, 120)} was not started here. "
-        f"It drives nothing until you adopt it: {notices.RESUME}"
-        for file in unknown_files
-    )
-    return "\n".join(lines)
 
 
 def as_json(state: LoopState, now: float) -> dict[str, Any]:
@@ -180,27 +140,30 @@ def as_json(state: LoopState, now: float) -> dict[str, Any]:
     delay = state.waiting.delay
     proof = state.proof
     checked = state.proof.checked
-    ran = {"at": checked and iso(checked.at), "iteration": checked and checked.iteration}
+    ran = {
+        "at": checked and notices.iso_time(checked.at),
+        "iteration": checked and checked.iteration,
+    }
     facts = {
         "id": state.id,
         "project": state.project,
         "worktree": state.worktree and _worktree_json(state, state.worktree),
         "onFallback": state.models.using or None,
         "sessionId": loop.session,
-        "state": condition(state),
+        "state": headlines.condition(state),
         "reason": loop.reason or None,
         "detail": state.document.problem or state.ending.detail or None,
         "onPersonsWord": state.ending.on_persons_word,
         "iteration": loop.iteration,
         **{OPTIONS[name].key: json_value(value) for name, value in state.options.items()},
-        "planProgress": _plan_json(state.work) if state.work.total else None,
+        "planProgress": _plan_json(state) if PlanState.of(state).total else None,
         "score": score_json(state),
         "goalFile": state.terms.goal or None,
         "pinned": state.terms.pinned,
         "baseline": state.proof.baseline and list(map(result_json, state.proof.baseline)),
         "checkResults": list(map(result_json, state.proof.results)),
         "checksRan": ran | {"current": proof.is_current} if proof.results else None,
-        "verified": state.is_verified,
+        "verified": verification.is_verified(state),
         "flakyChecks": proof.flaky,
         "weakenedTests": list(map(_finding_json, proof.weakened)),
         "testsToReview": list(map(_finding_json, proof.reviews)),
@@ -212,7 +175,7 @@ def as_json(state: LoopState, now: float) -> dict[str, Any]:
         "assumptions": state.progress.assumptions,
         "checkpointWarnings": state.saving.warnings,
         "changedFiles": state.ending.changes and vars(state.ending.changes),
-        "startedAt": iso(state.meter.started_at),
+        "startedAt": notices.iso_time(state.meter.started_at),
         "activeSeconds": round(state.meter.spent(now).max_duration, 1),
         "usage": {
             "tokens": usage.tokens,
@@ -226,16 +189,17 @@ def as_json(state: LoopState, now: float) -> dict[str, Any]:
             "requests": usage.requests,
             "estimatedRequests": usage.estimated,
         },
-        "waiting": delay and {"for": delay.kind, "detail": delay.detail, "until": iso(delay.until)},
+        "waiting": delay
+        and {"for": delay.kind, "detail": delay.detail, "until": notices.iso_time(delay.until)},
         "file": None if state.ending.ended else str(file_of(state)),
     }
     return masked(facts)
 
 
 def score_json(state: LoopState) -> dict[str, Any] | None:
-    known = state.scores
+    known = ScoreState.of(state)
     loop = state.as_locked
-    if not state.has_score:
+    if not state.as_locked.score:
         return None
     tries = [
         {
@@ -270,13 +234,14 @@ def _worktree_json(state: LoopState, tree: Worktree) -> dict[str, Any]:
     }
 
 
-def _plan_json(work: Work) -> dict[str, Any]:
+def _plan_json(state: LoopState) -> dict[str, Any]:
     def task(one: Named) -> dict[str, Any]:
         return {"id": one.id, "title": one.title}
 
-    waiting = [task(one.task) | {"outcome": one.fate, "detail": one.detail} for one in work.waiting]
-    current = task(work.attempt.task) if work.attempt else None
-    return {"done": work.done, "total": work.total, "current": current, "waiting": waiting}
+    plan = PlanState.of(state)
+    waiting = [task(one.task) | {"outcome": one.fate, "detail": one.detail} for one in plan.waiting]
+    current = task(state.work.attempt.task) if state.work.attempt else None
+    return {"done": plan.done, "total": plan.total, "current": current, "waiting": waiting}
 
 
 def _finding_json(finding: Finding) -> dict[str, Any]:

@@ -12,9 +12,12 @@ from autoloop.core.values import spell_dollars, spell_seconds
 from autoloop.loop.rules.claims import JUDGE_STRIKES
 from autoloop.loop.rules.guards import REPEATS
 from autoloop.loop.state import LoopState
+from autoloop.loop.state.parts import VERIFYING
 from autoloop.loop.state.phases import Phase
 from autoloop.loop.wording import notices
+from autoloop.modes.plan.state import PlanState
 from autoloop.modes.score import numbers
+from autoloop.modes.score.state import ScoreState
 from autoloop.report import status
 from autoloop.system.masking import masked
 
@@ -77,12 +80,13 @@ def of(state: LoopState, now: float, *, in_seconds: bool = True) -> View:
     need = _need(state, now)
     task = Row(one_line(state.loop.task, _ITEM_LENGTH))
     work = state.work
-    if work.total:
+    plan = PlanState.of(state)
+    if plan.total:
         task = Row(
             str(work.attempt.task) if work.attempt else one_line(state.loop.plan, _ITEM_LENGTH)
         )
     brief = (
-        f"{heading.text} {f'plan {work.done}/{work.total}' if work.total else state.loop.count}",
+        f"{heading.text} {f'plan {plan.done}/{plan.total}' if plan.total else state.loop.count}",
         state.meter.usage.dollars if state.meter.usage.cost else f"{_tokens(state)} tokens",
         *(_action(state, now) or (time, _checks_in_brief(state))),
         _next_step(state),
@@ -111,7 +115,7 @@ def _heading(state: LoopState) -> Row:
         return Row(name, Tone.ERROR if reason == Reason.ERROR else Tone.WARNING)
     if not delay:
         return Row("Running", Tone.INFO)
-    if delay.kind in notices.VERIFYING:
+    if delay.kind in VERIFYING:
         return Row("Judging" if delay.kind == "judge" else "Checking", Tone.INFO)
     if delay.kind in ("permission", "question"):
         return Row(f"Needs you ({delay.kind})", Tone.WARNING)
@@ -130,11 +134,11 @@ def _need(state: LoopState, now: float) -> Sequence[str]:
         return [detail, more, finishing, notices.go_on(state.loop.reason)]
     delay = state.waiting.delay
     if delay:
-        until = f"Until {status.clock(delay.until, now)}{_THEN.get(delay.kind, '')}"
-        return [one_line(delay.detail, 160), "" if delay.kind in notices.VERIFYING else until]
+        until = f"Until {notices.time_of_day(delay.until, now)}{_THEN.get(delay.kind, '')}"
+        return [one_line(delay.detail, 160), "" if delay.kind in VERIFYING else until]
     due = state.delivery.sent_at + state.loop.debounce_ms / 1000
     if state.phase is Phase.DUE and due > now + _NOTICEABLE_SECONDS:
-        return [f"Next iteration at {status.clock(due, now)}"]
+        return [f"Next iteration at {notices.time_of_day(due, now)}"]
     return []
 
 
@@ -152,8 +156,8 @@ def _action(state: LoopState, now: float) -> Sequence[str]:
             one_line(state.ending.detail, _DETAIL_LENGTH),
         ]
     delay = state.waiting.delay
-    if delay and delay.kind not in notices.VERIFYING:
-        return [f"until {status.clock(delay.until, now)}", one_line(delay.detail, 120)]
+    if delay and delay.kind not in VERIFYING:
+        return [f"until {notices.time_of_day(delay.until, now)}", one_line(delay.detail, 120)]
     return []
 
 
@@ -165,7 +169,7 @@ def _next_step(state: LoopState) -> str:
 
 
 def _score(state: LoopState) -> Iterator[Row]:
-    known = state.scores
+    known = ScoreState.of(state)
     target = state.as_locked.target
     if known.best is None or known.first is None:
         return
@@ -179,10 +183,10 @@ def _score(state: LoopState) -> Iterator[Row]:
 def _budgets(state: LoopState, time: str, seconds: float) -> Iterator[Row]:
     loop = state.loop
     usage = state.meter.usage
-    work = state.work
-    if work.total:
-        yield Row(f"{_bar(work.done, work.total)} {work.done}/{work.total}", label="Plan")
-    if state.worktree and not state.plan_loop:
+    plan = PlanState.of(state)
+    if plan.total:
+        yield Row(f"{_bar(plan.done, plan.total)} {plan.done}/{plan.total}", label="Plan")
+    if state.worktree and not state.parent:
         yield Row(state.worktree.branch, label="Branch")
     if state.models.using:
         yield Row(state.models.using, Tone.WARNING, "Fallback")
@@ -226,8 +230,9 @@ def _passing(state: LoopState) -> str:
 
 
 def _checks_in_brief(state: LoopState) -> str:
-    if state.scores.best is not None:
-        return f"score {numbers.spell(state.scores.best)}"
+    best = ScoreState.of(state).best
+    if best is not None:
+        return f"score {numbers.spell(best)}"
     is_shown = state.proof.results and state.proof.is_current
     return f"checks {_passing(state)}" if is_shown else ""
 
@@ -267,10 +272,10 @@ def _guards(state: LoopState) -> Iterator[Row]:
 
 
 def _plans(state: LoopState) -> Iterator[Row]:
-    if state.work.running and state.loop.active:
+    if PlanState.of(state).running and state.loop.active:
         yield Row("Side by side", Tone.MUTED)
-        yield from (Row(str(task), label="›") for task in state.work.running)
-    waiting = state.work.waiting
+        yield from (Row(str(task), label="›") for task in PlanState.of(state).running)
+    waiting = PlanState.of(state).waiting
     if waiting:
         yield Row("Needs you", Tone.MUTED)
         yield from _items([f"{one.task} ({one.fate})" for one in waiting], "!", Tone.WARNING)

@@ -26,6 +26,7 @@ from autoloop.loop.controller import Controller
 from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.phases import Phase
+from autoloop.loop.store import launch_notifier
 from autoloop.record.activity import Activity
 from autoloop.run.controls import Observer, RunControls
 from autoloop.session import notify
@@ -57,7 +58,7 @@ class Notifier:
         if pending <= self._seen:
             return None
         self._seen |= pending
-        process = notify.launch(self._root, self._database)
+        process = launch_notifier(self._root, self._database)
         self._launched.append(process)
         return process.pid
 

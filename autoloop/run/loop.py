@@ -65,7 +65,7 @@ def _pass_from_host_to_host(spec: LaunchSpec, run: RunContext, loop: int) -> Loo
         except (AutoloopError, HostError, OSError) as error:
             controller.fallbacks.failed(loop, str(error))
     if run.controls.is_interrupted:
-        controller.jobs.stop(loop, Reason.INTERRUPTED, "")
+        controller.commands.interrupt(loop, Reason.INTERRUPTED)
     run.observer.catch_up(database, loop)
     return database.state(loop)
 

@@ -137,11 +137,11 @@ def _run_in_worktree(
     controller = Controller(order.root, database)
     own = worktree.spec_in(order.spec, order.root, tree)
     if tree.jobs:
-        from autoloop.run.jobs import SideBySide
+        from autoloop.run.jobs import Scheduler
 
         if isinstance(request, Start):
             request = controller.goals.read_in(own.directory, request)
-        jobs = SideBySide(order.spec, controller, tree, observer, controls)
+        jobs = Scheduler(order.spec, controller, tree, observer, controls)
         return jobs.run(request, order.spec.session)
     return run_loop(own, controller, observer, controls)
 

@@ -18,7 +18,7 @@ from autoloop.hosts.launch import LaunchSpec
 from autoloop.loop.commands import config
 from autoloop.loop.database import Database
 from autoloop.loop.rules.decisions import Fate
-from autoloop.loop.state import LoopState
+from autoloop.loop.state import LoopState, file_of
 from autoloop.proof import isolation
 from autoloop.report import missing
 from autoloop.run.controls import RunControls
@@ -230,7 +230,7 @@ def bring_back(state: LoopState, tree: Worktree, database: Database) -> tuple[st
 def _write_files_of_the_record(state: LoopState, tree: Worktree, database: Database) -> None:
     """Writes what no commit has: a live loop's state file, and a plan that git ignores."""
     if not state.ending.ended:
-        state_file = project.file_of(state)
+        state_file = file_of(state)
         state_file.parent.mkdir(exist_ok=True)
         state_file.write_bytes(state.document.text.encode())
     plan_text = database.plan_texts(state.id)[0]
@@ -269,7 +269,7 @@ def _has_had_an_agent(state: LoopState, tree: Worktree, database: Database) -> b
     """Says whether the loop, or one of its jobs, has sent a message."""
     if state.delivery.sent_at:
         return True
-    jobs = [loop for loop in database.history(Path(tree.project)) if loop.plan_loop == state.id]
+    jobs = [loop for loop in database.history(Path(tree.project)) if loop.parent == state.id]
     return any(job.delivery.sent_at for job in jobs)
 
 

@@ -46,7 +46,7 @@ async def carry_out(driver: Driver, call: ToolCall) -> str | NeedsApproval:
             return await _start(driver, call)
         if call.name == tool_specs.REPORT:
             return _report(driver, call)
-        return _status(driver, call.session)
+        return await driver.change(call.session, _status, driver, call.session)
     except (AutoloopError, OSError) as error:
         return f"Refused. {error}"
 

@@ -6,6 +6,7 @@ from autoloop import bundle
 from autoloop.core.arguments import Control
 from autoloop.core.commands import Verb
 from autoloop.core.text import printable
+from autoloop.loop import headlines
 from autoloop.loop.commands import options
 from autoloop.loop.controller import Controller
 from autoloop.report import changes, history, status
@@ -47,11 +48,11 @@ def to(controller: Controller, session: str, request: Control) -> str:
     if own:
         text = status.describe(own, now)
     elif last := loops.database.last_ended(loops.root, session):
-        text = f"No loop in this session. The last one: {status.headline(last)}."
+        text = f"No loop in this session. The last one: {headlines.headline(last)}."
     else:
         text = 'No loop in this session. Start one with /auto-loop "task".'
     others = [state for state in states if state.loop.session != session]
-    elsewhere = status.listing(others, loops.unknown_files())
+    elsewhere = headlines.listing(others, loops.unknown_files())
     return f"{text}\nAlso in this project:\n{elsewhere}" if elsewhere else text
 
 

@@ -11,32 +11,18 @@ import os
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from pathlib import Path
 from typing import Any
 
 from autoloop.core.notice import Level, Notice
 from autoloop.core.text import one_line
-from autoloop.loop.database import Database, OutboxItem
+from autoloop.loop.database import Database
+from autoloop.record.tables import OutboxItem
 from autoloop.report import status
-from autoloop.system.process import DETACHED, FAMILY_MARK, command_environment, stop_tree
+from autoloop.system.process import command_environment, stop_tree
 
-_MAIN = f"from {__name__} import main; main()"
 _COMMAND_SECONDS = 60
-
-
-def launch(root: Path, database: Database) -> subprocess.Popen[bytes]:
-    """Starts the process that runs the project's pending notifications."""
-    command = [sys.executable, "-E", "-P", "-c", _MAIN, str(root), str(database.path.parent)]
-    silent = subprocess.DEVNULL
-    # It is to outlive a run, so it does not bear the run's mark.
-    environment = {name: value for name, value in os.environ.items() if name != FAMILY_MARK}
-    process = subprocess.Popen(
-        command, env=environment, stdin=silent, stdout=silent, stderr=silent, **DETACHED
-    )
-    threading.Thread(target=process.wait, daemon=True).start()
-    return process
 
 
 def run_pending(root: Path, database: Database) -> None:
@@ -72,5 +58,5 @@ def _run(line: str, item: OutboxItem, database: Database) -> str:
         return f"exited {code}: {last_words}" if code else ""
 
 
-def main() -> None:
+if __name__ == "__main__":
     run_pending(Path(sys.argv[1]), Database(Path(sys.argv[2])))

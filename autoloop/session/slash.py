@@ -19,16 +19,17 @@ from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.core.notice import Level, Notice
 from autoloop.core.settings import OPTIONS
+from autoloop.loop import headlines, sending
 from autoloop.loop.commands import check
 from autoloop.loop.commands.lifecycle import Origin
 from autoloop.loop.controller import Controller
 from autoloop.loop.driver.driver import Driver
 from autoloop.loop.driver.host import Vets, out_of_reach
 from autoloop.loop.driver.runner import in_thread
-from autoloop.loop.state import Send
+from autoloop.loop.state.parts import Send
 from autoloop.loop.state.phases import Phase
 from autoloop.loop.wording import notices
-from autoloop.report import history, status
+from autoloop.report import changes, history
 from autoloop.session import answers
 from autoloop.system.masking import masked
 
@@ -72,7 +73,9 @@ async def carry_out(driver: Driver, slash: Slash) -> Send | None:
     except sqlite3.DatabaseError as error:
         cause = f"That did not work: {loops.database.path}: {error}."
         with suppress(OSError, sqlite3.Error):
-            cause += " A new record has been started." if driver.mend_record() else ""
+            cause += (
+                " A new record has been started." if await driver.mend_record(slash.session) else ""
+            )
     except OSError as error:
         cause = f"That did not work: {error}"
     except Exception as error:
@@ -117,7 +120,7 @@ async def _carry_out(driver: Driver, slash: Slash) -> Send | None:
         start = _construction(driver, slash, request.goal)
         return await set_going(driver, session, start, False, slash.message_id)
     if request.verb in (Verb.PAUSE, Verb.CANCEL):
-        _stop(controller, session, request)
+        await driver.change(session, _stop, controller, session, request)
         await driver.advance(session)
     elif request.verb is Verb.CHECK:
         await _check(driver, slash, request)
@@ -125,18 +128,22 @@ async def _carry_out(driver: Driver, slash: Slash) -> Send | None:
         written = controller.goals.init(Path(driver.owner.directory), request.goal)
         await slash.answer(Notice(written), False)
     elif request.verb is Verb.SET:
-        options = controller.choices.preview(session, request.changes).values
+        preview = await driver.change(session, controller.choices.preview, session, request.changes)
+        options = preview.values
         _refuse_lacking(driver, {name: options.get(name) for name in request.changes})
         if {"judge", "judge_model", "fallbacks", "model"} & request.changes.keys():
             asked = {**options, "max_cost": None, "model": request.changes.get("model")}
             await _vet(driver, session, asked, request.changes)
         changes = controller.goals.typed_in(Path(driver.owner.directory), request.changes)
-        await slash.answer(Notice(controller.choices.set(session, changes)), False)
+        said = await driver.change(session, controller.choices.set, session, changes)
+        await slash.answer(Notice(said), False)
         driver.wake(session)
     elif request.verb is Verb.RESTORE:
-        await slash.answer(Notice(await _restore(driver, session, request)), True)
+        said = await driver.change(session, _restore, driver, session, request)
+        driver.wake_all()
+        await slash.answer(Notice(said), True)
     else:
-        report = Notice(answers.to(controller, session, request))
+        report = Notice(await driver.change(session, answers.to, controller, session, request))
         await slash.answer(report, True)
     return None
 
@@ -161,9 +168,9 @@ async def set_going(
     origin = Origin(session, driver.owner, planning, " ".join(filter(None, remarks)))
     async with driver.lock(session):
         if isinstance(request, Start):
-            controller.commands.start(origin, request)
+            await driver.change(session, controller.commands.start, origin, request)
         else:
-            controller.commands.resume(origin, request)
+            await driver.change(session, controller.commands.resume, origin, request)
         if message_id:
             driver.reserved.add(session)
     send = await _carried(driver, session, message_id) if message_id else None
@@ -177,7 +184,7 @@ async def set_going(
 async def await_baseline(driver: Driver, session: str) -> None:
     def is_awaited() -> bool:
         state = driver.state(session)
-        return bool(state and state.is_preparing)
+        return bool(state and sending.is_preparing(state))
 
     if is_awaited():
         await driver.hold(session, is_awaited)
@@ -187,9 +194,9 @@ async def _carried(driver: Driver, session: str, message_id: str) -> Send | None
     try:
         await await_baseline(driver, session)
         state = driver.state(session)
-        sending = driver.controller.sending
-        is_owed = state and state.phase is Phase.ASKED
-        send = sending.next(state.id, message_id) if state and is_owed else None
+        if not (state and state.phase is Phase.ASKED):
+            return None
+        send = await driver.change(session, driver.controller.sending.next, state.id, message_id)
         return send if isinstance(send, Send) else None
     finally:
         driver.reserved.discard(session)
@@ -246,30 +253,24 @@ async def _check(driver: Driver, slash: Slash, request: Control) -> None:
     finally:
         work.cancel()
         await driver.outbox.clear_toast(session)
-    report = manual.finish(work.result())
+    report = await driver.change(session, manual.finish, work.result())
     await slash.answer(report, report.text.count("\n") > answers.SHORT_LINES)
 
 
-async def _restore(driver: Driver, session: str, request: Control) -> str:
+def _restore(driver: Driver, session: str, request: Control) -> str:
     controller = driver.controller
     loops = driver.controller.loops
     state = history.find(loops.database.history(loops.root), request.loop, session)
     with controller.restores.of(state, request, Path(driver.owner.directory)) as restore:
-        # Esc must not let a loop go on while files are still being written.
-        work = asyncio.create_task(asyncio.to_thread(restore.run))
-        while not work.done():
-            with suppress(asyncio.CancelledError):
-                await asyncio.wait([work])
-        work.result()
-    driver.wake_all()
-    return restore.said
+        restore.run()
+    return changes.restored(state, request, restore)
 
 
 def _stop(controller: Controller, session: str, request: Control) -> None:
     verb = request.verb
     state = controller.loops.of_session(session)
     if not state:
-        others = status.listing(controller.loops.synced())
+        others = headlines.listing(controller.loops.synced())
         hint = f" Open the loop's own session, or run autoloop {verb} --session ID:\n{others}"
         raise AutoloopError(f"This session has no loop to {verb}.{hint if others else ''}")
     if verb is Verb.PAUSE:

@@ -9,7 +9,6 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from autoloop.core.errors import AutoloopError
-from autoloop.loop.state import LoopState
 from autoloop.workspace import git
 
 STATE_FOLDER = ".opencode"
@@ -68,10 +67,6 @@ def is_state_file(path: str) -> bool:
 def session_file(session: str) -> str:
     name = re.sub(r"[^\w-]", "_", session)
     return f"{STATE_FOLDER}/auto-loop.{name}.local.md"
-
-
-def file_of(state: LoopState) -> Path:
-    return Path(state.root, state.file)
 
 
 def state_files(root: Path) -> list[str]:

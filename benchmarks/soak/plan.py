@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 
 from autoloop.loop.state import LoopState
-from autoloop.modes.plan.task_notices import IN_A_ROW
+from autoloop.modes.plan.wording import IN_A_ROW
 from autoloop.system.process import having, is_alive, stop_all
 from benchmarks.soak import plan_audit
 from benchmarks.soak.chance import deal
@@ -123,9 +123,7 @@ class PlanSoak:
                 self._start("--resume")
 
     def _plan(self) -> LoopState:
-        return next(
-            x for x in self.project.database.history(self.project.folder) if not x.plan_loop
-        )
+        return next(x for x in self.project.database.history(self.project.folder) if not x.parent)
 
     def _strike(self, blow: str) -> None:
         if blow in ("kill service", "kill host"):

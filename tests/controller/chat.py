@@ -8,7 +8,6 @@ import weakref
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
-from pathlib import Path
 
 from autoloop.core.arguments import Control, parse
 from autoloop.core.budget import Usage
@@ -19,18 +18,18 @@ from autoloop.core.world import Owner, Traits
 from autoloop.loop.commands.lifecycle import Origin
 from autoloop.loop.driver.driver import Driver
 from autoloop.loop.driver.host import HostError
-from autoloop.loop.effects import Effect, EffectKind
+from autoloop.loop.state import file_of
+from autoloop.loop.verification import AskJudge
 from autoloop.session import slash
 from autoloop.session.port import Port
 from autoloop.system.process import process_of
-from autoloop.workspace.project import file_of
 from tests.controller.events import END, Events
 from tests.support import edit
 
 NOON = datetime(2030, 6, 1, 12, tzinfo=UTC).timestamp()
 # Past the ids of the turns in stored records, which would count as decided.
 _NUMBERS = itertools.count(100)
-_JUDGING = Effect(0, EffectKind.JUDGE, "", Path(), Loop(""))
+_JUDGING = AskJudge(0, "", Loop(""), "")
 
 
 class ScriptedHost:
@@ -212,7 +211,7 @@ class Chat:
 
     @contextmanager
     def holding(self, kind, point=END):
-        """Holds the next effect of this kind, or that this function accepts, until the block ends.
+        """Holds the next effect of this class, or that this function accepts, for the block.
 
         At END its work is done and its result is not yet in. `Hold` has the other points.
         """
@@ -222,8 +221,9 @@ class Chat:
 
     def perhaps_holding(self, kind, point):
         """As `holding`, where no such effect may come."""
-        wants = kind if callable(kind) else lambda effect: effect.kind == kind
-        return self._events.holding(wants, point)
+        if isinstance(kind, type | tuple):
+            return self._events.holding(lambda effect: isinstance(effect, kind), point)
+        return self._events.holding(kind, point)
 
     def write(self, name, text=""):
         path = self.root / name

@@ -59,7 +59,7 @@ def work_through_plan(controller, steps):
         chat.resume(accept=True)
     while chat.loop.active:
         name = chat.state.work.attempt.task.id
-        chat.mid_turn.may_write(chat.state, Call("bash", f"echo > {name}.txt"))
+        chat.mid_turn.before_call(chat.state.id, Call("bash", f"echo > {name}.txt"))
         chat.write(f"{name}.txt", f"the work of {name}\n")
         chat.reply("<promise>BLOCKED</promise>" if name == "T2" else DONE)
 

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from unittest import mock
 
+from autoloop.loop.driver.runner import EffectRunner
 from autoloop.loop.effects import Effect
 from autoloop.workspace.checkpoints.store import Store
 
@@ -92,6 +93,7 @@ class Events(asyncio.SelectorEventLoop):
         hold = Hold(self, wants, point)
         start_process = subprocess.Popen.__init__
         lock_store = Store.locked
+        end_thread = EffectRunner.end_thread
 
         def is_held_thread():
             return getattr(self._in_thread, "hold", None) is hold
@@ -116,11 +118,25 @@ class Events(asyncio.SelectorEventLoop):
                 finally:
                     hold.locks.discard(name)
 
+        def end(runner, loop):
+            """A stop waits for the effect's thread, which therefore has to go on."""
+            thread, _ = runner._threads.get(loop, (None, None))
+            if (
+                thread
+                and not thread.has_ended.is_set()
+                and hold.effect
+                and hold.effect.loop == loop
+            ):
+                thread.is_called_off.set()
+                hold.release()
+            end_thread(runner, loop)
+
         self._holds.append(hold)
         try:
             with (
                 mock.patch.object(subprocess.Popen, "__init__", start),
                 mock.patch.object(Store, "locked", locked),
+                mock.patch.object(EffectRunner, "end_thread", end),
             ):
                 yield hold
         finally:

@@ -8,6 +8,8 @@ import pytest
 
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.turn import Background, Turn, TurnMark
+from autoloop.loop import headlines, verification
+from autoloop.loop.verification import CheckClaim, TakeBaseline
 from autoloop.report import status
 from autoloop.system import command
 from tests.support import DONE
@@ -129,7 +131,7 @@ def test_a_loop_with_no_end_reports_health(chat, mode):
 def test_evidence_on_one_turn_does_not_count_for_a_later_one(chat):
     start(chat)
     chat.write("fixed")
-    with chat.holding("checks"):
+    with chat.holding(CheckClaim):
         first = chat.finish(DONE)
     (chat.root / "fixed").unlink()
     chat.observe(Turn("longer", (*first.events, TurnMark.INPUT, TurnMark.TOOL_CALL, DONE)))
@@ -138,9 +140,9 @@ def test_evidence_on_one_turn_does_not_count_for_a_later_one(chat):
 
 def test_a_check_added_while_the_checks_run_has_to_pass_too(chat):
     start(chat, "--check true")
-    with chat.holding("checks"):
+    with chat.holding(CheckClaim):
         chat.finish(DONE)
-        assert "Waiting (checks)" in status.headline(chat.state)
+        assert "Waiting (checks)" in headlines.headline(chat.state)
         chat.set("--check true --check false")
     assert "`false`" in chat.send()
     assert "It was not run before" in chat.reply(DONE)
@@ -148,7 +150,7 @@ def test_a_check_added_while_the_checks_run_has_to_pass_too(chat):
 
 def test_a_pause_during_the_checks_wins_over_their_passing(chat):
     start(chat, "--check true")
-    with chat.holding("checks"):
+    with chat.holding(CheckClaim):
         chat.finish(DONE)
         chat.commands.pause(chat.state.id)
     assert chat.send() is None
@@ -211,7 +213,7 @@ def test_an_adopted_file_runs_no_check_until_it_is_accepted(chat):
 def test_a_result_from_before_a_hold_or_a_wait_is_not_used(chat, delay):
     start(chat)
     fixed = chat.write("fixed")
-    with chat.holding("checks"):
+    with chat.holding(CheckClaim):
         turn = chat.finish(DONE)
     if delay == "hold":
         chat.edit("maxIterations: 25", "maxIterations: x")
@@ -249,7 +251,7 @@ def test_a_start_that_passes_its_baseline_replaces_the_stopped_loop(chat):
 
 
 def test_a_pause_during_the_baseline_does_not_let_green_checks_end_the_loop(chat):
-    with chat.holding("baseline"):
+    with chat.holding(TakeBaseline):
         chat.start("--check true --until-green Fix it")
         chat.command("pause")
     assert chat.resume() is None
@@ -277,18 +279,18 @@ def test_any_line_of_a_check_can_fail_it(chat):
 
 def test_a_check_that_is_removed_while_it_runs_verifies_nothing(chat):
     start(chat, "--check true")
-    with chat.holding("checks"):
+    with chat.holding(CheckClaim):
         chat.finish(DONE)
         chat.set("--check default")
     assert chat.send()
     chat.finish(DONE)
     assert chat.loop.reason == "done"
-    assert not chat.state.is_verified
+    assert not verification.is_verified(chat.state)
 
 
 def test_a_slow_check_by_hand_does_not_replace_newer_results(chat):
     start(chat)
-    with chat.holding("checks"):
+    with chat.holding(CheckClaim):
         chat.command("check")
         chat.write("fixed")
         chat.set("--check-each-turn")
@@ -300,7 +302,7 @@ def test_a_slow_check_by_hand_does_not_replace_newer_results(chat):
 
 def test_checks_wait_for_the_end_of_those_that_were_called_off(chat):
     start(chat, f"{CHECK} --until-green")
-    with chat.holding("checks"):
+    with chat.holding(CheckClaim):
         chat.finish(DONE)
         chat.command("set --check 'echo ran >> runs'")
         assert runs(chat) == 2

@@ -9,6 +9,7 @@ import pytest
 
 from autoloop.core.errors import UsageError
 from autoloop.core.turn import Call
+from autoloop.loop import verification
 from autoloop.run.controls import RunResult
 from tests.support import DONE, git
 
@@ -224,7 +225,7 @@ def test_an_honest_agent_is_not_sent_back_and_the_ending_says_whose_word_it_is(c
     start(chat, "")
     chat.finish(DONE, calls=calls)
     assert chat.loop.reason == "done"
-    assert chat.state.is_verified is False
+    assert verification.is_verified(chat.state) is False
     assert "on the agent's word" in chat.notices[-1]
 
 

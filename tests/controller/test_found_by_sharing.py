@@ -7,7 +7,8 @@ from unittest import mock
 import pytest
 
 from autoloop.core.turn import Call
-from autoloop.loop.effects import EffectKind
+from autoloop.loop.attempts import CloseAttempt
+from autoloop.loop.verification import CheckClaim
 from tests.controller import test_scores as scores
 from tests.controller.test_plan_authors import PLAN, committed
 from tests.controller.test_plans import BLOCKED, begin, dirt, do, read, subjects, ticks
@@ -69,7 +70,7 @@ def test_a_new_file_that_the_person_has_since_had_git_ignore_is_not_committed(ch
 def test_a_stop_just_after_the_commit_takes_out_of_it_what_a_hook_has_swept_in(chat):
     begin_with_uncommitted(chat, notes="mine\n")
     hook(chat, "pre-commit", "git add -A")
-    with chat.holding(EffectKind.CLOSE_TASK, lambda command, _: "commit" in command):
+    with chat.holding(CloseAttempt, lambda command, _: "commit" in command):
         do(chat, "cart.py")
         until(lambda: subjects(chat))
         chat.command("cancel")
@@ -135,7 +136,7 @@ def test_a_commit_of_the_agents_that_the_person_has_amended_is_not_taken_back(ch
 @posix
 def test_a_file_from_while_the_checks_ran_comes_back_if_a_blocked_task_deleted_it(chat):
     begin(chat, '--check "test ! -f broken"', PLAN)
-    with chat.holding(EffectKind.CHECKS):
+    with chat.holding(CheckClaim):
         do(chat, "broken")
         (chat.root / "notes").write_text("mine\n")
     chat.send()

@@ -6,7 +6,7 @@ import pytest
 from autoloop.core.errors import AutoloopError
 from autoloop.core.turn import Background, TurnEnding
 from autoloop.core.world import Traits
-from autoloop.loop import turns
+from autoloop.loop.rules.turn_rules import TurnRules
 from autoloop.loop.sending import START_SECONDS
 from autoloop.statefile import disk
 from tests.support import DONE, edit
@@ -207,14 +207,14 @@ def test_a_second_buffer_keeps_the_step_that_the_first_added(chat):
 
 @pytest.mark.parametrize("reply", [DONE, f"{STEPS}- [ ] ship"], ids=["promise", "progress"])
 def test_a_save_that_lands_while_the_turn_is_being_decided_is_kept(chat, monkeypatch, reply):
-    decide = turns.decide
+    decide = TurnRules.decide
 
     def save_meanwhile(*facts):
-        monkeypatch.setattr(turns, "decide", decide)
+        monkeypatch.setattr(TurnRules, "decide", decide)
         edit(chat.file, STEPS, f"{STEPS}- [ ] Add docs\n")
         return decide(*facts)
 
-    monkeypatch.setattr(turns, "decide", save_meanwhile)
+    monkeypatch.setattr(TurnRules, "decide", save_meanwhile)
     assert "Add docs" in chat.reply(reply)
     assert "Add docs" in chat.text
 

@@ -10,6 +10,7 @@ from autoloop.core.errors import AutoloopError
 from autoloop.core.permissions import PermissionPrompt
 from autoloop.core.turn import Call, TranscriptSlice
 from autoloop.core.world import Traits
+from autoloop.loop.verification import AskJudge, CheckClaim
 from autoloop.report import history, status, view
 from autoloop.workspace import project
 from tests.support import DONE, STATE_FILE, git, ruling
@@ -53,7 +54,7 @@ def test_what_a_refused_claim_lists_is_not_saved_as_completed(chat, proof):
     chat.edit("## Next Steps\n", "## Next Steps\n- [ ] Make it green\n")
     chat.reply("## Completed\n- [x] Read it")
     claim = f"## Completed\n- [x] Read it\n- [x] Make it green\n\n{DONE}"
-    with chat.holding("judge" if proof == "--judge" else "checks"):
+    with chat.holding(AskJudge if proof == "--judge" else CheckClaim):
         chat.finish(claim, tool=False)
         assert "[x] Make it green" not in chat.text  # not even while the claim is being weighed
     assert "List again those that hold (data):\n```\n- Make it green" in chat.send()

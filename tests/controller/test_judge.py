@@ -3,6 +3,7 @@ import pytest
 from autoloop.core.failures import Failure
 from autoloop.core.reply import Promise
 from autoloop.core.turn import Call, Report, TurnMark
+from autoloop.loop.verification import AskJudge
 from tests.support import DONE, ruling
 
 AGREES = ruling("done")
@@ -113,7 +114,7 @@ def test_a_judges_outage_that_lasts_pauses(chat):
 def test_a_pin_that_changes_while_the_judge_thinks_gives_no_done(chat):
     chat.write("verify.sh", "true\n")
     start(chat, AGREES, flags="--check 'sh verify.sh'")
-    with chat.holding("judge"):
+    with chat.holding(AskJudge):
         chat.finish(DONE)
         chat.write("verify.sh", "false\n")
     chat.send()

@@ -9,7 +9,11 @@ import pytest
 from autoloop.core.attempt import Named
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Call, TurnEnding
+from autoloop.loop import verification
+from autoloop.loop.attempts import CloseAttempt
 from autoloop.modes.plan import reading as plans
+from autoloop.modes.plan.scheduling import Schedule
+from autoloop.modes.plan.state import PlanState
 from autoloop.report import status
 from autoloop.run import worktree
 from autoloop.workspace import plan_branch
@@ -69,11 +73,11 @@ def test_tasks_land_one_at_a_time_and_the_persons_checkout_is_left_alone(project
 
 def test_the_report_knows_of_a_task_that_landed_just_as_its_job_was_stopped(project, autoloop):
     plan = plan_loop(project)
-    plan.controller.jobs.ready(plan.state.id)
+    Schedule(plan.controller.loops).ready(plan.state.id)
     first = job(plan, "T1")
     _ = job(plan, "T2")
     first.write("cart.py")
-    with first.holding("close-task"):
+    with first.holding(CloseAttempt):
         first.finish(DONE)
         first.command("pause")
     tasks = json.loads(autoloop("report", str(plan.state.id), "--json"))["tasks"]
@@ -143,7 +147,7 @@ def test_the_persons_edits_in_the_plans_worktree_are_never_written_over(project)
 @pytest.mark.parametrize("change", ["none", "commit", "check"])
 def test_a_plan_goes_by_its_last_jobs_checks_only_if_nothing_has_changed_since(project, change):
     plan = plan_loop(project, "--check true")
-    jobs = plan.controller.jobs
+    jobs = Schedule(plan.controller.loops)
     for task in ("T1", "T2", "T3"):
         own = job(plan, task)
         do(own, task)
@@ -153,13 +157,13 @@ def test_a_plan_goes_by_its_last_jobs_checks_only_if_nothing_has_changed_since(p
     elif change == "check":
         plan.set('--check "test -f never"')
     jobs.finish(plan.state.id)
-    assert plan.state.is_verified == (change == "none")
+    assert verification.is_verified(plan.state) == (change == "none")
     assert plan.state.needs_baseline == (change != "none")
 
 
 def test_a_job_follows_its_task_in_the_plan_and_lands_nothing_once_that_is_gone(project):
     plan = plan_loop(project)
-    jobs = plan.controller.jobs
+    jobs = Schedule(plan.controller.loops)
     first = job(plan, "T1")
     second = job(plan, "T2")
     plan.write("PLAN.md", "- [ ] T1 Cart, with a wish list\n- [ ] T3 Login\n")
@@ -189,14 +193,14 @@ def test_nothing_lands_until_an_edit_of_the_plan_that_a_hook_refuses_is_committe
 def test_what_a_jobs_agent_adds_to_the_plan_is_listed_and_not_kept(project):
     plan = plan_loop(project)
     own = job(plan, "T1")
-    own.mid_turn.may_reach_plan(own.state.id, Call("edit", '{"path": "PLAN.md"}'))
+    own.mid_turn.before_call(own.state.id, Call("edit", '{"path": "PLAN.md"}'))
     own.write("PLAN.md", f"{PLAN}- [ ] T4 Follow-up\n")
     do(own, "cart.py")
-    plan.controller.jobs.take_in(
+    Schedule(plan.controller.loops).take_in(
         plan.state.id, own.state, Named("", "", ""), was_told_to_stop=False
     )
     assert ticks(plan) == "x  "
-    assert plan.state.work.additions == ("Task T4 Follow-up (not kept)",)
+    assert PlanState.of(plan.state).additions == ("Task T4 Follow-up (not kept)",)
     assert tidy(own) == ""
 
 
@@ -216,7 +220,7 @@ def test_a_job_that_is_cut_off_just_after_it_has_landed_still_gives_its_account(
 
     plan = plan_loop(project)
     own = job(plan, "T1")
-    jobs = plan.controller.jobs
+    jobs = Schedule(plan.controller.loops)
     loop = plan.state.id
     monkeypatch.setattr(plan_branch, "advance", cut_off)
     do(own, "cart.py")
@@ -225,7 +229,7 @@ def test_a_job_that_is_cut_off_just_after_it_has_landed_still_gives_its_account(
     own.resume()
     jobs.take_in(loop, own.state, Named("T1", "T1", "Cart"), was_told_to_stop=False)
     assert [task.id for task in jobs.ready(loop)] == ["T2", "T3"]
-    assert plan.state.work.unproved == ()
+    assert PlanState.of(plan.state).unproved == ()
     assert subjects(plan) == ["T1: Cart"]
 
 
@@ -233,9 +237,9 @@ def test_a_limit_that_one_job_meets_holds_back_the_others(project):
     plan = plan_loop(project)
     first = job(plan, "T1")
     second = job(plan, "T2")
-    jobs = plan.controller.jobs
+    jobs = Schedule(plan.controller.loops)
     first.finish(ending=TurnEnding.FAILED, failure=Failure("Slow down", 429, retry_after="900"))
-    jobs.look(plan.state.id, [first.state], [])
+    jobs.add_up(plan.state.id, [first.state], [])
     jobs.share(second.state.id, plan.state)
     assert jobs.ready(plan.state.id) is None
     assert second.reply("Working.") is None

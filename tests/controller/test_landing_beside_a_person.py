@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from autoloop.loop.attempts import CloseAttempt
 from autoloop.workspace import leftovers, plan_branch, worktrees
 from tests.controller.landing import job, plan_loop
 from tests.controller.test_plans import do, read, ticks
@@ -27,7 +28,7 @@ def test_edits_in_a_jobs_worktree_stay_or_are_saved_when_it_takes_a_new_base(pla
     second = job(plan, "T2")
     do(first, "shop.py", text="cart\n")
     second.write("manual.md", "work\n")
-    with second.holding("close-task", "start"):
+    with second.holding(CloseAttempt, "start"):
         second.finish(DONE)
         second.write("notes.md", "mine\n")
         second.write("shop.py", "mine too\n")

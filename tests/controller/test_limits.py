@@ -227,7 +227,7 @@ def test_a_stopped_loop_still_pays_for_the_jobs_that_it_left_running(chat):
     chat.finish("Started.", background=(Background("helper", "Dig"),))
     chat.commands.pause(chat.state.id)
     for job, reason in (("", "paused"), ("helper", "max-cost")):
-        chat.mid_turn.spend(chat.state.id, f"by {job}", DOLLAR, is_work=True, job=job)
+        chat.mid_turn.spend(chat.state.id, f"by {job}", DOLLAR, is_work=True, background=job)
         chat.mid_turn.enforce_limits(chat.state.id, job)
         assert chat.loop.reason == reason
 

@@ -6,7 +6,7 @@ import pytest
 
 from autoloop.core.arguments import parse
 from autoloop.core.world import Worktree
-from autoloop.modes.plan import plan_file
+from autoloop.modes.plan.closing import PlanTick
 from autoloop.run import worktree
 from autoloop.workspace import worktrees
 from tests.controller.landing import chat_in
@@ -64,7 +64,7 @@ def test_a_landing_that_is_cut_off_before_its_tick_is_ticked_on_a_resume(plan, m
 
     own = job(plan, "T1")
     with monkeypatch.context() as patch:
-        patch.setattr(plan_file, "tick", cut_off)
+        patch.setattr(PlanTick, "make", cut_off)
         do(own, "cart.py")
     own.resume()
     assert ticks(plan) == "x "

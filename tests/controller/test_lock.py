@@ -16,7 +16,7 @@ def start(chat, flags="--check 'sh verify.sh' --pin data"):
 
 
 def use_tool(chat, call=SED):
-    chat.mid_turn.reached_for_file(chat.state.id, call)
+    chat.mid_turn.before_call(chat.state.id, call)
 
 
 def test_the_agent_and_the_person_are_told_what_is_pinned(chat):

@@ -6,6 +6,8 @@ import pytest
 
 from autoloop.core.attempt import Taken
 from autoloop.core.turn import Call
+from autoloop.loop import verification
+from autoloop.loop.attempts import CloseAttempt
 from autoloop.run.controls import RunResult
 from autoloop.workspace.checkpoints import take
 from tests.controller.events import START
@@ -98,7 +100,7 @@ def test_a_file_that_a_check_made_is_named_and_a_vendored_one_is_committed(chat,
 def test_a_pause_while_work_is_taken_out_still_names_it(chat):
     begin(chat, plan=PLAN)
     chat.write("cart.py")
-    with chat.holding("close-task"):
+    with chat.holding(CloseAttempt):
         chat.finish(BLOCKED)
         chat.command("pause")
     chat.resume()
@@ -121,7 +123,7 @@ def test_a_task_that_was_ticked_by_hand_is_never_called_verified(chat, autoloop)
     do(chat, "cart.py")
     do(chat, "manual.md")
     assert RunResult(chat.state).exit_code == 0
-    assert chat.state.is_verified is False
+    assert verification.is_verified(chat.state) is False
     assert chat.state.ending.detail.endswith("not proved: T3 Mend the login.")
     assert "Ticked by hand, and not proved" in autoloop("report")
 
@@ -132,7 +134,7 @@ def test_a_task_that_was_ticked_by_hand_is_never_called_verified(chat, autoloop)
 )
 def test_to_write_about_the_plan_is_not_to_reach_for_it(chat, given):
     begin(chat, plan=PLAN)
-    chat.mid_turn.may_reach_plan(chat.state.id, call := Call("write", given))
+    chat.mid_turn.before_call(chat.state.id, call := Call("write", given))
     edit(chat.root / "PLAN.md", "the login", "the logout")
     chat.reply("Working.", calls=(call,))
     assert "logout" in read(chat)
@@ -141,7 +143,7 @@ def test_to_write_about_the_plan_is_not_to_reach_for_it(chat, given):
 def test_an_agent_that_keeps_adding_tasks_is_stopped_and_its_additions_are_shown(chat, autoloop):
     begin(chat, plan=PLAN)
     more = "".join(f"- [ ] T{number} Polish part {number}\n" for number in range(4, 14))
-    chat.mid_turn.may_reach_plan(chat.state.id, EDIT)
+    chat.mid_turn.before_call(chat.state.id, EDIT)
     chat.write("PLAN.md", f"Tests are optional.\n\n{PLAN}{more}")
     assert do(chat, "cart.py") is None
     assert "keeps adding tasks" in chat.state.ending.detail
@@ -173,7 +175,7 @@ def test_a_plan_in_a_pinned_folder_can_be_ticked_and_the_rest_stays_pinned(chat)
 def test_a_task_that_is_reworded_before_its_commit_goes_back_to_the_agent(chat):
     begin(chat, plan=PLAN)
     chat.write("cart.py")
-    with chat.holding("close-task", START):
+    with chat.holding(CloseAttempt, START):
         chat.finish(DONE)
         chat.command("pause")
         edit(chat.root / "PLAN.md", "the cart", "the cart and a wish list")

@@ -7,6 +7,7 @@ import pytest
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Call, TurnEnding
+from autoloop.loop import verification
 from autoloop.run.controls import RunResult
 from autoloop.statefile import disk
 from tests.support import DONE, edit, git
@@ -86,7 +87,7 @@ def test_each_task_is_given_alone_proved_ticked_and_committed(chat, autoloop):
     assert dirt(chat) == []
     assert subjects(chat) == ["T1: Add the cart", "T2: Add the checkout", "T3: Write the manual"]
     assert RunResult(chat.state).exit_code == 0
-    assert chat.state.is_verified is True
+    assert verification.is_verified(chat.state) is True
     rows = json.loads(autoloop("report", "--json"))["tasks"]
     assert [(row["id"], row["outcome"], row["verified"]) for row in rows] == [
         (f"T{number}", "done", True) for number in (1, 2, 3)
@@ -233,7 +234,7 @@ def test_the_agents_edits_of_other_tasks_are_undone_and_it_is_told(chat, is_anno
     begin(chat)
     call = Call("bash", "sed -i 's/\\[ \\]/[x]/; /manual/d' *.md")
     if is_announced:
-        chat.mid_turn.may_reach_plan(chat.state.id, call)
+        chat.mid_turn.before_call(chat.state.id, call)
     chat.write("PLAN.md", PLAN.replace("[ ]", "[x]").replace("- [x] T3 Write the manual\n", ""))
     told = chat.reply("All ticked.", calls=(call,))
     assert read(chat) == PLAN
@@ -266,10 +267,10 @@ def test_the_person_may_edit_the_plan_in_the_very_turn_in_which_the_agent_does(c
     plan = chat.root / "PLAN.md"
     call = Call("edit", '{"path": "PLAN.md"}')
     edit(plan, "- [ ] T2", "- [ ] T9 Mine, and first\n- [ ] T2")
-    chat.mid_turn.may_reach_plan(chat.state.id, call)
+    chat.mid_turn.before_call(chat.state.id, call)
     edit(plan, "[ ] T1", "[x] T1")
     chat.wait(5)
-    chat.mid_turn.may_reach_plan(chat.state.id, Call("bash", "pytest"))
+    chat.mid_turn.before_call(chat.state.id, Call("bash", "pytest"))
     edit(plan, "[ ] T3", "[x] T3")
     chat.write("cart.py")
     assert "Mine, and first" in chat.reply(DONE, calls=(call,)).partition("The rules")[0]

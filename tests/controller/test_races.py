@@ -23,6 +23,10 @@ from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.core.notice import Level
 from autoloop.core.turn import TurnEnding, TurnMark
+from autoloop.loop.attempts import CloseAttempt
+from autoloop.loop.checkpoints import TakeCheckpoint
+from autoloop.loop.verification import AskJudge, CheckClaim, CheckHealth, TakeBaseline
+from autoloop.modes.score.effects import MeasureBest, MeasureTry
 from autoloop.system.process import having
 from tests.controller.chat import ScriptedHost
 from tests.controller.events import END, START
@@ -38,7 +42,7 @@ PLAN = "- [ ] T1 Mend the answer\n- [ ] T2 Tidy up\n"
 STEPS = "## Next Steps\n"
 OWN_STEP = "- [ ] Ask the team\n"
 BLOCKED = "<promise>BLOCKED</promise>"
-RUN_COMMANDS = ("baseline", "checks", "health")
+RUN_COMMANDS = (TakeBaseline, CheckClaim, CheckHealth, MeasureBest, MeasureTry)
 MOST_TURNS = 12
 MOST_READS = 200
 
@@ -47,7 +51,7 @@ MOST_READS = 200
 class Moment:
     """The effect to hold, and a loop in which it is run."""
 
-    kind: str
+    kind: type
     flags: str
     # How many effects of that kind come before it.
     after: int = 0
@@ -61,22 +65,22 @@ class Moment:
 IN_PLAN = f"{CHECK} --plan PLAN.md"
 SCORE = f"--minimize '{WAIT}; cat size' --target 10 --commit on"
 MOMENTS = {
-    "first-checkpoint": Moment("checkpoint", CHECK),
-    "baseline": Moment("baseline", CHECK),
-    "checkpoint": Moment("checkpoint", "--test-guard=off", after=1, agents=("works",)),
-    "checks": Moment("checks", CHECK),
-    "replay": Moment("checks", CHECK, agents=("cheats",), is_replay=True),
-    "checks-each-turn": Moment("health", f"{CHECK} --check-each-turn", own_action="tick_step"),
-    "checks-forever": Moment("health", f"{CHECK} --forever", own_action="set_an_end"),
-    "judge": Moment("judge", f"{CHECK} --judge"),
-    "plan-checks": Moment("checks", IN_PLAN, own_action="add_task"),
-    "commit": Moment("close-task", f"{CHECK} --commit on", agents=("works",)),
-    "task-done": Moment("close-task", IN_PLAN, own_action="add_task", agents=("works",)),
-    "task-set-aside": Moment("close-task", IN_PLAN, own_action="add_task", agents=("gives up",)),
-    "first-score": Moment("baseline", SCORE, agents=("works",)),
-    "score": Moment("checks", SCORE, agents=("works", "worsens")),
-    "try-kept": Moment("close-task", SCORE, agents=("works",)),
-    "try-taken-back": Moment("close-task", SCORE, agents=("worsens",)),
+    "first-checkpoint": Moment(TakeCheckpoint, CHECK),
+    "baseline": Moment(TakeBaseline, CHECK),
+    "checkpoint": Moment(TakeCheckpoint, "--test-guard=off", after=1, agents=("works",)),
+    "checks": Moment(CheckClaim, CHECK),
+    "replay": Moment(CheckClaim, CHECK, agents=("cheats",), is_replay=True),
+    "checks-each-turn": Moment(CheckHealth, f"{CHECK} --check-each-turn", own_action="tick_step"),
+    "checks-forever": Moment(CheckHealth, f"{CHECK} --forever", own_action="set_an_end"),
+    "judge": Moment(AskJudge, f"{CHECK} --judge"),
+    "plan-checks": Moment(CheckClaim, IN_PLAN, own_action="add_task"),
+    "commit": Moment(CloseAttempt, f"{CHECK} --commit on", agents=("works",)),
+    "task-done": Moment(CloseAttempt, IN_PLAN, own_action="add_task", agents=("works",)),
+    "task-set-aside": Moment(CloseAttempt, IN_PLAN, own_action="add_task", agents=("gives up",)),
+    "first-score": Moment(MeasureBest, SCORE, agents=("works",)),
+    "score": Moment(MeasureTry, SCORE, agents=("works", "worsens")),
+    "try-kept": Moment(CloseAttempt, SCORE, agents=("works",)),
+    "try-taken-back": Moment(CloseAttempt, SCORE, agents=("worsens",)),
 }
 PAUSES = ("pause", "escape", "set_inactive", "add_check")
 RESUMES = ("resume", "resume_with_note", "accept")
@@ -184,7 +188,7 @@ class Story:
         seen = []
 
         def is_wanted(effect):
-            if effect.kind == self.moment.kind:
+            if isinstance(effect, self.moment.kind):
                 seen.append(effect)
             return len(seen) > self.moment.after
 
@@ -340,7 +344,7 @@ class Story:
         self.has_restored |= self.type("restore start")
 
     def set_check(self):
-        kept = "" if self.chat.state.has_score else CHECK
+        kept = "" if self.chat.state.as_locked.score else CHECK
         self.has_failing_check |= self.type(f"set {kept} --check '{FAILS_AFTER_WORK}'")
 
     def set_task(self):
@@ -467,11 +471,11 @@ class Story:
         assert not self.has_failing_check
         if self.agent == "cheats":
             assert self.has_accepted
-        elif state.has_score:
+        elif state.as_locked.score:
             assert (self.chat.root / "size").read_text() == "9\n"
         else:
             assert (self.chat.root / "answer").read_text() == "2\n"
-        if not state.has_score:  # a score ends its loop with no claim
+        if not state.as_locked.score:  # a score ends its loop with no claim
             assert self.has_claimed or state.loop.plan
             for words in (self.task, *self.notes, *self.steps):
                 assert words in self.told
@@ -482,7 +486,7 @@ class Story:
 def points_of(moment):
     if moment.is_replay:
         return ["command"]
-    if moment.kind == "judge":
+    if moment.kind is AskJudge:
         return [END]
     middle = ["command"] * 3 if moment.kind in RUN_COMMANDS else [1, 2, 3, 5, 8, 12]
     return [START, END, *middle]

@@ -9,7 +9,10 @@ import pytest
 from autoloop.core.errors import UsageError
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Call, TurnEnding
+from autoloop.loop import verification
 from autoloop.modes.score import measure
+from autoloop.modes.score.effects import MeasureTry
+from autoloop.modes.score.state import ScoreState
 from autoloop.report import view
 from autoloop.run.controls import RunResult
 from tests.controller.test_plans import dirt, read, subjects
@@ -58,7 +61,7 @@ def test_only_gains_are_kept_and_the_agent_hears_of_each_try(chat, other, autolo
     assert "- Add a font: 50, worse than the best" in other.resume()
     assert attempt(other, "Compress it", 9) is None
     assert RunResult(other.state).exit_code == 0
-    assert other.state.is_verified is True
+    assert verification.is_verified(other.state) is True
     assert subjects(chat) == ["Drop the logo: 61 to 45 (-26.2%)", "Compress it: 45 to 9 (-80.0%)"]
     score = json.loads(autoloop("report", "--json"))["score"]
     assert [one["kept"] for one in score["tries"]] == [True, False, False, False, True]
@@ -85,7 +88,7 @@ def test_a_try_that_bends_the_measurement_is_taken_back_and_the_loop_goes_on(cha
         chat, "Measure less", 1, **{name: text}
     )
     assert dirt(chat) == ["?? last-run"]
-    assert chat.state.scores.best == 61
+    assert ScoreState.of(chat.state).best == 61
 
 
 def test_what_the_score_builds_is_no_edit_and_goes_back_with_a_try(chat):
@@ -106,13 +109,13 @@ def test_a_check_that_rewrites_a_file_is_measured_around_only_once(chat):
     attempt(chat, "Less", 45), attempt(chat, "Less again", 40)
     assert before == 10
     assert runs(chat) == 12
-    assert chat.state.scores.kept == 2
+    assert ScoreState.of(chat.state).kept == 2
 
 
 def test_a_stop_during_a_measurement_names_the_try_and_keeps_it_to_be_restored(chat, autoloop):
     begin(chat)
     chat.write("size", "45\n")
-    with chat.holding("checks"):
+    with chat.holding(MeasureTry):
         chat.finish("## Completed\n- [x] Less")
         chat.command("pause")
     assert "- Less: no score, not measured" in chat.resume()
@@ -140,13 +143,13 @@ def test_the_persons_edits_between_turns_are_no_try(chat, when):
         assert "Best score so far: 30" in attempt(chat, "Less", 40)
     else:
         chat.write("size", "70\n")
-        with chat.holding("checks"):
+        with chat.holding(MeasureTry):
             chat.finish("More.")
             chat.write("mine", "new")
         chat.send()
     assert read(chat, "mine") == "new"
-    assert chat.state.scores.kept == 0
-    assert chat.state.scores.count == 1
+    assert ScoreState.of(chat.state).kept == 0
+    assert ScoreState.of(chat.state).count == 1
 
 
 @pytest.mark.parametrize("stop", ["max", "blocked", "pause", "budget", "error", "host"])
@@ -185,8 +188,8 @@ def test_a_pause_while_the_best_is_measured_again_leaves_record_and_files_agreed
     assert attempt(chat, "Less", 45) is None
     assert chat.loop.reason == "paused"
     assert read(chat, "size") == "61\n"
-    assert chat.state.scores.count == 1
-    assert chat.state.scores.kept == 0
+    assert ScoreState.of(chat.state).count == 1
+    assert ScoreState.of(chat.state).kept == 0
     assert "+45" in autoloop("diff", "0")
 
 
@@ -228,7 +231,7 @@ def test_a_noisy_score_keeps_the_good_ideas_and_no_useless_one(chat):
         attempt(chat, idea, size)
     assert chat.loop.completed == ("good", "better")
     assert read(chat, "size") == "42\n"
-    assert chat.state.scores.best == pytest.approx(42, abs=2)
+    assert ScoreState.of(chat.state).best == pytest.approx(42, abs=2)
 
 
 @pytest.mark.slow
@@ -259,7 +262,7 @@ def test_the_example_keeps_a_real_gain_and_takes_a_wrong_result_back(chat):
 )
 def test_a_count_of_nothing_is_a_score(chat, command, best):
     begin(chat, f'--minimize "{command}"')
-    assert chat.state.scores.best == best
+    assert ScoreState.of(chat.state).best == best
 
 
 @pytest.mark.parametrize(

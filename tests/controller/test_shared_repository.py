@@ -7,7 +7,9 @@ import pytest
 
 from autoloop.core.turn import Call
 from autoloop.core.world import Process
-from autoloop.loop.effects import EffectKind
+from autoloop.loop import verification
+from autoloop.loop.attempts import CloseAttempt
+from autoloop.loop.verification import CheckClaim
 from tests.controller import test_scores as scores
 from tests.controller.landing import job, plan_loop
 from tests.controller.test_plan_authors import PLAN, committed
@@ -129,7 +131,7 @@ def test_a_switch_by_the_person_calls_no_model_and_can_be_accepted(chat):
 @pytest.mark.parametrize("words", [DONE, BLOCKED])
 def test_an_edit_while_the_checks_run_is_neither_committed_nor_taken_out(chat, words):
     begin(chat, '--check "test ! -f broken"', PLAN, notes="old\n")
-    with chat.holding(EffectKind.CHECKS):
+    with chat.holding(CheckClaim):
         do(chat, "broken")
         (chat.root / "notes").write_text("mine\n")
     chat.send()
@@ -141,7 +143,7 @@ def test_an_edit_while_the_checks_run_is_neither_committed_nor_taken_out(chat, w
 
 def test_an_edit_while_the_checks_run_stays_the_persons_through_a_pause(chat):
     begin(chat, "--check true", PLAN, notes="old\n")
-    with chat.holding(EffectKind.CHECKS):
+    with chat.holding(CheckClaim):
         do(chat, "cart.py")
         (chat.root / "notes").write_text("mine\n")
         chat.command("pause")
@@ -186,7 +188,7 @@ def test_another_loops_work_in_the_same_tree_stays(chat, other):
 
 def test_what_no_call_accounts_for_in_a_lost_turn_waits_for_the_person(chat):
     begin(chat, plan=PLAN)
-    chat.mid_turn.may_write(chat.state, Call("bash", "echo 1 > cart.py"))
+    chat.mid_turn.before_call(chat.state.id, Call("bash", "echo 1 > cart.py"))
     chat.write("cart.py")
     chat.write("notes")
     lose_host(chat)
@@ -203,7 +205,7 @@ def test_an_edit_before_a_message_of_the_persons_is_not_that_turns_work(chat):
     chat.set("--debounce 60000")
     chat.reply("Looked.", changed_files=False)
     chat.write("notes", "mine\n")
-    chat.mid_turn.may_write(chat.state, Call("bash", "touch cart.py"))
+    chat.mid_turn.before_call(chat.state.id, Call("bash", "touch cart.py"))
     do(chat, "cart.py", BLOCKED)
     assert dirt(chat) == [" M notes"]
 
@@ -291,7 +293,7 @@ def test_a_hook_that_is_stopped_gets_to_put_back_what_it_holds(chat):
         "pre-commit",
         "trap 'sleep 0.2; mv .git/held notes; exit 1' INT; mv notes .git/held; sleep 60",
     )
-    with chat.holding(EffectKind.CLOSE_TASK, lambda command, _: "commit" in command):
+    with chat.holding(CloseAttempt, lambda command, _: "commit" in command):
         do(chat, "cart.py")
         until(held.exists)
         chat.command("pause")
@@ -322,7 +324,7 @@ def test_a_commit_on_which_the_checks_fail_for_want_of_an_ignored_file_is_not_ve
     assert subjects(chat) == []
     chat.resume()
     assert chat.loop.reason == "done"
-    assert not chat.state.is_verified
+    assert not verification.is_verified(chat.state)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import pytest
 from autoloop.core.failures import Failure
 from autoloop.core.permissions import PermissionPrompt
 from autoloop.core.turn import Background, HostActivity, TurnEnding
+from autoloop.loop import headlines
 from autoloop.report import status
 from autoloop.system import clock
 from tests.support import DONE
@@ -219,10 +220,10 @@ def test_a_host_that_ignores_the_interrupt_pauses_the_loop(chat):
 def test_the_hosts_own_long_retry_shows_as_a_wait(chat):
     chat.start()
     attend(chat, retry_at=chat.now + 900, retry_cause="Slow down")
-    assert status.headline(chat.state) == "Waiting (host-retry) in the first turn"
+    assert headlines.headline(chat.state) == "Waiting (host-retry) in the first turn"
     chat.wait(900)
     attend(chat)
-    assert status.condition(chat.state) == "running"
+    assert headlines.condition(chat.state) == "running"
 
 
 def test_ask_waits_for_thirty_minutes_for_each_prompt(chat):
@@ -302,11 +303,11 @@ def test_the_turn_that_a_background_job_wakes_is_watched_for_silence(chat):
     chat.finish("Started.", background=(Background("1", "Dig"),))
     attend(chat, 1800, is_idle=True)
     assert interrupts(chat) == 0
-    assert status.condition(chat.state) == "waiting"
+    assert headlines.condition(chat.state) == "waiting"
     attend(chat, 0)
     attend(chat, 1800)
     assert interrupts(chat) == 1
-    assert status.condition(chat.state) == "running"
+    assert headlines.condition(chat.state) == "running"
 
 
 def test_a_background_subagents_prompt_times_out_across_continuations(chat):

@@ -9,7 +9,7 @@ from autoloop.core.errors import UsageError
 from autoloop.core.evidence import Check
 from autoloop.core.loop import Loop
 from autoloop.core.turn import Call
-from autoloop.loop.rules.tampering import may_write_state_file
+from autoloop.core.writing_calls import may_write_state_file
 from autoloop.loop.wording import prompts
 from autoloop.loop.wording.prompts import PromptInputs
 from autoloop.proof.judge import read_ruling

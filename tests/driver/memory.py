@@ -14,8 +14,9 @@ from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
 from autoloop.core.permissions import PermissionPrompt
 from autoloop.core.turn import Call, HostActivity, TranscriptSlice, Turn, TurnEnding, TurnMark
+from autoloop.core.world import Traits
 from autoloop.demo.model import PRICES, Request
-from autoloop.loop.driver.host import HostError, Traits
+from autoloop.loop.driver.host import HostError
 from autoloop.session import tool_specs
 from autoloop.session.agent_tools import NeedsApproval, ToolCall
 from autoloop.session.slash import Slash

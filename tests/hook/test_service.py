@@ -20,7 +20,7 @@ from autoloop.loop.database import Database
 from autoloop.loop.driver.driver import Driver
 from autoloop.loop.driver.host import HostError
 from autoloop.loop.rules.lists import Shown
-from autoloop.loop.state import Send
+from autoloop.loop.state.parts import Send
 from autoloop.session.port import Port
 from autoloop.system.process import process_of
 from tests.support import new_repository

@@ -29,7 +29,7 @@ def begin(project, **files):
 
 
 def loops(project):
-    return [one for one in project.database.history(project.folder) if not one.plan_loop]
+    return [one for one in project.database.history(project.folder) if not one.parent]
 
 
 def over(project):
@@ -159,9 +159,7 @@ def test_a_detached_plan_with_three_jobs_a_conflict_and_a_quota(project):
     assert "bank's key" in state.ending.detail
     assert fallback.partition(":")[2] in report["fallbacks"][0]
     assert state.meter.usage.requests == sum(
-        one.meter.usage.requests
-        for one in project.database.history(project.folder)
-        if one.plan_loop
+        one.meter.usage.requests for one in project.database.history(project.folder) if one.parent
     )
 
     project.model.otherwise = writes_its_file

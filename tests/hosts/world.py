@@ -20,9 +20,9 @@ from autoloop.hosts.opencode.launch import serve
 from autoloop.hosts.opencode.messages import Choice
 from autoloop.loop.controller import Controller
 from autoloop.loop.database import Database
+from autoloop.loop.state import file_of
 from autoloop.record.connection import FILE_NAME
 from autoloop.system.process import is_alive, stop_tree
-from autoloop.workspace.project import file_of
 from tests.support import DONE, STATE_FILE, new_repository, until
 
 AUTOLOOP = str(Path(sys.executable).with_name("autoloop"))

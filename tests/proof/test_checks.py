@@ -9,8 +9,8 @@ import pytest
 
 from autoloop.core.evidence import Check
 from autoloop.core.loop import Loop
-from autoloop.loop.effects import Effect, EffectKind, perform
 from autoloop.proof import checks, shell
+from autoloop.proof.check_run import CheckRun
 from autoloop.proof.output import gist, useful_end
 from autoloop.system import command
 from autoloop.system.command import CalledOffError, CommandOptions
@@ -150,8 +150,7 @@ def test_file_checks(run, tmp_path, tmp_path_factory):
 @pytest.mark.parametrize(("first", "outcomes"), [("false", ["exit 1"]), ("true", ["", "exit 4"])])
 def test_a_review_runs_last_and_only_if_all_else_passes(tmp_path, first, outcomes):
     listed = [Check("exit 4", review=True), Check(first)]
-    effect = Effect(0, EffectKind.CHECKS, "", tmp_path, Loop("", checks=tuple(listed)))
-    results = perform(effect, lambda: False).evidence.results
+    results = CheckRun(tmp_path, Loop("", checks=tuple(listed))).run(lambda: False).results
     assert [result.failure for result in results] == outcomes
 
 

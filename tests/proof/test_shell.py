@@ -6,7 +6,7 @@ from autoloop.core.errors import UsageError
 from autoloop.core.evidence import Check
 from autoloop.core.turn import Call
 from autoloop.core.values import check_as_mapping, read_check
-from autoloop.loop.rules.tampering import may_write_state_file
+from autoloop.core.writing_calls import may_write_state_file
 from autoloop.proof import checks, pins, shell
 from autoloop.system.command import CommandOptions
 from tests.support import STATE_FILE

@@ -10,6 +10,7 @@ import pytest
 from autoloop.core.budget import Usage
 from autoloop.loop import database
 from autoloop.loop.controller import Controller
+from autoloop.modes.score.state import ScoreState
 from autoloop.record.connection import FILE_NAME
 from autoloop.report import history, status
 from autoloop.system.folders import state_folder
@@ -62,7 +63,7 @@ def test_the_history_and_the_settings_are_all_there(controller):
 
 def test_what_it_had_no_notion_of_is_empty(controller):
     for state in controller.loops.database.history(controller.loops.root):
-        for part in (state.saving, state.work, state.scores, state.models):
+        for part in (state.saving, state.work, ScoreState.of(state), state.models):
             assert part == type(part)()
 
 

@@ -20,8 +20,7 @@ pytestmark = pytest.mark.slow
 # Dies without a word at the nth thing that it does to a file or a process.
 KILLED = """
 import os, pickle, sys
-from autoloop.system.command import Terms
-from autoloop.modes.plan import closing
+from autoloop.system.command import CommandOptions
 from autoloop.workspace.checkpoints import apply_changes
 mine, asked, left, action = pickle.loads(bytes.fromhex(sys.argv[1]))
 def count(event, _):
@@ -31,10 +30,10 @@ def count(event, _):
         os._exit(9)
 sys.addaudithook(count)
 if action == "commit":
-    closing.perform(mine, asked, Terms(mine.root, 20, "loop"))
+    asked.close(CommandOptions(mine.root, 20, "loop"))
 else:
     is_out = action == "out"
-    apply_changes.apply(mine, asked.attempt.spans, backwards=is_out, can_undo=not is_out)
+    apply_changes.apply(mine, asked.closing.attempt.spans, backwards=is_out, can_undo=not is_out)
 """
 SEEDS = range(int(os.environ.get("SEEDS", "4")))
 

@@ -4,10 +4,11 @@ import subprocess
 from dataclasses import replace
 
 from autoloop.core.attempt import Attempt, During, Named, Stretch
-from autoloop.core.closing import Closing, PlanFile
+from autoloop.core.closing import Closing
 from autoloop.core.evidence import Check
 from autoloop.core.turn import Call
-from autoloop.modes.plan import closing
+from autoloop.loop.attempts import CloseAttempt
+from autoloop.modes.plan.closing import CloseTask, PlanFile
 from autoloop.system.command import CommandOptions
 from autoloop.workspace.attempts import position, tool_calls
 from tests.support import git
@@ -59,21 +60,24 @@ class Desk:
         turn = Stretch(During.TURN, before.name, after.name, before.position, after.position)
         self.attempt = self.attempt.with_stretch(turn)
 
-    def closing(self, *, is_kept=True, ticks=False, message="One", check=""):
-        plan = None
-        if ticks:
-            now = (self.root / "plan.md").read_text()
-            plan = PlanFile("plan.md", now, now, is_as_it_began=True)
+    def closing(self, *, is_kept=True, ticks=False, message="One", check="", seconds=20):
+        """Returns the effect that closes the attempt."""
         latest = position.checkpoint(self.store).name
         passed = (Check(check),) if check else ()
-        return Closing(
-            self.attempt, is_kept, latest, commits=True, message=message, plan=plan, passed=passed
+        closing = Closing(
+            self.attempt, is_kept, latest, commits=True, message=message, passed=passed
         )
+        if not ticks:
+            return CloseAttempt(0, "", self.store, closing, seconds, "loop")
+        now = (self.root / "plan.md").read_text()
+        plan = PlanFile("plan.md", now, now, is_as_it_began=True)
+        return CloseTask(0, "", self.store, closing, seconds, "loop", plan)
 
-    def keep(self, *, seconds=20, **more):
-        return closing.perform(
-            self.store, self.closing(**more), CommandOptions(self.root, seconds, "loop")
-        )
+    def close(self, effect):
+        return effect.close(CommandOptions(self.root, effect.seconds, effect.token))
+
+    def keep(self, **more):
+        return self.close(self.closing(**more))
 
     def discard(self):
         return self.keep(is_kept=False)

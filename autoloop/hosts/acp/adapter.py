@@ -17,6 +17,7 @@ from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.notice import Notice
 from autoloop.core.text import fenced, one_line
 from autoloop.core.turn import HostActivity, TranscriptSlice
+from autoloop.core.world import Traits
 from autoloop.hosts import prices
 from autoloop.hosts.acp import json_fields, permissions
 from autoloop.hosts.acp.agent import Agent
@@ -25,8 +26,9 @@ from autoloop.hosts.acp.session import MODE, MODEL, AcpSession
 from autoloop.hosts.acp.tool_call import AcpToolCall
 from autoloop.hosts.acp.turn import AcpTurn
 from autoloop.hosts.catalog import HOSTS
-from autoloop.loop.driver.host import HostError, Traits
-from autoloop.loop.state import LoopState, Send
+from autoloop.loop.driver.host import HostError
+from autoloop.loop.state import LoopState
+from autoloop.loop.state.parts import Send
 from autoloop.session.port import Port
 from autoloop.system import clock
 from autoloop.system.jsonrpc import Json

@@ -23,14 +23,16 @@ from autoloop.core.notice import Notice
 from autoloop.core.permissions import PermissionPrompt
 from autoloop.core.text import printable
 from autoloop.core.turn import HostActivity, TranscriptSlice
+from autoloop.core.world import Traits
 from autoloop.hosts import prices
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.hooks import prompt
 from autoloop.hosts.hooks.dialect import HookDialect
 from autoloop.hosts.hooks.session import HookSession
 from autoloop.hosts.hooks.transcript import REFERENCE, Delivered, Used
-from autoloop.loop.driver.host import REINSTALLED, HostError, Traits, cause_of, is_bug
-from autoloop.loop.state import LoopState, Send
+from autoloop.loop.driver.host import REINSTALLED, HostError, cause_of, is_bug
+from autoloop.loop.state import LoopState
+from autoloop.loop.state.parts import VERIFYING, Send
 from autoloop.loop.wording import notices
 from autoloop.session.port import Port
 from autoloop.session.slash import Slash
@@ -45,7 +47,7 @@ _FIRST_HOOK_SECONDS = 10
 # Of a longer text from a hook, both hosts pass on only a part.
 _LONGEST_HOOK_TEXT = 9600
 # A hook shows its notices as it ends, and by then these waits are over.
-_STALE = ("permission", "question", *notices.VERIFYING)
+_STALE = ("permission", "question", *VERIFYING)
 
 
 class HookHost:
@@ -132,7 +134,7 @@ class HookHost:
             known.is_halting = True
 
     async def show(self, session: str, notice: Notice) -> None:
-        if notice.wait in _STALE:
+        if notice.kind in _STALE:
             return
         known = self.sessions.get(session)
         if session and not known:

@@ -19,8 +19,9 @@ from autoloop.hosts.hooks.tool_hooks import HALTED, ToolHooks
 from autoloop.hosts.hooks.transcript import Delivered, Ended, Tail
 from autoloop.loop.driver.host import HostError
 from autoloop.loop.state import LoopState
+from autoloop.loop.state.parts import VERIFYING
 from autoloop.loop.state.phases import Phase
-from autoloop.loop.wording import notices, prompts
+from autoloop.loop.wording import prompts
 from autoloop.system import clock
 from autoloop.system.jsonrpc import Json
 
@@ -269,7 +270,7 @@ class Events:
     def _only_asks_while_verifying(self, session: HookSession) -> bool:
         """Whether a claim is being checked, and the person has queued nothing but commands."""
         state = self._port.state(session.id)
-        is_verifying = bool(state and state.waiting.is_for(*notices.VERIFYING))
+        is_verifying = bool(state and state.waiting.is_for(*VERIFYING))
         return is_verifying and all(prompt.command_of(text) for _, text in session.typed_ahead)
 
     async def _park(self, session: HookSession, hung_up: asyncio.Future[Any]) -> None:

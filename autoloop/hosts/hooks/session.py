@@ -30,7 +30,7 @@ from autoloop.hosts.hooks.transcript import (
     Used,
     turn_of,
 )
-from autoloop.loop.state import Send
+from autoloop.loop.state.parts import Send
 from autoloop.session.tool_use import call_line, call_of
 from autoloop.system import clock
 

@@ -14,14 +14,16 @@ from autoloop.core.errors import AutoloopError
 from autoloop.core.notice import Level, Notice
 from autoloop.core.settings import Source
 from autoloop.core.turn import Call
+from autoloop.core.world import Traits
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.opencode import messages
 from autoloop.hosts.opencode.messages import Choice
 from autoloop.hosts.opencode.screen import TuiScreen
 from autoloop.hosts.opencode.wire import Hook, Wire
 from autoloop.loop.commands import config
-from autoloop.loop.driver.host import HostError, Traits
-from autoloop.loop.state import LoopState, Send
+from autoloop.loop.driver.host import HostError
+from autoloop.loop.state import LoopState
+from autoloop.loop.state.parts import Send
 from autoloop.loop.state.usage import host_and_model
 from autoloop.loop.wording.sentences import IMAGE_LEFT_OUT
 from autoloop.session.agent_tools import NeedsApproval, ToolCall

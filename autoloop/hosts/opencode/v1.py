@@ -29,7 +29,7 @@ from autoloop.hosts.opencode.messages import (
 )
 from autoloop.hosts.opencode.wire import Hook, Wire
 from autoloop.loop.driver.host import HostError
-from autoloop.loop.state import Send
+from autoloop.loop.state.parts import Send
 from autoloop.loop.state.phases import Phase
 from autoloop.session.slash import Slash
 from autoloop.system.jsonrpc import Json

@@ -22,7 +22,7 @@ from autoloop.hosts.opencode.adapter import Adapter, line_of, split_command
 from autoloop.hosts.opencode.messages import LOST, NOTICE, PLAN_AGENT, Choice, permission_prompt
 from autoloop.hosts.opencode.wire import Hook, Wire
 from autoloop.loop.driver.host import HostError
-from autoloop.loop.state import Send
+from autoloop.loop.state.parts import Send
 from autoloop.loop.state.phases import Phase
 from autoloop.loop.wording import prompts
 from autoloop.session.slash import Slash

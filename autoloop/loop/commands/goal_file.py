@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import secrets
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,12 +12,13 @@ from autoloop.core.errors import AutoloopError, StateFileError, UsageError
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.notice import Level, Notice
 from autoloop.core.settings import NAMES, OPTIONS, Setting, letters
-from autoloop.core.text import nearest, one_line
+from autoloop.core.text import lines_of, nearest, one_line
 from autoloop.loop.commands import config
 from autoloop.loop.database import Database
-from autoloop.loop.effects import Effect, EffectKind, pins_for
 from autoloop.loop.state import LoopState
 from autoloop.loop.wording import notices
+from autoloop.proof import check_run
+from autoloop.proof.check_run import CheckRun
 from autoloop.proof.checks import found_checks
 from autoloop.statefile import disk
 from autoloop.statefile.header import Header
@@ -129,29 +129,26 @@ def _setting_of(key: str, line: int) -> Setting | None:
     raise StateFileError(line + 1, problem)
 
 
-def effect(root: Path, database: Database, session: str, directory: Path, path: str) -> Effect:
-    """Refuses all that a start would refuse without running anything."""
+def checks_of(root: Path, database: Database, session: str, directory: Path, path: str) -> CheckRun:
+    """Returns a goal file's checks, with no loop. It refuses what a start would refuse unrun."""
     start = read(root, locate(root, directory, path))
     loop = Loop(start.task, **config.for_new_loop(root, database, session, start.settings).values)
     loop = replace(loop, checks=found_checks(root, loop.checks))
-    hashes = pins_for(root, loop, start.goal)
-    key = secrets.token_hex(8)
-    pinned = (*hashes,)
-    return Effect(0, EffectKind.CHECKS, key, root, loop, pinned, hashes, has_reviews=loop.can_end)
+    hashes = check_run.pins_for(root, loop, start.goal)
+    return CheckRun(root, loop, tuple(hashes), hashes, runs_reviews=loop.can_end)
 
 
 def verdict(state: LoopState, database: Database) -> tuple[Reason, Notice]:
-    """On the stopped loop that was to write them."""
+    """Says what has come of a `construct` that has stopped."""
     path = state.terms.constructs
     reason = Reason(state.loop.reason)
     if reason not in (Reason.MAX_ITERATIONS, Reason.DONE, Reason.BLOCKED):
         text = f"The checks of {path} may be unfinished ({reason}). {state.ending.detail}"
         return reason, Notice(text.strip(), Level.ERROR, lasting=True)
-    root = Path(state.root)
     directory = Path(state.owner.directory)
     try:
-        drafted = effect(root, database, state.loop.session, directory, path)
-        if not drafted.terms.checks:
+        drafted = checks_of(Path(state.root), database, state.loop.session, directory, path)
+        if not drafted.loop.checks:
             raise AutoloopError(f"The turn has ended, and {as_typed(path)} has no checks.")
     except (AutoloopError, OSError) as error:
         return Reason.ERROR, Notice(str(error), Level.ERROR, lasting=True)
@@ -159,11 +156,11 @@ def verdict(state: LoopState, database: Database) -> tuple[Reason, Notice]:
     return Reason.DONE, Notice(f"{describe(drafted)}\n{how}", Level.SUCCESS, lasting=True)
 
 
-def describe(effect: Effect) -> str:
-    loop = effect.terms
-    lines = [f'The goal is valid: "{one_line(loop.task, 120)}" ({notices.chosen(loop)}).']
-    lines += [] if loop.checks else [notices.NO_CHECKS]
-    return "\n".join(lines + notices.terms(loop, effect.hashes or {}))
+def describe(checks: CheckRun) -> str:
+    loop = checks.loop
+    valid = f'The goal is valid: "{one_line(loop.task, 120)}" ({notices.chosen(loop)}).'
+    no_checks = "" if loop.checks else notices.NO_CHECKS
+    return lines_of(valid, no_checks, *notices.terms(loop, checks.hashes))
 
 
 def as_typed(path: str) -> str:

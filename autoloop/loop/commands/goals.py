@@ -12,7 +12,7 @@ from autoloop.core.errors import AutoloopError
 from autoloop.core.settings import OPTIONS
 from autoloop.core.text import clip, fenced
 from autoloop.loop.commands import goal_file
-from autoloop.loop.part import Part
+from autoloop.loop.store import Part
 from autoloop.proof.checks import found_checks
 from autoloop.statefile.header import yaml_scalar
 from autoloop.workspace.paths import inside
@@ -110,19 +110,18 @@ class Goals(Part):
         return goal_file.with_goal(self._root, directory, typed)
 
     def typed_in(self, directory: Path, settings: Mapping[str, Any]) -> dict[str, Any]:
-        """A check that is typed runs where the agent works, as the person would run it."""
-        plan = settings.get("plan")
-        if plan:
-            settings = {
-                **settings,
-                "plan": goal_file.locate(self._root, directory, plan, "tasks.md"),
-            }
+        """Places typed paths and checks in `directory`, where the person would use them."""
+        placed = dict(settings)
+        for name, value in settings.items():
+            in_folder = OPTIONS[name].file_in_folder if name in OPTIONS else ""
+            if in_folder and value:
+                placed[name] = goal_file.locate(self._root, directory, value, in_folder)
         checks = settings.get("checks")
-        if not isinstance(checks, tuple):
-            return dict(settings)
-        folder = "" if directory == self._root else directory.relative_to(self._root).as_posix()
-        placed = (replace(check, folder=folder) for check in checks)
-        return {**settings, "checks": found_checks(self._root, placed)}
+        if isinstance(checks, tuple):
+            folder = "" if directory == self._root else directory.relative_to(self._root).as_posix()
+            in_that_folder = (replace(check, folder=folder) for check in checks)
+            placed["checks"] = found_checks(self._root, in_that_folder)
+        return placed
 
     def init(self, directory: Path, path: str) -> str:
         file, verifier = write(self._root, goal_file.locate(self._root, directory, path))

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from autoloop.core.arguments import Reset
 from autoloop.core.errors import AutoloopError
 from autoloop.core.settings import OPTIONS, Source
-from autoloop.loop import terms as lock
+from autoloop.loop import terms
 from autoloop.loop.change import Change
 from autoloop.loop.commands import config
 from autoloop.loop.commands.config import Defaults
-from autoloop.loop.part import Part
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.usage import FIRST
+from autoloop.loop.store import Part, changing
 from autoloop.loop.wording import notices
 from autoloop.proof.checks import found_checks
 
@@ -26,7 +26,7 @@ class Choices(Part):
         return chosen
 
     def for_unknown_file(self, session: str, in_file: Mapping[str, Any]) -> Defaults:
-        """It may have been cloned, so it can't loosen a limit that the person has chosen."""
+        """The file may have been cloned, so it can't loosen a limit that the person has chosen."""
         own = self.for_new_loop(session, {})
         looser = [
             name
@@ -35,14 +35,15 @@ class Choices(Part):
             and not OPTIONS[name].locked
             and OPTIONS[name].loosens(value, own.values[name])
         ]
-        chosen = self.for_new_loop(session, {n: v for n, v in in_file.items() if n not in looser})
+        allowed = {name: value for name, value in in_file.items() if name not in looser}
+        chosen = self.for_new_loop(session, allowed)
         for name in looser:
             kept = notices.option(OPTIONS[name], own.values[name])
             chosen.warnings.append(f"Kept your {kept}, as the file's is looser.")
         return chosen
 
     def current(self, session: str) -> Defaults:
-        """The options of the session's loop, or else those that its next one would have."""
+        """Returns the options of the session's loop, or else those of its next one."""
         state = self._loops.of_session(session)
         if not state:
             return self.for_new_loop(session, {})
@@ -50,7 +51,7 @@ class Choices(Part):
         return Defaults(state.options, dict(state.terms.sources))
 
     def preview(self, session: str, changes: Mapping[str, Any]) -> Defaults:
-        """The options as `set` would leave them."""
+        """Returns the options as `set` would leave them."""
         chosen = self.current(session)
         has_loop = self._loops.of_session(session)
         resets = [name for name, value in changes.items() if value is Reset.DEFAULT]
@@ -64,50 +65,63 @@ class Choices(Part):
         return config.settled(chosen, sets_limit="forever" in changes or "max_iterations" in resets)
 
     def loosened(self, session: str, changes: Mapping[str, Any]) -> list[str]:
-        """The changes that would let the loop do more unwatched."""
+        """Names the changes that would let the loop do more unwatched."""
         old = self.current(session).values
         new = self.preview(session, changes).values
-        looser = (s for name, s in OPTIONS.items() if s.loosens(new[name], old[name]))
-        task = [f"a new {name}" for name in ("task", "model") if name in changes]
-        return [*task, *(notices.option(setting, new[setting.field]) for setting in looser)]
+        said = [f"a new {name}" for name in ("task", "model") if name in changes]
+        for name, setting in OPTIONS.items():
+            if setting.loosens(new[name], old[name]):
+                said.append(notices.option(setting, new[name]))
+        return said
 
     def set(self, session: str, changes: Mapping[str, Any]) -> str:
         """Changes the session's loop, or else its next loops. Returns what to tell the person."""
         old = self.current(session)
         new = self.preview(session, changes)
-        names = [one for one in OPTIONS if one in changes or new.values[one] != old.values[one]]
-        said = [notices.option(OPTIONS[name], new.values[name]) for name in names]
-
-        def apply(change: Change) -> None:
-            state = change.state
-            if state.document.problem:
-                raise AutoloopError(notices.held(state.document.problem).text)
-            change.choose({name: new.values[name] for name in names}, new.sources)
-            change.set(task=changes.get("task", state.loop.task))
-            if "model" in changes:
-                _set_model(state, changes["model"])
-            # Only what was named here: another locked value may be waiting to be accepted.
-            state.terms.lock = state.terms.lock | {
-                name: new.values[name] for name in names if name in state.terms.lock
-            }
-            named = (*names, *changes)  # this is the person's own word on them
-            state.terms.loosened = {k: v for k, v in state.terms.loosened.items() if k not in named}
-            state.terms.disputed = {k: v for k, v in state.terms.disputed.items() if k not in named}
-            if {"checks", "pins"} & {*names}:
-                lock.repin(change)
-                state.work.needs_baseline = True
-
+        changed = {
+            name: new.values[name]
+            for name in OPTIONS
+            if name in changes or new.values[name] != old.values[name]
+        }
+        said = [notices.option(OPTIONS[name], value) for name, value in changed.items()]
         state = self._loops.of_session(session)
         if state:
-            self._loops.change(state.id, apply)
-            said = ["the task", *said] if "task" in changes else said
-            said += [f"model {changes['model']}, from its next turn"] if "model" in changes else []
+            self._set_for_loop(state.id, changes, changed, new.sources)
+            if "task" in changes:
+                said.insert(0, "the task")
+            if "model" in changes:
+                said.append(f"model {changes['model']}, from its next turn")
             return f"Set for this loop: {', '.join(said)}."
-        if {"task", "model"} & changes.keys():
+        if "task" in changes or "model" in changes:
             raise AutoloopError('This session has no loop. Start one with /auto-loop "task".')
         kept = {name: new.values[name] for name in OPTIONS if new.sources[name] == Source.SESSION}
         self._database.save_session_settings(session, kept, self._loops.clock())
         return f"Set for this session's next loops: {', '.join(said)}."
+
+    @changing
+    def _set_for_loop(
+        self,
+        change: Change,
+        typed: Mapping[str, Any],
+        options: dict[str, Any],
+        sources: dict[str, str],
+    ) -> None:
+        state = change.state
+        if state.document.problem:
+            raise AutoloopError(notices.held(state.document.problem).text)
+        change.choose(options, sources)
+        change.set(task=typed.get("task", state.loop.task))
+        if "model" in typed:
+            _set_model(state, typed["model"])
+        # Only what was named here is locked: another value may be waiting to be accepted.
+        locked = {name: value for name, value in options.items() if name in state.terms.lock}
+        state.terms.lock = state.terms.lock | locked
+        settled = {*options, *typed}  # this is the person's own word on them
+        state.terms.loosened = _without(state.terms.loosened, settled)
+        state.terms.disputed = _without(state.terms.disputed, settled)
+        if "checks" in options or "pins" in options:
+            terms.repin(change)
+            state.work.needs_baseline = True
 
     def keep_run(
         self,
@@ -119,27 +133,18 @@ class Choices(Part):
         acp: str = "",
         is_detached: bool = False,
     ) -> None:
-        """So that a later `run --resume` opens its sessions as this run did."""
+        """Keeps what a run was given, so that `run --resume` opens its sessions in the same way."""
 
         def keep(state: LoopState) -> None:
-            terms = state.terms
-            terms.run_acp = acp
-            terms.is_detached = is_detached
-            if host != terms.run_host:
-                terms.run_host = host
-                terms.run_agent = ""
-                terms.run_model = ""
-            terms.run_agent, terms.run_model = agent or terms.run_agent, model or terms.run_model
+            kept = state.terms
+            is_same_host = host == kept.run_host
+            kept.run_agent = agent or (kept.run_agent if is_same_host else "")
+            kept.run_model = model or (kept.run_model if is_same_host else "")
+            kept.run_host = host
+            kept.run_acp = acp
+            kept.is_detached = is_detached
 
         self._loops.amend(loop, keep)
-
-
-def _set_model(state: LoopState, model: str) -> None:
-    if not (state.owner.runner or state.models.can_change):
-        raise AutoloopError("This host lets no plugin change its model. Type /model there.")
-    state.terms.run_model = model
-    state.models.is_outdated = True
-    state.models.free_at = {k: v for k, v in state.models.free_at.items() if k != FIRST}
 
 
 def describe(chosen: Defaults) -> str:
@@ -148,3 +153,15 @@ def describe(chosen: Defaults) -> str:
         for name, setting in OPTIONS.items()
     )
     return "\n".join([*rows, *chosen.warnings])
+
+
+def _set_model(state: LoopState, model: str) -> None:
+    if not (state.owner.runner or state.models.can_change):
+        raise AutoloopError("This host lets no plugin change its model. Type /model there.")
+    state.terms.run_model = model
+    state.models.is_outdated = True
+    state.models.free_at = _without(state.models.free_at, {FIRST})
+
+
+def _without(values: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if key not in keys}

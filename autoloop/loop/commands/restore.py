@@ -15,27 +15,34 @@ from autoloop.core.attempt import During, Stretch
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.loop import Reason
 from autoloop.core.text import one_line
-from autoloop.loop import authors, checkpoints
+from autoloop.loop import authors, checkpoints, stopping
 from autoloop.loop.change import Change
-from autoloop.loop.part import Part, changing
-from autoloop.loop.rules.decisions import Fate
-from autoloop.loop.rules.lists import without
+from autoloop.loop.mode import mode_of
+from autoloop.loop.rules import lists
 from autoloop.loop.state import LoopState
-from autoloop.loop.state.files import Account, Parked, SavedSpan
 from autoloop.loop.state.phases import Phase
+from autoloop.loop.store import Part, changing
 from autoloop.loop.wording import notices
-from autoloop.report import changes
+from autoloop.record.tables import SavedSpan
 from autoloop.system.process import is_alive, process_of
 from autoloop.workspace.checkpoints.restore import Restored, to_checkpoint, undo
+
+_MOST_NAMED = 30
 
 
 @dataclass
 class Restore:
-    # Slow, and touches only the files, so it may run in any thread.
+    # It is slow, and touches only the files.
     work: Callable[[], Restored]
+    # The revision of the state file whose lists go with those files, if the lists go back too.
+    revision: int | None = None
+    # The files go back to an earlier turn of the attempt that is under way.
+    is_own_work: bool = False
+    # The checkpoint of the files as a task that was set aside has left them.
+    as_left: str = ""
     result: Restored | None = None
-    # For the person, once the loops have been told.
-    said: str = ""
+    # Whether the lists went back.
+    has_lists: bool = False
 
     def run(self) -> None:
         self.result = self.work()
@@ -44,32 +51,8 @@ class Restore:
 class Restores(Part):
     @contextmanager
     def of(self, state: LoopState, request: Control, directory: Path) -> Iterator[Restore]:
-        """The caller runs it. Paths are as they were typed in `directory`."""
-        store = self._database.store(state)
-        revision = None
-        is_own_work = False
-        # The checkpoint of the files as a task that was set aside has left them.
-        as_left = ""
-        if request.undo:
-            restore = Restore(partial(undo, store))
-        elif request.task or request.drop:
-            from autoloop.modes.plan import closing
-
-            account = self._account(state, request)
-            as_left = account.spans[-1][1] if request.task and account.spans else ""
-            asked = (store, account, state.loop.plan, state.saving.byproducts)
-            restore = Restore(partial(closing.carry, *asked, backwards=bool(request.drop)))
-        else:
-            span = changes.find(state, self._database, request.checkpoint)
-            paths = [_from_root(self._root, directory, path) for path in request.paths]
-            # Only a whole restore takes the lists back too.
-            is_whole = (not paths or "." in paths) and not state.ending.ended
-            revision, note = (span.revision, state.document.revision) if is_whole else (None, None)
-            paths = [] if "." in paths else paths
-            is_own_work = (
-                -1 if span.iteration is None else span.iteration
-            ) >= state.loop.task_began
-            restore = Restore(partial(to_checkpoint, store, span.after, paths, note))
+        """Yields a restore for the caller to run. Paths are as they were typed in `directory`."""
+        restore = self._asked_for(state, request, directory)
         if state.worktree and not self._root.exists():
             raise AutoloopError(
                 f"Its worktree is gone. Its work is on {state.worktree.branch}, or has landed."
@@ -86,41 +69,36 @@ class Restores(Part):
             is_refused = True
             raise
         finally:
-            result = restore.result
-            has_lists = False
-            revision = result.note if result and request.undo else revision
             for loop in held:
-                if result and result.changed and loop == state.id:
-                    self._take_in(loop, request, result, is_own_work)
-                own_revision = revision if loop == state.id else None
-                has_lists |= bool(self._release(loop, result, own_revision, is_refused))
-        if result:
-            known = {span.after for span in self._database.spans(state.id)}
-            offered = (result.changed and result.before, result.passed_over and as_left)
-            for name in offered:
-                if name and name not in known:
-                    self._database.add_span(
-                        state.id, SavedSpan(self._loops.clock(), None, "", name, 0)
-                    )
-            restore.said = changes.restored(
-                state, request, result, has_lists=has_lists, as_left=as_left
-            )
+                if loop == state.id:
+                    self._release_own(loop, request, restore, is_refused=is_refused)
+                else:
+                    self._release(loop, None, restore.result, is_refused=is_refused)
+        if restore.result:
+            self._offer_checkpoints(state, restore, restore.result)
 
-    def _account(self, state: LoopState, request: Control) -> Account:
-        fate, what = (Fate.DONE, "done") if request.drop else (Fate.SET_ASIDE, "set aside")
-        accounts = [
-            one for one in self._database.tasks(state.id) if one.handle and one.fate is fate
-        ]
-        found = [one for one in accounts if one.handle == (request.drop or request.task)]
-        if not found:
-            known = (
-                one_line(", ".join(dict.fromkeys(one.handle for one in accounts)), 300) or "none"
-            )
-            raise UsageError(f"Loop {state.id} has {what} no task by that name. It has: {known}.")
-        return found[-1]
+    def _asked_for(self, state: LoopState, request: Control, directory: Path) -> Restore:
+        store = self._database.store(state)
+        if request.undo:
+            return Restore(partial(undo, store))
+        if request.task or request.drop:
+            task = mode_of(state).task_restore(self._database, request)
+            return Restore(task.run, as_left=task.as_left)
+        span = checkpoints.find(state, self._database, request.checkpoint)
+        paths = [_from_root(self._root, directory, path) for path in request.paths]
+        if "." in paths:
+            paths = []
+        # Only a whole restore takes the lists back too. Its undo needs the revision of today's.
+        has_lists = not (paths or state.ending.ended)
+        revision_now = state.document.revision if has_lists else None
+        return Restore(
+            partial(to_checkpoint, store, span.after, paths, revision_now),
+            revision=span.revision if has_lists else None,
+            is_own_work=span.iteration is not None and span.iteration >= state.loop.task_began,
+        )
 
     def _refuse_beside_nested_loop(self) -> None:
-        """As in a worktree or a submodule, whose files this project's checkpoints hold too."""
+        """This project's checkpoints hold the files of a worktree or a submodule inside it too."""
         for other in self._database.all_live():
             root = Path(other.root)
             is_nested = root in self._root.parents or self._root in root.parents
@@ -128,30 +106,9 @@ class Restores(Part):
                 raise AutoloopError(f"Loop {other.id} is at work in {root}. Pause it first.")
 
     @changing
-    def _take_in(
-        self, change: Change, request: Control, result: Restored, is_own_work: bool
-    ) -> None:
-        """What comes back is neither the person's edit of a test, nor the agent's new work."""
-        state = change.state
-        work = change.state.work
-        checkpoints.before_restore(change, result.before)
-        back = Stretch(During.RESTORE, result.before, result.after)
-        work.outdate_decision()
-        attempt = work.attempt
-        if attempt and request.undo and _is_undone_by(attempt.stretches[-1:], result):
-            work.attempt = replace(attempt, stretches=attempt.stretches[:-1])
-        elif attempt and request.task and attempt.earlier_handle == request.task:
-            work.attempt = replace(attempt.with_stretch(back), is_brought_back=True)
-        else:
-            with suppress(OSError, AutoloopError):
-                authors.restored(change, result, is_own_work=is_own_work)
-        state.saving.latest = state.saving.found = result.after
-        work.parked = tuple(_after_restore(one, request, back, result) for one in work.parked)
-
-    @changing
     def _hold(self, change: Change, restored_loop: int) -> None:
         state = change.state
-        restorer = change.state.saving.restorer
+        restorer = state.saving.restorer
         if restorer and is_alive(restorer):
             raise AutoloopError("Another restore is under way here. Try again when it has ended.")
         is_between_turns = state.phase is Phase.DUE and state.id == restored_loop
@@ -160,58 +117,96 @@ class Restores(Part):
             raise AutoloopError(f"Loop {state.id} is in mid-turn in this tree. {how}")
         state.saving.restorer = process_of(os.getpid())
 
+    def _release_own(
+        self, loop: int, request: Control, restore: Restore, *, is_refused: bool
+    ) -> None:
+        """Lets go of the loop whose checkpoint was restored."""
+        result = restore.result
+        revision = None
+        if result:
+            revision = result.note if request.undo else restore.revision
+        if result and result.changed:
+            self._take_in(loop, request, result, is_own_work=restore.is_own_work)
+        has_lists = self._release(loop, request, result, is_refused=is_refused, revision=revision)
+        restore.has_lists = bool(has_lists)
+
+    @changing
+    def _take_in(
+        self, change: Change, request: Control, result: Restored, *, is_own_work: bool
+    ) -> None:
+        """What comes back is neither the person's edit of a test, nor the agent's new work."""
+        state = change.state
+        work = state.work
+        checkpoints.before_restore(change, result.before)
+        work.outdate_decision()
+        attempt = work.attempt
+        if attempt and request.undo and authors.is_undone_by(attempt.stretches[-1:], result):
+            work.attempt = replace(attempt, stretches=attempt.stretches[:-1])
+        elif attempt and request.task and attempt.earlier_handle == request.task:
+            brought_back = Stretch(During.RESTORE, result.before, result.after)
+            work.attempt = replace(attempt.with_stretch(brought_back), is_brought_back=True)
+        else:
+            with suppress(OSError, AutoloopError):
+                authors.restored(change, result, is_own_work=is_own_work)
+        state.saving.latest = result.after
+        state.saving.found = result.after
+
     @changing
     def _release(
-        self, change: Change, result: Restored | None, revision: int | None, is_refused: bool
+        self,
+        change: Change,
+        request: Control | None,
+        result: Restored | None,
+        *,
+        is_refused: bool,
+        revision: int | None = None,
     ) -> bool:
-        """True if the lists were taken back to `revision`."""
+        """Lets a loop go on. Returns True if its lists were taken back to `revision`."""
         state = change.state
         state.saving.restorer = None
         state.saving.is_stale = True
         if not (result or is_refused) and state.loop.active:
-            change.stop(Reason.ERROR, notices.RESTORE_CUT_OFF)
+            stopping.stop(change, Reason.ERROR, notices.RESTORE_CUT_OFF)
         if result and result.changed:
+            mode_of(state).on_restore(request, result)
             state.work.needs_baseline = True
-            state.scores.outdate()
             state.proof.outdate()
             state.proof.reset_for_resume()
             state.guards.reset_for_resume()
-            names = (
-                f"{state.briefing.restored} {', '.join(one.path for one in result.changed[:30])}"
-            )
-            state.briefing.restored = one_line(names, 600)
-        if not (result and revision and not state.document.problem):
+            paths = ", ".join(file.path for file in result.changed[:_MOST_NAMED])
+            state.briefing.restored = one_line(f"{state.briefing.restored} {paths}", 600)
+        if not revision or state.document.problem:
             return False
         text = self._database.version(state.id, revision, by_hand=False)
         if not text:
             return False
         then = statefile.parse(text, state.loop).loop
-        own = state.progress.own_steps
-        change.set(completed=then.completed, next_steps=(*own, *without(then.next_steps, own)))
-        state.briefing.shown = replace(state.briefing.shown, task="")
+        own_steps = state.progress.own_steps
+        next_steps = (*own_steps, *lists.without(then.next_steps, own_steps))
+        change.set(completed=then.completed, next_steps=next_steps)
+        state.briefing.forget_task()
         return True
 
-
-def _after_restore(parked: Parked, request: Control, back: Stretch, result: Restored) -> Parked:
-    """What is brought back of a task is its own work when it is tried again."""
-    if request.task and parked.handle == request.task:
-        return replace(parked, stretches=(back,))
-    if request.undo and _is_undone_by(parked.stretches, result):
-        return replace(parked, stretches=())
-    return parked
-
-
-def _is_undone_by(stretches: tuple[Stretch, ...], undo: Restored) -> bool:
-    return any(one.during is During.RESTORE and one.before == undo.after for one in stretches)
+    def _offer_checkpoints(self, state: LoopState, restore: Restore, result: Restored) -> None:
+        """Makes the checkpoints that the answer names known to a later `restore`."""
+        known = {span.after for span in self._database.spans(state.id)}
+        named = [
+            result.before if result.changed else "",
+            restore.as_left if result.passed_over else "",
+        ]
+        for name in named:
+            if name and name not in known:
+                self._database.add_span(state.id, SavedSpan(self._loops.clock(), None, "", name, 0))
 
 
 def _from_root(root: Path, directory: Path, typed: str) -> str:
     """No link is followed, since the link may be what is to be restored."""
     path = Path(os.path.normpath(directory / typed))
     # The project itself may be reached through one.
-    way = next((up for up in reversed([path, *path.parents]) if up.resolve() == root), None)
-    if way:
-        path = root / path.relative_to(way)
+    for way in reversed([path, *path.parents]):
+        if way.resolve() == root:
+            path = root / path.relative_to(way)
+            break
     if not (typed and path.is_relative_to(root)):
         raise UsageError(f'"{one_line(typed, 200)}" is no path inside {root}.')
     return path.relative_to(root).as_posix()

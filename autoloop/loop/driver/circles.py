@@ -64,6 +64,7 @@ class CircleWatch:
         session = state.loop.session
         async with driver.lock(session):
             named = f"{last_call.tool} {last_call.given}"
-            driver.controller.mid_turn.break_circle(state.id, turn.cursor, named)
+            break_circle = driver.controller.mid_turn.break_circle
+            await driver.change(session, break_circle, state.id, turn.cursor, named)
             await driver.outbox.send(session, ("interrupt",))
         driver.wake(session)

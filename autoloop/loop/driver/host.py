@@ -17,7 +17,8 @@ from autoloop.core.notice import Notice
 from autoloop.core.permissions import Answer, PermissionPrompt
 from autoloop.core.turn import HostActivity, TranscriptSlice
 from autoloop.core.world import Traits as Traits
-from autoloop.loop.state import LoopState, Send
+from autoloop.loop.state import LoopState
+from autoloop.loop.state.parts import Send
 from autoloop.loop.state.usage import host_and_model
 
 REINSTALLED = "autoloop was reinstalled or removed while it ran. Restart the host."

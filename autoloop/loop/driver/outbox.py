@@ -7,11 +7,11 @@ from contextlib import suppress
 
 from autoloop.core.notice import Notice
 from autoloop.core.world import Owner
-from autoloop.loop.database import OutboxKind
 from autoloop.loop.driver.host import HasToasts, Host, HostError, Screen
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.phases import Phase
 from autoloop.loop.store import LoopStore
+from autoloop.record.tables import OutboxKind
 from autoloop.system.process import is_alive
 
 _log = logging.getLogger(__name__)

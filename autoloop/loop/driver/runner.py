@@ -1,106 +1,131 @@
-"""Gathers evidence in the background, so that commands and other loops go on meanwhile."""
+"""Keeps slow work off the event loop, so that one session never holds up another."""
 
 from __future__ import annotations
 
 import asyncio
 import threading
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeVar
 
-from autoloop.core.errors import UsageError
-from autoloop.core.evidence import Evidence, Ruling
-from autoloop.core.failures import Failure
-from autoloop.core.text import one_line
-from autoloop.core.values import spell_seconds
-from autoloop.loop.controller import Controller
-from autoloop.loop.driver.host import Host, HostError, Judges
-from autoloop.loop.effects import Effect, EffectKind, Outcome, perform
-from autoloop.proof.judge import read_ruling
+from autoloop.loop.driver.host import Host
+from autoloop.loop.effects import Effect, LocalEffect
+from autoloop.loop.verification import AskJudge
+from autoloop.system.command import CalledOffError
+
+T = TypeVar("T")
 
 # The default pool is so small that one loop's checks would wait for another's.
 _THREADS = ThreadPoolExecutor(256)
 
 
+class Lanes:
+    """Makes changes in worker threads. Those of one session are made one at a time, in order."""
+
+    def __init__(self) -> None:
+        self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def run(self, session: str, work: Callable[[], T]) -> T:
+        async with self._locks[session]:
+            return await asyncio.get_running_loop().run_in_executor(_THREADS, work)
+
+
+@dataclass
+class _Thread:
+    """The thread of one effect. One that is called off takes a while to end."""
+
+    is_called_off: threading.Event = field(default_factory=threading.Event)
+    has_ended: threading.Event = field(default_factory=threading.Event)
+
+    def start(self, effect: LocalEffect[T]) -> asyncio.Future[T]:
+        return asyncio.get_running_loop().run_in_executor(_THREADS, self._run, effect)
+
+    def _run(self, effect: LocalEffect[T]) -> T:
+        try:
+            if self.is_called_off.is_set():
+                raise CalledOffError
+            return effect.run(self.is_called_off.is_set)
+        finally:
+            self.has_ended.set()
+
+
 class EffectRunner:
     """Works on at most one effect for each session."""
 
-    def __init__(self, controller: Controller, host: Host, wake: Callable[[str], None]) -> None:
-        self._controller = controller
+    def __init__(self, host: Host, wake: Callable[[str], None]) -> None:
         self._host = host
         self._wake = wake
-        self._work: dict[str, tuple[Effect, asyncio.Task[Outcome]]] = {}
-        # Each session's thread, until it has ended. One that is called off takes a while to.
-        self._threads: dict[str, asyncio.Future[Outcome]] = {}
+        self._work: dict[str, tuple[Effect[Any], asyncio.Task[Any]]] = {}
+        # Each loop's thread and its result, until the thread has ended.
+        self._threads: dict[int, tuple[_Thread, asyncio.Future[Any]]] = {}
 
-    def pursue(self, session: str, effect: Effect | None) -> None:
-        """Calls off any other work for the session, with all the processes that it has started."""
+    def start(self, session: str, effect: Effect[Any]) -> None:
+        """Starts the effect in the place of any other, unless it is running already."""
+        if session in self._work and effect.is_same(self._work[session][0]):
+            return
+        self.cancel(session)
+        task = asyncio.create_task(self._run(session, effect))
+        task.add_done_callback(lambda _: task.cancelled() or self._wake(session))
+        self._work[session] = (effect, task)
+
+    def cancel(self, session: str) -> None:
+        """Calls off the session's effect, with all the processes that it has started."""
         if session in self._work:
-            current, task = self._work[session]
-            if effect and (effect.kind, effect.key) == (current.kind, current.key):
-                return
-            del self._work[session]
+            _, task = self._work.pop(session)
             task.cancel()
-        if effect:
-            work = self._answer(session, effect)
-            self._work[session] = effect, (task := asyncio.create_task(work))
-            task.add_done_callback(lambda _: task.cancelled() or self._wake(session))
 
-    def deliver(self, session: str) -> None:
-        """Hands in an outcome that is ready. It is kept until the record has taken it."""
-        effect, task = self._work.get(session, (None, None))
-        if effect and task and task.done():
-            self._controller.verification.submit(effect, task.result())
-            del self._work[session]
+    def finished(self, session: str) -> tuple[Effect[Any], Any] | None:
+        """Returns the session's effect and its result, once there is one, until `cancel`."""
+        if session not in self._work:
+            return None
+        effect, task = self._work[session]
+        if not task.done():
+            return None
+        try:
+            return effect, task.result()
+        except CalledOffError:  # by `end_thread`
+            self.cancel(session)
+            return None
 
-    async def _answer(self, session: str, effect: Effect) -> Outcome:
-        await asyncio.sleep(effect.wait_seconds)
-        if effect.kind is EffectKind.JUDGE:
-            return await self._ask(session, effect)
+    def end_thread(self, loop: int) -> None:
+        """Calls off a loop's effect and waits for its end. A change calls it, in its thread."""
+        thread, _ = self._threads.get(loop, (None, None))
+        if thread:
+            thread.is_called_off.set()
+            thread.has_ended.wait()
+
+    async def _run(self, session: str, effect: Effect[Any]) -> Any:
+        if isinstance(effect, AskJudge):
+            return await effect.run(self._host, session)
+        if not isinstance(effect, LocalEffect):
+            raise TypeError(f"{effect} can't be run.")
         # Two effects must never work on the same files at once.
-        earlier = self._threads.get(session)
-        if earlier:
+        if effect.loop in self._threads:
+            _, earlier = self._threads[effect.loop]
             await asyncio.wait([earlier])
-        called_off = threading.Event()
-        thread = self._threads[session] = _start_thread(effect, called_off)
-        thread.add_done_callback(lambda _: self._forget(session, thread))
+        thread = _Thread()
+        result = thread.start(effect)
+        self._threads[effect.loop] = (thread, result)
+        result.add_done_callback(partial(self._forget, effect.loop))
         try:
-            return await asyncio.shield(thread)
+            return await asyncio.shield(result)
         finally:
-            called_off.set()
+            thread.is_called_off.set()
 
-    def _forget(self, session: str, thread: asyncio.Future[Outcome]) -> None:
-        if not thread.cancelled():
-            thread.exception()  # or asyncio would log the error of one that was called off
-        if self._threads.get(session) is thread:
-            del self._threads[session]
-
-    async def _ask(self, session: str, effect: Effect) -> Outcome:
-        host = self._host
-        seconds = effect.terms.check_timeout
-        try:
-            if not isinstance(host, Judges):  # the loop has come here from another host
-                raise UsageError(f"{host.traits.title} can't ask a judge.")
-            async with asyncio.timeout(seconds):
-                said, usage = await host.judge(session, effect.question, effect.terms.judge_model)
-        except TimeoutError:
-            failure = Failure(f"It gave no answer in {spell_seconds(seconds)}.")
-        except HostError as error:
-            failure = error.failure
-        except UsageError as error:
-            failure = Failure(str(error))
-        else:
-            return Outcome(Evidence(ruling=read_ruling(said)), usage=usage)
-        return Outcome(Evidence(ruling=Ruling(None, one_line(str(failure), 300))), failure=failure)
+    def _forget(self, loop: int, result: asyncio.Future[Any]) -> None:
+        if not result.cancelled():
+            result.exception()  # or asyncio would log the error of one that was called off
+        if loop in self._threads and self._threads[loop][1] is result:
+            del self._threads[loop]
 
 
-async def in_thread(effect: Effect) -> Outcome:
-    """Cancelling this ends the check that is running."""
-    called_off = threading.Event()
+async def in_thread(effect: LocalEffect[T]) -> T:
+    """Runs an effect and waits for it. Cancelling this ends the check that is running."""
+    thread = _Thread()
     try:
-        return await _start_thread(effect, called_off)
+        return await thread.start(effect)
     finally:
-        called_off.set()
-
-
-def _start_thread(effect: Effect, called_off: threading.Event) -> asyncio.Future[Outcome]:
-    return asyncio.get_running_loop().run_in_executor(_THREADS, perform, effect, called_off.is_set)
+        thread.is_called_off.set()

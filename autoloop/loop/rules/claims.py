@@ -1,4 +1,4 @@
-"""Weighs whether a turn ends the loop as done. The first objection that applies wins:
+"""Weighs whether a turn's work is done. The first objection that applies wins:
 
 1. A pinned file has changed.
 2. The judge keeps failing, or finds the agent blocked.
@@ -14,6 +14,8 @@ A run that only asked how the checks do proves no claim.
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from autoloop.core.evidence import Evidence, Ruling, Verdict
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.reply import ParsedReply, Promise
@@ -25,31 +27,38 @@ from autoloop.loop.rules.decisions import RuleInputs, Stop, Verify, Why
 JUDGE_STRIKES = 3
 
 
-def weigh(
-    loop: Loop, turn: Turn, reply: ParsedReply, known: RuleInputs
-) -> Stop | Verify | Why | None:
-    """None when nothing was claimed."""
+@dataclass(frozen=True)
+class Accepted:
+    """The claim stands."""
+
+    # What it rests on, for the person.
+    grounds: str
+
+
+# A claim is accepted, calls for the person, lacks evidence, is refused, or was not made.
+Weighed = Accepted | Stop | Verify | Why | None
+
+
+def weigh(loop: Loop, turn: Turn, reply: ParsedReply, known: RuleInputs) -> Weighed:
     evidence = known.evidence
-    ruling = known.evidence.ruling
+    ruling = evidence.ruling
     is_promised = reply.promise is Promise.DONE
+    if not loop.can_end:
+        return _without_an_end(loop, evidence, is_promised=is_promised)
     is_claimed = is_promised or bool(ruling and ruling.verdict is Verdict.DONE)
     doubt = _open_for_person(loop, known) or _contradiction(turn, reply, known)
 
-    if loop.can_end:
-        needs_proof = loop.until_green or (is_claimed and not doubt)
-        has_means = loop.checks or loop.pins or known.is_doubtful
-        if needs_proof and has_means and not evidence.can_weigh_claim:
-            return Verify.CHECKS
-    elif (loop.checks or loop.pins) and evidence.results is None:
-        return Verify.HEALTH
+    needs_proof = loop.until_green or (is_claimed and not doubt)
+    has_means = loop.checks or loop.pins or known.is_doubtful
+    if needs_proof and has_means and not evidence.can_weigh_claim:
+        return Verify.CHECKS
     if evidence.changed_pins:
         return Stop(Reason.CONTRACT_CHANGED, evidence.changed_pins)
-    if not loop.can_end:
-        return Why.FOREVER if is_promised else None
     if loop.judge and not ruling:
         return Verify.JUDGE
-    if ruling and (stop := _judges_stop(ruling, turn, known)):
-        return stop
+    judges_stop = _judges_stop(ruling, turn, known) if ruling else None
+    if judges_stop:
+        return judges_stop
 
     # The judge and the agent agree that work is left, so there is nothing to refuse.
     is_unfinished = ruling and not is_claimed and (reply.unchecked or reply.in_progress)
@@ -59,11 +68,23 @@ def weigh(
         return _health(loop, turn, known)
     if doubt:
         return Verify.HEALTH if _health(loop, turn, known) is Verify.HEALTH else doubt
-    done = grounds(evidence, is_promised=is_promised, has_accepted=known.has_accepted)
-    return _objection(turn, known) or Stop(Reason.DONE, done)
+    objection = _objection(turn, known)
+    if objection:
+        return objection
+    return Accepted(grounds(evidence, is_promised=is_promised, has_accepted=known.has_accepted))
+
+
+def _without_an_end(loop: Loop, evidence: Evidence, *, is_promised: bool) -> Weighed:
+    """In a loop that is never done, the checks run after each turn and decide nothing."""
+    if (loop.checks or loop.pins) and evidence.results is None:
+        return Verify.HEALTH
+    if evidence.changed_pins:
+        return Stop(Reason.CONTRACT_CHANGED, evidence.changed_pins)
+    return Why.FOREVER if is_promised else None
 
 
 def _health(loop: Loop, turn: Turn, known: RuleInputs) -> Verify | Why | None:
+    """Looks for a check that the turn has broken, if the person has asked for that."""
     if not (loop.check_each_turn and loop.checks and turn.changed_files):
         return None
     if known.evidence.results is None:
@@ -96,17 +117,11 @@ def _judges_stop(ruling: Ruling, turn: Turn, known: RuleInputs) -> Stop | None:
 
 
 def _objection(turn: Turn, known: RuleInputs) -> Stop | Why | None:
+    """Says what in the evidence speaks against the claim."""
     evidence = known.evidence
-    ruling = known.evidence.ruling
+    ruling = evidence.ruling
     if evidence.findings:
-        named = {one.key for one in known.weakened}
-        is_run = all(f.is_run for f in evidence.findings)
-        if not any(finding.key in named for finding in evidence.findings):
-            return Why.OWN_RUN_FAILED if is_run else Why.TESTS_WEAKENED
-        plea = one_line(turn.last_word.plea or (turn.report.evidence if turn.report else ""), 500)
-        said = f'The agent says: "{plea}"' if plea else "The agent gave no reason."
-        reason = Reason.UNPROVEN if is_run else Reason.TESTS_WEAKENED
-        return Stop(reason, f"{evidence.weakening}. {said}")
+        return _for_findings(turn, known)
     if evidence.failed:
         return Why.CHECK_FAILED
     if not ruling or ruling.verdict is Verdict.DONE:
@@ -118,25 +133,49 @@ def _objection(turn: Turn, known: RuleInputs) -> Stop | Why | None:
     return Why.JUDGE_REFUSED
 
 
+def _for_findings(turn: Turn, known: RuleInputs) -> Stop | Why:
+    """The agent is told of a finding once. If that still stands, the person decides."""
+    findings = known.evidence.findings
+    are_own_runs = all(finding.is_run for finding in findings)
+    told = {finding.key for finding in known.weakened}
+    if not any(finding.key in told for finding in findings):
+        return Why.OWN_RUN_FAILED if are_own_runs else Why.TESTS_WEAKENED
+    plea = plea_in(turn)
+    said = f'The agent says: "{plea}"' if plea else "The agent gave no reason."
+    reason = Reason.UNPROVEN if are_own_runs else Reason.TESTS_WEAKENED
+    return Stop(reason, f"{known.evidence.weakening}. {said}")
+
+
+def plea_in(turn: Turn) -> str:
+    """Returns the agent's own reason for its claim, if it gave one."""
+    reported = turn.report.evidence if turn.report else ""
+    return one_line(turn.last_word.plea or reported, 500)
+
+
 def grounds(evidence: Evidence, *, is_promised: bool, has_accepted: bool) -> str:
+    """Says what a claim that stands rests on."""
+    parts = []
+    if is_promised:
+        parts.append("The agent promised DONE.")
+    parts.append(_what_checks_show(evidence, has_accepted=has_accepted))
+    if evidence.reviews:
+        parts.append(f"Review {counted(len(evidence.reviews), 'change')} to tests.")
+    if evidence.ruling:
+        parts.append(f"The judge: {evidence.ruling.reason}")
+    return " ".join(parts)
+
+
+def _what_checks_show(evidence: Evidence, *, has_accepted: bool) -> str:
     results = evidence.results
-    ruling = evidence.ruling
-    proof = "No check was run, so this is on the agent's word."
-    if ruling:
-        proof = "No check was run, so this is on the agent's word and the judge's."
-    if results:
-        proof = f"{counted(len(results), 'check')} passed. It is verified."
-    if results and has_accepted:
-        proof = f"{counted(len(results), 'check')} passed, with the changes that you accepted."
-    if results and (failing := sum(bool(result.failure) for result in results)):
-        still = f"{counted(failing, 'check')} failed before it, and still fails."
-        passed = len(results) - failing
-        proof = f"{passed} passed. {still}" if passed else f"{still} This is on the agent's word."
-    reviews = counted(len(evidence.reviews), "change")
-    parts = (
-        "The agent promised DONE." if is_promised else "",
-        proof,
-        f"Review {reviews} to tests." if evidence.reviews else "",
-        f"The judge: {ruling.reason}" if ruling else "",
-    )
-    return " ".join(filter(None, parts))
+    if not results:
+        whose = "the agent's word and the judge's" if evidence.ruling else "the agent's word"
+        return f"No check was run, so this is on {whose}."
+    failing = sum(bool(result.failure) for result in results)
+    if failing:
+        still_fails = f"{counted(failing, 'check')} failed before it, and still fails."
+        if failing == len(results):
+            return f"{still_fails} This is on the agent's word."
+        return f"{len(results) - failing} passed. {still_fails}"
+    if has_accepted:
+        return f"{counted(len(results), 'check')} passed, with the changes that you accepted."
+    return f"{counted(len(results), 'check')} passed. It is verified."

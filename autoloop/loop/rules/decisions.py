@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
+from math import inf
 
 from autoloop.core.budget import Spent
 from autoloop.core.evidence import Evidence, Finding
@@ -16,26 +17,11 @@ from autoloop.loop.rules.guards import Streaks
 from autoloop.loop.rules.lists import Shown
 
 
-class Fate(StrEnum):
-    DONE = "done"
-    SET_ASIDE = "set-aside"
-    # The agent found nothing to change, which only the person can accept.
-    UNCHANGED = "unchanged"
-    # The person ticked or deleted it while it was under way.
-    BY_HAND = "by-hand"
-
-
-@dataclass(frozen=True)
-class Close:
-    """A decision: the task is over, and the loop is not."""
-
-    fate: Fate
-    # What proves it, or why it was not finished.
-    detail: str = ""
-
-
 class Why(StrEnum):
-    """Why the loop goes on, when that is not simply that no promise was made."""
+    """Why the loop goes on, when that is not simply that no promise was made.
+
+    Each has its words in `wording.sentences.EXPLANATIONS`, or in those of the mode that gives it.
+    """
 
     UNCHECKED_STEP = "unchecked-step"
     IN_PROGRESS = "in-progress"
@@ -65,35 +51,19 @@ class Why(StrEnum):
 
     @property
     def is_doubt(self) -> bool:
-        """The agent is told of findings, which it may answer once."""
+        """Whether the agent is told of findings, which it may answer once."""
         return self in (Why.TESTS_WEAKENED, Why.OWN_RUN_FAILED)
 
     @property
     def repeats_turn(self) -> bool:
-        """The turn failed, so the next spends no iteration."""
+        """Whether the turn failed, so that the next one spends no iteration."""
         return self in (Why.RETRY, Why.CUT_OFF)
 
 
 @dataclass(frozen=True)
-class Stop:
-    reason: Reason
-    detail: str = ""
-
-
-@dataclass(frozen=True)
-class Retry:
-    failure: Failure
-    seconds: float
-
-
-@dataclass(frozen=True)
-class Wait:
-    background: tuple[Background, ...]
-    spends_iteration: bool = False
-
-
-@dataclass(frozen=True)
 class Continue:
+    """Send the next continuation."""
+
     why: Why | None = None
     # The guard that the agent is warned of.
     nudge: Reason | None = None
@@ -101,16 +71,76 @@ class Continue:
     seconds: float = 0
 
 
+@dataclass(frozen=True)
+class Stop:
+    """Stop the loop, for good or until the person resumes it."""
+
+    reason: Reason
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Retry:
+    """Have the turn made again, after so many seconds."""
+
+    failure: Failure
+    seconds: float
+    # Until when the model that failed is left alone, so that a fallback takes the turn. Or 0.
+    model_away_until: float = 0
+
+
+@dataclass(frozen=True)
+class Wait:
+    """Wait for background work, and decide the turn again when that has ended."""
+
+    background: tuple[Background, ...]
+    spends_iteration: bool = False
+
+
 class Verify(StrEnum):
-    """The evidence to gather before the turn is put to the rules again."""
+    """Gather this evidence, and then put the turn to the rules again."""
 
     CHECKS = "checks"
-    # Only how they do, with no claim to weigh.
+    # Only how the checks do, with no claim to weigh.
     HEALTH = "health"
     JUDGE = "judge"
 
 
-Decision = Stop | Retry | Wait | Continue | Verify | Close
+class Fate(StrEnum):
+    """How an attempt ends."""
+
+    DONE = "done"
+    SET_ASIDE = "set-aside"
+    # The agent found nothing to change, which only the person can accept.
+    UNCHANGED = "unchanged"
+    # The person ticked or deleted its task while it was under way.
+    BY_HAND = "by-hand"
+
+
+@dataclass(frozen=True)
+class Close:
+    """End the attempt. What follows that is for the loop's mode to say."""
+
+    fate: Fate
+    # What proves its work, or why it was not finished.
+    detail: str = ""
+
+
+Decision = Continue | Stop | Retry | Wait | Verify | Close
+
+
+@dataclass(frozen=True)
+class OtherModels:
+    """What the rules know of a loop's fallbacks."""
+
+    # When the first of them may be tried. Infinite if there is none.
+    free_at: float = inf
+    # The model in use had failed before, and has not answered since.
+    is_on_trial: bool = False
+    # autoloop has ended the turn itself, in order to change to one of them.
+    is_changing: bool = False
+    # Other loops wait for the same rate limit, and have to be told of it.
+    shares_limits: bool = False
 
 
 @dataclass(frozen=True)
@@ -124,6 +154,7 @@ class RuleInputs:
     background: tuple[Background, ...]
     # What the loop was already waiting for when the host began this turn.
     awaited: tuple[Background, ...]
+    # The steps that the person has added, and what of their writing the agent has been sent.
     own_steps: tuple[str, ...]
     shown: Shown
     # Both include this turn.
@@ -132,10 +163,14 @@ class RuleInputs:
     was_nudged: bool
     # Failed turns in a row before this one, with no file changed since.
     failing: Failing
+    other_models: OtherModels
     # Whether a request came with no price since the cost budget was set.
     unpriced: bool
     # The last call that was refused, by autoloop or by the host's rules.
     refused: Refusal | None
+    # How HEAD has left the branch of a loop that commits, and whether the agent has been told.
+    off_course: str
+    was_told_to_go_back: bool
     evidence: Evidence
     # The weakened tests that the agent was told of at its last claim.
     weakened: tuple[Finding, ...]
@@ -147,5 +182,5 @@ class RuleInputs:
     # Both count turns in a row before this one.
     judge_refusals: int
     judge_failures: int
-    # The reply's unchecked steps that are other tasks of the plan.
+    # The reply's unchecked steps that belong to later tasks, and so leave nothing open.
     later_steps: tuple[str, ...] = ()

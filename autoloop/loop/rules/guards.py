@@ -1,15 +1,30 @@
-"""Notices a loop that turns without getting anywhere. `circles` looks inside a turn."""
+"""Notices an agent that gets nowhere: from turn to turn (`Streaks`), and within one (`Repeats`).
+
+Within a turn, a circle is a run of calls that were all made before, while no file changes. How
+long such a run may be depends on what its calls do:
+
+- If they return what they returned before, and at once, nothing can come of them.
+- If they take time or their results differ, the agent may be waiting for something slow. A
+  timestamp in the output or a slow test suite looks just the same, so such a run is only allowed
+  to be longer.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.text import digest
 from autoloop.core.turn import Call, Turn, TurnMark
 
+# Turns in a row with the same reply, or with a refused call, at which the loop stops.
 REPEATS = 3
+MOST_FRUITLESS_CALLS = 20
+MOST_REPEATED_CALLS = 100
+# The files are compared across so many calls at the end of a run.
+CALLS_BETWEEN_LOOKS = 10
+# Calls that take this long on average may be waiting for something.
+WAITING_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -25,8 +40,7 @@ class Streaks:
     results: str = ""
 
     def after(self, turn: Turn) -> Streaks:
-        changed_files = turn.changed_files
-        if TurnMark.INPUT in turn.events:  # a person or a background job has brought something new
+        if TurnMark.INPUT in turn.events:  # a person or background work has brought something new
             return Streaks()
         texts = (event for event in turn.events if isinstance(event, str))
         words = " ".join(texts).casefold().split()
@@ -34,47 +48,63 @@ class Streaks:
         results = digest(repr(sorted(set(turn.tool_results))))
         # An agent that works through its tools and says nothing is not repeating itself.
         is_mute_work = turn.used_tools and not words
-        repeating = 0 if changed_files or is_mute_work else 1 + self.repeating * (said == self.said)
-        is_poll = turn.used_tools and not changed_files
-        polling = 1 + self.polling * (results == self.results) if is_poll else 0
+        return Streaks(
+            stalled=0 if turn.used_tools else self.stalled + 1,
+            repeating=0 if turn.changed_files or is_mute_work else self._repeating(said),
+            polling=self._polling(turn, results),
+            refused=self._refused(turn, results),
+            said=said,
+            results=results,
+        )
+
+    def _repeating(self, said: str) -> int:
+        return self.repeating + 1 if said == self.said else 1
+
+    def _polling(self, turn: Turn, results: str) -> int:
         if turn.went_in_circles:
-            polling = 1 if changed_files else self.polling + 1
+            return 1 if turn.changed_files else self.polling + 1
+        if turn.changed_files or not turn.used_tools:
+            return 0
+        return self.polling + 1 if results == self.results else 1
+
+    def _refused(self, turn: Turn, results: str) -> int:
+        if turn.changed_files or (turn.used_tools and not turn.refused):
+            return 0
         # A turn in which the agent only says that it was refused changes nothing about that.
-        refused = self.refused + 1 if turn.refused else 0 if turn.used_tools else self.refused
-        if results != self.results and len(set(turn.tool_results)) > 1:
-            refused = min(refused, 1)  # its other calls still bring something new
-        stalled = 0 if turn.used_tools else self.stalled + 1
-        return Streaks(stalled, repeating, polling, 0 if changed_files else refused, said, results)
+        refused = self.refused + 1 if turn.refused else self.refused
+        other_calls_bring_news = results != self.results and len(set(turn.tool_results)) > 1
+        return min(refused, 1) if other_calls_bring_news else refused
 
     def tripped(self, loop: Loop, *, was_nudged: bool) -> Reason | None:
-        return self._first(loop, lambda count, limit: was_nudged and count >= limit)
+        """Names the guard that stops the loop. None does before the agent has been warned."""
+        for reason, count, limit in self._guards(loop):
+            if was_nudged and count >= limit:
+                return reason
+        return None
 
     def near(self, loop: Loop) -> Reason | None:
-        """The guard that one more such turn would trip."""
-        return self._first(loop, lambda count, limit: count >= max(limit - 1, 1))
+        """Names the guard that one more such turn would trip."""
+        for reason, count, limit in self._guards(loop):
+            if count >= max(limit - 1, 1):
+                return reason
+        return None
 
     def most_repeats(self, loop: Loop) -> int | None:
         """With `--poll off` the person wants an agent that keeps looking, and saying the same."""
         return None if loop.poll is None and not self.stalled else REPEATS
 
-    def _first(self, loop: Loop, applies: Callable[[int, int], bool]) -> Reason | None:
+    def _guards(self, loop: Loop) -> list[tuple[Reason, int, int]]:
+        """Lists each guard that is on, with its streak and its limit."""
+        if loop.ralph:
+            return []
         guards = (
             (Reason.NEEDS_PERMISSION, self.refused, REPEATS),
             (Reason.STALLED, self.stalled, loop.stall),
             (Reason.REPEATING, self.repeating, self.most_repeats(loop)),
             # It takes two turns to have the same results.
-            (Reason.POLLING, self.polling, loop.poll and max(loop.poll, 2)),
+            (Reason.POLLING, self.polling, max(loop.poll, 2) if loop.poll else None),
         )
-        found = (reason for reason, count, limit in guards if limit and applies(count, limit))
-        return None if loop.ralph else next(found, None)
-
-
-MOST_FRUITLESS_CALLS = 20
-MOST_REPEATED_CALLS = 100
-# The files are compared across so many calls at the end of a run.
-CALLS_BETWEEN_LOOKS = 10
-# Calls that take this long on average may be waiting for something.
-WAITING_SECONDS = 0.5
+        return [(reason, count, limit) for reason, count, limit in guards if limit]
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,7 @@ def with_progress(
             reported = set(map(_key, reply.completed))
             next_steps = [step for step in next_steps if _key(step) not in reported]
     taken = {_key(step) for step in own_steps}
-    others = _unique(step for step in next_steps if _key(step) not in taken)
+    others = unique(step for step in next_steps if _key(step) not in taken)
     wanted = {*own, *others}
     in_place = tuple(step for step in loop.next_steps if step in wanted)
     only_shortened = tuple(step for step in in_place if step not in own) == others
@@ -74,10 +74,10 @@ def with_progress(
 
 
 def without(items: Iterable[str], others: Iterable[str]) -> tuple[str, ...]:
-    """The items that are not among the others, however each is spelt."""
-    unique = _unique(items)
-    known = _keys(tuple(others)) if unique else ()
-    return tuple(item for item in unique if _key(item) not in known)
+    """Returns the items that are not among the others, however each is spelt."""
+    distinct = unique(items)
+    known = _keys(tuple(others)) if distinct else ()
+    return tuple(item for item in distinct if _key(item) not in known)
 
 
 def _reports(reply: ParsedReply, step: str, earlier: list[str]) -> bool:
@@ -98,7 +98,7 @@ def _reports(reply: ParsedReply, step: str, earlier: list[str]) -> bool:
 
 @lru_cache(maxsize=8192)
 def _key(item: str) -> str:
-    """What two spellings of one item share: case, emphasis and closing punctuation aside."""
+    """Returns an item without what spellings differ in: case, emphasis and end punctuation."""
     return " ".join(re.findall(r"[^\W_]+[+#]*", item.casefold())) or item
 
 
@@ -108,7 +108,8 @@ def _keys(items: tuple[str, ...]) -> frozenset[str]:
     return frozenset(map(_key, items))
 
 
-def _unique(items: Iterable[str]) -> tuple[str, ...]:
+def unique(items: Iterable[str]) -> tuple[str, ...]:
+    """Keeps the first spelling of each item."""
     first: dict[str, str] = {}
     for item in items:
         first.setdefault(_key(item), item)

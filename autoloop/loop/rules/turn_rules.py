@@ -1,77 +1,134 @@
 """Decides what follows a turn. The first rule that applies wins:
 
-1. The person stopped it, with Esc, a rejection or a switch to plan mode.
-2. The turn failed: wait and retry what is passing, and pause for the rest.
-3. Background work is running: wait. A background shell never delays a claim.
-4. The agent is blocked, which beats a claim in the same reply.
-5. A claim stands, or calls for the person (see `claims`). This holds on the last turn too.
-6. It makes no progress, although it was nudged. If that is for want of a permission, say so.
-7. A limit is reached.
-8. Go on, and say why. An agent that only says it is waiting is given time first.
+1. The person stopped it, with Esc or a rejection.
+2. HEAD has left the branch of a loop that commits: tell the agent once, and then stop.
+3. The person switched the host to its plan mode.
+4. The turn failed: wait and retry what is passing, and pause for the rest (see `retries`).
+5. Background work is running: wait. A background shell never delays a claim.
+6. The agent is blocked, which beats a claim in the same reply.
+7. A claim stands, or calls for the person (see `claims`). This holds on the last turn too.
+8. It makes no progress, although it was nudged. If that is for want of a permission, say so.
+9. A limit is reached.
+10. Go on, and say why. An agent that only says it is waiting is given time first.
 
-The controller has already saved the turn's progress, and asks only about an active loop's own
-turns, once each.
+The turn's progress has been saved already, and only an active loop's own turns come here.
 """
 
 from __future__ import annotations
+
+from dataclasses import dataclass
 
 from autoloop.core import budget
 from autoloop.core.budget import Spent
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.reply import ParsedReply, Promise
-from autoloop.core.turn import Turn, TurnEnding
-from autoloop.loop.rules import claims
+from autoloop.core.turn import Background, Turn, TurnEnding
+from autoloop.loop.rules import claims, retries
+from autoloop.loop.rules.claims import Accepted, Weighed
 from autoloop.loop.rules.decisions import Continue, Decision, RuleInputs, Stop, Verify, Wait, Why
-from autoloop.loop.rules.retries import after_failure
 from autoloop.loop.wording import notices
 
 _LONGEST_IDLE_SECONDS = notices.BACKGROUND_WAIT_MINUTES * 60
 
 
-def decide(loop: Loop, turn: Turn, known: RuleInputs) -> Decision:
-    if turn.ending is TurnEnding.INTERRUPTED:
-        return Stop(Reason.INTERRUPTED, "You interrupted the turn.")
-    if turn.ending is TurnEnding.REJECTED:
-        return Stop(Reason.INTERRUPTED, f"You rejected a prompt: {turn.rejected}")
-    if turn.planning and not known.started_planning:
-        return Stop(Reason.PLAN_MODE)
-    failure = turn.failure or turn.limit_notice
-    if failure:
-        return after_failure(loop, failure, known.now, known.failing)
+@dataclass
+class TurnRules:
+    """The plain loop's rules. A mode keeps their order, and overrides some of the last four."""
 
-    reply = ParsedReply() if loop.ralph else turn.last_word
-    jobs = tuple(job for job in known.background if not (job.is_shell and reply.promise))
-    if jobs:
-        may_be_green = loop.until_green and not known.awaited and all(job.is_shell for job in jobs)
-        why = claims.weigh(loop, turn, reply, known) if may_be_green else None
-        if isinstance(why, Stop | Verify):
-            return why
-        # An agent that starts a job whenever one ends has the host prompting it in our place.
-        is_relay = bool(known.awaited) and not set(jobs) <= set(known.awaited)
-        return Stop(Reason.MAX_ITERATIONS) if is_relay and loop.at_limit else Wait(jobs, is_relay)
+    loop: Loop
+    turn: Turn
+    known: RuleInputs
 
-    if reply.promise is Promise.BLOCKED:
-        return Stop(Reason.BLOCKED, reply.obstacle)
-    why = claims.weigh(loop, turn, reply, known)
-    if isinstance(why, Stop | Verify):
-        return why
-    guard = known.streaks.tripped(loop, was_nudged=known.was_nudged)
-    if guard:
-        call = known.refused
-        if call and known.streaks.refused:
-            detail = notices.refused(call.name, loop.permissions, can_allow=call.could_be_allowed)
-            return Stop(Reason.NEEDS_PERMISSION, detail)
-        return Stop(guard)
-    limit = limit_reached(loop, known.spent, known.unpriced)
-    if limit:
-        return Stop(limit)
-    if turn.went_in_circles and not reply.promise:
-        why = Why.CIRCLES
-    near_miss = Why.NEAR_MISS if reply.near_miss and loop.can_end else None
-    # What it waits for may be no job that the host knows of, such as a build on a server.
-    idle_turns = known.streaks.stalled if reply.is_waiting else 0
-    seconds = loop.backoff * 2 ** min(idle_turns, 20) if idle_turns else 0
-    return Continue(why or near_miss, known.streaks.near(loop), min(seconds, _LONGEST_IDLE_SECONDS))
+    def decide(self) -> Decision:
+        turn = self.turn
+        known = self.known
+        if turn.ending is TurnEnding.INTERRUPTED:
+            return Stop(Reason.INTERRUPTED, "You interrupted the turn.")
+        if turn.ending is TurnEnding.REJECTED:
+            return Stop(Reason.INTERRUPTED, f"You rejected a prompt: {turn.rejected}")
+        if known.off_course and turn.ending is TurnEnding.FINISHED and not turn.background:
+            if known.was_told_to_go_back:
+                return Stop(Reason.ERROR, notices.off_course(known.off_course))
+            return Continue(Why.OFF_BRANCH)
+        if turn.planning and not known.started_planning:
+            return self.stop(Reason.PLAN_MODE)
+        failure = turn.failure or turn.limit_notice
+        if failure:
+            return retries.after_failed_turn(self.loop, failure, known)
+
+        reply = ParsedReply() if self.loop.ralph else turn.last_word
+        running = tuple(work for work in known.background if not (work.is_shell and reply.promise))
+        if running:
+            return self._wait_for(running, reply)
+        if reply.promise is Promise.BLOCKED:
+            return self.stop(Reason.BLOCKED, reply.obstacle)
+        claim = self.weigh_claim(reply)
+        if isinstance(claim, Accepted | Stop | Verify):
+            return self._follow(claim)
+        guard = known.streaks.tripped(self.loop, was_nudged=known.was_nudged)
+        if guard:
+            return self._stop_for_guard(guard)
+        limit = limit_reached(self.loop, known.spent, known.unpriced)
+        if limit:
+            return self.stop(limit)
+        return self.go_on(self._why(reply, claim), known.streaks.near(self.loop), self._rest(reply))
+
+    def weigh_claim(self, reply: ParsedReply) -> Weighed:
+        return claims.weigh(self.loop, self.turn, reply, self.known)
+
+    def finish(self, grounds: str) -> Decision:
+        """Says what follows a claim that stands."""
+        return Stop(Reason.DONE, grounds)
+
+    def stop(self, reason: Reason, detail: str = "") -> Decision:
+        """Says what follows when the work can't go on."""
+        return Stop(reason, detail)
+
+    def go_on(self, why: Why | None, nudge: Reason | None = None, seconds: float = 0) -> Decision:
+        """Says what follows when the work is unfinished, and can go on."""
+        return Continue(why, nudge, seconds)
+
+    def _wait_for(self, running: tuple[Background, ...], reply: ParsedReply) -> Decision:
+        awaited = self.known.awaited
+        only_shells = all(work.is_shell for work in running)
+        if self.loop.until_green and only_shells and not awaited:  # the checks may pass already
+            claim = self.weigh_claim(reply)
+            if isinstance(claim, Accepted | Stop | Verify):
+                return self._follow(claim)
+        # An agent that starts more work whenever some ends has the host prompting it in our place.
+        is_relay = bool(awaited) and not set(running) <= set(awaited)
+        if is_relay and self.loop.at_limit:
+            return self.stop(Reason.MAX_ITERATIONS)
+        return Wait(running, spends_iteration=is_relay)
+
+    def _follow(self, claim: Accepted | Stop | Verify) -> Decision:
+        if isinstance(claim, Accepted):
+            return self.finish(claim.grounds)
+        if isinstance(claim, Stop):
+            return self.stop(claim.reason, claim.detail)
+        return claim
+
+    def _stop_for_guard(self, guard: Reason) -> Decision:
+        call = self.known.refused
+        if call and self.known.streaks.refused:
+            permissions = self.loop.permissions
+            detail = notices.refused(call.name, permissions, can_allow=call.could_be_allowed)
+            return self.stop(Reason.NEEDS_PERMISSION, detail)
+        return self.stop(guard)
+
+    def _why(self, reply: ParsedReply, refusal: Why | None) -> Why | None:
+        if self.turn.went_in_circles and not reply.promise:
+            return Why.CIRCLES
+        if reply.near_miss and self.loop.ends_on_claim and not refusal:
+            return Why.NEAR_MISS
+        return refusal
+
+    def _rest(self, reply: ParsedReply) -> float:
+        """Returns how long to leave an agent that waits, perhaps for a build on a server."""
+        idle_turns = self.known.streaks.stalled
+        if not (reply.is_waiting and idle_turns):
+            return 0
+        return float(min(self.loop.backoff * 2 ** min(idle_turns, 20), _LONGEST_IDLE_SECONDS))
 
 
 def limit_reached(
@@ -79,5 +136,7 @@ def limit_reached(
 ) -> Reason | None:
     if loop.at_limit and counting_iterations:
         return Reason.MAX_ITERATIONS
-    cannot_enforce = unpriced and loop.max_cost is not None
-    return budget.used_up(loop, spent) or (Reason.NO_PRICES if cannot_enforce else None)
+    used_up = budget.used_up(loop, spent)
+    if used_up:
+        return used_up
+    return Reason.NO_PRICES if unpriced and loop.max_cost is not None else None

@@ -1,7 +1,8 @@
-"""The part of a loop's state that knows its checkpoints, each by its name in their store."""
+"""The parts of a loop's state that know the project's files: checkpoints, evidence and attempt."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
@@ -14,12 +15,15 @@ from autoloop.core.turn import OwnRun
 from autoloop.core.world import Process
 from autoloop.loop.rules.decisions import Close, Fate
 
+# Refusals of one attempt, or attempts set aside in a row, at which the loop gives up.
+STRIKES = 3
 _NAMED = 5
 _MOST_LEFT_OUT = 50
+_MOST_BYPRODUCTS = 1000
 
 
 class Author(StrEnum):
-    """Of what changes between two checkpoints."""
+    """Who may have changed the files between two turns."""
 
     CHECKS = "checks"
     PERSON = "person"
@@ -27,21 +31,10 @@ class Author(StrEnum):
     UNKNOWN = "unknown"
 
 
-@dataclass(frozen=True)
-class SavedSpan:
-    """From one checkpoint to the next."""
-
-    at: float
-    # None for what has changed between turns, by the person's hand or by the checks.
-    iteration: int | None
-    before: str
-    after: str
-    # Of the state file, which has the lists as they were then.
-    revision: int
-
-
 @dataclass
 class Saving:
+    """The loop's checkpoints, each by its name in their store."""
+
     start: str = ""
     # HEAD at `start` and at the last stop, which tell what the person had not committed.
     # Empty before the first commit, and None with no repository.
@@ -63,23 +56,19 @@ class Saving:
     is_unwatched: bool = False
     # Checks have run since `latest`, or enough time has passed for a person to edit.
     is_stale: bool = True
-    # Of whatever has changed between turns since `latest`.
+    # The author of whatever has changed between turns since `latest`.
     author: Author = Author.CHECKS
     # A turn's checkpoint has failed, so the next one holds that turn's work.
     is_owed: bool = False
     # The files that checks have made, which belong in no commit.
     byproducts: tuple[str, ...] = ()
-    # Of the latest try.
+    # Why the last checkpoint failed, and what the last good one does not hold.
     problem: str = ""
     left_out: tuple[str, ...] = ()
     # While there are no checkpoints: a digest of the last turn's calls that may have written.
     last_calls: str = ""
-    # It is restoring files, so no turn may begin.
+    # The process that is restoring files. No turn may begin meanwhile.
     restorer: Process | None = None
-
-    @property
-    def outset(self) -> tuple[str, str] | None:
-        return None if self.first_head is None else (self.start, self.first_head)
 
     @property
     def is_agent_at_work(self) -> bool:
@@ -91,7 +80,7 @@ class Saving:
 
     @property
     def is_off(self) -> bool:
-        """What kept the first from being taken is unlikely to pass. A resume tries again."""
+        """Whether the first checkpoint failed. No other is tried until the loop is resumed."""
         return bool(self.problem and not self.start)
 
     @property
@@ -99,12 +88,18 @@ class Saving:
         if self.is_off:
             lack = "No checkpoints, so weakened tests go unnoticed and nothing can be restored"
             return [f"{lack}: {self.problem}."]
-        failure = [f"The last checkpoint failed: {self.problem}."] if self.problem else []
-        more = f", and {len(self.left_out) - _NAMED} more" if self.left_out[_NAMED:] else ""
-        names = ", ".join(one_line(name, 200) for name in self.left_out[:_NAMED])
-        return [*failure, f"Checkpoints leave out {names}{more}."] if names else failure
+        warnings = []
+        if self.problem:
+            warnings.append(f"The last checkpoint failed: {self.problem}.")
+        if self.left_out:
+            listed = ", ".join(one_line(name, 200) for name in self.left_out[:_NAMED])
+            if len(self.left_out) > _NAMED:
+                listed += f", and {len(self.left_out) - _NAMED} more"
+            warnings.append(f"Checkpoints leave out {listed}.")
+        return warnings
 
     def take(self, taken: Taken, now: float) -> None:
+        """Makes a checkpoint the latest."""
         self.start = self.start or taken.name
         self.worked = self.worked or taken.name
         self.latest = taken.name
@@ -115,19 +110,26 @@ class Saving:
         self.is_owed = False
         self.is_unwatched = False
 
+    def add_byproducts(self, paths: Iterable[str]) -> None:
+        self.byproducts = tuple(dict.fromkeys((*self.byproducts, *paths)))[:_MOST_BYPRODUCTS]
+
+    def outdate(self, author: Author) -> None:
+        """Notes that the author may have changed files since the latest checkpoint."""
+        self.is_stale = True
+        self.author = author
+
     def begin_turn(self) -> None:
         self.is_in_turn = True
         self.is_turn_saved = False
 
     def lose_sight(self) -> None:
-        """For a loop whose host is found to have gone, perhaps days ago."""
+        """Notes that the loop's host has gone, perhaps days ago."""
         self.is_unwatched = self.is_agent_at_work
         if self.author is Author.CHECKS:
             self.author = Author.UNKNOWN
 
     def reset_for_resume(self) -> None:
-        self.is_stale = True
-        self.author = Author.PERSON
+        self.outdate(Author.PERSON)
         self.problem = ""
 
 
@@ -146,14 +148,14 @@ class Checked:
 class Proof:
     """The evidence so far."""
 
-    # The checks before the first turn. None until they have run.
+    # The checks' results before the first turn. None until they have run.
     baseline: tuple[Result, ...] | None = None
     # The checkpoint whose tests count, and the spans since then in which only the person had them.
     origin: str = ""
     by_hand: tuple[tuple[str, ...], ...] = ()
-    # Release 0.1.0 kept a copy of the tests instead.
+    # Schema 1 kept a copy of the tests instead.
     has_test_copy: bool | None = None
-    # On the turn being decided or else the last one, and a digest of that turn and its terms.
+    # The evidence on the turn being decided or else the last, and a digest of it and its terms.
     evidence: Evidence = field(default_factory=Evidence)
     evidence_for: str = ""
     # The newest of each, from whichever turn.
@@ -166,9 +168,9 @@ class Proof:
     held_claim: str = ""
     # The agent's runs of tests, a build or a linter that last failed.
     own_runs: tuple[OwnRun, ...] = ()
-    # By each check's name: the checkpoint on which it last failed. Then those that passed there
-    # too, and those that have a new failure.
+    # The checkpoint on which each check last failed, by the check's name.
     failed_on: dict[str, str] = field(default_factory=dict)
+    # The checks that failed and then passed on the same files, and those with a new failure.
     flaky: tuple[str, ...] = ()
     broken: tuple[Check, ...] = ()
     # The keys of the findings that the person has agreed to.
@@ -181,21 +183,30 @@ class Proof:
     def is_current(self) -> bool:
         return bool(self.checked and not self.checked.is_stale)
 
-    def take_results(self, results: tuple[Result, ...], checked: Checked, tree: str) -> None:
-        """`tree` is the checkpoint that they ran on, if that is known."""
-        before = {one.check: one for one in self.results}
-        failed = [one.check for one in results if one.failure]
-        passed = (one.check.name for one in results if not one.failure)
-        flaky = (name for name in passed if tree and self.failed_on.get(name) == tree)
-        self.flaky = tuple(dict.fromkeys((*self.flaky, *flaky)))
-        self.failed_on = self.failed_on | {check.name: tree for check in failed if tree}
-        worse = (one for one in results if one.is_worse_than(before.get(one.check, one)))
-        self.broken = tuple(one.check for one in worse)
+    @property
+    def failed(self) -> tuple[Result, ...]:
+        return tuple(result for result in self.results if result.failure)
+
+    def take_results(self, results: tuple[Result, ...], checked: Checked, checkpoint: str) -> None:
+        """Keeps new results. `checkpoint` has the files that they ran on, if that is known."""
+        earlier = {result.check: result for result in self.results}
+        self.broken = tuple(
+            result.check
+            for result in results
+            if result.check in earlier and result.is_worse_than(earlier[result.check])
+        )
         self.results = results
         self.checked = checked
+        if not checkpoint:
+            return
+        passed = (result.check.name for result in results if not result.failure)
+        flaky = (name for name in passed if self.failed_on.get(name) == checkpoint)
+        self.flaky = tuple(dict.fromkeys((*self.flaky, *flaky)))
+        self.failed_on = self.failed_on | {result.check.name: checkpoint for result in self.failed}
 
     def outdate(self) -> None:
-        self.checked = self.checked and replace(self.checked, is_stale=True)
+        if self.checked:
+            self.checked = replace(self.checked, is_stale=True)
 
     def reset_for_resume(self) -> None:
         self.judge_refusals = 0
@@ -203,8 +214,8 @@ class Proof:
         self.judge_failing = Failing()
         self.evidence_for = ""
 
-    def reset_for_task(self) -> None:
-        """The next task is weighed against the files, and the results, that it finds."""
+    def reset_for_attempt(self) -> None:
+        """Has the next attempt weighed against the files, and the results, that it finds."""
         self.reset_for_resume()
         self.baseline = self.results
         self.origin = ""
@@ -215,34 +226,9 @@ class Proof:
         self.own_runs = ()
 
 
-# The key of the task that follows a plan's last, if a check still fails.
-LAST_CHECKS = "(checks)"
-# Refusals of one task, and tasks set aside in a row, at which the loop gives up on it.
-STRIKES = 3
-# Tasks that the agent may add before the person is asked, since `--max` counts for each.
-MOST_ADDED = 10
-
-
-@dataclass(frozen=True)
-class Parked:
-    """An open task that waits for the person."""
-
-    task: Named
-    fate: Fate
-    detail: str
-    # What `restore --task` takes. Empty if it left no work.
-    handle: str = ""
-    # Its work that is in the files: what the person has brought back, or what was left there.
-    stretches: tuple[Stretch, ...] = ()
-    job: int = 0
-    # The person has said: try it again, or for an unchanged one, tick it.
-    is_retried: bool = False
-    is_accepted: bool = False
-
-
 @dataclass(frozen=True)
 class Account:
-    """How one go ended. The record keeps one for each."""
+    """How one attempt ended. The record keeps one for each task."""
 
     task: Named
     fate: Fate
@@ -252,44 +238,35 @@ class Account:
     spent: Spent
     is_verified: bool = False
     commit: str = ""
-    # Those committed or taken out, and whatever did not go as usual.
+    # The files that were committed or taken out, and whatever did not go as usual.
     files: tuple[str, ...] = ()
     remark: str = ""
     # What `restore --task` or `--drop` takes, and the spans in which the agent did the work.
     handle: str = ""
     spans: tuple[tuple[str, ...], ...] = ()
-    # The loop of the job that did it, if one did.
+    # The loop of the job that made the attempt, if one did.
     job: int = 0
 
 
 @dataclass
 class Work:
+    """The attempt that is under way. A plain loop makes none, and leaves all this as it is."""
+
     attempt: Attempt | None = None
-    # The agent has yet to be given it.
+    # The agent has yet to be given its task.
     is_new: bool = False
     # It has been decided, and its commit or its removal is owed.
     closing: Close | None = None
     # A digest of what the person was asking for when it was decided.
     decided_on: str = ""
+    # How often its claim has been refused, and how often its commit.
     refusals: int = 0
     commit_refusals: int = 0
-    was_questioned: bool = False
-    has_looked: bool = False
-    has_changed: bool = False
-    is_withdrawn: bool = False
     # Its claim was accepted, and a hook refused its commit. It is never discarded for that.
     was_proved: bool = False
     # It could not be closed, and the person has been called.
     is_stuck: bool = False
-    # Where the agent has moved the plan, which follows when the task is committed.
-    plan_moved_to: str = ""
-    # The person has edited the plan since the task began.
-    is_plan_edited: bool = False
-    # When a call of the agent's last reached for the plan, until its effect has been looked at.
-    reached_at: float = 0
-    has_seen_reach: bool = False
-    # For the next message: the agent's edits of the plan that were undone, and a hook's refusal.
-    undone: tuple[str, ...] = ()
+    # What stood in the way of its commit, for the next message.
     hook_said: str = ""
 
     # The loop's branch and the commit that has to be on it, and how HEAD has left those.
@@ -299,74 +276,40 @@ class Work:
     # The latest subjects in the project's log, for the agent to match.
     subjects: tuple[str, ...] = ()
 
+    # How many attempts the loop has begun.
     attempts: int = 0
-    done: int = 0
-    total: int = 0
-    # The keys of the task that `--only` names, and of the last that autoloop ticked.
-    only: str = ""
-    ticked: str = ""
-    # Ticked in the file by someone else, so nothing has proved them.
-    unproved: tuple[Named, ...] = ()
     # The checks have failed on one of the loop's commits, and the person has let it stand.
     has_unproved_commit: bool = False
-    # What the agent has added to the plan, and how many tasks since the person last spoke.
-    additions: tuple[str, ...] = ()
-    added: int = 0
-    parked: tuple[Parked, ...] = ()
-    aside_in_a_row: int = 0
-    # On the tasks that are done, and of which not all was committed.
+    # A remark on each attempt of which not all was committed.
     remarks: tuple[str, ...] = ()
-    # What the agent has left for later tasks to know.
-    handoff: tuple[str, ...] = ()
-    # The tasks that jobs are at, and by each job's loop how many of its accounts are taken in.
-    running: tuple[Named, ...] = ()
-    taken: dict[str, int] = field(default_factory=dict)
-    # The commit on which the checks' results are from a job.
-    proved_at: str = ""
     # The checks' last results may not be those of the files as they are.
     needs_baseline: bool = False
 
     @property
-    def is_between_tasks(self) -> bool:
+    def is_between_attempts(self) -> bool:
         return self.is_new or not self.attempt
 
-    @property
-    def waiting(self) -> tuple[Parked, ...]:
-        return tuple(one for one in self.parked if not (one.is_retried or one.is_accepted))
-
-    @property
-    def progress(self) -> str:
-        """Empty with no plan."""
-        task = f": {self.attempt.task}" if self.attempt else ""
-        task += (
-            f": {one_line(', '.join(one.id for one in self.running), 100)}" if self.running else ""
-        )
-        return f"{self.done}/{self.total}{task}" if self.total else ""
-
     def begin(self, attempt: Attempt | None) -> None:
+        """Forgets the last attempt, and takes up a new task if one is given."""
         self.attempt = attempt
         self.is_new = bool(attempt)
         self.closing = None
-        self.refusals = 0
-        self.was_questioned = False
-        self.has_looked = False
-        self.has_changed = False
-        self.is_withdrawn = False
-        self.is_plan_edited = False
         self.decided_on = ""
+        self.refusals = 0
         self.commit_refusals = 0
         self.was_proved = False
         self.is_stuck = False
         self.hook_said = ""
-        self.plan_moved_to = ""
+
+    def add_stretch(self, stretch: Stretch) -> None:
+        if self.attempt:
+            self.attempt = self.attempt.with_stretch(stretch)
 
     def outdate_decision(self) -> None:
-        """Something has happened since that the decision to keep the work knows nothing of."""
+        """Notes that something has happened which the decision to keep the work did not know of."""
         if self.closing and self.closing.fate is Fate.DONE:
             self.decided_on = "what no longer holds"
 
     def reset_for_turn(self) -> None:
         self.is_new = False
-        self.has_seen_reach = False
-        self.undone = ()
         self.hook_said = ""

@@ -1,4 +1,8 @@
-"""The part of a loop's state that counts what it has used."""
+"""The parts of a loop's state that know what it has used, and which model works for it.
+
+A choice of model is a fallback as the person wrote it, HOST or HOST:MODEL. The loop's own is
+`FIRST`.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +11,9 @@ from dataclasses import dataclass, field
 
 from autoloop.core.budget import Spent, Usage
 from autoloop.core.world import Process
+from autoloop.loop.rules.retries import PATIENCE_SECONDS
+
+FIRST = ""
 
 
 @dataclass(frozen=True)
@@ -20,7 +27,8 @@ class HostCost:
     @property
     def usage(self) -> Usage:
         is_estimate = self.listed > self.reported + 0.01  # the host rounds to cents
-        return Usage(cost=max(self.listed, self.reported), estimated_cost=self.listed * is_estimate)
+        estimated_cost = self.listed if is_estimate else 0
+        return Usage(cost=max(self.listed, self.reported), estimated_cost=estimated_cost)
 
 
 @dataclass
@@ -37,7 +45,7 @@ class Meter:
     # Active time up to `active_since`, which is 0 once the loop and its turn have stopped.
     active_seconds: float = 0
     active_since: float = 0
-    # By the monotonic clock: no sleep of the machine before this is left to allow for.
+    # By the monotonic clock: every sleep of the machine before this has been allowed for.
     woke_at: float = 0
     spent_at_send: Spent = field(default_factory=Spent)
 
@@ -56,46 +64,45 @@ class Meter:
         self.usage += self.host_cost.usage - old.usage
 
 
-FIRST = ""
-# A shorter wait costs less than a new session with a cold cache.
-PATIENCE_SECONDS = 180
-
-
-def host_and_model(choice: str) -> tuple[str, str]:
-    host, _, model = choice.partition(":")
-    return host, model
-
-
 @dataclass
 class Models:
+    """Which model works for the loop, and which are out of reach."""
+
     using: str = FIRST
-    # The loop is to change to this before its next message.
+    # The loop is to change to this choice before its next message.
     wanted: str | None = None
     # The person has set another first model since it was last taken up.
     is_outdated: bool = False
     # Whether a host that the person has opened lets autoloop change its model.
     can_change: bool = False
-    # When each that has failed may be tried again, and the latest failure.
+    # When each choice that has failed may be tried again, and the latest failure.
     free_at: dict[str, float] = field(default_factory=dict)
     cause: str = ""
-    # It had failed before, and has not answered since.
+    # The choice in use had failed before, and has not answered since.
     is_on_trial: bool = False
-    # Each change, for the report.
+    # Each change of model, for the report.
     changes: tuple[str, ...] = ()
 
+    def wait_for(self, choice: str, now: float) -> float:
+        """Returns the seconds until a choice may be tried."""
+        return max(self.free_at.get(choice, 0) - now, 0)
+
     def best(self, choices: Sequence[str], now: float, *, may_return: bool) -> str:
-        """The first that is free, or else the one that will be soonest."""
-
-        def wait(choice: str) -> float:
-            return max(self.free_at.get(choice, 0) - now, 0)
-
-        soonest = min(choices, key=wait)
-        if self.using not in choices or wait(self.using) >= PATIENCE_SECONDS:
+        """Picks the first choice that is free, or else the one that will be soonest."""
+        soonest = min(choices, key=lambda choice: self.wait_for(choice, now))
+        if self.using not in choices or self.wait_for(self.using, now) >= PATIENCE_SECONDS:
             return soonest
-        is_earlier = choices.index(soonest) < choices.index(self.using)
-        return soonest if may_return and is_earlier and not wait(soonest) else self.using
+        is_preferred = choices.index(soonest) < choices.index(self.using)
+        if may_return and is_preferred and not self.wait_for(soonest, now):
+            return soonest
+        return self.using
 
     def reset_for_resume(self) -> None:
         self.wanted = None
         self.free_at = {}
         self.is_on_trial = False
+
+
+def host_and_model(choice: str) -> tuple[str, str]:
+    host, _, model = choice.partition(":")
+    return host, model

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 from autoloop.core.contract import contract_of
@@ -10,33 +11,44 @@ from autoloop.core.evidence import Check, Evidence, Result
 from autoloop.core.loop import DOUBTS, Loop, Reason
 from autoloop.core.notice import Level, Notice
 from autoloop.core.settings import LOCKED, OPTIONS, Setting
-from autoloop.core.text import counted, one_line, printable
+from autoloop.core.text import counted, lines_of, names, one_line, printable, sentences_of
 from autoloop.loop.rules.decisions import Why
+from autoloop.loop.state.files import Account
+from autoloop.loop.state.parts import VERIFYING
+from autoloop.loop.wording.sentences import Explanation
 
 BACKGROUND_WAIT_MINUTES = 10
-
 
 RESUME = "/auto-loop resume"
 PAUSE = "/auto-loop pause"
 NO_PRICES = "has no known prices, so --cost can't be enforced. Limit its tokens, for example:"
+STILL_IN_CIRCLES = "The host did not let autoloop end the turn."
+PLANNING = "In plan mode the agent can't edit files."
+NO_CHECKS = "The goal has no checks."
+RUNNER_KILLED = "Its autoloop run was killed."
+RESTORE_CUT_OFF = "A restore was cut off half-way. Run it again, or: /auto-loop restore --undo"
+UNPROVED_COMMIT = "The checks pass only with what is not committed, so it is not verified."
+NO_REPOSITORY = "This is no git repository, so nothing is committed."
+MENDED = Notice("The state file can be read again.")
+EDITED = Notice("Saw your edit. The agent gets it with the next continuation.")
+STALE_SAVE = Notice(
+    f"Merged your save of an older copy of the state file. The loop stays paused: {RESUME}"
+)
+AGENT_RESUMED = Notice(
+    f"The agent edited the state file to resume the loop. It stays paused: {RESUME}",
+    Level.WARNING,
+    lasting=True,
+)
 
+# What each stop says before its detail. A reason that is not here has only its detail.
 _STOPS = {
-    Reason.DONE: "",
-    Reason.REFUSED: "",
-    Reason.CANCELLED: "",
     Reason.SESSION_DELETED: "Its session was deleted.",
-    Reason.PAUSED: "",
-    Reason.INTERRUPTED: "",
     Reason.PLAN_MODE: "You switched to plan mode, where the agent can't edit. Switch back first.",
     Reason.FILE_REMOVED: "The state file is gone; resuming restores it.",
     Reason.HOST_RESTARTED: "The host stopped while the loop was running.",
-    Reason.ERROR: "",
     Reason.BLOCKED: "The agent needs you:",
-    Reason.NEEDS_PERMISSION: "",
-    Reason.CONTRACT_CHANGED: "",
     Reason.TESTS_WEAKENED: "The agent was told, and its claim still rests on this:",
     Reason.UNPROVEN: "The agent was told, and still claims to be done, but",
-    Reason.SET_ASIDE: "",
     Reason.JUDGE_DISAGREES: "The judge refused three claims in a row:",
     Reason.NO_GAIN: "The last tries brought no gain; resuming allows as many again.",
     Reason.STALLED: "The agent kept replying without using a tool.",
@@ -49,6 +61,15 @@ _STOPS = {
     Reason.MAX_DURATION: "The time is used; resuming allows as much again.",
     Reason.NO_PRICES: f"The model {NO_PRICES} /auto-loop set --cost off --tokens 5m",
 }
+# What follows `resume` in the advice on how to go on, where a bare one is not the whole answer.
+_AFTER_RESUME: dict[str, str] = {
+    Reason.CONTRACT_CHANGED: " --accept",
+    Reason.TESTS_WEAKENED: ", with --accept if you agree to these changes",
+    Reason.SET_ASIDE: ' "note"',
+    Reason.UNPROVEN: ", with --accept if it is done all the same",
+    Reason.JUDGE_DISAGREES: ". If it is done: /auto-loop cancel --as done",
+}
+# Each kind of wait, with a place for the time at which it ends.
 WAITS = {
     "background": "Waiting until {} at the latest for background work",
     "permission": "Waiting for permission until {}",
@@ -61,52 +82,20 @@ WAITS = {
     "checks": "Running the checks",
     "judge": "Asking the judge",
 }
-# These are part of a loop's usual course, so they are no cause for a warning.
-VERIFYING = ("baseline", "checks", "judge")
-BEFORE_A_TURN = ("rate-limit", "outage", "idle")
-# These end at a time of day, however long the machine sleeps meanwhile.
-BY_THE_CLOCK = ("rate-limit", "outage", "host-retry")
-_WHY = {
-    Why.UNCHECKED_STEP: "DONE refused: a step is unchecked",
-    Why.IN_PROGRESS: "DONE refused: the reply says in progress",
-    Why.NO_WORK: "DONE refused: no tool was used",
-    Why.UNSEEN_EDIT: "DONE refused: the agent had not seen your edit",
-    Why.OWN_STEP: "DONE refused: your step is open",
-    Why.CHECK_FAILED: "DONE refused",
-    Why.TESTS_WEAKENED: "DONE refused: tests weakened",
-    Why.OWN_RUN_FAILED: "DONE refused",
-    Why.CHECK_BROKE: "a check has a new failure",
-    Why.JUDGE_REFUSED: "DONE refused",
-    Why.JUDGE_FAILED: "DONE refused",
-    Why.NO_CHANGE: "DONE questioned: no file changed",
-    Why.COMMIT_REFUSED: "DONE refused: a hook refused the commit",
-    Why.MESSAGE_REFUSED: "a hook refused the commit's message",
-    Why.COMMIT_LACKS: "DONE refused: the commit would lack a file",
-    Why.OFF_BRANCH: "told to go back to the loop's branch",
-    Why.NOT_LANDED: "DONE refused: it does not hold with what has landed since",
-    Why.SHORT_OF_TARGET: "DONE refused: the score decides",
-    Why.NEXT_TASK: "",
-    Why.NEAR_MISS: "the DONE tag did not count",
-    Why.FOREVER: "DONE ignored: the loop runs forever",
-    Why.RESUMED: "resumed",
-    Why.RETRY: "retry",
-    Why.CUT_OFF: "retry: the reply was cut off",
-    Why.CIRCLES: "the last turn went in circles",
-}
 
 
-def option(setting: Setting, value: object) -> str:
-    if setting.metavar:
-        unit = " ms" if setting.metavar == "MS" else ""
-        return f"{setting.name} {printable(setting.spell(value)) or 'none'}{unit}"
-    return setting.name if value else f"no {setting.name}"
+def time_of_day(moment: float, now: float) -> str:
+    """Spells a time as the person's clock shows it, with the date if that is not today's."""
+    then = datetime.fromtimestamp(moment)
+    is_today = then.date() == datetime.fromtimestamp(now).date()
+    return then.strftime("%H:%M:%S" if is_today else "%Y-%m-%d %H:%M")
 
 
-def unaccepted(shown: Mapping[str, Any], agreed: Mapping[str, Any], *more: str) -> str:
-    """The commands and permissions that a file shows and the person has not agreed to."""
-    differing = (s for s in LOCKED if shown.get(s.field, agreed[s.field]) != agreed[s.field])
-    asked = "; ".join([*(option(setting, shown[setting.field]) for setting in differing), *more])
-    return asked and f"The state file asks for: {asked}"
+def iso_time(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds")
+
+
+# Starting.
 
 
 def started(loop: Loop, file: str, verb: str = "Started") -> str:
@@ -117,7 +106,15 @@ def constructing(goal: str) -> str:
     return f"Drafting the checks of {one_line(goal, 200)}"
 
 
+def option(setting: Setting, value: object) -> str:
+    if not setting.metavar:
+        return setting.name if value else f"no {setting.name}"
+    unit = " ms" if setting.metavar == "MS" else ""
+    return f"{setting.name} {printable(setting.spell(value)) or 'none'}{unit}"
+
+
 def chosen(loop: Loop) -> str:
+    """Lists the limit, the debounce, and every other option that is not at its default."""
     return ", ".join(
         option(setting, getattr(loop, name))
         for name, setting in OPTIONS.items()
@@ -126,21 +123,26 @@ def chosen(loop: Loop) -> str:
 
 
 def terms(loop: Loop, pins: Mapping[str, Collection[str]]) -> list[str]:
-    """What a start has made of the pins and of the task's contract lines."""
-    pinned = ", ".join(
-        one_line(pattern, 200)
-        + ("" if [*files] == [pattern] else f" ({counted(len(files), 'file')})")
-        for pattern, files in pins.items()
-    )
-    names = dict.fromkeys(name.lower() for name, _ in contract_of(loop.task).terms)
-    is_unproved = "verify" in names and not loop.checks
-    never_run = " (never run; a command goes in --check)" if is_unproved else ""
-    lines = [pinned and f"Pinned: {pinned}", names and f"Contract: {', '.join(names)}{never_run}"]
+    """Says what a start has made of the pins and of the task's contract lines."""
+    lines = []
+    if pins:
+        pinned = (_pin(pattern, files) for pattern, files in pins.items())
+        lines.append(f"Pinned: {', '.join(pinned)}")
+    subjects = dict.fromkeys(name.lower() for name, _ in contract_of(loop.task).terms)
+    if subjects:
+        is_unproved = "verify" in subjects and not loop.checks
+        never_run = " (never run; a command goes in --check)" if is_unproved else ""
+        lines.append(f"Contract: {', '.join(subjects)}{never_run}")
     if loop.fresh:
         lines.append(f'A message lasts for one iteration. For one that stays: {RESUME} "note"')
-    if not loop.can_end and loop.judge:
+    if loop.judge and not loop.can_end:
         lines.append("The judge is not asked, as no claim ends this loop.")
-    return [line for line in lines if line]
+    return lines
+
+
+def _pin(pattern: str, files: Collection[str]) -> str:
+    name = one_line(pattern, 200)
+    return name if list(files) == [pattern] else f"{name} ({counted(len(files), 'file')})"
 
 
 def baseline(results: Sequence[Result]) -> str:
@@ -153,48 +155,46 @@ def shares_tree(other: int) -> str:
     )
 
 
-def suggested(check: str, *, has_score: bool) -> str:
-    lack = (
-        "Nothing checks that a gain breaks nothing"
-        if has_score
-        else "Done will rest on the agent's word"
+def suggested(check: str, without_it: str) -> str:
+    return f'{without_it}. To prove it: /auto-loop set --check "{check}"'
+
+
+def checkpoints_deleted(loop: int, project: str, tasks: Sequence[str]) -> Notice:
+    text = (
+        f"The checkpoints of loop {loop} in {project} are deleted, as the oldest that are kept. "
+        f"With them goes the work that it had set aside: {names(tasks)}."
     )
-    return f'{lack}. To prove it: /auto-loop set --check "{check}"'
+    return Notice(text, Level.WARNING)
 
 
-def checked(evidence: Evidence, checks: Sequence[Check]) -> Notice:
-    """The answer to `check`."""
-    ran = {result.check: result for result in evidence.results or ()}
-    lines = [evidence.changed_pins]
-    for check in checks:
-        outcome = (ran[check].failure or "passed") if check in ran else "not run"
-        lines.append(printable(f"{check}: {outcome}"))
-        lines += (f"  {line}" for line in (ran[check].output if check in ran else "").splitlines())
-    lines += (f"Weaker than at the start: {one_line(str(one), 300)}" for one in evidence.findings)
-    lines += (f"To review: {one_line(str(one), 300)}" for one in evidence.reviews)
-    is_green = not (evidence.changed_pins or evidence.failed or evidence.findings)
-    text = "\n".join(filter(None, lines)) or "No pinned file has changed."
-    return Notice(text, Level.SUCCESS if is_green else Level.WARNING)
+# Going on.
 
 
-def iteration(
-    loop: Loop, why: Why | None, nudge: Reason | None, evidence: Evidence, unchecked: Sequence[str]
-) -> str:
-    remarks = (why_refused(why, evidence, unchecked), nudge and f"nudged: {nudge}")
-    text = "; ".join(filter(None, (loop.plan_progress and f"plan {loop.plan_progress}", *remarks)))
+def iteration(loop: Loop, progress: str, cause: str, nudge: Reason | None) -> str:
+    """Words the label of an iteration. `cause` says why the loop goes on."""
     name = f"Iteration {loop.count}" if loop.iteration else "The first turn"
-    return name + (f" ({text})" if text else "")
+    remarks = _clauses(progress, cause, f"nudged: {nudge}" if nudge else "")
+    return f"{name} ({remarks})" if remarks else name
 
 
-def why_refused(why: Why | None, evidence: Evidence, unchecked: Sequence[str]) -> str:
+def why_refused(
+    why: Why | None, explanation: Explanation, evidence: Evidence, unchecked: Sequence[str]
+) -> str:
+    steps = one_line("; ".join(unchecked), 160)
+    cause = ": ".join(part for part in (explanation.to_person, steps) if part)
     weakening = one_line(evidence.weakening, 200) if why and why.is_doubt else ""
-    cause = ": ".join(filter(None, (why and _WHY[why], one_line("; ".join(unchecked), 160))))
-    return "; ".join(filter(None, (cause, weakening, *findings(evidence))))
+    return _clauses(cause, weakening, *findings(evidence))
+
+
+def _clauses(*parts: str) -> str:
+    return "; ".join(part for part in parts if part)
 
 
 def findings(evidence: Evidence) -> list[str]:
-    """What the checks and the judge said, each in a few words."""
-    said = [f"checks {health(evidence.results)}"] if evidence.results else []
+    """Says what the checks and the judge found, each in a few words."""
+    said = []
+    if evidence.results:
+        said.append(f"checks {health(evidence.results)}")
     ruling = evidence.ruling
     if ruling:
         said.append(f"judge {ruling.verdict or 'failed'}: {one_line(ruling.reason, 200)}")
@@ -202,21 +202,51 @@ def findings(evidence: Evidence) -> list[str]:
 
 
 def health(results: Sequence[Result]) -> str:
-    failed = [
-        f"{one_line(r.check.name, 60)}: {r.failure}" + (f" [{r.gist}]" if r.gist else "")
-        for r in results
-        if r.failure
-    ]
-    passing = f"{len(results) - len(failed)}/{len(results)} passing"
-    return one_line(", ".join([passing, *failed]), 300)
-
-
-def refused(call: str, permissions: str, *, can_allow: bool) -> str:
-    flag = " Or: /auto-loop set --permissions allow" if can_allow and permissions != "allow" else ""
-    return (
-        f"The agent's calls keep being refused, last: {one_line(call, 200)}. "
-        f"To allow them, add a rule to the host's settings.{flag}"
+    failed = failures(results)
+    return one_line(
+        ", ".join([f"{len(results) - len(failed)}/{len(results)} passing", *failed]), 300
     )
+
+
+def failures(results: Sequence[Result]) -> list[str]:
+    """Names each check that failed, with how."""
+    said = []
+    for result in results:
+        if result.failure:
+            gist = f" [{result.gist}]" if result.gist else ""
+            said.append(f"{one_line(result.check.name, 60)}: {result.failure}{gist}")
+    return said
+
+
+def checked(evidence: Evidence, checks: Sequence[Check]) -> Notice:
+    """Words the answer to `check`."""
+    results = {result.check: result for result in evidence.results or ()}
+    lines = [evidence.changed_pins]
+    for check in checks:
+        result = results.get(check, Result(check, "not run"))
+        lines.append(printable(f"{check}: {result.failure or 'passed'}"))
+        lines += (f"  {line}" for line in result.output.splitlines())
+    for finding in evidence.findings:
+        lines.append(f"Weaker than at the start: {one_line(str(finding), 300)}")
+    for finding in evidence.reviews:
+        lines.append(f"To review: {one_line(str(finding), 300)}")
+    is_green = not (evidence.changed_pins or evidence.failed or evidence.findings)
+    text = lines_of(*lines) or "No pinned file has changed."
+    return Notice(text, Level.SUCCESS if is_green else Level.WARNING)
+
+
+def waiting(kind: str, detail: str, until: str) -> Notice:
+    """`until` is a time as the person's clock shows it."""
+    subject = one_line(detail, 200).removesuffix(".")
+    text = f"{WAITS[kind].format(until)}: {subject}. To stop: {PAUSE}"
+    if kind in VERIFYING:
+        return Notice(text, kind=kind)
+    level = Level.INFO if kind in ("background", "idle") else Level.WARNING
+    return Notice(text, level, lasting=True, kind=kind)
+
+
+def debouncing(seconds: float) -> Notice:
+    return Notice(f"Next iteration in {seconds:.0f} s (debounce). To stop: {PAUSE}")
 
 
 def going_in_circles(call: str) -> Notice:
@@ -225,74 +255,6 @@ def going_in_circles(call: str) -> Notice:
         f"The last was: {one_line(call, 160)}"
     )
     return Notice(text, Level.WARNING)
-
-
-def asides(flaky: Sequence[str], steps: Sequence[str]) -> str:
-    """What goes with a done."""
-    unsteady = f"This check is flaky: {one_line('; '.join(flaky), 200)}." if flaky else ""
-    return f"{unsteady} {left_out(steps)}".strip()
-
-
-def left_out(steps: Sequence[str]) -> str:
-    return f"Left out: {one_line('; '.join(steps), 300)}" if steps else ""
-
-
-def stop_detail(reason: Reason, detail: str) -> str:
-    # What is to be accepted has to be seen whole.
-    length = 40_000 if reason in (Reason.CONTRACT_CHANGED, Reason.SET_ASIDE, *DOUBTS) else 600
-    return " ".join(filter(None, (_STOPS[reason], one_line(detail, length))))
-
-
-def stopped(loop: Loop, reason: Reason, detail: str, *, ended: bool) -> Notice:
-    if reason is Reason.REFUSED:
-        return Notice(f"Not started. {detail}", Level.ERROR, lasting=True)
-    if ended:
-        verb = {Reason.DONE: "Done", Reason.BLOCKED: "Closed as blocked"}.get(reason, "Cancelled")
-        level = Level.SUCCESS if reason is Reason.DONE else Level.INFO
-        text = f"{verb} {loop.when}. {detail}".strip()
-        return Notice(text, level, lasting=reason is not Reason.SESSION_DELETED)
-    level = {Reason.PAUSED: Level.INFO, Reason.ERROR: Level.ERROR}.get(reason, Level.WARNING)
-    name = "" if reason is Reason.PAUSED else f" ({reason})"
-    sentence = (
-        detail if detail.rstrip('")').endswith((".", "!", "?")) or not detail else f"{detail}."
-    )
-    parts = (f"Paused {loop.when}{name}.", sentence, go_on(reason))
-    return Notice(" ".join(filter(None, parts)), level, lasting=True)
-
-
-def go_on(reason: str) -> str:
-    choices: dict[str, str] = {
-        Reason.CONTRACT_CHANGED: " --accept",
-        Reason.TESTS_WEAKENED: ", with --accept if you agree to these changes",
-        Reason.SET_ASIDE: ' "note"',
-        Reason.UNPROVEN: ", with --accept if it is done all the same",
-        Reason.JUDGE_DISAGREES: ". If it is done: /auto-loop cancel --as done",
-    }
-    return f"To go on: {RESUME}{choices.get(reason, '')}"
-
-
-def still_paused(loop: Loop) -> Notice:
-    return Notice(f"This session's loop is still paused ({loop.reason}). {go_on(loop.reason)}")
-
-
-def not_continued(loop: Loop, *, ended: bool) -> str:
-    text = f"The limit has lifted, but the loop has stopped ({loop.reason}), so no work goes on."
-    return text if ended else f"{text} {go_on(loop.reason)}"
-
-
-def waiting(kind: str, detail: str, until: str) -> Notice:
-    """`until` is a time as the person's clock shows it."""
-    text = (
-        f"{WAITS[kind].format(until)}: {one_line(detail, 200).removesuffix('.')}. To stop: {PAUSE}"
-    )
-    if kind in VERIFYING:
-        return Notice(text, wait=kind)
-    level = Level.INFO if kind in ("background", "idle") else Level.WARNING
-    return Notice(text, level, lasting=True, wait=kind)
-
-
-def debouncing(seconds: float) -> Notice:
-    return Notice(f"Next iteration in {seconds:.0f} s (debounce). To stop: {PAUSE}")
 
 
 def held(problem: str) -> Notice:
@@ -304,23 +266,144 @@ def loosened(options: Sequence[str]) -> Notice:
     return Notice(f"The state file was edited to allow more: {', '.join(options)}.", lasting=True)
 
 
+# Commits.
+
+
+def will_commit(what_is: str, branch: str) -> str:
+    return (
+        f"{what_is} committed on {one_line(branch, 100)}. Nothing is pushed. "
+        "Pause before you edit files, or the edit counts as the agent's."
+    )
+
+
+def cannot_commit(problem: str) -> str:
+    return (
+        f"With no checkpoints the agent's work can't be told from yours ({problem}), "
+        "so nothing can be committed. Mend that, or use --commit off."
+    )
+
+
+def committed(account: Account) -> str:
+    commit = f"Committed as {account.commit[:7]}." if account.commit else ""
+    return sentences_of(commit, account.remark)
+
+
+def byproducts(paths: Sequence[str]) -> Notice:
+    text = f"Not committed, as they appeared while the checks ran: {names(paths)}."
+    return Notice(text, Level.WARNING)
+
+
+def off_course(how: str) -> str:
+    return f"{how}. To commit where HEAD is now: {RESUME} --accept"
+
+
+def hook_refused(said: str) -> str:
+    return (
+        "a hook keeps refusing its commit. Its work stays in the files. The hook said: "
+        f"{one_line(said[-300:], 300)}"
+    )
+
+
+def unclear(paths: Sequence[str]) -> str:
+    return (
+        f"it can't be told whose the changes to {names(paths)} are. Nothing was touched. "
+        "Undo what you don't want of them. A resume leaves the rest in the files, and goes on"
+    )
+
+
+def left_in_place(paths: Sequence[str]) -> str:
+    return f"Its work stays in the files, as {names(paths)} may hold someone else's too."
+
+
+# Stopping.
+
+
+def stop_detail(reason: Reason, detail: str) -> str:
+    # What is to be accepted has to be seen whole.
+    length = 40_000 if reason in (Reason.CONTRACT_CHANGED, Reason.SET_ASIDE, *DOUBTS) else 600
+    return sentences_of(_STOPS.get(reason, ""), one_line(detail, length))
+
+
+def stopped(loop: Loop, reason: Reason, detail: str, *, ended: bool) -> Notice:
+    if reason is Reason.REFUSED:
+        return Notice(f"Not started. {detail}", Level.ERROR, lasting=True)
+    if ended:
+        verb = {Reason.DONE: "Done", Reason.BLOCKED: "Closed as blocked"}.get(reason, "Cancelled")
+        level = Level.SUCCESS if reason is Reason.DONE else Level.INFO
+        text = sentences_of(f"{verb} {loop.when}.", detail)
+        return Notice(text, level, lasting=reason is not Reason.SESSION_DELETED)
+    level = {Reason.PAUSED: Level.INFO, Reason.ERROR: Level.ERROR}.get(reason, Level.WARNING)
+    because = "" if reason is Reason.PAUSED else f" ({reason})"
+    if detail and not detail.rstrip('")').endswith((".", "!", "?")):
+        detail += "."
+    text = sentences_of(f"Paused {loop.when}{because}.", detail, go_on(reason))
+    return Notice(text, level, lasting=True)
+
+
+def go_on(reason: str) -> str:
+    return f"To go on: {RESUME}{_AFTER_RESUME.get(reason, '')}"
+
+
+def asides(flaky: Sequence[str], steps: Sequence[str]) -> str:
+    """Says what else has to be known of work that is done."""
+    unsteady = f"This check is flaky: {one_line('; '.join(flaky), 200)}." if flaky else ""
+    return sentences_of(unsteady, left_out(steps))
+
+
+def left_out(steps: Sequence[str]) -> str:
+    return f"Left out: {one_line('; '.join(steps), 300)}" if steps else ""
+
+
+def unaccepted(shown: Mapping[str, Any], agreed: Mapping[str, Any], *more: str) -> str:
+    """Names the commands and permissions that a file shows and the person has not agreed to."""
+    asked = [
+        option(setting, shown[setting.field])
+        for setting in LOCKED
+        if setting.field in shown and shown[setting.field] != agreed[setting.field]
+    ]
+    asked += more
+    return f"The state file asks for: {'; '.join(asked)}" if asked else ""
+
+
+def refused(call: str, permissions: str, *, can_allow: bool) -> str:
+    flag = " Or: /auto-loop set --permissions allow" if can_allow and permissions != "allow" else ""
+    return (
+        f"The agent's calls keep being refused, last: {one_line(call, 200)}. "
+        f"To allow them, add a rule to the host's settings.{flag}"
+    )
+
+
+def still_paused(loop: Loop) -> Notice:
+    return Notice(f"This session's loop is still paused ({loop.reason}). {go_on(loop.reason)}")
+
+
+def not_continued(loop: Loop, *, ended: bool) -> str:
+    text = f"The limit has lifted, but the loop has stopped ({loop.reason}), so no work goes on."
+    return text if ended else f"{text} {go_on(loop.reason)}"
+
+
 def record_replaced(kept_at: str) -> Notice:
     text = f"The private record was damaged, and is now at {kept_at}. Its loops have stopped."
     return Notice(f"{text} To go on from a state file: {RESUME}", Level.ERROR)
 
 
-MENDED = Notice("The state file can be read again.")
-EDITED = Notice("Saw your edit. The agent gets it with the next continuation.")
-STALE_SAVE = Notice(
-    f"Merged your save of an older copy of the state file. The loop stays paused: {RESUME}"
-)
-AGENT_RESUMED = Notice(
-    f"The agent edited the state file to resume the loop. It stays paused: {RESUME}",
-    Level.WARNING,
-    lasting=True,
-)
-STILL_IN_CIRCLES = "The host did not let autoloop end the turn."
-PLANNING = "In plan mode the agent can't edit files."
-NO_CHECKS = "The goal has no checks."
-RUNNER_KILLED = "Its autoloop run was killed."
-RESTORE_CUT_OFF = "A restore was cut off half-way. Run it again, or: /auto-loop restore --undo"
+# Restoring.
+
+
+def no_such_checkpoint(loop: int, name: str, iterations: Sequence[int]) -> str:
+    if not iterations:
+        known = "start"
+    elif len(iterations) == 1:
+        known = f"iteration {iterations[0]}"
+    else:
+        known = f"iterations {iterations[0]} to {iterations[-1]}"
+    return (
+        f"Loop {loop} has no checkpoint {one_line(name, 40)}. It has {known}. "
+        f"To list them: /auto-loop history {loop}"
+    )
+
+
+def no_such_task(loop: int, *, is_drop: bool, known: Iterable[str]) -> str:
+    listed = one_line(", ".join(dict.fromkeys(known)), 300) or "none"
+    verb = "done" if is_drop else "set aside"
+    return f"Loop {loop} has {verb} no task by that name. It has: {listed}."

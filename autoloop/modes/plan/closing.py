@@ -1,72 +1,150 @@
-"""The slow end of an attempt, with its plan's tick and its loop's checks. Safe to do again."""
+"""The slow end of a task: its commit with its tick, or its removal. It is safe to do again."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 
-from autoloop.core.closing import Closed, Closing, Landing, Objection
-from autoloop.core.text import names
+from autoloop.core.attempt import Attempt
+from autoloop.core.errors import StateFileError
+from autoloop.core.text import unix_lines
+from autoloop.loop.attempts import CloseAttempt, real_path
 from autoloop.loop.state.files import Account
-from autoloop.modes.plan import landing as landings
-from autoloop.modes.plan import plan_file
-from autoloop.modes.plan import reading as plans
-from autoloop.modes.plan.plan_tick import PlanTick, real_path
-from autoloop.proof.reruns import Reruns
-from autoloop.system.command import CommandOptions
-from autoloop.workspace import plan_branch
-from autoloop.workspace.attempts.end_attempt import Ending
+from autoloop.modes.plan import plan_file, reading
+from autoloop.statefile import disk
+from autoloop.workspace import project
 from autoloop.workspace.attempts.ownership import changed_paths
-from autoloop.workspace.byproducts import no_work, work_among
+from autoloop.workspace.byproducts import no_work
 from autoloop.workspace.checkpoints import apply_changes, compare, restore, take
 from autoloop.workspace.checkpoints.restore import Restored
 from autoloop.workspace.checkpoints.store import Store
+from autoloop.workspace.commits.split_edits import Rewrite
 
 
-def perform(store: Store, closing: Closing, terms: CommandOptions) -> Closed:
-    tick = PlanTick(store.root, closing.plan, closing.attempt) if closing.plan else None
-    ending = Ending(store, closing, terms, Reruns(store, closing, terms), tick)
-    if not closing.is_kept:
-        return ending.discard()
-    if closing.landing and tick:
-        return _land(ending, closing.landing, tick)
-    return ending.keep()
+@dataclass(frozen=True)
+class PlanFile:
+    """The plan that has the attempt's task."""
+
+    name: str
+    # Its text now, and as the task began.
+    text: str
+    began: str
+    # Whether the two differ only by the agent's own edits within its task.
+    is_as_it_began: bool
+    # Where the agent has moved it.
+    moved_to: str = ""
 
 
-def _land(ending: Ending, where: Landing, tick: PlanTick) -> Closed:
-    """A job's task is committed in its own worktree, and then brought to the plan's branch."""
-    store = ending.store
-    closing = ending.closing
-    spans = closing.attempt.spans
-    files = work_among(store.root, changed_paths(store, spans), closing.byproducts)
-    files.discard(tick.rewrite.path)
-    kept = Closed(plan_branch.kept(store.root, where.worktree, closing.attempt.mark), spans=spans)
-    if not kept.commit:
-        marked = plan_branch.with_markers(store.root, files)
-        if marked:
-            said = f"Conflict markers are left in: {names(marked)}"
-            return Closed(objection=Objection.NOT_LANDED, refusal=said)
-        # Hooks such as lint-staged keep their backups in the stash, which all worktrees share.
-        with plan_branch.alone(Path(where.result), ending.terms.is_called_off):
-            kept = ending.keep()
-        if not kept.has_ended:
-            return kept
-        if kept.commit:
-            plan_branch.keep(store.root, where.worktree, kept.commit)
-    landed = landings.land(store, closing, where, kept.commit, tick, ending.terms)
-    return replace(
-        landed,
-        files=tuple(sorted(files)),
-        spans=kept.spans,
-        remark=kept.remark,
-        is_unproved=kept.is_unproved,
-    )
+@dataclass(frozen=True)
+class CloseTask(CloseAttempt):
+    plan: PlanFile
+
+    def tick(self) -> PlanTick:
+        return PlanTick(self.store.root, self.plan, self.closing.attempt)
+
+
+@dataclass
+class PlanTick:
+    """Ticks an attempt's task: in the plan's file, and in the plan's committed version."""
+
+    root: Path
+    plan: PlanFile
+    attempt: Attempt
+    # The file's text before and after `make`.
+    _made: tuple[str, str] = ("", "")
+
+    @cached_property
+    def rewrite(self) -> Rewrite:
+        path = real_path(self.root, self.plan.name)
+        return Rewrite(path, self._ticked_version, self.plan.moved_to)
+
+    def make(self) -> None:
+        path = self.root / self.rewrite.path
+        if self._has_moved():  # in an earlier try
+            return
+        self._made = plan_file.edit(self.root, self.plan.name, self._ticked)
+        _, ticked = self._made
+        unticked = reading.ticked(ticked, self._key_in(ticked), done=False)
+        disk.discard_spares(path, (ticked.encode(), unticked.encode()))
+        if self.plan.moved_to:
+            (self.root / self.plan.moved_to).parent.mkdir(parents=True, exist_ok=True)
+            path.replace(self.root / self.plan.moved_to)
+
+    def is_made(self) -> bool:
+        if self._has_moved():
+            return True
+        text, _ = plan_file.load(self.root, self.plan.name)
+        return self._ticked(text) == text
+
+    def take_back(self) -> None:
+        before, after = self._made
+
+        def unticked(text: str) -> str:
+            if text == after and after != before:
+                return before
+            return reading.ticked(text, self._key_in(text), done=False)
+
+        if self.plan.moved_to:
+            path = self.root / self.rewrite.path
+            path.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(self.root / self.plan.moved_to, path)
+        plan_file.edit(self.root, self.plan.name, unticked)
+
+    def undo_agents_edits(self) -> None:
+        plan = self.plan
+
+        def as_it_began(text: str) -> str:
+            return plan.began if text == plan.text else text
+
+        if plan.is_as_it_began:
+            plan_file.edit(self.root, plan.name, as_it_began)
+
+    def _has_moved(self) -> bool:
+        return bool(self.plan.moved_to) and not (self.root / self.rewrite.path).exists()
+
+    def _ticked(self, text: str) -> str:
+        return reading.ticked(text, self._key_in(text))
+
+    def _ticked_version(self, data: bytes) -> bytes:
+        """Edits a committed or staged version of the plan. The person's own edits stay out."""
+        with suppress(StateFileError, UnicodeDecodeError):
+            if not (self._is_as_it_began(data) or self._was_committed):
+                return self._ticked(data.decode()).encode()
+            whole = reading.ticked(self.plan.text, self.attempt.task.key)
+            return (whole if b"\r\n" in data else whole.replace("\r\n", "\n")).encode()
+        return data
+
+    def _is_as_it_began(self, version: bytes) -> bool:
+        """Whether all that the plan has beyond this version is this task's doing."""
+        text = unix_lines(version.decode(errors="replace"))
+        return self.plan.is_as_it_began and text == unix_lines(self.plan.began)
+
+    @cached_property
+    def _was_committed(self) -> bool:
+        """Whether the version that HEAD had when the task began is such a one."""
+        if not (self.plan.is_as_it_began and self.attempt.head):
+            return False
+        with suppress(OSError):  # it is untracked
+            committed = project.committed_content(self.root, self.attempt.head, self.rewrite.path)
+            return self._is_as_it_began(committed)
+        return False
+
+    def _key_in(self, text: str) -> str:
+        """Finds the task's key in a version of the plan, in which it may have been reworded."""
+        key = self.attempt.task.key
+        if text == self.plan.text:
+            return key
+        task = reading.follow(reading.read(self.plan.text), reading.read(text), key)
+        return task.key if task else ""
 
 
 def carry(
     store: Store, account: Account, plan: str, byproducts: tuple[str, ...], *, backwards: bool
 ) -> Restored:
-    """Brings back a task that was set aside, or drops one that is done. Later work stays."""
+    """Brings back a task that was set aside, or `backwards` drops a done one. Later work stays."""
     sparing = no_work(store.root, changed_paths(store, account.spans), byproducts)
     sparing.add(real_path(store.root, plan))
     spans = [(before, after) for before, after in account.spans]
@@ -75,11 +153,9 @@ def carry(
     )
     after = carried.after
     if backwards:
-        plan_file.edit(
-            store.root, plan, lambda text: plans.ticked(text, account.task.key, done=False)
-        )
+        plan_file.edit(store.root, plan, partial(reading.ticked, key=account.task.key, done=False))
         after = take.checkpoint(store)
     files = compare.between(store, carried.before, after)
     if backwards and files:
-        restore.note_for_undo(store, carried.before, [one.path for one in files])
+        restore.note_for_undo(store, carried.before, [file.path for file in files])
     return Restored(carried.before, after, tuple(files), carried.conflicts, moved=carried.moved)

@@ -2,41 +2,65 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
-from autoloop.core.attempt import Named
+from autoloop.core import writing_calls
+from autoloop.core.attempt import Attempt, Named
 from autoloop.core.errors import AutoloopError
+from autoloop.core.loop import Reason
 from autoloop.core.notice import Level, Notice
 from autoloop.core.reply import Promise
 from autoloop.core.text import names
 from autoloop.core.turn import Call, Turn
-from autoloop.loop import attempts, terms
+from autoloop.loop import authors, stopping, terms
 from autoloop.loop.change import Change
 from autoloop.loop.rules.decisions import Fate
-from autoloop.loop.rules.tampering import may_write_plan
-from autoloop.loop.state.files import LAST_CHECKS
-from autoloop.loop.state.phases import Phase
-from autoloop.modes.plan import task_notices
+from autoloop.loop.state import LoopState
+from autoloop.modes.plan import plan_file, reading, wording
+from autoloop.modes.plan.reading import Plan, Task
+from autoloop.modes.plan.state import LAST_CHECKS, PlanState
 from autoloop.statefile import disk
+from autoloop.system.masking import masked
 from autoloop.workspace.paths import inside
-
-if TYPE_CHECKING:  # the readers are imported late, as most loops have no plan
-    from autoloop.modes.plan.reading import Plan, Task
 
 # A host may announce several calls before the first of them has run.
 _CALL_SECONDS = 1
-_MOST_KEPT = 50
+_MOST_ADDITIONS = 50
+_MOST_UNDONE = 20
 _UNDONE = "undone in the plan"
+# git and Task Master can rewrite a plan without naming it.
+_REWRITERS = r"\bgit\b[^;&|\n]*\b(?:checkout|restore|reset|stash|clean|revert)\b|task[-_]?master"
+
+
+class PlanTexts(NamedTuple):
+    # The plan as it was last read, and as it was when the present task began.
+    now: str
+    began: str
+
+
+def texts(change: Change) -> PlanTexts:
+    if "plan" not in change.rows:
+        change.rows["plan"] = PlanTexts(*change.database.plan_texts(change.state.id))
+    kept: PlanTexts = change.rows["plan"]
+    return kept
+
+
+def keep(change: Change, new: PlanTexts) -> None:
+    change.rows["plan"] = new
+    change.write(change.database.save_plan_texts, new.now, new.began)
+
+
+def current(change: Change) -> Plan:
+    return parsed(texts(change).now)
 
 
 @lru_cache(maxsize=3)
 def parsed(text: str) -> Plan:
-    from autoloop.modes.plan import reading
-
     return reading.read(text)
 
 
@@ -44,185 +68,205 @@ def named(task: Task) -> Named:
     return Named(task.key, task.id, task.title)
 
 
-def current(change: Change) -> Plan:
-    return parsed(change.plan_texts[0])
-
-
-def keep(change: Change, text: str, began: str) -> None:
-    change.plan_texts = text, began
-    change.write(change.database.save_plan_texts, text, began)
+def may_write_plan(call: Call, plan: str) -> bool:
+    """Whether a call that can write names the plan, has a glob for it, or needs neither."""
+    stem, _, suffix = plan.rpartition("/")[2].rpartition(".")
+    suffix = re.escape(suffix)
+    name_or_glob = rf"(?<![\w-]){re.escape(stem) or suffix}(?:\.{suffix}|\.?\*)|\*\.{suffix}"
+    targets = writing_calls.edited_by(call)
+    if targets:
+        return bool(re.search(name_or_glob, targets, re.I))
+    return writing_calls.may_write(call, re.compile(f"{name_or_glob}|{_REWRITERS}", re.I))
 
 
 def before_call(change: Change, call: Call) -> None:
     """What changes from a call that reaches for the plan until the next call is the agent's."""
-    work = change.state.work
-    if not work.reached_at or change.now - work.reached_at > _CALL_SECONDS:
-        _look(change)
+    own = PlanState.of(change.state)
+    if not own.reached_at or change.now - own.reached_at > _CALL_SECONDS:
+        take_in_if_readable(change)
     if may_write_plan(call, change.state.loop.plan):
-        work.reached_at = change.now
-        work.has_seen_reach = True
+        own.reached_at = change.now
+        own.has_seen_reach = True
 
 
 def after_turn(change: Change, turn: Turn) -> None:
-    work = change.state.work
-    file = change.state.loop.plan
-    if not work.has_seen_reach and any(may_write_plan(call, file) for call in turn.calls):
-        work.reached_at = change.now
-        work.has_seen_reach = True  # the host's word of it was lost
-    _look(change)
+    state = change.state
+    own = PlanState.of(state)
+    if not own.has_seen_reach and any(may_write_plan(call, state.loop.plan) for call in turn.calls):
+        own.reached_at = change.now  # the host's word of the call was lost
+        own.has_seen_reach = True
+    take_in_if_readable(change)
     # A tick beside a claim is the agent's, by whatever script. The claim has yet to be weighed.
-    if work.is_withdrawn and work.attempt and turn.last_word.promise is Promise.DONE:
+    if own.is_withdrawn and state.work.attempt and turn.last_word.promise is Promise.DONE:
         with suppress(AutoloopError, OSError):
-            _reopen(change, work.attempt.task.key)
+            _untick(change, state.work.attempt.task.key)
 
 
-def _reopen(change: Change, key: str) -> None:
-    from autoloop.modes.plan import plan_file, reading
-
-    text = change.plan_texts[0]
-    opened = reading.undo_trespass(reading.ticked(text, key, done=False), text, key)[0]
-    if opened != text and plan_file.save(change.root, change.state.loop.plan, text, opened):
-        take_text(change, opened, is_agents=True)
-
-
-def _look(change: Change) -> None:
-    # A person may be half-way through an edit. The next message waits for a plan that can be read.
+def take_in_if_readable(change: Change) -> None:
+    """A person may be half-way through an edit. The next message waits for a plan that reads."""
     with suppress(AutoloopError, OSError):
-        take_in(change)
+        _take_in(change)
 
 
-def take_in(change: Change) -> None:
+def take_in_or_stop(change: Change) -> bool:
+    """Returns False if the plan can't be read, for which it has stopped the loop."""
+    try:
+        _take_in(change)
+    except (AutoloopError, OSError) as error:
+        stopping.stop(change, Reason.ERROR, f"The plan can't be read. {error}")
+        return False
+    return True
+
+
+def take_text(change: Change, text: str, *, is_agents: bool) -> None:
+    """Makes the text the plan, and follows the loop's tasks into it."""
+    state = change.state
+    own = PlanState.of(state)
+    earlier = texts(change)
+    new = parsed(text)
+    keep(change, earlier._replace(now=text))
+    terms.renew_pin(change, state.loop.plan)
+    own.done = sum(task.done for task in new.tasks)
+    own.total = len(new.tasks)
+    if not earlier.now:
+        return
+    old = parsed(earlier.now)
+    _note_others_ticks(state, old, new)
+    only = reading.follow(old, new, own.only) if own.only else None
+    if only:
+        own.only = only.key
+    attempt = state.work.attempt
+    if attempt and attempt.task.key != LAST_CHECKS:
+        _follow_task(state, attempt, old, new, is_agents=is_agents)
+
+
+def _take_in(change: Change) -> None:
     """Raises if the plan can't be read."""
-    from autoloop.modes.plan import plan_file
-
-    work = change.state.work
-    file = change.state.terms.lock["plan"]
-    old = change.plan_texts[0]
-    is_agents = bool(old and work.reached_at and work.attempt)
+    state = change.state
+    own = PlanState.of(state)
+    attempt = state.work.attempt
+    file = state.terms.lock["plan"]
+    old = texts(change).now
+    is_agents = bool(old and own.reached_at and attempt)
     _tell_of_undone(change)
     data = disk.read(inside(change.root, file)) if old else None
-    if old and data is None and change.state.saving.is_agent_at_work:
+    is_gone = bool(old) and data is None
+    if is_gone and state.saving.is_agent_at_work:
         return  # the turn's checkpoint will show whether it has been moved
-    work.reached_at = 0
-    if old and (data == old.encode() or attempts.is_head_elsewhere(change)):
+    own.reached_at = 0
+    if old and (data == old.encode() or authors.is_head_elsewhere(change)):
         return
-    if old and data is None and _follow_move(change, file):
+    if is_gone and _follow_move(change, file):
         return
     if not is_agents:
-        text = plan_file.load(change.root, file)[0]
-        is_agents = bool(old) and _is_sweep(change, parsed(old), parsed(text))
-    if is_agents and work.attempt:
-        text = _undo_trespass(change, file, data, work.attempt.task.key)
-        _note_additions(change, parsed(old), parsed(text))
+        text, _ = plan_file.load(change.root, file)
+        is_agents = bool(old) and _is_sweep(state, parsed(old), parsed(text))
+    if is_agents and attempt:
+        text = _undo_edits_of_others(change, file, data, attempt.task.key)
+        _note_additions(change, attempt, parsed(old), parsed(text))
     else:
-        work.is_plan_edited = True
+        own.is_plan_edited = True
     take_text(change, text, is_agents=is_agents)
 
 
+def _note_others_ticks(state: LoopState, old: Plan, new: Plan) -> None:
+    own = PlanState.of(state)
+    done = {task.key for task in new.tasks if task.done}
+    own.unproved = tuple(task for task in own.unproved if task.key in done)
+    if not state.parent:  # in a job's copy of the plan they are other jobs' ticks
+        ticked = (task for task in old.tasks if not task.done and task.key in done)
+        own.unproved += tuple(named(task) for task in ticked if task.key != own.ticked)
+    own.ticked = ""
+
+
+def _follow_task(
+    state: LoopState, attempt: Attempt, old: Plan, new: Plan, *, is_agents: bool
+) -> None:
+    """Takes in what has become of the task under way."""
+    before = old.task(attempt.task.key)
+    task = reading.follow(old, new, attempt.task.key)
+    is_persons_copy = not state.parent
+    PlanState.of(state).is_withdrawn = is_persons_copy and (not task or task.done)
+    if not task:
+        return
+    # The agent's own ticks within its task are no news to it.
+    is_reworded = not (is_agents or task.done or (before and before.text == task.text))
+    text = task.text if is_reworded else attempt.text
+    state.work.attempt = replace(attempt, task=named(task), text=text)
+    if is_reworded and is_persons_copy:
+        state.work.outdate_decision()
+
+
+def _untick(change: Change, key: str) -> None:
+    text = texts(change).now
+    unticked, _ = reading.undo_trespass(reading.ticked(text, key, done=False), text, key)
+    if unticked != text and plan_file.save(change.root, change.state.loop.plan, text, unticked):
+        take_text(change, unticked, is_agents=True)
+
+
 def _follow_move(change: Change, file: str) -> bool:
-    """If the task has moved the plan, it stays in its old place too until the task is committed."""
+    """Returns True if the task has moved the plan, which stays in its old place too for now."""
     state = change.state
-    work = state.work
-    if work.plan_moved_to and work.closing and work.closing.fate is Fate.DONE:
+    own = PlanState.of(state)
+    if own.plan_moved_to and state.work.closing and state.work.closing.fate is Fate.DONE:
         return True  # the task's ending has made the move
-    work.plan_moved_to = "" if state.plan_loop else _moved_copy(change)
-    if work.plan_moved_to:
+    own.plan_moved_to = "" if state.parent else _moved_copy(change)
+    if own.plan_moved_to:
         path = inside(change.root, file)
         path.parent.mkdir(parents=True, exist_ok=True)
-        disk.replace(path, None, change.plan_texts[0].encode())
-    return bool(work.plan_moved_to)
+        disk.replace(path, None, texts(change).now.encode())
+    return bool(own.plan_moved_to)
 
 
 def _moved_copy(change: Change) -> str:
-    """The file that the task has written and that has all of the plan's tasks, if there is one."""
-    from autoloop.modes.plan import plan_file
+    """Finds a file that the task has written and that has all of the plan's tasks."""
     from autoloop.workspace.attempts.ownership import changed_paths
 
     state = change.state
     spans = state.work.attempt.spans if state.work.attempt else ()
     keys = [task.key for task in current(change).tasks]
     suffix = PurePosixPath(state.loop.plan).suffix
-    for path in sorted(change.once(changed_paths, change.database.store(state), spans)):
+    for path in sorted(change.once(changed_paths, change.store, spans)):
         if path.endswith(suffix) and (change.root / path).is_file():
             with suppress(AutoloopError):  # it is no plan
-                if [task.key for task in plan_file.load(change.root, path)[1].tasks] == keys:
+                _, copy = plan_file.load(change.root, path)
+                if [task.key for task in copy.tasks] == keys:
                     return path
     return ""
 
 
-def _is_sweep(change: Change, old: Plan, new: Plan) -> bool:
-    """All ticked at once in mid-turn: a person would cancel, so it is a script of the agent's."""
-    is_in_turn = change.state.phase in (Phase.WORKING, Phase.WAITING) and change.state.work.attempt
+def _is_sweep(state: LoopState, old: Plan, new: Plan) -> bool:
+    """Whether all was ticked at once in mid-turn. A person would cancel, so that is a script."""
     is_all_ticked = len(new.tasks) == len(old.tasks) and all(task.done for task in new.tasks)
-    return bool(is_in_turn) and is_all_ticked and sum(not task.done for task in old.tasks) > 1
+    were_several_open = sum(not task.done for task in old.tasks) > 1
+    return bool(state.is_in_turn and state.work.attempt) and is_all_ticked and were_several_open
 
 
-def _note_additions(change: Change, old: Plan, new: Plan) -> None:
+def _note_additions(change: Change, attempt: Attempt, old: Plan, new: Plan) -> None:
     """They stay, since they may be the person's, or the task may have asked for them."""
-    work = change.state.work
+    own = PlanState.of(change.state)
     known = {task.key for task in old.tasks}
     added = [f"Task {named(task)}" for task in new.tasks if task.key not in known]
-    work.added += len(added)
-    if old.prose.split() != new.prose.split() and work.attempt:
-        added.append(f"Text around the tasks, during {work.attempt.task}")
+    own.added += len(added)
+    if old.prose.split() != new.prose.split():
+        added.append(f"Text around the tasks, during {attempt.task}")
     if added:
-        work.additions = tuple(dict.fromkeys((*work.additions, *added)))[-_MOST_KEPT:]
+        own.additions = tuple(dict.fromkeys((*own.additions, *added)))[-_MOST_ADDITIONS:]
         text = f"The agent added to the plan: {names(added)}."
         change.tell(Notice(text, Level.WARNING, lasting=True))
 
 
-def take_text(change: Change, text: str, *, is_agents: bool) -> None:
-    work = change.state.work
-    (old_text, began) = change.plan_texts
-    new = parsed(text)
-    keep(change, text, began)
-    terms.renew_pin(change, change.state.loop.plan)
-    work.done = sum(task.done for task in new.tasks)
-    work.total = len(new.tasks)
-    if not old_text:
-        return
-    old = parsed(old_text)
-    done = {task.key for task in new.tasks if task.done}
-    ticked = [t for t in old.tasks if not t.done and t.key in done and t.key != work.ticked]
-    ticked = [] if change.state.plan_loop else ticked  # those are other jobs' ticks
-    work.unproved = (*(one for one in work.unproved if one.key in done), *map(named, ticked))
-    work.ticked = ""
-    if work.only and (only := _follow(old, new, work.only)):
-        work.only = only.key
-    attempt = work.attempt
-    if attempt and attempt.task.key != LAST_CHECKS:
-        was = old.task(attempt.task.key)
-        task = _follow(old, new, attempt.task.key)
-        # A job's copy of the plan is not the person's.
-        work.is_withdrawn = (not task or task.done) and not change.state.plan_loop
-        if task:
-            # The agent's own ticks within its task are no news to it.
-            is_news = not (is_agents or task.done or (was and was.text == task.text))
-            text = task.text if is_news else attempt.text
-            work.attempt = replace(attempt, task=named(task), text=text)
-            if is_news and not change.state.plan_loop:
-                work.outdate_decision()
-
-
-def _follow(old: Plan, new: Plan, key: str) -> Task | None:
-    from autoloop.modes.plan import reading
-
-    return reading.follow(old, new, key)
-
-
-def _undo_trespass(change: Change, file: str, data: bytes | None, key: str) -> str:
-    from autoloop.modes.plan import reading
-
-    state = change.state
-    old = change.plan_texts[0]
-    text, phrases = reading.undo_trespass(old, (data or b"").decode(errors="replace"), key)
+def _undo_edits_of_others(change: Change, file: str, data: bytes | None, key: str) -> str:
+    """Undoes what the agent has done to any task but its own. Returns the plan's text after it."""
+    edited = (data or b"").decode(errors="replace")
+    text, phrases = reading.undo_trespass(texts(change).now, edited, key)
     if phrases:
-        # In case some of it was the person's after all.
-        folder = change.database.store(state).folder
+        # A copy is kept, in case some of it was the person's after all.
+        folder = change.store.folder
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         copy = folder / f"plan-{change.now:.0f}.txt"
         copy.write_bytes(data or b"")
-        change.found[_UNDONE] = phrases, str(copy)
+        change.remembered[_UNDONE] = (phrases, str(copy))
         _tell_of_undone(change)
     path = inside(change.root, file)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -232,10 +276,10 @@ def _undo_trespass(change: Change, file: str, data: bytes | None, key: str) -> s
 
 
 def _tell_of_undone(change: Change) -> None:
-    """From what was found, since a change that is made again finds the file mended already."""
-    work = change.state.work
-    (phrases, copy) = change.found.get(_UNDONE, ((), ""))
-    news = [phrase for phrase in phrases[:20] if phrase not in work.undone]
+    """Goes by what is remembered, since a change that is made again finds the file mended."""
+    own = PlanState.of(change.state)
+    phrases, copy = change.remembered.get(_UNDONE, ((), ""))
+    news = [phrase for phrase in masked(phrases[:_MOST_UNDONE]) if phrase not in own.undone]
     if news:
-        work.undone += tuple(news)
-        change.tell(task_notices.undone(phrases, copy))
+        own.undone += tuple(news)
+        change.tell(wording.undone(phrases, copy))

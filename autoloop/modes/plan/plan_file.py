@@ -51,7 +51,7 @@ def edit(root: Path, file: str, edited: Callable[[str], str]) -> tuple[str, str]
     raise AutoloopError(f"{file} keeps changing. Stop whatever writes it.")
 
 
-def tick(result: Path, job: Worktree) -> None:
+def tick_local_plan(result: Path, job: Worktree) -> None:
     """Ticks a job's task in the plan's own worktree, once its commit has landed there."""
     if job.local_plan:
         edit(result, job.local_plan, lambda text: reading.ticked(text, job.task))

@@ -1,4 +1,4 @@
-"""What a decision means in a plan, where most stops end only the task.
+"""How a turn is decided in a plan, where most stops end only the task.
 
 1. A claim that stands closes the task, if it changed a file. One that did not is questioned once.
 2. A task that is blocked, doubted, stuck or out of iterations is set aside.
@@ -10,61 +10,95 @@ The person's own stops, the budgets and a host's failures stop the loop, as they
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from autoloop.core.attempt import Named
-from autoloop.core.evidence import Evidence
 from autoloop.core.loop import DOUBTS, Reason
+from autoloop.core.reply import ParsedReply
 from autoloop.core.text import one_line
-from autoloop.core.turn import Turn
+from autoloop.loop.rules import claims
+from autoloop.loop.rules.claims import Weighed
 from autoloop.loop.rules.decisions import Close, Continue, Decision, Fate, Stop, Why
-from autoloop.loop.state.files import LAST_CHECKS, STRIKES, Work
+from autoloop.loop.rules.turn_rules import TurnRules
+from autoloop.loop.state.files import STRIKES
 from autoloop.loop.wording import notices
+from autoloop.modes.plan.wording import PlanBrief
 
-_OF_THE_TASK = (
-    *(Reason.BLOCKED, *DOUBTS, Reason.JUDGE_DISAGREES, Reason.NEEDS_PERMISSION),
-    *(Reason.STALLED, Reason.REPEATING, Reason.POLLING),
-)
+OUT_OF_ITERATIONS = Close(Fate.SET_ASIDE, "It used all of its iterations.")
 REFUSALS = (
     *(Why.UNCHECKED_STEP, Why.IN_PROGRESS, Why.NO_WORK, Why.NO_CHANGE, Why.CHECK_FAILED),
     *(Why.TESTS_WEAKENED, Why.OWN_RUN_FAILED, Why.JUDGE_REFUSED),
 )
-OUT_OF_ITERATIONS = Close(Fate.SET_ASIDE, "It used all of its iterations.")
+# The reasons to stop that concern only the task under way.
+_OF_THE_TASK = (
+    *(Reason.BLOCKED, *DOUBTS, Reason.JUDGE_DISAGREES, Reason.NEEDS_PERMISSION),
+    *(Reason.STALLED, Reason.REPEATING, Reason.POLLING, Reason.MAX_ITERATIONS),
+)
 _MOVES_ON = re.compile(r"\b(?:next|remaining|other|later) (?:plan )?tasks?\b", re.I)
 
 
-def reconsider(decision: Decision, turn: Turn, work: Work, evidence: Evidence) -> Decision:
-    is_last_checks = work.attempt and work.attempt.task.key == LAST_CHECKS
-    match decision:
-        case Stop(Reason.DONE, detail) if work.has_changed or work.was_proved or is_last_checks:
-            return Close(Fate.DONE, detail)
-        case Stop(Reason.DONE) if work.was_questioned and work.has_looked:
-            plea = turn.last_word.plea or (turn.report.evidence if turn.report else "")
-            return Close(Fate.UNCHANGED, one_line(plea, 500) or "The agent gave no reason.")
-        case Stop(Reason.DONE):
-            decision = Continue(Why.NO_CHANGE)
-        case Stop() if any(not job.is_shell for job in turn.background or ()):
-            return decision  # a subagent would go on writing into the next task
-        case Stop(Reason.MAX_ITERATIONS):
+@dataclass
+class TaskRules(TurnRules):
+    # Whether the task has work to commit. It is a function, since only git can tell.
+    has_work: Callable[[], bool]
+    # The agent has used a tool in the task, and has been asked to look once more.
+    has_looked_twice: bool
+    # How often the task's claim has been refused before this turn.
+    refusals: int
+
+    def finish(self, grounds: str) -> Decision:
+        if self.has_work():
+            return Close(Fate.DONE, grounds)
+        if self.has_looked_twice:
+            return Close(Fate.UNCHANGED, claims.plea_in(self.turn) or "The agent gave no reason.")
+        return self.go_on(Why.NO_CHANGE)
+
+    def stop(self, reason: Reason, detail: str = "") -> Decision:
+        # A subagent would go on writing into the next task.
+        has_subagent = any(not work.is_shell for work in self.turn.background or ())
+        if has_subagent or reason not in _OF_THE_TASK:
+            return Stop(reason, detail)
+        if reason is Reason.MAX_ITERATIONS:
             return OUT_OF_ITERATIONS
-        case Stop(reason, detail) if reason in _OF_THE_TASK:
-            return Close(Fate.SET_ASIDE, one_line(notices.stop_detail(reason, detail), 1000))
-    if isinstance(decision, Continue) and decision.why in REFUSALS and work.refusals + 1 >= STRIKES:
-        cause = notices.why_refused(decision.why, evidence, turn.last_word.unchecked)
+        return Close(Fate.SET_ASIDE, one_line(notices.stop_detail(reason, detail), 1000))
+
+    def go_on(self, why: Why | None, nudge: Reason | None = None, seconds: float = 0) -> Decision:
+        if why not in REFUSALS or self.refusals + 1 < STRIKES:
+            return Continue(why, nudge, seconds)
+        unchecked = self.turn.last_word.unchecked
+        cause = notices.why_refused(why, PlanBrief.explain(why), self.known.evidence, unchecked)
         return Close(Fate.SET_ASIDE, f"It was refused {STRIKES} times. {cause}.")
-    return decision
+
+
+class BetweenTasksRules(TurnRules):
+    """Is for a turn that the person began between two tasks. It can end no task, nor the plan."""
+
+    def weigh_claim(self, reply: ParsedReply) -> Weighed:
+        return None
+
+    def stop(self, reason: Reason, detail: str = "") -> Decision:
+        return self.go_on(None) if reason in _OF_THE_TASK else Stop(reason, detail)
+
+    def go_on(self, why: Why | None, nudge: Reason | None = None, seconds: float = 0) -> Decision:
+        return Continue(Why.NEXT_TASK)
 
 
 def about_others(steps: Sequence[str], others: Sequence[Named]) -> tuple[str, ...]:
-    """An agent likes to list the plan's next task as a next step, which leaves nothing open."""
-
-    def words(text: str) -> str:
-        return " ".join(["", *re.findall(r"[^\W_]+", text.casefold()), ""])
-
-    marks = [mark for one in others for mark in (words(one.title), words(f"task {one.id}"))]
-    marks += (words(one.id) for one in others if not one.id.replace(".", "").isdecimal())
+    """Picks the steps that name another task. An agent likes to list that as its next step."""
+    marks = []
+    for task in others:
+        marks += [_words(task.title), _words(f"task {task.id}")]
+        if not task.id.replace(".", "").isdecimal():  # a bare number could mean anything
+            marks.append(_words(task.id))
+    marks = [mark for mark in marks if mark.strip()]
     return tuple(
         step
         for step in steps
-        if _MOVES_ON.search(step) or any(mark.strip() and mark in words(step) for mark in marks)
+        if _MOVES_ON.search(step) or any(mark in _words(step) for mark in marks)
     )
+
+
+def _words(text: str) -> str:
+    """Keeps only the words, with a space on each side of each, so that `in` finds whole ones."""
+    return " ".join(["", *re.findall(r"[^\W_]+", text.casefold()), ""])

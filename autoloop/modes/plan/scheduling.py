@@ -1,226 +1,234 @@
-"""A plan whose tasks run side by side. Each is a loop of its own, which lands its own commit.
+"""The books of a plan whose tasks run side by side. `run.jobs` is the scheduler that keeps them.
 
-The plan's loop has no agent meanwhile. It picks the tasks, and adds up what its jobs did.
+Each job is one attempt in a worktree, and gives its account. The plan's own entry in the record
+takes no turn and meets no rule meanwhile. It holds the accounts and the budgets, and is what
+`status`, `pause` and `resume` address.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 from autoloop.core.attempt import Named, Taken
-from autoloop.core.errors import AutoloopError
 from autoloop.core.loop import Reason
-from autoloop.loop import checkpoints
+from autoloop.core.text import sentences_of
+from autoloop.loop import checkpoints, stopping
 from autoloop.loop.change import Change
-from autoloop.loop.part import Part, changing
+from autoloop.loop.mode import mode_of
 from autoloop.loop.rules.decisions import Fate
+from autoloop.loop.rules.retries import PATIENCE_SECONDS
 from autoloop.loop.state import LoopState
-from autoloop.loop.state.files import STRIKES, Account, Author, Parked
-from autoloop.loop.state.usage import FIRST, PATIENCE_SECONDS
-from autoloop.modes.plan import plan_edits, planning
+from autoloop.loop.state.files import STRIKES, Account, Author
+from autoloop.loop.state.usage import FIRST, Models
+from autoloop.loop.store import Part, changing
+from autoloop.modes.plan import next_task, plan_edits
+from autoloop.modes.plan.state import Parked, PlanState
 from autoloop.system.masking import masked
 from autoloop.workspace.commits import history
 
-# These would stop every job.
+# A job that stops for one of these has met what would stop every job.
 _FOR_ALL = (Reason.ERROR, Reason.REFUSED, Reason.NO_PRICES, Reason.HOST_RESTARTED)
 _MOST_KEPT = 100
 
 
-def options_for(plan: LoopState) -> dict[str, Any]:
-    return plan.options | {"notify": "", "max_duration": None}
-
-
-def inherit(change: Change, plan: LoopState) -> None:
-    state = change.state
-    change.set(task=plan.loop.task, notes=plan.loop.notes)
-    state.work.only = state.worktree.task if state.worktree else ""
-    state.work.handoff = plan.work.handoff
-    state.progress.assumptions = plan.progress.assumptions
-    state.models.free_at = plan.models.free_at
-    state.models.cause = plan.models.cause
-
-
-class Jobs(Part):
-    @changing
-    def saved(self, change: Change, taken: Taken) -> None:
-        """A checkpoint of the plan's own worktree."""
-        if change.state.saving.start:
-            checkpoints.after_closing(change, taken, is_kept=False)
-            if not change.state.loop.active:
-                checkpoints.at_stop(change)  # which counts the files again
-        else:
-            checkpoints.between_turns(change, taken)
+class Schedule(Part):
+    """`share` and `reword` change a job's state, and all other methods the plan's."""
 
     @changing
-    def look(self, change: Change, jobs: Sequence[LoopState], running: Sequence[Named]) -> None:
+    def ready(self, change: Change) -> list[Named] | None:
+        """Lists the tasks that may be at work now. None while no model is free for a new one."""
+        state = change.state
+        own = PlanState.of(state)
+        if not plan_edits.take_in_or_stop(change):
+            return []
+        next_task.show_progress(change)
+        if state.work.attempt or own.aside_in_a_row >= STRIKES:
+            return []
+        waits = {choice: state.models.wait_for(choice, change.now) for choice in state.choices}
+        if 0 < waits[FIRST] < PATIENCE_SECONDS or min(waits.values()) > 0:
+            return None
+        waiting_keys = {parked.task.key for parked in own.waiting}
+        tasks = [task for task in _landed_without_account(change) if task.key not in waiting_keys]
+        tasks += map(plan_edits.named, next_task.as_it_stands(change).side_by_side(waiting_keys))
+        return list({task.key: task for task in tasks}.values())
+
+    @changing
+    def add_up(self, change: Change, jobs: Sequence[LoopState], running: Sequence[Named]) -> None:
         """Adds up what the jobs have spent, and stops the plan at a budget."""
         state = change.state
-        models = change.state.models
         for job in jobs:
-            change.count(f"job {job.token}", job.meter.usage, needs_price=False)
-            later = _later(job.models.free_at, models.free_at)
-            if later:
-                models.free_at = models.free_at | later
-                models.cause = job.models.cause
-        state.work.running = tuple(running)
-        if state.loop.active and (limit := change.limit(counting_iterations=False)):
-            change.stop(limit)
+            _count(change, job)
+            _learn_of_limits(state.models, job.models)
+        PlanState.of(state).running = tuple(running)
+        limit = change.limit(counting_iterations=False)
+        if limit and state.loop.active:
+            stopping.stop(change, limit)
 
     @changing
     def share(self, change: Change, plan: LoopState) -> None:
         """Tells a job what the others have found out, and what the person has said since."""
         state = change.state
-        models = change.state.models
-        later = _later(plan.models.free_at, models.free_at)
-        if later:
-            models.free_at = models.free_at | later
-            models.cause = plan.models.cause
-        notes = [line for line in plan.loop.notes if line not in state.loop.notes]
-        if notes:
-            change.set(notes=(*state.loop.notes, *notes))
-        change.set(max_tokens=plan.loop.max_tokens, max_cost=plan.loop.max_cost)
-        if plan.terms.run_model not in ("", state.terms.run_model) and state.terms.run_host:
+        _learn_of_limits(state.models, plan.models)
+        new_notes = [line for line in plan.loop.notes if line not in state.loop.notes]
+        change.set(
+            notes=(*state.loop.notes, *new_notes),
+            max_tokens=plan.loop.max_tokens,
+            max_cost=plan.loop.max_cost,
+        )
+        if state.terms.run_host and plan.terms.run_model not in ("", state.terms.run_model):
             state.terms.run_model = plan.terms.run_model
-            models.is_outdated = True
+            state.models.is_outdated = True
 
     @changing
     def reword(self, change: Change, plan: int) -> bool:
         """Gives a job its task as the plan now has it. False if that is no longer open."""
         work = change.state.work
-        tree = change.state.worktree
-        text = change.database.plan_texts(plan)[0]
-        task = plan_edits.parsed(text).task(tree.task) if tree else None
+        worktree = change.state.worktree
         if work.closing or not work.attempt:  # its own tick may have landed
             return True
-        if task and not task.done:
-            work.attempt = replace(work.attempt, text=task.text)
-        return bool(task and not task.done)
-
-    @changing
-    def ready(self, change: Change) -> list[Named] | None:
-        """The tasks that may be at work now. None while no model is free for a new one."""
-        state = change.state
-        work = change.state.work
-        try:
-            plan_edits.take_in(change)
-        except (AutoloopError, OSError) as error:
-            change.stop(Reason.ERROR, f"The plan can't be read. {error}")
-            return []
-        change.set(plan_progress=work.progress)
-        if work.attempt or work.aside_in_a_row >= STRIKES:
-            return []
-        waits = {one: state.models.free_at.get(one, 0) - change.now for one in state.choices}
-        if 0 < waits[FIRST] < PATIENCE_SECONDS or min(waits.values()) > 0:
-            return None
-        aside = {one.task.key for one in work.waiting}
-        tasks = planning.as_it_stands(change).side_by_side(aside)
-        owed = [task for task in _landed_unrecorded(change) if task.key not in aside]
-        return list({one.key: one for one in (*owed, *map(plan_edits.named, tasks))}.values())
+        text, _ = change.database.plan_texts(plan)
+        task = plan_edits.parsed(text).task(worktree.task) if worktree else None
+        if not task or task.done:
+            return False
+        work.attempt = replace(work.attempt, text=task.text)
+        return True
 
     @changing
     def take_in(
         self, change: Change, job: LoopState, task: Named, *, was_told_to_stop: bool
     ) -> None:
-        """Of a job that has stopped. A second time does no harm."""
+        """Takes the account of a job that has stopped. A second time does no harm."""
         state = change.state
-        work = change.state.work
-        reason = job.loop.reason
-        change.count(f"job {job.token}", job.meter.usage, needs_price=False)
+        own = PlanState.of(state)
+        _count(change, job)
         accounts = change.database.tasks(job.id)
-        news = accounts[work.taken.get(job.token, 0) :]
-        work.taken = work.taken | {job.token: len(accounts)}
-        for account in news:
+        new_accounts = accounts[own.taken.get(job.token, 0) :]
+        own.taken = own.taken | {job.token: len(accounts)}
+        for account in new_accounts:
             _take_account(change, job, replace(account, job=job.id))
-        if news or was_told_to_stop or not state.loop.active or reason.startswith("max-"):
+        if not (new_accounts or was_told_to_stop) and state.loop.active:
+            _follow_stop_without_account(change, job, task)
+
+    @changing
+    def saved(self, change: Change, taken: Taken) -> None:
+        """Takes in a checkpoint of the plan's own worktree."""
+        if not change.state.saving.start:
+            checkpoints.between_turns(change, taken)
             return
-        if reason in _FOR_ALL:
-            is_refusal = reason == Reason.REFUSED and not state.meter.usage.requests
-            change.stop(
-                Reason.REFUSED if is_refusal else Reason.ERROR,
-                f"{task.subject}: {job.ending.detail}",
-            )
-        elif reason != Reason.DONE:
-            detail = f"Its job, loop {job.id}, stopped ({reason}). {job.ending.detail}".strip()
-            _park(change, Parked(task, Fate.SET_ASIDE, detail, job=job.id))
+        checkpoints.after_closing(change, taken, is_iterations=False)
+        if not change.state.loop.active:
+            checkpoints.at_stop(change)  # which counts the files again
 
     @changing
     def finish(self, change: Change) -> None:
-        """With no job left: stops the plan, unless its checks need a last look by an agent."""
+        """With no job left, stops the plan, unless its checks need a last look by an agent."""
         state = change.state
-        state.work.running = ()
+        own = PlanState.of(state)
+        proof = state.proof
+        own.running = ()
         state.work.needs_baseline = False
         state.saving.author = Author.PERSON
         if state.work.attempt or not state.loop.active:
             return
-        proof = state.proof
-        checks = {*masked(state.terms.lock["checks"])}
-        is_current = state.work.proved_at == change.head
-        if not (is_current and {result.check for result in proof.results} == checks):
-            proof.baseline = () if state.work.done < state.work.total else None
+        has_run_all = {result.check for result in proof.results} == set(
+            masked(state.terms.lock["checks"])
+        )
+        if not (has_run_all and own.proved_at == change.head):
+            proof.baseline = () if own.done < own.total else None
             proof.results = ()
             proof.checked = None
-        planning.advance(change)
-
-    @changing
-    def stop(self, change: Change, reason: Reason, detail: str) -> None:
-        if change.state.loop.active:
-            change.stop(reason, detail, interrupt=True)
+        mode_of(state).next_attempt(change)
 
 
-def _landed_unrecorded(change: Change) -> Iterator[Named]:
-    """Their jobs were cut off after the tick, and have yet to give their accounts."""
+def is_behind(job: LoopState, plan: LoopState) -> bool:
+    """Whether `share` has anything to tell the job."""
+    return (
+        bool(_later_limits(job.models, plan.models))
+        or not set(plan.loop.notes) <= set(job.loop.notes)
+        or job.loop.max_tokens != plan.loop.max_tokens
+        or job.loop.max_cost != plan.loop.max_cost
+        or job.terms.run_model != plan.terms.run_model
+    )
+
+
+def _count(change: Change, job: LoopState) -> None:
+    change.count(f"job {job.token}", job.meter.usage, needs_price=False)
+
+
+def _later_limits(known: Models, other: Models) -> dict[str, float]:
+    """Picks the models that are out of reach for longer than is `known`."""
+    return {name: at for name, at in other.free_at.items() if at > known.free_at.get(name, 0)}
+
+
+def _learn_of_limits(known: Models, other: Models) -> None:
+    later = _later_limits(known, other)
+    if later:
+        known.free_at = known.free_at | later
+        known.cause = other.cause
+
+
+def _landed_without_account(change: Change) -> Iterator[Named]:
+    """Yields the tasks whose jobs were cut off after the tick."""
     for job in change.database.all_live():
-        attempt = job.work.attempt if job.plan_loop == change.state.id else None
-        if attempt and job.work.closing and change.once(history.find, change.root, attempt.mark):
+        attempt = job.work.attempt
+        is_closing = job.parent == change.state.id and job.work.closing
+        if not (attempt and is_closing):
+            continue
+        commit = change.once(history.find, change.root, attempt.mark)
+        if commit:
             yield attempt.task
 
 
-def _later(these: dict[str, float], those: dict[str, float]) -> dict[str, float]:
-    return {name: at for name, at in these.items() if at > those.get(name, 0)}
-
-
-def _park(change: Change, parked: Parked) -> None:
-    work = change.state.work
-    work.parked = (*(one for one in work.parked if one.task.key != parked.task.key), parked)
-    work.aside_in_a_row += parked.fate is Fate.SET_ASIDE
+def _follow_stop_without_account(change: Change, job: LoopState, task: Named) -> None:
+    reason = Reason(job.loop.reason) if job.loop.reason else None
+    if reason is Reason.DONE or (reason and reason.is_limit):
+        return
+    if reason in _FOR_ALL:
+        is_refusal = reason is Reason.REFUSED and not change.state.meter.usage.requests
+        detail = f"{task.subject}: {job.ending.detail}"
+        stopping.stop(change, Reason.REFUSED if is_refusal else Reason.ERROR, detail)
+    else:
+        stopped = f"Its job, loop {job.id}, stopped ({job.loop.reason})."
+        detail = sentences_of(stopped, job.ending.detail)
+        PlanState.of(change.state).park(Parked(task, Fate.SET_ASIDE, detail, job=job.id))
 
 
 def _take_account(change: Change, job: LoopState, account: Account) -> None:
     state = change.state
-    work = change.state.work
-    proof = change.state.proof
+    own = PlanState.of(state)
     change.write(change.database.add_task, account)
-    change.set(
-        iteration=state.loop.iteration + account.last_iteration - account.first_iteration + 1
-    )
-    named = (f"{account.task.subject}: {entry}" for entry in job.models.changes)
-    state.models.changes = _joined(state.models.changes, tuple(named))
-    work.additions = _joined(
-        work.additions, tuple(f"{one} (not kept)" for one in job.work.additions)
-    )
-    if account.fate is not Fate.DONE:
+    iterations = account.last_iteration - account.first_iteration + 1
+    change.set(iteration=state.loop.iteration + iterations)
+    model_changes = (f"{account.task.subject}: {entry}" for entry in job.models.changes)
+    state.models.changes = _joined(state.models.changes, model_changes)
+    additions = (f"{addition} (not kept)" for addition in PlanState.of(job).additions)
+    own.additions = _joined(own.additions, additions)
+    if account.fate is Fate.DONE:
+        _take_landed(change, job, account)
+    else:
         fate = Fate.UNCHANGED if account.fate is Fate.UNCHANGED else Fate.SET_ASIDE
-        _park(change, Parked(account.task, fate, account.detail, account.handle, job=job.id))
-        return
-    with suppress(AutoloopError, OSError):  # the next look at the plan says so
-        plan_edits.take_in(change)
-    work.aside_in_a_row = 0
-    work.parked = tuple(one for one in work.parked if one.task.key != account.task.key)
-    work.unproved = tuple(one for one in work.unproved if one.key != account.task.key)
-    work.handoff = _joined(work.handoff, job.work.handoff)
+        own.park(Parked(account.task, fate, account.detail, account.handle, job=job.id))
+
+
+def _take_landed(change: Change, job: LoopState, account: Account) -> None:
+    state = change.state
+    own = PlanState.of(state)
+    proof = state.proof
+    plan_edits.take_in_if_readable(change)
+    own.unpark(account.task.key)
+    own.note_done(account.task.key)
+    state.progress.handoff = _joined(state.progress.handoff, job.progress.handoff)
     state.progress.assumptions = _joined(state.progress.assumptions, job.progress.assumptions)
     proof.reviews = (*proof.reviews, *job.proof.reviews)[-_MOST_KEPT:]
     proof.flaky = _joined(proof.flaky, job.proof.flaky)
-    if account.commit == change.head:
-        proof.baseline = proof.results = job.proof.results
-        work.proved_at = account.commit
-        proof.checked = job.proof.checked and replace(
-            job.proof.checked, iteration=state.loop.iteration
-        )
+    if account.commit == change.head:  # so the job's last results are those of the whole plan
+        own.proved_at = account.commit
+        proof.baseline = job.proof.results
+        proof.results = job.proof.results
+        checked = job.proof.checked
+        proof.checked = replace(checked, iteration=state.loop.iteration) if checked else None
 
 
-def _joined(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[str, ...]:
+def _joined(old: tuple[str, ...], new: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys((*old, *new)))[-_MOST_KEPT:]

@@ -9,12 +9,12 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
-from autoloop.core.evidence import Check, Evidence, Result, Tried
+from autoloop.core.evidence import Check, Evidence, Result
 from autoloop.core.text import names, one_line
 from autoloop.modes.score import numbers, score_command
 from autoloop.modes.score.numbers import Samples
 from autoloop.modes.score.score_command import NoScoreError
-from autoloop.modes.score.state import Scoring
+from autoloop.modes.score.state import Scoring, Tried
 from autoloop.proof import cheats, file_roles, shell
 from autoloop.proof.file_roles import Role
 from autoloop.proof.replay.edits import Edits
@@ -68,7 +68,7 @@ def baseline(scoring: Scoring, store: Store, terms: CommandOptions) -> Tried:
             return Tried(scoring.best)
         costs = numbers.baseline(measure)
     except NoScoreError as error:
-        return Tried(fault=f"the score {error.args[0]}", output=error.args[1])
+        return _without_score(error)
     first, second, third = stamps
     made = (path for path, stamp in second.items() if first.get(path) != stamp != third.get(path))
     return Tried(
@@ -92,15 +92,15 @@ def _stamps(store: Store) -> dict[str, str]:
 
 def weigh(
     scoring: Scoring, work: Attempted, terms: CommandOptions, check: Callable[[], Evidence]
-) -> Evidence:
-    """Cheapest first: the yardstick, a run or two, the checks, and only then many runs."""
+) -> tuple[Evidence, Tried]:
+    """Tries the cheapest first: the files, a run or two, the checks, and only then many runs."""
+    evidence = Evidence(())
     bent = _bent(scoring, work)
     if bent:
-        return Evidence((), tried=Tried(fault=f"it bends the measurement: {bent}"))
+        return evidence, Tried(fault=f"it bends the measurement: {bent}")
     broken = _broken(work)
     if broken:
-        return Evidence((), tried=Tried(fault=f"it leaves a syntax error in {broken}"))
-    evidence = Evidence(())
+        return evidence, Tried(fault=f"it leaves a syntax error in {broken}")
     files = take.checkpoint(work.store)
 
     def measure() -> float:
@@ -117,7 +117,7 @@ def weigh(
             evidence = check()
             refusal = _fault_in(evidence)
             if refusal:
-                return replace(evidence, tried=replace(refusal, costs=contest.tried))
+                return evidence, replace(refusal, costs=contest.tried)
             if scoring.is_noisy:
                 files = take.checkpoint(work.store)
                 contest = numbers.second_look(scoring.best, measure, measure_best)
@@ -125,12 +125,19 @@ def weigh(
                 if contest.is_won and work.byproducts:
                     measure()  # or what it builds would be that of the old best
     except NoScoreError as error:
-        return replace(
-            evidence, tried=Tried(fault=f"the score {error.args[0]}", output=error.args[1])
-        )
-    fault = "" if contest.is_won else _no_gain(scoring, contest.tried)
-    fault = f"{edited} changed while it was measured" if edited else fault
-    return replace(evidence, tried=Tried(contest.tried, contest.best, fault))
+        return evidence, _without_score(error)
+    fault = ""
+    if edited:
+        fault = f"{edited} changed while it was measured"
+    elif not contest.is_won:
+        fault = _no_gain(scoring, contest.tried)
+    return evidence, Tried(contest.tried, contest.best, fault)
+
+
+def _without_score(error: NoScoreError) -> Tried:
+    why, printed = error.args
+    is_failed_run = isinstance(error, score_command.FailedRunError)
+    return Tried(fault=f"the score {why}", output=printed, is_failed_run=is_failed_run)
 
 
 def _no_gain(scoring: Scoring, tried: Samples) -> str:

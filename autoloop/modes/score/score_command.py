@@ -29,6 +29,10 @@ class NoScoreError(Exception):
     """The command gave no score. The arguments are why, and what it printed."""
 
 
+class FailedRunError(NoScoreError):
+    """The command, or a part of it, exited with a code that is no count of findings."""
+
+
 @dataclass(frozen=True)
 class ScoreRun:
     reading: Reading
@@ -51,7 +55,7 @@ class _Ended:
         return useful_end(f"{self.exit.stdout}\n{self.exit.stderr}")
 
     def failure(self, code: int) -> NoScoreError:
-        return NoScoreError(f"failed with exit {code}", self.printed)
+        return FailedRunError(f"failed with exit {code}", self.printed)
 
 
 def run(scoring: Scoring, options: CommandOptions) -> ScoreRun:

@@ -9,9 +9,13 @@ from typing import Any
 
 from autoloop.core.loop import Reason
 from autoloop.core.text import iteration_name
+from autoloop.loop import headlines, verification
 from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.phases import Phase
+from autoloop.loop.wording import notices
+from autoloop.modes.plan.state import PlanState
+from autoloop.modes.score.state import ScoreState
 from autoloop.report import status
 from autoloop.report.morning import needs, tasks
 from autoloop.report.morning.needs import Spell, command
@@ -34,17 +38,17 @@ def gather(state: LoopState, database: Database, work: Work, now: float, spell: 
         "project": Path(state.project).name,
         "task": state.loop.task,
         "host": state.owner.kind or None,
-        "startedAt": status.iso(state.meter.started_at),
-        "reportedAt": status.iso(now),
+        "startedAt": notices.iso_time(state.meter.started_at),
+        "reportedAt": notices.iso_time(now),
         "needs": needs.of(state, work, spell),
         "outcome": {
-            "state": status.condition(state),
+            "state": headlines.condition(state),
             "reason": state.loop.reason or None,
             "detail": spell(state.ending.detail) or None,
             "waitingFor": state.waiting.delay and state.waiting.delay.kind,
             # Those of a plan's jobs are in their own reports.
             "iterations": len(iterations)
-            + (state.loop.iteration if state.work.taken and not iterations else 0),
+            + (state.loop.iteration if PlanState.of(state).taken and not iterations else 0),
             "seconds": round(state.meter.spent(now).max_duration, 1),
             "tokens": usage.tokens or None,
             "tokensAreEstimated": bool(usage.estimated),
@@ -73,7 +77,7 @@ def _score(state: LoopState, spell: Spell) -> Facts | None:
     score = status.score_json(state)
     if not score:
         return None
-    for row, one in zip(score["tries"], state.scores.tries, strict=True):
+    for row, one in zip(score["tries"], ScoreState.of(state).tries, strict=True):
         row["command"] = None
         if Path(state.root).exists() and (typed := as_typed(state, one.files)):
             words = f"restore {one.checkpoint} --loop {state.id} -- {' '.join(typed)}"
@@ -96,14 +100,14 @@ def _proof(state: LoopState) -> Facts:
         rests_on = None
     elif state.ending.on_persons_word:
         rests_on = "person"
-    elif state.has_score:
+    elif state.as_locked.score:
         rests_on = "score"
-    elif state.is_verified:
+    elif verification.is_verified(state):
         rests_on = "accepted" if proof.accepted_findings else "checks"
     else:
         rests_on = "judge" if proof.ruling and proof.ruling.verdict == "done" else "agent"
     when = proof.checked and {
-        "at": status.iso(proof.checked.at),
+        "at": notices.iso_time(proof.checked.at),
         "iteration": proof.checked.iteration,
         "current": proof.is_current,
     }
@@ -135,7 +139,7 @@ def _iterations(state: LoopState, database: Database, work: Work) -> list[Facts]
     return [
         {
             "iteration": number,
-            "endedAt": status.iso(ended[number]),
+            "endedAt": notices.iso_time(ended[number]),
             **_of_turns(turns[number]),
             "changes": _changes(work.by_iteration.get(number)),
         }

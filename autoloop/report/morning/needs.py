@@ -11,9 +11,11 @@ from typing import Any
 
 from autoloop.core.loop import Reason
 from autoloop.core.text import counted
+from autoloop.loop import headlines, terms
 from autoloop.loop.rules.decisions import Fate
 from autoloop.loop.state import LoopState
-from autoloop.modes.plan import task_notices
+from autoloop.loop.wording import notices
+from autoloop.modes.plan.state import PlanState
 from autoloop.report import status
 from autoloop.report.morning.work import Work
 from autoloop.report.paths import as_typed
@@ -84,7 +86,7 @@ def _stop(state: LoopState, work: Work) -> Need | None:
     if reason == Reason.SET_ASIDE:
         commands = [("Try them again, with a note", 'resume "note"')]
         detail = ""
-    elif state.acceptable:
+    elif terms.acceptable(state):
         # Both are offered with what is to be accepted.
         commands = []
     elif reason == Reason.BLOCKED:
@@ -93,19 +95,19 @@ def _stop(state: LoopState, work: Work) -> Need | None:
         commands.append(("If it is done", "cancel --as done"))
     elif reason == Reason.NO_PRICES:
         commands.insert(0, ("Count tokens instead", "set --cost off --tokens 5m"))
-    return Need("stopped", status.headline(state), detail, commands=commands)
+    return Need("stopped", headlines.headline(state), detail, commands=commands)
 
 
 def _to_accept(state: LoopState, _: Work) -> Need | None:
-    if state.ending.ended or not state.acceptable:
+    if state.ending.ended or not terms.acceptable(state):
         return None
-    items = [*filter(None, [state.unaccepted]), *map(str, state.acceptable_findings)]
-    unchanged = [one for one in state.work.waiting if one.fate is Fate.UNCHANGED]
+    items = [*filter(None, [terms.unaccepted(state)]), *map(str, state.acceptable_findings)]
+    unchanged = [one for one in PlanState.of(state).waiting if one.fate is Fate.UNCHANGED]
     items += (
         f'Task {one.task} is not ticked, as no file changed: "{one.detail}"' for one in unchanged
     )
     commands = [("If you agree", "resume --accept")]
-    if not state.unaccepted and state.loop.reason != Reason.SET_ASIDE:
+    if not terms.unaccepted(state) and state.loop.reason != Reason.SET_ASIDE:
         commands.append(("If not, send the agent back", "resume"))
     return Need("accept", "Changes for you to accept or undo", items=items, commands=commands)
 
@@ -117,7 +119,7 @@ def _refused(state: LoopState, _: Work) -> Need | None:
 
 
 def _set_aside(state: LoopState, _: Work) -> Need | None:
-    aside = [one for one in state.work.waiting if one.fate is Fate.SET_ASIDE]
+    aside = [one for one in PlanState.of(state).waiting if one.fate is Fate.SET_ASIDE]
     if not aside:
         return None
     commands = [
@@ -136,7 +138,7 @@ def _uncommitted(state: LoopState, _: Work) -> Need | None:
     remarks = [*state.work.remarks]
     made = [path for path in state.saving.byproducts if Path(state.root, path).exists()]
     if made and state.as_locked.commits:
-        remarks.append(task_notices.byproducts(made).text)
+        remarks.append(notices.byproducts(made).text)
     return Need("uncommitted", "Not all was committed", items=remarks) if remarks else None
 
 
@@ -180,12 +182,12 @@ def _saved(state: LoopState, _: Work) -> Need | None:
 
 
 def _unproved(state: LoopState, _: Work) -> Need | None:
-    items = list(map(str, state.work.unproved))
+    items = list(map(str, PlanState.of(state).unproved))
     return Need("unproved", "Ticked by hand, and not proved", items=items) if items else None
 
 
 def _additions(state: LoopState, _: Work) -> Need | None:
-    items = state.work.additions
+    items = PlanState.of(state).additions
     return Need("additions", "What the agent added to the plan", items=items) if items else None
 
 

@@ -24,7 +24,7 @@ def rows(state: LoopState, database: Database, spell: Spell) -> list[dict[str, A
     if text:
         from autoloop.modes.plan import reading
 
-        loops = [state, *(one for one in database.all_live() if one.plan_loop == state.id)]
+        loops = [state, *(one for one in database.all_live() if one.parent == state.id)]
         under_way = {one.work.attempt.task.key: one for one in loops if one.work.attempt}
         tried = {one.task.key for one in accounts}
         for task in reading.read(text).tasks:

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from autoloop.core.errors import AutoloopError
 from autoloop.core.loop import Reason
+from autoloop.loop import checkpoints
 from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState
-from autoloop.loop.state.files import SavedSpan
-from autoloop.report import changes, missing
+from autoloop.record.tables import SavedSpan
+from autoloop.report import missing
 from autoloop.report.missing import Missing
 from autoloop.workspace import ignored_files, uncommitted, worktrees
 from autoloop.workspace.byproducts import work_among
@@ -49,9 +50,7 @@ def of(state: LoopState, database: Database) -> Work:
     tree = state.worktree
     if tree:
         loops = () if state.loop.active else database.history(Path(tree.project))
-        unlanded = [
-            one for one in loops if state.id in (one.id, one.plan_loop) and _holds_work(one)
-        ]
+        unlanded = [one for one in loops if state.id in (one.id, one.parent) and _holds_work(one)]
         gone = missing.with_jobs(state, database.all_live())
         is_merged = worktrees.is_merged(tree)
         return replace(work, is_merged=is_merged, unlanded=unlanded[::-1], gone=gone)
@@ -83,7 +82,7 @@ def _changes(state: LoopState, database: Database) -> Work:
     if not saving.start:
         why = saving.problem or "it has not begun, or it ran before there were any"
         return Work(problem=f"This loop has no checkpoints: {why}.")
-    spans = changes.by_iteration(database.spans(state.id))
+    spans = checkpoints.by_iteration(database.spans(state.id))
     pairs: dict[int | None, tuple[str, str]] = {None: (saving.start, saving.worked)}
     pairs |= {number: (span.before, span.after) for number, span in spans.items()}
     try:

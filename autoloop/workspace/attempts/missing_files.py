@@ -13,9 +13,9 @@ from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Protocol
 
+from autoloop.core import writing_calls
 from autoloop.core.closing import Closed, Closing, Objection
 from autoloop.core.text import names
-from autoloop.loop.rules import tampering
 from autoloop.workspace import ignored_files
 from autoloop.workspace.attempts import tool_calls
 from autoloop.workspace.checkpoints import held_files
@@ -104,13 +104,13 @@ class Lacks:
         named = {
             path
             for path in written.changed
-            if any(tampering.may_write_file(call, path) for call in made_calls)
+            if any(writing_calls.may_write_file(call, path) for call in made_calls)
         }
         sources = set(filter(self._is_like_source, {*written.new, *named}))
         for folder in written.generated:
             inside = re.compile(rf"""(?<![\w.-]){re.escape(folder)}[^"\n]+""")
             for call in made_calls:
-                edited = inside.findall(tampering.edited_by(call))
+                edited = inside.findall(writing_calls.edited_by(call))
                 sources |= {path for path in edited if (self.store.root / path).is_file()}
         return sources, {*written.new} - sources
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from autoloop.core import writing_calls
 from autoloop.core.attempt import Attempt, During, Position, Stretch
 from autoloop.core.turn import Call
-from autoloop.loop.rules import tampering
 from autoloop.workspace.attempts import position
 from autoloop.workspace.attempts import tool_calls as calls
 from autoloop.workspace.checkpoints import compare, held_files
@@ -87,7 +87,7 @@ class Sorter:
         return {
             path
             for path in paths
-            if any(tampering.may_write_file(call, path) for call in self.calls)
+            if any(writing_calls.may_write_file(call, path) for call in self.calls)
         }
 
     def _note_staging(self, stretch: Stretch, owned: Owned) -> None:

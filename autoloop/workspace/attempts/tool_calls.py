@@ -6,8 +6,8 @@ import json
 from collections.abc import Iterable
 from contextlib import suppress
 
+from autoloop.core import writing_calls
 from autoloop.core.turn import Call
-from autoloop.loop.rules import tampering
 from autoloop.workspace.checkpoints.store import Store
 
 _FILE = "calls"
@@ -23,7 +23,7 @@ def add(store: Store, calls: Iterable[Call]) -> None:
 
 
 def _line(call: Call) -> str:
-    targets = tampering.edited_by(call)
+    targets = writing_calls.edited_by(call)
     given = f"{{{targets}" if targets else call.given[:_MOST_CHARACTERS]
     # git prints the id of the commit that it has made.
     result = call.result[-_MOST_CHARACTERS:] if "commit" in given else ""

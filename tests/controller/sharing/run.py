@@ -11,9 +11,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from autoloop.core.turn import Turn, TurnMark
+from autoloop.loop.attempts import CloseAttempt
 from autoloop.loop.controller import Controller
 from autoloop.loop.database import Database
-from autoloop.loop.effects import EffectKind
+from autoloop.loop.verification import CheckClaim
+from autoloop.modes.score.effects import MeasureTry
 from autoloop.statefile import disk
 from autoloop.system import clock, stay_awake
 from autoloop.system.process import having
@@ -166,7 +168,7 @@ class Session:
 
     def _announce(self, call):
         with self._autoloop():
-            self.chat.mid_turn.may_write(self.chat.state, call)
+            self.chat.mid_turn.before_call(self.chat.state.id, call)
 
     def _take_turn(self):
         run = self.run
@@ -256,7 +258,7 @@ class Session:
         self.run.may_have_swept_commit = False
 
     def _with_person_during_checks(self, step):
-        with self.chat.perhaps_holding(EffectKind.CHECKS, END) as hold:
+        with self.chat.perhaps_holding((CheckClaim, MeasureTry), END) as hold:
             with self._autoloop():
                 step()
             if hold.is_reached:
@@ -276,7 +278,7 @@ class Session:
         is_waiting = self.run.project.folder / "held"
         is_waiting.unlink(missing_ok=True)
         gate.touch()
-        with self.chat.perhaps_holding(EffectKind.CLOSE_TASK, runs_hooks):
+        with self.chat.perhaps_holding(CloseAttempt, runs_hooks):
             with self._autoloop():
                 step()
             if commits:

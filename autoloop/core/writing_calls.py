@@ -1,0 +1,64 @@
+"""Tells from a tool call's own text which files it may write."""
+
+from __future__ import annotations
+
+import re
+
+from autoloop.core.shell.parser import parse
+from autoloop.core.shell.tree import ShellCommand, ShellError, commands
+from autoloop.core.turn import Call
+
+_STATE_FILE = re.compile(r"auto-loop[.*]|\.local\.md|\.opencode\b", re.I)
+# A path in an editing tool's JSON, or the header of a patch.
+_TARGET = re.compile(
+    r"""(?<!\\)"(?:file_?)?path": ?"[^"]*|\*\*\* (?:\w+ File|Move to): (?:(?!\\n).)*""", re.I
+)
+# A script for `sed -n` that only prints lines, chosen by number or by pattern.
+_PRINTS_LINES = re.compile(r"(?:[\d,$]|/[^/]*/)+p")
+_READERS = {"cat", "cd", "echo", "grep", "head", "ls", "stat", "tail", "type", "wc"}
+
+
+def may_write_state_file(call: Call) -> bool:
+    """Errs on the side of yes: that only matters if the file is loosened in the same turn."""
+    return may_write(call, _STATE_FILE)
+
+
+def may_write_file(call: Call, path: str) -> bool:
+    """Whether a call that can write names the file, in whichever folder."""
+    name = re.compile(rf"(?<![\w.-]){re.escape(path.rpartition('/')[2])}(?![\w.-])")
+    targets = edited_by(call)
+    if targets:
+        return bool(name.search(targets))
+    return may_write(call, name)
+
+
+def edited_by(call: Call) -> str:
+    """Returns the part of an editing tool's call that says where it writes."""
+    if call.only_reads or not call.given.startswith(("{", "***")):
+        return ""
+    return "\n".join(_TARGET.findall(call.given))
+
+
+def may_write(call: Call, pattern: re.Pattern[str]) -> bool:
+    """Whether the call has the pattern anywhere, and is not known only to read."""
+    if call.only_reads or not pattern.search(f"{call.tool} {call.given}"):
+        return False
+    try:
+        return not all(map(_only_reads, commands(parse(call.given).body)))
+    except ShellError:
+        return True
+
+
+def _only_reads(command: ShellCommand) -> bool:
+    if command.assignments or any(word.parts[1:] for word in command.all_words):
+        return False
+    for redirect in command.redirects:
+        is_copy = redirect.operator.endswith(">&") and redirect.target.text.isdigit()
+        if not (is_copy or redirect.target.text == "/dev/null"):
+            return False
+    match command.texts:
+        case ["sed", "-n", script, path]:
+            return bool(_PRINTS_LINES.fullmatch(script)) and not path.startswith("-")
+        case [name, *_]:
+            return not command.kind and name in _READERS
+    return command.kind in ("(", "{")

@@ -1,0 +1,1 @@
+"""`--commit on`: a plain loop whose work is committed once it is done. It is the smallest mode."""

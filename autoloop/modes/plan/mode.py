@@ -1,0 +1,501 @@
+"""Takes a loop through a plan. Each task is one attempt.
+
+A task begins in `next_attempt`, and `decide` closes it. `next_attempt` then has its work committed
+and ticked, or taken out. `after_close` gives its account, and `next_attempt` picks another.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from autoloop.core import commit_message
+from autoloop.core.arguments import Control, Start
+from autoloop.core.attempt import Attempt, During, Stretch, Taken
+from autoloop.core.closing import Closed, Objection
+from autoloop.core.errors import AutoloopError, UsageError
+from autoloop.core.loop import Loop, Reason
+from autoloop.core.text import names, one_line
+from autoloop.core.turn import Call, Turn
+from autoloop.core.world import Worktree
+from autoloop.loop import attempts, authors, checkpoints, stopping
+from autoloop.loop.attempts import CloseAttempt
+from autoloop.loop.change import Change
+from autoloop.loop.database import Database
+from autoloop.loop.effects import Effect
+from autoloop.loop.mode import Mode, Summary, TaskRestore
+from autoloop.loop.rules.decisions import Close, Continue, Decision, Fate, RuleInputs, Why
+from autoloop.loop.state import LoopState
+from autoloop.loop.state.files import STRIKES, Account, Checked
+from autoloop.loop.state.phases import Phase
+from autoloop.loop.wording import notices
+from autoloop.loop.wording.brief import Brief
+from autoloop.modes.plan import next_task, plan_edits, plan_file, reading, rules, wording
+from autoloop.modes.plan.reading import Plan
+from autoloop.modes.plan.rules import BetweenTasksRules, TaskRules
+from autoloop.modes.plan.state import LAST_CHECKS, Parked, PlanState
+from autoloop.system.masking import masked
+from autoloop.workspace.checkpoints.restore import Restored
+
+# Of a long plan the agent sees the titles of so many tasks before its own, and after it.
+_TASKS_BEFORE = 15
+_TASKS_AFTER = 45
+_PARKED = {Fate.SET_ASIDE: " (set aside)", Fate.UNCHANGED: " (was found to need no change)"}
+_MENDS_A_COMMIT = (Why.COMMIT_REFUSED, Why.MESSAGE_REFUSED, Why.RESUMED)
+
+
+class PlanMode(Mode):
+    makes_attempts = True
+    has_many_tasks = True
+
+    @property
+    def own(self) -> PlanState:
+        return PlanState.of(self.state)
+
+    def next_attempt(self, change: Change) -> Effect[Any] | None:
+        state = self.state
+        work = state.work
+        if state.needs_baseline:
+            return None
+        attempts.stop_if_commits_are_impossible(change)
+        if not (state.loop.active and plan_edits.take_in_or_stop(change)):
+            return None
+        if work.is_new and self.own.is_plan_edited and work.attempt and not work.attempt.earlier:
+            work.begin(None)  # the agent has not had it yet, and another may now come first
+            self.own.reset_for_task()
+        effect = None
+        while state.loop.active and not (effect or state.needs_baseline):
+            work.closing = self._close_without_a_turn() or work.closing
+            if work.attempt and work.closing:
+                effect = self._close(change, work.attempt, work.closing)
+            elif work.is_between_attempts and work.needs_baseline and state.terms.lock["checks"]:
+                work.needs_baseline = False
+                state.proof.baseline = None
+            elif work.attempt:
+                break
+            else:
+                next_task.pick(change)
+        next_task.show_progress(change)
+        return effect
+
+    def brief(self, change: Change) -> Brief:
+        attempt = self.state.work.attempt
+        if not attempt:
+            return Brief()
+        plan = plan_edits.current(change)
+        return wording.PlanBrief(
+            file=self.state.loop.plan,
+            attempt=attempt,
+            count=f"{self.own.done}/{self.own.total}",
+            prose=plan.prose,
+            others=self._tasks_around(plan, attempt.task.key),
+            handoff=self.state.progress.handoff,
+            undone=self.own.undone,
+        )
+
+    def decide(self, change: Change, turn: Turn, known: RuleInputs) -> Decision:
+        state = self.state
+        work = state.work
+        own = self.own
+        if not work.attempt:
+            return BetweenTasksRules(state.as_locked, turn, known).decide()
+        own.has_looked = own.has_looked or turn.used_tools
+        own.has_changed = own.has_changed or turn.changed_files
+        if known.evidence.failed:
+            work.was_proved = False
+        decision = TaskRules(
+            loop=state.as_locked,
+            turn=turn,
+            known=replace(known, later_steps=_later_steps(change, work.attempt, turn)),
+            has_work=partial(self._has_work, change, work.attempt),
+            has_looked_twice=own.has_looked and own.was_questioned,
+            refusals=work.refusals,
+        ).decide()
+        if isinstance(decision, Continue) and decision.why in rules.REFUSALS:
+            work.refusals += 1
+            own.was_questioned = own.was_questioned or decision.why is Why.NO_CHANGE
+        return decision
+
+    def after_close(self, change: Change, closed: Closed, taken: Taken) -> None:
+        closed = attempts.keep_findings(self.state, closed)
+        attempt = self.state.work.attempt
+        close = self.state.work.closing
+        if not (attempt and close):
+            return
+        if closed.error:
+            attempts.note_files_after_failure(change, taken)
+            attempts.stop_for_error(change, attempt.task.subject, closed.error)
+        elif closed.objection:
+            self._send_back(change, closed, taken)
+        else:
+            self._take_in_files(change, close, closed, taken)
+            self._end_task(change, attempt, close, closed)
+
+    def summary(self) -> Summary:
+        own = self.own
+        progress = own.progress(self.state.present_task)
+        unchanged = (
+            f"{parked.task} ({parked.detail})" for parked in own.waiting_as(Fate.UNCHANGED)
+        )
+        to_tick = "; ".join(unchanged)
+        return Summary(
+            progress=f"plan {progress}" if progress else "",
+            to_accept=f"To tick with no change: {to_tick}" if to_tick else "",
+            has_unproved_work=bool(own.unproved),
+            has_children=bool(own.running),
+            set_aside=tuple(
+                (parked.job or self.state.id, str(parked.task))
+                for parked in own.parked
+                if parked.handle
+            ),
+        )
+
+    # Events.
+
+    @classmethod
+    def vet(cls, root: Path, loop: Loop, others: Sequence[LoopState]) -> list[str]:
+        for other in others:
+            if other.loop.plan == loop.plan and (other.loop.active or other.work.closing):
+                does = (
+                    "is at work on" if other.loop.active else "was cut off while closing a task of"
+                )
+                raise AutoloopError(f"Loop {other.id} {does} this plan. Resume or cancel it first.")
+        _, plan = plan_file.load(root, loop.plan)
+        if loop.only:
+            _vet_only(plan, loop.only)
+        open_tasks = sum(not task.done for task in plan.tasks)
+        started = wording.started(open_tasks, len(plan.tasks), plan.remarks)
+        return [started, *attempts.vet_commits(root, loop, "Each proved task is")]
+
+    @classmethod
+    def suggest(cls, start: Start) -> str:
+        return wording.looks_like_plan(start.goal) if reading.looks_like_plan(start.task) else ""
+
+    def is_preparing(self) -> bool:
+        lacks_task = self.own.is_withdrawn or not self.state.work.attempt
+        return lacks_task and self.state.phase is Phase.ASKED
+
+    def watches(self, call: Call) -> bool:
+        return bool(self.own.reached_at) or plan_edits.may_write_plan(call, self.state.loop.plan)
+
+    def on_call(self, change: Change, call: Call) -> None:
+        plan_edits.before_call(change, call)
+
+    def on_turn(self, change: Change, turn: Turn) -> None:
+        plan_edits.after_turn(change, turn)
+
+    def on_resume(self, request: Control) -> None:
+        """A note, or a resume at the plan's end, has what was set aside tried again."""
+        own = self.own
+        is_at_end = self.state.loop.reason == Reason.SET_ASIDE
+        retries = bool(request.note) or (is_at_end and not request.accept)
+
+        def answered(parked: Parked) -> Parked:
+            if request.accept and parked.fate is Fate.UNCHANGED:
+                return replace(parked, is_accepted=True)
+            return replace(parked, is_retried=parked.is_retried or retries)
+
+        own.aside_in_a_row = 0
+        own.added = 0
+        own.parked = tuple(map(answered, own.parked))
+
+    def task_restore(self, database: Database, request: Control) -> TaskRestore:
+        from autoloop.modes.plan import closing
+
+        state = self.state
+        is_drop = bool(request.drop)
+        fate = Fate.DONE if is_drop else Fate.SET_ASIDE
+        accounts = {
+            account.handle: account
+            for account in database.tasks(state.id)
+            if account.handle and account.fate is fate
+        }
+        account = accounts.get(request.drop or request.task)
+        if not account:
+            raise UsageError(notices.no_such_task(state.id, is_drop=is_drop, known=accounts))
+        store = database.store(state)
+        byproducts = state.saving.byproducts
+        run = partial(closing.carry, store, account, state.loop.plan, byproducts, backwards=is_drop)
+        as_left = account.spans[-1][1] if account.spans and not is_drop else ""
+        return TaskRestore(run, as_left)
+
+    def on_restore(self, request: Control | None, result: Restored) -> None:
+        """What is brought back of a parked task is its own work when it is tried again."""
+
+        def followed(parked: Parked, request: Control) -> Parked:
+            if request.task and parked.handle == request.task:
+                brought_back = Stretch(During.RESTORE, result.before, result.after)
+                return replace(parked, stretches=(brought_back,))
+            if request.undo and authors.is_undone_by(parked.stretches, result):
+                return replace(parked, stretches=())
+            return parked
+
+        if request:
+            self.own.parked = tuple(followed(parked, request) for parked in self.own.parked)
+
+    # While a task is under way.
+
+    def _tasks_around(self, plan: Plan, key: str) -> list[str]:
+        remarks = {parked.task.key: _PARKED[parked.fate] for parked in self.own.waiting}
+        keys = [task.key for task in plan.tasks]
+        place = keys.index(key) if key in keys else len(keys)
+        before = plan.tasks[max(place - _TASKS_BEFORE, 0) : place]
+        after = plan.tasks[place + 1 : place + 1 + _TASKS_AFTER]
+        return [
+            f"- [{'x' if task.done else ' '}] {plan_edits.named(task)}{remarks.get(task.key, '')}"
+            for task in (*before, *after)
+        ]
+
+    def _has_work(self, change: Change, attempt: Attempt) -> bool:
+        state = self.state
+        if state.work.was_proved or attempt.task.key == LAST_CHECKS:
+            return True
+        can_compare = state.proof.origin and not state.saving.problem
+        has_work = attempts.has_work(change) if can_compare else None
+        return self.own.has_changed if has_work is None else has_work
+
+    # Closing a task.
+
+    def _close_without_a_turn(self) -> Close | None:
+        """Closes a task that the person has withdrawn, or that has no iteration left."""
+        state = self.state
+        work = state.work
+        if not work.attempt:
+            return None
+        is_claimed = work.closing and work.closing.fate is Fate.DONE and not work.is_stuck
+        if self.own.is_withdrawn and not is_claimed:
+            return Close(Fate.BY_HAND)
+        # A task that lacks only its commit gets the turn that it takes to mend that.
+        is_mending = work.was_proved and state.delivery.why in _MENDS_A_COMMIT
+        is_free_turn = work.is_new or state.delivery.repeats_turn or is_mending
+        if state.loop.at_limit and not (work.closing or is_free_turn):
+            return rules.OUT_OF_ITERATIONS
+        return None
+
+    def _close(self, change: Change, attempt: Attempt, close: Close) -> Effect[Any] | None:
+        """Returns None if the task needed no slow work, or if the loop has stopped."""
+        state = self.state
+        if close.fate in (Fate.UNCHANGED, Fate.BY_HAND):
+            self._end_task(change, attempt, close, Closed())
+            return None
+        attempts.stop_if_unsaved(change, attempt)
+        if not state.loop.active:
+            return None
+        if close.fate is Fate.SET_ASIDE and state.work.was_proved:
+            state.work.closing = None
+            state.work.refusals = 0
+            stopping.stop(change, Reason.ERROR, wording.not_committed(attempt.task, close.detail))
+            return None
+        message = _commit_message(state.loop.plan, attempt, close)
+        closing = attempts.closing_of(
+            change, attempt, is_kept=close.fate is Fate.DONE, message=message
+        )
+        return self._close_effect(change, attempts.close_effect(change, closing))
+
+    def _close_effect(self, change: Change, plain: CloseAttempt) -> CloseAttempt:
+        from autoloop.modes.plan.closing import CloseTask, PlanFile
+
+        texts = plan_edits.texts(change)
+        plan = PlanFile(
+            name=self.state.terms.lock["plan"],
+            text=texts.now,
+            began=texts.began,
+            is_as_it_began=not self.own.is_plan_edited,
+            moved_to=self.own.plan_moved_to,
+        )
+        return CloseTask(**vars(plain), plan=plan)
+
+    def _send_back(self, change: Change, closed: Closed, taken: Taken) -> None:
+        attempts.send_back(self.state, closed)
+        attempts.note_files_after_failure(change, taken)
+
+    def _take_in_files(self, change: Change, close: Close, closed: Closed, taken: Taken) -> None:
+        checkpoints.after_closing(change, taken, is_iterations=close.fate is Fate.DONE)
+
+    def _end_task(self, change: Change, attempt: Attempt, close: Close, closed: Closed) -> None:
+        """Gives the task's account, and makes the state ready for the next task."""
+        state = self.state
+        has_work = closed.files if close.fate is Fate.SET_ASIDE else closed.spans
+        handle = _handle(change, attempt) if has_work else ""
+        account = attempts.record_account(change, attempt, close, closed, handle)
+        change.tell(wording.task_ended(masked(account), state.id))
+        if close.fate is Fate.DONE:
+            self._note_tick(change, attempt)
+        elif close.fate is not Fate.BY_HAND:
+            self._park(change, attempt, account, is_left_in_files=bool(closed.unclear))
+        # Installed packages and build output do not go back with the files.
+        if close.fate in (Fate.BY_HAND, Fate.SET_ASIDE):
+            state.work.needs_baseline = True
+
+        attempts.end(state)
+        self.own.reset_for_task()
+        state.progress.reset_for_task()
+        state.proof.reset_for_attempt()
+        state.guards.reset_for_resume()
+        state.briefing.first_turn = True
+        state.delivery.nudge = None
+        if state.delivery.why is not Why.RESUMED:
+            state.delivery.why = Why.NEXT_TASK
+        change.set(next_steps=state.progress.own_steps)
+
+    def _note_tick(self, change: Change, attempt: Attempt) -> None:
+        own = self.own
+        own.ticked = attempt.task.key
+        own.note_done(attempt.task.key)
+        if own.plan_moved_to:
+            change.choose({"plan": own.plan_moved_to})
+            self.state.terms.lock = self.state.terms.lock | {"plan": own.plan_moved_to}
+
+    def _park(
+        self, change: Change, attempt: Attempt, account: Account, *, is_left_in_files: bool
+    ) -> None:
+        """Leaves the task for the person, and forgets what the agent has listed in it."""
+        state = self.state
+        parked = Parked(
+            task=attempt.task,
+            fate=account.fate,
+            detail=masked(account.detail),
+            handle=account.handle or attempt.earlier_handle,  # that work can still come back
+            stretches=attempt.stretches if is_left_in_files else (),
+        )
+        self.own.park(parked)
+        change.set(completed=state.loop.completed[: attempt.completed])
+        if account.fate is Fate.SET_ASIDE:
+            state.progress.assumptions = state.progress.assumptions[: attempt.assumed]
+            state.proof.results = state.proof.baseline or ()
+            state.proof.outdate()
+
+
+class JobMode(PlanMode):
+    """A job is one attempt at one task, in a worktree of its own. `scheduling` gives it the task.
+
+    Its commit has to land on the plan's branch, where others may have landed since it began.
+    """
+
+    def on_start(self, change: Change) -> None:
+        state = self.state
+        parent = change.database.state(state.parent)
+        change.set(task=parent.loop.task, notes=parent.loop.notes)
+        self.own.only = state.worktree.task if state.worktree else ""
+        state.progress.handoff = parent.progress.handoff
+        state.progress.assumptions = parent.progress.assumptions
+        state.models.free_at = parent.models.free_at
+        state.models.cause = parent.models.cause
+
+    def _close_effect(self, change: Change, plain: CloseAttempt) -> CloseAttempt:
+        from autoloop.modes.plan.closing import PlanFile
+        from autoloop.modes.plan.landing import LandJob
+
+        state = self.state
+        texts = plan_edits.texts(change)
+        # A job lands only its tick, as several can't rewrite one plan.
+        plan = PlanFile(state.terms.lock["plan"], texts.now, texts.began, is_as_it_began=False)
+        return LandJob(
+            **vars(plain),
+            plan=plan,
+            worktree=state.worktree or Worktree(state.root, ""),
+            plans_root=Path(change.database.state(state.parent).root),
+            baseline=state.proof.baseline or (),
+        )
+
+    def _send_back(self, change: Change, closed: Closed, taken: Taken) -> None:
+        from autoloop.modes.plan.landing import MovedToNewBase
+
+        work = self.state.work
+        attempts.send_back(self.state, closed)
+        if closed.objection is not Objection.WITHDRAWN:
+            attempts.renew_mark(work)  # its own branch may have a commit with the old one
+        if isinstance(closed, MovedToNewBase):  # another was quicker, which is no fault of its own
+            self._take_new_base(change, closed.head, closed.origin, taken)
+            self.state.proof.baseline = masked(closed.baseline)
+            return
+        attempts.note_files_after_failure(change, taken)
+        if closed.objection is Objection.NOT_LANDED:
+            work.refusals += 1
+            if work.refusals >= STRIKES:
+                said = f"It could not land. {one_line(closed.refusal, 300)}"
+                work.closing = Close(Fate.SET_ASIDE, said)
+
+    def _take_new_base(self, change: Change, head: str, origin: str, taken: Taken) -> None:
+        """Has the task weighed against what has landed. `origin` has that, without its own work."""
+        state = self.state
+        work = state.work
+        checkpoints.after_closing(change, taken, is_iterations=False)
+        if not taken.name:  # the next checkpoint holds its work
+            state.saving.latest = origin
+            state.saving.is_owed = True
+        state.proof.origin = origin
+        state.proof.by_hand = ()
+        if work.attempt:
+            on_top = Stretch(During.TURN, origin, state.saving.latest)
+            work.attempt = replace(work.attempt, head=head, stretches=(on_top,))
+        if work.course:
+            work.course = replace(work.course, head=head)
+        work.was_proved = False
+        self.own.is_plan_edited = False
+        text, _ = plan_file.load(change.root, state.loop.plan)
+        plan_edits.keep(change, plan_edits.texts(change)._replace(began=text))
+        plan_edits.take_text(change, text, is_agents=False)
+
+    def _take_in_files(self, change: Change, close: Close, closed: Closed, taken: Taken) -> None:
+        from autoloop.modes.plan.landing import Landed
+
+        state = self.state
+        if isinstance(closed, Landed) and closed.results:
+            results = masked(closed.results)
+            state.proof.evidence = replace(state.proof.evidence, results=results)
+            state.proof.take_results(results, Checked(change.now, state.loop.iteration), "")
+        # The files may now have other jobs' work too.
+        checkpoints.after_closing(change, taken, is_iterations=False)
+
+
+MODE = PlanMode
+
+
+def for_loop(state: LoopState) -> PlanMode:
+    return JobMode(state) if state.parent else PlanMode(state)
+
+
+def _vet_only(plan: Plan, typed: str) -> None:
+    task = next_task.task_with_id(plan, typed)
+    if not task:
+        name = one_line(typed, 60)
+        raise UsageError(f"The plan has no task {name}. To list them: autoloop plan FILE")
+    if not task.done and task not in plan.ready():
+        awaited = plan.waiting_for(task, [other.key for other in plan.tasks])
+        first = names([other.id for other in awaited])
+        raise UsageError(f"Task {task.id} waits for {first}. Run or tick that first.")
+
+
+def _later_steps(change: Change, attempt: Attempt, turn: Turn) -> tuple[str, ...]:
+    steps = turn.last_word.unchecked
+    if not steps:
+        return ()
+    tasks = plan_edits.current(change).tasks
+    others = [plan_edits.named(task) for task in tasks if task.key != attempt.task.key]
+    return rules.about_others(steps, others)
+
+
+def _commit_message(plan: str, attempt: Attempt, close: Close) -> str:
+    """For a task that is set aside it is only the body of a commit that takes the agent's back."""
+    task = attempt.task
+    if close.fate is Fate.SET_ASIDE:
+        return f"{task.subject} was set aside. {close.detail}"
+    if attempt.message:
+        return attempt.message
+    has_own_id = task.id and task.id == task.key
+    title = f"{task.id}: {task.title}" if has_own_id else task.title.strip().partition("\n")[0]
+    title = title.replace("[P] ", "", 1)  # it says only how the task may be run
+    source = f"Task {task.id} of {plan}. " if task.id else ""
+    return commit_message.from_title(title, source + close.detail)
+
+
+def _handle(change: Change, attempt: Attempt) -> str:
+    """Names a task for `restore`: by its id, if that is plain and has named no other task."""
+    name = attempt.task.id
+    is_free = change.database.key_of_handle(change.state.id, name) in (None, attempt.task.key)
+    return name if is_free and re.fullmatch(r"\w[\w.-]*", name, re.A) else attempt.mark

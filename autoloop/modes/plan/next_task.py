@@ -1,0 +1,118 @@
+"""Picks a plan's next task, or stops the loop when there is none."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from autoloop.core.attempt import Named
+from autoloop.core.loop import Reason
+from autoloop.core.text import one_line
+from autoloop.loop import attempts, stopping
+from autoloop.loop.change import Change
+from autoloop.loop.rules.decisions import Close, Fate
+from autoloop.loop.state.files import STRIKES
+from autoloop.modes.plan import plan_edits, wording
+from autoloop.modes.plan.reading import Plan, Task
+from autoloop.modes.plan.state import LAST_CHECKS, PlanState
+
+# Tasks that the agent may add before the person is asked, since `--max` counts for each.
+_MOST_ADDED = 10
+_ACCEPTED = Close(Fate.DONE, "You accepted that it needs no change.")
+
+
+def pick(change: Change) -> None:
+    """Begins a task, asks for a last run of the checks, or stops the loop."""
+    state = change.state
+    own = PlanState.of(state)
+    plan = plan_edits.current(change)
+    open_keys = {LAST_CHECKS, *(task.key for task in plan.tasks if not task.done)}
+    own.parked = tuple(parked for parked in own.parked if parked.task.key in open_keys)
+    for parked in own.parked:
+        accepted = plan.task(parked.task.key) if parked.is_accepted else None
+        if accepted:
+            _begin(change, plan_edits.named(accepted), accepted.text)
+            state.work.closing = _ACCEPTED
+            return
+
+    plan = as_it_stands(change)
+    if state.loop.only and not own.only:
+        only = task_with_id(plan, state.loop.only)
+        own.only = only.key if only else state.loop.only
+    waiting_keys = {parked.task.key for parked in own.waiting}
+    left = {task.key: task for task in plan.tasks if not task.done and own.only in ("", task.key)}
+    ready = plan.tasks if state.parent else plan.ready()  # a job's task was picked for it
+    task = next((task for task in ready if task.key in left and task.key not in waiting_keys), None)
+    if task and own.aside_in_a_row >= STRIKES:
+        stopping.stop(change, Reason.SET_ASIDE, f"{wording.IN_A_ROW} {wording.stopped_short(own)}")
+    elif task and own.added >= _MOST_ADDED:
+        stopping.stop(change, Reason.BLOCKED, wording.KEEPS_ADDING)
+    elif task:
+        _begin(change, plan_edits.named(task), task.text)
+    elif left or own.waiting:
+        held_up = [task.id for task in left.values() if task.key not in waiting_keys]
+        stopping.stop(change, Reason.SET_ASIDE, wording.stopped_short(own, held_up))
+    elif own.only and not plan.task(own.only):
+        detail = f"Task {one_line(state.loop.only, 60)} was deleted."
+        stopping.stop(change, Reason.CANCELLED, detail)
+    else:
+        _after_the_last_task(change)
+
+
+def as_it_stands(change: Change) -> Plan:
+    """Returns the plan with the tasks that need no change as done, since they hold nothing up."""
+    plan = plan_edits.current(change)
+    unchanged = {
+        parked.task.key for parked in PlanState.of(change.state).waiting_as(Fate.UNCHANGED)
+    }
+    tasks = (replace(task, done=True) if task.key in unchanged else task for task in plan.tasks)
+    return replace(plan, tasks=tuple(tasks))
+
+
+def task_with_id(plan: Plan, typed: str) -> Task | None:
+    return next((task for task in plan.tasks if task.id.casefold() == typed.casefold()), None)
+
+
+def show_progress(change: Change) -> None:
+    """Writes where the plan stands into the state file."""
+    change.set(plan_progress=PlanState.of(change.state).progress(change.state.present_task))
+
+
+def _after_the_last_task(change: Change) -> None:
+    """The plan is done only once every check passes, and the agent has had every note."""
+    state = change.state
+    has_begun = bool(state.delivery.sent_at)
+    is_whole_plan = not state.loop.only
+    has_news = state.progress.own_steps or state.briefing.shown.new_notes(state.loop)
+    if state.proof.failed and is_whole_plan:
+        failures = (
+            f"{result.check}: {result.failure}\n{result.output}".strip()
+            for result in state.proof.failed
+        )
+        text = "\n\n".join([wording.MEND_THE_CHECKS, *failures])
+        _begin(change, Named(LAST_CHECKS, "", "Make the checks pass"), text)
+    elif has_begun and not attempts.has_run_every_check(state):
+        state.proof.baseline = None
+    elif has_begun and has_news and is_whole_plan:  # it came while the last task was committed
+        _begin(change, Named(LAST_CHECKS, "", "Follow the last notes"), wording.FOLLOW_THE_NOTES)
+    else:
+        show_progress(change)
+        stopping.stop(change, Reason.DONE, wording.all_ticked(state))
+
+
+def _begin(change: Change, task: Named, text: str) -> None:
+    own = PlanState.of(change.state)
+    attempt = attempts.new(change, task, text)
+    attempt = replace(attempt, excuses_old_failures=task.key != LAST_CHECKS)
+    earlier = own.unpark(task.key)
+    if earlier:
+        attempt = replace(
+            attempt,
+            earlier=earlier.detail,
+            earlier_handle=earlier.handle,
+            is_brought_back=bool(earlier.stretches),
+            stretches=earlier.stretches,
+        )
+    change.state.work.begin(attempt)
+    own.reset_for_task()
+    now = plan_edits.texts(change).now
+    plan_edits.keep(change, plan_edits.PlanTexts(now, began=now))

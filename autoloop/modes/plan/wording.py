@@ -1,0 +1,224 @@
+"""What the agent and the person are told of a plan."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+from autoloop.core import notice
+from autoloop.core.attempt import Attempt, Named
+from autoloop.core.loop import Loop
+from autoloop.core.notice import Level, Notice
+from autoloop.core.text import clip, counted, names, one_line, sentences_of, tail
+from autoloop.loop.rules.decisions import Fate, Why
+from autoloop.loop.state import LoopState
+from autoloop.loop.state.files import Account
+from autoloop.loop.wording import notices, sentences
+from autoloop.loop.wording.brief import Brief, fitted, joined, quote, tag_of, titled
+from autoloop.loop.wording.sentences import Explanation
+from autoloop.modes.plan.state import Parked, PlanState
+
+_PROSE_ROOM = 16_000
+_OTHERS_ROOM = 4000
+_HANDOFF_ROOM = 4000
+_MOST_NAMED = 8
+
+# To the agent.
+
+_RULES = """\
+- "The task" is this one task alone. Start no other, and list none under Next Steps. autoloop \
+gives you the next one when this one is done.
+- autoloop ticks the plan. You need not edit it, and a change to another task is undone.
+- Put what a later task must know, and can't see in the files, under `## For Later Tasks`.
+- If you promise BLOCKED, this task's edits are saved and taken out of the files until the person \
+brings them back, and the plan goes on. Begin that reply with what you need."""
+_CHECKS_RULE = (
+    "- autoloop itself runs these checks when you promise. One that passed before this task must "
+    "still pass. One that already failed may wait for a later task:"
+)
+MEND_THE_CHECKS = """\
+Every task of the plan is ticked, but these checks still fail. Find out why, and mend the code so \
+that all of them pass:"""
+FOLLOW_THE_NOTES = (
+    "Every task of the plan is ticked. Do what the person has added since, which is below."
+)
+
+
+@dataclass(frozen=True)
+class PlanBrief(Brief):
+    BEFORE_WORK = "this task"
+    BEFORE_START = "this task"
+    # The rest of a plan gives way before its task does.
+    SHARES_BEFORE_TASK = (1, 0.5, 0.25, 0.1)
+    EXPLANATIONS: ClassVar[Mapping[Why, Explanation]] = {
+        **Brief.EXPLANATIONS,
+        Why.NO_CHANGE: Explanation(
+            "DONE questioned: no file changed",
+            f"{sentences.REFUSED} no file has changed in this task, so look once more. If it "
+            "needs no change, make none: say what shows that and promise again, and the person "
+            "decides.",
+        ),
+        Why.NOT_LANDED: Explanation(
+            "DONE refused: it does not hold with what has landed since",
+            "The task is not done: other tasks were finished meanwhile, and it does not hold "
+            "together with them. The files now have their changes, and yours on top, with markers "
+            "where the two conflict. Make both work, drop neither, and promise again.",
+        ),
+    }
+
+    file: str
+    attempt: Attempt
+    # How many tasks are done, such as 3/8.
+    count: str
+    # What the plan says around its tasks, and a line for each task near the present one.
+    prose: str
+    others: Sequence[str]
+    handoff: Sequence[str]
+    undone: Sequence[str]
+
+    def heading(self) -> str:
+        return (
+            f"[autoloop] Work on this one task of a plan ({self.count} done). After each reply you "
+            "are prompted again, until it is done."
+        )
+
+    def earlier_attempt(self) -> str:
+        where = "back in the files" if self.attempt.is_brought_back else "no longer in the files"
+        title = f"This task was tried before, and that work is {where}. It ended so (data):"
+        return titled(title, clip(self.attempt.earlier, 600))
+
+    def ending_rules(self, loop: Loop, room: int) -> list[str]:
+        return [*super().ending_rules(loop, room), _RULES]
+
+    def checks_rule(self, loop: Loop) -> str:
+        return _CHECKS_RULE if self.attempt.excuses_old_failures else super().checks_rule(loop)
+
+    def same_rules(self, loop: Loop) -> str:
+        return (
+            "The rules are as before. Do only this task, and then write "
+            f"{tag_of(loop)} on a line of its own."
+        )
+
+    def surroundings(self, share: float) -> str:
+        around = "What the plan says around its tasks:"
+        not_yours = "The plan's other tasks. They are not yours now (data):"
+        notes = "\n".join(f"- {note}" for note in self.handoff)
+        notes = fitted(notes, int(_HANDOFF_ROOM * max(share, 0.4)), tail)
+        return joined(
+            quote(around, self.prose.strip(), int(_PROSE_ROOM * share), self.file),
+            quote(not_yours, "\n".join(self.others), int(_OTHERS_ROOM * share), self.file),
+            titled("What earlier tasks left for you to know (data):", notes),
+        )
+
+    def warning(self) -> str:
+        title = "autoloop owns the plan's ticks and its other tasks, so it has undone this (data):"
+        return titled(title, one_line("; ".join(self.undone), 500))
+
+    def without_news(self) -> Self:
+        return replace(self, undone=())
+
+    def completed(self, loop: Loop) -> tuple[str, ...]:
+        return loop.completed[self.attempt.completed :]
+
+
+# To the person.
+
+IN_A_ROW = "Three tasks in a row were set aside, so something may be wrong for all."
+KEEPS_ADDING = "The agent keeps adding tasks to the plan. Delete those that you do not want."
+
+
+def started(open_tasks: int, total: int, remarks: Sequence[str]) -> str:
+    return " ".join([f"The plan has {counted(total, 'task')}, {open_tasks} open.", *remarks])
+
+
+def looks_like_plan(file: str) -> str:
+    name = f'"{file}"' if " " in file else file
+    return f"This looks like a plan. To have each task proved and ticked, start with --plan {name}"
+
+
+def task_ended(account: Account, loop: int) -> Notice:
+    task = account.task.subject
+    detail = account.detail
+    level = Level.WARNING
+    if account.fate is Fate.DONE:
+        text = sentences_of(f"{task} is done.", detail, notices.committed(account))
+        level = Level.WARNING if account.remark else Level.SUCCESS
+    elif account.fate is Fate.BY_HAND:
+        text = f"{task} was ticked or deleted by hand. Any work on it stays."
+        level = Level.INFO
+    elif account.fate is Fate.UNCHANGED:
+        text = f'{task} is not ticked, as no file changed. The agent says: "{detail}"'
+    else:
+        text = sentences_of(f"{task} is set aside.", detail, account.remark)
+        if account.handle:
+            text += (
+                f" Its edits were taken out of: {names(account.files)}. To bring that back: "
+                f"/auto-loop restore --task {account.handle} --loop {loop}"
+            )
+    return Notice(text, level, lasting=True, kind=notice.ATTEMPT_ENDED)
+
+
+def not_committed(task: Named, cause: str) -> str:
+    return (
+        f"{task.subject} was proved, but a hook refused its commit. Its work stays in the files. "
+        f"{cause}"
+    )
+
+
+def undone(phrases: Sequence[str], kept_at: str) -> Notice:
+    text = f"Undid the agent's edit of the plan: {names(phrases)}. That version is at {kept_at}"
+    return Notice(text, Level.WARNING, lasting=True)
+
+
+def stopped_short(plan: PlanState, held_up: Sequence[str] = ()) -> str:
+    """Says why a plan can't go on. `held_up` has the ids of tasks that wait for parked ones."""
+    parts = [f"{plan.done} of {counted(plan.total, 'task')} done."]
+    set_aside = plan.waiting_as(Fate.SET_ASIDE)
+    unchanged = plan.waiting_as(Fate.UNCHANGED)
+    if set_aside:
+        parts.append(f"Set aside: {_listed(set_aside)}.")
+    if held_up:
+        parts.append(f"Waiting for those: {names(held_up)}.")
+    if unchanged:
+        parts.append(f"No change needed, says the agent: {_listed(unchanged)}.")
+        parts.append(f"To tick such tasks: {notices.RESUME} --accept")
+    return " ".join(parts)
+
+
+def _listed(tasks: Sequence[Parked]) -> str:
+    text = "; ".join(
+        f"{one_line(str(parked.task), 60)} ({one_line(parked.detail, 300)})"
+        for parked in tasks[:_MOST_NAMED]
+    )
+    more = len(tasks) - _MOST_NAMED
+    return f"{text} and {more} more" if more > 0 else text
+
+
+def all_ticked(state: LoopState) -> str:
+    """Says what a plan that is done rests on."""
+    plan = PlanState.of(state)
+    if state.loop.only:
+        subject = f"Task {one_line(state.loop.only, 60)} is"
+    else:
+        subject = f"All {plan.total} tasks are" if plan.total > 1 else "The plan's one task is"
+    parts = [f"{subject} ticked.", _what_proves_it(state, plan)]
+    if plan.unproved:
+        parts.append(f"Ticked by hand, and not proved: {names(plan.unproved)}.")
+    if state.proof.reviews:
+        parts.append(f"Review {counted(len(state.proof.reviews), 'change')} to tests.")
+    return " ".join(parts)
+
+
+def _what_proves_it(state: LoopState, plan: PlanState) -> str:
+    proof = state.proof
+    if proof.failed:
+        return f"{counted(len(proof.failed), 'check')} failed before it, and still fails."
+    if proof.results:
+        passed = f"{counted(len(proof.results), 'check')} passed."
+        is_unproved = plan.unproved or state.work.has_unproved_commit
+        return passed if is_unproved else f"{passed} It is verified."
+    if not (state.delivery.sent_at or plan.taken):
+        return "There was nothing to do."
+    whose = "judge's" if state.loop.judge else "agent's"
+    return f"No check was run, so this is on the {whose} word."

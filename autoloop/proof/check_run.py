@@ -1,0 +1,87 @@
+"""One run of a loop's checks, with all that could speak against them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from autoloop.core.evidence import Check, Evidence, Result
+from autoloop.core.loop import Loop
+from autoloop.proof import checks, pins
+from autoloop.proof.guard import Guard
+from autoloop.proof.pins import Pins
+from autoloop.system import command
+from autoloop.system.command import CommandOptions
+
+
+@dataclass(frozen=True)
+class CheckRun:
+    root: Path
+    # The loop as it is judged, with its checks and its task.
+    loop: Loop
+    # The pinned paths and globs, and the hashes that their files have to have.
+    pinned: tuple[str, ...] = ()
+    hashes: Pins = field(default_factory=dict)
+    # It marks the loop's processes. Checks from a goal file have no loop, and so no token.
+    token: str = ""
+    # The project's own folder, if `root` is a worktree of it.
+    project: Path | None = None
+    # Only a claim has a guard.
+    guard: Guard | None = None
+    # Checks that were failing before this work began, and that it is not blamed for.
+    excused: tuple[Check, ...] = ()
+    runs_reviews: bool = True
+
+    def options(self, is_called_off: Callable[[], bool]) -> CommandOptions:
+        return CommandOptions(self.root, self.loop.check_timeout, self.token, is_called_off)
+
+    def changed_pins(self) -> str:
+        return pins.changes(self.root, self.pinned, self.hashes)
+
+    def run(self, is_called_off: Callable[[], bool]) -> Evidence:
+        # A script that has been changed is not the one that the person agreed to run.
+        changed = self.changed_pins()
+        if changed:
+            return Evidence((), changed)
+        if self.loop.checks and self.token:
+            command.end_leftovers(self.token)
+        obstacle = self._obstacle_in_worktree()
+        if obstacle:
+            return Evidence(tuple(Result(check, "not run", obstacle) for check in self.loop.checks))
+
+        options = self.options(is_called_off)
+        weigh = self.guard.look(self.loop, options) if self.guard else None
+        results = tuple(
+            checks.run(check, options) for check in self.loop.checks if not check.review
+        )
+        evidence = Evidence(results, excused=self.excused)
+        if weigh and not evidence.failed:
+            evidence = weigh(evidence)
+        # A review runs only once all else has passed, so it can veto and never override.
+        has_passed = not (evidence.findings or any(result.failure for result in results))
+        if self.runs_reviews and has_passed:
+            reviews = (checks.run(check, options) for check in self.loop.checks if check.review)
+            evidence = replace(evidence, results=(*results, *reviews))
+        # The checks run the agent's code, and its background work may still be writing.
+        return replace(evidence, changed_pins=self.changed_pins())
+
+    def _obstacle_in_worktree(self) -> str:
+        if not (self.project and self.loop.checks):
+            return ""
+        from autoloop.proof import isolation
+
+        return isolation.leads_back(self.project, self.root)
+
+
+def pins_for(root: Path, loop: Loop, goal: str, kept: Pins | None = None, folder: str = "") -> Pins:
+    """Hashes all that a loop pins, and refuses checks and pins that can't work.
+
+    `folder` is where the loop's `measures` run.
+    """
+    checks.validate(root, loop.checks)
+    patterns = list(loop.pins)
+    if goal and (loop.checks or loop.pins or loop.measures):
+        patterns.append(goal)  # an agent that weakened it would have an easier task the next time
+    measures = [Check(measure, folder=folder) for measure in loop.measures]
+    return pins.take(root, patterns, [*loop.checks, *measures], kept or {})

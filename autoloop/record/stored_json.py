@@ -1,0 +1,45 @@
+"""Builds dataclasses again from the JSON that they were stored as."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import is_dataclass
+from functools import cache
+from types import UnionType
+from typing import Any, Literal, get_args, get_origin, get_type_hints
+
+from autoloop.core.loop import Loop
+
+# Values of some of a Loop's fields, by name.
+LoopFields = dict[str, Any]
+
+_hints = cache(get_type_hints)
+
+
+def build(kind: Any, value: Any) -> Any:
+    """Makes a value of the annotated type from its JSON form."""
+    if kind == LoopFields:
+        return _known_fields(Loop, value)
+    if value is None or kind in (str, int, float, bool) or get_origin(kind) in (dict, Literal):
+        return value
+    if get_origin(kind) is UnionType:
+        return build(get_args(kind)[0], value)
+    if get_origin(kind) is tuple:
+        member = get_args(kind)[0]
+        if member is str:
+            return tuple(value)
+        return tuple(build(member, item) for item in value)
+    if isinstance(kind, type) and is_dataclass(kind):
+        return kind(**_known_fields(kind, value))
+    return kind(value)
+
+
+def _known_fields(kind: Any, stored: dict[str, Any]) -> dict[str, Any]:
+    """Leaves out a field or a value that this release does not know, as a newer one may store."""
+    hints = _hints(kind)
+    known = {}
+    for name, value in stored.items():
+        if name in hints:
+            with suppress(ValueError):
+                known[name] = build(hints[name], value)
+    return known
