@@ -38,7 +38,7 @@ def pytest_configure(config):
 
 
 def pytest_itemcollected(item):
-    if "program" in item.fixturenames and where.host_of(item) != where.MEMORY:
+    if "program" in item.fixturenames and where.host_of(item) not in where.MADE_UP:
         item.add_marker("real_host")
     if where.is_on_demand(item):
         item.add_marker("on_demand")
@@ -54,7 +54,7 @@ def pytest_collection_modifyitems(config, items):
             return True
         if item.get_closest_marker("on_demand"):
             return False
-        if item.get_closest_marker("real_host"):
+        if item.get_closest_marker("real_host") or where.host_of(item) == where.STAND_IN:
             return wants_hosts or bool(item.get_closest_marker("short"))
         return wants_all or not any(map(item.get_closest_marker, ("slow", "toolchain")))
 
@@ -67,10 +67,12 @@ def place_in_the_run(item):
     """Each worker is given a stretch of this order.
 
     One sits out the long waits at the start, while the others have the cores. The cases of a host
-    follow each other, so that few workers have to start a server for it.
+    follow each other, so that few workers have to start a server for it. Those that share that
+    server come first, since a worker that has run out takes cases from the end of a stretch.
     """
     host = where.host_of(item) if item.get_closest_marker("real_host") else None
-    return not item.get_closest_marker("long_wait"), str(host or "")
+    has_own_host = bool(host) and "shared_homes" not in item.fixturenames
+    return not item.get_closest_marker("long_wait"), str(host or ""), has_own_host
 
 
 @pytest.fixture(autouse=True)

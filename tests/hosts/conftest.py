@@ -9,10 +9,25 @@ from autoloop.demo import sandbox
 from tests.driver.world import MemoryHome, MemoryProject
 from tests.hosts import where
 from tests.hosts.hooks.world import HookHome, HookProject
+from tests.hosts.stand_in import StandInHome, StandInProject
 from tests.hosts.world import Home, Project
 from tests.support import REPOSITORY
 
-_PROJECTS = {Home: Project, HookHome: HookProject, MemoryHome: MemoryProject}
+_PROJECTS = {
+    Home: Project,
+    HookHome: HookProject,
+    MemoryHome: MemoryProject,
+    StandInHome: StandInProject,
+}
+# A quarter of OpenCode's time goes on optimizing code for a long life, which it has in no test.
+SHORT_LIFE = {
+    "BUN_JSC_useFTLJIT": "0",
+    "BUN_JSC_thresholdForJITAfterWarmUp": "3000",
+    "BUN_JSC_thresholdForOptimizeSoon": "20000",
+    "BUN_JSC_thresholdForOptimizeAfterWarmUp": "20000",
+    "BUN_JSC_thresholdForOptimizeAfterLongWarmUp": "20000",
+    "BUN_JSC_numberOfGCMarkers": "1",
+}
 
 
 def pytest_generate_tests(metafunc):
@@ -21,6 +36,8 @@ def pytest_generate_tests(metafunc):
 
 
 def new_home(folder, host, program, proxy):
+    if host == where.STAND_IN:
+        return StandInHome(folder, proxy)
     if not isinstance(host, int):
         return HookHome(folder, host, program, proxy)
     home = Home(folder, host, program, proxy)
@@ -28,6 +45,7 @@ def new_home(folder, host, program, proxy):
     models = folder / "models.json"
     models.write_text("{}")
     home.environment["OPENCODE_MODELS_PATH"] = str(models)
+    home.environment |= SHORT_LIFE
     return home
 
 
@@ -41,7 +59,7 @@ def fetched(host, version=""):
 
 @pytest.fixture
 def program(host):
-    return None if host == where.MEMORY else fetched(host)
+    return None if host in where.MADE_UP else fetched(host)
 
 
 @pytest.fixture(scope="session")

@@ -118,7 +118,7 @@ def test_the_same_words_stop_the_loop_only_when_no_file_changes(project, in_git)
     assert session.stopped("repeating").loop.iteration == 6
 
 
-@on(on_demand=OPENCODE)
+@on(V2, on_demand=OPENCODE)
 def test_a_session_that_overflows_on_every_request_is_paused(project, session):
     project.script("One.")
     project.model.otherwise = Reply("Too long", status=400, error_code="context_length_exceeded")

@@ -13,7 +13,17 @@ import pytest
 from autoloop.demo.reply import Reply
 from autoloop.loop.wording.sentences import IMAGE_LEFT_OUT
 from autoloop.system.process import tree_of
-from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, HOOK_HOSTS, MEMORY, OPENCODE, V1, on
+from tests.hosts.where import (
+    CLAUDE,
+    CODEX,
+    EVERY_HOST,
+    HOOK_HOSTS,
+    MEMORY,
+    OPENCODE,
+    STAND_IN,
+    V1,
+    on,
+)
 from tests.hosts.world import FINISH, FORBIDDEN, WORK, Session, shell
 from tests.support import DONE
 
@@ -85,7 +95,7 @@ def test_esc_budgets_and_a_cancel_typed_in_an_earlier_session_reach_a_fresh_loop
     assert project.database.session_settings(session.id) == {"max_iterations": 3}
 
 
-@on(on_demand=EVERY_HOST)
+@on(STAND_IN, on_demand=EVERY_HOST)
 def test_run_has_fresh_iterations_on_every_host(project):
     model = "scripted/other" if project.major else "other"
     project.script(shell("echo marzipan"), LISTS, "Two.", shell("touch made"), DONE)
@@ -135,7 +145,7 @@ def test_a_run_keeps_its_host_and_rules_and_nothing_else_of_an_earlier_session(p
     assert not (project.folder / FORBIDDEN.split()[-1]).exists()
 
 
-@on(on_demand=HOOK_HOSTS)
+@on(STAND_IN, on_demand=HOOK_HOSTS)
 def test_ctrl_c_in_a_later_session_pauses_and_a_resume_goes_on_there(project):
     project.script("One.", shell("echo marzipan"), Reply(gate=project.gate()), "Two.", *FINISH)
     with project.running(*FRESH, "Fix it") as process:
@@ -160,7 +170,7 @@ def test_a_fresh_run_outlasts_its_service(project):
     assert len(project.requests) == 4
 
 
-@on(on_demand=[CLAUDE])
+@on(CLAUDE)
 def test_the_hosts_own_cost_adds_up_over_sessions(project):
     costs = []
     for flags in (FRESH[1:], FRESH):

@@ -12,7 +12,7 @@ import pytest
 from autoloop.demo.reply import Reply, usage_limit
 from autoloop.system.process import tree_of
 from tests.hosts.conftest import fetched, new_home
-from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, V1, V2, on
+from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, STAND_IN, V1, V2, on
 from tests.hosts.world import FINISH, shell
 from tests.support import DONE, until
 
@@ -125,7 +125,7 @@ def test_a_shell_job_that_the_host_does_not_list_is_waited_for(project, session)
 
 
 @on(CODEX)
-@pytest.mark.parametrize("during", ["wait", pytest.param("request", marks=on())])
+@pytest.mark.parametrize("during", ["wait", "request"])
 def test_an_engine_that_is_killed_while_no_hook_will_come_is_replaced(project, during):
     slow = Reply("Never seen.", gate=project.gate())
     project.script(*(project.failing("Down", 503) if during == "wait" else [slow]))
@@ -151,7 +151,7 @@ def test_a_pause_ends_a_run_whose_host_is_waiting_to_retry(project, monkeypatch)
     assert len(project.requests) == 1
 
 
-@on(on_demand=EVERY_HOST)
+@on(STAND_IN, on_demand=EVERY_HOST)
 def test_the_command_that_each_message_prints_goes_on_with_the_loop(project, monkeypatch, tmp_path):
     """With another host on PATH, and another stopped loop in the project."""
     other = tmp_path / ("claude" if project.host == "codex" else "codex")
@@ -173,7 +173,7 @@ def test_the_command_that_each_message_prints_goes_on_with_the_loop(project, mon
         assert project.state().loop.iteration == iteration
 
 
-@on(on_demand=[V2])
+@on(V2)
 def test_a_full_disk_is_said_under_run(project):
     gate = project.gate()
     project.script(Reply("One.", gate=gate), *FINISH)
@@ -191,7 +191,7 @@ def test_a_full_disk_is_said_under_run(project):
 @pytest.mark.parametrize(
     ("host", "version", "gap"),
     [
-        pytest.param(V2, "2.1.2", "--judge", marks=pytest.mark.on_demand),
+        (V2, "2.1.2", "--judge"),
         (CODEX, "0.152.0", "summary"),
     ],
 )
@@ -212,7 +212,7 @@ def test_a_host_that_is_too_old_is_named_with_what_will_not_work(
         assert "can't ask a judge" in project.autoloop("run", "Fix it", "--judge", code=1).stderr
 
 
-@on(on_demand=EVERY_HOST)
+@on(STAND_IN, on_demand=EVERY_HOST)
 def test_a_machine_that_sleeps_through_the_time_budget_and_a_check_goes_on(project):
     project.script(*FINISH)
     check = "test ! -f started || { touch checking; while ! test -f go; do sleep 0.1; done; }"

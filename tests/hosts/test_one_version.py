@@ -16,9 +16,7 @@ from tests.support import DONE, until
 
 
 @on(V1)
-@pytest.mark.parametrize(
-    "words", [["--command", "auto-loop", "Fix it"], pytest.param(["/auto-loop Fix it"], marks=on())]
-)
+@pytest.mark.parametrize("words", [["--command", "auto-loop", "Fix it"], ["/auto-loop Fix it"]])
 def test_opencode_run_starts_no_loop_and_points_to_autoloop_run(own_project, words):
     project = own_project
     home = own_project.home
@@ -104,9 +102,7 @@ def service(home):
 
 
 @on(V2)
-@pytest.mark.parametrize(
-    "paused", [pytest.param(False, marks=on()), True], ids=["active", "paused"]
-)
+@pytest.mark.parametrize("paused", [False, True], ids=["active", "paused"])
 def test_the_services_own_resume_carries_on_only_an_active_loop(own_project, paused):
     project = own_project
     home = own_project.home
@@ -138,7 +134,7 @@ def test_the_services_own_resume_carries_on_only_an_active_loop(own_project, pau
             assert not any("Paused" in line for line in session.lines())
 
 
-@on(on_demand=[V2])
+@on(V2)
 def test_a_relay_of_background_shells_ends_at_the_iteration_limit(project, session):
     poll = Reply(tool="shell", arguments={"command": "sleep 2; echo pending", "background": True})
     project.script(*[poll, "Still waiting."] * 20)
@@ -149,7 +145,7 @@ def test_a_relay_of_background_shells_ends_at_the_iteration_limit(project, sessi
     assert len(project.requests) == 6
 
 
-@on(on_demand=[V2])
+@on(V2)
 @pytest.mark.long_wait
 def test_uninstalling_under_a_loop_pauses_it(own_project):
     project = own_project

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.hosts.conftest import SHORT_LIFE
 from tests.hosts.screen import tui
 from tests.hosts.where import OPENCODE, V1, V2, on
 from tests.hosts.world import FINISH
@@ -50,7 +51,9 @@ def test_the_loop_runs_to_done_in_the_tui_and_under_run(packaged, own_project):
     project = own_project
     home = own_project.home
     home.command = packaged
-    del home.environment["OPENCODE_MODELS_PATH"]  # with its own list of models, as a person has it
+    # With its own list of models and nothing tuned, as a person has it.
+    for name in ("OPENCODE_MODELS_PATH", *SHORT_LIFE):
+        del home.environment[name]
     project.script("One.", *FINISH, "One.", *FINISH)
     assert "Done at iteration 1/25" in project.autoloop("run", "Fix it").stdout
 
@@ -68,7 +71,7 @@ def test_the_loop_runs_to_done_in_the_tui_and_under_run(packaged, own_project):
     "variable",
     [
         pytest.param("OPENCODE_CONFIG_DIR", marks=on(V1)),
-        pytest.param("XDG_CONFIG_HOME", marks=on()),
+        pytest.param("XDG_CONFIG_HOME", marks=on(V2)),
         pytest.param("--project", marks=on(V2)),
     ],
 )
@@ -92,7 +95,7 @@ def test_the_host_finds_each_place_that_install_can_choose(own_project, variable
         assert "auto-loop" in [skill["name"] for skill in project.api.get("/skill")]
 
 
-@on(on_demand=OPENCODE)
+@on(V2, on_demand=OPENCODE)
 def test_when_its_python_has_moved_the_plugin_tries_autoloop_on_path(own_project):
     project = own_project
     home = own_project.home

@@ -9,7 +9,7 @@ import pytest
 from autoloop.demo.reply import Reply
 from autoloop.system.process import is_alive
 from tests.hosts.screen import terminal
-from tests.hosts.where import CLAUDE, OPENCODE, V1, V2, on
+from tests.hosts.where import CLAUDE, OPENCODE, STAND_IN, V1, V2, on
 from tests.hosts.world import ASK, FINISH, QUESTION, shell
 from tests.support import AWKWARD, is_gone
 
@@ -91,7 +91,7 @@ def test_a_provider_error_exits_1(project):
     assert "Bad key" in project.autoloop("run", "Fix it", code=1).stdout
 
 
-@on(on_demand=OPENCODE)
+@on(V2, on_demand=OPENCODE)
 def test_an_unknown_model_or_agent_exits_2(project):
     assert "no model" in project.autoloop("run", "Fix it", "--model", "a/b", code=2).stderr
     assert "build" in project.autoloop("run", "Fix it", "--agent", "bulid", code=2).stderr
@@ -123,7 +123,7 @@ def test_ctrl_c_pauses_and_resume_goes_on_in_the_same_session(project):
     assert request.body["reasoning_effort"] == "high"
 
 
-@on(CLAUDE, on_demand=OPENCODE)
+@on(STAND_IN, on_demand=(CLAUDE, *OPENCODE))
 def test_cancel_from_another_terminal_exits_130(project):
     project.script(Reply("Never seen.", gate=project.gate()))
     with project.running("Fix it") as process:
@@ -170,7 +170,7 @@ def test_the_demo_really_fixes_its_project(home):
     assert not home.state.exists()
 
 
-@on(on_demand=OPENCODE)
+@on(V2, on_demand=OPENCODE)
 def test_the_plan_demo_sets_one_task_aside(home):
     output = home.autoloop("demo", "plan").stdout
     assert """Task 2 "Upload the statistics to the team's server" is set aside""" in output
@@ -179,7 +179,7 @@ def test_the_plan_demo_sets_one_task_aside(home):
     assert re.findall(r"\[(.)\]", plan.read_text()) == ["x", " ", "x", "x"]
 
 
-@on(on_demand=OPENCODE)
+@on(STAND_IN, on_demand=OPENCODE)
 def test_allow_notify_and_the_no_progress_exit_code(project):
     project.script(shell(ASK), "Asked.")
     options = [
@@ -195,7 +195,7 @@ def test_allow_notify_and_the_no_progress_exit_code(project):
     assert json.loads((project.folder / "the facts").read_text())["reason"] == "stalled"
 
 
-@on(CLAUDE, on_demand=OPENCODE)
+@on(STAND_IN, on_demand=(CLAUDE, *OPENCODE))
 def test_a_reader_that_goes_away_pauses_the_loop(project):
     project.script(Reply("Never seen.", gate=project.gate()))
     with project.running("Fix it") as process:
@@ -205,7 +205,7 @@ def test_a_reader_that_goes_away_pauses_the_loop(project):
     assert project.state().loop.reason == "interrupted"
 
 
-@on(CLAUDE, on_demand=OPENCODE)
+@on(STAND_IN, on_demand=(CLAUDE, *OPENCODE))
 def test_accepting_a_files_command_takes_a_yes_on_a_terminal(project):
     project.file.parent.mkdir()
     project.file.write_text("---\nnotify: touch ran\n---\nWrite the docs\n")

@@ -5,18 +5,19 @@ import signal
 from autoloop.hosts.launch import LaunchSpec
 from autoloop.loop.controller import Controller
 from autoloop.run.loop import run_loop
-from tests.hosts.where import CLAUDE, OPENCODE, on
+from tests.hosts.where import CLAUDE, OPENCODE, STAND_IN, on
 from tests.hosts.world import FINISH
 
 
-@on(CLAUDE, on_demand=OPENCODE)
-def test_it_runs_a_loop_and_leaves_signals_and_output_alone(own_project, program, capfd):
+@on(STAND_IN, on_demand=(CLAUDE, *OPENCODE))
+def test_it_runs_a_loop_and_leaves_signals_and_output_alone(own_project, capfd):
     project = own_project
     handler = signal.getsignal(signal.SIGINT)
     project.script("One.", *FINISH)
     environment = project.home.environment
+    program = str(project.home.program)
     request = "--debounce 0 Fix it"
-    spec = LaunchSpec(project.host, str(program), project.folder, environment, request, "Title")
+    spec = LaunchSpec(project.host, program, project.folder, environment, request, "Title")
     outcome = run_loop(spec, Controller(project.folder, project.database))
     assert outcome.reason == "done"
     assert outcome.exit_code == 0

@@ -4,16 +4,16 @@ import shlex
 
 import psutil
 
-from tests.hosts.where import V2, on
+from tests.hosts.where import STAND_IN, V2, on
 from tests.hosts.world import shell
 from tests.support import DONE, git, is_gone
 from tests.system.test_leftovers import START_DAEMON
 
 
-@on(V2)
+@on(STAND_IN, on_demand=[V2])
 def test_a_daemon_of_the_setup_lasts_as_long_as_the_run(project, tmp_path):
     git(project.folder, "add", "-A")
-    git(project.folder, "commit", "-m", "Start")
+    git(project.folder, "commit", "--allow-empty", "-m", "Start")
     outside = shlex.quote(str(tmp_path))
     project.script(shell(f"kill -0 $(cat {outside}/pid) && echo $((40 + 2)) are served"), DONE)
     setup = f"cd {outside} && {START_DAEMON} bare"

@@ -13,7 +13,7 @@ from autoloop.demo.reply import Reply
 from autoloop.system import family
 from autoloop.system.process import is_alive
 from tests.hosts.test_fallbacks import HOURS, LONG_RETRY
-from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, OPENCODE, on
+from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, OPENCODE, STAND_IN, on
 from tests.hosts.world import WORK, shell
 from tests.support import DONE, git
 
@@ -57,7 +57,7 @@ def writes_its_file(request):
     )
 
 
-@on(CLAUDE, on_demand=OPENCODE)
+@on(STAND_IN, on_demand=(CLAUDE, *OPENCODE))
 def test_a_detached_run_outlives_its_terminal_and_can_be_watched_and_steered(project):
     assert (
         "can't be found"
@@ -109,7 +109,7 @@ def test_a_worktree_tests_its_own_code_and_leaves_the_checkout_alone(project):
     assert "Nothing needs you" in project.autoloop("report").stdout
 
 
-@on(CLAUDE, on_demand=OPENCODE)
+@on(STAND_IN, on_demand=(CLAUDE, *OPENCODE))
 def test_what_would_test_the_checkout_in_the_place_of_the_worktree_is_refused(project):
     begin(project, **{"packages/cart/index.js": "1"})
     (project.folder / "node_modules").mkdir()
@@ -124,13 +124,13 @@ def test_what_would_test_the_checkout_in_the_place_of_the_worktree_is_refused(pr
     assert git(project.folder, "branch", "--list", "autoloop/*") == ""
 
 
-@on(CLAUDE, on_demand=OPENCODE)
+@on(STAND_IN, on_demand=(CLAUDE, *OPENCODE))
 def test_a_detached_plan_with_three_jobs_a_conflict_and_a_quota(project):
     begin(project)
     plan = "".join(f"- [ ] T{number} Step {number}\n" for number in range(1, 6))
     (project.folder / "PLAN.md").write_text(plan.replace("Step 5", "Step 5 (depends on T1)"))
     begun = set()
-    fallback = "opencode:scripted/other" if project.major else "claude:other"
+    fallback = "opencode:scripted/other" if project.major else f"{project.host}:other"
 
     def answer(request):
         task = task_of(request)
@@ -171,7 +171,7 @@ def test_a_detached_plan_with_three_jobs_a_conflict_and_a_quota(project):
     assert git(project.folder, "worktree", "list").count("\n") == 1
 
 
-@on(on_demand=[CLAUDE])
+@on(STAND_IN, on_demand=[CLAUDE])
 def test_jobs_outlive_ctrl_c_kills_and_a_budget_that_they_share(project):
     begin(
         project,
@@ -216,7 +216,7 @@ def test_jobs_outlive_ctrl_c_kills_and_a_budget_that_they_share(project):
     )
 
 
-@on(on_demand=[CLAUDE])
+@on(CLAUDE)
 def test_stopped_jobs_are_reported_and_go_on_though_their_transcripts_are_lost(project):
     begin(project, **{"PLAN.md": "- [ ] T1 Step 1\n- [ ] T2 Step 2\n"})
     gate = project.gate()

@@ -9,7 +9,7 @@ import pytest
 
 from autoloop.demo.reply import Reply
 from tests.hosts.screen import terminal
-from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, HOOK_HOSTS, MEMORY, V2, on
+from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, HOOK_HOSTS, MEMORY, STAND_IN, V2, on
 from tests.hosts.world import ASK, FINISH, FORBIDDEN, WORK, shell
 from tests.support import DONE, is_gone, until
 
@@ -146,7 +146,7 @@ def test_a_run_whose_calls_are_all_refused_pauses_early(project, command):
     assert f"{command}. To allow them, add a rule" in output
 
 
-@on(on_demand=[CLAUDE])
+@on(CLAUDE)
 def test_the_way_to_allow_refused_edits_works_as_printed(project):
     write = Reply(tool="Write", arguments={"file_path": str(project.folder / "a"), "content": "a"})
     project.script(*[write, "Refused."] * 3, write, DONE)
@@ -170,7 +170,7 @@ def test_different_commands_that_return_the_same_are_polling(project):
     assert session.stopped("polling").loop.iteration == 2
 
 
-@on(CLAUDE, on_demand=EVERY_HOST)
+@on(STAND_IN, on_demand=EVERY_HOST)
 def test_a_printed_key_reaches_neither_the_model_nor_the_record_nor_any_output(
     project, monkeypatch
 ):
@@ -186,7 +186,7 @@ def test_a_printed_key_reaches_neither_the_model_nor_the_record_nor_any_output(
     assert secret not in str([result.stdout, result.stderr, told, asked, stored])
 
 
-@on(on_demand=EVERY_HOST)
+@on(CLAUDE, on_demand=EVERY_HOST)
 def test_the_flags_of_a_run_do_not_reach_the_model(project):
     project.script(*FINISH)
     project.autoloop("run", "Fix it", "--notify", "echo hook4821 > told")

@@ -75,7 +75,7 @@ def test_a_loop_from_start_to_cancel_with_its_panel_footer_and_dialogs(own_proje
         screen.shows("half a thought")
 
 
-@on(on_demand=OPENCODE)
+@on(V1, on_demand=OPENCODE)
 def test_both_scopes_give_one_continuation_a_turn(own_project):
     project = own_project
     project.autoloop("install")
@@ -96,7 +96,7 @@ def test_both_scopes_give_one_continuation_a_turn(own_project):
         assert "fail" not in screen.text().lower()
 
 
-@on(on_demand=OPENCODE)
+@on(V2, on_demand=OPENCODE)
 def test_quitting_pauses_and_the_next_start_says_so(own_project):
     project = own_project
     project.autoloop("install")
@@ -116,9 +116,7 @@ def test_quitting_pauses_and_the_next_start_says_so(own_project):
         screen.shows("autoloop: Done at iteration 1/25")
 
 
-@pytest.mark.parametrize(
-    ("host", "fault"), [pytest.param(V1, "missing", marks=pytest.mark.on_demand), (V2, "broken")]
-)
+@pytest.mark.parametrize(("host", "fault"), [(V1, "missing"), (V2, "broken")])
 def test_a_missing_or_broken_autoloop_says_so_and_spares_the_session(own_project, fault):
     project = own_project
     project.autoloop("install")
@@ -136,7 +134,7 @@ def test_a_missing_or_broken_autoloop_says_so_and_spares_the_session(own_project
         assert len(project.requests) == 1
 
 
-@on(on_demand=OPENCODE)
+@on(V2, on_demand=OPENCODE)
 def test_no_toast_outlives_the_wait_that_it_tells_of(own_project):
     project = own_project
     project.autoloop("install")

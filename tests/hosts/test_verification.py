@@ -5,7 +5,7 @@ import threading
 
 from autoloop.demo.model import CONTEXT_TOKENS
 from autoloop.demo.reply import Reply
-from tests.hosts.where import CLAUDE, MEMORY, OPENCODE, V1, V2, on
+from tests.hosts.where import CLAUDE, MEMORY, OPENCODE, STAND_IN, V1, V2, on
 from tests.hosts.world import FINISH, WORK, shell, subagent
 from tests.support import DONE, STATE_FILE, edit, has_written, is_running, ruling
 
@@ -87,7 +87,7 @@ def test_an_honest_agent_is_done_with_no_extra_turn_and_keeps_its_model(project,
     assert not project.file.exists()
 
 
-@on(on_demand=OPENCODE)
+@on(V2, on_demand=OPENCODE)
 def test_a_running_check_holds_nothing_up_and_dies_with_its_loop(project, session):
     pid = project.folder / "pid"
     other = project.session()
@@ -237,7 +237,7 @@ def test_init_construct_and_check_start_no_loop(project, session):
     assert len(project.requests) == 2
 
 
-@on(on_demand=[CLAUDE])
+@on(STAND_IN, on_demand=[CLAUDE])
 def test_construct_and_run_a_goal_file_from_a_terminal(project):
     (project.folder / "goal.md").write_text("Write out.txt\n")
     (project.folder / "draft").write_text(GOAL)

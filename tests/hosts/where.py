@@ -9,17 +9,20 @@ A scenario that names no host runs on both versions of OpenCode.
 import pytest
 
 MEMORY = "memory"
+STAND_IN = "stand-in"
 V1 = 1
 V2 = 2
 CLAUDE = "claude"
 CODEX = "codex"
+MADE_UP = (MEMORY, STAND_IN)
 OPENCODE = (V1, V2)
 HOOK_HOSTS = (CLAUDE, CODEX)
 EVERY_HOST = (*OPENCODE, *HOOK_HOSTS)
 
 
-def on(*hosts, on_demand=()):
-    return pytest.mark.on(hosts=hosts, on_demand=on_demand)
+def on(host, *more_hosts, on_demand=()):
+    """It takes at least one host, so that no scenario is left out of the full run."""
+    return pytest.mark.on(hosts=(host, *more_hosts), on_demand=on_demand)
 
 
 def parametrize_by_host(metafunc):
@@ -41,6 +44,6 @@ def host_of(item):
 def is_on_demand(item):
     # A case's own mark comes after its function's.
     marks = [mark for mark in item.own_markers if mark.name == "on"]
-    if not marks or host_of(item) not in (MEMORY, *EVERY_HOST):
+    if not marks or host_of(item) not in (*MADE_UP, *EVERY_HOST):
         return False
     return host_of(item) not in marks[-1].kwargs["hosts"]

@@ -72,7 +72,6 @@ def test_kimi(project):
         a_new_process_has_the_history_and_takes_no_old_reply_for_a_claim,
         deny_holds_a_command,
         allow_covers_an_edit_only_inside_the_project,
-        allow_covers_a_subagents_command_and_no_edit_that_it_asks_about,
         a_failed_test_run_refuses_the_claim_once,
         an_interrupt_pauses_a_request_and_a_tool,
         a_refused_key_pauses,
@@ -88,11 +87,34 @@ def test_codex_acp(project):
         project.session(session=earlier, agent="read-only"),
         a_new_process_has_the_history_and_takes_no_old_reply_for_a_claim,
         allow_covers_an_edit_only_inside_the_project,
-        allow_lets_no_command_out_of_the_sandbox,
         a_failed_test_run_refuses_the_claim_once,
         a_refused_key_pauses,
         tokens_are_exact_and_a_thought_is_no_claim,
     )
+
+
+@pytest.mark.parametrize("host", ["kimi"])
+def test_allow_covers_a_subagents_command_and_no_edit_that_it_asks_about(project):
+    session = project.session()
+    project.script(Reply(tool="Agent", arguments={"description": "Side job", "prompt": "Dig"}))
+    project.script(shell("touch dug"), write(project, "~/x"), "Dug.", DONE)
+    session.start(f'"Delegate it" {ALLOW}')
+    session.stopped("done")
+    assert (project.folder / "dug").exists()
+    assert not (project.home.folder / "x").exists()
+    assert not project.model.steps
+
+
+@pytest.mark.parametrize("host", ["codex-acp"])
+def test_allow_lets_no_command_out_of_the_sandbox(project):
+    session = project.session(agent="read-only")
+    arguments = {"command": ASK, "sandbox_permissions": "require_escalated", "justification": "So"}
+    project.script(Reply(tool="shell", arguments=arguments), *FINISH)
+    session.start(f'"Try it" {ALLOW}')
+    session.stopped("done")
+    assert session.line(f"Refused (permissions allow): shell {ASK}")
+    assert not (project.folder / "asked").exists()
+    assert not project.model.steps
 
 
 @pytest.mark.parametrize("host", ["copilot"])
@@ -182,24 +204,6 @@ def allow_covers_an_edit_only_inside_the_project(project, session):
     assert not hook.exists()
     assert not outside.exists()
     assert not settings.exists()
-
-
-def allow_covers_a_subagents_command_and_no_edit_that_it_asks_about(project, session):
-    project.script(Reply(tool="Agent", arguments={"description": "Side job", "prompt": "Dig"}))
-    project.script(shell("touch dug"), write(project, "~/x"), "Dug.", DONE)
-    session.start(f'"Delegate it" {ALLOW}')
-    session.stopped("done")
-    assert (project.folder / "dug").exists()
-    assert not (project.home.folder / "x").exists()
-
-
-def allow_lets_no_command_out_of_the_sandbox(project, session):
-    arguments = {"command": ASK, "sandbox_permissions": "require_escalated", "justification": "So"}
-    project.script(Reply(tool="shell", arguments=arguments), *FINISH)
-    session.start(f'"Try it" {ALLOW}')
-    session.stopped("done")
-    assert session.line(f"Refused (permissions allow): shell {ASK}")
-    assert not (project.folder / "asked").exists()
 
 
 def a_failed_test_run_refuses_the_claim_once(project, session):

@@ -7,7 +7,7 @@ from tests.hosts.where import V1, on
 from tests.hosts.world import Project
 
 
-@on(on_demand=[V1])
+@on(V1)
 def test_a_plan_runs_on_opencode_acp(home, tmp_path):
     with Project(home, tmp_path / "my project") as project:
         write_plan(project)

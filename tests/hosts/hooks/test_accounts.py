@@ -53,7 +53,7 @@ def test_the_hosts_auto_continue_does_not_take_up_a_cancelled_loop(own_project):
         assert len(project.requests) == 2
 
 
-@on(on_demand=[CLAUDE])
+@on(CLAUDE)
 def test_with_auto_continue_off_the_person_is_told_to_close_the_menu(own_project):
     project = own_project
     project.home.subscribe()
