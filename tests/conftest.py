@@ -63,6 +63,10 @@ def pytest_collection_modifyitems(config, items):
     items.sort(key=place_in_the_run)
 
 
+def pytest_collection_finish():
+    gc.freeze()  # the modules and the test items stay to the end, so no collection need visit them
+
+
 def place_in_the_run(item):
     """Each worker is given a stretch of this order.
 
