@@ -10,6 +10,7 @@ from autoloop import bundle, cli
 from autoloop.cli.main import main
 from autoloop.core.arguments import READERS, parse
 from autoloop.core.commands import SLASH_VERBS, VERBS, SlashSyntax, Verb
+from autoloop.session.slash import HANDLERS
 
 IN_A_SESSION = set(SLASH_VERBS.values())
 
@@ -37,6 +38,10 @@ def test_a_command_about_one_loop_takes_the_session_that_messages_give_it(termin
         if any(param.name == "session" for param in command.params)
     }
     assert with_session - {Verb.RUN} == {verb for verb in Verb if verb.spec.is_about_one_loop}
+
+
+def test_a_session_has_a_handler_for_each_of_its_rows_and_no_other():
+    assert set(HANDLERS) == IN_A_SESSION
 
 
 def test_no_word_names_two_commands():

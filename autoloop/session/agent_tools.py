@@ -15,11 +15,14 @@ from autoloop.report import status
 from autoloop.session import slash, tool_inputs, tool_specs
 from autoloop.system.masking import masked
 
-_LISTED = 8000
+_MOST_CHARACTERS = 8000
+_MOST_COMPLETED = 20
 
 
 @dataclass(frozen=True)
 class ToolCall:
+    """A call of one of autoloop's own tools."""
+
     session: str
     name: str
     given: Mapping[str, Any]
@@ -33,12 +36,13 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class NeedsApproval:
-    """Show the host's permission prompt with these lines, and on a yes call again."""
+    """Tells the host to show its permission prompt with these lines, and on a yes to call again."""
 
     lines: list[str]
 
 
 async def carry_out(driver: Driver, call: ToolCall) -> str | NeedsApproval:
+    """Returns the tool's result. A refusal is a result too."""
     try:
         if call.is_subagent:
             raise AutoloopError("A subagent has no loop. Report to the agent that called you.")
@@ -57,16 +61,21 @@ def _status(driver: Driver, session: str) -> str:
     if not state:
         return "This session has no loop."
     state = loops.refresh(state.id)
-    lists = [f"- [x] {item}" for item in state.loop.completed[-20:]]
-    lists += (f"- [ ] {step}" for step in state.loop.next_steps)
-    texts = (status.describe(state, loops.clock()), state.as_told.task, "\n".join(lists))
-    parts = zip(("State", "Task", "Progress"), texts, strict=True)
+    progress = [f"- [x] {item}" for item in state.loop.completed[-_MOST_COMPLETED:]]
+    progress += [f"- [ ] {step}" for step in state.loop.next_steps]
+    sections = {
+        "State": status.describe(state, loops.clock()),
+        "Task": state.as_told.task,
+        "Progress": "\n".join(progress),
+    }
     return "\n\n".join(
-        f"{name} (data):\n{fenced(clip(masked(text), _LISTED))}" for name, text in parts
+        f"{title} (data):\n{fenced(clip(masked(text), _MOST_CHARACTERS))}"
+        for title, text in sections.items()
     )
 
 
 def _report(driver: Driver, call: ToolCall) -> str:
+    """Only answers the call. Its claim is read from the transcript when the turn ends."""
     state = driver.state(call.session)
     if not (state and state.loop.active):
         raise AutoloopError("No loop is running in this session.")
@@ -76,6 +85,7 @@ def _report(driver: Driver, call: ToolCall) -> str:
 
 
 async def _start(driver: Driver, call: ToolCall) -> str | NeedsApproval:
+    """Asks for the person's approval, and with that starts the loop."""
     controller = driver.controller
     session = call.session
     if call.unfit:

@@ -1,62 +1,88 @@
-"""What the slash commands that only look have to say."""
+"""Words the answers of the slash commands that only look. A terminal shows what is cut off here."""
 
 from __future__ import annotations
 
 from autoloop import bundle
 from autoloop.core.arguments import Control
-from autoloop.core.commands import Verb
-from autoloop.core.text import printable
+from autoloop.core.text import printable, sentences_of
 from autoloop.loop import headlines
 from autoloop.loop.commands import options
 from autoloop.loop.controller import Controller
+from autoloop.loop.state import LoopState
 from autoloop.report import changes, history, status
 
-# What fits in a toast, and in a dialog. The terminal shows all.
+# What fits in a toast.
 SHORT_LINES = 8
+# What fits in a dialog.
 _MOST_LINES = 150
 _MOST_CHARACTERS = 8000
+_MOST_TURNS = 3
 
 
-def to(controller: Controller, session: str, request: Control) -> str:
-    if request.verb is Verb.HELP:
-        return bundle.help_text()
+def to_help(_controller: Controller, _session: str, _request: Control) -> str:
+    return bundle.help_text()
+
+
+def to_status(controller: Controller, session: str, _request: Control) -> str:
     loops = controller.loops
-    states = loops.synced()
-    now = loops.clock()
-    if request.verb is Verb.SETTINGS:
-        whose = "This loop" if loops.of_session(session) else "This session's next loop"
-        return f"{whose}:\n{options.describe(controller.choices.current(session))}"
-    if request.verb is Verb.DIFF:
-        state = history.find(loops.database.history(loops.root), request.loop, session)
-        text = changes.diff(state, loops.database, request).decode(errors="replace")
-        words = ("autoloop diff", request.checkpoint, "--stat" if request.stat else "")
-        command = f"{' '.join(filter(None, words))} --loop {state.id}"
-        return _cut(text, command) or "No file changed."
-    if request.verb is Verb.HISTORY:
-        past = loops.database.history(loops.root)
-        if request.checkpoint:
-            state = history.find(past, request.loop)
-            number = int(request.checkpoint)
-            text = history.whole_text(history.whole_turns(state, loops.database, number))
-            return _cut(text, f"autoloop history {state.id} --turn {number}")
-        if request.loop is not None:
-            state = history.find(past, request.loop)
-            return history.detail(state, loops.database, now, most_turns=3)
-        more = "\nautoloop history lists the rest." if len(past) > SHORT_LINES else ""
-        return history.overview(past[:SHORT_LINES], now) + more
+    others = [state for state in loops.synced() if state.loop.session != session]
     own = loops.of_session(session)
-    if own:
-        text = status.describe(own, now)
-    elif last := loops.database.last_ended(loops.root, session):
-        text = f"No loop in this session. The last one: {headlines.headline(last)}."
-    else:
-        text = 'No loop in this session. Start one with /auto-loop "task".'
-    others = [state for state in states if state.loop.session != session]
+    text = status.describe(own, loops.clock()) if own else _no_loop(controller, session)
     elsewhere = headlines.listing(others, loops.unknown_files())
-    return f"{text}\nAlso in this project:\n{elsewhere}" if elsewhere else text
+    if elsewhere:
+        text += "\nAlso in this project:\n" + elsewhere
+    return text
+
+
+def to_settings(controller: Controller, session: str, _request: Control) -> str:
+    controller.loops.synced()  # for the hand edits
+    whose = "This loop" if controller.loops.of_session(session) else "This session's next loop"
+    return f"{whose}:\n{options.describe(controller.choices.current(session))}"
+
+
+def to_diff(controller: Controller, session: str, request: Control) -> str:
+    state = history.find(_all_loops(controller), request.loop, session)
+    text = changes.diff(state, controller.loops.database, request).decode(errors="replace")
+    stat = "--stat" if request.stat else ""
+    command = sentences_of("autoloop diff", request.checkpoint, stat, f"--loop {state.id}")
+    return _cut(text, command) or "No file changed."
+
+
+def to_history(controller: Controller, _session: str, request: Control) -> str:
+    states = _all_loops(controller)
+    database = controller.loops.database
+    now = controller.loops.clock()
+    if request.loop is None:
+        text = history.overview(states[:SHORT_LINES], now)
+        if len(states) > SHORT_LINES:
+            text += "\nautoloop history lists the rest."
+        return text
+    state = history.find(states, request.loop)
+    if not request.checkpoint:
+        return history.detail(state, database, now, most_turns=_MOST_TURNS)
+    turn = int(request.checkpoint)
+    text = history.whole_text(history.whole_turns(state, database, turn))
+    return _cut(text, f"autoloop history {state.id} --turn {turn}")
+
+
+def _no_loop(controller: Controller, session: str) -> str:
+    last = controller.loops.database.last_ended(controller.loops.root, session)
+    if last:
+        return f"No loop in this session. The last one: {headlines.headline(last)}."
+    return 'No loop in this session. Start one with /auto-loop "task".'
+
+
+def _all_loops(controller: Controller) -> list[LoopState]:
+    """Takes in hand edits, and returns the project's loops, ended or not."""
+    loops = controller.loops
+    loops.synced()
+    return loops.database.history(loops.root)
 
 
 def _cut(text: str, command: str) -> str:
-    shown = "\n".join(printable(text[:_MOST_CHARACTERS]).split("\n")[:_MOST_LINES])
-    is_whole = len(text) <= _MOST_CHARACTERS and text.count("\n") < _MOST_LINES
-    return shown.rstrip() if is_whole else f"{shown}\n… For all of it, in a terminal: {command}"
+    """Returns what fits of a text, with the terminal command that shows all of it."""
+    lines = printable(text[:_MOST_CHARACTERS]).split("\n")
+    shown = "\n".join(lines[:_MOST_LINES])
+    if len(text) <= _MOST_CHARACTERS and text.count("\n") < _MOST_LINES:
+        return shown.rstrip()
+    return f"{shown}\n… For all of it, in a terminal: {command}"
