@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from autoloop.workspace import git
-from autoloop.workspace.git import paths_in
 
 # Tools write these by themselves, also in a project that has forgotten to ignore them.
 CACHE = (
@@ -17,13 +16,14 @@ CACHE = (
 
 
 def no_work(root: Path, paths: set[str], byproducts: tuple[str, ...]) -> set[str]:
-    """Those in a cache, and those that a check has been seen to write."""
+    """Returns those of the files that are in a cache, or that a check has been seen to write."""
     found = {path for path in paths if path in byproducts or re.search(CACHE, path)}
     if any("node_modules/" in path for path in found):
         with suppress(OSError):  # some projects commit theirs
-            found -= {*paths_in(git.run(root, "ls-files", "-z", "--", "*node_modules/*"))}
+            found -= set(git.paths_in(git.run(root, "ls-files", "-z", "--", "*node_modules/*")))
     return found
 
 
 def work_among(root: Path, paths: set[str], byproducts: tuple[str, ...]) -> set[str]:
+    """Returns those of the files that `no_work` does not."""
     return paths - no_work(root, paths, byproducts)

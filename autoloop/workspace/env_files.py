@@ -6,7 +6,6 @@ A loop's store keeps the values, so that every process masks them, also after th
 from __future__ import annotations
 
 import io
-import json
 import os
 import re
 from collections import defaultdict
@@ -17,6 +16,7 @@ from pathlib import Path
 from autoloop.system import masking
 from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.ignored import scan
+from autoloop.workspace.paths import name_of
 
 _ENV_FILE = re.compile(r"\.env(rc|[._-].*)?|.*\.env|\.dev\.vars", re.I)
 # These have placeholders, and masking those would garble the files that quote them.
@@ -24,18 +24,21 @@ _TEMPLATE = re.compile(r"(^|[._-])(example|sample|template|dist)(\.env)?$", re.I
 _MOST_BYTES = 1024**2
 # How many names a search reads, the shallowest first. Checkpoints find the files beyond.
 _MOST_NAMES = 20_000
+# This file in a loop's store has the paths of the files, and the secrets that were in them.
 _KEPT = "env-files"
 
+# A name and its value.
 Variable = tuple[str, str]
 
-# What this process has learnt of each project, and the stores that it has asked.
+# What this process has learnt of each project, the stores that it has asked, and the projects
+# that it has searched.
 _known: dict[Path, set[Variable]] = defaultdict(set)
 _recalled: set[Path] = set()
 _searched: set[Path] = set()
 
 
 def search(root: Path, *other_folders: Path) -> None:
-    """Reads the files that are there now. What is in the other folders counts as the root's."""
+    """Finds and reads a project's `.env` files. Those in the other folders count as its own."""
     _searched.add(root)
     for folder in dict.fromkeys((root, *other_folders)):
         top = scan.children_of(folder, "", _MOST_NAMES) or ()
@@ -47,18 +50,19 @@ def search(root: Path, *other_folders: Path) -> None:
 
 
 def remember(store: Store, paths: Iterable[str]) -> None:
-    """At a checkpoint: reads those of `paths` that are such files, and those of earlier ones."""
+    """Reads the `.env` files among `paths` and those known earlier, and stores their secrets."""
     kept = store.read(_KEPT, {})
     files = sorted({*kept.get("files", ()), *filter(_is_env_file, paths)})
     _learn(store.root, kept.get("variables", ()))
     _learn(store.root, _variables_in(store.root, files))
-    now = {"files": files, "variables": sorted(map(list, _known[store.root].copy()))}
+    variables = _known[store.root].copy()  # another thread may be adding to it
+    now = {"files": files, "variables": sorted([name, value] for name, value in variables)}
     if now != kept:
-        store.write(_KEPT, json.dumps(now).encode())
+        store.write_json(_KEPT, now)
 
 
 def recall(store: Store) -> None:
-    """For any process that is about to show something of this loop."""
+    """Has this process mask a loop's secrets. Call it before anything of that loop is shown."""
     if store.folder in _recalled:
         return
     _recalled.add(store.folder)
@@ -72,7 +76,7 @@ def recall(store: Store) -> None:
 
 
 def _is_env_file(path: str) -> bool:
-    name = path.rpartition("/")[2]
+    name = name_of(path)
     return bool(_ENV_FILE.fullmatch(name)) and not _TEMPLATE.search(name)
 
 
@@ -92,8 +96,9 @@ def _variables_in(folder: Path, paths: Iterable[str]) -> Iterator[Variable]:
 
 
 def _parsed(text: str) -> Iterator[Variable]:
-    """Every value of a name that is set twice, with each `${OTHER}` filled in."""
-    # Late, as most projects have no such file. `dotenv_values` would log each line it can't read.
+    """Yields each variable with every `${OTHER}` filled in. One that is set twice comes twice."""
+    # These are imported late, as most projects have no such file. The simpler `dotenv_values`
+    # would log each line that it can't read.
     from dotenv.parser import parse_stream
     from dotenv.variables import parse_variables
 

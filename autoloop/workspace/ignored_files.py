@@ -5,19 +5,17 @@ Checkpoints see to that by themselves. These are the questions that the rest may
 
 from __future__ import annotations
 
-import json
 import os
 from dataclasses import dataclass
 
 from autoloop.workspace import env_files
-from autoloop.workspace.checkpoints import project_files as listing
-from autoloop.workspace.checkpoints import take
+from autoloop.workspace.checkpoints import project_files, take
 from autoloop.workspace.checkpoints.project_files import Files
 from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.ignored import rescue, scan
 from autoloop.workspace.ignored.ledger import Ledger, status_of
 
-# What git listed as ignored when `written` last looked.
+# This file in the store has what git listed as ignored when `written` last looked.
 _LAST_LOOK = "ignored-look"
 
 
@@ -41,18 +39,18 @@ class Deleted:
 
 
 def note(store: Store, *, reuse: bool = False) -> None:
-    """What git ignores now is the person's from here on. Raises OSError.
+    """Records that what git ignores now is the person's from here on. Raises OSError.
 
     `reuse` says that nothing has run since `written`, whose look then serves.
     """
     with store.locked():
         memo = take.memo_of(store)
-        if not memo.index:
+        if not memo.index:  # the first checkpoint notes them
             take.checkpoint_locked(store)
             return
         listed = store.read(_LAST_LOOK, None) if reuse else None
         if listed is None:
-            listed = listing.list_ignored(store, memo.nested)
+            listed = project_files.list_ignored(store, memo.nested)
         (store.folder / _LAST_LOOK).unlink(missing_ok=True)
         ledger = take.ledger_of(store, memo)
         ledger.note(scan.find_ignored(store, listed), is_start=False)
@@ -61,39 +59,44 @@ def note(store: Store, *, reuse: bool = False) -> None:
 
 
 def written(store: Store) -> Written:
-    """Ask after a checkpoint, which is what follows a moved file. Raises OSError."""
+    """Returns the ignored files that have been written since `note`. Raises OSError.
+
+    Take a checkpoint first, since that is what follows a moved file.
+    """
     with store.locked():
         memo = take.memo_of(store)
-        listed = listing.list_ignored(store, memo.nested)
-        store.write(_LAST_LOOK, json.dumps(listed).encode())
+        listed = project_files.list_ignored(store, memo.nested)
+        store.write_json(_LAST_LOOK, listed)
         ledger = take.ledger_of(store, memo)
     found = scan.find_ignored(store, listed)
     files = Files(store.root)
-    new: list[str] = []
-    changed: list[str] = []
+    new = []
+    changed = []
     for path in sorted(found.files):
         status = status_of(files, path)
-        holder = ledger.holder_of(path)
-        if not status or (holder == path and ledger.entries[path].is_as_noted(status)):
+        if not status or scan.is_generated(path):
             continue
-        if holder in (None, path) and not scan.is_generated(path):
-            (changed if holder else new).append(path)
+        holder = ledger.holder_of(path)
+        if holder is None:
+            new.append(path)
+        elif holder == path and not ledger.entries[path].is_as_noted(status):
+            changed.append(path)
     return Written(tuple(new), tuple(changed), tuple(sorted(found.folders)))
 
 
 def exposed(store: Store) -> dict[str, str]:
-    """The person's files that git had ceased to ignore by the last checkpoint, with old paths.
+    """Maps each of the person's files that git has ceased to ignore to its old path.
 
     A folder that was never opened is named once, as `server/node_modules/`. The old path of a
-    copy is that of its original.
+    copy is that of its original. All this is as of the last checkpoint.
     """
     with store.locked():
         memo = take.memo_of(store)
         ledger = Ledger(store)
     found = dict(memo.overwritten)
-    for holder in set(filter(None, map(ledger.holder_of, memo.exposed))):
-        entry = ledger.entries[holder]
-        if os.path.lexists(store.root / holder):
+    for holder in {ledger.holder_of(path) for path in memo.exposed}:
+        if holder and os.path.lexists(store.root / holder):
+            entry = ledger.entries[holder]
             found[holder] = entry.copy_of or entry.origin
     return dict(sorted(found.items()))
 
@@ -104,7 +107,7 @@ def overwritten(store: Store) -> tuple[str, ...]:
 
 
 def deleted(store: Store) -> Deleted:
-    """By their paths at the start. Not those that are back, nor installed or built ones."""
+    """Returns the deleted files by their paths at the start, but no installed or built ones."""
     lost = rescue.lost(store, Ledger(store))
     saved = sorted(entry.origin for entry in lost if entry.first_copy)
     unsaved = sorted(entry.origin for entry in lost if not entry.first_copy)

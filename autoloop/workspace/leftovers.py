@@ -6,17 +6,17 @@ just as `--setup` left it is the only kind that is known to be spare.
 
 from __future__ import annotations
 
-import itertools
 import json
 import os
 import shutil
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from autoloop.core.world import Worktree
 from autoloop.workspace import project, worktrees
+from autoloop.workspace.paths import folders_above
 
 # With this file a tool, such as cargo, says that it can make all in the folder again.
 _CACHE_TAG = "CACHEDIR.TAG"
@@ -27,14 +27,14 @@ SMALL_BYTES = 1024**2
 
 
 def folder_of(root: Path, tree: Worktree) -> Path:
-    """Where a worktree's files are saved. Those of a plan's jobs are together with its own."""
+    """Returns where a worktree's files are saved. Those of a plan's jobs are with its own."""
     if tree.plan_root:
         return worktrees.beside(Path(tree.plan_root), "saved") / root.name
     return worktrees.beside(root, "saved")
 
 
 def files_at(root: Path, path: str) -> Iterator[str]:
-    """The file or link at a path, or each one in the folder there. No link is followed."""
+    """Yields the file or link at a path, or each one in the folder there. No link is followed."""
     waiting = [path.rstrip("/")]
     while waiting:
         path = waiting.pop()
@@ -53,19 +53,19 @@ def note_setup(root: Path) -> None:
 
 
 def since_setup(root: Path, tree: Worktree) -> list[str]:
-    """The files that are in no commit, and that neither `--setup` nor the start put there."""
+    """Returns the uncommitted files that neither `--setup` nor the start has put there."""
     made = json.loads(worktrees.noted(root, "made") or "{}")
-    sizes = {
-        path: stamp[0]
-        for path, stamp in _uncommitted(root).items()
-        if stamp != made.get(path)
-        and not (project.is_state_file(path) or worktrees.is_plain_copy(root, tree, path))
-    }
+    sizes = {}
+    for path, (size, time) in _uncommitted(root).items():
+        if [size, time] == made.get(path):
+            continue
+        if not (project.is_state_file(path) or worktrees.is_plain_copy(root, tree, path)):
+            sizes[path] = size
     return sorted(sizes.keys() - _bulk_of_builds(root, sizes))
 
 
 def _uncommitted(root: Path) -> dict[str, list[int]]:
-    """Each file with its size and the time of its last change."""
+    """Returns each file that is in no commit, with its size and the time of its last change."""
     found = {}
     for entry in worktrees.uncommitted(root, ignored=True):
         for path in files_at(root, entry):
@@ -76,9 +76,12 @@ def _uncommitted(root: Path) -> dict[str, list[int]]:
 
 
 def _bulk_of_builds(root: Path, sizes: dict[str, int]) -> set[str]:
-    """Without this, each of a night's jobs would leave its gigabytes of build output behind."""
-    folders = {up for path in sizes for up in PurePosixPath(path).parents[:-1]}
-    caches = tuple(f"{folder}/" for folder in folders if _is_tagged_as_cache(root / folder))
+    """Returns the large files in tagged caches, if those caches have grown large.
+
+    Without this, each of a night's jobs would leave its gigabytes of build output behind.
+    """
+    folders = {folder for path in sizes for folder in folders_above(path)}
+    caches = tuple(folder for folder in folders if _is_tagged_as_cache(root / folder))
     cached = {path: size for path, size in sizes.items() if path.startswith(caches)}
     if sum(cached.values()) <= MOST_CACHE_BYTES:
         return set()
@@ -96,9 +99,11 @@ def save(root: Path, tree: Worktree, files: Iterable[str]) -> None:
     """Moves files out of the worktree. One that was saved earlier is never replaced."""
     folder = folder_of(root, tree)
     for file in files:
-        numbered = (folder / f"{file}.{number}" for number in itertools.count(2))
-        places = itertools.chain([folder / file], numbered)
-        place = next(place for place in places if not os.path.lexists(place))
+        place = folder / file
+        number = 1
+        while os.path.lexists(place):
+            number += 1
+            place = folder / f"{file}.{number}"
         place.parent.mkdir(parents=True, exist_ok=True)
         (root / file).rename(place)
 

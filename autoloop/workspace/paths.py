@@ -1,9 +1,14 @@
-"""Keeps the paths in checks, pins and goal files inside the project."""
+"""Paths in a project: their parts, keeping them inside it, and their spelling on the disk.
+
+Spelling matters on a disk that ignores case and Unicode form, as a Mac's does. There a renamed file
+answers to both of its names, and git overlooks the change.
+"""
 
 from __future__ import annotations
 
 import os
 import unicodedata
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,8 +18,33 @@ from autoloop.workspace import project
 from autoloop.workspace.git import as_input, paths_in
 
 
+def name_of(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def parent_of(path: str) -> str:
+    """Returns the folder that a file is in, with no last slash. It is empty for the root."""
+    return path.rpartition("/")[0]
+
+
+def way_to(path: str) -> Iterator[str]:
+    """Yields the path, and then each folder above it but the root, with no last slash."""
+    while path:
+        yield path
+        path = parent_of(path)
+
+
+def folders_above(path: str) -> Iterator[str]:
+    """Yields each folder above a path but the root, the nearest first, with a last slash."""
+    for folder in way_to(parent_of(path.removesuffix("/"))):
+        yield f"{folder}/"
+
+
 def inside(root: Path, path: str | Path) -> Path:
-    """Where a path from the root leads once its symlinks are followed. It need not exist."""
+    """Returns where a path leads once its links are followed, which need not exist.
+
+    Raises UsageError if that is outside the project.
+    """
     real = Path(os.path.realpath(root / path))
     if not real.is_relative_to(root):
         raise UsageError(
@@ -25,7 +55,7 @@ def inside(root: Path, path: str | Path) -> Path:
 
 
 def from_root(root: Path, path: str | Path) -> str:
-    """The path as it is shown and stored. Its symlinks stay, so that a new target is noticed."""
+    """Returns the path as it is shown and stored. Its links stay, so a new target is noticed."""
     real = inside(root, path)
     named = Path(os.path.normpath(root / path))
     is_same = named.is_relative_to(root) and Path(os.path.realpath(named)) == real
@@ -33,108 +63,111 @@ def from_root(root: Path, path: str | Path) -> str:
 
 
 def as_spelt(root: Path, path: str) -> str:
-    """On a disk that ignores case, the name by which commits know a file, however it was typed."""
-    disk = Spelling(root)
-    if not disk.ignores_case():
+    """Returns the name by which commits know a file, in whichever case it was typed."""
+    spelling = Spelling(root)
+    if not spelling.ignores_case():
         return path
     with suppress(OSError):  # there is no repository
-        known = [file for file in project.listed_files(root) if fold(file) == fold(path)]
-        if known:
-            return known[0]
-    return disk.on_disk(path)
+        for file in project.unignored_files(root):
+            if fold(file) == fold(path):
+                return file
+    return spelling.on_disk(path)
 
 
 class Spelling:
-    """Reads each folder once."""
+    """Tells how the disk spells a path. It reads each folder once."""
 
     def __init__(self, root: Path) -> None:
         self._root = f"{root}/"
-        self._names: dict[str, set[str]] = {}
-        self._folded: dict[str, dict[str, str]] = {}
-        self._folders: dict[str, str] = {}
+        self._names_by_folder: dict[str, set[str]] = {}
+        self._folded_names_by_folder: dict[str, dict[str, str]] = {}
+        self._folders_on_disk: dict[str, str] = {}
 
     def on_disk(self, path: str) -> str:
-        """The path with each part as its folder lists it. A part that is not there stays."""
+        """Returns the path with each part as its folder lists it. A missing part stays as it is."""
         if path.endswith("/"):
-            if path not in self._folders:
-                self._folders[path] = f"{self.on_disk(path[:-1])}/"
-            return self._folders[path]
+            if path not in self._folders_on_disk:
+                self._folders_on_disk[path] = f"{self.on_disk(path[:-1])}/"
+            return self._folders_on_disk[path]
         folder, slash, name = path.rpartition("/")
         folder = self.on_disk(folder + slash) if slash else ""
-        if name in self._names_in(folder) or not os.path.lexists(self._root + folder + name):
+        names = self._names_in(folder)
+        if name in names or not os.path.lexists(self._root + folder + name):
             return folder + name
-        if folder not in self._folded:
-            self._folded[folder] = {fold(one): one for one in self._names_in(folder)}
-        return folder + self._folded[folder].get(fold(name), name)
+        if folder not in self._folded_names_by_folder:
+            self._folded_names_by_folder[folder] = {fold(one): one for one in names}
+        return folder + self._folded_names_by_folder[folder].get(fold(name), name)
 
     def is_exact(self, path: str) -> bool:
         """False for the old name of something whose case has changed."""
         return _composed(self.on_disk(path)) == _composed(path)
 
     def ignores_case(self) -> bool:
+        """Whether something in the root also answers to its name in the other case."""
         names = self._names_in("")
-        other = next((one.swapcase() for one in names if _can_tell(one, names)), None)
-        return other is not None and os.path.lexists(self._root + other)
+        for name in names:
+            if name.isascii() and name.swapcase() not in names:
+                return os.path.lexists(self._root + name.swapcase())
+        return False
 
     def _names_in(self, folder: str) -> set[str]:
-        if folder not in self._names:
+        if folder not in self._names_by_folder:
             try:
-                self._names[folder] = set(os.listdir(self._root + folder))  # noqa: PTH208
+                names = set(os.listdir(self._root + folder))  # noqa: PTH208
             except OSError:
-                self._names[folder] = set()
-        return self._names[folder]
-
-
-def _can_tell(name: str, names: set[str]) -> bool:
-    return name.isascii() and name.swapcase() not in names
+                names = set()
+            self._names_by_folder[folder] = names
+        return self._names_by_folder[folder]
 
 
 def fold(name: str) -> str:
+    """Returns a form that is the same for all names which such a disk takes for one."""
     return unicodedata.normalize("NFD", name).casefold()
 
 
 def _composed(name: str) -> str:
-    """As git on macOS spells any name."""
+    """Returns the name in the Unicode form that git on macOS uses."""
     return unicodedata.normalize("NFC", name)
 
 
-def mismatches(spelling: Spelling, listed: bytes) -> dict[str, str]:
-    """The files and folders that git knows by another name than the disk's, with git's name."""
-    found: dict[str, str] = {}
+def find_mismatches(spelling: Spelling, listed: bytes) -> dict[str, str]:
+    """Maps the disk's name to git's, for each file and folder that the two spell differently."""
+    mismatches: dict[str, str] = {}
     exact = []
     for path in paths_in(listed):
         real = spelling.on_disk(path)
         if real == path:
             exact.append(path)
         while real != path:
-            found[real] = path
-            real = real.rpartition("/")[0]
-            path = path.rpartition("/")[0]
+            mismatches[real] = path
+            real = parent_of(real)
+            path = parent_of(path)
     # A repository that was made on Linux may have both Docs/ and docs/.
-    return found | {path: path for path in exact if as_held(path, found) != path}
+    exceptions = {path: path for path in exact if as_held(path, mismatches) != path}
+    return mismatches | exceptions
 
 
-def respelt(spelling: Spelling, listed: bytes, tolerated: dict[str, str]) -> bytes:
-    """git's listing with the disk's names, since git overlooks a change of case.
+def respelt(spelling: Spelling, listed: bytes, mismatches: dict[str, str]) -> bytes:
+    """Returns git's listing with the disk's names, so that a change of case shows as a rename.
 
-    The `tolerated` mismatches were there at the start, and keep the names that commits know.
+    The `mismatches` were there at the start, and keep the names that commits know.
     """
     paths = paths_in(listed)
     known = set(paths)
     found = []
     for path in paths:
         real = spelling.on_disk(path)
-        if real != path and _composed(real) == path and real not in known:
+        differs_only_in_form = real != path and _composed(real) == path
+        if differs_only_in_form and real not in known:
             real = path
-        found.append(as_held(real, tolerated))
+        found.append(as_held(real, mismatches))
     return as_input(dict.fromkeys(found))
 
 
-def as_held(path: str, tolerated: dict[str, str]) -> str:
-    """The name under which checkpoints hold a path that is spelt as on the disk."""
-    way = path if tolerated else ""
-    while way:
-        if way in tolerated:
-            return tolerated[way] + path.removeprefix(way)
-        way = way.rpartition("/")[0]
+def as_held(path: str, mismatches: dict[str, str]) -> str:
+    """Returns the name under which checkpoints hold a path that is spelt as on the disk."""
+    if mismatches:
+        for place in way_to(path):
+            if place in mismatches:
+                return mismatches[place] + path.removeprefix(place)
     return path

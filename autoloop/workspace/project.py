@@ -1,4 +1,4 @@
-"""Where a project's root and state files are."""
+"""Finds a project's root and its state files, and answers simple questions about its repository."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ MAIN_FILE = f"{STATE_FOLDER}/auto-loop.local.md"
 STATE_FILES = "auto-loop*.local.md"
 # The outer stars cover editors' swap files, and the spare names used while a file is replaced.
 _EXCLUDED = f"**/{STATE_FOLDER}/*{STATE_FILES}*"
-# What git keeps in its folder while each of them is open.
+# What git keeps in its folder while an operation is open, with that operation's command.
 _OPERATIONS = {
     "rebase-merge": "rebase",
     "rebase-apply/applying": "am",
@@ -29,42 +29,30 @@ _OPERATIONS = {
 
 
 def root_of(directory: Path) -> Path:
-    """The top of the git work tree, or the directory itself outside one."""
+    """Returns the top of the git work tree, or the directory itself outside one."""
     directory = directory.resolve()
     shown = os.fsencode(directory).decode(errors="backslashreplace")
     if shown != str(directory):
         raise AutoloopError(f"{shown} has a name that is not UTF-8. Rename or move the folder.")
-    return next((up for up in (directory, *directory.parents) if is_repository(up)), directory)
+    for folder in (directory, *directory.parents):
+        if is_repository(folder):
+            return folder
+    return directory
 
 
 def is_repository(folder: Path) -> bool:
-    """Sandboxes leave an empty .git in the folders that they guard, such as /tmp."""
+    # Sandboxes leave an empty .git in the folders that they guard, such as /tmp.
     return (folder / ".git").is_file() or (folder / ".git" / "HEAD").exists()
 
 
-def head(root: Path) -> str:
-    """The newest commit. Empty on a branch with none yet."""
-    return git.run(root, "rev-list", "-1", "--ignore-missing", "HEAD", "--").decode().strip()
-
-
-def open_operation(git_folder: Path) -> str:
-    """What to do about a merge, a rebase or the like that is open. A commit now would join it."""
-    if (git_folder / "BISECT_LOG").exists():
-        return "A bisect is in progress. End it with: git bisect reset"
-    for name, verb in _OPERATIONS.items():
-        if (git_folder / name).exists():
-            fix = f"Finish it with git {verb} --continue, or drop it with git {verb} --abort"
-            return f"A git {verb} is in progress. {fix}"
-    return ""
-
-
 def is_state_file(path: str) -> bool:
-    """Or a spare copy of one. No checkpoint holds these, even where git tracks them."""
+    """Whether this is a state file or a spare copy of one. No checkpoint holds these."""
     folder, _, name = path.rpartition("/")
     return folder.endswith(STATE_FOLDER) and fnmatchcase(name, f"*{STATE_FILES}*")
 
 
 def session_file(session: str) -> str:
+    """Returns the state file's path for a loop that can't have the main one."""
     name = re.sub(r"[^\w-]", "_", session)
     return f"{STATE_FOLDER}/auto-loop.{name}.local.md"
 
@@ -77,8 +65,7 @@ def hide_from_git(root: Path, pattern: str = _EXCLUDED) -> None:
     """Lists the state files, or others, in the exclude file, which is never committed."""
     # A loop runs just as well where git is missing or its folder is read-only.
     with suppress(OSError):
-        found = git.run(root, "rev-parse", "--git-path", "info/exclude")
-        exclude = root / os.fsdecode(found).rstrip("\n")
+        exclude = root / git_path(root, "info/exclude")
         exclude.parent.mkdir(exist_ok=True)
         with exclude.open("a+b") as file:
             file.seek(0)
@@ -88,13 +75,46 @@ def hide_from_git(root: Path, pattern: str = _EXCLUDED) -> None:
                 file.write(f"{separator}{pattern}\n".encode())
 
 
-def listed_files(root: Path) -> list[str]:
-    """Tracked or not, without those that git ignores."""
-    try:
-        listed = git.run(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
-    except OSError as error:
-        raise OSError(f"git can't list the files: {error}") from error
-    return os.fsdecode(listed).split("\0")
+def git_path(root: Path, name: str) -> Path:
+    """Returns where git keeps one of its own files or folders. It may be relative to the root."""
+    printed = git.run(root, "rev-parse", "--git-path", name)
+    return Path(os.fsdecode(printed).rstrip("\n"))
+
+
+def head(root: Path) -> str:
+    """Returns the newest commit, or nothing on a branch that has none yet."""
+    return git.run(root, "rev-list", "-1", "--ignore-missing", "HEAD", "--").decode().strip()
+
+
+def open_operation(git_folder: Path) -> str:
+    """Says what to do about a merge, a rebase or the like that is open. A commit would join it."""
+    if (git_folder / "BISECT_LOG").exists():
+        return "A bisect is in progress. End it with: git bisect reset"
+    for name, verb in _OPERATIONS.items():
+        if (git_folder / name).exists():
+            fix = f"Finish it with git {verb} --continue, or drop it with git {verb} --abort"
+            return f"A git {verb} is in progress. {fix}"
+    return ""
+
+
+def tracked_files(root: Path, *paths: str) -> list[str]:
+    """Returns the files that git tracks: all of them, or those at or below these paths."""
+    return git.listed_paths(root, "ls-files", "-z", "--", *paths)
+
+
+def unignored_files(root: Path) -> list[str]:
+    """Returns the files that git does not ignore, tracked or not."""
+    return git.listed_paths(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+
+
+def untracked_entries(root: Path) -> list[str]:
+    """Returns all that git does not track, ignored or not. Such a folder is one entry."""
+    return git.listed_paths(root, "ls-files", "-z", "--others", "--directory")
+
+
+def committed_content(root: Path, commit: str, path: str) -> bytes:
+    """Returns a file as a commit has it. Raises OSError if the commit has no such file."""
+    return git.run(root, "cat-file", "blob", f"{commit}:{path}")
 
 
 def has_had_content(root: Path, file: str, data: bytes) -> bool:
@@ -105,21 +125,6 @@ def has_had_content(root: Path, file: str, data: bytes) -> bool:
     except OSError:
         return False
     return True
-
-
-def committed_content(root: Path, commit: str, path: str) -> bytes:
-    """Returns a file as a commit has it. Raises OSError if the commit has no such file."""
-    return git.run(root, "cat-file", "blob", f"{commit}:{path}")
-
-
-def tracked_files(root: Path, *paths: str) -> list[str]:
-    """Returns the files that git tracks: all of them, or those at or below these paths."""
-    return git.listed_paths(root, "ls-files", "-z", "--", *paths)
-
-
-def untracked_entries(root: Path) -> list[str]:
-    """Returns all that git does not track, ignored or not. Such a folder is one entry."""
-    return git.listed_paths(root, "ls-files", "-z", "--others", "--directory")
 
 
 def make_repository(folder: Path) -> None:

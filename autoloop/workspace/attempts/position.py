@@ -16,11 +16,12 @@ from autoloop.workspace.checkpoints import take
 from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.commits import history
 from autoloop.workspace.commits.repository import steps_in
-from autoloop.workspace.commits.versions import Version
+from autoloop.workspace.git import Version
 
 _SECONDS = 60
-_WHERE = ("rev-parse", "--git-dir", "--revs-only", "HEAD", "--symbolic-full-name", "HEAD")
-_STAGED = (
+# This prints git's folder, and then HEAD's commit and its branch if there is a commit.
+_ASK_WHERE = ("rev-parse", "--git-dir", "--revs-only", "HEAD", "--symbolic-full-name", "HEAD")
+_ASK_STAGED = (
     *("diff", "--cached", "--raw", "-z", "--no-renames", "--no-abbrev"),
     *("--ignore-submodules=none", "--ita-visible-in-index"),
 )
@@ -28,48 +29,27 @@ _STAGED = (
 
 @dataclass(frozen=True)
 class Details:
+    """The part of a position that is too large for the loop's state, and is kept in the store."""
+
     # Only the files whose staged version is not HEAD's.
     staged: dict[str, Version] = field(default_factory=dict)
-    # By its folder, where each submodule or other nested repository stands.
+    # Where each submodule or other nested repository stands, by its folder.
     nested: dict[str, Position] = field(default_factory=dict)
 
 
 def checkpoint(store: Store, *, begins_attempt: bool = False) -> Taken:
     """Takes a checkpoint, and notes where the repository stands meanwhile."""
-    taken = _with_position(store)
+    taken = _checkpoint_with_position(store)
     if begins_attempt and taken.name:
         with suppress(OSError):  # the earlier note then holds
             ignored_files.note(store)
     return taken
 
 
-def _with_position(store: Store) -> Taken:
-    if not project.is_repository(store.root):
-        return take.try_checkpoint(store)
-    try:
-        finish_reading = _start_reading(store.root)
-        finish_listing = git.start(store.root, _STAGED, git.environment(), store.seconds, b"")
-    except OSError:  # the checkpoint names the cause
-        return take.try_checkpoint(store)
-    taken = take.try_checkpoint(store)
-    with suppress(OSError):  # a repository that git can't read has no position
-        try:
-            staged = {path: new for path, (_, new) in steps_in(finish_listing()).items()}
-        finally:
-            position = finish_reading()
-        if taken.name:
-            return replace(taken, position=replace(position, details=_stored(store, staged)))
-    return taken
-
-
-def _stored(store: Store, staged: dict[str, Version]) -> str:
-    folders = [one for one in take.memo_of(store).nested if project.is_repository(store.root / one)]
-    readings = {folder: _start_reading(store.root / folder) for folder in folders}
-    nested = {}
-    for folder, finish in readings.items():
-        with suppress(OSError):
-            nested[folder] = vars(finish())
-    return store.keep({"staged": staged, "nested": nested}) if staged or nested else ""
+def read(root: Path) -> Position:
+    """Returns where the repository stands now, without the details."""
+    finish_reading = _start_reading(root)
+    return finish_reading()
 
 
 def details_of(store: Store, position: Position | None) -> Details:
@@ -77,37 +57,16 @@ def details_of(store: Store, position: Position | None) -> Details:
         return Details()
     stored = store.read(f"points/{position.details}", {"staged": {}, "nested": {}})
     return Details(
-        {path: Version(*one) for path, one in stored["staged"].items()},
-        {folder: Position(**one) for folder, one in stored["nested"].items()},
+        staged={path: Version(*version) for path, version in stored["staged"].items()},
+        nested={folder: Position(**fields) for folder, fields in stored["nested"].items()},
     )
 
 
-def read(root: Path) -> Position:
-    """Without its details."""
-    return _start_reading(root)()
-
-
-def _start_reading(root: Path) -> Callable[[], Position]:
-    started = git.start(root, _WHERE, git.environment(), _SECONDS, b"")
-
-    def finish() -> Position:
-        folder, *rest = os.fsdecode(started()).splitlines()
-        operation = project.open_operation(root / folder)
-        if len(rest) == 2:
-            head, name = rest
-        else:  # there is no commit yet
-            head = ""
-            name = os.fsdecode(git.run(root, "symbolic-ref", "HEAD")).strip()
-        return Position("" if name == "HEAD" else name.removeprefix("refs/heads/"), head, operation)
-
-    return finish
-
-
 def off_course(root: Path, course: Position, now: Position) -> str:
-    """How HEAD has left the loop's branch or lost a commit of it, with the way back.
+    """Says how HEAD has left the loop's branch or lost a commit of it, with the way back.
 
-    A commit that has been rebased or amended is not lost. Nor is a merge that a rebase has
-    dropped, unless it had changes of its own.
+    `course` is that branch, with a commit that has to be on it. A commit that has been rebased or
+    amended is not lost. Nor is a merge that a rebase has dropped, unless it had changes of its own.
     """
     if now.branch != course.branch:
         way_back = shlex.quote(course.branch) if course.branch else f"--detach {course.head[:12]}"
@@ -117,13 +76,16 @@ def off_course(root: Path, course: Position, now: Position) -> str:
         )
     if now.head == course.head:
         return ""
-    gone = history.only_in(root, course.head, now.head)
-    new = history.only_in(root, now.head, course.head) if gone else []
-    lost = [old for old in gone if not any(one.is_rewrite_of(old) for one in new)]
-    lost = [old for old in lost if old.files or not history.is_plain_merge(root, old.id)]
+    went = history.only_in(root, course.head, now.head)
+    came = history.only_in(root, now.head, course.head) if went else []
+    lost = [
+        commit
+        for commit in went
+        if not (commit.has_twin_among(came) or history.is_plain_merge(root, commit))
+    ]
     if not lost:
         return ""
-    more = f" and {len(lost) - 1} more" if lost[1:] else ""
+    more = f" and {len(lost) - 1} more" if len(lost) > 1 else ""
     return (
         f'HEAD no longer has the commit "{one_line(lost[0].subject, 100)}"{more}. '
         f"To go back: git merge --no-edit {course.head[:12]}"
@@ -132,3 +94,55 @@ def off_course(root: Path, course: Position, now: Position) -> str:
 
 def _place(position: Position) -> str:
     return one_line(position.branch, 200) or f"a detached HEAD at {position.head[:7]}"
+
+
+def _checkpoint_with_position(store: Store) -> Taken:
+    """Asks git about the repository side by side with the checkpoint, which saves time."""
+    if not project.is_repository(store.root):
+        return take.try_checkpoint(store)
+    try:
+        finish_reading = _start_reading(store.root)
+        finish_listing = git.start(store.root, _ASK_STAGED, git.environment(), store.seconds)
+    except OSError:  # the checkpoint names the cause
+        return take.try_checkpoint(store)
+    taken = take.try_checkpoint(store)
+    with suppress(OSError):  # a repository that git can't read has no position
+        try:
+            staged = {path: step.new for path, step in steps_in(finish_listing()).items()}
+        finally:
+            position = finish_reading()
+        if taken.name:
+            position = replace(position, details=_keep_details(store, staged))
+            return replace(taken, position=position)
+    return taken
+
+
+def _keep_details(store: Store, staged: dict[str, Version]) -> str:
+    """Stores the details, and returns their name. That is empty if there are none."""
+    readings = {
+        folder: _start_reading(store.root / folder)
+        for folder in take.memo_of(store).nested
+        if project.is_repository(store.root / folder)
+    }
+    nested = {}
+    for folder, finish_reading in readings.items():
+        with suppress(OSError):
+            nested[folder] = vars(finish_reading())
+    return store.keep({"staged": staged, "nested": nested}) if staged or nested else ""
+
+
+def _start_reading(root: Path) -> Callable[[], Position]:
+    finish_asking = git.start(root, _ASK_WHERE, git.environment(), _SECONDS)
+
+    def finish_reading() -> Position:
+        git_folder, *rest = os.fsdecode(finish_asking()).splitlines()
+        if len(rest) == 2:
+            head, reference = rest
+        else:  # there is no commit yet
+            head = ""
+            reference = os.fsdecode(git.run(root, "symbolic-ref", "HEAD")).strip()
+        is_detached = reference == "HEAD"
+        branch = "" if is_detached else reference.removeprefix("refs/heads/")
+        return Position(branch, head, project.open_operation(root / git_folder))
+
+    return finish_reading

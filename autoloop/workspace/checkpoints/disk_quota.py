@@ -6,11 +6,14 @@ import os
 import shutil
 import stat
 import time
+from collections import Counter
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 
 MOST_BYTES = 5 * 1024**3
+_SECONDS_IN_A_DAY = 86400
+# A store has this suffix while it is being deleted.
 _GOING = ".going"
 
 
@@ -22,52 +25,58 @@ def prune(
     precious: Collection[str] = (),
     announce: Callable[[str], None] = lambda _: None,
 ) -> None:
-    """Each is a loop's token. A store that the record has never heard of is kept for `days`.
+    """Deletes the stores that are `forgotten` or older than `days`, and those without room.
 
-    The `precious` hold the only copy of some work. They are the last to give up their room, and
-    `announce` is told of each before it goes.
+    A store is named by its loop's token. The `live` ones always stay. The `precious` ones hold the
+    only copy of some work: they give up their room last, and `announce` is told before each goes.
     """
     with suppress(OSError):  # another process is pruning
         times = {store: store.stat().st_mtime for store in folder.iterdir()}
-        # In the order in which they get room.
+        # This is the order in which they get room.
         stores = sorted(times, key=lambda store: (store.name not in precious, -times[store]))
         sizes = _sizes(stores)
         total = sum(sizes[store] for store in stores if store.name in live)
-        for store in (store for store in stores if store.name not in live):
-            is_old = times[store] < time.time() - days * 86400
-            is_over = is_old or store.name in forgotten or store.suffix == _GOING
-            if not is_over:
+        for store in stores:
+            if store.name in live:
+                continue
+            is_old = times[store] < time.time() - days * _SECONDS_IN_A_DAY
+            is_expired = is_old or store.name in forgotten or store.suffix == _GOING
+            if not is_expired:
                 total += sizes[store]
-            if is_over or total > MOST_BYTES:
+            if is_expired or total > MOST_BYTES:
                 if store.name in precious:
                     announce(store.name)
                 _delete(store)
 
 
 def size(folder: Path) -> int:
+    """Returns the bytes that all stores in the folder take."""
     return sum(_sizes(list(folder.glob("*"))).values())
 
 
 def size_of(store: Path) -> int:
+    """Returns the bytes that one store takes."""
     return _sizes([store])[store]
 
 
 def _sizes(stores: list[Path]) -> dict[Path, int]:
-    """A file that is hard-linked counts once, and not at all while its project has it too."""
+    """Measures each store. A hard-linked file counts once, and not while its project has it too."""
     sizes = dict.fromkeys(stores, 0)
-    links = dict[int, int]()
-    for store in reversed(stores):  # so that it falls to the last to go, whose deletion frees it
+    links_seen: Counter[int] = Counter()
+    # In this order a shared file falls to the last store to go, whose deletion frees it.
+    for store in reversed(stores):
         for folder, _, names in os.walk(store):
             for name in names:
                 with suppress(OSError):
-                    found = os.lstat(f"{folder}/{name}")
-                    links[found.st_ino] = links.get(found.st_ino, 0) + 1
-                    sizes[store] += found.st_size if links[found.st_ino] >= found.st_nlink else 0
+                    status = os.lstat(f"{folder}/{name}")
+                    links_seen[status.st_ino] += 1
+                    if links_seen[status.st_ino] >= status.st_nlink:
+                        sizes[store] += status.st_size
     return sizes
 
 
 def _delete(store: Path) -> None:
-    """Renamed first, so that a store is never found with half of its files."""
+    # It is renamed first, so that a store is never found with half of its files.
     going = store.rename(store.with_suffix(_GOING))
     if os.name == "nt":  # git's objects are read-only
         for path in going.rglob("*"):

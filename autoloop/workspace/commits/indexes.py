@@ -1,4 +1,4 @@
-"""Private copies of the index, and bringing the person's own up to date from one.
+"""Makes private copies of the index, and brings the person's own up to date from one.
 
 git never locks the person's index for us. The new one is made aside, and is `index.lock` only for
 the moment before its rename. A lock that a kill leaves is known as ours by its content.
@@ -16,67 +16,86 @@ from pathlib import Path
 
 from autoloop.system.retry import while_refused
 from autoloop.workspace.commits.repository import Repository
-from autoloop.workspace.commits.versions import ABSENT, ConflictError, Step, Version, index_info
-from autoloop.workspace.git import as_input
+from autoloop.workspace.commits.versions import ABSENT, ConflictError, Step
+from autoloop.workspace.git import Version, as_input, index_info
 
+# How long someone else's lock on the index is waited for.
 LOCK_SECONDS = 5.0
+_LOOK_SECONDS = 0.05
 _PREFIX = "autoloop-"
 
 
 def spare_file(repository: Repository, kind: str) -> Path:
+    """Returns a new name in git's folder, for a file that `remove_spare_files` will remove."""
     return repository.folder / f"{_PREFIX}{secrets.token_hex(4)}.{kind}"
 
 
 def remove_spare_files(repository: Repository) -> None:
-    """Removes all that is ours from git's folder."""
-    lock = repository.folder / "index.lock"
+    """Removes all that is ours from git's folder, a lock that a kill has left included."""
+    lock = _lock_of(repository)
     for path in repository.folder.glob(f"{_PREFIX}????????.*"):
-        if path.suffix == ".next" and (data := _content(lock)) and data == _content(path):
-            lock.unlink(missing_ok=True)
+        if path.suffix == ".next":
+            locked_content = _content(lock)
+            if locked_content and locked_content == _content(path):
+                lock.unlink(missing_ok=True)
         with suppress(OSError):
             path.unlink()
 
 
 def index_for_commit(repository: Repository, head: str, entries: Mapping[str, Version]) -> Path:
-    """HEAD with `entries`. It starts as a copy, whose times spare git from reading every file."""
-    path = spare_file(repository, "index")
+    """Makes a private index that has the commit `head`, with the `entries` on top."""
+    index = spare_file(repository, "index")
     if head:
-        _copy_index(repository, path)
-        repository.git("read-tree", "--reset", "-i", "--no-recurse-submodules", head, index=path)
-    _set_entries(repository, path, entries)
-    return path
+        # The times in a copy spare git from reading every file.
+        _copy_index(repository, index)
+        repository.git("read-tree", "--reset", "-i", "--no-recurse-submodules", head, index=index)
+    _set_entries(repository, index, entries)
+    return index
 
 
 def update_index(
-    repository: Repository, changes: Mapping[str, Step], seen: bytes | None = None
+    repository: Repository, steps: Mapping[str, Step], seen: bytes | None = None
 ) -> None:
-    """Each path goes from one version to the other, with whatever was staged on top meanwhile.
+    """Takes each step in the person's index. What they have staged meanwhile stays.
 
-    `seen` is the whole index, if it is known to have held the first versions.
+    `seen` is the index's whole content at a time when it had each step's old version, if known.
     """
+    if not steps:
+        return
     deadline = time.monotonic() + LOCK_SECONDS
-    while changes:
-        data = _copy_index(repository, path := spare_file(repository, "next"))
-        staged = {} if data == seen else repository.staged(changes, path)
-        entries = {}
-        for name, (old, new) in changes.items():
-            with suppress(ConflictError):  # what the person has staged since then stays
-                entries[name] = repository.objects.merged(old, staged.get(name, old), new)
-        _set_entries(repository, path, entries)
-        # Or scripts that use `diff-index` would take these files for changed.
-        how = ("-q", "--unmerged", "--ignore-submodules", "--refresh")
-        repository.git("update-index", *how, index=path)
-        if not entries or _swap(repository, path, data):
-            return
-        path.unlink()
+    while not _try_update(repository, steps, seen):
         if time.monotonic() > deadline:
-            lock = repository.folder / "index.lock"
+            lock = _lock_of(repository)
             raise OSError(f"git's index stays locked. If no git is running, delete {lock}")
-        time.sleep(0.05)
+        time.sleep(_LOOK_SECONDS)
 
 
 def index_content(repository: Repository) -> bytes:
     return _content(repository.index)
+
+
+def _try_update(repository: Repository, steps: Mapping[str, Step], seen: bytes | None) -> bool:
+    """False if someone else has locked or changed the index meanwhile."""
+    new_index = spare_file(repository, "next")
+    _copy_index(repository, new_index)
+    content = _content(new_index)
+    staged = {} if content == seen else repository.staged(steps, new_index)
+    entries = {}
+    for path, step in steps.items():
+        with suppress(ConflictError):
+            entries[path] = repository.objects.applied(staged.get(path, step.old), [step])
+    _set_entries(repository, new_index, entries)
+    # Without a refresh, scripts that use `diff-index` would take these files for changed.
+    flags = ("-q", "--unmerged", "--ignore-submodules", "--refresh")
+    repository.git("update-index", *flags, index=new_index)
+    if not entries or _replace_index(repository, new_index, content):
+        return True
+    new_index.unlink()
+    return False
+
+
+def _lock_of(repository: Repository) -> Path:
+    return repository.folder / "index.lock"
 
 
 def _content(path: Path) -> bytes:
@@ -86,33 +105,33 @@ def _content(path: Path) -> bytes:
         return b""
 
 
-def _copy_index(repository: Repository, path: Path) -> bytes:
+def _copy_index(repository: Repository, copy: Path) -> None:
     with suppress(FileNotFoundError):
-        shutil.copy2(repository.index, path)  # git judges its entries by its time
-    return _content(path)
+        shutil.copy2(repository.index, copy)  # git judges its entries by its time
 
 
-def _set_entries(repository: Repository, path: Path, entries: Mapping[str, Version]) -> None:
-    given = index_info(entries, len(repository.empty))
-    repository.git("update-index", "-z", "--index-info", given=given, index=path)
+def _set_entries(repository: Repository, index: Path, entries: Mapping[str, Version]) -> None:
+    given = index_info(entries, len(repository.empty_content))
+    repository.git("update-index", "-z", "--index-info", given=given, index=index)
     # A new entry has no flags, and without its flag a file's hidden edits would show.
-    present = {name for name, version in entries.items() if version != ABSENT}
-    flags = {
-        "--skip-worktree": repository.sparse,
-        "--assume-unchanged": repository.assumed_unchanged,
+    present = {path for path, version in entries.items() if version != ABSENT}
+    paths_by_flag = {
+        "--skip-worktree": present & repository.sparse,
+        "--assume-unchanged": present & repository.assumed_unchanged,
     }
-    for flag, flagged in flags.items():
-        names = present & flagged
-        if names:
-            repository.git("update-index", flag, "-z", "--stdin", given=as_input(names), index=path)
+    for flag, paths in paths_by_flag.items():
+        if paths:
+            given = as_input(paths)
+            repository.git("update-index", flag, "-z", "--stdin", given=given, index=index)
 
 
-def _swap(repository: Repository, path: Path, expected: bytes) -> bool:
-    if not path.exists():  # there was no index, and there is nothing to put in one
+def _replace_index(repository: Repository, new_index: Path, expected: bytes) -> bool:
+    """Puts the new index in place, unless the person's is locked or is not as `expected`."""
+    if not new_index.exists():  # there was no index, and there is nothing to put in one
         return True
-    lock = repository.folder / "index.lock"
+    lock = _lock_of(repository)
     try:
-        _take(lock, path)
+        _create_lock(lock, new_index)
     except FileExistsError:
         return False
     if index_content(repository) != expected:
@@ -122,12 +141,13 @@ def _swap(repository: Repository, path: Path, expected: bytes) -> bool:
     return True
 
 
-def _take(lock: Path, path: Path) -> None:
+def _create_lock(lock: Path, new_index: Path) -> None:
+    """Makes the lock file with the new index's content. Raises FileExistsError."""
     try:
-        os.link(path, lock)
+        os.link(new_index, lock)
     except FileExistsError:
         raise
     except OSError:  # not every file system has hard links
-        data = path.read_bytes()
+        data = new_index.read_bytes()
         with lock.open("xb") as file:
             file.write(data)

@@ -1,48 +1,44 @@
-"""Three-way merges of one file's versions, in the project's repository or in a store."""
+"""The versions of one file, the steps between them, and three-way merges of those."""
 
 from __future__ import annotations
 
-import os
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from autoloop.workspace.checkpoints import compare
-from autoloop.workspace.checkpoints.compare import NO_FILE, lines_of
+from autoloop.workspace.checkpoints.compare import NO_FILE, count_lines
 from autoloop.workspace.checkpoints.store import Store
-from autoloop.workspace.git import paths_in
+from autoloop.workspace.git import Version, contents_in
 
 # The checkpoints before and after a stretch of the agent's work.
 Span = tuple[str, str]
-PLAIN = "100644"
-SUBMODULE = "160000"
-
-
-class Version(NamedTuple):
-    mode: str
-    id: str
-
-    @property
-    def is_file(self) -> bool:
-        return self.mode.startswith("100")
-
-
+# The version of a file that is not there.
 ABSENT = Version(NO_FILE, "")
-Step = tuple[Version, Version]
+# Like git, this looks so far into a file for a zero byte, which makes it binary.
+_BINARY_TEST_BYTES = 8000
+
+
+class Step(NamedTuple):
+    """One change to a file."""
+
+    old: Version
+    new: Version
 
 
 class ConflictError(Exception):
-    """Two changes to a file that can't be told apart."""
+    """Two changes to a file can't be told apart."""
 
 
-def version(mode: str, name: str) -> Version:
+def version_of(mode: str, name: str) -> Version:
+    """Makes a version from one side of a diff, where an absent file's name is all zeros."""
     return ABSENT if mode == NO_FILE else Version(mode, name)
 
 
 def steps_of(store: Store, spans: Sequence[Span]) -> tuple[dict[str, list[Step]], set[str]]:
-    """What the spans did to each file, and the changed files that no checkpoint holds."""
+    """Returns what the spans did to each file, and the changed files that no checkpoint holds."""
     steps: dict[str, list[Step]] = {}
     unheld = set()
     for differences in compare.between_each(store, spans):
@@ -50,79 +46,74 @@ def steps_of(store: Store, spans: Sequence[Span]) -> tuple[dict[str, list[Step]]
             if not one.is_held:
                 unheld.add(one.path)
             elif one.old_kind:
-                old = version(one.old_kind, one.old)
-                new = version(one.new_kind, one.new)
+                old = version_of(one.old_kind, one.old)
+                new = version_of(one.new_kind, one.new)
                 earlier = steps.setdefault(one.path, [])
-                if earlier and earlier[-1][1] == old:  # nobody touched it in between
-                    old = earlier.pop()[0]
+                if earlier and earlier[-1].new == old:  # nobody touched it in between
+                    old = earlier.pop().old
                 if old != new:
-                    earlier.append((old, new))
-    return {path: each for path, each in steps.items() if each and path not in unheld}, unheld
+                    earlier.append(Step(old, new))
+    return {path: steps[path] for path in steps if steps[path] and path not in unheld}, unheld
 
 
-def tree_entries(printed: bytes) -> dict[str, Version]:
-    """From `ls-tree -rz`."""
-    rows = (row.split("\t", 1) for row in paths_in(printed))
-    return {path: Version(facts.split()[0], facts.split()[2]) for facts, path in rows}
+def has_most_of(change: tuple[bytes, bytes], work: tuple[bytes, bytes]) -> bool:
+    """Whether a change adds and removes most of the lines that the `work` does.
+
+    Each of the two is a file's content before and after.
+    """
+    added, removed = _added_and_removed(*change)
+    added_by_work, removed_by_work = _added_and_removed(*work)
+    shared = (added & added_by_work) + (removed & removed_by_work)
+    return 2 * shared.total() > (added_by_work + removed_by_work).total()
 
 
-def index_info(entries: Mapping[str, Version], digits: int) -> bytes:
-    """For `update-index -z --index-info`. Deletions come first, to make room."""
-    ordered = sorted(entries.items(), key=lambda item: item[1] != ABSENT)
-    return os.fsencode("".join(f"{v.mode} {v.id or '0' * digits}\t{p}\0" for p, v in ordered))
-
-
-def has_most_of(change: Sequence[bytes], work: Sequence[bytes]) -> bool:
-    """Whether one change to a file adds and removes most of the lines that the other does."""
-    (before, after) = map(lines_of, change)
-    (old, new) = map(lines_of, work)
-    added = new - old
-    removed = old - new
-    shared = (added & (after - before)) + (removed & (before - after))
-    return 2 * shared.total() > (added + removed).total()
+def _added_and_removed(before: bytes, after: bytes) -> tuple[Counter[bytes], Counter[bytes]]:
+    old = count_lines(before)
+    new = count_lines(after)
+    return new - old, old - new
 
 
 class Objects:
-    """One repository's blobs. `git` takes arguments, and its input as `given`."""
+    """Reads, writes and merges the contents in one repository: the project's, or a store."""
 
-    def __init__(self, git: Callable[..., bytes], scratch: Path) -> None:
-        self._git = git
+    def __init__(self, run_git: Callable[..., bytes], scratch: Path) -> None:
+        """`run_git` takes git's arguments, and its input as `given`."""
+        self._git = run_git
         self._scratch = scratch
-        self._known = {"": b""}
+        self._known = {ABSENT.id: b""}
 
     def fetch(self, names: Collection[str]) -> None:
+        """Reads many contents with one call of git, so that `read` has them at hand."""
         wanted = sorted(set(names) - self._known.keys())
         if wanted:
             printed = self._git("cat-file", "--batch", given="\n".join(wanted).encode())
-            at = 0
-            for name in wanted:
-                start = printed.index(b"\n", at) + 1
-                size = printed[at:start].split()[-1]
-                if not size.isdigit():
-                    raise OSError(f"git has lost the object {name}")
-                self._known[name] = printed[start : start + int(size)]
-                at = start + int(size) + 1
+            self._known.update(zip(wanted, contents_in(printed, wanted, "git"), strict=True))
 
-    def read(self, one: Version) -> bytes:
-        self.fetch([one.id])
-        return self._known[one.id]
+    def read(self, version: Version) -> bytes:
+        self.fetch([version.id])
+        return self._known[version.id]
+
+    def read_step(self, step: Step) -> tuple[bytes, bytes]:
+        return self.read(step.old), self.read(step.new)
+
+    def lines(self, version: Version) -> Counter[bytes]:
+        return count_lines(self.read(version))
 
     def write(self, data: bytes) -> str:
-        name = (
-            self._git("hash-object", "-w", "--no-filters", "--stdin", given=data).decode().strip()
-        )
+        """Stores a content as it is, and returns its name."""
+        printed = self._git("hash-object", "-w", "--no-filters", "--stdin", given=data)
+        name = printed.decode().strip()
         self._known[name] = data
         return name
 
-    def lines(self, one: Version) -> Counter[bytes]:
-        return lines_of(self.read(one))
-
     def applied(self, onto: Version, steps: Iterable[Step]) -> Version:
-        for old, new in steps:
-            onto = self.merged(old, onto, new)
+        """Returns a version with each of the steps merged into it. Raises ConflictError."""
+        for step in steps:
+            onto = self.merged(step.old, onto, step.new)
         return onto
 
     def merged(self, base: Version, ours: Version, theirs: Version) -> Version:
+        """Returns `ours` with the change from `base` to `theirs`. Raises ConflictError."""
         if theirs in (base, ours):
             return ours
         if ours == base:
@@ -134,20 +125,23 @@ class Objects:
         mode = ours.mode if theirs.mode == base.mode else theirs.mode
         if theirs.id in (base.id, ours.id):
             return Version(mode, ours.id)
-        return Version(mode, theirs.id if ours.id == base.id else self._text(ours, base, theirs))
+        if ours.id == base.id:
+            return Version(mode, theirs.id)
+        return Version(mode, self.write(self._merged_text(base, ours, theirs)))
 
-    def _text(self, *sides: Version) -> str:
-        self.fetch([side.id for side in sides])
-        if any(b"\0" in self.read(side)[:8000] for side in sides):
+    def _merged_text(self, base: Version, ours: Version, theirs: Version) -> bytes:
+        # They are in the order that `git merge-file` takes.
+        sides = {"ours": ours, "base": base, "theirs": theirs}
+        self.fetch([side.id for side in sides.values()])
+        if any(b"\0" in self.read(side)[:_BINARY_TEST_BYTES] for side in sides.values()):
             raise ConflictError
         with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
-            files = [Path(folder, name) for name in ("ours", "base", "theirs")]
-            for file, side in zip(files, sides, strict=True):
-                file.write_bytes(self.read(side))
+            for name, side in sides.items():
+                Path(folder, name).write_bytes(self.read(side))
+            files = [str(Path(folder, name)) for name in sides]
             try:
-                text = self._git("merge-file", "-p", "-q", *map(str, files))
+                return self._git("merge-file", "-p", "-q", *files)
             except TimeoutError:
                 raise
             except OSError:  # its exit code is the number of conflicts
                 raise ConflictError from None
-        return self.write(text)

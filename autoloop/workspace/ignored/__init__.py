@@ -1,5 +1,5 @@
 """The files that git ignores, which stay the person's under any new name or ignore rule.
 
-`finding` looks for them, `ledger` records them, `copies` saves the small ones, and `following`
-knows them again after a move. Other layers use `workspace.ignored_files`.
+`scan` looks for them, and `ledger` records them and saves the small ones. `find_moved` knows them
+again after a move, and `rescue` is their part in a restore. Other folders use `ignored_files`.
 """

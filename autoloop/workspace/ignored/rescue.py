@@ -6,15 +6,23 @@ import os
 import re
 import stat
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from autoloop.workspace.checkpoints import project_files as limits
-from autoloop.workspace.checkpoints import project_files as writing
+from autoloop.workspace.checkpoints import project_files
 from autoloop.workspace.checkpoints.project_files import Files
 from autoloop.workspace.checkpoints.store import Point, Store
-from autoloop.workspace.ignored import ledger as copies
 from autoloop.workspace.ignored import scan
-from autoloop.workspace.ignored.ledger import Entry, Ledger, Presence, folders_above, status_of
+from autoloop.workspace.ignored.ledger import (
+    Entry,
+    Ledger,
+    Presence,
+    content_of,
+    lines_of,
+    read_copy,
+    save_copy,
+    status_of,
+)
+from autoloop.workspace.paths import parent_of, way_to
 
 # SQLite makes and deletes these by itself. An old one beside a newer database would corrupt it.
 _COMPANION = re.compile(r"-(wal|shm|journal)$")
@@ -22,7 +30,9 @@ _COMPANION = re.compile(r"-(wal|shm|journal)$")
 
 @dataclass(frozen=True)
 class Move:
-    # The number of the ledger's entry.
+    """An ignored file or folder that goes from the path `old` to the path `new`."""
+
+    # These two are those of its entry in the ledger.
     number: str
     origin: str
     old: str
@@ -30,23 +40,37 @@ class Move:
 
 
 @dataclass(frozen=True)
-class Copy:
-    """A saved file that is to be written."""
+class SavedCopy:
+    """A saved copy, with the path and the mode that it is to be written with."""
 
     path: str
     name: str
     mode: int
 
 
+@dataclass
+class Prepared:
+    to_write: list[SavedCopy] = field(default_factory=list)
+    # What those will overwrite, which is saved by now.
+    overwritten: list[SavedCopy] = field(default_factory=list)
+    # The paths at which something stands that can't be saved.
+    passed_over: list[str] = field(default_factory=list)
+
+
 def moves_between(old: Point, new: Point) -> list[Move]:
-    """Folders come before what is in them."""
-    found = []
+    """Returns what has moved from one checkpoint to another. Folders come before their files."""
+    moves = []
     for number, (origin, _) in (old.moved | new.moved).items():
-        was_at = old.moved.get(number, [origin])[-1]
-        is_at = new.moved.get(number, [origin])[-1]
-        if was_at != is_at:
-            found.append(Move(number, origin, was_at, is_at))
-    return sorted(found, key=lambda move: move.old)
+        move = Move(number, origin, old.place_of(number, origin), new.place_of(number, origin))
+        if move.old != move.new:
+            moves.append(move)
+    return sorted(moves, key=lambda move: move.old)
+
+
+def with_moves(point: Point, moves: Iterable[Move]) -> dict[str, list[str]]:
+    """Returns what `point.moved` is after these moves."""
+    moved = point.moved | {move.number: [move.origin, move.new] for move in moves}
+    return {number: [origin, place] for number, (origin, place) in moved.items() if origin != place}
 
 
 def announce(store: Store, moves: Collection[Move]) -> None:
@@ -59,14 +83,16 @@ def announce(store: Store, moves: Collection[Move]) -> None:
 
 
 def lost(store: Store, ledger: Ledger) -> list[Entry]:
-    """Those of the start that a checkpoint has missed, and that have not come back."""
-    absent = [
-        entry
-        for path, entry in ledger.entries.items()
-        if entry.was_at_start and entry.presence != Presence.HERE
-        if not (scan.is_generated(path) or scan.TOOLS_MARKS.intersection(entry.children or ()))
-        if not any(os.path.lexists(store.root / place) for place in (path, entry.origin))
-    ]
+    """Returns the entries of the start that have been deleted, but for installed or built ones."""
+    absent = []
+    for path, entry in ledger.entries.items():
+        if not entry.was_at_start or entry.presence == Presence.HERE:
+            continue
+        if scan.is_generated(path) or scan.TOOLS_MARKS.intersection(entry.children or ()):
+            continue
+        if not any(os.path.lexists(store.root / place) for place in (path, entry.origin)):
+            absent.append(entry)
+    # A database's companion is lost only together with that database.
     origins = {entry.origin for entry in absent}
     return [entry for entry in absent if _COMPANION.sub("", entry.origin) in origins]
 
@@ -90,69 +116,64 @@ def overwritten(store: Store, ledger: Ledger) -> list[Entry]:
 
 def _has_lost_lines(store: Store, entry: Entry, path: str) -> bool:
     """Whether the file at this path lacks a line of the entry's first copy."""
-    status = (store.root / path).lstat()
-    if entry.content == entry.first_copy and entry.is_as_noted(status):
-        return False
-    if status.st_size > limits.MOST_FILE_BYTES:  # no restore would write over it
-        return False
     try:
-        first = copies.read_copy(store, entry.first_copy)
-        now = copies.content_of(store.root / path)
+        status = (store.root / path).lstat()
+        if entry.content == entry.first_copy and entry.is_as_noted(status):
+            return False
+        if status.st_size > project_files.MOST_FILE_BYTES:  # no restore would write over it
+            return False
+        first = read_copy(store, entry.first_copy)
+        now = content_of(store.root / path)
     except OSError:
         return False
-    return not copies.line_set(first) <= copies.line_set(now)
+    return not lines_of(first) <= lines_of(now)
 
 
-def wanted(store: Store, goal: Point, paths: Collection[str], *, is_start: bool) -> list[Copy]:
-    """The lost files, within `paths` if there are any, and each file that `paths` names itself."""
+def wanted(store: Store, goal: Point, paths: Collection[str], *, is_start: bool) -> list[SavedCopy]:
+    """Returns the copies that a restore is to write.
+
+    They are the lost files, within `paths` if there are any, and each file that `paths` names.
+    """
     ledger = Ledger(store)
     lost_numbers = {entry.number for entry in lost(store, ledger)}
-    found = []
+    copies = []
     for entry in ledger.entries.values():
-        place = goal.moved.get(str(entry.number), [entry.origin])[-1]
+        place = goal.place_of(str(entry.number), entry.origin)
         is_named = place in paths or _COMPANION.sub("", place) in paths
-        is_within = not paths or any(up[:-1] in paths for up in folders_above(place))
+        is_within = not paths or any(folder in paths for folder in way_to(parent_of(place)))
         name = entry.first_copy if is_start else entry.newest_copy
         if name and (is_named or (is_within and entry.number in lost_numbers)):
-            found.append(Copy(place, name, entry.mode))
-    return found
+            copies.append(SavedCopy(place, name, entry.mode))
+    return copies
 
 
-def save_present(store: Store, wanted: Iterable[Copy]) -> tuple[list[Copy], list[Copy], list[str]]:
-    """Returns what is to be written, what that will overwrite, and the paths to leave alone."""
+def prepare(store: Store, copies: Iterable[SavedCopy]) -> Prepared:
+    """Finds out which of the copies can be written, and saves what they will overwrite."""
     files = Files(store.root)
-    to_write = []
-    overwritten = []
-    passed_over = []
-    for copy in wanted:
+    prepared = Prepared()
+    for copy in copies:
         status = status_of(files, copy.path)
-        if status and status.st_size <= limits.MOST_FILE_BYTES:
-            name = copies.save_copy(store, copies.content_of(store.root / copy.path))
-            if name != copy.name:
-                overwritten.append(Copy(copy.path, name, status.st_mode))
-                to_write.append(copy)
+        if status and status.st_size <= project_files.MOST_FILE_BYTES:
+            present = save_copy(store, content_of(store.root / copy.path))
+            if present != copy.name:
+                prepared.overwritten.append(SavedCopy(copy.path, present, status.st_mode))
+                prepared.to_write.append(copy)
         elif files.status(copy.path) or not has_room(files, copy.path):
-            passed_over.append(copy.path)
+            prepared.passed_over.append(copy.path)
         else:
-            to_write.append(copy)
-    return to_write, overwritten, passed_over
+            prepared.to_write.append(copy)
+    return prepared
 
 
 def has_room(files: Files, path: str) -> bool:
     """False if a file or a link stands where one of the path's folders has to be."""
-    above = (files.status(folder[:-1]) for folder in folders_above(path))
+    above = (files.status(folder) for folder in way_to(parent_of(path)))
     return all(stat.S_ISDIR(status.st_mode) for status in above if status)
 
 
-def write(store: Store, to_write: Collection[Copy]) -> None:
-    with writing.noting_drafts(store, (copy.path for copy in to_write)):
-        for copy in to_write:
+def write(store: Store, copies: Collection[SavedCopy]) -> None:
+    with project_files.noting_drafts(store, (copy.path for copy in copies)):
+        for copy in copies:
             path = store.root / copy.path
             path.parent.mkdir(parents=True, exist_ok=True)
-            writing.write_whole(path, copies.read_copy(store, copy.name), copy.mode)
-
-
-def with_moves(point: Point, moves: Iterable[Move]) -> dict[str, list[str]]:
-    """What `point.moved` is after these."""
-    moved = point.moved | {move.number: [move.origin, move.new] for move in moves}
-    return {number: places for number, places in moved.items() if places[0] != places[1]}
+            project_files.write_whole(path, read_copy(store, copy.name), copy.mode)

@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from autoloop.workspace import project
-from autoloop.workspace.checkpoints import project_files as listing
+from autoloop.workspace.checkpoints import project_files
 from autoloop.workspace.checkpoints.store import Store
 
 # Ignored folders are opened, the shallowest first, until this many names have been read.
@@ -26,13 +26,13 @@ _GENERATED = re.compile(
 )
 # A folder with one of these in it is an environment or a cache, whatever its name.
 TOOLS_MARKS = frozenset(("pyvenv.cfg", "CACHEDIR.TAG"))
-_MARKS = TOOLS_MARKS | {".git", ".git/"}
+_MARKS_OF_CLOSED_FOLDER = TOOLS_MARKS | {".git", ".git/"}
 
 
 @dataclass
 class Found:
     files: list[str] = field(default_factory=list)
-    # Those that were not opened, each ending in a slash.
+    # The folders that were not opened, each ending in a slash.
     folders: list[str] = field(default_factory=list)
 
 
@@ -42,14 +42,14 @@ def is_generated(path: str) -> bool:
 
 
 def find_ignored(store: Store, listed: Iterable[str]) -> Found:
-    """From what git has `listed` as ignored."""
-    return open_folders(store.root, listed, MOST_NAMES, listing.own_folders(store))
+    """Finds the project's ignored files, given the files and folders that git has listed."""
+    return open_folders(store.root, listed, MOST_NAMES, project_files.own_folders(store))
 
 
 def open_folders(
     root: Path, listed: Iterable[str], most_names: int, without: Collection[str] = ()
 ) -> Found:
-    """Opens the folders among the `listed` paths."""
+    """Replaces each listed folder by what is in it, until `most_names` have been read."""
     found = Found()
     room = most_names
     waiting = deque(sorted(listed, key=lambda path: path.count("/")))
@@ -62,7 +62,7 @@ def open_folders(
                 found.files.append(path)
             continue
         children = None if is_generated(path) else children_of(root, path, room)
-        if children is None or _MARKS.intersection(children):
+        if children is None or _MARKS_OF_CLOSED_FOLDER.intersection(children):
             found.folders.append(path)
         else:
             room -= len(children)
@@ -71,7 +71,7 @@ def open_folders(
 
 
 def children_of(root: Path, folder: str, most: int) -> list[str] | None:
-    """The names in a folder, with a slash after a folder's. None if they are too many to read."""
+    """Returns the names in a folder, with a slash after a folder's, or None if over `most`."""
     try:
         with os.scandir(root / folder) as entries:
             first = list(islice(entries, most + 1))
