@@ -29,12 +29,16 @@ folder, root, steps, action = sys.argv[1:]
 left = int(steps)
 def count(event, _):
     global left
-    left -= event == "open" or event.startswith(("os.", "subprocess."))
+    if event == "open" or event.startswith(("os.", "subprocess.")):
+        left -= 1
     if left < 0:
         os._exit(9)
 sys.addaudithook(count)
 mine = store.Store(Path(folder), Path(root))
-take.checkpoint(mine) if action == "take" else restore.to_checkpoint(mine, action)
+if action == "take":
+    take.checkpoint(mine)
+else:
+    restore.to_checkpoint(mine, action)
 """
 
 
@@ -45,7 +49,10 @@ def clear(root, name):
             (root / up).unlink()
     path = root / name
     path.parent.mkdir(parents=True, exist_ok=True)
-    shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
     return path
 
 
@@ -60,7 +67,10 @@ def act(root, dice):
         case "git":
             with suppress(subprocess.CalledProcessError):
                 git(dice.choice((root, root, root / "inner")), *dice.choice(GIT).split())
-        case action if present and not (old := root / dice.choice(present)).is_symlink():
+        case action if present:
+            old = root / dice.choice(present)
+            if old.is_symlink():
+                return
             if action == "edit":
                 old.write_bytes(dice.randbytes(3))
             elif action == "mode":
@@ -72,7 +82,7 @@ def act(root, dice):
 
 
 def killed(store, dice, action):
-    """True if it did not get to its end."""
+    """Takes or restores a checkpoint in a process that may die, and returns whether it did."""
     steps = dice.randrange(30 if action == "take" else 90)
     arguments = [store.folder, store.root, str(steps), action]
     code = subprocess.run([sys.executable, "-c", KILLED, *arguments]).returncode
@@ -85,9 +95,10 @@ def killed(store, dice, action):
 def test_every_checkpoint_is_restored_exactly(root, store, seed, monkeypatch):
     dice = random.Random(seed)
     taken = []
-    monkeypatch.setattr(take, "LEAST_FILES_TO_REUSE", seed % 2 * 1000)
+    monkeypatch.setattr(take, "LEAST_FILES_TO_REUSE", 1000 if seed % 2 else 0)
     write(root, ".gitattributes", "*.txt text\n")
-    write(root, "b.txt", "1\r\n"), write(root, "d/a", "x")
+    write(root, "b.txt", "1\r\n")
+    write(root, "d/a", "x")
     commit(root)
     write(new_repository(root / "inner"), "a", "y")
     commit(root / "inner")

@@ -25,7 +25,8 @@ from autoloop.workspace.checkpoints import apply_changes
 mine, asked, left, action = pickle.loads(bytes.fromhex(sys.argv[1]))
 def count(event, _):
     global left
-    left -= event == "open" or event.startswith(("os.", "subprocess."))
+    if event == "open" or event.startswith(("os.", "subprocess.")):
+        left -= 1
     if left < 0:
         os._exit(9)
 sys.addaudithook(count)
@@ -80,22 +81,22 @@ def test_work_is_taken_out_brought_back_and_undone(desk):
 
 def test_a_file_that_conflicts_is_left_and_named(desk):
     desk.agent({"a": text(l3="agent"), "b": "agent", "d/n": "new", "e": "new", "f": "new"})
-    apply(desk.store, desk.spans, backwards=True, sparing=())
+    apply(desk.store, desk.spans, backwards=True)
     desk.write({"a": text(l3="mine"), "d": "mine", "e/x": "mine", "f": "mine", ".gitignore": "f"})
-    before = contents(desk.root)
-    back = apply(desk.store, desk.spans, backwards=False, sparing=())
+    before = contents(desk.root, without=(".git", "b"))
+    back = apply(desk.store, desk.spans, backwards=False)
     assert back.changed == ("b",)
     assert back.conflicts == ("a", "d/n", "e", "f")
-    assert contents(desk.root) | {"b": None} == before | {"b": None}
+    assert contents(desk.root, without=(".git", "b")) == before
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_killed_carry_is_finished_by_the_next(desk, seed):
+def test_taking_work_out_or_back_is_finished_after_a_kill(desk, seed):
     dice = random.Random(seed)
     work_in_turns(desk)
     whole = contents(desk.root)
     kill(desk, dice.randrange(50, 190), "out")
-    assert apply(desk.store, desk.spans, backwards=True, sparing=()).conflicts == ()
+    assert apply(desk.store, desk.spans, backwards=True).conflicts == ()
     assert (desk.root / "a").read_text() == text(l0="mine", l4="later")
     assert desk.status() == ["MM a"]
     aside = contents(desk.root)
@@ -119,7 +120,8 @@ def test_a_killed_commit_is_made_once_and_leaves_no_lock(desk, seed):
     assert desk.shown(":a") == text(l0="mine", l8="agent")
     assert desk.status() == ["MM a"]
     assert contents(desk.root, without=(".git", "plan.md")) == whole
-    assert [*desk.root.glob(".git/*.lock"), *desk.root.glob(".git/autoloop*")] == []
+    assert list(desk.root.glob(".git/*.lock")) == []
+    assert list(desk.root.glob(".git/autoloop*")) == []
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs sh")

@@ -16,9 +16,10 @@ from tests.support import STATE_FILE, git, new_repository
 from tests.workspace.conftest import commit, contents, write
 
 
-@pytest.fixture(params=["read", "seeded"])
+@pytest.fixture(params=["read", "reused"])
 def either_way(request, monkeypatch):
-    if request.param == "seeded":
+    """The first checkpoint reads every file, or reuses the objects of the repository."""
+    if request.param == "reused":
         monkeypatch.setattr(take, "LEAST_FILES_TO_REUSE", 0)
 
 
@@ -29,7 +30,10 @@ def changes(store, old, new):
 def wipe(root):
     for path in root.iterdir():
         if path.name != ".git":
-            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+            if path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
 
 
 @pytest.mark.usefixtures("either_way")
@@ -151,15 +155,19 @@ def test_it_works_outside_a_repository(root, store):
     write(root, ".gitignore", "*.log\n")
     write(root, "a", "1")
     start = checkpoint(store)
-    write(root, "x.log"), write(root, "node_modules/x/index.js"), write(root, "a", "2")
+    write(root, "x.log")
+    write(root, "node_modules/x/index.js")
+    write(root, "a", "2")
     assert changes(store, start, checkpoint(store)) == {"a": "changed"}
 
 
 def test_a_change_that_git_would_not_see_within_the_same_second_is_seen(root, store):
-    os.utime(path := write(root, "a", "one"), (1e9, 1e9))
+    path = write(root, "a", "one")
+    os.utime(path, (1e9, 1e9))
     start = checkpoint(store)
     path.chmod(0o600)
-    assert changes(store, start, private := checkpoint(store)) == {"a": "changed"}
+    private = checkpoint(store)
+    assert changes(store, start, private) == {"a": "changed"}
     time.sleep(0.02)  # the kernel's clock has to tick
     os.utime(write(root, "a", "two"), (1e9, 1e9))
     assert b"+two" in compare.patch(store, private, checkpoint(store))
@@ -177,18 +185,21 @@ def test_changing_what_is_ignored_costs_the_person_no_file(root, store):
     assert changes(store, start, checkpoint(store))["notes"] == "changed"
     after = contents(root)
     to_checkpoint(store, start)
-    assert [(root / name).read_text() for name in (".env", "notes")] == ["KEY=1", "mine"]
+    assert (root / ".env").read_text() == "KEY=1"
+    assert (root / "notes").read_text() == "mine"
     undo(store)
     assert contents(root) == after
 
 
 def test_an_ignored_file_in_the_way_is_saved_and_a_folder_of_them_is_left(root, store):
     checkpoint(store)
-    write(root, "out", "old"), write(root, "build", "a file")
+    write(root, "out", "old")
+    write(root, "build", "a file")
     old = checkpoint(store)
     (root / "build").unlink()
     write(root, ".git/info/exclude", "out\n*.o\n")
-    write(root, "out", "new"), write(root, "build/a.o", "precious")
+    write(root, "out", "new")
+    write(root, "build/a.o", "precious")
     before = contents(root)
     restored = to_checkpoint(store, old)
     assert (root / "out").read_text() == "old"
@@ -216,13 +227,12 @@ def test_paths_narrow_a_restore_and_undo_leaves_later_work_alone(root, store):
         write(root, name, "2")
     with pytest.raises(AutoloopError, match="scr is neither"):
         to_checkpoint(store, start, ["c", "scr"])
-    assert [one.path for one in to_checkpoint(store, start, ["src"]).changed] == [
-        "src/a",
-        "src/new",
-    ]
+    restored = to_checkpoint(store, start, ["src"])
+    assert [one.path for one in restored.changed] == ["src/a", "src/new"]
     to_checkpoint(store, start, ["c"])
     write(root, "src/b", "later")
-    undo(store), undo(store)
+    undo(store)
+    undo(store)
     texts = {name: data for name, (_, data) in contents(root).items()}
     assert texts == dict.fromkeys(("src/a", "src/new", "srcs", "c"), b"2") | {"src/b": b"later"}
     with pytest.raises(AutoloopError, match="no restore to undo"):
@@ -231,10 +241,12 @@ def test_paths_narrow_a_restore_and_undo_leaves_later_work_alone(root, store):
 
 def test_a_huge_file_is_named_and_never_touched_but_its_change_is_seen(root, store, monkeypatch):
     monkeypatch.setattr(project_files, "MOST_FILE_BYTES", 10)
-    write(root, "data", "x" * 11), write(root, "grows", "x")
+    write(root, "data", "x" * 11)
+    write(root, "grows", "x")
     start = checkpoint(store)
     assert [*store.point(start).left_out] == ["data"]
-    write(root, "data", "y" * 12), write(root, "grows", "y" * 12)
+    write(root, "data", "y" * 12)
+    write(root, "grows", "y" * 12)
     assert changes(store, start, checkpoint(store)) == {"data": "changed", "grows": "changed"}
     before = contents(root)
     assert to_checkpoint(store, start).passed_over == ("data", "grows")
@@ -248,9 +260,12 @@ def test_a_loop_that_has_used_its_room_still_holds_small_files(root, store, monk
     monkeypatch.setattr(project_files, "MOST_LOOP_BYTES", 100)
     monkeypatch.setattr(project_files, "SMALL_BYTES", 10)
     write(root, "model", "x" * 60)
-    assert not store.point(start := checkpoint(store)).left_out
-    write(root, "model", "y" * 61), write(root, "code", "z")
-    assert [*store.point(now := checkpoint(store)).left_out] == ["model"]
+    start = checkpoint(store)
+    assert not store.point(start).left_out
+    write(root, "model", "y" * 61)
+    write(root, "code", "z")
+    now = checkpoint(store)
+    assert [*store.point(now).left_out] == ["model"]
     assert changes(store, start, now)["code"] == "added"
 
 
@@ -262,8 +277,10 @@ def test_a_crowd_of_new_files_is_left_out_by_its_folder(root, store, monkeypatch
     for number in range(8):
         write(root, f"web/dep[s]/{number}/index.js")
     write(root, "web/app.js", "1")
-    assert [*store.point(start := checkpoint(store)).left_out] == ["web/dep[s]/"]
-    write(root, "web/app.js", "2"), write(root, "tracked/0", "2")
+    start = checkpoint(store)
+    assert [*store.point(start).left_out] == ["web/dep[s]/"]
+    write(root, "web/app.js", "2")
+    write(root, "tracked/0", "2")
     assert [*changes(store, start, checkpoint(store))] == ["tracked/0", "web/app.js"]
 
 
@@ -285,7 +302,8 @@ def test_pruning_takes_the_oldest_ended_loops_first_and_never_a_live_one(tmp_pat
     ages = {"new": 1, "older": 2, "oldest": 3, "live": 400, "forgotten": 0, "stray": 100}
     for name, days in ages.items():
         write(tmp_path, f"all/{name}/objects/x", "x" * 10)
-        os.utime(tmp_path / "all" / name, (time.time() - days * 86400,) * 2)
+        then = time.time() - days * 86400
+        os.utime(tmp_path / "all" / name, (then, then))
     os.link(write(tmp_path, "the project's", "x" * 1000), tmp_path / "all/live/objects/shared")
     assert disk_quota.size(tmp_path / "all") == 60
     monkeypatch.setattr(disk_quota, "MOST_BYTES", 35)

@@ -238,7 +238,8 @@ def test_whatever_a_hook_does_there_is_one_whole_commit_with_nothing_of_the_pers
     assert desk.shown("HEAD:a") == text(l8=word)
     assert desk.shown("HEAD:plan.md") == TICKED
     assert (desk.root / "a").read_text() == text(**mine, l8=word)
-    assert desk.status() == [*[" M a"] * len(mine), " M b", "?? notes"]
+    persons = [" M a", " M b", "?? notes"] if mine else [" M b", "?? notes"]
+    assert desk.status() == persons
 
 
 @posix
@@ -299,14 +300,20 @@ def test_the_start_finds_what_would_stop_a_commit(desk, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("in_merge", "command", "lost"),
+    ("in_merge", "command", "expected"),
     [
         ({}, "rebase -q theirs", ""),
-        ({}, "reset -q --hard HEAD~1", "Theirs"),
-        ({"b": text(l5="only in the merge")}, "rebase -q theirs", "Merge"),
+        ({}, "reset -q --hard HEAD~1", 'HEAD no longer has the commit "Theirs"'),
+        (
+            {"b": text(l5="only in the merge")},
+            "rebase -q theirs",
+            'HEAD no longer has the commit "Merge"',
+        ),
     ],
 )
-def test_a_dropped_merge_is_a_loss_only_if_something_goes_with_it(desk, in_merge, command, lost):
+def test_a_dropped_merge_is_a_loss_only_if_something_goes_with_it(
+    desk, in_merge, command, expected
+):
     desk.git("checkout -qb theirs")
     desk.write({"a": text(l1="theirs")})
     desk.git("commit -qam Theirs")
@@ -319,4 +326,4 @@ def test_a_dropped_merge_is_a_loss_only_if_something_goes_with_it(desk, in_merge
     course = position.read(desk.root)
     desk.git(command)
     said = position.off_course(desk.root, course, position.read(desk.root))
-    assert said.partition(". To go")[0] == (lost and f'HEAD no longer has the commit "{lost}"')
+    assert said.partition(". To go")[0] == expected

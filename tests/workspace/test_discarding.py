@@ -114,8 +114,11 @@ def test_nothing_is_touched_once_someone_else_has_committed_some_of_the_work(des
     def persons_commit():
         desk.git("commit -qam Mine")
 
-    desk.agent({"a": "agent", "n": "agent"}, *[persons_commit] * (when == "in the turn"))
-    if when == "after it":
+    work = {"a": "agent", "n": "agent"}
+    if when == "in the turn":
+        desk.agent(work, persons_commit)
+    else:
+        desk.agent(work)
         persons_commit()
     before = contents(desk.root)
     assert desk.discard().unclear == ("a",)

@@ -1,7 +1,7 @@
 """A store that the release before the ledger of ignored files wrote opens whole.
 
 In it an agent changed src/a, deleted b and un-ignored .env. It then wrote `aside`, which was taken
-out again by a carry that can be undone.
+out again in a way that can be undone.
 """
 
 import zipfile

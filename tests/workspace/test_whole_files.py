@@ -9,7 +9,7 @@ from autoloop.workspace.checkpoints.apply_changes import apply
 from autoloop.workspace.checkpoints.take import checkpoint
 from tests.workspace.conftest import contents, write
 
-CARRY = """
+TAKE_OUT = """
 import os, resource, signal, sys
 from pathlib import Path
 from autoloop.workspace.checkpoints import apply_changes, store
@@ -30,7 +30,7 @@ def test_a_file_is_replaced_whole_or_not_at_all(root, store, is_killed):
     file.write_text("the agent's")
     after = checkpoint(store)
 
-    command = [sys.executable, "-B", "-c", CARRY, store.folder, root, before, after, is_killed]
+    command = [sys.executable, "-B", "-c", TAKE_OUT, store.folder, root, before, after, is_killed]
     assert subprocess.run(command, capture_output=True).returncode != 0
     assert file.read_text() == "the agent's"
     assert checkpoint(store) == after

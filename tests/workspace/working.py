@@ -23,6 +23,8 @@ def text(**changed):
 
 
 class Desk:
+    """A repository with one attempt. `write` and `git` act as the person, outside its turns."""
+
     def __init__(self, store, *, is_born=True):
         self.store = store
         self.root = store.root
@@ -38,7 +40,10 @@ class Desk:
 
     def write(self, files):
         for name, data in files.items():
-            (self.root / name).unlink() if data is None else write(self.root, name, data)
+            if data is None:
+                (self.root / name).unlink()
+            else:
+                write(self.root, name, data)
 
     @property
     def spans(self):
