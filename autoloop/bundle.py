@@ -8,6 +8,7 @@ from pathlib import Path
 
 import frontmatter
 
+from autoloop.core import message
 from autoloop.core.settings import FLAGS, GROUPS
 
 _PACKAGE = Path(__file__).parent
@@ -48,7 +49,20 @@ def help_text() -> str:
     basics, _, steering = commands()["auto-loop"].help.partition("\n\n")
     shortcuts = [command.help for command in commands().values() if command.verb]
     everyday_flags, *other_flags = [_flags_help(title) for title in GROUPS]
-    return "\n\n".join(["\n".join([basics, *shortcuts]), everyday_flags, steering, *other_flags])
+    opening = _read_help("\n".join([basics, *shortcuts]))
+    return message.join("\n\n", [opening, everyday_flags, _read_help(steering), *other_flags])
+
+
+def _read_help(source: str) -> str:
+    """Reads a paragraph of a file in commands/. A line that begins with a slash is a command."""
+    lines = []
+    for line in source.split("\n"):
+        if line.startswith("/"):
+            name, space, rest = line.removeprefix("/").partition(" ")
+            lines.append(message.slash_name(name) + space + rest)
+        else:
+            lines.append(line)
+    return message.join("\n", lines)
 
 
 def _flags_help(title: str) -> str:

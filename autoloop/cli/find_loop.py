@@ -16,7 +16,7 @@ import click
 from autoloop.cli.spelling import for_terminal, note_chosen_loop
 from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError, UsageError
-from autoloop.core.text import printable
+from autoloop.core.text import lines_of, printable
 from autoloop.hosts.catalog import HOSTS
 from autoloop.loop import headlines
 from autoloop.loop.database import Database
@@ -110,12 +110,12 @@ def choose_loop(
         fitting = [state for state in fitting if prefer(state)] or fitting
     if len(fitting) > 1:
         raise UsageError(
-            f"There are several loops. Add --session ID:\n{headlines.listing(fitting)}"
+            "There are several loops. Add --session ID:\n" + headlines.listing(fitting)
         )
     if not fitting:
         where = f"for session {session}" if session else f"in {loops.root}"
         known = headlines.listing(states, loops.unknown_files())
-        raise AutoloopError(f"There is no loop to {verb} {where}.\n{known}".strip())
+        raise AutoloopError(lines_of(f"There is no loop to {verb} {where}.", known))
     note_chosen_loop(loops, fitting[0])
     return fitting[0]
 

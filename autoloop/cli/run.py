@@ -42,6 +42,7 @@ from autoloop.core.arguments import Control, Start
 from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.loop import MAX_TASK_BYTES, Reason
+from autoloop.core.message import offer
 from autoloop.core.notice import Notice
 from autoloop.core.settings import GOAL_FILE
 from autoloop.core.text import one_line
@@ -381,7 +382,7 @@ def _run_detached(order: RunOrder, loops: LoopStore, *, stderr: bool) -> LoopSta
     result = detached.start(order, _NoticePrinter(stderr=stderr))
     if isinstance(result, LoopState):
         text = f"Loop {result.id} runs on by itself. Follow it with autoloop watch."
-        text += " To stop it: /auto-loop pause"
+        text += " To stop it: " + offer(Verb.PAUSE)
         click.echo(for_terminal(text, loops, result), err=stderr)
     return result
 

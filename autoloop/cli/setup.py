@@ -20,6 +20,7 @@ from autoloop.cli.spelling import for_terminal
 from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError, StateFileError, UsageError
 from autoloop.core.loop import Reason
+from autoloop.core.message import offer
 from autoloop.core.text import printable
 from autoloop.hosts import catalog
 from autoloop.hosts.catalog import HOSTS, HostKind
@@ -28,7 +29,6 @@ from autoloop.loop import headlines
 from autoloop.loop.commands import config
 from autoloop.loop.state import LoopState
 from autoloop.loop.store import LoopStore
-from autoloop.loop.wording import notices
 from autoloop.record import connection
 from autoloop.statefile import disk
 from autoloop.system.folders import state_folder
@@ -190,7 +190,7 @@ def _check_config(root: Path) -> Iterator[Finding]:
 def _check_record_and_loops() -> Iterator[Finding]:
     path = state_folder() / connection.FILE_NAME
     if path.exists() and connection.is_damaged(path):
-        yield f"{path} is damaged.", f"Delete it, then adopt each loop: {notices.RESUME}"
+        yield f"{path} is damaged.", "Delete it, then adopt each loop: " + offer(Verb.RESUME)
         return
     try:
         loops = open_loops()
@@ -219,8 +219,8 @@ def _check_loop(loops: LoopStore, state: LoopState) -> Finding:
     if state.document.problem:
         return f"{finding} {state.document.problem}", "Mend that line, and the loop goes on."
     if state.loop.reason in _MISHAPS:
-        ways = f"Go on: {notices.RESUME}\n        Or clear it: /auto-loop cancel"
-        return f"{finding} {state.ending.detail}", for_terminal(ways, loops, state)
+        ways = "Go on: " + offer(Verb.RESUME) + "\n        Or clear it: " + offer(Verb.CANCEL)
+        return f"{finding} " + state.ending.detail, for_terminal(ways, loops, state)
     return finding, ""
 
 
@@ -230,7 +230,7 @@ def _check_unknown_file(root: Path, file: str) -> Finding:
         statefile.parse(statefile.decode(disk.read(root / file) or b""))
     except (StateFileError, OSError) as error:
         finding += f" It can't be read: {error}"
-    return finding, f"Delete it, or adopt it: {notices.RESUME}"
+    return finding, "Delete it, or adopt it: " + offer(Verb.RESUME)
 
 
 @terminal_command(

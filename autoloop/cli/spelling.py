@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
-
 import click
 
-from autoloop.core.commands import VERBS, Verb
+from autoloop.core import message
+from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.core.loop import Reason
+from autoloop.core.message import CommandRef, Offer
 from autoloop.core.text import printable
 from autoloop.hosts import catalog
 from autoloop.loop.commands import config
@@ -18,7 +18,6 @@ from autoloop.system.masking import masked
 
 # In click's context: the project's loops, and the one that the command is about.
 _CHOSEN = "autoloop.chosen"
-_SLASH = re.compile(rf"(?<=: )/auto-loop ({'|'.join(Verb)}|--file)(?![\w-])" r'( "note"| --file)?')
 
 
 def for_terminal(
@@ -33,12 +32,12 @@ def for_terminal(
     `state` is the loop that the message is about. `in_run` says that its own run is showing it.
     """
 
-    def respell(match: re.Match[str]) -> str:
-        if match[1] == "--file":
-            return f"autoloop run{_host_option()} --file"
-        return _spell(VERBS[match[1]], match[2] or "", loops, state, in_run=in_run)
+    def spell(command: CommandRef) -> str:
+        if isinstance(command, Offer):
+            return _spell(command, loops, state, in_run=in_run)
+        return str(command)
 
-    return printable(masked(_SLASH.sub(respell, text)))
+    return printable(masked(message.spelt(text, spell)))
 
 
 def note_chosen_loop(loops: LoopStore, state: LoopState) -> None:
@@ -52,22 +51,22 @@ def error_for_terminal(error: Exception, ctx: click.Context) -> str:
     return for_terminal(str(error), loops, state)
 
 
-def _spell(
-    verb: Verb, more: str, loops: LoopStore | None, state: LoopState | None, *, in_run: bool
-) -> str:
+def _spell(offer: Offer, loops: LoopStore | None, state: LoopState | None, *, in_run: bool) -> str:
+    verb = offer.verb
+    argument = f" {offer.argument}" if offer.argument else ""
     if verb is Verb.PAUSE and in_run:
         return "Ctrl-C"
-    if verb is Verb.CONSTRUCT:
-        return f"autoloop construct{_host_option()}"
-    is_about_the_loop = verb.spec.is_about_one_loop and more != " --file"
+    if verb in (Verb.RUN, Verb.CONSTRUCT):
+        return f"autoloop {verb}{_host_option()}{argument}"
+    is_about_the_loop = verb.spec.is_about_one_loop and offer.argument != "--file"
     session = _session_option(loops, state) if is_about_the_loop else ""
-    if verb is Verb.RESUME and _needs_a_host(state, has_note=bool(more)):
+    if verb is Verb.RESUME and _needs_a_host(state, has_note=bool(argument)):
         has_listener = not in_run and loops and state and loops.listener_for(state)
         if not (state and has_listener):
-            return f"autoloop run --resume{_host_option(state)}{session}{more}"
+            return f"autoloop run --resume{_host_option(state)}{session}{argument}"
         if state.owner.kind == "codex" and state.loop.reason == Reason.INTERRUPTED:
-            return f"in Codex, $auto-loop resume{more}"  # after Esc nothing else wakes it
-    return f"autoloop {verb}{session}{more}"
+            return f"in Codex, $auto-loop resume{argument}"  # after Esc nothing else wakes it
+    return f"autoloop {verb}{session}{argument}"
 
 
 def _needs_a_host(state: LoopState | None, *, has_note: bool) -> bool:

@@ -56,7 +56,7 @@ def resume(note: str | None, session: str | None, accept: bool) -> None:
     resume_from_terminal(controller, state, request)
     state = loops.database.state(state.id)
     what = "Done" if state.ending.ended else "Resumed"
-    click.echo(for_terminal(f"{what} {state.loop.when}. {state.ending.detail}").strip())
+    click.echo(for_terminal(f"{what} {state.loop.when}. " + state.ending.detail).strip())
 
 
 @terminal_command(Verb.CANCEL)

@@ -13,6 +13,7 @@ from autoloop.core.commands import SLASH_VERBS, SlashSyntax, Verb
 from autoloop.core.errors import UsageError
 from autoloop.core.flags import Flag, TypedWord, unquote
 from autoloop.core.loop import MAX_TASK_BYTES, PLAN_TASK, Reason
+from autoloop.core.message import AUTO_LOOP, offer
 from autoloop.core.settings import FLAGS, GOAL_FILE, OPTIONS, Setting
 from autoloop.core.text import nearest, trim_blank_lines, unix_lines
 
@@ -144,7 +145,9 @@ def checked_task(text: str) -> str:
     # Half of a surrogate pair can arrive in JSON or on a command line, and no file can hold it.
     task = trim_blank_lines(unix_lines(text)).encode(errors="replace").decode()
     if not task:
-        raise UsageError('The task is missing. For example: /auto-loop "Fix the failing tests"')
+        raise UsageError(
+            "The task is missing. For example: " + AUTO_LOOP + ' "Fix the failing tests"'
+        )
     if len(task.encode()) > MAX_TASK_BYTES:
         raise UsageError("The task is over 1 MiB. Put the details in a file and name it instead.")
     return task
@@ -269,13 +272,15 @@ def _refuse_doubtful_task(typed: str, words: list[TypedWord]) -> None:
     if near_verb:
         raise UsageError(f"Did you mean {near_verb}? If {typed} is the task, put it in quotes.")
     if first in ("--continue", "-c"):
-        raise UsageError(f"{first} is not a flag. To go on with a stopped loop: /auto-loop resume")
+        raise UsageError(
+            f"{first} is not a flag. To go on with a stopped loop: " + offer(Verb.RESUME)
+        )
     flags.refuse_strays(typed)
     unknown = _unknown_flag(typed)
     if unknown:
         raise UsageError(
             f"{unknown} is not a flag. If it is part of the task, put the whole task in quotes. "
-            "To list the flags: /auto-loop help"
+            "To list the flags: " + offer(Verb.HELP)
         )
 
 
@@ -349,7 +354,7 @@ def _read_flags(verb: Verb, rest: str) -> Control | None:
     if left_over:
         raise UsageError(
             f"set does not know {left_over[0].text[:40]}. Put a value with spaces in quotes. "
-            "To list the flags: /auto-loop settings"
+            "To list the flags: " + offer(Verb.SETTINGS)
         )
     return Control(verb, changes=changes_of(given))
 

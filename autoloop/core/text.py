@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 # Control characters but tab and newline, marks of text direction, and lone surrogates.
+from autoloop.core import message
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -64,6 +66,9 @@ def strings_in(value: object, key: str = "") -> Iterator[tuple[str, str]]:
 
 def one_line(text: str, limit: int) -> str:
     """Returns the text as one printable line of at most `limit` characters."""
+    if isinstance(text, message.Message):  # which keeps the commands that are not cut off
+        flat = message.edit_prose(text, lambda prose: printable(re.sub(r"\s+", " ", prose)))
+        return clip(flat.strip(), limit)
     return clip(printable(" ".join(text.split())), limit).strip()
 
 
@@ -100,9 +105,9 @@ def names(items: Sequence[object]) -> str:
 
 def sentences_of(*parts: str) -> str:
     """Joins the parts that are not empty, with a space between them."""
-    return " ".join(part for part in parts if part)
+    return message.join(" ", parts)
 
 
 def lines_of(*parts: str) -> str:
     """Joins the parts that are not empty, each on a line of its own."""
-    return "\n".join(part for part in parts if part)
+    return message.join("\n", parts)

@@ -300,7 +300,7 @@ def stop_for_error(change: Change, subject: str, error: str) -> None:
     """Calls the person. If HEAD is the trouble, they are told how to go on from where it is."""
     off_course = change.state.work.off_course
     cause = notices.off_course(off_course) if off_course else error
-    stopping.stop(change, Reason.ERROR, f"{subject} can't be closed: {cause}")
+    stopping.stop(change, Reason.ERROR, f"{subject} can't be closed: " + cause)
 
 
 def send_back(state: LoopState, closed: Closed) -> None:

@@ -13,7 +13,7 @@ from autoloop.loop.rules.decisions import Fate
 from autoloop.loop.state import LoopState, file_of, mode_state_class
 from autoloop.loop.state.files import Account
 from autoloop.record import migration
-from autoloop.record.stored_json import build
+from autoloop.record.stored_json import build, dump
 from autoloop.record.tables import Tables
 from autoloop.system.masking import masked
 from autoloop.workspace import env_files, worktrees
@@ -57,7 +57,7 @@ class Database(Tables):
 
     def save(self, state: LoopState) -> None:
         """Call it in a transaction."""
-        row = (state.id, state.root, state.ending.ended, json.dumps(state, default=vars))
+        row = (state.id, state.root, state.ending.ended, dump(state))
         self._run("REPLACE INTO loops VALUES (?, ?, ?, ?)", *row)
         live = self._live.get(state.root, {})
         live[state.id] = state.copy()
@@ -104,7 +104,7 @@ class Database(Tables):
         return self._first_state(clause, str(root), session)
 
     def add_task(self, loop: int, account: Account) -> None:
-        stored = json.dumps(masked(account), default=vars)
+        stored = dump(masked(account))
         self._run("INSERT INTO tasks VALUES (?, ?)", loop, stored)
 
     def tasks(self, loop: int) -> list[Account]:
@@ -146,7 +146,8 @@ class Database(Tables):
             self._run("DELETE FROM loops WHERE id = ?", state.id)
             self._clear(state, (*_WHILE_LIVE, *_HISTORY))
         self._run("DELETE FROM notices WHERE loop IS NULL AND at < ?", oldest)
-        self._run("DELETE FROM notice_kinds WHERE notice NOT IN (SELECT id FROM notices)")
+        for table in ("notice_kinds", "notice_commands"):
+            self._run(f"DELETE FROM {table} WHERE notice NOT IN (SELECT id FROM notices)")
         self._run("DELETE FROM session_settings WHERE at < ?", oldest)
         return [state.token for state in forgotten]
 

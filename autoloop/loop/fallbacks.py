@@ -72,7 +72,7 @@ class Fallbacks(Part):
         name = models.wanted or FIRST
         models.free_at = models.free_at | {name: change.now + LOST_SECONDS}
         best = min(state.choices, key=lambda choice: models.wait_for(choice, change.now))
-        text = f"Can't go on with {name or state.terms.run_model or 'its own model'}: {cause}"
+        text = f"Can't go on with {name or state.terms.run_model or 'its own model'}: " + cause
         if models.wait_for(best, change.now) > DAY_SECONDS:
             stopping.halt(change, Reason.ERROR, text)
             return

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from autoloop.core.text import one_line
+from autoloop.core.text import lines_of, one_line
 from autoloop.loop.mode import mode_of
 from autoloop.loop.state import LoopState
 from autoloop.loop.wording import notices
@@ -36,9 +36,8 @@ def listing(states: Sequence[LoopState], unknown_files: Sequence[str] = ()) -> s
         f"{state.loop.session}: {headline(state)}: {one_line(state.loop.task, 60)}"
         for state in states
     ]
-    lines += (
-        f"{one_line(file, 120)} was not started here. "
-        f"It drives nothing until you adopt it: {notices.RESUME}"
-        for file in unknown_files
-    )
-    return "\n".join(lines)
+    for file in unknown_files:
+        name = one_line(file, 120)
+        text = f"{name} was not started here. It drives nothing until you adopt it: "
+        lines.append(text + notices.RESUME)
+    return lines_of(*lines)

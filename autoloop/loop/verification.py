@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from autoloop.core.budget import Usage
+from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.evidence import NOT_STARTED, Evidence, Ruling, Verdict
 from autoloop.core.failures import Failing, Failure, FailureKind
 from autoloop.core.loop import DOUBTS, Loop, Reason
+from autoloop.core.message import offer
 from autoloop.core.notice import Notice
 from autoloop.core.text import digest, one_line, sentences_of, tail
 from autoloop.core.turn import Turn
@@ -170,7 +172,9 @@ def skip_late_baseline(state: LoopState) -> None:
 
 def on_demand(state: LoopState, database: Database) -> CheckOnDemand:
     if not (state.terms.lock["checks"] or state.terms.lock["pins"]):
-        raise AutoloopError('This loop has no checks. To add one: /auto-loop set --check "CMD"')
+        raise AutoloopError(
+            "This loop has no checks. To add one: " + offer(Verb.SET) + ' --check "CMD"'
+        )
     return CheckOnDemand(state.id, _on_demand_key(state), checks_for_claim(state, database))
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 from contextlib import suppress
 from dataclasses import fields
 from typing import Any
@@ -17,6 +18,7 @@ import psutil
 from autoloop.core.attempt import During
 from autoloop.core.budget import Usage
 from autoloop.core.settings import LOCKED, OPTIONS, Source
+from autoloop.record.stored_json import commands_key
 from autoloop.system.jsonrpc import Json
 from autoloop.system.process import process_of
 
@@ -29,6 +31,8 @@ _FIRST_PARTS = (
     *("meter", "guards", "proof", "terms", "ending"),
 )
 _LAST_CHECKS = "(checks)"
+# How schema 2 wrote a next command into a detail.
+_NEXT_COMMAND = re.compile(r"(?<=: )/auto-loop (resume|cancel|set|restore|history)(?![\w-])")
 
 
 def state(stored: Json) -> Json:
@@ -80,10 +84,13 @@ def _from_schema_2(stored: Json) -> Json:
     waiting["background"] = waiting.get("jobs", ())
     waiting["background_until"] = waiting.get("jobs_until", 0)
     stored["modes"] = {}
+    _add_commands(stored["ending"])
     if "work" not in stored:
         return stored
 
     work = stored["work"]
+    for parked in work["parked"]:
+        _add_commands(parked)
     if "gaps" in work:
         _add_stretches(stored)
     stored["progress"]["handoff"] = work["handoff"]
@@ -97,6 +104,14 @@ def _from_schema_2(stored: Json) -> Json:
     if lock["minimize"] or lock["maximize"]:
         stored["modes"]["score"] = stored["scores"]
     return stored
+
+
+def _add_commands(part: Json) -> None:
+    """Schema 2 had the commands of a detail only in its text."""
+    part[commands_key("detail")] = [
+        {"at": match.start(), "verb": match[1], "argument": ""}
+        for match in _NEXT_COMMAND.finditer(part["detail"])
+    ]
 
 
 def _add_stretches(stored: Json) -> None:

@@ -1,19 +1,39 @@
-"""Builds dataclasses again from the JSON that they were stored as."""
+"""Stores dataclasses as JSON, and builds them again."""
 
 from __future__ import annotations
 
+import json
 from contextlib import suppress
 from dataclasses import is_dataclass
 from functools import cache
 from types import UnionType
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
+from autoloop.core import message
 from autoloop.core.loop import Loop
 
 # Values of some of a Loop's fields, by name.
 LoopFields = dict[str, Any]
 
 _hints = cache(get_type_hints)
+
+
+def dump(value: object) -> str:
+    """Returns a dataclass as JSON, from which `build` makes it again."""
+    return json.dumps(value, default=_fields_of)
+
+
+def commands_key(field: str) -> str:
+    """Returns the key under which the commands in a field's text are stored, beside that text."""
+    return f"{field}:commands"
+
+
+def _fields_of(value: object) -> dict[str, Any]:
+    stored = dict(vars(value))
+    for name, item in vars(value).items():
+        if isinstance(item, message.Message):
+            stored[commands_key(name)] = message.commands_as_json(item)
+    return stored
 
 
 def build(kind: Any, value: Any) -> Any:
@@ -42,4 +62,6 @@ def _known_fields(kind: Any, stored: dict[str, Any]) -> dict[str, Any]:
         if name in hints:
             with suppress(ValueError):
                 known[name] = build(hints[name], value)
+            if isinstance(value, str) and commands_key(name) in stored:
+                known[name] = message.with_commands(value, stored[commands_key(name)])
     return known

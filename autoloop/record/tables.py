@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from autoloop.core import message
 from autoloop.core.budget import Usage
 from autoloop.core.notice import Level, Notice
 from autoloop.core.world import Owner, Process
@@ -21,7 +22,9 @@ from autoloop.system.process import is_alive
 # Old versions of the state file are kept for merging a save from a stale editor buffer.
 _KEPT_CHARACTERS = 20_000_000
 _KEPT_REVISIONS = 20
-_NOTICE = "text, level, ifnull((SELECT kind FROM notice_kinds WHERE notice = notices.id), '')"
+_NOTICE = """text, level,
+    ifnull((SELECT kind FROM notice_kinds WHERE notice = notices.id), ''),
+    ifnull((SELECT commands FROM notice_commands WHERE notice = notices.id), '[]')"""
 
 # A tick is a toast about the usual course of an iteration.
 OutboxKind = Literal["toast", "tick", "line", "interrupt", "notify"]
@@ -141,12 +144,16 @@ class Tables(RecordFile):
     def add_notice(
         self, loop: int | None, root: str, session: str, notice: Notice, *outbox: OutboxKind
     ) -> None:
-        row = (root, session, loop, time.time(), notice.level, masked(notice.text))
+        text = masked(notice.text)
+        row = (root, session, loop, time.time(), notice.level, text)
         with self._lock:
             self._run("INSERT INTO notices VALUES (NULL, ?, ?, ?, ?, ?, ?)", *row)
             number = self._value("SELECT last_insert_rowid()")
         if notice.kind:
             self._run("REPLACE INTO notice_kinds VALUES (?, ?)", number, notice.kind)
+        commands = message.commands_as_json(text)
+        if commands:
+            self._run("REPLACE INTO notice_commands VALUES (?, ?)", number, json.dumps(commands))
         for kind in outbox:
             self._run("INSERT INTO errands VALUES (NULL, ?, ?, ?)", loop, number, kind)
 
@@ -200,5 +207,5 @@ class Tables(RecordFile):
         return owners
 
 
-def _notice(text: str, level: str, kind: str) -> Notice:
-    return Notice(text, Level(level), kind=kind)
+def _notice(text: str, level: str, kind: str, commands: str) -> Notice:
+    return Notice(message.with_commands(text, json.loads(commands)), Level(level), kind=kind)

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from autoloop.core.arguments import Control
+from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError
-from autoloop.core.text import counted, iteration_name, one_line
+from autoloop.core.message import offer
+from autoloop.core.text import counted, iteration_name, lines_of, one_line
 from autoloop.loop import checkpoints
 from autoloop.loop.commands.restore import Restore
 from autoloop.loop.database import Database
@@ -75,8 +77,8 @@ def restored(state: LoopState, request: Control, restore: Restore) -> str:
     if names and (request.task or request.drop):
         lines.append(f"Left as they are, since later changes conflict with the task's: {names}")
         if as_left and (typed := " ".join(as_typed(state, result.passed_over))):
-            command = f"/auto-loop restore {as_left} {loop} -- {typed}"
-            lines.append(f"For the task's versions in their place: {command}")
+            command = offer(Verb.RESTORE) + f" {as_left} {loop} -- {typed}"
+            lines.append("For the task's versions in their place: " + command)
     elif names:
         lines.append(
             f"Left as they are, since no checkpoint holds all that is or was there: {names}"
@@ -85,11 +87,13 @@ def restored(state: LoopState, request: Control, restore: Restore) -> str:
         lines.append("The lists went back too. The agent is told with its next message.")
     if changed and request.undo:
         lines.append(
-            f"For the files as they were just now: /auto-loop restore {result.before} {loop}"
+            "For the files as they were just now: "
+            + offer(Verb.RESTORE)
+            + f" {result.before} {loop}"
         )
     elif changed or has_lists or (result.has_undo and not request.undo):
-        lines.append(f"To take this back: /auto-loop restore --undo {loop}")
-    return "\n".join(lines)
+        lines.append("To take this back: " + offer(Verb.RESTORE) + f" --undo {loop}")
+    return lines_of(*lines)
 
 
 def _lines(files: Sequence[Difference], most: int | None) -> list[str]:

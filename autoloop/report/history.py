@@ -8,10 +8,12 @@ from datetime import datetime
 from textwrap import indent
 from typing import Any
 
+from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.loop import Reason
+from autoloop.core.message import offer
 from autoloop.core.settings import OPTIONS
-from autoloop.core.text import counted, one_line
+from autoloop.core.text import counted, lines_of, one_line
 from autoloop.core.values import spell_seconds
 from autoloop.loop import checkpoints, headlines
 from autoloop.loop.database import Database
@@ -71,8 +73,8 @@ def detail(state: LoopState, database: Database, now: float, most_turns: int | N
         lines += (f"  {name}  {notices.time_of_day(at, now)}" for name, at in times.items())
     if decisions:
         last = decisions[-1][1]["iteration"]
-        lines.append(f"\nOne turn whole: /auto-loop history {state.id} --turn {last}")
-    return "\n".join(lines)
+        lines.append("\nOne turn whole: " + offer(Verb.HISTORY) + f" {state.id} --turn {last}")
+    return lines_of(*lines)
 
 
 def whole_turns(state: LoopState, database: Database, iteration: int) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from autoloop.core.budget import Spent
 from autoloop.core.evidence import Check, Finding, Result
 from autoloop.core.loop import Reason
 from autoloop.core.settings import OPTIONS
-from autoloop.core.text import iteration_name, one_line
+from autoloop.core.text import iteration_name, lines_of, one_line
 from autoloop.core.values import check_as_mapping, spell_seconds
 from autoloop.core.world import Worktree
 from autoloop.loop import headlines, verification
@@ -85,7 +85,7 @@ def describe(state: LoopState, now: float) -> str:
         )
     lines.append(f"Task: {one_line(loop.task, 160)}")
     lines += (
-        f"Task {one.task} ({one.fate}): {one_line(one.detail, 200)}"
+        f"Task {one.task} ({one.fate}): " + one_line(one.detail, 200)
         for one in PlanState.of(state).waiting
     )
     tree = state.worktree
@@ -131,7 +131,7 @@ def describe(state: LoopState, now: float) -> str:
         lines.append(f"State: {state.file}")
         if headlines.condition(state) == "paused":
             lines.append(notices.go_on(loop.reason))
-    return "\n".join(filter(None, lines))
+    return lines_of(*lines)
 
 
 def as_json(state: LoopState, now: float) -> dict[str, Any]:

@@ -6,7 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from autoloop.core import message
+from autoloop.core.commands import Verb
 from autoloop.core.loop import Reason
+from autoloop.core.message import offer
 from autoloop.core.text import counted, one_line
 from autoloop.core.values import spell_dollars, spell_seconds
 from autoloop.loop.rules.claims import JUDGE_STRIKES
@@ -96,7 +99,7 @@ def of(state: LoopState, now: float, *, in_seconds: bool = True) -> View:
         (task, *(Row(text, heading.tone) for text in need if text)),
         (*_score(state), *_budgets(state, time, seconds), *_proof(state), *_guards(state)),
         tuple(_summary(state) if state.ending.ended else _plans(state)),
-        Row(" · ".join(filter(None, brief)), heading.tone),
+        Row(message.join(" · ", brief), heading.tone),
     )
     return masked(seen)
 
@@ -129,7 +132,7 @@ def _need(state: LoopState, now: float) -> Sequence[str]:
         return [detail]
     if not state.loop.active:
         # What is to be accepted must have been seen whole.
-        more = "To read it all: /auto-loop status" if detail != state.ending.detail else ""
+        more = "To read it all: " + offer(Verb.STATUS) if detail != state.ending.detail else ""
         finishing = "The turn is finishing." if state.phase is Phase.WORKING and not detail else ""
         return [detail, more, finishing, notices.go_on(state.loop.reason)]
     delay = state.waiting.delay
@@ -152,7 +155,7 @@ def _action(state: LoopState, now: float) -> Sequence[str]:
         return [
             notices.go_on(state.loop.reason)
             if state.loop.reason == Reason.SET_ASIDE
-            else f"To go on: {notices.RESUME}",
+            else "To go on: " + notices.RESUME,
             one_line(state.ending.detail, _DETAIL_LENGTH),
         ]
     delay = state.waiting.delay

@@ -140,7 +140,7 @@ class Job(Observer):
         return run_loop(spec, controller, self, self.controls).state
 
     def _tell(self, news: Notice) -> None:
-        labelled = replace(news, text=f"[{self.task.id}] {news.text}")
+        labelled = replace(news, text=f"[{self.task.id}] " + news.text)
         self._later(partial(self._shown.notice, labelled))
 
 
@@ -316,7 +316,7 @@ class Scheduler:
             self._schedule.take_in(self._plan, state, job.task, was_told_to_stop=is_expected)
         if not has_failed:
             return
-        text = f"{job.task.subject}: {error}"
+        text = f"{job.task.subject}: " + str(error)
         if may_retry:
             self._observer.notice(Notice(f"{text.rstrip('.')}. Trying again.", Level.WARNING))
         else:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from autoloop import bundle
 from autoloop.core.arguments import Control
+from autoloop.core.message import AUTO_LOOP
 from autoloop.core.text import printable, sentences_of
 from autoloop.loop import headlines
 from autoloop.loop.commands import options
@@ -69,7 +70,7 @@ def _no_loop(controller: Controller, session: str) -> str:
     last = controller.loops.database.last_ended(controller.loops.root, session)
     if last:
         return f"No loop in this session. The last one: {headlines.headline(last)}."
-    return 'No loop in this session. Start one with /auto-loop "task".'
+    return "No loop in this session. Start one with " + AUTO_LOOP + ' "task".'
 
 
 def _all_loops(controller: Controller) -> list[LoopState]:

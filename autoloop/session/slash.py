@@ -98,7 +98,7 @@ async def carry_out(driver: Driver, slash: Slash) -> Send | None:
     except Exception as error:
         refusal = Notice(await _cause_of(error, driver, slash), Level.ERROR)
     loops = driver.controller.loops
-    with suppress(sqlite3.Error):  # `autoloop run` reads it there
+    with suppress(sqlite3.Error), loops.database.transaction():  # `autoloop run` reads it there
         loops.database.add_notice(None, str(loops.root), slash.session, refusal)
     await slash.answer(masked(refusal), False)
     return None

@@ -12,6 +12,8 @@ from functools import lru_cache
 from typing import Any, TypeVar
 from urllib.parse import quote, unquote
 
+from autoloop.core.message import Message, edit_prose
+
 T = TypeVar("T")
 
 # The name of a variable or a setting that holds a secret, such as GITHUB_TOKEN or DB_PASS.
@@ -140,6 +142,8 @@ def _forms(secret: str) -> Iterator[str]:
 def _walk(value: Any, secrets: Mapping[str, str]) -> Any:
     if type(value) is str:
         return _mask(value, secrets) if len(value) >= _SHORTEST else value
+    if isinstance(value, Message):
+        return edit_prose(value, lambda prose: _walk(prose, secrets))
     if isinstance(value, dict):
         return {key: _walk(item, secrets) for key, item in value.items()}
     if type(value) in (tuple, list):

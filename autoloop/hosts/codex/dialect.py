@@ -22,7 +22,6 @@ from autoloop.loop.driver.host import HostError
 from autoloop.session.service import RUN_VARIABLE
 from autoloop.system.jsonrpc import Json
 
-_SLASH = re.compile(r"(?<![\w.])/(?=(?:cancel-)?auto-loop)")
 # A `--config` key that says where requests go.
 _PROVIDER_KEY = re.compile(r"\s*(?:model_provider|\w+_base_url)")
 _ESCAPING = (
@@ -56,6 +55,7 @@ class Codex(HookDialect):
 
     name = "Codex"
     command = "codex"
+    command_sign = "$"
     shell_variable = HOSTS["codex"].session_variable
     needs_keeper = True
     hides_typing = True
@@ -81,9 +81,6 @@ class Codex(HookDialect):
 
     def last_message(self, payload: Json) -> str:
         return transcript.unescaped(super().last_message(payload))
-
-    def spell(self, notice: str) -> str:
-        return _SLASH.sub("$", notice)
 
     def go_on(self, text: str) -> Json:
         return {"decision": "block", "reason": f"{text}\n{_ESCAPING}"}

@@ -21,7 +21,7 @@ from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.notice import Notice
 from autoloop.core.permissions import PermissionPrompt
-from autoloop.core.text import printable
+from autoloop.core.text import lines_of, printable
 from autoloop.core.turn import HostActivity, TranscriptSlice
 from autoloop.core.world import Traits
 from autoloop.hosts import prices
@@ -273,14 +273,14 @@ class HookHost:
         """Hands all that the person is to be shown to a hook, as one text."""
         # A label repeats some notices, such as that of a resume in a new session.
         own = (notice for notice in session.notices if notice not in session.label)
-        text = "\n".join(line for line in (*self._unaddressed, *own, session.label) if line)
+        text = lines_of(*self._unaddressed, *own, session.label)
         self._unaddressed = []
         session.notices = []
         session.label = ""
         if not text:
             return ""
         session.last_shown = text
-        return self.dialect.spell(printable(masked(f"autoloop: {text}")))
+        return printable(masked(f"autoloop: {self.dialect.spell(text)}"))
 
     def pass_on(self, closed: HookSession) -> None:
         """Leaves a closed session's notices to the one that takes its place."""

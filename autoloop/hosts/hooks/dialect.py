@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 
+from autoloop.core import message
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
 from autoloop.core.text import one_line
@@ -34,6 +35,8 @@ class HookDialect(ABC):
     name: str
     # Its program's name on PATH.
     command: str
+    # What a person types before `auto-loop`.
+    command_sign = "/"
     shell_variable = ""
     # Whether `autoloop run` can ask it for its own figure of the cost.
     reports_cost = False
@@ -119,8 +122,8 @@ class HookDialect(ABC):
         return None
 
     def spell(self, notice: str) -> str:
-        """Returns the notice with the host's own names for the commands."""
-        return notice
+        """Returns a notice with its commands as they are typed in this host."""
+        return message.spelt(notice, lambda command: self.command_sign + command.words)
 
     @abstractmethod
     def go_on(self, text: str) -> Json:

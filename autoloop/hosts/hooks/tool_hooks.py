@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from dataclasses import replace
 
+from autoloop.core.message import AUTO_LOOP
 from autoloop.core.permissions import Answer, PermissionPrompt
 from autoloop.core.text import one_line
 from autoloop.hosts.hooks.adapter import HookHost
@@ -24,7 +25,7 @@ from autoloop.system.jsonrpc import Json
 _QUESTIONS = ("AskUserQuestion", "request_user_input")
 # It shows no prompt, but only a person can let the agent out again.
 _STARTS_PLANNING = "EnterPlanMode"
-_NOT_ASKED = 'Refused. The host did not ask the person. They can type: /auto-loop "task"'
+_NOT_ASKED = "Refused. The host did not ask the person. They can type: " + AUTO_LOOP + ' "task"'
 HALTED = "The loop has been stopped. Call no more tools, and end your turn."
 _MOST_CALLS_AFTER_STOP = 10
 _HOLDING = "The agent goes on calling tools, so its next call is held. Press Esc to end the turn."

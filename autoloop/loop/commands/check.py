@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from autoloop.core.arguments import Control
+from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.core.evidence import Evidence
+from autoloop.core.message import offer
 from autoloop.core.notice import Notice
 from autoloop.loop import verification
 from autoloop.loop.commands import goal_file
@@ -53,7 +55,9 @@ def prepare(
         effect = CheckOnDemand(0, request.goal, checks)
     else:  # a goal.md may have been cloned, so it runs only when it is named
         raise AutoloopError(
-            "There is no loop to check. For a goal file: /auto-loop check --file goal.md"
+            "There is no loop to check. For a goal file: "
+            + offer(Verb.CHECK, "--file")
+            + " goal.md"
         )
     if request.dry_run:
         return Notice(goal_file.describe(effect.checks))

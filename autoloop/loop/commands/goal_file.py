@@ -8,8 +8,10 @@ from typing import Any
 
 from autoloop import statefile
 from autoloop.core.arguments import Start, checked_task
+from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError, StateFileError, UsageError
 from autoloop.core.loop import Loop, Reason
+from autoloop.core.message import offer
 from autoloop.core.notice import Level, Notice
 from autoloop.core.settings import NAMES, OPTIONS, Setting, letters
 from autoloop.core.text import lines_of, nearest, one_line
@@ -58,7 +60,7 @@ def with_goal(root: Path, directory: Path, start: Start) -> Start:
 def read(root: Path, file: str) -> Start:
     name = one_line(file, 200)
     if not (root / file).is_file():
-        raise UsageError(f"There is no file {name} in {root}. To write one: /auto-loop init")
+        raise UsageError(f"There is no file {name} in {root}. To write one: " + offer(Verb.INIT))
     try:
         task, settings = _parse(statefile.decode(disk.read(root / file) or b""))
     except StateFileError as error:
@@ -143,7 +145,7 @@ def verdict(state: LoopState, database: Database) -> tuple[Reason, Notice]:
     path = state.terms.constructs
     reason = Reason(state.loop.reason)
     if reason not in (Reason.MAX_ITERATIONS, Reason.DONE, Reason.BLOCKED):
-        text = f"The checks of {path} may be unfinished ({reason}). {state.ending.detail}"
+        text = f"The checks of {path} may be unfinished ({reason}). " + state.ending.detail
         return reason, Notice(text.strip(), Level.ERROR, lasting=True)
     directory = Path(state.owner.directory)
     try:
@@ -152,8 +154,12 @@ def verdict(state: LoopState, database: Database) -> tuple[Reason, Notice]:
             raise AutoloopError(f"The turn has ended, and {as_typed(path)} has no checks.")
     except (AutoloopError, OSError) as error:
         return Reason.ERROR, Notice(str(error), Level.ERROR, lasting=True)
-    how = f"Nothing has been started. Read the checks, then: /auto-loop --file {as_typed(path)}"
-    return Reason.DONE, Notice(f"{describe(drafted)}\n{how}", Level.SUCCESS, lasting=True)
+    how = (
+        "Nothing has been started. Read the checks, then: "
+        + offer(Verb.RUN, "--file")
+        + f" {as_typed(path)}"
+    )
+    return Reason.DONE, Notice(describe(drafted) + "\n" + how, Level.SUCCESS, lasting=True)
 
 
 def describe(checks: CheckRun) -> str:

@@ -8,7 +8,9 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from autoloop.core.arguments import Start
+from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError
+from autoloop.core.message import offer
 from autoloop.core.settings import OPTIONS
 from autoloop.core.text import clip, fenced
 from autoloop.loop.commands import goal_file
@@ -126,9 +128,10 @@ class Goals(Part):
     def init(self, directory: Path, path: str) -> str:
         file, verifier = write(self._root, goal_file.locate(self._root, directory, path))
         return (
-            f"Wrote {file} and {verifier}, which fails for now. Describe the task in the first. "
-            "Then write the checks, or have the agent draft them: "
-            f"/auto-loop construct {goal_file.as_typed(path)}"
+            f"Wrote {file} and {verifier}, which fails for now. Describe the task in the "
+            "first. Then write the checks, or have the agent draft them: "
+            + offer(Verb.CONSTRUCT)
+            + f" {goal_file.as_typed(path)}"
         )
 
     def construction(self, directory: Path, path: str) -> Start:

@@ -12,8 +12,10 @@ from pathlib import Path
 from autoloop import statefile
 from autoloop.core import notice
 from autoloop.core.arguments import Control, Start
+from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError, StateFileError
 from autoloop.core.loop import MODES, Loop, Reason, mode_name
+from autoloop.core.message import AUTO_LOOP, offer
 from autoloop.core.notice import Notice
 from autoloop.core.settings import LOCKED, refuse_clashes
 from autoloop.core.text import lines_of, printable
@@ -82,7 +84,7 @@ class Commands(Part):
         replaced = None if start.constructs else self._loops.of_session(session)
         if replaced:
             self._retire(replaced.id, start, may_return=bool(loop.checks or loop.measures))
-            remarks.append(f"For the stopped loop: /auto-loop history {replaced.id}")
+            remarks.append("For the stopped loop: " + offer(Verb.HISTORY) + f" {replaced.id}")
         file = self._free_file(session, may_be_main=not start.constructs)
         state = self._new_state(file, origin, Loop(start.task, session), statefile.BLANK)
         state.worktree = worktree
@@ -139,13 +141,17 @@ class Commands(Part):
         """Ends the session's stopped loop, so that a new one can take its place."""
         if change.state.loop.active:
             raise AutoloopError(
-                "This session already has a running loop. End it with /auto-loop cancel, "
-                'or change it with /auto-loop set --task "text".'
+                "This session already has a running loop. End it with "
+                + AUTO_LOOP
+                + " cancel, or change it with "
+                + AUTO_LOOP
+                + ' set --task "text".'
             )
         if start.may_mean_resume:
             raise AutoloopError(
-                'To resume with a note, put it in quotes: /auto-loop resume "note". '
-                "To replace the stopped loop with this as a task, put all of it in quotes."
+                "To resume with a note, put it in quotes: "
+                + offer(Verb.RESUME, '"note"')
+                + ". To replace the stopped loop with this as a task, put all of it in quotes."
             )
         change.state.ending.ended = True
         change.state.ending.may_return = may_return
@@ -274,8 +280,11 @@ class Commands(Part):
         if not (listener or state.loop.active or needs_no_host or is_run_finishing(state)):
             accept = " --accept" if request.accept else ""
             raise AutoloopError(
-                "No agent is listening in this project, so the loop stays paused. "
-                f"Type {notices.RESUME} in the agent, or run: {notices.RESUME}{accept}"
+                "No agent is listening in this project, so the loop stays paused. Type "
+                + AUTO_LOOP
+                + " resume in the agent, or run: "
+                + notices.RESUME
+                + accept
             )
         if listener and not state.loop.active and state.phase is not Phase.WORKING:
             state.owner = listener
@@ -300,8 +309,8 @@ class Commands(Part):
                 + headlines.listing(loops, files)
             )
         if not candidates:
-            others = f" Running elsewhere:\n{headlines.listing(states)}" if states else ""
-            raise AutoloopError(f"There is no stopped loop to resume.{others}")
+            others = " Running elsewhere:\n" + headlines.listing(states) if states else ""
+            raise AutoloopError("There is no stopped loop to resume." + others)
         return candidates[0]
 
     def _adopt(self, file: str, origin: Origin, request: Control) -> None:
@@ -399,7 +408,7 @@ def _resume(change: Change, request: Control, remark: str = "") -> None:
     state = change.state
     unaccepted = terms.unaccepted(state)
     if unaccepted and not request.accept:
-        raise AutoloopError(f"{unaccepted}\nIf you agree: {notices.RESUME} --accept")
+        raise AutoloopError(f"{unaccepted}\nIf you agree: " + notices.RESUME + " --accept")
     is_done = _ends_by_consent(change, request)
     accepted = terms.acceptable(state) if request.accept else ""
     if accepted:

@@ -7,6 +7,7 @@ from typing import Any
 
 from autoloop.core.arguments import Reset
 from autoloop.core.errors import AutoloopError
+from autoloop.core.message import AUTO_LOOP
 from autoloop.core.settings import OPTIONS, Source
 from autoloop.loop import terms
 from autoloop.loop.change import Change
@@ -93,7 +94,9 @@ class Choices(Part):
                 said.append(f"model {changes['model']}, from its next turn")
             return f"Set for this loop: {', '.join(said)}."
         if "task" in changes or "model" in changes:
-            raise AutoloopError('This session has no loop. Start one with /auto-loop "task".')
+            raise AutoloopError(
+                "This session has no loop. Start one with " + AUTO_LOOP + ' "task".'
+            )
         kept = {name: new.values[name] for name in OPTIONS if new.sources[name] == Source.SESSION}
         self._database.save_session_settings(session, kept, self._loops.clock())
         return f"Set for this session's next loops: {', '.join(said)}."

@@ -113,8 +113,8 @@ class Restores(Part):
             raise AutoloopError("Another restore is under way here. Try again when it has ended.")
         is_between_turns = state.phase is Phase.DUE and state.id == restored_loop
         if not (is_between_turns or state.phase is Phase.STOPPED):
-            how = f"Pause it first: {notices.PAUSE}" if state.loop.active else "Let its turn end."
-            raise AutoloopError(f"Loop {state.id} is in mid-turn in this tree. {how}")
+            how = "Pause it first: " + notices.PAUSE if state.loop.active else "Let its turn end."
+            raise AutoloopError(f"Loop {state.id} is in mid-turn in this tree. " + how)
         state.saving.restorer = process_of(os.getpid())
 
     def _release_own(

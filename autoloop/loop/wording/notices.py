@@ -6,9 +6,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+from autoloop.core.commands import Verb
 from autoloop.core.contract import contract_of
 from autoloop.core.evidence import Check, Evidence, Result
 from autoloop.core.loop import DOUBTS, Loop, Reason
+from autoloop.core.message import offer
 from autoloop.core.notice import Level, Notice
 from autoloop.core.settings import LOCKED, OPTIONS, Setting
 from autoloop.core.text import counted, lines_of, names, one_line, printable, sentences_of
@@ -19,23 +21,25 @@ from autoloop.loop.wording.sentences import Explanation
 
 BACKGROUND_WAIT_MINUTES = 10
 
-RESUME = "/auto-loop resume"
-PAUSE = "/auto-loop pause"
+RESUME = offer(Verb.RESUME)
+PAUSE = offer(Verb.PAUSE)
 NO_PRICES = "has no known prices, so --cost can't be enforced. Limit its tokens, for example:"
 STILL_IN_CIRCLES = "The host did not let autoloop end the turn."
 PLANNING = "In plan mode the agent can't edit files."
 NO_CHECKS = "The goal has no checks."
 RUNNER_KILLED = "Its autoloop run was killed."
-RESTORE_CUT_OFF = "A restore was cut off half-way. Run it again, or: /auto-loop restore --undo"
+RESTORE_CUT_OFF = (
+    "A restore was cut off half-way. Run it again, or: " + offer(Verb.RESTORE) + " --undo"
+)
 UNPROVED_COMMIT = "The checks pass only with what is not committed, so it is not verified."
 NO_REPOSITORY = "This is no git repository, so nothing is committed."
 MENDED = Notice("The state file can be read again.")
 EDITED = Notice("Saw your edit. The agent gets it with the next continuation.")
 STALE_SAVE = Notice(
-    f"Merged your save of an older copy of the state file. The loop stays paused: {RESUME}"
+    "Merged your save of an older copy of the state file. The loop stays paused: " + RESUME
 )
 AGENT_RESUMED = Notice(
-    f"The agent edited the state file to resume the loop. It stays paused: {RESUME}",
+    "The agent edited the state file to resume the loop. It stays paused: " + RESUME,
     Level.WARNING,
     lasting=True,
 )
@@ -59,7 +63,7 @@ _STOPS = {
     Reason.MAX_TOKENS: "The token budget is used; resuming allows as much again.",
     Reason.MAX_COST: "The cost budget is used; resuming allows as much again.",
     Reason.MAX_DURATION: "The time is used; resuming allows as much again.",
-    Reason.NO_PRICES: f"The model {NO_PRICES} /auto-loop set --cost off --tokens 5m",
+    Reason.NO_PRICES: f"The model {NO_PRICES} " + offer(Verb.SET) + " --cost off --tokens 5m",
 }
 # What follows `resume` in the advice on how to go on, where a bare one is not the whole answer.
 _AFTER_RESUME: dict[str, str] = {
@@ -67,7 +71,7 @@ _AFTER_RESUME: dict[str, str] = {
     Reason.TESTS_WEAKENED: ", with --accept if you agree to these changes",
     Reason.SET_ASIDE: ' "note"',
     Reason.UNPROVEN: ", with --accept if it is done all the same",
-    Reason.JUDGE_DISAGREES: ". If it is done: /auto-loop cancel --as done",
+    Reason.JUDGE_DISAGREES: ". If it is done: " + offer(Verb.CANCEL) + " --as done",
 }
 # Each kind of wait, with a place for the time at which it ends.
 WAITS = {
@@ -134,7 +138,9 @@ def terms(loop: Loop, pins: Mapping[str, Collection[str]]) -> list[str]:
         never_run = " (never run; a command goes in --check)" if is_unproved else ""
         lines.append(f"Contract: {', '.join(subjects)}{never_run}")
     if loop.fresh:
-        lines.append(f'A message lasts for one iteration. For one that stays: {RESUME} "note"')
+        lines.append(
+            "A message lasts for one iteration. For one that stays: " + offer(Verb.RESUME, '"note"')
+        )
     if loop.judge and not loop.can_end:
         lines.append("The judge is not asked, as no claim ends this loop.")
     return lines
@@ -156,7 +162,7 @@ def shares_tree(other: int) -> str:
 
 
 def suggested(check: str, without_it: str) -> str:
-    return f'{without_it}. To prove it: /auto-loop set --check "{check}"'
+    return f"{without_it}. To prove it: " + offer(Verb.SET) + f' --check "{check}"'
 
 
 def checkpoints_deleted(loop: int, project: str, tasks: Sequence[str]) -> Notice:
@@ -238,7 +244,7 @@ def checked(evidence: Evidence, checks: Sequence[Check]) -> Notice:
 def waiting(kind: str, detail: str, until: str) -> Notice:
     """`until` is a time as the person's clock shows it."""
     subject = one_line(detail, 200).removesuffix(".")
-    text = f"{WAITS[kind].format(until)}: {subject}. To stop: {PAUSE}"
+    text = f"{WAITS[kind].format(until)}: {subject}. To stop: " + PAUSE
     if kind in VERIFYING:
         return Notice(text, kind=kind)
     level = Level.INFO if kind in ("background", "idle") else Level.WARNING
@@ -246,7 +252,7 @@ def waiting(kind: str, detail: str, until: str) -> Notice:
 
 
 def debouncing(seconds: float) -> Notice:
-    return Notice(f"Next iteration in {seconds:.0f} s (debounce). To stop: {PAUSE}")
+    return Notice(f"Next iteration in {seconds:.0f} s (debounce). To stop: " + PAUSE)
 
 
 def going_in_circles(call: str) -> Notice:
@@ -294,7 +300,7 @@ def byproducts(paths: Sequence[str]) -> Notice:
 
 
 def off_course(how: str) -> str:
-    return f"{how}. To commit where HEAD is now: {RESUME} --accept"
+    return f"{how}. To commit where HEAD is now: " + RESUME + " --accept"
 
 
 def hook_refused(said: str) -> str:
@@ -326,7 +332,7 @@ def stop_detail(reason: Reason, detail: str) -> str:
 
 def stopped(loop: Loop, reason: Reason, detail: str, *, ended: bool) -> Notice:
     if reason is Reason.REFUSED:
-        return Notice(f"Not started. {detail}", Level.ERROR, lasting=True)
+        return Notice("Not started. " + detail, Level.ERROR, lasting=True)
     if ended:
         verb = {Reason.DONE: "Done", Reason.BLOCKED: "Closed as blocked"}.get(reason, "Cancelled")
         level = Level.SUCCESS if reason is Reason.DONE else Level.INFO
@@ -341,7 +347,7 @@ def stopped(loop: Loop, reason: Reason, detail: str, *, ended: bool) -> Notice:
 
 
 def go_on(reason: str) -> str:
-    return f"To go on: {RESUME}{_AFTER_RESUME.get(reason, '')}"
+    return "To go on: " + RESUME + _AFTER_RESUME.get(reason, "")
 
 
 def asides(flaky: Sequence[str], steps: Sequence[str]) -> str:
@@ -366,25 +372,27 @@ def unaccepted(shown: Mapping[str, Any], agreed: Mapping[str, Any], *more: str) 
 
 
 def refused(call: str, permissions: str, *, can_allow: bool) -> str:
-    flag = " Or: /auto-loop set --permissions allow" if can_allow and permissions != "allow" else ""
-    return (
+    text = (
         f"The agent's calls keep being refused, last: {one_line(call, 200)}. "
-        f"To allow them, add a rule to the host's settings.{flag}"
+        "To allow them, add a rule to the host's settings."
     )
+    if can_allow and permissions != "allow":
+        text += " Or: " + offer(Verb.SET) + " --permissions allow"
+    return text
 
 
 def still_paused(loop: Loop) -> Notice:
-    return Notice(f"This session's loop is still paused ({loop.reason}). {go_on(loop.reason)}")
+    return Notice(f"This session's loop is still paused ({loop.reason}). " + go_on(loop.reason))
 
 
 def not_continued(loop: Loop, *, ended: bool) -> str:
     text = f"The limit has lifted, but the loop has stopped ({loop.reason}), so no work goes on."
-    return text if ended else f"{text} {go_on(loop.reason)}"
+    return text if ended else f"{text} " + go_on(loop.reason)
 
 
 def record_replaced(kept_at: str) -> Notice:
     text = f"The private record was damaged, and is now at {kept_at}. Its loops have stopped."
-    return Notice(f"{text} To go on from a state file: {RESUME}", Level.ERROR)
+    return Notice(f"{text} To go on from a state file: " + RESUME, Level.ERROR)
 
 
 # Restoring.
@@ -399,7 +407,7 @@ def no_such_checkpoint(loop: int, name: str, iterations: Sequence[int]) -> str:
         known = f"iterations {iterations[0]} to {iterations[-1]}"
     return (
         f"Loop {loop} has no checkpoint {one_line(name, 40)}. It has {known}. "
-        f"To list them: /auto-loop history {loop}"
+        "To list them: " + offer(Verb.HISTORY) + f" {loop}"
     )
 
 

@@ -186,7 +186,7 @@ def _follow_stop_without_account(change: Change, job: LoopState, task: Named) ->
         return
     if reason in _FOR_ALL:
         is_refusal = reason is Reason.REFUSED and not change.state.meter.usage.requests
-        detail = f"{task.subject}: {job.ending.detail}"
+        detail = f"{task.subject}: " + job.ending.detail
         stopping.stop(change, Reason.REFUSED if is_refusal else Reason.ERROR, detail)
     else:
         stopped = f"Its job, loop {job.id}, stopped ({job.loop.reason})."

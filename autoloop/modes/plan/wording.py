@@ -6,9 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
-from autoloop.core import notice
+from autoloop.core import message, notice
 from autoloop.core.attempt import Attempt, Named
+from autoloop.core.commands import Verb
 from autoloop.core.loop import Loop
+from autoloop.core.message import offer
 from autoloop.core.notice import Level, Notice
 from autoloop.core.text import clip, counted, names, one_line, sentences_of, tail
 from autoloop.loop.rules.decisions import Fate, Why
@@ -154,7 +156,8 @@ def task_ended(account: Account, loop: int) -> Notice:
         if account.handle:
             text += (
                 f" Its edits were taken out of: {names(account.files)}. To bring that back: "
-                f"/auto-loop restore --task {account.handle} --loop {loop}"
+                + offer(Verb.RESTORE)
+                + f" --task {account.handle} --loop {loop}"
             )
     return Notice(text, level, lasting=True, kind=notice.ATTEMPT_ENDED)
 
@@ -162,7 +165,7 @@ def task_ended(account: Account, loop: int) -> Notice:
 def not_committed(task: Named, cause: str) -> str:
     return (
         f"{task.subject} was proved, but a hook refused its commit. Its work stays in the files. "
-        f"{cause}"
+        + cause
     )
 
 
@@ -177,22 +180,23 @@ def stopped_short(plan: PlanState, held_up: Sequence[str] = ()) -> str:
     set_aside = plan.waiting_as(Fate.SET_ASIDE)
     unchanged = plan.waiting_as(Fate.UNCHANGED)
     if set_aside:
-        parts.append(f"Set aside: {_listed(set_aside)}.")
+        parts.append("Set aside: " + _listed(set_aside) + ".")
     if held_up:
         parts.append(f"Waiting for those: {names(held_up)}.")
     if unchanged:
         parts.append(f"No change needed, says the agent: {_listed(unchanged)}.")
-        parts.append(f"To tick such tasks: {notices.RESUME} --accept")
-    return " ".join(parts)
+        parts.append("To tick such tasks: " + notices.RESUME + " --accept")
+    return sentences_of(*parts)
 
 
 def _listed(tasks: Sequence[Parked]) -> str:
-    text = "; ".join(
-        f"{one_line(str(parked.task), 60)} ({one_line(parked.detail, 300)})"
+    named = [
+        f"{one_line(str(parked.task), 60)} (" + one_line(parked.detail, 300) + ")"
         for parked in tasks[:_MOST_NAMED]
-    )
+    ]
+    text = message.join("; ", named)
     more = len(tasks) - _MOST_NAMED
-    return f"{text} and {more} more" if more > 0 else text
+    return text + f" and {more} more" if more > 0 else text
 
 
 def all_ticked(state: LoopState) -> str:

@@ -11,8 +11,10 @@ from autoloop.core import commit_message
 from autoloop.core.arguments import Control
 from autoloop.core.attempt import Attempt, Named, Taken
 from autoloop.core.closing import Closed, Objection
+from autoloop.core.commands import Verb
 from autoloop.core.evidence import Check
 from autoloop.core.loop import Loop, Reason
+from autoloop.core.message import offer
 from autoloop.core.reply import Promise
 from autoloop.core.text import one_line, sentences_of
 from autoloop.core.turn import Turn, TurnEnding
@@ -328,7 +330,8 @@ class ScoreMode(Mode):
         if may_hold_try and _WAY_BACK not in state.ending.mentions:
             hint = (
                 "The files may hold a try that was not kept. To get the best back: "
-                f"/auto-loop restore {state.proof.origin} --loop {state.id}"
+                + offer(Verb.RESTORE)
+                + f" {state.proof.origin} --loop {state.id}"
             )
             state.ending.detail = sentences_of(state.ending.detail, hint)
             state.ending.mentions += (_WAY_BACK,)

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from autoloop.core.commands import Verb
 from autoloop.core.loop import Reason
+from autoloop.core.message import offer
 from autoloop.core.text import iteration_name
 from autoloop.loop import headlines, verification
 from autoloop.loop.database import Database
@@ -80,7 +82,9 @@ def _score(state: LoopState, spell: Spell) -> Facts | None:
     for row, one in zip(score["tries"], ScoreState.of(state).tries, strict=True):
         row["command"] = None
         if Path(state.root).exists() and (typed := as_typed(state, one.files)):
-            words = f"restore {one.checkpoint} --loop {state.id} -- {' '.join(typed)}"
+            words = (
+                offer(Verb.RESTORE) + f" {one.checkpoint} --loop {state.id} -- {' '.join(typed)}"
+            )
             row["command"] = command("Bring back its files", words, spell)
     return score
 
@@ -175,22 +179,30 @@ def _commands(
     offered = []
     changing = [number for number, files in work.by_iteration.items() if files]
     if work.whole:
-        offered.append(("Review all changes", f"diff {loop}"))
+        offered.append(("Review all changes", offer(Verb.DIFF) + f" {loop}"))
     if changing:
         last = max(changing)
-        offered.append((f"Review {iteration_name(last)}", f"diff {last} {loop}"))
+        offered.append((f"Review {iteration_name(last)}", offer(Verb.DIFF) + f" {last} {loop}"))
     if iterations:
         last = iterations[-1]["iteration"]
-        offered.append((f"Read {iteration_name(last)} whole", f"history {state.id} --turn {last}"))
-    offered.append(("List every turn", f"history {state.id}"))
+        offered.append(
+            (
+                f"Read {iteration_name(last)} whole",
+                offer(Verb.HISTORY) + f" {state.id} --turn {last}",
+            )
+        )
+    offered.append(("List every turn", offer(Verb.HISTORY) + f" {state.id}"))
     if work.whole and Path(state.root).exists():
         if state.loop.active and state.phase is not Phase.STOPPED:
-            offered.append(("Pause, and let the turn end, before you undo", "pause"))
+            offered.append(("Pause, and let the turn end, before you undo", offer(Verb.PAUSE)))
         if changing and (before := max(changing) - 1) in work.by_iteration:
             offered.append(
-                (f"Go back to after {iteration_name(before)}", f"restore {before} {loop}")
+                (
+                    f"Go back to after {iteration_name(before)}",
+                    offer(Verb.RESTORE) + f" {before} {loop}",
+                )
             )
         undo = "Undo the whole loop" if work.start == "start" else "Go back to its first checkpoint"
-        offered.append((undo, f"restore {work.start} {loop}"))
-        offered.append(("Take a restore back", f"restore --undo {loop}"))
+        offered.append((undo, offer(Verb.RESTORE) + f" {work.start} {loop}"))
+        offered.append(("Take a restore back", offer(Verb.RESTORE) + f" --undo {loop}"))
     return [command(label, words, spell) for label, words in offered]

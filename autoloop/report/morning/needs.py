@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from autoloop.core.commands import Verb
 from autoloop.core.loop import Reason
+from autoloop.core.message import offer
 from autoloop.core.text import counted
 from autoloop.loop import headlines, terms
 from autoloop.loop.rules.decisions import Fate
@@ -22,7 +24,7 @@ from autoloop.report.paths import as_typed
 from autoloop.workspace import leftovers
 from autoloop.workspace.byproducts import CACHE
 
-# Turns the slash commands in a text into the terminal's.
+# Spells the commands in a message as the terminal's.
 Spell = Callable[[str], str]
 
 _MOST_RESTORED = 20
@@ -37,7 +39,7 @@ class Need:
     items: Sequence[str] = ()
     # The items are paths, which are shown letter for letter.
     are_paths: bool = False
-    # What each does, and its words after `/auto-loop`.
+    # What each does, and the command as `offer` begins it.
     commands: Sequence[tuple[str, str]] = ()
     # The same for commands that are only for a terminal, each of them whole.
     in_terminal: Sequence[tuple[str, str]] = ()
@@ -60,10 +62,9 @@ def of(state: LoopState, work: Work, spell: Spell) -> list[dict[str, Any]]:
 
 
 def command(label: str, words: str, spell: Spell) -> dict[str, Any]:
-    # Paths are kept from `spell`, which would take a slash command in a name for one.
-    words, dashes, paths = words.partition(" -- ")
-    spelt = spell(f": /auto-loop {words}").removeprefix(": ")
-    return {"label": label, "command": f"{spelt}{dashes}{paths}"}
+    # Paths are kept from `spell`, which would drop a control character from a name.
+    paths_at = words.find(" -- ") if " -- " in words else len(words)
+    return {"label": label, "command": spell(words[:paths_at]) + words[paths_at:]}
 
 
 def _stop(state: LoopState, work: Work) -> Need | None:
@@ -82,19 +83,19 @@ def _stop(state: LoopState, work: Work) -> Need | None:
         if delay and state.waiting.is_for("permission", "question"):
             return Need("waiting", f"It waits for you in its session ({delay.kind})", delay.detail)
         return None
-    commands = [("Go on", "resume")]
+    commands = [("Go on", offer(Verb.RESUME))]
     if reason == Reason.SET_ASIDE:
-        commands = [("Try them again, with a note", 'resume "note"')]
+        commands = [("Try them again, with a note", offer(Verb.RESUME, '"note"'))]
         detail = ""
     elif terms.acceptable(state):
         # Both are offered with what is to be accepted.
         commands = []
     elif reason == Reason.BLOCKED:
-        commands = [("Go on, with your answer", 'resume "note"')]
+        commands = [("Go on, with your answer", offer(Verb.RESUME, '"note"'))]
     elif reason == Reason.JUDGE_DISAGREES:
-        commands.append(("If it is done", "cancel --as done"))
+        commands.append(("If it is done", offer(Verb.CANCEL) + " --as done"))
     elif reason == Reason.NO_PRICES:
-        commands.insert(0, ("Count tokens instead", "set --cost off --tokens 5m"))
+        commands.insert(0, ("Count tokens instead", offer(Verb.SET) + " --cost off --tokens 5m"))
     return Need("stopped", headlines.headline(state), detail, commands=commands)
 
 
@@ -106,9 +107,9 @@ def _to_accept(state: LoopState, _: Work) -> Need | None:
     items += (
         f'Task {one.task} is not ticked, as no file changed: "{one.detail}"' for one in unchanged
     )
-    commands = [("If you agree", "resume --accept")]
+    commands = [("If you agree", offer(Verb.RESUME) + " --accept")]
     if not terms.unaccepted(state) and state.loop.reason != Reason.SET_ASIDE:
-        commands.append(("If not, send the agent back", "resume"))
+        commands.append(("If not, send the agent back", offer(Verb.RESUME)))
     return Need("accept", "Changes for you to accept or undo", items=items, commands=commands)
 
 
@@ -125,7 +126,7 @@ def _set_aside(state: LoopState, _: Work) -> Need | None:
     commands = [
         (
             f"Bring back the work of {one.handle}",
-            f"restore --task {one.handle} --loop {one.job or state.id}",
+            offer(Verb.RESTORE) + f" --task {one.handle} --loop {one.job or state.id}",
         )
         for one in aside[:_MOST_RESTORED]
         if one.handle
@@ -148,7 +149,9 @@ def _unlanded(_: LoopState, work: Work) -> Need | None:
         return None
     title = f"Unfinished work is kept in {counted(len(loops), 'worktree')}"
     items = [str(one.work.attempt.task) for one in loops if one.work.attempt]
-    commands = [(f"Review that of loop {one.id}", f"diff --loop {one.id}") for one in loops]
+    commands = [
+        (f"Review that of loop {one.id}", offer(Verb.DIFF) + f" --loop {one.id}") for one in loops
+    ]
     detail = "It is not committed. git worktree list shows where it is."
     return Need("unlanded", title, detail, items, commands=commands[:_MOST_RESTORED])
 
@@ -200,7 +203,7 @@ def _failing_checks(state: LoopState, _: Work) -> Need | None:
     title = f"{counted(len(failed), 'check')} failed"
     detail = "" if proof.is_current else "Files may have changed since the checks last ran."
     items = [": ".join(filter(None, (one.check.name, one.failure, one.gist))) for one in failed]
-    commands = [] if state.ending.ended else [("Run the checks now", "check")]
+    commands = [] if state.ending.ended else [("Run the checks now", offer(Verb.CHECK))]
     return Need("checks", title, detail, items, commands=commands)
 
 
@@ -264,7 +267,9 @@ def _restoring(state: LoopState, work: Work, paths: Sequence[str]) -> list[tuple
     if work.whole is not None and (typed := as_typed(state, paths)):
         label = "Restore" if len(typed) == len(paths) else f"Restore {len(typed)} of them"
         label += ", once the loop is paused" if state.loop.active else ""
-        commands = [(label, f"restore {work.start} --loop {state.id} -- {' '.join(typed)}")]
+        commands = [
+            (label, offer(Verb.RESTORE) + f" {work.start} --loop {state.id} -- {' '.join(typed)}")
+        ]
     return commands
 
 

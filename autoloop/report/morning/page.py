@@ -11,6 +11,7 @@ from importlib.resources import files
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
+from autoloop.core import message
 from autoloop.core.text import clip, one_line, printable
 from autoloop.core.values import spell_seconds
 from autoloop.loop.database import Database
@@ -62,7 +63,8 @@ def render(facts: Facts, state: LoopState, database: Database, work: Work) -> st
 
 
 def _printable(value: object) -> object:
-    return printable(value) if type(value) is str else value
+    is_text = type(value) is str or isinstance(value, message.Message)
+    return printable(str(value)) if is_text else value
 
 
 def _detailed(

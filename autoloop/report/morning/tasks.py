@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from autoloop.core.attempt import Named
+from autoloop.core.commands import Verb
+from autoloop.core.message import offer
 from autoloop.loop.database import Database
 from autoloop.loop.rules.decisions import Fate
 from autoloop.loop.state import LoopState
@@ -55,15 +57,21 @@ def _row(task: Named, outcome: str) -> dict[str, Any]:
 
 
 def _of(account: Account, state: LoopState, spell: Spell) -> dict[str, Any]:
-    offer = None
+    action = None
     loop = account.job or state.id
     if account.fate is Fate.DONE and (account.job or not Path(state.root).exists()):
-        offer = command("Its own report", f"report {loop}", spell) if account.job else None
+        action = (
+            command("Its own report", offer(Verb.REPORT) + f" {loop}", spell)
+            if account.job
+            else None
+        )
     elif account.handle:
         label, flag = (
             ("Drop it", "--drop") if account.fate is Fate.DONE else ("Bring it back", "--task")
         )
-        offer = command(label, f"restore {flag} {account.handle} --loop {loop}", spell)
+        action = command(
+            label, offer(Verb.RESTORE) + f" {flag} {account.handle} --loop {loop}", spell
+        )
     return {
         "verified": account.is_verified,
         "detail": f"{account.detail} {account.remark}".strip(),
@@ -72,5 +80,5 @@ def _of(account: Account, state: LoopState, spell: Spell) -> dict[str, Any]:
         "seconds": round(account.spent.max_duration, 1),
         "tokens": account.spent.max_tokens or None,
         "cost": round(account.spent.max_cost, 6) or None,
-        "command": offer,
+        "command": action,
     }
