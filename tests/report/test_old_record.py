@@ -2,9 +2,7 @@
 
 import pytest
 
-from tests.record.test_migration import (
-    paused,  # noqa: F401
-)
+from tests.record.test_migration import controller, paused  # noqa: F401
 
 
 @pytest.mark.parametrize("loop", ["1", "2", "3"])
