@@ -25,7 +25,7 @@ from autoloop.core.shell.tree import (
 from autoloop.core.text import one_line
 
 if TYPE_CHECKING:
-    from tree_sitter import Node
+    from tree_sitter import Node, Parser
 
 LONGEST = 32_000
 DEEPEST = 30
@@ -136,7 +136,7 @@ class _Reader:
                     self._refuse_if_strict(at)
             elif item in ("&&", "||", "|", "|&"):
                 operator = item
-            elif item in (";", "&") and body and self.text[at] == item:
+            elif item in (";", "&") and body and self.text.startswith(item, at):
                 body[-1].ending = item
         self.depth -= 1
         return body
@@ -327,10 +327,6 @@ class _Reader:
             self.bash_syntax = braces[0]
 
 
-if TYPE_CHECKING:
-    from tree_sitter import Node, Parser
-
-
 def _index_of(node_type: str, nodes: Sequence[Node]) -> int:
     """Returns the index of the first node of this type, or 0 if there is none."""
     types = [node.type for node in nodes]
@@ -356,6 +352,7 @@ _BLOCK_END = re.compile(
 )
 # A `<<`, the dash that allows indentation, and the name that ends the document.
 _HEREDOC = re.compile(r"""<<(-?)[ \t]*((?:'[^'\n]*'|"[^"\n]*"|[^\s;&|<>()'"])+)""")
+_BACKTICKS = re.compile("`[^`]*`")
 # Nodes that never go on past the end of a line.
 _ONE_LINE = {
     *("command", "declaration_command", "unset_command", "variable_assignments"),
@@ -422,12 +419,14 @@ class _RepairedTree:
         """Respells what the grammar misread, up to a repair that changes how the rest is read."""
         found = []
         for node in _nodes(self.root):
+            if node.is_missing:  # the grammar has made it up, so there is no text to respell
+                continue
             found.append(node)
             start = node.start_byte
             kind = node.type
             if kind in ("<<", "<<-") and self._hide_document(node):
                 return
-            if kind in ("`", "``", "$`") and self._hide_backticks(self.copy.index("`", start)):
+            if kind in ("`", "``", "$`") and self._hide_backticks(node):
                 return
             if kind == "comment" and self._end_comment(start, node.end_byte):
                 return
@@ -463,12 +462,13 @@ class _RepairedTree:
             self._write(line_end, "\n")
         return line_end >= 0
 
-    def _hide_backticks(self, start: int) -> bool:
-        end = self.copy.find("`", start + 1) + 1
-        if end:
-            self.backticks[start] = end
-            self._write(start, "." * (end - start))
-        return bool(end)
+    def _hide_backticks(self, opener: Node) -> bool:
+        """Turns a pair of backticks into a plain word, and returns whether there was a pair."""
+        pair = _BACKTICKS.search(self.copy, opener.start_byte)
+        if pair:
+            self.backticks[pair.start()] = pair.end()
+            self._write(pair.start(), "." * len(pair[0]))
+        return bool(pair)
 
     def _hide_document(self, operator: Node) -> bool:
         """Turns a here-document into a plain redirection, and returns whether there was one."""
