@@ -7,7 +7,10 @@ from enum import StrEnum
 
 # The loop has been started or resumed.
 START = "start"
+# An attempt's work has been kept, discarded or left as it is.
 ATTEMPT_ENDED = "attempt-ended"
+# A checkpoint has failed, or does not hold every file.
+CHECKPOINT_WARNING = "checkpoint-warning"
 
 
 class Level(StrEnum):
@@ -23,5 +26,5 @@ class Notice:
     level: Level = Level.INFO
     # Worth a line in the transcript, since toasts fade.
     lasting: bool = False
-    # What it tells of, for code that has to know: `START`, `ATTEMPT_ENDED` or a kind of wait.
+    # What it tells of, for code that has to know: a constant above, or a kind of wait.
     kind: str = ""

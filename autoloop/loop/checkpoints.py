@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from autoloop.core.attempt import Taken
 from autoloop.core.errors import AutoloopError
-from autoloop.core.notice import Level, Notice
+from autoloop.core.notice import CHECKPOINT_WARNING, Level, Notice
 from autoloop.core.text import digest
 from autoloop.core.turn import Turn
 from autoloop.core.world import Changes
@@ -261,7 +261,8 @@ def _note(change: Change, taken: Taken, *, is_agents: bool, is_iterations: bool 
     if {*saving.left_out, saving.problem} - told:
         # Before the first message, its label has the same words.
         is_lasting = bool(change.state.delivery.cursor)
-        change.tell(Notice(" ".join(saving.warnings), Level.WARNING, lasting=is_lasting))
+        text = " ".join(saving.warnings)
+        change.tell(Notice(text, Level.WARNING, lasting=is_lasting, kind=CHECKPOINT_WARNING))
 
 
 def _note_author(change: Change, taken: Taken, *, is_agents: bool, was_watched: bool) -> None:

@@ -200,12 +200,14 @@ def _record(change: Change, message_id: str) -> Send:
     write = prompts.opening if opens_session or state.work.is_new else prompts.continuation
     # The cursor names the turn that this message follows.
     place = f"{loop.session} {state.meter.started_at} {state.document.revision} {delivery.cursor}"
+    news, remarks = _label(change, inputs, is_start=is_start)
     send = Send(
         id=message_id or change.host.message_id(digest(place)),
         text=masked(write(loop, inputs)),
-        label=masked(_label(change, inputs, is_start=is_start)),
+        label=masked(lines_of(news, remarks)),
         shows=Shown.everything(loop, state.progress.own_steps),
         opens=opens_session,
+        label_after_news=masked(remarks) if news else None,
     )
 
     state.go(Event.SENT)
@@ -226,23 +228,26 @@ def _record(change: Change, message_id: str) -> Send:
     return send
 
 
-def _label(change: Change, inputs: PromptInputs, *, is_start: bool) -> str:
-    """Words what the person sees in the message's place. An iteration's goes in the history too."""
+def _label(change: Change, inputs: PromptInputs, *, is_start: bool) -> tuple[str, str]:
+    """Words what the person sees in the message's place. An iteration's goes in the history too.
+
+    Returns the news of a start or a resume, if the label begins with that, and then the rest.
+    """
     state = change.state
     delivery = state.delivery
     summary = mode_of(state).summary()
     if is_start and not delivery.cursor:
         baseline = notices.baseline(state.proof.baseline) if state.proof.baseline else ""
-        start = state.briefing.start_notice
-        return lines_of(start, baseline, summary.at_start, *state.saving.warnings)
+        remarks = lines_of(baseline, summary.at_start, *state.saving.warnings)
+        return state.briefing.start_notice, remarks
     if delivery.why is Why.RESUMED and not delivery.cursor:
         terms = notices.terms(state.loop, change.pins)
-        return change.start_text("Resumed", *terms, *state.saving.warnings)
+        return change.start_text("Resumed"), lines_of(*terms, *state.saving.warnings)
     explanation = inputs.brief.explain(delivery.why)
     cause = notices.why_refused(delivery.why, explanation, state.proof.evidence, inputs.unchecked)
     label = notices.iteration(state.loop, summary.progress, cause, delivery.nudge)
     change.log(Notice(label))
-    return label
+    return "", label
 
 
 def prompt_inputs(change: Change) -> PromptInputs:

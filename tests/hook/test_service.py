@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 import psutil
 import pytest
 
+from autoloop.core.notice import Notice
 from autoloop.core.world import Owner
 from autoloop.hosts.claude.dialect import Claude
 from autoloop.hosts.codex.dialect import Codex
@@ -101,12 +102,30 @@ def test_a_slow_compaction_that_was_typed_ahead_keeps_the_session_busy(service, 
     assert not service.host.sessions["one"].is_working
 
 
-def test_a_notice_that_the_label_repeats_is_shown_once(service):
-    service.say("Hello")
+def test_a_start_and_the_warning_that_its_label_repeats_are_each_shown_once(service):
+    service.controller.commands.cancel(service.state.id)
+    service.hook("Stop")
+    with (service.controller.loops.root / "huge.bin").open("wb") as file:
+        file.truncate(200 * 1024 * 1024)
+    shown = service.say("/auto-loop Fix that")["systemMessage"]
+    assert shown.count('Started "Fix that"') == 1
+    assert shown.count("huge.bin") == 1
+
+
+def test_a_resume_in_a_new_session_is_shown_once_with_the_loops_terms(service):
+    service.say('/auto-loop set --task "Verify: it builds"')
+    service.say("/auto-loop pause")
+    service.hook("SessionEnd")
+    answer = service.hook("UserPromptSubmit", prompt="/auto-loop resume", session_id="two")
+    assert answer["systemMessage"].count('Resumed "Verify: it builds"') == 1
+    assert "Contract: verify" in answer["systemMessage"]
+
+
+def test_a_notice_is_shown_although_the_label_has_the_same_words(service):
     session = service.host.sessions["one"]
-    session.notices = ["Resumed it", "Other"]
-    session.label = "Resumed it\nPinned: a"
-    assert service.host.take_notices(session) == "autoloop: Other\nResumed it\nPinned: a"
+    session.notices = [Notice("Iteration 1")]
+    session.handed_over = Send("id", "Go on.", "Iteration 1/25", Shown(), opens=False)
+    assert service.host.take_notices(session) == "autoloop: Iteration 1\nIteration 1/25"
 
 
 def test_a_message_that_cannot_wake_the_host_fails_at_once_even_after_a_notice_could_not(service):
@@ -115,7 +134,7 @@ def test_a_message_that_cannot_wake_the_host_fails_at_once_even_after_a_notice_c
     host.dialect = Codex(psutil.Process())
     session.was_escaped = True
     session.set_working(False)
-    session.notices.append("Resumed")
+    session.notices.append(Notice("Resumed"))
     service.run(host.ring_if_due(session))
     with pytest.raises(HostError, match="until you type something"):
         service.run(host.send("one", Send("id", "Go on.", "", Shown(), False), "Fix it"))

@@ -19,7 +19,7 @@ from autoloop.core.arguments import Control
 from autoloop.core.budget import Usage
 from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError, UsageError
-from autoloop.core.notice import Notice
+from autoloop.core.notice import CHECKPOINT_WARNING, Notice
 from autoloop.core.permissions import PermissionPrompt
 from autoloop.core.text import lines_of, printable
 from autoloop.core.turn import HostActivity, TranscriptSlice
@@ -66,7 +66,7 @@ class HookHost:
         )
         self.sessions: dict[str, HookSession] = {}
         # Notices for whichever session comes first.
-        self._unaddressed: list[str] = []
+        self._unaddressed: list[Notice] = []
         self._started_at = clock.awake()
 
     async def exists(self, session: str) -> bool:
@@ -140,8 +140,8 @@ class HookHost:
         if session and not known:
             return
         waiting = known.notices if known else self._unaddressed
-        if notice.text not in waiting:
-            waiting.append(notice.text)
+        if not any(other.text == notice.text for other in waiting):
+            waiting.append(notice)
 
     async def judge(self, session: str, question: str, model: str) -> tuple[str, Usage]:
         known = self.sessions[session]
@@ -225,7 +225,7 @@ class HookHost:
                 return
         except (OSError, sqlite3.Error):
             self.port.wake(session.id)  # the driver mends the record, or says that it can't
-        session.notices.append(cause)
+        session.notices.append(Notice(cause))
 
     async def ring_if_due(self, session: HookSession) -> None:
         """Wakes an idle session that has a message or a notice waiting."""
@@ -262,21 +262,27 @@ class HookHost:
         state = self.port.state(session.id)
         if state:
             self.port.delivered(state, send, str(session.tail.path))
-            # The start's notice is shown by itself here.
-            session.label = send.label.removeprefix(state.briefing.start_notice).strip()
+            session.handed_over = send
             allows = send.opens and state.terms.lock["permissions"] == "allow"
             if allows and self.dialect.allow_remark:
-                session.notices.append(self.dialect.allow_remark)
+                session.notices.append(Notice(self.dialect.allow_remark))
         return f"{send.text}\n\n{REFERENCE.format(send.id)}"
 
     def take_notices(self, session: HookSession) -> str:
         """Hands all that the person is to be shown to a hook, as one text."""
-        # A label repeats some notices, such as that of a resume in a new session.
-        own = (notice for notice in session.notices if notice not in session.label)
-        text = lines_of(*self._unaddressed, *own, session.label)
+        own = session.notices
+        label = ""
+        send = session.handed_over
+        if send and send.label_after_news is not None:
+            # The news has its own notice here, and the rest of the label repeats the warnings.
+            label = send.label_after_news
+            own = [notice for notice in own if notice.kind != CHECKPOINT_WARNING]
+        elif send:
+            label = send.label
+        text = lines_of(*(notice.text for notice in (*self._unaddressed, *own)), label)
         self._unaddressed = []
         session.notices = []
-        session.label = ""
+        session.handed_over = None
         if not text:
             return ""
         session.last_shown = text
@@ -326,7 +332,7 @@ class HookHost:
         """Carries out a slash command, and leaves its answer and message for the hook."""
 
         async def answer(notice: Notice, _: bool) -> None:
-            session.notices.append(notice.text)
+            session.notices.append(notice)
 
         unfit = self.dialect.unfit(session.directory, self.port.root)
         slash = Slash(

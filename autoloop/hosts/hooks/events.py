@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
+from autoloop.core.notice import Notice
 from autoloop.core.turn import Background, TurnEnding
 from autoloop.hosts.hooks import prompt
 from autoloop.hosts.hooks.adapter import HookHost
@@ -188,7 +189,7 @@ class Events:
 
     def _answer_mid_turn(self, session: HookSession) -> Json:
         """Lets a command reach the agent, with its result and with whether to go on working."""
-        aside = prompts.aside("\n".join(session.notices))
+        aside = prompts.aside("\n".join(notice.text for notice in session.notices))
         state = self._port.state(session.id)
         is_over = state and not state.loop.active and session.has_replied
         order = HALTED if session.is_halting or is_over else _GO_ON
@@ -200,7 +201,7 @@ class Events:
             return False
         said = await self._port.host_goes_on(session.id, self._dialect.typed_at(session.tail))
         if said:
-            session.notices.append(said)
+            session.notices.append(Notice(said))
         return said is not None
 
     async def _command(self, session: HookSession, text: str, name: str, given: str) -> None:
@@ -208,7 +209,7 @@ class Events:
         session.commanded_at = time.time()
         if text.strip() in session.done_early:
             session.done_early.remove(text.strip())
-            session.notices = session.notices or [session.last_shown]
+            session.notices = session.notices or [Notice(session.last_shown)]
             return
         self._host.follow(session)
         await self._host.command(session, name, given, secrets.token_hex(5))

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from autoloop.core.budget import Usage
+from autoloop.core.notice import Notice
 from autoloop.core.permissions import PermissionPrompt
 from autoloop.core.turn import Background, Call, TranscriptSlice, TurnEnding, TurnMark
 from autoloop.hosts.hooks import prompt
@@ -145,8 +146,9 @@ class HookSession:
 
     # What the next hook's answer is to carry.
     pending: Send | None = None
-    notices: list[str] = field(default_factory=list)
-    label: str = ""
+    notices: list[Notice] = field(default_factory=list)
+    # The message that a hook has taken, until its label is shown.
+    handed_over: Send | None = None
     last_shown: str = ""
     # Since when the host has been due to take them, and whether it has been woken for that.
     due_since: float = 0

@@ -8,6 +8,7 @@ from collections import Counter
 from dataclasses import replace
 
 from autoloop.core.message import AUTO_LOOP
+from autoloop.core.notice import Notice
 from autoloop.core.permissions import Answer, PermissionPrompt
 from autoloop.core.text import one_line
 from autoloop.hosts.hooks.adapter import HookHost
@@ -104,7 +105,7 @@ class ToolHooks:
             return self._dialect.halt(_IN_CIRCLES if state.interrupts_for_circles else HALTED)
         self._calls_after_stop[session.id] += 1
         if self._calls_after_stop[session.id] == _MOST_CALLS_AFTER_STOP:
-            session.notices.append(_HOLDING)
+            session.notices.append(Notice(_HOLDING))
         elif self._calls_after_stop[session.id] > _MOST_CALLS_AFTER_STOP:
             await asyncio.wait([request.hung_up])
         return self._dialect.halt(HALTED)

@@ -47,6 +47,9 @@ class Send:
     shows: Shown
     # It is the first message that this session gets.
     opens: bool
+    # If the label begins with the news of a start or a resume: the lines that follow that news,
+    # which end with the checkpoints' warnings. A host that shows the news by itself needs no more.
+    label_after_news: str | None = None
 
 
 @dataclass
