@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from autoloop.demo.reply import Reply
+from autoloop.loop import verification
 from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, HOOK_HOSTS, MEMORY, V2, on
 from tests.hosts.world import ASK, FINISH, WORK, by_session, shell
 from tests.support import AWKWARD, DONE, edit, git
@@ -485,5 +486,5 @@ def test_a_plan_is_ticked_and_committed_with_a_blocked_task_set_aside(project, s
     assert_plan_has_run(project)
     project.script(shell("echo 2 > upload"), DONE)
     session.start('resume "The token is in the vault"')
-    assert session.stopped("done").is_verified
+    assert verification.is_verified(session.stopped("done"))
     assert "in the vault" in project.requests[6].messages[-1]
