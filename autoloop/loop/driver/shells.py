@@ -44,7 +44,14 @@ class Shells:
             with suppress(psutil.Error):
                 is_new = process.create_time() > state.meter.started_at - 1
                 if is_new and process.parent() not in processes:
-                    # A sandbox wraps the command in programs of its own.
-                    name = " ".join([process, *process.children(recursive=True)][-1].cmdline())
-                    jobs.append(Background(str(process.pid), one_line(name, 80), is_shell=True))
+                    name = one_line(_command_of(process), 80)
+                    jobs.append(Background(str(process.pid), name, is_shell=True))
         return jobs
+
+
+def _command_of(job: psutil.Process) -> str:
+    """Returns the job's innermost command, since a sandbox wraps it in programs of its own."""
+    for process in reversed(job.children(recursive=True)):
+        with suppress(psutil.Error):  # it has just ended, and the job goes on
+            return " ".join(process.cmdline())
+    return " ".join(job.cmdline())
