@@ -81,7 +81,7 @@ class Worktree:
 
 
 @dataclass(frozen=True)
-class Changes:
+class ChangedFiles:
     count: int
     # The first of them, and which of those are gone.
     names: tuple[str, ...]

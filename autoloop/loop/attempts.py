@@ -13,8 +13,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from autoloop.core import commit_message
-from autoloop.core.attempt import Attempt, During, Named, Position, Stretch, Taken
-from autoloop.core.closing import Closed, Closing, Objection
+from autoloop.core.attempt import (
+    Attempt,
+    Closed,
+    Closing,
+    During,
+    Objection,
+    Position,
+    Stretch,
+    Taken,
+    TaskName,
+)
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.evidence import Evidence
 from autoloop.core.loop import Loop, Reason
@@ -120,7 +129,7 @@ def stop_if_commits_are_impossible(change: Change) -> None:
         stopping.stop(change, reason, notices.cannot_commit(state.saving.problem))
 
 
-def new(change: Change, task: Named, text: str = "") -> Attempt:
+def new(change: Change, task: TaskName, text: str = "") -> Attempt:
     from autoloop.workspace.attempts import tool_calls
     from autoloop.workspace.commits import history
 
@@ -244,7 +253,7 @@ def closing_of(change: Change, attempt: Attempt, *, is_kept: bool, message: str)
         commits=can_commit(change),
         message=masked(message),
         course=state.work.course,
-        outset=None if saving.first_head is None else (saving.start, saving.first_head),
+        loop_start=None if saving.first_head is None else (saving.start, saving.first_head),
         checks=checks,
         passed=tuple(check for check in checks if masked(check) in passed),
         is_withdrawn=is_kept and is_decision_outdated(state),

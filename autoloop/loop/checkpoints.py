@@ -11,7 +11,7 @@ from autoloop.core.errors import AutoloopError
 from autoloop.core.notice import CHECKPOINT_WARNING, Level, Notice
 from autoloop.core.text import digest
 from autoloop.core.turn import Turn
-from autoloop.core.world import Changes
+from autoloop.core.world import ChangedFiles
 from autoloop.loop import authors
 from autoloop.loop.change import Change
 from autoloop.loop.database import Database
@@ -289,12 +289,12 @@ def _make_latest(change: Change, taken: Taken, *, is_iterations: bool) -> None:
         end_span(change)
 
 
-def _changes_in_all(change: Change, store: Store) -> Changes:
+def _changes_in_all(change: Change, store: Store) -> ChangedFiles:
     saving = change.state.saving
     files = change.once(compare.between, store, saving.start, saving.worked)
     named = files[:_MOST_NAMES]
     deleted = tuple(file.path for file in named if file.status == "deleted")
-    return Changes(len(files), tuple(file.path for file in named), deleted)
+    return ChangedFiles(len(files), tuple(file.path for file in named), deleted)
 
 
 def _head(change: Change) -> str | None:

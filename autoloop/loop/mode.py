@@ -13,8 +13,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from autoloop.core.arguments import Control, Start
-from autoloop.core.attempt import Taken
-from autoloop.core.closing import Closed
+from autoloop.core.attempt import Closed, Taken
 from autoloop.core.errors import UsageError
 from autoloop.core.loop import Loop, mode_name
 from autoloop.core.turn import Call, Turn

@@ -34,7 +34,7 @@ from autoloop.loop.state.parts import VERIFYING
 from autoloop.loop.wording import notices
 from autoloop.proof import judge, own_runs
 from autoloop.proof.check_run import CheckRun
-from autoloop.proof.guard import Guard
+from autoloop.proof.claim_guard import ClaimGuard
 from autoloop.system.masking import masked
 
 _MOST_REVIEWS = 200
@@ -201,7 +201,7 @@ def checks_for_claim(state: LoopState, database: Database) -> CheckRun:
         checks = replace(checks, excused=excused)
     if not (loop.test_guard and loop.can_end):
         return checks
-    guard = Guard(
+    guard = ClaimGuard(
         store=database.store(state),
         origin=proof.origin or state.saving.start,
         by_hand=proof.by_hand,

@@ -9,7 +9,7 @@ from pathlib import Path
 from autoloop.core.evidence import Check, Evidence, Result
 from autoloop.core.loop import Loop
 from autoloop.proof import checks, pins
-from autoloop.proof.guard import Guard
+from autoloop.proof.claim_guard import ClaimGuard
 from autoloop.proof.pins import Pins
 from autoloop.system import command
 from autoloop.system.command import CommandOptions
@@ -28,7 +28,7 @@ class CheckRun:
     # The project's own folder, if `root` is a worktree of it.
     project: Path | None = None
     # Only a claim has a guard.
-    guard: Guard | None = None
+    guard: ClaimGuard | None = None
     # Checks that were failing before this work began, and that it is not blamed for.
     excused: tuple[Check, ...] = ()
     runs_reviews: bool = True

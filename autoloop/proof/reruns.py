@@ -7,8 +7,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from autoloop.core.attempt import Stretch
-from autoloop.core.closing import Closing
+from autoloop.core.attempt import Closing, Stretch
 from autoloop.core.text import digest
 from autoloop.proof import checks
 from autoloop.system.command import CommandOptions

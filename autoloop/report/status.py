@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from autoloop.core import budget
-from autoloop.core.attempt import Named
+from autoloop.core.attempt import TaskName
 from autoloop.core.budget import Spent
 from autoloop.core.evidence import Check, Finding, Result
 from autoloop.core.loop import Reason
@@ -235,7 +235,7 @@ def _worktree_json(state: LoopState, tree: Worktree) -> dict[str, Any]:
 
 
 def _plan_json(state: LoopState) -> dict[str, Any]:
-    def task(one: Named) -> dict[str, Any]:
+    def task(one: TaskName) -> dict[str, Any]:
         return {"id": one.id, "title": one.title}
 
     plan = PlanState.of(state)

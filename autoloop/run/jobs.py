@@ -22,7 +22,7 @@ from pathlib import Path
 
 from autoloop.core import arguments
 from autoloop.core.arguments import Control, Start
-from autoloop.core.attempt import Named
+from autoloop.core.attempt import TaskName
 from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.loop import Reason
@@ -58,7 +58,7 @@ class Job(Observer):
     """One task beside others. What it sees is shown `later`, by the scheduler's thread."""
 
     def __init__(
-        self, task: Named, shown: Observer, later: Callable[[Callable[[], None]], None]
+        self, task: TaskName, shown: Observer, later: Callable[[Callable[[], None]], None]
     ) -> None:
         self.task = task
         self.controls = RunControls(job=secrets.token_hex(4))
@@ -225,7 +225,7 @@ class Scheduler:
         loops = self._database.history(Path(self._tree.project))
         for job in reversed(loops):
             if job.parent == self._plan:
-                self._schedule.take_in(self._plan, job, Named("", "", ""), was_told_to_stop=True)
+                self._schedule.take_in(self._plan, job, TaskName("", "", ""), was_told_to_stop=True)
                 worktree.tidy(job, self._database)
         for root, tree in worktrees.every(self._tree.project):
             if tree.parent == self._plan and all(state.root != str(root) for state in loops):
@@ -274,7 +274,7 @@ class Scheduler:
             for task in free[: self._tree.jobs - len(self._jobs)]:
                 self._start_job(task)
 
-    def _start_job(self, task: Named) -> None:
+    def _start_job(self, task: TaskName) -> None:
         job = Job(task, self._observer, self._to_show.put)
         self._observer.notice(Notice(f"[{task.id}] Starting: {task.title}"))
         work = partial(job.work, self._spec, self._state(), project.head(self._root))

@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from autoloop.core.attempt import Named
+from autoloop.core.attempt import TaskName
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Call, TurnEnding
 from autoloop.loop import verification
@@ -151,7 +151,7 @@ def test_a_plan_goes_by_its_last_jobs_checks_only_if_nothing_has_changed_since(p
     for task in ("T1", "T2", "T3"):
         own = job(plan, task)
         do(own, task)
-        jobs.take_in(plan.state.id, own.state, Named(task, task, ""), was_told_to_stop=False)
+        jobs.take_in(plan.state.id, own.state, TaskName(task, task, ""), was_told_to_stop=False)
     if change == "commit":
         git(plan.root, "commit", "-qm", "Mine", "--allow-empty")
     elif change == "check":
@@ -197,7 +197,7 @@ def test_what_a_jobs_agent_adds_to_the_plan_is_listed_and_not_kept(project):
     own.write("PLAN.md", f"{PLAN}- [ ] T4 Follow-up\n")
     do(own, "cart.py")
     Schedule(plan.controller.loops).take_in(
-        plan.state.id, own.state, Named("", "", ""), was_told_to_stop=False
+        plan.state.id, own.state, TaskName("", "", ""), was_told_to_stop=False
     )
     assert ticks(plan) == "x  "
     assert PlanState.of(plan.state).additions == ("Task T4 Follow-up (not kept)",)
@@ -227,7 +227,7 @@ def test_a_job_that_is_cut_off_just_after_it_has_landed_still_gives_its_account(
     assert ticks(plan) == "x  "
     assert [task.id for task in jobs.ready(loop)] == ["T1", "T2", "T3"]
     own.resume()
-    jobs.take_in(loop, own.state, Named("T1", "T1", "Cart"), was_told_to_stop=False)
+    jobs.take_in(loop, own.state, TaskName("T1", "T1", "Cart"), was_told_to_stop=False)
     assert [task.id for task in jobs.ready(loop)] == ["T2", "T3"]
     assert PlanState.of(plan.state).unproved == ()
     assert subjects(plan) == ["T1: Cart"]

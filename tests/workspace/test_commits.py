@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from autoloop.core.closing import Objection
+from autoloop.core.attempt import Objection
 from autoloop.workspace import project
 from autoloop.workspace.attempts import position
 from autoloop.workspace.commits import history, indexes

@@ -2,7 +2,7 @@
 
 import pytest
 
-from autoloop.core.closing import Objection
+from autoloop.core.attempt import Objection
 from tests.support import git, new_repository
 from tests.workspace.conftest import commit, contents, write
 from tests.workspace.working import Desk, text

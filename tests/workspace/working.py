@@ -3,8 +3,7 @@
 import subprocess
 from dataclasses import replace
 
-from autoloop.core.attempt import Attempt, During, Named, Stretch
-from autoloop.core.closing import Closing
+from autoloop.core.attempt import Attempt, Closing, During, Stretch, TaskName
 from autoloop.core.evidence import Check
 from autoloop.core.turn import Call
 from autoloop.loop.attempts import CloseAttempt
@@ -28,7 +27,7 @@ class Desk:
     def __init__(self, store, *, is_born=True):
         self.store = store
         self.root = store.root
-        self.attempt = Attempt(Named("T1", "T1", "one"), "", "loop 1")
+        self.attempt = Attempt(TaskName("T1", "T1", "one"), "", "loop 1")
         with (self.root / ".git/config").open("a") as config:
             config.write("[user]\nname = Pat\nemail = pat@example.invalid\n")
         if is_born:

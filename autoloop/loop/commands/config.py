@@ -22,7 +22,7 @@ _MAX_BYTES = 64 * 1024
 
 
 @dataclass
-class Defaults:
+class ChosenOptions:
     """A value for every option, by the name of its Loop field."""
 
     values: dict[str, Any]
@@ -39,8 +39,8 @@ def user_file() -> Path:
     return folders.base("CONFIG") / "autoloop" / "config.toml"
 
 
-def load(root: Path) -> Defaults:
-    defaults = Defaults({}, {})
+def load(root: Path) -> ChosenOptions:
+    defaults = ChosenOptions({}, {})
     defaults.override({name: setting.default for name, setting in OPTIONS.items()}, Source.DEFAULT)
     defaults.override(of_user(), Source.USER)
     # A project's file may have been cloned, so it can only tighten.
@@ -110,14 +110,14 @@ def _read(path: Path) -> dict[str, Any]:
 
 def for_new_loop(
     root: Path, database: Database, session: str, flags: Mapping[str, Any]
-) -> Defaults:
+) -> ChosenOptions:
     chosen = load(root)
     chosen.override(database.session_settings(session), Source.SESSION)
     chosen.override(dict(flags), Source.LOOP)
     return settled(chosen, sets_limit=True)
 
 
-def settled(chosen: Defaults, *, sets_limit: bool) -> Defaults:
+def settled(chosen: ChosenOptions, *, sets_limit: bool) -> ChosenOptions:
     values = chosen.values
     sources = chosen.sources
     limit = "max_iterations"

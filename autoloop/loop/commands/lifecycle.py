@@ -22,7 +22,7 @@ from autoloop.core.text import lines_of, printable
 from autoloop.core.world import Owner
 from autoloop.loop import attempts, headlines, stopping, terms, verification
 from autoloop.loop.change import Change
-from autoloop.loop.commands.config import Defaults
+from autoloop.loop.commands.config import ChosenOptions
 from autoloop.loop.commands.options import Choices
 from autoloop.loop.fallbacks import Fallbacks
 from autoloop.loop.mode import mode_class, mode_of
@@ -109,7 +109,7 @@ class Commands(Part):
 
         self._loops.create(state, None, prepare)
 
-    def _options_for(self, session: str, start: Start, parent: int) -> Defaults:
+    def _options_for(self, session: str, start: Start, parent: int) -> ChosenOptions:
         """A loop that works for another has that one's options, but for those typed for it."""
         chosen = self._choices.for_new_loop(session, start.settings)
         if parent:

@@ -12,7 +12,7 @@ from autoloop.core.settings import OPTIONS, Source
 from autoloop.loop import terms
 from autoloop.loop.change import Change
 from autoloop.loop.commands import config
-from autoloop.loop.commands.config import Defaults
+from autoloop.loop.commands.config import ChosenOptions
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.usage import FIRST
 from autoloop.loop.store import Part, changing
@@ -21,12 +21,12 @@ from autoloop.proof.checks import found_checks
 
 
 class Choices(Part):
-    def for_new_loop(self, session: str, flags: Mapping[str, Any]) -> Defaults:
+    def for_new_loop(self, session: str, flags: Mapping[str, Any]) -> ChosenOptions:
         chosen = config.for_new_loop(self._root, self._database, session, flags)
         chosen.values["checks"] = found_checks(self._root, chosen.values["checks"])
         return chosen
 
-    def for_unknown_file(self, session: str, in_file: Mapping[str, Any]) -> Defaults:
+    def for_unknown_file(self, session: str, in_file: Mapping[str, Any]) -> ChosenOptions:
         """The file may have been cloned, so it can't loosen a limit that the person has chosen."""
         own = self.for_new_loop(session, {})
         looser = [
@@ -43,15 +43,15 @@ class Choices(Part):
             chosen.warnings.append(f"Kept your {kept}, as the file's is looser.")
         return chosen
 
-    def current(self, session: str) -> Defaults:
+    def current(self, session: str) -> ChosenOptions:
         """Returns the options of the session's loop, or else those of its next one."""
         state = self._loops.of_session(session)
         if not state:
             return self.for_new_loop(session, {})
         state = self._loops.refresh(state.id)
-        return Defaults(state.options, dict(state.terms.sources))
+        return ChosenOptions(state.options, dict(state.terms.sources))
 
-    def preview(self, session: str, changes: Mapping[str, Any]) -> Defaults:
+    def preview(self, session: str, changes: Mapping[str, Any]) -> ChosenOptions:
         """Returns the options as `set` would leave them."""
         chosen = self.current(session)
         has_loop = self._loops.of_session(session)
@@ -150,7 +150,7 @@ class Choices(Part):
         self._loops.amend(loop, keep)
 
 
-def describe(chosen: Defaults) -> str:
+def describe(chosen: ChosenOptions) -> str:
     rows = (
         f"{notices.option(setting, chosen.values[name])} ({chosen.sources[name]})"
         for name, setting in OPTIONS.items()

@@ -26,6 +26,7 @@ from autoloop.core.turn import HostActivity, TranscriptSlice
 from autoloop.core.world import Owner
 from autoloop.loop import sending
 from autoloop.loop.controller import Controller
+from autoloop.loop.driver.background_shells import BackgroundShells
 from autoloop.loop.driver.host import (
     ChangesModel,
     Host,
@@ -42,7 +43,6 @@ from autoloop.loop.driver.host import (
 )
 from autoloop.loop.driver.outbox import Outbox
 from autoloop.loop.driver.runner import EffectRunner, Lanes, in_thread
-from autoloop.loop.driver.shells import Shells
 from autoloop.loop.effects import Effect, Later, Renew, Step, Switch
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.parts import Send
@@ -88,7 +88,7 @@ class Driver:
         self._awake = StayingAwake()
         self._lanes = Lanes()
         self._effects = EffectRunner(host, self.wake)
-        self._shells = Shells(host.traits.shell_variable)
+        self._shells = BackgroundShells(host.traits.shell_variable)
         self._loops = controller.loops
         self._loops.owner = owner
         self._loops.host = replace(host.traits, changes_model=isinstance(host, ChangesModel))

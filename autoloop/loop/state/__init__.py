@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self, cast
 
-from autoloop.core.attempt import Named
+from autoloop.core.attempt import TaskName
 from autoloop.core.evidence import Finding
 from autoloop.core.loop import DOUBTS, Loop
 from autoloop.core.settings import OPTIONS
@@ -118,7 +118,7 @@ class LoopState:
         return replace(self.as_told, **self.terms.lock)
 
     @property
-    def present_task(self) -> Named | None:
+    def present_task(self) -> TaskName | None:
         """The task that is under way, in a loop that does one after another."""
         attempt = self.work.attempt
         return attempt.task if attempt and attempt.text else None

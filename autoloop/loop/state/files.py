@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
-from autoloop.core.attempt import Attempt, Named, Position, Stretch, Taken
+from autoloop.core.attempt import Attempt, Position, Stretch, Taken, TaskName
 from autoloop.core.budget import Spent
 from autoloop.core.evidence import Check, Evidence, Finding, Result, Ruling
 from autoloop.core.failures import Failing
@@ -230,7 +230,7 @@ class Proof:
 class Account:
     """How one attempt ended. The record keeps one for each task."""
 
-    task: Named
+    task: TaskName
     fate: Fate
     detail: str
     first_iteration: int

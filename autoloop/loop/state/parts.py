@@ -8,7 +8,7 @@ from autoloop.core.failures import Failing
 from autoloop.core.loop import Reason
 from autoloop.core.permissions import Refusal
 from autoloop.core.turn import Background, Todo
-from autoloop.core.world import Changes
+from autoloop.core.world import ChangedFiles
 from autoloop.loop.rules.decisions import Why
 from autoloop.loop.rules.guards import Circling, Streaks
 from autoloop.loop.rules.lists import Shown
@@ -266,7 +266,7 @@ class Stopping:
     replaces: int = 0
     may_return: bool = False
     # What has changed from the start to the end of the last iteration, as of the last stop.
-    changes: Changes | None = None
+    changes: ChangedFiles | None = None
 
     def reset_for_resume(self) -> None:
         self.detail = ""

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from autoloop.core import commit_message
-from autoloop.core.attempt import Attempt, During, Named, Stretch, Taken
-from autoloop.core.closing import Closed
+from autoloop.core.attempt import Attempt, Closed, During, Stretch, Taken, TaskName
 from autoloop.core.evidence import Evidence
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.notice import Notice
@@ -100,7 +99,7 @@ class CommitMode(Mode):
         saving = state.saving
         if state.work.attempt:
             return state.work.attempt
-        attempt = attempts.new(change, Named("", "", state.loop.task))
+        attempt = attempts.new(change, TaskName("", "", state.loop.task))
         for span in change.database.spans(state.id):
             if span.iteration is not None:
                 attempt = attempt.with_stretch(Stretch(During.TURN, span.before, span.after))

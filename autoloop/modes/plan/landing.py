@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from autoloop.core.closing import Closed, Objection
+from autoloop.core.attempt import Closed, Objection
 from autoloop.core.evidence import Result
 from autoloop.core.text import names, tail
 from autoloop.core.world import Worktree

@@ -15,8 +15,7 @@ from typing import Any
 
 from autoloop.core import commit_message
 from autoloop.core.arguments import Control, Start
-from autoloop.core.attempt import Attempt, During, Stretch, Taken
-from autoloop.core.closing import Closed, Objection
+from autoloop.core.attempt import Attempt, Closed, During, Objection, Stretch, Taken
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.text import names, one_line

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from autoloop.core.attempt import Named
+from autoloop.core.attempt import TaskName
 from autoloop.core.loop import Reason
 from autoloop.core.text import one_line
 from autoloop.loop import attempts, stopping
@@ -89,17 +89,17 @@ def _after_the_last_task(change: Change) -> None:
             for result in state.proof.failed
         )
         text = "\n\n".join([wording.MEND_THE_CHECKS, *failures])
-        _begin(change, Named(LAST_CHECKS, "", "Make the checks pass"), text)
+        _begin(change, TaskName(LAST_CHECKS, "", "Make the checks pass"), text)
     elif has_begun and not attempts.has_run_every_check(state):
         state.proof.baseline = None
     elif has_begun and has_news and is_whole_plan:  # it came while the last task was committed
-        _begin(change, Named(LAST_CHECKS, "", "Follow the last notes"), wording.FOLLOW_THE_NOTES)
+        _begin(change, TaskName(LAST_CHECKS, "", "Follow the last notes"), wording.FOLLOW_THE_NOTES)
     else:
         show_progress(change)
         stopping.stop(change, Reason.DONE, wording.all_ticked(state))
 
 
-def _begin(change: Change, task: Named, text: str) -> None:
+def _begin(change: Change, task: TaskName, text: str) -> None:
     own = PlanState.of(change.state)
     attempt = attempts.new(change, task, text)
     attempt = replace(attempt, excuses_old_failures=task.key != LAST_CHECKS)

@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from autoloop.core import writing_calls
-from autoloop.core.attempt import Attempt, Named
+from autoloop.core.attempt import Attempt, TaskName
 from autoloop.core.errors import AutoloopError
 from autoloop.core.loop import Reason
 from autoloop.core.notice import Level, Notice
@@ -64,8 +64,8 @@ def parsed(text: str) -> Plan:
     return reading.read(text)
 
 
-def named(task: Task) -> Named:
-    return Named(task.key, task.id, task.title)
+def named(task: Task) -> TaskName:
+    return TaskName(task.key, task.id, task.title)
 
 
 def may_write_plan(call: Call, plan: str) -> bool:

@@ -13,7 +13,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from autoloop.core.attempt import Named
+from autoloop.core.attempt import TaskName
 from autoloop.core.loop import DOUBTS, Reason
 from autoloop.core.reply import ParsedReply
 from autoloop.core.text import one_line
@@ -84,7 +84,7 @@ class BetweenTasksRules(TurnRules):
         return Continue(Why.NEXT_TASK)
 
 
-def about_others(steps: Sequence[str], others: Sequence[Named]) -> tuple[str, ...]:
+def about_others(steps: Sequence[str], others: Sequence[TaskName]) -> tuple[str, ...]:
     """Picks the steps that name another task. An agent likes to list that as its next step."""
     marks = []
     for task in others:

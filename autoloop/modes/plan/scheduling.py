@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from autoloop.core.attempt import Named, Taken
+from autoloop.core.attempt import Taken, TaskName
 from autoloop.core.loop import Reason
 from autoloop.core.text import sentences_of
 from autoloop.loop import checkpoints, stopping
@@ -36,7 +36,7 @@ class Schedule(Part):
     """`share` and `reword` change a job's state, and all other methods the plan's."""
 
     @changing
-    def ready(self, change: Change) -> list[Named] | None:
+    def ready(self, change: Change) -> list[TaskName] | None:
         """Lists the tasks that may be at work now. None while no model is free for a new one."""
         state = change.state
         own = PlanState.of(state)
@@ -54,7 +54,9 @@ class Schedule(Part):
         return list({task.key: task for task in tasks}.values())
 
     @changing
-    def add_up(self, change: Change, jobs: Sequence[LoopState], running: Sequence[Named]) -> None:
+    def add_up(
+        self, change: Change, jobs: Sequence[LoopState], running: Sequence[TaskName]
+    ) -> None:
         """Adds up what the jobs have spent, and stops the plan at a budget."""
         state = change.state
         for job in jobs:
@@ -96,7 +98,7 @@ class Schedule(Part):
 
     @changing
     def take_in(
-        self, change: Change, job: LoopState, task: Named, *, was_told_to_stop: bool
+        self, change: Change, job: LoopState, task: TaskName, *, was_told_to_stop: bool
     ) -> None:
         """Takes the account of a job that has stopped. A second time does no harm."""
         state = change.state
@@ -168,7 +170,7 @@ def _learn_of_limits(known: Models, other: Models) -> None:
         known.cause = other.cause
 
 
-def _landed_without_account(change: Change) -> Iterator[Named]:
+def _landed_without_account(change: Change) -> Iterator[TaskName]:
     """Yields the tasks whose jobs were cut off after the tick."""
     for job in change.database.all_live():
         attempt = job.work.attempt
@@ -180,7 +182,7 @@ def _landed_without_account(change: Change) -> Iterator[Named]:
             yield attempt.task
 
 
-def _follow_stop_without_account(change: Change, job: LoopState, task: Named) -> None:
+def _follow_stop_without_account(change: Change, job: LoopState, task: TaskName) -> None:
     reason = Reason(job.loop.reason) if job.loop.reason else None
     if reason is Reason.DONE or (reason and reason.is_limit):
         return

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from autoloop.core.attempt import Named, Stretch
+from autoloop.core.attempt import Stretch, TaskName
 from autoloop.core.text import one_line
 from autoloop.loop.rules.decisions import Fate
 from autoloop.loop.state import ModeState
@@ -17,7 +17,7 @@ LAST_CHECKS = "(checks)"
 class Parked:
     """An open task that waits for the person."""
 
-    task: Named
+    task: TaskName
     fate: Fate
     detail: str
     # What `restore --task` takes. Empty if the task left no work.
@@ -42,7 +42,7 @@ class PlanState(ModeState):
     only: str = ""
     ticked: str = ""
     # The tasks that someone else has ticked, so that nothing has proved them.
-    unproved: tuple[Named, ...] = ()
+    unproved: tuple[TaskName, ...] = ()
     # What the agent has added to the plan, and how many tasks since the person last spoke.
     additions: tuple[str, ...] = ()
     added: int = 0
@@ -67,7 +67,7 @@ class PlanState(ModeState):
     undone: tuple[str, ...] = ()
 
     # With `--jobs`: the tasks that jobs are at.
-    running: tuple[Named, ...] = ()
+    running: tuple[TaskName, ...] = ()
     # How many of each job's accounts have been taken in, by the token of the job's loop.
     taken: dict[str, int] = field(default_factory=dict)
     # The commit on which the checks' results are from a job.
@@ -83,7 +83,7 @@ class PlanState(ModeState):
     def waiting_as(self, fate: Fate) -> list[Parked]:
         return [parked for parked in self.waiting if parked.fate is fate]
 
-    def progress(self, present: Named | None) -> str:
+    def progress(self, present: TaskName | None) -> str:
         """Says how many tasks are done and which are under way, as in `3/8: T4 Add a cart`."""
         if not self.total:
             return ""

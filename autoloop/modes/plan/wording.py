@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 from autoloop.core import message, notice
-from autoloop.core.attempt import Attempt, Named
+from autoloop.core.attempt import Attempt, TaskName
 from autoloop.core.commands import Verb
 from autoloop.core.loop import Loop
 from autoloop.core.message import offer
@@ -162,7 +162,7 @@ def task_ended(account: Account, loop: int) -> Notice:
     return Notice(text, level, lasting=True, kind=notice.ATTEMPT_ENDED)
 
 
-def not_committed(task: Named, cause: str) -> str:
+def not_committed(task: TaskName, cause: str) -> str:
     return (
         f"{task.subject} was proved, but a hook refused its commit. Its work stays in the files. "
         + cause

@@ -9,8 +9,7 @@ from typing import Any
 
 from autoloop.core import commit_message
 from autoloop.core.arguments import Control
-from autoloop.core.attempt import Attempt, Named, Taken
-from autoloop.core.closing import Closed, Objection
+from autoloop.core.attempt import Attempt, Closed, Objection, Taken, TaskName
 from autoloop.core.commands import Verb
 from autoloop.core.evidence import Check
 from autoloop.core.loop import Loop, Reason
@@ -71,7 +70,7 @@ class ScoreMode(Mode):
             checks = verification.plain_checks(state, change.database)
             key = verification.baseline_key(state)
             return MeasureBest(state.id, key, checks, self._scoring_for_best(), change.store)
-        work.attempt = work.attempt or attempts.new(change, Named("", "", ""))
+        work.attempt = work.attempt or attempts.new(change, TaskName("", "", ""))
         return self._close_effect(change, work.attempt, own.pending) if own.pending else None
 
     def brief(self, change: Change) -> Brief:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
-from autoloop.core.closing import Closed
+from autoloop.core.attempt import Closed
 from autoloop.core.evidence import Check
 from autoloop.core.loop import Loop
 from autoloop.core.notice import Level, Notice

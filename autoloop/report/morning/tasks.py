@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from autoloop.core.attempt import Named
+from autoloop.core.attempt import TaskName
 from autoloop.core.commands import Verb
 from autoloop.core.message import offer
 from autoloop.loop.database import Database
@@ -30,7 +30,7 @@ def rows(state: LoopState, database: Database, spell: Spell) -> list[dict[str, A
         under_way = {one.work.attempt.task.key: one for one in loops if one.work.attempt}
         tried = {one.task.key for one in accounts}
         for task in reading.read(text).tasks:
-            named = Named(task.key, task.id, task.title)
+            named = TaskName(task.key, task.id, task.title)
             loop = under_way.get(task.key)
             if loop and (commit := _commit_of(loop, Path(state.root))):
                 found.append(_row(named, "committed") | {"commit": commit, "detail": _CUT_OFF})
@@ -49,7 +49,7 @@ def _commit_of(loop: LoopState, root: Path) -> str:
     return ""
 
 
-def _row(task: Named, outcome: str) -> dict[str, Any]:
+def _row(task: TaskName, outcome: str) -> dict[str, Any]:
     unknown = dict.fromkeys(
         ("detail", "commit", "iterations", "seconds", "tokens", "cost", "command")
     )

@@ -11,8 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from autoloop.core import commit_message
-from autoloop.core.attempt import Position, Stretch
-from autoloop.core.closing import Closed, Closing, Objection
+from autoloop.core.attempt import Closed, Closing, Objection, Position, Stretch
 from autoloop.core.text import names
 from autoloop.system.command import CommandOptions
 from autoloop.workspace import ignored_files, project
@@ -232,7 +231,7 @@ class Ending:
             pointers=nested.pointers,
             agent_staged={(path, one.after) for path, one in owned.staged.items() if one.after},
             agent_committed={path for move in owned.head_moves for path in move.by_agent},
-            loop_start=self.closing.outset,
+            loop_start=self.closing.loop_start,
             is_as_left=[after for _, after in owned.spans] == [self.closing.latest],
         )
         absent = dict.fromkeys(nested.uncommitted, missing_files.NESTED)

@@ -13,7 +13,7 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from autoloop.core import writing_calls
-from autoloop.core.closing import Closed, Closing, Objection
+from autoloop.core.attempt import Closed, Closing, Objection
 from autoloop.core.text import names
 from autoloop.workspace import ignored_files
 from autoloop.workspace.attempts import ownership, tool_calls

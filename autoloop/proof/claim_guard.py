@@ -18,7 +18,7 @@ from autoloop.workspace.checkpoints.store import Store
 
 
 @dataclass(frozen=True)
-class Guard:
+class ClaimGuard:
     store: Store
     # The checkpoint whose tests count. Empty if the loop has none.
     origin: str

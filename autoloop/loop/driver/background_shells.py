@@ -14,7 +14,7 @@ from autoloop.loop.state.phases import Phase
 from autoloop.system.process import having
 
 
-class Shells:
+class BackgroundShells:
     def __init__(self, variable: str) -> None:
         """`variable` holds the session's id in the environment of an agent's shell."""
         self._variable = variable
