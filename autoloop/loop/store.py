@@ -296,6 +296,9 @@ class LoopStore:
         state = change.state
         if state == before and not change.writes:
             return True
+        with suppress(OSError):  # the next change says that the file can't be read
+            if data is not None and disk.read(file_of(before)) != data:
+                return False
         moves = state.file != before.file and data is not None
         goes = data is not None and (state.ending.ended or moves)
         comes = moves or (change.restores_file and data is None)
