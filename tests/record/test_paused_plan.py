@@ -1,6 +1,6 @@
 """A plan that was paused under record schema 2 opens whole.
 
-The release that introduced that schema wrote schema_2.zip: the record, the checkpoints and the
+The release that introduced that schema wrote schema_2/plan.zip: the record, the checkpoints and the
 project. T1 is committed and T2 is set aside. T3 has written manual.md and index.md in two turns,
 between which the person edited shop.py.
 """
@@ -26,7 +26,7 @@ from tests.support import DONE, git
 
 @pytest.fixture
 def chat(tmp_path):
-    with zipfile.ZipFile(Path(__file__).with_name("schema_2.zip")) as archive:
+    with zipfile.ZipFile(Path(__file__).with_name("schema_2") / "plan.zip") as archive:
         archive.extractall(tmp_path / "stored")
     root = (tmp_path / "stored/project").rename(tmp_path / "project")
     shutil.copytree(tmp_path / "stored/state", state_folder(), dirs_exist_ok=True)
