@@ -12,6 +12,8 @@ from autoloop.core.evidence import Check
 MAX_TASK_BYTES = 1024 * 1024
 # The task of a loop that was given only a plan.
 PLAN_TASK = "Work through the plan"
+# Values of some of a Loop's fields, by name.
+LoopFields = dict[str, Any]
 # Each mode's folder in `modes`, and whether a loop's options ask for it. The first wins.
 MODES: dict[str, Callable[[Mapping[str, Any]], object]] = {
     "plan": lambda options: options["plan"],

@@ -35,7 +35,7 @@ _WITHIN_A_TURN = ("permission", "question", "host-retry")
 
 
 @dataclass(frozen=True)
-class Answered:
+class AnsweredPrompt:
     """A prompt that autoloop answers itself."""
 
     prompt: PermissionPrompt
@@ -207,16 +207,16 @@ def _cut_short(change: Change, reason: Reason, detail: str = "") -> None:
 
 def _answer(
     state: LoopState, prompt: PermissionPrompt, planning: bool, unattended: bool
-) -> Answered | None:
+) -> AnsweredPrompt | None:
     is_going = state.loop.active and not state.document.problem
     policy = state.terms.lock["permissions"] if is_going else "ask"
     if unattended and policy == "ask":
         policy = "deny"
     answer = permissions.answer(prompt, policy, planning=planning)
-    return Answered(prompt, answer, policy, planning) if answer else None
+    return AnsweredPrompt(prompt, answer, policy, planning) if answer else None
 
 
-def _note_answer(change: Change, answered: Answered) -> None:
+def _note_answer(change: Change, answered: AnsweredPrompt) -> None:
     prompt = answered.prompt
     name = one_line(prompt.name, 160)
     if answered.answer.approves:

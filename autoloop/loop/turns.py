@@ -68,13 +68,13 @@ class Turns(Part):
         """Decides the finished turn and records the next message, with one write for both."""
 
         def proceed(change: Change) -> Step:
-            return _observe(change, reading) or sending.next_step(change)
+            return observe(change, reading) or sending.next_step(change)
 
         step = self._loops.change(loop, proceed)
         return sending.unless_stopped(self._database.state(loop), step)
 
 
-def _observe(change: Change, reading: TranscriptSlice) -> Effect[Any] | Later | None:
+def observe(change: Change, reading: TranscriptSlice) -> Effect[Any] | Later | None:
     """Decides the turn that an idle session has finished, unless it is decided already.
 
     If that takes evidence, it returns the effect that gathers it. The turn is read again after it.

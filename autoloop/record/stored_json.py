@@ -10,10 +10,7 @@ from types import UnionType
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from autoloop.core import message
-from autoloop.core.loop import Loop
-
-# Values of some of a Loop's fields, by name.
-LoopFields = dict[str, Any]
+from autoloop.core.loop import Loop, LoopFields
 
 _hints = cache(get_type_hints)
 

@@ -10,11 +10,12 @@ from typing import Any, Literal
 
 from autoloop.core import message
 from autoloop.core.budget import Usage
+from autoloop.core.loop import LoopFields
 from autoloop.core.notice import Level, Notice
 from autoloop.core.world import Owner, Process
 from autoloop.record import migration
 from autoloop.record.connection import RecordFile
-from autoloop.record.stored_json import LoopFields, build
+from autoloop.record.stored_json import build
 from autoloop.system.jsonrpc import Json
 from autoloop.system.masking import masked
 from autoloop.system.process import is_alive

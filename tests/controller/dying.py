@@ -9,10 +9,9 @@ from pathlib import Path
 from autoloop.core.turn import Call
 from autoloop.loop.controller import Controller
 from autoloop.loop.database import Database
-from autoloop.proof import (
-    replay,  # noqa: F401 (or they use up steps)
-)
+from autoloop.proof import cheats, isolation, replay  # noqa: F401 (or they use up steps)
 from autoloop.statefile import disk
+from autoloop.workspace.attempts import end_attempt  # noqa: F401
 from tests.controller.chat import Chat
 from tests.support import DONE
 

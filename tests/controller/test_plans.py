@@ -6,8 +6,9 @@ import pytest
 
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.failures import Failure
-from autoloop.core.turn import Call, TurnEnding
+from autoloop.core.turn import Call, TurnEnding, TurnMark
 from autoloop.loop import verification
+from autoloop.loop.verification import TakeBaseline
 from autoloop.run.controls import RunResult
 from autoloop.statefile import disk
 from tests.support import DONE, edit, git
@@ -403,3 +404,15 @@ def test_a_second_loop_on_the_same_plan_is_refused_and_a_goal_file_suggests_one(
         other.start("--plan PLAN.md")
     other.start("--file PLAN.md")
     assert "--plan PLAN.md" in other.notices[0]
+
+
+@pytest.mark.parametrize("words", [DONE, BLOCKED])
+def test_a_promise_in_the_persons_turn_between_two_tasks_ends_nothing(chat, words):
+    begin(chat, "--check true")
+    with chat.holding(TakeBaseline):
+        assert do(chat, "cart.py", BLOCKED) is None
+        assert chat.state.work.attempt is None
+        chat.finish(TurnMark.INPUT, words, tool=False)
+        assert chat.loop.active
+    assert "Write the manual" in chat.send()
+    assert ticks(chat) == "   "

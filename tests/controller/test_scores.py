@@ -295,3 +295,14 @@ def test_the_score_is_locked(chat):
     chat.edit("sh score.sh", "echo 1")
     assert chat.loop.reason == "contract-changed"
     assert chat.state.as_locked.score == "sh score.sh"
+
+
+def test_a_check_that_a_try_has_left_failing_pauses_once_and_a_try_can_mend_it(chat):
+    begin(chat, f'{SCORE} --check "test ! -f ../built"')
+    chat.write("../built")
+    assert attempt(chat, "Build it", 40) is None
+    assert "fails on the best files too" in chat.state.ending.detail
+    assert chat.resume()
+    assert "taken back: a check fails" in attempt(chat, "Drop the logo", 45)
+    (chat.root / "../built").unlink()
+    assert "44, kept" in attempt(chat, "Clean up", 44)

@@ -100,6 +100,16 @@ def test_an_agent_that_drops_an_earlier_tasks_commit_is_told_and_no_tick_is_put_
     assert committed(chat) == ["PLAN.md", "manual.md"]
 
 
+def test_a_way_back_that_an_open_operation_has_outdated_is_not_told_again(chat):
+    begin_on_feature(chat)
+    git(chat.root, "checkout", "-q", "main")
+    assert "git switch feature" in do(chat, "cart.py")
+    git(chat.root, "bisect", "start")
+    chat.reply(DONE, changed_files=False)
+    assert "git bisect reset" in chat.state.ending.detail
+    assert "git switch feature" not in chat.state.ending.detail
+
+
 def test_a_rebase_loses_no_commit(chat):
     begin_on_feature(chat)
     do(chat, "cart.py")

@@ -2,13 +2,18 @@ from dataclasses import replace
 
 import pytest
 
+from autoloop.core.attempt import Attempt, Named
 from autoloop.core.evidence import Check, Evidence, Finding, Result, Ruling, Verdict
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.reply import read_reply
 from autoloop.loop.rules.decisions import Why
 from autoloop.loop.rules.lists import Shown
 from autoloop.loop.wording import prompts
+from autoloop.loop.wording.brief import Brief
 from autoloop.loop.wording.prompts import PromptInputs
+from autoloop.modes.plan.wording import PlanBrief
+from autoloop.modes.score.state import ScoreState, Scoring, Try
+from autoloop.modes.score.wording import ScoreBrief
 from tests.support import DONE, STATE_FILE
 
 
@@ -17,9 +22,22 @@ def continuation(loop, shown=None, own_steps=(), **more):
     return prompts.continuation(loop, PromptInputs(STATE_FILE, own_steps, shown, **more))
 
 
+def plan_brief(many):
+    attempt = Attempt(Named("T1", "T1", many[0]), many[1], "mark")
+    return PlanBrief("PLAN.md", attempt, "1/200", many[2] * 99, many, many, many)
+
+
+def score_brief(many):
+    tries = tuple(Try(1, text, 1e300, False, text[:300]) for text in many)
+    scoring = Scoring(Check(many[0]), 1, (1e300,))
+    own = ScoreState(scoring, first=1, tries=tries, count=10**8, printed=many[1] * 9)
+    return ScoreBrief(own, 0)
+
+
 @pytest.mark.parametrize("filler", ["word ", "`"])
 @pytest.mark.parametrize("why", list(Why))
-def test_a_continuation_stays_under_9000_characters(why, filler):
+@pytest.mark.parametrize("brief_of", [lambda _: Brief(), plan_brief, score_brief])
+def test_a_continuation_stays_under_9000_characters(why, filler, brief_of):
     many = tuple(f"{number} {filler * 500}" for number in range(200))
     loop = Loop(filler * 100_000, completed=many, next_steps=many, notes=many, iteration=10**8)
     checks = tuple(map(Check, many))
@@ -38,6 +56,7 @@ def test_a_continuation_stays_under_9000_characters(why, filler):
         pinned=many,
         evidence=Evidence(failed, ruling=Ruling(Verdict.CONTINUE, filler * 400)),
         weakened=findings,
+        brief=brief_of(many),
     )
     assert len(text) < 9000
     assert f"Read the rest in {STATE_FILE}" in text

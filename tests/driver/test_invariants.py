@@ -9,6 +9,7 @@ import itertools
 import shutil
 import tempfile
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -199,7 +200,7 @@ class LoopMachine(RuleBasedStateMachine):
         decided = [turn for turn in self.host.turns if database.is_decided(state.id, turn.id)]
         if decided:
             reading = TranscriptSlice(False, decided[index % len(decided)])
-            self.chat.controller.loops.change(state.id, lambda it: turns.observe(it, reading))
+            self.chat.controller.loops.change(state.id, partial(turns.observe, reading=reading))
 
     @rule(verb=st.sampled_from(["pause", "resume", "resume", "resume"]), is_slash=st.booleans())
     def a_command(self, verb, is_slash):

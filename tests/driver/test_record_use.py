@@ -2,7 +2,7 @@
 
 import sqlite3
 import subprocess
-import threading
+import sys
 import time
 from contextlib import closing
 
@@ -61,9 +61,7 @@ def test_news_that_no_write_comes_for_is_written_by_itself(project, session, mon
 def test_nothing_slow_happens_under_the_write_lock(project, session, monkeypatch):
     def watch(target, name):
         def watched(*arguments, **more):
-            # Another thread's work holds up no transaction of the driver's.
-            is_locked = threading.get_ident() == thread and project.record._db.in_transaction
-            seen.add((name, is_locked))
+            seen.add((name, project.record._lock._is_owned()))
             return real(*arguments, **more)
 
         real = getattr(target, name)
@@ -73,7 +71,6 @@ def test_nothing_slow_happens_under_the_write_lock(project, session, monkeypatch
     git(project.folder, "add", "-A")
     git(project.folder, "commit", "-qm", "Begin")
     seen = set()
-    thread = project.call(threading.get_ident)
     for target, name in ((subprocess, "Popen"), (pins, "_hash"), (time, "sleep")):
         watch(target, name)
     project.script(*FINISH, shell("touch fixed"), DONE)
@@ -88,7 +85,7 @@ def test_nothing_slow_happens_under_the_write_lock(project, session, monkeypatch
 
 def test_others_can_write_while_a_deleted_state_file_may_yet_return(project, session, monkeypatch):
     def sleep(seconds):
-        if threading.get_ident() == thread:
+        if sys._getframe(1).f_globals is vars(disk):
             with closing(sqlite3.connect(project.record.path, timeout=0)) as other:
                 try:
                     other.execute("BEGIN IMMEDIATE")
@@ -100,7 +97,6 @@ def test_others_can_write_while_a_deleted_state_file_may_yet_return(project, ses
     session.start("Fix it --debounce 600000")
     session.in_phase("due")
     tries = []
-    thread = project.call(threading.get_ident)
     real_sleep = time.sleep
     monkeypatch.setattr(disk, "SAVE_SECONDS", 0.2)
     monkeypatch.setattr(time, "sleep", sleep)

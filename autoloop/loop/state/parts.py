@@ -5,14 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from autoloop.core.failures import Failing
-from autoloop.core.loop import Reason
+from autoloop.core.loop import LoopFields, Reason
 from autoloop.core.permissions import Refusal
 from autoloop.core.turn import Background, Todo
 from autoloop.core.world import ChangedFiles
 from autoloop.loop.rules.decisions import Why
 from autoloop.loop.rules.guards import Circling, Streaks
 from autoloop.loop.rules.lists import Shown
-from autoloop.record.stored_json import LoopFields
 
 # Kinds of wait. These are part of a loop's usual course, and so no cause for a warning.
 VERIFYING = ("baseline", "checks", "judge")
