@@ -10,6 +10,7 @@ import time
 import psutil
 
 from autoloop.demo.reply import Reply
+from autoloop.modes.plan.state import PlanState
 from autoloop.system import family
 from autoloop.system.process import is_alive
 from tests.hosts.test_fallbacks import HOURS, LONG_RETRY
@@ -183,7 +184,7 @@ def test_jobs_outlive_ctrl_c_kills_and_a_budget_that_they_share(project):
     said = project.autoloop("run", *flags, code=3).stdout
     assert "max-tokens" in said
     assert said.count('Started "') == 1
-    assert loops(project)[0].work.done < 5
+    assert PlanState.of(loops(project)[0]).done < 5
     for end in ("interrupt", "kill"):
         before = len(project.requests)
         with project.running("--resume") as run:
