@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import psutil
 
-from autoloop.loop.driver.shells import Shells
+from autoloop.loop.driver.background_shells import BackgroundShells
 from tests.support import is_gone, until
 
 
@@ -21,5 +21,5 @@ def test_a_job_is_found_just_as_one_of_its_commands_has_ended():
     environment = os.environ | {"TEST_SESSION": session}
     with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment) as job:
         until(lambda: any(map(is_gone, psutil.Process(job.pid).children())))
-        found = Shells("TEST_SESSION")._running(state)
+        found = BackgroundShells("TEST_SESSION")._running(state)
     assert [one.id for one in found] == [str(job.pid)]
