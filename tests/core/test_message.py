@@ -1,7 +1,9 @@
 """Messages, which carry their commands as data."""
 
+import ast
 import json
 import pickle
+import re
 
 import pytest
 from hypothesis import given
@@ -12,6 +14,7 @@ from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.core.message import AUTO_LOOP, offer
 from autoloop.system.masking import masked
+from tests.support import REPOSITORY
 
 GO_ON = "To go on: " + offer(Verb.RESUME, '"note"') + "."
 MARKED = 'To go on: <auto-loop resume "note">.'
@@ -70,3 +73,19 @@ pieces = st.sampled_from(["a", "bc", " ", "\n", "\t ", AUTO_LOOP, offer(Verb.PAU
 @given(st.lists(pieces, max_size=8), st.integers(2, 40))
 def test_one_line_gives_the_same_text_as_for_a_plain_one(parts, limit):
     assert text.one_line(message.join("", parts), limit) == text.one_line("".join(parts), limit)
+
+
+def test_no_source_writes_a_next_command_as_plain_text():
+    """A terminal and Codex would show it with its slash."""
+    gives_a_command = r"\b(offer|go_on)\(|(?<!Verb\.)\b(AUTO_LOOP|RESUME|PAUSE)\b"
+
+    def is_plain_command(node):
+        if isinstance(node, ast.FormattedValue):
+            return re.search(gives_a_command, ast.unparse(node.value))
+        return isinstance(node, ast.Constant) and re.search(r": /auto-loop [a-z-]", str(node.value))
+
+    found = set()
+    for path in (REPOSITORY / "autoloop").rglob("*.py"):
+        if any(map(is_plain_command, ast.walk(ast.parse(path.read_text(encoding="utf-8"))))):
+            found.add(path.relative_to(REPOSITORY).as_posix())
+    assert found == {"autoloop/core/message.py"}  # the example in its docstring
