@@ -45,6 +45,18 @@ def test_the_phase_diagram_is_what_the_table_gives():
     assert page == reference.with_diagram(page), "scripts/dev.py docs"
 
 
+def test_each_name_in_the_architecture_is_in_the_file_that_it_is_said_to_be_in():
+    page = reference.ARCHITECTURE.read_text(encoding="utf-8")
+    before = re.findall(r"`([\w.]+)` (?:in|from|is in) \[`([\w/]+\.py)`", page)
+    after = re.findall(r"([\w/]+\.py)`\]\S+, `(\w+)`", page)
+    named = [*before, *((name, file) for file, name in after)]
+    assert len(named) > 20
+    for name, file in named:
+        source = (REPOSITORY / "autoloop" / file).read_text(encoding="utf-8")
+        defined = rf"^ *(?:async def |def |class )?{name.rpartition('.')[2]}[(: ]"
+        assert re.search(defined, source, re.M), f"{name} in {file}"
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_link_leads_to_a_file_and_a_heading(page):
     for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text(encoding="utf-8")):
