@@ -1,6 +1,7 @@
 import compileall
 import gc
 import logging
+import os
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -28,6 +29,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # A git hook and `git bisect run` set these, and every test would then act on that repository.
+    for name in [name for name in os.environ if name.startswith("GIT_")]:
+        del os.environ[name]
     # Collecting garbage among the imports and the test items was a third of a worker's start.
     gc.set_threshold(50_000)
     # pytest then keeps the test files as it has rewritten them, which is most of its collecting.
@@ -98,6 +102,7 @@ def memory_home(scratch_home, monkeypatch):
     """The home of the host in memory, whose service runs in this process."""
     # A service sets up its whole process, which here is pytest's.
     monkeypatch.setattr(service, "signal", SimpleNamespace())
+    monkeypatch.setattr(gc, "freeze", lambda: None)
     monkeypatch.setattr(logging, "basicConfig", lambda handlers: None)
     monkeypatch.setattr(logging, "raiseExceptions", logging.raiseExceptions)
     monkeypatch.delenv(service.RUN_VARIABLE, raising=False)
