@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -111,6 +112,10 @@ class Service:
 
 
 def _set_up() -> Database:
+    # Each service imports with the collector off, which saves a fifth of that time. What the
+    # imports have made stays to the end, so no later collection need visit it.
+    gc.freeze()
+    gc.enable()
     # These reach the host's whole process group. This process follows the host by other means,
     # so that it can still pause the loops. Checks would inherit SIG_IGN.
     for name in ("SIGINT", "SIGHUP", "SIGTERM"):

@@ -1,7 +1,11 @@
 """Starts the service: `python -m autoloop.hosts.hooks HOST PID DIRECTORY`."""
 
+import gc
 import os
 import sys
+
+if __name__ == "__main__":
+    gc.disable()  # until the `Service` is set up
 
 from autoloop.hosts.hooks import service
 

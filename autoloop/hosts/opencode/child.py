@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 
 if __name__ == "__main__":
+    gc.disable()  # until the `Service` is set up
     # asyncio loads TLS if it can, which costs over 1 MB in a process that has only pipes.
     sys.modules["ssl"] = None  # type: ignore[assignment]
 
