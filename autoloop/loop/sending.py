@@ -112,7 +112,8 @@ def next_step(change: Change, message_id: str = "") -> Step:
         return Later(delay.until - change.now)
     debounce = debounce_left(change)
     if debounce > 0:
-        if state.work.attempt:  # what a person edits meanwhile must not count as its work
+        # What a person edits meanwhile is not the work of this attempt, nor of the next.
+        if mode_of(state).makes_attempts:
             state.saving.outdate(Author.PERSON)
         return Later(debounce, keeps_turn=True)
     return _message(change, message_id)

@@ -425,6 +425,17 @@ def test_a_gain_is_not_taken_back_over_its_message(chat):
     assert subjects(chat) == ["fix: drop the logo"]
 
 
+def test_an_edit_between_two_tries_is_not_committed_with_the_second(chat):
+    scores.begin(chat, f"{scores.SCORE} --commit on")
+    chat.set("--debounce 500")
+    assert scores.attempt(chat, "Drop the logo", 45) is None
+    chat.write("notes.md", "mine")
+    chat.idle(1)
+    scores.attempt(chat, "Drop the font", 40)
+    assert len(subjects(chat)) == 2
+    assert committed(chat) == ["size"]
+
+
 def test_jobs_that_keep_losing_the_race_all_land(chat):
     tasks = [f"T{number}" for number in range(1, 5)]
     begin(chat, plan="".join(f"- [ ] {task} Step\n" for task in tasks), log="")
