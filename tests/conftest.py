@@ -23,6 +23,10 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# A hook or `git bisect run` sets these, which would point the tests' git at this repository.
+for name in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"):
+    os.environ.pop(name, None)
+
 
 def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="run the tests on real hosts too")
