@@ -95,6 +95,26 @@ class Finding:
         return f"{self.file}:{self.line}: {self.what}" if self.file else self.what
 
 
+@dataclass(frozen=True)
+class RedToGreen:
+    """Checks and tests that fail without a claim's work, and pass with it."""
+
+    # Those that failed when the work began, and that were not bent.
+    mended: tuple[str, ...] = ()
+    # New and changed tests that fail on the source as it was.
+    new_tests: tuple[str, ...] = ()
+    # Why a replay that was needed could not run, as a clause. The work is then not verified.
+    obstacle: str = ""
+    # If there is neither: why the new and changed tests show nothing, as a clause, if there are any.
+    remark: str = ""
+    # A check runs tests, and code that they could test has changed.
+    could_be_shown: bool = False
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.mended, *self.new_tests)
+
+
 class Verdict(StrEnum):
     DONE = "done"
     CONTINUE = "continue"
@@ -120,6 +140,7 @@ class Evidence:
     # Changes to tests that stand in no claim's way, and what the replay of the originals showed.
     reviews: tuple[Finding, ...] = ()
     replayed: str = ""
+    red_to_green: RedToGreen = RedToGreen()
     # They failed before this task of a plan began, so it is not blamed for them.
     excused: tuple[Check, ...] = ()
     # The results were gathered for a claim, and so with the replay and the reviews.
