@@ -105,7 +105,7 @@ class RedToGreen:
     new_tests: tuple[str, ...] = ()
     # Why a replay that was needed could not run, as a clause. The work is then not verified.
     obstacle: str = ""
-    # If there is neither: why the new and changed tests show nothing, as a clause, if there are any.
+    # Why the new and changed tests show nothing, as a clause, if there are some and they do not.
     remark: str = ""
     # A check runs tests, and code that they could test has changed.
     could_be_shown: bool = False
