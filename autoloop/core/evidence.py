@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
+
+from autoloop.core.tally import FailedTest, Mended, Tally
 
 # A line in which a runner names a test that has failed.
 NAMES_TEST = re.compile(r"^\s*(?:FAILED |FAIL: |ERROR: |--- FAIL|not ok |[✕✗●] )|\.\.\. FAILED$")
@@ -61,6 +63,26 @@ class Result:
     is_missing: bool = False
     # The one line of `output` that says most.
     gist: str = ""
+    # Its tests, also if it passed. None if its output can't be read.
+    tally: Tally | None = None
+
+    def broken_since(self, earlier: Result) -> tuple[FailedTest, ...]:
+        """Returns the failures that the earlier run is known not to have had."""
+        if not self.tally:
+            return ()
+        if not earlier.failure:
+            return self.tally.failed
+        return self.tally.broken_since(earlier.tally) if earlier.tally else ()
+
+    def mended_since(self, earlier: Result) -> Mended:
+        """Returns the tests that failed in the earlier run and pass in this one."""
+        if not earlier.tally or (self.failure and not self.tally):
+            return Mended()
+        return (self.tally or Tally()).mended_since(earlier.tally)
+
+    def for_record(self) -> Result:
+        """Returns the result without what is too large to store on every turn."""
+        return replace(self, tally=self.tally and self.tally.for_record())
 
     @property
     def tests(self) -> set[str]:

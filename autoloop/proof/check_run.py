@@ -63,8 +63,9 @@ class CheckRun:
         if self.runs_reviews and has_passed:
             reviews = (checks.run(check, options) for check in self.loop.checks if check.review)
             evidence = replace(evidence, results=(*results, *reviews))
+        results = tuple(result.for_record() for result in evidence.results or ())
         # The checks run the agent's code, and its background work may still be writing.
-        return replace(evidence, changed_pins=self.changed_pins())
+        return replace(evidence, results=results, changed_pins=self.changed_pins())
 
     def _obstacle_in_worktree(self) -> str:
         if not (self.project and self.loop.checks):

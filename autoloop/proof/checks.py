@@ -16,15 +16,17 @@ from autoloop.core.errors import UsageError
 from autoloop.core.evidence import NOT_STARTED, Check, Result
 from autoloop.core.text import one_line, unix_lines
 from autoloop.core.values import spell_seconds
-from autoloop.proof import shell, suggestion
-from autoloop.proof.output import gist, useful_end
+from autoloop.proof import shell, suggestion, tallies
+from autoloop.proof.output import gist, plain_text, useful_end
 from autoloop.system import command
 from autoloop.system.command import CommandOptions, Exit
+from autoloop.system.masking import masked
 from autoloop.workspace import env_files
 from autoloop.workspace.paths import inside
 
 _NOT_FOUND = 127
 _MOST_SEARCHED_BYTES = 64 * 1024 * 1024
+_MOST_READ_BYTES = 8 * 1024 * 1024
 _INTERPRETERS = {".js": "node", ".mjs": "node", ".cjs": "node", ".sh": "sh"}
 
 
@@ -80,6 +82,7 @@ def run(check: Check, options: CommandOptions) -> Result:
     try:
         if check.file:
             return Result(check, _fault_in_file(check, inside(options.folder, check.file)))
+        options = replace(options, kept_bytes=_MOST_READ_BYTES)
         if check.command:
             result = _run_command(check, options)
         else:
@@ -88,7 +91,8 @@ def run(check: Check, options: CommandOptions) -> Result:
             result = _result(check, ended, options)
         if result.failure:  # what it printed may be from a file that has only just been written
             env_files.search(options.folder)
-        return replace(result, gist=gist(result.output))
+        # The stored tallies that this one is compared with are masked too.
+        return replace(result, gist=gist(result.output), tally=masked(result.tally))
     except shell.UnfitError as error:
         return Result(check, "was not run", f"The check {error}", gist=f"It {error}")
     except UsageError:
@@ -113,30 +117,44 @@ def _run_command(check: Check, options: CommandOptions) -> Result:
     apart = check.equals is not None
     options = replace(options, folder=folder)
     if not prepared.watched:
-        return _result(
-            check, command.run(prepared.command, options, apart=apart), options, prepared.needed
-        )
+        ended = command.run(prepared.command, options, apart=apart)
+        return _result(check, ended, options, prepared)
     with tempfile.TemporaryDirectory(prefix="autoloop-", ignore_cleanup_errors=True) as scratch:
         log = Path(scratch, "failures")
         log.touch()
         ended = command.run(_prepare(check, str(log)).command, options, apart=apart)
         if not log.exists():
             return Result(check, "removed the temporary file in which its failures are noted")
-        with log.open(errors="replace") as lines:
-            first_failure = lines.readline().split()
-    if first_failure:
-        index = int(first_failure[0])
-        code = int(first_failure[1])
+        noted = [line.split() for line in log.read_text(errors="replace").splitlines()]
+    failed_parts = len(noted) + bool(ended.code)
+    if noted and noted[0]:
+        index = int(noted[0][0])
+        code = int(noted[0][1])
         if ended.code in (0, code):
             remark = f"{prepared.watched[index]} failed, with exit code {code}"
-            ended = Exit(code, ended.stdout, f"{ended.stderr}\n{remark}".strip())
-    return _result(check, ended, options, prepared.needed)
+            ended = replace(ended, code=code, stderr=f"{ended.stderr}\n{remark}".strip())
+    return _result(check, ended, options, prepared, failed_parts)
 
 
 def _result(
-    check: Check, ended: Exit, options: CommandOptions, needed: Sequence[str] = ()
+    check: Check,
+    ended: Exit,
+    options: CommandOptions,
+    prepared: shell.PreparedCheck | None = None,
+    failed_parts: int = 1,
 ) -> Result:
-    printed = f"{ended.stdout}\n{ended.stderr}"
+    printed = plain_text(f"{ended.stdout}\n{ended.stderr}")
+    result = _verdict(check, ended, printed, options, prepared.needed if prepared else ())
+    if ended.is_cut or ended.code is None or ended.code < 0 or result.is_missing:
+        return result
+    suites = prepared.suites if prepared else ["tests"]
+    tally = tallies.of_check(check, printed, suites, max(failed_parts, 1) if result.failure else 0)
+    return replace(result, tally=tally)
+
+
+def _verdict(
+    check: Check, ended: Exit, printed: str, options: CommandOptions, needed: Sequence[str]
+) -> Result:
     if ended.code is None:
         return Result(
             check, f"timed out after {spell_seconds(options.seconds)}", useful_end(printed)

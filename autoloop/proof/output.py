@@ -11,6 +11,7 @@ from autoloop.core.text import one_line, printable, tail
 _ROOM = 2400
 _EARLIER_ROOM = 800
 _LINE_LENGTH = 400
+_SEARCHED = 256 * 1024
 # A terminal's escape sequence, for a colour or for a link.
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)?)")
 # The rule on either side of a heading of pytest's, of which the start may have been cut off.
@@ -26,14 +27,18 @@ def without_escapes(printed: str) -> str:
     return _ESCAPE.sub("", printed)
 
 
+def plain_text(printed: str) -> str:
+    """Returns the output as a terminal would have shown it, with no colours."""
+    lines = without_escapes(printed).split("\n")
+    # A progress bar redraws its line, and only the last state was to be seen.
+    last_states = (line.rstrip("\r").rpartition("\r")[2].rstrip() for line in lines)
+    return printable("\n".join(last_states))
+
+
 def useful_end(printed: str) -> str:
     """Returns the output's end, after any lines on failures that a long footer pushes out."""
-    lines = [
-        # A progress bar redraws its line, and only the last state was to be seen.
-        _both_ends(printable(line.rstrip("\r").rpartition("\r")[2]).rstrip())
-        for line in _ESCAPE.sub("", printed).split("\n")
-    ]
-    text = "\n".join(line for line in lines if line)
+    lines = plain_text(printed[-_SEARCHED:]).split("\n")
+    text = "\n".join(_both_ends(line) for line in lines if line)
     if len(text) <= _ROOM:
         return text
     cut = text.find("\n", len(text) - _ROOM + _EARLIER_ROOM)

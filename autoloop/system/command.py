@@ -53,6 +53,8 @@ class CommandOptions:
     on_start: Callable[[int], None] = lambda _: None
     # With this, a program that is cut short is first interrupted, and has so long to clean up.
     grace_seconds: float = 0
+    # How much is kept of the end of each stream.
+    kept_bytes: int = KEPT_BYTES
 
     @property
     def environment(self) -> dict[str, str]:
@@ -69,6 +71,8 @@ class Exit:
     # The end of each stream.
     stdout: str
     stderr: str = ""
+    # It printed more than was kept.
+    is_cut: bool = False
 
 
 def run(command: str | list[str], options: CommandOptions, *, apart: bool) -> Exit:
@@ -88,7 +92,8 @@ def run(command: str | list[str], options: CommandOptions, *, apart: bool) -> Ex
         stderr=subprocess.PIPE if apart else subprocess.STDOUT,
         **DETACHED,
     )
-    tails = [_Tail(stream) for stream in (process.stdout, process.stderr) if stream]
+    streams = (process.stdout, process.stderr)
+    tails = [_Tail(stream, options.kept_bytes) for stream in streams if stream]
     code = None
     try:
         options.on_start(process.pid)
@@ -103,7 +108,9 @@ def run(command: str | list[str], options: CommandOptions, *, apart: bool) -> Ex
             with suppress(OSError):
                 os.killpg(process.pid, signal.SIGKILL)
         process.wait()
-    return Exit(code, *(tail.text() for tail in tails))
+    stdout = tails[0].text()
+    stderr = tails[1].text() if apart else ""
+    return Exit(code, stdout, stderr, is_cut=any(tail.is_cut for tail in tails))
 
 
 def _end(family: list[psutil.Process], grace_seconds: float) -> None:
@@ -138,18 +145,21 @@ def _wait(process: subprocess.Popen[bytes], options: CommandOptions) -> int | No
 class _Tail:
     """Reads a stream as fast as it is written, and keeps its end."""
 
-    def __init__(self, stream: IO[bytes]) -> None:
+    def __init__(self, stream: IO[bytes], most_bytes: int) -> None:
+        self.is_cut = False
+        self._most_bytes = most_bytes
         self._kept = bytearray()
         self._reader = threading.Thread(target=self._read, args=(stream,), daemon=True)
         self._reader.start()
 
     def text(self) -> str:
         self._reader.join(_DRAIN_SECONDS)
-        return self._kept[-KEPT_BYTES:].decode(errors="replace")
+        return self._kept[-self._most_bytes :].decode(errors="replace")
 
     def _read(self, stream: IO[bytes]) -> None:
         with stream:
             while chunk := stream.read(KEPT_BYTES):
                 self._kept += chunk
-                if len(self._kept) > 2 * KEPT_BYTES:
-                    del self._kept[:-KEPT_BYTES]
+                if len(self._kept) > self._most_bytes:
+                    self.is_cut = True
+                    del self._kept[: -self._most_bytes]

@@ -136,7 +136,7 @@ class LandJob(CloseTask):
         return Landed(landed, results=results)
 
     def _results(self, options: CommandOptions) -> tuple[Result, ...]:
-        return tuple(checks.run(check, options) for check in self.closing.checks)
+        return tuple(checks.run(check, options).for_record() for check in self.closing.checks)
 
     def _refuse(self, moved: MovedToNewBase, cause: str, printed: str = "") -> MovedToNewBase:
         plan_branch.unstage(self.store.root)

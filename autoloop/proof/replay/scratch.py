@@ -107,6 +107,7 @@ class ScratchCopy:
             failure=relocation.back(ran.failure),
             output=relocation.back(ran.output),
             gist=relocation.back(ran.gist),
+            tally=ran.tally and ran.tally.reworded(relocation.back),
         )
 
     def read(self, path: str) -> bytes | None:

@@ -35,6 +35,8 @@ class PreparedCheck:
     needed: list[str]
     # `tail` or `head`, if the check ends in a pipe to one.
     cutter: str
+    # What each command that may be a suite is for: `tests`, `lint`, `build`, or empty if unknown.
+    suites: list[str]
 
 
 @lru_cache(maxsize=64)
@@ -65,6 +67,11 @@ def prepare(text: str, shell: Shell, *, is_output_judged: bool, log: str = "") -
         watched=[watched.text for watched in rewrite.watched],
         needed=_needed_programs(text, script),
         cutter=_cutter(script) if dropped else "",
+        suites=[
+            program.purpose
+            for program in programs_in(script.body)
+            if program.may_be_suite and not program.is_server
+        ],
     )
 
 

@@ -1,0 +1,124 @@
+"""What a run of tests showed, test by test, and what differs between two such runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+# The record names at most so many failures of one check, and says why for the first few.
+_MOST_STORED = 500
+_MOST_EXPLAINED = 3
+
+
+@dataclass(frozen=True)
+class FailedTest:
+    # The same in every run. Where the runner names the file or package, it begins `<that>:`.
+    name: str
+    # The line or two that say why it failed.
+    why: str = ""
+    # False for a file that can't be imported, or a package that does not compile or start.
+    is_test: bool = True
+    # All that the runner printed of it: the traceback and the message.
+    report: str = ""
+
+
+@dataclass(frozen=True)
+class Mended:
+    """Tests that failed in an earlier run, and that a later one does not name as failed."""
+
+    # The later run names them as passed, or has as many tests as before and skips no more.
+    surely: tuple[str, ...] = ()
+    # The output does not tell whether they passed, were skipped or are gone.
+    perhaps: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Tally:
+    failed: tuple[FailedTest, ...] = ()
+    # None if the runner does not count them. One that is expected to fail counts as skipped.
+    passed: int | None = None
+    skipped: int | None = None
+    # Every test was run, every failure is named, and no other part of the check failed.
+    is_whole: bool = True
+    # The tests that the output names as passed. Most runners do that only when verbose.
+    passed_names: tuple[str, ...] = ()
+
+    @property
+    def failed_names(self) -> tuple[str, ...]:
+        return tuple(failure.name for failure in self.failed)
+
+    @property
+    def total(self) -> int | None:
+        if self.passed is None:
+            return None
+        return self.passed + (self.skipped or 0) + sum(one.is_test for one in self.failed)
+
+    def reworded(self, reword: Callable[[str], str]) -> Tally:
+        """Returns the tally with a function applied to each name and text in it."""
+        failed = tuple(
+            FailedTest(reword(one.name), reword(one.why), one.is_test, reword(one.report))
+            for one in self.failed
+        )
+        return replace(self, failed=failed, passed_names=tuple(map(reword, self.passed_names)))
+
+    def for_record(self) -> Tally | None:
+        """Returns what later runs are compared with, or None if that is too much to store."""
+        if len(self.failed) > _MOST_STORED:
+            return None
+        failed = tuple(
+            replace(failure, report="", why=failure.why if index < _MOST_EXPLAINED else "")
+            for index, failure in enumerate(self.failed)
+        )
+        return replace(self, failed=failed, passed_names=())
+
+    def broken_since(self, earlier: Tally) -> tuple[FailedTest, ...]:
+        """Returns the failures that are new: of tests that passed before, or were not there.
+
+        A run that stopped early may have hidden old failures. They can come to light only if what
+        stopped it is gone, and the later run gets further. Then nothing is known to be new.
+        """
+        old = set(earlier.failed_names)
+        is_stopped_alike = bool(old) and old <= set(self.failed_names)
+        is_counted = self.total is not None and earlier.total is not None
+        is_no_further = is_counted and (self.total or 0) <= (earlier.total or 0)
+        if not (earlier.is_whole or is_stopped_alike or is_no_further):
+            return ()
+        return tuple(failure for failure in self.failed if failure.name not in old)
+
+    def mended_since(self, earlier: Tally) -> Mended:
+        """Returns the old failures that pass now. One that is skipped or gone is left out."""
+        still_failing = set(self.failed_names)
+        gone = [failure for failure in earlier.failed if failure.name not in still_failing]
+        named = set(self.passed_names)
+        surely = []
+        perhaps = []
+        for failure in gone:
+            if failure.name in named or self._names_a_pass_in(failure):
+                surely.append(failure.name)
+            elif not self._may_have_passed_unnamed(earlier):
+                continue
+            elif failure.is_test and self._has_run_as_many_as(earlier):
+                surely.append(failure.name)
+            else:
+                perhaps.append(failure.name)
+        return Mended(tuple(surely), tuple(perhaps))
+
+    def _names_a_pass_in(self, file: FailedTest) -> bool:
+        start = f"{file.name}:"
+        return not file.is_test and any(name.startswith(start) for name in self.passed_names)
+
+    def _may_have_passed_unnamed(self, earlier: Tally) -> bool:
+        if self.passed is None:
+            return True
+        if len(self.passed_names) >= self.passed:
+            return False
+        newly_failing = set(self.failed_names) - set(earlier.failed_names)
+        return self.passed + len(newly_failing) > (earlier.passed or 0)
+
+    def _has_run_as_many_as(self, earlier: Tally) -> bool:
+        """With more tests than before, new ones could stand in for one that was dropped."""
+        if not (self.is_whole and earlier.is_whole) or self.total is None:
+            return False
+        has_new_failure = not set(self.failed_names) <= set(earlier.failed_names)
+        is_alike = self.total == earlier.total and self.skipped == earlier.skipped
+        return is_alike and not has_new_failure

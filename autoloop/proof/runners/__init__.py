@@ -1,0 +1,44 @@
+"""Reads a test runner's output into a tally. Output that is not understood gives none.
+
+Each reader is given the whole output, and yields a tally for each run of its runner in it.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from autoloop.core.tally import Tally
+from autoloop.proof.runners import compiled, python
+
+_READERS = (python.pytest_runs, compiled.go_runs)
+
+
+def runs_in(output: str) -> list[Tally]:
+    """Returns a tally for each run of tests in the output, which has to be plain text."""
+    return [tally for reader in _READERS for tally in reader(output)]
+
+
+def joined(runs: Sequence[Tally]) -> Tally:
+    """Adds up runs into one tally, in which no two failures have the same name."""
+    failed = [failure for run in runs for failure in run.failed]
+    names = _numbered(failure.name for failure in failed)
+    # Of two tests with one name, the one that passes says nothing of the other.
+    passes = Counter(name for run in runs for name in run.passed_names)
+    passes -= Counter({failure.name: passes[failure.name] for failure in failed})
+    is_counted = all(run.passed is not None for run in runs)
+    return Tally(
+        failed=tuple(replace(one, name=name) for one, name in zip(failed, names, strict=True)),
+        passed=sum(run.passed or 0 for run in runs) if is_counted else None,
+        skipped=sum(run.skipped or 0 for run in runs) if is_counted else None,
+        is_whole=all(run.is_whole for run in runs),
+        passed_names=tuple(_numbered(passes.elements())),
+    )
+
+
+def _numbered(names: Iterable[str]) -> Iterator[str]:
+    seen: Counter[str] = Counter()
+    for name in names:
+        seen[name] += 1
+        yield name if seen[name] == 1 else f"{name} ({seen[name]})"

@@ -1,0 +1,45 @@
+"""Tells how far the runs of tests in a check's output account for the check as a whole."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from autoloop.core.evidence import Check
+from autoloop.core.tally import Tally
+from autoloop.proof import runners
+from autoloop.proof.own_runs.summaries import says_failed
+
+# Some runners print no sign that they stopped at the first failure.
+_STOPS_AT_FIRST = re.compile(r" --?(?:fail-?fast|bail)\b|unittest\b.* -f\b|(?:jest|mocha)\b.* -b\b")
+# The check looks at an exit code itself, so autoloop is not told of each part that fails.
+_HANDLES_FAILURE = re.compile(r"\|\||\$\?|\bif |\bwait\b")
+
+
+def of_check(check: Check, output: str, suites: Sequence[str], failed_parts: int) -> Tally | None:
+    """Returns the check's tally, or None if its output can't be read.
+
+    `suites` has the purpose of each command in it, and `failed_parts` says how many have failed.
+    """
+    runs = runners.runs_in(output)
+    if not runs:
+        return None
+    tally = runners.joined(runs)
+    if not failed_parts:
+        # Failures that the check passes with were tried again, or are part of a test's output.
+        return None if tally.failed else tally
+    is_runner = [len(suites) == 1 or purpose not in ("lint", "build") for purpose in suites]
+    if len(runs) > max(sum(is_runner), 1):
+        return None  # a test may have printed a run of its own
+    has_run_all = len(runs) >= sum(is_runner) and all(is_runner[-1:])
+    # A script that starts the runner often prints its command first.
+    may_have_stopped = _STOPS_AT_FIRST.search(f"{check.name}\n{output[:300]}")
+    has_other_failure = (
+        failed_parts > sum(bool(run.failed) for run in runs)
+        or (not all(is_runner) and _HANDLES_FAILURE.search(check.command))
+        or says_failed("linter", output)
+    )
+    if may_have_stopped or has_other_failure or not has_run_all:
+        return replace(tally, is_whole=False)
+    return tally
