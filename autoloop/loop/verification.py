@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -105,6 +104,8 @@ class AskJudge(Effect[JudgesAnswer]):
     question: str
 
     async def run(self, host: Host, session: str) -> JudgesAnswer:
+        import asyncio  # in here, since `autoloop status` imports this module too
+
         seconds = self.terms.check_timeout
         try:
             if not isinstance(host, Judges):  # the loop has come here from another host
