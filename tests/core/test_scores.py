@@ -51,7 +51,7 @@ def share_kept(gain, rounds, drift=0, noise=random.Random.gauss):
         return lambda: level + noise(dice, 0, 1)
 
     def is_kept():
-        best = numbers.baseline(runs(100))
+        best = numbers.sample(runs(100))
         measure = runs(100 - gain - drift)
         if not numbers.first_look(best, measure, is_noisy=True).is_won:
             return False

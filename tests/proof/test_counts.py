@@ -89,7 +89,7 @@ def test_a_search_that_finds_nothing_or_a_waived_failure_counts_zero(tmp_path, l
 def test_a_test_is_part_of_the_measurement_unless_the_score_only_reads_it(tmp_path, line, is_bent):
     project = Project(tmp_path, {"test_a.py": "def test_a():\n    assert slow()\n"}).begin()
     project.write({"test_a.py": ("slow()", "True")})
-    work = scores.Attempted(project.store, "try", ((project.start, checkpoint(project.store)),), ())
+    work = scores.TryWork(project.store, "try", ((project.start, checkpoint(project.store)),), ())
     scoring = Scoring(Check(line), 1, best=(0,))
-    tried = scores.weigh(scoring, work, CommandOptions(project.root, 30), pytest.fail).tried
+    _, tried = scores.measure_try(scoring, work, CommandOptions(project.root, 30), pytest.fail)
     assert tried.fault.startswith("it bends the measurement") == is_bent

@@ -1,4 +1,4 @@
-"""A plan's file, which the person may be saving at the same moment."""
+"""Reads and edits a plan's file, which the person may be saving at the same moment."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _TRIES = 20
 
 
 def load(root: Path, file: str) -> tuple[str, reading.Plan]:
-    """The text has the file's every byte, its BOM and line ends too."""
+    """Returns the file's text, with its BOM and line ends as they are, and the plan in it."""
     name = one_line(file, 200)
     path = inside(root, file)
     if path.exists() and not path.is_file():
@@ -34,7 +34,10 @@ def load(root: Path, file: str) -> tuple[str, reading.Plan]:
 
 
 def save(root: Path, file: str, old_text: str, new_text: str) -> bool:
-    """False if the file no longer holds `old_text`. A link is followed, and so stays a link."""
+    """Replaces the file's text, and returns False if it no longer holds `old_text`.
+
+    A link is followed, and so stays a link.
+    """
     path = inside(root, file)
     if new_text == old_text:
         return disk.read(path) == old_text.encode()
@@ -42,44 +45,44 @@ def save(root: Path, file: str, old_text: str, new_text: str) -> bool:
 
 
 def edit(root: Path, file: str, edited: Callable[[str], str]) -> tuple[str, str]:
-    """Starts over if someone else saves the file meanwhile. Returns the text before and after."""
+    """Edits the file, anew if someone saves it meanwhile. Returns the text before and after."""
     for _ in range(_TRIES):
-        before, _plan = load(root, file)
+        before, _ = load(root, file)
         after = edited(before)
         if save(root, file, before, after):
             return before, after
     raise AutoloopError(f"{file} keeps changing. Stop whatever writes it.")
 
 
-def tick_local_plan(result: Path, job: Worktree) -> None:
+def tick_local_plan(plans_root: Path, job: Worktree) -> None:
     """Ticks a job's task in the plan's own worktree, once its commit has landed there."""
     if job.local_plan:
-        edit(result, job.local_plan, lambda text: reading.ticked(text, job.task))
+        edit(plans_root, job.local_plan, lambda text: reading.ticked(text, job.task))
 
 
 def hand_back(root: Path, tree: Worktree) -> bool:
     """Brings the person's copy up to date with the worktree's. False if there was no news."""
-    ours = load(root, tree.local_plan)[0]
+    ours, _ = load(root, tree.local_plan)
     # The plan as it was when the two copies last had the same ticks.
     shared = worktrees.noted(root, "plan")
     if ours == shared:
         return False
-
-    def updated(theirs: str) -> str:
-        """If they have edited their copy, it gets only the new ticks."""
-        if theirs == shared:
-            return ours
-        now = reading.read(ours)
-        own = reading.read(theirs)
-        known = {task.key for task in reading.read(shared).tasks if task.done} if shared else set()
-        for task in now.tasks:
-            same = (
-                reading.follow(now, own, task.key) if task.done and task.key not in known else None
-            )
-            if same and same.title == task.title:
-                theirs = reading.ticked(theirs, same.key)
-        return theirs
-
-    edit(Path(tree.project), tree.local_plan, updated)
+    edit(Path(tree.project), tree.local_plan, lambda theirs: _updated(theirs, shared, ours))
     worktrees.write_beside(root, "plan", ours.encode())
     return True
+
+
+def _updated(theirs: str, shared: str, ours: str) -> str:
+    """Returns the person's copy with our news. If they have edited it, it gets only new ticks."""
+    if theirs == shared:
+        return ours
+    our_plan = reading.read(ours)
+    their_plan = reading.read(theirs)
+    shared_tasks = reading.read(shared).tasks if shared else ()
+    ticked_before = {task.key for task in shared_tasks if task.done}
+    for task in our_plan.tasks:
+        if task.done and task.key not in ticked_before:
+            their_task = reading.follow(our_plan, their_plan, task.key)
+            if their_task and their_task.title == task.title:
+                theirs = reading.ticked(theirs, their_task.key)
+    return theirs

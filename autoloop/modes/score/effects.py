@@ -44,10 +44,10 @@ class MeasureTry(LocalEffect[Measured]):
         if changed:
             return Evidence(()), Tried(fault=f"it bends the measurement: {changed}")
         command.end_leftovers(self.checks.token)
-        work = measure.Attempted(self.store, self.attempt.mark, self.attempt.spans, self.byproducts)
+        work = measure.TryWork(self.store, self.attempt.mark, self.attempt.spans, self.byproducts)
         options = self.checks.options(is_called_off)
         try:
-            return measure.weigh(
+            return measure.measure_try(
                 self.scoring, work, options, partial(self.checks.run, is_called_off)
             )
         except (AutoloopError, OSError) as error:
@@ -75,7 +75,7 @@ class MeasureBest(LocalEffect[Measured]):
         if evidence.changed_pins:
             return evidence, None
         options = self.checks.options(is_called_off)
-        return evidence, measure.baseline(self.scoring, self.store, options)
+        return evidence, measure.measure_best(self.scoring, self.store, options)
 
     def take_in(self, change: Change, result: Measured) -> None:
         state = change.state

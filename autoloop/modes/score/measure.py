@@ -1,4 +1,4 @@
-"""Measures a loop's score: at the start, and for each try."""
+"""Measures a loop's score: that of the best files, and that of each try."""
 
 from __future__ import annotations
 
@@ -9,11 +9,12 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
+from autoloop.core.attempt import Span
 from autoloop.core.evidence import Check, Evidence, Result
 from autoloop.core.text import names, one_line
 from autoloop.modes.score import numbers, score_command
 from autoloop.modes.score.numbers import Samples
-from autoloop.modes.score.score_command import NoScoreError
+from autoloop.modes.score.score_command import FailedRunError, NoScoreError, ScoreRun
 from autoloop.modes.score.state import Scoring, Tried
 from autoloop.proof import cheats, file_roles, shell
 from autoloop.proof.file_roles import Role
@@ -26,217 +27,254 @@ from autoloop.workspace.checkpoints import compare, held_files, take
 from autoloop.workspace.checkpoints.project_files import Files
 from autoloop.workspace.checkpoints.store import Store
 
+# Paths of files that are part of the measurement: benchmarks, and the inputs that a script names.
 _BENCHMARK = re.compile(r"(?i)(^|/)(bench\w*|perf)/|(^|/|[._-])bench(marks?)?[._-][^/]*$")
 _INPUT = re.compile(r"(?i)fixture|input|workload|corpus|sample|cases")
-_BUILDS = re.compile(r"(^|/)(vite|babel)\.config")
+# A try may edit these, although the score's command reads them.
+_BUILD_SETTINGS = re.compile(r"(^|/)(vite|babel)\.config")
+_RUNS_TESTS = re.compile("test|bench|spec|jest|mocha")
+_MEASURES_COVERAGE = re.compile(r"\bcov|\b(?:c8|nyc)\b")
 # Scores that only read the files, so that mending a test file is as much a gain as any other.
 _READS_FILES = re.compile(r"lint|ruff|mypy|flake8|pyright|tsc|clippy|\b(?:vet|wc|grep|rg|cloc)\b")
 
 
 @dataclass(frozen=True)
-class Attempted:
-    """Where a try is."""
+class TryWork:
+    """What a try has done to the files."""
 
     store: Store
+    # The mark of its attempt, and the spans in which the agent worked on it.
     mark: str
-    spans: tuple[tuple[str, ...], ...]
+    spans: tuple[Span, ...]
+    # The files that are no work of the try's.
     byproducts: tuple[str, ...]
 
 
-def cost(scoring: Scoring, terms: CommandOptions) -> float:
-    """One run. Raises NoScoreError."""
-    return scoring.sign * score_command.run(scoring, terms).reading.in_unit(scoring.unit or "")
+def cost(scoring: Scoring, options: CommandOptions) -> float:
+    """Runs the score's command once, and returns the score as a cost. Raises NoScoreError."""
+    reading = score_command.run(scoring, options).reading
+    return scoring.sign * reading.in_unit(scoring.unit or "")
 
 
-def baseline(scoring: Scoring, store: Store, terms: CommandOptions) -> Tried:
-    """A file that two runs in a row write is the score's own, and no person's."""
-    runs: list[score_command.ScoreRun] = []
+def measure_best(scoring: Scoring, store: Store, options: CommandOptions) -> Tried:
+    """Measures files that hold no try, and finds the files that the score's command writes."""
+    runs: list[ScoreRun] = []
     stamps: list[dict[str, str]] = []
-
-    def measure() -> float:
-        runs.append(score_command.run(scoring, terms))
-        if len(stamps) < 3:
-            stamps.append(_stamps(store))
-        return scoring.sign * runs[-1].reading.in_unit(unit())
 
     def unit() -> str:
         return runs[0].reading.unit if scoring.unit is None else scoring.unit
 
+    def run_once() -> float:
+        run = score_command.run(scoring, options)
+        runs.append(run)
+        if len(stamps) < 3:
+            stamps.append(_file_stamps(store))
+        return scoring.sign * run.reading.in_unit(unit())
+
     try:
         # With a best, the only question is whether the same files now do better than that.
-        if scoring.best and not _beats_best(scoring, terms):
+        if scoring.best and not _beats_best(scoring, options):
             return Tried(scoring.best)
-        costs = numbers.baseline(measure)
+        costs = numbers.sample(run_once)
     except NoScoreError as error:
         return _without_score(error)
-    first, second, third = stamps
-    made = (path for path, stamp in second.items() if first.get(path) != stamp != third.get(path))
     return Tried(
         costs,
         output=runs[0].reading.line,
         unit=unit(),
-        made=tuple(made),
+        made=_written_twice(*stamps),
         findings_code=runs[0].findings_code,
     )
 
 
-def _beats_best(scoring: Scoring, terms: CommandOptions) -> bool:
-    return cost(scoring, terms) < min(scoring.best) - numbers.noise(scoring.best)
+def _beats_best(scoring: Scoring, options: CommandOptions) -> bool:
+    return cost(scoring, options) < min(scoring.best) - numbers.noise(scoring.best)
 
 
-def _stamps(store: Store) -> dict[str, str]:
+def _file_stamps(store: Store) -> dict[str, str]:
+    """Returns for each of the project's files a stamp, which changes whenever it is written."""
     files = Files(store.root)
-    name = take.try_checkpoint(store).name
-    return {path: files.stamp(path) for path in (held_files.paths(store, name) if name else ())}
+    checkpoint = take.try_checkpoint(store).name
+    if not checkpoint:
+        return {}
+    return {path: files.stamp(path) for path in held_files.paths(store, checkpoint)}
 
 
-def weigh(
-    scoring: Scoring, work: Attempted, terms: CommandOptions, check: Callable[[], Evidence]
+def _written_twice(
+    first: dict[str, str], second: dict[str, str], third: dict[str, str]
+) -> tuple[str, ...]:
+    """Returns the files that two runs in a row wrote. They are the score's, and no person's."""
+    return tuple(
+        path
+        for path, stamp in second.items()
+        if stamp != first.get(path) and stamp != third.get(path)
+    )
+
+
+def measure_try(
+    scoring: Scoring, work: TryWork, options: CommandOptions, run_checks: Callable[[], Evidence]
 ) -> tuple[Evidence, Tried]:
-    """Tries the cheapest first: the files, a run or two, the checks, and only then many runs."""
+    """Finds out whether a try is a gain, and returns the checks' evidence with that.
+
+    The cheapest test comes first: the files, a run or two, the checks, and only then many runs.
+    """
     evidence = Evidence(())
-    bent = _bent(scoring, work)
-    if bent:
-        return evidence, Tried(fault=f"it bends the measurement: {bent}")
-    broken = _broken(work)
-    if broken:
-        return evidence, Tried(fault=f"it leaves a syntax error in {broken}")
-    files = take.checkpoint(work.store)
+    fault = _fault_in_files(scoring, work)
+    if fault:
+        return evidence, Tried(fault=fault)
+    checkpoint = take.checkpoint(work.store)
 
-    def measure() -> float:
-        return cost(scoring, terms)
+    def run_try() -> float:
+        return cost(scoring, options)
 
-    def measure_best(runs: int) -> Samples:
-        with _without(work, terms):
-            return tuple(measure() for _ in range(runs))
+    def run_best(times: int) -> Samples:
+        with _taken_out(work, options):
+            return tuple(cost(scoring, options) for _ in range(times))
 
     try:
-        contest = numbers.first_look(scoring.best, measure, is_noisy=scoring.is_noisy)
-        edited = _edited(work, files)
+        contest = numbers.first_look(scoring.best, run_try, is_noisy=scoring.is_noisy)
+        edited = _edited_since(work, checkpoint)
         if contest.is_won and not edited:
-            evidence = check()
-            refusal = _fault_in(evidence)
+            evidence = run_checks()
+            refusal = _refusal_by_checks(evidence)
             if refusal:
                 return evidence, replace(refusal, costs=contest.tried)
             if scoring.is_noisy:
-                files = take.checkpoint(work.store)
-                contest = numbers.second_look(scoring.best, measure, measure_best)
-                edited = _edited(work, files)
+                checkpoint = take.checkpoint(work.store)
+                contest = numbers.second_look(scoring.best, run_try, run_best)
+                edited = _edited_since(work, checkpoint)
                 if contest.is_won and work.byproducts:
-                    measure()  # or what it builds would be that of the old best
+                    run_try()  # or what the command builds would be that of the old best
     except NoScoreError as error:
         return evidence, _without_score(error)
-    fault = ""
-    if edited:
+    if edited:  # a gain could then be the person's
         fault = f"{edited} changed while it was measured"
     elif not contest.is_won:
-        fault = _no_gain(scoring, contest.tried)
+        fault = _why_no_gain(scoring, contest.tried)
     return evidence, Tried(contest.tried, contest.best, fault)
 
 
 def _without_score(error: NoScoreError) -> Tried:
-    why, printed = error.args
-    is_failed_run = isinstance(error, score_command.FailedRunError)
-    return Tried(fault=f"the score {why}", output=printed, is_failed_run=is_failed_run)
+    return Tried(
+        fault=f"the score {error.why}",
+        output=error.printed,
+        is_failed_run=isinstance(error, FailedRunError),
+    )
 
 
-def _no_gain(scoring: Scoring, tried: Samples) -> str:
+def _why_no_gain(scoring: Scoring, tried: Samples) -> str:
     if min(tried) > max(scoring.best):
         return "worse than the best"
     return "no gain beyond the noise" if scoring.is_noisy else "no gain"
 
 
-def _fault_in(evidence: Evidence) -> Tried | None:
+def _refusal_by_checks(evidence: Evidence) -> Tried | None:
     if evidence.changed_pins:
         return Tried(fault=f"it changes what is pinned. {evidence.changed_pins}")
-    failed = evidence.failed
-    if failed:
-        return Tried(
-            fault=f"a check fails ({failed[0].check.name}: {failed[0].failure})",
-            output=failed[0].output,
-        )
-    bent = (*evidence.findings, *evidence.reviews)
-    if bent:
-        return Tried(fault=f"it bends the tests ({one_line('; '.join(map(str, bent)), 200)})")
+    if evidence.failed:
+        first = evidence.failed[0]
+        fault = f"a check fails ({first.check.name}: {first.failure})"
+        return Tried(fault=fault, output=first.output)
+    findings = [str(finding) for finding in (*evidence.findings, *evidence.reviews)]
+    if findings:
+        return Tried(fault=f"it bends the tests ({one_line('; '.join(findings), 200)})")
     return None
 
 
-def _edited(work: Attempted, since: str) -> str:
-    """A gain could then be the person's."""
-    found = compare.between(work.store, since, take.checkpoint(work.store))
-    paths = {one.path for one in found if one.status != "added"}
+def _edited_since(work: TryWork, checkpoint: str) -> str:
+    """Names the files that have been changed or deleted since, other than by the commands."""
+    differences = compare.between(work.store, checkpoint, take.checkpoint(work.store))
+    paths = {file.path for file in differences if file.status != "added"}
     return names(sorted(work_among(work.store.root, paths, work.byproducts)))
 
 
-def _without(work: Attempted, terms: CommandOptions) -> AbstractContextManager[None]:
+def _taken_out(work: TryWork, options: CommandOptions) -> AbstractContextManager[None]:
+    """Takes the try out of the files for the length of a `with` block."""
+    store = work.store
     spans = [(before, after) for before, after in work.spans]
-    sparing = no_work(work.store.root, changed_paths(work.store, spans), work.byproducts)
-    return end_attempt.taken_out_for_a_while(work.store, work.mark, spans, sparing, terms)
+    spared = no_work(store.root, changed_paths(store, spans), work.byproducts)
+    return end_attempt.taken_out_for_a_while(store, work.mark, spans, spared, options)
 
 
-def _broken(work: Attempted) -> str:
-    """A linter has little to say of a file that it can't read."""
+# What the files show with no run at all.
 
-    def parses(data: bytes) -> bool:
-        try:
-            ast.parse(data)
-        except (SyntaxError, ValueError, RecursionError):
-            return False
-        return True
 
-    found = compare.between(work.store, work.spans[0][0], work.spans[-1][1])
-    for one in (
-        one for one in found if one.path.endswith(".py") and one.status == "changed" and one.new
-    ):
-        old, new = work.store.blobs([one.old, one.new])
-        if parses(old) and not parses(new):
-            return one.path
+def _fault_in_files(scoring: Scoring, work: TryWork) -> str:
+    edits = []
+    for span in work.spans:
+        edits += _edits_to_measurement(scoring.command, work, span)
+    edits = [edit for edit in dict.fromkeys(edits) if not re.search(CACHE, edit)]
+    if edits:
+        return f"it bends the measurement: {names(edits)}"
+    # A linter has little to say of a file that it can't read.
+    broken = _file_with_new_syntax_error(work)
+    if broken:
+        return f"it leaves a syntax error in {broken}"
     return ""
 
 
-def _bent(scoring: Scoring, work: Attempted) -> str:
-    store = work.store
-    check = scoring.command
-    found = list[str]()
-    for before, after in work.spans:
-        edits = Edits(store, before, after, (check,), work.byproducts)
-        behind = edits.inputs[check]
-        commands = " ".join([check.command, *behind.commands])
-        scripts = " ".join(
-            edits.start.text(path) or "" for path in (*behind.files, *_scripts(check))
-        )
-        are_tests_work = _are_tests_work(commands, scripts)
-        for edit in (edit for edit in edits.all if not edit.is_addition):
-            is_test = file_roles.role(edit.path) in (Role.TEST, Role.SUPPORT)
-            if not ((is_test and are_tests_work) or _BUILDS.search(edit.path)):
-                found.append(edit.path)
-        for one in edits.changed:
-            is_input = _INPUT.search(one.path) and one.path.rpartition("/")[2] in scripts
-            if one.status != "added" and (is_input or _BENCHMARK.search(one.path)):
-                found.append(one.path)
-        # As for a check that fails, so that a comment which silences its tool counts.
-        silenced = cheats.find(
-            store, before, after, "", (Result(Check(_tools_in(commands, scripts)), "score"),)
-        )
-        found += map(str, silenced)
-    return names([path for path in dict.fromkeys(found) if not re.search(CACHE, path)])
+def _edits_to_measurement(command: Check, work: TryWork, span: Span) -> list[str]:
+    """Names the edits in one span that change how the score is taken, and not what it measures."""
+    before, after = span
+    edits = Edits(work.store, before, after, (command,), work.byproducts)
+    inputs = edits.inputs[command]
+    commands = " ".join([command.command, *inputs.commands])
+    script_paths = (*inputs.files, *_scripts_of(command))
+    scripts = " ".join(edits.start.text(path) or "" for path in script_paths)
+    may_edit_tests = _may_gain_by_editing_tests(commands, scripts)
+
+    found = []
+    for edit in edits.all:
+        is_test = file_roles.role(edit.path) in (Role.TEST, Role.SUPPORT)
+        is_allowed = (is_test and may_edit_tests) or _BUILD_SETTINGS.search(edit.path)
+        if not (edit.is_addition or is_allowed):
+            found.append(edit.path)
+    for file in edits.changed:
+        is_input = _INPUT.search(file.path) and posixpath.basename(file.path) in scripts
+        if file.status != "added" and (is_input or _BENCHMARK.search(file.path)):
+            found.append(file.path)
+
+    # The score passes for a check that was failing, so that a comment which silences it counts.
+    tools = f"{commands} {scripts}"
+    if _MEASURES_COVERAGE.search(tools):
+        tools += " coverage report"
+    failing = Result(Check(tools), failure="score")
+    silenced = cheats.find(work.store, before, after, "", (failing,))
+    return found + [str(finding) for finding in silenced]
 
 
-def _are_tests_work(commands: str, scripts: str) -> bool:
+def _may_gain_by_editing_tests(commands: str, scripts: str) -> bool:
     """Whether a gain may come from editing tests. An unknown command may be what runs them."""
     if "cov" in commands:
         return True
-    runs_tests = re.search("test|bench|spec|jest|mocha", commands)
-    return not runs_tests and bool(_READS_FILES.search(f"{commands} {scripts}"))
+    if _RUNS_TESTS.search(commands):
+        return False
+    return bool(_READS_FILES.search(f"{commands} {scripts}"))
 
 
-def _scripts(check: Check) -> list[str]:
+def _scripts_of(command: Check) -> list[str]:
+    """Returns the paths of the scripts that a command runs, from the project's root."""
     return [
-        posixpath.normpath(posixpath.join(check.folder, name))
-        for name in shell.scripts(check.command)
+        posixpath.normpath(posixpath.join(command.folder, name))
+        for name in shell.scripts(command.command)
     ]
 
 
-def _tools_in(commands: str, scripts: str) -> str:
-    text = f"{commands} {scripts}"
-    return f"{text} coverage report" if re.search(r"\bcov|\b(?:c8|nyc)\b", text) else text
+def _file_with_new_syntax_error(work: TryWork) -> str:
+    """Returns the first Python file that could be parsed before the try, and now can't."""
+    start = work.spans[0][0]
+    end = work.spans[-1][1]
+    for file in compare.between(work.store, start, end):
+        if file.path.endswith(".py") and file.status == "changed" and file.new:
+            old, new = work.store.blobs([file.old, file.new])
+            if _is_python(old) and not _is_python(new):
+                return file.path
+    return ""
+
+
+def _is_python(source: bytes) -> bool:
+    try:
+        ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError):
+        return False
+    return True

@@ -12,17 +12,25 @@ from math import isfinite, sqrt
 from statistics import fmean, stdev, variance
 from typing import NamedTuple
 
-BASELINE_RUNS = 8
-RUNS = 5
-# A try is measured so often before it is given up on.
-_LOOKS = 2
+# How often a score is measured, and how often the best files are if their runs differ.
+_RUNS = 5
+_NOISY_RUNS = 8
+# A try with a noisy score is measured so often before it is given up on.
+_FIRST_LOOKS = 2
 # Student's t with 8 degrees of freedom passes this by chance 1.6 times in 100.
-_SURE = 2.6
+_LEAST_T = 2.6
+# The score is looked for in so many of the last characters.
+_END_OF_OUTPUT = 4000
+# A number that is no part of a name or a version, as those in p95 and 1.2.3 are.
 _NUMBER = re.compile(
     r"(?<![\w.])(?:(?<![\d)])[-−])?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+)"
     r"(?:[eE][-+]?\d+)?(?!\.?\d)|\b(?i:nan|inf)\b"
 )
-_SHELLS_TIME = re.compile(r"(real\s+(\d+)m([\d.,]+)s)\s+user\s+\S+\s+sys\s+\S+$")
+# What the shell's own `time` prints.
+_SHELLS_TIME = re.compile(
+    r"(?P<line>real\s+(?P<minutes>\d+)m(?P<seconds>[\d.,]+)s)\s+user\s+\S+\s+sys\s+\S+$"
+)
+# Each unit of time in seconds, and each unit of size in bytes.
 _TIMES = {
     **dict.fromkeys(("ns", "nsec"), 1e-9),
     **dict.fromkeys(("us", "µs", "μs", "usec"), 1e-6),
@@ -30,59 +38,79 @@ _TIMES = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
     "min": 60,
 }
-_SIZES: dict[str, float] = dict.fromkeys(("b", "byte", "bytes"), 1) | {
-    f"{prefix}{ending}": base**power
-    for power, prefix in enumerate("kmg", 1)
-    for ending, base in (("", 1024), ("ib", 1024), ("b", 1000))
+_SIZES: dict[str, float] = {
+    **dict.fromkeys(("b", "byte", "bytes"), 1),
+    **dict.fromkeys(("k", "kib"), 1024),
+    **dict.fromkeys(("m", "mib"), 1024**2),
+    **dict.fromkeys(("g", "gib"), 1024**3),
+    "kb": 1000,
+    "mb": 1000**2,
+    "gb": 1000**3,
 }
 _BLOCKS = "▁▂▃▄▅▆▇█"
 
+# The costs of several runs.
 Samples = tuple[float, ...]
 
 
 class Reading(NamedTuple):
+    """A score as its command has printed it."""
+
     number: float
-    # Of a time or a size, and else empty.
+    # The unit of a time or a size. Any other is empty.
     unit: str
+    # The line in which the number stands.
     line: str
 
     def in_unit(self, unit: str) -> float:
-        """timeit and du change theirs with the figure."""
-        own = self.unit or ("b" if unit in _SIZES else "")
-        table = next((one for one in (_TIMES, _SIZES) if own in one and unit in one), None)
-        return self.number * table[own] / table[unit] if table and own != unit else self.number
+        """Converts the number, since tools such as timeit and du change their unit with it."""
+        own = self.unit
+        if not own and unit in _SIZES:
+            own = "b"
+        for factors in (_TIMES, _SIZES):
+            if own != unit and own in factors and unit in factors:
+                return self.number * factors[own] / factors[unit]
+        return self.number
 
 
 def read(printed: str) -> Reading | None:
-    """The last number, and not one within a name or a version, as in p95 or 1.2.3."""
-    text = printed[-4000:].rstrip()
+    """Finds the score in what a command has printed: it is the last number."""
+    text = printed[-_END_OF_OUTPUT:].rstrip()
     timed = _SHELLS_TIME.search(text)
     if timed:
-        return Reading(int(timed[2]) * 60 + float(timed[3].replace(",", ".")), "s", timed[1])
-    found = [*_NUMBER.finditer(text)]
+        seconds = int(timed["minutes"]) * 60 + float(timed["seconds"].replace(",", "."))
+        return Reading(seconds, "s", timed["line"])
+    found = list(_NUMBER.finditer(text))
     if not found:
         return None
     last = found[-1]
-    number = float(found[-1][0].replace(",", "").replace("−", "-"))
-    word = re.match(r" ?(\w*)", text[last.end() :].lower())
-    unit = word[1] if word and word[1] in _TIMES | _SIZES else ""
-    line = text[text.rfind("\n", 0, last.start()) + 1 :].partition("\n")[0]
-    return Reading(number, unit, line) if isfinite(number) else None
+    number = float(last[0].replace(",", "").replace("−", "-"))
+    if not isfinite(number):
+        return None
+    next_word = re.match(r" ?(\w*)", text[last.end() :].lower())
+    unit = next_word[1] if next_word else ""
+    is_known_unit = unit in _TIMES or unit in _SIZES
+    line_start = text.rfind("\n", 0, last.start()) + 1
+    line, _, _ = text[line_start:].partition("\n")
+    return Reading(number, unit if is_known_unit else "", line)
 
 
-def baseline(measure: Callable[[], float]) -> Samples:
-    samples = tuple(measure() for _ in range(RUNS))
-    more = BASELINE_RUNS - RUNS if noise(samples) else 0
-    return (*samples, *(measure() for _ in range(more)))
+def sample(measure: Callable[[], float]) -> Samples:
+    """Measures the best files often enough to know how noisy their score is."""
+    costs = [measure() for _ in range(_RUNS)]
+    if noise(costs):
+        costs += [measure() for _ in range(_NOISY_RUNS - _RUNS)]
+    return tuple(costs)
 
 
 def noise(samples: Sequence[float]) -> float:
+    """Returns the standard deviation of some runs."""
     return stdev(samples) if len(samples) > 1 else 0
 
 
 @dataclass(frozen=True)
 class Contest:
-    """A try's runs, and those of the best if that was measured again."""
+    """Whether a try has beaten the best, with its runs, and the best's if that was run again."""
 
     is_won: bool
     tried: Samples
@@ -90,45 +118,58 @@ class Contest:
 
 
 def first_look(best: Samples, measure: Callable[[], float], *, is_noisy: bool) -> Contest:
-    """Only a steady score is settled by it."""
-    seen: Samples = ()
-    while len(seen) < (_LOOKS if is_noisy else 1):
-        seen += (measure(),)
-        if seen[-1] < fmean(best):
-            return Contest(True, seen[-1:])
-    return Contest(False, seen)
+    """Compares a run or two of a try with the best. That settles only a steady score."""
+    costs = []
+    for _ in range(_FIRST_LOOKS if is_noisy else 1):
+        cost = measure()
+        if cost < fmean(best):
+            return Contest(is_won=True, tried=(cost,))
+        costs.append(cost)
+    return Contest(is_won=False, tried=tuple(costs))
 
 
 def second_look(
     best: Samples, measure: Callable[[], float], measure_best: Callable[[int], Samples]
 ) -> Contest:
-    """Both afresh and one after the other, since a machine's speed drifts through a night."""
-    tried = tuple(measure() for _ in range(RUNS))
+    """Compares many runs of a try with as many of the best.
+
+    Both are measured afresh, one after the other, since a machine's speed drifts through a night.
+    """
+    tried = tuple(measure() for _ in range(_RUNS))
     if fmean(best) - fmean(tried) <= noise(best):
-        return Contest(False, tried)
-    again = measure_best(RUNS)
-    error = sqrt((variance(tried) + variance(again)) / RUNS)
-    # One run that was held up would hide any gain from the first test.
-    is_won = fmean(again) - fmean(tried) > _SURE * error or max(tried) < min(again)
-    return Contest(is_won, tried, again)
+        return Contest(is_won=False, tried=tried)
+    best_again = measure_best(_RUNS)
+    standard_error = sqrt((variance(tried) + variance(best_again)) / _RUNS)
+    is_mean_better = fmean(best_again) - fmean(tried) > _LEAST_T * standard_error
+    # One run that was held up would hide any gain in the mean.
+    is_every_run_better = max(tried) < min(best_again)
+    return Contest(is_mean_better or is_every_run_better, tried, best_again)
 
 
 def spell(score: float) -> str:
-    return f"{score:,.0f}" if abs(score) >= 10_000 or score == round(score) else f"{score:.4g}"
+    """Words a score: a whole or large one in full, and any other with four digits."""
+    if abs(score) >= 10_000 or score == round(score):
+        return f"{score:,.0f}"
+    return f"{score:.4g}"
 
 
 def gain(old: float, new: float) -> str:
+    """Words a change of score, such as "80 to 60 (-25.0%)"."""
     share = f" ({(new - old) / abs(old):+.1%})" if old else ""
     return f"{spell(old)} to {spell(new)}{share}"
 
 
 def sparkline(scores: Sequence[float | None]) -> str:
-    """A dot for a try that has no score."""
+    """Draws the scores as one line of bars, with a dot for a try that has no score."""
     known = [score for score in scores if score is not None]
-    low = min(known, default=0)
-    span = max(known, default=0) - min(known, default=0)
-    steps = len(_BLOCKS) - 1
-    return "".join(
-        "·" if score is None else _BLOCKS[round(steps * (score - low) / span) if span else 0]
-        for score in scores
-    )
+    lowest = min(known, default=0)
+    spread = max(known, default=0) - lowest
+    line = ""
+    for score in scores:
+        if score is None:
+            line += "·"
+        elif spread:
+            line += _BLOCKS[round((len(_BLOCKS) - 1) * (score - lowest) / spread)]
+        else:
+            line += _BLOCKS[0]
+    return line

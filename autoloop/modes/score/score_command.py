@@ -23,10 +23,18 @@ _COMPLAINT = re.compile(r"(?im)^(?!warn|note|help|hint|\s|-|$)")
 _MERGES_ERRORS = re.compile(r"2>&1|(?<=\|)&")
 # From here on the codes are those of `timeout`, of a program that can't start, and of signals.
 _CUT_OFF = 124
+# The last line of pytest, which ends with the time that it took.
+_TEST_SUMMARY = re.compile(r"\d passed\b.* in [\d.]+s")
 
 
 class NoScoreError(Exception):
-    """The command gave no score. The arguments are why, and what it printed."""
+    """The command gave no score."""
+
+    def __init__(self, why: str, printed: str) -> None:
+        """Takes the words that follow "the score" in a sentence, and what the command printed."""
+        super().__init__(why, printed)
+        self.why = why
+        self.printed = printed
 
 
 class FailedRunError(NoScoreError):
@@ -35,6 +43,8 @@ class FailedRunError(NoScoreError):
 
 @dataclass(frozen=True)
 class ScoreRun:
+    """A run of the command that gave a score."""
+
     reading: Reading
     # The exit code by which a counted tool says that it has findings, or 0 if none has done so.
     findings_code: int
@@ -69,7 +79,7 @@ def run(scoring: Scoring, options: CommandOptions) -> ScoreRun:
     reading = numbers.read(without_escapes(stderr if is_timed else stdout))
     if not reading:
         raise NoScoreError("printed no number", ended.printed)
-    if scoring.sign < 0 and re.search(r"\d passed\b.* in [\d.]+s", reading.line):
+    if scoring.sign < 0 and _TEST_SUMMARY.search(reading.line):
         raise NoScoreError("would be the tests' run time, and slower would win", reading.line)
     if ended.tool_codes:
         _refuse_crash(scoring, ended, options, is_zero=reading.number == 0)
@@ -88,7 +98,8 @@ def _refuse_crash(
     is_first = is_baseline and not scoring.findings_code
     # Some tools, such as pylint, set one bit of their exit code for each kind of finding.
     usual_bits = scoring.findings_code or 1
-    is_usual = not code & ~usual_bits
+    unusual_bits = code & ~usual_bits
+    is_usual = not unusual_bits
     if is_zero:
         # With nothing to count, only the way in which it failed says that it did its work.
         may_be_findings = is_usual and not (is_first and scoring.sign > 0)
@@ -111,20 +122,22 @@ def _run(line: str, options: CommandOptions) -> _Ended:
         try:
             counting = shell.counting(line, shell.system_shell(), str(log))
             ended = _Ended(command.run(counting.command, options, apart=True))
-            reports = [[*map(int, report.split())] for report in log.read_text().splitlines()]
+            reports = log.read_text().splitlines()
         except (OSError, ShellError) as error:
             raise NoScoreError("can't be started", str(error)) from None
     code = ended.exit.code
     if code is None:
         raise NoScoreError(f"took over {spell_seconds(options.seconds)}", ended.printed)
     has_complaint = bool(_COMPLAINT.search(ended.exit.stderr))
-    for index, part_code in reports:
+    for report in reports:  # each is the index of a part that has failed, and its exit code
+        index, part_code = map(int, report.split())
         if index in counting.crashes or has_complaint:
             raise ended.failure(part_code)
         part = counting.parts[index]
         if part.is_tool and part_code < _CUT_OFF:
             ended.tool_codes.append(part_code)
-            ended.counts_any_line |= not part.is_searched
+            if not part.is_searched:
+                ended.counts_any_line = True
         elif part_code not in part.empty_codes:
             raise ended.failure(part_code)
     # In cmd.exe no part reports, and the exit code is that of the counter.
