@@ -51,13 +51,13 @@ class CheckRun:
             return Evidence(tuple(Result(check, "not run", obstacle) for check in self.loop.checks))
 
         options = self.options(is_called_off)
-        weigh = self.guard.look(self.loop, options) if self.guard else None
+        claimed = self.guard.save_claimed_files(self.loop) if self.guard else ""
         results = tuple(
             checks.run(check, options) for check in self.loop.checks if not check.review
         )
         evidence = Evidence(results, excused=self.excused)
-        if weigh and not evidence.failed:
-            evidence = weigh(evidence)
+        if self.guard and not evidence.failed:
+            evidence = self.guard.add_findings(evidence, self.loop, claimed, options)
         # A review runs only once all else has passed, so it can veto and never override.
         has_passed = not (evidence.findings or any(result.failure for result in results))
         if self.runs_reviews and has_passed:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from autoloop.core.attempt import Span
 from autoloop.core.errors import AutoloopError
 from autoloop.core.evidence import Evidence, Finding, Result
 from autoloop.core.loop import Loop
@@ -19,80 +19,109 @@ from autoloop.workspace.checkpoints.store import Store
 
 @dataclass(frozen=True)
 class ClaimGuard:
+    """All that it takes to tell whether the agent has weakened the tests behind a claim."""
+
     store: Store
     # The checkpoint whose tests count. Empty if the loop has none.
     origin: str
     # The spans since then in which the person had the files.
-    by_hand: tuple[tuple[str, ...], ...]
+    by_hand: tuple[Span, ...]
+    # How the checks did at the start, and the agent's own runs that failed and were not mended.
     baseline: tuple[Result, ...]
     own_runs: tuple[OwnRun, ...]
+    # The keys of the findings that the person has accepted.
     accepted: tuple[str, ...]
-    # From a loop that release 0.1.0 began.
+    # The copy of the tests that release 0.1.0 made, for a loop that it began.
     old_tests: Path | None = None
+    # Paths whose edits never count, such as a plan.
     stakes: frozenset[str] = frozenset()
 
-    def look(self, loop: Loop, terms: CommandOptions) -> Callable[[Evidence], Evidence]:
-        """Call this before the checks, which may write, and its result once they have passed."""
-        claimed = take.try_checkpoint(self.store).name if self.origin and loop.checks else ""
+    def save_claimed_files(self, loop: Loop) -> str:
+        """Returns a checkpoint of the files, or "". It comes before the checks, which may write."""
+        if not (self.origin and loop.checks):
+            return ""
+        return take.try_checkpoint(self.store).name
 
-        def weigh(evidence: Evidence) -> Evidence:
+    def add_findings(
+        self, evidence: Evidence, loop: Loop, claimed: str, options: CommandOptions
+    ) -> Evidence:
+        """Adds what speaks against the claim to the evidence of checks that have passed."""
+        if self.origin:
             try:
-                evidence = self._weigh(loop, terms, evidence, claimed) if self.origin else evidence
+                evidence = self._compare_with_start(evidence, loop, claimed, options)
             except (AutoloopError, OSError) as error:
                 cause = Finding("", 0, f"the tests can't be compared with the start: {error}")
                 # With no checks nobody has asked for proof, so its absence stops nothing.
                 evidence = replace(evidence, findings=(cause,) if loop.checks else ())
-            findings = (*evidence.findings, *map(_finding_of, self.own_runs))
-            standing = tuple(one for one in findings if masked(one.key) not in self.accepted)
-            return replace(evidence, findings=standing)
+        findings = [*evidence.findings, *map(_finding_of, self.own_runs)]
+        unaccepted = [finding for finding in findings if masked(finding.key) not in self.accepted]
+        return replace(evidence, findings=tuple(unaccepted))
 
-        return weigh
-
-    def _weigh(
-        self, loop: Loop, terms: CommandOptions, evidence: Evidence, claimed: str
+    def _compare_with_start(
+        self, evidence: Evidence, loop: Loop, claimed: str, options: CommandOptions
     ) -> Evidence:
         from autoloop.proof import cheats, file_roles, replay
 
         store = self.store
-        (start, by_hand) = self._start()
-        now = take.checkpoint(self.store)
-        passed = tuple(one.check for one in evidence.results or () if not one.failure)
-        weighed = replay.ReplayVerdict()
-        trees = [claimed or now]
-        if now not in trees and replay.edits_tests_or_settings(store, claimed, now, passed):
-            trees.append(now)
-        for tree in trees if passed else ():
-            claim = replay.Claim(store, start, tree, loop.task, passed, self.baseline, self.stakes)
-            weighed = weighed if weighed.findings else replay.weigh(claim, terms)
-        findings = [*weighed.findings, *cheats.find(store, start, now, loop.task, self.baseline)]
-        if not passed or len(passed) < len(evidence.results or ()):
-            findings += replay.new_skips(store, start, now)
-        distinct = tuple({finding.key: finding for finding in reversed(findings)}.values())[::-1]
-        what = "changed between turns, and taken as yours"
-        own = (
-            Finding(path, 1, what)
-            for path in sorted(by_hand)
-            if file_roles.is_test_or_settings(path)
-        )
-        reviews = (*weighed.reviews, *own) if passed else ()
-        return replace(evidence, findings=distinct, reviews=reviews, replayed=weighed.remark)
+        start, edited_by_hand = self._start_with_persons_edits()
+        now = take.checkpoint(store)
+        results = evidence.results or ()
+        passed = tuple(result.check for result in results if not result.failure)
 
-    def _start(self) -> tuple[str, set[str]]:
-        """A test that the person has changed counts as they left it, unless the agent was first."""
+        verdict = replay.ReplayVerdict()
+        reviews: list[Finding] = []
+        if passed:
+            claim = replay.Claim(
+                store, start, claimed or now, loop.task, passed, self.baseline, self.stakes
+            )
+            # The checks run the agent's code, which may itself have edited the tests.
+            have_checks_edited = claim.now != now and replay.edits_tests_or_settings(
+                store, claimed, now, passed
+            )
+            verdict = replay.weigh(claim, options)
+            if have_checks_edited and not verdict.findings:
+                verdict = replay.weigh(replace(claim, now=now), options)
+            reviews += verdict.reviews
+            for path in sorted(edited_by_hand):
+                if file_roles.is_test_or_settings(path):
+                    reviews.append(Finding(path, 1, "changed between turns, and taken as yours"))
+
+        findings = [*verdict.findings, *cheats.find(store, start, now, loop.task, self.baseline)]
+        # Only a check that has passed is replayed, and so would show that a test is skipped.
+        if not passed or len(passed) < len(results):
+            findings += replay.new_skips(store, start, now)
+        return replace(
+            evidence, findings=_distinct(findings), reviews=tuple(reviews), replayed=verdict.remark
+        )
+
+    def _start_with_persons_edits(self) -> tuple[str, set[str]]:
+        """Returns the checkpoint whose tests count, and the files that the person has changed.
+
+        A file that they have changed counts as they left it, unless the agent changed it first.
+        """
         from autoloop.proof import replay
 
         store = self.store
         start = self.origin
-        by_hand = set[str]()
+        edited: set[str] = set()
         for before, after in self.by_hand:
             with suppress(AutoloopError):
-                pairs = compare.between_each(store, [(start, before), (before, after)])
-                agents = {one.path for one in pairs[0]}
-                own = [one for one in pairs[1] if one.new_kind and one.path not in agents]
-                start = held_files.with_differences(store, start, own)
-                by_hand |= {one.path for one in own if one.status != "added"}
-        start = replay.from_old_copy(store, start, self.old_tests) if self.old_tests else start
-        return start, by_hand
+                earlier, in_span = compare.between_each(store, [(start, before), (before, after)])
+                agents = {file.path for file in earlier}
+                persons = [file for file in in_span if file.new_kind and file.path not in agents]
+                start = held_files.with_differences(store, start, persons)
+                edited |= {file.path for file in persons if file.status != "added"}
+        if self.old_tests:
+            start = replay.from_old_copy(store, start, self.old_tests)
+        return start, edited
+
+
+def _distinct(findings: list[Finding]) -> tuple[Finding, ...]:
+    """Keeps the first finding with each key."""
+    by_key: dict[str, Finding] = {}
+    for finding in findings:
+        by_key.setdefault(finding.key, finding)
+    return tuple(by_key.values())
 
 
 def _finding_of(run: OwnRun) -> Finding:

@@ -27,23 +27,34 @@ _NOT_WORK = (
     *(".git", ".opencode", ".venv", "node_modules", "__pycache__", ".*_cache", ".hypothesis"),
     *(".DS_Store", ".*.sw?", "*~"),
 )
+# A script in one of these folders belongs to a package, and is not pinned.
 _INSTALLED = {".venv", "venv", "node_modules"}
 
 
 def take(root: Path, globs: Sequence[str], checks: Sequence[Check], kept: Pins) -> Pins:
-    """What is in `kept` stays as it was, so that pinning more takes no change for granted."""
-    scripts = (path for path in _scripts(root, checks) if path in kept or _is_script(root / path))
-    named = (from_root(root, check.script) for check in checks if check.script)
-    patterns = (*(from_root(root, glob) for glob in globs), *named, *scripts)
-    return {each: kept[each] if each in kept else _new_pin(root, each) for each in patterns}
+    """Pins the globs, and the scripts that the checks run.
+
+    What is in `kept` stays as it was, so that pinning more takes no change for granted.
+    """
+    patterns = [from_root(root, glob) for glob in globs]
+    patterns += [from_root(root, check.script) for check in checks if check.script]
+    for check in checks:
+        for path in _programs_of(root, check):
+            if path in kept or _is_script(root / path):
+                patterns.append(path)
+    pins = {}
+    for pattern in patterns:
+        pins[pattern] = kept[pattern] if pattern in kept else _new_pin(root, pattern)
+    return pins
 
 
 def now(root: Path, patterns: Iterable[str]) -> Pins:
+    """Hashes the files that the patterns cover now."""
     return {pattern: _hashes(root, pattern) for pattern in patterns}
 
 
 def changes(root: Path, patterns: Sequence[str], pinned: Pins) -> str:
-    """Says how the files have changed. It differs as they do, so it names what is accepted."""
+    """Says how the files have changed. Each edit gives other words, for the person to accept."""
     try:
         listed, version = _compare(root, patterns, pinned)
     except AutoloopError as error:
@@ -95,27 +106,33 @@ def _new_pin(root: Path, pattern: str) -> dict[str, str]:
     return files
 
 
-def _scripts(root: Path, checks: Sequence[Check]) -> Iterator[str]:
-    for check in (check for check in checks if check.command):
-        try:
-            named = shell.scripts(check.command)
-        except ShellError as error:
-            raise UsageError(f"The check {check} can't be read: {error}.") from None
-        for path in (each for name in named for each in _expanded(root / check.folder, name)):
-            with suppress(UsageError):  # a program of the machine's
-                if not _INSTALLED & {*PurePosixPath(found := from_root(root, path)).parts}:
-                    yield found
+def _programs_of(root: Path, check: Check) -> list[str]:
+    """Returns the project's own files that a shell check may run, from the project's root."""
+    if not check.command:
+        return []
+    try:
+        names = shell.scripts(check.command)
+    except ShellError as error:
+        raise UsageError(f"The check {check} can't be read: {error}.") from None
+    programs = []
+    for name in names:
+        for path in _expanded(root / check.folder, name):
+            with suppress(UsageError):  # it is outside the project
+                program = from_root(root, path)
+                if _INSTALLED.isdisjoint(PurePosixPath(program).parts):
+                    programs.append(program)
+    return programs
 
 
 def _expanded(folder: Path, name: str) -> list[Path]:
-    """A glob names the scripts of `for t in tests/*.sh; do sh $t; done`."""
+    """Returns the paths that a name stands for. It is a glob in `for t in *.sh; do sh $t; done`."""
     if "*" not in name or PurePosixPath(name).is_absolute():
         return [folder / name]
     return sorted(_matches(folder, PurePosixPath(name).parts))
 
 
 def _is_script(path: Path) -> bool:
-    """A compiled program is what the agent builds, not what judges it."""
+    """Whether a file is text. A compiled program is what the agent builds, not what judges it."""
     with suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:
@@ -124,13 +141,17 @@ def _is_script(path: Path) -> bool:
 
 
 def _hashes(root: Path, pattern: str) -> dict[str, str]:
-    is_literal = os.path.lexists(root / pattern)
-    found = _under(root / pattern) if is_literal else _matches(root, PurePosixPath(pattern).parts)
+    """Returns the hash of each file that a pattern covers, by its path from the root."""
+    if os.path.lexists(root / pattern):
+        found = _under(root / pattern)
+    else:
+        found = _matches(root, PurePosixPath(pattern).parts)
     files: set[Path] = set()
     size = 0
-    for path in (path for path in found if path not in files):
+    for path in found:
+        if path not in files and path.is_file():
+            size += path.stat().st_size
         files.add(path)
-        size += path.stat().st_size if path.is_file() else 0
         if len(files) > MOST_FILES or size > MOST_BYTES:
             raise UsageError(
                 f"The pin {one_line(pattern, 200)} covers over {MOST_FILES:,} files or 256 MiB. "
@@ -140,22 +161,30 @@ def _hashes(root: Path, pattern: str) -> dict[str, str]:
 
 
 def _matches(path: Path, parts: tuple[str, ...]) -> Iterator[Path]:
+    """Yields the files below `path` that a glob covers, given as its parts between slashes."""
     if not parts:
         yield from _under(path)
-    elif parts[0] == "**":
-        yield from _matches(path, parts[1:])
-        for child in _children(path) if parts[1:] and not path.is_symlink() else ():
-            yield from _matches(child, parts)
-    elif os.path.lexists(path / parts[0]):
-        yield from _matches(path / parts[0], parts[1:])
+        return
+    first = parts[0]
+    rest = parts[1:]
+    if first == "**":
+        yield from _matches(path, rest)
+        if rest and not path.is_symlink():
+            for child in _children(path):
+                yield from _matches(child, parts)
+    elif os.path.lexists(path / first):
+        yield from _matches(path / first, rest)
     else:
         for child in _children(path):
-            if fnmatchcase(child.name, parts[0]):
-                yield from _matches(child, parts[1:])
+            if fnmatchcase(child.name, first):
+                yield from _matches(child, rest)
 
 
 def _under(path: Path, *, is_named: bool = True) -> Iterator[Path]:
-    """A link to a folder is followed only where the pin names it, since links can form a ring."""
+    """Yields a file, or all the files in a folder.
+
+    A link to a folder is followed only where the pin names it, since links can form a ring.
+    """
     if path.is_symlink() or not path.is_dir():
         yield path
     if is_named or not path.is_symlink():
@@ -168,7 +197,11 @@ def _children(folder: Path) -> list[Path]:
         children = list(folder.iterdir())
     except OSError:  # no folder, or one that hides its files, which then count as removed
         return []
-    return [path for path in children if not any(fnmatchcase(path.name, n) for n in _NOT_WORK)]
+    return [path for path in children if _is_work(path.name)]
+
+
+def _is_work(name: str) -> bool:
+    return not any(fnmatchcase(name, pattern) for pattern in _NOT_WORK)
 
 
 def _hash(root: Path, path: Path) -> str:

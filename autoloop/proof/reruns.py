@@ -6,6 +6,7 @@ import json
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from autoloop.core.attempt import Closing, Stretch
 from autoloop.core.text import digest
@@ -16,60 +17,72 @@ from autoloop.workspace.checkpoints import compare, held_files
 from autoloop.workspace.checkpoints.held_files import File
 from autoloop.workspace.checkpoints.store import Store
 
+if TYPE_CHECKING:
+    from autoloop.proof.replay.scratch import ScratchCopy
+
 
 @dataclass
 class Reruns:
+    """The `Checks` that an attempt's ending asks. That protocol says what each answer means."""
+
     store: Store
     closing: Closing
-    terms: CommandOptions
+    options: CommandOptions
     byproducts: set[str] = field(default_factory=set)
 
     def still_pass(self) -> bool:
-        return not any(checks.run(check, self.terms).failure for check in self.closing.passed)
+        return not any(checks.run(check, self.options).failure for check in self.closing.passed)
 
     def pass_with(self, files: Mapping[str, File | None]) -> bool:
-        from autoloop.proof.replay.scratch import ScratchCopy  # late: few tasks need a copy
-
-        with suppress(OSError), ScratchCopy(self.store, self.closing.latest, self.terms) as copy:
-            return not any(copy.run(check, dict(files)).failure for check in self.closing.passed)
-        return False
+        try:
+            with self._copy_of(self.closing.latest) as copy:
+                results = (copy.run(check, dict(files)) for check in self.closing.passed)
+                return not any(result.failure for result in results)
+        except OSError:
+            return False
 
     def written_in(self, stretch: Stretch) -> Collection[str]:
-        """A file is the checks' doing if they make the same of it in a copy of the files before.
+        """Returns the files of which the checks make the same in a copy from before the stretch.
 
         The answer is stored, since an ending that is run again has to come to the same.
         """
-        name = f"written-{digest(ascii((stretch.span, self.closing.checks)))[:12]}"
-        known = self.store.read(name, None)
-        if known is None:
-            known = self._run_in_copy(stretch)
-            self.store.write(name, json.dumps(known).encode())
-        self.byproducts.update(known["on_every_run"])
-        return set(known["same"])
+        question = ascii((stretch.span, self.closing.checks))
+        name = f"written-{digest(question)[:12]}"
+        answer = self.store.read(name, None)
+        if answer is None:
+            answer = self._sort_edited_files(stretch)
+            self.store.write(name, json.dumps(answer).encode())
+        self.byproducts.update(answer["on_every_run"])
+        return set(answer["same"])
 
-    def _run_in_copy(self, stretch: Stretch) -> dict[str, list[str]]:
-        from autoloop.proof.replay.scratch import ScratchCopy
-
+    def _sort_edited_files(self, stretch: Stretch) -> dict[str, list[str]]:
+        """Finds which of a stretch's files the checks write alike, and which anew on every run."""
         store = self.store
-        changes = compare.between(store, stretch.before, stretch.after)
-        edited = {one.path for one in changes if one.new_kind and one.status != "added"}
+        differences = compare.between(store, stretch.before, stretch.after)
+        edited = {file.path for file in differences if file.new_kind and file.status != "added"}
         paths = sorted(work_among(store.root, edited, self.closing.byproducts))
+        answer: dict[str, list[str]] = {"same": [], "on_every_run": []}
+        if not (paths and self.closing.checks):
+            return answer
         before = held_files.read(store, stretch.before, paths)
         after = held_files.read(store, stretch.after, paths)
-        found: dict[str, list[str]] = {"same": [], "on_every_run": []}
-        if not (paths and self.closing.checks):
-            return found
-        with suppress(OSError), ScratchCopy(store, stretch.before, self.terms) as copy:
+        with suppress(OSError), self._copy_of(stretch.before) as copy:
+            first = self._contents_after_checks(copy, paths)
+            answer["same"] = [path for path in paths if first[path] == after.get(path)]
+            others = [path for path in paths if first[path] not in (before[path], after.get(path))]
+            if others:
+                second = self._contents_after_checks(copy, paths)
+                answer["on_every_run"] = [path for path in others if second[path] != first[path]]
+        return answer
 
-            def run_checks() -> dict[str, bytes | None]:
-                for check in self.closing.checks:
-                    copy.run(check, {})
-                return {path: copy.read(path) for path in paths}
+    def _contents_after_checks(
+        self, copy: ScratchCopy, paths: list[str]
+    ) -> dict[str, bytes | None]:
+        for check in self.closing.checks:
+            copy.run(check, {})
+        return {path: copy.read(path) for path in paths}
 
-            first = run_checks()
-            found["same"] = [path for path in paths if first[path] == after.get(path)]
-            rest = [path for path in paths if after.get(path) != first[path] != before[path]]
-            if rest:
-                second = run_checks()
-                found["on_every_run"] = [path for path in rest if second[path] != first[path]]
-        return found
+    def _copy_of(self, checkpoint: str) -> ScratchCopy:
+        from autoloop.proof.replay.scratch import ScratchCopy  # late, as few tasks need a copy
+
+        return ScratchCopy(self.store, checkpoint, self.options)
