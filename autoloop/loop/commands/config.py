@@ -1,4 +1,8 @@
-"""Defaults from the person's TOML file and the project's."""
+"""Chooses a loop's options.
+
+Each of these overrides those before it: the defaults, the person's TOML file, the project's TOML
+file, the session's settings, and the flags.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +14,7 @@ from typing import Any
 
 from autoloop.core import values
 from autoloop.core.errors import AutoloopError
-from autoloop.core.settings import NAMES, OPTIONS, Source, letters, refuse_clashes
+from autoloop.core.settings import NAMES, OPTIONS, Setting, Source, letters, refuse_clashes
 from autoloop.core.text import nearest, one_line
 from autoloop.loop.database import Database
 from autoloop.system import folders
@@ -23,7 +27,7 @@ _MAX_BYTES = 64 * 1024
 
 @dataclass
 class ChosenOptions:
-    """A value for every option, by the name of its Loop field."""
+    """A value for every option, and where it is from, both by the name of its Loop field."""
 
     values: dict[str, Any]
     sources: dict[str, str]
@@ -40,34 +44,64 @@ def user_file() -> Path:
 
 
 def load(root: Path) -> ChosenOptions:
-    defaults = ChosenOptions({}, {})
-    defaults.override({name: setting.default for name, setting in OPTIONS.items()}, Source.DEFAULT)
-    defaults.override(of_user(), Source.USER)
+    """Returns the options that the defaults and the two files give."""
+    defaults = {name: setting.default for name, setting in OPTIONS.items()}
+    chosen = ChosenOptions({}, {})
+    chosen.override(defaults, Source.DEFAULT)
+    chosen.override(of_user(), Source.USER)
     # A project's file may have been cloned, so it can only tighten.
-    for name, value in _read(root / PROJECT_FILE).items():
+    for name, value in _options_in(root / PROJECT_FILE).items():
         setting = OPTIONS[name]
         if setting.locked:
             refusal = "set a command or a permission, or say what proves a task"
-        elif setting.loosens(value, defaults.values[name]):
+        elif setting.loosens(value, chosen.values[name]):
             refusal = "loosen a limit"
         else:
-            defaults.override({name: value}, Source.PROJECT)
+            chosen.override({name: value}, Source.PROJECT)
             continue
-        warning = f"Ignored {setting.name} in {PROJECT_FILE}, which can't {refusal}."
-        defaults.warnings.append(warning)
-    return defaults
+        chosen.warnings.append(f"Ignored {setting.name} in {PROJECT_FILE}, which can't {refusal}.")
+    return chosen
+
+
+def for_new_loop(
+    root: Path, database: Database, session: str, flags: Mapping[str, Any]
+) -> ChosenOptions:
+    """Returns the options of a loop that is started in this session with these flags."""
+    chosen = load(root)
+    chosen.override(database.session_settings(session), Source.SESSION)
+    chosen.override(dict(flags), Source.LOOP)
+    return settled(chosen, sets_limit=True)
+
+
+def settled(chosen: ChosenOptions, *, sets_limit: bool) -> ChosenOptions:
+    """Refuses options that clash, and sets those that follow from others.
+
+    With `sets_limit`, an iteration limit that nobody has chosen follows from `--forever`.
+    """
+    refuse_clashes(chosen.values)
+    if sets_limit and chosen.sources["max_iterations"] == Source.DEFAULT:
+        usual = OPTIONS["max_iterations"].default
+        chosen.values["max_iterations"] = None if chosen.values["forever"] else usual
+    # To type a judge's model asks for a judge. In a file it only says which model would judge.
+    typed = (Source.LOOP, Source.SESSION)
+    model_source = chosen.sources["judge_model"]
+    is_model_typed = chosen.values["judge_model"] and model_source in typed
+    if is_model_typed and chosen.sources["judge"] not in typed:
+        chosen.override({"judge": True}, Source(model_source))
+    return chosen
 
 
 def of_user() -> dict[str, Any]:
-    return _read(user_file())
+    """Returns the options that the person's file sets."""
+    return _options_in(user_file())
 
 
 def host() -> str:
-    """The host for `autoloop run`. It is no setting of a loop, and only the person's to choose."""
-    return str(_table(user_file()).get(_HOST, ""))
+    """Returns the host for `autoloop run`. It is no loop's option, and the person's to choose."""
+    return str(_read_toml(user_file()).get(_HOST, ""))
 
 
-def _table(path: Path) -> dict[str, Any]:
+def _read_toml(path: Path) -> dict[str, Any]:
     if not path.is_file():
         return {}
     if path.stat().st_size > _MAX_BYTES:
@@ -81,51 +115,39 @@ def _table(path: Path) -> dict[str, Any]:
         raise AutoloopError(f"{path}: {error}. {hint}") from None
 
 
-def _read(path: Path) -> dict[str, Any]:
-    chosen: dict[str, Any] = {}
-    for key, value in _table(path).items():
+def _options_in(path: Path) -> dict[str, Any]:
+    """Returns the options that a file sets, by the names of their Loop fields."""
+    options: dict[str, Any] = {}
+    for key, value in _read_toml(path).items():
         if key == _HOST and path == user_file():
             continue
         name = one_line(key, 40)
         setting = NAMES.get(letters(key))
         if not setting:
-            near = NAMES.get(nearest(letters(key), NAMES) or "")
-            known = near.name if near else ", ".join(option.name for option in OPTIONS.values())
-            raise AutoloopError(f"{path}: {name} is not a setting. Write: {known}.")
-        if setting.field in chosen:
+            raise AutoloopError(f"{path}: {name} is not a setting. Write: {_names_for(key)}.")
+        if setting.field in options:
             raise AutoloopError(f"{path}: {name} is set twice. Delete one.")
         try:
-            if setting.repeats:
-                items = value if isinstance(value, list) else [value]
-                chosen[setting.field] = tuple(map(setting.parse, items))
-            elif isinstance(value, str | int | float):
-                chosen[setting.field] = setting.parse(values.spell(value).strip())
-            else:
-                raise ValueError("one value")
+            options[setting.field] = _parse_value(setting, value)
         except ValueError as expected:
             found = one_line(str(value), 40)
             raise AutoloopError(f'{path}: {name} is "{found}". Write {expected}.') from None
-    return chosen
+    return options
 
 
-def for_new_loop(
-    root: Path, database: Database, session: str, flags: Mapping[str, Any]
-) -> ChosenOptions:
-    chosen = load(root)
-    chosen.override(database.session_settings(session), Source.SESSION)
-    chosen.override(dict(flags), Source.LOOP)
-    return settled(chosen, sets_limit=True)
+def _names_for(unknown_key: str) -> str:
+    """Names the setting that may have been meant, or else all of them."""
+    near = nearest(letters(unknown_key), NAMES)
+    if near:
+        return NAMES[near].name
+    return ", ".join(setting.name for setting in OPTIONS.values())
 
 
-def settled(chosen: ChosenOptions, *, sets_limit: bool) -> ChosenOptions:
-    values = chosen.values
-    sources = chosen.sources
-    limit = "max_iterations"
-    refuse_clashes(values)
-    if sets_limit and sources[limit] == Source.DEFAULT:
-        values[limit] = None if values["forever"] else OPTIONS[limit].default
-    # In a config file it only says which model judges when one is asked for.
-    names_judge = values["judge_model"] and sources["judge_model"] in (Source.LOOP, Source.SESSION)
-    if names_judge and sources["judge"] not in (Source.LOOP, Source.SESSION):
-        chosen.override({"judge": True}, Source(sources["judge_model"]))
-    return chosen
+def _parse_value(setting: Setting, value: Any) -> Any:
+    """Reads a TOML value, or raises a ValueError that says what is expected."""
+    if setting.repeats:
+        items = value if isinstance(value, list) else [value]
+        return tuple(setting.parse(item) for item in items)
+    if not isinstance(value, str | int | float):
+        raise ValueError("one value")
+    return setting.parse(values.spell(value).strip())

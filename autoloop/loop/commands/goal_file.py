@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -35,29 +36,35 @@ _PASSED_OVER = ("title", "name", "description", "tags")
 
 
 def locate(root: Path, directory: Path, typed: str, name: str = DEFAULT_NAME) -> str:
-    """The path from the root. It is typed from the current folder, perhaps as an @ mention.
+    """Returns the path from the root of a file that is typed in `directory`, perhaps after an @.
 
     A folder stands for the file of that `name` in it.
     """
     typed = typed or DEFAULT_NAME
-    is_mention = typed.startswith("@") and not (directory / typed).exists()
-    path = directory / (typed[1:] if is_mention else typed)
-    return as_spelt(root, from_root(root, path / name if path.is_dir() else path))
+    if not (directory / typed).exists():
+        typed = typed.removeprefix("@")
+    path = directory / typed
+    if path.is_dir():
+        path = path / name
+    return as_spelt(root, from_root(root, path))
 
 
 def with_goal(root: Path, directory: Path, start: Start) -> Start:
-    """The start with its goal file read in. Flags win over the file, and add to its lists."""
+    """Returns the start with its goal file read in. Flags win over it, and add to its lists."""
     if not start.goal:
         return start
     goal = read(root, locate(root, directory, start.goal))
     settings = dict(goal.settings)
     for name, value in start.settings.items():
-        earlier = settings.get(name, ()) if OPTIONS[name].repeats else None
-        settings[name] = value if earlier is None else tuple(dict.fromkeys((*earlier, *value)))
+        if OPTIONS[name].repeats:
+            settings[name] = tuple(dict.fromkeys((*settings.get(name, ()), *value)))
+        else:
+            settings[name] = value
     return replace(goal, settings=settings)
 
 
 def read(root: Path, file: str) -> Start:
+    """Returns the start that a goal file asks for."""
     name = one_line(file, 200)
     if not (root / file).is_file():
         raise UsageError(f"There is no file {name} in {root}. To write one: " + offer(Verb.INIT))
@@ -69,33 +76,49 @@ def read(root: Path, file: str) -> Start:
 
 
 def _parse(text: str) -> tuple[str, dict[str, Any]]:
+    """Returns a goal's task and settings. A setting in the wrong place is refused, not lost."""
     lines = Lines(text)
-    start = 0
-    settings = {}
-    first = next((line for line in lines.text if line.strip()), "")
-    if first.lstrip().startswith(("--", "—", "+++")) or _is_setting(first):
+    first_line = next((line for line in lines.text if line.strip()), "")
+    # `Header` says what is wrong with an opening that is only nearly right.
+    if first_line.lstrip().startswith(("--", "—", "+++")) or _is_setting(first_line):
         header = Header(lines, _setting_of)
-        start = header.body_start
-        settings = {name: f.value for name, f in header.fields.items()}
-    elif stray := next((at for at, line in enumerate(lines.text) if _is_misplaced(lines, at)), 0):
-        raise StateFileError(stray, "the settings must come first. Move what is above them below.")
-    _refuse_checks_in_task(lines, start)
-    task = "\n".join(lines.text[start:])
+        task_start = header.body_start
+        settings = {name: field.value for name, field in header.fields.items()}
+    else:
+        _refuse_late_frontmatter(lines)
+        task_start = 0
+        settings = {}
+    _refuse_checks_in_task(lines, task_start)
+    task = "\n".join(lines.text[task_start:])
     if not task.strip():
-        raise StateFileError(start or 1, "the task is missing. Write it below this line.")
+        raise StateFileError(task_start or 1, "the task is missing. Write it below this line.")
     return task, settings
 
 
+def _refuse_late_frontmatter(lines: Lines) -> None:
+    """Refuses a `---` line with a setting below it, unless a code block may be quoting those."""
+    for number, (line, next_line) in enumerate(pairwise(lines.text), start=1):
+        if line.startswith("```"):
+            return
+        if line.strip() == "---" and _is_setting(next_line):
+            problem = "the settings must come first. Move what is above them below."
+            raise StateFileError(number, problem)
+
+
 def _refuse_checks_in_task(lines: Lines, start: int) -> None:
-    """A code block may quote some other file's, unless the whole goal was pasted inside one."""
+    """Refuses checks or pins in the task, where they would silently do nothing.
+
+    A code block may quote some other file's, unless the whole goal was pasted inside one.
+    """
     is_in_code = False
     has_prose = bool(start)
     for at, line in enumerate(lines.text[start:], start):
         if line.startswith(("```", "~~~")):
             is_in_code = not is_in_code
         elif line.startswith(("checks:", "pins:")) and not (is_in_code and has_prose):
+            key, _, _ = line.partition(":")
             problem = (
-                f"{line.partition(':')[0]} would be read as part of the task. Put it between two "
+                f"{key} would be read as part of the task. Put it between two "
                 "--- lines at the very top, or begin it with a capital if it is only text."
             )
             raise StateFileError(at + 1, problem)
@@ -104,37 +127,34 @@ def _refuse_checks_in_task(lines: Lines, start: int) -> None:
 
 
 def _is_setting(line: str) -> bool:
-    """Taken for part of the task, a check would silently not run."""
+    """Whether a line begins with the key of a setting and a colon."""
     key, colon, _ = line.partition(":")
     return bool(colon) and key.strip().islower() and letters(key) in NAMES
 
 
-def _is_misplaced(lines: Lines, at: int) -> bool:
-    above = lines.text[:at] if at and _is_setting(lines.text[at]) else [""]
-    return above[-1].strip() == "---" and not any(line.startswith("```") for line in above)
-
-
 def _setting_of(key: str, line: int) -> Setting | None:
+    """Returns the setting of a frontmatter key, or None for a key that is passed over."""
     name = one_line(key, 40)
     setting = NAMES.get(letters(key))
     if setting and setting.field in _ONLY_AS_FLAGS:
-        problem = (
-            f"a goal file can't set {name}. Delete this line, and start with --{setting.name}."
-        )
-    elif setting or letters(key) in _PASSED_OVER:
+        fix = f"Delete this line, and start with --{setting.name}."
+        raise StateFileError(line + 1, f"a goal file can't set {name}. {fix}")
+    if setting or letters(key) in _PASSED_OVER:
         return setting
-    elif near := NAMES.get(nearest(letters(key), NAMES) or ""):
-        problem = f"{name} is not a setting. Write {near.key}."
+    near = nearest(letters(key), NAMES)
+    if near:
+        fix = f"Write {NAMES[near].key}."
     else:
-        known = ", ".join(s.key for s in OPTIONS.values() if s.field not in _ONLY_AS_FLAGS)
-        problem = f"{name} is not a setting. Move it below the second ---, or use one of: {known}."
-    raise StateFileError(line + 1, problem)
+        keys = [option.key for option in OPTIONS.values() if option.field not in _ONLY_AS_FLAGS]
+        fix = f"Move it below the second ---, or use one of: {', '.join(keys)}."
+    raise StateFileError(line + 1, f"{name} is not a setting. {fix}")
 
 
 def checks_of(root: Path, database: Database, session: str, directory: Path, path: str) -> CheckRun:
     """Returns a goal file's checks, with no loop. It refuses what a start would refuse unrun."""
     start = read(root, locate(root, directory, path))
-    loop = Loop(start.task, **config.for_new_loop(root, database, session, start.settings).values)
+    chosen = config.for_new_loop(root, database, session, start.settings)
+    loop = Loop(start.task, **chosen.values)
     loop = replace(loop, checks=found_checks(root, loop.checks))
     hashes = check_run.pins_for(root, loop, start.goal)
     return CheckRun(root, loop, tuple(hashes), hashes, runs_reviews=loop.can_end)
@@ -163,6 +183,7 @@ def verdict(state: LoopState, database: Database) -> tuple[Reason, Notice]:
 
 
 def describe(checks: CheckRun) -> str:
+    """Tells the person what a valid goal file asks for."""
     loop = checks.loop
     valid = f'The goal is valid: "{one_line(loop.task, 120)}" ({notices.chosen(loop)}).'
     no_checks = "" if loop.checks else notices.NO_CHECKS
@@ -170,4 +191,7 @@ def describe(checks: CheckRun) -> str:
 
 
 def as_typed(path: str) -> str:
-    return f'"{path}"' if " " in path else path or DEFAULT_NAME
+    """Spells a goal file's path for a command that the person is to type."""
+    if " " in path:
+        return f'"{path}"'
+    return path or DEFAULT_NAME

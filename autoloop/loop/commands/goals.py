@@ -19,8 +19,9 @@ from autoloop.proof.checks import found_checks
 from autoloop.statefile.header import yaml_scalar
 from autoloop.workspace.paths import inside
 
-_PROSE_ROOM = 20_000
-_KINDS = """\
+_TASK_ROOM = 20_000
+_NO_TASK_YET = "Describe the task here."
+_KINDS_OF_CHECK = """\
   # - npm test                  a shell command
   # - command: python count.py  also has to print exactly this
   #   equals: 3
@@ -30,7 +31,7 @@ _KINDS = """\
   #   contains: Summary
   # - command: ./review.sh      runs only once all others pass
   #   review: true"""
-_GOAL = """\
+_NEW_GOAL = """\
 ---
 max: 25
 # All of these must pass. Their paths start at the project's root.
@@ -42,16 +43,16 @@ checks:
 #   - tests/**
 ---
 
-Describe the task here.
+{task}
 """
-_VERIFIER = '''\
+_NEW_VERIFIER = '''\
 """Exits 0 only when the goal is met. The agent is shown what this prints when it fails."""
 
 import sys
 
 sys.exit("This verifier checks nothing yet. Write the checks here.")
 '''
-_CONSTRUCT = """\
+_CONSTRUCT_PROMPT = """\
 Write the checks for a goal file. Do not do its task.
 
 The file, from the project's root: {file}
@@ -78,46 +79,25 @@ Run the checks once to see that they fail for the right reason. End by saying wh
 and what none does."""
 
 
-def verifier_of(goal: str) -> str:
-    return f"{PurePosixPath(goal).with_suffix('')}_verify.py"
-
-
-def write(root: Path, goal: str) -> tuple[str, str]:
-    """Writes a goal file and a verifier that fails, or neither. Returns their paths."""
-    verifier = verifier_of(goal)
-    texts = {goal: _GOAL.format(verifier=yaml_scalar(verifier), kinds=_KINDS), verifier: _VERIFIER}
-    for name in texts:
-        if inside(root, name).exists() or (root / name).is_symlink():
-            raise AutoloopError(f"{name} is already there, so nothing was written. Name another.")
-    (root / goal).parent.mkdir(parents=True, exist_ok=True)
-    for name, text in texts.items():
-        with (root / name).open("xb") as file:
-            file.write(text.encode())
-    return goal, verifier
-
-
-def construction(goal: str, task: str) -> str:
-    if task in _GOAL.splitlines()[-1:]:
-        raise AutoloopError(f"{goal} has no task yet. Describe it there first.")
-    quoted = fenced(clip(task, _PROSE_ROOM))
-    verifier = yaml_scalar(verifier_of(goal))
-    return _CONSTRUCT.format(file=yaml_scalar(goal), task=quoted, verifier=verifier, kinds=_KINDS)
-
-
 class Goals(Part):
-    """A path is as it was typed in `directory`. With none, goal.md there is meant."""
+    """The commands that take a path, which is as it was typed in `directory`.
+
+    An empty path means the goal.md in that folder.
+    """
 
     def read_in(self, directory: Path, start: Start) -> Start:
-        typed = replace(start, settings=self.typed_in(directory, start.settings))
-        return goal_file.with_goal(self._root, directory, typed)
+        """Returns the start with its paths placed, and with its goal file read in."""
+        placed = replace(start, settings=self.typed_in(directory, start.settings))
+        return goal_file.with_goal(self._root, directory, placed)
 
     def typed_in(self, directory: Path, settings: Mapping[str, Any]) -> dict[str, Any]:
         """Places typed paths and checks in `directory`, where the person would use them."""
         placed = dict(settings)
         for name, value in settings.items():
-            in_folder = OPTIONS[name].file_in_folder if name in OPTIONS else ""
-            if in_folder and value:
-                placed[name] = goal_file.locate(self._root, directory, value, in_folder)
+            setting = OPTIONS.get(name)
+            if value and setting and setting.file_in_folder:
+                usual_name = setting.file_in_folder
+                placed[name] = goal_file.locate(self._root, directory, value, usual_name)
         checks = settings.get("checks")
         if isinstance(checks, tuple):
             folder = "" if directory == self._root else directory.relative_to(self._root).as_posix()
@@ -126,19 +106,47 @@ class Goals(Part):
         return placed
 
     def init(self, directory: Path, path: str) -> str:
-        file, verifier = write(self._root, goal_file.locate(self._root, directory, path))
+        """Writes a goal file and a verifier that fails, or neither. Returns what to tell of it."""
+        goal = goal_file.locate(self._root, directory, path)
+        verifier = _verifier_of(goal)
+        text = _NEW_GOAL.format(
+            verifier=yaml_scalar(verifier), kinds=_KINDS_OF_CHECK, task=_NO_TASK_YET
+        )
+        _write_new_files(self._root, {goal: text, verifier: _NEW_VERIFIER})
         return (
-            f"Wrote {file} and {verifier}, which fails for now. Describe the task in the "
+            f"Wrote {goal} and {verifier}, which fails for now. Describe the task in the "
             "first. Then write the checks, or have the agent draft them: "
             + offer(Verb.CONSTRUCT)
             + f" {goal_file.as_typed(path)}"
         )
 
     def construction(self, directory: Path, path: str) -> Start:
-        """A loop of one turn, with none of the person's defaults."""
+        """Returns the start of `construct`: one turn, with none of the person's own defaults."""
         start = goal_file.read(self._root, goal_file.locate(self._root, directory, path))
-        settings = {name: setting.default for name, setting in OPTIONS.items()}
-        task = construction(start.goal, start.task)
-        return Start(
-            task, settings | {"max_iterations": 0}, constructs=path or goal_file.DEFAULT_NAME
+        if start.task == _NO_TASK_YET:
+            raise AutoloopError(f"{start.goal} has no task yet. Describe it there first.")
+        prompt = _CONSTRUCT_PROMPT.format(
+            file=yaml_scalar(start.goal),
+            task=fenced(clip(start.task, _TASK_ROOM)),
+            verifier=yaml_scalar(_verifier_of(start.goal)),
+            kinds=_KINDS_OF_CHECK,
         )
+        settings = {name: setting.default for name, setting in OPTIONS.items()}
+        settings["max_iterations"] = 0
+        return Start(prompt, settings, constructs=path or goal_file.DEFAULT_NAME)
+
+
+def _verifier_of(goal: str) -> str:
+    return f"{PurePosixPath(goal).with_suffix('')}_verify.py"
+
+
+def _write_new_files(root: Path, texts: dict[str, str]) -> None:
+    """Writes each text to its path, unless one of the paths is taken."""
+    for name in texts:
+        if inside(root, name).exists() or (root / name).is_symlink():
+            raise AutoloopError(f"{name} is already there, so nothing was written. Name another.")
+    for name, text in texts.items():
+        path = root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("xb") as file:
+            file.write(text.encode())

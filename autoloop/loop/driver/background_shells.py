@@ -15,43 +15,52 @@ from autoloop.system.process import having
 
 
 class BackgroundShells:
+    """Knows an agent's shells by a variable in their environment, which holds the session's id."""
+
     def __init__(self, variable: str) -> None:
-        """`variable` holds the session's id in the environment of an agent's shell."""
         self._variable = variable
-        # For each loop, the stretch of work and the iteration that last ended with no shell.
-        self._none_after: dict[int, tuple[float, int]] = {}
+        # For each loop, the latest turn that ended with no shell: since when the loop had been
+        # active, and the iteration.
+        self._ended_with_none: dict[int, tuple[float, int]] = {}
 
     def added_to(self, reading: TranscriptSlice, state: LoopState) -> TranscriptSlice:
-        """Only for an agent that marks time. One that works beside a dev server is not held up."""
-        stretch = state.meter.active_since
-        iteration = state.loop.iteration
-        had_none = self._none_after.pop(state.id, None) == (stretch, iteration - 1)
-        if not (self._variable and (turn := reading.turn) and state.loop.active):
+        """Adds the running shells to the turn, if the agent is marking time.
+
+        An agent that works beside a dev server is not held up.
+        """
+        turn = reading.turn
+        this_turn = (state.meter.active_since, state.loop.iteration)
+        turn_before = (state.meter.active_since, state.loop.iteration - 1)
+        had_none = self._ended_with_none.pop(state.id, None) == turn_before
+        if not (self._variable and turn and state.loop.active):
             return reading
         streaks = state.guards.streaks.after(turn)
-        if not (state.phase is Phase.WAITING or streaks.stalled or streaks.polling > 1):
+        is_marking_time = state.phase is Phase.WAITING or streaks.stalled or streaks.polling > 1
+        if not is_marking_time:
             return reading
-        jobs = [] if had_none and not turn.used_tools else self._running(state)
-        if not jobs:
-            self._none_after[state.id] = stretch, iteration
-        return replace(reading, turn=replace(turn, background=(*(turn.background or ()), *jobs)))
+        may_have_shells = turn.used_tools or not had_none
+        shells = self._running(state) if may_have_shells else []
+        if not shells:
+            self._ended_with_none[state.id] = this_turn
+        background = (*(turn.background or ()), *shells)
+        return replace(reading, turn=replace(turn, background=background))
 
     def _running(self, state: LoopState) -> list[Background]:
-        """Looks at every process on the machine."""
-        processes = having(self._variable, state.loop.session.__eq__)
-        jobs = []
+        """Returns the shells that the loop's agent has started. It looks at every process."""
+        processes = having(self._variable, lambda session: session == state.loop.session)
+        shells = []
         for process in processes:
             with suppress(psutil.Error):
                 is_new = process.create_time() > state.meter.started_at - 1
                 if is_new and process.parent() not in processes:
                     name = one_line(_command_of(process), 80)
-                    jobs.append(Background(str(process.pid), name, is_shell=True))
-        return jobs
+                    shells.append(Background(str(process.pid), name, is_shell=True))
+        return shells
 
 
-def _command_of(job: psutil.Process) -> str:
-    """Returns the job's innermost command, since a sandbox wraps it in programs of its own."""
-    for process in reversed(job.children(recursive=True)):
-        with suppress(psutil.Error):  # it has just ended, and the job goes on
+def _command_of(shell: psutil.Process) -> str:
+    """Returns a shell's innermost command, since a sandbox wraps it in programs of its own."""
+    for process in reversed(shell.children(recursive=True)):
+        with suppress(psutil.Error):  # it has just ended, and the shell goes on
             return " ".join(process.cmdline())
-    return " ".join(job.cmdline())
+    return " ".join(shell.cmdline())

@@ -1,7 +1,7 @@
 """What the driver needs from a host, and what more it can use.
 
 An adapter has the members of `Host`, and any of the capabilities below it. It reports what
-happens in the host through `driver.port.Port`.
+happens in the host through `session.port.Port`.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from autoloop.core.failures import Failure
 from autoloop.core.notice import Notice
 from autoloop.core.permissions import Answer, PermissionPrompt
 from autoloop.core.turn import HostActivity, TranscriptSlice
-from autoloop.core.world import Traits as Traits
+from autoloop.core.world import Traits
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.parts import Send
 from autoloop.loop.state.usage import host_and_model
@@ -29,21 +29,25 @@ class HostError(Exception):
 
     @property
     def failure(self) -> Failure:
-        return self.args[0] if isinstance(self.args[0], Failure) else Failure(str(self))
+        cause = self.args[0]
+        return cause if isinstance(cause, Failure) else Failure(str(self))
 
 
 def is_bug(error: Exception) -> bool:
-    """As opposed to a host, a disk, a record or an install that fails."""
+    """Whether the fault is autoloop's, and not a host's, a disk's, a record's or an install's."""
     return not isinstance(error, HostError | OSError | sqlite3.DatabaseError | ImportError)
 
 
 def cause_of(error: Exception) -> str:
+    """Words an error for the person."""
     if isinstance(error, ImportError):  # some modules are imported only when they are first needed
         return f"{REINSTALLED} ({error})"
     return f"autoloop failed: {error!r}" if is_bug(error) else str(error)
 
 
 class Host(Protocol):
+    """What every host's adapter can do."""
+
     traits: Traits
 
     async def is_busy(self, session: str) -> bool:
@@ -52,49 +56,54 @@ class Host(Protocol):
     async def read(
         self, session: str, cursor: str, *, patient: bool = True
     ) -> TranscriptSlice | None:
-        """What follows message `cursor`. None if `patient` and the host is still writing it."""
+        """Returns what follows message `cursor`, or None if `patient` and it is being written."""
 
     async def send(self, session: str, send: Send, task: str) -> bool:
-        """Starts a turn. True if the host has the message. Sending one twice does no harm."""
+        """Starts a turn, and returns whether the host has the message. Twice does no harm."""
 
     async def interrupt(self, session: str) -> None:
         """Ends the session's turn, and its subagents'."""
 
     async def show(self, session: str, notice: Notice) -> None:
-        """To the person, and not to the model."""
+        """Shows a notice to the person, and not to the model."""
 
 
 @runtime_checkable
 class ShowsActivity(Protocol):
-    async def activity(self, session: str) -> HostActivity: ...
+    async def activity(self, session: str) -> HostActivity:
+        """Returns what a busy session is doing right now."""
 
 
 @runtime_checkable
 class TakesAnswers(Protocol):
-    async def answer(self, prompt: PermissionPrompt, answer: Answer) -> None: ...
+    async def answer(self, prompt: PermissionPrompt, answer: Answer) -> None:
+        """Answers a request for permission, or a question, in the person's place."""
 
 
 @runtime_checkable
 class Judges(Protocol):
     async def judge(self, session: str, question: str, model: str) -> tuple[str, Usage]:
-        """One request with no tools, outside the transcript. With no `model`, the session's."""
+        """Asks `model`, or else the session's, with no tools and outside the transcript."""
 
 
 @runtime_checkable
 class OpensSessions(Protocol):
     async def renew(self, session: str, title: str) -> str:
-        """One with this session's agent, model and permissions. Empty if none is ready."""
+        """Opens a session with this one's agent, model and permissions.
+
+        Returns its id, which is empty if none is ready yet.
+        """
 
 
 @runtime_checkable
 class ChangesModel(Protocol):
     async def use_model(self, session: str, model: str) -> str:
-        """From the session's next turn on. Returns the one that it had."""
+        """Sets the model of the session's next turns, and returns the one that it had."""
 
 
 @runtime_checkable
 class KeepsSessions(Protocol):
-    """They outlive the host's process, and so a new one can inherit their loops."""
+    """A host whose sessions outlive its process, so that a new one can inherit their loops."""
 
     async def exists(self, session: str) -> bool: ...
 
@@ -119,7 +128,7 @@ class Vets(Protocol):
 
 @runtime_checkable
 class HasToasts(Protocol):
-    """What it shows fades, so news that lasts also goes in the transcript."""
+    """A host whose notices fade, so that news which lasts also goes in the transcript."""
 
     async def clear_toast(self, session: str) -> None: ...
 
@@ -135,43 +144,47 @@ class Screen(Protocol):
     def refresh(self, session: str) -> None: ...
 
     def follow(self, old: str, new: str) -> None:
-        """The loop has moved from one session to another."""
+        """Follows a loop that has moved from one session to another."""
 
     def replaces_notices(self, state: LoopState) -> bool:
         """Whether the person wants no word on each iteration, and can really see the state."""
 
 
 def lacks(host: Host) -> dict[str, str]:
-    """The options that a loop can't have here, by their fields, each with why."""
-    needs = {
-        "images": (
-            host.traits.edits_requests,
-            "lets no plugin change a request, so --images needs OpenCode.",
-        ),
-        "silence": (
-            host.traits.breaks_silence,
-            "lets no hook break a silence, so --silence needs OpenCode.",
-        ),
-        "fresh": (
-            isinstance(host, OpensSessions),
-            "lets no plugin open a session. Use autoloop run --fresh, or --fresh=off here.",
-        ),
-        "judge": (isinstance(host, Judges), "can't ask a judge. Use --judge=off."),
-    }
-    return {name: f"{host.traits.title} {why}" for name, (has, why) in needs.items() if not has}
+    """Returns the options that a loop can't have in this host, by their fields, each with why."""
+    title = host.traits.title
+    causes = {}
+    if not host.traits.edits_requests:
+        causes["images"] = f"{title} lets no plugin change a request, so --images needs OpenCode."
+    if not host.traits.breaks_silence:
+        causes["silence"] = f"{title} lets no hook break a silence, so --silence needs OpenCode."
+    if not isinstance(host, OpensSessions):
+        causes["fresh"] = (
+            f"{title} lets no plugin open a session. Use autoloop run --fresh, or --fresh=off here."
+        )
+    if not isinstance(host, Judges):
+        causes["judge"] = f"{title} can't ask a judge. Use --judge=off."
+    return causes
 
 
 def out_of_reach(
     host: Host, kind: str, options: Mapping[str, Any], typed: Mapping[str, Any]
 ) -> str:
-    """Refuses a fallback that was typed and can't be used here. Names those from a config file."""
-    named = ((one, *host_and_model(one)) for one in options.get("fallbacks", ()))
-    can_change = isinstance(host, ChangesModel)
-    beyond = [one for one, name, model in named if not (can_change and model and name == kind)]
-    if not beyond:
+    """Refuses fallbacks that were typed and can't be used in this host, whose name is `kind`.
+
+    If they come from a config file, it returns the same words as a warning.
+    """
+    changes_model = isinstance(host, ChangesModel)
+    unusable = []
+    for fallback in options.get("fallbacks", ()):
+        host_name, model = host_and_model(fallback)
+        if not (changes_model and model and host_name == kind):
+            unusable.append(fallback)
+    if not unusable:
         return ""
-    can = f"only a fallback such as {kind}:MODEL" if can_change else "no fallback"
-    text = f"In {host.traits.title} itself {can} works, so {', '.join(beyond)} needs autoloop run."
+    usable = f"only a fallback such as {kind}:MODEL" if changes_model else "no fallback"
+    listed = ", ".join(unusable)
+    text = f"In {host.traits.title} itself {usable} works, so {listed} needs autoloop run."
     if "fallbacks" in typed:
         raise UsageError(text)
     return text

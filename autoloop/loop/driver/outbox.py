@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from contextlib import suppress
+from typing import NamedTuple
 
 from autoloop.core.notice import Notice
 from autoloop.core.world import Owner
@@ -11,14 +11,24 @@ from autoloop.loop.driver.host import HasToasts, Host, HostError, Screen
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.phases import Phase
 from autoloop.loop.store import LoopStore
-from autoloop.record.tables import OutboxKind
+from autoloop.record.tables import OutboxItem, OutboxKind
 from autoloop.system.process import is_alive
 
 _log = logging.getLogger(__name__)
 _FOR_THE_HOST: tuple[OutboxKind, ...] = ("interrupt", "toast", "tick", "line")
 
 
+class _Wait(NamedTuple):
+    """Tells one wait of a loop from the next."""
+
+    # Empty while the loop only waits to send its next message.
+    kind: str
+    cursor: str
+
+
 class Outbox:
+    """The part of the record's outbox that is for one running host."""
+
     def __init__(self, loops: LoopStore, host: Host, owner: Owner) -> None:
         self._loops = loops
         self._host = host
@@ -26,13 +36,12 @@ class Outbox:
         self._toasts = host if isinstance(host, HasToasts) else None
         self.screen: Screen | None = None
         # The wait that each session's latest toast is about.
-        self._toasted_waits: dict[str, object] = {}
+        self._toasted_waits: dict[str, _Wait] = {}
 
     async def send(self, session: str, kinds: tuple[OutboxKind, ...] = _FOR_THE_HOST) -> bool:
-        """True if a toast was shown."""
+        """Has the host carry out a session's items, and returns whether it showed a toast."""
         database = self._loops.database
-        toasts = self._toasts
-        shown: list[str] = []
+        shown: list[Notice] = []
         for item in database.outbox(self._loops.root):
             if item.session != session or item.kind not in kinds:
                 continue
@@ -42,31 +51,42 @@ class Outbox:
                     database.take_item(item)  # no host will ever come for it
                 continue
             try:
-                if item.kind == "line" and toasts and not await toasts.can_write_line(session):
-                    continue
-                if not database.take_item(item):
-                    continue
-                if item.kind == "interrupt":
-                    await self._host.interrupt(session)
-                elif item.kind == "line" and toasts:
-                    await toasts.write_line(session, item.notice)
-                elif item.kind == "line" and item.notice.text in shown:
-                    continue  # all that this host shows stays in sight
-                elif item.kind != "tick" or not self._is_on_screen(state):
-                    await self._host.show(session, item.notice)
-                    shown.append(item.notice.text)
+                if await self._is_ready_for(item) and database.take_item(item):
+                    await self._carry_out(item, state, shown)
             except HostError as error:  # as when the session has been deleted
                 database.take_item(item)
                 _log.warning("no %s in %s: %s", item.kind, session, error)
         return bool(shown)
 
+    async def _is_ready_for(self, item: OutboxItem) -> bool:
+        if item.kind == "line" and self._toasts:
+            return await self._toasts.can_write_line(item.session)
+        return True
+
+    async def _carry_out(self, item: OutboxItem, state: LoopState, shown: list[Notice]) -> None:
+        """Carries out one item. A notice that it shows is added to `shown`."""
+        # Where there are no toasts, all that is shown stays in sight, and needs no line as well.
+        is_in_sight = item.kind == "line" and item.notice in shown
+        if item.kind == "interrupt":
+            await self._host.interrupt(item.session)
+        elif item.kind == "line" and self._toasts:
+            await self._toasts.write_line(item.session, item.notice)
+        elif not (is_in_sight or self._is_on_screen(item, state)):
+            await self._host.show(item.session, item.notice)
+            shown.append(item.notice)
+
+    def _is_on_screen(self, item: OutboxItem, state: LoopState) -> bool:
+        """Whether the item is about the usual course of an iteration, and the screen shows that."""
+        return bool(item.kind == "tick" and self.screen and self.screen.replaces_notices(state))
+
     async def show_news(self, session: str) -> None:
-        """Also takes a toast about a wait down when the wait is over."""
+        """Sends a session's items, and takes a toast about a wait down when the wait is over."""
         has_toasted = await self.send(session)
-        if not (has_toasted or session in self._toasted_waits):
+        toasted_wait = self._toasted_waits.pop(session, None)
+        if not (has_toasted or toasted_wait):
             return
         wait = _wait_of(self._loops.of_session(session))
-        if self._toasted_waits.pop(session, wait) != wait and not has_toasted:
+        if not has_toasted and wait != toasted_wait:
             await self.clear_toast(session)
         elif wait:
             self._toasted_waits[session] = wait
@@ -76,21 +96,23 @@ class Outbox:
             await self._toasts.clear_toast(session)
 
     async def bypass(self, session: str, notice: Notice) -> bool:
-        """For when the record can't be written. True if the notice will stay in sight."""
-        with suppress(HostError):
+        """Shows a notice that the record can't take, and returns whether it will stay in sight."""
+        try:
             await self._host.show(session, notice)
-            if self._toasts and not await self._toasts.can_write_line(session):
-                return False
             if self._toasts:
+                if not await self._toasts.can_write_line(session):
+                    return False
                 await self._toasts.write_line(session, notice)
-            return True
-        return False
-
-    def _is_on_screen(self, state: LoopState) -> bool:
-        return bool(self.screen and self.screen.replaces_notices(state))
+        except HostError:
+            return False
+        return True
 
 
-def _wait_of(state: LoopState | None) -> object:
-    if not (state and state.loop.active and (state.waiting.delay or state.phase is Phase.DUE)):
+def _wait_of(state: LoopState | None) -> _Wait | None:
+    if not (state and state.loop.active):
         return None
-    return state.waiting.delay and state.waiting.delay.kind, state.delivery.cursor
+    if state.waiting.delay:
+        return _Wait(state.waiting.delay.kind, state.delivery.cursor)
+    if state.phase is Phase.DUE:
+        return _Wait("", state.delivery.cursor)
+    return None
