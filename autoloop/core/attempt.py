@@ -22,7 +22,11 @@ Span = tuple[str, ...]
 
 @dataclass(frozen=True)
 class TaskName:
+    """What an attempt's task is called. A part that it lacks is empty."""
+
+    # It tells the task from all others in its plan.
     key: str
+    # What the plan and the person call it, such as T2.
     id: str
     title: str
 
@@ -31,7 +35,7 @@ class TaskName:
 
     @property
     def subject(self) -> str:
-        """To begin a sentence with."""
+        """The name in words that can begin a sentence."""
         return f'Task {one_line(self.id, 60)} "{one_line(self.title, 80)}"'.replace("  ", " ")
 
 
@@ -39,7 +43,7 @@ class TaskName:
 class Position:
     """Where the project's repository stands."""
 
-    # Its short name. Empty while HEAD is detached.
+    # The branch's short name. Empty while HEAD is detached.
     branch: str
     # Empty on a branch with no commit yet.
     head: str
@@ -65,10 +69,13 @@ class During(StrEnum):
 
 @dataclass(frozen=True)
 class Stretch:
+    """A stretch of time in which a change to the files may be the attempt's."""
+
     during: During
+    # The checkpoints at its two ends.
     before: str
     after: str
-    # Only of a turn in a repository.
+    # Where the repository stood at its two ends. Only a turn in a repository has them.
     start: Position | None = None
     end: Position | None = None
 
@@ -84,6 +91,8 @@ class Stretch:
 
 @dataclass(frozen=True)
 class Attempt:
+    """An attempt that is under way."""
+
     task: TaskName
     # What the agent is to do in it. Empty if that is simply the loop's task.
     text: str
@@ -111,7 +120,7 @@ class Attempt:
 
     @property
     def spans(self) -> tuple[Span, ...]:
-        """Those in which the agent worked, whoever else did too."""
+        """The spans in which the agent worked, whoever else did too."""
         return tuple(one.span for one in self.stretches if one.during is not During.CHECKS)
 
     @property
@@ -119,7 +128,10 @@ class Attempt:
         return any(one.during is During.UNWATCHED_TURN for one in self.stretches)
 
     def with_stretch(self, stretch: Stretch) -> Attempt:
-        """Turns that follow each other and leave git alone are joined, to keep the state small."""
+        """Returns the attempt with one more stretch.
+
+        Turns that follow each other and leave git alone are joined, to keep the state small.
+        """
         if self.stretches and _can_join(self.stretches[-1], stretch):
             joined = replace(self.stretches[-1], after=stretch.after)
             return replace(self, stretches=(*self.stretches[:-1], joined))
@@ -127,7 +139,7 @@ class Attempt:
 
 
 def _can_join(first: Stretch, second: Stretch) -> bool:
-    are_turns = first.during is second.during is During.TURN
+    are_turns = first.during is During.TURN and second.during is During.TURN
     follows = first.after == second.before and first.end == second.start
     return are_turns and follows and not (first.used_git or second.used_git)
 
@@ -140,14 +152,16 @@ class Taken:
     # What it does not hold, each with why.
     left_out: tuple[str, ...] = ()
     problem: str = ""
-    # Only for a loop that makes attempts in a repository.
+    # Where the repository stood. Only a loop that makes attempts in one asks for that.
     position: Position | None = None
 
 
 @dataclass(frozen=True)
 class Closing:
+    """How an attempt is to end, with all that the workspace needs for that."""
+
     attempt: Attempt
-    # Or else it is discarded.
+    # Whether its work is kept or discarded.
     is_kept: bool
     # The checkpoint of the files as they are, and the files that are nobody's work.
     latest: str
@@ -183,8 +197,10 @@ class Objection(StrEnum):
 
 @dataclass(frozen=True)
 class Closed:
+    """What came of a `Closing`."""
+
     commit: str = ""
-    # Those that were committed or taken out, and whatever did not go as usual.
+    # The files that were committed or taken out, and whatever did not go as usual.
     files: tuple[str, ...] = ()
     remark: str = ""
     # The changes that were the attempt's own.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.values import spell_dollars, spell_seconds
@@ -89,27 +90,36 @@ class Spent:
         return Spent(**{name: own - getattr(other, name) for name, own in vars(self).items()})
 
 
-# For each limit in Loop: the reason to stop when it is reached, and how an amount is spelt.
-_BUDGETS: dict[str, tuple[Reason, Callable[[float], str]]] = {
-    "max_tokens": (Reason.MAX_TOKENS, lambda count: f"{count:,} tokens"),
-    "max_cost": (Reason.MAX_COST, spell_dollars),
-    "max_duration": (Reason.MAX_DURATION, spell_seconds),
+class _Budget(NamedTuple):
+    # Why a loop stops when it is used up, and how an amount of it is spelt.
+    reason: Reason
+    spell: Callable[[float], str]
+
+
+# Each budget, by the name of its field in Loop and in Spent.
+_BUDGETS = {
+    "max_tokens": _Budget(Reason.MAX_TOKENS, lambda count: f"{count:,} tokens"),
+    "max_cost": _Budget(Reason.MAX_COST, spell_dollars),
+    "max_duration": _Budget(Reason.MAX_DURATION, spell_seconds),
 }
 
 
 def left(loop: Loop, spent: Spent) -> dict[str, float]:
     """Returns what remains of each budget that is set."""
-    limits = ((name, getattr(loop, name)) for name in _BUDGETS)
-    # Rounded, since ten costs of 0.1 add up to just under 1.
-    return {name: round(top - getattr(spent, name), 9) for name, top in limits if top is not None}
+    amounts = {}
+    for name in _BUDGETS:
+        limit = getattr(loop, name)
+        if limit is not None:
+            # It is rounded, since ten costs of 0.1 add up to just under 1.
+            amounts[name] = round(limit - getattr(spent, name), 9)
+    return amounts
 
 
 def used_up(loop: Loop, spent: Spent) -> Reason | None:
     """Returns the reason to stop, if a budget has run out."""
     for name, rest in left(loop, spent).items():
         if rest <= 0:
-            reason, _ = _BUDGETS[name]
-            return reason
+            return _BUDGETS[name].reason
     return None
 
 
@@ -122,4 +132,5 @@ def may_be_last_turn(loop: Loop, spent: Spent, last_turn: Spent) -> bool:
 
 
 def spell_amounts(amounts: dict[str, float]) -> list[str]:
-    return [_BUDGETS[name][1](amount) for name, amount in amounts.items()]
+    """Words an amount of each budget, such as those that `left` returns."""
+    return [_BUDGETS[name].spell(amount) for name, amount in amounts.items()]

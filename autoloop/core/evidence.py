@@ -15,7 +15,10 @@ _AFTER_NAME = re.compile(r" - .*| \([\d.]+ ?m?s\)$")
 
 @dataclass(frozen=True)
 class Check:
-    """Exactly one of `command`, `script` and `file` is set. The fields are its YAML keys."""
+    """Something that has to pass before a task is done. The fields are its YAML keys.
+
+    Exactly one of `command`, `script` and `file` is set.
+    """
 
     command: str = ""
     script: str = ""
@@ -31,19 +34,28 @@ class Check:
 
     @property
     def name(self) -> str:
-        return self.command or (shlex.join([self.script, *self.args]) if self.script else self.file)
+        if self.command:
+            return self.command
+        if self.script:
+            return shlex.join([self.script, *self.args])
+        return self.file
 
     def __str__(self) -> str:
-        """All that it does, for the person who is to agree to it."""
-        terms = [
-            f"{key} {value!r}"
-            for key in ("contains", "sha256", "equals")
-            if (value := getattr(self, key)) is not None
-        ]
-        kind = "script" if self.script else "file exists" if self.file else ""
-        place = f"in {self.folder}" if self.folder else ""
-        remarks = ", ".join(filter(None, (kind, place, *terms, "review" if self.review else "")))
-        return f"`{self.name}`" + (f" ({remarks})" if remarks else "")
+        """Words all that the check does, for the person who is to agree to it."""
+        remarks = []
+        if self.script:
+            remarks.append("script")
+        elif self.file:
+            remarks.append("file exists")
+        if self.folder:
+            remarks.append(f"in {self.folder}")
+        expected = {"contains": self.contains, "sha256": self.sha256, "equals": self.equals}
+        remarks += [f"{key} {value!r}" for key, value in expected.items() if value is not None]
+        if self.review:
+            remarks.append("review")
+        if not remarks:
+            return f"`{self.name}`"
+        return f"`{self.name}` ({', '.join(remarks)})"
 
 
 # The failure of a check whose process the system would not start, as on a full disk.
@@ -52,6 +64,8 @@ NOT_STARTED = "can't be started"
 
 @dataclass(frozen=True)
 class Result:
+    """What came of one run of a check."""
+
     check: Check
     # How it failed, such as `exit 1`. Empty if it passed.
     failure: str = ""
@@ -64,11 +78,12 @@ class Result:
 
     @property
     def tests(self) -> set[str]:
+        """The lines of the output that name a failed test, without what differs between runs."""
         lines = filter(NAMES_TEST.search, self.output.split("\n"))
         return {_AFTER_NAME.sub("", line).strip() for line in lines}
 
     def is_worse_than(self, earlier: Result) -> bool:
-        """It has begun to fail, fails in another way, or names a failed test that it did not."""
+        """Whether the check has begun to fail, fails in another way, or fails another test."""
         is_other = self.failure != earlier.failure or self.tests - earlier.tests
         return bool(self.failure and is_other)
 
@@ -88,7 +103,7 @@ class Finding:
 
     @property
     def key(self) -> str:
-        """The same while lines move."""
+        """A name for the finding that stays the same while lines move."""
         return f"{self.file}: {self.what}"
 
     def __str__(self) -> str:
@@ -96,6 +111,8 @@ class Finding:
 
 
 class Verdict(StrEnum):
+    """What the judge can say of a turn."""
+
     DONE = "done"
     CONTINUE = "continue"
     BLOCKED = "blocked"
@@ -103,6 +120,8 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class Ruling:
+    """The judge's answer."""
+
     # None if the judge failed, and `reason` then says how.
     verdict: Verdict | None
     reason: str
@@ -120,7 +139,7 @@ class Evidence:
     # Changes to tests that stand in no claim's way, and what the replay of the originals showed.
     reviews: tuple[Finding, ...] = ()
     replayed: str = ""
-    # They failed before this task of a plan began, so it is not blamed for them.
+    # The checks that failed before this attempt began, so that it is not blamed for them.
     excused: tuple[Check, ...] = ()
     # The results were gathered for a claim, and so with the replay and the reviews.
     is_for_claim: bool = False
@@ -131,9 +150,11 @@ class Evidence:
 
     @property
     def failed(self) -> tuple[Result, ...]:
+        """The results of the checks that failed and are not excused."""
         failed = (result for result in self.results or () if result.failure)
         return tuple(result for result in failed if result.check not in self.excused)
 
     @property
     def weakening(self) -> str:
+        """All the findings in one line."""
         return "; ".join(map(str, self.findings))

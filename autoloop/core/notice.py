@@ -22,6 +22,8 @@ class Level(StrEnum):
 
 @dataclass(frozen=True)
 class Notice:
+    """Words for the person, with what a host needs in order to show them."""
+
     text: str
     level: Level = Level.INFO
     # Worth a line in the transcript, since toasts fade.

@@ -69,7 +69,7 @@ class Call:
     result: str = ""
     # The tool can't change a file.
     only_reads: bool = False
-    # Of a shell command that ran to its end. None if it was refused, cut off or left running.
+    # A shell command's exit code. None if it was refused, cut off or left running.
     exit_code: int | None = None
     # It hands work to a subagent, whose own calls may write.
     delegates: bool = False
@@ -93,17 +93,18 @@ class Turn:
     # In order. A string is text that the agent itself wrote: no reasoning, no summary.
     events: tuple[str | TurnMark | Report, ...] = ()
     ending: TurnEnding = TurnEnding.FINISHED
-    # With Ending.FAILED.
+    # Why the turn failed, if its ending is FAILED.
     failure: Failure | None = None
-    # With Ending.REJECTED: what the agent had asked for.
+    # What the agent had asked for, if the ending is REJECTED.
     rejected: str = ""
-    # None when the host can't tell right now.
+    # The work that goes on after the turn. None when the host can't tell right now.
     background: tuple[Background, ...] | None = ()
+    # The host was in its plan mode.
     planning: bool = False
     calls: tuple[Call, ...] = ()
     # A digest of what each tool call returned.
     tool_results: tuple[str, ...] = ()
-    # The controller fills this in, from the checkpoints.
+    # The loop fills this in, from the checkpoints.
     changed_files: bool = False
     model: str = ""
     # What each model request used, by the host's id for it.
@@ -112,7 +113,7 @@ class Turn:
     refused: str = ""
     # The loop's own words for the promise tag.
     promise: str = ""
-    # autoloop has interrupted it for that. The controller fills this in too.
+    # autoloop has interrupted it for repeating its calls. The loop fills this in too.
     went_in_circles: bool = False
 
     @property
@@ -121,7 +122,7 @@ class Turn:
 
     @property
     def could_write(self) -> bool:
-        """Whether it may have changed a file. False only if all of its calls are known."""
+        """Whether the turn may have changed a file. False only if all its calls are known."""
         if not self.calls:
             return self.used_tools
         return any(call.delegates or not call.only_reads for call in self.calls)
@@ -155,34 +156,34 @@ class Turn:
         A tool call or an input voids what was said before it. What a host has the agent do after
         a compaction does not, so a promise just before one stands.
         """
-        standing = ParsedReply()
+        last = ParsedReply()
         for reply, followed_by in self.replies:
             if followed_by is TurnMark.INPUT:
-                standing = ParsedReply()
+                last = ParsedReply()
             elif followed_by is TurnMark.TOOL_CALL or reply == ParsedReply():
                 continue
-            elif reply.promise or not standing.promise:
-                standing = reply
+            elif reply.promise or not last.promise:
+                last = reply
         report = self.report
-        if report and standing.promise is not Promise.BLOCKED:
+        if report and last.promise is not Promise.BLOCKED:
             obstacle = report.evidence if report.promise is Promise.BLOCKED else ""
-            return replace(standing, promise=report.promise, near_miss=False, obstacle=obstacle)
-        return standing
+            return replace(last, promise=report.promise, near_miss=False, obstacle=obstacle)
+        return last
 
     @property
     def report(self) -> Report | None:
         """The last promise made through autoloop's tool, unless it was voided as a reply is."""
-        standing = None
+        last = None
         is_compacted = False
         for event in self.events:
             if isinstance(event, Report):
-                standing = event
+                last = event
                 is_compacted = False
             elif event is TurnMark.COMPACTION:
                 is_compacted = True
             elif event is TurnMark.INPUT or (event is TurnMark.TOOL_CALL and not is_compacted):
-                standing = None
-        return standing
+                last = None
+        return last
 
 
 @dataclass(frozen=True)
@@ -208,5 +209,5 @@ class HostActivity:
     # When the host will itself try a failed request again, and why it failed.
     retry_at: float = 0
     retry_cause: str = ""
-    # Only its background work is going.
+    # Only the session's background work is running.
     is_idle: bool = False

@@ -9,8 +9,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Process:
+    """A process, told apart from a later one with the same id."""
+
     pid: int
-    # Which boot and when in it, so that no change of the wall clock makes it another.
+    # Its start, as a boot and a time since then, which no change of the wall clock affects.
     started: str
 
 
@@ -27,6 +29,7 @@ class Owner:
     reports_cost: bool = False
 
     def is_same(self, other: Owner) -> bool:
+        """Whether both are the same host process in the same directory."""
         return self.directory == other.directory and self.host == other.host
 
 
@@ -43,6 +46,7 @@ class Traits:
     start_remark: str = ""
     # Where it lists no background shells: the variable that names the session in each.
     shell_variable: str = ""
+    # Whether autoloop can edit a model request, interrupt a silent turn, and change the model.
     edits_requests: bool = False
     breaks_silence: bool = False
     changes_model: bool = False
@@ -76,12 +80,18 @@ class Worktree:
 
     @property
     def merge_command(self) -> str:
-        stash = f"git stash push -u -- {shlex.quote(f':/{self.uncommitted_plan}')} && "
-        return f"{stash if self.uncommitted_plan else ''}git merge {self.branch}"
+        """The command with which the person takes the work into their project."""
+        merge = f"git merge {self.branch}"
+        if not self.uncommitted_plan:
+            return merge
+        plan = shlex.quote(f":/{self.uncommitted_plan}")
+        return f"git stash push -u -- {plan} && {merge}"
 
 
 @dataclass(frozen=True)
 class ChangedFiles:
+    """The files that a loop has changed in all."""
+
     count: int
     # The first of them, and which of those are gone.
     names: tuple[str, ...]

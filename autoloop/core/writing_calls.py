@@ -19,13 +19,17 @@ _READERS = {"cat", "cd", "echo", "grep", "head", "ls", "stat", "tail", "type", "
 
 
 def may_write_state_file(call: Call) -> bool:
-    """Errs on the side of yes: that only matters if the file is loosened in the same turn."""
+    """Whether a call may write a state file.
+
+    It errs on the side of yes, which only matters if the file is loosened in the same turn.
+    """
     return may_write(call, _STATE_FILE)
 
 
 def may_write_file(call: Call, path: str) -> bool:
     """Whether a call that can write names the file, in whichever folder."""
-    name = re.compile(rf"(?<![\w.-]){re.escape(path.rpartition('/')[2])}(?![\w.-])")
+    _, _, file_name = path.rpartition("/")
+    name = re.compile(rf"(?<![\w.-]){re.escape(file_name)}(?![\w.-])")
     targets = edited_by(call)
     if targets:
         return bool(name.search(targets))
@@ -50,7 +54,7 @@ def may_write(call: Call, pattern: re.Pattern[str]) -> bool:
 
 
 def _only_reads(command: ShellCommand) -> bool:
-    if command.assignments or any(word.parts[1:] for word in command.all_words):
+    if command.assignments or any(word.expansions for word in command.all_words):
         return False
     for redirect in command.redirects:
         is_copy = redirect.operator.endswith(">&") and redirect.target.text.isdigit()

@@ -1,15 +1,17 @@
-"""Cheap signs that a hook's call concerns autoloop."""
+"""Tells by cheap signs whether a hook's call concerns autoloop. It does not parse the JSON."""
 
 import os
 
 # Room for a plugin's prefix before the name of a command or a tool.
 _NAME_BYTES = 60
-# In each of the prompts with which Claude Code goes on by itself after a usage limit.
+# These words are in each prompt with which Claude Code goes on by itself after a usage limit.
 AUTO_CONTINUE = b". Continue the task you were working on when the "
+# How the names of the processes begin that stand between a host and its hook on Windows.
 _WRAPPERS = ("python", "py.", "cmd.", "powershell", "pwsh", "bash", "sh.")
 
 
 def services_folder() -> str:
+    """Returns the folder of the services' address files."""
     state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
     return os.path.join(state, "autoloop", "engines")
 
@@ -34,14 +36,14 @@ def host_pid(host: str) -> int:
 
 def is_command(payload: bytes) -> bool:
     """Whether the prompt may be a command or a wake-up call. The service looks closer."""
-    start = payload.partition(b'"prompt":')[2][:_NAME_BYTES].lstrip(b' "\\n')
+    start = _start_of_value(payload, b"prompt", _NAME_BYTES).lstrip(b' "\\n')
     is_named = b"auto-loop" in start and start.startswith((b"/", b"$", b"[$"))
     return is_named or start.startswith(b"[autoloop]")
 
 
 def is_auto_continue(payload: bytes) -> bool:
     """Whether the host is going on after a limit, perhaps with a cancelled loop's work."""
-    return AUTO_CONTINUE in payload.partition(b'"prompt":')[2][:200]
+    return AUTO_CONTINUE in _start_of_value(payload, b"prompt", 200)
 
 
 def has_state_file(directory: str) -> bool:
@@ -52,15 +54,22 @@ def has_state_file(directory: str) -> bool:
                 return True
         parent = os.path.dirname(directory)
         git = os.path.join(directory, ".git")  # a sandbox may leave an empty one
-        if parent == directory or os.path.isfile(git) or os.path.exists(os.path.join(git, "HEAD")):
+        is_top = os.path.isfile(git) or os.path.exists(os.path.join(git, "HEAD"))
+        if is_top or parent == directory:
             return False
         directory = parent
 
 
 def needs_service(payload: bytes) -> bool:
     """Whether the hook needs the service even in a project with no loop."""
-    names_tool = b"autoloop__" in payload.partition(b'"tool_name":')[2][:_NAME_BYTES]
+    names_tool = b"autoloop__" in _start_of_value(payload, b"tool_name", _NAME_BYTES)
     return names_tool or is_command(payload) or is_auto_continue(payload)
+
+
+def _start_of_value(payload: bytes, key: bytes, length: int) -> bytes:
+    """Returns the bytes that follow a key in the payload, or none if it lacks the key."""
+    _, _, rest = payload.partition(b'"' + key + b'":')
+    return rest[:length]
 
 
 def _names(folder: str) -> list[str]:

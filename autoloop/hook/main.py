@@ -1,4 +1,4 @@
-"""Ends the hook process at once, unless there is a loop or a command."""
+"""The hook's entry point. It ends the process at once, unless there is a loop or a command."""
 
 import os
 import sys

@@ -12,13 +12,15 @@ import zlib
 
 from autoloop.hook import gate
 
-# In the plugin folder of a run, where the hook that starts the service names its address file.
+# The file in a run's plugin folder in which the hook that starts the service names its address.
 ADDRESS_NOTE = "address"
+# How often a hook starts the service before it gives up.
 _STARTS = 3
-# One bell may wait all night, and without it nothing can wake the session.
+# A bell is the hook that waits in the background, perhaps all night, to wake the session.
 _BELL_STARTS = 100
 _GREETING_SECONDS = 60
 _BELL_POLLS = 600
+_POLL_SECONDS = 0.05
 
 
 class ServiceError(Exception):
@@ -40,7 +42,9 @@ def run(host: str, kind: str, pid: int, directory: str, payload: bytes) -> None:
 
 
 def address_file(pid: int, directory: str) -> str:
-    return os.path.join(gate.services_folder(), f"{pid}-{zlib.crc32(os.fsencode(directory)):08x}")
+    """Returns the path of the address file for one host process in one project."""
+    project = zlib.crc32(os.fsencode(directory))
+    return os.path.join(gate.services_folder(), f"{pid}-{project:08x}")
 
 
 def ask(address: str, kind: str, payload: bytes) -> bytes:
@@ -48,16 +52,21 @@ def ask(address: str, kind: str, payload: bytes) -> bytes:
     connection = _socket.socket()
     try:
         with open(address, "rb") as file:
-            port, ours, theirs, *_ = file.read().split()
+            port, hooks_secret, services_secret, *_ = file.read().split()
         connection.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
         connection.settimeout(_GREETING_SECONDS)
         connection.connect(("127.0.0.1", int(port)))
-        connection.sendall(ours)
-        if connection.recv(len(theirs)) != theirs:
+        connection.sendall(hooks_secret)
+        if connection.recv(len(services_secret)) != services_secret:
             return b""
         connection.settimeout(None)
         connection.sendall(b"%s %d\n%s" % (kind.encode(), len(payload), payload))
-        return b"".join(iter(lambda: connection.recv(65536), b""))
+        answer = b""
+        while True:
+            chunk = connection.recv(65536)
+            if not chunk:
+                return answer
+            answer += chunk
     except (OSError, ValueError):
         return b""
     finally:
@@ -74,7 +83,7 @@ def _answer(host: str, kind: str, pid: int, directory: str, payload: bytes) -> b
         for _ in range(_BELL_POLLS):
             if os.path.exists(address):
                 break
-            time.sleep(0.05)
+            time.sleep(_POLL_SECONDS)
     for _ in range(_BELL_STARTS if kind == "bell" else _STARTS):
         answer = ask(address, kind, payload)
         if answer:
@@ -112,6 +121,6 @@ def apology(payload: bytes, cause: str) -> bytes:
     import json
 
     text = f"autoloop can't run, so no loop goes on here: {cause}. Run: autoloop doctor"
-    # A command must not reach the model as if it were a message.
-    refusal = {"decision": "block", "reason": text}
-    return json.dumps(refusal if gate.is_command(payload) else {"systemMessage": text}).encode()
+    if gate.is_command(payload):  # it must not reach the model as if it were a message
+        return json.dumps({"decision": "block", "reason": text}).encode()
+    return json.dumps({"systemMessage": text}).encode()

@@ -13,39 +13,49 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
 
 from autoloop.core.notice import Level, Notice
 from autoloop.core.text import one_line
 from autoloop.loop.database import Database
-from autoloop.record.tables import OutboxItem
+from autoloop.loop.state import LoopState
 from autoloop.report import status
 from autoloop.system.process import command_environment, stop_tree
 
 _COMMAND_SECONDS = 60
+# How much of a failed command's output is shown.
+_LAST_BYTES = 300
 
 
 def run_pending(root: Path, database: Database) -> None:
+    """Runs the command for each notice in the project's outbox that asks for it."""
     for item in database.outbox(root):
         if item.kind == "notify" and database.take_item(item):
             state = database.state(item.loop)
-            failure = _run(state.terms.lock["notify"], item, database)
+            failure = _run(state, item.notice)
             if failure:
                 notice = Notice(f"The notify command {failure}", Level.WARNING)
                 database.add_notice(state.id, state.root, item.session, notice, "toast")
 
 
-def _run(line: str, item: OutboxItem, database: Database) -> str:
-    """Returns how it failed, if it did. The facts go on stdin, and never into the command line."""
-    state = database.state(item.loop)
-    facts = {"message": item.notice.text} | status.as_json(state, time.time())
-    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as said:
-        given.write(json.dumps(facts).encode() + b"\n")
-        given.seek(0)
-        streams: dict[str, Any] = {"stdin": given, "stdout": said, "stderr": said}
-        environment = command_environment()
+def _run(state: LoopState, notice: Notice) -> str:
+    """Runs the loop's command, and returns how it failed, if it did.
+
+    The facts go on stdin, and never into the command line.
+    """
+    facts = {"message": notice.text} | status.as_json(state, time.time())
+    with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as output:
+        stdin.write(json.dumps(facts).encode() + b"\n")
+        stdin.seek(0)
         try:
-            process = subprocess.Popen(line, shell=True, cwd=state.root, env=environment, **streams)
+            process = subprocess.Popen(
+                state.terms.lock["notify"],
+                shell=True,
+                cwd=state.root,
+                env=command_environment(),
+                stdin=stdin,
+                stdout=output,
+                stderr=output,
+            )
             code = process.wait(_COMMAND_SECONDS)
         except subprocess.TimeoutExpired:
             stop_tree(process.pid)
@@ -53,9 +63,12 @@ def _run(line: str, item: OutboxItem, database: Database) -> str:
             return f"was stopped after {_COMMAND_SECONDS} seconds."
         except (OSError, ValueError) as error:
             return f"could not start: {error}"
-        said.seek(max(said.seek(0, os.SEEK_END) - 300, 0))
-        last_words = one_line(said.read().decode(errors="replace"), 300)
-        return f"exited {code}: {last_words}" if code else ""
+        if not code:
+            return ""
+        size = output.seek(0, os.SEEK_END)
+        output.seek(max(size - _LAST_BYTES, 0))
+        last_words = one_line(output.read().decode(errors="replace"), _LAST_BYTES)
+        return f"exited {code}: {last_words}"
 
 
 if __name__ == "__main__":
