@@ -29,7 +29,7 @@ class SlashCommand:
 
 
 @cache
-def commands() -> dict[str, SlashCommand]:
+def slash_commands() -> dict[str, SlashCommand]:
     """Returns the slash commands by name."""
     found = {}
     for path in sorted((_HOME / "commands").glob("*.md"), key=lambda path: path.stem):
@@ -46,8 +46,8 @@ def commands() -> dict[str, SlashCommand]:
 
 def help_text() -> str:
     """Returns the help of the slash commands, with what most loops need first."""
-    basics, _, steering = commands()["auto-loop"].help.partition("\n\n")
-    shortcuts = [command.help for command in commands().values() if command.verb]
+    basics, _, steering = slash_commands()["auto-loop"].help.partition("\n\n")
+    shortcuts = [command.help for command in slash_commands().values() if command.verb]
     everyday_flags, *other_flags = [_flags_help(title) for title in GROUPS]
     opening = _read_help("\n".join([basics, *shortcuts]))
     return message.join("\n\n", [opening, everyday_flags, _read_help(steering), *other_flags])

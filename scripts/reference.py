@@ -63,7 +63,7 @@ def _command_section(verb: Verb) -> str:
 def page() -> str:
     """Returns the text of docs/reference.md."""
     head = _HEAD.format(
-        commands="\n\n".join(command.help for command in bundle.commands().values()),
+        commands="\n\n".join(command.help for command in bundle.slash_commands().values()),
         flags="\n".join(_flag_row(FLAGS[flag]) for group in GROUPS.values() for flag in group),
     )
     return head + "".join(_command_section(verb) for verb in Verb)

@@ -63,7 +63,7 @@ def test_a_command_of_the_terminal_alone_is_a_task_in_a_session(verb):
 
 
 def test_the_slash_help_names_the_verbs_of_a_session_and_no_other():
-    commands = bundle.commands().values()
+    commands = bundle.slash_commands().values()
     named = set(re.findall(r"(?:^/auto-loop|\|) ([a-z]+)", bundle.help_text(), re.M))
     with_a_command_of_their_own = {command.verb for command in commands if command.verb}
     assert named | with_a_command_of_their_own == IN_A_SESSION

@@ -133,7 +133,7 @@ async def _cause_of(error: Exception, driver: Driver, slash: Slash) -> str:
 def _read_request(driver: Driver, slash: Slash) -> Start | Control:
     """Reads the command. Under `autoloop run`, the environment has the rest of the request."""
     text = slash.arguments.strip()
-    short_for = bundle.commands()[slash.name].verb
+    short_for = bundle.slash_commands()[slash.name].verb
     if short_for == Verb.CANCEL and text.startswith("--as"):
         text = f"{short_for} {text}"
     elif short_for:

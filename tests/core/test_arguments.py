@@ -219,6 +219,6 @@ def test_a_flag_of_ours_is_applied_or_refused_and_never_becomes_text(typed):
 
 def test_the_help_names_every_flag_and_command():
     flags = [setting.flags[0] for setting in SETTINGS if setting.flags]
-    for name in (*flags, *(f"/{name}" for name in bundle.commands())):
+    for name in (*flags, *(f"/{name}" for name in bundle.slash_commands())):
         assert name in bundle.help_text()
-    assert {path.name for path in bundle.SKILLS.iterdir()} == set(bundle.commands())
+    assert {path.name for path in bundle.SKILLS.iterdir()} == set(bundle.slash_commands())

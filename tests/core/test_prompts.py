@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from autoloop.core.attempt import Attempt, Named
+from autoloop.core.attempt import Attempt, TaskName
 from autoloop.core.evidence import Check, Evidence, Finding, Result, Ruling, Verdict
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.reply import read_reply
@@ -23,7 +23,7 @@ def continuation(loop, shown=None, own_steps=(), **more):
 
 
 def plan_brief(many):
-    attempt = Attempt(Named("T1", "T1", many[0]), many[1], "mark")
+    attempt = Attempt(TaskName("T1", "T1", many[0]), many[1], "mark")
     return PlanBrief("PLAN.md", attempt, "1/200", many[2] * 99, many, many, many)
 
 

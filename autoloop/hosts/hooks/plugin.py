@@ -75,7 +75,7 @@ def render(hooks: Json, server: Json) -> dict[str, str]:
         ".mcp.json": json.dumps({"mcpServers": servers}, indent=2),
     }
     # On these hosts a skill is a command too, so one file has to be both.
-    for name, command in bundle.commands().items():
+    for name, command in bundle.slash_commands().items():
         skill = frontmatter.load(bundle.SKILLS / name / "SKILL.md")
         description = f"{command.description}. {skill['description']}"
         both = frontmatter.Post(skill.content, name=name, description=description)

@@ -138,7 +138,7 @@ def conflicts(root: Path) -> Iterator[tuple[str, str]]:
     places = dict.fromkeys([user_folder(), _xdg_folder(), root / ".opencode"])
     rival = "If that is a loop plugin, both may prompt the same session: remove one."
     for folder in places:
-        for name in bundle.commands():
+        for name in bundle.slash_commands():
             for path in (folder / kind / f"{name}.md" for kind in ("command", "commands")):
                 if path.exists():
                     problem = f"{path} takes the place of /{name} on OpenCode 2."

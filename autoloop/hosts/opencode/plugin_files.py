@@ -32,7 +32,7 @@ def render(name: Literal["plugin.js", "tui.js"], scope: Scope) -> str:
         "launchers": [child, ["autoloop", "opencode-child"]],
         "commands": [
             {"name": command.name, "description": command.description}
-            for command in bundle.commands().values()
+            for command in bundle.slash_commands().values()
         ],
         "tools": [tool._asdict() for tool in tool_specs.TOOLS],
         "asks": tool_specs.START,

@@ -171,13 +171,13 @@ def verdict(state: LoopState, database: Database) -> tuple[Reason, Notice]:
     try:
         drafted = checks_of(Path(state.root), database, state.loop.session, directory, path)
         if not drafted.loop.checks:
-            raise AutoloopError(f"The turn has ended, and {as_typed(path)} has no checks.")
+            raise AutoloopError(f"The turn has ended, and {path_argument(path)} has no checks.")
     except (AutoloopError, OSError) as error:
         return Reason.ERROR, Notice(str(error), Level.ERROR, lasting=True)
     how = (
         "Nothing has been started. Read the checks, then: "
         + offer(Verb.RUN, "--file")
-        + f" {as_typed(path)}"
+        + f" {path_argument(path)}"
     )
     return Reason.DONE, Notice(describe(drafted) + "\n" + how, Level.SUCCESS, lasting=True)
 
@@ -190,7 +190,7 @@ def describe(checks: CheckRun) -> str:
     return lines_of(valid, no_checks, *notices.terms(loop, checks.hashes))
 
 
-def as_typed(path: str) -> str:
+def path_argument(path: str) -> str:
     """Spells a goal file's path for a command that the person is to type."""
     if " " in path:
         return f'"{path}"'

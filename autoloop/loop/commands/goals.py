@@ -117,7 +117,7 @@ class Goals(Part):
             f"Wrote {goal} and {verifier}, which fails for now. Describe the task in the "
             "first. Then write the checks, or have the agent draft them: "
             + offer(Verb.CONSTRUCT)
-            + f" {goal_file.as_typed(path)}"
+            + f" {goal_file.path_argument(path)}"
         )
 
     def construction(self, directory: Path, path: str) -> Start:
