@@ -23,7 +23,8 @@ from autoloop.core.text import printable
 from autoloop.loop.state import LoopState
 from autoloop.loop.store import LoopStore
 from autoloop.report import status, view
-from autoloop.report.view import Row, Tone, View
+from autoloop.report.rows import Row, Tone
+from autoloop.report.view import View
 from autoloop.run.controls import Observer
 from autoloop.system.masking import masked
 

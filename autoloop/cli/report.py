@@ -18,9 +18,10 @@ from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.loop.state import LoopState
 from autoloop.loop.store import LoopStore
-from autoloop.report.morning import markdown, work
+from autoloop.report.mode import report_of
+from autoloop.report.morning import Facts, file_changes, markdown
 from autoloop.report.morning.escaping import Anonymous
-from autoloop.report.morning.facts import Facts, gather
+from autoloop.report.morning.facts import gather
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -39,12 +40,12 @@ if TYPE_CHECKING:
 def report(loop: int | None, as_json: bool, file: Path | None) -> None:
     loops = open_loops()
     state = numbered_loop(loops, loop)
-    facts, done = read(loops, state)
+    facts, changes = read(loops, state)
     if file:
         from autoloop.report.morning import page
 
         _refuse_to_overwrite(file, page.OPENING)
-        _write(file, page.render(facts, state, loops.database, done))
+        _write(file, page.render(facts, state, loops.database, changes))
         click.echo(for_terminal(f"Wrote {file}"), err=True)
     if as_json:
         click.echo(json.dumps(facts, indent=2))
@@ -52,24 +53,24 @@ def report(loop: int | None, as_json: bool, file: Path | None) -> None:
         show(facts, loops, state)
 
 
-def read(loops: LoopStore, state: LoopState) -> tuple[Facts, work.Work]:
+def read(loops: LoopStore, state: LoopState) -> tuple[Facts, file_changes.FileChanges]:
     """Gathers the facts of a loop's report, and the changes that the page shows as diffs."""
 
     def spell(text: str) -> str:
         return for_terminal(text, loops, state)
 
-    done = work.of(state, loops.database)
-    return gather(state, loops.database, done, loops.clock(), spell), done
+    changes = file_changes.of(state, loops.database)
+    return gather(state, loops.database, changes, loops.clock(), spell), changes
 
 
 def show(facts: Facts, loops: LoopStore, state: LoopState) -> None:
     """Draws the report in a terminal. In a pipe it prints markdown, with no path or session."""
     if sys.stdout.isatty():
-        _draw(markdown.blocks(facts))
+        _draw(markdown.blocks(facts, report_of(state)))
         return
     sessions = [turn.get("sessionId", "") for _, turn in loops.database.decisions(state.id)]
     anonymous = Anonymous(state.root, [state.loop.session, *sessions])
-    click.echo("\n\n".join(markdown.blocks(facts, anonymous)))
+    click.echo("\n\n".join(markdown.blocks(facts, report_of(state), anonymous)))
 
 
 def _draw(blocks: list[str]) -> None:

@@ -32,7 +32,7 @@ from autoloop.loop.state.phases import Phase
 from autoloop.loop.store import LoopStore
 from autoloop.record import activity
 from autoloop.report import view
-from autoloop.report.view import Row
+from autoloop.report.rows import Row, Tone
 
 _LOOK_SECONDS = 0.5
 # How far each key moves the selection.
@@ -103,7 +103,7 @@ def _view_of(state: LoopState) -> view.View:
     seen = view.of(state, time.time())
     if state.phase is Phase.STOPPED:
         return seen
-    calls = [Row(one_line(call, 120), view.Tone.MUTED, ">") for call in activity.latest(state.id)]
+    calls = [Row(one_line(call, 120), Tone.MUTED, ">") for call in activity.latest(state.id)]
     return replace(seen, lists=(*calls, *seen.lists))
 
 

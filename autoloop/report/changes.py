@@ -1,8 +1,8 @@
-"""What a loop did to the files, from its checkpoints."""
+"""Words changes to files: those that `diff` shows, and those that `restore` has made."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from autoloop.core.arguments import Control
 from autoloop.core.commands import Verb
@@ -13,15 +13,16 @@ from autoloop.loop import checkpoints
 from autoloop.loop.commands.restore import Restore
 from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState
-from autoloop.report.paths import as_typed
+from autoloop.report.actions import typed_paths
 from autoloop.workspace.checkpoints import compare, take
 from autoloop.workspace.checkpoints.compare import Difference
+from autoloop.workspace.checkpoints.restore import Restored
 
 _MOST_NAMED = 40
 
 
 def diff(state: LoopState, database: Database, request: Control) -> bytes:
-    """Empty if nothing has changed."""
+    """Returns the patch, or with `--stat` the list of files. It is empty if nothing changed."""
     span = checkpoints.find(state, database, request.checkpoint)
     store = database.store(state)
     if not span.before:
@@ -30,23 +31,40 @@ def diff(state: LoopState, database: Database, request: Control) -> bytes:
         files = compare.between(store, span.before, span.after, with_lines=True)
         return f"{stat(files)}\n".encode() if files else b""
     files = compare.between(store, span.before, span.after)
-    # One that git had ignored, such as .env, is not the agent's work, and may hold secrets.
-    private = take.were_ignored(store, (one.path for one in files if one.status == "added"))
-    rest = [one for one in files if not one.new_kind]
-    remarks = [_line(one).strip() for one in rest]
-    remarks += (
-        f"not shown, as git had ignored it: {one_line(path, 400)}"
-        for path in sorted(private)[:_MOST_NAMED]
+    # A file that git had ignored, such as .env, is not the agent's work, and may hold secrets.
+    ignored = take.were_ignored(store, (file.path for file in files if file.status == "added"))
+    # A patch can't show these, so each gets a line above it.
+    special = [file for file in files if not file.new_kind]
+    remarks = [_line(file).strip() for file in special]
+    for path in sorted(ignored)[:_MOST_NAMED]:
+        remarks.append(f"not shown, as git had ignored it: {one_line(path, 400)}")
+    not_held = [file.path for file in special if not file.is_held]
+    patch = compare.patch(
+        store, span.before, span.after, without=[*not_held, *set(ignored.values())]
     )
-    without = [*(one.path for one in rest if not one.is_held), *set(private.values())]
-    patch = compare.patch(store, span.before, span.after, without=without)
-    return "".join(f"{line}\n" for line in remarks).encode() + patch
+    return "".join(f"{remark}\n" for remark in remarks).encode() + patch
 
 
-def stat(files: Sequence[Difference], most: int | None = None) -> str:
-    added, removed = (sum(getattr(one, n) or 0 for one in files) for n in ("added", "removed"))
+def stat(files: Sequence[Difference]) -> str:
+    """Lists the files with their added and removed lines, and the totals."""
+    if not files:
+        return "No file changed."
+    added = sum(file.added or 0 for file in files)
+    removed = sum(file.removed or 0 for file in files)
     total = f"{counted(len(files), 'file')} changed, +{added} -{removed}"
-    return "\n".join([*_lines(files, most), total]) if files else "No file changed."
+    return "\n".join([*map(_line, files), total])
+
+
+def _line(file: Difference) -> str:
+    if not file.is_held:
+        remark = "  (not held)"
+    elif file.old == file.new:
+        remark = "  (mode)"
+    elif file.added is None:
+        remark = ""
+    else:
+        remark = f"  +{file.added} -{file.removed}"
+    return f"  {file.status:8}{one_line(file.path, 400)}{remark}"
 
 
 def restored(state: LoopState, request: Control, restore: Restore) -> str:
@@ -54,54 +72,63 @@ def restored(state: LoopState, request: Control, restore: Restore) -> str:
     result = restore.result
     if not result:
         return ""
-    has_lists = restore.has_lists
-    as_left = restore.as_left
-    name = request.checkpoint
-    when = f"after {iteration_name(int(name))}" if name.isdecimal() else f"at {name}"
-    when = "before the last restore" if request.undo else when.replace("start", "the start")
-    when = f"task {request.task} left them" if request.task else when
-    when = f"they would be without task {request.drop}" if request.drop else when
-    changed = result.changed
     loop = f"--loop {state.id}"
-    ignored = [f"  moved   {one_line(f'{old} to {new}', 800)}" for old, new in result.moved]
-    ignored += (f"  written {one_line(path, 400)}" for path in result.rescued)
-    count = len(changed) + len(ignored)
-    lines = [f"The files are already as {when}."]
-    if count:
-        lines = [f"Restored {counted(count, 'file')} of loop {state.id} as {when}:"]
-        lines += _lines(changed, _MOST_NAMED)
-        lines += (f"{line}  (ignored by git)" for line in ignored[:_MOST_NAMED])
-    if len(ignored) > _MOST_NAMED:
-        lines.append(f"  and {len(ignored) - _MOST_NAMED} more that git ignores")
-    names = one_line(", ".join(result.passed_over), 600)
-    if names and (request.task or request.drop):
-        lines.append(f"Left as they are, since later changes conflict with the task's: {names}")
-        if as_left and (typed := " ".join(as_typed(state, result.passed_over))):
-            command = offer(Verb.RESTORE) + f" {as_left} {loop} -- {typed}"
-            lines.append("For the task's versions in their place: " + command)
-    elif names:
-        lines.append(
-            f"Left as they are, since no checkpoint holds all that is or was there: {names}"
-        )
-    if has_lists:
+    lines = list(_restored_files(state, request, result))
+    lines += _passed_over(state, request, result.passed_over, restore.as_left)
+    if restore.has_lists:
         lines.append("The lists went back too. The agent is told with its next message.")
-    if changed and request.undo:
-        lines.append(
-            "For the files as they were just now: "
-            + offer(Verb.RESTORE)
-            + f" {result.before} {loop}"
-        )
-    elif changed or has_lists or (result.has_undo and not request.undo):
+    if result.changed and request.undo:
+        command = offer(Verb.RESTORE) + f" {result.before} {loop}"
+        lines.append("For the files as they were just now: " + command)
+    elif result.changed or restore.has_lists or (result.has_undo and not request.undo):
         lines.append("To take this back: " + offer(Verb.RESTORE) + f" --undo {loop}")
     return lines_of(*lines)
 
 
-def _lines(files: Sequence[Difference], most: int | None) -> list[str]:
-    lines = [_line(one) for one in files[:most]]
-    return lines + ([f"  and {len(files) - len(lines)} more"] if len(lines) < len(files) else [])
+def _restored_files(state: LoopState, request: Control, result: Restored) -> Iterator[str]:
+    ignored = [f"  moved   {one_line(f'{old} to {new}', 800)}" for old, new in result.moved]
+    ignored += [f"  written {one_line(path, 400)}" for path in result.rescued]
+    count = len(result.changed) + len(ignored)
+    if not count:
+        yield f"The files are already as {_target(request)}."
+        return
+    yield f"Restored {counted(count, 'file')} of loop {state.id} as {_target(request)}:"
+    for file in result.changed[:_MOST_NAMED]:
+        yield _line(file)
+    if len(result.changed) > _MOST_NAMED:
+        yield f"  and {len(result.changed) - _MOST_NAMED} more"
+    for line in ignored[:_MOST_NAMED]:
+        yield f"{line}  (ignored by git)"
+    if len(ignored) > _MOST_NAMED:
+        yield f"  and {len(ignored) - _MOST_NAMED} more that git ignores"
 
 
-def _line(file: Difference) -> str:
-    size = "" if file.added is None else f"  +{file.added} -{file.removed}"
-    remark = "  (not held)" if not file.is_held else "  (mode)" if file.old == file.new else size
-    return f"  {file.status:8}{one_line(file.path, 400)}{remark}"
+def _target(request: Control) -> str:
+    """Names what a restore goes back to, in words that follow "as"."""
+    if request.drop:
+        return f"they would be without task {request.drop}"
+    if request.task:
+        return f"task {request.task} left them"
+    if request.undo:
+        return "before the last restore"
+    if request.checkpoint.isdecimal():
+        return f"after {iteration_name(int(request.checkpoint))}"
+    if request.checkpoint == "start":
+        return "at the start"
+    return f"at {request.checkpoint}"
+
+
+def _passed_over(
+    state: LoopState, request: Control, paths: Sequence[str], as_left: str
+) -> Iterator[str]:
+    names = one_line(", ".join(paths), 600)
+    if not names:
+        return
+    if not (request.task or request.drop):
+        yield f"Left as they are, since no checkpoint holds all that is or was there: {names}"
+        return
+    yield f"Left as they are, since later changes conflict with the task's: {names}"
+    typed = typed_paths(state, paths)
+    if as_left and typed:
+        command = offer(Verb.RESTORE) + f" {as_left} --loop {state.id} -- {' '.join(typed)}"
+        yield "For the task's versions in their place: " + command

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import StrEnum
 
 from autoloop.core import message
 from autoloop.core.commands import Verb
@@ -18,99 +17,81 @@ from autoloop.loop.state import LoopState
 from autoloop.loop.state.parts import VERIFYING
 from autoloop.loop.state.phases import Phase
 from autoloop.loop.wording import notices
-from autoloop.modes.plan.state import PlanState
-from autoloop.modes.score import numbers
-from autoloop.modes.score.state import ScoreState
 from autoloop.report import status
+from autoloop.report.mode import ViewPart, report_of
+from autoloop.report.rows import (
+    ITEM_LENGTH,
+    MOST_LISTED,
+    Row,
+    Tone,
+    and_more,
+    bar,
+    item,
+    items,
+    titled,
+)
 from autoloop.system.masking import masked
 
-_BAR = 12
-_LISTED = 4
-_ITEM_LENGTH = 90
 _DETAIL_LENGTH = 300
 _NOTICEABLE_SECONDS = 5
 _NEARLY_USED = 0.8
-_THEN = {
-    **dict.fromkeys(("permission", "question"), ", then it pauses"),
-    **dict.fromkeys(("rate-limit", "outage", "host-retry"), ", then it retries"),
+# What follows the time at which each kind of wait ends.
+_AFTER_WAIT = {
+    "permission": ", then it pauses",
+    "question": ", then it pauses",
+    "rate-limit": ", then it retries",
+    "outage": ", then it retries",
+    "host-retry": ", then it retries",
     "background": " at the latest",
 }
-_TODO_MARKS = {"in_progress": "›"}
-
-
-class Tone(StrEnum):
-    PLAIN = "plain"
-    MUTED = "muted"
-    INFO = "info"
-    SUCCESS = "success"
-    WARNING = "warning"
-    ERROR = "error"
-
-
-@dataclass(frozen=True)
-class Row:
-    """One printable line, which whoever draws it may wrap. The label stands to its left."""
-
-    text: str
-    tone: Tone = Tone.PLAIN
-    label: str = ""
-
-    @property
-    def label_width(self) -> int:
-        """The same for all names, and for all marks, so that the texts line up."""
-        return {0: 0, 1: 2}.get(len(self.label), len("Iteration "))
+_ENDING_TONES: dict[str, Tone] = {Reason.DONE: Tone.SUCCESS, Reason.REFUSED: Tone.ERROR}
 
 
 @dataclass(frozen=True)
 class View:
     state: Row
-    # What it is about, and what it needs from the person.
+    # What the loop is about, and what it needs from the person.
     head: tuple[Row, ...]
     figures: tuple[Row, ...]
     lists: tuple[Row, ...]
-    # The most that matters, in one line that may be cut short.
+    # What matters most, in one line that may be cut short.
     footer: Row
 
 
 def of(state: LoopState, now: float, *, in_seconds: bool = True) -> View:
-    """A screen that is not drawn again every second shows the time in minutes."""
+    """Makes the view. A screen that is not drawn every second asks for the time in minutes."""
+    part = report_of(state).view()
+    time = _time_used(state, now, in_seconds=in_seconds)
+    heading = _heading(state)
+    title = Row(part.title or one_line(state.loop.task, ITEM_LENGTH))
+    needs = [Row(text, heading.tone) for text in _needs(state, now) if text]
+    figures = (
+        *part.figures,
+        *_position(state, part),
+        *_budgets(state, now, time),
+        *_proof(state),
+        *_guards(state),
+    )
+    lists = tuple(_lists(state, part))
+    footer = _footer(state, now, part, heading, time)
+    return masked(View(heading, (title, *needs), figures, lists, footer))
+
+
+def _time_used(state: LoopState, now: float, *, in_seconds: bool) -> str:
     seconds = state.meter.spent(now).max_duration
     if in_seconds or not state.meter.active_since:
-        time = spell_seconds(seconds)
-    else:
-        time = spell_seconds(seconds // 60 * 60) if seconds >= 60 else "<1m"
-    heading = _heading(state)
-    need = _need(state, now)
-    task = Row(one_line(state.loop.task, _ITEM_LENGTH))
-    work = state.work
-    plan = PlanState.of(state)
-    if plan.total:
-        task = Row(
-            str(work.attempt.task) if work.attempt else one_line(state.loop.plan, _ITEM_LENGTH)
-        )
-    brief = (
-        f"{heading.text} {f'plan {plan.done}/{plan.total}' if plan.total else state.loop.count}",
-        state.meter.usage.dollars if state.meter.usage.cost else f"{_tokens(state)} tokens",
-        *(_action(state, now) or (time, _checks_in_brief(state))),
-        _next_step(state),
-    )
-    seen = View(
-        heading,
-        (task, *(Row(text, heading.tone) for text in need if text)),
-        (*_score(state), *_budgets(state, time, seconds), *_proof(state), *_guards(state)),
-        tuple(_summary(state) if state.ending.ended else _plans(state)),
-        Row(message.join(" · ", brief), heading.tone),
-    )
-    return masked(seen)
+        return spell_seconds(seconds)
+    return spell_seconds(seconds // 60 * 60) if seconds >= 60 else "<1m"
+
+
+# The head.
 
 
 def _heading(state: LoopState) -> Row:
     reason = state.loop.reason
     delay = state.waiting.delay
     if state.ending.ended:
-        words = {"done": "Done", "blocked": "Closed as blocked", "refused": "Not started"}
-        tone = {"done": Tone.SUCCESS, "refused": Tone.ERROR}.get(reason, Tone.MUTED)
-        return Row(words.get(reason, "Cancelled"), tone)
+        return Row(status.ending_name(reason), _ENDING_TONES.get(reason, Tone.MUTED))
     if state.document.problem:
         return Row("On hold", Tone.ERROR)
     if not state.loop.active:
@@ -126,207 +107,206 @@ def _heading(state: LoopState) -> Row:
     return Row(f"Waiting ({delay.kind})", tone)
 
 
-def _need(state: LoopState, now: float) -> Sequence[str]:
+def _needs(state: LoopState, now: float) -> Iterator[str]:
+    """Says why the loop has stopped or waits, and what comes next."""
     detail = one_line(state.document.problem or state.ending.detail, _DETAIL_LENGTH)
+    delay = state.waiting.delay
     if state.ending.ended or state.document.problem:
-        return [detail]
-    if not state.loop.active:
-        # What is to be accepted must have been seen whole.
-        more = "To read it all: " + offer(Verb.STATUS) if detail != state.ending.detail else ""
-        finishing = "The turn is finishing." if state.phase is Phase.WORKING and not detail else ""
-        return [detail, more, finishing, notices.go_on(state.loop.reason)]
-    delay = state.waiting.delay
-    if delay:
-        until = f"Until {notices.time_of_day(delay.until, now)}{_THEN.get(delay.kind, '')}"
-        return [one_line(delay.detail, 160), "" if delay.kind in VERIFYING else until]
-    due = state.delivery.sent_at + state.loop.debounce_ms / 1000
-    if state.phase is Phase.DUE and due > now + _NOTICEABLE_SECONDS:
-        return [f"Next iteration at {notices.time_of_day(due, now)}"]
-    return []
+        yield detail
+    elif not state.loop.active:
+        yield detail
+        if detail != state.ending.detail:  # what is to be accepted must have been seen whole
+            yield "To read it all: " + offer(Verb.STATUS)
+        if state.phase is Phase.WORKING and not detail:
+            yield "The turn is finishing."
+        yield notices.go_on(state.loop.reason)
+    elif delay:
+        yield one_line(delay.detail, 160)
+        if delay.kind not in VERIFYING:
+            yield f"Until {notices.time_of_day(delay.until, now)}{_AFTER_WAIT.get(delay.kind, '')}"
+    elif state.phase is Phase.DUE:
+        due = state.delivery.sent_at + state.loop.debounce_ms / 1000
+        if due > now + _NOTICEABLE_SECONDS:
+            yield f"Next iteration at {notices.time_of_day(due, now)}"
 
 
-def _action(state: LoopState, now: float) -> Sequence[str]:
-    """What the footer has to say before any figure."""
-    if state.ending.ended:
-        return []
-    if state.document.problem:
-        return [one_line(state.document.problem, _DETAIL_LENGTH)]
-    if not state.loop.active:
-        return [
-            notices.go_on(state.loop.reason)
-            if state.loop.reason == Reason.SET_ASIDE
-            else "To go on: " + notices.RESUME,
-            one_line(state.ending.detail, _DETAIL_LENGTH),
-        ]
-    delay = state.waiting.delay
-    if delay and delay.kind not in VERIFYING:
-        return [f"until {notices.time_of_day(delay.until, now)}", one_line(delay.detail, 120)]
-    return []
+# The figures.
 
 
-def _next_step(state: LoopState) -> str:
-    if state.loop.plan and state.work.attempt:
-        return str(state.work.attempt.task)
-    steps = state.loop.next_steps if state.loop.active else ()
-    return f"next: {one_line(steps[0], _ITEM_LENGTH)}" if steps else ""
-
-
-def _score(state: LoopState) -> Iterator[Row]:
-    known = ScoreState.of(state)
-    target = state.as_locked.target
-    if known.best is None or known.first is None:
-        return
-    aim = "" if target is None else f", target {numbers.spell(target)}"
-    yield Row(f"{numbers.spell(known.best)} from {numbers.spell(known.first)}{aim}", label="Score")
-    if known.tries:
-        line = numbers.sparkline([known.first, *(one.score for one in known.tries)][-_BAR:])
-        yield Row(f"{line} {known.kept} of {known.count} kept", label="Tries")
-
-
-def _budgets(state: LoopState, time: str, seconds: float) -> Iterator[Row]:
+def _position(state: LoopState, part: ViewPart) -> Iterator[Row]:
+    """Says where the loop works, on which fallback, and how far it is."""
     loop = state.loop
-    usage = state.meter.usage
-    plan = PlanState.of(state)
-    if plan.total:
-        yield Row(f"{_bar(plan.done, plan.total)} {plan.done}/{plan.total}", label="Plan")
     if state.worktree and not state.parent:
         yield Row(state.worktree.branch, label="Branch")
     if state.models.using:
         yield Row(state.models.using, Tone.WARNING, "Fallback")
-    bar = (
-        f"{_bar(loop.iteration, loop.max_iterations)} "
-        if loop.max_iterations and not loop.plan
-        else ""
-    )
-    yield Row(bar + loop.count, label="Iteration")
-    cost = usage.dollars if usage.cost or not usage.tokens else "no prices"
-    amounts = (
-        ("Time", time, seconds, loop.max_duration, spell_seconds),
-        ("Tokens", _tokens(state), usage.tokens, loop.max_tokens, _short),
+    count = loop.count
+    if loop.max_iterations and part.has_iteration_bar:
+        count = f"{bar(loop.iteration, loop.max_iterations)} {count}"
+    yield Row(count, label="Iteration")
+
+
+def _budgets(state: LoopState, now: float, time: str) -> Iterator[Row]:
+    loop = state.loop
+    usage = state.meter.usage
+    cost = "no prices" if usage.tokens and not usage.cost else usage.dollars
+    budgets = (
+        ("Time", time, state.meter.spent(now).max_duration, loop.max_duration, spell_seconds),
+        ("Tokens", _tokens(state), usage.tokens, loop.max_tokens, _short_number),
         ("Cost", cost, usage.cost, loop.max_cost, spell_dollars),
     )
-    for label, text, used, top, spell in amounts:
-        is_near = top and not state.ending.ended and used >= top * _NEARLY_USED
-        tone = Tone.WARNING if is_near else Tone.PLAIN
-        yield Row(f"{text} of {spell(top)}" if top else text, tone, label)
-
-
-def _bar(count: int, limit: int) -> str:
-    filled = min(-(-_BAR * count // limit), _BAR - (count < limit))
-    return "█" * filled + "░" * (_BAR - filled)
+    for label, text, used, limit, spell in budgets:
+        if not limit:
+            yield Row(text, label=label)
+            continue
+        is_near = used >= limit * _NEARLY_USED and not state.ending.ended
+        yield Row(f"{text} of {spell(limit)}", Tone.WARNING if is_near else Tone.PLAIN, label)
 
 
 def _tokens(state: LoopState) -> str:
-    return ("about " if state.meter.usage.estimated else "") + _short(state.meter.usage.tokens)
+    usage = state.meter.usage
+    about = "about " if usage.estimated else ""
+    return about + _short_number(usage.tokens)
 
 
-def _short(count: float) -> str:
+def _short_number(count: float) -> str:
     if count < 1000:
         return str(count)
     return f"{count / 1000:.3g}k" if count < 999_500 else f"{round(count / 1e6, 2):g}M"
 
 
-def _passing(state: LoopState) -> str:
-    total = len(state.terms.lock["checks"])
-    passed = sum(not r.failure for r in state.proof.results)
-    return f"{passed}/{total}" if state.proof.results else ""
-
-
-def _checks_in_brief(state: LoopState) -> str:
-    best = ScoreState.of(state).best
-    if best is not None:
-        return f"score {numbers.spell(best)}"
-    is_shown = state.proof.results and state.proof.is_current
-    return f"checks {_passing(state)}" if is_shown else ""
-
-
 def _proof(state: LoopState) -> Iterator[Row]:
-    failed = [result for result in state.proof.results if result.failure]
-    if state.proof.results:
-        tone = Tone.WARNING if failed else Tone.SUCCESS
-        tone = tone if state.proof.is_current else Tone.MUTED
-        yield Row(status.checks_as_of(state, f"{_passing(state)} passing"), tone, "Checks")
-    elif checks := state.terms.lock["checks"]:
+    proof = state.proof
+    checks = state.terms.lock["checks"]
+    failures = [
+        f"{result.check.name}: {result.failure}" for result in proof.results if result.failure
+    ]
+    if proof.results:
+        tone = Tone.WARNING if failures else Tone.SUCCESS
+        if not proof.is_current:
+            tone = Tone.MUTED
+        yield Row(status.checks_as_of(state, _passed_count(state)), tone, "Checks")
+    elif checks:
         yield Row(f"{len(checks)}, not run yet", label="Checks")
-    yield from _items([f"{r.check.name}: {r.failure}" for r in failed], "✗", Tone.WARNING)
-    yield from _items([f"Refused: {one}" for one in state.open_findings], "✗", Tone.WARNING)
-    yield from _items([f"{name} is flaky" for name in state.proof.flaky], "~", Tone.WARNING)
-    ruling = state.proof.ruling
-    if ruling and state.loop.reason != Reason.DONE:  # the detail has it
+    yield from items(failures, "✗", Tone.WARNING)
+    yield from items([f"Refused: {finding}" for finding in state.open_findings], "✗", Tone.WARNING)
+    yield from items([f"{name} is flaky" for name in proof.flaky], "~", Tone.WARNING)
+    ruling = proof.ruling
+    if ruling and state.loop.reason != Reason.DONE:  # the detail of a done has it
         yield Row(f"{ruling.verdict or 'failed'}: {one_line(ruling.reason, 160)}", label="Judge")
 
 
+def _passed_count(state: LoopState) -> str:
+    passed = sum(not result.failure for result in state.proof.results)
+    return f"{passed}/{len(state.terms.lock['checks'])}"
+
+
 def _guards(state: LoopState) -> Iterator[Row]:
+    """Shows how near each guard is to stopping the loop."""
     loop = state.loop
     streaks = state.guards.streaks
-    # One turn alone repeats nothing.
-    counters = {
-        "stalled": (streaks.stalled, loop.stall),
-        "repeating": (streaks.repeating * (streaks.repeating > 1), streaks.most_repeats(loop)),
-        "refused": (streaks.refused, REPEATS),
-        "polling": (streaks.polling * (streaks.polling > 1), loop.poll),
-    }
-    counters = {} if loop.ralph else counters
-    counters["judge refusals"] = (state.proof.judge_refusals, JUDGE_STRIKES)
-    said = [f"{name} {count}/{top}" for name, (count, top) in counters.items() if count and top]
-    said += [f"retry {state.guards.failing.retries}"] if state.guards.failing.retries else []
+    counters = []
+    if not loop.ralph:
+        # One turn alone repeats nothing.
+        repeating = streaks.repeating if streaks.repeating > 1 else 0
+        polling = streaks.polling if streaks.polling > 1 else 0
+        counters = [
+            ("stalled", streaks.stalled, loop.stall),
+            ("repeating", repeating, streaks.most_repeats(loop)),
+            ("refused", streaks.refused, REPEATS),
+            ("polling", polling, loop.poll),
+        ]
+    counters.append(("judge refusals", state.proof.judge_refusals, JUDGE_STRIKES))
+    said = [f"{name} {count}/{limit}" for name, count, limit in counters if count and limit]
+    if state.guards.failing.retries:
+        said.append(f"retry {state.guards.failing.retries}")
     if said and not state.ending.ended:
         yield Row(", ".join(said), Tone.WARNING, "Guards")
 
 
-def _plans(state: LoopState) -> Iterator[Row]:
-    if PlanState.of(state).running and state.loop.active:
-        yield Row("Side by side", Tone.MUTED)
-        yield from (Row(str(task), label="›") for task in PlanState.of(state).running)
-    waiting = PlanState.of(state).waiting
-    if waiting:
-        yield Row("Needs you", Tone.MUTED)
-        yield from _items([f"{one.task} ({one.fate})" for one in waiting], "!", Tone.WARNING)
-    steps = state.loop.next_steps
-    if steps:
-        yield Row("Next steps", Tone.MUTED)
-        yield from _items(steps, "•")
-    todos = state.progress.todos
-    if todos:
-        done = sum(todo.status == "completed" for todo in todos)
-        yield Row(f"Todos, {done} of {len(todos)} done", Tone.MUTED)
-        left = [todo for todo in todos if todo.status != "completed"]
-        marks = [_TODO_MARKS.get(todo.status, "•") for todo in left]
-        yield from _items([todo.text for todo in left], marks)
-    if state.phase is Phase.STOPPED:
+# The lists.
+
+
+def _lists(state: LoopState, part: ViewPart) -> Iterator[Row]:
+    if not state.ending.ended:
+        yield from part.lists
+        yield from _work_ahead(state)
+    if state.ending.ended or state.phase is Phase.STOPPED:
         yield from _summary(state)
 
 
+def _work_ahead(state: LoopState) -> Iterator[Row]:
+    yield from titled("Next steps", items(state.loop.next_steps, "•"))
+    todos = state.progress.todos
+    if todos:
+        left = [todo for todo in todos if todo.status != "completed"]
+        yield Row(f"Todos, {len(todos) - len(left)} of {len(todos)} done", Tone.MUTED)
+        for todo in left[:MOST_LISTED]:
+            yield item(todo.text, "›" if todo.status == "in_progress" else "•")
+        yield from and_more(len(left))
+
+
 def _summary(state: LoopState) -> Iterator[Row]:
+    """Lists what a loop that has stopped has done."""
     completed = state.loop.completed
-    if completed:
-        yield Row("Completed", Tone.MUTED)
-        yield from _items(completed[-_LISTED:], "✓", total=len(completed))
-    if state.progress.left_out:
-        yield Row("Left out", Tone.MUTED)
-        yield from _items(state.progress.left_out, "•")
-    reviews = state.proof.reviews
-    if reviews:
-        yield Row("Changes to tests, for your review", Tone.MUTED)
-        yield from _items(list(map(str, reviews)), "•", Tone.WARNING)
     assumptions = state.progress.assumptions
-    if assumptions:
-        yield Row("Assumptions", Tone.MUTED)
-        yield from _items(assumptions[-_LISTED:], "•", total=len(assumptions))
+    reviews = [str(finding) for finding in state.proof.reviews]
+    yield from titled("Completed", items(completed[-MOST_LISTED:], "✓", total=len(completed)))
+    yield from titled("Left out", items(state.progress.left_out, "•"))
+    yield from titled("Changes to tests, for your review", items(reviews, "•", Tone.WARNING))
+    yield from titled("Assumptions", items(assumptions[-MOST_LISTED:], "•", total=len(assumptions)))
     changes = state.ending.changes
     if changes:
         yield Row(f"{counted(changes.count, 'file')} changed", Tone.MUTED)
         # A deletion is what a person would least want to miss.
-        names = [f"{name} (deleted)" for name in changes.deleted]
-        names += (name for name in changes.names if name not in changes.deleted)
-        yield from _items(names, " ", total=changes.count)
+        deleted = [f"{name} (deleted)" for name in changes.deleted]
+        others = [name for name in changes.names if name not in changes.deleted]
+        yield from items(deleted + others, " ", total=changes.count)
 
 
-def _items(
-    texts: Sequence[str], marks: Sequence[str], tone: Tone = Tone.PLAIN, total: int = 0
-) -> Iterator[Row]:
-    for at, text in enumerate(texts[:_LISTED]):
-        yield Row(one_line(text, _ITEM_LENGTH), tone, marks[at % len(marks)])
-    more = (total or len(texts)) - _LISTED
-    if more > 0:
-        yield Row(f"and {more} more", Tone.MUTED, " ")
+# The footer.
+
+
+def _footer(state: LoopState, now: float, part: ViewPart, heading: Row, time: str) -> Row:
+    usage = state.meter.usage
+    pieces = [
+        f"{heading.text} {part.count or state.loop.count}",
+        usage.dollars if usage.cost else f"{_tokens(state)} tokens",
+    ]
+    hold_up = _hold_up(state, now)
+    if hold_up:
+        pieces += hold_up
+    else:
+        pieces += [time, part.measure or _current_checks(state)]
+    pieces.append(part.next_step or _next_step(state))
+    return Row(message.join(" · ", pieces), heading.tone)
+
+
+def _hold_up(state: LoopState, now: float) -> list[str]:
+    """Says what keeps a live loop from going on. The footer has that in place of its figures."""
+    reason = state.loop.reason
+    delay = state.waiting.delay
+    if state.ending.ended:
+        return []
+    if state.document.problem:
+        return [one_line(state.document.problem, _DETAIL_LENGTH)]
+    if not state.loop.active:
+        go_on = (
+            notices.go_on(reason) if reason == Reason.SET_ASIDE else "To go on: " + notices.RESUME
+        )
+        return [go_on, one_line(state.ending.detail, _DETAIL_LENGTH)]
+    if delay and delay.kind not in VERIFYING:
+        return [f"until {notices.time_of_day(delay.until, now)}", one_line(delay.detail, 120)]
+    return []
+
+
+def _current_checks(state: LoopState) -> str:
+    if state.proof.results and state.proof.is_current:
+        return f"checks {_passed_count(state)}"
+    return ""
+
+
+def _next_step(state: LoopState) -> str:
+    if state.loop.active and state.loop.next_steps:
+        return f"next: {one_line(state.loop.next_steps[0], ITEM_LENGTH)}"
+    return ""

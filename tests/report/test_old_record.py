@@ -1,5 +1,7 @@
 """The report of loops that release 0.1.0 recorded."""
 
+import re
+
 import pytest
 
 from tests.record.test_migration import controller, paused  # noqa: F401
@@ -18,5 +20,6 @@ def test_one_that_was_resumed_can_be_undone_as_printed(paused, autoloop):  # noq
     paused.commands.pause(paused.state.id)
     paused.finish("Working.")
     text = autoloop("report", str(paused.state.id))
-    autoloop(*text.split("# Go back to its first checkpoint\n")[1].split("\n")[0].split()[1:])
+    command = re.search("# Go back to its first checkpoint\nautoloop (.*)", text)[1]
+    autoloop(*command.split())
     assert not (paused.root / "work").exists()

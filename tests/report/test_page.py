@@ -12,7 +12,8 @@ from autoloop.report.morning import diffs
 
 @pytest.fixture
 def page(night, autoloop, tmp_path):
-    autoloop("report", "--html", str(file := tmp_path / "page.html"))
+    file = tmp_path / "page.html"
+    autoloop("report", "--html", str(file))
     return file
 
 
@@ -21,7 +22,8 @@ def test_it_is_private_and_leaves_out_files_of_secrets(page):
     assert "hunter2" not in text
     assert diffs.SECRET in text
     assert "Cost over time" in text
-    assert os.name == "nt" or page.stat().st_mode & 0o777 == 0o600
+    if os.name != "nt":
+        assert page.stat().st_mode & 0o777 == 0o600
 
 
 def test_it_overwrites_only_a_report(page, autoloop):
@@ -72,10 +74,9 @@ def test_in_a_browser_hostile_text_stays_text_and_a_phone_needs_no_scrolling(pag
         *(f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom", probe.as_uri()),
     ]
     shown = subprocess.run(command, capture_output=True, text=True, timeout=90, check=True).stdout
-    assert json.loads(re.search("<body>(.*)</body>", shown, re.S)[1]) == {
-        "title": "Loop 1: Paused (blocked)",
-        "foreign": 0,
-        "fits": True,
-        "isText": True,
-        "isStyled": True,
-    }
+    seen = json.loads(re.search("<body>(.*)</body>", shown, re.S)[1])
+    assert seen["title"] == "Loop 1: Paused (blocked)"
+    assert seen["foreign"] == 0
+    assert seen["fits"]
+    assert seen["isText"]
+    assert seen["isStyled"]

@@ -14,6 +14,7 @@ from markdown_it import MarkdownIt
 
 from autoloop.cli import report
 from autoloop.core.budget import Usage
+from autoloop.report.mode import report_of
 from autoloop.report.morning import escaping, markdown
 from tests.controller import test_doubts as doubts
 from tests.report.conftest import HOSTILE, HOSTILE_NAME, lists
@@ -32,11 +33,8 @@ def test_it_leads_with_what_needs_the_person(night, autoloop):
     assert re.findall("^## (.*)", text, re.M) == titles
     for words in ("Which zone", 'autoloop run --resume "note"', "may have changed", "$0.48"):
         assert words in text
-    assert [need["kind"] for need in facts_of(autoloop)["needs"]] == [
-        "stopped",
-        "checks",
-        "deleted",
-    ]
+    kinds = [need["kind"] for need in facts_of(autoloop)["needs"]]
+    assert kinds == ["stopped", "checks", "deleted"]
 
 
 def test_the_commands_work_as_printed_after_another_loop(night, autoloop):
@@ -47,13 +45,16 @@ def test_the_commands_work_as_printed_after_another_loop(night, autoloop):
     autoloop(*shlex.split(deleted))
     assert (night.root / HOSTILE_NAME).exists()
     assert "Deleted" not in autoloop("report", "1")
-    assert len([autoloop(*shlex.split(line)) for line in rest]) == 7
+    assert len(rest) == 7
+    for command in rest:
+        autoloop(*shlex.split(command))
 
 
 def test_a_pipe_has_nothing_of_this_machine_and_the_agents_text_stays_text(night, other, autoloop):
     other.start("A second loop, so that a resume needs a session")
     text = autoloop("report", "1")
-    assert [part for part in (str(night.root), "ses_a", "\x1b") if part in text] == []
+    for private in (str(night.root), "ses_a", "\x1b"):
+        assert private not in text
     html = re.sub(r"(?s)<code>.*?</code>", "", PARSER.render(text))
     assert not re.search(r"<(?:a|img|script|table)\b|@octocat|#1|GH-7|www\.", html)
     assert html.count("<h1>") == 1
@@ -63,9 +64,11 @@ def test_a_pipe_has_nothing_of_this_machine_and_the_agents_text_stays_text(night
 def test_no_text_becomes_markup(parts):
     tokens = PARSER.parse(f"- {escaping.text(''.join(parts), 200)}")
     assert len(tokens) in (4, 7)
-    for child in (child for token in tokens for child in token.children or ()):
-        is_text = child.type == "text" and not re.search("[@#<]", child.content)
-        assert is_text or child.type == "code_inline"
+    for token in tokens:
+        for child in token.children or ():
+            if child.type != "code_inline":
+                assert child.type == "text"
+                assert not re.search("[@#<]", child.content)
 
 
 @pytest.mark.parametrize(
@@ -133,11 +136,13 @@ def test_with_no_checkpoints_it_says_why(chat, autoloop, monkeypatch):
 
 def test_secrets_are_masked_in_every_form(chat, autoloop, monkeypatch):
     chat.start()
-    chat.write(secret := "sk-9f8e7d6c5b4a39281706", f"key = {secret}\n")
+    secret = "sk-9f8e7d6c5b4a39281706"
+    chat.write(secret, f"key = {secret}\n")
     chat.reply(lists(f"Used {secret}"))
     monkeypatch.setenv("MY_API_KEY", secret)
-    text = autoloop("report") + autoloop("report", "--json", "--html", "page.html")
-    assert secret not in text + (chat.root / "src/page.html").read_text(encoding="utf-8")
+    assert secret not in autoloop("report")
+    assert secret not in autoloop("report", "--json", "--html", "page.html")
+    assert secret not in (chat.root / "src/page.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("item", ["A step", "@字 " * 400])
@@ -145,8 +150,9 @@ def test_a_long_loop_fits_a_pull_request(night, autoloop, item):
     facts = facts_of(autoloop)
     one = facts["iterations"][2] | {"completed": [item] * 40}
     facts["iterations"] = [one | {"iteration": number} for number in range(2000)]
-    facts["assumptions"] = facts["outcome"]["completed"] = [item] * 2000
-    text = "\n\n".join(markdown.blocks(facts))
+    facts["assumptions"] = [item] * 2000
+    facts["outcome"]["completed"] = [item] * 2000
+    text = "\n\n".join(markdown.blocks(facts, report_of(night.state)))
     assert len(text) < 65_536
     assert re.search(r"(?s)Iterations 3 to 19\d\d are left out.*Iteration 1999.*restore", text)
 
@@ -155,7 +161,8 @@ def test_a_terminal_gets_no_markup_and_no_broken_command(night, capsys, monkeypa
     monkeypatch.setenv("COLUMNS", "30")
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     loops = night.controller.loops
-    report.show(report.read(loops, night.state)[0], loops, night.state)
+    facts, _ = report.read(loops, night.state)
+    report.show(facts, loops, night.state)
     text = capsys.readouterr().out
     assert "autoloop restore start --loop 1" in text
     assert "## " not in text

@@ -11,7 +11,7 @@ from contextlib import suppress
 from autoloop.hosts.opencode.wire import Wire
 from autoloop.loop.state import LoopState
 from autoloop.report import view
-from autoloop.report.view import Row
+from autoloop.report.rows import Row
 from autoloop.session.port import Port
 from autoloop.system.jsonrpc import Json
 

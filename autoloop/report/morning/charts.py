@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import accumulate
 
-from autoloop.modes.score import numbers
-from autoloop.report.morning import wording
-from autoloop.report.morning.facts import Facts
+from autoloop.report.morning import Facts, wording
 
 # More would be thinner than a pixel on a phone.
 _MOST_BARS = 200
+_THINNEST_BAR = 0.5
 # A bar that stands for several iterations takes the first of these that any of them has.
 _TONES = ("good", "warn", "bad", "plain")
 
@@ -23,6 +22,7 @@ class Bar:
     width: float
     tone: str
     title: str
+    # The last iteration that it stands for, to which it links.
     iteration: int
 
 
@@ -34,51 +34,11 @@ class Curve:
 
 
 @dataclass(frozen=True)
-class Dot:
-    x: float
-    y: float
-    tone: str
-    title: str
+class _Place:
+    """Where an iteration lies on the axis of time."""
 
-
-@dataclass(frozen=True)
-class Plot:
-    dots: list[Dot]
-    # The best so far, as steps.
-    points: str
-    top: str
-    bottom: str
-
-
-def tries(facts: Facts) -> Plot | None:
-    """A try with no score lies on the edge at which scores are worst."""
-    score = facts["score"]
-    if not score or score["first"] is None:
-        return None
-    known = [score["first"], *(one["score"] for one in score["tries"] if one["score"] is not None)]
-    low = min(known)
-    high = max(known)
-    worst = 0 if score["direction"] == "minimize" else 100
-
-    def height(value: float | None) -> float:
-        return worst if value is None else round(92 - 84 * (value - low) / ((high - low) or 1), 2)
-
-    best = height(score["first"])
-    dots = [Dot(2, best, "plain", f"At the start: {numbers.spell(score['first'])}")]
-    points = [f"2,{best}"]
-    for number, one in enumerate(score["tries"], 1):
-        x = round(2 + 96 * number / len(score["tries"]), 2)
-        y = height(one["score"])
-        dots.append(
-            Dot(
-                x,
-                y,
-                "good" if one["kept"] else "warn" if one["score"] is None else "bad",
-                wording.one_try(one),
-            )
-        )
-        points += [f"{x},{best}", f"{x},{(best := y if one['kept'] else best)}"]
-    return Plot(dots, " ".join(points), numbers.spell(high), numbers.spell(low))
+    left: float
+    right: float
 
 
 def tone(iteration: Facts) -> str:
@@ -91,54 +51,68 @@ def tone(iteration: Facts) -> str:
 
 
 def timeline(facts: Facts) -> list[Bar]:
-    """By the clock, so that a pause shows as a gap."""
+    """Places the iterations by the clock, so that a pause shows as a gap."""
     iterations = facts["iterations"]
     places = _places(facts)
     bars = []
-    for first, last in _groups(len(iterations)):
-        some = iterations[first : last + 1]
-        x = places[first][0]
-        number = some[0]["iteration"]
-        end = some[-1]["iteration"]
-        title = f"Iterations {number} to {end}"
-        if first == last:
-            title = f"{wording.iteration_title(number)}: {wording.result(some[0])}"
-        worst = min(map(tone, some), key=_TONES.index)
-        width = round(max(places[last][1] - x, 0.5), 2)
-        bars.append(Bar(min(x, 99.5), width, worst, title, end))
+    for group in _groups(len(iterations)):
+        first = iterations[group[0]]
+        last = iterations[group[-1]]
+        if len(group) == 1:
+            title = f"{wording.iteration_title(first['iteration'])}: {wording.result(first)}"
+        else:
+            title = f"Iterations {first['iteration']} to {last['iteration']}"
+        left = places[group[0]].left
+        right = places[group[-1]].right
+        bar = Bar(
+            x=min(left, 100 - _THINNEST_BAR),
+            width=round(max(right - left, _THINNEST_BAR), 2),
+            tone=min((tone(iterations[index]) for index in group), key=_TONES.index),
+            title=title,
+            iteration=last["iteration"],
+        )
+        bars.append(bar)
     return bars
 
 
 def spending(facts: Facts) -> Curve | None:
+    """Draws the cost as it adds up, or the tokens if no cost is known."""
     iterations = facts["iterations"]
-    places = _places(facts)
-    key = "cost" if any(one["cost"] for one in iterations) else "tokens"
-    totals = [*accumulate(one[key] or 0 for one in iterations)]
-    if not (totals and (top := totals[-1]) > 0):
+    key = "cost" if any(iteration["cost"] for iteration in iterations) else "tokens"
+    totals = list(accumulate(iteration[key] or 0 for iteration in iterations))
+    if not totals or totals[-1] <= 0:
         return None
+    top = totals[-1]
+    places = _places(facts)
     points = ["0,100"]
-    height = 100.0
-    for first, last in _groups(len(iterations)):
-        points.append(f"{places[first][0]},{height}")
-        height = round(100 - 98 * totals[last] / top, 2)
-        points.append(f"{places[last][1]},{height}")
+    y = 100.0
+    for group in _groups(len(iterations)):
+        points.append(f"{places[group[0]].left},{y}")
+        y = round(100 - 98 * totals[group[-1]] / top, 2)
+        points.append(f"{places[group[-1]].right},{y}")
     label = wording.dollars(top) if key == "cost" else f"{top:,} tokens"
     return Curve(f"{key.capitalize()} over time", label, " ".join(points))
 
 
-def _groups(count: int) -> list[tuple[int, int]]:
-    size = max(-(-count // _MOST_BARS), 1)
-    return [(first, min(first + size, count) - 1) for first in range(0, count, size)]
+def _groups(count: int) -> list[range]:
+    """Shares out the iterations' indexes among the bars."""
+    size = max(math.ceil(count / _MOST_BARS), 1)
+    return [range(first, min(first + size, count)) for first in range(0, count, size)]
 
 
-def _places(facts: Facts) -> Sequence[tuple[float, float]]:
-    """Where each iteration starts and ends."""
-    zero = datetime.fromisoformat(facts["startedAt"])
+def _places(facts: Facts) -> list[_Place]:
+    started = datetime.fromisoformat(facts["startedAt"])
     end = 0.0
-    spans = []
-    for one in facts["iterations"]:
-        before = end
+    in_seconds = []
+    for iteration in facts["iterations"]:
+        start = end
+        ended = (datetime.fromisoformat(iteration["endedAt"]) - started).total_seconds()
         # The record's times are whole seconds, which a quick iteration may not fill.
-        end = max((datetime.fromisoformat(one["endedAt"]) - zero).total_seconds(), before + 0.5)
-        spans.append((max(end - one["seconds"], before) if one["seconds"] else before, end))
-    return [(round(100 * first / end, 2), round(100 * last / end, 2)) for first, last in spans]
+        end = max(ended, start + 0.5)
+        if iteration["seconds"]:
+            start = max(end - iteration["seconds"], start)
+        in_seconds.append((start, end))
+    return [
+        _Place(round(100 * left / end, 2), round(100 * right / end, 2))
+        for left, right in in_seconds
+    ]

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import PurePosixPath
 
 from pygments.lexer import Lexer
 from pygments.lexers import TextLexer, get_lexer_for_filename
@@ -15,19 +16,20 @@ from pygments.util import ClassNotFound
 
 from autoloop.core.errors import AutoloopError
 from autoloop.core.text import clip, printable
-from autoloop.report.morning.work import Work
+from autoloop.report.morning.file_changes import FileChanges
 from autoloop.system.masking import masked
 from autoloop.workspace.checkpoints import take
 from autoloop.workspace.checkpoints.compare import Difference
 from autoloop.workspace.checkpoints.store import Store
 
-MOST_FILES = 60
+_MOST_FILES = 60
 _MOST_BYTES = 300_000
 _MOST_LINES = 400
 _LINE_LENGTH = 300
-# For the whole page. Each file's frame counts too.
+# The characters for all the page's diffs. The markup around each file and line counts too.
 _ROOM = 600_000
-_FRAME = 200
+_FILE_MARKUP = 200
+_LINE_MARKUP = 10
 _SECRET_FILE = re.compile(
     r"(?:^|[/\\])(?:\.env(?:rc|[._-][^/]*)?|id_(?:rsa|dsa|ecdsa|ed25519)[^/]*|[._]netrc|kubeconfig"
     r"|\.(?:npmrc|pypirc|pgpass|htpasswd|git-credentials|dev\.vars)|\.?credentials|auth\.json"
@@ -37,8 +39,9 @@ _SECRET_FILE = re.compile(
     re.I,
 )
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY")
+# The classes in the style sheet.
 _STYLES = ((Comment, "c"), (String, "s"), (Number, "n"), (Keyword, "k"), (Name.Function, "f"))
-_KINDS = {"+": "plus", "-": "minus", " ": "same"}
+_LINE_KINDS = {"+": "plus", "-": "minus", " ": "same"}
 SECRET = "The content is left out, since such a file usually holds secrets."
 
 
@@ -66,30 +69,37 @@ def holds_a_key(text: str) -> bool:
 
 
 class Diffs:
-    """Those that are asked for first get the room."""
+    """Makes the diffs of one page. Those that are asked for first get the room."""
 
-    def __init__(self, store: Store, work: Work) -> None:
+    def __init__(self, store: Store, changes: FileChanges) -> None:
         self._store = store
         self._room = _ROOM
-        files = [one for some in (work.whole or (), *work.by_iteration.values()) for one in some]
-        ignored = take.were_ignored(store, (one.path for one in files))
-        secret = (one for one in files if holds_secrets(one.path) or one.path in ignored)
-        # By content too, so that a renamed one stays out.
-        self._secret = {name for one in secret for name in _blobs(one)}
+        files = list(changes.whole or ())
+        for of_iteration in changes.by_iteration.values():
+            files += of_iteration
+        ignored = take.were_ignored(store, (file.path for file in files))
+        # Secrets are known by their content too, so that a renamed file stays out.
+        self._secret_blobs: set[str] = set()
+        for file in files:
+            if holds_secrets(file.path) or file.path in ignored:
+                self._secret_blobs.update(_blobs(file))
 
     def of(self, files: Sequence[Difference]) -> list[FileDiff]:
-        diffs = [FileDiff(file, remark=self._why_not(file)) for file in files[:MOST_FILES]]
+        diffs = [FileDiff(file, remark=self._why_not(file)) for file in files[:_MOST_FILES]]
         wanted = [diff for diff in diffs if not diff.remark]
         try:
             texts = self._read([name for diff in wanted for name in _blobs(diff.file)])
         except (AutoloopError, OSError):
-            return [FileDiff(one.file, remark=one.remark or "It can't be read.") for one in diffs]
+            for diff in wanted:
+                diff.remark = "It can't be read."
+            return diffs
         for diff in wanted:
             self._fill(diff, texts)
         return diffs
 
     def _why_not(self, file: Difference) -> str:
-        if holds_secrets(file.path) or self._secret.intersection(_blobs(file)):
+        """Says why a file's lines are not shown, if that is known without reading it."""
+        if holds_secrets(file.path) or self._secret_blobs.intersection(_blobs(file)):
             return SECRET
         if not file.is_held:
             return "Checkpoints do not hold this file."
@@ -100,7 +110,7 @@ class Diffs:
         return "Left out, to keep this page small." if self._room <= 0 else ""
 
     def _read(self, names: Sequence[str]) -> dict[str, str]:
-        """Those that are small enough."""
+        """Reads those of the blobs that are small enough."""
         if not names:
             return {}
         sizes = self._store.blob_sizes(names)
@@ -117,13 +127,15 @@ class Diffs:
         elif holds_a_key(old) or holds_a_key(new):
             diff.remark = SECRET
         else:
-            diff.remark = self._why_not(file)
+            diff.remark = self._why_not(file)  # the files before it may have used up the room
         if diff.remark:
             return
-        lines = [*difflib.unified_diff(_split(old), _split(new), lineterm="")][2:]
+        with_header = list(difflib.unified_diff(_split(old), _split(new), lineterm=""))
+        lines = with_header[2:]
         shown = [clip(printable(line), _LINE_LENGTH) or " " for line in lines[:_MOST_LINES]]
-        diff.lines = [*_highlighted(shown, _lexer(file.path.rpartition("/")[2]))]
-        self._room -= _FRAME + sum(len(line) + 10 for line in shown)
+        lexer = _lexer(PurePosixPath(file.path).name)
+        diff.lines = [_highlighted(line, lexer) for line in shown]
+        self._room -= _FILE_MARKUP + sum(len(line) + _LINE_MARKUP for line in shown)
         if len(shown) < len(lines):
             diff.remark = f"{len(lines) - len(shown):,} more lines are left out."
         elif not lines:
@@ -131,6 +143,7 @@ class Diffs:
 
 
 def _blobs(file: Difference) -> list[str]:
+    """Lists the ids of a file's two versions. That of one which does not exist is all zeros."""
     return [name for name in (file.old, file.new) if name.strip("0")]
 
 
@@ -147,14 +160,13 @@ def _lexer(name: str) -> Lexer:
     return lexer
 
 
-def _highlighted(lines: Sequence[str], lexer: Lexer) -> Iterator[Line]:
-    """A line at a time, since a hunk may start inside a string and mixes two versions."""
-    for line in lines:
-        if line[0] not in _KINDS:
-            yield Line("hunk", [("", line)])
-            continue
-        pieces = [("", line[0])]
-        for token, text in lexer.get_tokens(line[1:]):
-            style = next((name for kind, name in _STYLES if is_token_subtype(token, kind)), "")
-            pieces.append((style, text.rstrip("\n")))
-        yield Line(_KINDS[line[0]], pieces)
+def _highlighted(line: str, lexer: Lexer) -> Line:
+    """Highlights a line by itself, since a hunk may start in a string and mixes two versions."""
+    sign = line[0]
+    if sign not in _LINE_KINDS:
+        return Line("hunk", [("", line)])
+    pieces = [("", sign)]
+    for token, text in lexer.get_tokens(line[1:]):
+        style = next((name for kind, name in _STYLES if is_token_subtype(token, kind)), "")
+        pieces.append((style, text.rstrip("\n")))
+    return Line(_LINE_KINDS[sign], pieces)

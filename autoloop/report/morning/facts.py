@@ -1,13 +1,13 @@
-"""All that a report says, as plain data. It is also what `report --json` prints."""
+"""All that the morning report says, as plain data. It is also what `report --json` prints."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from autoloop.core.commands import Verb
+from autoloop.core.evidence import Check, Result
 from autoloop.core.loop import Reason
 from autoloop.core.message import offer
 from autoloop.core.text import iteration_name
@@ -16,25 +16,24 @@ from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.phases import Phase
 from autoloop.loop.wording import notices
-from autoloop.modes.plan.state import PlanState
-from autoloop.modes.score.state import ScoreState
-from autoloop.report import status
-from autoloop.report.morning import needs, tasks
-from autoloop.report.morning.needs import Spell, command
-from autoloop.report.morning.work import Work
-from autoloop.report.paths import as_typed
+from autoloop.report.actions import Action, Spell
+from autoloop.report.mode import MorningPart, report_of
+from autoloop.report.morning import Facts, needs, tasks
+from autoloop.report.morning.file_changes import FileChanges
 from autoloop.system.masking import masked
 from autoloop.workspace.checkpoints.compare import Difference
-
-Facts = dict[str, Any]
 
 _MOST_FILES = 500
 
 
-def gather(state: LoopState, database: Database, work: Work, now: float, spell: Spell) -> Facts:
-    """Null is for what is not known, and never stands for zero."""
+def gather(
+    state: LoopState, database: Database, changes: FileChanges, now: float, spell: Spell
+) -> Facts:
+    """Gathers the facts. Null is for what is not known, and never stands for zero."""
+    part = report_of(state).morning(database, spell)
     usage = state.meter.usage
-    iterations = _iterations(state, database, work)
+    delay = state.waiting.delay
+    iterations = _iterations(state, database, changes)
     facts = {
         "id": state.id,
         "project": Path(state.project).name,
@@ -42,15 +41,14 @@ def gather(state: LoopState, database: Database, work: Work, now: float, spell: 
         "host": state.owner.kind or None,
         "startedAt": notices.iso_time(state.meter.started_at),
         "reportedAt": notices.iso_time(now),
-        "needs": needs.of(state, work, spell),
+        "needs": needs.of(state, changes, part, spell),
         "outcome": {
             "state": headlines.condition(state),
             "reason": state.loop.reason or None,
             "detail": spell(state.ending.detail) or None,
-            "waitingFor": state.waiting.delay and state.waiting.delay.kind,
-            # Those of a plan's jobs are in their own reports.
-            "iterations": len(iterations)
-            + (state.loop.iteration if PlanState.of(state).taken and not iterations else 0),
+            "waitingFor": delay.kind if delay else None,
+            # The iterations of jobs are listed in their own reports.
+            "iterations": len(iterations) or part.iterations_of_jobs,
             "seconds": round(state.meter.spent(now).max_duration, 1),
             "tokens": usage.tokens or None,
             "tokensAreEstimated": bool(usage.estimated),
@@ -59,67 +57,66 @@ def gather(state: LoopState, database: Database, work: Work, now: float, spell: 
             "costIsEstimated": usage.is_cost_estimated,
             "completed": state.loop.completed,
             "nextSteps": state.loop.next_steps,
-            "changes": _changes(work.whole),
-            "whyNoChanges": work.problem or None,
+            "changes": _files(changes.whole),
+            "whyNoChanges": changes.problem or None,
         },
-        "proof": _proof(state),
-        "plan": state.loop.plan or None,
-        "tasks": tasks.rows(state, database, spell),
-        "score": _score(state, spell),
+        "proof": _proof(state, part),
+        # Every loop has the modes' keys, and its mode fills in its own.
+        "plan": None,
+        "tasks": [*tasks.ended(state, database, spell), *part.open_tasks],
+        "score": None,
         "fallbacks": state.models.changes,
         "assumptions": state.progress.assumptions,
         "iterations": iterations,
-        "commands": _commands(state, work, iterations, spell),
+        "commands": [action.as_json(spell) for action in _actions(state, changes, iterations)],
     }
-    return masked(facts)
+    return masked(facts | part.facts)
 
 
-def _score(state: LoopState, spell: Spell) -> Facts | None:
-    """A try that was taken back may hold what the person wrote during its turn."""
-    score = status.score_json(state)
-    if not score:
-        return None
-    for row, one in zip(score["tries"], ScoreState.of(state).tries, strict=True):
-        row["command"] = None
-        if Path(state.root).exists() and (typed := as_typed(state, one.files)):
-            words = (
-                offer(Verb.RESTORE) + f" {one.checkpoint} --loop {state.id} -- {' '.join(typed)}"
-            )
-            row["command"] = command("Bring back its files", words, spell)
-    return score
-
-
-def _proof(state: LoopState) -> Facts:
+def _proof(state: LoopState, part: MorningPart) -> Facts:
     proof = state.proof
-    ran = {result.check: result for result in state.proof.results}
-    checks = [
-        {
-            "check": check.name,
-            "passed": not ran[check].failure if check in ran else None,
-            "failure": (ran[check].failure or None) if check in ran else None,
+    results = {result.check: result for result in proof.results}
+    checks_ran = None
+    if proof.checked:
+        checks_ran = {
+            "at": notices.iso_time(proof.checked.at),
+            "iteration": proof.checked.iteration,
+            "current": proof.is_current,
         }
-        for check in state.terms.lock["checks"]
-    ]
-    if state.loop.reason != Reason.DONE:
-        rests_on = None
-    elif state.ending.on_persons_word:
-        rests_on = "person"
-    elif state.as_locked.score:
-        rests_on = "score"
-    elif verification.is_verified(state):
-        rests_on = "accepted" if proof.accepted_findings else "checks"
-    else:
-        rests_on = "judge" if proof.ruling and proof.ruling.verdict == "done" else "agent"
-    when = proof.checked and {
-        "at": notices.iso_time(proof.checked.at),
-        "iteration": proof.checked.iteration,
-        "current": proof.is_current,
+    judge = None
+    if proof.ruling:
+        judge = {"verdict": proof.ruling.verdict, "reason": proof.ruling.reason}
+    return {
+        "restsOn": _rests_on(state, part),
+        "checks": [_check(check, results.get(check)) for check in state.terms.lock["checks"]],
+        "checksRan": checks_ran,
+        "judge": judge,
     }
-    judge = proof.ruling and {"verdict": proof.ruling.verdict, "reason": proof.ruling.reason}
-    return {"restsOn": rests_on, "checks": checks, "checksRan": when, "judge": judge}
 
 
-def _changes(files: Sequence[Difference] | None) -> Facts | None:
+def _rests_on(state: LoopState, part: MorningPart) -> str | None:
+    """Names what shows that the loop is done, if it is."""
+    proof = state.proof
+    if state.loop.reason != Reason.DONE:
+        return None
+    if state.ending.on_persons_word:
+        return "person"
+    if part.rests_on:
+        return part.rests_on
+    if verification.is_verified(state):
+        return "accepted" if proof.accepted_findings else "checks"
+    if proof.ruling and proof.ruling.verdict == "done":
+        return "judge"
+    return "agent"
+
+
+def _check(check: Check, result: Result | None) -> Facts:
+    if not result:
+        return {"check": check.name, "passed": None, "failure": None}
+    return {"check": check.name, "passed": not result.failure, "failure": result.failure or None}
+
+
+def _files(files: Sequence[Difference] | None) -> Facts | None:
     if files is None:
         return None
     return {
@@ -127,34 +124,36 @@ def _changes(files: Sequence[Difference] | None) -> Facts | None:
         "added": sum(file.added or 0 for file in files),
         "removed": sum(file.removed or 0 for file in files),
         "files": [
-            {"path": one.path, "status": one.status, "added": one.added, "removed": one.removed}
-            for one in files[:_MOST_FILES]
+            {"path": file.path, "status": file.status, "added": file.added, "removed": file.removed}
+            for file in files[:_MOST_FILES]
         ],
     }
 
 
-def _iterations(state: LoopState, database: Database, work: Work) -> list[Facts]:
-    """One may have several turns, after a retry, or none, when it was cut off."""
+def _iterations(state: LoopState, database: Database, changes: FileChanges) -> list[Facts]:
+    """Lists the iterations. One has several turns after a retry, and none if it was cut off."""
     turns: dict[int, list[Facts]] = defaultdict(list)
-    ended = {number: span.at for number, span in work.spans.items()}
+    ended_at = {number: span.at for number, span in changes.spans.items()}
     for at, turn in database.decisions(state.id):
         turns[turn["iteration"]].append(turn)
-        ended[turn["iteration"]] = at
+        ended_at[turn["iteration"]] = at
     return [
         {
             "iteration": number,
-            "endedAt": notices.iso_time(ended[number]),
-            **_of_turns(turns[number]),
-            "changes": _changes(work.by_iteration.get(number)),
+            "endedAt": notices.iso_time(ended_at[number]),
+            **_sum_up(turns[number]),
+            "changes": _files(changes.by_iteration.get(number)),
         }
-        for number in sorted(ended)
+        for number in sorted(ended_at)
     ]
 
 
-def _of_turns(turns: Sequence[Facts]) -> Facts:
-    """The turns of release 0.1.0 lack most of these keys."""
+def _sum_up(turns: Sequence[Facts]) -> Facts:
+    """Sums up an iteration's turns. Those of release 0.1.0 lack most of the keys."""
     last = turns[-1] if turns else {}
     seconds = [turn["seconds"] for turn in turns if "seconds" in turn]
+    check_runs = [turn["checks"] for turn in turns if turn.get("checks")]
+    completed = [item for turn in turns for item in turn.get("completed", ())]
     return {
         "turns": len(turns),
         "rule": last.get("rule"),
@@ -166,43 +165,37 @@ def _of_turns(turns: Sequence[Facts]) -> Facts:
         "seconds": round(sum(seconds), 1) if seconds else None,
         "tokens": sum(turn.get("tokens", 0) for turn in turns) or None,
         "cost": round(sum(turn.get("cost", 0) for turn in turns), 6) or None,
-        "checks": next((turn["checks"] for turn in reversed(turns) if turn.get("checks")), []),
-        "completed": [*dict.fromkeys(item for one in turns for item in one.get("completed", ()))],
+        "checks": check_runs[-1] if check_runs else [],
+        "completed": list(dict.fromkeys(completed)),
     }
 
 
-def _commands(
-    state: LoopState, work: Work, iterations: Sequence[Facts], spell: Spell
-) -> list[Facts]:
-    """Only those that will work on this loop."""
+def _actions(
+    state: LoopState, changes: FileChanges, iterations: Sequence[Facts]
+) -> Iterator[Action]:
+    """Offers those commands to review or undo that will work on this loop."""
     loop = f"--loop {state.id}"
-    offered = []
-    changing = [number for number, files in work.by_iteration.items() if files]
-    if work.whole:
-        offered.append(("Review all changes", offer(Verb.DIFF) + f" {loop}"))
+    changing = [number for number, files in changes.by_iteration.items() if files]
+    if changes.whole:
+        yield Action("Review all changes", offer(Verb.DIFF) + f" {loop}")
     if changing:
         last = max(changing)
-        offered.append((f"Review {iteration_name(last)}", offer(Verb.DIFF) + f" {last} {loop}"))
+        yield Action(f"Review {iteration_name(last)}", offer(Verb.DIFF) + f" {last} {loop}")
     if iterations:
         last = iterations[-1]["iteration"]
-        offered.append(
-            (
-                f"Read {iteration_name(last)} whole",
-                offer(Verb.HISTORY) + f" {state.id} --turn {last}",
-            )
-        )
-    offered.append(("List every turn", offer(Verb.HISTORY) + f" {state.id}"))
-    if work.whole and Path(state.root).exists():
-        if state.loop.active and state.phase is not Phase.STOPPED:
-            offered.append(("Pause, and let the turn end, before you undo", offer(Verb.PAUSE)))
-        if changing and (before := max(changing) - 1) in work.by_iteration:
-            offered.append(
-                (
-                    f"Go back to after {iteration_name(before)}",
-                    offer(Verb.RESTORE) + f" {before} {loop}",
-                )
-            )
-        undo = "Undo the whole loop" if work.start == "start" else "Go back to its first checkpoint"
-        offered.append((undo, offer(Verb.RESTORE) + f" {work.start} {loop}"))
-        offered.append(("Take a restore back", offer(Verb.RESTORE) + f" --undo {loop}"))
-    return [command(label, words, spell) for label, words in offered]
+        command = offer(Verb.HISTORY) + f" {state.id} --turn {last}"
+        yield Action(f"Read {iteration_name(last)} whole", command)
+    yield Action("List every turn", offer(Verb.HISTORY) + f" {state.id}")
+
+    if not (changes.whole and Path(state.root).exists()):
+        return
+    if state.loop.active and state.phase is not Phase.STOPPED:
+        yield Action("Pause, and let the turn end, before you undo", offer(Verb.PAUSE))
+    if changing:
+        before = max(changing) - 1
+        if before in changes.by_iteration:
+            command = offer(Verb.RESTORE) + f" {before} {loop}"
+            yield Action(f"Go back to after {iteration_name(before)}", command)
+    undo = "Undo the whole loop" if changes.start == "start" else "Go back to its first checkpoint"
+    yield Action(undo, offer(Verb.RESTORE) + f" {changes.start} {loop}")
+    yield Action("Take a restore back", offer(Verb.RESTORE) + f" --undo {loop}")

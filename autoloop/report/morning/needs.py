@@ -1,51 +1,49 @@
-"""What needs the person. For another kind, add a function to `_KINDS`: every form draws it."""
+"""What needs the person. For another kind, yield one more `Need`: every form draws it."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from autoloop.core.commands import Verb
 from autoloop.core.loop import Reason
 from autoloop.core.message import offer
 from autoloop.core.text import counted
 from autoloop.loop import headlines, terms
-from autoloop.loop.rules.decisions import Fate
 from autoloop.loop.state import LoopState
 from autoloop.loop.wording import notices
-from autoloop.modes.plan.state import PlanState
 from autoloop.report import status
-from autoloop.report.morning.work import Work
-from autoloop.report.paths import as_typed
+from autoloop.report.actions import MOST_ACTIONS, Action, Spell, typed_paths
+from autoloop.report.mode import MorningPart, Need
+from autoloop.report.morning import Facts
+from autoloop.report.morning.file_changes import FileChanges
 from autoloop.workspace import leftovers
 from autoloop.workspace.byproducts import CACHE
 
-# Spells the commands in a message as the terminal's.
-Spell = Callable[[str], str]
-
-_MOST_RESTORED = 20
-_MOST_LISTED = 200
+_MOST_SAVED_FILES = 200
 
 
-@dataclass(frozen=True)
-class Need:
-    kind: str
-    title: str
-    detail: str = ""
-    items: Sequence[str] = ()
-    # The items are paths, which are shown letter for letter.
-    are_paths: bool = False
-    # What each does, and the command as `offer` begins it.
-    commands: Sequence[tuple[str, str]] = ()
-    # The same for commands that are only for a terminal, each of them whole.
-    in_terminal: Sequence[tuple[str, str]] = ()
-
-
-def of(state: LoopState, work: Work, spell: Spell) -> list[dict[str, Any]]:
+def of(state: LoopState, changes: FileChanges, part: MorningPart, spell: Spell) -> list[Facts]:
+    """Lists the needs, the most pressing first."""
+    needs = [
+        *_gone(changes),
+        *_stop(state, changes),
+        *_to_accept(state, part),
+        *_refused(state),
+        *part.to_decide,
+        *_unmerged(state, changes),
+        *_unlanded(changes),
+        *_saved(state),
+        *_uncommitted(state),
+        *part.to_know,
+        *_failing_checks(state),
+        *_doubtful_proof(state),
+        *_deleted(state, changes),
+        *_overwritten(state, changes),
+        *_left_out(state),
+    ]
     return [
         {
             "kind": need.kind,
@@ -53,270 +51,219 @@ def of(state: LoopState, work: Work, spell: Spell) -> list[dict[str, Any]]:
             "detail": spell(need.detail) or None,
             "items": need.items,
             "itemsArePaths": need.are_paths,
-            "commands": [command(label, words, spell) for label, words in need.commands]
-            + [{"label": label, "command": whole} for label, whole in need.in_terminal],
+            "commands": [action.as_json(spell) for action in need.actions],
         }
-        for kind in _KINDS
-        if (need := kind(state, work))
+        for need in needs
     ]
 
 
-def command(label: str, words: str, spell: Spell) -> dict[str, Any]:
-    # Paths are kept from `spell`, which would drop a control character from a name.
-    paths_at = words.find(" -- ") if " -- " in words else len(words)
-    return {"label": label, "command": spell(words[:paths_at]) + words[paths_at:]}
+# What keeps the loop from going on.
 
 
-def _stop(state: LoopState, work: Work) -> Need | None:
-    if work.gone and not (state.ending.ended or state.loop.active):
-        return None  # a resume would be refused
+def _gone(changes: FileChanges) -> Iterator[Need]:
+    if changes.gone:
+        first = changes.gone[0]
+        others = [f"{gone.title}." for gone in changes.gone[1:]]
+        actions = [action for gone in changes.gone for action in gone.actions]
+        yield Need("gone", first.title, first.detail, others, actions=actions)
+
+
+def _stop(state: LoopState, changes: FileChanges) -> Iterator[Need]:
     reason = state.loop.reason
-    detail = state.ending.detail
     delay = state.waiting.delay
     if state.ending.ended:
-        is_failure = reason in (Reason.BLOCKED, Reason.REFUSED, Reason.SESSION_DELETED)
-        return Need("stopped", f"It ended unfinished ({reason})", detail) if is_failure else None
-    problem = state.document.problem
-    if problem:
-        return Need("held", "It is on hold until its state file is mended", problem)
-    if state.loop.active:
-        if delay and state.waiting.is_for("permission", "question"):
-            return Need("waiting", f"It waits for you in its session ({delay.kind})", delay.detail)
-        return None
-    commands = [("Go on", offer(Verb.RESUME))]
+        if reason in (Reason.BLOCKED, Reason.REFUSED, Reason.SESSION_DELETED):
+            yield Need("stopped", f"It ended unfinished ({reason})", state.ending.detail)
+    elif changes.gone and not state.loop.active:
+        return  # a resume would be refused
+    elif state.document.problem:
+        yield Need("held", "It is on hold until its state file is mended", state.document.problem)
+    elif not state.loop.active:
+        # The tasks that are set aside have a need of their own, which says more.
+        detail = "" if reason == Reason.SET_ASIDE else state.ending.detail
+        yield Need("stopped", headlines.headline(state), detail, actions=_ways_on(state))
+    elif delay and state.waiting.is_for("permission", "question"):
+        yield Need("waiting", f"It waits for you in its session ({delay.kind})", delay.detail)
+
+
+def _ways_on(state: LoopState) -> list[Action]:
+    reason = state.loop.reason
+    go_on = Action("Go on", offer(Verb.RESUME))
     if reason == Reason.SET_ASIDE:
-        commands = [("Try them again, with a note", offer(Verb.RESUME, '"note"'))]
-        detail = ""
-    elif terms.acceptable(state):
-        # Both are offered with what is to be accepted.
-        commands = []
-    elif reason == Reason.BLOCKED:
-        commands = [("Go on, with your answer", offer(Verb.RESUME, '"note"'))]
-    elif reason == Reason.JUDGE_DISAGREES:
-        commands.append(("If it is done", offer(Verb.CANCEL) + " --as done"))
-    elif reason == Reason.NO_PRICES:
-        commands.insert(0, ("Count tokens instead", offer(Verb.SET) + " --cost off --tokens 5m"))
-    return Need("stopped", headlines.headline(state), detail, commands=commands)
+        return [Action("Try them again, with a note", offer(Verb.RESUME, '"note"'))]
+    if terms.acceptable(state):
+        return []  # they are offered with what is to be accepted
+    if reason == Reason.BLOCKED:
+        return [Action("Go on, with your answer", offer(Verb.RESUME, '"note"'))]
+    if reason == Reason.JUDGE_DISAGREES:
+        return [go_on, Action("If it is done", offer(Verb.CANCEL) + " --as done")]
+    if reason == Reason.NO_PRICES:
+        return [Action("Count tokens instead", offer(Verb.SET) + " --cost off --tokens 5m"), go_on]
+    return [go_on]
 
 
-def _to_accept(state: LoopState, _: Work) -> Need | None:
+def _to_accept(state: LoopState, part: MorningPart) -> Iterator[Need]:
     if state.ending.ended or not terms.acceptable(state):
-        return None
-    items = [*filter(None, [terms.unaccepted(state)]), *map(str, state.acceptable_findings)]
-    unchanged = [one for one in PlanState.of(state).waiting if one.fate is Fate.UNCHANGED]
-    items += (
-        f'Task {one.task} is not ticked, as no file changed: "{one.detail}"' for one in unchanged
-    )
-    commands = [("If you agree", offer(Verb.RESUME) + " --accept")]
-    if not terms.unaccepted(state) and state.loop.reason != Reason.SET_ASIDE:
-        commands.append(("If not, send the agent back", offer(Verb.RESUME)))
-    return Need("accept", "Changes for you to accept or undo", items=items, commands=commands)
+        return
+    items = [str(finding) for finding in state.acceptable_findings]
+    items += part.to_accept
+    actions = [Action("If you agree", offer(Verb.RESUME) + " --accept")]
+    unaccepted = terms.unaccepted(state)
+    if unaccepted:
+        items.insert(0, unaccepted)
+    elif state.loop.reason != Reason.SET_ASIDE:
+        actions.append(Action("If not, send the agent back", offer(Verb.RESUME)))
+    yield Need("accept", "Changes for you to accept or undo", items=items, actions=actions)
 
 
-def _refused(state: LoopState, _: Work) -> Need | None:
-    items = list(map(str, state.open_findings))
-    detail = "Nothing shows that this was put right."
-    return Need("refused", "Its claim of done was refused", detail, items) if items else None
+def _refused(state: LoopState) -> Iterator[Need]:
+    if state.open_findings:
+        detail = "Nothing shows that this was put right."
+        items = [str(finding) for finding in state.open_findings]
+        yield Need("refused", "Its claim of done was refused", detail, items)
 
 
-def _set_aside(state: LoopState, _: Work) -> Need | None:
-    aside = [one for one in PlanState.of(state).waiting if one.fate is Fate.SET_ASIDE]
-    if not aside:
-        return None
-    commands = [
-        (
-            f"Bring back the work of {one.handle}",
-            offer(Verb.RESTORE) + f" --task {one.handle} --loop {one.job or state.id}",
-        )
-        for one in aside[:_MOST_RESTORED]
-        if one.handle
-    ]
-    items = [f"{one.task}: {one.detail}" for one in aside]
-    return Need("set-aside", f"{counted(len(aside), 'task')} set aside", "", items, False, commands)
+# Work that is not yet where the person wants it.
 
 
-def _uncommitted(state: LoopState, _: Work) -> Need | None:
-    remarks = [*state.work.remarks]
-    made = [path for path in state.saving.byproducts if Path(state.root, path).exists()]
-    if made and state.as_locked.commits:
-        remarks.append(notices.byproducts(made).text)
-    return Need("uncommitted", "Not all was committed", items=remarks) if remarks else None
+def _unmerged(state: LoopState, changes: FileChanges) -> Iterator[Need]:
+    if not state.worktree or changes.is_merged:
+        return
+    command = status.merge_command(state)
+    if command:
+        action = Action("Merge it", command)
+        yield Need("merge", f"Its work is on the branch {state.worktree.branch}", actions=[action])
 
 
-def _unlanded(_: LoopState, work: Work) -> Need | None:
-    loops = work.unlanded
+def _unlanded(changes: FileChanges) -> Iterator[Need]:
+    loops = changes.unlanded
     if not loops:
-        return None
+        return
     title = f"Unfinished work is kept in {counted(len(loops), 'worktree')}"
-    items = [str(one.work.attempt.task) for one in loops if one.work.attempt]
-    commands = [
-        (f"Review that of loop {one.id}", offer(Verb.DIFF) + f" --loop {one.id}") for one in loops
-    ]
     detail = "It is not committed. git worktree list shows where it is."
-    return Need("unlanded", title, detail, items, commands=commands[:_MOST_RESTORED])
+    items = [str(loop.work.attempt.task) for loop in loops if loop.work.attempt]
+    actions = [
+        Action(f"Review that of loop {loop.id}", offer(Verb.DIFF) + f" --loop {loop.id}")
+        for loop in loops
+    ]
+    yield Need("unlanded", title, detail, items, actions=actions[:MOST_ACTIONS])
 
 
-def _unmerged(state: LoopState, work: Work) -> Need | None:
-    if work.is_merged or not (state.worktree and (merges := status.merge_command(state))):
-        return None
-    title = f"Its work is on the branch {state.worktree.branch}"
-    return Need("merge", title, in_terminal=[("Merge it", merges)])
-
-
-def _gone(_: LoopState, work: Work) -> Need | None:
-    if not work.gone:
-        return None
-    first, *others = work.gone
-    items = [f"{one.title}." for one in others]
-    commands = [command for one in work.gone for command in one.commands]
-    return Need("gone", first.title, first.detail, items, in_terminal=commands)
-
-
-def _saved(state: LoopState, _: Work) -> Need | None:
+def _saved(state: LoopState) -> Iterator[Need]:
     folder = status.saved_folder(state)
     if not folder:
-        return None
+        return
     files = sorted(file for file in leftovers.files_at(folder, "") if not re.search(CACHE, file))
-    if not files:
-        return None
-    title = f"Saved from its worktree: {counted(len(files), 'file')} that no commit has"
-    detail = f"Take what you need from this folder, and then delete it: {folder}"
-    return Need("saved", title, detail, files[:_MOST_LISTED], True)
+    if files:
+        title = f"Saved from its worktree: {_files(files)} that no commit has"
+        detail = f"Take what you need from this folder, and then delete it: {folder}"
+        yield Need("saved", title, detail, files[:_MOST_SAVED_FILES], are_paths=True)
 
 
-def _unproved(state: LoopState, _: Work) -> Need | None:
-    items = list(map(str, PlanState.of(state).unproved))
-    return Need("unproved", "Ticked by hand, and not proved", items=items) if items else None
+def _uncommitted(state: LoopState) -> Iterator[Need]:
+    remarks = list(state.work.remarks)
+    byproducts = [path for path in state.saving.byproducts if Path(state.root, path).exists()]
+    if byproducts and state.as_locked.commits:
+        remarks.append(notices.byproducts(byproducts).text)
+    if remarks:
+        yield Need("uncommitted", "Not all was committed", items=remarks)
 
 
-def _additions(state: LoopState, _: Work) -> Need | None:
-    items = PlanState.of(state).additions
-    return Need("additions", "What the agent added to the plan", items=items) if items else None
+# The proof.
 
 
-def _failing_checks(state: LoopState, _: Work) -> Need | None:
-    proof = state.proof
+def _failing_checks(state: LoopState) -> Iterator[Need]:
     checks = state.terms.lock["checks"]
-    failed = [one for one in proof.results if one.failure and one.check in checks]
-    if not failed:
-        return None
-    title = f"{counted(len(failed), 'check')} failed"
-    detail = "" if proof.is_current else "Files may have changed since the checks last ran."
-    items = [": ".join(filter(None, (one.check.name, one.failure, one.gist))) for one in failed]
-    commands = [] if state.ending.ended else [("Run the checks now", offer(Verb.CHECK))]
-    return Need("checks", title, detail, items, commands=commands)
+    items = []
+    for result in state.proof.results:
+        if result.failure and result.check in checks:
+            gist = f": {result.gist}" if result.gist else ""
+            items.append(f"{result.check.name}: {result.failure}{gist}")
+    if not items:
+        return
+    detail = "" if state.proof.is_current else "Files may have changed since the checks last ran."
+    actions = [] if state.ending.ended else [Action("Run the checks now", offer(Verb.CHECK))]
+    yield Need("checks", f"{counted(len(items), 'check')} failed", detail, items, actions=actions)
 
 
-def _deleted(state: LoopState, work: Work) -> Need | None:
+def _doubtful_proof(state: LoopState) -> Iterator[Need]:
+    proof = state.proof
+    if proof.reviews and not state.acceptable_findings:
+        title = f"{counted(len(proof.reviews), 'change')} to tests, for your review"
+        yield Need("review", title, items=[str(finding) for finding in proof.reviews])
+    if proof.flaky:
+        detail = "Each failed, and then passed on the same files."
+        yield Need("flaky", "Flaky checks", detail, proof.flaky)
+
+
+# The person's own files.
+
+
+def _deleted(state: LoopState, changes: FileChanges) -> Iterator[Need]:
+    paths = _still_deleted(state, changes)
+    if paths:
+        title = f"Deleted: {_files(paths)} that existed at the start"
+        yield _restorable("deleted", title, paths, state, changes)
+    saved = changes.ignored_deleted.saved
+    if saved:
+        title = f"Deleted: {_files(saved)} that git ignored"
+        yield _restorable("ignored-deleted", title, saved, state, changes)
+    unsaved = changes.ignored_deleted.unsaved
+    if unsaved:
+        title = "Deleted, and not saved: what git ignored"
+        detail = "It was too large, or there were too many."
+        yield Need("ignored-lost", title, detail, unsaved, are_paths=True)
+
+
+def _still_deleted(state: LoopState, changes: FileChanges) -> list[str]:
     if state.worktree:  # the person's own files are where they were
-        return None
-    if work.whole is not None:
-        paths = [file.path for file in work.whole if file.status == "deleted"]
-    else:
-        paths = [*state.ending.changes.deleted] if state.ending.changes else []
+        return []
+    paths: Sequence[str] = ()
+    if changes.whole is not None:
+        paths = [file.path for file in changes.whole if file.status == "deleted"]
+    elif state.ending.changes:
+        paths = state.ending.changes.deleted
     # Those that the person has brought back since need nothing more.
-    paths = [path for path in paths if not os.path.lexists(Path(state.root, path))]
-    if not paths:
-        return None
-    title = f"Deleted: {counted(len(paths), 'file')} that existed at the start"
-    return Need("deleted", title, "", paths, True, _restoring(state, work, paths))
+    return [path for path in paths if not os.path.lexists(Path(state.root, path))]
 
 
-def _ignored_deleted(state: LoopState, work: Work) -> Need | None:
-    paths = work.ignored_deleted.saved
-    if not paths:
-        return None
-    title = f"Deleted: {counted(len(paths), 'file')} that git ignored"
-    return Need("ignored-deleted", title, "", paths, True, _restoring(state, work, paths))
+def _overwritten(state: LoopState, changes: FileChanges) -> Iterator[Need]:
+    if changes.overwritten:
+        title = f"Written over: lines in {_files(changes.overwritten)} that you had not committed"
+        yield _restorable("overwritten", title, changes.overwritten, state, changes)
+    if changes.ignored_overwritten:
+        title = f"Written over: lines in {_files(changes.ignored_overwritten)} that git ignored"
+        yield _restorable("ignored-overwritten", title, changes.ignored_overwritten, state, changes)
+    if changes.swept_in:
+        title = f"Now in commits: what you had not committed in {_files(changes.swept_in)}"
+        detail = "Unless that was you, look before you push."
+        yield Need("swept-in", title, detail, changes.swept_in, are_paths=True)
 
 
-def _ignored_lost(_: LoopState, work: Work) -> Need | None:
-    paths = work.ignored_deleted.unsaved
-    if not paths:
-        return None
-    title = "Deleted, and not saved: what git ignored"
-    return Need("ignored-lost", title, "It was too large, or there were too many.", paths, True)
-
-
-def _overwritten(state: LoopState, work: Work) -> Need | None:
-    paths = work.overwritten
-    if not paths:
-        return None
-    title = f"Written over: lines in {counted(len(paths), 'file')} that you had not committed"
-    return Need("overwritten", title, "", paths, True, _restoring(state, work, paths))
-
-
-def _ignored_overwritten(state: LoopState, work: Work) -> Need | None:
-    paths = work.ignored_overwritten
-    if not paths:
-        return None
-    title = f"Written over: lines in {counted(len(paths), 'file')} that git ignored"
-    return Need("ignored-overwritten", title, "", paths, True, _restoring(state, work, paths))
-
-
-def _swept_in(_: LoopState, work: Work) -> Need | None:
-    paths = work.swept_in
-    if not paths:
-        return None
-    title = f"Now in commits: what you had not committed in {counted(len(paths), 'file')}"
-    return Need("swept-in", title, "Unless that was you, look before you push.", paths, True)
-
-
-def _restoring(state: LoopState, work: Work, paths: Sequence[str]) -> list[tuple[str, str]]:
-    commands = []
-    if work.whole is not None and (typed := as_typed(state, paths)):
+def _restorable(
+    kind: str, title: str, paths: Sequence[str], state: LoopState, changes: FileChanges
+) -> Need:
+    """Makes a need that offers to restore these files, if the first checkpoint is still there."""
+    actions = []
+    typed = typed_paths(state, paths)
+    if typed and changes.whole is not None:
         label = "Restore" if len(typed) == len(paths) else f"Restore {len(typed)} of them"
-        label += ", once the loop is paused" if state.loop.active else ""
-        commands = [
-            (label, offer(Verb.RESTORE) + f" {work.start} --loop {state.id} -- {' '.join(typed)}")
-        ]
-    return commands
+        if state.loop.active:
+            label += ", once the loop is paused"
+        actions.append(
+            Action(label, offer(Verb.RESTORE) + f" {changes.start} --loop {state.id}", typed)
+        )
+    return Need(kind, title, items=paths, are_paths=True, actions=actions)
 
 
-def _to_review(state: LoopState, _: Work) -> Need | None:
-    reviews = state.proof.reviews
-    if not reviews or state.acceptable_findings:
-        return None
-    title = f"{counted(len(reviews), 'change')} to tests, for your review"
-    return Need("review", title, items=list(map(str, reviews)))
-
-
-def _flaky(state: LoopState, _: Work) -> Need | None:
-    detail = "Each failed, and then passed on the same files."
-    return Need("flaky", "Flaky checks", detail, state.proof.flaky) if state.proof.flaky else None
-
-
-def _left_out(state: LoopState, _: Work) -> Need | None:
+def _left_out(state: LoopState) -> Iterator[Need]:
+    """Names the steps that the agent has left out, and what the checkpoints lack."""
     steps = state.progress.left_out
-    return Need("left-out", f"{counted(len(steps), 'step')} left out", "", steps) if steps else None
+    if steps:
+        yield Need("left-out", f"{counted(len(steps), 'step')} left out", items=steps)
+    if state.saving.warnings:
+        yield Need("checkpoints", "Not all can be restored", items=state.saving.warnings)
 
 
-def _checkpoints(state: LoopState, _: Work) -> Need | None:
-    warnings = state.saving.warnings
-    return Need("checkpoints", "Not all can be restored", items=warnings) if warnings else None
-
-
-_KINDS = (
-    _gone,
-    _stop,
-    _to_accept,
-    _refused,
-    _set_aside,
-    _unmerged,
-    _unlanded,
-    _saved,
-    _uncommitted,
-    _unproved,
-    _additions,
-    _failing_checks,
-    _to_review,
-    _flaky,
-    _deleted,
-    _ignored_deleted,
-    _ignored_lost,
-    _overwritten,
-    _ignored_overwritten,
-    _swept_in,
-    _left_out,
-    _checkpoints,
-)
+def _files(paths: Sequence[str]) -> str:
+    return counted(len(paths), "file")

@@ -6,19 +6,26 @@ from datetime import datetime
 
 from autoloop.core.text import counted, iteration_name
 from autoloop.core.values import spell_seconds
-from autoloop.modes.score import numbers
-from autoloop.report.morning.facts import Facts
+from autoloop.report import status
+from autoloop.report.mode import ModeReport
+from autoloop.report.morning import Facts
 
 _RESTS_ON = {
     "checks": "Verified by checks that autoloop ran itself.",
     "accepted": "Checks that autoloop ran pass, with changes to tests that you accepted.",
-    "score": "It meets its target, by a score that autoloop measured itself.",
     "judge": "The judge, a model, agreed. autoloop ran no check.",
     "agent": "On the agent's word only: autoloop ran no check and asked no judge.",
     "person": "On your word: you closed it as done.",
-    None: "Nothing shows yet that the task is done.",
 }
-_ENDINGS = {"done": "Done", "blocked": "Closed as blocked", "refused": "Not started"}
+_CHECK_RESULTS = {True: "Passed", False: "Failed", None: "Not run"}
+# By the rule that decided an iteration's last turn.
+_ITERATION_RESULTS = {None: "cut off", "retry": "failed, to be tried again", "done": "done"}
+_TASK_RESULTS = {"unchanged": "not ticked: no change", "by-hand": "closed by hand"}
+# The rule that closes a task is named with this and the task's fate.
+_TASK_RULE = "task-"
+
+
+# The loop.
 
 
 def headline(facts: Facts) -> str:
@@ -26,37 +33,44 @@ def headline(facts: Facts) -> str:
     state = outcome["state"]
     cause = outcome["waitingFor"] or outcome["reason"]
     if state == "ended":
-        return _ENDINGS.get(cause, "Cancelled")
+        return status.ending_name(cause)
     name = "On hold" if state == "held" else str(state).capitalize()
     return f"{name} ({cause})" if cause and cause != state else name
 
 
 def all_clear(facts: Facts) -> str:
-    is_live = facts["outcome"]["state"] != "ended"
-    return "Nothing needs you so far. The loop is still going." if is_live else "Nothing needs you."
+    if facts["outcome"]["state"] == "ended":
+        return "Nothing needs you."
+    return "Nothing needs you so far. The loop is still going."
 
 
-def rests_on(facts: Facts) -> str:
-    if facts["outcome"]["state"] == "ended" and not facts["proof"]["restsOn"]:
+def rests_on(facts: Facts, mode: ModeReport) -> str:
+    """Says what shows that the work is done, or that nothing does."""
+    sentence = mode.proof_sentence(facts)
+    if sentence:
+        return sentence
+    if facts["proof"]["restsOn"]:
+        return _RESTS_ON[facts["proof"]["restsOn"]]
+    if facts["outcome"]["state"] == "ended":
         return "It ended with no proof that the task is done."
-    if facts["tasks"] and not facts["proof"]["restsOn"]:
-        return "The plan is not finished. Each task below says what proves it."
-    return _RESTS_ON[facts["proof"]["restsOn"]]
+    return "Nothing shows yet that the task is done."
 
 
 def checks_ran(facts: Facts) -> str:
     ran = facts["proof"]["checksRan"]
     if not ran:
         return "The record does not say when, or whether, the checks last ran."
-    when = (
-        "at the start" if ran["iteration"] is None else f"after {iteration_name(ran['iteration'])}"
-    )
+    number = ran["iteration"]
+    when = "at the start" if number is None else f"after {iteration_name(number)}"
     since = "the results are current" if ran["current"] else "files may have changed since"
     return f"The checks last ran {when}, and {since}."
 
 
 def check_result(check: Facts) -> str:
-    return {True: "Passed", False: "Failed", None: "Not run"}[check["passed"]]
+    return _CHECK_RESULTS[check["passed"]]
+
+
+# Figures.
 
 
 def tokens(outcome: Facts) -> str:
@@ -79,21 +93,37 @@ def changed(changes: Facts) -> str:
     return f"{counted(changes['count'], 'file')}, +{changes['added']:,} -{changes['removed']:,}"
 
 
+def moment(iso: str) -> str:
+    """Spells a time as the person's clock shows it."""
+    return datetime.fromisoformat(iso).astimezone().strftime("%Y-%m-%d %H:%M")
+
+
+# An iteration.
+
+
+def iteration_title(number: int) -> str:
+    """Names an iteration with the number that `diff` and `restore` take."""
+    return f"Iteration {number}" if number else "First turn (0)"
+
+
 def result(iteration: Facts) -> str:
-    """How it ended."""
-    if iteration["rule"] == "continue":
+    """Says how an iteration ended."""
+    rule = iteration["rule"]
+    if rule == "continue":
         return "DONE refused" if iteration["promise"] == "done" else "went on"
-    words = {None: "cut off", "retry": "failed, to be tried again", "done": "done"}
-    rule = str(iteration["rule"]).partition("task-")[2]
-    if rule:
-        return f"task {rule.replace('-', ' ')}"
-    return words.get(iteration["rule"], f"stopped ({iteration['rule']})")
+    if rule in _ITERATION_RESULTS:
+        return _ITERATION_RESULTS[rule]
+    if rule.startswith(_TASK_RULE):
+        return str(rule).replace("-", " ")
+    return f"stopped ({rule})"
 
 
 def figures(iteration: Facts) -> list[str]:
-    """Those that are known."""
-    said = [changed(iteration["changes"])] if iteration["changes"] else []
+    """Lists those of an iteration's figures that are known."""
+    said = []
     checks = iteration["checks"]
+    if iteration["changes"]:
+        said.append(changed(iteration["changes"]))
     if checks:
         said.append(f"checks {sum(check['passed'] for check in checks)}/{len(checks)}")
     if iteration["seconds"] is not None:
@@ -105,33 +135,22 @@ def figures(iteration: Facts) -> list[str]:
     return said
 
 
-def moment(iso: str) -> str:
-    """As the person's clock shows it."""
-    return datetime.fromisoformat(iso).astimezone().strftime("%Y-%m-%d %H:%M")
+# A task.
 
 
 def task_result(task: Facts) -> str:
-    if task["outcome"] == "done":
+    outcome: str = task["outcome"]
+    if outcome == "done":
         return "done, verified" if task["verified"] else "done, not verified"
-    words = {"unchanged": "not ticked: no change", "by-hand": "closed by hand"}
-    return words.get(task["outcome"], str(task["outcome"]).replace("-", " "))
+    return _TASK_RESULTS.get(outcome, outcome.replace("-", " "))
 
 
 def task_cost(task: Facts) -> str:
-    cost = (
-        dollars(task["cost"]) if task["cost"] else task["tokens"] and f"{task['tokens']:,} tokens"
-    )
-    time = "" if task["seconds"] is None else spell_seconds(task["seconds"])
-    return ", ".join(filter(None, (cost, time)))
-
-
-def one_try(tried: Facts) -> str:
-    score = "no score" if tried["score"] is None else numbers.spell(tried["score"])
-    fate = "kept" if tried["kept"] else "taken back"
-    name = iteration_name(tried["iteration"]).capitalize()
-    return f"{name}, {fate}: {tried['idea']} ({score}; {tried['why']})"
-
-
-def iteration_title(number: int) -> str:
-    """With the number that `diff` and `restore` take."""
-    return f"Iteration {number}" if number else "First turn (0)"
+    said = []
+    if task["cost"]:
+        said.append(dollars(task["cost"]))
+    elif task["tokens"]:
+        said.append(f"{task['tokens']:,} tokens")
+    if task["seconds"] is not None:
+        said.append(spell_seconds(task["seconds"]))
+    return ", ".join(said)

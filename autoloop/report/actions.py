@@ -1,0 +1,59 @@
+"""Actions: the commands that are printed for the person to run, each with what it does."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import subprocess
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from autoloop.loop.state import LoopState
+from autoloop.system.masking import masked
+
+# Spells the commands in a message as the terminal's.
+Spell = Callable[[str], str]
+
+# The most actions of one kind that are offered, and the most paths in one of them.
+MOST_ACTIONS = 20
+_MOST_PATHS = 20
+_LONGEST_COMMAND = 2000
+# No quoting keeps these from both of Windows' shells.
+_UNSAFE_ON_WINDOWS = frozenset("&^%!$`;(){}',@#")
+
+
+@dataclass(frozen=True)
+class Action:
+    label: str
+    # A message that begins with an `offer`, or plain text if it is only for a terminal.
+    command: str
+    # They follow the command, and are as `typed_paths` returns them.
+    paths: Sequence[str] = ()
+
+    def as_json(self, spell: Spell) -> dict[str, str]:
+        command = spell(self.command)
+        if self.paths:
+            command += f" -- {' '.join(self.paths)}"
+        return {"label": self.label, "command": command}
+
+
+def typed_paths(state: LoopState, paths: Sequence[str]) -> list[str]:
+    """Quotes paths as `restore` reads them in the current folder, but for unprintable ones."""
+    folder = Path.cwd().resolve()
+    if not folder.is_relative_to(state.root):
+        folder = Path(state.root)
+    typed: list[str] = []
+    for path in paths[:_MOST_PATHS]:
+        name = os.path.relpath(Path(state.root, path), folder)
+        word = subprocess.list2cmdline([name]) if os.name == "nt" else shlex.quote(name)
+        fits = sum(map(len, typed)) + len(word) <= _LONGEST_COMMAND
+        if fits and _can_be_printed(name):
+            typed.append(word)
+    return typed
+
+
+def _can_be_printed(name: str) -> bool:
+    if os.name == "nt" and _UNSAFE_ON_WINDOWS.intersection(name):
+        return False
+    return name.isprintable() and masked(name) == name

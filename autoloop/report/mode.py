@@ -1,0 +1,121 @@
+"""What a mode adds to the status, the view and the morning report.
+
+`ModeReport` itself is the plain loop's, and adds nothing. Each mode's report.py names its own
+subclass as `REPORT`. That file is imported only when one of the mode's loops is shown.
+"""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from autoloop.core.loop import mode_name
+from autoloop.loop.database import Database
+from autoloop.loop.state import LoopState
+from autoloop.report.actions import Action, Spell
+from autoloop.report.morning import Facts
+from autoloop.report.morning.escaping import MarkdownText
+from autoloop.report.rows import Row
+
+
+@dataclass(frozen=True)
+class StatusPart:
+    # The lines below the task, and the one above what the loop has used.
+    about_task: Sequence[str] = ()
+    result: str = ""
+    # The values for the mode's keys in the JSON, which other loops have as null.
+    facts: Facts = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ViewPart:
+    # Unless it is empty, each of these takes the place of the plain loop's: the task, and in the
+    # footer the count of iterations, the checks and the next step.
+    title: str = ""
+    count: str = ""
+    measure: str = ""
+    next_step: str = ""
+    # The first rows of the view's figures, and of a live loop's lists.
+    figures: Sequence[Row] = ()
+    lists: Sequence[Row] = ()
+    # Whether the limit of iterations is for the whole loop, so that a bar can show it.
+    has_iteration_bar: bool = True
+
+
+@dataclass(frozen=True)
+class Need:
+    """One thing that needs the person, in the morning report."""
+
+    kind: str
+    title: str
+    detail: str = ""
+    items: Sequence[str] = ()
+    # The items are paths, which are shown letter for letter.
+    are_paths: bool = False
+    actions: Sequence[Action] = ()
+
+
+@dataclass(frozen=True)
+class MorningPart:
+    # The values for the mode's keys in the JSON, which other loops have as null.
+    facts: Facts = field(default_factory=dict)
+    # The tasks that have not ended, which follow those that have.
+    open_tasks: Sequence[Facts] = ()
+    # What the person may accept, has to decide, and has only to know.
+    to_accept: Sequence[str] = ()
+    to_decide: Sequence[Need] = ()
+    to_know: Sequence[Need] = ()
+    # What proves a done, unless that is the checks, the judge or the agent's word.
+    rests_on: str = ""
+    # The iterations that other loops have made for this one.
+    iterations_of_jobs: int = 0
+
+
+@dataclass(frozen=True)
+class PageSection:
+    """A Jinja template that may use the page's facts and macros, and `values` as `section`."""
+
+    template: str
+    values: object
+
+
+class ModeReport:
+    def __init__(self, state: LoopState) -> None:
+        self.state = state
+
+    def has_kept_work(self) -> bool:
+        """Says whether the mode has kept some work, whether or not the loop is done."""
+        return False
+
+    def status(self) -> StatusPart:
+        return StatusPart()
+
+    def view(self) -> ViewPart:
+        return ViewPart()
+
+    def morning(self, database: Database, spell: Spell) -> MorningPart:
+        return MorningPart()
+
+    # These draw the morning report's facts, whose secrets have been masked.
+
+    def proof_sentence(self, facts: Facts) -> str:
+        """Says what shows that the work is done. If this is empty, the usual sentence is used."""
+        return ""
+
+    def markdown_section(self, facts: Facts, write: MarkdownText) -> list[str]:
+        """Returns the blocks that follow the tasks."""
+        return []
+
+    def page_section(self, facts: Facts) -> PageSection | None:
+        """Returns what follows the tasks on the page."""
+        return None
+
+
+def report_of(state: LoopState) -> ModeReport:
+    """Goes by the locked options, as `mode_of` does."""
+    name = mode_name(state.terms.lock)
+    if not name:
+        return ModeReport(state)
+    report: ModeReport = importlib.import_module(f"autoloop.modes.{name}.report").REPORT(state)
+    return report
