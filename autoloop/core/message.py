@@ -86,9 +86,6 @@ class Message(str):
         ]
         return Message(piece, kept)
 
-    def removeprefix(self, prefix: str, /) -> str:
-        return self[len(prefix) :] if self.startswith(prefix) else self
-
     def lstrip(self, chars: str | None = None, /) -> str:
         return self[len(self) - len(super().lstrip(chars)) :]
 

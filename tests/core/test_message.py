@@ -43,9 +43,8 @@ def test_words_that_only_look_like_a_command_stay_as_they_are():
         str(AutoloopError(GO_ON)),
         str(pickle.loads(pickle.dumps(AutoloopError(GO_ON)))),
         ("\n " + GO_ON + " ").strip(),
-        ("Started. " + GO_ON).removeprefix("Started. "),
         message.join("\n", ["", GO_ON, ""]),
-        text.one_line("To  go\non: \x1b" + GO_ON.removeprefix("To go on: "), 100),
+        text.one_line("To  go\non: \x1b" + GO_ON[len("To go on: ") :], 100),
         message.with_commands(*json.loads(json.dumps([GO_ON, message.commands_as_json(GO_ON)]))),
     ],
 )
