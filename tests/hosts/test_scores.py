@@ -1,5 +1,6 @@
 """A loop with a score, on each host."""
 
+from autoloop.modes.score.state import ScoreState
 from tests.hosts.where import EVERY_HOST, MEMORY, on
 from tests.hosts.world import shell
 from tests.support import git
@@ -22,7 +23,8 @@ def test_a_gain_is_kept_and_a_loss_taken_back_until_the_target(project, session)
     git(project.folder, "add", "size")
     git(project.folder, "commit", "-m", "Size")
     session.start(f'"Shrink it" --minimize "{score}" --target 10 --commit on --debounce 0')
-    assert [one.is_kept for one in session.stopped("done").scores.tries] == [True, False, True]
+    tries = ScoreState.of(session.stopped("done")).tries
+    assert [one.is_kept for one in tries] == [True, False, True]
     assert "Make it 50: 50, worse than the best" in project.requests[4].messages[-1]
     assert "45" in project.requests[5].messages[-1]
     assert size.read_text() == "9\n"
