@@ -12,7 +12,7 @@ _MOST_EXPLAINED = 3
 
 @dataclass(frozen=True)
 class FailedTest:
-    # The same in every run. Where the runner names the file or package, it begins `<that>:`.
+    # The same in every run. It begins with the file or package, where the runner names that.
     name: str
     # The line or two that say why it failed.
     why: str = ""
@@ -90,12 +90,13 @@ class Tally:
         still_failing = set(self.failed_names)
         gone = [failure for failure in earlier.failed if failure.name not in still_failing]
         named = set(self.passed_names)
+        names_every_pass = self.passed is not None and len(self.passed_names) >= self.passed
         surely = []
         perhaps = []
         for failure in gone:
             if failure.name in named or self._names_a_pass_in(failure):
                 surely.append(failure.name)
-            elif not self._may_have_passed_unnamed(earlier):
+            elif (failure.is_test and names_every_pass) or not self._has_room_for_a_pass(earlier):
                 continue
             elif failure.is_test and self._has_run_as_many_as(earlier):
                 surely.append(failure.name)
@@ -104,14 +105,12 @@ class Tally:
         return Mended(tuple(surely), tuple(perhaps))
 
     def _names_a_pass_in(self, file: FailedTest) -> bool:
-        start = f"{file.name}:"
-        return not file.is_test and any(name.startswith(start) for name in self.passed_names)
+        starts = (f"{file.name}:", f"{file.name}.", f"{file.name} >")
+        return not file.is_test and any(name.startswith(starts) for name in self.passed_names)
 
-    def _may_have_passed_unnamed(self, earlier: Tally) -> bool:
+    def _has_room_for_a_pass(self, earlier: Tally) -> bool:
         if self.passed is None:
             return True
-        if len(self.passed_names) >= self.passed:
-            return False
         newly_failing = set(self.failed_names) - set(earlier.failed_names)
         return self.passed + len(newly_failing) > (earlier.passed or 0)
 

@@ -13,6 +13,9 @@ from autoloop.proof.own_runs.summaries import says_failed
 
 # Some runners print no sign that they stopped at the first failure.
 _STOPS_AT_FIRST = re.compile(r" --?(?:fail-?fast|bail)\b|unittest\b.* -f\b|(?:jest|mocha)\b.* -b\b")
+_LOW_COVERAGE = re.compile(
+    r"^(?:FAIL Required test coverage|(?:Jest|ERROR): .*overage.* threshold)", re.M
+)
 # The check looks at an exit code itself, so autoloop is not told of each part that fails.
 _HANDLES_FAILURE = re.compile(r"\|\||\$\?|\bif |\bwait\b")
 
@@ -39,6 +42,7 @@ def of_check(check: Check, output: str, suites: Sequence[str], failed_parts: int
         failed_parts > sum(bool(run.failed) for run in runs)
         or (not all(is_runner) and _HANDLES_FAILURE.search(check.command))
         or says_failed("linter", output)
+        or _LOW_COVERAGE.search(output)
     )
     if may_have_stopped or has_other_failure or not has_run_all:
         return replace(tally, is_whole=False)

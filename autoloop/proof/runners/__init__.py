@@ -10,9 +10,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from autoloop.core.tally import Tally
-from autoloop.proof.runners import compiled, python
+from autoloop.proof.runners import compiled, javascript, python, tap
 
-_READERS = (python.pytest_runs, compiled.go_runs)
+_READERS = (
+    python.pytest_runs,
+    python.unittest_runs,
+    compiled.go_runs,
+    compiled.cargo_runs,
+    javascript.jest_runs,
+    javascript.vitest_runs,
+    javascript.mocha_runs,
+    tap.tap_runs,
+    tap.node_spec_runs,
+)
 
 
 def runs_in(output: str) -> list[Tally]:

@@ -1,13 +1,13 @@
-"""Reads the output of go test."""
+"""Reads the output of go test and cargo test."""
 
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from autoloop.core.tally import FailedTest, Tally
-from autoloop.proof.runners.reading import first_lines, under_each, up_to_each
+from autoloop.proof.runners.reading import counts_in, first_lines, under_each, up_to_each
 
 _GO_PACKAGE = re.compile(
     r"^(ok  |FAIL)\t(\S+)(?:\t(?:[\d.]+s|\(cached\)).*| \[(\w+ failed)\])$", re.M
@@ -16,6 +16,16 @@ _GO_HEADING = re.compile(
     r"^ *--- (FAIL|PASS|SKIP): (\S+) \([\d.]+s\)$|^=== [A-Z]+ +(\S*)$|^(?:FAIL|PASS)$", re.M
 )
 _GO_COMPILER = re.compile(r"^# (\S+).*((?:\n(?!# |ok  \t|FAIL|\?   \t|--- |=== ).+)+)", re.M)
+
+_CARGO_RESULT = re.compile(r"^test result: (?:ok|FAILED)\. (\d+ passed; .+)$", re.M)
+_CARGO_TARGET = re.compile(r"^ +(?:Running (?:unittests )?(\S+) \(.+\)|Doc-tests \S+)$", re.M)
+_CARGO_PASSED = re.compile(
+    r"^test (.+?)(?: - (?:should panic|compile(?: fail)?))? \.\.\. ok$", re.M
+)
+_CARGO_REPORT = re.compile(r"^---- (.+) stdout ----$|^failures:$", re.M)
+_CARGO_UNCOMPILED = re.compile(r"^error: could not compile `(.+?)`", re.M)
+# The rest of a compiler's error is indented, or begins with a line's number.
+_RUST_ERROR = re.compile(r"^error(?:\[E\d+\])?: .+(?:\n.+)*", re.M)
 
 
 def go_runs(output: str) -> Iterator[Tally]:
@@ -72,3 +82,41 @@ def _go_compiler_on(package: str, output: str) -> str:
     errors = dict(_GO_COMPILER.findall(output))
     first = next(iter(errors.values()), "")
     return str(errors.get(package) or errors.get(f"{package}_test") or first).strip()
+
+
+def cargo_runs(output: str) -> Iterator[Tally]:
+    crates = dict.fromkeys(_CARGO_UNCOMPILED.findall(output))
+    if crates:
+        errors = _RUST_ERROR.findall(output)
+        report = "\n".join(errors)
+        unbuilt = (FailedTest(name, first_lines(report), False, report) for name in crates)
+        yield Tally(tuple(unbuilt), passed=0, skipped=0, is_whole=False)
+        return
+    targets = list(up_to_each(_CARGO_RESULT, output))
+    if not targets:
+        return
+    failed: list[FailedTest] = []
+    passed: list[str] = []
+    counts: Counter[str] = Counter()
+    for text, result in targets:
+        counts += counts_in(result[1])
+        file = ["", *_CARGO_TARGET.findall(text)][-1]
+        passed += (_cargo_name(file, test) for test in _CARGO_PASSED.findall(text))
+        reports = {heading[1]: body for heading, body in under_each(_CARGO_REPORT, text)}
+        # The last heading has no test's name, and is that of the list of failures.
+        for test in re.findall(r"(?m)^    (\S.*)", reports.get(None, "")):
+            body = reports.get(test, "")
+            why = first_lines(re.split(r"(?m)^thread .* panicked at .*:$", body)[-1])
+            failed.append(FailedTest(_cargo_name(file, test), why, report=test + body))
+    has_crashed = len(re.findall(r"(?m)^running \d+ tests?$", output)) != len(targets)
+    # Unless it is given --no-fail-fast, cargo stops after the first target with a failure.
+    has_gone_on = not failed or re.search(r"(?m)^error: \d+ targets? failed", output)
+    is_whole = bool(has_gone_on) and not has_crashed and len(failed) == counts["failed"]
+    skipped = counts["ignored"] + counts["filtered out"]
+    yield Tally(tuple(failed), counts["passed"], skipped, is_whole, tuple(passed))
+
+
+def _cargo_name(file: str, test: str) -> str:
+    """A documentation test is named with its line, which moves."""
+    name = re.sub(r" \(line \d+\)$", "", test)
+    return f"{file}: {name}" if file else name

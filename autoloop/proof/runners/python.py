@@ -1,4 +1,4 @@
-"""Reads the output of pytest."""
+"""Reads the output of pytest and unittest."""
 
 from __future__ import annotations
 
@@ -41,6 +41,14 @@ _MARKS = {
 }
 _CONFTEST = re.compile(r"^ImportError while loading conftest .*(?:\n.+)*", re.M)
 _EXCEPTION = re.compile(r"^ *(?:[\w.]+(?:Error|Exception)\b|assert )", re.M)
+
+_RAN = re.compile(r"^-{70}\nRan (\d+) tests? in [\d.]+s\n\n(?:OK|FAILED)(?: \((.+)\))?$", re.M)
+_UNITTEST_FAILURE = re.compile(
+    r"^={70}\n(?:FAIL|ERROR|UNEXPECTED SUCCESS): (\S+) \((\S*)\).*", re.M
+)
+# A test's docstring stands between its name and its outcome.
+_UNITTEST_PASSED = re.compile(r"^(\w+) \(([\w.]+)\)(?:\n(?!\w+ \([\w.]+\)).+)? \.\.\. ok$", re.M)
+_FIXTURES = ("setUpClass", "tearDownClass", "setUpModule", "tearDownModule")
 
 
 def pytest_runs(output: str) -> Iterator[Tally]:
@@ -109,3 +117,45 @@ def _why(report: str) -> str:
     lines = re.sub(r"(?m)^E", "", blocks[-1]) if blocks else ""
     exception = _EXCEPTION.search(lines)
     return first_lines(lines[exception.start() :] if exception else lines)
+
+
+def unittest_runs(output: str) -> Iterator[Tally]:
+    for text, summary in up_to_each(_RAN, output):
+        counts = counts_in(
+            re.sub(r"([a-z ]+)=(\d+)", r"\2 \1", summary[2] or "").replace("  ", " ")
+        )
+        listed = list(under_each(_UNITTEST_FAILURE, text))
+        # Each subtest that fails is listed, and counted among the failures.
+        failed: dict[str, FailedTest] = {}
+        for heading, body in listed:
+            failure = _unittest_failure(heading, body)
+            failed.setdefault(failure.name, failure)
+        fixtures = {heading[2] for heading, _ in listed if heading[1] in _FIXTURES}
+        skipped = counts["skipped"] + counts["expected failures"]
+        failures = counts["failures"] + counts["errors"] + counts["unexpected successes"]
+        yield Tally(
+            failed=tuple(failed.values()),
+            passed=max(int(summary[1]) - skipped - len(failed.keys() - fixtures), 0),
+            skipped=skipped,
+            is_whole=len(listed) == failures and all(one.is_test for one in failed.values()),
+            passed_names=tuple(_dotted(*found) for found in _UNITTEST_PASSED.findall(text)),
+        )
+
+
+def _unittest_failure(heading: re.Match[str], body: str) -> FailedTest:
+    method = heading[1]
+    place = heading[2]
+    # The exception is the first line after the last traceback that is not indented.
+    traceback = body.rpartition("Traceback (most recent call last):")[2]
+    why = first_lines(re.sub(r"\A(?:\n .*)*", "", traceback))
+    report = heading[0].partition("\n")[2] + body.replace("\n" + "-" * 70, "")
+    if place.startswith("unittest.loader."):
+        return FailedTest(method, why, is_test=False, report=report)
+    if method in _FIXTURES:
+        return FailedTest(place, why, is_test=False, report=report)
+    return FailedTest(_dotted(method, place), why, report=report)
+
+
+def _dotted(method: str, place: str) -> str:
+    """Before Python 3.11, the place in brackets did not end with the method."""
+    return place if place.endswith(f".{method}") else f"{place}.{method}"
