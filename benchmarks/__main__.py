@@ -18,6 +18,7 @@ NAMES = (
     "waits",
     "idle",
     "checkpoints",
+    "scratch_copy",
     "growth",
 )
 

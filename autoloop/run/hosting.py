@@ -27,6 +27,7 @@ from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.phases import Phase
 from autoloop.loop.store import launch_notifier
+from autoloop.proof import copy_folders
 from autoloop.record.activity import Activity
 from autoloop.run.controls import Observer, RunControls
 from autoloop.session import notify
@@ -142,6 +143,7 @@ class Hosting:
                     self._family.look()  # ending the host makes orphans of its children
         finally:
             self._family.stop()
+            copy_folders.sweep()  # the service may have been ended before it had removed its own
             self._alarm.close()
             self._activity.close()
 

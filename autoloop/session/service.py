@@ -104,6 +104,7 @@ class Service:
         driver.boot()
         yield
         watcher.stop()
+        driver.keep_copies(set())
         loops.flush()
         loops.database.remove_listener(process_of(os.getpid()))
         loops.notifies = True

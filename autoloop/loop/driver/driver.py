@@ -48,6 +48,7 @@ from autoloop.loop.state import LoopState
 from autoloop.loop.state.parts import Send
 from autoloop.loop.state.phases import Phase
 from autoloop.loop.state.usage import host_and_model
+from autoloop.proof import kept_copies
 from autoloop.system import alarm, clock
 from autoloop.system.masking import masked
 from autoloop.system.process import is_alive, process_of
@@ -95,6 +96,8 @@ class Driver:
         self._loops.end_effect = self._effects.end_thread
         self._tasks: set[asyncio.Task[Any]] = set()
         self._import_failures = 0
+        # The tokens of the loops whose scratch copies are kept.
+        self._keeping: set[str] = set()
 
         # All of the following are by session.
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -186,7 +189,16 @@ class Driver:
             except Exception as error:
                 later = await self._give_up(session, error)
             self._set_timer(session, later)
+            self._keep_copies_of_running_loops()
             return bool(later and later.keeps_turn)
+
+    def keep_copies(self, tokens: set[str]) -> None:
+        """Has the scratch copies of these loops kept, and those of its other loops removed."""
+        for token in self._keeping - tokens:
+            kept_copies.release(token)
+        for token in tokens:
+            kept_copies.keep(token)
+        self._keeping = tokens
 
     async def read_now(self, state: LoopState) -> TranscriptSlice:
         """Reads the turn as far as the host has written it."""
@@ -399,6 +411,11 @@ class Driver:
         self._awake.want(bool(self._timers))
         if self._unloads:
             self._unloads.keep_loaded(next(iter(self._timers), ""))
+
+    def _keep_copies_of_running_loops(self) -> None:
+        with suppress(sqlite3.Error):  # the next change meets it too, and deals with it
+            own = (state for state in self._loops.recorded() if state.owner.is_same(self.owner))
+            self.keep_copies({state.token for state in own if state.loop.active})
 
     # When something fails.
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -52,7 +52,7 @@ def python_path(site: Path, old: str, new: Path, given: str | None) -> str:
 class Relocation:
     """The move of a project from the folder `old` to its copy in `new`."""
 
-    def __init__(self, old: Path, new: Path, held: Sequence[str]) -> None:
+    def __init__(self, old: Path, new: Path, held: Collection[str]) -> None:
         self.old = old
         self.new = new
         # The paths of the files that git does not ignore.

@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 
 from autoloop.core.evidence import Check, Finding, Result
 from autoloop.core.text import counted, digest, one_line
-from autoloop.proof import checks, file_roles, syntax
+from autoloop.proof import checks, copy_folders, file_roles, syntax
 from autoloop.proof.file_roles import Role
 from autoloop.proof.outline import OutlinePart, Shape, js_go_rust
 from autoloop.proof.replay import file_edit, inline_tests, scratch, tool_names
@@ -74,9 +74,9 @@ _TESTS_TYPES = re.compile(r"test-d|\.tst\.|typ(e|es|ing)[_./-]")
 def weigh(claim: Claim, options: CommandOptions) -> ReplayVerdict:
     """Replays a claim's checks in a scratch copy, and returns the verdict.
 
-    It raises CalledOffError only once its processes have been ended and its copy is gone.
+    It raises CalledOffError only once its processes have been ended.
     """
-    scratch.sweep()
+    copy_folders.sweep()
     with scratch.ScratchCopy(claim.store, claim.now, options) as copy:
         try:
             return weigh_with(claim, copy.run)

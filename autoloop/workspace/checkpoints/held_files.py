@@ -5,16 +5,20 @@ In each function, `name` is that of the checkpoint.
 
 from __future__ import annotations
 
-import shutil
+import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 from autoloop.workspace import git, project
 from autoloop.workspace.checkpoints.compare import LINK, NO_FILE, PLAIN, Difference
-from autoloop.workspace.checkpoints.store import Store
+from autoloop.workspace.checkpoints.store import Point, Store
 from autoloop.workspace.git import Version, paths_in
+
+# git knows this tree without storing it.
+_EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 
 
 @dataclass(frozen=True)
@@ -92,16 +96,65 @@ def with_versions(store: Store, name: str, entries: Mapping[str, Version]) -> st
         return store.keep_point(replace(point, tree=store.edited_tree(point.tree, entries)))
 
 
-def copy_repository(root: Path, copy: Path) -> None:
-    """Gives `copy` the project's branches, tags and index. Objects are borrowed, and only read."""
-    git_folder = copy / ".git"
-    git.run(copy, "clone", "-q", "--mirror", "--shared", "--template=", str(root), str(git_folder))
-    git.run(git_folder, "config", "--file", "config", "core.bare", "false")
-    # With that remote, a check could push to the project.
-    git.run(git_folder, "config", "--file", "config", "--remove-section", "remote.origin")
-    staged = git.run(root, "ls-files", "-z", "--stage")
-    git.run(copy, "update-index", "-z", "--index-info", given=staged)
-    exclude = root / project.git_path(root, "info/exclude")
-    (git_folder / "info").mkdir(exist_ok=True)
-    with suppress(FileNotFoundError):
-        shutil.copyfile(exclude, git_folder / "info/exclude")
+def changes_between(store: Store, old: Point, new: Point) -> list[Difference]:
+    """Returns the held files that differ. An `old` with no tree stands for no files."""
+    if old.tree == new.tree:
+        return []
+    trees = (old.tree or _EMPTY_TREE, new.tree)
+    fields = paths_in(store.git("diff-tree", "-r", "-z", "--no-renames", *trees))
+    changes = []
+    for facts, path in zip(fields[::2], fields[1::2], strict=True):
+        old_kind, new_kind, old_content, new_content, _ = facts[1:].split()
+        changes.append(Difference(path, old_kind, new_kind, old_content, new_content))
+    return changes
+
+
+def repository_files(root: Path) -> dict[str, bytes]:
+    """Returns the files for a `.git` folder with the project's branches, tags and index, by path.
+
+    Objects are borrowed, and only read. A clone would do the same, and take many times as long.
+    There are no files if git can't read the project's repository.
+    """
+    try:
+        own, common, hashing = _layout(root, (root / ".git").stat().st_ino)
+        refs, head = _refs_and_head(root)
+    except OSError as error:
+        if error.errno or isinstance(error, TimeoutError):  # that is not git's own refusal
+            raise
+        return {}
+    extension = "" if hashing == "sha1" else f"[extensions]\nobjectformat = {hashing}\n"
+    core = f"repositoryformatversion = {1 if extension else 0}\nfilemode = {os.name != 'nt'}\n"
+    contents = {
+        "HEAD": head + b"\n",
+        "config": f"[core]\n{core}{extension}".encode(),
+        "objects/info/alternates": bytes(common / "objects") + b"\n",
+        "packed-refs": refs,
+        "refs/.keep": b"",
+    }
+    sources = {"index": own, "shallow": common, "info/exclude": common}
+    sources |= {shared.name: own for shared in own.glob("sharedindex.*")}
+    for name, folder in sources.items():
+        with suppress(FileNotFoundError):
+            contents[name] = (folder / name).read_bytes()
+    return contents
+
+
+@lru_cache  # a repository that is made anew has another inode
+def _layout(root: Path, _inode: int) -> tuple[Path, Path, str]:
+    """Returns git's folder, the one that a worktree shares with others, and the kind of hash."""
+    printed = git.run(root, "rev-parse", "--git-dir", "--git-common-dir", "--show-object-format")
+    own, common, hashing = os.fsdecode(printed).splitlines()
+    return root / own, root / common, hashing
+
+
+def _refs_and_head(root: Path) -> tuple[bytes, bytes]:
+    """Returns the contents of `packed-refs` and of `HEAD`, however the project stores its refs."""
+    printed = git.run(root, "for-each-ref", "--format=%(HEAD)%(objectname) %(refname)")
+    lines = printed.splitlines(keepends=True)
+    refs = b"".join(line[1:] for line in lines)
+    current = [line.split()[1] for line in lines if line.startswith(b"*")]
+    if current:
+        return refs, b"ref: " + current[0]
+    # HEAD is detached, or else its branch has no commit yet.
+    head = project.head(root).encode()
+    return refs, head or b"ref: " + git.run(root, "symbolic-ref", "HEAD").strip()
