@@ -192,7 +192,9 @@ def plain_checks(state: LoopState, database: Database) -> CheckRun:
     )
 
 
-def checks_for_claim(state: LoopState, database: Database) -> CheckRun:
+def checks_for_claim(
+    state: LoopState, database: Database, *, seeks_red_to_green: bool = True
+) -> CheckRun:
     checks = plain_checks(state, database)
     loop = checks.loop
     proof = state.proof
@@ -200,7 +202,8 @@ def checks_for_claim(state: LoopState, database: Database) -> CheckRun:
         failed_before = [result.check for result in proof.baseline or () if result.failure]
         excused = tuple(check for check in loop.checks if masked(check) in failed_before)
         checks = replace(checks, excused=excused)
-    if not (loop.test_guard and loop.can_end):
+    has_use = loop.test_guard or (loop.checks and seeks_red_to_green)
+    if not (has_use and loop.can_end):
         return checks
     guard = ClaimGuard(
         store=database.store(state),
@@ -211,6 +214,7 @@ def checks_for_claim(state: LoopState, database: Database) -> CheckRun:
         accepted=proof.accepted_findings,
         old_tests=database.test_copy(state) if proof.has_test_copy else None,
         stakes=frozenset([loop.task_file] if loop.task_file else []),
+        seeks_red_to_green=seeks_red_to_green,
     )
     return replace(checks, guard=guard)
 

@@ -230,7 +230,7 @@ class ScoreMode(Mode):
         return MeasureTry(
             state.id,
             key=state.proof.evidence_for,
-            checks=verification.checks_for_claim(state, change.database),
+            checks=verification.checks_for_claim(state, change.database, seeks_red_to_green=False),
             scoring=self.own.scoring,
             store=change.store,
             attempt=state.work.attempt,

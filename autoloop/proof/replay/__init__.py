@@ -7,7 +7,7 @@ says so test by test, scratch.py runs a check in a copy of the project, and verd
 from autoloop.proof.replay.changes import new_skips
 from autoloop.proof.replay.edits import edits_tests_or_settings
 from autoloop.proof.replay.old_copy import from_old_copy
-from autoloop.proof.replay.verdict import Claim, ReplayVerdict, weigh
+from autoloop.proof.replay.verdict import Claim, ReplayVerdict, runs_in_copy, weigh
 
 __all__ = [
     "Claim",
@@ -15,5 +15,6 @@ __all__ = [
     "edits_tests_or_settings",
     "from_old_copy",
     "new_skips",
+    "runs_in_copy",
     "weigh",
 ]

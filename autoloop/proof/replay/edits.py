@@ -104,9 +104,14 @@ class Edits:
         return named | self.start.named_in_settings(folders)
 
     @cached_property
-    def _runs_doctests(self) -> bool:
+    def runs_doctests(self) -> bool:
         commands = [command for inputs in self.inputs.values() for command in inputs.commands]
         return bool(commands) and "doctest" in " ".join([*commands, self.start.runner_settings])
+
+    def is_yardstick(self, path: str) -> bool:
+        """Whether a file as a whole is a test or settings. Source may have tests inside it too."""
+        is_named = path in self._named or manifests.is_manifest(path) or _IGNORE_FILE.search(path)
+        return bool(is_named) or file_roles.is_test_or_settings(path)
 
     def _could_count(self, file: Difference) -> bool:
         """Whether a changed file could be part of the yardstick, going by its path."""
@@ -123,7 +128,7 @@ class Edits:
         if is_new:
             return path.endswith(".rs") or self.start.is_tool(path, self.inputs.values())
         could_have_examples = path.endswith(".py") or _DOCUMENT.search(path)
-        return path.endswith(".rs") or bool(could_have_examples and self._runs_doctests)
+        return path.endswith(".rs") or bool(could_have_examples and self.runs_doctests)
 
     def _edit_of(
         self, path: str, old: File | None, new: File | None, files: dict[str, Versions]
@@ -371,6 +376,9 @@ class ProjectAtStart:
             path.endswith(".rs") or file_roles.role(path) in (Role.TEST, Role.SUPPORT)
             for path in likely
         )
+
+    def had_code_in(self, folder: str) -> bool:
+        return folder == "." or any(path.startswith(f"{folder}/") for path in self._code_paths)
 
     def is_new_ground(self, path: str, *, is_run: bool) -> bool:
         """Whether a new file of settings has nothing of the start to act on."""

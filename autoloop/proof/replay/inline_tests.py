@@ -7,6 +7,7 @@ import doctest
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
@@ -48,6 +49,17 @@ def with_rust_tests(path: str, old: bytes, new: bytes) -> bytes:
         if is_gone and module_end:
             changes.append((*module_end, b"\n" + old[slice(*span)] + b"\n"))
     return spliced(new, changes)
+
+
+def with_rust_tests_blanked(path: str, data: bytes) -> bytes:
+    """Returns a file with spaces in place of its test items, so that all else keeps its place."""
+    spans = (span for _, span in _test_items(js_go_rust.parse_tree(path, data), scope=()))
+    return spliced(data, [(start, end, b" " * (end - start)) for start, end in spans])
+
+
+def only_rust_tests(path: str, data: bytes) -> bytes:
+    items = _test_items(js_go_rust.parse_tree(path, data), scope=()) if b"test" in data else ()
+    return b"\n".join(data[start:end] for _, (start, end) in items)
 
 
 def _test_items(
@@ -94,6 +106,17 @@ def with_examples(path: str, old: bytes, new: bytes) -> bytes:
         if not examples(before, is_rust=is_rust) <= examples(after, is_rust=is_rust):
             changes.append((*now[key], before))
     return spliced(new, changes)
+
+
+def examples_by_item(path: str, data: bytes) -> dict[str, set[str]]:
+    """Returns the examples in a file's documentation, by the name of what they are about."""
+    is_rust = syntax.language(path) == "rust"
+    found: dict[str, set[str]] = {}
+    with suppress(SyntaxError, ValueError, RecursionError):
+        for key, (start, end) in (_rust_docs if is_rust else _docstrings)(data).items():
+            name = key[0].strip("!") if is_rust else "".join(key[-1:])
+            found.setdefault(name, set()).update(examples(data[start:end], is_rust=is_rust))
+    return found
 
 
 def examples(text: bytes, *, is_rust: bool = False) -> set[str]:

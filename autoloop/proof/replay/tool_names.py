@@ -31,6 +31,27 @@ CHECKING_NAME = re.compile(
 )
 
 
+# A script or a target whose name says that it runs tests. The shell's own `test` is not one.
+_NAMED_FOR_TESTS = re.compile(r"(?i)^(?!(test|\[+|grep|rg|ls|cat) ).*(test|(?<![a-z])spec)")
+_RUNNERS_BY_LANGUAGE = {
+    "python": r"pytest|unittest",
+    "javascript": r"jest|vitest|mocha|node .*--test",
+    "go": r"go test",
+    "rust": r"cargo (test|nextest)",
+}
+
+
+def could_run_tests(command: str) -> bool:
+    is_named = _NAMED_FOR_TESTS.search(command) and not is_only_linter(command)
+    return bool(_RUNNER.search(command) or is_named)
+
+
+def language_of_runner(command: str) -> str:
+    """Returns the one language whose tests a command runs, or an empty string if it is unknown."""
+    runners = _RUNNERS_BY_LANGUAGE.items()
+    return next((name for name, runner in runners if re.search(rf"\b({runner})\b", command)), "")
+
+
 def names_a_tool(text: str) -> bool:
     return bool(_LINTER.search(text) or _RUNNER.search(text))
 

@@ -5,12 +5,15 @@
 3. It failed at the start: every edit is a finding, even if the copy fails with the new one too.
 4. It passed at the start, so behaviour has changed. A test that was skipped, left out, or deleted
    while its subject remains is a finding, unless it would still pass. The rest is for review.
+
+A check that is excused its old failures goes by the same rules, for its other tests.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from autoloop.core.evidence import Check, Finding, Result
@@ -38,12 +41,14 @@ class Claim:
     start: str
     now: str
     task: str
-    # These have all just passed in the project.
+    # These have all just passed in the project, but for those in `excused`.
     checks: tuple[Check, ...]
     # How they did at the start. One that is missing counts as having failed.
     baseline: tuple[Result, ...]
     # Paths that are never yardstick, such as a plan.
     stakes: frozenset[str] = frozenset()
+    # The results of the checks that still have old failures, and that name them.
+    excused: tuple[Result, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,10 @@ class ReplayVerdict:
     reviews: tuple[Finding, ...] = ()
     # What the replay showed. Empty if none was needed.
     remark: str = ""
+    # Why one that was needed could not run, as a clause.
+    obstacle: str = ""
+    # Each check's run with the original tests and settings.
+    originals: tuple[Result, ...] = ()
 
 
 # Runs a check in a copy with that layer. Raises OSError if there can be no copy.
@@ -76,10 +85,17 @@ def weigh(claim: Claim, options: CommandOptions) -> ReplayVerdict:
 
     It raises CalledOffError only once its processes have been ended.
     """
+    with runs_in_copy(claim, options) as run:
+        return weigh_with(claim, run)
+
+
+@contextmanager
+def runs_in_copy(claim: Claim, options: CommandOptions) -> Iterator[RunInCopy]:
+    """Gives the means to run checks in a copy of the claim's files, which the first run makes."""
     copy_folders.sweep()
     with scratch.ScratchCopy(claim.store, claim.now, options) as copy:
         try:
-            return weigh_with(claim, copy.run)
+            yield copy.run
         finally:
             for check in copy.ran:
                 _point_back(claim, check, options)
@@ -100,14 +116,16 @@ def weigh_with(claim: Claim, run: RunInCopy) -> ReplayVerdict:
         return ReplayVerdict()
     ignored = edits.start.ignored_settings(claim.now, (check.folder for check in claim.checks))
     every = [*edits.all, *(edit for edit in ignored if edit.path not in claim.stakes)]
-    passed = {result.check for result in claim.baseline if not result.failure}
+    baseline = {result.check: result for result in claim.baseline}
+    excused = {result.check: result for result in claim.excused}
     source = TestedSource(edits, claim.task)
     verdicts = []
     for check, inputs in edits.inputs.items():
         own = [edit for edit in every if _bears_on(edit, inputs, edits.start)]
         if not all(edit.is_addition for edit in own):
-            replay = _Replay(check, edits=own, inputs=inputs, source=source, run=run)
-            verdicts.append(replay.weigh(has_passed=check in passed))
+            present = excused.get(check, Result(check))
+            replay = _Replay(present, edits=own, inputs=inputs, source=source, run=run)
+            verdicts.append(replay.weigh(baseline.get(check)))
     findings = _distinct(finding for verdict in verdicts for finding in verdict.findings)
     refused = {finding.key for finding in findings}
     reviews = _distinct(
@@ -118,6 +136,8 @@ def weigh_with(claim: Claim, run: RunInCopy) -> ReplayVerdict:
         findings=_at_most(findings, _MOST_FINDINGS),
         reviews=_at_most(reviews, _MOST_REVIEWS),
         remark=remark,
+        obstacle=next((verdict.obstacle for verdict in verdicts if verdict.obstacle), ""),
+        originals=tuple(result for verdict in verdicts for result in verdict.originals),
     )
 
 
@@ -135,49 +155,67 @@ def _bears_on(edit: FileEdit, check: CheckInputs, start: ProjectAtStart) -> bool
 
 
 class _Replay:
-    """The replay of one check, given the edits that bear on it."""
+    """The replay of one check, given its present result and the edits that bear on it."""
 
     def __init__(
         self,
-        check: Check,
+        present: Result,
         edits: Sequence[FileEdit],
         inputs: CheckInputs,
         source: TestedSource,
         run: RunInCopy,
     ) -> None:
-        self._check = check
+        self._present = present
         self._edits = edits
         self._run = run
         self._inputs = inputs
         self._source = source
-        self._name = f"`{one_line(check.name, 80)}`"
+        self._name = f"`{one_line(present.check.name, 80)}`"
         # Why the replay proves nothing, if so.
         self._obstacle = ""
+        self._results: list[Result] = []
 
-    def weigh(self, *, has_passed: bool) -> ReplayVerdict:
-        """Returns the verdict of this check. `has_passed` says how it did at the start."""
+    def weigh(self, at_start: Result | None) -> ReplayVerdict:
+        """Returns the verdict of this check, given how it did at the start."""
         failure = self._replay()
+        # With no failure, the last run is the one that passed.
+        originals = (failure,) if failure else tuple(self._results[-1:])
         changes = describe(self._edits)
         if not (failure or self._obstacle):
             lost = {edit.path for edit in self._edits if edit.is_lost}
             skipped = [change for change in changes if change.kind is ChangeKind.SKIPPED]
             unseen = [change for change in changes if change.finding.file in lost]
+            how = "does no worse" if self._present.failure else "passes"
+            too = "" if self._present.failure else " too"
             return ReplayVerdict(
                 reviews=tuple(change.finding for change in (*skipped, *unseen)),
-                remark=f"{self._name} passes with the original tests and settings too.",
+                remark=f"{self._name} {how} with the original tests and settings{too}.",
+                originals=originals,
             )
         # A test that only moved explains a failure only if nothing else does.
         changes = [change for change in changes if change.kind is not ChangeKind.MOVED] or changes
+        has_passed = at_start and not self._is_old_failure(failure, at_start)
         refused = self._hiding_changes(changes) if has_passed else changes
         output = failure.output if failure and not self._obstacle else ""
         remark = f"{self._name} fails with the original tests and settings."
+        obstacle = ""
         if self._obstacle:
             remark = f"The replay of {self._name} proves nothing: {self._obstacle}."
+            obstacle = f"the replay of {self._name} proves nothing, as {self._obstacle}"
         return ReplayVerdict(
             findings=tuple(replace(change.finding, output=output) for change in refused),
             reviews=tuple(change.finding for change in changes),
             remark=remark,
+            obstacle=obstacle,
+            originals=originals,
         )
+
+    def _is_old_failure(self, failure: Result | None, at_start: Result) -> bool:
+        """Whether what fails with the original yardstick may also have failed at the start."""
+        if not self._present.failure:
+            return bool(at_start.failure)
+        hidden = {one.name for one in failure.broken_since(self._present)} if failure else set()
+        return bool(at_start.tally and hidden.intersection(at_start.tally.failed_names))
 
     def _replay(self) -> Result | None:
         """Runs the check with the original yardstick, and returns its failure, if it fails."""
@@ -206,9 +244,13 @@ class _Replay:
 
     def _failure(self, layer: Layer) -> Result | None:
         try:
-            result = self._run(self._check, layer)
+            result = self._run(self._present.check, layer)
         except OSError as error:
             self._obstacle = f"the project can't be copied ({one_line(str(error), 200)})"
+            return None
+        self._results.append(result)
+        is_excused = self._present.failure and result.tally and result.tally.failed
+        if is_excused and not result.broken_since(self._present):
             return None
         return result if result.failure else None
 
