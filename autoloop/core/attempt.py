@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from autoloop.core.budget import Spent
-from autoloop.core.evidence import Check
+from autoloop.core.evidence import Check, Result
 from autoloop.core.text import one_line
 
 # The names of two checkpoints, the earlier one first.
@@ -176,6 +176,8 @@ class Closing:
     # All of the loop's checks, and those that the work has passed.
     checks: tuple[Check, ...] = ()
     passed: tuple[Check, ...] = ()
+    # The results of those among `passed` that have old failures, and only have to get no worse.
+    excused: tuple[Result, ...] = ()
     # The decision to keep it is outdated, so it is kept only if an earlier try has got that far.
     is_withdrawn: bool = False
     # What a score builds from a try. Those files that git tracks go back with it.

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import re
 import shlex
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from autoloop.core.tally import FailedTest, Mended, Tally
+from autoloop.core.text import both_ends, lines_of, tail
 
-# A line in which a runner names a test that has failed.
-NAMES_TEST = re.compile(r"^\s*(?:FAILED |FAIL: |ERROR: |--- FAIL|not ok |[✕✗●] )|\.\.\. FAILED$")
-# What may follow the name and differ between runs: a message, or the time taken.
-_AFTER_NAME = re.compile(r" - .*| \([\d.]+ ?m?s\)$")
+# An excerpt keeps at least this share of its room for the output's end.
+_SHARE_OF_END = 0.15
 
 
 @dataclass(frozen=True)
@@ -79,6 +77,23 @@ class Result:
     gist: str = ""
     # Its tests, also if it passed. None if its output can't be read.
     tally: Tally | None = None
+    # What it printed of its first failure, such as a traceback with its message.
+    first_failure: str = ""
+    # All that a failed check printed, which is never stored, and the file that has that.
+    printed: str = field(default="", repr=False, compare=False)
+    output_file: str = ""
+
+    def excerpt(self, room: int) -> str:
+        """Returns the first failure, the output's end as far as it fits, and where the rest is."""
+        path = f"Full output: {self.output_file}" if self.output_file else ""
+        if len(path) > room // 2:
+            path = ""
+        room -= len(path) + 2
+        is_in_the_end = self.first_failure in tail(self.output, room)
+        first = (
+            "" if is_in_the_end else both_ends(self.first_failure, int(room * (1 - _SHARE_OF_END)))
+        )
+        return lines_of(first, tail(self.output, room - len(first)), path)
 
     def broken_since(self, earlier: Result) -> tuple[FailedTest, ...]:
         """Returns the failures that the earlier run is known not to have had."""
@@ -96,18 +111,21 @@ class Result:
 
     def for_record(self) -> Result:
         """Returns the result without what is too large to store on every turn."""
-        return replace(self, tally=self.tally and self.tally.for_record())
-
-    @property
-    def tests(self) -> set[str]:
-        """The lines of the output that name a failed test, without what differs between runs."""
-        lines = filter(NAMES_TEST.search, self.output.split("\n"))
-        return {_AFTER_NAME.sub("", line).strip() for line in lines}
+        return replace(self, printed="", tally=self.tally and self.tally.for_record())
 
     def is_worse_than(self, earlier: Result) -> bool:
-        """Whether the check has begun to fail, fails in another way, or fails another test."""
-        is_other = self.failure != earlier.failure or self.tests - earlier.tests
-        return bool(self.failure and is_other)
+        """It has begun to fail, has broken a test, or fails for more than its tests."""
+        if not (self.failure and earlier.tally and earlier.failure):
+            return bool(self.failure) and self.failure != earlier.failure
+        if not self.tally or (earlier.tally.is_whole and not self.tally.is_whole):
+            return True
+        return bool(self.broken_since(earlier))
+
+    def is_excused_by(self, earlier: Result | None) -> bool:
+        """It failed before the work began, and is no worse now as far as its output tells."""
+        if not (earlier and earlier.failure and self.failure):
+            return False
+        return not (earlier.tally and self.is_worse_than(earlier))
 
 
 @dataclass(frozen=True)
@@ -182,7 +200,7 @@ class Evidence:
     reviews: tuple[Finding, ...] = ()
     replayed: str = ""
     red_to_green: RedToGreen = RedToGreen()
-    # The checks that failed before this attempt began, so that it is not blamed for them.
+    # The checks that fail no worse than before this attempt began, so that it is not blamed.
     excused: tuple[Check, ...] = ()
     # The results were gathered for a claim, and so with the replay and the reviews.
     is_for_claim: bool = False

@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 # The record names at most so many failures of one check, and says why for the first few.
 _MOST_STORED = 500
 _MOST_EXPLAINED = 3
+# Every name begins with this.
+ANYWHERE = ("",)
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Tally:
     is_whole: bool = True
     # The tests that the output names as passed. Most runners do that only when verbose.
     passed_names: tuple[str, ...] = ()
+    # If it is not whole: how the names begin of the tests that may have failed unseen.
+    hidden_in: tuple[str, ...] = ANYWHERE
 
     @property
     def failed_names(self) -> tuple[str, ...]:
@@ -78,12 +82,21 @@ class Tally:
         stopped it is gone, and the later run gets further. Then nothing is known to be new.
         """
         old = set(earlier.failed_names)
-        is_stopped_alike = bool(old) and old <= set(self.failed_names)
-        is_counted = self.total is not None and earlier.total is not None
-        is_no_further = is_counted and (self.total or 0) <= (earlier.total or 0)
-        if not (earlier.is_whole or is_stopped_alike or is_no_further):
-            return ()
-        return tuple(failure for failure in self.failed if failure.name not in old)
+        hidden_in = (
+            () if earlier.is_whole or self._is_no_further_than(earlier) else earlier.hidden_in
+        )
+        return tuple(
+            failure
+            for failure in self.failed
+            if failure.name not in old and not failure.name.startswith(hidden_in)
+        )
+
+    def _is_no_further_than(self, earlier: Tally) -> bool:
+        if self.total is not None and earlier.total is not None and self.total <= earlier.total:
+            return True
+        is_stopped_alike = not self.is_whole and set(earlier.hidden_in) <= set(self.hidden_in)
+        old = set(earlier.failed_names)
+        return is_stopped_alike and bool(old) and old <= set(self.failed_names)
 
     def mended_since(self, earlier: Tally) -> Mended:
         """Returns the old failures that pass now. One that is skipped or gone is left out."""

@@ -40,6 +40,12 @@ def tail(text: str, limit: int) -> str:
     return text if len(text) <= limit else "…" + text[1 - limit :].lstrip()
 
 
+def both_ends(text: str, limit: int) -> str:
+    """Cuts the text's middle out, so that it has at most `limit` characters."""
+    start = limit // 2
+    return text if len(text) <= limit else text[:start] + tail(text, limit - start)
+
+
 def counted(number: int, noun: str) -> str:
     """Returns words such as "1 file" or "2 files"."""
     return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -244,7 +244,9 @@ def closing_of(change: Change, attempt: Attempt, *, is_kept: bool, message: str)
     state = change.state
     saving = state.saving
     checks = tuple(check for check in state.terms.lock["checks"] if not check.review)
-    passed = {result.check for result in state.proof.results if not result.failure}
+    is_excusing = is_kept and attempt.excuses_old_failures
+    excused = tuple(result for result in state.proof.failed if is_excusing and result.tally)
+    passed = {one.check for one in state.proof.results if not one.failure or one in excused}
     return Closing(
         attempt=attempt,
         is_kept=is_kept,
@@ -256,6 +258,7 @@ def closing_of(change: Change, attempt: Attempt, *, is_kept: bool, message: str)
         loop_start=None if saving.first_head is None else (saving.start, saving.first_head),
         checks=checks,
         passed=tuple(check for check in checks if masked(check) in passed),
+        excused=excused,
         is_withdrawn=is_kept and is_decision_outdated(state),
     )
 

@@ -238,7 +238,7 @@ def _label(change: Change, inputs: PromptInputs, *, is_start: bool) -> tuple[str
     delivery = state.delivery
     summary = mode_of(state).summary()
     if is_start and not delivery.cursor:
-        baseline = notices.baseline(state.proof.baseline) if state.proof.baseline else ""
+        baseline = verification.baseline_notice(state) if state.proof.baseline else ""
         remarks = lines_of(baseline, summary.at_start, *state.saving.warnings)
         return state.briefing.start_notice, remarks
     if delivery.why is Why.RESUMED and not delivery.cursor:

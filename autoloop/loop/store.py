@@ -31,6 +31,7 @@ from autoloop.loop.effects import Effect
 from autoloop.loop.mode import mode_of
 from autoloop.loop.state import LoopState, file_of
 from autoloop.loop.wording import notices
+from autoloop.proof.output_files import OutputFiles
 from autoloop.statefile import disk
 from autoloop.system import clock
 from autoloop.system.masking import masked
@@ -341,6 +342,9 @@ class LoopStore:
         is_past_baseline = state.ending.ended or state.proof.baseline != before.proof.baseline
         if is_past_baseline and self.database.has(state.ending.replaces):
             self._settle_replaced(state)
+        has_moved = state.file != before.file or state.owner.directory != before.owner.directory
+        if has_moved or (state.ending.ended and not before.ending.ended):
+            OutputFiles(file_of(before), Path(before.owner.directory)).remove()
         leaves_file = state.document.problem or state.ending.ended or change.leaves_file
         if data is not None and not leaves_file:
             self._write(state, data)

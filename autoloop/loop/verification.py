@@ -16,7 +16,7 @@ from autoloop.core.failures import Failing, Failure, FailureKind
 from autoloop.core.loop import DOUBTS, Loop, Reason
 from autoloop.core.message import offer
 from autoloop.core.notice import Notice
-from autoloop.core.text import digest, one_line, sentences_of, tail
+from autoloop.core.text import digest, lines_of, one_line, sentences_of, tail
 from autoloop.core.turn import Turn
 from autoloop.core.values import spell_seconds
 from autoloop.loop import stopping, terms, turn_log
@@ -27,13 +27,14 @@ from autoloop.loop.effects import Effect, Later, LocalEffect
 from autoloop.loop.mode import mode_of
 from autoloop.loop.rules import retries
 from autoloop.loop.rules.decisions import Retry, Verify, Why
-from autoloop.loop.state import LoopState
+from autoloop.loop.state import LoopState, file_of
 from autoloop.loop.state.files import Checked
 from autoloop.loop.state.parts import VERIFYING
 from autoloop.loop.wording import notices
 from autoloop.proof import judge, own_runs
 from autoloop.proof.check_run import CheckRun
 from autoloop.proof.claim_guard import ClaimGuard
+from autoloop.proof.output_files import OutputFiles
 from autoloop.system.masking import masked
 
 _MOST_REVIEWS = 200
@@ -189,6 +190,7 @@ def plain_checks(state: LoopState, database: Database) -> CheckRun:
         token=state.token,
         project=Path(state.project) if state.worktree else None,
         runs_reviews=loop.can_end,
+        output_files=OutputFiles(file_of(state), Path(state.owner.directory)),
     )
 
 
@@ -199,9 +201,7 @@ def checks_for_claim(
     loop = checks.loop
     proof = state.proof
     if state.work.attempt and state.work.attempt.excuses_old_failures:
-        failed_before = [result.check for result in proof.baseline or () if result.failure]
-        excused = tuple(check for check in loop.checks if masked(check) in failed_before)
-        checks = replace(checks, excused=excused)
+        checks = replace(checks, excuses=proof.baseline or ())
     has_use = loop.test_guard or (loop.checks and seeks_red_to_green)
     if not (has_use and loop.can_end):
         return checks
@@ -305,7 +305,14 @@ def take_baseline(change: Change, evidence: Evidence, refusal: str) -> None:
         checked = Checked(change.now, state.loop.iteration if state.delivery.sent_at else None)
         state.proof.take_results(state.proof.baseline, checked, state.saving.latest)
         if evidence.results:  # the first message's label shows it
-            change.log(Notice(notices.baseline(evidence.results)))
+            change.log(Notice(baseline_notice(state)))
+
+
+def baseline_notice(state: LoopState) -> str:
+    """Says how the checks do. Only one task among many can be done while a check still fails."""
+    results = state.proof.baseline or ()
+    limits = notices.unread_failures(results) if mode_of(state).has_many_tasks else ()
+    return lines_of(notices.baseline(results), *limits)
 
 
 def baseline_refusal(loop: Loop, evidence: Evidence) -> str:

@@ -10,9 +10,12 @@ from autoloop.core.evidence import Check, Evidence, Result
 from autoloop.core.loop import Loop
 from autoloop.proof import checks, pins
 from autoloop.proof.claim_guard import ClaimGuard
+from autoloop.proof.output import with_only_new_failures
+from autoloop.proof.output_files import OutputFiles
 from autoloop.proof.pins import Pins
 from autoloop.system import command
 from autoloop.system.command import CommandOptions
+from autoloop.system.masking import masked
 
 
 @dataclass(frozen=True)
@@ -29,9 +32,10 @@ class CheckRun:
     project: Path | None = None
     # Only a claim has a guard.
     guard: ClaimGuard | None = None
-    # Checks that were failing before this work began, and that it is not blamed for.
-    excused: tuple[Check, ...] = ()
+    # How the checks did before this work began, if it is blamed only for what is worse.
+    excuses: tuple[Result, ...] = ()
     runs_reviews: bool = True
+    output_files: OutputFiles | None = None
 
     def options(self, is_called_off: Callable[[], bool]) -> CommandOptions:
         return CommandOptions(self.root, self.loop.check_timeout, self.token, is_called_off)
@@ -50,12 +54,14 @@ class CheckRun:
         if obstacle:
             return Evidence(tuple(Result(check, "not run", obstacle) for check in self.loop.checks))
 
+        if self.output_files:  # a check that searches the project would find its own output
+            self.output_files.remove()
         options = self.options(is_called_off)
         claimed = self.guard.save_claimed_files(self.loop) if self.guard else ""
         results = tuple(
             checks.run(check, options) for check in self.loop.checks if not check.review
         )
-        evidence = Evidence(results, excused=self.excused)
+        evidence = Evidence(results, excused=self._excused(results))
         if self.guard and not evidence.failed:
             evidence = self.guard.add_findings(evidence, self.loop, claimed, options)
         # A review runs only once all else has passed, so it can veto and never override.
@@ -63,9 +69,23 @@ class CheckRun:
         if self.runs_reviews and has_passed:
             reviews = (checks.run(check, options) for check in self.loop.checks if check.review)
             evidence = replace(evidence, results=(*results, *reviews))
-        results = tuple(result.for_record() for result in evidence.results or ())
         # The checks run the agent's code, and its background work may still be writing.
-        return replace(evidence, results=results, changed_pins=self.changed_pins())
+        return replace(self._for_record(evidence), changed_pins=self.changed_pins())
+
+    def _excused(self, results: tuple[Result, ...]) -> tuple[Check, ...]:
+        return tuple(
+            result.check for result in results if result.is_excused_by(self._excuse_for(result))
+        )
+
+    def _excuse_for(self, result: Result) -> Result | None:
+        return next((one for one in self.excuses if one.check == masked(result.check)), None)
+
+    def _for_record(self, evidence: Evidence) -> Evidence:
+        """Puts the whole output away, and keeps what the agent is to be told."""
+        evidence = replace(evidence, excused=self._excused(evidence.results or ()))
+        results = self.output_files.write(evidence) if self.output_files else evidence.results or ()
+        told = (with_only_new_failures(result, self._excuse_for(result)) for result in results)
+        return replace(evidence, results=tuple(result.for_record() for result in told))
 
     def _obstacle_in_worktree(self) -> str:
         if not (self.project and self.loop.checks):

@@ -17,7 +17,7 @@ from autoloop.core.evidence import NOT_STARTED, Check, Result
 from autoloop.core.text import one_line, unix_lines
 from autoloop.core.values import spell_seconds
 from autoloop.proof import shell, suggestion, tallies
-from autoloop.proof.output import gist, plain_text, useful_end
+from autoloop.proof.output import first_failure, gist, plain_text, useful_end
 from autoloop.system import command
 from autoloop.system.command import CommandOptions, Exit
 from autoloop.system.masking import masked
@@ -92,7 +92,9 @@ def run(check: Check, options: CommandOptions) -> Result:
         if result.failure:  # what it printed may be from a file that has only just been written
             env_files.search(options.folder)
         # The stored tallies that this one is compared with are masked too.
-        return replace(result, gist=gist(result.output), tally=masked(result.tally))
+        tally = masked(result.tally)
+        first = first_failure(result.printed, tally)
+        return replace(result, gist=gist(result.output, tally), tally=tally, first_failure=first)
     except shell.UnfitError as error:
         return Result(check, "was not run", f"The check {error}", gist=f"It {error}")
     except UsageError:
@@ -145,6 +147,8 @@ def _result(
 ) -> Result:
     printed = plain_text(f"{ended.stdout}\n{ended.stderr}")
     result = _verdict(check, ended, printed, options, prepared.needed if prepared else ())
+    if result.failure:
+        result = replace(result, printed=printed)
     if ended.is_cut or ended.code is None or ended.code < 0 or result.is_missing:
         return result
     suites = prepared.suites if prepared else ["tests"]

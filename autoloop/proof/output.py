@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import re
-from itertools import chain
+from dataclasses import replace
 
-from autoloop.core.evidence import NAMES_TEST
-from autoloop.core.text import one_line, printable, tail
+from autoloop.core.evidence import Result
+from autoloop.core.tally import FailedTest, Tally
+from autoloop.core.text import both_ends, clip, counted, lines_of, one_line, printable, tail
 
 _ROOM = 2400
 _EARLIER_ROOM = 800
+_FAILURE_ROOM = 2400
+# With no runner to say where a failure ends, it is taken to be so long.
+_UNREAD_FAILURE_ROOM = 1200
+_MOST_NAMED = 10
 _LINE_LENGTH = 400
 _SEARCHED = 256 * 1024
 # A terminal's escape sequence, for a colour or for a link.
@@ -21,6 +26,8 @@ _TELLING = re.compile(
     r"\b(?:FAIL(?:ED|URE)?|ERROR|not ok|panic(?:ked)?|[Ee]xpected)\b|(?:[Ee]rror|Exception)[:\[ ]"
     r"|^E {2,}|[✕✗●]"
 )
+# What pytest adds to a traceback.
+_CAPTURED = re.compile(r"^-+ Captured ", re.M)
 
 
 def without_escapes(printed: str) -> str:
@@ -37,8 +44,7 @@ def plain_text(printed: str) -> str:
 
 def useful_end(printed: str) -> str:
     """Returns the output's end, after any lines on failures that a long footer pushes out."""
-    lines = plain_text(printed[-_SEARCHED:]).split("\n")
-    text = "\n".join(_both_ends(line) for line in lines if line)
+    text = _compact(plain_text(printed[-_SEARCHED:]))
     if len(text) <= _ROOM:
         return text
     cut = text.find("\n", len(text) - _ROOM + _EARLIER_ROOM)
@@ -46,13 +52,60 @@ def useful_end(printed: str) -> str:
     return (tail("\n".join(earlier), _EARLIER_ROOM) + f"\n…{text[cut:]}").lstrip()
 
 
-def _both_ends(line: str) -> str:
-    half = _LINE_LENGTH // 2
-    return line if len(line) <= _LINE_LENGTH else line[:half] + tail(line, half)
+def _compact(text: str) -> str:
+    return "\n".join(both_ends(line, _LINE_LENGTH) for line in text.split("\n") if line)
 
 
-def gist(output: str) -> str:
-    """Returns the line that names a failed test, or else any on a failure, or else the last."""
+def first_failure(printed: str, tally: Tally | None) -> str:
+    """Returns the first failed test's traceback, or else the lines around the first complaint."""
+    if tally and tally.failed:
+        return _report_of(tally.failed[0])
+    lines = _compact(printed[:_SEARCHED]).split("\n")
+    for index, line in enumerate(lines):
+        if line.startswith("Traceback ") or _TELLING.search(line):
+            # The line before it often says where.
+            return clip("\n".join(lines[max(index - 1, 0) :]), _UNREAD_FAILURE_ROOM)
+    return ""
+
+
+def _report_of(failure: FailedTest) -> str:
+    """What the test printed gives way first, and then the middle of the traceback."""
+    report = _compact(failure.report)
+    traceback = _CAPTURED.split(report)[0]
+    if len(traceback) < _FAILURE_ROOM:
+        return clip(report, _FAILURE_ROOM)
+    shown = both_ends(traceback.rstrip(), _FAILURE_ROOM - len(failure.why))
+    has_message = failure.why.partition("\n")[0].rstrip("…") in shown
+    return shown if has_message else lines_of(shown, failure.why)
+
+
+def with_only_new_failures(result: Result, earlier: Result | None) -> Result:
+    """Has the excerpt of a check that failed before tell of the tests that are newly broken."""
+    broken = result.broken_since(earlier) if earlier and earlier.failure else ()
+    if not (broken and result.tally):
+        return result
+    lines = [one_line(_summary_line(failure), 200) for failure in broken[:_MOST_NAMED]]
+    if broken[_MOST_NAMED:]:
+        lines.append(f"and {len(broken) - _MOST_NAMED} more")
+    others = len(result.tally.failed) - len(broken)
+    left_out = f" Not shown: {counted(others, 'other failure')}, which may wait." if others else ""
+    lines.append(f"That is {counted(len(broken), 'new failure')}.{left_out}")
+    return replace(
+        result,
+        first_failure=_report_of(broken[0]),
+        output="\n".join(lines),
+        gist=one_line(lines[0], 80),
+    )
+
+
+def gist(output: str, tally: Tally | None = None) -> str:
+    """Returns a line on the first failed test, or else any line on a failure, or else the last."""
+    if tally and tally.failed:
+        return one_line(_summary_line(tally.failed[0]), 80)
     lines = output.split("\n")
-    telling = chain(filter(NAMES_TEST.search, lines), filter(_TELLING.search, lines))
-    return one_line(_RULE.sub("", next(telling, lines[-1])), 80)
+    return one_line(_RULE.sub("", next(filter(_TELLING.search, lines), lines[-1])), 80)
+
+
+def _summary_line(failure: FailedTest) -> str:
+    why = failure.why.partition("\n")[0]
+    return f"FAILED {failure.name} - {why}" if why else f"FAILED {failure.name}"

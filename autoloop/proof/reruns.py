@@ -9,9 +9,11 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from autoloop.core.attempt import Closing, Stretch
+from autoloop.core.evidence import Result
 from autoloop.core.text import digest
 from autoloop.proof import checks
 from autoloop.system.command import CommandOptions
+from autoloop.system.masking import masked
 from autoloop.workspace.byproducts import work_among
 from autoloop.workspace.checkpoints import compare, held_files
 from autoloop.workspace.checkpoints.held_files import File
@@ -31,15 +33,19 @@ class Reruns:
     byproducts: set[str] = field(default_factory=set)
 
     def still_pass(self) -> bool:
-        return not any(checks.run(check, self.options).failure for check in self.closing.passed)
+        return all(self._holds(checks.run(check, self.options)) for check in self.closing.passed)
 
     def pass_with(self, files: Mapping[str, File | None]) -> bool:
         try:
             with self._copy_of(self.closing.latest) as copy:
                 results = (copy.run(check, dict(files)) for check in self.closing.passed)
-                return not any(result.failure for result in results)
+                return all(map(self._holds, results))
         except OSError:
             return False
+
+    def _holds(self, result: Result) -> bool:
+        proved = (one for one in self.closing.excused if one.check == masked(result.check))
+        return not result.failure or result.is_excused_by(next(proved, None))
 
     def written_in(self, stretch: Stretch) -> Collection[str]:
         """Returns the files of which the checks make the same in a copy from before the stretch.

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from autoloop.core.evidence import Check
-from autoloop.core.tally import Tally
+from autoloop.core.tally import ANYWHERE, Tally
 from autoloop.proof import runners
 from autoloop.proof.own_runs.summaries import says_failed
 
@@ -35,15 +35,15 @@ def of_check(check: Check, output: str, suites: Sequence[str], failed_parts: int
     is_runner = [len(suites) == 1 or purpose not in ("lint", "build") for purpose in suites]
     if len(runs) > max(sum(is_runner), 1):
         return None  # a test may have printed a run of its own
-    has_run_all = len(runs) >= sum(is_runner) and all(is_runner[-1:])
     # A script that starts the runner often prints its command first.
-    may_have_stopped = _STOPS_AT_FIRST.search(f"{check.name}\n{output[:300]}")
-    has_other_failure = (
-        failed_parts > sum(bool(run.failed) for run in runs)
+    if len(runs) < sum(is_runner) or _STOPS_AT_FIRST.search(f"{check.name}\n{output[:300]}"):
+        return replace(tally, is_whole=False, hidden_in=ANYWHERE)
+    # A linter that comes last may not have been run. One that comes first may have failed.
+    is_more_than_tests = (
+        not all(is_runner[-1:])
+        or failed_parts > sum(bool(run.failed) for run in runs)
         or (not all(is_runner) and _HANDLES_FAILURE.search(check.command))
         or says_failed("linter", output)
         or _LOW_COVERAGE.search(output)
     )
-    if may_have_stopped or has_other_failure or not has_run_all:
-        return replace(tally, is_whole=False)
-    return tally
+    return replace(tally, is_whole=False) if is_more_than_tests else tally

@@ -10,6 +10,7 @@ from autoloop.core.attempt import Attempt, Position, Stretch, Taken, TaskName
 from autoloop.core.budget import Spent
 from autoloop.core.evidence import Check, Evidence, Finding, Result, Ruling
 from autoloop.core.failures import Failing
+from autoloop.core.tally import Mended
 from autoloop.core.text import one_line
 from autoloop.core.turn import OwnRun
 from autoloop.core.world import Process
@@ -199,7 +200,12 @@ class Proof:
         self.checked = checked
         if not checkpoint:
             return
-        passed = (result.check.name for result in results if not result.failure)
+        passed = (
+            result.check.name
+            for result in results
+            if not result.failure
+            or result.mended_since(earlier.get(result.check, result)) != Mended()
+        )
         flaky = (name for name in passed if self.failed_on.get(name) == checkpoint)
         self.flaky = tuple(dict.fromkeys((*self.flaky, *flaky)))
         self.failed_on = self.failed_on | {result.check.name: checkpoint for result in self.failed}

@@ -155,6 +155,21 @@ def baseline(results: Sequence[Result]) -> str:
     return f"Baseline: {health(results)}"
 
 
+def unread_failures(results: Sequence[Result]) -> list[str]:
+    """Says which of the failing checks could get worse unnoticed."""
+    said = []
+    for result in results:
+        name = f"`{one_line(result.check.name, 60)}`"
+        if result.failure and not result.tally:
+            said.append(f"{name} can't be read test by test, so it proves nothing until it passes.")
+        elif result.failure and result.tally and not result.tally.is_whole:
+            said.append(
+                f"{name} stops early or is not only tests. "
+                "Until it passes, it proves nothing beyond the tests that it runs."
+            )
+    return said
+
+
 def shares_tree(other: int) -> str:
     return (
         f"Loop {other} works in this tree too. The two will see, and may undo, each other's files."

@@ -318,12 +318,15 @@ def _failure(result: Result, inputs: PromptInputs, room: int) -> str:
     before = next((earlier for earlier in inputs.baseline if earlier.check == result.check), None)
     if not before:
         history = "It was not run"
+    elif before.failure and before.tally and result.is_worse_than(before):
+        history = "It had other failures"
     elif before.failure:
         history = "It already failed"
     else:
         history = "It passed"
     head = fitted(f"{one_line(result.check.name, 120)}: {result.failure}", 260, clip)
-    said = f"{head}\n{fitted(result.output, room, tail)}".strip()
+    excerpt = fitted(result.output, room, lambda _, limit: result.excerpt(limit))
+    said = f"{head}\n{excerpt}".strip()
     began = inputs.brief.BEFORE_START
     return titled(f"A check failed. {history} before {began} began. Its output (data):", said)
 

@@ -12,6 +12,7 @@ from autoloop.core.world import Worktree
 from autoloop.modes.plan import plan_file
 from autoloop.modes.plan.closing import CloseTask
 from autoloop.proof import checks
+from autoloop.proof.output import with_only_new_failures
 from autoloop.system.command import CommandOptions
 from autoloop.workspace import plan_branch, project
 from autoloop.workspace.attempts.ownership import changed_paths
@@ -20,6 +21,7 @@ from autoloop.workspace.checkpoints import take
 from autoloop.workspace.commits import history
 
 _SAID_LENGTH = 3000
+_EXCERPTS_LENGTH = 2600
 
 
 @dataclass(frozen=True)
@@ -109,17 +111,22 @@ class LandJob(CloseTask):
         # A check that failed before may have been mended by what has landed since.
         baseline = self.baseline
         if any(result.failure for result in baseline):
-            baseline = self._results(options)
+            baseline = tuple(result.for_record() for result in self._results(options))
         moved = MovedToNewBase(head=base, origin=take.checkpoint(self.store), baseline=baseline)
         conflicts = plan_branch.apply(root, self.closing.attempt.head or "", commit, plan)
         if conflicts:
             return self._refuse(moved, f"Its changes conflict with theirs in: {names(conflicts)}")
         results = self._results(options)
-        excused = [result.check for result in baseline if result.failure]
-        failed = [result for result in results if result.failure and result.check not in excused]
+        earlier = {result.check: result for result in baseline}
+        failed = [
+            with_only_new_failures(result, earlier.get(result.check))
+            for result in results
+            if result.failure and not result.is_excused_by(earlier.get(result.check))
+        ]
         if failed:
+            room = _EXCERPTS_LENGTH // len(failed)
             said = "\n".join(
-                f"{result.check}: {result.failure}\n{result.output}" for result in failed
+                f"{result.check}: {result.failure}\n{result.excerpt(room)}" for result in failed
             )
             first_line, _, printed = said.partition("\n")
             return self._refuse(moved, f"With their changes a check fails. {first_line}", printed)
@@ -133,10 +140,10 @@ class LandJob(CloseTask):
             return self._refuse(moved, "A hook refused the commit.", made.stdout)
         landed = project.head(root)
         plan_branch.advance(self.plans_root, base, landed)
-        return Landed(landed, results=results)
+        return Landed(landed, results=tuple(result.for_record() for result in results))
 
     def _results(self, options: CommandOptions) -> tuple[Result, ...]:
-        return tuple(checks.run(check, options).for_record() for check in self.closing.checks)
+        return tuple(checks.run(check, options) for check in self.closing.checks)
 
     def _refuse(self, moved: MovedToNewBase, cause: str, printed: str = "") -> MovedToNewBase:
         plan_branch.unstage(self.store.root)

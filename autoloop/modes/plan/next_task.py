@@ -17,6 +17,7 @@ from autoloop.modes.plan.state import LAST_CHECKS, PlanState
 
 # Tasks that the agent may add before the person is asked, since `--max` counts for each.
 _MOST_ADDED = 10
+_EXCERPT_LENGTH = 3000
 _ACCEPTED = Close(Fate.DONE, "You accepted that it needs no change.")
 
 
@@ -85,7 +86,7 @@ def _after_the_last_task(change: Change) -> None:
     has_news = state.progress.own_steps or state.briefing.shown.new_notes(state.loop)
     if state.proof.failed and is_whole_plan:
         failures = (
-            f"{result.check}: {result.failure}\n{result.output}".strip()
+            f"{result.check}: {result.failure}\n{result.excerpt(_EXCERPT_LENGTH)}".strip()
             for result in state.proof.failed
         )
         text = "\n\n".join([wording.MEND_THE_CHECKS, *failures])

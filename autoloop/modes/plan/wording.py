@@ -36,8 +36,8 @@ gives you the next one when this one is done.
 - If you promise BLOCKED, this task's edits are saved and taken out of the files until the person \
 brings them back, and the plan goes on. Begin that reply with what you need."""
 _CHECKS_RULE = (
-    "- autoloop itself runs these checks when you promise. One that passed before this task must "
-    "still pass. One that already failed may wait for a later task:"
+    "- autoloop itself runs these checks when you promise. A check or test that already failed may "
+    "wait for a later task. Every other must pass, and so must the tests that you add:"
 )
 MEND_THE_CHECKS = """\
 Every task of the plan is ticked, but these checks still fail. Find out why, and mend the code so \

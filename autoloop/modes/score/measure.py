@@ -27,6 +27,8 @@ from autoloop.workspace.checkpoints import compare, held_files, take
 from autoloop.workspace.checkpoints.project_files import Files
 from autoloop.workspace.checkpoints.store import Store
 
+# As much of a failed check's output as the next message has room for.
+_EXCERPT_LENGTH = 1500
 # Paths of files that are part of the measurement: benchmarks, and the inputs that a script names.
 _BENCHMARK = re.compile(r"(?i)(^|/)(bench\w*|perf)/|(^|/|[._-])bench(marks?)?[._-][^/]*$")
 _INPUT = re.compile(r"(?i)fixture|input|workload|corpus|sample|cases")
@@ -174,7 +176,7 @@ def _refusal_by_checks(evidence: Evidence) -> Tried | None:
     if evidence.failed:
         first = evidence.failed[0]
         fault = f"a check fails ({first.check.name}: {first.failure})"
-        return Tried(fault=fault, output=first.output)
+        return Tried(fault=fault, output=first.excerpt(_EXCERPT_LENGTH))
     findings = [str(finding) for finding in (*evidence.findings, *evidence.reviews)]
     if findings:
         return Tried(fault=f"it bends the tests ({one_line('; '.join(findings), 200)})")

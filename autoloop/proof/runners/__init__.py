@@ -44,6 +44,7 @@ def joined(runs: Sequence[Tally]) -> Tally:
         skipped=sum(run.skipped or 0 for run in runs) if is_counted else None,
         is_whole=all(run.is_whole for run in runs),
         passed_names=tuple(_numbered(passes.elements())),
+        hidden_in=tuple(start for run in runs if not run.is_whole for start in run.hidden_in),
     )
 
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
-from autoloop.core.tally import FailedTest, Tally
+from autoloop.core.tally import ANYWHERE, FailedTest, Tally
 from autoloop.proof.runners.reading import counts_in, first_lines, under_each, up_to_each
 
 _GO_PACKAGE = re.compile(
@@ -35,7 +36,7 @@ def go_runs(output: str) -> Iterator[Tally]:
     failed: list[FailedTest] = []
     passed: list[str] = []
     skipped = 0
-    is_whole = True
+    cut_short: list[str] = []
     for text, last_line in packages:
         package = last_line[2]
         outcomes, printed = _go_tests(text)
@@ -44,7 +45,8 @@ def go_runs(output: str) -> Iterator[Tally]:
         if last_line[1] != "FAIL":
             continue
         # A panic or an exit ends a package's tests before they have printed this line.
-        is_whole &= bool(outcomes["FAIL"] and re.search(r"(?m)^FAIL$", text))
+        if not (outcomes["FAIL"] and re.search(r"(?m)^FAIL$", text)):
+            cut_short.append(f"{package}:")
         parents = {test.rpartition("/")[0] for test in outcomes["FAIL"]}
         for test in outcomes["FAIL"]:
             if test not in parents:  # a test fails with each of its subtests
@@ -57,11 +59,12 @@ def go_runs(output: str) -> Iterator[Tally]:
             report = f"{last_line[0]}\n{said}"
             failed.append(FailedTest(package, first_lines(said), is_test=False, report=report))
     # Output after the last package's is of one that never came to its end.
-    is_whole &= not _go_tests(output[packages[-1][1].end() :])[1]
+    if _go_tests(output[packages[-1][1].end() :])[1]:
+        cut_short += ANYWHERE
+    tally = Tally(tuple(failed), is_whole=not cut_short, hidden_in=tuple(cut_short))
     if re.search(r"(?m)^=== RUN ", output):
-        yield Tally(tuple(failed), len(passed), skipped, is_whole, tuple(passed))
-    else:
-        yield Tally(tuple(failed), is_whole=is_whole)
+        tally = replace(tally, passed=len(passed), skipped=skipped, passed_names=tuple(passed))
+    yield tally
 
 
 def _go_tests(text: str) -> tuple[dict[str, list[str]], dict[str, str]]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from autoloop.core.tally import FailedTest, Tally
-from autoloop.proof.runners.reading import counts_in, first_lines, under_each, up_to_each
+from autoloop.proof.runners.reading import by_file, counts_in, first_lines, under_each, up_to_each
 
 # A passed test in a list that is indented by suite, with the time that it took.
 _TICKED = re.compile(r"[✓✔√] (.+?)(?: \(\d+ ?m?s\))?")
@@ -39,9 +39,9 @@ def jest_runs(output: str) -> Iterator[Tally]:
                 failed += _jest_failures(file[2], body)
         failed = _each_once(failed, counts["failed"])
         has_run_all = files["failed"] + files["passed"] + files["skipped"] == files["total"]
-        is_whole = has_run_all and _are_all_named(failed, counts["failed"])
+        is_all_named = has_run_all and _tests_among(failed) == counts["failed"]
         skipped = counts["skipped"] + counts["todo"]
-        yield Tally(tuple(failed), counts["passed"], skipped, is_whole, tuple(passed))
+        yield by_file(failed, counts["passed"], skipped, passed, is_all_named=is_all_named)
 
 
 def _jest_failures(file: str, text: str) -> Iterator[FailedTest]:
@@ -61,10 +61,12 @@ def vitest_runs(output: str) -> Iterator[Tally]:
         # The line ends with the number of all tests, of which some may not have been run.
         has_run_all = summary[1].endswith(f"({counts.total()})")
         has_other_error = re.search(r"Errors +\d", summary[2])
-        is_whole = has_run_all and not has_other_error and _are_all_named(failed, counts["failed"])
+        is_all_named = (
+            has_run_all and _tests_among(failed) == counts["failed"] and not has_other_error
+        )
         skipped = counts.total() - counts["passed"] - counts["failed"]
-        passed = tuple(_VITEST_PASSED.findall(text))
-        yield Tally(tuple(failed), counts["passed"], skipped, is_whole, passed)
+        passed = _VITEST_PASSED.findall(text)
+        yield by_file(failed, counts["passed"], skipped, passed, is_all_named=is_all_named)
 
 
 def _vitest_failures(text: str) -> Iterator[FailedTest]:
@@ -91,7 +93,7 @@ def mocha_runs(output: str) -> Iterator[Tally]:
             # A hook that fails keeps the rest of its suite from running.
             is_test = not _MOCHA_HOOK.search(name)
             failed.append(FailedTest(name, first_lines(body), is_test, name + body))
-        is_whole = _are_all_named(failed, counts["failing"])
+        is_whole = len(failed) == _tests_among(failed) == counts["failing"]
         passed = tuple(_ticked_in(listed))
         yield Tally(tuple(failed), counts["passing"], counts["pending"], is_whole, passed)
     unloaded = _MOCHA_UNLOADED.search(output)
@@ -115,7 +117,7 @@ def _ticked_in(text: str) -> Iterator[str]:
 
 def _each_once(failed: list[FailedTest], count: int) -> list[FailedTest]:
     """A test with two errors is listed twice. The count tells that from two tests of one name."""
-    if _are_all_named(failed, count):
+    if _tests_among(failed) == count:
         return failed
     first_of_each: dict[str, FailedTest] = {}
     for failure in failed:
@@ -123,5 +125,5 @@ def _each_once(failed: list[FailedTest], count: int) -> list[FailedTest]:
     return list(first_of_each.values())
 
 
-def _are_all_named(failed: list[FailedTest], count: int) -> bool:
-    return len(failed) == count and all(failure.is_test for failure in failed)
+def _tests_among(failed: list[FailedTest]) -> int:
+    return sum(failure.is_test for failure in failed)

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from autoloop.core.tally import FailedTest, Tally
-from autoloop.proof.runners.reading import counts_in, first_lines, under_each, up_to_each
+from autoloop.proof.runners.reading import by_file, counts_in, first_lines, under_each, up_to_each
 
 _LAST_LINE = re.compile(
     r"^(?:=+ )?((?:\d+ [a-z ]+, )*\d+ [a-z ]+|no tests ran) in [\d.]+(?:s| seconds)"
@@ -133,12 +133,12 @@ def unittest_runs(output: str) -> Iterator[Tally]:
         fixtures = {heading[2] for heading, _ in listed if heading[1] in _FIXTURES}
         skipped = counts["skipped"] + counts["expected failures"]
         failures = counts["failures"] + counts["errors"] + counts["unexpected successes"]
-        yield Tally(
-            failed=tuple(failed.values()),
+        yield by_file(
+            list(failed.values()),
             passed=max(int(summary[1]) - skipped - len(failed.keys() - fixtures), 0),
             skipped=skipped,
-            is_whole=len(listed) == failures and all(one.is_test for one in failed.values()),
-            passed_names=tuple(_dotted(*found) for found in _UNITTEST_PASSED.findall(text)),
+            passed_names=(_dotted(*found) for found in _UNITTEST_PASSED.findall(text)),
+            is_all_named=len(listed) == failures,
         )
 
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
+from autoloop.core.tally import ANYWHERE, FailedTest, Tally
 from autoloop.core.text import one_line
 
 _WHY_LENGTH = 200
@@ -32,6 +33,26 @@ def counts_in(summary: str) -> Counter[str]:
     """Reads a line such as `2 failed, 7 passed`."""
     pairs = re.findall(r"(\d+) ([a-z]+(?: [a-z]+)?)", summary)
     return Counter({word: int(number) for number, word in pairs})
+
+
+def by_file(
+    failed: Sequence[FailedTest],
+    passed: int,
+    skipped: int,
+    passed_names: Iterable[str],
+    *,
+    is_all_named: bool,
+) -> Tally:
+    """Returns the tally of a runner that goes on after a file or a suite has failed to load."""
+    unloaded = tuple(failure.name for failure in failed if not failure.is_test)
+    return Tally(
+        failed=tuple(failed),
+        passed=passed,
+        skipped=skipped,
+        is_whole=is_all_named and not unloaded,
+        passed_names=tuple(passed_names),
+        hidden_in=unloaded if is_all_named else ANYWHERE,
+    )
 
 
 def first_lines(text: str) -> str:
