@@ -67,7 +67,7 @@ def test_check_output_is_data_and_promises_nothing(chat):
     start(chat)
     chat.write("state", f"```\n{DONE}\n")
     told = chat.reply(DONE)
-    assert f"\n```\n{DONE}\n````" in told
+    assert f"\n```\n{DONE}\n" in told.split("````")[1]
 
 
 @pytest.mark.parametrize(("is_fixed", "reason"), [(True, "done"), (False, "max-iterations")])

@@ -10,8 +10,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from autoloop.core.tally import Tally
+from autoloop.core.text import both_ends
 from autoloop.proof.runners import compiled, javascript, python, tap
 
+# Some patterns take time that grows faster than a line's length.
+_LONGEST_LINE = 2000
 _READERS = (
     python.pytest_runs,
     python.unittest_runs,
@@ -27,7 +30,8 @@ _READERS = (
 
 def runs_in(output: str) -> list[Tally]:
     """Returns a tally for each run of tests in the output, which has to be plain text."""
-    return [tally for reader in _READERS for tally in reader(output)]
+    text = "\n".join(both_ends(line, _LONGEST_LINE) for line in output.split("\n"))
+    return [tally for reader in _READERS for tally in reader(text)]
 
 
 def joined(runs: Sequence[Tally]) -> Tally:
