@@ -270,8 +270,8 @@ def close_effect(change: Change, closing: Closing) -> CloseAttempt:
 # Once `CloseAttempt` has run.
 
 
-def keep_findings(state: LoopState, closed: Closed) -> Closed:
-    """Keeps what an ending has found out. Returns it with an error if the person is to be called.
+def weigh_outcome(state: LoopState, closed: Closed) -> Closed:
+    """Notes what `CloseAttempt` found, and gives it an error if the person is to be called.
 
     That is so at a hook's third refusal, and the first time that work is left for being unclear.
     """
@@ -363,3 +363,17 @@ def end(state: LoopState) -> None:
     work.begin(None)
     if work.course and now and now.branch == work.course.branch:
         work.course = Position(now.branch, now.head)
+
+
+def end_task(change: Change) -> None:
+    """Ends an attempt in a mode with many tasks, and makes the state ready for the next task."""
+    state = change.state
+    end(state)
+    state.progress.reset_for_task()
+    state.proof.reset_for_attempt()
+    state.guards.reset_for_resume()
+    state.briefing.first_turn = True
+    state.delivery.nudge = None
+    if state.delivery.why is not Why.RESUMED:
+        state.delivery.why = Why.NEXT_TASK
+    change.set(next_steps=state.progress.own_steps)

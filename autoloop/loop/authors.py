@@ -41,7 +41,7 @@ def between_turns(change: Change, before: str, after: str) -> None:
         if mode_name(state.terms.lock):  # to a plain loop, what the checks write is no matter
             _while_checks_ran(change, before, after)
         return
-    state.work.needs_baseline = True
+    state.work.are_results_outdated = True
     is_alone = not (state.waiting.background or _had_company(change))
     if state.proof.origin and author is Author.PERSON and is_alone:
         state.proof.by_hand += ((before, after),)

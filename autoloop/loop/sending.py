@@ -151,7 +151,11 @@ def _is_new_iteration(state: LoopState) -> bool:
 
 
 def _prepare(change: Change) -> Effect[Any] | None:
-    """Does what lies between turns, in this order: the checkpoint, the attempt and the baseline."""
+    """Does what lies between turns, in this order: the checkpoint, the attempt and the baseline.
+
+    It returns the effect that has to run first. None means that nothing has to: the message can be
+    written, unless the loop has stopped meanwhile.
+    """
     state = change.state
     mode = mode_of(state)
     verification.skip_late_baseline(state)

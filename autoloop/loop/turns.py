@@ -78,6 +78,7 @@ def observe(change: Change, reading: TranscriptSlice) -> Effect[Any] | Later | N
     """Decides the turn that an idle session has finished, unless it is decided already.
 
     If that takes evidence, it returns the effect that gathers it. The turn is read again after it.
+    None means that `next_step` may go on, whether a turn was decided or there was none to decide.
     """
     state = change.state
     turn = reading.turn
@@ -159,7 +160,7 @@ def _close_last_turn(change: Change, turn: Turn) -> None:
     state.meter.stop_clock(change.now)
     if turn.used_tools and not verification.has_looked_at(state, turn):
         state.proof.outdate()
-    _close(change, turn, Stop(Reason(state.loop.reason), state.ending.detail))
+    _record_turn(change, turn, Stop(Reason(state.loop.reason), state.ending.detail))
     stopping.save_files(change)
 
 
@@ -195,7 +196,7 @@ def _decide(change: Change, turn: Turn) -> Effect[Any] | Later | None:
         case Wait():
             _wait(change, decision)
         case Close():
-            _close(change, turn, decision)
+            _record_turn(change, turn, decision)
             attempts.decide(state, decision)
             state.delivery.why = Why.NEXT_TASK
             state.waiting.background = ()
@@ -274,7 +275,7 @@ def _rule_inputs(change: Change, turn: Turn, background: _BackgroundWork) -> Rul
 def _go_on(change: Change, turn: Turn, decision: Continue, overdue: tuple[Background, ...]) -> None:
     state = change.state
     state.guards.failing = Failing()
-    _close(change, turn, decision)
+    _record_turn(change, turn, decision)
     state.delivery.why = decision.why
     state.delivery.nudge = decision.nudge
     state.waiting.background = overdue
@@ -291,7 +292,7 @@ def _go_on(change: Change, turn: Turn, decision: Continue, overdue: tuple[Backgr
 def _stop(change: Change, turn: Turn, decision: Stop, running: tuple[Background, ...]) -> None:
     state = change.state
     state.waiting.background = running
-    _close(change, turn, decision)
+    _record_turn(change, turn, decision)
     detail = decision.detail
     if decision.reason is Reason.DONE:
         detail = sentences_of(detail, notices.asides(state.proof.flaky, state.progress.left_out))
@@ -306,7 +307,7 @@ def _retry(change: Change, turn: Turn, decision: Retry) -> None:
     is_at_once = state.guards.broke_silence_at or not decision.seconds
     if decision.model_away_until:
         fallbacks.leave_model_alone(state, str(failure), decision.model_away_until)
-    _close(change, turn, decision)
+    _record_turn(change, turn, decision)
     state.delivery.why = Why.CUT_OFF if failure.kind is FailureKind.CUT_OFF else Why.RETRY
     state.waiting.background = ()
     state.guards.failing = state.guards.failing.after(failure, change.now)
@@ -332,7 +333,7 @@ def _wait(change: Change, decision: Wait) -> None:
         change.wait("background", awaited, waiting.background_until)
 
 
-def _close(change: Change, turn: Turn, decision: Continue | Stop | Retry | Close) -> None:
+def _record_turn(change: Change, turn: Turn, decision: Continue | Stop | Retry | Close) -> None:
     """Records the turn as decided, and makes the state ready for the next."""
     state = change.state
     outcome = _outcome_of(decision)

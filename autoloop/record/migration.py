@@ -93,6 +93,7 @@ def _from_schema_2(stored: Json) -> Json:
         _add_commands(parked)
     if "gaps" in work:
         _add_stretches(stored)
+    work["are_results_outdated"] = work["needs_baseline"]
     stored["progress"]["handoff"] = work["handoff"]
     stored["terms"]["folder"] = stored["scores"]["folder"]
     lock = stored["terms"]["lock"]

@@ -124,7 +124,7 @@ class Choices(Part):
         state.terms.disputed = _without(state.terms.disputed, settled)
         if "checks" in options or "pins" in options:
             terms.repin(change)
-            state.work.needs_baseline = True
+            state.work.are_results_outdated = True
 
     def keep_run(
         self,

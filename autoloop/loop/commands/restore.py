@@ -169,7 +169,7 @@ class Restores(Part):
             stopping.stop(change, Reason.ERROR, notices.RESTORE_CUT_OFF)
         if result and result.changed:
             mode_of(state).on_restore(request, result)
-            state.work.needs_baseline = True
+            state.work.are_results_outdated = True
             state.proof.outdate()
             state.proof.reset_for_resume()
             state.guards.reset_for_resume()

@@ -304,6 +304,7 @@ class Driver:
             return Later(_SETTLE_SECONDS)
         self._unsettled.pop(session, None)
         reading = self._shells.added_to(reading, state)
+        # The change would ask for this effect. Running it first saves a write and a second reading.
         checkpoint = self.controller.turns.checkpoint_for(state, reading)
         if checkpoint:
             began = clock.awake()

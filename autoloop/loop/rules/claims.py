@@ -40,6 +40,7 @@ Weighed = Accepted | Stop | Verify | Why | None
 
 
 def weigh(loop: Loop, turn: Turn, reply: ParsedReply, known: RuleInputs) -> Weighed:
+    """Asks for the evidence that is lacking, and with all of it at hand accepts or objects."""
     evidence = known.evidence
     ruling = evidence.ruling
     is_promised = reply.promise is Promise.DONE
@@ -63,7 +64,7 @@ def weigh(loop: Loop, turn: Turn, reply: ParsedReply, known: RuleInputs) -> Weig
     # The judge and the agent agree that work is left, so there is nothing to refuse.
     is_unfinished = ruling and not is_claimed and (reply.unchecked or reply.in_progress)
     if loop.until_green and evidence.results and not (evidence.failed or is_unfinished):
-        doubt = _open_for_person(loop, known)
+        doubt = _open_for_person(loop, known)  # the checks are the claim, whatever the reply says
     elif not is_claimed:
         return _health(loop, turn, known)
     if doubt:

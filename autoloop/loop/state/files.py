@@ -204,6 +204,10 @@ class Proof:
         self.flaky = tuple(dict.fromkeys((*self.flaky, *flaky)))
         self.failed_on = self.failed_on | {result.check.name: checkpoint for result in self.failed}
 
+    def ask_for_baseline(self) -> None:
+        """Has the checks run again before the next message."""
+        self.baseline = None
+
     def outdate(self) -> None:
         if self.checked:
             self.checked = replace(self.checked, is_stale=True)
@@ -283,7 +287,7 @@ class Work:
     # A remark on each attempt of which not all was committed.
     remarks: tuple[str, ...] = ()
     # The checks' last results may not be those of the files as they are.
-    needs_baseline: bool = False
+    are_results_outdated: bool = False
 
     @property
     def is_between_attempts(self) -> bool:

@@ -65,7 +65,7 @@ class CommitMode(Mode):
         state = self.state
         if not state.loop.active:
             return  # the person's stop stands, and a resume finds the commit
-        closed = attempts.keep_findings(state, closed)
+        closed = attempts.weigh_outcome(state, closed)
         if closed.error:
             attempts.note_files_after_failure(change, taken)
             attempts.stop_for_error(change, "The task", closed.error)

@@ -66,20 +66,34 @@ class PlanMode(Mode):
         if work.is_new and self.own.is_plan_edited and work.attempt and not work.attempt.earlier:
             work.begin(None)  # the agent has not had it yet, and another may now come first
             self.own.reset_for_task()
-        effect = None
-        while state.loop.active and not (effect or state.needs_baseline):
+        effect = self._reach_an_open_task(change)
+        next_task.show_progress(change)
+        return effect
+
+    def _reach_an_open_task(self, change: Change) -> Effect[Any] | None:
+        """Closes and picks tasks until one is open, slow work is due, or the loop has stopped."""
+        state = self.state
+        work = state.work
+        while state.loop.active and not state.needs_baseline:
             work.closing = self._close_without_a_turn() or work.closing
             if work.attempt and work.closing:
                 effect = self._close(change, work.attempt, work.closing)
-            elif work.is_between_attempts and work.needs_baseline and state.terms.lock["checks"]:
-                work.needs_baseline = False
-                state.proof.baseline = None
+                if effect:
+                    return effect
+            elif self._lacks_fresh_results():
+                work.are_results_outdated = False
+                state.proof.ask_for_baseline()
             elif work.attempt:
-                break
+                return None
             else:
                 next_task.pick(change)
-        next_task.show_progress(change)
-        return effect
+        return None
+
+    def _lacks_fresh_results(self) -> bool:
+        """Whether the next task would be weighed against results that may no longer hold."""
+        work = self.state.work
+        has_checks = bool(self.state.terms.lock["checks"])
+        return has_checks and work.is_between_attempts and work.are_results_outdated
 
     def brief(self, change: Change) -> Brief:
         attempt = self.state.work.attempt
@@ -120,7 +134,7 @@ class PlanMode(Mode):
         return decision
 
     def after_close(self, change: Change, closed: Closed, taken: Taken) -> None:
-        closed = attempts.keep_findings(self.state, closed)
+        closed = attempts.weigh_outcome(self.state, closed)
         attempt = self.state.work.attempt
         close = self.state.work.closing
         if not (attempt and close):
@@ -284,6 +298,7 @@ class PlanMode(Mode):
         attempts.stop_if_unsaved(change, attempt)
         if not state.loop.active:
             return None
+        # Proved work is never taken out. Only its commit is lacking, which is for the person.
         if close.fate is Fate.SET_ASIDE and state.work.was_proved:
             state.work.closing = None
             state.work.refusals = 0
@@ -328,18 +343,9 @@ class PlanMode(Mode):
             self._park(change, attempt, account, is_left_in_files=bool(closed.unclear))
         # Installed packages and build output do not go back with the files.
         if close.fate in (Fate.BY_HAND, Fate.SET_ASIDE):
-            state.work.needs_baseline = True
-
-        attempts.end(state)
+            state.work.are_results_outdated = True
+        attempts.end_task(change)
         self.own.reset_for_task()
-        state.progress.reset_for_task()
-        state.proof.reset_for_attempt()
-        state.guards.reset_for_resume()
-        state.briefing.first_turn = True
-        state.delivery.nudge = None
-        if state.delivery.why is not Why.RESUMED:
-            state.delivery.why = Why.NEXT_TASK
-        change.set(next_steps=state.progress.own_steps)
 
     def _note_tick(self, change: Change, attempt: Attempt) -> None:
         own = self.own

@@ -91,7 +91,7 @@ def _after_the_last_task(change: Change) -> None:
         text = "\n\n".join([wording.MEND_THE_CHECKS, *failures])
         _begin(change, TaskName(LAST_CHECKS, "", "Make the checks pass"), text)
     elif has_begun and not attempts.has_run_every_check(state):
-        state.proof.baseline = None
+        state.proof.ask_for_baseline()
     elif has_begun and has_news and is_whole_plan:  # it came while the last task was committed
         _begin(change, TaskName(LAST_CHECKS, "", "Follow the last notes"), wording.FOLLOW_THE_NOTES)
     else:

@@ -129,7 +129,7 @@ class Schedule(Part):
         own = PlanState.of(state)
         proof = state.proof
         own.running = ()
-        state.work.needs_baseline = False
+        state.work.are_results_outdated = False
         state.saving.author = Author.PERSON
         if state.work.attempt or not state.loop.active:
             return

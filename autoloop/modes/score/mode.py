@@ -119,7 +119,7 @@ class ScoreMode(Mode):
             state.work.was_proved = False
             state.saving.is_stale = True
             return
-        closed = attempts.keep_findings(state, closed)
+        closed = attempts.weigh_outcome(state, closed)
         if closed.error:
             attempts.stop_for_error(change, "The last try", closed.error)
         elif closed.objection:  # it stays in the files, and is weighed again after the next turn
@@ -176,7 +176,7 @@ class ScoreMode(Mode):
         tried = own.pending or UNMEASURED
         change.end_effect()
         closed, taken = change.once(self._close_effect(change, work.attempt, tried).run, _never)
-        error = attempts.keep_findings(state, closed).error
+        error = attempts.weigh_outcome(state, closed).error
         if error:
             state.ending.detail += f" The last try could not be taken back: {error}"
             return False
