@@ -16,6 +16,8 @@ ENTER = "\r"
 ESC = "\x1b"
 CLEAR_LINE = "\x15"
 DOWN = "\x1b[B"
+# In a session of OpenCode, what is being typed is within so many rows of the bottom.
+_BOX_ROWS = 6
 # Queries and modes that pyte would print as text or fail on.
 _UNKNOWN = re.compile(
     rb"\x1b[P_][^\x1b]*\x1b\\|\x1b\[[>=<][\d;]*[a-z]|\x1b\[\?[\d;]*(?:\$p|[nu])|\x1b\[\d* q"
@@ -74,11 +76,20 @@ class Screen:
             with suppress(AssertionError):
                 return until(lambda: f"┃  {line}"[:40] in self.text(), seconds=5)
 
+        def is_still_in_the_box():
+            return f"┃  {line}"[:40] in "\n".join(self.text().split("\n")[-_BOX_ROWS:])
+
+        def is_taken():
+            # A busy TUI loses an Enter that it reads along with the space.
+            self.process.send(ENTER)
+            with suppress(AssertionError):
+                return until(lambda: not is_still_in_the_box(), seconds=15)
+
         self.until(is_typed)
         # A space closes the list of completions, which would otherwise take the Enter.
         self.process.send(" ")
         self.until(lambda: "Keep the agent working" not in self.text())
-        self.process.send(ENTER)
+        self.until(is_taken)
 
     def enter(self, line):
         """As `type`, for Claude Code and Codex."""

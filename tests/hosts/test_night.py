@@ -3,8 +3,9 @@
 import json
 import re
 import shlex
+import sqlite3
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import psutil
 import pytest
@@ -219,7 +220,9 @@ def test_a_machine_that_sleeps_through_the_time_budget_and_a_check_goes_on(proje
     project.model.steps[0] = shell("touch started")
     with project.running("Fix it", "--check", check, "--check-timeout", "8s") as process:
         project.until((project.folder / "checking").exists)
-        with project.database.transaction():
+        # Nobody may fall asleep with a lock on the record, not even a reader's.
+        with closing(sqlite3.connect(project.database.path, timeout=60)) as record:
+            record.execute("BEGIN EXCLUSIVE")
             everyone = tree_of(process.pid)
             for one in everyone:
                 with suppress(psutil.NoSuchProcess):
