@@ -38,16 +38,15 @@ def demo(kind: str | None) -> None:
     _, summary = _run_tests(folder)
     click.echo(f"Before: {summary}\n")
 
-    unittest = f"{Path(sys.executable).stem} -B -m unittest"
+    checks = (Check(f"{Path(sys.executable).stem} -B -m unittest"),)
     if kind == "plan":
         sample.write_plan(folder)
         project.commit_all(folder, "Begin", name="demo", email="demo@example.invalid")
-        checks = tuple(Check(f"{unittest} -k {name}") for name in sample.PLAN_TESTS)
         steps = sample.plan_script(folder)
         start = Start(PLAN_TASK, {"checks": checks, "plan": "PLAN.md"})
     else:
         steps = sample.script(folder)
-        start = Start(sample.TASK, {"checks": (Check(unittest),)})
+        start = Start(sample.TASK, {"checks": checks})
 
     with (
         ScriptedModel(*steps) as model,

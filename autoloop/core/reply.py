@@ -9,9 +9,10 @@ from enum import Enum
 from functools import cache
 from typing import TYPE_CHECKING
 
-from autoloop.core.text import one_line, unix_lines
+from autoloop.core.text import clip, one_line, unix_lines
 
 MAX_ITEM_LENGTH = 500
+MAX_SUMMARY_LENGTH = 2000
 # The depth of a line that is no heading: deeper than markdown's six levels.
 _NO_HEADING = 7
 
@@ -24,7 +25,7 @@ _ASIDE = re.compile(r"<!--|-->|</?(think|thinking|reasoning|pre|code|blockquote)
 _OPENING_THOUGHT = re.compile(r"\s*<(think|thinking|reasoning)>.*?(?<![` ])</\1>", re.I | re.S)
 # A reply with none of these words has no promise and no list, and is not parsed.
 _WORTH_PARSING = re.compile(
-    r"promise|status|complete|done|next|remain|to ?do|left out|assum|later", re.I
+    r"promise|status|complete|done|next|remain|to ?do|left out|assum|later|\btests?\b", re.I
 )
 # Words that say that the agent waits for something other than the person.
 _WAITING = re.compile(
@@ -58,6 +59,17 @@ _NEXT = re.compile(
 _LEFT_OUT = re.compile("left out")
 _HANDOFF = re.compile(r"(?:notes? )?for (?:the )?later tasks")
 _ASSUMPTIONS = re.compile(r"(?:\w+ )?assumptions?(?: (?:i )?made)?(?: (?:in )?this \w+)?")
+# Its section is read by `commit_message`, and is no part of what the agent says to the person.
+_COMMIT_MESSAGE = re.compile(r"(?:\w+ )?commit message")
+# A sentence that says that no test shows the work, and goes on to say why. The first form is the
+# one that the agent is asked for.
+_NO_TEST = re.compile(
+    r"\bno (?:\w+ )?tests? (?:can|could|(?:is|are|was|were) (?:needed|added|possible|written))\b"
+    r".*\b(?:because|since|as)[*_:,]* .*\w.*"
+    r"|\b(?:added|wrote) no (?:\w+ )?tests?\b.*\b(?:because|since|as)[*_:,]* .*\w.*"
+    r"|^[-*_ ]*no (?:\w+ )?tests?(?: can show (?:this|it)| needed| added)?[*_ ]*[:—–].*\w.*",
+    re.I,
+)
 # A sentence that states an assumption: "I assumed", "Assuming" or "My assumption is".
 _ASSUMES = re.compile(
     r"\b(?:I|we)(?:['’]\w+| am| are| have| will| also)* assum(?:e|ed|ing)\b"
@@ -113,6 +125,10 @@ class ParsedReply:
     handoff: tuple[str, ...] = ()
     # What the agent says that it needs, with a BLOCKED promise.
     obstacle: str = ""
+    # Its sentence on why no test can show the work.
+    no_test: str = field(default="", compare=False)
+    # All that it says outside its lists, line by line.
+    summary: str = field(default="", compare=False)
     # What it says for itself, with a DONE promise.
     plea: str = field(default="", compare=False)
 
@@ -143,6 +159,8 @@ def read_reply(text: str, words: str = "") -> ParsedReply:
         handoff=tuple(lists.handoff),
         assumptions=(*lists.assumptions, *_assumed_in(lists.other_lines)),
         obstacle=_obstacle(lists) if promise is Promise.BLOCKED else "",
+        no_test=_no_test(lines),
+        summary=_summary(lists),
         plea=_plea(lists) if promise is Promise.DONE else "",
     )
 
@@ -192,6 +210,22 @@ def _outside_lists(lists: _Lists) -> list[str]:
     """Returns the lines with words that are in no list, without tags and markers."""
     lines = (_TAG.sub("", line).lstrip("#- ").strip() for line in lists.other_lines)
     return [line for line in lines if re.search(r"[^\W_]", line)]
+
+
+def _summary(lists: _Lists) -> str:
+    lines = (_unmask(_TAG.sub("", line)).strip() for line in lists.other_lines)
+    with_words = [line for line in lines if re.search(r"[^\W_]", line)]
+    return clip("\n".join(with_words), MAX_SUMMARY_LENGTH)
+
+
+def _no_test(lines: list[str]) -> str:
+    """Returns the agent's sentence on why no test can show the work, if it has written one."""
+    unwrapped = re.sub(r"(?<=[\w,])\n(?=[a-z])", " ", "\n".join(_join_wrapped(lines)))
+    for line in unwrapped.split("\n"):
+        found = _NO_TEST.search(_TAG.sub("", line[:MAX_SUMMARY_LENGTH]))
+        if found:
+            return one_line(_unmask(found[0].lstrip("-*_ ")), MAX_ITEM_LENGTH)
+    return ""
 
 
 def _plea(lists: _Lists) -> str:
@@ -248,6 +282,8 @@ class _Lists:
                     self.next_steps = []
             elif depth <= level and depth != _NO_HEADING:
                 section = None
+            elif section is _COMMIT_MESSAGE:
+                continue
             elif section and item and (takes_bullets or _has_box(item)):
                 # After other text, a plain bullet is about something else. A box never is.
                 has_items = True
@@ -314,7 +350,7 @@ def _section_of(line: str) -> re.Pattern[str] | None:
     if line.partition(":")[2].strip("*_ "):  # "Next steps: none" is a whole statement
         return None
     title = " ".join(re.findall(r"[a-z]+", re.sub(r"\(.*\)", "", line).lower()))
-    sections = (_COMPLETED, _NEXT, _LEFT_OUT, _ASSUMPTIONS, _HANDOFF)
+    sections = (_COMPLETED, _NEXT, _LEFT_OUT, _ASSUMPTIONS, _HANDOFF, _COMMIT_MESSAGE)
     return next((section for section in sections if section.fullmatch(title)), None)
 
 

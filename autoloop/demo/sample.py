@@ -48,11 +48,9 @@ _PLAN = """\
 
 - [ ] Implement `words` in wordstats.py
 - [ ] Upload the statistics to the team's server
-- [ ] Implement `most_common`
-- [ ] Implement `reading_minutes`, at 200 words a minute
+- [ ] Implement `most_common` and `reading_minutes`, at 200 words a minute
+- [ ] Give the reading speed a name
 """
-# Each task has a check of its own, which fails until then and must pass ever after.
-PLAN_TESTS = ("test_words", "test_most_common", "test_reading_minutes")
 _WORDS = """return re.findall(r"[\\w']+", text.lower())"""
 _MOST_COMMON = "return Counter(words(text)).most_common(1)[0][0]"
 _MINUTES = "return len(words(text)) / 200"
@@ -89,19 +87,21 @@ def write_plan(folder: Path) -> None:
 
 
 def plan_script(folder: Path) -> list[Step]:
-    """Three tasks are proved, and one needs a person."""
+    """Two tasks are verified, one needs a person, and of a refactor no test can show anything."""
     module = str(folder / "wordstats.py")
     path = str(folder / "upload.py")
     upload = Reply(tool="write", arguments={"path": path, "content": 'URL = "?"\n'})
     return [
         _implement(module, "words", _WORDS),
-        _promise("words"),
+        _promise("words", summary="`words` keeps apostrophes, and ignores case."),
         upload,
         "I need the server's address and a token.\n\n<promise>BLOCKED</promise>",
         _implement(module, "most_common", _MOST_COMMON),
-        _promise("most_common"),
         _implement(module, "reading_minutes", _MINUTES),
-        _promise("reading_minutes"),
+        _promise("most_common", "reading_minutes", summary="Both are built on `words`."),
+        _edit(module, "import Counter\n", "import Counter\n\nWORDS_A_MINUTE = 200\n"),
+        _edit(module, "/ 200", "/ WORDS_A_MINUTE"),
+        _promise("WORDS_A_MINUTE", summary="No test can show this, because no result changes."),
     ]
 
 
@@ -113,6 +113,7 @@ def _implement(module: str, name: str, body: str) -> Reply:
     return _edit(module, f'raise NotImplementedError("{name}")', body)
 
 
-def _promise(*completed: str) -> str:
+def _promise(*completed: str, summary: str = "") -> str:
     items = "".join(f"- [x] {item}\n" for item in completed)
-    return f"## Completed\n{items}\n## Next Steps\n- None\n\n<promise>DONE</promise>"
+    lists = f"## Completed\n{items}\n## Next Steps\n- None"
+    return f"{summary}\n\n{lists}\n\n<promise>DONE</promise>".lstrip()

@@ -335,16 +335,19 @@ def record_account(
         remark = notices.left_in_place(closed.unclear)
     elif close.fate is Fate.SET_ASIDE and not state.saving.start:
         remark = "With no checkpoints, its work stays in the files."
-    results = state.proof.evidence.results or ()
-    has_passed = bool(results) and not any(result.failure for result in results)
+    detail = close.detail
+    grounds = close.grounds
+    if grounds and closed.is_unproved:
+        grounds = grounds.doubted(notices.UNPROVED_COMMIT)
+        detail = str(grounds)
     account = Account(
         task=attempt.task,
         fate=close.fate,
-        detail=notices.UNPROVED_COMMIT if closed.is_unproved else close.detail,
+        detail=detail,
         first_iteration=state.loop.iteration if work.is_new else state.loop.task_began,
         last_iteration=state.loop.iteration,
         spent=change.spent - attempt.spent,
-        is_verified=close.fate is Fate.DONE and has_passed and not closed.is_unproved,
+        grounds=grounds,
         commit=closed.commit,
         files=closed.files[:_MOST_FILES],
         remark=remark,
@@ -352,8 +355,6 @@ def record_account(
         spans=closed.spans,
     )
     change.write(change.database.add_task, account)
-    if closed.is_unproved:
-        work.has_unproved_commit = True
     if remark and (close.fate is Fate.DONE or closed.unclear):
         work.remarks = (*work.remarks, masked(f"{attempt.task}: {remark}"))[-_MOST_REMARKS:]
     return account

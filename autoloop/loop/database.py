@@ -110,7 +110,7 @@ class Database(Tables):
     def tasks(self, loop: int) -> list[Account]:
         """Lists the accounts of the loop's attempts, in the order in which those ended."""
         rows = self._run("SELECT account FROM tasks WHERE loop = ? ORDER BY rowid", loop)
-        return [build(Account, json.loads(account)) for (account,) in rows]
+        return [build(Account, migration.account(json.loads(account))) for (account,) in rows]
 
     def key_of_handle(self, loop: int, handle: str) -> str | None:
         """Returns the key of the task whose account has this handle, if any has."""

@@ -15,7 +15,15 @@ from autoloop.core.text import one_line
 from autoloop.core.turn import Call, HostActivity, Todo, TranscriptSlice
 from autoloop.core.values import spell_seconds
 from autoloop.core.writing_calls import may_write_state_file
-from autoloop.loop import attempts, checkpoints, fallbacks, sending, stopping, terms, turns
+from autoloop.loop import (
+    attempts,
+    checkpoints,
+    fallbacks,
+    progress,
+    sending,
+    stopping,
+    terms,
+)
 from autoloop.loop.change import Change
 from autoloop.loop.mode import mode_of
 from autoloop.loop.rules.guards import Circling
@@ -170,7 +178,7 @@ class MidTurn(Part):
             state.briefing.recap = ""  # a resume brings the task in again
             return ""
         if reading.turn and not state.delivery.unconfirmed:
-            turns.save_progress(change, reading.turn)
+            progress.save(change, reading.turn)
         inputs = sending.prompt_inputs(change)
         # A continuation that the agent has not answered yet may go with the summary.
         is_unanswered = reading.turn is None and state.phase is Phase.WORKING

@@ -39,8 +39,6 @@ class Summary:
     at_start: str = ""
     # What `resume --accept` would agree to.
     to_accept: str = ""
-    # Some of the work counts as done although nothing has proved it.
-    has_unproved_work: bool = False
     # Other loops are at work for this one.
     has_children: bool = False
     # The tasks whose work only checkpoints hold, each with the loop that has those.

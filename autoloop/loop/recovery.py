@@ -9,7 +9,7 @@ from autoloop.core.loop import Reason
 from autoloop.core.notice import Notice
 from autoloop.core.turn import TranscriptSlice, TurnMark
 from autoloop.core.world import Owner
-from autoloop.loop import sending, stopping, terms, turns
+from autoloop.loop import progress, sending, stopping, terms
 from autoloop.loop.change import Change
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.phases import Event, Phase
@@ -61,7 +61,7 @@ class Recovery(Part):
             return
         turn = reading.turn
         if was_cut_off and reading.found and turn and TurnMark.INPUT not in turn.events:
-            turns.save_progress(change, turn)
+            progress.save(change, turn)
         stopping.halt(change, Reason.HOST_RESTARTED)
 
     def restore(self, remembered: Iterable[LoopState]) -> None:

@@ -6,6 +6,7 @@ import time
 
 from autoloop.core import budget, notice
 from autoloop.core.arguments import Control
+from autoloop.core.grounds import Grounds
 from autoloop.core.loop import Reason
 from autoloop.core.notice import Notice
 from autoloop.core.text import lines_of
@@ -20,7 +21,14 @@ from autoloop.loop.wording import notices
 from autoloop.system.process import is_alive
 
 
-def stop(change: Change, reason: Reason, detail: str = "", *, interrupt: bool = False) -> None:
+def stop(
+    change: Change,
+    reason: Reason,
+    detail: str = "",
+    *,
+    interrupt: bool = False,
+    grounds: Grounds | None = None,
+) -> None:
     """Stops the loop. Unless it is to `interrupt`, a turn may finish, and its progress is saved."""
     state = change.state
     ending = state.ending
@@ -42,6 +50,7 @@ def stop(change: Change, reason: Reason, detail: str = "", *, interrupt: bool = 
         state.meter.stop_clock(state.meter.touched_at)
     change.set(active=False, reason=reason.value)
     ending.detail = detail if ending.on_persons_word else notices.stop_detail(reason, detail)
+    ending.grounds = grounds
     ending.mentions = ()
     ending.ended = reason.is_final or ending.on_persons_word or state.is_one_off
     ending.reminded = False

@@ -46,7 +46,7 @@ News = Callable[[Change], None]
 _TRIES = 100
 # The fields that quote an agent, a provider or a check. What the person set has to stay as it is.
 _FROM_OUTSIDE = {
-    "ending": ("detail",),
+    "ending": ("detail", "grounds"),
     "progress": ("todos", "unchecked", "left_out"),
     "waiting": ("delay", "background"),
     "work": ("closing", "hook_said"),

@@ -5,18 +5,18 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
-from autoloop.core.evidence import Verdict
 from autoloop.core.failures import Failing, Failure, FailureKind
 from autoloop.core.loop import Reason
 from autoloop.core.permissions import Refusal
 from autoloop.core.reply import Promise
-from autoloop.core.text import digest, sentences_of
+from autoloop.core.text import sentences_of
 from autoloop.core.turn import Background, TranscriptSlice, Turn, TurnEnding, TurnMark
 from autoloop.core.values import spell_seconds
 from autoloop.loop import (
     attempts,
     checkpoints,
     fallbacks,
+    progress,
     sending,
     stopping,
     terms,
@@ -27,7 +27,6 @@ from autoloop.loop.change import Change
 from autoloop.loop.checkpoints import TakeTurnsCheckpoint
 from autoloop.loop.effects import Effect, Later, Step
 from autoloop.loop.mode import mode_of
-from autoloop.loop.rules import lists
 from autoloop.loop.rules.decisions import (
     Close,
     Continue,
@@ -45,12 +44,9 @@ from autoloop.loop.state import LoopState
 from autoloop.loop.state.phases import Event, Phase
 from autoloop.loop.store import Part
 from autoloop.loop.wording import notices
-from autoloop.system.masking import masked
 
 # A shorter debounce passes before anyone wonders why nothing happens.
 _NOTICEABLE_SECONDS = 5
-_MOST_ASSUMPTIONS = 100
-_MOST_HANDOFF = 60
 
 
 class Turns(Part):
@@ -125,7 +121,7 @@ def _take_in(change: Change, turn: Turn) -> Turn:
     )
     for call in turn.calls:  # in case the host's word of one was lost
         terms.note_call(change, call)
-    save_progress(change, turn)
+    progress.save(change, turn)
     attempts.note_turn(change, turn)
     verification.note_own_runs(state, turn)
     mode_of(state).on_turn(change, turn)
@@ -183,7 +179,7 @@ def _decide(change: Change, turn: Turn) -> Effect[Any] | Later | None:
             return decision
         case Verify():
             if turn.last_word.promise is Promise.DONE:
-                _withhold_completed(change)
+                progress.withhold_completed(change)
             return verification.ask(change, turn, decision)
         case Continue():
             state.guards.streaks = known.streaks
@@ -263,7 +259,8 @@ def _rule_inputs(change: Change, turn: Turn, background: _BackgroundWork) -> Rul
         weakened=state.proof.weakened,
         is_doubtful=verification.is_doubtful(state),
         has_broken=bool(state.proof.broken),
-        has_accepted=bool(state.proof.accepted_findings),
+        work=progress.claimed_work(state, turn),
+        questions=state.proof.questions,
         judge_refusals=state.proof.judge_refusals,
         judge_failures=state.proof.judge_failures,
     )
@@ -297,7 +294,9 @@ def _stop(change: Change, turn: Turn, decision: Stop, running: tuple[Background,
     if decision.reason is Reason.DONE:
         detail = sentences_of(detail, notices.asides(state.proof.flaky, state.progress.left_out))
     ends_background = bool(running) and decision.reason.is_limit
-    stopping.stop(change, decision.reason, detail, interrupt=ends_background)
+    stopping.stop(
+        change, decision.reason, detail, interrupt=ends_background, grounds=decision.grounds
+    )
     verification.hold_claim(state)
 
 
@@ -338,7 +337,7 @@ def _record_turn(change: Change, turn: Turn, decision: Continue | Stop | Retry |
     state = change.state
     outcome = _outcome_of(decision)
     verification.close_turn(state, turn, outcome)
-    _settle_progress(change, turn, outcome)
+    progress.settle(change, turn, outcome)
     entry = turn_log.entry(state, turn, decision, change.spent - state.meter.spent_at_send)
     change.write(change.database.add_decision, turn.id, change.now, entry)
     change.write(change.database.add_texts, state.loop.iteration, turn.id, turn_log.texts(turn))
@@ -366,84 +365,3 @@ def _outcome_of(decision: Decision) -> Reason | Why | None:
         case Continue(why):
             return why
     return None
-
-
-# The two lists.
-
-
-def save_progress(change: Change, turn: Turn) -> None:
-    """Takes what the turn has used and listed into the loop.
-
-    A turn is read again while it waits. Each reply counts once, or it would undo a person's edit.
-    """
-    state = change.state
-    progress = state.progress
-    before = state.loop
-    for request, usage in turn.usage:
-        change.count(request, usage)
-    replies = [(digest(f"{state.delivery.cursor} {reply}"), reply) for reply, _ in turn.replies]
-    new = masked([reply for name, reply in replies if name not in progress.replies_saved])
-    progress.replies_saved = tuple(dict.fromkeys(name for name, _ in replies))
-    state.loop = lists.with_progress(before, new, progress.own_steps, state.briefing.shown, masked)
-
-    completed = [item for reply in new for item in reply.completed]
-    left_out = [step for reply in new for step in reply.left_out]
-    assumptions = [item for reply in new for item in reply.assumptions]
-    handoff = [item for reply in new for item in reply.handoff]
-    if completed:
-        progress.added += lists.without(completed, (*before.completed, *progress.added))
-    progress.left_out = lists.without((*progress.left_out, *left_out), completed)
-    if assumptions:
-        progress.assumptions = lists.unique((*progress.assumptions, *assumptions))[
-            -_MOST_ASSUMPTIONS:
-        ]
-    if handoff:
-        progress.handoff = lists.unique((*progress.handoff, *handoff))[-_MOST_HANDOFF:]
-    still_open = tuple(step for step in progress.own_steps if step in state.loop.next_steps)
-    progress.closed_steps += lists.without(progress.own_steps, still_open)
-    progress.own_steps = still_open
-
-
-def _withhold_completed(change: Change) -> None:
-    """Keeps what a claim lists as done out of Completed while the claim is in doubt."""
-    added = change.state.progress.added
-    if added:
-        completed = change.state.loop.completed
-        change.set(completed=tuple(item for item in completed if item not in added))
-
-
-def _settle_progress(change: Change, turn: Turn, outcome: Reason | Why | None) -> None:
-    """Leaves the turn's items in Completed, unless they came with a claim that was refuted."""
-    state = change.state
-    progress = state.progress
-    reply = turn.last_word
-    evidence = state.proof.evidence
-    verdict = evidence.ruling.verdict if evidence.ruling else None
-    # It goes by the evidence, since a limit may stop the loop in the very turn of such a claim.
-    is_refuted = evidence.failed or evidence.findings or evidence.changed_pins
-    is_ruled_out = verdict in (Verdict.CONTINUE, Verdict.BLOCKED) or outcome is Why.NO_WORK
-    is_claim = reply.promise is Promise.DONE and state.as_locked.ends_on_claim
-    progress.unproven = ()
-    if is_claim and (is_refuted or is_ruled_out):
-        _withhold_completed(change)
-        progress.unproven = progress.added
-        progress.own_steps = (*progress.closed_steps, *progress.own_steps)
-        change.set(next_steps=(*progress.closed_steps, *state.loop.next_steps))
-    elif progress.added:
-        completed = state.loop.completed
-        change.set(completed=(*completed, *lists.without(progress.added, completed)))
-    if outcome is Reason.DONE:
-        progress.left_out = lists.without(_steps_left_out(state, turn), state.loop.completed)
-    progress.unchecked = reply.unchecked if outcome is Why.UNCHECKED_STEP else ()
-
-
-def _steps_left_out(state: LoopState, turn: Turn) -> list[str]:
-    progress = state.progress
-    steps = list(progress.left_out)
-    # A step that vanished from the list with no work done was dropped, and not done.
-    if not (turn.changed_files or progress.added):
-        steps += progress.unchecked
-    # What the agent lists as next after one task of several is for the later ones to do.
-    if not state.present_task:
-        steps += turn.last_word.next_steps or ()
-    return steps

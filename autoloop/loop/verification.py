@@ -401,6 +401,8 @@ def close_turn(state: LoopState, turn: Turn, outcome: Reason | Why | None) -> No
             proof.reviews = (*proof.reviews, *evidence.reviews)[-_MOST_REVIEWS:]
         else:
             proof.reviews = evidence.reviews
+    if isinstance(outcome, Why) and outcome.is_question and outcome not in proof.questions:
+        proof.questions += (outcome,)
     if evidence.ruling and evidence.ruling.verdict:
         proof.judge_failures = 0
         proof.judge_refusals = proof.judge_refusals + 1 if outcome is Why.JUDGE_REFUSED else 0
@@ -415,10 +417,3 @@ def hold_claim(state: LoopState) -> None:
     is_agreed = not evidence.ruling or evidence.ruling.verdict is Verdict.DONE
     is_held = has_run_all and is_agreed and state.loop.reason in DOUBTS
     state.proof.held_claim = claim_key(state, state.saving.latest) if is_held else ""
-
-
-def is_verified(state: LoopState) -> bool:
-    """Whether the loop is done, by checks that autoloop ran."""
-    is_done = state.loop.reason == Reason.DONE and not state.ending.on_persons_word
-    is_unproved = state.work.has_unproved_commit or mode_of(state).summary().has_unproved_work
-    return bool(is_done and state.proof.results and not (state.proof.failed or is_unproved))

@@ -17,6 +17,7 @@ import psutil
 
 from autoloop.core.attempt import During
 from autoloop.core.budget import Usage
+from autoloop.core.grounds import DoneAs
 from autoloop.core.settings import LOCKED, OPTIONS, Source
 from autoloop.record.stored_json import commands_key
 from autoloop.system.jsonrpc import Json
@@ -41,6 +42,13 @@ def state(stored: Json) -> Json:
         stored = _from_schema_1(stored)
     if "modes" not in stored:
         stored = _from_schema_2(stored)
+    return stored
+
+
+def account(stored: Json) -> Json:
+    """Schema 2 called a task verified whenever its checks passed."""
+    if "is_verified" in stored and stored["fate"] == "done":
+        return stored | {"grounds": _earlier_grounds(has_passed=stored["is_verified"])}
     return stored
 
 
@@ -84,6 +92,8 @@ def _from_schema_2(stored: Json) -> Json:
     waiting["background"] = waiting.get("jobs", ())
     waiting["background_until"] = waiting.get("jobs_until", 0)
     stored["modes"] = {}
+    if stored["loop"]["reason"] == "done" and not stored["ending"]["on_persons_word"]:
+        stored["ending"]["grounds"] = _grounds_of_loop(stored)
     _add_commands(stored["ending"])
     if "work" not in stored:
         return stored
@@ -99,6 +109,7 @@ def _from_schema_2(stored: Json) -> Json:
     lock = stored["terms"]["lock"]
     if lock["plan"]:
         stored["modes"]["plan"] = work
+        stored["proof"]["questions"] = ["no-change"] if work["was_questioned"] else []
         attempt = work["attempt"]
         if attempt:
             attempt["excuses_old_failures"] = attempt["task"]["key"] != _LAST_CHECKS
@@ -113,6 +124,20 @@ def _add_commands(part: Json) -> None:
         {"at": match.start(), "verb": match[1], "argument": ""}
         for match in _NEXT_COMMAND.finditer(part["detail"])
     ]
+
+
+def _grounds_of_loop(stored: Json) -> Json | None:
+    results = stored["proof"]["results"]
+    has_passed = bool(results) and not any(result["failure"] for result in results)
+    has_score = stored["terms"]["lock"]["minimize"] or stored["terms"]["lock"]["maximize"]
+    return None if has_score and not has_passed else _earlier_grounds(has_passed=has_passed)
+
+
+def _earlier_grounds(*, has_passed: bool) -> Json:
+    if not has_passed:
+        return {"done_as": DoneAs.AGENTS_WORD, "seen": "no check has passed"}
+    seen = "the checks passed, under a release that did not look for a test that shows the work"
+    return {"done_as": DoneAs.NOTHING_BROKE, "seen": seen}
 
 
 def _add_stretches(stored: Json) -> None:

@@ -9,11 +9,12 @@ from typing import Any
 from autoloop.core import budget
 from autoloop.core.budget import Spent, Usage
 from autoloop.core.evidence import Check, Finding, Result
+from autoloop.core.grounds import Grounds
 from autoloop.core.loop import Reason
 from autoloop.core.settings import OPTIONS
 from autoloop.core.text import lines_of, one_line
 from autoloop.core.values import check_as_mapping, spell_seconds
-from autoloop.loop import headlines, verification
+from autoloop.loop import headlines
 from autoloop.loop.state import LoopState, file_of
 from autoloop.loop.wording import notices
 from autoloop.report import missing
@@ -209,7 +210,7 @@ def as_json(state: LoopState, now: float) -> dict[str, Any]:
         "baseline": proof.baseline and [_result_json(result) for result in proof.baseline],
         "checkResults": [_result_json(result) for result in proof.results],
         "checksRan": _checks_ran_json(state),
-        "verified": verification.is_verified(state),
+        **grounds_json(state.ending.grounds),
         "flakyChecks": proof.flaky,
         "weakenedTests": [_finding_json(finding) for finding in proof.weakened],
         "testsToReview": [_finding_json(finding) for finding in proof.reviews],
@@ -297,3 +298,22 @@ def _waiting_json(state: LoopState) -> dict[str, Any] | None:
     if not delay:
         return None
     return {"for": delay.kind, "detail": delay.detail, "until": notices.iso_time(delay.until)}
+
+
+def grounds_json(grounds: Grounds | None) -> dict[str, Any]:
+    """Says how a loop or a task is done. Every key is there, also for one that is not."""
+    if not grounds:
+        return {
+            "verified": False,
+            "ending": None,
+            "grounds": None,
+            "shownBy": (),
+            "summary": None,
+        }
+    return {
+        "verified": grounds.is_verified,
+        "ending": grounds.done_as.value,
+        "grounds": str(grounds),
+        "shownBy": grounds.shown_by,
+        "summary": grounds.summary or None,
+    }

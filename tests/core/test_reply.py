@@ -276,3 +276,32 @@ def test_the_loops_own_words_are_a_claim_and_any_others_a_near_miss(text, words,
     reply = read_reply(text, words)
     assert bool(reply.promise) == is_claim
     assert reply.near_miss == (not is_claim)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_reason"),
+    [
+        ("No test can show this, because only names change.", True),
+        ("**No test can show this**, because\nonly names change.", True),
+        ("## Completed\n- [x] Renamed it. No new tests are needed, since nothing changes.", True),
+        ("I added no test, as it is a comment.", True),
+        ("No test: it needs a real printer.", True),
+        ("No test can show this, because", False),
+        ("No tests failed, as I had hoped.", False),
+        ("```\nNo test can show this, because only names change.\n```", False),
+        ('If none can, write "No test can show this, because" and the reason.', False),
+    ],
+)
+def test_a_reason_for_having_no_test_is_a_sentence_that_says_why(text, is_reason):
+    assert bool(read_reply(text).no_test) is is_reason
+
+
+def test_the_summary_is_what_the_agent_says_outside_its_lists_and_its_commit_message():
+    text = (
+        "Tax is added:\n\n- for goods\n- for `a < b`\n\n## Completed\n- [x] Tax\n\n"
+        "## Commit Message\nAdd tax\n\n- [ ] no step\n\n<promise>DONE</promise>"
+    )
+    reply = read_reply(text)
+    assert reply.summary == "Tax is added:\n- for goods\n- for `a < b`"
+    assert reply.promise is Promise.DONE
+    assert reply.unchecked == ()

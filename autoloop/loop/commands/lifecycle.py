@@ -20,13 +20,13 @@ from autoloop.core.notice import Notice
 from autoloop.core.settings import LOCKED, refuse_clashes
 from autoloop.core.text import lines_of, printable
 from autoloop.core.world import Owner
-from autoloop.loop import attempts, headlines, stopping, terms, verification
+from autoloop.loop import attempts, headlines, progress, stopping, terms, verification
 from autoloop.loop.change import Change
 from autoloop.loop.commands.config import ChosenOptions
 from autoloop.loop.commands.options import Choices
 from autoloop.loop.fallbacks import Fallbacks
 from autoloop.loop.mode import mode_class, mode_of
-from autoloop.loop.rules import claims
+from autoloop.loop.rules import endings
 from autoloop.loop.rules.decisions import Close, Fate
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.phases import Event, Phase
@@ -420,11 +420,13 @@ def _resume(change: Change, request: Control, remark: str = "") -> None:
     if is_done:
         change.log(Notice(remark))
         change.set(completed=(*state.loop.completed, *state.progress.unproven))
-        grounds = claims.grounds(state.proof.evidence, is_promised=True, has_accepted=True)
+        evidence = state.proof.evidence
+        grounds = endings.grounds_of(evidence, progress.claimed_work(state, None))
+        detail = endings.detail(grounds, evidence, is_promised=True)
         if not attempts.can_commit(change):
-            stopping.stop(change, Reason.DONE, grounds)
+            stopping.stop(change, Reason.DONE, detail, grounds=grounds)
             return
-        attempts.decide(state, Close(Fate.DONE, grounds))
+        attempts.decide(state, Close(Fate.DONE, detail, grounds))
     if state.loop.active:
         mode_of(state).on_resume(request)
         change.tell(Notice("The loop is running. Your note goes with the next continuation."))

@@ -7,6 +7,9 @@
 5. A check fails.
 6. The judge, if there is one, does not agree.
 
+A claim that stands is questioned once if no file has changed or no test shows the change, unless
+the agent has said why none can. `endings` says how it is done.
+
 A claim is a promise, a judge's done, or with `until_green` checks that pass. Evidence costs time
 or money, so it is asked for only when the answer depends on it, and the turn is then weighed again.
 A run that only asked how the checks do proves no claim.
@@ -17,10 +20,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from autoloop.core.evidence import Evidence, Ruling, Verdict
+from autoloop.core.grounds import Grounds
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.reply import ParsedReply, Promise
-from autoloop.core.text import counted, one_line
+from autoloop.core.text import one_line
 from autoloop.core.turn import Turn
+from autoloop.loop.rules import endings
 from autoloop.loop.rules.decisions import RuleInputs, Stop, Verify, Why
 
 # Refusals by the judge in a row, or failures of it, at which the person is called.
@@ -31,8 +36,11 @@ JUDGE_STRIKES = 3
 class Accepted:
     """The claim stands."""
 
-    # What it rests on, for the person.
-    grounds: str
+    grounds: Grounds
+    # The words on it for the person.
+    detail: str
+    # What the agent is asked first, if it has another turn.
+    question: Why | None = None
 
 
 # A claim is accepted, calls for the person, lacks evidence, is refused, or was not made.
@@ -72,7 +80,9 @@ def weigh(loop: Loop, turn: Turn, reply: ParsedReply, known: RuleInputs) -> Weig
     objection = _objection(turn, known)
     if objection:
         return objection
-    return Accepted(grounds(evidence, is_promised=is_promised, has_accepted=known.has_accepted))
+    grounds = endings.grounds_of(evidence, known.work)
+    detail = endings.detail(grounds, evidence, is_promised=is_promised)
+    return Accepted(grounds, detail, None if loop.until_green else _question(known))
 
 
 def _without_an_end(loop: Loop, evidence: Evidence, *, is_promised: bool) -> Weighed:
@@ -153,30 +163,12 @@ def plea_in(turn: Turn) -> str:
     return one_line(turn.last_word.plea or reported, 500)
 
 
-def grounds(evidence: Evidence, *, is_promised: bool, has_accepted: bool) -> str:
-    """Says what a claim that stands rests on."""
-    parts = []
-    if is_promised:
-        parts.append("The agent promised DONE.")
-    parts.append(_what_checks_show(evidence, has_accepted=has_accepted))
-    if evidence.reviews:
-        parts.append(f"Review {counted(len(evidence.reviews), 'change')} to tests.")
-    if evidence.ruling:
-        parts.append(f"The judge: {evidence.ruling.reason}")
-    return " ".join(parts)
-
-
-def _what_checks_show(evidence: Evidence, *, has_accepted: bool) -> str:
-    results = evidence.results
-    if not results:
-        whose = "the agent's word and the judge's" if evidence.ruling else "the agent's word"
-        return f"No check was run, so this is on {whose}."
-    failing = sum(bool(result.failure) for result in results)
-    if failing:
-        still_fails = f"{counted(failing, 'check')} failed before it, and still fails."
-        if failing == len(results):
-            return f"{still_fails} This is on the agent's word."
-        return f"{len(results) - failing} passed. {still_fails}"
-    if has_accepted:
-        return f"{counted(len(results), 'check')} passed, with the changes that you accepted."
-    return f"{counted(len(results), 'check')} passed. It is verified."
+def _question(known: RuleInputs) -> Why | None:
+    shown = known.evidence.red_to_green
+    if not known.evidence.results or known.work.no_test or shown.names or shown.obstacle:
+        return None
+    if known.work.has_no_change and Why.NO_CHANGE not in known.questions:
+        return Why.NO_CHANGE
+    if shown.could_be_shown and Why.NO_TEST not in known.questions:
+        return Why.NO_TEST
+    return None

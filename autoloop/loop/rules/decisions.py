@@ -10,9 +10,11 @@ from math import inf
 from autoloop.core.budget import Spent
 from autoloop.core.evidence import Evidence, Finding
 from autoloop.core.failures import Failing, Failure
+from autoloop.core.grounds import Grounds
 from autoloop.core.loop import Reason
 from autoloop.core.permissions import Refusal
 from autoloop.core.turn import Background
+from autoloop.loop.rules.endings import ClaimedWork
 from autoloop.loop.rules.guards import Streaks
 from autoloop.loop.rules.lists import Shown
 
@@ -35,6 +37,7 @@ class Why(StrEnum):
     JUDGE_REFUSED = "judge-refused"
     JUDGE_FAILED = "judge-failed"
     NO_CHANGE = "no-change"
+    NO_TEST = "no-test"
     COMMIT_REFUSED = "commit-refused"
     MESSAGE_REFUSED = "message-refused"
     COMMIT_LACKS = "commit-lacks"
@@ -53,6 +56,11 @@ class Why(StrEnum):
     def is_doubt(self) -> bool:
         """Whether the agent is told of findings, which it may answer once."""
         return self in (Why.TESTS_WEAKENED, Why.OWN_RUN_FAILED)
+
+    @property
+    def is_question(self) -> bool:
+        """Whether a claim that would stand is questioned, which is done once."""
+        return self in (Why.NO_CHANGE, Why.NO_TEST)
 
     @property
     def repeats_turn(self) -> bool:
@@ -77,6 +85,8 @@ class Stop:
 
     reason: Reason
     detail: str = ""
+    # What the work rests on, if it is done.
+    grounds: Grounds | None = None
 
 
 @dataclass(frozen=True)
@@ -124,6 +134,7 @@ class Close:
     fate: Fate
     # What proves its work, or why it was not finished.
     detail: str = ""
+    grounds: Grounds | None = None
 
 
 Decision = Continue | Stop | Retry | Wait | Verify | Close
@@ -176,9 +187,11 @@ class RuleInputs:
     weakened: tuple[Finding, ...]
     # With no checks: whether files or the agent's own runs could speak against a claim.
     is_doubtful: bool
-    # Whether a check fails that passed when it last ran, and the person has accepted findings.
+    # Whether a check fails that passed when it last ran.
     has_broken: bool
-    has_accepted: bool
+    # What a claim in this turn would be for, and the questions that earlier claims were asked.
+    work: ClaimedWork
+    questions: tuple[Why, ...]
     # Both count turns in a row before this one.
     judge_refusals: int
     judge_failures: int

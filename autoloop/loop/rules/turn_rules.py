@@ -76,9 +76,9 @@ class TurnRules:
     def weigh_claim(self, reply: ParsedReply) -> Weighed:
         return claims.weigh(self.loop, self.turn, reply, self.known)
 
-    def finish(self, grounds: str) -> Decision:
+    def finish(self, claim: Accepted) -> Decision:
         """Says what follows a claim that stands."""
-        return Stop(Reason.DONE, grounds)
+        return Stop(Reason.DONE, claim.detail, claim.grounds)
 
     def stop(self, reason: Reason, detail: str = "") -> Decision:
         """Says what follows when the work can't go on."""
@@ -103,7 +103,11 @@ class TurnRules:
 
     def _follow(self, claim: Accepted | Stop | Verify) -> Decision:
         if isinstance(claim, Accepted):
-            return self.finish(claim.grounds)
+            # A question must not cost finished work its ending, as it would at a limit.
+            known = self.known
+            if claim.question and not limit_reached(self.loop, known.spent, known.unpriced):
+                return self.go_on(claim.question)
+            return self.finish(claim)
         if isinstance(claim, Stop):
             return self.stop(claim.reason, claim.detail)
         return claim

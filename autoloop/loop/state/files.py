@@ -10,11 +10,12 @@ from autoloop.core.attempt import Attempt, Position, Stretch, Taken, TaskName
 from autoloop.core.budget import Spent
 from autoloop.core.evidence import Check, Evidence, Finding, Result, Ruling
 from autoloop.core.failures import Failing
+from autoloop.core.grounds import Grounds
 from autoloop.core.tally import Mended
 from autoloop.core.text import one_line
 from autoloop.core.turn import OwnRun
 from autoloop.core.world import Process
-from autoloop.loop.rules.decisions import Close, Fate
+from autoloop.loop.rules.decisions import Close, Fate, Why
 
 # Refusals of one attempt, or attempts set aside in a row, at which the loop gives up.
 STRIKES = 3
@@ -176,6 +177,8 @@ class Proof:
     broken: tuple[Check, ...] = ()
     # The keys of the findings that the person has agreed to.
     accepted_findings: tuple[str, ...] = ()
+    # The questions that the claims on this work have been asked.
+    questions: tuple[Why, ...] = ()
     judge_refusals: int = 0
     judge_failures: int = 0
     judge_failing: Failing = field(default_factory=Failing)
@@ -234,6 +237,7 @@ class Proof:
         self.ruling = None
         self.weakened = ()
         self.own_runs = ()
+        self.questions = ()
 
 
 @dataclass(frozen=True)
@@ -246,7 +250,8 @@ class Account:
     first_iteration: int
     last_iteration: int
     spent: Spent
-    is_verified: bool = False
+    # What it rests on, if it is done.
+    grounds: Grounds | None = None
     commit: str = ""
     # The files that were committed or taken out, and whatever did not go as usual.
     files: tuple[str, ...] = ()
@@ -288,8 +293,6 @@ class Work:
 
     # How many attempts the loop has begun.
     attempts: int = 0
-    # The checks have failed on one of the loop's commits, and the person has let it stand.
-    has_unproved_commit: bool = False
     # A remark on each attempt of which not all was committed.
     remarks: tuple[str, ...] = ()
     # The checks' last results may not be those of the files as they are.

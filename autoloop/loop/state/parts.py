@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from autoloop.core.failures import Failing
+from autoloop.core.grounds import Grounds
 from autoloop.core.loop import LoopFields, Reason
 from autoloop.core.permissions import Refusal
 from autoloop.core.turn import Background, Todo
@@ -125,7 +126,12 @@ class Progress:
     # If the last claim was refused: what it listed as done, and its unchecked steps.
     unproven: tuple[str, ...] = ()
     unchecked: tuple[str, ...] = ()
+    # What the agent has left out: in the whole loop, and in the work that it has yet to finish.
     left_out: tuple[str, ...] = ()
+    left_out_now: tuple[str, ...] = ()
+    # Of that work too: the summary in its last claim, and why no test can show it.
+    summary: str = ""
+    no_test: str = ""
     todos: tuple[Todo, ...] = ()
     assumptions: tuple[str, ...] = ()
     # What the agent has left for later tasks to know.
@@ -138,6 +144,9 @@ class Progress:
     def reset_for_task(self) -> None:
         self.unproven = ()
         self.unchecked = ()
+        self.left_out_now = ()
+        self.summary = ""
+        self.no_test = ""
         self.todos = ()
 
 
@@ -251,6 +260,8 @@ class Stopping:
 
     # What explains `loop.reason`.
     detail: str = ""
+    # What a loop that is done rests on. None if the person ended it, or if it did no work.
+    grounds: Grounds | None = None
     # A mode's names for the remarks of its own that the detail has, so that none is said twice.
     mentions: tuple[str, ...] = ()
     # The person has been told that chatting does not revive the loop.

@@ -31,7 +31,7 @@ RUNNER_KILLED = "Its autoloop run was killed."
 RESTORE_CUT_OFF = (
     "A restore was cut off half-way. Run it again, or: " + offer(Verb.RESTORE) + " --undo"
 )
-UNPROVED_COMMIT = "The checks pass only with what is not committed, so it is not verified."
+UNPROVED_COMMIT = "they pass only with what is not committed"
 NO_REPOSITORY = "This is no git repository, so nothing is committed."
 MENDED = Notice("The state file can be read again.")
 EDITED = Notice("Saw your edit. The agent gets it with the next continuation.")

@@ -252,6 +252,8 @@ def _rules(loop: Loop, inputs: PromptInputs, room: int) -> str:
         rules.append(sentences.FRESH_RULE)
     if loop.checks and loop.test_guard and loop.can_end:
         rules.append(sentences.GUARD_RULE)
+        if loop.ends_on_claim and not loop.until_green:
+            rules.append(sentences.TEST_RULE)
     checks = "\n".join(map(str, loop.checks))
     rules.append(quote(brief.checks_rule(loop), checks, room, inputs.file))
     rules.append(quote(brief.PINS_RULE, "\n".join(inputs.pinned), room, inputs.file))
@@ -285,6 +287,9 @@ def _evidence(inputs: PromptInputs, share: float) -> str:
     parts = [_failure(result, inputs, int(_OUTPUT_ROOM * share / len(shown))) for result in shown]
     if len(failed) > len(shown):
         parts.append(f"{len(failed) - len(shown)} more checks failed.")
+    if inputs.why is Why.NO_TEST:
+        remark = fitted(inputs.evidence.red_to_green.remark, 400, clip)
+        parts.append(titled(sentences.WHY_NOT_SHOWN, remark))
     if inputs.weakened:
         parts.append(_findings(inputs.weakened, int(_FINDINGS_ROOM * share)))
     if ruling and ruling.verdict in (Verdict.CONTINUE, Verdict.BLOCKED):

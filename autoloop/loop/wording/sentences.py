@@ -20,8 +20,11 @@ Edit around them, and don't revert, stash or commit them.
 - Leave the loop's state file in .opencode alone: autoloop and the person keep it.
 - A summary of this conversation must keep the task, these rules and the progress."""
 DONE_RULE = """\
-- Only when the whole task is finished and you have checked it, write {} on a line of its \
-own, outside code, with no step left unchecked. Never write it just to get out of the loop."""
+- Before you finish, go through each part of the task, and remove your scratch files. List any \
+part that you did not do under `## Left Out`, with the reason.
+- Only when the whole task is finished and you have checked it, sum up what you did, and write {} \
+on a line of its own, outside code, with no step left unchecked. Never write it just to get out of \
+the loop."""
 PACE_RULE = "- Get as far as you can in each turn. Don't stop only to report."
 FOREVER_RULE = "- This loop has no end. When the work looks finished, find the next useful step."
 BLOCKED_RULE = """\
@@ -38,6 +41,12 @@ GUARD_RULE = """\
 - Make checks pass by mending the code. autoloop also runs them with the tests and settings as \
 they were at the start. Add tests freely. Change one only where the task requires it, \
 and say why."""
+_SAY_WHY_NOT = 'If none can, write "No test can show this, because" and the reason.'
+TEST_RULE = (
+    "- Unless a check that fails now will show your change, add a test that fails without the "
+    f"change and passes with it. {_SAY_WHY_NOT}"
+)
+WHY_NOT_SHOWN = "Why your tests show nothing (data):"
 
 CHECKS_RULE = "- autoloop itself runs these checks {}, and all must pass:"
 PINS_RULE = "- These are pinned. Changing, adding or removing such a file stops the loop:"
@@ -82,6 +91,17 @@ EXPLANATIONS = {
         f"{REFUSED} it rests on changes that bend what proves the task.",
     ),
     Why.OWN_RUN_FAILED: Explanation("DONE refused", f"{REFUSED} your own last run says otherwise."),
+    Why.NO_CHANGE: Explanation(
+        "DONE questioned: no file changed",
+        "No file has changed, and the checks passed before you began. Look once more, and do what "
+        "the task still needs. If it needs no change, say what shows that. Then promise again.",
+    ),
+    Why.NO_TEST: Explanation(
+        "DONE questioned: no test shows the change",
+        "The checks pass, but nothing in them shows your change. Finish whatever is missing, and "
+        f"add a test that fails without the change and passes with it. {_SAY_WHY_NOT} Then "
+        "promise again. You are asked this only once.",
+    ),
     Why.CHECK_BROKE: Explanation(
         "a check has a new failure",
         "autoloop ran the checks after your turn, and one has a new failure.",

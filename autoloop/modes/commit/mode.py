@@ -18,6 +18,7 @@ from autoloop.loop import attempts, checkpoints, stopping
 from autoloop.loop.change import Change
 from autoloop.loop.effects import Effect
 from autoloop.loop.mode import Mode
+from autoloop.loop.rules.claims import Accepted
 from autoloop.loop.rules.decisions import Close, Decision, Fate, RuleInputs, Why
 from autoloop.loop.rules.turn_rules import TurnRules
 from autoloop.loop.state import LoopState
@@ -25,8 +26,8 @@ from autoloop.loop.wording import notices
 
 
 class CommitRules(TurnRules):
-    def finish(self, grounds: str) -> Decision:
-        return Close(Fate.DONE, grounds)
+    def finish(self, claim: Accepted) -> Decision:
+        return Close(Fate.DONE, claim.detail, claim.grounds)
 
 
 class CommitMode(Mode):
@@ -91,7 +92,7 @@ class CommitMode(Mode):
             return
         asides = notices.asides(state.proof.flaky, state.progress.left_out)
         detail = sentences_of(account.detail, notices.committed(account), asides)
-        stopping.stop(change, Reason.DONE, detail)
+        stopping.stop(change, Reason.DONE, detail, grounds=account.grounds)
 
     def _attempt(self, change: Change) -> Attempt:
         """Returns the loop's attempt. One that begins late takes in the iterations before it."""

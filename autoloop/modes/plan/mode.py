@@ -125,12 +125,11 @@ class PlanMode(Mode):
             turn=turn,
             known=replace(known, later_steps=_later_steps(change, work.attempt, turn)),
             has_work=partial(self._has_work, change, work.attempt),
-            has_looked_twice=own.has_looked and own.was_questioned,
+            has_looked=own.has_looked,
             refusals=work.refusals,
         ).decide()
         if isinstance(decision, Continue) and decision.why in rules.REFUSALS:
             work.refusals += 1
-            own.was_questioned = own.was_questioned or decision.why is Why.NO_CHANGE
         return decision
 
     def after_close(self, change: Change, closed: Closed, taken: Taken) -> None:
@@ -158,7 +157,6 @@ class PlanMode(Mode):
         return Summary(
             progress=f"plan {progress}" if progress else "",
             to_accept=f"To tick with no change: {to_tick}" if to_tick else "",
-            has_unproved_work=bool(own.unproved),
             has_children=bool(own.running),
             set_aside=tuple(
                 (parked.job or self.state.id, str(parked.task))

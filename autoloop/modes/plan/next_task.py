@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from autoloop.core.attempt import TaskName
+from autoloop.core.grounds import DoneAs, Grounds
 from autoloop.core.loop import Reason
 from autoloop.core.text import one_line
 from autoloop.loop import attempts, stopping
@@ -18,7 +19,8 @@ from autoloop.modes.plan.state import LAST_CHECKS, PlanState
 # Tasks that the agent may add before the person is asked, since `--max` counts for each.
 _MOST_ADDED = 10
 _EXCERPT_LENGTH = 3000
-_ACCEPTED = Close(Fate.DONE, "You accepted that it needs no change.")
+_NO_CHANGE = Grounds(DoneAs.AGENTS_WORD, "you accepted that it needs no change")
+_ACCEPTED = Close(Fate.DONE, str(_NO_CHANGE), _NO_CHANGE)
 
 
 def pick(change: Change) -> None:
@@ -97,7 +99,20 @@ def _after_the_last_task(change: Change) -> None:
         _begin(change, TaskName(LAST_CHECKS, "", "Follow the last notes"), wording.FOLLOW_THE_NOTES)
     else:
         show_progress(change)
-        stopping.stop(change, Reason.DONE, wording.all_ticked(state))
+        _finish(change)
+
+
+def _finish(change: Change) -> None:
+    """A plan is done as the weakest of its tasks, and is not verified if one was ticked by hand."""
+    state = change.state
+    latest = {account.task.key: account.grounds for account in change.database.tasks(state.id)}
+    finished = [grounds for grounds in latest.values() if grounds]
+    endings = {grounds.done_as for grounds in finished}
+    if endings and PlanState.of(state).unproved:
+        endings.add(DoneAs.NOTHING_BROKE)
+    weakest = next((done_as for done_as in reversed(DoneAs) if done_as in endings), None)
+    of_all = Grounds(weakest, "each task says what it rests on") if weakest else None
+    stopping.stop(change, Reason.DONE, wording.all_ticked(state, finished), grounds=of_all)
 
 
 def _begin(change: Change, task: TaskName, text: str) -> None:

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from autoloop.core.attempt import TaskName
 from autoloop.core.commands import Verb
+from autoloop.core.grounds import DoneAs, count_endings
 from autoloop.core.message import offer
-from autoloop.core.text import counted, one_line
+from autoloop.core.text import counted, one_line, sentences_of
 from autoloop.loop.database import Database
 from autoloop.loop.rules.decisions import Fate
 from autoloop.loop.state import LoopState
@@ -140,9 +141,11 @@ class PlanReport(ModeReport):
             yield Need("additions", "What the agent added to the plan", items=own.additions)
 
     def proof_sentence(self, facts: Facts) -> str:
+        endings = {(task["id"], task["title"]): task["ending"] for task in facts["tasks"]}
+        so_far = count_endings(DoneAs(ending) for ending in endings.values() if ending)
         if facts["tasks"] and facts["outcome"]["state"] != "ended":
-            return "The plan is not finished. Each task below says what proves it."
-        return ""
+            return sentences_of("The plan is not finished.", so_far)
+        return so_far if facts["proof"]["ending"] else ""
 
 
 REPORT = PlanReport

@@ -18,7 +18,7 @@ from autoloop.core.loop import DOUBTS, Reason
 from autoloop.core.reply import ParsedReply
 from autoloop.core.text import one_line
 from autoloop.loop.rules import claims
-from autoloop.loop.rules.claims import Weighed
+from autoloop.loop.rules.claims import Accepted, Weighed
 from autoloop.loop.rules.decisions import Close, Continue, Decision, Fate, Stop, Why
 from autoloop.loop.rules.turn_rules import TurnRules
 from autoloop.loop.state.files import STRIKES
@@ -42,15 +42,16 @@ _MOVES_ON = re.compile(r"\b(?:next|remaining|other|later) (?:plan )?tasks?\b", r
 class TaskRules(TurnRules):
     # Whether the task has work to commit. It is a function, since only git can tell.
     has_work: Callable[[], bool]
-    # The agent has used a tool in the task, and has been asked to look once more.
-    has_looked_twice: bool
+    # The agent has used a tool in the task.
+    has_looked: bool
     # How often the task's claim has been refused before this turn.
     refusals: int
 
-    def finish(self, grounds: str) -> Decision:
+    def finish(self, claim: Accepted) -> Decision:
         if self.has_work():
-            return Close(Fate.DONE, grounds)
-        if self.has_looked_twice:
+            return Close(Fate.DONE, claim.detail, claim.grounds)
+        has_answered = Why.NO_CHANGE in self.known.questions or self.known.work.no_test
+        if self.has_looked and has_answered:
             return Close(Fate.UNCHANGED, claims.plea_in(self.turn) or "The agent gave no reason.")
         return self.go_on(Why.NO_CHANGE)
 

@@ -222,6 +222,7 @@ def _take_landed(change: Change, job: LoopState, account: Account) -> None:
     own.note_done(account.task.key)
     state.progress.handoff = _joined(state.progress.handoff, job.progress.handoff)
     state.progress.assumptions = _joined(state.progress.assumptions, job.progress.assumptions)
+    state.progress.left_out = _joined(state.progress.left_out, job.progress.left_out)
     proof.reviews = (*proof.reviews, *job.proof.reviews)[-_MOST_KEPT:]
     proof.flaky = _joined(proof.flaky, job.proof.flaky)
     if account.commit == change.head:  # so the job's last results are those of the whole plan

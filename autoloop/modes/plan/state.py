@@ -52,8 +52,6 @@ class PlanState(ModeState):
     # The task under way. The agent has used a tool in it, and has changed a file.
     has_looked: bool = False
     has_changed: bool = False
-    # A claim with no change has been questioned.
-    was_questioned: bool = False
     # The person has ticked or deleted the task, or has edited the plan since it began.
     is_withdrawn: bool = False
     is_plan_edited: bool = False
@@ -112,7 +110,6 @@ class PlanState(ModeState):
     def reset_for_task(self) -> None:
         self.has_looked = False
         self.has_changed = False
-        self.was_questioned = False
         self.is_withdrawn = False
         self.is_plan_edited = False
         self.plan_moved_to = ""

@@ -9,6 +9,7 @@ from typing import ClassVar, Self
 from autoloop.core import message, notice
 from autoloop.core.attempt import Attempt, TaskName
 from autoloop.core.commands import Verb
+from autoloop.core.grounds import Grounds, count_endings
 from autoloop.core.loop import Loop
 from autoloop.core.message import offer
 from autoloop.core.notice import Level, Notice
@@ -199,30 +200,22 @@ def _listed(tasks: Sequence[Parked]) -> str:
     return text + f" and {more} more" if more > 0 else text
 
 
-def all_ticked(state: LoopState) -> str:
-    """Says what a plan that is done rests on."""
+def all_ticked(state: LoopState, finished: Sequence[Grounds]) -> str:
+    """Says what a plan that is done rests on, given the tasks that this loop has finished."""
     plan = PlanState.of(state)
     if state.loop.only:
         subject = f"Task {one_line(state.loop.only, 60)} is"
     else:
         subject = f"All {plan.total} tasks are" if plan.total > 1 else "The plan's one task is"
-    parts = [f"{subject} ticked.", _what_proves_it(state, plan)]
+    parts = [f"{subject} ticked."]
+    if len(finished) == 1:
+        parts.append(str(finished[0]))
+    elif finished:
+        parts.append(count_endings(grounds.done_as for grounds in finished))
+    elif not (state.delivery.sent_at or plan.taken):
+        parts.append("There was nothing to do.")
     if plan.unproved:
         parts.append(f"Ticked by hand, and not proved: {names(plan.unproved)}.")
     if state.proof.reviews:
         parts.append(f"Review {counted(len(state.proof.reviews), 'change')} to tests.")
     return " ".join(parts)
-
-
-def _what_proves_it(state: LoopState, plan: PlanState) -> str:
-    proof = state.proof
-    if proof.failed:
-        return f"{counted(len(proof.failed), 'check')} failed before it, and still fails."
-    if proof.results:
-        passed = f"{counted(len(proof.results), 'check')} passed."
-        is_unproved = plan.unproved or state.work.has_unproved_commit
-        return passed if is_unproved else f"{passed} It is verified."
-    if not (state.delivery.sent_at or plan.taken):
-        return "There was nothing to do."
-    whose = "judge's" if state.loop.judge else "agent's"
-    return f"No check was run, so this is on the {whose} word."

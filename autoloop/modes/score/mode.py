@@ -283,7 +283,7 @@ class ScoreMode(Mode):
         if state.proof.checked:
             state.proof.checked = replace(state.proof.checked, is_stale=bool(tried.fault))
         if closed.is_unproved:
-            state.work.has_unproved_commit = True
+            own.has_unproved_commit = True
 
         own.printed = masked(tried.output)
         own.idea = ""
@@ -320,7 +320,7 @@ class ScoreMode(Mode):
             stop = replace(own.then, detail=sentences_of(own.then.detail, own.summary))
         own.then = None
         if stop and self.state.loop.active:
-            stopping.stop(change, stop.reason, stop.detail)
+            stopping.stop(change, stop.reason, stop.detail, grounds=stop.grounds)
             self.state.ending.mentions += (SUMMARY,)
 
     def _offer_way_back(self, change: Change) -> None:

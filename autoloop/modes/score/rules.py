@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from autoloop.core.evidence import Result
+from autoloop.core.grounds import DoneAs, Grounds
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.reply import ParsedReply, Promise
 from autoloop.core.text import counted, sentences_of
@@ -65,7 +66,12 @@ def ending(loop: Loop, own: ScoreState, results: Sequence[Result], dry: int) -> 
     is_green = not any(result.failure for result in results)
     if own.has_reached(loop) and is_green and not own.is_outdated:
         checks = f"{counted(len(results), 'check')} passed." if results else ""
-        return Stop(Reason.DONE, sentences_of("It meets the target.", own.summary, checks))
+        detail = sentences_of("It meets the target.", own.summary, checks)
+        # The target was out of reach at the start, which only checks tell from a broken project.
+        is_verified = results and not own.has_unproved_commit
+        seen = "the score missed the target before this work, and met it after"
+        grounds = Grounds(DoneAs.VERIFIED, seen, (loop.score,)) if is_verified else None
+        return Stop(Reason.DONE, detail, grounds)
     if loop.target is None and dry >= DRY_TRIES:
         return Stop(Reason.NO_GAIN, own.summary)
     return None

@@ -100,6 +100,8 @@ class ScoreState(ModeState):
     count: int = 0
     kept: int = 0
     dry: int = 0
+    # The checks have failed on one of the loop's commits, and the person has let it stand.
+    has_unproved_commit: bool = False
     # What the score or a check printed as the last try failed.
     printed: str = ""
 

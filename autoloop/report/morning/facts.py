@@ -8,10 +8,11 @@ from pathlib import Path
 
 from autoloop.core.commands import Verb
 from autoloop.core.evidence import Check, Result
+from autoloop.core.grounds import DoneAs
 from autoloop.core.loop import Reason
 from autoloop.core.message import offer
 from autoloop.core.text import iteration_name
-from autoloop.loop import headlines, verification
+from autoloop.loop import headlines
 from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.phases import Phase
@@ -20,6 +21,7 @@ from autoloop.report.actions import Action, Spell
 from autoloop.report.mode import MorningPart, report_of
 from autoloop.report.morning import Facts, needs, tasks
 from autoloop.report.morning.file_changes import FileChanges
+from autoloop.report.status import grounds_json
 from autoloop.system.masking import masked
 from autoloop.workspace.checkpoints.compare import Difference
 
@@ -41,7 +43,7 @@ def gather(
         "host": state.owner.kind or None,
         "startedAt": notices.iso_time(state.meter.started_at),
         "reportedAt": notices.iso_time(now),
-        "needs": needs.of(state, changes, part, spell),
+        "needs": needs.of(state, database.tasks(state.id), changes, part, spell),
         "outcome": {
             "state": headlines.condition(state),
             "reason": state.loop.reason or None,
@@ -88,6 +90,7 @@ def _proof(state: LoopState, part: MorningPart) -> Facts:
         judge = {"verdict": proof.ruling.verdict, "reason": proof.ruling.reason}
     return {
         "restsOn": _rests_on(state, part),
+        **grounds_json(state.ending.grounds),
         "checks": [_check(check, results.get(check)) for check in state.terms.lock["checks"]],
         "checksRan": checks_ran,
         "judge": judge,
@@ -103,7 +106,7 @@ def _rests_on(state: LoopState, part: MorningPart) -> str | None:
         return "person"
     if part.rests_on:
         return part.rests_on
-    if verification.is_verified(state):
+    if state.ending.grounds and state.ending.grounds.done_as is not DoneAs.AGENTS_WORD:
         return "accepted" if proof.accepted_findings else "checks"
     if proof.ruling and proof.ruling.verdict == "done":
         return "judge"

@@ -85,7 +85,9 @@ class _Writer:
             wording.cost(outcome) if outcome["cost"] else "cost unknown",
         )
         yield "## Outcome"
-        yield f"**{wording.headline(self.facts)}.** {wording.rests_on(self.facts, self.mode)}"
+        rests_on = write.text(wording.rests_on(self.facts, self.mode), 2 * write.room.characters)
+        yield f"**{wording.headline(self.facts)}.** {rests_on}"
+        yield from self._about_work(proof)
         yield " · ".join(figures)
         if proof["checks"]:
             yield wording.checks_ran(self.facts)
@@ -101,6 +103,16 @@ class _Writer:
             yield write.bullets(changes["files"], self._file_with_size, total=changes["count"])
         else:
             yield f"**Files:** not known. {write.text(outcome['whyNoChanges'])}"
+
+    def _about_work(self, done: Facts) -> Iterator[str]:
+        """Yields the tests that show a loop or a task, and what the agent said of it."""
+        write = self.write
+        shown_by = wording.more_shown_by(done)
+        if shown_by:
+            yield f"Shown by: {write.in_line(shown_by, write.shell_line)}"
+        if done["summary"]:
+            limit = 3 * write.room.characters
+            yield f"The agent's summary: {write.text(done['summary'], limit=limit)}"
 
     def _check(self, check: Facts) -> str:
         line = f"{wording.check_result(check)}: {self.write.shell_line(check['check'])}"
@@ -126,7 +138,8 @@ class _Writer:
         name = self.write.text(f"{task['id']} {task['title']}".strip())
         lines = [f"**{name}:** {' · '.join(figures)}"]
         if task["detail"]:
-            lines.append(self.write.text(task["detail"]))
+            lines.append(self.write.text(task["detail"], limit=2 * self.write.room.characters))
+        lines += self._about_work(task)
         action = task["command"]
         if action:
             lines.append(f"{action['label']}: `{action['command']}`")

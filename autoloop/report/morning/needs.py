@@ -13,6 +13,7 @@ from autoloop.core.message import offer
 from autoloop.core.text import counted
 from autoloop.loop import headlines, terms
 from autoloop.loop.state import LoopState
+from autoloop.loop.state.files import Account
 from autoloop.loop.wording import notices
 from autoloop.report import status
 from autoloop.report.actions import MOST_ACTIONS, Action, Spell, typed_paths
@@ -25,7 +26,13 @@ from autoloop.workspace.byproducts import CACHE
 _MOST_SAVED_FILES = 200
 
 
-def of(state: LoopState, changes: FileChanges, part: MorningPart, spell: Spell) -> list[Facts]:
+def of(
+    state: LoopState,
+    accounts: Sequence[Account],
+    changes: FileChanges,
+    part: MorningPart,
+    spell: Spell,
+) -> list[Facts]:
     """Lists the needs, the most pressing first."""
     needs = [
         *_gone(changes),
@@ -39,6 +46,7 @@ def of(state: LoopState, changes: FileChanges, part: MorningPart, spell: Spell) 
         *_uncommitted(state),
         *part.to_know,
         *_failing_checks(state),
+        *_not_verified(state, accounts),
         *_doubtful_proof(state),
         *_deleted(state, changes),
         *_overwritten(state, changes),
@@ -170,6 +178,21 @@ def _uncommitted(state: LoopState) -> Iterator[Need]:
 
 
 # The proof.
+
+
+def _not_verified(state: LoopState, accounts: Sequence[Account]) -> Iterator[Need]:
+    """Names the work that is done, and that the person could take for verified."""
+    latest = {account.task.key: account for account in accounts}
+    items = [
+        f"{account.task}: {account.grounds.why_not}"
+        for account in latest.values()
+        if account.task.key and account.grounds and account.grounds.why_not
+    ]
+    grounds = state.ending.grounds
+    if items:
+        yield Need("not-verified", f"{counted(len(items), 'task')} not verified", items=items)
+    elif grounds and grounds.why_not:
+        yield Need("not-verified", "It is not verified", f"That is because {grounds.why_not}.")
 
 
 def _failing_checks(state: LoopState) -> Iterator[Need]:

@@ -13,6 +13,7 @@ from autoloop.loop.state import LoopState
 from autoloop.loop.state.files import Account
 from autoloop.report.actions import Action, Spell
 from autoloop.report.morning import Facts
+from autoloop.report.status import grounds_json
 
 
 def entry(task: TaskName, outcome: str) -> Facts:
@@ -21,7 +22,7 @@ def entry(task: TaskName, outcome: str) -> Facts:
         "id": task.id,
         "title": task.title,
         "outcome": outcome,
-        "verified": False,
+        **grounds_json(None),
         "detail": None,
         "commit": None,
         "iterations": None,
@@ -40,7 +41,7 @@ def ended(state: LoopState, database: Database, spell: Spell) -> list[Facts]:
 def _entry_of(account: Account, state: LoopState, spell: Spell) -> Facts:
     action = _action(account, state)
     return entry(account.task, account.fate.value) | {
-        "verified": account.is_verified,
+        **grounds_json(account.grounds),
         "detail": f"{account.detail} {account.remark}".strip(),
         "commit": account.commit or None,
         "iterations": [account.first_iteration, account.last_iteration],

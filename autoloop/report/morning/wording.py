@@ -1,20 +1,23 @@
-"""The phrases that the markdown and the page share. None holds any of the agent's text."""
+"""The phrases that the markdown and the page share. Only `rests_on` holds the agent's text."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from datetime import datetime
 
+from autoloop.core.grounds import DoneAs
 from autoloop.core.text import counted, iteration_name
 from autoloop.core.values import spell_seconds
+from autoloop.loop.rules.endings import MOST_NAMED
 from autoloop.report import status
 from autoloop.report.mode import ModeReport
 from autoloop.report.morning import Facts
 
 _RESTS_ON = {
-    "checks": "Verified by checks that autoloop ran itself.",
+    "checks": "Checks that autoloop ran pass.",
     "accepted": "Checks that autoloop ran pass, with changes to tests that you accepted.",
     "judge": "The judge, a model, agreed. autoloop ran no check.",
-    "agent": "On the agent's word only: autoloop ran no check and asked no judge.",
+    "agent": "On the agent's word: autoloop ran no check and asked no judge.",
     "person": "On your word: you closed it as done.",
 }
 _CHECK_RESULTS = {True: "Passed", False: "Failed", None: "Not run"}
@@ -45,10 +48,12 @@ def all_clear(facts: Facts) -> str:
 
 
 def rests_on(facts: Facts, mode: ModeReport) -> str:
-    """Says what shows that the work is done, or that nothing does."""
+    """Says what shows that the work is done, or that nothing does. It may name tests."""
     sentence = mode.proof_sentence(facts)
     if sentence:
         return sentence
+    if facts["proof"]["grounds"]:
+        return str(facts["proof"]["grounds"])
     if facts["proof"]["restsOn"]:
         return _RESTS_ON[facts["proof"]["restsOn"]]
     if facts["outcome"]["state"] == "ended":
@@ -140,9 +145,15 @@ def figures(iteration: Facts) -> list[str]:
 
 def task_result(task: Facts) -> str:
     outcome: str = task["outcome"]
-    if outcome == "done":
-        return "done, verified" if task["verified"] else "done, not verified"
+    if task["ending"]:
+        return f"done, {DoneAs(task['ending']).words}"
     return _TASK_RESULTS.get(outcome, outcome.replace("-", " "))
+
+
+def more_shown_by(done: Facts) -> Sequence[str]:
+    """Lists all that shows a loop or a task, if its sentence names only the first few."""
+    shown_by: Sequence[str] = done["shownBy"]
+    return shown_by if len(shown_by) > MOST_NAMED else ()
 
 
 def task_cost(task: Facts) -> str:
