@@ -37,7 +37,7 @@ def grounds_of(evidence: Evidence, work: ClaimedWork) -> Grounds:
     said = Grounds(DoneAs.AGENTS_WORD, "", summary=_summary(work))
     if not results:
         return replace(said, seen="there is no check")
-    if not any(map(_says_something, results)):
+    if not (shown.names or any(map(_says_something, results))):
         return replace(said, seen="no check passes, and their output can't be read test by test")
     why_not = _why_not_verified(shown, work)
     if why_not or not shown.names:
@@ -65,7 +65,7 @@ def _summary(work: ClaimedWork) -> str:
 
 def _says_something(result: Result) -> bool:
     """A check that failed before a task and still does can show only test by test what broke."""
-    return not result.failure
+    return not result.failure or bool(result.tally and result.tally.is_whole)
 
 
 def _why_not_verified(shown: RedToGreen, work: ClaimedWork) -> str:
@@ -91,8 +91,9 @@ def _what_passes(results: Sequence[Result]) -> str:
     passed = f"{counted(len(results) - failing, 'check')} passed"
     if not failing:
         return passed
-    still_fails = f"{counted(failing, 'check')} failed before this work, and still fails"
-    return still_fails if failing == len(results) else f"{passed}, and {still_fails}"
+    if failing == len(results):
+        return "no test fails that passed before, although some still fail"
+    return f"{passed}, and {failing} that failed before still did"
 
 
 def _what_shows(shown: RedToGreen) -> str:
