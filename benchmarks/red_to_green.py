@@ -6,7 +6,7 @@ CHANGES is a table of commits, or a YAML file like lazy_changes.yaml. The table 
 each row a repository, a commit, its kind, and `yes` if its tests fail on the source before it. The
 loop starts at the commit's parent, and the commit's message is its task.
 
-The --prepare command runs in the project before each loop, to bring in what git ignores.
+The --prepare command builds what git ignores. It runs before the loop, and after the change.
 """
 
 from __future__ import annotations
@@ -84,6 +84,7 @@ def play(change: Change, folder: Path, given: argparse.Namespace) -> tuple[Evide
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         with (root / name).open("a") as file:
             file.write(text)
+    subprocess.run(given.prepare, shell=True, cwd=root, check=True)
     with (
         mock.patch.object(ScratchCopy, "run", autospec=True, side_effect=ScratchCopy.run) as run,
         mock.patch.object(verification, "take_evidence", wraps=verification.take_evidence) as take,

@@ -162,7 +162,8 @@ class RedToGreen:
     obstacle: str = ""
     # Why the new and changed tests show nothing, as a clause, if there are some and they do not.
     remark: str = ""
-    # A check runs tests, and code that they could test has changed.
+    # A check runs tests, code that they could test has changed, and nothing would keep a good test
+    # from counting: no obstacle, no accepted finding, and no language that can't be emptied.
     could_be_shown: bool = False
 
     @property

@@ -42,9 +42,11 @@ class CheckResults:
 def find(claim: Claim, results: CheckResults, run: RunInCopy) -> RedToGreen:
     work = ClaimedWork(claim)
     names = _mended(work, results)
-    shown = RedToGreen(mended=names) if names else _new_tests(work, results, run)
-    could_be_shown = any(map(work.runs_tests, results.now)) and work.has_changed_code
-    return replace(masked(shown), could_be_shown=could_be_shown)
+    shown = (
+        RedToGreen(mended=names, could_be_shown=True) if names else _new_tests(work, results, run)
+    )
+    has_code_and_tests = any(map(work.runs_tests, results.now)) and work.has_changed_code
+    return replace(masked(shown), could_be_shown=shown.could_be_shown and has_code_and_tests)
 
 
 def find_without_a_copy(claim: Claim, results: CheckResults) -> RedToGreen:
@@ -69,19 +71,18 @@ def _mended(work: ClaimedWork, results: CheckResults) -> tuple[str, ...]:
 
 def _new_tests(work: ClaimedWork, results: CheckResults, run: RunInCopy) -> RedToGreen:
     """Returns what the first check shows that shows anything, or else why none does."""
-    obstacle = ""
-    remark = ""
+    outcomes = []
     for now in filter(work.could_run_changed_tests, results.now):
         before = results.before(now.check)
         if results.has_accepted and (not before or before.failure):
-            remark = ACCEPTED
+            outcomes.append(RedToGreen(remark=ACCEPTED))
             continue
         shown = NewTests(work, before, now, run).look()
         if shown.new_tests:
-            return RedToGreen(new_tests=_for_record(shown.new_tests))
-        obstacle = obstacle or shown.obstacle
-        remark = remark or shown.remark
-    return RedToGreen(obstacle=obstacle, remark="" if obstacle else remark)
+            return RedToGreen(new_tests=_for_record(shown.new_tests), could_be_shown=True)
+        outcomes.append(shown)
+    obstacles = [outcome for outcome in outcomes if outcome.obstacle]
+    return next(iter([*obstacles, *outcomes]), RedToGreen(could_be_shown=True))
 
 
 def _for_record(names: Sequence[str]) -> tuple[str, ...]:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import PurePosixPath
 
 from autoloop.proof import outline, syntax
@@ -13,12 +14,13 @@ from autoloop.proof.replay import inline_tests
 from autoloop.proof.replay.edits import CODE, Versions
 
 # In the title of a test, what a runner fills in or may write in another way.
-_FILLED_IN = re.compile(r"\$\{.*?\}|\$[\w.]+|%[\w#]|\\.|\"[^\"]*\+[^\"]*\"|^\"|\"$")
+_FILLED_IN = re.compile(r"\$\{.*?\}|\$[\w.]+|%[\w#]|\\.|\" \+ .*|^\"|\"$")
 
 
 @dataclass(frozen=True)
 class ChangedTest:
-    # Its name in its file.
+    path: str
+    # Its name in its file. If that is worked out as it runs, the name of its group or its file.
     title: str
     # The words of its code, and of the helpers in its file that it uses.
     words: frozenset[str]
@@ -43,9 +45,16 @@ class ChangedTests:
 
 
 def is_title_in(title: str, text: str) -> bool:
-    pieces = [piece.strip() for piece in _FILLED_IN.split(title) if piece.strip()]
-    pattern = ".*".join(map(re.escape, pieces))
-    return bool(pieces and re.search(rf"(?<!\w){pattern}(?!\w)", text))
+    """Whether a text, such as a runner's name for a test, has all the fixed parts of a title."""
+    pieces = _pieces_of(title)
+    if not (pieces and all(piece in text for piece in pieces)):
+        return False
+    return len(pieces) > 1 or bool(re.search(rf"(?<!\w){re.escape(pieces[0])}(?!\w)", text))
+
+
+@lru_cache(maxsize=4096)
+def _pieces_of(title: str) -> tuple[str, ...]:
+    return tuple(piece.strip() for piece in _FILLED_IN.split(title) if re.search(r"\w", piece))
 
 
 def changed_tests(
@@ -93,20 +102,29 @@ def _add_parts(found: ChangedTests, path: str, old: bytes, new: bytes) -> bool:
     found.old_words.update(*(part.words for part in old_parts))
     labels = {part.label for part in old_parts}
     helpers = [part for part in parts if part.shape is Shape.DEFINITION]
-    # A test has also changed if it runs through a table that has.
-    changed_helpers = {part.name for part in gained if part.shape is Shape.DEFINITION}
-    changed = set(gained)
-    for part in parts:
-        if part.shape is not Shape.TEST:
-            continue
-        words = _words_with_helpers(part, helpers)
-        if part in changed or words & changed_helpers:
-            found.tests.append(ChangedTest(part.name, words, is_new=part.label not in labels))
+    # A test has changed if its own code has, or a table or a helper that it names.
+    codes = {part.code for part in gained}
+    names = {part.name for part in gained if part.shape is Shape.DEFINITION}
+    tests = [part for part in parts if part.shape is Shape.TEST]
+    changed = [(test, test.words) for test in tests if test.code in codes or test.words & names]
+    if not changed:
+        # What has changed reaches the tests around it in some other way, as through a loop.
+        scopes = {part.scope for part in gained if part.shape is not Shape.IMPORT}
+        words = frozenset[str]().union(*(part.words for part in gained))
+        for test in tests:
+            if any(test.scope[: len(scope)] == scope for scope in scopes):
+                changed.append((test, words))
+    for test, words in changed:
+        used = words.union(*(helper.words for helper in helpers if helper.name in words))
+        found.tests.append(ChangedTest(path, _title_of(path, test), used, test.label not in labels))
     return True
 
 
-def _words_with_helpers(test: OutlinePart, helpers: Iterable[OutlinePart]) -> frozenset[str]:
-    return test.words.union(*(helper.words for helper in helpers if helper.name in test.words))
+def _title_of(path: str, test: OutlinePart) -> str:
+    if syntax.language(path) != "javascript":
+        return test.name
+    written = [name for name in (*test.scope, test.name) if name[:1] == '"' and _pieces_of(name)]
+    return written[-1] if written else PurePosixPath(path).stem
 
 
 def _add_examples(found: ChangedTests, path: str, old: bytes, new: bytes) -> None:
@@ -118,5 +136,6 @@ def _add_examples(found: ChangedTests, path: str, old: bytes, new: bytes) -> Non
             title = key or PurePosixPath(path).stem
             found.paths.append(path)
             found.gained += gained
-            found.tests.append(ChangedTest(title, frozenset(re.findall(r"\w+", gained)), False))
+            words = frozenset(re.findall(r"\w+", gained))
+            found.tests.append(ChangedTest(path, title, words, is_new=not before.get(key)))
             found.are_in_new_source |= title.encode() not in old

@@ -22,8 +22,10 @@ def mended(work: ClaimedWork, before: Result, now: Result, replayed: Result | No
     if before.tally and before.tally.failed:
         names = _mended_tests(work, before, now)
         if replayed and replayed.failure:
+            # A run that stopped at a bent test has said nothing of those after it.
             is_whole = replayed.tally and replayed.tally.is_whole
-            unbent = replayed.mended_since(before) if is_whole else Mended()
+            is_sound = is_whole or not replayed.broken_since(now)
+            unbent = replayed.mended_since(before) if is_sound else Mended()
             names = [name for name in names if name in (*unbent.surely, *unbent.perhaps)]
         return names
     if now.failure or (replayed and replayed.failure) or _may_have_lacked_tests(work, before):
@@ -38,18 +40,25 @@ def _mended_tests(work: ClaimedWork, before: Result, now: Result) -> list[str]:
     names = [*found.surely, *(found.perhaps if skips[1] <= skips[0] else ())]
     if not names:
         return []
-    # Some runners count a test that is not there yet as one that has failed.
-    titles = [*_lost_titles(work), *_new_titles(work)]
-    return [name for name in names if not any(is_title_in(title, name) for title in titles)]
+    lost = _lost_titles(work)
+    # A file or a package may have failed only because it had no tests, or was not there yet.
+    files = {one.name for one in before.tally.failed if not one.is_test} if before.tally else ()
+    new = _new_titles(work) if files else []
+    return [name for name in names if not _has_any(name, new if name in files else lost)]
+
+
+def _has_any(text: str, titles: list[str]) -> bool:
+    return any(is_title_in(title, text) for title in titles)
 
 
 def _may_have_lacked_tests(work: ClaimedWork, before: Result) -> bool:
     """Whether a check that named no failed test may have failed for want of the new ones."""
-    titles = _new_titles(work)
+    inputs = work.edits.inputs.get(before.check)
+    titles = [] if inputs and inputs.only_reads else _new_titles(work)
     if not titles:
         return False
     said = f"{before.check.name}\n{before.output}"
-    if any(is_title_in(title, said) for title in titles) or summaries.never_ran(before.output):
+    if _has_any(said, titles) or summaries.never_ran(before.output):
         return True
     has_run_some = before.tally and before.tally.passed
     has_other_cause = has_run_some or summaries.says_failed("linter", before.output)
@@ -57,9 +66,10 @@ def _may_have_lacked_tests(work: ClaimedWork, before: Result) -> bool:
 
 
 def _new_titles(work: ClaimedWork) -> list[str]:
-    """Returns the names of the new tests, and of the new files and folders that have tests."""
-    titles = [test.title for test in work.tests.tests if test.is_new]
-    for path in map(PurePosixPath, work.tests.new_paths):
+    """Returns the names of the new tests, of their files, and of their folders if new."""
+    new = [test for test in work.tests.tests if test.is_new]
+    titles = [test.title for test in new]
+    for path in map(PurePosixPath, {*work.tests.new_paths, *(test.path for test in new)}):
         titles.append(path.stem)
         if not work.edits.start.had_code_in(str(path.parent)):
             titles.append(path.parent.name)

@@ -24,9 +24,12 @@ _MISSING_FILE = re.compile(
     r"FileNotFoundError|[Nn]o such file|ENOENT|ModuleNotFoundError|Cannot find (module|package)"
 )
 _MISSING_NAME = re.compile(
-    r"\b(Import|Attribute|Name|NoMethod|Reference|Load)Error|unexpected keyword|positional argument"
-    r"|is not a (function|constructor)|cannot find symbol|undefined (method|reference)"
-    rf"|command not found|{_MISSING_FILE.pattern}"
+    r"\b(Import|NoMethod|Load)Error|unexpected keyword|positional argument|cannot find symbol"
+    r"|undefined (method|reference)|command not found"
+)
+# An ordinary bug gives these messages too. The one group that matches is the name.
+_UNKNOWN_NAME = re.compile(
+    r"no attribute '(\w+)'|(\w+)\W* is not (?:defined|a function|a constructor)"
 )
 # In output that can't be read test by test, this says that a test got as far as comparing.
 _FAILED_ASSERTION = re.compile(r"Assertion\w*Error|(?i:assertion\b.* failed|\bexpected\b)")
@@ -37,6 +40,11 @@ _LACK_A_NAME = f"on the source as it was, {_TESTS} may fail only because a name 
 
 class _NoResultError(Exception):
     """A run has told nothing. The message says why, as a clause."""
+
+
+def _shows_nothing(remark: str) -> RedToGreen:
+    """Returns the outcome for tests that show nothing, where better ones could."""
+    return RedToGreen(remark=remark, could_be_shown=True)
 
 
 class NewTests:
@@ -53,9 +61,7 @@ class NewTests:
 
     def look(self) -> RedToGreen:
         if not self._work.source.paths:
-            return RedToGreen(remark="nothing but tests, settings and comments has changed")
-        if self._now.failure and not (self._now.tally and self._now.tally.is_whole):
-            return RedToGreen(remark=f"{self._name} still fails, and may not reach {_TESTS}")
+            return _shows_nothing("nothing but tests, settings and comments has changed")
         try:
             return self._look()
         except _NoResultError as error:
@@ -65,9 +71,9 @@ class NewTests:
         on_old = self._run(self._work.source.old_layer())
         failures = self._failures_in(on_old)
         if not (failures or self._work.tests.are_in_new_source):
-            return RedToGreen(remark=f"none of {_TESTS} fails on the source as it was")
+            return _shows_nothing(f"none of {_TESTS} fails on the source as it was")
         of_behaviour = [failure for failure in failures if self._is_about_behaviour(failure)]
-        changed = [failure for failure in of_behaviour if self._is_changed(failure)]
+        changed = self._changed_among(of_behaviour)
         if changed:
             return self._with_source_as_it_is(changed)
         # A test that passed at the start, and now fails on that same source, has new data.
@@ -112,6 +118,17 @@ class NewTests:
             return not tests.tests or bool(tests.called(failure.report))
         return bool(tests.called(failure.name))
 
+    def _changed_among(self, failures: Sequence[FailedTest]) -> list[FailedTest]:
+        """An old test may have the title of a new one, so names with the right file come first."""
+        changed = list(filter(self._is_changed, failures))
+        called = self._work.tests.called
+        in_place = [
+            failure
+            for failure in changed
+            if any(PurePosixPath(test.path).stem in failure.name for test in called(failure.name))
+        ]
+        return in_place or changed
+
     def _is_about_behaviour(self, failure: FailedTest) -> bool:
         """Whether a test has surely failed for another reason than a missing name.
 
@@ -120,7 +137,7 @@ class NewTests:
         tests = self._work.tests
         source = self._work.source
         said = failure.report if failure.name == self._now.check.name else failure.why
-        if not failure.is_test or _MISSING_NAME.search(said):
+        if not failure.is_test or self._misses_a_name(said):
             return False
         if source.unread_code and not _FAILED_ASSERTION.search(f"{said}\n{failure.report}"):
             return False
@@ -129,6 +146,12 @@ class NewTests:
         new_names = source.new_functions | (source.new_names - tests.old_words)
         new_files = (PurePosixPath(path).name for path in source.new_paths)
         return not (words & new_names or any(name in tests.gained for name in new_files))
+
+    def _misses_a_name(self, message: str) -> bool:
+        source = self._work.source
+        unknown = {"".join(groups) for groups in _UNKNOWN_NAME.findall(message)}
+        misses_a_file = source.new_paths and _MISSING_FILE.search(message)
+        return bool(misses_a_file or _MISSING_NAME.search(message) or unknown & source.added_words)
 
     def _with_source_as_it_is(self, failures: Sequence[FailedTest]) -> RedToGreen:
         control = self._run({})
@@ -139,19 +162,28 @@ class NewTests:
         shown = tuple(failure.name for failure in failures if failure.name not in names)
         if shown and (is_all_named or not still_failing):
             return RedToGreen(new_tests=shown)
+        raise self._fault_of_the_copy(control)
+
+    def _fault_of_the_copy(self, control: Result) -> _NoResultError:
         said = f"{control.failure}: {control.gist}" if control.gist else control.failure
-        raise _NoResultError(
+        return _NoResultError(
             f"in a copy of the project, {self._name} fails on the new source too ({said})"
         )
 
     def _with_bodies_emptied(self, on_old: Sequence[FailedTest]) -> RedToGreen:
         source = self._work.source
         layer = source.emptied_layer()
+        # With nothing to empty, a run is left to see whether the check works in a copy at all.
+        if not layer and any(failure.name == self._now.check.name for failure in on_old):
+            control = self._run({})
+            if self._failures_in(control):
+                raise self._fault_of_the_copy(control)
         if not layer and source.unread_code:
             path = one_line(source.unread_code[0], 100)
-            return RedToGreen(remark=f"{_LACK_A_NAME}, and autoloop can't empty the code in {path}")
+            remark = f"{_LACK_A_NAME}, and autoloop can't empty the code in {path}"
+            return RedToGreen(remark=remark, could_be_shown=False)
         if not layer:
-            return RedToGreen(remark=f"{_LACK_A_NAME}, and no new function does any work")
+            return _shows_nothing(f"{_LACK_A_NAME}, and no new function does any work")
         emptied = self._run(layer)
         failures = self._failures_in(emptied)
         failed_tests = [failure for failure in failures if failure.is_test]
@@ -161,13 +193,11 @@ class NewTests:
         reasons = {failure.name: failure.why for failure in on_old}
         # A file that did not load has named none of its tests.
         has_unnamed = self._work.tests.are_in_new_source or not all(one.is_test for one in on_old)
-        changed = [
-            failure
-            for failure in failed_tests
-            if self._is_changed(failure) and (has_unnamed or failure.name in reasons)
-        ]
+        changed = self._changed_among(
+            [failure for failure in failed_tests if has_unnamed or failure.name in reasons]
+        )
         if not changed:
-            return RedToGreen(remark=f"{_TESTS} pass even with the new functions emptied")
+            return _shows_nothing(f"{_TESTS} pass even with the new functions emptied")
         shown = tuple(
             failure.name
             for failure in changed

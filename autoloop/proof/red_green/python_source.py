@@ -20,11 +20,16 @@ _PLAIN = (
 def read(data: bytes) -> SourceFile:
     tree = python.parse(data)
     offsets = [0, *accumulate(map(len, data.splitlines(keepends=True)))]
-    return SourceFile(
-        code=ast.unparse(tree),
-        functions=tuple(_functions_in(tree, (), data, offsets)),
-        names=frozenset(_names_in(tree)),
-    )
+    functions = tuple(_functions_in(tree, (), data, offsets))
+    for node in ast.walk(tree):
+        if isinstance(node, _FUNCTION | ast.ClassDef | ast.Module):
+            node.body = [statement for statement in node.body if not _is_remark(statement)]
+    return SourceFile(ast.unparse(tree), functions, frozenset(_names_in(tree)))
+
+
+def _is_remark(statement: ast.stmt) -> bool:
+    """Whether a statement is a docstring or the like, which counts as a comment."""
+    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
 
 
 def _names_in(node: ast.AST, *, is_in_body: bool = False) -> Iterator[str]:
@@ -79,7 +84,7 @@ def _does_work(statement: ast.stmt) -> bool:
     if isinstance(statement, ast.Pass | ast.Raise):
         return False
     if isinstance(statement, ast.Expr):
-        return not isinstance(statement.value, ast.Constant)
+        return not _is_remark(statement)
     if isinstance(statement, ast.Return | ast.Assign | ast.AnnAssign):
         return statement.value is not None and not _is_plain(statement.value)
     return True

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -17,6 +19,8 @@ from autoloop.workspace.checkpoints.held_files import File
 
 # In these languages an old body among new code often does not compile.
 _COMPILED = ("go", "rust")
+_WORD = re.compile(r"\w+")
+_MOST_PARSED_BYTES = 1_000_000
 # This keeps a linter that runs before the tests from ending the check.
 _NO_LINT = b"/* eslint-disable */ "
 
@@ -63,6 +67,14 @@ class SourceChange:
     def new_names(self) -> set[str]:
         """The names that a file has outside its functions' bodies, and did not have before."""
         return set().union(*(new.names - old.names for old, new in self._parsed.values()))
+
+    @cached_property
+    def added_words(self) -> set[str]:
+        """The words that the code of some file has more often than before."""
+        added: set[str] = set()
+        for old, new in self._parsed.values():
+            added.update(Counter(_WORD.findall(new.code)) - Counter(_WORD.findall(old.code)))
+        return added
 
     def old_layer(self) -> Layer:
         """Returns the layer with the source as it was, and the present tests inside it."""
@@ -126,7 +138,9 @@ class SourceChange:
         old_file = self._files[path][0]
         old, new = self._parsed[path]
         new_ones = set(self._new_in(path))
-        originals = {function.key: function for function in old.all_functions()}
+        # A key that several share, as a getter and its setter do, does not tell which is which.
+        counts = Counter(function.key for function in (*old.all_functions(), *new.all_functions()))
+        originals = {one.key: one for one in old.all_functions() if counts[one.key] == 2}
         waiting = list(new.functions)
         while old_file and waiting:
             function = waiting.pop()
@@ -145,9 +159,9 @@ class SourceChange:
 def _read(path: str, file: File | None) -> SourceFile | None:
     """Returns what a file has apart from tests, or None if it can't be parsed."""
     language = syntax.language(path)
-    if not language or (file and file.kind == LINK):
-        return None
     data = file.data if file else b""
+    if not language or (file and file.kind == LINK) or len(data) > _MOST_PARSED_BYTES:
+        return None
     try:
         if language == "python":
             return python_source.read(data)
