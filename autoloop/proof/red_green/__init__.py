@@ -1,7 +1,7 @@
 """Finds the checks and tests that fail without a claim's work, and pass with it.
 
 mended.py goes by the results of the start. Only if that finds nothing does new_tests.py run checks
-in a copy, with the layers of source_change.py. work.py sorts the changed files for both.
+in a copy, with the layers of source_change.py. sorted_edits.py sorts the changed files for both.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from autoloop.core.evidence import Check, RedToGreen, Result
 from autoloop.core.text import one_line
 from autoloop.proof.red_green.mended import mended
 from autoloop.proof.red_green.new_tests import NewTests
-from autoloop.proof.red_green.work import ClaimedWork
+from autoloop.proof.red_green.sorted_edits import SortedEdits
 from autoloop.proof.replay.verdict import Claim, RunInCopy
 from autoloop.system.masking import masked
 
@@ -40,7 +40,7 @@ class CheckResults:
 
 
 def find(claim: Claim, results: CheckResults, run: RunInCopy) -> RedToGreen:
-    work = ClaimedWork(claim)
+    work = SortedEdits(claim)
     names = _mended(work, results)
     shown = (
         RedToGreen(mended=names, could_be_shown=True) if names else _new_tests(work, results, run)
@@ -51,7 +51,7 @@ def find(claim: Claim, results: CheckResults, run: RunInCopy) -> RedToGreen:
 
 def find_without_a_copy(claim: Claim, results: CheckResults) -> RedToGreen:
     """Returns what can be said with the test guard off, when nothing is replayed."""
-    work = ClaimedWork(claim)
+    work = SortedEdits(claim)
     is_edited = not all(edit.is_addition for edit in work.edits.all)
     names = () if is_edited else _mended(work, results)
     if not names and (is_edited or work.tests.paths):
@@ -59,7 +59,7 @@ def find_without_a_copy(claim: Claim, results: CheckResults) -> RedToGreen:
     return RedToGreen(mended=names)
 
 
-def _mended(work: ClaimedWork, results: CheckResults) -> tuple[str, ...]:
+def _mended(work: SortedEdits, results: CheckResults) -> tuple[str, ...]:
     names = []
     for now in results.now:
         before = results.before(now.check)
@@ -69,7 +69,7 @@ def _mended(work: ClaimedWork, results: CheckResults) -> tuple[str, ...]:
     return _for_record(names)
 
 
-def _new_tests(work: ClaimedWork, results: CheckResults, run: RunInCopy) -> RedToGreen:
+def _new_tests(work: SortedEdits, results: CheckResults, run: RunInCopy) -> RedToGreen:
     """Returns what the first check shows that shows anything, or else why none does."""
     outcomes = []
     for now in filter(work.could_run_changed_tests, results.now):

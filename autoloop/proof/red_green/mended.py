@@ -8,11 +8,11 @@ from autoloop.core.evidence import Result
 from autoloop.core.tally import Mended
 from autoloop.proof.own_runs import summaries
 from autoloop.proof.red_green.changed_tests import is_title_in
-from autoloop.proof.red_green.work import ClaimedWork
+from autoloop.proof.red_green.sorted_edits import SortedEdits
 from autoloop.proof.replay.changes import ChangeKind, describe
 
 
-def mended(work: ClaimedWork, before: Result, now: Result, replayed: Result | None) -> list[str]:
+def mended(work: SortedEdits, before: Result, now: Result, replayed: Result | None) -> list[str]:
     """Returns the names of a check's mended tests, or else its own name, if it was mended.
 
     `replayed` is its run with the original tests, if those have been edited.
@@ -34,7 +34,7 @@ def mended(work: ClaimedWork, before: Result, now: Result, replayed: Result | No
     return [] if work.runs_tests(now) and _lost_titles(work) else [now.check.name]
 
 
-def _mended_tests(work: ClaimedWork, before: Result, now: Result) -> list[str]:
+def _mended_tests(work: SortedEdits, before: Result, now: Result) -> list[str]:
     found = now.mended_since(before)
     skips = [(result.tally.skipped or 0) if result.tally else 0 for result in (before, now)]
     names = [*found.surely, *(found.perhaps if skips[1] <= skips[0] else ())]
@@ -51,7 +51,7 @@ def _has_any(text: str, titles: list[str]) -> bool:
     return any(is_title_in(title, text) for title in titles)
 
 
-def _may_have_lacked_tests(work: ClaimedWork, before: Result) -> bool:
+def _may_have_lacked_tests(work: SortedEdits, before: Result) -> bool:
     """Whether a check that named no failed test may have failed for want of the new ones."""
     inputs = work.edits.inputs.get(before.check)
     titles = [] if inputs and inputs.only_reads else _new_titles(work)
@@ -65,7 +65,7 @@ def _may_have_lacked_tests(work: ClaimedWork, before: Result) -> bool:
     return work.runs_tests(before) and not has_other_cause
 
 
-def _new_titles(work: ClaimedWork) -> list[str]:
+def _new_titles(work: SortedEdits) -> list[str]:
     """Returns the names of the new tests, of their files, and of their folders if new."""
     new = [test for test in work.tests.tests if test.is_new]
     titles = [test.title for test in new]
@@ -76,7 +76,7 @@ def _new_titles(work: ClaimedWork) -> list[str]:
     return titles
 
 
-def _lost_titles(work: ClaimedWork) -> list[str]:
+def _lost_titles(work: SortedEdits) -> list[str]:
     """Returns the names of the tests that were skipped, emptied or deleted."""
     return [
         change.test.part.name

@@ -16,7 +16,7 @@ from autoloop.core.evidence import RedToGreen, Result
 from autoloop.core.tally import FailedTest
 from autoloop.core.text import one_line
 from autoloop.proof.own_runs import summaries
-from autoloop.proof.red_green.work import ClaimedWork
+from autoloop.proof.red_green.sorted_edits import SortedEdits
 from autoloop.proof.replay.scratch import Layer
 from autoloop.proof.replay.verdict import RunInCopy
 
@@ -51,7 +51,7 @@ class NewTests:
     """The new and changed tests, as one check runs them."""
 
     def __init__(
-        self, work: ClaimedWork, before: Result | None, now: Result, run: RunInCopy
+        self, work: SortedEdits, before: Result | None, now: Result, run: RunInCopy
     ) -> None:
         self._work = work
         self._before = before

@@ -18,7 +18,7 @@ from autoloop.proof.replay.verdict import Claim
 _LOCK_FILE = re.compile(r"(^|/)(go\.(mod|sum|work)|[^/]*[.-]lock(\.\w+|b)?)$")
 
 
-class ClaimedWork:
+class SortedEdits:
     """Files are read only when an answer needs them."""
 
     def __init__(self, claim: Claim) -> None:
