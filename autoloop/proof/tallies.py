@@ -8,13 +8,17 @@ from dataclasses import replace
 
 from autoloop.core.evidence import Check
 from autoloop.core.tally import ANYWHERE, Tally
-from autoloop.proof import runners
+from autoloop.proof import runners, shell
 from autoloop.proof.own_runs.summaries import says_failed
 
 # Some runners print no sign that they stopped at the first failure.
 _STOPS_AT_FIRST = re.compile(r" --?(?:fail-?fast|bail)\b|unittest\b.* -f\b|(?:jest|mocha)\b.* -b\b")
 _LOW_COVERAGE = re.compile(
     r"^(?:FAIL Required test coverage|(?:Jest|ERROR): .*overage.* threshold)", re.M
+)
+# npm, pnpm and yarn print the script that they run. One such as `pretest` only leads up to it.
+_SCRIPT = re.compile(
+    r"^(?:> (?:\S+@\S* )?(?!pre)[\w:-]+(?: [/A-Z].*)?\n>|yarn run .*\n\$) (.+)", re.M
 )
 # The check looks at an exit code itself, so autoloop is not told of each part that fails.
 _HANDLES_FAILURE = re.compile(r"\|\||\$\?|\bif |\bwait\b")
@@ -32,6 +36,8 @@ def of_check(check: Check, output: str, suites: Sequence[str], failed_parts: int
     if not failed_parts:
         # Failures that the check passes with were tried again, or are part of a test's output.
         return None if tally.failed else tally
+    if len(suites) == 1:
+        suites = _suites_of_script(output) or suites
     is_runner = [len(suites) == 1 or purpose not in ("lint", "build") for purpose in suites]
     if len(runs) > max(sum(is_runner), 1):
         return None  # a test may have printed a run of its own
@@ -47,3 +53,13 @@ def of_check(check: Check, output: str, suites: Sequence[str], failed_parts: int
         or _LOW_COVERAGE.search(output)
     )
     return replace(tally, is_whole=False) if is_more_than_tests else tally
+
+
+def _suites_of_script(output: str) -> list[str]:
+    script = _SCRIPT.search(output)
+    if not script:
+        return []
+    try:
+        return shell.prepare(script[1], shell.system_shell(), is_output_judged=False).suites
+    except shell.UnfitError:
+        return []

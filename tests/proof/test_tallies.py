@@ -131,6 +131,7 @@ def run(tmp_path, monkeypatch):
         "go": f"cat {OUTPUTS}/go-v.txt; exit 1",
         "make": f"cat {OUTPUTS}/pytest.txt {OUTPUTS}/go-v.txt; exit 2",
         "mocha": f"cat {OUTPUTS}/mocha.txt; exit 3",
+        "npm": "printf '\\n> shop@1.0.0 test\\n> %s\\n\\n' \"$SCRIPT\"; mocha",
         "ruff": "echo Fine",
         "eslint": "echo Untidy; exit 1",
     }
@@ -152,6 +153,8 @@ def run(tmp_path, monkeypatch):
         ("eslint .; pytest", 4, False),
         ("eslint . || rc=1; pytest || rc=1; exit $rc", 4, False),
         ("mocha --bail", 3, False),
+        ("SCRIPT='eslint . && mocha' npm test", 3, True),
+        ("SCRIPT='mocha && jest' npm test", 3, False),
     ],
 )
 def test_a_tally_is_whole_only_if_it_accounts_for_the_whole_check(run, line, failures, is_whole):
