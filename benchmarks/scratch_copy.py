@@ -22,9 +22,14 @@ from tests.support import git
 SIZES = (100, 1000, 10_000)
 PACKAGES = 1000
 FILES_IN_A_PACKAGE = 50
-ROUNDS = 15
 TARGET = 5
-LOOK = "Opening the packages"
+# Each kind of task, with the ignored file that it also writes, and how often it is timed.
+TASKS = {
+    "After a task": ("", 15),
+    "With a rebuilt file": ("built.log", 15),
+    "With a new package": ("new.js", 3),
+}
+SEARCH = "The search, beside the check"
 
 
 def install_packages(root: Path) -> None:
@@ -43,9 +48,7 @@ def measure_in(root: Path, folder: Path) -> bool:
     edited = [root / path for path in project.tracked_files(root) if path.endswith((".js", ".py"))]
     project.hide_from_git(root, "built.log")
     shelf = next(root.glob(".venv/lib/*/site-packages"), root / "node_modules")
-    # Each kind of task, with the ignored file that it also writes.
-    kinds = {"After a task": "", "With a rebuilt file": "built.log", "With a new package": "new.js"}
-    times: dict[str, list[float]] = {name: [] for name in ("git status", *kinds, LOOK)}
+    times: dict[str, list[float]] = {name: [] for name in ("git status", *TASKS, SEARCH)}
 
     def do_a_task(ignored: str) -> str:
         """Commits the last task's work, edits three files and adds one."""
@@ -65,16 +68,17 @@ def measure_in(root: Path, folder: Path) -> bool:
     copy = ProjectCopy(store)
     try:
         first = timed(copy.update, do_a_task(""), carry_on)
-        for _ in range(ROUNDS):
-            for kind, ignored in kinds.items():
+        for kind, (ignored, rounds) in TASKS.items():
+            for _ in range(rounds):
                 now = do_a_task(ignored)
                 times["git status"].append(timed(git, root, "--no-optional-locks", "status"))
                 times[kind].append(timed(copy.update, now, carry_on))
-            times[LOOK].append(timed(copy.stale_among, copy.update(now, carry_on), carry_on))
+        unopened = copy.update(now, carry_on)
+        times[SEARCH] = [timed(copy.stale_among, unopened, carry_on) for _ in range(3)]
     finally:
         copy_folders.remove(copy.folder)
     title = f"The scratch copy of {len(project.tracked_files(root)):,} tracked files"
-    is_met = show(title, times, "git status", TARGET, *kinds)
+    is_met = show(title, times, "git status", TARGET, *TASKS)
     print(f"  {'The first':34}{first:8.1f} s")
     return is_met
 

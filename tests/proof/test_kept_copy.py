@@ -192,6 +192,22 @@ def test_the_layer_of_an_earlier_use_is_gone(project):
     assert found == [b"a = 1\n", b"b = 1\n", None]
 
 
+def test_what_a_check_wrote_stays_for_the_same_layer_alone(project):
+    with use(project) as copy:
+        copy.run(Check("touch built"), {"src/a.py": None})
+        assert copy.run(Check(file="built"), {"src/a.py": None}).failure == ""
+        assert copy.run(Check(file="built"), {}).failure == "does not exist"
+        assert copy.read("src/a.py") == b"a = 1\n"
+
+
+def test_what_cargo_has_built_stays_until_the_use_ends(project):
+    project.write({"Cargo.toml": ""})
+    with use(project) as copy:
+        copy.run(Check('mkdir "$CARGO_TARGET_DIR" && touch target/built'), {"src/a.py": None})
+        assert copy.run(Check(file="target/built"), {}).failure == ""
+    assert run(project, Check(file="target/built")).failure == "does not exist"
+
+
 def test_a_cache_outside_the_copy_sees_an_edit_of_the_same_size(project, tmp_path):
     cached = f"{PYTHON} -ES -X pycache_prefix={tmp_path / 'cache'}"
     for value in "123":

@@ -2,6 +2,7 @@
 
 All that a check measures with is its *yardstick*. edits.py finds what was done to that, changes.py
 says so test by test, scratch.py runs a check in a copy of the project, and verdict.py decides.
+project_copy.py keeps that copy up to date.
 """
 
 from autoloop.proof.replay.changes import new_skips

@@ -62,6 +62,7 @@ class ProjectCopy:
         self.restless: set[str] = set()
         # The time that each file was last given, also if it has been deleted since.
         self._times: dict[str, int] = {}
+        self._spared = ""
         # The owner and mode of the outer folders. It is empty while the copy is unusable.
         self._identity: list[tuple[int, int]] = []
 
@@ -71,6 +72,14 @@ class ProjectCopy:
             return self._identity == self._identity_now()
         except OSError:
             return False
+
+    def keep_cargos_build(self) -> None:
+        """Has the next update spare cargo's target folder, unless that came from the project.
+
+        All dependencies would be compiled again. cargo goes by times, which tell it what changed.
+        """
+        target = self.relocation.cargo_target()
+        self._spared = "" if target in self._stamps else target
 
     def give_up(self) -> None:
         """Has the next use begin with a new copy."""
@@ -166,6 +175,8 @@ class ProjectCopy:
             for entry in list(os.scandir(f"{self.root}/{prefix}")):
                 path = prefix + entry.name
                 is_folder = entry.is_dir(follow_symlinks=False)
+                if is_folder and path == self._spared:
+                    continue
                 if is_folder and path in packages and path in self._packages:
                     kept_packages[path] = self._packages[path]
                 elif path in changed or self._stamps.get(path) != stamp_of(os.lstat(entry)):
@@ -176,6 +187,7 @@ class ProjectCopy:
                         waiting.append(f"{path}/")
         self._stamps = kept_stamps
         self._packages = kept_packages
+        self._spared = ""
 
     def _write_held(self, folders: set[str], stop_if_called_off: Callable[[], None]) -> None:
         files = [self._held[path] for path in sorted(self._held.keys() - self._stamps.keys())]

@@ -114,8 +114,13 @@ class Relocation:
         if INSTALLS_ITSELF.search(check.command):
             changed["PIP_DRY_RUN"] = "1"
         # cargo goes by times, so in a shared folder it would mix up the two builds.
-        manifests = [path for path in self.held if path.rpartition("/")[2] == "Cargo.toml"]
-        if manifests:
-            target = str((self.new / min(manifests, key=len)).parent / "target")
-            changed |= {"CARGO_TARGET_DIR": target, "CARGO_BUILD_BUILD_DIR": target}
+        target = self.cargo_target()
+        if target:
+            folder = str(self.new / target)
+            changed |= {"CARGO_TARGET_DIR": folder, "CARGO_BUILD_BUILD_DIR": folder}
         return changed
+
+    def cargo_target(self) -> str:
+        """Returns the folder of the copy in which cargo builds, if the project uses cargo."""
+        manifests = [path for path in self.held if path.rpartition("/")[2] == "Cargo.toml"]
+        return min(manifests, key=len).removesuffix("Cargo.toml") + "target" if manifests else ""

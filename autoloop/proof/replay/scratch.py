@@ -5,8 +5,7 @@ from __future__ import annotations
 import errno
 import shutil
 import tempfile
-import threading
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from typing import Self
@@ -28,8 +27,8 @@ _LEAST_FREE_BYTES = 1024**2
 class ScratchCopy:
     """One use of a copy of the checkpoint `now`, which is readied when the first check is to run.
 
-    The loop that `options` names keeps its copy for the next use. What a check writes there is seen
-    by the later checks of this use alone.
+    The loop that `options` names keeps its copy for the next use. A check finds the copy as if it
+    were new, but for what the checks just before it have written there with the same layer.
     """
 
     def __init__(self, store: Store, now: str, options: CommandOptions) -> None:
@@ -37,24 +36,19 @@ class ScratchCopy:
         self._now = now
         self._options = options
         self._copy: ProjectCopy | None = None
-        # What the layers have displaced.
-        self._displaced: Layer = {}
-        self._runs: list[tuple[Check, Layer]] = []
-        # The search for changes in the packages that the update did not open.
-        self._stale: Future[set[str]] | None = None
-        self._has_ended = threading.Event()
+        # The layer that the copy has, and the checks that have run with it.
+        self._layer: Layer | None = None
+        self._with_layer: list[Check] = []
+        self._search: _Search | None = None
+        self.ran: set[Check] = set()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._has_ended.set()
+        self._end_search()
         if self._copy:
             kept_copies.give_back(self._options.mark, self._copy)
-
-    @property
-    def ran(self) -> set[Check]:
-        return {check for check, _ in self._runs}
 
     def run(self, check: Check, layer: Layer) -> Result:
         """Runs a check in the copy, with the layer's files in place of the copy's own.
@@ -81,52 +75,64 @@ class ScratchCopy:
 
     def _run_in_sound_copy(self, check: Check, layer: Layer) -> Result:
         """Never returns a failure before all of the copy is known to be up to date."""
-        copy = self._copy or self._ready()
-        self._runs.append((check, dict(layer)))
-        result = self._run(copy, check, layer)
-        if self._stale and (result.failure or self._stale.done()):
-            stale = self._stale.result()
-            self._stale = None
-            if stale:
-                copy.restless |= stale
-                copy.update(self._now, self._stop_if_called_off)
-                self._displaced = {}
-                for earlier in self._runs:
-                    result = self._run(copy, *earlier)
+        copy = self._copy
+        if not copy or layer != self._layer:
+            self._with_layer = []
+            copy = self._ready(layer)
+        self._with_layer.append(check)
+        result = self._run(copy, check)
+        search = self._search
+        if search and (result.failure or search.stale.done()) and search.stale.result():
+            copy.restless |= search.stale.result()
+            copy = self._ready(layer)
+            self._end_search()  # all the other packages have just been searched
+            for earlier in self._with_layer:
+                result = self._run(copy, earlier)
         if result.failure and shutil.disk_usage(copy.folder).free < _LEAST_FREE_BYTES:
             raise OSError(errno.ENOSPC, "The disk is full")
         return result
 
-    def _ready(self) -> ProjectCopy:
-        """Brings the loop's copy up to date. If it has none, or that fails, makes a new one."""
-        copy = self._copy = kept_copies.take(self._options.mark)
-        if copy and copy.store == self._store and copy.is_usable():
-            with suppress(OSError):
-                unopened = copy.update(self._now, self._stop_if_called_off)
-                if unopened:  # they are opened while the check runs
-                    pool = ThreadPoolExecutor(1)
-                    self._stale = pool.submit(copy.stale_among, unopened, self._stop_if_called_off)
-                    pool.shutdown(wait=False)
-                return copy
-        self._discard()
-        copy_folders.sweep()
-        copy = self._copy = ProjectCopy(self._store)
-        copy.update(self._now, self._stop_if_called_off)
+    def _ready(self, layer: Layer) -> ProjectCopy:
+        self._end_search()
+        if self._copy:
+            self._copy.keep_cargos_build()
+        copy, unopened = self._updated_copy()
+        # Deleting comes first, so that a file can take a folder's place.
+        for path in sorted(layer, key=lambda path: layer[path] is not None):
+            copy.write(path, layer[path])
+        self._layer = dict(layer)
+        if unopened:
+            self._search = _Search(copy, unopened, self._options)
         return copy
 
+    def _updated_copy(self) -> tuple[ProjectCopy, list[str]]:
+        """Brings the loop's copy up to date. If it has none, or that fails, makes a new one."""
+        self._copy = self._copy or kept_copies.take(self._options.mark)
+        if self._copy and self._copy.store == self._store and self._copy.is_usable():
+            with suppress(OSError):
+                return self._copy, self._copy.update(self._now, self._stop_if_called_off)
+        self._discard()
+        copy_folders.sweep()
+        self._copy = ProjectCopy(self._store)
+        return self._copy, self._copy.update(self._now, self._stop_if_called_off)
+
     def _discard(self) -> None:
+        self._end_search()
         if self._copy:
             copy_folders.remove(self._copy.folder)
         self._copy = None
-        self._stale = None
-        self._displaced = {}
+
+    def _end_search(self) -> None:
+        if self._search:
+            self._search.is_over = True
+        self._search = None
 
     def _stop_if_called_off(self) -> None:
-        if self._has_ended.is_set() or self._options.is_called_off():
+        if self._options.is_called_off():
             raise CalledOffError
 
-    def _run(self, copy: ProjectCopy, check: Check, layer: Layer) -> Result:
-        self._apply(copy, layer)
+    def _run(self, copy: ProjectCopy, check: Check) -> Result:
+        self.ran.add(check)
         relocation = copy.relocation
         variables = relocation.environment(copy.folder, check)
         variables[copy_folders.MARK] = copy.folder.name
@@ -147,12 +153,17 @@ class ScratchCopy:
             tally=ran.tally and ran.tally.reworded(relocation.back),
         )
 
-    def _apply(self, copy: ProjectCopy, layer: Layer) -> None:
-        """Writes a layer's files, and puts back what earlier layers had displaced."""
-        wanted = self._displaced | layer
-        for path in layer.keys() - self._displaced.keys():
-            folder = (copy.root / path).parent
-            self._displaced[path] = copy.read(path) if folder.resolve() == folder else None
-        # Deleting comes first, so that a file can take a folder's place.
-        for path in sorted(wanted, key=lambda path: wanted[path] is not None):
-            copy.write(path, wanted[path])
+
+class _Search:
+    """Looks for changes in the packages that an update did not open, while a check runs."""
+
+    def __init__(self, copy: ProjectCopy, packages: list[str], options: CommandOptions) -> None:
+        self._options = options
+        self.is_over = False
+        pool = ThreadPoolExecutor(1)
+        self.stale = pool.submit(copy.stale_among, packages, self._stop_if_over)
+        pool.shutdown(wait=False)
+
+    def _stop_if_over(self) -> None:
+        if self.is_over or self._options.is_called_off():
+            raise CalledOffError
