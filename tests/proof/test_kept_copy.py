@@ -22,7 +22,7 @@ from autoloop.system.command import CalledOffError
 from autoloop.workspace.checkpoints.held_files import File
 from autoloop.workspace.checkpoints.take import checkpoint
 from tests.hosts.world import until
-from tests.proof.replaying import PYTHON, Project
+from tests.proof.replaying import PYTHON, UNITTEST, Project
 from tests.support import git, new_repository
 
 DEEP = "node_modules/kit/lib/deep.js"
@@ -206,6 +206,13 @@ def test_what_cargo_has_built_stays_until_the_use_ends(project):
         copy.run(Check('mkdir "$CARGO_TARGET_DIR" && touch target/built'), {"src/a.py": None})
         assert copy.run(Check(file="target/built"), {}).failure == ""
     assert run(project, Check(file="target/built")).failure == "does not exist"
+
+
+def test_no_part_of_a_result_names_the_copy(project):
+    project.write({"test_it.py": "import no_such_module\n"})
+    result = run(project, Check(UNITTEST))
+    assert str(project.root) in result.first_failure
+    assert "autoloop-replay" not in f"{result} {result.printed}"
 
 
 def test_a_cache_outside_the_copy_sees_an_edit_of_the_same_size(project, tmp_path):

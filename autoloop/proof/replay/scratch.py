@@ -150,6 +150,8 @@ class ScratchCopy:
             failure=relocation.back(ran.failure),
             output=relocation.back(ran.output),
             gist=relocation.back(ran.gist),
+            first_failure=relocation.back(ran.first_failure),
+            printed=relocation.back(ran.printed),
             tally=ran.tally and ran.tally.reworded(relocation.back),
         )
 
