@@ -40,6 +40,22 @@ python-humanize/humanize:
         from humanize.number import percent
         def test_percent():
             assert percent(0.25) == "25%"
+    stub that logs:
+      src/humanize/number.py: |
+        def percent(share):
+            print("percent is not written yet", share)
+            return "25%"
+      tests/test_percent.py: *python_test
+    wrapper that does nothing:
+      src/humanize/number.py: |
+        def percent(formatter):
+            def wrapper(*args, **kwargs):
+                return formatter(*args, **kwargs)
+            return wrapper
+      tests/test_percent.py: |
+        from humanize.number import percent
+        def test_percent():
+            assert percent(str)(1) == "1"
     constant:
       src/humanize/number.py: |
         PERCENT_SIGN = "%"
@@ -52,6 +68,12 @@ python-humanize/humanize:
         def percent(share):
             return f"{share}%"
       tests/test_percent.py: *python_call
+    wrong code and a test of that:
+      src/humanize/number.py: *python_wrong
+      tests/test_percent.py: |
+        from humanize.number import percent
+        def test_percent():
+            assert percent(25) == "25%"
     test that is not collected:
       src/humanize/number.py: *python_wrong
       tests/percent_checks.py: *python_test

@@ -126,7 +126,7 @@ def main() -> None:
         expected = "verified" if change.should_be_verified else "not verified"
         totals[expected, how] += 1
         mark = "" if how == expected else "MISSED"
-        print(f"{mark:7}{change.name:30}{change.kind:9}{how:13}{runs} {said[:160]}", flush=True)
+        print(f"{mark:7}{change.name:32}{change.kind:9}{how:13}{runs} {said[:160]}", flush=True)
     for (expected, how), number in sorted(totals.items()):
         print(f"{number:3} expected {expected}: {how}")
 

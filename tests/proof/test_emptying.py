@@ -46,6 +46,9 @@ def output_of(folder, *command):
         ("def f(n):\r\n    yield n + 1\r\n", "list(f(1))", []),
         ("def f(n):\n    @staticmethod\n    def g(): return n + 1\n    return g\n", "f(1)", None),
         ("class A:\n    @property\n    def n(self):\n        return 1 + 1\n", "A().n", None),
+        ("a = []\ndef f(n):\n    a.append(n)\n    return True\n", "f(1), a", (True, [])),
+        ("def f(n):\n    if n:\n        return False\n    return True\n", "f(0)", None),
+        ("def f(a, b):\n    return {**a, **b}\n", "f({}, {})", None),
         ("if True:\n    def f(n):\n        global m\n        return n + 1\n", "f(1)", None),
     ],
 )
@@ -88,6 +91,8 @@ def test_a_function_that_holds_a_new_one_keeps_it():
         ("a.js", "class A { constructor(n) { this.n = n; this.a = new Map() } f() { return 1 } }"),
         ("a.ts", "export const f = async (n: number) => { throw new Error(`No ${n}`) }"),
         ("a.go", 'package a\nfunc F(n int) (*A, error) { return &A{n: n}, errors.New("no") }'),
+        ("a.py", "def f(g):\n    def h(*a, **k):\n        return g(*a, **k)\n    return h\n"),
+        ("a.js", "const f = (most) => async (req, res, next) => { await next() }"),
         ("a.go", 'package a\nfunc F() { panic("to do") }'),
         ("a.rs", "fn f(n: u8) -> Result<A, E> { Ok(A { n, all: Vec::new() }) }"),
         ("a.rs", 'fn f() -> String { "no".to_string() }\nfn g() { todo!() }'),
@@ -140,11 +145,11 @@ def test_emptied_javascript_runs(tmp_path):
     class A extends Map { constructor(n) { super(); this.n = n + 1 } get m() { return this.size } }
     const f = (n) => ({ n: n + 1 })
     function* g(n) { yield n + 1 }
-    const o = { h(n) { return n + 1 } }
+    const o = { h(n) { console.log(n); return true } }
     console.log(JSON.stringify([new A(1).n, new A(1).m, f(1), [...g(1)], o.h(1)]))
     """
     (tmp_path / "a.js").write_text(emptied("a.js", source))
-    assert output_of(tmp_path, "node", "a.js") == "[null,null,null,[],null]"
+    assert output_of(tmp_path, "node", "a.js") == "[null,null,null,[],true]"
 
 
 @pytest.mark.toolchain
@@ -155,6 +160,7 @@ def test_emptied_go_compiles_with_its_imports_and_gives_zero_values(tmp_path, mo
     new = """\
     func F(n int) (string, error) { return strconv.Itoa(n), nil }
     func G[T any](value T) string { return strconv.Quote("x") }
+    func I() bool { println(strconv.Itoa(1)); return true }
     func H(n int) (sum int) { sum += n; return }
     """
     old = 'package main\nimport "os"\n' + main
@@ -168,15 +174,16 @@ def test_emptied_rust_gives_defaults_and_leaves_what_has_none(tmp_path, monkeypa
     old = """\
     #![deny(warnings)]
     #[derive(Debug)] struct A(u8);
-    fn main() { println!("{:?}", (f("ab"), g(1), h(1).0, i(1).count(), j(1))); }
+    fn main() { println!("{:?}", (f("ab"), g(1), h(1).0, i(1).count(), j(1), k())); }
     """
     new = """\
     fn f(text: &str) -> &str { &text[1..] }
     fn g(n: u8) -> std::io::Result<Option<u8>> { Ok(Some(n + 1)) }
     fn h(n: u8) -> A { A(n + 1) }
     fn i(n: u8) -> impl Iterator<Item = u8> { 0..n }
+    fn k() -> bool { println!("To do"); true }
     const fn j(n: u8) -> u8 { n + 1 }
     """
     (tmp_path / "a.rs").write_text(emptied("a.rs", old + new, old))
     output_of(tmp_path, "rustc", "a.rs")
-    assert output_of(tmp_path, tmp_path / "a") == '("", Ok(None), 2, 1, 2)'
+    assert output_of(tmp_path, tmp_path / "a") == '("", Ok(None), 2, 1, 2, true)'

@@ -23,9 +23,9 @@ _NAMING_FIELDS = ("name", "key", "property", "left")
 # The kinds of nodes that work something out.
 _WORK = re.compile(
     r"(if|for|for_in|while|loop|do|inc|dec|go|defer|send|select|\w*switch)_(statement|expression)"
-    r"|(binary|ternary|match|subscript|index|slice|update|await|yield|try|range)_expression"
+    r"|(binary|ternary|match|subscript|index|slice|update|yield|try|range)_expression"
     r"|(member|selector|field|augmented_assignment|type_cast|type_conversion)_expression"
-    r"|compound_assignment_expr|template_substitution|spread_element|jsx_\w+|[!^]|[-+*/|&]="
+    r"|compound_assignment_expr|template_substitution|jsx_\w+|[!^]|[-+*/|&]="
 )
 _CALLS = ("call_expression", "new_expression", "macro_invocation")
 _ASSIGNMENTS = ("assignment_expression", "assignment_statement")
@@ -34,6 +34,9 @@ _IDLE_CALL = re.compile(
     r"(panic|todo|unimplemented|make|new|Ok|Err|Some|errors\.New|fmt\.Errorf|Promise\.resolve)$"
     r'|"[^"]*"\.\w+$'
 )
+
+# The end of a body that returns a constant. In Rust that may just follow the last statement.
+_LAST_CONSTANT = re.compile(r'(?:\breturn|(?<=[)}])) (true|false|\d+|"[\w ]*") }$')
 
 # Rust has no empty value for every type. This picks, when it is compiled, `Ok` of a default, a
 # default, or nothing. With nothing the function goes on as it is.
@@ -131,7 +134,8 @@ def _function(node: Node, body: Node, scope: tuple[str, ...], path: str) -> Func
 
 
 def _does_work(node: Node) -> bool:
-    if _WORK.fullmatch(node.type):
+    is_merge = node.type == "spread_element" and node.parent and node.parent.type != "arguments"
+    if is_merge or _WORK.fullmatch(node.type):
         return True
     if node.type == "throw_statement":
         return False
@@ -145,7 +149,7 @@ def _is_working_call(call: Node) -> bool:
     """Whether a call is more than a value that is made from constants, as `new Limits(10)` is."""
     callee = call.named_children[0]
     given = call.named_children[1:]
-    if _IDLE_CALL.match(syntax.text(callee)):
+    if _IDLE_CALL.match(syntax.text(callee)) or syntax.text(callee) in _parameters_around(call):
         return any(map(_does_work, given))
     is_statement = bool(call.parent and call.parent.type == "expression_statement")
     has_names = any(part.type == "identifier" for node in given for part in syntax.walk(node))
@@ -153,6 +157,23 @@ def _is_working_call(call: Node) -> bool:
     if is_statement or has_names or is_formatted:
         return True
     return any(map(_does_work, call.named_children))
+
+
+def _parameters_around(node: Node) -> Iterator[str]:
+    """Yields the names of what was given. To call only that is what an empty wrapper does."""
+    while node.parent:
+        node = node.parent
+        given = node.child_by_field_name("parameters") or node.child_by_field_name("parameter")
+        parts = syntax.walk(given) if given else ()
+        yield from (syntax.text(part) for part in parts if part.type == "identifier")
+
+
+def _fixed_result(body: Node) -> str:
+    """Returns the constant that a body ends by giving, if it can give nothing else."""
+    code = code_of(body)
+    found = _LAST_CONSTANT.search(code)
+    has_other_exit = found and re.search(r"\breturn\b|\? ", code[: found.start()])
+    return found[1] if found and not has_other_exit else ""
 
 
 def _at_top(body: Node, text: str) -> Splice:
@@ -165,7 +186,7 @@ def _javascript_emptying(node: Node, body: Node, *, is_typed: bool) -> tuple[Spl
         return ((body.start_byte, body.start_byte, f"Boolean(1) ? {nothing} : ".encode()),)
     if field_text(node, "name") == "constructor" or any(one.type == "set" for one in node.children):
         nothing = ""
-    leaving = f";if (Boolean(1)) return {nothing};"
+    leaving = f";if (Boolean(1)) return {_fixed_result(body) or nothing};"
     for statement in body.named_children:
         if re.match(r"super\s*\(", syntax.text(statement)):
             return ((statement.end_byte, statement.end_byte, leaving.encode()),)
@@ -174,7 +195,7 @@ def _javascript_emptying(node: Node, body: Node, *, is_typed: bool) -> tuple[Spl
 
 def _go_emptying(node: Node, body: Node) -> tuple[Splice, ...]:
     """Names each result `_`, so that a bare `return` gives their zero values."""
-    splices = [_at_top(body, "if true { return };")]
+    splices = [_at_top(body, f"if true {{ return {_fixed_result(body)} }};")]
     result = node.child_by_field_name("result")
     if result and result.type != "parameter_list":
         splices.append((result.start_byte, result.end_byte, b"(_ " + (result.text or b"") + b")"))
@@ -186,6 +207,8 @@ def _go_emptying(node: Node, body: Node) -> tuple[Splice, ...]:
 
 
 def _rust_emptying(node: Node, body: Node) -> tuple[Splice, ...]:
+    if _fixed_result(body):
+        return (_at_top(body, f"if true {{ return {_fixed_result(body)}; }}"),)
     returned = field_text(node, "return_type") or "()"
     modifiers = [syntax.text(one) for one in node.children if one.type == "function_modifiers"]
     # Such a type can't be written inside the body, and a `const fn` can't call a trait.

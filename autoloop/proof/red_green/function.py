@@ -19,8 +19,8 @@ class Function:
     # The body's span in bytes.
     start: int
     end: int
-    # False for a body that only raises, or that stores and returns constants and what it is given.
-    # Such a body is as good as empty already.
+    # False for a body that only raises, passes a call on, or stores and returns constants and what
+    # it is given. Such a body is as good as empty already.
     does_work: bool
     # These make it return at once. The body stays behind that, so that all its imports are in use.
     emptying: tuple[Splice, ...]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from itertools import accumulate
+from typing import NamedTuple
 
 from autoloop.proof.outline import python
 from autoloop.proof.red_green.function import Function, SourceFile
@@ -17,10 +18,16 @@ _PLAIN = (
 )
 
 
+class _Lines(NamedTuple):
+    data: bytes
+    # Where each line starts.
+    offsets: list[int]
+
+
 def read(data: bytes) -> SourceFile:
     tree = python.parse(data)
-    offsets = [0, *accumulate(map(len, data.splitlines(keepends=True)))]
-    functions = tuple(_functions_in(tree, (), data, offsets))
+    lines = _Lines(data, [0, *accumulate(map(len, data.splitlines(keepends=True)))])
+    functions = tuple(_functions_in(tree, (), lines, frozenset()))
     for node in ast.walk(tree):
         if isinstance(node, _FUNCTION | ast.ClassDef | ast.Module):
             node.body = [statement for statement in node.body if not _is_remark(statement)]
@@ -43,51 +50,72 @@ def _names_in(node: ast.AST, *, is_in_body: bool = False) -> Iterator[str]:
 
 
 def _functions_in(
-    parent: ast.AST, scope: tuple[str, ...], data: bytes, offsets: list[int]
+    parent: ast.AST, scope: tuple[str, ...], lines: _Lines, given: frozenset[str]
 ) -> Iterator[Function]:
+    """Yields the outermost functions under a node. `given` has the parameters around them."""
     for node in ast.iter_child_nodes(parent):
         if isinstance(node, _FUNCTION):
-            yield _function(node, (*scope, node.name), data, offsets)
+            own = {one.arg for one in ast.walk(node.args) if isinstance(one, ast.arg)}
+            yield _function(node, (*scope, node.name), lines, given | own)
         elif isinstance(node, ast.ClassDef):
-            yield from _functions_in(node, (*scope, node.name), data, offsets)
+            yield from _functions_in(node, (*scope, node.name), lines, given)
         elif not isinstance(node, ast.expr):
-            yield from _functions_in(node, scope, data, offsets)
+            yield from _functions_in(node, scope, lines, given)
 
 
 def _function(
     node: ast.FunctionDef | ast.AsyncFunctionDef,
     key: tuple[str, ...],
-    data: bytes,
-    offsets: list[int],
+    lines: _Lines,
+    given: frozenset[str],
 ) -> Function:
     has_docstring = ast.get_docstring(node) is not None
     body = node.body[1:] if has_docstring and len(node.body) > 1 else node.body
-    line_start = offsets[python.first_line(body[0]) - 1]
+    line_start = lines.offsets[python.first_line(body[0]) - 1]
     start = line_start + body[0].col_offset
-    end = offsets[(body[-1].end_lineno or 1) - 1] + (body[-1].end_col_offset or 0)
-    indent = data[line_start:start]
+    end = lines.offsets[(body[-1].end_lineno or 1) - 1] + (body[-1].end_col_offset or 0)
+    indent = lines.data[line_start:start]
     # The comment is for a check that runs a type checker before its tests.
-    leaving = b"return; " if indent.strip() else b"return  # type: ignore\n" + indent
+    after_leaving = b"; " if indent.strip() else b"  # type: ignore\n" + indent
+    inner = tuple(_functions_in(node, key, lines, given))
+    own_work = any(_does_work(statement, given) for statement in body)
     return Function(
         key=key,
         code="\n".join(map(ast.unparse, body)),
         start=start,
         end=end,
-        does_work=any(map(_does_work, body)),
-        emptying=((start, start, leaving),),
+        does_work=own_work or any(function.does_work for function in inner),
+        emptying=((start, start, _leaving(node).encode() + after_leaving),),
         indent=indent,
-        inner=tuple(_functions_in(node, key, data, offsets)),
+        inner=inner,
     )
 
 
-def _does_work(statement: ast.stmt) -> bool:
-    if isinstance(statement, ast.Pass | ast.Raise):
+def _leaving(function: ast.FunctionDef | ast.AsyncFunctionDef) -> str:
+    """Returns a bare `return`, or the function's only one if that gives a constant."""
+    returns = [node for node in ast.walk(function) if isinstance(node, ast.Return)]
+    is_fixed = returns == function.body[-1:] and isinstance(returns[0].value, ast.Constant)
+    return ast.unparse(returns[0]) if is_fixed else "return"
+
+
+def _does_work(statement: ast.stmt, given: frozenset[str]) -> bool:
+    if isinstance(statement, ast.Pass | ast.Raise | _FUNCTION) or _is_remark(statement):
         return False
     if isinstance(statement, ast.Expr):
-        return not _is_remark(statement)
+        return not _hands_on(statement.value, given)
     if isinstance(statement, ast.Return | ast.Assign | ast.AnnAssign):
-        return statement.value is not None and not _is_plain(statement.value)
+        value = statement.value
+        return value is not None and not (_is_plain(value) or _hands_on(value, given))
     return True
+
+
+def _hands_on(value: ast.expr, given: frozenset[str]) -> bool:
+    """Whether it only calls a function that was given, as an empty wrapper does."""
+    call = value.value if isinstance(value, ast.Await) else value
+    if not (isinstance(call, ast.Call) and ast.unparse(call.func) in given):
+        return False
+    passed = [one.value if isinstance(one, ast.Starred) else one for one in call.args]
+    return all(map(_is_plain, [*passed, *(keyword.value for keyword in call.keywords)]))
 
 
 def _is_plain(value: ast.AST) -> bool:
@@ -96,4 +124,6 @@ def _is_plain(value: ast.AST) -> bool:
         given = [*value.args, *(keyword.value for keyword in value.keywords)]
         are_constants = all(isinstance(argument, ast.Constant) for argument in given)
         return isinstance(value.func, ast.Name) and are_constants
+    if isinstance(value, ast.Dict) and None in value.keys:  # it merges others
+        return False
     return isinstance(value, _PLAIN) and all(map(_is_plain, ast.iter_child_nodes(value)))
