@@ -242,8 +242,9 @@ def _label(change: Change, inputs: PromptInputs, *, is_start: bool) -> tuple[str
     delivery = state.delivery
     summary = mode_of(state).summary()
     if is_start and not delivery.cursor:
-        baseline = verification.baseline_notice(state) if state.proof.baseline else ""
-        remarks = lines_of(baseline, summary.at_start, *state.saving.warnings)
+        baseline = notices.baseline(state.proof.baseline) if state.proof.baseline else ""
+        unread = verification.unread_failures(state)
+        remarks = lines_of(baseline, unread, summary.at_start, *state.saving.warnings)
         return state.briefing.start_notice, remarks
     if delivery.why is Why.RESUMED and not delivery.cursor:
         terms = notices.terms(state.loop, change.pins)

@@ -15,7 +15,7 @@ from autoloop.core.evidence import NOT_STARTED, Evidence, Ruling, Verdict
 from autoloop.core.failures import Failing, Failure, FailureKind
 from autoloop.core.loop import DOUBTS, Loop, Reason
 from autoloop.core.message import offer
-from autoloop.core.notice import Notice
+from autoloop.core.notice import Level, Notice
 from autoloop.core.text import digest, lines_of, one_line, sentences_of, tail
 from autoloop.core.turn import Turn
 from autoloop.core.values import spell_seconds
@@ -305,14 +305,18 @@ def take_baseline(change: Change, evidence: Evidence, refusal: str) -> None:
         checked = Checked(change.now, state.loop.iteration if state.delivery.sent_at else None)
         state.proof.take_results(state.proof.baseline, checked, state.saving.latest)
         if evidence.results:  # the first message's label shows it
-            change.log(Notice(baseline_notice(state)))
+            change.log(Notice(notices.baseline(evidence.results)))
+        unread = unread_failures(state)
+        if unread:
+            say = change.tell if state.delivery.sent_at else change.log  # a later task has no label
+            say(Notice(unread, Level.WARNING))
 
 
-def baseline_notice(state: LoopState) -> str:
-    """Says how the checks do. Only one task among many can be done while a check still fails."""
-    results = state.proof.baseline or ()
-    limits = notices.unread_failures(results) if mode_of(state).has_many_tasks else ()
-    return lines_of(notices.baseline(results), *limits)
+def unread_failures(state: LoopState) -> str:
+    """Warns of failing checks that prove little. Only one task among many can end with one."""
+    if not mode_of(state).has_many_tasks:
+        return ""
+    return lines_of(*notices.unread_failures(state.proof.baseline or ()))
 
 
 def baseline_refusal(loop: Loop, evidence: Evidence) -> str:

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tests.controller.landing import job, plan_loop
-from tests.controller.test_plans import begin, dirt, do, ticks
+from tests.controller.test_plans import BLOCKED, begin, dirt, do, ticks
 from tests.support import DONE, git
 
 pytestmark = pytest.mark.slow
@@ -101,6 +101,13 @@ def test_a_job_that_breaks_another_test_only_after_the_merge_does_not_land(chat)
 
 def test_a_plan_says_at_the_start_that_an_unreadable_failure_proves_nothing(chat):
     begin(chat, '--check "test -f manual.md"', PLAN)
+    assert "proves nothing until it passes" in "\n".join(chat.notices)
+
+
+def test_a_later_baseline_says_so_too(chat):
+    begin(chat, '--check "test ! -f installed"', PLAN, **{".gitignore": "installed\n"})
+    assert "proves nothing" not in "\n".join(chat.notices)
+    do(chat, "installed", BLOCKED)
     assert "proves nothing until it passes" in "\n".join(chat.notices)
 
 

@@ -22,7 +22,8 @@ _FAILED = re.compile(
     rf"^(FAILED|ERROR|SUBFAIL(?:ED)?(?:[\[( ].*?[\])])?) ({_ID})(?: - (.*))?$", re.M
 )
 _PASSED = re.compile(
-    r"^(?:\[gw\d+\] \[ *\d+%\] )?PASSED (\S+::.+)$|^(?=\S+::)(.+?)(?: <- \S+)? PASSED(?: +\[.*\])?$",
+    r"^(?:\[gw\d+\] \[ *\d+%\] )?PASSED (\S+::.+)$"
+    r"|^(?=\S+::)(.+?)(?: <- \S+)? PASSED(?: +\[.*\])?$",
     re.M,
 )
 _HEADING = re.compile(r"^(?:_+ (?!_ )(.+?) _+|=+ .+ =+)$", re.M)
