@@ -123,7 +123,7 @@ def test_whatever_the_agent_and_the_checks_did_the_copy_equals_a_new_one(project
     paths = ["src/a.py", "src/deep/b.py", "src/deep", "src/made.gen", "src/new.py", ".env"]
     paths += ["dist", "dist/out.js", "node_modules/kit", "node_modules/@scope/tool"]
     paths += ["node_modules/.cache/results.json", ".venv/lib/site-packages/land"]
-    only_in_copy = [".git/HEAD", "../beside", "src/__pycache__/a.pyc", "node_modules"]
+    only_in_copy = [".git/HEAD", ".git/refs", "../beside", "src/__pycache__/a.pyc", "node_modules"]
     kept = updated(project)
     for _ in range(6):
         for _ in range(3):

@@ -9,6 +9,7 @@ on a sign that a package manager has been at work.
 from __future__ import annotations
 
 import os
+import posixpath
 import re
 import stat
 import time
@@ -54,7 +55,7 @@ class ProjectCopy:
         self.relocation = Relocation(store.root, self.root, self._held.keys())
         # The stamps in the copy, and those in the project of what no checkpoint holds.
         self._stamps: dict[str, int] = {}
-        self._ignored: dict[str, int] = {}
+        self._unheld: dict[str, int] = {}
         # Each package's stamps in the project and in the copy, and the same for the shelves' times.
         self._packages: dict[str, tuple[int, int]] = {}
         self._shelves: list[dict[str, int]] = []
@@ -94,28 +95,17 @@ class ProjectCopy:
         self.give_up()  # until the update is complete
         self.root.mkdir(parents=True, exist_ok=True)
         with ThreadPoolExecutor(1) as pool:
-            repositories = {
-                folder: pool.submit(held_files.repository_files, self.store.root / folder)
-                for folder in ("", *take.memo_of(self.store).nested)
-                if project.is_repository(self.store.root / folder)
-            }
-            unopened = self._update_files(now, stop_if_called_off)
-        for folder in filter(self._is_folder, repositories):
-            for name, data in repositories[folder].result().items():
-                place = self.root / folder / ".git" / name
-                place.parent.mkdir(parents=True, exist_ok=True)
-                place.write_bytes(data)
-        self._identity = self._identity_now()
-        return unopened
-
-    def _update_files(self, now: str, stop_if_called_off: Callable[[], None]) -> list[str]:
-        changed = self._go_to(self.store.point(now))
-        folders = {above for one in set(map(parent_of, self._held)) for above in way_to(one)}
-        listing = ignored_files.list_ignored(self.relocation, folders, stop_if_called_off)
+            reading = pool.submit(_repository_files, self.store)
+            changed = self._go_to(self.store.point(now))
+            folders = _folders_of(self._held)
+            listing = ignored_files.list_ignored(self.relocation, folders, stop_if_called_off)
+            of_git = reading.result()
         ignored = {path: stamp_of(status) for path, status in listing.entries.items()}
-        changed |= {path for path, _ in ignored.items() ^ self._ignored.items()}
-        changed |= self._stamps.keys() - self._held.keys() - folders - ignored.keys()
-        self._ignored = ignored
+        unheld = ignored | {path: hash(data) for path, data in of_git.items()}
+        changed |= {path for path, _ in unheld.items() ^ self._unheld.items()}
+        wanted = (self._held, folders, unheld, _folders_of(of_git))
+        changed |= set(self._stamps).difference(*wanted)
+        self._unheld = unheld
         shelves = [shelf_times(root, listing.shelves) for root in (self.store.root, self.root)]
 
         self._remove_outdated(changed, listing.packages)
@@ -133,7 +123,9 @@ class ProjectCopy:
         has_copied = self._copy_ignored(missing, listing, stop_if_called_off)
         if has_copied:
             self._make_source_newest()
+        self._write_repositories(of_git)
         self._shelves = [shelves[0], shelf_times(self.root, listing.shelves)]
+        self._identity = self._identity_now()
         return unopened
 
     def stale_among(
@@ -224,6 +216,18 @@ class ProjectCopy:
                 self._packages[package] = (in_project, package_stamp(self.root, package))
         return count < len(self._stamps) + len(self._packages)
 
+    def _write_repositories(self, files: dict[str, bytes]) -> None:
+        """Writes the missing files of each `.git` folder whose place the copy has."""
+        for folder in sorted(_folders_of(files) - self._stamps.keys()):
+            if "/.git/" in f"/{folder}/" and self._is_folder(parent_of(folder)):
+                (self.root / folder).mkdir()
+                self._note(folder)
+        for path in files.keys() - self._stamps.keys():
+            if self._is_folder(parent_of(path)):
+                (self.root / path).write_bytes(files[path])
+                self._set_time(path, time.time_ns())  # finer than the disk's own clock
+                self._note(path)
+
     def _make_source_newest(self) -> None:
         """Has whatever was built in the project built again here, as it is in a new copy."""
         now = time.time_ns()
@@ -275,6 +279,20 @@ class ProjectCopy:
     def _set_time(self, path: str, nanoseconds: int) -> None:
         self._times[path] = nanoseconds
         os.utime(f"{self.root}/{path}", ns=(nanoseconds, nanoseconds))
+
+
+def _repository_files(store: Store) -> dict[str, bytes]:
+    """Returns the files for the copy's `.git` folder, and for that of each nested repository."""
+    return {
+        posixpath.join(folder, ".git", name): data
+        for folder in ("", *take.memo_of(store).nested)
+        if project.is_repository(store.root / folder)
+        for name, data in held_files.repository_files(store.root / folder).items()
+    }
+
+
+def _folders_of(paths: Iterable[str]) -> set[str]:
+    return {above for folder in set(map(parent_of, paths)) for above in way_to(folder)}
 
 
 def _names_paths(path: str) -> bool:
