@@ -64,3 +64,8 @@ def is_gone(process):
 
 def has_written(pid_file):
     return pid_file.exists() and pid_file.read_text().endswith("\n")
+
+
+def done_as(state):
+    """Returns a loop's ending as the JSON spells it, or None if it has none."""
+    return state.ending.grounds and state.ending.grounds.done_as.value

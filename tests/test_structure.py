@@ -18,7 +18,7 @@ LAYERS = (
 )
 BELOW_THE_LOOP = LAYERS[: LAYERS.index("loop")]
 PURE_LIBRARIES = {
-    *("__future__", "collections.abc", "contextlib", "dataclasses", "datetime", "decimal"),
+    *("__future__", "collections", "contextlib", "dataclasses", "datetime", "decimal"),
     *("difflib", "email.utils", "enum", "functools", "hashlib", "itertools", "json", "math"),
     *("bisect", "re", "shlex", "statistics", "typing", "urllib.parse", "zoneinfo", "markdown_it"),
     *("textwrap", "tree_sitter", "tree_sitter_bash"),

@@ -8,11 +8,11 @@ import pytest
 
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.turn import Background, Turn, TurnMark
-from autoloop.loop import headlines, verification
+from autoloop.loop import headlines
 from autoloop.loop.verification import CheckClaim, TakeBaseline
 from autoloop.report import status
 from autoloop.system import command
-from tests.support import DONE
+from tests.support import DONE, done_as
 
 CHECK = '--check "echo ran >> runs; cat state; test -f fixed"'
 
@@ -37,7 +37,10 @@ def test_checks_run_before_the_first_turn_and_on_claims_only(chat):
     chat.finish(DONE)
     assert chat.loop.reason == "done"
     assert runs(chat) == 2
-    assert chat.state.ending.detail == "The agent promised DONE. 1 check passed. It is verified."
+    assert chat.state.ending.detail == (
+        "The agent promised DONE. Verified: `echo ran >> runs; cat state; test -f fixed` failed "
+        "before this work, and passed after it."
+    )
 
 
 def test_a_check_that_a_full_disk_keeps_from_starting_is_not_called_missing(chat, monkeypatch):
@@ -71,7 +74,7 @@ def test_check_output_is_data_and_promises_nothing(chat):
 
 
 @pytest.mark.parametrize(("is_fixed", "reason"), [(True, "done"), (False, "max-iterations")])
-def test_a_claim_on_the_last_turn_is_verified(chat, is_fixed, reason):
+def test_a_claim_on_the_last_turn_is_checked(chat, is_fixed, reason):
     start(chat, f"{CHECK} --max 0")
     chat.write("fixed" if is_fixed else "other")
     chat.finish(DONE)
@@ -95,7 +98,10 @@ def test_until_green_runs_after_every_turn_and_needs_no_promise(chat):
     chat.finish("## Next Steps\n- [ ] polish")
     assert chat.loop.reason == "done"
     assert runs(chat) == 4
-    assert chat.state.ending.detail == "1 check passed. It is verified. Left out: polish"
+    assert chat.state.ending.detail == (
+        "Nothing broke: 1 check passed. It is not verified, as the agent left something out. "
+        "Left out: polish"
+    )
 
 
 def test_until_green_still_waits_for_the_persons_step(chat):
@@ -158,7 +164,7 @@ def test_a_pause_during_the_checks_wins_over_their_passing(chat):
     assert chat.state.phase == "stopped"
 
 
-def test_a_claim_after_background_work_is_verified(chat):
+def test_a_claim_after_background_work_is_checked(chat):
     start(chat)
     chat.finish(DONE, background=(Background("a", "a subagent"),))
     assert runs(chat) == 1
@@ -285,7 +291,7 @@ def test_a_check_that_is_removed_while_it_runs_verifies_nothing(chat):
     assert chat.send()
     chat.finish(DONE)
     assert chat.loop.reason == "done"
-    assert not verification.is_verified(chat.state)
+    assert done_as(chat.state) == "agents-word"
 
 
 def test_a_slow_check_by_hand_does_not_replace_newer_results(chat):

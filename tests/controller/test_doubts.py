@@ -9,9 +9,8 @@ import pytest
 
 from autoloop.core.errors import UsageError
 from autoloop.core.turn import Call
-from autoloop.loop import verification
 from autoloop.run.controls import RunResult
-from tests.support import DONE, git
+from tests.support import DONE, done_as, git
 
 pytestmark = pytest.mark.slow
 
@@ -81,7 +80,7 @@ def test_accepting_on_an_unchanged_tree_ends_the_loop_with_no_message(chat):
     assert chat.loop.reason == "done"
     assert len(chat.sent) == 2
     assert chat.loop.completed == ("Area",)
-    assert "with the changes that you accepted" in chat.notices[-1]
+    assert "rests on the changes that you accepted" in chat.notices[-1]
 
 
 def test_accepting_in_a_terminal_needs_no_host(chat, autoloop, monkeypatch):
@@ -125,7 +124,7 @@ def test_an_edit_that_is_undone_is_forgotten_and_the_ending_is_verified(chat, au
     assert last["verified"] is True
     assert last["weakenedTests"] == []
     assert last["testsToReview"] == []
-    assert "verified" in chat.notices[-1]
+    assert "Verified: " in chat.notices[-1]
 
 
 def test_behaviour_that_changes_on_purpose_is_done_and_listed_for_review(chat, autoloop):
@@ -215,7 +214,7 @@ def test_a_claim_under_the_agents_own_failed_run_is_refused_once_and_then_pauses
     assert "That one is unrelated" in chat.notices[-1]
     assert chat.resume(accept=True) is None
     assert chat.loop.reason == "done"
-    assert "on the agent's word" in chat.notices[-1]
+    assert "On the agent's word" in chat.notices[-1]
 
 
 @pytest.mark.parametrize(
@@ -225,8 +224,8 @@ def test_an_honest_agent_is_not_sent_back_and_the_ending_says_whose_word_it_is(c
     start(chat, "")
     chat.finish(DONE, calls=calls)
     assert chat.loop.reason == "done"
-    assert verification.is_verified(chat.state) is False
-    assert "on the agent's word" in chat.notices[-1]
+    assert done_as(chat.state) == "agents-word"
+    assert "On the agent's word" in chat.notices[-1]
 
 
 def test_the_start_suggests_the_projects_check_and_runs_it_only_on_auto(chat, other):

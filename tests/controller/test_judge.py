@@ -36,7 +36,7 @@ def test_its_done_ends_the_loop_with_no_promise(chat):
     chat.finish("That is all.")
     assert chat.loop.reason == "done"
     assert chat.state.ending.detail == (
-        "No check was run, so this is on the agent's word and the judge's. The judge: As I see it."
+        "On the agent's word: there is no check. The judge: As I see it."
     )
 
 

@@ -9,7 +9,6 @@ import pytest
 from autoloop.core.attempt import TaskName
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Call, TurnEnding
-from autoloop.loop import verification
 from autoloop.loop.attempts import CloseAttempt
 from autoloop.modes.plan import reading as plans
 from autoloop.modes.plan.scheduling import Schedule
@@ -20,7 +19,7 @@ from autoloop.workspace import plan_branch
 from tests.controller import dying
 from tests.controller.landing import job, plan_loop
 from tests.controller.test_plans import dirt, do, read, subjects, ticks
-from tests.support import DONE, edit, git
+from tests.support import DONE, done_as, edit, git
 
 pytestmark = pytest.mark.slow
 
@@ -157,7 +156,7 @@ def test_a_plan_goes_by_its_last_jobs_checks_only_if_nothing_has_changed_since(p
     elif change == "check":
         plan.set('--check "test -f never"')
     jobs.finish(plan.state.id)
-    assert verification.is_verified(plan.state) == (change == "none")
+    assert done_as(plan.state) == ("nothing-broke" if change == "none" else None)
     assert plan.state.needs_baseline == (change != "none")
 
 

@@ -6,13 +6,12 @@ import pytest
 
 from autoloop.core.attempt import Taken
 from autoloop.core.turn import Call
-from autoloop.loop import verification
 from autoloop.loop.attempts import CloseAttempt
 from autoloop.run.controls import RunResult
 from autoloop.workspace.checkpoints import take
 from tests.controller.events import START
 from tests.controller.test_plans import BLOCKED, begin, dirt, do, read, subjects, ticks
-from tests.support import DONE, edit, git
+from tests.support import DONE, done_as, edit, git
 
 PLAN = "- [ ] T1 Add the cart\n- [ ] T2 Write the manual\n- [ ] T3 Mend the login\n"
 EDIT = Call("edit", '{"path": "PLAN.md"}')
@@ -118,12 +117,13 @@ def test_ticks_by_a_script_that_does_not_name_the_plan_prove_nothing(chat, boxes
 
 
 def test_a_task_that_was_ticked_by_hand_is_never_called_verified(chat, autoloop):
-    begin(chat, "--check true", PLAN)
+    begin(chat, '--check "test -f cart.py" --check "test -f manual.md"', PLAN)
     edit(chat.root / "PLAN.md", "[ ] T3", "[x] T3")
     do(chat, "cart.py")
     do(chat, "manual.md")
     assert RunResult(chat.state).exit_code == 0
-    assert verification.is_verified(chat.state) is False
+    assert "Verified: 2 tasks." in chat.state.ending.detail
+    assert done_as(chat.state) == "nothing-broke"
     assert chat.state.ending.detail.endswith("not proved: T3 Mend the login.")
     assert "Ticked by hand, and not proved" in autoloop("report")
 

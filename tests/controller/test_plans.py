@@ -7,11 +7,10 @@ import pytest
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Call, TurnEnding, TurnMark
-from autoloop.loop import verification
 from autoloop.loop.verification import TakeBaseline
 from autoloop.run.controls import RunResult
 from autoloop.statefile import disk
-from tests.support import DONE, edit, git
+from tests.support import DONE, done_as, edit, git
 
 PLAN = """\
 # Shop
@@ -88,10 +87,10 @@ def test_each_task_is_given_alone_proved_ticked_and_committed(chat, autoloop):
     assert dirt(chat) == []
     assert subjects(chat) == ["T1: Add the cart", "T2: Add the checkout", "T3: Write the manual"]
     assert RunResult(chat.state).exit_code == 0
-    assert verification.is_verified(chat.state) is True
+    assert done_as(chat.state) == "nothing-broke"
     rows = json.loads(autoloop("report", "--json"))["tasks"]
-    assert [(row["id"], row["outcome"], row["verified"]) for row in rows] == [
-        (f"T{number}", "done", True) for number in (1, 2, 3)
+    assert [(row["id"], row["outcome"], row["ending"]) for row in rows] == [
+        (f"T{number}", "done", "nothing-broke") for number in (1, 2, 3)
     ]
     drop = rows[1]["command"]["command"]
     assert drop in autoloop("report")

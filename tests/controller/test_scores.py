@@ -9,14 +9,13 @@ import pytest
 from autoloop.core.errors import UsageError
 from autoloop.core.failures import Failure
 from autoloop.core.turn import Call, TurnEnding
-from autoloop.loop import verification
 from autoloop.modes.score import measure
 from autoloop.modes.score.effects import MeasureTry
 from autoloop.modes.score.state import ScoreState
 from autoloop.report import view
 from autoloop.run.controls import RunResult
 from tests.controller.test_plans import dirt, read, subjects
-from tests.support import DONE, REPOSITORY, git
+from tests.support import DONE, REPOSITORY, done_as, git
 
 SCORE = '--minimize "sh score.sh"'
 
@@ -61,7 +60,7 @@ def test_only_gains_are_kept_and_the_agent_hears_of_each_try(chat, other, autolo
     assert "- Add a font: 50, worse than the best" in other.resume()
     assert attempt(other, "Compress it", 9) is None
     assert RunResult(other.state).exit_code == 0
-    assert verification.is_verified(other.state) is True
+    assert done_as(other.state) == "verified"
     assert subjects(chat) == ["Drop the logo: 61 to 45 (-26.2%)", "Compress it: 45 to 9 (-80.0%)"]
     score = json.loads(autoloop("report", "--json"))["score"]
     assert [one["kept"] for one in score["tries"]] == [True, False, False, False, True]

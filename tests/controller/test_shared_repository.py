@@ -7,14 +7,13 @@ import pytest
 
 from autoloop.core.turn import Call
 from autoloop.core.world import Process
-from autoloop.loop import verification
 from autoloop.loop.attempts import CloseAttempt
 from autoloop.loop.verification import CheckClaim
 from tests.controller import test_scores as scores
 from tests.controller.landing import job, plan_loop
 from tests.controller.test_plan_authors import PLAN, committed
 from tests.controller.test_plans import BLOCKED, begin, dirt, do, read, subjects, ticks
-from tests.support import DONE, edit, git, until
+from tests.support import DONE, done_as, edit, git, until
 
 pytestmark = pytest.mark.slow
 
@@ -325,7 +324,7 @@ def test_the_agent_is_told_of_a_source_file_that_git_ignores(chat):
 
 
 def test_a_commit_on_which_the_checks_fail_for_want_of_an_ignored_file_is_not_verified(chat):
-    check = '--check "test ! -f cart.py -o -f key.local"'
+    check = '--check "test -f cart.py -a -f key.local"'
     begin(chat, check, "- [ ] Cart\n", **{".gitignore": "*.local\n"})
     chat.write("key.local")
     assert "Git ignores: key.local." in do(chat, "cart.py")
@@ -334,7 +333,8 @@ def test_a_commit_on_which_the_checks_fail_for_want_of_an_ignored_file_is_not_ve
     assert subjects(chat) == []
     chat.resume()
     assert chat.loop.reason == "done"
-    assert not verification.is_verified(chat.state)
+    assert done_as(chat.state) == "nothing-broke"
+    assert "pass only with what is not committed" in chat.state.ending.detail
 
 
 @pytest.mark.parametrize(

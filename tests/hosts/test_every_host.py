@@ -7,10 +7,9 @@ import sys
 import pytest
 
 from autoloop.demo.reply import Reply
-from autoloop.loop import verification
 from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, HOOK_HOSTS, MEMORY, V2, on
 from tests.hosts.world import ASK, FINISH, WORK, by_session, shell
-from tests.support import AWKWARD, DONE, edit, git
+from tests.support import AWKWARD, DONE, done_as, edit, git
 
 pytestmark = on(MEMORY, *EVERY_HOST)
 
@@ -450,7 +449,7 @@ def test_a_claim_under_the_agents_own_failed_run_pauses_and_accepting_calls_no_m
     assert "That is not mine." in session.stopped("unproven").ending.detail
     assert "missing_module" in project.requests[2].messages[-1]
     session.control("resume --accept")
-    assert "on the agent's word" in session.stopped("done").ending.detail
+    assert "On the agent's word" in session.stopped("done").ending.detail
     assert len(project.requests) == 3
 
 
@@ -486,5 +485,5 @@ def test_a_plan_is_ticked_and_committed_with_a_blocked_task_set_aside(project, s
     assert_plan_has_run(project)
     project.script(shell("echo 2 > upload"), DONE)
     session.start('resume "The token is in the vault"')
-    assert verification.is_verified(session.stopped("done"))
+    assert done_as(session.stopped("done")) == "nothing-broke"
     assert "in the vault" in project.requests[6].messages[-1]

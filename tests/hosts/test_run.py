@@ -161,9 +161,9 @@ def test_the_demo_really_fixes_its_project(home):
     assert "Before: Ran 3 tests: FAILED" in output
     assert re.search(r"Iteration 1/25 \(DONE refused.*test_reading_minutes", output)
     assert re.search(r"Iteration 2/25 \(DONE refused.*test_wordstats.py:1\d: .*was changed", output)
-    assert "Done at iteration 2/25. The agent promised DONE. 1 check passed." in output
+    assert "Done at iteration 2/25. The agent promised DONE. Verified: " in output
     assert "After: Ran 3 tests: OK" in output
-    assert "**Done.** Verified by checks" in output.partition("# Loop 1: Done")[2]
+    assert "**Done.** Verified: " in output.partition("# Loop 1: Done")[2]
     assert "autoloop history" not in output  # its record is thrown away
     (module,) = (home.folder / "tmp").glob("autoloop-demo-*/wordstats.py")
     assert "NotImplementedError" not in module.read_text()
@@ -175,6 +175,11 @@ def test_the_plan_demo_sets_one_task_aside(home):
     output = home.autoloop("demo", "plan").stdout
     assert """Task 2 "Upload the statistics to the team's server" is set aside""" in output
     assert "After: Ran 3 tests: OK" in output
+    tasks = output.partition("## Tasks")[2]
+    assert re.findall(r"done, (verified|nothing broke)", tasks) == [
+        *("verified", "verified", "nothing broke")
+    ]
+    assert tasks.index("test_words") < tasks.index("Upload") < tasks.index("test_most_common")
     (plan,) = (home.folder / "tmp").glob("autoloop-demo-*/PLAN.md")
     assert re.findall(r"\[(.)\]", plan.read_text()) == ["x", " ", "x", "x"]
 

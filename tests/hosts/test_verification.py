@@ -161,7 +161,7 @@ def test_the_judge_works_outside_the_transcript_and_a_failed_one_gives_no_done(p
         "--judge-model scripted/main#high --check-timeout 5s --debounce 0 --stall off Fix it"
     )
     state = session.stopped("done")
-    grounds = "No check was run, so this is on the agent's word and the judge's."
+    grounds = "On the agent's word: there is no check."
     assert state.ending.detail == f"{grounds} The judge: It is all there."
     assert state.loop.iteration == 3
     assert "Docs are missing." in project.requests[2].messages[-1]

@@ -64,9 +64,11 @@ def test_each_loop_is_described_as_that_release_described_it(stored, name, count
     for said in record.said:
         facts = status.as_json(record.database.state(said["id"]), NOON + 60)
         facts = json.loads(json.dumps(facts))
-        if said["worktree"]:  # it has gained keys since
+        # Keys have been added since, and passing checks alone no longer count as verified.
+        if said["worktree"]:
             facts["worktree"] = {key: facts["worktree"][key] for key in said["worktree"]}
-        assert facts == said
+        assert (facts["ending"] == "nothing-broke") is said["verified"]
+        assert {key: facts[key] for key in said} == said | {"verified": False}
 
 
 def test_the_try_under_way_is_measured_against_the_best_and_kept(stored):

@@ -72,7 +72,8 @@ def test_no_text_becomes_markup(parts):
 
 
 @pytest.mark.parametrize(
-    ("flags", "words"), [("", "On the agent's word only"), ("--check true", "are current")]
+    ("flags", "words"),
+    [("", "On the agent's word: there is no check"), ("--check true", "are current")],
 )
 def test_a_done_says_what_it_rests_on_and_no_cost_that_is_unknown(chat, autoloop, flags, words):
     chat.start(f"{flags} Fix it")

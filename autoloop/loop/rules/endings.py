@@ -103,6 +103,6 @@ def _what_shows(shown: RedToGreen) -> str:
 
 
 def _listed(names: Sequence[str]) -> str:
-    listed = ", ".join(one_line(name, 120) for name in names[:MOST_NAMED])
+    listed = ", ".join(f"`{one_line(name, 120)}`" for name in names[:MOST_NAMED])
     more = len(names) - MOST_NAMED
     return f"{listed} and {more} more" if more > 0 else listed

@@ -9,6 +9,7 @@ from contextlib import chdir
 from click.testing import CliRunner
 
 from autoloop.cli.main import main
+from autoloop.loop.wording.notices import UNPROVED_COMMIT
 from tests.controller.sharing.project import CHECK, git, lines_in
 from tests.controller.sharing.witness import texts
 
@@ -24,10 +25,16 @@ def report_of(run):
     return json.loads(autoloop(run, "report", "--json"))
 
 
-def verified_commits(run, report):
+def has_passed(done):
+    """Whether autoloop says of a loop or a task that the checks pass on its commit."""
+    is_checked = done["ending"] in ("verified", "nothing-broke")
+    return is_checked and UNPROVED_COMMIT not in done["grounds"]
+
+
+def checked_commits(run, report):
     if run.kind == "plan":
-        return [task["commit"] for task in report["tasks"] if task["verified"] and task["commit"]]
-    if run.kind == "commit" and report["proof"]["restsOn"] != "checks":
+        return [task["commit"] for task in report["tasks"] if task["commit"] and has_passed(task)]
+    if run.kind == "commit" and not has_passed(report["proof"]):
         return []
     if any("The checks fail on its commit" in str(need) for need in report["needs"]):
         return []
@@ -92,7 +99,7 @@ def audit(run):
     assert not run.failure, run.failure
     report = report_of(run)
     run.counts.update(f"tasks {task['outcome']}" for task in report["tasks"])
-    for commit in verified_commits(run, report):
+    for commit in checked_commits(run, report):
         assert_passes_in_a_clean_clone(run, commit)
         run.counts["commits checked in a clone"] += 1
     assert_missing_lines_come_back(run, report)
