@@ -11,6 +11,8 @@ START = "start"
 ATTEMPT_ENDED = "attempt-ended"
 # A checkpoint has failed, or does not hold every file.
 CHECKPOINT_WARNING = "checkpoint-warning"
+# A check fails at a baseline, and could get worse unnoticed.
+UNREAD_FAILURE = "unread-failure"
 
 
 class Level(StrEnum):

@@ -15,7 +15,7 @@ from autoloop.core.evidence import NOT_STARTED, Evidence, Ruling, Verdict
 from autoloop.core.failures import Failing, Failure, FailureKind
 from autoloop.core.loop import DOUBTS, Loop, Reason
 from autoloop.core.message import offer
-from autoloop.core.notice import Level, Notice
+from autoloop.core.notice import UNREAD_FAILURE, Level, Notice
 from autoloop.core.text import digest, lines_of, one_line, sentences_of, tail
 from autoloop.core.turn import Turn
 from autoloop.core.values import spell_seconds
@@ -309,7 +309,7 @@ def take_baseline(change: Change, evidence: Evidence, refusal: str) -> None:
         unread = unread_failures(state)
         if unread:
             say = change.tell if state.delivery.sent_at else change.log  # a later task has no label
-            say(Notice(unread, Level.WARNING))
+            say(Notice(unread, Level.WARNING, kind=UNREAD_FAILURE))
 
 
 def unread_failures(state: LoopState) -> str:

@@ -26,7 +26,7 @@ from autoloop.core.attempt import TaskName
 from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.loop import Reason
-from autoloop.core.notice import ATTEMPT_ENDED, START, Level, Notice
+from autoloop.core.notice import ATTEMPT_ENDED, START, UNREAD_FAILURE, Level, Notice
 from autoloop.core.world import Owner, Worktree
 from autoloop.hosts.launch import LaunchSpec
 from autoloop.loop.commands.lifecycle import Origin
@@ -71,7 +71,7 @@ class Job(Observer):
         """Passes on all but its loop's start and stop, since the plan tells of its own."""
         state = self.state
         is_at_work = state and state.delivery.sent_at and state.loop.active
-        if notice.kind == ATTEMPT_ENDED or (is_at_work and notice.kind != START):
+        if notice.kind in (ATTEMPT_ENDED, UNREAD_FAILURE) or (is_at_work and notice.kind != START):
             self._tell(notice)
 
     def activity(self, line: str) -> None:
