@@ -89,7 +89,9 @@ class Result:
         if len(path) > room // 2:
             path = ""
         room -= len(path) + 2
-        is_in_the_end = self.first_failure in tail(self.output, room)
+        # Its first line names the test, as the output does in its own way.
+        report = self.first_failure.partition("\n")[2] or self.first_failure
+        is_in_the_end = report in tail(self.output, room)
         first = (
             "" if is_in_the_end else both_ends(self.first_failure, int(room * (1 - _SHARE_OF_END)))
         )

@@ -65,7 +65,7 @@ def test_work_that_a_new_test_shows_is_verified_at_once_and_the_test_is_named(ch
 
 def test_a_comment_is_questioned_once_and_is_then_done_but_not_verified(chat, autoloop):
     begin(chat)
-    assert "nothing in them shows your change" in add_comment(chat, f"Added tax.\n\n{DONE}")
+    assert "Nothing in the checks shows your change" in add_comment(chat, f"Added tax.\n\n{DONE}")
     assert chat.reply(f"It is there.\n\n{DONE}", changed_files=False) is None
     assert chat.loop.reason == "done"
     facts = facts_of(autoloop)
@@ -101,6 +101,13 @@ def test_a_change_to_the_docs_is_not_questioned(chat):
     chat.write("README.md", "Tax is not included.\n")
     assert chat.reply(DONE) is None
     assert chat.state.ending.grounds.done_as is DoneAs.NOTHING_BROKE
+
+
+def test_nobody_is_asked_for_a_test_that_the_check_could_not_run(chat):
+    check = f'--check "{sys.executable} -S -B -m unittest --failfast"'
+    begin(chat, f"--plan PLAN.md {check}", **{"test_a.py": "import missing\n"})
+    assert "Explain it" in add_tax(chat)
+    assert any("On the agent's word" in notice for notice in chat.notices)
 
 
 def test_a_claim_on_green_checks_with_no_change_is_questioned_once(chat):
@@ -157,6 +164,6 @@ def test_what_one_task_leaves_out_or_says_counts_for_no_other(chat, autoloop):
     begin(chat, f"--plan PLAN.md {CHECK}")
     add_comment(chat, f"{NO_TEST}\n\n## Left Out\n- The rates\n\n{DONE}")
     chat.write("shop.py", f"{SHOP}# Tax comes last.\n")
-    assert "nothing in them shows your change" in chat.reply(DONE)
+    assert "Nothing in the checks shows your change" in chat.reply(DONE)
     add_tax(chat)
     assert [task["ending"] for task in facts_of(autoloop)["tasks"]] == ["nothing-broke", "verified"]

@@ -165,7 +165,11 @@ def plea_in(turn: Turn) -> str:
 
 def _question(known: RuleInputs) -> Why | None:
     shown = known.evidence.red_to_green
-    if not known.evidence.results or known.work.no_test or shown.names or shown.obstacle:
+    results = known.evidence.results
+    # A test that the agent has added may be in a check that can't run it.
+    if not (results and all(map(endings.says_something, results))):
+        return None
+    if known.work.no_test or shown.names or shown.obstacle:
         return None
     if known.work.has_no_change and Why.NO_CHANGE not in known.questions:
         return Why.NO_CHANGE

@@ -37,8 +37,8 @@ def grounds_of(evidence: Evidence, work: ClaimedWork) -> Grounds:
     said = Grounds(DoneAs.AGENTS_WORD, "", summary=_summary(work))
     if not results:
         return replace(said, seen="there is no check")
-    if not (shown.names or any(map(_says_something, results))):
-        return replace(said, seen="no check passes, and their output can't be read test by test")
+    if not (shown.names or any(map(says_something, results))):
+        return replace(said, seen="the checks failed before, and can't show what broke")
     why_not = _why_not_verified(shown, work)
     if why_not or not shown.names:
         seen = _what_passes(results)
@@ -63,7 +63,7 @@ def _summary(work: ClaimedWork) -> str:
     return work.summary if has_reason else lines_of(work.summary, work.no_test)
 
 
-def _says_something(result: Result) -> bool:
+def says_something(result: Result) -> bool:
     """A check that failed before a task and still does can show only test by test what broke."""
     return not result.failure or bool(result.tally and result.tally.is_whole)
 

@@ -93,12 +93,12 @@ EXPLANATIONS = {
     Why.OWN_RUN_FAILED: Explanation("DONE refused", f"{REFUSED} your own last run says otherwise."),
     Why.NO_CHANGE: Explanation(
         "DONE questioned: no file changed",
-        "No file has changed, and the checks passed before you began. Look once more, and do what "
+        "No file has changed, so the checks show nothing new. Look once more, and do what "
         "the task still needs. If it needs no change, say what shows that. Then promise again.",
     ),
     Why.NO_TEST: Explanation(
         "DONE questioned: no test shows the change",
-        "The checks pass, but nothing in them shows your change. Finish whatever is missing, and "
+        "Nothing in the checks shows your change. Finish whatever is missing, and "
         f"add a test that fails without the change and passes with it. {_SAY_WHY_NOT} Then "
         "promise again. You are asked this only once.",
     ),

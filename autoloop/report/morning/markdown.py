@@ -54,8 +54,9 @@ class _Writer:
         yield from self._titled_list("## Fallbacks", facts["fallbacks"])
         yield from self._titled_list("## Assumptions", facts["assumptions"])
         yield from self._iterations()
-        yield "## Review or undo"
-        yield self._commands(facts["commands"])
+        if facts["commands"]:
+            yield "## Review or undo"
+            yield self._commands(facts["commands"])
 
     def _titled_list(self, title: str, items: Sequence[str]) -> Iterator[str]:
         if items:
