@@ -169,7 +169,7 @@ def test_what_a_check_makes_of_the_tasks_files_goes_with_the_task(chat, words):
     chat.write("broken")
     assert "A check failed" in do(chat, "cart.py", text="ugly\n")
     (chat.root / "broken").unlink()
-    assert "Write the manual" in do(chat, "more.py", words)
+    assert "Write the manual" in do(chat, "more.py", f"No test: it is empty.\n\n{words}")
     assert read(chat, "cart.py") == ("neat\n" if words == DONE else "")
     assert dirt(chat) == []
 

@@ -35,8 +35,14 @@ def score_brief(many):
 
 
 @pytest.mark.parametrize("filler", ["word ", "`"])
-@pytest.mark.parametrize("why", list(Why))
-@pytest.mark.parametrize("brief_of", [lambda _: Brief(), plan_brief, score_brief])
+@pytest.mark.parametrize(
+    ("brief_of", "why"),
+    [
+        *((lambda _: Brief(), why) for why in Brief.EXPLANATIONS),
+        *((plan_brief, why) for why in (Why.NO_CHANGE, Why.NOT_LANDED, Why.NO_TEST)),
+        *((score_brief, why) for why in (Why.SHORT_OF_TARGET, Why.OFF_BRANCH)),
+    ],
+)
 def test_a_continuation_stays_under_9000_characters(why, filler, brief_of):
     many = tuple(f"{number} {filler * 500}" for number in range(200))
     loop = Loop(filler * 100_000, completed=many, next_steps=many, notes=many, iteration=10**8)
