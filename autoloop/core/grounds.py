@@ -44,7 +44,7 @@ class Grounds:
     summary: str = ""
 
     def __str__(self) -> str:
-        why_not = f"It is not verified, as {self.why_not}." if self.why_not else ""
+        why_not = f"It is not verified: {self.why_not}." if self.why_not else ""
         return sentences_of(f"{self.done_as.words.capitalize()}: {self.seen}.", why_not)
 
     @property

@@ -99,7 +99,7 @@ def test_until_green_runs_after_every_turn_and_needs_no_promise(chat):
     assert chat.loop.reason == "done"
     assert runs(chat) == 4
     assert chat.state.ending.detail == (
-        "Nothing broke: 1 check passed. It is not verified, as the agent left something out. "
+        "Nothing broke: 1 check passed. It is not verified: the agent left something out. "
         "Left out: polish"
     )
 

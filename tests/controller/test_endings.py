@@ -114,7 +114,7 @@ def test_a_claim_on_green_checks_with_no_change_is_questioned_once(chat):
     begin(chat)
     assert "No file has changed" in chat.reply(DONE, changed_files=False)
     assert chat.reply(DONE, changed_files=False) is None
-    assert "It is not verified, as no file changed." in chat.notices[-1]
+    assert "It is not verified: no file changed." in chat.notices[-1]
 
 
 def test_nobody_is_questioned_in_the_last_iteration(chat):
@@ -126,7 +126,7 @@ def test_nobody_is_questioned_in_the_last_iteration(chat):
 def test_work_with_something_left_out_is_not_verified(chat, autoloop):
     begin(chat)
     assert add_tax(chat, f"## Left Out\n- The second option\n\n{DONE}") is None
-    assert "It is not verified, as the agent left something out." in chat.notices[-1]
+    assert "It is not verified: the agent left something out." in chat.notices[-1]
     assert "Nothing needs you" not in autoloop("report")
     assert facts_of(autoloop)["proof"]["shownBy"] == []
 

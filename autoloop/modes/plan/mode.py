@@ -180,7 +180,7 @@ class PlanMode(Mode):
             _vet_only(plan, loop.only)
         open_tasks = sum(not task.done for task in plan.tasks)
         started = wording.started(open_tasks, len(plan.tasks), plan.remarks)
-        return [started, *attempts.vet_commits(root, loop, "Each proved task is")]
+        return [started, *attempts.vet_commits(root, loop, "Each finished task is")]
 
     @classmethod
     def suggest(cls, start: Start) -> str:
