@@ -72,6 +72,12 @@ def test_a_getter_is_not_given_the_old_body_of_its_setter():
     assert emptied("a.js", old.replace("return this.m", "return +this.m"), old) is None
 
 
+def test_a_new_function_is_told_from_an_old_one_of_the_same_name():
+    old = "def _(n):\n    return n + 1\nfirst = _\n"
+    names = python_after_emptying(old + "def _(n):\n    return n + 2\n", old)
+    assert (names["first"](1), names["_"](1)) == (2, None)
+
+
 def test_a_function_that_holds_a_new_one_keeps_it():
     old = "function api() { return { get(n) { return n + 1 } } }"
     new = "function api() { return { get(n) { return n + 1 }, limit() {} } }"

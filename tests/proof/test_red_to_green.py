@@ -274,3 +274,17 @@ def test_with_the_guard_off_only_untouched_tests_count(work, files, changes, nam
 def test_work_that_has_another_measure_pays_nothing(work):
     assert work.begin(GREEN).claim(CLAMPS, seeks_red_to_green=False) == RedToGreen()
     assert work.runs == []
+
+
+@pytest.mark.toolchain
+def test_a_new_getter_is_shown_though_it_is_undefined_in_both_runs(work):
+    head = "const { test } = require('node:test')\nconst plot = require('./plot')\n"
+    test = "test('area', () => { require('node:assert').strictEqual(plot.area, 9) })\n"
+    work.begin({"plot.js": "module.exports = { side: 3 }\n", "plot.test.js": head}, "node --test")
+    getter = ("3 }", "3, get area() { return this.side ** 2 } }")
+    assert work.claim({"plot.js": getter, "plot.test.js": head + test}).new_tests == ("area",)
+
+
+def test_a_test_that_fails_alike_in_both_runs_is_an_obstacle(work):
+    statement = f"assert os.getcwd() == {str(work.begin(GREEN).project.root)!r}; plot.half(4)"
+    assert "in a copy" in work.claim({"plot.py": SOUND + HALF, **new_test(statement)}).obstacle

@@ -9,7 +9,7 @@ The first run is on the source as it was. The second depends on why the tests fa
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 
 from autoloop.core.evidence import RedToGreen, Result
@@ -33,6 +33,9 @@ _UNKNOWN_NAME = re.compile(
 )
 # In output that can't be read test by test, this says that a test got as far as comparing.
 _FAILED_ASSERTION = re.compile(r"Assertion\w*Error|(?i:assertion\b.* failed|\bexpected\b)")
+_UNDEFINED = re.compile(
+    r"(?m)^\W*(?:(?:actual|Received): |AssertionError: expected )?'?undefined\b"
+)
 
 _TESTS = "the new and changed tests"
 _LACK_A_NAME = f"on the source as it was, {_TESTS} may fail only because a name is missing"
@@ -45,6 +48,15 @@ class _NoResultError(Exception):
 def _shows_nothing(remark: str) -> RedToGreen:
     """Returns the outcome for tests that show nothing, where better ones could."""
     return RedToGreen(remark=remark, could_be_shown=True)
+
+
+def _fails_in_a_new_way(failure: FailedTest, earlier_reasons: Mapping[str, str]) -> bool:
+    """A test that fails alike with and without the new names may fail whatever the source is.
+
+    But in JavaScript a missing property and an emptied getter are both `undefined`.
+    """
+    is_alike = failure.why == earlier_reasons.get(failure.name)
+    return not is_alike or bool(_UNDEFINED.search(failure.report))
 
 
 class NewTests:
@@ -201,7 +213,7 @@ class NewTests:
         shown = tuple(
             failure.name
             for failure in changed
-            if failure.why != reasons.get(failure.name) and not self._lacks_a_file(failure, emptied)
+            if _fails_in_a_new_way(failure, reasons) and not self._lacks_a_file(failure, emptied)
         )
         if not shown:
             said = one_line(changed[0].why, 200)

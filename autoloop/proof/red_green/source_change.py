@@ -124,9 +124,16 @@ class SourceChange:
         return set().union(*(old.names - new.names for old, new in self._parsed.values()))
 
     def _new_in(self, path: str) -> list[Function]:
+        """Returns a file's new functions. Of several with one key, those with new code are."""
         old, new = self._parsed[path]
-        keys = {function.key for function in old.all_functions()}
-        return [function for function in new.all_functions() if function.key not in keys]
+        before = Counter(function.key for function in old.all_functions())
+        more = Counter(function.key for function in new.all_functions()) - before
+        return [
+            function
+            for function in new.all_functions()
+            if function.key in more
+            and (function.key not in before or function.code not in self._old_bodies)
+        ]
 
     def _emptying_of(self, path: str) -> list[Splice]:
         # One that was only moved or renamed is no new work.
