@@ -7,6 +7,8 @@ import psutil
 
 REPOSITORY = Path(__file__).parent.parent
 DONE = "<promise>DONE</promise>"
+# A claim that is not questioned for want of a change or of a test.
+DONE_WITH_NO_TEST = f"No test can show this, because it is scripted.\n\n{DONE}"
 STATE_FILE = ".opencode/auto-loop.local.md"
 AWKWARD = (
     "fix the user's (old) $HOME bug; keep *.py $1 $& $$ $ARGUMENTS !`touch ran` @opencode.json\n"

@@ -12,7 +12,7 @@ from autoloop.loop.database import Database
 from tests.hosts.conftest import fetched
 from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, OPENCODE, V1, on
 from tests.hosts.world import FINISH, WORK
-from tests.support import DONE
+from tests.support import DONE_WITH_NO_TEST
 
 LONG_RETRY = Reply("Slow down", status=429, headers={"retry-after": "3600"})
 HOURS = Reply("Slow down. Try again in 5 hours.", status=429)
@@ -77,7 +77,8 @@ def test_run_changes_host_and_comes_back_at_an_iterations_end(home, new_project)
         loops.database.close()
         return "## Completed\n- [x] The parser"
 
-    project.script(WORK, "## Completed\n- [x] The lexer", HOURS, WORK, free_again, WORK, DONE)
+    project.script(WORK, "## Completed\n- [x] The lexer", HOURS, WORK, free_again)
+    project.script(WORK, DONE_WITH_NO_TEST)
     flags = ("--host=claude", "--check=true", "--fallback")
     assert "your deny rules" in project.autoloop("run", *flags, "opencode", "Fix it", code=2).stderr
     (project.folder / "opencode.json").write_text('{"permission": {"webfetch": "deny"}}')

@@ -16,7 +16,7 @@ from autoloop.system.process import is_alive
 from tests.hosts.test_fallbacks import HOURS, LONG_RETRY
 from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, OPENCODE, STAND_IN, on
 from tests.hosts.world import WORK, shell
-from tests.support import DONE, git
+from tests.support import DONE, DONE_WITH_NO_TEST, git
 
 
 def begin(project, **files):
@@ -95,7 +95,7 @@ def test_a_worktree_tests_its_own_code_and_leaves_the_checkout_alone(project):
     (project.folder / "mine").write_text("uncommitted")
     before = git(project.folder, "status", "--porcelain", "--branch")
     price = "echo 'PRICE = {}' > src/till/__init__.py".format
-    project.script(shell(price(0)), DONE, shell(f"test -f made && {price(2)}"), DONE)
+    project.script(shell(price(0)), DONE, shell(f"test -f made && {price(2)}"), DONE_WITH_NO_TEST)
     said = project.autoloop(
         "run", "--worktree", "--setup=touch made", "--check", check, "Set the price"
     ).stdout

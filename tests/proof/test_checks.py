@@ -1,4 +1,5 @@
 import hashlib
+import itertools
 import os
 import secrets
 import subprocess
@@ -40,8 +41,9 @@ def survivors(folder):
 
 
 def test_a_time_out_ends_all_that_the_check_started(run, tmp_path, monkeypatch):
-    # The time runs out as soon as they have all started.
-    clock = SimpleNamespace(awake=lambda: 3 if (tmp_path / "ready").exists() else 0)
+    # The time runs out as soon as they have all started, even if that is before it is first read.
+    later = itertools.count(3, 3)
+    clock = SimpleNamespace(awake=lambda: next(later) if (tmp_path / "ready").exists() else 0)
     monkeypatch.setattr(command, "clock", clock)
     result = run(Check(f"{FAMILY} echo so far; touch ready; wait"), seconds=2)
     assert result.failure == "timed out after 2s"
