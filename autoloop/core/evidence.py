@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -11,6 +12,12 @@ from autoloop.core.text import both_ends, lines_of, tail
 
 # An excerpt keeps at least this share of its room for the output's end.
 _SHARE_OF_END = 0.15
+# In output that no reader knows: a line that names a failed test, and what may follow the name
+# and differ between runs, which is a message or the time taken.
+_NAMES_FAILURE = re.compile(
+    r"^\s*(?:FAILED |FAIL: |ERROR: |--- FAIL|not ok |[✕✗●] )|\.\.\. FAILED$"
+)
+_AFTER_NAME = re.compile(r" - .*| \([\d.]+ ?m?s\)$")
 
 
 @dataclass(frozen=True)
@@ -118,10 +125,15 @@ class Result:
     def is_worse_than(self, earlier: Result) -> bool:
         """It has begun to fail, has broken a test, or fails for more than its tests."""
         if not (self.failure and earlier.tally and earlier.failure):
-            return bool(self.failure) and self.failure != earlier.failure
+            has_new_line = bool(self._failure_lines() - earlier._failure_lines())
+            return bool(self.failure) and (self.failure != earlier.failure or has_new_line)
         if not self.tally or (earlier.tally.is_whole and not self.tally.is_whole):
             return True
         return bool(self.broken_since(earlier))
+
+    def _failure_lines(self) -> set[str]:
+        lines = filter(_NAMES_FAILURE.search, self.output.split("\n"))
+        return {_AFTER_NAME.sub("", line).strip() for line in lines}
 
     def is_excused_by(self, earlier: Result | None) -> bool:
         """It failed before the work began, and is no worse now as far as its output tells."""
