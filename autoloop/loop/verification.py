@@ -154,7 +154,10 @@ def ask(change: Change, turn: Turn, wanted: Verify) -> Effect[Any] | Later:
     if wanted is Verify.HEALTH:
         checks = replace(checks_for_claim(state, change.database), guard=None, runs_reviews=False)
         return CheckHealth(state.id, key, checks)
-    return CheckClaim(state.id, key, checks_for_claim(state, change.database))
+    checks = checks_for_claim(state, change.database)
+    if checks.guard and not (state.saving.problem or state.saving.is_stale):
+        checks = replace(checks, guard=replace(checks.guard, after_turn=state.saving.latest))
+    return CheckClaim(state.id, key, checks)
 
 
 def ask_for_baseline(change: Change) -> TakeBaseline | None:

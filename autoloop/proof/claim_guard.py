@@ -45,6 +45,8 @@ class ClaimGuard:
     stakes: frozenset[str] = frozenset()
     # False where the work has another measure, so that no run is spent on looking.
     seeks_red_to_green: bool = True
+    # The checkpoint of the turn that made the claim. It still holds if no check has run since.
+    after_turn: str = ""
 
     def save_claimed_files(self, loop: Loop) -> str:
         """Returns a checkpoint of the files, or "". It comes before the checks, which may write."""
@@ -82,7 +84,8 @@ class ClaimGuard:
         store = self.store
         start, edited_by_hand = self._start_with_persons_edits()
         tests_by_hand = sorted(filter(file_roles.is_test_or_settings, edited_by_hand))
-        now = take.checkpoint(store)
+        is_as_saved = self.after_turn and not loop.checks
+        now = self.after_turn if is_as_saved else take.checkpoint(store)
         results = evidence.results or ()
         claim = self._claim(loop, results, start, claimed or now)
 
