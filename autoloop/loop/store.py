@@ -131,16 +131,24 @@ class LoopStore:
         """Says whether a change of the state files is more than this process's own last write."""
         try:
             live = self.recorded()
-            is_all_own = live and all(map(self._is_as_written, live))
+            is_all_own = live and all(map(self.is_as_written, live))
             return not is_all_own or bool(self.database.outbox(self.root))
         except (OSError, sqlite3.Error):
             return True
 
-    def _is_as_written(self, state: LoopState) -> bool:
+    def is_as_written(self, state: LoopState) -> bool:
+        """Whether a running loop's file is as this process wrote it, so has no edit to take in."""
         if state.document.problem or not state.loop.active:
             return False
         written = self._written.get(state.file)
-        return written == state.document.text.encode() and written == disk.read(file_of(state))
+        try:
+            return written == state.document.text.encode() and written == disk.read(file_of(state))
+        except OSError:
+            return False
+
+    def has_slept(self) -> bool:
+        """Whether the machine has slept, for which a change may have to allow."""
+        return bool(clock.sleeps())
 
     # Changing.
 

@@ -277,6 +277,8 @@ class Driver:
             if self._guest or is_alive(state.owner.host):
                 return None
             await self._inherit(state, booting)
+        elif self._loops.is_as_written(state) and not self._loops.has_slept():
+            return state
         state = await self.change(session, self._loops.refresh, state.id)
         return None if state.ending.ended or not state.owner.is_same(self.owner) else state
 
