@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from autoloop.loop.change import Change
 from autoloop.loop.state.parts import Send
@@ -20,6 +20,9 @@ class Effect(ABC, Generic[R]):
     A change asks for it by returning it, and asks again for as long as it is needed. Once none
     does, as after a pause, it is called off. It has to be safe to do again, as it is after a crash.
     """
+
+    # Its result is of use only to the next change, whose write it shares.
+    SHARES_WRITE: ClassVar[bool] = False
 
     loop: int
     # It differs whenever an earlier result would no longer hold.

@@ -45,6 +45,7 @@ class CheckClaim(LocalEffect[Evidence]):
     """Runs the checks for a claim, with the replay of the original tests and the reviews."""
 
     IS_FOR_CLAIM: ClassVar[bool] = True
+    SHARES_WRITE: ClassVar[bool] = True
 
     checks: CheckRun
 

@@ -134,11 +134,15 @@ def end_leftovers(mark: str, grace_seconds: float = 0) -> None:
 def _wait(process: subprocess.Popen[bytes], options: CommandOptions) -> int | None:
     """Returns the exit code, or None if the time runs out first."""
     deadline = clock.awake() + options.seconds
+    # A wait with a time-out would poll, and notice the exit up to twice as late.
+    waiter = threading.Thread(target=process.wait, daemon=True)
+    waiter.start()
     while clock.awake() < deadline:
         if options.is_called_off():
             raise CalledOffError
-        with suppress(subprocess.TimeoutExpired):
-            return process.wait(_LOOK_SECONDS)
+        waiter.join(_LOOK_SECONDS)
+        if not waiter.is_alive():
+            return process.returncode
     return None
 
 

@@ -245,8 +245,7 @@ class Driver:
     async def _advance(self, session: str, booting: bool) -> Later | None:
         finished = self._effects.finished(session)
         if finished:
-            await self.change(session, self._loops.take_in, *finished)
-            self._effects.cancel(session)
+            await self._take_in(session, *finished)
         state = await self._own_loop(session, booting)
         step = await self._next_step(state) if state else None
         if isinstance(step, Effect):
@@ -267,6 +266,14 @@ class Driver:
                 self.confirm(state, step)
             step = Later(_SOON_SECONDS)
         return self._look_again(self._loops.database.state(state.id), step)
+
+    async def _take_in(self, session: str, effect: Effect[T], result: T) -> None:
+        if effect.SHARES_WRITE:
+            self._loops.defer(effect.loop, partial(effect.take_in, result=result))
+            self.flush_soon(self._loops.database.state(effect.loop))
+        else:
+            await self.change(session, self._loops.take_in, effect, result)
+        self._effects.cancel(session)
 
     async def _own_loop(self, session: str, booting: bool) -> LoopState | None:
         """Returns the session's loop, with hand edits taken in, if it is or becomes ours."""

@@ -154,7 +154,11 @@ def _take_in(change: Change) -> None:
     if is_gone and state.saving.is_agent_at_work:
         return  # the turn's checkpoint will show whether it has been moved
     own.reached_at = 0
-    if old and (data == old.encode() or authors.is_head_elsewhere(change)):
+    if old and data == old.encode():
+        return
+    # Another branch has another plan. Only a change that is not our own tick calls for that look.
+    is_own_tick = old and own.ticked and data == reading.ticked(old, own.ticked).encode()
+    if old and not is_own_tick and authors.is_head_elsewhere(change):
         return
     if is_gone and _follow_move(change, file):
         return

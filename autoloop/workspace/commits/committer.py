@@ -181,7 +181,9 @@ class Committer:
         (self.store.folder / _JOURNAL).unlink()
 
     def _run_git(self, arguments: list[str], index: Path, **variables: str) -> Exit:
-        arguments = ["-C", str(self.store.root), *arguments, "--quiet"]
+        # Tidying the repository can wait for the person's own next commit.
+        settings = ["-c", "maintenance.auto=false", "-C", str(self.store.root)]
+        arguments = [*settings, *arguments, "--quiet"]
         variables["GIT_INDEX_FILE"] = str(index)
         return git.run_unattended("git", arguments, self.options, **variables)
 
