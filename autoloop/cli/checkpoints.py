@@ -16,7 +16,7 @@ from autoloop.cli.find_loop import (
 )
 from autoloop.cli.main import terminal_command
 from autoloop.cli.spelling import for_terminal
-from autoloop.core.arguments import RESTORE_USAGE, Control
+from autoloop.core.arguments import DIFF_USAGE, RESTORE_USAGE, Control
 from autoloop.core.commands import Verb
 from autoloop.core.errors import UsageError
 from autoloop.core.text import printable
@@ -36,14 +36,18 @@ _loop_option = click.option("--loop", type=int, metavar="ID", help="Which loop, 
 @terminal_command(Verb.DIFF)
 @click.argument("iteration", default="", metavar="[N]")
 @click.option("--stat", is_flag=True, help="List only the files.")
+@click.option("--task", default="", metavar="ID", help="Show all of this task of a plan.")
 @_loop_option
-def diff(iteration: str, stat: bool, loop: int | None) -> None:
+def diff(iteration: str, stat: bool, task: str, loop: int | None) -> None:
+    if iteration and task:
+        raise UsageError(DIFF_USAGE)
     loops = open_loops()
     state = numbered_loop(loops, loop)
     gone = missing.of(state)
     if gone:
         click.echo(for_terminal(str(gone)), err=True)
-    patch = changes.diff(state, loops.database, Control(Verb.DIFF, checkpoint=iteration, stat=stat))
+    request = Control(Verb.DIFF, checkpoint=iteration, stat=stat, task=task)
+    patch = changes.diff(state, loops.database, request)
     text = masked(patch.decode(errors="surrogateescape"))
     if not patch:
         click.echo("No file changed.", err=True)

@@ -17,6 +17,7 @@ from autoloop.core.message import AUTO_LOOP, offer
 from autoloop.core.settings import FLAGS, GOAL_FILE, OPTIONS, Setting
 from autoloop.core.text import nearest, trim_blank_lines, unix_lines
 
+DIFF_USAGE = "diff takes an iteration or --task ID, and --stat and --loop ID."
 RESTORE_USAGE = "restore takes an iteration or start, and any paths. Or --undo, --task or --drop."
 # An iteration's number, `start`, or a checkpoint's own name.
 CHECKPOINT = re.compile(r"[0-9]{1,9}|start|c[0-9a-f]{11}")
@@ -55,7 +56,7 @@ class Control:
     paths: tuple[str, ...] = ()
     stat: bool = False
     undo: bool = False
-    # For `restore --task`, one that was set aside, and for `--drop`, one that is done.
+    # The task of a plan that `--task` or `--drop` names.
     task: str = ""
     drop: str = ""
     # For `set`: fields of Loop, the task among them, and `model`.
@@ -371,10 +372,14 @@ def _read_iteration(verb: Verb, rest: str) -> Control | None:
         return None
     loop, words = _loop_and_other_words(rest)
     named = [word for word in words if word != "--stat"]
+    stat = "--stat" in words
+    match = _TASK_OR_DROP.fullmatch(" ".join(named))
+    if match and match["task"]:
+        return Control(verb, loop=loop, task=match["task"], stat=stat)
     checkpoint = named[0] if named else ""
     if len(named) > 1 or (checkpoint and not CHECKPOINT.fullmatch(checkpoint)):
-        raise UsageError("diff takes an iteration, --stat and --loop ID. For a task, use quotes.")
-    return Control(verb, loop=loop, checkpoint=checkpoint, stat="--stat" in words)
+        raise UsageError(f"{DIFF_USAGE} To start a loop on these words, use quotes.")
+    return Control(verb, loop=loop, checkpoint=checkpoint, stat=stat)
 
 
 def _read_checkpoint_and_paths(verb: Verb, rest: str) -> Control | None:

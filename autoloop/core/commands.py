@@ -36,7 +36,7 @@ class SlashSyntax(Enum):
     OUTCOME = auto()  # --as done "note"
     FLAGS = auto()  # --max 50 --task "text"
     LOOP_AND_TURN = auto()  # 3 --turn 2
-    ITERATION = auto()  # 2 --stat --loop 3
+    ITERATION = auto()  # 2 --stat --loop 3, or --task ID
     CHECKPOINT_AND_PATHS = auto()  # start src/a.py, or --undo, --task ID, --drop ID
     GOAL_PATH = auto()  # goal.md
     GOAL_FLAG = auto()  # --file goal.md --dry-run
@@ -155,7 +155,7 @@ class Verb(StrEnum):
     DIFF = CommandSpec(
         name="diff",
         section=Section.REVIEW,
-        summary="Show what iteration N changed, or the whole loop.",
+        summary="Show what iteration N changed, or one task, or the whole loop.",
         cli_module="checkpoints",
         slash_syntax=SlashSyntax.ITERATION,
         follows_moved_loop=True,

@@ -18,7 +18,7 @@ from typing import Any, Literal, Self, SupportsIndex
 from autoloop.core.commands import VERBS, Verb
 
 # The arguments that bear on how a command is spelt. Any other follows the command as text.
-Argument = Literal["", '"note"', "--file"]
+Argument = Literal["", '"note"', "--file", "--task"]
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,11 @@ from enum import Enum
 from functools import cache
 from typing import TYPE_CHECKING
 
-from autoloop.core.text import clip, one_line, unix_lines
+from autoloop.core.text import both_ends, clip, one_line, printable, trim_blank_lines, unix_lines
 
 MAX_ITEM_LENGTH = 500
 MAX_SUMMARY_LENGTH = 2000
+MAX_QUESTION_LENGTH = 3000
 # The depth of a line that is no heading: deeper than markdown's six levels.
 _NO_HEADING = 7
 
@@ -91,6 +92,9 @@ _NOTHING = re.compile(
     r".*\b(?:complete|done|finish|pass|ready|implement)\w*.*)?",
     re.I,
 )
+# In a reply as it was written: a line of a list or an empty one, and one that only says "Blocked".
+_IN_A_LIST = re.compile(r"\s|$|[-*+•✅✔✓☑☐⬜\[]|\d+[.)] ")
+_ONLY_BLOCKED = re.compile(r"[\W_]*blocked[\W_]*", re.I)
 # A sentence in which the agent asks the person for something.
 _ASKS = re.compile(
     r"\b(?:I need|need you|from you|please|(?:can|could) you|blocke[dr]|can(?:no|['’])t)\b|\?$",
@@ -123,7 +127,7 @@ class ParsedReply:
     assumptions: tuple[str, ...] = ()
     # What later tasks of a plan should know.
     handoff: tuple[str, ...] = ()
-    # What the agent says that it needs, with a BLOCKED promise.
+    # What the agent says that it needs, with a BLOCKED promise, in its own lines.
     obstacle: str = ""
     # Its sentence on why no test can show the work.
     no_test: str = field(default="", compare=False)
@@ -158,7 +162,7 @@ def read_reply(text: str, words: str = "") -> ParsedReply:
         left_out=tuple(lists.left_out),
         handoff=tuple(lists.handoff),
         assumptions=(*lists.assumptions, *_assumed_in(lists.other_lines)),
-        obstacle=_obstacle(lists) if promise is Promise.BLOCKED else "",
+        obstacle=_obstacle(text, lists) if promise is Promise.BLOCKED else "",
         no_test=_no_test(lines),
         summary=_summary(lists),
         plea=_plea(lists) if promise is Promise.DONE else "",
@@ -233,14 +237,44 @@ def _plea(lists: _Lists) -> str:
     return one_line(_unmask(" ".join(_outside_lists(lists) or lists.assumptions)), MAX_ITEM_LENGTH)
 
 
-def _obstacle(lists: _Lists) -> str:
-    """Returns what the agent says outside its lists, or if that is long the part that asks."""
-    said = _outside_lists(lists) or (lists.next_steps or [])[:1]
-    if sum(map(len, said)) + len(said) > MAX_ITEM_LENGTH:
-        sentences = re.split(r"(?<=[.!?])\s+|\n", "\n".join(said))
-        first = next((at for at, sentence in enumerate(sentences) if _ASKS.search(sentence)), None)
-        said = said[-1:] if first is None else sentences[first:]
-    return one_line(_unmask(" ".join(said)), MAX_ITEM_LENGTH)
+def _obstacle(reply: str, lists: _Lists) -> str:
+    """Returns what the agent says outside its lists, as it wrote that.
+
+    Of a long text it is the part from the first paragraph that asks for something.
+    """
+    said = trim_blank_lines(printable("\n".join(_lines_outside_lists(reply))))
+    paragraphs = re.split(r"\n\s*\n", said)
+    if len(said) > MAX_ITEM_LENGTH:
+        asking = (at for at, text in enumerate(paragraphs) if any(map(_asks, text.split("\n"))))
+        paragraphs = paragraphs[next(asking, 0) :]
+    first_step = "".join((lists.next_steps or [])[:1])
+    return both_ends("\n\n".join(paragraphs), MAX_QUESTION_LENGTH) or first_step
+
+
+def _asks(line: str) -> bool:
+    """A numbered line is an option, which must not be parted from the others."""
+    return bool(_ASKS.search(line) or re.match(r"\s*\d+[.)] ", line))
+
+
+def _lines_outside_lists(reply: str) -> Iterator[str]:
+    """Yields a reply's lines as they are, but for its thinking, its promise and its lists."""
+    text = unix_lines(reply)
+    thinking = _OPENING_THOUGHT.match(text)
+    is_in_code = False
+    is_in_list = False
+    for line in text[thinking.end() if thinking else 0 :].split("\n"):
+        if line.lstrip().startswith(("```", "~~~")):
+            is_in_code = not is_in_code
+        if is_in_code:
+            yield line
+        elif _section_of(line.strip()):
+            is_in_list = True
+        elif not (is_in_list and (_IN_A_LIST.match(line) or _NOTHING.fullmatch(line[:80]))):
+            is_in_list = False
+            untagged = _TAG.sub("", line).rstrip()
+            is_only_tag = _TAG.search(line) and not re.search(r"[^\W_]", untagged)
+            if not (is_only_tag or _ONLY_BLOCKED.fullmatch(untagged)):
+                yield untagged
 
 
 class _Lists:

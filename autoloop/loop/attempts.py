@@ -353,6 +353,8 @@ def record_account(
         remark=remark,
         handle=handle,
         spans=closed.spans,
+        question=close.question,
+        assumptions=state.progress.assumptions[attempt.assumed :],
     )
     change.write(change.database.add_task, account)
     if remark and (close.fate is Fate.DONE or closed.unclear):

@@ -32,6 +32,7 @@ _FIRST_PARTS = (
     *("meter", "guards", "proof", "terms", "ending"),
 )
 _LAST_CHECKS = "(checks)"
+_BLOCKED = "The agent needs you: "
 # How schema 2 wrote a next command into a detail.
 _NEXT_COMMAND = re.compile(r"(?<=: )/auto-loop (resume|cancel|set|restore|history)(?![\w-])")
 
@@ -46,7 +47,9 @@ def state(stored: Json) -> Json:
 
 
 def account(stored: Json) -> Json:
-    """Schema 2 called a task verified whenever its checks passed."""
+    """Schema 2 called a task verified whenever its checks passed, and kept no question apart."""
+    if "question" not in stored and stored["detail"].startswith(_BLOCKED):
+        stored = stored | {"question": stored["detail"].removeprefix(_BLOCKED)}
     if "is_verified" in stored and stored["fate"] == "done":
         return stored | {"grounds": _earlier_grounds(has_passed=stored["is_verified"])}
     return stored

@@ -14,23 +14,33 @@ from autoloop.loop.commands.restore import Restore
 from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState
 from autoloop.report.actions import typed_paths
+from autoloop.report.mode import report_of
 from autoloop.workspace.checkpoints import compare, take
 from autoloop.workspace.checkpoints.compare import Difference
 from autoloop.workspace.checkpoints.restore import Restored
+from autoloop.workspace.checkpoints.store import Store
 
 _MOST_NAMED = 40
 
 
 def diff(state: LoopState, database: Database, request: Control) -> bytes:
     """Returns the patch, or with `--stat` the list of files. It is empty if nothing changed."""
-    span = checkpoints.find(state, database, request.checkpoint)
-    store = database.store(state)
-    if not span.before:
-        raise AutoloopError("diff takes an iteration's number, or nothing for the whole loop.")
+    if request.task:
+        pieces = report_of(state).task_changes(database, request.task)
+        spans = [(piece.store, piece.before, piece.after) for piece in pieces]
+    else:
+        found = checkpoints.find(state, database, request.checkpoint)
+        if not found.before:
+            raise AutoloopError("diff takes an iteration's number, or nothing for the whole loop.")
+        spans = [(database.store(state), found.before, found.after)]
     if request.stat:
-        files = compare.between(store, span.before, span.after, with_lines=True)
+        files = [file for span in spans for file in compare.between(*span, with_lines=True)]
         return f"{stat(files)}\n".encode() if files else b""
-    files = compare.between(store, span.before, span.after)
+    return b"".join(_patch(*span) for span in spans)
+
+
+def _patch(store: Store, before: str, after: str) -> bytes:
+    files = compare.between(store, before, after)
     # A file that git had ignored, such as .env, is not the agent's work, and may hold secrets.
     ignored = take.were_ignored(store, (file.path for file in files if file.status == "added"))
     # A patch can't show these, so each gets a line above it.
@@ -39,9 +49,7 @@ def diff(state: LoopState, database: Database, request: Control) -> bytes:
     for path in sorted(ignored)[:_MOST_NAMED]:
         remarks.append(f"not shown, as git had ignored it: {one_line(path, 400)}")
     not_held = [file.path for file in special if not file.is_held]
-    patch = compare.patch(
-        store, span.before, span.after, without=[*not_held, *set(ignored.values())]
-    )
+    patch = compare.patch(store, before, after, without=[*not_held, *set(ignored.values())])
     return "".join(f"{remark}\n" for remark in remarks).encode() + patch
 
 
@@ -51,7 +59,7 @@ def stat(files: Sequence[Difference]) -> str:
         return "No file changed."
     added = sum(file.added or 0 for file in files)
     removed = sum(file.removed or 0 for file in files)
-    total = f"{counted(len(files), 'file')} changed, +{added} -{removed}"
+    total = f"{counted(len({file.path for file in files}), 'file')} changed, +{added} -{removed}"
     return "\n".join([*map(_line, files), total])
 
 

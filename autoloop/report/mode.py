@@ -9,14 +9,20 @@ from __future__ import annotations
 import importlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
+from autoloop.core.errors import UsageError
 from autoloop.core.loop import mode_name
 from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState
+from autoloop.loop.wording import notices
 from autoloop.report.actions import Action, Spell
 from autoloop.report.morning import Facts
 from autoloop.report.morning.escaping import MarkdownText
 from autoloop.report.rows import Row
+
+if TYPE_CHECKING:
+    from autoloop.workspace.checkpoints.join_changes import Changes
 
 
 @dataclass(frozen=True)
@@ -93,6 +99,10 @@ class ModeReport:
 
     def view(self) -> ViewPart:
         return ViewPart()
+
+    def task_changes(self, database: Database, typed: str) -> list[Changes]:
+        """Returns all that the task of this name has changed."""
+        raise UsageError(notices.NO_TASKS)
 
     def morning(self, database: Database, spell: Spell) -> MorningPart:
         return MorningPart()

@@ -45,7 +45,8 @@ def to_diff(controller: Controller, session: str, request: Control) -> str:
     state = history.find(_all_loops(controller), request.loop, session)
     text = changes.diff(state, controller.loops.database, request).decode(errors="replace")
     stat = "--stat" if request.stat else ""
-    command = sentences_of("autoloop diff", request.checkpoint, stat, f"--loop {state.id}")
+    subject = f"--task {request.task}" if request.task else request.checkpoint
+    command = sentences_of("autoloop diff", subject, stat, f"--loop {state.id}")
     return _cut(text, command) or "No file changed."
 
 

@@ -241,6 +241,9 @@ NEED = "I need vendor/acme.csv from you."
 BLOCKED_TAG = "<promise>BLOCKED</promise>"
 
 
+OPTIONS = "Which one?\n\n1. `a`\n   or else\n2) This:\n\n```sh\nfor x; do :\ndone\n```\n\n3. No"
+
+
 @pytest.mark.parametrize(
     ("text", "obstacle"),
     [
@@ -250,9 +253,15 @@ BLOCKED_TAG = "<promise>BLOCKED</promise>"
         (f"## Blocked\n{NEED}\n\n{LISTS}\n\n{BLOCKED_TAG}", NEED),
         (
             f"{'I parsed a file. ' * 60}\n\n{NEED}\n\nThanks.\n\n{LISTS}\n\n{BLOCKED_TAG}",
-            f"{NEED} Thanks.",
+            f"{NEED}\n\nThanks.",
         ),
-        (f"I need:\n- a key\n- a host\n\n{LISTS}\n\n{BLOCKED_TAG}", "I need: a key a host"),
+        (f"I need:\n- a key\n- a host\n\n{LISTS}\n\n{BLOCKED_TAG}", "I need:\n- a key\n- a host"),
+        (f"{OPTIONS}\n\n{LISTS}\n\n**{BLOCKED_TAG}**", OPTIONS),
+        (f"<think>Hm.</think>{LISTS}\n\n{OPTIONS}\n\n{BLOCKED_TAG}", OPTIONS),
+        (
+            f"{'I read it. ' * 60}\n\n1. A\n2. B\n\nWhich?\n{BLOCKED_TAG}",
+            "1. A\n2. B\n\nWhich?",
+        ),
         (f"{LISTS}\n\n{BLOCKED_TAG}", "Item 5"),
     ],
 )

@@ -125,6 +125,8 @@ class Fate(StrEnum):
     UNCHANGED = "unchanged"
     # The person ticked or deleted its task while it was under way.
     BY_HAND = "by-hand"
+    # No attempt ends so. The person has taken the task out afterwards, with `restore --drop`.
+    DROPPED = "dropped"
 
 
 @dataclass(frozen=True)
@@ -135,6 +137,8 @@ class Close:
     # What proves its work, or why it was not finished.
     detail: str = ""
     grounds: Grounds | None = None
+    # What a blocked agent has asked, as it wrote that.
+    question: str = ""
 
 
 Decision = Continue | Stop | Retry | Wait | Verify | Close

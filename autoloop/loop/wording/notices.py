@@ -12,8 +12,9 @@ from autoloop.core.evidence import Check, Evidence, Result
 from autoloop.core.loop import DOUBTS, Loop, Reason
 from autoloop.core.message import offer
 from autoloop.core.notice import Level, Notice
+from autoloop.core.reply import MAX_QUESTION_LENGTH
 from autoloop.core.settings import LOCKED, OPTIONS, Setting
-from autoloop.core.text import counted, lines_of, names, one_line, printable, sentences_of
+from autoloop.core.text import clip, counted, lines_of, names, one_line, printable, sentences_of
 from autoloop.loop.rules.decisions import Why
 from autoloop.loop.state.files import Account
 from autoloop.loop.state.parts import VERIFYING
@@ -27,6 +28,7 @@ NO_PRICES = "has no known prices, so --cost can't be enforced. Limit its tokens,
 STILL_IN_CIRCLES = "The host did not let autoloop end the turn."
 PLANNING = "In plan mode the agent can't edit files."
 NO_CHECKS = "The goal has no checks."
+NO_TASKS = "That loop has no plan, and so no task to name."
 RUNNER_KILLED = "Its autoloop run was killed."
 RESTORE_CUT_OFF = (
     "A restore was cut off half-way. Run it again, or: " + offer(Verb.RESTORE) + " --undo"
@@ -340,8 +342,11 @@ def left_in_place(paths: Sequence[str]) -> str:
 
 
 def stop_detail(reason: Reason, detail: str) -> str:
+    if reason is Reason.BLOCKED and "\n" in detail:  # a question keeps its lines
+        return lines_of(_STOPS[reason], clip(printable(detail), MAX_QUESTION_LENGTH))
     # What is to be accepted has to be seen whole.
-    length = 40_000 if reason in (Reason.CONTRACT_CHANGED, Reason.SET_ASIDE, *DOUBTS) else 600
+    is_whole = reason in (Reason.CONTRACT_CHANGED, Reason.SET_ASIDE, Reason.BLOCKED, *DOUBTS)
+    length = 40_000 if is_whole else 600
     return sentences_of(_STOPS.get(reason, ""), one_line(detail, length))
 
 

@@ -6,7 +6,6 @@ and ticked, or taken out. `after_close` gives its account, and `next_attempt` pi
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -33,7 +32,15 @@ from autoloop.loop.state.files import STRIKES, Account, Checked
 from autoloop.loop.state.phases import Phase
 from autoloop.loop.wording import notices
 from autoloop.loop.wording.brief import Brief
-from autoloop.modes.plan import next_task, plan_edits, plan_file, reading, rules, wording
+from autoloop.modes.plan import (
+    next_task,
+    plan_edits,
+    plan_file,
+    reading,
+    rules,
+    task_status,
+    wording,
+)
 from autoloop.modes.plan.reading import Plan
 from autoloop.modes.plan.rules import BetweenTasksRules, TaskRules
 from autoloop.modes.plan.state import LAST_CHECKS, Parked, PlanState
@@ -501,4 +508,4 @@ def _handle(change: Change, attempt: Attempt) -> str:
     """Names a task for `restore`: by its id, if that is plain and has named no other task."""
     name = attempt.task.id
     is_free = change.database.key_of_handle(change.state.id, name) in (None, attempt.task.key)
-    return name if is_free and re.fullmatch(r"\w[\w.-]*", name, re.A) else attempt.mark
+    return name if is_free and task_status.is_plain(name) else attempt.mark

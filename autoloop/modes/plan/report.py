@@ -13,13 +13,14 @@ from autoloop.core.text import counted, one_line, sentences_of
 from autoloop.loop.database import Database
 from autoloop.loop.rules.decisions import Fate
 from autoloop.loop.state import LoopState
-from autoloop.modes.plan import reading
+from autoloop.modes.plan import reading, task_status, task_work
 from autoloop.modes.plan.state import PlanState
 from autoloop.report import rows
 from autoloop.report.actions import MOST_ACTIONS, Action, Spell
 from autoloop.report.mode import ModeReport, MorningPart, Need, StatusPart, ViewPart
 from autoloop.report.morning import Facts, tasks
 from autoloop.report.rows import Row, Tone
+from autoloop.workspace.checkpoints.join_changes import Changes
 from autoloop.workspace.commits import history
 
 _CUT_OFF = "The loop stopped just after this commit, and counts it when it is resumed."
@@ -79,6 +80,9 @@ class PlanReport(ModeReport):
         waiting = [f"{parked.task} ({parked.fate})" for parked in self.own.waiting]
         lists += rows.titled("Needs you", rows.items(waiting, "!", Tone.WARNING))
         return lists
+
+    def task_changes(self, database: Database, typed: str) -> list[Changes]:
+        return task_work.whole(self.state, database, task_status.find(self.state, database, typed))
 
     def morning(self, database: Database, spell: Spell) -> MorningPart:
         unchanged = [

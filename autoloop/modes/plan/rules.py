@@ -62,7 +62,9 @@ class TaskRules(TurnRules):
             return Stop(reason, detail)
         if reason is Reason.MAX_ITERATIONS:
             return OUT_OF_ITERATIONS
-        return Close(Fate.SET_ASIDE, one_line(notices.stop_detail(reason, detail), 1000))
+        question = detail if reason is Reason.BLOCKED else ""
+        said = one_line(notices.stop_detail(reason, detail), 1000)
+        return Close(Fate.SET_ASIDE, said, question=question)
 
     def go_on(self, why: Why | None, nudge: Reason | None = None, seconds: float = 0) -> Decision:
         if why not in REFUSALS or self.refusals + 1 < STRIKES:

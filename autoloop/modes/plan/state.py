@@ -31,6 +31,16 @@ class Parked:
     is_accepted: bool = False
 
 
+@dataclass(frozen=True)
+class TaskNote:
+    """What the person has said of one task, with `resume --task`."""
+
+    key: str
+    note: str
+    # The question that it answers, if the agent had asked one.
+    question: str = ""
+
+
 @dataclass
 class PlanState(ModeState):
     MODE = "plan"
@@ -48,6 +58,7 @@ class PlanState(ModeState):
     added: int = 0
     parked: tuple[Parked, ...] = ()
     aside_in_a_row: int = 0
+    answers: tuple[TaskNote, ...] = ()
 
     # The task under way. The agent has used a tool in it, and has changed a file.
     has_looked: bool = False
@@ -77,6 +88,9 @@ class PlanState(ModeState):
         return tuple(
             parked for parked in self.parked if not (parked.is_retried or parked.is_accepted)
         )
+
+    def answers_to(self, key: str) -> list[TaskNote]:
+        return [answer for answer in self.answers if answer.key == key]
 
     def waiting_as(self, fate: Fate) -> list[Parked]:
         return [parked for parked in self.waiting if parked.fate is fate]

@@ -1,0 +1,55 @@
+"""Finds a task's work among the checkpoints of its plan's loop and of that loop's jobs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from autoloop.core.errors import AutoloopError
+from autoloop.loop.attempts import real_path
+from autoloop.loop.database import Database
+from autoloop.loop.state import LoopState
+from autoloop.loop.state.files import Account
+from autoloop.modes.plan.task_status import TaskStatus
+from autoloop.workspace.byproducts import no_work
+from autoloop.workspace.checkpoints import join_changes
+from autoloop.workspace.checkpoints.join_changes import Changes
+
+
+def whole(state: LoopState, database: Database, task: TaskStatus) -> list[Changes]:
+    """Returns all of a task's work, in the files or not, and nothing of any other's.
+
+    It raises AutoloopError if the checkpoints have been pruned.
+    """
+    pieces = of_accounts(state, database, task.kept)
+    worker = task.worker
+    attempt = worker.work.attempt if worker else None
+    if not (attempt and attempt.is_brought_back):
+        pieces += of_accounts(state, database, task.saved)
+    if worker and attempt:
+        pieces += [Changes(database.store(worker), *span) for span in attempt.spans]
+    if not pieces:
+        return []
+    last = pieces[-1]
+    return join_changes.joined(pieces, last.store, last.after, lambda paths: spared(state, paths))
+
+
+def of_accounts(state: LoopState, database: Database, accounts: Sequence[Account]) -> list[Changes]:
+    """Returns the work in these accounts of the loop `state`."""
+    pieces = []
+    for account in accounts:
+        if account.job and not database.has(account.job):
+            raise AutoloopError("The checkpoints of its job have been pruned.")
+        store = database.store(database.state(account.job) if account.job else state)
+        pieces += [Changes(store, *span) for span in account.spans]
+    return pieces
+
+
+def spared(state: LoopState, paths: set[str]) -> set[str]:
+    """Picks the files that are no task's work: the plan, caches, and what the checks write."""
+    root = Path(state.root)
+    found = no_work(root, paths, state.saving.byproducts) | {state.loop.plan}
+    with suppress(AutoloopError, OSError):
+        found.add(real_path(root, state.loop.plan))
+    return found
