@@ -84,6 +84,8 @@ class Loop:
     promise: str = ""
     max_tokens: int | None = None
     max_cost: float | None = None
+    # The percentage of a subscription's window at which no new turn starts.
+    quota: float | None = None
     stall: int | None = 3
     poll: int | None = 3
     permissions: str = "ask"

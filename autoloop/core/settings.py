@@ -160,6 +160,15 @@ SETTINGS = (
         spell=values.spell_seconds,
     ),
     Setting(
+        field="quota",
+        key="quota",
+        parse=values.quota,
+        flags=("--quota",),
+        metavar="PERCENT",
+        help="Start no turn while a window of the subscription is this full.",
+        spell=values.spell_percent,
+    ),
+    Setting(
         field="stall",
         key="stall",
         parse=values.turns,
@@ -446,6 +455,7 @@ GROUPS = {
     "Overnight": (
         "--tokens",
         "--duration",
+        "--quota",
         "--permissions",
         "--fallback",
         "--notify",

@@ -92,6 +92,23 @@ def dollars(text: str) -> float | None:
     return float(match[1])
 
 
+def quota(text: str) -> float | None:
+    """Reads a percentage, or None for off. A bare 0.8 might mean 80%, so it is refused."""
+    if text.lower() in _NO_LIMIT:
+        return None
+    match = re.fullmatch(rf"({_NUMBER}) ?(%?)", text)
+    if not (match and 0 < float(match[1]) <= 100):
+        raise ValueError("a percentage above 0 and up to 100, such as 80%, or off")
+    number = float(match[1])
+    if number <= 1 and not match[2]:
+        raise ValueError(f"a percentage with its sign, such as {spell_percent(number * 100)}")
+    return number
+
+
+def spell_percent(value: float | None) -> str:
+    return "off" if value is None else f"{spell(float(value))}%"
+
+
 def seconds(text: str, expected: str = "a time with a unit, such as 30s, 45m or 1h30m") -> int:
     """Reads a duration such as 1h30m, of between a second and ten years."""
     text = text.lower()

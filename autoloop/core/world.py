@@ -44,6 +44,8 @@ class Traits:
     fits: Callable[[str], bool] = lambda _: True
     # What a person should know when they start a loop here.
     start_remark: str = ""
+    # Why it may report no allowance, if there is more to say than that an API key has none.
+    allowance_remark: str = ""
     # Where it lists no background shells: the variable that names the session in each.
     shell_variable: str = ""
     # Whether autoloop can edit a model request, interrupt a silent turn, and change the model.

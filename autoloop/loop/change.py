@@ -31,7 +31,12 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 # Who may edit files during each kind of wait. In the others only the checks are at work.
-_AUTHOR_IN_WAIT = {"rate-limit": Author.PERSON, "outage": Author.PERSON, "idle": Author.UNKNOWN}
+_AUTHOR_IN_WAIT = {
+    "rate-limit": Author.PERSON,
+    "quota": Author.PERSON,
+    "outage": Author.PERSON,
+    "idle": Author.UNKNOWN,
+}
 
 
 @dataclass

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from math import inf
 
 from autoloop.core.errors import AutoloopError
@@ -10,7 +11,7 @@ from autoloop.core.loop import Reason
 from autoloop.core.notice import Level, Notice
 from autoloop.core.text import one_line
 from autoloop.core.world import Owner
-from autoloop.loop import stopping
+from autoloop.loop import quota, stopping
 from autoloop.loop.change import Change
 from autoloop.loop.effects import Later, Switch
 from autoloop.loop.rules.decisions import OtherModels, Why
@@ -71,9 +72,10 @@ class Fallbacks(Part):
         models = state.models
         name = models.wanted or FIRST
         models.free_at = models.free_at | {name: change.now + LOST_SECONDS}
-        best = min(state.choices, key=lambda choice: models.wait_for(choice, change.now))
+        wait_for = partial(quota.applied(state, change.now).wait_for, now=change.now)
+        best = min(state.choices, key=wait_for)
         text = f"Can't go on with {name or state.terms.run_model or 'its own model'}: " + cause
-        if models.wait_for(best, change.now) > DAY_SECONDS:
+        if wait_for(best) > DAY_SECONDS:
             stopping.halt(change, Reason.ERROR, text)
             return
         stays = best == models.using and not state.owner.runner
@@ -82,8 +84,8 @@ class Fallbacks(Part):
         change.tell(Notice(text, Level.WARNING, lasting=True))
 
 
-def other_models(state: LoopState) -> OtherModels:
-    models = state.models
+def other_models(state: LoopState, now: float) -> OtherModels:
+    models = quota.applied(state, now)
     others = (choice for choice in state.choices if choice != models.using)
     return OtherModels(
         free_at=min((models.free_at.get(choice, 0) for choice in others), default=inf),
@@ -103,21 +105,33 @@ def cut_retry_short(change: Change, until: float, cause: str) -> bool:
     """Looks at a wait inside the host's own retry. True if another model is to take the turn."""
     state = change.state
     models = state.models
-    has_other = other_models(state).free_at <= change.now
+    has_other = other_models(state, change.now).free_at <= change.now
     if models.wanted is None and has_other and until - change.now >= PATIENCE_SECONDS:
         leave_model_alone(state, cause, until)
-        models.wanted = models.best(state.choices, change.now, may_return=False)
+        reachable = quota.applied(state, change.now)
+        models.wanted = reachable.best(state.choices, change.now, may_return=False)
         change.log(Notice("Interrupted the host's own wait."), "interrupt")
     return models.wanted is not None
 
 
 def before_message(change: Change) -> Switch | Later | None:
-    """Says whether the next message is for another model, or has to wait for any."""
+    """Says whether the next message is for another model, or has to wait for any.
+
+    It pauses the loop if the quota leaves nothing else.
+    """
     state = change.state
     models = state.models
     if models.wanted is None:
-        best = models.best(state.choices, change.now, may_return=not state.delivery.repeats_turn)
-        seconds = models.wait_for(best, change.now)
+        obstacle = quota.obstacle(change)
+        if obstacle:
+            stopping.stop(change, Reason.ERROR, obstacle)
+            return None
+        hold = quota.hold_on_loop(state, change.now)
+        if hold:
+            return quota.wait_out(change, hold)
+        reachable = quota.applied(state, change.now)
+        best = reachable.best(state.choices, change.now, may_return=not state.delivery.repeats_turn)
+        seconds = reachable.wait_for(best, change.now)
         if seconds:
             if not state.waiting.is_for("rate-limit"):
                 change.wait("rate-limit", models.cause, models.free_at[best])
@@ -137,9 +151,11 @@ def _arrive(change: Change) -> None:
     host = state.terms.run_host or state.owner.kind
     own = ":".join(part for part in (host, state.terms.run_model) if part)
     text = f"Going on with {new or own}."
-    if models.wait_for(models.using, change.now):
-        when = notices.time_of_day(models.free_at[models.using], change.now)
-        text += f" {models.using or own} is left alone until {when}: {models.cause}"
+    reachable = quota.applied(state, change.now)
+    free_at = reachable.free_at.get(models.using, 0)
+    if free_at > change.now:
+        until = f" until {notices.time_of_day(free_at, change.now)}" if free_at < inf else ""
+        text += f" {models.using or own} is left alone{until}: {reachable.cause}"
     models.is_on_trial = new in models.free_at
     models.is_outdated = False
     models.using = new

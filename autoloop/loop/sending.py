@@ -12,7 +12,7 @@ from autoloop.core.loop import Reason
 from autoloop.core.notice import Notice
 from autoloop.core.text import digest, lines_of, one_line
 from autoloop.core.world import Owner, Process
-from autoloop.loop import attempts, checkpoints, fallbacks, stopping, verification
+from autoloop.loop import attempts, checkpoints, fallbacks, quota, stopping, verification
 from autoloop.loop.change import Change
 from autoloop.loop.effects import Effect, Later, Renew, Step
 from autoloop.loop.mode import mode_of
@@ -88,7 +88,8 @@ def next_step(change: Change, message_id: str = "") -> Step:
         return _await_restore(change, state.saving.restorer)
     if is_preparing(state):
         return Later(START_SECONDS, keeps_turn=True)
-    if state.phase is Phase.ASKED:
+    quota.end_outdated_wait(change)
+    if state.phase is Phase.ASKED and not state.waiting.is_for(quota.WAIT):
         return _message(change, message_id)
     if state.phase is Phase.WORKING:
         return _no_turn_yet(change)
@@ -123,6 +124,8 @@ def is_preparing(state: LoopState) -> bool:
     """Whether an effect has to run before the loop can send anything."""
     if state.needs_baseline or mode_of(state).is_preparing():
         return True
+    if state.waiting.is_for(quota.WAIT):  # the checkpoint is taken at its end
+        return False
     return state.phase is Phase.ASKED and bool(state.saving.is_due or state.work.closing)
 
 
@@ -180,7 +183,7 @@ def _message(change: Change, message_id: str) -> Step:
     if effect or not state.loop.active:
         return effect
     for_other_model = fallbacks.before_message(change)
-    if for_other_model:
+    if for_other_model or not state.loop.active:
         return for_other_model
     # A subagent that was left behind would be beyond the budgets, and beyond a cancel.
     may_leave = _is_new_iteration(state) and all(work.is_shell for work in state.waiting.background)

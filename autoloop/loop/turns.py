@@ -17,6 +17,7 @@ from autoloop.loop import (
     checkpoints,
     fallbacks,
     progress,
+    quota,
     sending,
     stopping,
     terms,
@@ -172,6 +173,8 @@ def _decide(change: Change, turn: Turn) -> Effect[Any] | Later | None:
     known = _rule_inputs(change, turn, background)
     if not (turn.failure or turn.limit_notice):
         state.models.is_on_trial = False
+        if turn.ending is TurnEnding.FINISHED:
+            quota.note_reply(change)
 
     decision = mode_of(state).decide(change, turn, known)
     match decision:
@@ -250,7 +253,8 @@ def _rule_inputs(change: Change, turn: Turn, background: _BackgroundWork) -> Rul
         streaks=streaks,
         was_nudged=state.delivery.nudge is not None,
         failing=state.guards.failing,
-        other_models=fallbacks.other_models(state),
+        other_models=fallbacks.other_models(state, change.now),
+        is_at_quota=bool(quota.hold_on(state, state.models.using, change.now)),
         unpriced=state.meter.unpriced,
         refused=state.guards.refused,
         off_course=state.work.off_course,

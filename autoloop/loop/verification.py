@@ -19,7 +19,7 @@ from autoloop.core.notice import UNREAD_FAILURE, Level, Notice
 from autoloop.core.text import digest, lines_of, one_line, sentences_of, tail
 from autoloop.core.turn import Turn
 from autoloop.core.values import spell_seconds
-from autoloop.loop import stopping, terms, turn_log
+from autoloop.loop import quota, stopping, terms, turn_log
 from autoloop.loop.change import Change
 from autoloop.loop.database import Database
 from autoloop.loop.driver.host import Host, HostError, Judges
@@ -146,6 +146,9 @@ def ask(change: Change, turn: Turn, wanted: Verify) -> Effect[Any] | Later:
     loop = state.as_locked
     key = state.proof.evidence_for
     if wanted is Verify.JUDGE:
+        later = quota.before_request(change, "The judge", loop.judge_model)
+        if later:
+            return later
         earlier = turn_log.for_judge(change.database.decisions(state.id, judge.RECENT_TURNS))
         question = judge.question(loop, turn, state.proof.evidence, earlier)
         _show_wait(change, "judge", [loop.judge_model or "the session's model"])

@@ -13,10 +13,10 @@ from autoloop.core.grounds import Grounds
 from autoloop.core.loop import Reason
 from autoloop.core.settings import OPTIONS
 from autoloop.core.text import lines_of, one_line
-from autoloop.core.values import check_as_mapping, spell_seconds
+from autoloop.core.values import check_as_mapping, spell_percent, spell_seconds
 from autoloop.loop import headlines
 from autoloop.loop.state import LoopState, file_of
-from autoloop.loop.wording import notices
+from autoloop.loop.wording import allowances, notices
 from autoloop.report import missing
 from autoloop.report.missing import Missing
 from autoloop.report.mode import report_of
@@ -88,6 +88,7 @@ def _usage_lines(state: LoopState, now: float) -> Iterator[str]:
     budgets = budget.spell_amounts(budget.left(state.loop, Spent()))
     if budgets:
         yield f"Budget: {', '.join(budgets)}"
+    yield from allowance_lines(state, now)
 
 
 def _proof_lines(state: LoopState) -> Iterator[str]:
@@ -133,6 +134,18 @@ def _next_step_lines(state: LoopState, gone: Missing | None) -> Iterator[str]:
 
 
 # What the view and the morning report say too.
+
+
+def allowance_lines(state: LoopState, now: float) -> Iterator[str]:
+    """Says how full each subscription that the loop has used was last seen to be."""
+    readings = [reading for reading in state.models.readings if reading.windows]
+    for reading in readings:
+        whose = ":".join(part for part in (reading.host, reading.provider) if part)
+        is_obvious = len(readings) == 1 and reading == state.allowance_of(state.models.using)
+        label = "Allowance" if is_obvious else f"Allowance of {whose}"
+        yield f"{label}: {allowances.of_all(reading, now)}"
+    if state.loop.quota:
+        yield f"Quota: {spell_percent(state.loop.quota)}"
 
 
 def ending_name(reason: str) -> str:
@@ -225,6 +238,7 @@ def as_json(state: LoopState, now: float) -> dict[str, Any]:
         "startedAt": notices.iso_time(state.meter.started_at),
         "activeSeconds": round(state.meter.spent(now).max_duration, 1),
         "usage": _usage_json(state.meter.usage),
+        "allowance": _allowance_json(state, now),
         "waiting": _waiting_json(state),
         "file": None if state.ending.ended else str(file_of(state)),
     }
@@ -291,6 +305,23 @@ def _usage_json(usage: Usage) -> dict[str, Any]:
         "requests": usage.requests,
         "estimatedRequests": usage.estimated,
     }
+
+
+def _allowance_json(state: LoopState, now: float) -> list[dict[str, Any]]:
+    """Lists each window of each subscription that the loop has used."""
+    return [
+        {
+            "host": reading.host,
+            "provider": reading.provider or None,
+            "window": window.name,
+            "usedPercent": window.percent,
+            "seenAt": notices.iso_time(reading.at),
+            "resetsAt": notices.iso_time(window.resets_at) if window.resets_at else None,
+            "hasReset": reading.end_of(window) <= now,
+        }
+        for reading in state.models.readings
+        for window in reading.windows
+    ]
 
 
 def _waiting_json(state: LoopState) -> dict[str, Any] | None:

@@ -10,13 +10,13 @@ from autoloop.core.commands import Verb
 from autoloop.core.loop import Reason
 from autoloop.core.message import offer
 from autoloop.core.text import counted, one_line
-from autoloop.core.values import spell_dollars, spell_seconds
+from autoloop.core.values import spell_dollars, spell_percent, spell_seconds
 from autoloop.loop.rules.claims import JUDGE_STRIKES
 from autoloop.loop.rules.guards import REPEATS
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.parts import VERIFYING
 from autoloop.loop.state.phases import Phase
-from autoloop.loop.wording import notices
+from autoloop.loop.wording import allowances, notices
 from autoloop.report import status
 from autoloop.report.mode import ViewPart, report_of
 from autoloop.report.rows import (
@@ -40,6 +40,7 @@ _AFTER_WAIT = {
     "permission": ", then it pauses",
     "question": ", then it pauses",
     "rate-limit": ", then it retries",
+    "quota": ", then it goes on",
     "outage": ", then it retries",
     "host-retry": ", then it retries",
     "background": " at the latest",
@@ -69,6 +70,7 @@ def of(state: LoopState, now: float, *, in_seconds: bool = True) -> View:
         *part.figures,
         *_position(state, part),
         *_budgets(state, now, time),
+        *_allowance(state, now),
         *_proof(state),
         *_guards(state),
     )
@@ -161,6 +163,20 @@ def _budgets(state: LoopState, now: float, time: str) -> Iterator[Row]:
             continue
         is_near = used >= limit * _NEARLY_USED and not state.ending.ended
         yield Row(f"{text} of {spell(limit)}", Tone.WARNING if is_near else Tone.PLAIN, label)
+
+
+def _allowance(state: LoopState, now: float) -> Iterator[Row]:
+    """Shows each window of the subscription in use, and the quota."""
+    quota = state.loop.quota
+    reading = state.allowance_of(state.models.using)
+    if reading:
+        current = reading.current(now)
+        for window in reading.windows:
+            is_near = window in current and window.percent >= (quota or 100) * _NEARLY_USED
+            tone = Tone.WARNING if is_near and not state.ending.ended else Tone.PLAIN
+            yield Row(allowances.of_window(reading, window, now), tone, "Allowance")
+    if quota:
+        yield Row(spell_percent(quota), label="Quota")
 
 
 def _tokens(state: LoopState) -> str:

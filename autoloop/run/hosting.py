@@ -22,6 +22,7 @@ from autoloop.core.text import one_line
 from autoloop.core.world import Process
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.launch import LaunchedHost, LaunchSpec
+from autoloop.loop import quota
 from autoloop.loop.controller import Controller
 from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState
@@ -300,7 +301,8 @@ class Hosting:
         if state:
             self._show_tool_calls(before=now)
             self._observer.update(self._database.state(state.id))
-            if state.loop.active and state.phase is not Phase.ASKED:
+            has_begun = state.phase is not Phase.ASKED or state.waiting.is_for(quota.WAIT)
+            if state.loop.active and has_begun:
                 self._observer.begun()
 
     def _show_tool_calls(self, before: float) -> None:

@@ -29,6 +29,7 @@ from autoloop.core.loop import Reason
 from autoloop.core.notice import ATTEMPT_ENDED, START, UNREAD_FAILURE, Level, Notice
 from autoloop.core.world import Owner, Worktree
 from autoloop.hosts.launch import LaunchSpec
+from autoloop.loop import quota
 from autoloop.loop.commands.lifecycle import Origin
 from autoloop.loop.controller import Controller
 from autoloop.loop.database import Database
@@ -346,7 +347,8 @@ class Scheduler:
             show()
         self._observer.update(self._state())
         self._observer.catch_up(self._database, self._plan)
-        if any(job.state and job.state.delivery.sent_at for job in self._jobs):
+        has_sent = any(job.state and job.state.delivery.sent_at for job in self._jobs)
+        if has_sent or self._state().waiting.is_for(quota.WAIT):
             self._observer.begun()
 
     def _stop(self, reason: Reason, detail: str = "") -> None:

@@ -313,7 +313,7 @@ async def set_going(
         _refuse_lacking(driver, typed)
         options = controller.choices.for_new_loop(session, typed).values
         # Of the defaults, only those that would stop the loop later.
-        _refuse_lacking(driver, {name: options[name] for name in ("fresh", "judge")})
+        _refuse_lacking(driver, {name: options[name] for name in ("fresh", "judge", "quota")})
     remark = sentences_of(
         notices.PLANNING if planning else "",
         "" if driver.unattended else driver.host.traits.start_remark,
@@ -353,6 +353,7 @@ async def _first_message(driver: Driver, session: str, message_id: str) -> Send 
         state = driver.state(session)
         if not (state and state.phase is Phase.ASKED):
             return None
+        await driver.read_allowance(state)
         send = await driver.change(session, driver.controller.sending.next, state.id, message_id)
         return send if isinstance(send, Send) else None
     finally:

@@ -12,6 +12,7 @@ import json
 import os
 import shlex
 import tempfile
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -20,12 +21,13 @@ from pathlib import Path
 
 import psutil
 
+from autoloop.core.allowance import Allowance
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
 from autoloop.core.text import one_line
 from autoloop.core.turn import Background
 from autoloop.hosts.allowed_paths import may_change
-from autoloop.hosts.claude import transcript
+from autoloop.hosts.claude import allowance, transcript
 from autoloop.hosts.claude.install import user_folder
 from autoloop.hosts.hooks import prompt
 from autoloop.hosts.hooks.channel import HookRequest
@@ -34,6 +36,7 @@ from autoloop.hosts.hooks.session import HookSession
 from autoloop.hosts.hooks.transcript import Tail
 from autoloop.hosts.launch import flags
 from autoloop.loop.driver.host import HostError
+from autoloop.session.service import RUN_VARIABLE
 from autoloop.system.jsonrpc import Json
 
 CAP_VARIABLE = "CLAUDE_CODE_STOP_HOOK_BLOCK_CAP"
@@ -61,6 +64,14 @@ _MENU_REMARK = (
     f"With {_AUTO_CONTINUE} off, a usage limit opens a menu, and the loop can't go on until you "
     "close that. To leave it alone, turn the setting on or use autoloop run."
 )
+_ONLY_THE_STATUS_LINE = (
+    "Claude Code tells its allowance only to its status line, so --quota needs autoloop run, or "
+    "this in its settings.json: "
+    '"statusLine": {"type": "command", "command": "autoloop statusline"}.'
+)
+# The host runs its status line's command no sooner than this after a reply, and it may be slow.
+_STATUS_LINE_SECONDS = 0.3
+_SLOW_STATUS_LINE_SECONDS = 10
 _NO_SCHEDULE = "The loop prompts you again by itself, and a schedule would outlast it."
 _BARRED = {
     "EnterWorktree": "The loop's checks see only the project's own folder, so work there.",
@@ -96,6 +107,10 @@ class Claude(HookDialect):
         self._project = Path(os.environ.get("CLAUDE_PROJECT_DIR", "")).absolute()
         self._has_menu = not is_print and self._settings().get(_AUTO_CONTINUE) is False
         self.start_remark = _MENU_REMARK if self._has_menu else ""
+        self._is_print = is_print
+        self._is_run = RUN_VARIABLE in os.environ
+        if not self._is_run:
+            self.allowance_remark = f"An API key has none. {_ONLY_THE_STATUS_LINE}"
         self._status_file = user_folder() / "sessions" / f"{host.pid}.json"
         self._bells: dict[str, asyncio.Future[Json | str]] = {}
         # The id of the prompt that each session's bell came with.
@@ -212,6 +227,23 @@ class Claude(HookDialect):
             return False
         bell.set_result(prompt.WAKE)
         return True
+
+    async def allowance(self, session: HookSession, *, patient: bool) -> Allowance | None:
+        # A run has saved the reading before it passes the Stop hook on.
+        deadline = session.answered_at + _SLOW_STATUS_LINE_SECONDS
+        while True:
+            reading = allowance.load(session.id)
+            is_fresh = reading and reading.at >= session.answered_at + _STATUS_LINE_SECONDS
+            if is_fresh or self._is_print or not patient or time.time() > deadline:
+                return reading
+            await asyncio.sleep(0.05)
+
+    def why_no_quota(self, session: HookSession) -> str:
+        if self._is_run or allowance.load(session.id):
+            return ""
+        if self._is_print:
+            return "Claude Code tells no plugin its allowance here, so --quota needs autoloop run."
+        return "" if self._settings().get("statusLine") else _ONLY_THE_STATUS_LINE
 
     async def judge(self, session: HookSession, question: str, model: str) -> tuple[str, Usage]:
         name, _, effort = model.removeprefix("anthropic/").partition("#")

@@ -16,7 +16,7 @@ from pathlib import Path
 from autoloop.core.errors import AutoloopError
 from autoloop.hook import relay
 from autoloop.hosts import setup
-from autoloop.hosts.claude import install
+from autoloop.hosts.claude import allowance, install
 from autoloop.hosts.claude.dialect import CAP_VARIABLE
 from autoloop.hosts.claude.install import CALLBACK_EVENTS
 from autoloop.hosts.hooks import plugin, prompt
@@ -75,6 +75,8 @@ class LaunchedClaude(JsonProcess, LaunchedHost):
             account = answer.get("response", {}).get("account", {})
             if account.get("subscriptionType"):
                 self.reported_cost.spare_the_network()
+        if message["type"] == "rate_limit_event":
+            allowance.save(message["session_id"], allowance.of_event(message["rate_limit_info"]))
         if message["type"] == "assistant":
             for block in message["message"]["content"]:
                 if block["type"] == "tool_use":

@@ -9,10 +9,12 @@ import re
 
 import psutil
 
+from autoloop.core.allowance import Allowance
 from autoloop.core.budget import Usage
 from autoloop.core.text import one_line
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.codex import install, transcript
+from autoloop.hosts.codex.allowance import SessionAllowance
 from autoloop.hosts.hooks import prompt
 from autoloop.hosts.hooks.dialect import HookDialect
 from autoloop.hosts.hooks.session import HookSession
@@ -68,6 +70,7 @@ class Codex(HookDialect):
         self.is_one_shot = "exec" in self.arguments or self.arguments[1:2] == ["e"]
         if "--managed-daemon" in self.arguments:
             self.start_remark = "Quitting Codex does not stop the loop."
+        self._allowances: dict[str, SessionAllowance] = {}
 
     def start_of_turn(self, tail: Tail) -> int:
         # Only that line says whether the turn is in plan mode.
@@ -94,6 +97,10 @@ class Codex(HookDialect):
             raise HostError("After Esc, Codex starts no turn until you type something there.")
         await self.run_program("queue", f"--thread={session.id}", f"--message={prompt.WAKE}")
         return True
+
+    async def allowance(self, session: HookSession, *, patient: bool) -> Allowance | None:
+        known = self._allowances.setdefault(session.id, SessionAllowance(session.tail))
+        return await known.newest(self.program[-1], may_ask=patient)
 
     async def judge(self, session: HookSession, question: str, model: str) -> tuple[str, Usage]:
         choice = self._judge_flags(session, model)

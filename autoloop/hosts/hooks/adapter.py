@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from autoloop.core import arguments
+from autoloop.core.allowance import Allowance
 from autoloop.core.arguments import Control
 from autoloop.core.budget import Usage
 from autoloop.core.commands import Verb
@@ -62,6 +63,7 @@ class HookHost:
             message_id=lambda digest: digest[:10],
             fits=lambda text: dialect.size(text) <= _LONGEST_HOOK_TEXT,
             start_remark=dialect.start_remark,
+            allowance_remark=dialect.allowance_remark,
             shell_variable=dialect.shell_variable,
         )
         self.sessions: dict[str, HookSession] = {}
@@ -154,8 +156,12 @@ class HookHost:
         # Alone, the judge's cost would pass for the loop's.
         return said, usage if self.port.owner.reports_cost else replace(usage, cost=0)
 
+    async def allowance(self, session: str, *, patient: bool) -> Allowance | None:
+        known = self.sessions.get(session)
+        return await self.dialect.allowance(known, patient=patient) if known else None
+
     async def vet(self, session: str, options: Mapping[str, Any]) -> str:
-        """Refuses a cost budget for a model with no prices, and remarks on an old host.
+        """Refuses a cost budget or a quota that can't be kept, and remarks on an old host.
 
         The judge's model is not checked, as both hosts pass any name on to the provider.
         """
@@ -163,6 +169,9 @@ class HookHost:
         has_budget = options.get("max_cost") is not None
         if model and has_budget and not (self.port.owner.reports_cost or prices.knows(model)):
             raise UsageError(f"{model} {notices.NO_PRICES} --cost off --tokens 5m")
+        no_quota = options.get("quota") and self.dialect.why_no_quota(self.sessions[session])
+        if no_quota:
+            raise UsageError(no_quota)
         return HOSTS[self.dialect.command].if_old(await self.dialect.version())
 
     async def move_loop_to(self, new: HookSession) -> None:

@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 
 from autoloop.core import message
+from autoloop.core.allowance import Allowance
 from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
 from autoloop.core.text import one_line
@@ -50,6 +51,7 @@ class HookDialect(ABC):
     block_cap = 0
     cap_advice = ""
     start_remark = ""
+    allowance_remark = ""
     # Said at the start of a loop with `--permissions allow`.
     allow_remark = ""
     # Tools that would take the work beyond the loop's reach, each with what to do instead.
@@ -158,6 +160,14 @@ class HookDialect(ABC):
     @abstractmethod
     async def ring(self, session: HookSession) -> bool:
         """Has an idle session submit the wake-up call. False if it can't just yet."""
+
+    @abstractmethod
+    async def allowance(self, session: HookSession, *, patient: bool) -> Allowance | None:
+        """Returns the newest reading of the subscription, as `ReportsAllowance` does."""
+
+    def why_no_quota(self, session: HookSession) -> str:
+        """Returns why no reading can come in this session, if that is known at the start."""
+        return ""
 
     @abstractmethod
     async def judge(self, session: HookSession, question: str, model: str) -> tuple[str, Usage]:

@@ -102,6 +102,8 @@ class HookSession:
     ended_calls: EndedCalls = field(default_factory=EndedCalls)
     # The requests that were counted while the loop had no cost budget, in case it gets one.
     unpriced: dict[str, Used] = field(default_factory=dict)
+    # When the latest request to the model was answered.
+    answered_at: float = 0
     # Whether there is a loop to read the transcript for.
     is_followed: bool = False
 
@@ -326,6 +328,7 @@ class HookSession:
                 self._take_result(returned)
             case Used():
                 self.uncounted.append(item)
+                self.answered_at = item.at
                 self.retry_at = 0
             case Retrying(seconds, cause):
                 self.retry_at = item.at + seconds

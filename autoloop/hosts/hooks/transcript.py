@@ -180,10 +180,11 @@ class Tail:
                 items += self._items(line)
         return items
 
-    def offset_of(self, words: str, *, last: bool = False) -> int | None:
+    def offset_of(self, words: str, *, last: bool = False, start: int = 0) -> int | None:
         """Returns where the first or the last line with these words begins."""
         with self._mapped() as data:
-            found = data.rfind(words.encode()) if last else data.find(words.encode())
+            find = data.rfind if last else data.find
+            found = find(words.encode(), start)
             return data.rfind(b"\n", 0, found) + 1 if found >= 0 else None
 
     def row_at(self, offset: int) -> Json:

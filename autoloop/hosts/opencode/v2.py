@@ -7,16 +7,19 @@ during the debounce and `opencode run` last_steps as long as the loop.
 from __future__ import annotations
 
 import asyncio
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from autoloop.core.allowance import Allowance
 from autoloop.core.budget import Usage
 from autoloop.core.notice import Notice
 from autoloop.core.permissions import Answer, PermissionPrompt
 from autoloop.core.text import clip
 from autoloop.core.turn import Background, Call, HostActivity, TranscriptSlice
+from autoloop.hosts.opencode import allowance
 from autoloop.hosts.opencode import transcript_v2 as transcript
 from autoloop.hosts.opencode.adapter import Adapter, line_of, split_command
 from autoloop.hosts.opencode.messages import LOST, NOTICE, PLAN_AGENT, Choice, permission_prompt
@@ -54,6 +57,7 @@ class OpenCode2(Adapter):
         # The plugin's context can neither list nor answer forms.
         self._forms: dict[str, PermissionPrompt] = {}
         self._kept_for = ""
+        self._allowances: dict[str, Allowance] = {}
         # The background work of an interrupted turn, whose end would set the agent going again.
         self._called_off: dict[str, set[str]] = {}
 
@@ -64,6 +68,7 @@ class OpenCode2(Adapter):
             "prompt": self._on_prompt,
             "idle": self._on_idle,
             "question": self._on_question,
+            "response": self._on_response,
         }
 
     async def session(self, session: str) -> Json:
@@ -207,7 +212,11 @@ class OpenCode2(Adapter):
         cost = (usage.input * price["input"] + usage.output * price["output"]) / 1_000_000
         return said, replace(usage, cost=cost)
 
+    async def allowance(self, session: str, *, patient: bool) -> Allowance | None:
+        return self._allowances.get(session)
+
     async def use_model(self, session: str, model: str) -> str:
+        self._allowances.pop(session, None)
         old = await self._model_of(session)
         new = await self._known(model)
         await self._call("switchModel", session, model=new.reference)
@@ -261,7 +270,20 @@ class OpenCode2(Adapter):
         session = event["sessionID"]
         if self._woken_by.get(session) in self._called_off.get(session, ()):
             await self._call("interrupt", session)
-        return changes
+        return changes | {"wantsResponses": bool(self.port.state(session))}
+
+    async def _on_response(self, event: Json) -> None:
+        """Keeps what a response tells of the provider's allowance."""
+        session = event["sessionID"]
+        if "frame" in event:
+            windows = tuple(allowance.of_frame(event["frame"]))
+        else:
+            windows = tuple(allowance.of_headers(event["headers"]))
+        known = self._allowances.get(session)
+        # A response with none only matters as the news that the session has another provider.
+        is_news = windows or not known or known.provider != event["providerID"]
+        if is_news and self.port.state(session):
+            self._allowances[session] = Allowance(time.time(), windows, event["providerID"])
 
     async def _on_question(self, event: Json) -> Json:
         """Declines the agent's question, if nobody is there to answer it."""

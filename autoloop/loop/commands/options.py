@@ -164,6 +164,7 @@ def _set_model(state: LoopState, model: str) -> None:
     state.terms.run_model = model
     state.models.is_outdated = True
     state.models.free_at = _without(state.models.free_at, {FIRST})
+    state.models.providers = _without(state.models.providers, {FIRST})
 
 
 def _without(values: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:

@@ -24,7 +24,7 @@ from autoloop.core.notice import Level, Notice
 from autoloop.core.text import one_line
 from autoloop.core.turn import HostActivity, TranscriptSlice
 from autoloop.core.world import Owner
-from autoloop.loop import sending
+from autoloop.loop import quota, sending
 from autoloop.loop.controller import Controller
 from autoloop.loop.driver.background_shells import BackgroundShells
 from autoloop.loop.driver.host import (
@@ -33,6 +33,7 @@ from autoloop.loop.driver.host import (
     HostError,
     KeepsSessions,
     OpensSessions,
+    ReportsAllowance,
     ResumesTurns,
     ShowsActivity,
     TakesAnswers,
@@ -205,6 +206,16 @@ class Driver:
         reading = await self.host.read(state.loop.session, state.delivery.cursor, patient=False)
         return reading or TranscriptSlice(False, None)
 
+    async def read_allowance(self, state: LoopState, *, patient: bool = False) -> None:
+        """Leaves the host's newest reading of its allowance for the loop's next change."""
+        if not isinstance(self.host, ReportsAllowance):
+            return
+        reading = await self.host.allowance(state.loop.session, patient=patient)
+        known = state.allowance_of(state.models.using)
+        if reading and not (known and known.at >= reading.at):
+            self._loops.defer(state.id, partial(quota.take_reading, allowance=reading))
+            self.flush_soon(state)
+
     def confirm(self, state: LoopState, send: Send, transcript: str = "") -> None:
         """Notes that the host has the message. Reading the turn would show that too."""
         self.controller.sending.sent(state.id, send, transcript)
@@ -299,6 +310,7 @@ class Driver:
         if state.phase is Phase.ASKED:
             if session in self.reserved:
                 return None
+            await self.read_allowance(state)
             return await self.change(session, self.controller.sending.next, state.id)
         is_stopped = state.phase is Phase.STOPPED
         if is_stopped and state.ending.reminded:
@@ -311,6 +323,7 @@ class Driver:
             await self._attend(state, is_idle=not is_busy)
         if is_busy:
             self._unsettled.pop(session, None)
+            await self.read_allowance(state)
             return None
         return await self._after_turn(state)
 
@@ -318,6 +331,7 @@ class Driver:
         """Reads an idle session's last turn, has its checkpoint taken, and has it decided."""
         session = state.loop.session
         self._last_activity.pop(session, None)
+        await self.read_allowance(state, patient=bool(state.loop.quota and state.is_in_turn))
         patient = state.phase is not Phase.STOPPED and self._unsettled[session] < _SETTLE_TRIES
         reading = await self.host.read(session, state.delivery.cursor, patient=patient)
         if reading is None:

@@ -10,6 +10,7 @@ import sqlite3
 from collections.abc import Mapping
 from typing import Any, Protocol, runtime_checkable
 
+from autoloop.core.allowance import Allowance
 from autoloop.core.budget import Usage
 from autoloop.core.errors import UsageError
 from autoloop.core.failures import Failure
@@ -84,6 +85,15 @@ class TakesAnswers(Protocol):
 class Judges(Protocol):
     async def judge(self, session: str, question: str, model: str) -> tuple[str, Usage]:
         """Asks `model`, or else the session's, with no tools and outside the transcript."""
+
+
+@runtime_checkable
+class ReportsAllowance(Protocol):
+    async def allowance(self, session: str, *, patient: bool) -> Allowance | None:
+        """Returns the newest reading of the session's subscription, if it has had one.
+
+        With `patient`, a turn depends on it, so it is worth a wait for that of the last reply.
+        """
 
 
 @runtime_checkable
@@ -164,6 +174,11 @@ def lacks(host: Host) -> dict[str, str]:
         )
     if not isinstance(host, Judges):
         causes["judge"] = f"{title} can't ask a judge. Use --judge=off."
+    if not isinstance(host, ReportsAllowance):
+        causes["quota"] = (
+            f"{title} does not report a subscription's allowance here, so --quota needs "
+            "Claude Code, Codex or OpenCode 2. Use --quota off."
+        )
     return causes
 
 

@@ -63,7 +63,9 @@ def weigh(loop: Loop, turn: Turn, reply: ParsedReply, known: RuleInputs) -> Weig
         return Verify.CHECKS
     if evidence.changed_pins:
         return Stop(Reason.CONTRACT_CHANGED, evidence.changed_pins)
-    if loop.judge and not ruling:
+    # At the quota the judge has to wait for a reset, which only a claim is worth.
+    is_worth_judging = is_claimed or loop.until_green or not known.is_at_quota
+    if loop.judge and not ruling and is_worth_judging:
         return Verify.JUDGE
     judges_stop = _judges_stop(ruling, turn, known) if ruling else None
     if judges_stop:

@@ -201,3 +201,5 @@ class RuleInputs:
     judge_failures: int
     # The reply's unchecked steps that belong to later tasks, and so leave nothing open.
     later_steps: tuple[str, ...] = ()
+    # The subscription of the model in use is as full as `--quota` allows.
+    is_at_quota: bool = False

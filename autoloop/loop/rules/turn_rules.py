@@ -105,7 +105,9 @@ class TurnRules:
         if isinstance(claim, Accepted):
             # A question must not cost finished work its ending, as it would at a limit.
             known = self.known
-            if claim.question and not limit_reached(self.loop, known.spent, known.unpriced):
+            is_held = known.is_at_quota and known.other_models.free_at > known.now.timestamp()
+            is_at_limit = is_held or limit_reached(self.loop, known.spent, known.unpriced)
+            if claim.question and not is_at_limit:
                 return self.go_on(claim.question)
             return self.finish(claim)
         if isinstance(claim, Stop):

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self, cast
 
+from autoloop.core.allowance import Allowance
 from autoloop.core.attempt import TaskName
 from autoloop.core.evidence import Finding
 from autoloop.core.loop import DOUBTS, Loop
@@ -152,6 +153,19 @@ class LoopState:
         """Its own model, and the fallbacks that it can reach from where it runs."""
         fallbacks = self.terms.lock["fallbacks"]
         return (FIRST, *(choice for choice in fallbacks if self._can_reach(choice)))
+
+    def allowance_of(self, choice: str) -> Allowance | None:
+        """Returns the newest reading of a choice's subscription. Choices may share one."""
+        host, model = host_and_model(choice)
+        if choice == FIRST:
+            is_away = self.models.using != FIRST and self.terms.run_host
+            host = self.terms.run_host if is_away else self.owner.kind
+            model = self.terms.run_model
+        provider = self.models.providers.get(choice, model.partition("/")[0])
+        for reading in self.models.readings:
+            if reading.host == host and reading.provider in ("", provider):
+                return reading
+        return None
 
     def _can_reach(self, choice: str) -> bool:
         if self.owner.runner:  # `autoloop run` can start any host

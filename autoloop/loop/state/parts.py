@@ -17,9 +17,9 @@ from autoloop.loop.rules.lists import Shown
 # Kinds of wait. These are part of a loop's usual course, and so no cause for a warning.
 VERIFYING = ("baseline", "checks", "judge")
 # These hold the next message back.
-BEFORE_A_TURN = ("rate-limit", "outage", "idle")
+BEFORE_A_TURN = ("rate-limit", "quota", "outage", "idle")
 # These end at a time of day, however long the machine sleeps meanwhile.
-_BY_THE_CLOCK = ("rate-limit", "outage", "host-retry")
+_BY_THE_CLOCK = ("rate-limit", "quota", "outage", "host-retry")
 
 
 @dataclass

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from autoloop.core.allowance import Allowance
 from autoloop.core.budget import Spent, Usage
 from autoloop.core.world import Process
 from autoloop.loop.rules.retries import PATIENCE_SECONDS
@@ -82,6 +83,21 @@ class Models:
     is_on_trial: bool = False
     # Each change of model, for the report.
     changes: tuple[str, ...] = ()
+    # The newest reading of each subscription, and each choice's provider where a host has several.
+    readings: tuple[Allowance, ...] = ()
+    providers: dict[str, str] = field(default_factory=dict)
+    # The choices that have replied with no reading.
+    unreported: tuple[str, ...] = ()
+
+    def keep(self, reading: Allowance) -> None:
+        """Keeps a reading in the place of an older one of the same subscription."""
+        others = []
+        for known in self.readings:
+            if (known.host, known.provider) != (reading.host, reading.provider):
+                others.append(known)
+            elif known.at >= reading.at:
+                return
+        self.readings = (*others, reading)
 
     def wait_for(self, choice: str, now: float) -> float:
         """Returns the seconds until a choice may be tried."""
@@ -100,6 +116,7 @@ class Models:
     def reset_for_resume(self) -> None:
         self.wanted = None
         self.free_at = {}
+        self.unreported = ()
         self.is_on_trial = False
 
 

@@ -81,6 +81,7 @@ WAITS = {
     "permission": "Waiting for permission until {}",
     "question": "Waiting for your answer until {}",
     "rate-limit": "Waiting until {} for a rate limit",
+    "quota": "Waiting until {} for the allowance to reset",
     "outage": "Waiting until {} to try again",
     "idle": "Waiting until {} before the next iteration",
     "host-retry": "Waiting until {}, when the host tries again",

@@ -395,6 +395,8 @@ class JobMode(PlanMode):
         state.progress.assumptions = parent.progress.assumptions
         state.models.free_at = parent.models.free_at
         state.models.cause = parent.models.cause
+        state.models.readings = parent.models.readings
+        state.models.providers = parent.models.providers
 
     def _close_effect(self, change: Change, plain: CloseAttempt) -> CloseAttempt:
         from autoloop.modes.plan.closing import PlanFile

@@ -13,7 +13,7 @@ from dataclasses import replace
 from autoloop.core.attempt import Taken, TaskName
 from autoloop.core.loop import Reason
 from autoloop.core.text import sentences_of
-from autoloop.loop import checkpoints, stopping
+from autoloop.loop import checkpoints, quota, stopping
 from autoloop.loop.change import Change
 from autoloop.loop.mode import mode_of
 from autoloop.loop.rules.decisions import Fate
@@ -45,12 +45,17 @@ class Schedule(Part):
         next_task.show_progress(change)
         if state.work.attempt or own.aside_in_a_row >= STRIKES:
             return []
-        waits = {choice: state.models.wait_for(choice, change.now) for choice in state.choices}
-        if 0 < waits[FIRST] < PATIENCE_SECONDS or min(waits.values()) > 0:
-            return None
         waiting_keys = {parked.task.key for parked in own.waiting}
         tasks = [task for task in _landed_without_account(change) if task.key not in waiting_keys]
         tasks += map(plan_edits.named, next_task.as_it_stands(change).side_by_side(waiting_keys))
+        quota.end_outdated_wait(change)
+        if tasks and not own.running:
+            _follow_quota(change)
+        models = quota.applied(state, change.now)
+        waits = {choice: models.wait_for(choice, change.now) for choice in state.choices}
+        is_held = 0 < waits[FIRST] < PATIENCE_SECONDS or min(waits.values()) > 0
+        if tasks and (is_held or quota.obstacle(change)):
+            return None
         return list({task.key: task for task in tasks}.values())
 
     @changing
@@ -63,6 +68,9 @@ class Schedule(Part):
             _count(change, job)
             _learn_of_limits(state.models, job.models)
         PlanState.of(state).running = tuple(running)
+        if jobs and state.loop.active:  # the plan waits if all of its jobs do
+            all_wait = all(job.waiting.is_for(quota.WAIT) for job in jobs)
+            state.waiting.delay = jobs[0].waiting.delay if all_wait else None
         limit = change.limit(counting_iterations=False)
         if limit and state.loop.active:
             stopping.stop(change, limit)
@@ -77,6 +85,7 @@ class Schedule(Part):
             notes=(*state.loop.notes, *new_notes),
             max_tokens=plan.loop.max_tokens,
             max_cost=plan.loop.max_cost,
+            quota=plan.loop.quota,
         )
         if state.terms.run_host and plan.terms.run_model not in ("", state.terms.run_model):
             state.terms.run_model = plan.terms.run_model
@@ -104,6 +113,9 @@ class Schedule(Part):
         state = change.state
         own = PlanState.of(state)
         _count(change, job)
+        _learn_of_limits(state.models, job.models)
+        if FIRST in job.models.unreported and not was_told_to_stop:
+            state.models.unreported = (FIRST,)
         accounts = change.database.tasks(job.id)
         new_accounts = accounts[own.taken.get(job.token, 0) :]
         own.taken = own.taken | {job.token: len(accounts)}
@@ -150,6 +162,8 @@ def is_behind(job: LoopState, plan: LoopState) -> bool:
         or not set(plan.loop.notes) <= set(job.loop.notes)
         or job.loop.max_tokens != plan.loop.max_tokens
         or job.loop.max_cost != plan.loop.max_cost
+        or job.loop.quota != plan.loop.quota
+        or _has_newer_reading(job.models, plan.models)
         or job.terms.run_model != plan.terms.run_model
     )
 
@@ -168,6 +182,25 @@ def _learn_of_limits(known: Models, other: Models) -> None:
     if later:
         known.free_at = known.free_at | later
         known.cause = other.cause
+    for reading in other.readings:
+        known.keep(reading)
+    known.providers = other.providers | known.providers
+
+
+def _has_newer_reading(known: Models, other: Models) -> bool:
+    merged = replace(known)
+    _learn_of_limits(merged, other)
+    return merged.readings != known.readings
+
+
+def _follow_quota(change: Change) -> None:
+    """With no job at work, has the plan pause or wait if the quota lets none start."""
+    obstacle = quota.obstacle(change)
+    hold = quota.hold_on_loop(change.state, change.now)
+    if obstacle:
+        stopping.stop(change, Reason.ERROR, obstacle)
+    elif hold:
+        quota.wait_out(change, hold)
 
 
 def _landed_without_account(change: Change) -> Iterator[TaskName]:
@@ -186,6 +219,8 @@ def _follow_stop_without_account(change: Change, job: LoopState, task: TaskName)
     reason = Reason(job.loop.reason) if job.loop.reason else None
     if reason is Reason.DONE or (reason and reason.is_limit):
         return
+    if reason is Reason.ERROR and quota.obstacle(change):
+        return  # the other jobs finish their turns, and then the plan pauses for the same cause
     if reason in _FOR_ALL:
         is_refusal = reason is Reason.REFUSED and not change.state.meter.usage.requests
         detail = f"{task.subject}: " + job.ending.detail

@@ -1,6 +1,6 @@
 // Makes the changes that the child wants in a model request.
 
-/** @typedef {{text?: string, images?: number | null, instead?: string}} Changes */
+/** @typedef {{text?: string, images?: number | null, instead?: string, wantsResponses?: boolean}} Changes */
 
 /**
  * Tells the child of a model request, and returns the changes that it wants in there.

@@ -5,6 +5,8 @@ import { announce, mapBackwards, trimImages } from "./requests.js"
 import { COMMAND, SETTINGS, standsDown } from "./settings.js"
 
 const RELOAD_MS = 1_000
+const ALLOWANCE_FRAME = '"codex.rate_limits"'
+const ALLOWANCE_HEADER = /^(x-codex-(primary|secondary)|anthropic-ratelimit-unified)-/
 
 /** 1.x calls this too, with a context that has no sessions. */
 export async function setup(/** @type {any} */ ctx) {
@@ -83,9 +85,13 @@ export async function setup(/** @type {any} */ ctx) {
       if (event.action === "question") Object.assign(event, await bridge.insist("question", event))
     }),
   )
+  /** @type {Promise<unknown> | undefined} */
+  let watching
   const changeRequest = async (/** @type {any} */ event, isSummary = false) => {
     const { sessionID, system, messages, tools } = event
     const changes = await announce(bridge, sessionID, { system, messages, tools }, isSummary)
+    // Only once there is a loop, as the host then passes every response through the plugin.
+    if (changes.wantsResponses) await (watching ??= quietly(() => watchResponses(ctx, bridge)))
     trimImages(messages, changes, trimMessage2)
     const { text } = changes
     const at = messages.findIndex((/** @type {any} */ message) => message.role === "user")
@@ -109,6 +115,24 @@ export async function setup(/** @type {any} */ ctx) {
     const reload = () => ctx.session.command({ sessionID: reloadFor, name: "", text: "" })
     if (reloadFor) setTimeout(() => void quietly(reload), RELOAD_MS).unref()
   }
+}
+
+/** Passes on what a provider tells of a subscription's allowance: in headers, or in a frame. */
+async function watchResponses(/** @type {any} */ ctx, /** @type {Bridge} */ bridge) {
+  const tell = (/** @type {any} */ { sessionID, model, kind }, /** @type {object} */ told) => {
+    if (kind === "primary") bridge.tell("response", { sessionID, providerID: model.providerID, ...told })
+  }
+  await ctx.session.hook("http.response", (/** @type {any} */ event) =>
+    quietly(async () => {
+      const headers = [...event.response.headers].filter(([name]) => ALLOWANCE_HEADER.test(name))
+      if (event.response.ok) tell(event, { headers: Object.fromEntries(headers) })
+    }),
+  )
+  await ctx.session.hook("experimental.ws.receive", (/** @type {any} */ event) =>
+    quietly(async () => {
+      if (event.frame.includes(ALLOWANCE_FRAME)) tell(event, { frame: JSON.parse(event.frame) })
+    }),
+  )
 }
 
 function withText(/** @type {any} */ message, /** @type {string} */ text) {
