@@ -381,7 +381,7 @@ def _run_detached(order: RunOrder, loops: LoopStore, *, stderr: bool) -> LoopSta
 
     result = detached.start(order, _NoticePrinter(stderr=stderr))
     if isinstance(result, LoopState):
-        text = f"Loop {result.id} runs on by itself. Follow it with autoloop watch."
+        text = "The loop runs on by itself. Follow it with autoloop watch."
         text += " To stop it: " + offer(Verb.PAUSE)
         click.echo(for_terminal(text, loops, result), err=stderr)
     return result

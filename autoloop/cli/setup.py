@@ -215,7 +215,7 @@ def _check_checkpoints(folder: Path) -> Finding:
 
 
 def _check_loop(loops: LoopStore, state: LoopState) -> Finding:
-    finding = f"{state.file}: {headlines.headline(state)}."
+    finding = f"{state.file}: {headlines.headline(state)}"
     if state.document.problem:
         return f"{finding} {state.document.problem}", "Mend that line, and the loop goes on."
     if state.loop.reason in _MISHAPS:

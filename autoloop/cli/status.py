@@ -62,7 +62,9 @@ def _status_as_text(
     now = loops.clock()
     paragraphs = []
     for state in states:
-        text = status.describe(state, now) + f"\nSession: {state.loop.session}"
+        text = status.describe(state, now)
+        if len(states) > 1:  # a command then needs --session
+            text += f"\nSession: {state.loop.session}"
         if everywhere:
             text = f"Project: {state.root}\n" + text
         paragraphs.append(for_terminal(text, loops, state))

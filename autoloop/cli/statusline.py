@@ -40,7 +40,7 @@ def statusline() -> None:
 
 
 def _line(state: LoopState) -> str:
-    line = f"autoloop: {headlines.headline(state)}, {state.meter.usage.total}"
+    line = f"autoloop: {headlines.headline(state)} {state.meter.usage.total}"
     reading = state.allowance_of(state.models.using)
     for window in reading.current(time.time()) if reading else ():
         line += f", {allowances.how_full(window)}"

@@ -154,11 +154,17 @@ class Finding:
     output: str = ""
     # It is a run of the agent's own that failed, and no edit.
     is_run: bool = False
+    # It tells this edit from the next in the same place, so that accepting one is not both.
+    edit_id: str = ""
 
     @property
     def key(self) -> str:
         """A name for the finding that stays the same while lines move."""
-        return f"{self.file}: {self.what}"
+        return f"{self.file}: {self.what_with_id}"
+
+    @property
+    def what_with_id(self) -> str:
+        return f"{self.what} (edit {self.edit_id})" if self.edit_id else self.what
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}: {self.what}" if self.file else self.what

@@ -7,6 +7,8 @@ from enum import StrEnum
 
 # The loop has been started or resumed.
 START = "start"
+# The loop has stopped, or ended.
+STOP = "stop"
 # An attempt's work has been kept, discarded or left as it is.
 ATTEMPT_ENDED = "attempt-ended"
 # A checkpoint has failed, or does not hold every file.

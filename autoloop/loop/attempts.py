@@ -354,7 +354,6 @@ def record_account(
         handle=handle,
         spans=closed.spans,
         question=close.question,
-        assumptions=state.progress.assumptions[attempt.assumed :],
     )
     change.write(change.database.add_task, account)
     if remark and (close.fate is Fate.DONE or closed.unclear):

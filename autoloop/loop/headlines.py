@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from autoloop.core.loop import Reason
 from autoloop.core.text import lines_of, one_line
 from autoloop.loop.mode import mode_of
 from autoloop.loop.state import LoopState
@@ -20,22 +21,39 @@ def condition(state: LoopState) -> str:
     return "waiting" if state.waiting.delay else "running"
 
 
+def heading(state: LoopState) -> str:
+    """Names the loop's condition in a word or a few."""
+    if state.ending.ended:
+        return notices.ending_name(state.loop.reason)
+    if state.document.problem:
+        return "On hold"
+    if not state.loop.active:
+        return "Paused"
+    delay = state.waiting.delay
+    return notices.WAIT_NAMES.get(delay.kind, "Waiting") if delay else "Running"
+
+
 def headline(state: LoopState) -> str:
-    now = condition(state)
-    text = "On hold" if now == "held" else now.capitalize()
-    cause = state.waiting.delay.kind if state.waiting.delay else state.loop.reason
-    if cause and cause != now:
-        text += f" ({cause})"
-    text += f" {state.loop.when}"
-    progress = mode_of(state).summary().progress
-    return f"{text}, {progress}" if progress else text
+    """Says in whole sentences how far the loop is: in tasks if it has them, else in iterations."""
+    summary = mode_of(state).summary()
+    tasks = summary.tasks
+    if not tasks:
+        progress = f", {summary.progress}" if summary.progress else ""
+        return f"{heading(state)} {state.loop.when}{progress}."
+    is_by_tasks = state.loop.reason in (Reason.DONE, Reason.SET_ASIDE)
+    if is_by_tasks and not (state.document.problem or state.ending.on_persons_word):
+        return tasks
+    return f"{heading(state)}. {tasks}"
 
 
-def listing(states: Sequence[LoopState], unknown_files: Sequence[str] = ()) -> str:
-    lines = [
-        f"{state.loop.session}: {headline(state)}: {one_line(state.loop.task, 60)}"
-        for state in states
-    ]
+def listing(
+    states: Sequence[LoopState], unknown_files: Sequence[str] = (), *, by_session: bool = True
+) -> str:
+    """Lists loops. `by_session` is for a person who has to pick one with `--session`."""
+    lines = []
+    for state in states:
+        session = f"{state.loop.session}: " if by_session else ""
+        lines.append(f'{session}"{one_line(state.loop.task, 60)}". {headline(state)}')
     for file in unknown_files:
         name = one_line(file, 120)
         text = f"{name} was not started here. It drives nothing until you adopt it: "

@@ -210,7 +210,7 @@ def _cut_short(change: Change, reason: Reason, detail: str = "") -> None:
         stopping.stop(change, reason, detail, interrupt=True)
     else:
         change.state.ending.is_cut_short = True
-        change.log(Notice(f"Interrupted work that went on after the stop ({reason})."), "interrupt")
+        change.log(Notice("Interrupted work that went on after the stop."), "interrupt")
 
 
 def _answer(

@@ -33,8 +33,10 @@ from autoloop.workspace.checkpoints.restore import Restored
 class Summary:
     """Where a mode's work stands, as far as the plain loop has to know."""
 
-    # For a headline and for each iteration's label.
+    # For each iteration's label.
     progress: str = ""
+    # For a headline, in a loop that has many tasks: sentences on how many are done.
+    tasks: str = ""
     # For the first message's label.
     at_start: str = ""
     # What `resume --accept` would agree to.

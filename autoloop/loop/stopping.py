@@ -10,7 +10,7 @@ from autoloop.core.grounds import Grounds
 from autoloop.core.loop import Reason
 from autoloop.core.notice import Notice
 from autoloop.core.text import lines_of
-from autoloop.loop import checkpoints
+from autoloop.loop import checkpoints, headlines
 from autoloop.loop.change import Change
 from autoloop.loop.mode import mode_of
 from autoloop.loop.rules.decisions import Why
@@ -147,7 +147,8 @@ def _outdate_checks_in_turn(state: LoopState) -> None:
 def _news_of_stop(change: Change, reason: Reason) -> Notice:
     state = change.state
     if not state.terms.constructs:
-        return notices.stopped(state.loop, reason, state.ending.detail, ended=state.ending.ended)
+        headline = headlines.headline(state)
+        return notices.stopped(headline, reason, state.ending.detail, ended=state.ending.ended)
     from autoloop.loop.commands import goal_file
 
     reason, news = goal_file.verdict(state, change.database)

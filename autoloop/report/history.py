@@ -78,7 +78,12 @@ def detail(state: LoopState, database: Database, now: float, most_turns: int | N
         f"{notices.option(setting, getattr(state.loop, name))} ({state.terms.sources[name]})"
         for name, setting in OPTIONS.items()
     )
-    lines = [_summary(state, now), status.describe(state, now), f"Settings: {', '.join(options)}"]
+    lines = [
+        _summary(state, now),
+        status.describe(state, now),
+        f"Session: {state.loop.session}",
+        f"Settings: {', '.join(options)}",
+    ]
     decisions = database.decisions(state.id)
     if most_turns and len(decisions) > most_turns:
         lines.append(f"The last {most_turns} turns; autoloop history {state.id} shows all.")

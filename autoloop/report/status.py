@@ -26,11 +26,6 @@ from autoloop.workspace import leftovers, worktrees
 _MOST_ITEMS = 3
 _MOST_FINDINGS = 20
 _CHECKS_LENGTH = 300
-_ENDING_NAMES: dict[str, str] = {
-    Reason.DONE: "Done",
-    Reason.BLOCKED: "Closed as blocked",
-    Reason.REFUSED: "Not started",
-}
 
 
 def describe(state: LoopState, now: float) -> str:
@@ -51,7 +46,7 @@ def describe(state: LoopState, now: float) -> str:
 
 
 def _condition_lines(state: LoopState, now: float, gone: Missing | None) -> Iterator[str]:
-    yield f"{headlines.headline(state)}."
+    yield headlines.headline(state)
     # Of a state file that has gone with its worktree, it is untrue that a resume restores it.
     is_detail_untrue = gone and state.loop.reason == Reason.FILE_REMOVED
     if state.document.problem:
@@ -129,7 +124,8 @@ def _next_step_lines(state: LoopState, gone: Missing | None) -> Iterator[str]:
         yield str(gone)
     elif not state.ending.ended:
         yield f"State: {state.file}"
-        if headlines.condition(state) == "paused":
+        # The tasks that are set aside each have their own command.
+        if headlines.condition(state) == "paused" and state.loop.reason != Reason.SET_ASIDE:
             yield notices.go_on(state.loop.reason)
 
 
@@ -146,11 +142,6 @@ def allowance_lines(state: LoopState, now: float) -> Iterator[str]:
         yield f"{label}: {allowances.of_all(reading, now)}"
     if state.loop.quota:
         yield f"Quota: {spell_percent(state.loop.quota)}"
-
-
-def ending_name(reason: str) -> str:
-    """Names how a loop has ended, for a heading."""
-    return _ENDING_NAMES.get(reason, "Cancelled")
 
 
 def checks_as_of(state: LoopState, count: str, failures: Sequence[str] = ()) -> str:
@@ -289,7 +280,7 @@ def _checks_ran_json(state: LoopState) -> dict[str, Any] | None:
 
 
 def _finding_json(finding: Finding) -> dict[str, Any]:
-    return {"file": finding.file, "line": finding.line, "what": finding.what}
+    return {"file": finding.file, "line": finding.line, "what": finding.what_with_id}
 
 
 def _usage_json(usage: Usage) -> dict[str, Any]:

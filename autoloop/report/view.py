@@ -11,6 +11,7 @@ from autoloop.core.loop import Reason
 from autoloop.core.message import offer
 from autoloop.core.text import counted, one_line
 from autoloop.core.values import spell_dollars, spell_percent, spell_seconds
+from autoloop.loop import headlines
 from autoloop.loop.rules.claims import JUDGE_STRIKES
 from autoloop.loop.rules.guards import REPEATS
 from autoloop.loop.state import LoopState
@@ -59,13 +60,17 @@ class View:
     footer: Row
 
 
-def of(state: LoopState, now: float, *, in_seconds: bool = True) -> View:
-    """Makes the view. A screen that is not drawn every second asks for the time in minutes."""
+def of(state: LoopState, now: float, *, in_seconds: bool = True, is_told: bool = False) -> View:
+    """Makes the view. A screen that is not drawn every second asks for the time in minutes.
+
+    `is_told` says that the loop's notices are beside it, so that a stop is not explained twice.
+    """
     part = report_of(state).view()
     time = _time_used(state, now, in_seconds=in_seconds)
-    heading = _heading(state)
+    heading = Row(headlines.heading(state), _tone(state))
+    ending = _ending_detail(state, is_told=is_told)
     title = Row(part.title or one_line(state.loop.task, ITEM_LENGTH))
-    needs = [Row(text, heading.tone) for text in _needs(state, now) if text]
+    needs = [Row(text, heading.tone) for text in _needs(state, now, ending) if text]
     figures = (
         *part.figures,
         *_position(state, part),
@@ -75,7 +80,7 @@ def of(state: LoopState, now: float, *, in_seconds: bool = True) -> View:
         *_guards(state),
     )
     lists = tuple(_lists(state, part))
-    footer = _footer(state, now, part, heading, time)
+    footer = _footer(state, part, heading, time, _hold_up(state, now, ending))
     return masked(View(heading, (title, *needs), figures, lists, footer))
 
 
@@ -89,35 +94,34 @@ def _time_used(state: LoopState, now: float, *, in_seconds: bool) -> str:
 # The head.
 
 
-def _heading(state: LoopState) -> Row:
+def _tone(state: LoopState) -> Tone:
     reason = state.loop.reason
     delay = state.waiting.delay
     if state.ending.ended:
-        return Row(status.ending_name(reason), _ENDING_TONES.get(reason, Tone.MUTED))
-    if state.document.problem:
-        return Row("On hold", Tone.ERROR)
-    if not state.loop.active:
-        name = "Paused" if reason == Reason.PAUSED else f"Paused ({reason})"
-        return Row(name, Tone.ERROR if reason == Reason.ERROR else Tone.WARNING)
-    if not delay:
-        return Row("Running", Tone.INFO)
-    if delay.kind in VERIFYING:
-        return Row("Judging" if delay.kind == "judge" else "Checking", Tone.INFO)
-    if delay.kind in ("permission", "question"):
-        return Row(f"Needs you ({delay.kind})", Tone.WARNING)
-    tone = Tone.INFO if delay.kind in ("background", "idle") else Tone.WARNING
-    return Row(f"Waiting ({delay.kind})", tone)
+        return _ENDING_TONES.get(reason, Tone.MUTED)
+    if state.document.problem or reason == Reason.ERROR:
+        return Tone.ERROR
+    is_usual = not delay or delay.kind in (*VERIFYING, "background", "idle")
+    return Tone.INFO if state.loop.active and is_usual else Tone.WARNING
 
 
-def _needs(state: LoopState, now: float) -> Iterator[str]:
+def _ending_detail(state: LoopState, *, is_told: bool) -> str:
+    """The notice of a stop has to wait for the end of the turn."""
+    is_in_sight = is_told and (state.ending.ended or state.phase is not Phase.WORKING)
+    if is_in_sight or state.loop.reason == Reason.SET_ASIDE:  # the lists have those tasks
+        return ""
+    return state.ending.detail
+
+
+def _needs(state: LoopState, now: float, ending: str) -> Iterator[str]:
     """Says why the loop has stopped or waits, and what comes next."""
-    detail = one_line(state.document.problem or state.ending.detail, _DETAIL_LENGTH)
+    detail = one_line(state.document.problem or ending, _DETAIL_LENGTH)
     delay = state.waiting.delay
     if state.ending.ended or state.document.problem:
         yield detail
     elif not state.loop.active:
         yield detail
-        if detail != state.ending.detail:  # what is to be accepted must have been seen whole
+        if detail != ending:  # what is to be accepted must have been seen whole
             yield "To read it all: " + offer(Verb.STATUS)
         if state.phase is Phase.WORKING and not detail:
             yield "The turn is finishing."
@@ -221,16 +225,17 @@ def _guards(state: LoopState) -> Iterator[Row]:
     """Shows how near each guard is to stopping the loop."""
     loop = state.loop
     streaks = state.guards.streaks
+    signs = notices.GUARD_SIGNS
     counters = []
     if not loop.ralph:
         # One turn alone repeats nothing.
         repeating = streaks.repeating if streaks.repeating > 1 else 0
         polling = streaks.polling if streaks.polling > 1 else 0
         counters = [
-            ("stalled", streaks.stalled, loop.stall),
-            ("repeating", repeating, streaks.most_repeats(loop)),
-            ("refused", streaks.refused, REPEATS),
-            ("polling", polling, loop.poll),
+            (signs[Reason.STALLED], streaks.stalled, loop.stall),
+            (signs[Reason.REPEATING], repeating, streaks.most_repeats(loop)),
+            (signs[Reason.NEEDS_PERMISSION], streaks.refused, REPEATS),
+            (signs[Reason.POLLING], polling, loop.poll),
         ]
     counters.append(("judge refusals", state.proof.judge_refusals, JUDGE_STRIKES))
     said = [f"{name} {count}/{limit}" for name, count, limit in counters if count and limit]
@@ -283,13 +288,12 @@ def _summary(state: LoopState) -> Iterator[Row]:
 # The footer.
 
 
-def _footer(state: LoopState, now: float, part: ViewPart, heading: Row, time: str) -> Row:
+def _footer(state: LoopState, part: ViewPart, heading: Row, time: str, hold_up: list[str]) -> Row:
     usage = state.meter.usage
     pieces = [
         f"{heading.text} {part.count or state.loop.count}",
         usage.dollars if usage.cost else f"{_tokens(state)} tokens",
     ]
-    hold_up = _hold_up(state, now)
     if hold_up:
         pieces += hold_up
     else:
@@ -298,7 +302,7 @@ def _footer(state: LoopState, now: float, part: ViewPart, heading: Row, time: st
     return Row(message.join(" · ", pieces), heading.tone)
 
 
-def _hold_up(state: LoopState, now: float) -> list[str]:
+def _hold_up(state: LoopState, now: float, ending: str) -> list[str]:
     """Says what keeps a live loop from going on. The footer has that in place of its figures."""
     reason = state.loop.reason
     delay = state.waiting.delay
@@ -310,7 +314,7 @@ def _hold_up(state: LoopState, now: float) -> list[str]:
         go_on = (
             notices.go_on(reason) if reason == Reason.SET_ASIDE else "To go on: " + notices.RESUME
         )
-        return [go_on, one_line(state.ending.detail, _DETAIL_LENGTH)]
+        return [go_on, one_line(ending, _DETAIL_LENGTH)]
     if delay and delay.kind not in VERIFYING:
         return [f"until {notices.time_of_day(delay.until, now)}", one_line(delay.detail, 120)]
     return []

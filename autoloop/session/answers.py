@@ -29,7 +29,7 @@ def to_status(controller: Controller, session: str, _request: Control) -> str:
     others = [state for state in loops.synced() if state.loop.session != session]
     own = loops.of_session(session)
     text = status.describe(own, loops.clock()) if own else _no_loop(controller, session)
-    elsewhere = headlines.listing(others, loops.unknown_files())
+    elsewhere = headlines.listing(others, loops.unknown_files(), by_session=False)
     if elsewhere:
         text += "\nAlso in this project:\n" + elsewhere
     return text
@@ -70,7 +70,7 @@ def to_history(controller: Controller, _session: str, request: Control) -> str:
 def _no_loop(controller: Controller, session: str) -> str:
     last = controller.loops.database.last_ended(controller.loops.root, session)
     if last:
-        return f"No loop in this session. The last one: {headlines.headline(last)}."
+        return f"No loop in this session. The last one: {headlines.headline(last)}"
     return "No loop in this session. Start one with " + AUTO_LOOP + ' "task".'
 
 

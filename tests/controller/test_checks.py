@@ -148,7 +148,7 @@ def test_a_check_added_while_the_checks_run_has_to_pass_too(chat):
     start(chat, "--check true")
     with chat.holding(CheckClaim):
         chat.finish(DONE)
-        assert "Waiting (checks)" in headlines.headline(chat.state)
+        assert "Checking" in headlines.headline(chat.state)
         chat.set("--check true --check false")
     assert "`false`" in chat.send()
     assert "It was not run before" in chat.reply(DONE)

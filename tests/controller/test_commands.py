@@ -21,9 +21,7 @@ def plant(controller, text):
 
 def test_start_echoes_what_it_understood(chat):
     chat.start('"Fix it" --max 3 --ralph')
-    assert chat.notices == [
-        f'Started "Fix it" (max 3, debounce 500 ms, ralph). State: {STATE_FILE}'
-    ]
+    assert chat.notices == [f'Started "Fix it" (max 3, ralph). State: {STATE_FILE}']
     assert "forceLoop: true" in chat.text
 
 
@@ -131,7 +129,7 @@ def test_status_from_a_subfolder(chat, autoloop):
     assert loop["iteration"] == 1
     assert loop["nextSteps"] == ["b"]
     chat.reply(DONE)
-    assert "The last one: Ended (done) at iteration 1/25" in autoloop("status")
+    assert "The last one: Done at iteration 1/25" in autoloop("status")
 
 
 def test_status_outside_git_finds_the_folder_with_the_loop(chat, autoloop):
@@ -147,14 +145,14 @@ def test_status_pauses_a_loop_whose_host_has_gone(chat, autoloop):
         chat.start()
         assert "Running" in autoloop("status")
         host.communicate(b"\n")
-    assert "Paused (host-restarted)" in autoloop("status")
+    assert "The host stopped" in autoloop("status")
     assert "active: false" in chat.text
 
 
 def test_with_several_loops_a_verb_needs_a_session_unless_only_one_fits(chat, other, autoloop):
     chat.start()
     other.start()
-    assert "ses_b: Running" in autoloop("pause", code=2)
+    assert 'ses_b: "Fix the parser". Running' in autoloop("pause", code=2)
     autoloop("pause", "--session", "ses_a")
     assert chat.loop.active is False
     assert other.loop.active is True

@@ -78,7 +78,7 @@ def test_each_task_is_given_alone_proved_ticked_and_committed(chat, autoloop):
     assert "1/3" in second
     assert ticks(chat) == "x  "
     assert git(chat.root, "show", "--format=", "--name-only").split() == ["PLAN.md", "cart.py"]
-    assert "plan 1/3: T2 Add the checkout" in autoloop("status")
+    assert "Running. 1 of 3 tasks is done. Now: T2 Add the checkout." in autoloop("status")
     do(chat, "checkout.py")
     assert do(chat, "manual.md") is None
 
@@ -166,15 +166,20 @@ def test_a_blocked_task_is_taken_out_with_what_needs_it_and_the_rest_goes_on(cha
     assert dirt(chat) == []
     assert chat.loop.completed == ()
     [notice] = (text for text in chat.notices if "is set aside" in text)
-    assert "bank's key" in notice
     assert "taken out of: cart.py, shop.py" in notice
     do(chat, "shop.py", text="one\n\n\n\n\nmanual\n")
     assert ticks(chat) == "  x"
     assert RunResult(chat.state).exit_code == 4
-    assert "Waiting for those: T2" in chat.notices[-1]
+    assert chat.notices[-1].splitlines() == [
+        "1 of 3 tasks is done. 1 needs your answer.",
+        'Task T1 "Add the cart" asks:',
+        "    I need the bank's key.",
+        'To answer: /auto-loop resume --task T1 "your answer"',
+        "T2 waits for T1.",
+    ]
     assert "autoloop restore --task T1 --loop 1" in autoloop("report")
 
-    autoloop(*notice.split("/auto-loop ")[1].split())
+    autoloop("restore", "--task", "T1")
     assert read(chat, "shop.py") == "cart\n\n\n\n\nmanual\n"
     assert read(chat, "cart.py") == "work\n"
     told = chat.resume("The key is in the vault")

@@ -220,7 +220,7 @@ def test_a_host_that_ignores_the_interrupt_pauses_the_loop(chat):
 def test_the_hosts_own_long_retry_shows_as_a_wait(chat):
     chat.start()
     attend(chat, retry_at=chat.now + 900, retry_cause="Slow down")
-    assert headlines.headline(chat.state) == "Waiting (host-retry) in the first turn"
+    assert headlines.headline(chat.state) == "Waiting to try again in the first turn."
     chat.wait(900)
     attend(chat)
     assert headlines.condition(chat.state) == "running"

@@ -55,7 +55,7 @@ def test_a_loop_through_its_states_with_the_keys(chat, size):
         screen.shows("[red]Grammar[/red] [2J :smile:")
 
         chat.finish(ending=TurnEnding.FAILED, failure=Failure("Slow down", 429, "600"))
-        screen.shows("Waiting (rate-limit)")
+        screen.shows("Waiting for a rate limit")
         screen.shows("then it retries")
         screen.process.send("p")
         screen.shows("To go on: autoloop resume")
@@ -112,7 +112,8 @@ def test_guards_and_the_judge_show_once_there_is_something_to_say(chat):
     assert [row for row in rows(chat) if row.startswith(("Guards", "Judge"))] == []
     for _ in range(2):
         chat.reply("Thinking.", tool=False)
-    assert {"Guards stalled 2/3, repeating 2/3", "Judge continue: No docs yet."} <= {*rows(chat)}
+    assert "Guards no tool used 2/3, same reply 2/3" in rows(chat)
+    assert "Judge continue: No docs yet." in rows(chat)
 
 
 def test_the_files_changed_are_those_since_the_start_committed_or_not(chat):

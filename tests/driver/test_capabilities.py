@@ -41,6 +41,9 @@ class Screen:
     def follow(self, old, new):
         self.moves.append((old, new))
 
+    def shows(self, state):
+        return True
+
     def replaces_notices(self, state):
         return True
 

@@ -104,11 +104,11 @@ def test_a_failure_in_the_engine_pauses_the_loop_and_says_so(root):
     transcript.write_text('{"type": "token_usage_record", "payload": {}}\n')
     answer = json.loads(hook(root, "Stop", last_assistant_message="One.").stdout)
     assert list(answer) == ["systemMessage"]
-    assert "Paused in the first turn (error). autoloop failed" in answer["systemMessage"]
+    assert "Paused in the first turn. autoloop failed" in answer["systemMessage"]
 
 
 def test_a_reply_that_never_reaches_the_transcript_is_taken_from_the_hook(root):
     hook(root, "UserPromptSubmit", prompt="$auto-loop Fix it --debounce 0")
     reply = "## Completed\n- [x] lexer\n\n<promise>BLOCKED</promise>"
-    assert "(blocked)" in hook(root, "Stop", last_assistant_message=reply).stdout
+    assert "The agent needs you" in hook(root, "Stop", last_assistant_message=reply).stdout
     assert "- [x] lexer" in (root / STATE_FILE).read_text()

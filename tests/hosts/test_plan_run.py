@@ -17,7 +17,7 @@ def test_run_takes_a_plan_through_fresh_sessions(project):
     assert progress["done"] == 2
     assert [task["title"] for task in progress["waiting"]] == ["Upload"]
     assert "echo 1 > lexer" not in project.requests[-1].text
-    assert "autoloop restore --task 2 --loop " in ran.stderr
+    assert 'autoloop run --resume --task 2 "your answer"' in ran.stderr
 
 
 @on(CLAUDE)

@@ -37,7 +37,7 @@ def test_after_a_host_restart_the_loop_is_paused_and_says_so(own_project):
 
     with home.serving():
         project.load()
-        assert "The host stopped" in session.line("Paused at iteration 1/25 (host-restarted)")
+        assert "The host stopped" in session.line("Paused at iteration 1/25.")
         session.say("What is the capital of France?")
         project.request(3)
         project.notice("still paused")

@@ -142,7 +142,7 @@ def test_a_run_whose_calls_are_all_refused_pauses_early(project, command):
     for number in range(5):
         project.script(shell(command), f"Try {number} was refused.")
     output = project.autoloop("run", "Fix it", "--debounce", "0", code=4).stdout
-    assert "Paused at iteration 2/25 (needs-permission)" in output
+    assert "Paused at iteration 2/25. The agent's calls keep being refused" in output
     assert f"{command}. To allow them, add a rule" in output
 
 

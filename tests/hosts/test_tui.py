@@ -35,17 +35,18 @@ def test_a_loop_from_start_to_cancel_with_its_panel_footer_and_dialogs(own_proje
         screen.dialog("/auto-loop status", "Running at iteration 1/5")
         screen.dialog("/auto-loop-help", "--backoff TIME")
         gate.set()
-        screen.shows("autoloop · Needs you (permission) 1/5")
+        screen.shows("autoloop · Waiting for your permission 1/5")
         screen.resize(*WIDE)
         screen.shows(", then it pauses")
         screen.process.send(ENTER)
         screen.until(lambda: len(project.requests) == 3)
 
         screen.interrupt()
-        screen.shows("autoloop: Paused at iteration 1/5 (interrupted)")
-        screen.shows("autoloop · Paused (interrupted)\n")
+        screen.shows("autoloop: Paused at iteration 1/5. It was interrupted.")
+        screen.shows("autoloop · Paused\n")
+        assert screen.text().count("It was interrupted.") == 1
         screen.type("/auto-loop set --display footer")
-        screen.shows("autoloop · Paused (interrupted) 1/5 · $0.0040 · To go on: /auto-loop resume")
+        screen.shows("autoloop · Paused 1/5 · $0.0040 · To go on: /auto-loop resume")
         screen.hides("Checks    ")
         assert len(project.requests) == 3
 

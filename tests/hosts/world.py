@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from autoloop.demo.model import ScriptedModel
 from autoloop.demo.reply import Reply
 from autoloop.hosts.opencode.launch import serve
 from autoloop.hosts.opencode.messages import Choice
+from autoloop.loop import headlines
 from autoloop.loop.controller import Controller
 from autoloop.loop.database import Database
 from autoloop.loop.state import file_of
@@ -418,7 +420,6 @@ class Session:
             )
         )
         assert state.loop.reason == reason, state.ending.detail
-        verb = {"done": "Done", "cancelled": "Cancelled"}.get(reason, "Paused")
-        self.line(f"{verb} {state.loop.when}")
+        self.line(re.split("[.,]", headlines.headline(state))[0])
         self.project.until(lambda: not self.is_busy())
         return self.state

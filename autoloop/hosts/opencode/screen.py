@@ -78,6 +78,10 @@ class TuiScreen:
             session == state.loop.session and at > since for session, at in self._windows.values()
         )
 
+    def shows(self, state: LoopState) -> bool:
+        """Whether a window has last said that it shows this loop."""
+        return any(session == state.loop.session for session, _ in self._windows.values())
+
     def follow(self, old: str, new: str) -> None:
         """Moves the windows that show the old session to the new one."""
         self._wire.tell("draw", {"kind": "follow", "session": old, "to": new})
@@ -101,7 +105,7 @@ class TuiScreen:
     def _drawing(self, state: LoopState | None) -> Json:
         if not state:
             return {}
-        seen = view.of(state, time.time(), in_seconds=False)
+        seen = view.of(state, time.time(), in_seconds=False, is_told=True)
         places = state.loop.display
         title = Row(f"autoloop · {seen.state.text}", seen.state.tone)
         footer = Row(f"autoloop · {seen.footer.text}", seen.footer.tone)

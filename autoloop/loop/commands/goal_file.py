@@ -165,7 +165,7 @@ def verdict(state: LoopState, database: Database) -> tuple[Reason, Notice]:
     path = state.terms.constructs
     reason = Reason(state.loop.reason)
     if reason not in (Reason.MAX_ITERATIONS, Reason.DONE, Reason.BLOCKED):
-        text = f"The checks of {path} may be unfinished ({reason}). " + state.ending.detail
+        text = f"The checks of {path} may be unfinished. " + state.ending.detail
         return reason, Notice(text.strip(), Level.ERROR, lasting=True)
     directory = Path(state.owner.directory)
     try:

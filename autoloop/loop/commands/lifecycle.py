@@ -309,7 +309,8 @@ class Commands(Part):
                 + headlines.listing(loops, files)
             )
         if not candidates:
-            others = " Running elsewhere:\n" + headlines.listing(states) if states else ""
+            running = headlines.listing(states, by_session=False)
+            others = " Running elsewhere:\n" + running if running else ""
             raise AutoloopError("There is no stopped loop to resume." + others)
         return candidates[0]
 

@@ -156,6 +156,9 @@ class Screen(Protocol):
     def follow(self, old: str, new: str) -> None:
         """Follows a loop that has moved from one session to another."""
 
+    def shows(self, state: LoopState) -> bool:
+        """Whether the person is looking at this loop's session, and at its state."""
+
     def replaces_notices(self, state: LoopState) -> bool:
         """Whether the person wants no word on each iteration, and can really see the state."""
 

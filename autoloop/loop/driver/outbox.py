@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from typing import NamedTuple
 
-from autoloop.core.notice import Notice
+from autoloop.core.notice import STOP, Notice
 from autoloop.core.world import Owner
 from autoloop.loop.driver.host import HasToasts, Host, HostError, Screen
 from autoloop.loop.state import LoopState
@@ -76,8 +76,12 @@ class Outbox:
             shown.append(item.notice)
 
     def _is_on_screen(self, item: OutboxItem, state: LoopState) -> bool:
-        """Whether the item is about the usual course of an iteration, and the screen shows that."""
-        return bool(item.kind == "tick" and self.screen and self.screen.replaces_notices(state))
+        """Whether the screen makes a toast needless."""
+        if not self.screen:
+            return False
+        if item.notice.kind == STOP:  # the screen has that at once, and the transcript says why
+            return item.kind == "toast" and self.screen.shows(state)
+        return item.kind == "tick" and self.screen.replaces_notices(state)
 
     async def show_news(self, session: str) -> None:
         """Sends a session's items, and takes a toast about a wait down when the wait is over."""

@@ -261,9 +261,8 @@ class Account:
     spans: tuple[tuple[str, ...], ...] = ()
     # The loop of the job that made the attempt, if one did.
     job: int = 0
-    # What a blocked agent has asked, as it wrote that, and what it assumed in this attempt.
+    # What a blocked agent has asked, as it wrote that.
     question: str = ""
-    assumptions: tuple[str, ...] = ()
 
 
 @dataclass

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+from autoloop.core import notice
 from autoloop.core.commands import Verb
 from autoloop.core.contract import contract_of
 from autoloop.core.evidence import Check, Evidence, Result
@@ -48,6 +49,7 @@ AGENT_RESUMED = Notice(
 
 # What each stop says before its detail. A reason that is not here has only its detail.
 _STOPS = {
+    Reason.INTERRUPTED: "It was interrupted.",
     Reason.SESSION_DELETED: "Its session was deleted.",
     Reason.PLAN_MODE: "You switched to plan mode, where the agent can't edit. Switch back first.",
     Reason.FILE_REMOVED: "The state file is gone; resuming restores it.",
@@ -71,7 +73,6 @@ _STOPS = {
 _AFTER_RESUME: dict[str, str] = {
     Reason.CONTRACT_CHANGED: " --accept",
     Reason.TESTS_WEAKENED: ", with --accept if you agree to these changes",
-    Reason.SET_ASIDE: ' "note"',
     Reason.UNPROVEN: ", with --accept if it is done all the same",
     Reason.JUDGE_DISAGREES: ". If it is done: " + offer(Verb.CANCEL) + " --as done",
 }
@@ -88,6 +89,33 @@ WAITS = {
     "baseline": "Running the checks before the first turn",
     "checks": "Running the checks",
     "judge": "Asking the judge",
+}
+
+
+# The same in a few words, for a heading. Any other is just "Waiting".
+WAIT_NAMES = {
+    "background": "Waiting for background work",
+    "permission": "Waiting for your permission",
+    "question": "Waiting for your answer",
+    "rate-limit": "Waiting for a rate limit",
+    "outage": "Waiting to try again",
+    "quota": "Waiting for the allowance to reset",
+    "host-retry": "Waiting to try again",
+    "baseline": "Checking",
+    "checks": "Checking",
+    "judge": "Judging",
+}
+_ENDING_NAMES: dict[str, str] = {
+    Reason.DONE: "Done",
+    Reason.BLOCKED: "Closed as blocked",
+    Reason.REFUSED: "Not started",
+}
+# What each guard has seen.
+GUARD_SIGNS = {
+    Reason.STALLED: "no tool used",
+    Reason.REPEATING: "same reply",
+    Reason.NEEDS_PERMISSION: "calls refused",
+    Reason.POLLING: "same results",
 }
 
 
@@ -121,11 +149,11 @@ def option(setting: Setting, value: object) -> str:
 
 
 def chosen(loop: Loop) -> str:
-    """Lists the limit, the debounce, and every other option that is not at its default."""
+    """Lists the limit, and every other option that is not at its default."""
     return ", ".join(
         option(setting, getattr(loop, name))
         for name, setting in OPTIONS.items()
-        if name in ("max_iterations", "debounce_ms") or getattr(loop, name) != setting.default
+        if name == "max_iterations" or getattr(loop, name) != setting.default
     )
 
 
@@ -197,7 +225,8 @@ def checkpoints_deleted(loop: int, project: str, tasks: Sequence[str]) -> Notice
 def iteration(loop: Loop, progress: str, cause: str, nudge: Reason | None) -> str:
     """Words the label of an iteration. `cause` says why the loop goes on."""
     name = f"Iteration {loop.count}" if loop.iteration else "The first turn"
-    remarks = _clauses(progress, cause, f"nudged: {nudge}" if nudge else "")
+    warning = f"the agent is warned: {GUARD_SIGNS[nudge]}" if nudge else ""
+    remarks = _clauses(progress, cause, warning)
     return f"{name} ({remarks})" if remarks else name
 
 
@@ -270,7 +299,7 @@ def waiting(kind: str, detail: str, until: str) -> Notice:
 
 
 def debouncing(seconds: float) -> Notice:
-    return Notice(f"Next iteration in {seconds:.0f} s (debounce). To stop: " + PAUSE)
+    return Notice(f"Next iteration in {seconds:.0f} s. To stop: " + PAUSE)
 
 
 def going_in_circles(call: str) -> Notice:
@@ -343,31 +372,43 @@ def left_in_place(paths: Sequence[str]) -> str:
 
 
 def stop_detail(reason: Reason, detail: str) -> str:
+    if reason is Reason.SET_ASIDE:  # a mode has worded it, with lines for each task
+        return detail
     if reason is Reason.BLOCKED and "\n" in detail:  # a question keeps its lines
         return lines_of(_STOPS[reason], clip(printable(detail), MAX_QUESTION_LENGTH))
     # What is to be accepted has to be seen whole.
-    is_whole = reason in (Reason.CONTRACT_CHANGED, Reason.SET_ASIDE, Reason.BLOCKED, *DOUBTS)
+    is_whole = reason in (Reason.CONTRACT_CHANGED, Reason.BLOCKED, *DOUBTS)
     length = 40_000 if is_whole else 600
     return sentences_of(_STOPS.get(reason, ""), one_line(detail, length))
 
 
-def stopped(loop: Loop, reason: Reason, detail: str, *, ended: bool) -> Notice:
+def ending_name(reason: str) -> str:
+    """Names how a loop has ended, for a heading."""
+    return _ENDING_NAMES.get(reason, "Cancelled")
+
+
+def stopped(headline: str, reason: Reason, detail: str, *, ended: bool) -> Notice:
     if reason is Reason.REFUSED:
         return Notice("Not started. " + detail, Level.ERROR, lasting=True)
     if ended:
-        verb = {Reason.DONE: "Done", Reason.BLOCKED: "Closed as blocked"}.get(reason, "Cancelled")
         level = Level.SUCCESS if reason is Reason.DONE else Level.INFO
-        text = sentences_of(f"{verb} {loop.when}.", detail)
-        return Notice(text, level, lasting=reason is not Reason.SESSION_DELETED)
+        if reason is Reason.SESSION_DELETED:
+            return Notice(sentences_of(headline, detail), level)
+        return Notice(sentences_of(headline, detail), level, lasting=True, kind=notice.STOP)
     level = {Reason.PAUSED: Level.INFO, Reason.ERROR: Level.ERROR}.get(reason, Level.WARNING)
-    because = "" if reason is Reason.PAUSED else f" ({reason})"
-    if detail and not detail.rstrip('")').endswith((".", "!", "?")):
-        detail += "."
-    text = sentences_of(f"Paused {loop.when}{because}.", detail, go_on(reason))
-    return Notice(text, level, lasting=True)
+    if reason is Reason.SET_ASIDE:  # its detail has the command for each task
+        text = lines_of(headline, detail)
+    elif "\n" in detail:
+        text = lines_of(sentences_of(headline, detail), go_on(reason))
+    else:
+        has_end = not detail or detail.rstrip('")').endswith((".", "!", "?"))
+        text = sentences_of(headline, detail + ("" if has_end else "."), go_on(reason))
+    return Notice(text, level, lasting=True, kind=notice.STOP)
 
 
 def go_on(reason: str) -> str:
+    if reason == Reason.SET_ASIDE:
+        return "To see what waits for you: " + offer(Verb.STATUS)
     return "To go on: " + RESUME + _AFTER_RESUME.get(reason, "")
 
 
@@ -403,11 +444,11 @@ def refused(call: str, permissions: str, *, can_allow: bool) -> str:
 
 
 def still_paused(loop: Loop) -> Notice:
-    return Notice(f"This session's loop is still paused ({loop.reason}). " + go_on(loop.reason))
+    return Notice("This session's loop is still paused. " + go_on(loop.reason))
 
 
 def not_continued(loop: Loop, *, ended: bool) -> str:
-    text = f"The limit has lifted, but the loop has stopped ({loop.reason}), so no work goes on."
+    text = "The limit has lifted, but the loop has stopped, so no work goes on."
     return text if ended else f"{text} " + go_on(loop.reason)
 
 

@@ -38,12 +38,11 @@ from autoloop.modes.plan import (
     plan_file,
     reading,
     rules,
-    task_status,
     wording,
 )
 from autoloop.modes.plan.reading import Plan
 from autoloop.modes.plan.rules import BetweenTasksRules, TaskRules
-from autoloop.modes.plan.state import LAST_CHECKS, Parked, PlanState
+from autoloop.modes.plan.state import LAST_CHECKS, Parked, PlanState, handle_for
 from autoloop.system.masking import masked
 from autoloop.workspace.checkpoints.restore import Restored
 
@@ -156,13 +155,13 @@ class PlanMode(Mode):
 
     def summary(self) -> Summary:
         own = self.own
-        progress = own.progress(self.state.present_task)
         unchanged = (
             f"{parked.task} ({parked.detail})" for parked in own.waiting_as(Fate.UNCHANGED)
         )
         to_tick = "; ".join(unchanged)
         return Summary(
-            progress=f"plan {progress}" if progress else "",
+            progress=wording.progress(self.state),
+            tasks=wording.tasks_done(self.state),
             to_accept=f"To tick with no change: {to_tick}" if to_tick else "",
             has_children=bool(own.running),
             set_aside=tuple(
@@ -341,7 +340,7 @@ class PlanMode(Mode):
         has_work = closed.files if close.fate is Fate.SET_ASIDE else closed.spans
         handle = _handle(change, attempt) if has_work else ""
         account = attempts.record_account(change, attempt, close, closed, handle)
-        change.tell(wording.task_ended(masked(account), state.id))
+        change.tell(wording.task_ended(masked(account)))
         if close.fate is Fate.DONE:
             self._note_tick(change, attempt)
         elif close.fate is not Fate.BY_HAND:
@@ -371,6 +370,7 @@ class PlanMode(Mode):
             detail=masked(account.detail),
             handle=account.handle or attempt.earlier_handle,  # that work can still come back
             stretches=attempt.stretches if is_left_in_files else (),
+            question=masked(account.question),
         )
         self.own.park(parked)
         change.set(completed=state.loop.completed[: attempt.completed])
@@ -507,7 +507,7 @@ def _commit_message(plan: str, attempt: Attempt, close: Close) -> str:
 
 
 def _handle(change: Change, attempt: Attempt) -> str:
-    """Names a task for `restore`: by its id, if that is plain and has named no other task."""
-    name = attempt.task.id
-    is_free = change.database.key_of_handle(change.state.id, name) in (None, attempt.task.key)
-    return name if is_free and task_status.is_plain(name) else attempt.mark
+    """A position may have named another task before the plan was edited."""
+    task = attempt.task
+    is_free = change.database.key_of_handle(change.state.id, task.id) in (None, task.key)
+    return handle_for(task, is_id_free=is_free)

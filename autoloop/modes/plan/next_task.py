@@ -7,7 +7,7 @@ from dataclasses import replace
 from autoloop.core.attempt import TaskName
 from autoloop.core.grounds import DoneAs, Grounds
 from autoloop.core.loop import Reason
-from autoloop.core.text import one_line
+from autoloop.core.text import lines_of, one_line
 from autoloop.loop import attempts, stopping
 from autoloop.loop.change import Change
 from autoloop.loop.rules.decisions import Close, Fate
@@ -46,14 +46,14 @@ def pick(change: Change) -> None:
     ready = plan.tasks if state.parent else plan.ready()  # a job's task was picked for it
     task = next((task for task in ready if task.key in left and task.key not in waiting_keys), None)
     if task and own.aside_in_a_row >= STRIKES:
-        stopping.stop(change, Reason.SET_ASIDE, f"{wording.IN_A_ROW} {wording.stopped_short(own)}")
+        detail = lines_of(wording.IN_A_ROW, wording.what_waits(own, plan))
+        stopping.stop(change, Reason.SET_ASIDE, detail)
     elif task and own.added >= _MOST_ADDED:
         stopping.stop(change, Reason.BLOCKED, wording.KEEPS_ADDING)
     elif task:
         _begin(change, plan_edits.named(task), task.text)
     elif left or own.waiting:
-        held_up = [task.id for task in left.values() if task.key not in waiting_keys]
-        stopping.stop(change, Reason.SET_ASIDE, wording.stopped_short(own, held_up))
+        stopping.stop(change, Reason.SET_ASIDE, wording.what_waits(own, plan))
     elif own.only and not plan.task(own.only):
         detail = f"Task {one_line(state.loop.only, 60)} was deleted."
         stopping.stop(change, Reason.CANCELLED, detail)

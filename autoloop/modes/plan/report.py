@@ -8,12 +8,13 @@ from pathlib import Path
 from autoloop.core.attempt import TaskName
 from autoloop.core.commands import Verb
 from autoloop.core.grounds import DoneAs, count_endings
+from autoloop.core.loop import Reason
 from autoloop.core.message import offer
 from autoloop.core.text import counted, one_line, sentences_of
 from autoloop.loop.database import Database
 from autoloop.loop.rules.decisions import Fate
 from autoloop.loop.state import LoopState
-from autoloop.modes.plan import reading, task_status, task_work
+from autoloop.modes.plan import reading, task_status, task_work, wording
 from autoloop.modes.plan.state import PlanState
 from autoloop.report import rows
 from autoloop.report.actions import MOST_ACTIONS, Action, Spell
@@ -35,10 +36,8 @@ class PlanReport(ModeReport):
         return self.own.done > 0
 
     def status(self) -> StatusPart:
-        waiting = [
-            f"Task {parked.task} ({parked.fate}): " + one_line(parked.detail, 200)
-            for parked in self.own.waiting
-        ]
+        has_said_it = self.state.loop.reason == Reason.SET_ASIDE or self.state.ending.ended
+        waiting = [] if has_said_it else [wording.what_waits(self.own)]
         return StatusPart(about_task=waiting, facts={"planProgress": self._progress_json()})
 
     def _progress_json(self) -> Facts | None:
@@ -65,7 +64,7 @@ class PlanReport(ModeReport):
         progress = f"{own.done}/{own.total}"
         return ViewPart(
             title=present or one_line(self.state.loop.plan, rows.ITEM_LENGTH),
-            count=f"plan {progress}",
+            count=f"{progress} tasks",
             next_step=present,
             figures=[Row(f"{rows.bar(own.done, own.total)} {progress}", label="Plan")],
             lists=self._lists(),
@@ -77,7 +76,11 @@ class PlanReport(ModeReport):
         if self.state.loop.active:
             running = [Row(str(task), label="›") for task in self.own.running]
             lists += rows.titled("Side by side", running)
-        waiting = [f"{parked.task} ({parked.fate})" for parked in self.own.waiting]
+        waiting = [
+            f"{parked.task} {wording.what_it_needs(parked)}"
+            for parked in self.own.waiting
+            if parked.fate is not Fate.DROPPED
+        ]
         lists += rows.titled("Needs you", rows.items(waiting, "!", Tone.WARNING))
         return lists
 

@@ -226,8 +226,7 @@ def _follow_stop_without_account(change: Change, job: LoopState, task: TaskName)
         detail = f"{task.subject}: " + job.ending.detail
         stopping.stop(change, Reason.REFUSED if is_refusal else Reason.ERROR, detail)
     else:
-        stopped = f"Its job, loop {job.id}, stopped ({job.loop.reason})."
-        detail = sentences_of(stopped, job.ending.detail)
+        detail = sentences_of(f"Its job, loop {job.id}, has stopped.", job.ending.detail)
         PlanState.of(change.state).park(Parked(task, Fate.SET_ASIDE, detail, job=job.id))
 
 
@@ -245,7 +244,8 @@ def _take_account(change: Change, job: LoopState, account: Account) -> None:
         _take_landed(change, job, account)
     else:
         fate = Fate.UNCHANGED if account.fate is Fate.UNCHANGED else Fate.SET_ASIDE
-        own.park(Parked(account.task, fate, account.detail, account.handle, job=job.id))
+        parked = Parked(account.task, fate, account.detail, account.handle, job=job.id)
+        own.park(replace(parked, question=account.question))
 
 
 def _take_landed(change: Change, job: LoopState, account: Account) -> None:

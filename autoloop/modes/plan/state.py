@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 
 from autoloop.core.attempt import Stretch, TaskName
-from autoloop.core.text import one_line
+from autoloop.core.text import digest, one_line
 from autoloop.loop.rules.decisions import Fate
 from autoloop.loop.state import ModeState
 
 # The key of the task that follows a plan's last, if a check still fails or a note has come.
 LAST_CHECKS = "(checks)"
+
+
+def handle_for(task: TaskName, *, is_id_free: bool = True) -> str:
+    """Names a task for `--task`: by its id, if that is free and needs no quotes in any shell."""
+    is_plain = re.fullmatch(r"\w[\w.-]*", task.id, re.A)
+    return task.id if is_plain and is_id_free else digest(task.key)[:8]
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,13 @@ class Parked:
     # The person has said: try it again, or for an unchanged one, tick it.
     is_retried: bool = False
     is_accepted: bool = False
+    # What the agent has asked, as it wrote that.
+    question: str = ""
+
+    @property
+    def name(self) -> str:
+        """What `--task` takes for it."""
+        return self.handle or handle_for(self.task)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,14 +9,14 @@ from enum import StrEnum
 
 from autoloop.core.attempt import TaskName
 from autoloop.core.errors import UsageError
-from autoloop.core.text import digest, names, one_line
+from autoloop.core.text import names, one_line
 from autoloop.loop.database import Database
 from autoloop.loop.rules.decisions import Fate
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.files import Account
 from autoloop.modes.plan import plan_edits, reading
 from autoloop.modes.plan.reading import Plan, Task
-from autoloop.modes.plan.state import Parked, PlanState
+from autoloop.modes.plan.state import Parked, PlanState, handle_for
 
 
 class Status(StrEnum):
@@ -195,10 +194,4 @@ def _handle(task: TaskName, accounts: Sequence[Account], taken: set[str]) -> str
     for account in reversed(accounts):
         if account.handle:
             return account.handle
-    if task.id not in taken and is_plain(task.id):
-        return task.id
-    return digest(task.key)[:8]
-
-
-def is_plain(name: str) -> bool:
-    return bool(re.fullmatch(r"\w[\w.-]*", name, re.A))
+    return handle_for(task, is_id_free=task.id not in taken)

@@ -2,30 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from textwrap import indent
 from typing import ClassVar, Self
 
-from autoloop.core import message, notice
+from autoloop.core import notice
 from autoloop.core.attempt import Attempt, TaskName
 from autoloop.core.commands import Verb
 from autoloop.core.grounds import Grounds, count_endings
 from autoloop.core.loop import Loop
 from autoloop.core.message import offer
 from autoloop.core.notice import Level, Notice
-from autoloop.core.text import clip, counted, names, one_line, sentences_of, tail
+from autoloop.core.text import (
+    clip,
+    counted,
+    lines_of,
+    names,
+    one_line,
+    printable,
+    sentences_of,
+    tail,
+)
 from autoloop.loop.rules.decisions import Fate, Why
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.files import Account
 from autoloop.loop.wording import notices, sentences
 from autoloop.loop.wording.brief import Brief, fitted, joined, quote, tag_of, titled
 from autoloop.loop.wording.sentences import Explanation
-from autoloop.modes.plan.state import Parked, PlanState
+from autoloop.modes.plan.reading import Plan, Task
+from autoloop.modes.plan.state import Parked, PlanState, handle_for
 
 _PROSE_ROOM = 16_000
 _OTHERS_ROOM = 4000
 _HANDOFF_ROOM = 4000
 _MOST_NAMED = 8
+_PLURALS = {
+    "needs your answer": "need your answer",
+    "is set aside": "are set aside",
+    "is dropped": "are dropped",
+    "may need no change": "may need no change",
+}
 
 # To the agent.
 
@@ -127,7 +145,10 @@ class PlanBrief(Brief):
 
 # To the person.
 
-IN_A_ROW = "Three tasks in a row were set aside, so something may be wrong for all."
+IN_A_ROW = (
+    "Three tasks in a row were set aside, so something may be wrong for all. To try them again: "
+    + notices.RESUME
+)
 KEEPS_ADDING = "The agent keeps adding tasks to the plan. Delete those that you do not want."
 
 
@@ -140,7 +161,7 @@ def looks_like_plan(file: str) -> str:
     return f"This looks like a plan. To have each task proved and ticked, start with --plan {name}"
 
 
-def task_ended(account: Account, loop: int) -> Notice:
+def task_ended(account: Account) -> Notice:
     task = account.task.subject
     detail = account.detail
     level = Level.WARNING
@@ -153,13 +174,12 @@ def task_ended(account: Account, loop: int) -> Notice:
     elif account.fate is Fate.UNCHANGED:
         text = f'{task} is not ticked, as no file changed. The agent says: "{detail}"'
     else:
-        text = sentences_of(f"{task} is set aside.", detail, account.remark)
-        if account.handle:
-            text += (
-                f" Its edits were taken out of: {names(account.files)}. To bring that back: "
-                + offer(Verb.RESTORE)
-                + f" --task {account.handle} --loop {loop}"
-            )
+        # A question is given whole when the plan stops, with the command that answers it.
+        why = "The agent has a question." if account.question else detail
+        saved = f"Its work is saved, and taken out of: {names(account.files)}."
+        text = sentences_of(
+            f"{task} is set aside.", why, account.remark, saved if account.handle else ""
+        )
     return Notice(text, level, lasting=True, kind=notice.ATTEMPT_ENDED)
 
 
@@ -175,39 +195,90 @@ def undone(phrases: Sequence[str], kept_at: str) -> Notice:
     return Notice(text, Level.WARNING, lasting=True)
 
 
-def stopped_short(plan: PlanState, held_up: Sequence[str] = ()) -> str:
-    """Says why a plan can't go on. `held_up` has the ids of tasks that wait for parked ones."""
-    parts = [f"{plan.done} of {counted(plan.total, 'task')} done."]
-    set_aside = plan.waiting_as(Fate.SET_ASIDE)
-    unchanged = plan.waiting_as(Fate.UNCHANGED)
-    if set_aside:
-        parts.append("Set aside: " + _listed(set_aside) + ".")
-    if held_up:
-        parts.append(f"Waiting for those: {names(held_up)}.")
-    if unchanged:
-        parts.append(f"No change needed, says the agent: {_listed(unchanged)}.")
-        parts.append("To tick such tasks: " + notices.RESUME + " --accept")
-    return sentences_of(*parts)
+def progress(state: LoopState) -> str:
+    """Says in an iteration's label what it is for."""
+    plan = PlanState.of(state)
+    done = f"{plan.done} of {counted(plan.total, 'task')} done" if plan.total else ""
+    return f"{done}, now {state.present_task}" if done and state.present_task else done
 
 
-def _listed(tasks: Sequence[Parked]) -> str:
-    named = [
-        f"{one_line(str(parked.task), 60)} (" + one_line(parked.detail, 300) + ")"
-        for parked in tasks[:_MOST_NAMED]
-    ]
-    text = message.join("; ", named)
-    more = len(tasks) - _MOST_NAMED
-    return text + f" and {more} more" if more > 0 else text
+def tasks_done(state: LoopState) -> str:
+    """Says how far a plan is, as in `6 of 7 tasks are done. 1 needs your answer.`"""
+    plan = PlanState.of(state)
+    if not plan.total:
+        return ""
+    if plan.done < plan.total:
+        verb = "is" if plan.done == 1 else "are"
+        parts = [f"{plan.done} of {counted(plan.total, 'task')} {verb} done."]
+    else:
+        parts = [f"All {plan.total} tasks are done." if plan.total > 1 else "The one task is done."]
+    counts = Counter(map(what_it_needs, plan.waiting))
+    for words, count in counts.items():
+        parts.append(f"{count} {words if count == 1 else _PLURALS[words]}.")
+    if state.loop.active and state.present_task:
+        parts.append(f"Now: {state.present_task}".removesuffix(".") + ".")
+    return " ".join(parts)
+
+
+def what_it_needs(parked: Parked) -> str:
+    """Says how a task waits, in words that follow its name."""
+    if parked.fate is Fate.SET_ASIDE:
+        return "needs your answer" if parked.question else "is set aside"
+    return "is dropped" if parked.fate is Fate.DROPPED else "may need no change"
+
+
+def what_waits(own: PlanState, plan: Plan | None = None) -> str:
+    """Gives each task that waits for the person, with the command for it.
+
+    With the `plan`, the tasks that those hold up follow.
+    """
+    needing = [parked for parked in own.waiting if parked.fate is not Fate.DROPPED]
+    lines = [_waiting_task(parked) for parked in needing[:_MOST_NAMED]]
+    if needing[_MOST_NAMED:]:
+        more = len(needing) - _MOST_NAMED
+        lines.append(f"For {more} more: " + offer(Verb.REPORT))
+    if own.waiting_as(Fate.UNCHANGED):
+        lines.append("To tick what needs no change: " + notices.RESUME + " --accept")
+    return lines_of(*lines, *(_held_up(own, plan) if plan else ()))
+
+
+def _waiting_task(parked: Parked) -> str:
+    resume = offer(Verb.RESUME, "--task") + f" {parked.name}"
+    subject = parked.task.subject
+    if parked.question:
+        # It is indented, so that no line of the agent's passes for one of autoloop's.
+        question = indent(printable(parked.question), "    ")
+        return lines_of(f"{subject} asks:", question, "To answer: " + resume + ' "your answer"')
+    detail = one_line(parked.detail, 600)
+    if parked.fate is Fate.UNCHANGED:
+        return f'{subject} needs no change, says the agent: "{detail}"'
+    return lines_of(f"{subject} is set aside. " + detail, "To try again: " + resume + ' "note"')
+
+
+def _held_up(own: PlanState, plan: Plan) -> Iterator[str]:
+    holding = {parked.task.key: parked for parked in own.waiting}
+    held_up: dict[str, list[Task]] = {}
+    for task in plan.tasks:
+        if not (task.done or task.key in holding) and own.only in ("", task.key):
+            for awaited in plan.waiting_for(task, holding):
+                held_up.setdefault(awaited.key, []).append(task)
+    for key, tasks in held_up.items():
+        parked = holding[key]
+        verb = "waits" if len(tasks) == 1 else "wait"
+        text = f"{names([task.id for task in tasks])} {verb} for {one_line(parked.task.id, 60)}"
+        if parked.fate is not Fate.DROPPED:
+            yield f"{text}."
+            continue
+        first = handle_for(TaskName(tasks[0].key, tasks[0].id, ""))
+        yield f"{text}, which is dropped."
+        yield "To have that done after all: " + offer(Verb.RESUME, "--task") + f" {parked.name}"
+        yield f"To drop {first} too: " + offer(Verb.RESTORE) + f" --drop {first}"
 
 
 def all_ticked(state: LoopState, finished: Sequence[Grounds]) -> str:
     """Says what a plan that is done rests on, given the tasks that this loop has finished."""
     plan = PlanState.of(state)
-    if state.loop.only:
-        subject = f"Task {one_line(state.loop.only, 60)} is"
-    else:
-        subject = f"All {plan.total} tasks are" if plan.total > 1 else "The plan's one task is"
-    parts = [f"{subject} ticked."]
+    parts = [f"Task {one_line(state.loop.only, 60)} is ticked."] if state.loop.only else []
     if len(finished) == 1:
         parts.append(str(finished[0]))
     elif finished:

@@ -186,8 +186,13 @@ def _change_of_file(edit: FileEdit, heir: FileEdit, *, is_told: bool) -> Iterato
             kind = ChangeKind.NARROWED
     elif edit.use is FileUse.SETTINGS and _narrows(edit, lines):
         kind = ChangeKind.NARROWED
-    what = f"the file {what} (edit {_digest(identity)})"
-    finding = Finding(edit.path, _first_line(edit, lines), what, edit=_diff(before, after))
+    finding = Finding(
+        edit.path,
+        _first_line(edit, lines),
+        f"the file {what}",
+        edit=_diff(before, after),
+        edit_id=_digest(identity),
+    )
     yield DescribedChange(kind, finding)
 
 
@@ -207,8 +212,8 @@ def _narrows(edit: FileEdit, lines: Sequence[str]) -> bool:
 
 
 def _finding(test: Test, what: str, codes: list[str], before: bytes, after: bytes) -> Finding:
-    what = f"{what} (edit {_digest(codes)})"
-    return Finding(test.edit.path, test.part.line, what, edit=_diff(before, after))
+    edit = _diff(before, after)
+    return Finding(test.edit.path, test.part.line, what, edit=edit, edit_id=_digest(codes))
 
 
 def _digest(texts: Iterable[str]) -> str:

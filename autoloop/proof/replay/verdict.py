@@ -300,7 +300,7 @@ def _at_most(findings: Sequence[Finding], most: int) -> tuple[Finding, ...]:
     state = digest(ascii(sorted(finding.key for finding in rest)))[:6]
     return (
         *findings[: most - 1],
-        Finding("", 0, f"{counted(len(rest), 'more edit')} (edit {state})"),
+        Finding("", 0, counted(len(rest), "more edit"), edit_id=state),
     )
 
 

@@ -9,7 +9,7 @@ from autoloop.core.grounds import DoneAs
 from autoloop.core.text import counted, iteration_name
 from autoloop.core.values import spell_seconds
 from autoloop.loop.rules.endings import MOST_NAMED
-from autoloop.report import status
+from autoloop.loop.wording import notices
 from autoloop.report.mode import ModeReport
 from autoloop.report.morning import Facts
 
@@ -36,7 +36,7 @@ def headline(facts: Facts) -> str:
     state = outcome["state"]
     cause = outcome["waitingFor"] or outcome["reason"]
     if state == "ended":
-        return status.ending_name(cause)
+        return notices.ending_name(cause)
     name = "On hold" if state == "held" else str(state).capitalize()
     return f"{name} ({cause})" if cause and cause != state else name
 

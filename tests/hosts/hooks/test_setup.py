@@ -59,7 +59,7 @@ def test_install_then_start_esc_resume_and_cancel_in_the_tui(own_project):
         screen.enter(f'{sign}auto-loop "Fix it"')
         screen.until(lambda: project.requests)
         screen.process.send(ESC)
-        screen.shows("Paused in the first turn (interrupted)")
+        screen.shows("Paused in the first turn. It was interrupted.")
 
         screen.enter(f"{sign}auto-loop resume")
         screen.until(lambda: len(project.requests) == 3)
@@ -170,7 +170,7 @@ def test_run_takes_the_only_host_pauses_on_ctrl_c_and_resumes_in_the_same_sessio
         output = process.communicate(timeout=60)[0]
     assert process.returncode == 130
     title = "Codex" if project.host == "codex" else "Claude Code"
-    for words in (f"{title} is running", f" {ASK}\n", "Refused", "[x] a", "(interrupted)"):
+    for words in (f"{title} is running", f" {ASK}\n", "Refused", "[x] a", "It was interrupted."):
         assert words in output
     assert project.state().loop.task == AWKWARD
     assert project.requests[0].body["model"] == "other"
@@ -179,7 +179,7 @@ def test_run_takes_the_only_host_pauses_on_ctrl_c_and_resumes_in_the_same_sessio
 
     session = project.state().loop.session
     line = project.autoloop("statusline", input=json.dumps({"session_id": session})).stdout
-    assert line == "autoloop: Paused (interrupted) at iteration 1/25, 220 tokens\n"
+    assert line == "autoloop: Paused at iteration 1/25. 220 tokens\n"
     project.script(*FINISH)
     result = project.autoloop("run", "--host", project.host, "--resume", "--json").stdout
     assert json.loads(result)["reason"] == "done"
