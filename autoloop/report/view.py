@@ -170,15 +170,15 @@ def _budgets(state: LoopState, now: float, time: str) -> Iterator[Row]:
 
 
 def _allowance(state: LoopState, now: float) -> Iterator[Row]:
-    """Shows each window of the subscription in use, and the quota."""
+    """Shows the quota, and the windows of the subscription in use that have not reset since."""
     quota = state.loop.quota
     reading = state.allowance_of(state.models.using)
     if reading:
-        current = reading.current(now)
-        for window in reading.windows:
-            is_near = window in current and window.percent >= (quota or 100) * _NEARLY_USED
-            tone = Tone.WARNING if is_near and not state.ending.ended else Tone.PLAIN
-            yield Row(allowances.of_window(reading, window, now), tone, "Allowance")
+        for window in reading.current(now):
+            is_near = window.percent >= (quota or 100) * _NEARLY_USED and not state.ending.ended
+            yield Row(
+                allowances.how_full(window), Tone.WARNING if is_near else Tone.PLAIN, "Allowance"
+            )
     if quota:
         yield Row(spell_percent(quota), label="Quota")
 

@@ -229,7 +229,7 @@ def test_with_no_quota_the_allowance_is_shown_and_holds_nothing_back(chat, autol
     assert "Allowance: 5-hour 100% used, resets " in status.describe(chat.state, chat.now)
     assert "reset since; weekly 20% used" in status.describe(chat.state, NOON + HOUR)
     rows = [row.text for row in view.of(chat.state, chat.now).figures if row.label == "Allowance"]
-    assert rows[1].startswith("weekly 20% used")
+    assert rows == ["5-hour 100% used", "weekly 20% used"]
     (loop,) = json.loads(autoloop("status", "--json"))["loops"]
     assert [told["usedPercent"] for told in loop["allowance"]] == [100, 20]
 

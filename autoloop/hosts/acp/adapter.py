@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from autoloop.core import budget
+from autoloop.core.allowance import Allowance
 from autoloop.core.budget import Usage
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.notice import Notice
@@ -26,7 +27,7 @@ from autoloop.hosts.acp.session import MODE, MODEL, AcpSession
 from autoloop.hosts.acp.tool_call import AcpToolCall
 from autoloop.hosts.acp.turn import AcpTurn
 from autoloop.hosts.catalog import HOSTS
-from autoloop.loop.driver.host import HostError
+from autoloop.loop.driver.host import HostError, why_no_quota
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.parts import Send
 from autoloop.session.port import Port
@@ -129,11 +130,16 @@ class AcpHost:
         turn = await _ask_judge(self._agent, question, model or own)
         return turn.last_text, self._priced(self.port.state(session), turn.usage, turn.model)
 
+    async def allowance(self, session: str, *, patient: bool) -> Allowance | None:
+        return await self._agent.allowance.newest(may_ask=patient)
+
     async def vet(self, session: str, options: Mapping[str, Any]) -> str:
-        """Raises if the judge can't be asked, and returns the remarks for the loop's start.
+        """Raises if the judge or the quota can't work, and returns the remarks for the start.
 
         Whether a turn has a price is known only after the first, which then pauses the loop.
         """
+        if options.get("quota") and not self._agent.reports_allowance:
+            raise UsageError(why_no_quota(self.traits.title))
         if options.get("judge") and options["judge_model"]:
             try:
                 async with _judge_session(self._agent, options["judge_model"]):

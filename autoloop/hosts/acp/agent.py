@@ -12,6 +12,7 @@ from importlib.metadata import version
 from autoloop.core.failures import FailureKind
 from autoloop.core.text import one_line
 from autoloop.hosts.acp import dialects, json_fields
+from autoloop.hosts.acp.allowance import AgentAllowance
 from autoloop.hosts.acp.connection import AgentConnection, GoneError
 from autoloop.hosts.acp.session import EFFORT, MODE, MODEL, AcpSession, settings_in
 from autoloop.hosts.catalog import AGENT_VARIABLE, HOSTS
@@ -45,6 +46,7 @@ class Agent:
     def __init__(self, spec: AgentSpec) -> None:
         self.spec = spec
         self.connection = AgentConnection()
+        self.allowance = AgentAllowance(self.connection)
         self.dialect = dialects.AgentDialect()
         self.version = ""
         self.sessions: dict[str, AcpSession] = {}
@@ -78,6 +80,10 @@ class Agent:
         self.version = one_line(json_fields.text(answer, "agentInfo", "version"), 40)
         if not self.dialect.finds_own_key:
             self._login_method = login_method(answer, environment)
+
+    @property
+    def reports_allowance(self) -> bool:
+        return json_fields.offers(self._abilities, "quota")
 
     def take(self, params: Json) -> None:
         """Passes an update to the session that it names."""

@@ -44,6 +44,7 @@ class AgentConnection(asyncio.SubprocessProtocol):
 
     def __init__(self) -> None:
         self.on_update: Callable[[Json], None] = lambda _: None
+        self.on_quota: Callable[[Json], None] = lambda _: None
         # Is given a request for permission, and returns the outcome.
         self.on_permission: Callable[[Json], Json] = lambda _: {"outcome": "cancelled"}
         self.has_gone = asyncio.Event()
@@ -146,6 +147,8 @@ class AgentConnection(asyncio.SubprocessProtocol):
             try:
                 if method == "session/update":
                     self.on_update(params)
+                elif method == "quota/status_update":
+                    self.on_quota(params)
             except Exception:  # the messages after it still have to be read
                 _log.exception("in an update")
         elif method == "session/request_permission":

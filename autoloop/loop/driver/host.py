@@ -178,11 +178,15 @@ def lacks(host: Host) -> dict[str, str]:
     if not isinstance(host, Judges):
         causes["judge"] = f"{title} can't ask a judge. Use --judge=off."
     if not isinstance(host, ReportsAllowance):
-        causes["quota"] = (
-            f"{title} does not report a subscription's allowance here, so --quota needs "
-            "Claude Code, Codex or OpenCode 2. Use --quota off."
-        )
+        causes["quota"] = why_no_quota(title)
     return causes
+
+
+def why_no_quota(title: str) -> str:
+    return (
+        f"{title} does not report a subscription's allowance here, so --quota needs "
+        "Claude Code, Codex or OpenCode 2. Use --quota off."
+    )
 
 
 def out_of_reach(

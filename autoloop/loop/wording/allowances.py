@@ -20,7 +20,7 @@ def how_full(window: Window) -> str:
     return "on paid overage" if window.name == OVERAGE else f"{window.name} {_used(window)} used"
 
 
-def of_window(allowance: Allowance, window: Window, now: float) -> str:
+def _with_reset(allowance: Allowance, window: Window, now: float) -> str:
     """Words a window, such as: 5-hour 42% used, resets 17:00:00."""
     used = how_full(window)
     if allowance.end_of(window) <= now:
@@ -29,7 +29,7 @@ def of_window(allowance: Allowance, window: Window, now: float) -> str:
 
 
 def of_all(allowance: Allowance, now: float) -> str:
-    return "; ".join(of_window(allowance, window, now) for window in allowance.windows)
+    return "; ".join(_with_reset(allowance, window, now) for window in allowance.windows)
 
 
 def _used(window: Window) -> str:
