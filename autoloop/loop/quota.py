@@ -99,7 +99,13 @@ def hold_on_loop(state: LoopState, now: float) -> Hold | None:
     models = applied(state, now)
     best = models.best(state.choices, now, may_return=True)
     hold = hold_on(state, best, now)
-    return hold if hold and hold.until == models.free_at[best] else None
+    if not hold or hold.until != models.free_at[best]:
+        return None
+    if best == models.using:
+        return hold
+    return replace(
+        hold, cause=f"{hold.cause} That is {best or 'its own model'}, the next to be free."
+    )
 
 
 def obstacle(change: Change) -> str:

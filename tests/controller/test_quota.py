@@ -1,6 +1,8 @@
 """What `--quota` holds back, for how long, and what is shown of an allowance."""
 
 import json
+import os
+from dataclasses import replace
 
 import pytest
 
@@ -13,6 +15,7 @@ from autoloop.core.turn import TurnEnding
 from autoloop.loop.commands import config
 from autoloop.modes.plan.scheduling import Schedule, is_behind
 from autoloop.report import status, view
+from autoloop.system.process import process_of
 from tests.controller.chat import NOON, ScriptedHost
 from tests.controller.landing import job, plan_loop
 from tests.controller.test_fallbacks import SwitchingHost
@@ -183,6 +186,19 @@ def test_a_fallback_has_its_own_allowance_and_the_loop_returns_after_the_reset(c
     assert chat.state.waiting.delay.until == NOON + HOUR
     chat.idle(HOUR)
     assert chat.state.models.using == ""
+
+
+def test_a_run_that_changes_host_says_that_the_quota_is_why(chat):
+    runner = process_of(os.getpid())
+    chat.open(runner=runner)
+    chat.start(f"--fallback y {TASK}")
+    chat.controller.choices.keep_run(chat.state.id, "x", "", "")
+    reports(chat, hours(85))
+    chat.reply("One.")
+    fallbacks = chat.controller.fallbacks
+    fallbacks.hand_over(chat.state.id)
+    fallbacks.take_over(chat.state.id, chat.session, replace(chat.owner, kind="y"))
+    assert "The 5-hour allowance is 85% used" in chat.state.models.changes[0]
 
 
 def test_a_fallback_on_the_same_subscription_takes_no_turn(chat):

@@ -158,7 +158,9 @@ class LoopState:
         """Returns the newest reading of a choice's subscription. Choices may share one."""
         host, model = host_and_model(choice)
         if choice == FIRST:
-            is_away = self.models.using != FIRST and self.terms.run_host
+            # Only a run leaves the loop's own host.
+            has_left = self.models.using != FIRST or self.models.wanted is not None
+            is_away = has_left and self.owner.runner and self.terms.run_host
             host = self.terms.run_host if is_away else self.owner.kind
             model = self.terms.run_model
         provider = self.models.providers.get(choice, model.partition("/")[0])
