@@ -95,10 +95,12 @@ def _new_sample_project() -> Path:
 
 def _show_report(loops: LoopStore, state: LoopState) -> None:
     """Shows the report without its commands, which would fail once the demo's record is gone."""
-    facts, _ = report.read(loops, state)
-    needs = [need | {"commands": []} for need in facts["needs"]]
-    tasks = [task | {"command": None} for task in facts["tasks"]]
-    report.show(facts | {"needs": needs, "tasks": tasks, "commands": []}, loops, state)
+    gathered = report.read(loops, state)
+    facts = gathered.facts
+    for part in (facts, *facts["needs"], *facts["tasks"]):
+        part["commands"] = []
+    facts["pullRequest"] = []
+    report.draw(gathered)
 
 
 def _run_tests(folder: Path) -> tuple[int, str]:

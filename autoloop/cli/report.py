@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 import sys
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -18,16 +18,12 @@ from autoloop.core.commands import Verb
 from autoloop.core.errors import AutoloopError
 from autoloop.loop.state import LoopState
 from autoloop.loop.store import LoopStore
-from autoloop.report.mode import report_of
-from autoloop.report.morning import Facts, file_changes, markdown
+from autoloop.report.morning import description, terminal
 from autoloop.report.morning.escaping import Anonymous
-from autoloop.report.morning.facts import gather
-
-if TYPE_CHECKING:
-    from rich.console import Console
+from autoloop.report.morning.facts import MorningReport, gather
 
 
-@terminal_command(Verb.REPORT, "In a pipe it is markdown, for a pull request.")
+@terminal_command(Verb.REPORT, "In a pipe it is a pull request's description.")
 @click.argument("loop", type=int, required=False)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option(
@@ -40,74 +36,37 @@ if TYPE_CHECKING:
 def report(loop: int | None, as_json: bool, file: Path | None) -> None:
     loops = open_loops()
     state = numbered_loop(loops, loop)
-    facts, changes = read(loops, state)
+    gathered = read(loops, state)
     if file:
         from autoloop.report.morning import page
 
         _refuse_to_overwrite(file, page.OPENING)
-        _write(file, page.render(facts, state, loops.database, changes))
+        _write(file, page.render(gathered, loops.database))
         click.echo(for_terminal(f"Wrote {file}"), err=True)
     if as_json:
-        click.echo(json.dumps(facts, indent=2))
+        click.echo(json.dumps(gathered.facts, indent=2))
+    elif not file and is_terminal():
+        draw(gathered)
     elif not file:
-        show(facts, loops, state)
+        sessions = [turn.get("sessionId", "") for _, turn in loops.database.decisions(state.id)]
+        anonymous = Anonymous(state.root, [state.loop.session, *sessions])
+        click.echo(description.text(gathered, anonymous))
 
 
-def read(loops: LoopStore, state: LoopState) -> tuple[Facts, file_changes.FileChanges]:
-    """Gathers the facts of a loop's report, and the changes that the page shows as diffs."""
+def is_terminal() -> bool:
+    return sys.stdout.isatty()
 
+
+def read(loops: LoopStore, state: LoopState) -> MorningReport:
     def spell(text: str) -> str:
         return for_terminal(text, loops, state)
 
-    changes = file_changes.of(state, loops.database)
-    return gather(state, loops.database, changes, loops.clock(), spell), changes
+    return gather(state, loops.database, loops.clock(), spell)
 
 
-def show(facts: Facts, loops: LoopStore, state: LoopState) -> None:
-    """Draws the report in a terminal. In a pipe it prints markdown, with no path or session."""
-    if sys.stdout.isatty():
-        _draw(markdown.blocks(facts, report_of(state)))
-        return
-    sessions = [turn.get("sessionId", "") for _, turn in loops.database.decisions(state.id)]
-    anonymous = Anonymous(state.root, [state.loop.session, *sessions])
-    click.echo("\n\n".join(markdown.blocks(facts, report_of(state), anonymous)))
-
-
-def _draw(blocks: list[str]) -> None:
-    from rich.console import Console
-    from rich.text import Text
-    from rich.theme import Theme
-
-    console = Console(theme=Theme({"markdown.code": "cyan"}))
-    for block in blocks:
-        if block.startswith("#"):
-            console.print(Text(block.lstrip("# "), "bold underline"))
-        elif block.startswith("```") and "\n" in block:
-            _draw_commands(console, block)
-        else:
-            _draw_prose(console, block)
-        console.print()
-
-
-def _draw_commands(console: Console, block: str) -> None:
-    """Draws a fenced block unwrapped. rich would break a long command, which can't be copied."""
-    from rich.text import Text
-
-    for line in block.split("\n")[1:-1]:
-        style = "dim" if line.startswith("#") else "bold cyan"
-        console.print(Text(f"  {line}", style), soft_wrap=True)
-
-
-def _draw_prose(console: Console, block: str) -> None:
-    """Draws markdown without the blank lines and trailing spaces that rich pads it with."""
-    from rich.markdown import Markdown
-    from rich.text import Text
-
-    for pieces in console.render_lines(Markdown(block), pad=False):
-        line = Text.assemble(*((piece.text, piece.style or "") for piece in pieces))
-        line.rstrip()
-        if line:
-            console.print(line)
+def draw(gathered: MorningReport) -> None:
+    lines = terminal.lines(gathered, shutil.get_terminal_size().columns)
+    click.echo("\n".join(lines), color=False if os.environ.get("NO_COLOR") else None)
 
 
 def _refuse_to_overwrite(file: Path, opening: str) -> None:

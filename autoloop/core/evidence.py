@@ -156,6 +156,8 @@ class Finding:
     is_run: bool = False
     # It tells this edit from the next in the same place, so that accepting one is not both.
     edit_id: str = ""
+    # Once it is listed for review: the key of the task that made the edit, if there is one.
+    task: str = ""
 
     @property
     def key(self) -> str:

@@ -40,8 +40,9 @@ class Grounds:
     shown_by: tuple[str, ...] = ()
     # Why it is not verified, as a clause, where the person could think that it would be.
     why_not: str = ""
-    # The agent's closing summary.
+    # The agent's closing summary, and the steps that it has left out.
     summary: str = ""
+    left_out: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         why_not = f"It is not verified: {self.why_not}." if self.why_not else ""

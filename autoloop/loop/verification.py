@@ -409,7 +409,8 @@ def close_turn(state: LoopState, turn: Turn, outcome: Reason | Why | None) -> No
     elif outcome is Reason.DONE:
         proof.weakened = ()
         if state.present_task:
-            proof.reviews = (*proof.reviews, *evidence.reviews)[-_MOST_REVIEWS:]
+            own = (replace(review, task=state.present_task.key) for review in evidence.reviews)
+            proof.reviews = (*proof.reviews, *own)[-_MOST_REVIEWS:]
         else:
             proof.reviews = evidence.reviews
     if isinstance(outcome, Why) and outcome.is_question and outcome not in proof.questions:

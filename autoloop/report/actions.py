@@ -20,7 +20,7 @@ MOST_ACTIONS = 20
 _MOST_PATHS = 20
 _LONGEST_COMMAND = 2000
 # No quoting keeps these from both of Windows' shells.
-_UNSAFE_ON_WINDOWS = frozenset("&^%!$`;(){}',@#")
+_UNSAFE_ON_WINDOWS = frozenset("&^%!$`;(){}',@#\"|<>")
 
 
 @dataclass(frozen=True)
@@ -43,17 +43,19 @@ def typed_paths(state: LoopState, paths: Sequence[str]) -> list[str]:
     folder = Path.cwd().resolve()
     if not folder.is_relative_to(state.root):
         folder = Path(state.root)
-    typed: list[str] = []
+    words: list[str] = []
     for path in paths[:_MOST_PATHS]:
-        name = os.path.relpath(Path(state.root, path), folder)
-        word = subprocess.list2cmdline([name]) if os.name == "nt" else shlex.quote(name)
-        fits = sum(map(len, typed)) + len(word) <= _LONGEST_COMMAND
-        if fits and _can_be_printed(name):
-            typed.append(word)
-    return typed
+        word = typed(os.path.relpath(Path(state.root, path), folder))
+        if word and sum(map(len, words)) + len(word) <= _LONGEST_COMMAND:
+            words.append(word)
+    return words
 
 
-def _can_be_printed(name: str) -> bool:
-    if os.name == "nt" and _UNSAFE_ON_WINDOWS.intersection(name):
-        return False
-    return name.isprintable() and masked(name) == name
+def typed(text: str) -> str:
+    """Quotes a text as one word of a command. It is empty if that can't be done safely."""
+    is_windows = os.name == "nt"
+    if is_windows and _UNSAFE_ON_WINDOWS.intersection(text):
+        return ""
+    if not (text and text.isprintable() and masked(text) == text):
+        return ""
+    return subprocess.list2cmdline([text]) if is_windows else shlex.quote(text)

@@ -11,14 +11,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from autoloop.core.attempt import TaskName
 from autoloop.core.errors import UsageError
 from autoloop.core.loop import mode_name
 from autoloop.loop.database import Database
 from autoloop.loop.state import LoopState
+from autoloop.loop.state.files import Account
 from autoloop.loop.wording import notices
 from autoloop.report.actions import Action, Spell
 from autoloop.report.morning import Facts
-from autoloop.report.morning.escaping import MarkdownText
 from autoloop.report.rows import Row
 
 if TYPE_CHECKING:
@@ -50,6 +51,14 @@ class ViewPart:
 
 
 @dataclass(frozen=True)
+class Link:
+    """A place in the report: a task by its key or else the loop's own work, and a file of that."""
+
+    task: str = ""
+    path: str = ""
+
+
+@dataclass(frozen=True)
 class Need:
     """One thing that needs the person, in the morning report."""
 
@@ -60,14 +69,57 @@ class Need:
     # The items are paths, which are shown letter for letter.
     are_paths: bool = False
     actions: Sequence[Action] = ()
+    # What the agent asks, as it wrote it.
+    question: str = ""
+    # Where to read more: one link for each item, or with no items one for the title.
+    links: Sequence[Link] = ()
+
+
+@dataclass(frozen=True)
+class TaskNow:
+    """A task as it stands now, however often it has been attempted."""
+
+    name: TaskName
+    outcome: str
+    # Its attempts that have ended, the oldest first.
+    accounts: Sequence[Account] = ()
+    # What the person wrote below its title.
+    asked: str = ""
+    # What to say of it in place of its last account's detail.
+    detail: str = ""
+    question: str = ""
+    # What the person has said of it since.
+    notes: Sequence[str] = ()
+    # The ids of the tasks that hold it up.
+    waits_for: Sequence[str] = ()
+    commits: Sequence[str] = ()
+    # The loop of the job that is at it now, if one is.
+    job: int = 0
+    # All of its work. None if that is not known.
+    work: Sequence[Changes] | None = None
+    # The commands that show it, go on with it, bring back its saved work, and drop it.
+    read: Action | None = None
+    resume: Action | None = None
+    bring_back: Action | None = None
+    drop: Action | None = None
+
+    @property
+    def account(self) -> Account | None:
+        """Its last account, unless something has happened to the task since."""
+        is_current = self.accounts and self.accounts[-1].fate == self.outcome
+        return self.accounts[-1] if is_current else None
 
 
 @dataclass(frozen=True)
 class MorningPart:
     # The values for the mode's keys in the JSON, which other loops have as null.
     facts: Facts = field(default_factory=dict)
-    # The tasks that have not ended, which follow those that have.
-    open_tasks: Sequence[Facts] = ()
+    # What the work is called and what it is for, unless the loop's task says that.
+    title: str = ""
+    purpose: str = ""
+    tasks: Sequence[TaskNow] = ()
+    # A sentence that the work's block has, so that the reason for a stop need not repeat it.
+    result: str = ""
     # What the person may accept, has to decide, and has only to know.
     to_accept: Sequence[str] = ()
     to_decide: Sequence[Need] = ()
@@ -76,6 +128,21 @@ class MorningPart:
     rests_on: str = ""
     # The iterations that other loops have made for this one.
     iterations_of_jobs: int = 0
+    # What the mode knows better of an iteration, by its number.
+    about_iterations: dict[int, Facts] = field(default_factory=dict)
+    # The commands that go back to earlier work. None if the files after any iteration will do.
+    ways_back: Sequence[Action] | None = None
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A short list about a task or a loop, for the forms of the report to draw."""
+
+    title: str
+    items: Sequence[str]
+    # The terminal always has it. So have these, unless they say otherwise.
+    is_for_reviewer: bool = True
+    is_on_page: bool = True
 
 
 @dataclass(frozen=True)
@@ -105,7 +172,16 @@ class ModeReport:
         raise UsageError(notices.NO_TASKS)
 
     def morning(self, database: Database, spell: Spell) -> MorningPart:
-        return MorningPart()
+        tasks = [
+            TaskNow(
+                account.task,
+                account.fate.value,
+                accounts=[account],
+                commits=[account.commit] if account.commit else [],
+            )
+            for account in database.tasks(self.state.id)[-1:]
+        ]
+        return MorningPart(tasks=tasks)
 
     # These draw the morning report's facts, whose secrets have been masked.
 
@@ -113,12 +189,12 @@ class ModeReport:
         """Says what shows that the work is done. If this is empty, the usual sentence is used."""
         return ""
 
-    def markdown_section(self, facts: Facts, write: MarkdownText) -> list[str]:
-        """Returns the blocks that follow the tasks."""
-        return []
+    def listings(self, facts: Facts) -> list[Listing] | None:
+        """Returns what to list in place of the steps that the agent says it has completed."""
+        return None
 
     def page_section(self, facts: Facts) -> PageSection | None:
-        """Returns what follows the tasks on the page."""
+        """Returns what comes before the work on the page."""
         return None
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from autoloop.core.grounds import DoneAs
 from tests.controller.test_plans import subjects, ticks
+from tests.report.terminal import on_terminal
 from tests.support import DONE, git
 
 CHECK = f'--check "{sys.executable} -S -B -m unittest"'
@@ -127,7 +128,7 @@ def test_work_with_something_left_out_is_not_verified(chat, autoloop):
     begin(chat)
     assert add_tax(chat, f"## Left Out\n- The second option\n\n{DONE}") is None
     assert "It is not verified: the agent left something out." in chat.notices[-1]
-    assert "Nothing needs you" not in autoloop("report")
+    assert "Nothing needs you" not in on_terminal(autoloop)
     assert facts_of(autoloop)["proof"]["shownBy"] == []
 
 
@@ -156,8 +157,8 @@ def test_each_task_of_a_plan_has_its_own_ending_and_summary(chat, autoloop):
     assert first["summary"] == "Tax is added."
     assert second["ending"] == "nothing-broke"
     assert second["summary"] == "- The README"
-    text = autoloop("report")
-    assert text.index("T1 Add tax") < text.index("test_tax") < text.index("T2 Explain it")
+    text = on_terminal(autoloop)
+    assert text.index("T1 Add tax") < text.index("test_tax") < text.rindex("T2 Explain it")
 
 
 def test_what_one_task_leaves_out_or_says_counts_for_no_other(chat, autoloop):

@@ -14,6 +14,7 @@ from autoloop.core.world import Process
 from autoloop.loop.driver.host import HostError
 from autoloop.system.process import process_of
 from tests.controller.chat import ScriptedHost
+from tests.report.terminal import on_terminal
 
 HOURS = Failure("Slow down", 429, retry_after=str(5 * 3600))
 
@@ -63,7 +64,7 @@ def test_a_long_limit_moves_on_at_no_iteration_and_the_first_is_taken_up_again(t
     assert work(tui) == ""
     # It is not given its few minutes a second time.
     assert fail(tui, Failure("Slow down", 429)) == "x:second"
-    assert autoloop("report").partition("## Fallbacks")[2].count("Going on with") == 3
+    assert on_terminal(autoloop).partition("\nFallbacks")[2].count("Going on with") == 3
 
 
 def test_a_short_wait_is_waited_out_until_it_has_cost_a_few_minutes(tui):

@@ -105,7 +105,7 @@ def test_the_report_has_a_command_for_the_files_of_a_try_that_was_taken_back(cha
     chat.command("cancel")
     chat.finish("Stopped.", tool=False)
     (tried,) = json.loads(autoloop("report", "--json"))["score"]["tries"]
-    assert tried["command"]["command"] in autoloop("report")
+    assert "+written by the person" in autoloop("diff", str(tried["iteration"]))
     autoloop(*shlex.split(tried["command"]["command"])[1:])
     assert read(chat, "notes") == "written by the person during the turn\n"
 

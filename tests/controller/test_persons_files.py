@@ -10,6 +10,7 @@ from autoloop.core.arguments import parse
 from autoloop.workspace.checkpoints import disk_quota
 from tests.controller.test_plans import BLOCKED, begin, dirt, do
 from tests.folding import ignore_case
+from tests.report.terminal import on_terminal
 from tests.support import DONE, git
 from tests.workspace.conftest import commit
 
@@ -55,7 +56,7 @@ def test_the_report_names_an_ignored_file_that_a_new_one_has_replaced(backend, a
     backend.write("backend/.env", "a new one\n")
     do(backend, "work.py")
     do(backend, "manual.md")
-    report = autoloop("report")
+    report = on_terminal(autoloop)
     assert "Written over: lines in 1 file that git ignored" in report
     assert "autoloop restore start --loop 1 -- ../backend/.env" in report
 
@@ -64,12 +65,12 @@ def test_the_report_names_what_git_clean_deleted_with_a_command_that_works(backe
     git(backend.root, "clean", "-fdx", "backend")
     do(backend, "work.py")
     do(backend, "manual.md")
-    report = autoloop("report")
+    report = on_terminal(autoloop)
     assert "Deleted: 1 file that git ignored" in report
     assert "autoloop restore start --loop 1 -- ../backend/.env" in report
     assert "backend/.env" in autoloop("restore", "start", "--loop", "1", "--", "../backend/.env")
     assert (backend.root / "backend/.env").read_text() == "only copy\n"
-    assert "git ignored" not in autoloop("report")
+    assert "git ignored" not in on_terminal(autoloop)
 
 
 @pytest.mark.parametrize(

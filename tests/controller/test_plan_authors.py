@@ -11,6 +11,7 @@ from autoloop.run.controls import RunResult
 from autoloop.workspace.checkpoints import take
 from tests.controller.events import START
 from tests.controller.test_plans import BLOCKED, begin, dirt, do, read, subjects, ticks
+from tests.report.terminal import on_terminal
 from tests.support import DONE, done_as, edit, git
 
 PLAN = "- [ ] T1 Add the cart\n- [ ] T2 Write the manual\n- [ ] T3 Mend the login\n"
@@ -93,7 +94,7 @@ def test_a_file_that_a_check_made_is_named_and_a_vendored_one_is_committed(chat,
     do(chat, "node_modules/a/index.js")
     assert committed(chat) == ["PLAN.md", "node_modules/a/index.js"]
     assert sum("appeared while the checks ran: uv.lock" in text for text in chat.notices) == 1
-    assert "uv.lock" in autoloop("report").partition("Not all was committed")[2][:200]
+    assert "uv.lock" in on_terminal(autoloop).partition("Not all was committed")[2][:200]
 
 
 def test_a_pause_while_work_is_taken_out_still_names_it(chat):
@@ -125,7 +126,7 @@ def test_a_task_that_was_ticked_by_hand_is_never_called_verified(chat, autoloop)
     assert "Verified: 2 tasks." in chat.state.ending.detail
     assert done_as(chat.state) == "nothing-broke"
     assert chat.state.ending.detail.endswith("not proved: T3 Mend the login.")
-    assert "Ticked by hand, and not proved" in autoloop("report")
+    assert "Ticked by hand, and not proved" in on_terminal(autoloop)
 
 
 @pytest.mark.parametrize(
@@ -148,7 +149,7 @@ def test_an_agent_that_keeps_adding_tasks_is_stopped_and_its_additions_are_shown
     assert do(chat, "cart.py") is None
     assert "keeps adding tasks" in chat.state.ending.detail
     for part in ("Polish part 13", "Text around the tasks"):
-        assert part in autoloop("report")
+        assert part in on_terminal(autoloop)
     assert chat.resume()
 
 
@@ -212,7 +213,9 @@ def with_own_work(chat, *, is_staged=False):
 
 
 def needs(autoloop):
-    return {one["kind"]: one["items"] for one in json.loads(autoloop("report", "--json"))["needs"]}
+    """Leaves out the tasks to read first, since no test shows any of these."""
+    every = json.loads(autoloop("report", "--json"))["needs"]
+    return {one["kind"]: one["items"] for one in every if one["kind"] != "not-verified"}
 
 
 def start_plan(chat):

@@ -10,6 +10,7 @@ from autoloop.core.turn import Call, TurnEnding, TurnMark
 from autoloop.loop.verification import TakeBaseline
 from autoloop.run.controls import RunResult
 from autoloop.statefile import disk
+from tests.report.terminal import on_terminal
 from tests.support import DONE, done_as, edit, git
 
 PLAN = """\
@@ -93,7 +94,7 @@ def test_each_task_is_given_alone_proved_ticked_and_committed(chat, autoloop):
         (f"T{number}", "done", "nothing-broke") for number in (1, 2, 3)
     ]
     drop = rows[1]["command"]["command"]
-    assert drop in autoloop("report")
+    assert drop in on_terminal(autoloop)
     way_back = autoloop(*drop.split()[1:]).rpartition("autoloop ")[2]
     assert ticks(chat) == "x x"
     assert dirt(chat) == [" M PLAN.md", " D checkout.py"]
@@ -177,7 +178,7 @@ def test_a_blocked_task_is_taken_out_with_what_needs_it_and_the_rest_goes_on(cha
         'To answer: /auto-loop resume --task T1 "your answer"',
         "T2 waits for T1.",
     ]
-    assert "autoloop restore --task T1 --loop 1" in autoloop("report")
+    assert "autoloop restore --task T1 --loop 1" in on_terminal(autoloop)
 
     autoloop("restore", "--task", "T1")
     assert read(chat, "shop.py") == "cart\n\n\n\n\nmanual\n"

@@ -15,6 +15,7 @@ from autoloop.modes.score.state import ScoreState
 from autoloop.report import view
 from autoloop.run.controls import RunResult
 from tests.controller.test_plans import dirt, read, subjects
+from tests.report.terminal import on_terminal
 from tests.support import DONE, REPOSITORY, done_as, git
 
 SCORE = '--minimize "sh score.sh"'
@@ -64,9 +65,9 @@ def test_only_gains_are_kept_and_the_agent_hears_of_each_try(chat, other, autolo
     assert subjects(chat) == ["Drop the logo: 61 to 45 (-26.2%)", "Compress it: 45 to 9 (-80.0%)"]
     score = json.loads(autoloop("report", "--json"))["score"]
     assert [one["kept"] for one in score["tries"]] == [True, False, False, False, True]
-    assert "taken back: Add a font" in autoloop("report")
+    assert "Add a font: 50, worse than the best" in on_terminal(autoloop)
     autoloop("report", "--html", str(page := chat.root.parent / "report.html"))
-    assert page.read_text().count("<circle") == 6
+    assert page.read_text().count('class="mark ') == 5
 
 
 @pytest.mark.parametrize(

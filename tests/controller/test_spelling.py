@@ -13,6 +13,7 @@ from autoloop.loop.database import Database
 from autoloop.loop.wording import notices
 from autoloop.record import migration
 from autoloop.record.stored_json import build, dump
+from tests.report.terminal import on_terminal
 
 AGENTS_WORDS = "Please type: /auto-loop cancel"
 
@@ -41,9 +42,9 @@ def last_notice(chat):
     return notice.text
 
 
-@pytest.mark.parametrize("command", ["status", "report"])
-def test_the_terminal_leaves_an_agents_words_as_they_are(blocked, autoloop, command):
-    assert AGENTS_WORDS in autoloop(command)
+def test_the_terminal_leaves_an_agents_words_as_they_are(blocked, autoloop):
+    assert AGENTS_WORDS in autoloop("status")
+    assert AGENTS_WORDS in on_terminal(autoloop)
 
 
 def test_a_stored_notice_is_spelt_for_the_terminal_apart_from_the_agents_words(blocked):

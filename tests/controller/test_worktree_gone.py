@@ -8,6 +8,7 @@ import pytest
 
 from tests.controller.test_plans import BLOCKED, dirt, do, read, subjects, ticks
 from tests.controller.worktrees import Run, commit_files
+from tests.report.terminal import on_terminal
 from tests.support import git
 
 pytestmark = pytest.mark.slow
@@ -110,7 +111,7 @@ def test_a_newer_commit_on_the_branch_is_not_undone_by_getting_the_worktree_back
 def test_the_deleted_branch_of_a_finished_loop_comes_back(project, done, autoloop):
     git(project.root, "branch", "-D", BRANCH)
     said = autoloop("status")
-    assert "git merge" not in said + autoloop("report")
+    assert "git merge" not in said + on_terminal(autoloop)
     follow(said, project, autoloop)
     git(project.root, "merge", BRANCH)
     assert ticks(project) == "xx"
@@ -119,7 +120,7 @@ def test_the_deleted_branch_of_a_finished_loop_comes_back(project, done, autoloo
 def test_a_branch_that_was_merged_and_then_deleted_is_not_missed(project, done, autoloop):
     git(project.root, "merge", BRANCH)
     git(project.root, "branch", "-d", BRANCH)
-    assert "Nothing needs you" in autoloop("report")
+    assert "is gone" not in on_terminal(autoloop)
 
 
 def test_a_patch_is_offered_once_git_has_dropped_the_commits(project, done, autoloop):

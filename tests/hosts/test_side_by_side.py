@@ -103,11 +103,11 @@ def test_a_worktree_tests_its_own_code_and_leaves_the_checkout_alone(project):
     assert "AssertionError" in project.requests[2].text
     assert git(project.folder, "status", "--porcelain", "--branch") == before
     assert git(project.folder, "worktree", "list").count("\n") == 1
-    for command in ("status", "watch", "report"):
-        assert "autoloop/set-the-price" in project.autoloop(command).stdout
+    for command in ("status", "watch", "report --json"):
+        assert "autoloop/set-the-price" in project.autoloop(*command.split()).stdout
     merge(project, said)
     assert (project.folder / "src/till/__init__.py").read_text() == "PRICE = 2\n"
-    assert "Nothing needs you" in project.autoloop("report").stdout
+    assert json.loads(project.autoloop("report", "--json").stdout)["needs"] == []
 
 
 @on(STAND_IN, on_demand=(CLAUDE, *OPENCODE))

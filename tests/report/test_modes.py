@@ -66,17 +66,3 @@ def test_every_loop_has_the_same_keys_in_the_same_order(chat, autoloop):
         chat.observe(None)
         chat.start(flags)
         assert keys() == of_a_plain_loop
-
-
-def test_a_scores_section_follows_the_outcome_in_both_forms(chat, autoloop):
-    commit_files(chat, {"size": "9"})
-    chat.start('--minimize "cat size" --debounce 0 Shrink it')
-    chat.write("size", "4")
-    chat.reply("Cut it <down>.")
-    assert "## Score\n\nThe score went from 9 to 4" in autoloop("report")
-
-    autoloop("report", "--html", "page.html")
-    page = (chat.root / "src/page.html").read_text(encoding="utf-8")
-    assert page.index("<h2>Outcome") < page.index("<h2>Score")
-    assert page.count("<circle") == 2
-    assert "<li>The first turn, kept: Cut it &lt;down&gt;" in page

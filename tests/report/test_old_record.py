@@ -5,11 +5,13 @@ import re
 import pytest
 
 from tests.record.test_migration import controller, paused  # noqa: F401
+from tests.report.terminal import on_terminal
 
 
 @pytest.mark.parametrize("loop", ["1", "2", "3"])
 def test_every_form_works(autoloop, loop):
-    text = autoloop("report", loop)
+    assert "## What changed" in autoloop("report", loop)
+    text = on_terminal(autoloop, loop)
     assert "no checkpoints" in text
     assert "autoloop restore" not in text
     autoloop("report", loop, "--json", "--html", "page.html")
@@ -19,7 +21,7 @@ def test_one_that_was_resumed_can_be_undone_as_printed(paused, autoloop):  # noq
     paused.resume()
     paused.commands.pause(paused.state.id)
     paused.finish("Working.")
-    text = autoloop("report", str(paused.state.id))
-    command = re.search("# Go back to its first checkpoint\nautoloop (.*)", text)[1]
+    text = on_terminal(autoloop, str(paused.state.id))
+    command = re.search("Go back to its first checkpoint: +autoloop (.*)", text)[1]
     autoloop(*command.split())
     assert not (paused.root / "work").exists()

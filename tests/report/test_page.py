@@ -48,6 +48,7 @@ def test_it_is_bounded_and_says_what_it_cut(chat, autoloop):
     assert "hunter2" not in text
     for words in ("Too large", "more lines are left out", "keep this page small", "And 13 more"):
         assert words in text
+    assert 'aria-label="Read the rest" value="autoloop diff --loop 1"' in text
 
 
 # The page allows no script, so one around it does the measuring.
@@ -59,6 +60,10 @@ document.body.textContent = JSON.stringify({
   foreign: all('script, img, iframe, link, [src], [href]:not([href^=\\'#\\'])').length,
   fits: page.documentElement.scrollWidth <= page.documentElement.clientWidth,
   isText: page.body.innerText.includes('<script>document.title'),
+  reached: all('.command input').filter((one) => {
+    one.focus();
+    return page.activeElement == one && one.value == one.previousSibling.innerText;
+  }).length == all('.command').length,
   isStyled: getComputedStyle(all('.k')[0]).color != getComputedStyle(page.body).color,
 })"></iframe>"""
 
@@ -75,8 +80,9 @@ def test_in_a_browser_hostile_text_stays_text_and_a_phone_needs_no_scrolling(pag
     ]
     shown = subprocess.run(command, capture_output=True, text=True, timeout=90, check=True).stdout
     seen = json.loads(re.search("<body>(.*)</body>", shown, re.S)[1])
-    assert seen["title"] == "Loop 1: Paused (blocked)"
+    assert seen["title"] == "Make the parser read dates · project"
     assert seen["foreign"] == 0
     assert seen["fits"]
     assert seen["isText"]
+    assert seen["reached"]
     assert seen["isStyled"]

@@ -34,7 +34,7 @@ class ClaimedWork:
 def grounds_of(evidence: Evidence, work: ClaimedWork) -> Grounds:
     results = evidence.results or ()
     shown = evidence.red_to_green
-    said = Grounds(DoneAs.AGENTS_WORD, "", summary=_summary(work))
+    said = Grounds(DoneAs.AGENTS_WORD, "", summary=_summary(work), left_out=work.left_out)
     if not results:
         return replace(said, seen="there is no check")
     if not (shown.names or any(map(says_something, results))):

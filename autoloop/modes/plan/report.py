@@ -2,29 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import json
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from autoloop.core.attempt import TaskName
 from autoloop.core.commands import Verb
-from autoloop.core.grounds import DoneAs, count_endings
-from autoloop.core.loop import Reason
+from autoloop.core.errors import AutoloopError
+from autoloop.core.loop import PLAN_TASK, Reason
 from autoloop.core.message import offer
-from autoloop.core.text import counted, one_line, sentences_of
+from autoloop.core.text import lines_of, names, one_line
 from autoloop.loop.database import Database
 from autoloop.loop.rules.decisions import Fate
 from autoloop.loop.state import LoopState
-from autoloop.modes.plan import reading, task_status, task_work, wording
+from autoloop.loop.state.files import STRIKES
+from autoloop.modes.plan import plan_edits, task_status, task_work, wording
+from autoloop.modes.plan.reading import Plan, Task
 from autoloop.modes.plan.state import PlanState
+from autoloop.modes.plan.task_status import Status, TaskStatus
 from autoloop.report import rows
-from autoloop.report.actions import MOST_ACTIONS, Action, Spell
-from autoloop.report.mode import ModeReport, MorningPart, Need, StatusPart, ViewPart
-from autoloop.report.morning import Facts, tasks
+from autoloop.report.actions import Action, Spell
+from autoloop.report.mode import Link, ModeReport, MorningPart, Need, StatusPart, TaskNow, ViewPart
+from autoloop.report.morning import Facts
 from autoloop.report.rows import Row, Tone
 from autoloop.workspace.checkpoints.join_changes import Changes
 from autoloop.workspace.commits import history
 
 _CUT_OFF = "The loop stopped just after this commit, and counts it when it is resumed."
+_IN_A_ROW = "Three tasks in a row were set aside, so something may be wrong for all"
+# What `resume --task` does to a task, and what to write in the place of its note.
+_ANSWER = ("Answer it", "your answer")
+_RESUMES = {
+    Status.DONE: ("Send it back", "what to change"),
+    Status.SET_ASIDE: ("Try it again", "a hint"),
+    Status.UNCHANGED: ("Send it back", "what to change"),
+    Status.DROPPED: ("Take it up again", "a note"),
+}
+_DROPPABLE = (Status.DONE, Status.SET_ASIDE, Status.UNCHANGED, Status.WAITING)
 
 
 class PlanReport(ModeReport):
@@ -92,52 +110,99 @@ class PlanReport(ModeReport):
             f'Task {parked.task} is not ticked, as no file changed: "{parked.detail}"'
             for parked in self.own.waiting_as(Fate.UNCHANGED)
         ]
+        statuses = task_status.of_all(self.state, database)
+        text, _ = database.plan_texts(self.state.id)
+        plan = plan_edits.parsed(text) if text else Plan("", "", "", ())
+        file = self.state.loop.plan
+        own_words = "" if self.state.loop.task == PLAN_TASK else self.state.loop.task
+        tasks = [self._task_now(status, plan, database) for status in statuses]
+        title = plan.title or own_words or f"Work through {file}"
         return MorningPart(
-            facts={"plan": self.state.loop.plan or None},
-            open_tasks=list(self._open_tasks(database)),
+            facts={"plan": file or None},
+            title=tasks[0].name.title if len(tasks) == 1 else title,
+            purpose=lines_of(_introduction(plan), own_words, f"The tasks are from `{file}`."),
+            tasks=tasks,
             to_accept=unchanged,
-            to_decide=list(self._to_decide()),
+            to_decide=list(self._to_decide(statuses)),
             to_know=list(self._to_know()),
             iterations_of_jobs=self.state.loop.iteration if self.own.taken else 0,
+            ways_back=[],  # a task is dropped instead
         )
 
-    def _open_tasks(self, database: Database) -> Iterator[Facts]:
-        """Lists the tasks that are under way or still to run, in the plan's order."""
+    def _task_now(self, task: TaskStatus, plan: Plan, database: Database) -> TaskNow:
         state = self.state
-        text, _ = database.plan_texts(state.id)
-        if not text:
-            return
-        jobs = [loop for loop in database.all_live() if loop.parent == state.id]
-        under_way = {
-            loop.work.attempt.task.key: loop for loop in (state, *jobs) if loop.work.attempt
-        }
-        ended = {account.task.key for account in database.tasks(state.id)}
-        for task in reading.read(text).tasks:
-            named = TaskName(task.key, task.id, task.title)
-            loop = under_way.get(task.key)
-            commit = _unrecorded_commit(loop, Path(state.root)) if loop else ""
-            if commit:
-                yield tasks.entry(named, "committed") | {"commit": commit, "detail": _CUT_OFF}
-            elif task.done:
-                continue
-            elif loop:
-                yield tasks.entry(named, "begun")
-            elif task.key not in ended:
-                yield tasks.entry(named, "open")
+        work = None
+        with suppress(AutoloopError, OSError):  # its checkpoints have been pruned
+            work = task_work.whole(state, database, task)
+        in_plan = plan.task(task.task.key)
+        is_open_to_commands = in_plan and not state.parent
+        now = TaskNow(
+            name=task.task,
+            outcome="open" if task.status is Status.WAITING else task.status.value,
+            accounts=task.accounts,
+            asked=_details(in_plan) if in_plan else "",
+            detail="" if task.account else task.detail,
+            question=task.question,
+            notes=task.notes,
+            waits_for=[awaited.id for awaited in task.waits_for],
+            commits=[account.commit for account in task.kept if account.commit],
+            job=task.worker.id if task.worker and task.worker.parent else 0,
+            work=work,
+            read=self._read(task) if work else None,
+            resume=self._resume(task) if is_open_to_commands else None,
+            bring_back=self._bring_back(task),
+            drop=self._drop(task) if is_open_to_commands else None,
+        )
+        commit = _unrecorded_commit(task.worker, Path(state.root)) if task.worker else ""
+        if commit:
+            return replace(now, outcome="committed", detail=_CUT_OFF, commits=[commit])
+        return now
 
-    def _to_decide(self) -> Iterator[Need]:
-        set_aside = self.own.waiting_as(Fate.SET_ASIDE)
-        if not set_aside:
-            return
-        actions = []
-        for parked in set_aside[:MOST_ACTIONS]:
-            if parked.handle:
-                loop = parked.job or self.state.id
-                command = offer(Verb.RESTORE) + f" --task {parked.handle} --loop {loop}"
-                actions.append(Action(f"Bring back the work of {parked.handle}", command))
-        title = f"{counted(len(set_aside), 'task')} set aside"
-        items = [f"{parked.task}: {parked.detail}" for parked in set_aside]
-        yield Need("set-aside", title, items=items, actions=actions)
+    def _read(self, task: TaskStatus) -> Action:
+        return Action("Read it", offer(Verb.DIFF) + self._about("--task", task))
+
+    def _bring_back(self, task: TaskStatus) -> Action | None:
+        saved = task.saved[-1] if task.saved else None
+        if not (saved and saved.fate is Fate.SET_ASIDE and task.status is Status.SET_ASIDE):
+            return None
+        arguments = f" --task {saved.handle} --loop {saved.job or self.state.id}"
+        return Action("Put its work in the files", offer(Verb.RESTORE) + arguments)
+
+    def _resume(self, task: TaskStatus) -> Action | None:
+        label, note = _ANSWER if task.question else _RESUMES.get(task.status, ("", ""))
+        command = offer(Verb.RESUME, "--task") + f' {task.handle} --loop {self.state.id} "{note}"'
+        return Action(label, command) if label else None
+
+    def _drop(self, task: TaskStatus) -> Action | None:
+        if task.status not in _DROPPABLE:
+            return None
+        return Action("Drop it", offer(Verb.RESTORE) + self._about("--drop", task))
+
+    def _about(self, flag: str, task: TaskStatus) -> str:
+        return f" {flag} {task.handle} --loop {self.state.id}"
+
+    def _to_decide(self, tasks: Sequence[TaskStatus]) -> Iterator[Need]:
+        if self.state.loop.reason == Reason.SET_ASIDE and self.own.aside_in_a_row >= STRIKES:
+            again = Action("Try them all again", offer(Verb.RESUME))
+            yield Need("stopped", _IN_A_ROW, actions=[again])
+        dropped = {task.task.key for task in tasks if task.status is Status.DROPPED}
+        for task in tasks:
+            links = [Link(task.task.key)]
+            if task.status is Status.SET_ASIDE:
+                resume = self._resume(task)
+                yield Need(
+                    "set-aside",
+                    f"{task.task}: {'the agent asks' if task.question else 'it was set aside'}",
+                    detail="" if task.question else task.detail,
+                    question=task.question,
+                    actions=[resume] if resume else [],
+                    links=links,
+                )
+            lacking = [awaited.id for awaited in task.waits_for if awaited.key in dropped]
+            drop = self._drop(task)
+            if lacking and drop and not self.state.ending.ended:
+                title = f"{task.task}: it waits for {names(lacking)}, which you dropped"
+                yield Need("held-up", title, actions=[drop], links=links)
 
     def _to_know(self) -> Iterator[Need]:
         own = self.own
@@ -147,19 +212,37 @@ class PlanReport(ModeReport):
         if own.additions:
             yield Need("additions", "What the agent added to the plan", items=own.additions)
 
-    def proof_sentence(self, facts: Facts) -> str:
-        endings = {(task["id"], task["title"]): task["ending"] for task in facts["tasks"]}
-        so_far = count_endings(DoneAs(ending) for ending in endings.values() if ending)
-        if facts["tasks"] and facts["outcome"]["state"] != "ended":
-            return sentences_of("The plan is not finished.", so_far)
-        return so_far if facts["proof"]["ending"] else ""
-
 
 REPORT = PlanReport
 
 
 def _task_json(task: TaskName) -> Facts:
     return {"id": task.id, "title": task.title}
+
+
+def _introduction(plan: Plan) -> str:
+    """Returns the plan's first paragraph, if that comes before any section."""
+    with suppress(ValueError):
+        return _description_in(plan.prose)
+    above_sections = re.split(r"(?m)^##+ ", plan.prose)[0]
+    paragraphs = re.split(r"\n\s*\n", re.sub(r"(?m)^# .*", "", above_sections))
+    return next((paragraph for paragraph in paragraphs if paragraph.strip()), "")
+
+
+def _details(task: Task) -> str:
+    """Returns what the plan says of a task besides its title."""
+    with suppress(ValueError):
+        description = _description_in(task.text)
+        return "" if description == task.title else description
+    _, _, below_title = task.text.partition("\n")
+    return textwrap.dedent(below_title).strip()
+
+
+def _description_in(text: str) -> str:
+    """Raises ValueError unless the text is from a plan in JSON."""
+    value = json.loads(text)
+    description = value.get("description") if isinstance(value, dict) else None
+    return description if isinstance(description, str) else ""
 
 
 def _unrecorded_commit(loop: LoopState, root: Path) -> str:

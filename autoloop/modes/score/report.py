@@ -7,17 +7,17 @@ from pathlib import Path
 
 from autoloop.core.commands import Verb
 from autoloop.core.message import offer
+from autoloop.core.text import one_line, sentences_of
 from autoloop.loop.database import Database
 from autoloop.modes.score import numbers, report_plot
 from autoloop.modes.score.mode import has_told_summary
 from autoloop.modes.score.state import ScoreState, Try
 from autoloop.report.actions import Action, Spell, typed_paths
-from autoloop.report.mode import ModeReport, MorningPart, PageSection, StatusPart, ViewPart
+from autoloop.report.mode import Listing, ModeReport, MorningPart, PageSection, StatusPart, ViewPart
 from autoloop.report.morning import Facts
-from autoloop.report.morning.escaping import MarkdownText
 from autoloop.report.rows import BAR_WIDTH, Row
 
-_SPARKLINE_IN_MARKDOWN = 60
+_MOST_WAYS_BACK = 3
 
 
 class ScoreReport(ModeReport):
@@ -64,13 +64,34 @@ class ScoreReport(ModeReport):
         return ViewPart(measure=f"score {best}", figures=figures)
 
     def morning(self, database: Database, spell: Spell) -> MorningPart:
+        own = self.own
         tries = [
-            _try_json(tried) | {"command": self._way_back(tried, spell)} for tried in self.own.tries
+            _try_json(tried) | {"command": self._way_back(tried, spell)} for tried in own.tries
         ]
-        return MorningPart(facts={"score": self._score_json(tries)}, rests_on="score")
+        return MorningPart(
+            facts={"score": self._score_json(tries)},
+            result=own.summary,
+            rests_on="score",
+            about_iterations={
+                tried.iteration: {"kept": tried.is_kept, "gist": _gist(_try_json(tried))}
+                for tried in own.tries
+            },
+            ways_back=self._earlier_bests(),
+        )
+
+    def _earlier_bests(self) -> list[Action]:
+        """Offers the files as they were after the last few tries that were kept before the best."""
+        kept = [tried for tried in self.own.tries if tried.is_kept]
+        return [
+            Action(
+                f"Go back to a score of {tried.spelt_score}",
+                offer(Verb.RESTORE) + f" {tried.iteration} --loop {self.state.id}",
+            )
+            for tried in reversed(kept[-1 - _MOST_WAYS_BACK : -1])
+        ]
 
     def _way_back(self, tried: Try, spell: Spell) -> Facts | None:
-        """Offers the files of a try that was taken back. They may hold what the person wrote."""
+        """Names a rejected try's files for the JSON, since they may hold what the person wrote."""
         state = self.state
         if not Path(state.root).exists():
             return None
@@ -81,22 +102,28 @@ class ScoreReport(ModeReport):
         return Action("Bring back its files", command, paths).as_json(spell)
 
     def proof_sentence(self, facts: Facts) -> str:
-        if facts["proof"]["restsOn"] == "score":
-            return "It meets its target, by a score that autoloop measured itself."
-        return ""
-
-    def markdown_section(self, facts: Facts, write: MarkdownText) -> list[str]:
-        def try_line(tried: Facts) -> str:
-            line = write.text(report_plot.caption(tried))
-            action = tried["command"]
-            if action:
-                line += f". {action['label']}: {write.shell_line(action['command'])}"
-            return line
-
         score = facts["score"]
-        scores = [score["first"], *(tried["score"] for tried in score["tries"])]
-        line = numbers.sparkline(scores[-_SPARKLINE_IN_MARKDOWN:])
-        return ["## Score", f"{score['summary']} `{line}`", write.bullets(score["tries"], try_line)]
+        better = "less" if score["direction"] == "minimize" else "more"
+        measure = (
+            f"autoloop measured it with `{one_line(score['command'], 300)}`: {better} is better."
+        )
+        target = ""
+        if score["target"] is not None:
+            verb = "meets" if self.own.has_reached(self.state.as_locked) else "misses"
+            target = f"That {verb} the target of {numbers.spell(score['target'])}."
+        if score["best"] is None:
+            return str(score["summary"])
+        return sentences_of(score["summary"], target, measure)
+
+    def listings(self, facts: Facts) -> list[Listing]:
+        """The page has each try among its iterations instead."""
+        tries = facts["score"]["tries"]
+        kept = [_gist(tried) for tried in tries if tried["kept"]]
+        others = [_gist(tried) for tried in tries if not tried["kept"]]
+        return [
+            Listing("Kept", kept, is_on_page=False),
+            Listing("Tried, and taken back", others, is_on_page=False),
+        ]
 
     def page_section(self, facts: Facts) -> PageSection | None:
         score = facts["score"]
@@ -107,6 +134,13 @@ class ScoreReport(ModeReport):
 
 
 REPORT = ScoreReport
+
+
+def _gist(tried: Facts) -> str:
+    """Says what a try was and what came of it. Why one was kept is its gain, with its score."""
+    has_score = tried["score"] is not None and not tried["kept"]
+    score = f"{numbers.spell(tried['score'])}, " if has_score else ""
+    return f"{tried['idea']}: {score}{tried['why']}"
 
 
 def _try_json(tried: Try) -> Facts:

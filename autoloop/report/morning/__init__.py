@@ -3,8 +3,9 @@
 It is made in three steps:
 
 1. file_changes.py asks the checkpoints and git what became of the files.
-2. facts.py gathers all that the report says as plain data, with needs.py and tasks.py.
-3. markdown.py and page.py each draw those facts, with the phrases in wording.py.
+2. facts.py gathers all that the report says as plain data, with needs.py, tasks.py, iterations.py
+   and commands.py.
+3. terminal.py, page.py and description.py each draw those facts, with the phrases in wording.py.
 """
 
 from typing import Any

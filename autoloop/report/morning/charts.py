@@ -41,13 +41,9 @@ class _Place:
     right: float
 
 
-def tone(iteration: Facts) -> str:
-    if iteration["rule"] == "done":
-        return "good"
-    if iteration["rule"] != "continue":
-        return "warn"
-    has_failed = not all(check["passed"] for check in iteration["checks"])
-    return "bad" if has_failed or iteration["promise"] == "done" else "plain"
+def _tone(iteration: Facts) -> str:
+    _, tone = wording.result(iteration)
+    return tone
 
 
 def timeline(facts: Facts) -> list[Bar]:
@@ -59,7 +55,9 @@ def timeline(facts: Facts) -> list[Bar]:
         first = iterations[group[0]]
         last = iterations[group[-1]]
         if len(group) == 1:
-            title = f"{wording.iteration_title(first['iteration'])}: {wording.result(first)}"
+            result, _ = wording.result(first)
+            title = f"{wording.iteration_title(first['iteration'])}: {result}"
+            title += f". {first['task']}" if first["task"] else ""
         else:
             title = f"Iterations {first['iteration']} to {last['iteration']}"
         left = places[group[0]].left
@@ -67,12 +65,22 @@ def timeline(facts: Facts) -> list[Bar]:
         bar = Bar(
             x=min(left, 100 - _THINNEST_BAR),
             width=round(max(right - left, _THINNEST_BAR), 2),
-            tone=min((tone(iterations[index]) for index in group), key=_TONES.index),
+            tone=min((_tone(iterations[index]) for index in group), key=_TONES.index),
             title=title,
             iteration=last["iteration"],
         )
         bars.append(bar)
     return bars
+
+
+def legend(facts: Facts) -> dict[str, str]:
+    """Says what each colour of the timeline stands for in this loop."""
+    results = dict(map(wording.result, facts["iterations"]))
+    return {
+        tone: ", or ".join(result for result in results if results[result] == tone)
+        for tone in _TONES
+        if tone in results.values()
+    }
 
 
 def spending(facts: Facts) -> Curve | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import PurePosixPath
@@ -16,7 +16,7 @@ from pygments.util import ClassNotFound
 
 from autoloop.core.errors import AutoloopError
 from autoloop.core.text import clip, printable
-from autoloop.report.morning.file_changes import FileChanges
+from autoloop.report.morning.file_changes import FileChanges, StoredFiles
 from autoloop.system.masking import masked
 from autoloop.workspace.checkpoints import take
 from autoloop.workspace.checkpoints.compare import Difference
@@ -42,6 +42,8 @@ _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY")
 # The classes in the style sheet.
 _STYLES = ((Comment, "c"), (String, "s"), (Number, "n"), (Keyword, "k"), (Name.Function, "f"))
 _LINE_KINDS = {"+": "plus", "-": "minus", " ": "same"}
+_NO_ROOM = "Left out, to keep this page small."
+_TOO_LARGE = "Too large to show here."
 SECRET = "The content is left out, since such a file usually holds secrets."
 
 
@@ -59,6 +61,11 @@ class FileDiff:
     # What is left out, and why.
     remark: str = ""
 
+    @property
+    def is_cut(self) -> bool:
+        """Whether lines are left out only for lack of room."""
+        return self.remark in (_NO_ROOM, _TOO_LARGE) or bool(self.lines and self.remark)
+
 
 def holds_secrets(path: str) -> bool:
     return bool(_SECRET_FILE.search(path))
@@ -71,24 +78,27 @@ def holds_a_key(text: str) -> bool:
 class Diffs:
     """Makes the diffs of one page. Those that are asked for first get the room."""
 
-    def __init__(self, store: Store, changes: FileChanges) -> None:
-        self._store = store
+    def __init__(self) -> None:
         self._room = _ROOM
+        # Secrets are known by their content too, so that a renamed file stays out.
+        self._secret_blobs: set[str] = set()
+
+    def note_secrets(self, store: Store, changes: FileChanges) -> None:
         files = list(changes.whole or ())
         for of_iteration in changes.by_iteration.values():
             files += of_iteration
         ignored = take.were_ignored(store, (file.path for file in files))
-        # Secrets are known by their content too, so that a renamed file stays out.
-        self._secret_blobs: set[str] = set()
         for file in files:
             if holds_secrets(file.path) or file.path in ignored:
                 self._secret_blobs.update(_blobs(file))
 
-    def of(self, files: Sequence[Difference]) -> list[FileDiff]:
+    def of(self, piece: StoredFiles, first: Collection[str] = ()) -> list[FileDiff]:
+        """Makes the diffs of the first files. Those with a path in `first` are among them."""
+        files = sorted(piece.files, key=lambda file: file.path not in first)
         diffs = [FileDiff(file, remark=self._why_not(file)) for file in files[:_MOST_FILES]]
         wanted = [diff for diff in diffs if not diff.remark]
         try:
-            texts = self._read([name for diff in wanted for name in _blobs(diff.file)])
+            texts = _read(piece.store, [name for diff in wanted for name in _blobs(diff.file)])
         except (AutoloopError, OSError):
             for diff in wanted:
                 diff.remark = "It can't be read."
@@ -107,23 +117,14 @@ class Diffs:
             return "Only its mode changed."
         if file.added is None:
             return "A binary file."
-        return "Left out, to keep this page small." if self._room <= 0 else ""
-
-    def _read(self, names: Sequence[str]) -> dict[str, str]:
-        """Reads those of the blobs that are small enough."""
-        if not names:
-            return {}
-        sizes = self._store.blob_sizes(names)
-        small = [name for name in sizes if sizes[name] <= _MOST_BYTES]
-        texts = (masked(data.decode(errors="replace")) for data in self._store.blobs(small))
-        return dict(zip(small, texts, strict=True))
+        return _NO_ROOM if self._room <= 0 else ""
 
     def _fill(self, diff: FileDiff, texts: dict[str, str]) -> None:
         file = diff.file
         old = texts.get(file.old, "")
         new = texts.get(file.new, "")
         if not all(name in texts for name in _blobs(file)):
-            diff.remark = "Too large to show here."
+            diff.remark = _TOO_LARGE
         elif holds_a_key(old) or holds_a_key(new):
             diff.remark = SECRET
         else:
@@ -138,8 +139,20 @@ class Diffs:
         self._room -= _FILE_MARKUP + sum(len(line) + _LINE_MARKUP for line in shown)
         if len(shown) < len(lines):
             diff.remark = f"{len(lines) - len(shown):,} more lines are left out."
+        elif not (old or new):
+            diff.remark = "An empty file."
         elif not lines:
             diff.remark = "No line differs, apart from line ends or masked secrets."
+
+
+def _read(store: Store, names: Sequence[str]) -> dict[str, str]:
+    """Reads those of the blobs that are small enough."""
+    if not names:
+        return {}
+    sizes = store.blob_sizes(names)
+    small = [name for name in sizes if sizes[name] <= _MOST_BYTES]
+    texts = (masked(data.decode(errors="replace")) for data in store.blobs(small))
+    return dict(zip(small, texts, strict=True))
 
 
 def _blobs(file: Difference) -> list[str]:

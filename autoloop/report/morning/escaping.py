@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,13 +13,16 @@ from autoloop.core.text import clip, one_line
 
 T = TypeVar("T")
 
-# A code span that stands alone, with the punctuation after it, or else any word.
-_WORD = re.compile(r"(?<!\S)`([^`]+)`([.,;:!?]*)(?!\S)|\S+")
+_CODE_SPAN = re.compile(r"(?<!`)(`{1,2})(?!`)([^\n]+?)(?<!`)\1(?!`)")
+# A word, without the quotes, brackets and punctuation around it.
+_WORD = re.compile(r"""([^\s("'](?:\S*[^\s.,;:!?)"'])?)""")
 # GitHub finds mentions, references and addresses after it has read any backslash, so only a code
 # span stops them.
-_ACTIVE = re.compile(r"[\\`*_\[\]<>&|~@#$]|://|www\.|gh-\d|:[\w+-]+:|\b[0-9a-f]{7,40}\b", re.I)
+_ACTIVE = re.compile(r"[`@#$]|://|www\.|gh-\d|!\d|:[\w+-]|\b[0-9a-f]{7,40}\b", re.I)
+# What a backslash stops. An underscore between two letters is no markup.
+_MARKUP = re.compile(r"[\\*\[\]<&|~]|(?<![^\W_])_|_(?![^\W_])")
 # The place in a line's start at which a backslash keeps it from opening a list or a heading.
-_OPENS_A_BLOCK = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[-+=]))")
+_OPENS_A_BLOCK = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[-+=>]))")
 # An absolute path, as its first folder or its drive, and the rest.
 _ABSOLUTE = re.compile(
     r"(?:(?<![\w.~/:…*-])|(?<=file://))(/[\w.-]+|[A-Za-z]:)((?:[/\\]+[\w.@+~-]+)+)"
@@ -29,9 +33,9 @@ _AMBIGUOUS_ID = re.compile(r".{1,4}|[A-Za-z-]{1,15}|[\d.]{1,9}")
 
 @dataclass(frozen=True)
 class Room:
-    """How much the markdown shows of each thing."""
+    """How much the description shows of each thing."""
 
-    iterations: int
+    tasks: int
     bullets: int
     # The items of a list that is written on one line.
     in_line: int
@@ -43,29 +47,28 @@ class MarkdownText:
     """Writes what others wrote as markdown that shows it as it is, and that fits the room."""
 
     room: Room
-    anonymous: Anonymous | None
+    anonymous: Anonymous
 
     def text(self, words: str, limit: int = 0) -> str:
-        return text(self._public(words), limit or self.room.characters)
+        return text(self.anonymous(words), limit or self.room.characters)
 
     def path(self, path: str) -> str:
         return code(path, self.room.characters)
 
     def shell_line(self, line: str) -> str:
-        return code(self._public(line), self.room.characters)
+        return code(self.anonymous(line), self.room.characters)
 
     def bullets(
-        self, items: Sequence[T], write: Callable[[T], str], *, total: int = 0, most: int = 0
+        self, items: Sequence[T], write: Callable[[T], str] | None = None, *, most: int = 0
     ) -> str:
-        """Lists the first items. `total` is how many there are, if `items` is only a part."""
-        lines = _first(items, write, most or self.room.bullets, total)
+        """Lists the first items, as text unless `write` is given."""
+        write = write or (lambda item: self.text(str(item)))
+        lines = _first(items, write, most or self.room.bullets, total=0)
         return "\n".join(f"- {line}" for line in lines)
 
     def in_line(self, items: Sequence[T], write: Callable[[T], str], *, total: int = 0) -> str:
-        return "; ".join(_first(items, write, self.room.in_line, total))
-
-    def _public(self, words: str) -> str:
-        return self.anonymous(words) if self.anonymous else words
+        """Names the first items. `total` is how many there are, if `items` is only a part."""
+        return ", ".join(_first(items, write, self.room.in_line, total))
 
 
 def _first(items: Sequence[T], write: Callable[[T], str], most: int, total: int) -> list[str]:
@@ -76,22 +79,30 @@ def _first(items: Sequence[T], write: Callable[[T], str], most: int, total: int)
     return lines
 
 
+def code_spans(words: str) -> Iterator[tuple[bool, str]]:
+    """Splits a text at its backticks. Each piece comes with whether it stood between two."""
+    end = 0
+    for span in _CODE_SPAN.finditer(words):
+        yield False, words[end : span.start()]
+        yield True, span[2].strip() or span[2]
+        end = span.end()
+    yield False, words[end:]
+
+
 def text(words: str, limit: int) -> str:
     """Returns the words as one line of markdown that shows them as they were written."""
-    line = _WORD.sub(_inert, one_line(words, limit))
+    pieces = []
+    for is_code, piece in code_spans(one_line(words, limit)):
+        if is_code:
+            pieces.append((True, piece))
+        else:
+            pieces += [(bool(_ACTIVE.search(part)), part) for part in _WORD.split(piece) if part]
+    line = ""
+    # Two code spans that touch would read as one, with backticks in it.
+    for is_code, group in groupby(pieces, key=lambda piece: piece[0]):
+        joined = "".join(piece for _, piece in group)
+        line += code(joined) if is_code else _MARKUP.sub(r"\\\g<0>", joined)
     return _OPENS_A_BLOCK.sub(r"\1\\", line)
-
-
-def _inert(match: re.Match[str]) -> str:
-    """Puts a word in a code span if it was in one, or if markdown would act on it."""
-    word = match[0]
-    if match[1]:
-        return f"{code(match[1])}{match[2]}"
-    if not _ACTIVE.search(word):
-        return word
-    bare = word.rstrip(".,;:")
-    punctuation = word.removeprefix(bare)
-    return f"{code(bare)}{punctuation}"
 
 
 def code(words: str, limit: int = 10_000) -> str:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from autoloop.core.errors import AutoloopError
 from autoloop.core.loop import Reason
@@ -14,6 +17,8 @@ from autoloop.loop.state import LoopState
 from autoloop.record.tables import SavedSpan
 from autoloop.report import missing
 from autoloop.report.missing import Missing
+from autoloop.report.mode import TaskNow
+from autoloop.report.morning import Facts
 from autoloop.workspace import ignored_files, uncommitted, worktrees
 from autoloop.workspace.byproducts import work_among
 from autoloop.workspace.checkpoints import compare
@@ -21,12 +26,23 @@ from autoloop.workspace.checkpoints.compare import Difference
 from autoloop.workspace.checkpoints.store import Store
 from autoloop.workspace.ignored_files import Deleted
 
+_MOST_FILES = 500
+
+
+class StoredFiles(NamedTuple):
+    """Files that differ, and the store that has both of their versions."""
+
+    store: Store
+    files: Sequence[Difference]
+
 
 @dataclass
 class FileChanges:
     # Each iteration's checkpoints, and what differs between them.
     spans: dict[int, SavedSpan] = field(default_factory=dict)
     by_iteration: dict[int, list[Difference]] = field(default_factory=dict)
+    # What each task changes, by its key.
+    by_task: dict[str, list[StoredFiles]] = field(default_factory=dict)
     # What the whole loop changed. It is None if that is not known, and `problem` then says why.
     whole: list[Difference] | None = None
     problem: str = ""
@@ -47,9 +63,24 @@ class FileChanges:
     # The worktrees and the branch that have been deleted.
     gone: list[Missing] = field(default_factory=list)
 
+    def of_task(self, key: str) -> list[Difference] | None:
+        if key not in self.by_task:
+            return None
+        return [file for piece in self.by_task[key] for file in piece.files]
 
-def of(state: LoopState, database: Database) -> FileChanges:
-    changes = _from_checkpoints(state, database)
+
+def of(state: LoopState, database: Database, tasks: Sequence[TaskNow]) -> FileChanges:
+    changes = from_checkpoints(state, database)
+    for task in tasks:
+        if task.work is not None:
+            with suppress(AutoloopError, OSError):  # its checkpoints have been pruned
+                changes.by_task[task.name.key] = [
+                    StoredFiles(
+                        one.store,
+                        compare.between(one.store, one.before, one.after, with_lines=True),
+                    )
+                    for one in task.work
+                ]
     if state.worktree:
         _add_worktrees(changes, state, state.worktree, database)
     else:
@@ -57,7 +88,21 @@ def of(state: LoopState, database: Database) -> FileChanges:
     return changes
 
 
-def _from_checkpoints(state: LoopState, database: Database) -> FileChanges:
+def files_json(files: Sequence[Difference] | None) -> Facts | None:
+    if files is None:
+        return None
+    return {
+        "count": len(files),
+        "added": sum(file.added or 0 for file in files),
+        "removed": sum(file.removed or 0 for file in files),
+        "files": [
+            {"path": file.path, "status": file.status, "added": file.added, "removed": file.removed}
+            for file in files[:_MOST_FILES]
+        ],
+    }
+
+
+def from_checkpoints(state: LoopState, database: Database) -> FileChanges:
     saving = state.saving
     if not saving.start:
         why = saving.problem or "it has not begun, or it ran before there were any"

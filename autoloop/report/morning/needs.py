@@ -5,19 +5,20 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from autoloop.core.commands import Verb
+from autoloop.core.evidence import Finding
 from autoloop.core.loop import Reason
-from autoloop.core.message import offer
+from autoloop.core.message import edit_prose, offer
 from autoloop.core.text import counted
-from autoloop.loop import headlines, terms
+from autoloop.loop import terms
 from autoloop.loop.state import LoopState
-from autoloop.loop.state.files import Account
 from autoloop.loop.wording import notices
 from autoloop.report import status
 from autoloop.report.actions import MOST_ACTIONS, Action, Spell, typed_paths
-from autoloop.report.mode import MorningPart, Need
+from autoloop.report.mode import Link, MorningPart, Need, TaskNow
 from autoloop.report.morning import Facts
 from autoloop.report.morning.file_changes import FileChanges
 from autoloop.workspace import leftovers
@@ -28,7 +29,6 @@ _MOST_SAVED_FILES = 200
 
 def of(
     state: LoopState,
-    accounts: Sequence[Account],
     changes: FileChanges,
     part: MorningPart,
     spell: Spell,
@@ -36,29 +36,32 @@ def of(
     """Lists the needs, the most pressing first."""
     needs = [
         *_gone(changes),
-        *_stop(state, changes),
+        *_stop(state, changes, part),
+        *part.to_decide,
         *_to_accept(state, part),
         *_refused(state),
-        *part.to_decide,
         *_unmerged(state, changes),
         *_unlanded(changes),
         *_saved(state),
         *_uncommitted(state),
         *part.to_know,
         *_failing_checks(state),
-        *_not_verified(state, accounts),
-        *_doubtful_proof(state),
+        *_not_verified(state, changes, part),
+        *_changed_tests(state, changes, part),
+        *_flaky_checks(state),
         *_deleted(state, changes),
         *_overwritten(state, changes),
-        *_left_out(state),
+        *_left_out(state, part),
     ]
     return [
         {
             "kind": need.kind,
             "title": need.title,
             "detail": spell(need.detail) or None,
+            "question": need.question or None,
             "items": need.items,
             "itemsArePaths": need.are_paths,
+            "links": [vars(link) for link in need.links],
             "commands": [action.as_json(spell) for action in need.actions],
         }
         for need in needs
@@ -76,33 +79,43 @@ def _gone(changes: FileChanges) -> Iterator[Need]:
         yield Need("gone", first.title, first.detail, others, actions=actions)
 
 
-def _stop(state: LoopState, changes: FileChanges) -> Iterator[Need]:
+def _stop(state: LoopState, changes: FileChanges, part: MorningPart) -> Iterator[Need]:
     reason = state.loop.reason
     delay = state.waiting.delay
     if state.ending.ended:
         if reason in (Reason.BLOCKED, Reason.REFUSED, Reason.SESSION_DELETED):
-            yield Need("stopped", f"It ended unfinished ({reason})", state.ending.detail)
+            yield Need("stopped", "It ended unfinished", state.ending.detail)
     elif changes.gone and not state.loop.active:
         return  # a resume would be refused
     elif state.document.problem:
         yield Need("held", "It is on hold until its state file is mended", state.document.problem)
     elif not state.loop.active:
-        # The tasks that are set aside have a need of their own, which says more.
-        detail = "" if reason == Reason.SET_ASIDE else state.ending.detail
-        yield Need("stopped", headlines.headline(state), detail, actions=_ways_on(state))
+        yield from _pause(state, part)
     elif delay and state.waiting.is_for("permission", "question"):
-        yield Need("waiting", f"It waits for you in its session ({delay.kind})", delay.detail)
+        what = "an answer" if delay.kind == "question" else "your permission"
+        yield Need("waiting", f"It waits for {what} in its session", delay.detail)
+
+
+def _pause(state: LoopState, part: MorningPart) -> Iterator[Need]:
+    reason = state.loop.reason
+    detail = state.ending.detail
+    asks = notices.stop_detail(Reason.BLOCKED, "")
+    if reason == Reason.BLOCKED and detail.startswith(asks):
+        question = detail.removeprefix(asks).strip()
+        answer = Action("Answer it", offer(Verb.RESUME) + ' "your answer"')
+        yield Need("stopped", "The agent asks", question=question, actions=[answer])
+    # Tasks that are set aside have needs of their own, which say more.
+    elif reason != Reason.SET_ASIDE or not (part.to_decide or part.to_accept):
+        if part.result:
+            detail = edit_prose(detail, lambda prose: prose.replace(part.result, "")).strip()
+        yield Need("stopped", "It has stopped", detail, actions=_ways_on(state))
 
 
 def _ways_on(state: LoopState) -> list[Action]:
     reason = state.loop.reason
     go_on = Action("Go on", offer(Verb.RESUME))
-    if reason == Reason.SET_ASIDE:
-        return [Action("Try them again, with a note", offer(Verb.RESUME, '"note"'))]
     if terms.acceptable(state):
         return []  # they are offered with what is to be accepted
-    if reason == Reason.BLOCKED:
-        return [Action("Go on, with your answer", offer(Verb.RESUME, '"note"'))]
     if reason == Reason.JUDGE_DISAGREES:
         return [go_on, Action("If it is done", offer(Verb.CANCEL) + " --as done")]
     if reason == Reason.NO_PRICES:
@@ -180,19 +193,35 @@ def _uncommitted(state: LoopState) -> Iterator[Need]:
 # The proof.
 
 
-def _not_verified(state: LoopState, accounts: Sequence[Account]) -> Iterator[Need]:
-    """Names the work that is done, and that the person could take for verified."""
-    latest = {account.task.key: account for account in accounts}
-    items = [
-        f"{account.task}: {account.grounds.why_not}"
-        for account in latest.values()
-        if account.task.key and account.grounds and account.grounds.why_not
-    ]
+def _not_verified(state: LoopState, changes: FileChanges, part: MorningPart) -> Iterator[Need]:
+    """Names the work that is done, and that nothing shows. Its own block says why."""
+    tasks = [task for task in part.tasks if task.name.key and _is_done_unverified(task)]
     grounds = state.ending.grounds
-    if items:
-        yield Need("not-verified", f"{counted(len(items), 'task')} not verified", items=items)
+    if tasks:
+        yield Need(
+            "not-verified",
+            f"Read first: {counted(len(tasks), 'task')} done, but not verified",
+            items=[str(task.name) for task in tasks],
+            actions=_ways_to_read(tasks),
+            links=[Link(task.name.key) for task in tasks],
+        )
     elif grounds and grounds.why_not:
-        yield Need("not-verified", "It is not verified", f"That is because {grounds.why_not}.")
+        title = "Read it first: it is done, but not verified"
+        yield Need("not-verified", title, actions=_way_to_read_all(state, changes), links=[Link()])
+
+
+def _is_done_unverified(task: TaskNow) -> bool:
+    grounds = task.account.grounds if task.account else None
+    return bool(grounds and not grounds.is_verified)
+
+
+def _ways_to_read(tasks: Sequence[TaskNow]) -> list[Action]:
+    actions = [replace(task.read, label=f"Read {task.name.id}") for task in tasks if task.read]
+    return list(dict.fromkeys(actions))[:MOST_ACTIONS]
+
+
+def _way_to_read_all(state: LoopState, changes: FileChanges) -> list[Action]:
+    return [Action("Read it", offer(Verb.DIFF) + f" --loop {state.id}")] if changes.whole else []
 
 
 def _failing_checks(state: LoopState) -> Iterator[Need]:
@@ -209,11 +238,46 @@ def _failing_checks(state: LoopState) -> Iterator[Need]:
     yield Need("checks", f"{counted(len(items), 'check')} failed", detail, items, actions=actions)
 
 
-def _doubtful_proof(state: LoopState) -> Iterator[Need]:
+def _changed_tests(state: LoopState, changes: FileChanges, part: MorningPart) -> Iterator[Need]:
+    if state.acceptable_findings:
+        return
+    items = []
+    links = []
+    tasks = []
+    for finding in state.proof.reviews:
+        task = _task_that_made(finding, changes, part.tasks)
+        if task and not _still_changes(task, finding.file, changes):
+            continue
+        items.append(str(finding))
+        links.append(Link(task.name.key if task else "", finding.file))
+        tasks += [task] if task else []
+    if items:
+        title = f"{counted(len(items), 'change')} to tests, for your review"
+        actions = _ways_to_read(tasks) or _way_to_read_all(state, changes)
+        yield Need("review", title, items=items, actions=actions, links=links)
+
+
+def _still_changes(task: TaskNow, path: str, changes: FileChanges) -> bool:
+    """Whether a task's edit of a file has outlasted any drop, and any later attempt."""
+    files = changes.of_task(task.name.key)
+    is_undone = len(task.accounts) > 1 and files is not None and path not in (f.path for f in files)
+    return not (task.outcome == "dropped" or is_undone)
+
+
+def _task_that_made(
+    finding: Finding, changes: FileChanges, tasks: Sequence[TaskNow]
+) -> TaskNow | None:
+    """Earlier releases did not record the task. It is then the first that changed the file."""
+    for task in tasks:
+        paths = [file.path for file in changes.of_task(task.name.key) or ()]
+        is_its_own = finding.task == task.name.key if finding.task else finding.file in paths
+        if is_its_own:
+            return task
+    return None
+
+
+def _flaky_checks(state: LoopState) -> Iterator[Need]:
     proof = state.proof
-    if proof.reviews and not state.acceptable_findings:
-        title = f"{counted(len(proof.reviews), 'change')} to tests, for your review"
-        yield Need("review", title, items=[str(finding) for finding in proof.reviews])
     if proof.flaky:
         detail = "Each failed, and then passed on the same files."
         yield Need("flaky", "Flaky checks", detail, proof.flaky)
@@ -279,9 +343,18 @@ def _restorable(
     return Need(kind, title, items=paths, are_paths=True, actions=actions)
 
 
-def _left_out(state: LoopState) -> Iterator[Need]:
+def _left_out(state: LoopState, part: MorningPart) -> Iterator[Need]:
     """Names the steps that the agent has left out, and what the checkpoints lack."""
-    steps = state.progress.left_out
+    # What an attempt left out holds no longer once its task has been dropped or done again.
+    of_tasks: set[str] = set()
+    steps = []
+    for task in part.tasks:
+        for account in task.accounts:
+            left_out = account.grounds.left_out if account.grounds and task.name.key else ()
+            of_tasks.update(left_out)
+            if account is task.account:
+                steps += [f"{task.name}: {step}" for step in left_out]
+    steps += [step for step in state.progress.left_out if step not in of_tasks]
     if steps:
         yield Need("left-out", f"{counted(len(steps), 'step')} left out", items=steps)
     if state.saving.warnings:

@@ -1,16 +1,17 @@
-"""The phrases that the markdown and the page share. Only `rests_on` holds the agent's text."""
+"""The phrases that the terminal, the page and the description share."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
 
 from autoloop.core.grounds import DoneAs
-from autoloop.core.text import counted, iteration_name
+from autoloop.core.text import counted, names, one_line
 from autoloop.core.values import spell_seconds
 from autoloop.loop.rules.endings import MOST_NAMED
-from autoloop.loop.wording import notices
-from autoloop.report.mode import ModeReport
+from autoloop.report.mode import Listing, ModeReport
 from autoloop.report.morning import Facts
 
 _RESTS_ON = {
@@ -21,28 +22,159 @@ _RESTS_ON = {
     "person": "On your word: you closed it as done.",
 }
 _CHECK_RESULTS = {True: "Passed", False: "Failed", None: "Not run"}
-# By the rule that decided an iteration's last turn.
-_ITERATION_RESULTS = {None: "cut off", "retry": "failed, to be tried again", "done": "done"}
-_TASK_RESULTS = {"unchanged": "not ticked: no change", "by-hand": "closed by hand"}
-# The rule that closes a task is named with this and the task's fate.
-_TASK_RULE = "task-"
+# By the rule that decided an iteration's last turn. Any other has stopped the loop.
+_ITERATION_RESULTS = {
+    None: ("cut off", "warn"),
+    "retry": ("failed, to be tried again", "warn"),
+    "blocked": ("asked you", "warn"),
+    "done": ("done", "good"),
+    "task-done": ("done", "good"),
+    "task-set-aside": ("set aside", "warn"),
+    "task-unchanged": ("changed nothing", "warn"),
+}
+_TASK_RESULTS = {
+    "done": ("done", "plain"),
+    "set-aside": ("set aside", "warn"),
+    "unchanged": ("needs no change, says the agent", "warn"),
+    "by-hand": ("closed by you", "muted"),
+    "begun": ("under way", "plain"),
+    "open": ("not begun", "muted"),
+    "committed": ("committed", "plain"),
+    "dropped": ("dropped", "muted"),
+    "sent-back": ("sent back", "plain"),
+}
+_WORK_IS_SAVED = "Its work is saved, and the agent goes on from there."
+_BOLD = re.compile(r"(?<!\S)\*\*(\w[^*\n]*(?<!\s))\*\*(?!\w)")
+_EDIT_ID = re.compile(r" \(edit [0-9a-f]{6}\)")
+
+
+@dataclass(frozen=True)
+class Block:
+    """What is said of one piece of work: a task, or all of a loop that has no list of tasks."""
+
+    # The task's key and name. Both are empty for a loop's own work.
+    key: str
+    name: str
+    # How it stands in a word or two, and the colour for that: good, plain, warn, bad or muted.
+    result: str = ""
+    tone: str = "plain"
+    # What shows that it is done, or else what has become of it.
+    ending: str = ""
+    summary: str = ""
+    listings: Sequence[Listing] = ()
+    changes: Facts | None = None
+    commits: Sequence[str] = ()
+    used: str = ""
+    commands: Sequence[Facts] = ()
+
+
+def blocks(facts: Facts, mode: ModeReport) -> list[Block]:
+    if has_tasks(facts):
+        return [task_block(task, facts) for task in facts["tasks"]]
+    return [_loop_block(facts, mode)]
+
+
+def has_tasks(facts: Facts) -> bool:
+    return any(task["key"] for task in facts["tasks"])
+
+
+def task_block(task: Facts, facts: Facts) -> Block:
+    result, tone = _task_result(task)
+    ending = task["detail"] or ""
+    if task["grounds"]:  # the rest of its detail is said elsewhere, but for the judge's reason
+        _, judged, reason = ending.partition(" The judge: ")
+        ending = task["grounds"] + judged + reason
+    elif task["outcome"] == "set-aside":  # the reason is among what needs the person
+        has_work = task["changes"] and task["changes"]["count"]
+        ending = task["remark"] or (_WORK_IS_SAVED if has_work else "")
+    elif task["outcome"] == "unchanged" and not _has_ended(facts):
+        ending = ""
+    listings = [
+        Listing("You said", task["notes"], False),
+        *_listings_of_work(task, task["assumptions"]),
+        Listing("Assumed before it was sent back", task["earlierAssumptions"], False),
+    ]
+    offered = [command for need in facts["needs"] for command in need["commands"]]
+    return Block(
+        key=task["key"],
+        name=task_name(task),
+        result=result,
+        tone=tone,
+        ending=without_edit_ids(ending),
+        summary=without_bold(task["summary"] or ""),
+        listings=[listing for listing in listings if listing.items],
+        changes=task["changes"],
+        commits=task["commits"],
+        used=_used_by_task(task),
+        commands=[command for command in task["commands"] if command not in offered],
+    )
+
+
+def _loop_block(facts: Facts, mode: ModeReport) -> Block:
+    outcome = facts["outcome"]
+    proof = facts["proof"]
+    completed = Listing("Completed, says the agent", outcome["completed"], not proof["summary"])
+    listings = [
+        *(mode.listings(facts) or [completed]),
+        Listing("Still to do", outcome["nextSteps"]),
+        *_listings_of_work(proof, facts["assumptions"]),
+    ]
+    return Block(
+        key="",
+        name="",
+        tone="good" if proof["verified"] else "plain",
+        ending=rests_on(facts, mode),
+        summary=without_bold(proof["summary"] or ""),
+        listings=[listing for listing in listings if listing.items],
+        changes=outcome["changes"],
+        commits=[commit for task in facts["tasks"] for commit in task["commits"]],
+    )
+
+
+def _listings_of_work(done: Facts, assumptions: Sequence[str]) -> list[Listing]:
+    """Returns the lists that a task and a loop both have. `done` is the task, or the proof."""
+    # The ending's sentence names the first few.
+    more_tests = [f"`{name}`" for name in done["shownBy"][MOST_NAMED:]]
+    summary = one_line(done["summary"] or "", 10_000)
+    unsaid = [assumption for assumption in assumptions if assumption not in summary]
+    return [Listing("Also shown by", more_tests, False), Listing("Assumed", unsaid)]
+
+
+def listings_of_loop(facts: Facts) -> list[Listing]:
+    """Returns the lists that are about no one piece of work."""
+    of_tasks = {
+        assumption
+        for task in facts["tasks"]
+        for assumption in (*task["assumptions"], *task["earlierAssumptions"])
+    }
+    others = [item for item in facts["assumptions"] if item not in of_tasks and has_tasks(facts)]
+    listings = [Listing("Also assumed", others), Listing("Fallbacks", facts["fallbacks"], False)]
+    return [listing for listing in listings if listing.items]
+
+
+def about_block(block: Block) -> str:
+    commits = [f"commit {commit[:7]}" for commit in block.commits]
+    return " · ".join(filter(None, [*commits, block.used]))
+
+
+def without_bold(text: str) -> str:
+    return _BOLD.sub(r"\1", text)
+
+
+def without_edit_ids(text: str) -> str:
+    """Earlier releases stored an edit's id in the words of a finding."""
+    return _EDIT_ID.sub("", text)
 
 
 # The loop.
 
 
-def headline(facts: Facts) -> str:
-    outcome = facts["outcome"]
-    state = outcome["state"]
-    cause = outcome["waitingFor"] or outcome["reason"]
-    if state == "ended":
-        return notices.ending_name(cause)
-    name = "On hold" if state == "held" else str(state).capitalize()
-    return f"{name} ({cause})" if cause and cause != state else name
+def _has_ended(facts: Facts) -> bool:
+    return bool(facts["outcome"]["state"] == "ended")
 
 
 def all_clear(facts: Facts) -> str:
-    if facts["outcome"]["state"] == "ended":
+    if _has_ended(facts):
         return "Nothing needs you."
     return "Nothing needs you so far. The loop is still going."
 
@@ -56,19 +188,32 @@ def rests_on(facts: Facts, mode: ModeReport) -> str:
         return str(facts["proof"]["grounds"])
     if facts["proof"]["restsOn"]:
         return _RESTS_ON[facts["proof"]["restsOn"]]
-    if facts["outcome"]["state"] == "ended":
+    if _has_ended(facts):
         return "It ended with no proof that the task is done."
     return "Nothing shows yet that the task is done."
 
 
+def other_checks(facts: Facts) -> list[Facts]:
+    """Lists the checks that have not failed. The others are among what needs the person."""
+    return [check for check in facts["proof"]["checks"] if check["passed"] is not False]
+
+
 def checks_ran(facts: Facts) -> str:
+    """Warns that the checks' results may not be those of the files as they are."""
     ran = facts["proof"]["checksRan"]
+    has_results = any(check["passed"] is not None for check in facts["proof"]["checks"])
+    if not has_results or (ran and ran["current"]):
+        return ""
     if not ran:
-        return "The record does not say when, or whether, the checks last ran."
-    number = ran["iteration"]
-    when = "at the start" if number is None else f"after {iteration_name(number)}"
-    since = "the results are current" if ran["current"] else "files may have changed since"
-    return f"The checks last ran {when}, and {since}."
+        return "The record does not say when the checks last ran."
+    if ran["iteration"] is None:
+        return "The checks have not run since the start."
+    return "Files may have changed since the checks last ran."
+
+
+def judge(facts: Facts) -> str:
+    ruling = facts["proof"]["judge"]
+    return f"The judge ({ruling['verdict'] or 'failed'}): {ruling['reason']}" if ruling else ""
 
 
 def check_result(check: Facts) -> str:
@@ -78,14 +223,17 @@ def check_result(check: Facts) -> str:
 # Figures.
 
 
-def tokens(outcome: Facts) -> str:
-    about = "about " if outcome["tokensAreEstimated"] else ""
-    return f"{about}{outcome['tokens']:,}" if outcome["tokens"] else "unknown"
-
-
-def cost(outcome: Facts) -> str:
-    about = "about " if outcome["costIsEstimated"] else ""
-    return f"{about}{dollars(outcome['cost'])}" if outcome["cost"] else "unknown"
+def used(facts: Facts) -> list[str]:
+    """Lists what the loop has used, as far as that is known."""
+    outcome = facts["outcome"]
+    said = [spell_seconds(outcome["seconds"])]
+    if outcome["tokens"]:
+        about = "about " if outcome["tokensAreEstimated"] else ""
+        said.append(f"{about}{outcome['tokens']:,} tokens")
+    if outcome["cost"]:
+        about = "about " if outcome["costIsEstimated"] else ""
+        said.append(about + dollars(outcome["cost"]))
+    return said
 
 
 def dollars(amount: float) -> str:
@@ -111,16 +259,25 @@ def iteration_title(number: int) -> str:
     return f"Iteration {number}" if number else "First turn (0)"
 
 
-def result(iteration: Facts) -> str:
-    """Says how an iteration ended."""
-    rule = iteration["rule"]
-    if rule == "continue":
-        return "DONE refused" if iteration["promise"] == "done" else "went on"
-    if rule in _ITERATION_RESULTS:
-        return _ITERATION_RESULTS[rule]
-    if rule.startswith(_TASK_RULE):
-        return str(rule).replace("-", " ")
-    return f"stopped ({rule})"
+def count_iterations(numbers: Sequence[int], block: Block) -> str:
+    """Counts those of a loop as `--max` does, for which the first turn is none."""
+    if block.name or 0 not in numbers:
+        return counted(len(numbers), "iteration")
+    later = len(numbers) - 1
+    return f"The first turn and {counted(later, 'iteration')}" if later else "The first turn"
+
+
+def result(iteration: Facts) -> tuple[str, str]:
+    """Says how an iteration ended, with the colour for that."""
+    if iteration["kept"] is not None:
+        return ("kept", "good") if iteration["kept"] else ("taken back", "bad")
+    if iteration["rule"] != "continue":
+        return _ITERATION_RESULTS.get(iteration["rule"], ("stopped", "warn"))
+    if iteration["promise"] == "done":
+        return "not accepted as done", "bad"
+    if not all(check["passed"] for check in iteration["checks"]):
+        return "a check failed", "bad"
+    return "went on", "plain"
 
 
 def figures(iteration: Facts) -> list[str]:
@@ -143,20 +300,23 @@ def figures(iteration: Facts) -> list[str]:
 # A task.
 
 
-def task_result(task: Facts) -> str:
-    outcome: str = task["outcome"]
+def task_name(task: Facts) -> str:
+    return one_line(f"{task['id']} {task['title']}", 240)
+
+
+def _task_result(task: Facts) -> tuple[str, str]:
+    if task["verified"]:
+        return "done, verified", "good"
     if task["ending"]:
-        return f"done, {DoneAs(task['ending']).words}"
-    return _TASK_RESULTS.get(outcome, outcome.replace("-", " "))
+        return f"done, {DoneAs(task['ending']).words}", "plain"
+    if task["question"]:
+        return "needs your answer", "warn"
+    if task["waitsFor"]:
+        return f"waits for {names(task['waitsFor'])}", "muted"
+    return _TASK_RESULTS[task["outcome"]]
 
 
-def more_shown_by(done: Facts) -> Sequence[str]:
-    """Lists all that shows a loop or a task, if its sentence names only the first few."""
-    shown_by: Sequence[str] = done["shownBy"]
-    return shown_by if len(shown_by) > MOST_NAMED else ()
-
-
-def task_cost(task: Facts) -> str:
+def _used_by_task(task: Facts) -> str:
     said = []
     if task["cost"]:
         said.append(dollars(task["cost"]))

@@ -13,7 +13,7 @@ from autoloop.loop.wording.notices import UNPROVED_COMMIT
 from tests.controller.sharing.project import CHECK, git, lines_in
 from tests.controller.sharing.witness import texts
 
-_RESTORING_NEEDS = ("set-aside", "deleted", "ignored-deleted", "overwritten", "ignored-overwritten")
+_RESTORING_NEEDS = ("deleted", "ignored-deleted", "overwritten", "ignored-overwritten")
 
 
 def autoloop(run, *arguments):
@@ -78,6 +78,7 @@ def assert_missing_lines_come_back(run, report):
     run.counts["lines to bring back"] += len(missing)
     needs = [need for need in report["needs"] if need["kind"] in _RESTORING_NEEDS]
     offers = [offer for need in needs for offer in need["commands"]]
+    offers += [task["command"] for task in report["tasks"] if task["outcome"] == "set-aside"]
     offers += [one["command"] for one in report["score"]["tries"]] if report["score"] else []
     for offer in offers:
         if offer and missing:
