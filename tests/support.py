@@ -45,6 +45,15 @@ def edit(path, old, new):
     path.write_bytes(text.replace(old, new, 1).encode())
 
 
+PASS = "I ran it.\n\n## Findings\nNone.\n\n<verdict>PASS</verdict>"
+
+
+def fail(*findings):
+    """A reviewer's reply with these findings."""
+    listed = "".join(f"- {finding}\n" for finding in findings)
+    return f"## Findings\n{listed}\n<verdict>FAIL</verdict>"
+
+
 def ruling(verdict, reason="As I see it."):
     return json.dumps({"verdict": verdict, "reason": reason})
 

@@ -97,6 +97,9 @@ class Loop:
     test_guard: bool = True
     judge: bool = False
     judge_model: str = ""
+    review: bool = False
+    # HOST or HOST:MODEL.
+    review_model: str = ""
     # A plan's file from the project's root, and the id of its one task to run.
     plan: str = ""
     only: str = ""

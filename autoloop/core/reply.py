@@ -16,6 +16,14 @@ MAX_SUMMARY_LENGTH = 2000
 MAX_QUESTION_LENGTH = 3000
 # The depth of a line that is no heading: deeper than markdown's six levels.
 _NO_HEADING = 7
+# By the parser's names for them.
+_BLOCK_KINDS = {
+    "heading_open": "heading",
+    "paragraph_open": "paragraph",
+    "list_item_open": "item",
+    "fence": "code",
+    "code_block": "code",
+}
 
 
 # Stands for `<` inside inline code, so that no tag is seen there and list items keep their code.
@@ -171,10 +179,10 @@ def read_reply(text: str, words: str = "") -> ParsedReply:
 
 def _promise_among(lines: list[str]) -> Promise | None:
     """Returns the promise that the lines make. BLOCKED counts before DONE."""
-    promises = {_promise(line) for line in lines}
-    if Promise.BLOCKED in promises:
+    words = {_closing_tag(line, _TAG) for line in lines}
+    if Promise.BLOCKED.value in words:
         return Promise.BLOCKED
-    return Promise.DONE if Promise.DONE in promises else None
+    return Promise.DONE if Promise.DONE.value in words else None
 
 
 def _attempts_claim(text: str, said: str) -> bool:
@@ -185,16 +193,22 @@ def _attempts_claim(text: str, said: str) -> bool:
     return has_complete_status or has_done_tag or has_other_claim
 
 
-def _promise(line: str) -> Promise | None:
-    """Returns the promise that is the whole line, or its last sentence."""
-    tags = list(_TAG.finditer(line))
+def closing_tags(text: str, tag: re.Pattern[str]) -> set[str]:
+    """Returns the word in each of these tags that stands where a promise would count."""
+    said = tag.sub(lambda found: "".join(found[0].split()), _prose(text))
+    return {_closing_tag(line, tag) for line in said.split("\n")} - {""}
+
+
+def _closing_tag(line: str, tag: re.Pattern[str]) -> str:
+    """Returns the word in the tag that is the whole line, or its last sentence, in lower case."""
+    tags = list(tag.finditer(line))
     if not tags or not _AFTER_TAG.fullmatch(line, tags[-1].end()):
-        return None
+        return ""
     before = line[: tags[-1].start()]
     if before.startswith("- [ ]"):
-        return None
+        return ""
     sentence = max((end.end() for end in _SENTENCE_END.finditer(before)), default=0)
-    return Promise(tags[-1][1].lower()) if _AFTER_TAG.fullmatch(before, sentence) else None
+    return tags[-1][1].lower() if _AFTER_TAG.fullmatch(before, sentence) else ""
 
 
 def _assumed_in(lines: list[str]) -> list[str]:
@@ -398,12 +412,24 @@ def _prose(reply: str) -> str:
     Every heading comes back as `## text` and every list item as `- text`, with `  ` before each
     further line of an item.
     """
+    return _without_asides("\n".join(_blocks(_after_thinking(reply))))
+
+
+def top_blocks(reply: str) -> Iterator[tuple[str, str]]:
+    """Yields each outermost heading, paragraph, list item and code block, as it was written."""
+    text = _after_thinking(reply)
+    lines = text.split("\n")
+    for token in _parser().parse(text):
+        kind = _BLOCK_KINDS.get(token.type)
+        if kind and token.map and token.level == (1 if kind == "item" else 0):
+            yield kind, "\n".join(lines[slice(*token.map)]).strip()
+
+
+def _after_thinking(reply: str) -> str:
+    """Thinking is not markdown: a fence that it leaves open must not swallow the answer."""
     text = unix_lines(reply)
-    # Thinking is not markdown: a fence that it leaves open must not swallow the answer.
     thinking = _OPENING_THOUGHT.match(text)
-    if thinking:
-        text = text[thinking.end() :]
-    return _without_asides("\n".join(_blocks(text)))
+    return text[thinking.end() :] if thinking else text
 
 
 def _unmask(text: str) -> str:

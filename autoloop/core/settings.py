@@ -236,7 +236,7 @@ SETTINGS = (
         parse=values.seconds,
         flags=("--check-timeout",),
         metavar="TIME",
-        help="How long each check, and the judge, may take.",
+        help="How long each check, and the judge, may take. A review has three times that.",
         spell=values.spell_seconds,
     ),
     Setting(
@@ -271,7 +271,7 @@ SETTINGS = (
         key="judge",
         parse=values.switch,
         flags=("--judge",),
-        help="Have a model review each turn.",
+        help="Have a model with no tools judge each turn.",
         leeway=lambda is_on: not is_on,
         locked=True,
     ),
@@ -282,6 +282,25 @@ SETTINGS = (
         flags=("--judge-model",),
         metavar="MODEL",
         help="The judge's model, if not the session's.",
+        leeway=None,
+        locked=True,
+    ),
+    Setting(
+        field="review",
+        key="review",
+        parse=values.switch,
+        flags=("--review",),
+        help="Have a second session, with tools, review the work before it is done.",
+        leeway=lambda is_on: not is_on,
+        locked=True,
+    ),
+    Setting(
+        field="review_model",
+        key="reviewModel",
+        parse=values.reviewer,
+        flags=("--review-model",),
+        metavar="HOST[:MODEL]",
+        help="Who reviews, if not the agent's own model.",
         leeway=None,
         locked=True,
     ),
@@ -443,6 +462,8 @@ NAMES = {
 GROUPS = {
     "Everyday": ("--check", "--max", "--cost", "--plan"),
     "Proof": (
+        "--review",
+        "--review-model",
         "--pin",
         "--until-green",
         "--check-each-turn",
@@ -500,6 +521,10 @@ def refuse_clashes(chosen: Mapping[str, Any]) -> None:
     if chosen["commit"] == "on" and has_no_end:
         raise UsageError(
             "--commit on commits when the loop is done, which --forever and --ralph rule out."
+        )
+    if chosen["review"] and has_no_end:
+        raise UsageError(
+            "--review comes before a loop is done, which --forever and --ralph rule out."
         )
     if chosen["until_green"] and not chosen["checks"]:
         raise UsageError('--until-green needs something to pass. Add --check "CMD".')

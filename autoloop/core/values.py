@@ -191,6 +191,11 @@ def fallback(text: object) -> str:
     return text
 
 
+def reviewer(text: str) -> str:
+    """Reads HOST or HOST:MODEL. With none, the agent's own model reviews."""
+    return fallback(text) if text else ""
+
+
 def spell_on_off(value: bool) -> str:
     return "on" if value else "off"
 

@@ -14,6 +14,7 @@ from typing import Any, Literal, Self
 from autoloop.demo import protocols
 from autoloop.demo.reply import Reply
 from autoloop.proof import judge
+from autoloop.proof.review import prompt as review
 from autoloop.system.jsonrpc import Json
 
 CONTEXT_TOKENS = 200_000
@@ -45,7 +46,7 @@ class Request:
         return "\n".join(self.messages)
 
     @property
-    def kind(self) -> Literal["title", "summary", "judge", "work"]:
+    def kind(self) -> Literal["title", "summary", "judge", "review", "work"]:
         first = self.messages[0]
         last = self.messages[-1]
         if any(f"\n{judge.ROLE}" in f"\n{message}" for message in self.messages[-2:]):
@@ -64,7 +65,9 @@ class Request:
         # Claude Code and Codex ask for a title and the like with no tools.
         has_tools = self.body.get("tools") or protocols.is_code_mode(self.body)
         is_chore = ("system" in self.body or "input" in self.body) and not has_tools
-        return "title" if is_chore else "work"
+        if is_chore:
+            return "title"
+        return "review" if any(review.ROLE in message for message in self.messages) else "work"
 
 
 Step = Reply | str | Callable[[Request], Reply | str]
@@ -79,6 +82,7 @@ class ScriptedModel:
         self.title: Step = "Scripted session"
         self.summary: Step = "## Objective\n- Carry on.\n"
         self.rulings: deque[Step] = deque()
+        self.reviews: deque[Step] = deque()
         self.requests: list[Request] = []
         self._lock = threading.Lock()
         self._server = _Server(self)
@@ -127,6 +131,8 @@ class ScriptedModel:
                 step = self.summary
             elif request.kind == "judge":
                 step = self.rulings.popleft() if self.rulings else self.otherwise
+            elif request.kind == "review":
+                step = self.reviews.popleft() if self.reviews else self.otherwise
             else:
                 step = self.steps.popleft() if self.steps else self.otherwise
         reply = step(request) if callable(step) else step

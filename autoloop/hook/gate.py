@@ -6,6 +6,8 @@ import os
 _NAME_BYTES = 60
 # These words are in each prompt with which Claude Code goes on by itself after a usage limit.
 AUTO_CONTINUE = b". Continue the task you were working on when the "
+# It is set for a reviewer's session, in which autoloop's own plugin does nothing.
+REVIEW_VARIABLE = "AUTOLOOP_REVIEW"
 # How the names of the processes begin that stand between a host and its hook on Windows.
 _WRAPPERS = ("python", "py.", "cmd.", "powershell", "pwsh", "bash", "sh.")
 

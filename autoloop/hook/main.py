@@ -15,6 +15,8 @@ def main() -> None:
     if payload == PROBE:
         sys.stdout.buffer.write(payload)
         return
+    if gate.REVIEW_VARIABLE in os.environ:
+        os._exit(0)
     # Claude Code runs hooks wherever the agent last went with `cd`.
     project = os.environ.get("CLAUDE_PROJECT_DIR") if host == "claude" else None
     directory = project or os.getcwd()

@@ -36,6 +36,8 @@ class LaunchSpec:
     acp: str = ""
     words: tuple[str, ...] = ()
     is_detached: bool = False
+    # False for a host that is only tried out as a reviewer.
+    needs_plugin: bool = True
 
 
 class LaunchedHost(Protocol):

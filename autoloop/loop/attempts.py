@@ -354,8 +354,10 @@ def record_account(
         handle=handle,
         spans=closed.spans,
         question=close.question,
+        reviews=state.reviewing.log,
     )
     change.write(change.database.add_task, account)
+    state.reviewing.log = ()
     if remark and (close.fate is Fate.DONE or closed.unclear):
         work.remarks = (*work.remarks, masked(f"{attempt.task}: {remark}"))[-_MOST_REMARKS:]
     return account
@@ -366,6 +368,7 @@ def end(state: LoopState) -> None:
     work = state.work
     now = state.saving.position
     work.begin(None)
+    state.reviewing.reset_for_attempt()
     if work.course and now and now.branch == work.course.branch:
         work.course = Position(now.branch, now.head)
 

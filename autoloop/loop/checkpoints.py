@@ -98,6 +98,14 @@ def between_turns(change: Change, taken: Taken) -> None:
     _note(change, taken, is_agents=False)
 
 
+def while_weighing(change: Change, name: str, author: Author) -> None:
+    """Takes in a checkpoint from the time in which a finished turn is being weighed."""
+    saving = change.state.saving
+    saving.author = author
+    taken = Taken(name, saving.left_out, position=saving.position)
+    _note(change, taken, is_agents=False, is_iterations=True)
+
+
 def before_call(change: Change) -> None:
     """Takes one as the agent is about to write in a turn that the loop did not begin."""
     saving = change.state.saving

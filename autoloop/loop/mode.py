@@ -20,7 +20,7 @@ from autoloop.core.turn import Call, Turn
 from autoloop.loop import authors
 from autoloop.loop.change import Change
 from autoloop.loop.database import Database
-from autoloop.loop.effects import Effect
+from autoloop.loop.effects import Effect, Later
 from autoloop.loop.rules.decisions import Decision, RuleInputs
 from autoloop.loop.rules.turn_rules import TurnRules
 from autoloop.loop.state import LoopState
@@ -84,7 +84,9 @@ class Mode:
         """Returns the mode's parts of the next message."""
         return Brief()
 
-    def decide(self, change: Change, turn: Turn, known: RuleInputs) -> Decision | Effect[Any]:
+    def decide(
+        self, change: Change, turn: Turn, known: RuleInputs
+    ) -> Decision | Effect[Any] | Later:
         """Makes the one decision on a turn, or returns the effect that it needs for that."""
         return TurnRules(self.state.as_locked, turn, known).decide()
 

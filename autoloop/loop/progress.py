@@ -17,7 +17,10 @@ from autoloop.system.masking import masked
 _MOST_ASSUMPTIONS = 100
 _MOST_HANDOFF = 60
 # After these the agent only adds to what it has said of its work.
-_ASKS_FOR_NO_NEW_SUMMARY = (Why.NO_TEST, Why.NO_CHANGE, Why.MESSAGE_REFUSED, Why.JUDGE_FAILED)
+_ASKS_FOR_NO_NEW_SUMMARY = (
+    *(Why.NO_TEST, Why.NO_CHANGE, Why.MESSAGE_REFUSED),
+    *(Why.JUDGE_FAILED, Why.REVIEW_FAILED),
+)
 
 
 def save(change: Change, turn: Turn) -> None:
@@ -75,6 +78,8 @@ def settle(change: Change, turn: Turn, outcome: Reason | Why | None) -> None:
     # It goes by the evidence, since a limit may stop the loop in the very turn of such a claim.
     is_refuted = evidence.failed or evidence.findings or evidence.changed_pins
     is_ruled_out = verdict in (Verdict.CONTINUE, Verdict.BLOCKED) or outcome is Why.NO_WORK
+    if state.reviewing.open and state.reviewing.decides == state.proof.evidence_for:
+        is_ruled_out = True
     is_claim = reply.promise is Promise.DONE and state.as_locked.ends_on_claim
     progress.unproven = ()
     if is_claim and (is_refuted or is_ruled_out):
@@ -105,6 +110,7 @@ def claimed_work(state: LoopState, turn: Turn | None) -> ClaimedWork:
         left_out=masked(lists.without(left_out, (*state.loop.completed, *progress.added))),
         has_no_change=bool(is_as_found),
         has_accepted=bool(state.proof.accepted_findings),
+        has_agreed_edits=bool(state.reviewing.agreed),
     )
 
 

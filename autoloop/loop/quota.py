@@ -21,7 +21,7 @@ from autoloop.loop.change import Change
 from autoloop.loop.effects import Later
 from autoloop.loop.rules.retries import DAY_SECONDS
 from autoloop.loop.state import LoopState
-from autoloop.loop.state.usage import FIRST, Models, host_and_model
+from autoloop.loop.state.usage import FIRST, Models
 from autoloop.loop.wording import allowances, notices
 
 WAIT = "quota"
@@ -139,15 +139,14 @@ def end_outdated_wait(change: Change) -> None:
         waiting.delay = None
 
 
-def before_request(change: Change, asker: str, model: str) -> Later | None:
+def before_request(change: Change, asker: str, model: str, host: str = "") -> Later | None:
     """Holds back a request about a turn, such as the judge's. None means that it may go out.
 
-    `model` is empty for the session's own.
+    `model` and `host` are empty for the session's own.
     """
     state = change.state
     choice = state.models.using
-    host, _ = host_and_model(choice)
-    if model:
+    if model or host not in ("", state.owner.kind):
         choice = f"{host or state.owner.kind}:{model}"
     hold = hold_on(state, choice, change.now)
     if not hold:

@@ -267,6 +267,7 @@ def prompt_inputs(change: Change) -> PromptInputs:
     is_telling = why is not Why.RESUMED and not state.delivery.repeats_turn
     last_turn = spent - state.meter.spent_at_send if is_telling else Spent()
     tells_findings = why and (why.is_doubt or why is Why.RESUMED)
+    review = state.reviewing.open
     return PromptInputs(
         file=state.file,
         own_steps=state.progress.own_steps,
@@ -280,6 +281,7 @@ def prompt_inputs(change: Change) -> PromptInputs:
         baseline=state.proof.baseline or (),
         evidence=_evidence_to_tell(state),
         weakened=state.proof.weakened if tells_findings else (),
+        to_mend=review.findings if review and why in (Why.REVIEW_FAILED, Why.RESUMED) else (),
         unchecked=state.progress.unchecked if why is Why.UNCHECKED_STEP else (),
         unproven=state.progress.unproven,
         assumptions=state.progress.assumptions,

@@ -112,7 +112,14 @@ def resume(change: Change, request: Control, remark: str = "") -> None:
     mode.on_resume(request)
     activate(change)
     _renew_budgets(change)
-    for part in (state.guards, state.proof, state.saving, state.terms, state.models):
+    for part in (
+        state.guards,
+        state.proof,
+        state.reviewing,
+        state.saving,
+        state.terms,
+        state.models,
+    ):
         part.reset_for_resume()
     state.delivery.nudge = None
     state.waiting.awaited_prompt = ""

@@ -36,6 +36,8 @@ def acceptable(state: LoopState) -> str:
     parts = [unaccepted(state), state.work.off_course]
     if state.acceptable_findings:
         parts.append(f"In spite of: {'; '.join(map(str, state.acceptable_findings))}")
+    if state.acceptable_review:
+        parts.append(f"In spite of the reviewer: {state.acceptable_review.objection}")
     parts.append(mode_of(state).summary().to_accept)
     return ". ".join(part for part in parts if part)
 
@@ -50,6 +52,9 @@ def accept(change: Change) -> None:
     if state.acceptable_findings:
         state.proof.accepted_findings += tuple(finding.key for finding in state.acceptable_findings)
         state.proof.weakened = ()
+    if state.acceptable_review:
+        state.reviewing.overruled += (state.acceptable_review.objection,)
+        state.reviewing.open = None
     state.terms.changed_pins = ""
     state.terms.disputed = {}
     if state.work.off_course:  # the next checkpoint sets a new course

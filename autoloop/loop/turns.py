@@ -18,6 +18,7 @@ from autoloop.loop import (
     fallbacks,
     progress,
     quota,
+    reviewing,
     sending,
     stopping,
     terms,
@@ -178,12 +179,12 @@ def _decide(change: Change, turn: Turn) -> Effect[Any] | Later | None:
 
     decision = mode_of(state).decide(change, turn, known)
     match decision:
-        case Effect():
+        case Effect() | Later():
             return decision
         case Verify():
             if turn.last_word.promise is Promise.DONE:
                 progress.withhold_completed(change)
-            return verification.ask(change, turn, decision)
+            return verification.rest_of_wait(change) or _gather(change, turn, decision)
         case Continue():
             state.guards.streaks = known.streaks
             _go_on(change, turn, decision, background.overdue)
@@ -200,6 +201,12 @@ def _decide(change: Change, turn: Turn) -> Effect[Any] | Later | None:
             state.delivery.why = Why.NEXT_TASK
             state.waiting.background = ()
     return None
+
+
+def _gather(change: Change, turn: Turn, wanted: Verify) -> Effect[Any] | Later:
+    if wanted is Verify.REVIEW:
+        return reviewing.ask(change, turn)
+    return verification.ask(change, turn, wanted)
 
 
 def _with_refused_call(state: LoopState, turn: Turn) -> Turn:
@@ -267,6 +274,7 @@ def _rule_inputs(change: Change, turn: Turn, background: _BackgroundWork) -> Rul
         questions=state.proof.questions,
         judge_refusals=state.proof.judge_refusals,
         judge_failures=state.proof.judge_failures,
+        reviewed=reviewing.known_of(state),
     )
 
 

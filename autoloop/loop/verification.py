@@ -129,20 +129,29 @@ class AskJudge(Effect[JudgesAnswer]):
             change.count(f"judge {secrets.token_hex(8)}", result.usage)
         if not is_still_asked(change.state, self.key, self.terms):
             return
-        if not (result.failure and _wait_for_judge(change, result.failure)):
+        failure = result.failure
+        # Another turn would not end a limit or an outage, so those are waited out.
+        may_pass = failure and failure.kind in (FailureKind.RATE_LIMIT, FailureKind.OUTAGE)
+        is_waiting = failure and may_pass and not wait_to_ask_again(change, "the judge", failure)
+        if not is_waiting:
             _take_ruling(change, result)
 
 
 # Asking.
 
 
-def ask(change: Change, turn: Turn, wanted: Verify) -> Effect[Any] | Later:
-    """Returns the effect that gathers the evidence which the rules want."""
-    state = change.state
-    delay = state.waiting.delay
-    is_judge_away = delay and state.proof.judge_failing.retries and delay.kind not in VERIFYING
-    if delay and is_judge_away and delay.until > change.now:
+def rest_of_wait(change: Change) -> Later | None:
+    """Returns what is left of a wait that `wait_to_ask_again` has begun."""
+    delay = change.state.waiting.delay
+    is_away = delay and change.state.proof.judge_failing.retries and delay.kind not in VERIFYING
+    if delay and is_away and delay.until > change.now:
         return Later(delay.until - change.now, keeps_turn=True)
+    return None
+
+
+def ask(change: Change, turn: Turn, wanted: Verify) -> Effect[Any] | Later:
+    """Returns the effect that runs the checks or asks the judge, as the rules want."""
+    state = change.state
     loop = state.as_locked
     key = state.proof.evidence_for
     if wanted is Verify.JUDGE:
@@ -212,18 +221,23 @@ def checks_for_claim(
     has_use = loop.test_guard or (loop.checks and seeks_red_to_green)
     if not (has_use and loop.can_end):
         return checks
-    guard = ClaimGuard(
+    guard = replace(guard_of(state, database), seeks_red_to_green=seeks_red_to_green)
+    return replace(checks, guard=guard)
+
+
+def guard_of(state: LoopState, database: Database) -> ClaimGuard:
+    proof = state.proof
+    task_file = state.as_locked.task_file
+    return ClaimGuard(
         store=database.store(state),
         origin=proof.origin or state.saving.start,
         by_hand=proof.by_hand,
         baseline=proof.baseline or (),
         own_runs=proof.own_runs,
-        accepted=proof.accepted_findings,
+        accepted=(*proof.accepted_findings, *(edit.key for edit in state.reviewing.agreed)),
         old_tests=database.test_copy(state) if proof.has_test_copy else None,
-        stakes=frozenset([loop.task_file] if loop.task_file else []),
-        seeks_red_to_green=seeks_red_to_green,
+        stakes=frozenset([task_file] if task_file else []),
     )
-    return replace(checks, guard=guard)
 
 
 def show_checking(change: Change, kind: str) -> None:
@@ -291,6 +305,18 @@ def take_evidence(change: Change, evidence: Evidence, *, is_for_claim: bool) -> 
         checked = Checked(change.now, state.loop.iteration)
         proof.take_results(masked(evidence.results), checked, state.saving.latest)
     proof.evidence = replace(evidence, ruling=proof.evidence.ruling, is_for_claim=is_for_claim)
+    list_agreed_edits(state)
+
+
+def list_agreed_edits(state: LoopState) -> None:
+    """Lists for the person the edits to tests that the reviewer has agreed to."""
+    evidence = state.proof.evidence
+    agreed = (
+        replace(edit, what=f"{edit.what}, and the reviewer agreed")
+        for edit in state.reviewing.agreed
+    )
+    listed = tuple(dict.fromkeys((*evidence.reviews, *agreed)))
+    state.proof.evidence = replace(evidence, reviews=listed)
 
 
 def end_baseline_wait(change: Change) -> None:
@@ -349,19 +375,18 @@ def baseline_refusal(loop: Loop, evidence: Evidence) -> str:
     return ""
 
 
-def _wait_for_judge(change: Change, failure: Failure) -> bool:
-    """Waits out a limit or an outage, which another turn would not end. False for any other."""
+def wait_to_ask_again(change: Change, who: str, failure: Failure) -> str:
+    """Begins a wait after a failure of the judge or the reviewer, or says why none would help."""
     proof = change.state.proof
     step = retries.with_same_model(
         change.state.loop, failure, change.local_time, proof.judge_failing
     )
-    may_pass = failure.kind in (FailureKind.RATE_LIMIT, FailureKind.OUTAGE)
-    if not (isinstance(step, Retry) and may_pass):
-        return False
+    if not isinstance(step, Retry):
+        return step.detail
     proof.judge_failing = proof.judge_failing.after(failure, change.now)
     proof.evidence = replace(proof.evidence, results=None)  # they will be stale by then
-    change.wait(failure.wait, f"the judge: {failure}", change.now + step.seconds)
-    return True
+    change.wait(failure.wait, f"{who}: {failure}", change.now + step.seconds)
+    return ""
 
 
 def _take_ruling(change: Change, answer: JudgesAnswer) -> None:
@@ -415,6 +440,8 @@ def close_turn(state: LoopState, turn: Turn, outcome: Reason | Why | None) -> No
             proof.reviews = evidence.reviews
     if isinstance(outcome, Why) and outcome.is_question and outcome not in proof.questions:
         proof.questions += (outcome,)
+    if outcome is Why.REVIEW_FAILED:
+        state.reviewing.rounds += 1
     if evidence.ruling and evidence.ruling.verdict:
         proof.judge_failures = 0
         proof.judge_refusals = proof.judge_refusals + 1 if outcome is Why.JUDGE_REFUSED else 0

@@ -82,7 +82,7 @@ class ClaimGuard:
         from autoloop.proof import cheats, file_roles, red_green, replay
 
         store = self.store
-        start, edited_by_hand = self._start_with_persons_edits()
+        start, edited_by_hand = self.start_with_persons_edits()
         tests_by_hand = sorted(filter(file_roles.is_test_or_settings, edited_by_hand))
         is_as_saved = self.after_turn and not loop.checks
         now = self.after_turn if is_as_saved else take.checkpoint(store)
@@ -153,7 +153,7 @@ class ClaimGuard:
             excused=tuple(excused),
         )
 
-    def _start_with_persons_edits(self) -> tuple[str, set[str]]:
+    def start_with_persons_edits(self) -> tuple[str, set[str]]:
         """Returns the checkpoint whose tests count, and the files that the person has changed.
 
         A file that they have changed counts as they left it, unless the agent changed it first.

@@ -24,6 +24,11 @@ def keep(token: str) -> None:
         _copies.setdefault(token, None)
 
 
+def is_kept(token: str) -> bool:
+    """Whether the loop is still running in this process."""
+    return token in _copies
+
+
 def release(token: str) -> None:
     """Has the loop's copy removed, and does not wait for that. The process does as it exits."""
     with _lock:

@@ -103,12 +103,27 @@ def vet_fallbacks(spec: LaunchSpec, root: Path, terms: Loop) -> None:
     """Starts each fallback for a moment, as a wrong one would otherwise show only at night."""
     for choice in terms.fallbacks:
         try:
-            other = hosting.marked(_spec_for(spec, choice))
-            _refuse_wider(spec, other.host, root, terms)
-            with HOSTS[other.host].module("launch").start(other) as host:
-                host.vet()
+            _try_out(spec, choice, root, terms)
         except (AutoloopError, HostError) as error:
             raise UsageError(f"The fallback {choice} would not work. {error}") from None
+
+
+def vet_reviewer(spec: LaunchSpec, root: Path, terms: Loop) -> None:
+    """Does the same for a reviewer on another host. The loop's own host vets its own."""
+    choice = terms.review_model
+    if not (terms.review and choice) or host_and_model(choice)[0] == spec.host:
+        return
+    try:
+        _try_out(replace(spec, needs_plugin=False), choice, root, terms)
+    except (AutoloopError, HostError) as error:
+        raise UsageError(f"The reviewer {choice} would not work. {error}") from None
+
+
+def _try_out(spec: LaunchSpec, choice: str, root: Path, terms: Loop) -> None:
+    other = hosting.marked(_spec_for(spec, choice))
+    _refuse_wider(spec, other.host, root, terms)
+    with HOSTS[other.host].module("launch").start(other) as host:
+        host.vet()
 
 
 def _refuse_wider(spec: LaunchSpec, host: str, root: Path, terms: Loop) -> None:

@@ -20,7 +20,7 @@ from autoloop.proof import isolation
 from autoloop.report import missing
 from autoloop.run import worktree
 from autoloop.run.controls import Observer, RunControls, RunResult
-from autoloop.run.loop import run_loop, vet_fallbacks
+from autoloop.run.loop import run_loop, vet_fallbacks, vet_reviewer
 from autoloop.system.command import CalledOffError
 
 
@@ -51,6 +51,7 @@ def carry_out(
         if tree:
             _refuse_unfit_for_worktree(order.root, tree, terms)
         vet_fallbacks(order.spec, order.root, terms)
+        vet_reviewer(order.spec, order.root, terms)
         if tree:
             return _start_in_worktree(order, start.goal, terms, database, observer, controls)
     elif tree and request:

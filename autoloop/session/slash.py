@@ -29,7 +29,7 @@ from autoloop.loop.commands import check
 from autoloop.loop.commands.lifecycle import Origin
 from autoloop.loop.controller import Controller
 from autoloop.loop.driver.driver import Driver
-from autoloop.loop.driver.host import Vets, out_of_reach
+from autoloop.loop.driver.host import Vets, out_of_reach, refuse_other_reviewer
 from autoloop.loop.driver.runner import in_thread
 from autoloop.loop.state.parts import Send
 from autoloop.loop.state.phases import Phase
@@ -45,7 +45,7 @@ FLAGS_VARIABLE = "AUTOLOOP_RUN_FLAGS"
 # Or to the id of a loop that it has taken from another host.
 LOOP_VARIABLE = "AUTOLOOP_RUN_LOOP"
 # When `set` changes one of these, the host is asked whether it has that model.
-_NAME_A_MODEL = {"judge", "judge_model", "fallbacks", "model"}
+_NAME_A_MODEL = {"judge", "judge_model", "review", "review_model", "fallbacks", "model"}
 
 
 @dataclass(frozen=True)
@@ -313,7 +313,8 @@ async def set_going(
         _refuse_lacking(driver, typed)
         options = controller.choices.for_new_loop(session, typed).values
         # Of the defaults, only those that would stop the loop later.
-        _refuse_lacking(driver, {name: options[name] for name in ("fresh", "judge", "quota")})
+        stopping_later = ("fresh", "judge", "quota", "review")
+        _refuse_lacking(driver, {name: options[name] for name in stopping_later})
     remark = sentences_of(
         notices.PLANNING if planning else "",
         "" if driver.unattended else driver.host.traits.start_remark,
@@ -372,6 +373,8 @@ async def _vet(
 ) -> str:
     """Has the host refuse options that can't work, such as unknown models. Returns any warning."""
     host = driver.host
+    if not driver.unattended:
+        refuse_other_reviewer(host, driver.owner.kind, options)
     beyond = "" if driver.unattended else out_of_reach(host, driver.owner.kind, options, typed)
     warning = await host.vet(session, options) if isinstance(host, Vets) else ""
     return sentences_of(beyond, warning)

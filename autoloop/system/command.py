@@ -28,7 +28,7 @@ from autoloop.system.process import (
 
 KEPT_BYTES = 256 * 1024
 # In the environment of all that a check starts, which finds even what has left its process tree.
-_MARK = "AUTOLOOP_CHECK"
+MARK = "AUTOLOOP_CHECK"
 _LOOK_SECONDS = 0.05
 # A daemon that the check started may hold its output open for good.
 _DRAIN_SECONDS = 1
@@ -80,12 +80,12 @@ def run(command: str | list[str], options: CommandOptions, *, apart: bool) -> Ex
 
     Unless `apart`, stderr is within stdout. Raises CalledOffError if it is called off.
     """
-    mark = f"{options.mark}:{os.getpid()}:{secrets.token_hex(8)}"
+    mark = new_mark(options.mark)
     process = subprocess.Popen(
         command,
         shell=isinstance(command, str),
         cwd=options.folder,
-        env=options.environment | {_MARK: mark},
+        env=options.environment | {MARK: mark},
         bufsize=0,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
@@ -102,7 +102,7 @@ def run(command: str | list[str], options: CommandOptions, *, apart: bool) -> Ex
         # A check that ends by itself may leave a daemon, as build tools do. Its process group
         # is ended either way.
         if code is None:
-            family = tree_of(process.pid) + having(_MARK, lambda value: value == mark)
+            family = tree_of(process.pid) + having(MARK, lambda value: value == mark)
             _end(family, options.grace_seconds)
         if hasattr(os, "killpg"):
             with suppress(OSError):
@@ -111,6 +111,11 @@ def run(command: str | list[str], options: CommandOptions, *, apart: bool) -> Ex
     stdout = tails[0].text()
     stderr = tails[1].text() if apart else ""
     return Exit(code, stdout, stderr, is_cut=any(tail.is_cut for tail in tails))
+
+
+def new_mark(loop: str) -> str:
+    """Returns a value for MARK, by which `end_leftovers` also finds a program of this loop's."""
+    return f"{loop}:{os.getpid()}:{secrets.token_hex(8)}"
 
 
 def _end(family: list[psutil.Process], grace_seconds: float) -> None:
@@ -128,7 +133,7 @@ def end_leftovers(mark: str, grace_seconds: float = 0) -> None:
         runner = re.fullmatch(rf"{re.escape(mark)}:(\d{{1,9}}):\w+", found)
         return bool(runner and not psutil.pid_exists(int(runner[1])))
 
-    _end(having(_MARK, is_left_over), grace_seconds)
+    _end(having(MARK, is_left_over), grace_seconds)
 
 
 def _wait(process: subprocess.Popen[bytes], options: CommandOptions) -> int | None:

@@ -245,12 +245,12 @@ class BareHost:
         state = self.port.state(prompt.session)
         return state and self.port.prompted(state, prompt)
 
-    async def _shell(self, chat, command):
+    async def _shell(self, chat, command, folder=None, variables=()):
         with subprocess.Popen(
             command,
             shell=True,
-            cwd=self.folder,
-            env=os.environ | {SESSION_VARIABLE: chat.id},
+            cwd=folder or self.folder,
+            env=os.environ | dict(variables) | {SESSION_VARIABLE: chat.id},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -286,6 +286,21 @@ class MemoryHost(BareHost):
     async def judge(self, session, question, model):
         reply = await self._ask(self._chat(session), [question])
         return reply.text, _usage_of(reply)
+
+    async def review(self, session, request):
+        """A new session, whose shell is in the request's folder."""
+        chat = Conversation()
+        texts = [request.prompt]
+        used = Usage()
+        while True:
+            reply = await self._ask(chat, texts)
+            used += _usage_of(reply)
+            request.on_usage(used)
+            if not reply.tool:
+                return reply.text
+            command = reply.arguments["command"]
+            output, _ = await self._shell(chat, command, request.folder, request.variables)
+            texts.append(output or "(no output)")
 
     async def renew(self, session, title):
         chat = Conversation(planning=self._chat(session).planning)

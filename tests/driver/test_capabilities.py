@@ -20,6 +20,7 @@ CAPABILITIES = (
     hosts.ShowsActivity,
     hosts.TakesAnswers,
     hosts.Judges,
+    hosts.Reviews,
     hosts.OpensSessions,
     hosts.KeepsSessions,
     hosts.ResumesTurns,
@@ -62,6 +63,7 @@ def test_a_host_with_only_the_required_members_runs_a_loop_to_done(project, sess
     ("flag", "field"),
     [
         ("--judge", "judge"),
+        ("--review", "review"),
         ("--fresh", "fresh"),
         ("--silence 7m", "silence"),
         ("--images 1", "images"),

@@ -19,7 +19,7 @@ from autoloop.core.notice import Notice
 from autoloop.core.text import fenced, one_line
 from autoloop.core.turn import HostActivity, TranscriptSlice
 from autoloop.core.world import Traits
-from autoloop.hosts import prices
+from autoloop.hosts import prices, reviewers
 from autoloop.hosts.acp import json_fields, permissions
 from autoloop.hosts.acp.agent import Agent
 from autoloop.hosts.acp.connection import GoneError
@@ -27,9 +27,11 @@ from autoloop.hosts.acp.session import MODE, MODEL, AcpSession
 from autoloop.hosts.acp.tool_call import AcpToolCall
 from autoloop.hosts.acp.turn import AcpTurn
 from autoloop.hosts.catalog import HOSTS
-from autoloop.loop.driver.host import HostError, why_no_quota
+from autoloop.hosts.reviewers import ReviewerSpec
+from autoloop.loop.driver.host import HostError, ReviewRequest, why_no_quota
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.parts import Send
+from autoloop.loop.state.usage import host_and_model
 from autoloop.session.port import Port
 from autoloop.system import clock
 from autoloop.system.jsonrpc import Json
@@ -133,19 +135,24 @@ class AcpHost:
     async def allowance(self, session: str, *, patient: bool) -> Allowance | None:
         return await self._agent.allowance.newest(may_ask=patient)
 
+    async def review(self, session: str, request: ReviewRequest) -> str:
+        spec = self._agent.spec
+        model = spec.model or self._known(session).setting(MODEL).name
+        own = ReviewerSpec(spec.host, spec.command, model, spec.mode)
+        return await reviewers.review(own, request)
+
     async def vet(self, session: str, options: Mapping[str, Any]) -> str:
-        """Raises if the judge or the quota can't work, and returns the remarks for the start.
+        """Raises if the judge, the reviewer or the quota can't work, and returns any remarks.
 
         Whether a turn has a price is known only after the first, which then pauses the loop.
         """
         if options.get("quota") and not self._agent.reports_allowance:
             raise UsageError(why_no_quota(self.traits.title))
         if options.get("judge") and options["judge_model"]:
-            try:
-                async with _judge_session(self._agent, options["judge_model"]):
-                    pass
-            except HostError as error:
-                raise AutoloopError(f"The judge can't be asked. {error}") from None
+            await self._try_model("judge", options["judge_model"])
+        host, model = host_and_model(options["review_model"] if options.get("review") else "")
+        if model and host == self._agent.spec.host:
+            await self._try_model("reviewer", model)
         # A resume comes with no options, and its loop may still be in another session.
         locks = [options] if options else [state.terms.lock for state in self.port.live()]
         allows = bool(locks) and all(lock["permissions"] == "allow" for lock in locks)
@@ -154,6 +161,13 @@ class AcpHost:
             "" if allows else permissions.deny_warning(self._known(session), self.traits.title),
         )
         return " ".join(remark for remark in remarks if remark)
+
+    async def _try_model(self, role: str, model: str) -> None:
+        try:
+            async with _judge_session(self._agent, model):
+                pass
+        except HostError as error:
+            raise AutoloopError(f"The {role} can't be asked. {error}") from None
 
     async def outlive(self) -> None:
         """Returns when the agent has exited, and its loop has been paused."""
@@ -288,10 +302,7 @@ class AcpHost:
         if call.is_approved:
             self._on_call(session, call)
         else:
-            turn.has_refusal = True
-            call.is_called_off = True
-            call.reported = call.given
-            turn.take_call(asked | {"status": "failed"}, is_new=False)  # not every agent says so
+            turn.refuse(call, asked)
             name = fenced(masked(one_line(prompt.name, 200)))
             feedback = answer.feedback if answer else ""
             self._refusal = f"{_REFUSED}\n{name}\n{feedback}".strip()

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 
 from autoloop.core.failures import FailureKind
@@ -38,6 +38,8 @@ class AgentSpec:
     # MODEL[#EFFORT], and the mode. What is empty is left to the person's config.
     model: str = ""
     mode: str = ""
+    # What has to differ in its environment.
+    variables: Mapping[str, str] = field(default_factory=dict)
 
 
 class Agent:
@@ -64,7 +66,7 @@ class Agent:
         model = self.spec.model.partition("#")[0]
         # A named agent's flag takes any model, where the protocol takes only those it lists.
         flag = [f"--model={model}"] if model and HOSTS[spec.host].acp_words else []
-        environment = os.environ | {AGENT_VARIABLE: spec.mark}
+        environment = {**os.environ, **spec.variables, AGENT_VARIABLE: spec.mark}
         await self.connection.start([*spec.command, *flag], spec.directory, environment)
         client = {"name": "autoloop", "version": version("opencode-autoloop")}
         hello = {"protocolVersion": _PROTOCOL, "clientCapabilities": {}, "clientInfo": client}
@@ -110,6 +112,19 @@ class Agent:
             with suppress(HostError):
                 await self.connection.call(
                     "session/close", {"sessionId": session.id}, _CLOSE_SECONDS
+                )
+
+    @property
+    def can_delete(self) -> bool:
+        return json_fields.offers(self._abilities, "sessionCapabilities", "delete")
+
+    async def forget(self, session: AcpSession) -> None:
+        """Closes a session, and deletes it if the agent can."""
+        await self.close(session)
+        if self.can_delete:
+            with suppress(HostError):
+                await self.connection.call(
+                    "session/delete", {"sessionId": session.id}, _CLOSE_SECONDS
                 )
 
     def with_model(self, model: str) -> Agent:

@@ -13,6 +13,8 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from typing import cast
 
+import psutil
+
 from autoloop.core.failures import Failure
 from autoloop.core.text import one_line
 from autoloop.core.values import spell_seconds
@@ -69,8 +71,8 @@ class AgentConnection(asyncio.SubprocessProtocol):
         process = self._process
         if not process:
             return
+        family = self.family()
         self._process = None
-        family = tree_of(process.get_pid()) if process.get_returncode() is None else []
         _input_of(process).close()
         try:
             for _ in range(_EXIT_SECONDS * 50):
@@ -79,6 +81,11 @@ class AgentConnection(asyncio.SubprocessProtocol):
         finally:
             await asyncio.to_thread(stop_all, family)
             process.close()
+
+    def family(self) -> list[psutil.Process]:
+        """Returns the agent's process and its descendants, while it runs."""
+        process = self._process
+        return tree_of(process.get_pid()) if process and process.get_returncode() is None else []
 
     @property
     def last_words(self) -> str:

@@ -126,6 +126,13 @@ class AcpTurn:
             del self.calls[name]
         return self.take_call(asked, is_new=True)
 
+    def refuse(self, call: AcpToolCall, asked: Json) -> None:
+        """Notes that autoloop has refused a call. Not every agent reports that it has failed."""
+        self.has_refusal = True
+        call.is_called_off = True
+        call.reported = call.given
+        self.take_call(asked | {"status": "failed"}, is_new=False)
+
     def take_call(self, update: Json, *, is_new: bool) -> AcpToolCall:
         """Takes an update of a tool call, and returns that call."""
         name = json_fields.text(update, "toolCallId")

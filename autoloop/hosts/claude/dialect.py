@@ -35,6 +35,7 @@ from autoloop.hosts.hooks.dialect import HookDialect, decide_tool, specific
 from autoloop.hosts.hooks.session import HookSession
 from autoloop.hosts.hooks.transcript import Tail
 from autoloop.hosts.launch import flags
+from autoloop.hosts.reviewers import ReviewerSpec
 from autoloop.loop.driver.host import HostError
 from autoloop.session.service import RUN_VARIABLE
 from autoloop.system.jsonrpc import Json
@@ -248,23 +249,13 @@ class Claude(HookDialect):
     async def judge(self, session: HookSession, question: str, model: str) -> tuple[str, Usage]:
         name, _, effort = model.removeprefix("anthropic/").partition("#")
         choice = flags({"model": name, "effort": effort})
-        # The session's provider, whichever settings chose it. In a file, since there are keys.
-        provider = {
-            variable: value
-            for variable, value in os.environ.items()
-            if variable.startswith(_PROVIDER_VARIABLES)
-        }
-        chosen = {"disableAllHooks": True, "env": provider} | self._login_helpers()
-        login = {
-            variable: value
-            for variable, value in self._host.environ().items()
-            if variable.startswith(_LOGIN_VARIABLES)
-        }
+        settings, variables = self._provider()
+        chosen = {"disableAllHooks": True} | settings
         with tempfile.TemporaryDirectory(prefix="autoloop-") as folder:
-            file = Path(folder, "settings.json")
+            file = Path(folder, "settings.json")  # since there are keys in them
             file.write_text(json.dumps(chosen))
             said = await self.run_program(
-                *_JUDGE, f"--settings={file}", *choice, given=question, more=login | provider
+                *_JUDGE, f"--settings={file}", *choice, given=question, more=variables
             )
         try:
             result = json.loads(said)
@@ -274,6 +265,42 @@ class Claude(HookDialect):
             raise HostError(Failure(str(result.get("result")), result.get("api_error_status")))
         cost = result.get("total_cost_usd") or 0
         return result["result"], replace(transcript.usage_of(result["usage"]), cost=cost)
+
+    def reviewer(self, session: HookSession) -> ReviewerSpec:
+        given = _flags_in(self.arguments)
+        own_settings = _read_settings(given.settings, self._project)
+        settings, variables = self._provider()
+        settings["env"] = own_settings.get("env", {}) | settings["env"]
+        is_asking = session.permission_mode in ("", "default", "plan")
+        own_flags = {
+            "permission-mode": "dontAsk" if is_asking else session.permission_mode,
+            "setting-sources": given.setting_sources,
+            "allowedTools": ",".join(given.allowedTools),
+            "disallowedTools": ",".join(given.disallowedTools),
+        }
+        return ReviewerSpec(
+            self.command,
+            self.program,
+            model=session.model,
+            agent=given.agent,
+            flags=flags(own_flags),
+            variables=variables,
+            settings=own_settings | settings,
+        )
+
+    def _provider(self) -> tuple[Json, dict[str, str]]:
+        """Returns the settings and variables that give another process this one's provider."""
+        provider = {
+            variable: value
+            for variable, value in os.environ.items()
+            if variable.startswith(_PROVIDER_VARIABLES)
+        }
+        login = {
+            variable: value
+            for variable, value in self._host.environ().items()
+            if variable.startswith(_LOGIN_VARIABLES)
+        }
+        return {"env": provider} | self._login_helpers(), login | provider
 
     def _login_helpers(self) -> Json:
         """Returns the session's commands that give a login, set to run in its project."""
@@ -289,10 +316,7 @@ def _settings_in_effect(arguments: Sequence[str], project: Path) -> Json:
     They are merged by their top-level keys. An organisation's, which hold for every process, are
     left out.
     """
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-    parser.add_argument("--settings", default="{}")
-    parser.add_argument("--setting-sources", default="user,project,local")
-    given, _ = parser.parse_known_args(arguments[1:])
+    given = _flags_in(arguments)
     files = {
         "user": user_folder() / "settings.json",
         "project": project / ".claude" / "settings.json",
@@ -301,7 +325,26 @@ def _settings_in_effect(arguments: Sequence[str], project: Path) -> Json:
     chosen = [file for name, file in files.items() if name in given.setting_sources]
     settings: Json = {}
     for source in (*chosen, given.settings):
-        with suppress(OSError, ValueError, TypeError):
-            is_inline = str(source).lstrip().startswith("{")
-            settings |= json.loads(str(source) if is_inline else (project / source).read_bytes())
+        settings |= _read_settings(source, project)
     return settings
+
+
+def _read_settings(source: str | Path, project: Path) -> Json:
+    """Reads settings from a file, or from the JSON that is given in its place."""
+    with suppress(OSError, ValueError, TypeError):
+        is_inline = str(source).lstrip().startswith("{")
+        return dict(json.loads(str(source) if is_inline else (project / source).read_bytes()))
+    return {}
+
+
+def _flags_in(arguments: Sequence[str]) -> argparse.Namespace:
+    """Reads those of a running Claude Code's flags that say what it may do."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    parser.add_argument("--settings", default="{}")
+    parser.add_argument("--setting-sources", default="user,project,local")
+    parser.add_argument("--agent", default="")
+    for rules in ("allowed", "disallowed"):
+        spellings = (f"--{rules}Tools", f"--{rules}-tools")
+        parser.add_argument(*spellings, nargs="*", action="extend", default=[])
+    given, _ = parser.parse_known_args(arguments[1:])
+    return given

@@ -13,13 +13,15 @@ from autoloop.core.allowance import Allowance
 from autoloop.core.budget import Usage
 from autoloop.core.text import one_line
 from autoloop.hosts.catalog import HOSTS
-from autoloop.hosts.codex import install, transcript
+from autoloop.hosts.codex import transcript
 from autoloop.hosts.codex.allowance import SessionAllowance
+from autoloop.hosts.codex.reviewer import model_flags
 from autoloop.hosts.hooks import prompt
 from autoloop.hosts.hooks.dialect import HookDialect
 from autoloop.hosts.hooks.session import HookSession
 from autoloop.hosts.hooks.transcript import Tail
 from autoloop.hosts.launch import flags
+from autoloop.hosts.reviewers import ReviewerSpec
 from autoloop.loop.driver.host import HostError
 from autoloop.session.service import RUN_VARIABLE
 from autoloop.system.jsonrpc import Json
@@ -103,7 +105,7 @@ class Codex(HookDialect):
         return await known.newest(self.program[-1], may_ask=patient)
 
     async def judge(self, session: HookSession, question: str, model: str) -> tuple[str, Usage]:
-        choice = self._judge_flags(session, model)
+        choice = [*self._flags_for_provider(session), *model_flags(model)]
         said = await self.run_program(*_JUDGE, *choice, "-", given=question)
         events = [json.loads(line) for line in said.split("\n") if line.startswith("{")]
         if events and events[-1]["type"] == "turn.failed":
@@ -116,18 +118,16 @@ class Codex(HookDialect):
         usage = transcript.usage_of(events[-1]["usage"])
         return answer, usage if usage.tokens else Usage.estimate(len(question), len(answer))
 
-    def _judge_flags(self, session: HookSession, model: str) -> list[str]:
-        """Returns the flags for the model, the session's provider, and no MCP server."""
-        name, _, effort = model.removeprefix("openai/").partition("#")
-        choice = flags({"model": name})
-        if effort:
-            choice.append(f"--config=model_reasoning_effort={json.dumps(effort)}")
-        choice += _provider_flags(self.arguments)
+    def reviewer(self, session: HookSession) -> ReviewerSpec:
+        sandbox = flags({"sandbox": transcript.sandbox(session.tail)})
+        own_flags = [*self._flags_for_provider(session), *sandbox]
+        return ReviewerSpec(self.command, self.program, session.model, flags=own_flags)
+
+    def _flags_for_provider(self, session: HookSession) -> list[str]:
+        choice = _provider_flags(self.arguments)
         provider = transcript.provider(session.tail)
         if provider:
             choice.append(f"--config=model_provider={json.dumps(provider)}")
-        for server in install.mcp_servers():
-            choice.append(f"--config=mcp_servers.{server}.enabled=false")
         return choice
 
 

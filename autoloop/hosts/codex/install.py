@@ -132,9 +132,9 @@ def findings(root: Path) -> Iterator[Finding]:
         yield plugin.probe_hook(HOSTS[_HOST], root, hook_shell())
 
 
-def mcp_servers() -> list[str]:
-    """Returns the names of the MCP servers in the person's own config."""
-    return list(_table(user_folder() / "config.toml").get("mcp_servers", ()))
+def user_config() -> Json:
+    """Returns the person's own config."""
+    return _table(user_folder() / "config.toml")
 
 
 def own_hooks(server: AppServer, directory: Path) -> list[Json]:

@@ -110,7 +110,7 @@ def start(spec: LaunchSpec) -> Iterator[LaunchedCodex]:
         raise UsageError("Codex has no --agent.")
     with LaunchedCodex.started(spec.program, spec.directory, spec.environment) as host:
         problem, fix = install.hooks_finding(host, spec.directory)
-        if fix:
+        if fix and spec.needs_plugin:
             raise AutoloopError(f"{problem} Fix: {fix}")
         host.spec = spec
         yield host

@@ -74,6 +74,13 @@ def provider(tail: Tail) -> str:
     return str(latest or known.get("model_provider", ""))
 
 
+def sandbox(tail: Tail) -> str:
+    """Returns the mode of the sandbox in the session's latest turn. If in doubt, the strictest."""
+    row = tail.row_at(tail.offset_of('"type":"turn_context"', last=True) or 0)
+    mode = row.get("payload", {}).get("sandbox_policy", {}).get("type")
+    return mode if mode in ("workspace-write", "danger-full-access") else "read-only"
+
+
 def unescaped(text: str) -> str:
     """Restores a promise tag that the agent has copied as the host had escaped it."""
     return _ESCAPED_TAG.sub(r"<\1>", text)

@@ -25,13 +25,13 @@ from autoloop.core.permissions import PermissionPrompt
 from autoloop.core.text import lines_of, printable
 from autoloop.core.turn import HostActivity, TranscriptSlice
 from autoloop.core.world import Traits
-from autoloop.hosts import prices
+from autoloop.hosts import prices, reviewers
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.hooks import prompt
 from autoloop.hosts.hooks.dialect import HookDialect
 from autoloop.hosts.hooks.session import HookSession
 from autoloop.hosts.hooks.transcript import REFERENCE, Delivered, Used
-from autoloop.loop.driver.host import REINSTALLED, HostError, cause_of, is_bug
+from autoloop.loop.driver.host import REINSTALLED, HostError, ReviewRequest, cause_of, is_bug
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.parts import VERIFYING, Send
 from autoloop.loop.wording import notices
@@ -159,6 +159,9 @@ class HookHost:
     async def allowance(self, session: str, *, patient: bool) -> Allowance | None:
         known = self.sessions.get(session)
         return await self.dialect.allowance(known, patient=patient) if known else None
+
+    async def review(self, session: str, request: ReviewRequest) -> str:
+        return await reviewers.review(self.dialect.reviewer(self.sessions[session]), request)
 
     async def vet(self, session: str, options: Mapping[str, Any]) -> str:
         """Refuses a cost budget or a quota that can't be kept, and remarks on an old host.

@@ -22,6 +22,7 @@ from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.hooks.channel import HookRequest
 from autoloop.hosts.hooks.session import HookSession
 from autoloop.hosts.hooks.transcript import Parse, Tail
+from autoloop.hosts.reviewers import ReviewerSpec
 from autoloop.loop.driver.host import HostError
 from autoloop.system.jsonrpc import Json
 from autoloop.system.process import stop_tree
@@ -172,6 +173,10 @@ class HookDialect(ABC):
     @abstractmethod
     async def judge(self, session: HookSession, question: str, model: str) -> tuple[str, Usage]:
         """Puts the judge's question to the session's own provider."""
+
+    @abstractmethod
+    def reviewer(self, session: HookSession) -> ReviewerSpec:
+        """Says how to start a reviewer with the session's provider, model and permissions."""
 
     async def run_program(
         self, *arguments: str, given: str = "", more: Mapping[str, str] | None = None

@@ -127,7 +127,8 @@ class Events:
             session.directory = Path(payload.get("cwd") or session.directory)
             session.prompt_id = payload.get("prompt_id", session.prompt_id)
             if self._dialect.shows_plan_mode and "permission_mode" in payload:
-                session.planning = payload["permission_mode"] == "plan"
+                session.permission_mode = payload["permission_mode"]
+                session.planning = session.permission_mode == "plan"
 
     async def _on_session_start(self, session: HookSession, request: HookRequest) -> Json:
         """Gives the agent the task and the rules again after a compaction."""

@@ -111,6 +111,8 @@ class HookSession:
     directory: Path = field(default_factory=Path)
     prompt_id: str = ""
     planning: bool = False
+    # As the latest hook gave it, on a host whose hooks tell.
+    permission_mode: str = ""
     background: dict[str, Background] = field(default_factory=dict)
     # The transcript of each subagent in `background` whose failure no hook would tell of.
     subagent_transcripts: dict[str, str] = field(default_factory=dict)

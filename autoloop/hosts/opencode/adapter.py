@@ -8,7 +8,10 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
+
+import psutil
 
 from autoloop.core.errors import AutoloopError
 from autoloop.core.notice import Level, Notice
@@ -21,7 +24,7 @@ from autoloop.hosts.opencode.messages import Choice
 from autoloop.hosts.opencode.screen import TuiScreen
 from autoloop.hosts.opencode.wire import Hook, Wire
 from autoloop.loop.commands import config
-from autoloop.loop.driver.host import HostError
+from autoloop.loop.driver.host import HostError, ReviewRequest
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.parts import Send
 from autoloop.loop.state.usage import host_and_model
@@ -30,6 +33,8 @@ from autoloop.session.agent_tools import NeedsApproval, ToolCall
 from autoloop.session.port import Port
 from autoloop.system.jsonrpc import Json
 from autoloop.system.masking import masked
+
+_PROGRAM_NAMES = ("opencode", "opencode.exe")
 
 
 class Adapter(ABC):
@@ -101,6 +106,26 @@ class Adapter(ABC):
     async def _about(self) -> Json:
         """Returns the host's `version`, and whether it `canJudge`."""
 
+    @abstractmethod
+    async def _choice_of(self, session: str) -> Choice:
+        """Returns the agent and the model that the session works with."""
+
+    async def review(self, session: str, request: ReviewRequest) -> str:
+        from autoloop.hosts import reviewers
+
+        choice = await self._choice_of(session)
+        model = str(choice) if choice.model else ""
+        own = reviewers.ReviewerSpec("opencode", [self._program()], model, choice.agent)
+        return await reviewers.review(own, request)
+
+    def _program(self) -> str:
+        """Returns the very program that is running, unless that is an app or has been removed."""
+        with suppress(psutil.Error):
+            running = Path(psutil.Process(self.port.owner.host.pid).exe())
+            if running.name in _PROGRAM_NAMES and running.exists():
+                return str(running)
+        return HOSTS["opencode"].program()
+
     async def vet(self, session: str, options: Mapping[str, Any]) -> str:
         """Raises if the host lacks the judge or a model, and remarks on an old version.
 
@@ -113,7 +138,8 @@ class Adapter(ABC):
             )
         if options.get("judge") and options["judge_model"]:
             Choice.of_judge(options["judge_model"]).require_among(await self._models())
-        named = map(host_and_model, options.get("fallbacks", ()))
+        reviewer = options["review_model"] if options.get("review") else ""
+        named = map(host_and_model, (*options.get("fallbacks", ()), reviewer))
         own = (model for host, model in named if host == self.port.owner.kind)
         for model in (options.get("model"), *own):
             if model:

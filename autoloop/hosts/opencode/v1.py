@@ -169,11 +169,16 @@ class OpenCode1(Adapter):
         return ""
 
     async def use_model(self, session: str, model: str) -> str:
-        old = await self._identity(session)
+        old = await self._choice_of(session)
         new = await self._known(model)
         self._next_model[session] = transcript.identity({"model": new.reference})
-        had = old["model"]
-        return str(Choice("", had["providerID"], had["modelID"], old.get("variant", "")))
+        return str(old)
+
+    async def _choice_of(self, session: str) -> Choice:
+        used = await self._identity(session)
+        model = used["model"]
+        agent = used.get("agent", "")
+        return Choice(agent, model["providerID"], model["modelID"], used.get("variant", ""))
 
     async def activity(self, session: str) -> HostActivity:
         statuses = await self._busy_family(session)

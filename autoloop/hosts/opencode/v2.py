@@ -222,6 +222,13 @@ class OpenCode2(Adapter):
         await self._call("switchModel", session, model=new.reference)
         return str(Choice("", old["providerID"], old["id"], old.get("variant", ""))) if old else ""
 
+    async def _choice_of(self, session: str) -> Choice:
+        model = await self._model_of(session)
+        agent = (await self.session(session)).get("agent") or ""
+        if not model:
+            return Choice(agent)
+        return Choice(agent, model["providerID"], model["id"], model.get("variant", ""))
+
     async def _model_of(self, session: str) -> Json:
         """Returns the model that the session was given, or else the one that it last used."""
         steps = await self.wire.call("lastStep", {"sessionID": session})

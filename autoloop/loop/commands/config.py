@@ -78,16 +78,17 @@ def settled(chosen: ChosenOptions, *, sets_limit: bool) -> ChosenOptions:
 
     With `sets_limit`, an iteration limit that nobody has chosen follows from `--forever`.
     """
-    refuse_clashes(chosen.values)
     if sets_limit and chosen.sources["max_iterations"] == Source.DEFAULT:
         usual = OPTIONS["max_iterations"].default
         chosen.values["max_iterations"] = None if chosen.values["forever"] else usual
-    # To type a judge's model asks for a judge. In a file it only says which model would judge.
+    # To type a model asks for a judge or a review. In a file it only says who would do that.
     typed = (Source.LOOP, Source.SESSION)
-    model_source = chosen.sources["judge_model"]
-    is_model_typed = chosen.values["judge_model"] and model_source in typed
-    if is_model_typed and chosen.sources["judge"] not in typed:
-        chosen.override({"judge": True}, Source(model_source))
+    for switch, model in (("judge", "judge_model"), ("review", "review_model")):
+        model_source = chosen.sources[model]
+        is_model_typed = chosen.values[model] and model_source in typed
+        if is_model_typed and chosen.sources[switch] not in typed:
+            chosen.override({switch: True}, Source(model_source))
+    refuse_clashes(chosen.values)
     return chosen
 
 

@@ -18,7 +18,7 @@ from autoloop.core.loop import MODES, Loop, Reason, mode_name
 from autoloop.core.message import AUTO_LOOP, offer
 from autoloop.core.notice import Notice
 from autoloop.core.settings import LOCKED, refuse_clashes
-from autoloop.core.text import lines_of, printable
+from autoloop.core.text import lines_of, printable, sentences_of
 from autoloop.core.world import Owner
 from autoloop.loop import attempts, headlines, progress, stopping, terms, verification
 from autoloop.loop.change import Change
@@ -26,7 +26,7 @@ from autoloop.loop.commands.config import ChosenOptions
 from autoloop.loop.commands.options import Choices
 from autoloop.loop.fallbacks import Fallbacks
 from autoloop.loop.mode import mode_class, mode_of
-from autoloop.loop.rules import endings
+from autoloop.loop.rules import endings, reviews
 from autoloop.loop.rules.decisions import Close, Fate
 from autoloop.loop.state import LoopState
 from autoloop.loop.state.phases import Event, Phase
@@ -395,11 +395,9 @@ def _bring_to(change: Change, origin: Origin) -> None:
 def _ends_by_consent(change: Change, request: Control) -> bool:
     """Whether the claim was weighed on these very files and terms, and so needs no other turn."""
     state = change.state
-    if (
-        request.note
-        or not (request.accept and state.acceptable_findings)
-        or terms.unaccepted(state)
-    ):
+    # Work that is to be reviewed ends by consent only if it is the review that is overruled.
+    is_held = state.acceptable_review if state.terms.lock["review"] else state.acceptable_findings
+    if request.note or not (request.accept and is_held) or terms.unaccepted(state):
         return False
     checkpoint = change.once(take.try_checkpoint, change.store).name
     return bool(checkpoint) and verification.claim_key(state, checkpoint) == state.proof.held_claim
@@ -423,7 +421,8 @@ def _resume(change: Change, request: Control, remark: str = "") -> None:
         change.set(completed=(*state.loop.completed, *state.progress.unproven))
         evidence = state.proof.evidence
         grounds = endings.grounds_of(evidence, progress.claimed_work(state, None))
-        detail = endings.detail(grounds, evidence, is_promised=True)
+        overruled = reviews.OVERRULED if state.reviewing.overruled else ""
+        detail = sentences_of(endings.detail(grounds, evidence, is_promised=True), overruled)
         if not attempts.can_commit(change):
             stopping.stop(change, Reason.DONE, detail, grounds=grounds)
             return

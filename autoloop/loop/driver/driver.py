@@ -49,6 +49,7 @@ from autoloop.loop.state import LoopState
 from autoloop.loop.state.parts import Send
 from autoloop.loop.state.phases import Phase
 from autoloop.loop.state.usage import host_and_model
+from autoloop.loop.store import News
 from autoloop.proof import kept_copies
 from autoloop.system import alarm, clock
 from autoloop.system.masking import masked
@@ -89,7 +90,7 @@ class Driver:
         self._unloads = host if isinstance(host, Unloads) else None
         self._awake = StayingAwake()
         self._lanes = Lanes()
-        self._effects = EffectRunner(host, self.wake)
+        self._effects = EffectRunner(host, self.wake, self._defer)
         self._shells = BackgroundShells(host.traits.shell_variable)
         self._loops = controller.loops
         self._loops.owner = owner
@@ -280,11 +281,14 @@ class Driver:
 
     async def _take_in(self, session: str, effect: Effect[T], result: T) -> None:
         if effect.SHARES_WRITE:
-            self._loops.defer(effect.loop, partial(effect.take_in, result=result))
-            self.flush_soon(self._loops.database.state(effect.loop))
+            self._defer(effect.loop, partial(effect.take_in, result=result))
         else:
             await self.change(session, self._loops.take_in, effect, result)
         self._effects.cancel(session)
+
+    def _defer(self, loop: int, news: News) -> None:
+        self._loops.defer(loop, news)
+        self.flush_soon(self._loops.database.state(loop))
 
     async def _own_loop(self, session: str, booting: bool) -> LoopState | None:
         """Returns the session's loop, with hand edits taken in, if it is or becomes ours."""

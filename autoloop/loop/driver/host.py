@@ -7,7 +7,9 @@ happens in the host through `session.port.Port`.
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 from autoloop.core.allowance import Allowance
@@ -85,6 +87,35 @@ class TakesAnswers(Protocol):
 class Judges(Protocol):
     async def judge(self, session: str, question: str, model: str) -> tuple[str, Usage]:
         """Asks `model`, or else the session's, with no tools and outside the transcript."""
+
+
+@dataclass(frozen=True)
+class ReviewRequest:
+    """One review, for a session that knows nothing of the loop's."""
+
+    prompt: str
+    # The scratch copy, the folder of it that matches the agent's own, and the person's project.
+    root: Path
+    folder: Path
+    project: Path
+    # What has to differ in the environment there.
+    variables: Mapping[str, str]
+    # HOST or HOST:MODEL. Empty for the loop's own host and model.
+    choice: str
+    # The loop has `--permissions allow`. Otherwise all that would be asked is refused.
+    allows: bool
+    # None with no cost budget, and so with no need for list prices.
+    dollars_left: float | None
+    # The loop's token.
+    token: str
+    # Is given the usage of the whole review so far, as often as that is known.
+    on_usage: Callable[[Usage], None]
+
+
+@runtime_checkable
+class Reviews(Protocol):
+    async def review(self, session: str, request: ReviewRequest) -> str:
+        """Returns the reviewer's last reply. If it is cancelled, it ends the reviewer's work."""
 
 
 @runtime_checkable
@@ -179,6 +210,8 @@ def lacks(host: Host) -> dict[str, str]:
         causes["judge"] = f"{title} can't ask a judge. Use --judge=off."
     if not isinstance(host, ReportsAllowance):
         causes["quota"] = why_no_quota(title)
+    if not isinstance(host, Reviews):
+        causes["review"] = f"{title} can't ask a reviewer. Use --review=off."
     return causes
 
 
@@ -187,6 +220,16 @@ def why_no_quota(title: str) -> str:
         f"{title} does not report a subscription's allowance here, so --quota needs "
         "Claude Code, Codex or OpenCode 2. Use --quota off."
     )
+
+
+def refuse_other_reviewer(host: Host, kind: str, options: Mapping[str, Any]) -> None:
+    """Refuses a reviewer on another host than this one, whose name is `kind`."""
+    choice = options["review_model"] if options.get("review") else ""
+    if choice and host_and_model(choice)[0] != kind:
+        raise UsageError(
+            f"In {host.traits.title} itself only a reviewer such as {kind}:MODEL works, "
+            f"so {choice} needs autoloop run."
+        )
 
 
 def out_of_reach(

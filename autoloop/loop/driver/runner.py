@@ -6,13 +6,17 @@ import asyncio
 import threading
 from collections import defaultdict
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
-from autoloop.loop.driver.host import Host
+from autoloop.core.errors import UsageError
+from autoloop.loop.driver.host import Host, ReviewRequest, Reviews, lacks
 from autoloop.loop.effects import Effect, LocalEffect
+from autoloop.loop.reviewing import AskReviewer
+from autoloop.loop.store import News
 from autoloop.loop.verification import AskJudge
 from autoloop.system.command import CalledOffError
 
@@ -20,6 +24,7 @@ T = TypeVar("T")
 
 # The default pool is so small that one loop's checks would wait for another's.
 _THREADS = ThreadPoolExecutor(256)
+_LOOK_SECONDS = 0.05
 
 
 class Lanes:
@@ -52,11 +57,49 @@ class _Thread:
             self.has_ended.set()
 
 
+@dataclass(frozen=True)
+class _LineToHost:
+    """Lets the thread of a review reach the host, which lives in the event loop."""
+
+    host: Host
+    session: str
+    events: asyncio.AbstractEventLoop
+    take_news: Callable[[News], None]
+
+    def defer(self, news: News) -> None:
+        with suppress(RuntimeError):  # the event loop has closed
+            self.events.call_soon_threadsafe(self.take_news, news)
+
+    def ask(self, request: ReviewRequest, is_called_off: Callable[[], bool]) -> str:
+        answer = asyncio.run_coroutine_threadsafe(self._review(request, is_called_off), self.events)
+        try:
+            return answer.result()
+        except CancelledError:  # the service is ending
+            raise CalledOffError from None
+
+    async def _review(self, request: ReviewRequest, is_called_off: Callable[[], bool]) -> str:
+        """Ends only once the reviewer has, so that nothing is at work in the copy afterwards."""
+        if not isinstance(self.host, Reviews):  # the loop has come here from another host
+            raise UsageError(lacks(self.host)["review"])
+        review = asyncio.create_task(self.host.review(self.session, request))
+        try:
+            while not (review.done() or is_called_off()):
+                await asyncio.wait([review], timeout=_LOOK_SECONDS)
+        finally:
+            if not review.cancelling():
+                review.cancel()
+            await asyncio.wait([review])
+        return review.result()
+
+
 class EffectRunner:
     """Works on at most one effect for each session."""
 
-    def __init__(self, host: Host, wake: Callable[[str], None]) -> None:
+    def __init__(
+        self, host: Host, wake: Callable[[str], None], defer: Callable[[int, News], None]
+    ) -> None:
         self._host = host
+        self._defer = defer
         self._wake = wake
         self._work: dict[str, tuple[Effect[Any], asyncio.Task[Any]]] = {}
         # Each loop's thread and its result, until the thread has ended.
@@ -100,6 +143,10 @@ class EffectRunner:
     async def _run(self, session: str, effect: Effect[Any]) -> Any:
         if isinstance(effect, AskJudge):
             return await effect.run(self._host, session)
+        if isinstance(effect, AskReviewer):
+            events = asyncio.get_running_loop()
+            line = _LineToHost(self._host, session, events, partial(self._defer, effect.loop))
+            effect = replace(effect, line=line)
         if not isinstance(effect, LocalEffect):
             raise TypeError(f"{effect} can't be run.")
         # Two effects must never work on the same files at once.

@@ -8,7 +8,8 @@
 6. The judge, if there is one, does not agree.
 
 A claim that stands is questioned once if no file has changed or no test shows the change, unless
-the agent has said why none can. `endings` says how it is done.
+the agent has said why none can. `endings` says how it is done. With `--review` it then has to pass
+`reviews`, which also decides on bent tests that the agent has given its reason for.
 
 A claim is a promise, a judge's done, or with `until_green` checks that pass. Evidence costs time
 or money, so it is asked for only when the answer depends on it, and the turn is then weighed again.
@@ -84,7 +85,8 @@ def weigh(loop: Loop, turn: Turn, reply: ParsedReply, known: RuleInputs) -> Weig
         return objection
     grounds = endings.grounds_of(evidence, known.work)
     detail = endings.detail(grounds, evidence, is_promised=is_promised)
-    return Accepted(grounds, detail, None if loop.until_green else _question(known))
+    is_questioned = not (loop.until_green or evidence.findings or known.work.has_agreed_edits)
+    return Accepted(grounds, detail, _question(known) if is_questioned else None)
 
 
 def _without_an_end(loop: Loop, evidence: Evidence, *, is_promised: bool) -> Weighed:
@@ -133,8 +135,9 @@ def _objection(turn: Turn, known: RuleInputs) -> Stop | Why | None:
     """Says what in the evidence speaks against the claim."""
     evidence = known.evidence
     ruling = evidence.ruling
-    if evidence.findings:
-        return _for_findings(turn, known)
+    for_findings = _for_findings(turn, known) if evidence.findings else None
+    if for_findings:
+        return for_findings
     if evidence.failed:
         return Why.CHECK_FAILED
     if not ruling or ruling.verdict is Verdict.DONE:
@@ -146,8 +149,8 @@ def _objection(turn: Turn, known: RuleInputs) -> Stop | Why | None:
     return Why.JUDGE_REFUSED
 
 
-def _for_findings(turn: Turn, known: RuleInputs) -> Stop | Why:
-    """The agent is told of a finding once. If that still stands, the person decides."""
+def _for_findings(turn: Turn, known: RuleInputs) -> Stop | Why | None:
+    """The agent is told of a finding once. After that the reviewer or the person decides."""
     findings = known.evidence.findings
     are_own_runs = all(finding.is_run for finding in findings)
     told = {finding.key for finding in known.weakened}
@@ -155,8 +158,12 @@ def _for_findings(turn: Turn, known: RuleInputs) -> Stop | Why:
         return Why.OWN_RUN_FAILED if are_own_runs else Why.TESTS_WEAKENED
     plea = plea_in(turn)
     said = f'The agent says: "{plea}"' if plea else "The agent gave no reason."
-    reason = Reason.UNPROVEN if are_own_runs else Reason.TESTS_WEAKENED
-    return Stop(reason, f"{known.evidence.weakening}. {said}")
+    if are_own_runs:
+        told_in_vain = "The agent was told, and still claims to be done, but"
+        return Stop(Reason.UNPROVEN, f"{told_in_vain} {known.evidence.weakening}. {said}")
+    if known.reviewed.is_needed:
+        return None
+    return Stop(Reason.TESTS_WEAKENED, f"{known.evidence.weakening}. {said}")
 
 
 def plea_in(turn: Turn) -> str:

@@ -13,6 +13,7 @@ from autoloop.core.failures import Failing, Failure
 from autoloop.core.grounds import Grounds
 from autoloop.core.loop import Reason
 from autoloop.core.permissions import Refusal
+from autoloop.core.review import Review
 from autoloop.core.turn import Background
 from autoloop.loop.rules.endings import ClaimedWork
 from autoloop.loop.rules.guards import Streaks
@@ -36,6 +37,7 @@ class Why(StrEnum):
     CHECK_BROKE = "check-broke"
     JUDGE_REFUSED = "judge-refused"
     JUDGE_FAILED = "judge-failed"
+    REVIEW_FAILED = "review-failed"
     NO_CHANGE = "no-change"
     NO_TEST = "no-test"
     COMMIT_REFUSED = "commit-refused"
@@ -114,6 +116,7 @@ class Verify(StrEnum):
     # Only how the checks do, with no claim to weigh.
     HEALTH = "health"
     JUDGE = "judge"
+    REVIEW = "review"
 
 
 class Fate(StrEnum):
@@ -159,6 +162,19 @@ class OtherModels:
 
 
 @dataclass(frozen=True)
+class Reviewed:
+    """What the rules know of a claim's review."""
+
+    # The claim has to pass one.
+    is_needed: bool = False
+    # Its review, once it has one with a verdict, or else why the reviewer can't be asked.
+    review: Review | None = None
+    failure: str = ""
+    # How often findings on this work have gone to the agent before.
+    rounds: int = 0
+
+
+@dataclass(frozen=True)
 class RuleInputs:
     """What the rules need to know beyond the state file and the turn."""
 
@@ -199,6 +215,7 @@ class RuleInputs:
     # Both count turns in a row before this one.
     judge_refusals: int
     judge_failures: int
+    reviewed: Reviewed = Reviewed()
     # The reply's unchecked steps that belong to later tasks, and so leave nothing open.
     later_steps: tuple[str, ...] = ()
     # The subscription of the model in use is as full as `--quota` allows.

@@ -29,6 +29,8 @@ class ClaimedWork:
     has_no_change: bool = False
     # The person has agreed to changes that bend the tests.
     has_accepted: bool = False
+    # The reviewer has.
+    has_agreed_edits: bool = False
 
 
 def grounds_of(evidence: Evidence, work: ClaimedWork) -> Grounds:
@@ -71,6 +73,8 @@ def says_something(result: Result) -> bool:
 def _why_not_verified(shown: RedToGreen, work: ClaimedWork) -> str:
     if work.left_out:
         return "the agent left something out"
+    if work.has_agreed_edits:
+        return "it rests on changes to tests that the reviewer agreed to"
     if shown.obstacle:
         return shown.obstacle
     if shown.names:

@@ -6,7 +6,7 @@
 4. The turn failed: wait and retry what is passing, and pause for the rest (see `retries`).
 5. Background work is running: wait. A background shell never delays a claim.
 6. The agent is blocked, which beats a claim in the same reply.
-7. A claim stands, or calls for the person (see `claims`). This holds on the last turn too.
+7. A claim stands, or calls for the person (see `claims` and `reviews`), on the last turn too.
 8. It makes no progress, although it was nudged. If that is for want of a permission, say so.
 9. A limit is reached.
 10. Go on, and say why. An agent that only says it is waiting is given time first.
@@ -16,14 +16,15 @@ The turn's progress has been saved already, and only an active loop's own turns 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from autoloop.core import budget
 from autoloop.core.budget import Spent
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.reply import ParsedReply, Promise
+from autoloop.core.text import sentences_of
 from autoloop.core.turn import Background, Turn, TurnEnding
-from autoloop.loop.rules import claims, retries
+from autoloop.loop.rules import claims, retries, reviews
 from autoloop.loop.rules.claims import Accepted, Weighed
 from autoloop.loop.rules.decisions import Continue, Decision, RuleInputs, Stop, Verify, Wait, Why
 from autoloop.loop.wording import notices
@@ -33,7 +34,7 @@ _LONGEST_IDLE_SECONDS = notices.BACKGROUND_WAIT_MINUTES * 60
 
 @dataclass
 class TurnRules:
-    """The plain loop's rules. A mode keeps their order, and overrides some of the last four."""
+    """The plain loop's rules. A mode keeps their order, and overrides some of the last five."""
 
     loop: Loop
     turn: Turn
@@ -62,7 +63,7 @@ class TurnRules:
             return self._wait_for(running, reply)
         if reply.promise is Promise.BLOCKED:
             return self.stop(Reason.BLOCKED, reply.obstacle)
-        claim = self.weigh_claim(reply)
+        claim = self._reviewed(self.weigh_claim(reply))
         if isinstance(claim, Accepted | Stop | Verify):
             return self._follow(claim)
         guard = known.streaks.tripped(self.loop, was_nudged=known.was_nudged)
@@ -75,6 +76,10 @@ class TurnRules:
 
     def weigh_claim(self, reply: ParsedReply) -> Weighed:
         return claims.weigh(self.loop, self.turn, reply, self.known)
+
+    def can_finish(self) -> bool:
+        """Whether `finish` would take a claim that stands as done."""
+        return True
 
     def finish(self, claim: Accepted) -> Decision:
         """Says what follows a claim that stands."""
@@ -92,24 +97,36 @@ class TurnRules:
         awaited = self.known.awaited
         only_shells = all(work.is_shell for work in running)
         if self.loop.until_green and only_shells and not awaited:  # the checks may pass already
-            claim = self.weigh_claim(reply)
+            claim = self._reviewed(self.weigh_claim(reply))
             if isinstance(claim, Accepted | Stop | Verify):
                 return self._follow(claim)
+            if claim is Why.REVIEW_FAILED and not self.loop.at_limit:
+                return self.go_on(claim)
         # An agent that starts more work whenever some ends has the host prompting it in our place.
         is_relay = bool(awaited) and not set(running) <= set(awaited)
         if is_relay and self.loop.at_limit:
             return self.stop(Reason.MAX_ITERATIONS)
         return Wait(running, spends_iteration=is_relay)
 
+    def _is_questioned(self, claim: Accepted) -> bool:
+        """A question must not cost finished work its ending, as it would at a limit."""
+        known = self.known
+        is_held = known.is_at_quota and known.other_models.free_at > known.now.timestamp()
+        is_at_limit = is_held or limit_reached(self.loop, known.spent, known.unpriced)
+        return bool(claim.question and not is_at_limit)
+
+    def _reviewed(self, claim: Weighed) -> Weighed:
+        """Puts a claim to the reviewer that nothing else would keep from being done."""
+        if not (self.known.reviewed.is_needed and isinstance(claim, Accepted)):
+            return claim
+        if self._is_questioned(claim) or not (self.known.evidence.findings or self.can_finish()):
+            return claim
+        passed = replace(claim, detail=sentences_of(claim.detail, reviews.PASSED))
+        return reviews.objection(self.loop, self.known) or passed
+
     def _follow(self, claim: Accepted | Stop | Verify) -> Decision:
         if isinstance(claim, Accepted):
-            # A question must not cost finished work its ending, as it would at a limit.
-            known = self.known
-            is_held = known.is_at_quota and known.other_models.free_at > known.now.timestamp()
-            is_at_limit = is_held or limit_reached(self.loop, known.spent, known.unpriced)
-            if claim.question and not is_at_limit:
-                return self.go_on(claim.question)
-            return self.finish(claim)
+            return self.go_on(claim.question) if self._is_questioned(claim) else self.finish(claim)
         if isinstance(claim, Stop):
             return self.stop(claim.reason, claim.detail)
         return claim

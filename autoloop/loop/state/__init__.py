@@ -15,10 +15,11 @@ from autoloop.core.allowance import Allowance
 from autoloop.core.attempt import TaskName
 from autoloop.core.evidence import Finding
 from autoloop.core.loop import DOUBTS, Loop
+from autoloop.core.review import Review
 from autoloop.core.settings import OPTIONS
 from autoloop.core.world import Owner, Worktree
 from autoloop.loop.state import phases
-from autoloop.loop.state.files import Proof, Saving, Work
+from autoloop.loop.state.files import Proof, Reviewing, Saving, Work
 from autoloop.loop.state.parts import (
     Briefing,
     Delivery,
@@ -34,7 +35,7 @@ from autoloop.loop.state.usage import FIRST, Meter, Models, host_and_model
 
 PARTS = (
     *("document", "delivery", "briefing", "progress", "waiting"),
-    *("meter", "guards", "proof", "saving", "work", "terms", "models", "ending"),
+    *("meter", "guards", "proof", "reviewing", "saving", "work", "terms", "models", "ending"),
 )
 
 
@@ -79,6 +80,7 @@ class LoopState:
     meter: Meter = field(default_factory=Meter)
     guards: Guards = field(default_factory=Guards)
     proof: Proof = field(default_factory=Proof)
+    reviewing: Reviewing = field(default_factory=Reviewing)
     saving: Saving = field(default_factory=Saving)
     work: Work = field(default_factory=Work)
     terms: Terms = field(default_factory=Terms)
@@ -179,6 +181,12 @@ class LoopState:
     def acceptable_findings(self) -> tuple[Finding, ...]:
         """The findings that the person may accept. Only the stop for them shows them whole."""
         return self.proof.weakened if self.loop.reason in DOUBTS else ()
+
+    @property
+    def acceptable_review(self) -> Review | None:
+        """The review for which the loop has stopped, and which the person may overrule."""
+        is_its_stop = self.reviewing.decides and self.reviewing.decides == self.proof.evidence_for
+        return self.reviewing.open if is_its_stop and self.loop.reason in DOUBTS else None
 
     @property
     def open_findings(self) -> tuple[Finding, ...]:

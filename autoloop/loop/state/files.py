@@ -11,6 +11,7 @@ from autoloop.core.budget import Spent
 from autoloop.core.evidence import Check, Evidence, Finding, Result, Ruling
 from autoloop.core.failures import Failing
 from autoloop.core.grounds import Grounds
+from autoloop.core.review import Review
 from autoloop.core.tally import Mended
 from autoloop.core.text import one_line
 from autoloop.core.turn import OwnRun
@@ -181,6 +182,7 @@ class Proof:
     questions: tuple[Why, ...] = ()
     judge_refusals: int = 0
     judge_failures: int = 0
+    # The failed requests in a row, of the judge or of the reviewer.
     judge_failing: Failing = field(default_factory=Failing)
 
     @property
@@ -240,6 +242,46 @@ class Proof:
         self.questions = ()
 
 
+@dataclass
+class Reviewing:
+    """What `--review` has found, and where its rounds stand."""
+
+    # The latest reviews, oldest first. An attempt's account takes its own out of here.
+    log: tuple[Review, ...] = ()
+    # The last of them decides the turn with this `Proof.evidence_for`.
+    decides: str = ""
+    # A digest of the files and terms that have passed, which need no second review.
+    passed: str = ""
+    # The last review with a verdict, unless that was a pass or has been overruled.
+    open: Review | None = None
+    # How often findings have gone to the agent.
+    rounds: int = 0
+    # The turn for which a review has come to no verdict, so that the next is the last.
+    retried: str = ""
+    # Why the reviewer can't be asked about the turn that `decides` names.
+    failure: str = ""
+    # The edits to tests that the reviewer has agreed to.
+    agreed: tuple[Finding, ...] = ()
+    # The findings and doubts that the person has overruled.
+    overruled: tuple[str, ...] = ()
+    # The person has overruled the reviewer on this very work, so that it is not asked again.
+    is_waived: bool = False
+
+    def reset_for_resume(self) -> None:
+        self.decides = ""
+        self.rounds = 0
+        self.retried = ""
+        self.failure = ""
+
+    def reset_for_attempt(self) -> None:
+        self.reset_for_resume()
+        self.passed = ""
+        self.open = None
+        self.agreed = ()
+        self.overruled = ()
+        self.is_waived = False
+
+
 @dataclass(frozen=True)
 class Account:
     """How one attempt ended. The record keeps one for each task."""
@@ -261,6 +303,7 @@ class Account:
     spans: tuple[tuple[str, ...], ...] = ()
     # The loop of the job that made the attempt, if one did.
     job: int = 0
+    reviews: tuple[Review, ...] = ()
     # What a blocked agent has asked, as it wrote that.
     question: str = ""
 

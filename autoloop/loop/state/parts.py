@@ -8,6 +8,7 @@ from autoloop.core.failures import Failing
 from autoloop.core.grounds import Grounds
 from autoloop.core.loop import LoopFields, Reason
 from autoloop.core.permissions import Refusal
+from autoloop.core.settings import LOCKED
 from autoloop.core.turn import Background, Todo
 from autoloop.core.world import ChangedFiles
 from autoloop.loop.rules.decisions import Why
@@ -15,7 +16,7 @@ from autoloop.loop.rules.guards import Circling, Streaks
 from autoloop.loop.rules.lists import Shown
 
 # Kinds of wait. These are part of a loop's usual course, and so no cause for a warning.
-VERIFYING = ("baseline", "checks", "judge")
+VERIFYING = ("baseline", "checks", "judge", "review")
 # These hold the next message back.
 BEFORE_A_TURN = ("rate-limit", "quota", "outage", "idle")
 # These end at a time of day, however long the machine sleeps meanwhile.
@@ -243,6 +244,11 @@ class Terms:
     run_agent: str = ""
     run_model: str = ""
     is_detached: bool = False
+
+    def __post_init__(self) -> None:
+        """Locks a setting that is newer than the loop at its default."""
+        if self.lock and len(self.lock) < len(LOCKED):
+            self.lock = {setting.field: setting.default for setting in LOCKED} | self.lock
 
     def reset_for_turn(self) -> None:
         """Keeps an edit from being blamed on another turn's tools."""

@@ -65,6 +65,10 @@ class Brief:
         """Returns news of the last turn, which is told once."""
         return ""
 
+    def for_reviewer(self) -> str:
+        """Says what part of the loop's work a review is about, if it is not the whole."""
+        return ""
+
     def without_news(self) -> Self:
         return self
 

@@ -56,7 +56,6 @@ _STOPS = {
     Reason.HOST_RESTARTED: "The host stopped while the loop was running.",
     Reason.BLOCKED: "The agent needs you:",
     Reason.TESTS_WEAKENED: "The agent was told, and its claim still rests on this:",
-    Reason.UNPROVEN: "The agent was told, and still claims to be done, but",
     Reason.JUDGE_DISAGREES: "The judge refused three claims in a row:",
     Reason.NO_GAIN: "The last tries brought no gain; resuming allows as many again.",
     Reason.STALLED: "The agent kept replying without using a tool.",
@@ -89,6 +88,7 @@ WAITS = {
     "baseline": "Running the checks before the first turn",
     "checks": "Running the checks",
     "judge": "Asking the judge",
+    "review": "Asking the reviewer",
 }
 
 
@@ -104,6 +104,7 @@ WAIT_NAMES = {
     "baseline": "Checking",
     "checks": "Checking",
     "judge": "Judging",
+    "review": "Reviewing",
 }
 _ENDING_NAMES: dict[str, str] = {
     Reason.DONE: "Done",

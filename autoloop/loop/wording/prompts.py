@@ -25,6 +25,7 @@ _CONTRACT_ROOM = 1500
 _CHECKS_ROOM = 600
 _OUTPUT_ROOM = 3000
 _FINDINGS_ROOM = 1500
+_REVIEW_ROOM = 6000
 _CLAIMED_ROOM = 500
 _ASSUMPTIONS_ROOM = 3000
 _FAILURES_SHOWN = 4
@@ -61,6 +62,8 @@ class PromptInputs:
     # The evidence on the last turn.
     evidence: Evidence = field(default_factory=Evidence)
     weakened: Sequence[Finding] = ()
+    # What the reviewer has found, and the agent has yet to mend.
+    to_mend: Sequence[str] = ()
     # If a claim was refused: the steps that it left unchecked, and what it listed as done.
     unchecked: Sequence[str] = ()
     unproven: Sequence[str] = ()
@@ -292,6 +295,10 @@ def _evidence(inputs: PromptInputs, share: float) -> str:
         parts.append(titled(sentences.WHY_NOT_SHOWN, remark))
     if inputs.weakened:
         parts.append(_findings(inputs.weakened, int(_FINDINGS_ROOM * share)))
+    if inputs.to_mend:
+        room = int(_REVIEW_ROOM * share / len(inputs.to_mend))
+        listed = "\n".join(f"- {fitted(finding, room, clip)}" for finding in inputs.to_mend)
+        parts.append(titled(sentences.MEND_ONLY_THESE, listed))
     if ruling and ruling.verdict in (Verdict.CONTINUE, Verdict.BLOCKED):
         parts.append(titled("The judge's reason (data):", fitted(ruling.reason, 400, clip)))
     parts.append(_claimed(sentences.UNCHECKED, inputs.unchecked, share))

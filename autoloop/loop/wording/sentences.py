@@ -114,6 +114,10 @@ EXPLANATIONS = {
         "The judge could not be reached, by no fault of yours. If all is done, show the evidence "
         "and promise again.",
     ),
+    Why.REVIEW_FAILED: Explanation(
+        "DONE refused by the reviewer",
+        "The task is not done, says a reviewer that has read your changes.",
+    ),
     Why.COMMIT_REFUSED: Explanation(
         "DONE refused: a hook refused the commit",
         "The task is not done: the project's hook refused its commit. Mend the cause in the "
@@ -184,6 +188,10 @@ UNDO_OR_EXPLAIN = (
 RUN_OR_EXPLAIN = (
     "Mend the cause and run it again, or say why the task is done although it fails. If it stands "
     "at your next promise, the loop stops for the person to decide (data):"
+)
+MEND_ONLY_THESE = (
+    "The reviewer's findings. Mend only these, and change nothing else. If one is mistaken, say "
+    "what shows that. Then promise again (data):"
 )
 STILL_RUNNING = "Still running in the background, and no longer waited for:"
 UNCHECKED = "Unchecked (data):"

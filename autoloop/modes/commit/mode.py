@@ -56,9 +56,9 @@ class CommitMode(Mode):
         closing = attempts.closing_of(change, attempt, is_kept=True, message=message)
         return attempts.close_effect(change, closing)
 
-    def decide(self, change: Change, turn: Turn, known: RuleInputs) -> Decision | Effect[Any]:
+    def decide(self, change: Change, turn: Turn, known: RuleInputs) -> Decision:
         if not attempts.can_commit(change):
-            return super().decide(change, turn, known)
+            return TurnRules(self.state.as_locked, turn, known).decide()
         self._attempt(change)
         return CommitRules(self.state.as_locked, turn, known).decide()
 

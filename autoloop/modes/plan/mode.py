@@ -186,7 +186,8 @@ class PlanMode(Mode):
             _vet_only(plan, loop.only)
         open_tasks = sum(not task.done for task in plan.tasks)
         started = wording.started(open_tasks, len(plan.tasks), plan.remarks)
-        return [started, *attempts.vet_commits(root, loop, "Each finished task is")]
+        commits = attempts.vet_commits(root, loop, "Each finished task is")
+        return [started, *commits, "" if loop.review else wording.SUGGEST_REVIEW]
 
     @classmethod
     def suggest(cls, start: Start) -> str:

@@ -47,6 +47,9 @@ class TaskRules(TurnRules):
     # How often the task's claim has been refused before this turn.
     refusals: int
 
+    def can_finish(self) -> bool:
+        return self.has_work()
+
     def finish(self, claim: Accepted) -> Decision:
         if self.has_work():
             return Close(Fate.DONE, claim.detail, claim.grounds)

@@ -104,6 +104,13 @@ class PlanBrief(Brief):
             "are prompted again, until it is done."
         )
 
+    def for_reviewer(self) -> str:
+        return joined(
+            f"That is one task of the plan in {self.file}. What its other tasks ask for is no part "
+            "of this one, and autoloop ticks it later.",
+            titled("What the plan says around its tasks:", clip(self.prose, _PROSE_ROOM)),
+        )
+
     def earlier_attempt(self) -> str:
         where = "back in the files" if self.attempt.is_brought_back else "no longer in the files"
         title = f"This task was tried before, and that work is {where}. It ended so (data):"
@@ -154,6 +161,9 @@ KEEPS_ADDING = "The agent keeps adding tasks to the plan. Delete those that you 
 
 def started(open_tasks: int, total: int, remarks: Sequence[str]) -> str:
     return " ".join([f"The plan has {counted(total, 'task')}, {open_tasks} open.", *remarks])
+
+
+SUGGEST_REVIEW = "To have a second session review each task: " + offer(Verb.SET) + " --review"
 
 
 def looks_like_plan(file: str) -> str:

@@ -20,7 +20,7 @@ from autoloop.core.turn import Turn, TurnEnding
 from autoloop.loop import attempts, authors, checkpoints, stopping, verification
 from autoloop.loop.attempts import CloseAttempt
 from autoloop.loop.change import Change
-from autoloop.loop.effects import Effect
+from autoloop.loop.effects import Effect, Later
 from autoloop.loop.mode import Mode, Summary
 from autoloop.loop.rules.decisions import Close, Continue, Decision, Fate, RuleInputs, Stop, Verify
 from autoloop.loop.state import LoopState
@@ -76,7 +76,9 @@ class ScoreMode(Mode):
     def brief(self, change: Change) -> Brief:
         return wording.ScoreBrief(self.own, self.state.loop.target)
 
-    def decide(self, change: Change, turn: Turn, known: RuleInputs) -> Decision | Effect[Any]:
+    def decide(
+        self, change: Change, turn: Turn, known: RuleInputs
+    ) -> Decision | Effect[Any] | Later:
         state = self.state
         own = self.own
         is_whole = turn.ending is TurnEnding.FINISHED and not (turn.failure or turn.limit_notice)
@@ -97,8 +99,8 @@ class ScoreMode(Mode):
 
         if isinstance(decision, Verify | EndTry):
             self._name_try(change, turn)
-        if isinstance(decision, Verify):
-            return self._measure_effect(change)
+        if decision is Verify.CHECKS:
+            return verification.rest_of_wait(change) or self._measure_effect(change)
         if isinstance(decision, EndTry):
             own.pending = decision.tried
             own.then = decision.then

@@ -1,6 +1,7 @@
 """How a turn is decided in a loop with a score, where no claim counts.
 
-1. A turn that changed files is a try. It is measured, and then kept or taken back.
+1. A turn that changed files is a try. It is measured, and then kept or taken back. With
+   `--review`, a gain is kept only if the reviewer passes it.
 2. If the loop is to stop after such a turn, it stops once the try has been closed.
 3. The loop is done when the best meets the target and every check passes.
 4. With no target, it stops after `DRY_TRIES` in a row with no gain.
@@ -9,13 +10,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from autoloop.core.evidence import Result
 from autoloop.core.grounds import DoneAs, Grounds
 from autoloop.core.loop import Loop, Reason
 from autoloop.core.reply import ParsedReply, Promise
+from autoloop.core.review import ReviewVerdict
 from autoloop.core.text import counted, sentences_of
+from autoloop.loop.rules import reviews
 from autoloop.loop.rules.claims import Weighed
 from autoloop.loop.rules.decisions import Continue, Decision, Stop, Verify, Why
 from autoloop.loop.rules.turn_rules import TurnRules
@@ -49,16 +52,32 @@ class TryRules(TurnRules):
     def stop(self, reason: Reason, detail: str = "") -> Decision:
         if not self.has_try:
             return self.ending or Stop(reason, detail)
-        if not self.measured:
-            return Verify.CHECKS
-        return EndTry(tried=self.measured, then=Stop(reason, detail))
+        return self._end_try(EndTry(then=Stop(reason, detail)))
 
     def go_on(self, why: Why | None, nudge: Reason | None = None, seconds: float = 0) -> Decision:
         if not self.has_try:
             return self.ending or Continue(why, nudge, seconds)
-        if not self.measured:
+        return self._end_try(EndTry(why, nudge, seconds))
+
+    def _end_try(self, end: EndTry) -> Decision:
+        """Has the try measured, and then reviewed if it would be kept."""
+        tried = self.measured
+        if not tried:
             return Verify.CHECKS
-        return EndTry(why, nudge, seconds, tried=self.measured)
+        if tried.fault or not self.known.reviewed.is_needed:
+            return replace(end, tried=tried)
+        objection = reviews.objection(self.loop, self.known)
+        review = self.known.reviewed.review
+        if isinstance(objection, Verify):
+            return objection
+        if review and objection:
+            is_unsure = review.verdict is ReviewVerdict.UNSURE
+            fault = "the reviewer was unsure" if is_unsure else "the reviewer sent it back"
+            return replace(end, tried=replace(tried, fault=fault, output=review.objection))
+        if isinstance(objection, Stop):
+            unreviewed = replace(tried, fault="not reviewed, and may be tried again")
+            return replace(end, tried=unreviewed, then=objection)
+        return replace(end, tried=tried)
 
 
 def ending(loop: Loop, own: ScoreState, results: Sequence[Result], dry: int) -> Stop | None:

@@ -50,6 +50,17 @@ class ScoreBrief(Brief):
         rules = _RULES.format("less" if loop.minimize else "more")
         return [titled(rules, clip(loop.score, room)), sentences.BLOCKED_RULE]
 
+    def for_reviewer(self) -> str:
+        own = self.own
+        score = own.score_of(own.measured) if own.measured else None
+        command = own.scoring.command.command if own.scoring else ""
+        return titled(
+            "The work is one try among many at a better score, and need not reach any goal. It is "
+            "done if the gain is real, comes from better work and not from bending the "
+            "measurement, and keeps to the task. The score's command, and what autoloop measured:",
+            f"{command}\n{numbers.gain(own.best or 0, score or 0)}",
+        )
+
     def results_so_far(self, share: float) -> str:
         """Tells the best, the last try, and as many earlier ones as there is room for."""
         own = self.own

@@ -68,6 +68,14 @@ class ScratchCopy:
                 raise OSError(f"{tempfile.gettempdir()} is full. {fix}") from error
             raise
 
+    def ready(self, layer: Layer) -> ProjectCopy:
+        """Returns the copy with the layer's files, for work that is no check. Raises OSError."""
+        try:
+            return self._ready(layer)
+        except (CalledOffError, OSError):
+            self._discard()
+            raise
+
     def read(self, path: str) -> bytes | None:
         """Returns a file of the copy, as the checks that have run there left it."""
         file = self._copy.read(path) if self._copy else None

@@ -22,7 +22,11 @@ const NAMES = SETTINGS.commands.map(({ name }) => name).join("|")
 // `opencode run` puts quotes round an argument that has spaces.
 export const COMMAND = new RegExp(`^/(${NAMES})(\\s|$)|^"/(${NAMES})\\s.*"\\s*$`, "s")
 
-/** Under `autoloop run` only its own copy works, since an installed one may be another release. */
+/**
+ * Under `autoloop run` only its own copy works, since an installed one may be another release.
+ * For a reviewer none does.
+ */
 export function standsDown() {
+  if (process.env.AUTOLOOP_REVIEW) return true
   return Boolean(process.env.AUTOLOOP_RUN) && !SETTINGS.private
 }

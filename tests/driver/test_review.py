@@ -1,0 +1,246 @@
+"""`--review`, on the host in memory. The files, git, the checks and the copy are real."""
+
+from pathlib import Path
+
+import pytest
+
+from autoloop.demo.reply import Reply
+from tests.controller.test_doubts import TESTS, UNITTEST, WRONG
+from tests.hosts.world import shell
+from tests.support import DONE, PASS, fail, git
+
+START = '"Greet in two languages" --debounce 0 --review'
+UNSURE = "Only a native speaker can tell.\n\n<verdict>UNSURE</verdict>"
+GREET = (shell("echo hello > greet.txt"), f"Both are in.\n\n{DONE}")
+MEND = (shell("echo hallo >> greet.txt"), DONE)
+
+
+def reviews(project):
+    return [request for request in project.model.requests if request.kind == "review"]
+
+
+def verdicts(log):
+    return [review.verdict for review in log]
+
+
+def commit(project, **files):
+    for name, text in files.items():
+        (project.folder / name.replace("_dot_", ".")).write_text(text)
+    git(project.folder, "config", "user.name", "Dev")
+    git(project.folder, "config", "user.email", "dev@example.invalid")
+    git(project.folder, "add", "-A")
+    git(project.folder, "commit", "-qm", "Start")
+
+
+def test_with_no_flag_there_is_no_review(project, session):
+    project.script(*GREET)
+    session.start('"Greet" --debounce 0')
+    session.stopped("done")
+    assert len(project.model.requests) == 2
+
+
+def test_the_reviewer_works_in_a_copy_and_knows_only_what_it_is_given(project, session):
+    project.script(shell("echo hello > greet.txt", "My own thoughts."), *GREET[1:])
+    look = shell("cat greet.txt; touch scribble; ls -A . .opencode; pwd")
+    project.model.reviews += [look, f"## Remarks\n- A dull name\n\n{PASS}"]
+    session.start(f'{START} --check "true"')
+    state = session.stopped("done")
+
+    asked, looked = reviews(project)
+    for words in ("Greet in two languages", "+hello", "`true`: passed", "Both are in."):
+        assert words in asked.text
+    assert "My own thoughts" not in asked.text
+    assert "hello" in looked.messages[-1]
+    assert "auto-loop" not in looked.messages[-1]
+    assert not (project.folder / "scribble").exists()
+    assert "The reviewer passed it." in state.ending.detail
+    (review,) = state.reviewing.log
+    assert review.remarks[0].startswith("A dull name")
+    assert review.usage.tokens == 220
+    assert state.meter.usage.tokens == 440
+    project.until(lambda: not Path(looked.messages[-1].splitlines()[-1]).exists())
+
+
+def test_a_claim_that_a_check_refuses_is_not_reviewed(project, session):
+    project.script(*GREET, *MEND)
+    project.model.reviews += [PASS]
+    session.start(f'{START} --check "grep hallo greet.txt"')
+    session.stopped("done")
+    (asked,) = reviews(project)
+    assert "+hallo" in asked.text
+
+
+def test_findings_go_to_the_agent_and_the_next_review_sees_them_and_the_fix(project, session):
+    project.script(*GREET, *MEND)
+    project.model.reviews += [f"## Remarks\n- A dull name\n\n{fail('German is missing')}", PASS]
+    session.start(START)
+    state = session.stopped("done")
+    refusal = project.requests[2].messages[-1]
+    assert "Mend only these" in refusal
+    assert "German is missing" in refusal
+    assert "A dull name" not in refusal
+    later_round = reviews(project)[1].text.partition("This is a later round")[2]
+    assert "German is missing" in later_round
+    assert " hello\n+hallo" in later_round
+    assert verdicts(state.reviewing.log) == ["fail", "pass"]
+
+
+def test_after_two_rounds_the_person_decides_and_can_overrule(project, session):
+    project.script(*GREET, *MEND, *MEND)
+    project.model.reviews += [fail("One"), fail("Two"), fail("French is missing")]
+    session.start(START)
+    state = session.stopped("unproven")
+    assert "French is missing" in state.ending.detail
+    session.control("resume --accept")
+    assert "You overruled the reviewer." in session.stopped("done").ending.detail
+    assert len(project.model.requests) == 9
+
+
+def test_a_resume_tells_the_findings_and_allows_two_more_rounds(project, session):
+    project.script(*GREET, *MEND, *MEND, *MEND, *MEND)
+    project.model.reviews += [fail("One"), fail("Two"), fail("Three"), fail("Four"), PASS]
+    session.start(START)
+    session.stopped("unproven")
+    session.control("resume")
+    session.stopped("done")
+    assert "- Three" in project.requests[6].messages[-1]
+
+
+def test_work_that_changes_after_an_overruling_is_reviewed_again(project, session):
+    project.script(*GREET, *MEND)
+    project.model.reviews += [UNSURE, PASS]
+    session.start(START)
+    assert "native speaker" in session.stopped("unproven").ending.detail
+    session.control('resume --accept "Add German too"')
+    session.stopped("done")
+    asked = reviews(project)[1].text
+    assert "native speaker" in asked.partition("has overruled")[2]
+    assert "Add German too" in asked
+
+
+@pytest.mark.parametrize(("second", "reason"), [(PASS, "done"), ("Fine!", "unproven")])
+def test_with_no_verdict_it_asks_once_more(project, session, second, reason):
+    project.script(*GREET)
+    project.model.reviews += ["Looks good.", second]
+    session.start(START)
+    session.stopped(reason)
+    assert len(reviews(project)) == 2
+    assert "It gave no verdict" in reviews(project)[1].text
+
+
+def test_a_verdict_is_void_if_the_project_changes_meanwhile(project, session):
+    def pass_after_an_edit(_):
+        (project.folder / "greet.txt").write_text("broken")
+        return PASS
+
+    project.script(*GREET, *GREET)
+    project.model.reviews += [pass_after_an_edit, PASS]
+    session.start(f'{START} --check "grep hello greet.txt"')
+    state = session.stopped("done")
+    assert "A check failed" in project.requests[2].messages[-1]
+    assert verdicts(state.reviewing.log) == [None, "pass"]
+
+
+@pytest.mark.parametrize("is_asked_for", [True, False])
+def test_the_reviewer_decides_on_a_test_that_the_agent_stands_by(project, session, is_asked_for):
+    commit(project, test_shapes_dot_py=TESTS, shapes_dot_py=WRONG)
+    bend = shell("sed -i s/169/26/ test_shapes.py")
+    project.script(bend, DONE, f"The old figure was a typo.\n\n{DONE}")
+    project.model.reviews += [PASS if is_asked_for else fail("The test was bent")]
+    session.start(f"{START} --max 1 {UNITTEST}")
+    state = session.stopped("done" if is_asked_for else "max-iterations")
+    (asked,) = reviews(project)
+    assert "The old figure was a typo" in asked.text.partition("The agent's reason")[2]
+    listed = [str(edit) for edit in state.proof.reviews if "the reviewer agreed" in edit.what]
+    assert len(listed) == is_asked_for
+    assert not (state.ending.grounds and state.ending.grounds.is_verified)
+
+
+def test_a_limit_is_waited_out_and_a_lost_login_calls_the_person(project, session):
+    project.script(*GREET)
+    limit = Reply("Slow down", status=429, headers={"retry-after": "1"})
+    project.model.reviews += [limit, Reply("Bad key", status=401)]
+    session.start(START)
+    assert "the reviewer: Slow down" in session.waits_for("rate-limit").detail
+    assert "Log in" in session.stopped("error").ending.detail
+    assert len(project.requests) == 2
+
+
+def test_a_review_ends_at_the_budget(project, session):
+    project.script(*GREET)
+    project.model.otherwise = shell("sleep 0.1")
+    session.start(f"{START} --tokens 500")
+    state = session.stopped("max-tokens")
+    assert "yet to be reviewed" in state.ending.detail
+    assert len(reviews(project)) == 3
+    assert state.meter.usage.tokens == 550
+
+
+def test_a_pause_ends_the_review_and_its_cost_counts(project, session):
+    project.script(*GREET)
+    project.model.reviews += [shell("true"), Reply(PASS, gate=project.gate())]
+    session.start(START)
+    project.until(lambda: len(reviews(project)) == 2)
+    assert session.state.waiting.is_for("review")
+    session.control("pause")
+    state = session.stopped("paused")
+    assert state.reviewing.log == ()
+    project.until(lambda: session.state.meter.usage.tokens == 330)
+
+
+def test_a_reviewer_on_another_host_needs_a_run(project, session):
+    assert "needs autoloop run" in session.answer_to("--review-model codex:big Greet")
+
+
+def test_a_long_diff_is_a_file_in_the_copy(project, session):
+    project.script(shell("seq 20000 > numbers.txt"), DONE)
+    project.model.reviews += [shell("tail -n 1 autoloop-review-changes.diff"), PASS]
+    session.start(START)
+    session.stopped("done")
+    asked, looked = reviews(project)
+    assert "+20000" not in asked.text
+    assert "autoloop-review-changes.diff" in asked.text
+    assert looked.messages[-1] == "+20000\n"
+
+
+def test_in_a_plan_each_task_is_reviewed_alone_and_one_that_fails_is_set_aside(project, session):
+    commit(project, PLAN_dot_md="- [ ] T1 Greet\n  Done when: it is polite\n- [ ] T2 Part\n")
+    project.script(*GREET, *MEND, *MEND, shell("echo bye > part.txt"), DONE)
+    project.model.reviews += [fail("One"), fail("Two"), fail("It is rude"), PASS]
+    session.start("--plan PLAN.md --debounce 0 --review")
+    state = session.stopped("set-aside")
+    first, *_, last = reviews(project)
+    assert "Done when: it is polite" in first.text
+    assert "+bye" in last.text
+    assert "hello" not in last.text
+    assert "later round" not in last.text
+    aside, done = project.database.tasks(state.id)
+    assert "It is rude" in aside.detail
+    assert verdicts(aside.reviews) == ["fail"] * 3
+    assert verdicts(done.reviews) == ["pass"]
+    assert git(project.folder, "ls-files").split() == ["PLAN.md", "part.txt"]
+
+
+def test_a_pass_holds_while_the_files_stay_the_same(project, session):
+    commit(project, README="Hello")
+    hook = project.folder / ".git/hooks/commit-msg"
+    hook.write_text('#!/bin/sh\ngrep -q "^feat" "$1"\n')
+    hook.chmod(0o755)
+    project.script(*GREET, f"## Commit Message\nfeat: greet\n\n{DONE}")
+    project.model.reviews += [PASS]
+    session.start(f"{START} --commit on")
+    session.stopped("done")
+    assert len(project.requests) == 3
+    assert len(reviews(project)) == 1
+
+
+def test_a_gain_in_a_score_is_kept_only_if_the_reviewer_passes_it(project, session):
+    commit(project, size="9\n")
+    tries = [(shell(f"echo {size} > size"), "Tried.") for size in (12, 1, 4)]
+    project.script(*(step for one in tries for step in one))
+    project.model.reviews += [fail("It drops the data"), PASS]
+    session.start('"Shrink" --minimize "cat size" --target 5 --debounce 0 --review')
+    session.stopped("done")
+    assert (project.folder / "size").read_text() == "4\n"
+    assert "It drops the data" in project.requests[4].messages[-1]
+    assert "-9\n+4" in reviews(project)[1].text
