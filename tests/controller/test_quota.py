@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from dataclasses import replace
 
 import pytest
@@ -15,9 +16,11 @@ from autoloop.core.turn import TurnEnding
 from autoloop.loop.commands import config
 from autoloop.modes.plan.scheduling import Schedule, is_behind
 from autoloop.report import status, view
+from autoloop.system import clock
 from autoloop.system.process import process_of
 from tests.controller.chat import NOON, ScriptedHost
 from tests.controller.landing import job, plan_loop
+from tests.controller.test_endings import CHECK, add_comment, begin
 from tests.controller.test_fallbacks import SwitchingHost
 from tests.support import DONE, git, ruling
 
@@ -143,6 +146,13 @@ def test_a_retry_waits_for_the_reset(chat):
     assert chat.state.waiting.is_for("quota")
 
 
+def test_a_window_resets_while_the_machine_sleeps(chat, monkeypatch):
+    held(chat, hours(85), flags="--duration 10m")
+    night = [clock.Sleep(8 * HOUR, time.monotonic())]
+    monkeypatch.setattr(clock, "sleeps", lambda: night)
+    assert "Iteration 1/25" in chat.idle(8 * HOUR)
+
+
 def test_the_time_budget_runs_out_in_the_wait(chat):
     held(chat, hours(85), flags="--duration 10m")
     chat.idle(600)
@@ -153,6 +163,13 @@ def test_a_claim_at_the_quota_is_still_weighed(chat):
     chat.start(f"--check 'test -f work' {TASK}")
     reports(chat, week(99))
     chat.reply(DONE)
+    assert chat.loop.reason == "done"
+
+
+def test_a_claim_that_stands_is_not_kept_waiting_for_a_question(chat):
+    begin(chat, f"{CHECK} --quota 80% 'Add tax'")
+    reports(chat, hours(85))
+    add_comment(chat)
     assert chat.loop.reason == "done"
 
 
