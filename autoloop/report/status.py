@@ -229,7 +229,7 @@ def as_json(state: LoopState, now: float) -> dict[str, Any]:
         "startedAt": notices.iso_time(state.meter.started_at),
         "activeSeconds": round(state.meter.spent(now).max_duration, 1),
         "usage": _usage_json(state.meter.usage),
-        "allowance": _allowance_json(state, now),
+        "allowance": allowance_json(state, now),
         "waiting": _waiting_json(state),
         "file": None if state.ending.ended else str(file_of(state)),
     }
@@ -298,7 +298,7 @@ def _usage_json(usage: Usage) -> dict[str, Any]:
     }
 
 
-def _allowance_json(state: LoopState, now: float) -> list[dict[str, Any]]:
+def allowance_json(state: LoopState, now: float) -> list[dict[str, Any]]:
     """Lists each window of each subscription that the loop has used."""
     return [
         {

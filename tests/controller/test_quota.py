@@ -22,6 +22,7 @@ from tests.controller.chat import NOON, ScriptedHost
 from tests.controller.landing import job, plan_loop
 from tests.controller.test_endings import CHECK, add_comment, begin
 from tests.controller.test_fallbacks import SwitchingHost
+from tests.report.terminal import on_terminal
 from tests.support import DONE, git, ruling
 
 pytestmark = pytest.mark.slow
@@ -265,6 +266,14 @@ def test_with_no_quota_the_allowance_is_shown_and_holds_nothing_back(chat, autol
     assert rows == ["5-hour 100% used", "weekly 20% used"]
     (loop,) = json.loads(autoloop("status", "--json"))["loops"]
     assert [told["usedPercent"] for told in loop["allowance"]] == [100, 20]
+
+
+def test_the_report_shows_the_allowance_to_the_person_and_not_to_a_reviewer(chat, autoloop):
+    held(chat, hours(85), week(20))
+    assert "5-hour 85% used" in on_terminal(autoloop, "1")
+    assert "85%" not in autoloop("report")
+    outcome = json.loads(autoloop("report", "--json"))["outcome"]
+    assert [told["window"] for told in outcome["allowance"]] == ["5-hour", "weekly"]
 
 
 def test_a_plans_task_is_committed_and_the_next_waits(planned):

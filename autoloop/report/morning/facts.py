@@ -17,7 +17,7 @@ from autoloop.report.actions import Spell
 from autoloop.report.mode import ModeReport, MorningPart, report_of
 from autoloop.report.morning import Facts, commands, file_changes, iterations, needs, tasks
 from autoloop.report.morning.file_changes import FileChanges
-from autoloop.report.status import grounds_json
+from autoloop.report.status import allowance_json, allowance_lines, grounds_json
 from autoloop.system.masking import masked
 
 _TITLE_LENGTH = 72
@@ -70,6 +70,9 @@ def gather(state: LoopState, database: Database, now: float, spell: Spell) -> Mo
             # Some hosts and models have no prices, and report 0.
             "cost": round(usage.cost, 6) or None,
             "costIsEstimated": usage.is_cost_estimated,
+            "quota": state.loop.quota,
+            "allowance": allowance_json(state, now),
+            "allowanceInWords": list(allowance_lines(state, now)),
             "completed": state.loop.completed,
             "nextSteps": state.loop.next_steps,
             "changes": file_changes.files_json(changes.whole),

@@ -148,7 +148,11 @@ def listings_of_loop(facts: Facts) -> list[Listing]:
         for assumption in (*task["assumptions"], *task["earlierAssumptions"])
     }
     others = [item for item in facts["assumptions"] if item not in of_tasks and has_tasks(facts)]
-    listings = [Listing("Also assumed", others), Listing("Fallbacks", facts["fallbacks"], False)]
+    listings = [
+        Listing("Also assumed", others),
+        Listing("Fallbacks", facts["fallbacks"], False),
+        Listing("Subscription", facts["outcome"]["allowanceInWords"], False),
+    ]
     return [listing for listing in listings if listing.items]
 
 
