@@ -1,0 +1,27 @@
+"""A review waits for the quota. The other rules of `--quota` are in `tests/controller/`."""
+
+import time
+
+from autoloop.core.allowance import Allowance, Window
+from tests.driver.memory import MemoryHost
+from tests.driver.test_review import GREET, START, reviews
+from tests.support import PASS
+
+
+class FillsUp(MemoryHost):
+    async def allowance(self, session, *, patient):
+        if not self.model.requests:
+            return None
+        return Allowance(time.time(), (Window("5-hour", 85, self.resets_at, 300),))
+
+
+def test_the_reviewer_is_asked_only_once_the_quota_allows_it(project):
+    session = project.open(FillsUp).session()
+    project.adapter.resets_at = time.time() + 3600
+    project.script(*GREET)
+    project.model.reviews += [PASS]
+    session.start(f"--quota 80% {START}")
+    assert "The reviewer is asked after the reset" in session.waits_for("quota").detail
+    assert not reviews(project)
+    session.control("set --quota 90%")
+    assert "The reviewer passed it." in session.stopped("done").ending.detail
