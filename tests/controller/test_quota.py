@@ -4,9 +4,11 @@ import json
 import os
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
+from autoloop.cli import statusline
 from autoloop.core import values
 from autoloop.core.allowance import OVERAGE, Allowance, Window
 from autoloop.core.attempt import TaskName
@@ -256,7 +258,7 @@ def test_a_quota_in_the_config_is_refused_on_a_host_that_reports_none(chat):
     assert chat.start("--quota off Fix it")
 
 
-def test_with_no_quota_the_allowance_is_shown_and_holds_nothing_back(chat, autoloop):
+def test_with_no_quota_the_allowance_is_shown_and_holds_nothing_back(chat, autoloop, monkeypatch):
     chat.start()
     reports(chat, hours(100), week(20))
     assert chat.reply("One.")
@@ -264,6 +266,9 @@ def test_with_no_quota_the_allowance_is_shown_and_holds_nothing_back(chat, autol
     assert "reset since; weekly 20% used" in status.describe(chat.state, NOON + HOUR)
     rows = [row.text for row in view.of(chat.state, chat.now).figures if row.label == "Allowance"]
     assert rows == ["5-hour 100% used", "weekly 20% used"]
+    monkeypatch.setattr(statusline, "time", SimpleNamespace(time=lambda: chat.now))
+    line = autoloop("statusline", input=json.dumps({"session_id": chat.session}))
+    assert "weekly 20% used" in line
     (loop,) = json.loads(autoloop("status", "--json"))["loops"]
     assert [told["usedPercent"] for told in loop["allowance"]] == [100, 20]
 
