@@ -158,6 +158,25 @@ def test_a_doctest_is_put_back_into_the_new_source(tmp_path):
     assert not project.write({"half.py": mended}).weigh().findings
 
 
+def test_a_docstring_is_listed_as_a_test_only_where_an_example_has_changed(tmp_path):
+    documented = '    """Words.\n\n    >>> 1\n    1\n    """\n'
+    files = {
+        "half.py": f"def half():\n{documented}    return 2\n",
+        "conftest.py": '"""Words."""\nimport half\n',
+        "test_other.py": f"def test_other():\n{documented}    assert 1\n",
+        "test_half.py": "import half\n\ndef test_half():\n    assert half.half() == 2\n",
+    }
+    check = f"{PYTHON} -B -m pytest -q -p no:cacheprovider --doctest-modules"
+    project = Project(tmp_path, files, check).begin()
+    project.write({"conftest.py": ("Words", "Skips"), "test_other.py": ("Words", "Others")})
+    project.write({"half.py": files["half.py"].replace("1", "5").replace("2", "3")})
+    project.write({"test_half.py": ("2", "3")})
+    assert said(project.weigh(had_passed=True).reviews) == [
+        "half.py: a doctest was changed",
+        "test_half.py: test_half was changed",
+    ]
+
+
 @pytest.mark.toolchain
 def test_go_keeps_a_moved_test_apart_and_leaves_out_a_new_main(tmp_path, monkeypatch):
     monkeypatch.setenv("GOCACHE", str(REPOSITORY / ".cache/go"))

@@ -14,6 +14,8 @@ from autoloop.proof.outline.parts import OutlinePart, Shape, Skip, SkipMark, mar
 
 _FUNCTION = ast.FunctionDef | ast.AsyncFunctionDef
 _STRING = re.compile(r"""'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*\"""")
+# A doctest, which ends at a blank line.
+_EXAMPLE = re.compile(r".*>>>.*(?:\n.*\S.*)*")
 _MARKS = {
     Skip.SKIPPED: r"(\b(pytest|mark|unittest)\.|@)skip|\b(importorskip|[sS]kipTest)\b"
     r"|__test__ = False",
@@ -60,8 +62,10 @@ def _drop_what_does_not_run(node: ast.AST) -> None:
         node.returns = None
     if isinstance(node, _FUNCTION | ast.ClassDef | ast.Module):
         text = ast.get_docstring(node)
-        if text is not None and ">>>" not in text:
-            del node.body[0]
+        if text is not None:
+            examples = "\n\n".join(_EXAMPLE.findall(text))
+            only_examples = ast.copy_location(ast.Expr(ast.Constant(examples)), node.body[0])
+            node.body[:1] = [only_examples] if examples else []
 
 
 def _parts_of(

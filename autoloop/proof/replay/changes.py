@@ -55,7 +55,7 @@ _GO_RUNS_TESTS = re.compile(rb"Exit\(\w+\.Run|^\s*\w+\.Run\(\)\s*}", re.M)
 
 class ChangeKind(Enum):
     CHANGED = auto()
-    # It is the same under another name or in another file.
+    # It is the same under another name, in another file, or with other comments.
     MOVED = auto()
     SKIPPED = auto()
     # Deleted, or left with nothing that can fail.
@@ -184,16 +184,30 @@ def _change_of_file(edit: FileEdit, heir: FileEdit, *, is_told: bool) -> Iterato
         identity = rest or lines
         if any(part.name == "TestMain" for part in harms) and not _GO_RUNS_TESTS.search(after):
             kind = ChangeKind.NARROWED
+    elif _has_same_code(edit):
+        kind = ChangeKind.MOVED
     elif edit.use is FileUse.SETTINGS and _narrows(edit, lines):
         kind = ChangeKind.NARROWED
+    is_python_source = edit.path.endswith(".py") and not file_roles.is_test_or_settings(edit.path)
+    # All of such a file that counts as a test is its doctests.
+    is_doctest = is_python_source and edit.use is FileUse.CODE and kind is ChangeKind.CHANGED
+    subject = "a doctest" if is_doctest else "the file"
     finding = Finding(
         edit.path,
         _first_line(edit, lines),
-        f"the file {what}",
+        f"{subject} {what}",
         edit=_diff(before, after),
         edit_id=_digest(identity),
     )
     yield DescribedChange(kind, finding)
+
+
+def _has_same_code(edit: FileEdit) -> bool:
+    """Whether settings in Python, such as a conftest.py, differ only in docstrings and comments."""
+    is_python = edit.path.endswith(".py") and file_roles.is_test_or_settings(edit.path)
+    if not (is_python and edit.use is FileUse.SETTINGS and edit.original and edit.current):
+        return False
+    return [part.code for part in edit.old_parts] == [part.code for part in edit.new_parts]
 
 
 def _narrows(edit: FileEdit, lines: Sequence[str]) -> bool:
