@@ -17,12 +17,14 @@ from pathlib import Path
 
 import pytest
 
+from autoloop.cli import report
 from autoloop.loop.controller import Controller
 from autoloop.loop.database import Database
 from autoloop.modes.plan.scheduling import Schedule
 from autoloop.modes.score.state import ScoreState
 from autoloop.record.connection import FILE_NAME
 from autoloop.report import status
+from autoloop.report.morning import page
 from autoloop.system.folders import state_folder
 from tests.controller.chat import NOON, Chat
 from tests.controller.test_plans import dirt, read, subjects, ticks
@@ -69,6 +71,21 @@ def test_each_loop_is_described_as_that_release_described_it(stored, name, count
             facts["worktree"] = {key: facts["worktree"][key] for key in said["worktree"]}
         assert (facts["ending"] == "nothing-broke") is said["verified"]
         assert {key: facts[key] for key in said} == said | {"verified": False}
+
+
+@pytest.mark.parametrize(
+    ("name", "parts"),
+    [
+        ("score", ["start 61, best 45", ">kept<", ">taken back<"]),
+        ("jobs", ["T1 Cart", "cart.py", "T2 ", "the agent asks", "login.py", "First turn"]),
+    ],
+)
+def test_its_page_is_whole(stored, name, parts):
+    chat = stored(name).chat(1)
+    loops = chat.controller.loops
+    text = page.render(report.read(loops, chat.state), loops.database)
+    for part in parts:
+        assert part in text
 
 
 def test_the_try_under_way_is_measured_against_the_best_and_kept(stored):

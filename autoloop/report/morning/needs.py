@@ -108,7 +108,8 @@ def _pause(state: LoopState, part: MorningPart) -> Iterator[Need]:
     elif reason != Reason.SET_ASIDE or not (part.to_decide or part.to_accept):
         if part.result:
             detail = edit_prose(detail, lambda prose: prose.replace(part.result, "")).strip()
-        yield Need("stopped", "It has stopped", detail, actions=_ways_on(state))
+        title = "Why it stopped" if detail else "It waits for you to go on"
+        yield Need("stopped", title, detail, actions=_ways_on(state))
 
 
 def _ways_on(state: LoopState) -> list[Action]:

@@ -57,7 +57,11 @@ class _Writer:
     def _need(self, need: Facts) -> Iterator[str]:
         yield ""
         yield from self._styled(need["title"], bold=True, fg="yellow")
-        yield from self._wrapped(wording.without_edit_ids(need["detail"] or ""))
+        for line in wording.without_edit_ids(need["detail"] or "").splitlines():
+            prose, offers, command = line.partition(": autoloop ")
+            yield from self._wrapped(f"{prose}:" if offers else prose)
+            if offers:  # it must not be broken
+                yield f"    autoloop {command}"
         yield from self._quoted(need["question"] or "")
         write = visible if need["itemsArePaths"] else wording.without_edit_ids
         yield from self._bullets([write(item) for item in need["items"]])
