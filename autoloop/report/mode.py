@@ -95,8 +95,8 @@ class TaskNow:
     commits: Sequence[str] = ()
     # The loop of the job that is at it now, if one is.
     job: int = 0
-    # All of its work. None if that is not known.
-    work: Sequence[Changes] | None = None
+    # All of its work, as far as checkpoints have it.
+    work: Sequence[Changes] = ()
     # The commands that show it, go on with it, bring back its saved work, and drop it.
     read: Action | None = None
     resume: Action | None = None

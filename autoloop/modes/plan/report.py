@@ -131,7 +131,7 @@ class PlanReport(ModeReport):
 
     def _task_now(self, task: TaskStatus, plan: Plan, database: Database) -> TaskNow:
         state = self.state
-        work = None
+        work = []
         with suppress(AutoloopError, OSError):  # its checkpoints have been pruned
             work = task_work.whole(state, database, task)
         in_plan = plan.task(task.task.key)
@@ -148,7 +148,7 @@ class PlanReport(ModeReport):
             commits=[account.commit for account in task.kept if account.commit],
             job=task.worker.id if task.worker and task.worker.parent else 0,
             work=work,
-            read=self._read(task) if work else None,
+            read=self._read(task, has_work=bool(work)),
             resume=self._resume(task) if is_open_to_commands else None,
             bring_back=self._bring_back(task),
             drop=self._drop(task) if is_open_to_commands else None,
@@ -158,8 +158,11 @@ class PlanReport(ModeReport):
             return replace(now, outcome="committed", detail=_CUT_OFF, commits=[commit])
         return now
 
-    def _read(self, task: TaskStatus) -> Action:
-        return Action("Read it", offer(Verb.DIFF) + self._about("--task", task))
+    def _read(self, task: TaskStatus, *, has_work: bool) -> Action | None:
+        if has_work:
+            return Action("Read it", offer(Verb.DIFF) + self._about("--task", task))
+        commits = [account.commit[:12] for account in task.kept if account.commit]
+        return Action("Read it", f"git show {' '.join(commits)}") if commits else None
 
     def _bring_back(self, task: TaskStatus) -> Action | None:
         saved = task.saved[-1] if task.saved else None

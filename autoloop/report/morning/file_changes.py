@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -63,29 +62,32 @@ class FileChanges:
     # The worktrees and the branch that have been deleted.
     gone: list[Missing] = field(default_factory=list)
 
-    def of_task(self, key: str) -> list[Difference] | None:
-        if key not in self.by_task:
-            return None
-        return [file for piece in self.by_task[key] for file in piece.files]
+    def of_task(self, key: str) -> list[Difference]:
+        return [file for piece in self.by_task.get(key, ()) for file in piece.files]
 
 
 def of(state: LoopState, database: Database, tasks: Sequence[TaskNow]) -> FileChanges:
     changes = from_checkpoints(state, database)
-    for task in tasks:
-        if task.work is not None:
-            with suppress(AutoloopError, OSError):  # its checkpoints have been pruned
-                changes.by_task[task.name.key] = [
-                    StoredFiles(
-                        one.store,
-                        compare.between(one.store, one.before, one.after, with_lines=True),
-                    )
-                    for one in task.work
-                ]
+    changes.by_task = {
+        task.name.key: _of_task(task, state, database) for task in tasks if task.name.key
+    }
     if state.worktree:
         _add_worktrees(changes, state, state.worktree, database)
     else:
         _add_persons_files(changes, state, database.store(state))
     return changes
+
+
+def _of_task(task: TaskNow, state: LoopState, database: Database) -> list[StoredFiles]:
+    if task.work:
+        return [
+            StoredFiles(one.store, compare.between(one.store, *one.span, with_lines=True))
+            for one in task.work
+        ]
+    # Where no checkpoint has its work, its account still names the files.
+    paths = task.account.files if task.account and task.outcome == "done" else ()
+    files = [Difference(path, is_held=False) for path in paths if path != state.loop.task_file]
+    return [StoredFiles(database.store(state), files)]
 
 
 def files_json(files: Sequence[Difference] | None) -> Facts | None:

@@ -260,8 +260,8 @@ def _changed_tests(state: LoopState, changes: FileChanges, part: MorningPart) ->
 
 def _still_changes(task: TaskNow, path: str, changes: FileChanges) -> bool:
     """Whether a task's edit of a file has outlasted any drop, and any later attempt."""
-    files = changes.of_task(task.name.key)
-    is_undone = len(task.accounts) > 1 and files is not None and path not in (f.path for f in files)
+    paths = [file.path for file in changes.of_task(task.name.key)]
+    is_undone = len(task.accounts) > 1 and task.work and path not in paths
     return not (task.outcome == "dropped" or is_undone)
 
 
@@ -270,7 +270,7 @@ def _task_that_made(
 ) -> TaskNow | None:
     """Earlier releases did not record the task. It is then the first that changed the file."""
     for task in tasks:
-        paths = [file.path for file in changes.of_task(task.name.key) or ()]
+        paths = [file.path for file in changes.of_task(task.name.key)]
         is_its_own = finding.task == task.name.key if finding.task else finding.file in paths
         if is_its_own:
             return task

@@ -129,8 +129,8 @@ class _Contents:
             numbers += [one for job in task["jobs"] for one in self._numbers(job)]
             pieces = self._report.changes.by_task.get(task["key"], [])
             card = self._card(wording.task_block(task, facts), pieces, numbers)
-            if card.file_count:
-                card.diff_command = task["commands"][0]["command"]
+            if task["readCommand"]:
+                card.diff_command = task["readCommand"]["command"]
             cards.append(card)
         return [*cards, *self._rest(cards)]
 
@@ -138,7 +138,7 @@ class _Contents:
         """Makes a card of the files and the iterations that are in no task, if there are any."""
         loop = self._report.facts["id"]
         changes = self._report.changes
-        paths = {file.path for key in changes.by_task for file in changes.of_task(key) or ()}
+        paths = {file.path for key in changes.by_task for file in changes.of_task(key)}
         paths.add(self._report.mode.state.loop.task_file)
         others = [file for file in changes.whole or () if file.path not in paths]
         in_tasks = {one for card in cards for one in card.iterations}

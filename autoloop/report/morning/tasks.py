@@ -92,7 +92,7 @@ def _entry(task: TaskNow, turns: TaskTurns, changes: FileChanges, spell: Spell) 
         "waitsFor": task.waits_for,
         "assumptions": assumptions,
         "earlierAssumptions": earlier_assumptions,
-        "changes": files_json(changes.of_task(task.name.key)),
+        "changes": files_json(changes.of_task(task.name.key) or None),
         "commit": task.commits[-1] if task.commits else None,
         "commits": task.commits,
         "iterations": first_and_last,
@@ -102,6 +102,7 @@ def _entry(task: TaskNow, turns: TaskTurns, changes: FileChanges, spell: Spell) 
         "tokens": sum(one.max_tokens for one in spent) or None,
         "cost": round(sum(one.max_cost for one in spent), 6) or None,
         "command": restore.as_json(spell) if restore else None,
+        "readCommand": task.read.as_json(spell) if task.read else None,
         "commands": [action.as_json(spell) for action in actions],
     }
 

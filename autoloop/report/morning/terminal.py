@@ -103,9 +103,9 @@ class _Writer:
         for listing in wording.listings_of_loop(facts):
             yield from _heading(listing.title)
             yield from self._bullets(listing.items)
-        if facts["outcome"]["whyNoChanges"]:
+        if wording.why_no_changes(facts):
             yield ""
-            yield from self._wrapped(facts["outcome"]["whyNoChanges"], indent="")
+            yield from self._wrapped(wording.why_no_changes(facts), indent="")
 
     def _listing(self, listing: Listing) -> Iterator[str]:
         if len(listing.items) == 1:

@@ -215,6 +215,12 @@ def checks_ran(facts: Facts) -> str:
     return "Files may have changed since the checks last ran."
 
 
+def why_no_changes(facts: Facts) -> str:
+    """Says why the loop's changes are not known, unless its jobs have them."""
+    has_jobs = any(task["jobs"] for task in facts["tasks"])
+    return "" if has_jobs else facts["outcome"]["whyNoChanges"] or ""
+
+
 def judge(facts: Facts) -> str:
     ruling = facts["proof"]["judge"]
     return f"The judge ({ruling['verdict'] or 'failed'}): {ruling['reason']}" if ruling else ""
