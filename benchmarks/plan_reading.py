@@ -45,6 +45,20 @@ def stories(size: int) -> str:
     return json.dumps({"userStories": tasks}, indent=2)
 
 
+def phases(size: int) -> str:
+    section = "## Phase {0}: Port\n1. Write\n2. Test\n\n**Verify:**\n- [ ] It runs\n\n"
+    return "".join(map(section.format, range(size)))
+
+
+def table(size: int) -> str:
+    rows = (f"| T{at} | Port | open |\n" for at in range(size))
+    return "| Id | Task | Status |\n|---|---|---|\n" + "".join(rows)
+
+
+def yaml(size: int) -> str:
+    return "tasks:\n" + "".join(f"  - title: Port {at}\n    done: false\n" for at in range(size))
+
+
 def seconds_for_100(write: Callable[[int], str], size: int) -> float:
     text = write(size)
     began = time.process_time()
@@ -54,7 +68,7 @@ def seconds_for_100(write: Callable[[int], str], size: int) -> float:
 
 def measure() -> list[bool]:
     verdicts = []
-    for write in (checklist, sections, spec_kit, stories):
+    for write in (checklist, sections, spec_kit, stories, phases, table, yaml):
         times: dict[str, list[float]] = {f"of {size:,}": [] for size in (SMALL, LARGE)}
         for size in (SMALL, LARGE) * ROUNDS:
             times[f"of {size:,}"].append(seconds_for_100(write, size))

@@ -50,7 +50,7 @@ def show_plan(file: str, as_json: bool) -> None:
     root = project.root_of(Path.cwd())
     if not path.is_relative_to(root):  # this only looks, so a plan outside the project will do
         root = path.parent
-    _, plan = plan_file.load(root, path.relative_to(root).as_posix())
+    plan = plan_file.load_to_start(root, path.relative_to(root).as_posix())
     if as_json:
         click.echo(json.dumps(_plan_as_json(plan), indent=2))
     else:
@@ -58,7 +58,7 @@ def show_plan(file: str, as_json: bool) -> None:
 
 
 def _plan_as_json(plan: Plan) -> dict[str, object]:
-    ready = {task.key for task in plan.ready()}
+    ready = {task.key for task in plan.side_by_side(())}
     tasks = [
         {
             "id": task.id,

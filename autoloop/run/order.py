@@ -72,7 +72,7 @@ def _refuse_unfit_for_worktree(root: Path, tree: Worktree, terms: Loop) -> None:
     if terms.plan:
         from autoloop.modes.plan import plan_file
 
-        plan_file.load(root, terms.plan)  # it raises for a plan that can't be read
+        plan_file.load_to_start(root, terms.plan)  # it raises for a plan that can't be read
 
 
 def _start_in_worktree(

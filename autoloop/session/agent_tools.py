@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from autoloop.core.arguments import Start
 from autoloop.core.errors import AutoloopError
-from autoloop.core.loop import Loop
+from autoloop.core.loop import Loop, mode_name
 from autoloop.core.notice import Level, Notice
-from autoloop.core.text import clip, fenced
+from autoloop.core.text import clip, fenced, printable
 from autoloop.loop.driver.driver import Driver
+from autoloop.loop.mode import mode_class
 from autoloop.report import status
 from autoloop.session import slash, tool_inputs, tool_specs
 from autoloop.system.masking import masked
@@ -84,6 +87,17 @@ def _report(driver: Driver, call: ToolCall) -> str:
     return "Noted. It is weighed when your turn ends, so end it now: another tool call voids it."
 
 
+def _to_approve(driver: Driver, session: str, start: Start) -> list[str]:
+    """Returns what the person is to agree to. With a plan that includes its tasks and commits."""
+    controller = driver.controller
+    start = controller.goals.read_in(Path(driver.owner.directory), start)
+    loop = Loop(start.task, **controller.choices.for_new_loop(session, start.settings).values)
+    mode = mode_class(mode_name(vars(loop)))
+    remarks = mode.vet(controller.loops.root, loop, controller.loops.recorded())
+    shown = printable("\n".join(remarks)).splitlines()
+    return [*tool_inputs.to_approve(start, loop), *filter(None, shown)]
+
+
 async def _start(driver: Driver, call: ToolCall) -> str | NeedsApproval:
     """Asks for the person's approval, and with that starts the loop."""
     controller = driver.controller
@@ -94,8 +108,7 @@ async def _start(driver: Driver, call: ToolCall) -> str | NeedsApproval:
         raise AutoloopError("This session has a loop, which only the person can resume or replace.")
     start = tool_inputs.start_of(call.given)
     if not call.is_approved:
-        chosen = controller.choices.for_new_loop(session, start.settings)
-        lines = tool_inputs.to_approve(start, Loop(start.task, **chosen.values))
+        lines = await driver.change(session, _to_approve, driver, session, start)
         # A host's own prompt may leave them out.
         asks = Notice("\n".join(["The agent asks to start a loop.", *lines]), Level.WARNING)
         await driver.host.show(session, asks)

@@ -15,7 +15,7 @@ from autoloop.core.text import clip, printable
 from autoloop.core.turn import Report
 from autoloop.loop.wording import notices
 
-_LIMITS = ("max_iterations", "max_tokens", "max_cost", "max_duration", "until_green")
+_LIMITS = ("max_iterations", "max_tokens", "max_cost", "max_duration", "until_green", "plan")
 _TASK_SHOWN = 600
 
 
@@ -39,11 +39,11 @@ def start_of(given: Mapping[str, Any]) -> Start:
     settings = _read_limits(limits)
     if check.strip():
         settings["checks"] = flags.flag_value("--check", check)
-    return Start(arguments.checked_task(task), settings)
+    return arguments.start_of(task, settings)
 
 
 def _read_limits(text: str) -> dict[str, Any]:
-    """Reads flags that set limits. Refuses any other word, and the lifting of a limit."""
+    """Reads flags that set limits or name a plan. Refuses other words, and lifting a limit."""
     words = flags.words_of(text)
     given = flags.leading(words)
     settings = arguments.settings_of(given)

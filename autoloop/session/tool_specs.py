@@ -28,7 +28,7 @@ TOOLS = (
             "task": _TEXT,
             # Not a list, which a host's permission prompt would not show.
             "check": _TEXT | {"description": "Empty, or a command that must pass"},
-            "limits": _TEXT | {"description": "Empty, or like --max 10 --cost 2"},
+            "limits": _TEXT | {"description": "Empty, or like --max 10 --cost 2 --plan PLAN.md"},
         },
     ),
 )

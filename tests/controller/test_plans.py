@@ -421,3 +421,30 @@ def test_a_promise_in_the_persons_turn_between_two_tasks_ends_nothing(chat, word
         assert chat.loop.active
     assert "Write the manual" in chat.send()
     assert ticks(chat) == "   "
+
+
+def test_the_start_shows_the_first_tasks(chat):
+    begin(chat, plan="- [x] T1 Lex\n" + "".join(f"- [ ] T{at} Port {at}\n" for at in range(2, 7)))
+    assert "5 open.\n  T2 Port 2\n  T3 Port 3\n  T4 Port 4\n  and 2 more\n" in chat.notices[0]
+
+
+def test_a_plan_in_doubt_starts_nothing(chat):
+    with pytest.raises(UsageError, match="this is one task"):
+        begin(chat, plan="# Fix login\n## Acceptance criteria\n- [ ] It works\n")
+
+
+def test_task_masters_tag_is_kept_to_and_what_it_holds_back_is_not_run(chat):
+    def tasks(*statuses):
+        entries = enumerate(statuses, 1)
+        return {"tasks": [{"id": at, "title": "Pay", "status": status} for at, status in entries]}
+
+    name = ".taskmaster/tasks/tasks.json"
+    plan = {"master": tasks("pending"), "cards": tasks("pending", "review", "pending")}
+    current = {".taskmaster/state.json": '{"currentTag": "cards"}'}
+    begin(chat, plan=json.dumps(plan), name=name, **current)
+    do(chat, "one")
+    chat.write(".taskmaster/state.json", '{"currentTag": "master"}')
+    do(chat, "three")
+    assert json.loads(read(chat, name)) == plan | {"cards": tasks("done", "review", "done")}
+    assert subjects(chat) == ["1: Pay", "3: Pay"]
+    assert "Not run until you change its status in the plan: 2 (review)." in chat.notices[-1]

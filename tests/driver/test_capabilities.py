@@ -14,7 +14,7 @@ from autoloop.session.tool_specs import REPORT, START, STATUS
 from tests.driver.memory import SESSION_VARIABLE, BareHost, MemoryHost
 from tests.driver.world import MemorySession
 from tests.hosts.world import ASK, FINISH, WORK, shell
-from tests.support import DONE, ruling
+from tests.support import DONE, git, ruling
 
 CAPABILITIES = (
     hosts.ShowsActivity,
@@ -220,6 +220,20 @@ def test_the_agent_starts_reads_and_ends_a_loop_with_its_own_tools(project, sess
     assert state.progress.todos == (Todo("lexer", "completed"),)
     for said in ("The loop has started.", "Task (data):", "Noted."):
         assert said in project.requests[-1].text
+
+
+def test_the_person_sees_how_the_agents_plan_was_read_before_it_starts(project, session):
+    def start(text):
+        (project.folder / "PLAN.md").write_text(text)
+        call = ToolCall(session.id, START, {"task": "", "limits": "--plan PLAN.md"})
+        return project.call(project.port.own_tool, call)
+
+    git(project.folder, "config", "user.name", "test")
+    git(project.folder, "config", "user.email", "test@example.invalid")
+    assert "Refused. PLAN.md, line 2: this is one task" in start("Done when:\n- [ ] It works\n")
+    lines = start("## Step 1: Lex\n## Step 2: Parse\n").lines
+    assert lines[2:5] == ["The plan has 2 tasks, 2 open.", "  1 Lex", "  2 Parse"]
+    assert session.state is None
 
 
 def test_the_agents_tools_refuse_what_is_not_theirs_to_do(project, session):

@@ -76,7 +76,7 @@ class PlanTick:
     def is_made(self) -> bool:
         if self._has_moved():
             return True
-        text, _ = plan_file.load(self.root, self.plan.name)
+        text, _ = plan_file.load(self.root, self.plan.name, reading.tag_of(self.attempt.task.key))
         return self._ticked(text) == text
 
     def take_back(self) -> None:
@@ -137,7 +137,8 @@ class PlanTick:
         key = self.attempt.task.key
         if text == self.plan.text:
             return key
-        task = reading.follow(reading.read(self.plan.text), reading.read(text), key)
+        tag = reading.tag_of(key)
+        task = reading.follow(reading.read(self.plan.text, tag), reading.read(text, tag), key)
         return task.key if task else ""
 
 

@@ -9,7 +9,7 @@ from autoloop.core.attempt import Closed, Objection
 from autoloop.core.evidence import Result
 from autoloop.core.text import names, tail
 from autoloop.core.world import Worktree
-from autoloop.modes.plan import plan_file
+from autoloop.modes.plan import plan_file, reading
 from autoloop.modes.plan.closing import CloseTask
 from autoloop.proof import checks
 from autoloop.proof.output import with_only_new_failures
@@ -92,7 +92,8 @@ class LandJob(CloseTask):
         if landed_before:
             return Closed(landed_before)
         plan_branch.commit_edited_plan(self.plan.name, replace(options, folder=self.plans_root))
-        _, plan = plan_file.load(self.plans_root, self.plan.name)
+        tag = reading.tag_of(self.worktree.task)
+        _, plan = plan_file.load(self.plans_root, self.plan.name, tag)
         task = plan.task(self.worktree.task)
         if not task or task.done:
             said = "The person has ticked, deleted or reworded the task."

@@ -181,17 +181,21 @@ class PlanMode(Mode):
                     "is at work on" if other.loop.active else "was cut off while closing a task of"
                 )
                 raise AutoloopError(f"Loop {other.id} {does} this plan. Resume or cancel it first.")
-        _, plan = plan_file.load(root, loop.plan)
+        plan = plan_file.load_to_start(root, loop.plan)
         if loop.only:
             _vet_only(plan, loop.only)
-        open_tasks = sum(not task.done for task in plan.tasks)
-        started = wording.started(open_tasks, len(plan.tasks), plan.remarks)
+        open_tasks = [task for task in plan.tasks if not task.done]
+        to_run = [plan_edits.named(task) for task in open_tasks if not (task.held or loop.only)]
+        started = wording.started(len(open_tasks), len(plan.tasks), to_run, plan.remarks)
         commits = attempts.vet_commits(root, loop, "Each finished task is")
         return [started, *commits, "" if loop.review else wording.SUGGEST_REVIEW]
 
     @classmethod
     def suggest(cls, start: Start) -> str:
         return wording.looks_like_plan(start.goal) if reading.looks_like_plan(start.task) else ""
+
+    def on_start(self, change: Change) -> None:
+        self.own.tag = plan_file.current_tag(change.root, self.state.loop.plan)
 
     def is_preparing(self) -> bool:
         lacks_task = self.own.is_withdrawn or not self.state.work.attempt
@@ -391,6 +395,7 @@ class JobMode(PlanMode):
         state = self.state
         parent = change.database.state(state.parent)
         change.set(task=parent.loop.task, notes=parent.loop.notes)
+        self.own.tag = PlanState.of(parent).tag
         self.own.only = state.worktree.task if state.worktree else ""
         state.progress.handoff = parent.progress.handoff
         state.progress.assumptions = parent.progress.assumptions
@@ -450,7 +455,7 @@ class JobMode(PlanMode):
             work.course = replace(work.course, head=head)
         work.was_proved = False
         self.own.is_plan_edited = False
-        text, _ = plan_file.load(change.root, state.loop.plan)
+        text, _ = plan_file.load(change.root, state.loop.plan, self.own.tag)
         plan_edits.keep(change, plan_edits.texts(change)._replace(began=text))
         plan_edits.take_text(change, text, is_agents=False)
 
@@ -478,6 +483,8 @@ def _vet_only(plan: Plan, typed: str) -> None:
     if not task:
         name = one_line(typed, 60)
         raise UsageError(f"The plan has no task {name}. To list them: autoloop plan FILE")
+    if task.held:
+        raise UsageError(f"Task {task.id} has the status {task.held}. Change that in the plan.")
     if not task.done and task not in plan.ready():
         awaited = plan.waiting_for(task, [other.key for other in plan.tasks])
         first = names([other.id for other in awaited])
@@ -500,7 +507,7 @@ def _commit_message(plan: str, attempt: Attempt, close: Close) -> str:
         return f"{task.subject} was set aside. {close.detail}"
     if attempt.message:
         return attempt.message
-    has_own_id = task.id and task.id == task.key
+    has_own_id = task.id and task.id == reading.id_in(task.key)
     title = f"{task.id}: {task.title}" if has_own_id else task.title.strip().partition("\n")[0]
     title = title.replace("[P] ", "", 1)  # it says only how the task may be run
     source = f"Task {task.id} of {plan}. " if task.id else ""

@@ -56,12 +56,12 @@ def keep(change: Change, new: PlanTexts) -> None:
 
 
 def current(change: Change) -> Plan:
-    return parsed(texts(change).now)
+    return parsed(texts(change).now, PlanState.of(change.state).tag)
 
 
 @lru_cache(maxsize=3)
-def parsed(text: str) -> Plan:
-    return reading.read(text)
+def parsed(text: str, tag: str) -> Plan:
+    return reading.read(text, tag)
 
 
 def named(task: Task) -> TaskName:
@@ -123,14 +123,14 @@ def take_text(change: Change, text: str, *, is_agents: bool) -> None:
     state = change.state
     own = PlanState.of(state)
     earlier = texts(change)
-    new = parsed(text)
+    new = parsed(text, own.tag)
     keep(change, earlier._replace(now=text))
     terms.renew_pin(change, state.loop.plan)
     own.done = sum(task.done for task in new.tasks)
     own.total = len(new.tasks)
     if not earlier.now:
         return
-    old = parsed(earlier.now)
+    old = parsed(earlier.now, own.tag)
     _note_others_ticks(state, old, new)
     only = reading.follow(old, new, own.only) if own.only else None
     if only:
@@ -163,11 +163,11 @@ def _take_in(change: Change) -> None:
     if is_gone and _follow_move(change, file):
         return
     if not is_agents:
-        text, _ = plan_file.load(change.root, file)
-        is_agents = bool(old) and _is_sweep(state, parsed(old), parsed(text))
+        text, _ = plan_file.load(change.root, file, own.tag)
+        is_agents = bool(old) and _is_sweep(state, current(change), parsed(text, own.tag))
     if is_agents and attempt:
         text = _undo_edits_of_others(change, file, data, attempt.task.key)
-        _note_additions(change, attempt, parsed(old), parsed(text))
+        _note_additions(change, attempt, current(change), parsed(text, own.tag))
     else:
         own.is_plan_edited = True
     take_text(change, text, is_agents=is_agents)
@@ -203,7 +203,8 @@ def _follow_task(
 
 def _untick(change: Change, key: str) -> None:
     text = texts(change).now
-    unticked, _ = reading.undo_trespass(reading.ticked(text, key, done=False), text, key)
+    tag = PlanState.of(change.state).tag
+    unticked, _ = reading.undo_trespass(reading.ticked(text, key, done=False), text, key, tag)
     if unticked != text and plan_file.save(change.root, change.state.loop.plan, text, unticked):
         take_text(change, unticked, is_agents=True)
 
@@ -233,7 +234,7 @@ def _moved_copy(change: Change) -> str:
     for path in sorted(change.once(changed_paths, change.store, spans)):
         if path.endswith(suffix) and (change.root / path).is_file():
             with suppress(AutoloopError):  # it is no plan
-                _, copy = plan_file.load(change.root, path)
+                _, copy = plan_file.load(change.root, path, PlanState.of(state).tag)
                 if [task.key for task in copy.tasks] == keys:
                     return path
     return ""
@@ -263,7 +264,8 @@ def _note_additions(change: Change, attempt: Attempt, old: Plan, new: Plan) -> N
 def _undo_edits_of_others(change: Change, file: str, data: bytes | None, key: str) -> str:
     """Undoes what the agent has done to any task but its own. Returns the plan's text after it."""
     edited = (data or b"").decode(errors="replace")
-    text, phrases = reading.undo_trespass(texts(change).now, edited, key)
+    tag = PlanState.of(change.state).tag
+    text, phrases = reading.undo_trespass(texts(change).now, edited, key, tag)
     if phrases:
         # A copy is kept, in case some of it was the person's after all.
         folder = change.store.folder

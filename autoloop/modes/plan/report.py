@@ -112,7 +112,7 @@ class PlanReport(ModeReport):
         ]
         statuses = task_status.of_all(self.state, database)
         text, _ = database.plan_texts(self.state.id)
-        plan = plan_edits.parsed(text) if text else Plan("", "", "", ())
+        plan = plan_edits.parsed(text, self.own.tag) if text else Plan("", "", "", ())
         file = self.state.loop.plan
         own_words = "" if self.state.loop.task == PLAN_TASK else self.state.loop.task
         tasks = [self._task_now(status, plan, database) for status in statuses]

@@ -99,7 +99,8 @@ class Schedule(Part):
         if work.closing or not work.attempt:  # its own tick may have landed
             return True
         text, _ = change.database.plan_texts(plan)
-        task = plan_edits.parsed(text).task(worktree.task) if worktree else None
+        tag = PlanState.of(change.state).tag
+        task = plan_edits.parsed(text, tag).task(worktree.task) if worktree else None
         if not task or task.done:
             return False
         work.attempt = replace(work.attempt, text=task.text)

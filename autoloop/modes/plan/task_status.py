@@ -125,7 +125,7 @@ def _with_earlier_ticks(state: LoopState, database: Database) -> list[TaskStatus
     text, _ = database.plan_texts(state.id)
     if text and own.ticked:  # the plan has not been read since
         text = reading.ticked(text, own.ticked)
-    plan = plan_edits.parsed(text) if text else Plan("", "", "", ())
+    plan = plan_edits.parsed(text, PlanState.of(state).tag) if text else Plan("", "", "", ())
     accounts: dict[str, list[Account]] = defaultdict(list)
     for account in database.tasks(state.id):
         accounts[account.task.key].append(account)

@@ -37,6 +37,7 @@ from autoloop.modes.plan.state import Parked, PlanState, handle_for
 _PROSE_ROOM = 16_000
 _OTHERS_ROOM = 4000
 _HANDOFF_ROOM = 4000
+_FIRST_TASKS = 3
 _MOST_NAMED = 8
 _PLURALS = {
     "needs your answer": "need your answer",
@@ -159,8 +160,13 @@ IN_A_ROW = (
 KEEPS_ADDING = "The agent keeps adding tasks to the plan. Delete those that you do not want."
 
 
-def started(open_tasks: int, total: int, remarks: Sequence[str]) -> str:
-    return " ".join([f"The plan has {counted(total, 'task')}, {open_tasks} open.", *remarks])
+def started(open_tasks: int, total: int, to_run: Sequence[TaskName], remarks: Sequence[str]) -> str:
+    """Says how a plan was read. With its first tasks in view, a wrong reading is seen at once."""
+    count = f"The plan has {counted(total, 'task')}, {open_tasks} open."
+    lines = [f"  {one_line(str(task), 90)}" for task in to_run[:_FIRST_TASKS]]
+    if to_run[_FIRST_TASKS:]:
+        lines.append(f"  and {len(to_run) - _FIRST_TASKS} more")
+    return "\n".join([count, *lines, *remarks])
 
 
 SUGGEST_REVIEW = "To have a second session review each task: " + offer(Verb.SET) + " --review"
@@ -266,6 +272,9 @@ def _waiting_task(parked: Parked) -> str:
 
 
 def _held_up(own: PlanState, plan: Plan) -> Iterator[str]:
+    held = [f"{task.id} ({task.held})" for task in plan.tasks if task.held]
+    if held:
+        yield f"Not run until you change its status in the plan: {names(held)}."
     holding = {parked.task.key: parked for parked in own.waiting}
     held_up: dict[str, list[Task]] = {}
     for task in plan.tasks:

@@ -73,3 +73,19 @@ def test_the_command_shows_what_would_run_and_runs_nothing(root):
     shown = [(one["id"], one["done"], one["dependsOn"], one["ready"]) for one in tasks]
     assert shown == [("T002", False, [], True), ("T001", False, ["T002"], False)]
     assert not (root / "x").exists()
+
+
+def shown(file, *flags):
+    return CliRunner().invoke(show_plan, [file, *flags], catch_exceptions=False).output
+
+
+def test_ready_has_only_what_jobs_would_start_at_once(root):
+    (root / "tasks.md").write_text("- [ ] T001 [P] a\n- [ ] T002 [P] b\n- [ ] T003 c\n")
+    tasks = json.loads(shown("tasks.md", "--json"))["tasks"]
+    assert [task["id"] for task in tasks if task["ready"]] == ["T001", "T002"]
+
+
+def test_a_plan_in_doubt_is_not_shown_as_one(root):
+    (root / "ticket.md").write_text("Done when:\n- [ ] It works\n")
+    with pytest.raises(UsageError, match=r"ticket\.md, line 2: this is one task"):
+        shown("ticket.md")

@@ -88,7 +88,13 @@ PRD = json.dumps({"project": "Shop", "userStories": STORIES}, indent=2)
 FEATURES = '[{"description": "Search", "passes": true},\n {"name": "Sort", "steps": ["a"]}]'
 MASTER = [
     {"id": 1, "title": "Low", "priority": "low", "status": "pending", "subtasks": [{"id": 1}]},
-    {"id": 2, "title": "After", "priority": "high", "status": "review", "dependencies": ["1.1"]},
+    {
+        "id": 2,
+        "title": "After",
+        "priority": "high",
+        "status": "in-progress",
+        "dependencies": ["1.1"],
+    },
     {"id": 3, "title": "Plain", "status": "cancelled"},
 ]
 TASK_MASTER = json.dumps({"other": {"tasks": MASTER[:1]}, "master": {"tasks": MASTER}}, indent="\t")
@@ -199,7 +205,7 @@ def test_a_long_chain_needs_no_recursion():
         ('{"name": "x"}', "1: there is no task"),
         ('[\n{"title": "a",}]', "2: this is not JSON"),
         ('[{"title": "a"},\n 3]', "2: this task has no title"),
-        ('{"a":' * 100_000, "1: this JSON is nested too deeply"),
+        ('{"a":' * 100_000, "1: this plan is nested too deeply"),
         ("- [ ] a\n```\n- [ ] b", "2: this code fence is never closed"),
         ("- [ ] a\n" * (MOST_TASKS + 1), "5001: the plan passes 5,000 tasks"),
         ("x\n" + "é" * 2**21, "2: the plan passes 4 MiB"),

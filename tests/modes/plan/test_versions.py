@@ -33,7 +33,7 @@ def any_plan(dice):
             )
         elif kind == "boxes":
             text = "".join(
-                f"{bullet} [{' x'[s]}] {task}\n     - [ ] part\n" for _, (task, s) in rows
+                f"{bullet} [{' x'[s]}] {task}\n     - [{' x'[s]}] part\n" for _, (task, s) in rows
             )
         else:
             box = "- [{0}] a\n```\n- [ ] b\n```\n  - [{0}] c\n"

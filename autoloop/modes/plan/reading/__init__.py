@@ -1,4 +1,4 @@
-"""Reads plans as people have them, in markdown or JSON. A command in a plan is only text.
+"""Reads plans as people have them, in markdown, JSON or YAML. A command in a plan is only text.
 
 formats.py picks the reader for a text, and says how to add one.
 """
@@ -6,8 +6,10 @@ formats.py picks the reader for a text, and says how to add one.
 from autoloop.modes.plan.reading.formats import (
     MOST_BYTES,
     MOST_TASKS,
+    id_in,
     looks_like_plan,
     read,
+    tag_of,
     ticked,
 )
 from autoloop.modes.plan.reading.plan import Plan, Task
@@ -19,8 +21,10 @@ __all__ = [
     "Plan",
     "Task",
     "follow",
+    "id_in",
     "looks_like_plan",
     "read",
+    "tag_of",
     "ticked",
     "undo_trespass",
 ]

@@ -1,17 +1,18 @@
 """Reads a plan of any format, and ticks a task in it.
 
-To add a format, write a module like json_plan.py whose `read(text)` returns a WrittenPlan, and pick
-it in `_read_any_format`. Naming, ordering, ticking and undoing an agent's edits then work from the
-WrittenTasks that it found.
+The reader of a format returns a WrittenPlan, and is picked in `_read_any_format`. Naming, ordering,
+ticking and undoing an agent's edits then work from the WrittenTasks that it found.
 """
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
 from autoloop.core.errors import StateFileError
-from autoloop.core.text import one_line
-from autoloop.modes.plan.reading import json_plan, markdown
+from autoloop.core.text import names, one_line
+from autoloop.modes.plan.reading import data, markdown
+from autoloop.modes.plan.reading.data_nodes import parse_json, parse_yaml
 from autoloop.modes.plan.reading.plan import Plan, Task
 from autoloop.modes.plan.reading.written import (
     WrittenPlan,
@@ -26,30 +27,72 @@ MOST_BYTES = 4 * 1024**2
 _TITLE_LENGTH = 200
 # A list of boxes this long is a plan, whatever stands around it.
 _LONG_LIST = 6
-_NO_TASK = (
-    'there is no task. Write each as a line like "- [ ] Add the parser", or as a section like '
-    '"### Task 1: Add the parser", outside code, comments and quotes.'
+_NO_TASK = "there is no task: no box, no numbered phases or steps, and no table with a status."
+_NO_DATA = "there is no task: no list of entries with a title and a status."
+_REWRITE = (
+    'To have it rewritten, tell the agent: "Rewrite this plan for autoloop, with one '
+    "'- [ ] T1 Title' line for each task, its details indented below it, and no other box.\""
 )
+# Stands between a task's id and its tag in a key, since each tag counts its tasks from 1.
+_IN_TAG = " in the tag "
+# How JSON starts, as opposed to markdown that opens with a link or a template's braces.
+_JSON = re.compile(r'\ufeff?\s*(?:(?://.*\n\s*)*(?:\{(?![{%])|\[\s*[{"])|\[\s*\]\s*$)')
+_FRONTMATTER = re.compile(r"\ufeff?---[ \t]*\r?\n.*?\n(?=---[ \t]*\r?$)", re.S | re.M)
+# YAML has a key within an entry, and no line at the margin but a key, an entry or a comment.
+_INNER_KEY = re.compile(r"^(?: +|- +|  *- +)[a-z_]+:(?: |\r?$)", re.M)
+_NOT_YAML = re.compile(r"^(?![\s#\ufeff]|---|(?:- +)?[\w\"'-]+:(?:\s|$)|- +\{|$)", re.M)
+_BOX = re.compile(r"^[ \t]*[-*+] \[[ xX]\]", re.M)
 
 
-def read(text: str) -> Plan:
-    """Returns the plan in a text, or raises StateFileError with the line and the fix."""
-    written = parse(text)
+def read(text: str, tag: str = "") -> Plan:
+    """Returns the plan in a text, or raises StateFileError with the line and the fix.
+
+    `tag` is the one of Task Master's tags that is to be read.
+    """
+    written = parse(text, tag)
+    doubt = ""
+    if written.doubt:
+        line, problem = written.doubt
+        doubt = str(StateFileError(line, f"{problem} {_REWRITE}"))
     return Plan(
         kind=written.kind,
         title=one_line(written.title, _TITLE_LENGTH),
         prose=written.prose,
         tasks=tuple(map(as_task, in_order(written.entries))),
-        remarks=tuple(written.remarks),
+        remarks=(*written.remarks, *_remarks_on_statuses(written.entries)),
+        doubt=doubt,
     )
 
 
+def _remarks_on_statuses(entries: list[WrittenTask]) -> Iterator[str]:
+    undone = [entry for entry in entries if not entry.done]
+    held = [f"{entry.id} ({entry.held})" for entry in undone if entry.held]
+    if held:
+        yield f"Not run, for its status: {names(held)}."
+    unknown = dict.fromkeys(f'"{entry.unknown_status}"' for entry in undone if entry.unknown_status)
+    if unknown:
+        yield f"Not understood as a status, and so taken as open: {names(list(unknown))}."
+    partly = [entry.id for entry in entries if entry.done and entry.has_open_parts]
+    if partly:
+        yield f"Ticked, and so not run, but with an open part: {names(partly)}."
+
+
+def id_in(key: str) -> str:
+    """Returns a key without its tag, which is the task's own id if it has one."""
+    return key.partition(_IN_TAG)[0]
+
+
+def tag_of(key: str) -> str:
+    """Returns the tag with which a plan has to be read for it to have the task with this key."""
+    return key.partition(_IN_TAG)[2]
+
+
 def ticked(text: str, key: str, done: bool = True) -> str:
-    """Returns the text with a task ticked or unticked, and no other byte changed.
+    """Returns the text with a task and its parts ticked or unticked, and no other byte changed.
 
     If the text has no such task, it stays as it is.
     """
-    entry = next((entry for entry in parse(text).entries if entry.key == key), None)
+    entry = next((entry for entry in parse(text, tag_of(key)).entries if entry.key == key), None)
     if not entry or entry.done == done:
         return text
     return edited(text, entry.tick if done else entry.untick)
@@ -62,9 +105,9 @@ def looks_like_plan(text: str) -> bool:
     except StateFileError:
         return False
     count = len(written.entries)
-    if written.is_criteria or count < 2 or all(entry.done for entry in written.entries):
+    if written.doubt or count < 2 or all(entry.done for entry in written.entries):
         return False
-    if written.kind != "checklist" or count >= _LONG_LIST:
+    if written.kind not in ("checklist", "outline") or count >= _LONG_LIST:
         return True
     lines = [line for line in written.prose.splitlines() if line.strip()]
     headings = [line for line in lines if line.startswith("#")]
@@ -72,31 +115,61 @@ def looks_like_plan(text: str) -> bool:
     return bool(is_named) or not lines
 
 
-def parse(text: str) -> WrittenPlan:
+def parse(text: str, tag: str = "") -> WrittenPlan:
     """Returns a plan as it is written, with its tasks named. Raises StateFileError."""
-    data = text.encode(errors="replace")
-    if len(data) > MOST_BYTES:
+    encoded = text.encode(errors="replace")
+    if len(encoded) > MOST_BYTES:
         problem = f"the plan passes {MOST_BYTES // 1024**2} MiB here. Split it into several."
-        raise StateFileError(data.count(b"\n", 0, MOST_BYTES) + 1, problem)
-    written = _read_any_format(text)
+        raise StateFileError(encoded.count(b"\n", 0, MOST_BYTES) + 1, problem)
+    try:
+        written = _read_any_format(text, tag)
+    except RecursionError:
+        raise StateFileError(1, "this plan is nested too deeply. Flatten it.") from None
     if not written.entries and text.lstrip().startswith("```json"):
         raise StateFileError(1, "this JSON is in a code fence. Delete the two ``` lines.")
     if not written.entries:
-        raise StateFileError(1, _NO_TASK)
+        line, problem = written.doubt or (1, _NO_DATA if written.is_data else _NO_TASK)
+        advice = " ".join(written.remarks) if written.is_data else ""
+        raise StateFileError(line, f"{problem} {advice or _REWRITE}")
     if len(written.entries) > MOST_TASKS:
         problem = f"the plan passes {MOST_TASKS:,} tasks here. Split it into several."
         raise StateFileError(written.entries[MOST_TASKS].line, problem)
     name_tasks(written.entries)
+    for entry in written.entries if written.tag else ():
+        entry.key += _IN_TAG + written.tag
     return written
 
 
-def _read_any_format(text: str) -> WrittenPlan:
-    if not json_plan.is_json(text):
-        return markdown.read(text)
+def _read_any_format(text: str, tag: str) -> WrittenPlan:
+    if _JSON.match(text):
+        return data.read(parse_json(text), tag)
+    frontmatter = _FRONTMATTER.match(text)
+    if frontmatter and _INNER_KEY.search(frontmatter[0]):
+        return _with_frontmatter(text, frontmatter[0])
+    if _INNER_KEY.search(text) and not _NOT_YAML.search(text):
+        try:
+            written = data.read(parse_yaml(text), tag)
+            if written.entries or not _BOX.search(text):
+                return written
+        except StateFileError:
+            if not _BOX.search(text):
+                raise
+    return markdown.read(text)
+
+
+def _with_frontmatter(text: str, frontmatter: str) -> WrittenPlan:
+    """Reads the tasks in the frontmatter, as Cursor has them, or else those in the markdown."""
     try:
-        return json_plan.read(text)
-    except RecursionError:
-        raise StateFileError(1, "this JSON is nested too deeply. Flatten it.") from None
+        written = data.read(parse_yaml(frontmatter), "", done_word="completed")
+    except StateFileError:
+        if re.search(r"^\s+status:", frontmatter, re.M):
+            raise
+        return markdown.read(text)
+    if not written.entries:
+        return markdown.read(text)
+    written.kind = "frontmatter"
+    written.prose = markdown.prose_of(text, written.entries)
+    return written
 
 
 def as_task(entry: WrittenTask) -> Task:
@@ -111,4 +184,5 @@ def as_task(entry: WrittenTask) -> Task:
         line=entry.line,
         stage=entry.stage,
         blocks=entry.blocks,
+        held="" if entry.done else entry.held,
     )

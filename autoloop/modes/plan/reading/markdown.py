@@ -1,24 +1,31 @@
-"""Finds the tasks in markdown: `Task N` sections, else boxes with a T number, else outer boxes.
+"""Finds the tasks in markdown, which are either boxes or the items of a run in its outline.
 
-A *block* is the lines of one task. Boxes come first here, then sections, and last the dependencies
-that a plan states in words.
+`Task N` sections come first, and then boxes with a T number. Otherwise the boxes are the tasks,
+unless they only say how to verify the work that the outline describes.
+A *block* is the lines of one task.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from itertools import pairwise
 
-from autoloop.core.text import counted, trim_blank_lines, unix_lines
-from autoloop.modes.plan.reading.markdown_lines import BULLET, TICKS, Box, MarkdownLine, scan
-from autoloop.modes.plan.reading.written import (
-    CLOSED_WORDS,
-    TextEdit,
-    WrittenPlan,
-    WrittenTask,
-    edited,
-    plain,
+from autoloop.core.text import counted, names, one_line, trim_blank_lines, unix_lines
+from autoloop.modes.plan.reading import outline, words
+from autoloop.modes.plan.reading.dependencies import id_family, note_dependencies
+from autoloop.modes.plan.reading.markdown_lines import (
+    BULLET,
+    MarkdownLine,
+    end_of_item,
+    end_of_section,
+    scan,
 )
+from autoloop.modes.plan.reading.outline import Form, Outline, Run, RunItem, is_beside_the_work
+from autoloop.modes.plan.reading.sections import section_tasks, status_in
+from autoloop.modes.plan.reading.written import TextEdit, WrittenPlan, WrittenTask, edited, plain
+
+Block = list[MarkdownLine]
 
 # The id at the start of a task, perhaps in bold: "Task 3", T012, US-003, 2.1 or "3.".
 _LEADING_ID = re.compile(
@@ -26,65 +33,293 @@ _LEADING_ID = re.compile(
     r"|(T\d+(?:\.\d+)*[a-zA-Z]?|[A-Z]{1,8}-\d+(?:\.\d+)*[a-zA-Z]?|\d+(?:\.\d+)+[a-zA-Z]?|\d+(?=[.):])))"
     r"[.):]?[*_`\]]{0,3}:?(?:\s+(?:[-–—]\s+)?|$)"
 )
-# A heading or a label over boxes that say when a goal is met.
-_CRITERIA = re.compile(
-    r"[\W\d]*(?:(?:acceptance|success|completion|exit)\s+criteria|definition of done|done when"
-    r"|acceptance\W*$|criteria\W*$)",
-    re.I,
-)
 _PHASE = re.compile(r"\W*phase\b", re.I)
 # The heading of one of spec-kit's phases that all later ones wait for.
 _BLOCKING = re.compile(
     r"\W*phase\s+[\w.]+\W+(?:setup|foundation)|.*(?:\(blocking|blocks all|blocking prereq)", re.I
 )
-# A horizontal rule.
-_RULE = re.compile(r"([-*_])(?:\s*\1){2,}")
 # A box with a mark in it that is not known here.
 _ODD_BOX = re.compile(rf"{BULLET}\s*\[.\]\s")
+_ELEMENT = re.compile(r"<(task|step|phase)[\s>]")
+_LONG_TEXT = 40
+_PHASE_LENGTH = 1000
 _MOST_NAMED = 8
 
 
 def read(text: str) -> WrittenPlan:
     lines = scan(text)
+    items = outline.items_of(lines)
     numbered = _numbered_lines(lines)
-    phases, criteria = _phases_and_criteria(lines)
-    is_criteria = False
-    blocks = _task_sections(lines, with_stories=not numbered)
-    has_sections = bool(blocks)
-    if has_sections:
-        entries = [_section_task(text, block) for block in blocks]
+    sections = _task_sections(items, with_stories=not numbered)
+    if sections:
+        written = _of_sections(text, lines, sections, "task sections", [])
+    elif numbered:
+        written = _of_boxes(text, lines, _box_blocks(lines, numbered))
+        written.kind = "spec-kit"
+        _set_stages(written.entries)
     else:
-        blocks = _box_blocks(lines, numbered)
-        proper = [block for block in blocks if numbered or block[0].number not in criteria]
-        is_criteria = not proper
-        blocks = proper or blocks
-        entries = [_box_task(text, block) for block in blocks]
-        _drop_chance_ids(entries, blocks)
+        written = _by_outline(text, lines, outline.weigh(lines, items))
+    element = next(
+        (line for line in lines if not line.is_quoted and _ELEMENT.match(line.words)), None
+    )
+    if element and not (sections or numbered):
+        shown = one_line(element.words, 40)
+        written.doubt = (element.number, f"its tasks are markup that is not read, as in {shown}.")
+    return written
+
+
+def _by_outline(text: str, lines: list[MarkdownLine], found: Outline | None) -> WrittenPlan:
+    """Decides between a plan's boxes and the heaviest run in its outline."""
+    boxes = _box_blocks(lines, set())
+    proper = [block for block in boxes if not _is_criterion(block[0])]
+    if not found or (found.is_slight and boxes):
+        return _of_checklist(text, lines, proper, boxes)
+    run = found.run
+    inside = _work_within(run, proper)
+    outside = [block for block in proper if not run.item_at(block[0].number)]
+    with_boxes = Run([item for item in run.items if item.head.number in inside])
+    is_mostly_boxes = 2 * len(with_boxes.items) >= len(run.items) or 2 * with_boxes.size >= run.size
+    if is_mostly_boxes or (inside and not run.is_named_as_work):
+        return _of_boxes_in(text, lines, run, inside, outside)
+
+    unexplained = [block for block in outside if not _is_beside_the_work(block[0])]
+    if run.is_named_as_work:
+        tasks = unexplained if _are_the_tasks(unexplained, run) else []
+    else:  # a person's "Issues" are work, if their boxes are what the plan is made of
+        not_checks = [block for block in outside if not _is_under_checks(block[0])]
+        tasks = proper if _are_the_tasks(not_checks, run) else []
+    if tasks:
+        written = _of_boxes(text, lines, tasks)
+        if run.is_named_as_work or run.first.form is Form.HEADING:
+            written.remarks.append(f"Not read as tasks: {run}.")
+    elif unexplained and not run.is_named_as_work:
+        written = _of_boxes(text, lines, proper)
+        doubt = f"the tasks could be {run}, or {_under(unexplained)}."
+        written.doubt = (run.first.head.number, doubt)
+    else:
+        written = _of_outline(text, lines, found)
+    return written
+
+
+def _of_boxes_in(
+    text: str,
+    lines: list[MarkdownLine],
+    run: Run,
+    inside: dict[int, list[Block]],
+    outside: list[Block],
+) -> WrittenPlan:
+    """Reads a plan whose numbered sections have their work as boxes."""
+    if run.is_named_as_work:
+        outside = [block for block in outside if not _is_beside_the_work(block[0])]
+    if run.is_named_as_work or len(inside) > 1:
+        outside = _adjoining(lines, run, outside)
+    blocks = [block for own in inside.values() for block in own] + outside
+    written = _of_boxes(text, lines, sorted(blocks, key=lambda block: block[0].number))
+    bare = [one_line(item.head.words, 40) for item in run.items if item.head.number not in inside]
+    if bare:
+        written.remarks.append(f"Not read as tasks, for want of a box: {names(bare)}.")
+    if outside:
+        written.remarks.append(f"Also read as tasks: {_under(outside)}.")
+    return written
+
+
+def _is_beside_the_work(box: MarkdownLine) -> bool:
+    return any(map(is_beside_the_work, box.context))
+
+
+def _is_under_checks(box: MarkdownLine) -> bool:
+    over = " ".join(line.name for line in box.context if line.level != 1)
+    return bool(words.CHECKS.search(over) or words.TESTING.search(over))
+
+
+def _is_criterion(box: MarkdownLine) -> bool:
+    return any(words.CRITERIA.match(re.sub(r"^[\W\d]*", "", line.name)) for line in box.context)
+
+
+def _work_within(run: Run, boxes: list[Block]) -> dict[int, list[Block]]:
+    """Returns the boxes that are work, and do not only verify it, by the line of their item."""
+    by_item: dict[int, tuple[RunItem, list[Block]]] = {}
+    for block in boxes:
+        box = block[0]
+        item = run.item_at(box.number)
+        if not item:
+            continue
+        own = [line.name for line in box.context if line.number > item.head.number]
+        is_check = own and words.CHECKS.search(own[-1]) and len(own[-1].split()) <= 3
+        if not is_check or _own_id(box.words) or re.match(r"\W*\d", own[-1]):
+            by_item.setdefault(item.head.number, (item, []))[1].append(block)
+    if all(_close_a_description(item, blocks) for item, blocks in by_item.values()):
+        return {}
+    return {number: blocks for number, (_, blocks) in by_item.items()}
+
+
+def _close_a_description(item: RunItem, blocks: list[Block]) -> bool:
+    """Whether a section says what to do in lists or code, and ends with boxes under a label."""
+    label = blocks[0][0].context[-1] if blocks[0][0].context else item.head
+    if label.number <= item.head.number or blocks[-1][0].context[-1:] != (label,):
+        return False
+    if any(kind.search(label.words) for kind in (words.TASK, words.STAGE, words.WORK)):
+        return False
+    above = item.block[1 : label.number - item.head.number]
+    return sum(line.is_item or line.continues or "|" in line.words for line in above) > len(blocks)
+
+
+def _adjoining(lines: list[MarkdownLine], run: Run, boxes: list[Block]) -> list[Block]:
+    """Returns the boxes that go on with a plan's phases, with no section of prose between."""
+    level = run.first.head.level or 6
+    first = run.first.head.number
+    last = run.items[-1].block[-1].number
+    start = 0
+    end = len(lines)
+    for at, line in enumerate(lines):
+        if not 1 < line.level <= level or first <= line.number <= last:
+            continue
+        if any(inner.box for inner in lines[at : end_of_section(lines, at)]):
+            continue
+        if line.number > last:
+            end = line.number
+            break
+        start = line.number
+    return [block for block in boxes if start < block[0].number <= end or _is_under_tasks(block[0])]
+
+
+def _is_under_tasks(box: MarkdownLine) -> bool:
+    over = (line.name for line in box.context if line.level != 1)
+    return any(map(words.TASK.search, over)) and not _is_under_checks(box)
+
+
+def _are_the_tasks(boxes: list[Block], run: Run) -> bool:
+    """Whether boxes outside a run are the plan's own list of its work."""
+    size = sum(map(len, boxes))
+    listed = [
+        block
+        for block in boxes
+        if _own_id(block[0].words)
+        or words.STAGE.match(words.split_sign(block[0].words)[1])
+        or _is_under_tasks(block[0])
+    ]
+    is_lighter = run.size < 3 * size or (run.first.form is Form.LIST and not run.is_named_as_work)
+    return bool(boxes) and (is_lighter or len(listed) >= len(run.items))
+
+
+def _under(boxes: list[Block]) -> str:
+    """Names boxes by their headings."""
+    over = (block[0].context[-1].name for block in boxes if block[0].context)
+    headings = [f'"{one_line(heading, 40)}"' for heading in dict.fromkeys(over)]
+    place = f"under {names(headings)}" if headings else f"from line {boxes[0][0].number}"
+    return f"the boxes {place}"
+
+
+def _of_checklist(
+    text: str, lines: list[MarkdownLine], proper: list[Block], boxes: list[Block]
+) -> WrittenPlan:
+    """Reads a plan whose outline says nothing. With only criteria for boxes it is one ticket."""
+    written = _of_boxes(text, lines, proper or boxes)
+    if boxes and not proper:
+        doubt = (
+            f"this is one task, and {_under(boxes)} only say when it is done. "
+            "To run it as one, give it with --file."
+        )
+        written.doubt = (boxes[0][0].number, doubt)
+    elif boxes and not any(_is_under_tasks(block[0]) for block in proper):
+        length = sum(not (line.is_blank or line.is_quoted) for line in lines)
+        if length > _LONG_TEXT and 5 * sum(map(len, proper)) < length:
+            written.remarks.append(f"Of this long text, only {_under(proper)} are read as tasks.")
+    return written
+
+
+def _of_boxes(text: str, lines: list[MarkdownLine], blocks: list[Block]) -> WrittenPlan:
+    entries = [_box_task(text, block) for block in blocks]
+    _drop_chance_ids(entries, blocks)
+    written = _plan(text, lines, entries, blocks)
+    written.kind = _kind_of_checklist(entries)
+    return written
+
+
+def _of_outline(text: str, lines: list[MarkdownLine], found: Outline) -> WrittenPlan:
+    run = found.run
+    tasks = found.tasks
+    seen: Counter[str] = Counter()
+    for item in tasks:  # a number that comes twice is a slip, and nothing refers to it
+        seen[item.id] += 1
+        if item.id and seen[item.id] > 1:
+            item.id += f"-{seen[item.id]}"
+    is_table = tasks[0].form is Form.ROW
+    echoes = [item for echo in found.echoes for item in echo.items]
+    written = _of_sections(text, lines, tasks, "table" if is_table else "outline", echoes)
+    entries = written.entries
+    ids = {entry.own_id for entry in entries}
+    for entry, item in zip(entries, tasks, strict=True):
+        stated = [*entry.needs, *re.findall(r"\w(?:[\w.-]*\w)?", item.needs)]
+        entry.needs = [need for need in stated if need in ids and need != entry.own_id]
+    is_loose = words.TASK.search(tasks[0].label) or (is_table and not run.is_named_as_work)
+    if not (is_loose or any(item.needs for item in tasks)):
+        for earlier, entry in pairwise(entries):
+            entry.needs = [earlier.own_id] if earlier.own_id else []
+    if found.doubt:
+        written.doubt = (run.first.head.number, found.doubt)
+    elif found.rival and 8 * found.rival.weight > run.weight:
+        written.remarks.append(f"Not read as tasks: {found.rival}.")
+    _follow_status_of_the_whole(lines, written)
+    return written
+
+
+def _follow_status_of_the_whole(lines: list[MarkdownLine], written: WrittenPlan) -> None:
+    """Has every task done if none has a mark, and the plan says at its top that it is finished."""
+    top = (line for line in lines[: written.entries[0].line - 1] if len(line.headings) < 2)
+    line = next((line for line in top if status_in(line)), None)
+    status = status_in(line) if line else None
+    is_finished = status and words.DONE.match(words.split_sign(status.text)[1])
+    if line and is_finished and not any(entry.done for entry in written.entries):
+        for entry in written.entries:
+            entry.done = True
+        written.remarks.append(f"Every task is taken as done, by the status on line {line.number}.")
+
+
+def _task_sections(items: list[RunItem], *, with_stories: bool) -> list[RunItem]:
+    """Returns the sections that are called tasks. Stories count only if none is."""
+    headings = [item for item in items if item.head.level > 1 and not item.id.isalpha()]
+    headings = [item for item in headings if not re.search(r"\d[–-]", item.id)]  # "Task 1-3"
+    found = [item for item in headings if item.label == "task" and item.id[:5] != "TASK-"]
+    if not found and with_stories:
+        found = [item for item in headings if re.match(r"(?:US-|TASK-|T)\d", item.id)]
+    outermost: list[RunItem] = []
+    for item in found:
+        if not outermost or item.head.number > outermost[-1].block[-1].number:
+            outermost.append(item)
+    return outermost
+
+
+def _of_sections(
+    text: str, lines: list[MarkdownLine], items: list[RunItem], kind: str, echoes: list[RunItem]
+) -> WrittenPlan:
+    entries = section_tasks(text, items, echoes)
+    written = _plan(text, lines, entries, [item.block for item in items])
+    written.kind = kind
+    return written
+
+
+def _plan(
+    text: str, lines: list[MarkdownLine], entries: list[WrittenTask], blocks: list[Block]
+) -> WrittenPlan:
+    """Puts the tasks together with what stands around them."""
     for entry, block in zip(entries, blocks, strict=True):
-        entry.phase = phases[entry.line - 1]
+        entry.phase = _phase_of(block[0].headings)[:_PHASE_LENGTH]
         inner_ids = (_own_id(line.words) for line in block[1:] if line.box or line.level)
         entry.parts = [own_id for own_id in inner_ids if own_id]
-    if has_sections:
-        kind = "task sections"
-    elif numbered:
-        kind = "spec-kit"
-        _set_stages(entries)
-    else:
-        kind = _kind_of_checklist(entries)
     inside = {line.number for block in blocks for line in block}
     outside = [line for line in lines if line.number not in inside and not line.is_quoted]
-    _note_dependencies(entries, blocks, outside)
+    note_dependencies(entries, blocks, outside)
     return WrittenPlan(
-        kind=kind,
+        kind="",
         title=next((line.words for line in outside if line.level == 1), ""),
-        prose=_prose(text, entries),
+        prose=prose_of(text, entries),
         entries=entries,
         remarks=_remarks(outside),
-        is_criteria=is_criteria,
     )
 
 
-def _prose(text: str, entries: list[WrittenTask]) -> str:
+def prose_of(text: str, entries: list[WrittenTask]) -> str:
     """Returns the text without its tasks."""
     prose = unix_lines(edited(text, (TextEdit(entry.start, entry.end, "") for entry in entries)))
     return trim_blank_lines(re.sub(r"\n{3,}", "\n\n", prose.removeprefix("\ufeff")))
@@ -104,34 +339,9 @@ def _numbered_lines(lines: list[MarkdownLine]) -> set[int]:
     return set()
 
 
-def _phases_and_criteria(lines: list[MarkdownLine]) -> tuple[list[str], set[int]]:
-    """Returns each line's phase, and the lines under a name such as "Success criteria"."""
-    phases = []
-    criteria = set()
-    headings: list[MarkdownLine] = []
-    phase = ""
-    is_under_heading = False
-    is_under_label = False
-    for line in lines:
-        if line.level:
-            headings = [heading for heading in headings if heading.level < line.level]
-            phases.append(_phase_of(headings))
-            headings.append(line)
-            phase = _phase_of(headings)
-            is_under_heading = any(_CRITERIA.match(heading.words) for heading in headings)
-            is_under_label = False
-        else:
-            phases.append(phase)
-            if line.words and not (line.is_item or line.is_quoted or line.indent):
-                is_under_label = bool(_CRITERIA.match(line.words))
-        if is_under_heading or is_under_label:
-            criteria.add(line.number)
-    return phases, criteria
-
-
-def _phase_of(headings: list[MarkdownLine]) -> str:
+def _phase_of(headings: tuple[MarkdownLine, ...]) -> str:
     """Returns the outermost heading that says "Phase", or else the innermost below the title."""
-    named = [heading for heading in headings if _PHASE.match(heading.words)]
+    named = [heading for heading in headings if _PHASE.match(heading.name)]
     for heading in named:
         if heading.level > 1:
             return heading.words
@@ -142,8 +352,8 @@ def _phase_of(headings: list[MarkdownLine]) -> str:
     return ""
 
 
-def _box_blocks(lines: list[MarkdownLine], numbered: set[int]) -> list[list[MarkdownLine]]:
-    blocks: list[list[MarkdownLine]] = []
+def _box_blocks(lines: list[MarkdownLine], numbered: set[int]) -> list[Block]:
+    blocks: list[Block] = []
     at = 0
     last = 0
     while at < len(lines):
@@ -153,31 +363,14 @@ def _box_blocks(lines: list[MarkdownLine], numbered: set[int]) -> list[list[Mark
             # A box that a person adds right below a numbered one is a task too.
             is_added = bool(blocks) and last == at and line.indent == blocks[-1][0].indent
             if not numbered or line.number in numbered or is_added:
-                end = _end_of_item(lines, at)
+                end = end_of_item(lines, at)
                 last = end
                 blocks.append(lines[at:end])
         at = end
     return blocks
 
 
-def _end_of_item(lines: list[MarkdownLine], first: int) -> int:
-    """Returns the index after the last line of the list item that starts at `first`."""
-    indent = lines[first].indent
-    end = first + 1
-    for at in range(first + 1, len(lines)):
-        line = lines[at]
-        if line.is_blank:
-            continue
-        is_deeper = line.indent >= indent + (2 if line.is_item else 1)
-        # People paste an error right below its task.
-        is_pasted = at == end and not (line.is_item or _RULE.fullmatch(line.words))
-        if line.level or not (line.continues or is_deeper or is_pasted):
-            break
-        end = at + 1
-    return end
-
-
-def _box_task(text: str, block: list[MarkdownLine]) -> WrittenTask:
+def _box_task(text: str, block: Block) -> WrittenTask:
     head = block[0]
     box = block[0].box
     assert box
@@ -186,6 +379,7 @@ def _box_task(text: str, block: list[MarkdownLine]) -> WrittenTask:
     # Bold goes if the id took one of its ends, or if it spans the whole title.
     if title.count("**") % 2 or (title.startswith("**") and title.find("**", 2) == len(title) - 2):
         title = title.replace("**", "")
+    parts = [line.box for line in block[1:] if line.box and not line.box.is_optional]
     return WrittenTask(
         own_id=_own_id(head.words),
         title=title or head.words,
@@ -194,22 +388,23 @@ def _box_task(text: str, block: list[MarkdownLine]) -> WrittenTask:
         line=head.number,
         start=head.start,
         end=block[-1].end,
-        tick=box.set(True),
-        untick=box.set(False),
+        tick=[edit for each in (box, *parts) for edit in each.set(True)],
+        untick=[edit for each in (box, *parts) for edit in each.set(False)],
         reopen=box.set(False),
         words=frozenset(plain(line.words) for line in block),
+        has_open_parts=not all(part.done for part in parts),
     )
 
 
-def _drop_chance_ids(entries: list[WrittenTask], blocks: list[list[MarkdownLine]]) -> None:
+def _drop_chance_ids(entries: list[WrittenTask], blocks: list[Block]) -> None:
     """Takes back what only looks like an id, as in "UTF-8 names", in a list without ids."""
     families: dict[str, set[str]] = {}
     for entry in entries:
-        families.setdefault(_id_family(entry.own_id), set()).add(entry.own_id)
+        families.setdefault(id_family(entry.own_id), set()).add(entry.own_id)
     if 2 * sum(bool(entry.own_id) for entry in entries) > len(entries):
         return
     for entry, block in zip(entries, blocks, strict=True):
-        is_alone = len(families[_id_family(entry.own_id)]) < 2
+        is_alone = len(families[id_family(entry.own_id)]) < 2
         if entry.own_id and is_alone and not re.match(r"T0|\w+-0", entry.own_id):
             entry.own_id = ""
             entry.title = block[0].words
@@ -255,168 +450,3 @@ def _is_open_box(line: MarkdownLine) -> bool:
     if line.box:
         return not line.box.done
     return bool(_ODD_BOX.match(line.words))
-
-
-# The start of a heading that is a task, as in `### Task 3: Add the parser`, or a story, as in `###
-# US-003`. A box or a tick may come first.
-_TASK_HEADING = re.compile(
-    rf"(?:\[(?P<box>[ ~{TICKS}-])\]\s*)?(?P<mark>✅\s*)?[^\w\[]{{0,6}}"
-    r"(?:(?i:task)\s+#?(?P<task>[A-Z]{0,4}-?\d+(?:\.\d+)*[a-zA-Z]?)|(?P<story>(?:US-|TASK-|T)\d+))"
-    r"(?!\w|[-–]\d)[*\s]*[:.)–—-]?[*\s]*"
-)
-# The end of a heading that says that the task is done.
-_DONE_MARK = re.compile(
-    r"\s?(?:[-–—]\s)?(?:✅\s?)?(?:✅|\[[xX]\]|[(\[](?i:done|completed?)[)\]]|\b(?:DONE|COMPLETED?))$"
-)
-# A line such as `**Status:** in progress`. The second group is the status.
-_STATUS = re.compile(
-    r"(?:[-*]\s)?\**status\**:\**\s*(\W{0,3}(in[ _-]progress|not[ _-]started|to do|\w+))", re.I
-)
-_RULES = ("---", "***", "___")
-
-
-def _task_sections(lines: list[MarkdownLine], *, with_stories: bool) -> list[list[MarkdownLine]]:
-    """Returns the block of each section that is a task. Stories count only if none is."""
-    found = [(line, _TASK_HEADING.match(line.words)) for line in lines if line.level > 1]
-    heads = [line for line, match in found if match and match["task"]]
-    if not heads and with_stories:
-        heads = [line for line, match in found if match]
-    blocks = []
-    end = 0
-    for head in heads:
-        if head.number <= end:
-            continue
-        end = head.number
-        while end < len(lines) and not 0 < lines[end].level <= head.level:
-            end += 1
-        while lines[end - 1].is_blank or lines[end - 1].words in _RULES:
-            end -= 1
-        blocks.append(lines[head.number - 1 : end])
-    return blocks
-
-
-def _section_task(text: str, block: list[MarkdownLine]) -> WrittenTask:
-    """Reads a task that is a section.
-
-    It is done when its heading or a Status line says so, or when all of its boxes are ticked.
-    """
-    head = block[0]
-    found = _TASK_HEADING.match(head.words)
-    assert found
-    own_id = found["task"] or found["story"]
-    # `unmark` takes back each thing that says "done" in so many words.
-    title, unmark = _title_and_unmarking(head, found)
-    boxes = [line.box for line in block if line.box and not line.box.is_optional]
-    if found["box"]:
-        at = head.words_at + found.start("box")
-        boxes = [Box(start=at, end=at + 1, done=found["box"] in TICKS)]
-    tick = [edit for box in boxes for edit in box.set(True)]
-    status_line = next((line for line in block if _status_in(line)), None)
-    status = _status_in(status_line) if status_line else None
-    if status and status.text.lower() in CLOSED_WORDS:
-        unmark.append(TextEdit(status.start, status.end, "pending"))
-    elif status:
-        tick.append(TextEdit(status.start, status.end, "done"))
-    if not tick:
-        end = head.words_at + len(head.words)
-        tick.append(TextEdit(end, end, " (done)"))
-    is_all_ticked = bool(boxes) and all(box.done for box in boxes)
-    reopen = list(unmark)
-    if is_all_ticked:
-        reopen += boxes[-1].set(False)
-    return WrittenTask(
-        own_id=own_id,
-        title=title or f"Task {own_id}",
-        text=unix_lines(text[head.start : block[-1].end]),
-        done=bool(unmark) or is_all_ticked,
-        line=head.number,
-        start=head.start,
-        end=block[-1].end,
-        tick=tick,
-        untick=[*unmark, *(edit for box in boxes for edit in box.set(False))],
-        reopen=reopen,
-        words=frozenset(plain(line.words) for line in block[1:] if line is not status_line),
-    )
-
-
-def _title_and_unmarking(head: MarkdownLine, found: re.Match[str]) -> tuple[str, list[TextEdit]]:
-    """Returns a heading's title, and the edits that remove its marks of being done."""
-    at = head.words_at
-    title = head.words[found.end() :]
-    edits = []
-    if found["mark"]:
-        edits.append(TextEdit(at + found.start("mark"), at + found.end("mark"), ""))
-    mark = _DONE_MARK.search(head.words)
-    # In "Task 2: Detect DONE" no dash or tick sets the word apart, so it is part of the title.
-    if mark and not mark[0].strip().isalpha():
-        edits.append(TextEdit(at + mark.start(), at + len(head.words), ""))
-        title = head.words[found.end() : mark.start()]
-    return title.strip("*~ "), edits
-
-
-def _status_in(line: MarkdownLine) -> TextEdit | None:
-    """Returns the status that a line states, with its span, if the line is a Status line."""
-    found = _STATUS.match(line.words)
-    if not found or line.is_quoted or line.box:
-        return None
-    return TextEdit(line.words_at + found.start(2), line.words_at + found.end(2), found[2])
-
-
-_MENTIONED_ID = r"(?:[A-Z]{1,8}-?)?\d+(?:\.\d+)*[a-zA-Z]?(?!\w)"
-_NAMED_TASK = rf"(?:(?i:tasks?)\s)?[#`]?{_MENTIONED_ID}`?"
-_ASIDE = r"(?:\s\([^()]{0,80}\))?"
-# Words such as "depends on" or "blocked by", a list of ids, and what ends the list.
-_MENTION = re.compile(
-    r"(?P<lead>(?i:\b(?:depends(?:[\s_-]?on)?|blocked[\s_-]by)|(?<=_)depends(?:\son)?"
-    r"|(?:\b|(?<=_))(?:dependenc(?:y|ies)|deps|prerequisites?)(?=[*_]{0,2}:)|(?<=\()after))"
-    rf"[*_]{{0,2}}:?[*_]{{0,2}}\s{{0,3}}\[?(?P<ids>{_NAMED_TASK}"
-    rf"(?:{_ASIDE}\s?(?:,\s?and|,|and|&|\+|[-–]|through)\s?{_NAMED_TASK})*)"
-    r"(?P<stop>\s?(?:[)\]_*;|(–—]|[.,](?:\s|$)|$))?"
-)
-# In that list: an aside in brackets, or an id with the dash of a range before it.
-_ID_IN_LIST = re.compile(rf"\([^()]*\)|([-–]|through)?\s?(?:(?i:tasks?)\s)?[#`]?({_MENTIONED_ID})")
-# The id just before a mention, as in "T006 depends on T004".
-_SUBJECT = re.compile(r"\b(T\d+[a-zA-Z]?)\W{0,3}$")
-
-
-def _id_family(own_id: str) -> str:
-    """Returns what ids of one kind have in common: US-003 and US-12 give the same."""
-    return re.split(r"\d", own_id, maxsplit=1)[0] + ("0" if own_id else "")
-
-
-def _note_dependencies(
-    entries: list[WrittenTask], blocks: list[list[MarkdownLine]], prose: list[MarkdownLine]
-) -> None:
-    """Gives each task the needs that the plan states in words, as in "(depends on T012)".
-
-    Only what has the form of the plan's own ids counts, so "depends on OAuth2" is just a sentence.
-    """
-    families = {_id_family(entry.own_id) for entry in entries if entry.own_id} or {"0"}
-    places = {entry.own_id or str(at + 1): at for at, entry in enumerate(entries)}
-    ids = list(places) if len(places) == len(entries) else []
-
-    def named(found: re.Match[str]) -> Iterator[str]:
-        # "Depends on 3 things" names no task.
-        if found["ids"][0].isdigit() and found["stop"] is None:
-            return
-        previous = ""
-        for dash, task_id in _ID_IN_LIST.findall(found["ids"]):
-            if task_id and _id_family(task_id) in families:
-                if dash and previous in places and task_id in places:
-                    yield from ids[places[previous] + 1 : places[task_id]]
-                yield task_id
-                previous = task_id
-
-    for entry, block in zip(entries, blocks, strict=True):
-        for line in block:
-            if line.is_quoted:
-                continue
-            for found in _MENTION.finditer(line.words):
-                entry.needs += (need for need in named(found) if need not in entry.parts)
-    # spec-kit also lists them at the end, as "T006 depends on T004".
-    for line in prose:
-        for found in _MENTION.finditer(line.words):
-            subject = _SUBJECT.search(line.words[max(0, found.start() - 20) : found.start()])
-            if subject and subject[1] in places:
-                known = (need for need in named(found) if need in places and need != subject[1])
-                entries[places[subject[1]]].needs += known

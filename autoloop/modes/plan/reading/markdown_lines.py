@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from autoloop.core.errors import StateFileError
+from autoloop.modes.plan.reading.words import TICKS
 from autoloop.modes.plan.reading.written import TextEdit
 
-TICKS = "xX✓✔✅☑"
 BULLET = r"(?:[-*+•–—]|\d{1,9}[.)])"
 _LINE = re.compile(r"([^\r\n]*)(?:\r\n|\r|\n|\Z)")
 # What comes along with a line that is pasted from a terminal or a web page.
@@ -29,6 +29,10 @@ _HEADING = re.compile(r"(#{1,6})(?:\s+|$)")
 _FENCE = re.compile(rf"(?:{BULLET}\s+)?(`{{3,}}(?=[^`]*$)|~{{3,}})\s*(.*)")
 _COMMENT_OR_CODE = re.compile(r"`[^`]*`|<!--")
 _FRONTMATTER_KEY = re.compile(r"[\w-]+:")
+_NAME_LENGTH = 120
+_RULE = re.compile(r"([-*_])(?:\s*\1){2,}")
+# A line that names what follows it: it is in bold or a tag, or it ends with a colon.
+_LABEL = re.compile(r"\W{0,4}\*\*[^*]+\*\*.{0,30}|<[\w-]+>|.{1,60}[:：]\**")
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,7 @@ class Box:
         return [TextEdit(self.start, self.end, "x" if done else " ")]
 
 
-@dataclass
+@dataclass(eq=False)
 class MarkdownLine:
     number: int
     # The span leaves out the line's end. `words_at` is past its indentation, and past a box or the
@@ -65,6 +69,22 @@ class MarkdownLine:
     # The level of a heading, or 0.
     level: int = 0
     box: Box | None = None
+    # The headings over it, from the outermost, and the label that it stands under, as "Files:".
+    headings: tuple[MarkdownLine, ...] = field(default=(), repr=False)
+    label: MarkdownLine | None = field(default=None, repr=False)
+
+    @property
+    def context(self) -> tuple[MarkdownLine, ...]:
+        return (*self.headings, self.label) if self.label else self.headings
+
+    @property
+    def name(self) -> str:
+        """The start of its words, which is all that says what the lines under it are."""
+        return self.words[:_NAME_LENGTH]
+
+    @property
+    def is_rule(self) -> bool:
+        return bool(_RULE.fullmatch(self.words))
 
     @property
     def is_blank(self) -> bool:
@@ -85,7 +105,54 @@ def scan(text: str) -> list[MarkdownLine]:
         else:
             _classify(line)
             is_in_list = line.is_item or (is_in_list and not line.level and _goes_on(lines, line))
+    _note_context(lines)
     return lines
+
+
+def end_of_item(lines: list[MarkdownLine], first: int) -> int:
+    """Returns the index after the last line of the list item that starts at `first`."""
+    indent = lines[first].indent
+    end = first + 1
+    for at in range(first + 1, len(lines)):
+        line = lines[at]
+        if line.is_blank:
+            continue
+        is_deeper = line.indent >= indent + (2 if line.is_item else 1)
+        # People paste an error right below its task.
+        is_pasted = at == end and not (line.is_item or line.is_rule)
+        if line.level or not (line.continues or is_deeper or is_pasted):
+            break
+        end = at + 1
+    return end
+
+
+def end_of_section(lines: list[MarkdownLine], first: int) -> int:
+    """Returns the index after the last line of the section whose heading is at `first`."""
+    end = first + 1
+    while end < len(lines) and not 0 < lines[end].level <= lines[first].level:
+        end += 1
+    while lines[end - 1].is_blank or (lines[end - 1].is_rule and end - 1 > first):
+        end -= 1
+    return end
+
+
+def _note_context(lines: list[MarkdownLine]) -> None:
+    headings: tuple[MarkdownLine, ...] = ()
+    label = None
+    for line in lines:
+        if line.level:
+            headings = tuple(heading for heading in headings if heading.level < line.level)
+        # A label that is a list item names only what is nested under it.
+        is_own = bool(line.words) and not line.is_quoted
+        if line.level or (label and label.is_item and is_own and line.indent <= label.indent):
+            label = None
+        line.headings = headings
+        line.label = label
+        if line.level:
+            headings += (line,)
+        elif is_own and not (line.box or line.indent) and not (line.is_item and label):
+            line.label = None
+            label = line if _LABEL.fullmatch(line.words) else None
 
 
 def _line(number: int, found: re.Match[str]) -> MarkdownLine:

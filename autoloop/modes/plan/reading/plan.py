@@ -27,6 +27,8 @@ class Task:
     # How many blocking phases come before its own, and whether its own is one.
     stage: int = 0
     blocks: bool = False
+    # A status such as "deferred", for which it is open and yet not run.
+    held: str = ""
 
     @property
     def is_parallel(self) -> bool:
@@ -43,6 +45,9 @@ class Plan:
     tasks: tuple[Task, ...]
     # What a person might expect to run and will not, each as a sentence.
     remarks: tuple[str, ...] = ()
+    # Why it may have been misread, with the line and the fix. No loop starts on such a plan. One
+    # that is under way goes on, so that a paragraph which the agent adds can't stop it.
+    doubt: str = ""
 
     def task(self, key: str) -> Task | None:
         return next((task for task in self.tasks if task.key == key), None)
@@ -52,7 +57,8 @@ class Plan:
         undone = {task.id: task for task in self.tasks if not task.done}
         stage = min((task.stage for task in undone.values() if task.blocks), default=None)
         for task in undone.values():
-            if (stage is None or task.stage <= stage) and undone.keys().isdisjoint(task.depends_on):
+            is_due = stage is None or task.stage <= stage
+            if is_due and not task.held and undone.keys().isdisjoint(task.depends_on):
                 yield task
 
     def side_by_side(self, skipping: Collection[str]) -> Iterator[Task]:

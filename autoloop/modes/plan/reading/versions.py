@@ -110,16 +110,16 @@ def _likeness(earlier: Task, later: Task) -> float:
     return max(score, _ALIKE) if has_same_details or is_extended else score
 
 
-def undo_trespass(before: str, after: str, key: str) -> tuple[str, tuple[str, ...]]:
+def undo_trespass(before: str, after: str, key: str, tag: str = "") -> tuple[str, tuple[str, ...]]:
     """Returns `after`, mended, and a phrase such as "ticked task 3" for each thing that was undone.
 
     The agent's own task is left open with no phrase: to tick it is no offence, only too early.
     """
     if after == before:
         return after, ()
-    old = parse(before)
+    old = parse(before, tag)
     try:
-        new = _checked(after)
+        new = _checked(after, tag)
     except StateFileError as error:
         return before, (f"left the plan unreadable ({error})",)
     edits, phrases = _mending(before, old, after, new, key)
@@ -127,7 +127,7 @@ def undo_trespass(before: str, after: str, key: str) -> tuple[str, tuple[str, ..
         return after, ()
     mended = edited(after, edits)
     try:
-        remaining, _ = _mending(before, old, mended, _checked(mended), key)
+        remaining, _ = _mending(before, old, mended, _checked(mended, tag), key)
     except StateFileError:
         return before, tuple(phrases)
     if remaining:
@@ -135,9 +135,9 @@ def undo_trespass(before: str, after: str, key: str) -> tuple[str, tuple[str, ..
     return mended, tuple(phrases)
 
 
-def _checked(text: str) -> WrittenPlan:
+def _checked(text: str, tag: str) -> WrittenPlan:
     """Parses a plan, and raises StateFileError also if its tasks wait for each other."""
-    written = parse(text)
+    written = parse(text, tag)
     in_order(written.entries)
     return written
 
@@ -156,7 +156,7 @@ def _mending(
         if not entry:
             phrases.append(f"deleted {_named(was)}")
             continue
-        deed = _deed(was, entry, is_own=was.key == key, is_json=old.is_json and new.is_json)
+        deed = _deed(was, entry, is_own=was.key == key, is_data=old.is_data and new.is_data)
         if deed:
             edits.append(TextEdit(entry.start, entry.end, before[was.start : was.end]))
             phrases.append(f"{deed} {_named(was)}")
@@ -174,7 +174,7 @@ def _named(entry: WrittenTask) -> str:
     return f'task {entry.id} "{one_line(entry.title, 50)}"'
 
 
-def _deed(was: WrittenTask, now: WrittenTask, *, is_own: bool, is_json: bool) -> str:
+def _deed(was: WrittenTask, now: WrittenTask, *, is_own: bool, is_data: bool) -> str:
     """Returns the verb for what the agent should not have done to a task, if it did."""
     is_kept = (was.own_id, was.title) == (now.own_id, now.title) and was.words <= now.words
     if is_own:
@@ -183,7 +183,7 @@ def _deed(was: WrittenTask, now: WrittenTask, *, is_own: bool, is_json: bool) ->
         return "ticked" if now.done else "unticked"
     if not is_kept:
         return "reworded"
-    if is_json:  # a tool may have written the whole file anew
+    if is_data:  # a tool may have written the whole file anew
         return (
             ""
             if was.text == now.text or json.loads(was.text) == json.loads(now.text)
@@ -221,8 +221,10 @@ def _put_back(
 def _gap(text: str, written: WrittenPlan, entry: WrittenTask) -> str:
     """Returns the text that stands between two tasks in this plan."""
     lead = text[max(0, entry.start - 80) : entry.start]
-    if written.is_json:
+    if written.is_data and text[entry.start] == "{":
         return "," + lead[len(lead.rstrip()) :]
     found = re.search(r"\r\n|\r|\n", text)
     ending = found[0] if found else "\n"
-    return ending * 2 if written.kind == "task sections" else ending
+    if written.is_data:  # the dash of an entry in YAML
+        return ending + lead.rpartition("\n")[2]
+    return ending * 2 if text[entry.start] == "#" else ending

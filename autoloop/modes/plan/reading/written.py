@@ -14,12 +14,6 @@ from typing import NamedTuple
 from autoloop.core.errors import StateFileError
 from autoloop.core.text import digest, one_line, printable
 
-DONE_WORDS = frozenset(
-    ("done", "complete", "completed", "passed", "passing", "pass", "finished", "implemented")
-)
-# Nobody wants these run either.
-CLOSED_WORDS = DONE_WORDS | {"true", "yes", "closed", "cancelled", "canceled", "skipped", "wontfix"}
-
 
 class TextEdit(NamedTuple):
     start: int
@@ -52,6 +46,10 @@ class WrittenTask:
     parts: list[str] = field(default_factory=list)
     stage: int = 0
     blocks: bool = False
+    # Its status, if that keeps it from being run, and if it is not understood.
+    held: str = ""
+    unknown_status: str = ""
+    has_open_parts: bool = False
     id: str = ""
     key: str = ""
 
@@ -64,9 +62,12 @@ class WrittenPlan:
     # The tasks, in the order of the file.
     entries: list[WrittenTask]
     remarks: list[str] = field(default_factory=list)
-    is_json: bool = False
-    # Its only boxes say when a goal is met.
-    is_criteria: bool = False
+    # Its tasks are entries in JSON or YAML.
+    is_data: bool = False
+    # The tag under which Task Master has them, if it is not the usual one.
+    tag: str = ""
+    # Why this reading is not to be relied on, after the line that shows it.
+    doubt: tuple[int, str] | None = None
 
 
 def edited(text: str, edits: Iterable[TextEdit]) -> str:
@@ -151,7 +152,7 @@ def _dependency_graph(entries: list[WrittenTask]) -> list[list[int]]:
     """
     places = {entry.id: at for at, entry in enumerate(entries)}
     needs = [[places[need] for need in entry.needs] for entry in entries]
-    needs += ([] for _ in range(entries[-1].stage + 1))
+    needs += ([] for _ in range(max(entry.stage for entry in entries) + 1))
     for at, entry in enumerate(entries):
         if entry.stage:
             needs[at].append(len(entries) + entry.stage - 1)

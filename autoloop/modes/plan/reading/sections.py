@@ -1,0 +1,165 @@
+"""Reads an item of a plan's outline as a task: whether it is done, and the edits that tick it.
+
+A task is done when its own line, a Status line or its row in a table says so, when a heading over
+it does, or when all of its boxes are ticked.
+"""
+
+from __future__ import annotations
+
+import re
+
+from autoloop.core.text import one_line, unix_lines
+from autoloop.modes.plan.reading import words
+from autoloop.modes.plan.reading.markdown_lines import BULLET, MarkdownLine
+from autoloop.modes.plan.reading.outline import Form, RunItem
+from autoloop.modes.plan.reading.words import State
+from autoloop.modes.plan.reading.written import TextEdit, WrittenTask, plain
+
+_DONE = rf"(?i:{words.DONE.pattern})"
+# What says in a task's own line that it is done. "Detect DONE", "Show ✅ icons" and "(complete
+# rewrite)" do not.
+_TICK_BEFORE = r"(?:^|(?<=[:.] )|(?<=^[*-] )|(?<=^\*\*))[✅✔✓☑]\ufe0f?\s*"
+_TICK_AFTER = (
+    r"\s?(?:[-–—]\s)?[(\[]?(?<!^)(?<![:.] )(?<!^[*-] )(?<!^\*\*)"
+    rf"(?:[✅✔✓☑](?:\W*{_DONE}|(?!\W*[a-z])).*|\[[xX]\])$"
+)
+_NOTE = r"(?:[^a-zA-Z]{0,20}|(?:\s(?:by|in|on|via)|(?<![a-zA-Z]))\s[^)\]]{1,40})"
+_WORD_AFTER = rf"\s?(?:[(\[（【]\**{_DONE}{_NOTE}[)\]）】]|[-–—]\s\**{_DONE})[\W\d]{{0,20}}$"
+_DONE_MARK = re.compile(f"{_TICK_AFTER}|{_TICK_BEFORE}|{_WORD_AFTER}")
+_DONE_MARK_AFTER = re.compile(f"{_TICK_AFTER}|{_WORD_AFTER}")
+_SYMBOL = re.compile("[\u2600-\u27bf\U0001f300-\U0001faff]")
+_STRUCK = re.compile(r"~~")
+# A line such as `**Status:** in progress`. The group is the status.
+_STATUS = re.compile(
+    rf"(?:[-*>]\s)?\**(?!done)(?:{words.STATUS.pattern})\**\s?[:：][*\s]*(\S.*)", re.I
+)
+# The part of a status that a tick replaces.
+_STATUS_WORD = re.compile(r"\W{0,3}(?:(?:in|not|to|en|em|à|on)[ _-])?\w+\]?|\S+", re.I)
+_MARKER = re.compile(rf"(?:{BULLET}\s+)?")
+
+
+def section_tasks(text: str, items: list[RunItem], echoes: list[RunItem]) -> list[WrittenTask]:
+    """Reads the items as tasks. `echoes` are the same tasks in the plan's lists of progress."""
+    by_id: dict[str, list[RunItem]] = {}
+    for echo in echoes:
+        by_id.setdefault(echo.id, []).append(echo)
+    statuses = (item.status.text for item in (*items, *echoes) if item.status)
+    said = (words.DONE.match(words.split_sign(status)[1]) for status in statuses)
+    done_word = next((found[0] for found in said if found), "done")
+    # Where each heading has a picture of its own, a tick before one is only its picture.
+    symbols = (_SYMBOL.search(item.head.name) for item in items if item.form is Form.HEADING)
+    pictures = {found[0] for found in symbols if found}
+    has_pictures = len(pictures) > max(3, len(items) / 2)
+    marks = _DONE_MARK_AFTER if has_pictures else _DONE_MARK
+    return [_task(text, item, by_id.get(item.id, []), done_word, marks) for item in items]
+
+
+def _task(
+    text: str, item: RunItem, echoes: list[RunItem], done_word: str, marks: re.Pattern[str]
+) -> WrittenTask:
+    head = item.head
+    # `unmark` takes back each thing that says "done" in so many words.
+    unmark = _done_marks(head, marks) if item.form is not Form.ROW else []
+    title = marks.sub("", item.title) if unmark else item.title
+    unmark += (edit for echo in echoes if not echo.status for edit in _done_marks(echo.head))
+    if item.form is not Form.HEADING or title.count("**") % 2:
+        title = title.replace("**", "")
+    boxes = [line.box for line in item.block if line.box and not line.box.is_optional]
+    tick = [edit for box in boxes for edit in box.set(True)]
+    status_lines = [line for line in item.block[1:] if status_in(line)]
+    if status_lines and status_lines[0].headings[-1:] == (head,):
+        del status_lines[1:]  # the others are those of its subsections
+    found = (item.status, *map(status_in, status_lines), *(echo.status for echo in echoes))
+    statuses = {status: words.state_of(status.text) for status in found if status}
+    said_done = [status for status, state in statuses.items() if state is State.DONE]
+    tick += (
+        _restated(status, done=True, done_word=done_word)
+        for status, state in statuses.items()
+        if state is not State.DONE
+    )
+    if len(status_lines) < 2 or len(said_done) == len(statuses):
+        unmark += (_restated(status, done=False, done_word=done_word) for status in said_done)
+    if not tick:
+        tick.append(_done_mark(item))
+    is_all_ticked = bool(boxes) and all(box.done for box in boxes) and not item.status
+    reopen = list(unmark)
+    if is_all_ticked:
+        reopen += boxes[-1].set(False)
+    whole = unix_lines(text[head.start : item.block[-1].end])
+    by_state = {state: one_line(status.text, 30) for status, state in statuses.items()}
+    return WrittenTask(
+        own_id=item.id,
+        title=title.strip("*~ ") or f"{item.label.title()} {item.id}".strip(),
+        text=f"{item.header.words}\n{whole}" if item.header else whole,
+        done=bool(unmark) or is_all_ticked or _is_done_by_others(item),
+        line=head.number,
+        start=head.start,
+        end=item.block[-1].end,
+        tick=tick,
+        untick=[*unmark, *(edit for box in boxes for edit in box.set(False))],
+        reopen=reopen,
+        words=frozenset(plain(line.words) for line in item.block[1:] if not status_in(line)),
+        held=by_state.get(State.HELD, ""),
+        unknown_status=by_state.get(State.UNKNOWN, ""),
+        has_open_parts=not all(box.done for box in boxes),
+    )
+
+
+def status_in(line: MarkdownLine) -> TextEdit | None:
+    """Returns the status that a line states, with its span, if the line is a Status line."""
+    found = _STATUS.match(line.words)
+    if not found or line.continues or line.box:
+        return None
+    return TextEdit(line.words_at + found.start(1), line.words_at + found.end(1), found[1])
+
+
+def _done_marks(line: MarkdownLine, pattern: re.Pattern[str] = _DONE_MARK) -> list[TextEdit]:
+    """Returns the edits that take the marks of being done out of a heading or an item."""
+    marks = list(pattern.finditer(line.words))
+    if not marks and re.match(r"[\W\d]*~~|[^:]{0,20}:\W*~~", line.words):
+        marks = list(_STRUCK.finditer(line.words))
+    at = line.words_at
+    return [TextEdit(at + mark.start(), at + mark.end(), "") for mark in marks]
+
+
+def _is_done_by_others(item: RunItem) -> bool:
+    """Whether its phase is marked as done, it is under "Done", or each of its steps is ticked."""
+    for heading in item.head.headings:
+        sign, name = words.split_sign(heading.name)
+        if re.fullmatch(rf"{_DONE}\W*(?:\(.*)?", name):
+            return True
+        if "✅" in sign and re.fullmatch(rf"\w+ {_DONE}|{_DONE} \w+", name):  # "Already done"
+            return True
+        if words.STAGE.match(name) and _done_marks(heading):
+            return True
+    steps = [line for line in item.block[1:] if line.is_item and not line.indent]
+    return len(steps) > 1 and all(re.match(r"\d+\.\s*✅", line.words) for line in steps)
+
+
+def _done_mark(item: RunItem) -> TextEdit:
+    """Returns the tick of a task that has no box and no status."""
+    head = item.head
+    if item.form is Form.HEADING:
+        end = head.words_at + len(head.words)
+        return TextEdit(end, end, " (done)")
+    # Its line may end in the middle of a sentence.
+    marker = _MARKER.match(head.words)
+    start = head.words_at + (marker.end() if marker else 0)
+    return TextEdit(start, start, "✅ ")
+
+
+def _restated(status: TextEdit, *, done: bool, done_word: str) -> TextEdit:
+    """Returns the edit that changes a status, in the style that it has."""
+    if re.match(r"\[.?\]", status.text):
+        return TextEdit(
+            status.start + 1, status.start + status.text.index("]"), "x" if done else " "
+        )
+    found = _STATUS_WORD.match(status.text)
+    old = found[0] if found else ""
+    sign, word = words.split_sign(old)
+    new = done_word if done else "pending"
+    if not sign.isascii():
+        new = ("✅" if done else "⬜") + (f" {new}" if word else "")
+    elif word:
+        new = sign + new + "]" * word.endswith("]")
+    return TextEdit(status.start, status.start + len(old), new)

@@ -1,0 +1,352 @@
+"""Plans that are read by their outline, as data of any shape, or not at all."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from autoloop.core.errors import StateFileError
+from autoloop.modes.plan.reading import looks_like_plan, read, ticked, undo_trespass
+from tests.modes.plan.test_reading import listed
+
+PHASES = """\
+# Search
+
+## Context
+Slow today.
+
+## Phase 1: Index ✅
+Build it.
+
+## Phase 2: Query
+1. Parse the words
+2. Rank the hits
+
+**Verification:**
+- [ ] A typo still finds it
+
+## Phase 3: Screen
+**Status:** ⬜ Not started
+
+## Risks
+### Risk 1: Memory
+### Risk 2: Time
+
+## Success Criteria
+- [ ] N/A
+"""
+CHANGES = """\
+# Export
+
+## Changes
+### 1. Add the writer
+In export.py.
+### 2. Add the flag
+In cli.py.
+
+## Verification
+1. Run the tests
+2. Open the file
+3. Look at it
+"""
+STEPS = """\
+## Phase 1: Store
+### Step 1: Table
+Add it.
+### Step 2: Queries
+Write them.
+## Phase 2: Screen
+### Step 1: List
+Draw it.
+"""
+TABLE = """\
+| # | Work | Needs a day | Depends on | Status |
+|---|---|---|---|---|
+| A1 | Lex | yes | | ✅ complete |
+| A2 | Parse \\| fold | no | A3 | ⬜ |
+| A3 | Print | no | A1 | |
+"""
+TRACKED = """\
+| Phase | State |
+|---|---|
+| 1. Index | done |
+| 2. Query | not started |
+| 3. Screen | - |
+
+## Phase 1: Index
+Build it.
+## Phase 2: Query
+Rank it.
+## Phase 3: Screen
+"""
+BOLD = "**Step 1: Lex**\nSplit it.\n\n**Step 2: Parse** it into a tree\n- of nodes\n"
+LIST = "# Plan\n\n1. ~~Lex~~\n2. Parse it into\n   a tree\n3. Print\n"
+YAML = """\
+# Phase 1: not a heading
+tasks:
+  - title: "Lex: words"  # the first
+    completed: true
+  - title: Parse
+    details: |
+      - [ ] a box in a text
+    completed: false
+  - title: Print
+    details: |
+      Two
+      lines
+"""
+FRONTMATTER = """\
+---
+name: Search
+todos:
+  - id: query
+    content: Rank the hits
+    status: 'pending'
+    dependencies: [index]
+  - {id: index, content: Build the index, status: in_progress}
+---
+# Search
+- [ ] Looks good
+"""
+NESTED = json.dumps(
+    {
+        "phases": [
+            {"name": "Store", "subtasks": [{"id": "1.1", "title": "Table", "status": "pending"}]},
+            {
+                "name": "Screen",
+                "depends_on": ["Store"],
+                "subtasks": [{"id": "2.1", "title": "List", "status": "pending"}],
+            },
+        ]
+    }
+)
+KINDS = {
+    "phases": (PHASES, "1x 2 3"),
+    "changes": (CHANGES, "1 2"),
+    "steps": (STEPS, "1.1 1.2 2.1"),
+    "table": (TABLE, "A1x A3 A2"),
+    "tracked": (TRACKED, "1x 2 3"),
+    "bold": (BOLD, "1 2"),
+    "list": (LIST, "1x 2 3"),
+    "yaml": (YAML, "1x 2 3"),
+    "frontmatter": (FRONTMATTER, "index query"),
+    "nested": (NESTED, "1.1 2.1"),
+}
+each_kind = pytest.mark.parametrize(("text", "tasks"), KINDS.values(), ids=KINDS)
+
+
+@each_kind
+def test_each_kind_is_read_however_it_was_saved(text, tasks):
+    assert listed(text) == tasks
+    assert not read(text).doubt
+    assert read("\ufeff" + text.replace("\n", "\r\n")) == read(text)
+
+
+@each_kind
+def test_a_tick_changes_no_other_task_and_can_be_taken_back(text, tasks):
+    def bare(plan):
+        return [replace(task, text="", line=0) for task in plan.tasks]
+
+    plan = read(text)
+    for task in plan.tasks:
+        flipped = ticked(text, task.key, not task.done)
+        meant = [replace(t, done=t.done != (t.key == task.key)) for t in bare(plan)]
+        assert bare(read(flipped)) == meant
+        assert bare(read(ticked(flipped, task.key, task.done))) == bare(plan)
+
+
+@each_kind
+def test_the_agents_ticks_are_undone(text, tasks):
+    own, other = [task for task in read(text).tasks if not task.done][:2]
+    mended, phrases = undo_trespass(text, ticked(ticked(text, own.key), other.key), own.key)
+    assert listed(mended) == tasks
+    assert [phrase.split()[0] for phrase in phrases] == ["ticked"]
+
+
+@pytest.mark.parametrize(
+    ("text", "id_", "old", "new"),
+    [
+        (PHASES, "2", "[ ] A typo", "[x] A typo"),
+        (PHASES, "3", "⬜ Not started", "✅ done"),
+        (CHANGES, "1", "the writer", "the writer (done)"),
+        (TABLE, "A2", "⬜", "✅"),
+        (TABLE, "A3", "A1 | |", "A1 | complete|"),
+        (TRACKED, "2", "not started", "done"),
+        (LIST, "2", "2. Parse", "2. ✅ Parse"),
+        (YAML, "2", "false", "true"),
+        (YAML, "3", "lines\n", "lines\n    completed: true\n"),
+        (FRONTMATTER, "query", "'pending'", "'completed'"),
+        (NESTED, "2.1", '"List", "status": "pending"', '"List", "status": "completed"'),
+    ],
+    ids=lambda value: ascii(value[:12]),
+)
+def test_a_tick_is_in_the_plans_own_style(text, id_, old, new):
+    key = next(task.key for task in read(text).tasks if task.id == id_)
+    assert ticked(text, key) == text.replace(old, new)
+
+
+@pytest.mark.parametrize(
+    "headings",
+    [
+        "Étape 1 : Lire|Étape 2 : Écrire",
+        "Vaihe 1 – Lue|Vaihe 2 – Kirjoita",
+        "Этап 1. Чтение|Этап 2. Запись",
+        "第一阶段：读取|第二阶段：写入",
+        "ステップ1: 読む|ステップ2: 書く",
+        "1단계: 읽기|2단계: 쓰기",
+        "المرحلة 1: قراءة|المرحلة 2: كتابة",
+        "🚀 **1. Read**|📦 **2. Write**",
+        "1️⃣ Read|2️⃣ Write",
+    ],
+    ids=ascii,
+)
+def test_a_run_is_found_in_any_language(headings):
+    text = "".join(f"## {heading}\n…\n" for heading in headings.split("|"))
+    assert listed(text) == "1 2"
+    assert not read(text).doubt
+
+
+@pytest.mark.parametrize(
+    ("title", "done"),
+    [
+        ("Lex ✅ merged on Monday", True),
+        ("✅ Lex", True),
+        ("Lex (concluído)", True),
+        ("Lex — DONE 2026-03-01", True),
+        ("~~Lex~~", True),
+        ("Lex\nEstado: hecho", True),
+        ("Lex - ✅ DONE", True),
+        ("Lex (done in 1.2)", True),
+        ("Lex (Complete Rewrite)", False),
+        ("Show ✅ icons", False),
+        ("Lex - complete the table", False),
+        ("Lex (complete rewrite)", False),
+        ("Lex\n**Status:** not done", False),
+        ("Lex\n### Words\nStatus: done\n### Signs\nStatus: open", False),
+    ],
+    ids=ascii,
+)
+def test_a_section_is_done_only_if_it_says_so(title, done):
+    assert read(f"## Phase 1: {title}\n## Phase 2: Parse\n").tasks[0].done is done
+
+
+def test_a_tick_among_pictures_is_a_picture():
+    assert (
+        listed("## I. 📁 Lex\n## II. 🔐 Parse\n## III. 🎨 Print\n## IV. ✅ Test\n") == "I II III IV"
+    )
+
+
+def test_what_stands_under_done_is_done():
+    text = "## ✅ Déjà fait\n### 1. Lex\n### 2. Parse\n## À faire\n### 3. Print\n"
+    assert listed(text) == "1x 2x 3"
+
+
+def test_a_table_of_something_else_says_nothing_of_the_tasks():
+    table = "| # | Grade | Status |\n|-|-|-|\n| 1 | 高 | ✅ |\n| 2 | 低 | ✅ |\n| 3 | 中 | ✅ |\n"
+    assert listed(f"## Phase 1: Lex\n…\n## Phase 2: Parse\n…\n## Audit\n{table}") == "1 2"
+
+
+def test_a_plan_that_says_it_is_finished_has_nothing_to_run():
+    plan = read(f"# Export\n**Status:** Implemented\n\n{STEPS}")
+    assert plan.next() is None
+    assert plan.remarks == ("Every task is taken as done, by the status on line 2.",)
+
+
+def test_steps_wait_for_each_other_and_the_rows_of_a_table_only_as_it_says():
+    assert [task.depends_on for task in read(STEPS).tasks] == [(), ("1.1",), ("1.2",)]
+    assert [task.depends_on for task in read(TABLE).tasks] == [(), ("A1",), ("A3",)]
+    assert [task.id for task in read(NESTED).ready()] == ["1.1"]
+
+
+def test_boxes_that_close_a_description_belong_to_it_whatever_their_label():
+    section = "## Vaihe {0}\n- a.py\n- b.py\n\n**Tarkistus:**\n- [ ] Toimii {0}\n"
+    assert listed(section.format(1) + section.format(2)) == "1 2"
+    assert read(section.format(1) + section.format(2)).kind == "outline"
+
+
+def test_boxes_that_are_the_work_stay_the_tasks_and_the_rest_is_named():
+    plan = read(
+        "## Phase 1\n- [ ] Lex\n- [ ] Parse\n\nVerify:\n- [ ] It runs\n## Phase 2\n- [ ] Print\n"
+        "## Phase 3\nShip it.\n## Bugs\n- [ ] Crash\n## Budget\nSmall.\n## Launch\n- [ ] Party\n"
+    )
+    assert [task.title for task in plan.tasks] == ["Lex", "Parse", "Print", "Crash"]
+    assert plan.remarks == (
+        "Not read as tasks: the boxes on 2 lines (6, 16).",
+        "Not read as tasks, for want of a box: Phase 3.",
+        'Also read as tasks: the boxes under "Bugs".',
+    )
+
+
+def test_a_checklist_of_the_phases_is_the_plans_tasks():
+    text = f"## Progress\n- [x] Phase 1\n- [ ] Phase 2\n\n{STEPS}"
+    assert [task.title for task in read(text).tasks] == ["Phase 1", "Phase 2"]
+
+
+@pytest.mark.parametrize(
+    ("text", "doubt"),
+    [
+        (
+            "## Server\n### Step 1: Table\n### Step 2: Route\n"
+            "## App\n### Step 1: List\n### Step 2: Form\n",
+            'line 2: the tasks could be the 2 headings from "Step 1: Table" on line 2, or the 2',
+        ),
+        ("# Fix login\n## Acceptance criteria\n- [ ] It works\n", "line 3: this is one task"),
+        ("# Login\n## Critérios de aceitação\n- [ ] Funciona\n", "line 3: this is one task"),
+        ('<task type="auto">\nLex\n</task>\n\n- [ ] It runs\n', "line 1: its tasks are markup"),
+        ("Words.\n" * 20 + "\n1. Fast\n2. Small\n", "line 22: nothing here is plainly a list"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_a_doubt_says_what_was_found_and_how_to_have_it_rewritten(text, doubt):
+    assert read(text).doubt.startswith(doubt)
+    assert 'tell the agent: "Rewrite this plan' in read(text).doubt
+    assert not looks_like_plan(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("## 1. Overview\n…\n## 2. Design\n…\n## 3. Risks\n…\n", "1: there is no task"),
+        ("## Option 1: Redis\n## Option 2: Files\n", "1: there is no task"),
+        ("| Tool | Cost |\n|---|---|\n| a | 1 |\n| b | 2 |\n", "1: there is no task"),
+        ("tasks:\n  - title: a: b\n  # Step 1: c\n", "2: this is not YAML"),
+        ("tasks:\n  - &a\n    title: a\n  - *a\n", "2: this value is used again"),
+        (FRONTMATTER.replace("Rank the", "Rank: the"), "5: this is not YAML"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_what_has_no_tasks_is_refused(text, message):
+    with pytest.raises(StateFileError, match=f"^line {message}"):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    ("data", "tasks"),
+    [
+        ({"plan": {"steps": [{"title": "a", "done": True}, {"title": "b", "done": 0}]}}, "1x 2"),
+        ({"tasks": {"A": {"name": "a", "state": "done"}, "B": {"name": "b", "state": ""}}}, "Ax B"),
+        ({"tareas": [{"título": "Leer el texto", "estado": "hecho"}]}, "1x"),
+        ({"web": [{"name": "a", "status": "open"}], "api": [{"name": "b", "done": True}]}, "1 2x"),
+    ],
+)
+def test_entries_with_a_title_and_a_status_are_tasks_under_any_key(data, tasks):
+    assert listed(json.dumps(data)) == tasks
+
+
+def test_a_status_that_is_not_understood_is_named():
+    plan = read('[{"title": "a", "status": "valmis"}]')
+    assert plan.remarks == ('Not understood as a status, and so taken as open: "valmis".',)
+
+
+def test_subtasks_are_ticked_with_their_task_but_for_those_put_off():
+    def plan(*statuses):
+        parts = [{"title": "part", "status": status} for status in statuses[1:]]
+        return json.dumps([{"id": 1, "title": "a", "status": statuses[0], "subtasks": parts}])
+
+    before = plan("pending", "in-progress", "cancelled", "deferred")
+    assert ticked(before, "1") == plan("done", "done", "cancelled", "deferred")
+
+
+def test_an_open_part_under_a_ticked_task_is_named_unless_it_is_optional():
+    plan = read("- [x] 1. Lex\n  - [ ] 1.1 Signs\n- [x] 2. Parse\n  - [ ]* 2.1 Fuzz\n")
+    assert plan.remarks == ("Ticked, and so not run, but with an open part: 1.",)
