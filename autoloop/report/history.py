@@ -61,7 +61,7 @@ def _summary(state: LoopState, now: float) -> str:
     whose = " (your word)" if state.ending.on_persons_word else ""
     first_turns = 1 if state.delivery.sent_at else 0
     figures = (
-        counted(first_turns + state.loop.iteration, "iteration"),
+        counted(first_turns + state.loop.iteration, "turn"),
         spell_seconds(state.meter.spent(now).max_duration),
         usage.total,
         usage.dollars if usage.cost else "-",

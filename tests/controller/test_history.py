@@ -18,7 +18,7 @@ def test_history_gives_each_turn_with_its_evidence_and_its_rule(chat, autoloop):
     chat.send()
     chat.reply(DONE, usage=(("b", Usage.estimate(396, 36)),))
 
-    assert "done: 2 iterations, 1m30s, about 1,110 tokens, $0.25\n   Fix it" in autoloop("history")
+    assert "done: 2 turns, 1m30s, about 1,110 tokens, $0.25\n   Fix it" in autoloop("history")
     text = autoloop("history", "1")
     for words in (
         "input 700, output 210, reasoning 100, cache 100; estimated",

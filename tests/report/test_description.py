@@ -61,6 +61,20 @@ def test_the_printed_push_gives_the_work_a_branch_of_its_own(chat, autoloop, bra
     assert create == f"autoloop report 1 | gh pr create{head} --title Shop --body-file -"
 
 
+@pytest.mark.parametrize(
+    ("top", "purpose"),
+    [
+        ("# Shop\n## Overview\nPeople can't pay.\n\nMore.\n## Tasks", "People can't pay. "),
+        ("# Shop\n\nUrgent\n\n<!-- Fill this in. -->\n\n```\nmake it.\n\nRun.\n```", ""),
+    ],
+)
+def test_it_opens_with_the_plans_own_reason_if_that_has_one(chat, autoloop, top, purpose):
+    plans.begin(chat, plan=f"{top}\n\n- [ ] T1 Cart\n- [ ] T2 Pay\n- [ ] T3 Ship\n")
+    text = autoloop("report")
+    assert text.startswith(f"{purpose}The tasks are from `PLAN.md`.")
+    assert "- Not begun: T2, T3\n" in text
+
+
 def test_unfinished_work_says_so_with_the_question(night, autoloop):
     text = autoloop("report")
     assert "**This work is not finished.**" in text

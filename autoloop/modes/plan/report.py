@@ -33,6 +33,7 @@ from autoloop.workspace.checkpoints.join_changes import Changes
 from autoloop.workspace.commits import history
 
 _CUT_OFF = "The loop stopped just after this commit, and counts it when it is resumed."
+_SENTENCES = re.compile(r"(?s)[^\W\d].*[.!?]")
 _IN_A_ROW = "Three tasks in a row were set aside, so something may be wrong for all"
 # What `resume --task` does to a task, and what to write in the place of its note.
 _ANSWER = ("Answer it", "your answer")
@@ -117,9 +118,10 @@ class PlanReport(ModeReport):
         own_words = "" if self.state.loop.task == PLAN_TASK else self.state.loop.task
         tasks = [self._task_now(status, plan, database) for status in statuses]
         title = plan.title or own_words or f"Work through {file}"
+        chosen = [task for task in tasks if self.own.only in ("", task.name.key)]
         return MorningPart(
             facts={"plan": file or None},
-            title=tasks[0].name.title if len(tasks) == 1 else title,
+            title=chosen[0].name.title if len(chosen) == 1 else title,
             purpose=lines_of(_introduction(plan), own_words, f"The tasks are from `{file}`."),
             tasks=tasks,
             to_accept=unchanged,
@@ -224,12 +226,12 @@ def _task_json(task: TaskName) -> Facts:
 
 
 def _introduction(plan: Plan) -> str:
-    """Returns the plan's first paragraph, if that comes before any section."""
+    """Returns the plan's first paragraph of sentences, from its top or its first section."""
     with suppress(ValueError):
         return _description_in(plan.prose)
-    above_sections = re.split(r"(?m)^##+ ", plan.prose)[0]
-    paragraphs = re.split(r"\n\s*\n", re.sub(r"(?m)^# .*", "", above_sections))
-    return next((paragraph for paragraph in paragraphs if paragraph.strip()), "")
+    beginning = "".join(re.split(r"(?m)^(?=##+ )", _above_code(plan.prose))[:2])
+    paragraphs = map(str.strip, re.split(r"\n\s*\n|(?m:^#+ .*)", beginning))
+    return next(filter(_SENTENCES.fullmatch, paragraphs), "")
 
 
 def _details(task: Task) -> str:
@@ -238,7 +240,12 @@ def _details(task: Task) -> str:
         description = _description_in(task.text)
         return "" if description == task.title else description
     _, _, below_title = task.text.partition("\n")
-    return textwrap.dedent(below_title).strip()
+    return textwrap.dedent(_above_code(below_title)).strip()
+
+
+def _above_code(markdown: str) -> str:
+    above, _, _ = markdown.partition("```")
+    return above
 
 
 def _description_in(text: str) -> str:

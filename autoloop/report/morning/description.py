@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from autoloop.core.text import sentences_of
+from autoloop.core.text import names, sentences_of
 from autoloop.report.morning import Facts, wording
 from autoloop.report.morning.escaping import Anonymous, MarkdownText, Room
 from autoloop.report.morning.facts import MorningReport
@@ -32,6 +32,7 @@ _FOR_REVIEWER = {
     "left-out": "Left out",
     "additions": "The agent added to the plan",
 }
+_DONE = ("done", "committed")
 _LIST_MARK = re.compile(r"^\s*(?:[-*+•]|#+) +(?:\[[ xX]\] +)?|^\s*(?=\d+[.)] )")
 
 
@@ -69,7 +70,7 @@ class _Writer:
         if not wording.has_tasks(facts):
             (block,) = wording.blocks(facts, self.report.mode)
             return "\n".join(self._about(block))
-        done = [task for task in facts["tasks"] if task["outcome"] in ("done", "committed")]
+        done = [task for task in facts["tasks"] if task["outcome"] in _DONE]
         return self.write.bullets(done, self._task, most=self.write.room.tasks)
 
     def _task(self, task: Facts) -> str:
@@ -134,8 +135,16 @@ class _Writer:
         if not wording.has_tasks(facts):
             questions = [need["question"] for need in facts["needs"] if need["question"]]
             return self.write.bullets([f"The agent asks: {_as_prose(one)}" for one in questions])
-        others = [task for task in facts["tasks"] if task["outcome"] not in ("done", "committed")]
-        return self.write.bullets([_not_done(task, facts) for task in others])
+        lines = []
+        not_begun = []
+        for task in facts["tasks"]:
+            if task["outcome"] == "open" and not task["waitsFor"]:
+                not_begun.append(task["id"])
+            elif task["outcome"] not in (*_DONE, "by-hand"):
+                lines.append(_not_done(task, facts))
+        if not_begun:
+            lines.append(f"Not begun: {names(not_begun)}")
+        return self.write.bullets(lines)
 
     def _checks(self) -> str:
         facts = self.facts
@@ -160,9 +169,11 @@ def _section(title: str, body: str) -> list[str]:
 
 def _not_done(task: Facts, facts: Facts) -> str:
     block = wording.task_block(task, facts)
+    # It was done once, and has been sent back since.
+    earlier = " (its earlier work is in this change)" if block.commits else ""
     if task["question"]:
-        return f"{block.name}. The agent asks: {_as_prose(task['question'])}"
-    return f"{block.name}: {block.result.replace('by you', 'by hand')}"
+        return f"{block.name}{earlier}. The agent asks: {_as_prose(task['question'])}"
+    return f"{block.name}{earlier}: {block.result}"
 
 
 def _as_prose(text: str) -> str:

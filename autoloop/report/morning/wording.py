@@ -122,7 +122,6 @@ def _loop_block(facts: Facts, mode: ModeReport) -> Block:
     return Block(
         key="",
         name="",
-        tone="good" if proof["verified"] else "plain",
         ending=rests_on(facts, mode),
         summary=without_bold(proof["summary"] or ""),
         listings=[listing for listing in listings if listing.items],
