@@ -13,6 +13,7 @@ from autoloop.cli.find_loop import (
     open_loops,
     open_project,
     refuse_in_agent_shell,
+    sandbox_of,
 )
 from autoloop.cli.main import terminal_command
 from autoloop.cli.spelling import for_terminal
@@ -105,7 +106,8 @@ def _make_again(state: LoopState, tree: Worktree, checkpoint: str, database: Dat
         # Each of these raises, for a checkpoint that is unknown or pruned.
         span = checkpoints.find(state, database, checkpoint)
         database.store(state).point(span.after)
-    said, has_moved_on = worktree.bring_back(state, tree, database)
+    with sandbox_of(state):  # for --setup
+        said, has_moved_on = worktree.bring_back(state, tree, database)
     click.echo(for_terminal(said))
     return has_moved_on
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -74,6 +75,15 @@ def _new_controller(root: Path, database: Database) -> Controller:
     from autoloop.loop.controller import Controller  # a command that only looks needs none
 
     return Controller(root, database)
+
+
+def sandbox_of(state: LoopState | None) -> AbstractContextManager[object]:
+    """Confines a loop's commands that are run from the terminal, if its run would."""
+    if not (state and state.options["sandbox"]):
+        return nullcontext()
+    from autoloop.run import sandbox
+
+    return sandbox.entered(Path(state.project), in_worktrees=bool(state.worktree))
 
 
 def live_loops(loops: LoopStore, *, everywhere: bool = False) -> list[LoopState]:

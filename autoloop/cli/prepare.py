@@ -16,6 +16,7 @@ from autoloop.cli.find_loop import (
     controller_of,
     live_loops,
     open_project,
+    sandbox_of,
     session_option,
 )
 from autoloop.cli.main import terminal_command
@@ -115,9 +116,12 @@ def init(path: str) -> None:
 @host_option
 @model_option
 def construct(path: str, host: str | None, model: str) -> None:
+    from autoloop.run.order import RunOrder
+
     controller = open_project(exact=True)
     directory = Path.cwd().resolve()
-    controller.goals.construction(directory, path)  # a mistake there needs no host to show
+    start = controller.goals.construction(directory, path)  # a mistake needs no host to show
+    options = controller.choices.for_new_loop("", start.settings).values
     kind = choose_host(host)
     spec = LaunchSpec(
         host=kind.name,
@@ -128,7 +132,8 @@ def construct(path: str, host: str | None, model: str) -> None:
         title=f"Checks for {path}",
         model=model,
     )
-    sys.exit(run_in_foreground(spec, controller, stderr=False).exit_code)
+    order = RunOrder(spec, controller.loops.root, is_sandboxed=options["sandbox"])
+    sys.exit(run_in_foreground(order, controller, stderr=False).exit_code)
 
 
 @terminal_command(Verb.CHECK)
@@ -151,7 +156,8 @@ def run_checks(goal: str, dry_run: bool, session: str | None) -> None:
     # A check is in a process group of its own, which these would not reach.
     on_signals(signal.default_int_handler)
     try:
-        verdict = prepared.finish(prepared.effect.run(prepared.is_called_off))
+        with sandbox_of(state):
+            verdict = prepared.finish(prepared.effect.run(prepared.is_called_off))
     except CalledOffError:
         raise AutoloopError(check.CALLED_OFF) from None
     click.echo(verdict.text)

@@ -190,11 +190,11 @@ def _order_to_start(controller: Controller, start: Start, choice: AgentChoice) -
     directory = Path.cwd().resolve()
     # A mistake in the goal file or the settings needs no host to show.
     with_goal = controller.goals.read_in(directory, start)
-    plan = controller.choices.for_new_loop("", with_goal.settings).values["plan"]
+    options = controller.choices.for_new_loop("", with_goal.settings).values
     words = arguments.unparse(replace(start, settings={}))
-    spec = _launch_spec(choice, directory, words, title=plan or with_goal.task)
+    spec = _launch_spec(choice, directory, words, title=options["plan"] or with_goal.task)
     spec = replace(spec, flags=arguments.as_flags(start.settings))
-    return RunOrder(spec, controller.loops.root, request=start)
+    return RunOrder(spec, controller.loops.root, request=start, is_sandboxed=options["sandbox"])
 
 
 def _launch_spec(choice: AgentChoice, directory: Path, words: str, *, title: str) -> LaunchSpec:
@@ -296,7 +296,9 @@ def _order_to_resume(
     words = arguments.unparse(request)
     root = controller.loops.root
     if not state:
-        return RunOrder(_launch_spec(choice, root, words, title="autoloop"), root, request=request)
+        spec = _launch_spec(choice, root, words, title="autoloop")
+        is_sandboxed = controller.commands.is_unknown_file_sandboxed()
+        return RunOrder(spec, root, request=request, is_sandboxed=is_sandboxed)
     if is_run_finishing(state):
         raise AutoloopError("Its last run is still finishing a turn. To go on: autoloop resume")
     if state.owner.runner and not state.parent:
@@ -305,7 +307,9 @@ def _order_to_resume(
     subfolder = Path(state.owner.directory).relative_to(state.root)
     spec = _launch_spec(choice, Path(state.project, subfolder), words, title=state.loop.task)
     spec = replace(spec, session=session_for(state, choice.model))
-    return RunOrder(spec, root, request=request, worktree=state.worktree)
+    # An edit of the state file counts only once it is accepted.
+    is_sandboxed = state.loop.sandbox if request.accept else state.options["sandbox"]
+    return RunOrder(spec, root, request=request, worktree=state.worktree, is_sandboxed=is_sandboxed)
 
 
 def _as_in_last_run(choice: AgentChoice, state: LoopState) -> AgentChoice:

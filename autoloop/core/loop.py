@@ -89,6 +89,7 @@ class Loop:
     stall: int | None = 3
     poll: int | None = 3
     permissions: str = "ask"
+    sandbox: bool = False
     notify: str = ""
     checks: tuple[Check, ...] = ()
     pins: tuple[str, ...] = ()

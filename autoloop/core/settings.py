@@ -197,6 +197,15 @@ SETTINGS = (
         locked=True,
     ),
     Setting(
+        field="sandbox",
+        key="sandbox",
+        parse=values.switch,
+        flags=("--sandbox",),
+        help="With autoloop run: let nothing write outside the project and package caches.",
+        leeway=lambda is_on: not is_on,
+        locked=True,
+    ),
+    Setting(
         field="notify",
         key="notify",
         parse=str,
@@ -478,6 +487,7 @@ GROUPS = {
         "--duration",
         "--quota",
         "--permissions",
+        "--sandbox",
         "--fallback",
         "--notify",
         "--ask-timeout",

@@ -27,6 +27,8 @@ class Owner:
     # The `autoloop run` that started the host, and whether that passes on the host's own costs.
     runner: Process | None = None
     reports_cost: bool = False
+    # The host is confined, and so is each command that its service runs.
+    is_sandboxed: bool = False
 
     def is_same(self, other: Owner) -> bool:
         """Whether both are the same host process in the same directory."""

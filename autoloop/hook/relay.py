@@ -96,8 +96,11 @@ def start_service(host: str, pid: int, directory: str) -> None:
     """Starts a service and returns when it listens, or raises with its last words."""
     import subprocess
 
-    # -E and -P keep a project's PYTHONPATH and files out of the service's imports.
-    command = [sys.executable, "-E", "-P", "-m", "autoloop.hosts.hooks"]
+    from autoloop.hook import door
+
+    is_confined = os.environ.get(door.VARIABLE)
+    command_for = door.command_through_door if is_confined else door.service_command
+    command = command_for("autoloop.hosts.hooks")
     service = subprocess.Popen(
         [*command, host, str(pid), directory],
         stdin=subprocess.DEVNULL,

@@ -19,7 +19,7 @@ from autoloop.core.errors import UsageError
 from autoloop.core.failures import Failure
 from autoloop.core.text import one_line
 from autoloop.hook.gate import REVIEW_VARIABLE
-from autoloop.hosts import catalog, prices
+from autoloop.hosts import catalog, confinement, prices
 from autoloop.hosts.catalog import HOSTS
 from autoloop.loop.driver.host import HostError, ReviewRequest
 from autoloop.loop.state.usage import host_and_model
@@ -82,8 +82,7 @@ async def run_once(
     pipes: Json = dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE)
     try:
         process = await asyncio.create_subprocess_exec(
-            *spec.command,
-            *words,
+            *confinement.confined(spec.host, [*spec.command, *words], request.folder),
             cwd=request.folder,
             env=os.environ | variables_for(spec, request, mark),
             limit=_LONGEST_LINE,

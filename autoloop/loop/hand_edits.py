@@ -10,7 +10,7 @@ from autoloop.core.arguments import Control
 from autoloop.core.commands import Verb
 from autoloop.core.errors import StateFileError
 from autoloop.core.loop import Loop, Reason
-from autoloop.core.notice import Notice
+from autoloop.core.notice import Level, Notice
 from autoloop.core.settings import OPTIONS
 from autoloop.core.text import digest
 from autoloop.loop import stopping, terms
@@ -110,6 +110,8 @@ def _take_save(change: Change, text: str) -> None:
         terms.stop_for_acceptance(change)
     elif resumes and terms.is_agents_edit(change):
         change.tell(notices.AGENT_RESUMED)
+    elif resumes and state.lacks_sandbox:
+        change.tell(Notice(notices.NEEDS_SANDBOX, Level.WARNING))
     elif resumes:
         stopping.resume(change, Control(Verb.RESUME))
     elif current.active and not edited.active:

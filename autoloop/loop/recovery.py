@@ -51,7 +51,7 @@ class Recovery(Part):
         state.owner = owner
         state.saving.lose_sight()
         was_cut_off = state.loop.active or state.loop.reason == Reason.HOST_RESTARTED
-        if was_cut_off and host_resumed and not terms.unaccepted(state):
+        if was_cut_off and host_resumed and not (terms.unaccepted(state) or state.lacks_sandbox):
             state.meter.stop_clock(state.meter.touched_at)
             stopping.activate(change)
             state.go(Event.HOST_RESUMED)

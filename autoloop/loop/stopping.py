@@ -6,6 +6,7 @@ import time
 
 from autoloop.core import budget, notice
 from autoloop.core.arguments import Control
+from autoloop.core.errors import AutoloopError
 from autoloop.core.grounds import Grounds
 from autoloop.core.loop import Reason
 from autoloop.core.notice import Notice
@@ -95,6 +96,8 @@ def save_files(change: Change, *, in_a_hurry: bool = False) -> None:
 
 def activate(change: Change) -> None:
     """Marks the loop as active, and starts its clock."""
+    if change.state.lacks_sandbox:
+        raise AutoloopError(notices.NEEDS_SANDBOX)
     meter = change.state.meter
     change.take_back_news()
     change.set(active=True, reason="")

@@ -1,4 +1,4 @@
-"""The temporary folders that hold scratch copies: making, removing and sweeping them."""
+"""The temporary folders that hold scratch copies or a sandbox's files: making and removing them."""
 
 from __future__ import annotations
 
@@ -9,19 +9,20 @@ import stat
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 import psutil
 
 from autoloop.system.process import having, runs, stop_all
 
-_PREFIX = "autoloop-replay-"
+_NAME = re.compile(r"autoloop-(?:replay|sandbox)-(\d{1,9})-")
 # In the environment of all that runs in a copy, with the name of its folder.
 MARK = "AUTOLOOP_REPLAY"
 
 
-def make() -> Path:
+def make(kind: Literal["replay", "sandbox"] = "replay", parent: str | None = None) -> Path:
     """Returns a new folder that only its owner may enter, since a copy has the ignored secrets."""
-    return Path(tempfile.mkdtemp(prefix=f"{_PREFIX}{os.getpid()}-")).resolve()
+    return Path(tempfile.mkdtemp(prefix=f"autoloop-{kind}-{os.getpid()}-", dir=parent)).resolve()
 
 
 def end_processes(folder: Path) -> None:
@@ -47,10 +48,10 @@ def remove(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def sweep() -> None:
-    """Removes the copies of processes that were killed."""
-    for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
-        owner = re.match(rf"{_PREFIX}(\d{{1,9}})-", folder.name)
+def sweep(parent: str | None = None) -> None:
+    """Removes the folders of processes that were killed."""
+    for folder in Path(parent or tempfile.gettempdir()).glob("autoloop-*"):
+        owner = _NAME.match(folder.name)
         with suppress(OSError):
             is_ours = not hasattr(os, "getuid") or folder.lstat().st_uid == os.getuid()
             if owner and is_ours and not folder.is_symlink() and not _is_running(int(owner[1])):

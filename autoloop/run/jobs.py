@@ -42,7 +42,7 @@ from autoloop.run.controls import Observer, RunControls, RunResult
 from autoloop.run.hosting import in_background, stand_still
 from autoloop.run.loop import run_loop, session_for
 from autoloop.statefile import disk
-from autoloop.system import clock
+from autoloop.system import clock, sandbox
 from autoloop.system.command import CalledOffError, CommandOptions
 from autoloop.system.family import Family
 from autoloop.system.process import is_alive, process_of
@@ -165,7 +165,9 @@ class Scheduler:
         self._root = controller.loops.root
         self._own_spec = worktree.spec_in(spec, self._root, tree)
         runner = process_of(os.getpid())
-        self._owner = Owner(runner, str(self._own_spec.directory), spec.host, runner)
+        directory = str(self._own_spec.directory)
+        is_sandboxed = bool(sandbox.current())
+        self._owner = Owner(runner, directory, spec.host, runner, is_sandboxed=is_sandboxed)
         self._family = Family(runner, owns_process=False)
         self._to_show: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._jobs: dict[Job, Future[None]] = {}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from autoloop.core import arguments
 from autoloop.core.arguments import Control, Start
-from autoloop.core.errors import UsageError
+from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.evidence import Check
 from autoloop.core.loop import Loop
 from autoloop.core.notice import Level, Notice
@@ -36,12 +36,32 @@ class RunOrder:
     request: Start | Control | None = None
     # The one to make, or the one that the resumed loop is in.
     worktree: Worktree | None = None
+    # Without it, a loop that has to have a sandbox is refused.
+    is_sandboxed: bool = False
 
 
 def carry_out(
     order: RunOrder, database: Database, observer: Observer, controls: RunControls
 ) -> RunResult:
     """Runs the loop until it stops. Raises if it can't start."""
+    if not order.is_sandboxed:
+        return _carry_out(order, database, observer, controls)
+    from autoloop.run import sandbox
+
+    tree = order.worktree
+    project = Path(tree.project) if tree else order.root
+    with sandbox.entered(project, in_worktrees=bool(tree)) as variables:
+        observer.notice(Notice(sandbox.announcement()))
+        spec = replace(order.spec, environment={**order.spec.environment, **variables})
+        try:
+            return _carry_out(replace(order, spec=spec), database, observer, controls)
+        except AutoloopError as error:
+            raise sandbox.explained(error) from None
+
+
+def _carry_out(
+    order: RunOrder, database: Database, observer: Observer, controls: RunControls
+) -> RunResult:
     request = order.request
     tree = order.worktree
     controller = Controller(order.root, database)

@@ -27,7 +27,7 @@ from autoloop.loop.state import LoopState
 from autoloop.loop.wording import notices
 from autoloop.session.port import Port
 from autoloop.statefile.watcher import Watcher
-from autoloop.system import clock, family, masking
+from autoloop.system import clock, family, masking, sandbox
 from autoloop.system.folders import state_folder
 from autoloop.system.process import FAMILY_MARK, is_alive, process_of, stop_all
 from autoloop.workspace import project
@@ -53,6 +53,7 @@ class Service:
         """Prepares this process to serve the host `pid`, or exits with the cause if it can't."""
         _start_collecting_garbage()
         _ignore_signals()
+        sandbox.inherit()
         database = _open_record()
         _log_to_file()
         try:
@@ -184,6 +185,7 @@ def _owner_of(kind: str, pid: int, directory: str, reports_cost: bool) -> Owner:
         kind=kind,
         runner=runner,
         reports_cost=reports_cost and bool(runner),  # only a run asks its host for the cost
+        is_sandboxed=bool(sandbox.current()),
     )
 
 

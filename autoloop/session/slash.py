@@ -240,6 +240,8 @@ async def _check(context: _Context, request: Control) -> None:
     if isinstance(prepared, Notice):
         await context.answer(prepared)
         return
+    if state and state.options["sandbox"] and not driver.owner.is_sandboxed:
+        raise AutoloopError(notices.CHECKS_NEED_SANDBOX)
     if not context.slash.unfit:
         await driver.host.show(session, Notice(f"{notices.WAITS['checks']}."))
     running = asyncio.create_task(in_thread(prepared.effect))

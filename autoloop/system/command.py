@@ -16,7 +16,7 @@ from typing import IO
 
 import psutil
 
-from autoloop.system import clock
+from autoloop.system import clock, sandbox
 from autoloop.system.process import (
     DETACHED,
     command_environment,
@@ -55,6 +55,8 @@ class CommandOptions:
     grace_seconds: float = 0
     # How much is kept of the end of each stream.
     kept_bytes: int = KEPT_BYTES
+    # Those of the hosts' settings in the project that it may change, even in a sandbox.
+    unguarded: tuple[str, ...] = ()
 
     @property
     def environment(self) -> dict[str, str]:
@@ -76,11 +78,16 @@ class Exit:
 
 
 def run(command: str | list[str], options: CommandOptions, *, apart: bool) -> Exit:
-    """Runs a command: a text in the shell, and a list without one.
+    """Runs a command: a text in the shell, and a list without one. A run's sandbox holds for it.
 
     Unless `apart`, stderr is within stdout. Raises CalledOffError if it is called off.
     """
     mark = new_mark(options.mark)
+    if sandbox.current():
+        path = options.environment.get("PATH")
+        command = sandbox.confined(
+            command, options.folder, unguarded=options.unguarded, search_path=path
+        )
     process = subprocess.Popen(
         command,
         shell=isinstance(command, str),

@@ -6,10 +6,15 @@ import os
 from pathlib import Path
 from typing import Literal
 
-_DEFAULTS = {"CONFIG": ".config", "STATE": ".local/state", "CACHE": ".cache"}
+_DEFAULTS = {
+    "CONFIG": ".config",
+    "STATE": ".local/state",
+    "CACHE": ".cache",
+    "DATA": ".local/share",
+}
 
 
-def base(kind: Literal["CONFIG", "STATE", "CACHE"]) -> Path:
+def base(kind: Literal["CONFIG", "STATE", "CACHE", "DATA"]) -> Path:
     return Path(os.environ.get(f"XDG_{kind}_HOME") or Path.home() / _DEFAULTS[kind])
 
 

@@ -40,6 +40,7 @@ _HOST_SECRETS = (
     "CODEX_ACCESS_TOKEN",
     "CODEX_API_KEY",
     "AUTOLOOP_RUN",
+    "AUTOLOOP_DOOR",
 )
 
 

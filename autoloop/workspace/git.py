@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from autoloop.system import command
+from autoloop.system import command, sandbox
 from autoloop.system.command import CommandOptions, Exit
 from autoloop.system.process import DETACHED
 
@@ -82,10 +82,26 @@ def run_unattended(
     unset = dict.fromkeys(_REDIRECTS)
     variables = {**options.variables, **unset, **_NO_PROMPT, **more_variables}
     options = replace(options, variables=variables, grace_seconds=CLEAN_UP_SECONDS)
+    options = replace(options, unguarded=_settings_with_edits(options.folder))
     try:
         return command.run([program, *arguments], options, apart=False)
     except FileNotFoundError:
         return Exit(127, f"{program} is not on PATH")
+
+
+def _settings_with_edits(root: Path) -> tuple[str, ...]:
+    """Returns those of the settings that a sandbox guards which have edits that are in no commit.
+
+    A hook such as pre-commit sets all such edits aside while it runs. If one file refuses, it
+    brings none of the others back.
+    """
+    confinement = sandbox.current()
+    if not confinement:
+        return ()
+    guarded = confinement.project_settings
+    flags = ("--porcelain", "-z", "--no-renames", "--untracked-files=no")
+    edited = [row[3:] for row in listed_paths(root, "status", *flags, "--", *guarded)]
+    return tuple(name for name in guarded if any(Path(p).is_relative_to(name) for p in edited))
 
 
 def environment(**more: str) -> dict[str, str]:

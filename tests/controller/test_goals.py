@@ -78,6 +78,7 @@ def test_a_goal_file_reads_the_same_however_it_is_saved(chat, saved):
         ("max: 7", "max: 7\nmaxIterations: 8", "also on line 2"),
         ("max: 7", "permissions: allow", "can't set permissions"),
         ("max: 7", "notify: touch ran", "can't set notify"),
+        ("max: 7", "sandbox: false", "can't set sandbox"),
         ("equals:", "equal:", "line 6: .* Write equals"),
         ("equals:", "contains:", "no contains: a script takes"),
         ("args: [a b, 3.10]", "args: a b", "args as a list"),

@@ -8,9 +8,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
+from pathlib import Path
 
 from autoloop.core.failures import FailureKind
 from autoloop.core.text import one_line
+from autoloop.hosts import confinement
 from autoloop.hosts.acp import dialects, json_fields
 from autoloop.hosts.acp.allowance import AgentAllowance
 from autoloop.hosts.acp.connection import AgentConnection, GoneError
@@ -67,7 +69,8 @@ class Agent:
         # A named agent's flag takes any model, where the protocol takes only those it lists.
         flag = [f"--model={model}"] if model and HOSTS[spec.host].acp_words else []
         environment = {**os.environ, **spec.variables, AGENT_VARIABLE: spec.mark}
-        await self.connection.start([*spec.command, *flag], spec.directory, environment)
+        command = confinement.confined(spec.host, [*spec.command, *flag], Path(spec.directory))
+        await self.connection.start(command, spec.directory, environment)
         client = {"name": "autoloop", "version": version("opencode-autoloop")}
         hello = {"protocolVersion": _PROTOCOL, "clientCapabilities": {}, "clientInfo": client}
         try:

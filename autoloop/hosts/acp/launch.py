@@ -16,6 +16,7 @@ from autoloop.hosts import setup
 from autoloop.hosts.acp.agent import AgentSpec
 from autoloop.hosts.catalog import AGENT_VARIABLE, HOSTS, HostKind
 from autoloop.hosts.launch import LaunchedHost, LaunchSpec
+from autoloop.system import sandbox
 from autoloop.system.json_process import JsonRpcProcess
 from autoloop.system.jsonrpc import Json
 from autoloop.system.process import having, stop_all, tree_of
@@ -30,7 +31,7 @@ class LaunchedAgent(JsonRpcProcess, LaunchedHost):
     opens_sessions = True
 
     def __init__(self, spec: LaunchSpec, title: str) -> None:
-        super().__init__(_SERVICE, spec.directory, spec.environment)
+        super().__init__(_SERVICE, spec.directory, {**spec.environment, **sandbox.for_service()})
         self.title = title
         self._wanted = spec.session
         self.session = ""

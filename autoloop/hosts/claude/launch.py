@@ -15,7 +15,7 @@ from pathlib import Path
 
 from autoloop.core.errors import AutoloopError
 from autoloop.hook import relay
-from autoloop.hosts import setup
+from autoloop.hosts import confinement, setup
 from autoloop.hosts.claude import allowance, install
 from autoloop.hosts.claude.dialect import CAP_VARIABLE
 from autoloop.hosts.claude.install import CALLBACK_EVENTS
@@ -99,6 +99,7 @@ class LaunchedClaude(JsonProcess, LaunchedHost):
     def vet(self) -> None:
         self.open_session(self.on_tool_call)
         asked = [self.spec.program, "auth", "status"]
+        asked = confinement.confined(self.spec.host, asked, self.spec.directory)
         status = setup.run(self.title, asked, env=self.spec.environment).stdout
         if re.search(r'"loggedIn": *false', status):
             raise AutoloopError("Claude Code is not logged in. Run: claude auth login")
@@ -169,6 +170,7 @@ def start(spec: LaunchSpec) -> Iterator[LaunchedClaude]:
         # It takes the place of an installed plugin of the same name.
         plugin.write(Path(folder), install.files(for_run=True))
         command = [spec.program, *STREAMING, f"--plugin-dir={folder}", *flags(chosen)]
+        command = confinement.confined(spec.host, command, spec.directory)
         host = LaunchedClaude(command, spec.directory, environment)
         host.spec = spec
         host.session = session

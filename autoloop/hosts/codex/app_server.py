@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from autoloop.core.errors import AutoloopError
+from autoloop.hosts import confinement
 from autoloop.system.json_process import JsonRpcProcess
 from autoloop.system.jsonrpc import Json
 
@@ -19,7 +20,8 @@ class AppServer(JsonRpcProcess):
     """A running app server."""
 
     def __init__(self, program: str, directory: Path, environment: Mapping[str, str]) -> None:
-        super().__init__([program, "app-server"], directory, environment)
+        command = confinement.confined("codex", [program, "app-server"], directory)
+        super().__init__(command, directory, environment)
 
     @classmethod
     @contextmanager

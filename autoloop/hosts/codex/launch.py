@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from autoloop.core.errors import AutoloopError, UsageError
+from autoloop.core.text import one_line
 from autoloop.hosts.codex import install
 from autoloop.hosts.codex.app_server import AppServer
 from autoloop.hosts.hooks import prompt
 from autoloop.hosts.launch import TURN_END_SECONDS, LaunchedHost, LaunchSpec
+from autoloop.system import sandbox
 from autoloop.system.jsonrpc import Json
 
 
@@ -112,8 +114,25 @@ def start(spec: LaunchSpec) -> Iterator[LaunchedCodex]:
         problem, fix = install.hooks_finding(host, spec.directory)
         if fix and spec.needs_plugin:
             raise AutoloopError(f"{problem} Fix: {fix}")
+        if sandbox.current():
+            _refuse_if_no_command_runs(host, spec)
         host.spec = spec
         yield host
+
+
+def _refuse_if_no_command_runs(host: AppServer, spec: LaunchSpec) -> None:
+    """Some systems allow no sandbox inside another, and the loop would only look stalled."""
+    try:
+        ended = host.call("command/exec", command=["true"], cwd=str(spec.directory))
+    except AutoloopError as error:
+        ended = {"exitCode": 1, "stderr": str(error)}
+    if ended["exitCode"]:
+        said = one_line(ended["stderr"], 300)
+        raise UsageError(
+            f"Codex's own sandbox does not start inside autoloop's ({said}). "
+            'Leave out --sandbox, or write sandbox_mode = "danger-full-access" in '
+            f"{install.user_folder() / 'config.toml'}, which turns Codex's off everywhere."
+        )
 
 
 def _call_line(item: Json) -> str:

@@ -18,6 +18,7 @@ from autoloop.core.budget import Usage
 from autoloop.core.failures import Failure
 from autoloop.core.text import one_line
 from autoloop.core.turn import Background
+from autoloop.hosts import confinement
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.hooks.channel import HookRequest
 from autoloop.hosts.hooks.session import HookSession
@@ -191,6 +192,7 @@ class HookDialect(ABC):
         env = {**os.environ, **(more or {})}
         with tempfile.TemporaryDirectory(prefix="autoloop-", ignore_cleanup_errors=True) as cwd:
             try:
+                command = confinement.confined(self.command, command, Path(cwd))
                 process = await asyncio.create_subprocess_exec(*command, cwd=cwd, env=env, **pipes)
             except OSError as error:  # as in the middle of an upgrade
                 cause = f"{self.command} can't be started: {error.strerror}"

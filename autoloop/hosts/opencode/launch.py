@@ -23,7 +23,7 @@ import httpx
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.failures import in_words
 from autoloop.core.text import one_line
-from autoloop.hosts import setup
+from autoloop.hosts import confinement, setup
 from autoloop.hosts.catalog import HOSTS
 from autoloop.hosts.launch import LaunchedHost, LaunchSpec
 from autoloop.hosts.opencode import plugin_files, transcript_v1
@@ -142,8 +142,9 @@ def serve(
     login = {"OPENCODE_SERVER_USERNAME": "opencode", "OPENCODE_SERVER_PASSWORD": password}
     with tempfile.TemporaryFile() as output, ExitStack() as starting:
         starting.enter_context(_ONE_AT_A_TIME)
+        command = [program, "serve", "--hostname", "127.0.0.1", "--port", str(port)]
         process = subprocess.Popen(
-            [program, "serve", "--hostname", "127.0.0.1", "--port", str(port)],
+            confinement.confined("opencode", command, directory),
             cwd=directory,
             env={**environment, **login},
             stdin=subprocess.DEVNULL,

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import json
 import re
-import sys
 from pathlib import Path
 from typing import Literal
 
 from autoloop import bundle
+from autoloop.hook import door
 from autoloop.hosts.opencode.messages import JUDGE_AGENT
 from autoloop.hosts.opencode.wire import PROTOCOL
 from autoloop.proof import judge
 from autoloop.session import tool_specs
+from autoloop.system import sandbox
 
 Scope = Literal["user", "project", "run"]
+_SERVICE = "autoloop.hosts.opencode.child"
 # OpenCode takes every file in its plugins folder for a plugin, so the parts are joined into one.
 _PARTS = {"plugin.js": ("settings", "bridge", "requests", "v1", "v2", "index"), "tui.js": ("tui",)}
 # The imports and exports by which the parts refer to each other.
@@ -23,13 +25,14 @@ _BETWEEN_PARTS = re.compile(r'^import .* from "\./.*\n|^export (?!default)', re.
 
 def render(name: Literal["plugin.js", "tui.js"], scope: Scope) -> str:
     """Returns one of the plugin's two files, with this installation's settings in it."""
-    # -E and -P keep a project's PYTHONPATH and files out of the service's imports.
-    child = [sys.executable, "-E", "-P", "-m", "autoloop.hosts.opencode.child"]
+    launchers = [door.service_command(_SERVICE), ["autoloop", "opencode-child"]]
+    if scope == "run" and sandbox.current():
+        launchers = [door.command_through_door(_SERVICE)]
     settings = {
         # OpenCode 2 reports a second plugin with the same id as failed.
         "id": "autoloop" if scope == "user" else f"autoloop-{scope}",
         "protocol": PROTOCOL,
-        "launchers": [child, ["autoloop", "opencode-child"]],
+        "launchers": launchers,
         "commands": [
             {"name": command.name, "description": command.description}
             for command in bundle.slash_commands().values()

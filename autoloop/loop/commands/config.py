@@ -6,6 +6,7 @@ file, the session's settings, and the flags.
 
 from __future__ import annotations
 
+import os
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -22,6 +23,7 @@ from autoloop.workspace.project import STATE_FOLDER
 
 PROJECT_FILE = f"{STATE_FOLDER}/autoloop.toml"
 _HOST = "host"
+SANDBOX_PATHS = "sandbox-paths"
 _MAX_BYTES = 64 * 1024
 
 
@@ -102,6 +104,21 @@ def host() -> str:
     return str(_read_toml(user_file()).get(_HOST, ""))
 
 
+def sandbox_paths() -> list[str]:
+    """Returns the paths that the person has opened in every sandbox, with their links followed."""
+    given = _read_toml(user_file()).get(SANDBOX_PATHS, [])
+    paths = []
+    for item in given if isinstance(given, list) else [given]:
+        path = os.path.expanduser(str(item))  # noqa: PTH111 (Path's raises for an unknown user)
+        found = f'{user_file()}: {SANDBOX_PATHS} has "{one_line(str(item), 200)}"'
+        if not Path(path).is_absolute():
+            raise AutoloopError(f'{found}. Write whole paths, as in ["~/.aws", "/srv/data"].')
+        if not Path(path).exists():
+            raise AutoloopError(f"{found}, which is not there. Make it, or take it out.")
+        paths.append(os.path.realpath(path))
+    return paths
+
+
 def _read_toml(path: Path) -> dict[str, Any]:
     if not path.is_file():
         return {}
@@ -120,7 +137,7 @@ def _options_in(path: Path) -> dict[str, Any]:
     """Returns the options that a file sets, by the names of their Loop fields."""
     options: dict[str, Any] = {}
     for key, value in _read_toml(path).items():
-        if key == _HOST and path == user_file():
+        if key in (_HOST, SANDBOX_PATHS) and path == user_file():
             continue
         name = one_line(key, 40)
         setting = NAMES.get(letters(key))
@@ -138,6 +155,8 @@ def _options_in(path: Path) -> dict[str, Any]:
 
 def _names_for(unknown_key: str) -> str:
     """Names the setting that may have been meant, or else all of them."""
+    if nearest(letters(unknown_key), [letters(SANDBOX_PATHS)]) and "path" in unknown_key.lower():
+        return f"{SANDBOX_PATHS}, in your own config"
     near = nearest(letters(unknown_key), NAMES)
     if near:
         return NAMES[near].name

@@ -30,7 +30,7 @@ from autoloop.workspace.paths import as_spelt, from_root
 
 DEFAULT_NAME = "goal.md"
 # A goal file may have been cloned, and these say nothing about what proves its task.
-_ONLY_AS_FLAGS = ("permissions", "notify")
+_ONLY_AS_FLAGS = ("permissions", "notify", "sandbox")
 # Keys that markdown tools read.
 _PASSED_OVER = ("title", "name", "description", "tags")
 

@@ -17,7 +17,7 @@ from autoloop.core.errors import AutoloopError, StateFileError
 from autoloop.core.loop import MODES, Loop, Reason, mode_name
 from autoloop.core.message import AUTO_LOOP, offer
 from autoloop.core.notice import Notice
-from autoloop.core.settings import LOCKED, refuse_clashes
+from autoloop.core.settings import LOCKED, Source, refuse_clashes
 from autoloop.core.text import lines_of, printable, sentences_of
 from autoloop.core.world import Owner
 from autoloop.loop import attempts, headlines, progress, stopping, terms, verification
@@ -68,6 +68,7 @@ class Commands(Part):
         worktree = worktrees.of(self._root)
         parent = worktree.parent if worktree else 0
         chosen = self._options_for(session, start, parent)
+        _settle_sandbox(chosen, origin.owner)
         loop = Loop(start.task, **chosen.values)
         # A command that is typed runs where the agent works, and a goal file's in the root.
         folder = Path(os.path.relpath(origin.owner.directory, self._root)).as_posix()
@@ -259,6 +260,13 @@ class Commands(Part):
                 return asked
         return ""
 
+    def is_unknown_file_sandboxed(self) -> bool:
+        """Whether a run that is to adopt a state file needs a sandbox, by that or by the config."""
+        files = self._loops.unknown_files()
+        parsed = (_parse_unknown(file, disk.read(self._root / file) or b"") for file in files)
+        is_default = self._choices.for_new_loop("", {}).values["sandbox"]
+        return is_default or any(one.loop.sandbox for one in parsed)
+
     @changing
     def _resume_here(
         self, change: Change, origin: Origin, request: Control, shown: str | None
@@ -346,6 +354,19 @@ class Commands(Part):
 
         self._loops.create(state, data, prepare)
         del self._shown[file]
+
+
+def _settle_sandbox(chosen: ChosenOptions, owner: Owner) -> None:
+    """Refuses a start that asks for a sandbox in a host that is in none.
+
+    The default in the person's config is for `autoloop run`, as nothing can confine a running TUI.
+    """
+    if not chosen.values["sandbox"] or owner.is_sandboxed:
+        return
+    if owner.runner or chosen.sources["sandbox"] != Source.USER:
+        raise AutoloopError(notices.SANDBOX_NEEDS_RUN)
+    chosen.override({"sandbox": False}, Source.DEFAULT)
+    chosen.warnings.append(notices.NOT_IN_SANDBOX)
 
 
 def is_run_finishing(state: LoopState) -> bool:

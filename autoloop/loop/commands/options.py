@@ -112,12 +112,15 @@ class Choices(Part):
         state = change.state
         if state.document.problem:
             raise AutoloopError(notices.held(state.document.problem).text)
+        was_sandboxed = state.options["sandbox"]
+        if state.loop.active and options.get("sandbox", was_sandboxed) != was_sandboxed:
+            raise AutoloopError(notices.SANDBOX_IS_FIXED)
         change.choose(options, sources)
         change.set(task=typed.get("task", state.loop.task))
         if "model" in typed:
             _set_model(state, typed["model"])
         # Only what was named here is locked: another value may be waiting to be accepted.
-        locked = {name: value for name, value in options.items() if name in state.terms.lock}
+        locked = {name: value for name, value in options.items() if OPTIONS[name].locked}
         state.terms.lock = state.terms.lock | locked
         settled = {*options, *typed}  # this is the person's own word on them
         state.terms.loosened = _without(state.terms.loosened, settled)

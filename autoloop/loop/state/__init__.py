@@ -116,6 +116,11 @@ class LoopState:
         return replace(self.loop, task=task)
 
     @property
+    def lacks_sandbox(self) -> bool:
+        """Whether it has to run in a sandbox, and its host is in none."""
+        return bool(self.options["sandbox"]) and not self.owner.is_sandboxed
+
+    @property
     def as_locked(self) -> Loop:
         """The loop as it is judged: as it is told, and with the locked options."""
         return replace(self.as_told, **self.terms.lock)

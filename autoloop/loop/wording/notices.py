@@ -134,6 +134,19 @@ def iso_time(moment: float) -> str:
 # Starting.
 
 
+NEEDS_SANDBOX = (
+    "This loop runs in a sandbox, and this host is in none. Go on in a terminal: "
+    "autoloop run --resume"
+)
+SANDBOX_NEEDS_RUN = (
+    "A host that is already running can't be confined. Start in a terminal: "
+    'autoloop run --sandbox "task"'
+)
+NOT_IN_SANDBOX = "There is no sandbox here: the one in your config is for autoloop run."
+SANDBOX_IS_FIXED = "A sandbox is set up as a run starts. Pause the loop first."
+CHECKS_NEED_SANDBOX = "This loop's checks run in a sandbox. Run them in a terminal: autoloop check"
+
+
 def started(loop: Loop, file: str, verb: str = "Started") -> str:
     return f'{verb} "{one_line(loop.task, 120)}" ({chosen(loop)}). State: {file}'
 
@@ -428,7 +441,9 @@ def unaccepted(shown: Mapping[str, Any], agreed: Mapping[str, Any], *more: str) 
     asked = [
         option(setting, shown[setting.field])
         for setting in LOCKED
-        if setting.field in shown and shown[setting.field] != agreed[setting.field]
+        if setting.field in shown
+        # A loop from an earlier release has no lock for a setting that came later.
+        if shown[setting.field] != agreed.get(setting.field, setting.default)
     ]
     asked += more
     return f"The state file asks for: {'; '.join(asked)}" if asked else ""

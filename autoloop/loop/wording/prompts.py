@@ -251,6 +251,8 @@ def _rules(loop: Loop, inputs: PromptInputs, room: int) -> str:
         rules += [sentences.COMMITS_RULE, titled(sentences.STYLE_RULE, subjects)]
     else:
         rules.append(sentences.NO_COMMITS_RULE)
+    if loop.sandbox:
+        rules.append(sentences.SANDBOX_RULE)
     if loop.fresh:
         rules.append(sentences.FRESH_RULE)
     if loop.checks and loop.test_guard and loop.can_end:

@@ -37,6 +37,13 @@ FRESH_RULE = """\
 - Your reply ends this session. Put what the next one needs in files or in your lists."""
 EARLIER = "This is iteration {}. You did the earlier ones in other sessions. Go on from there."
 
+SANDBOX_RULE = """\
+- You and the checks run in a sandbox. It lets you write only to the project, $TMPDIR and package \
+caches, and not to git's config and hooks or any agent's settings. It hides SSH keys and cloud \
+credentials. There, "Read-only file system", "Device or resource busy" or "Operation not \
+permitted" is its refusal, and no fault to mend or to work around. Install packages in the \
+project. If the task needs another path, say which."""
+
 GUARD_RULE = """\
 - Make checks pass by mending the code. autoloop also runs them with the tests and settings as \
 they were at the start. Add tests freely. Change one only where the task requires it, \
