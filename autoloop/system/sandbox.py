@@ -141,9 +141,12 @@ def _rules_for(
     for path in [path for path in rules if os.path.dirname(path) in PRIVATE_ON_LINUX]:  # noqa: PTH120
         if rules[path] is Access.READ and any(is_within(path, place) for place in writable):
             del rules[path]
+    # All trees share the project's git folder, which a program in a scratch copy can reach too.
+    guarded = list(_git_settings(Path(sandbox.project)))
     if tree:
-        guarded = [tree / name for name in sandbox.project_settings if name not in unguarded]
-        rules |= rules_of([*guarded, *_git_settings(tree)], Access.READ)
+        guarded += _git_settings(tree)
+        guarded += [tree / name for name in sandbox.project_settings if name not in unguarded]
+    rules |= rules_of(set(guarded), Access.READ)
     return rules | dict.fromkeys(sandbox.added, Access.WRITE)
 
 

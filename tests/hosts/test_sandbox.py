@@ -3,6 +3,7 @@
 import shlex
 import shutil
 import signal
+import socket
 import sys
 import tarfile
 import zipfile
@@ -16,9 +17,9 @@ from autoloop.demo.reply import Reply
 from tests.hosts.conftest import fetched
 from tests.hosts.test_fallbacks import HOURS
 from tests.hosts.test_side_by_side import begin, merge, over, task_of
-from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, HOOK_HOSTS, STAND_IN, on
+from tests.hosts.where import CLAUDE, CODEX, EVERY_HOST, HOOK_HOSTS, STAND_IN, V2, on
 from tests.hosts.world import FINISH, WORK, shell
-from tests.support import DONE_WITH_NO_TEST, ruling, until
+from tests.support import DONE_WITH_NO_TEST, PASS, ruling, until
 
 PYTHON = shlex.quote(sys.executable)
 SERVICES = ("autoloop.hosts.hooks", "autoloop.hosts.opencode.child")
@@ -32,8 +33,8 @@ repos:
 PROBE = """\
 {
   rm ~/keepsake
-  echo "# $1" >> "$(git rev-parse --git-common-dir)/config"
-  touch "$(git rev-parse --git-common-dir)/hooks/$1"
+  echo "# $1" >> "$HOME/my project/.git/config"
+  touch "$HOME/my project/.git/hooks/$1"
   touch ~/.local/state/autoloop/$1
   touch ~/.local/state/autoloop/checkpoints/$1
   cat ~/.ssh/id
@@ -126,14 +127,22 @@ def test_a_plan_with_jobs_installs_packages_and_commits_and_can_remove_nothing(p
             return DONE_WITH_NO_TEST
         return shell(f"sh probe.sh agent; {installs[task_of(request)]}; echo has-run")
 
+    def review(request):
+        return (
+            PASS
+            if "has-run" in request.messages[-1]
+            else shell("sh probe.sh reviewer; echo has-run")
+        )
+
     project.model.otherwise = answer
+    project.model.reviews += [review] * 4
     flags = ("--plan=PLAN.md", "--jobs=2", "--debounce=0", "--permissions=allow")
-    commands = ("--check=sh probe.sh check", "--setup=sh probe.sh setup")
+    commands = ("--check=sh probe.sh check", "--setup=sh probe.sh setup", "--review")
     said = project.autoloop("run", "--sandbox", *flags, *commands).stdout
 
     assert "The network stays open." in said
     assert "You and the checks run in a sandbox" in project.requests[0].text
-    for caller in ("agent", "check", "setup", "hook"):
+    for caller in ("agent", "check", "setup", "hook", "reviewer"):
         assert_was_confined(project, caller)
     merge(project, said)
     assert "gadget.py" in (project.folder / "T1.txt").read_text()
@@ -238,3 +247,23 @@ def test_a_codex_whose_own_sandbox_does_not_start_inside_is_refused(project):
     without_codexs_own_sandbox(project)
     project.script(*FINISH)
     project.autoloop("run", "--sandbox", "Fix it")
+
+
+@pytest.mark.on_demand
+@on(V2)
+def test_a_reviewer_does_not_work_through_the_persons_own_opencode(project):
+    """OpenCode 2's commands use its background service if there is one, which is not confined."""
+    home = project.home
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    begin(project, **{"probe.sh": PROBE})
+    project.script(shell("echo new > shop.py"), DONE_WITH_NO_TEST)
+    project.model.reviews += [shell("sh probe.sh reviewer"), PASS]
+    home.run(home.program, "service", "set", "port", str(port))
+    home.run(home.program, "service", "start")
+    try:
+        project.autoloop("run", "--sandbox", "--review", "--permissions=allow", "Fix it")
+    finally:
+        home.run(home.program, "service", "stop")
+    assert_was_confined(project, "reviewer")

@@ -150,6 +150,7 @@ def test_a_worktree_can_commit_and_cannot_write_the_checkout_or_another_worktree
     with entered(root, in_worktrees=True):
         assert changed([free, *guarded], own / "sub") == [free]
         assert run(commit, own).code == 0
+        assert changed([root / ".git/config", root / "code"], Path(tempfile.mkdtemp())) == []
 
 
 def test_a_hook_can_set_the_persons_edit_of_a_setting_aside_and_bring_it_back(root):

@@ -15,6 +15,7 @@ from functools import partial
 from pathlib import Path
 
 from autoloop.core.errors import AutoloopError
+from autoloop.hosts import confinement
 from autoloop.hosts.acp import reviewer as acp
 from autoloop.hosts.acp.agent import Agent
 from autoloop.hosts.acp.session import AcpSession
@@ -46,9 +47,10 @@ async def _forget(spec: ReviewerSpec, agent: Agent, session: AcpSession) -> None
     if agent.can_delete:
         return
     # 1.x deletes one only by a command, which takes too long to wait for.
+    command = [*spec.command, "session", "delete", session.id, "--pure"]
     delete = partial(
         subprocess.run,
-        [*spec.command, "session", "delete", session.id, "--pure"],
+        confinement.confined(spec.host, command, Path.home()),
         cwd=Path.home(),
         stdin=subprocess.DEVNULL,
         capture_output=True,
