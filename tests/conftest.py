@@ -12,6 +12,7 @@ from hypothesis import settings
 
 from autoloop.hosts.catalog import HOSTS
 from autoloop.session import service
+from autoloop.session.run_variables import RUN_VARIABLE
 from tests.driver.world import MemoryHome
 from tests.hosts import where
 from tests.support import REPOSITORY
@@ -109,7 +110,7 @@ def memory_home(scratch_home, monkeypatch):
     monkeypatch.setattr(gc, "freeze", lambda: None)
     monkeypatch.setattr(logging, "basicConfig", lambda handlers: None)
     monkeypatch.setattr(logging, "raiseExceptions", logging.raiseExceptions)
-    monkeypatch.delenv(service.RUN_VARIABLE, raising=False)
+    monkeypatch.delenv(RUN_VARIABLE, raising=False)
     home = MemoryHome(scratch_home)
     home.state.mkdir(parents=True)
     with closing(logging.FileHandler(home.state / "errors.log")) as log:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from autoloop.core.evidence import Check, Evidence, Result
 from autoloop.core.loop import Loop
-from autoloop.proof import checks, pins
+from autoloop.proof import pins
 from autoloop.proof.claim_guard import ClaimGuard
 from autoloop.proof.output import with_only_new_failures
 from autoloop.proof.output_files import OutputFiles
@@ -58,16 +58,14 @@ class CheckRun:
             self.output_files.remove()
         options = self.options(is_called_off)
         claimed = self.guard.save_claimed_files(self.loop) if self.guard else ""
-        results = tuple(
-            checks.run(check, options) for check in self.loop.checks if not check.review
-        )
+        results = tuple(_run(check, options) for check in self.loop.checks if not check.review)
         evidence = Evidence(results, excused=self._excused(results))
         if self.guard and not evidence.failed:
             evidence = self.guard.add_findings(evidence, self.loop, claimed, options)
         # A review runs only once all else has passed, so it can veto and never override.
         has_passed = not (evidence.findings or any(result.failure for result in results))
         if self.runs_reviews and has_passed:
-            reviews = (checks.run(check, options) for check in self.loop.checks if check.review)
+            reviews = (_run(check, options) for check in self.loop.checks if check.review)
             evidence = replace(evidence, results=(*results, *reviews))
         # The checks run the agent's code, and its background work may still be writing.
         return replace(self._for_record(evidence), changed_pins=self.changed_pins())
@@ -95,12 +93,21 @@ class CheckRun:
         return isolation.leads_back(self.project, self.root)
 
 
+def _run(check: Check, options: CommandOptions) -> Result:
+    from autoloop.proof import checks  # a loop with no checks loads no reader of shell or tests
+
+    return checks.run(check, options)
+
+
 def pins_for(root: Path, loop: Loop, goal: str, kept: Pins | None = None, folder: str = "") -> Pins:
     """Hashes all that a loop pins, and refuses checks and pins that can't work.
 
     `folder` is where the loop's `measures` run.
     """
-    checks.validate(root, loop.checks)
+    if loop.checks:
+        from autoloop.proof import checks
+
+        checks.validate(root, loop.checks)
     patterns = list(loop.pins)
     if goal and (loop.checks or loop.pins or loop.measures):
         patterns.append(goal)  # an agent that weakened it would have an easier task the next time

@@ -8,7 +8,7 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from autoloop.core.errors import UsageError
 from autoloop.core.evidence import NOT_STARTED, Check, Result
 from autoloop.core.text import one_line, unix_lines
 from autoloop.core.values import spell_seconds
-from autoloop.proof import shell, suggestion, tallies
+from autoloop.proof import shell, tallies
 from autoloop.proof.output import first_failure, gist, plain_text, useful_end
 from autoloop.system import command
 from autoloop.system.command import CommandOptions, Exit
@@ -28,20 +28,6 @@ _NOT_FOUND = 127
 _MOST_SEARCHED_BYTES = 64 * 1024 * 1024
 _MOST_READ_BYTES = 8 * 1024 * 1024
 _INTERPRETERS = {".js": "node", ".mjs": "node", ".cjs": "node", ".sh": "sh"}
-
-
-def found_checks(root: Path, checks: Iterable[Check]) -> tuple[Check, ...]:
-    """Returns the checks, with the project's own test command in the place of `auto`."""
-
-    def found(check: Check) -> Check:
-        if check.command != "auto":
-            return check
-        line = suggestion.check_for(root, root / check.folder)
-        if not line:
-            raise UsageError('--check auto found no tests to run here. Name them: --check "CMD"')
-        return replace(check, command=line)
-
-    return tuple(dict.fromkeys(map(found, checks)))
 
 
 def validate(root: Path, checks: Sequence[Check]) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from autoloop.core.errors import UsageError
 from autoloop.core.evidence import Check
 from autoloop.core.text import one_line
-from autoloop.proof.replay.relocation import INSTALLS_ITSELF, python_path
+from autoloop.proof.relocation import INSTALLS_ITSELF, python_path
 from autoloop.workspace import worktrees
 from autoloop.workspace.project import tracked_files, untracked_entries
 

@@ -11,9 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from autoloop.core.errors import AutoloopError, UsageError
 from autoloop.core.evidence import Check
-from autoloop.core.shell.tree import ShellError
 from autoloop.core.text import digest, one_line
-from autoloop.proof import shell
 from autoloop.workspace.paths import from_root, inside
 
 # For each path or glob, the hash of each file under it.
@@ -110,6 +108,10 @@ def _programs_of(root: Path, check: Check) -> list[str]:
     """Returns the project's own files that a shell check may run, from the project's root."""
     if not check.command:
         return []
+    # Only a loop with a shell check pays for loading the shell reader.
+    from autoloop.core.shell.tree import ShellError
+    from autoloop.proof import shell
+
     try:
         names = shell.scripts(check.command)
     except ShellError as error:

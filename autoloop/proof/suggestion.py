@@ -6,9 +6,13 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+
+from autoloop.core.errors import UsageError
+from autoloop.core.evidence import Check
 
 _MOST_BYTES = 200_000
 _LOCK_FILES = {
@@ -36,6 +40,20 @@ _PYTHON_TEST = re.compile(r"(?:test_.*|.*_test|tests)\.py")
 _NO_CHECK = re.compile(
     r"no test specified|^\s*(?:echo [^&;|]*|true|exit \d)?\s*$|--watch(?:All)?(?![\w=-])"
 )
+
+
+def found_checks(root: Path, checks: Iterable[Check]) -> tuple[Check, ...]:
+    """Returns the checks, with the project's own test command in the place of `auto`."""
+
+    def found(check: Check) -> Check:
+        if check.command != "auto":
+            return check
+        line = check_for(root, root / check.folder)
+        if not line:
+            raise UsageError('--check auto found no tests to run here. Name them: --check "CMD"')
+        return replace(check, command=line)
+
+    return tuple(dict.fromkeys(map(found, checks)))
 
 
 def check_for(root: Path, directory: Path) -> str:

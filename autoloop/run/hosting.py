@@ -32,8 +32,7 @@ from autoloop.proof import copy_folders
 from autoloop.record.activity import Activity
 from autoloop.run.controls import Observer, RunControls
 from autoloop.session import notify
-from autoloop.session.service import RUN_VARIABLE
-from autoloop.session.slash import FLAGS_VARIABLE, LOOP_VARIABLE
+from autoloop.session.run_variables import FLAGS_VARIABLE, LOOP_VARIABLE, RUN_VARIABLE
 from autoloop.system import alarm, clock
 from autoloop.system.family import Family, mark_of
 from autoloop.system.process import FAMILY_MARK, process_of, tree_of

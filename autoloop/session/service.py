@@ -26,14 +26,13 @@ from autoloop.loop.driver.host import Host
 from autoloop.loop.state import LoopState
 from autoloop.loop.wording import notices
 from autoloop.session.port import Port
+from autoloop.session.run_variables import RUN_VARIABLE
 from autoloop.statefile.watcher import Watcher
 from autoloop.system import clock, family, masking, sandbox
 from autoloop.system.folders import state_folder
 from autoloop.system.process import FAMILY_MARK, is_alive, process_of, stop_all
 from autoloop.workspace import project
 
-# Set by `autoloop run`, to its own process id.
-RUN_VARIABLE = "AUTOLOOP_RUN"
 # How often it looks whether the run is still there, and whether a successor has come.
 _RUNNER_SECONDS = 0.5
 _SUCCESSOR_SECONDS = 0.05

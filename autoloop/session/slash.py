@@ -36,14 +36,11 @@ from autoloop.loop.state.phases import Phase
 from autoloop.loop.wording import notices
 from autoloop.report import changes, history
 from autoloop.session import answers
+from autoloop.session.run_variables import FLAGS_VARIABLE, LOOP_VARIABLE
 from autoloop.system.masking import masked
 
 _log = logging.getLogger(__name__)
 _LOOK_SECONDS = 0.2
-# Set by `autoloop run`, to the flags of its loop.
-FLAGS_VARIABLE = "AUTOLOOP_RUN_FLAGS"
-# Or to the id of a loop that it has taken from another host.
-LOOP_VARIABLE = "AUTOLOOP_RUN_LOOP"
 # When `set` changes one of these, the host is asked whether it has that model.
 _NAME_A_MODEL = {"judge", "judge_model", "review", "review_model", "fallbacks", "model"}
 

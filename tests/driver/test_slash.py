@@ -2,7 +2,7 @@ import pytest
 
 from autoloop.demo.reply import Reply
 from autoloop.loop.commands.check import CALLED_OFF
-from autoloop.session import service, slash
+from autoloop.session.run_variables import FLAGS_VARIABLE, RUN_VARIABLE
 from autoloop.system.process import FAMILY_MARK, process_of
 from tests.driver.memory import BareHost
 from tests.driver.world import idle_process
@@ -120,9 +120,9 @@ def test_a_command_that_fails_says_why(project, session, monkeypatch):
 def runner(project, monkeypatch):
     """As `autoloop run`."""
     with idle_process() as runner:
-        monkeypatch.setenv(service.RUN_VARIABLE, str(runner.pid))
+        monkeypatch.setenv(RUN_VARIABLE, str(runner.pid))
         monkeypatch.setenv(FAMILY_MARK, f"{runner.pid}/{process_of(runner.pid).started}")
-        monkeypatch.setenv(slash.FLAGS_VARIABLE, "--debounce 0")
+        monkeypatch.setenv(FLAGS_VARIABLE, "--debounce 0")
         project.open(BareHost)
         yield runner
         project.close()

@@ -8,7 +8,7 @@ import pytest
 from autoloop.demo import sandbox
 from tests.driver.world import MemoryHome, MemoryProject
 from tests.hosts import where
-from tests.hosts.hooks.world import HookHome, HookProject
+from tests.hosts.hooks.world import HookHome, HookProject, change_json
 from tests.hosts.stand_in import StandInHome, StandInProject
 from tests.hosts.world import Home, Project
 from tests.support import REPOSITORY
@@ -28,6 +28,8 @@ SHORT_LIFE = {
     "BUN_JSC_thresholdForOptimizeAfterLongWarmUp": "20000",
     "BUN_JSC_numberOfGCMarkers": "1",
 }
+# Its index of a project's files serves a search tool that no test calls.
+NO_FILE_INDEX = {"OPENCODE_DISABLE_FFF": "1"}
 
 
 def pytest_generate_tests(metafunc):
@@ -45,7 +47,9 @@ def new_home(folder, host, program, proxy):
     models = folder / "models.json"
     models.write_text("{}")
     home.environment["OPENCODE_MODELS_PATH"] = str(models)
-    home.environment |= SHORT_LIFE
+    home.environment |= SHORT_LIFE | NO_FILE_INDEX
+    # For its undo OpenCode runs git a dozen times in each step. The test of undo turns that on.
+    change_json(home.config / "opencode.json", snapshot=False)
     return home
 
 

@@ -95,7 +95,9 @@ def test_deleting_the_session_deletes_the_file(project, session, busy):
 
 
 @on(*OPENCODE)
-def test_undo_between_turns_pauses_and_takes_back_only_the_loops_work(project, session):
+def test_undo_between_turns_pauses_and_takes_back_only_the_loops_work(project):
+    project.configure(snapshot=True)
+    session = project.session()
     limit = "You've hit your limit · try again in 3 hours"  # a wait that leaves both hosts idle
     project.script(shell("touch before"), "Did.", shell("touch during"), limit)
     session.say("Something else")

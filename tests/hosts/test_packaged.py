@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.hosts.conftest import SHORT_LIFE
+from tests.hosts.conftest import NO_FILE_INDEX, SHORT_LIFE
 from tests.hosts.screen import tui
 from tests.hosts.where import OPENCODE, V1, V2, on
 from tests.hosts.world import FINISH
@@ -52,8 +52,9 @@ def test_the_loop_runs_to_done_in_the_tui_and_under_run(packaged, own_project):
     home = own_project.home
     home.command = packaged
     # With its own list of models and nothing tuned, as a person has it.
-    for name in ("OPENCODE_MODELS_PATH", *SHORT_LIFE):
+    for name in ("OPENCODE_MODELS_PATH", *SHORT_LIFE, *NO_FILE_INDEX):
         del home.environment[name]
+    project.configure(snapshot=True)
     project.script("One.", *FINISH, "One.", *FINISH)
     assert "Done at iteration 1/25" in project.autoloop("run", "Fix it").stdout
 

@@ -37,7 +37,7 @@ from autoloop.hosts.hooks.transcript import Tail
 from autoloop.hosts.launch import flags
 from autoloop.hosts.reviewers import ReviewerSpec
 from autoloop.loop.driver.host import HostError
-from autoloop.session.service import RUN_VARIABLE
+from autoloop.session.run_variables import RUN_VARIABLE
 from autoloop.system.jsonrpc import Json
 
 CAP_VARIABLE = "CLAUDE_CODE_STOP_HOOK_BLOCK_CAP"

@@ -23,7 +23,7 @@ from autoloop.hosts.hooks.transcript import Tail
 from autoloop.hosts.launch import flags
 from autoloop.hosts.reviewers import ReviewerSpec
 from autoloop.loop.driver.host import HostError
-from autoloop.session.service import RUN_VARIABLE
+from autoloop.session.run_variables import RUN_VARIABLE
 from autoloop.system.jsonrpc import Json
 
 # A `--config` key that says where requests go.

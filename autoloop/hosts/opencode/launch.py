@@ -45,6 +45,8 @@ _ANSWER_SECONDS = 300
 # For the calls that a run makes between its looks at the loop.
 _BRIEF_SECONDS = 5
 _RETRY_SECONDS = 0.2
+# The server speaks plain HTTP on this machine, so no proxy applies and no certificate is loaded.
+_ON_LOOPBACK: dict[str, Any] = {"trust_env": False, "verify": False}
 
 
 class LaunchedOpenCode(LaunchedHost):
@@ -201,7 +203,7 @@ def _await_version(process: subprocess.Popen[bytes], url: str, password: str) ->
     """Waits until the server answers, and returns its version, or "" if it never does."""
     deadline = clock.awake() + _START_SECONDS
     login = ("opencode", password)
-    with httpx.Client(base_url=url, auth=login, timeout=1, trust_env=False) as http:
+    with httpx.Client(base_url=url, auth=login, timeout=1, **_ON_LOOPBACK) as http:
         while process.poll() is None and clock.awake() < deadline:
             with suppress(httpx.TransportError):
                 for route in ("/global/health", "/api/info"):  # 1.x, then 2.x
@@ -243,7 +245,7 @@ class Api(ABC):
             auth=("opencode", password),
             headers={"x-opencode-directory": quote(str(directory))},
             timeout=_ANSWER_SECONDS,
-            transport=_WaitingTransport(trust_env=False),
+            transport=_WaitingTransport(**_ON_LOOPBACK),
             trust_env=False,
         )
 

@@ -22,7 +22,7 @@ from autoloop.loop.state import LoopState
 from autoloop.loop.wording import notices
 from autoloop.proof import check_run
 from autoloop.proof.check_run import CheckRun
-from autoloop.proof.checks import found_checks
+from autoloop.proof.suggestion import found_checks
 from autoloop.statefile import disk
 from autoloop.statefile.header import Header
 from autoloop.statefile.lines import Lines

@@ -15,7 +15,7 @@ from autoloop.core.settings import OPTIONS
 from autoloop.core.text import clip, fenced
 from autoloop.loop.commands import goal_file
 from autoloop.loop.store import Part
-from autoloop.proof.checks import found_checks
+from autoloop.proof.suggestion import found_checks
 from autoloop.statefile.header import yaml_scalar
 from autoloop.workspace.paths import inside
 

@@ -17,7 +17,7 @@ from autoloop.loop.state import LoopState
 from autoloop.loop.state.usage import FIRST
 from autoloop.loop.store import Part, changing
 from autoloop.loop.wording import notices
-from autoloop.proof.checks import found_checks
+from autoloop.proof.suggestion import found_checks
 
 
 class Choices(Part):

@@ -18,7 +18,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from autoloop.proof.replay.relocation import Relocation
+from autoloop.proof.relocation import Relocation
 from autoloop.workspace import project
 from autoloop.workspace.paths import way_to
 

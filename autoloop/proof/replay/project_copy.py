@@ -19,6 +19,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from autoloop.proof import copy_folders, file_roles
+from autoloop.proof.relocation import Relocation
 from autoloop.proof.replay import ignored_files
 from autoloop.proof.replay.ignored_files import (
     IgnoredListing,
@@ -27,7 +28,6 @@ from autoloop.proof.replay.ignored_files import (
     shelf_times,
     stamp_of,
 )
-from autoloop.proof.replay.relocation import Relocation
 from autoloop.workspace import project
 from autoloop.workspace.checkpoints import held_files, restore, take
 from autoloop.workspace.checkpoints.compare import EXECUTABLE, LINK, NO_FILE, SUBMODULE, Difference

@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from autoloop.demo import sandbox
 from autoloop.hosts.acp import launch
 from autoloop.hosts.launch import LaunchSpec
-from autoloop.session.service import RUN_VARIABLE
+from autoloop.session.run_variables import RUN_VARIABLE
 from autoloop.system.family import mark_of
 from autoloop.system.process import FAMILY_MARK, process_of
 from tests.hosts.world import AUTOLOOP, Home, Project, Session
